@@ -1,0 +1,85 @@
+cmake_minimum_required(VERSION 3.22)
+project(postern VERSION 0.1.0 LANGUAGES C)
+
+option(POSTERN_WERROR "Treat warnings as errors" OFF)
+option(POSTERN_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "" FORCE)
+endif()
+set(CMAKE_C_FLAGS_RELWITHDEBINFO "-O2 -g") # assertions stay on
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
+
+add_compile_definitions(_GNU_SOURCE POSTERN_VERSION="${PROJECT_VERSION}" PCRE2_CODE_UNIT_WIDTH=8)
+add_compile_options(-Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla
+                    -Wno-missing-field-initializers -fstack-protector-strong
+                    -fstack-clash-protection -ffunction-sections -fdata-sections)
+add_link_options(-pie -Wl,-z,relro,-z,now,-z,noexecstack -Wl,--as-needed -Wl,--gc-sections)
+if(POSTERN_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(POSTERN_SANITIZE)
+  add_compile_options(-O1 -fsanitize=address,undefined -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=address,undefined)
+elseif(NOT CMAKE_BUILD_TYPE STREQUAL Debug)
+  add_compile_options(-U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2)
+endif()
+
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(EVENT REQUIRED IMPORTED_TARGET libevent_core)
+pkg_search_module(MSGPACK REQUIRED IMPORTED_TARGET msgpack-c msgpack)
+pkg_check_modules(CJSON REQUIRED IMPORTED_TARGET libcjson)
+pkg_check_modules(SQLITE REQUIRED IMPORTED_TARGET sqlite3)
+pkg_check_modules(SECCOMP REQUIRED IMPORTED_TARGET libseccomp)
+pkg_check_modules(CRYPTO REQUIRED IMPORTED_TARGET libcrypto)
+pkg_check_modules(CURL REQUIRED IMPORTED_TARGET libcurl)
+pkg_check_modules(PCRE REQUIRED IMPORTED_TARGET libpcre2-8)
+pkg_check_modules(CMOCKA IMPORTED_TARGET cmocka)
+
+# A static library of every source in the folders given, but main.c, so that tests can link it.
+function(postern_library name)
+  cmake_parse_arguments(ARG "" "" "FOLDERS;LINK" ${ARGN})
+  list(TRANSFORM ARG_FOLDERS APPEND /*.c)
+  file(GLOB sources CONFIGURE_DEPENDS ${ARG_FOLDERS})
+  list(FILTER sources EXCLUDE REGEX "/main\\.c$")
+  add_library(${name} STATIC ${sources} ${PROJECT_SOURCE_DIR}/protocol/runtime/base.h)
+  set_target_properties(${name} PROPERTIES LINKER_LANGUAGE C)
+  target_include_directories(${name} PUBLIC ${PROJECT_SOURCE_DIR})
+  target_link_libraries(${name} PUBLIC ${ARG_LINK})
+endfunction()
+
+function(postern_executable name main library)
+  add_executable(${name} ${main})
+  target_link_libraries(${name} PRIVATE ${library})
+endfunction()
+
+postern_library(protocol FOLDERS protocol/runtime protocol/json protocol/ipc protocol/config
+                LINK PkgConfig::EVENT PkgConfig::MSGPACK PkgConfig::CJSON PkgConfig::SECCOMP
+                     PkgConfig::CRYPTO PkgConfig::PCRE m)
+postern_library(sandbox FOLDERS supervisor/sandbox LINK protocol)
+postern_library(supervisor FOLDERS supervisor LINK sandbox)
+postern_library(cli FOLDERS supervisor/cli LINK sandbox)
+postern_library(schema FOLDERS broker/schema LINK protocol)
+postern_library(policy FOLDERS broker/policy LINK protocol)
+postern_library(broker FOLDERS broker broker/catalog LINK schema policy)
+postern_library(connector FOLDERS broker/connector LINK protocol PkgConfig::CURL)
+postern_library(reviewer FOLDERS reviewer LINK protocol)
+postern_library(auditd FOLDERS auditd LINK protocol PkgConfig::SQLITE)
+
+postern_executable(postern supervisor/cli/main.c cli)
+postern_executable(postern-supervisor supervisor/main.c supervisor)
+postern_executable(postern-launcher supervisor/sandbox/main.c sandbox)
+postern_executable(postern-broker broker/main.c broker)
+postern_executable(postern-connector broker/connector/main.c connector)
+postern_executable(postern-reviewer reviewer/main.c reviewer)
+postern_executable(postern-auditd auditd/main.c auditd)
+
+if(CMOCKA_FOUND)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

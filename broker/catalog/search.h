@@ -1,0 +1,15 @@
+/* Ranks tools against a query, locally, and the same way every time. */
+#pragma once
+
+#include "protocol/runtime/text.h"
+
+typedef struct SearchIndex SearchIndex;
+
+SearchIndex *search_index_new(void);
+void search_index_free(SearchIndex *index);
+/* Starts a server's tools. Its name and instructions count a little for each of them. */
+void search_index_begin(SearchIndex *index, Str server, Str instructions);
+/* `item` is what a search returns for this tool. The texts are not kept. */
+void search_index_add(SearchIndex *index, void *item, Str name, Str description);
+/* Fills `best` with at most `limit` matches, best first, and returns how many. */
+size_t search_index_find(SearchIndex *index, Str query, void **best, size_t limit);

@@ -1,0 +1,124 @@
+/*
+ * The config. A ConfigFile is the checked text of the user's file and the administrator's
+ * guardrails. A Config is what they come to for one workspace.
+ */
+#pragma once
+
+#include "protocol/config/rule.h"
+
+#define GUARDRAILS_PATH "/etc/postern/guardrails.json"
+
+typedef enum Mode {
+    MODE_DEFAULT,
+    MODE_AUTO,
+    MODE_FULL,
+} Mode;
+
+typedef enum Exposure {
+    EXPOSURE_DIRECT,
+    EXPOSURE_GATEWAY,
+    EXPOSURE_DEFERRED,
+    EXPOSURE_HIDDEN,
+} Exposure;
+
+typedef enum Elicit {
+    ELICIT_NONE,
+    ELICIT_TOOLS,
+    ELICIT_ALL,
+} Elicit;
+
+/* Milliseconds. For `idle`, `call` and `run`, 0 is no limit. */
+typedef struct Timeouts {
+    uint64_t connect, start, idle, call, run, review, approval;
+    uint64_t list;       /* how long a listing waits for servers that are starting: 4 s */
+    uint64_t reclaim;    /* an unused server is stopped after this: 300 s */
+    uint64_t supervisor; /* one that started on demand exits after this with nothing to do: 30 s */
+    bool
+        idle_from_start; /* `idle` was set explicitly, so it does not wait for the first progress */
+} Timeouts;
+
+typedef struct Limits {
+    size_t tools, message_bytes, tool_output_bytes;
+    size_t connections;   /* workspace servers kept per user: 16 */
+    size_t receipt_bytes; /* a result is kept whole up to this: 1 MiB */
+    size_t retries;       /* of one failing call, before backoff: 2 */
+} Limits;
+
+typedef struct SandboxConfig {
+    bool enabled, network;
+    Strings read, write; /* not expanded */
+} SandboxConfig;
+
+/* A list whose absence means something else than an empty one. */
+typedef struct NameList {
+    bool given;
+    Strings names;
+} NameList;
+
+typedef struct ServerConfig {
+    char *name, *prefix;
+    bool global, hold_pins;
+    NameList read_only, deletes, path_args;
+    SandboxConfig sandbox;
+    Timeouts timeouts; /* the global ones, with this server's on top */
+    const Json *source;
+} ServerConfig;
+
+/* With toolExposure, includeTools and excludeTools applied. */
+Exposure server_exposure(const ServerConfig *server, const char *tool);
+Timeouts server_tool_timeouts(const ServerConfig *server, const char *tool);
+
+typedef enum ReviewApi {
+    REVIEW_NONE,
+    REVIEW_OPENAI,
+    REVIEW_ANTHROPIC,
+} ReviewApi;
+
+typedef struct Config {
+    VEC(ServerConfig) servers; /* the enabled ones, in the file's order */
+    Mode mode;
+    bool unmatched_deny;
+    VEC(Rule *) rules; /* the guardrails' first */
+    VEC(CallerRole) roles;
+    Strings protect;
+    Elicit elicit;
+    bool commands_enabled;
+    SandboxConfig commands_sandbox;
+    ReviewApi review_api;
+    Timeouts timeouts;
+    Limits limits;
+    bool sync_all;
+    char *service_user; /* NULL for `nobody` */
+} Config;
+
+typedef struct ConfigFile ConfigFile;
+
+/* Checks all of it, every workspace included. An error starts with FILE:LINE:COLUMN. A missing file
+ * is an empty config if `optional`. */
+ConfigFile *config_file_load(const char *path, bool optional, Error *error);
+void config_file_free(ConfigFile *file);
+DEFINE_AUTO(ConfigFile, config_file_free)
+/* Whether both were read from the same bytes. */
+bool config_file_same(const ConfigFile *a, const ConfigFile *b);
+
+/* `workspace` is a real path, or "" for the top level alone. It does not point into `file`. */
+Config *config_new(const ConfigFile *file, const char *workspace, const char *home, Error *error);
+void config_free(Config *config);
+DEFINE_AUTO(Config, config_free)
+const ServerConfig *config_server(const Config *config, const char *name);
+
+/* A child's part: the same Config, without commands, arguments, environments, URLs, headers, keys
+ * or other workspaces. config_receive() reads it, and opens no file. */
+void config_share(const Config *config, Buf *out);
+Config *config_receive(Str shared, Error *error);
+
+/* Who and where a Config is for. */
+typedef struct Site {
+    char *workspace, *user, *home;
+    Strings groups;
+    Strings own;      /* Postern's config and state: real paths, never to be seen */
+    Strings programs; /* its executables and the servers' programs: never to be written */
+} Site;
+
+void site_init(Site *site, const Message_configure *message);
+void site_clear(Site *site);

@@ -1,0 +1,31 @@
+/* Filling in a config's variables. Only the supervisor and `postern check` have their values. */
+#pragma once
+
+#include "protocol/config/config.h"
+
+typedef struct Variables {
+    List environment; /* NAME=VALUE */
+    const char *workspace, *home;
+} Variables;
+
+/* A zeroed one is empty. Paths are absolute, and real where they exist. */
+typedef struct Expanded {
+    Strings argv, env; /* env is only what the config sets, as NAME=VALUE */
+    char *cwd;         /* NULL unless the config sets it */
+    Strings read, write;
+    char *url, *model;
+    Strings headers; /* as "Name: value" */
+    Strings secrets; /* every value above that must stay out of logs */
+} Expanded;
+
+void expanded_clear(Expanded *expanded);
+DEFINE_SCOPED(Expanded, expanded_clear)
+
+/* A failure turns that one server, or commands, or the review, off. Its text names the cause and
+ * holds no secret. `secrets` is filled as far as it got. */
+bool expand_server(Expanded *out, const ServerConfig *server, const Variables *variables,
+                   Error *error);
+/* Fills read, write and env. */
+bool expand_commands(Expanded *out, const Config *config, const Variables *variables, Error *error);
+/* Fills url (the API's whole endpoint), headers (with the key, as that API wants it) and model. */
+bool expand_review(Expanded *out, const Config *config, const Variables *variables, Error *error);

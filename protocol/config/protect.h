@@ -1,0 +1,22 @@
+/* The one list of protected files. Policy holds paths against it, and sandboxes are built from it.
+ */
+#pragma once
+
+#include "protocol/config/config.h"
+
+typedef struct Protections Protections;
+
+/* Opens no file, and keeps neither argument. */
+Protections *protections_new(const Config *config, const Site *site);
+void protections_free(Protections *protections);
+DEFINE_AUTO(Protections, protections_free)
+
+/* NULL if the absolute, normal `path` may be used. Otherwise the limit that forbids it, such as
+ * "credentials (~/.ssh)". `whole_tree` is for moving or deleting: a folder above a protected file
+ * of fixed place is then refused too. */
+const char *protections_check(const Protections *protections, const char *path, bool writing,
+                              bool whole_tree);
+
+/* The entries of fixed place, for the launcher: absolute paths, as glob(3) patterns. They need not
+ * exist. */
+void protections_mounts(const Protections *protections, Strings *hidden, Strings *readonly);

@@ -1,0 +1,62 @@
+/*
+ * A process's way to auditd: records, attachments and saved state.
+ *
+ * Writes are queued, sent in batches, and kept until auditd confirms them, so they survive its
+ * restart and are stored once. A read sees every write that this process made before it.
+ * Callbacks run from the loop, never from the call that asked.
+ */
+#pragma once
+
+#include "protocol/ipc/message.h"
+
+#define STORE_MOST_QUEUED (64 * MIB)
+
+/* State is keyed by user, workspace, space and key. auditd decides who may write each space. */
+typedef enum Space {
+    SPACE_RUN,          /* broker: a run's journal */
+    SPACE_CATALOG,      /* broker: tool definitions, by their hash */
+    SPACE_PIN,          /* broker, person: a server's accepted catalog, by its name */
+    SPACE_HELD,         /* broker, person: its latest catalog, where that differs */
+    SPACE_INSTRUCTIONS, /* broker: its accepted instructions */
+    SPACE_ERA,          /* broker: servers that do not survive a probe, by identity */
+    SPACE_IDEMPOTENCY,  /* broker: the outcome under an idempotency key */
+    SPACE_DOUBT,        /* broker, auditd: writes of unknown outcome, by call_hash */
+    SPACE_GRANT,        /* the supervisor writes, a person removes: saved approvals, by id */
+} Space;
+
+typedef struct Store Store;
+typedef struct StoreWait StoreWait;
+
+typedef struct StoreEntry {
+    const char *workspace, *key;
+    Str value;
+} StoreEntry;
+
+/* `problem` is NULL on success. The StoreWait is gone once either has been called. */
+typedef void StoreSynced(void *context, const char *problem);
+typedef void StoreRead(void *context, const StoreEntry *entries, size_t count, const char *problem);
+
+Store *store_new(Role self);
+void store_free(Store *store);
+/* Takes a new link to auditd, and sends again what the last one left unconfirmed. */
+void store_attach(Store *store, int fd);
+
+/* `fields` is a JSON object: the record without the six common fields, `call_id` and `user`.
+ * `serial` and `time` are filled in here. False if it is over the message's cap. */
+bool store_record(Store *store, Message_record record);
+bool store_attachment(Store *store, Message_attachment attachment);
+/* A `keep_ms` of 0 is for ever. */
+bool store_write(Store *store, Message_state_write write);
+
+/* Calls back once all that was queued is on disk, or as soon as auditd reports trouble or its link
+ * closes. With no link it waits for the next one, so the caller needs a timer. */
+StoreWait *store_sync(Store *store, StoreSynced *done, void *context);
+/* The entry with this key, or all whose keys start with it. A person's command reads every
+ * workspace of its user. It waits through a restart of auditd. */
+StoreWait *store_read(Store *store, Space space, const char *key, bool prefix, StoreRead *done,
+                      void *context);
+/* Forgets the callback, and sets *wait to NULL. Accepts a NULL *wait. */
+void store_cancel(StoreWait **wait);
+
+/* Past STORE_MOST_QUEUED. Nothing is dropped: the owner must start no new work. */
+bool store_full(const Store *store);

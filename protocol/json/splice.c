@@ -1,0 +1,170 @@
+#include "protocol/json/splice.h"
+
+static void put_escape(Buf *out, unsigned char byte) {
+    static const char bytes[] = "\"\\\n\r\t", letters[] = "\"\\nrt";
+    const char *known = byte ? strchr(bytes, byte) : NULL;
+    if (known)
+        buf_put(out, (Str){(char[]){'\\', letters[known - bytes]}, 2});
+    else if (byte < ' ')
+        buf_printf(out, "\\u%04x", byte);
+    else
+        buf_puts(out, "\xef\xbf\xbd");
+}
+
+void json_put_string(Buf *out, Str text) {
+    const char *at = text.len ? text.at : "", *end = at + text.len, *plain = at;
+    buf_putc(out, '"');
+    while (at < end) {
+        unsigned char byte = *at;
+        uint32_t unused;
+        size_t size = byte >= 0x80 ? utf8_decode((Str){at, (size_t)(end - at)}, &unused)
+                                   : byte >= ' ' && byte != '"' && byte != '\\';
+        if (size > 0) {
+            at += size;
+            continue;
+        }
+        buf_put(out, (Str){plain, (size_t)(at - plain)});
+        put_escape(out, byte);
+        plain = ++at;
+    }
+    buf_put(out, (Str){plain, (size_t)(at - plain)});
+    buf_putc(out, '"');
+}
+
+void json_put_comma(Buf *out) {
+    if (out->len > 0 && out->at[out->len - 1] != '{' && out->at[out->len - 1] != '[')
+        buf_putc(out, ',');
+}
+
+void json_put_key(Buf *out, const char *key) {
+    json_put_comma(out);
+    buf_putc(out, '"');
+    buf_puts(out, key);
+    buf_puts(out, "\":");
+}
+
+void json_add_string(Buf *out, const char *key, Str text) {
+    json_put_key(out, key);
+    json_put_string(out, text);
+}
+
+void json_add_text(Buf *out, const char *key, const char *text) {
+    if (text)
+        json_add_string(out, key, str(text));
+}
+
+void json_add_number(Buf *out, const char *key, uint64_t number) {
+    json_put_key(out, key);
+    buf_put_number(out, number);
+}
+
+void json_add_bool(Buf *out, const char *key, bool value) {
+    json_add_raw(out, key, str(value ? "true" : "false"));
+}
+
+void json_add_list(Buf *out, const char *key, List list) {
+    json_put_key(out, key);
+    buf_putc(out, '[');
+    LIST_EACH (item, list) {
+        json_put_comma(out);
+        json_put_string(out, str(item));
+    }
+    buf_putc(out, ']');
+}
+
+void json_add_raw(Buf *out, const char *key, Str json) {
+    if (json.len == 0)
+        return;
+    json_put_key(out, key);
+    buf_put(out, json);
+}
+
+static bool is_listed(const Json *key, List names) {
+    LIST_EACH (name, names)
+        if (json_string_is(key, name))
+            return true;
+    return false;
+}
+
+void json_add_members(Buf *out, const Json *object, List except) {
+    JSON_EACH_MEMBER (key, value, object) {
+        if (is_listed(key, except))
+            continue;
+        json_put_comma(out);
+        buf_put(out, json_raw(key));
+        buf_putc(out, ':');
+        buf_put(out, json_raw(value));
+    }
+}
+
+void json_put_canonical(Buf *out, const Json *value) {
+    if (value->type == JSON_OBJECT) {
+        AUTO_FREE const Json **keys = json_sorted_keys(value);
+        buf_putc(out, '{');
+        for (size_t i = 0; i < value->count; i++) {
+            json_put_comma(out);
+            json_put_canonical(out, keys[i]);
+            buf_putc(out, ':');
+            json_put_canonical(out, keys[i] + 1);
+        }
+        buf_putc(out, '}');
+    } else if (value->type == JSON_ARRAY) {
+        buf_putc(out, '[');
+        JSON_EACH (item, value) {
+            json_put_comma(out);
+            json_put_canonical(out, item);
+        }
+        buf_putc(out, ']');
+    } else {
+        /* A string that is no C string keeps its escapes, so that two never become one. */
+        AUTO_FREE char *text = value->escaped ? json_cstring(value) : NULL;
+        if (text)
+            json_put_string(out, str(text));
+        else
+            buf_put(out, json_raw(value));
+    }
+}
+
+static void put_break(Buf *out, bool pretty, unsigned indent) {
+    if (pretty)
+        buf_printf(out, "\n%*s", (int)indent, "");
+}
+
+static void put_layout(Buf *out, const Json *value, bool pretty, unsigned indent) {
+    if (value->type != JSON_OBJECT && value->type != JSON_ARRAY) {
+        (pretty ? buf_put_visible : buf_put)(out, json_raw(value));
+        return;
+    }
+    buf_putc(out, value->at[0]);
+    for (const Json *child = json_first(value, value->type); child;
+         child = json_after(value, child)) {
+        json_put_comma(out);
+        put_break(out, pretty, indent + 2);
+        if (value->type == JSON_OBJECT) {
+            put_layout(out, child++, pretty, 0);
+            buf_puts(out, pretty ? ": " : ":");
+        }
+        put_layout(out, child, pretty, indent + 2);
+    }
+    put_break(out, pretty && value->count, indent);
+    buf_putc(out, value->at[value->len - 1]);
+}
+
+void json_put_compact(Buf *out, const Json *value) {
+    put_layout(out, value, false, 0);
+}
+
+void json_put_pretty(Buf *out, const Json *value, unsigned indent) {
+    put_layout(out, value, true, indent);
+}
+
+void json_put_tree(Buf *out, const cJSON *tree) {
+    AUTO_FREE char *text = must(cJSON_PrintUnformatted(tree));
+    /* A file name may be any bytes, and cJSON copies them unchecked. */
+    uint32_t unused;
+    for (Str rest = str(text); rest.len > 0;) {
+        size_t size = utf8_decode(rest, &unused);
+        buf_put(out, size ? (Str){rest.at, size} : str("\xef\xbf\xbd"));
+        rest = (Str){rest.at + MAX(size, 1), rest.len - MAX(size, 1)};
+    }
+}

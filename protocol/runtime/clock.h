@@ -1,0 +1,30 @@
+/* Time, the event loop and its one-shot timers. */
+#pragma once
+
+#include "protocol/runtime/base.h"
+
+#include <event2/event.h>
+
+/* Microseconds on a clock that never goes back. */
+uint64_t clock_us(void);
+uint64_t clock_ms(void);
+/* Milliseconds since 1970. */
+uint64_t clock_wall_ms(void);
+
+typedef struct Timestamp {
+    char text[32];
+} Timestamp;
+/* As 2026-01-15T10:00:00.000Z. */
+Timestamp timestamp_format(uint64_t wall_ms);
+
+/* The process's one event loop, made on first use. */
+struct event_base *loop(void);
+
+typedef struct Timer Timer;
+/* `fire` runs from the loop, and may free or restart its timer. */
+Timer *timer_new(void (*fire)(void *context), void *context);
+void timer_free(Timer *timer);
+/* Starts or restarts it. With 0 it fires once the loop has served what is ready now. */
+void timer_start(Timer *timer, uint64_t ms);
+void timer_stop(Timer *timer);
+bool timer_running(const Timer *timer);

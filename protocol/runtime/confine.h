@@ -1,0 +1,45 @@
+/*
+ * How a child starts and locks itself in.
+ *
+ * The supervisor execs `postern-ROLE --child UID GID [FOLDER]` with an empty environment,
+ * /dev/null on 0 and 1, the log on 2 and its link on CHILD_LINK_FD. The child calls confine()
+ * before it reads a byte, and exits if that fails.
+ */
+#pragma once
+
+#include "protocol/runtime/text.h"
+
+#include <sys/types.h>
+
+#define CHILD_LINK_FD 3
+
+typedef struct ChildStart {
+    uid_t uid; /* the account to become, if the child starts as root */
+    gid_t gid;
+    const char *folder; /* the reviewer's workspace or auditd's store; NULL for the others */
+} ChildStart;
+
+/* False if these are not a child's arguments. */
+bool child_start_parse(ChildStart *start, int argc, char **argv);
+
+typedef struct Confinement {
+    const char *root;   /* as root, chroot here first; `write` is then this folder alone */
+    List read, write;   /* all that Landlock lets it open */
+    List syscalls;      /* by name, beyond memory, time, the event loop and open descriptors */
+    bool network;       /* Landlock leaves TCP and UDP alone */
+    bool threads;       /* may start threads, never processes */
+    bool finishes_work; /* when the supervisor dies, it is left to see its link close */
+} Confinement;
+
+/*
+ * Drops to the account, then sets no_new_privs, limits, Landlock and the seccomp allowlist. A
+ * system call off the list kills the process, but for libc's harmless probes, which get an errno.
+ * Landlock is skipped on a kernel without it; `doctor`, `status` and the audit log say so.
+ */
+bool confine(const ChildStart *start, const Confinement *confinement, Error *error);
+
+/* As root, takes on the account and its groups. Otherwise the process must already be it. */
+bool become_user(uid_t uid, gid_t gid, Error *error);
+/* Empties the effective, permitted, inheritable and ambient sets and, if it may, the bounding
+ * set. */
+bool drop_capabilities(Error *error);

@@ -1,0 +1,66 @@
+#include "protocol/runtime/file.h"
+
+#include "protocol/runtime/log.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+bool fd_read_all(int fd, size_t most, Buf *out, Error *error) {
+    for (size_t total = 0; total <= most;) {
+        ssize_t got = TEMP_FAILURE_RETRY(read(fd, buf_reserve(out, 16 * KIB), 16 * KIB));
+        if (got < 0)
+            return error_errno(error, "cannot read");
+        if (got == 0)
+            return true;
+        buf_resize(out, out->len + (size_t)got);
+        total += (size_t)got;
+    }
+    errno = EFBIG;
+    return error_set(error, "larger than the limit of %zu bytes", most);
+}
+
+bool file_read(const char *path, size_t most, Buf *out, Error *error) {
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    if (fd < 0)
+        return error_errno(error, "cannot open %s", path);
+    return fd_read_all(fd, most, out, error) || error_prefix(error, "%s", path);
+}
+
+bool fd_write_all(int fd, Str bytes, Error *error) {
+    for (size_t done = 0; done < bytes.len;) {
+        ssize_t wrote = TEMP_FAILURE_RETRY(write(fd, bytes.at + done, bytes.len - done));
+        if (wrote < 0)
+            return error_errno(error, "cannot write");
+        done += (size_t)wrote;
+    }
+    return true;
+}
+
+bool folder_make(const char *path, Error *error) {
+    if (mkdir(path, 0700) == 0 || errno == EEXIST)
+        return true;
+    if (errno == ENOENT) {
+        AUTO_FREE char *copy = xstrdup(path);
+        const char *parent = dirname(copy);
+        if (!streq(parent, path) && !folder_make(parent, error))
+            return false;
+        if (mkdir(path, 0700) == 0 || errno == EEXIST)
+            return true;
+    }
+    return error_errno(error, "cannot make the folder %s", path);
+}
+
+char *executable_path(const char *name) {
+    /* Remembered, because the link goes stale when an upgrade replaces the file. */
+    static char *self;
+    if (!self) {
+        self = realpath("/proc/self/exe", NULL);
+        if (!self)
+            log_fatal("cannot find my own executable: %s", strerror(errno));
+        *strrchr(self, '/') = '\0';
+    }
+    return xprintf("%s/%s", self, name);
+}

@@ -1,0 +1,14 @@
+/* Whole reads and writes, and where Postern's own files are. */
+#pragma once
+
+#include "protocol/runtime/text.h"
+
+/* Appends everything up to the end of the file. Fails if that is more than `most` bytes. */
+bool fd_read_all(int fd, size_t most, Buf *out, Error *error);
+bool file_read(const char *path, size_t most, Buf *out, Error *error);
+/* For blocking descriptors. */
+bool fd_write_all(int fd, Str bytes, Error *error);
+/* Like `mkdir -p`; the folders that it makes are private (0700). */
+bool folder_make(const char *path, Error *error);
+/* The path of another of Postern's executables: they lie in one folder. */
+char *executable_path(const char *name);

@@ -1,0 +1,68 @@
+#include "protocol/runtime/map.h"
+
+#include <search.h>
+
+typedef struct Entry {
+    Str key;
+    void *value;
+    char bytes[];
+} Entry;
+
+typedef struct Walk {
+    void (*visit)(Str key, void *value, void *context);
+    void *context;
+} Walk;
+
+static int entry_compare(const void *a, const void *b) {
+    return str_compare(((const Entry *)a)->key, ((const Entry *)b)->key);
+}
+
+static Entry *map_find(const Map *map, Str key) {
+    Entry **found = tfind(&(Entry){.key = key}, &map->root, entry_compare);
+    return found ? *found : NULL;
+}
+
+void map_clear(Map *map) {
+    tdestroy(map->root, free);
+    *map = (Map){0};
+}
+
+void *map_get(const Map *map, Str key) {
+    Entry *entry = map_find(map, key);
+    return entry ? entry->value : NULL;
+}
+
+void *map_put(Map *map, Str key, void *value) {
+    Entry *entry = map_find(map, key);
+    if (!entry) {
+        entry = xalloc(sizeof(Entry) + key.len + 1);
+        if (key.len)
+            memcpy(entry->bytes, key.at, key.len);
+        entry->key = (Str){entry->bytes, key.len};
+        must(tsearch(entry, &map->root, entry_compare));
+        map->count++;
+    }
+    void *before = entry->value;
+    entry->value = value;
+    return before;
+}
+
+void *map_remove(Map *map, Str key) {
+    AUTO_FREE Entry *entry = map_find(map, key);
+    if (!entry)
+        return NULL;
+    tdelete(entry, &map->root, entry_compare);
+    map->count--;
+    return entry->value;
+}
+
+static void walk_node(const void *node, VISIT order, void *argument) {
+    const Walk *walk = argument;
+    const Entry *entry = *(Entry *const *)node;
+    if (order == postorder || order == leaf)
+        walk->visit(entry->key, entry->value, walk->context);
+}
+
+void map_each(const Map *map, void (*visit)(Str key, void *value, void *context), void *context) {
+    twalk_r(map->root, walk_node, &(Walk){visit, context});
+}
