@@ -126,8 +126,8 @@ static bool restrict_files(const Confinement *confinement, bool in_root, Error *
     LIST_EACH (path, confinement->read)
         if (!landlock_allow(&ruleset, path, ACCESS_READ, error))
             return false;
-    static const List whole_root = LIST("/");
-    LIST_EACH (path, in_root ? whole_root : confinement->write)
+    List writable = in_root ? LIST("/") : confinement->write;
+    LIST_EACH (path, writable)
         if (!landlock_allow(&ruleset, path, ACCESS_WRITE, error))
             return false;
     return landlock_enforce(&ruleset, error);
