@@ -6,11 +6,38 @@
 /* Inside the state folder. auditd owns STATE_STORE, and nothing else. */
 #define STATE_SOCKET "control.sock"
 #define STATE_STORE "store"
+#define STATE_LOCK "lock"
+#define STATE_LOG "postern.log"
+#define STATE_HOMES "homes"
+
+/* A supervisor that is started on demand writes here why it cannot run, or just closes it. */
+#define STARTUP_REPORT_FD 3
+
+/* The scope of approvals for an unnamed `call` or `exec`. */
+#define SCOPE_COMMAND_LINE "command-line"
+
+/* A person's answer to a request for approval. */
+typedef enum Choice {
+    CHOICE_DENY,
+    CHOICE_ONCE,
+    CHOICE_RUN,
+    CHOICE_WORKSPACE,
+    CHOICES
+} Choice;
+
+const char *choice_name(Choice choice);
+bool run_id_valid(const char *id);
+/* $HOME, else the account's; a real path where it exists. */
+char *home_choose(Error *error);
 
 /* Absolute paths, from the flag if it is not NULL, else the environment, else the default. */
 char *config_path_choose(const char *flag, Error *error);
 char *state_dir_choose(const char *flag, Error *error);
+/* Whether the user named the config. The default one may be missing. */
+bool config_path_named(const char *flag);
 
+/* A listening socket, in place of any left behind. The caller holds the state folder's lock. */
+int control_listen(const char *state_dir, Error *error);
 /* Connects and says hello. errno is ENOENT or ECONNREFUSED if no supervisor runs there. */
 Link *control_connect(const char *state_dir, const char *config, Error *error);
 /* Returns once every call answered so far is on disk, or at once if no supervisor runs. */

@@ -1,0 +1,149 @@
+#include "protocol/ipc/control.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pwd.h>
+#include <stdio.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#define FLUSH_WAIT_MS 60000
+
+const char *choice_name(Choice choice) {
+    static const char *const names[CHOICES] = {"deny", "once", "run", "workspace"};
+    return names[choice];
+}
+
+bool run_id_valid(const char *id) {
+    size_t length = strspn(id, "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._-");
+    return length >= 1 && length <= 64 && id[length] == '\0';
+}
+
+/* Follows links as far as the path exists, so that two spellings of one file compare equal. */
+static char *path_settle(const char *absolute) {
+    char *real = realpath(absolute, NULL);
+    if (real)
+        return real;
+    const char *name = strrchr(absolute, '/');
+    AUTO_FREE char *parent = str_dup((Str){absolute, MAX((size_t)(name - absolute), 1)});
+    AUTO_FREE char *folder = path_settle(parent);
+    if (streq(name, "/") || streq(name, "/."))
+        return steal(&folder);
+    return xprintf("%s%s", streq(folder, "/") ? "" : folder, name);
+}
+
+static char *path_absolute(const char *path, Error *error) {
+    if (path[0] == '/')
+        return path_settle(path);
+    AUTO_FREE char *cwd = getcwd(NULL, 0);
+    if (!cwd) {
+        error_errno(error, "cannot find the current folder");
+        return NULL;
+    }
+    AUTO_FREE char *joined = xprintf("%s/%s", cwd, path);
+    return path_settle(joined);
+}
+
+static const char *variable(const char *name) {
+    const char *value = getenv(name);
+    return value && *value ? value : NULL;
+}
+
+char *home_choose(Error *error) {
+    const char *home = variable("HOME");
+    if (!home || home[0] != '/') {
+        const struct passwd *account = getpwuid(geteuid());
+        home = account ? account->pw_dir : NULL;
+    }
+    if (home && home[0] == '/')
+        return path_settle(home);
+    error_set(error, "cannot find your home folder: set HOME");
+    return NULL;
+}
+
+static char *xdg_path(const char *name, const char *in_home, const char *rest, Error *error) {
+    const char *base = variable(name);
+    if (base && base[0] == '/')
+        return xprintf("%s/%s", base, rest);
+    AUTO_FREE char *home = home_choose(error);
+    return home ? xprintf("%s/%s/%s", home, in_home, rest) : NULL;
+}
+
+bool config_path_named(const char *flag) {
+    return flag || variable("POSTERN_CONFIG");
+}
+
+char *config_path_choose(const char *flag, Error *error) {
+    if (config_path_named(flag))
+        return path_absolute(flag ? flag : variable("POSTERN_CONFIG"), error);
+    AUTO_FREE char *path = xdg_path("XDG_CONFIG_HOME", ".config", "postern/config.json", error);
+    return path ? path_settle(path) : NULL;
+}
+
+char *state_dir_choose(const char *flag, Error *error) {
+    const char *named = flag ? flag : variable("POSTERN_STATE_DIR");
+    if (named || geteuid() == 0)
+        return path_absolute(named ? named : "/var/lib/postern", error);
+    AUTO_FREE char *path = xdg_path("XDG_STATE_HOME", ".local/state", "postern", error);
+    return path ? path_settle(path) : NULL;
+}
+
+/* An address holds 107 bytes, so it names the folder by its descriptor. */
+static struct sockaddr_un socket_address(int folder) {
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    snprintf(address.sun_path, sizeof(address.sun_path), "/proc/self/fd/%d/" STATE_SOCKET, folder);
+    return address;
+}
+
+int control_listen(const char *state_dir, Error *error) {
+    AUTO_CLOSE int folder = open(state_dir, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    struct sockaddr_un address = socket_address(folder);
+    if (folder >= 0 && fd >= 0 && (unlinkat(folder, STATE_SOCKET, 0) == 0 || errno == ENOENT) &&
+        bind(fd, (struct sockaddr *)&address, sizeof(address)) == 0 &&
+        fchmodat(folder, STATE_SOCKET, 0600, 0) == 0 && listen(fd, SOMAXCONN) == 0)
+        return steal_fd(&fd);
+    error_errno(error, "cannot listen on %s/" STATE_SOCKET, state_dir);
+    return -1;
+}
+
+Link *control_connect(const char *state_dir, const char *config, Error *error) {
+    AUTO_CLOSE int folder = open(state_dir, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    AUTO_CLOSE int fd = folder < 0 ? -1 : socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    struct sockaddr_un address = socket_address(folder);
+    struct ucred peer;
+    if (fd < 0 || connect(fd, (struct sockaddr *)&address, sizeof(address)) < 0 ||
+        getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof(peer)}) < 0) {
+        int cause = errno;
+        if (cause == ENOENT || cause == ECONNREFUSED)
+            error_set(error, "no supervisor is running for %s", state_dir);
+        else
+            error_errno(error, "cannot connect to %s/" STATE_SOCKET, state_dir);
+        errno = cause;
+        return NULL;
+    }
+    /* A session hands over its environment, so a stranger's socket must get nothing. */
+    if (geteuid() != 0 && peer.uid != geteuid() && peer.uid != 0) {
+        error_set(error, "the supervisor for %s belongs to user %u", state_dir, peer.uid);
+        errno = EACCES;
+        return NULL;
+    }
+    Link *link = link_new(steal_fd(&fd), ROLE_CLI, ROLE_SUPERVISOR, NULL);
+    link_send(link, hello, .version = POSTERN_VERSION, .config = config);
+    return link;
+}
+
+bool control_flush(const char *state_dir, Error *error) {
+    AUTO(Link) *link = control_connect(state_dir, "", error);
+    if (!link)
+        return errno == ENOENT || errno == ECONNREFUSED;
+    link_send_message(link, &(Message){.type = MESSAGE_flush_all});
+    const Message *answer = link_wait(link, FLUSH_WAIT_MS, error);
+    if (!answer)
+        return errno == ECONNRESET; /* one that exits has flushed */
+    if (answer->type != MESSAGE_done)
+        return error_set(error, "the supervisor answered out of turn");
+    return answer->done.ok || error_set(error, "%s", answer->done.text);
+}
