@@ -1,0 +1,168 @@
+#include "reviewer/resolve.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <limits.h>
+#include <strings.h>
+#include <unistd.h>
+
+#define MOST_LINKS 40 /* as in the kernel */
+
+typedef struct Walk {
+    Buf done; /* free of links; empty for the root */
+    Buf rest; /* what is still to walk, from `at` */
+    size_t at;
+    size_t missing; /* how many of the last parts of `done` do not exist */
+    unsigned links;
+} Walk;
+
+static void walk_clear(Walk *walk) {
+    buf_clear(&walk->done);
+    buf_clear(&walk->rest);
+}
+DEFINE_SCOPED(Walk, walk_clear)
+
+static Str walk_next(Walk *walk) {
+    const char *start = buf_text(&walk->rest) + walk->at;
+    start += strspn(start, "/");
+    Str part = {start, strcspn(start, "/")};
+    walk->at = (size_t)(start + part.len - buf_text(&walk->rest));
+    return part;
+}
+
+static void walk_up(Walk *walk) {
+    if (walk->done.len)
+        buf_resize(&walk->done, (size_t)(strrchr(walk->done.at, '/') - walk->done.at));
+    if (walk->missing)
+        walk->missing--;
+}
+
+/* If the last part is a link, puts its target in its place. */
+static bool walk_follow(Walk *walk) {
+    char target[PATH_MAX];
+    if (walk->missing) {
+        walk->missing++;
+        return true;
+    }
+    ssize_t length = readlink(walk->done.at, target, sizeof(target));
+    if (length < 0) {
+        walk->missing = errno != EINVAL;
+        return errno == EINVAL || errno == ENOENT || errno == ENOTDIR;
+    }
+    if (length == 0 || ++walk->links > MOST_LINKS || path_within(walk->done.at, "/proc"))
+        return false;
+    Buf rest = {0};
+    buf_put(&rest, (Str){target, (size_t)length});
+    buf_puts(&rest, walk->rest.at + walk->at);
+    buf_clear(&walk->rest);
+    walk->rest = rest;
+    walk->at = 0;
+    if (target[0] == '/')
+        buf_resize(&walk->done, 0);
+    else
+        walk_up(walk);
+    return true;
+}
+
+static char *resolve(const char *path, bool follow) {
+    SCOPED(Walk) walk = {0};
+    if (strnlen(path, PATH_MAX) == PATH_MAX)
+        return NULL;
+    buf_puts(&walk.rest, path);
+    for (Str part; (part = walk_next(&walk)).len;) {
+        if (str_equal(part, str(".."))) {
+            walk_up(&walk);
+        } else if (!str_equal(part, str("."))) {
+            buf_putc(&walk.done, '/');
+            buf_put(&walk.done, part);
+            if (part.len > NAME_MAX || walk.done.len >= PATH_MAX || (follow && !walk_follow(&walk)))
+                return NULL;
+        }
+    }
+    return walk.done.len ? buf_take(&walk.done) : xstrdup("/");
+}
+
+char *resolve_links(const char *path) {
+    return resolve(path, true);
+}
+
+char *resolve_dots(const char *path) {
+    return resolve(path, false);
+}
+
+char *path_join(const char *folder, const char *path) {
+    if (path[0] == '/')
+        return xstrdup(path);
+    return xprintf("%s/%s", streq(folder, "/") ? "" : folder, path);
+}
+
+static char *resolve_entry(const char *path) {
+    size_t end = strlen(path);
+    while (end > 1 && path[end - 1] == '/')
+        end--;
+    AUTO_FREE char *parent = str_dup((Str){path, end});
+    char *name = strrchr(parent, '/');
+    *name++ = '\0';
+    AUTO_FREE char *real_parent = resolve_links(parent);
+    AUTO_FREE char *entry = real_parent ? path_join(real_parent, name) : NULL;
+    return entry ? resolve_dots(entry) : NULL;
+}
+
+void resolve_forms(const char *path, Strings *forms) {
+    char *form[PATH_FORMS] = {0};
+    if (path && (form[PATH_SPELT] = resolve_dots(path))) {
+        form[PATH_KERNEL] = resolve_links(path);
+        form[PATH_ENTRY] = resolve_entry(path);
+        if (strstr(path, ".."))
+            form[PATH_LEXICAL] = resolve_links(form[PATH_SPELT]);
+        else if (form[PATH_KERNEL])
+            form[PATH_LEXICAL] = xstrdup(form[PATH_KERNEL]);
+    }
+    for (size_t i = 0; i < PATH_FORMS; i++)
+        strings_add_owned(forms, form[i] ? form[i] : xstrdup(""));
+}
+
+/* `uri` is what follows "file:". NULL where URL parsers disagree on the path. */
+static char *path_of_uri(const char *uri) {
+    if (strncasecmp(uri, "//localhost/", 12) == 0)
+        uri += 11;
+    else if (starts_with(uri, "///"))
+        uri += 2;
+    else if (uri[0] != '/' || uri[1] == '/')
+        return NULL;
+    if (strpbrk(uri, "?#\\\t\r\n") || (unsigned char)uri[strlen(uri) - 1] <= ' ')
+        return NULL;
+    SCOPED(Buf) path = {0};
+    for (; *uri; uri++) {
+        char byte = *uri;
+        if (byte == '%') {
+            if (!isxdigit((unsigned char)uri[1]) || !isxdigit((unsigned char)uri[2]))
+                return NULL;
+            byte = (char)strtoul((char[]){uri[1], uri[2], '\0'}, NULL, 16);
+            uri += 2;
+        }
+        if (!byte)
+            return NULL;
+        buf_putc(&path, byte);
+    }
+    return buf_take(&path);
+}
+
+static char *absolute_path(const Site *site, const char *argument) {
+    if (strncasecmp(argument, "file:", 5) == 0)
+        return path_of_uri(argument + 5);
+    if (argument[0] == '~') {
+        Str name = {argument + 1, strcspn(argument + 1, "/")};
+        if (name.len == 0 || str_equal(name, str(site->user)))
+            return site->home[0] == '/' ? xprintf("%s%s", site->home, name.at + name.len) : NULL;
+        /* Some programs take it for another user's home, and some for a file's name. */
+        if (strspn(name.at, "abcdefghijklmnopqrstuvwxyz0123456789_-") == name.len)
+            return NULL;
+    }
+    return path_join(site->workspace, argument);
+}
+
+void resolve_argument(const Site *site, const char *argument, Strings *forms) {
+    AUTO_FREE char *path = absolute_path(site, argument);
+    resolve_forms(path, forms);
+}

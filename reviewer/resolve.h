@@ -1,0 +1,20 @@
+/* Where a path leads. Nothing is opened: links are read, one part of the path at a time. */
+#pragma once
+
+#include "protocol/config/config.h"
+#include "protocol/config/paths.h"
+
+/* Appends the PATH_FORMS readings of a tool's path argument: a file: URI, a path that starts with
+ * "~", or one relative to the workspace. */
+void resolve_argument(const Site *site, const char *argument, Strings *forms);
+/* The same for an absolute path, taken literally. */
+void resolve_forms(const char *path, Strings *forms);
+
+/* Each takes an absolute path, and returns NULL for one that loops, is too long, cannot be searched
+ * or passes a link in /proc, which leads elsewhere for each process. */
+char *resolve_links(const char *path);
+/* Only removes ".", ".." and doubled slashes. */
+char *resolve_dots(const char *path);
+
+/* `path` itself if it is absolute. */
+char *path_join(const char *folder, const char *path);
