@@ -4,13 +4,32 @@
 #include "protocol/ipc/message.h"
 #include "protocol/json/json.h"
 
+/* What commands are called in roles and in rules about tools. */
+#define COMMAND_SERVER "postern"
+#define COMMAND_TOOL "run_command"
+
+struct Config;
+typedef struct Condition Condition;
+
+/* A call that a rule must, or must not, match. */
+typedef struct RuleExample {
+    bool matches;
+    const Json *source;
+    char *server, *tool;   /* for a rule about tools */
+    const Json *arguments; /* may be NULL */
+    Strings words;         /* for a rule about commands */
+} RuleExample;
+
 typedef struct Rule {
     Effect effect;
     bool guardrail;
     char *name; /* for people and the audit log: where it stands, and what it says */
     /* A rule is about tools or, if `command` is not empty, about commands. */
-    char *server, *tool; /* globs */
+    char *server, *tool; /* globs; "*" where absent */
+    VEC(Condition *) conditions;
     Strings command, any_arg;
+    VEC(RuleExample) examples;
+    JsonDoc text; /* the rule's own copy, which conditions and examples point into */
 } Rule;
 
 /* Where a rule is wrong. */
@@ -24,9 +43,29 @@ Rule *rule_new(const Json *source, const char *origin, RuleError *error);
 void rule_free(Rule *rule);
 DEFINE_AUTO(Rule, rule_free)
 
+/* "deny", "ask" or "allow". */
+const char *effect_word(Effect effect);
+/* Whether a rule about tools is about this one, whatever its arguments. */
+bool rule_covers(const Rule *rule, const char *server, const char *tool);
+/* Whether it spells out its tool, with no wildcard. Only such an allow covers a deletion. */
+bool rule_names_tool(const Rule *rule);
+
+/* Fails at the first example that does not hold, and names it and the rule. No file is looked at:
+ * paths are taken as spelt, from `workspace` and `home`, which are absolute. */
+bool rule_check_examples(const Rule *rule, const struct Config *config, const char *workspace,
+                         const char *home, Error *error);
+
+/* Globs. */
+typedef struct RoleTool {
+    char *server, *tool;
+} RoleTool;
+
 typedef struct CallerRole {
     char *name;
+    Strings users, groups;
+    VEC(RoleTool) tools;
 } CallerRole;
 
+/* After a failure there is nothing to clear. */
 bool role_init(CallerRole *role, Str name, const Json *source, RuleError *error);
 void role_clear(CallerRole *role);

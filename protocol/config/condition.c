@@ -1,0 +1,183 @@
+#include "protocol/config/condition.h"
+
+#include "protocol/config/rule_read.h"
+#include "protocol/config/suggest.h"
+#include "protocol/json/splice.h"
+
+#define MOST_DESCRIBED 80
+
+static const char *const tests[] = {"equals", "in",  "notIn", "glob",  "regex", "under",
+                                    "min",    "max", "above", "below", NULL};
+
+void condition_free(Condition *condition) {
+    if (!condition)
+        return;
+    free(condition->key);
+    strings_clear(&condition->globs);
+    strings_clear(&condition->under);
+    pcre2_code_free(condition->regex);
+    free(condition);
+}
+
+static bool check_scalar(const Json *node, RuleError *error) {
+    AUTO_FREE char *text = json_cstring(node);
+    if (json_is(node, JSON_ARRAY) || json_is(node, JSON_OBJECT))
+        return rule_fail(error, node,
+                         "expected a string, number, boolean or null; for a choice of values "
+                         "write {\"in\": [...]}");
+    if (json_is(node, JSON_STRING) && !text)
+        return rule_fail(error, node, "a string in a rule must have no NUL or lone surrogate");
+    return true;
+}
+
+static bool read_choices(const Json **out, const Json *source, const char *test, RuleError *error) {
+    *out = json_get(source, test);
+    if (*out && !json_first(*out, JSON_ARRAY))
+        return rule_fail(error, *out, "\"%s\" must be a list of at least one value", test);
+    JSON_EACH (item, *out)
+        if (!check_scalar(item, error))
+            return false;
+    return true;
+}
+
+static bool read_bound(const Json **out, const Json *source, const char *test, RuleError *error) {
+    *out = json_get(source, test);
+    if (*out && !json_is(*out, JSON_NUMBER))
+        return rule_fail(error, *out, "\"%s\" must be a number", test);
+    return true;
+}
+
+static bool check_range(const Json *low, const Json *high, bool closed, RuleError *error) {
+    if (low && high && json_number_compare(low, high) >= closed)
+        return rule_fail(error, high,
+                         "no number lies in this range; for the numbers outside a range, write "
+                         "one rule for each side");
+    return true;
+}
+
+static bool read_range(Condition *condition, RuleError *error) {
+    const Json *source = condition->source;
+    return read_bound(&condition->min, source, "min", error) &&
+           read_bound(&condition->max, source, "max", error) &&
+           read_bound(&condition->above, source, "above", error) &&
+           read_bound(&condition->below, source, "below", error) &&
+           check_range(condition->min, condition->max, true, error) &&
+           check_range(condition->min, condition->below, false, error) &&
+           check_range(condition->above, condition->max, false, error) &&
+           check_range(condition->above, condition->below, false, error);
+}
+
+/* A variable left as text would make a deny match nothing, so any but the workspace is an error. */
+static bool read_places(Strings *out, const Json *node, const char *what, RuleError *error) {
+    if (!rule_read_texts(out, node, what, error))
+        return false;
+    VEC_EACH (place, out) {
+        LIST_EACH (variable, LIST("${workspace}", "${workspaceFolder}"))
+            if (starts_with(*place, variable)) {
+                AUTO_FREE char *before = *place;
+                *place = xprintf(".%s", before + strlen(variable));
+            }
+        if (strstr(*place, "${"))
+            return rule_fail(error, node,
+                             "%s takes no variable but a leading ${workspace}; write ~ for home",
+                             what);
+    }
+    return true;
+}
+
+static bool read_regex(Condition *condition, const Json *node, RuleError *error) {
+    if (!node)
+        return true;
+    AUTO_FREE char *pattern = rule_read_text(node, "\"regex\"", error);
+    if (!pattern)
+        return false;
+    /* The callouts let a match count all of its work. */
+    uint32_t options =
+        PCRE2_UTF | PCRE2_DOLLAR_ENDONLY | PCRE2_NEVER_BACKSLASH_C | PCRE2_AUTO_CALLOUT;
+    int code;
+    PCRE2_SIZE offset;
+    condition->regex_absolute = starts_with(pattern, "^/");
+    condition->regex =
+        pcre2_compile((PCRE2_SPTR)pattern, PCRE2_ZERO_TERMINATED, options, &code, &offset, NULL);
+    if (condition->regex)
+        return true;
+    PCRE2_UCHAR cause[160];
+    pcre2_get_error_message(code, cause, sizeof(cause));
+    return rule_fail(error, node, "bad regex at offset %zu: %s", offset, (const char *)cause);
+}
+
+static bool read_tests(Condition *condition, RuleError *error) {
+    const Json *source = condition->source;
+    if (!json_is(source, JSON_OBJECT)) {
+        condition->equals = source;
+        return check_scalar(source, error);
+    }
+    if (source->count == 0)
+        return rule_fail(error, source, "this tests nothing; write a test such as {\"equals\": 1}");
+    condition->equals = json_get(source, "equals");
+    return rule_read_keys(source, "an argument's tests", tests, error) &&
+           check_scalar(condition->equals, error) &&
+           read_choices(&condition->in, source, "in", error) &&
+           read_choices(&condition->not_in, source, "notIn", error) &&
+           read_range(condition, error) &&
+           read_places(&condition->globs, json_get(source, "glob"), "\"glob\"", error) &&
+           read_places(&condition->under, json_get(source, "under"), "\"under\"", error) &&
+           read_regex(condition, json_get(source, "regex"), error);
+}
+
+/* An object holds nested arguments unless one of its keys is a test. */
+static bool is_nested(const Json *value) {
+    LIST_EACH (test, tests)
+        if (json_get(value, test))
+            return false;
+    return json_first(value, JSON_OBJECT) != NULL;
+}
+
+/* Short names such as "id" lie one edit from "in" by chance, so there only case counts. */
+static bool check_not_misspelt(const Json *key, const char *name, const char *dotted,
+                               RuleError *error) {
+    const char *nearest = suggest_nearest(str(name), tests);
+    if (suggest_distance(str(name), nearest) > (strlen(nearest) > 3))
+        return true;
+    return rule_fail(error, key,
+                     "unknown test \"%s\"; did you mean \"%s\"? For a nested argument of that "
+                     "name, write \"%s\" as one key",
+                     name, nearest, dotted);
+}
+
+static bool read_members(Rule *rule, const Json *object, const char *parent, RuleError *error) {
+    JSON_EACH_MEMBER (key, value, object) {
+        AUTO_FREE char *name = rule_read_text(key, "an argument's name", error);
+        if (!name)
+            return false;
+        AUTO_FREE char *dotted = parent ? xprintf("%s.%s", parent, name) : xstrdup(name);
+        if (parent && !check_not_misspelt(key, name, dotted, error))
+            return false;
+        if (is_nested(value)) {
+            if (!read_members(rule, value, dotted, error))
+                return false;
+            continue;
+        }
+        Condition *condition = *vec_push(&rule->conditions, NEW(Condition));
+        condition->key = steal(&dotted);
+        condition->source = value;
+        if (!read_tests(condition, error))
+            return false;
+    }
+    return true;
+}
+
+bool conditions_read(Rule *rule, const Json *args, RuleError *error) {
+    if (args && !json_is(args, JSON_OBJECT))
+        return rule_fail(error, args,
+                         "\"args\" must be an object, such as {\"path\": {\"under\": \"src\"}}");
+    return read_members(rule, args, NULL, error);
+}
+
+void condition_describe(const Condition *condition, Buf *out) {
+    SCOPED(Buf) text = {0};
+    json_put_compact(&text, condition->source);
+    Str shown = str_head(buf_str(&text), MOST_DESCRIBED);
+    buf_printf(out, "%s %.*s%s", condition->key, STR_FORMAT(shown),
+               shown.len < text.len ? "..." : "");
+}

@@ -1,0 +1,23 @@
+/* What a rule's `args` asks of one argument. */
+#pragma once
+
+#include "protocol/config/rule.h"
+
+#include <pcre2.h>
+
+struct Condition {
+    char *key;          /* dotted, from the top of the arguments */
+    const Json *source; /* an object of tests, or a bare value */
+    /* Each test is NULL or empty where it is absent. */
+    const Json *equals, *in, *not_in;
+    const Json *min, *max, *above, *below;
+    Strings globs, under;
+    pcre2_code *regex;
+    bool regex_absolute; /* it starts with ^/ */
+};
+
+/* Adds a condition to `rule` for each argument that `args` tests. They point into `args`. */
+bool conditions_read(Rule *rule, const Json *args, RuleError *error);
+void condition_free(Condition *condition);
+/* Appends a few words for people, such as `path {"under":"src"}`. */
+void condition_describe(const Condition *condition, Buf *out);

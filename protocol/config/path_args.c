@@ -1,0 +1,163 @@
+#include "protocol/config/path_args.h"
+
+#include "protocol/config/pattern.h"
+
+#include <ctype.h>
+
+#define MOST_KEY_BYTES 128
+#define MOST_USUAL_BYTES 20
+
+/* In lower case, without "_" and "-". Sorted. */
+static const char *const usual_names[] = {
+    "absolutepath",     "cwd",           "destinationpath", "dir",          "directories",
+    "directory",        "directorypath", "dirpath",         "file",         "filename",
+    "filenames",        "filepath",      "filepaths",       "files",        "folder",
+    "inputfile",        "inputpath",     "newpath",         "notebookpath", "oldpath",
+    "outputdir",        "outputfile",    "outputpath",      "path",         "paths",
+    "relativepath",     "repopath",      "sourcepath",      "targetpath",   "workdir",
+    "workingdirectory",
+};
+
+/* Takes one letter, in lower case. Go also reads the Kelvin sign as k, and the long s as s. */
+static char take_folded(Str *text) {
+    uint32_t letter = (unsigned char)text->at[0];
+    size_t size = letter < 0x80 ? 1 : utf8_decode(*text, &letter);
+    bool special = size > 1 && (letter == 0x212a || letter == 0x17f);
+    char folded = special ? (letter == 0x17f ? 's' : 'k') : (char)tolower((unsigned char)*text->at);
+    size = special ? size : 1;
+    *text = (Str){text->at + size, text->len - size};
+    return folded;
+}
+
+KeyMatch key_match(const Json *key, const char *dotted, const char **rest) {
+    SCOPED(Buf) scratch = {0};
+    Str name = json_string(key, &scratch), left = name, wanted = str(dotted);
+    while (left.len && left.at[0])
+        if (wanted.len == 0 || take_folded(&left) != take_folded(&wanted))
+            return KEY_DIFFERS;
+    if (wanted.len && wanted.at[0] != '.')
+        return KEY_DIFFERS;
+    *rest = wanted.len ? wanted.at + 1 : NULL;
+    return str_equal(name, (Str){dotted, (size_t)(wanted.at - dotted)}) ? KEY_SAME : KEY_LOOKALIKE;
+}
+
+bool is_web_address(const char *text) {
+    /* A server that takes "http://x/../../y" for a relative path opens y. */
+    return (strncasecmp(text, "http://", 7) == 0 || strncasecmp(text, "https://", 8) == 0) &&
+           !path_climbs(text);
+}
+
+static bool is_full(const PathArgs *args) {
+    return args->count > PATH_ARGS_MOST;
+}
+
+/* The keys that lead to a value, innermost first. */
+typedef struct Trail {
+    const Json *key;
+    const struct Trail *parent;
+} Trail;
+
+static void trail_put(Buf *out, const Trail *trail) {
+    if (trail->parent) {
+        trail_put(out, trail->parent);
+        buf_putc(out, '.');
+    }
+    Str spelt = {trail->key->at + 1, trail->key->len - 2};
+    buf_put(out, str_head(spelt, MOST_KEY_BYTES - MIN(out->len, MOST_KEY_BYTES)));
+}
+
+static void add_path(PathArgs *out, const Json *value, const Trail *trail, bool judgeable) {
+    AUTO_FREE char *text = judgeable ? json_cstring(value) : NULL;
+    if (text && is_web_address(text))
+        return;
+    SCOPED(Buf) key = {0};
+    trail_put(&key, trail);
+    vec_push(out, (PathArg){value, xstrdup(buf_text(&key)), steal(&text)});
+}
+
+/* `dotted` is what is left of a name in pathArgs, or NULL once `value` is that argument. */
+static void find_named(PathArgs *out, const Json *value, const char *dotted, const Trail *trail) {
+    if (is_full(out) || json_is(value, JSON_NULL))
+        return;
+    if (json_is(value, JSON_ARRAY)) {
+        JSON_EACH (item, value)
+            find_named(out, item, dotted, trail);
+        return;
+    }
+    if (!dotted) {
+        add_path(out, value, trail, true);
+        return;
+    }
+    JSON_EACH_MEMBER (key, member, value) {
+        const char *rest;
+        KeyMatch match = key_match(key, dotted, &rest);
+        if (match == KEY_SAME)
+            find_named(out, member, rest, &(Trail){key, trail});
+        else if (match == KEY_LOOKALIKE && !is_full(out))
+            add_path(out, member, &(Trail){key, trail}, false);
+    }
+}
+
+static int name_compare(const void *name, const void *entry) {
+    return strcmp(name, *(const char *const *)entry);
+}
+
+/* Every spelling of a usual name is checked, since none was declared to be the right one. */
+static bool is_usual(const Json *key, bool at_top) {
+    SCOPED(Buf) scratch = {0};
+    char name[MOST_USUAL_BYTES + 1];
+    size_t length = 0;
+    for (Str left = json_string(key, &scratch); left.len && left.at[0];) {
+        char letter = take_folded(&left);
+        if (length == MOST_USUAL_BYTES)
+            return false;
+        if (letter != '_' && letter != '-')
+            name[length++] = letter;
+    }
+    name[length] = '\0';
+    /* Deeper down these two are more often data, such as a cell's code or a graph's edge. */
+    if (streq(name, "source") || streq(name, "destination"))
+        return at_top;
+    return bsearch(name, usual_names, COUNT(usual_names), sizeof(*usual_names), name_compare);
+}
+
+static void find_usual(PathArgs *out, const Json *value, bool named, const Trail *trail) {
+    if (is_full(out))
+        return;
+    if (named && json_is(value, JSON_STRING))
+        add_path(out, value, trail, true);
+    JSON_EACH (item, value)
+        find_usual(out, item, named, trail);
+    JSON_EACH_MEMBER (key, member, value)
+        find_usual(out, member, member->type >= JSON_STRING && is_usual(key, !trail),
+                   &(Trail){key, trail});
+}
+
+static int place_compare(const void *a, const void *b) {
+    const Json *left = ((const PathArg *)a)->value, *right = ((const PathArg *)b)->value;
+    return (left > right) - (left < right);
+}
+
+void path_args_find(PathArgs *out, const ServerConfig *server, const Json *arguments) {
+    if (!json_is(arguments, JSON_OBJECT))
+        return;
+    if (!server->path_args.given && server->sandbox.enabled)
+        find_usual(out, arguments, false, NULL);
+    VEC_EACH (name, &server->path_args.names)
+        find_named(out, arguments, *name, NULL);
+    if (out->count > 1)
+        qsort(out->at, out->count, sizeof(*out->at), place_compare);
+}
+
+void path_args_clear(PathArgs *args) {
+    VEC_EACH (arg, args) {
+        free(arg->key);
+        free(arg->text);
+    }
+    vec_clear(args);
+}
+
+bool path_args_has(const PathArgs *args, const Json *value) {
+    return args->count && bsearch(&(PathArg){.value = value}, args->at, args->count,
+                                  sizeof(*args->at), place_compare);
+}

@@ -1,0 +1,127 @@
+#include "protocol/config/rule.h"
+
+#include "protocol/config/condition.h"
+#include "protocol/config/pattern.h"
+#include "protocol/config/rule_read.h"
+
+#include <fnmatch.h>
+
+#define MOST_NAME_BYTES 240
+
+static const char *const effects[] = {
+    [EFFECT_DENY] = "deny", [EFFECT_ASK] = "ask", [EFFECT_ALLOW] = "allow"};
+
+const char *effect_word(Effect effect) {
+    return effects[effect];
+}
+
+static bool read_effect(Rule *rule, const Json *source, RuleError *error) {
+    const Json *effect = json_get(source, "effect");
+    for (size_t i = 0; i < COUNT(effects); i++)
+        if (json_string_is(effect, effects[i])) {
+            rule->effect = (Effect)i;
+            return true;
+        }
+    return rule_fail(error, effect ? effect : source,
+                     "a rule needs an \"effect\" of \"allow\", \"ask\" or \"deny\"");
+}
+
+static char *read_glob(const Json *node, const char *what, RuleError *error) {
+    return node ? rule_read_text(node, what, error) : xstrdup("*");
+}
+
+static bool read_command(Rule *rule, const Json *source, RuleError *error) {
+    const Json *command = json_get(source, "command"), *any_arg = json_get(source, "anyArg");
+    if (!command)
+        return !any_arg || rule_fail(error, any_arg, "\"anyArg\" needs a \"command\"");
+    LIST_EACH (key, LIST("server", "tool", "args"))
+        if (json_get(source, key))
+            return rule_fail(error, json_get(source, key),
+                             "a rule has either \"command\" or \"%s\"; write two rules", key);
+    if (!json_is(command, JSON_ARRAY))
+        return rule_fail(error, command,
+                         "\"command\" must be a list of words, such as [\"git\", \"status\"]");
+    if (!rule_read_texts(&rule->command, command, "a word of \"command\"", error))
+        return false;
+    if (strchr(rule->command.at[0], ' ') && !strchr(rule->command.at[0], '/'))
+        return rule_fail(error, command,
+                         "give each word of \"command\" its own string, as in [\"git\", \"push\"]");
+    return rule_read_texts(&rule->any_arg, any_arg, "a word of \"anyArg\"", error);
+}
+
+static bool rule_read(Rule *rule, const Json *source, RuleError *error) {
+    List keys = LIST("effect", "server", "tool", "args", "command", "anyArg", "examples");
+    if (!rule_read_keys(source, "a rule", keys, error) || !read_effect(rule, source, error) ||
+        !read_command(rule, source, error))
+        return false;
+    rule->server = read_glob(json_get(source, "server"), "\"server\"", error);
+    rule->tool = read_glob(json_get(source, "tool"), "\"tool\"", error);
+    return rule->server && rule->tool && conditions_read(rule, json_get(source, "args"), error) &&
+           rule_read_examples(rule, json_get(source, "examples"), error);
+}
+
+static char *rule_name(const Rule *rule, const char *origin) {
+    SCOPED(Buf) says = {0};
+    buf_puts(&says, effect_word(rule->effect));
+    if (rule->command.count == 0)
+        buf_printf(&says, " %s/%s", rule->server, rule->tool);
+    VEC_EACH (word, &rule->command)
+        buf_printf(&says, " %s", *word);
+    VEC_EACH (word, &rule->any_arg)
+        buf_printf(&says, "%s%s", word == rule->any_arg.at ? " with " : " or ", *word);
+    VEC_EACH (condition, &rule->conditions) {
+        buf_puts(&says, condition == rule->conditions.at ? " if " : " and ");
+        condition_describe(*condition, &says);
+    }
+
+    SCOPED(Buf) name = {0};
+    buf_printf(&name, "%s (", origin);
+    buf_put_visible(&name, str_head(buf_str(&says), MOST_NAME_BYTES));
+    buf_puts(&name, says.len > MOST_NAME_BYTES ? "...)" : ")");
+    return buf_take(&name);
+}
+
+Rule *rule_new(const Json *source, const char *origin, RuleError *error) {
+    AUTO(Rule) *rule = NEW(Rule);
+    error->at = source;
+    const Json *copy = json_parse_copy(&rule->text, json_raw(source), &error->error);
+    if (!copy)
+        return NULL;
+    if (!rule_read(rule, copy, error)) {
+        error->at = source + (error->at - copy); /* both indexes have the same nodes */
+        return NULL;
+    }
+    rule->name = rule_name(rule, origin);
+    return steal(&rule);
+}
+
+void rule_free(Rule *rule) {
+    if (!rule)
+        return;
+    free(rule->name);
+    free(rule->server);
+    free(rule->tool);
+    VEC_EACH (condition, &rule->conditions)
+        condition_free(*condition);
+    vec_clear(&rule->conditions);
+    strings_clear(&rule->command);
+    strings_clear(&rule->any_arg);
+    VEC_EACH (example, &rule->examples) {
+        free(example->server);
+        free(example->tool);
+        strings_clear(&example->words);
+    }
+    vec_clear(&rule->examples);
+    json_doc_clear(&rule->text);
+    free(rule);
+}
+
+bool rule_covers(const Rule *rule, const char *server, const char *tool) {
+    return rule->command.count == 0 && fnmatch(rule->server, server, 0) == 0 &&
+           fnmatch(rule->tool, tool, 0) == 0;
+}
+
+bool rule_names_tool(const Rule *rule) {
+    AUTO_FREE char *tool = glob_literal(rule->tool);
+    return tool != NULL;
+}

@@ -1,0 +1,374 @@
+#include "protocol/config/rule_match.h"
+
+#include "protocol/config/condition.h"
+#include "protocol/config/pattern.h"
+#include "protocol/json/splice.h"
+
+#include <fnmatch.h>
+
+/* One rule's regexes may take this many steps in a call, and so many more for each byte seen. */
+#define REGEX_STEPS 1000000
+#define REGEX_STEPS_PER_BYTE 32
+#define REGEX_HEAP_KIB (16 * 1024)
+
+/* One rule held against one call. */
+typedef struct Trial {
+    const Subject *subject;
+    bool allow;
+    const Condition *condition;
+    pcre2_match_context *limits;
+    pcre2_match_data *captures;
+    size_t steps, position;
+    /* For rule_paths(), which judges nothing. */
+    void (*want)(void *context, const char *path);
+    void *context;
+    bool named_wanted;
+} Trial;
+
+static Match match_if(bool holds) {
+    return holds ? MATCH_YES : MATCH_NO;
+}
+
+static Match match_not(Match match) {
+    return (Match)(MATCH_YES - match);
+}
+
+/* ---- Values ---- */
+
+/* PCRE2's own match limit starts afresh at each position, and does not count scanning. */
+static int regex_step(pcre2_callout_block *block, void *context) {
+    Trial *trial = context;
+    size_t at = block->current_position;
+    size_t cost = 1 + MAX(at, trial->position) - MIN(at, trial->position);
+    trial->position = at;
+    trial->steps -= MIN(cost, trial->steps);
+    return trial->steps ? 0 : PCRE2_ERROR_CALLOUT;
+}
+
+static Match regex_test(Trial *trial, const char *text) {
+    if (!trial->limits) {
+        trial->limits = must(pcre2_match_context_create(NULL));
+        trial->captures = must(pcre2_match_data_create(1, NULL));
+        trial->steps = REGEX_STEPS;
+        pcre2_set_heap_limit(trial->limits, REGEX_HEAP_KIB);
+        pcre2_set_callout(trial->limits, regex_step, trial);
+    }
+    size_t length = strlen(text);
+    trial->steps += REGEX_STEPS_PER_BYTE * (length + 1);
+    trial->position = 0;
+    int result = pcre2_match(trial->condition->regex, (PCRE2_SPTR)text, length, 0, 0,
+                             trial->captures, trial->limits);
+    return result >= 0 ? MATCH_YES : result == PCRE2_ERROR_NOMATCH ? MATCH_NO : MATCH_UNSURE;
+}
+
+static Match globs_test(const Strings *globs, const char *text) {
+    Match match = MATCH_NO;
+    VEC_EACH (glob, globs)
+        if (fnmatch(*glob, text, 0) == 0) /* ".." can climb back out of what the glob fixed */
+            match = MAX(match, strchr(*glob, '/') && path_climbs(text) ? MATCH_UNSURE : MATCH_YES);
+    return match;
+}
+
+static Match range_test(const Condition *condition, const Json *value) {
+    if (!condition->min && !condition->max && !condition->above && !condition->below)
+        return MATCH_YES;
+    if (value->type != JSON_NUMBER)
+        return MATCH_UNSURE;
+    return match_if((!condition->min || json_number_compare(value, condition->min) >= 0) &&
+                    (!condition->max || json_number_compare(value, condition->max) <= 0) &&
+                    (!condition->above || json_number_compare(value, condition->above) > 0) &&
+                    (!condition->below || json_number_compare(value, condition->below) < 0));
+}
+
+/* The values of `equals`, `in` or `notIn`: scalars, which lie side by side in the index. */
+#define CHOICE_EACH(choice, choices)                                                               \
+    for (const Json *choice = (choices) + ((choices)->type == JSON_ARRAY);                         \
+         choice < (choices) + (choices)->span; choice++)
+
+/* ---- Paths ---- */
+
+typedef struct Place {
+    const char *form[PATH_FORMS];
+    char *spelt;
+} Place;
+
+static void place_clear(Place *place) {
+    free(place->spelt);
+}
+DEFINE_SCOPED(Place, place_clear)
+
+static bool place_find(Place *place, const Subject *subject, const char *path, bool of_rule) {
+    if (!subject->resolve || (of_rule && subject->rule_as_spelt)) {
+        place->spelt = path_as_spelt(path, subject->workspace, subject->home);
+        for (size_t i = 0; i < PATH_FORMS; i++)
+            place->form[i] = place->spelt;
+        return true;
+    }
+    const char *const *forms = subject->resolve(subject->context, path);
+    for (size_t i = 0; i < PATH_FORMS; i++) {
+        if (!forms || forms[i][0] != '/')
+            return false;
+        place->form[i] = forms[i];
+    }
+    return true;
+}
+
+/* A test holds for a path if it holds for every file that the call may touch, and fails if it fails
+ * for every spelling too. Only a write acts on a link itself. */
+static Match forms_combine(const Subject *subject, const Match match[PATH_FORMS]) {
+    Match least = MIN(match[PATH_KERNEL], match[PATH_LEXICAL]), most = MATCH_NO;
+    if (subject->writing)
+        least = MIN(least, match[PATH_ENTRY]);
+    for (size_t i = 0; i < PATH_FORMS; i++)
+        most = MAX(most, match[i]);
+    return least == MATCH_YES ? MATCH_YES : MIN(most, MATCH_UNSURE);
+}
+
+/* Whether a path is a rule's `named` path or, with `or_below`, lies below it. */
+static Match place_test(const Subject *subject, const Place *place, const char *named,
+                        bool or_below) {
+    SCOPED(Place) base = {0};
+    if (!place_find(&base, subject, named, true))
+        return MATCH_UNSURE;
+    Match match[PATH_FORMS] = {MATCH_NO};
+    for (size_t i = 0; i < PATH_FORMS; i++)
+        for (size_t j = 0; j < PATH_FORMS; j++) {
+            const char *path = place->form[i], *folder = base.form[j];
+            if (or_below ? path_within(path, folder) : streq(path, folder))
+                match[i] = MAX(match[i], j == PATH_SPELT ? MATCH_UNSURE : MATCH_YES);
+            else if (subject->whole_tree && path_within(folder, path))
+                match[i] = MAX(match[i], MATCH_UNSURE);
+        }
+    return forms_combine(subject, match);
+}
+
+static Match under_test(const Trial *trial, const Place *place) {
+    Match match = MATCH_NO;
+    for (size_t i = 0; i < trial->condition->under.count && match != MATCH_YES; i++) {
+        Match one = place_test(trial->subject, place, trial->condition->under.at[i], true);
+        match = MAX(match, one);
+    }
+    return match;
+}
+
+static Match form_glob_test(const Subject *subject, const char *glob, const char *path) {
+    AUTO_FREE char *anywhere =
+        strchr(glob, '/') || streq(glob, ".") ? NULL : xprintf("**/%s", glob);
+    const char *folder = glob[0] == '/' ? "/" : subject->workspace;
+    if (anywhere) {
+        glob = anywhere;
+    } else if (starts_with(glob, "~/")) {
+        folder = subject->home;
+        glob += 2;
+    }
+    const char *after = path_after(path, folder);
+    if (after && glob_matches_path(glob, after, false))
+        return MATCH_YES;
+    /* Only a deny reaches what is in a folder that matches, or outside the glob's own folder. */
+    bool near =
+        (after || starts_with(glob, "**/")) && glob_matches_path(glob, after ? after : path, true);
+    return near ? MATCH_UNSURE : MATCH_NO;
+}
+
+static Match form_globs_test(Trial *trial, const char *path) {
+    Match match = MATCH_NO;
+    VEC_EACH (glob, &trial->condition->globs) {
+        Match one = form_glob_test(trial->subject, *glob, path);
+        match = MAX(match, one);
+    }
+    return match;
+}
+
+static Match form_regex_test(Trial *trial, const char *path) {
+    const char *after = path_after(path, trial->subject->workspace);
+    if (!after || !*after || trial->condition->regex_absolute)
+        return regex_test(trial, path);
+    Match match = regex_test(trial, after);
+    /* A deny of "/secret/" means the folder at the top too. */
+    if (match == MATCH_NO && regex_test(trial, after - 1) != MATCH_NO)
+        return MATCH_UNSURE;
+    return match;
+}
+
+static Match forms_test(Trial *trial, const Place *place, Match (*test)(Trial *, const char *)) {
+    Match match[PATH_FORMS];
+    for (size_t i = 0; i < PATH_FORMS; i++)
+        match[i] = i > 0 && streq(place->form[i], place->form[i - 1]) ? match[i - 1]
+                                                                      : test(trial, place->form[i]);
+    return forms_combine(trial->subject, match);
+}
+
+/* ---- One value. `place` is given if it is a path. ---- */
+
+static Match choices_test(const Trial *trial, const Json *choices, const Json *value,
+                          const Place *place) {
+    Match match = MATCH_NO;
+    bool comparable = false;
+    CHOICE_EACH(choice, choices) {
+        if (choice->type != value->type)
+            continue;
+        comparable = true;
+        AUTO_FREE char *named = place ? json_cstring(choice) : NULL;
+        Match one = named ? place_test(trial->subject, place, named, false)
+                          : match_if(json_equal(choice, value));
+        match = MAX(match, one);
+    }
+    return comparable ? match : MATCH_UNSURE;
+}
+
+static Match match_and(Match a, Match b) {
+    return MIN(a, b);
+}
+
+static Match tests_run(Trial *trial, const Json *value, const char *text, const Place *place) {
+    const Condition *condition = trial->condition;
+    Match match = range_test(condition, value);
+    if (condition->equals)
+        match = match_and(match, choices_test(trial, condition->equals, value, place));
+    if (condition->in)
+        match = match_and(match, choices_test(trial, condition->in, value, place));
+    if (condition->not_in)
+        match = match_and(match, match_not(choices_test(trial, condition->not_in, value, place)));
+    if (condition->under.count)
+        match = match_and(match, place ? under_test(trial, place) : MATCH_UNSURE);
+    if (condition->globs.count)
+        match = match_and(match, place  ? forms_test(trial, place, form_globs_test)
+                                 : text ? globs_test(&condition->globs, text)
+                                        : MATCH_UNSURE);
+    if (condition->regex)
+        match = match_and(match, place  ? forms_test(trial, place, form_regex_test)
+                                 : text ? regex_test(trial, text)
+                                        : MATCH_UNSURE);
+    return match;
+}
+
+static void want_choices(const Trial *trial, const Json *choices) {
+    if (!choices)
+        return;
+    CHOICE_EACH(choice, choices) {
+        AUTO_FREE char *named = json_cstring(choice);
+        if (named)
+            trial->want(trial->context, named);
+    }
+}
+
+static void want_paths(Trial *trial, const char *path) {
+    trial->want(trial->context, path);
+    if (trial->named_wanted)
+        return;
+    trial->named_wanted = true;
+    VEC_EACH (folder, &trial->condition->under)
+        trial->want(trial->context, *folder);
+    want_choices(trial, trial->condition->equals);
+    want_choices(trial, trial->condition->in);
+    want_choices(trial, trial->condition->not_in);
+}
+
+static Match value_test(Trial *trial, const Json *value) {
+    const Subject *subject = trial->subject;
+    bool is_path = trial->condition->under.count || path_args_has(subject->path_args, value);
+    if (trial->want && !is_path)
+        return MATCH_NO;
+    AUTO_FREE char *text = json_cstring(value);
+    is_path = is_path && text && !is_web_address(text);
+    if (trial->want) {
+        if (is_path)
+            want_paths(trial, text);
+        return MATCH_NO;
+    }
+    SCOPED(Place) place = {0};
+    if ((value->type == JSON_STRING && !text) ||
+        (is_path && !place_find(&place, subject, text, false)))
+        return MATCH_UNSURE;
+    return tests_run(trial, value, text, is_path ? &place : NULL);
+}
+
+/* ---- All the values under one name: an allow needs every one, and a deny needs any. ---- */
+
+static Match absent_test(const Trial *trial) {
+    return trial->condition->not_in ? MATCH_UNSURE : MATCH_NO;
+}
+
+/* Adds one more value's match, and says whether the rest could still change the answer. */
+static bool gather(const Trial *trial, Match *all, Match one) {
+    *all = trial->allow ? MIN(*all, one) : MAX(*all, one);
+    return trial->want || *all == match_if(trial->allow);
+}
+
+/* `dotted` is what is left of the condition's key, or NULL once `value` is that argument. */
+static Match values_test(Trial *trial, const Json *value, const char *dotted) {
+    Match all = match_if(trial->allow);
+    if (json_is(value, JSON_ARRAY)) {
+        JSON_EACH (item, value)
+            if (!gather(trial, &all, values_test(trial, item, dotted)))
+                break;
+        return value->count ? all : absent_test(trial);
+    }
+    if (!dotted)
+        return value_test(trial, value);
+    if (value && value->type != JSON_OBJECT)
+        return MATCH_UNSURE;
+
+    bool found = false;
+    JSON_EACH_MEMBER (key, member, value) {
+        const char *rest;
+        KeyMatch match = key_match(key, dotted, &rest);
+        if (match == KEY_DIFFERS)
+            continue;
+        found = true;
+        if (!gather(trial, &all,
+                    match == KEY_SAME ? values_test(trial, member, rest) : MATCH_UNSURE))
+            break;
+    }
+    return found ? all : absent_test(trial);
+}
+
+Match rule_match(const Rule *rule, const Subject *subject) {
+    Trial trial = {.subject = subject, .allow = rule->effect == EFFECT_ALLOW};
+    Match match = MATCH_YES;
+    for (size_t i = 0; i < rule->conditions.count && match != MATCH_NO; i++) {
+        trial.condition = rule->conditions.at[i];
+        match = match_and(match, values_test(&trial, subject->arguments, trial.condition->key));
+        if (trial.allow && match == MATCH_UNSURE)
+            match = MATCH_NO;
+    }
+    pcre2_match_context_free(trial.limits);
+    pcre2_match_data_free(trial.captures);
+    return match;
+}
+
+void rule_paths(const Rule *rule, const Subject *subject, void (*want)(void *, const char *path),
+                void *context) {
+    VEC_EACH (condition, &rule->conditions) {
+        Trial trial = {
+            .subject = subject, .condition = *condition, .want = want, .context = context};
+        if ((*condition)->under.count || subject->path_args->count)
+            values_test(&trial, subject->arguments, (*condition)->key);
+    }
+}
+
+bool rule_matches_run_command(const Rule *rule, const Site *site, const char *command,
+                              const char *cwd) {
+    if (!rule_covers(rule, COMMAND_SERVER, COMMAND_TOOL))
+        return false;
+    bool server_named =
+        !json_get(rule->text.nodes.at, "server") || streq(rule->server, COMMAND_SERVER);
+    if (rule->effect == EFFECT_ALLOW && !(server_named && rule_names_tool(rule)))
+        return false;
+    SCOPED(Buf) text = {0};
+    buf_putc(&text, '{');
+    json_add_text(&text, "command", command);
+    json_add_text(&text, "cwd", cwd);
+    buf_putc(&text, '}');
+    SCOPED(JsonDoc) doc = {0};
+    Error error;
+    const Json *arguments = json_parse(&doc, buf_str(&text), &error);
+    if (!arguments)
+        return rule->effect != EFFECT_ALLOW;
+    PathArg folder = {.value = json_get(arguments, "cwd")};
+    Subject subject = {.arguments = arguments,
+                       .path_args = &(PathArgs){.at = &folder, .count = 1},
+                       .workspace = site->workspace,
+                       .home = site->home};
+    return rule_match(rule, &subject) != MATCH_NO;
+}

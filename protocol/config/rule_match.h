@@ -1,0 +1,37 @@
+/* Holding a rule about tools against a call's arguments. */
+#pragma once
+
+#include "protocol/config/path_args.h"
+#include "protocol/config/paths.h"
+
+/* Ordered, so that "and" is MIN and "or" is MAX. */
+typedef enum Match {
+    MATCH_NO,
+    MATCH_UNSURE, /* a value could not be judged */
+    MATCH_YES,
+} Match;
+
+typedef struct Subject {
+    const Json *arguments;
+    const PathArgs *path_args;
+    const char *workspace, *home;
+    /* The PATH_FORMS of a path, or NULL. Without this, paths are taken as spelt. */
+    const char *const *(*resolve)(const void *context, const char *path);
+    const void *context;
+    bool writing;
+    bool whole_tree;    /* it moves or deletes all that lies below its paths */
+    bool rule_as_spelt; /* the rule's own paths are not resolved, as in a grant */
+} Subject;
+
+/* The match of the arguments alone: see rule_covers(). An allow is never MATCH_UNSURE, so a rule of
+ * any effect applies unless this is MATCH_NO. */
+Match rule_match(const Rule *rule, const Subject *subject);
+/* Calls `want` with each path that rule_match() may resolve, perhaps more than once. */
+void rule_paths(const Rule *rule, const Subject *subject, void (*want)(void *, const char *path),
+                void *context);
+
+/* Whether a rule about tools applies to this whole command, as a call of COMMAND_TOOL with the
+ * arguments `command` and `cwd` (a real path). An allow must name that tool, and have no wildcard
+ * in its server. It never names a deletion. */
+bool rule_matches_run_command(const Rule *rule, const Site *site, const char *command,
+                              const char *cwd);

@@ -1,0 +1,57 @@
+#include "protocol/config/rule_read.h"
+
+#include "protocol/config/suggest.h"
+
+bool rule_fail(RuleError *error, const Json *at, const char *format, ...) {
+    SCOPED(Buf) text = {0};
+    SCOPED(Buf) visible = {0};
+    va_list args;
+    va_start(args, format);
+    buf_vprintf(&text, format, args);
+    va_end(args);
+    buf_put_visible(&visible, buf_str(&text));
+    error->at = at;
+    return error_set(&error->error, "%s", buf_text(&visible));
+}
+
+bool rule_read_keys(const Json *object, const char *what, List valid, RuleError *error) {
+    SCOPED(Buf) scratch = {0};
+    if (!json_is(object, JSON_OBJECT))
+        return rule_fail(error, object, "%s must be an object", what);
+    JSON_EACH_MEMBER (key, value, object) {
+        bool known = false;
+        LIST_EACH (name, valid)
+            known |= json_string_is(key, name);
+        Str typed = str_head(json_string(key, &scratch), 80);
+        if (!known)
+            return rule_fail(error, key, "unknown key \"%.*s\" in %s; did you mean \"%s\"?",
+                             STR_FORMAT(typed), what, suggest_nearest(typed, valid));
+    }
+    return true;
+}
+
+char *rule_read_text(const Json *node, const char *what, RuleError *error) {
+    AUTO_FREE char *text = json_cstring(node);
+    if (text && *text)
+        return steal(&text);
+    rule_fail(error, node, "%s must be a string that is not empty and has no NUL", what);
+    return NULL;
+}
+
+static bool add_text(Strings *out, const Json *node, const char *what, RuleError *error) {
+    char *text = rule_read_text(node, what, error);
+    if (text)
+        strings_add_owned(out, text);
+    return text != NULL;
+}
+
+bool rule_read_texts(Strings *out, const Json *node, const char *what, RuleError *error) {
+    if (!json_is(node, JSON_ARRAY))
+        return !node || add_text(out, node, what, error);
+    if (node->count == 0)
+        return rule_fail(error, node, "%s must not be an empty list", what);
+    JSON_EACH (item, node)
+        if (!add_text(out, item, what, error))
+            return false;
+    return true;
+}
