@@ -5,8 +5,11 @@
 #pragma once
 
 #include "protocol/config/rule.h"
+#include "protocol/runtime/map.h"
 
 #define GUARDRAILS_PATH "/etc/postern/guardrails.json"
+/* Names a second guardrails file, which holds as well as the first. */
+#define GUARDRAILS_VARIABLE "POSTERN_GUARDRAILS"
 
 typedef enum Mode {
     MODE_DEFAULT,
@@ -33,8 +36,8 @@ typedef struct Timeouts {
     uint64_t list;       /* how long a listing waits for servers that are starting: 4 s */
     uint64_t reclaim;    /* an unused server is stopped after this: 300 s */
     uint64_t supervisor; /* one that started on demand exits after this with nothing to do: 30 s */
-    bool
-        idle_from_start; /* `idle` was set explicitly, so it does not wait for the first progress */
+    /* `idle` was set explicitly, so it does not wait for the first progress. */
+    bool idle_from_start;
 } Timeouts;
 
 typedef struct Limits {
@@ -55,12 +58,21 @@ typedef struct NameList {
     Strings names;
 } NameList;
 
+/* What a server's entry says of tools by name. Read it through the two functions below. */
+typedef struct ToolSettings {
+    Exposure usual;
+    bool all_excluded;
+    unsigned include_lists; /* a tool must be on each */
+    Map named;
+} ToolSettings;
+
 typedef struct ServerConfig {
     char *name, *prefix;
     bool global, hold_pins;
     NameList read_only, deletes, path_args;
     SandboxConfig sandbox;
     Timeouts timeouts; /* the global ones, with this server's on top */
+    ToolSettings tools;
     const Json *source;
 } ServerConfig;
 
@@ -81,6 +93,8 @@ typedef struct Config {
     VEC(Rule *) rules; /* the guardrails' first */
     VEC(CallerRole) roles;
     Strings protect;
+    bool allow_env_files;
+    Strings guardrail_files; /* real paths */
     Elicit elicit;
     bool commands_enabled;
     SandboxConfig commands_sandbox;
@@ -89,12 +103,13 @@ typedef struct Config {
     Limits limits;
     bool sync_all;
     char *service_user; /* NULL for `nobody` */
+    JsonDoc doc;        /* what it was built from: see layout.h */
 } Config;
 
 typedef struct ConfigFile ConfigFile;
 
-/* Checks all of it, every workspace included. An error starts with FILE:LINE:COLUMN. A missing file
- * is an empty config if `optional`. */
+/* Checks all of it, every workspace included. An error in the text starts with FILE:LINE:COLUMN. A
+ * missing file is an empty config if `optional`. */
 ConfigFile *config_file_load(const char *path, bool optional, Error *error);
 void config_file_free(ConfigFile *file);
 DEFINE_AUTO(ConfigFile, config_file_free)

@@ -4,8 +4,8 @@
 #include "protocol/config/config.h"
 
 typedef struct Variables {
-    List environment; /* NAME=VALUE */
-    const char *workspace, *home;
+    List environment;             /* NAME=VALUE */
+    const char *workspace, *home; /* real paths; `workspace` may be "" */
 } Variables;
 
 /* A zeroed one is empty. Paths are absolute, and real where they exist. */
@@ -22,7 +22,8 @@ void expanded_clear(Expanded *expanded);
 DEFINE_SCOPED(Expanded, expanded_clear)
 
 /* A failure turns that one server, or commands, or the review, off. Its text names the cause and
- * holds no secret. `secrets` is filled as far as it got. */
+ * holds no secret. `secrets` is filled as far as it got. A remote server fails with
+ * "remote servers are not supported by this version". */
 bool expand_server(Expanded *out, const ServerConfig *server, const Variables *variables,
                    Error *error);
 /* Fills read, write and env. */

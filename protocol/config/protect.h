@@ -4,6 +4,9 @@
 
 #include "protocol/config/config.h"
 
+/* Whether this can be an entry of permissions.protect. */
+bool protect_pattern_check(const char *pattern, Error *error);
+
 typedef struct Protections Protections;
 
 /* Opens no file, and keeps neither argument. */
@@ -18,5 +21,5 @@ const char *protections_check(const Protections *protections, const char *path, 
                               bool whole_tree);
 
 /* The entries of fixed place, for the launcher: absolute paths, as glob(3) patterns. They need not
- * exist. */
+ * exist. One that starts with "!" is an exception to the patterns before it. */
 void protections_mounts(const Protections *protections, Strings *hidden, Strings *readonly);

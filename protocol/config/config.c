@@ -1,0 +1,390 @@
+/* Building a Config from a plan. The supervisor and its children run the same code. */
+#include "protocol/config/guardrails.h"
+
+#include <math.h>
+
+/* A plan wraps the file's values in a few more levels. */
+#define PLAN_DEPTH (JSON_MOST_DEPTH + 4)
+
+static const Config defaults = {
+    .elicit = ELICIT_TOOLS,
+    .commands_enabled = true,
+    .commands_sandbox = {.enabled = true},
+    .timeouts = {.connect = 5000,
+                 .start = 90000,
+                 .idle = 30000,
+                 .call = 120000,
+                 .review = 30000,
+                 .approval = 120000,
+                 .list = 4000,
+                 .reclaim = 300000,
+                 .supervisor = 30000},
+    .limits = {.tools = 128,
+               .message_bytes = 64 * MIB,
+               .tool_output_bytes = 32 * KIB,
+               .connections = 16,
+               .receipt_bytes = MIB,
+               .retries = 2},
+};
+
+/* ---- Each of these leaves its target alone where the key is absent ---- */
+
+static void read_bool(bool *target, const Json *value) {
+    if (value)
+        *target = json_is_true(value);
+}
+
+static void read_choice(bool *target, const Json *value, const char *when_true) {
+    if (value)
+        *target = json_string_is(value, when_true);
+}
+
+static void read_count(size_t *target, const Json *value) {
+    if (value)
+        *target = (size_t)json_double(value, 0);
+}
+
+static void read_seconds(uint64_t *ms, const Json *value) {
+    double seconds = json_double(value, -1);
+    /* A tiny limit must not round to 0, which is no limit. */
+    if (seconds >= 0)
+        *ms = (uint64_t)MAX(llround(seconds * 1000), seconds > 0);
+}
+
+static void append_texts(Strings *target, const Json *list) {
+    JSON_EACH (item, list)
+        strings_add_owned(target, json_cstring(item));
+}
+
+static void read_timeouts(Timeouts *timeouts, const Json *section) {
+    read_seconds(&timeouts->connect, json_get(section, "connect"));
+    read_seconds(&timeouts->start, json_get(section, "start"));
+    read_seconds(&timeouts->idle, json_get(section, "idle"));
+    read_seconds(&timeouts->call, json_get(section, "call"));
+    read_seconds(&timeouts->run, json_get(section, "run"));
+    read_seconds(&timeouts->review, json_get(section, "review"));
+    read_seconds(&timeouts->approval, json_get(section, "approval"));
+    read_seconds(&timeouts->list, json_get(section, "list"));
+    read_seconds(&timeouts->reclaim, json_get(section, "reclaim"));
+    read_seconds(&timeouts->supervisor, json_get(section, "supervisor"));
+    if (json_get(section, "idle"))
+        timeouts->idle_from_start = true;
+}
+
+static void read_limits(Limits *limits, const Json *section) {
+    read_count(&limits->tools, json_get(section, "tools"));
+    read_count(&limits->message_bytes, json_get(section, "messageBytes"));
+    read_count(&limits->tool_output_bytes, json_get(section, "toolOutputBytes"));
+    read_count(&limits->connections, json_get(section, "connections"));
+    read_count(&limits->receipt_bytes, json_get(section, "receiptBytes"));
+    read_count(&limits->retries, json_get(section, "retries"));
+}
+
+static void read_sandbox(SandboxConfig *sandbox, const Json *section) {
+    if (section)
+        sandbox->enabled = !json_is_false(section);
+    read_bool(&sandbox->network, json_get(section, "network"));
+    append_texts(&sandbox->read, json_get(section, "read"));
+    append_texts(&sandbox->write, json_get(section, "write"));
+}
+
+static void sandbox_clear(SandboxConfig *sandbox) {
+    strings_clear(&sandbox->read);
+    strings_clear(&sandbox->write);
+}
+
+/* ---- Servers ---- */
+
+typedef struct NamedTool {
+    const Json *exposure, *timeouts;
+    unsigned included; /* a bit for each include list that names it */
+    bool excluded;
+} NamedTool;
+
+static NamedTool *named_tool(ToolSettings *tools, const Json *name) {
+    SCOPED(Buf) scratch = {0};
+    Str key = json_string(name, &scratch);
+    NamedTool *tool = map_get(&tools->named, key);
+    if (!tool)
+        map_put(&tools->named, key, tool = NEW(NamedTool));
+    return tool;
+}
+
+static bool holds(const Json *list, const char *text) {
+    JSON_EACH (item, list)
+        if (json_string_is(item, text))
+            return true;
+    return false;
+}
+
+static void read_included(ToolSettings *tools, const Json *list, unsigned bit) {
+    if (!list || holds(list, "*"))
+        return;
+    tools->include_lists |= bit;
+    JSON_EACH (name, list)
+        named_tool(tools, name)->included |= bit;
+}
+
+static void read_tools(ToolSettings *tools, const Json *entry) {
+    tools->usual = word_index(json_get(entry, "exposure"), exposure_words, EXPOSURE_DIRECT);
+    JSON_EACH_MEMBER (name, exposure, json_get(entry, "toolExposure"))
+        named_tool(tools, name)->exposure = exposure;
+    JSON_EACH_MEMBER (name, timeouts, json_get(entry, "toolTimeouts"))
+        named_tool(tools, name)->timeouts = timeouts;
+    read_included(tools, json_get(entry, "includeTools"), 1);
+    read_included(tools, json_get(entry, "tools"), 2);
+    LIST_EACH (key, LIST("excludeTools", "disabledTools")) {
+        tools->all_excluded |= holds(json_get(entry, key), "*");
+        JSON_EACH (name, json_get(entry, key))
+            named_tool(tools, name)->excluded = true;
+    }
+}
+
+static const NamedTool *find_tool(const ServerConfig *server, const char *name) {
+    static const NamedTool unnamed;
+    const NamedTool *tool = map_get(&server->tools.named, str(name));
+    return tool ? tool : &unnamed;
+}
+
+Exposure server_exposure(const ServerConfig *server, const char *tool) {
+    const NamedTool *named = find_tool(server, tool);
+    if (server->tools.all_excluded || named->excluded ||
+        named->included != server->tools.include_lists)
+        return EXPOSURE_HIDDEN;
+    return word_index(named->exposure, exposure_words, server->tools.usual);
+}
+
+Timeouts server_tool_timeouts(const ServerConfig *server, const char *tool) {
+    Timeouts timeouts = server->timeouts;
+    const Json *own = find_tool(server, tool)->timeouts;
+    if (own)
+        read_timeouts(&timeouts, own);
+    return timeouts;
+}
+
+static NameList name_list(const Json *list) {
+    NameList names = {.given = list != NULL};
+    append_texts(&names.names, list);
+    return names;
+}
+
+static ServerConfig server_from(const char *name, const Json *entry, Timeouts timeouts) {
+    const Json *prefix = json_get(entry, "prefix");
+    ServerConfig server = {
+        .name = xstrdup(name),
+        .prefix = prefix ? json_cstring(prefix) : xprintf("%s__", name),
+        .global = json_string_is(json_get(entry, "connectionScope"), "global"),
+        .hold_pins = !json_string_is(json_get(entry, "pinning"), "warn"),
+        .read_only = name_list(json_get(entry, "readOnly")),
+        .deletes = name_list(json_get(entry, "deletes")),
+        .path_args = name_list(json_get(entry, "pathArgs")),
+        .sandbox = {.enabled = true},
+        .timeouts = timeouts,
+        .source = entry,
+    };
+    read_sandbox(&server.sandbox, json_get(entry, "sandbox"));
+    read_timeouts(&server.timeouts, json_get(entry, "timeouts"));
+    read_tools(&server.tools, entry);
+    return server;
+}
+
+static void free_value(Str key UNUSED, void *value, void *context UNUSED) {
+    free(value);
+}
+
+static void server_clear(ServerConfig *server) {
+    free(server->name);
+    free(server->prefix);
+    strings_clear(&server->read_only.names);
+    strings_clear(&server->deletes.names);
+    strings_clear(&server->path_args.names);
+    sandbox_clear(&server->sandbox);
+    map_each(&server->tools.named, free_value, NULL);
+    map_clear(&server->tools.named);
+}
+
+static bool is_switched_off(const Json *blocks, const char *name) {
+    JSON_EACH (block, blocks) {
+        const Json *mcp = json_get(block, "mcp");
+        const Json *allowed[] = {json_get(mcp, "allowed"), json_get(block, "allowMCPServers")};
+        for (size_t i = 0; i < COUNT(allowed); i++)
+            if (allowed[i] && !holds(allowed[i], name))
+                return true;
+        if (holds(json_get(mcp, "excluded"), name) ||
+            holds(json_get(block, "excludeMCPServers"), name) ||
+            holds(json_get(block, "disabledMcpServers"), name))
+            return true;
+    }
+    return false;
+}
+
+/* Named entries in the order of first mention. A later one takes the place of its namesake. */
+typedef struct Entries {
+    Strings names;
+    Map latest;
+} Entries;
+
+static void entries_clear(Entries *entries) {
+    strings_clear(&entries->names);
+    map_clear(&entries->latest);
+}
+DEFINE_SCOPED(Entries, entries_clear)
+
+static void entries_add(Entries *entries, const Json *object) {
+    JSON_EACH_MEMBER (key, value, object) {
+        AUTO_FREE char *name = json_cstring(key);
+        if (!map_put(&entries->latest, str(name), (void *)value))
+            strings_add(&entries->names, name);
+    }
+}
+
+static void read_servers(Config *config, const Json *blocks) {
+    SCOPED(Entries) servers = {0};
+    JSON_EACH (block, blocks)
+        JSON_EACH_MEMBER (key, section, block)
+            if (word_index(key, server_sections, -1) >= 0)
+                entries_add(&servers, section);
+    LIST_EACH (name, strings_list(&servers.names)) {
+        const Json *entry = map_get(&servers.latest, str(name));
+        if (entry_is_enabled(entry) && !is_switched_off(blocks, name))
+            vec_push(&config->servers, server_from(name, entry, config->timeouts));
+    }
+}
+
+const ServerConfig *config_server(const Config *config, const char *name) {
+    VEC_EACH (server, &config->servers)
+        if (streq(server->name, name))
+            return server;
+    return NULL;
+}
+
+/* ---- The whole ---- */
+
+static void read_block(Config *config, const Json *block, bool *accept_risk) {
+    const Json *permissions = json_get(block, "permissions");
+    config->mode = word_index(json_get(permissions, "mode"), mode_words, config->mode);
+    read_bool(accept_risk, json_get(permissions, "acceptRisk"));
+    read_choice(&config->unmatched_deny, json_get(permissions, "unmatched"), "deny");
+    read_bool(&config->allow_env_files, json_get(permissions, "allowEnvFiles"));
+    append_texts(&config->protect, json_get(permissions, "protect"));
+
+    const Json *commands = json_get(block, "commands");
+    read_bool(&config->commands_enabled, json_get(commands, "enabled"));
+    read_sandbox(&config->commands_sandbox, json_get(commands, "sandbox"));
+
+    const Json *review = json_get(block, "review"), *api = json_get(review, "api");
+    if (api || (review && config->review_api == REVIEW_NONE))
+        config->review_api = json_string_is(api, "anthropic") ? REVIEW_ANTHROPIC : REVIEW_OPENAI;
+
+    const Json *elicit = json_get(json_get(block, "approvals"), "elicit");
+    config->elicit = word_index(elicit, elicit_words, config->elicit);
+    read_timeouts(&config->timeouts, json_get(block, "timeouts"));
+    read_limits(&config->limits, json_get(block, "limits"));
+    read_choice(&config->sync_all, json_get(json_get(block, "audit"), "sync"), "all");
+    if (!config->service_user)
+        config->service_user = json_cstring(json_get(block, "serviceUser"));
+}
+
+static bool read_rules(Config *config, const Json *rules, Error *error) {
+    JSON_EACH (entry, rules) {
+        AUTO_FREE char *origin = json_cstring(json_get(entry, "origin"));
+        RuleError wrong = {0};
+        Rule *rule = rule_new(json_get(entry, "rule"), origin, &wrong);
+        if (!rule)
+            return error_set(error, "%s: %s", origin, wrong.error.text);
+        rule->guardrail = json_is_true(json_get(entry, "guardrail"));
+        vec_push(&config->rules, rule);
+    }
+    return true;
+}
+
+static bool read_roles(Config *config, const Json *blocks, Error *error) {
+    SCOPED(Entries) roles = {0};
+    JSON_EACH (block, blocks)
+        entries_add(&roles, json_get(json_get(block, "permissions"), "roles"));
+    LIST_EACH (name, strings_list(&roles.names)) {
+        CallerRole role = {0};
+        RuleError wrong = {0};
+        if (!role_init(&role, str(name), map_get(&roles.latest, str(name)), &wrong))
+            return error_set(error, "the role %s: %s", name, wrong.error.text);
+        vec_push(&config->roles, role);
+    }
+    return true;
+}
+
+static bool read_plan(Config *config, const Json *plan, Error *error) {
+    const Json *blocks = json_get(plan, "blocks");
+    bool accept_risk = false;
+    if (!json_is(blocks, JSON_ARRAY))
+        return error_set(error, "not a shared config");
+    JSON_EACH (block, blocks)
+        read_block(config, block, &accept_risk);
+    if (config->mode == MODE_FULL && !accept_risk)
+        return error_set(error, "this workspace inherits mode \"full\" but has \"acceptRisk\": "
+                                "false; give it another \"mode\"");
+    JSON_EACH (guardrails, json_get(plan, "guardrails")) {
+        guardrails_lower_defaults(config, guardrails);
+        append_texts(&config->protect, json_get(json_get(guardrails, "permissions"), "protect"));
+    }
+    append_texts(&config->guardrail_files, json_get(plan, "guardrailFiles"));
+    read_servers(config, blocks);
+    return read_rules(config, json_get(plan, "rules"), error) && read_roles(config, blocks, error);
+}
+
+Config *config_from_plan(Str plan, Error *error) {
+    AUTO(Config) *config = NEW(Config);
+    *config = defaults;
+    config->doc.copy = str_dup(plan);
+    const Json *root =
+        json_parse_deep(&config->doc, (Str){config->doc.copy, plan.len}, PLAN_DEPTH, error);
+    return root && read_plan(config, root, error) ? steal(&config) : NULL;
+}
+
+void config_share(const Config *config, Buf *out) {
+    key_copy(out, &plan_layout, config->doc.nodes.at, false);
+}
+
+Config *config_receive(Str shared, Error *error) {
+    return config_from_plan(shared, error);
+}
+
+void config_free(Config *config) {
+    if (!config)
+        return;
+    VEC_EACH (server, &config->servers)
+        server_clear(server);
+    vec_clear(&config->servers);
+    VEC_EACH (rule, &config->rules)
+        rule_free(*rule);
+    vec_clear(&config->rules);
+    VEC_EACH (role, &config->roles)
+        role_clear(role);
+    vec_clear(&config->roles);
+    strings_clear(&config->protect);
+    strings_clear(&config->guardrail_files);
+    sandbox_clear(&config->commands_sandbox);
+    free(config->service_user);
+    json_doc_clear(&config->doc);
+    free(config);
+}
+
+void site_init(Site *site, const Message_configure *message) {
+    *site = (Site){
+        .workspace = xstrdup(message->workspace),
+        .user = xstrdup(message->user),
+        .home = xstrdup(message->home),
+    };
+    strings_add_all(&site->groups, message->groups);
+    strings_add_all(&site->own, message->own);
+    strings_add_all(&site->programs, message->programs);
+}
+
+void site_clear(Site *site) {
+    free(site->workspace);
+    free(site->user);
+    free(site->home);
+    strings_clear(&site->groups);
+    strings_clear(&site->own);
+    strings_clear(&site->programs);
+    *site = (Site){0};
+}

@@ -1,0 +1,263 @@
+#include "protocol/config/expand.h"
+
+#include "protocol/config/env_file.h"
+#include "protocol/config/layout.h"
+#include "protocol/config/secrets.h"
+#include "protocol/config/template.h"
+
+#include <strings.h>
+
+#define ANTHROPIC_VERSION "anthropic-version: 2023-06-01"
+
+void expanded_clear(Expanded *expanded) {
+    strings_clear(&expanded->argv);
+    strings_clear(&expanded->env);
+    strings_clear(&expanded->read);
+    strings_clear(&expanded->write);
+    strings_clear(&expanded->headers);
+    strings_clear(&expanded->secrets);
+    free(expanded->cwd);
+    free(expanded->url);
+    free(expanded->model);
+    *expanded = (Expanded){0};
+}
+
+/* Of the strings that agree up to `separator`, keeps the last, unless that one lacks the separator:
+ * a bare NAME unsets the variable. With "" it removes repeats. */
+static void keep_last(Strings *strings, const char *separator) {
+    SCOPED(Map) last = {0};
+    Strings kept = {0};
+    VEC_EACH (text, strings)
+        map_put(&last, (Str){*text, strcspn(*text, separator)}, *text);
+    VEC_EACH (text, strings) {
+        Str name = {*text, strcspn(*text, separator)};
+        if (map_get(&last, name) == *text && (!*separator || name.at[name.len]))
+            strings_add(&kept, *text);
+    }
+    strings_clear(strings);
+    *strings = kept;
+}
+
+static bool finish(Expanded *out, bool ok) {
+    keep_last(&out->env, "=");
+    keep_last(&out->secrets, "");
+    return ok;
+}
+
+static bool fill_into(char **target, Filler *filler, const Json *value, const char *key,
+                      Error *error) {
+    *target = template_fill(filler, value, error);
+    return *target || error_prefix(error, "%s", key);
+}
+
+/* Gemini CLI writes a whole value as $NAME. Others mean that literally, so it needs NAME set. */
+static const char *bare_variable(Filler *filler, const Json *value) {
+    AUTO_FREE char *text = json_cstring(value);
+    if (!text || text[0] != '$' || !text[1] || strchr(text, '='))
+        return NULL;
+    const char *found = list_value(filler->variables->environment, text + 1);
+    if (found)
+        secrets_from_variable(filler->secrets, text + 1, found);
+    return found;
+}
+
+static bool add_setting(Expanded *out, Filler *filler, const char *name, const Json *value,
+                        Error *error) {
+    if (value->type == JSON_NULL) {
+        strings_add(&out->env, name);
+        return true;
+    }
+    const char *bare = bare_variable(filler, value);
+    AUTO_FREE char *text = bare ? xstrdup(bare) : template_fill(filler, value, error);
+    if (!text)
+        return error_prefix(error, "env.%s", name);
+    secrets_from_setting(&out->secrets, name, text);
+    strings_add_owned(&out->env, xprintf("%s=%s", name, text));
+    return true;
+}
+
+/* Goes on after a failure, and reports the first, so that the other secrets are still known. */
+static bool add_environment(Expanded *out, Filler *filler, const Json *env, Error *error) {
+    bool ok = true;
+    Error later;
+    JSON_EACH_MEMBER (key, value, env) {
+        AUTO_FREE char *name = json_cstring(key);
+        ok &= add_setting(out, filler, name, value, ok ? error : &later);
+    }
+    return ok;
+}
+
+static bool add_env_file(Expanded *out, Filler *filler, const Json *value, Error *error) {
+    AUTO_FREE char *path = json_cstring(value);
+    SCOPED(Strings) settings = {0};
+    if (!path)
+        return true;
+    AUTO_FREE char *text = template_file(filler, path, error);
+    if (!text)
+        return error_prefix(error, "envFile");
+    if (!env_file_parse(text, &settings, error))
+        return error_prefix(error, "envFile: %s", path);
+    LIST_EACH (setting, strings_list(&settings)) {
+        AUTO_FREE char *name = str_dup((Str){setting, strcspn(setting, "=")});
+        secrets_from_variable(&out->secrets, name, setting + strlen(name) + 1);
+        strings_add(&out->env, setting);
+    }
+    return true;
+}
+
+static bool add_paths(Strings *paths, Filler *filler, const Strings *written, const char *key,
+                      Error *error) {
+    LIST_EACH (text, strings_list(written)) {
+        char *path = template_path(filler, text, error);
+        if (!path)
+            return error_prefix(error, "%s", key);
+        strings_add_owned(paths, path);
+    }
+    return true;
+}
+
+static bool add_grants(Expanded *out, Filler *filler, const SandboxConfig *sandbox, Error *error) {
+    return add_paths(&out->read, filler, &sandbox->read, "sandbox.read", error) &&
+           add_paths(&out->write, filler, &sandbox->write, "sandbox.write", error);
+}
+
+static bool add_argument(Expanded *out, Filler *filler, const Json *value, Error *error) {
+    char *argument = template_fill(filler, value, error);
+    if (!argument)
+        return out->argv.count ? error_prefix(error, "args[%zu]", out->argv.count - 1)
+                               : error_prefix(error, "command");
+    strings_add_owned(&out->argv, argument);
+    return *out->argv.at[0] || error_set(error, "command: it is empty");
+}
+
+static bool add_argv(Expanded *out, Filler *filler, const Json *entry, Error *error) {
+    const Json *command = json_get(entry, "command");
+    bool ok = command ? add_argument(out, filler, command, error)
+                      : error_set(error, "this process was not given the server's command");
+    JSON_EACH (value, json_get(entry, "args"))
+        ok = ok && add_argument(out, filler, value, error);
+    secrets_from_arguments(&out->secrets, strings_list(&out->argv));
+    return ok;
+}
+
+static bool add_cwd(Expanded *out, Filler *filler, const Json *value, Error *error) {
+    AUTO_FREE char *text = json_cstring(value);
+    if (!text || !*text)
+        return true;
+    out->cwd = template_path(filler, text, error);
+    return out->cwd || error_prefix(error, "cwd");
+}
+
+/* Nothing is sent, so only the secrets matter, and a value that cannot be filled in has none. */
+static void add_remote_secrets(Filler *filler, const Json *entry) {
+    Error ignored;
+    AUTO_FREE char *url =
+        entry_url(entry) ? template_fill(filler, entry_url(entry), &ignored) : NULL;
+    if (url)
+        secrets_from_url(filler->secrets, url);
+    JSON_EACH_MEMBER (name, value, json_get(entry, "headers")) {
+        AUTO_FREE char *text = template_fill(filler, value, &ignored);
+        if (text)
+            secrets_from_header(filler->secrets, text);
+    }
+}
+
+bool expand_server(Expanded *out, const ServerConfig *server, const Variables *variables,
+                   Error *error) {
+    Filler filler = {variables, server->global, &out->secrets};
+    const Json *entry = server->source;
+    bool ok = add_env_file(out, &filler, json_get(entry, "envFile"), error) &&
+              add_environment(out, &filler, json_get(entry, "env"), error);
+    add_remote_secrets(&filler, entry);
+    if (entry_url(entry))
+        return finish(out, error_set(error, "remote servers are not supported by this version"));
+    return finish(out, ok && add_argv(out, &filler, entry, error) &&
+                           add_cwd(out, &filler, json_get(entry, "cwd"), error) &&
+                           add_grants(out, &filler, &server->sandbox, error));
+}
+
+static const Json *blocks_of(const Config *config) {
+    return json_get(config->doc.nodes.at, "blocks");
+}
+
+bool expand_commands(Expanded *out, const Config *config, const Variables *variables,
+                     Error *error) {
+    Filler filler = {variables, false, &out->secrets};
+    bool ok = true;
+    JSON_EACH (block, blocks_of(config))
+        ok = ok &&
+             add_environment(out, &filler, json_get(json_get(block, "commands"), "env"), error);
+    ok = ok && add_grants(out, &filler, &config->commands_sandbox, error);
+    return finish(out, ok || error_prefix(error, "commands"));
+}
+
+/* The innermost block's. */
+static const Json *review_setting(const Config *config, const char *key) {
+    const Json *found = NULL;
+    JSON_EACH (block, blocks_of(config)) {
+        const Json *value = json_get(json_get(block, "review"), key);
+        found = value ? value : found;
+    }
+    return found;
+}
+
+static bool ends_with(Str text, const char *suffix) {
+    return str_equal(str_tail(text, strlen(suffix)), str(suffix));
+}
+
+/* Takes the base as each API's own clients do, or the whole endpoint. A query stays at the end. */
+static char *endpoint(const char *url, ReviewApi api) {
+    const char *query = strchrnul(url, '?');
+    const char *last = api == REVIEW_OPENAI ? "/chat/completions" : "/messages";
+    Str base = {url, (size_t)(query - url)};
+    while (ends_with(base, "/"))
+        base.len--;
+    if (ends_with(base, last))
+        return xprintf("%.*s%s", STR_FORMAT(base), query);
+    const char *version = api == REVIEW_ANTHROPIC && !ends_with(base, "/v1") ? "/v1" : "";
+    return xprintf("%.*s%s%s%s", STR_FORMAT(base), version, last, query);
+}
+
+static bool add_review_key(Expanded *out, Filler *filler, const Config *config, Error *error) {
+    const Json *value = review_setting(config, "apiKey");
+    bool anthropic = config->review_api == REVIEW_ANTHROPIC;
+    AUTO_FREE char *key = NULL;
+    if (value && !fill_into(&key, filler, value, "review.apiKey", error))
+        return false;
+    if (key && *key) {
+        secrets_add(&out->secrets, key);
+        if (strpbrk(key, "\r\n"))
+            return error_set(error, "review.apiKey: it holds a line break");
+        strings_add_owned(
+            &out->headers,
+            xprintf("%s%s", anthropic ? "x-api-key: " : "Authorization: Bearer ", key));
+    }
+    if (anthropic)
+        strings_add(&out->headers, ANTHROPIC_VERSION);
+    return true;
+}
+
+static bool add_review_target(Expanded *out, const Variables *variables, const Config *config,
+                              Error *error) {
+    const Json *url = review_setting(config, "baseUrl"), *model = review_setting(config, "model");
+    /* The log names the model, so coming from a variable does not make these secret. */
+    SCOPED(Strings) ignored = {0};
+    Filler filler = {variables, false, &ignored};
+    AUTO_FREE char *base = NULL;
+    if (!url || !model)
+        return error_set(error, "no review model is configured; add \"review\" to the config");
+    if (!fill_into(&base, &filler, url, "review.baseUrl", error) ||
+        !fill_into(&out->model, &filler, model, "review.model", error))
+        return false;
+    secrets_from_url(&out->secrets, base);
+    if (strncasecmp(base, "http://", 7) != 0 && strncasecmp(base, "https://", 8) != 0)
+        return error_set(error, "review.baseUrl: it must start with http:// or https://");
+    out->url = endpoint(base, config->review_api);
+    return true;
+}
+
+bool expand_review(Expanded *out, const Config *config, const Variables *variables, Error *error) {
+    Filler filler = {variables, false, &out->secrets};
+    return finish(out, add_review_key(out, &filler, config, error) &&
+                           add_review_target(out, variables, config, error));
+}

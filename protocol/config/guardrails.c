@@ -1,0 +1,77 @@
+#include "protocol/config/guardrails.h"
+
+typedef struct Comparison {
+    const Source *guardrails, *config;
+    Error *error;
+} Comparison;
+
+static const Json *setting(const Json *block, const char *section, const char *key) {
+    return json_get(json_get(block, section), key);
+}
+
+static bool exceeds(const Comparison *with, const Json *value, const char *value_key,
+                    const char *section, const char *key) {
+    const Json *ceiling = setting(with->guardrails->root, section, key);
+    return source_fail(with->config, value, with->error,
+                       "\"%s\": %.*s is forbidden by the guardrail %s.%s at %s:%zu", value_key,
+                       QUOTED(value), section, key, with->guardrails->path,
+                       source_line(with->guardrails, ceiling));
+}
+
+static bool check_mode(const Comparison *with, const Json *block) {
+    const Json *mode = setting(block, "permissions", "mode");
+    const Json *modes = setting(with->guardrails->root, "permissions", "modes");
+    JSON_EACH (allowed, modes)
+        if (json_equal(allowed, mode))
+            return true;
+    return !mode || !modes || exceeds(with, mode, "mode", "permissions", "modes");
+}
+
+static bool check_settings(const Comparison *with, const Json *block) {
+    const Json *ceilings = with->guardrails->root;
+    const Json *unmatched = setting(block, "permissions", "unmatched");
+    const Json *elicit = setting(block, "approvals", "elicit");
+    const Json *enabled = setting(block, "commands", "enabled");
+    if (json_string_is(unmatched, "ask") &&
+        json_string_is(setting(ceilings, "permissions", "unmatched"), "deny"))
+        return exceeds(with, unmatched, "unmatched", "permissions", "unmatched");
+    if (word_index(elicit, elicit_words, ELICIT_NONE) >
+        word_index(setting(ceilings, "approvals", "elicit"), elicit_words, ELICIT_ALL))
+        return exceeds(with, elicit, "elicit", "approvals", "elicit");
+    if (json_is_true(enabled) && json_is_false(setting(ceilings, "commands", "enabled")))
+        return exceeds(with, enabled, "enabled", "commands", "enabled");
+    return true;
+}
+
+static bool check_sandbox(const Comparison *with, const Json *owner) {
+    const Json *ceilings = with->guardrails->root;
+    const Json *sandbox = json_get(owner, "sandbox"), *network = json_get(sandbox, "network");
+    if (json_is_false(sandbox) && json_is_true(setting(ceilings, "sandbox", "required")))
+        return exceeds(with, sandbox, "sandbox", "sandbox", "required");
+    if (!json_is_false(setting(ceilings, "sandbox", "network")))
+        return true;
+    /* Without a sandbox, nothing keeps a program off the network. */
+    if (json_is_false(sandbox))
+        return exceeds(with, sandbox, "sandbox", "sandbox", "network");
+    return !json_is_true(network) || exceeds(with, network, "network", "sandbox", "network");
+}
+
+bool guardrails_check(const Source *guardrails, const Source *config, const Json *block,
+                      Error *error) {
+    const Comparison with = {guardrails, config, error};
+    LIST_EACH (section, server_sections)
+        JSON_EACH_MEMBER (name, server, json_get(block, section))
+            if (entry_is_enabled(server) && !check_sandbox(&with, server))
+                return false;
+    return check_mode(&with, block) && check_settings(&with, block) &&
+           check_sandbox(&with, json_get(block, "commands"));
+}
+
+void guardrails_lower_defaults(Config *config, const Json *guardrails) {
+    Elicit most = word_index(setting(guardrails, "approvals", "elicit"), elicit_words, ELICIT_ALL);
+    config->elicit = MIN(config->elicit, most);
+    if (json_string_is(setting(guardrails, "permissions", "unmatched"), "deny"))
+        config->unmatched_deny = true;
+    if (json_is_false(setting(guardrails, "commands", "enabled")))
+        config->commands_enabled = false;
+}

@@ -1,0 +1,290 @@
+#include "protocol/config/layout.h"
+
+#include "protocol/config/protect.h"
+
+#define MOST_SERVERS 1000
+#define MOST_RULES 10000
+#define MOST_PROTECTED 1000
+
+const char *const mode_words[] = {"default", "auto", "full", NULL};
+const char *const exposure_words[] = {"direct", "gateway", "deferred", "hidden", NULL};
+const char *const elicit_words[] = {"none", "tools", "all", NULL};
+const char *const server_sections[] = {"mcpServers", "servers", NULL};
+
+bool entry_is_enabled(const Json *server) {
+    return !json_is_true(json_get(server, "disabled")) &&
+           !json_is_false(json_get(server, "enabled"));
+}
+
+const Json *entry_url(const Json *server) {
+    LIST_EACH (key, LIST("httpUrl", "url", "serverUrl"))
+        if (json_is(json_get(server, key), JSON_STRING))
+            return json_get(server, key);
+    return NULL;
+}
+
+/* ---- What a table cannot say ---- */
+
+static bool check_network(const Checker *checker, const Json *value) {
+    if (value->type == JSON_ARRAY)
+        return checker_fail(checker, value,
+                            "host lists are not supported by this version; use true or false");
+    return value->type == JSON_BOOL ||
+           checker_fail(checker, value, "\"network\" must be true or false");
+}
+
+static bool refuse_listen(const Checker *checker, const Json *value) {
+    return checker_fail(checker, value, "\"listen\" is not supported by this version");
+}
+
+static bool check_environment(const Checker *checker, const Json *variables) {
+    JSON_EACH_MEMBER (name, value, variables) {
+        AUTO_FREE char *text = json_cstring(name);
+        if (strchr(text, '='))
+            return checker_fail(checker, name, "a variable's name cannot hold \"=\"");
+    }
+    return true;
+}
+
+static bool check_server(const Checker *checker, const Json *server) {
+    const Json *command = json_get(server, "command"), *url = entry_url(server);
+    if (command && url)
+        return checker_fail(checker, url, "a server has \"command\" or \"url\", not both");
+    return command || url || !entry_is_enabled(server) ||
+           checker_fail(checker, server, "a server needs \"command\" or \"url\"");
+}
+
+static bool check_server_names(const Checker *checker, const Json *servers) {
+    JSON_EACH_MEMBER (name, server, servers) {
+        AUTO_FREE char *text = json_cstring(name);
+        SCOPED(Buf) visible = {0};
+        buf_put_visible(&visible, str(text));
+        if (strlen(text) > MOST_NAME_BYTES || !streq(text, buf_text(&visible)))
+            return checker_fail(checker, name,
+                                "a server's name takes at most %d bytes, and no control or "
+                                "invisible characters",
+                                MOST_NAME_BYTES);
+    }
+    return true;
+}
+
+static bool check_block(const Checker *checker, const Json *block) {
+    const Json *others = json_get(block, "mcpServers");
+    JSON_EACH_MEMBER (name, server, json_get(block, "servers")) {
+        AUTO_FREE char *text = json_cstring(name);
+        if (json_get(others, text))
+            return checker_fail(checker, name, "%.*s is also in \"mcpServers\"; keep one",
+                                QUOTED(name));
+    }
+    return true;
+}
+
+static bool check_workspace_names(const Checker *checker, const Json *workspaces) {
+    JSON_EACH_MEMBER (name, block, workspaces) {
+        AUTO_FREE char *path = json_cstring(name);
+        if ((path[0] != '/' && !streq(path, "~") && !starts_with(path, "~/")) ||
+            strchr(path, '*') || strstr(path, "${"))
+            return checker_fail(checker, name,
+                                "a workspace is a folder that starts with / or ~/, with no "
+                                "wildcards or variables; it covers the folders below it");
+    }
+    return true;
+}
+
+static bool check_protected(const Checker *checker, const Json *value) {
+    AUTO_FREE char *pattern = json_cstring(value);
+    Error error;
+    return protect_pattern_check(pattern, &error) || checker_fail(checker, value, "%s", error.text);
+}
+
+static bool check_any_rule(const Checker *checker, const Json *value, bool may_allow) {
+    RuleError error = {0};
+    AUTO(Rule) *rule = rule_new(value, "", &error);
+    if (!rule)
+        return checker_fail(checker, error.at ? error.at : value, "%s", error.error.text);
+    return may_allow || rule->effect != EFFECT_ALLOW ||
+           checker_fail(checker, value, "a guardrail can deny or ask, but never allow");
+}
+
+static bool check_rule(const Checker *checker, const Json *value) {
+    return check_any_rule(checker, value, true);
+}
+
+static bool check_guardrail_rule(const Checker *checker, const Json *value) {
+    return check_any_rule(checker, value, false);
+}
+
+static bool check_roles(const Checker *checker, const Json *roles) {
+    SCOPED(Buf) scratch = {0};
+    JSON_EACH_MEMBER (name, value, roles) {
+        CallerRole role = {0};
+        RuleError error = {0};
+        if (!role_init(&role, json_string(name, &scratch), value, &error))
+            return checker_fail(checker, error.at ? error.at : value, "%s", error.error.text);
+        role_clear(&role);
+    }
+    return true;
+}
+
+static bool check_modes(const Checker *checker, const Json *modes) {
+    JSON_EACH (mode, modes)
+        if (json_string_is(mode, "default"))
+            return true;
+    return checker_fail(checker, modes, "\"modes\" must include \"default\"");
+}
+
+/* ---- The tables ---- */
+
+// clang-format off
+#define EACH(...) (&(const Key){NULL, __VA_ARGS__})
+#define TABLE(...) ((const Key[]){__VA_ARGS__, {0}})
+#define WORDS(...) SHAPE_WORD, .words = (const char *const[]){__VA_ARGS__, NULL}
+#define TEXTS(key, flags) {key, SHAPE_LIST, flags, EACH(SHAPE_TEXT, KEY_FILLED)}
+#define SECONDS(key, from) {key, SHAPE_SECONDS, .least = (from), .most = MOST_SECONDS}
+#define WHOLE(key, from, to) {key, SHAPE_COUNT, .least = (from), .most = (to)}
+#define ENVIRONMENT {"env", SHAPE_MAP, KEY_PRIVATE | KEY_OR_NULL, EACH(SHAPE_SCALAR, KEY_OR_NULL), \
+                     .check = check_environment}
+#define SERVERS(key) {key, SHAPE_MAP, KEY_OR_NULL, &server_entry, .most = MOST_SERVERS, \
+                      .check = check_server_names}
+#define PROTECT {"protect", SHAPE_LIST, 0, EACH(SHAPE_TEXT, KEY_FILLED, .check = check_protected), \
+                 .most = MOST_PROTECTED}
+#define RULES(how) {"rules", SHAPE_LIST, KEY_APART, EACH(SHAPE_ANY, .check = (how)), .most = MOST_RULES}
+#define MARKS(key) {key, SHAPE_IGNORED, KEY_MARKS}
+
+static const Key sandbox_keys[] = {
+    TEXTS("read", 0),
+    TEXTS("write", 0),
+    {"network", SHAPE_ANY, .check = check_network},
+    {0},
+};
+
+static const Key server_timeout_keys[] = {
+    SECONDS("connect", 0.001), SECONDS("start", 0.001),
+    SECONDS("idle", 0), SECONDS("call", 0), SECONDS("run", 0),
+    {0},
+};
+
+static const Key server_keys[] = {
+    {"command", SHAPE_TEXT, KEY_PRIVATE | KEY_FILLED},
+    {"args", SHAPE_LIST, KEY_PRIVATE | KEY_OR_NULL, EACH(SHAPE_SCALAR)},
+    ENVIRONMENT,
+    {"envFile", SHAPE_TEXT, KEY_PRIVATE | KEY_FILLED},
+    {"cwd", SHAPE_TEXT, KEY_PRIVATE | KEY_OR_NULL},
+    {"url", SHAPE_TEXT, KEY_PRIVATE | KEY_FILLED},
+    {"httpUrl", SHAPE_TEXT, KEY_PRIVATE | KEY_FILLED},
+    {"serverUrl", SHAPE_TEXT, KEY_PRIVATE | KEY_FILLED},
+    {"headers", SHAPE_MAP, KEY_PRIVATE | KEY_OR_NULL, EACH(SHAPE_SCALAR)},
+    {"disabled", SHAPE_BOOL},
+    {"enabled", SHAPE_BOOL},
+    {"exposure", SHAPE_WORD, .words = exposure_words},
+    {"toolExposure", SHAPE_MAP, 0, EACH(SHAPE_WORD, .words = exposure_words)},
+    TEXTS("includeTools", 0), TEXTS("tools", 0), TEXTS("excludeTools", 0), TEXTS("disabledTools", 0),
+    {"connectionScope", WORDS("workspace", "global")},
+    {"prefix", SHAPE_TEXT, .most = MOST_NAME_BYTES},
+    TEXTS("readOnly", 0), TEXTS("deletes", 0), TEXTS("pathArgs", 0),
+    {"pinning", WORDS("hold", "warn")},
+    {"sandbox", SHAPE_OBJECT, KEY_OR_FALSE, sandbox_keys},
+    {"timeouts", SHAPE_OBJECT, 0, server_timeout_keys},
+    {"toolTimeouts", SHAPE_MAP, 0, EACH(SHAPE_OBJECT, 0, TABLE(SECONDS("idle", 0), SECONDS("call", 0)))},
+    {0},
+};
+
+/* None of these narrows access, so ignoring them loosens nothing. */
+static const Key foreign_server_keys[] = {
+    {"type"}, {"transport"}, {"transportType"}, {"name"}, {"title"}, {"icon"}, {"version"}, {"id"},
+    {"dev"}, {"gallery"}, {"source"}, {"autoApprove"}, {"alwaysAllow"}, {"alwaysLoad"}, {"trust"},
+    {"timeout"}, {"watchPaths"}, {"auth"}, {"oauth"}, {"authProviderType"}, {"targetAudience"},
+    {"targetServiceAccount"}, {"headersHelper"},
+    {0},
+};
+
+static const Key server_entry = {NULL, SHAPE_OBJECT, 0, server_keys, foreign_server_keys,
+                                 .check = check_server};
+
+static const Key permission_keys[] = {
+    {"mode", SHAPE_WORD, .words = mode_words},
+    {"acceptRisk", SHAPE_BOOL},
+    {"unmatched", WORDS("ask", "deny")},
+    RULES(check_rule),
+    PROTECT,
+    {"allowEnvFiles", SHAPE_BOOL},
+    {"roles", SHAPE_MAP, 0, EACH(SHAPE_ANY), .most = MOST_SERVERS, .check = check_roles},
+    {0},
+};
+
+static const Key approval_keys[] = {{"elicit", SHAPE_WORD, .words = elicit_words}, {0}};
+
+static const Key block_keys[] = {
+    SERVERS("mcpServers"),
+    SERVERS("servers"),
+    {"permissions", SHAPE_OBJECT, 0, permission_keys},
+    {"approvals", SHAPE_OBJECT, 0, approval_keys},
+    {"commands", SHAPE_OBJECT, 0, TABLE(
+        {"enabled", SHAPE_BOOL},
+        {"sandbox", SHAPE_OBJECT, KEY_OR_FALSE, sandbox_keys},
+        ENVIRONMENT)},
+    {"review", SHAPE_OBJECT, 0, TABLE(
+        {"api", WORDS("openai", "anthropic")},
+        {"baseUrl", SHAPE_TEXT, KEY_PRIVATE | KEY_FILLED},
+        {"model", SHAPE_TEXT, KEY_PRIVATE | KEY_FILLED},
+        {"apiKey", SHAPE_TEXT, KEY_PRIVATE})},
+    {"timeouts", SHAPE_OBJECT, 0, server_timeout_keys, TABLE(
+        SECONDS("list", 0), SECONDS("review", 0.001), SECONDS("approval", 0.001),
+        SECONDS("reclaim", 0.001), SECONDS("supervisor", 0.001))},
+    {"limits", SHAPE_OBJECT, 0, TABLE(
+        WHOLE("tools", 8, 1000000),
+        WHOLE("messageBytes", KIB, 64 * MIB),
+        WHOLE("toolOutputBytes", 128, 16 * MIB),
+        WHOLE("connections", 1, 1024),
+        WHOLE("receiptBytes", 0, 8 * MIB),
+        WHOLE("retries", 0, 100))},
+    {"audit", SHAPE_OBJECT, 0, TABLE({"sync", WORDS("writes", "all")})},
+    /* Gemini CLI's and Claude Code's ways to switch servers off. */
+    {"mcp", SHAPE_OBJECT, 0, TABLE(TEXTS("allowed", 0), TEXTS("excluded", 0), {"serverCommand"})},
+    TEXTS("allowMCPServers", 0), TEXTS("excludeMCPServers", 0), TEXTS("disabledMcpServers", 0),
+    {0},
+};
+
+const Key block_layout = {NULL, SHAPE_OBJECT, 0, block_keys, .check = check_block};
+
+/* An entry of "projects" in ~/.claude.json. */
+const Key project_layout = {NULL, SHAPE_OBJECT, KEY_OPEN,
+                            TABLE(SERVERS("mcpServers"), TEXTS("disabledMcpServers", 0))};
+
+static const Key top_keys[] = {
+    {"serviceUser", SHAPE_TEXT, KEY_FILLED, .most = MOST_NAME_BYTES},
+    {"workspaces", SHAPE_MAP, KEY_APART, &block_layout, .most = MOST_SERVERS,
+     .check = check_workspace_names},
+    {"listen", SHAPE_ANY, .check = refuse_listen},
+    {"$schema", SHAPE_IGNORED, KEY_NOTE},
+    {"inputs"}, {"name"}, {"version"},
+    /* Claude Code */
+    {"projects", SHAPE_MAP, KEY_APART | KEY_MARKS, &project_layout},
+    MARKS("numStartups"), MARKS("userID"), MARKS("firstStartTime"), MARKS("installMethod"),
+    MARKS("hasCompletedOnboarding"), MARKS("oauthAccount"), MARKS("autoUpdates"),
+    /* Claude Desktop */
+    MARKS("globalShortcut"), MARKS("preferences"), MARKS("isUsingBuiltInNodeForMcp"),
+    /* Gemini CLI */
+    MARKS("general"), MARKS("ui"), MARKS("ide"), MARKS("security"), MARKS("privacy"), MARKS("model"),
+    MARKS("context"), MARKS("tools"), MARKS("hooks"), MARKS("telemetry"), MARKS("theme"),
+    MARKS("selectedAuthType"),
+    {0},
+};
+
+const Key config_layout = {"the config", SHAPE_OBJECT, 0, block_keys, top_keys, .check = check_block};
+
+const Key guardrails_layout = {"the guardrails", SHAPE_OBJECT, 0, TABLE(
+    {"permissions", SHAPE_OBJECT, 0, TABLE(
+        {"modes", SHAPE_LIST, 0, EACH(SHAPE_WORD, .words = mode_words), .check = check_modes},
+        {"unmatched", WORDS("ask", "deny")},
+        RULES(check_guardrail_rule),
+        PROTECT)},
+    {"approvals", SHAPE_OBJECT, 0, approval_keys},
+    {"commands", SHAPE_OBJECT, 0, TABLE({"enabled", SHAPE_BOOL})},
+    {"sandbox", SHAPE_OBJECT, 0, TABLE({"required", SHAPE_BOOL}, {"network", SHAPE_BOOL})},
+    {"$schema", SHAPE_IGNORED, KEY_NOTE})};
+
+const Key plan_layout = {"the plan", SHAPE_OBJECT, 0, TABLE(
+    {"blocks", SHAPE_LIST, 0, &config_layout},
+    {"guardrails", SHAPE_ANY}, {"guardrailFiles", SHAPE_ANY}, {"rules", SHAPE_ANY})};
+// clang-format on

@@ -1,0 +1,25 @@
+/*
+ * Every key of the config and the guardrails.
+ *
+ * A block is the file's top level or one workspace's entry. A Config is built from a plan, which
+ * is what applies to one workspace, and is also the form in which a child gets it:
+ *
+ *   {"blocks": [outermost first], "guardrails": [...], "guardrailFiles": [...],
+ *    "rules": [{"origin", "guardrail", "rule"}]}
+ */
+#pragma once
+
+#include "protocol/config/config.h"
+#include "protocol/config/keys.h"
+
+extern const Key config_layout, block_layout, project_layout, guardrails_layout, plan_layout;
+/* Each in the order of its enum. */
+extern const char *const mode_words[], *const exposure_words[], *const elicit_words[];
+/* The keys of a block that hold servers. */
+extern const char *const server_sections[];
+
+bool entry_is_enabled(const Json *server);
+/* NULL for a local server. */
+const Json *entry_url(const Json *server);
+
+Config *config_from_plan(Str plan, Error *error);

@@ -1,0 +1,335 @@
+#include "protocol/config/protect.h"
+
+#include <fnmatch.h>
+#include <strings.h>
+
+/* Matching keeps one bit for each part of a pattern. */
+#define MOST_PARTS 60
+#define ANY_DEPTH "**"
+
+typedef enum Guard {
+    READ_ONLY = 0,
+    HIDDEN = 1 << 0,
+    UNMOUNTED = 1 << 1, /* for path arguments alone: a sandbox has its own, or needs to make it */
+    ENV_FILES = 1 << 2, /* lifted by permissions.allowEnvFiles */
+    LEAF = 1 << 3,      /* the name itself, and nothing below it */
+    BUILT_IN = 1 << 4,
+} Guard;
+
+/*
+ * A pattern covers what it names and all below. It starts at the root ("/"), in the home folder
+ * ("~/"), or else at any depth, and is then mounted at the top of the workspace and of home.
+ * One that starts with "!" is an exception within its group.
+ */
+typedef struct Group {
+    const char *kind;
+    unsigned guard;
+    List patterns;
+} Group;
+
+#define PATTERNS(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+// clang-format off
+static const Group built_in[] = {
+    /* First, so that in a list of mounts its exceptions follow nothing else. */
+    {"environment files", HIDDEN | ENV_FILES, PATTERNS(
+        ".env", ".env.*", "!.env*.example", "!.env*.sample", "!.env*.template")},
+
+    {"credentials", HIDDEN, PATTERNS(
+        ".ssh", ".gnupg", ".aws", ".netrc", ".git-credentials",
+        "~/.azure", "~/.config/gcloud", "~/.kube", "~/.oci", "~/.config/doctl",
+        "~/.config/rclone", "~/.s3cfg", "~/.boto", "~/.vault-token", "~/.terraformrc",
+        "~/.terraform.d/credentials.tfrc.json", "~/.docker/config.json",
+        "~/.config/containers/auth.json", "~/.npmrc", "~/.yarnrc.yml", "~/.pypirc",
+        "~/.cargo/credentials*", "~/.gem/credentials", "~/.m2/settings*.xml",
+        "~/.gradle/gradle.properties", "~/.config/composer/auth.json", "~/.cache/huggingface/token",
+        "~/.config/gh", "~/.config/glab-cli", "~/.config/git/credentials", "~/.pgpass", "~/.my.cnf",
+        "~/.password-store", "~/.local/share/keyrings", "~/.config/sops", "~/.mozilla",
+        "~/.config/google-chrome", "~/.config/chromium", "~/.*_history",
+        "~/.claude.json*", "~/.claude/.credentials.json", "~/.codex/auth.json",
+        "~/.gemini/oauth_creds.json", "~/.local/share/opencode/auth.json",
+        "~/.config/github-copilot", "~/.mcp-auth")},
+
+    {"system secrets", HIDDEN, PATTERNS(
+        "/etc/shadow*", "/etc/gshadow*", "/etc/security/opasswd", "/etc/sudoers*",
+        "/etc/ssh/ssh_host_*_key", "/etc/ssl/private", "/etc/pki/tls/private", "/etc/krb5.keytab")},
+    {"system secrets", HIDDEN | UNMOUNTED, PATTERNS(
+        "/proc/*/environ", "/proc/*/mem", "/proc/*/task/*/environ", "/proc/*/task/*/mem",
+        "/proc/kcore", "/dev/mem", "/dev/kmem", "/dev/port", "/dev/[hsv]d[a-z]*", "/dev/xvd*",
+        "/dev/nvme*", "/dev/mmcblk*", "/dev/dm-*", "/dev/mapper", "/dev/disk")},
+
+    /* Not the whole of /usr, /var, /opt or /run: people keep projects there. */
+    {"system folders", READ_ONLY, PATTERNS(
+        "/etc", "/boot", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32",
+        "/usr/bin", "/usr/sbin", "/usr/lib*", "/usr/include", "/usr/share",
+        "/usr/local/bin", "/usr/local/sbin", "/usr/local/lib*", "/usr/local/etc",
+        "/usr/local/include", "/usr/local/share",
+        "/var/spool", "/var/log", "/var/lib/dpkg", "/var/lib/rpm", "/var/lib/systemd")},
+    {"system folders", READ_ONLY | UNMOUNTED, PATTERNS(
+        "/proc", "/sys", "/run/systemd", "/run/udev", "/run/user/*/systemd", "/dev",
+        "!/dev/null", "!/dev/zero", "!/dev/stdout", "!/dev/stderr", "!/dev/tty", "!/dev/fd",
+        "!/dev/shm")},
+
+    {"start-up files", READ_ONLY, PATTERNS(
+        ".profile", ".bashrc", ".bash_profile", ".bash_login", ".bash_logout", ".bash_aliases",
+        ".zshenv", ".zprofile", ".zshrc", ".zlogin", ".zlogout", ".envrc",
+        "~/.bashrc.d", "~/.cshrc", "~/.tcshrc", "~/.kshrc", "~/.config/fish", "~/.oh-my-zsh",
+        "~/.pam_environment", "~/.xprofile", "~/.xinitrc", "~/.xsession*", "~/.config/autostart",
+        "~/.config/environment.d", "~/.config/systemd", "~/.local/share/systemd", "~/.local/bin",
+        "~/bin", "~/.vimrc", "~/.vim", "~/.config/nvim", "~/.emacs", "~/.emacs.d", "~/.tmux.conf")},
+
+    {"git's hooks and settings", READ_ONLY, PATTERNS(
+        ".git/hooks", ".git/config", ".git/config.worktree", ".git/commondir",
+        ".git/modules/*/**/hooks", ".git/modules/*/**/config", ".git/worktrees/*/config.worktree",
+        ".husky", ".githooks", "~/.gitconfig", "~/.config/git")},
+    /* As files, these send git to another folder's hooks. */
+    {"git's hooks and settings", READ_ONLY | UNMOUNTED | LEAF, PATTERNS(
+        ".git", ".git/worktrees/*/commondir")},
+
+    {"agents' and editors' settings", READ_ONLY, PATTERNS(
+        ".mcp.json", ".claude/settings.json", ".claude/settings.local.json", ".claude/hooks",
+        ".codex/config.toml", ".codex/hooks.json", ".gemini/settings.json", "opencode.json",
+        "opencode.jsonc", ".opencode/plugin*", ".opencode/tool*", ".cursor/mcp.json",
+        ".cursor/hooks.json", ".vscode/mcp.json", ".vscode/settings.json", ".vscode/tasks.json",
+        ".zed/settings.json", ".zed/tasks.json", ".roo/mcp.json", ".kiro/settings/mcp.json",
+        "~/.claude/plugins", "~/.gemini/extensions", "~/.config/opencode", "~/.config/Claude",
+        "~/.config/Code*/User", "~/.config/Cursor/User", "~/.config/zed",
+        "~/.codeium/windsurf/mcp_config.json", "~/.copilot/mcp-config.json")},
+};
+// clang-format on
+
+typedef struct Part {
+    char *text;
+    bool wild, any_depth;
+} Part;
+
+typedef struct Entry {
+    char *label;
+    unsigned guard;
+    const void *group; /* an exception lifts only the entries of its own group */
+    bool exception, anywhere;
+    char *base; /* a literal folder, or NULL. Outside it, only `anywhere` entries match. */
+    VEC(Part) parts;
+} Entry;
+
+struct Protections {
+    VEC(Entry) entries;
+    char *home;
+};
+
+static void add_part(Entry *entry, const char *text) {
+    vec_push(&entry->parts,
+             (Part){xstrdup(text), strpbrk(text, "*?[\\") != NULL, streq(text, ANY_DEPTH)});
+}
+
+/* `pattern` is relative to `base`. */
+static Entry *add_entry(Protections *protections, const char *base, const char *pattern,
+                        bool anywhere) {
+    Entry *entry = vec_push(&protections->entries,
+                            (Entry){.base = *base ? xstrdup(base) : NULL, .anywhere = anywhere});
+    AUTO_FREE char *copy = xstrdup(pattern);
+    if (anywhere)
+        add_part(entry, ANY_DEPTH);
+    for (char *rest = copy, *part; (part = strsep(&rest, "/"));)
+        if (*part && !streq(part, "."))
+            add_part(entry, part);
+    return entry;
+}
+
+static bool is_in_home(const char *pattern) {
+    return streq(pattern, "~") || starts_with(pattern, "~/");
+}
+
+static void add_pattern(Protections *protections, const Site *site, const Group *group,
+                        const char *pattern, bool anywhere) {
+    bool exception = pattern[0] == '!';
+    pattern += exception;
+    Entry *entry = pattern[0] == '/' ? add_entry(protections, "/", pattern, false)
+                   : is_in_home(pattern)
+                       ? add_entry(protections, site->home, pattern + 1, false)
+                       : add_entry(protections, site->workspace, pattern, anywhere);
+    entry->label = xprintf("%s (%s)", group->kind, pattern);
+    entry->guard = group->guard;
+    entry->group = group;
+    entry->exception = exception;
+}
+
+static void add_paths(Protections *protections, const char *kind, unsigned guard, List paths) {
+    LIST_EACH (path, paths) {
+        Entry *entry = add_entry(protections, path, "", false);
+        entry->label = xprintf("%s (%s)", kind, path);
+        entry->guard = guard;
+    }
+}
+
+bool protect_pattern_check(const char *pattern, Error *error) {
+    AUTO_FREE char *copy = xstrdup(pattern);
+    size_t parts = 0;
+    if (pattern[0] == '!' || strchr(pattern, '{'))
+        return error_set(error, "a protected path takes the wildcards *, **, ? and [ ], but no "
+                                "exceptions, braces or variables");
+    if (pattern[0] == '~' && !is_in_home(pattern))
+        return error_set(error, "only ~/ stands for a home folder; write the full path");
+    for (char *rest = copy, *part; (part = strsep(&rest, "/")); parts++)
+        if (streq(part, ".."))
+            return error_set(error, "a protected path cannot hold \"..\"; write the full path");
+    return parts <= MOST_PARTS ||
+           error_set(error, "a protected path has at most %d parts", MOST_PARTS);
+}
+
+/* As in .gitignore, a slash at the end does not tie a name to the top. */
+static bool is_bare_name(const char *pattern) {
+    const char *slash = strchr(pattern, '/');
+    return (!slash || !slash[1]) && !streq(pattern, ".") && !streq(pattern, "./");
+}
+
+Protections *protections_new(const Config *config, const Site *site) {
+    static const Group configured = {"permissions.protect", HIDDEN};
+    Protections *protections = NEW(Protections);
+    protections->home = xstrdup(site->home);
+    for (const Group *group = built_in; group < built_in + COUNT(built_in); group++)
+        if (!(group->guard & ENV_FILES && config->allow_env_files))
+            LIST_EACH (pattern, group->patterns)
+                add_pattern(protections, site, group, pattern, true);
+    VEC_EACH (entry, &protections->entries)
+        entry->guard |= BUILT_IN;
+    add_paths(protections, "Postern's own files", HIDDEN, strings_list(&site->own));
+    LIST_EACH (pattern, strings_list(&config->protect))
+        add_pattern(protections, site, &configured, pattern, is_bare_name(pattern));
+    add_paths(protections, "the guardrails", READ_ONLY, strings_list(&config->guardrail_files));
+    add_paths(protections, "programs that Postern runs", READ_ONLY, strings_list(&site->programs));
+    return protections;
+}
+
+void protections_free(Protections *protections) {
+    if (!protections)
+        return;
+    VEC_EACH (entry, &protections->entries) {
+        VEC_EACH (part, &entry->parts)
+            free(part->text);
+        vec_clear(&entry->parts);
+        free(entry->base);
+        free(entry->label);
+    }
+    vec_clear(&protections->entries);
+    free(protections->home);
+    free(protections);
+}
+
+/* ---- Paths ---- */
+
+/* `names` is the same text with a NUL for each slash. */
+typedef struct Path {
+    const char *text, *names;
+    size_t len;
+} Path;
+
+static bool part_matches(const Entry *entry, const Part *part, const char *name) {
+    /* On a file system that ignores case, .GIT/hooks is .git/hooks. */
+    bool fold = entry->anywhere && entry->guard & BUILT_IN;
+    if (part->wild)
+        return fnmatch(part->text, name, fold ? FNM_CASEFOLD : 0) == 0;
+    return (fold ? strcasecmp : strcmp)(part->text, name) == 0;
+}
+
+/* Bit i of a set of states says that the first i parts have matched. */
+static uint64_t skip_any_depth(const Entry *entry, uint64_t states) {
+    for (size_t i = 0; i < entry->parts.count; i++)
+        if (states >> i & 1 && entry->parts.at[i].any_depth)
+            states |= (uint64_t)2 << i;
+    return states;
+}
+
+static bool names_match(const Entry *entry, const Path *path, size_t from, bool whole_tree) {
+    const uint64_t done = (uint64_t)1 << entry->parts.count;
+    uint64_t states = skip_any_depth(entry, 1);
+    /* The states that the last name reached by matching a part of its own. */
+    uint64_t named = 0;
+    for (size_t at = from; at < path->len && states; at += strlen(path->names + at) + 1) {
+        if (states & done && !(entry->guard & LEAF))
+            return true;
+        if (!path->names[at])
+            continue;
+        uint64_t waiting = 0;
+        named = 0;
+        for (size_t i = 0; i < entry->parts.count; i++) {
+            const Part *part = &entry->parts.at[i];
+            if (states >> i & 1 && part->any_depth)
+                waiting |= (uint64_t)1 << i;
+            else if (states >> i & 1 && part_matches(entry, part, path->names + at))
+                named |= (uint64_t)2 << i;
+        }
+        states = skip_any_depth(entry, named | waiting);
+    }
+    return states & done || (whole_tree && named);
+}
+
+static bool entry_matches(const Entry *entry, const Path *path, bool whole_tree) {
+    if (entry->base && whole_tree && path_within(entry->base, path->text))
+        return true;
+    /* A workspace inside ~/.ssh stays protected, but one in /data is not what "data" means. */
+    if (entry->anywhere && entry->guard & BUILT_IN)
+        return names_match(entry, path, 0, whole_tree);
+    if (entry->base && path_within(path->text, entry->base))
+        return names_match(entry, path, strlen(entry->base), whole_tree);
+    return entry->anywhere && names_match(entry, path, 0, whole_tree);
+}
+
+static bool is_excepted(const Protections *protections, const Entry *entry, const Path *path) {
+    VEC_EACH (other, &protections->entries)
+        if (other->exception && other->group == entry->group && entry_matches(other, path, false))
+            return true;
+    return false;
+}
+
+static const char *find_limit(const Protections *protections, const Path *path, bool writing,
+                              bool whole_tree) {
+    VEC_EACH (entry, &protections->entries)
+        if (!entry->exception && (writing || entry->guard & HIDDEN) &&
+            entry_matches(entry, path, whole_tree) && !is_excepted(protections, entry, path))
+            return entry->label;
+    return NULL;
+}
+
+const char *protections_check(const Protections *protections, const char *path, bool writing,
+                              bool whole_tree) {
+    AUTO_FREE char *names = xstrdup(path);
+    for (char *slash = names; (slash = strchr(slash, '/'));)
+        *slash++ = '\0';
+    const Path split = {path, names, strlen(path)};
+    /* A limit on the path itself is the clearer reason. */
+    const char *limit = find_limit(protections, &split, writing || whole_tree, false);
+    return limit || !whole_tree ? limit : find_limit(protections, &split, true, true);
+}
+
+/* ---- Mounts ---- */
+
+/* "Any depth" becomes no depth, so that no launch pays for a walk of the tree. */
+static void add_mount(Strings *mounts, const Entry *entry, const char *base) {
+    SCOPED(Buf) glob = {0};
+    if (entry->exception)
+        buf_putc(&glob, '!');
+    for (const char *at = streq(base, "/") && entry->parts.count ? "" : base; *at; at++) {
+        if (strchr("*?[\\", *at))
+            buf_putc(&glob, '\\');
+        buf_putc(&glob, *at);
+    }
+    VEC_EACH (part, &entry->parts)
+        if (!part->any_depth)
+            buf_printf(&glob, "/%s", part->text);
+    strings_add(mounts, glob.len ? buf_text(&glob) : "/");
+}
+
+void protections_mounts(const Protections *protections, Strings *hidden, Strings *readonly) {
+    const char *home = protections->home;
+    VEC_EACH (entry, &protections->entries) {
+        Strings *mounts = entry->guard & HIDDEN ? hidden : readonly;
+        if (entry->guard & UNMOUNTED)
+            continue;
+        if (entry->base)
+            add_mount(mounts, entry, entry->base);
+        if (entry->anywhere && entry->guard & BUILT_IN && *home &&
+            !(entry->base && streq(entry->base, home)))
+            add_mount(mounts, entry, home);
+    }
+}

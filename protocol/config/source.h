@@ -1,0 +1,23 @@
+/* A file as people save it: JSON with comments, trailing commas and a byte order mark. */
+#pragma once
+
+#include "protocol/json/json.h"
+
+#define SOURCE_MOST_BYTES (16 * MIB)
+
+/* A zeroed Source is ready. */
+typedef struct Source {
+    char *path;
+    Buf bytes; /* as read */
+    Buf text;  /* strict JSON, with every token at its offset in `bytes` */
+    VEC(uint32_t) line_starts;
+    JsonDoc doc;
+    const Json *root; /* NULL if the file is missing or holds no value */
+} Source;
+
+bool source_load(Source *source, const char *path, bool optional, Error *error);
+void source_clear(Source *source);
+size_t source_line(const Source *source, const Json *node);
+/* Returns false, with "FILE:LINE:COLUMN: " and the cause. */
+bool source_fail(const Source *source, const Json *at, Error *error, const char *format, ...)
+    PRINTF(4, 5);

@@ -1,0 +1,217 @@
+#include "protocol/config/template.h"
+
+#include "protocol/config/secrets.h"
+#include "protocol/runtime/file.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <sys/stat.h>
+
+#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
+#define MOST_NESTING 8
+
+static bool fill(Filler *filler, const char *text, Buf *out, Error *error);
+
+static const char *workspace_of(const Filler *filler, Error *error) {
+    const char *workspace = filler->variables->workspace;
+    if (filler->global)
+        error_set(error, "a server with \"connectionScope\": \"global\" has no workspace for "
+                         "${workspace} or a relative path; use a full path, or remove that key");
+    else if (!workspace || !*workspace)
+        error_set(error, "there is no workspace for ${workspace} or a relative path");
+    else
+        return workspace;
+    return NULL;
+}
+
+static bool put(Filler *filler, Str text, Buf *out, Error *error) {
+    filler->bytes += text.len;
+    if (filler->bytes > MOST_EXPANDED_BYTES)
+        return error_set(error, "the values come to more than %zu bytes", MOST_EXPANDED_BYTES);
+    buf_put(out, text);
+    return true;
+}
+
+static bool put_home(Filler *filler, Buf *out, Error *error) {
+    const char *home = filler->variables->home;
+    return home && *home ? put(filler, str(home), out, error)
+                         : error_set(error, "this user has no home folder for ~");
+}
+
+static bool put_file(Filler *filler, const char *path, Buf *out, Error *error) {
+    AUTO_FREE char *text = template_file(filler, path, error);
+    if (!text)
+        return false;
+    for (size_t len = strlen(text); len > 0 && strchr("\r\n", text[len - 1]);)
+        text[--len] = '\0';
+    secrets_from_header(filler->secrets, text);
+    secrets_from_url(filler->secrets, text);
+    return put(filler, str(text), out, error);
+}
+
+/* `inside` is NAME or NAME:-DEFAULT. */
+static bool put_variable(Filler *filler, const char *inside, Buf *out, Error *error) {
+    size_t len = strspn(inside, NAME_CHARACTERS);
+    const char *otherwise = starts_with(inside + len, ":-") ? inside + len + 2 : NULL;
+    /* The text is not quoted: it may be a password that happens to look like a variable. */
+    if (len == 0 || (inside[len] && !otherwise))
+        return error_set(error, "a ${...} is none of ${NAME}, ${env:NAME}, ${NAME:-default} and "
+                                "${file:PATH}; write $${ for a plain ${");
+    AUTO_FREE char *name = str_dup((Str){inside, len});
+    const char *value = list_value(filler->variables->environment, name);
+    if (otherwise && (!value || !*value))
+        return fill(filler, otherwise, out, error);
+    if (!value)
+        return error_set(error,
+                         "the variable %s is not set; set it where Postern is started, or give a "
+                         "default as in ${%s:-value}",
+                         name, name);
+    secrets_from_variable(filler->secrets, name, value);
+    return put(filler, str(value), out, error);
+}
+
+static bool put_reference(Filler *filler, const char *inside, Buf *out, Error *error) {
+    bool last_name = streq(inside, "workspaceFolderBasename");
+    if (last_name || list_has(LIST("workspace", "workspaceFolder", "workspaceRoot"), inside)) {
+        const char *workspace = workspace_of(filler, error);
+        return workspace &&
+               put(filler, str(last_name ? basename(workspace) : workspace), out, error);
+    }
+    if (streq(inside, "userHome"))
+        return put_home(filler, out, error);
+    if (streq(inside, "pathSeparator") || streq(inside, "/"))
+        return put(filler, str("/"), out, error);
+    if (starts_with(inside, "file:"))
+        return put_file(filler, inside + strlen("file:"), out, error);
+    LIST_EACH (kind, LIST("input:", "command:", "config:"))
+        if (starts_with(inside, kind) && inside[strlen(kind)] != '-')
+            return error_set(
+                error, "only an editor can fill in ${%.80s}; use ${NAME} or ${file:PATH}", inside);
+    bool prefixed = starts_with(inside, "env:") && !starts_with(inside, "env:-");
+    return put_variable(filler, inside + (prefixed ? strlen("env:") : 0), out, error);
+}
+
+/* The brace that closes the ${ at `at`. */
+static const char *find_close(const char *at, Error *error) {
+    for (int depth = 0; *at; at++) {
+        if (*at == '{' && ++depth > MOST_NESTING) {
+            error_set(error, "a ${...} is nested deeper than %d levels", MOST_NESTING);
+            return NULL;
+        }
+        if (*at == '}' && --depth == 0)
+            return at;
+    }
+    error_set(error, "a ${ has no closing }; write $${ for a plain ${");
+    return NULL;
+}
+
+/* What a variable or file holds is never expanded again. */
+static bool fill(Filler *filler, const char *text, Buf *out, Error *error) {
+    bool in_home = streq(text, "~") || starts_with(text, "~/");
+    if (in_home && !put_home(filler, out, error))
+        return false;
+    text += in_home;
+    for (const char *open; (open = strstr(text, "${"));) {
+        if (!put(filler, (Str){text, (size_t)(open - text)}, out, error))
+            return false;
+        if (open > text && open[-1] == '$') {
+            text = open + 1;
+            continue;
+        }
+        const char *close = find_close(open, error);
+        if (!close)
+            return false;
+        AUTO_FREE char *inside = str_dup((Str){open + 2, (size_t)(close - open - 2)});
+        if (!put_reference(filler, inside, out, error))
+            return false;
+        text = close + 1;
+    }
+    return put(filler, str(text), out, error);
+}
+
+char *template_fill(Filler *filler, const Json *value, Error *error) {
+    AUTO_FREE char *text =
+        value->type == JSON_STRING ? json_cstring(value) : str_dup(json_raw(value));
+    SCOPED(Buf) out = {0};
+    return fill(filler, text, &out, error) ? buf_take(&out) : NULL;
+}
+
+/* Takes the names in turn as the kernel would, and carries on by spelling where one is missing.
+ * `*escaped` is set if a link that lies in the workspace leads out of it. */
+static char *resolve(const char *path, const char *workspace, bool *escaped) {
+    AUTO_FREE char *copy = xstrdup(path);
+    char *reached = xstrdup("/");
+    for (char *rest = copy, *name; (name = strsep(&rest, "/"));) {
+        if (!*name || streq(name, "."))
+            continue;
+        if (streq(name, "..")) {
+            char *slash = strrchr(reached, '/');
+            slash[slash == reached] = '\0';
+            continue;
+        }
+        AUTO_FREE char *parent = reached;
+        AUTO_FREE char *next = xprintf("%s/%s", streq(parent, "/") ? "" : parent, name);
+        struct stat entry;
+        bool link = lstat(next, &entry) == 0 && S_ISLNK(entry.st_mode);
+        char *real = link ? realpath(next, NULL) : NULL;
+        if (link && workspace && *workspace && path_within(parent, workspace))
+            *escaped |= !real || !path_within(real, workspace);
+        reached = real ? real : steal(&next);
+    }
+    return reached;
+}
+
+char *template_path(Filler *filler, const char *text, Error *error) {
+    SCOPED(Buf) filled = {0};
+    if (!fill(filler, text, &filled, error))
+        return NULL;
+    /* Or an unset variable would grant the whole workspace. */
+    if (filled.len == 0 || filled.len >= PATH_MAX) {
+        error_set(error, "the path is %s", filled.len ? "too long" : "empty");
+        return NULL;
+    }
+    const char *start = filled.at[0] == '/' ? "" : workspace_of(filler, error);
+    if (!start)
+        return NULL;
+    AUTO_FREE char *spelt = xprintf("%s%s%s", start, *start ? "/" : "", filled.at);
+    bool escaped = false;
+    AUTO_FREE char *path = resolve(spelt, filler->variables->workspace, &escaped);
+    if (!escaped)
+        return steal(&path);
+    /* An agent can make such a link, and would choose what is granted or read. */
+    error_set(error, "%s goes through a link that leads out of the workspace; name its target",
+              text);
+    return NULL;
+}
+
+static bool read_text(const char *path, Buf *out, Error *error) {
+    struct stat status;
+    /* Looked at before it is opened, since opening a device or a FIFO can act or block. */
+    AUTO_CLOSE int handle = open(path, O_PATH | O_CLOEXEC | O_NOFOLLOW);
+    if (handle < 0 || fstat(handle, &status) < 0)
+        return error_errno(error, "cannot open it");
+    if (!S_ISREG(status.st_mode))
+        return error_set(error, "not a regular file");
+    AUTO_FREE char *same_file = xprintf("/proc/self/fd/%d", handle);
+    AUTO_CLOSE int fd = open(same_file, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (fd < 0)
+        return error_errno(error, "cannot open it");
+    if (!fd_read_all(fd, MOST_VALUE_FILE_BYTES, out, error))
+        return false;
+    return strlen(buf_text(out)) == out->len ||
+           error_set(error, "it holds a NUL; save it as UTF-8 text");
+}
+
+char *template_file(Filler *filler, const char *text, Error *error) {
+    AUTO_FREE char *path = template_path(filler, text, error);
+    SCOPED(Buf) content = {0};
+    if (!path)
+        return NULL;
+    if (!read_text(path, &content, error)) {
+        error_prefix(error, "%s", text);
+        return NULL;
+    }
+    if (starts_with(buf_text(&content), "\xef\xbb\xbf"))
+        buf_consume(&content, 3);
+    return buf_take(&content);
+}

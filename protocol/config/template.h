@@ -1,0 +1,22 @@
+/* One string of the config, with its ${...} and ~ filled in. */
+#pragma once
+
+#include "protocol/config/expand.h"
+
+/* All that one server's strings may come to, and the most read from one file. */
+#define MOST_EXPANDED_BYTES MIB
+#define MOST_VALUE_FILE_BYTES (64 * KIB)
+
+typedef struct Filler {
+    const Variables *variables;
+    bool global;      /* there is no workspace to refer to */
+    Strings *secrets; /* gets those that came from variables and files */
+    size_t bytes;     /* made so far */
+} Filler;
+
+/* Each returns a new string. `value` is a JSON string, or a number or boolean for its spelling. */
+char *template_fill(Filler *filler, const Json *value, Error *error);
+/* A path: absolute, and real as far as it exists. A relative one starts at the workspace. */
+char *template_path(Filler *filler, const char *text, Error *error);
+/* The text of the regular file at such a path. */
+char *template_file(Filler *filler, const char *text, Error *error);
