@@ -12,6 +12,7 @@ import { Site } from './site.js';
 
 export { default as assert } from 'node:assert/strict';
 export { MODERN, LEGACY } from './agent.js';
+export { catalog } from './catalog.js';
 export { connectSdk, SDK_CLIENTS } from './clients.js';
 export { tool } from './fixture.js';
 export { BUILD, FIXTURES, REPOSITORY, officialServer } from './paths.js';
