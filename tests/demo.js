@@ -3,7 +3,8 @@ import fs from 'node:fs';
 import path from 'node:path';
 import * as harness from './e2e/harness/index.js';
 
-const { Site, assert, assertOk, assertStatus, descendants, officialServer, procStatus, text } = harness;
+const { Site, assert, assertOk, assertStatus, descendants, officialServer, procStatus, text } =
+  harness;
 
 const site = new Site();
 const style = (code, words) => (process.stdout.isTTY ? `\x1b[${code}m${words}\x1b[0m` : words);
@@ -19,7 +20,12 @@ function show(words, indent = 2) {
 function table(rows) {
   const widths = rows[0].map((_, i) => Math.max(...rows.map((row) => row[i].length)));
   for (const row of rows)
-    console.log(`  ${row.map((cell, i) => cell.padEnd(widths[i])).join('  ').trimEnd()}`);
+    console.log(
+      `  ${row
+        .map((cell, i) => cell.padEnd(widths[i]))
+        .join('  ')
+        .trimEnd()}`,
+    );
 }
 
 function setUp() {
@@ -108,10 +114,18 @@ async function showProcesses() {
       /\s/.test(NSpid) && 'namespaces',
     ].filter(Boolean);
     if (role !== 'supervisor' && role !== 'launcher') assert.ok(locks.length >= 3, role);
-    return ['  '.repeat(depths.get(pid)) + role, `uid ${parseInt(Uid)}`, JOBS[role], locks.join(', ')];
+    return [
+      '  '.repeat(depths.get(pid)) + role,
+      `uid ${parseInt(Uid)}`,
+      JOBS[role],
+      locks.join(', '),
+    ];
   });
   for (const role of ['auditd', 'broker', 'reviewer', 'server'])
-    assert.ok(rows.some(([name]) => name.trim() === role), `no ${role} is running`);
+    assert.ok(
+      rows.some(([name]) => name.trim() === role),
+      `no ${role} is running`,
+    );
   table(rows);
 }
 
@@ -124,7 +138,9 @@ async function showAudit() {
     tool_name,
     tool_args.command ?? path.basename(tool_args.path),
     result?.status ?? '',
-    permission_check?.approver ? `approved by ${permission_check.approver}` : (permission_check?.decided_by ?? ''),
+    permission_check?.approver
+      ? `approved by ${permission_check.approver}`
+      : (permission_check?.decided_by ?? ''),
   ]);
   table([['seq', 'event', 'tool', 'on', 'status', 'decided by'], ...rows]);
   const expected = ['ok', 'ok', 'denied', 'ok', 'needs_approval', 'ok', 'denied'];

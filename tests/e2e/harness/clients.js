@@ -1,7 +1,10 @@
 // The official SDK clients. They are slow to load, so only a test that uses one pays for it.
 import { MODERN } from './agent.js';
 
-const ONE = ['@modelcontextprotocol/sdk/client/index.js', '@modelcontextprotocol/sdk/client/stdio.js'];
+const ONE = [
+  '@modelcontextprotocol/sdk/client/index.js',
+  '@modelcontextprotocol/sdk/client/stdio.js',
+];
 const TWO = ['@modelcontextprotocol/client', '@modelcontextprotocol/client/stdio'];
 
 const KINDS = {

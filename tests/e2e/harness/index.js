@@ -15,6 +15,7 @@ export { MODERN, LEGACY } from './agent.js';
 export { catalog } from './catalog.js';
 export { connectSdk, SDK_CLIENTS } from './clients.js';
 export { tool } from './fixture.js';
+export { listener } from './listener.js';
 export { BUILD, FIXTURES, REPOSITORY, officialServer } from './paths.js';
 export { alive, descendants, processesWith, procStatus } from './processes.js';
 export { assertOk, assertStatus, names, text } from './results.js';

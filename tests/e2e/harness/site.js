@@ -65,7 +65,9 @@ export class Site {
   }
 
   addRules(...rules) {
-    this.configure({ permissions: { rules: [...(this.config.permissions?.rules ?? []), ...rules] } });
+    this.configure({
+      permissions: { rules: [...(this.config.permissions?.rules ?? []), ...rules] },
+    });
   }
 
   allowAllTools() {
@@ -89,7 +91,11 @@ export class Site {
   // Starts `postern ARGS`. Options: cwd, env, through, stdin (a descriptor).
   spawn(args, options = {}) {
     const { command, args: rest, cwd, env } = this.#launch(args, options);
-    const child = spawn(command, rest, { cwd, env, stdio: [options.stdin ?? 'pipe', 'pipe', 'pipe'] });
+    const child = spawn(command, rest, {
+      cwd,
+      env,
+      stdio: [options.stdin ?? 'pipe', 'pipe', 'pipe'],
+    });
     child.stderr.on('data', (bytes) => (this.#stderr += bytes));
     this.#children.push(child);
     return child;
@@ -126,7 +132,10 @@ export class Site {
 
   // Options: those of spawn() and Agent, `run`, and `handshake` or `list` false to skip that.
   async agent({ run, handshake = true, list = handshake, ...options } = {}) {
-    const agent = new Agent(this.spawn(['stdio', ...(run ? ['--run', run] : [])], options), options);
+    const agent = new Agent(
+      this.spawn(['stdio', ...(run ? ['--run', run] : [])], options),
+      options,
+    );
     this.#agents.push(agent);
     if (handshake) agent.greeting = await agent.handshake();
     if (list) agent.listed = await agent.tools();
@@ -135,7 +144,11 @@ export class Site {
 
   // `kind` is one of SDK_CLIENTS.
   async sdkClient(kind) {
-    const client = await connectSdk(kind, this.#launch(['stdio']), (bytes) => (this.#stderr += bytes));
+    const client = await connectSdk(
+      kind,
+      this.#launch(['stdio']),
+      (bytes) => (this.#stderr += bytes),
+    );
     this.#clients.push(client);
     return client;
   }
@@ -154,7 +167,9 @@ export class Site {
   // The exported records, or those of one event.
   async audit(event) {
     const lines = (await this.ok(['audit', 'export'])).split('\n').filter(Boolean);
-    return lines.map((line) => JSON.parse(line)).filter((record) => !event || record.event === event);
+    return lines
+      .map((line) => JSON.parse(line))
+      .filter((record) => !event || record.event === event);
   }
 
   // Waits for the nth record of an event, for those that no reply vouches for.
@@ -187,7 +202,9 @@ export class Site {
     await until('all have ended', () => !left().length, 10_000).catch(() => {});
     const survivors = left();
     for (const pid of survivors) process.kill(pid, 'SIGKILL');
-    await until('stop returns', () => this.#children.every((c) => c.exitCode !== null || c.signalCode));
+    await until('stop returns', () =>
+      this.#children.every((c) => c.exitCode !== null || c.signalCode),
+    );
     return survivors;
   }
 
@@ -199,9 +216,16 @@ export class Site {
       const survivors = await this.#stop();
       const log = this.log();
       const alarm = log.search(ALARM);
-      assert.ok(alarm < 0, `the log shows a fault:\n${log.slice(Math.max(0, alarm - 200), alarm + 4000)}`);
+      assert.ok(
+        alarm < 0,
+        `the log shows a fault:\n${log.slice(Math.max(0, alarm - 200), alarm + 4000)}`,
+      );
       assert.deepEqual(survivors, [], 'processes outlived `postern stop`');
-      assert.deepEqual(this.#agents.flatMap((agent) => agent.noise), [], 'an agent was sent noise');
+      assert.deepEqual(
+        this.#agents.flatMap((agent) => agent.noise),
+        [],
+        'an agent was sent noise',
+      );
     } finally {
       for (const child of this.#children) child.stdout.destroy();
       fs.rmSync(this.root, { recursive: true, force: true, maxRetries: 3 });
