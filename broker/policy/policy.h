@@ -40,7 +40,7 @@ typedef struct Decision {
     char *rule;
     char *reason;    /* unless allowed: why, and what would allow it, in words for the model */
     bool about_data; /* the arguments decided it, not the tool alone */
-    bool deletion;
+    bool deletion;   /* it then counts as a write, whatever `read_only` said */
     bool grant_could_allow;    /* worth reading the saved grants, and deciding again */
     char *grant_id, *approver; /* if a grant allowed it */
     Strings targets;           /* its path arguments, resolved */
@@ -48,7 +48,7 @@ typedef struct Decision {
 } Decision;
 
 void decision_clear(Decision *decision);
-/* Clears `decision` first. */
+/* Clears `decision` first, so it must start zeroed. */
 void policy_decide(const Policy *policy, const ToolCall *call, const Facts *facts,
                    Decision *decision);
 /* The narrow rule that a person may save for a call that must ask, as JSON. NULL if only once will

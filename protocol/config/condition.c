@@ -4,8 +4,6 @@
 #include "protocol/config/suggest.h"
 #include "protocol/json/splice.h"
 
-#define MOST_DESCRIBED 80
-
 static const char *const tests[] = {"equals", "in",  "notIn", "glob",  "regex", "under",
                                     "min",    "max", "above", "below", NULL};
 
@@ -174,10 +172,19 @@ bool conditions_read(Rule *rule, const Json *args, RuleError *error) {
     return read_members(rule, args, NULL, error);
 }
 
+static void describe_test(Buf *out, const char *test, const Json *operand) {
+    buf_printf(out, " %s ", test);
+    if (operand->type < JSON_STRING || streq(test, "under"))
+        json_put_compact(out, operand);
+    else
+        buf_puts(out, "...");
+}
+
 void condition_describe(const Condition *condition, Buf *out) {
-    SCOPED(Buf) text = {0};
-    json_put_compact(&text, condition->source);
-    Str shown = str_head(buf_str(&text), MOST_DESCRIBED);
-    buf_printf(out, "%s %.*s%s", condition->key, STR_FORMAT(shown),
-               shown.len < text.len ? "..." : "");
+    buf_puts(out, condition->key);
+    if (condition->equals == condition->source)
+        describe_test(out, "equals", condition->source);
+    LIST_EACH (test, tests)
+        if (json_get(condition->source, test))
+            describe_test(out, test, json_get(condition->source, test));
 }

@@ -19,5 +19,6 @@ struct Condition {
 /* Adds a condition to `rule` for each argument that `args` tests. They point into `args`. */
 bool conditions_read(Rule *rule, const Json *args, RuleError *error);
 void condition_free(Condition *condition);
-/* Appends a few words for people, such as `path {"under":"src"}`. */
+/* Appends a few words, such as `path under "src"`. The model reads them, so text other than folders
+ * is left out: it may be the very secret that the rule guards. */
 void condition_describe(const Condition *condition, Buf *out);

@@ -86,6 +86,9 @@ static Ruling step_review(Case c) {
 }
 
 static Ruling step_mode(Case c) {
+    /* The user's mode cannot waive the administrator's question, and this mode never waits. */
+    if (c.config->mode == MODE_FULL && c.found->ask && c.found->ask->guardrail)
+        return by_rule(EFFECT_DENY, c.found->ask);
     if (c.config->mode == MODE_FULL)
         return decide(EFFECT_ALLOW, "mode", "mode: full");
     return pass(c.config->mode == MODE_AUTO ? "mode: auto" : "mode: default");
@@ -162,6 +165,13 @@ static void explain_rule(Buf *out, const Findings *found, const Ruling *ruling) 
                    "The %s %s could match a part of this command that is known only when it runs. "
                    "Write that part out in plain words.",
                    kind, ruling->rule);
+        return;
+    }
+    if (!found->deny && ruling->effect == EFFECT_DENY) {
+        buf_printf(out,
+                   "The guardrail %s needs a person's approval, and mode full asks nobody. "
+                   "Another mode would ask.",
+                   ruling->rule);
         return;
     }
     buf_printf(out, "The %s %s %s this.", kind, ruling->rule,

@@ -31,7 +31,7 @@ typedef struct Findings {
     bool unjudged;           /* `deny` or `ask` matched a value that it could not judge */
     ReviewOutcome review;    /* counts in mode auto, for a command that is not harmless */
     const char *review_reason;
-    const Rule *ask;
+    const Rule *ask;           /* the first that matches; a guardrail, if one does */
     const Rule *allow;         /* the config allows it; for a command, every part of it */
     bool allow_names_deletion; /* and each deleting tool or program is named with no wildcard */
     const Rule *grant;         /* the same, with the help of this saved grant */

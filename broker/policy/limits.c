@@ -1,0 +1,123 @@
+/* The hard limits on path arguments. Their messages name the argument, and never quote its value.
+ */
+#include "broker/policy/inquiry.h"
+
+#include <limits.h>
+
+#define MOST_ROOTS_SHOWN 400
+
+static bool is_within_any(const char *path, List folders) {
+    LIST_EACH (folder, folders)
+        if (folder[0] == '/' && path_within(path, folder))
+            return true;
+    return false;
+}
+
+static void put_argument(Buf *out, const Inquiry *inquiry, const PathArg *arg) {
+    size_t position = 0, count = 0;
+    VEC_EACH (other, &inquiry->path_args)
+        if (streq(other->key, arg->key)) {
+            count++;
+            position += other <= arg;
+        }
+    if (count > 1)
+        buf_printf(out, "Path %zu of %zu in the argument \"", position, count);
+    else
+        buf_puts(out, "The argument \"");
+    buf_put_visible(out, str(arg->key));
+    buf_puts(out, "\" ");
+}
+
+static void put_folders(Buf *out, List folders) {
+    SCOPED(Buf) all = {0};
+    LIST_EACH (folder, folders)
+        buf_printf(&all, "%s%s", all.len ? ", " : "", folder);
+    buf_put_visible(out, all.len ? str_head(buf_str(&all), MOST_ROOTS_SHOWN) : str("none"));
+    buf_puts(out, all.len > MOST_ROOTS_SHOWN ? "..." : "");
+}
+
+static const char *check_known(const PathArg *arg, List forms, Buf *detail) {
+    if (forms)
+        return NULL;
+    if (!arg->text)
+        buf_puts(detail, "must be a string with no NUL, under exactly the name in pathArgs.");
+    else if (strlen(arg->text) >= PATH_MAX)
+        buf_printf(detail, "is longer than %d bytes.", PATH_MAX - 1);
+    else
+        buf_puts(detail, "cannot be resolved: it may hold a loop of links, a folder that cannot be "
+                         "searched, a name that is too long, ~user or an unusual file: URI.");
+    return "a path that cannot be judged";
+}
+
+static const char *check_protections(const Inquiry *inquiry, List forms, Buf *detail) {
+    const Subject *subject = &inquiry->subject;
+    for (size_t i = 0; i < PATH_FORMS; i++) {
+        if (i > 0 && streq(forms[i], forms[i - 1]))
+            continue;
+        const char *limit = protections_check(inquiry->policy->protections, forms[i],
+                                              subject->writing, subject->whole_tree);
+        if (!limit)
+            continue;
+        buf_puts(detail, subject->whole_tree ? "leads there, or to a folder that may hold it."
+                                             : "leads there.");
+        if (starts_with(limit, "environment files"))
+            buf_puts(detail, " The user can open these with permissions.allowEnvFiles.");
+        return limit;
+    }
+    return NULL;
+}
+
+/* PATH_SPELT is left out: a root is a real path, and may be reached through a link. */
+static const char *check_roots(const Inquiry *inquiry, List forms, Buf *detail) {
+    const ToolCall *call = inquiry->call;
+    bool writing = inquiry->subject.writing;
+    for (size_t i = 0; i < inquiry_touched_forms(inquiry); i++) {
+        if (is_within_any(forms[i], call->writable) ||
+            (!writing && is_within_any(forms[i], call->roots)))
+            continue;
+        if (is_within_any(forms[i], call->roots)) {
+            buf_puts(detail, "lies in a folder that this server may only read, and this tool may "
+                             "write. The user can add the folder to the server's sandbox.write, "
+                             "or the tool to its readOnly.");
+            return "outside the server's writable roots";
+        }
+        buf_puts(detail, "leads, once links are followed, outside this server's roots (");
+        put_folders(detail, call->roots);
+        buf_printf(detail, "). The user can add a folder to the server's sandbox.%s.",
+                   writing ? "write" : "read");
+        return "outside the server's roots";
+    }
+    return NULL;
+}
+
+static const char *check_argument(const Inquiry *inquiry, const PathArg *arg, Buf *detail) {
+    List forms = inquiry_forms(inquiry, arg);
+    const char *limit = check_known(arg, forms, detail);
+    if (!limit)
+        limit = check_protections(inquiry, forms, detail);
+    if (!limit)
+        limit = check_roots(inquiry, forms, detail);
+    return limit;
+}
+
+const char *limits_check(const Inquiry *inquiry, Buf *detail) {
+    if (inquiry->too_many) {
+        buf_printf(detail,
+                   "A call may have %d path arguments and, with the paths in its rules, %d "
+                   "different paths of %zu MiB in all. Split it into smaller calls.",
+                   PATH_ARGS_MOST, INQUIRY_MOST_PATHS, INQUIRY_MOST_BYTES / MIB);
+        return "too many paths";
+    }
+    VEC_EACH (arg, &inquiry->path_args) {
+        SCOPED(Buf) trouble = {0};
+        const char *limit = check_argument(inquiry, arg, &trouble);
+        if (!limit)
+            continue;
+        put_argument(detail, inquiry, arg);
+        buf_put(detail, buf_str(&trouble));
+        if (!inquiry->call->server->path_args.given)
+            buf_puts(detail, " If it is no local path, the user can set the server's pathArgs.");
+        return limit;
+    }
+    return NULL;
+}

@@ -1,0 +1,167 @@
+#include "broker/policy/policy.h"
+
+#include "broker/policy/inquiry.h"
+#include "protocol/config/grant.h"
+#include "protocol/config/order.h"
+#include "protocol/config/role.h"
+
+Policy *policy_new(const Config *config, const Site *site) {
+    Policy *policy = NEW(Policy);
+    *policy = (Policy){config, site, protections_new(config, site), NEW(Profiles)};
+    return policy;
+}
+
+void policy_free(Policy *policy) {
+    if (!policy)
+        return;
+    protections_free(policy->protections);
+    profiles_clear(policy->profiles);
+    free(policy->profiles);
+    free(policy);
+}
+
+bool policy_lists(const Policy *policy, const char *server, const char *tool) {
+    return roles_allow(policy->config, policy->site, server, tool);
+}
+
+void policy_paths(const Policy *policy, const ToolCall *call, Strings *paths) {
+    SCOPED(Inquiry) inquiry;
+    inquiry_init(&inquiry, policy, call, NULL);
+    if (!inquiry.too_many)
+        strings_add_all(paths, strings_list(&inquiry.paths));
+}
+
+void decision_clear(Decision *decision) {
+    free(decision->rule);
+    free(decision->reason);
+    free(decision->grant_id);
+    free(decision->approver);
+    strings_clear(&decision->targets);
+    free(decision->steps);
+    *decision = (Decision){0};
+}
+
+static const Rule *find_refusal(const Inquiry *inquiry, Effect effect, bool *unjudged) {
+    VEC_EACH (rule, &inquiry->profile->rules[effect]) {
+        Match match = rule_match(*rule, &inquiry->subject);
+        *unjudged = match == MATCH_UNSURE;
+        if (match != MATCH_NO)
+            return *rule;
+    }
+    return NULL;
+}
+
+static void find_allow(const Inquiry *inquiry, Findings *found) {
+    VEC_EACH (rule, &inquiry->profile->rules[EFFECT_ALLOW]) {
+        if (rule_match(*rule, &inquiry->subject) == MATCH_NO)
+            continue;
+        found->allow = *rule;
+        found->allow_names_deletion = inquiry->deletion && rule_names_tool(*rule);
+        if (!inquiry->deletion || found->allow_names_deletion)
+            return;
+    }
+}
+
+/* What comes after the first find is not looked for, since it could not decide. */
+static void find_rules(const Inquiry *inquiry, Findings *found) {
+    if (!found->hard_limit)
+        found->deny = find_refusal(inquiry, EFFECT_DENY, &found->unjudged);
+    if (found->hard_limit || found->deny || found->role)
+        return;
+    found->ask = find_refusal(inquiry, EFFECT_ASK, &found->unjudged);
+    if (!found->ask)
+        find_allow(inquiry, found);
+}
+
+static const Grant *find_grant(const Inquiry *inquiry, const Grants *grants) {
+    VEC_EACH (grant, grants)
+        if (grant_covers(inquiry, grant->rule))
+            return grant;
+    return NULL;
+}
+
+static void add_targets(const Inquiry *inquiry, Strings *targets) {
+    SCOPED(Map) seen = {0};
+    /* A write goes through a link. Only a move or a deletion may act on the link itself. */
+    size_t count = (inquiry->subject.whole_tree ? PATH_ENTRY : PATH_LEXICAL) + 1;
+    VEC_EACH (arg, &inquiry->path_args) {
+        List forms = inquiry_forms(inquiry, arg);
+        for (size_t i = 0; forms && i < count; i++)
+            if (!map_put(&seen, str(forms[i]), targets))
+                strings_add(targets, forms[i]);
+    }
+}
+
+/* An allow that is about this tool, but not about these arguments. */
+static const Rule *near_miss(const Inquiry *inquiry, const Findings *found, const Ruling *ruling) {
+    const Rules *allows = &inquiry->profile->rules[EFFECT_ALLOW];
+    bool unmatched = streq(ruling->decided_by, "unmatched");
+    return unmatched && !found->allow && allows->count ? allows->at[0] : NULL;
+}
+
+static bool is_about_data(const Inquiry *inquiry, const Findings *found, const Ruling *ruling) {
+    const Rule *const rules[] = {found->deny, found->ask, found->allow, found->grant};
+    for (size_t i = 0; i < COUNT(rules); i++)
+        if (rules[i] && rules[i]->name == ruling->rule)
+            return rules[i]->conditions.count > 0;
+    return found->hard_limit || near_miss(inquiry, found, ruling);
+}
+
+static char *explain(const Inquiry *inquiry, const Findings *found, const Ruling *ruling) {
+    if (!streq(ruling->decided_by, "unmatched"))
+        return order_reason(found, ruling, NULL);
+    AUTO_FREE char *proposal = propose_narrow_rule(inquiry);
+    if (!proposal)
+        proposal = propose_tool_rule(inquiry->call);
+    AUTO_FREE char *reason = order_reason(found, ruling, proposal);
+    const Rule *near = near_miss(inquiry, found, ruling);
+    return near ? xprintf("The arguments fall outside the rule %s. %s", near->name, reason)
+                : steal(&reason);
+}
+
+void policy_decide(const Policy *policy, const ToolCall *call, const Facts *facts,
+                   Decision *decision) {
+    decision_clear(decision);
+    SCOPED(Inquiry) inquiry;
+    inquiry_init(&inquiry, policy, call, facts);
+
+    SCOPED(Buf) detail = {0};
+    AUTO_FREE char *role =
+        inquiry.profile->role_allows ? NULL : roles_describe(policy->config, policy->site);
+    Findings found = {.harmless = call->read_only, .deletion = inquiry.deletion, .role = role};
+    found.hard_limit = limits_check(&inquiry, &detail);
+    found.hard_detail = detail.at;
+    find_rules(&inquiry, &found);
+
+    SCOPED(Grants) grants = {0};
+    if (facts->grant_count && order_decide(policy->config, &found, NULL).wants_grants)
+        grants_read(&grants, facts->grants, facts->grant_count, call->scope);
+    const Grant *grant = find_grant(&inquiry, &grants);
+    found.grant = grant ? grant->rule : NULL;
+
+    SCOPED(Buf) steps = {0};
+    Ruling ruling = order_decide(policy->config, &found, facts->explain ? &steps : NULL);
+    bool granted = grant && ruling.effect == EFFECT_ALLOW;
+    *decision = (Decision){
+        .effect = ruling.effect,
+        .decided_by = ruling.decided_by,
+        .rule = xstrdup(ruling.rule),
+        .reason = explain(&inquiry, &found, &ruling),
+        .about_data = is_about_data(&inquiry, &found, &ruling),
+        .deletion = inquiry.deletion,
+        .grant_could_allow = ruling.wants_grants,
+        .grant_id = granted ? xstrdup(grant->id) : NULL,
+        .approver = granted ? xstrdup(grant->approver) : NULL,
+        .steps = facts->explain ? buf_take(&steps) : NULL,
+    };
+    add_targets(&inquiry, &decision->targets);
+}
+
+char *policy_propose_grant(const Policy *policy, const ToolCall *call, const Facts *facts,
+                           const Decision *decision) {
+    if (decision->effect != EFFECT_ASK || !decision->grant_could_allow)
+        return NULL;
+    SCOPED(Inquiry) inquiry;
+    inquiry_init(&inquiry, policy, call, facts);
+    return propose_narrow_rule(&inquiry);
+}

@@ -1,0 +1,116 @@
+/* Grants: the narrow rule for a call, and how far a saved one reaches. */
+#include "broker/policy/inquiry.h"
+#include "protocol/config/condition.h"
+#include "protocol/config/pattern.h"
+#include "protocol/json/splice.h"
+
+/* A person has to read it. */
+#define MOST_ARGUMENTS 8
+#define MOST_FOLDERS 8
+#define MOST_BYTES (2 * KIB)
+
+static bool rule_tests(const Rule *rule, const char *key) {
+    VEC_EACH (condition, &rule->conditions)
+        if (streq((*condition)->key, key))
+            return true;
+    return false;
+}
+
+bool grant_covers(const Inquiry *inquiry, const Rule *grant) {
+    if (!rule_covers(grant, inquiry->call->server->name, inquiry->call->tool))
+        return false;
+    /* The person saw no such path, so the grant does not stretch to it. */
+    VEC_EACH (arg, &inquiry->path_args)
+        if (!rule_tests(grant, arg->key))
+            return false;
+    /* Its folders were real when it was made. A link put there since must not move it. */
+    Subject subject = inquiry->subject;
+    subject.rule_as_spelt = true;
+    return rule_match(grant, &subject) == MATCH_YES;
+}
+
+static void put_head(Buf *out, const ToolCall *call) {
+    AUTO_FREE char *server = glob_escape(call->server->name);
+    AUTO_FREE char *tool = glob_escape(call->tool);
+    buf_puts(out, "{\"effect\":\"allow\"");
+    json_add_text(out, "server", server);
+    json_add_text(out, "tool", tool);
+}
+
+char *propose_tool_rule(const ToolCall *call) {
+    SCOPED(Buf) out = {0};
+    put_head(&out, call);
+    buf_putc(&out, '}');
+    return out.len <= MOST_BYTES ? buf_take(&out) : NULL;
+}
+
+/* The folder that a path lies in, never above a root, and relative where it is in the workspace. */
+static char *folder_of(const Inquiry *inquiry, const char *path) {
+    bool is_root = list_has(inquiry->call->roots, path) || list_has(inquiry->call->writable, path);
+    size_t length = is_root ? strlen(path) : (size_t)(strrchr(path, '/') - path);
+    AUTO_FREE char *folder = str_dup((Str){path, MAX(length, 1)});
+    const char *after = path_after(folder, inquiry->subject.workspace);
+    if (!after)
+        return steal(&folder);
+    bool reads_otherwise = after[0] == '~' || strchr(after, ':');
+    return xprintf("%s%s", reads_otherwise ? "./" : "", *after ? after : ".");
+}
+
+static bool find_folders(const Inquiry *inquiry, const char *key, Strings *folders) {
+    VEC_EACH (arg, &inquiry->path_args) {
+        List forms = inquiry_forms(inquiry, arg);
+        if (!forms)
+            return false;
+        for (size_t i = 0; streq(arg->key, key) && i < inquiry_touched_forms(inquiry); i++) {
+            AUTO_FREE char *folder = folder_of(inquiry, forms[i]);
+            if (!list_has(strings_list(folders), folder))
+                strings_add_owned(folders, steal(&folder));
+        }
+        if (folders->count > MOST_FOLDERS)
+            return false;
+    }
+    return folders->count > 0;
+}
+
+static bool put_arguments(Buf *out, const Inquiry *inquiry) {
+    SCOPED(Strings) keys = {0};
+    buf_puts(out, ",\"args\":{");
+    VEC_EACH (arg, &inquiry->path_args) {
+        if (list_has(strings_list(&keys), arg->key))
+            continue;
+        strings_add(&keys, arg->key);
+        SCOPED(Strings) folders = {0};
+        if (keys.count > MOST_ARGUMENTS || !find_folders(inquiry, arg->key, &folders))
+            return false;
+        json_put_comma(out);
+        json_put_string(out, str(arg->key));
+        buf_puts(out, ":{");
+        if (folders.count == 1)
+            json_add_text(out, "under", folders.at[0]);
+        else
+            json_add_list(out, "under", strings_list(&folders));
+        buf_putc(out, '}');
+    }
+    buf_putc(out, '}');
+    return true;
+}
+
+/* Not every name survives being written as a rule, and not every shape of argument fits one. */
+static bool allows_own_call(const Inquiry *inquiry, Str text) {
+    SCOPED(JsonDoc) doc = {0};
+    RuleError ignored;
+    const Json *source = json_parse(&doc, text, &ignored.error);
+    AUTO(Rule) *rule = source ? rule_new(source, "", &ignored) : NULL;
+    return rule && grant_covers(inquiry, rule);
+}
+
+char *propose_narrow_rule(const Inquiry *inquiry) {
+    if (inquiry->path_args.count == 0)
+        return propose_tool_rule(inquiry->call);
+    SCOPED(Buf) out = {0};
+    put_head(&out, inquiry->call);
+    if (!put_arguments(&out, inquiry))
+        return NULL;
+    buf_putc(&out, '}');
+    return out.len <= MOST_BYTES && allows_own_call(inquiry, buf_str(&out)) ? buf_take(&out) : NULL;
+}
