@@ -1,10 +1,9 @@
 #include "protocol/config/keys.h"
 
+#include "protocol/config/suggest.h"
 #include "protocol/json/splice.h"
 
-#include <ctype.h>
-
-#define MOST_SPELT 40
+#include <assert.h>
 
 static bool check_value(const Key *key, const char *label, const Json *value,
                         const Checker *checker);
@@ -16,39 +15,17 @@ int word_index(const Json *node, List words, int otherwise) {
     return otherwise;
 }
 
-/* Edits that turn one word into the other. Swapping neighbours is one, and case is free. */
-static unsigned spelling_distance(Str a, Str b) {
-    unsigned cost[MOST_SPELT + 1][MOST_SPELT + 1];
-    a.len = MIN(a.len, MOST_SPELT);
-    b.len = MIN(b.len, MOST_SPELT);
-    for (size_t i = 0; i <= a.len; i++)
-        for (size_t j = 0; j <= b.len; j++) {
-            if (i == 0 || j == 0) {
-                cost[i][j] = (unsigned)(i + j);
-                continue;
-            }
-            bool differ =
-                tolower((unsigned char)a.at[i - 1]) != tolower((unsigned char)b.at[j - 1]);
-            unsigned best = MIN(cost[i - 1][j], cost[i][j - 1]) + 1;
-            best = MIN(best, cost[i - 1][j - 1] + differ);
-            if (i > 1 && j > 1 && a.at[i - 1] == b.at[j - 2] && a.at[i - 2] == b.at[j - 1])
-                best = MIN(best, cost[i - 2][j - 2] + 1);
-            cost[i][j] = best;
-        }
-    return cost[a.len][b.len];
-}
-
 typedef struct Nearest {
     const Key *key;
-    unsigned distance;
+    size_t distance;
 } Nearest;
 
 static void find_nearest(const Key *table, Str name, bool ours_only, Nearest *nearest) {
     for (const Key *key = table; key && key->name; key++) {
-        bool foreign = key->shape == SHAPE_IGNORED && !(key->flags & KEY_NOTE);
-        if (ours_only && key->shape == SHAPE_IGNORED)
+        bool foreign = key->shape == SHAPE_IGNORED;
+        if (ours_only && foreign)
             continue;
-        unsigned distance = spelling_distance(name, str(key->name));
+        size_t distance = suggest_distance(name, key->name);
         /* Another program's key is a useful hint only if it was plainly meant. */
         if ((!foreign || distance <= 1) && (!nearest->key || distance < nearest->distance))
             *nearest = (Nearest){key, distance};
@@ -68,7 +45,8 @@ static const Key *find_key(const Key *object, const Json *name) {
 }
 
 static bool is_note(const Json *name) {
-    return word_index(name, LIST("//", "_comment", "$comment", "comment", "description"), -1) >= 0;
+    return word_index(name, LIST("//", "$schema", "_comment", "$comment", "comment", "description"),
+                      -1) >= 0;
 }
 
 static bool is_open(const Key *key, const Json *object) {
@@ -88,10 +66,11 @@ static bool check_unknown(const Key *object, const char *label, const Json *name
     Nearest nearest = {0};
     find_nearest(object->inner, spelt, open, &nearest);
     find_nearest(object->more, spelt, open, &nearest);
-    if (!nearest.key || (open && nearest.distance > MIN(spelt.len / 4, 2)))
-        return open || checker_fail(checker, name, "unknown key %.*s", QUOTED(name));
-    return checker_fail(checker, name, "unknown key %.*s in %s; the nearest valid key is \"%s\"",
-                        QUOTED(name), label, nearest.key->name);
+    assert(nearest.key);
+    if (open && nearest.distance > MIN(spelt.len / 4, 2))
+        return true;
+    return checker_fail(checker, name, "unknown key %.*s in %s; did you mean \"%s\"?", QUOTED(name),
+                        label, nearest.key->name);
 }
 
 static bool check_object(const Key *key, const char *label, const Json *object,

@@ -7,7 +7,7 @@
 #define MOST_SECONDS (30 * 86400)
 
 typedef enum Shape {
-    SHAPE_IGNORED, /* a note, or another program's key: neither checked nor copied */
+    SHAPE_IGNORED, /* another program's key: neither checked nor copied */
     SHAPE_ANY,     /* left to `check` */
     SHAPE_BOOL,
     SHAPE_TEXT,
@@ -28,7 +28,6 @@ typedef enum KeyFlag {
     KEY_FILLED = 1 << 4,   /* of a string: not empty */
     KEY_OPEN = 1 << 5,     /* of an object: it is another program's, so unknown keys pass */
     KEY_MARKS = 1 << 6,    /* only other programs write this key, so its object is open */
-    KEY_NOTE = 1 << 7,     /* ignored, but meant for users of Postern too */
 } KeyFlag;
 
 typedef struct Checker {

@@ -256,7 +256,6 @@ static const Key top_keys[] = {
     {"workspaces", SHAPE_MAP, KEY_APART, &block_layout, .most = MOST_SERVERS,
      .check = check_workspace_names},
     {"listen", SHAPE_ANY, .check = refuse_listen},
-    {"$schema", SHAPE_IGNORED, KEY_NOTE},
     {"inputs"}, {"name"}, {"version"},
     /* Claude Code */
     {"projects", SHAPE_MAP, KEY_APART | KEY_MARKS, &project_layout},
@@ -281,8 +280,7 @@ const Key guardrails_layout = {"the guardrails", SHAPE_OBJECT, 0, TABLE(
         PROTECT)},
     {"approvals", SHAPE_OBJECT, 0, approval_keys},
     {"commands", SHAPE_OBJECT, 0, TABLE({"enabled", SHAPE_BOOL})},
-    {"sandbox", SHAPE_OBJECT, 0, TABLE({"required", SHAPE_BOOL}, {"network", SHAPE_BOOL})},
-    {"$schema", SHAPE_IGNORED, KEY_NOTE})};
+    {"sandbox", SHAPE_OBJECT, 0, TABLE({"required", SHAPE_BOOL}, {"network", SHAPE_BOOL})})};
 
 const Key plan_layout = {"the plan", SHAPE_OBJECT, 0, TABLE(
     {"blocks", SHAPE_LIST, 0, &config_layout},
