@@ -1,0 +1,19 @@
+/*
+ * The account that a launch runs as. A launcher that is root stays root, but looks at files with
+ * that account's reach unless root asked for the launch. Without root none of this changes a thing.
+ */
+#pragma once
+
+#include "protocol/ipc/message.h"
+
+typedef Message_launch Launch;
+
+/* Takes on the account's groups, and returns its name. */
+char *account_join(const Launch *launch, Error *error);
+/* Files are reached as the caller may reach them. */
+void reach_as_caller(const Launch *launch);
+/* Files are reached and made as the account. */
+void reach_as_account(const Launch *launch);
+void reach_as_launcher(void);
+/* For good: the account, no capabilities, no new privileges, not dumpable. */
+bool account_become(const Launch *launch, Error *error);

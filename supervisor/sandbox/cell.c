@@ -1,0 +1,197 @@
+#include "supervisor/sandbox/cell.h"
+
+#include "protocol/runtime/file.h"
+#include "protocol/runtime/landlock.h"
+#include "supervisor/sandbox/filter.h"
+#include "supervisor/sandbox/gitconfig.h"
+#include "supervisor/sandbox/probe.h"
+#include "supervisor/sandbox/view.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <fts.h>
+#include <signal.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#define OPEN_FILES 8192
+#define MOST_PROCESSES 8192
+
+static bool make_home(const Launch *launch, Error *error) {
+    if (!folder_make(launch->home, error))
+        return false;
+    AUTO_CLOSE int fd = open(launch->home, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (fd < 0 || (geteuid() == 0 && fchownat(fd, "", launch->uid, launch->gid, AT_EMPTY_PATH) < 0))
+        return error_errno(error, "cannot use %s as a private HOME", launch->home);
+    return true;
+}
+
+static bool make_scratch(Cell *cell, Error *error) {
+    AUTO_FREE char *scratch = xstrdup("/tmp/postern-XXXXXX");
+    if (!mkdtemp(scratch))
+        return error_errno(error, "cannot make a folder in /tmp");
+    cell->scratch = steal(&scratch);
+    cell->settings = xstrdup(cell->scratch);
+    cell->tmp = path_join(cell->scratch, "tmp");
+    if (path_exists(cell->plan->launch->home, ".")) {
+        cell->home = xstrdup(cell->plan->launch->home);
+    } else {
+        cell->home = path_join(cell->scratch, "home");
+        strings_add(&cell->losses, "no namespaces: HOME does not persist, since this account "
+                                   "cannot enter the state folder");
+    }
+    return folder_make(cell->tmp, error) && folder_make(cell->home, error) &&
+           gitconfig_write(cell->plan, cell->settings, error);
+}
+
+static bool prepare_landlock(Cell *cell, Error *error) {
+    const Plan *plan = cell->plan;
+    AUTO_FREE char *launcher = executable_path("postern-launcher");
+    const char *exposed = plan_writable(plan, launcher) ? launcher : plan->own_shown;
+    if (landlock_abi() == 0)
+        return error_set(error, "this kernel gives neither namespaces nor Landlock: see `postern "
+                                "doctor`, or set \"sandbox\": false to run unconfined");
+    if (exposed)
+        return error_set(error,
+                         "a granted folder holds Postern's own %s, which cannot be protected "
+                         "without namespaces: move it out, or see `postern doctor`",
+                         exposed);
+    reach_as_account(plan->launch);
+    bool made = make_scratch(cell, error);
+    reach_as_launcher();
+    return made;
+}
+
+static void remove_scratch(const Cell *cell) {
+    reach_as_account(cell->plan->launch);
+    FTS *walk = fts_open((char *[]){cell->scratch, NULL}, FTS_PHYSICAL | FTS_XDEV, NULL);
+    for (const FTSENT *entry; walk && (entry = fts_read(walk));) {
+        if (entry->fts_info == FTS_D)
+            chmod(entry->fts_accpath, 0700);
+        else
+            unlinkat(AT_FDCWD, entry->fts_accpath, entry->fts_info == FTS_DP ? AT_REMOVEDIR : 0);
+    }
+    if (walk)
+        fts_close(walk);
+    reach_as_launcher();
+}
+
+void cell_clear(Cell *cell) {
+    if (cell->scratch)
+        remove_scratch(cell);
+    free(steal(&cell->scratch));
+    free(steal(&cell->home));
+    free(steal(&cell->tmp));
+    free(steal(&cell->settings));
+    strings_clear(&cell->losses);
+}
+
+bool cell_prepare(Cell *cell, CellKind kind, Error *error) {
+    const Launch *launch = cell->plan->launch;
+    cell_clear(cell);
+    cell->kind = kind;
+    if (kind == CELL_OPEN) {
+        cell->home = xstrdup(launch->user_home);
+        cell->tmp = xstrdup("/tmp");
+        strings_add(&cell->losses, "\"sandbox\" is false: the program can do what its user can");
+        return true;
+    }
+    Probe probe = {.namespaces = kind == CELL_NAMESPACES,
+                   .seccomp = true, /* or the launch fails */
+                   .landlock_abi = landlock_abi()};
+    probe_assess(&probe);
+    for (size_t i = 0; i < probe.loss_count; i++)
+        strings_add(&cell->losses, probe.losses[i].what);
+    if (!make_home(launch, error))
+        return false;
+    if (kind == CELL_LANDLOCK)
+        return prepare_landlock(cell, error);
+    cell->home = xstrdup(VIEW_HOME);
+    cell->tmp = xstrdup("/tmp");
+    cell->settings = xstrdup(VIEW_SETTINGS);
+    return true;
+}
+
+static void add_default(Strings *env, const char *name, const char *value) {
+    if (!list_value(strings_list(env), name))
+        strings_add_owned(env, xprintf("%s=%s", name, value));
+}
+
+void cell_environment(const Cell *cell, Strings *env) {
+    strings_add_all(env, cell->plan->launch->env);
+    add_default(env, "HOME", cell->home);
+    add_default(env, "TMPDIR", cell->tmp);
+    add_default(env, "USER", cell->user);
+    add_default(env, "LOGNAME", cell->user);
+    if (cell->settings) {
+        AUTO_FREE char *gitconfig = path_join(cell->settings, "gitconfig");
+        add_default(env, "GIT_CONFIG_SYSTEM", gitconfig);
+    }
+    LIST_EACH (entry, strings_list(&cell->plan->env)) {
+        AUTO_FREE char *name = str_dup((Str){entry, strcspn(entry, "=")});
+        add_default(env, name, entry + strlen(name) + 1);
+    }
+}
+
+static bool allow_all(Landlock *ruleset, List paths, Access access, Error *error) {
+    LIST_EACH (path, paths) {
+        AUTO_CLOSE int fd = open_real(path, O_PATH);
+        if (fd < 0 && errno == EACCES)
+            continue; /* granted for root, and out of this account's reach */
+        if (fd < 0)
+            return error_errno(error, "cannot open %s", path);
+        if (!landlock_allow_fd(ruleset, fd, access, error))
+            return false;
+    }
+    return true;
+}
+
+static bool restrict_files(const Cell *cell, Error *error) {
+    const Plan *plan = cell->plan;
+    const bool namespaces = cell->kind == CELL_NAMESPACES;
+    /* With namespaces, the root holds only what was granted, and the network is only loopback. */
+    List readable = namespaces ? LIST("/") : LIST("/proc", cell->settings);
+    List writable = namespaces ? LIST("/dev", cell->tmp) : LIST(cell->tmp);
+    Landlock ruleset;
+    if (namespaces && landlock_abi() < 2)
+        return true; /* listed as a loss */
+    return landlock_begin(&ruleset, namespaces || plan->launch->network, error) &&
+           allow_all(&ruleset, readable, ACCESS_EXECUTE, error) &&
+           allow_all(&ruleset, writable, ACCESS_WRITE, error) &&
+           (namespaces || (allow_all(&ruleset, strings_list(&plan->read), ACCESS_EXECUTE, error) &&
+                           allow_all(&ruleset, view_devices, ACCESS_WRITE, error))) &&
+           allow_all(&ruleset, strings_list(&plan->write), ACCESS_WRITE, error) &&
+           landlock_allow(&ruleset, cell->home, ACCESS_WRITE, error) &&
+           landlock_enforce(&ruleset, error);
+}
+
+static bool set_limit(int resource, rlim_t soft, rlim_t hard) {
+    struct rlimit limit;
+    if (getrlimit(resource, &limit) < 0)
+        return false;
+    limit.rlim_max = MIN(limit.rlim_max, hard);
+    limit.rlim_cur = MIN(limit.rlim_max, soft);
+    return setrlimit(resource, &limit) == 0;
+}
+
+static bool reset_process(const Cell *cell, Error *error) {
+    const Launch *launch = cell->plan->launch;
+    const char *cwd = *launch->cwd ? launch->cwd : cell->home;
+    sigset_t none;
+    sigemptyset(&none);
+    for (int number = 1; number < NSIG; number++)
+        signal(number, SIG_DFL);
+    /* Outside a user namespace the count of processes would be the whole account's. */
+    if (setsid() < 0 || sigprocmask(SIG_SETMASK, &none, NULL) < 0 ||
+        !set_limit(RLIMIT_CORE, 0, 0) || !set_limit(RLIMIT_NOFILE, OPEN_FILES, RLIM_INFINITY) ||
+        (cell->kind == CELL_NAMESPACES && !set_limit(RLIMIT_NPROC, MOST_PROCESSES, MOST_PROCESSES)))
+        return error_errno(error, "cannot set up the process");
+    return chdir(cwd) == 0 || error_errno(error, "cannot enter %s", cwd);
+}
+
+bool cell_enter(const Cell *cell, Error *error) {
+    return reset_process(cell, error) &&
+           (cell->kind == CELL_OPEN ||
+            (restrict_files(cell, error) &&
+             filter_install(cell->kind == CELL_NAMESPACES, cell->plan->launch->network, error)));
+}

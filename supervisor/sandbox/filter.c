@@ -1,0 +1,75 @@
+#include "supervisor/sandbox/filter.h"
+
+#include "protocol/runtime/text.h"
+
+#include <errno.h>
+#include <sched.h>
+#include <seccomp.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+
+/* clang-format off */
+static const List forbidden = LIST(
+    "setns", "mount", "umount2", "pivot_root", "chroot", "open_tree", "move_mount", "fsopen",
+    "fsconfig", "fsmount", "fspick", "mount_setattr", "open_by_handle_at",
+    "ptrace", "process_vm_readv", "process_vm_writev", "pidfd_getfd",
+    "add_key", "request_key", "keyctl", "bpf", "perf_event_open", "userfaultfd", "fanotify_init",
+    "init_module", "finit_module", "delete_module", "kexec_load", "kexec_file_load", "reboot",
+    "swapon", "swapoff", "acct", "quotactl", "syslog", "iopl", "ioperm");
+
+/* Programs take ENOSYS as a cue to use the older call, whose arguments a filter can see. */
+static const List unavailable = LIST(
+    "clone3", "io_uring_setup", "io_uring_enter", "io_uring_register");
+
+static const List shared_ipc = LIST(
+    "shmget", "shmat", "shmctl", "semget", "semop", "semtimedop", "semctl", "msgget", "msgsnd",
+    "msgrcv", "msgctl", "mq_open", "mq_unlink");
+/* clang-format on */
+
+static int deny_all(scmp_filter_ctx filter, List names, int reason) {
+    int failed = 0;
+    LIST_EACH (name, names) {
+        int number = seccomp_syscall_resolve_name(name);
+        if (number >= 0) /* else this architecture lacks it */
+            failed |= seccomp_rule_add(filter, SCMP_ACT_ERRNO(reason), number, 0);
+    }
+    return failed;
+}
+
+/* Masked, because the kernel ignores the upper half of an int argument. */
+static int deny_if(scmp_filter_ctx filter, int call, unsigned argument, uint32_t mask,
+                   uint32_t value) {
+    return seccomp_rule_add(filter, SCMP_ACT_ERRNO(EPERM), call, 1,
+                            SCMP_CMP(argument, SCMP_CMP_MASKED_EQ, mask, value));
+}
+
+static int deny_shared(scmp_filter_ctx filter, bool network) {
+    const uint32_t type_bits = 0xf;
+    int failed = deny_all(filter, shared_ipc, EPERM);
+    failed |= network ? deny_if(filter, SCMP_SYS(socket), 0, UINT32_MAX, AF_UNIX)
+                      : deny_all(filter, LIST("socket"), EPERM);
+    /* One end of a datagram pair can send to any path, and a raw pair is a datagram pair. */
+    failed |= deny_if(filter, SCMP_SYS(socketpair), 1, type_bits, SOCK_DGRAM);
+    failed |= deny_if(filter, SCMP_SYS(socketpair), 1, type_bits, SOCK_RAW);
+    return failed | seccomp_rule_add(filter, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(prlimit64), 1,
+                                     SCMP_A0(SCMP_CMP_NE, 0));
+}
+
+bool filter_install(bool namespaces, bool network, Error *error) {
+    scmp_filter_ctx filter = must(seccomp_init(SCMP_ACT_ALLOW));
+    int failed = seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS);
+    failed |= deny_all(filter, forbidden, EPERM);
+    failed |= deny_all(filter, unavailable, ENOSYS);
+    failed |= deny_if(filter, SCMP_SYS(unshare), 0, CLONE_NEWUSER, CLONE_NEWUSER);
+    failed |= deny_if(filter, SCMP_SYS(clone), 0, CLONE_NEWUSER, CLONE_NEWUSER);
+    failed |= deny_if(filter, SCMP_SYS(ioctl), 1, UINT32_MAX, TIOCSTI);
+    failed |= deny_if(filter, SCMP_SYS(ioctl), 1, UINT32_MAX, TIOCLINUX);
+    /* It reaches the hypervisor from any network namespace. */
+    failed |= deny_if(filter, SCMP_SYS(socket), 0, UINT32_MAX, AF_VSOCK);
+    if (!namespaces)
+        failed |= deny_shared(filter, network);
+    if (!failed)
+        failed = seccomp_load(filter);
+    seccomp_release(filter);
+    return !failed || error_set(error, "cannot install the seccomp filter");
+}

@@ -1,0 +1,176 @@
+#include "supervisor/sandbox/gitconfig.h"
+
+#include "protocol/runtime/file.h"
+
+#include <ctype.h>
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <stdio.h>
+
+#define MOST_CONFIG_BYTES (256 * KIB)
+#define MOST_INCLUDES 16
+
+/* clang-format off */
+static const List inert_keys = LIST(
+    "core.repositoryformatversion", "core.filemode", "core.bare", "core.logallrefupdates",
+    "core.ignorecase", "core.symlinks", "core.autocrlf", "extensions.objectformat",
+    "extensions.refstorage", "user.name", "user.email", "remote.url", "remote.fetch",
+    "branch.remote", "branch.merge", "commit.gpgsign", "init.defaultbranch", "pull.rebase");
+/* clang-format on */
+
+/* Reads the plain form that git itself writes. Any other line sets `odd`, and is skipped. */
+typedef struct Reader {
+    Buf text;
+    char *rest;
+    const char *section, *subsection, *value;
+    char key[128]; /* "section.name", in lower case */
+    bool odd;
+} Reader;
+
+static void reader_clear(Reader *reader) {
+    buf_clear(&reader->text);
+}
+DEFINE_SCOPED(Reader, reader_clear)
+
+static bool reader_open(Reader *reader, const char *real_path) {
+    if (!read_regular(real_path, MOST_CONFIG_BYTES, &reader->text))
+        return false;
+    reader->rest = reader->text.at;
+    reader->section = reader->subsection = "";
+    reader->odd = strlen(buf_text(&reader->text)) != reader->text.len;
+    return true;
+}
+
+static char *trim(char *text) {
+    text += strspn(text, " \t");
+    for (size_t end = strlen(text); end && strchr(" \t\r", text[end - 1]);)
+        text[--end] = '\0';
+    return text;
+}
+
+static char *unquote(char *text) {
+    size_t length = strlen(text);
+    if (length < 2 || text[0] != '"' || text[length - 1] != '"')
+        return text;
+    text[length - 1] = '\0';
+    return text + 1;
+}
+
+static void reader_header(Reader *reader, char *line) {
+    char *end = strchr(line, ']');
+    reader->odd |= !end || end[1];
+    if (end)
+        *end = '\0';
+    reader->section = strsep(&line, " ");
+    reader->subsection = line ? unquote(trim(line)) : "";
+}
+
+static bool reader_next(Reader *reader) {
+    for (char *line; (line = strsep(&reader->rest, "\n"));) {
+        line = trim(line);
+        if (!*line || *line == '#' || *line == ';')
+            continue;
+        if (strpbrk(line, "\\\r") || (*line != '[' && !strchr(line, '='))) {
+            reader->odd = true;
+        } else if (*line == '[') {
+            reader_header(reader, line + 1);
+        } else {
+            const char *name = trim(strsep(&line, "="));
+            snprintf(reader->key, sizeof(reader->key), "%s.%s", reader->section, name);
+            for (char *at = reader->key; *at; at++)
+                *at = (char)tolower((unsigned char)*at);
+            reader->value = trim(line);
+            return true;
+        }
+    }
+    return false;
+}
+
+bool gitconfig_is_inert(const char *path) {
+    SCOPED(Reader) reader = {0};
+    if (!reader_open(&reader, path))
+        return false;
+    while (reader_next(&reader))
+        if (!list_has(inert_keys, reader.key) || strstr(reader.value, "::")) /* a remote helper */
+            return false;
+    return !reader.odd;
+}
+
+static char *expand(const Plan *plan, const char *folder, const char *path) {
+    return starts_with(path, "~/") ? path_join(plan->user_home, path + 2) : path_join(folder, path);
+}
+
+static bool is_included(const Plan *plan, const Reader *reader, const char *git_folder) {
+    if (!streq(reader->key, "includeif.path") || !starts_with(reader->subsection, "gitdir:"))
+        return streq(reader->key, "include.path");
+    AUTO_FREE char *place = expand(plan, "*", reader->subsection + strlen("gitdir:"));
+    AUTO_FREE char *pattern = xprintf("%s%s", place, path_ends_with(place, "/") ? "*" : "");
+    return fnmatch(pattern, git_folder, 0) == 0;
+}
+
+static void read_identity(const Plan *plan, const char *path, const char *git_folder, Buf *lines,
+                          int *files_left) {
+    SCOPED(Reader) reader = {0};
+    AUTO_FREE char *real = realpath(path, NULL);
+    AUTO_FREE char *folder = path_parent(path);
+    if (!real || --*files_left < 0 || !reader_open(&reader, real))
+        return;
+    while (reader_next(&reader)) {
+        if (list_has(LIST("user.name", "user.email"), reader.key)) {
+            buf_printf(lines, "\t%s = %s\n", reader.key + strlen("user."), reader.value);
+        } else if (is_included(plan, &reader, git_folder)) {
+            AUTO_FREE char *value = xstrdup(reader.value);
+            AUTO_FREE char *included = expand(plan, folder, unquote(value));
+            read_identity(plan, included, git_folder, lines, files_left);
+        }
+    }
+}
+
+void gitconfig_identity(const Plan *plan, const char *git_folder, Buf *lines) {
+    const List files = LIST(".config/git/config", ".gitconfig");
+    int files_left = MOST_INCLUDES;
+    LIST_EACH (file, files) {
+        AUTO_FREE char *path = path_join(plan->user_home, file);
+        read_identity(plan, path, git_folder, lines, &files_left);
+    }
+}
+
+static bool write_new(const char *folder, const char *name, const Buf *text, Error *error) {
+    AUTO_FREE char *path = path_join(folder, name);
+    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0444);
+    return fd >= 0 ? fd_write_all(fd, buf_str(text), error)
+                   : error_errno(error, "cannot make %s", path);
+}
+
+/* Ignores and attributes quote differently; "?" means the same in both. */
+static void put_pattern(Buf *out, const char *path, const char *ending) {
+    for (const char *at = path; *at; at++)
+        buf_putc(out, (unsigned char)*at <= ' ' || strchr("\\\"*[", *at) ? '?' : *at);
+    buf_puts(out, ending);
+}
+
+bool gitconfig_write(const Plan *plan, const char *folder, Error *error) {
+    const char *workspace = plan->launch->workspace;
+    SCOPED(Buf) config = {0};
+    SCOPED(Buf) ignores = {0};
+    SCOPED(Buf) attributes = {0};
+    LIST_EACH (path, strings_list(&plan->hidden))
+        if (*workspace && path_within(path, workspace)) {
+            put_pattern(&ignores, path + strlen(workspace), "\n");
+            put_pattern(&attributes, path + strlen(workspace), " filter=postern-masked\n");
+        }
+    if (plan_shows(plan, "/etc/gitconfig"))
+        buf_puts(&config, "[include]\n\tpath = /etc/gitconfig\n");
+    buf_printf(&config, "[credential]\n\thelper =\n[user]\n%s", buf_text(&plan->identity));
+    /* A masked file looks empty. An untracked one is ignored, and a tracked one is staged as what
+     * the index already has. */
+    if (ignores.len)
+        buf_printf(&config,
+                   "[core]\n\texcludesFile = %s/gitignore\n\tattributesFile = %s/gitattributes\n"
+                   "[filter \"postern-masked\"]\n\tclean = git cat-file blob :%%f\n"
+                   "\tsmudge = cat\n\trequired = true\n",
+                   folder, folder);
+    return write_new(folder, "gitconfig", &config, error) &&
+           (!ignores.len || (write_new(folder, "gitignore", &ignores, error) &&
+                             write_new(folder, "gitattributes", &attributes, error)));
+}

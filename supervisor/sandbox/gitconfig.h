@@ -1,0 +1,11 @@
+/* The little of git's config format that sandboxes need. */
+#pragma once
+
+#include "supervisor/sandbox/plan.h"
+
+/* Adds the `name` and `email` lines of the user's config, and of the files that it includes. */
+void gitconfig_identity(const Plan *plan, const char *git_folder, Buf *lines);
+/* Whether a repository's config says only what `git init`, `clone` and `remote add` put there. */
+bool gitconfig_is_inert(const char *path);
+/* Writes the sandbox's system config as `gitconfig` in `folder`, with the files that it names. */
+bool gitconfig_write(const Plan *plan, const char *folder, Error *error);

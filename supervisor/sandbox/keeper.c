@@ -1,0 +1,217 @@
+#include "supervisor/sandbox/keeper.h"
+
+#include "protocol/runtime/file.h"
+#include "supervisor/sandbox/namespaces.h"
+#include "supervisor/sandbox/recheck.h"
+#include "supervisor/sandbox/view.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define CHANNEL_FD 3
+#define STATUS_KILLED (128 + SIGKILL)
+
+/* The keeper sends a Start and its sentence, and at the end one byte of status. Any byte from the
+ * launcher asks for SIGTERM. */
+static void report(int fd, Start start, const char *problem) {
+    AUTO_FREE char *packet = xprintf("%c%s", '0' + start, problem);
+    send(fd, packet, strlen(packet), MSG_NOSIGNAL);
+}
+
+/* False if the other end closed without a report. */
+static bool receive_report(int fd, Start *start, Error *error) {
+    char packet[sizeof(error->text)] = "";
+    if (TEMP_FAILURE_RETRY(recv(fd, packet, sizeof(packet) - 1, 0)) <= 0)
+        return false;
+    *start = (Start)(packet[0] - '0');
+    error_set(error, "%s", packet + 1);
+    return true;
+}
+
+static _Noreturn void give_up(int fd, Start start, const Error *error) {
+    report(fd, start, error->text);
+    _exit(1);
+}
+
+static bool make_channel(int ends[2], Error *error) {
+    return socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) == 0 ||
+           error_errno(error, "cannot make a socket pair");
+}
+
+static bool is_own_child(const char *pid) {
+    AUTO_FREE char *path = xprintf("/proc/%s/stat", pid);
+    SCOPED(Buf) line = {0};
+    if (!file_read(path, 4 * KIB, &line, &(Error){0}))
+        return false;
+    const char *name_end = strrchr(buf_text(&line), ')'); /* then the state and the parent */
+    return name_end && strtol(name_end + strlen(") S "), NULL, 10) == getpid();
+}
+
+/* A child's pid cannot be reused before we reap it, so this hits nothing else. */
+static void kill_children(void) {
+    DIR *proc = opendir("/proc");
+    for (const struct dirent *entry; proc && (entry = readdir(proc));) {
+        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+        if (pid > 0 && is_own_child(entry->d_name))
+            kill(pid, SIGKILL);
+    }
+    if (proc)
+        closedir(proc);
+}
+
+/* For a subreaper: the children of each process that dies become ours, until none is left. */
+static void end_descendants(void) {
+    for (pid_t reaped; (reaped = waitpid(-1, NULL, WNOHANG | __WALL)) >= 0;) {
+        if (reaped > 0)
+            continue;
+        kill_children();
+        waitpid(-1, NULL, __WALL);
+    }
+}
+
+static _Noreturn void run_program(const Cell *cell, int failure) {
+    const Plan *plan = cell->plan;
+    Strings env = {0}, changed = {0};
+    Error error;
+    cell_environment(cell, &env);
+    if (!cell_enter(cell, &error))
+        give_up(failure, START_FAILED, &error);
+    if (!recheck_evidence(plan->launch->evidence, &changed, &error))
+        give_up(failure, START_REFUSED, &error);
+    execvpe(plan->program, (char *const *)plan->launch->argv, env.at);
+    if ((errno == ENOENT || errno == EACCES) && cell->kind != CELL_OPEN)
+        error_errno(&error,
+                    "cannot run %s (if it, its link's target or its interpreter lies outside the "
+                    "sandbox, add that folder to sandbox.read)",
+                    plan->program);
+    else
+        error_errno(&error, "cannot run %s", plan->program);
+    give_up(failure, START_FAILED, &error);
+}
+
+static void build_view(const Plan *plan) {
+    Sources sources = {0};
+    Error error;
+    if (!namespaces_prepare(plan->launch->network, &error))
+        give_up(CHANNEL_FD, START_NO_NAMESPACES, &error);
+    if (!view_gather(plan, &sources, &error))
+        give_up(CHANNEL_FD, START_FAILED, &error);
+    if (!namespaces_pivot(&error))
+        give_up(CHANNEL_FD, START_NO_NAMESPACES, &error);
+    if (!view_build(plan, &sources, &error))
+        give_up(CHANNEL_FD, START_FAILED, &error);
+}
+
+static pid_t start_program(const Cell *cell) {
+    int ends[2];
+    Error error;
+    if (!account_become(cell->plan->launch, &error) || !make_channel(ends, &error))
+        give_up(CHANNEL_FD, START_FAILED, &error);
+    AUTO_CLOSE int outcome = ends[0];
+    pid_t program = fork();
+    if (program < 0) {
+        error_errno(&error, "cannot start a process");
+        give_up(CHANNEL_FD, START_FAILED, &error);
+    }
+    if (program == 0)
+        run_program(cell, ends[1]);
+    close(ends[1]);
+    for (int fd = 0; fd < CHANNEL_FD; fd++)
+        close(fd);
+    Start start;
+    if (receive_report(outcome, &start, &error))
+        give_up(CHANNEL_FD, start, &error);
+    report(CHANNEL_FD, START_RUNNING, "");
+    return program;
+}
+
+static int watch(pid_t program, int child_signals, pid_t tree) {
+    for (;;) {
+        int status;
+        for (pid_t reaped; (reaped = waitpid(-1, &status, WNOHANG)) > 0;)
+            if (reaped == program)
+                return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+        struct pollfd ready[] = {{CHANNEL_FD, POLLIN, 0}, {child_signals, POLLIN, 0}};
+        struct signalfd_siginfo discarded;
+        poll(ready, COUNT(ready), -1);
+        if (read(ready[ready[0].revents ? 0 : 1].fd, &discarded, sizeof(discarded)) <= 0)
+            return STATUS_KILLED;
+        if (ready[0].revents)
+            kill(tree, SIGTERM);
+    }
+}
+
+/* Leaves the program's pipes on 0 to 2, the channel on CHANNEL_FD, and nothing else. */
+static bool arrange_descriptors(const Launch *launch, int channel) {
+    return dup2(launch->in, 0) >= 0 && dup2(launch->out, 1) >= 0 && dup2(launch->err, 2) >= 0 &&
+           dup3(channel, CHANNEL_FD, O_CLOEXEC) >= 0 &&
+           syscall(SYS_close_range, CHANNEL_FD + 1, ~0U, 0) == 0;
+}
+
+static _Noreturn void keep(const Cell *cell, int channel) {
+    const bool is_init = cell->kind == CELL_NAMESPACES && getpid() == 1;
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGCHLD);
+    /* A session of its own, so that what kills the launcher's group leaves it to clean up. */
+    if (!arrange_descriptors(cell->plan->launch, channel) || setsid() < 0 ||
+        prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) < 0 || sigprocmask(SIG_BLOCK, &signals, NULL) < 0)
+        _exit(1);
+    int child_signals = signalfd(-1, &signals, SFD_CLOEXEC);
+    if (child_signals < 0)
+        _exit(1);
+    if (cell->kind == CELL_NAMESPACES)
+        build_view(cell->plan);
+    pid_t program = start_program(cell);
+    unsigned char status = (unsigned char)watch(program, child_signals, is_init ? -1 : -program);
+    if (is_init)
+        kill(-1, SIGKILL);
+    end_descendants();
+    send(CHANNEL_FD, &status, 1, MSG_NOSIGNAL);
+    _exit(0);
+}
+
+Start keeper_start(Keeper *keeper, const Cell *cell, Error *error) {
+    const bool namespaces = cell->kind == CELL_NAMESPACES;
+    int ends[2];
+    if (!make_channel(ends, error))
+        return START_FAILED;
+    prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0);
+    error_set(error, "cannot start the sandbox's first process");
+    keeper->pid = namespaces ? namespaces_fork(cell->plan->launch->network, error) : fork();
+    if (keeper->pid == 0)
+        keep(cell, ends[1]);
+    close(ends[1]);
+    keeper->channel = ends[0];
+    Start start = keeper->pid < 0 && namespaces ? START_NO_NAMESPACES : START_FAILED;
+    if (!receive_report(keeper->channel, &start, error) || start != START_RUNNING)
+        keeper_finish(keeper);
+    return start;
+}
+
+void keeper_terminate(const Keeper *keeper) {
+    send(keeper->channel, "t", 1, MSG_NOSIGNAL | MSG_DONTWAIT);
+}
+
+int keeper_finish(Keeper *keeper) {
+    unsigned char status = STATUS_KILLED;
+    /* The first read fails if the keeper left a request unread. */
+    if (recv(keeper->channel, &status, 1, MSG_DONTWAIT) < 0 && errno == ECONNRESET)
+        recv(keeper->channel, &status, 1, MSG_DONTWAIT);
+    if (keeper->pid > 0) {
+        kill(keeper->pid, SIGKILL);
+        TEMP_FAILURE_RETRY(waitpid(keeper->pid, NULL, 0));
+    }
+    end_descendants();
+    close_fd(&keeper->channel);
+    return status;
+}

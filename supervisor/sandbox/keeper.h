@@ -1,0 +1,29 @@
+/*
+ * The process between the launcher and the program. It builds the sandbox, reaps orphans, and ends
+ * the whole tree when the program exits or the launcher is gone. With namespaces it is process 1,
+ * so that the kernel ends the tree even if it is killed itself.
+ */
+#pragma once
+
+#include "supervisor/sandbox/cell.h"
+
+#include <sys/types.h>
+
+typedef enum Start {
+    START_RUNNING,
+    START_FAILED,
+    START_REFUSED,       /* by the evidence */
+    START_NO_NAMESPACES, /* a lesser kind of cell may still work */
+} Start;
+
+typedef struct Keeper {
+    pid_t pid;
+    int channel; /* readable once the tree has ended */
+} Keeper;
+
+/* Returns once the program was executed. Otherwise no process is left. */
+Start keeper_start(Keeper *keeper, const Cell *cell, Error *error);
+/* SIGTERM to the tree. */
+void keeper_terminate(const Keeper *keeper);
+/* Kills what is left of the tree, and returns the program's exit code, or 128 and its signal. */
+int keeper_finish(Keeper *keeper);

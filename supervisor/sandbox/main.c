@@ -1,0 +1,158 @@
+/* postern-launcher: runs one server or command in a sandbox, and outlives none of it. */
+#include "protocol/ipc/link.h"
+#include "protocol/runtime/clock.h"
+#include "protocol/runtime/confine.h"
+#include "protocol/runtime/log.h"
+#include "supervisor/sandbox/aside.h"
+#include "supervisor/sandbox/keeper.h"
+#include "supervisor/sandbox/recheck.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#define GRACE_MS 1000
+
+/* A message lasts only until the next, and a launch is needed to the end. */
+static void keep_launch(Message *kept, Message *message, Buf *frame, msgpack_zone *zone) {
+    Error error;
+    if (!message_encode(frame, message, &error) ||
+        !message_decode(kept, MESSAGE_launch,
+                        (Str){frame->at + FRAME_HEADER_BYTES, frame->len - FRAME_HEADER_BYTES},
+                        zone, &error))
+        log_fatal("%s", error.text);
+    kept->launch.in = steal_fd(&message->launch.in);
+    kept->launch.out = steal_fd(&message->launch.out);
+    kept->launch.err = steal_fd(&message->launch.err);
+}
+
+/* Opening /dev/stdout checks who owns the pipe. */
+static void hand_over_pipe(const Launch *launch, int fd) {
+    struct stat status;
+    if (geteuid() == 0 && fstat(fd, &status) == 0 && S_ISFIFO(status.st_mode) &&
+        fchown(fd, launch->uid, launch->gid) < 0)
+        log_line("cannot hand over a pipe: %s", strerror(errno));
+}
+
+static Start start_cell(Keeper *keeper, Cell *cell, Error *error) {
+    const Launch *launch = cell->plan->launch;
+    hand_over_pipe(launch, launch->in);
+    hand_over_pipe(launch, launch->out);
+    hand_over_pipe(launch, launch->err);
+    if (!cell_prepare(cell, launch->sandbox ? CELL_NAMESPACES : CELL_OPEN, error))
+        return START_FAILED;
+    Start start = keeper_start(keeper, cell, error);
+    if (start != START_NO_NAMESPACES)
+        return start;
+    const Error cause = *error;
+    if (!cell_prepare(cell, CELL_LANDLOCK, error))
+        return START_FAILED;
+    strings_add_owned(&cell->losses, xprintf("no namespaces: %s", cause.text));
+    return keeper_start(keeper, cell, error);
+}
+
+/* Returns when the tree has ended, or must. */
+static void supervise(Link *link, const Keeper *keeper, int stop_signals) {
+    uint64_t deadline = 0;
+    for (;;) {
+        const Message *message = link_wait(link, 0, &(Error){0});
+        if (message ? message->type != MESSAGE_launch_stop : errno != ETIMEDOUT && errno != EINTR)
+            return;
+        if (message && !deadline) {
+            keeper_terminate(keeper);
+            deadline = clock_ms() + GRACE_MS;
+        }
+        struct pollfd ready[] = {
+            {keeper->channel, POLLIN, 0}, {stop_signals, POLLIN, 0}, {link_fd(link), POLLIN, 0}};
+        int wait_ms = deadline ? (int)(deadline - MIN(clock_ms(), deadline)) : -1;
+        if (poll(ready, COUNT(ready), wait_ms) == 0 || ready[0].revents || ready[1].revents)
+            return;
+    }
+}
+
+static void report_end(Link *link, const Plan *plan, int status) {
+    SCOPED(Strings) changed = {0};
+    SCOPED(Strings) set_aside = {0};
+    Error problem = {0};
+    reach_as_caller(plan->launch);
+    recheck_evidence(plan->launch->evidence, &changed, &(Error){0});
+    /* Not after a server: over its long life the user makes such files too. */
+    if (plan->launch->command && !aside_sweep(plan, &set_aside, &problem))
+        log_line("%s", problem.text);
+    reach_as_launcher();
+    link_send(link, process_ended, .ran = true, .problem = problem.text, .status = (uint64_t)status,
+              .changed = strings_list(&changed), .set_aside = strings_list(&set_aside));
+}
+
+static void run(Link *link, Launch *launch, int stop_signals) {
+    SCOPED(Plan) plan = {0};
+    Error error;
+    AUTO_FREE char *user = account_join(launch, &error);
+    SCOPED(Cell) cell = {.plan = &plan, .user = user};
+    Keeper keeper = {-1, -1};
+    Start start = START_FAILED;
+    if (user) {
+        reach_as_caller(launch);
+        bool planned = plan_make(&plan, launch, &error);
+        reach_as_launcher();
+        start = planned ? start_cell(&keeper, &cell, &error) : START_FAILED;
+    }
+    close_fd(&launch->in);
+    close_fd(&launch->out);
+    close_fd(&launch->err);
+    if (start != START_RUNNING) {
+        link_send(link, process_ended, .refused = start == START_REFUSED, .problem = error.text);
+        return;
+    }
+    link_send(link, launched, .losses = strings_list(&cell.losses));
+    supervise(link, &keeper, stop_signals);
+    int status = keeper_finish(&keeper);
+    cell_clear(&cell);
+    report_end(link, &plan, status);
+}
+
+/* Returns a descriptor that is readable once the launcher was told to exit. */
+static int prepare_process(void) {
+    sigset_t signals;
+    struct rlimit files;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGTERM);
+    sigaddset(&signals, SIGINT);
+    sigaddset(&signals, SIGHUP);
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+    signal(SIGCHLD, SIG_DFL);
+    signal(SIGPIPE, SIG_IGN);
+    umask(022);
+    /* The link's closing tells of the supervisor's death, and leaves time to clean up. */
+    prctl(PR_SET_PDEATHSIG, 0, 0, 0, 0);
+    prctl(PR_SET_DUMPABLE, 0, 0, 0, 0);
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0) /* each grant takes a descriptor */
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+    return signalfd(-1, &signals, SFD_CLOEXEC);
+}
+
+int main(int argc, char **argv) {
+    if (argc < 2 || !streq(argv[1], "--child")) {
+        log_line("this program is started by postern-supervisor");
+        return 2;
+    }
+    log_with_time();
+    AUTO(Link) *link = link_new(CHILD_LINK_FD, ROLE_LAUNCHER, ROLE_SUPERVISOR, NULL);
+    Error error;
+    Message *message = link_wait(link, -1, &error);
+    if (!message || message->type != MESSAGE_launch)
+        log_fatal("%s", message ? "the first message was not a launch" : error.text);
+
+    SCOPED(Buf) frame = {0};
+    msgpack_zone *zone = must(msgpack_zone_new(4 * KIB));
+    Message kept;
+    keep_launch(&kept, message, &frame, zone);
+    AUTO_CLOSE int stop_signals = prepare_process();
+    run(link, &kept.launch, stop_signals);
+    msgpack_zone_free(zone);
+    return link_drain(link, GRACE_MS, &error) ? 0 : 1;
+}

@@ -1,0 +1,69 @@
+/* The workspace's repository: what stays read-only in it, and where a linked worktree keeps it. */
+#include "supervisor/sandbox/gitconfig.h"
+
+#include <limits.h>
+
+/* Each makes git run something, or tells it where to find what does. */
+static const List steering_files =
+    LIST("hooks", "config", "config.worktree", "commondir", "modules/*/hooks", "modules/*/config",
+         "worktrees/*/config.worktree", "worktrees/*/commondir", "worktrees/*/gitdir");
+
+static void protect(Plan *plan, const char *folder, List patterns) {
+    LIST_EACH (ending, patterns) {
+        Buf pattern = {0};
+        for (const char *at = folder; *at; at++) {
+            if (strchr("\\*?[", *at))
+                buf_putc(&pattern, '\\');
+            buf_putc(&pattern, *at);
+        }
+        buf_printf(&pattern, "/%s", ending);
+        strings_add_owned(&plan->patterns, buf_take(&pattern));
+    }
+}
+
+/* The path that a one-line file in `folder` gives after `label`. */
+static char *read_pointer(const char *folder, const char *name, const char *label) {
+    AUTO_FREE char *path = path_join(folder, name);
+    SCOPED(Buf) text = {0};
+    if (!read_regular(path, PATH_MAX, &text) || !text.len || !starts_with(text.at, label))
+        return NULL;
+    text.at[strcspn(text.at, "\r\n")] = '\0';
+    return path_join(folder, text.at + strlen(label));
+}
+
+/* Anyone in the workspace can write a `.git` file. It is believed only if the repository, which
+ * they cannot write, points back at it. Returns the worktree's own git folder. */
+static char *grant_worktree(Plan *plan, const char *dot_git) {
+    SCOPED(Trace) trace = {0};
+    AUTO_FREE char *named = read_pointer(plan->launch->workspace, ".git", "gitdir: ");
+    if (!named || !plan_trace(plan, named, &trace) || plan_writable(plan, trace.path))
+        return NULL;
+    AUTO_FREE char *worktrees = path_parent(trace.path);
+    AUTO_FREE char *common = path_parent(worktrees);
+    AUTO_FREE char *back = read_pointer(trace.path, "gitdir", "");
+    AUTO_FREE char *real_back = back ? realpath(back, NULL) : NULL;
+    if (!real_back || !streq(real_back, dot_git) || !streq(path_name(worktrees), "worktrees") ||
+        !path_exists(common, "objects") || !path_exists(common, "HEAD"))
+        return NULL;
+    plan_read_traced(plan, &trace);
+    strings_add(&plan->write, common);
+    protect(plan, common, steering_files);
+    return steal(&trace.path);
+}
+
+void plan_git(Plan *plan) {
+    const Launch *launch = plan->launch;
+    if (!*launch->workspace)
+        return;
+    AUTO_FREE char *dot_git = path_join(launch->workspace, ".git");
+    AUTO_FREE char *linked = NULL;
+    struct stat status;
+    if (lstat(dot_git, &status) == 0 && S_ISREG(status.st_mode)) {
+        protect(plan, launch->workspace, LIST(".git"));
+        linked = launch->command ? grant_worktree(plan, dot_git) : NULL;
+    } else {
+        protect(plan, dot_git, steering_files);
+    }
+    if (launch->command)
+        gitconfig_identity(plan, linked ? linked : dot_git, &plan->identity);
+}

@@ -1,0 +1,221 @@
+/* Finds the protected files that the grants would show, without walking any tree. */
+#include "supervisor/sandbox/plan.h"
+
+#include "protocol/runtime/file.h"
+#include "protocol/runtime/log.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fnmatch.h>
+
+#define MOST_PROTECTED 2048
+
+typedef struct Search {
+    Plan *plan;
+    Strings *found;
+    List patterns; /* for the exceptions among them */
+    Error *error;
+} Search;
+
+static bool holds_any(const char *folder, const Strings *paths) {
+    LIST_EACH (path, strings_list(paths))
+        if (path_within(path, folder))
+            return true;
+    return false;
+}
+
+static bool touches_grant(const Plan *plan, const char *path) {
+    return plan_shows(plan, path) || holds_any(path, &plan->read) || holds_any(path, &plan->write);
+}
+
+static bool is_excepted(List patterns, const char *path) {
+    LIST_EACH (pattern, patterns)
+        if (pattern[0] == '!' && fnmatch(pattern + 1, path, FNM_PATHNAME | FNM_LEADING_DIR) == 0)
+            return true;
+    return false;
+}
+
+/* Pins `path` and the folders above it, as far as they could be renamed. */
+static void pin(Plan *plan, const char *path) {
+    const char *grant = plan_writable(plan, path);
+    AUTO_FREE char *at = xstrdup(path);
+    for (; grant && !streq(at, grant) && !list_has(strings_list(&plan->pinned), at);
+         *strrchr(at, '/') = '\0')
+        strings_add(&plan->pinned, at);
+}
+
+/* A run could close a folder of its own, so that the next finds nothing in it to protect. */
+static bool check_closed(const Plan *plan, const char *folder, Error *error) {
+    struct stat status;
+    if (!plan_writable(plan, folder) || lstat(folder, &status) < 0 ||
+        status.st_uid != plan->launch->uid)
+        return true;
+    return error_set(error, "cannot look for protected files in %s: open it with chmod u+rx",
+                     folder);
+}
+
+static bool note_path(Search *search, const char *path) {
+    Plan *plan = search->plan;
+    SCOPED(Trace) trace = {0};
+    bool exists = trace_path(&trace, path);
+    if ((!trace.links.count && !touches_grant(plan, trace.path)) ||
+        is_excepted(search->patterns, path))
+        return true;
+    if (search->found->count + plan->pinned.count + plan->absent.count >= MOST_PROTECTED)
+        return error_set(search->error, "a sandbox protects at most %d paths; %s is one more",
+                         MOST_PROTECTED, path);
+    LIST_EACH (link, strings_list(&trace.links))
+        pin(plan, link);
+    if (exists) {
+        if (touches_grant(plan, trace.path))
+            strings_add(search->found, trace.path);
+    } else if (trace.problem == EACCES) {
+        trace.path[trace.known] = '\0';
+        return check_closed(plan, trace.path, search->error);
+    } else if (plan_writable(plan, trace.path) && !starts_with(path_name(path), ".env")) {
+        /* A new .env holds only what the command knew, and setting projects up makes one. */
+        strings_add(&plan->absent, trace.path);
+    }
+    return true;
+}
+
+static bool expand(Search *search, Buf *path, const char *pattern);
+
+static bool expand_wildcard(Search *search, Buf *path, const char *part, const char *rest) {
+    const size_t length = path->len;
+    bool ok = true;
+    DIR *folder = opendir(length ? path->at : "/");
+    if (!folder) {
+        AUTO_FREE char *closed = errno == EACCES ? realpath(path->at, NULL) : NULL;
+        return !closed || check_closed(search->plan, closed, search->error);
+    }
+    for (const struct dirent *entry; ok && (entry = readdir(folder));) {
+        if (list_has(LIST(".", ".."), entry->d_name) || fnmatch(part, entry->d_name, 0) != 0)
+            continue;
+        buf_printf(path, "/%s", entry->d_name);
+        ok = expand(search, path, rest);
+        buf_resize(path, length);
+    }
+    closedir(folder);
+    return ok;
+}
+
+/* Like glob(), which would drop what is absent or closed without a word. */
+static bool expand(Search *search, Buf *path, const char *pattern) {
+    while (*(pattern += strspn(pattern, "/"))) {
+        const char *end = strchrnul(pattern, '/');
+        const size_t length = path->len;
+        buf_putc(path, '/');
+        for (const char *at = pattern; at < end; at++) {
+            if (strchr("*?[", *at)) {
+                AUTO_FREE char *part = str_dup((Str){pattern, (size_t)(end - pattern)});
+                buf_resize(path, length);
+                return expand_wildcard(search, path, part, end);
+            }
+            at += *at == '\\' && at + 1 < end;
+            buf_putc(path, *at);
+        }
+        pattern = end;
+    }
+    return note_path(search, buf_text(path));
+}
+
+static bool find(Plan *plan, List patterns, Strings *found, Error *error) {
+    Search search = {plan, found, patterns, error};
+    LIST_EACH (pattern, patterns) {
+        SCOPED(Buf) path = {0};
+        if (pattern[0] != '!' && !expand(&search, &path, pattern))
+            return false;
+    }
+    return true;
+}
+
+/* Nothing can be mounted on a file that is not there, so its folder is closed in its place. */
+static bool protect_own_folder(Plan *plan, const char *path, bool dedicated, Error *error) {
+    AUTO_FREE char *folder = path_parent(path);
+    bool missing = !path_exists(folder, ".");
+    if (holds_any(folder, &plan->write))
+        return error_set(error, "a sandbox could create %s: create it, or keep it outside %s", path,
+                         folder);
+    reach_as_account(plan->launch);
+    bool made = !missing || folder_make(folder, error);
+    reach_as_caller(plan->launch);
+    strings_add(missing || dedicated ? &plan->hidden : &plan->readonly, folder);
+    return made;
+}
+
+static bool protect_own(Plan *plan, const char *path, Error *error) {
+    SCOPED(Trace) trace = {0};
+    bool exists = trace_path(&trace, path);
+    LIST_EACH (link, strings_list(&trace.links))
+        pin(plan, link);
+    if (!plan->own_shown && plan_shows(plan, trace.path))
+        plan->own_shown = xstrdup(trace.path);
+    /* Editors save by renaming, which takes a mask off a file but not off its folder. */
+    AUTO_FREE char *folder = path_parent(trace.path);
+    bool dedicated = path_ends_with(trace.path, "/.config/postern/config.json") &&
+                     !holds_any(folder, &plan->write) && plan_shows(plan, folder);
+    if (trace.problem == EACCES) {
+        trace.path[trace.known] = '\0';
+        return check_closed(plan, trace.path, error);
+    }
+    if (!exists && plan_writable(plan, trace.path))
+        return protect_own_folder(plan, trace.path, dedicated, error);
+    if (dedicated && path_exists(folder, "."))
+        strings_add(&plan->hidden, folder);
+    else if (exists)
+        strings_add(&plan->hidden, trace.path);
+    return true;
+}
+
+/* Moves the grants that lie within one of `limits` to `demoted`, or drops them. */
+static void withdraw(Strings *grants, const Strings *limits, List patterns, Strings *demoted) {
+    SCOPED(Strings) before = *grants;
+    *grants = (Strings){0};
+    LIST_EACH (grant, strings_list(&before)) {
+        if (!path_within_any(grant, strings_list(limits)) || is_excepted(patterns, grant))
+            strings_add(grants, grant);
+        else if (demoted)
+            strings_add(demoted, grant);
+        else
+            log_line("%s is left out of the sandbox: it is protected", grant);
+    }
+}
+
+/* Keeps the paths that need a mount, and pins the way to them. */
+static void settle(Plan *plan, Strings *paths, bool hidden) {
+    SCOPED(Strings) before = *paths;
+    *paths = (Strings){0};
+    LIST_EACH (path, strings_list(&before)) {
+        AUTO_FREE char *folder = path_parent(path);
+        if (hidden ? !plan_shows(plan, path) : !plan_writable(plan, path))
+            continue;
+        strings_add(paths, path);
+        pin(plan, folder);
+    }
+    paths_outermost(paths);
+}
+
+bool plan_protect(Plan *plan, Error *error) {
+    const Launch *launch = plan->launch;
+    LIST_EACH (path, launch->own)
+        if (!protect_own(plan, path, error))
+            return false;
+    withdraw(&plan->read, &plan->hidden, NULL, NULL);
+    withdraw(&plan->write, &plan->hidden, NULL, NULL);
+    if (!find(plan, launch->hidden, &plan->hidden, error) ||
+        !find(plan, launch->readonly, &plan->readonly, error) ||
+        !find(plan, strings_list(&plan->patterns), &plan->readonly, error))
+        return false;
+    withdraw(&plan->read, &plan->hidden, launch->hidden, NULL);
+    withdraw(&plan->write, &plan->hidden, launch->hidden, NULL);
+    withdraw(&plan->write, &plan->readonly, launch->readonly, &plan->read);
+    paths_outermost(&plan->read);
+    settle(plan, &plan->hidden, true);
+    settle(plan, &plan->readonly, false);
+    if (*launch->workspace && !streq(launch->workspace, "/") &&
+        (!plan_shows(plan, launch->workspace) ||
+         path_within_any(launch->workspace, strings_list(&plan->hidden))))
+        return error_set(error, "the workspace %s lies in a protected folder", launch->workspace);
+    return true;
+}

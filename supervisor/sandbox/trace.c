@@ -1,0 +1,117 @@
+#include "supervisor/sandbox/trace.h"
+
+#include "protocol/runtime/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/openat2.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define MOST_LINKS 40
+
+static void drop_last_part(Buf *path) {
+    if (path->len)
+        buf_resize(path, (size_t)(strrchr(path->at, '/') - path->at));
+}
+
+/* Looks at the last part of `done`. For a link, returns its target and steps back. */
+static char *trace_step(Trace *trace, Buf *done) {
+    char target[PATH_MAX] = "";
+    if (lstat(done->at, &trace->status) < 0) {
+        trace->problem = errno;
+        return NULL;
+    }
+    if (!S_ISLNK(trace->status.st_mode))
+        return NULL;
+    if (trace->links.count == MOST_LINKS || readlink(done->at, target, sizeof(target) - 1) <= 0) {
+        trace->problem = ELOOP;
+        return NULL;
+    }
+    strings_add(&trace->links, done->at);
+    strings_add(&trace->targets, target);
+    if (target[0] == '/')
+        buf_resize(done, 0);
+    drop_last_part(done);
+    return xstrdup(target);
+}
+
+bool trace_path(Trace *trace, const char *path) {
+    SCOPED(Buf) done = {0};
+    AUTO_FREE char *pending = xstrdup(path);
+    *trace = (Trace){0};
+    for (const char *at = pending; *(at += strspn(at, "/"));) {
+        Str part = {at, strcspn(at, "/")};
+        AUTO_FREE char *target = NULL;
+        at += part.len;
+        if (str_equal(part, str(".."))) {
+            drop_last_part(&done);
+        } else if (!str_equal(part, str("."))) {
+            buf_putc(&done, '/');
+            buf_put(&done, part);
+            target = trace->problem ? NULL : trace_step(trace, &done);
+        }
+        trace->known = trace->problem ? MIN(trace->known, done.len) : done.len;
+        if (target) {
+            char *rest = xprintf("%s%s", target, at);
+            free(pending);
+            at = pending = rest;
+        }
+    }
+    trace->path = done.len ? buf_take(&done) : xstrdup("/");
+    if (!trace->problem && lstat(trace->path, &trace->status) < 0)
+        trace->problem = errno;
+    return !trace->problem;
+}
+
+void trace_clear(Trace *trace) {
+    free(steal(&trace->path));
+    strings_clear(&trace->links);
+    strings_clear(&trace->targets);
+}
+
+char *path_join(const char *folder, const char *name) {
+    return name[0] == '/' ? xstrdup(name)
+                          : xprintf("%s/%s", streq(folder, "/") ? "" : folder, name);
+}
+
+char *path_parent(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash && slash > path ? str_dup((Str){path, (size_t)(slash - path)}) : xstrdup("/");
+}
+
+const char *path_name(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+bool path_ends_with(const char *path, const char *ending) {
+    size_t length = strlen(path), wanted = strlen(ending);
+    return length >= wanted && streq(path + length - wanted, ending);
+}
+
+bool path_exists(const char *folder, const char *name) {
+    AUTO_FREE char *path = path_join(folder, name);
+    struct stat status;
+    return stat(path, &status) == 0;
+}
+
+bool path_within_any(const char *path, List folders) {
+    LIST_EACH (folder, folders)
+        if (path_within(path, folder))
+            return true;
+    return false;
+}
+
+int open_real(const char *path, int flags) {
+    struct open_how how = {.flags = (unsigned)flags | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS};
+    return (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof(how));
+}
+
+bool read_regular(const char *real_path, size_t most, Buf *out) {
+    AUTO_CLOSE int fd = open_real(real_path, O_RDONLY | O_NONBLOCK | O_NOCTTY);
+    struct stat status;
+    return fd >= 0 && fstat(fd, &status) == 0 && S_ISREG(status.st_mode) &&
+           fd_read_all(fd, most, out, &(Error){0});
+}

@@ -1,0 +1,34 @@
+/* realpath(), but it tells which links it followed and how far it got. */
+#pragma once
+
+#include "protocol/runtime/text.h"
+
+#include <sys/stat.h>
+
+typedef struct Trace {
+    char *path;   /* real as far as it exists, and as spelt from there */
+    int problem;  /* 0, or the errno that ended the walk */
+    size_t known; /* the length of the part of `path` that exists */
+    struct stat status;
+    Strings links, targets; /* where each link really is, and what it says */
+} Trace;
+
+/* `path` is absolute. False if it does not lead to a file. */
+bool trace_path(Trace *trace, const char *path);
+void trace_clear(Trace *trace);
+DEFINE_SCOPED(Trace, trace_clear)
+
+/* `name` if that is absolute, else `name` in `folder`. */
+char *path_join(const char *folder, const char *name);
+/* The parent of "/" is "/". */
+char *path_parent(const char *path);
+const char *path_name(const char *path);
+bool path_ends_with(const char *path, const char *ending);
+bool path_exists(const char *folder, const char *name);
+/* Whether `path` is or lies below one of `folders`. */
+bool path_within_any(const char *path, List folders);
+
+/* Opens with no link followed. With O_PATH | O_NOFOLLOW the last part may be a link. */
+int open_real(const char *path, int flags);
+/* Reads a regular file of at most `most` bytes, and never blocks on anything else. */
+bool read_regular(const char *real_path, size_t most, Buf *out);

@@ -1,0 +1,169 @@
+#include "supervisor/sandbox/view.h"
+
+#include "supervisor/sandbox/gitconfig.h"
+#include "supervisor/sandbox/namespaces.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/mount.h>
+#include <unistd.h>
+
+#define WRITABLE (MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV)
+#define READONLY (WRITABLE | MOUNT_ATTR_RDONLY)
+/* A device is still written through a read-only mount, but uid 0 cannot change its mode. */
+#define DEVICE (MOUNT_ATTR_NOSUID | MOUNT_ATTR_RDONLY)
+#define EMPTY_FILE VIEW_SETTINGS "/empty-file"
+#define EMPTY_FOLDER VIEW_SETTINGS "/empty-folder"
+
+const List view_devices =
+    LIST("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty");
+
+static const char *const device_links[][2] = {
+    {"/dev/fd", "/proc/self/fd"},       {"/dev/stdin", "/proc/self/fd/0"},
+    {"/dev/stdout", "/proc/self/fd/1"}, {"/dev/stderr", "/proc/self/fd/2"},
+    {"/dev/ptmx", "pts/ptmx"},
+};
+
+/* What uid 0 may read about the kernel with no capability. */
+static const List kernel_files =
+    LIST("/proc/keys", "/proc/timer_list", "/proc/vmallocinfo", "/proc/slabinfo",
+         "/proc/kpageflags", "/proc/kpagecount", "/proc/kpagecgroup");
+
+static bool gather(Sources *sources, const char *from, const char *to, uint64_t attributes,
+                   Error *error) {
+    AUTO_CLOSE int fd = open_real(from, O_PATH);
+    int copy = mount_copy(fd, attributes);
+    struct stat status;
+    if (copy < 0 || fstat(copy, &status) < 0)
+        return error_errno(error, "cannot bring %s into the sandbox", from);
+    vec_push(sources, (Source){to, copy, S_ISDIR(status.st_mode)});
+    return true;
+}
+
+static bool gather_all(Sources *sources, List paths, uint64_t attributes, Error *error) {
+    LIST_EACH (path, paths)
+        if (!gather(sources, path, path, attributes, error))
+            return false;
+    return true;
+}
+
+bool view_gather(const Plan *plan, Sources *sources, Error *error) {
+    AUTO_FREE char *home = realpath(plan->launch->home, NULL);
+    if (!gather(sources, home ? home : plan->launch->home, VIEW_HOME, WRITABLE, error) ||
+        !gather_all(sources, view_devices, DEVICE, error))
+        return false;
+    reach_as_caller(plan->launch);
+    /* In this order, since a writable grant may lie in a read-only one and never the reverse. */
+    bool ok = gather_all(sources, strings_list(&plan->read), READONLY, error) &&
+              gather_all(sources, strings_list(&plan->write), WRITABLE, error);
+    reach_as_launcher();
+    return ok;
+}
+
+static void make_parents(const char *path) {
+    AUTO_FREE char *copy = xstrdup(path);
+    for (char *slash = copy; (slash = strchr(slash + 1, '/')); *slash = '/') {
+        *slash = '\0';
+        mkdir(copy, 0755); /* a failure shows in the step that needs the folder */
+    }
+}
+
+static bool make_place(const char *path, bool folder, Error *error) {
+    make_parents(path);
+    return (folder ? mkdir(path, 0755) : mknod(path, S_IFREG | 0444, 0)) == 0 || errno == EEXIST ||
+           error_errno(error, "cannot make %s in the sandbox", path);
+}
+
+static bool make_link(const char *path, const char *target, Error *error) {
+    make_parents(path);
+    return symlink(target, path) == 0 || errno == EEXIST ||
+           error_errno(error, "cannot make %s in the sandbox", path);
+}
+
+static bool make_private(const char *type, const char *path, List options, Error *error) {
+    return make_place(path, true, error) && mount_new(type, path, options, error);
+}
+
+/* Nothing of the machine's is attached yet, so none of this can write to it. */
+static bool make_skeleton(const Plan *plan, const Sources *sources, Error *error) {
+    if (!make_private("tmpfs", "/tmp", NULL, error) ||
+        !make_private("tmpfs", "/dev/shm", NULL, error) ||
+        !make_private("devpts", "/dev/pts", LIST("ptmxmode", "666"), error) ||
+        !make_place(EMPTY_FILE, false, error) || !make_place(EMPTY_FOLDER, true, error) ||
+        !gitconfig_write(plan, VIEW_SETTINGS, error))
+        return false;
+    VEC_EACH (source, sources)
+        if (!make_place(source->path, source->folder, error))
+            return false;
+    for (size_t i = 0; i < COUNT(device_links); i++)
+        if (!make_link(device_links[i][0], device_links[i][1], error))
+            return false;
+    for (size_t i = 0; i < plan->links.count; i++)
+        if (!path_within(plan->links.at[i], "/proc") &&
+            !make_link(plan->links.at[i], plan->targets.at[i], error))
+            return false;
+    /* A working folder that no grant shows is there, and empty. */
+    AUTO_FREE char *in_cwd = path_join(plan->launch->cwd, "x");
+    make_parents(in_cwd);
+    return true;
+}
+
+static bool bind_over(const char *from, const char *to, uint64_t attributes, Error *error) {
+    AUTO_CLOSE int fd = open_real(from, O_PATH | O_NOFOLLOW);
+    AUTO_CLOSE int copy = mount_copy(fd, attributes);
+    return mount_attach(copy, to, error);
+}
+
+/*
+ * A mount point cannot be renamed or removed through any mount in the namespace. So the pins are
+ * bound onto themselves under a second copy of the grant: they hold, and yet files move in and out
+ * of a pinned folder without EXDEV.
+ */
+static bool pin_within(const Plan *plan, const char *grant, Error *error) {
+    AUTO_CLOSE int top = -1;
+    LIST_EACH (path, strings_list(&plan->pinned)) {
+        if (!path_within(path, grant))
+            continue;
+        if (top < 0) {
+            AUTO_CLOSE int fd = open_real(grant, O_PATH);
+            if ((top = mount_copy(fd, WRITABLE)) < 0)
+                return error_errno(error, "cannot mount %s", grant);
+        }
+        if (!bind_over(path, path, WRITABLE, error))
+            return false;
+    }
+    return top < 0 || mount_attach(top, grant, error);
+}
+
+static bool mask(const char *path, Error *error) {
+    struct stat status;
+    if (lstat(path, &status) < 0)
+        return error_errno(error, "cannot mask %s", path);
+    return bind_over(S_ISDIR(status.st_mode) ? EMPTY_FOLDER : EMPTY_FILE, path, READONLY, error);
+}
+
+static bool cover(const Plan *plan, Error *error) {
+    LIST_EACH (grant, strings_list(&plan->write))
+        if (!pin_within(plan, grant, error))
+            return false;
+    LIST_EACH (path, strings_list(&plan->readonly))
+        if (!bind_over(path, path, READONLY, error))
+            return false;
+    LIST_EACH (path, strings_list(&plan->hidden))
+        if (!mask(path, error))
+            return false;
+    LIST_EACH (path, kernel_files)
+        if (plan->launch->uid == 0 && access(path, F_OK) == 0 && !mask(path, error))
+            return false;
+    return true;
+}
+
+bool view_build(const Plan *plan, Sources *sources, Error *error) {
+    bool ok = make_skeleton(plan, sources, error);
+    VEC_EACH (source, sources) {
+        ok = ok && mount_attach(source->copy, source->path, error);
+        close_fd(&source->copy);
+    }
+    vec_clear(sources);
+    return ok && cover(plan, error) && mount_make_readonly("/", error);
+}
