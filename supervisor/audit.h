@@ -1,0 +1,20 @@
+/* auditd, everyone's links to it, and the supervisor's own records. */
+#pragma once
+
+#include "supervisor/supervisor.h"
+
+/* Makes auditd's folder, and keeps it running from now on. */
+bool audit_start(Supervisor *supervisor, Error *error);
+/* Lets it finish and exit. Nothing is recorded after this. */
+void audit_stop(Supervisor *supervisor);
+
+/* The sender's end of a new link, or -1 while auditd is down. */
+int audit_link(Supervisor *supervisor, Role role, uint64_t origin, const char *user,
+               const char *workspace);
+/* Gives a broker or reviewer such a link. One that misses it is wired when auditd is back. */
+void audit_wire(Child *child);
+
+/* Begins a record's fields. Add to them with json_add_*(). */
+Buf audit_fields(const char *action);
+/* Ends `fields` and queues the record. Without a user it is the supervisor's own. */
+void audit_record(Supervisor *supervisor, Message_record record, Buf *fields);

@@ -1,0 +1,244 @@
+#include "supervisor/client.h"
+
+#include "protocol/runtime/log.h"
+#include "supervisor/approval.h"
+#include "supervisor/audit.h"
+#include "supervisor/child.h"
+
+#include <errno.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#define ACCEPT_AGAIN_US 100000
+
+void client_done(Client *client, bool ok, const char *text) {
+    if (!client)
+        return;
+    client->awaits_done = false;
+    link_send(client->link, done, .ok = ok, .text = text);
+}
+
+static void client_free(Client *client) {
+    TAILQ_REMOVE(&client->supervisor->clients, client, entry);
+    supervisor_changed(client->supervisor);
+    approvals_forget_client(client);
+    session_close(client->session);
+    survey_free(client->survey);
+    link_free(client->link);
+    free(client->version);
+    free(client->config);
+    free(client);
+}
+
+static void on_session_ended(void *context, const char *problem) {
+    Client *client = context;
+    client->session = NULL;
+    client_done(client, !problem[0], problem);
+}
+
+/* One that `grants` or a watcher started has a config only by default, and takes the first
+ * session's. */
+static bool check_config(const Client *client, Error *error) {
+    Supervisor *supervisor = client->supervisor;
+    if (!client->config[0] || streq(client->config, supervisor->config_path))
+        return true;
+    if (!supervisor->config_claimed)
+        return supervisor_reload(supervisor, client->config, true, error);
+    return error_set(error,
+                     "the supervisor for %s runs with another config: %s, not %s. "
+                     "End it with `postern stop`, or give this config its own --state-dir",
+                     supervisor->state_dir, supervisor->config_path, client->config);
+}
+
+static bool client_attach(Client *client, Message_attach *attach, Error *error) {
+    Supervisor *supervisor = client->supervisor;
+    if (!list_has(LIST("stdio", "tools", "call", "explain", "exec", "review"), attach->verb) ||
+        (attach->run[0] && !run_id_valid(attach->run)) || attach->workspace[0] != '/')
+        return error_set(error, "malformed request for a session");
+    AUTO_FREE char *path = realpath(attach->workspace, NULL);
+    if (!path)
+        return error_errno(error, "cannot use %s as a workspace", attach->workspace);
+    if (supervisor->on_demand &&
+        !supervisor_reload(supervisor, supervisor->config_path, false, error))
+        link_send(client->link, notice, .text = error->text);
+    Workspace *workspace = workspace_get(supervisor, client->uid, path, error);
+    if (!workspace)
+        return false;
+    supervisor->config_claimed = true;
+    link_send_message(client->link, &(Message){.type = MESSAGE_attached});
+    client->session =
+        session_open(workspace, &(SessionSpec){.verb = attach->verb,
+                                               .run = attach->run,
+                                               .batch = attach->batch,
+                                               .environment = supervisor->on_demand ? attach->env
+                                                                                    : (List)environ,
+                                               .in = steal_fd(&attach->in),
+                                               .out = steal_fd(&attach->out),
+                                               .ended = on_session_ended,
+                                               .context = client});
+    return true;
+}
+
+static void client_open_store(Client *client) {
+    AUTO_FREE char *user = account_name(client->uid);
+    int fd = audit_link(client->supervisor, ROLE_CLI, origin_new(), user, "");
+    if (fd >= 0)
+        link_send(client->link, store_opened, .link = fd);
+    client->has_store = fd >= 0;
+    client_done(client, fd >= 0, fd >= 0 ? "" : "auditd is restarting; try again in a moment");
+}
+
+static void record_person(Client *client, const char *event, const char *workspace, Buf *fields) {
+    AUTO_FREE char *user = account_name(client->uid);
+    json_add_text(fields, "approver", user);
+    json_add_text(fields, "via", "cli");
+    audit_record(client->supervisor,
+                 (Message_record){.event = event, .user = user, .workspace = workspace}, fields);
+    client_done(client, true, "");
+}
+
+static void record_pin(Client *client, const Message_pin_accepted *accepted) {
+    SCOPED(Buf) fields = audit_fields("accept");
+    json_add_text(&fields, "server", accepted->server);
+    json_add_text(&fields, "sha256", accepted->sha256);
+    record_person(client, "pin", accepted->workspace, &fields);
+}
+
+static void record_revocation(Client *client, const Message_grant_revoked *revoked) {
+    SCOPED(Buf) fields = audit_fields("revoke");
+    json_add_text(&fields, "grant_id", revoked->id);
+    approvals_revoke(client->supervisor, revoked->id);
+    record_person(client, "approval", revoked->workspace, &fields);
+}
+
+/* False for a fault. */
+static bool client_serve(Client *client, Message *message) {
+    Supervisor *supervisor = client->supervisor;
+    Error error;
+    switch (message->type) {
+    case MESSAGE_attach:
+        if (!client_attach(client, &message->attach, &error))
+            client_done(client, false, error.text);
+        return true;
+    case MESSAGE_reload:
+        if (supervisor_reload(supervisor, supervisor->config_path, true, &error))
+            client_done(client, true, supervisor->config_path);
+        else
+            client_done(client, false, error.text);
+        return true;
+    case MESSAGE_flush_all:
+        survey_flush(client);
+        return true;
+    case MESSAGE_status_get:
+        survey_status(client);
+        return true;
+    case MESSAGE_approvals_list:
+        client->watching |= message->approvals_list.watch;
+        approvals_list(client);
+        client_done(client, true, "");
+        return true;
+    case MESSAGE_approval_decide:
+        if (message->approval_decide.choice >= CHOICES)
+            return false;
+        approval_decide(client, message->approval_decide.id,
+                        (Choice)message->approval_decide.choice);
+        return true;
+    case MESSAGE_store_open:
+        client_open_store(client);
+        return true;
+    case MESSAGE_pin_accepted:
+        record_pin(client, &message->pin_accepted);
+        return true;
+    case MESSAGE_grant_revoked:
+        record_revocation(client, &message->grant_revoked);
+        return true;
+    default:
+        return false;
+    }
+}
+
+static bool check_version(const Client *client, MessageType request, Error *error) {
+    return request == MESSAGE_flush_all || streq(client->version, POSTERN_VERSION) ||
+           error_set(error,
+                     "the supervisor for %s is version " POSTERN_VERSION
+                     ", and this command is %s. End it with `postern stop`",
+                     client->supervisor->state_dir, client->version);
+}
+
+static bool on_message(void *context, Message *message) {
+    Client *client = context;
+    Supervisor *supervisor = client->supervisor;
+    bool serving = supervisor->phase == PHASE_SERVING;
+    Error error;
+    if (message->type == MESSAGE_detach) {
+        if (client->session)
+            link_send(workspace_link(client->session->workspace), session_close,
+                      .session = client->session->id);
+        return true;
+    }
+    if ((message->type == MESSAGE_hello) != !client->version || client->awaits_done)
+        return false;
+    if (message->type == MESSAGE_hello) {
+        client->version = xstrdup(message->hello.version);
+        client->config = xstrdup(message->hello.config);
+        return true;
+    }
+    client->awaits_done = true;
+    supervisor_changed(supervisor);
+    if (message->type == MESSAGE_stop_all || (!serving && message->type == MESSAGE_flush_all)) {
+        client->awaits_exit = true;
+        supervisor_stop(supervisor);
+    } else if (!serving) {
+        /* It finds the link closed once this supervisor has gone, and can then start the next. */
+        link_pause(client->link, true);
+    } else if (!check_version(client, message->type, &error) || !check_config(client, &error)) {
+        client_done(client, false, error.text);
+    } else {
+        return client_serve(client, message);
+    }
+    return true;
+}
+
+static void on_closed(void *context, const char *fault) {
+    if (fault)
+        log_line("%s", fault);
+    client_free(context);
+}
+
+static void on_connection(evutil_socket_t listener, short what UNUSED, void *context) {
+    Supervisor *supervisor = context;
+    struct ucred peer;
+    AUTO_CLOSE int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
+    /* Out of descriptors, the socket stays readable; so then it is left alone for a moment. */
+    bool starved = fd < 0 && errno != EAGAIN && errno != ECONNABORTED;
+    event_base_once(loop(), listener, starved ? EV_TIMEOUT : EV_READ, on_connection, supervisor,
+                    starved ? &(struct timeval){0, ACCEPT_AGAIN_US} : NULL);
+    if (fd < 0 || getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof(peer)}) < 0)
+        return;
+    Client *client = NEW(Client);
+    client->supervisor = supervisor;
+    client->uid = peer.uid;
+    client->link = link_new(steal_fd(&fd), ROLE_SUPERVISOR, ROLE_CLI,
+                            &(LinkHandler){on_message, on_closed, client});
+    TAILQ_INSERT_TAIL(&supervisor->clients, client, entry);
+    if (peer.uid != geteuid() && peer.uid != 0) {
+        client_done(client, false, "this supervisor serves only its own user and root");
+        client_free(client);
+    }
+}
+
+bool clients_listen(Supervisor *supervisor, Error *error) {
+    int listener = control_listen(supervisor->state_dir, error);
+    return listener >= 0 &&
+           (event_base_once(loop(), listener, EV_READ, on_connection, supervisor, NULL) == 0 ||
+            error_set(error, "cannot watch the control socket"));
+}
+
+void clients_farewell(Supervisor *supervisor) {
+    AUTO_FREE char *path = xprintf("%s/" STATE_SOCKET, supervisor->state_dir);
+    unlink(path);
+    Client *client;
+    TAILQ_FOREACH (client, &supervisor->clients, entry)
+        if (client->awaits_exit)
+            client_done(client, true, "");
+}

@@ -1,0 +1,21 @@
+/* The control socket, and the commands that are connected to it. */
+#pragma once
+
+#include "supervisor/survey.h"
+
+struct Client {
+    TAILQ_ENTRY(Client) entry;
+    Supervisor *supervisor;
+    Link *link;
+    uid_t uid;
+    char *version, *config; /* NULL before its hello */
+    bool awaits_done, awaits_exit, watching, has_store;
+    Session *session;
+    Survey *survey;
+};
+
+bool clients_listen(Supervisor *supervisor, Error *error);
+/* Answers its request. Accepts NULL for a client that has gone. */
+void client_done(Client *client, bool ok, const char *text);
+/* The supervisor's last act: takes the socket away, and answers those that wait for its exit. */
+void clients_farewell(Supervisor *supervisor);

@@ -1,0 +1,65 @@
+#include "supervisor/connector.h"
+
+#include "supervisor/child.h"
+
+#define MOST_CONNECTORS 8
+
+static bool on_message(void *context UNUSED, Message *message UNUSED) {
+    return false;
+}
+
+static void on_ended(void *context, Child *child) {
+    Workspace *workspace = context;
+    for (size_t i = 0; i < workspace->connectors.count; i++)
+        if (workspace->connectors.at[i].child == child)
+            vec_remove(&workspace->connectors, i);
+}
+
+static Digest connector_name(const Session *session, List environment) {
+    SCOPED(Buf) all = {0};
+    json_add_text(&all, "url", session->review.url);
+    json_add_list(&all, "headers", strings_list(&session->review.headers));
+    json_add_list(&all, "env", environment);
+    return DIGEST_OF(str(session->workspace->supervisor->salt), buf_str(&all));
+}
+
+bool connector_get(const Session *session, Digest *name, Error *error) {
+    Workspace *workspace = session->workspace;
+    SCOPED(Strings) environment = {0};
+    environment_add_network(&environment, strings_list(&session->environment), true);
+    *name = connector_name(session, strings_list(&environment));
+    VEC_EACH (connector, &workspace->connectors)
+        if (streq(connector->name.hex, name->hex) && !connector->child->leaving)
+            return true;
+
+    if (workspace->connectors.count == MOST_CONNECTORS) {
+        child_kill(workspace->connectors.at[0].child, "newer connectors took its place");
+        child_release(&workspace->connectors.at[0].child);
+        vec_remove(&workspace->connectors, 0);
+    }
+    int ends[2];
+    if (!link_pair(ends, error))
+        return false;
+    AUTO_CLOSE int connector_end = ends[0];
+    AUTO_CLOSE int reviewer_end = ends[1];
+    ChildSpec spec = {.role = ROLE_CONNECTOR,
+                      .account = workspace->supervisor->service,
+                      .site = &workspace->site,
+                      .handler = {on_message, on_ended, workspace}};
+    Child *child = child_start(workspace->supervisor, &spec, error);
+    if (!child)
+        return false;
+    vec_push(&workspace->connectors, (Connector){*name, child});
+    link_send(child->link, connect_to, .url = session->review.url,
+              .headers = strings_list(&session->review.headers), .env = strings_list(&environment),
+              .link = steal_fd(&connector_end));
+    link_send(child_link(workspace->reviewer.child), wire_connector, .connector = name->hex,
+              .link = steal_fd(&reviewer_end));
+    return true;
+}
+
+void connectors_release(Workspace *workspace) {
+    VEC_EACH (connector, &workspace->connectors)
+        child_release(&connector->child);
+    vec_clear(&workspace->connectors);
+}

@@ -1,0 +1,178 @@
+#include "supervisor/launch.h"
+
+#include "protocol/json/redact.h"
+#include "supervisor/sandbox/program.h"
+
+#include <unistd.h>
+
+#define DEFAULT_PATH "/usr/local/bin:/usr/bin:/bin"
+
+/* clang-format off */
+static const List plain_names = LIST("PATH", "LANG", "LANGUAGE", "TERM", "TZ");
+static const List git_names = LIST(
+    "GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL");
+static const List route_names = LIST(
+    "http_proxy", "https_proxy", "all_proxy", "no_proxy",
+    "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "NODE_USE_ENV_PROXY",
+    "npm_config_proxy", "npm_config_https_proxy", "npm_config_registry", "NPM_CONFIG_REGISTRY",
+    "COREPACK_NPM_REGISTRY", "PIP_INDEX_URL", "UV_INDEX_URL", "UV_DEFAULT_INDEX", "GOPROXY");
+static const List certificate_names = LIST(
+    "SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE",
+    "GIT_SSL_CAINFO", "PIP_CERT", "npm_config_cafile", "NPM_CONFIG_CAFILE");
+/* clang-format on */
+
+/* The first setting of a name wins. */
+static void environment_add(Strings *out, const char *setting) {
+    AUTO_FREE char *name = str_dup((Str){setting, strcspn(setting, "=")});
+    if (!list_value(strings_list(out), name))
+        strings_add(out, setting);
+}
+
+static void environment_copy(Strings *out, List environment, List names, bool logins) {
+    LIST_EACH (name, names) {
+        const char *value = list_value(environment, name);
+        if (value && (logins || !strchr(value, '@')))
+            environment_add(out, value - strlen(name) - 1);
+    }
+}
+
+void environment_add_network(Strings *out, List environment, bool logins) {
+    environment_copy(out, environment, route_names, logins);
+    environment_copy(out, environment, certificate_names, true);
+}
+
+void prints_add(Strings *prints, List secrets) {
+    LIST_EACH (secret, secrets) {
+        char *print = secret_print(str(secret));
+        if (print)
+            strings_add_owned(prints, print);
+    }
+}
+
+/* Takes what the config set, and adds the little that is inherited. */
+static void launch_fill(Launch *launch, const Expanded *expanded, const SandboxConfig *sandbox,
+                        List environment) {
+    launch->sandbox = sandbox->enabled;
+    launch->network = sandbox->network || !sandbox->enabled;
+    prints_add(&launch->prints, strings_list(&expanded->secrets));
+    strings_add_all(&launch->read, strings_list(&expanded->read));
+    strings_add_all(&launch->write, strings_list(&expanded->write));
+    strings_add_all(&launch->env, strings_list(&expanded->env));
+    environment_copy(&launch->env, environment, plain_names, true);
+    environment_add(&launch->env, "PATH=" DEFAULT_PATH);
+    LIST_EACH (setting, environment)
+        if (starts_with(setting, "LC_"))
+            environment_add(&launch->env, setting);
+    if (!launch->network)
+        return;
+    environment_add_network(&launch->env, environment, false);
+    LIST_EACH (name, certificate_names) {
+        const char *path = list_value(environment, name);
+        AUTO_FREE char *real = path && path[0] == '/' ? realpath(path, NULL) : NULL;
+        if (real && !list_has(strings_list(&launch->read), path))
+            strings_add(&launch->read, path);
+    }
+}
+
+static void put_list(Buf *out, List list) {
+    LIST_EACH (item, list)
+        buf_printf(out, "%zu:%s", strlen(item), item);
+    buf_putc(out, ';');
+}
+
+static Digest launch_key(const Launch *launch, const Supervisor *supervisor, const Config *config) {
+    SCOPED(Buf) all = {0};
+    buf_printf(&all, "%s%d%d%d", supervisor->salt, launch->global, launch->sandbox,
+               launch->network);
+    put_list(&all, LIST(launch->server, launch->cwd));
+    const Strings *lists[] = {&launch->argv,  &launch->env,   &launch->read,
+                              &launch->write, &launch->roots, &config->protect};
+    for (size_t i = 0; i < COUNT(lists); i++)
+        put_list(&all, strings_list(lists[i]));
+    return digest_of(buf_str(&all));
+}
+
+/* It is stored, and has no salt, so secrets are cut out. A new token is also no new program. */
+static Digest launch_identity(const Expanded *expanded) {
+    SCOPED(Buf) all = {0};
+    LIST_EACH (word, strings_list(&expanded->argv)) {
+        AUTO_FREE char *rest = xstrdup(word);
+        LIST_EACH (secret, strings_list(&expanded->secrets)) {
+            size_t length = strlen(secret);
+            for (char *at = rest; length >= REDACT_LEAST_SECRET && (at = strstr(at, secret));)
+                memmove(at, at + length, strlen(at + length) + 1);
+        }
+        put_list(&all, LIST(rest));
+    }
+    return digest_of(buf_str(&all));
+}
+
+static Launch *launch_new(const char *server) {
+    Launch *launch = NEW(Launch);
+    launch->server = xstrdup(server);
+    return launch_keep(launch);
+}
+
+Launch *launch_for_server(const Workspace *workspace, const ServerConfig *server,
+                          List environment) {
+    const Supervisor *supervisor = workspace->supervisor;
+    const char *folder = server->global ? "" : workspace->site.workspace;
+    Variables variables = {environment, folder, workspace->site.home};
+    SCOPED(Expanded) expanded = {0};
+    Error error;
+    Launch *launch = launch_new(server->name);
+    launch->global = server->global;
+    if (!expand_server(&expanded, server, &variables, &error))
+        launch->problem = xstrdup(error.text);
+    else if (server->global && !config_server(supervisor->config, server->name))
+        launch->problem = xstrdup("a global server belongs at the top level of the config");
+    launch_fill(launch, &expanded, &server->sandbox, environment);
+    launch->cwd = xstrdup(expanded.cwd ? expanded.cwd : folder);
+    strings_add_all(&launch->argv, strings_list(&expanded.argv));
+
+    if (!server->global)
+        strings_add(&launch->writable, folder);
+    strings_add_all(&launch->writable, strings_list(&expanded.write));
+    strings_add_all(&launch->roots, strings_list(&launch->writable));
+    strings_add_all(&launch->roots, strings_list(&expanded.read));
+    if (!launch->problem)
+        program_files(strings_list(&launch->argv), list_value(strings_list(&launch->env), "PATH"),
+                      folder, workspace->site.home, &launch->programs);
+    launch->identity = launch_identity(&expanded);
+    launch->key =
+        launch_key(launch, supervisor, server->global ? supervisor->config : workspace->config);
+    return launch;
+}
+
+Launch *launch_for_commands(const Workspace *workspace, List environment) {
+    Variables variables = {environment, workspace->site.workspace, workspace->site.home};
+    SCOPED(Expanded) expanded = {0};
+    Error error;
+    Launch *launch = launch_new("");
+    if (!workspace->config->commands_enabled)
+        launch->problem = xstrdup("commands are turned off by commands.enabled");
+    else if (!expand_commands(&expanded, workspace->config, &variables, &error))
+        launch->problem = xstrdup(error.text);
+    launch_fill(launch, &expanded, &workspace->config->commands_sandbox, environment);
+    environment_copy(&launch->env, environment, git_names, true);
+    strings_add(&launch->argv, access("/bin/bash", X_OK) == 0 ? "/bin/bash" : "/bin/sh");
+    return launch;
+}
+
+Launch *launch_keep(Launch *launch) {
+    launch->references++;
+    return launch;
+}
+
+void launch_drop(Launch *launch) {
+    if (!launch || --launch->references > 0)
+        return;
+    Strings *lists[] = {&launch->argv,  &launch->env,      &launch->read,     &launch->write,
+                        &launch->roots, &launch->writable, &launch->programs, &launch->prints};
+    for (size_t i = 0; i < COUNT(lists); i++)
+        strings_clear(lists[i]);
+    free(launch->server);
+    free(launch->problem);
+    free(launch->cwd);
+    free(launch);
+}

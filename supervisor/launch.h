@@ -1,0 +1,27 @@
+/* How to start one server, or any command, for one session. Secrets go no further than this. */
+#pragma once
+
+#include "protocol/config/expand.h"
+#include "supervisor/workspace.h"
+
+typedef struct Launch {
+    unsigned references;
+    char *server;  /* "" for commands */
+    char *problem; /* why it is off, or NULL */
+    Digest key, identity;
+    bool global, sandbox, network;
+    char *cwd;
+    Strings argv, env, read, write;
+    Strings roots, writable, programs;
+    Strings prints; /* of its secrets */
+} Launch;
+
+Launch *launch_for_server(const Workspace *workspace, const ServerConfig *server, List environment);
+Launch *launch_for_commands(const Workspace *workspace, List environment);
+Launch *launch_keep(Launch *launch);
+void launch_drop(Launch *launch);
+
+/* Adds the proxy, certificate and registry settings in `environment`. Without `logins`, one whose
+ * URL holds a user or password is left out. */
+void environment_add_network(Strings *out, List environment, bool logins);
+void prints_add(Strings *prints, List secrets);

@@ -1,0 +1,128 @@
+/*
+ * postern-supervisor serve|on-demand STATE [CONFIG]
+ *
+ * `postern` runs this. Without CONFIG it reads the default one, which may be missing.
+ */
+#include "protocol/runtime/file.h"
+#include "protocol/runtime/log.h"
+#include "supervisor/child.h"
+#include "supervisor/client.h"
+#include "supervisor/logfile.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define WANTED_DESCRIPTORS 8192
+
+/* The lock is held until the process is gone. errno is EWOULDBLOCK if another holds it. */
+static bool lock_state(const char *state_dir, Error *error) {
+    struct stat status;
+    if (!folder_make(state_dir, error))
+        return false;
+    AUTO_CLOSE int folder = open(state_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (folder < 0 || fstat(folder, &status) < 0)
+        return error_errno(error, "cannot open the state folder %s", state_dir);
+    errno = EPERM;
+    if (status.st_uid != geteuid() || (status.st_mode & S_ISVTX))
+        return error_set(error,
+                         "the state folder %s is shared or belongs to another user; "
+                         "choose your own with --state-dir",
+                         state_dir);
+    if (fchmod(folder, 0700) < 0)
+        return error_errno(error, "cannot make %s private", state_dir);
+    int lock = openat(folder, STATE_LOCK, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    if (lock >= 0 && flock(lock, LOCK_EX | LOCK_NB) == 0)
+        return true;
+    if (errno == EWOULDBLOCK)
+        return error_set(error, "a supervisor is already running for %s; `postern stop` ends it",
+                         state_dir);
+    return error_errno(error, "cannot lock %s", state_dir);
+}
+
+static void on_signal(evutil_socket_t number, short what UNUSED, void *context) {
+    Supervisor *supervisor = context;
+    if (number == SIGCHLD) {
+        children_reap(supervisor);
+        logfile_drain();
+    } else if (number != SIGHUP) {
+        supervisor_stop(supervisor);
+    } else if (supervisor->phase == PHASE_SERVING &&
+               supervisor_reload(supervisor, supervisor->config_path, true, &(Error){0})) {
+        log_line("reloaded %s", supervisor->config_path);
+    }
+}
+
+static void prepare_process(Supervisor *supervisor) {
+    static const int signals[] = {SIGCHLD, SIGHUP, SIGINT, SIGTERM};
+    for (size_t i = 0; i < COUNT(signals); i++)
+        event_add(must(evsignal_new(loop(), signals[i], on_signal, supervisor)), NULL);
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    /* It holds every secret of the config. */
+    prctl(PR_SET_DUMPABLE, 0, 0, 0, 0);
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0 && files.rlim_cur < WANTED_DESCRIPTORS) {
+        files.rlim_cur = MIN(files.rlim_max, WANTED_DESCRIPTORS);
+        setrlimit(RLIMIT_NOFILE, &files);
+    }
+}
+
+static bool start(Supervisor *supervisor, const char *state, const char *config, Error *error) {
+    supervisor->config_optional = !config_path_named(config);
+    if (!(supervisor->config_path = config_path_choose(config, error)) ||
+        !(supervisor->state_dir = state_dir_choose(state, error)) ||
+        !(supervisor->home = home_choose(error)))
+        return false;
+    if (!lock_state(supervisor->state_dir, error)) {
+        /* Of many started at once, one wins, and the others' commands connect to it. */
+        if (errno == EWOULDBLOCK && supervisor->on_demand)
+            exit(0);
+        return false;
+    }
+    if (chdir("/") < 0)
+        return error_errno(error, "cannot enter /");
+    prepare_process(supervisor);
+    AUTO_FREE char *log = xprintf("%s/" STATE_LOG, supervisor->state_dir);
+    supervisor->log_pipe = logfile_open(supervisor->on_demand ? log : NULL, error);
+    return supervisor->log_pipe >= 0 && supervisor_start(supervisor, error) &&
+           clients_listen(supervisor, error);
+}
+
+int main(int argc, char **argv) {
+    static Supervisor supervisor;
+    Error error;
+    if (argc < 3 || argc > 4 || (!streq(argv[1], "serve") && !streq(argv[1], "on-demand"))) {
+        fputs("postern-supervisor is started by `postern serve`, or on demand.\n", stderr);
+        return 2;
+    }
+    supervisor.on_demand = streq(argv[1], "on-demand");
+    /* From here on every descriptor is closed on exec, so a child gets only what it is given. */
+    closefrom(STARTUP_REPORT_FD + supervisor.on_demand);
+    if (supervisor.on_demand)
+        fcntl(STARTUP_REPORT_FD, F_SETFD, FD_CLOEXEC);
+    if (!start(&supervisor, argv[2], argv[3], &error)) {
+        if (supervisor.on_demand)
+            fd_write_all(STARTUP_REPORT_FD, str(error.text), &(Error){0});
+        log_fatal("%s", error.text);
+    }
+    log_with_time();
+    if (supervisor.on_demand)
+        close(STARTUP_REPORT_FD);
+    else
+        log_line("serving %s, with its state in %s", supervisor.config_path, supervisor.state_dir);
+
+    event_base_dispatch(loop());
+    logfile_drain();
+    clients_farewell(&supervisor);
+    return 0;
+}

@@ -1,0 +1,326 @@
+#include "supervisor/process.h"
+
+#include "protocol/config/protect.h"
+#include "protocol/runtime/file.h"
+#include "supervisor/audit.h"
+#include "supervisor/child.h"
+#include "supervisor/session.h"
+#include "supervisor/ticket.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#define MOST_PROCESSES 1024
+#define MOST_LOSSES 32
+#define RECLAIM_AGAIN_MS 900
+
+/* The ends that the server or command gets. */
+typedef struct Streams {
+    int in, out, err;
+} Streams;
+
+static void streams_close(Streams *streams) {
+    close_fd(&streams->in);
+    close_fd(&streams->out);
+    close_fd(&streams->err);
+}
+DEFINE_SCOPED(Streams, streams_close)
+
+Process *process_find(const Workspace *workspace, uint64_t id) {
+    Process *process;
+    TAILQ_FOREACH (process, &workspace->processes, entry)
+        if (process->id == id)
+            break;
+    return process;
+}
+
+static void process_free(Process *process) {
+    TAILQ_REMOVE(&process->workspace->processes, process, entry);
+    child_release(&process->launcher);
+    session_close(process->carrier);
+    launch_drop(process->launch);
+    streams_close(&(Streams){process->in, process->out, process->err});
+    free(process);
+}
+
+static void process_end(Process *process, Message_process_ended ended) {
+    ended.id = process->id;
+    link_send_message(workspace_link(process->workspace),
+                      &(Message){.type = MESSAGE_process_ended, .process_ended = ended});
+    process_free(process);
+}
+
+static void process_fail(Process *process, const char *problem) {
+    process_end(process,
+                (Message_process_ended){.ran = process->started, .problem = problem, .status = 1});
+}
+
+void process_refuse(Workspace *workspace, uint64_t id, const char *problem) {
+    link_send(workspace_link(workspace), process_ended, .id = id, .refused = true,
+              .problem = problem);
+}
+
+static bool make_pipe(int *reading, int *writing, Error *error) {
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return error_errno(error, "cannot make a pipe");
+    *reading = ends[0];
+    *writing = ends[1];
+    return true;
+}
+
+/* NULL once the broker was told why not. */
+static Process *process_new(Workspace *workspace, uint64_t id, Launch *launch, Streams *streams) {
+    size_t count = 0;
+    Error error;
+    Process *process;
+    TAILQ_FOREACH (process, &workspace->processes, entry)
+        count++;
+    process = NEW(Process);
+    *process = (Process){.workspace = workspace,
+                         .id = id,
+                         .launch = launch_keep(launch),
+                         .in = -1,
+                         .out = -1,
+                         .err = -1,
+                         .used_ms = clock_ms()};
+    TAILQ_INSERT_TAIL(&workspace->processes, process, entry);
+    if (launch->problem || workspace->ending)
+        error_set(&error, "%s", launch->problem ? launch->problem : workspace->ending);
+    else if (count >= MOST_PROCESSES)
+        error_set(&error, "%d servers and commands already run in this workspace", MOST_PROCESSES);
+    else if (make_pipe(&streams->in, &process->in, &error) &&
+             make_pipe(&process->out, &streams->out, &error) &&
+             make_pipe(&process->err, &streams->err, &error))
+        return process;
+    process_fail(process, error.text);
+    return NULL;
+}
+
+static void process_announce(Process *process) {
+    process->started = true;
+    link_send(workspace_link(process->workspace), process_started, .id = process->id,
+              .in = steal_fd(&process->in), .out = steal_fd(&process->out),
+              .err = steal_fd(&process->err));
+}
+
+/* A command has its call's record, so it gets one here only if it runs with less protection. */
+static void record_launch(const Process *process, List losses) {
+    const Workspace *workspace = process->workspace;
+    const Launch *launch = process->launch;
+    Strings *seen = &workspace->supervisor->losses;
+    if (!launch->server[0] && launch->sandbox && list_count(losses) == 0)
+        return;
+    LIST_EACH (loss, losses)
+        if (launch->sandbox && seen->count < MOST_LOSSES && !list_has(strings_list(seen), loss))
+            strings_add(seen, loss);
+    SCOPED(Buf) fields = audit_fields("launch");
+    json_add_text(&fields, "role", role_name(ROLE_LAUNCHER));
+    json_add_number(&fields, "pid", (uint64_t)process->launcher->pid);
+    json_add_text(&fields, "server", launch->server[0] ? launch->server : NULL);
+    json_add_number(&fields, "uid", workspace->account.uid);
+    json_add_bool(&fields, "sandbox", launch->sandbox);
+    json_add_bool(&fields, "network", launch->network);
+    json_add_list(&fields, "losses", losses);
+    audit_record(workspace->supervisor,
+                 (Message_record){.event = "process",
+                                  .user = workspace->site.user,
+                                  .workspace = workspace->site.workspace},
+                 &fields);
+}
+
+static bool on_launcher_message(void *context, Message *message) {
+    Process *process = context;
+    if (message->type == MESSAGE_process_ended) {
+        process_end(process, message->process_ended);
+        return true;
+    }
+    if (message->type != MESSAGE_launched || process->started)
+        return false;
+    record_launch(process, message->launched.losses);
+    process_announce(process);
+    pool_trim(process->workspace->supervisor, process->workspace->uid);
+    return true;
+}
+
+static void on_launcher_ended(void *context, Child *child) {
+    Process *process = context;
+    AUTO_FREE char *fate = child_fate(child);
+    process->launcher = NULL;
+    process_fail(process, fate);
+}
+
+/* Completes `request`, which has what differs between a server and a command. */
+static void process_launch(Process *process, Message_launch request, Streams *streams) {
+    Workspace *workspace = process->workspace;
+    const Site *site = &workspace->site;
+    const Launch *launch = process->launch;
+    Error error;
+    ChildSpec spec = {.role = ROLE_LAUNCHER,
+                      .account = workspace->account,
+                      .site = site,
+                      .quiet = request.command,
+                      .handler = {on_launcher_message, on_launcher_ended, process}};
+    AUTO_FREE char *homes = xprintf("%s/" STATE_HOMES, workspace->supervisor->state_dir);
+    if (!folder_make(homes, &error) ||
+        !(process->launcher = child_start(workspace->supervisor, &spec, &error))) {
+        process_fail(process, error.text);
+        return;
+    }
+    AUTO_FREE char *owner = xprintf("%u:%u", workspace->uid, workspace->account.uid);
+    AUTO_FREE char *home = xprintf(
+        "%s/%.24s", homes, DIGEST_OF(str(owner), str(site->workspace), str(launch->server)).hex);
+    AUTO(Protections) *protections = protections_new(workspace->config, site);
+    SCOPED(Strings) hidden = {0};
+    SCOPED(Strings) readonly = {0};
+    protections_mounts(protections, &hidden, &readonly);
+    if (!link_send(process->launcher->link, launch, .argv = request.argv, .cwd = request.cwd,
+                   .command = request.command, .evidence = request.evidence,
+                   .env = strings_list(&launch->env), .uid = workspace->account.uid,
+                   .gid = workspace->account.gid, .user_home = site->home, .home = home,
+                   .sandbox = launch->sandbox, .network = launch->network,
+                   .workspace = site->workspace, .read = strings_list(&launch->read),
+                   .write = strings_list(&launch->write), .own = strings_list(&site->own),
+                   .hidden = strings_list(&hidden), .readonly = strings_list(&readonly),
+                   .for_root = workspace->uid == 0, .in = steal_fd(&streams->in),
+                   .out = steal_fd(&streams->out), .err = steal_fd(&streams->err)))
+        child_kill(process->launcher, "it could not be told what to start");
+}
+
+static void on_carrier_ended(void *context, const char *problem) {
+    Process *process = context;
+    process->carrier = NULL;
+    process_end(process,
+                (Message_process_ended){.ran = true, .problem = problem, .status = !!problem[0]});
+}
+
+/* To the asking broker, a session on the global broker looks like the server itself. */
+static void process_carry(Process *process, Streams *streams) {
+    Error error;
+    Workspace *global =
+        workspace_get(process->workspace->supervisor, process->workspace->uid, "", &error);
+    if (!global) {
+        process_fail(process, error.text);
+        return;
+    }
+    process->carrier = session_open(global, &(SessionSpec){.verb = "carry",
+                                                           .run = "",
+                                                           .carried = process->launch,
+                                                           .in = steal_fd(&streams->in),
+                                                           .out = steal_fd(&streams->out),
+                                                           .ended = on_carrier_ended,
+                                                           .context = process});
+    process_announce(process);
+}
+
+static Launch *find_launch(const Workspace *workspace, const char *key) {
+    const Session *session;
+    TAILQ_FOREACH (session, &workspace->sessions, entry)
+        VEC_EACH (launch, &session->servers)
+            if (streq((*launch)->key.hex, key))
+                return *launch;
+    const Process *process;
+    TAILQ_FOREACH (process, &workspace->processes, entry)
+        if (process->launch->server[0] && streq(process->launch->key.hex, key))
+            return process->launch;
+    return NULL;
+}
+
+bool process_start_server(Workspace *workspace, const Message_server_start *start) {
+    if (process_find(workspace, start->id) || ticket_find(workspace, start->id))
+        return false;
+    Launch *launch = find_launch(workspace, start->key);
+    if (!launch) { /* no fault: a reload or a session's end may have crossed the request */
+        process_refuse(workspace, start->id, "no session uses this server any more");
+        return true;
+    }
+    SCOPED(Streams) streams = {-1, -1, -1};
+    Process *process = process_new(workspace, start->id, launch, &streams);
+    if (process && launch->global && !workspace_is_global(workspace))
+        process_carry(process, &streams);
+    else if (process)
+        process_launch(process,
+                       (Message_launch){.argv = strings_list(&launch->argv), .cwd = launch->cwd},
+                       &streams);
+    return true;
+}
+
+void process_start_command(Session *session, uint64_t id, const char *command, const char *cwd,
+                           List evidence) {
+    SCOPED(Streams) streams = {-1, -1, -1};
+    /* With "--", a command that starts with a dash is not the shell's option. */
+    List argv = LIST(session->commands->argv.at[0], "-c", "--", command);
+    Process *process = process_new(session->workspace, id, session->commands, &streams);
+    if (process)
+        process_launch(
+            process,
+            (Message_launch){.argv = argv, .cwd = cwd, .command = true, .evidence = evidence},
+            &streams);
+}
+
+static void process_signal(Process *process) {
+    if (process->stopping || !process->launcher)
+        return;
+    process->stopping = true;
+    link_send_message(process->launcher->link, &(Message){.type = MESSAGE_launch_stop});
+    child_expect_exit(process->launcher);
+}
+
+void process_stop(Workspace *workspace, uint64_t id) {
+    Process *process = process_find(workspace, id);
+    if (process && process->carrier)
+        process_end(process, (Message_process_ended){.ran = true});
+    else if (process)
+        process_signal(process);
+}
+
+void processes_abandon(Workspace *workspace) {
+    TAILQ_EACH_SAFE (process, &workspace->processes, entry) {
+        process_signal(process);
+        process_free(process);
+    }
+}
+
+void process_used(Workspace *workspace, uint64_t id) {
+    Process *process = process_find(workspace, id);
+    if (!process)
+        return;
+    bool refused_reclaim = process->reclaiming;
+    process->used_ms = clock_ms();
+    process->reclaiming = false;
+    if (refused_reclaim)
+        pool_trim(workspace->supervisor, workspace->uid);
+}
+
+/* Counts the servers that are staying, and finds the one to ask next. One that was just asked is
+ * passed over, so a pool of busy servers rests until its workspaces' next tick. */
+static size_t pool_count(const Supervisor *supervisor, uid_t uid, Process **oldest) {
+    uint64_t now = clock_ms();
+    size_t count = 0;
+    const Workspace *workspace;
+    Process *process;
+    *oldest = NULL;
+    TAILQ_FOREACH (workspace, &supervisor->workspaces, entry) {
+        TAILQ_FOREACH (process, &workspace->processes, entry) {
+            if (workspace->uid != uid || workspace->ending || process->launch->global ||
+                !process->launch->server[0] || !process->started || process->stopping ||
+                process->reclaiming)
+                continue;
+            count++;
+            if (now - process->asked_ms >= RECLAIM_AGAIN_MS &&
+                (!*oldest || process->used_ms < (*oldest)->used_ms))
+                *oldest = process;
+        }
+    }
+    return count;
+}
+
+void pool_trim(Supervisor *supervisor, uid_t uid) {
+    Process *oldest;
+    while (pool_count(supervisor, uid, &oldest) > supervisor->config->limits.connections &&
+           oldest) {
+        oldest->reclaiming = true;
+        oldest->asked_ms = clock_ms();
+        link_send(workspace_link(oldest->workspace), server_reclaim, .id = oldest->id);
+    }
+}

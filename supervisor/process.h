@@ -1,0 +1,32 @@
+/* Running servers and commands, each under a launcher, and the pool that bounds the servers. */
+#pragma once
+
+#include "supervisor/launch.h"
+
+struct Process {
+    TAILQ_ENTRY(Process) entry;
+    Workspace *workspace;
+    uint64_t id; /* the broker's */
+    Launch *launch;
+    Child *launcher;
+    Session *carrier; /* in place of a launcher, for a global server */
+    int in, out, err; /* the broker's ends, until it has started */
+    bool started, stopping, reclaiming;
+    uint64_t used_ms, asked_ms;
+};
+
+/* Starts only what one of this workspace's own sessions is bound to. False for an id in use. */
+bool process_start_server(Workspace *workspace, const Message_server_start *start);
+/* The caller holds a ticket for it. */
+void process_start_command(Session *session, uint64_t id, const char *command, const char *cwd,
+                           List evidence);
+/* Answers a start that will not happen. */
+void process_refuse(Workspace *workspace, uint64_t id, const char *problem);
+Process *process_find(const Workspace *workspace, uint64_t id);
+void process_stop(Workspace *workspace, uint64_t id);
+/* The broker has gone. */
+void processes_abandon(Workspace *workspace);
+
+void process_used(Workspace *workspace, uint64_t id);
+/* Asks brokers to give up this user's least recently used servers, while there are too many. */
+void pool_trim(Supervisor *supervisor, uid_t uid);

@@ -1,0 +1,126 @@
+#include "supervisor/session.h"
+
+#include "supervisor/approval.h"
+#include "supervisor/ticket.h"
+
+static void session_unbind(Session *session) {
+    VEC_EACH (launch, &session->servers)
+        launch_drop(*launch);
+    vec_clear(&session->servers);
+    launch_drop(steal(&session->commands));
+    expanded_clear(&session->review);
+    session->review = (Expanded){0};
+    free(steal(&session->review_problem));
+    strings_clear(&session->own_prints);
+    strings_clear(&session->all_prints);
+}
+
+static void bind_config(Session *session) {
+    const Workspace *workspace = session->workspace;
+    List environment = strings_list(&session->environment);
+    Variables variables = {environment, workspace->site.workspace, workspace->site.home};
+    Error error;
+    session_unbind(session);
+    session->commands = launch_for_commands(workspace, environment);
+    if (workspace->config->review_api == REVIEW_NONE)
+        session->review_problem = xstrdup("no review model is set under \"review\" in the config");
+    else if (!expand_review(&session->review, workspace->config, &variables, &error))
+        session->review_problem = xstrdup(error.text);
+
+    prints_add(&session->own_prints, strings_list(&session->review.secrets));
+    strings_add_all(&session->own_prints, strings_list(&session->commands->prints));
+    strings_add_all(&session->all_prints, strings_list(&session->own_prints));
+    VEC_EACH (server, &workspace->config->servers) {
+        Launch *launch = launch_for_server(workspace, server, environment);
+        vec_push(&session->servers, launch);
+        strings_add_all(&session->all_prints, strings_list(&launch->prints));
+    }
+}
+
+void session_bind(Session *session) {
+    /* A carried server stays as it is, until the broker that asked for it lets it go. */
+    if (!workspace_is_global(session->workspace))
+        bind_config(session);
+    VEC_EACH (launch, &session->servers)
+        workspace_protect(session->workspace, strings_list(&(*launch)->programs));
+}
+
+static void send_bindings(const Session *session) {
+    VEC_EACH (each, &session->servers) {
+        const Launch *launch = *each;
+        link_send(workspace_link(session->workspace), binding, .server = launch->server,
+                  .key = launch->key.hex, .identity = launch->identity.hex,
+                  .problem = launch->problem, .roots = strings_list(&launch->roots),
+                  .writable = strings_list(&launch->writable),
+                  .secrets = strings_list(&launch->prints));
+    }
+}
+
+void session_send_rebind(const Session *session) {
+    send_bindings(session);
+    link_send(workspace_link(session->workspace), session_rebind, .session = session->id,
+              .secrets = strings_list(&session->own_prints));
+}
+
+Session *session_open(Workspace *workspace, const SessionSpec *spec) {
+    bool named = spec->run[0];
+    bool from_shell = !streq(spec->verb, "stdio") && !spec->carried;
+    Session *session = NEW(Session);
+    session->workspace = workspace;
+    session->id = ++workspace->supervisor->serial;
+    session->run = xstrdup(named ? spec->run : uuid_new().text);
+    session->scope = xstrdup(from_shell && !named ? SCOPE_COMMAND_LINE : session->run);
+    session->ended = spec->ended;
+    session->context = spec->context;
+    strings_add_all(&session->environment, spec->environment);
+    if (spec->carried)
+        vec_push(&session->servers, launch_keep(spec->carried));
+    TAILQ_INSERT_TAIL(&workspace->sessions, session, entry);
+
+    session_bind(session);
+    workspace_configure(workspace);
+    send_bindings(session);
+    link_send(workspace_link(workspace), session_open, .session = session->id, .verb = spec->verb,
+              .run = session->run, .named = named, .scope = session->scope, .batch = spec->batch,
+              .secrets = strings_list(&session->own_prints), .in = spec->in, .out = spec->out);
+    supervisor_changed(workspace->supervisor);
+    return session;
+}
+
+Session *session_find(const Workspace *workspace, uint64_t id) {
+    Session *session;
+    TAILQ_FOREACH (session, &workspace->sessions, entry)
+        if (session->id == id)
+            break;
+    return session;
+}
+
+static void session_free(Session *session) {
+    TAILQ_REMOVE(&session->workspace->sessions, session, entry);
+    supervisor_changed(session->workspace->supervisor);
+    approvals_forget_session(session);
+    tickets_forget_session(session);
+    session_unbind(session);
+    strings_clear(&session->environment);
+    free(session->run);
+    free(session->scope);
+    free(session);
+}
+
+void session_close(Session *session) {
+    if (!session)
+        return;
+    link_send(workspace_link(session->workspace), session_close, .session = session->id);
+    session_free(session);
+}
+
+void session_end(Session *session, const char *problem) {
+    session->ended(session->context, problem);
+    session_free(session);
+}
+
+void session_take_closed(Workspace *workspace, const Message_session_closed *closed) {
+    Session *session = session_find(workspace, closed->session);
+    if (session)
+        session_end(session, workspace->ending ? workspace->ending : closed->problem);
+}

@@ -1,0 +1,46 @@
+/* A connection that a broker serves: an agent's, a command's, or another broker's to a global
+ * server. The supervisor hands its descriptors on, and never reads them. */
+#pragma once
+
+#include "supervisor/launch.h"
+
+/* `problem` is "" for an orderly end. The Session is freed after this. */
+typedef void SessionEnded(void *context, const char *problem);
+
+struct Session {
+    TAILQ_ENTRY(Session) entry;
+    Workspace *workspace;
+    uint64_t id;
+    char *run, *scope;
+    Strings environment;
+    SessionEnded *ended;
+    void *context;
+
+    VEC(Launch *) servers;
+    Launch *commands; /* NULL if it only carries calls */
+    Expanded review;
+    char *review_problem;
+    Strings own_prints, all_prints; /* of the secrets of no server, and of all */
+};
+
+typedef struct SessionSpec {
+    const char *verb, *run; /* `run` is "" for a new one */
+    bool batch;
+    List environment;
+    Launch *carried; /* its one server, in place of the config's */
+    int in, out;     /* owned by session_open() */
+    SessionEnded *ended;
+    void *context;
+} SessionSpec;
+
+Session *session_open(Workspace *workspace, const SessionSpec *spec);
+Session *session_find(const Workspace *workspace, uint64_t id);
+/* Its owner has gone: tells the broker, and frees it without calling `ended`. Accepts NULL. */
+void session_close(Session *session);
+/* Calls `ended`, and frees it. */
+void session_end(Session *session, const char *problem);
+void session_take_closed(Workspace *workspace, const Message_session_closed *closed);
+
+/* The two halves of a reload. The broker is configured between them. */
+void session_bind(Session *session);
+void session_send_rebind(const Session *session);

@@ -1,0 +1,198 @@
+#include "supervisor/supervisor.h"
+
+#include "protocol/runtime/digest.h"
+#include "protocol/runtime/landlock.h"
+#include "protocol/runtime/log.h"
+#include "supervisor/audit.h"
+#include "supervisor/child.h"
+#include "supervisor/client.h"
+#include "supervisor/workspace.h"
+
+#include <pwd.h>
+#include <unistd.h>
+
+#define NOBODY 65534
+#define FIRST_COMMAND_WAIT_MS 2000
+#define LAST_FLUSH_WAIT_MS 5000
+
+char *account_name(uid_t uid) {
+    const struct passwd *account = getpwuid(uid);
+    return account ? xstrdup(account->pw_name) : xprintf("%u", uid);
+}
+
+static bool choose_service_account(Supervisor *supervisor, Error *error) {
+    const char *name = supervisor->config->service_user;
+    supervisor->service = (Account){geteuid(), getegid()};
+    if (geteuid() != 0)
+        return true;
+    const struct passwd *account = getpwnam(name ? name : "nobody");
+    if (!account && name)
+        return error_set(error, "the config's service user \"%s\" does not exist", name);
+    supervisor->service =
+        account ? (Account){account->pw_uid, account->pw_gid} : (Account){NOBODY, NOBODY};
+    return true;
+}
+
+static void record_self(Supervisor *supervisor, const char *action) {
+    SCOPED(Buf) fields = audit_fields(action);
+    json_add_text(&fields, "role", role_name(ROLE_SUPERVISOR));
+    json_add_number(&fields, "pid", (uint64_t)getpid());
+    json_add_text(&fields, "version", POSTERN_VERSION);
+    json_add_list(&fields, "losses", strings_list(&supervisor->losses));
+    audit_record(supervisor, (Message_record){.event = "process"}, &fields);
+}
+
+static void record_config(Supervisor *supervisor, const char *action, const char *path,
+                          const char *problem) {
+    SCOPED(Buf) fields = audit_fields(action);
+    json_add_text(&fields, "path", path);
+    json_add_text(&fields, "problem", problem);
+    audit_record(supervisor, (Message_record){.event = "config"}, &fields);
+}
+
+static bool is_busy(const Supervisor *supervisor) {
+    const Client *client;
+    TAILQ_FOREACH (client, &supervisor->clients, entry)
+        if (client->session || client->watching || client->has_store)
+            return true;
+    return !TAILQ_EMPTY(&supervisor->approvals);
+}
+
+static bool only_auditd_is_left(const Supervisor *supervisor) {
+    const Child *child;
+    TAILQ_FOREACH (child, &supervisor->children, entry)
+        if (child->role != ROLE_AUDITD)
+            return false;
+    return TAILQ_EMPTY(&supervisor->workspaces);
+}
+
+static void on_last_flush(void *context, const char *problem) {
+    Supervisor *supervisor = context;
+    if (problem)
+        log_line("the last records may be lost: %s", problem);
+    supervisor->last_sync = NULL;
+    supervisor->phase = PHASE_ENDING_AUDITD;
+    timer_stop(supervisor->deadline);
+    audit_stop(supervisor);
+    supervisor_changed(supervisor);
+}
+
+static void on_deadline(void *context) {
+    Supervisor *supervisor = context;
+    if (supervisor->phase == PHASE_FLUSHING) {
+        store_cancel(&supervisor->last_sync);
+        on_last_flush(supervisor, "auditd does not answer");
+    } else if (!is_busy(supervisor)) {
+        supervisor_stop(supervisor);
+    }
+}
+
+static void watch_idleness(Supervisor *supervisor) {
+    uint64_t wait = supervisor->config->timeouts.supervisor;
+    if (!supervisor->config_claimed)
+        wait = MAX(wait, FIRST_COMMAND_WAIT_MS);
+    if (is_busy(supervisor))
+        timer_stop(supervisor->deadline);
+    else if (!timer_running(supervisor->deadline))
+        timer_start(supervisor->deadline, wait);
+}
+
+static void on_settle(void *context) {
+    Supervisor *supervisor = context;
+    if (supervisor->phase == PHASE_SERVING && supervisor->on_demand) {
+        watch_idleness(supervisor);
+    } else if (supervisor->phase == PHASE_ENDING_WORKSPACES && only_auditd_is_left(supervisor)) {
+        supervisor->phase = PHASE_FLUSHING;
+        record_self(supervisor, "exit");
+        supervisor->last_sync = store_sync(supervisor->store, on_last_flush, supervisor);
+        timer_start(supervisor->deadline, LAST_FLUSH_WAIT_MS);
+    } else if (supervisor->phase == PHASE_ENDING_AUDITD && TAILQ_EMPTY(&supervisor->children)) {
+        event_base_loopbreak(loop());
+    }
+}
+
+void supervisor_changed(Supervisor *supervisor) {
+    timer_start(supervisor->settle, 0);
+}
+
+void supervisor_stop(Supervisor *supervisor) {
+    if (supervisor->phase != PHASE_SERVING)
+        return;
+    supervisor->phase = PHASE_ENDING_WORKSPACES;
+    timer_stop(supervisor->deadline);
+    TAILQ_EACH_SAFE (workspace, &supervisor->workspaces, entry)
+        workspace_end(workspace, "the supervisor was stopped");
+    supervisor_changed(supervisor);
+}
+
+/* All or nothing: every workspace's config is made before any is put in place. */
+static bool take_config(Supervisor *supervisor, const ConfigFile *file, Error *error) {
+    AUTO(Config) *top = config_new(file, "", supervisor->home, error);
+    bool valid = top != NULL;
+    Workspace *workspace;
+    TAILQ_FOREACH (workspace, &supervisor->workspaces, entry) {
+        workspace->next_config =
+            valid ? config_new(file, workspace->site.workspace, workspace->site.home, error) : NULL;
+        valid = workspace->next_config != NULL;
+    }
+    if (valid) {
+        config_free(supervisor->config);
+        supervisor->config = steal(&top);
+    }
+    TAILQ_FOREACH (workspace, &supervisor->workspaces, entry) {
+        if (valid)
+            workspace_reload(workspace, steal(&workspace->next_config));
+        config_free(steal(&workspace->next_config));
+    }
+    return valid;
+}
+
+bool supervisor_reload(Supervisor *supervisor, const char *path, bool always, Error *error) {
+    bool same_path = streq(path, supervisor->config_path);
+    AUTO_FREE char *usual = config_path_named(NULL) ? NULL : config_path_choose(NULL, error);
+    bool optional = same_path ? supervisor->config_optional : usual && streq(path, usual);
+    AUTO(ConfigFile) *file = config_file_load(path, optional, error);
+    if (file && same_path && !always && config_file_same(file, supervisor->file))
+        return true;
+    if (!file || !take_config(supervisor, file, error)) {
+        record_config(supervisor, "refused", path, error->text);
+        if (same_path)
+            error_prefix(error, "the config was not reloaded, so the old policy stays");
+        log_line("%s", error->text);
+        return false;
+    }
+    config_file_free(supervisor->file);
+    supervisor->file = steal(&file);
+    supervisor->config_optional = optional;
+    if (!same_path) {
+        free(supervisor->config_path);
+        supervisor->config_path = xstrdup(path);
+    }
+    record_config(supervisor, "reload", supervisor->config_path, NULL);
+    return true;
+}
+
+bool supervisor_start(Supervisor *supervisor, Error *error) {
+    TAILQ_INIT(&supervisor->clients);
+    TAILQ_INIT(&supervisor->workspaces);
+    TAILQ_INIT(&supervisor->approvals);
+    TAILQ_INIT(&supervisor->children);
+    supervisor->settle = timer_new(on_settle, supervisor);
+    supervisor->deadline = timer_new(on_deadline, supervisor);
+    supervisor->user = account_name(geteuid());
+    supervisor->config_claimed = !supervisor->on_demand;
+    random_hex(supervisor->salt, sizeof(supervisor->salt));
+    if (landlock_abi() == 0)
+        strings_add(&supervisor->losses,
+                    "Postern's own processes are not held to their files by Landlock");
+
+    supervisor->file =
+        config_file_load(supervisor->config_path, supervisor->config_optional, error);
+    if (!supervisor->file || !take_config(supervisor, supervisor->file, error) ||
+        !choose_service_account(supervisor, error) || !audit_start(supervisor, error))
+        return false;
+    record_self(supervisor, "start");
+    record_config(supervisor, "load", supervisor->config_path, NULL);
+    supervisor_changed(supervisor);
+    return true;
+}

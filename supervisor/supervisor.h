@@ -1,0 +1,84 @@
+/*
+ * The supervisor: the config, and everything that lives under it.
+ *
+ *   Supervisor ─┬─ Client      a command on the control socket
+ *               ├─ Workspace ─┬─ Session   an agent's connection, with its Launches
+ *               │             ├─ Process   a running server or command
+ *               │             └─ Ticket    a command's verdict
+ *               ├─ Approval    a request for a person's decision
+ *               └─ Child       every process that it forked
+ */
+#pragma once
+
+#include "protocol/config/config.h"
+#include "protocol/ipc/control.h"
+#include "protocol/ipc/store.h"
+#include "protocol/json/splice.h"
+#include "protocol/runtime/clock.h"
+
+#include <sys/types.h>
+
+typedef struct Approval Approval;
+typedef struct Child Child;
+typedef struct Client Client;
+typedef struct Process Process;
+typedef struct Session Session;
+typedef struct Ticket Ticket;
+typedef struct Workspace Workspace;
+
+typedef struct Account {
+    uid_t uid;
+    gid_t gid;
+} Account;
+
+/* A child that is started again when it ends. */
+typedef struct Service {
+    Child *child; /* NULL while it is down */
+    Timer *restart;
+    unsigned failures;
+} Service;
+
+typedef enum Phase {
+    PHASE_SERVING,
+    PHASE_ENDING_WORKSPACES,
+    PHASE_FLUSHING,
+    PHASE_ENDING_AUDITD,
+} Phase;
+
+typedef struct Supervisor {
+    char *state_dir, *config_path, *home, *user;
+    bool config_optional, on_demand;
+    bool config_claimed; /* a session has used it, so no other config may take its place */
+    ConfigFile *file;
+    Config *config;  /* the top level */
+    Account service; /* of brokers, connectors and auditd */
+    char salt[33];
+    int log_pipe; /* the children's stderr */
+    Strings losses;
+
+    Service auditd;
+    Store *store;
+    uint64_t origin;
+    StoreWait *last_sync;
+
+    Phase phase;
+    Timer *settle, *deadline;
+    uint64_t serial; /* the last id given to a session, a review or a survey */
+    TAILQ_HEAD(, Client) clients;
+    TAILQ_HEAD(, Workspace) workspaces;
+    TAILQ_HEAD(, Approval) approvals;
+    TAILQ_HEAD(, Child) children;
+} Supervisor;
+
+/* Reads the config and starts auditd. The paths, `home`, the flags and `log_pipe` are set. */
+bool supervisor_start(Supervisor *supervisor, Error *error);
+/* On an error the old config stays. Unless `always`, files that have not changed are left at that.
+ * Before any session, `path` may be another one than before. */
+bool supervisor_reload(Supervisor *supervisor, const char *path, bool always, Error *error);
+/* Ends everything in order, and then the loop. */
+void supervisor_stop(Supervisor *supervisor);
+/* Call when anything begins or ends that an idle exit or a stop waits for. */
+void supervisor_changed(Supervisor *supervisor);
+
+/* The account's name, or else its number. */
+char *account_name(uid_t uid);

@@ -1,0 +1,208 @@
+#include "supervisor/ticket.h"
+
+#include "supervisor/child.h"
+#include "supervisor/connector.h"
+#include "supervisor/process.h"
+
+#define MOST_TICKETS 1024
+#define REVIEW_GRACE_MS 1000
+
+Ticket *ticket_find(const Workspace *workspace, uint64_t id) {
+    Ticket *ticket;
+    TAILQ_FOREACH (ticket, &workspace->tickets, entry)
+        if (ticket->id == id)
+            break;
+    return ticket;
+}
+
+static bool awaits_reviewer(const Ticket *ticket) {
+    return ticket->state == TICKET_JUDGING || ticket->state == TICKET_RECHECKING;
+}
+
+static void ticket_free(Ticket *ticket) {
+    Workspace *workspace = ticket->session->workspace;
+    if (timer_running(ticket->deadline))
+        link_send(child_link(workspace->reviewer.child), command_forget, .id = ticket->review);
+    TAILQ_REMOVE(&workspace->tickets, ticket, entry);
+    timer_free(ticket->deadline);
+    free(ticket->call_id);
+    free(ticket->command);
+    free(ticket->cwd);
+    free(ticket->reason);
+    free(ticket->grant);
+    strings_clear(&ticket->targets);
+    strings_clear(&ticket->evidence);
+    free(ticket);
+}
+
+/* No deny was checked, so not even a person may allow it. */
+static void deny_unjudged(Workspace *workspace, uint64_t id, const char *problem) {
+    AUTO_FREE char *reason = xprintf("The command could not be checked: %s.", problem);
+    link_send(workspace_link(workspace), command_verdict, .id = id, .effect = EFFECT_DENY,
+              .decided_by = "supervisor", .reason = reason, .report = str("{\"steps\":[]}"));
+}
+
+static void ticket_fail(Ticket *ticket, const char *problem) {
+    if (ticket->state == TICKET_RECHECKING)
+        process_refuse(ticket->session->workspace, ticket->id, problem);
+    else if (ticket->state == TICKET_JUDGING)
+        deny_unjudged(ticket->session->workspace, ticket->id, problem);
+    ticket_free(ticket);
+}
+
+static void on_deadline(void *context) {
+    const Ticket *ticket = context;
+    Workspace *workspace = ticket->session->workspace;
+    child_kill(workspace->reviewer.child, "a review ran past timeouts.review");
+    tickets_fail_reviews(workspace, "a review ran past timeouts.review");
+}
+
+static void ticket_judge(Ticket *ticket, Purpose purpose, const char *cwd) {
+    const Session *session = ticket->session;
+    Workspace *workspace = session->workspace;
+    const Child *reviewer = workspace->reviewer.child;
+    const char *problem = session->review_problem;
+    Digest connector = {0};
+    Error error;
+    if (!reviewer || reviewer->fault) {
+        ticket_fail(ticket, "the reviewer is restarting; try again in a moment");
+        return;
+    }
+    bool wants_model = purpose == PURPOSE_REVIEW ||
+                       (purpose == PURPOSE_RUN && workspace->config->mode == MODE_AUTO);
+    if (wants_model && !problem && !connector_get(session, &connector, &error))
+        problem = error.text;
+
+    ticket->review = ++workspace->supervisor->serial;
+    ticket->generation = workspace->generation;
+    if (link_send(reviewer->link, command_judge, .id = ticket->review, .purpose = purpose,
+                  .run = session->run, .scope = session->scope, .call_id = ticket->call_id,
+                  .command = ticket->command, .cwd = cwd, .shell = session->commands->argv.at[0],
+                  .connector = problem ? "" : connector.hex, .model = session->review.model,
+                  .problem = problem, .secrets = strings_list(&session->all_prints)))
+        timer_start(ticket->deadline, workspace->config->timeouts.review + REVIEW_GRACE_MS);
+    else
+        ticket_fail(ticket, "the reviewer cannot be reached; try again in a moment");
+}
+
+bool ticket_submit(Workspace *workspace, const Message_command_submit *submit) {
+    if (workspace_is_global(workspace) || submit->purpose > PURPOSE_REVIEW ||
+        ticket_find(workspace, submit->id) || process_find(workspace, submit->id))
+        return false;
+    size_t count = 0;
+    Ticket *ticket;
+    TAILQ_FOREACH (ticket, &workspace->tickets, entry)
+        count++;
+    Session *session = session_find(workspace, submit->session);
+    const char *problem = !session                ? "its session has ended"
+                          : count >= MOST_TICKETS ? "too many commands are waiting"
+                                                  : session->commands->problem;
+    if (problem) {
+        deny_unjudged(workspace, submit->id, problem);
+        return true;
+    }
+    ticket = NEW(Ticket);
+    ticket->session = session;
+    ticket->id = submit->id;
+    ticket->purpose = (Purpose)submit->purpose;
+    ticket->deadline = timer_new(on_deadline, ticket);
+    ticket->call_id = xstrdup(submit->call_id);
+    ticket->command = xstrdup(submit->command);
+    TAILQ_INSERT_TAIL(&workspace->tickets, ticket, entry);
+    ticket_judge(ticket, ticket->purpose, submit->cwd);
+    return true;
+}
+
+static void ticket_run(Ticket *ticket) {
+    if (ticket->generation != ticket->session->workspace->generation) {
+        ticket->state = TICKET_RECHECKING;
+        ticket_judge(ticket, PURPOSE_EXPLAIN, ticket->cwd);
+        return;
+    }
+    process_start_command(ticket->session, ticket->id, ticket->command, ticket->cwd,
+                          strings_list(&ticket->evidence));
+    ticket_free(ticket);
+}
+
+static void ticket_keep(Ticket *ticket, const Message_command_verdict *verdict) {
+    ticket->state = verdict->effect == EFFECT_ALLOW ? TICKET_VALID : TICKET_ASK;
+    ticket->cwd = xstrdup(verdict->cwd);
+    ticket->reason = xstrdup(verdict->reason);
+    ticket->grant = xstrdup(verdict->grant);
+    ticket->deletion = verdict->deletion;
+    strings_add_all(&ticket->targets, verdict->targets);
+    strings_add_all(&ticket->evidence, verdict->evidence);
+}
+
+bool ticket_take_verdict(Workspace *workspace, const Message_command_verdict *verdict) {
+    Ticket *ticket;
+    TAILQ_FOREACH (ticket, &workspace->tickets, entry)
+        if (ticket->review == verdict->id && awaits_reviewer(ticket))
+            break;
+    if (!ticket)
+        return true;
+    bool denied = verdict->effect == EFFECT_DENY;
+    if (verdict->effect > EFFECT_ALLOW ||
+        (!denied && !path_within(verdict->cwd, workspace->site.workspace)))
+        return false;
+    timer_stop(ticket->deadline);
+    if (ticket->state == TICKET_RECHECKING) {
+        if (denied)
+            ticket_fail(ticket, verdict->reason);
+        else
+            ticket_run(ticket);
+        return true;
+    }
+    Message passed = {.type = MESSAGE_command_verdict, .command_verdict = *verdict};
+    passed.command_verdict.id = ticket->id;
+    if (!link_send_message(workspace_link(workspace), &passed))
+        ticket_fail(ticket, "its verdict is too large");
+    else if (denied || ticket->purpose != PURPOSE_RUN)
+        ticket_free(ticket);
+    else
+        ticket_keep(ticket, verdict);
+    return true;
+}
+
+void ticket_approve(Ticket *ticket, List evidence) {
+    ticket->state = TICKET_VALID;
+    LIST_EACH (item, evidence)
+        if (!list_has(strings_list(&ticket->evidence), item))
+            strings_add(&ticket->evidence, item);
+}
+
+bool ticket_redeem(Workspace *workspace, const Message_command_start *start) {
+    Ticket *ticket = ticket_find(workspace, start->id);
+    if (process_find(workspace, start->id) || (ticket && awaits_reviewer(ticket)))
+        return false;
+    bool elicited = start->elicited && workspace->config->elicit == ELICIT_ALL;
+    if (ticket && (ticket->state == TICKET_VALID || elicited)) {
+        ticket_run(ticket);
+        return true;
+    }
+    process_refuse(workspace, start->id,
+                   ticket ? "no person approved this command" : "this command has no ticket");
+    if (ticket)
+        ticket_free(ticket);
+    return true;
+}
+
+void ticket_give_up(Workspace *workspace, uint64_t id) {
+    Ticket *ticket = ticket_find(workspace, id);
+    if (ticket && ticket->state == TICKET_RECHECKING) /* a start is answered, whatever happens */
+        ticket_fail(ticket, "it was stopped before it started");
+    else if (ticket)
+        ticket_free(ticket);
+}
+
+void tickets_fail_reviews(Workspace *workspace, const char *problem) {
+    TAILQ_EACH_SAFE (ticket, &workspace->tickets, entry)
+        if (awaits_reviewer(ticket))
+            ticket_fail(ticket, problem);
+}
+
+void tickets_forget_session(Session *session) {
+    TAILQ_EACH_SAFE (ticket, &session->workspace->tickets, entry)
+        if (ticket->session == session)
+            ticket_fail(ticket, "its session has ended");
+}

@@ -1,0 +1,43 @@
+/*
+ * A command runs only on a ticket: the reviewer's verdict on it, kept here and used once. What is
+ * started is the ticket's own command, folder and evidence; the broker only names the ticket.
+ */
+#pragma once
+
+#include "supervisor/session.h"
+
+typedef enum TicketState {
+    TICKET_JUDGING,
+    TICKET_ASK,
+    TICKET_VALID,      /* allowed, or approved by a person */
+    TICKET_RECHECKING, /* redeemed after a reload, so the new denies are tried first */
+} TicketState;
+
+struct Ticket {
+    TAILQ_ENTRY(Ticket) entry;
+    Session *session;
+    uint64_t id;     /* the broker's */
+    uint64_t review; /* the reviewer's, which no broker can make repeat */
+    uint64_t generation;
+    Purpose purpose;
+    TicketState state;
+    Timer *deadline;
+    char *call_id, *command;
+
+    char *cwd, *reason, *grant;
+    bool deletion;
+    Strings targets, evidence;
+};
+
+/* Each of these three returns false for a fault. */
+bool ticket_submit(Workspace *workspace, const Message_command_submit *submit);
+bool ticket_take_verdict(Workspace *workspace, const Message_command_verdict *verdict);
+bool ticket_redeem(Workspace *workspace, const Message_command_start *start);
+
+Ticket *ticket_find(const Workspace *workspace, uint64_t id);
+/* A person said yes, having been shown a request that rested on `evidence`. */
+void ticket_approve(Ticket *ticket, List evidence);
+void ticket_give_up(Workspace *workspace, uint64_t id);
+/* Denies every command that waits for the reviewer. */
+void tickets_fail_reviews(Workspace *workspace, const char *problem);
+void tickets_forget_session(Session *session);

@@ -1,0 +1,354 @@
+#include "supervisor/workspace.h"
+
+#include "protocol/runtime/file.h"
+#include "protocol/runtime/log.h"
+#include "supervisor/approval.h"
+#include "supervisor/audit.h"
+#include "supervisor/child.h"
+#include "supervisor/connector.h"
+#include "supervisor/process.h"
+#include "supervisor/session.h"
+#include "supervisor/survey.h"
+#include "supervisor/ticket.h"
+
+#include <fcntl.h>
+#include <grp.h>
+#include <pwd.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define TICK_MS 1000
+#define MOST_IDLE_TICKS 2
+#define MOST_GROUPS 1024
+
+bool workspace_is_global(const Workspace *workspace) {
+    return !workspace->site.workspace[0];
+}
+
+Link *workspace_link(const Workspace *workspace) {
+    return child_link(workspace->broker);
+}
+
+static void send_config(Workspace *workspace, Child *child) {
+    const Site *site = &workspace->site;
+    SCOPED(Buf) shared = {0};
+    config_share(workspace->config, &shared);
+    if (!link_send(child_link(child), configure, .config = buf_str(&shared),
+                   .workspace = site->workspace, .user = site->user,
+                   .groups = strings_list(&site->groups), .home = site->home,
+                   .own = strings_list(&site->own), .programs = strings_list(&site->programs)))
+        child_kill(child, "it could not be given the config");
+}
+
+static void wire_reviewer(Workspace *workspace) {
+    Child *reviewer = workspace->reviewer.child;
+    int ends[2];
+    Error error;
+    if (!reviewer)
+        return;
+    if (!link_pair(ends, &error)) {
+        child_kill(reviewer, error.text);
+        return;
+    }
+    link_send(reviewer->link, wire, .role = ROLE_BROKER, .link = ends[0]);
+    link_send(workspace_link(workspace), wire, .role = ROLE_REVIEWER, .link = ends[1]);
+    audit_wire(reviewer);
+}
+
+void workspace_configure(Workspace *workspace) {
+    if (workspace->configured)
+        return;
+    workspace->configured = true;
+    send_config(workspace, workspace->broker);
+    send_config(workspace, workspace->reviewer.child);
+    if (workspace->generation > 0)
+        return;
+    workspace->generation = 1;
+    audit_wire(workspace->broker);
+    wire_reviewer(workspace);
+}
+
+void workspace_protect(Workspace *workspace, List programs) {
+    LIST_EACH (path, programs) {
+        if (list_has(strings_list(&workspace->site.programs), path))
+            continue;
+        strings_add(&workspace->site.programs, path);
+        workspace->configured = false;
+    }
+}
+
+static void protect_own_files(Workspace *workspace) {
+    const Supervisor *supervisor = workspace->supervisor;
+    Strings *own = &workspace->site.own;
+    strings_clear(own);
+    strings_add_all(own, LIST(supervisor->config_path, supervisor->state_dir, GUARDRAILS_PATH));
+    LIST_EACH (path, strings_list(&supervisor->config->guardrail_files))
+        if (!list_has(strings_list(own), path))
+            strings_add(own, path);
+    strings_clear(&workspace->site.programs);
+    for (Role role = ROLE_CLI; role <= ROLE_LAUNCHER; role <<= 1) {
+        AUTO_FREE char *name = xprintf("postern-%s", role_name(role));
+        strings_add_owned(&workspace->site.programs,
+                          executable_path(role == ROLE_CLI ? "postern" : name));
+    }
+}
+
+void workspace_reload(Workspace *workspace, Config *config) {
+    Session *session;
+    config_free(workspace->config);
+    workspace->config = config;
+    workspace->generation++;
+    workspace->configured = false;
+    if (workspace->ending)
+        return;
+    protect_own_files(workspace);
+    TAILQ_FOREACH (session, &workspace->sessions, entry)
+        session_bind(session);
+    workspace_configure(workspace);
+    TAILQ_FOREACH (session, &workspace->sessions, entry)
+        session_send_rebind(session);
+}
+
+static void workspace_free(Workspace *workspace) {
+    TAILQ_REMOVE(&workspace->supervisor->workspaces, workspace, entry);
+    supervisor_changed(workspace->supervisor);
+    timer_free(workspace->tick);
+    timer_free(workspace->reviewer.restart);
+    close_fd(&workspace->folder);
+    site_clear(&workspace->site);
+    config_free(workspace->config);
+    free(workspace->ending);
+    free(workspace);
+}
+
+void workspace_end(Workspace *workspace, const char *reason) {
+    if (workspace->ending)
+        return;
+    workspace->ending = xstrdup(reason);
+    link_send_message(workspace_link(workspace), &(Message){.type = MESSAGE_finish});
+    child_expect_exit(workspace->broker);
+}
+
+/* A child is believed about its own workspace's children. auditd serves everyone, so one child's
+ * word does not end it: the accuser only gets a new link. */
+static bool on_peer_fault(Workspace *workspace, Child *accuser, const Message_peer_fault *report) {
+    if (report->role == ROLE_AUDITD) {
+        log_line("a %s reports that %s", role_name(accuser->role), report->fault);
+        audit_wire(accuser);
+    } else if (accuser->role == ROLE_BROKER && report->role == ROLE_REVIEWER) {
+        child_kill(workspace->reviewer.child, report->fault);
+    } else if (accuser->role == ROLE_REVIEWER && report->role == ROLE_BROKER) {
+        child_kill(workspace->broker, report->fault);
+    } else if (accuser->role == ROLE_REVIEWER && report->role == ROLE_CONNECTOR) {
+        VEC_EACH (connector, &workspace->connectors)
+            child_kill(connector->child, report->fault);
+    } else {
+        return false;
+    }
+    return true;
+}
+
+static bool on_reviewer_message(void *context, Message *message) {
+    Workspace *workspace = context;
+    switch (message->type) {
+    case MESSAGE_command_verdict:
+        return ticket_take_verdict(workspace, &message->command_verdict);
+    case MESSAGE_peer_fault:
+        return on_peer_fault(workspace, workspace->reviewer.child, &message->peer_fault);
+    default:
+        return survey_take(workspace, workspace->reviewer.child, message);
+    }
+}
+
+static void on_reviewer_ended(void *context, Child *child) {
+    Workspace *workspace = context;
+    if (!workspace->broker) {
+        workspace_free(workspace);
+        return;
+    }
+    AUTO_FREE char *fate = child_fate(child);
+    service_restart_later(&workspace->reviewer);
+    tickets_fail_reviews(workspace, fate);
+    connectors_release(workspace);
+}
+
+static void start_reviewer(void *context) {
+    Workspace *workspace = context;
+    Error error;
+    ChildSpec spec = {.role = ROLE_REVIEWER,
+                      .account = workspace->account,
+                      .folder = workspace->site.workspace,
+                      .site = &workspace->site,
+                      .handler = {on_reviewer_message, on_reviewer_ended, workspace}};
+    if (workspace->ending)
+        return;
+    workspace->reviewer.child = child_start(workspace->supervisor, &spec, &error);
+    if (!workspace->reviewer.child) {
+        log_line("%s", error.text);
+        service_restart_later(&workspace->reviewer);
+    } else if (workspace->generation > 0) {
+        send_config(workspace, workspace->reviewer.child);
+        wire_reviewer(workspace);
+    }
+}
+
+static bool on_broker_message(void *context, Message *message) {
+    Workspace *workspace = context;
+    switch (message->type) {
+    case MESSAGE_session_closed:
+        session_take_closed(workspace, &message->session_closed);
+        return true;
+    case MESSAGE_server_start:
+        return process_start_server(workspace, &message->server_start);
+    case MESSAGE_server_used:
+        process_used(workspace, message->server_used.id);
+        return true;
+    case MESSAGE_process_stop:
+        ticket_give_up(workspace, message->process_stop.id);
+        process_stop(workspace, message->process_stop.id);
+        return true;
+    case MESSAGE_command_submit:
+        return ticket_submit(workspace, &message->command_submit);
+    case MESSAGE_command_start:
+        return ticket_redeem(workspace, &message->command_start);
+    case MESSAGE_approval_ask:
+        return approval_ask(workspace, &message->approval_ask);
+    case MESSAGE_approval_leave:
+        approval_leave(workspace, message->approval_leave.id);
+        return true;
+    case MESSAGE_peer_fault:
+        return on_peer_fault(workspace, workspace->broker, &message->peer_fault);
+    default:
+        return survey_take(workspace, workspace->broker, message);
+    }
+}
+
+/* The next session starts a new broker, so a restart needs no timer here. */
+static void on_broker_ended(void *context, Child *child) {
+    Workspace *workspace = context;
+    Child *reviewer = workspace->reviewer.child;
+    workspace->broker = NULL;
+    if (!workspace->ending)
+        workspace->ending = child_fate(child);
+    timer_stop(workspace->tick);
+    while (!TAILQ_EMPTY(&workspace->sessions))
+        session_end(TAILQ_FIRST(&workspace->sessions), workspace->ending);
+    processes_abandon(workspace);
+    connectors_release(workspace);
+    link_send_message(child_link(workspace->supervisor->auditd.child),
+                      &(Message){.type = MESSAGE_store_recover});
+    if (reviewer) {
+        link_send_message(reviewer->link, &(Message){.type = MESSAGE_finish});
+        child_expect_exit(reviewer);
+    } else {
+        workspace_free(workspace);
+    }
+}
+
+static void end_if_removed(Workspace *workspace) {
+    struct stat held, named;
+    if (!workspace_is_global(workspace) &&
+        (fstat(workspace->folder, &held) < 0 || stat(workspace->site.workspace, &named) < 0 ||
+         held.st_dev != named.st_dev || held.st_ino != named.st_ino))
+        workspace_end(workspace, "the workspace was removed");
+}
+
+/* An unused broker stays for a moment, so that a script's commands share one. */
+static void on_tick(void *context) {
+    Workspace *workspace = context;
+    bool idle = TAILQ_EMPTY(&workspace->sessions) && TAILQ_EMPTY(&workspace->processes);
+    workspace->idle_ticks = idle ? workspace->idle_ticks + 1 : 0;
+    if (workspace->idle_ticks > MOST_IDLE_TICKS)
+        workspace_end(workspace, "the workspace was idle");
+    end_if_removed(workspace);
+    pool_trim(workspace->supervisor, workspace->uid);
+    timer_start(workspace->tick, TICK_MS);
+}
+
+static void site_describe(Site *site, const Supervisor *supervisor, uid_t uid, const char *path) {
+    gid_t groups[MOST_GROUPS];
+    int count = MOST_GROUPS;
+    site->workspace = xstrdup(path);
+    site->user = account_name(uid);
+    site->home = xstrdup(supervisor->home);
+    const struct passwd *account = getpwuid(uid);
+    if (!account || getgrouplist(site->user, account->pw_gid, groups, &count) < 0)
+        return;
+    for (int i = 0; i < count; i++) {
+        const struct group *group = getgrgid(groups[i]);
+        strings_add_owned(&site->groups,
+                          group ? xstrdup(group->gr_name) : xprintf("%u", groups[i]));
+    }
+}
+
+/* Under root, work is done as the folder's owner. */
+static bool open_folder(Workspace *workspace, Error *error) {
+    const char *path = workspace->site.workspace;
+    struct stat status;
+    workspace->account = (Account){geteuid(), getegid()};
+    if (workspace_is_global(workspace))
+        return true;
+    if (streq(path, "/"))
+        return error_set(error, "/ cannot be a workspace; name a folder with --workspace");
+    if (path_within(path, workspace->supervisor->state_dir))
+        return error_set(error,
+                         "the workspace %s lies in Postern's state folder; choose another "
+                         "with --workspace or --state-dir",
+                         path);
+    workspace->folder = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (workspace->folder < 0 || fstat(workspace->folder, &status) < 0)
+        return error_errno(error, "cannot use %s as a workspace", path);
+    if (geteuid() == 0 && status.st_uid != 0) {
+        const struct passwd *owner = getpwuid(status.st_uid);
+        gid_t otherwise = status.st_gid ? status.st_gid : workspace->supervisor->service.gid;
+        workspace->account = (Account){status.st_uid, owner ? owner->pw_gid : otherwise};
+    }
+    return true;
+}
+
+static Workspace *workspace_new(Supervisor *supervisor, uid_t uid, const char *path, Error *error) {
+    Workspace *workspace = NEW(Workspace);
+    workspace->supervisor = supervisor;
+    workspace->uid = uid;
+    workspace->folder = -1;
+    workspace->tick = timer_new(on_tick, workspace);
+    workspace->reviewer.restart = timer_new(start_reviewer, workspace);
+    TAILQ_INIT(&workspace->sessions);
+    TAILQ_INIT(&workspace->processes);
+    TAILQ_INIT(&workspace->tickets);
+    TAILQ_INSERT_TAIL(&supervisor->workspaces, workspace, entry);
+    site_describe(&workspace->site, supervisor, uid, path);
+    protect_own_files(workspace);
+
+    ChildSpec broker = {.role = ROLE_BROKER,
+                        .account = supervisor->service,
+                        .site = &workspace->site,
+                        .handler = {on_broker_message, on_broker_ended, workspace}};
+    if (!open_folder(workspace, error) ||
+        !(workspace->config = config_new(supervisor->file, path, workspace->site.home, error)) ||
+        !(workspace->broker = child_start(supervisor, &broker, error))) {
+        workspace_free(workspace);
+        return NULL;
+    }
+    if (!workspace_is_global(workspace))
+        start_reviewer(workspace);
+    timer_start(workspace->tick, TICK_MS);
+    return workspace;
+}
+
+Workspace *workspace_get(Supervisor *supervisor, uid_t uid, const char *path, Error *error) {
+    Workspace *workspace;
+    if (supervisor->phase != PHASE_SERVING) {
+        error_set(error, "the supervisor is stopping");
+        return NULL;
+    }
+    TAILQ_FOREACH (workspace, &supervisor->workspaces, entry) {
+        if (workspace->ending || workspace->uid != uid || !streq(workspace->site.workspace, path))
+            continue;
+        end_if_removed(workspace);
+        workspace->idle_ticks = 0;
+        if (!workspace->ending && !workspace->broker->leaving && !workspace->broker->fault)
+            return workspace;
+    }
+    return workspace_new(supervisor, uid, path, error);
+}

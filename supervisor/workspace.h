@@ -1,0 +1,51 @@
+/*
+ * One user's broker and reviewer for one folder. The workspace "" has the broker of that user's
+ * global servers, and no reviewer. A workspace lasts as long as its broker.
+ */
+#pragma once
+
+#include "protocol/runtime/digest.h"
+#include "supervisor/supervisor.h"
+
+typedef struct Connector {
+    Digest name;
+    Child *child;
+} Connector;
+
+struct Workspace {
+    TAILQ_ENTRY(Workspace) entry;
+    Supervisor *supervisor;
+    uid_t uid;       /* who connected */
+    Account account; /* of its reviewer, servers and commands */
+    int folder;      /* held, so that a new folder of the same name is told apart */
+    Site site;
+    Config *config, *next_config;
+    uint64_t generation; /* counts reloads */
+    bool configured;     /* its children know `config` and `site` as they are now */
+
+    Child *broker;
+    Service reviewer;
+    VEC(Connector) connectors;
+    TAILQ_HEAD(, Session) sessions;
+    TAILQ_HEAD(, Process) processes;
+    TAILQ_HEAD(, Ticket) tickets;
+
+    Timer *tick;
+    unsigned idle_ticks;
+    char *ending; /* why, once it takes no more sessions */
+};
+
+/* Finds or starts it. Its children wait for workspace_configure(). */
+Workspace *workspace_get(Supervisor *supervisor, uid_t uid, const char *path, Error *error);
+/* Brings the children up to date. Call it before anything else is sent to a new broker. */
+void workspace_configure(Workspace *workspace);
+/* Adds to the files that no sandbox may write. */
+void workspace_protect(Workspace *workspace, List programs);
+/* Owns `config`. */
+void workspace_reload(Workspace *workspace, Config *config);
+/* Lets the broker finish. The workspace is freed once its children have gone. */
+void workspace_end(Workspace *workspace, const char *reason);
+
+bool workspace_is_global(const Workspace *workspace);
+/* NULL once the broker has gone. */
+Link *workspace_link(const Workspace *workspace);
