@@ -3,15 +3,34 @@
 
 #include "protocol/json/json.h"
 
+#define SCHEMA_MOST_NODES 500000    /* keys and values of the source */
+#define SCHEMA_MOST_RESOURCES 10000 /* the root, and each subschema with a URI of its own */
+#define SCHEMA_MOST_URI_BYTES (2 * KIB)
+#define SCHEMA_MOST_DIVISOR_DIGITS 18
+#define SCHEMA_MOST_PATTERN_BYTES (8 * KIB)
+#define SCHEMA_MOST_REGEX_BYTES (4 * MIB) /* all its patterns, compiled */
+
+/* What one check may spend. Steps and regex work grow with the value, so size alone refuses none.
+ */
+#define SCHEMA_MOST_DEPTH 1024 /* subschemas applied within each other */
+#define SCHEMA_BASE_STEPS 2000000
+#define SCHEMA_STEPS_PER_NODE 32
+#define SCHEMA_BASE_REGEX_WORK 32000000
+#define SCHEMA_REGEX_WORK_PER_BYTE 16
+
+/* The most that schema_check() or schema_describe() appends. */
+#define SCHEMA_MOST_TEXT_BYTES (4 * KIB)
+
 typedef struct Schema Schema;
 
 /* `source` must outlive it. Fails on what no value could be judged against: an unknown dialect, a
  * reference that leads outside, a pattern that does not compile, or a schema past the limits. */
 Schema *schema_compile(const Json *source, Error *error);
 void schema_free(Schema *schema);
+DEFINE_AUTO(Schema, schema_free)
 
 /* False if `value` does not fit, or is too costly to judge. `why` then gains the failing location
- * and the cause, in words for a model. */
+ * and the cause, in words for a model. It names keys of `value`, and never a value. */
 bool schema_check(const Schema *schema, const Json *value, Buf *why);
 /* Appends the required and the allowed top-level properties, with their types. */
 void schema_describe(const Schema *schema, Buf *out);

@@ -1,0 +1,90 @@
+/* The compiled form of a schema: a graph of nodes, each with a list of rules. */
+#pragma once
+
+#include "broker/schema/keyword.h"
+#include "broker/schema/measure.h"
+#include "broker/schema/pattern.h"
+#include "broker/schema/schema.h"
+#include "protocol/runtime/map.h"
+
+/* A set of types has one bit for each JsonType, and one more. */
+#define TYPE_BIT(type) (1U << (type))
+#define TYPE_INTEGER (1U << 6)
+#define TYPES_ANY 0x7fU
+
+typedef struct Node Node;
+
+typedef struct Nodes {
+    size_t count;
+    const Node *at[];
+} Nodes;
+
+typedef struct Property {
+    const Json *name;
+    const Node *node; /* NULL if it is only required */
+    bool required;
+} Property;
+
+typedef struct PatternProperty {
+    const Pattern *pattern;
+    const Node *node;
+} PatternProperty;
+
+/* All that is said about an object's members by name, so that one pass over them does it. */
+typedef struct Members {
+    const Node *others;
+    PatternProperty *patterns;
+    uint32_t pattern_count, required_count, count;
+    Property at[]; /* in order of name */
+} Members;
+
+/* Keywords that work together share a rule, which is named after the chief of them. */
+typedef struct Rule {
+    Keyword keyword;
+    uint8_t types;       /* it says nothing about other values */
+    uint8_t value_types; /* of the values that `const` or `enum` lists */
+    const Json *source;
+    union {
+        size_t count;
+        Divisor divisor;
+        const Hashed *choices;
+        const Pattern *pattern;
+        const Node *node;
+        const Nodes *nodes; /* for `if`: the three schemas, of which the last two may be NULL */
+        const Members *members;
+        struct {
+            const Nodes *first; /* either may be NULL */
+            const Node *rest;
+        } items;
+        struct {
+            const Node *node;
+            uint32_t least, most;
+        } contains;
+        struct {
+            const Node *initial;
+            uint32_t name;
+        } dynamic;
+    };
+} Rule;
+
+struct Node {
+    const Rule *rules;
+    uint32_t resource;
+    uint8_t rule_count;
+    uint8_t types;        /* empty for `false` */
+    uint8_t closed_types; /* those for which it has an `unevaluated` rule */
+    bool contains_marks;  /* items that `contains` matches count as evaluated */
+};
+
+typedef struct AnchorKey {
+    uint32_t resource, name;
+} AnchorKey;
+#define ANCHOR_KEY(resource, name)                                                                 \
+    ((Str){(const char *)&(AnchorKey){resource, name}, sizeof(AnchorKey)})
+
+struct Schema {
+    const Node *root;
+    Map dynamic_anchors; /* AnchorKey to Node */
+    VEC(void *) blocks;
+    VEC(Pattern *) patterns;
+};
