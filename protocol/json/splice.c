@@ -11,7 +11,8 @@ static void put_escape(Buf *out, unsigned char byte) {
         buf_puts(out, "\xef\xbf\xbd");
 }
 
-void json_put_string(Buf *out, Str text) {
+/* With `surrogates` the text is from json_string(), where only a lone surrogate is not UTF-8. */
+static void put_quoted(Buf *out, Str text, bool surrogates) {
     const char *at = text.len ? text.at : "", *end = at + text.len, *plain = at;
     buf_putc(out, '"');
     while (at < end) {
@@ -24,11 +25,20 @@ void json_put_string(Buf *out, Str text) {
             continue;
         }
         buf_put(out, (Str){plain, (size_t)(at - plain)});
-        put_escape(out, byte);
+        if (surrogates && byte >= 0x80) {
+            buf_printf(out, "\\ud%03x", (at[1] & 0x3f) << 6 | (at[2] & 0x3f));
+            at += 2;
+        } else {
+            put_escape(out, byte);
+        }
         plain = ++at;
     }
     buf_put(out, (Str){plain, (size_t)(at - plain)});
     buf_putc(out, '"');
+}
+
+void json_put_string(Buf *out, Str text) {
+    put_quoted(out, text, false);
 }
 
 void json_put_comma(Buf *out) {
@@ -115,13 +125,11 @@ void json_put_canonical(Buf *out, const Json *value) {
             json_put_canonical(out, item);
         }
         buf_putc(out, ']');
+    } else if (value->escaped) {
+        SCOPED(Buf) scratch = {0};
+        put_quoted(out, json_string(value, &scratch), true);
     } else {
-        /* A string that is no C string keeps its escapes, so that two never become one. */
-        AUTO_FREE char *text = value->escaped ? json_cstring(value) : NULL;
-        if (text)
-            json_put_string(out, str(text));
-        else
-            buf_put(out, json_raw(value));
+        buf_put(out, json_raw(value));
     }
 }
 
