@@ -79,7 +79,9 @@ TEST(regex_work_is_bounded) {
     AUTO_FREE char *long_run = repeat("'", "a", 50000, "!b'");
     expect_pattern("^(a+)+$", short_run, costly);
     expect_pattern("[a-z]+b", long_run, costly);
-    expect_pattern("[a-z]{50001}", long_run, costly);
+    AUTO_FREE char *two_runs = repeat("'", "a", 50000, "'");
+    two_runs[25001] = '!';
+    expect_pattern("[a-z]{25001}", two_runs, costly);
     expect_pattern("^(a*)(?:\\1b|.)*$b", long_run, costly);
     expect_pattern(".*c$", long_run, "must match");
     expect("{'not':{'pattern':'^(a+)+$'}}", short_run, costly);
