@@ -10,6 +10,7 @@
 #include "protocol/ipc/message.h"
 
 #define STORE_MOST_QUEUED (64 * MIB)
+#define STORE_MOST_ATTACHMENT (32 * MIB)
 
 /* State is keyed by user, workspace, space and key. auditd decides who may write each space. */
 typedef enum Space {
@@ -37,6 +38,7 @@ typedef void StoreSynced(void *context, const char *problem);
 typedef void StoreRead(void *context, const StoreEntry *entries, size_t count, const char *problem);
 
 Store *store_new(Role self);
+/* May be called from a callback. Waits that are left are forgotten. */
 void store_free(Store *store);
 /* Takes a new link to auditd, and sends again what the last one left unconfirmed. */
 void store_attach(Store *store, int fd);
@@ -44,6 +46,7 @@ void store_attach(Store *store, int fd);
 /* `fields` is a JSON object: the record without the six common fields, `call_id` and `user`.
  * `serial` and `time` are filled in here. False if it is over the message's cap. */
 bool store_record(Store *store, Message_record record);
+/* False if it is over STORE_MOST_ATTACHMENT. */
 bool store_attachment(Store *store, Message_attachment attachment);
 /* A `keep_ms` of 0 is for ever. */
 bool store_write(Store *store, Message_state_write write);

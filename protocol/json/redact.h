@@ -3,7 +3,8 @@
  * secret-looking keys, and well-known token shapes.
  *
  * The processes that redact may not hold the configured secrets. They get a print of each, which
- * is enough to recognise it: its length, a few bits of its start, and a salted SHA-256.
+ * is enough to recognise it: its length, a few bits of its start and of its end, and a salted
+ * SHA-256.
  */
 #pragma once
 
@@ -11,6 +12,7 @@
 
 #define REDACTED "[redacted]"
 #define REDACT_LEAST_SECRET 6
+#define REDACT_MOST_LEARNT 64
 
 /* For the supervisor. The same within one process. NULL if the secret is too short to look for. */
 char *secret_print(Str secret);
@@ -25,18 +27,24 @@ void redactor_free(Redactor *redactor);
 DEFINE_AUTO(Redactor, redactor_free)
 /* Ignores those that it has. */
 void redactor_add_prints(Redactor *redactor, List prints);
-/* Learns the values under secret-looking keys, so that an echo of them elsewhere is caught. */
+/* Learns the values under secret-looking keys, so that an echo of them elsewhere is caught. One
+ * redactor learns at most REDACT_MOST_LEARNT, of up to 16 KiB each. */
 void redactor_learn(Redactor *redactor, const Json *value);
 
 /* Appends the text. Returns whether anything was replaced. */
 bool redact_text(const Redactor *redactor, Buf *out, Str text);
+/* The same for the first `most` bytes. A secret that lies across that cut is still found, so use
+ * this in place of str_head() before redact_text(). */
+bool redact_text_head(const Redactor *redactor, Buf *out, Str text, size_t most);
 
 typedef struct RedactLimits {
     /* A longer string is cut to this, and followed by its length and hash. 0 is no limit. */
     size_t string_bytes;
-    /* Once this much is written, the rest of each open array or object becomes one such note. */
+    /* Once this much is written, the rest of each open array or object becomes one such note. A
+     * string that would go past it is cut there. 0 is no limit. */
     size_t total_bytes;
 } RedactLimits;
 
-/* Appends the value as JSON on one line. What is neither redacted nor cut keeps its bytes. */
+/* Appends the value as JSON on one line. What is neither redacted nor cut keeps its bytes. A key
+ * that is changed ends in " #N", its place in its object, so that no two become equal. */
 void redact_json(const Redactor *redactor, Buf *out, const Json *value, RedactLimits limits);

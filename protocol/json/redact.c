@@ -1,0 +1,340 @@
+#include "protocol/json/redact.h"
+
+#include "protocol/json/redact_shape.h"
+#include "protocol/json/splice.h"
+#include "protocol/runtime/digest.h"
+#include "protocol/runtime/map.h"
+
+#include <stdio.h>
+
+#define EDGE_BITS 12
+#define SALT_DIGITS 32
+#define MOST_LEARNT_BYTES (16 * KIB)
+#define KEPT_KEY_BYTES 256
+
+typedef struct Print {
+    struct Print *next; /* with the same start */
+    size_t length;
+    unsigned end;
+    char salt[SALT_DIGITS + 1];
+    Digest digest;
+} Print;
+
+struct Redactor {
+    const Redactor *parent;
+    Print **by_start; /* NULL until it has a print */
+    Map known;        /* prints, by their text */
+    VEC(Buf) learnt;
+};
+
+/* A few bits of the REDACT_LEAST_SECRET bytes here: enough to rule out nearly every place. */
+static unsigned edge_of(const char *at) {
+    uint32_t first;
+    uint16_t second;
+    memcpy(&first, at, sizeof(first));
+    memcpy(&second, at + sizeof(first), sizeof(second));
+    return (unsigned)((((uint64_t)second << 32 | first) * 0x9e3779b97f4a7c15) >> (64 - EDGE_BITS));
+}
+
+static unsigned end_of(Str secret) {
+    return edge_of(secret.at + secret.len - REDACT_LEAST_SECRET);
+}
+
+static void put_print(Buf *out, Str secret) {
+    static char salt[SALT_DIGITS + 1];
+    if (!salt[0])
+        random_hex(salt, sizeof(salt));
+    buf_printf(out, "%zx %x %x %s %s;", secret.len, edge_of(secret.at), end_of(secret), salt,
+               DIGEST_OF(str(salt), secret).hex);
+}
+
+char *secret_print(Str secret) {
+    Buf print = {0};
+    SCOPED(Buf) quoted = {0};
+    if (secret.len < REDACT_LEAST_SECRET)
+        return NULL;
+    put_print(&print, secret);
+    /* Servers often answer with JSON inside a text, where the secret is escaped. */
+    json_put_string(&quoted, secret);
+    if (quoted.len - 2 != secret.len)
+        put_print(&print, (Str){quoted.at + 1, quoted.len - 2});
+    return buf_take(&print);
+}
+
+Redactor *redactor_new(const Redactor *parent) {
+    Redactor *redactor = NEW(Redactor);
+    redactor->parent = parent;
+    return redactor;
+}
+
+static void print_free(Str text UNUSED, void *print, void *context UNUSED) {
+    free(print);
+}
+
+void redactor_free(Redactor *redactor) {
+    if (!redactor)
+        return;
+    map_each(&redactor->known, print_free, NULL);
+    map_clear(&redactor->known);
+    VEC_EACH (value, &redactor->learnt)
+        buf_clear(value);
+    vec_clear(&redactor->learnt);
+    free(redactor->by_start);
+    free(redactor);
+}
+
+static void add_print(Redactor *redactor, Str text) {
+    AUTO_FREE Print *print = NEW(Print);
+    unsigned start;
+    if (map_get(&redactor->known, text) ||
+        sscanf(text.at, "%zx %x %x %32[0-9a-f] %64[0-9a-f]", &print->length, &start, &print->end,
+               print->salt, print->digest.hex) != 5 ||
+        print->length < REDACT_LEAST_SECRET || start >> EDGE_BITS)
+        return;
+    if (!redactor->by_start)
+        redactor->by_start = xalloc(sizeof(Print *) << EDGE_BITS);
+    print->next = redactor->by_start[start];
+    redactor->by_start[start] = print;
+    map_put(&redactor->known, text, steal(&print));
+}
+
+void redactor_add_prints(Redactor *redactor, List prints) {
+    LIST_EACH (text, prints)
+        for (const char *at = text, *end; (end = strchr(at, ';')); at = end + 1)
+            add_print(redactor, (Str){at, (size_t)(end - at)});
+}
+
+static bool names_secret(const Json *string) {
+    SCOPED(Buf) scratch = {0};
+    return json_is(string, JSON_STRING) && name_looks_secret(json_string(string, &scratch));
+}
+
+/* Also the value in {"name": "API_KEY", "value": ...}. */
+static bool member_is_secret(const Json *object, const Json *key) {
+    return names_secret(key) ||
+           (json_string_is(key, "value") &&
+            (names_secret(json_get(object, "name")) || names_secret(json_get(object, "key"))));
+}
+
+/* As in ["--password", ...]. */
+static bool follows_secret_flag(const Json *before, const Json *item) {
+    return json_is(before, JSON_STRING) && before->at[1] == '-' &&
+           !memchr(before->at, '=', before->len) && !memchr(before->at, ' ', before->len) &&
+           json_is(item, JSON_STRING) && item->at[1] != '-' && names_secret(before);
+}
+
+static void learn_text(Redactor *redactor, Str text) {
+    if (text.len < REDACT_LEAST_SECRET || text.len > MOST_LEARNT_BYTES ||
+        redactor->learnt.count == REDACT_MOST_LEARNT)
+        return;
+    VEC_EACH (value, &redactor->learnt)
+        if (str_equal(buf_str(value), text))
+            return;
+    buf_put(vec_push(&redactor->learnt, (Buf){0}), text);
+}
+
+static void learn_string(Redactor *redactor, const Json *string) {
+    SCOPED(Buf) scratch = {0};
+    Str text = json_string(string, &scratch);
+    LIST_EACH (scheme, LIST("Bearer ", "Basic "))
+        if (str_equal(str_head(text, strlen(scheme)), str(scheme)))
+            text = str_tail(text, text.len - strlen(scheme));
+    learn_text(redactor, text);
+    if (string->escaped)
+        learn_text(redactor, (Str){string->at + 1, string->len - 2});
+}
+
+static void learn(Redactor *redactor, const Json *value, bool secret) {
+    const Json *before = NULL;
+    if (secret && json_is(value, JSON_STRING))
+        learn_string(redactor, value);
+    else if (secret && json_is(value, JSON_NUMBER))
+        learn_text(redactor, json_raw(value));
+    JSON_EACH_MEMBER (key, member, value)
+        learn(redactor, member, secret || member_is_secret(value, key));
+    JSON_EACH (item, value) {
+        learn(redactor, item, secret || follows_secret_flag(before, item));
+        before = item;
+    }
+}
+
+void redactor_learn(Redactor *redactor, const Json *value) {
+    learn(redactor, value, false);
+}
+
+static void mark_prints(const Redactor *redactor, Marks *marks) {
+    Str text = marks->text;
+    size_t starts = MIN(marks->most, text.len - REDACT_LEAST_SECRET + 1);
+    for (size_t at = 0; at < starts; at++) {
+        for (const Print *print = redactor->by_start[edge_of(text.at + at)]; print;
+             print = print->next) {
+            Str here = {text.at + at, print->length};
+            if (here.len <= text.len - at && end_of(here) == print->end &&
+                streq(DIGEST_OF(str(print->salt), here).hex, print->digest.hex))
+                marks_set(marks, at, at + here.len);
+        }
+    }
+}
+
+static void mark_learnt(Str value, Marks *marks) {
+    const char *start = marks->text.at;
+    const char *end = start + MIN(marks->text.len, marks->most + value.len - 1);
+    for (const char *at = start; (at = memmem(at, (size_t)(end - at), value.at, value.len));
+         at += value.len)
+        marks_set(marks, (size_t)(at - start), (size_t)(at - start) + value.len);
+}
+
+/* The caller frees `secret`. */
+static Marks find_secrets(const Redactor *redactor, Str text, size_t most) {
+    Marks marks = {text, str_head(text, most).len, NULL};
+    if (text.len < REDACT_LEAST_SECRET)
+        return marks;
+    for (; redactor; redactor = redactor->parent) {
+        if (redactor->by_start)
+            mark_prints(redactor, &marks);
+        VEC_EACH (value, &redactor->learnt)
+            mark_learnt(buf_str(value), &marks);
+    }
+    marks_add_shapes(&marks);
+    return marks;
+}
+
+static void put_marked(Buf *out, const Marks *marks) {
+    const char *flags = marks->secret;
+    for (size_t at = 0; at < marks->most;) {
+        const char *next = flags ? memchr(flags + at, !flags[at], marks->most - at) : NULL;
+        size_t end = next ? (size_t)(next - flags) : marks->most;
+        buf_put(out, flags && flags[at] ? str(REDACTED) : (Str){marks->text.at + at, end - at});
+        at = end;
+    }
+}
+
+bool redact_text_head(const Redactor *redactor, Buf *out, Str text, size_t most) {
+    Marks marks = find_secrets(redactor, text, most);
+    AUTO_FREE char *found = marks.secret;
+    put_marked(out, &marks);
+    return found;
+}
+
+bool redact_text(const Redactor *redactor, Buf *out, Str text) {
+    return redact_text_head(redactor, out, text, text.len);
+}
+
+typedef struct Writer {
+    const Redactor *redactor;
+    Buf *out;
+    size_t string_bytes, full_at;
+    Buf unescaped, changed;
+} Writer;
+
+static size_t room_left(const Writer *writer) {
+    return writer->full_at - MIN(writer->out->len, writer->full_at);
+}
+
+static void put_cut_note(Buf *out, Str whole) {
+    buf_printf(out, "[cut: %zu bytes, sha256 %s]", whole.len, digest_of(whole).hex);
+}
+
+/* False if the text can stay as it is. Otherwise `changed` holds what to write in its place. */
+static bool change_text(Writer *writer, Str text, size_t most) {
+    Marks marks = find_secrets(writer->redactor, text, most);
+    AUTO_FREE char *found = marks.secret;
+    if (!found && marks.most == text.len)
+        return false;
+    buf_resize(&writer->changed, 0);
+    put_marked(&writer->changed, &marks);
+    if (marks.most < text.len)
+        put_cut_note(&writer->changed, text);
+    return true;
+}
+
+static void write_scalar(Writer *writer, const Json *value) {
+    Str text =
+        value->type == JSON_STRING ? json_string(value, &writer->unescaped) : json_raw(value);
+    if (change_text(writer, text, MIN(writer->string_bytes, room_left(writer))))
+        json_put_string(writer->out, buf_str(&writer->changed));
+    else
+        buf_put(writer->out, json_raw(value));
+}
+
+static bool ends_in_place(Str key) {
+    size_t at = key.len;
+    while (at > 0 && key.at[at - 1] >= '0' && key.at[at - 1] <= '9')
+        at--;
+    return at < key.len && at >= 2 && key.at[at - 1] == '#' && key.at[at - 2] == ' ';
+}
+
+/* A key that already ends like a changed one gets its place too, or it could equal one. */
+static void write_key(Writer *writer, const Json *key, size_t place) {
+    Str text = json_string(key, &writer->unescaped);
+    size_t most = MAX(MIN(writer->string_bytes, room_left(writer)), KEPT_KEY_BYTES);
+    if (!change_text(writer, text, most)) {
+        if (!ends_in_place(text)) {
+            buf_put(writer->out, json_raw(key));
+            return;
+        }
+        buf_resize(&writer->changed, 0);
+        buf_put(&writer->changed, text);
+    }
+    buf_printf(&writer->changed, " #%zu", place);
+    json_put_string(writer->out, buf_str(&writer->changed));
+}
+
+static void write_rest(Writer *writer, const Json *parent, const Json *first, size_t place) {
+    if (parent->type == JSON_OBJECT)
+        buf_printf(writer->out, "\"[cut] #%zu\":", place);
+    buf_putc(writer->out, '"');
+    put_cut_note(writer->out, (Str){first->at, (size_t)(parent->at + parent->len - 1 - first->at)});
+    buf_putc(writer->out, '"');
+}
+
+static void write_value(Writer *writer, const Json *value, bool secret);
+
+static void write_children(Writer *writer, const Json *parent, bool secret) {
+    const Json *before = NULL;
+    size_t place = 1;
+    buf_putc(writer->out, parent->at[0]);
+    for (const Json *child = json_first(parent, parent->type); child;
+         before = child, child = json_after(parent, child), place++) {
+        json_put_comma(writer->out);
+        if (room_left(writer) == 0) {
+            write_rest(writer, parent, child, place);
+            break;
+        }
+        if (parent->type == JSON_ARRAY) {
+            write_value(writer, child, secret || follows_secret_flag(before, child));
+            continue;
+        }
+        const Json *key = child++;
+        write_key(writer, key, place);
+        buf_putc(writer->out, ':');
+        write_value(writer, child, secret || member_is_secret(parent, key));
+    }
+    buf_putc(writer->out, parent->at[parent->len - 1]);
+}
+
+static void write_value(Writer *writer, const Json *value, bool secret) {
+    if (value->type == JSON_OBJECT || value->type == JSON_ARRAY)
+        write_children(writer, value, secret);
+    else if (value->type == JSON_BOOL || value->type == JSON_NULL)
+        buf_put(writer->out, json_raw(value));
+    else if (secret)
+        buf_puts(writer->out, "\"" REDACTED "\"");
+    else
+        write_scalar(writer, value);
+}
+
+void redact_json(const Redactor *redactor, Buf *out, const Json *value, RedactLimits limits) {
+    Writer writer = {
+        .redactor = redactor,
+        .out = out,
+        .string_bytes = limits.string_bytes ? limits.string_bytes : SIZE_MAX,
+        .full_at = limits.total_bytes ? out->len + limits.total_bytes : SIZE_MAX,
+    };
+    if (value)
+        write_value(&writer, value, false);
+    else
+        buf_puts(out, "null");
+    buf_clear(&writer.unescaped);
+    buf_clear(&writer.changed);
+}
