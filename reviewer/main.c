@@ -1,19 +1,11 @@
 /* postern-reviewer: the only process that looks at a workspace. */
-#include "protocol/ipc/link.h"
-#include "protocol/ipc/store.h"
 #include "protocol/runtime/clock.h"
 #include "protocol/runtime/log.h"
 #include "reviewer/confinement.h"
+#include "reviewer/judge.h"
 #include "reviewer/resolve.h"
 
 #define FLUSH_MOST_MS 5000
-
-typedef struct Reviewer {
-    Link *supervisor, *broker;
-    Store *store;
-    Config *config;
-    Site site;
-} Reviewer;
 
 /* A wait for the records so far to reach the disk. */
 typedef struct Flush {
@@ -95,6 +87,8 @@ static void configure(Reviewer *reviewer, const Message_configure *message) {
         log_fatal("cannot take the config: %s", error.text);
     site_clear(&reviewer->site);
     site_init(&reviewer->site, message);
+    protections_free(reviewer->protections);
+    reviewer->protections = protections_new(reviewer->config, &reviewer->site);
     if (reviewer->broker)
         link_pause(reviewer->broker, false);
 }
@@ -110,7 +104,19 @@ static bool on_supervisor_message(void *context, Message *message) {
     case MESSAGE_flush:
         flush_start(reviewer, message->flush.id, false);
         return true;
+    case MESSAGE_wire_connector:
+        connectors_attach(reviewer->connectors, message->wire_connector.connector,
+                          steal_fd(&message->wire_connector.link));
+        return true;
+    case MESSAGE_command_judge:
+        if (reviewer->config)
+            judge_start(reviewer, &message->command_judge);
+        return reviewer->config != NULL;
+    case MESSAGE_command_forget:
+        judge_forget(reviewer, message->command_forget.id);
+        return true;
     case MESSAGE_finish:
+        judge_forget_all(reviewer);
         flush_start(reviewer, 0, true);
         return true;
     default:
@@ -138,6 +144,8 @@ int main(int argc, char **argv) {
     reviewer.supervisor =
         link_new(CHILD_LINK_FD, ROLE_REVIEWER, ROLE_SUPERVISOR,
                  &(LinkHandler){on_supervisor_message, on_supervisor_closed, &reviewer});
+    reviewer.connectors = connectors_new(reviewer.supervisor);
+    TAILQ_INIT(&reviewer.judgements);
     link_send(reviewer.supervisor, ready);
     return event_base_dispatch(loop()) < 0;
 }

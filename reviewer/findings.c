@@ -1,0 +1,147 @@
+#include "reviewer/findings.h"
+
+#include "protocol/config/role.h"
+#include "protocol/config/rule_match.h"
+#include "protocol/json/splice.h"
+
+static CommandMatch part_compare(const Rule *rule, const Part *part) {
+    return command_rule_compare(rule, strings_list(&part->words), part->kinds.at);
+}
+
+static CommandMatch any_part_compare(const Rule *rule, const Command *command) {
+    CommandMatch best =
+        command->unknown && rule->command.count ? COMMAND_COULD_MATCH : COMMAND_DIFFERS;
+    VEC_EACH (part, &command->parts) {
+        CommandMatch match = part_compare(rule, part);
+        best = MAX(best, match);
+    }
+    return best;
+}
+
+static void keep_first(const Rule **slot, const Rule *rule) {
+    if (!*slot)
+        *slot = rule;
+}
+
+static void note_rule(Findings *found, const Rule *rule, CommandMatch match, const Config *config) {
+    if (match == COMMAND_DIFFERS)
+        return;
+    if (rule->effect == EFFECT_DENY)
+        keep_first(match == COMMAND_MATCHES ? &found->deny : &found->could_deny, rule);
+    /* Doubt must not turn what would be denied as unmatched into a question. */
+    else if (match == COMMAND_MATCHES || !config->unmatched_deny)
+        keep_first(&found->ask, rule);
+}
+
+static bool names_deletion(const Rule *rule, const Part *part) {
+    LIST_EACH (word, strings_list(&rule->command))
+        if (streq(basename(word), part->deletion))
+            return true;
+    return rule->any_arg.count == 1 && streq(rule->any_arg.at[0], part->deletion);
+}
+
+static const Rule *allow_for(const Part *part, const Config *config) {
+    VEC_EACH (rule, &config->rules)
+        if ((*rule)->effect == EFFECT_ALLOW && part_compare(*rule, part) == COMMAND_MATCHES &&
+            (!part->deletion || names_deletion(*rule, part)))
+            return *rule;
+    return NULL;
+}
+
+static const Grant *grant_for(const Part *part, const Grants *grants) {
+    VEC_EACH (grant, grants)
+        if (part_compare(grant->rule, part) == COMMAND_MATCHES)
+            return grant;
+    return NULL;
+}
+
+static char *proposal_for(const Part *part) {
+    SCOPED(Buf) rule = {0};
+    if (!part->grant_words)
+        return NULL;
+    buf_puts(&rule, "{\"effect\":\"allow\",\"command\":[");
+    for (size_t i = 0; i < part->grant_words; i++) {
+        json_put_comma(&rule);
+        json_put_string(&rule, str(part->words.at[i]));
+    }
+    buf_puts(&rule, "]}");
+    return buf_take(&rule);
+}
+
+static void note_uncovered(Assessment *assessment, const Part *part) {
+    AUTO_FREE char *proposal = proposal_for(part);
+    if (!assessment->remark) {
+        assessment->remark = xprintf("The first part that no rule allows is %s.", part->name);
+        assessment->proposal = steal(&proposal);
+    } else if (assessment->proposal && (!proposal || !streq(proposal, assessment->proposal))) {
+        free(steal(&assessment->proposal));
+    }
+}
+
+static void cover_parts(Assessment *assessment, const Command *command, const Config *config,
+                        const Grants *grants) {
+    const Rule *allow = NULL;
+    const Grant *granted = NULL;
+    VEC_EACH (part, &command->parts) {
+        const Rule *rule = allow_for(part, config);
+        if (rule)
+            keep_first(&allow, rule);
+        if (rule || part->needs_no_rule || (part->harmless && !config->unmatched_deny))
+            continue;
+        const Grant *grant = grant_for(part, grants);
+        if (!grant)
+            note_uncovered(assessment, part);
+        else if (!granted)
+            granted = grant;
+    }
+    if (assessment->remark) {
+        if (command->deletion)
+            free(steal(&assessment->proposal));
+    } else if (granted) {
+        assessment->grant = granted;
+        assessment->findings.grant = granted->rule;
+    } else if (allow) {
+        assessment->findings.allow = allow;
+        assessment->findings.allow_names_deletion = true;
+    }
+}
+
+void assess(Assessment *assessment, const Command *command, const char *text, const Config *config,
+            const Site *site, const Grants *grants) {
+    Findings *found = &assessment->findings;
+    if (!roles_allow(config, site, COMMAND_SERVER, COMMAND_TOOL))
+        assessment->role = roles_describe(config, site);
+    *found = (Findings){.command = true,
+                        .harmless = !command->obstacle,
+                        .deletion = command->deletion,
+                        .hard_limit = command->limit,
+                        .hard_detail = command->limit_detail,
+                        .role = assessment->role};
+    assessment->about_data = command->limit_is_path;
+    if (command->limit)
+        return;
+    VEC_EACH (part, &command->parts)
+        found->harmless &= part->harmless;
+    VEC_EACH (rule, &config->rules) {
+        bool whole =
+            !(*rule)->command.count && rule_matches_run_command(*rule, site, text, command->cwd);
+        if ((*rule)->effect != EFFECT_ALLOW)
+            note_rule(found, *rule, whole ? COMMAND_MATCHES : any_part_compare(*rule, command),
+                      config);
+        else if (whole && !command->obstacle)
+            keep_first(&found->allow, *rule);
+    }
+    if (command->obstacle)
+        assessment->remark =
+            xprintf("Allow rules do not apply to this command as it is written, because %s.",
+                    command->unknown ? command->unknown : command->obstacle);
+    else
+        cover_parts(assessment, command, config, grants);
+}
+
+void assessment_clear(Assessment *assessment) {
+    free(assessment->proposal);
+    free(assessment->remark);
+    free(assessment->role);
+    *assessment = (Assessment){0};
+}

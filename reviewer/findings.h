@@ -1,0 +1,21 @@
+/* Holding a command's parts against the rules, for the permission order. */
+#pragma once
+
+#include "protocol/config/grant.h"
+#include "protocol/config/order.h"
+#include "reviewer/command.h"
+
+typedef struct Assessment {
+    Findings findings; /* all but the review; it borrows from the arguments of assess() */
+    const Grant *grant;
+    bool about_data; /* a path decided it */
+    char *proposal;  /* the one narrow rule that would allow the command, or NULL */
+    char *remark;    /* why no rule covers it, or NULL */
+    char *role;
+} Assessment;
+
+void assessment_clear(Assessment *assessment);
+DEFINE_SCOPED(Assessment, assessment_clear)
+
+void assess(Assessment *assessment, const Command *command, const char *text, const Config *config,
+            const Site *site, const Grants *grants);

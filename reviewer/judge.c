@@ -1,0 +1,197 @@
+/* A judgement may wait for the model and for the saved grants. After each wait it starts afresh,
+ * so that the verdict rests on the config and the links as they are when it is given. */
+#include "reviewer/judge.h"
+
+#include "protocol/json/splice.h"
+#include "protocol/runtime/clock.h"
+#include "protocol/runtime/log.h"
+#include "reviewer/findings.h"
+#include "reviewer/review.h"
+
+#define GRANTS_MOST_MS 2000
+#define MOST_REASON_BYTES (4 * KIB)
+
+typedef struct Judgement {
+    TAILQ_ENTRY(Judgement) entry;
+    Reviewer *reviewer;
+    Message_command_judge request;
+    Strings texts; /* that the request points to */
+    uint64_t started;
+    Redactor *redactor;
+    Review *review;
+    char *reviewed_cwd;
+    Grants grants;
+    StoreWait *grants_wait;
+    Timer *grants_timer; /* set once they have been asked for */
+} Judgement;
+
+static void advance(void *context);
+
+static void judgement_free(Judgement *judgement) {
+    TAILQ_REMOVE(&judgement->reviewer->judgements, judgement, entry);
+    review_free(judgement->review);
+    store_cancel(&judgement->grants_wait);
+    timer_free(judgement->grants_timer);
+    grants_clear(&judgement->grants);
+    redactor_free(judgement->redactor);
+    strings_clear(&judgement->texts);
+    free(judgement->reviewed_cwd);
+    free(judgement);
+}
+
+/* Without its grants a command is only asked about, so a failure to read them is no error. */
+static void on_grants(void *context, const StoreEntry *entries, size_t count, const char *problem) {
+    Judgement *judgement = context;
+    judgement->grants_wait = NULL;
+    timer_stop(judgement->grants_timer);
+    if (problem)
+        log_line("cannot read the saved grants: %s", problem);
+    else
+        grants_read(&judgement->grants, entries, count, judgement->request.scope);
+    advance(judgement);
+}
+
+static void on_grants_late(void *context) {
+    Judgement *judgement = context;
+    store_cancel(&judgement->grants_wait);
+    on_grants(judgement, NULL, 0, "auditd did not answer");
+}
+
+static void ask_for_grants(Judgement *judgement) {
+    judgement->grants_timer = timer_new(on_grants_late, judgement);
+    timer_start(judgement->grants_timer,
+                MIN(GRANTS_MOST_MS, judgement->reviewer->config->timeouts.review));
+    judgement->grants_wait =
+        store_read(judgement->reviewer->store, SPACE_GRANT, "", true, on_grants, judgement);
+}
+
+static void put_reason(Buf *out, const Judgement *judgement, const Command *command,
+                       const Assessment *assessment, const Ruling *ruling) {
+    SCOPED(Buf) text = {0};
+    AUTO_FREE char *reason = order_reason(&assessment->findings, ruling, assessment->proposal);
+    buf_puts(&text, reason ? reason : "");
+    if (ruling->wants_review && streq(ruling->decided_by, "review")) {
+        buf_resize(&text, 0);
+        buf_puts(&text, "In mode auto the review model would decide. `postern review` asks it, "
+                        "without running the command.");
+    } else if (streq(ruling->decided_by, "unmatched") && assessment->remark) {
+        buf_printf(&text, " %s", assessment->remark);
+    } else if (command->unknown && assessment->findings.could_deny &&
+               ruling->rule == assessment->findings.could_deny->name) {
+        buf_printf(&text, " What it runs is not known, because %s.", command->unknown);
+    }
+    redact_text_head(judgement->redactor, out, buf_str(&text), MOST_REASON_BYTES);
+}
+
+static void put_report(Buf *out, const Judgement *judgement, const Findings *findings) {
+    buf_putc(out, '{');
+    json_put_key(out, "steps");
+    order_decide(judgement->reviewer->config, findings, out);
+    if (judgement->review) {
+        json_put_key(out, "review");
+        review_put_json(judgement->review, judgement->request.purpose == PURPOSE_REVIEW, out);
+    }
+    buf_putc(out, '}');
+}
+
+static void send_verdict(const Judgement *judgement, const Command *command,
+                         const Assessment *assessment, const Ruling *ruling) {
+    SCOPED(Buf) reason = {0};
+    SCOPED(Buf) report = {0};
+    SCOPED(Strings) evidence = {0};
+    put_reason(&reason, judgement, command, assessment, ruling);
+    put_report(&report, judgement, &assessment->findings);
+    if (judgement->review)
+        review_evidence(judgement->review, &evidence);
+    const Grant *grant = streq(ruling->decided_by, "grant") ? assessment->grant : NULL;
+    bool may_save = ruling->effect == EFFECT_ASK && ruling->wants_grants;
+    Link *supervisor = judgement->reviewer->supervisor;
+    if (!link_send(supervisor, command_verdict, .id = judgement->request.id,
+                   .effect = ruling->effect, .decided_by = ruling->decided_by, .rule = ruling->rule,
+                   .reason = buf_text(&reason), .about_data = assessment->about_data,
+                   .approver = grant ? grant->approver : "", .grant_id = grant ? grant->id : "",
+                   .grant = may_save && assessment->proposal ? assessment->proposal : "",
+                   .deletion = command->deletion, .targets = strings_list(&command->targets),
+                   .cwd = command->cwd, .evidence = strings_list(&evidence),
+                   .report = buf_str(&report)))
+        link_send(supervisor, command_verdict, .id = judgement->request.id, .effect = EFFECT_DENY,
+                  .decided_by = "hard_limit", .rule = "command size",
+                  .reason =
+                      "The verdict on this command is too large to pass on. Split the command up.",
+                  .report = str("{\"steps\":[]}"));
+}
+
+static bool needs_review(const Judgement *judgement, const Ruling *ruling) {
+    if (judgement->review)
+        return false;
+    if (judgement->request.purpose == PURPOSE_REVIEW)
+        return ruling->effect != EFFECT_DENY || streq(ruling->decided_by, "unmatched");
+    return judgement->request.purpose == PURPOSE_RUN && ruling->wants_review;
+}
+
+static void add_review(const Judgement *judgement, const Command *command, Findings *findings) {
+    findings->review = review_outcome(judgement->review, &findings->review_reason);
+    if (findings->review != REVIEWED_DENY && !streq(command->cwd, judgement->reviewed_cwd)) {
+        findings->hard_limit = "cwd changed during the review";
+        findings->hard_detail = "Submit the command again.";
+    }
+}
+
+static void advance(void *context) {
+    Judgement *judgement = context;
+    Reviewer *reviewer = judgement->reviewer;
+    const Message_command_judge *request = &judgement->request;
+    SCOPED(Command) command = {0};
+    SCOPED(Assessment) assessment = {0};
+    SCOPED(Buf) scratch = {0};
+    command_analyse(&command, &(CommandLine){request->command, request->shell, request->cwd},
+                    &reviewer->site, reviewer->protections);
+    assess(&assessment, &command, request->command, reviewer->config, &reviewer->site,
+           &judgement->grants);
+    if (redact_text(judgement->redactor, &scratch, str(assessment.proposal)))
+        free(steal(&assessment.proposal));
+    if (judgement->review)
+        add_review(judgement, &command, &assessment.findings);
+
+    Ruling ruling = order_decide(reviewer->config, &assessment.findings, NULL);
+    if (ruling.wants_grants && !command.obstacle && !judgement->grants_timer) {
+        ask_for_grants(judgement);
+    } else if (needs_review(judgement, &ruling)) {
+        judgement->reviewed_cwd = xstrdup(command.cwd);
+        judgement->review = review_start(reviewer, request, &command, judgement->redactor,
+                                         judgement->started, advance, judgement);
+    } else {
+        send_verdict(judgement, &command, &assessment, &ruling);
+        judgement_free(judgement);
+    }
+}
+
+void judge_start(Reviewer *reviewer, const Message_command_judge *request) {
+    Judgement *judgement = NEW(Judgement);
+    Message_command_judge *own = &judgement->request;
+    judgement->reviewer = reviewer;
+    judgement->started = clock_ms();
+    *own = *request;
+    own->secrets = NULL;
+    const char **texts[] = {&own->run,   &own->scope,     &own->call_id, &own->command, &own->cwd,
+                            &own->shell, &own->connector, &own->model,   &own->problem};
+    for (size_t i = 0; i < COUNT(texts); i++) {
+        strings_add(&judgement->texts, *texts[i]);
+        *texts[i] = judgement->texts.at[i];
+    }
+    judgement->redactor = redactor_new(NULL);
+    redactor_add_prints(judgement->redactor, request->secrets);
+    TAILQ_INSERT_TAIL(&reviewer->judgements, judgement, entry);
+    advance(judgement);
+}
+
+void judge_forget(Reviewer *reviewer, uint64_t id) {
+    TAILQ_EACH_SAFE (judgement, &reviewer->judgements, entry)
+        if (judgement->request.id == id)
+            judgement_free(judgement);
+}
+
+void judge_forget_all(Reviewer *reviewer) {
+    TAILQ_EACH_SAFE (judgement, &reviewer->judgements, entry)
+        judgement_free(judgement);
+}

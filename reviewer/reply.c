@@ -1,0 +1,79 @@
+#include "reviewer/reply.h"
+
+#include "protocol/json/json.h"
+
+#include <ctype.h>
+#include <strings.h>
+
+const char *risk_name(Risk risk) {
+    return (const char *const[]){"low", "medium", "high", "critical"}[risk];
+}
+
+void reply_clear(Reply *reply) {
+    strings_clear(&reply->paths);
+    free(reply->reason);
+    *reply = (Reply){0};
+}
+
+static Str trim(Str text) {
+    while (text.len && isspace((uint8_t)text.at[0]))
+        text = (Str){text.at + 1, text.len - 1};
+    while (text.len && isspace((uint8_t)text.at[text.len - 1]))
+        text.len--;
+    return text;
+}
+
+static Str without_fence(Str text) {
+    if (text.len < 6 || memcmp(text.at, "```", 3) != 0 ||
+        memcmp(text.at + text.len - 3, "```", 3) != 0)
+        return text;
+    Str inner = {text.at + 3, text.len - 6};
+    if (inner.len >= 4 && strncasecmp(inner.at, "json", 4) == 0)
+        inner = (Str){inner.at + 4, inner.len - 4};
+    return inner;
+}
+
+static bool read_paths(Reply *reply, const Json *paths, Error *error) {
+    reply->kind = REPLY_READ;
+    if (!json_is(paths, JSON_ARRAY) || paths->count == 0 || paths->count > REPLY_MOST_PATHS)
+        return error_set(error, "\"paths\" must be an array of 1 to %d paths", REPLY_MOST_PATHS);
+    JSON_EACH (item, paths) {
+        AUTO_FREE char *path = json_cstring(item);
+        if (!path || !path[0])
+            return error_set(error, "each path must be a string that is not empty");
+        strings_add(&reply->paths, path);
+    }
+    return true;
+}
+
+static bool read_verdict(Reply *reply, const Json *root, Error *error) {
+    reply->kind = REPLY_VERDICT;
+    reply->safe = json_string_is(json_get(root, "verdict"), "safe");
+    if (!reply->safe && !json_string_is(json_get(root, "verdict"), "unsafe"))
+        return error_set(error, "\"verdict\" must be \"safe\" or \"unsafe\"");
+    for (reply->risk = RISK_LOW; reply->risk <= RISK_CRITICAL; reply->risk++)
+        if (json_string_is(json_get(root, "risk"), risk_name(reply->risk)))
+            return true;
+    return error_set(error, "\"risk\" must be \"low\", \"medium\", \"high\" or \"critical\"");
+}
+
+bool reply_parse(Reply *reply, Str text, Error *error) {
+    SCOPED(JsonDoc) doc = {0};
+    if (text.len > REPLY_MOST_BYTES)
+        return error_set(error, "it is longer than %zu bytes", REPLY_MOST_BYTES);
+    const Json *root = json_parse(&doc, without_fence(trim(text)), error);
+    if (!root)
+        return error_prefix(error, "it is not exactly one JSON object");
+    reply->reason = json_cstring(json_get(root, "reason"));
+    if (!reply->reason)
+        return error_set(error, "it must be an object with a \"reason\" that is a string");
+    /* Keys cannot repeat, so counting them rules out any other. */
+    const Json *action = json_get(root, "action");
+    if (!action && root->count == 3)
+        return read_verdict(reply, root, error);
+    if (json_string_is(action, "read_files") && root->count == 3)
+        return read_paths(reply, json_get(root, "paths"), error);
+    reply->kind = REPLY_UNAVAILABLE;
+    return (json_string_is(action, "unavailable") && root->count == 2) ||
+           error_set(error, "its fields are not those of any of the three replies");
+}

@@ -1,0 +1,35 @@
+/* The three replies that a review model may give. */
+#pragma once
+
+#include "protocol/runtime/text.h"
+
+#define REPLY_MOST_BYTES (16 * KIB)
+#define REPLY_MOST_PATHS 64
+
+typedef enum ReplyKind {
+    REPLY_READ,
+    REPLY_VERDICT,
+    REPLY_UNAVAILABLE,
+} ReplyKind;
+
+typedef enum Risk {
+    RISK_LOW,
+    RISK_MEDIUM,
+    RISK_HIGH,
+    RISK_CRITICAL,
+} Risk;
+
+const char *risk_name(Risk risk);
+
+typedef struct Reply {
+    ReplyKind kind;
+    Strings paths;
+    bool safe;
+    Risk risk;
+    char *reason;
+} Reply;
+
+void reply_clear(Reply *reply);
+DEFINE_SCOPED(Reply, reply_clear)
+/* The whole text must be one of them, bare or in one code fence. The error is for the model. */
+bool reply_parse(Reply *reply, Str text, Error *error);

@@ -1,0 +1,276 @@
+#include "reviewer/review.h"
+
+#include "protocol/json/splice.h"
+#include "protocol/runtime/clock.h"
+#include "reviewer/dialogue.h"
+#include "reviewer/prompt.h"
+#include "reviewer/reply.h"
+#include "reviewer/resolve.h"
+
+#define MOST_REASON_BYTES 1000
+#define MOST_COMMAND_BYTES (16 * KIB) /* in the record */
+
+struct Review {
+    Reviewer *reviewer;
+    const Message_command_judge *request;
+    void (*done)(void *context);
+    void *context;
+
+    ReviewApi api;
+    char *cwd;
+    uint64_t started, limit_ms;
+    Timer *timer; /* the deadline, and then the call of `done` */
+    Post *post;
+    Prompter prompter;
+    Dialogue dialogue;
+    Dossier dossier;
+    unsigned rounds, retries, calls;
+    bool refused_file;
+
+    ReviewOutcome outcome;
+    const char *verdict, *risk;
+    Buf reason;
+    uint64_t duration_ms;
+};
+
+static void record(const Review *review) {
+    SCOPED(Buf) fields = {0};
+    review_put_json(review, false, &fields);
+    store_record(review->reviewer->store, (Message_record){.event = "review",
+                                                           .run = review->request->run,
+                                                           .call_id = review->request->call_id,
+                                                           .fields = buf_str(&fields)});
+}
+
+/* `reason` may be foreign text. */
+static void conclude(Review *review, ReviewOutcome outcome, const char *reason) {
+    review->outcome = outcome;
+    review->duration_ms = clock_ms() - review->started;
+    redact_text_head(review->prompter.redactor, &review->reason, str(reason), MOST_REASON_BYTES);
+    post_cancel(&review->post);
+    review->reviewer->reviews--;
+    record(review);
+    timer_start(review->timer, 0);
+}
+
+static PRINTF(2, 3) void give_up(Review *review, const char *format, ...) {
+    SCOPED(Buf) reason = {0};
+    va_list args;
+    va_start(args, format);
+    buf_vprintf(&reason, format, args);
+    va_end(args);
+    conclude(review, REVIEWED_UNAVAILABLE, buf_text(&reason));
+}
+
+static void on_timer(void *context) {
+    Review *review = context;
+    if (review->outcome == REVIEWED_NOT)
+        give_up(review, "the model gave no verdict within timeouts.review, %g s",
+                (double)review->limit_ms / 1000);
+    else
+        review->done(review->context);
+}
+
+static uint64_t time_left(const Review *review) {
+    uint64_t spent = clock_ms() - review->started;
+    return review->limit_ms - MIN(review->limit_ms, spent);
+}
+
+static bool must_conclude(const Review *review, unsigned call) {
+    return review->rounds == REVIEW_MOST_ROUNDS || call == REVIEW_MOST_CALLS;
+}
+
+static void on_answer(void *context, const Message_http_answer *answer);
+
+static void ask(Review *review, Buf *message) {
+    SCOPED(Buf) body = {0};
+    if (must_conclude(review, review->calls + 1))
+        buf_puts(message, "\nYou must conclude now: no more files can be read. Reply with a "
+                          "verdict, or that the review is unavailable.");
+    dialogue_add(&review->dialogue, "user", buf_str(message));
+    dialogue_put_request(&review->dialogue, review->api, review->request->model, &body);
+    /* A little over the deadline, which then gives the clearer reason. */
+    review->post = connectors_post(review->reviewer->connectors, review->request->connector,
+                                   buf_str(&body), time_left(review) + 1000, on_answer, review);
+    if (review->post)
+        review->calls++;
+    else
+        give_up(review, "the connector to the review model is not running");
+}
+
+static void read_files(Review *review, List paths) {
+    const Reviewer *reviewer = review->reviewer;
+    SCOPED(Buf) message = {0};
+    if (must_conclude(review, review->calls)) {
+        give_up(review, "the model asked for more files when it had to conclude");
+        return;
+    }
+    review->rounds++;
+    LIST_EACH (asked, paths) {
+        SCOPED(Buf) text = {0};
+        bool repeat;
+        AUTO_FREE char *path = starts_with(asked, "~/") ? path_join(reviewer->site.home, asked + 2)
+                                                        : path_join(review->cwd, asked);
+        const DossierFile *file = dossier_add(&review->dossier, path, reviewer->site.workspace,
+                                              reviewer->protections, &text, &repeat);
+        review->refused_file |= file->state == FILE_REFUSED;
+        prompt_put_file(&review->prompter, &message, file, buf_str(&text), repeat);
+    }
+    ask(review, &message);
+}
+
+static void take_verdict(Review *review, const Reply *reply) {
+    const char *unread = review->refused_file        ? "a file that it asked for was refused"
+                         : review->prompter.redacted ? "text that looks secret was kept from it"
+                                                     : NULL;
+    review->verdict = reply->safe ? "safe" : "unsafe";
+    review->risk = risk_name(reply->risk);
+    if (!reply->safe || reply->risk > RISK_MEDIUM) {
+        conclude(review,
+                 !reply->safe && reply->risk == RISK_CRITICAL ? REVIEWED_DENY : REVIEWED_ASK,
+                 reply->reason);
+    } else if (unread) {
+        AUTO_FREE char *reason = xprintf("the model said safe, but %s: %s", unread, reply->reason);
+        conclude(review, REVIEWED_ASK, reason);
+    } else {
+        conclude(review, REVIEWED_ALLOW, reply->reason);
+    }
+}
+
+static void retry(Review *review, const char *flaw) {
+    SCOPED(Buf) message = {0};
+    if (review->retries == REVIEW_MOST_RETRIES || review->calls == REVIEW_MOST_CALLS) {
+        give_up(review, "the model gave no valid reply in %u calls; of the last, %s", review->calls,
+                flaw);
+        return;
+    }
+    review->retries++;
+    buf_printf(&message,
+               "That reply is refused: %s. Reply with exactly one of the three JSON "
+               "objects, and nothing else.",
+               flaw);
+    ask(review, &message);
+}
+
+static void take_text(Review *review, Answer answer, Str text, Error *error) {
+    SCOPED(Reply) reply = {0};
+    /* Anthropic's API refuses a turn that is blank. */
+    bool blank = text.at[strspn(text.at, " \t\r\n")] == '\0';
+    dialogue_add(&review->dialogue, "assistant",
+                 blank ? str("(nothing)") : str_head(text, REPLY_MOST_BYTES));
+    if (answer == ANSWER_FLAWED || !reply_parse(&reply, text, error))
+        retry(review, error->text);
+    else if (reply.kind == REPLY_READ)
+        read_files(review, strings_list(&reply.paths));
+    else if (reply.kind == REPLY_VERDICT)
+        take_verdict(review, &reply);
+    else
+        give_up(review, "the model could not judge it: %s", reply.reason);
+}
+
+static void on_answer(void *context, const Message_http_answer *answer) {
+    Review *review = context;
+    SCOPED(Buf) text = {0};
+    Error error;
+    review->post = NULL;
+    if (answer->status == 0) {
+        give_up(review, "the model did not answer: %s", answer->problem);
+    } else if (answer->status != 200) {
+        dialogue_read_error(answer->body, &text);
+        give_up(review, "the model's server answered HTTP %u%s%s", (unsigned)answer->status,
+                text.len ? ": " : "", buf_text(&text));
+    } else {
+        Answer read = dialogue_read_answer(review->api, answer->body, &text, &error);
+        if (read == ANSWER_BROKEN)
+            give_up(review, "%s", error.text);
+        else
+            take_text(review, read, buf_str(&text), &error);
+    }
+}
+
+static void open_dialogue(Review *review, const Command *command) {
+    const Message_command_judge *request = review->request;
+    SCOPED(Buf) instructions = {0};
+    SCOPED(Buf) message = {0};
+    prompt_put_instructions(&review->prompter, &instructions);
+    dialogue_add(&review->dialogue, "system", buf_str(&instructions));
+    prompt_put_command(&review->prompter, &message,
+                       &(CommandLine){request->command, request->shell}, command,
+                       review->reviewer->site.workspace);
+    ask(review, &message);
+}
+
+Review *review_start(Reviewer *reviewer, const Message_command_judge *request,
+                     const Command *command, const Redactor *redactor, uint64_t started,
+                     void (*done)(void *context), void *context) {
+    Review *review = NEW(Review);
+    *review = (Review){reviewer,
+                       request,
+                       done,
+                       context,
+                       .api = reviewer->config->review_api,
+                       .cwd = xstrdup(command->cwd),
+                       .started = started,
+                       .limit_ms = reviewer->config->timeouts.review,
+                       .timer = timer_new(on_timer, review),
+                       .verdict = "unavailable"};
+    prompter_init(&review->prompter, redactor);
+    timer_start(review->timer, time_left(review));
+    if (++reviewer->reviews > REVIEW_MOST_AT_ONCE)
+        give_up(review, "%d other reviews are going on", REVIEW_MOST_AT_ONCE);
+    else if (!request->connector[0] && request->problem[0])
+        give_up(review, "%s", request->problem);
+    else if (review->api == REVIEW_NONE)
+        give_up(review, "the config has no \"review\" model");
+    else
+        open_dialogue(review, command);
+    return review;
+}
+
+void review_free(Review *review) {
+    if (!review)
+        return;
+    if (review->outcome == REVIEWED_NOT)
+        give_up(review, "the call ended before the review did");
+    timer_free(review->timer);
+    dialogue_clear(&review->dialogue);
+    dossier_clear(&review->dossier);
+    buf_clear(&review->reason);
+    free(review->cwd);
+    free(review);
+}
+
+ReviewOutcome review_outcome(const Review *review, const char **reason) {
+    *reason = buf_text(&review->reason);
+    return review->outcome;
+}
+
+void review_evidence(const Review *review, Strings *evidence) {
+    dossier_evidence(&review->dossier, evidence);
+}
+
+void review_put_json(const Review *review, bool with_dialogue, Buf *out) {
+    SCOPED(Buf) command = {0};
+    redact_text_head(review->prompter.redactor, &command, str(review->request->command),
+                     MOST_COMMAND_BYTES);
+    buf_putc(out, '{');
+    json_add_string(out, "command", buf_str(&command));
+    json_add_text(out, "model", review->request->model);
+    json_add_number(out, "rounds", review->rounds);
+    json_add_number(out, "model_calls", review->calls);
+    if (with_dialogue) {
+        json_put_key(out, "dialogue");
+        dialogue_put_json(&review->dialogue, 0, out);
+    }
+    json_put_key(out, "files");
+    dossier_put_json(&review->dossier, out);
+    json_add_text(out, "verdict", review->verdict);
+    json_add_text(out, "risk", review->risk);
+    json_add_string(out, "reason", buf_str(&review->reason));
+    json_add_text(out, "outcome",
+                  review->outcome == REVIEWED_ALLOW  ? "allow"
+                  : review->outcome == REVIEWED_DENY ? "deny"
+                                                     : "ask");
+    json_add_number(out, "duration_ms", review->duration_ms);
+    buf_putc(out, '}');
+}

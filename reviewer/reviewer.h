@@ -1,0 +1,18 @@
+/* What all of the reviewer's work shares. A reload replaces `config`, `site` and `protections`, so
+ * nothing keeps a pointer into them across a turn of the loop. */
+#pragma once
+
+#include "protocol/config/protect.h"
+#include "protocol/ipc/store.h"
+#include "reviewer/connectors.h"
+
+typedef struct Reviewer {
+    Link *supervisor, *broker;
+    Store *store;
+    Connectors *connectors;
+    Config *config;
+    Site site;
+    Protections *protections;
+    TAILQ_HEAD(, Judgement) judgements;
+    size_t reviews; /* that are going on */
+} Reviewer;
