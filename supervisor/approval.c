@@ -238,6 +238,8 @@ void approval_decide(Client *client, const char *id, Choice choice) {
     bool saves = choice == CHOICE_RUN || choice == CHOICE_WORKSPACE;
     if (!approval || approval->state != APPROVAL_PENDING || approval->saving) {
         client_done(client, false, "that request was already decided, or has expired");
+    } else if (store_full(client->supervisor->store)) {
+        client_done(client, false, AUDIT_BACKLOG);
     } else if (saves && approval->deletion) {
         client_done(client, false, "a deletion can only be approved once");
     } else if (saves && !approval->grant[0]) {

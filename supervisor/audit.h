@@ -3,6 +3,9 @@
 
 #include "supervisor/supervisor.h"
 
+/* Why no new work starts while store_full(). */
+#define AUDIT_BACKLOG "too many records are waiting for the audit log; see `postern status`"
+
 /* Makes auditd's folder, and keeps it running from now on. */
 bool audit_start(Supervisor *supervisor, Error *error);
 /* Lets it finish and exit. Nothing is recorded after this. */

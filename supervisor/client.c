@@ -55,6 +55,8 @@ static bool client_attach(Client *client, Message_attach *attach, Error *error) 
     if (!list_has(LIST("stdio", "tools", "call", "explain", "exec", "review"), attach->verb) ||
         (attach->run[0] && !run_id_valid(attach->run)) || attach->workspace[0] != '/')
         return error_set(error, "malformed request for a session");
+    if (store_full(supervisor->store))
+        return error_set(error, AUDIT_BACKLOG);
     AUTO_FREE char *path = realpath(attach->workspace, NULL);
     if (!path)
         return error_errno(error, "cannot use %s as a workspace", attach->workspace);
@@ -237,6 +239,7 @@ bool clients_listen(Supervisor *supervisor, Error *error) {
 void clients_farewell(Supervisor *supervisor) {
     AUTO_FREE char *path = xprintf("%s/" STATE_SOCKET, supervisor->state_dir);
     unlink(path);
+    close_fd(&supervisor->lock); /* first, so that a `serve` right after `stop` gets it */
     Client *client;
     TAILQ_FOREACH (client, &supervisor->clients, entry)
         if (client->awaits_exit)

@@ -82,8 +82,8 @@ static void put_list(Buf *out, List list) {
 
 static Digest launch_key(const Launch *launch, const Supervisor *supervisor, const Config *config) {
     SCOPED(Buf) all = {0};
-    buf_printf(&all, "%s%d%d%d", supervisor->salt, launch->global, launch->sandbox,
-               launch->network);
+    buf_printf(&all, "%s%d%d%d%d", supervisor->salt, launch->global, launch->sandbox,
+               launch->network, config->allow_env_files);
     put_list(&all, LIST(launch->server, launch->cwd));
     const Strings *lists[] = {&launch->argv,  &launch->env,   &launch->read,
                               &launch->write, &launch->roots, &config->protect};
@@ -122,6 +122,7 @@ Launch *launch_for_server(const Workspace *workspace, const ServerConfig *server
     Error error;
     Launch *launch = launch_new(server->name);
     launch->global = server->global;
+    strings_add_all(&launch->variables, environment);
     if (!expand_server(&expanded, server, &variables, &error))
         launch->problem = xstrdup(error.text);
     else if (server->global && !config_server(supervisor->config, server->name))
@@ -167,8 +168,9 @@ Launch *launch_keep(Launch *launch) {
 void launch_drop(Launch *launch) {
     if (!launch || --launch->references > 0)
         return;
-    Strings *lists[] = {&launch->argv,  &launch->env,      &launch->read,     &launch->write,
-                        &launch->roots, &launch->writable, &launch->programs, &launch->prints};
+    Strings *lists[] = {&launch->argv,     &launch->env,    &launch->read,
+                        &launch->write,    &launch->roots,  &launch->writable,
+                        &launch->programs, &launch->prints, &launch->variables};
     for (size_t i = 0; i < COUNT(lists); i++)
         strings_clear(lists[i]);
     free(launch->server);

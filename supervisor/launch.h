@@ -13,7 +13,8 @@ typedef struct Launch {
     char *cwd;
     Strings argv, env, read, write;
     Strings roots, writable, programs;
-    Strings prints; /* of its secrets */
+    Strings prints;    /* of its secrets */
+    Strings variables; /* what a server was expanded from, for the next reload */
 } Launch;
 
 Launch *launch_for_server(const Workspace *workspace, const ServerConfig *server, List environment);

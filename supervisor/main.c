@@ -21,8 +21,8 @@
 
 #define WANTED_DESCRIPTORS 8192
 
-/* The lock is held until the process is gone. errno is EWOULDBLOCK if another holds it. */
-static bool lock_state(const char *state_dir, Error *error) {
+/* errno is EWOULDBLOCK if another holds the lock. */
+static bool lock_state(const char *state_dir, int *lock, Error *error) {
     struct stat status;
     if (!folder_make(state_dir, error))
         return false;
@@ -37,8 +37,8 @@ static bool lock_state(const char *state_dir, Error *error) {
                          state_dir);
     if (fchmod(folder, 0700) < 0)
         return error_errno(error, "cannot make %s private", state_dir);
-    int lock = openat(folder, STATE_LOCK, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
-    if (lock >= 0 && flock(lock, LOCK_EX | LOCK_NB) == 0)
+    *lock = openat(folder, STATE_LOCK, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    if (*lock >= 0 && flock(*lock, LOCK_EX | LOCK_NB) == 0)
         return true;
     if (errno == EWOULDBLOCK)
         return error_set(error, "a supervisor is already running for %s; `postern stop` ends it",
@@ -83,7 +83,7 @@ static bool start(Supervisor *supervisor, const char *state, const char *config,
         !(supervisor->state_dir = state_dir_choose(state, error)) ||
         !(supervisor->home = home_choose(error)))
         return false;
-    if (!lock_state(supervisor->state_dir, error)) {
+    if (!lock_state(supervisor->state_dir, &supervisor->lock, error)) {
         /* Of many started at once, one wins, and the others' commands connect to it. */
         if (errno == EWOULDBLOCK && supervisor->on_demand)
             exit(0);

@@ -4,6 +4,7 @@
 #include "protocol/runtime/file.h"
 #include "supervisor/audit.h"
 #include "supervisor/child.h"
+#include "supervisor/pool.h"
 #include "supervisor/session.h"
 #include "supervisor/ticket.h"
 
@@ -12,7 +13,6 @@
 
 #define MOST_PROCESSES 1024
 #define MOST_LOSSES 32
-#define RECLAIM_AGAIN_MS 900
 
 /* The ends that the server or command gets. */
 typedef struct Streams {
@@ -87,6 +87,8 @@ static Process *process_new(Workspace *workspace, uint64_t id, Launch *launch, S
     TAILQ_INSERT_TAIL(&workspace->processes, process, entry);
     if (launch->problem || workspace->ending)
         error_set(&error, "%s", launch->problem ? launch->problem : workspace->ending);
+    else if (store_full(workspace->supervisor->store))
+        error_set(&error, AUDIT_BACKLOG);
     else if (count >= MOST_PROCESSES)
         error_set(&error, "%d servers and commands already run in this workspace", MOST_PROCESSES);
     else if (make_pipe(&streams->in, &process->in, &error) &&
@@ -213,17 +215,13 @@ static void process_carry(Process *process, Streams *streams) {
     process_announce(process);
 }
 
+/* A server that has outlived its sessions may be started again, while the config still has it. */
 static Launch *find_launch(const Workspace *workspace, const char *key) {
-    const Session *session;
-    TAILQ_FOREACH (session, &workspace->sessions, entry)
-        VEC_EACH (launch, &session->servers)
-            if (streq((*launch)->key.hex, key))
-                return *launch;
     const Process *process;
     TAILQ_FOREACH (process, &workspace->processes, entry)
-        if (process->launch->server[0] && streq(process->launch->key.hex, key))
+        if (process->launch->server[0] && !process->stale && streq(process->launch->key.hex, key))
             return process->launch;
-    return NULL;
+    return sessions_find_launch(workspace, key);
 }
 
 bool process_start_server(Workspace *workspace, const Message_server_start *start) {
@@ -278,49 +276,5 @@ void processes_abandon(Workspace *workspace) {
     TAILQ_EACH_SAFE (process, &workspace->processes, entry) {
         process_signal(process);
         process_free(process);
-    }
-}
-
-void process_used(Workspace *workspace, uint64_t id) {
-    Process *process = process_find(workspace, id);
-    if (!process)
-        return;
-    bool refused_reclaim = process->reclaiming;
-    process->used_ms = clock_ms();
-    process->reclaiming = false;
-    if (refused_reclaim)
-        pool_trim(workspace->supervisor, workspace->uid);
-}
-
-/* Counts the servers that are staying, and finds the one to ask next. One that was just asked is
- * passed over, so a pool of busy servers rests until its workspaces' next tick. */
-static size_t pool_count(const Supervisor *supervisor, uid_t uid, Process **oldest) {
-    uint64_t now = clock_ms();
-    size_t count = 0;
-    const Workspace *workspace;
-    Process *process;
-    *oldest = NULL;
-    TAILQ_FOREACH (workspace, &supervisor->workspaces, entry) {
-        TAILQ_FOREACH (process, &workspace->processes, entry) {
-            if (workspace->uid != uid || workspace->ending || process->launch->global ||
-                !process->launch->server[0] || !process->started || process->stopping ||
-                process->reclaiming)
-                continue;
-            count++;
-            if (now - process->asked_ms >= RECLAIM_AGAIN_MS &&
-                (!*oldest || process->used_ms < (*oldest)->used_ms))
-                *oldest = process;
-        }
-    }
-    return count;
-}
-
-void pool_trim(Supervisor *supervisor, uid_t uid) {
-    Process *oldest;
-    while (pool_count(supervisor, uid, &oldest) > supervisor->config->limits.connections &&
-           oldest) {
-        oldest->reclaiming = true;
-        oldest->asked_ms = clock_ms();
-        link_send(workspace_link(oldest->workspace), server_reclaim, .id = oldest->id);
     }
 }

@@ -1,4 +1,4 @@
-/* Running servers and commands, each under a launcher, and the pool that bounds the servers. */
+/* Running servers and commands, each under a launcher. */
 #pragma once
 
 #include "supervisor/launch.h"
@@ -12,6 +12,7 @@ struct Process {
     Session *carrier; /* in place of a launcher, for a global server */
     int in, out, err; /* the broker's ends, until it has started */
     bool started, stopping, reclaiming;
+    bool stale; /* the config no longer comes to this launch */
     uint64_t used_ms, asked_ms;
 };
 
@@ -26,7 +27,3 @@ Process *process_find(const Workspace *workspace, uint64_t id);
 void process_stop(Workspace *workspace, uint64_t id);
 /* The broker has gone. */
 void processes_abandon(Workspace *workspace);
-
-void process_used(Workspace *workspace, uint64_t id);
-/* Asks brokers to give up this user's least recently used servers, while there are too many. */
-void pool_trim(Supervisor *supervisor, uid_t uid);

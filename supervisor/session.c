@@ -95,6 +95,15 @@ Session *session_find(const Workspace *workspace, uint64_t id) {
     return session;
 }
 
+Launch *sessions_find_launch(const Workspace *workspace, const char *key) {
+    const Session *session;
+    TAILQ_FOREACH (session, &workspace->sessions, entry)
+        VEC_EACH (launch, &session->servers)
+            if (streq((*launch)->key.hex, key))
+                return *launch;
+    return NULL;
+}
+
 static void session_free(Session *session) {
     TAILQ_REMOVE(&session->workspace->sessions, session, entry);
     supervisor_changed(session->workspace->supervisor);

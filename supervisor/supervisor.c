@@ -20,17 +20,26 @@ char *account_name(uid_t uid) {
     return account ? xstrdup(account->pw_name) : xprintf("%u", uid);
 }
 
-static bool choose_service_account(Supervisor *supervisor, Error *error) {
-    const char *name = supervisor->config->service_user;
-    supervisor->service = (Account){geteuid(), getegid()};
+static bool choose_service_account(const Config *config, Account *service, Error *error) {
+    const char *name = config->service_user;
+    *service = (Account){geteuid(), getegid()};
     if (geteuid() != 0)
         return true;
     const struct passwd *account = getpwnam(name ? name : "nobody");
     if (!account && name)
         return error_set(error, "the config's service user \"%s\" does not exist", name);
-    supervisor->service =
-        account ? (Account){account->pw_uid, account->pw_gid} : (Account){NOBODY, NOBODY};
+    *service = account ? (Account){account->pw_uid, account->pw_gid} : (Account){NOBODY, NOBODY};
     return true;
+}
+
+/* Running children cannot change their account. */
+static bool check_service_account(const Supervisor *supervisor, const Config *config,
+                                  Error *error) {
+    Account wanted;
+    return !supervisor->config ||
+           (choose_service_account(config, &wanted, error) &&
+            (wanted.uid == supervisor->service.uid ||
+             error_set(error, "the service user changes only at a start; run `postern stop`")));
 }
 
 static void record_self(Supervisor *supervisor, const char *action) {
@@ -128,7 +137,7 @@ void supervisor_stop(Supervisor *supervisor) {
 /* All or nothing: every workspace's config is made before any is put in place. */
 static bool take_config(Supervisor *supervisor, const ConfigFile *file, Error *error) {
     AUTO(Config) *top = config_new(file, "", supervisor->home, error);
-    bool valid = top != NULL;
+    bool valid = top && check_service_account(supervisor, top, error);
     Workspace *workspace;
     TAILQ_FOREACH (workspace, &supervisor->workspaces, entry) {
         workspace->next_config =
@@ -189,7 +198,8 @@ bool supervisor_start(Supervisor *supervisor, Error *error) {
     supervisor->file =
         config_file_load(supervisor->config_path, supervisor->config_optional, error);
     if (!supervisor->file || !take_config(supervisor, supervisor->file, error) ||
-        !choose_service_account(supervisor, error) || !audit_start(supervisor, error))
+        !choose_service_account(supervisor->config, &supervisor->service, error) ||
+        !audit_start(supervisor, error))
         return false;
     record_self(supervisor, "start");
     record_config(supervisor, "load", supervisor->config_path, NULL);

@@ -53,6 +53,7 @@ typedef struct Supervisor {
     Config *config;  /* the top level */
     Account service; /* of brokers, connectors and auditd */
     char salt[33];
+    int lock;     /* on the state folder */
     int log_pipe; /* the children's stderr */
     Strings losses;
 

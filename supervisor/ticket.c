@@ -21,13 +21,14 @@ static bool awaits_reviewer(const Ticket *ticket) {
 
 static void ticket_free(Ticket *ticket) {
     Workspace *workspace = ticket->session->workspace;
-    if (timer_running(ticket->deadline))
+    if (timer_running(ticket->deadline) && ticket->review)
         link_send(child_link(workspace->reviewer.child), command_forget, .id = ticket->review);
     TAILQ_REMOVE(&workspace->tickets, ticket, entry);
     timer_free(ticket->deadline);
     free(ticket->call_id);
     free(ticket->command);
     free(ticket->cwd);
+    free(ticket->lost);
     free(ticket->reason);
     free(ticket->grant);
     strings_clear(&ticket->targets);
@@ -51,23 +52,27 @@ static void ticket_fail(Ticket *ticket, const char *problem) {
 }
 
 static void on_deadline(void *context) {
-    const Ticket *ticket = context;
-    Workspace *workspace = ticket->session->workspace;
-    child_kill(workspace->reviewer.child, "a review ran past timeouts.review");
-    tickets_fail_reviews(workspace, "a review ran past timeouts.review");
+    Ticket *ticket = context;
+    Child *reviewer = ticket->session->workspace->reviewer.child;
+    if (ticket->review)
+        child_kill(reviewer, "a review ran past timeouts.review");
+    else
+        ticket_fail(ticket, "the reviewer is restarting; try again in a moment");
 }
 
-static void ticket_judge(Ticket *ticket, Purpose purpose, const char *cwd) {
+/* With no reviewer it waits for tickets_resume(), or for its deadline. */
+static void ticket_judge(Ticket *ticket) {
     const Session *session = ticket->session;
     Workspace *workspace = session->workspace;
     const Child *reviewer = workspace->reviewer.child;
-    const char *problem = session->review_problem;
+    const char *problem = ticket->lost ? ticket->lost : session->review_problem;
+    Purpose purpose = ticket->state == TICKET_RECHECKING ? PURPOSE_EXPLAIN : ticket->purpose;
     Digest connector = {0};
     Error error;
-    if (!reviewer || reviewer->fault) {
-        ticket_fail(ticket, "the reviewer is restarting; try again in a moment");
+    ticket->review = 0;
+    timer_start(ticket->deadline, workspace->config->timeouts.review + REVIEW_GRACE_MS);
+    if (!child_link(reviewer) || reviewer->fault)
         return;
-    }
     bool wants_model = purpose == PURPOSE_REVIEW ||
                        (purpose == PURPOSE_RUN && workspace->config->mode == MODE_AUTO);
     if (wants_model && !problem && !connector_get(session, &connector, &error))
@@ -75,14 +80,13 @@ static void ticket_judge(Ticket *ticket, Purpose purpose, const char *cwd) {
 
     ticket->review = ++workspace->supervisor->serial;
     ticket->generation = workspace->generation;
-    if (link_send(reviewer->link, command_judge, .id = ticket->review, .purpose = purpose,
-                  .run = session->run, .scope = session->scope, .call_id = ticket->call_id,
-                  .command = ticket->command, .cwd = cwd, .shell = session->commands->argv.at[0],
-                  .connector = problem ? "" : connector.hex, .model = session->review.model,
-                  .problem = problem, .secrets = strings_list(&session->all_prints)))
-        timer_start(ticket->deadline, workspace->config->timeouts.review + REVIEW_GRACE_MS);
-    else
-        ticket_fail(ticket, "the reviewer cannot be reached; try again in a moment");
+    if (!link_send(reviewer->link, command_judge, .id = ticket->review, .purpose = purpose,
+                   .run = session->run, .scope = session->scope, .call_id = ticket->call_id,
+                   .command = ticket->command, .cwd = ticket->cwd,
+                   .shell = session->commands->argv.at[0],
+                   .connector = problem ? "" : connector.hex, .model = session->review.model,
+                   .problem = problem, .secrets = strings_list(&session->all_prints)))
+        ticket->review = 0;
 }
 
 bool ticket_submit(Workspace *workspace, const Message_command_submit *submit) {
@@ -108,15 +112,16 @@ bool ticket_submit(Workspace *workspace, const Message_command_submit *submit) {
     ticket->deadline = timer_new(on_deadline, ticket);
     ticket->call_id = xstrdup(submit->call_id);
     ticket->command = xstrdup(submit->command);
+    ticket->cwd = xstrdup(submit->cwd);
     TAILQ_INSERT_TAIL(&workspace->tickets, ticket, entry);
-    ticket_judge(ticket, ticket->purpose, submit->cwd);
+    ticket_judge(ticket);
     return true;
 }
 
 static void ticket_run(Ticket *ticket) {
     if (ticket->generation != ticket->session->workspace->generation) {
         ticket->state = TICKET_RECHECKING;
-        ticket_judge(ticket, PURPOSE_EXPLAIN, ticket->cwd);
+        ticket_judge(ticket);
         return;
     }
     process_start_command(ticket->session, ticket->id, ticket->command, ticket->cwd,
@@ -126,6 +131,7 @@ static void ticket_run(Ticket *ticket) {
 
 static void ticket_keep(Ticket *ticket, const Message_command_verdict *verdict) {
     ticket->state = verdict->effect == EFFECT_ALLOW ? TICKET_VALID : TICKET_ASK;
+    free(ticket->cwd);
     ticket->cwd = xstrdup(verdict->cwd);
     ticket->reason = xstrdup(verdict->reason);
     ticket->grant = xstrdup(verdict->grant);
@@ -137,7 +143,7 @@ static void ticket_keep(Ticket *ticket, const Message_command_verdict *verdict) 
 bool ticket_take_verdict(Workspace *workspace, const Message_command_verdict *verdict) {
     Ticket *ticket;
     TAILQ_FOREACH (ticket, &workspace->tickets, entry)
-        if (ticket->review == verdict->id && awaits_reviewer(ticket))
+        if (ticket->review && ticket->review == verdict->id && awaits_reviewer(ticket))
             break;
     if (!ticket)
         return true;
@@ -195,10 +201,23 @@ void ticket_give_up(Workspace *workspace, uint64_t id) {
         ticket_free(ticket);
 }
 
-void tickets_fail_reviews(Workspace *workspace, const char *problem) {
+void tickets_lose_reviewer(Workspace *workspace, const char *fate) {
+    TAILQ_EACH_SAFE (ticket, &workspace->tickets, entry) {
+        if (!awaits_reviewer(ticket) || !ticket->review)
+            continue;
+        if (ticket->lost) {
+            ticket_fail(ticket, fate);
+        } else {
+            ticket->lost = xstrdup(fate);
+            ticket_judge(ticket);
+        }
+    }
+}
+
+void tickets_resume(Workspace *workspace) {
     TAILQ_EACH_SAFE (ticket, &workspace->tickets, entry)
-        if (awaits_reviewer(ticket))
-            ticket_fail(ticket, problem);
+        if (awaits_reviewer(ticket) && !ticket->review)
+            ticket_judge(ticket);
 }
 
 void tickets_forget_session(Session *session) {

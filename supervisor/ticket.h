@@ -17,14 +17,16 @@ struct Ticket {
     TAILQ_ENTRY(Ticket) entry;
     Session *session;
     uint64_t id;     /* the broker's */
-    uint64_t review; /* the reviewer's, which no broker can make repeat */
+    uint64_t review; /* the reviewer's, which no broker can make repeat; 0 until it is asked */
     uint64_t generation;
     Purpose purpose;
     TicketState state;
     Timer *deadline;
     char *call_id, *command;
+    char *cwd;  /* as it was submitted, then as the reviewer resolved it */
+    char *lost; /* what became of the reviewer that had it before */
 
-    char *cwd, *reason, *grant;
+    char *reason, *grant;
     bool deletion;
     Strings targets, evidence;
 };
@@ -38,6 +40,9 @@ Ticket *ticket_find(const Workspace *workspace, uint64_t id);
 /* A person said yes, having been shown a request that rested on `evidence`. */
 void ticket_approve(Ticket *ticket, List evidence);
 void ticket_give_up(Workspace *workspace, uint64_t id);
-/* Denies every command that waits for the reviewer. */
-void tickets_fail_reviews(Workspace *workspace, const char *problem);
+/* What the reviewer had goes once to the next, which checks the denies and calls no model. So a
+ * review that hung or crashed ends before a person. */
+void tickets_lose_reviewer(Workspace *workspace, const char *fate);
+/* A reviewer has started: hands it the commands that wait for one. */
+void tickets_resume(Workspace *workspace);
 void tickets_forget_session(Session *session);

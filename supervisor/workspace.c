@@ -6,6 +6,7 @@
 #include "supervisor/audit.h"
 #include "supervisor/child.h"
 #include "supervisor/connector.h"
+#include "supervisor/pool.h"
 #include "supervisor/process.h"
 #include "supervisor/session.h"
 #include "supervisor/survey.h"
@@ -104,9 +105,11 @@ void workspace_reload(Workspace *workspace, Config *config) {
     protect_own_files(workspace);
     TAILQ_FOREACH (session, &workspace->sessions, entry)
         session_bind(session);
+    pool_reload(workspace);
     workspace_configure(workspace);
     TAILQ_FOREACH (session, &workspace->sessions, entry)
         session_send_rebind(session);
+    pool_trim(workspace->supervisor, workspace->uid);
 }
 
 static void workspace_free(Workspace *workspace) {
@@ -129,13 +132,11 @@ void workspace_end(Workspace *workspace, const char *reason) {
     child_expect_exit(workspace->broker);
 }
 
-/* A child is believed about its own workspace's children. auditd serves everyone, so one child's
- * word does not end it: the accuser only gets a new link. */
-static bool on_peer_fault(Workspace *workspace, Child *accuser, const Message_peer_fault *report) {
-    if (report->role == ROLE_AUDITD) {
-        log_line("a %s reports that %s", role_name(accuser->role), report->fault);
-        audit_wire(accuser);
-    } else if (accuser->role == ROLE_BROKER && report->role == ROLE_REVIEWER) {
+/* A child is believed about its own workspace's children, and never about auditd, which serves
+ * everyone. */
+static bool on_peer_fault(Workspace *workspace, const Child *accuser,
+                          const Message_peer_fault *report) {
+    if (accuser->role == ROLE_BROKER && report->role == ROLE_REVIEWER) {
         child_kill(workspace->reviewer.child, report->fault);
     } else if (accuser->role == ROLE_REVIEWER && report->role == ROLE_BROKER) {
         child_kill(workspace->broker, report->fault);
@@ -168,7 +169,7 @@ static void on_reviewer_ended(void *context, Child *child) {
     }
     AUTO_FREE char *fate = child_fate(child);
     service_restart_later(&workspace->reviewer);
-    tickets_fail_reviews(workspace, fate);
+    tickets_lose_reviewer(workspace, fate);
     connectors_release(workspace);
 }
 
@@ -189,6 +190,7 @@ static void start_reviewer(void *context) {
     } else if (workspace->generation > 0) {
         send_config(workspace, workspace->reviewer.child);
         wire_reviewer(workspace);
+        tickets_resume(workspace);
     }
 }
 
@@ -201,7 +203,7 @@ static bool on_broker_message(void *context, Message *message) {
     case MESSAGE_server_start:
         return process_start_server(workspace, &message->server_start);
     case MESSAGE_server_used:
-        process_used(workspace, message->server_used.id);
+        pool_take_use(workspace, &message->server_used);
         return true;
     case MESSAGE_process_stop:
         ticket_give_up(workspace, message->process_stop.id);

@@ -124,8 +124,9 @@ Link *control_connect(const char *state_dir, const char *config, Error *error) {
         errno = cause;
         return NULL;
     }
-    /* A session hands over its environment, so a stranger's socket must get nothing. */
-    if (geteuid() != 0 && peer.uid != geteuid() && peer.uid != 0) {
+    /* A session hands over its environment, so a stranger's socket gets none. Root may still
+     * inspect and stop it, which needs no config. */
+    if (peer.uid != geteuid() && peer.uid != 0 && (geteuid() != 0 || str(config).len > 0)) {
         error_set(error, "the supervisor for %s belongs to user %u", state_dir, peer.uid);
         errno = EACCES;
         return NULL;
