@@ -1,6 +1,7 @@
 #include "supervisor/supervisor.h"
 
 #include "protocol/runtime/digest.h"
+#include "protocol/runtime/file.h"
 #include "protocol/runtime/landlock.h"
 #include "protocol/runtime/log.h"
 #include "supervisor/audit.h"
@@ -9,6 +10,7 @@
 #include "supervisor/workspace.h"
 
 #include <pwd.h>
+#include <stdio.h>
 #include <unistd.h>
 
 #define NOBODY 65534
@@ -20,10 +22,21 @@ char *account_name(uid_t uid) {
     return account ? xstrdup(account->pw_name) : xprintf("%u", uid);
 }
 
+/* As after `unshare -r`: root is then an ordinary user by another name, and can become nobody else.
+ */
+static bool root_is_the_only_user(void) {
+    SCOPED(Buf) map = {0};
+    unsigned inside, outside, count;
+    char more;
+    return file_read("/proc/self/uid_map", 16 * KIB, &map, &(Error){0}) &&
+           sscanf(buf_text(&map), "%u %u %u %c", &inside, &outside, &count, &more) == 3 &&
+           count == 1;
+}
+
 static bool choose_service_account(const Config *config, Account *service, Error *error) {
     const char *name = config->service_user;
     *service = (Account){geteuid(), getegid()};
-    if (geteuid() != 0)
+    if (geteuid() != 0 || (!name && root_is_the_only_user()))
         return true;
     const struct passwd *account = getpwnam(name ? name : "nobody");
     if (!account && name)
@@ -201,6 +214,8 @@ bool supervisor_start(Supervisor *supervisor, Error *error) {
         !choose_service_account(supervisor->config, &supervisor->service, error) ||
         !audit_start(supervisor, error))
         return false;
+    if (supervisor->service.uid == 0)
+        strings_add(&supervisor->losses, "brokers, connectors and auditd stay at uid 0");
     record_self(supervisor, "start");
     record_config(supervisor, "load", supervisor->config_path, NULL);
     supervisor_changed(supervisor);
