@@ -46,7 +46,7 @@ void inquiry_init(Inquiry *inquiry, const Policy *policy, const ToolCall *call,
                   const Facts *facts) {
     const ServerConfig *server = call->server;
     const Profile *profile =
-        profiles_get(policy->profiles, policy->config, policy->site, server->name, call->tool);
+        profiles_get(policy->profiles, policy->config, policy->site, server, call->tool);
     bool deletion = server->deletes.given
                         ? list_has(strings_list(&server->deletes.names), call->tool)
                         : profile->name.deletes;

@@ -18,10 +18,20 @@ void profiles_clear(Profiles *profiles) {
     profiles->bytes = 0;
 }
 
+/* People copy a tool's name from a listing, prefix and all. A refusal must not then miss it. */
+static bool is_about(const Rule *rule, const ServerConfig *server, const char *tool) {
+    if (rule_covers(rule, server->name, tool))
+        return true;
+    if (rule->effect == EFFECT_ALLOW || !server->prefix || !starts_with(rule->tool, server->prefix))
+        return false;
+    AUTO_FREE char *listed = xprintf("%s%s", server->prefix, tool);
+    return rule_covers(rule, server->name, listed);
+}
+
 const Profile *profiles_get(Profiles *profiles, const Config *config, const Site *site,
-                            const char *server, const char *tool) {
+                            const ServerConfig *server, const char *tool) {
     SCOPED(Buf) key = {0};
-    buf_put(&key, (Str){server, strlen(server) + 1});
+    buf_put(&key, (Str){server->name, strlen(server->name) + 1});
     buf_puts(&key, tool);
     Profile *profile = map_get(&profiles->by_name, buf_str(&key));
     if (profile)
@@ -30,11 +40,11 @@ const Profile *profiles_get(Profiles *profiles, const Config *config, const Site
         profiles_clear(profiles);
 
     profile = NEW(Profile);
-    profile->role_allows = roles_allow(config, site, server, tool);
+    profile->role_allows = roles_allow(config, site, server->name, tool);
     profile->name = name_says(tool);
     profiles->bytes += sizeof(Profile) + key.len;
     VEC_EACH (rule, &config->rules)
-        if (rule_covers(*rule, server, tool)) {
+        if (is_about(*rule, server, tool)) {
             vec_push(&profile->rules[(*rule)->effect], *rule);
             profiles->bytes += sizeof(*rule);
         }

@@ -24,5 +24,5 @@ typedef struct Profiles {
 
 /* Valid until the next call. */
 const Profile *profiles_get(Profiles *profiles, const Config *config, const Site *site,
-                            const char *server, const char *tool);
+                            const ServerConfig *server, const char *tool);
 void profiles_clear(Profiles *profiles);

@@ -113,7 +113,7 @@ static bool read_tests(Condition *condition, RuleError *error) {
     if (source->count == 0)
         return rule_fail(error, source, "this tests nothing; write a test such as {\"equals\": 1}");
     condition->equals = json_get(source, "equals");
-    return rule_read_keys(source, "an argument's tests", tests, error) &&
+    return rule_read_exact_keys(source, "an argument's tests", tests, error) &&
            check_scalar(condition->equals, error) &&
            read_choices(&condition->in, source, "in", error) &&
            read_choices(&condition->not_in, source, "notIn", error) &&

@@ -101,13 +101,21 @@ typedef struct NamedTool {
     bool excluded;
 } NamedTool;
 
+static NamedTool *tool_entry(ToolSettings *tools, Str name) {
+    NamedTool *tool = map_get(&tools->named, name);
+    if (!tool)
+        map_put(&tools->named, name, tool = NEW(NamedTool));
+    return tool;
+}
+
 static NamedTool *named_tool(ToolSettings *tools, const Json *name) {
     SCOPED(Buf) scratch = {0};
-    Str key = json_string(name, &scratch);
-    NamedTool *tool = map_get(&tools->named, key);
-    if (!tool)
-        map_put(&tools->named, key, tool = NEW(NamedTool));
-    return tool;
+    return tool_entry(tools, json_string(name, &scratch));
+}
+
+static void exclude_tool(ToolSettings *tools, Str name) {
+    tools->all_excluded |= str_equal(name, str("*"));
+    tool_entry(tools, name)->excluded = true;
 }
 
 static bool holds(const Json *list, const char *text) {
@@ -133,11 +141,10 @@ static void read_tools(ToolSettings *tools, const Json *entry) {
         named_tool(tools, name)->timeouts = timeouts;
     read_included(tools, json_get(entry, "includeTools"), 1);
     read_included(tools, json_get(entry, "tools"), 2);
-    LIST_EACH (key, LIST("excludeTools", "disabledTools")) {
-        tools->all_excluded |= holds(json_get(entry, key), "*");
+    SCOPED(Buf) scratch = {0};
+    LIST_EACH (key, LIST("excludeTools", "disabledTools"))
         JSON_EACH (name, json_get(entry, key))
-            named_tool(tools, name)->excluded = true;
-    }
+            exclude_tool(tools, json_string(name, &scratch));
 }
 
 static const NamedTool *find_tool(const ServerConfig *server, const char *name) {
@@ -218,6 +225,18 @@ static bool is_switched_off(const Json *blocks, const char *name) {
     return false;
 }
 
+/* Gemini CLI's lists for all servers at once. A name there may start with its server's. */
+static void read_excluded_everywhere(ServerConfig *server, const Json *list) {
+    AUTO_FREE char *older = xprintf("%s__", server->name);
+    AUTO_FREE char *newer = xprintf("mcp_%s_", server->name);
+    JSON_EACH (item, list) {
+        AUTO_FREE char *name = json_cstring(item);
+        LIST_EACH (prefix, LIST("", older, newer))
+            if (starts_with(name, prefix))
+                exclude_tool(&server->tools, str(name + strlen(prefix)));
+    }
+}
+
 /* Named entries in the order of first mention. A later one takes the place of its namesake. */
 typedef struct Entries {
     Strings names;
@@ -248,6 +267,11 @@ static void read_servers(Config *config, const Json *blocks) {
         const Json *entry = map_get(&servers.latest, str(name));
         if (entry_is_enabled(entry) && !is_switched_off(blocks, name))
             vec_push(&config->servers, server_from(name, entry, config->timeouts));
+    }
+    const Json *top = json_first(blocks, JSON_ARRAY);
+    VEC_EACH (server, &config->servers) {
+        read_excluded_everywhere(server, json_get(top, "excludeTools"));
+        read_excluded_everywhere(server, json_get(json_get(top, "tools"), "exclude"));
     }
 }
 

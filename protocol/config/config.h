@@ -115,6 +115,10 @@ void config_file_free(ConfigFile *file);
 DEFINE_AUTO(ConfigFile, config_file_free)
 /* Whether both were read from the same bytes. */
 bool config_file_same(const ConfigFile *a, const ConfigFile *b);
+/* Adds the real path of each existing folder that has settings of its own. */
+void config_file_workspaces(const ConfigFile *file, const char *home, Strings *folders);
+/* Adds a line, starting with FILE:LINE:COLUMN, for each valid setting that can have no effect. */
+void config_file_warnings(const ConfigFile *file, const char *home, Strings *warnings);
 
 /* `workspace` is a real path, or "" for the top level alone. It does not point into `file`. */
 Config *config_new(const ConfigFile *file, const char *workspace, const char *home, Error *error);

@@ -1,5 +1,6 @@
 /* Loading the files, and choosing the parts of them that apply to a workspace. */
 #include "protocol/config/guardrails.h"
+#include "protocol/config/warnings.h"
 #include "protocol/json/splice.h"
 
 #define GUARDRAIL_FILES 2
@@ -120,6 +121,32 @@ static char *resolve_folder(const Json *folder, const char *home) {
     AUTO_FREE char *spelt = json_cstring(folder);
     AUTO_FREE char *path = spelt[0] == '~' ? xprintf("%s%s", home, spelt + 1) : xstrdup(spelt);
     return path[0] == '/' ? realpath(path, NULL) : NULL;
+}
+
+void config_file_workspaces(const ConfigFile *file, const char *home, Strings *folders) {
+    VEC_EACH (block, &file->blocks) {
+        char *folder = block->folder ? resolve_folder(block->folder, home) : NULL;
+        if (folder)
+            strings_add_owned(folders, folder);
+    }
+}
+
+void config_file_warnings(const ConfigFile *file, const char *home, Strings *warnings) {
+    SCOPED(Strings) servers = {0};
+    VEC_EACH (block, &file->blocks)
+        LIST_EACH (section, server_sections)
+            JSON_EACH_MEMBER (name, entry, json_get(block->value, section))
+                strings_add_owned(&servers, json_cstring(name));
+    const Warner warner = {&file->config, strings_list(&servers), warnings};
+    VEC_EACH (block, &file->blocks) {
+        if (block->layout == &project_layout)
+            continue;
+        AUTO_FREE char *folder = block->folder ? resolve_folder(block->folder, home) : NULL;
+        if (block->folder && !folder)
+            warn_at(&warner, block->folder,
+                    "there is no such folder, so its settings apply nowhere");
+        warn_about_block(&warner, block->value);
+    }
 }
 
 static int compare_blocks(const void *left, const void *right) {

@@ -44,7 +44,7 @@ static const Key *find_key(const Key *object, const Json *name) {
     return key ? key : find_in(object->more, name);
 }
 
-static bool is_note(const Json *name) {
+bool key_is_note(const Json *name) {
     return word_index(name, LIST("//", "$schema", "_comment", "$comment", "comment", "description"),
                       -1) >= 0;
 }
@@ -69,6 +69,10 @@ static bool check_unknown(const Key *object, const char *label, const Json *name
     assert(nearest.key);
     if (open && nearest.distance > MIN(spelt.len / 4, 2))
         return true;
+    if (nearest.distance > spelt.len / 2)
+        return checker_fail(checker, name,
+                            "unknown key %.*s in %s; remove it (the nearest valid key is \"%s\")",
+                            QUOTED(name), label, nearest.key->name);
     return checker_fail(checker, name, "unknown key %.*s in %s; did you mean \"%s\"?", QUOTED(name),
                         label, nearest.key->name);
 }
@@ -82,7 +86,7 @@ static bool check_object(const Key *key, const char *label, const Json *object,
             AUTO_FREE char *quoted = xprintf("\"%s\"", member->name);
             if (!check_value(member, quoted, value, checker))
                 return false;
-        } else if (!is_note(name) && !check_unknown(key, label, name, open, checker)) {
+        } else if (!key_is_note(name) && !check_unknown(key, label, name, open, checker)) {
             return false;
         }
     }

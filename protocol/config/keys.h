@@ -56,5 +56,7 @@ typedef struct Key {
 bool key_check(const Key *key, const Json *value, const Checker *checker);
 /* Appends a checked value on one line, without what is ignored, null or apart. */
 void key_copy(Buf *out, const Key *key, const Json *value, bool with_private);
+/* Whether a key, such as "description", holds a remark for people. */
+bool key_is_note(const Json *name);
 /* The position of a string in `words`, or `otherwise`. */
 int word_index(const Json *node, List words, int otherwise);

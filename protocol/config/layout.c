@@ -25,12 +25,27 @@ const Json *entry_url(const Json *server) {
 
 /* ---- What a table cannot say ---- */
 
+/* VS Code's can deny, so they cannot be ignored. */
+static bool refuse_editor_sandbox(const Checker *checker, const Json *value) {
+    return checker_fail(checker, value,
+                        "Postern does not read sandbox settings in this form; give each server "
+                        "\"sandbox\": {\"read\": [...], \"write\": [...], \"network\": true or "
+                        "false}, and list paths to deny in permissions.protect");
+}
+
 static bool check_network(const Checker *checker, const Json *value) {
     if (value->type == JSON_ARRAY)
         return checker_fail(checker, value,
                             "host lists are not supported by this version; use true or false");
+    if (value->type == JSON_OBJECT)
+        return refuse_editor_sandbox(checker, value);
     return value->type == JSON_BOOL ||
            checker_fail(checker, value, "\"network\" must be true or false");
+}
+
+/* Gemini CLI's is a switch or a program's name, and says nothing about servers. */
+static bool check_top_sandbox(const Checker *checker, const Json *value) {
+    return value->type != JSON_OBJECT || refuse_editor_sandbox(checker, value);
 }
 
 static bool refuse_listen(const Checker *checker, const Json *value) {
@@ -155,6 +170,7 @@ static const Key sandbox_keys[] = {
     TEXTS("read", 0),
     TEXTS("write", 0),
     {"network", SHAPE_ANY, .check = check_network},
+    {"filesystem", SHAPE_ANY, .check = refuse_editor_sandbox},
     {0},
 };
 
@@ -194,7 +210,7 @@ static const Key foreign_server_keys[] = {
     {"type"}, {"transport"}, {"transportType"}, {"name"}, {"title"}, {"icon"}, {"version"}, {"id"},
     {"dev"}, {"gallery"}, {"source"}, {"autoApprove"}, {"alwaysAllow"}, {"alwaysLoad"}, {"trust"},
     {"timeout"}, {"watchPaths"}, {"auth"}, {"oauth"}, {"authProviderType"}, {"targetAudience"},
-    {"targetServiceAccount"}, {"headersHelper"},
+    {"targetServiceAccount"}, {"headersHelper"}, {"sandboxEnabled"},
     {0},
 };
 
@@ -265,8 +281,16 @@ static const Key top_keys[] = {
     MARKS("globalShortcut"), MARKS("preferences"), MARKS("isUsingBuiltInNodeForMcp"),
     /* Gemini CLI */
     MARKS("general"), MARKS("ui"), MARKS("ide"), MARKS("security"), MARKS("privacy"), MARKS("model"),
-    MARKS("context"), MARKS("tools"), MARKS("hooks"), MARKS("telemetry"), MARKS("theme"),
-    MARKS("selectedAuthType"),
+    MARKS("context"), MARKS("hooks"), MARKS("telemetry"), MARKS("advanced"), MARKS("output"),
+    MARKS("experimental"), MARKS("extensions"), MARKS("skills"), MARKS("agents"),
+    {"tools", SHAPE_OBJECT, KEY_OPEN | KEY_MARKS, TABLE(TEXTS("exclude", 0))},
+    /* Its older, flat settings */
+    MARKS("theme"), MARKS("selectedAuthType"), MARKS("contextFileName"), MARKS("autoAccept"),
+    MARKS("usageStatisticsEnabled"), MARKS("coreTools"), MARKS("allowedTools"), MARKS("vimMode"),
+    MARKS("fileFiltering"), MARKS("checkpointing"), MARKS("preferredEditor"), MARKS("ideMode"),
+    MARKS("hideTips"), MARKS("hideBanner"), MARKS("includeDirectories"), MARKS("maxSessionTurns"),
+    TEXTS("excludeTools", 0),
+    {"sandbox", SHAPE_ANY, KEY_APART, .check = check_top_sandbox},
     {0},
 };
 

@@ -47,7 +47,8 @@ static const Group built_in[] = {
         "~/.password-store", "~/.local/share/keyrings", "~/.config/sops", "~/.mozilla",
         "~/.config/google-chrome", "~/.config/chromium", "~/.*_history",
         "~/.claude.json*", "~/.claude/.credentials.json", "~/.codex/auth.json",
-        "~/.gemini/oauth_creds.json", "~/.local/share/opencode/auth.json",
+        "~/.gemini/oauth_creds.json", "~/.gemini/mcp-oauth-tokens*", "~/.gemini/.env",
+        "~/.local/share/opencode/auth.json",
         "~/.config/github-copilot", "~/.mcp-auth")},
 
     {"system secrets", HIDDEN, PATTERNS(

@@ -1,5 +1,6 @@
 #include "protocol/config/rule_read.h"
 
+#include "protocol/config/keys.h"
 #include "protocol/config/suggest.h"
 
 bool rule_fail(RuleError *error, const Json *at, const char *format, ...) {
@@ -14,12 +15,13 @@ bool rule_fail(RuleError *error, const Json *at, const char *format, ...) {
     return error_set(&error->error, "%s", buf_text(&visible));
 }
 
-bool rule_read_keys(const Json *object, const char *what, List valid, RuleError *error) {
+static bool check_keys(const Json *object, const char *what, List valid, bool notes,
+                       RuleError *error) {
     SCOPED(Buf) scratch = {0};
     if (!json_is(object, JSON_OBJECT))
         return rule_fail(error, object, "%s must be an object", what);
     JSON_EACH_MEMBER (key, value, object) {
-        bool known = false;
+        bool known = notes && key_is_note(key);
         LIST_EACH (name, valid)
             known |= json_string_is(key, name);
         Str typed = str_head(json_string(key, &scratch), 80);
@@ -28,6 +30,14 @@ bool rule_read_keys(const Json *object, const char *what, List valid, RuleError 
                              STR_FORMAT(typed), what, suggest_nearest(typed, valid));
     }
     return true;
+}
+
+bool rule_read_keys(const Json *object, const char *what, List valid, RuleError *error) {
+    return check_keys(object, what, valid, true, error);
+}
+
+bool rule_read_exact_keys(const Json *object, const char *what, List valid, RuleError *error) {
+    return check_keys(object, what, valid, false, error);
 }
 
 char *rule_read_text(const Json *node, const char *what, RuleError *error) {

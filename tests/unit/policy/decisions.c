@@ -31,6 +31,15 @@ TEST(deny_beats_ask_and_ask_beats_allow_wherever_they_stand) {
     assert_decided(world, "write_raw", NULL, EFFECT_DENY, "rule");
 }
 
+TEST(only_a_refusal_also_matches_the_listed_name) {
+    AUTO(World) *world =
+        world_new(LIST("{'effect':'deny','tool':'files__put'}", "{'effect':'deny','tool':'f*_get'}",
+                       "{'effect':'allow','tool':'files__*'}"));
+    world->server.prefix = "files__";
+    assert_decided(world, "put", NULL, EFFECT_DENY, "rule");
+    assert_decided(world, "get", NULL, EFFECT_ASK, "unmatched");
+}
+
 TEST(no_mode_loosens_a_guardrail) {
     AUTO(World) *world = world_new(NULL);
     world_add_rule(world, "{'effect':'deny','tool':'a'}")->guardrail = true;
@@ -215,6 +224,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(without_rules_a_read_passes_and_a_write_asks),
         cmocka_unit_test(deny_beats_ask_and_ask_beats_allow_wherever_they_stand),
+        cmocka_unit_test(only_a_refusal_also_matches_the_listed_name),
         cmocka_unit_test(no_mode_loosens_a_guardrail),
         cmocka_unit_test(steps_run_up_to_the_one_that_decides),
         cmocka_unit_test(roles_add_up_and_a_caller_with_none_gets_nothing),

@@ -1,0 +1,86 @@
+#include "protocol/config/warnings.h"
+
+#include "protocol/config/layout.h"
+#include "protocol/config/suggest.h"
+
+#include <fnmatch.h>
+
+/* How agents show an MCP tool's name. */
+#define AGENT_PREFIX "mcp__"
+
+void warn_at(const Warner *warner, const Json *at, const char *text) {
+    Error placed;
+    source_fail(warner->source, at, &placed, "%s", text);
+    strings_add(warner->warnings, placed.text);
+}
+
+static void warn_if_no_server(const Warner *warner, const Json *node) {
+    AUTO_FREE char *glob = json_cstring(node);
+    if (!glob || !list_count(warner->servers) || fnmatch(glob, COMMAND_SERVER, 0) == 0)
+        return;
+    LIST_EACH (server, warner->servers)
+        if (fnmatch(glob, server, 0) == 0)
+            return;
+    AUTO_FREE char *text = xprintf("no server matches %.*s; the nearest is \"%s\"", QUOTED(node),
+                                   suggest_nearest(str(glob), warner->servers));
+    warn_at(warner, node, text);
+}
+
+static void warn_if_prefixed(const Warner *warner, const Json *node, List servers) {
+    AUTO_FREE char *name = json_cstring(node);
+    LIST_EACH (server, name ? servers : NULL) {
+        if (!starts_with(name, server) || !starts_with(name + strlen(server), "__"))
+            continue;
+        AUTO_FREE char *text = xprintf("a tool goes by its server's own name for it; write \"%s\"",
+                                       name + strlen(server) + strlen("__"));
+        warn_at(warner, node, text);
+        return;
+    }
+}
+
+static void warn_about_rule(const Warner *warner, const Json *rule) {
+    const Json *tool = json_get(rule, "tool");
+    AUTO_FREE char *name = json_cstring(tool);
+    warn_if_no_server(warner, json_get(rule, "server"));
+    if (name && starts_with(name, AGENT_PREFIX))
+        warn_at(warner, tool,
+                "a tool goes by its server's own name for it; put the server's name in \"server\"");
+    else if (json_string_is(json_get(rule, "effect"), "allow"))
+        warn_if_prefixed(warner, tool, warner->servers);
+}
+
+static void warn_about_exact_name(const Warner *warner, const Json *node, const char *server) {
+    AUTO_FREE char *name = json_cstring(node);
+    if (strchr(name, '*'))
+        warn_at(warner, node, "this takes a tool's exact name, with no wildcards");
+    else
+        warn_if_prefixed(warner, node, LIST(server));
+}
+
+static void warn_about_server(const Warner *warner, const Json *key, const Json *entry) {
+    AUTO_FREE char *server = json_cstring(key);
+    LIST_EACH (map, LIST("toolExposure", "toolTimeouts"))
+        JSON_EACH_MEMBER (name, value, json_get(entry, map))
+            warn_about_exact_name(warner, name, server);
+    LIST_EACH (list, LIST("readOnly", "deletes"))
+        JSON_EACH (name, json_get(entry, list))
+            warn_about_exact_name(warner, name, server);
+    LIST_EACH (list, LIST("includeTools", "tools", "excludeTools", "disabledTools"))
+        JSON_EACH (name, json_get(entry, list))
+            if (!json_string_is(name, "*"))
+                warn_about_exact_name(warner, name, server);
+}
+
+void warn_about_block(const Warner *warner, const Json *block) {
+    const Json *permissions = json_get(block, "permissions"), *mode = json_get(permissions, "mode");
+    LIST_EACH (section, server_sections)
+        JSON_EACH_MEMBER (name, entry, json_get(block, section))
+            warn_about_server(warner, name, entry);
+    JSON_EACH (rule, json_get(permissions, "rules"))
+        warn_about_rule(warner, rule);
+    if (json_string_is(mode, "auto") && !json_get(block, "review") &&
+        !json_get(warner->source->root, "review"))
+        warn_at(warner, mode,
+                "mode \"auto\" has no \"review\" model, so every command that is not harmless "
+                "goes to a person");
+}
