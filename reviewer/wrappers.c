@@ -38,15 +38,15 @@ static const Wrapper wrappers[] = {
     {"exec", PLAIN, "a"},
     {"fakeroot", 0, "lis"},
     {"flock", 0, "wEc", LIST("--timeout", "--conflict-exit-code", "--command"), 1, 'c'},
-    {"git bisect run", VOUCHES, ""},
-    {"git rebase", VOUCHES, "xsX", LIST("--exec"), SIZE_MAX, 'x'},
-    {"git submodule foreach", VOUCHES | JOINS, ""},
+    {"git bisect run", 0, ""},
+    {"git rebase", 0, "xsX", LIST("--exec"), SIZE_MAX, 'x'},
+    {"git submodule foreach", JOINS, ""},
     {"ionice", 0, "cn", LIST("--class", "--classdata")},
     {"nice", ALWAYS_PLAIN, "n", LIST("--adjustment")},
     {"nohup", PLAIN, ""},
     {"npm exec", VOUCHES, "cpw", LIST("--call", "--package", "--workspace"), 0, 'c'},
     {"npx", VOUCHES, "cpw", LIST("--call", "--package", "--workspace"), 0, 'c'},
-    {"parallel", JOINS | ADDS_WORDS, "jnNP", LIST("--jobs")},
+    {"parallel", JOINS, "jnNP", LIST("--jobs")},
     {"pkexec", 0, "", LIST("--user")},
     {"pnpm exec", VOUCHES, ""},
     {"poetry run", VOUCHES, ""},
@@ -162,7 +162,7 @@ static void read_wrapper(Wrapping *wrapping, const Wrapper *wrapper, Args args) 
     if (at > first)
         wrapping->assignments = (Args){args.at + first, at - first};
     for (size_t i = 1; i < MIN(at, args.count); i++)
-        if (args.at[i].splits && !(wrapper->traits & VOUCHES))
+        if (args.at[i].splits && wrapper->operands != SIZE_MAX)
             wrapping->unknown = "a word before the wrapped command may become several";
     if (at < args.count && (wrapper->traits & JOINS))
         vec_push(&wrapping->scripts, args_from(args, at));
@@ -256,6 +256,8 @@ bool wrapping_find(Wrapping *wrapping, Args args) {
         read_deferred(wrapping, args, streq(program, "alias"));
     else if (streq(program, "git"))
         read_git(wrapping, args);
+    else if (streq(program, "parallel"))
+        wrapping->unknown = "parallel puts its commands together when it runs";
     else if ((streq(program, "source") || streq(program, ".")) && args.count > 1)
         wrapping->reads_stdin = starts_with(args.at[1].text, "/dev/");
     /* ./env is whatever the project put there. */

@@ -1,0 +1,97 @@
+/* Which files a review may read. */
+#include "reviewer/dossier.h"
+#include "tests/unit/reviewer/judged.h"
+
+#include <linux/magic.h>
+#include <sys/stat.h>
+
+/* A refusal is NULL for a file that is read. */
+static void expect_file(Dossier *dossier, const char *name, const char *refusal) {
+    AUTO_FREE char *path = xprintf("%s/%s", workspace, name);
+    SCOPED(Buf) text = {0};
+    bool repeat;
+    const DossierFile *file = dossier_add(dossier, path, workspace, protections, &text, &repeat);
+    if (file->state != (refusal ? FILE_REFUSED : FILE_READ))
+        fail_msg("%s is in state %d", name, file->state);
+    if (refusal) {
+        assert_contains(file->refusal, refusal);
+        assert_int_equal(text.len, 0);
+    } else if (!repeat) {
+        assert_string_equal(file->evidence.sha256.hex, digest_of(buf_str(&text)).hex);
+    }
+}
+
+static void expect_size(Dossier *dossier, size_t size, const char *refusal) {
+    AUTO_FREE char *path = xprintf("home/app/%zu", dossier->files.count);
+    AUTO_FREE char *text = xprintf("%*s", (int)size, "");
+    write_bytes(path, str(text));
+    expect_file(dossier, basename(path), refusal);
+}
+
+TEST(each_bound_holds_at_its_limit_and_one_past_it) {
+    SCOPED(Dossier) dossier = {0};
+    expect_size(&dossier, 64 * KIB + 1, "65536 bytes");
+    for (size_t i = 0; i < 3; i++)
+        expect_size(&dossier, 64 * KIB, NULL);
+    expect_size(&dossier, 1, "196608 bytes");
+    dossier_clear(&dossier);
+    for (size_t i = 0; i < 12; i++)
+        expect_size(&dossier, i, NULL);
+    expect_size(&dossier, 0, "12 files");
+    expect_file(&dossier, "src/../1", NULL);
+}
+
+TEST(only_plain_text_in_the_workspace_is_read) {
+    SCOPED(Dossier) dossier = {0};
+    write_bytes("home/app/nul", (Str){"a\0b", 3});
+    write_bytes("home/app/latin", str("caf\xe9"));
+    assert_false(mkfifo("home/app/fifo", 0600) || mknod("home/app/socket", S_IFSOCK | 0600, 0) ||
+                 symlink("loop", "home/app/loop") || symlink("../none", "home/app/dangling"));
+    LIST_EACH (name, LIST("../diary", "up/diary", "top/dev/null", "../none", "dangling"))
+        expect_file(&dossier, name, "outside the workspace");
+    LIST_EACH (name, LIST(".env", "notes", "src/.env"))
+        expect_file(&dossier, name, "protected");
+    LIST_EACH (name, LIST("fifo", "socket", "src"))
+        expect_file(&dossier, name, "not a regular file");
+    LIST_EACH (name, LIST("nul", "latin"))
+        expect_file(&dossier, name, "not UTF-8 text");
+    expect_file(&dossier, "loop", "cannot be resolved");
+    assert_false(filesystem_is_local(NFS_SUPER_MAGIC) || filesystem_is_local(V9FS_MAGIC));
+    assert_true(filesystem_is_local(EXT4_SUPER_MAGIC) && filesystem_is_local(TMPFS_MAGIC));
+}
+
+TEST(evidence_has_the_link_its_target_and_absent_files) {
+    SCOPED(Dossier) dossier = {0};
+    SCOPED(Strings) encoded = {0};
+    SCOPED(Evidence) link = {0};
+    SCOPED(Evidence) absent = {0};
+    SCOPED(Buf) text = {0};
+    AUTO_FREE char *none = xprintf("%s/none", workspace);
+    bool repeat;
+    write_bytes("home/app/src/real", str("abc"));
+    assert_false(symlink("src/real", "home/app/link"));
+    expect_file(&dossier, "link", NULL);
+    expect_file(&dossier, ".env", "protected");
+    assert_int_equal(dossier_add(&dossier, none, workspace, protections, &text, &repeat)->state,
+                     FILE_ABSENT);
+
+    dossier_evidence(&dossier, &encoded);
+    assert_int_equal(encoded.count, 2);
+    assert_true(evidence_decode(&link, encoded.at[0], &(Error){0}));
+    assert_string_equal(link.path + strlen(workspace), "/link");
+    assert_string_equal(link.real_path + strlen(workspace), "/src/real");
+    assert_string_equal(link.sha256.hex,
+                        "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad");
+    assert_true(evidence_decode(&absent, encoded.at[1], &(Error){0}));
+    assert_string_equal(absent.path, none);
+    assert_null(absent.real_path);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        JUDGED_TEST(each_bound_holds_at_its_limit_and_one_past_it),
+        JUDGED_TEST(only_plain_text_in_the_workspace_is_read),
+        JUDGED_TEST(evidence_has_the_link_its_target_and_absent_files),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
