@@ -6,6 +6,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <stdio.h>
 
 /* A command cannot keep what it made by closing the folder behind it. */
@@ -27,13 +28,26 @@ static bool holds_only_samples(const char *hooks) {
     return inert;
 }
 
-/* What `git init` makes runs nothing, and is read-only from the next launch on. A second name for
- * the config would stay writable. */
+static bool is_like(const char *path, const char *pattern) {
+    return fnmatch(pattern, path, 0) == 0;
+}
+
+/* What git makes for a new repository, submodule or worktree runs nothing, and is read-only from
+ * the next launch on. A second name for such a file would stay writable. */
 static bool is_fresh_from_git(const char *path, const struct stat *status) {
-    if (path_ends_with(path, "/.git/hooks"))
+    SCOPED(Buf) text = {0};
+    AUTO_FREE char *folder = path_parent(path);
+    const bool in_module = is_like(folder, "*/.git/modules/*");
+    const bool in_repository = in_module || path_ends_with(folder, "/.git");
+    if (in_repository && path_ends_with(path, "/hooks"))
         return S_ISDIR(status->st_mode) && holds_only_samples(path);
-    return path_ends_with(path, "/.git/config") && status->st_nlink == 1 &&
-           gitconfig_is_inert(path);
+    if (!S_ISREG(status->st_mode) || status->st_nlink != 1)
+        return false;
+    if (in_repository && path_ends_with(path, "/config"))
+        return gitconfig_is_inert(path, in_module ? path_name(folder) : NULL);
+    if (is_like(path, "*/worktrees/*/commondir"))
+        return read_regular(path, KIB, &text) && str_equal(buf_str(&text), str("../..\n"));
+    return is_like(path, "*/worktrees/*/gitdir");
 }
 
 static bool move_aside(int folder, const char *path, Strings *set_aside, Error *error) {
@@ -48,38 +62,89 @@ static bool move_aside(int folder, const char *path, Strings *set_aside, Error *
     return true;
 }
 
+typedef struct Sweep {
+    const Plan *plan;
+    Strings *set_aside;
+    Error *error;
+} Sweep;
+
+/* Sets `path` aside if it is the `last` step, or would send the way elsewhere. Otherwise `folder`
+ * moves into it. `folder` becomes -1 where the way ends. */
+static bool step_into(const Sweep *sweep, int *folder, const char *path, bool last) {
+    const Plan *plan = sweep->plan;
+    const char *name = path_name(path);
+    AUTO_CLOSE int parent = steal_fd(folder);
+    struct stat status;
+    /* What lies under a mount was not the command's doing. */
+    if (path_within_any(path, strings_list(&plan->readonly)) ||
+        path_within_any(path, strings_list(&plan->hidden)))
+        return true;
+    AUTO_CLOSE int next = openat(parent, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    if (next < 0 && reopen(parent))
+        next = openat(parent, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    if (next < 0 || fstat(next, &status) < 0)
+        return errno == ENOENT || errno == ENOTDIR ||
+               error_errno(sweep->error, "cannot look for %s", path);
+    /* A `.git` file redirects git just as a link does. */
+    if (!last && !S_ISLNK(status.st_mode) && (S_ISDIR(status.st_mode) || !streq(name, ".git"))) {
+        *folder = steal_fd(&next);
+        return true;
+    }
+    return list_has(strings_list(&plan->pinned), path) ||
+           (last && is_fresh_from_git(path, &status)) ||
+           move_aside(parent, path, sweep->set_aside, sweep->error);
+}
+
+static bool list_matches(int folder, const char *pattern, Strings *names) {
+    AUTO_FREE char *path = xprintf("/proc/self/fd/%d", folder);
+    DIR *entries = opendir(path);
+    if (!entries && reopen(folder))
+        entries = opendir(path);
+    if (!entries)
+        return errno == ENOTDIR;
+    for (const struct dirent *entry; (entry = readdir(entries));)
+        if (!list_has(LIST(".", ".."), entry->d_name) && is_like(entry->d_name, pattern))
+            strings_add(names, entry->d_name);
+    closedir(entries);
+    return true;
+}
+
+static bool sweep_matches(const Sweep *sweep, int folder, const char *path, const char *pattern) {
+    const char *rest = strchrnul(pattern, '/');
+    AUTO_FREE char *part = str_dup((Str){pattern, (size_t)(rest - pattern)});
+    SCOPED(Strings) names = {0};
+    bool ok = list_matches(folder, part, &names) ||
+              error_errno(sweep->error, "cannot look into %s", path);
+    LIST_EACH (name, strings_list(&names)) {
+        AUTO_FREE char *step = path_join(path, name);
+        AUTO_CLOSE int next = fcntl(folder, F_DUPFD_CLOEXEC, 0);
+        ok &= step_into(sweep, &next, step, !*rest) &&
+              (next < 0 || sweep_matches(sweep, next, step, rest + 1));
+    }
+    return ok;
+}
+
 /* Walks down from the grant and follows no link: there was none on the way before the command. */
-static bool sweep_one(const char *grant, const char *path, Strings *set_aside, Error *error) {
+static bool sweep_one(const Sweep *sweep, const char *grant, const char *path, const char *below) {
     AUTO_CLOSE int folder = open_real(grant, O_PATH);
+    if (folder < 0)
+        return errno == ENOENT || error_errno(sweep->error, "cannot look into %s", grant);
     for (const char *end = path + strlen(grant); *end && folder >= 0;) {
         end = strchrnul(end + 1, '/');
         AUTO_FREE char *step = str_dup((Str){path, (size_t)(end - path)});
-        const char *name = path_name(step);
-        struct stat status;
-        AUTO_CLOSE int next = openat(folder, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
-        if (next < 0 && reopen(folder))
-            next = openat(folder, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
-        if (next < 0 || fstat(next, &status) < 0)
-            break;
-        if (!*end)
-            return is_fresh_from_git(step, &status) || move_aside(folder, step, set_aside, error);
-        /* A `.git` file redirects git just as a link does. */
-        if (S_ISLNK(status.st_mode) || (!S_ISDIR(status.st_mode) && streq(name, ".git")))
-            return move_aside(folder, step, set_aside, error);
-        close_fd(&folder);
-        folder = steal_fd(&next);
+        if (!step_into(sweep, &folder, step, !*end && !*below))
+            return false;
     }
-    return errno == ENOENT || errno == ENOTDIR || error_errno(error, "cannot look for %s", path);
+    return folder < 0 || !*below || sweep_matches(sweep, folder, path, below);
 }
 
 bool aside_sweep(const Plan *plan, Strings *set_aside, Error *error) {
+    const Sweep sweep = {plan, set_aside, error};
     bool ok = true;
-    LIST_EACH (path, strings_list(&plan->absent)) {
-        const char *grant = plan_writable(plan, path);
-        /* What lies under a mount was not the command's doing. */
-        if (grant && !path_within_any(path, strings_list(&plan->readonly)) &&
-            !path_within_any(path, strings_list(&plan->hidden)))
-            ok &= sweep_one(grant, path, set_aside, error);
+    for (size_t i = 0; i < plan->absent.count; i++) {
+        const char *grant = plan_writable(plan, plan->absent.at[i]);
+        if (grant)
+            ok &= sweep_one(&sweep, grant, plan->absent.at[i], plan->below.at[i]);
     }
     return ok;
 }

@@ -27,7 +27,7 @@ static bool make_home(const Launch *launch, Error *error) {
 }
 
 static bool make_scratch(Cell *cell, Error *error) {
-    AUTO_FREE char *scratch = xstrdup("/tmp/postern-XXXXXX");
+    AUTO_FREE char *scratch = xstrdup("/tmp/postern-sandbox-XXXXXX");
     if (!mkdtemp(scratch))
         return error_errno(error, "cannot make a folder in /tmp");
     cell->scratch = steal(&scratch);
@@ -62,7 +62,9 @@ static bool prepare_landlock(Cell *cell, Error *error) {
     return made;
 }
 
-static void remove_scratch(const Cell *cell) {
+void cell_remove_scratch(const Cell *cell) {
+    if (!cell->scratch)
+        return;
     reach_as_account(cell->plan->launch);
     FTS *walk = fts_open((char *[]){cell->scratch, NULL}, FTS_PHYSICAL | FTS_XDEV, NULL);
     for (const FTSENT *entry; walk && (entry = fts_read(walk));) {
@@ -77,8 +79,7 @@ static void remove_scratch(const Cell *cell) {
 }
 
 void cell_clear(Cell *cell) {
-    if (cell->scratch)
-        remove_scratch(cell);
+    cell_remove_scratch(cell);
     free(steal(&cell->scratch));
     free(steal(&cell->home));
     free(steal(&cell->tmp));

@@ -21,6 +21,8 @@ typedef struct Cell {
 /* Makes the folders that this kind needs, or refuses it. May be called again for a lesser kind. */
 bool cell_prepare(Cell *cell, CellKind kind, Error *error);
 /* Removes what was temporary. The program's processes must all be gone. */
+void cell_remove_scratch(const Cell *cell);
+/* Does that too. */
 void cell_clear(Cell *cell);
 DEFINE_SCOPED(Cell, cell_clear)
 

@@ -86,12 +86,19 @@ static bool reader_next(Reader *reader) {
     return false;
 }
 
-bool gitconfig_is_inert(const char *path) {
+static bool is_module_folder(const Reader *reader, const char *module) {
+    const char *top = "../../../";
+    return module && module[0] != '.' && streq(reader->key, "core.worktree") &&
+           starts_with(reader->value, top) && streq(reader->value + strlen(top), module);
+}
+
+bool gitconfig_is_inert(const char *path, const char *module) {
     SCOPED(Reader) reader = {0};
     if (!reader_open(&reader, path))
         return false;
     while (reader_next(&reader))
-        if (!list_has(inert_keys, reader.key) || strstr(reader.value, "::")) /* a remote helper */
+        if ((!list_has(inert_keys, reader.key) && !is_module_folder(&reader, module)) ||
+            strstr(reader.value, "::")) /* a remote helper */
             return false;
     return !reader.odd;
 }

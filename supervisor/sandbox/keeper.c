@@ -176,7 +176,8 @@ static _Noreturn void keep(const Cell *cell, int channel) {
     if (is_init)
         kill(-1, SIGKILL);
     end_descendants();
-    send(CHANNEL_FD, &status, 1, MSG_NOSIGNAL);
+    if (send(CHANNEL_FD, &status, 1, MSG_NOSIGNAL) < 0)
+        cell_remove_scratch(cell); /* the launcher is not there to do it */
     _exit(0);
 }
 

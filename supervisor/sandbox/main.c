@@ -88,19 +88,25 @@ static void report_end(Link *link, const Plan *plan, int status) {
               .changed = strings_list(&changed), .set_aside = strings_list(&set_aside));
 }
 
+/* The evidence is checked again just before exec, but a link that leaves the sandbox dangles there
+ * and so passes for absent. */
+static Start plan_and_start(Keeper *keeper, Cell *cell, Plan *plan, const Launch *launch,
+                            Error *error) {
+    SCOPED(Strings) changed = {0};
+    reach_as_caller(launch);
+    bool unchanged = recheck_evidence(launch->evidence, &changed, error);
+    bool planned = unchanged && plan_make(plan, launch, error);
+    reach_as_launcher();
+    return planned ? start_cell(keeper, cell, error) : unchanged ? START_FAILED : START_REFUSED;
+}
+
 static void run(Link *link, Launch *launch, int stop_signals) {
     SCOPED(Plan) plan = {0};
     Error error;
     AUTO_FREE char *user = account_join(launch, &error);
     SCOPED(Cell) cell = {.plan = &plan, .user = user};
     Keeper keeper = {-1, -1};
-    Start start = START_FAILED;
-    if (user) {
-        reach_as_caller(launch);
-        bool planned = plan_make(&plan, launch, &error);
-        reach_as_launcher();
-        start = planned ? start_cell(&keeper, &cell, &error) : START_FAILED;
-    }
+    Start start = user ? plan_and_start(&keeper, &cell, &plan, launch, &error) : START_FAILED;
     close_fd(&launch->in);
     close_fd(&launch->out);
     close_fd(&launch->err);

@@ -54,6 +54,15 @@ static bool check_closed(const Plan *plan, const char *folder, Error *error) {
                      folder);
 }
 
+static void note_absent(Plan *plan, const char *path, const char *below) {
+    const char *name = path_name(*below ? below : path);
+    /* A new .env holds only what the command knew, and setting projects up makes one. */
+    if (!plan_writable(plan, path) || streq(name, ".env") || starts_with(name, ".env."))
+        return;
+    strings_add(&plan->absent, path);
+    strings_add(&plan->below, below);
+}
+
 static bool note_path(Search *search, const char *path) {
     Plan *plan = search->plan;
     SCOPED(Trace) trace = {0};
@@ -72,11 +81,22 @@ static bool note_path(Search *search, const char *path) {
     } else if (trace.problem == EACCES) {
         trace.path[trace.known] = '\0';
         return check_closed(plan, trace.path, search->error);
-    } else if (plan_writable(plan, trace.path) && !starts_with(path_name(path), ".env")) {
-        /* A new .env holds only what the command knew, and setting projects up makes one. */
-        strings_add(&plan->absent, trace.path);
+    } else {
+        note_absent(plan, trace.path, "");
     }
     return true;
+}
+
+/* More files may come to match than do now. */
+static void note_wildcard(Search *search, const char *folder, const char *pattern) {
+    Plan *plan = search->plan;
+    SCOPED(Trace) trace = {0};
+    trace_path(&trace, folder);
+    LIST_EACH (link, strings_list(&trace.links))
+        pin(plan, link);
+    /* Shells and agents keep making histories and backups there, whatever a command does. */
+    if (search->found != &plan->hidden || !streq(trace.path, plan->user_home))
+        note_absent(plan, trace.path, pattern);
 }
 
 static bool expand(Search *search, Buf *path, const char *pattern);
@@ -110,6 +130,7 @@ static bool expand(Search *search, Buf *path, const char *pattern) {
             if (strchr("*?[", *at)) {
                 AUTO_FREE char *part = str_dup((Str){pattern, (size_t)(end - pattern)});
                 buf_resize(path, length);
+                note_wildcard(search, buf_text(path), pattern);
                 return expand_wildcard(search, path, part, end);
             }
             at += *at == '\\' && at + 1 < end;
