@@ -3,10 +3,6 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { assert, assertOk, assertStatus, scenario } from './harness/index.js';
 
-const decisions = async (site) =>
-  (await site.audit('call')).map(
-    ({ result, permission_check }) => `${result.status} by ${permission_check.decided_by}`,
-  );
 const toolsCalled = (server) => server.calls().map(({ params }) => params.name);
 
 scenario('by default a read is allowed, and a write needs a person', async (site) => {
@@ -16,7 +12,7 @@ scenario('by default a read is allowed, and a write needs a person', async (site
   const asked = assertStatus(await agent.call('fx__write'), 'needs_approval', false, /approve/);
   assert.ok(asked._meta['postern/approval']);
   assert.deepEqual(toolsCalled(server), ['read']);
-  assert.deepEqual(await decisions(site), ['ok by read_only', 'needs_approval by unmatched']);
+  assert.deepEqual(await site.decisions(), ['ok by read_only', 'needs_approval by unmatched']);
   assert.deepEqual(await site.audit('call.begin'), []);
 });
 
@@ -31,7 +27,7 @@ scenario('a deny rule beats an allow rule, whichever comes first', async (site) 
   assertStatus(await agent.call('fx__put'), 'denied', false, /rule/);
   assertStatus(await agent.call('other__write'), 'needs_approval', false);
   assert.deepEqual([toolsCalled(server), toolsCalled(other)], [['write'], []]);
-  assert.deepEqual(await decisions(site), [
+  assert.deepEqual(await site.decisions(), [
     'ok by rule',
     'denied by rule',
     'needs_approval by unmatched',
@@ -44,7 +40,7 @@ scenario("`readOnly` takes the place of the server's own hints", async (site) =>
   assertOk(await agent.call('fx__put'));
   assertStatus(await agent.call('fx__read'), 'needs_approval', false);
   assert.deepEqual(toolsCalled(server), ['put']);
-  assert.deepEqual(await decisions(site), ['ok by read_only', 'needs_approval by unmatched']);
+  assert.deepEqual(await site.decisions(), ['ok by read_only', 'needs_approval by unmatched']);
 });
 
 scenario('`unmatched: "deny"` lets not even a read through', async (site) => {
@@ -52,7 +48,7 @@ scenario('`unmatched: "deny"` lets not even a read through', async (site) => {
   site.configure({ permissions: { unmatched: 'deny' } });
   assertStatus(await (await site.agent()).call('fx__read'), 'denied', false);
   assert.deepEqual(toolsCalled(server), []);
-  assert.deepEqual(await decisions(site), ['denied by unmatched']);
+  assert.deepEqual(await site.decisions(), ['denied by unmatched']);
 });
 
 scenario('mode `full` needs acceptRisk, asks nobody, and keeps every deny', async (site) => {
@@ -69,7 +65,11 @@ scenario('mode `full` needs acceptRisk, asks nobody, and keeps every deny', asyn
   assertStatus(await agent.call('fx__put'), 'denied', false);
   assertStatus(await agent.call('fx__write', { path: '../outside.txt' }), 'denied', false);
   assert.deepEqual(toolsCalled(server), ['write']);
-  assert.deepEqual(await decisions(site), ['ok by mode', 'denied by rule', 'denied by hard_limit']);
+  assert.deepEqual(await site.decisions(), [
+    'ok by mode',
+    'denied by rule',
+    'denied by hard_limit',
+  ]);
 });
 
 scenario(
@@ -95,7 +95,7 @@ scenario(
       server.calls().map(({ params }) => params.arguments.path),
       allowed,
     );
-    assert.deepEqual(await decisions(site), [
+    assert.deepEqual(await site.decisions(), [
       ...Array(3).fill('ok by rule'),
       ...Array(6).fill('denied by hard_limit'),
     ]);

@@ -119,6 +119,11 @@ export class Agent {
     return this.result('tools/call', { name, arguments: args, _meta: meta });
   }
 
+  // The result of `run_command`.
+  command(command, more = {}, meta = undefined) {
+    return this.call('run_command', { command, ...more }, meta);
+  }
+
   // Starts a call that may never be answered, and returns its id.
   begin(name, args = {}, meta = undefined) {
     return this.post('tools/call', { name, arguments: args, _meta: meta });

@@ -22,3 +22,12 @@ export function assertStatus(result, status, sent, ...words) {
   for (const word of words) assert.match(text(result), word);
   return result;
 }
+
+// For a call that was left for a person. Returns the id of its request.
+export function assertAsked(result, ...words) {
+  const id = assertStatus(result, 'needs_approval', false, ...words)._meta['postern/approval'];
+  assert.ok(id, `no request is pending: ${brief(result)}`);
+  return id;
+}
+
+export const assertDenied = (result, ...words) => assertStatus(result, 'denied', false, ...words);

@@ -8,9 +8,12 @@ import path from 'node:path';
 import { Agent } from './agent.js';
 import { connectSdk } from './clients.js';
 import { Fixture } from './fixture.js';
+import { Model } from './model.js';
 import { BUILD } from './paths.js';
 import { birth, descendants, processesWith } from './processes.js';
+import { Terminal } from './terminal.js';
 import { PATIENCE_MS, until } from './wait.js';
+import { Watcher } from './watcher.js';
 
 const ALARM = /\w+Sanitizer|runtime error:|SIGSYS|Bad system call|signal 31\b/;
 
@@ -29,7 +32,8 @@ export class Site {
   config = { timeouts: { list: 30 } };
   #children = [];
   #agents = [];
-  #clients = [];
+  // SDK clients, terminals and models.
+  #closables = [];
   #stderr = '';
 
   constructor() {
@@ -58,6 +62,20 @@ export class Site {
     return file;
   }
 
+  exists(name) {
+    return fs.existsSync(path.resolve(this.workspace, name));
+  }
+
+  read(name) {
+    return fs.readFileSync(path.resolve(this.workspace, name), 'utf8');
+  }
+
+  // Makes a symbolic link in the workspace, in place of any that is there.
+  link(name, target) {
+    fs.rmSync(path.resolve(this.workspace, name), { force: true });
+    fs.symlinkSync(target, path.resolve(this.workspace, name));
+  }
+
   // Merges `changes` into the config and writes it. A running supervisor needs a `reload`.
   configure(changes) {
     this.config = merge(this.config, changes);
@@ -72,6 +90,24 @@ export class Site {
 
   allowAllTools() {
     this.addRules({ effect: 'allow', server: '*', tool: '*' });
+  }
+
+  fullMode() {
+    this.configure({ permissions: { mode: 'full', acceptRisk: true } });
+  }
+
+  // Writes an administrator's guardrails, which every later command obeys.
+  guardrails(content) {
+    const file = this.write('../admin/guardrails.json', JSON.stringify(content, null, 2));
+    return (this.env.POSTERN_GUARDRAILS = file);
+  }
+
+  // Switches to mode `auto`, with a scripted review model.
+  async model(api = 'openai') {
+    const model = new Model(api);
+    this.#closables.push(model);
+    this.configure({ review: await model.listen(), permissions: { mode: 'auto' } });
+    return model;
   }
 
   // Adds a fixture server to the config, with `settings` merged into its entry.
@@ -142,19 +178,62 @@ export class Site {
     return agent;
   }
 
-  // `kind` is one of SDK_CLIENTS.
-  async sdkClient(kind) {
+  // `kind` is one of SDK_CLIENTS. With `elicit`, the client offers elicitation and answers so.
+  async sdkClient(kind, elicit = undefined) {
     const client = await connectSdk(
       kind,
       this.#launch(['stdio']),
       (bytes) => (this.#stderr += bytes),
+      elicit,
     );
-    this.#clients.push(client);
+    this.#closables.push(client);
     return client;
   }
 
-  async status() {
-    return JSON.parse(await this.ok(['status', '--json']));
+  // `postern ARGS` in a real terminal.
+  async terminal(args) {
+    const launch = this.#launch(args);
+    const socket = path.join(this.root, `tmux-${this.#closables.length}`);
+    const terminal = new Terminal(socket, launch.env);
+    this.#closables.push(terminal);
+    await terminal.start(launch);
+    return terminal;
+  }
+
+  async watch() {
+    const watcher = new Watcher(await this.terminal(['approve', '--watch']));
+    await watcher.ready();
+    return watcher;
+  }
+
+  // `choice` is once, run or workspace.
+  approve(id, choice = 'once') {
+    return this.ok(['approve', id, ...(choice === 'once' ? [] : ['--for', choice])]);
+  }
+
+  pending() {
+    return this.json(['pending']);
+  }
+
+  grants() {
+    return this.json(['grants']);
+  }
+
+  // What `postern VERB --json ARGS` prints.
+  async json([verb, ...args], options) {
+    return JSON.parse(await this.ok([verb, '--json', ...args], options));
+  }
+
+  status() {
+    return this.json(['status']);
+  }
+
+  // The decision on a call, which is not made.
+  async explain(tool, args = {}, options = {}) {
+    const command = ['explain', '--json', tool, '-'];
+    const { stdout, output } = await this.run(command, { input: JSON.stringify(args), ...options });
+    assert.ok(stdout.startsWith('{'), output);
+    return JSON.parse(stdout);
   }
 
   // Of every process with this role. None if no supervisor runs.
@@ -180,6 +259,20 @@ export class Site {
   // The status of each `call` record, in order.
   async statuses() {
     return (await this.audit('call')).map((record) => record.result.status);
+  }
+
+  // "STATUS by DECIDER" for each `call` record, in order.
+  async decisions() {
+    const records = await this.audit('call');
+    return records.map((each) => `${each.result.status} by ${each.permission_check.decided_by}`);
+  }
+
+  // The names of the files in the state folder that hold `secret`.
+  stateFilesWith(secret) {
+    return fs.readdirSync(this.state, { recursive: true }).filter((name) => {
+      const file = path.join(this.state, name);
+      return fs.lstatSync(file).isFile() && fs.readFileSync(file).includes(secret);
+    });
   }
 
   // The supervisor's log, and all that commands wrote to stderr.
@@ -211,7 +304,7 @@ export class Site {
   // Removes everything. Fails if a process outlived `stop`, or any of them reported a fault.
   async close() {
     try {
-      await Promise.all(this.#clients.map((client) => client.close()));
+      await Promise.all(this.#closables.map((each) => each.close()));
       for (const { child } of this.#agents) child.stdin.end();
       const survivors = await this.#stop();
       const log = this.log();

@@ -1,0 +1,54 @@
+// A program in a real terminal: a tmux server on a socket of its own.
+import { execFile } from 'node:child_process';
+import { promisify } from 'node:util';
+import { until } from './wait.js';
+
+const execute = promisify(execFile);
+
+export class Terminal {
+  constructor(socket, env) {
+    this.socket = socket;
+    this.env = { ...env, LANG: 'C.UTF-8' };
+  }
+
+  async #tmux(...args) {
+    const own = ['-u', '-S', this.socket, '-f', '/dev/null'];
+    return (await execute('tmux', [...own, ...args], { env: this.env })).stdout;
+  }
+
+  // The shell outlives the program, to show how it ended and how it left the terminal.
+  async start({ command, args, cwd }) {
+    const script = 'trap : INT; "$@"; code=$?; stty -a; echo "exit $code"; read -r _';
+    const window = ['-x', '120', '-y', '50', '-c', cwd];
+    await this.#tmux('new-session', '-d', ...window, 'sh', '-c', script, 'sh', command, ...args);
+  }
+
+  // All that was shown, with wrapped lines joined.
+  screen() {
+    return this.#tmux('capture-pane', '-p', '-J', '-S', '-');
+  }
+
+  // Waits until `pattern` is there `times` times, and returns the screen.
+  async shows(pattern, times = 1) {
+    let screen;
+    const count = () => screen.match(new RegExp(pattern, `${pattern.flags}g`))?.length ?? 0;
+    const probe = async () => (screen = await this.screen()) && count() >= times;
+    await until(`the terminal shows ${pattern}`, probe).catch((error) => {
+      throw new Error(`${error.message}:\n${screen?.trimEnd()}`);
+    });
+    return screen;
+  }
+
+  // Keys as tmux names them, such as `y`, `Enter` or `C-c`.
+  press(...keys) {
+    return this.#tmux('send-keys', ...keys);
+  }
+
+  async title() {
+    return (await this.#tmux('display-message', '-p', '#{pane_title}')).trim();
+  }
+
+  close() {
+    return this.#tmux('kill-server').catch(() => {});
+  }
+}
