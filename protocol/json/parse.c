@@ -1,237 +1,217 @@
-#include "protocol/json/json.h"
+/* Each parse_ function takes the place where its part starts, and returns where that ends, or NULL
+ * after a refusal. */
+#include "protocol/json/duplicate.h"
+#include "protocol/json/skip.h"
 
 #include <ctype.h>
-#ifdef __SSE2__
-#include <emmintrin.h>
-#endif
 
-#define FEW_MEMBERS 8
+/* For what runs once a node: the calls would cost as much as the work. */
+#define INLINED __attribute__((always_inline)) static inline
 
 typedef struct Parser {
     JsonDoc *doc;
-    const char *start, *at, *end;
+    const char *start, *end;
     unsigned most_depth;
     Error *error;
 } Parser;
 
-static bool parse_value(Parser *parser, unsigned depth);
+static const char *parse_container(const Parser *parser, const char *at, unsigned depth);
 
-static bool refuse(Parser *parser, JsonFault fault, const char *why) {
+__attribute__((cold)) PRINTF(4, 5) static const
+    char *refuse(const Parser *parser, const char *at, JsonFault fault, const char *format, ...) {
+    SCOPED(Buf) why = {0};
+    va_list args;
+    va_start(args, format);
+    buf_vprintf(&why, format, args);
+    va_end(args);
+    bool cut_short = fault == JSON_FAULT_SYNTAX && at == parser->end;
+    error_set(parser->error, "%s%s", buf_text(&why), cut_short ? ", but the text ends" : "");
     parser->doc->fault = fault;
-    parser->doc->fault_at = (size_t)(parser->at - parser->start);
-    if (fault == JSON_FAULT_SYNTAX && parser->at == parser->end)
-        return error_set(parser->error, "%s, but the text ends", why);
-    return error_set(parser->error, "%s", why);
+    parser->doc->fault_at = (size_t)(at - parser->start);
+    return NULL;
 }
 
-static char peek(const Parser *parser) {
-    return parser->at < parser->end ? *parser->at : '\0';
+static const char *expected(const Parser *parser, const char *at, const char *what) {
+    return refuse(parser, at, JSON_FAULT_SYNTAX, "expected %s", what);
 }
 
-static bool accept(Parser *parser, char wanted) {
-    bool found = peek(parser) == wanted;
-    parser->at += found;
-    return found;
+static inline char peek(const Parser *parser, const char *at) {
+    return at < parser->end ? *at : '\0';
 }
 
-static void skip_space(Parser *parser) {
-    for (char c; (c = peek(parser)) == ' ' || c == '\n' || c == '\t' || c == '\r';)
-        parser->at++;
-}
-
-static bool skip_digits(Parser *parser) {
-    const char *from = parser->at;
-    while (peek(parser) >= '0' && peek(parser) <= '9')
-        parser->at++;
-    return parser->at > from;
-}
-
-static bool parse_number(Parser *parser) {
-    accept(parser, '-');
-    bool valid = accept(parser, '0') || skip_digits(parser);
-    if (valid && accept(parser, '.'))
-        valid = skip_digits(parser);
-    if (valid && (accept(parser, 'e') || accept(parser, 'E'))) {
-        if (!accept(parser, '+'))
-            accept(parser, '-');
-        valid = skip_digits(parser);
-    }
-    return valid || refuse(parser, JSON_FAULT_SYNTAX, "expected a digit");
-}
-
-static bool parse_word(Parser *parser, const char *word) {
-    size_t length = strlen(word);
-    if ((size_t)(parser->end - parser->at) < length || memcmp(parser->at, word, length) != 0)
-        return refuse(parser, JSON_FAULT_SYNTAX, "expected a value");
-    parser->at += length;
-    return true;
-}
-
-/* Skips printable ASCII other than quote and backslash, which is most of any large message. */
-static const char *skip_plain(const char *at, const char *end) {
-#ifdef __SSE2__
-    for (; end - at >= 16; at += 16) {
-        __m128i bytes = _mm_loadu_si128((const __m128i *)at);
-        __m128i special = _mm_or_si128(_mm_cmpeq_epi8(bytes, _mm_set1_epi8('"')),
-                                       _mm_cmpeq_epi8(bytes, _mm_set1_epi8('\\')));
-        /* The comparison is signed, so it catches bytes from 0x80 up as well. */
-        int mask =
-            _mm_movemask_epi8(_mm_or_si128(special, _mm_cmplt_epi8(bytes, _mm_set1_epi8(' '))));
-        if (mask)
-            return at + __builtin_ctz((unsigned)mask);
-    }
-#endif
-    while (at < end && (signed char)*at >= ' ' && *at != '"' && *at != '\\')
+static inline const char *skip_space(const Parser *parser, const char *at) {
+    for (char c;
+         (c = peek(parser, at)) <= ' ' && (c == ' ' || c == '\n' || c == '\t' || c == '\r');)
         at++;
     return at;
 }
 
-static bool parse_escape(Parser *parser) {
-    char kind = peek(parser);
+static inline const char *parse_digits(const Parser *parser, const char *from) {
+    const char *at = from;
+    while (peek(parser, at) >= '0' && peek(parser, at) <= '9')
+        at++;
+    return at > from ? at : expected(parser, at, "a digit");
+}
+
+static const char *parse_number(const Parser *parser, const char *at) {
+    at += *at == '-';
+    at = peek(parser, at) == '0' ? at + 1 : parse_digits(parser, at);
+    if (at && peek(parser, at) == '.')
+        at = parse_digits(parser, at + 1);
+    if (at && (peek(parser, at) == 'e' || peek(parser, at) == 'E')) {
+        char sign = peek(parser, at + 1);
+        at = parse_digits(parser, at + 1 + (sign == '+' || sign == '-'));
+    }
+    return at;
+}
+
+static inline const char *parse_word(const Parser *parser, const char *at, const char *word) {
+    size_t length = strlen(word);
+    if ((size_t)(parser->end - at) < length || memcmp(at, word, length) != 0)
+        return expected(parser, at, "a value");
+    return at + length;
+}
+
+/* `at` is past the backslash. */
+static const char *parse_escape(const Parser *parser, const char *at) {
+    char kind = peek(parser, at);
     if (!kind || !strchr("\"\\/bfnrtu", kind))
-        return refuse(parser, JSON_FAULT_SYNTAX, "expected one of \"\\/bfnrtu after a backslash");
-    parser->at++;
-    for (int i = 0; kind == 'u' && i < 4; i++, parser->at++)
-        if (!isxdigit((unsigned char)peek(parser)))
-            return refuse(parser, JSON_FAULT_SYNTAX, "expected four hexadecimal digits after \\u");
-    return true;
+        return expected(parser, at, "one of \"\\/bfnrtu after a backslash");
+    at++;
+    for (int i = 0; kind == 'u' && i < 4; i++, at++)
+        if (!isxdigit((unsigned char)peek(parser, at)))
+            return expected(parser, at, "four hexadecimal digits after \\u");
+    return at;
 }
 
-static bool parse_string(Parser *parser, bool *escaped) {
-    for (parser->at++;;) {
-        parser->at = skip_plain(parser->at, parser->end);
-        if (accept(parser, '"'))
-            return true;
-        if (accept(parser, '\\')) {
-            *escaped = true;
-            if (!parse_escape(parser))
-                return false;
-            continue;
-        }
-        if ((unsigned char)peek(parser) < ' ')
-            return refuse(parser, JSON_FAULT_SYNTAX,
-                          parser->at == parser->end
-                              ? "expected a closing quote"
-                              : "a line break or control character in a string");
-        uint32_t unused;
-        size_t size = utf8_decode((Str){parser->at, (size_t)(parser->end - parser->at)}, &unused);
-        if (size == 0)
-            return refuse(parser, JSON_FAULT_ENCODING, "invalid UTF-8");
-        parser->at += size;
+static const char *parse_character(const Parser *parser, const char *at, bool *escaped) {
+    if (at == parser->end)
+        return expected(parser, at, "a closing quote");
+    if ((unsigned char)*at < ' ')
+        return refuse(parser, at, JSON_FAULT_SYNTAX,
+                      "a line break or control character in a string");
+    if (*at == '\\') {
+        *escaped = true;
+        return parse_escape(parser, at + 1);
     }
+    uint32_t unused;
+    size_t size = utf8_decode((Str){at, (size_t)(parser->end - at)}, &unused);
+    return size ? at + size : refuse(parser, at, JSON_FAULT_ENCODING, "invalid UTF-8");
 }
 
-/* The later of two equal keys, or NULL. */
-static const Json *find_duplicate(const Json *object) {
-    if (object->count <= FEW_MEMBERS) {
-        JSON_EACH_MEMBER (key, value, object)
-            for (const Json *earlier = object + 1; earlier < key; earlier += 1 + earlier[1].span)
-                if ((key->len == earlier->len || key->escaped || earlier->escaped) &&
-                    json_string_compare(key, earlier) == 0)
-                    return key;
-        return NULL;
+static const char *parse_string_rest(const Parser *parser, const char *at, bool *escaped) {
+    while (at) {
+        at = json_skip_plain(json_skip_mixed(parser->start, at, parser->end, escaped), parser->end);
+        if (peek(parser, at) == '"')
+            return at + 1;
+        at = parse_character(parser, at, escaped);
     }
-    AUTO_FREE const Json **keys = json_sorted_keys(object);
-    for (size_t i = 1; i < object->count; i++)
-        if (json_string_compare(keys[i - 1], keys[i]) == 0)
-            return MAX(keys[i - 1], keys[i]);
     return NULL;
 }
 
-static bool parse_key(Parser *parser, unsigned depth) {
-    skip_space(parser);
-    if (peek(parser) != '"')
-        return refuse(parser, JSON_FAULT_SYNTAX, "expected a key in double quotes");
-    if (!parse_value(parser, depth))
-        return false;
-    skip_space(parser);
-    return accept(parser, ':') || refuse(parser, JSON_FAULT_SYNTAX, "expected ':'");
+static inline const char *parse_string(const Parser *parser, const char *at, bool *escaped) {
+    at = json_skip_plain(at + 1, parser->end);
+    return peek(parser, at) == '"' ? at + 1 : parse_string_rest(parser, at, escaped);
 }
 
-static bool parse_children(Parser *parser, bool object, unsigned depth, uint32_t *count) {
-    char close = object ? '}' : ']';
-    if (depth > parser->most_depth) {
-        refuse(parser, JSON_FAULT_LIMIT, "");
-        return error_set(parser->error, "nested deeper than %u levels", parser->most_depth);
-    }
-    parser->at++;
-    skip_space(parser);
-    if (accept(parser, close))
-        return true;
-    do {
-        if ((object && !parse_key(parser, depth)) || !parse_value(parser, depth))
-            return false;
-        ++*count;
-        skip_space(parser);
-    } while (accept(parser, ','));
-    return accept(parser, close) || refuse(parser, JSON_FAULT_SYNTAX,
-                                           object ? "expected ',' or '}'" : "expected ',' or ']'");
-}
-
-static bool parse_node(Parser *parser, Json *node, unsigned depth) {
-    char first = peek(parser);
-    switch (first) {
-    case '{':
-    case '[':
-        node->type = first == '{' ? JSON_OBJECT : JSON_ARRAY;
-        return parse_children(parser, first == '{', depth + 1, &node->count);
+INLINED const char *parse_scalar(const Parser *parser, const char *at, Json *node) {
+    switch (peek(parser, at)) {
     case '"':
         node->type = JSON_STRING;
-        return parse_string(parser, &node->escaped);
-    case 't':
-    case 'f':
-        node->type = JSON_BOOL;
-        return parse_word(parser, first == 't' ? "true" : "false");
+        return parse_string(parser, at, &node->escaped);
     case '-':
     case '0' ... '9':
         node->type = JSON_NUMBER;
-        return parse_number(parser);
+        return parse_number(parser, at);
+    case 't':
+        node->type = JSON_BOOL;
+        return parse_word(parser, at, "true");
+    case 'f':
+        node->type = JSON_BOOL;
+        return parse_word(parser, at, "false");
     default:
         node->type = JSON_NULL;
-        return parse_word(parser, "null");
+        return parse_word(parser, at, "null");
     }
 }
 
-static bool parse_value(Parser *parser, unsigned depth) {
-    JsonDoc *doc = parser->doc;
-    size_t index = doc->nodes.count;
-    skip_space(parser);
-    if (index == JSON_MOST_NODES) {
-        refuse(parser, JSON_FAULT_LIMIT, "");
-        return error_set(parser->error, "more than %d keys and values", JSON_MOST_NODES);
-    }
-    Json node = {.at = parser->at};
-    vec_push(&doc->nodes, node);
-    if (!parse_node(parser, &node, depth))
-        return false;
-    node.len = (uint32_t)(parser->at - node.at);
-    node.span = (uint32_t)(doc->nodes.count - index);
-    doc->nodes.at[index] = node;
+/* Also passes the space on both sides. */
+INLINED const char *parse_value(const Parser *parser, const char *at, unsigned depth) {
+    at = skip_space(parser, at);
+    if (parser->doc->nodes.count == JSON_MOST_NODES)
+        return refuse(parser, at, JSON_FAULT_LIMIT, "more than %d keys and values",
+                      JSON_MOST_NODES);
+    Json *node = vec_push(&parser->doc->nodes, (Json){.at = at, .span = 1});
+    const char *end;
+    if (peek(parser, at) == '{' || peek(parser, at) == '[')
+        end = parse_container(parser, at, depth + 1);
+    else if ((end = parse_scalar(parser, at, node)))
+        node->len = (uint32_t)(end - at);
+    return end ? skip_space(parser, end) : NULL;
+}
 
-    const Json *twice = node.type == JSON_OBJECT ? find_duplicate(&doc->nodes.at[index]) : NULL;
+static inline const char *parse_key(const Parser *parser, const char *at, unsigned depth) {
+    at = skip_space(parser, at);
+    if (peek(parser, at) != '"')
+        return expected(parser, at, "a key in double quotes");
+    if (!(at = parse_value(parser, at, depth)))
+        return NULL;
+    return peek(parser, at) == ':' ? at + 1 : expected(parser, at, "':'");
+}
+
+/* From the opening bracket to the closing one. */
+static inline const char *parse_children(const Parser *parser, const char *at, unsigned depth,
+                                         uint32_t *count) {
+    bool object = *at == '{';
+    char close = object ? '}' : ']';
+    at = skip_space(parser, at + 1);
+    if (peek(parser, at) == close)
+        return at + 1;
+    for (;; at++) {
+        if ((object && !(at = parse_key(parser, at, depth))) ||
+            !(at = parse_value(parser, at, depth)))
+            return NULL;
+        ++*count;
+        if (peek(parser, at) == close)
+            return at + 1;
+        if (peek(parser, at) != ',')
+            return expected(parser, at, object ? "',' or '}'" : "',' or ']'");
+    }
+}
+
+/* Completes the newest node. */
+static const char *parse_container(const Parser *parser, const char *at, unsigned depth) {
+    if (depth > parser->most_depth)
+        return refuse(parser, at, JSON_FAULT_LIMIT, "nested deeper than %u levels",
+                      parser->most_depth);
+    size_t index = parser->doc->nodes.count - 1;
+    uint32_t count = 0;
+    const char *end = parse_children(parser, at, depth, &count);
+    if (!end)
+        return NULL;
+    Json *node = &parser->doc->nodes.at[index];
+    node->type = *at == '{' ? JSON_OBJECT : JSON_ARRAY;
+    node->len = (uint32_t)(end - at);
+    node->span = (uint32_t)(parser->doc->nodes.count - index);
+    node->count = count;
+
+    const Json *twice = *at == '{' && count > 1 ? json_find_duplicate(node) : NULL;
     if (!twice)
-        return true;
-    parser->at = twice->at;
-    refuse(parser, JSON_FAULT_DUPLICATE, "");
-    return error_set(parser->error, "duplicate key %.*s",
-                     STR_FORMAT(str_head(json_raw(twice), 80)));
+        return end;
+    return refuse(parser, twice->at, JSON_FAULT_DUPLICATE, "duplicate key %.*s",
+                  STR_FORMAT(str_head(json_raw(twice), 80)));
 }
 
 const Json *json_parse_deep(JsonDoc *doc, Str text, unsigned depth, Error *error) {
     const char *start = text.at ? text.at : "";
-    Parser parser = {doc, start, start, start + text.len, depth, error};
+    const Parser parser = {doc, start, start + text.len, depth, error};
     doc->nodes.count = 0;
-    if (text.len > UINT32_MAX) {
-        refuse(&parser, JSON_FAULT_LIMIT, "longer than 4 GiB");
-        return NULL;
-    }
-    if (!parse_value(&parser, 0))
-        return NULL;
-    skip_space(&parser);
-    if (parser.at == parser.end)
-        return doc->nodes.at;
-    refuse(&parser, JSON_FAULT_SYNTAX, "more text after the value");
-    return NULL;
+    const char *end = text.len > UINT32_MAX
+                          ? refuse(&parser, start, JSON_FAULT_LIMIT, "longer than 4 GiB")
+                          : parse_value(&parser, start, 0);
+    if (end && end != parser.end)
+        end = refuse(&parser, end, JSON_FAULT_SYNTAX, "more text after the value");
+    return end ? doc->nodes.at : NULL;
 }
 
 const Json *json_parse(JsonDoc *doc, Str text, Error *error) {
