@@ -126,8 +126,8 @@ static void link_write(Link *link) {
 static void link_read(Link *link) {
     buffer_compact(&link->in, &link->in_used);
     Control control;
-    size_t room = MAX(READ_BYTES, link->in.len);
-    struct iovec bytes = {buf_reserve(&link->in, room), room};
+    char *free_space = buf_reserve(&link->in, READ_BYTES);
+    struct iovec bytes = {free_space, link->in.room - link->in.len - 1};
     struct msghdr header = {.msg_iov = &bytes,
                             .msg_iovlen = 1,
                             .msg_control = control.bytes,
@@ -216,7 +216,8 @@ static void on_readable(evutil_socket_t fd UNUSED, short what, void *argument) {
         event_free(steal(&link->readable));
         event_free(steal(&link->writable));
         shutdown(link->fd, SHUT_RDWR);
-        link->handler.closed(link->handler.context, link->faulty ? link->fault.text : NULL);
+        Error fault = link->fault; /* the handler may free the link before it reads this */
+        link->handler.closed(link->handler.context, link->faulty ? fault.text : NULL);
     } else if (link->in_used == link->in.len) {
         buffer_compact(&link->in, &link->in_used);
     }

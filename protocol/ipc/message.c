@@ -3,15 +3,13 @@
 #include <assert.h>
 #include <endian.h>
 
-#define MOST_LIST_ITEMS 262144
-
 /* One walk over a message's fields serves to count, write and read them. */
 typedef struct Codec {
     msgpack_packer *packer;     /* writing */
     const msgpack_object *next; /* reading */
     msgpack_zone *zone;
     bool invalid;
-    size_t fields;
+    size_t fields, items;
     MessageFds fds;
 } Codec;
 
@@ -98,7 +96,7 @@ static void codec_texts(Codec *codec, List *value) {
         codec->invalid |= items.invalid;
         *value = texts;
     } else if (codec->packer) {
-        codec->invalid |= list_count(*value) > MOST_LIST_ITEMS;
+        codec->items += list_count(*value);
         msgpack_pack_array(codec->packer, list_count(*value));
         LIST_EACH (text, *value)
             codec_text(&items, &text);
@@ -158,10 +156,10 @@ bool message_encode(Buf *out, const Message *message, Error *error) {
     codec_walk(&codec, &fields);
 
     size_t length = out->len - start - FRAME_HEADER_BYTES;
-    if (length > rule->cap || codec.invalid) {
+    if (length > rule->cap || codec.items > FRAME_MOST_ITEMS) {
         buf_resize(out, start);
         return error_set(error, "a %s message is over its limit of %zu bytes or %d items",
-                         rule->name, rule->cap, MOST_LIST_ITEMS);
+                         rule->name, rule->cap, FRAME_MOST_ITEMS);
     }
     memcpy(out->at + start, &(uint32_t){htobe32((uint32_t)length)}, 4);
     memcpy(out->at + start + 4, &(uint16_t){htobe16(message->type)}, 2);
@@ -177,8 +175,8 @@ static bool take_number(Str *rest, size_t size, uint64_t *number) {
 }
 
 /* msgpack-c reserves whatever an array declares. So first walk the few forms that we write, and
- * see that every declared element is really there. */
-static bool skip_value(Str *rest, unsigned arrays_left) {
+ * see that every declared element is really there, and that all together are few. */
+static bool skip_value(Str *rest, unsigned arrays_left, size_t *elements_left) {
     uint64_t tag, size;
     if (!take_number(rest, 1, &tag))
         return false;
@@ -196,10 +194,11 @@ static bool skip_value(Str *rest, unsigned arrays_left) {
         size = tag & 0x0f;
     else if ((tag != 0xdc && tag != 0xdd) || !take_number(rest, tag == 0xdc ? 2 : 4, &size))
         return false;
-    if (arrays_left == 0 || size > (arrays_left == 1 ? MOST_LIST_ITEMS : 64))
+    if (arrays_left == 0 || size > *elements_left)
         return false;
+    *elements_left -= size;
     while (size-- > 0)
-        if (!skip_value(rest, arrays_left - 1))
+        if (!skip_value(rest, arrays_left - 1, elements_left))
             return false;
     return true;
 }
@@ -214,7 +213,8 @@ bool message_decode(Message *message, MessageType type, Str body, msgpack_zone *
 
     Str rest = body;
     msgpack_object array;
-    if (skip_value(&rest, 2) && rest.len == 0 &&
+    size_t elements = survey.fields + FRAME_MOST_ITEMS;
+    if (skip_value(&rest, 2, &elements) && rest.len == 0 &&
         msgpack_unpack(body.at, body.len, NULL, zone, &array) == MSGPACK_UNPACK_SUCCESS &&
         array.type == MSGPACK_OBJECT_ARRAY && array.via.array.size == survey.fields) {
         Codec codec = {.next = array.via.array.ptr, .zone = zone};

@@ -13,6 +13,7 @@
 
 #define FRAME_HEADER_BYTES 6
 #define FRAME_MOST_FDS 4
+#define FRAME_MOST_ITEMS 262144 /* in all its lists together */
 
 typedef enum Role {
     ROLE_CLI = 1 << 0, /* a person's command */
@@ -102,7 +103,8 @@ typedef struct MessageFds {
 } MessageFds;
 MessageFds message_fds(Message *message);
 
-/* Appends a whole frame. Fails, adding nothing, if the body is over its cap. */
+/* Appends a whole frame. Fails, adding nothing, if the body is over its cap or has too many items.
+ */
 bool message_encode(Buf *out, const Message *message, Error *error);
 /* The message points into `body` and `zone`. Its FD fields are -1. */
 bool message_decode(Message *message, MessageType type, Str body, msgpack_zone *zone, Error *error);
