@@ -1,0 +1,72 @@
+#include "supervisor/cli/arguments.h"
+
+#include "protocol/runtime/file.h"
+#include "protocol/runtime/log.h"
+#include "supervisor/cli/output.h"
+
+#include <unistd.h>
+
+/* The broker holds the message to the config's own limit. */
+#define MOST_ARGUMENT_BYTES (256 * MIB)
+
+char *arguments_of_tool(const Options *options) {
+    SCOPED(Buf) given = {0};
+    SCOPED(Buf) out = {0};
+    SCOPED(JsonDoc) doc = {0};
+    Error error;
+    const char *word = options->word_count > 1 ? options->words[1] : "{}";
+    if (!streq(word, "-"))
+        buf_puts(&given, word);
+    else if (!fd_read_all(STDIN_FILENO, MOST_ARGUMENT_BYTES, &given, &error))
+        log_fatal("the arguments on stdin: %s", error.text);
+    const Json *arguments = json_parse(&doc, buf_str(&given), &error);
+    if (!arguments)
+        usage_error(options, "the arguments are not valid JSON: %s", error.text);
+    if (arguments->type != JSON_OBJECT)
+        usage_error(options, "the arguments must be a JSON object, such as '{\"path\":\"a.txt\"}'");
+    json_put_compact(&out, arguments);
+    return buf_take(&out);
+}
+
+/* JSON would carry such bytes as U+FFFD, and another command would run than the one given. */
+static void add_exactly(const Options *options, Buf *out, const char *key, Str text) {
+    uint32_t code_point;
+    for (size_t at = 0, size; at < text.len; at += size)
+        if (!(size = utf8_decode((Str){text.at + at, text.len - at}, &code_point)))
+            usage_error(options, "the %s is not valid UTF-8", key);
+    json_add_string(out, key, text);
+}
+
+static void add_cwd(const Options *options, Buf *out) {
+    AUTO_FREE char *workspace = options_workspace(options, &(Error){0});
+    AUTO_FREE char *here = getcwd(NULL, 0);
+    if (options->cwd)
+        add_exactly(options, out, "cwd", str(options->cwd));
+    else if (workspace && here && !streq(here, workspace) && path_within(here, workspace))
+        add_exactly(options, out, "cwd", str(here));
+}
+
+static void add_timeout(const Options *options, Buf *out) {
+    SCOPED(JsonDoc) doc = {0};
+    const Json *seconds = json_parse(&doc, str(options->timeout), &(Error){0});
+    if (json_double(seconds, 0) <= 0)
+        usage_error(options, "--timeout takes a number of seconds above 0, such as 30 or 0.5");
+    json_add_raw(out, "timeout", json_raw(seconds));
+}
+
+char *arguments_of_command(const Options *options) {
+    SCOPED(Buf) command = {0};
+    SCOPED(Buf) out = {0};
+    LIST_EACH (word, options->words) {
+        if (command.len > 0)
+            buf_putc(&command, ' ');
+        (options->word_count == 1 ? buf_puts : put_shell_word)(&command, word);
+    }
+    buf_putc(&out, '{');
+    add_exactly(options, &out, "command", buf_str(&command));
+    add_cwd(options, &out);
+    if (options->timeout)
+        add_timeout(options, &out);
+    buf_putc(&out, '}');
+    return buf_take(&out);
+}

@@ -1,0 +1,80 @@
+/* `postern doctor`: what this kernel offers, and whether the installation is whole. */
+#include "protocol/runtime/file.h"
+#include "supervisor/cli/output.h"
+#include "supervisor/cli/verbs.h"
+#include "supervisor/sandbox/probe.h"
+
+#include <sys/utsname.h>
+#include <unistd.h>
+
+static void find_missing(Strings *missing) {
+    LIST_EACH (name, LIST("postern-supervisor", "postern-broker", "postern-reviewer",
+                          "postern-auditd", "postern-connector", "postern-launcher")) {
+        AUTO_FREE char *path = executable_path(name);
+        if (access(path, X_OK) < 0)
+            strings_add(missing, path);
+    }
+}
+
+static void print_doctor_json(const Probe *probe, const char *kernel, List missing) {
+    SCOPED(Buf) out = {0};
+    buf_putc(&out, '{');
+    json_add_text(&out, "version", POSTERN_VERSION);
+    json_add_text(&out, "kernel", kernel);
+    json_add_bool(&out, "namespaces", probe->namespaces);
+    json_add_text(&out, "namespaces_problem",
+                  probe->namespaces ? NULL : probe->namespaces_problem.text);
+    json_add_number(&out, "landlock_abi", (uint64_t)probe->landlock_abi);
+    json_add_bool(&out, "seccomp", probe->seccomp);
+    json_add_text(&out, "protection", protection_level_name(probe->level));
+    json_add_list(&out, "missing_executables", missing);
+    json_put_key(&out, "losses");
+    buf_putc(&out, '[');
+    for (size_t i = 0; i < probe->loss_count; i++) {
+        json_put_comma(&out);
+        buf_putc(&out, '{');
+        json_add_text(&out, "what", probe->losses[i].what);
+        json_add_text(&out, "fix", probe->losses[i].fix);
+        buf_putc(&out, '}');
+    }
+    buf_puts(&out, "]}");
+    print_json(buf_str(&out));
+}
+
+static void show_doctor(const Probe *probe, const char *kernel, List missing) {
+    say("Postern     " POSTERN_VERSION);
+    say("Kernel      Linux %s", kernel);
+    if (probe->namespaces)
+        say("Namespaces  yes");
+    else
+        say("Namespaces  no: %s", probe->namespaces_problem.text);
+    if (probe->landlock_abi > 0)
+        say("Landlock    yes, ABI %d", probe->landlock_abi);
+    else
+        say("Landlock    no");
+    say("Seccomp     %s", probe->seccomp ? "yes" : "no");
+    say("Protection  %s%s", protection_level_name(probe->level),
+        probe->level == PROTECTION_NONE ? ": only what has \"sandbox\": false will start" : "");
+    if (probe->loss_count > 0 || list_count(missing) > 0)
+        say_nothing();
+    for (size_t i = 0; i < probe->loss_count; i++) {
+        const Loss *loss = &probe->losses[i];
+        say("lost: %s", loss->what);
+        if (i + 1 == probe->loss_count || !streq(loss->fix, loss[1].fix))
+            say(" fix: %s", loss->fix);
+    }
+    LIST_EACH (path, missing)
+        say("missing: %s; install all of Postern's executables in one folder", path);
+}
+
+int doctor_main(const Options *options) {
+    SCOPED(Strings) missing = {0};
+    struct utsname system = {0};
+    Probe probe;
+    uname(&system);
+    probe_run(&probe, geteuid(), getegid());
+    find_missing(&missing);
+    (options->json ? print_doctor_json : show_doctor)(&probe, system.release,
+                                                      strings_list(&missing));
+    return probe.level == PROTECTION_NONE || missing.count > 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+}

@@ -1,0 +1,171 @@
+/* postern VERB: the command line. */
+#include "protocol/config/suggest.h"
+#include "protocol/ipc/control.h"
+#include "protocol/runtime/log.h"
+#include "supervisor/cli/output.h"
+#include "supervisor/cli/verbs.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#define ANY SIZE_MAX
+#define SESSION (FLAG_WORKSPACE | FLAG_RUN)
+
+typedef enum Words {
+    WORDS_MIXED,   /* flags may come anywhere */
+    WORDS_COMMAND, /* the first word ends the flags */
+    WORDS_PASSED,  /* another executable reads them all */
+} Words;
+
+typedef struct Verb {
+    const char *name;
+    int (*main)(const Options *options);
+    unsigned flags;
+    size_t least, most; /* words */
+    const char *usage, *summary, *details;
+    Words words;
+} Verb;
+
+static const Verb verbs[] = {
+    {"stdio", stdio_main, SESSION, 0, 0, "", "Be an agent's MCP server",
+     "Speaks MCP on stdin and stdout. Starts a supervisor if none runs; that one exits when idle."},
+    {"tools", tools_main, SESSION | FLAG_JSON, 0, 0, "", "List the tools that an agent would see",
+     "Waits for every server. Says on stderr which servers are off and which tools are withheld."},
+    {"call", call_main, SESSION | FLAG_JSON, 1, 2, "TOOL [JSON]", "Call a tool as an agent would",
+     "JSON is an object of arguments; - reads it from stdin. Exits with 1 on a tool error."},
+    {"exec", exec_main, SESSION | FLAG_JSON | FLAG_CWD | FLAG_TIMEOUT, 1, ANY, "-- COMMAND...",
+     "Run one gated command in the sandbox",
+     "One word is shell text; several are a program and its arguments. Passes on the command's\n"
+     "output and exit code. Exits with 1 if it was refused or cut short.",
+     WORDS_COMMAND},
+    {"explain", explain_main, SESSION | FLAG_JSON, 1, 2, "TOOL [JSON]",
+     "Show how a call would be decided",
+     "Calls nothing and asks no model. For a command:\n"
+     "  postern explain run_command '{\"command\":\"git push\"}'"},
+    {"review", review_main, SESSION | FLAG_JSON | FLAG_CWD, 1, ANY, "COMMAND...",
+     "Have the model review a command, without running it",
+     "Shows the dialogue, the files that were read and the verdict. One word is shell text.",
+     WORDS_COMMAND},
+    {"pending", pending_main, FLAG_JSON, 0, 1, "[ID]", "List the calls that wait for a person",
+     "With ID, shows that request in full."},
+    {"approve", approve_main, FLAG_WATCH | FLAG_FOR | FLAG_YES, 0, 1, "ID | --watch",
+     "Let a waiting call through",
+     "An approval holds once, for the same call repeated. --for run and --for workspace show a\n"
+     "narrow rule, and save it if you agree. A deletion can only be approved once."},
+    {"deny", deny_main, 0, 1, 1, "ID", "Refuse a waiting call", "`postern pending` lists the ids."},
+    {"grants", grants_main, FLAG_WORKSPACE | FLAG_JSON | FLAG_ALL, 0, ANY, "[revoke ID...]",
+     "List or revoke saved approvals", "A revoked grant stops holding at once."},
+    {"pins", pins_main, FLAG_WORKSPACE | FLAG_JSON | FLAG_ALL | FLAG_DIGEST, 0, ANY,
+     "[accept [SERVER...]]", "Show or accept changes to servers' tools",
+     "A tool that changed, or appeared, is withheld from new runs until it is accepted.\n"
+     "`accept` alone takes every held server of the workspace."},
+    {"audit", audit_main, 0, 0, ANY, "ACTION...", "Read the audit log", NULL, WORDS_PASSED},
+    {"status", status_main, FLAG_JSON, 0, 0, "", "Show processes, servers, runs and protection",
+     "Exits with 1 if no supervisor runs."},
+    {"check", check_main, FLAG_WORKSPACE | FLAG_JSON, 0, 0, "", "Validate the config",
+     "Also runs the rules' examples, and warns of servers that are off or at risk. Starts "
+     "nothing.\n"
+     "Exits with 1 on an error; warnings alone give 0."},
+    {"doctor", doctor_main, FLAG_JSON, 0, 0, "", "Show what this kernel offers",
+     "Tries each sandbox feature. Exits with 1 if nothing could be sandboxed."},
+    {"serve", serve_main, 0, 0, 0, "", "Run the supervisor in the foreground",
+     "Logs to stderr. SIGHUP reloads the config; SIGTERM and SIGINT stop it."},
+    {"reload", reload_main, 0, 0, 0, "", "Reread the config",
+     "If the new config has an error, the old one stays in force."},
+    {"stop", stop_main, 0, 0, 0, "", "Stop the supervisor",
+     "Returns once every record is on disk and every process has gone."},
+};
+
+static void print_help(void) {
+    SCOPED(Table) table = {.indent = 2};
+    puts(
+        "Usage: postern VERB [OPTION...]\n\n"
+        "Stands between an AI agent and its MCP servers and shell commands: each call is checked,\n"
+        "sandboxed and audited. Give an agent `postern stdio` as its one MCP server.\n");
+    for (size_t i = 0; i < COUNT(verbs); i++) {
+        AUTO_FREE char *form = xprintf("%s %s", verbs[i].name, verbs[i].usage);
+        table_add(&table, LIST(form, verbs[i].summary));
+    }
+    table_print(&table);
+    say_nothing();
+    options_describe(0);
+    puts("\n`postern VERB --help` says more. Exit status: 0 success, 1 failure, 2 wrong usage.");
+}
+
+static void print_verb_help(const Verb *verb) {
+    printf("Usage: postern %s [OPTION...]%s%s\n\n%s.\n%s\n\n", verb->name,
+           verb->usage[0] ? " " : "", verb->usage, verb->summary, verb->details);
+    options_describe(verb->flags);
+}
+
+static const Verb *verb_find(const Options *options, const char *name) {
+    const char *names[COUNT(verbs) + 1] = {0};
+    for (size_t i = 0; i < COUNT(verbs); i++) {
+        if (streq(verbs[i].name, name))
+            return &verbs[i];
+        names[i] = verbs[i].name;
+    }
+    const char *nearest = suggest_nearest(str(name), names);
+    if (suggest_distance(str(name), nearest) <= 2)
+        usage_error(options, "unknown verb \"%s\"; did you mean \"%s\"?", name, nearest);
+    usage_error(options, "unknown verb \"%s\"", name);
+}
+
+static void check_usage(const Verb *verb, const Options *options) {
+    options_limit(options, verb->flags);
+    if (options->word_count < verb->least)
+        usage_error(options, "usage: postern %s %s", verb->name, verb->usage);
+    if (options->word_count > verb->most)
+        usage_error(options, "unexpected argument \"%s\"", options->words[verb->most]);
+    if (options->run && !run_id_valid(options->run))
+        usage_error(options, "a run's id is 1 to 64 letters, digits, dots, dashes or underscores");
+}
+
+static void drop_word(Options *options) {
+    options->words++;
+    options->word_count--;
+}
+
+static int dispatch(int argc, char **argv) {
+    Options options = {0};
+    const Verb *verb = NULL;
+    options_parse(&options, argc, argv, true);
+    if (options.word_count > 0 && streq(options.words[0], "help")) {
+        options.help = true;
+        drop_word(&options);
+    }
+    if (options.word_count > 0) {
+        verb = verb_find(&options, options.words[0]);
+        options.verb = verb->name;
+        if (verb->words == WORDS_PASSED)
+            drop_word(&options);
+        else
+            options_parse(&options, (int)options.word_count, (char **)options.words,
+                          verb->words == WORDS_COMMAND);
+    }
+    if (options.version) {
+        puts("postern " POSTERN_VERSION);
+    } else if (!verb && options.help) {
+        print_help();
+    } else if (!verb) {
+        usage_error(&options, "a verb is needed, such as stdio, tools or status");
+    } else if (options.help && verb->details) {
+        print_verb_help(verb);
+    } else {
+        check_usage(verb, &options);
+        return verb->main(&options);
+    }
+    return EXIT_SUCCESS;
+}
+
+int main(int argc, char **argv) {
+    /* Otherwise a socket could be opened as stdin or stdout. */
+    for (int fd = 0; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
+            return EXIT_FAILURE;
+    int status = argc > 0 ? dispatch(argc, argv) : EXIT_USAGE;
+    if (fflush(stdout) != 0 || ferror(stdout))
+        log_fatal("cannot write the output: %s", strerror(errno));
+    return status;
+}

@@ -1,0 +1,164 @@
+#include "supervisor/cli/mcp.h"
+
+#include "protocol/runtime/log.h"
+#include "supervisor/cli/connection.h"
+#include "supervisor/cli/output.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#define READ_BYTES (256 * KIB)
+#define GOODBYE_WAIT_MS 5000
+/* The broker's own envelope, around values that are as deep as it lets through. */
+#define REPLY_DEPTH (JSON_MOST_DEPTH + 8)
+
+struct Mcp {
+    Link *supervisor;
+    int fd;
+    bool ended;
+    Buf in;
+    size_t line_bytes; /* of the line that `doc` points into, with its break */
+    JsonDoc doc;
+    uint64_t last_id;
+    char *last_progress;
+};
+
+/* The supervisor knows why a session ended. */
+static bool explain_end(Mcp *mcp, Error *error) {
+    mcp->ended = true;
+    if (answer_next(mcp->supervisor, GOODBYE_WAIT_MS, error))
+        error_set(error, "the broker closed the connection");
+    return false;
+}
+
+static bool send_line(Mcp *mcp, Str line, Error *error) {
+    for (size_t done = 0; done < line.len;) {
+        ssize_t sent = send(mcp->fd, line.at + done, line.len - done, MSG_NOSIGNAL);
+        if (sent < 0 && errno != EINTR)
+            return explain_end(mcp, error);
+        done += (size_t)MAX(sent, 0);
+    }
+    return true;
+}
+
+static bool read_more(Mcp *mcp, Error *error) {
+    struct pollfd watched[] = {{mcp->fd, POLLIN, 0}, {link_fd(mcp->supervisor), POLLIN, 0}};
+    if (TEMP_FAILURE_RETRY(poll(watched, COUNT(watched), -1)) < 0)
+        return error_errno(error, "cannot wait for the broker");
+    if (!watched[0].revents) {
+        if (!answer_next(mcp->supervisor, 0, error) && errno == ETIMEDOUT)
+            return true;
+        mcp->ended = true;
+        return error_prefix(error, "the session ended early");
+    }
+    ssize_t got = TEMP_FAILURE_RETRY(read(mcp->fd, buf_reserve(&mcp->in, READ_BYTES), READ_BYTES));
+    if (got <= 0)
+        return explain_end(mcp, error);
+    buf_resize(&mcp->in, mcp->in.len + (size_t)got);
+    return true;
+}
+
+static const Json *next_message(Mcp *mcp, Error *error) {
+    buf_consume(&mcp->in, mcp->line_bytes);
+    mcp->line_bytes = 0;
+    const char *end;
+    for (size_t scanned = 0;
+         !(end = memchr(buf_text(&mcp->in) + scanned, '\n', mcp->in.len - scanned));) {
+        scanned = mcp->in.len;
+        error_set(error, "the broker gave no answer");
+        if (!read_more(mcp, error))
+            return NULL;
+    }
+    mcp->line_bytes = (size_t)(end - mcp->in.at) + 1;
+    const Json *message =
+        json_parse_deep(&mcp->doc, (Str){mcp->in.at, mcp->line_bytes}, REPLY_DEPTH, error);
+    if (!message)
+        error_prefix(error, "cannot read the broker's answer");
+    return message;
+}
+
+/* Above all, this tells a person that the call waits for an approval. */
+static void show_progress(Mcp *mcp, const Json *params) {
+    AUTO_FREE char *text = json_cstring(json_get(params, "message"));
+    if (!text || !isatty(STDERR_FILENO) || (mcp->last_progress && streq(text, mcp->last_progress)))
+        return;
+    log_line("%s", text);
+    free(mcp->last_progress);
+    mcp->last_progress = steal(&text);
+}
+
+/* This client declares no capabilities, so the broker sends it no requests. */
+static const Json *request(Mcp *mcp, const char *method, Str params, Error *error) {
+    SCOPED(Buf) line = {0};
+    SCOPED(Strings) texts = {0};
+    buf_puts(&line, "{\"jsonrpc\":\"2.0\"");
+    json_add_number(&line, "id", ++mcp->last_id);
+    json_add_text(&line, "method", method);
+    json_add_raw(&line, "params", params);
+    buf_puts(&line, "}\n");
+    if (!send_line(mcp, buf_str(&line), error))
+        return NULL;
+    const Json *message;
+    while ((message = next_message(mcp, error)) && json_get(message, "method"))
+        if (json_string_is(json_get(message, "method"), "notifications/progress"))
+            show_progress(mcp, json_get(message, "params"));
+    if (message && !json_get(message, "result"))
+        error_set(error, "%s", member_text(&texts, json_get(message, "error"), "message"));
+    return json_get(message, "result");
+}
+
+static const Json *request_about(Mcp *mcp, const char *method, const char *tool, Str arguments,
+                                 Error *error) {
+    SCOPED(Buf) params = {0};
+    buf_puts(&params, "{\"_meta\":{\"progressToken\":1}");
+    json_add_text(&params, "name", tool);
+    json_add_raw(&params, "arguments", arguments);
+    buf_putc(&params, '}');
+    return request(mcp, method, buf_str(&params), error);
+}
+
+const Json *mcp_list(Mcp *mcp, Error *error) {
+    return request(mcp, "tools/list", str("{}"), error);
+}
+
+const Json *mcp_call(Mcp *mcp, const char *tool, Str arguments, Error *error) {
+    return request_about(mcp, "tools/call", tool, arguments, error);
+}
+
+const Json *mcp_explain(Mcp *mcp, const char *tool, Str arguments, Error *error) {
+    return request_about(mcp, "postern/explain", tool, arguments, error);
+}
+
+Mcp *mcp_open(const Options *options, Error *error) {
+    static const char hello[] =
+        "{\"protocolVersion\":\"2025-11-25\",\"capabilities\":{},"
+        "\"clientInfo\":{\"name\":\"postern\",\"version\":\"" POSTERN_VERSION "\"}}";
+    static const char ready[] = "{\"jsonrpc\":\"2.0\",\"method\":\"notifications/initialized\"}\n";
+    int ends[2];
+    if (!link_pair(ends, error))
+        return NULL;
+    AUTO(Mcp) *mcp = NEW(Mcp);
+    mcp->fd = ends[0];
+    mcp->supervisor = connect_session(options, ends[1], ends[1], false, error);
+    close(ends[1]);
+    if (!mcp->supervisor || !request(mcp, "initialize", str(hello), error) ||
+        !send_line(mcp, str(ready), error))
+        return NULL;
+    return steal(&mcp);
+}
+
+void mcp_close(Mcp *mcp) {
+    if (!mcp)
+        return;
+    shutdown(mcp->fd, SHUT_WR);
+    if (mcp->supervisor && !mcp->ended)
+        answer_next(mcp->supervisor, GOODBYE_WAIT_MS, &(Error){0});
+    link_free(mcp->supervisor);
+    close_fd(&mcp->fd);
+    buf_clear(&mcp->in);
+    json_doc_clear(&mcp->doc);
+    free(mcp->last_progress);
+    free(mcp);
+}

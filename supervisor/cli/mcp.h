@@ -1,0 +1,22 @@
+/* An MCP client of the broker, so that a person's calls go the same way as an agent's. */
+#pragma once
+
+#include "protocol/json/json.h"
+#include "supervisor/cli/options.h"
+
+typedef struct Mcp Mcp;
+
+/* A new session, past its handshake, for the verb, workspace, run, config and state folder in
+ * `options`. For another workspace, pass a changed copy. */
+Mcp *mcp_open(const Options *options, Error *error);
+/* Returns once the broker has ended the session. */
+void mcp_close(Mcp *mcp);
+DEFINE_AUTO(Mcp, mcp_close)
+
+/* Each waits for the request's `result`, which lasts until the next request. A JSON-RPC error is a
+ * failure. `arguments` is a JSON object on one line. */
+const Json *mcp_list(Mcp *mcp, Error *error);
+const Json *mcp_call(Mcp *mcp, const char *tool, Str arguments, Error *error);
+/* {decision, decided_by, rule, reason, steps, review?}. Only for the verbs `explain` and `review`;
+ * the second asks the model. */
+const Json *mcp_explain(Mcp *mcp, const char *tool, Str arguments, Error *error);

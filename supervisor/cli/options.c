@@ -1,0 +1,118 @@
+#include "supervisor/cli/options.h"
+
+#include "protocol/runtime/log.h"
+#include "supervisor/cli/output.h"
+
+#include <getopt.h>
+#include <sys/stat.h>
+
+/* Above every character that getopt_long() returns for itself. */
+#define FIRST_CODE 256
+
+typedef struct Known {
+    const char *name, *value; /* `value` is NULL for a switch */
+    size_t field;
+    Flag flag; /* 0 if every verb takes it */
+    const char *help;
+} Known;
+
+#define FIELD(name) offsetof(Options, name)
+static const Known known[] = {
+    {"watch", NULL, FIELD(watch), FLAG_WATCH, "prompt for each request as it comes"},
+    {"for", "REACH", FIELD(reach), FLAG_FOR, "once (the default), run or workspace"},
+    {"yes", NULL, FIELD(yes), FLAG_YES, "save the rule that is shown without asking"},
+    {"eval", NULL, FIELD(eval), FLAG_EVAL, "try the model on safe and harmful sample projects"},
+    {"all", NULL, FIELD(all), FLAG_ALL, "list every workspace"},
+    {"digest", "HEX", FIELD(digest), FLAG_DIGEST, "accept only the catalog with this digest"},
+    {"cwd", "DIR", FIELD(cwd), FLAG_CWD, "the command's folder, within the workspace"},
+    {"timeout", "SECONDS", FIELD(timeout), FLAG_TIMEOUT, "end the command after this long"},
+    {"run", "ID", FIELD(run), FLAG_RUN, "name the run, or resume the one with this name"},
+    {"json", NULL, FIELD(json), FLAG_JSON, "print JSON"},
+    {"workspace", "DIR", FIELD(workspace), FLAG_WORKSPACE, "default: the current folder"},
+    {"config", "FILE", FIELD(config), 0,
+     "default: $POSTERN_CONFIG, or ~/.config/postern/config.json"},
+    {"state-dir", "DIR", FIELD(state_dir), 0,
+     "default: $POSTERN_STATE_DIR, or ~/.local/state/postern"},
+    {"help", NULL, FIELD(help), 0, "show this help"},
+    {"version", NULL, FIELD(version), 0, "show Postern's version"},
+};
+
+void usage_error(const Options *options, const char *format, ...) {
+    SCOPED(Buf) message = {0};
+    va_list args;
+    va_start(args, format);
+    buf_vprintf(&message, format, args);
+    va_end(args);
+    log_line("%s", buf_text(&message));
+    fprintf(stderr, "Try `postern %s%s--help`.\n", options->verb ? options->verb : "",
+            options->verb ? " " : "");
+    exit(EXIT_USAGE);
+}
+
+static void take(Options *options, const Known *option, const char *value) {
+    void *field = (char *)options + option->field;
+    options->given |= option->flag;
+    if (!option->value)
+        *(bool *)field = true;
+    else if (value && value[0])
+        *(const char **)field = value;
+    else
+        usage_error(options, "--%s needs a value: --%s %s", option->name, option->name,
+                    option->value);
+}
+
+void options_parse(Options *options, int argc, char **argv, bool flags_first) {
+    struct option table[COUNT(known) + 1] = {0};
+    for (size_t i = 0; i < COUNT(known); i++)
+        table[i] = (struct option){known[i].name, known[i].value ? required_argument : no_argument,
+                                   NULL, FIRST_CODE + (int)i};
+    optind = 0;
+    for (int code;
+         (code = getopt_long(argc, argv, flags_first ? "+:h" : ":h", table, NULL)) >= 0;) {
+        if (code == 'h')
+            options->help = true;
+        else if (code >= FIRST_CODE)
+            take(options, &known[code - FIRST_CODE], optarg);
+        else if (code == ':')
+            take(options, &known[optopt - FIRST_CODE], NULL);
+        else if (optopt >= FIRST_CODE)
+            usage_error(options, "--%s takes no value", known[optopt - FIRST_CODE].name);
+        else if (optopt)
+            usage_error(options, "unknown option -%c", optopt);
+        else
+            usage_error(options, "unknown option %s", argv[optind - 1]);
+    }
+    options->words = (List)argv + optind;
+    options->word_count = (size_t)(argc - optind);
+}
+
+void options_limit(const Options *options, unsigned allowed) {
+    for (size_t i = 0; i < COUNT(known); i++)
+        if (options->given & ~allowed & known[i].flag)
+            usage_error(options, "--%s does not apply here", known[i].name);
+}
+
+void options_describe(unsigned flags) {
+    SCOPED(Table) table = {.indent = 2};
+    for (size_t i = 0; i < COUNT(known); i++) {
+        if (known[i].flag && !(known[i].flag & flags))
+            continue;
+        AUTO_FREE char *form = xprintf("--%s %s", known[i].name, known[i].value ?: "");
+        table_add(&table, LIST(form, known[i].help));
+    }
+    table_print(&table);
+}
+
+char *options_workspace(const Options *options, Error *error) {
+    const char *given = options->workspace ? options->workspace : ".";
+    AUTO_FREE char *path = realpath(given, NULL);
+    struct stat status;
+    if (!path || stat(path, &status) < 0)
+        error_errno(error, "cannot use %s as a workspace",
+                    options->workspace ? given : "the current folder");
+    else if (!S_ISDIR(status.st_mode))
+        error_set(error, "cannot use %s as a workspace: it is not a folder", given);
+    else
+        return steal(&path);
+    return NULL;
+}

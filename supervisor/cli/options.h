@@ -1,0 +1,44 @@
+/* The command line, taken apart. */
+#pragma once
+
+#include "protocol/runtime/text.h"
+
+#define EXIT_USAGE 2
+
+/* A verb's own flags. Every verb also takes --config, --state-dir and --help. */
+typedef enum Flag {
+    FLAG_WORKSPACE = 1 << 0,
+    FLAG_JSON = 1 << 1,
+    FLAG_RUN = 1 << 2,
+    FLAG_CWD = 1 << 3,
+    FLAG_TIMEOUT = 1 << 4,
+    FLAG_WATCH = 1 << 5,
+    FLAG_FOR = 1 << 6,
+    FLAG_YES = 1 << 7,
+    FLAG_ALL = 1 << 8,
+    FLAG_DIGEST = 1 << 9,
+    FLAG_EVAL = 1 << 10,
+} Flag;
+
+/* A flag that was not given is NULL or false. */
+typedef struct Options {
+    const char *verb;
+    const char *config, *state_dir, *workspace, *run, *cwd, *timeout, *reach, *digest;
+    bool json, watch, yes, all, eval, help, version;
+    unsigned given; /* a set of Flag */
+    List words;     /* what is neither verb nor flag */
+    size_t word_count;
+} Options;
+
+/* Reads the flags in argv[1] onwards, and leaves the rest in `words`. With `flags_first`, the first
+ * word ends the flags. Exits on wrong usage. */
+void options_parse(Options *options, int argc, char **argv, bool flags_first);
+/* Exits if a flag was given that is not in `allowed`. */
+void options_limit(const Options *options, unsigned allowed);
+/* Prints a line for each of these flags, and for those that every verb takes. */
+void options_describe(unsigned flags);
+/* Says what is wrong and where help is, and exits with EXIT_USAGE. */
+_Noreturn void usage_error(const Options *options, const char *format, ...) PRINTF(2, 3);
+
+/* The real path of --workspace, or of the current folder. */
+char *options_workspace(const Options *options, Error *error);

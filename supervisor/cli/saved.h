@@ -1,0 +1,34 @@
+/* The state that auditd keeps for this user, in every workspace: pins and grants. */
+#pragma once
+
+#include "protocol/ipc/link.h"
+#include "protocol/ipc/store.h"
+#include "protocol/json/json.h"
+#include "supervisor/cli/options.h"
+
+typedef struct Saved {
+    Link *supervisor;
+    Store *store; /* NULL if there is no state folder yet, and so nothing to read */
+} Saved;
+
+/* Starts a supervisor if none runs. */
+bool saved_open(Saved *saved, const Options *options, Error *error);
+void saved_close(Saved *saved);
+DEFINE_SCOPED(Saved, saved_close)
+
+typedef struct Entry {
+    char *workspace, *key;
+    Buf text;
+    JsonDoc doc;
+    const Json *value; /* NULL if the text is not JSON */
+} Entry;
+
+typedef VEC(Entry) Entries;
+void entries_clear(Entries *entries);
+DEFINE_SCOPED(Entries, entries_clear)
+/* A NULL `workspace` is any. */
+const Entry *entries_find(const Entries *entries, const char *workspace, const char *key);
+
+bool saved_read(Saved *saved, Space space, Entries *entries, Error *error);
+/* Waits until all that store_write() queued is on disk. Then has the supervisor record `report`. */
+bool saved_commit(Saved *saved, const Message *report, Error *error);

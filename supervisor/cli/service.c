@@ -1,0 +1,83 @@
+/* serve, stop, reload and audit. */
+#include "protocol/config/config.h"
+#include "supervisor/cli/connection.h"
+#include "supervisor/cli/output.h"
+#include "supervisor/cli/verbs.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+int serve_main(const Options *options) {
+    Error error;
+    supervisor_exec(options, "serve", &error);
+    return fail(&error);
+}
+
+int stop_main(const Options *options) {
+    Error error;
+    bool absent;
+    AUTO(Link) *link = connect_running(options, &absent, &error);
+    if (absent)
+        say("No supervisor is running.");
+    if (!link)
+        return absent ? EXIT_SUCCESS : fail(&error);
+
+    struct ucred peer = {0};
+    getsockopt(link_fd(link), SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof(peer)});
+    AUTO_CLOSE int process = (int)syscall(SYS_pidfd_open, peer.pid, 0);
+    link_send_message(link, &(Message){.type = MESSAGE_stop_all});
+    while (answer_next(link, ANSWER_WAIT_MS, &error))
+        continue;
+    /* Its socket closes a moment before its lock is free. Across pid namespaces, or on an old
+     * kernel, the socket has to do. */
+    if (errno != ECONNRESET ||
+        (process >= 0 && poll(&(struct pollfd){process, POLLIN, 0}, 1, ANSWER_WAIT_MS) != 1)) {
+        error_prefix(&error, "the supervisor (pid %d) has not stopped", peer.pid);
+        return fail(&error);
+    }
+    return EXIT_SUCCESS;
+}
+
+/* Nothing needs reloading, but the person still wants to hear of a mistake. */
+static int reload_without_supervisor(const Options *options, const char *path) {
+    Error error;
+    AUTO(ConfigFile) *file = config_file_load(path, !config_path_named(options->config), &error);
+    if (!file)
+        return fail(&error);
+    say("No supervisor is running. The next one will read %s.", path);
+    return EXIT_SUCCESS;
+}
+
+int reload_main(const Options *options) {
+    Error error;
+    AUTO_FREE char *state_dir = state_dir_choose(options->state_dir, &error);
+    AUTO_FREE char *path = state_dir ? config_path_choose(options->config, &error) : NULL;
+    if (!path)
+        return fail(&error);
+    AUTO(Link) *link =
+        control_connect(state_dir, config_path_named(options->config) ? path : "", &error);
+    if (!link && errno != ENOENT && errno != ECONNREFUSED)
+        return fail(&error);
+    if (!link)
+        return reload_without_supervisor(options, path);
+    link_send_message(link, &(Message){.type = MESSAGE_reload});
+    const Message *answer = answer_expect(link, MESSAGE_done, &error);
+    if (!answer)
+        return errno == ECONNRESET ? reload_without_supervisor(options, path) : fail(&error);
+    say("Reloaded %s.", answer->done.text);
+    return EXIT_SUCCESS;
+}
+
+int audit_main(const Options *options) {
+    Error error;
+    /* These two may have come before the verb. */
+    if (options->config)
+        setenv("POSTERN_CONFIG", options->config, 1);
+    if (options->state_dir)
+        setenv("POSTERN_STATE_DIR", options->state_dir, 1);
+    executable_exec("postern-auditd", options->help ? LIST("--help") : options->words, &error);
+    return fail(&error);
+}

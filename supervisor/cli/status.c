@@ -1,0 +1,210 @@
+/* `postern status`: the supervisor's answers become one JSON document, which is then shown. */
+#include "supervisor/cli/connection.h"
+#include "supervisor/cli/output.h"
+#include "supervisor/cli/verbs.h"
+#include "supervisor/sandbox/probe.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+/* Each array is still open. */
+typedef struct Status {
+    char *config;
+    bool on_demand;
+    Strings losses;
+    Buf processes, workspaces, servers, runs;
+} Status;
+
+static void status_clear(Status *status) {
+    free(status->config);
+    strings_clear(&status->losses);
+    buf_clear(&status->processes);
+    buf_clear(&status->workspaces);
+    buf_clear(&status->servers);
+    buf_clear(&status->runs);
+}
+DEFINE_SCOPED(Status, status_clear)
+
+/* Opens an element that starts with its workspace, which is null where there is none. */
+static void open_item(Buf *array, const char *workspace) {
+    buf_puts(array, array->len ? ",{" : "{");
+    if (workspace[0])
+        json_add_text(array, "workspace", workspace);
+    else
+        json_add_raw(array, "workspace", str("null"));
+}
+
+static void add_reported(Buf *array, const char *workspace, const Json *items) {
+    JSON_EACH (item, items) {
+        open_item(array, workspace);
+        json_add_members(array, item, LIST("workspace"));
+        buf_putc(array, '}');
+    }
+}
+
+static void add_workspace(Status *status, const Message_status_workspace *workspace) {
+    SCOPED(JsonDoc) doc = {0};
+    const Json *report = json_parse(&doc, workspace->json, &(Error){0});
+    open_item(&status->workspaces, workspace->workspace);
+    json_add_number(&status->workspaces, "uid", workspace->uid);
+    json_add_list(&status->workspaces, "unsandboxed", workspace->unsandboxed);
+    json_add_bool(&status->workspaces, "answering", report != NULL);
+    buf_putc(&status->workspaces, '}');
+    add_reported(&status->servers, workspace->workspace, json_get(report, "servers"));
+    add_reported(&status->runs, workspace->workspace, json_get(report, "runs"));
+}
+
+static void add_process(Status *status, const Message_status_process *process) {
+    open_item(&status->processes, process->workspace);
+    json_add_text(&status->processes, "role", role_name((Role)process->role));
+    json_add_number(&status->processes, "pid", process->pid);
+    buf_putc(&status->processes, '}');
+}
+
+static bool status_gather(Status *status, Link *link, Error *error) {
+    link_send_message(link, &(Message){.type = MESSAGE_status_get});
+    const Message *message = answer_expect(link, MESSAGE_status_summary, error);
+    if (!message)
+        return false;
+    status->config = xstrdup(message->status_summary.config);
+    status->on_demand = message->status_summary.on_demand;
+    strings_add_all(&status->losses, message->status_summary.losses);
+    while ((message = answer_next(link, ANSWER_WAIT_MS, error)) && message->type != MESSAGE_done) {
+        if (message->type == MESSAGE_status_process)
+            add_process(status, &message->status_process);
+        else if (message->type == MESSAGE_status_workspace)
+            add_workspace(status, &message->status_workspace);
+    }
+    return message != NULL;
+}
+
+/* The supervisor knows only what its launches lost so far, so the kernel is asked as well. */
+static void put_protection(Buf *out, Status *status) {
+    Probe probe;
+    probe_run(&probe, geteuid(), getegid());
+    for (size_t i = 0; i < probe.loss_count; i++)
+        if (!list_has(strings_list(&status->losses), probe.losses[i].what))
+            strings_add(&status->losses, probe.losses[i].what);
+    if (status->losses.count > 0)
+        probe.level = MIN(probe.level, PROTECTION_REDUCED);
+    json_put_key(out, "protection");
+    buf_putc(out, '{');
+    json_add_text(out, "level", protection_level_name(probe.level));
+    json_add_list(out, "losses", strings_list(&status->losses));
+    buf_putc(out, '}');
+}
+
+static void put_status(Buf *out, Status *status, const char *state_dir) {
+    buf_putc(out, '{');
+    json_add_bool(out, "running", status->config != NULL);
+    json_add_text(out, "version", POSTERN_VERSION);
+    json_add_text(out, "state_dir", state_dir);
+    if (status->config) {
+        json_add_text(out, "config", status->config);
+        json_add_bool(out, "on_demand", status->on_demand);
+        put_protection(out, status);
+    }
+    buf_printf(out, ",\"processes\":[%s],\"workspaces\":[%s],\"servers\":[%s],\"runs\":[%s]}",
+               buf_text(&status->processes), buf_text(&status->workspaces),
+               buf_text(&status->servers), buf_text(&status->runs));
+}
+
+/* A column for each key. */
+static void show_items(const Json *items, List headings, List keys) {
+    SCOPED(Table) table = {0};
+    if (!json_first(items, JSON_ARRAY))
+        return;
+    table_add(&table, headings);
+    JSON_EACH (item, items) {
+        SCOPED(Strings) texts = {0};
+        SCOPED(Strings) row = {0};
+        LIST_EACH (key, keys) {
+            const char *text = member_text(&texts, item, key);
+            strings_add(&row, text[0] ? text : "-");
+        }
+        table_add(&table, strings_list(&row));
+    }
+    say_nothing();
+    table_print(&table);
+}
+
+static void note_workspace(Strings *notes, const Json *workspace) {
+    SCOPED(Strings) texts = {0};
+    const char *path = member_text(&texts, workspace, "workspace");
+    const char *place = path[0] ? path : "global servers";
+    if (!json_is_true(json_get(workspace, "answering")))
+        strings_add_owned(notes, xprintf("%s: the broker does not answer", place));
+    if (json_double(json_get(workspace, "uid"), -1) == 0)
+        strings_add_owned(notes, xprintf("%s: programs run as uid 0, without capabilities%s", place,
+                                         path[0] ? "; give the folder to an ordinary user" : ""));
+    JSON_EACH (item, json_get(workspace, "unsandboxed")) {
+        AUTO_FREE char *name = json_cstring(item);
+        strings_add_owned(notes, xprintf("%s: %s has no sandbox", place, name ? name : "?"));
+    }
+}
+
+static void show_notes(const Json *document, List losses) {
+    SCOPED(Strings) notes = {0};
+    SCOPED(Strings) texts = {0};
+    strings_add_all(&notes, losses);
+    JSON_EACH (workspace, json_get(document, "workspaces"))
+        note_workspace(&notes, workspace);
+    JSON_EACH (server, json_get(document, "servers"))
+        if (member_text(&texts, server, "problem")[0])
+            strings_add_owned(&notes, xprintf("server %s: %s", member_text(&texts, server, "name"),
+                                              member_text(&texts, server, "problem")));
+    JSON_EACH (run, json_get(document, "runs"))
+        if (json_double(json_get(run, "overflow"), 0) > 0)
+            strings_add_owned(&notes,
+                              xprintf("run %s: %s tools do not fit in limits.tools, and are "
+                                      "reached through list_mcp_tools and call_mcp_tool",
+                                      member_text(&texts, run, "id"),
+                                      member_text(&texts, run, "overflow")));
+    if (notes.count > 0)
+        say_nothing();
+    VEC_EACH (note, &notes)
+        say("warning: %s", *note);
+}
+
+static void show_status(const Json *document, const Status *status) {
+    SCOPED(Strings) texts = {0};
+    say("Supervisor  %s", status->on_demand ? "started on demand; exits when idle" : "serving");
+    say("Config      %s", status->config);
+    say("State       %s", member_text(&texts, document, "state_dir"));
+    say("Protection  %s%s", member_text(&texts, json_get(document, "protection"), "level"),
+        status->losses.count ? "; `postern doctor` says how to get more" : "");
+    show_items(json_get(document, "processes"), LIST("PROCESS", "PID", "WORKSPACE"),
+               LIST("role", "pid", "workspace"));
+    show_items(json_get(document, "servers"), LIST("SERVER", "STATE", "ERA", "TOOLS", "WORKSPACE"),
+               LIST("name", "state", "era", "tools", "workspace"));
+    show_items(json_get(document, "runs"),
+               LIST("RUN", "VERB", "CLIENT", "LISTED", "CALLS", "WORKSPACE"),
+               LIST("id", "verb", "client", "listed", "calls", "workspace"));
+    show_notes(document, strings_list(&status->losses));
+}
+
+int status_main(const Options *options) {
+    SCOPED(Status) status = {0};
+    SCOPED(Buf) text = {0};
+    SCOPED(JsonDoc) doc = {0};
+    Error error;
+    bool absent;
+    AUTO_FREE char *state_dir = state_dir_choose(options->state_dir, &error);
+    AUTO(Link) *link = connect_running(options, &absent, &error);
+    if (link && !status_gather(&status, link, &error)) {
+        if (errno != ECONNRESET || status.config)
+            return fail(&error);
+    } else if (!link && !absent) {
+        return fail(&error);
+    }
+    put_status(&text, &status, state_dir);
+    if (options->json) {
+        print_json(buf_str(&text));
+    } else if (status.config) {
+        show_status(json_parse(&doc, buf_str(&text), &error), &status);
+    } else {
+        say("No supervisor is running for %s.", state_dir);
+        say("One starts when an agent connects, or with `postern serve`.");
+    }
+    return status.config ? EXIT_SUCCESS : EXIT_FAILURE;
+}

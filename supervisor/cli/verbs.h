@@ -1,0 +1,28 @@
+/* Each verb returns the exit status. main.c has already held its flags and word count against the
+ * table there. */
+#pragma once
+
+#include "supervisor/cli/options.h"
+
+int stdio_main(const Options *options);
+
+int serve_main(const Options *options);
+int stop_main(const Options *options);
+int reload_main(const Options *options);
+int audit_main(const Options *options);
+int status_main(const Options *options);
+int check_main(const Options *options);
+int doctor_main(const Options *options);
+
+int tools_main(const Options *options);
+int call_main(const Options *options);
+int exec_main(const Options *options);
+int explain_main(const Options *options);
+int review_main(const Options *options);
+
+int pending_main(const Options *options);
+int approve_main(const Options *options);
+int deny_main(const Options *options);
+int watch_main(const Options *options);
+int grants_main(const Options *options);
+int pins_main(const Options *options);
