@@ -69,12 +69,8 @@ static bool check_unknown(const Key *object, const char *label, const Json *name
     assert(nearest.key);
     if (open && nearest.distance > MIN(spelt.len / 4, 2))
         return true;
-    if (nearest.distance > spelt.len / 2)
-        return checker_fail(checker, name,
-                            "unknown key %.*s in %s; remove it (the nearest valid key is \"%s\")",
-                            QUOTED(name), label, nearest.key->name);
-    return checker_fail(checker, name, "unknown key %.*s in %s; did you mean \"%s\"?", QUOTED(name),
-                        label, nearest.key->name);
+    AUTO_FREE char *hint = suggest_hint(spelt, nearest.key->name);
+    return checker_fail(checker, name, "unknown key %.*s in %s; %s", QUOTED(name), label, hint);
 }
 
 static bool check_object(const Key *key, const char *label, const Json *object,

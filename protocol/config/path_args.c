@@ -58,10 +58,11 @@ typedef struct Trail {
 } Trail;
 
 static void trail_put(Buf *out, const Trail *trail) {
-    if (trail->parent) {
-        trail_put(out, trail->parent);
+    if (!trail)
+        return;
+    trail_put(out, trail->parent);
+    if (trail->parent)
         buf_putc(out, '.');
-    }
     Str spelt = {trail->key->at + 1, trail->key->len - 2};
     buf_put(out, str_head(spelt, MOST_KEY_BYTES - MIN(out->len, MOST_KEY_BYTES)));
 }

@@ -7,6 +7,7 @@
 #include <fnmatch.h>
 
 #define MOST_NAME_BYTES 240
+#define EFFECT_CHOICES "\"allow\", \"ask\" or \"deny\""
 
 static const char *const effects[] = {
     [EFFECT_DENY] = "deny", [EFFECT_ASK] = "ask", [EFFECT_ALLOW] = "allow"};
@@ -22,8 +23,10 @@ static bool read_effect(Rule *rule, const Json *source, RuleError *error) {
             rule->effect = (Effect)i;
             return true;
         }
-    return rule_fail(error, effect ? effect : source,
-                     "a rule needs an \"effect\" of \"allow\", \"ask\" or \"deny\"");
+    if (!effect)
+        return rule_fail(error, source, "a rule needs an \"effect\" of " EFFECT_CHOICES);
+    return rule_fail(error, effect, "\"effect\" must be " EFFECT_CHOICES ", not %.*s",
+                     STR_FORMAT(str_head(json_raw(effect), 80)));
 }
 
 static char *read_glob(const Json *node, const char *what, RuleError *error) {

@@ -24,10 +24,12 @@ static bool check_keys(const Json *object, const char *what, List valid, bool no
         bool known = notes && key_is_note(key);
         LIST_EACH (name, valid)
             known |= json_string_is(key, name);
+        if (known)
+            continue;
         Str typed = str_head(json_string(key, &scratch), 80);
-        if (!known)
-            return rule_fail(error, key, "unknown key \"%.*s\" in %s; did you mean \"%s\"?",
-                             STR_FORMAT(typed), what, suggest_nearest(typed, valid));
+        AUTO_FREE char *hint = suggest_hint(typed, suggest_nearest(typed, valid));
+        return rule_fail(error, key, "unknown key \"%.*s\" in %s; %s", STR_FORMAT(typed), what,
+                         hint);
     }
     return true;
 }

@@ -110,6 +110,10 @@ static const char *advice_at(const Source *source) {
         return "; save the file as UTF-8";
     if (*at == '\'' || starts_with(at, "“") || starts_with(at, "”") || starts_with(at, "‘"))
         return "; JSON takes only the plain double quote (\")";
+    if (starts_with(at, "```"))
+        return "; remove the ``` lines around the JSON";
+    if (source->text.at[strspn(source->text.at, " \t\r\n")] == '"')
+        return "; put { and } around the whole file";
     if (*at == '#')
         return "; comments start with //";
     return *at & 0x80 ? "; outside strings, JSON takes only ASCII punctuation" : "";

@@ -34,3 +34,9 @@ const char *suggest_nearest(Str typed, List valid) {
             nearest = key;
     return nearest;
 }
+
+char *suggest_hint(Str typed, const char *nearest) {
+    return suggest_distance(typed, nearest) > typed.len / 2
+               ? xprintf("remove it (the nearest valid key is \"%s\")", nearest)
+               : xprintf("did you mean \"%s\"?", nearest);
+}

@@ -70,6 +70,8 @@ TEST(syntax_errors_have_a_place_and_a_cause) {
     assert_refused("{'limits': {},\n'limits': {}}", "config.json:2:1: duplicate key \"limits\"");
     assert_refused("{'serviceUser': 'caf\xe9'}", "invalid UTF-8; save the file as UTF-8");
     assert_refused("{“limits”: {}}", "only the plain double quote");
+    assert_refused("```json\n{}\n```", "remove the ``` lines");
+    assert_refused("'mcpServers': {}", "put { and } around");
     assert_refused("[]", "config.json:1:1: the config must be an object");
     write_bytes("config.json", (Str){"{} //\0 x", 8});
     assert_written_refused("config.json:1:6:");
@@ -128,6 +130,9 @@ TEST(types_and_ranges_are_checked) {
         {"{'permissions': {'rules': [{'effect': 'deny', 'args': {'a': {'min': 1, 'comment': "
          "2}}}]}}",
          "unknown key \"comment\""},
+        {"{'permissions': {'rules': [{'effect': 'Deny'}]}}", "or \"deny\", not \"Deny\""},
+        {"{'permissions': {'rules': [{'effect': 'deny', 'priority': 1}]}}",
+         "remove it (the nearest"},
         {"{'listen': []}", "not supported by this version"},
         {"{'commands': {'sandbox': {'network': ['a.test']}}}", "not supported by this version"},
     };
