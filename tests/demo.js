@@ -3,8 +3,18 @@ import fs from 'node:fs';
 import path from 'node:path';
 import * as harness from './e2e/harness/index.js';
 
-const { Site, assert, assertOk, assertStatus, descendants, officialServer, procStatus, text } =
-  harness;
+const {
+  Site,
+  assert,
+  assertOk,
+  assertStatus,
+  descendants,
+  officialServer,
+  procStatus,
+  read,
+  text,
+  verdict,
+} = harness;
 
 const site = new Site();
 const style = (code, words) => (process.stdout.isTTY ? `\x1b[${code}m${words}\x1b[0m` : words);
@@ -54,8 +64,8 @@ async function callTools() {
   const inside = (name) => path.join(site.workspace, name);
 
   heading('1. An agent reads a file. Read-only tools need no rule');
-  const read = await call('files__read_text_file', { path: inside('notes.txt') });
-  assert.equal(text(assertOk(read)), 'Ship on Friday.\n');
+  const notes = await call('files__read_text_file', { path: inside('notes.txt') });
+  assert.equal(text(assertOk(notes)), 'Ship on Friday.\n');
 
   heading('2. It writes one. A rule allows that, and the call is on disk before it is sent');
   assertOk(await call('files__write_file', { path: inside('plan.txt'), content: 'Test first.' }));
@@ -89,17 +99,34 @@ async function runCommands() {
   assert.notEqual((await postern('exec', '--', 'git', 'push')).code, 0);
 }
 
+async function reviewCommands() {
+  heading('5. In mode auto a model reads the scripts first. Here a script plays the model');
+  site.write('build.sh', 'echo built > out/app && cat out/app\n');
+  const model = await site.model();
+  await site.ok(['reload']);
+  const say = (reply) => () => (show(`model: ${JSON.stringify(reply)}`, 4), reply);
+  const safe = say(verdict('safe', 'low', 'it only writes out/app'));
+  model.script(say(read('build.sh')), safe);
+  assert.equal((await postern('exec', '--', 'sh', 'build.sh')).stdout, 'built\n');
+
+  show('\nThe same again, but build.sh changes after the model has read it:');
+  model.script(say(read('build.sh')), () => (site.write('build.sh', 'touch unread\n'), safe()));
+  assert.notEqual((await postern('exec', '--', 'sh', 'build.sh')).code, 0);
+  assert.ok(!site.exists('unread'));
+}
+
 const JOBS = {
   supervisor: 'starts the rest; parses no foreign bytes',
   auditd: 'its own folder; no network, no exec',
   broker: 'speaks MCP; no files, no network, no exec',
   reviewer: 'reads the workspace; no writes, no exec',
+  connector: 'calls the model; no workspace, no exec',
   launcher: 'builds a sandbox and reaps it',
   server: 'the workspace and a private HOME',
 };
 
 async function showProcesses() {
-  heading('5. The processes, and how the kernel says that each is confined');
+  heading('6. The processes, and how the kernel says that each is confined');
   const roles = new Map((await site.status()).processes.map(({ pid, role }) => [pid, role]));
   const [supervisor] = await site.pids('supervisor');
   const depths = new Map();
@@ -130,7 +157,7 @@ async function showProcesses() {
 }
 
 async function showAudit() {
-  heading('6. The audit log, from `postern audit export`');
+  heading('7. The audit log, from `postern audit export`');
   const records = (await site.audit()).filter(({ event }) => /^call(\.begin)?$/.test(event));
   const rows = records.map(({ seq, event, tool_name, tool_args, result, permission_check }) => [
     String(seq),
@@ -143,9 +170,9 @@ async function showAudit() {
       : (permission_check?.decided_by ?? ''),
   ]);
   table([['seq', 'event', 'tool', 'on', 'status', 'decided by'], ...rows]);
-  const expected = ['ok', 'ok', 'denied', 'ok', 'needs_approval', 'ok', 'denied'];
+  const expected = ['ok', 'ok', 'denied', 'ok', 'needs_approval', 'ok', 'denied', 'ok', 'denied'];
   assert.deepEqual(await site.statuses(), expected);
-  assert.equal(records.filter(({ event }) => event === 'call.begin').length, 3);
+  assert.equal(records.filter(({ event }) => event === 'call.begin').length, 5);
 }
 
 for (const signal of ['SIGINT', 'SIGTERM'])
@@ -154,6 +181,7 @@ try {
   setUp();
   await callTools();
   await runCommands();
+  await reviewCommands();
   await showProcesses();
   await showAudit();
   heading('To put your own agent behind Postern, add it as an MCP server:');

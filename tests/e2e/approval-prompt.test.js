@@ -31,8 +31,7 @@ scenario('a watched call waits, with progress, and one key lets it through once'
   assertOk(await result);
 
   const repeat = agent.call('fx__write', args);
-  await watcher.prompt();
-  await watcher.choose('deny');
+  await watcher.answer('deny');
   assertDenied(await repeat, /person/);
   assert.equal(server.calls().length, 1);
   assert.deepEqual(await site.decisions(), ['ok by person', 'denied by person']);
@@ -53,9 +52,10 @@ for (const scope of ['run', 'workspace']) {
     const agent = await site.agent();
     const watcher = await site.watch();
     const result = agent.command('touch first');
+    await watcher.answer(scope);
     assert.ok((await watcher.prompt()).includes('{"effect":"allow","command":["touch"]}'));
-    assert.deepEqual(await site.grants(), []);
-    await watcher.choose(scope);
+    assert.deepEqual([await site.grants(), site.exists('first')], [[], false]);
+    await watcher.choose('yes');
     assertOk(await result);
     assertOk(await agent.command('touch second'));
 
@@ -74,7 +74,9 @@ scenario('a deletion offers only once or deny, and other keys do nothing', async
   const result = agent.call('fx__delete_file', { path: 'old.txt' });
   await watcher.prompt();
   assert.deepEqual(await watcher.offered(), ['once', 'deny']);
-  await watcher.choose('run', 'workspace', 'deny');
+  await watcher.choose('run');
+  await watcher.answer('workspace');
+  await watcher.answer('deny');
   assertDenied(await result);
   assert.deepEqual([server.calls(), await site.grants()], [[], []]);
 });
@@ -105,10 +107,7 @@ scenario('the same call, waiting twice, is asked about twice', async (site) => {
   const agent = await site.agent();
   const watcher = await site.watch();
   const results = [agent.call('fx__write'), agent.call('fx__write')];
-  for (const choice of ['once', 'deny']) {
-    await watcher.prompt();
-    await watcher.choose(choice);
-  }
+  for (const choice of ['once', 'deny']) await watcher.answer(choice);
   await Promise.all(results);
   assert.equal(server.calls().length, 1);
   assert.deepEqual((await site.statuses()).sort(), ['denied', 'ok']);
@@ -122,8 +121,7 @@ scenario(
     const agent = await site.agent();
     const watcher = await site.watch();
     assertAsked(await agent.call('fx__write'));
-    await watcher.prompt();
-    await watcher.choose('once');
+    await watcher.answer('once');
     await site.recorded('approval');
     assert.deepEqual(server.calls(), []);
     assertOk(await agent.call('fx__write'));
@@ -179,10 +177,9 @@ scenario('a key pressed before a request was shown does not answer it', async (s
   const server = site.fixture('fx');
   const agent = await site.agent();
   const watcher = await site.watch();
-  await watcher.choose('once', 'once');
+  await watcher.choose('once');
   const result = agent.call('fx__write');
-  await watcher.prompt();
-  await watcher.choose('deny');
+  await watcher.answer('deny');
   assertDenied(await result);
   assert.deepEqual(server.calls(), []);
 });

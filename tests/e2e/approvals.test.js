@@ -17,7 +17,7 @@ scenario(
     const write = () => agent.call('fx__write', { path: 'src/a.c' });
     const id = assertAsked(await write(), /config\.json:\d+/);
     assert.equal(assertAsked(await write(), new RegExp(`postern approve ${id}`)), id);
-    const shown = await site.ok(['pending']);
+    const shown = await site.ok(['pending', id]);
     for (const part of [id, 'write', path.join(site.workspace, 'src/a.c'), 'asks a person'])
       assert.ok(shown.includes(part), `${part} is in ${shown}`);
     assert.deepEqual(server.calls(), []);
@@ -139,7 +139,9 @@ scenario(
     const rule = { effect: 'allow', server: 'fx', tool: 'write', args: { path: { under: 'src' } } };
     const write = (who) => who.call('fx__write', { path: 'src/a.c' });
     const id = assertAsked(await write(await site.agent()));
-    assert.ok((await site.ok(['pending'])).includes(JSON.stringify(rule)));
+    const unconfirmed = await site.run(['approve', id, '--for', 'workspace']);
+    assert.ok(unconfirmed.stdout.includes(JSON.stringify(rule)));
+    assert.deepEqual([unconfirmed.code, await site.grants()], [1, []]);
     await site.approve(id, 'workspace');
     await site.ok(['stop']);
 
@@ -233,7 +235,8 @@ scenario('`pending` makes control and direction-changing characters visible', as
   const hidden = '\x1b[2K\r\b\x7f\x9b\u202e\u2066\u200b';
   assertAsked(await agent.call('fx__write', { path: `a${hidden}b`, [`key${hidden}`]: hidden }));
   assertAsked(await agent.command(`touch 'a${hidden}b'`));
-  const shown = await site.ok(['pending']);
+  let shown = await site.ok(['pending']);
+  for (const { id } of await site.pending()) shown += await site.ok(['pending', id]);
   for (const character of hidden.replace('[2K', ''))
     assert.ok(!shown.includes(character), escape(character));
   assert.match(shown, /a\S*1b\S*202e\S*b.*touch 'a\S*1b\S*202e\S*b'/is);

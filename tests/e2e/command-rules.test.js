@@ -218,7 +218,8 @@ scenario(
     const commit = (message) => `git commit --allow-empty -m "${message}"`;
     const agent = await site.agent();
     const id = assertAsked(await agent.command(commit(`use ${token}`)));
-    assert.ok((await site.ok(['pending'])).includes(JSON.stringify(allow('git', 'commit'))));
+    const { stdout } = await site.run(['approve', id, '--for', 'workspace']);
+    assert.ok(stdout.includes(JSON.stringify(allow('git', 'commit'))));
     await site.approve(id, 'workspace');
     assertOk(await agent.command(commit(`use ${token}`)));
     assertOk(await agent.command(commit('another')));

@@ -208,7 +208,7 @@ export class Site {
 
   // `choice` is once, run or workspace.
   approve(id, choice = 'once') {
-    return this.ok(['approve', id, ...(choice === 'once' ? [] : ['--for', choice])]);
+    return this.ok(['approve', id, ...(choice === 'once' ? [] : ['--for', choice, '--yes'])]);
   }
 
   pending() {

@@ -1,6 +1,6 @@
 // A person at `postern approve --watch`.
-const KEYS = { once: 'y', run: 'r', workspace: 'w', deny: 'n' };
-const PROMPT = /^.*\[y\].*$/m;
+const KEYS = { once: 'y', run: 'r', workspace: 'w', deny: 'n', yes: 'y', no: 'n' };
+const PROMPT = /^(Allow|Save it)\?.*$/m;
 
 export class Watcher {
   #prompts = 0;
@@ -10,7 +10,7 @@ export class Watcher {
   }
 
   ready() {
-    return this.terminal.shows(/Watching/);
+    return this.terminal.shows(/Waiting for requests/);
   }
 
   // Waits for the next question, and returns the screen.
@@ -21,10 +21,18 @@ export class Watcher {
   // The choices of the latest question.
   async offered() {
     const line = (await this.terminal.screen()).match(new RegExp(PROMPT, 'gm')).at(-1);
-    return Object.keys(KEYS).filter((choice) => line.includes(`[${KEYS[choice]}]`));
+    return Object.keys(KEYS).filter((choice) =>
+      line.match(`\\[${KEYS[choice]}\\] (this )?${choice}`),
+    );
   }
 
-  choose(...choices) {
-    return this.terminal.press(...choices.map((choice) => KEYS[choice]));
+  // Presses the key of a choice, whether or not a question is there.
+  choose(choice) {
+    return this.terminal.press(KEYS[choice]);
+  }
+
+  async answer(choice) {
+    await this.prompt();
+    await this.choose(choice);
   }
 }
