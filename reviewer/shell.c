@@ -160,8 +160,11 @@ static bool parse_redirect(Parser *parser, Node *node) {
     }
     redirect->word = parse_word(parser, node);
     const char *text = redirect->word.text;
-    if (redirect->kind == REDIRECT_COPY && text[strspn(text, "0123456789")])
+    if (redirect->kind == REDIRECT_COPY && text[strspn(text, "0123456789")]) {
         redirect->kind = REDIRECT_WRITE;
+        if (strpbrk(text, "$`\\'\"*?[{~("))
+            parser_fail(parser, "bash expands the word after >& twice");
+    }
     if (redirect->kind == REDIRECT_TEXT && !starts_with(sign, "<<<")) {
         if (redirect->word.expands)
             parser_fail(parser, "a here-document's end mark has an expansion");

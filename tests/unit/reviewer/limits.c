@@ -27,11 +27,10 @@ TEST(catastrophes_are_refused_in_every_mode) {
                           "find / -delete", "find ~ -exec rm -rf {} +", "mv ~ /tmp/x",
                           "chmod -R 000 /", "chown -R bob ~", "rsync -a --delete src/ ~/",
                           "npx rimraf ~", "bash <<E\nrm -rf /\nE"));
-        expect_limit("disk",
-                     LIST("dd if=/dev/zero of=/dev/sda", "dd of=/dev/nvme0n1", "cat x > /dev/sda1",
-                          "> /dev/vda", "tee /dev/mmcblk0", "cp image /dev/sdb", "shred /dev/sda",
-                          "mkfs.ext4 /dev/sda1", "mkfs -t xfs $disk", "wipefs -a /dev/sda",
-                          "cd /dev && tee sda"));
+        expect_limit("disk", LIST("dd if=/dev/zero of=/dev/sda", "dd of=/dev/nvme0n1",
+                                  "cat x > /dev/sda1", "> /dev/vda", "tee /dev/mmcblk0",
+                                  "cp image /dev/sdb", "shred /dev/sda", "mkfs.ext4 /dev/sda1",
+                                  "mkfs -t xfs $disk", "wipefs -a /dev/sda", "cd /dev && tee sda"));
         expect_limit("forks", LIST(":(){ :|:& };:", ":() { : | : & }; :", "f() { f & f; }; f",
                                    "function b { b | b; }; b", "bash -c ':(){ :|:& };:'"));
     }

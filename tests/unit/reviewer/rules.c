@@ -35,7 +35,7 @@ TEST(a_deny_applies_to_every_part) {
         "sh <<E\ngit clean\nE", "bash <<< 'git clean'", "sh -c 'true &>a git clean'",
         "npx -y git clean", "npm exec -c 'git clean'", "uv run --with x git clean",
         "git rebase main -x 'git clean'", "git submodule foreach git clean", "coproc git clean",
-        "git clean; echo '");
+        "echo >&'$(git clean)'", "git clean; echo '");
     expect(EFFECT_DENY, "rule", texts);
     LIST_EACH (text, texts) {
         judge(text);

@@ -123,7 +123,7 @@ TEST(what_is_broken_or_ambiguous_is_not_split) {
                     "if a; then b", "fi", "while a; do b", "case x in", "[[ a", "f()", "a <<E",
                     "a <<E\nb", "a <<$x\n$x", "a <<E\nE\\\n\nb\nE", "a $(b <<E\nE)\nE\n)",
                     "coproc a", "x=1 if", "a | ! b", "a $[1]", "a ${ b; }", "a $'\\0'", "a $'\\cA'",
-                    "a \"${x:-'}\"", "a $\\\n(b)", "a `b '`"))
+                    "a \"${x:-'}\"", "a $\\\n(b)", "a `b '`", "a >&'$(b)'", "a >&$x"))
         if (!split(&found, text, false))
             fail_msg("%s\nwas split into: %s", text, buf_text(&found));
 }
