@@ -195,7 +195,7 @@ Start keeper_start(Keeper *keeper, const Cell *cell, Error *error) {
     keeper->channel = ends[0];
     Start start = keeper->pid < 0 && namespaces ? START_NO_NAMESPACES : START_FAILED;
     if (!receive_report(keeper->channel, &start, error) || start != START_RUNNING)
-        keeper_finish(keeper);
+        keeper_reap(keeper);
     return start;
 }
 
@@ -205,14 +205,20 @@ void keeper_terminate(const Keeper *keeper) {
 
 int keeper_finish(Keeper *keeper) {
     unsigned char status = STATUS_KILLED;
-    /* The first read fails if the keeper left a request unread. */
-    if (recv(keeper->channel, &status, 1, MSG_DONTWAIT) < 0 && errno == ECONNRESET)
-        recv(keeper->channel, &status, 1, MSG_DONTWAIT);
+    ssize_t got = recv(keeper->channel, &status, 1, MSG_DONTWAIT);
+    if (got < 0 && errno == ECONNRESET) /* the keeper left a request unread */
+        got = recv(keeper->channel, &status, 1, MSG_DONTWAIT);
+    if (got != 1) /* else only the keeper is left, and its namespaces are slow to go */
+        keeper_reap(keeper);
+    return status;
+}
+
+void keeper_reap(Keeper *keeper) {
     if (keeper->pid > 0) {
         kill(keeper->pid, SIGKILL);
         TEMP_FAILURE_RETRY(waitpid(keeper->pid, NULL, 0));
     }
+    keeper->pid = -1;
     end_descendants();
     close_fd(&keeper->channel);
-    return status;
 }

@@ -27,3 +27,5 @@ Start keeper_start(Keeper *keeper, const Cell *cell, Error *error);
 void keeper_terminate(const Keeper *keeper);
 /* Kills what is left of the tree, and returns the program's exit code, or 128 and its signal. */
 int keeper_finish(Keeper *keeper);
+/* Ends the keeper itself too. */
+void keeper_reap(Keeper *keeper);

@@ -119,6 +119,7 @@ static void run(Link *link, Launch *launch, int stop_signals) {
     int status = keeper_finish(&keeper);
     cell_clear(&cell);
     report_end(link, &plan, status);
+    keeper_reap(&keeper);
 }
 
 /* Returns a descriptor that is readable once the launcher was told to exit. */

@@ -3,6 +3,7 @@
 
 #include "protocol/runtime/file.h"
 #include "protocol/runtime/log.h"
+#include "protocol/runtime/map.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -15,6 +16,7 @@ typedef struct Search {
     Strings *found;
     List patterns; /* for the exceptions among them */
     Error *error;
+    Map listings;
 } Search;
 
 static bool holds_any(const char *folder, const Strings *paths) {
@@ -67,8 +69,9 @@ static bool note_path(Search *search, const char *path) {
     Plan *plan = search->plan;
     SCOPED(Trace) trace = {0};
     bool exists = trace_path(&trace, path);
-    if ((!trace.links.count && !touches_grant(plan, trace.path)) ||
-        is_excepted(search->patterns, path))
+    bool matters = trace.links.count || (trace.problem == ENOENT ? !!plan_writable(plan, trace.path)
+                                                                 : touches_grant(plan, trace.path));
+    if (!matters || is_excepted(search->patterns, path))
         return true;
     if (search->found->count + plan->pinned.count + plan->absent.count >= MOST_PROTECTED)
         return error_set(search->error, "a sandbox protects at most %d paths; %s is one more",
@@ -101,23 +104,42 @@ static void note_wildcard(Search *search, const char *folder, const char *patter
 
 static bool expand(Search *search, Buf *path, const char *pattern);
 
+/* Many patterns share a folder, so each is read once. NULL with errno if it cannot be. */
+static const Strings *list_folder(Map *listings, const char *path) {
+    Strings *names = map_get(listings, str(path));
+    DIR *folder = names ? NULL : opendir(*path ? path : "/");
+    if (!folder)
+        return names;
+    names = NEW(Strings);
+    for (const struct dirent *entry; (entry = readdir(folder));)
+        if (!list_has(LIST(".", ".."), entry->d_name))
+            strings_add(names, entry->d_name);
+    closedir(folder);
+    map_put(listings, str(path), names);
+    return names;
+}
+
+static void free_listing(Str path UNUSED, void *names, void *context UNUSED) {
+    strings_clear(names);
+    free(names);
+}
+
 static bool expand_wildcard(Search *search, Buf *path, const char *part, const char *rest) {
-    const size_t length = path->len;
-    bool ok = true;
-    DIR *folder = opendir(length ? path->at : "/");
-    if (!folder) {
+    const size_t length = path->len, literal = strcspn(part, "*?[\\");
+    const Strings *names = list_folder(&search->listings, buf_text(path));
+    if (!names) {
         AUTO_FREE char *closed = errno == EACCES ? realpath(path->at, NULL) : NULL;
         return !closed || check_closed(search->plan, closed, search->error);
     }
-    for (const struct dirent *entry; ok && (entry = readdir(folder));) {
-        if (list_has(LIST(".", ".."), entry->d_name) || fnmatch(part, entry->d_name, 0) != 0)
+    LIST_EACH (name, strings_list(names)) {
+        if (strncmp(name, part, literal) != 0 || fnmatch(part, name, 0) != 0)
             continue;
-        buf_printf(path, "/%s", entry->d_name);
-        ok = expand(search, path, rest);
+        buf_printf(path, "/%s", name);
+        if (!expand(search, path, rest))
+            return false;
         buf_resize(path, length);
     }
-    closedir(folder);
-    return ok;
+    return true;
 }
 
 /* Like glob(), which would drop what is absent or closed without a word. */
@@ -143,12 +165,14 @@ static bool expand(Search *search, Buf *path, const char *pattern) {
 
 static bool find(Plan *plan, List patterns, Strings *found, Error *error) {
     Search search = {plan, found, patterns, error};
+    bool ok = true;
     LIST_EACH (pattern, patterns) {
         SCOPED(Buf) path = {0};
-        if (pattern[0] != '!' && !expand(&search, &path, pattern))
-            return false;
+        ok = ok && (pattern[0] == '!' || expand(&search, &path, pattern));
     }
-    return true;
+    map_each(&search.listings, free_listing, NULL);
+    map_clear(&search.listings);
+    return ok;
 }
 
 /* Nothing can be mounted on a file that is not there, so its folder is closed in its place. */

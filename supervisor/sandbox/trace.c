@@ -37,10 +37,25 @@ static char *trace_step(Trace *trace, Buf *done) {
     return xstrdup(target);
 }
 
+/* Most paths are already real or simply missing, and one system call tells. */
+static bool trace_at_once(Trace *trace, const char *path) {
+    if (strstr(path, "//") || strstr(path, "/./") || strstr(path, "/..") ||
+        list_has(LIST("", "."), path_name(path)))
+        return false;
+    AUTO_CLOSE int fd = open_real(path, O_PATH);
+    if (fd < 0 ? errno != ENOENT : fstat(fd, &trace->status) < 0)
+        return false;
+    trace->path = xstrdup(path);
+    trace->problem = fd < 0 ? ENOENT : 0;
+    return true;
+}
+
 bool trace_path(Trace *trace, const char *path) {
+    *trace = (Trace){0};
+    if (trace_at_once(trace, path))
+        return !trace->problem;
     SCOPED(Buf) done = {0};
     AUTO_FREE char *pending = xstrdup(path);
-    *trace = (Trace){0};
     for (const char *at = pending; *(at += strspn(at, "/"));) {
         Str part = {at, strcspn(at, "/")};
         AUTO_FREE char *target = NULL;

@@ -8,7 +8,7 @@
 typedef struct Trace {
     char *path;   /* real as far as it exists, and as spelt from there */
     int problem;  /* 0, or the errno that ended the walk */
-    size_t known; /* the length of the part of `path` that exists */
+    size_t known; /* after EACCES, the length of the part of `path` that exists */
     struct stat status;
     Strings links, targets; /* where each link really is, and what it says */
 } Trace;
