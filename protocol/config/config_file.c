@@ -138,6 +138,9 @@ void config_file_warnings(const ConfigFile *file, const char *home, Strings *war
             JSON_EACH_MEMBER (name, entry, json_get(block->value, section))
                 strings_add_owned(&servers, json_cstring(name));
     const Warner warner = {&file->config, strings_list(&servers), warnings};
+    if (!file->config.root && file->config.line_starts.count)
+        strings_add_owned(warnings,
+                          xprintf("%s:1:1: the file holds no settings", file->config.path));
     VEC_EACH (block, &file->blocks) {
         if (block->layout == &project_layout)
             continue;

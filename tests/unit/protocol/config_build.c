@@ -148,6 +148,9 @@ TEST(settings_with_no_effect_are_warned_of) {
         assert_int_equal(warnings.count, 1);
         assert_contains(warnings.at[0], cases[i][1]);
     }
+    SCOPED(Strings) empty = {0};
+    warnings_of("", &empty);
+    assert_list(&empty, LIST("config.json:1:1: the file holds no settings"));
     SCOPED(Strings) none = {0};
     warnings_of(
         "{'permissions': {'rules': [{'effect': 'deny', 'server': 'd*', 'tool': 'db__drop'},"
