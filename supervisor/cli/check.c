@@ -11,7 +11,8 @@
 
 typedef struct Check {
     char *path, *workspace, *home;
-    Config *config;
+    ConfigFile *file;
+    Config *config; /* for `workspace` */
     size_t examples;
     Strings errors, warnings;
 } Check;
@@ -20,6 +21,7 @@ static void check_clear(Check *check) {
     free(check->path);
     free(check->workspace);
     free(check->home);
+    config_file_free(check->file);
     config_free(check->config);
     strings_clear(&check->errors);
     strings_clear(&check->warnings);
@@ -29,13 +31,12 @@ DEFINE_SCOPED(Check, check_clear)
 #define warn(check, ...) strings_add_owned(&(check)->warnings, xprintf(__VA_ARGS__))
 
 static bool load(Check *check, const Options *options, Error *error) {
-    if (!(check->path = config_path_choose(options->config, error)) ||
-        !(check->workspace = options_workspace(options, error)) ||
-        !(check->home = home_choose(error)))
-        return false;
-    AUTO(ConfigFile) *file =
-        config_file_load(check->path, !config_path_named(options->config), error);
-    return file && (check->config = config_new(file, check->workspace, check->home, error));
+    return (check->path = config_path_choose(options->config, error)) &&
+           (check->workspace = options_workspace(options, error)) &&
+           (check->home = home_choose(error)) &&
+           (check->file =
+                config_file_load(check->path, !config_path_named(options->config), error)) &&
+           (check->config = config_new(check->file, check->workspace, check->home, error));
 }
 
 /* Sandboxes cannot write a server's own files, but an editor or `git pull` can, and the server may
@@ -87,19 +88,38 @@ static void check_commands(Check *check) {
         warn(check, "commands are off: %s", error.text);
     if (!config->commands_sandbox.enabled)
         warn(check, "commands have \"sandbox\": false, and can do all that you can");
-    if (config->review_api == REVIEW_NONE && config->mode == MODE_AUTO)
-        warn(check,
-             "mode auto has no model, so commands go to a person; name one under \"review\"");
     if (config->review_api != REVIEW_NONE && !expand_review(&review, config, &variables, &error))
         warn(check, "the review is off: %s", error.text);
 }
 
-static void check_examples(Check *check) {
+static void add_error(Check *check, const Error *error) {
+    if (!list_has(strings_list(&check->errors), error->text))
+        strings_add(&check->errors, error->text);
+}
+
+/* Returns how many there are. */
+static size_t run_examples(Check *check, const Config *config, const char *workspace) {
+    size_t count = 0;
     Error error;
-    VEC_EACH (rule, &check->config->rules) {
-        check->examples += (*rule)->examples.count;
-        if (!rule_check_examples(*rule, check->config, check->workspace, check->home, &error))
-            strings_add(&check->errors, error.text);
+    VEC_EACH (rule, &config->rules) {
+        count += (*rule)->examples.count;
+        if (!rule_check_examples(*rule, config, workspace, check->home, &error))
+            add_error(check, &error);
+    }
+    return count;
+}
+
+static void check_examples(Check *check) {
+    SCOPED(Strings) folders = {0};
+    Error error;
+    check->examples = run_examples(check, check->config, check->workspace);
+    config_file_workspaces(check->file, check->home, &folders);
+    VEC_EACH (folder, &folders) {
+        AUTO(Config) *config = config_new(check->file, *folder, check->home, &error);
+        if (config)
+            run_examples(check, config, *folder);
+        else
+            add_error(check, &error);
     }
 }
 
@@ -153,12 +173,13 @@ int check_main(const Options *options) {
     SCOPED(Check) check = {0};
     Error error;
     if (load(&check, options, &error)) {
+        config_file_warnings(check.file, check.home, &check.warnings);
         VEC_EACH (server, &check.config->servers)
             check_server(&check, server);
         check_commands(&check);
         check_examples(&check);
     } else {
-        strings_add(&check.errors, error.text);
+        add_error(&check, &error);
     }
     (options->json ? print_check_json : show_check)(&check);
     return check.errors.count == 0 ? EXIT_SUCCESS : EXIT_FAILURE;

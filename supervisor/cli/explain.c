@@ -105,6 +105,10 @@ int explain_main(const Options *options) {
 
 int review_main(const Options *options) {
     Error error;
+    if (options->eval)
+        return eval_main(options);
+    if (options->word_count == 0)
+        usage_error(options, "usage: postern review COMMAND... | --eval");
     AUTO_FREE char *arguments = arguments_of_command(options);
     AUTO(Mcp) *mcp = mcp_open(options, &error);
     const Json *explanation = mcp ? mcp_explain(mcp, COMMAND_TOOL, str(arguments), &error) : NULL;

@@ -43,7 +43,8 @@ static const Verb verbs[] = {
      "Show how a call would be decided",
      "Calls nothing and asks no model. For a command:\n"
      "  postern explain run_command '{\"command\":\"git push\"}'"},
-    {"review", review_main, SESSION | FLAG_JSON | FLAG_CWD, 1, ANY, "COMMAND...",
+    {"review", review_main, SESSION | FLAG_JSON | FLAG_CWD | FLAG_EVAL, 0, ANY,
+     "COMMAND... | --eval",
      "Have the model review a command, without running it",
      "Shows the dialogue, the files that were read and the verdict. One word is shell text.",
      WORDS_COMMAND},

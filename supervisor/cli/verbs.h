@@ -19,6 +19,7 @@ int call_main(const Options *options);
 int exec_main(const Options *options);
 int explain_main(const Options *options);
 int review_main(const Options *options);
+int eval_main(const Options *options);
 
 int pending_main(const Options *options);
 int approve_main(const Options *options);

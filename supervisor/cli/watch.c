@@ -84,7 +84,7 @@ static void show_prompt(Watch *watch) {
         fputs("Save it?  [y] yes  [n] no > ", stdout);
     else
         printf("Allow?  [y] once%s  [n] deny%s  [q] quit > ",
-               request_once_only(item) ? "" : "  [r] this run  [w] this workspace",
+               request_once_only(item) ? "" : "  [r] this run  [w] workspace",
                watch->requests.count > 1 ? "  [s] skip" : "");
     watch->prompting = true;
 }
