@@ -127,6 +127,8 @@ static void skip_bracketed(Parser *parser, Node *node, char open, char close, bo
         unclosed += (*parser->at == open) - (*parser->at == close);
         if (*parser->at == '\'' && in_quotes)
             parser_fail(parser, "shells disagree on a single quote inside a quoted expansion");
+        else if (*parser->at == '\'' && parser->at[1 + strcspn(parser->at + 1, "'$`")] != '\'')
+            parser_fail(parser, "single quotes inside an expansion may not stop a substitution");
         else if (*parser->at == '$')
             read_dollar(&inner, in_quotes);
         else if (in_quotes && strchr("<>", *parser->at))

@@ -117,13 +117,13 @@ TEST(a_plain_sh_reads_some_text_differently) {
 
 TEST(what_is_broken_or_ambiguous_is_not_split) {
     SCOPED(Buf) found = {0};
-    LIST_EACH (text,
-               LIST("a 'b", "a \"b", "a `b", "a $(b", "a ${b", "a $((1", "a $'b", "(a", "a)", "{ a",
-                    "{ a }", "a; }", "a &&", "| a", "a | | b", "; a", "a;; b", "a >", "a (b)",
-                    "if a; then b", "fi", "while a; do b", "case x in", "[[ a", "f()", "a <<E",
-                    "a <<E\nb", "a <<$x\n$x", "a <<E\nE\\\n\nb\nE", "a $(b <<E\nE)\nE\n)",
-                    "coproc a", "x=1 if", "a | ! b", "a $[1]", "a ${ b; }", "a $'\\0'", "a $'\\cA'",
-                    "a \"${x:-'}\"", "a $\\\n(b)", "a `b '`", "a >&'$(b)'", "a >&$x"))
+    LIST_EACH (text, LIST("a 'b", "a \"b", "a `b", "a $(b", "a ${b", "a $((1", "a $'b", "(a", "a)",
+                          "{ a", "{ a }", "a; }", "a &&", "| a", "a | | b", "; a", "a;; b", "a >",
+                          "a (b)", "if a; then b", "fi", "while a; do b", "case x in", "[[ a",
+                          "f()", "a <<E", "a <<E\nb", "a <<$x\n$x", "a <<E\nE\\\n\nb\nE",
+                          "a $(b <<E\nE)\nE\n)", "coproc a", "x=1 if", "a | ! b", "a $[1]",
+                          "a ${ b; }", "a $'\\0'", "a $'\\cA'", "a \"${x:-'}\"", "a $\\\n(b)",
+                          "a `b '`", "a >&'$(b)'", "a >&$x", "a ${x['$(b)']}"))
         if (!split(&found, text, false))
             fail_msg("%s\nwas split into: %s", text, buf_text(&found));
 }
