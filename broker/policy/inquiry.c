@@ -24,7 +24,10 @@ static List resolve_path(const void *context, const char *path) {
 }
 
 static void want_all(Inquiry *inquiry) {
-    inquiry->too_many = inquiry->path_args.count > PATH_ARGS_MOST;
+    const Strings *addresses = &inquiry->path_args.addresses;
+    inquiry->too_many = inquiry->path_args.count + addresses->count > PATH_ARGS_MOST;
+    VEC_EACH (address, addresses)
+        want_path(inquiry, *address);
     VEC_EACH (arg, &inquiry->path_args)
         if (arg->text)
             want_path(inquiry, arg->text);

@@ -100,6 +100,16 @@ static const char *check_argument(const Inquiry *inquiry, const PathArg *arg, Bu
     return limit;
 }
 
+/* A server may open "http://a/b" as a relative path, and a link named "http:" leads anywhere. */
+static bool addresses_are_plain(const Inquiry *inquiry) {
+    VEC_EACH (address, &inquiry->path_args.addresses) {
+        List forms = inquiry_forms(inquiry, &(PathArg){.text = *address});
+        if (!forms || !streq(forms[PATH_KERNEL], forms[PATH_SPELT]))
+            return false;
+    }
+    return true;
+}
+
 const char *limits_check(const Inquiry *inquiry, Buf *detail) {
     if (inquiry->too_many) {
         buf_printf(detail,
@@ -107,6 +117,12 @@ const char *limits_check(const Inquiry *inquiry, Buf *detail) {
                    "different paths of %zu MiB in all. Split it into smaller calls.",
                    PATH_ARGS_MOST, INQUIRY_MOST_PATHS, INQUIRY_MOST_BYTES / MIB);
         return "too many paths";
+    }
+    if (!addresses_are_plain(inquiry)) {
+        buf_puts(detail, "A path argument holds a web address which, read as a path, is too long "
+                         "or goes through a link. If that argument is no local path, the user can "
+                         "set the server's pathArgs.");
+        return "a path that cannot be judged";
     }
     VEC_EACH (arg, &inquiry->path_args) {
         SCOPED(Buf) trouble = {0};

@@ -48,7 +48,7 @@ bool is_web_address(const char *text) {
 }
 
 static bool is_full(const PathArgs *args) {
-    return args->count > PATH_ARGS_MOST;
+    return args->count + args->addresses.count > PATH_ARGS_MOST;
 }
 
 /* The keys that lead to a value, innermost first. */
@@ -69,8 +69,10 @@ static void trail_put(Buf *out, const Trail *trail) {
 
 static void add_path(PathArgs *out, const Json *value, const Trail *trail, bool judgeable) {
     AUTO_FREE char *text = judgeable ? json_cstring(value) : NULL;
-    if (text && is_web_address(text))
+    if (text && is_web_address(text)) {
+        strings_add_owned(&out->addresses, xprintf("./%s", text));
         return;
+    }
     SCOPED(Buf) key = {0};
     trail_put(&key, trail);
     vec_push(out, (PathArg){value, xstrdup(buf_text(&key)), steal(&text)});
@@ -156,6 +158,7 @@ void path_args_clear(PathArgs *args) {
         free(arg->text);
     }
     vec_clear(args);
+    strings_clear(&args->addresses);
 }
 
 bool path_args_has(const PathArgs *args, const Json *value) {

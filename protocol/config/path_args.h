@@ -22,7 +22,11 @@ typedef struct PathArg {
 } PathArg;
 
 /* In the order of the call's text. Finding stops at one past PATH_ARGS_MOST. */
-typedef VEC(PathArg) PathArgs;
+typedef struct PathArgs {
+    PathArg *at;
+    size_t count, room;
+    Strings addresses; /* web addresses in their place, each spelt as a relative path */
+} PathArgs;
 
 /* Those that `server` lists in pathArgs or, for a sandboxed one that lists none, the usual ones. */
 void path_args_find(PathArgs *out, const ServerConfig *server, const Json *arguments);

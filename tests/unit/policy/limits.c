@@ -144,8 +144,15 @@ TEST(most_calls_need_no_path_resolved) {
     assert_int_equal(paths.count, 2);
 }
 
+TEST(a_link_cannot_pass_for_a_web_address) {
+    AUTO(World) *world = world_new(LIST("{'effect':'allow'}"));
+    assert_decided(world, "get", "{'path':'http://example.test/.env'}", EFFECT_ALLOW, "rule");
+    assert_decided(world, "get", "{'path':'http://planted/.env'}", EFFECT_DENY, "hard_limit");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_link_cannot_pass_for_a_web_address),
         cmocka_unit_test(paths_stay_in_the_roots),
         cmocka_unit_test(only_a_read_may_name_a_read_only_root_or_an_outside_link),
         cmocka_unit_test(protections_hold_for_every_form),

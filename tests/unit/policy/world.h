@@ -26,7 +26,7 @@ static const struct {
 } links[] = {
     {"/ws/out", "/outside"},        {"/ws/notes", "/ws/.env"}, {"/ws/src/up", "/ws/docs"},
     {"/ws/alias", "/ws/private"},   {"/way-in", "/ws"},        {"/ws/deep", "/ws/src/a/b"},
-    {"/ws/.bashrc", "/ws/dotfile"}, {"/ws/loop", NULL},
+    {"/ws/.bashrc", "/ws/dotfile"}, {"/ws/loop", NULL},        {"/ws/http:/planted", "/ws/private"},
 };
 
 static inline char *requote(const char *text) {
