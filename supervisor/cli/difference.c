@@ -42,7 +42,7 @@ static const char *change_kind(const Change *change) {
 }
 
 static bool can_match_members(const Json *value) {
-    return json_is(value, JSON_OBJECT) && value->count <= MOST_MATCHED_MEMBERS;
+    return value && value->type == JSON_OBJECT && value->count <= MOST_MATCHED_MEMBERS;
 }
 
 static void show_values(Buf *where, const Json *before, const Json *after);

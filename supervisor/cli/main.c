@@ -9,7 +9,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#define ANY SIZE_MAX
+#define ANY UINT16_MAX
 #define SESSION (FLAG_WORKSPACE | FLAG_RUN)
 
 typedef enum Words {
@@ -22,7 +22,7 @@ typedef struct Verb {
     const char *name;
     int (*main)(const Options *options);
     unsigned flags;
-    size_t least, most; /* words */
+    uint16_t least, most; /* words */
     const char *usage, *summary, *details;
     Words words;
 } Verb;
@@ -117,7 +117,7 @@ static void check_usage(const Verb *verb, const Options *options) {
     options_limit(options, verb->flags);
     if (options->word_count < verb->least)
         usage_error(options, "usage: postern %s %s", verb->name, verb->usage);
-    if (options->word_count > verb->most)
+    if (verb->most != ANY && options->word_count > verb->most)
         usage_error(options, "unexpected argument \"%s\"", options->words[verb->most]);
     if (options->run && !run_id_valid(options->run))
         usage_error(options, "a run's id is 1 to 64 letters, digits, dots, dashes or underscores");
