@@ -18,7 +18,7 @@ typedef struct Translator {
     Buf *out;
     EcmaTraits *traits;
     Error *error;
-    bool in_class, in_range;
+    bool possessive, in_class, in_range;
     size_t wide_items;
     bool dot_all, caseless, has_long_range;
 } Translator;
@@ -236,6 +236,7 @@ static bool take_group(Translator *t) {
     if (t->at[1] != '?')
         return t->at[1] != '*' ? copy(t, 1) : error_set(t->error, "a * has nothing to repeat");
     const char *rest = t->at + 2;
+    t->traits->negates |= *rest == '!' || *rest == '>' || starts_with(rest, "<!");
     if (*rest && strchr(":=!>", *rest))
         return copy(t, 3);
     if (starts_with(rest, "<=") || starts_with(rest, "<!"))
@@ -249,6 +250,11 @@ static bool take_group(Translator *t) {
     return copy(t, 3 + open + name);
 }
 
+static bool take_group_end(Translator *t) {
+    bool repeats = (t->at[1] == '*' || t->at[1] == '+') && t->at[2] != '?' && t->at[2] != '+';
+    return t->possessive && repeats ? copy(t, 2) && put(t, "+") : copy(t, 1);
+}
+
 static bool take_item(Translator *t) {
     switch (*t->at) {
     case '\\':
@@ -259,17 +265,19 @@ static bool take_item(Translator *t) {
         return take_brace(t);
     case '(':
         return take_group(t);
+    case ')':
+        return take_group_end(t);
     case '.':
         t->at++;
         return put(t, t->dot_all ? "." : "[^\\n\\r\\x{2028}\\x{2029}]");
     default:
-        return *t->at && strchr("^$|)*+?", *t->at) ? copy(t, 1) : take_literal(t);
+        return *t->at && strchr("^$|*+?", *t->at) ? copy(t, 1) : take_literal(t);
     }
 }
 
-bool ecma_translate(Str pattern, Buf *out, EcmaTraits *traits, Error *error) {
+bool ecma_translate(Str pattern, bool possessive, Buf *out, EcmaTraits *traits, Error *error) {
     AUTO_FREE char *text = str_dup(pattern);
-    Translator t = {text, text + pattern.len, out, traits, error};
+    Translator t = {text, text + pattern.len, out, traits, error, possessive};
     *traits = (EcmaTraits){0};
     /* A search tries every start anyway, so a leading .* only makes it quadratic. */
     if (starts_with(text, ".*") && !(text[2] && strchr("*+?{", text[2])))

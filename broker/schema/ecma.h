@@ -8,6 +8,8 @@ typedef struct EcmaTraits {
     size_t least_repeat; /* the largest n of any {n,m} */
     size_t wide_items;   /* the most non-ASCII members of any class; PCRE2 tries them in turn */
     bool backreferences;
+    bool negates; /* it has a group that can make the whole match by matching less itself */
 } EcmaTraits;
 
-bool ecma_translate(Str pattern, Buf *out, EcmaTraits *traits, Error *error);
+/* With `possessive`, a group under * or + never gives back a round. */
+bool ecma_translate(Str pattern, bool possessive, Buf *out, EcmaTraits *traits, Error *error);

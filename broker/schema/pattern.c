@@ -11,20 +11,16 @@ struct Pattern {
     pcre2_code *code;
     EcmaTraits traits;
     uint32_t captures;
+    size_t source_length;
+    char source[];
 };
 
-Pattern *pattern_compile(Str ecma, Error *error) {
+static pcre2_code *code_new(Str ecma, bool possessive, EcmaTraits *traits, Error *error) {
     SCOPED(Buf) text = {0};
-    EcmaTraits traits;
-    if (ecma.len > SCHEMA_MOST_PATTERN_BYTES) {
-        error_set(error, "it is longer than %zu bytes", SCHEMA_MOST_PATTERN_BYTES);
+    if (!ecma_translate(ecma, possessive, &text, traits, error))
         return NULL;
-    }
-    if (!ecma_translate(ecma, &text, &traits, error))
-        return NULL;
-
     uint32_t options = PCRE2_UTF | PCRE2_DOLLAR_ENDONLY | PCRE2_MATCH_UNSET_BACKREF |
-                       PCRE2_AUTO_CALLOUT | (traits.backreferences ? 0 : PCRE2_NO_AUTO_CAPTURE);
+                       PCRE2_AUTO_CALLOUT | (traits->backreferences ? 0 : PCRE2_NO_AUTO_CAPTURE);
     int problem;
     size_t offset;
     pcre2_compile_context *context = must(pcre2_compile_context_create(NULL));
@@ -32,12 +28,23 @@ Pattern *pattern_compile(Str ecma, Error *error) {
     pcre2_code *code =
         pcre2_compile((PCRE2_SPTR)buf_text(&text), text.len, options, &problem, &offset, context);
     pcre2_compile_context_free(context);
-    if (!code) {
+    if (!code)
         pcre2_get_error_message(problem, (PCRE2_UCHAR *)error->text, sizeof(error->text));
+    return code;
+}
+
+Pattern *pattern_compile(Str ecma, Error *error) {
+    if (ecma.len > SCHEMA_MOST_PATTERN_BYTES) {
+        error_set(error, "it is longer than %zu bytes", SCHEMA_MOST_PATTERN_BYTES);
         return NULL;
     }
-    Pattern *pattern = NEW(Pattern);
-    *pattern = (Pattern){code, traits};
+    EcmaTraits traits;
+    pcre2_code *code = code_new(ecma, false, &traits, error);
+    if (!code)
+        return NULL;
+    Pattern *pattern = xalloc(sizeof(Pattern) + ecma.len);
+    *pattern = (Pattern){code, traits, .source_length = ecma.len};
+    memcpy(pattern->source, ecma.at, ecma.len);
     pcre2_pattern_info(code, PCRE2_INFO_CAPTURECOUNT, &pattern->captures);
     return pattern;
 }
@@ -94,6 +101,24 @@ void matcher_clear(Matcher *matcher) {
     pcre2_match_context_free(steal(&matcher->context));
 }
 
+/* The text is UTF-8 but for lone surrogates, which PCRE2 reads as code points. */
+static int backtrack(Matcher *matcher, const pcre2_code *code, Str text) {
+    matcher->position = 0;
+    return pcre2_match(code, (PCRE2_SPTR)text.at, text.len, 0, PCRE2_NO_UTF_CHECK, matcher->data,
+                       matcher->context);
+}
+
+/* Tries only some of the ways to match, so only a yes counts. */
+static bool matches_possessively(Matcher *matcher, const Pattern *pattern, Str text) {
+    if (pattern->traits.negates)
+        return false;
+    pcre2_code *code = code_new((Str){pattern->source, pattern->source_length}, true,
+                                &(EcmaTraits){0}, &(Error){0});
+    bool matched = code && backtrack(matcher, code, text) >= 0;
+    pcre2_code_free(code);
+    return matched;
+}
+
 Match matcher_search(Matcher *matcher, const Pattern *pattern, Str text) {
     matcher->work -= (int64_t)text.len + ITEM_WORK;
     if (matcher->work < 0)
@@ -101,12 +126,12 @@ Match matcher_search(Matcher *matcher, const Pattern *pattern, Str text) {
     if (!matcher->data)
         matcher_prepare(matcher);
     matcher->pattern = pattern;
-    matcher->position = 0;
-    /* The text is UTF-8 but for lone surrogates, which PCRE2 reads as code points. */
-    int result = pcre2_match(pattern->code, (PCRE2_SPTR)text.at, text.len, 0, PCRE2_NO_UTF_CHECK,
-                             matcher->data, matcher->context);
+    int result = backtrack(matcher, pattern->code, text);
     if (result == PCRE2_ERROR_HEAPLIMIT && !pattern->traits.backreferences) {
-        /* A group repeated over megabytes, as in patterns for base64. This needs no stack. */
+        /* A group repeated over megabytes, as in patterns for base64. These two keep no stack of
+         * its rounds. The first is far quicker. */
+        if (matches_possessively(matcher, pattern, text))
+            return MATCH_YES;
         int workspace[DFA_WORKSPACE_INTS];
         result = pcre2_dfa_match(pattern->code, (PCRE2_SPTR)text.at, text.len, 0,
                                  PCRE2_NO_UTF_CHECK | PCRE2_DFA_SHORTEST, matcher->data,

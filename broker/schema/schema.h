@@ -10,7 +10,7 @@
 #define SCHEMA_MOST_PATTERN_BYTES (8 * KIB)
 #define SCHEMA_MOST_REGEX_BYTES (4 * MIB) /* all its patterns, compiled */
 
-/* What one check may spend. Steps and regex work grow with the value, so size alone refuses none.
+/* What one check may spend. Steps and regex work grow with the value.
  */
 #define SCHEMA_MOST_DEPTH 1024 /* subschemas applied within each other */
 #define SCHEMA_BASE_STEPS 2000000

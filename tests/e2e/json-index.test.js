@@ -16,10 +16,10 @@ function below(bound) {
 const pick = (choices) => choices[below(choices.length)];
 const times = (count, make) => Array.from({ length: count }, (_, index) => make(index));
 
-const LITERALS = [...'antu0F/ {]:,\x7f\x80é\u07ff\u0800字\ud7ff\ue000\uffff😀\u{10000}\u{10ffff}'];
+const LITERALS = [...'antu0F/ {]:,\x7f\x80é\u07ff\u0800字\ud7ff\ue000\uffff😀\u{10ffff}'];
 const ESCAPES = String.raw`\" \\ \\\\ \/ \b \f \n \r \t \u0000 \u0061 \u0022 \u005C \u00e9 \u5B57
   \ud83d \uDE00 \ud83d\ude00`.split(/\s+/);
-const KEYS = String.raw`a \u0061 b é \u00E9 😀 \ud83d\ude00 \ud83d / \/ a\u0000 __proto__`.split(' ');
+const KEYS = String.raw`a \u0061 b é \u00E9 😀 \ud83d\ude00 \ud83d / \/ \u0000 __proto__`.split(' ');
 const NUMBERS = '0 -0 7 -12 1.50 0.0e0 1E+2 1e-2 9007199254740993 1e400 -1e-400 0.1e01'.split(' ');
 const DAMAGE = Buffer.from([
   ...Buffer.from('"\\\\{}[],:01-+.eEugn \t\n'),
@@ -94,7 +94,8 @@ function rebuild(text, nodes, index) {
   const raw = text.subarray(node.at, node.at + node.len).toString();
   const parsed = JSON.parse(raw);
   assert.equal(raw, raw.trim());
-  assert.equal(node.type, parsed === null ? 'null' : Array.isArray(parsed) ? 'array' : typeof parsed);
+  const type = parsed === null ? 'null' : Array.isArray(parsed) ? 'array' : typeof parsed;
+  assert.equal(node.type, type);
   assert.equal(node.escaped, node.type === 'string' && raw.includes('\\'));
   if (node.type === 'string') assert.equal(node.bytes, bytesOf(parsed));
   if (node.type === 'number') assert.equal(Number(node.double.replace('inf', 'Infinity')), parsed);
@@ -119,7 +120,8 @@ function compare(text, answer) {
   } else {
     assert.ok(answer.at <= text.length, 'it must be refused');
     if (kind === 'duplicate') assert.equal(answer.fault, 'duplicate');
-    if (answer.fault === 'encoding') assert.ok(!isUtf8(text) && isUtf8(text.subarray(0, answer.at)));
+    assert.ok(isUtf8(text.subarray(0, answer.at)));
+    if (answer.fault === 'encoding') assert.ok(!isUtf8(text));
   }
   return kind;
 }

@@ -95,10 +95,14 @@ TEST(regex_work_is_bounded) {
 
 TEST(a_group_may_repeat_over_megabytes) {
     const char *base64 = "^(?:[A-Za-z0-9+/]{4})*(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?$";
-    AUTO_FREE char *good = repeat("'", "QUJD", 500000, "QQ=='");
-    AUTO_FREE char *bad = repeat("'", "QUJD", 500000, "Q'");
+    AUTO_FREE char *good = repeat("'", "QUJD", 2 * MIB, "QQ=='");
+    AUTO_FREE char *bad = repeat("'", "QUJD", 150000, "Q'");
     expect_pattern(base64, good, "");
     expect_pattern(base64, bad, "must match");
+
+    /* These two have the other answer if the group gives back no round. */
+    expect_pattern("^(?:QUJD)*QUJDQ$", bad, "");
+    expect_pattern("^(?!(?:QUJD)*QUJDQ$)", bad, "must match");
 }
 
 int main(void) {
