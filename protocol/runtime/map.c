@@ -66,3 +66,12 @@ static void walk_node(const void *node, VISIT order, void *argument) {
 void map_each(const Map *map, void (*visit)(Str key, void *value, void *context), void *context) {
     twalk_r(map->root, walk_node, &(Walk){visit, context});
 }
+
+static void free_value(Str key UNUSED, void *value, void *context UNUSED) {
+    free(value);
+}
+
+void map_free_values(Map *map) {
+    map_each(map, free_value, NULL);
+    map_clear(map);
+}

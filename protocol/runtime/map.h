@@ -11,6 +11,8 @@ typedef struct Map {
 
 void map_clear(Map *map);
 DEFINE_SCOPED(Map, map_clear)
+/* Clears it, and frees each value. */
+void map_free_values(Map *map);
 void *map_get(const Map *map, Str key);
 /* Each returns the value that the key had before, or NULL. */
 void *map_put(Map *map, Str key, void *value);
