@@ -1,0 +1,26 @@
+/* auditd as the supervisor's child: when to commit, and what happens when that fails. */
+#pragma once
+
+#include "auditd/ledger.h"
+#include "protocol/ipc/link.h"
+#include "protocol/runtime/clock.h"
+
+typedef struct Daemon {
+    Link *supervisor;
+    Ledger ledger;
+    TAILQ_HEAD(, Sender) senders;
+    Timer *commit, *sweep;
+    bool troubled; /* the last commit failed, and `trouble` says why */
+    Error trouble;
+    bool recovery_due; /* as soon as the dead senders' links are read to their end */
+    bool finishing;
+} Daemon;
+
+/* In the store's folder, confined. Returns the exit status once the supervisor has gone. */
+int daemon_run(void);
+
+/* These are for the senders. While there is trouble, commits keep to their own slow pace. */
+void daemon_commit_now(Daemon *daemon);
+/* Urgent means once the loop has served what is ready, so that others share the commit. */
+void daemon_commit_soon(Daemon *daemon, bool urgent);
+void daemon_link_closed(Daemon *daemon);

@@ -1,0 +1,64 @@
+/* One SQLite file in the current folder, with its version and its prepared statements. */
+#pragma once
+
+#include "protocol/runtime/text.h"
+
+#include <sqlite3.h>
+
+typedef struct Schema {
+    const char *file;
+    int version;
+    const char *settings; /* for a writer, before anything else */
+    const char *tables;
+} Schema;
+
+typedef struct Database Database;
+
+/* Makes the file if it is missing. Refuses one of another version. */
+Database *database_open(const Schema *schema, Error *error);
+/* Succeeds with a NULL *database if nothing was ever stored. */
+bool database_open_to_read(const Schema *schema, Database **database, Error *error);
+void database_free(Database *database);
+DEFINE_AUTO(Database, database_free)
+
+/* A parameter. Its bytes are borrowed for as long as the statement runs. */
+typedef struct Value {
+    int type; /* SQLITE_INTEGER, SQLITE_TEXT, SQLITE_BLOB or SQLITE_NULL */
+    int64_t number;
+    Str bytes;
+} Value;
+#define SQL_INT(value) ((Value){.type = SQLITE_INTEGER, .number = (int64_t)(value)})
+#define SQL_STR(value) ((Value){.type = SQLITE_TEXT, .bytes = (value)})
+#define SQL_TEXT(value) SQL_STR(str(value))
+#define SQL_BLOB(value) ((Value){.type = SQLITE_BLOB, .bytes = (value)})
+#define SQL_NULL ((Value){.type = SQLITE_NULL})
+/* Parameters end with a zeroed Value. */
+#define VALUES(...) ((const Value[]){__VA_ARGS__, {0}})
+
+typedef struct Rows {
+    Database *database;
+    sqlite3_stmt *statement;
+    bool failed;
+    Error *error; /* filled in when `failed` is set */
+} Rows;
+
+/* Statements are prepared once, and found again by the address of `sql`: it must last as long as
+ * the database, and only one Rows may use it at a time. `values` may be NULL. */
+Rows database_query(Database *database, const char *sql, const Value *values, Error *error);
+/* False at the end, and on failure. */
+bool rows_next(Rows *rows);
+void rows_close(Rows *rows);
+DEFINE_SCOPED(Rows, rows_close)
+/* These last until the next row. A NULL is 0 or empty. */
+int64_t rows_int(const Rows *rows, int column);
+const char *rows_text(const Rows *rows, int column);
+Str rows_bytes(const Rows *rows, int column);
+
+/* The first column of the first row, or 0 if there is none. */
+bool database_number(Database *database, const char *sql, const Value *values, int64_t *number,
+                     Error *error);
+/* Runs a statement in the open transaction, and opens one if there is none. */
+bool database_change(Database *database, const char *sql, const Value *values, Error *error);
+/* Returns once the open transaction, if any, is on disk. */
+bool database_commit(Database *database, Error *error);
+void database_rollback(Database *database);

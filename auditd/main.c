@@ -1,0 +1,71 @@
+/* postern-auditd: the only writer of the audit log and saved state, and the commands that read. */
+#include "auditd/confinement.h"
+#include "auditd/daemon.h"
+#include "auditd/show.h"
+#include "protocol/ipc/control.h"
+#include "protocol/runtime/file.h"
+#include "protocol/runtime/log.h"
+
+#include <unistd.h>
+
+#define EXIT_USAGE 2
+
+static void complain(const Error *error, const char *advice) {
+    SCOPED(Buf) text = {0};
+    buf_puts(&text, "postern audit: ");
+    buf_put_visible(&text, str(error->text));
+    buf_printf(&text, "\n%s", advice);
+    fd_write_all(STDERR_FILENO, buf_str(&text), &(Error){0});
+}
+
+static bool put_line(void *out, Str line, Error *error UNUSED) {
+    buf_put(out, line);
+    buf_putc(out, '\n');
+    return true;
+}
+
+static bool export(Reader *reader, Options *options, Error *error) {
+    if (options->workspace)
+        vec_push(&options->filters, (Filter){"workspace = ?", SQL_TEXT(options->workspace)});
+    return reader_each(reader, options->filters.at, options->filters.count, put_line, &reader->out,
+                       error);
+}
+
+/* If the newest records cannot be had, it prints the others and then fails. */
+static bool run_command(Options *options, Error *error) {
+    SCOPED(Reader) reader = {0};
+    AUTO_FREE char *state_dir = state_dir_choose(options->state_dir, error);
+    if (!state_dir || !reader_open(&reader, state_dir, error))
+        return false;
+    if (!reader.trail) {
+        error_set(error, "nothing has been recorded in %s", state_dir);
+        complain(error, "");
+    }
+    bool done = streq(options->verb, "export") ? export(&reader, options, error)
+                                               : show(&reader, options, error);
+    if (!done || !reader_print(&reader, error))
+        return false;
+    return !reader.behind ||
+           error_set(error, "recent records may be missing: %s", reader.warning.text);
+}
+
+int main(int argc, char **argv) {
+    Error error;
+    ChildStart start;
+    if (child_start_parse(&start, argc, argv)) {
+        if (!auditd_confine(&start, &error))
+            log_fatal("%s", error.text);
+        return daemon_run();
+    }
+
+    SCOPED(Options) options = {0};
+    if (!options_parse(&options, argv + (argc > 0), &error)) {
+        complain(&error, options_usage);
+        return EXIT_USAGE;
+    }
+    if (options.help ? fd_write_all(STDOUT_FILENO, str(options_usage), &error)
+                     : run_command(&options, &error))
+        return EXIT_SUCCESS;
+    complain(&error, "");
+    return EXIT_FAILURE;
+}

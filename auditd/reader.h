@@ -1,0 +1,25 @@
+/* How a person's command gets at the store, and prints what it finds there. */
+#pragma once
+
+#include "auditd/options.h"
+
+typedef struct Reader {
+    Database *trail, *state; /* NULL where nothing was ever stored */
+    bool behind;             /* recent records may be missing, and `warning` says why */
+    Error warning;
+    Strings queries;
+    Buf out; /* for stdout */
+} Reader;
+
+/* Brings the store up to date, and confines this process to it as auditd is. */
+bool reader_open(Reader *reader, const char *state_dir, Error *error);
+void reader_close(Reader *reader);
+DEFINE_SCOPED(Reader, reader_close)
+/* Writes `out` and empties it. */
+bool reader_print(Reader *reader, Error *error);
+
+/* Visits the lines that pass every filter, in order, up to the last that was there at the start.
+ * What `visit` adds to `out` is printed as it goes. */
+typedef bool LineVisit(void *context, Str line, Error *error);
+bool reader_each(Reader *reader, const Filter *filters, size_t count, LineVisit *visit,
+                 void *context, Error *error);

@@ -1,0 +1,78 @@
+#include "auditd/record.h"
+
+#include "protocol/json/splice.h"
+#include "protocol/runtime/clock.h"
+#include "protocol/runtime/digest.h"
+
+#define KEPT_NODES 65536
+
+const List record_common_fields = LIST("seq", "event", "event_id", "timestamp", "workspace",
+                                       "session_id", "call_id", "user", "schema_version");
+
+const Json *record_parse(JsonDoc *doc, Str line, Error *error) {
+    const Json *root = json_parse_deep(doc, line, RECORD_MOST_DEPTH, error);
+    if (!root || root->type == JSON_OBJECT)
+        return root;
+    error_set(error, "expected an object");
+    return NULL;
+}
+
+static void find_facets(Record *record, const Json *fields) {
+    const Json *result = json_get(fields, "result"), *check = json_get(fields, "permission_check");
+    const Json *found[FACETS] = {
+        [FACET_SERVER] = json_get(fields, "server"),
+        [FACET_TOOL] = json_get(fields, "tool_name"),
+        [FACET_STATUS] = json_get(result, "status"),
+        [FACET_EFFECT] = json_get(json_get(fields, "side_effect"), "type"),
+        [FACET_APPROVER] = json_get(check ? check : fields, "approver"),
+        [FACET_DURATION] = json_get(result, "duration_ms"),
+    };
+    for (size_t i = 0; i < FACETS; i++)
+        record->facets[i] = json_is(found[i], i == FACET_DURATION ? JSON_NUMBER : JSON_STRING)
+                                ? *found[i]
+                                : (Json){.type = JSON_NULL};
+}
+
+bool record_index(Record *record, Error *error) {
+    static JsonDoc doc; /* reused, since this is on the way of every call */
+    if (doc.nodes.room > KEPT_NODES)
+        json_doc_clear(&doc);
+    const Json *fields = record_parse(&doc, record->message.fields, error);
+    if (!fields)
+        return false;
+    JSON_EACH_MEMBER (key, value, fields)
+        LIST_EACH (name, record_common_fields)
+            if ((key->escaped || key->at[1] == name[0]) && json_string_is(key, name))
+                return error_set(error, "only auditd sets %s", name);
+    record->message.fields = json_raw(fields);
+    find_facets(record, fields);
+    return true;
+}
+
+/* In valid JSON a line break can only be space between tokens. */
+static void blank_breaks(char *at, const char *end, char line_break) {
+    while ((at = memchr(at, line_break, (size_t)(end - at))))
+        *at++ = ' ';
+}
+
+void record_put_line(Buf *out, const Record *record, int64_t seq) {
+    const Message_record *message = &record->message;
+    buf_putc(out, '{');
+    json_add_number(out, "seq", (uint64_t)seq);
+    json_add_text(out, "event", message->event);
+    json_add_text(out, "event_id", uuid_new().text);
+    json_add_text(out, "timestamp", timestamp_format(message->time).text);
+    json_add_text(out, "workspace", message->workspace);
+    json_add_text(out, "session_id", message->run);
+    json_add_text(out, "call_id", message->call_id[0] ? message->call_id : NULL);
+    json_add_text(out, "user", message->user);
+    json_add_number(out, "schema_version", RECORD_FORMAT);
+
+    size_t from = out->len;
+    Str members = {message->fields.at + 1, message->fields.len - 1};
+    if (memchr(members.at, '"', members.len))
+        buf_putc(out, ',');
+    buf_put(out, members);
+    blank_breaks(out->at + from, out->at + out->len, '\n');
+    blank_breaks(out->at + from, out->at + out->len, '\r');
+}

@@ -1,0 +1,34 @@
+/* A record on its way into audit.db, and the line of JSON that it becomes. */
+#pragma once
+
+#include "protocol/ipc/message.h"
+#include "protocol/json/json.h"
+
+/* The `schema_version` of a line. Adding a field or an event does not change it. */
+#define RECORD_FORMAT 1
+/* A record wraps foreign values, which may have the full depth themselves. */
+#define RECORD_MOST_DEPTH (JSON_MOST_DEPTH + 16)
+
+/* The fields that get a column, so that filters need not read the line. */
+typedef enum Facet {
+    FACET_SERVER,
+    FACET_TOOL,
+    FACET_STATUS,
+    FACET_EFFECT,
+    FACET_APPROVER,
+    FACET_DURATION,
+    FACETS
+} Facet;
+
+typedef struct Record {
+    Message_record message; /* with its true user and workspace */
+    Json facets[FACETS];    /* they point into the fields; a missing one is a null */
+} Record;
+
+/* Checks that the fields are an object that sets none of the common ones, and finds the facets. */
+bool record_index(Record *record, Error *error);
+void record_put_line(Buf *out, const Record *record, int64_t seq);
+/* Parses a stored line. */
+const Json *record_parse(JsonDoc *doc, Str line, Error *error);
+/* The names of the fields that auditd adds. */
+extern const List record_common_fields;

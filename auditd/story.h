@@ -1,0 +1,13 @@
+/* Records in words. Everything in them is foreign text, and stays text on a terminal. */
+#pragma once
+
+#include "protocol/json/json.h"
+
+/* "Label    text" on a line. */
+void story_put_field(Buf *out, const char *label, Str text);
+/* All that a `call` or `call.begin` record says. */
+void story_put_call(Buf *out, const Json *record);
+/* One line for any record. */
+void story_put_event(Buf *out, const Json *record);
+/* A heading, and the value indented below it. */
+void story_put_section(Buf *out, const char *heading, const Json *value);

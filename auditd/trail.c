@@ -1,0 +1,107 @@
+#include "auditd/trail.h"
+
+#include "auditd/origins.h"
+
+#define KEPT_LINE_BYTES MIB
+#define MOST_DURATION_MS 1e12
+
+/* The third trigger is for INSERT OR REPLACE, which deletes without firing the second. */
+#define APPEND_ONLY(table)                                                                         \
+    "CREATE TRIGGER " table "_no_update BEFORE UPDATE ON " table REFUSE "CREATE TRIGGER " table    \
+    "_no_delete BEFORE DELETE ON " table REFUSE "CREATE TRIGGER " table                            \
+    "_in_order BEFORE INSERT ON " table " WHEN new.seq <= (SELECT max(seq) FROM " table ")" REFUSE
+#define REFUSE " BEGIN SELECT RAISE(ROLLBACK, 'the audit log is append-only'); END;"
+
+/* `line` is the record, byte for byte as it is exported. The other columns only help to find it. */
+/* clang-format off */
+const Schema trail_schema = {
+    .file = "audit.db",
+    .version = 1,
+    /* So that a file whose oldest records were removed can be made smaller. */
+    .settings = "PRAGMA auto_vacuum = incremental",
+    .tables =
+        "CREATE TABLE records (seq INTEGER PRIMARY KEY, time INTEGER NOT NULL, event TEXT NOT NULL,"
+        " user TEXT NOT NULL, workspace TEXT NOT NULL, run TEXT, call_id TEXT, server TEXT,"
+        " tool TEXT, status TEXT, effect TEXT, approver TEXT, duration_us INTEGER,"
+        " line TEXT NOT NULL);"
+        "CREATE INDEX records_by_call ON records (call_id) WHERE call_id IS NOT NULL;"
+        "CREATE INDEX records_by_run ON records (run) WHERE run IS NOT NULL;"
+        "CREATE TABLE receipts (seq INTEGER PRIMARY KEY, receipt BLOB NOT NULL);"
+        "CREATE TABLE open_calls (origin INTEGER, call_id TEXT, seq INTEGER NOT NULL,"
+        " PRIMARY KEY (origin, call_id)) WITHOUT ROWID;"
+        APPEND_ONLY("records") APPEND_ONLY("receipts") ORIGINS_TABLE,
+};
+/* clang-format on */
+
+bool trail_open(Trail *trail, Error *error) {
+    *trail = (Trail){.database = database_open(&trail_schema, error)};
+    return trail->database;
+}
+
+void trail_close(Trail *trail) {
+    database_free(steal(&trail->database));
+    buf_clear(&trail->line);
+}
+
+void trail_rollback(Trail *trail) {
+    database_rollback(trail->database);
+    trail->last_seq = 0;
+}
+
+static Value text_or_null(const char *text) {
+    return text[0] ? SQL_TEXT(text) : SQL_NULL;
+}
+
+static Value facet_value(const Json *facet, Buf *scratch) {
+    if (facet->type == JSON_STRING)
+        return SQL_STR(json_string(facet, scratch));
+    double ms = json_double(facet, -1);
+    return ms >= 0 && ms < MOST_DURATION_MS ? SQL_INT(ms * 1000) : SQL_NULL;
+}
+
+/* OR FAIL spares SQLite a journal for each statement; any failure undoes the whole batch anyway. */
+static bool insert_record(Trail *trail, const Record *record, int64_t seq, Error *error) {
+    const Message_record *message = &record->message;
+    Buf scratch[FACETS] = {0};
+    Value facets[FACETS];
+    for (size_t i = 0; i < FACETS; i++)
+        facets[i] = facet_value(&record->facets[i], &scratch[i]);
+    buf_resize(&trail->line, 0);
+    record_put_line(&trail->line, record, seq);
+    bool inserted = database_change(
+        trail->database,
+        "INSERT OR FAIL INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        VALUES(SQL_INT(seq), SQL_INT(message->time), SQL_TEXT(message->event),
+               SQL_TEXT(message->user), SQL_TEXT(message->workspace), text_or_null(message->run),
+               text_or_null(message->call_id), facets[FACET_SERVER], facets[FACET_TOOL],
+               facets[FACET_STATUS], facets[FACET_EFFECT], facets[FACET_APPROVER],
+               facets[FACET_DURATION], SQL_STR(buf_str(&trail->line))),
+        error);
+    for (size_t i = 0; i < FACETS; i++)
+        buf_clear(&scratch[i]);
+    if (trail->line.room > KEPT_LINE_BYTES)
+        buf_clear(&trail->line);
+    return inserted;
+}
+
+bool trail_append(Trail *trail, uint64_t origin, const Record *record, Error *error) {
+    Database *database = trail->database;
+    const Message_record *message = &record->message;
+    if (trail->last_seq == 0 &&
+        !database_number(database, "SELECT max(seq) FROM records", NULL, &trail->last_seq, error))
+        return false;
+    int64_t seq = ++trail->last_seq;
+    if (!insert_record(trail, record, seq, error))
+        return false;
+    if (message->receipt.len > 0 &&
+        !database_change(database, "INSERT OR FAIL INTO receipts VALUES (?, ?)",
+                         VALUES(SQL_INT(seq), SQL_BLOB(message->receipt)), error))
+        return false;
+    if (streq(message->event, "call.begin"))
+        return database_change(database, "INSERT OR REPLACE INTO open_calls VALUES (?, ?, ?)",
+                               VALUES(SQL_INT(origin), SQL_TEXT(message->call_id), SQL_INT(seq)),
+                               error);
+    return !streq(message->event, "call") ||
+           database_change(database, "DELETE FROM open_calls WHERE origin = ? AND call_id = ?",
+                           VALUES(SQL_INT(origin), SQL_TEXT(message->call_id)), error);
+}
