@@ -124,6 +124,8 @@ void cell_environment(const Cell *cell, Strings *env) {
     add_default(env, "TMPDIR", cell->tmp);
     add_default(env, "USER", cell->user);
     add_default(env, "LOGNAME", cell->user);
+    if (cell->plan->launch->uid == 0) /* tar would expect the right to give files away */
+        add_default(env, "TAR_OPTIONS", "--no-same-owner");
     if (cell->settings) {
         AUTO_FREE char *gitconfig = path_join(cell->settings, "gitconfig");
         add_default(env, "GIT_CONFIG_SYSTEM", gitconfig);

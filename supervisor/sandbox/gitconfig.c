@@ -115,30 +115,45 @@ static bool is_included(const Plan *plan, const Reader *reader, const char *git_
     return fnmatch(pattern, git_folder, 0) == 0;
 }
 
-static void read_identity(const Plan *plan, const char *path, const char *git_folder, Buf *lines,
-                          int *files_left) {
+/* The sandbox gets to see this file, so no run may have chosen it. */
+static void read_ignores(Plan *plan, const char *path) {
+    SCOPED(Trace) trace = {0};
+    buf_clear(&plan->ignores);
+    reach_as_account(plan->launch);
+    if (!plan_trace(plan, path, &trace) || plan_writable(plan, trace.path) ||
+        !read_regular(trace.path, MOST_CONFIG_BYTES, &plan->ignores))
+        buf_clear(&plan->ignores);
+    reach_as_caller(plan->launch);
+}
+
+/* A file is `believed` if no sandbox can write it, or any file that led to it. */
+static void read_user(Plan *plan, const char *path, const char *git_folder, bool believed,
+                      int *files_left) {
     SCOPED(Reader) reader = {0};
-    AUTO_FREE char *real = realpath(path, NULL);
+    SCOPED(Trace) trace = {0};
     AUTO_FREE char *folder = path_parent(path);
-    if (!real || --*files_left < 0 || !reader_open(&reader, real))
+    believed &= plan_trace(plan, path, &trace) && !plan_writable(plan, trace.path);
+    if (!trace.path || trace.problem || --*files_left < 0 || !reader_open(&reader, trace.path))
         return;
     while (reader_next(&reader)) {
-        if (list_has(LIST("user.name", "user.email"), reader.key)) {
-            buf_printf(lines, "\t%s = %s\n", reader.key + strlen("user."), reader.value);
-        } else if (is_included(plan, &reader, git_folder)) {
-            AUTO_FREE char *value = xstrdup(reader.value);
-            AUTO_FREE char *included = expand(plan, folder, unquote(value));
-            read_identity(plan, included, git_folder, lines, files_left);
-        }
+        AUTO_FREE char *value = xstrdup(reader.value);
+        AUTO_FREE char *named = expand(plan, folder, unquote(value));
+        if (list_has(LIST("user.name", "user.email"), reader.key))
+            buf_printf(&plan->identity, "\t%s = %s\n", reader.key + strlen("user."), reader.value);
+        else if (believed && streq(reader.key, "core.excludesfile"))
+            read_ignores(plan, named);
+        else if (is_included(plan, &reader, git_folder))
+            read_user(plan, named, git_folder, believed, files_left);
     }
 }
 
-void gitconfig_identity(const Plan *plan, const char *git_folder, Buf *lines) {
-    const List files = LIST(".config/git/config", ".gitconfig");
+void gitconfig_read_user(Plan *plan, const char *git_folder) {
+    AUTO_FREE char *usual_ignores = path_join(plan->user_home, ".config/git/ignore");
     int files_left = MOST_INCLUDES;
-    LIST_EACH (file, files) {
+    read_ignores(plan, usual_ignores);
+    LIST_EACH (file, LIST(".config/git/config", ".gitconfig")) {
         AUTO_FREE char *path = path_join(plan->user_home, file);
-        read_identity(plan, path, git_folder, lines, &files_left);
+        read_user(plan, path, git_folder, true, &files_left);
     }
 }
 
@@ -161,6 +176,8 @@ bool gitconfig_write(const Plan *plan, const char *folder, Error *error) {
     SCOPED(Buf) config = {0};
     SCOPED(Buf) ignores = {0};
     SCOPED(Buf) attributes = {0};
+    if (plan->ignores.len)
+        buf_printf(&ignores, "%s\n", buf_text(&plan->ignores));
     LIST_EACH (path, strings_list(&plan->hidden))
         if (*workspace && path_within(path, workspace)) {
             put_pattern(&ignores, path + strlen(workspace), "\n");

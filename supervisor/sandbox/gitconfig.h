@@ -3,8 +3,8 @@
 
 #include "supervisor/sandbox/plan.h"
 
-/* Adds the `name` and `email` lines of the user's config, and of the files that it includes. */
-void gitconfig_identity(const Plan *plan, const char *git_folder, Buf *lines);
+/* Fills the plan's `identity` and `ignores` from the user's config and the files it includes. */
+void gitconfig_read_user(Plan *plan, const char *git_folder);
 /* Whether a repository's config says only what `git init`, `clone` and `remote add` put there.
  * `module` is its name if it is a submodule's, or NULL. */
 bool gitconfig_is_inert(const char *path, const char *module);

@@ -69,7 +69,7 @@ static void add_top_folders(Strings *grants) {
     DIR *root = opendir("/");
     for (const struct dirent *entry; root && (entry = readdir(root));)
         if (entry->d_type != DT_LNK &&
-            !list_has(LIST(".", "..", "proc", "dev", "tmp"), entry->d_name))
+            !list_has(LIST(".", "..", "proc", "sys", "dev", "tmp"), entry->d_name))
             strings_add_owned(grants, path_join("/", entry->d_name));
     if (root)
         closedir(root);
@@ -88,6 +88,8 @@ static bool add_grant(Plan *plan, const char *path, bool writable, Error *error)
         return true; /* check_grants() decides */
     if (path_within(trace.path, "/proc") || streq(trace.path, "/dev"))
         return error_set(error, "%s cannot be granted: a sandbox has its own", path);
+    if (writable && path_within(trace.path, "/sys")) /* uid 0 needs no capability there */
+        return error_set(error, "%s can be granted only for reading", path);
     keep_links(plan, &trace);
     if (streq(trace.path, "/"))
         add_top_folders(grants);
@@ -190,4 +192,5 @@ void plan_clear(Plan *plan) {
     free(plan->user_home);
     free(plan->own_shown);
     buf_clear(&plan->identity);
+    buf_clear(&plan->ignores);
 }

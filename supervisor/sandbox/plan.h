@@ -30,6 +30,7 @@ typedef struct Plan {
     Strings patterns; /* read-only, besides the launch's own */
     Strings env;      /* where toolchains are, since HOME no longer tells */
     Buf identity;     /* lines for git's [user] */
+    Buf ignores;      /* the user's own for git, so that `git add .` takes no more than outside */
 } Plan;
 
 bool plan_make(Plan *plan, const Launch *launch, Error *error);

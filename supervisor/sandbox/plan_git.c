@@ -53,6 +53,11 @@ static char *grant_worktree(Plan *plan, const char *dot_git) {
 
 void plan_git(Plan *plan) {
     const Launch *launch = plan->launch;
+    LIST_EACH (grant, strings_list(&plan->write)) {
+        AUTO_FREE char *repository = path_join(grant, ".git");
+        if (!streq(grant, launch->workspace) && path_exists(repository, "HEAD"))
+            protect(plan, repository, steering_files);
+    }
     if (!*launch->workspace)
         return;
     AUTO_FREE char *dot_git = path_join(launch->workspace, ".git");
@@ -65,5 +70,5 @@ void plan_git(Plan *plan) {
         protect(plan, dot_git, steering_files);
     }
     if (launch->command)
-        gitconfig_identity(plan, linked ? linked : dot_git, &plan->identity);
+        gitconfig_read_user(plan, linked ? linked : dot_git);
 }

@@ -2,10 +2,12 @@
 #include "supervisor/sandbox/plan.h"
 #include "supervisor/sandbox/program.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <unistd.h>
 
 #define MOST_INTERPRETERS 4
+#define MOST_LINKED_PROGRAMS 256
 #define SHEBANG_BYTES 256
 
 /* Programs in `folder` need `needs` too, and find it by `variable` once HOME is another. Both are
@@ -133,6 +135,26 @@ static bool read_code(Plan *plan, const char *path, int depth) {
            !list_has(LIST("env", "uv", "uvx", "npx", "npm"), path_name(path));
 }
 
+/* A folder such as /usr/local/bin often holds links to programs that are installed elsewhere. */
+static void read_linked_programs(Plan *plan, const char *folder) {
+    DIR *entries = list_has(LIST("/usr/bin", "/usr/sbin"), folder) ? NULL : opendir(folder);
+    size_t links = 0;
+    for (const struct dirent *entry; entries && (entry = readdir(entries));) {
+        if (entry->d_type != DT_LNK || ++links > MOST_LINKED_PROGRAMS)
+            continue;
+        AUTO_FREE char *link = path_join(folder, entry->d_name);
+        SCOPED(Trace) trace = {0};
+        if (!plan_trace(plan, link, &trace) || !S_ISREG(trace.status.st_mode) ||
+            !(trace.status.st_mode & 0111) || plan_shows(plan, trace.path))
+            continue;
+        AUTO_FREE char *installed = path_parent(trace.path);
+        plan_read_traced(plan, &trace);
+        read_package(plan, installed, 0);
+    }
+    if (entries)
+        closedir(entries);
+}
+
 static void read_toolchains(Plan *plan) {
     const char *path = list_value(plan->launch->env, "PATH");
     AUTO_FREE char *entries = xstrdup(path ? path : "");
@@ -141,8 +163,10 @@ static void read_toolchains(Plan *plan) {
         if (!plan_trace(plan, entry, &trace) || folder_is_broad(trace.path, plan->bounds))
             continue;
         plan_read_traced(plan, &trace);
-        if (!plan_writable(plan, trace.path))
-            read_package(plan, trace.path, 0);
+        if (plan_writable(plan, trace.path))
+            continue;
+        read_package(plan, trace.path, 0);
+        read_linked_programs(plan, trace.path);
     }
     LIST_EACH (store, tool_stores) {
         AUTO_FREE char *folder = path_join(plan->user_home, store);

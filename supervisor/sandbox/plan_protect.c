@@ -243,18 +243,19 @@ static void settle(Plan *plan, Strings *paths, bool hidden) {
 
 bool plan_protect(Plan *plan, Error *error) {
     const Launch *launch = plan->launch;
+    if (!find(plan, launch->readonly, &plan->readonly, error) ||
+        !find(plan, strings_list(&plan->patterns), &plan->readonly, error))
+        return false;
+    withdraw(&plan->write, &plan->readonly, launch->readonly, &plan->read);
     LIST_EACH (path, launch->own)
         if (!protect_own(plan, path, error))
             return false;
     withdraw(&plan->read, &plan->hidden, NULL, NULL);
     withdraw(&plan->write, &plan->hidden, NULL, NULL);
-    if (!find(plan, launch->hidden, &plan->hidden, error) ||
-        !find(plan, launch->readonly, &plan->readonly, error) ||
-        !find(plan, strings_list(&plan->patterns), &plan->readonly, error))
+    if (!find(plan, launch->hidden, &plan->hidden, error))
         return false;
     withdraw(&plan->read, &plan->hidden, launch->hidden, NULL);
     withdraw(&plan->write, &plan->hidden, launch->hidden, NULL);
-    withdraw(&plan->write, &plan->readonly, launch->readonly, &plan->read);
     paths_outermost(&plan->read);
     settle(plan, &plan->hidden, true);
     settle(plan, &plan->readonly, false);

@@ -92,6 +92,9 @@ static bool make_skeleton(const Plan *plan, const Sources *sources, Error *error
         !make_place(EMPTY_FILE, false, error) || !make_place(EMPTY_FOLDER, true, error) ||
         !gitconfig_write(plan, VIEW_SETTINGS, error))
         return false;
+    /* It can be listed but not entered, or git would take the files under a mask for deleted. */
+    if (chmod(EMPTY_FOLDER, 0444) < 0)
+        return error_errno(error, "cannot make a mask");
     VEC_EACH (source, sources)
         if (!make_place(source->path, source->folder, error))
             return false;

@@ -103,6 +103,23 @@ TEST(a_new_worktree_or_submodule_stays_whole) {
     outside("git -C workspace/tree log -1 >/dev/null; git -C workspace/lib log -1 >/dev/null");
 }
 
+TEST(git_stages_nothing_that_is_masked_or_that_the_user_ignores) {
+    need_namespaces();
+    outside("git config --global user.name A; git config --global user.email a@example.com;"
+            "git config --global core.excludesFile '~/ignores'; echo '*.swp' >home/ignores;"
+            "cd workspace; git init -q; mkdir .aws; echo secret >.env; echo secret >.aws/config;"
+            "git add .; git commit -qm one; echo secret >.env.local; echo newer >.env");
+    inside("echo a >a; echo a >a.swp; git add .; git commit -qam two; find . >/dev/null;"
+           "git status >/dev/null");
+    outside("cd workspace; test \"$(git diff --name-only HEAD~ HEAD)\" = a; grep -q newer .env");
+}
+
+TEST(a_file_that_a_run_names_as_ignores_is_not_shown) {
+    outside("echo secret >home/notes; git config --global include.path $ROOT/workspace/more;"
+            "git config --file workspace/more core.excludesFile '~/notes'");
+    inside("no 'grep -r secret $(dirname $GIT_CONFIG_SYSTEM)'");
+}
+
 TEST(a_forged_worktree_link_grants_nothing) {
     outside("git init -q other; cd other;"
             "git -c user.name=A -c user.email=a@example.com commit -qm one --allow-empty;"
@@ -118,6 +135,8 @@ int main(void) {
         RIG_TEST(new_files_that_match_a_wildcard_are_set_aside),
         RIG_TEST(ordinary_new_files_stay),
         RIG_TEST(a_new_worktree_or_submodule_stays_whole),
+        RIG_TEST(git_stages_nothing_that_is_masked_or_that_the_user_ignores),
+        RIG_TEST(a_file_that_a_run_names_as_ignores_is_not_shown),
         RIG_TEST(a_forged_worktree_link_grants_nothing),
     };
     return rig_run(tests, COUNT(tests));

@@ -53,6 +53,15 @@ TEST(a_command_gets_the_toolchains_on_its_path) {
     inside("test $(srv) = installed; no 'echo x >$ROOT/" NVM "/bin/node'");
 }
 
+TEST(a_link_on_the_path_brings_its_installation) {
+    install_nvm();
+    outside("mkdir home/bin; ln -s $ROOT/" NVM "/bin/node $ROOT/" NVM "/bin/srv home/bin;"
+            "ln -s ../notes home/bin/notes");
+    rig.path = at("home/bin:" SYSTEM_PATH);
+    rig.launch.command = true;
+    inside("test $(srv) = installed; no 'cat $ROOT/home/bin/notes'");
+}
+
 TEST(a_missing_program_shows_the_path) {
     launch_begin(LIST("no-such-server"));
     launch_end();
@@ -88,6 +97,7 @@ int main(void) {
         RIG_TEST(a_server_in_node_modules),
         RIG_TEST(a_script_in_home_does_not_bring_home),
         RIG_TEST(a_command_gets_the_toolchains_on_its_path),
+        RIG_TEST(a_link_on_the_path_brings_its_installation),
         RIG_TEST(a_missing_program_shows_the_path),
         RIG_TEST(a_missing_interpreter_is_explained),
         RIG_TEST(a_servers_files_are_its_package),

@@ -35,8 +35,9 @@ typedef struct Rig {
     Strings kept; /* freed with the rig */
     Message_launch launch;
     const char *config, *path;
-    List programs; /* the servers' */
-    List without;  /* features that the kernel seems to lack */
+    List programs;             /* the servers' */
+    List without;              /* features that the kernel seems to lack */
+    bool (*before_exec)(void); /* in the launcher's process */
 
     pid_t launcher;
     Link *link;
@@ -92,6 +93,8 @@ static _Noreturn void rig_exec_launcher(int link) {
     strings_add_owned(&argv, xprintf("/proc/self/fd/%d", fcntl(launcher, F_DUPFD, 64)));
     strings_add(&argv, "--child");
     wrapper = fcntl(wrapper, F_DUPFD_CLOEXEC, 64);
+    if (rig.before_exec && !rig.before_exec())
+        _exit(126);
     if (rig.who == WHO_ROOTLESS)
         rig_become_nobody();
     if (dup2(fcntl(link, F_DUPFD_CLOEXEC, 64), CHILD_LINK_FD) >= 0)

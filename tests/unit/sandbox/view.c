@@ -1,6 +1,9 @@
 /* What a sandbox sees, and what it may change. */
 #include "tests/unit/sandbox/rig.h"
 
+#include <sched.h>
+#include <sys/mount.h>
+
 TEST(only_grants_are_there) {
     need_namespaces();
     outside("mkdir shared cache other; echo s >shared/a; echo o >other/a; echo h >home/a;"
@@ -99,12 +102,53 @@ TEST(servers_programs_are_read_only) {
            "no 'mv tools moved'; echo x >tools/other");
 }
 
-TEST(a_grant_through_a_link_shows_the_target_alone) {
+static bool write_own(const char *file, const char *text) {
+    AUTO_CLOSE int fd = open(file, O_WRONLY);
+    return fd >= 0 && fd_write_all(fd, str(text), &(Error){0});
+}
+
+/* In a mount namespace that only this launcher has. */
+static bool use_scratch_etc_and_run(void) {
+    AUTO_FREE char *user = xprintf("%u %u 1", getuid(), getuid());
+    AUTO_FREE char *group = xprintf("%u %u 1", getgid(), getgid());
+    if (getuid() != 0 &&
+        (unshare(CLONE_NEWUSER) < 0 || !write_own("/proc/self/setgroups", "deny") ||
+         !write_own("/proc/self/uid_map", user) || !write_own("/proc/self/gid_map", group)))
+        return false;
+    return unshare(CLONE_NEWNS) == 0 && mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) == 0 &&
+           mount(at("etc"), "/etc", NULL, MS_BIND, NULL) == 0 &&
+           mount(at("run"), "/run", NULL, MS_BIND, NULL) == 0;
+}
+
+TEST(resolv_conf_as_a_link_brings_its_target_alone) {
     need_namespaces();
-    outside("mkdir etc run; echo nameserver >run/stub.conf; echo x >run/neighbour;"
-            "ln -s ../run/stub.conf etc/resolv.conf");
-    rig.launch.read = LIST(at("etc/resolv.conf"));
-    inside("grep -q nameserver ../etc/resolv.conf; test \"$(ls ../run)\" = stub.conf");
+    outside("mkdir -p etc run/resolve; echo '# stub' >run/resolve/stub.conf;"
+            "echo x >run/resolve/neighbour; ln -s ../run/resolve/stub.conf etc/resolv.conf");
+    rig.before_exec = use_scratch_etc_and_run;
+    rig.launch.network = true;
+    inside("grep -q stub /etc/resolv.conf; test \"$(ls /run/resolve)\" = stub.conf");
+    rig.without = LIST("namespaces");
+    inside("grep -q stub /etc/resolv.conf; no 'cat /run/resolve/neighbour'");
+}
+
+TEST(a_write_grant_of_a_system_folder_only_reads) {
+    need_namespaces();
+    outside("mkdir etc run; echo plain >etc/motd; echo secret >etc/shadow");
+    rig.before_exec = use_scratch_etc_and_run;
+    rig.launch.write = LIST("/etc");
+    rig.launch.own = LIST(rig.config, at("own/state"), GUARDRAILS_PATH);
+    inside("grep -q plain /etc/motd; no 'grep secret /etc/shadow'; no 'test -w /etc'");
+    outside("test ! -e etc/postern");
+    rig.launch.write = LIST("/sys");
+    assert_not_started("only for reading");
+}
+
+TEST(a_granted_repository_keeps_its_hooks) {
+    need_namespaces();
+    outside("git init -q repository; mkdir repository/part");
+    rig.launch.workspace = at("repository/part");
+    rig.launch.write = LIST(at("repository"));
+    inside("echo a >a; git add a; no 'echo true >../.git/hooks/pre-commit'; no 'git config a.b c'");
 }
 
 TEST(a_link_that_a_run_could_plant_grants_nothing) {
@@ -138,7 +182,9 @@ int main(void) {
         RIG_TEST(home_as_the_workspace),
         RIG_TEST(a_missing_config_cannot_be_planted),
         RIG_TEST(servers_programs_are_read_only),
-        RIG_TEST(a_grant_through_a_link_shows_the_target_alone),
+        RIG_TEST(resolv_conf_as_a_link_brings_its_target_alone),
+        RIG_TEST(a_write_grant_of_a_system_folder_only_reads),
+        RIG_TEST(a_granted_repository_keeps_its_hooks),
         RIG_TEST(a_link_that_a_run_could_plant_grants_nothing),
         RIG_TEST(a_workspace_in_a_protected_folder_is_refused),
         RIG_TEST(a_closed_folder_cannot_hide_protected_files),
