@@ -50,6 +50,20 @@ static bool check_config(const Client *client, Error *error) {
                      supervisor->state_dir, supervisor->config_path, client->config);
 }
 
+/* Guardrails that a session counts on must not go missing because another started the supervisor.
+ */
+static bool check_guardrails(const Supervisor *supervisor, List environment, Error *error) {
+    const char *named = list_value(environment, GUARDRAILS_VARIABLE);
+    if (!named || !named[0])
+        return true;
+    AUTO_FREE char *real = realpath(named, NULL);
+    return (real && list_has(strings_list(&supervisor->config->guardrail_files), real)) ||
+           error_set(error,
+                     "the supervisor for %s runs without the guardrails in %s. End it with "
+                     "`postern stop`",
+                     supervisor->state_dir, named);
+}
+
 static bool client_attach(Client *client, Message_attach *attach, Error *error) {
     Supervisor *supervisor = client->supervisor;
     if (!list_has(LIST("stdio", "tools", "call", "explain", "exec", "review"), attach->verb) ||
@@ -63,6 +77,8 @@ static bool client_attach(Client *client, Message_attach *attach, Error *error) 
     if (supervisor->on_demand &&
         !supervisor_reload(supervisor, supervisor->config_path, false, error))
         link_send(client->link, notice, .text = error->text);
+    if (!check_guardrails(supervisor, attach->env, error))
+        return false;
     Workspace *workspace = workspace_get(supervisor, client->uid, path, error);
     if (!workspace)
         return false;
