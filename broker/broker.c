@@ -1,0 +1,231 @@
+#include "broker/broker.h"
+
+#include "broker/carrier.h"
+#include "broker/memory.h"
+#include "broker/session.h"
+#include "broker/status.h"
+#include "protocol/runtime/log.h"
+
+#include <unistd.h>
+
+#define FINISH_WAIT_MS 3000
+
+Broker broker;
+
+static TAILQ_HEAD(, Question) questions = TAILQ_HEAD_INITIALIZER(questions);
+static Bindings staged; /* for the next session_open or session_rebind */
+static Timer *wake_timer, *finish_timer;
+static bool finishing;
+
+uint64_t question_open(Question *question, Role peer, void (*answered)(void *, Message *),
+                       void *context) {
+    static uint64_t last_id;
+    question_close(question);
+    *question = (Question){++last_id, peer, answered, context};
+    TAILQ_INSERT_TAIL(&questions, question, entry);
+    return question->id;
+}
+
+void question_close(Question *question) {
+    if (question->id)
+        TAILQ_REMOVE(&questions, question, entry);
+    question->id = 0;
+}
+
+/* An answer that nobody waits for any more is no fault. */
+static bool deliver(Role peer, uint64_t id, Message *answer) {
+    TAILQ_EACH_SAFE (question, &questions, entry) {
+        if (question->id == id && question->peer == peer) {
+            question->answered(question->context, answer);
+            break;
+        }
+    }
+    return true;
+}
+
+static void ignore_sync(void *context UNUSED, const char *problem UNUSED) {
+}
+
+void broker_push_store(void) {
+    store_sync(broker.store, ignore_sync, NULL);
+}
+
+void broker_record(const char *event, const char *run, const char *call_id, const Buf *fields) {
+    Message_record record = {
+        .event = event, .run = run, .call_id = call_id, .fields = buf_str(fields)};
+    if (!store_record(broker.store, record))
+        log_line("a %s record was too large to keep", event);
+}
+
+static void exit_now(void *context UNUSED) {
+    _exit(0);
+}
+
+static void exit_when_synced(void *context, const char *problem UNUSED) {
+    exit_now(context);
+}
+
+void broker_wake(void) {
+    timer_start(wake_timer, 0);
+}
+
+static void on_wake(void *context UNUSED) {
+    sessions_poll();
+    carriers_poll();
+    if (finishing && TAILQ_EMPTY(&sessions))
+        store_sync(broker.store, exit_when_synced, NULL);
+}
+
+static void finish(void) {
+    finishing = true;
+    TAILQ_EACH_SAFE (session, &sessions, entry)
+        session_end(session, "Postern was stopped");
+    timer_start(finish_timer, FINISH_WAIT_MS);
+    broker_wake();
+}
+
+static bool on_reviewer_message(void *context UNUSED, Message *message) {
+    return message->type == MESSAGE_paths_resolved &&
+           deliver(ROLE_REVIEWER, message->paths_resolved.id, message);
+}
+
+static void on_reviewer_closed(void *context UNUSED, const char *fault) {
+    if (fault)
+        link_send(broker.supervisor, peer_fault, .role = ROLE_REVIEWER, .fault = fault);
+    link_free(steal(&broker.reviewer));
+    /* An answer may close other questions, so each search starts over. */
+    for (;;) {
+        Question *question = TAILQ_FIRST(&questions);
+        while (question && question->peer != ROLE_REVIEWER)
+            question = TAILQ_NEXT(question, entry);
+        if (!question)
+            return;
+        question_close(question);
+        question->answered(question->context, NULL);
+    }
+}
+
+static bool wire(Message_wire *message) {
+    if (message->role == ROLE_AUDITD) {
+        store_attach(broker.store, steal_fd(&message->link));
+    } else if (message->role == ROLE_REVIEWER) {
+        on_reviewer_closed(NULL, NULL);
+        broker.reviewer = link_new(steal_fd(&message->link), ROLE_BROKER, ROLE_REVIEWER,
+                                   &(LinkHandler){on_reviewer_message, on_reviewer_closed});
+        broker_wake();
+    }
+    return message->role == ROLE_AUDITD || message->role == ROLE_REVIEWER;
+}
+
+static void configure(const Message_configure *message) {
+    Error error;
+    Config *config = config_receive(message->config, &error);
+    if (!config)
+        log_fatal("cannot read the config: %s", error.text);
+    if (broker.config) {
+        policy_free(broker.policy);
+        config_free(broker.config);
+        site_clear(&broker.site);
+    }
+    broker.config = config;
+    site_init(&broker.site, message);
+    broker.policy = policy_new(config, &broker.site);
+    if (++broker.generation == 1)
+        memory_load();
+    pool_configure();
+    sessions_configure();
+}
+
+static void on_flushed(void *context, const char *problem) {
+    AUTO_FREE uint64_t *id = context;
+    link_send(broker.supervisor, flushed, .id = *id, .problem = problem);
+}
+
+static void flush(uint64_t id) {
+    uint64_t *kept = NEW(uint64_t);
+    *kept = id;
+    store_sync(broker.store, on_flushed, kept);
+}
+
+static void open_session(Message_session_open *message) {
+    redactor_add_prints(broker.redactor, message->secrets);
+    if (streq(message->verb, "carry"))
+        carrier_open(message, &staged);
+    else
+        session_open(message, &staged);
+}
+
+static void rebind_session(const Message_session_rebind *message) {
+    Session *session = session_find(message->session);
+    redactor_add_prints(broker.redactor, message->secrets);
+    if (session)
+        bindings_replace(&session->bindings, &staged);
+    bindings_clear(&staged);
+    broker_wake();
+}
+
+static void close_session(uint64_t id) {
+    Session *session = session_find(id);
+    if (session)
+        session_drop(session, NULL);
+    carrier_close(id);
+}
+
+static bool on_supervisor_message(void *context UNUSED, Message *message) {
+    if (!broker.config && message->type != MESSAGE_configure)
+        return false;
+    switch (message->type) {
+    case MESSAGE_configure:
+        configure(&message->configure);
+        return true;
+    case MESSAGE_wire:
+        return wire(&message->wire);
+    case MESSAGE_flush:
+        flush(message->flush.id);
+        return true;
+    case MESSAGE_status_ask:
+        status_report(message->status_ask.id);
+        return true;
+    case MESSAGE_finish:
+        finish();
+        return true;
+    case MESSAGE_binding:
+        bindings_add(&staged, &message->binding);
+        return true;
+    case MESSAGE_session_open:
+        open_session(&message->session_open);
+        return true;
+    case MESSAGE_session_rebind:
+        rebind_session(&message->session_rebind);
+        return true;
+    case MESSAGE_session_close:
+        close_session(message->session_close.session);
+        return true;
+    case MESSAGE_server_reclaim:
+        return deliver(ROLE_SUPERVISOR, message->server_reclaim.id, message);
+    case MESSAGE_command_verdict:
+        return deliver(ROLE_SUPERVISOR, message->command_verdict.id, message);
+    case MESSAGE_process_started:
+        return deliver(ROLE_SUPERVISOR, message->process_started.id, message);
+    case MESSAGE_process_ended:
+        return deliver(ROLE_SUPERVISOR, message->process_ended.id, message);
+    case MESSAGE_approval_news:
+        return deliver(ROLE_SUPERVISOR, message->approval_news.id, message);
+    default:
+        return false;
+    }
+}
+
+static void on_supervisor_closed(void *context UNUSED, const char *fault) {
+    log_fatal("%s", fault ? fault : "the supervisor has gone");
+}
+
+void broker_start(int supervisor_fd) {
+    broker.supervisor = link_new(supervisor_fd, ROLE_BROKER, ROLE_SUPERVISOR,
+                                 &(LinkHandler){on_supervisor_message, on_supervisor_closed});
+    broker.store = store_new(ROLE_BROKER);
+    broker.redactor = redactor_new(NULL);
+    wake_timer = timer_new(on_wake, NULL);
+    finish_timer = timer_new(exit_now, NULL);
+    link_send(broker.supervisor, ready);
+}

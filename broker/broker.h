@@ -1,0 +1,50 @@
+/*
+ * What the whole process shares: its links, its config, and the wake-up.
+ *
+ * A callback frees nothing but its own object. Whatever waits for another object (a call for a
+ * server, a listing for a run) looks again after broker_wake().
+ */
+#pragma once
+
+#include "broker/policy/policy.h"
+#include "protocol/ipc/link.h"
+#include "protocol/json/redact.h"
+#include "protocol/runtime/clock.h"
+
+/* How long a call waits for another of our processes. */
+#define PEER_WAIT_MS 5000
+
+typedef struct Broker {
+    Link *supervisor, *reviewer;
+    Store *store;
+    Redactor *redactor;
+    /* A reload replaces these, so keep no pointer into them across a wait. */
+    Config *config;
+    Site site;
+    Policy *policy;
+    uint64_t generation;
+} Broker;
+
+extern Broker broker;
+
+void broker_start(int supervisor_fd);
+void broker_wake(void);
+/* Writes an event that is no call's own record. `call_id` may be NULL. */
+void broker_record(const char *event, const char *run, const char *call_id, const Buf *fields);
+/* Sends what the store has queued now, and waits for nothing. */
+void broker_push_store(void);
+
+/* A question to the supervisor or the reviewer, whose answers come back under its id. */
+typedef struct Question {
+    uint64_t id; /* 0 while closed */
+    Role peer;
+    /* `answer` is NULL if the peer has gone, and the question is then closed. */
+    void (*answered)(void *context, Message *answer);
+    void *context;
+    TAILQ_ENTRY(Question) entry;
+} Question;
+
+/* Returns the id to ask under. */
+uint64_t question_open(Question *question, Role peer, void (*answered)(void *, Message *),
+                       void *context);
+void question_close(Question *question);

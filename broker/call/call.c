@@ -1,0 +1,249 @@
+#include "broker/call/call.h"
+
+/* After the agent's input has ended, a call that was sent or waits for a person gets this long. */
+#define GRACE_MS 1500
+
+static Step explain_or_refuse(Call *call) {
+    const Decision *decision = &call->permit.decision;
+    if (call->explain)
+        return call_finish(call, STATUS_OK, NULL);
+    if (decision->effect == EFFECT_DENY)
+        return call_fail(call, STATUS_DENIED, "%s", decision->reason);
+    return STEP_GO;
+}
+
+static Step dispatch(Call *call) {
+    if (call->target)
+        return send_call(call);
+    return call->builtin == BUILTIN_COMMAND ? command_run(call) : gateway_answer(call);
+}
+
+static Step (*const stages[])(Call *) = {
+    find_tool,            /* in this run's view, and still enabled? */
+    find_time_left,       /* timeouts.run */
+    find_valid_arguments, /* by the frozen schema */
+    permit_decide,        /* hard limits, rules, review, grants */
+    explain_or_refuse,
+    repeat_replay,    /* an idempotency key's stored result */
+    repeat_hold_back, /* doubt, backoff and the breaker */
+    consent_get,      /* a person, where the decision is to ask */
+    send_connect,     /* the live definition is the frozen one */
+    record_begin,     /* on disk first, if it may write */
+    dispatch,
+};
+
+static bool has_left(const Call *call) {
+    return call->stage == COUNT(stages) - 1;
+}
+
+void call_limit(Call *call, Deadline deadline, uint64_t ms) {
+    call->due_ms[deadline] = ms ? clock_ms() + ms : 0;
+}
+
+bool call_waited(Call *call, uint64_t ms) {
+    if (!call->due_ms[DEADLINE_STAGE])
+        call_limit(call, DEADLINE_STAGE, MAX(ms, 1));
+    return clock_ms() >= call->due_ms[DEADLINE_STAGE];
+}
+
+static void arm(Call *call) {
+    uint64_t due = 0, now = clock_ms();
+    bool unattended = call->session->input_ended && !call->session->batch;
+    if (unattended && !call->due_ms[DEADLINE_GRACE] &&
+        (has_left(call) || call->consent.asking != ASKING_NOBODY))
+        call_limit(call, DEADLINE_GRACE, GRACE_MS);
+    for (Deadline each = 0; each < DEADLINES; each++)
+        if (call->due_ms[each] && (!due || call->due_ms[each] < due))
+            due = call->due_ms[each];
+    if (due)
+        timer_start(call->timer, due > now ? due - now : 1);
+}
+
+void call_rewind(Call *call) {
+    call->stage = 0;
+    call->generation = broker.generation;
+    call->due_ms[DEADLINE_STAGE] = call->due_ms[DEADLINE_CALL] = call->due_ms[DEADLINE_IDLE] = 0;
+    store_cancel(&call->store_wait);
+    /* The supervisor judges a command again itself, when its ticket is used. */
+    if (!call->command)
+        permit_clear(&call->permit);
+}
+
+void call_advance(Call *call) {
+    if (call->held_reply.len)
+        return;
+    if (call->generation != broker.generation && !has_left(call))
+        call_rewind(call);
+    for (;;) {
+        Step step = stages[call->stage](call);
+        if (step == STEP_ENDED)
+            return;
+        if (step == STEP_WAIT)
+            break;
+        call->due_ms[DEADLINE_STAGE] = 0;
+        call->stage++;
+        if (step == STEP_AGAIN)
+            call_rewind(call);
+    }
+    arm(call);
+}
+
+void call_note_sending(Call *call) {
+    call->attempts++;
+    call_limit(call, DEADLINE_CALL, call->timeouts.call);
+    if (call->timeouts.idle_from_start)
+        call_limit(call, DEADLINE_IDLE, call->timeouts.idle);
+}
+
+void call_prolong(Call *call) {
+    call_limit(call, DEADLINE_IDLE, call->timeouts.idle);
+    arm(call);
+}
+
+static Step stop(Call *call, Status status, const char *words) {
+    memset(call->due_ms, 0, sizeof(call->due_ms));
+    if (call->command && command_stop(call, status, words)) {
+        call_advance(call);
+        return STEP_ENDED;
+    }
+    call->sent |= call->request != NULL;
+    request_cancel(&call->request, call->timeout_layer ? "it timed out" : "it was cancelled",
+                   call->session->run->id, call->call_id.text);
+    return call_fail(call, status, "%s", words);
+}
+
+Step call_time_out(Call *call, const char *layer, uint64_t limit_ms) {
+    bool is_run = streq(layer, "run"), has_gone = call->sent || has_left(call);
+    const char *advice = "You may try again in a few seconds.";
+    if (is_run)
+        advice = "The time for this whole task is spent. Do not retry: wrap up now, and report "
+                 "what is done and what is left.";
+    else if (has_gone && call->may_write)
+        advice = "Check whether it took effect before you try again.";
+    else if (has_gone)
+        advice = "You may retry now, best with a smaller request.";
+    AUTO_FREE char *words = xprintf("The %s timeout of %g s (timeouts.%s) was reached%s. %s", layer,
+                                    (double)limit_ms / 1000, layer,
+                                    has_gone ? ", and the call was cancelled" : "", advice);
+    call->timeout_layer = layer;
+    if (call->request && !is_run) {
+        breaker_note(&call->upstream->breaker, false);
+        upstream_check_alive(call->upstream);
+    }
+    return stop(call, STATUS_TIMEOUT, words);
+}
+
+void call_cancel(Call *call, const char *reason) {
+    AUTO_FREE char *words = xprintf("The call was cancelled: %s.", reason);
+    call->unanswered = true;
+    if (!call->held_reply.len)
+        stop(call, STATUS_CANCELLED, words);
+}
+
+void call_interrupt(Call *call, const char *reason) {
+    AUTO_FREE char *words = xprintf("%s before the call had ended.", reason);
+    if (!call->held_reply.len)
+        stop(call, STATUS_CANCELLED, words);
+}
+
+static bool is_due(const Call *call, Deadline deadline) {
+    return call->due_ms[deadline] && clock_ms() >= call->due_ms[deadline];
+}
+
+static void on_timer(void *context) {
+    Call *call = context;
+    if (is_due(call, DEADLINE_RUN))
+        call_time_out(call, "run", call->timeouts.run);
+    else if (is_due(call, DEADLINE_CALL))
+        call_time_out(call, "call", call->timeouts.call);
+    else if (is_due(call, DEADLINE_IDLE))
+        call_time_out(call, "idle", call->timeouts.idle);
+    else if (is_due(call, DEADLINE_GRACE))
+        call_interrupt(call, "The agent closed its output");
+    else
+        call_advance(call);
+}
+
+static const char *check_params(const Json *params) {
+    const Json *arguments = json_get(params, "arguments");
+    if (!json_is(json_get(params, "name"), JSON_STRING))
+        return "\"name\" must be a string";
+    if (arguments && !json_is(arguments, JSON_OBJECT) && !json_is(arguments, JSON_NULL))
+        return "\"arguments\" must be an object";
+    return NULL;
+}
+
+void call_start(Session *session, const Rpc *rpc, bool modern, bool explain) {
+    const char *wrong = check_params(rpc->params);
+    if (wrong) {
+        rpc_put_error(session_output(session), json_raw(rpc->id), RPC_INVALID_PARAMS, wrong,
+                      (Str){0});
+        return;
+    }
+    Call *call = NEW(Call);
+    call->session = session;
+    call->id = json_keep(&call->id_doc, rpc->id);
+    call->params = json_keep(&call->doc, rpc->params);
+    call->meta = json_get(call->params, "_meta");
+    call->modern = modern;
+    call->explain = explain;
+    call->call_id = uuid_new();
+    call->started_us = clock_us();
+    call->generation = broker.generation;
+    call->timeouts = broker.config->timeouts;
+    call->timer = timer_new(on_timer, call);
+    call->progress.token = json_get(call->meta, "progressToken");
+    find_take_name(call, call->params);
+
+    TAILQ_INSERT_TAIL(&session->calls, call, entry);
+    session->call_count++;
+    session->call_bytes += call->params->len + call->id->len;
+    session->run->calls += !explain;
+    call_advance(call);
+}
+
+void call_free(Call *call) {
+    Session *session = call->session;
+    TAILQ_REMOVE(&session->calls, call, entry);
+    session->call_count--;
+    session->call_bytes -= call->params->len + call->id->len;
+    store_cancel(&call->store_wait);
+    permit_clear(&call->permit);
+    consent_clear(call);
+    repeat_clear(call);
+    progress_clear(&call->progress);
+    command_free(call->command);
+    pool_release(call->upstream);
+    timer_free(call->timer);
+    redactor_free(call->redactor);
+    buf_clear(&call->attachments);
+    buf_clear(&call->facts);
+    buf_clear(&call->effects);
+    buf_clear(&call->found);
+    buf_clear(&call->held_reply);
+    json_doc_clear(&call->id_doc);
+    json_doc_clear(&call->doc);
+    free(call->name);
+    free(call);
+    session_note_call_ended(session);
+}
+
+const char *call_server(const Call *call) {
+    return call->target ? call->target->member->name : call->builtin ? COMMAND_SERVER : NULL;
+}
+
+Str call_arguments(const Call *call) {
+    return call->arguments ? json_raw(call->arguments) : str("{}");
+}
+
+const char *call_hash(Call *call) {
+    if (!call->hash.hex[0]) {
+        SCOPED(Buf) canonical = {0};
+        if (call->arguments)
+            json_put_canonical(&canonical, call->arguments);
+        else
+            buf_puts(&canonical, "{}");
+        call->hash = DIGEST_OF(str(call_server(call)), str(call->tool->name), buf_str(&canonical));
+    }
+    return call->hash.hex;
+}

@@ -1,0 +1,260 @@
+/*
+ * The way of a call, for servers' tools, Postern's own and commands alike: see the stages in
+ * call.c.
+ *
+ * A stage may be run any number of times, and looks at the world afresh each time. After a wait for
+ * a person or a server, or a reload, an unsent call goes back to the first stage.
+ */
+#pragma once
+
+#include "broker/catalog/builtin.h"
+#include "broker/session.h"
+#include "broker/upstream/request.h"
+
+typedef enum Step {
+    STEP_GO,
+    STEP_WAIT,
+    STEP_AGAIN, /* from the first stage */
+    STEP_ENDED, /* the call may be gone */
+} Step;
+
+typedef enum Status {
+    STATUS_OK,
+    STATUS_TOOL_ERROR,
+    STATUS_INVALID_ARGUMENTS,
+    STATUS_DENIED,
+    STATUS_NEEDS_APPROVAL,
+    STATUS_FAILED,
+    STATUS_TIMEOUT,
+    STATUS_CANCELLED,
+    STATUS_UNKNOWN,
+    STATUSES
+} Status;
+
+typedef enum Deadline {
+    DEADLINE_RUN,
+    DEADLINE_CALL,
+    DEADLINE_IDLE,
+    DEADLINE_GRACE, /* the agent's input has ended */
+    DEADLINE_STAGE, /* the stage itself sees to it: see call_waited() */
+    DEADLINES
+} Deadline;
+
+typedef struct Permit {
+    Question question; /* to the reviewer */
+    bool resolved, grants_read;
+    Strings forms;
+    VEC(StoreEntry) grants;
+    bool decided;
+    Decision decision;
+    char *proposal; /* the rule that a person may save */
+} Permit;
+
+typedef enum Asking {
+    ASKING_NOBODY,
+    ASKING_EARLIER, /* whether a person has decided already */
+    ASKING_CLIENT,
+    ASKING_QUEUE,
+} Asking;
+
+typedef struct Consent {
+    Asking asking;
+    Question question;
+    bool has_news, client_was_asked;
+    ApprovalState state;
+    char *id, *approver, *via, *grant_id;
+    Digest asked_for, given_for; /* fingerprints */
+    uint64_t due_ms;
+    char elicitation[33]; /* the id of our request to the client, while it is open */
+} Consent;
+
+typedef struct Repeat {
+    char *key; /* in the store */
+    bool waited, owns_key, looked_up, marked, let_through, replayed;
+    char *earlier; /* what is stored under the key */
+} Repeat;
+
+typedef struct Progress {
+    const Json *token; /* the agent's */
+    bool any, told_any;
+    double latest, told; /* from the server, and to the agent */
+    Buf pending;
+    uint64_t sent_ms;
+    char *waiting_for;
+    Timer *timer;
+} Progress;
+
+typedef struct Command Command;
+
+struct Call {
+    TAILQ_ENTRY(Call) entry;
+    Session *session;
+    JsonDoc id_doc, doc;
+    const Json *id, *params, *meta;
+    bool modern, explain;
+    Uuid call_id;
+    uint64_t started_us;
+
+    /* Behind call_mcp_tool, these are the inner call's. */
+    char *name;
+    const Json *arguments; /* may be NULL */
+    Builtin builtin;
+    Entry *target;
+    const Tool *tool;
+    Digest view_hash, hash;
+    Timeouts timeouts;
+
+    unsigned stage;
+    uint64_t generation;
+    bool unwrapped, wanted, validated, may_write;
+    uint64_t due_ms[DEADLINES];
+    Timer *timer;
+    StoreWait *store_wait;
+    const char *refused_by; /* the check that ended it before any decision */
+    Permit permit;
+    Consent consent;
+    Repeat repeat;
+    Progress progress;
+
+    Upstream *upstream;
+    uint64_t failed_starts, fresh_at;
+    bool connect_waited, begun, recorded, sent;
+    unsigned attempts;
+    Request *request;
+    Command *command;
+    Buf found; /* by a search */
+
+    bool unanswered; /* the agent wants no reply */
+    const char *timeout_layer;
+    Redactor *redactor;
+    Buf facts, effects; /* more members for the record's `result` and `side_effect` */
+    Buf attachments;
+    unsigned attachment_count, attachments_lost;
+    Buf held_reply; /* until its record is on disk */
+};
+
+/* ---- call.c ---- */
+
+void call_start(Session *session, const Rpc *rpc, bool modern, bool explain);
+void call_advance(Call *call);
+/* The agent gets no reply. */
+void call_cancel(Call *call, const char *reason);
+/* The agent is told why. */
+void call_interrupt(Call *call, const char *reason);
+void call_free(Call *call);
+/* Goes back to the first stage, at the next call_advance(). */
+void call_rewind(Call *call);
+/* Sets a deadline this far from now; 0 lifts it. */
+void call_limit(Call *call, Deadline deadline, uint64_t ms);
+/* For a stage that waits: whether this long has passed since it first asked. */
+bool call_waited(Call *call, uint64_t ms);
+/* It has left: starts the timers, and counts the attempt. */
+void call_note_sending(Call *call);
+/* Real progress came: the idle limit starts over. */
+void call_prolong(Call *call);
+Step call_time_out(Call *call, const char *layer, uint64_t limit_ms);
+const char *call_server(const Call *call);
+Str call_arguments(const Call *call);
+/* Of server, tool and arguments. */
+const char *call_hash(Call *call);
+
+/* ---- find.c ---- */
+
+/* From an object with `name` and `arguments`. */
+void find_take_name(Call *call, const Json *request);
+Step find_tool(Call *call);
+Step find_time_left(Call *call);
+Step find_valid_arguments(Call *call);
+
+/* ---- permit.c ---- */
+
+Step permit_decide(Call *call);
+void permit_clear(Permit *permit);
+
+/* ---- repeat.c ---- */
+
+Step repeat_replay(Call *call);
+Step repeat_hold_back(Call *call);
+Step repeat_check_breaker(Call *call, const Upstream *upstream);
+/* Before it is sent. */
+void repeat_mark(Call *call);
+void repeat_note_end(Call *call, Status status, const Json *result);
+void repeat_clear(Call *call);
+
+/* ---- consent.c and elicit.c ---- */
+
+#define CONSENT_VIA_CLIENT "elicitation"
+
+Step consent_get(Call *call);
+bool consent_is_given(const Call *call);
+void consent_stop_asking(Call *call);
+void consent_clear(Call *call);
+
+typedef enum Answer {
+    ANSWER_NONE,
+    ANSWER_YES,
+    ANSWER_NO,
+} Answer;
+
+void consent_take_answer(Call *call, Answer answer);
+bool elicit_is_offered(const Json *capabilities);
+bool elicit_is_possible(const Call *call);
+/* In the modern era this ends the call, and its repeat brings the answer. */
+Step elicit_ask(Call *call, Digest fingerprint);
+/* False unless this is such a repeat. */
+bool elicit_collect(Call *call, Digest fingerprint, Answer *answer);
+void elicit_withdraw(Call *call);
+void elicit_take_response(Session *session, const Rpc *rpc);
+
+/* ---- send.c: to a server ---- */
+
+Step send_connect(Call *call);
+Step send_call(Call *call);
+
+/* ---- gateway.c: Postern's tools for finding tools ---- */
+
+Step gateway_answer(Call *call);
+
+/* ---- command.c ---- */
+
+Step command_decide(Call *call);
+Step command_run(Call *call);
+uint64_t command_ticket(const Call *call);
+/* What an approval of it is bound to. */
+Digest command_fingerprint(const Call *call);
+/* The reviewer's JSON for `explain`. */
+Str command_report(const Call *call);
+/* True if it is running. The call then ends in this way once the process has gone. */
+bool command_stop(Call *call, Status status, const char *words);
+void command_free(Command *command);
+
+/* ---- progress.c ---- */
+
+/* `params` is as a notification has it. Only a rising value counts. */
+void progress_take(Call *call, const Json *params);
+/* Keeps the agent from giving up while a person decides. NULL ends that. */
+void progress_wait_for(Call *call, const char *approval);
+void progress_clear(Progress *progress);
+
+/* ---- result.c ---- */
+
+const char *status_name(Status status);
+/* Ends the call with a result of Postern's own: these words, and whether it was sent. */
+Step call_fail(Call *call, Status status, const char *format, ...) PRINTF(3, 4);
+/* The same with a whole result, as JSON. */
+Step call_finish_text(Call *call, Status status, Str result);
+/* Ends the call with a server's result. */
+Step call_finish(Call *call, Status status, const Json *result);
+/* Ends it with a reply that is no tool result: these members of a JSON-RPC result. */
+Step call_finish_asking(Call *call, Str members);
+const char *result_sent_words(const Call *call);
+/* Adds `"content":[{"type":"text",...}]`. */
+void result_add_text(Buf *out, Str text);
+
+/* ---- record.c ---- */
+
+Step record_begin(Call *call);
+void record_end(Call *call, Status status, const Json *result);
+void record_attachment(Call *call, Str name, Str media_type, Str bytes);
+/* Knows the secrets in this call's arguments too. */
+const Redactor *call_redactor(Call *call);

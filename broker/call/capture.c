@@ -1,0 +1,46 @@
+#include "broker/call/capture.h"
+
+#include "protocol/ipc/store.h"
+
+#include <inttypes.h>
+
+/* For all running commands together. Past it, each keeps only what will be shown. */
+#define MOST_KEPT_BYTES (256 * MIB)
+#define NOTE_BYTES 64
+
+static size_t kept_bytes;
+
+void capture_add(Capture *capture, Str bytes, size_t shown) {
+    size_t most = kept_bytes < MOST_KEPT_BYTES ? MAX(shown, STORE_MOST_ATTACHMENT) : shown;
+    size_t room = capture->end.len || capture->start.len > most ? 0 : most - capture->start.len;
+    size_t taken = MIN(room, bytes.len);
+    capture->total += bytes.len;
+    kept_bytes += taken;
+    buf_put(&capture->start, (Str){bytes.at, taken});
+    buf_put(&capture->end, (Str){bytes.at + taken, bytes.len - taken});
+    if (capture->end.len > 2 * shown)
+        buf_consume(&capture->end, capture->end.len - shown);
+}
+
+void capture_put_ends(const Capture *capture, size_t most, Buf *out) {
+    if (capture->total <= most) {
+        buf_put(out, buf_str(&capture->start));
+        return;
+    }
+    size_t half = (most - MIN(most, NOTE_BYTES)) / 2;
+    SCOPED(Buf) last = {0};
+    if (capture->end.len < half)
+        buf_put(&last, str_tail(buf_str(&capture->start), half));
+    buf_put(&last, buf_str(&capture->end));
+    Str head = str_head(buf_str(&capture->start), half), tail = str_tail(buf_str(&last), half);
+    buf_put(out, head);
+    buf_printf(out, "\n[... %" PRIu64 " bytes left out ...]\n",
+               capture->total - head.len - tail.len);
+    buf_put(out, tail);
+}
+
+void capture_clear(Capture *capture) {
+    kept_bytes -= capture->start.len;
+    buf_clear(&capture->start);
+    buf_clear(&capture->end);
+}

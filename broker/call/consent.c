@@ -1,0 +1,186 @@
+/* Getting a person's decision: one already made, then the agent's own prompt, then the queue. */
+#include "broker/call/call.h"
+
+#define SHOWN_STRING_BYTES (64 * KIB)
+#define SHOWN_BYTES (256 * KIB)
+
+/* The paths count too, so that a link that is moved during the wait needs a new approval. */
+static Digest fingerprint_of(Call *call) {
+    if (call->command)
+        return command_fingerprint(call);
+    SCOPED(Buf) targets = {0};
+    json_add_list(&targets, "targets", strings_list(&call->permit.decision.targets));
+    return DIGEST_OF(str(call_hash(call)), str(call->tool->hash.hex),
+                     str(call->target->member->identity), buf_str(&targets));
+}
+
+static void replace(char **text, const char *next) {
+    free(*text);
+    *text = next && next[0] ? xstrdup(next) : NULL;
+}
+
+static void on_news(void *context, Message *message) {
+    Call *call = context;
+    Consent *consent = &call->consent;
+    if (message->type != MESSAGE_approval_news)
+        return;
+    const Message_approval_news *news = &message->approval_news;
+    consent->has_news = true;
+    consent->state =
+        news->state <= APPROVAL_APPROVED ? (ApprovalState)news->state : APPROVAL_DENIED;
+    replace(&consent->id, news->approval);
+    replace(&consent->approver, news->approver);
+    replace(&consent->via, news->via);
+    replace(&consent->grant_id, news->grant_id);
+    call_advance(call);
+}
+
+static Step ask_supervisor(Call *call, Asking asking) {
+    Consent *consent = &call->consent;
+    const Decision *decision = &call->permit.decision;
+    SCOPED(Buf) shown = {0};
+    if (call->arguments && !call->command)
+        redact_json(broker.redactor, &shown, call->arguments,
+                    (RedactLimits){SHOWN_STRING_BYTES, SHOWN_BYTES});
+    consent->asking = asking;
+    consent->has_news = false;
+    uint64_t id = question_open(&consent->question, ROLE_SUPERVISOR, on_news, call);
+    if (!link_send(broker.supervisor, approval_ask, .id = id, .session = call->session->id,
+                   .probe = asking == ASKING_EARLIER, .ticket = command_ticket(call),
+                   .call_id = call->call_id.text, .fingerprint = consent->asked_for.hex,
+                   .server = call_server(call), .tool = call->tool->name,
+                   .arguments = shown.len ? shown.at : "{}",
+                   .paths = strings_list(&decision->targets), .reason = decision->reason,
+                   .deletion = decision->deletion, .grant = call->permit.proposal))
+        return call_fail(call, STATUS_DENIED,
+                         "It needs approval, and is too large to show to a person. Split it up.");
+    return STEP_WAIT;
+}
+
+void consent_stop_asking(Call *call) {
+    Consent *consent = &call->consent;
+    if (consent->asking == ASKING_NOBODY)
+        return;
+    if (consent->asking == ASKING_QUEUE &&
+        (!consent->has_news || consent->state == APPROVAL_WAITING))
+        link_send(broker.supervisor, approval_leave, .id = consent->question.id);
+    elicit_withdraw(call);
+    question_close(&consent->question);
+    progress_wait_for(call, NULL);
+    consent->asking = ASKING_NOBODY;
+}
+
+static void record_elicited(const Call *call, bool yes) {
+    SCOPED(Buf) fields = {0};
+    buf_putc(&fields, '{');
+    json_add_text(&fields, "action", yes ? "approve" : "deny");
+    json_add_text(&fields, "choice", yes ? "once" : "deny");
+    json_add_text(&fields, "approver", call->consent.approver);
+    json_add_text(&fields, "via", call->consent.via);
+    json_add_text(&fields, "server", call_server(call));
+    json_add_text(&fields, "tool_name", call->tool->name);
+    buf_putc(&fields, '}');
+    broker_record("approval", call->session->run->id, call->call_id.text, &fields);
+}
+
+void consent_take_answer(Call *call, Answer answer) {
+    Consent *consent = &call->consent;
+    consent->asking = ASKING_CLIENT;
+    consent->client_was_asked = consent->has_news = true;
+    consent->state = answer == ANSWER_YES  ? APPROVAL_APPROVED
+                     : answer == ANSWER_NO ? APPROVAL_DENIED
+                                           : APPROVAL_NONE;
+    if (answer == ANSWER_NONE)
+        return;
+    replace(&consent->approver, broker.site.user);
+    replace(&consent->via, CONSENT_VIA_CLIENT);
+    record_elicited(call, answer == ANSWER_YES);
+}
+
+static Step begin_asking(Call *call) {
+    Answer answer;
+    if (!elicit_is_possible(call))
+        return ask_supervisor(call, ASKING_QUEUE);
+    if (!elicit_collect(call, call->consent.asked_for, &answer))
+        return ask_supervisor(call, ASKING_EARLIER);
+    consent_take_answer(call, answer);
+    return STEP_GO;
+}
+
+static Step leave_pending(Call *call, bool waited) {
+    const char *id = call->consent.id;
+    return call_fail(call, STATUS_NEEDS_APPROVAL,
+                     "%s\n%sAsk the user to run `postern approve %s`, then repeat this exact call.",
+                     call->permit.decision.reason,
+                     waited ? "Nobody decided within timeouts.approval. " : "",
+                     id ? id : "--watch");
+}
+
+static Step follow_news(Call *call) {
+    Consent *consent = &call->consent;
+    bool late = clock_ms() >= consent->due_ms;
+    call->due_ms[DEADLINE_STAGE] = late ? 0 : consent->due_ms;
+    if (consent->asking == ASKING_CLIENT && !consent->has_news && late) {
+        elicit_withdraw(call);
+        return ask_supervisor(call, ASKING_QUEUE);
+    }
+    if (!consent->has_news)
+        return STEP_WAIT;
+    switch (consent->state) {
+    case APPROVAL_NONE:
+        if (consent->asking == ASKING_CLIENT || consent->client_was_asked)
+            return ask_supervisor(call, ASKING_QUEUE);
+        consent->asking = ASKING_CLIENT;
+        consent->has_news = false;
+        return elicit_ask(call, consent->asked_for);
+    case APPROVAL_WAITING:
+        progress_wait_for(call, consent->id);
+        return late ? leave_pending(call, true) : STEP_WAIT;
+    case APPROVAL_PENDING:
+        return leave_pending(call, false);
+    case APPROVAL_APPROVED:
+        consent->given_for = consent->asked_for;
+        consent_stop_asking(call);
+        return STEP_AGAIN;
+    default:
+        return call_fail(call, STATUS_DENIED,
+                         "A person refused this call. Do not try it another way: ask the user.");
+    }
+}
+
+bool consent_is_given(const Call *call) {
+    return call->consent.given_for.hex[0];
+}
+
+Step consent_get(Call *call) {
+    Consent *consent = &call->consent;
+    if (call->permit.decision.effect == EFFECT_ALLOW) {
+        if (consent->asking != ASKING_NOBODY) {
+            consent_stop_asking(call);
+            consent->asked_for = (Digest){0};
+        }
+        return STEP_GO;
+    }
+    Digest fingerprint = fingerprint_of(call);
+    if (streq(fingerprint.hex, consent->given_for.hex))
+        return STEP_GO;
+    if (!streq(fingerprint.hex, consent->asked_for.hex)) {
+        consent_stop_asking(call);
+        replace(&consent->approver, NULL);
+        consent->asked_for = fingerprint;
+        consent->given_for = (Digest){0};
+        consent->due_ms = clock_ms() + call->timeouts.approval;
+        Step step = begin_asking(call);
+        if (step != STEP_GO)
+            return step;
+    }
+    return follow_news(call);
+}
+
+void consent_clear(Call *call) {
+    Consent *consent = &call->consent;
+    free(consent->id);
+    free(consent->approver);
+    free(consent->via);
+    free(consent->grant_id);
+}

@@ -1,0 +1,136 @@
+/* Asking for an approval through the agent's own prompt, in either era. */
+#include "broker/call/call.h"
+
+#define INPUT_KEY "postern/approval"
+#define MOST_OPEN_QUESTIONS 256
+#define SHOWN_STRING_BYTES (2 * KIB)
+#define SHOWN_BYTES (8 * KIB)
+
+/* A required field, so that a client that accepts every empty form does not approve. */
+#define FORM                                                                                       \
+    "{\"type\":\"object\",\"properties\":{\"approve\":{\"type\":\"boolean\",\"title\":"            \
+    "\"Allow this call, once\"}},\"required\":[\"approve\"]}"
+
+/* In the modern era: kept under its requestState, which is random and is used once. */
+typedef struct OpenQuestion {
+    Digest fingerprint;
+    uint64_t due_ms;
+} OpenQuestion;
+
+bool elicit_is_offered(const Json *capabilities) {
+    const Json *modes = json_get(capabilities, "elicitation");
+    return json_is(modes, JSON_OBJECT) && (json_get(modes, "form") || !json_get(modes, "url"));
+}
+
+bool elicit_is_possible(const Call *call) {
+    bool offered = call->modern
+                       ? elicit_is_offered(json_get(call->meta, MCP_META "clientCapabilities"))
+                       : call->session->can_elicit;
+    return offered && broker.config->elicit >= (call->command ? ELICIT_ALL : ELICIT_TOOLS);
+}
+
+static void put_line(Buf *out, const char *label, Str text) {
+    buf_printf(out, "\n%s: ", label);
+    buf_put_visible(out, text);
+}
+
+static void add_question(const Call *call, Buf *out) {
+    const Decision *decision = &call->permit.decision;
+    SCOPED(Buf) message = {0};
+    SCOPED(Buf) arguments = {0};
+    /* A command is never cut: its end may be the part that matters. */
+    RedactLimits limits = {SHOWN_STRING_BYTES, SHOWN_BYTES};
+    if (call->arguments)
+        redact_json(broker.redactor, &arguments, call->arguments,
+                    call->command ? (RedactLimits){0} : limits);
+    buf_printf(&message, "Postern: allow this %s?", decision->deletion ? "deletion" : "call");
+    put_line(&message, "Server", str(call_server(call)));
+    put_line(&message, "Tool", str(call->tool->name));
+    put_line(&message, "Arguments", arguments.len ? buf_str(&arguments) : str("{}"));
+    VEC_EACH (path, &decision->targets)
+        put_line(&message, "Path", str(*path));
+    put_line(&message, "Reason", str(decision->reason));
+    json_add_string(out, "message", buf_str(&message));
+    json_add_raw(out, "requestedSchema", str(FORM));
+}
+
+static Step ask_for_repeat(Call *call, Digest fingerprint) {
+    Map *open = &call->session->questions;
+    char state[33];
+    random_hex(state, sizeof(state));
+    OpenQuestion *question = NEW(OpenQuestion);
+    *question = (OpenQuestion){fingerprint, call->consent.due_ms};
+    if (open->count == MOST_OPEN_QUESTIONS)
+        map_free_values(open);
+    map_put(open, str(state), question);
+
+    SCOPED(Buf) members = {0};
+    buf_puts(&members, "\"resultType\":\"input_required\",\"inputRequests\":{\"" INPUT_KEY
+                       "\":{\"method\":\"elicitation/create\",\"params\":{\"mode\":\"form\"");
+    add_question(call, &members);
+    buf_puts(&members, "}}}");
+    json_add_text(&members, "requestState", state);
+    return call_finish_asking(call, buf_str(&members));
+}
+
+static void put_request_id(const Call *call, Buf *out) {
+    json_put_string(out, str(call->consent.elicitation));
+}
+
+Step elicit_ask(Call *call, Digest fingerprint) {
+    if (call->modern)
+        return ask_for_repeat(call, fingerprint);
+    SCOPED(Buf) id = {0};
+    random_hex(call->consent.elicitation, sizeof(call->consent.elicitation));
+    put_request_id(call, &id);
+    Buf *out = session_output(call->session);
+    rpc_open_request(out, buf_str(&id), "elicitation/create");
+    add_question(call, out);
+    rpc_close(out);
+    progress_wait_for(call, "");
+    return STEP_WAIT;
+}
+
+static Answer read_answer(const Json *result) {
+    const Json *action = json_get(result, "action");
+    const Json *approve = json_get(json_get(result, "content"), "approve");
+    if (json_string_is(action, "accept") && json_is(approve, JSON_BOOL))
+        return json_is_true(approve) ? ANSWER_YES : ANSWER_NO;
+    return json_string_is(action, "decline") ? ANSWER_NO : ANSWER_NONE;
+}
+
+bool elicit_collect(Call *call, Digest fingerprint, Answer *answer) {
+    SCOPED(Buf) scratch = {0};
+    Str state = json_string(json_get(call->params, "requestState"), &scratch);
+    AUTO_FREE OpenQuestion *question = map_remove(&call->session->questions, state);
+    if (!question || !streq(question->fingerprint.hex, fingerprint.hex))
+        return false;
+    *answer = read_answer(json_get(json_get(call->params, "inputResponses"), INPUT_KEY));
+    if (*answer == ANSWER_YES && clock_ms() > question->due_ms)
+        *answer = ANSWER_NONE;
+    return true;
+}
+
+void elicit_withdraw(Call *call) {
+    if (!call->consent.elicitation[0])
+        return;
+    Buf *out = session_output(call->session);
+    rpc_open_request(out, (Str){0}, "notifications/cancelled");
+    json_put_key(out, "requestId");
+    put_request_id(call, out);
+    rpc_close(out);
+    call->consent.elicitation[0] = '\0';
+}
+
+void elicit_take_response(Session *session, const Rpc *rpc) {
+    TAILQ_EACH_SAFE (call, &session->calls, entry) {
+        if (call->consent.elicitation[0] && json_string_is(rpc->id, call->consent.elicitation)) {
+            call->consent.elicitation[0] = '\0';
+            /* A reload may have switched elicitation off since the question went out. */
+            consent_take_answer(call,
+                                elicit_is_possible(call) ? read_answer(rpc->result) : ANSWER_NONE);
+            call_advance(call);
+            return;
+        }
+    }
+}

@@ -1,0 +1,105 @@
+/* Gathers what the policy needs to decide a call: resolved paths, then saved grants if they count.
+ */
+#include "broker/call/call.h"
+
+void permit_clear(Permit *permit) {
+    question_close(&permit->question);
+    strings_clear(&permit->forms);
+    VEC_EACH (grant, &permit->grants) {
+        free((char *)grant->key);
+        free((char *)grant->value.at);
+    }
+    vec_clear(&permit->grants);
+    decision_clear(&permit->decision);
+    free(permit->proposal);
+    *permit = (Permit){0};
+}
+
+/* If the reviewer has gone, its successor is asked. */
+static void on_resolved(void *context, Message *answer) {
+    Call *call = context;
+    question_close(&call->permit.question);
+    if (!answer)
+        return;
+    strings_add_all(&call->permit.forms, answer->paths_resolved.forms);
+    call->permit.resolved = true;
+    call_advance(call);
+}
+
+static Step resolve(Call *call, const ToolCall *subject) {
+    Permit *permit = &call->permit;
+    SCOPED(Strings) paths = {0};
+    policy_paths(broker.policy, subject, &paths);
+    if (paths.count == 0 || (permit->resolved && permit->forms.count == paths.count * PATH_FORMS))
+        return STEP_GO;
+    if (permit->resolved || call_waited(call, PEER_WAIT_MS))
+        return call_fail(call, STATUS_FAILED,
+                         "Its paths could not be checked, because Postern's reviewer does not "
+                         "answer. Try again in a moment.");
+    if (permit->question.id || !broker.reviewer)
+        return STEP_WAIT;
+    uint64_t id = question_open(&permit->question, ROLE_REVIEWER, on_resolved, call);
+    if (!link_send(broker.reviewer, paths_resolve, .id = id, .paths = strings_list(&paths)))
+        return call_fail(call, STATUS_DENIED, "Its path arguments are too long to be checked.");
+    return STEP_WAIT;
+}
+
+static void on_grants(void *context, const StoreEntry *entries, size_t count,
+                      const char *problem UNUSED) {
+    Call *call = context;
+    call->store_wait = NULL;
+    for (size_t i = 0; i < count; i++)
+        vec_push(&call->permit.grants,
+                 (StoreEntry){"",
+                              xstrdup(entries[i].key),
+                              {str_dup(entries[i].value), entries[i].value.len}});
+    call->permit.grants_read = true;
+    call_advance(call);
+}
+
+static Step decide_tool(Call *call) {
+    Permit *permit = &call->permit;
+    const Member *member = call->target->member;
+    const Binding *binding = bindings_find(&call->session->bindings, member->name);
+    if (!binding || !binding->upstream)
+        return STEP_AGAIN;
+    ToolCall subject = {.server = config_server(broker.config, member->name),
+                        .tool = call->tool->name,
+                        .arguments = call->arguments,
+                        .read_only = call->target->read_only,
+                        .roots = strings_list(&binding->upstream->roots),
+                        .writable = strings_list(&binding->upstream->writable),
+                        .scope = call->session->scope};
+    Step step = resolve(call, &subject);
+    if (step != STEP_GO)
+        return step;
+    Facts facts = {strings_list(&permit->forms), permit->grants.at, permit->grants.count,
+                   call->explain};
+    policy_decide(broker.policy, &subject, &facts, &permit->decision);
+    /* Read each time, so that a revoked grant is gone at once. Without them, a person is asked. */
+    if (permit->decision.grant_could_allow && !permit->grants_read &&
+        !call_waited(call, PEER_WAIT_MS)) {
+        if (!call->store_wait)
+            call->store_wait = store_read(broker.store, SPACE_GRANT, "", true, on_grants, call);
+        return STEP_WAIT;
+    }
+    store_cancel(&call->store_wait);
+    permit->proposal = policy_propose_grant(broker.policy, &subject, &facts, &permit->decision);
+    permit->decided = true;
+    call->may_write |= permit->decision.deletion;
+    return STEP_GO;
+}
+
+Step permit_decide(Call *call) {
+    if (call->permit.decided)
+        return STEP_GO;
+    if (call->target)
+        return decide_tool(call);
+    if (call->builtin == BUILTIN_COMMAND)
+        return command_decide(call);
+    /* Listing and searching only show what the config and the caller's roles already expose. */
+    call->permit.decision = (Decision){
+        .effect = EFFECT_ALLOW, .decided_by = "read_only", .rule = xstrdup("Postern's own tool")};
+    call->permit.decided = true;
+    return STEP_GO;
+}

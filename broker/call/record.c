@@ -1,0 +1,271 @@
+/* What a call leaves in the audit log. */
+#include "broker/call/call.h"
+#include "protocol/runtime/log.h"
+
+#include <inttypes.h>
+#include <openssl/evp.h>
+
+#define ARGUMENT_STRING_BYTES (16 * KIB)
+#define ARGUMENT_BYTES (256 * KIB)
+#define INTENT_BYTES (2 * KIB)
+#define SUMMARY_BYTES 200
+#define LABEL_BYTES 1024
+#define MOST_ATTACHMENTS 256
+#define BEGIN_WAIT_MS 10000
+/* The trace id's place in a W3C traceparent. */
+#define TRACE_ID_AT 3
+#define TRACE_ID_BYTES 32
+
+const Redactor *call_redactor(Call *call) {
+    if (!call->redactor) {
+        call->redactor = redactor_new(broker.redactor);
+        if (call->arguments)
+            redactor_learn(call->redactor, call->arguments);
+    }
+    return call->redactor;
+}
+
+static void put_redacted(Call *call, Buf *out, Str text, size_t most) {
+    SCOPED(Buf) clean = {0};
+    redact_text_head(call_redactor(call), &clean, text, most);
+    json_put_string(out, buf_str(&clean));
+}
+
+static void add_redacted(Call *call, Buf *out, const char *key, Str text, size_t most) {
+    if (text.len == 0)
+        return;
+    json_put_key(out, key);
+    put_redacted(call, out, text, most);
+}
+
+static void add_permission(Call *call, Buf *out) {
+    const Decision *decision = &call->permit.decision;
+    const Consent *consent = &call->consent;
+    bool decided = call->permit.decided;
+    bool by_person = decided && consent->approver && decision->effect != EFFECT_DENY;
+    bool allowed = decided && (decision->effect == EFFECT_ALLOW ||
+                               (decision->effect == EFFECT_ASK && consent_is_given(call)));
+    json_open(out, "permission_check", '{');
+    json_add_bool(out, "tool_allowed", allowed || (decided && decision->about_data));
+    json_add_bool(out, "data_allowed", allowed);
+    json_add_text(out, "decided_by",
+                  by_person ? "person"
+                  : decided ? decision->decided_by
+                            : call->refused_by);
+    if (decided)
+        add_redacted(call, out, "rule", str(decision->rule), ARGUMENT_STRING_BYTES);
+    json_add_text(out, "approval", consent->id);
+    if (by_person) {
+        json_add_text(out, "approver", consent->approver);
+        json_add_text(out, "via", consent->via);
+        json_add_text(out, "grant_id", consent->grant_id);
+    } else if (decided && decision->grant_id) {
+        json_add_text(out, "approver", decision->approver);
+        json_add_text(out, "via", "grant");
+        json_add_text(out, "grant_id", decision->grant_id);
+    }
+    buf_putc(out, '}');
+}
+
+static const char *effect_type(const Call *call) {
+    const Decision *decision = &call->permit.decision;
+    if (!call->may_write)
+        return "none";
+    if (decision->deletion && (decision->targets.count || !call->target))
+        return "file_delete";
+    if (!call->target)
+        return "command";
+    return decision->targets.count ? "file_write" : "external";
+}
+
+static void add_side_effect(Call *call, Buf *out, bool happens) {
+    const char *type = effect_type(call);
+    json_open(out, "side_effect", '{');
+    json_add_text(out, "type", happens ? type : "none");
+    if (!happens && call->may_write)
+        json_add_text(out, "intended", type);
+    if (happens && streq(type, "command"))
+        json_add_text(out, "files", "unknown");
+    json_open(out, "target", '[');
+    VEC_EACH (path, &call->permit.decision.targets) {
+        json_put_comma(out);
+        put_redacted(call, out, str(*path), strlen(*path));
+    }
+    buf_putc(out, ']');
+    json_add_spliced(out, buf_str(&call->effects));
+    buf_putc(out, '}');
+}
+
+static void open_fields(Call *call, Buf *out) {
+    SCOPED(Buf) scratch = {0};
+    buf_putc(out, '{');
+    add_redacted(call, out, "client_type", str(call->session->client), LABEL_BYTES);
+    add_redacted(call, out, "intent", json_string(json_get(call->meta, "postern/intent"), &scratch),
+                 INTENT_BYTES);
+    Str trace = json_string(json_get(call->meta, "traceparent"), &scratch);
+    if (trace.len > TRACE_ID_AT + TRACE_ID_BYTES && trace.at[TRACE_ID_AT + TRACE_ID_BYTES] == '-')
+        json_add_string(out, "trace_id", (Str){trace.at + TRACE_ID_AT, TRACE_ID_BYTES});
+    json_add_text(out, "server", call_server(call));
+    if (call->tool) {
+        json_add_text(out, "tool_name", call->tool->name);
+        json_add_text(out, "tool_hash", call->tool->hash.hex);
+    } else {
+        add_redacted(call, out, "tool_name", str(call->name), LABEL_BYTES);
+    }
+    json_add_text(out, "view_hash", call->view_hash.hex);
+    json_add_text(out, "call_hash",
+                  call->begun && !call->tool->idempotent_hint ? call_hash(call) : NULL);
+    json_put_key(out, "tool_args");
+    /* A command is whole in its record, up to the most that can be run. */
+    RedactLimits limits = {call->command ? 0 : ARGUMENT_STRING_BYTES, ARGUMENT_BYTES};
+    if (call->arguments)
+        redact_json(call_redactor(call), out, call->arguments, limits);
+    else
+        buf_puts(out, "{}");
+    json_add_number(out, "attempt", MAX(call->attempts, 1));
+    add_permission(call, out);
+}
+
+static bool write_record(const Call *call, const char *event, const Buf *fields, Str receipt) {
+    return store_record(broker.store, (Message_record){.event = event,
+                                                       .run = call->session->run->id,
+                                                       .call_id = call->call_id.text,
+                                                       .fields = buf_str(fields),
+                                                       .receipt = receipt});
+}
+
+static Step refuse_unrecorded(Call *call, const char *problem) {
+    return call_fail(call, STATUS_FAILED,
+                     "Postern cannot write its audit log (%s), and sends nothing that may write "
+                     "unrecorded. Tell the user; read-only tools still work.",
+                     problem);
+}
+
+static void on_begin_synced(void *context, const char *problem) {
+    Call *call = context;
+    call->store_wait = NULL;
+    call->recorded = !problem;
+    if (problem)
+        refuse_unrecorded(call, problem);
+    else
+        call_advance(call);
+}
+
+Step record_begin(Call *call) {
+    if (!call->may_write || call->recorded)
+        return STEP_GO;
+    if (!call->begun) {
+        SCOPED(Buf) fields = {0};
+        call->begun = true;
+        open_fields(call, &fields);
+        add_side_effect(call, &fields, true);
+        buf_putc(&fields, '}');
+        if (!write_record(call, "call.begin", &fields, (Str){0}))
+            return refuse_unrecorded(call, "the record is too large");
+        repeat_mark(call);
+    }
+    if (!call->store_wait)
+        call->store_wait = store_sync(broker.store, on_begin_synced, call);
+    uint64_t patience =
+        call->timeouts.call ? MIN(call->timeouts.call, BEGIN_WAIT_MS) : BEGIN_WAIT_MS;
+    return call_waited(call, patience) ? refuse_unrecorded(call, "auditd does not answer")
+                                       : STEP_WAIT;
+}
+
+void record_attachment(Call *call, Str name, Str media_type, Str bytes) {
+    SCOPED(Buf) label = {0};
+    redact_text_head(call_redactor(call), &label, name, LABEL_BYTES);
+    AUTO_FREE char *type = str_dup(str_head(media_type, LABEL_BYTES));
+    if (call->attachment_count++ >= MOST_ATTACHMENTS ||
+        !store_attachment(broker.store, (Message_attachment){.run = call->session->run->id,
+                                                             .call_id = call->call_id.text,
+                                                             .name = buf_text(&label),
+                                                             .media_type = type,
+                                                             .bytes = bytes})) {
+        call->attachments_lost++;
+        return;
+    }
+    json_add_spliced(&call->attachments, str("{"));
+    json_add_text(&call->attachments, "name", buf_text(&label));
+    json_add_text(&call->attachments, "media_type", type);
+    json_add_number(&call->attachments, "bytes", bytes.len);
+    json_add_text(&call->attachments, "sha256", digest_of(bytes).hex);
+    buf_putc(&call->attachments, '}');
+}
+
+static bool decode_base64(Str text, Buf *bytes) {
+    EVP_ENCODE_CTX *decoder = must(EVP_ENCODE_CTX_new());
+    unsigned char *out = (unsigned char *)buf_reserve(bytes, text.len + 4);
+    int len = 0, rest = 0;
+    EVP_DecodeInit(decoder);
+    bool ok =
+        EVP_DecodeUpdate(decoder, out, &len, (const unsigned char *)text.at, (int)text.len) >= 0 &&
+        EVP_DecodeFinal(decoder, out + len, &rest) == 1;
+    EVP_ENCODE_CTX_free(decoder);
+    buf_resize(bytes, ok ? (size_t)len + (size_t)rest : 0);
+    return ok;
+}
+
+/* Images and audio are whole in the receipt, unless that is cut. */
+static void save_binaries(Call *call, const Json *result, bool receipt_is_cut) {
+    JSON_EACH (item, json_get(result, "content")) {
+        const Json *resource = json_get(item, "resource"), *holder = resource ? resource : item;
+        const Json *data = json_get(holder, resource ? "blob" : "data");
+        if (!json_is(data, JSON_STRING) || !(resource || receipt_is_cut))
+            continue;
+        SCOPED(Buf) bytes = {0};
+        SCOPED(Buf) name = {0};
+        SCOPED(Buf) scratch = {0};
+        if (decode_base64(json_string(data, &scratch), &bytes))
+            record_attachment(call, json_string(json_get(holder, resource ? "uri" : "type"), &name),
+                              json_string(json_get(holder, "mimeType"), &scratch), buf_str(&bytes));
+        else
+            call->attachments_lost++;
+    }
+}
+
+static void add_summary(Call *call, Buf *out, const Json *result) {
+    SCOPED(Buf) scratch = {0};
+    Str text = json_raw(json_get(result, "structuredContent"));
+    JSON_EACH (item, json_get(result, "content")) {
+        if (json_get(item, "text")) {
+            text = json_string(json_get(item, "text"), &scratch);
+            break;
+        }
+    }
+    json_put_key(out, "output_summary");
+    put_redacted(call, out, text, SUMMARY_BYTES);
+}
+
+void record_end(Call *call, Status status, const Json *result) {
+    SCOPED(Buf) fields = {0};
+    SCOPED(Buf) receipt = {0};
+    size_t receipt_bytes = broker.config->limits.receipt_bytes;
+    uint64_t took_us = clock_us() - call->started_us;
+    if (result && call->sent)
+        save_binaries(call, result, result->len > receipt_bytes);
+    if (result && receipt_bytes)
+        redact_json(call_redactor(call), &receipt, result, (RedactLimits){0, receipt_bytes});
+
+    open_fields(call, &fields);
+    json_open(&fields, "result", '{');
+    json_add_text(&fields, "status", status_name(status));
+    json_add_bool(&fields, "sent", call->sent);
+    json_add_text(&fields, "timeout", status == STATUS_TIMEOUT ? call->timeout_layer : NULL);
+    buf_printf(&fields, ",\"duration_ms\":%" PRIu64 ".%03u", took_us / 1000,
+               (unsigned)(took_us % 1000));
+    add_summary(call, &fields, result);
+    json_add_number(&fields, "bytes", json_raw(result).len);
+    json_add_text(&fields, "sha256", digest_of(json_raw(result)).hex);
+    json_add_spliced(&fields, buf_str(&call->facts));
+    if (call->attachments.len)
+        buf_printf(&fields, ",\"attachments\":[%s]", call->attachments.at);
+    if (call->attachments_lost)
+        json_add_number(&fields, "attachments_not_kept", call->attachments_lost);
+    buf_putc(&fields, '}');
+    add_side_effect(call, &fields, call->sent);
+    buf_putc(&fields, '}');
+    if (!write_record(call, "call", &fields, buf_str(&receipt)) &&
+        !write_record(call, "call", &fields, (Str){0}))
+        log_line("the record of call %s was too large to keep", call->call_id.text);
+}

@@ -1,0 +1,181 @@
+/* The end of a call: its record, then its reply. */
+#include "broker/call/call.h"
+
+#define SERVER_INFO MCP_META "serverInfo"
+
+const char *status_name(Status status) {
+    static const char *const names[STATUSES] = {
+        "ok",     "tool_error", "invalid_arguments", "denied",  "needs_approval",
+        "failed", "timeout",    "cancelled",         "unknown",
+    };
+    return names[status];
+}
+
+void result_add_text(Buf *out, Str text) {
+    json_open(out, "content", '[');
+    buf_puts(out, "{\"type\":\"text\"");
+    json_add_string(out, "text", text);
+    buf_puts(out, "}]");
+}
+
+static bool is_ours(const Json *key) {
+    SCOPED(Buf) scratch = {0};
+    Str name = json_string(key, &scratch);
+    return str_equal(str_head(name, strlen("postern/")), str("postern/")) ||
+           str_equal(name, str(SERVER_INFO));
+}
+
+static void add_meta(const Call *call, Status status, const Json *result, bool own, Buf *out) {
+    size_t before = out->len;
+    json_open(out, "_meta", '{');
+    size_t empty = out->len;
+    JSON_EACH_MEMBER (key, value, json_get(result, "_meta")) {
+        if (is_ours(key))
+            continue;
+        json_add_spliced(out, json_raw(key));
+        buf_putc(out, ':');
+        buf_put(out, json_raw(value));
+    }
+    if (own || call->repeat.replayed) {
+        json_add_text(out, "postern/status", status_name(status));
+        json_add_bool(out, "postern/sent", call->sent);
+    }
+    if (status == STATUS_NEEDS_APPROVAL)
+        json_add_text(out, "postern/approval", call->consent.id);
+    if (call->repeat.replayed)
+        json_add_bool(out, "postern/replayed", true);
+    if (out->len == empty)
+        buf_resize(out, before);
+    else
+        buf_putc(out, '}');
+}
+
+/* Content passes as its bytes. Only what the agent's era could not parse is left out. */
+static void add_result(const Call *call, const Json *result, Buf *out) {
+    json_add_text(out, "resultType", call->modern ? "complete" : NULL);
+    if (!json_get(result, "content"))
+        json_add_raw(out, "content", str("[]"));
+    JSON_EACH_MEMBER (key, value, result) {
+        if (json_string_is(key, "_meta") || json_string_is(key, "resultType") ||
+            (json_string_is(key, "isError") && value->type == JSON_NULL) ||
+            (json_string_is(key, "structuredContent") && value->type != JSON_OBJECT &&
+             !call->modern))
+            continue;
+        json_add_spliced(out, json_raw(key));
+        buf_putc(out, ':');
+        buf_put(out, json_raw(value));
+    }
+}
+
+static void release_reply(void *context) {
+    Call *call = context;
+    if (!call->unanswered)
+        buf_put(session_output(call->session), buf_str(&call->held_reply));
+    call_free(call);
+}
+
+static void on_record_synced(void *context, const char *problem UNUSED) {
+    ((Call *)context)->store_wait = NULL;
+    release_reply(context);
+}
+
+static Buf *open_reply(Call *call) {
+    bool held = call->unanswered || (broker.config->sync_all && !call->explain);
+    consent_stop_asking(call);
+    progress_clear(&call->progress);
+    Buf *out = held ? &call->held_reply : session_output(call->session);
+    rpc_open_result(out, json_raw(call->id));
+    return out;
+}
+
+/* What has happened cannot be undone, so the agent hears of it even if its record is late. */
+static Step close_reply(Call *call, Buf *out) {
+    rpc_close(out);
+    if (out != &call->held_reply || call->unanswered) {
+        call_free(call);
+        return STEP_ENDED;
+    }
+    question_close(&call->permit.question);
+    command_free(steal(&call->command));
+    store_cancel(&call->store_wait);
+    call->store_wait = store_sync(broker.store, on_record_synced, call);
+    timer_free(call->timer);
+    call->timer = timer_new(release_reply, call);
+    timer_start(call->timer, PEER_WAIT_MS);
+    return STEP_ENDED;
+}
+
+static Step finish_explaining(Call *call, const char *refusal) {
+    const Decision *decision = &call->permit.decision;
+    Buf *out = open_reply(call);
+    json_add_text(out, "decision", effect_word(refusal ? EFFECT_DENY : decision->effect));
+    json_add_text(out, "decided_by", refusal ? call->refused_by : decision->decided_by);
+    json_add_text(out, "rule", refusal ? "" : decision->rule);
+    json_add_text(out, "reason", refusal ? refusal : decision->reason ? decision->reason : "");
+    json_add_bool(out, "deletion", decision->deletion);
+    json_add_list(out, "targets", strings_list(&decision->targets));
+    if (!refusal && call->command)
+        json_add_spliced(out, json_inside(command_report(call)));
+    else
+        json_add_raw(out, "steps", str(!refusal && decision->steps ? decision->steps : "[]"));
+    return close_reply(call, out);
+}
+
+static Step finish(Call *call, Status status, const Json *result, bool own) {
+    record_end(call, status, result);
+    repeat_note_end(call, status, result);
+    Buf *out = open_reply(call);
+    add_result(call, result, out);
+    add_meta(call, status, result, own, out);
+    return close_reply(call, out);
+}
+
+Step call_finish(Call *call, Status status, const Json *result) {
+    return call->explain ? finish_explaining(call, NULL) : finish(call, status, result, false);
+}
+
+Step call_finish_text(Call *call, Status status, Str result) {
+    SCOPED(JsonDoc) doc = {0};
+    Error error;
+    const Json *root = json_parse_deep(&doc, result, 2 * JSON_MOST_DEPTH, &error);
+    if (!root)
+        root = must((void *)json_parse(
+            &doc,
+            str("{\"isError\":true,\"content\":[{\"type\":\"text\",\"text\":\"The result is too "
+                "large to pass on. Ask for less.\"}]}"),
+            &error));
+    return finish(call, json_get(root, "isError") && status == STATUS_OK ? STATUS_FAILED : status,
+                  root, call->command || status != STATUS_OK);
+}
+
+const char *result_sent_words(const Call *call) {
+    if (!call->sent)
+        return "The call was not sent.";
+    return call->may_write ? "The call was sent, so side effects may have happened."
+                           : "The call was sent. The tool is marked read-only, but side effects "
+                             "may have happened.";
+}
+
+Step call_fail(Call *call, Status status, const char *format, ...) {
+    SCOPED(Buf) words = {0};
+    SCOPED(Buf) result = {0};
+    va_list args;
+    va_start(args, format);
+    buf_vprintf(&words, format, args);
+    va_end(args);
+    if (call->explain)
+        return finish_explaining(call, buf_text(&words));
+    buf_printf(&words, "\n%s", result_sent_words(call));
+    buf_puts(&result, "{\"isError\":true");
+    result_add_text(&result, buf_str(&words));
+    buf_putc(&result, '}');
+    return call_finish_text(call, status, buf_str(&result));
+}
+
+Step call_finish_asking(Call *call, Str members) {
+    record_end(call, STATUS_NEEDS_APPROVAL, NULL);
+    repeat_note_end(call, STATUS_NEEDS_APPROVAL, NULL);
+    Buf *out = open_reply(call);
+    json_add_spliced(out, members);
+    return close_reply(call, out);
+}

@@ -1,0 +1,180 @@
+/* A call's way to its server, and what comes back. */
+#include "broker/call/call.h"
+
+#define MOST_ATTEMPTS 2
+#define MOST_TRACE_BYTES (8 * KIB)
+
+static void follow(Call *call, Upstream *upstream) {
+    pool_release(call->upstream);
+    call->upstream = pool_hold(upstream);
+    call->failed_starts = upstream->failed_starts;
+    call->fresh_at = listing_fresh_at(upstream);
+}
+
+static Step await_server(Call *call) {
+    Upstream *upstream = call->upstream;
+    call->connect_waited = true;
+    if (upstream->failed_starts != call->failed_starts) {
+        call->timeout_layer = upstream->start_timed_out ? "start" : NULL;
+        return call_fail(call, upstream->start_timed_out ? STATUS_TIMEOUT : STATUS_FAILED,
+                         "The server %s could not start: %s\nYou may try again later.",
+                         upstream->name, upstream->problem ? upstream->problem : "it failed");
+    }
+    if (upstream->state != UPSTREAM_READY) {
+        call->due_ms[DEADLINE_STAGE] = 0; /* its start has a limit of its own */
+        if (upstream->state == UPSTREAM_STOPPED && repeat_check_breaker(call, upstream) != STEP_GO)
+            return STEP_ENDED;
+        upstream_start(upstream);
+    } else if (call_waited(call, call->timeouts.connect)) {
+        upstream_check_alive(upstream);
+        return call_time_out(call, "connect", call->timeouts.connect);
+    }
+    return STEP_WAIT;
+}
+
+Step send_connect(Call *call) {
+    if (!call->target)
+        return STEP_GO;
+    const Binding *binding = bindings_find(&call->session->bindings, call_server(call));
+    if (!binding || !binding->upstream ||
+        !streq(binding->upstream->identity, call->target->member->identity))
+        return STEP_AGAIN;
+    if (call->upstream != binding->upstream)
+        follow(call, binding->upstream);
+    const Upstream *upstream = call->upstream;
+    if (upstream->state != UPSTREAM_READY || upstream->listing.finished < call->fresh_at)
+        return await_server(call);
+    if (call->connect_waited) {
+        call->connect_waited = false;
+        return STEP_AGAIN;
+    }
+    if (!tool_same(catalog_find(upstream->catalog, call->tool->name), call->tool)) {
+        call->refused_by = "definition";
+        call->permit.decided = false;
+        return call_fail(call, STATUS_DENIED,
+                         "The server has changed or removed %s since this run began, and a run "
+                         "keeps to the definitions that it began with. Only a new session can "
+                         "use it.",
+                         call->name);
+    }
+    return STEP_GO;
+}
+
+static bool check_content(const Json *content, Buf *why) {
+    JSON_EACH (item, content) {
+        const Json *type = json_get(item, "type");
+        if (!json_is(type, JSON_STRING) ||
+            (json_string_is(type, "text") && !json_is(json_get(item, "text"), JSON_STRING))) {
+            buf_puts(why, "an item of its content has no type, or no text");
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool check_result(const Call *call, const Json *result, Buf *why) {
+    const Json *content = json_get(result, "content"), *is_error = json_get(result, "isError");
+    const Json *structured = json_get(result, "structuredContent");
+    if (content ? content->type != JSON_ARRAY : !structured) {
+        buf_puts(why, "it has no list of content");
+        return false;
+    }
+    if (is_error && is_error->type != JSON_BOOL && is_error->type != JSON_NULL) {
+        buf_puts(why, "its isError is not a boolean");
+        return false;
+    }
+    if (!check_content(content, why))
+        return false;
+    if (!call->tool->output || json_is_true(is_error))
+        return true;
+    buf_puts(why, structured ? "its structuredContent does not fit the tool's outputSchema. "
+                             : "it lacks the structuredContent that its outputSchema promises");
+    return structured && schema_check(call->tool->output, structured, why);
+}
+
+static void take_result(Call *call, const Json *result) {
+    SCOPED(Buf) why = {0};
+    bool valid = check_result(call, result, &why);
+    breaker_note(&call->upstream->breaker, valid);
+    if (valid)
+        call_finish(call, json_is_true(json_get(result, "isError")) ? STATUS_TOOL_ERROR : STATUS_OK,
+                    result);
+    else
+        call_fail(call, STATUS_FAILED,
+                  "The result from the server %s is not valid: %s\nA retry is unlikely to help.",
+                  call->upstream->name, why.at);
+}
+
+/* The others say that the request was wrong, and the server well. */
+static bool blames_server(const Json *error) {
+    double code = json_double(json_get(error, "code"), 0);
+    return code == RPC_INTERNAL_ERROR || (code <= -32000 && code >= -32099);
+}
+
+static void on_reply(void *context, const Reply *reply) {
+    Call *call = context;
+    Upstream *upstream = call->upstream;
+    call->request = NULL;
+    call->sent |= reply->sent;
+    if (reply->kind == REPLY_RESULT) {
+        take_result(call, reply->value);
+        return;
+    }
+    bool lost = reply->kind == REPLY_LOST;
+    if (lost && call->attempts < MOST_ATTEMPTS && !(call->sent && call->may_write)) {
+        call->progress.any = false;
+        call_rewind(call);
+        broker_wake();
+        return;
+    }
+    SCOPED(Buf) why = {0};
+    reply_describe(reply, &why);
+    if (!lost) {
+        bool well = reply->kind == REPLY_ERROR && !blames_server(reply->value);
+        breaker_note(&upstream->breaker, well);
+        if (!well)
+            noise_put_tail(&upstream->noise, &why);
+    }
+    call_fail(call, lost && call->sent && call->may_write ? STATUS_UNKNOWN : STATUS_FAILED,
+              "The server %s %s: %s\n%s", upstream->name, lost ? "ended during the call" : "failed",
+              why.at,
+              call->sent && call->may_write ? "Check whether it took effect before you try again."
+                                            : "You may try again.");
+}
+
+static void on_progress(void *call, const Json *params) {
+    progress_take(call, params);
+}
+
+/* Only tracing passes: the rest of an agent's _meta is meant for Postern. */
+static void put_meta(const Call *call, Buf *out) {
+    LIST_EACH (key, LIST("traceparent", "tracestate", "baggage")) {
+        const Json *value = json_get(call->meta, key);
+        if (json_is(value, JSON_STRING) && value->len <= MOST_TRACE_BYTES)
+            json_add_raw(out, key, json_raw(value));
+    }
+    json_add_text(out, "postern/operationId", call->may_write ? call->call_id.text : NULL);
+}
+
+Step send_call(Call *call) {
+    if (call->request)
+        return STEP_WAIT;
+    /* The server may have gone, or changed, while the record went to disk. */
+    Upstream *upstream = call->upstream;
+    if (upstream->state != UPSTREAM_READY ||
+        !tool_same(catalog_find(upstream->catalog, call->tool->name), call->tool))
+        return STEP_AGAIN;
+    if (repeat_check_breaker(call, upstream) != STEP_GO)
+        return STEP_ENDED;
+    breaker_pass(&upstream->breaker);
+
+    SCOPED(Buf) params = {0};
+    SCOPED(Buf) meta = {0};
+    json_add_text(&params, "name", call->tool->name);
+    json_add_raw(&params, "arguments", call_arguments(call));
+    put_meta(call, &meta);
+    call->request = request_send(upstream, "tools/call", buf_str(&params), buf_str(&meta),
+                                 (RequestHandler){on_reply, on_progress, call});
+    call_note_sending(call);
+    return STEP_WAIT;
+}

@@ -1,0 +1,233 @@
+#include "broker/carrier.h"
+
+#include "broker/upstream/request.h"
+
+#define MOST_QUEUED (192 * MIB)
+#define MOST_PROBLEM_BYTES 1500
+
+typedef struct Carrier Carrier;
+
+/* A request from the other broker: passed on, or waiting for the server. */
+typedef struct Carried {
+    TAILQ_ENTRY(Carried) entry;
+    Carrier *carrier;
+    char *id, *progress_token;
+    Request *request;
+    bool is_listing;
+    uint64_t fresh_at;
+} Carried;
+
+struct Carrier {
+    TAILQ_ENTRY(Carrier) entry;
+    uint64_t session;
+    Stream *stream;
+    Bindings bindings;
+    Upstream *upstream;
+    uint64_t failed_starts, changes_told;
+    uint64_t process; /* the start of the server that it was initialized with */
+    TAILQ_HEAD(, Carried) carried;
+};
+
+static TAILQ_HEAD(, Carrier) carriers = TAILQ_HEAD_INITIALIZER(carriers);
+
+static Carried *carried_new(Carrier *carrier, const Rpc *rpc) {
+    Carried *carried = NEW(Carried);
+    carried->carrier = carrier;
+    carried->id = str_dup(json_raw(rpc->id));
+    pool_hold(carrier->upstream);
+    TAILQ_INSERT_TAIL(&carrier->carried, carried, entry);
+    return carried;
+}
+
+static void carried_free(Carried *carried) {
+    TAILQ_REMOVE(&carried->carrier->carried, carried, entry);
+    pool_release(carried->carrier->upstream);
+    free(carried->id);
+    free(carried->progress_token);
+    free(carried);
+}
+
+static void carrier_free(Carrier *carrier, const char *problem) {
+    TAILQ_EACH_SAFE (carried, &carrier->carried, entry) {
+        request_cancel(&carried->request, "the caller has gone", NULL, NULL);
+        carried_free(carried);
+    }
+    AUTO_FREE char *brief = str_dup(str_head(str(problem), MOST_PROBLEM_BYTES));
+    link_send(broker.supervisor, session_closed, .session = carrier->session, .problem = brief);
+    TAILQ_REMOVE(&carriers, carrier, entry);
+    stream_free(carrier->stream);
+    bindings_clear(&carrier->bindings);
+    free(carrier);
+}
+
+static void on_reply(void *context, const Reply *reply) {
+    Carried *carried = context;
+    Buf *out = stream_output(carried->carrier->stream);
+    if (reply->kind == REPLY_RESULT) {
+        rpc_open_result(out, str(carried->id));
+        json_add_members(out, reply->value, NULL);
+        rpc_close(out);
+    } else if (reply->kind == REPLY_ERROR) {
+        buf_printf(out, "{\"jsonrpc\":\"2.0\",\"id\":%s", carried->id);
+        json_add_raw(out, "error", json_raw(reply->value));
+        buf_puts(out, "}\n");
+    } else if (reply->kind == REPLY_INVALID) {
+        rpc_put_error(out, str(carried->id), RPC_INTERNAL_ERROR, reply->problem, (Str){0});
+    } /* A lost one ends with the connection, as it would without a carrier. */
+    if (stream_queued(carried->carrier->stream) > MOST_QUEUED)
+        broker_wake();
+    carried_free(carried);
+}
+
+static void on_progress(void *context, const Json *params) {
+    Carried *carried = context;
+    if (!carried->progress_token[0] || stream_queued(carried->carrier->stream) > MIB)
+        return;
+    Buf *out = stream_output(carried->carrier->stream);
+    rpc_open_request(out, (Str){0}, "notifications/progress");
+    json_add_raw(out, "progressToken", str(carried->progress_token));
+    json_add_members(out, params, LIST("progressToken"));
+    rpc_close(out);
+}
+
+static bool is_connected(const Carrier *carrier) {
+    return carrier->upstream->state == UPSTREAM_READY &&
+           carrier->process == carrier->upstream->starts;
+}
+
+static void pass_call(Carrier *carrier, const Rpc *rpc) {
+    const Json *meta = json_get(rpc->params, "_meta");
+    SCOPED(Buf) params = {0};
+    SCOPED(Buf) passed_meta = {0};
+    json_add_members(&params, rpc->params, LIST("_meta"));
+    json_add_members(&passed_meta, meta, LIST("progressToken"));
+    Carried *carried = carried_new(carrier, rpc);
+    carried->progress_token = str_dup(json_raw(json_get(meta, "progressToken")));
+    carried->request =
+        request_send(carrier->upstream, "tools/call", buf_str(&params), buf_str(&passed_meta),
+                     (RequestHandler){on_reply, on_progress, carried});
+}
+
+static void pass_cancel(Carrier *carrier, const Json *params) {
+    AUTO_FREE char *reason = json_cstring(json_get(params, "reason"));
+    TAILQ_EACH_SAFE (carried, &carrier->carried, entry) {
+        if (str_equal(str(carried->id), json_raw(json_get(params, "requestId")))) {
+            request_cancel(&carried->request, reason, NULL, NULL);
+            carried_free(carried);
+        }
+    }
+}
+
+static void wait_for_server(Carrier *carrier, const Rpc *rpc) {
+    Carried *carried = carried_new(carrier, rpc);
+    carried->is_listing = rpc_is(rpc, "tools/list");
+    if (carried->is_listing)
+        listing_refresh(carrier->upstream);
+    carried->fresh_at = listing_fresh_at(carrier->upstream);
+    broker_wake();
+}
+
+static void on_line(void *context, char *line, size_t len) {
+    Carrier *carrier = context;
+    SCOPED(JsonDoc) doc = {0};
+    Rpc rpc;
+    RpcFault fault;
+    if (!rpc_parse(&rpc, &doc, line, len, &fault)) {
+        rpc_put_error(stream_output(carrier->stream), str(fault.sniff.id), fault.code,
+                      fault.why.text, (Str){0});
+    } else if (rpc_is(&rpc, "notifications/cancelled")) {
+        pass_cancel(carrier, rpc.params);
+    } else if (!rpc.id || !rpc.method) {
+        return;
+    } else if (rpc_is(&rpc, "initialize") || rpc_is(&rpc, "tools/list")) {
+        wait_for_server(carrier, &rpc);
+    } else if (rpc_is(&rpc, "tools/call")) {
+        if (is_connected(carrier))
+            pass_call(carrier, &rpc);
+    } else {
+        /* Any answer satisfies a ping, and whether the server lives is this broker's to find. */
+        if (rpc_is(&rpc, "ping"))
+            upstream_check_alive(carrier->upstream);
+        rpc_put_error(stream_output(carrier->stream), json_raw(rpc.id), RPC_METHOD_NOT_FOUND,
+                      "Method not found", (Str){0});
+    }
+}
+
+static void on_oversize(void *context, const Sniff *sniff) {
+    Carrier *carrier = context;
+    rpc_put_error(stream_output(carrier->stream), str(sniff->id), RPC_INVALID_REQUEST,
+                  "the request is over limits.messageBytes", (Str){0});
+}
+
+static void on_closed(void *carrier) {
+    carrier_free(carrier, NULL);
+}
+
+static void answer_waiting(Carried *carried) {
+    Carrier *carrier = carried->carrier;
+    const Catalog *catalog = carrier->upstream->catalog;
+    Buf *out = stream_output(carrier->stream);
+    rpc_open_result(out, str(carried->id));
+    if (carried->is_listing) {
+        catalog_add_tools_member(out, catalog);
+    } else {
+        buf_puts(out, "\"protocolVersion\":\"" MCP_NEWEST_LEGACY "\",\"serverInfo\":" MCP_SELF
+                      ",\"capabilities\":{\"tools\":{\"listChanged\":true}}");
+        json_add_text(out, "instructions", catalog->instructions);
+        carrier->process = carrier->upstream->starts;
+        carrier->changes_told = carrier->upstream->listing.changes;
+    }
+    rpc_close(out);
+    carried_free(carried);
+}
+
+static void carrier_poll(Carrier *carrier) {
+    Upstream *upstream = carrier->upstream;
+    bool lost = carrier->process ? !is_connected(carrier) && upstream->state != UPSTREAM_ENDING
+                                 : upstream->failed_starts != carrier->failed_starts;
+    if (lost || stream_queued(carrier->stream) > MOST_QUEUED) {
+        carrier_free(carrier, upstream->problem ? upstream->problem : "it was stopped");
+        return;
+    }
+    upstream_start(upstream);
+    if (upstream->state != UPSTREAM_READY)
+        return;
+    TAILQ_EACH_SAFE (carried, &carrier->carried, entry)
+        if (!carried->request && upstream->listing.finished >= carried->fresh_at)
+            answer_waiting(carried);
+    if (carrier->process && carrier->changes_told != upstream->listing.changes) {
+        carrier->changes_told = upstream->listing.changes;
+        Buf *out = stream_output(carrier->stream);
+        rpc_open_request(out, (Str){0}, "notifications/tools/list_changed");
+        rpc_close(out);
+    }
+}
+
+void carriers_poll(void) {
+    TAILQ_EACH_SAFE (carrier, &carriers, entry)
+        carrier_poll(carrier);
+}
+
+void carrier_open(Message_session_open *message, Bindings *bindings) {
+    Carrier *carrier = NEW(Carrier);
+    carrier->session = message->session;
+    carrier->stream =
+        stream_new(steal_fd(&message->in), steal_fd(&message->out),
+                   (StreamHandler){on_line, on_oversize, on_closed, on_closed, NULL, carrier});
+    bindings_replace(&carrier->bindings, bindings);
+    TAILQ_INIT(&carrier->carried);
+    TAILQ_INSERT_TAIL(&carriers, carrier, entry);
+    carrier->upstream = carrier->bindings.count == 1 ? carrier->bindings.at[0].upstream : NULL;
+    if (!carrier->upstream) {
+        carrier_free(carrier, "it cannot be started");
+        return;
+    }
+    carrier->failed_starts = carrier->upstream->failed_starts;
+    broker_wake();
+}
+
+void carrier_close(uint64_t session) {
+    TAILQ_EACH_SAFE (carrier, &carriers, entry)
+        if (carrier->session == session)
+            carrier_free(carrier, NULL);
+}

@@ -1,0 +1,12 @@
+/*
+ * The broker of global servers lets many workspaces' brokers share one process. To each it looks
+ * like that server, in the older era. It decides nothing and records nothing: they do.
+ */
+#pragma once
+
+#include "broker/upstream/pool.h"
+
+/* Takes `bindings`, which has the one server. */
+void carrier_open(Message_session_open *message, Bindings *bindings);
+void carrier_close(uint64_t session);
+void carriers_poll(void);

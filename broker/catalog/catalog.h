@@ -1,0 +1,56 @@
+/* A server's tools as it listed them once. Tools and catalogs never change, and are shared. */
+#pragma once
+
+#include "broker/schema/schema.h"
+#include "protocol/runtime/digest.h"
+#include "protocol/runtime/map.h"
+
+#define CATALOG_MOST_TOOLS 10000
+#define CATALOG_MOST_BYTES (64 * MIB)
+#define TOOL_MOST_BYTES MIB
+#define TOOL_MOST_NAME_BYTES 1024
+#define INSTRUCTIONS_MOST_BYTES (64 * KIB)
+
+typedef struct Tool {
+    unsigned references;
+    char *name;
+    JsonDoc doc;
+    const Json *definition;
+    Digest hash; /* of the definition's canonical form */
+    Schema *input, *output;
+    bool read_only_hint, idempotent_hint;
+    char *problem; /* why it is withheld, or NULL */
+} Tool;
+
+/* NULL if the definition has no usable name. */
+Tool *tool_new(Str definition);
+Tool *tool_ref(Tool *tool);
+void tool_unref(Tool *tool);
+bool tool_same(const Tool *a, const Tool *b);
+/* Adds the members of its definition as an agent of that era is to see them. */
+void tool_add_members(Buf *out, const Tool *tool, const char *exposed_name, bool modern);
+
+typedef struct Catalog {
+    unsigned references;
+    char *instructions;
+    VEC(Tool *) tools;
+    Map by_name;
+    size_t bytes;
+} Catalog;
+
+Catalog *catalog_new(const char *instructions);
+Catalog *catalog_ref(Catalog *catalog);
+void catalog_unref(Catalog *catalog);
+DEFINE_AUTO(Catalog, catalog_unref)
+/* Accepts a NULL catalog. */
+Tool *catalog_find(const Catalog *catalog, const char *name);
+void catalog_add(Catalog *catalog, Tool *tool);
+/* Adds an array of definitions, the first of each name. Those that `earlier` has are shared, and
+ * not compiled again. Fails past the limits. */
+bool catalog_add_listed(Catalog *catalog, const Json *tools, const Catalog *earlier, Error *error);
+Digest catalog_hash(const Catalog *catalog);
+void catalog_add_tools_member(Buf *out, const Catalog *catalog);
+
+/* The stored form: {"version":1,"instructions":"...","tools":[...]}. */
+void catalog_encode(const Catalog *catalog, Buf *out);
+Catalog *catalog_decode(Str text, const Catalog *earlier, Error *error);

@@ -1,0 +1,161 @@
+/* A server's catalog is remembered when first seen. What differs later waits for a person. */
+#include "broker/catalog/run.h"
+#include "broker/memory.h"
+
+#define RECORD_BYTES MIB
+/* A catalog in use is recorded again this often, so that a log cut by age still has it. */
+#define RECORD_AGAIN_MS ((uint64_t)7 * 24 * 3600 * 1000)
+
+typedef struct Difference {
+    Strings added, changed;
+    bool instructions;
+} Difference;
+
+static void difference_clear(Difference *difference) {
+    strings_clear(&difference->added);
+    strings_clear(&difference->changed);
+}
+DEFINE_SCOPED(Difference, difference_clear)
+
+static char *marker_key(const Member *member) {
+    return xprintf("recorded/%s",
+                   DIGEST_OF(str(member->name), str(catalog_hash(member->listed).hex)).hex);
+}
+
+/* A schema's keys only name arguments, so those that look secret hide nothing: only text is judged.
+ */
+static void put_definition(Buf *out, const Json *definition) {
+    SCOPED(Buf) clean = {0};
+    SCOPED(JsonDoc) doc = {0};
+    Error error;
+    redact_text(broker.redactor, &clean, json_raw(definition));
+    const Json *kept = json_parse(&doc, buf_str(&clean), &error);
+    if (kept)
+        json_put_compact(out, kept);
+    else
+        redact_json(broker.redactor, out, definition, (RedactLimits){0});
+}
+
+/* Returns the index of the first tool that did not fit. */
+static size_t record_definitions(const Member *member, size_t next) {
+    const Catalog *catalog = member->listed;
+    SCOPED(Buf) fields = {0};
+    buf_putc(&fields, '{');
+    json_add_text(&fields, "server", member->name);
+    json_open(&fields, "tools", '[');
+    for (; next < catalog->tools.count && fields.len < RECORD_BYTES; next++) {
+        const Tool *tool = catalog->tools.at[next];
+        json_add_spliced(&fields, str("{"));
+        json_add_text(&fields, "tool_hash", tool->hash.hex);
+        json_add_text(&fields, "withheld", tool->problem);
+        if (tool->definition->len <= TOOL_MOST_BYTES) {
+            json_put_key(&fields, "definition");
+            put_definition(&fields, tool->definition);
+        }
+        buf_putc(&fields, '}');
+    }
+    buf_puts(&fields, "]}");
+    broker_record("catalog", member->run->id, NULL, &fields);
+    return next;
+}
+
+static void on_marker(void *context, const StoreEntry *entries UNUSED, size_t count,
+                      const char *problem UNUSED) {
+    Member *member = context;
+    member->marker_read = NULL;
+    if (count > 0)
+        return;
+    for (size_t next = 0; next < member->listed->tools.count;)
+        next = record_definitions(member, next);
+    AUTO_FREE char *key = marker_key(member);
+    store_write(broker.store, (Message_state_write){.space = SPACE_CATALOG,
+                                                    .key = key,
+                                                    .value = str("1"),
+                                                    .keep_ms = RECORD_AGAIN_MS});
+}
+
+/* A NULL catalog removes it. */
+static void save(const Member *member, Space space, const Catalog *catalog) {
+    SCOPED(Buf) value = {0};
+    if (catalog)
+        catalog_encode(catalog, &value);
+    store_write(broker.store, (Message_state_write){.space = space,
+                                                    .key = member->name,
+                                                    .value = buf_str(&value),
+                                                    .remove = !catalog});
+}
+
+static bool compare(const Catalog *pinned, const Catalog *listed, Difference *difference) {
+    VEC_EACH (tool, &listed->tools) {
+        const Tool *before = catalog_find(pinned, (*tool)->name);
+        if (!tool_same(before, *tool))
+            strings_add(before ? &difference->changed : &difference->added, (*tool)->name);
+    }
+    difference->instructions = !streq(pinned->instructions, listed->instructions);
+    return difference->instructions || difference->added.count || difference->changed.count;
+}
+
+static void record_difference(const Member *member, const Difference *difference, bool held) {
+    SCOPED(Buf) fields = {0};
+    buf_putc(&fields, '{');
+    json_add_text(&fields, "action", held ? "hold" : "warn");
+    json_add_text(&fields, "server", member->name);
+    json_add_list(&fields, "added", strings_list(&difference->added));
+    json_add_list(&fields, "changed", strings_list(&difference->changed));
+    json_add_bool(&fields, "instructions_changed", difference->instructions);
+    buf_putc(&fields, '}');
+    broker_record("pin", member->run->id, NULL, &fields);
+}
+
+static Catalog *withhold(Member *member, const Catalog *pinned, const Difference *difference) {
+    Catalog *frozen = catalog_new(pinned->instructions);
+    VEC_EACH (tool, &member->listed->tools)
+        if (tool_same(catalog_find(pinned, (*tool)->name), *tool))
+            catalog_add(frozen, *tool);
+    strings_add_all(&member->held, strings_list(&difference->changed));
+    strings_add_all(&member->held, strings_list(&difference->added));
+    member->instructions_held = difference->instructions;
+    return frozen;
+}
+
+static void freeze(Member *member, const Catalog *pinned) {
+    const ServerConfig *server = config_server(broker.config, member->name);
+    SCOPED(Difference) difference = {0};
+    bool differs = pinned && compare(pinned, member->listed, &difference);
+    bool holds = differs && (!server || server->hold_pins);
+    if (differs)
+        record_difference(member, &difference, holds);
+    if (!pinned || (differs && !holds))
+        save(member, SPACE_PIN, member->listed);
+    save(member, SPACE_HELD, holds ? member->listed : NULL);
+    member->frozen = holds ? withhold(member, pinned, &difference) : catalog_ref(member->listed);
+    member->frozen_hash = catalog_hash(member->frozen);
+    member->state = MEMBER_FROZEN;
+
+    const char *known = memory_get(SPACE_INSTRUCTIONS, member->name);
+    if (!streq(known ? known : "", member->frozen->instructions))
+        memory_set(SPACE_INSTRUCTIONS, member->name, member->frozen->instructions);
+}
+
+static void on_pin(void *context, const StoreEntry *entries, size_t count, const char *problem) {
+    Member *member = context;
+    Error error;
+    member->read = NULL;
+    AUTO(Catalog) *pinned = count ? catalog_decode(entries[0].value, member->listed, &error) : NULL;
+    if (problem || (count && !pinned)) {
+        AUTO_FREE char *why =
+            xprintf("its pins cannot be read: %s", problem ? problem : error.text);
+        member_fail(member, why);
+    } else {
+        freeze(member, pinned);
+    }
+    store_cancel(&member->marker_read);
+    catalog_unref(steal(&member->listed));
+    broker_wake();
+}
+
+void pins_freeze(Member *member) {
+    AUTO_FREE char *key = marker_key(member);
+    member->marker_read = store_read(broker.store, SPACE_CATALOG, key, false, on_marker, member);
+    member->read = store_read(broker.store, SPACE_PIN, member->name, false, on_pin, member);
+}

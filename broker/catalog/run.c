@@ -1,0 +1,207 @@
+#include "broker/catalog/run.h"
+
+#include "broker/memory.h"
+
+#define RETRY_GAP_MS 2000
+/* With no server ready at all, a listing waits this many times timeouts.list. */
+#define EMPTY_LIST_PATIENCE 5
+
+static TAILQ_HEAD(, Run) runs = TAILQ_HEAD_INITIALIZER(runs);
+
+void run_begin(Run *run, bool resumed) {
+    SCOPED(Buf) fields = {0};
+    buf_putc(&fields, '{');
+    json_add_text(&fields, "verb", run->verb);
+    json_open(&fields, "servers", '[');
+    VEC_EACH (member, &run->members) {
+        json_put_comma(&fields);
+        json_put_string(&fields, str(member->name));
+    }
+    buf_puts(&fields, "]}");
+    broker_record(resumed ? "run.resume" : "run.start", run->id, NULL, &fields);
+    run->ready = true;
+    view_arrange(run);
+    broker_wake();
+}
+
+Run *run_open(const Message_session_open *message, const Bindings *bindings) {
+    Run *run;
+    TAILQ_FOREACH (run, &runs, entry) {
+        if (streq(run->id, message->run) && !run->problem) {
+            run->references++;
+            return run;
+        }
+    }
+    run = NEW(Run);
+    *run = (Run){.references = 1,
+                 .id = xstrdup(message->run),
+                 .verb = xstrdup(message->verb),
+                 .journaled = message->named || streq(message->verb, "stdio"),
+                 .started_wall_ms = clock_wall_ms(),
+                 .opened_ms = clock_ms()};
+    TAILQ_INSERT_TAIL(&runs, run, entry);
+    VEC_EACH (binding, bindings) {
+        const ServerConfig *server = config_server(broker.config, binding->server);
+        if (server)
+            vec_push(&run->members, (Member){.run = run,
+                                             .name = xstrdup(server->name),
+                                             .prefix = xstrdup(server->prefix)});
+    }
+    if (message->named)
+        journal_restore(run);
+    else
+        run_begin(run, false);
+    return run;
+}
+
+void member_clear(Member *member) {
+    pool_release(member->source);
+    store_cancel(&member->marker_read);
+    store_cancel(&member->read);
+    catalog_unref(member->listed);
+    catalog_unref(member->frozen);
+    strings_clear(&member->held);
+    vec_clear(&member->entries);
+    free(member->name);
+    free(member->prefix);
+    free(member->identity);
+    free(member->problem);
+}
+
+void run_close(Run *run) {
+    if (--run->references > 0)
+        return;
+    if (run->ready) {
+        SCOPED(Buf) fields = {0};
+        buf_putc(&fields, '{');
+        json_add_number(&fields, "calls", run->calls);
+        buf_putc(&fields, '}');
+        broker_record("run.end", run->id, NULL, &fields);
+    }
+    TAILQ_REMOVE(&runs, run, entry);
+    store_cancel(&run->read);
+    view_clear(&run->view);
+    VEC_EACH (member, &run->members)
+        member_clear(member);
+    vec_clear(&run->members);
+    map_clear(&run->by_name);
+    map_free_values(&run->failures);
+    strings_clear(&run->loaded_before);
+    free(run->id);
+    free(run->verb);
+    free(run->problem);
+    free(run);
+}
+
+void member_fail(Member *member, const char *problem) {
+    free(member->problem);
+    member->problem = xstrdup(problem);
+    member->state = MEMBER_FAILED;
+    member->failed_ms = clock_ms();
+    member->timed_out = member->source && member->source->start_timed_out;
+    pool_release(steal(&member->source));
+    broker_wake();
+}
+
+static void member_follow(Member *member, Upstream *upstream) {
+    pool_release(member->source);
+    member->source = pool_hold(upstream);
+    member->failed_starts = upstream->failed_starts;
+    /* A server that was already running may have changed without saying so. */
+    if (upstream->state == UPSTREAM_READY)
+        listing_refresh(upstream);
+    member->fresh_at = listing_fresh_at(upstream);
+}
+
+static void member_poll(Member *member, const Binding *binding) {
+    Upstream *upstream = binding ? binding->upstream : NULL;
+    if (!upstream) {
+        member_fail(member, binding ? binding->problem : "it is no longer enabled");
+        return;
+    }
+    if (member->source != upstream)
+        member_follow(member, upstream);
+    if (upstream->state == UPSTREAM_READY && upstream->listing.finished >= member->fresh_at) {
+        free(member->identity);
+        member->identity = xstrdup(upstream->identity);
+        member->listed = catalog_ref(upstream->catalog);
+        member->state = MEMBER_PINNING;
+        pins_freeze(member);
+    } else if (upstream->failed_starts != member->failed_starts ||
+               (upstream->state == UPSTREAM_STOPPED && breaker_wait_ms(&upstream->breaker))) {
+        member_fail(member, upstream->problem ? upstream->problem : "it keeps failing");
+    } else {
+        upstream_start(upstream);
+    }
+}
+
+void member_join(Member *member) {
+    VEC_EACH (tool, &member->frozen->tools)
+        if (!(*tool)->problem)
+            vec_push(&member->entries, (Entry){.member = member, .tool = *tool});
+    names_assign(member);
+    member->state = MEMBER_JOINED;
+    member->turn = ++member->run->turns;
+    pool_release(steal(&member->source));
+}
+
+static bool is_on_its_way(const Member *member) {
+    return member->state != MEMBER_IDLE && member->state != MEMBER_FAILED &&
+           member->state != MEMBER_JOINED;
+}
+
+/* Which of two servers keeps a name must not depend on which started faster. */
+static bool has_its_turn(const Member *member) {
+    const Run *run = member->run;
+    if (clock_ms() - run->opened_ms >= broker.config->timeouts.list)
+        return true;
+    for (const Member *earlier = run->members.at; earlier < member; earlier++)
+        if (is_on_its_way(earlier) && prefixes_may_clash(earlier->prefix, member->prefix))
+            return false;
+    return true;
+}
+
+void run_poll(Run *run, const Bindings *bindings) {
+    if (!run->ready || !memory_loaded())
+        return;
+    unsigned turns = run->turns;
+    VEC_EACH (member, &run->members) {
+        if (member->state == MEMBER_STARTING)
+            member_poll(member, bindings_find(bindings, member->name));
+        if (member->state == MEMBER_FROZEN && has_its_turn(member))
+            member_join(member);
+    }
+    if (run->turns != turns) {
+        view_arrange(run);
+        broker_wake();
+    }
+}
+
+void run_want(Run *run, const char *name) {
+    VEC_EACH (member, &run->members) {
+        bool retry =
+            member->state == MEMBER_FAILED && clock_ms() - member->failed_ms >= RETRY_GAP_MS;
+        if ((member->state == MEMBER_IDLE || retry) &&
+            (!name || name_may_be_from(name, member->prefix))) {
+            member->state = MEMBER_STARTING;
+            broker_wake();
+        }
+    }
+}
+
+bool run_settled(const Run *run, const char *name) {
+    VEC_EACH (member, &run->members)
+        if (is_on_its_way(member) && (!name || name_may_be_from(name, member->prefix)))
+            return false;
+    return run->ready;
+}
+
+uint64_t run_listing_wait_ms(const Run *run) {
+    uint64_t waited = clock_ms() - run->opened_ms, patience = broker.config->timeouts.list;
+    if (run_settled(run, NULL))
+        return 0;
+    if (waited < patience)
+        return patience - waited;
+    patience *= EMPTY_LIST_PATIENCE;
+    return run->turns == 0 && waited < patience ? patience - waited : 0;
+}

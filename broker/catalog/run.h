@@ -1,0 +1,128 @@
+/*
+ * A run: the servers that it admitted at its start, the tools that it froze from each, and the part
+ * of those that the model sees now. The sessions that name the same run share it.
+ */
+#pragma once
+
+#include "broker/catalog/search.h"
+#include "broker/upstream/pool.h"
+
+#define NAME_MOST_BYTES 50
+
+typedef struct Name {
+    char text[NAME_MOST_BYTES + 1];
+} Name;
+
+typedef struct Member Member;
+typedef struct Run Run;
+
+/* A tool that the run was authorised for. It lasts as long as the run. */
+typedef struct Entry {
+    Member *member;
+    Tool *tool;
+    Name name;
+    /* These follow the config of the moment. A direct tool that does not fit is a gateway one. */
+    Exposure exposure;
+    bool read_only, loaded;
+} Entry;
+
+typedef enum MemberState {
+    MEMBER_IDLE, /* nothing has needed it yet */
+    MEMBER_STARTING,
+    MEMBER_FAILED,
+    MEMBER_PINNING,
+    MEMBER_FROZEN, /* and waiting for its turn to take names */
+    MEMBER_JOINED,
+} MemberState;
+
+/* A server that the run admitted. */
+struct Member {
+    Run *run;
+    char *name, *prefix, *identity;
+    MemberState state;
+
+    Upstream *source; /* held while it starts */
+    uint64_t fresh_at, failed_starts, failed_ms;
+    char *problem;
+    bool timed_out;
+    Catalog *listed;
+    StoreWait *marker_read, *read;
+
+    Catalog *frozen;
+    Digest frozen_hash;
+    Strings held; /* tools that differ from their pins */
+    bool instructions_held;
+    unsigned turn; /* from 1: the order of joining decides who keeps a contested name */
+    VEC(Entry) entries;
+};
+
+typedef struct View {
+    VEC(Entry *) direct, gateway, loaded;
+    size_t deferred, overflow, held, room_to_load;
+    bool commands;
+    Digest fixed_hash, hash; /* without and with the loaded tools */
+    SearchIndex *index;
+} View;
+
+struct Run {
+    TAILQ_ENTRY(Run) entry;
+    unsigned references;
+    char *id, *verb;
+    bool journaled, ready;
+    char *problem; /* why it cannot be resumed */
+    uint64_t started_wall_ms, opened_ms, calls;
+    VEC(Member) members; /* in the config's order; fixed once it is ready */
+    unsigned turns;
+    Map by_name;
+    View view;
+    StoreWait *read;
+    Strings loaded_before; /* from the journal */
+    Map failures;          /* see call/repeat.c */
+};
+
+/* ---- run.c ---- */
+
+Run *run_open(const Message_session_open *message, const Bindings *bindings);
+void run_close(Run *run);
+/* Starts the servers that could have a tool of this name, or all for NULL. */
+void run_want(Run *run, const char *name);
+void run_poll(Run *run, const Bindings *bindings);
+/* Whether no server that could have this name, or none at all, is still on its way. */
+bool run_settled(const Run *run, const char *name);
+/* 0 once a listing should wait no longer for slow servers. Otherwise, when to ask again. */
+uint64_t run_listing_wait_ms(const Run *run);
+/* For journal.c and pins.c. */
+void run_begin(Run *run, bool resumed);
+void member_join(Member *member);
+void member_fail(Member *member, const char *problem);
+void member_clear(Member *member);
+
+/* ---- names.c ---- */
+
+/* The name that a tool gets unless another has it. */
+Name name_usual(const char *prefix, const char *tool);
+bool name_may_be_from(const char *name, const char *prefix);
+bool prefixes_may_clash(const char *a, const char *b);
+void names_assign(Member *member);
+
+/* ---- pins.c: holds `listed` against what was seen first, and makes `frozen` of it. ---- */
+
+void pins_freeze(Member *member);
+
+/* ---- journal.c ---- */
+
+void journal_restore(Run *run);
+void journal_save(const Run *run);
+
+/* ---- view.c ---- */
+
+/* After a join or a reload. */
+void view_arrange(Run *run);
+/* Loads the best matches. The earliest loaded make room. */
+size_t view_search(Run *run, Str query, Entry **best, size_t limit);
+/* Adds `"tools":[...]`. */
+void view_add_tools(const Run *run, bool modern, Buf *out);
+size_t view_count(const Run *run);
+/* Whether the config lets this caller know of the tool. */
+bool view_may_show(const Member *member, const char *tool);
+void view_clear(View *view);

@@ -1,0 +1,16 @@
+#include "broker/broker.h"
+#include "broker/confinement.h"
+#include "protocol/runtime/log.h"
+
+int main(int argc, char **argv) {
+    ChildStart start;
+    Error error;
+    if (!child_start_parse(&start, argc, argv)) {
+        log_line("this program is started by postern-supervisor; see `postern --help`");
+        return 2;
+    }
+    if (!broker_confine(&start, &error))
+        log_fatal("%s", error.text);
+    broker_start(CHILD_LINK_FD);
+    return event_base_dispatch(loop()) < 0;
+}

@@ -1,0 +1,113 @@
+#include "broker/mcp/rpc.h"
+
+static const char *read_envelope(Rpc *rpc, const Json *root) {
+    if (json_is(root, JSON_ARRAY))
+        return "batches are not supported: send one message per line";
+    if (!json_is(root, JSON_OBJECT))
+        return "a message must be an object";
+    *rpc = (Rpc){json_get(root, "id"), json_get(root, "method"), json_get(root, "params"),
+                 json_get(root, "result"), json_get(root, "error")};
+    if (!json_string_is(json_get(root, "jsonrpc"), "2.0"))
+        return "\"jsonrpc\" must be \"2.0\"";
+    if (!rpc->method) {
+        /* Some libraries write the unused one of the two as null. */
+        if (rpc->result && json_is(rpc->error, JSON_NULL))
+            rpc->error = NULL;
+        if (rpc->error && json_is(rpc->result, JSON_NULL))
+            rpc->result = NULL;
+        return !rpc->result == !rpc->error ? "it needs a method, or one of result and error" : NULL;
+    }
+    if (!json_is(rpc->method, JSON_STRING))
+        return "\"method\" must be a string";
+    if (rpc->id && !json_is(rpc->id, JSON_STRING) && !json_is(rpc->id, JSON_NUMBER))
+        return "\"id\" must be a string or a number";
+    return NULL;
+}
+
+bool rpc_parse(Rpc *rpc, JsonDoc *doc, char *line, size_t len, RpcFault *fault) {
+    const Json *root = json_parse(doc, (Str){line, len}, &fault->why);
+    const char *wrong = root ? read_envelope(rpc, root) : NULL;
+    if (root && !wrong) {
+        /* Outside strings a carriage return is only space, but Python's and Node's line readers
+         * end a line there, and would read a message of its own out of forwarded arguments. */
+        for (char *at = line; (at = memchr(at, '\r', len - (size_t)(at - line)));)
+            *at = ' ';
+        return true;
+    }
+    if (wrong)
+        error_set(&fault->why, "%s", wrong);
+    else
+        error_prefix(&fault->why, "byte %zu", doc->fault_at);
+    fault->code = wrong || doc->fault == JSON_FAULT_LIMIT ? RPC_INVALID_REQUEST : RPC_PARSE_ERROR;
+    fault->sniff = (Sniff){0};
+    sniff_feed(&fault->sniff, (Str){line, len});
+    return false;
+}
+
+bool rpc_is(const Rpc *rpc, const char *method) {
+    return json_string_is(rpc->method, method);
+}
+
+const char *mcp_legacy_version(const Json *version) {
+    static const char *const known[] = {MCP_LEGACY_VERSIONS};
+    for (size_t i = 0; i < COUNT(known); i++)
+        if (json_string_is(version, known[i]))
+            return known[i];
+    return NULL;
+}
+
+const Json *json_keep(JsonDoc *doc, const Json *value) {
+    doc->copy = str_dup(json_raw(value));
+    doc->nodes.at = xrealloc(NULL, value->span, sizeof(Json));
+    doc->nodes.count = doc->nodes.room = value->span;
+    for (size_t i = 0; i < value->span; i++) {
+        doc->nodes.at[i] = value[i];
+        doc->nodes.at[i].at = doc->copy + (value[i].at - value->at);
+    }
+    return doc->nodes.at;
+}
+
+void json_open(Buf *out, const char *key, char bracket) {
+    json_put_key(out, key);
+    buf_putc(out, bracket);
+}
+
+void json_add_spliced(Buf *out, Str members) {
+    if (members.len == 0)
+        return;
+    json_put_comma(out);
+    buf_put(out, members);
+}
+
+Str json_inside(Str object) {
+    return object.len >= 2 ? (Str){object.at + 1, object.len - 2} : (Str){0};
+}
+
+static void open_message(Buf *out, Str id) {
+    buf_puts(out, "{\"jsonrpc\":\"2.0\"");
+    json_add_raw(out, "id", id);
+}
+
+void rpc_open_request(Buf *out, Str id, const char *method) {
+    open_message(out, id);
+    json_add_text(out, "method", method);
+    json_open(out, "params", '{');
+}
+
+void rpc_open_result(Buf *out, Str id) {
+    open_message(out, id);
+    json_open(out, "result", '{');
+}
+
+void rpc_close(Buf *out) {
+    buf_puts(out, "}}\n");
+}
+
+void rpc_put_error(Buf *out, Str id, int code, const char *message, Str data) {
+    open_message(out, id.len ? id : str("null"));
+    json_open(out, "error", '{');
+    buf_printf(out, "\"code\":%d", code);
+    json_add_text(out, "message", message);
+    json_add_raw(out, "data", data);
+    rpc_close(out);
+}

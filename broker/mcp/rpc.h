@@ -1,0 +1,55 @@
+/* JSON-RPC as MCP uses it, and the protocol's versions. */
+#pragma once
+
+#include "broker/mcp/sniff.h"
+#include "protocol/json/splice.h"
+
+/* The modern era has no handshake: each request carries its version in `_meta`. */
+#define MCP_MODERN "2026-07-28"
+#define MCP_NEWEST_LEGACY "2025-11-25"
+#define MCP_LEGACY_VERSIONS MCP_NEWEST_LEGACY, "2025-06-18", "2025-03-26", "2024-11-05"
+#define MCP_META "io.modelcontextprotocol/"
+#define MCP_SELF "{\"name\":\"postern\",\"version\":\"" POSTERN_VERSION "\"}"
+
+enum {
+    RPC_PARSE_ERROR = -32700,
+    RPC_INVALID_REQUEST = -32600,
+    RPC_METHOD_NOT_FOUND = -32601,
+    RPC_INVALID_PARAMS = -32602,
+    RPC_INTERNAL_ERROR = -32603,
+    RPC_UNSUPPORTED_VERSION = -32022,
+};
+
+/* A request has `method` and `id`, a notification `method` alone, a response one of the last two.
+ */
+typedef struct Rpc {
+    const Json *id, *method, *params, *result, *error;
+} Rpc;
+
+typedef struct RpcFault {
+    int code;
+    Error why;
+    Sniff sniff;
+} RpcFault;
+
+/* The nodes lie in `doc`, and point into the line. */
+bool rpc_parse(Rpc *rpc, JsonDoc *doc, char *line, size_t len, RpcFault *fault);
+bool rpc_is(const Rpc *rpc, const char *method);
+/* The same version as a constant, or NULL if it is none of the older era. */
+const char *mcp_legacy_version(const Json *version);
+
+/* Each opens a line up to the brace of its `params` or `result`. Add members, then rpc_close().
+ * An `id` is JSON; a request without one is a notification. */
+void rpc_open_request(Buf *out, Str id, const char *method);
+void rpc_open_result(Buf *out, Str id);
+void rpc_close(Buf *out);
+/* A whole line. An empty `id` is null; `data` is JSON, or empty. */
+void rpc_put_error(Buf *out, Str id, int code, const char *message, Str data);
+/* Copies a value and its index into an empty document, without parsing it again. */
+const Json *json_keep(JsonDoc *doc, const Json *value);
+/* Adds `"key":{` or `"key":[`. */
+void json_open(Buf *out, const char *key, char bracket);
+/* Adds members that are already JSON, without their braces. */
+void json_add_spliced(Buf *out, Str members);
+/* The members of an object's text. */
+Str json_inside(Str object);

@@ -1,0 +1,41 @@
+/* Lines in and out over two descriptors, as MCP's stdio transport frames them. Never blocks. */
+#pragma once
+
+#include "broker/mcp/sniff.h"
+
+typedef struct Stream Stream;
+
+/* Each is called from the loop, and may free the stream. */
+typedef struct StreamHandler {
+    /* The bytes last until this returns, and may be changed. */
+    void (*line)(void *context, char *at, size_t len);
+    /* A line passed the limit and is being skipped. Called as soon as its id is known. */
+    void (*oversize)(void *context, const Sniff *sniff);
+    void (*ended)(void *context);
+    /* Nothing more can be written. */
+    void (*broken)(void *context);
+    /* Optional: some output was written. */
+    void (*wrote)(void *context);
+    void *context;
+} StreamHandler;
+
+/* Owns both descriptors. Lines may be as long as limits.messageBytes. */
+Stream *stream_new(int in, int out, StreamHandler handler);
+void stream_free(Stream *stream);
+void stream_pause(Stream *stream, bool paused);
+/* Hands over what can be read right now. */
+void stream_read_rest(Stream *stream);
+
+/* Where to append whole lines. They are written once the loop has served what is ready. */
+Buf *stream_output(Stream *stream);
+size_t stream_queued(const Stream *stream);
+/* Whether the other end has closed what we write to. */
+bool stream_reader_gone(const Stream *stream);
+/* Bytes ever written. */
+uint64_t stream_written(const Stream *stream);
+
+/* Reads a process's output as it comes, so that it never blocks on a full pipe. */
+typedef struct Tap Tap;
+Tap *tap_new(int fd, void (*data)(void *context, Str bytes), void *context);
+/* Hands over what can be read right now, then closes. */
+void tap_free(Tap *tap);

@@ -1,0 +1,241 @@
+#include "broker/session.h"
+
+#include "broker/call/call.h"
+#include "broker/memory.h"
+#include "protocol/runtime/log.h"
+
+/* Past these, nothing more is read until calls have ended. */
+#define MOST_CALLS 1024
+#define MOST_CALL_BYTES (256 * MIB)
+/* An agent with this much unread, who reads none of it for this long, is disconnected. */
+#define BEHIND_BYTES (16 * MIB)
+#define STALL_MS 5000
+#define KEPT_NODES 4096
+/* The handshake waits this long for the servers' saved instructions. */
+#define MEMORY_WAIT_MS 250
+#define STORE_LOOK_MS 100
+
+Sessions sessions = TAILQ_HEAD_INITIALIZER(sessions);
+
+static void look_again(void *context UNUSED) {
+    broker_wake();
+}
+
+static size_t most_unread(void) {
+    return 2 * broker.config->limits.message_bytes + BEHIND_BYTES;
+}
+
+Buf *session_output(Session *session) {
+    static Buf nowhere;
+    if (session->stream && stream_queued(session->stream) > most_unread())
+        timer_start(session->stall, 0);
+    else if (session->stream)
+        return stream_output(session->stream);
+    buf_clear(&nowhere);
+    return &nowhere;
+}
+
+bool session_is_behind(const Session *session) {
+    return !session->stream || stream_queued(session->stream) > MIB;
+}
+
+static void pace(Session *session) {
+    if (!session->stream)
+        return;
+    bool full = store_full(broker.store), behind = stream_queued(session->stream) > BEHIND_BYTES;
+    if (full)
+        timer_start(session->wake, STORE_LOOK_MS);
+    if (behind && !timer_running(session->stall))
+        timer_start(session->stall, STALL_MS);
+    stream_pause(session->stream, !session->reading || session->ending || full || behind ||
+                                      session->call_count >= MOST_CALLS ||
+                                      session->listings.count >= MOST_CALLS ||
+                                      session->call_bytes >= MOST_CALL_BYTES);
+}
+
+void session_note_call_ended(Session *session) {
+    pace(session);
+    if (session->input_ended || session->ending || !session->stream)
+        broker_wake();
+}
+
+static void close_stream(Session *session, const char *problem) {
+    if (!session->stream)
+        return;
+    stream_free(steal(&session->stream));
+    timer_stop(session->stall);
+    link_send(broker.supervisor, session_closed, .session = session->id, .problem = problem);
+    broker_wake();
+}
+
+void session_drop(Session *session, const char *problem) {
+    TAILQ_EACH_SAFE (call, &session->calls, entry)
+        call_cancel(call, problem ? problem : "the agent has gone");
+    close_stream(session, problem);
+}
+
+void session_end(Session *session, const char *reason) {
+    if (session->ending)
+        return;
+    session->ending = xstrdup(reason);
+    TAILQ_EACH_SAFE (call, &session->calls, entry)
+        call_interrupt(call, reason);
+    pace(session);
+    broker_wake();
+}
+
+static void on_stall(void *context) {
+    Session *session = context;
+    log_line("%s: the agent does not read its replies, and is disconnected", session->run->id);
+    session_drop(session, "the agent stopped reading its replies");
+}
+
+static void on_line(void *context, char *line, size_t len) {
+    Session *session = context;
+    Rpc rpc;
+    RpcFault fault;
+    if (rpc_parse(&rpc, &session->doc, line, len, &fault))
+        methods_take(session, &rpc);
+    else
+        rpc_put_error(session_output(session), str(fault.sniff.id), fault.code, fault.why.text,
+                      (Str){0});
+    if (session->doc.nodes.room > KEPT_NODES)
+        json_doc_clear(&session->doc);
+    pace(session);
+}
+
+static void on_oversize(void *context, const Sniff *sniff) {
+    Session *session = context;
+    Error why;
+    error_set(&why, "the message is over the limit of %zu bytes (limits.messageBytes)",
+              broker.config->limits.message_bytes);
+    rpc_put_error(session_output(session), str(sniff->id), RPC_INVALID_REQUEST, why.text, (Str){0});
+}
+
+static void on_broken(void *session) {
+    session_drop(session, NULL);
+}
+
+/* `echo REQUEST | postern stdio` ends its input too, and still waits for the answer. */
+static void on_input_ended(void *context) {
+    Session *session = context;
+    session->input_ended = true;
+    if (stream_reader_gone(session->stream))
+        session_drop(session, NULL);
+    broker_wake();
+}
+
+static void on_wrote(void *context) {
+    Session *session = context;
+    if (stream_queued(session->stream) <= most_unread())
+        timer_stop(session->stall);
+    session_note_call_ended(session);
+}
+
+void session_open(Message_session_open *message, Bindings *bindings) {
+    Session *session = NEW(Session);
+    session->id = message->session;
+    session->verb = xstrdup(message->verb);
+    session->scope = xstrdup(message->scope);
+    session->is_agent = streq(message->verb, "stdio");
+    session->batch = message->batch;
+    session->opened_ms = clock_ms();
+    session->wake = timer_new(look_again, NULL);
+    session->stall = timer_new(on_stall, session);
+    bindings_replace(&session->bindings, bindings);
+    session->run = run_open(message, &session->bindings);
+    session->stream = stream_new(
+        steal_fd(&message->in), steal_fd(&message->out),
+        (StreamHandler){on_line, on_oversize, on_input_ended, on_broken, on_wrote, session});
+    TAILQ_INIT(&session->calls);
+    TAILQ_INSERT_TAIL(&sessions, session, entry);
+    pace(session);
+    broker_wake();
+}
+
+Session *session_find(uint64_t id) {
+    Session *session;
+    TAILQ_FOREACH (session, &sessions, entry)
+        if (session->id == id)
+            break;
+    return session;
+}
+
+static void session_free(Session *session) {
+    TAILQ_REMOVE(&sessions, session, entry);
+    run_close(session->run);
+    bindings_clear(&session->bindings);
+    json_doc_clear(&session->doc);
+    timer_free(session->wake);
+    timer_free(session->stall);
+    VEC_EACH (listing, &session->listings)
+        free(listing->id);
+    VEC_EACH (subscription, &session->subscriptions)
+        free(subscription->id);
+    vec_clear(&session->listings);
+    vec_clear(&session->subscriptions);
+    map_free_values(&session->questions);
+    free(session->verb);
+    free(session->scope);
+    free(session->ending);
+    free(session->client);
+    free(session);
+}
+
+static void begin_reading(Session *session) {
+    uint64_t waited = clock_ms() - session->opened_ms;
+    if (session->run->problem)
+        session_drop(session, session->run->problem);
+    else if (memory_loaded() || waited >= MEMORY_WAIT_MS)
+        session->reading = true;
+    else
+        timer_start(session->wake, MEMORY_WAIT_MS - waited);
+}
+
+static void close_when_done(Session *session) {
+    bool answered = session->call_count == 0 && (session->ending || !session->listings.count);
+    if (!session->stream || !answered || !(session->input_ended || session->ending))
+        return;
+    methods_end_subscriptions(session);
+    if (stream_queued(session->stream) == 0)
+        close_stream(session, session->ending);
+    else if (!session->batch && !timer_running(session->stall))
+        timer_start(session->stall, STALL_MS);
+}
+
+static void session_poll(Session *session) {
+    Run *run = session->run;
+    if (!session->reading || run->problem)
+        begin_reading(session);
+    if (session->stream) {
+        if (session->is_agent && run->ready && !session->started_servers) {
+            session->started_servers = true;
+            run_want(run, NULL);
+        }
+        run_poll(run, &session->bindings);
+        uint64_t wait_ms = session->reading ? run_listing_wait_ms(run) : 0;
+        if (wait_ms)
+            timer_start(session->wake, wait_ms);
+        methods_answer_listings(session);
+        methods_tell_changes(session);
+    }
+    TAILQ_EACH_SAFE (call, &session->calls, entry)
+        call_advance(call);
+    pace(session);
+    close_when_done(session);
+    if (!session->stream && session->call_count == 0)
+        session_free(session);
+}
+
+void sessions_poll(void) {
+    TAILQ_EACH_SAFE (session, &sessions, entry)
+        session_poll(session);
+}
+
+void sessions_configure(void) {
+    Session *session;
+    TAILQ_FOREACH (session, &sessions, entry)
+        if (session->run->ready)
+            view_arrange(session->run);
+    broker_wake();
+}

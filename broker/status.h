@@ -1,0 +1,6 @@
+#pragma once
+
+#include "protocol/runtime/base.h"
+
+/* Answers a `status_ask`. */
+void status_report(uint64_t id);

@@ -1,0 +1,26 @@
+#include "broker/upstream/breaker.h"
+
+#include "protocol/runtime/clock.h"
+
+#define FIRST_OPEN_MS 2000
+#define MOST_BACKOFF_MS 60000
+
+uint64_t backoff_ms(uint64_t first_ms, unsigned steps) {
+    return MIN(first_ms << MIN(steps, 16), MOST_BACKOFF_MS);
+}
+
+uint64_t breaker_wait_ms(const Breaker *breaker) {
+    uint64_t now = breaker->open_until_ms ? clock_ms() : 0;
+    return breaker->open_until_ms > now ? breaker->open_until_ms - now : 0;
+}
+
+void breaker_pass(Breaker *breaker) {
+    if (breaker->failures >= BREAKER_FAILURES)
+        breaker->open_until_ms =
+            clock_ms() + backoff_ms(FIRST_OPEN_MS, breaker->failures - BREAKER_FAILURES);
+}
+
+void breaker_note(Breaker *breaker, bool success) {
+    *breaker = (Breaker){.failures = success ? 0 : breaker->failures + 1};
+    breaker_pass(breaker);
+}

@@ -1,0 +1,124 @@
+/*
+ * Finding a server's era. `server/discover` goes first; an error, or silence, leads to
+ * `initialize`. Silence may only be a slow start, so the probe stays open and either answer can
+ * settle it.
+ */
+#include "broker/memory.h"
+#include "broker/upstream/request.h"
+
+#define PROBE_PATIENCE_MS 2000
+
+static void send_probe(Upstream *upstream);
+
+static void settle(Upstream *upstream, const char *version, const Json *result) {
+    const Json *tools = json_get(json_get(result, "capabilities"), "tools");
+    handshake_clear(upstream);
+    upstream->version = version;
+    upstream->modern = streq(version, MCP_MODERN);
+    upstream->announces_tools = tools != NULL;
+    free(upstream->instructions);
+    upstream->instructions = json_cstring(json_get(result, "instructions"));
+
+    if (!upstream->modern) {
+        Buf *out = stream_output(upstream->stream);
+        rpc_open_request(out, (Str){0}, "notifications/initialized");
+        rpc_close(out);
+    } else if (json_is_true(json_get(tools, "listChanged"))) {
+        request_send(upstream, "subscriptions/listen",
+                     str("\"notifications\":{\"toolsListChanged\":true}"), (Str){0},
+                     (RequestHandler){0});
+    }
+    listing_refresh(upstream);
+}
+
+static void on_initialized(void *context, const Reply *reply) {
+    Upstream *upstream = context;
+    Handshake *handshake = &upstream->handshake;
+    handshake->initialize = NULL;
+    if (reply->kind == REPLY_LOST)
+        return;
+    const char *version = mcp_legacy_version(json_get(reply->value, "protocolVersion"));
+    if (reply->kind == REPLY_RESULT && version) {
+        if (handshake->probe || upstream->skip_probe)
+            memory_set(SPACE_ERA, upstream->identity, "legacy");
+        settle(upstream, version, reply->value);
+        return;
+    }
+
+    SCOPED(Buf) why = {0};
+    if (reply->kind == REPLY_RESULT)
+        buf_puts(&why, "it speaks no version of MCP that Postern knows");
+    else
+        reply_describe(reply, &why);
+    error_set(&handshake->refusal, "its handshake failed: %s", why.at);
+    if (handshake->probe_on_refusal) {
+        memory_set(SPACE_ERA, upstream->identity, NULL);
+        send_probe(upstream);
+    } else if (!handshake->probe) {
+        upstream_stop(upstream, handshake->refusal.text);
+    }
+}
+
+static void send_initialize(void *context) {
+    Upstream *upstream = context;
+    Handshake *handshake = &upstream->handshake;
+    if (handshake->initialized_once)
+        return;
+    handshake->initialized_once = true;
+    upstream->modern = false;
+    handshake->initialize =
+        request_send(upstream, "initialize",
+                     str("\"protocolVersion\":\"" MCP_NEWEST_LEGACY "\",\"clientInfo\":" MCP_SELF
+                         ",\"capabilities\":{\"roots\":{}}"),
+                     (Str){0}, (RequestHandler){on_initialized, NULL, upstream});
+}
+
+static bool offers_modern(const Reply *reply) {
+    if (reply->kind == REPLY_RESULT)
+        JSON_EACH (version, json_get(reply->value, "supportedVersions"))
+            if (json_string_is(version, MCP_MODERN))
+                return true;
+    return false;
+}
+
+static void on_probed(void *context, const Reply *reply) {
+    Upstream *upstream = context;
+    Handshake *handshake = &upstream->handshake;
+    handshake->probe = NULL;
+    if (reply->kind == REPLY_LOST)
+        return;
+    if (!handshake->initialize && offers_modern(reply)) {
+        settle(upstream, MCP_MODERN, reply->value);
+    } else if (!handshake->initialized_once) {
+        send_initialize(upstream);
+    } else if (!handshake->initialize) {
+        upstream_stop(upstream, handshake->refusal.text);
+    } else if (offers_modern(reply)) {
+        handshake->probe_on_refusal = true; /* `initialize` is on its way, and may still win */
+    }
+}
+
+static void send_probe(Upstream *upstream) {
+    upstream->modern = true;
+    upstream->handshake.probe = request_send(upstream, "server/discover", (Str){0}, (Str){0},
+                                             (RequestHandler){on_probed, NULL, upstream});
+}
+
+void handshake_begin(Upstream *upstream) {
+    if (upstream->skip_probe || memory_get(SPACE_ERA, upstream->identity)) {
+        upstream->handshake.probe_on_refusal = true;
+        send_initialize(upstream);
+        return;
+    }
+    send_probe(upstream);
+    upstream->handshake.patience = timer_new(send_initialize, upstream);
+    timer_start(upstream->handshake.patience, PROBE_PATIENCE_MS);
+}
+
+void handshake_clear(Upstream *upstream) {
+    Handshake *handshake = &upstream->handshake;
+    request_forget(&handshake->probe);
+    request_forget(&handshake->initialize);
+    timer_free(handshake->patience);
+    *handshake = (Handshake){0};
+}

@@ -1,0 +1,289 @@
+#include "broker/upstream/request.h"
+
+#include <ctype.h>
+
+#define MOST_ABANDONED 1024
+#define MOST_INPUT_ROUNDS 4
+#define MOST_MESSAGE_BYTES KIB
+/* A server that floods us with requests and reads no answers gets no more of them. */
+#define MOST_QUEUED_FOR_ANSWERS (128 * MIB)
+
+struct Request {
+    TAILQ_ENTRY(Request) entry;
+    Upstream *upstream;
+    uint64_t id;
+    uint64_t offset; /* of its first byte in all that goes to the server */
+    const char *method;
+    RequestHandler handler;
+    Buf params, meta; /* kept in the modern era, where a server may ask for a repeat */
+    unsigned input_rounds;
+    char *run, *call_id; /* once abandoned */
+};
+
+static void request_free(Request *request) {
+    buf_clear(&request->params);
+    buf_clear(&request->meta);
+    free(request->run);
+    free(request->call_id);
+    free(request);
+}
+
+static void request_write(Request *request, Str params, Str meta, Str input) {
+    Upstream *upstream = request->upstream;
+    SCOPED(Buf) id = {0};
+    request->id = ++upstream->last_request_id;
+    buf_put_number(&id, request->id);
+
+    Buf *out = stream_output(upstream->stream);
+    rpc_open_request(out, buf_str(&id), request->method);
+    json_add_spliced(out, params);
+    json_add_spliced(out, input);
+    if (meta.len || request->handler.progress || upstream->modern) {
+        json_open(out, "_meta", '{');
+        json_add_spliced(out, meta);
+        if (request->handler.progress)
+            json_add_raw(out, "progressToken", buf_str(&id));
+        if (upstream->modern)
+            json_add_spliced(out, str("\"" MCP_META "protocolVersion\":\"" MCP_MODERN "\","
+                                      "\"" MCP_META "clientInfo\":" MCP_SELF ","
+                                      "\"" MCP_META "clientCapabilities\":{\"roots\":{}}"));
+        buf_putc(out, '}');
+    }
+    rpc_close(out);
+}
+
+Request *request_send(Upstream *upstream, const char *method, Str params, Str meta,
+                      RequestHandler handler) {
+    Request *request = NEW(Request);
+    request->upstream = upstream;
+    request->method = method;
+    request->handler = handler;
+    request->offset = stream_written(upstream->stream) + stream_queued(upstream->stream);
+    if (upstream->modern) {
+        buf_put(&request->params, params);
+        buf_put(&request->meta, meta);
+    }
+    TAILQ_INSERT_TAIL(&upstream->requests, request, entry);
+    request_write(request, params, meta, (Str){0});
+    return request;
+}
+
+void request_forget(Request **request) {
+    if (!*request)
+        return;
+    TAILQ_REMOVE(&(*request)->upstream->requests, *request, entry);
+    request_free(steal(request));
+}
+
+static void abandoned_free(Upstream *upstream, Request *request) {
+    TAILQ_REMOVE(&upstream->abandoned, request, entry);
+    upstream->abandoned_count--;
+    request_free(request);
+}
+
+void request_cancel(Request **request, const char *reason, const char *run, const char *call_id) {
+    if (!*request)
+        return;
+    Upstream *upstream = (*request)->upstream;
+    if (upstream->stream) {
+        Buf *out = stream_output(upstream->stream);
+        rpc_open_request(out, (Str){0}, "notifications/cancelled");
+        json_add_number(out, "requestId", (*request)->id);
+        json_add_text(out, "reason", reason);
+        rpc_close(out);
+    }
+    if (call_id) {
+        Request *kept = NEW(Request);
+        *kept = (Request){.id = (*request)->id, .run = xstrdup(run), .call_id = xstrdup(call_id)};
+        if (upstream->abandoned_count == MOST_ABANDONED)
+            abandoned_free(upstream, TAILQ_FIRST(&upstream->abandoned));
+        TAILQ_INSERT_TAIL(&upstream->abandoned, kept, entry);
+        upstream->abandoned_count++;
+    }
+    request_forget(request);
+}
+
+static void request_finish(Request *request, Reply reply) {
+    RequestHandler handler = request->handler;
+    request_forget(&request);
+    if (handler.reply)
+        handler.reply(handler.context, &reply);
+}
+
+void requests_lose(Upstream *upstream, const char *problem, uint64_t written) {
+    for (Request *request; (request = TAILQ_FIRST(&upstream->requests));)
+        request_finish(request, (Reply){REPLY_LOST, NULL, problem, written > request->offset});
+    TAILQ_EACH_SAFE (request, &upstream->abandoned, entry)
+        abandoned_free(upstream, request);
+}
+
+void reply_describe(const Reply *reply, Buf *out) {
+    if (reply->kind != REPLY_ERROR) {
+        buf_puts(out, reply->problem);
+        return;
+    }
+    SCOPED(Buf) scratch = {0};
+    SCOPED(Buf) clean = {0};
+    Str message = json_string(json_get(reply->value, "message"), &scratch);
+    redact_text(broker.redactor, &clean, str_head(message, 16 * MOST_MESSAGE_BYTES));
+    buf_printf(out, "it answered with error %.0f: %.*s",
+               json_double(json_get(reply->value, "code"), 0),
+               STR_FORMAT(str_head(buf_str(&clean), MOST_MESSAGE_BYTES)));
+}
+
+static void put_roots(const Upstream *upstream, Buf *out) {
+    json_open(out, "roots", '[');
+    VEC_EACH (root, &upstream->roots) {
+        json_add_spliced(out, str("{\"uri\":\"file://"));
+        for (const unsigned char *at = (const unsigned char *)*root; *at; at++)
+            if (isalnum(*at) || strchr("/-._~", *at))
+                buf_putc(out, (char)*at);
+            else
+                buf_printf(out, "%%%02X", *at);
+        buf_putc(out, '"');
+        json_add_text(out, "name", basename(*root));
+        buf_putc(out, '}');
+    }
+    buf_putc(out, ']');
+}
+
+/* A modern server asks for the roots by having the request repeated with them. */
+static const char *repeat_with_input(Request *request, const Json *result) {
+    SCOPED(Buf) input = {0};
+    if (!request->upstream->modern || ++request->input_rounds > MOST_INPUT_ROUNDS)
+        return "it keeps asking for input";
+    json_open(&input, "inputResponses", '{');
+    JSON_EACH_MEMBER (key, wanted, json_get(result, "inputRequests")) {
+        if (!json_string_is(json_get(wanted, "method"), "roots/list") || input.len > MIB)
+            return "it asked for input that Postern does not pass on";
+        json_add_spliced(&input, json_raw(key));
+        buf_puts(&input, ":{");
+        put_roots(request->upstream, &input);
+        buf_putc(&input, '}');
+    }
+    buf_putc(&input, '}');
+    json_add_raw(&input, "requestState", json_raw(json_get(result, "requestState")));
+    request_write(request, buf_str(&request->params), buf_str(&request->meta), buf_str(&input));
+    return NULL;
+}
+
+/* Our ids are whole numbers from 1, so 0 matches nothing. */
+static uint64_t id_number(Str id) {
+    uint64_t number = 0;
+    for (size_t i = 0; i < id.len; i++) {
+        if (!isdigit((unsigned char)id.at[i]) || i > 18)
+            return 0;
+        number = number * 10 + (uint64_t)(id.at[i] - '0');
+    }
+    return number;
+}
+
+static Request *request_find(Upstream *upstream, Str id) {
+    uint64_t number = id_number(id);
+    Request *request;
+    TAILQ_FOREACH (request, &upstream->requests, entry)
+        if (request->id == number)
+            return request;
+    return NULL;
+}
+
+static void record_late(Upstream *upstream, Str id, const Reply *reply) {
+    uint64_t number = id_number(id);
+    TAILQ_EACH_SAFE (request, &upstream->abandoned, entry) {
+        if (request->id != number)
+            continue;
+        bool tool_error = json_is_true(json_get(reply->value, "isError"));
+        SCOPED(Buf) fields = {0};
+        buf_putc(&fields, '{');
+        json_add_text(&fields, "server", upstream->name);
+        json_open(&fields, "result", '{');
+        json_add_text(&fields, "status",
+                      reply->kind != REPLY_RESULT ? "failed"
+                      : tool_error                ? "tool_error"
+                                                  : "ok");
+        json_add_number(&fields, "bytes", json_raw(reply->value).len);
+        json_add_text(&fields, "sha256", digest_of(json_raw(reply->value)).hex);
+        buf_puts(&fields, "}}");
+        broker_record("call.late", request->run, request->call_id, &fields);
+        abandoned_free(upstream, request);
+        return;
+    }
+}
+
+static void take_reply(Upstream *upstream, Str id, Reply reply) {
+    Request *request = request_find(upstream, id);
+    if (!request) {
+        record_late(upstream, id, &reply);
+        return;
+    }
+    const Json *type = json_get(reply.value, "resultType");
+    if (reply.kind == REPLY_RESULT && !json_is(reply.value, JSON_OBJECT)) {
+        reply.problem = "its result is not an object";
+    } else if (reply.kind == REPLY_RESULT && json_string_is(type, "input_required")) {
+        reply.problem = repeat_with_input(request, reply.value);
+        if (!reply.problem)
+            return;
+    } else if (reply.kind == REPLY_RESULT && type && !json_string_is(type, "complete")) {
+        reply.problem = "its result has an unknown resultType";
+    }
+    reply.kind = reply.problem ? REPLY_INVALID : reply.kind;
+    reply.sent = true;
+    request_finish(request, reply);
+}
+
+static void take_request(Upstream *upstream, const Rpc *rpc) {
+    if (stream_queued(upstream->stream) > MOST_QUEUED_FOR_ANSWERS)
+        return;
+    Buf *out = stream_output(upstream->stream);
+    if (!rpc_is(rpc, "roots/list") && !rpc_is(rpc, "ping")) {
+        rpc_put_error(out, json_raw(rpc->id), RPC_METHOD_NOT_FOUND, "Method not found", (Str){0});
+        return;
+    }
+    rpc_open_result(out, json_raw(rpc->id));
+    if (rpc_is(rpc, "roots/list"))
+        put_roots(upstream, out);
+    rpc_close(out);
+}
+
+static void take_notification(Upstream *upstream, const Rpc *rpc) {
+    if (rpc_is(rpc, "notifications/progress")) {
+        Request *request = request_find(upstream, json_raw(json_get(rpc->params, "progressToken")));
+        if (request && request->handler.progress)
+            request->handler.progress(request->handler.context, rpc->params);
+    } else if (rpc_is(rpc, "notifications/tools/list_changed")) {
+        upstream->listing.changes++;
+        listing_refresh(upstream);
+        broker_wake();
+    }
+}
+
+void requests_take_line(Upstream *upstream, char *line, size_t len) {
+    Rpc rpc;
+    RpcFault fault;
+    if (!rpc_parse(&rpc, &upstream->doc, line, len, &fault)) {
+        /* A log line that only mentions an id must not fail that request. */
+        bool reply = line[strspn(line, " \t")] == '{' && memmem(line, len, "\"jsonrpc\"", 9) &&
+                     !fault.sniff.has_method && fault.sniff.id[0];
+        error_prefix(&fault.why, "its reply is not valid");
+        if (reply)
+            take_reply(upstream, str(fault.sniff.id), (Reply){REPLY_INVALID, NULL, fault.why.text});
+        else
+            noise_log(&upstream->noise, "stdout (not MCP)", (Str){line, len});
+    } else if (!rpc.method) {
+        take_reply(upstream, json_raw(rpc.id),
+                   rpc.error ? (Reply){REPLY_ERROR, rpc.error} : (Reply){REPLY_RESULT, rpc.result});
+    } else if (rpc.id) {
+        take_request(upstream, &rpc);
+    } else {
+        take_notification(upstream, &rpc);
+    }
+}
+
+void requests_take_oversize(Upstream *upstream, const Sniff *sniff) {
+    Error why;
+    error_set(&why, "its reply is over the limit of %zu bytes (limits.messageBytes)",
+              broker.config->limits.message_bytes);
+    noise_log(&upstream->noise, "stdout", str(why.text));
+    if (!sniff->has_method)
+        take_reply(upstream, str(sniff->id), (Reply){REPLY_INVALID, NULL, why.text});
+}

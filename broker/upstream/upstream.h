@@ -1,0 +1,93 @@
+/* One configured server under one pool key: its process, its era and its live catalog. */
+#pragma once
+
+#include "broker/broker.h"
+#include "broker/catalog/catalog.h"
+#include "broker/mcp/rpc.h"
+#include "broker/mcp/stream.h"
+#include "broker/upstream/breaker.h"
+#include "broker/upstream/noise.h"
+
+typedef enum UpstreamState {
+    UPSTREAM_STOPPED,
+    UPSTREAM_STARTING, /* launch, handshake and first listing */
+    UPSTREAM_READY,
+    UPSTREAM_ENDING, /* its pipes have closed, and its exit status is awaited */
+} UpstreamState;
+
+typedef struct Request Request;
+
+typedef struct Handshake {
+    Request *probe, *initialize;
+    Timer *patience;
+    bool initialized_once; /* `initialize` was sent to this process */
+    bool probe_on_refusal;
+    Error refusal;
+} Handshake;
+
+typedef struct Listing {
+    Request *request;
+    Catalog *partial;
+    Map cursors;
+    unsigned repeats;
+    bool stale;
+    uint64_t changes;  /* notices from the server */
+    uint64_t finished; /* listings that ended, well or not */
+    Timer *timer;
+} Listing;
+
+typedef struct Upstream {
+    TAILQ_ENTRY(Upstream) entry;
+    unsigned references; /* bindings and calls */
+    unsigned calls;      /* while there are any, it is not stopped */
+    char *name, *key, *identity;
+    Strings roots, writable;
+    bool retired; /* the config has moved on: stop as soon as it is idle */
+
+    UpstreamState state;
+    uint64_t starts, failed_starts;
+    char *problem; /* why it last failed */
+    bool start_timed_out;
+    Breaker breaker;
+    Timer *watchdog; /* on its start, then on an answer to a ping */
+    Timer *reclaim;
+    uint64_t used_ms, reported_ms;
+
+    Question process;
+    Stream *stream;
+    JsonDoc doc;
+    Noise noise;
+    TAILQ_HEAD(, Request) requests, abandoned;
+    size_t abandoned_count;
+    uint64_t last_request_id;
+
+    Handshake handshake;
+    bool skip_probe;     /* the last process died of it */
+    const char *version; /* NULL until the handshake is done */
+    bool modern, announces_tools;
+    char *instructions;
+    Listing listing;
+    Catalog *catalog; /* complete, and from this process; NULL unless READY */
+} Upstream;
+
+Upstream *upstream_new(const Message_binding *binding);
+void upstream_free(Upstream *upstream);
+Timeouts upstream_timeouts(const Upstream *upstream);
+/* Starts it if it is stopped. broker_wake() follows every change of state. */
+void upstream_start(Upstream *upstream);
+/* Ends its process. Requests in flight are lost. A `problem` counts against the breaker. */
+void upstream_stop(Upstream *upstream, const char *problem);
+/* Pings it, and restarts it if nothing at all comes back in time. */
+void upstream_check_alive(Upstream *upstream);
+/* For the listing: the first catalog has arrived. */
+void upstream_became_ready(Upstream *upstream);
+
+/* handshake.c: finds the era, then starts the first listing. */
+void handshake_begin(Upstream *upstream);
+void handshake_clear(Upstream *upstream);
+
+/* listing.c: reads every page, and publishes all or nothing. */
+void listing_refresh(Upstream *upstream);
+/* The value of listing.finished from which the catalog covers every change known now. */
+uint64_t listing_fresh_at(const Upstream *upstream);
+void listing_clear(Upstream *upstream);
