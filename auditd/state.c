@@ -71,12 +71,11 @@ bool state_read(Database *state, Owner owner, const Message_state_read *read, St
     /* No UTF-8 text has the byte 0xff, so this sorts after every key with the prefix. */
     AUTO_FREE char *last = xprintf("%s%s", read->key, read->prefix ? "\xff" : "");
     SCOPED(Rows)
-    rows =
-        database_query(state,
-                       owner.workspace ? SELECT_ENTRIES("workspace = ?3") : SELECT_ENTRIES("true"),
-                       VALUES(SQL_TEXT(owner.user), SQL_INT(read->space), SQL_TEXT(owner.workspace),
-                              SQL_TEXT(read->key), SQL_TEXT(last), SQL_INT(clock_wall_ms())),
-                       error);
+    rows = database_query(
+        state, owner.workspace ? SELECT_ENTRIES("workspace = ?3") : SELECT_ENTRIES("true"),
+        VALUES(SQL_TEXT(owner.user), SQL_INT(read->space), SQL_TEXT(owner.workspace),
+               SQL_TEXT(read->key), SQL_TEXT(last), SQL_INT(clock_wall_ms())),
+        error);
     while (rows_next(&rows)) {
         StoreEntry entry = {rows_text(&rows, 0), rows_text(&rows, 1), rows_bytes(&rows, 2)};
         if (!visit(context, &entry, error))
