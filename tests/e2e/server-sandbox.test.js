@@ -3,6 +3,7 @@ import { spawn, spawnSync } from 'node:child_process';
 import fs from 'node:fs';
 import path from 'node:path';
 import { BUILD, alive, assert, assertOk, listener, scenario, text } from './harness/index.js';
+import { registry } from './harness/registry.js';
 
 const without = (...features) => [path.join(BUILD, 'tests/sandbox-without'), ...features, '--'];
 const needsNamespaces = {
@@ -133,4 +134,22 @@ scenario('without namespaces, a workspace that holds the config is refused', asy
   const { output } = await site.run(['tools'], { through: without('namespaces') });
   assert.match(output, /namespace/i);
   assert.deepEqual(server.starts(), []);
+});
+
+scenario('a server starts with npx, which downloads it once', async (site, context) => {
+  const { command, args, sandbox } = site.fixture('fx').entry;
+  const how = JSON.stringify([command, args, { stdio: 'inherit' }]);
+  const start = `require('child_process').spawn(...${how});`;
+  const packages = await registry(site, context, 'fx-server', start);
+  site.env.npm_config_registry = packages.url;
+  site.configure({
+    mcpServers: {
+      fx: { command: 'npx', args: ['-y', 'fx-server'], sandbox: { ...sandbox, network: true } },
+    },
+  });
+  for (let starts = 0; starts < 2; starts++) {
+    await site.ok(['call', 'fx__read']);
+    await site.ok(['stop']);
+  }
+  assert.deepEqual([packages.downloads, fs.readdirSync(site.home)], [1, []]);
 });
