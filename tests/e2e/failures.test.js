@@ -122,14 +122,19 @@ scenario(
   },
 );
 
-scenario("a tool's own error is never held against it", async (site) => {
+scenario("a tool's own errors are capped too, until a write may have mended them", async (site) => {
   const server = site.fixture('fx');
+  site.allowAllTools();
   const agent = await site.agent();
   const result = { isError: true, content: [{ type: 'text', text: 'Tests fail' }] };
-  for (let i = 0; i < 8; i++)
-    assert.equal(text(await agent.call('fx__read', { do: 'result', result })), 'Tests fail');
-  assert.equal(server.calls().length, 8);
-  assert.deepEqual(await site.statuses(), Array(8).fill('tool_error'));
+  const failing = (n) => agent.call('fx__read', { do: 'result', result, n });
+  for (let i = 0; i < 3; i++) assert.equal(text(await failing()), 'Tests fail');
+  assertStatus(await failing(), 'failed', false, /3 times/);
+  assertOk(await agent.call('fx__write'));
+  assert.equal(text(await failing()), 'Tests fail');
+  for (let n = 0; n < 8; n++) assert.equal(text(await failing(n)), 'Tests fail', 'no breaker');
+  assert.equal(server.calls().length, 13);
+  assert.equal((await site.statuses()).filter((status) => status === 'tool_error').length, 12);
 });
 
 scenario("five failures in a row open a server's breaker, and one call probes it", async (site) => {

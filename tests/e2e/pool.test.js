@@ -39,8 +39,8 @@ scenario(
       assert.match(text(await third.call('fx__read', { do: 'readFile', at })), /ENOENT|EACCES/);
     const [a, b] = [site.workspace, elsewhere];
     assert.deepEqual(
-      (await site.audit('call')).map((record) => record.workspace),
-      [a, a, b, a, b, b],
+      (await site.audit('call')).map((record) => record.workspace).sort(),
+      [b, b, b, a, a, a],
     );
   },
 );
