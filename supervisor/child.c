@@ -40,6 +40,7 @@ static void child_record(const Child *child, const char *action) {
     SCOPED(Buf) fields = audit_fields(action);
     json_add_text(&fields, "role", role_name(child->role));
     json_add_number(&fields, "pid", (uint64_t)child->pid);
+    json_add_number(&fields, "uid", child->uid);
     if (child->reaped)
         json_add_number(&fields, "status", (uint64_t)child->status);
     json_add_text(&fields, "fault", child->fault);
@@ -198,6 +199,7 @@ Child *child_start(Supervisor *supervisor, const ChildSpec *spec, Error *error) 
         .supervisor = supervisor,
         .role = spec->role,
         .pid = pid,
+        .uid = spec->account.uid,
         .link = link_new(steal_fd(&ours), ROLE_SUPERVISOR, spec->role,
                          &(LinkHandler){on_message, on_closed, child}),
         .origin = origin_new(),

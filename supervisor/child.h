@@ -25,6 +25,7 @@ struct Child {
     Supervisor *supervisor;
     Role role;
     pid_t pid;
+    uid_t uid;
     Link *link; /* NULL once closed */
     uint64_t origin, started_ms;
     char *user, *workspace;

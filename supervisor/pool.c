@@ -2,6 +2,7 @@
 
 #include "supervisor/process.h"
 #include "supervisor/session.h"
+#include "supervisor/site.h"
 
 #define ASK_AGAIN_MS 900
 
@@ -80,6 +81,6 @@ void pool_reload(Workspace *workspace) {
         if (!process->launch->server[0])
             continue;
         process->stale = !is_current(workspace, process->launch);
-        workspace_protect(workspace, strings_list(&process->launch->programs));
+        site_protect(workspace, strings_list(&process->launch->programs));
     }
 }

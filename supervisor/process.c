@@ -12,7 +12,6 @@
 #include <unistd.h>
 
 #define MOST_PROCESSES 1024
-#define MOST_LOSSES 32
 
 /* The ends that the server or command gets. */
 typedef struct Streams {
@@ -110,12 +109,11 @@ static void process_announce(Process *process) {
 static void record_launch(const Process *process, List losses) {
     const Workspace *workspace = process->workspace;
     const Launch *launch = process->launch;
-    Strings *seen = &workspace->supervisor->losses;
     if (!launch->server[0] && launch->sandbox && list_count(losses) == 0)
         return;
     LIST_EACH (loss, losses)
-        if (launch->sandbox && seen->count < MOST_LOSSES && !list_has(strings_list(seen), loss))
-            strings_add(seen, loss);
+        if (launch->sandbox)
+            supervisor_note_loss(workspace->supervisor, loss);
     SCOPED(Buf) fields = audit_fields("launch");
     json_add_text(&fields, "role", role_name(ROLE_LAUNCHER));
     json_add_number(&fields, "pid", (uint64_t)process->launcher->pid);

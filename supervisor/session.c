@@ -1,6 +1,7 @@
 #include "supervisor/session.h"
 
 #include "supervisor/approval.h"
+#include "supervisor/site.h"
 #include "supervisor/ticket.h"
 
 static void session_unbind(Session *session) {
@@ -42,7 +43,7 @@ void session_bind(Session *session) {
     if (!workspace_is_global(session->workspace))
         bind_config(session);
     VEC_EACH (launch, &session->servers)
-        workspace_protect(session->workspace, strings_list(&(*launch)->programs));
+        site_protect(session->workspace, strings_list(&(*launch)->programs));
 }
 
 static void send_bindings(const Session *session) {

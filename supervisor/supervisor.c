@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #define NOBODY 65534
+#define MOST_LOSSES 32
 #define FIRST_COMMAND_WAIT_MS 2000
 #define LAST_FLUSH_WAIT_MS 5000
 
@@ -53,6 +54,13 @@ static bool check_service_account(const Supervisor *supervisor, const Config *co
            (choose_service_account(config, &wanted, error) &&
             (wanted.uid == supervisor->service.uid ||
              error_set(error, "the service user changes only at a start; run `postern stop`")));
+}
+
+void supervisor_note_loss(Supervisor *supervisor, const char *loss) {
+    AUTO_FREE char *brief = str_dup(str_head(str(loss), KIB));
+    if (supervisor->losses.count < MOST_LOSSES &&
+        !list_has(strings_list(&supervisor->losses), brief))
+        strings_add(&supervisor->losses, brief);
 }
 
 static void record_self(Supervisor *supervisor, const char *action) {
@@ -205,8 +213,8 @@ bool supervisor_start(Supervisor *supervisor, Error *error) {
     supervisor->config_claimed = !supervisor->on_demand;
     random_hex(supervisor->salt, sizeof(supervisor->salt));
     if (landlock_abi() == 0)
-        strings_add(&supervisor->losses,
-                    "Postern's own processes are not held to their files by Landlock");
+        supervisor_note_loss(supervisor,
+                             "Postern's own processes are not held to their files by Landlock");
 
     supervisor->file =
         config_file_load(supervisor->config_path, supervisor->config_optional, error);
@@ -215,7 +223,7 @@ bool supervisor_start(Supervisor *supervisor, Error *error) {
         !audit_start(supervisor, error))
         return false;
     if (supervisor->service.uid == 0)
-        strings_add(&supervisor->losses, "brokers, connectors and auditd stay at uid 0");
+        supervisor_note_loss(supervisor, "brokers, connectors and auditd stay at uid 0");
     record_self(supervisor, "start");
     record_config(supervisor, "load", supervisor->config_path, NULL);
     supervisor_changed(supervisor);

@@ -81,5 +81,8 @@ void supervisor_stop(Supervisor *supervisor);
 /* Call when anything begins or ends that an idle exit or a stop waits for. */
 void supervisor_changed(Supervisor *supervisor);
 
+/* Adds to the missing protections that `status` names. */
+void supervisor_note_loss(Supervisor *supervisor, const char *loss);
+
 /* The account's name, or else its number. */
 char *account_name(uid_t uid);

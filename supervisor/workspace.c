@@ -1,6 +1,5 @@
 #include "supervisor/workspace.h"
 
-#include "protocol/runtime/file.h"
 #include "protocol/runtime/log.h"
 #include "supervisor/approval.h"
 #include "supervisor/audit.h"
@@ -9,18 +8,12 @@
 #include "supervisor/pool.h"
 #include "supervisor/process.h"
 #include "supervisor/session.h"
+#include "supervisor/site.h"
 #include "supervisor/survey.h"
 #include "supervisor/ticket.h"
 
-#include <fcntl.h>
-#include <grp.h>
-#include <pwd.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #define TICK_MS 1000
 #define MOST_IDLE_TICKS 2
-#define MOST_GROUPS 1024
 
 bool workspace_is_global(const Workspace *workspace) {
     return !workspace->site.workspace[0];
@@ -69,31 +62,6 @@ void workspace_configure(Workspace *workspace) {
     wire_reviewer(workspace);
 }
 
-void workspace_protect(Workspace *workspace, List programs) {
-    LIST_EACH (path, programs) {
-        if (list_has(strings_list(&workspace->site.programs), path))
-            continue;
-        strings_add(&workspace->site.programs, path);
-        workspace->configured = false;
-    }
-}
-
-static void protect_own_files(Workspace *workspace) {
-    const Supervisor *supervisor = workspace->supervisor;
-    Strings *own = &workspace->site.own;
-    strings_clear(own);
-    strings_add_all(own, LIST(supervisor->config_path, supervisor->state_dir, GUARDRAILS_PATH));
-    LIST_EACH (path, strings_list(&supervisor->config->guardrail_files))
-        if (!list_has(strings_list(own), path))
-            strings_add(own, path);
-    strings_clear(&workspace->site.programs);
-    for (Role role = ROLE_CLI; role <= ROLE_LAUNCHER; role <<= 1) {
-        AUTO_FREE char *name = xprintf("postern-%s", role_name(role));
-        strings_add_owned(&workspace->site.programs,
-                          executable_path(role == ROLE_CLI ? "postern" : name));
-    }
-}
-
 void workspace_reload(Workspace *workspace, Config *config) {
     Session *session;
     config_free(workspace->config);
@@ -102,7 +70,7 @@ void workspace_reload(Workspace *workspace, Config *config) {
     workspace->configured = false;
     if (workspace->ending)
         return;
-    protect_own_files(workspace);
+    site_protect_own(workspace);
     TAILQ_FOREACH (session, &workspace->sessions, entry)
         session_bind(session);
     pool_reload(workspace);
@@ -177,7 +145,7 @@ static void start_reviewer(void *context) {
     Workspace *workspace = context;
     Error error;
     ChildSpec spec = {.role = ROLE_REVIEWER,
-                      .account = workspace->account,
+                      .account = workspace->reader,
                       .folder = workspace->site.workspace,
                       .site = &workspace->site,
                       .handler = {on_reviewer_message, on_reviewer_ended, workspace}};
@@ -248,10 +216,7 @@ static void on_broker_ended(void *context, Child *child) {
 }
 
 static void end_if_removed(Workspace *workspace) {
-    struct stat held, named;
-    if (!workspace_is_global(workspace) &&
-        (fstat(workspace->folder, &held) < 0 || stat(workspace->site.workspace, &named) < 0 ||
-         held.st_dev != named.st_dev || held.st_ino != named.st_ino))
+    if (site_was_removed(workspace))
         workspace_end(workspace, "the workspace was removed");
 }
 
@@ -267,47 +232,6 @@ static void on_tick(void *context) {
     timer_start(workspace->tick, TICK_MS);
 }
 
-static void site_describe(Site *site, const Supervisor *supervisor, uid_t uid, const char *path) {
-    gid_t groups[MOST_GROUPS];
-    int count = MOST_GROUPS;
-    site->workspace = xstrdup(path);
-    site->user = account_name(uid);
-    site->home = xstrdup(supervisor->home);
-    const struct passwd *account = getpwuid(uid);
-    if (!account || getgrouplist(site->user, account->pw_gid, groups, &count) < 0)
-        return;
-    for (int i = 0; i < count; i++) {
-        const struct group *group = getgrgid(groups[i]);
-        strings_add_owned(&site->groups,
-                          group ? xstrdup(group->gr_name) : xprintf("%u", groups[i]));
-    }
-}
-
-/* Under root, work is done as the folder's owner. */
-static bool open_folder(Workspace *workspace, Error *error) {
-    const char *path = workspace->site.workspace;
-    struct stat status;
-    workspace->account = (Account){geteuid(), getegid()};
-    if (workspace_is_global(workspace))
-        return true;
-    if (streq(path, "/"))
-        return error_set(error, "/ cannot be a workspace; name a folder with --workspace");
-    if (path_within(path, workspace->supervisor->state_dir))
-        return error_set(error,
-                         "the workspace %s lies in Postern's state folder; choose another "
-                         "with --workspace or --state-dir",
-                         path);
-    workspace->folder = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    if (workspace->folder < 0 || fstat(workspace->folder, &status) < 0)
-        return error_errno(error, "cannot use %s as a workspace", path);
-    if (geteuid() == 0 && status.st_uid != 0) {
-        const struct passwd *owner = getpwuid(status.st_uid);
-        gid_t otherwise = status.st_gid ? status.st_gid : workspace->supervisor->service.gid;
-        workspace->account = (Account){status.st_uid, owner ? owner->pw_gid : otherwise};
-    }
-    return true;
-}
-
 static Workspace *workspace_new(Supervisor *supervisor, uid_t uid, const char *path, Error *error) {
     Workspace *workspace = NEW(Workspace);
     workspace->supervisor = supervisor;
@@ -319,14 +243,12 @@ static Workspace *workspace_new(Supervisor *supervisor, uid_t uid, const char *p
     TAILQ_INIT(&workspace->processes);
     TAILQ_INIT(&workspace->tickets);
     TAILQ_INSERT_TAIL(&supervisor->workspaces, workspace, entry);
-    site_describe(&workspace->site, supervisor, uid, path);
-    protect_own_files(workspace);
 
     ChildSpec broker = {.role = ROLE_BROKER,
                         .account = supervisor->service,
                         .site = &workspace->site,
                         .handler = {on_broker_message, on_broker_ended, workspace}};
-    if (!open_folder(workspace, error) ||
+    if (!site_open(workspace, path, error) ||
         !(workspace->config = config_new(supervisor->file, path, workspace->site.home, error)) ||
         !(workspace->broker = child_start(supervisor, &broker, error))) {
         workspace_free(workspace);

@@ -16,7 +16,8 @@ struct Workspace {
     TAILQ_ENTRY(Workspace) entry;
     Supervisor *supervisor;
     uid_t uid;       /* who connected */
-    Account account; /* of its reviewer, servers and commands */
+    Account account; /* of its servers and commands */
+    Account reader;  /* of its reviewer: the same, if that account can reach the folder */
     int folder;      /* held, so that a new folder of the same name is told apart */
     Site site;
     Config *config, *next_config;
@@ -39,8 +40,6 @@ struct Workspace {
 Workspace *workspace_get(Supervisor *supervisor, uid_t uid, const char *path, Error *error);
 /* Brings the children up to date. Call it before anything else is sent to a new broker. */
 void workspace_configure(Workspace *workspace);
-/* Adds to the files that no sandbox may write. */
-void workspace_protect(Workspace *workspace, List programs);
 /* Owns `config`. */
 void workspace_reload(Workspace *workspace, Config *config);
 /* Lets the broker finish. The workspace is freed once its children have gone. */

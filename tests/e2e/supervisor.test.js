@@ -16,6 +16,7 @@ import {
   until,
 } from './harness/index.js';
 
+const OWNER = 54321;
 const ROOT_ONLY = { skip: process.getuid() !== 0 && 'needs root' };
 
 const where = async (agent) =>
@@ -206,18 +207,34 @@ scenario('`serve` is refused beside a supervisor, and works right after `stop`',
 scenario(
   "under root, work is done as the workspace's owner, and the service user stays",
   async (site) => {
-    const owner = 54321;
-    fs.chownSync(site.workspace, owner, owner);
+    fs.chmodSync(site.root, 0o755);
+    fs.chownSync(site.workspace, OWNER, OWNER);
     site.addRules({ effect: 'allow', command: ['mkdir'] });
     assertOk(await command(await site.agent(), 'mkdir made'));
     const { uid, gid } = fs.statSync(path.join(site.workspace, 'made'));
-    assert.deepEqual([uid, gid], [owner, owner]);
-    assert.equal(parseInt(procStatus((await site.pids('reviewer'))[0]).Uid), owner);
+    assert.deepEqual([uid, gid], [OWNER, OWNER]);
+    assert.equal(parseInt(procStatus((await site.pids('reviewer'))[0]).Uid), OWNER);
 
     site.configure({ serviceUser: 'daemon' });
     const { code, output } = await site.run(['reload']);
     assert.equal(code, 1);
     assert.match(output, /service user changes only at a start/);
+  },
+  ROOT_ONLY,
+);
+
+scenario(
+  "another user's workspace works below a folder of root's, unless nobody can enter both",
+  async (site) => {
+    fs.chownSync(site.workspace, OWNER, OWNER);
+    fs.chmodSync(site.workspace, 0o700);
+    const { code, output } = await site.run(['tools']);
+    assert.equal(code, 1);
+    assert.match(output, /chmod o\+x/);
+
+    fs.chmodSync(site.workspace, 0o755);
+    assert.equal(await site.ok(['exec', '--', 'id -u']), `${OWNER}\n`);
+    assert.match(await site.ok(['status']), /reviewer of .* stays at uid 0/);
   },
   ROOT_ONLY,
 );

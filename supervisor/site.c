@@ -1,0 +1,114 @@
+#include "supervisor/site.h"
+
+#include "protocol/runtime/file.h"
+
+#include <fcntl.h>
+#include <grp.h>
+#include <pwd.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define MOST_GROUPS 1024
+
+void site_protect(Workspace *workspace, List programs) {
+    LIST_EACH (path, programs) {
+        if (list_has(strings_list(&workspace->site.programs), path))
+            continue;
+        strings_add(&workspace->site.programs, path);
+        workspace->configured = false;
+    }
+}
+
+void site_protect_own(Workspace *workspace) {
+    const Supervisor *supervisor = workspace->supervisor;
+    Strings *own = &workspace->site.own;
+    strings_clear(own);
+    strings_add_all(own, LIST(supervisor->config_path, supervisor->state_dir, GUARDRAILS_PATH));
+    LIST_EACH (path, strings_list(&supervisor->config->guardrail_files))
+        if (!list_has(strings_list(own), path))
+            strings_add(own, path);
+    strings_clear(&workspace->site.programs);
+    for (Role role = ROLE_CLI; role <= ROLE_LAUNCHER; role <<= 1) {
+        AUTO_FREE char *name = xprintf("postern-%s", role_name(role));
+        strings_add_owned(&workspace->site.programs,
+                          executable_path(role == ROLE_CLI ? "postern" : name));
+    }
+}
+
+static void site_describe(Site *site, const Supervisor *supervisor, uid_t uid, const char *path) {
+    gid_t groups[MOST_GROUPS];
+    int count = MOST_GROUPS;
+    site->workspace = xstrdup(path);
+    site->user = account_name(uid);
+    site->home = xstrdup(supervisor->home);
+    const struct passwd *account = getpwuid(uid);
+    if (!account || getgrouplist(site->user, account->pw_gid, groups, &count) < 0)
+        return;
+    for (int i = 0; i < count; i++) {
+        const struct group *group = getgrgid(groups[i]);
+        strings_add_owned(&site->groups,
+                          group ? xstrdup(group->gr_name) : xprintf("%u", groups[i]));
+    }
+}
+
+/* Whether a folder above `path` lets only root through, as /root does. */
+static bool is_behind_root(const char *path) {
+    AUTO_FREE char *above = xstrdup(path);
+    struct stat status;
+    for (char *slash; (slash = strrchr(above, '/')) != above;) {
+        *slash = '\0';
+        if (stat(above, &status) == 0 && status.st_uid == 0 && status.st_gid == 0 &&
+            !(status.st_mode & S_IXOTH))
+            return true;
+    }
+    return false;
+}
+
+/* Under root, work is done as the folder's owner. A sandbox mounts the folder where the owner can
+ * reach it, but the reviewer must follow the real path. */
+static bool take_owner(Workspace *workspace, const struct stat *folder, Error *error) {
+    const char *path = workspace->site.workspace;
+    const struct passwd *owner = getpwuid(folder->st_uid);
+    gid_t otherwise = folder->st_gid ? folder->st_gid : workspace->supervisor->service.gid;
+    workspace->account = (Account){folder->st_uid, owner ? owner->pw_gid : otherwise};
+    if (!is_behind_root(path)) {
+        workspace->reader = workspace->account;
+        return true;
+    }
+    if (!(folder->st_mode & S_IXOTH))
+        return error_set(error,
+                         "only user %u may enter %s, and only root a folder above it; "
+                         "`chmod o+x` that folder, or move the workspace",
+                         folder->st_uid, path);
+    AUTO_FREE char *loss =
+        xprintf("the reviewer of %s stays at uid 0, since its owner cannot reach it", path);
+    supervisor_note_loss(workspace->supervisor, loss);
+    return true;
+}
+
+bool site_open(Workspace *workspace, const char *path, Error *error) {
+    struct stat status;
+    site_describe(&workspace->site, workspace->supervisor, workspace->uid, path);
+    site_protect_own(workspace);
+    workspace->account = workspace->reader = (Account){geteuid(), getegid()};
+    if (workspace_is_global(workspace))
+        return true;
+    if (streq(path, "/"))
+        return error_set(error, "/ cannot be a workspace; name a folder with --workspace");
+    if (path_within(path, workspace->supervisor->state_dir))
+        return error_set(error,
+                         "the workspace %s lies in Postern's state folder; choose another "
+                         "with --workspace or --state-dir",
+                         path);
+    workspace->folder = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (workspace->folder < 0 || fstat(workspace->folder, &status) < 0)
+        return error_errno(error, "cannot use %s as a workspace", path);
+    return geteuid() != 0 || status.st_uid == 0 || take_owner(workspace, &status, error);
+}
+
+bool site_was_removed(const Workspace *workspace) {
+    struct stat held, named;
+    return !workspace_is_global(workspace) &&
+           (fstat(workspace->folder, &held) < 0 || stat(workspace->site.workspace, &named) < 0 ||
+            held.st_dev != named.st_dev || held.st_ino != named.st_ino);
+}

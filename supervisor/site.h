@@ -1,0 +1,14 @@
+/* A workspace's place on this machine: its folder, its accounts and the files that it must spare.
+ */
+#pragma once
+
+#include "supervisor/workspace.h"
+
+/* Fills in `site`, `folder` and the accounts. `path` is a real path, or "" for global servers. */
+bool site_open(Workspace *workspace, const char *path, Error *error);
+bool site_was_removed(const Workspace *workspace);
+
+/* Starts the lists of protected files afresh, with Postern's own. */
+void site_protect_own(Workspace *workspace);
+/* Adds to the files that no sandbox may write. */
+void site_protect(Workspace *workspace, List programs);
