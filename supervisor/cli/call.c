@@ -12,16 +12,20 @@ static const Json *meta_get(const Json *result, const char *key) {
     return json_get(json_get(result, "_meta"), key);
 }
 
-static void collect_notices(Strings *notices, const Json *listing) {
-    SCOPED(Buf) scratch = {0};
-    JSON_EACH (notice, meta_get(listing, "postern/notices"))
-        strings_add_owned(notices, str_dup(json_string(notice, &scratch)));
+static void log_lines(const Json *text) {
+    AUTO_FREE char *lines = json_cstring(text);
+    fflush(stdout);
+    for (char *rest = lines, *line; (line = strsep(&rest, "\n"));)
+        log_line("%s", line);
 }
 
-static void log_notices(const Strings *notices) {
+static void log_notices(const Json *listing) {
+    SCOPED(Buf) scratch = {0};
     fflush(stdout);
-    VEC_EACH (notice, notices)
-        log_line("%s", *notice);
+    JSON_EACH (notice, meta_get(listing, "postern/notices")) {
+        Str text = json_string(notice, &scratch);
+        log_line("%.*s", STR_FORMAT(text));
+    }
 }
 
 static void show_tools(const Json *tools) {
@@ -37,7 +41,6 @@ static void show_tools(const Json *tools) {
 }
 
 int tools_main(const Options *options) {
-    SCOPED(Strings) notices = {0};
     Error error;
     AUTO(Mcp) *mcp = mcp_open(options, &error);
     const Json *listing = mcp ? mcp_list(mcp, &error) : NULL;
@@ -47,8 +50,7 @@ int tools_main(const Options *options) {
         print_json(json_raw(listing));
     else
         show_tools(json_get(listing, "tools"));
-    collect_notices(&notices, listing);
-    log_notices(&notices);
+    log_notices(listing);
     return EXIT_SUCCESS;
 }
 
@@ -81,21 +83,10 @@ static void show_content(FILE *stream, const Json *result) {
 }
 
 int call_main(const Options *options) {
-    SCOPED(Strings) notices = {0};
     Error error;
-    const char *tool = options->words[0];
     AUTO_FREE char *arguments = arguments_of_tool(options);
     AUTO(Mcp) *mcp = mcp_open(options, &error);
-    const Json *listing = mcp ? mcp_list(mcp, &error) : NULL;
-    if (!listing)
-        return fail(&error);
-    bool listed = false;
-    JSON_EACH (each, json_get(listing, "tools"))
-        listed |= json_string_is(json_get(each, "name"), tool);
-    if (!listed)
-        collect_notices(&notices, listing);
-
-    const Json *result = mcp_call(mcp, tool, str(arguments), &error);
+    const Json *result = mcp ? mcp_call(mcp, options->words[0], str(arguments), &error) : NULL;
     if (!result)
         return fail(&error);
     bool failed = json_is_true(json_get(result, "isError"));
@@ -103,10 +94,6 @@ int call_main(const Options *options) {
         print_json(json_raw(result));
     else
         show_content(failed ? stderr : stdout, result);
-    if (failed && !listed) {
-        log_notices(&notices);
-        log_line("`postern tools` lists the tools that can be called by name");
-    }
     return failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
@@ -130,11 +117,12 @@ int exec_main(const Options *options) {
     const Json *output = json_get(result, "structuredContent");
     if (options->json) {
         print_json(json_raw(result));
-    } else if (code < 0) {
+    } else if (!output) {
         show_content(stderr, result);
     } else {
         print_foreign(stdout, json_string(json_get(output, "stdout"), &scratch));
         print_foreign(stderr, json_string(json_get(output, "stderr"), &scratch));
+        log_lines(json_get(output, "notes"));
     }
     return code < 0 ? EXIT_FAILURE : code;
 }

@@ -9,7 +9,7 @@ static void add_field(Table *table, const char *label, const Json *object, const
     SCOPED(Strings) texts = {0};
     const char *text = member_text(&texts, object, key);
     if (text[0])
-        table_add(table, LIST(label, text));
+        table_add_prose(table, label, text);
 }
 
 static void show_steps(const Json *steps) {
@@ -19,10 +19,9 @@ static void show_steps(const Json *steps) {
     table_add(&table, LIST("STEP", "OUTCOME", "DETAIL"));
     JSON_EACH (step, steps) {
         SCOPED(Strings) texts = {0};
-        AUTO_FREE char *sentence = json_cstring(step);
         table_add(&table,
                   LIST(member_text(&texts, step, "step"), member_text(&texts, step, "outcome"),
-                       sentence ? sentence : member_text(&texts, step, "detail")));
+                       member_text(&texts, step, "detail")));
     }
     table_print(&table);
     say_nothing();
@@ -91,12 +90,10 @@ static void show_explanation(const Options *options, const Json *explanation) {
 
 int explain_main(const Options *options) {
     Error error;
-    const char *tool = options->words[0];
     AUTO_FREE char *arguments = arguments_of_tool(options);
     AUTO(Mcp) *mcp = mcp_open(options, &error);
-    if (!mcp || (!streq(tool, COMMAND_TOOL) && !mcp_list(mcp, &error)))
-        return fail(&error);
-    const Json *explanation = mcp_explain(mcp, tool, str(arguments), &error);
+    const Json *explanation =
+        mcp ? mcp_explain(mcp, options->words[0], str(arguments), &error) : NULL;
     if (!explanation)
         return fail(&error);
     show_explanation(options, explanation);

@@ -2,10 +2,13 @@
 
 #include "protocol/runtime/log.h"
 
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #define COLUMN_GAP 2
 #define MOST_COLUMNS 8
+#define LABEL_ROOM 14
+#define LEAST_ROOM 30
 /* Room for what a command wraps around a foreign value. */
 #define PRINTED_DEPTH (JSON_MOST_DEPTH + 16)
 
@@ -16,21 +19,39 @@ static void put_bytes(FILE *stream, Str bytes) {
         fwrite(bytes.at, 1, bytes.len, stream);
 }
 
-/* Cuts the first line, and its break, off `rest`. */
-static Str take_line(Str *rest) {
-    const char *end = memchr(rest->at, '\n', rest->len);
-    Str line = {rest->at, end ? (size_t)(end - rest->at) : rest->len};
-    size_t used = line.len + (end != NULL);
+/* Returns what lies before `separator`, or all if that is NULL, and leaves what lies after. */
+static Str cut_at(Str *rest, const char *separator) {
+    Str head = {rest->at, separator ? (size_t)(separator - rest->at) : rest->len};
+    size_t used = head.len + (separator != NULL);
     *rest = (Str){rest->at + used, rest->len - used};
-    return line;
+    return head;
 }
 
-static void say_line(const char *margin, Str text) {
-    SCOPED(Buf) line = {0};
-    buf_puts(&line, margin);
-    buf_put_visible(&line, text);
-    buf_putc(&line, '\n');
-    put_bytes(stdout, buf_str(&line));
+static Str take_line(Str *rest) {
+    return cut_at(rest, memchr(rest->at, '\n', rest->len));
+}
+
+/* The columns that a terminal has left after a margin. No limit for a file or pipe. */
+static size_t room_after(size_t margin) {
+    struct winsize size;
+    bool fits = ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col >= margin + LEAST_ROOM;
+    return fits ? size.ws_col - margin : SIZE_MAX;
+}
+
+/* A terminal's own wrapping would let padded text start a row without the margin. No character
+ * takes more columns than bytes, so counting bytes is safe. */
+static void say_line(const char *margin, Str text, size_t room) {
+    SCOPED(Buf) shown = {0};
+    buf_put_visible(&shown, text);
+    Str rest = buf_str(&shown);
+    fputs(margin, stdout);
+    while (rest.len > room) {
+        Str row = str_head(rest, room);
+        printf("%.*s\n%.*s>", STR_FORMAT(row), (int)strlen(margin) - 1, margin);
+        rest = (Str){rest.at + row.len, rest.len - row.len};
+    }
+    put_bytes(stdout, rest);
+    say_nothing();
 }
 
 void say(const char *format, ...) {
@@ -39,7 +60,7 @@ void say(const char *format, ...) {
     va_start(args, format);
     buf_vprintf(&text, format, args);
     va_end(args);
-    say_line("", buf_str(&text));
+    say_line("", buf_str(&text), SIZE_MAX);
 }
 
 void say_nothing(void) {
@@ -47,8 +68,9 @@ void say_nothing(void) {
 }
 
 void say_lines(const char *margin, Str text) {
+    size_t room = room_after(strlen(margin));
     while (text.len > 0)
-        say_line(margin, take_line(&text));
+        say_line(margin, take_line(&text), room);
 }
 
 void say_json(const char *margin, const Json *value) {
@@ -135,6 +157,24 @@ void table_add(Table *table, List cells) {
         SCOPED(Buf) shown = {0};
         buf_put_visible(&shown, str(cell));
         strings_add(row, buf_text(&shown));
+    }
+}
+
+/* Cuts the words that fit, and the space after them, off `rest`. A longer word stays whole. */
+static Str take_words(Str *rest, size_t width) {
+    const char *end = NULL;
+    if (rest->len > width)
+        end = memrchr(rest->at, ' ', width + 1) ?: memchr(rest->at, ' ', rest->len);
+    return cut_at(rest, end);
+}
+
+void table_add_prose(Table *table, const char *label, const char *text) {
+    size_t width = room_after(LABEL_ROOM);
+    for (Str rest = str(text); rest.len > 0;) {
+        for (Str line = take_line(&rest); line.len > 0; label = "") {
+            AUTO_FREE char *words = str_dup(take_words(&line, width));
+            table_add(table, LIST(label, words));
+        }
     }
 }
 

@@ -8,7 +8,8 @@
 /* One line on stdout. Line breaks and control characters in it are made visible. */
 void say(const char *format, ...) PRINTF(1, 2);
 void say_nothing(void);
-/* Each line of `text`, after `margin`. */
+/* Each line of `text`, after `margin`, which ends in a space. On a terminal a long line goes on in
+ * the next row, with ">" for that space. */
 void say_lines(const char *margin, Str text);
 /* A value, indented, with `margin` before each line. */
 void say_json(const char *margin, const Json *value);
@@ -34,6 +35,8 @@ typedef struct Table {
 } Table;
 
 void table_add(Table *table, List cells);
+/* A short label, and text that keeps to the second column, wrapped to fit a terminal. */
+void table_add_prose(Table *table, const char *label, const char *text);
 void table_print(const Table *table);
 void table_clear(Table *table);
 DEFINE_SCOPED(Table, table_clear)

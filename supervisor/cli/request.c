@@ -93,7 +93,7 @@ void request_show(const Message_approval_item *item) {
         table_add(&table, LIST(item->deletion ? "Deletes" : "Path", path));
     table_add(&table, LIST("Workspace", item->workspace));
     table_add(&table, LIST("Run", item->scope));
-    table_add(&table, LIST("Reason", item->reason));
+    table_add_prose(&table, "Reason", item->reason);
     table_print(&table);
 }
 

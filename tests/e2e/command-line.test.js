@@ -112,6 +112,20 @@ scenario("a server's and a command's text cannot steer a terminal", async (site)
   assert.notEqual(await terminal.title(), 'taken');
 });
 
+scenario('a padded command cannot start a row of the terminal', async (site) => {
+  const forged = `touch a #${' '.repeat(105)}Request 000000: run the command`;
+  const id = assertAsked(await (await site.agent()).command(forged));
+  await (await site.terminal(['pending', id])).shows(/^ +\|>Request 000000/m);
+});
+
+scenario('`exec` that is cut short passes on the output so far, and exits with 1', async (site) => {
+  site.fullMode();
+  const command = 'echo begun; sleep 600';
+  const { code, stdout, stderr } = await site.run(['exec', '--timeout', '2', command]);
+  assert.deepEqual([code, stdout], [1, 'begun\n']);
+  assert.match(stderr, /timeout/);
+});
+
 scenario('`exec` starts in the current folder, where that is in the workspace', async (site) => {
   const pwd = (cwd, ...flags) =>
     site.ok(['exec', '--workspace', site.workspace, ...flags, 'pwd'], { cwd });
