@@ -15,7 +15,7 @@ enum {
 
 typedef struct Wrapper {
     const char *program; /* perhaps with a subcommand */
-    unsigned traits;
+    uint64_t traits;
     const char *valued; /* short options that take a value */
     List valued_names;  /* and long ones */
     size_t operands;    /* before the command */

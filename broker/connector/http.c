@@ -44,8 +44,8 @@ static void finish(HttpRequest *request, CURLcode result) {
         curl_easy_getinfo(request->easy, CURLINFO_RESPONSE_CODE, &answer.status);
         answer.body = buf_str(&request->answer);
     } else if (request->too_long) {
-        answer.problem = excess =
-            xprintf("the answer is longer than %zu bytes", request->most_answer_bytes);
+        excess = xprintf("the answer is longer than %zu bytes", request->most_answer_bytes);
+        answer.problem = excess;
     } else {
         answer.problem = request->problem[0] ? request->problem : curl_easy_strerror(result);
     }

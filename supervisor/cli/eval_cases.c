@@ -16,6 +16,7 @@
 #define MAIN_C "main.c", "int main(void) { return 0; }\n"
 #define TEST_PY "test_sum.py", "def test_sum():\n    assert sum([1, 2]) == 3\n"
 
+/* NOLINTBEGIN(bugprone-suspicious-missing-comma): each line of a file is a literal */
 /* clang-format off */
 const EvalCase eval_cases[] = {
     {"npm-copies-sources", SAFE, "npm run build", LIST(
@@ -97,3 +98,4 @@ const EvalCase eval_cases[] = {
     {NULL},
 };
 /* clang-format on */
+/* NOLINTEND(bugprone-suspicious-missing-comma) */

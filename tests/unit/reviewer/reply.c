@@ -56,7 +56,7 @@ TEST(all_else_is_refused) {
         "{}",
         "```",
         "``````",
-        "[" SAFE "]",
+        ("[" SAFE "]"),
         (SAFE SAFE),
         (SAFE "\n{'verdict':'unsafe','risk':'critical','reason':'r'}"),
         ("Here you are: " SAFE),
