@@ -70,19 +70,6 @@ void consent_stop_asking(Call *call) {
     consent->asking = ASKING_NOBODY;
 }
 
-static void record_elicited(const Call *call, bool yes) {
-    SCOPED(Buf) fields = {0};
-    buf_putc(&fields, '{');
-    json_add_text(&fields, "action", yes ? "approve" : "deny");
-    json_add_text(&fields, "choice", yes ? "once" : "deny");
-    json_add_text(&fields, "approver", call->consent.approver);
-    json_add_text(&fields, "via", call->consent.via);
-    json_add_text(&fields, "server", call_server(call));
-    json_add_text(&fields, "tool_name", call->tool->name);
-    buf_putc(&fields, '}');
-    broker_record("approval", call->session->run->id, call->call_id.text, &fields);
-}
-
 void consent_take_answer(Call *call, Answer answer) {
     Consent *consent = &call->consent;
     consent->asking = ASKING_CLIENT;
@@ -94,7 +81,6 @@ void consent_take_answer(Call *call, Answer answer) {
         return;
     replace(&consent->approver, broker.site.user);
     replace(&consent->via, CONSENT_VIA_CLIENT);
-    record_elicited(call, answer == ANSWER_YES);
 }
 
 static Step begin_asking(Call *call) {
