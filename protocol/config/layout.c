@@ -248,7 +248,7 @@ static const Key block_keys[] = {
         SECONDS("list", 0), SECONDS("review", 0.001), SECONDS("approval", 0.001),
         SECONDS("reclaim", 0.001), SECONDS("supervisor", 0.001))},
     {"limits", SHAPE_OBJECT, 0, TABLE(
-        WHOLE("tools", 8, 1000000),
+        WHOLE("tools", 1, 1000000),
         WHOLE("messageBytes", KIB, 64 * MIB),
         WHOLE("toolOutputBytes", 128, 16 * MIB),
         WHOLE("connections", 1, 1024),

@@ -102,7 +102,7 @@ TEST(types_and_ranges_are_checked) {
         {"{'timeouts': {'call': -1}}", "from 0 to 2592000, not -1"},
         {"{'timeouts': {'call': 1e999}}", "from 0 to 2592000"},
         {"{'timeouts': {'start': 0}}", "from 0.001 to"},
-        {"{'limits': {'tools': 7}}", "from 8 to"},
+        {"{'limits': {'tools': 0}}", "from 1 to"},
         {"{'limits': {'tools': 8.5}}", "a whole number"},
         {"{'limits': {'messageBytes': 67108865}}", "to 67108864"},
         {"{'limits': {'receiptBytes': 8388609}}", "to 8388608"},
@@ -139,7 +139,7 @@ TEST(types_and_ranges_are_checked) {
     for (size_t i = 0; i < COUNT(cases); i++)
         assert_refused(cases[i][0], cases[i][1]);
     config_free(
-        load("{'limits': {'tools': 8, 'messageBytes': 67108864, 'receiptBytes': 8388608}}"));
+        load("{'limits': {'tools': 1, 'messageBytes': 67108864, 'receiptBytes': 8388608}}"));
 }
 
 TEST(other_agents_files_load) {
