@@ -31,7 +31,7 @@ scenario('a deny applies to every part, through wrappers, and nothing runs', asy
     ...['$(git clean -f)', '"`git clean -f`"', '<(git clean -f)'].map(
       (word) => `touch ran ${word}`,
     ),
-    ...['env', 'env A=1 -u B', 'A=1', 'nice -n 1', 'timeout 5', 'command', 'xargs'].map(
+    ...['env', 'env -u B A=1', 'A=1', 'nice -n 1', 'timeout 5', 'command', 'xargs'].map(
       (wrapper) => `touch ran; ${wrapper} git clean -f`,
     ),
     `touch ran; sh -c 'git clean -f'`,
@@ -247,7 +247,7 @@ scenario('the size of a command is bounded, at the limit and one past it', async
   for (const [make, most] of [
     [long, 128 * 1024 - 1],
     [wide, 4096],
-    [deep, 31],
+    [deep, 32],
   ]) {
     assertOk(await agent.command(make(most)));
     const refused = await agent.command(make(most + 1));

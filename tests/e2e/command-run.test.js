@@ -13,12 +13,11 @@ import {
 
 // Runs until it is stopped, with a child that ignores SIGTERM in a session of its own.
 function endless(site) {
-  const marker = `${site.root}/endless`;
-  site.write('endless.sh', `trap '' TERM; touch started; while :; do sleep 0.1; done`);
+  const child = site.write('child.sh', `trap '' TERM; touch started; while :; do sleep 0.1; done`);
   return {
-    command: `echo so far; setsid sh endless.sh ${marker} & wait`,
+    command: 'echo so far; setsid sh "$PWD/child.sh" & wait',
     started: () => until('the command runs', () => site.exists('started')),
-    gone: () => until('its whole tree has ended', () => !processesWith(marker).length),
+    gone: () => until('its whole tree has ended', () => !processesWith(child).length),
   };
 }
 

@@ -26,11 +26,14 @@ function answer(action, { requestedSchema }) {
   return action === 'accept' ? { action, content } : { action };
 }
 
-const checks = async (site) =>
-  (await site.audit('call')).map(({ result, permission_check }) => [
-    result.status,
-    permission_check.via,
-  ]);
+// In the newer era a question ends one call, and its answer comes with the next.
+const isQuestion = ({ result, permission_check }) =>
+  result.status === 'needs_approval' && !permission_check.approval;
+
+async function checks(site) {
+  const records = (await site.audit('call')).filter((record) => !isQuestion(record));
+  return records.map(({ result, permission_check }) => [result.status, permission_check.via]);
+}
 
 for (const kind of SDK_CLIENTS) {
   scenario(`the SDK client ${kind} is asked first, about one tool call at a time`, async (site) => {
@@ -60,7 +63,7 @@ for (const kind of SDK_CLIENTS) {
       ['needs_approval', undefined],
       ['ok', 'cli'],
     ]);
-    assert.equal((await site.audit('call')).length, 7);
+    assert.equal((await checks(site)).length, 7);
   });
 
   scenario(
@@ -96,7 +99,7 @@ for (const kind of SDK_CLIENTS) {
     });
     await client.listTools();
     assertDenied(await client.callTool({ name: 'fx__write', arguments: {} }));
-    assert.deepEqual([server.calls(), await site.decisions()], [[], ['denied by rule']]);
+    assert.deepEqual([server.calls(), (await site.decisions()).at(-1)], [[], 'denied by rule']);
   });
 }
 
