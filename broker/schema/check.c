@@ -1,6 +1,8 @@
 /* Applies compiled nodes to a value, within a budget. */
 #include "broker/schema/failure.h"
 
+#include <assert.h>
+
 #define BYTES_PER_STEP 16
 #define SORT_STEPS 4 /* for each item */
 
@@ -292,6 +294,7 @@ static bool apply_dependencies(Check *check, const Rule *rule, const Json *objec
 
 static bool apply_unevaluated(Check *check, const Node *node, const Json *parent,
                               const Marks *marks) {
+    assert(marks); /* from apply_closed() */
     const Json *child = parent + 1;
     for (size_t index = 0; index < parent->count; index++, child += child->span) {
         child += parent->type == JSON_OBJECT;

@@ -358,7 +358,7 @@ static void compile_job(Compiler *c) {
 
 static void compile_document(Compiler *c, const Json *source) {
     c->nodes = xalloc(source->span * sizeof(Node *));
-    c->schema->root = node_within(c, source, NULL);
+    c->schema->root = node_within(c, source, resolver_resource(&c->resolver, source));
     VEC_EACH (anchor, &c->resolver.dynamic_anchors) {
         const Resource *resource = resolver_resource(&c->resolver, anchor->schema);
         map_put(&c->schema->dynamic_anchors,

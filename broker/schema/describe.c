@@ -123,10 +123,6 @@ static size_t put_entries(Buf *out, const Summary *summary, bool only_required) 
     return listing.shown;
 }
 
-static void free_entry(Str name UNUSED, void *entry, void *context UNUSED) {
-    free(entry);
-}
-
 void schema_describe(const Schema *schema, Buf *out) {
     Summary summary = {0};
     gather(&summary, schema->root, true);
@@ -138,6 +134,5 @@ void schema_describe(const Schema *schema, Buf *out) {
         buf_puts(out, " Names that match patternProperties are allowed too.");
     if (summary.closed)
         buf_puts(out, " No others are allowed.");
-    map_each(&summary.entries, free_entry, NULL);
-    map_clear(&summary.entries);
+    map_free_values(&summary.entries);
 }

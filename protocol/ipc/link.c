@@ -83,7 +83,7 @@ static void buffer_compact(Buf *buf, size_t *used) {
 static ssize_t write_some(Link *link) {
     Parcel *parcel = link->parcels.count ? link->parcels.at : NULL;
     bool attach = parcel && parcel->offset == link->out_sent;
-    size_t end = link->parcels.count > attach ? link->parcels.at[attach].offset : link->out.len;
+    size_t end = parcel && link->parcels.count > attach ? parcel[attach].offset : link->out.len;
     Control control = {0};
     struct iovec bytes = {link->out.at + link->out_sent, end - link->out_sent};
     struct msghdr header = {.msg_iov = &bytes, .msg_iovlen = 1};

@@ -36,9 +36,10 @@ bool error_errno(Error *error, const char *format, ...) {
 }
 
 bool error_prefix(Error *error, const char *format, ...) {
+    const Error cause = *error;
     va_list args;
     va_start(args, format);
-    error_compose(error, error->text, format, args);
+    error_compose(error, cause.text, format, args);
     va_end(args);
     return false;
 }
