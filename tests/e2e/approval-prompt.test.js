@@ -73,7 +73,7 @@ scenario('a deletion offers only once or deny, and other keys do nothing', async
   const watcher = await site.watch();
   const result = agent.call('fx__delete_file', { path: 'old.txt' });
   await watcher.prompt();
-  assert.deepEqual(await watcher.offered(), ['once', 'deny']);
+  assert.deepEqual(await watcher.offered(), ['once', 'deny', 'quit']);
   await watcher.choose('run');
   await watcher.answer('workspace');
   await watcher.answer('deny');
@@ -196,3 +196,35 @@ scenario('what an agent wrote cannot steer the terminal', async (site) => {
   await watcher.choose('deny');
   assertDenied(await result);
 });
+
+scenario("a command's paths are judged again after the wait", async (site) => {
+  site.addRules({ effect: 'ask', command: ['cat'] });
+  site.link('current', site.write('notes.txt', 'ordinary'));
+  const agent = await site.agent();
+  const watcher = await site.watch();
+  const result = agent.command('cat current');
+  await watcher.prompt();
+  site.link('current', site.write('api/.env', 'marmot'));
+  await watcher.choose('once');
+  assertDenied(await result, /environment files/);
+  assert.deepEqual(await site.statuses(), ['denied']);
+});
+
+scenario(
+  'a request can be skipped, and one that is decided elsewhere leaves the prompt',
+  async (site) => {
+    const agent = await site.agent();
+    const first = assertAsked(await agent.command('touch first'));
+    const second = assertAsked(await agent.command('touch second'));
+    const watcher = await site.watch();
+    await watcher.answer('skip');
+    assert.match(await watcher.prompt(), new RegExp(`${first}.*${second}`, 's'));
+    await site.ok(['deny', second]);
+    await watcher.answer('once');
+    await watcher.terminal.shows(new RegExp(`decided elsewhere.*Approved ${first}`, 's'));
+    await watcher.choose('quit');
+    await watcher.terminal.shows(/^exit 0/m);
+    assertOk(await agent.command('touch first'));
+    assertDenied(await agent.command('touch second'));
+  },
+);

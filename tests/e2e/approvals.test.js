@@ -257,3 +257,33 @@ scenario(
     assert.deepEqual(ids(await site.pending()), [quiet, ...asked.slice(1)]);
   },
 );
+
+scenario(
+  "a deleting command's approval covers only the files that the person saw",
+  async (site) => {
+    for (const name of ['draft/a.txt', 'release/a.txt']) site.write(name, '');
+    site.link('current', 'draft');
+    const agent = await site.agent();
+    await site.approve(assertAsked(await agent.command('rm current/a.txt')));
+    site.link('current', 'release');
+    assertAsked(await agent.command('rm current/a.txt'));
+    assert.ok(site.exists('release/a.txt'));
+  },
+);
+
+scenario('a call through the gateway meets the same rules and the same queue', async (site) => {
+  const server = site.fixture('fx', {}, { exposure: 'gateway' });
+  site.addRules({ effect: 'deny', server: 'fx', tool: 'write', args: { force: true } });
+  const agent = await site.agent();
+  const write = (args) => agent.call('call_mcp_tool', { name: 'fx__write', arguments: args });
+  assertDenied(await write({ force: true }));
+  assertDenied(await write({ path: '.env' }));
+  await site.approve(assertAsked(await write({ n: 1 })));
+  assertAsked(await write({ n: 2 }));
+  assertOk(await write({ n: 1 }));
+  assert.deepEqual(
+    server.calls().map(({ params }) => params.arguments),
+    [{ n: 1 }],
+  );
+  assert.equal((await site.decisions()).at(-1), 'ok by person');
+});

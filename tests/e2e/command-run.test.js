@@ -209,3 +209,41 @@ scenario('Ctrl-C in `postern exec` ends the command', async (site) => {
   await gone();
   assert.equal((await site.recorded('call')).result.status, 'cancelled');
 });
+
+scenario(
+  'a command is not run twice by a repeated key, or by a blind repeat after a timeout',
+  async (site) => {
+    site.fullMode();
+    const agent = await site.agent();
+    const key = { 'postern/idempotencyKey': 'only-once' };
+    assertOk(await agent.command('echo ran >> keyed', {}, key));
+    assert.ok(
+      assertOk(await agent.command('echo ran >> keyed', {}, key))._meta['postern/replayed'],
+    );
+    const slow = () => agent.command('sleep 60', { timeout: 0.5 });
+    assertStatus(await slow(), 'timeout', true);
+    assertStatus(await slow(), 'failed', false, /already/);
+    assert.deepEqual([site.read('keyed'), (await site.audit('call.begin')).length], ['ran\n', 2]);
+  },
+);
+
+scenario('a failing test may be run again after every edit', async (site) => {
+  site.fullMode();
+  const agent = await site.agent();
+  for (let edit = 1; edit <= 6; edit++) {
+    assertOk(await agent.command(`echo 'exit ${6 - edit}' > check.sh`));
+    assert.equal((await agent.command('sh check.sh')).structuredContent?.exit_code, 6 - edit);
+  }
+});
+
+scenario("a command ends when the run's time is spent", async (site) => {
+  site.fullMode();
+  site.configure({ timeouts: { run: 2 } });
+  const { command, gone } = endless(site);
+  const agent = await site.agent();
+  assert.match(text(await agent.command(command)), /wrap up/i);
+  await gone();
+  assertStatus(await agent.command('touch made'), 'timeout', false, /wrap up/i);
+  const layers = (await site.audit('call')).map(({ result }) => result.timeout);
+  assert.deepEqual([layers, site.exists('made')], [['run', 'run'], false]);
+});

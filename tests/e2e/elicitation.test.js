@@ -167,3 +167,18 @@ scenario(
     assert.equal((await site.audit('call.begin')).length, 1);
   },
 );
+
+scenario(
+  'a form that comes back empty approves nothing, and one that says no denies',
+  async (site) => {
+    const server = site.fixture('fx');
+    const contents = [undefined, {}, { approve: 'true' }, { approve: false }];
+    const handlers = {
+      'elicitation/create': () => ({ action: 'accept', content: contents.shift() }),
+    };
+    const agent = await site.agent({ capabilities, handlers });
+    for (const n of [1, 2, 3]) assertAsked(await agent.call('fx__write', { n }));
+    assertDenied(await agent.call('fx__write', { n: 4 }));
+    assert.deepEqual([server.calls(), (await site.decisions()).at(-1)], [[], 'denied by person']);
+  },
+);

@@ -1,5 +1,5 @@
 // A person at `postern approve --watch`.
-const KEYS = { once: 'y', run: 'r', workspace: 'w', deny: 'n', yes: 'y', no: 'n' };
+const KEYS = { once: 'y', run: 'r', workspace: 'w', deny: 'n', yes: 'y', skip: 's', quit: 'q' };
 const PROMPT = /^(Allow|Save it)\?.*$/m;
 
 export class Watcher {
@@ -10,7 +10,7 @@ export class Watcher {
   }
 
   ready() {
-    return this.terminal.shows(/Waiting for requests/);
+    return this.terminal.shows(/^(Waiting for requests|Request )/m);
   }
 
   // Waits for the next question, and returns the screen.
