@@ -17,8 +17,8 @@ static void note_client(Session *session, const Json *info) {
     session->client = str_dup(str_head(json_string(name, &scratch), MOST_CLIENT_BYTES));
 }
 
-static Buf *open_result(Session *session, Str id, bool modern) {
-    Buf *out = session_output(session);
+static Buf *open_result(Session *session, Lane lane, Str id, bool modern) {
+    Buf *out = session_output(session, lane);
     rpc_open_result(out, id);
     json_add_text(out, "resultType", modern ? "complete" : NULL);
     return out;
@@ -36,19 +36,19 @@ static void add_instructions(Buf *out) {
     json_add_text(out, "instructions", all.at);
 }
 
-static void initialize(Session *session, const Rpc *rpc) {
+static void initialize(Session *session, Lane lane, const Rpc *rpc) {
     const char *version = mcp_legacy_version(json_get(rpc->params, "protocolVersion"));
     note_client(session, json_get(rpc->params, "clientInfo"));
     session->can_elicit = elicit_is_offered(json_get(rpc->params, "capabilities"));
-    Buf *out = open_result(session, json_raw(rpc->id), false);
+    Buf *out = open_result(session, lane, json_raw(rpc->id), false);
     json_add_text(out, "protocolVersion", version ? version : MCP_NEWEST_LEGACY);
     json_add_spliced(out, str(CAPABILITIES ",\"serverInfo\":" MCP_SELF));
     add_instructions(out);
     rpc_close(out);
 }
 
-static void discover(Session *session, const Rpc *rpc) {
-    Buf *out = open_result(session, json_raw(rpc->id), true);
+static void discover(Session *session, Lane lane, const Rpc *rpc) {
+    Buf *out = open_result(session, lane, json_raw(rpc->id), true);
     json_add_list(out, "supportedVersions", LIST(MCP_MODERN, MCP_LEGACY_VERSIONS));
     json_add_spliced(
         out, str(CAPABILITIES "," UNCACHED ",\"_meta\":{\"" MCP_META "serverInfo\":" MCP_SELF "}"));
@@ -103,7 +103,7 @@ void methods_answer_listings(Session *session) {
     if (session->is_agent ? run_listing_wait_ms(run) > 0 : !run_settled(run, NULL))
         return;
     VEC_EACH (listing, &session->listings) {
-        Buf *out = open_result(session, str(listing->id), listing->modern);
+        Buf *out = open_result(session, listing->lane, str(listing->id), listing->modern);
         view_add_tools(run, listing->modern, out);
         if (listing->modern)
             json_add_spliced(out, str(UNCACHED));
@@ -119,14 +119,14 @@ void methods_answer_listings(Session *session) {
         session->told_fixed = run->view.fixed_hash;
 }
 
-static void list_tools(Session *session, const Rpc *rpc, bool modern) {
+static void list_tools(Session *session, Lane lane, const Rpc *rpc, bool modern) {
     const Json *cursor = json_get(rpc->params, "cursor");
     if (json_is(cursor, JSON_STRING) && !json_string_is(cursor, "")) {
-        rpc_put_error(session_output(session), json_raw(rpc->id), RPC_INVALID_PARAMS,
+        rpc_put_error(session_output(session, lane), json_raw(rpc->id), RPC_INVALID_PARAMS,
                       "the list has one page, so no cursor is valid", (Str){0});
         return;
     }
-    vec_push(&session->listings, (Deferred){str_dup(json_raw(rpc->id)), modern});
+    vec_push(&session->listings, (Deferred){str_dup(json_raw(rpc->id)), modern, lane});
     session->listing_is_new = true;
     methods_answer_listings(session);
     broker_wake();
@@ -139,7 +139,7 @@ static void add_subscription_meta(Buf *out, const Deferred *subscription) {
 }
 
 static void send_changed(Session *session, const Deferred *subscription) {
-    Buf *out = session_output(session);
+    Buf *out = session_output(session, subscription ? subscription->lane : LANE_MAIN);
     rpc_open_request(out, (Str){0}, "notifications/tools/list_changed");
     if (subscription)
         add_subscription_meta(out, subscription);
@@ -162,7 +162,7 @@ bool methods_tell_changes(Session *session) {
 }
 
 static void end_subscription(Session *session, Deferred *subscription) {
-    Buf *out = open_result(session, str(subscription->id), true);
+    Buf *out = open_result(session, subscription->lane, str(subscription->id), true);
     add_subscription_meta(out, subscription);
     rpc_close(out);
     free(subscription->id);
@@ -174,17 +174,17 @@ void methods_end_subscriptions(Session *session) {
     session->subscriptions.count = 0;
 }
 
-static void subscribe(Session *session, const Rpc *rpc) {
+static void subscribe(Session *session, Lane lane, const Rpc *rpc) {
     const Json *wanted = json_get(rpc->params, "notifications");
     bool tools = json_is_true(json_get(wanted, "toolsListChanged"));
-    Buf *out = session_output(session);
+    Buf *out = session_output(session, lane);
     if (!json_is(wanted, JSON_OBJECT) || session->subscriptions.count == MOST_SUBSCRIPTIONS) {
         rpc_put_error(out, json_raw(rpc->id), RPC_INVALID_PARAMS,
                       wanted ? "too many subscriptions, or a bad filter" : "no notifications named",
                       (Str){0});
         return;
     }
-    Deferred subscription = {str_dup(json_raw(rpc->id)), true};
+    Deferred subscription = {str_dup(json_raw(rpc->id)), true, lane};
     rpc_open_request(out, (Str){0}, "notifications/subscriptions/acknowledged");
     add_subscription_meta(out, &subscription);
     json_add_raw(out, "notifications", str(tools ? "{\"toolsListChanged\":true}" : "{}"));
@@ -211,17 +211,17 @@ static void cancel(Session *session, const Json *id) {
     }
 }
 
-static void refuse_version(Session *session, const Rpc *rpc, const Json *version) {
+static void refuse_version(Session *session, Lane lane, const Rpc *rpc, const Json *version) {
     SCOPED(Buf) data = {0};
     buf_putc(&data, '{');
     json_add_list(&data, "supported", LIST(MCP_MODERN, MCP_LEGACY_VERSIONS));
     json_add_raw(&data, "requested", json_raw(version));
     buf_putc(&data, '}');
-    rpc_put_error(session_output(session), json_raw(rpc->id), RPC_UNSUPPORTED_VERSION,
+    rpc_put_error(session_output(session, lane), json_raw(rpc->id), RPC_UNSUPPORTED_VERSION,
                   "Unsupported protocol version", buf_str(&data));
 }
 
-static void take_request(Session *session, const Rpc *rpc) {
+static void take_request(Session *session, Lane lane, const Rpc *rpc) {
     const Json *meta = json_get(rpc->params, "_meta");
     const Json *version = json_get(meta, MCP_META "protocolVersion");
     bool modern = json_string_is(version, MCP_MODERN);
@@ -230,32 +230,44 @@ static void take_request(Session *session, const Rpc *rpc) {
         note_client(session, json_get(meta, MCP_META "clientInfo"));
 
     if (rpc_is(rpc, "initialize"))
-        initialize(session, rpc);
+        initialize(session, lane, rpc);
     else if (version && !modern && !mcp_legacy_version(version))
-        refuse_version(session, rpc, version);
+        refuse_version(session, lane, rpc, version);
     else if (modern && !json_is(json_get(meta, MCP_META "clientCapabilities"), JSON_OBJECT))
-        rpc_put_error(session_output(session), json_raw(rpc->id), RPC_INVALID_PARAMS,
+        rpc_put_error(session_output(session, lane), json_raw(rpc->id), RPC_INVALID_PARAMS,
                       "_meta lacks " MCP_META "clientCapabilities", (Str){0});
     else if (rpc_is(rpc, explains ? "postern/explain" : "tools/call"))
-        call_start(session, rpc, modern, explains);
+        call_start(session, lane, rpc, modern, explains);
     else if (rpc_is(rpc, "tools/list"))
-        list_tools(session, rpc, modern);
+        list_tools(session, lane, rpc, modern);
     else if (rpc_is(rpc, "server/discover"))
-        discover(session, rpc);
+        discover(session, lane, rpc);
     else if (rpc_is(rpc, "ping"))
-        rpc_close(open_result(session, json_raw(rpc->id), modern));
+        rpc_close(open_result(session, lane, json_raw(rpc->id), modern));
     else if (modern && rpc_is(rpc, "subscriptions/listen"))
-        subscribe(session, rpc);
+        subscribe(session, lane, rpc);
     else
-        rpc_put_error(session_output(session), json_raw(rpc->id), RPC_METHOD_NOT_FOUND,
+        rpc_put_error(session_output(session, lane), json_raw(rpc->id), RPC_METHOD_NOT_FOUND,
                       "Method not found", (Str){0});
 }
 
-void methods_take(Session *session, const Rpc *rpc) {
+void methods_take(Session *session, Lane lane, const Rpc *rpc) {
     if (!rpc->method)
         elicit_take_response(session, rpc);
     else if (rpc->id)
-        take_request(session, rpc);
+        take_request(session, lane, rpc);
     else if (rpc_is(rpc, "notifications/cancelled"))
         cancel(session, json_get(rpc->params, "requestId"));
+}
+
+void methods_close_lane(Session *session, Lane lane) {
+    TAILQ_EACH_SAFE (call, &session->calls, entry)
+        if (call->lane == lane)
+            call_cancel(call, "the agent closed its stream");
+    for (size_t i = session->subscriptions.count; i-- > 0;) {
+        if (session->subscriptions.at[i].lane == lane) {
+            free(session->subscriptions.at[i].id);
+            vec_remove(&session->subscriptions, i);
+        }
+    }
 }

@@ -25,7 +25,7 @@ static size_t most_unread(void) {
     return 2 * broker.config->limits.message_bytes + BEHIND_BYTES;
 }
 
-Buf *session_output(Session *session) {
+Buf *session_output(Session *session, Lane lane UNUSED) {
     static Buf nowhere;
     if (session->stream && stream_queued(session->stream) > most_unread())
         timer_start(session->stall, 0);
@@ -95,10 +95,10 @@ static void on_line(void *context, char *line, size_t len) {
     Rpc rpc;
     RpcFault fault;
     if (rpc_parse(&rpc, &session->doc, line, len, &fault))
-        methods_take(session, &rpc);
+        methods_take(session, LANE_MAIN, &rpc);
     else
-        rpc_put_error(session_output(session), str(fault.sniff.id), fault.code, fault.why.text,
-                      (Str){0});
+        rpc_put_error(session_output(session, LANE_MAIN), str(fault.sniff.id), fault.code,
+                      fault.why.text, (Str){0});
     if (session->doc.nodes.room > KEPT_NODES)
         json_doc_clear(&session->doc);
     pace(session);
@@ -109,7 +109,8 @@ static void on_oversize(void *context, const Sniff *sniff) {
     Error why;
     error_set(&why, "the message is over the limit of %zu bytes (limits.messageBytes)",
               broker.config->limits.message_bytes);
-    rpc_put_error(session_output(session), str(sniff->id), RPC_INVALID_REQUEST, why.text, (Str){0});
+    rpc_put_error(session_output(session, LANE_MAIN), str(sniff->id), RPC_INVALID_REQUEST, why.text,
+                  (Str){0});
 }
 
 static void on_broken(void *session) {

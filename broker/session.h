@@ -5,10 +5,16 @@
 
 typedef struct Call Call;
 
+/* Where the answer to one request goes, with all that is sent about it first. A transport with one
+ * stream has only LANE_MAIN, which also takes what concerns no request. */
+typedef uint64_t Lane;
+#define LANE_MAIN 0
+
 /* A request that is answered later. */
 typedef struct Deferred {
     char *id;
     bool modern;
+    Lane lane;
 } Deferred;
 
 typedef struct Session {
@@ -52,14 +58,16 @@ void sessions_poll(void);
 void sessions_configure(void);
 
 /* Where to append whole lines. After the close they go nowhere. */
-Buf *session_output(Session *session);
+Buf *session_output(Session *session, Lane lane);
 /* Whether the agent is behind with reading, so that news may be left out. */
 bool session_is_behind(const Session *session);
 void session_note_call_ended(Session *session);
 
 /* ---- methods.c: what an agent may ask, in either era ---- */
 
-void methods_take(Session *session, const Rpc *rpc);
+void methods_take(Session *session, Lane lane, const Rpc *rpc);
+/* Cancels what was asked on it. */
+void methods_close_lane(Session *session, Lane lane);
 /* Answers the listings that need wait no longer. */
 void methods_answer_listings(Session *session);
 /* Sends list_changed if the agent's list is out of date. Returns whether it did. */

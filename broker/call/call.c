@@ -173,15 +173,16 @@ static const char *check_params(const Json *params) {
     return NULL;
 }
 
-void call_start(Session *session, const Rpc *rpc, bool modern, bool explain) {
+void call_start(Session *session, Lane lane, const Rpc *rpc, bool modern, bool explain) {
     const char *wrong = check_params(rpc->params);
     if (wrong) {
-        rpc_put_error(session_output(session), json_raw(rpc->id), RPC_INVALID_PARAMS, wrong,
+        rpc_put_error(session_output(session, lane), json_raw(rpc->id), RPC_INVALID_PARAMS, wrong,
                       (Str){0});
         return;
     }
     Call *call = NEW(Call);
     call->session = session;
+    call->lane = lane;
     call->id = json_keep(&call->id_doc, rpc->id);
     call->params = json_keep(&call->doc, rpc->params);
     call->meta = json_get(call->params, "_meta");

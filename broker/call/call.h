@@ -89,6 +89,7 @@ typedef struct Command Command;
 struct Call {
     TAILQ_ENTRY(Call) entry;
     Session *session;
+    Lane lane;
     JsonDoc id_doc, doc;
     const Json *id, *params, *meta;
     bool modern, explain;
@@ -135,7 +136,7 @@ struct Call {
 
 /* ---- call.c ---- */
 
-void call_start(Session *session, const Rpc *rpc, bool modern, bool explain);
+void call_start(Session *session, Lane lane, const Rpc *rpc, bool modern, bool explain);
 void call_advance(Call *call);
 /* The agent gets no reply. */
 void call_cancel(Call *call, const char *reason);

@@ -83,7 +83,7 @@ Step elicit_ask(Call *call, Digest fingerprint) {
     SCOPED(Buf) id = {0};
     random_hex(call->consent.elicitation, sizeof(call->consent.elicitation));
     put_request_id(call, &id);
-    Buf *out = session_output(call->session);
+    Buf *out = session_output(call->session, call->lane);
     rpc_open_request(out, buf_str(&id), "elicitation/create");
     add_question(call, out);
     rpc_close(out);
@@ -114,7 +114,7 @@ bool elicit_collect(Call *call, Digest fingerprint, Answer *answer) {
 void elicit_withdraw(Call *call) {
     if (!call->consent.elicitation[0])
         return;
-    Buf *out = session_output(call->session);
+    Buf *out = session_output(call->session, call->lane);
     rpc_open_request(out, (Str){0}, "notifications/cancelled");
     json_put_key(out, "requestId");
     put_request_id(call, out);

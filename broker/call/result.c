@@ -70,7 +70,7 @@ static void add_result(const Call *call, const Json *result, Buf *out) {
 static void release_reply(void *context) {
     Call *call = context;
     if (!call->unanswered)
-        buf_put(session_output(call->session), buf_str(&call->held_reply));
+        buf_put(session_output(call->session, call->lane), buf_str(&call->held_reply));
     call_free(call);
 }
 
@@ -83,7 +83,7 @@ static Buf *open_reply(Call *call) {
     bool held = call->unanswered || (broker.config->sync_all && !call->explain);
     consent_stop_asking(call);
     progress_clear(&call->progress);
-    Buf *out = held ? &call->held_reply : session_output(call->session);
+    Buf *out = held ? &call->held_reply : session_output(call->session, call->lane);
     rpc_open_result(out, json_raw(call->id));
     return out;
 }
