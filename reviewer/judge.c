@@ -74,7 +74,8 @@ static void put_reason(Buf *out, const Judgement *judgement, const Command *comm
         buf_resize(&text, 0);
         buf_puts(&text, "In mode auto the review model would decide. `postern review` asks it, "
                         "without running the command.");
-    } else if (streq(ruling->decided_by, "unmatched") && assessment->remark) {
+    } else if (streq(ruling->decided_by, "unmatched") && assessment->remark &&
+               !assessment->proposal) {
         buf_printf(&text, " %s", assessment->remark);
     } else if (command->unknown && assessment->findings.could_deny &&
                ruling->rule == assessment->findings.could_deny->name) {
