@@ -148,7 +148,7 @@ bool ledger_holds_back(const Ledger *ledger, const Author *author, const Message
 
 static bool apply(Ledger *ledger, const Entry *entry, Error *error) {
     Author *author = entry->author;
-    if (entry->kind == ENTRY_RECOVERY)
+    if (!author)
         return recover_calls(&ledger->trail, ledger->state, &entry->living, error);
     uint64_t *applied = &author->applied[entry->kind == ENTRY_RECORD ? BOOK_TRAIL : BOOK_STATE];
     if (entry->serial <= *applied)

@@ -118,7 +118,7 @@ static bool member_is_secret(const Json *object, const Json *key) {
 
 /* As in ["--password", ...]. */
 static bool follows_secret_flag(const Json *before, const Json *item) {
-    return json_is(before, JSON_STRING) && before->at[1] == '-' &&
+    return before && before->type == JSON_STRING && before->at[1] == '-' &&
            !memchr(before->at, '=', before->len) && !memchr(before->at, ' ', before->len) &&
            json_is(item, JSON_STRING) && item->at[1] != '-' && names_secret(before);
 }

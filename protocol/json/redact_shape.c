@@ -180,7 +180,7 @@ static const char *take_assignment(Scan *scan, Str name) {
         return NULL;
     const char *bare = skip_any(scan, sign + 1, " "),
                *value = skip_scheme(scan, skip_quote(scan, bare));
-    bool shell = *sign == '=' && sign == end && (name.at[0] < 'a' || name.at[0] == '-');
+    bool shell = *sign == '=' && sign == end && name.at[0] < 'a'; /* NAME= or --name= */
     return take_value(scan, value, value != bare || shell);
 }
 

@@ -119,7 +119,7 @@ TEST(what_has_expired_is_not_read_and_is_then_removed) {
 TEST(an_attachment_may_have_32_mib_and_no_more) {
     Peer *broker = rig_peer(ROLE_BROKER, "ann", "/a");
     AUTO_FREE char *bytes = xalloc(STORE_MOST_ATTACHMENT + 1);
-    Str most = {memcpy(bytes, "raw\0\xff", 5), STORE_MOST_ATTACHMENT};
+    Str most = {memset(bytes, 0xff, KIB), STORE_MOST_ATTACHMENT};
     assert_false(
         store_attachment(broker->store, (Message_attachment){.bytes = {bytes, most.len + 1}}));
     expect_fault(ROLE_BROKER, MESSAGE_OF(attachment, 1, .bytes = {bytes, most.len + 1}), "limit");
