@@ -295,13 +295,14 @@ static Approval *approval_new(const Session *session, const Message_approval_ask
     return approval;
 }
 
-/* A tool's has no folder, so no fingerprint that a broker makes up can stand for a command. */
+/* The two kinds are kept apart, so no fingerprint that a broker makes up can stand for a command.
+ */
 static Digest subject_of(const Session *session, const Message_approval_ask *ask,
                          const Ticket *ticket) {
     const Site *site = &session->workspace->site;
     return DIGEST_OF(str(site->user), str(site->workspace), str(session->scope),
-                     str(ticket ? ticket->cwd : ""),
-                     str(ticket ? ticket->command : ask->fingerprint));
+                     str(ticket ? "command" : "tool"),
+                     str(ticket ? ticket->subject.hex : ask->fingerprint));
 }
 
 bool approval_ask(Workspace *workspace, const Message_approval_ask *ask) {

@@ -129,8 +129,18 @@ static void ticket_run(Ticket *ticket) {
     ticket_free(ticket);
 }
 
+static Digest subject_of(const Ticket *ticket, const Message_command_verdict *verdict) {
+    SCOPED(Buf) targets = {0};
+    json_add_bool(&targets, "deletion", verdict->deletion);
+    json_add_list(&targets, "targets", verdict->targets);
+    return DIGEST_OF(str(ticket->command), str(verdict->cwd), buf_str(&targets));
+}
+
 static void ticket_keep(Ticket *ticket, const Message_command_verdict *verdict) {
     ticket->state = verdict->effect == EFFECT_ALLOW ? TICKET_VALID : TICKET_ASK;
+    if (ticket->state == TICKET_ASK)
+        ticket->generation = 0;
+    ticket->subject = subject_of(ticket, verdict);
     free(ticket->cwd);
     ticket->cwd = xstrdup(verdict->cwd);
     ticket->reason = xstrdup(verdict->reason);
@@ -155,6 +165,9 @@ bool ticket_take_verdict(Workspace *workspace, const Message_command_verdict *ve
     if (ticket->state == TICKET_RECHECKING) {
         if (denied)
             ticket_fail(ticket, verdict->reason);
+        else if (!streq(subject_of(ticket, verdict).hex, ticket->subject.hex))
+            ticket_fail(ticket,
+                        "its paths lead elsewhere than when it was checked; submit it again");
         else
             ticket_run(ticket);
         return true;

@@ -10,15 +10,15 @@ typedef enum TicketState {
     TICKET_JUDGING,
     TICKET_ASK,
     TICKET_VALID,      /* allowed, or approved by a person */
-    TICKET_RECHECKING, /* redeemed after a reload, so the new denies are tried first */
+    TICKET_RECHECKING, /* redeemed after a reload or a wait, so it is looked at again first */
 } TicketState;
 
 struct Ticket {
     TAILQ_ENTRY(Ticket) entry;
     Session *session;
-    uint64_t id;     /* the broker's */
-    uint64_t review; /* the reviewer's, which no broker can make repeat; 0 until it is asked */
-    uint64_t generation;
+    uint64_t id;         /* the broker's */
+    uint64_t review;     /* the reviewer's, which no broker can make repeat; 0 until it is asked */
+    uint64_t generation; /* of the config that it was judged by; 0 if a person had to be asked */
     Purpose purpose;
     TicketState state;
     Timer *deadline;
@@ -26,6 +26,7 @@ struct Ticket {
     char *cwd;  /* as it was submitted, then as the reviewer resolved it */
     char *lost; /* what became of the reviewer that had it before */
 
+    Digest subject; /* the command, its folder and the files that it deletes */
     char *reason, *grant;
     bool deletion;
     Strings targets, evidence;

@@ -98,6 +98,19 @@ scenario('a reviewer that dies in a review leaves it to a person', async (site, 
   await until('its connector has ended', () => !alive(connector));
 });
 
+scenario('a deletion whose link moves while a person decides is refused', async (site) => {
+  for (const name of ['draft/a.txt', 'release/a.txt']) site.write(name, '');
+  site.link('current', 'draft');
+  const agent = await site.agent();
+  const watcher = await site.watch();
+  const call = command(agent, 'rm current/a.txt');
+  await watcher.prompt();
+  site.link('current', 'release');
+  await watcher.choose('once');
+  assertStatus(await call, 'denied', false, /lead elsewhere/);
+  assert.ok(site.exists('draft/a.txt') && site.exists('release/a.txt'));
+});
+
 scenario('a child that keeps dying is restarted ever later, until it works', async (site) => {
   copyExecutables(site);
   const reviewer = path.join(site.bin, 'postern-reviewer');
