@@ -56,11 +56,11 @@ void pool_take_use(Workspace *workspace, const Message_server_used *used) {
     if (!process)
         return;
     uint64_t now = clock_ms();
-    process->used_ms = now - MIN(used->idle_ms, now);
+    process->used_ms = used->busy ? now : MIN(used->used_ms, now);
     if (!process->reclaiming)
         return;
     process->reclaiming = false;
-    if (used->idle_ms > 0) /* not busy, only newer than was known: it may still be the oldest */
+    if (!used->busy) /* only newer than was known: it may still be the oldest */
         process->asked_ms = 0;
     pool_trim(workspace->supervisor, workspace->uid);
 }

@@ -34,25 +34,26 @@ void pool_review(Upstream *upstream) {
     timer_start(upstream->reclaim, 0);
 }
 
-static void report_use(Upstream *upstream, uint64_t idle_ms) {
+static void report_use(Upstream *upstream, bool busy) {
     upstream->reported_ms = clock_ms();
     if (upstream->process.id)
-        link_send(broker.supervisor, server_used, .id = upstream->process.id, .idle_ms = idle_ms);
+        link_send(broker.supervisor, server_used, .id = upstream->process.id,
+                  .used_ms = upstream->used_ms, .busy = busy);
 }
 
 void pool_note_use(Upstream *upstream) {
     upstream->used_ms = clock_ms();
     if (upstream->used_ms - upstream->reported_ms >= REPORT_GAP_MS)
-        report_use(upstream, 0);
+        report_use(upstream, upstream->calls > 0);
     if (upstream->retired || !timer_running(upstream->reclaim))
         pool_review(upstream);
 }
 
 void pool_reclaim(Upstream *upstream, const Message_server_reclaim *message UNUSED) {
     if (upstream->calls > 0 || upstream->state != UPSTREAM_READY || upstream->listing.partial)
-        report_use(upstream, 0);
+        report_use(upstream, true);
     else if (upstream->used_ms > upstream->reported_ms) /* it was chosen on old news */
-        report_use(upstream, MAX(clock_ms() - upstream->used_ms, 1));
+        report_use(upstream, false);
     else
         upstream_stop(upstream, NULL);
 }

@@ -170,6 +170,7 @@ scenario('the server that goes is the least recently used, not the oldest', asyn
   const going = server.pids().filter((pid) => !kept.includes(pid));
   await where(oldest);
   await where(newer);
+  await site.status(); // uses are told apart to the millisecond
   await where(oldest);
   await site.agent({ cwd: site.folder('third') });
   await until('the second has ended', () => !going.some(alive));
