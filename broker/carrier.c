@@ -1,6 +1,10 @@
 #include "broker/carrier.h"
 
+#include "broker/call/offer.h"
 #include "broker/upstream/request.h"
+#include "broker/upstream/watch.h"
+
+#include <inttypes.h>
 
 #define MOST_QUEUED (192 * MIB)
 #define MOST_PROBLEM_BYTES 1500
@@ -13,6 +17,7 @@ typedef struct Carried {
     Carrier *carrier;
     char *id, *progress_token;
     Request *request;
+    Strings asked; /* the keys of the server's queries that were passed on */
     bool is_listing;
     uint64_t fresh_at;
 } Carried;
@@ -23,7 +28,9 @@ struct Carrier {
     Stream *stream;
     Bindings bindings;
     Upstream *upstream;
-    uint64_t failed_starts, changes_told;
+    uint64_t failed_starts, tools_told, prompts_told, resources_told;
+    bool wants_logs;
+    VEC(Watch *) watches;
     uint64_t process; /* the start of the server that it was initialized with */
     TAILQ_HEAD(, Carried) carried;
 };
@@ -42,6 +49,7 @@ static Carried *carried_new(Carrier *carrier, const Rpc *rpc) {
 static void carried_free(Carried *carried) {
     TAILQ_REMOVE(&carried->carrier->carried, carried, entry);
     pool_release(carried->carrier->upstream);
+    strings_clear(&carried->asked);
     free(carried->id);
     free(carried->progress_token);
     free(carried);
@@ -52,6 +60,9 @@ static void carrier_free(Carrier *carrier, const char *problem) {
         request_cancel(&carried->request, "the caller has gone", NULL, NULL);
         carried_free(carried);
     }
+    VEC_EACH (watch, &carrier->watches)
+        watch_free(*watch);
+    vec_clear(&carrier->watches);
     AUTO_FREE char *brief = str_dup(str_head(str(problem), MOST_PROBLEM_BYTES));
     link_send(broker.supervisor, session_closed, .session = carrier->session, .problem = brief);
     TAILQ_REMOVE(&carriers, carrier, entry);
@@ -90,6 +101,84 @@ static void on_progress(void *context, const Json *params) {
     rpc_close(out);
 }
 
+/* A query's id on the way out names the call and the query's place in `asked`. */
+static char *query_id(const Carried *carried, size_t index) {
+    return xprintf("\"%zu/%s\"", index, digest_of(str(carried->id)).hex);
+}
+
+static void put_related(const Carried *carried, Str id, const Json *method, const Json *params) {
+    Buf *out = stream_output(carried->carrier->stream);
+    buf_puts(out, "{\"jsonrpc\":\"2.0\"");
+    json_add_raw(out, "id", id);
+    json_add_raw(out, "method", json_is(method, JSON_STRING) ? json_raw(method) : str("\"\""));
+    json_add_raw(out, "params", json_raw(params));
+    json_add_raw(out, RPC_RELATED, str(carried->id));
+    buf_puts(out, "}\n");
+}
+
+static void on_asked(void *context) {
+    Carried *carried = context;
+    TAILQ_EACH_SAFE (query, &carried->request->queries, entry) {
+        if (list_has(strings_list(&carried->asked), query->key))
+            continue;
+        AUTO_FREE char *id = query_id(carried, carried->asked.count);
+        strings_add(&carried->asked, query->key);
+        put_related(carried, str(id), query->method, query->params);
+    }
+}
+
+static void on_notice(void *context, const Rpc *rpc) {
+    Carried *carried = context;
+    if (stream_queued(carried->carrier->stream) <= MIB)
+        put_related(carried, (Str){0}, rpc->method, rpc->params);
+}
+
+static void pass_answer(Carrier *carrier, const Rpc *rpc) {
+    TAILQ_EACH_SAFE (carried, &carrier->carried, entry) {
+        for (size_t i = 0; i < carried->asked.count; i++) {
+            AUTO_FREE char *id = query_id(carried, i);
+            Query *query = query_find(carried->request, carried->asked.at[i]);
+            if (!query || !str_equal(str(id), json_raw(rpc->id)))
+                continue;
+            AUTO_FREE char *why = json_cstring(json_get(rpc->error, "message"));
+            carried->asked.at[i][0] = '\0'; /* a later round may use the key again */
+            if (json_is(rpc->result, JSON_OBJECT)) {
+                query_answer(query, json_raw(rpc->result));
+            } else if (!query_refuse(query, why ? why : "refused")) {
+                request_forget(&carried->request);
+                on_reply(carried, &(Reply){REPLY_INVALID, NULL, why ? why : "refused"});
+            }
+            return;
+        }
+    }
+}
+
+static void on_updated(void *context, const Json *params) {
+    Carrier *carrier = context;
+    if (stream_queued(carrier->stream) > MIB)
+        return;
+    Buf *out = stream_output(carrier->stream);
+    rpc_open_request(out, (Str){0}, "notifications/resources/updated");
+    json_add_members(out, params, LIST("_meta"));
+    rpc_close(out);
+}
+
+/* Nobody waits for an answer to these. */
+static void set_watch(Carrier *carrier, const Json *wanted, bool on) {
+    AUTO_FREE char *uri = json_cstring(wanted);
+    for (size_t i = 0; uri && i < carrier->watches.count; i++) {
+        if (!streq(carrier->watches.at[i]->uri, uri))
+            continue;
+        if (!on) {
+            watch_free(carrier->watches.at[i]);
+            vec_remove(&carrier->watches, i);
+        }
+        return;
+    }
+    if (uri && on)
+        vec_push(&carrier->watches, watch_new(carrier->upstream, uri, on_updated, carrier));
+}
+
 static bool is_connected(const Carrier *carrier) {
     return carrier->upstream->state == UPSTREAM_READY &&
            carrier->process == carrier->upstream->starts;
@@ -100,12 +189,20 @@ static void pass_call(Carrier *carrier, const Rpc *rpc) {
     SCOPED(Buf) params = {0};
     SCOPED(Buf) passed_meta = {0};
     json_add_members(&params, rpc->params, LIST("_meta"));
-    json_add_members(&passed_meta, meta, LIST("progressToken"));
+    json_add_members(&passed_meta, meta, LIST("progressToken", RPC_RUN));
+    if (carrier->wants_logs)
+        upstream_ask_for_logs(carrier->upstream, &passed_meta);
+    const ServerConfig *server = config_server(broker.config, carrier->upstream->name);
+    AUTO_FREE char *run = xprintf("%" PRIu64 " %.*s", carrier->session,
+                                  STR_FORMAT(json_raw(json_get(meta, RPC_RUN))));
+    Str abilities = str(server && server->sampling ? UPSTREAM_ABILITIES ",\"sampling\":{}"
+                                                   : UPSTREAM_ABILITIES);
     Carried *carried = carried_new(carrier, rpc);
     carried->progress_token = str_dup(json_raw(json_get(meta, "progressToken")));
-    carried->request =
-        request_send(carrier->upstream, "tools/call", buf_str(&params), buf_str(&passed_meta),
-                     (RequestHandler){on_reply, on_progress, carried});
+    carried->request = request_send(
+        carrier->upstream, method_of(rpc) ? method_tool(method_of(rpc))->name : "tools/call",
+        buf_str(&params), buf_str(&passed_meta),
+        (RequestHandler){on_reply, on_progress, carried, on_asked, on_notice, run, abilities});
 }
 
 static void pass_cancel(Carrier *carrier, const Json *params) {
@@ -137,11 +234,17 @@ static void on_line(void *context, char *line, size_t len) {
                       fault.why.text, (Str){0});
     } else if (rpc_is(&rpc, "notifications/cancelled")) {
         pass_cancel(carrier, rpc.params);
-    } else if (!rpc.id || !rpc.method) {
+    } else if (!rpc.method) {
+        pass_answer(carrier, &rpc);
+    } else if (!rpc.id) {
         return;
+    } else if (rpc_is(&rpc, "resources/subscribe") || rpc_is(&rpc, "resources/unsubscribe")) {
+        set_watch(carrier, json_get(rpc.params, "uri"), rpc_is(&rpc, "resources/subscribe"));
+    } else if (rpc_is(&rpc, "logging/setLevel")) {
+        carrier->wants_logs = true;
     } else if (rpc_is(&rpc, "initialize") || rpc_is(&rpc, "tools/list")) {
         wait_for_server(carrier, &rpc);
-    } else if (rpc_is(&rpc, "tools/call")) {
+    } else if (rpc_is(&rpc, "tools/call") || method_of(&rpc)) {
         if (is_connected(carrier))
             pass_call(carrier, &rpc);
     } else {
@@ -163,6 +266,28 @@ static void on_closed(void *carrier) {
     carrier_free(carrier, NULL);
 }
 
+static void add_capabilities(const Abilities *can, Buf *out) {
+    json_open(out, "capabilities", '{');
+    json_add_raw(out, "tools", str("{}"));
+    json_add_raw(out, "resources",
+                 str(can->subscribe   ? "{\"subscribe\":true}"
+                     : can->resources ? "{}"
+                                      : NULL));
+    json_add_raw(out, "prompts", str(can->prompts ? "{}" : NULL));
+    json_add_raw(out, "completions", str(can->completions ? "{}" : NULL));
+    json_add_raw(out, "logging", str(can->logging ? "{}" : NULL));
+    buf_putc(out, '}');
+}
+
+static void tell_change(Carrier *carrier, uint64_t *told, uint64_t changes, const char *notice) {
+    if (!carrier->process || *told == changes)
+        return;
+    *told = changes;
+    Buf *out = stream_output(carrier->stream);
+    rpc_open_request(out, (Str){0}, notice);
+    rpc_close(out);
+}
+
 static void answer_waiting(Carried *carried) {
     Carrier *carrier = carried->carrier;
     const Catalog *catalog = carrier->upstream->catalog;
@@ -171,11 +296,11 @@ static void answer_waiting(Carried *carried) {
     if (carried->is_listing) {
         catalog_add_tools_member(out, catalog);
     } else {
-        buf_puts(out, "\"protocolVersion\":\"" MCP_NEWEST_LEGACY "\",\"serverInfo\":" MCP_SELF
-                      ",\"capabilities\":{\"tools\":{\"listChanged\":true}}");
+        buf_puts(out, "\"protocolVersion\":\"" MCP_NEWEST_LEGACY "\",\"serverInfo\":" MCP_SELF);
+        add_capabilities(&carrier->upstream->can, out);
         json_add_text(out, "instructions", catalog->instructions);
         carrier->process = carrier->upstream->starts;
-        carrier->changes_told = carrier->upstream->listing.changes;
+        carrier->tools_told = carrier->upstream->listing.changes;
     }
     rpc_close(out);
     carried_free(carried);
@@ -195,12 +320,12 @@ static void carrier_poll(Carrier *carrier) {
     TAILQ_EACH_SAFE (carried, &carrier->carried, entry)
         if (!carried->request && upstream->listing.finished >= carried->fresh_at)
             answer_waiting(carried);
-    if (carrier->process && carrier->changes_told != upstream->listing.changes) {
-        carrier->changes_told = upstream->listing.changes;
-        Buf *out = stream_output(carrier->stream);
-        rpc_open_request(out, (Str){0}, "notifications/tools/list_changed");
-        rpc_close(out);
-    }
+    tell_change(carrier, &carrier->tools_told, upstream->listing.changes,
+                "notifications/tools/list_changed");
+    tell_change(carrier, &carrier->prompts_told, upstream->offers[OFFER_PROMPTS].changes,
+                "notifications/prompts/list_changed");
+    tell_change(carrier, &carrier->resources_told, upstream->offers[OFFER_RESOURCES].changes,
+                "notifications/resources/list_changed");
 }
 
 void carriers_poll(void) {

@@ -3,10 +3,8 @@
 
 #define MOST_CLIENT_BYTES 128
 #define MOST_INSTRUCTIONS_BYTES (32 * KIB)
-#define MOST_SUBSCRIPTIONS 64
+#define MOST_CAPABILITIES_BYTES (64 * KIB)
 #define MOST_NOTICES 200
-#define CAPABILITIES "\"capabilities\":{\"tools\":{\"listChanged\":true}}"
-#define UNCACHED "\"ttlMs\":0,\"cacheScope\":\"private\""
 
 static void note_client(Session *session, const Json *info) {
     const Json *name = json_get(info, "name");
@@ -36,13 +34,32 @@ static void add_instructions(Buf *out) {
     json_add_text(out, "instructions", all.at);
 }
 
+/* Nor is it known yet what they offer, so all is announced, and a list may turn out empty. */
+static void add_capabilities(Buf *out) {
+    json_open(out, "capabilities", '{');
+    json_add_raw(out, "tools", str("{\"listChanged\":true}"));
+    if (broker.config->servers.count)
+        json_add_spliced(
+            out, str("\"resources\":{\"subscribe\":true,\"listChanged\":true},"
+                     "\"prompts\":{\"listChanged\":true},\"completions\":{},\"logging\":{}"));
+    buf_putc(out, '}');
+}
+
+static void keep_capabilities(Session *session, const Json *capabilities) {
+    bool usable =
+        json_is(capabilities, JSON_OBJECT) && capabilities->len <= MOST_CAPABILITIES_BYTES;
+    json_doc_clear(&session->capabilities_doc);
+    session->capabilities = usable ? json_keep(&session->capabilities_doc, capabilities) : NULL;
+}
+
 static void initialize(Session *session, Lane lane, const Rpc *rpc) {
     const char *version = mcp_legacy_version(json_get(rpc->params, "protocolVersion"));
     note_client(session, json_get(rpc->params, "clientInfo"));
-    session->can_elicit = elicit_is_offered(json_get(rpc->params, "capabilities"));
+    keep_capabilities(session, json_get(rpc->params, "capabilities"));
     Buf *out = open_result(session, lane, json_raw(rpc->id), false);
     json_add_text(out, "protocolVersion", version ? version : MCP_NEWEST_LEGACY);
-    json_add_spliced(out, str(CAPABILITIES ",\"serverInfo\":" MCP_SELF));
+    add_capabilities(out);
+    json_add_raw(out, "serverInfo", str(MCP_SELF));
     add_instructions(out);
     rpc_close(out);
 }
@@ -50,8 +67,8 @@ static void initialize(Session *session, Lane lane, const Rpc *rpc) {
 static void discover(Session *session, Lane lane, const Rpc *rpc) {
     Buf *out = open_result(session, lane, json_raw(rpc->id), true);
     json_add_list(out, "supportedVersions", LIST(MCP_MODERN, MCP_LEGACY_VERSIONS));
-    json_add_spliced(
-        out, str(CAPABILITIES "," UNCACHED ",\"_meta\":{\"" MCP_META "serverInfo\":" MCP_SELF "}"));
+    add_capabilities(out);
+    json_add_spliced(out, str(MCP_UNCACHED ",\"_meta\":{\"" MCP_META "serverInfo\":" MCP_SELF "}"));
     add_instructions(out);
     rpc_close(out);
 }
@@ -106,17 +123,17 @@ void methods_answer_listings(Session *session) {
         Buf *out = open_result(session, listing->lane, str(listing->id), listing->modern);
         view_add_tools(run, listing->modern, out);
         if (listing->modern)
-            json_add_spliced(out, str(UNCACHED));
+            json_add_spliced(out, str(MCP_UNCACHED));
         if (!session->is_agent)
             add_notices(run, out);
         rpc_close(out);
-        session->listed_legacy |= !listing->modern;
+        if (listing->modern)
+            news_note_modern_listing(session);
+        else
+            news_note_listing(session, TOPIC_TOOLS);
         free(listing->id);
     }
     session->listings.count = 0;
-    session->told = run->view.hash;
-    if (session->subscriptions.count == 0)
-        session->told_fixed = run->view.fixed_hash;
 }
 
 static void list_tools(Session *session, Lane lane, const Rpc *rpc, bool modern) {
@@ -132,85 +149,6 @@ static void list_tools(Session *session, Lane lane, const Rpc *rpc, bool modern)
     broker_wake();
 }
 
-static void add_subscription_meta(Buf *out, const Deferred *subscription) {
-    json_open(out, "_meta", '{');
-    json_add_raw(out, MCP_META "subscriptionId", str(subscription->id));
-    buf_putc(out, '}');
-}
-
-static void send_changed(Session *session, const Deferred *subscription) {
-    Buf *out = session_output(session, subscription ? subscription->lane : LANE_MAIN);
-    rpc_open_request(out, (Str){0}, "notifications/tools/list_changed");
-    if (subscription)
-        add_subscription_meta(out, subscription);
-    rpc_close(out);
-}
-
-bool methods_tell_changes(Session *session) {
-    const View *view = &session->run->view;
-    bool legacy = session->listed_legacy && !streq(session->told.hex, view->hash.hex);
-    if (legacy) {
-        session->told = view->hash;
-        send_changed(session, NULL);
-    }
-    if (session->subscriptions.count && !streq(session->told_fixed.hex, view->fixed_hash.hex)) {
-        session->told_fixed = view->fixed_hash;
-        VEC_EACH (subscription, &session->subscriptions)
-            send_changed(session, subscription);
-    }
-    return legacy;
-}
-
-static void end_subscription(Session *session, Deferred *subscription) {
-    Buf *out = open_result(session, subscription->lane, str(subscription->id), true);
-    add_subscription_meta(out, subscription);
-    rpc_close(out);
-    free(subscription->id);
-}
-
-void methods_end_subscriptions(Session *session) {
-    VEC_EACH (subscription, &session->subscriptions)
-        end_subscription(session, subscription);
-    session->subscriptions.count = 0;
-}
-
-static void subscribe(Session *session, Lane lane, const Rpc *rpc) {
-    const Json *wanted = json_get(rpc->params, "notifications");
-    bool tools = json_is_true(json_get(wanted, "toolsListChanged"));
-    Buf *out = session_output(session, lane);
-    if (!json_is(wanted, JSON_OBJECT) || session->subscriptions.count == MOST_SUBSCRIPTIONS) {
-        rpc_put_error(out, json_raw(rpc->id), RPC_INVALID_PARAMS,
-                      wanted ? "too many subscriptions, or a bad filter" : "no notifications named",
-                      (Str){0});
-        return;
-    }
-    Deferred subscription = {str_dup(json_raw(rpc->id)), true, lane};
-    rpc_open_request(out, (Str){0}, "notifications/subscriptions/acknowledged");
-    add_subscription_meta(out, &subscription);
-    json_add_raw(out, "notifications", str(tools ? "{\"toolsListChanged\":true}" : "{}"));
-    rpc_close(out);
-    if (!tools) {
-        end_subscription(session, &subscription);
-        return;
-    }
-    if (!session->told_fixed.hex[0])
-        session->told_fixed = session->run->view.fixed_hash;
-    vec_push(&session->subscriptions, subscription);
-    broker_wake();
-}
-
-static void cancel(Session *session, const Json *id) {
-    TAILQ_EACH_SAFE (call, &session->calls, entry)
-        if (id && json_equal(call->id, id))
-            call_cancel(call, "the agent cancelled it");
-    for (size_t i = session->subscriptions.count; i-- > 0;) {
-        if (str_equal(str(session->subscriptions.at[i].id), json_raw(id))) {
-            free(session->subscriptions.at[i].id);
-            vec_remove(&session->subscriptions, i);
-        }
-    }
-}
-
 static void refuse_version(Session *session, Lane lane, const Rpc *rpc, const Json *version) {
     SCOPED(Buf) data = {0};
     buf_putc(&data, '{');
@@ -221,6 +159,39 @@ static void refuse_version(Session *session, Lane lane, const Rpc *rpc, const Js
                   "Unsupported protocol version", buf_str(&data));
 }
 
+static void refuse(Session *session, Lane lane, const Rpc *rpc, int code, const char *why) {
+    rpc_put_error(session_output(session, lane), json_raw(rpc->id), code, why, (Str){0});
+}
+
+/* Servers are shared, so each is asked for all its logs, and they are sifted here. */
+static void set_log_level(Session *session, Lane lane, const Rpc *rpc) {
+    int level = news_log_level(json_get(rpc->params, "level"));
+    if (level < 0) {
+        refuse(session, lane, rpc, RPC_INVALID_PARAMS, "no such level");
+        return;
+    }
+    session->news.least_level = level;
+    session->news.level_is_set = true;
+    rpc_close(open_result(session, lane, json_raw(rpc->id), false));
+}
+
+/* What 2026-07-28 removed. */
+static bool take_older_request(Session *session, Lane lane, const Rpc *rpc) {
+    if (rpc_is(rpc, "initialize")) {
+        initialize(session, lane, rpc);
+    } else if (rpc_is(rpc, "ping")) {
+        rpc_close(open_result(session, lane, json_raw(rpc->id), false));
+    } else if (rpc_is(rpc, "logging/setLevel")) {
+        set_log_level(session, lane, rpc);
+    } else if (rpc_is(rpc, "resources/unsubscribe")) {
+        news_unwatch(&session->news.older, json_get(rpc->params, "uri"));
+        rpc_close(open_result(session, lane, json_raw(rpc->id), false));
+    } else {
+        return false;
+    }
+    return true;
+}
+
 static void take_request(Session *session, Lane lane, const Rpc *rpc) {
     const Json *meta = json_get(rpc->params, "_meta");
     const Json *version = json_get(meta, MCP_META "protocolVersion");
@@ -229,45 +200,48 @@ static void take_request(Session *session, Lane lane, const Rpc *rpc) {
     if (modern)
         note_client(session, json_get(meta, MCP_META "clientInfo"));
 
-    if (rpc_is(rpc, "initialize"))
-        initialize(session, lane, rpc);
-    else if (version && !modern && !mcp_legacy_version(version))
+    if (version && !modern && !mcp_legacy_version(version))
         refuse_version(session, lane, rpc, version);
     else if (modern && !json_is(json_get(meta, MCP_META "clientCapabilities"), JSON_OBJECT))
-        rpc_put_error(session_output(session, lane), json_raw(rpc->id), RPC_INVALID_PARAMS,
-                      "_meta lacks " MCP_META "clientCapabilities", (Str){0});
+        refuse(session, lane, rpc, RPC_INVALID_PARAMS,
+               "_meta lacks " MCP_META "clientCapabilities");
     else if (rpc_is(rpc, explains ? "postern/explain" : "tools/call"))
         call_start(session, lane, rpc, modern, explains);
+    else if (method_of(rpc) && !(modern && method_of(rpc) == METHOD_SUBSCRIBE))
+        call_start(session, lane, rpc, modern, false);
     else if (rpc_is(rpc, "tools/list"))
         list_tools(session, lane, rpc, modern);
     else if (rpc_is(rpc, "server/discover"))
         discover(session, lane, rpc);
-    else if (rpc_is(rpc, "ping"))
-        rpc_close(open_result(session, lane, json_raw(rpc->id), modern));
     else if (modern && rpc_is(rpc, "subscriptions/listen"))
-        subscribe(session, lane, rpc);
-    else
-        rpc_put_error(session_output(session, lane), json_raw(rpc->id), RPC_METHOD_NOT_FOUND,
-                      "Method not found", (Str){0});
+        news_listen(session, lane, rpc);
+    else if (modern || !take_older_request(session, lane, rpc))
+        refuse(session, lane, rpc, RPC_METHOD_NOT_FOUND, "Method not found");
+}
+
+static void cancel(Session *session, const Json *id) {
+    if (!id)
+        return;
+    TAILQ_EACH_SAFE (call, &session->calls, entry)
+        if (json_equal(call->id, id) && !relay_is_parked(call))
+            call_cancel(call, "the agent cancelled it");
+    news_cancel(session, LANE_MAIN, id);
 }
 
 void methods_take(Session *session, Lane lane, const Rpc *rpc) {
-    if (!rpc->method)
+    if (!rpc->method) {
         elicit_take_response(session, rpc);
-    else if (rpc->id)
+        relay_take_response(session, rpc);
+    } else if (rpc->id) {
         take_request(session, lane, rpc);
-    else if (rpc_is(rpc, "notifications/cancelled"))
+    } else if (rpc_is(rpc, "notifications/cancelled")) {
         cancel(session, json_get(rpc->params, "requestId"));
+    }
 }
 
 void methods_close_lane(Session *session, Lane lane) {
     TAILQ_EACH_SAFE (call, &session->calls, entry)
         if (call->lane == lane)
             call_cancel(call, "the agent closed its stream");
-    for (size_t i = session->subscriptions.count; i-- > 0;) {
-        if (session->subscriptions.at[i].lane == lane) {
-            free(session->subscriptions.at[i].id);
-            vec_remove(&session->subscriptions, i);
-        }
-    }
+    news_cancel(session, lane, NULL);
 }

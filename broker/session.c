@@ -164,6 +164,7 @@ Session *session_find(uint64_t id) {
 
 static void session_free(Session *session) {
     TAILQ_REMOVE(&sessions, session, entry);
+    news_end(session);
     run_close(session->run);
     bindings_clear(&session->bindings);
     json_doc_clear(&session->doc);
@@ -171,10 +172,8 @@ static void session_free(Session *session) {
     timer_free(session->stall);
     VEC_EACH (listing, &session->listings)
         free(listing->id);
-    VEC_EACH (subscription, &session->subscriptions)
-        free(subscription->id);
     vec_clear(&session->listings);
-    vec_clear(&session->subscriptions);
+    json_doc_clear(&session->capabilities_doc);
     map_free_values(&session->questions);
     free(session->verb);
     free(session->scope);
@@ -197,7 +196,7 @@ static void close_when_done(Session *session) {
     bool answered = session->call_count == 0 && (session->ending || !session->listings.count);
     if (!session->stream || !answered || !(session->input_ended || session->ending))
         return;
-    methods_end_subscriptions(session);
+    news_end(session);
     if (stream_queued(session->stream) == 0)
         close_stream(session, session->ending);
     else if (!session->batch && !timer_running(session->stall))
@@ -218,7 +217,7 @@ static void session_poll(Session *session) {
         if (wait_ms)
             timer_start(session->wake, wait_ms);
         methods_answer_listings(session);
-        methods_tell_changes(session);
+        news_tell(session);
     }
     TAILQ_EACH_SAFE (call, &session->calls, entry)
         call_advance(call);

@@ -17,6 +17,35 @@ typedef struct Deferred {
     Lane lane;
 } Deferred;
 
+typedef enum Topic {
+    TOPIC_TOOLS,
+    TOPIC_PROMPTS,
+    TOPIC_RESOURCES,
+    TOPICS
+} Topic;
+
+typedef struct Watcher Watcher;
+
+/* A modern subscription, or the connection itself in the older era. */
+typedef struct Listener {
+    char *id; /* JSON; NULL in the older era */
+    Lane lane;
+    bool acknowledged, wants[TOPICS];
+    uint64_t told[TOPICS];
+    VEC(Watcher *) watchers;
+} Listener;
+
+typedef struct News {
+    Listener older;
+    VEC(Listener *) listeners;
+    uint64_t listed; /* the tools that a modern agent last got */
+    size_t watch_count;
+    int least_level; /* of logs, in the older era */
+    bool level_is_set;
+    uint64_t window_ms;
+    unsigned in_window;
+} News;
+
 typedef struct Session {
     TAILQ_ENTRY(Session) entry;
     uint64_t id;
@@ -34,11 +63,12 @@ typedef struct Session {
     uint64_t opened_ms;
 
     char *client;
-    bool can_elicit; /* in the older era, where the handshake says so */
-    VEC(Deferred) listings, subscriptions;
-    bool listing_is_new, listed_legacy;
-    Digest told, told_fixed; /* the views that the agent last heard of */
-    Map questions;           /* see call/elicit.c */
+    JsonDoc capabilities_doc;
+    const Json *capabilities; /* the agent's, from a handshake of the older era */
+    VEC(Deferred) listings;
+    bool listing_is_new;
+    News news;
+    Map questions; /* see call/elicit.c */
 
     TAILQ_HEAD(, Call) calls;
     size_t call_count, call_bytes;
@@ -70,6 +100,21 @@ void methods_take(Session *session, Lane lane, const Rpc *rpc);
 void methods_close_lane(Session *session, Lane lane);
 /* Answers the listings that need wait no longer. */
 void methods_answer_listings(Session *session);
-/* Sends list_changed if the agent's list is out of date. Returns whether it did. */
-bool methods_tell_changes(Session *session);
-void methods_end_subscriptions(Session *session);
+
+/* ---- news.c ---- */
+
+/* Sends what is due. Returns whether an agent of the older era was told that a list has changed. */
+bool news_tell(Session *session);
+/* An agent of the older era has this list, and hears of its changes from now on. */
+void news_note_listing(Session *session, Topic topic);
+void news_note_modern_listing(Session *session);
+void news_listen(Session *session, Lane lane, const Rpc *rpc);
+/* Drops the subscription with this id or, for NULL, those on this lane. */
+void news_cancel(Session *session, Lane lane, const Json *id);
+void news_unwatch(Listener *listener, const Json *uri);
+/* Ends every subscription in good order. */
+void news_end(Session *session);
+/* From 0 for debug, or -1. */
+int news_log_level(const Json *name);
+/* A notice outside any call. It is passed on only if one run alone uses that server. */
+void news_take_stray_notice(Upstream *upstream, const Rpc *rpc);

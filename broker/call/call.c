@@ -13,7 +13,11 @@ static Step explain_or_refuse(Call *call) {
 }
 
 static Step dispatch(Call *call) {
-    if (call->target)
+    if (method_is_list(call->method))
+        return route_answer_list(call);
+    if (call->method == METHOD_SUBSCRIBE)
+        return news_watch(call);
+    if (call->member)
         return send_call(call);
     return call->builtin == BUILTIN_COMMAND ? command_run(call) : gateway_answer(call);
 }
@@ -48,7 +52,8 @@ bool call_waited(Call *call, uint64_t ms) {
 
 static void arm(Call *call) {
     uint64_t due = 0, now = clock_ms();
-    bool unattended = call->session->input_ended && !call->session->batch;
+    bool unattended =
+        call->session->input_ended && (!call->session->batch || call->due_ms[DEADLINE_INPUT]);
     if (unattended && !call->due_ms[DEADLINE_GRACE] &&
         (has_left(call) || call->consent.asking != ASKING_NOBODY))
         call_limit(call, DEADLINE_GRACE, GRACE_MS);
@@ -63,6 +68,7 @@ void call_rewind(Call *call) {
     call->stage = 0;
     call->generation = broker.generation;
     call->due_ms[DEADLINE_STAGE] = call->due_ms[DEADLINE_CALL] = call->due_ms[DEADLINE_IDLE] = 0;
+    call->due_ms[DEADLINE_INPUT] = 0;
     store_cancel(&call->store_wait);
     /* The supervisor judges a command again itself, when its ticket is used. */
     if (!call->command)
@@ -70,8 +76,11 @@ void call_rewind(Call *call) {
 }
 
 void call_advance(Call *call) {
-    if (call->held_reply.len)
+    if (call->ended) {
+        if (relay_is_parked(call) && call->session->input_ended)
+            call_free(call);
         return;
+    }
     if (call->generation != broker.generation && !has_left(call))
         call_rewind(call);
     for (;;) {
@@ -96,7 +105,23 @@ void call_note_sending(Call *call) {
 }
 
 void call_prolong(Call *call) {
-    call_limit(call, DEADLINE_IDLE, call->timeouts.idle);
+    if (!call->due_ms[DEADLINE_INPUT])
+        call_limit(call, DEADLINE_IDLE, call->timeouts.idle);
+    arm(call);
+}
+
+void call_await_input(Call *call, bool waiting) {
+    uint64_t due = call->due_ms[DEADLINE_CALL], now = clock_ms();
+    if (waiting && !call->due_ms[DEADLINE_INPUT]) {
+        call->relay.left_ms = !due ? 0 : due > now ? due - now : 1;
+        call->due_ms[DEADLINE_CALL] = call->due_ms[DEADLINE_IDLE] = 0;
+        call_limit(call, DEADLINE_INPUT, call->timeouts.approval);
+    } else if (!waiting && call->due_ms[DEADLINE_INPUT]) {
+        call->due_ms[DEADLINE_INPUT] = 0;
+        call_limit(call, DEADLINE_CALL, call->relay.left_ms);
+        if (call->timeouts.idle_from_start)
+            call_limit(call, DEADLINE_IDLE, call->timeouts.idle);
+    }
     arm(call);
 }
 
@@ -126,7 +151,7 @@ Step call_time_out(Call *call, const char *layer, uint64_t limit_ms) {
                                     (double)limit_ms / 1000, layer,
                                     has_gone ? ", and the call was cancelled" : "", advice);
     call->timeout_layer = layer;
-    if (call->request && !is_run) {
+    if (call->request && !is_run && !call->due_ms[DEADLINE_INPUT]) {
         breaker_note(&call->upstream->breaker, false);
         upstream_check_alive(call->upstream);
     }
@@ -136,13 +161,17 @@ Step call_time_out(Call *call, const char *layer, uint64_t limit_ms) {
 void call_cancel(Call *call, const char *reason) {
     AUTO_FREE char *words = xprintf("The call was cancelled: %s.", reason);
     call->unanswered = true;
-    if (!call->held_reply.len)
+    if (!call->ended)
         stop(call, STATUS_CANCELLED, words);
+    else if (relay_is_parked(call))
+        call_free(call);
 }
 
 void call_interrupt(Call *call, const char *reason) {
     AUTO_FREE char *words = xprintf("%s before the call had ended.", reason);
-    if (!call->held_reply.len)
+    if (relay_is_parked(call))
+        call_cancel(call, reason);
+    else if (!call->ended)
         stop(call, STATUS_CANCELLED, words);
 }
 
@@ -158,6 +187,8 @@ static void on_timer(void *context) {
         call_time_out(call, "call", call->timeouts.call);
     else if (is_due(call, DEADLINE_IDLE))
         call_time_out(call, "idle", call->timeouts.idle);
+    else if (is_due(call, DEADLINE_INPUT))
+        call_time_out(call, "approval", call->timeouts.approval);
     else if (is_due(call, DEADLINE_GRACE))
         call_interrupt(call, "The agent closed its output");
     else
@@ -173,32 +204,49 @@ static const char *check_params(const Json *params) {
     return NULL;
 }
 
-void call_start(Session *session, Lane lane, const Rpc *rpc, bool modern, bool explain) {
-    const char *wrong = check_params(rpc->params);
-    if (wrong) {
-        rpc_put_error(session_output(session, lane), json_raw(rpc->id), RPC_INVALID_PARAMS, wrong,
-                      (Str){0});
-        return;
-    }
+Call *call_new(Session *session, Lane lane, const Rpc *rpc, bool modern) {
     Call *call = NEW(Call);
     call->session = session;
     call->lane = lane;
+    call->method = method_of(rpc);
     call->id = json_keep(&call->id_doc, rpc->id);
-    call->params = json_keep(&call->doc, rpc->params);
+    call->params = rpc->params ? json_keep(&call->doc, rpc->params) : NULL;
     call->meta = json_get(call->params, "_meta");
     call->modern = modern;
-    call->explain = explain;
     call->call_id = uuid_new();
     call->started_us = clock_us();
     call->generation = broker.generation;
     call->timeouts = broker.config->timeouts;
     call->timer = timer_new(on_timer, call);
     call->progress.token = json_get(call->meta, "progressToken");
-    find_take_name(call, call->params);
-
+    if (call->method) {
+        call->tool = method_tool(call->method);
+        call->name = xstrdup(call->tool->name);
+        route_take_arguments(call, NULL);
+    } else {
+        find_take_name(call, call->params);
+    }
+    call->bytes = json_raw(call->params).len + call->id->len;
     TAILQ_INSERT_TAIL(&session->calls, call, entry);
     session->call_count++;
-    session->call_bytes += call->params->len + call->id->len;
+    session->call_bytes += call->bytes;
+    return call;
+}
+
+void call_start(Session *session, Lane lane, const Rpc *rpc, bool modern, bool explain) {
+    const Json *state = modern ? json_get(rpc->params, "requestState") : NULL;
+    const char *wrong = method_of(rpc) ? NULL : check_params(rpc->params);
+    if (state && relay_resume(session, lane, rpc))
+        return;
+    if (state && !elicit_knows_state(session, state))
+        wrong = "this requestState is unknown, was used, or belongs to another request";
+    if (wrong) {
+        rpc_put_error(session_output(session, lane), json_raw(rpc->id), RPC_INVALID_PARAMS, wrong,
+                      (Str){0});
+        return;
+    }
+    Call *call = call_new(session, lane, rpc, modern);
+    call->explain = explain;
     session->run->calls += !explain;
     call_advance(call);
 }
@@ -207,7 +255,12 @@ void call_free(Call *call) {
     Session *session = call->session;
     TAILQ_REMOVE(&session->calls, call, entry);
     session->call_count--;
-    session->call_bytes -= call->params->len + call->id->len;
+    session->call_bytes -= call->bytes;
+    if (call->listener)
+        broker_wake();
+    route_clear(call);
+    json_doc_clear(&call->relay.token_doc);
+    json_doc_clear(&call->arguments_doc);
     store_cancel(&call->store_wait);
     permit_clear(&call->permit);
     consent_clear(call);
@@ -230,7 +283,7 @@ void call_free(Call *call) {
 }
 
 const char *call_server(const Call *call) {
-    return call->target ? call->target->member->name : call->builtin ? COMMAND_SERVER : NULL;
+    return call->member ? call->member->name : call->builtin ? COMMAND_SERVER : NULL;
 }
 
 Str call_arguments(const Call *call) {

@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "broker/call/offer.h"
 #include "broker/catalog/builtin.h"
 #include "broker/session.h"
 #include "broker/upstream/request.h"
@@ -35,6 +36,7 @@ typedef enum Deadline {
     DEADLINE_RUN,
     DEADLINE_CALL,
     DEADLINE_IDLE,
+    DEADLINE_INPUT, /* the agent has a server's question */
     DEADLINE_GRACE, /* the agent's input has ended */
     DEADLINE_STAGE, /* the stage itself sees to it: see call_waited() */
     DEADLINES
@@ -84,13 +86,39 @@ typedef struct Progress {
     Timer *timer;
 } Progress;
 
+/* A server whose resources or prompts are being looked at. */
+typedef struct Source {
+    Member *member;
+    Upstream *upstream;
+    uint64_t failed_starts;
+    bool asked;
+} Source;
+
+/* A server's question that the agent has. */
+typedef struct Relayed {
+    char *key;
+    char ticket[33];
+    Buf fields; /* the start of its record */
+} Relayed;
+
+typedef struct Relay {
+    VEC(Relayed) open;
+    bool was_asked;
+    char state[33]; /* the requestState, while it is parked */
+    uint64_t left_ms;
+    JsonDoc token_doc;
+} Relay;
+
 typedef struct Command Command;
 
 struct Call {
     TAILQ_ENTRY(Call) entry;
     Session *session;
     Lane lane;
-    JsonDoc id_doc, doc;
+    size_t bytes;
+    JsonDoc id_doc, doc, arguments_doc;
+    Method method;
+    Listener *listener; /* the subscription that it is made for */
     const Json *id, *params, *meta;
     bool modern, explain;
     Uuid call_id;
@@ -101,6 +129,9 @@ struct Call {
     const Json *arguments; /* may be NULL */
     Builtin builtin;
     Entry *target;
+    Member *member; /* the server that it goes to */
+    VEC(Source) sources;
+    bool has_sources;
     const Tool *tool;
     Digest view_hash, hash;
     Timeouts timeouts;
@@ -116,6 +147,7 @@ struct Call {
     Consent consent;
     Repeat repeat;
     Progress progress;
+    Relay relay;
 
     Upstream *upstream;
     uint64_t failed_starts, fresh_at;
@@ -126,17 +158,21 @@ struct Call {
     Buf found; /* by a search */
 
     bool unanswered; /* the agent wants no reply */
+    bool ended;      /* only its reply is left to send */
+    int error_code;  /* where a failure is a JSON-RPC error */
     const char *timeout_layer;
     Redactor *redactor;
     Buf facts, effects; /* more members for the record's `result` and `side_effect` */
     Buf attachments;
     unsigned attachment_count, attachments_lost;
-    Buf held_reply; /* until its record is on disk */
+    Buf held_reply; /* until its record is on disk, or the agent is back */
 };
 
 /* ---- call.c ---- */
 
 void call_start(Session *session, Lane lane, const Rpc *rpc, bool modern, bool explain);
+/* It waits for call_advance(). */
+Call *call_new(Session *session, Lane lane, const Rpc *rpc, bool modern);
 void call_advance(Call *call);
 /* The agent gets no reply. */
 void call_cancel(Call *call, const char *reason);
@@ -153,6 +189,8 @@ bool call_waited(Call *call, uint64_t ms);
 void call_note_sending(Call *call);
 /* Real progress came: the idle limit starts over. */
 void call_prolong(Call *call);
+/* While the agent has a server's question, timeouts.approval stands in for its own limits. */
+void call_await_input(Call *call, bool waiting);
 Step call_time_out(Call *call, const char *layer, uint64_t limit_ms);
 const char *call_server(const Call *call);
 Str call_arguments(const Call *call);
@@ -170,6 +208,10 @@ Step find_valid_arguments(Call *call);
 /* ---- permit.c ---- */
 
 Step permit_decide(Call *call);
+/* For what cannot wait for a person: lists, and servers' questions and notices. `decision` may be
+ * NULL. */
+bool permit_allows(const Session *session, const Member *member, const char *method,
+                   const Json *params, Decision *decision);
 void permit_clear(Permit *permit);
 
 /* ---- repeat.c ---- */
@@ -204,6 +246,7 @@ bool elicit_is_possible(const Call *call);
 Step elicit_ask(Call *call, Digest fingerprint);
 /* False unless this is such a repeat. */
 bool elicit_collect(Call *call, Digest fingerprint, Answer *answer);
+bool elicit_knows_state(const Session *session, const Json *state);
 void elicit_withdraw(Call *call);
 void elicit_take_response(Session *session, const Rpc *rpc);
 
@@ -211,6 +254,29 @@ void elicit_take_response(Session *session, const Rpc *rpc);
 
 Step send_connect(Call *call);
 Step send_call(Call *call);
+
+/* ---- route.c: resources and prompts ---- */
+
+/* Makes `arguments` of the params, with a prompt's name replaced unless `own_name` is NULL. */
+void route_take_arguments(Call *call, const char *own_name);
+Step route_find(Call *call);
+Step route_answer_list(Call *call);
+void route_note_links(const Call *call, const Json *result);
+void route_clear(Call *call);
+
+/* ---- relay.c and ../news.c: what a server sends to the agent ---- */
+
+const Json *relay_agent_abilities(const Call *call);
+/* Adds what its server may ask for, as members of clientCapabilities. */
+void relay_add_abilities(const Call *call, Buf *out);
+void relay_on_asked(void *context);
+void relay_take_response(Session *session, const Rpc *rpc);
+bool relay_is_parked(const Call *call);
+/* False unless this repeats a parked call, with its requestState. */
+bool relay_resume(Session *session, Lane lane, const Rpc *rpc);
+void relay_withdraw_all(Call *call);
+Step news_watch(Call *call);
+void news_on_call_notice(void *context, const Rpc *rpc);
 
 /* ---- gateway.c: Postern's tools for finding tools ---- */
 
@@ -248,6 +314,10 @@ Step call_finish_text(Call *call, Status status, Str result);
 Step call_finish(Call *call, Status status, const Json *result);
 /* Ends it with a reply that is no tool result: these members of a JSON-RPC result. */
 Step call_finish_asking(Call *call, Str members);
+/* Ends it with a server's JSON-RPC error. */
+Step call_finish_error(Call *call, const Json *error);
+/* Sends the reply of a call that has ended, unless its record is still awaited. */
+void result_release(Call *call);
 const char *result_sent_words(const Call *call);
 /* Adds `"content":[{"type":"text",...}]`. */
 void result_add_text(Buf *out, Str text);

@@ -10,8 +10,8 @@ static Digest fingerprint_of(Call *call) {
         return command_fingerprint(call);
     SCOPED(Buf) targets = {0};
     json_add_list(&targets, "targets", strings_list(&call->permit.decision.targets));
-    return DIGEST_OF(str(call_hash(call)), str(call->tool->hash.hex),
-                     str(call->target->member->identity), buf_str(&targets));
+    return DIGEST_OF(str(call_hash(call)), str(call->tool->hash.hex), str(call->member->identity),
+                     buf_str(&targets));
 }
 
 static void replace(char **text, const char *next) {

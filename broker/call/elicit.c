@@ -23,10 +23,9 @@ bool elicit_is_offered(const Json *capabilities) {
 }
 
 bool elicit_is_possible(const Call *call) {
-    bool offered = call->modern
-                       ? elicit_is_offered(json_get(call->meta, MCP_META "clientCapabilities"))
-                       : call->session->can_elicit;
-    return offered && broker.config->elicit >= (call->command ? ELICIT_ALL : ELICIT_TOOLS);
+    return !call->listener && !(call->modern && call->method == METHOD_COMPLETE) &&
+           elicit_is_offered(relay_agent_abilities(call)) &&
+           broker.config->elicit >= (call->command ? ELICIT_ALL : ELICIT_TOOLS);
 }
 
 static void put_line(Buf *out, const char *label, Str text) {
@@ -97,6 +96,11 @@ static Answer read_answer(const Json *result) {
     if (json_string_is(action, "accept") && json_is(approve, JSON_BOOL))
         return json_is_true(approve) ? ANSWER_YES : ANSWER_NO;
     return json_string_is(action, "decline") ? ANSWER_NO : ANSWER_NONE;
+}
+
+bool elicit_knows_state(const Session *session, const Json *state) {
+    SCOPED(Buf) scratch = {0};
+    return map_get(&session->questions, json_string(state, &scratch));
 }
 
 bool elicit_collect(Call *call, Digest fingerprint, Answer *answer) {

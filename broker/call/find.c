@@ -103,6 +103,22 @@ static Step find_builtin(Call *call) {
                          : "Commands are switched off (commands.enabled).");
 }
 
+static Step find_offer(Call *call) {
+    if (find_valid_arguments(call) == STEP_ENDED)
+        return STEP_ENDED;
+    call->refused_by = "visibility";
+    Step step = !call->member && must_wait(call, NULL) ? STEP_WAIT : route_find(call);
+    if (step != STEP_GO || !call->member)
+        return step;
+    if (!member_upstream(call->member, &call->session->bindings) ||
+        !view_may_show(call->member, call->tool->name))
+        return call_fail(call, STATUS_DENIED, "The server %s is no longer enabled.",
+                         call->member->name);
+    call->timeouts =
+        server_tool_timeouts(config_server(broker.config, call->member->name), call->tool->name);
+    return STEP_GO;
+}
+
 static Step unwrap(Call *call) {
     call->tool = builtin_tool(BUILTIN_CALL);
     if (find_valid_arguments(call) == STEP_ENDED)
@@ -127,8 +143,11 @@ Step find_tool(Call *call) {
         return call_waited(call, PEER_WAIT_MS)
                    ? call_fail(call, STATUS_FAILED, "The run's journal cannot be read. Try again.")
                    : STEP_WAIT;
-    call->due_ms[DEADLINE_STAGE] = 0;
+    if (!call->has_sources)
+        call->due_ms[DEADLINE_STAGE] = 0;
     call->view_hash = run->view.hash;
+    if (call->method)
+        return find_offer(call);
     call->builtin = builtin_named(call->name);
     if (call->builtin == BUILTIN_CALL)
         return call->unwrapped ? refuse_unknown(call) : unwrap(call);
@@ -138,6 +157,7 @@ Step find_tool(Call *call) {
     call->target = map_get(&run->by_name, str(call->name));
     if (call->target) {
         call->tool = call->target->tool;
+        call->member = call->target->member;
         return check_entry(call);
     }
     if (find_time_left(call) == STEP_ENDED)
@@ -164,7 +184,7 @@ Step find_valid_arguments(Call *call) {
         buf_putc(&why, '\n');
         schema_describe(call->tool->input, &why);
         return call_fail(call, STATUS_INVALID_ARGUMENTS,
-                         "The arguments do not fit the schema of %s, so no call was made. %s\n"
+                         "The arguments do not fit the schema of %s, so no call was made: %s\n"
                          "Correct them, and call again.",
                          call->name, why.at);
     }

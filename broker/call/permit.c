@@ -57,16 +57,45 @@ static void on_grants(void *context, const StoreEntry *entries, size_t count,
     call_advance(call);
 }
 
+/* Of all that such a request has, only the `file:` URI of a local server is a path. */
+static ServerConfig for_method(const ServerConfig *server, const Json *params) {
+    static char *uri_key[] = {"uri", NULL};
+    SCOPED(Buf) scratch = {0};
+    Str uri = json_string(json_get(params, "uri"), &scratch);
+    bool is_file = uri.len >= 5 && strncasecmp(uri.at, "file:", 5) == 0;
+    bool checks_paths =
+        server->path_args.given ? server->path_args.names.count : server->sandbox.enabled;
+    ServerConfig adjusted = *server;
+    adjusted.path_args = (NameList){true, {uri_key, is_file && checks_paths}};
+    return adjusted;
+}
+
+bool permit_allows(const Session *session, const Member *member, const char *method,
+                   const Json *params, Decision *decision) {
+    SCOPED(Decision) unwanted = {0};
+    const ServerConfig *server = config_server(broker.config, member->name);
+    if (!server)
+        return false;
+    ServerConfig adjusted = for_method(server, NULL);
+    decision = decision ? decision : &unwanted;
+    policy_decide(broker.policy,
+                  &(ToolCall){&adjusted, method, params, true, .scope = session->scope},
+                  &(Facts){0}, decision);
+    return decision->effect == EFFECT_ALLOW;
+}
+
 static Step decide_tool(Call *call) {
     Permit *permit = &call->permit;
-    const Member *member = call->target->member;
+    const Member *member = call->member;
     const Binding *binding = bindings_find(&call->session->bindings, member->name);
     if (!binding || !binding->upstream)
         return STEP_AGAIN;
-    ToolCall subject = {.server = config_server(broker.config, member->name),
+    const ServerConfig *server = config_server(broker.config, member->name);
+    ServerConfig adjusted = for_method(server, call->arguments);
+    ToolCall subject = {.server = call->method ? &adjusted : server,
                         .tool = call->tool->name,
                         .arguments = call->arguments,
-                        .read_only = call->target->read_only,
+                        .read_only = call->method || call->target->read_only,
                         .roots = strings_list(&binding->upstream->roots),
                         .writable = strings_list(&binding->upstream->writable),
                         .scope = call->session->scope};
@@ -93,13 +122,13 @@ static Step decide_tool(Call *call) {
 Step permit_decide(Call *call) {
     if (call->permit.decided)
         return STEP_GO;
-    if (call->target)
+    if (call->member)
         return decide_tool(call);
     if (call->builtin == BUILTIN_COMMAND)
         return command_decide(call);
     /* Listing and searching only show what the config and the caller's roles already expose. */
-    call->permit.decision = (Decision){
-        .effect = EFFECT_ALLOW, .decided_by = "read_only", .rule = xstrdup("Postern's own tool")};
+    call->permit.decision =
+        (Decision){.effect = EFFECT_ALLOW, .decided_by = "read_only", .rule = xstrdup("a listing")};
     call->permit.decided = true;
     return STEP_GO;
 }

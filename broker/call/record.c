@@ -108,7 +108,7 @@ static void open_fields(Call *call, Buf *out) {
     json_add_text(out, "server", call_server(call));
     if (call->tool) {
         json_add_text(out, "tool_name", call->tool->name);
-        json_add_text(out, "tool_hash", call->tool->hash.hex);
+        json_add_text(out, "tool_hash", call->method ? NULL : call->tool->hash.hex);
     } else {
         add_redacted(call, out, "tool_name", str(call->name), LABEL_BYTES);
     }
@@ -206,27 +206,35 @@ static bool decode_base64(Str text, Buf *bytes) {
     return ok;
 }
 
+static void save_binary(Call *call, const Json *holder, const char *data_key,
+                        const char *name_key) {
+    SCOPED(Buf) bytes = {0};
+    SCOPED(Buf) name = {0};
+    SCOPED(Buf) scratch = {0};
+    if (!json_is(json_get(holder, data_key), JSON_STRING))
+        return;
+    if (decode_base64(json_string(json_get(holder, data_key), &scratch), &bytes))
+        record_attachment(call, json_string(json_get(holder, name_key), &name),
+                          json_string(json_get(holder, "mimeType"), &scratch), buf_str(&bytes));
+    else
+        call->attachments_lost++;
+}
+
 /* Images and audio are whole in the receipt, unless that is cut. */
 static void save_binaries(Call *call, const Json *result, bool receipt_is_cut) {
     JSON_EACH (item, json_get(result, "content")) {
-        const Json *resource = json_get(item, "resource"), *holder = resource ? resource : item;
-        const Json *data = json_get(holder, resource ? "blob" : "data");
-        if (!json_is(data, JSON_STRING) || !(resource || receipt_is_cut))
-            continue;
-        SCOPED(Buf) bytes = {0};
-        SCOPED(Buf) name = {0};
-        SCOPED(Buf) scratch = {0};
-        if (decode_base64(json_string(data, &scratch), &bytes))
-            record_attachment(call, json_string(json_get(holder, resource ? "uri" : "type"), &name),
-                              json_string(json_get(holder, "mimeType"), &scratch), buf_str(&bytes));
-        else
-            call->attachments_lost++;
+        save_binary(call, json_get(item, "resource"), "blob", "uri");
+        if (receipt_is_cut)
+            save_binary(call, item, "data", "type");
     }
+    JSON_EACH (item, call->method ? json_get(result, "contents") : NULL)
+        save_binary(call, item, "blob", "uri");
 }
 
 static void add_summary(Call *call, Buf *out, const Json *result) {
     SCOPED(Buf) scratch = {0};
-    Str text = json_raw(json_get(result, "structuredContent"));
+    Str text = json_raw(
+        json_get(result, "structuredContent") ? json_get(result, "structuredContent") : result);
     JSON_EACH (item, json_get(result, "content")) {
         if (json_get(item, "text")) {
             text = json_string(json_get(item, "text"), &scratch);

@@ -160,7 +160,7 @@ Step repeat_check_breaker(Call *call, const Upstream *upstream) {
 }
 
 Step repeat_hold_back(Call *call) {
-    if (call->repeat.let_through || !(call->target || call->command))
+    if (call->repeat.let_through || !(call->member || call->command))
         return STEP_GO;
     if (call->may_write && !memory_loaded())
         return call_waited(call, PEER_WAIT_MS)
@@ -169,7 +169,7 @@ Step repeat_hold_back(Call *call) {
                                "sent unrecorded. Try again in a moment.")
                    : STEP_WAIT;
     const Binding *binding =
-        call->target ? bindings_find(&call->session->bindings, call_server(call)) : NULL;
+        call->member ? bindings_find(&call->session->bindings, call_server(call)) : NULL;
     /* The warning about a doubt is given once, so it comes last of the three. */
     if ((binding && binding->upstream &&
          repeat_check_breaker(call, binding->upstream) != STEP_GO) ||
@@ -229,4 +229,5 @@ void repeat_clear(Call *call) {
     }
     free(call->repeat.key);
     free(call->repeat.earlier);
+    call->repeat = (Repeat){0};
 }

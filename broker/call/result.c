@@ -25,6 +25,13 @@ static bool is_ours(const Json *key) {
            str_equal(name, str(SERVER_INFO));
 }
 
+static void add_status(const Call *call, Status status, Buf *out) {
+    json_add_text(out, "postern/status", status_name(status));
+    json_add_bool(out, "postern/sent", call->sent);
+    if (status == STATUS_NEEDS_APPROVAL)
+        json_add_text(out, "postern/approval", call->consent.id);
+}
+
 static void add_meta(const Call *call, Status status, const Json *result, bool own, Buf *out) {
     size_t before = out->len;
     json_open(out, "_meta", '{');
@@ -36,12 +43,8 @@ static void add_meta(const Call *call, Status status, const Json *result, bool o
         buf_putc(out, ':');
         buf_put(out, json_raw(value));
     }
-    if (own || call->repeat.replayed) {
-        json_add_text(out, "postern/status", status_name(status));
-        json_add_bool(out, "postern/sent", call->sent);
-    }
-    if (status == STATUS_NEEDS_APPROVAL)
-        json_add_text(out, "postern/approval", call->consent.id);
+    if (own || call->repeat.replayed)
+        add_status(call, status, out);
     if (call->repeat.replayed)
         json_add_bool(out, "postern/replayed", true);
     if (out->len == empty)
@@ -53,10 +56,13 @@ static void add_meta(const Call *call, Status status, const Json *result, bool o
 /* Content passes as its bytes. Only what the agent's era could not parse is left out. */
 static void add_result(const Call *call, const Json *result, Buf *out) {
     json_add_text(out, "resultType", call->modern ? "complete" : NULL);
-    if (!json_get(result, "content"))
+    if (call->modern && (call->method == METHOD_READ || method_is_list(call->method)))
+        json_add_spliced(out, str(MCP_UNCACHED));
+    if (!call->method && !json_get(result, "content"))
         json_add_raw(out, "content", str("[]"));
     JSON_EACH_MEMBER (key, value, result) {
         if (json_string_is(key, "_meta") || json_string_is(key, "resultType") ||
+            json_string_is(key, "ttlMs") || json_string_is(key, "cacheScope") ||
             (json_string_is(key, "isError") && value->type == JSON_NULL) ||
             (json_string_is(key, "structuredContent") && value->type != JSON_OBJECT &&
              !call->modern))
@@ -67,24 +73,39 @@ static void add_result(const Call *call, const Json *result, Buf *out) {
     }
 }
 
-static void release_reply(void *context) {
+static void send_held(void *context) {
     Call *call = context;
-    if (!call->unanswered)
-        buf_put(session_output(call->session, call->lane), buf_str(&call->held_reply));
+    if (!call->unanswered && !relay_is_parked(call)) {
+        Buf *out = session_output(call->session, call->lane);
+        buf_puts(out, "{\"jsonrpc\":\"2.0\"");
+        json_add_raw(out, "id", json_raw(call->id));
+        json_add_spliced(out, buf_str(&call->held_reply));
+    }
     call_free(call);
+}
+
+void result_release(Call *call) {
+    if (!call->store_wait && !relay_is_parked(call))
+        send_held(call);
 }
 
 static void on_record_synced(void *context, const char *problem UNUSED) {
     ((Call *)context)->store_wait = NULL;
-    release_reply(context);
+    result_release(context);
 }
 
-static Buf *open_reply(Call *call) {
-    bool held = call->unanswered || (broker.config->sync_all && !call->explain);
+/* `member` is "result" or "error". */
+static Buf *open_reply(Call *call, const char *member) {
+    Buf *out = &call->held_reply;
     consent_stop_asking(call);
+    relay_withdraw_all(call);
     progress_clear(&call->progress);
-    Buf *out = held ? &call->held_reply : session_output(call->session, call->lane);
-    rpc_open_result(out, json_raw(call->id));
+    if (!call->unanswered && !relay_is_parked(call) && !broker.config->sync_all) {
+        out = session_output(call->session, call->lane);
+        buf_puts(out, "{\"jsonrpc\":\"2.0\"");
+        json_add_raw(out, "id", json_raw(call->id));
+    }
+    json_open(out, member, '{');
     return out;
 }
 
@@ -95,19 +116,22 @@ static Step close_reply(Call *call, Buf *out) {
         call_free(call);
         return STEP_ENDED;
     }
+    call->ended = true;
     question_close(&call->permit.question);
     command_free(steal(&call->command));
+    repeat_clear(call);
     store_cancel(&call->store_wait);
-    call->store_wait = store_sync(broker.store, on_record_synced, call);
+    if (broker.config->sync_all)
+        call->store_wait = store_sync(broker.store, on_record_synced, call);
     timer_free(call->timer);
-    call->timer = timer_new(release_reply, call);
-    timer_start(call->timer, PEER_WAIT_MS);
+    call->timer = timer_new(send_held, call);
+    timer_start(call->timer, relay_is_parked(call) ? call->timeouts.approval : PEER_WAIT_MS);
     return STEP_ENDED;
 }
 
 static Step finish_explaining(Call *call, const char *refusal) {
     const Decision *decision = &call->permit.decision;
-    Buf *out = open_reply(call);
+    Buf *out = open_reply(call, "result");
     json_add_text(out, "decision", effect_word(refusal ? EFFECT_DENY : decision->effect));
     json_add_text(out, "decided_by", refusal ? call->refused_by : decision->decided_by);
     json_add_text(out, "rule", refusal ? "" : decision->rule);
@@ -124,7 +148,7 @@ static Step finish_explaining(Call *call, const char *refusal) {
 static Step finish(Call *call, Status status, const Json *result, bool own) {
     record_end(call, status, result);
     repeat_note_end(call, status, result);
-    Buf *out = open_reply(call);
+    Buf *out = open_reply(call, "result");
     add_result(call, result, out);
     add_meta(call, status, result, own, out);
     return close_reply(call, out);
@@ -156,6 +180,37 @@ const char *result_sent_words(const Call *call) {
                              "may have happened.";
 }
 
+Step call_finish_error(Call *call, const Json *error) {
+    int code = (int)MAX(MIN(json_double(json_get(error, "code"), RPC_INTERNAL_ERROR), INT32_MAX),
+                        INT32_MIN);
+    SCOPED(Buf) scratch = {0};
+    record_end(call, STATUS_FAILED, error);
+    repeat_note_end(call, STATUS_FAILED, NULL);
+    Buf *out = open_reply(call, "error");
+    buf_printf(out, "\"code\":%d",
+               call->modern && code == RPC_RESOURCE_NOT_FOUND ? RPC_INVALID_PARAMS : code);
+    json_add_string(out, "message", json_string(json_get(error, "message"), &scratch));
+    json_add_raw(out, "data", json_raw(json_get(error, "data")));
+    return close_reply(call, out);
+}
+
+/* Only tools have results that can fail. */
+static Step fail_as_error(Call *call, Status status, Str words, Str result) {
+    SCOPED(JsonDoc) doc = {0};
+    Error error;
+    int usual = status == STATUS_INVALID_ARGUMENTS ? RPC_INVALID_PARAMS : RPC_INTERNAL_ERROR;
+    record_end(call, status, json_parse(&doc, result, &error));
+    repeat_note_end(call, status, NULL);
+    Buf *out = open_reply(call, "error");
+    buf_printf(out, "\"code\":%d", call->error_code ? call->error_code : usual);
+    json_add_string(out, "message", words);
+    json_open(out, "data", '{');
+    json_add_raw(out, "uri", json_raw(json_get(call->arguments, "uri")));
+    add_status(call, status, out);
+    buf_putc(out, '}');
+    return close_reply(call, out);
+}
+
 Step call_fail(Call *call, Status status, const char *format, ...) {
     SCOPED(Buf) words = {0};
     SCOPED(Buf) result = {0};
@@ -169,13 +224,15 @@ Step call_fail(Call *call, Status status, const char *format, ...) {
     buf_puts(&result, "{\"isError\":true");
     result_add_text(&result, buf_str(&words));
     buf_putc(&result, '}');
+    if (call->method)
+        return fail_as_error(call, status, buf_str(&words), buf_str(&result));
     return call_finish_text(call, status, buf_str(&result));
 }
 
 Step call_finish_asking(Call *call, Str members) {
     record_end(call, STATUS_NEEDS_APPROVAL, NULL);
     repeat_note_end(call, STATUS_NEEDS_APPROVAL, NULL);
-    Buf *out = open_reply(call);
+    Buf *out = open_reply(call, "result");
     json_add_spliced(out, members);
     return close_reply(call, out);
 }

@@ -32,23 +32,26 @@ static Step await_server(Call *call) {
     return STEP_WAIT;
 }
 
+static bool is_unchanged(const Call *call) {
+    return call->method ||
+           tool_same(catalog_find(call->upstream->catalog, call->tool->name), call->tool);
+}
+
 Step send_connect(Call *call) {
-    if (!call->target)
+    if (!call->member)
         return STEP_GO;
-    const Binding *binding = bindings_find(&call->session->bindings, call_server(call));
-    if (!binding || !binding->upstream ||
-        !streq(binding->upstream->identity, call->target->member->identity))
+    Upstream *upstream = member_upstream(call->member, &call->session->bindings);
+    if (!upstream)
         return STEP_AGAIN;
-    if (call->upstream != binding->upstream)
-        follow(call, binding->upstream);
-    const Upstream *upstream = call->upstream;
+    if (call->upstream != upstream)
+        follow(call, upstream);
     if (upstream->state != UPSTREAM_READY || upstream->listing.finished < call->fresh_at)
         return await_server(call);
     if (call->connect_waited) {
         call->connect_waited = false;
         return STEP_AGAIN;
     }
-    if (!tool_same(catalog_find(upstream->catalog, call->tool->name), call->tool)) {
+    if (!is_unchanged(call)) {
         call->refused_by = "definition";
         call->permit.decided = false;
         return call_fail(call, STATUS_DENIED,
@@ -75,6 +78,11 @@ static bool check_content(const Json *content, Buf *why) {
 static bool check_result(const Call *call, const Json *result, Buf *why) {
     const Json *content = json_get(result, "content"), *is_error = json_get(result, "isError");
     const Json *structured = json_get(result, "structuredContent");
+    if (call->method) {
+        buf_printf(why, "it has no %s", method_result_member(call->method));
+        return json_is(json_get(result, method_result_member(call->method)),
+                       call->method == METHOD_COMPLETE ? JSON_OBJECT : JSON_ARRAY);
+    }
     if (content ? content->type != JSON_ARRAY : !structured) {
         buf_puts(why, "it has no list of content");
         return false;
@@ -87,7 +95,7 @@ static bool check_result(const Call *call, const Json *result, Buf *why) {
         return false;
     if (!call->tool->output || json_is_true(is_error))
         return true;
-    buf_puts(why, structured ? "its structuredContent does not fit the tool's outputSchema. "
+    buf_puts(why, structured ? "its structuredContent does not fit the tool's outputSchema: "
                              : "it lacks the structuredContent that its outputSchema promises");
     return structured && schema_check(call->tool->output, structured, why);
 }
@@ -96,6 +104,8 @@ static void take_result(Call *call, const Json *result) {
     SCOPED(Buf) why = {0};
     bool valid = check_result(call, result, &why);
     breaker_note(&call->upstream->breaker, valid);
+    if (valid && call->upstream->can.resources)
+        route_note_links(call, result);
     if (valid)
         call_finish(call, json_is_true(json_get(result, "isError")) ? STATUS_TOOL_ERROR : STATUS_OK,
                     result);
@@ -108,7 +118,8 @@ static void take_result(Call *call, const Json *result) {
 /* The others say that the request was wrong, and the server well. */
 static bool blames_server(const Json *error) {
     double code = json_double(json_get(error, "code"), 0);
-    return code == RPC_INTERNAL_ERROR || (code <= -32000 && code >= -32099);
+    return code == RPC_INTERNAL_ERROR ||
+           (code <= -32000 && code > -32020 && code != RPC_RESOURCE_NOT_FOUND);
 }
 
 static void on_reply(void *context, const Reply *reply) {
@@ -116,12 +127,14 @@ static void on_reply(void *context, const Reply *reply) {
     Upstream *upstream = call->upstream;
     call->request = NULL;
     call->sent |= reply->sent;
+    relay_withdraw_all(call);
     if (reply->kind == REPLY_RESULT) {
         take_result(call, reply->value);
         return;
     }
     bool lost = reply->kind == REPLY_LOST;
-    if (lost && call->attempts < MOST_ATTEMPTS && !(call->sent && call->may_write)) {
+    if (lost && call->attempts < MOST_ATTEMPTS && !call->relay.was_asked &&
+        !(call->sent && call->may_write)) {
         call->progress.any = false;
         call_rewind(call);
         broker_wake();
@@ -134,6 +147,13 @@ static void on_reply(void *context, const Reply *reply) {
         breaker_note(&upstream->breaker, well);
         if (!well)
             noise_put_tail(&upstream->noise, &why);
+    }
+    /* A tool's failure is a result, but for the one that only the agent's client can mend. */
+    bool for_client =
+        call->modern && json_double(json_get(reply->value, "code"), 0) == RPC_MISSING_CAPABILITY;
+    if (reply->kind == REPLY_ERROR && (call->method || for_client)) {
+        call_finish_error(call, reply->value);
+        return;
     }
     call_fail(call, lost && call->sent && call->may_write ? STATUS_UNKNOWN : STATUS_FAILED,
               "The server %s %s: %s\n%s", upstream->name, lost ? "ended during the call" : "failed",
@@ -154,6 +174,8 @@ static void put_meta(const Call *call, Buf *out) {
             json_add_raw(out, key, json_raw(value));
     }
     json_add_text(out, "postern/operationId", call->may_write ? call->call_id.text : NULL);
+    if (config_server(broker.config, call->member->name)->global)
+        json_add_text(out, RPC_RUN, call->session->run->id);
 }
 
 Step send_call(Call *call) {
@@ -161,20 +183,33 @@ Step send_call(Call *call) {
         return STEP_WAIT;
     /* The server may have gone, or changed, while the record went to disk. */
     Upstream *upstream = call->upstream;
-    if (upstream->state != UPSTREAM_READY ||
-        !tool_same(catalog_find(upstream->catalog, call->tool->name), call->tool))
+    if (upstream->state != UPSTREAM_READY || !is_unchanged(call))
         return STEP_AGAIN;
+    if (call->method == METHOD_COMPLETE && !upstream->can.completions)
+        return call_finish_text(call, STATUS_OK, str("{\"completion\":{\"values\":[]}}"));
     if (repeat_check_breaker(call, upstream) != STEP_GO)
         return STEP_ENDED;
     breaker_pass(&upstream->breaker);
 
     SCOPED(Buf) params = {0};
     SCOPED(Buf) meta = {0};
-    json_add_text(&params, "name", call->tool->name);
-    json_add_raw(&params, "arguments", call_arguments(call));
+    SCOPED(Buf) abilities = {0};
+    if (call->method) {
+        buf_put(&params, json_inside(call_arguments(call)));
+    } else {
+        json_add_text(&params, "name", call->tool->name);
+        json_add_raw(&params, "arguments", call_arguments(call));
+    }
     put_meta(call, &meta);
-    call->request = request_send(upstream, "tools/call", buf_str(&params), buf_str(&meta),
-                                 (RequestHandler){on_reply, on_progress, call});
+    if (call->modern ? json_get(call->meta, MCP_META "logLevel") != NULL
+                     : call->session->news.level_is_set)
+        upstream_ask_for_logs(upstream, &meta);
+    if (upstream->modern)
+        relay_add_abilities(call, &abilities);
+    call->request = request_send(
+        upstream, call->method ? call->tool->name : "tools/call", buf_str(&params), buf_str(&meta),
+        (RequestHandler){on_reply, on_progress, call, relay_on_asked, news_on_call_notice,
+                         call->session->run->id, buf_str(&abilities)});
     call_note_sending(call);
     return STEP_WAIT;
 }

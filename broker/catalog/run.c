@@ -85,6 +85,7 @@ void run_close(Run *run) {
         member_clear(member);
     vec_clear(&run->members);
     map_clear(&run->by_name);
+    map_clear(&run->links);
     map_free_values(&run->failures);
     strings_clear(&run->loaded_before);
     free(run->id);
@@ -143,6 +144,13 @@ void member_join(Member *member) {
     member->state = MEMBER_JOINED;
     member->turn = ++member->run->turns;
     pool_release(steal(&member->source));
+}
+
+Upstream *member_upstream(const Member *member, const Bindings *bindings) {
+    const Binding *binding = bindings_find(bindings, member->name);
+    bool same = member->state == MEMBER_JOINED && binding && binding->upstream &&
+                streq(binding->upstream->identity, member->identity);
+    return same && config_server(broker.config, member->name) ? binding->upstream : NULL;
 }
 
 static bool is_on_its_way(const Member *member) {

@@ -77,6 +77,7 @@ struct Run {
     View view;
     StoreWait *read;
     Strings loaded_before; /* from the journal */
+    Map links;             /* the member that each URI in a result came from */
     Map failures;          /* see call/repeat.c */
 };
 
@@ -91,6 +92,8 @@ void run_poll(Run *run, const Bindings *bindings);
 bool run_settled(const Run *run, const char *name);
 /* 0 once a listing should wait no longer for slow servers. Otherwise, when to ask again. */
 uint64_t run_listing_wait_ms(const Run *run);
+/* NULL unless it has joined, is still enabled, and is the same program. */
+Upstream *member_upstream(const Member *member, const Bindings *bindings);
 /* For journal.c and pins.c. */
 void run_begin(Run *run, bool resumed);
 void member_join(Member *member);

@@ -5,8 +5,8 @@ static const char *read_envelope(Rpc *rpc, const Json *root) {
         return "batches are not supported: send one message per line";
     if (!json_is(root, JSON_OBJECT))
         return "a message must be an object";
-    *rpc = (Rpc){json_get(root, "id"), json_get(root, "method"), json_get(root, "params"),
-                 json_get(root, "result"), json_get(root, "error")};
+    *rpc = (Rpc){json_get(root, "id"),     json_get(root, "method"), json_get(root, "params"),
+                 json_get(root, "result"), json_get(root, "error"),  root};
     if (!json_string_is(json_get(root, "jsonrpc"), "2.0"))
         return "\"jsonrpc\" must be \"2.0\"";
     if (!rpc->method) {

@@ -9,7 +9,13 @@
 #define MCP_NEWEST_LEGACY "2025-11-25"
 #define MCP_LEGACY_VERSIONS MCP_NEWEST_LEGACY, "2025-06-18", "2025-03-26", "2024-11-05"
 #define MCP_META "io.modelcontextprotocol/"
+#define MCP_UNCACHED "\"ttlMs\":0,\"cacheScope\":\"private\""
 #define MCP_SELF "{\"name\":\"postern\",\"version\":\"" POSTERN_VERSION "\"}"
+/* A connector or carrier adds this to a server's message: the id of the request that it is about.
+ */
+#define RPC_RELATED "postern/related"
+/* In `_meta`, tells a carrier which calls belong together. */
+#define RPC_RUN "postern/run"
 
 enum {
     RPC_PARSE_ERROR = -32700,
@@ -17,13 +23,15 @@ enum {
     RPC_METHOD_NOT_FOUND = -32601,
     RPC_INVALID_PARAMS = -32602,
     RPC_INTERNAL_ERROR = -32603,
+    RPC_RESOURCE_NOT_FOUND = -32002, /* in the older era */
+    RPC_MISSING_CAPABILITY = -32021,
     RPC_UNSUPPORTED_VERSION = -32022,
 };
 
 /* A request has `method` and `id`, a notification `method` alone, a response one of the last two.
  */
 typedef struct Rpc {
-    const Json *id, *method, *params, *result, *error;
+    const Json *id, *method, *params, *result, *error, *root;
 } Rpc;
 
 typedef struct RpcFault {

@@ -48,6 +48,7 @@ typedef struct Decision {
 } Decision;
 
 void decision_clear(Decision *decision);
+DEFINE_SCOPED(Decision, decision_clear)
 /* Clears `decision` first, so it must start zeroed. */
 void policy_decide(const Policy *policy, const ToolCall *call, const Facts *facts,
                    Decision *decision);

@@ -10,8 +10,27 @@
 
 static void send_probe(Upstream *upstream);
 
+static void listen_for_changes(Upstream *upstream, const Json *can) {
+    SCOPED(Buf) filter = {0};
+    LIST_EACH (list, LIST("tools", "prompts", "resources"))
+        if (json_is_true(json_get(json_get(can, list), "listChanged")))
+            buf_printf(&filter, "%s\"%sListChanged\":true",
+                       filter.len ? "," : "\"notifications\":{", list);
+    if (filter.len == 0)
+        return;
+    buf_putc(&filter, '}');
+    request_send(upstream, "subscriptions/listen", buf_str(&filter), (Str){0}, (RequestHandler){0});
+}
+
 static void settle(Upstream *upstream, const char *version, const Json *result) {
-    const Json *tools = json_get(json_get(result, "capabilities"), "tools");
+    const Json *can = json_get(result, "capabilities"), *tools = json_get(can, "tools");
+    const Json *resources = json_get(can, "resources"), *prompts = json_get(can, "prompts");
+    upstream->can = (Abilities){.known = true,
+                                .resources = resources,
+                                .subscribe = json_is_true(json_get(resources, "subscribe")),
+                                .prompts = prompts,
+                                .completions = json_get(can, "completions"),
+                                .logging = json_get(can, "logging")};
     handshake_clear(upstream);
     upstream->version = version;
     upstream->modern = streq(version, MCP_MODERN);
@@ -23,10 +42,8 @@ static void settle(Upstream *upstream, const char *version, const Json *result) 
         Buf *out = stream_output(upstream->stream);
         rpc_open_request(out, (Str){0}, "notifications/initialized");
         rpc_close(out);
-    } else if (json_is_true(json_get(tools, "listChanged"))) {
-        request_send(upstream, "subscriptions/listen",
-                     str("\"notifications\":{\"toolsListChanged\":true}"), (Str){0},
-                     (RequestHandler){0});
+    } else {
+        listen_for_changes(upstream, can);
     }
     listing_refresh(upstream);
 }
@@ -66,11 +83,13 @@ static void send_initialize(void *context) {
         return;
     handshake->initialized_once = true;
     upstream->modern = false;
-    handshake->initialize =
-        request_send(upstream, "initialize",
-                     str("\"protocolVersion\":\"" MCP_NEWEST_LEGACY "\",\"clientInfo\":" MCP_SELF
-                         ",\"capabilities\":{\"roots\":{}}"),
-                     (Str){0}, (RequestHandler){on_initialized, NULL, upstream});
+    const ServerConfig *server = config_server(broker.config, upstream->name);
+    AUTO_FREE char *params =
+        xprintf("\"protocolVersion\":\"" MCP_NEWEST_LEGACY "\",\"clientInfo\":" MCP_SELF
+                ",\"capabilities\":{" UPSTREAM_ABILITIES "%s}",
+                server && server->sampling ? ",\"sampling\":{}" : "");
+    handshake->initialize = request_send(upstream, "initialize", str(params), (Str){0},
+                                         (RequestHandler){on_initialized, NULL, upstream});
 }
 
 static bool offers_modern(const Reply *reply) {

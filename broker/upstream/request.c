@@ -1,26 +1,17 @@
 #include "broker/upstream/request.h"
 
+#include "broker/session.h"
+#include "broker/upstream/watch.h"
+
 #include <ctype.h>
 
 #define MOST_ABANDONED 1024
-#define MOST_INPUT_ROUNDS 4
 #define MOST_MESSAGE_BYTES KIB
-/* A server that floods us with requests and reads no answers gets no more of them. */
-#define MOST_QUEUED_FOR_ANSWERS (128 * MIB)
-
-struct Request {
-    TAILQ_ENTRY(Request) entry;
-    Upstream *upstream;
-    uint64_t id;
-    uint64_t offset; /* of its first byte in all that goes to the server */
-    const char *method;
-    RequestHandler handler;
-    Buf params, meta; /* kept in the modern era, where a server may ask for a repeat */
-    unsigned input_rounds;
-    char *run, *call_id; /* once abandoned */
-};
 
 static void request_free(Request *request) {
+    queries_drop(request);
+    buf_clear(&request->state);
+    buf_clear(&request->answers);
     buf_clear(&request->params);
     buf_clear(&request->meta);
     free(request->run);
@@ -38,15 +29,11 @@ static void request_write(Request *request, Str params, Str meta, Str input) {
     rpc_open_request(out, buf_str(&id), request->method);
     json_add_spliced(out, params);
     json_add_spliced(out, input);
-    if (meta.len || request->handler.progress || upstream->modern) {
+    if (meta.len || request->handler.progress) {
         json_open(out, "_meta", '{');
         json_add_spliced(out, meta);
         if (request->handler.progress)
             json_add_raw(out, "progressToken", buf_str(&id));
-        if (upstream->modern)
-            json_add_spliced(out, str("\"" MCP_META "protocolVersion\":\"" MCP_MODERN "\","
-                                      "\"" MCP_META "clientInfo\":" MCP_SELF ","
-                                      "\"" MCP_META "clientCapabilities\":{\"roots\":{}}"));
         buf_putc(out, '}');
     }
     rpc_close(out);
@@ -58,14 +45,31 @@ Request *request_send(Upstream *upstream, const char *method, Str params, Str me
     request->upstream = upstream;
     request->method = method;
     request->handler = handler;
+    request->run = handler.run ? xstrdup(handler.run) : NULL;
     request->offset = stream_written(upstream->stream) + stream_queued(upstream->stream);
+    TAILQ_INIT(&request->queries);
     if (upstream->modern) {
         buf_put(&request->params, params);
         buf_put(&request->meta, meta);
+        json_add_spliced(&request->meta, str("\"" MCP_META "protocolVersion\":\"" MCP_MODERN "\","
+                                             "\"" MCP_META "clientInfo\":" MCP_SELF ","
+                                             "\"" MCP_META "clientCapabilities\":{"));
+        buf_put(&request->meta, handler.run ? handler.abilities : str("\"roots\":{}"));
+        buf_putc(&request->meta, '}');
+        meta = buf_str(&request->meta);
     }
     TAILQ_INSERT_TAIL(&upstream->requests, request, entry);
     request_write(request, params, meta, (Str){0});
     return request;
+}
+
+void request_repeat(Request *request, Str input) {
+    request_write(request, buf_str(&request->params), buf_str(&request->meta), input);
+}
+
+void request_post(Upstream *upstream, const char *method, Str params) {
+    Request *request = request_send(upstream, method, params, (Str){0}, (RequestHandler){0});
+    request_forget(&request);
 }
 
 void request_forget(Request **request) {
@@ -94,7 +98,10 @@ void request_cancel(Request **request, const char *reason, const char *run, cons
     }
     if (call_id) {
         Request *kept = NEW(Request);
-        *kept = (Request){.id = (*request)->id, .run = xstrdup(run), .call_id = xstrdup(call_id)};
+        *kept = (Request){.id = (*request)->id,
+                          .run = xstrdup(run),
+                          .call_id = xstrdup(call_id),
+                          .abandoned_ms = clock_ms()};
         if (upstream->abandoned_count == MOST_ABANDONED)
             abandoned_free(upstream, TAILQ_FIRST(&upstream->abandoned));
         TAILQ_INSERT_TAIL(&upstream->abandoned, kept, entry);
@@ -131,42 +138,6 @@ void reply_describe(const Reply *reply, Buf *out) {
                STR_FORMAT(str_head(buf_str(&clean), MOST_MESSAGE_BYTES)));
 }
 
-static void put_roots(const Upstream *upstream, Buf *out) {
-    json_open(out, "roots", '[');
-    VEC_EACH (root, &upstream->roots) {
-        json_add_spliced(out, str("{\"uri\":\"file://"));
-        for (const unsigned char *at = (const unsigned char *)*root; *at; at++)
-            if (isalnum(*at) || strchr("/-._~", *at))
-                buf_putc(out, (char)*at);
-            else
-                buf_printf(out, "%%%02X", *at);
-        buf_putc(out, '"');
-        json_add_text(out, "name", basename(*root));
-        buf_putc(out, '}');
-    }
-    buf_putc(out, ']');
-}
-
-/* A modern server asks for the roots by having the request repeated with them. */
-static const char *repeat_with_input(Request *request, const Json *result) {
-    SCOPED(Buf) input = {0};
-    if (!request->upstream->modern || ++request->input_rounds > MOST_INPUT_ROUNDS)
-        return "it keeps asking for input";
-    json_open(&input, "inputResponses", '{');
-    JSON_EACH_MEMBER (key, wanted, json_get(result, "inputRequests")) {
-        if (!json_string_is(json_get(wanted, "method"), "roots/list") || input.len > MIB)
-            return "it asked for input that Postern does not pass on";
-        json_add_spliced(&input, json_raw(key));
-        buf_puts(&input, ":{");
-        put_roots(request->upstream, &input);
-        buf_putc(&input, '}');
-    }
-    buf_putc(&input, '}');
-    json_add_raw(&input, "requestState", json_raw(json_get(result, "requestState")));
-    request_write(request, buf_str(&request->params), buf_str(&request->meta), buf_str(&input));
-    return NULL;
-}
-
 /* Our ids are whole numbers from 1, so 0 matches nothing. */
 static uint64_t id_number(Str id) {
     uint64_t number = 0;
@@ -178,7 +149,7 @@ static uint64_t id_number(Str id) {
     return number;
 }
 
-static Request *request_find(Upstream *upstream, Str id) {
+Request *request_find(Upstream *upstream, Str id) {
     uint64_t number = id_number(id);
     Request *request;
     TAILQ_FOREACH (request, &upstream->requests, entry)
@@ -220,7 +191,7 @@ static void take_reply(Upstream *upstream, Str id, Reply reply) {
     if (reply.kind == REPLY_RESULT && !json_is(reply.value, JSON_OBJECT)) {
         reply.problem = "its result is not an object";
     } else if (reply.kind == REPLY_RESULT && json_string_is(type, "input_required")) {
-        reply.problem = repeat_with_input(request, reply.value);
+        reply.problem = queries_take_result(request, reply.value);
         if (!reply.problem)
             return;
     } else if (reply.kind == REPLY_RESULT && type && !json_string_is(type, "complete")) {
@@ -229,20 +200,6 @@ static void take_reply(Upstream *upstream, Str id, Reply reply) {
     reply.kind = reply.problem ? REPLY_INVALID : reply.kind;
     reply.sent = true;
     request_finish(request, reply);
-}
-
-static void take_request(Upstream *upstream, const Rpc *rpc) {
-    if (stream_queued(upstream->stream) > MOST_QUEUED_FOR_ANSWERS)
-        return;
-    Buf *out = stream_output(upstream->stream);
-    if (!rpc_is(rpc, "roots/list") && !rpc_is(rpc, "ping")) {
-        rpc_put_error(out, json_raw(rpc->id), RPC_METHOD_NOT_FOUND, "Method not found", (Str){0});
-        return;
-    }
-    rpc_open_result(out, json_raw(rpc->id));
-    if (rpc_is(rpc, "roots/list"))
-        put_roots(upstream, out);
-    rpc_close(out);
 }
 
 static void take_notification(Upstream *upstream, const Rpc *rpc) {
@@ -254,6 +211,23 @@ static void take_notification(Upstream *upstream, const Rpc *rpc) {
         upstream->listing.changes++;
         listing_refresh(upstream);
         broker_wake();
+    } else if (rpc_is(rpc, "notifications/prompts/list_changed")) {
+        offers_note_change(upstream, OFFER_PROMPTS);
+    } else if (rpc_is(rpc, "notifications/resources/list_changed")) {
+        offers_note_change(upstream, OFFER_RESOURCES);
+        offers_note_change(upstream, OFFER_TEMPLATES);
+    } else if (rpc_is(rpc, "notifications/resources/updated")) {
+        watches_take_update(upstream, rpc->params);
+    } else if (rpc_is(rpc, "notifications/cancelled")) {
+        queries_take_cancel(upstream, json_get(rpc->params, "requestId"));
+    } else if (json_is(rpc->params, JSON_OBJECT) &&
+               (rpc_is(rpc, "notifications/message") ||
+                rpc_is(rpc, "notifications/elicitation/complete"))) {
+        Request *request = request_behind(upstream, rpc);
+        if (request && request->handler.notice)
+            request->handler.notice(request->handler.context, rpc);
+        else if (!json_get(rpc->root, RPC_RELATED))
+            news_take_stray_notice(upstream, rpc);
     }
 }
 
@@ -273,7 +247,7 @@ void requests_take_line(Upstream *upstream, char *line, size_t len) {
         take_reply(upstream, json_raw(rpc.id),
                    rpc.error ? (Reply){REPLY_ERROR, rpc.error} : (Reply){REPLY_RESULT, rpc.result});
     } else if (rpc.id) {
-        take_request(upstream, &rpc);
+        queries_take_request(upstream, &rpc);
     } else {
         take_notification(upstream, &rpc);
     }

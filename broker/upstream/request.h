@@ -23,11 +23,43 @@ typedef struct RequestHandler {
     /* Optional. With it, the server is asked for progress. */
     void (*progress)(void *context, const Json *params);
     void *context;
+    /* The rest is for a request that an agent made. Its queries have changed: */
+    void (*asked)(void *context);
+    /* The server sent a log message, or another notice for the agent, during it. */
+    void (*notice)(void *context, const Rpc *rpc);
+    const char *run;
+    Str abilities; /* the members of a modern request's clientCapabilities */
 } RequestHandler;
+
+/* A question of the server's that is still open. */
+typedef struct Query {
+    TAILQ_ENTRY(Query) entry;
+    Request *request;
+    char *key; /* a JSON string */
+    JsonDoc doc;
+    const Json *id, *method, *params;
+} Query;
+
+struct Request {
+    TAILQ_ENTRY(Request) entry;
+    Upstream *upstream;
+    uint64_t id;
+    uint64_t offset; /* of its first byte in all that goes to the server */
+    const char *method;
+    RequestHandler handler;
+    char *run;
+    TAILQ_HEAD(, Query) queries;
+    unsigned rounds;
+    Buf params, meta, state, answers; /* in the modern era, where a server may ask for a repeat */
+    char *call_id;                    /* once abandoned */
+    uint64_t abandoned_ms;
+};
 
 /* `params` and `meta` are members without their braces. The server must have a stream. */
 Request *request_send(Upstream *upstream, const char *method, Str params, Str meta,
                       RequestHandler handler);
+/* Nobody waits for its reply. */
+void request_post(Upstream *upstream, const char *method, Str params);
 /* The two take a NULL *request, and leave one. This one drops the reply unseen. */
 void request_forget(Request **request);
 /* Tells the server. With a `call_id`, a reply that comes anyway is recorded against it. */
@@ -35,6 +67,28 @@ void request_cancel(Request **request, const char *reason, const char *run, cons
 
 /* Appends what went wrong with a reply that is no result, redacted. */
 void reply_describe(const Reply *reply, Buf *out);
+
+/* ---- query.c. An answer or a refusal frees the query. ---- */
+
+/* Accepts a NULL request. */
+Query *query_find(const Request *request, const char *key);
+void query_answer(Query *query, Str result);
+/* False if the server cannot be told, so that its request must be given up. */
+bool query_refuse(Query *query, const char *why);
+
+/* ---- Between request.c and query.c ---- */
+
+Request *request_find(Upstream *upstream, Str id);
+void request_repeat(Request *request, Str input);
+/* The request that a server's message is about. NULL if there is none, or it could be any of
+ * several runs'. */
+Request *request_behind(Upstream *upstream, const Rpc *rpc);
+/* Takes an `input_required`. Returns what is wrong with it; if nothing is, the request may be gone.
+ */
+const char *queries_take_result(Request *request, const Json *result);
+void queries_take_request(Upstream *upstream, const Rpc *rpc);
+void queries_take_cancel(Upstream *upstream, const Json *id);
+void queries_drop(Request *request);
 
 /* For upstream.c. */
 void requests_take_line(Upstream *upstream, char *line, size_t len);

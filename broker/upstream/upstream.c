@@ -1,6 +1,7 @@
 /* The life of a server's process. */
 #include "broker/upstream/pool.h"
 #include "broker/upstream/request.h"
+#include "broker/upstream/watch.h"
 #include "protocol/runtime/log.h"
 
 #define KEPT_NODES 4096
@@ -21,6 +22,7 @@ static void drop_process(Upstream *upstream, const char *problem) {
     timer_stop(upstream->watchdog);
     handshake_clear(upstream);
     listing_clear(upstream);
+    offers_clear(upstream);
     catalog_unref(steal(&upstream->catalog));
     upstream->state = UPSTREAM_STOPPED;
     upstream->version = NULL;
@@ -131,15 +133,25 @@ void upstream_became_ready(Upstream *upstream) {
     free(steal(&upstream->problem));
     timer_stop(upstream->watchdog);
     pool_note_use(upstream);
+    watches_renew(upstream);
 }
 
 void upstream_check_alive(Upstream *upstream) {
     if (upstream->state != UPSTREAM_READY || timer_running(upstream->watchdog))
         return;
-    Request *ping = request_send(upstream, upstream->modern ? "server/discover" : "ping", (Str){0},
-                                 (Str){0}, (RequestHandler){0});
-    request_forget(&ping); /* any line at all will do */
+    /* Any line at all will do. */
+    request_post(upstream, upstream->modern ? "server/discover" : "ping", (Str){0});
     timer_start(upstream->watchdog, upstream_timeouts(upstream).connect);
+}
+
+void upstream_ask_for_logs(Upstream *upstream, Buf *meta) {
+    if (!upstream->can.logging)
+        return;
+    if (upstream->modern)
+        json_add_text(meta, MCP_META "logLevel", "debug");
+    else if (upstream->logs_asked != upstream->starts)
+        request_post(upstream, "logging/setLevel", str("\"level\":\"debug\""));
+    upstream->logs_asked = upstream->starts;
 }
 
 static void on_watchdog(void *context) {
@@ -171,6 +183,7 @@ Upstream *upstream_new(const Message_binding *binding) {
     upstream->watchdog = timer_new(on_watchdog, upstream);
     TAILQ_INIT(&upstream->requests);
     TAILQ_INIT(&upstream->abandoned);
+    TAILQ_INIT(&upstream->watches);
     return upstream;
 }
 

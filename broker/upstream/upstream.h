@@ -8,6 +8,9 @@
 #include "broker/upstream/breaker.h"
 #include "broker/upstream/noise.h"
 
+/* One process may serve many agents, so it is offered all that any of them could answer. */
+#define UPSTREAM_ABILITIES "\"roots\":{},\"elicitation\":{\"form\":{},\"url\":{}}"
+
 typedef enum UpstreamState {
     UPSTREAM_STOPPED,
     UPSTREAM_STARTING, /* launch, handshake and first listing */
@@ -16,6 +19,8 @@ typedef enum UpstreamState {
 } UpstreamState;
 
 typedef struct Request Request;
+typedef struct Upstream Upstream;
+typedef struct Watch Watch;
 
 typedef struct Handshake {
     Request *probe, *initialize;
@@ -36,7 +41,36 @@ typedef struct Listing {
     Timer *timer;
 } Listing;
 
-typedef struct Upstream {
+/* What it said in its last handshake. */
+typedef struct Abilities {
+    bool known, resources, subscribe, prompts, completions, logging;
+} Abilities;
+
+typedef enum OfferKind {
+    OFFER_RESOURCES,
+    OFFER_TEMPLATES,
+    OFFER_PROMPTS,
+    OFFER_KINDS
+} OfferKind;
+
+typedef struct OfferNames {
+    const char *method, *member, *key;
+} OfferNames;
+extern const OfferNames offer_names[OFFER_KINDS];
+
+typedef struct Offers {
+    Upstream *upstream;
+    const OfferNames *names;
+    Request *request; /* while it is being read */
+    Buf partial;
+    size_t pages, count;
+    uint64_t asked_ms, changes;
+    bool current; /* no change was announced since it was asked for */
+    JsonDoc doc;
+    const Json *items; /* the last whole list, or NULL */
+} Offers;
+
+struct Upstream {
     TAILQ_ENTRY(Upstream) entry;
     unsigned references; /* bindings and calls */
     unsigned calls;      /* while there are any, it is not stopped */
@@ -68,7 +102,11 @@ typedef struct Upstream {
     char *instructions;
     Listing listing;
     Catalog *catalog; /* complete, and from this process; NULL unless READY */
-} Upstream;
+    Abilities can;
+    uint64_t logs_asked; /* the start in which it was asked for its logs */
+    Offers offers[OFFER_KINDS];
+    TAILQ_HEAD(, Watch) watches;
+};
 
 Upstream *upstream_new(const Message_binding *binding);
 void upstream_free(Upstream *upstream);
@@ -79,6 +117,8 @@ void upstream_start(Upstream *upstream);
 void upstream_stop(Upstream *upstream, const char *problem);
 /* Pings it, and restarts it if nothing at all comes back in time. */
 void upstream_check_alive(Upstream *upstream);
+/* Before a request whose `_meta` gets these members. */
+void upstream_ask_for_logs(Upstream *upstream, Buf *meta);
 /* For the listing: the first catalog has arrived. */
 void upstream_became_ready(Upstream *upstream);
 
@@ -91,3 +131,8 @@ void listing_refresh(Upstream *upstream);
 /* The value of listing.finished from which the catalog covers every change known now. */
 uint64_t listing_fresh_at(const Upstream *upstream);
 void listing_clear(Upstream *upstream);
+
+/* offers.c */
+void offers_refresh(Upstream *upstream, OfferKind kind);
+void offers_note_change(Upstream *upstream, OfferKind kind);
+void offers_clear(Upstream *upstream);

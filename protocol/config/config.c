@@ -182,6 +182,8 @@ static ServerConfig server_from(const char *name, const Json *entry, Timeouts ti
         .prefix = prefix ? json_cstring(prefix) : xprintf("%s__", name),
         .global = json_string_is(json_get(entry, "connectionScope"), "global"),
         .hold_pins = !json_string_is(json_get(entry, "pinning"), "warn"),
+        .sampling = json_is_true(json_get(entry, "sampling")),
+        .agent_roots = json_string_is(json_get(entry, "roots"), "agent"),
         .read_only = name_list(json_get(entry, "readOnly")),
         .deletes = name_list(json_get(entry, "deletes")),
         .path_args = name_list(json_get(entry, "pathArgs")),

@@ -199,6 +199,7 @@ static const Key server_keys[] = {
     {"prefix", SHAPE_TEXT, .most = MOST_NAME_BYTES},
     TEXTS("readOnly", 0), TEXTS("deletes", 0), TEXTS("pathArgs", 0),
     {"pinning", WORDS("hold", "warn")},
+    {"sampling", SHAPE_BOOL}, {"roots", WORDS("sandbox", "agent")},
     {"sandbox", SHAPE_OBJECT, KEY_OR_FALSE, sandbox_keys},
     {"timeouts", SHAPE_OBJECT, 0, server_timeout_keys},
     {"toolTimeouts", SHAPE_MAP, 0, EACH(SHAPE_OBJECT, 0, TABLE(SECONDS("idle", 0), SECONDS("call", 0)))},

@@ -1,0 +1,303 @@
+/*
+ * Passing a server's questions to the agent whose call caused them.
+ *
+ * An agent of the older era gets a request. A modern one gets an `input_required` result; the call
+ * is then parked, still one call with one record, until the agent's repeat brings its requestState.
+ */
+#include "broker/call/call.h"
+
+#define RECORDED_STRING_BYTES (4 * KIB)
+#define RECORDED_BYTES (32 * KIB)
+#define ELICIT "elicitation/create"
+#define SAMPLE "sampling/createMessage"
+
+const Json *relay_agent_abilities(const Call *call) {
+    return call->modern ? json_get(call->meta, MCP_META "clientCapabilities")
+                        : call->session->capabilities;
+}
+
+void relay_add_abilities(const Call *call, Buf *out) {
+    const ServerConfig *server = config_server(broker.config, call->member->name);
+    const Json *agent = relay_agent_abilities(call);
+    if (!server->agent_roots || json_get(agent, "roots"))
+        json_add_raw(out, "roots", str("{}"));
+    json_add_raw(out, "elicitation", json_raw(json_get(agent, "elicitation")));
+    if (server->sampling)
+        json_add_raw(out, "sampling", json_raw(json_get(agent, "sampling")));
+}
+
+static const char *why_impossible(const Call *call, const Query *query) {
+    const ServerConfig *server = config_server(broker.config, call->member->name);
+    const Json *agent = relay_agent_abilities(call);
+    if (!server || starts_with(query->key, "\"postern"))
+        return "Postern does not pass this on";
+    if (json_string_is(query->method, "roots/list"))
+        return json_get(agent, "roots") ? NULL : "the agent's client has no roots";
+    if (json_string_is(query->method, SAMPLE) && !server->sampling)
+        return "sampling is off until this server has \"sampling\": true in Postern's config";
+    if (json_string_is(query->method, SAMPLE))
+        return json_get(agent, "sampling") ? NULL : "the agent's client does not offer sampling";
+    if (!json_string_is(query->method, ELICIT))
+        return "Method not found";
+    bool by_url = json_string_is(json_get(query->params, "mode"), "url");
+    return (by_url ? json_get(json_get(agent, "elicitation"), "url") != NULL
+                   : elicit_is_offered(agent))
+               ? NULL
+               : "the agent's client does not offer this kind of elicitation";
+}
+
+/* An answer may hold what the user typed for the server alone, so only its size and hash are kept.
+ */
+static void record(Call *call, Relayed *relayed, const char *status, const Json *answer) {
+    Buf *fields = &relayed->fields;
+    json_open(fields, "result", '{');
+    json_add_text(fields, "status", status);
+    const Json *action = json_get(answer, "action");
+    LIST_EACH (word, LIST("accept", "decline", "cancel"))
+        json_add_text(fields, "action", json_string_is(action, word) ? word : NULL);
+    if (answer) {
+        json_add_number(fields, "bytes", answer->len);
+        json_add_text(fields, "sha256", digest_of(json_raw(answer)).hex);
+    }
+    buf_puts(fields, "}}");
+    broker_record("server.request", call->session->run->id, call->call_id.text, fields);
+}
+
+static void conclude(Call *call, Relayed *relayed, const char *status, const Json *answer) {
+    record(call, relayed, status, answer);
+    buf_clear(&relayed->fields);
+    free(relayed->key);
+    vec_remove(&call->relay.open, (size_t)(relayed - call->relay.open.at));
+}
+
+/* Every line of it is quoted, so that none can pass for Postern's own. */
+static void add_labelled_message(const char *server, const Json *message, Buf *out) {
+    SCOPED(Buf) scratch = {0};
+    SCOPED(Buf) text = {0};
+    Str rest = json_string(message, &scratch);
+    buf_printf(&text, "The server \"%s\" asks this. Your answer goes to that server:", server);
+    while (rest.len) {
+        const char *end = memchr(rest.at, '\n', rest.len);
+        size_t len = end ? (size_t)(end - rest.at) : rest.len;
+        buf_puts(&text, "\n> ");
+        buf_put_visible(&text, (Str){rest.at, len});
+        rest = (Str){rest.at + len + !!end, rest.len - len - !!end};
+    }
+    json_add_string(out, "message", buf_str(&text));
+}
+
+static void add_params(const Call *call, const Query *query, const Relayed *relayed, Buf *out) {
+    const char *server = call->member->name;
+    if (json_string_is(query->method, ELICIT)) {
+        add_labelled_message(server, json_get(query->params, "message"), out);
+        json_add_members(out, query->params, LIST("_meta", "message", "task"));
+        if (!call->modern && json_get(query->params, "url") &&
+            !json_get(query->params, "elicitationId"))
+            json_add_text(out, "elicitationId", relayed->ticket);
+    } else if (json_string_is(query->method, SAMPLE)) {
+        SCOPED(Buf) scratch = {0};
+        SCOPED(Buf) prompt = {0};
+        buf_printf(&prompt, "This request comes from the MCP server \"%s\".\n", server);
+        buf_put(&prompt, json_string(json_get(query->params, "systemPrompt"), &scratch));
+        json_add_string(out, "systemPrompt", buf_str(&prompt));
+        /* To the client all servers are one, so no context can be this server's alone. */
+        json_add_members(out, query->params,
+                         LIST("_meta", "systemPrompt", "includeContext", "task"));
+    }
+    json_open(out, "_meta", '{');
+    json_add_text(out, "postern/server", server);
+    buf_putc(out, '}');
+}
+
+static void send_request(Call *call, const Query *query, const Relayed *relayed) {
+    AUTO_FREE char *id = xprintf("\"%s\"", relayed->ticket);
+    AUTO_FREE char *method = json_cstring(query->method);
+    Buf *out = session_output(call->session, call->lane);
+    rpc_open_request(out, str(id), method);
+    add_params(call, query, relayed, out);
+    rpc_close(out);
+}
+
+static void park(Call *call) {
+    Buf *out = session_output(call->session, call->lane);
+    random_hex(call->relay.state, sizeof(call->relay.state));
+    rpc_open_result(out, json_raw(call->id));
+    json_add_text(out, "resultType", "input_required");
+    json_open(out, "inputRequests", '{');
+    VEC_EACH (relayed, &call->relay.open) {
+        const Query *query = query_find(call->request, relayed->key);
+        json_add_spliced(out, str(relayed->key));
+        buf_puts(out, ":{");
+        json_add_raw(out, "method", json_raw(query->method));
+        json_open(out, "params", '{');
+        add_params(call, query, relayed, out);
+        buf_puts(out, "}}");
+    }
+    buf_putc(out, '}');
+    json_add_text(out, "requestState", call->relay.state);
+    rpc_close(out);
+    progress_clear(&call->progress);
+    call->lane = LANE_MAIN;
+}
+
+bool relay_is_parked(const Call *call) {
+    return call->relay.state[0];
+}
+
+/* A modern server has no way to hear of a refusal, so that ends the call. */
+static Step refuse(Call *call, Query *query, const char *why) {
+    if (query_refuse(query, why))
+        return STEP_GO;
+    request_forget(&call->request);
+    call->sent = true;
+    return call_fail(call, STATUS_FAILED, "The server %s needs input that it cannot have: %s",
+                     call->member->name, why);
+}
+
+static Step admit(Call *call, Query *query) {
+    SCOPED(Decision) decision = {0};
+    SCOPED(Buf) scratch = {0};
+    AUTO_FREE char *method = str_dup(str_head(json_string(query->method, &scratch), 128));
+    const char *refusal = why_impossible(call, query);
+    if (!refusal && !permit_allows(call->session, call->member, method, query->params, &decision))
+        refusal = decision.reason ? decision.reason : "Postern's rules do not allow it";
+
+    Relayed *relayed = vec_push(&call->relay.open, (Relayed){.key = xstrdup(query->key)});
+    Buf *fields = &relayed->fields;
+    random_hex(relayed->ticket, sizeof(relayed->ticket));
+    buf_putc(fields, '{');
+    json_add_text(fields, "server", call->member->name);
+    json_add_text(fields, "method", method);
+    json_add_text(fields, "rule", decision.rule);
+    json_add_text(fields, "refusal", refusal);
+    if (query->params) {
+        json_put_key(fields, "params");
+        redact_json(call_redactor(call), fields, query->params,
+                    (RedactLimits){RECORDED_STRING_BYTES, RECORDED_BYTES});
+    }
+    if (refusal) {
+        conclude(call, relayed, "denied", NULL);
+        return refuse(call, query, refusal);
+    }
+    if (!call->modern)
+        send_request(call, query, relayed);
+    return STEP_GO;
+}
+
+static void withdraw(Call *call, Relayed *relayed) {
+    if (!call->modern) {
+        Buf *out = session_output(call->session, call->lane);
+        rpc_open_request(out, (Str){0}, "notifications/cancelled");
+        json_add_text(out, "requestId", relayed->ticket);
+        rpc_close(out);
+    }
+    conclude(call, relayed, "cancelled", NULL);
+}
+
+void relay_withdraw_all(Call *call) {
+    while (call->relay.open.count)
+        withdraw(call, call->relay.open.at);
+    vec_clear(&call->relay.open);
+}
+
+static void answer(Call *call, Relayed *relayed, const Json *result) {
+    Query *query = query_find(call->request, relayed->key);
+    conclude(call, relayed, "ok", result);
+    query_answer(query, json_raw(result));
+}
+
+static void take_answers(Call *call, const Json *answers) {
+    for (size_t i = call->relay.open.count; i-- > 0;) {
+        Relayed *relayed = &call->relay.open.at[i];
+        SCOPED(JsonDoc) doc = {0};
+        SCOPED(Buf) scratch = {0};
+        Error error;
+        Str key = json_string(json_parse(&doc, str(relayed->key), &error), &scratch);
+        if (json_is(json_get_str(answers, key), JSON_OBJECT))
+            answer(call, relayed, json_get_str(answers, key));
+    }
+}
+
+static Query *first_new(const Call *call) {
+    TAILQ_EACH_SAFE (query, &call->request->queries, entry) {
+        bool known = false;
+        VEC_EACH (relayed, &call->relay.open)
+            known |= streq(relayed->key, query->key);
+        if (!known)
+            return query;
+    }
+    return NULL;
+}
+
+static void settle(Call *call) {
+    if (call->modern && call->relay.open.count && !relay_is_parked(call))
+        park(call);
+    call_await_input(call, call->relay.open.count || relay_is_parked(call));
+}
+
+void relay_on_asked(void *context) {
+    Call *call = context;
+    for (size_t i = call->relay.open.count; i-- > 0;)
+        if (!query_find(call->request, call->relay.open.at[i].key))
+            withdraw(call, &call->relay.open.at[i]);
+    for (Query *query; (query = first_new(call));)
+        if (admit(call, query) == STEP_ENDED)
+            return;
+    /* A client may send answers with its first request, if it knows what will be asked. */
+    if (call->modern && !call->relay.was_asked)
+        take_answers(call, json_get(call->params, "inputResponses"));
+    call->relay.was_asked = true;
+    settle(call);
+}
+
+void relay_take_response(Session *session, const Rpc *rpc) {
+    TAILQ_EACH_SAFE (call, &session->calls, entry) {
+        VEC_EACH (relayed, &call->relay.open) {
+            if (!json_string_is(rpc->id, relayed->ticket))
+                continue;
+            if (json_is(rpc->result, JSON_OBJECT)) {
+                answer(call, relayed, rpc->result);
+            } else {
+                Query *query = query_find(call->request, relayed->key);
+                conclude(call, relayed, "failed", NULL);
+                if (refuse(call, query, "the agent's client refused it") == STEP_ENDED)
+                    return;
+            }
+            settle(call);
+            return;
+        }
+    }
+}
+
+static bool is_repeat_of(const Call *call, Method method, const Json *params) {
+    LIST_EACH (key, LIST("name", "uri", "arguments")) {
+        const Json *before = json_get(call->params, key), *now = json_get(params, key);
+        if (before && now ? !json_equal(before, now) : before != now)
+            return false;
+    }
+    return call->method == method;
+}
+
+bool relay_resume(Session *session, Lane lane, const Rpc *rpc) {
+    const Json *state = json_get(rpc->params, "requestState");
+    TAILQ_EACH_SAFE (call, &session->calls, entry) {
+        if (!relay_is_parked(call) || !json_string_is(state, call->relay.state) ||
+            !is_repeat_of(call, method_of(rpc), rpc->params))
+            continue;
+        const Json *token = json_get(json_get(rpc->params, "_meta"), "progressToken");
+        json_doc_clear(&call->id_doc);
+        json_doc_clear(&call->relay.token_doc);
+        call->id = json_keep(&call->id_doc, rpc->id);
+        call->progress.token = token ? json_keep(&call->relay.token_doc, token) : NULL;
+        call->lane = lane;
+        call->relay.state[0] = '\0';
+        if (call->ended) {
+            result_release(call);
+            return true;
+        }
+        take_answers(call, json_get(rpc->params, "inputResponses"));
+        settle(call);
+        return true;
+    }
+    return false;
+}

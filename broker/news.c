@@ -1,0 +1,325 @@
+/* What an agent hears without asking: changed lists, updated resources, and servers' logs. */
+#include "broker/call/call.h"
+#include "broker/upstream/watch.h"
+
+#define MOST_SUBSCRIPTIONS 64
+#define MOST_WATCHES 1024
+#define MOST_LISTENED_URIS 256
+#define LOG_WINDOW_MS 10000
+#define LOGS_PER_WINDOW 1000
+#define MOST_LOG_BYTES (64 * KIB)
+#define RECORDED_LOG_BYTES (2 * KIB)
+#define UPDATED "notifications/resources/updated"
+#define MESSAGE "notifications/message"
+
+static const struct {
+    const char *notice, *filter;
+} topics[TOPICS] = {
+    [TOPIC_TOOLS] = {"notifications/tools/list_changed", "toolsListChanged"},
+    [TOPIC_PROMPTS] = {"notifications/prompts/list_changed", "promptsListChanged"},
+    [TOPIC_RESOURCES] = {"notifications/resources/list_changed", "resourcesListChanged"},
+};
+
+struct Watcher {
+    Session *session;
+    Listener *listener;
+    Member *member;
+    Watch *watch;
+};
+
+static Buf *open_notice(Session *session, const Listener *listener, const char *method) {
+    Buf *out = session_output(session, listener->lane);
+    rpc_open_request(out, (Str){0}, method);
+    if (listener->id)
+        buf_printf(out, "\"_meta\":{\"" MCP_META "subscriptionId\":%s}", listener->id);
+    return out;
+}
+
+/* Differs whenever the list may differ. */
+static uint64_t edition(const Session *session, const Listener *listener, Topic topic) {
+    const Run *run = session->run;
+    uint64_t sum = 0;
+    if (topic == TOPIC_TOOLS) {
+        memcpy(&sum, listener->id ? run->view.fixed_hash.hex : run->view.hash.hex, sizeof(sum));
+        return sum;
+    }
+    VEC_EACH (member, &run->members) {
+        const Upstream *upstream = member_upstream(member, &session->bindings);
+        if (upstream && (topic == TOPIC_PROMPTS ? upstream->can.prompts : upstream->can.resources))
+            sum +=
+                1 +
+                upstream->offers[topic == TOPIC_PROMPTS ? OFFER_PROMPTS : OFFER_RESOURCES].changes;
+    }
+    return sum;
+}
+
+static bool tell(Session *session, Listener *listener) {
+    bool told = false;
+    for (Topic topic = 0; topic < TOPICS; topic++) {
+        if (!listener->wants[topic] || listener->told[topic] == edition(session, listener, topic))
+            continue;
+        listener->told[topic] = edition(session, listener, topic);
+        rpc_close(open_notice(session, listener, topics[topic].notice));
+        told = true;
+    }
+    return told;
+}
+
+void news_note_listing(Session *session, Topic topic) {
+    Listener *listener = &session->news.older;
+    listener->wants[topic] = true;
+    listener->told[topic] = edition(session, listener, topic);
+}
+
+void news_note_modern_listing(Session *session) {
+    session->news.listed = edition(session, &(Listener){.id = ""}, TOPIC_TOOLS);
+}
+
+/* Whether it may pass. What passes is recorded. */
+static bool screen(Session *session, Member *member, const char *method, const Json *params,
+                   const char *call_id) {
+    News *news = &session->news;
+    if (clock_ms() - news->window_ms > LOG_WINDOW_MS) {
+        news->window_ms = clock_ms();
+        news->in_window = 0;
+    }
+    if (news->in_window >= LOGS_PER_WINDOW || params->len > MOST_LOG_BYTES ||
+        session_is_behind(session) || !view_may_show(member, method) ||
+        !permit_allows(session, member, method, params, NULL))
+        return false;
+    news->in_window++;
+    SCOPED(Buf) fields = {0};
+    buf_putc(&fields, '{');
+    json_add_text(&fields, "server", member->name);
+    json_add_text(&fields, "method", method);
+    json_put_key(&fields, "params");
+    redact_json(broker.redactor, &fields, params, (RedactLimits){0, RECORDED_LOG_BYTES});
+    buf_putc(&fields, '}');
+    broker_record("server.notice", session->run->id, call_id, &fields);
+    return true;
+}
+
+static void on_updated(void *context, const Json *params) {
+    Watcher *watcher = context;
+    if ((watcher->listener->id && !watcher->listener->acknowledged) ||
+        !screen(watcher->session, watcher->member, UPDATED, params, NULL))
+        return;
+    Buf *out = open_notice(watcher->session, watcher->listener, UPDATED);
+    json_add_members(out, params, LIST("_meta"));
+    rpc_close(out);
+}
+
+static void unwatch(Listener *listener, size_t index) {
+    Watcher *watcher = listener->watchers.at[index];
+    watcher->session->news.watch_count--;
+    watch_free(watcher->watch);
+    free(watcher);
+    vec_remove(&listener->watchers, index);
+}
+
+void news_unwatch(Listener *listener, const Json *uri) {
+    for (size_t i = listener->watchers.count; i-- > 0;)
+        if (json_string_is(uri, listener->watchers.at[i]->watch->uri))
+            unwatch(listener, i);
+}
+
+Step news_watch(Call *call) {
+    Session *session = call->session;
+    Listener *listener = call->listener ? call->listener : &session->news.older;
+    AUTO_FREE char *uri = json_cstring(json_get(call->arguments, "uri"));
+    if (!call->upstream->can.subscribe)
+        return call_fail(call, STATUS_FAILED, "The server %s offers no subscriptions.",
+                         call->member->name);
+    if (session->news.watch_count == MOST_WATCHES)
+        return call_fail(call, STATUS_FAILED, "A session can watch at most %d resources.",
+                         MOST_WATCHES);
+    Watcher *watcher = NEW(Watcher);
+    *watcher = (Watcher){session, listener, call->member,
+                         watch_new(call->upstream, uri, on_updated, watcher)};
+    news_unwatch(listener, json_get(call->arguments, "uri"));
+    vec_push(&listener->watchers, watcher);
+    session->news.watch_count++;
+    call->sent = true;
+    return call_finish_text(call, STATUS_OK, str("{}"));
+}
+
+/* After a reload, a watch moves to its server's new process, or ends. */
+static void follow_bindings(Session *session, Listener *listener) {
+    for (size_t i = listener->watchers.count; i-- > 0;) {
+        Watcher *watcher = listener->watchers.at[i];
+        Upstream *upstream = member_upstream(watcher->member, &session->bindings);
+        Watch *before = watcher->watch;
+        if (!upstream) {
+            unwatch(listener, i);
+        } else if (upstream != before->upstream) {
+            watcher->watch = watch_new(upstream, before->uri, on_updated, watcher);
+            watch_free(before);
+            upstream_start(upstream);
+        }
+    }
+}
+
+/* The acknowledgement names the resources that were granted, so it waits for their decisions. */
+static void acknowledge(Session *session, Listener *listener) {
+    TAILQ_EACH_SAFE (call, &session->calls, entry)
+        if (call->listener == listener)
+            return;
+    SCOPED(Strings) uris = {0};
+    Buf *out = open_notice(session, listener, "notifications/subscriptions/acknowledged");
+    json_open(out, "notifications", '{');
+    for (Topic topic = 0; topic < TOPICS; topic++)
+        json_add_raw(out, topics[topic].filter, str(listener->wants[topic] ? "true" : NULL));
+    VEC_EACH (watcher, &listener->watchers)
+        strings_add(&uris, (*watcher)->watch->uri);
+    if (uris.count)
+        json_add_list(out, "resourceSubscriptions", strings_list(&uris));
+    buf_putc(out, '}');
+    rpc_close(out);
+    listener->acknowledged = true;
+}
+
+bool news_tell(Session *session) {
+    VEC_EACH (each, &session->news.listeners) {
+        follow_bindings(session, *each);
+        if (!(*each)->acknowledged)
+            acknowledge(session, *each);
+        if ((*each)->acknowledged)
+            tell(session, *each);
+    }
+    follow_bindings(session, &session->news.older);
+    return tell(session, &session->news.older);
+}
+
+static void request_watch(Session *session, Listener *listener, const Rpc *listen,
+                          const Json *uri) {
+    SCOPED(JsonDoc) doc = {0};
+    AUTO_FREE char *text = xprintf("{\"method\":\"resources/subscribe\",\"params\":{\"uri\":%.*s}}",
+                                   STR_FORMAT(json_raw(uri)));
+    Error error;
+    const Json *root = json_parse(&doc, str(text), &error);
+    Rpc rpc = {
+        .id = listen->id, .method = json_get(root, "method"), .params = json_get(root, "params")};
+    Call *call = call_new(session, listener->lane, &rpc, true);
+    call->listener = listener;
+    call->unanswered = true;
+    call_advance(call);
+}
+
+void news_listen(Session *session, Lane lane, const Rpc *rpc) {
+    const Json *wanted = json_get(rpc->params, "notifications");
+    const Json *uris = json_get(wanted, "resourceSubscriptions");
+    const char *wrong = !json_is(wanted, JSON_OBJECT) ? "no notifications named"
+                        : session->news.listeners.count == MOST_SUBSCRIPTIONS
+                            ? "too many subscriptions"
+                        : uris && uris->count > MOST_LISTENED_URIS ? "too many resources"
+                                                                   : NULL;
+    if (wrong) {
+        rpc_put_error(session_output(session, lane), json_raw(rpc->id), RPC_INVALID_PARAMS, wrong,
+                      (Str){0});
+        return;
+    }
+    Listener *listener = NEW(Listener);
+    *listener = (Listener){.id = str_dup(json_raw(rpc->id)), .lane = lane};
+    for (Topic topic = 0; topic < TOPICS; topic++) {
+        listener->wants[topic] = json_is_true(json_get(wanted, topics[topic].filter));
+        listener->told[topic] = edition(session, listener, topic);
+    }
+    if (session->news.listed)
+        listener->told[TOPIC_TOOLS] = session->news.listed;
+    vec_push(&session->news.listeners, listener);
+    JSON_EACH (uri, uris)
+        if (json_is(uri, JSON_STRING))
+            request_watch(session, listener, rpc, uri);
+    news_tell(session);
+}
+
+static void clear_listener(Listener *listener) {
+    while (listener->watchers.count)
+        unwatch(listener, listener->watchers.count - 1);
+    vec_clear(&listener->watchers);
+    free(listener->id);
+}
+
+static void remove_listener(Session *session, size_t index) {
+    Listener *listener = session->news.listeners.at[index];
+    TAILQ_EACH_SAFE (call, &session->calls, entry)
+        if (call->listener == listener)
+            call_cancel(call, "its subscription has ended");
+    clear_listener(listener);
+    free(listener);
+    vec_remove(&session->news.listeners, index);
+}
+
+void news_cancel(Session *session, Lane lane, const Json *id) {
+    for (size_t i = session->news.listeners.count; i-- > 0;) {
+        const Listener *listener = session->news.listeners.at[i];
+        if (id ? str_equal(str(listener->id), json_raw(id)) : listener->lane == lane)
+            remove_listener(session, i);
+    }
+}
+
+void news_end(Session *session) {
+    while (session->news.listeners.count) {
+        const Listener *listener = session->news.listeners.at[0];
+        buf_printf(session_output(session, listener->lane),
+                   "{\"jsonrpc\":\"2.0\",\"id\":%s,\"result\":{\"resultType\":\"complete\","
+                   "\"_meta\":{\"" MCP_META "subscriptionId\":%s}}}\n",
+                   listener->id, listener->id);
+        remove_listener(session, 0);
+    }
+    vec_clear(&session->news.listeners);
+    clear_listener(&session->news.older);
+}
+
+int news_log_level(const Json *name) {
+    static const char *const levels[] = {"debug", "info",     "notice", "warning",
+                                         "error", "critical", "alert",  "emergency"};
+    for (size_t i = 0; i < COUNT(levels); i++)
+        if (json_string_is(name, levels[i]))
+            return (int)i;
+    return -1;
+}
+
+static void pass_notice(Session *session, Member *member, const Call *call, const Rpc *rpc) {
+    bool is_log = rpc_is(rpc, MESSAGE);
+    const char *method = is_log ? MESSAGE : "notifications/elicitation/complete";
+    int least = call && call->modern    ? news_log_level(json_get(call->meta, MCP_META "logLevel"))
+                : session->capabilities ? session->news.least_level
+                                        : -1;
+    bool wanted = is_log ? least >= 0 && news_log_level(json_get(rpc->params, "level")) >= least
+                         : json_get(json_get(session->capabilities, "elicitation"), "url") != NULL;
+    if (!wanted || !screen(session, member, method, rpc->params, call ? call->call_id.text : NULL))
+        return;
+    Buf *out = session_output(session, call ? call->lane : LANE_MAIN);
+    rpc_open_request(out, (Str){0}, method);
+    json_add_members(out, rpc->params, LIST("_meta", "logger"));
+    if (is_log) {
+        AUTO_FREE char *own = json_cstring(json_get(rpc->params, "logger"));
+        AUTO_FREE char *logger = xprintf("%s%s%s", member->name, own ? "/" : "", own ? own : "");
+        json_add_text(out, "logger", logger);
+    }
+    rpc_close(out);
+}
+
+void news_on_call_notice(void *context, const Rpc *rpc) {
+    Call *call = context;
+    if (!relay_is_parked(call))
+        pass_notice(call->session, call->member, call, rpc);
+}
+
+void news_take_stray_notice(Upstream *upstream, const Rpc *rpc) {
+    Session *session, *only = NULL;
+    Member *member = NULL;
+    TAILQ_FOREACH (session, &sessions, entry) {
+        VEC_EACH (each, &session->run->members) {
+            if (member_upstream(each, &session->bindings) != upstream)
+                continue;
+            if (only && only->run != session->run)
+                return;
+            only = session;
+            member = each;
+        }
+    }
+    if (only)
+        pass_notice(only, member, NULL, rpc);
+}

@@ -1,0 +1,202 @@
+/*
+ * What a server asks of its client. In the older era that is a request of its own, which is put
+ * down to a call in flight. In the modern era it is a result that asks for the call to be repeated.
+ */
+#include "broker/upstream/request.h"
+
+#include <ctype.h>
+
+#define MOST_ROUNDS 32
+#define MOST_OPEN 16
+#define MOST_QUERY_BYTES (8 * MIB)
+/* A cancelled call may go on asking for this long. */
+#define ECHO_MS 10000
+/* A server that floods us with requests and reads no answers gets no more of them. */
+#define MOST_QUEUED_FOR_ANSWERS (128 * MIB)
+
+static void put_roots(const Upstream *upstream, Buf *out) {
+    buf_puts(out, "{\"roots\":[");
+    VEC_EACH (root, &upstream->roots) {
+        json_add_spliced(out, str("{\"uri\":\"file://"));
+        for (const unsigned char *at = (const unsigned char *)*root; *at; at++)
+            if (isalnum(*at) || strchr("/-._~", *at))
+                buf_putc(out, (char)*at);
+            else
+                buf_printf(out, "%%%02X", *at);
+        buf_putc(out, '"');
+        json_add_text(out, "name", basename(*root));
+        buf_putc(out, '}');
+    }
+    buf_puts(out, "]}");
+}
+
+static bool is_for_our_roots(const Upstream *upstream, const Json *method) {
+    const ServerConfig *server = config_server(broker.config, upstream->name);
+    return json_string_is(method, "roots/list") && !(server && server->agent_roots);
+}
+
+static Query *query_new(Request *request, char *key, const Json *source) {
+    Query *query = NEW(Query);
+    const Json *kept = json_keep(&query->doc, source);
+    query->request = request;
+    query->key = key;
+    query->id = json_get(kept, "id");
+    query->method = json_get(kept, "method");
+    query->params = json_get(kept, "params");
+    TAILQ_INSERT_TAIL(&request->queries, query, entry);
+    return query;
+}
+
+static void query_free(Query *query) {
+    TAILQ_REMOVE(&query->request->queries, query, entry);
+    json_doc_clear(&query->doc);
+    free(query->key);
+    free(query);
+}
+
+static void send_error(Upstream *upstream, const Json *id, int code, const char *why) {
+    if (upstream->stream)
+        rpc_put_error(stream_output(upstream->stream), json_raw(id), code, why, (Str){0});
+}
+
+static void send_result(Upstream *upstream, const Json *id, Str result) {
+    Buf *out = stream_output(upstream->stream);
+    rpc_open_result(out, json_raw(id));
+    json_add_spliced(out, json_inside(result));
+    rpc_close(out);
+}
+
+bool query_refuse(Query *query, const char *why) {
+    Upstream *upstream = query->request->upstream;
+    if (!upstream->modern)
+        send_error(upstream, query->id, RPC_METHOD_NOT_FOUND, why);
+    query_free(query);
+    return !upstream->modern;
+}
+
+void queries_drop(Request *request) {
+    TAILQ_EACH_SAFE (query, &request->queries, entry)
+        query_refuse(query, "the call that this belongs to has ended");
+}
+
+static void add_answer(Request *request, Str key, Str result) {
+    json_add_spliced(&request->answers, key);
+    buf_putc(&request->answers, ':');
+    buf_put(&request->answers, result);
+}
+
+static void repeat_if_answered(Request *request) {
+    if (!TAILQ_EMPTY(&request->queries))
+        return;
+    SCOPED(Buf) input = {0};
+    if (request->answers.len)
+        buf_printf(&input, "\"inputResponses\":{%s}", request->answers.at);
+    json_add_raw(&input, "requestState", buf_str(&request->state));
+    buf_clear(&request->answers);
+    buf_clear(&request->state);
+    request_repeat(request, buf_str(&input));
+}
+
+void query_answer(Query *query, Str result) {
+    Request *request = query->request;
+    if (request->upstream->modern)
+        add_answer(request, str(query->key), result);
+    else
+        send_result(request->upstream, query->id, result);
+    query_free(query);
+    if (request->upstream->modern)
+        repeat_if_answered(request);
+}
+
+Query *query_find(const Request *request, const char *key) {
+    if (request)
+        TAILQ_EACH_SAFE (query, &request->queries, entry)
+            if (streq(query->key, key))
+                return query;
+    return NULL;
+}
+
+const char *queries_take_result(Request *request, const Json *result) {
+    const Json *wanted = json_get(result, "inputRequests");
+    if (!request->upstream->modern || !TAILQ_EMPTY(&request->queries) ||
+        ++request->rounds > MOST_ROUNDS)
+        return "it keeps asking for input";
+    if (result->len > MOST_QUERY_BYTES || (wanted && wanted->count > MOST_OPEN))
+        return "it asked for too much input";
+    buf_put(&request->state, json_raw(json_get(result, "requestState")));
+    JSON_EACH_MEMBER (key, source, wanted) {
+        if (is_for_our_roots(request->upstream, json_get(source, "method"))) {
+            SCOPED(Buf) roots = {0};
+            put_roots(request->upstream, &roots);
+            add_answer(request, json_raw(key), buf_str(&roots));
+        } else if (request->handler.asked) {
+            query_new(request, str_dup(json_raw(key)), source);
+        } else {
+            return "it asked for input where none can be given";
+        }
+    }
+    if (TAILQ_EMPTY(&request->queries))
+        repeat_if_answered(request);
+    else
+        request->handler.asked(request->handler.context);
+    return NULL;
+}
+
+Request *request_behind(Upstream *upstream, const Rpc *rpc) {
+    const Json *related = json_get(rpc->root, RPC_RELATED);
+    Request *latest = NULL;
+    if (related)
+        return request_find(upstream, json_raw(related));
+    TAILQ_EACH_SAFE (request, &upstream->requests, entry) {
+        if (!request->run)
+            continue;
+        if (latest && !streq(latest->run, request->run))
+            return NULL;
+        latest = request;
+    }
+    TAILQ_EACH_SAFE (request, &upstream->abandoned, entry)
+        if (latest && clock_ms() - request->abandoned_ms < ECHO_MS &&
+            !streq(latest->run, request->run))
+            return NULL;
+    return latest;
+}
+
+static void pass_on(Upstream *upstream, const Rpc *rpc) {
+    Request *request = upstream->modern ? NULL : request_behind(upstream, rpc);
+    if (!request || !request->handler.asked) {
+        send_error(upstream, rpc->id, RPC_METHOD_NOT_FOUND,
+                   "Postern cannot tell which agent this is for: it passes a request on only "
+                   "during a call, and while no other run has a call to this server");
+    } else if (++request->rounds > MOST_ROUNDS || rpc->root->len > MOST_QUERY_BYTES) {
+        send_error(upstream, rpc->id, RPC_INVALID_REQUEST, "too many requests, or too large a one");
+    } else {
+        query_new(request, xprintf("\"request-%u\"", request->rounds), rpc->root);
+        request->handler.asked(request->handler.context);
+    }
+}
+
+void queries_take_request(Upstream *upstream, const Rpc *rpc) {
+    SCOPED(Buf) roots = {0};
+    if (stream_queued(upstream->stream) > MOST_QUEUED_FOR_ANSWERS)
+        return;
+    if (rpc_is(rpc, "ping")) {
+        send_result(upstream, rpc->id, str("{}"));
+    } else if (is_for_our_roots(upstream, rpc->method)) {
+        put_roots(upstream, &roots);
+        send_result(upstream, rpc->id, buf_str(&roots));
+    } else {
+        pass_on(upstream, rpc);
+    }
+}
+
+void queries_take_cancel(Upstream *upstream, const Json *id) {
+    TAILQ_EACH_SAFE (request, &upstream->requests, entry) {
+        TAILQ_EACH_SAFE (query, &request->queries, entry) {
+            if (id && query->id && !upstream->modern && json_equal(query->id, id)) {
+                query_free(query);
+                request->handler.asked(request->handler.context);
+                return;
+            }
+        }
+    }
+}
