@@ -29,16 +29,6 @@ static void put_server(Buf *out, const char *name, const Upstream *upstream, con
     buf_putc(out, '}');
 }
 
-static const char *why_off(const char *server) {
-    const Session *session;
-    TAILQ_FOREACH (session, &sessions, entry) {
-        const Binding *binding = bindings_find(&session->bindings, server);
-        if (binding && binding->problem)
-            return binding->problem;
-    }
-    return NULL;
-}
-
 static void put_servers(Buf *out) {
     SCOPED(Map) pooled = {0};
     const Upstream *upstream;
@@ -49,7 +39,7 @@ static void put_servers(Buf *out) {
     if (broker.site.workspace[0])
         VEC_EACH (server, &broker.config->servers)
             if (!map_get(&pooled, str(server->name)))
-                put_server(out, server->name, NULL, why_off(server->name));
+                put_server(out, server->name, NULL, pool_why_off(server->name));
 }
 
 static void put_run(Buf *out, const Session *session) {

@@ -42,10 +42,12 @@ static Step refuse_absent(Call *call) {
         if (member->state != MEMBER_FAILED || !member->prefix[0] ||
             !view_may_show(member, call->name + MIN(strlen(member->prefix), strlen(call->name))))
             continue;
+        const Binding *binding = bindings_find(&call->session->bindings, member->name);
         call->timeout_layer = member->timed_out ? "start" : NULL;
         return call_fail(call, member->timed_out ? STATUS_TIMEOUT : STATUS_FAILED,
-                         "The server %s is not available: %s\nYou may try again later.",
-                         member->name, member->problem);
+                         "The server %s is not available: %s\n%s", member->name, member->problem,
+                         binding && binding->upstream ? "You may try again later."
+                                                      : "Only the user can mend that.");
     }
     return refuse_unknown(call);
 }

@@ -4,6 +4,8 @@
 
 Pool pool = TAILQ_HEAD_INITIALIZER(pool);
 
+static Map why_off;
+
 static void on_review(void *context) {
     Upstream *upstream = context;
     uint64_t keep_ms = broker.config->timeouts.reclaim, idle_ms = clock_ms() - upstream->used_ms;
@@ -92,10 +94,16 @@ static Upstream *pool_get(const Message_binding *binding) {
     return upstream;
 }
 
+const char *pool_why_off(const char *server) {
+    return map_get(&why_off, str(server));
+}
+
 void bindings_add(Bindings *bindings, const Message_binding *message) {
     Binding *binding = vec_push(bindings, (Binding){.server = xstrdup(message->server)});
     redactor_add_prints(broker.redactor, message->secrets);
+    free(map_remove(&why_off, str(message->server)));
     if (message->problem[0]) {
+        map_put(&why_off, str(message->server), xstrdup(message->problem));
         binding->problem = xstrdup(message->problem);
         return;
     }

@@ -21,6 +21,9 @@ const Binding *bindings_find(const Bindings *bindings, const char *server);
 typedef TAILQ_HEAD(Pool, Upstream) Pool;
 extern Pool pool;
 
+/* Why the last connection that named this server found it off, or NULL. */
+const char *pool_why_off(const char *server);
+
 /* A call keeps its server from being stopped or freed. */
 Upstream *pool_hold(Upstream *upstream);
 void pool_release(Upstream *upstream);

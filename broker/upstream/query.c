@@ -108,7 +108,7 @@ void query_answer(Query *query, Str result) {
         repeat_if_answered(request);
 }
 
-Query *query_find(const Request *request, const char *key) {
+Query *query_find(Request *request, const char *key) {
     if (request)
         TAILQ_EACH_SAFE (query, &request->queries, entry)
             if (streq(query->key, key))

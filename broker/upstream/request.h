@@ -71,7 +71,7 @@ void reply_describe(const Reply *reply, Buf *out);
 /* ---- query.c. An answer or a refusal frees the query. ---- */
 
 /* Accepts a NULL request. */
-Query *query_find(const Request *request, const char *key);
+Query *query_find(Request *request, const char *key);
 void query_answer(Query *query, Str result);
 /* False if the server cannot be told, so that its request must be given up. */
 bool query_refuse(Query *query, const char *why);

@@ -17,7 +17,7 @@ export { connectSdk, SDK_CLIENTS } from './clients.js';
 export { tool } from './fixture.js';
 export { listener } from './listener.js';
 export { APIS, MODEL_KEY, SAFE, read, verdict } from './model.js';
-export { BUILD, FIXTURES, REPOSITORY, officialServer } from './paths.js';
+export { BUILD, FIXTURES, REPOSITORY, fullServer, officialServer } from './paths.js';
 export { alive, descendants, processesWith, procStatus } from './processes.js';
 export { assertAsked, assertDenied, assertOk, assertStatus, names, text } from './results.js';
 export { until } from './wait.js';

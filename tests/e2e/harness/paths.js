@@ -9,3 +9,9 @@ export const FIXTURES = path.join(REPOSITORY, 'tests/fixtures');
 export function officialServer(name, ...args) {
   return { command: path.join(REPOSITORY, 'node_modules/.bin', `mcp-server-${name}`), args };
 }
+
+// The config entry of tests/fixtures/full-server.js, in the 'legacy' or the 'modern' era.
+export function fullServer(era) {
+  const args = [path.join(FIXTURES, 'full-server.js'), era];
+  return { command: process.execPath, args, sandbox: { read: [FIXTURES] } };
+}
