@@ -1,6 +1,8 @@
 /* postern-auditd: the only writer of the audit log and saved state, and the commands that read. */
 #include "auditd/confinement.h"
 #include "auditd/daemon.h"
+#include "auditd/export.h"
+#include "auditd/progress.h"
 #include "auditd/show.h"
 #include "protocol/ipc/control.h"
 #include "protocol/runtime/file.h"
@@ -18,31 +20,28 @@ static void complain(const Error *error, const char *advice) {
     fd_write_all(STDERR_FILENO, buf_str(&text), &(Error){0});
 }
 
-static bool put_line(void *out, Str line, Error *error UNUSED) {
-    buf_put(out, line);
-    buf_putc(out, '\n');
-    return true;
-}
-
-static bool export(Reader *reader, Options *options, Error *error) {
-    if (options->workspace)
-        vec_push(&options->filters, (Filter){"workspace = ?", SQL_TEXT(options->workspace)});
-    return reader_each(reader, options->filters.at, options->filters.count, put_line, &reader->out,
-                       error);
+static bool run_verb(Reader *reader, const Options *options, Error *error) {
+    if (streq(options->verb, "export"))
+        return export(reader, options, error);
+    if (streq(options->verb, "tail"))
+        return tail(reader, options, error);
+    return show(reader, options, error);
 }
 
 /* If the newest records cannot be had, it prints the others and then fails. */
 static bool run_command(Options *options, Error *error) {
     SCOPED(Reader) reader = {0};
     AUTO_FREE char *state_dir = state_dir_choose(options->state_dir, error);
+    options->state_dir = state_dir;
+    format_host();
+    progress_set_up(list_has(LIST("export", "tail", "show"), options->verb));
     if (!state_dir || !reader_open(&reader, state_dir, error))
         return false;
     if (!reader.trail) {
         error_set(error, "nothing has been recorded in %s", state_dir);
         complain(error, "");
     }
-    bool done = streq(options->verb, "export") ? export(&reader, options, error)
-                                               : show(&reader, options, error);
+    bool done = run_verb(&reader, options, error);
     if (!done || !reader_print(&reader, error))
         return false;
     return !reader.behind ||

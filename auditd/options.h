@@ -1,20 +1,16 @@
 /* The command line of `postern audit`. */
 #pragma once
 
-#include "auditd/database.h"
-
-/* One condition on the table of records. */
-typedef struct Filter {
-    const char *condition; /* SQL with one parameter */
-    Value value;
-} Filter;
+#include "auditd/format.h"
+#include "auditd/query.h"
 
 typedef struct Options {
     const char *verb, *id;
-    const char *state_dir, *attachment;
-    char *workspace; /* a real path, where it still exists */
-    bool json, help;
-    VEC(Filter) filters;
+    const char *state_dir, *config, *attachment, *format_name, *by, *replay;
+    Query query; /* its workspace is a real path, where that still exists */
+    Format format;
+    int64_t lines; /* -1 if not given */
+    bool json, follow, help;
 } Options;
 
 extern const char options_usage[];

@@ -2,6 +2,8 @@
 
 #include "auditd/confinement.h"
 #include "auditd/ledger.h"
+#include "auditd/progress.h"
+#include "auditd/search.h"
 #include "protocol/ipc/control.h"
 #include "protocol/runtime/file.h"
 
@@ -13,6 +15,7 @@
 #include <unistd.h>
 
 #define PAGE_BYTES (256 * KIB)
+#define PAGE_RECORDS 4096
 #define LOCK_TRIES 250
 #define LOCK_PAUSE_US 20000
 
@@ -65,6 +68,7 @@ bool reader_open(Reader *reader, const char *state_dir, Error *error) {
     ChildStart start = {geteuid() == 0 ? status.st_uid : geteuid(), status.st_gid, path};
     if (!auditd_confine(&start, error))
         return false;
+    reader->confined = true;
     signal(SIGPIPE, SIG_DFL);
     if (!database_open_to_read(&trail_schema, &reader->trail, error) ||
         !database_open_to_read(&state_schema, &reader->state, error))
@@ -77,7 +81,6 @@ bool reader_open(Reader *reader, const char *state_dir, Error *error) {
 void reader_close(Reader *reader) {
     database_free(reader->trail);
     database_free(reader->state);
-    strings_clear(&reader->queries);
     buf_clear(&reader->out);
 }
 
@@ -87,41 +90,24 @@ bool reader_print(Reader *reader, Error *error) {
     return printed;
 }
 
-static const char *make_query(Reader *reader, const Filter *filters, size_t count) {
-    Buf sql = {0};
-    buf_puts(&sql, "SELECT seq, line FROM records WHERE seq > ? AND seq <= ?");
-    for (size_t i = 0; i < count; i++)
-        buf_printf(&sql, " AND %s", filters[i].condition);
-    buf_puts(&sql, " ORDER BY seq");
-    strings_add_owned(&reader->queries, buf_take(&sql));
-    return reader->queries.at[reader->queries.count - 1];
-}
-
-/* No read is open while it prints: one that waited on a pager would make auditd's WAL grow. */
-bool reader_each(Reader *reader, const Filter *filters, size_t count, LineVisit *visit,
-                 void *context, Error *error) {
-    int64_t after = 0, last;
+bool reader_each(Reader *reader, const Query *query, LineVisit *visit, void *context,
+                 Error *error) {
     if (!reader->trail)
         return true;
-    if (!database_number(reader->trail, "SELECT max(seq) FROM records", NULL, &last, error))
-        return false;
-    const char *sql = make_query(reader, filters, count);
-    AUTO_FREE Value *values = xalloc((count + 3) * sizeof(Value));
-    values[1] = SQL_INT(last);
-    for (size_t i = 0; i < count; i++)
-        values[i + 2] = filters[i].value;
-
-    for (bool more = true; more;) {
-        values[0] = SQL_INT(after);
-        SCOPED(Rows) rows = database_query(reader->trail, sql, values, error);
-        while (reader->out.len < PAGE_BYTES && (more = rows_next(&rows))) {
-            after = rows_int(&rows, 0);
-            if (!visit(context, rows_bytes(&rows, 1), error))
-                return error_prefix(error, "record %lld", (long long)after);
+    AUTO(Search) *search = search_new(reader->trail, query, error);
+    Found found;
+    bool done = search;
+    for (uint64_t count = 1; done && (done = search_next(search, &found, error)) && found.seq;
+         count++) {
+        done = visit(context, found.line, error) ||
+               error_prefix(error, "record %lld", (long long)found.seq);
+        if (done && (reader->out.len >= PAGE_BYTES || count % PAGE_RECORDS == 0)) {
+            search_pause(search);
+            done = reader_print(reader, error);
+            progress_show("Reading", count, search_progress(search));
         }
-        rows_close(&rows);
-        if (rows.failed || !reader_print(reader, error))
-            return false;
     }
-    return true;
+    progress_end();
+    reader->last_seen = search ? search_last(search) : 0;
+    return done && reader_print(reader, error);
 }

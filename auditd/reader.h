@@ -1,14 +1,16 @@
 /* How a person's command gets at the store, and prints what it finds there. */
 #pragma once
 
+#include "auditd/database.h"
 #include "auditd/options.h"
 
 typedef struct Reader {
     Database *trail, *state; /* NULL where nothing was ever stored */
     bool behind;             /* recent records may be missing, and `warning` says why */
     Error warning;
-    Strings queries;
-    Buf out; /* for stdout */
+    bool confined;     /* false while there is no store folder */
+    int64_t last_seen; /* the last seq that reader_each() could have visited */
+    Buf out;           /* for stdout */
 } Reader;
 
 /* Brings the store up to date, and confines this process to it as auditd is. */
@@ -18,8 +20,7 @@ DEFINE_SCOPED(Reader, reader_close)
 /* Writes `out` and empties it. */
 bool reader_print(Reader *reader, Error *error);
 
-/* Visits the lines that pass every filter, in order, up to the last that was there at the start.
- * What `visit` adds to `out` is printed as it goes. */
+/* Visits the query's lines, up to the last that was there at the start. What `visit` adds to `out`
+ * is printed as it goes, while no read is open. */
 typedef bool LineVisit(void *context, Str line, Error *error);
-bool reader_each(Reader *reader, const Filter *filters, size_t count, LineVisit *visit,
-                 void *context, Error *error);
+bool reader_each(Reader *reader, const Query *query, LineVisit *visit, void *context, Error *error);

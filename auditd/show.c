@@ -83,12 +83,10 @@ static bool put_record(void *context, Str line, Error *error) {
 }
 
 static bool put_records(Subject *subject, Error *error) {
-    const Filter filters[] = {
-        {subject->is_call ? "call_id = ?" : "run = ?", SQL_TEXT(subject->id)},
-        {"user = ?", SQL_TEXT(subject->user)},
-        {"workspace = ?", SQL_TEXT(subject->workspace)},
-    };
-    return reader_each(subject->reader, filters, COUNT(filters), put_record, subject, error);
+    Query query = {
+        .wanted = {[FIELD_USER] = subject->user, [FIELD_WORKSPACE] = subject->workspace}};
+    query.wanted[subject->is_call ? FIELD_CALL : FIELD_RUN] = (char *)subject->id;
+    return reader_each(subject->reader, &query, put_record, subject, error);
 }
 
 static bool put_call(Subject *subject, Error *error) {
@@ -251,7 +249,7 @@ static bool show_run(Subject *subject, Error *error) {
 
 bool show(Reader *reader, const Options *options, Error *error) {
     SCOPED(Subject) subject = {.reader = reader, .id = options->id, .json = options->json};
-    if (!find_subject(&subject, options->workspace, error))
+    if (!find_subject(&subject, options->query.wanted[FIELD_WORKSPACE], error))
         return false;
     if (options->attachment)
         return show_attachment(&subject, options->attachment, error);

@@ -145,12 +145,13 @@ static void describe_members(Buf *text, const Json *record) {
     JSON_EACH_MEMBER (key, value, record) {
         if (is_common(key))
             continue;
-        put_part(text, text->len ? " " : "", key, "=");
+        put_part(text, " ", key, "=");
         (whole ? buf_put : put_brief)(text, json_raw(value));
     }
 }
 
 static void describe_call(Buf *text, const Json *record) {
+    const Json *effect = json_get(json_get(record, "side_effect"), "type");
     put_part(text, "", json_get(record, "call_id"), "  ");
     describe_tool(text, record);
     if (json_get(record, "result")) {
@@ -159,24 +160,40 @@ static void describe_call(Buf *text, const Json *record) {
     }
     buf_puts(text, "  ");
     put_brief(text, json_raw(json_get(record, "tool_args")));
+    if (effect && !json_string_is(effect, "none")) {
+        buf_puts(text, "  ");
+        describe_effect(text, record);
+    }
+    buf_puts(text, "  ");
+    describe_decision(text, record);
+}
+
+static void put_event(Buf *out, const Json *record, bool with_user) {
+    SCOPED(Buf) text = {0};
+    const Json *event = json_get(record, "event");
+    put_part(&text, "", json_get(record, "timestamp"), "  ");
+    if (with_user)
+        put_part(&text, "", json_get(record, "user"), "  ");
+    size_t column = text.len + strlen("call.begin");
+    put_value(&text, event);
+    while (text.len < column)
+        buf_putc(&text, ' ');
+    buf_putc(&text, ' ');
+    if (json_string_is(event, "call") || json_string_is(event, "call.begin")) {
+        buf_putc(&text, ' ');
+        describe_call(&text, record);
+    } else {
+        describe_members(&text, record);
+    }
+    buf_put_visible(out, buf_str(&text));
 }
 
 void story_put_event(Buf *out, const Json *record) {
-    SCOPED(Buf) head = {0};
-    SCOPED(Buf) text = {0};
-    const Json *event = json_get(record, "event");
-    put_part(&head, "", json_get(record, "timestamp"), "  ");
-    size_t column = head.len + strlen("call.begin");
-    put_value(&head, event);
-    while (head.len < column)
-        buf_putc(&head, ' ');
-    if (json_string_is(event, "call") || json_string_is(event, "call.begin"))
-        describe_call(&text, record);
-    else
-        describe_members(&text, record);
     buf_puts(out, "  ");
-    buf_put_visible(out, buf_str(&head));
-    buf_puts(out, "  ");
-    buf_put_visible(out, buf_str(&text));
+    put_event(out, record, false);
     buf_putc(out, '\n');
+}
+
+void story_put_line(Buf *out, const Json *record) {
+    put_event(out, record, true);
 }

@@ -1,6 +1,7 @@
 #include "auditd/trail.h"
 
 #include "auditd/origins.h"
+#include "auditd/terms.h"
 
 #define KEPT_LINE_BYTES MIB
 #define MOST_DURATION_MS 1e12
@@ -26,6 +27,7 @@ const Schema trail_schema = {
         " line TEXT NOT NULL);"
         "CREATE INDEX records_by_call ON records (call_id) WHERE call_id IS NOT NULL;"
         "CREATE INDEX records_by_run ON records (run) WHERE run IS NOT NULL;"
+        TERMS_TABLES
         "CREATE TABLE receipts (seq INTEGER PRIMARY KEY, receipt BLOB NOT NULL);"
         "CREATE TABLE open_calls (origin INTEGER, call_id TEXT, seq INTEGER NOT NULL,"
         " PRIMARY KEY (origin, call_id)) WITHOUT ROWID;"
@@ -81,7 +83,7 @@ static bool insert_record(Trail *trail, const Record *record, int64_t seq, Error
         buf_clear(&scratch[i]);
     if (trail->line.room > KEPT_LINE_BYTES)
         buf_clear(&trail->line);
-    return inserted;
+    return inserted && terms_note(trail->database, seq, error);
 }
 
 bool trail_append(Trail *trail, uint64_t origin, const Record *record, Error *error) {

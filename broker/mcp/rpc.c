@@ -67,18 +67,6 @@ const Json *json_keep(JsonDoc *doc, const Json *value) {
     return doc->nodes.at;
 }
 
-void json_open(Buf *out, const char *key, char bracket) {
-    json_put_key(out, key);
-    buf_putc(out, bracket);
-}
-
-void json_add_spliced(Buf *out, Str members) {
-    if (members.len == 0)
-        return;
-    json_put_comma(out);
-    buf_put(out, members);
-}
-
 Str json_inside(Str object) {
     return object.len >= 2 ? (Str){object.at + 1, object.len - 2} : (Str){0};
 }

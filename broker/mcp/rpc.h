@@ -55,9 +55,5 @@ void rpc_close(Buf *out);
 void rpc_put_error(Buf *out, Str id, int code, const char *message, Str data);
 /* Copies a value and its index into an empty document, without parsing it again. */
 const Json *json_keep(JsonDoc *doc, const Json *value);
-/* Adds `"key":{` or `"key":[`. */
-void json_open(Buf *out, const char *key, char bracket);
-/* Adds members that are already JSON, without their braces. */
-void json_add_spliced(Buf *out, Str members);
 /* The members of an object's text. */
 Str json_inside(Str object);

@@ -53,6 +53,18 @@ void json_put_key(Buf *out, const char *key) {
     buf_puts(out, "\":");
 }
 
+void json_open(Buf *out, const char *key, char bracket) {
+    json_put_key(out, key);
+    buf_putc(out, bracket);
+}
+
+void json_add_spliced(Buf *out, Str members) {
+    if (members.len == 0)
+        return;
+    json_put_comma(out);
+    buf_put(out, members);
+}
+
 void json_add_string(Buf *out, const char *key, Str text) {
     json_put_key(out, key);
     json_put_string(out, text);

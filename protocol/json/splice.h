@@ -19,6 +19,10 @@ void json_put_string(Buf *out, Str text);
 void json_put_comma(Buf *out);
 /* `"key":`. The key is Postern's own, and needs no escapes. */
 void json_put_key(Buf *out, const char *key);
+/* Adds `"key":{` or `"key":[`. */
+void json_open(Buf *out, const char *key, char bracket);
+/* Adds members that are already JSON, without their braces. */
+void json_add_spliced(Buf *out, Str members);
 void json_add_string(Buf *out, const char *key, Str text);
 /* Adds nothing if `text` is NULL. */
 void json_add_text(Buf *out, const char *key, const char *text);

@@ -79,7 +79,7 @@ TEST(a_failed_flush_fails_the_export_after_it_has_printed) {
 TEST(wrong_usage_is_explained) {
     const List wrong[] = {
         LIST("audit"),
-        LIST("verify"),
+        LIST("rewrite"),
         LIST("export", "more"),
         LIST("export", "--bogus"),
         LIST("export", "--run"),
