@@ -85,6 +85,16 @@ static void part_add_args(Part *part, Args args) {
     }
 }
 
+static char *name_of(Args args) {
+    if (!word_is_fixed(args.at))
+        return xstrdup("a program whose name is not fixed");
+    Buf name = {0};
+    for (size_t i = 0, named = program_name_words(args); i < named; i++)
+        buf_printf(&name, "%c%s", i ? ' ' : '`', args.at[i].text);
+    buf_putc(&name, '`');
+    return buf_take(&name);
+}
+
 static Part part_of(Analysis *analysis, const Scope *scope, Args args, const Places *in) {
     Part part = {0};
     bool fixed = !scope->more_words;
@@ -95,10 +105,7 @@ static Part part_of(Analysis *analysis, const Scope *scope, Args args, const Pla
     part_add_args(&part, args);
     if (scope->more_words)
         part_add_word(&part, str("..."), WORD_ANY);
-    size_t named = program_name_words(args);
-    part.name = !word_is_fixed(args.at) ? xstrdup("a program whose name is not fixed")
-                : named == 1            ? xprintf("`%s`", args.at[0].text)
-                                        : xprintf("`%s %s`", args.at[0].text, args.at[1].text);
+    part.name = name_of(args);
     bool inside = check_arguments(analysis, in, args, &part);
     part.harmless = inside && fixed && !scope->altered && program_is_harmless(args);
     if (!scope->scripted && !part.deletion)

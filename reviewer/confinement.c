@@ -1,5 +1,7 @@
 #include "reviewer/confinement.h"
 
+#include "reviewer/resolve.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <seccomp.h>
@@ -22,8 +24,9 @@ bool reviewer_confine(const ChildStart *start, Error *error) {
     if (!start->folder)
         return error_set(error, "a reviewer needs a workspace");
     const Confinement confinement = {
-        .read = LIST(start->folder),
+        .read = LIST("."),
         .syscalls = LIST("openat", "readlink", "readlinkat", "fstat", "newfstatat", "fstatfs"),
     };
-    return forbid_opening_to_write(error) && confine(start, &confinement, error);
+    return resolve_enter(start->folder, error) && forbid_opening_to_write(error) &&
+           confine(start, &confinement, error);
 }

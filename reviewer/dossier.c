@@ -81,7 +81,7 @@ static bool examine(const Bounds *bounds, Evidence *evidence, Buf *text, Error *
     AUTO_FREE char *leads_to = resolve_links(evidence->path);
     if (!check_unprotected(bounds, spelt, error) || !check_real_path(bounds, leads_to, error))
         return false;
-    AUTO_CLOSE int held = open(evidence->path, O_PATH | O_CLOEXEC);
+    AUTO_CLOSE int held = open(resolve_reach(evidence->path), O_PATH | O_CLOEXEC);
     if (held < 0)
         return errno == ENOENT || errno == ENOTDIR || error_errno(error, "it cannot be opened");
     AUTO_FREE char *handle = xprintf("/proc/self/fd/%d", held);

@@ -4,6 +4,8 @@
 #include "protocol/config/rule_match.h"
 #include "protocol/json/splice.h"
 
+#define MOST_PROPOSED_RULES 4 /* a person has to read them */
+
 static CommandMatch part_compare(const Rule *rule, const Part *part) {
     return command_rule_compare(rule, strings_list(&part->words), part->kinds.at);
 }
@@ -68,20 +70,38 @@ static char *proposal_for(const Part *part) {
     return buf_take(&rule);
 }
 
-static void note_uncovered(Assessment *assessment, const Part *part) {
-    AUTO_FREE char *proposal = proposal_for(part);
-    if (!assessment->remark) {
+typedef struct Proposals {
+    Strings rules;
+    bool once_only;
+} Proposals;
+
+static void note_uncovered(Assessment *assessment, Proposals *proposals, const Part *part) {
+    if (!assessment->remark)
         assessment->remark = xprintf("The first part that no rule allows is %s.", part->name);
-        assessment->proposal = steal(&proposal);
-    } else if (assessment->proposal && (!proposal || !streq(proposal, assessment->proposal))) {
-        free(steal(&assessment->proposal));
-    }
+    AUTO_FREE char *rule = proposal_for(part);
+    if (rule && list_has(strings_list(&proposals->rules), rule))
+        return;
+    if (!rule || proposals->rules.count == MOST_PROPOSED_RULES)
+        proposals->once_only = true;
+    else
+        strings_add(&proposals->rules, rule);
+}
+
+static char *join_proposals(const Strings *rules) {
+    if (rules->count == 1)
+        return xstrdup(rules->at[0]);
+    Buf all = {0};
+    VEC_EACH (rule, rules)
+        buf_printf(&all, "%c%s", all.len ? ',' : '[', *rule);
+    buf_putc(&all, ']');
+    return buf_take(&all);
 }
 
 static void cover_parts(Assessment *assessment, const Command *command, const Config *config,
                         const Grants *grants) {
     const Rule *allow = NULL;
     const Grant *granted = NULL;
+    Proposals proposals = {.once_only = command->deletion};
     VEC_EACH (part, &command->parts) {
         const Rule *rule = allow_for(part, config);
         if (rule)
@@ -90,13 +110,12 @@ static void cover_parts(Assessment *assessment, const Command *command, const Co
             continue;
         const Grant *grant = grant_for(part, grants);
         if (!grant)
-            note_uncovered(assessment, part);
+            note_uncovered(assessment, &proposals, part);
         else if (!granted)
             granted = grant;
     }
     if (assessment->remark) {
-        if (command->deletion)
-            free(steal(&assessment->proposal));
+        assessment->proposal = proposals.once_only ? NULL : join_proposals(&proposals.rules);
     } else if (granted) {
         assessment->grant = granted;
         assessment->findings.grant = granted->rule;
@@ -104,6 +123,7 @@ static void cover_parts(Assessment *assessment, const Command *command, const Co
         assessment->findings.allow = allow;
         assessment->findings.allow_names_deletion = true;
     }
+    strings_clear(&proposals.rules);
 }
 
 void assess(Assessment *assessment, const Command *command, const char *text, const Config *config,

@@ -9,7 +9,7 @@ typedef struct Assessment {
     Findings findings; /* all but the review; it borrows from the arguments of assess() */
     const Grant *grant;
     bool about_data; /* a path decided it */
-    char *proposal;  /* the one narrow rule that would allow the command, or NULL */
+    char *proposal;  /* the narrow rule that would allow the command, an array of them, or NULL */
     char *remark;    /* why no rule covers it, or NULL */
     char *role;
 } Assessment;

@@ -8,6 +8,21 @@
 
 #define MOST_LINKS 40 /* as in the kernel */
 
+static const char *entered;
+
+bool resolve_enter(const char *workspace, Error *error) {
+    entered = workspace;
+    return chdir(workspace) == 0 || error_errno(error, "cannot enter %s", workspace);
+}
+
+const char *resolve_reach(const char *path) {
+    if (!entered || !path_within(path, entered))
+        return path;
+    const char *rest = path + strlen(entered);
+    rest += strspn(rest, "/");
+    return *rest ? rest : ".";
+}
+
 typedef struct Walk {
     Buf done; /* free of links; empty for the root */
     Buf rest; /* what is still to walk, from `at` */
@@ -44,7 +59,9 @@ static bool walk_follow(Walk *walk) {
         walk->missing++;
         return true;
     }
-    ssize_t length = readlink(walk->done.at, target, sizeof(target));
+    if (entered && path_within(entered, walk->done.at))
+        return true; /* the workspace's own path is real */
+    ssize_t length = readlink(resolve_reach(walk->done.at), target, sizeof(target));
     if (length < 0) {
         walk->missing = errno != EINVAL;
         return errno == EINVAL || errno == ENOENT || errno == ENOTDIR;

@@ -4,6 +4,12 @@
 #include "protocol/config/config.h"
 #include "protocol/config/paths.h"
 
+/* Makes the workspace the current folder. Root may give its owner a workspace below a folder that
+ * the owner cannot search, so this comes before the change of user. `workspace` is borrowed. */
+bool resolve_enter(const char *workspace, Error *error);
+/* What to give the kernel for an absolute path: one in that workspace starts from there. */
+const char *resolve_reach(const char *path);
+
 /* Appends the PATH_FORMS readings of a tool's path argument: a file: URI, a path that starts with
  * "~", or one relative to the workspace. */
 void resolve_argument(const Site *site, const char *argument, Strings *forms);

@@ -51,46 +51,18 @@ static void site_describe(Site *site, const Supervisor *supervisor, uid_t uid, c
     }
 }
 
-/* Whether a folder above `path` lets only root through, as /root does. */
-static bool is_behind_root(const char *path) {
-    AUTO_FREE char *above = xstrdup(path);
-    struct stat status;
-    for (char *slash; (slash = strrchr(above, '/')) != above;) {
-        *slash = '\0';
-        if (stat(above, &status) == 0 && status.st_uid == 0 && status.st_gid == 0 &&
-            !(status.st_mode & S_IXOTH))
-            return true;
-    }
-    return false;
-}
-
-/* Under root, work is done as the folder's owner. A sandbox mounts the folder where the owner can
- * reach it, but the reviewer must follow the real path. */
-static bool take_owner(Workspace *workspace, const struct stat *folder, Error *error) {
-    const char *path = workspace->site.workspace;
+/* Under root, work is done as the folder's owner. */
+static void take_owner(Workspace *workspace, const struct stat *folder) {
     const struct passwd *owner = getpwuid(folder->st_uid);
     gid_t otherwise = folder->st_gid ? folder->st_gid : workspace->supervisor->service.gid;
     workspace->account = (Account){folder->st_uid, owner ? owner->pw_gid : otherwise};
-    if (!is_behind_root(path)) {
-        workspace->reader = workspace->account;
-        return true;
-    }
-    if (!(folder->st_mode & S_IXOTH))
-        return error_set(error,
-                         "only user %u may enter %s, and only root a folder above it; "
-                         "`chmod o+x` that folder, or move the workspace",
-                         folder->st_uid, path);
-    AUTO_FREE char *loss =
-        xprintf("the reviewer of %s stays at uid 0, since its owner cannot reach it", path);
-    supervisor_note_loss(workspace->supervisor, loss);
-    return true;
 }
 
 bool site_open(Workspace *workspace, const char *path, Error *error) {
     struct stat status;
     site_describe(&workspace->site, workspace->supervisor, workspace->uid, path);
     site_protect_own(workspace);
-    workspace->account = workspace->reader = (Account){geteuid(), getegid()};
+    workspace->account = (Account){geteuid(), getegid()};
     if (workspace_is_global(workspace))
         return true;
     if (streq(path, "/"))
@@ -103,7 +75,9 @@ bool site_open(Workspace *workspace, const char *path, Error *error) {
     workspace->folder = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (workspace->folder < 0 || fstat(workspace->folder, &status) < 0)
         return error_errno(error, "cannot use %s as a workspace", path);
-    return geteuid() != 0 || status.st_uid == 0 || take_owner(workspace, &status, error);
+    if (geteuid() == 0 && status.st_uid != 0)
+        take_owner(workspace, &status);
+    return true;
 }
 
 bool site_was_removed(const Workspace *workspace) {

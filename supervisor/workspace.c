@@ -145,7 +145,7 @@ static void start_reviewer(void *context) {
     Workspace *workspace = context;
     Error error;
     ChildSpec spec = {.role = ROLE_REVIEWER,
-                      .account = workspace->reader,
+                      .account = workspace->account,
                       .folder = workspace->site.workspace,
                       .site = &workspace->site,
                       .handler = {on_reviewer_message, on_reviewer_ended, workspace}};

@@ -16,8 +16,7 @@ struct Workspace {
     TAILQ_ENTRY(Workspace) entry;
     Supervisor *supervisor;
     uid_t uid;       /* who connected */
-    Account account; /* of its servers and commands */
-    Account reader;  /* of its reviewer: the same, if that account can reach the folder */
+    Account account; /* of its reviewer, servers and commands */
     int folder;      /* held, so that a new folder of the same name is told apart */
     Site site;
     Config *config, *next_config;

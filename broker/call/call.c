@@ -147,9 +147,12 @@ Step call_time_out(Call *call, const char *layer, uint64_t limit_ms) {
         advice = "Check whether it took effect before you try again.";
     else if (has_gone)
         advice = "You may retry now, best with a smaller request.";
-    AUTO_FREE char *words = xprintf("The %s timeout of %g s (timeouts.%s) was reached%s. %s", layer,
-                                    (double)limit_ms / 1000, layer,
-                                    has_gone ? ", and the call was cancelled" : "", advice);
+    AUTO_FREE char *source = call->own_timeout && streq(layer, "call")
+                                 ? xstrdup("its own \"timeout\" argument")
+                                 : xprintf("timeouts.%s", layer);
+    AUTO_FREE char *words =
+        xprintf("The %s timeout of %g s (%s) was reached%s. %s", layer, (double)limit_ms / 1000,
+                source, has_gone ? ", and the call was cancelled" : "", advice);
     call->timeout_layer = layer;
     if (call->request && !is_run && !call->due_ms[DEADLINE_INPUT]) {
         breaker_note(&call->upstream->breaker, false);

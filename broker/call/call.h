@@ -135,6 +135,7 @@ struct Call {
     const Tool *tool;
     Digest view_hash, hash;
     Timeouts timeouts;
+    bool own_timeout; /* `timeouts.call` came from its arguments */
 
     unsigned stage;
     uint64_t generation;

@@ -253,7 +253,8 @@ Step command_run(Call *call) {
         return STEP_WAIT;
     double asked_ms = 1000 * json_double(json_get(call->arguments, "timeout"), 0);
     uint64_t limit_ms = call->timeouts.call ? call->timeouts.call : UINT32_MAX;
-    if (asked_ms > 0 && asked_ms < (double)limit_ms)
+    call->own_timeout = asked_ms > 0 && asked_ms < (double)limit_ms;
+    if (call->own_timeout)
         call->timeouts.call = MAX((uint64_t)asked_ms, 1);
     command->started = call->sent = true;
     link_send(broker.supervisor, command_start, .id = command->question.id,

@@ -214,7 +214,10 @@ static char *endpoint(const char *url, ReviewApi api) {
         base.len--;
     if (ends_with(base, last))
         return xprintf("%.*s%s", STR_FORMAT(base), query);
-    const char *version = api == REVIEW_ANTHROPIC && !ends_with(base, "/v1") ? "/v1" : "";
+    /* Ollama, vLLM and OpenAI serve nothing at the top of a bare host. */
+    const char *host = strstr(url, "://") + 3;
+    bool bare = host + strcspn(host, "/?") >= base.at + base.len;
+    const char *version = bare || (api == REVIEW_ANTHROPIC && !ends_with(base, "/v1")) ? "/v1" : "";
     return xprintf("%.*s%s%s%s", STR_FORMAT(base), version, last, query);
 }
 

@@ -6,6 +6,13 @@ static bool holds_in(const Json *saved, const char *scope) {
                                                  json_string_is(json_get(saved, "run"), scope));
 }
 
+static void grant_add(Grants *out, const Json *source, const char *id, const char *approver) {
+    AUTO_FREE char *origin = xprintf("grant %s", id);
+    AUTO(Rule) *rule = rule_new(source, origin, &(RuleError){0});
+    if (rule && rule->effect == EFFECT_ALLOW)
+        vec_push(out, (Grant){steal(&rule), xstrdup(id), xstrdup(approver)});
+}
+
 static void grant_read(Grants *out, const StoreEntry *entry, const char *scope) {
     SCOPED(JsonDoc) outer = {0};
     SCOPED(JsonDoc) inner = {0};
@@ -19,10 +26,10 @@ static void grant_read(Grants *out, const StoreEntry *entry, const char *scope) 
     const Json *source = text ? json_parse(&inner, str(text), &ignored.error) : NULL;
     if (!id || !approver || !source)
         return;
-    AUTO_FREE char *origin = xprintf("grant %s", id);
-    AUTO(Rule) *rule = rule_new(source, origin, &ignored);
-    if (rule && rule->effect == EFFECT_ALLOW)
-        vec_push(out, (Grant){steal(&rule), steal(&id), steal(&approver)});
+    if (!json_is(source, JSON_ARRAY))
+        grant_add(out, source, id, approver);
+    JSON_EACH (rule, source) /* one for each part of a command */
+        grant_add(out, rule, id, approver);
 }
 
 void grants_read(Grants *out, const StoreEntry *entries, size_t count, const char *scope) {

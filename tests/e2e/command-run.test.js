@@ -85,7 +85,9 @@ for (const [limit, timeouts, args, layer] of [
     site.configure({ timeouts });
     const { command, gone } = endless(site);
     const agent = await site.agent();
-    assertStatus(await agent.command(command, args), 'timeout', true, /side effects/i, /so far/);
+    const source = args.timeout === 1 ? /its own "timeout"/ : new RegExp(`timeouts.${layer}`);
+    const answer = await agent.command(command, args);
+    assertStatus(answer, 'timeout', true, source, /side effects/i, /so far/);
     await gone();
     const [{ result }] = await site.audit('call');
     assert.deepEqual([result.status, result.sent, result.timeout], ['timeout', true, layer]);

@@ -238,17 +238,18 @@ scenario(
 );
 
 scenario(
-  "another user's workspace works below a folder of root's, unless nobody can enter both",
+  "another user's workspace works below a folder that its owner cannot search",
   async (site) => {
+    fs.chownSync(site.root, OWNER + 1, OWNER + 1);
+    fs.chmodSync(site.root, 0o700);
     fs.chownSync(site.workspace, OWNER, OWNER);
     fs.chmodSync(site.workspace, 0o700);
-    const { code, output } = await site.run(['tools']);
-    assert.equal(code, 1);
-    assert.match(output, /chmod o\+x/);
-
-    fs.chmodSync(site.workspace, 0o755);
-    assert.equal(await site.ok(['exec', '--', 'id -u']), `${OWNER}\n`);
-    assert.match(await site.ok(['status']), /reviewer of .* stays at uid 0/);
+    fs.symlinkSync('.env', path.join(site.workspace, 'notes'));
+    const agent = await site.agent();
+    assert.equal(await site.ok(['exec', '--', 'id -u && ls']), `${OWNER}\nnotes\n`);
+    assert.match((await site.run(['exec', '--', 'cat notes'])).output, /environment files/);
+    assertOk(await command(agent, 'true'));
+    assert.equal(parseInt(procStatus((await site.pids('reviewer'))[0]).Uid), OWNER);
   },
   ROOT_ONLY,
 );

@@ -211,6 +211,8 @@ TEST(the_review_gets_its_endpoint_and_key) {
         {"openai", "http://m.test/v1/", "http://m.test/v1/chat/completions"},
         {"openai", "http://m.test/v1/chat/completions", "http://m.test/v1/chat/completions"},
         {"openai", "https://m.test/d?v=1", "https://m.test/d/chat/completions?v=1"},
+        {"openai", "http://m.test:8080", "http://m.test:8080/v1/chat/completions"},
+        {"openai", "http://m.test/?v=a/b", "http://m.test/v1/chat/completions?v=a/b"},
         {"anthropic", "https://m.test", "https://m.test/v1/messages"},
         {"anthropic", "https://m.test/v1", "https://m.test/v1/messages"},
     };

@@ -147,7 +147,8 @@ TEST(a_proposed_grant_holds_no_free_text) {
         {"sudo make"},
         {"export A=1"},
         {"make $x"},
-        {"make; cargo test"},
+        {"make; node -e 1"},
+        {"a; b; c; d; e"},
     };
     for (size_t i = 0; i < COUNT(rows); i++) {
         assert_int_equal(judge(rows[i][0]), EFFECT_ASK);
@@ -161,6 +162,19 @@ TEST(a_proposed_grant_holds_no_free_text) {
             grants_clear(&grants);
         }
     }
+}
+
+TEST(one_grant_covers_up_to_four_parts) {
+    judge("git add . && git commit -m 'a secret' && git add b");
+    assert_string_equal(assessment.proposal,
+                        "[{\"effect\":\"allow\",\"command\":[\"git\",\"add\"]},"
+                        "{\"effect\":\"allow\",\"command\":[\"git\",\"commit\"]}]");
+    save_grant(assessment.proposal);
+    expect(EFFECT_ALLOW, "grant", LIST("git add a && git commit -m b", "git add c"));
+    expect(EFFECT_ASK, "unmatched", LIST("git add . && git push", "a; b; c; d"));
+    assert_non_null(assessment.proposal);
+    judge("npm run build && node -e 1");
+    assert_non_null(strstr(assessment.remark, "`npm run build`"));
 }
 
 TEST(a_grant_cannot_be_stretched) {
@@ -206,6 +220,7 @@ int main(void) {
         JUDGED_TEST(only_a_rule_that_names_a_deletion_covers_it),
         JUDGED_TEST(a_deletion_lists_its_targets),
         JUDGED_TEST(a_proposed_grant_holds_no_free_text),
+        JUDGED_TEST(one_grant_covers_up_to_four_parts),
         JUDGED_TEST(a_grant_cannot_be_stretched),
         JUDGED_TEST(no_text_after_a_denied_line_lifts_the_deny),
     };
