@@ -84,6 +84,8 @@ Effects effects_of(Args args);
 /* ---- programs.c ---- */
 
 bool program_is_harmless(Args args);
+/* Whether it only reads, unless a settings file tells it to run something. */
+bool program_inspects(Args args);
 /* What the review model should know about this program, or NULL. */
 const char *program_hint(const char *program);
 /* How many words make the program and its subcommand. */

@@ -107,7 +107,9 @@ static Part part_of(Analysis *analysis, const Scope *scope, Args args, const Pla
         part_add_word(&part, str("..."), WORD_ANY);
     part.name = name_of(args);
     bool inside = check_arguments(analysis, in, args, &part);
-    part.harmless = inside && fixed && !scope->altered && program_is_harmless(args);
+    bool plain = inside && fixed && !scope->altered;
+    part.harmless = plain && program_is_harmless(args);
+    part.inspects = plain && program_inspects(args);
     if (!scope->scripted && !part.deletion)
         part.grant_words = program_grant_words(args);
     note_hint(analysis, program_hint(args_program(args)));

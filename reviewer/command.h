@@ -14,6 +14,7 @@ typedef struct Part {
     char *name;           /* its program and subcommand, never free text */
     const char *deletion; /* the word that makes it one, such as "rm" or "clean" */
     bool harmless;
+    bool inspects;      /* harmless only in a sandbox that can change nothing */
     bool needs_no_rule; /* cd, or a wrapper that only runs the next part */
     size_t grant_words; /* how many of its words a saved grant would name; 0 for no grant */
 } Part;

@@ -68,7 +68,9 @@ static bool check_text(Str text, Error *error) {
     uint32_t character;
     for (size_t at = 0, size; at < text.len; at += size) {
         size = utf8_decode((Str){text.at + at, text.len - at}, &character);
-        if (size == 0 || character == 0)
+        /* Of the control characters, text has only those from bell to return, and escape. */
+        if (size == 0 || character < '\a' ||
+            (character > '\r' && character < ' ' && character != 033))
             return error_set(error, "it is not UTF-8 text");
     }
     return true;

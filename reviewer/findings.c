@@ -140,8 +140,11 @@ void assess(Assessment *assessment, const Command *command, const char *text, co
     assessment->about_data = command->limit_is_path;
     if (command->limit)
         return;
-    VEC_EACH (part, &command->parts)
-        found->harmless &= part->harmless;
+    VEC_EACH (part, &command->parts) {
+        found->harmless &= part->harmless || (part->inspects && config->commands_sandbox.enabled);
+        assessment->inspects |= part->inspects;
+    }
+    assessment->inspects &= found->harmless;
     VEC_EACH (rule, &config->rules) {
         bool whole =
             !(*rule)->command.count && rule_matches_run_command(*rule, site, text, command->cwd);
@@ -157,6 +160,13 @@ void assess(Assessment *assessment, const Command *command, const char *text, co
                     command->unknown ? command->unknown : command->obstacle);
     else
         cover_parts(assessment, command, config, grants);
+}
+
+bool assessment_needs_read_only(const Assessment *assessment, const Config *config,
+                                const Ruling *ruling) {
+    /* In mode auto it has been spared the review, whatever then allowed it. */
+    return assessment->inspects &&
+           (config->mode == MODE_AUTO || streq(ruling->decided_by, "harmless"));
 }
 
 void assessment_clear(Assessment *assessment) {

@@ -9,6 +9,7 @@ typedef struct Assessment {
     Findings findings; /* all but the review; it borrows from the arguments of assess() */
     const Grant *grant;
     bool about_data; /* a path decided it */
+    bool inspects;   /* it is harmless, provided that it runs read-only */
     char *proposal;  /* the narrow rule that would allow the command, an array of them, or NULL */
     char *remark;    /* why no rule covers it, or NULL */
     char *role;
@@ -16,6 +17,10 @@ typedef struct Assessment {
 
 void assessment_clear(Assessment *assessment);
 DEFINE_SCOPED(Assessment, assessment_clear)
+
+/* Whether nothing but a read-only sandbox lets the command pass. */
+bool assessment_needs_read_only(const Assessment *assessment, const Config *config,
+                                const Ruling *ruling);
 
 void assess(Assessment *assessment, const Command *command, const char *text, const Config *config,
             const Site *site, const Grants *grants);

@@ -114,6 +114,8 @@ static void send_verdict(const Judgement *judgement, const Command *command,
                    .grant = may_save && assessment->proposal ? assessment->proposal : "",
                    .deletion = command->deletion, .targets = strings_list(&command->targets),
                    .cwd = command->cwd, .evidence = strings_list(&evidence),
+                   .read_only =
+                       assessment_needs_read_only(assessment, judgement->reviewer->config, ruling),
                    .report = buf_str(&report)))
         link_send(supervisor, command_verdict, .id = judgement->request.id, .effect = EFFECT_DENY,
                   .decided_by = "hard_limit", .rule = "command size",

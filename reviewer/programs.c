@@ -72,6 +72,25 @@ static bool test_is_harmless(Args args) {
     return true;
 }
 
+bool program_inspects(Args args) {
+    List names =
+        LIST("--", "--all", "--author", "--branch", "--cached", "--check", "--color", "--date",
+             "--decorate", "--exit-code", "--first-parent", "--follow", "--format", "--graph",
+             "--grep", "--max-count", "--name-only", "--name-status", "--no-color", "--no-merges",
+             "--numstat", "--oneline", "--patch", "--porcelain", "--pretty", "--quiet", "--reverse",
+             "--short", "--shortstat", "--since", "--staged", "--stat", "--unified", "--until",
+             "--untracked-files");
+    if (!streq(args.at[0].text, "git"))
+        return false;
+    Args rest = args_from(args, args.count > 1 && streq(args.at[1].text, "--no-pager") ? 2 : 1);
+    /* HEAD:.env names a file in a way that no hard limit has seen. */
+    for (size_t i = 1; i < rest.count; i++)
+        if (!is_option(&rest.at[i]) && strchr(rest.at[i].text, ':'))
+            return false;
+    return rest.count && list_has(LIST("status", "diff", "log", "show"), rest.at[0].text) &&
+           options_are_within(rest, "bMnopsUuwz" DIGITS, names, SIZE_MAX);
+}
+
 bool program_is_harmless(Args args) {
     const char *program = args.at[0].text;
     /* A path glued to a short option, as in -f../x, is one that nothing has checked. */

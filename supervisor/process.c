@@ -178,12 +178,13 @@ static void process_launch(Process *process, Message_launch request, Streams *st
                    .command = request.command, .evidence = request.evidence,
                    .env = strings_list(&launch->env), .uid = workspace->account.uid,
                    .gid = workspace->account.gid, .user_home = site->home, .home = home,
-                   .sandbox = launch->sandbox, .network = launch->network,
+                   .sandbox = launch->sandbox, .network = launch->network && !request.read_only,
                    .workspace = site->workspace, .read = strings_list(&launch->read),
                    .write = strings_list(&launch->write), .own = strings_list(&site->own),
                    .hidden = strings_list(&hidden), .readonly = strings_list(&readonly),
-                   .for_root = workspace->uid == 0, .in = steal_fd(&streams->in),
-                   .out = steal_fd(&streams->out), .err = steal_fd(&streams->err)))
+                   .read_only = request.read_only, .for_root = workspace->uid == 0,
+                   .in = steal_fd(&streams->in), .out = steal_fd(&streams->out),
+                   .err = steal_fd(&streams->err)))
         child_kill(process->launcher, "it could not be told what to start");
 }
 
@@ -242,16 +243,19 @@ bool process_start_server(Workspace *workspace, const Message_server_start *star
 }
 
 void process_start_command(Session *session, uint64_t id, const char *command, const char *cwd,
-                           List evidence) {
+                           List evidence, bool read_only) {
     SCOPED(Streams) streams = {-1, -1, -1};
     /* With "--", a command that starts with a dash is not the shell's option. */
     List argv = LIST(session->commands->argv.at[0], "-c", "--", command);
     Process *process = process_new(session->workspace, id, session->commands, &streams);
     if (process)
-        process_launch(
-            process,
-            (Message_launch){.argv = argv, .cwd = cwd, .command = true, .evidence = evidence},
-            &streams);
+        process_launch(process,
+                       (Message_launch){.argv = argv,
+                                        .cwd = cwd,
+                                        .command = true,
+                                        .evidence = evidence,
+                                        .read_only = read_only},
+                       &streams);
 }
 
 static void process_signal(Process *process) {

@@ -20,7 +20,7 @@ struct Process {
 bool process_start_server(Workspace *workspace, const Message_server_start *start);
 /* The caller holds a ticket for it. */
 void process_start_command(Session *session, uint64_t id, const char *command, const char *cwd,
-                           List evidence);
+                           List evidence, bool read_only);
 /* Answers a start that will not happen. */
 void process_refuse(Workspace *workspace, uint64_t id, const char *problem);
 Process *process_find(const Workspace *workspace, uint64_t id);

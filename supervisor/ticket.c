@@ -125,7 +125,7 @@ static void ticket_run(Ticket *ticket) {
         return;
     }
     process_start_command(ticket->session, ticket->id, ticket->command, ticket->cwd,
-                          strings_list(&ticket->evidence));
+                          strings_list(&ticket->evidence), ticket->read_only);
     ticket_free(ticket);
 }
 
@@ -162,6 +162,7 @@ bool ticket_take_verdict(Workspace *workspace, const Message_command_verdict *ve
         (!denied && !path_within(verdict->cwd, workspace->site.workspace)))
         return false;
     timer_stop(ticket->deadline);
+    ticket->read_only |= verdict->read_only;
     if (ticket->state == TICKET_RECHECKING) {
         if (denied)
             ticket_fail(ticket, verdict->reason);

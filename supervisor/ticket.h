@@ -28,7 +28,7 @@ struct Ticket {
 
     Digest subject; /* the command, its folder and the files that it deletes */
     char *reason, *grant;
-    bool deletion;
+    bool deletion, read_only;
     Strings targets, evidence;
 };
 

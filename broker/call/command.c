@@ -159,6 +159,11 @@ static void finish(Call *call, const Message_process_ended *ended) {
         buf_printf(&notes,
                    "\nThe output was cut. The user can get it with `postern audit show %s`.",
                    call->call_id.text);
+    if (ended->status && broker.config->commands_sandbox.enabled &&
+        strstr(buf_text(&err), "not a git repository"))
+        buf_puts(&notes, "\nThe sandbox shows nothing above the workspace. If that is a subfolder "
+                         "of a repository, the user can add the repository's top to "
+                         "commands.sandbox.write, or make it the workspace.");
     note_files(call, "set_aside", "These protected files that it made were set aside",
                ended->set_aside, &notes);
     note_files(call, "evidence_changed", "These reviewed files changed while it ran",

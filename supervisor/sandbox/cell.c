@@ -118,8 +118,18 @@ static void add_default(Strings *env, const char *name, const char *value) {
         strings_add_owned(env, xprintf("%s=%s", name, value));
 }
 
+/* What nobody approved gets none of the config's secrets. */
+static bool is_for_read_only(const char *entry) {
+    LIST_EACH (start, LIST("PATH=", "LANG=", "LANGUAGE=", "LC_", "TERM=", "TZ="))
+        if (starts_with(entry, start))
+            return true;
+    return false;
+}
+
 void cell_environment(const Cell *cell, Strings *env) {
-    strings_add_all(env, cell->plan->launch->env);
+    LIST_EACH (entry, cell->plan->launch->env)
+        if (!cell->plan->launch->read_only || is_for_read_only(entry))
+            strings_add(env, entry);
     add_default(env, "HOME", cell->home);
     add_default(env, "TMPDIR", cell->tmp);
     add_default(env, "USER", cell->user);
@@ -155,6 +165,7 @@ static bool restrict_files(const Cell *cell, Error *error) {
     /* With namespaces, the root holds only what was granted, and the network is only loopback. */
     List readable = namespaces ? LIST("/") : LIST("/proc", cell->settings);
     List writable = namespaces ? LIST("/dev", cell->tmp) : LIST(cell->tmp);
+    const Access granted = plan->launch->read_only ? ACCESS_EXECUTE : ACCESS_WRITE;
     Landlock ruleset;
     if (namespaces && landlock_abi() < 2)
         return true; /* listed as a loss */
@@ -163,8 +174,8 @@ static bool restrict_files(const Cell *cell, Error *error) {
            allow_all(&ruleset, writable, ACCESS_WRITE, error) &&
            (namespaces || (allow_all(&ruleset, strings_list(&plan->read), ACCESS_EXECUTE, error) &&
                            allow_all(&ruleset, view_devices, ACCESS_WRITE, error))) &&
-           allow_all(&ruleset, strings_list(&plan->write), ACCESS_WRITE, error) &&
-           landlock_allow(&ruleset, cell->home, ACCESS_WRITE, error) &&
+           allow_all(&ruleset, strings_list(&plan->write), granted, error) &&
+           landlock_allow(&ruleset, cell->home, granted, error) &&
            landlock_enforce(&ruleset, error);
 }
 

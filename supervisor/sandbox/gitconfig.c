@@ -3,12 +3,14 @@
 #include "protocol/runtime/file.h"
 
 #include <ctype.h>
+#include <endian.h>
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <stdio.h>
 
 #define MOST_CONFIG_BYTES (256 * KIB)
 #define MOST_INCLUDES 16
+#define MOST_TRACKED_BYTES (64 * KIB)
 
 /* clang-format off */
 static const List inert_keys = LIST(
@@ -164,6 +166,23 @@ static bool write_new(const char *folder, const char *name, const Buf *text, Err
                    : error_errno(error, "cannot make %s", path);
 }
 
+/* An entry has its size, a SHA-1, its name's length and its name, the numbers big-endian. */
+size_t gitconfig_tracked_size(const Plan *plan, const char *path) {
+    const size_t size_to_name = 4 + 20;
+    SCOPED(Buf) wanted = {0};
+    uint32_t size;
+    if (!plan->index.len || !path_within(path, plan->repository) || streq(path, plan->repository))
+        return 0;
+    const char *name = path + strlen(plan->repository) + 1;
+    buf_put(&wanted, (Str){(char[]){(char)(strlen(name) >> 8), (char)strlen(name)}, 2});
+    buf_put(&wanted, (Str){name, strlen(name) + 1});
+    const char *found = memmem(plan->index.at, plan->index.len, wanted.at, wanted.len);
+    if (!found || (size_t)(found - plan->index.at) < size_to_name)
+        return 0;
+    memcpy(&size, found - size_to_name, sizeof(size));
+    return be32toh(size) <= MOST_TRACKED_BYTES ? be32toh(size) : 0;
+}
+
 /* Ignores and attributes quote differently; "?" means the same in both. */
 static void put_pattern(Buf *out, const char *path, const char *ending) {
     for (const char *at = path; *at; at++)
@@ -172,16 +191,16 @@ static void put_pattern(Buf *out, const char *path, const char *ending) {
 }
 
 bool gitconfig_write(const Plan *plan, const char *folder, Error *error) {
-    const char *workspace = plan->launch->workspace;
+    const char *top = plan->repository;
     SCOPED(Buf) config = {0};
     SCOPED(Buf) ignores = {0};
     SCOPED(Buf) attributes = {0};
     if (plan->ignores.len)
         buf_printf(&ignores, "%s\n", buf_text(&plan->ignores));
     LIST_EACH (path, strings_list(&plan->hidden))
-        if (*workspace && path_within(path, workspace)) {
-            put_pattern(&ignores, path + strlen(workspace), "\n");
-            put_pattern(&attributes, path + strlen(workspace), " filter=postern-masked\n");
+        if (top && path_within(path, top)) {
+            put_pattern(&ignores, path + strlen(top), "\n");
+            put_pattern(&attributes, path + strlen(top), " filter=postern-masked -diff\n");
         }
     if (plan_shows(plan, "/etc/gitconfig"))
         buf_puts(&config, "[include]\n\tpath = /etc/gitconfig\n");

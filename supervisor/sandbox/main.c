@@ -81,7 +81,8 @@ static void report_end(Link *link, const Plan *plan, int status) {
     reach_as_caller(plan->launch);
     recheck_evidence(plan->launch->evidence, &changed, &(Error){0});
     /* Not after a server: over its long life the user makes such files too. */
-    if (plan->launch->command && !aside_sweep(plan, &set_aside, &problem))
+    if (plan->launch->command && !plan->launch->read_only &&
+        !aside_sweep(plan, &set_aside, &problem))
         log_line("%s", problem.text);
     reach_as_launcher();
     link_send(link, process_ended, .ran = true, .problem = problem.text, .status = (uint64_t)status,

@@ -176,10 +176,16 @@ bool plan_make(Plan *plan, const Launch *launch, Error *error) {
     plan->bounds = (Bounds){launch->workspace, plan->user_home};
     if (!launch->argv[0])
         return error_set(error, "no program was named");
+    if (launch->read_only && !launch->sandbox)
+        return error_set(error, "it was allowed only for a read-only sandbox, and there is none");
     plan->program =
         program_find(launch->argv[0], list_value(launch->env, "PATH"), launch->cwd, error);
-    return plan->program &&
-           (!launch->sandbox || (plan_grants(plan, error) && plan_protect(plan, error)));
+    if (!plan->program || !launch->sandbox)
+        return plan->program != NULL;
+    if (!plan_grants(plan, error) || !plan_protect(plan, error))
+        return false;
+    plan_repository(plan);
+    return true;
 }
 
 void plan_clear(Plan *plan) {
@@ -191,6 +197,8 @@ void plan_clear(Plan *plan) {
     free(plan->program);
     free(plan->user_home);
     free(plan->own_shown);
+    free(plan->repository);
+    buf_clear(&plan->index);
     buf_clear(&plan->identity);
     buf_clear(&plan->ignores);
 }

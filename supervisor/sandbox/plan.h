@@ -29,6 +29,8 @@ typedef struct Plan {
 
     Strings patterns; /* read-only, besides the launch's own */
     Strings env;      /* where toolchains are, since HOME no longer tells */
+    char *repository; /* the top of the work tree that holds the workspace, if a grant shows it */
+    Buf index;        /* the start of its index, if a masked file may be in there */
     Buf identity;     /* lines for git's [user] */
     Buf ignores;      /* the user's own for git, so that `git add .` takes no more than outside */
 } Plan;
@@ -52,4 +54,5 @@ void paths_outermost(Strings *paths);
 void plan_system(Plan *plan);
 void plan_program(Plan *plan);
 void plan_git(Plan *plan);
+void plan_repository(Plan *plan);
 bool plan_protect(Plan *plan, Error *error);

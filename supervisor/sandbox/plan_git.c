@@ -1,7 +1,12 @@
 /* The workspace's repository: what stays read-only in it, and where a linked worktree keeps it. */
 #include "supervisor/sandbox/gitconfig.h"
 
+#include <fcntl.h>
 #include <limits.h>
+#include <unistd.h>
+
+/* An index is sorted, so dot files come early, and no launch reads a large one whole. */
+#define INDEX_HEAD_BYTES MIB
 
 /* Each makes git run something, or tells it where to find what does. */
 static const List steering_files =
@@ -71,4 +76,32 @@ void plan_git(Plan *plan) {
     }
     if (launch->command)
         gitconfig_read_user(plan, linked ? linked : dot_git);
+}
+
+static void read_index(Plan *plan) {
+    SCOPED(Trace) trace = {0};
+    AUTO_FREE char *linked = read_pointer(plan->repository, ".git", "gitdir: ");
+    AUTO_FREE char *path =
+        linked ? path_join(linked, "index") : path_join(plan->repository, ".git/index");
+    if (!plan_trace(plan, path, &trace) || !plan_shows(plan, trace.path) ||
+        !S_ISREG(trace.status.st_mode))
+        return;
+    AUTO_CLOSE int fd = open_real(trace.path, O_RDONLY | O_NONBLOCK);
+    ssize_t length = read(fd, buf_reserve(&plan->index, INDEX_HEAD_BYTES), INDEX_HEAD_BYTES);
+    buf_resize(&plan->index, length < 0 ? 0 : (size_t)length);
+}
+
+void plan_repository(Plan *plan) {
+    AUTO_FREE char *top = xstrdup(plan->launch->workspace);
+    if (!*top)
+        return;
+    while (*top && plan_shows(plan, top) && !path_exists(top, ".git"))
+        *strrchr(top, '/') = '\0';
+    /* With none, the command may make one. */
+    plan->repository = xstrdup(*top && plan_shows(plan, top) ? top : plan->launch->workspace);
+    bool masks = false;
+    LIST_EACH (path, strings_list(&plan->hidden))
+        masks |= path_within(path, plan->repository);
+    if (masks && plan->launch->command)
+        read_index(plan);
 }

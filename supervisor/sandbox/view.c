@@ -1,5 +1,6 @@
 #include "supervisor/sandbox/view.h"
 
+#include "protocol/runtime/file.h"
 #include "supervisor/sandbox/gitconfig.h"
 #include "supervisor/sandbox/namespaces.h"
 
@@ -49,13 +50,14 @@ static bool gather_all(Sources *sources, List paths, uint64_t attributes, Error 
 
 bool view_gather(const Plan *plan, Sources *sources, Error *error) {
     AUTO_FREE char *home = realpath(plan->launch->home, NULL);
-    if (!gather(sources, home ? home : plan->launch->home, VIEW_HOME, WRITABLE, error) ||
+    const uint64_t writable = plan->launch->read_only ? READONLY : WRITABLE;
+    if (!gather(sources, home ? home : plan->launch->home, VIEW_HOME, writable, error) ||
         !gather_all(sources, view_devices, DEVICE, error))
         return false;
     reach_as_caller(plan->launch);
     /* In this order, since a writable grant may lie in a read-only one and never the reverse. */
     bool ok = gather_all(sources, strings_list(&plan->read), READONLY, error) &&
-              gather_all(sources, strings_list(&plan->write), WRITABLE, error);
+              gather_all(sources, strings_list(&plan->write), writable, error);
     reach_as_launcher();
     return ok;
 }
@@ -138,11 +140,25 @@ static bool pin_within(const Plan *plan, const char *grant, Error *error) {
     return top < 0 || mount_attach(top, grant, error);
 }
 
-static bool mask(const char *path, Error *error) {
+/* git takes a file of another size for modified, without asking the filter that says otherwise. */
+static bool mask_with_blank_lines(const char *path, size_t size, Error *error) {
+    AUTO_FREE char *blank = xprintf(VIEW_SETTINGS "/blank-%zu", size);
+    AUTO_CLOSE int fd = open(blank, O_WRONLY | O_CREAT | O_CLOEXEC, 0444);
+    AUTO_FREE char *lines = memset(xrealloc(NULL, size, 1), '\n', size);
+    if (fd < 0)
+        return error_errno(error, "cannot make a mask");
+    return fd_write_all(fd, (Str){lines, size}, error) && bind_over(blank, path, READONLY, error);
+}
+
+static bool mask(const Plan *plan, const char *path, Error *error) {
     struct stat status;
     if (lstat(path, &status) < 0)
         return error_errno(error, "cannot mask %s", path);
-    return bind_over(S_ISDIR(status.st_mode) ? EMPTY_FOLDER : EMPTY_FILE, path, READONLY, error);
+    if (S_ISDIR(status.st_mode))
+        return bind_over(EMPTY_FOLDER, path, READONLY, error);
+    size_t size = gitconfig_tracked_size(plan, path);
+    return size ? mask_with_blank_lines(path, size, error)
+                : bind_over(EMPTY_FILE, path, READONLY, error);
 }
 
 static bool cover(const Plan *plan, Error *error) {
@@ -153,10 +169,10 @@ static bool cover(const Plan *plan, Error *error) {
         if (!bind_over(path, path, READONLY, error))
             return false;
     LIST_EACH (path, strings_list(&plan->hidden))
-        if (!mask(path, error))
+        if (!mask(plan, path, error))
             return false;
     LIST_EACH (path, kernel_files)
-        if (plan->launch->uid == 0 && access(path, F_OK) == 0 && !mask(path, error))
+        if (plan->launch->uid == 0 && access(path, F_OK) == 0 && !mask(plan, path, error))
             return false;
     return true;
 }

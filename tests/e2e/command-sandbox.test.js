@@ -146,6 +146,47 @@ for (const linked of [false, true]) {
   );
 }
 
+scenario(
+  'git status needs no prompt, and what the repository makes it run can change nothing',
+  async (site, context) => {
+    const tcp = await listener(context);
+    makeRepository(site);
+    site.configure({ commands: { env: { OWN: 'configured' }, sandbox: { network: true } } });
+    const hook = `touch made ~/made; : >/dev/tcp/127.0.0.1/${tcp.port}; echo "ran $OWN." >&2`;
+    git(site, 'config', 'core.fsmonitor', site.write('hook', `#!/bin/bash\n${hook}`, 0o755));
+    const { code, output } = await site.run(['exec', '--', 'git status -s && git log --oneline']);
+    assert.equal(code, 0, output);
+    for (const part of [/\?\? hook/, / first/, /ran \./, /home\/made.*Read-only/])
+      assert.match(output, part);
+    assert.deepEqual([site.exists('made'), tcp.connections], [false, 0]);
+  },
+  needsNamespaces,
+);
+
+sandboxed(
+  'a tracked .env stays masked and unchanged, also in a subfolder of a repository',
+  async (site) => {
+    site.write('app/.env', 'TOKEN=committed');
+    site.write('app/main.c', 'one');
+    makeRepository(site);
+    const top = site.workspace;
+    site.workspace = path.join(top, 'app');
+    site.write('.env', 'TOKEN=edited since');
+    assert.match((await site.run(['exec', '--', 'git status'])).output, /commands.sandbox.write/);
+
+    site.configure({ commands: { sandbox: { write: [top] } } });
+    await site.ok(['reload']);
+    await run(
+      site,
+      `test -z "$(git status --porcelain .)"; no 'grep TOKEN .env'; no 'git log -p | grep TOKEN'
+       echo two >main.c; git stash -q; git stash pop -q; git add .; git commit -qam two`,
+    );
+    assert.equal(git(site, 'show', '--name-only', '--format='), 'app/main.c\n');
+    assert.equal(git(site, 'status', '--porcelain', '.'), ' M app/.env\n');
+  },
+  needsNamespaces,
+);
+
 sandboxed(
   "secrets are masked, and settings and servers' programs are read-only",
   async (site) => {

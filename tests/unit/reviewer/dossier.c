@@ -53,7 +53,8 @@ TEST(only_plain_text_in_the_workspace_is_read) {
         expect_file(&dossier, name, "protected");
     LIST_EACH (name, LIST("fifo", "socket", "src"))
         expect_file(&dossier, name, "not a regular file");
-    LIST_EACH (name, LIST("nul", "latin"))
+    write_bytes("home/app/controls", str("\177ELF\2\1\1"));
+    LIST_EACH (name, LIST("nul", "latin", "controls"))
         expect_file(&dossier, name, "not UTF-8 text");
     expect_file(&dossier, "loop", "cannot be resolved");
     assert_false(filesystem_is_local(NFS_SUPER_MAGIC) || filesystem_is_local(V9FS_MAGIC));

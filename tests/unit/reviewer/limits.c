@@ -83,13 +83,16 @@ TEST(the_harmless_set_needs_no_rule_and_no_review) {
                     "cd src && ls ..", "head -n 5 a 2>/dev/null", "ls 2>&1", "wc < a",
                     "sed -n 10,20p a", "find . -name '*.c' -type f", "sort -rn a | uniq -c",
                     "rg -n --hidden x src", "diff -u a b", "[ -f a ] && cat a || true",
-                    "command -v gcc", "cat <<'E'\n$(x)\nE", "grep /etc/passwd a"));
+                    "command -v gcc", "git status -s", "git --no-pager diff HEAD~1 -- src",
+                    "git log --oneline -5 | cat", "cat <<'E'\n$(x)\nE", "grep /etc/passwd a"));
     }
 }
 
 TEST(nothing_that_writes_runs_or_leaves_is_harmless) {
     List others = LIST(
-        "make", "git status", "./ls", "/tmp/ls", "echo x > a", "> a", "{ ls; } > a", "cd . > a",
+        "make", "git status; touch a", "git diff --output=a", "git diff --text",
+        "git show HEAD:.env", "git -c a=b status", "git status > a", "git diff ../diary a", "git",
+        "git --no-pager", "./ls", "/tmp/ls", "echo x > a", "> a", "{ ls; } > a", "cd . > a",
         "case a in b) esac > a", "{ CI=1; } > a", "ls >& a", "cat <> a", "ls; touch a", "ls $(ls)",
         "ls *", "echo $HOME", "cat <<E\n$x\nE", "cat ../diary", "cat ~/diary", "cat up/diary",
         "cat < ../diary", "cd .. && ls", "cd up; ls", "cd - && ls", "ls /", "grep -f../diary a",
