@@ -13,6 +13,8 @@
 #define BATCH_BYTES MIB
 #define RETRY_MS 250
 #define SWEEP_MS ((uint64_t)3600 * 1000)
+#define LEAST_PRUNE_MS 100
+#define MOST_LAST_STEPS 16
 
 static void commit(Daemon *daemon) {
     bool was_troubled = daemon->troubled;
@@ -25,6 +27,8 @@ static void commit(Daemon *daemon) {
     else if (was_troubled && !daemon->troubled)
         log_line("recording works again, and nothing was lost");
     senders_report(daemon);
+    if (retention_due(&daemon->ledger.retention))
+        timer_start(daemon->prune, 0);
 }
 
 static void on_commit(void *daemon) {
@@ -53,6 +57,38 @@ static void on_sweep(void *context) {
     timer_start(daemon->sweep, SWEEP_MS);
 }
 
+/* Between steps the loop serves the senders. */
+static void on_prune(void *context) {
+    Daemon *daemon = context;
+    const Retention *retention = &daemon->ledger.retention;
+    uint64_t pause = retention->keep_ms ? MAX(retention->keep_ms / 8, LEAST_PRUNE_MS) : SWEEP_MS;
+    ledger_prune(&daemon->ledger);
+    timer_start(daemon->prune, retention->unfinished ? 0 : MIN(pause, SWEEP_MS));
+}
+
+static bool configure(Daemon *daemon, const Message_store_configure *message) {
+    Ledger *ledger = &daemon->ledger;
+    Error error;
+    if (message->key.len != 0 && message->key.len != ED25519_KEY_BYTES)
+        return false;
+    if (message->key.len != 0)
+        seal_supply_key(&ledger->trail.seal, (const uint8_t *)message->key.at);
+    ledger->retention = (Retention){message->keep_ms, message->most_bytes};
+    if (!retention_fit_journals(&ledger->retention, &ledger->trail, ledger->state, &error))
+        log_line("%s", error.text);
+    on_prune(daemon);
+    return true;
+}
+
+static void finish_log(Daemon *daemon) {
+    Ledger *ledger = &daemon->ledger;
+    Error error;
+    for (int steps = 0; steps < MOST_LAST_STEPS && retention_due(&ledger->retention); steps++)
+        ledger_prune(ledger);
+    if (!trail_commit(&ledger->trail, true, &error))
+        log_line("cannot keep the last checkpoint: %s", error.text);
+}
+
 /* A dead sender's link may still hold the ends of its calls, so recovery waits for that. */
 static void recover_if_due(Daemon *daemon) {
     if (!daemon->recovery_due || senders_have_last_words(daemon))
@@ -73,6 +109,8 @@ static bool on_message(void *context, Message *message) {
     Daemon *daemon = context;
     if (message->type == MESSAGE_store_link)
         return sender_link(daemon, &message->store_link);
+    if (message->type == MESSAGE_store_configure)
+        return configure(daemon, &message->store_configure);
     if (message->type != MESSAGE_store_recover)
         return false;
     daemon->recovery_due = true;
@@ -106,6 +144,7 @@ int daemon_run(void) {
     TAILQ_INIT(&daemon.senders);
     daemon.commit = timer_new(on_commit, &daemon);
     daemon.sweep = timer_new(on_sweep, &daemon);
+    daemon.prune = timer_new(on_prune, &daemon);
     daemon.supervisor = link_new(CHILD_LINK_FD, ROLE_AUDITD, ROLE_SUPERVISOR,
                                  &(LinkHandler){on_message, on_closed, &daemon});
     link_send_message(daemon.supervisor, &(Message){.type = MESSAGE_ready});
@@ -116,8 +155,11 @@ int daemon_run(void) {
     if (daemon.troubled)
         log_line("%zu bytes of records and state are lost: %s", daemon.ledger.queued_bytes,
                  daemon.trouble.text);
+    else
+        finish_log(&daemon);
     ledger_close(&daemon.ledger);
     timer_free(daemon.commit);
     timer_free(daemon.sweep);
+    timer_free(daemon.prune);
     return daemon.troubled;
 }

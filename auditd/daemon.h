@@ -9,7 +9,7 @@ typedef struct Daemon {
     Link *supervisor;
     Ledger ledger;
     TAILQ_HEAD(, Sender) senders;
-    Timer *commit, *sweep;
+    Timer *commit, *sweep, *prune;
     bool troubled; /* the last commit failed, and `trouble` says why */
     Error trouble;
     bool recovery_due; /* as soon as the dead senders' links are read to their end */

@@ -42,7 +42,7 @@ static bool database_error(const Database *database, Error *error) {
                      has_cause ? ": " : "", has_cause ? strerror(cause) : "");
 }
 
-static bool run_script(Database *database, const char *sql, Error *error) {
+bool database_script(Database *database, const char *sql, Error *error) {
     return sqlite3_exec(database->handle, sql, NULL, NULL, NULL) == SQLITE_OK ||
            database_error(database, error);
 }
@@ -59,7 +59,8 @@ static Database *database_new(const Schema *schema, int flags, int64_t *version,
     sqlite3_busy_timeout(database->handle, BUSY_WAIT_MS);
     /* The side files stay, so that a disk that has filled since still has room for them. */
     sqlite3_file_control(database->handle, "main", SQLITE_FCNTL_PERSIST_WAL, &(int){1});
-    if (!run_script(database, "PRAGMA temp_store = memory; PRAGMA trusted_schema = off", error) ||
+    if (!database_script(database, "PRAGMA temp_store = memory; PRAGMA trusted_schema = off",
+                         error) ||
         !database_number(database, "PRAGMA user_version", NULL, version, error))
         return NULL;
     if (*version == 0 || *version == schema->version)
@@ -79,9 +80,9 @@ Database *database_open(const Schema *schema, Error *error) {
         database_new(schema, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE, &version, error);
     AUTO_FREE char *create = xprintf("BEGIN IMMEDIATE; %s; PRAGMA user_version = %d; COMMIT",
                                      schema->tables, schema->version);
-    if (!database || (version == 0 && !run_script(database, schema->settings, error)) ||
-        !run_script(database, settings, error) ||
-        (version == 0 && !run_script(database, create, error)))
+    if (!database || (version == 0 && !database_script(database, schema->settings, error)) ||
+        !database_script(database, settings, error) ||
+        (version == 0 && !database_script(database, create, error)))
         return NULL;
     return steal(&database);
 }

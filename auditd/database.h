@@ -57,6 +57,8 @@ Str rows_bytes(const Rows *rows, int column);
 /* The first column of the first row, or 0 if there is none. */
 bool database_number(Database *database, const char *sql, const Value *values, int64_t *number,
                      Error *error);
+/* Runs statements that are not kept prepared, such as settings. */
+bool database_script(Database *database, const char *sql, Error *error);
 /* Runs a statement in the open transaction, and opens one if there is none. */
 bool database_change(Database *database, const char *sql, const Value *values, Error *error);
 /* Returns once the open transaction, if any, is on disk. */

@@ -1,9 +1,7 @@
 #include "auditd/ledger.h"
 
 #include "auditd/recovery.h"
-
-/* A long queue goes in parts, so that it moves on as soon as a full disk has a little room. */
-#define TRANSACTION_BYTES (4 * MIB)
+#include "protocol/runtime/log.h"
 
 typedef enum EntryKind {
     ENTRY_RECORD,
@@ -170,14 +168,16 @@ static void authors_add(Authors *authors, Author *author) {
     vec_push(authors, author);
 }
 
-static bool commit_book(Database *database, Book book, const Authors *authors, Error *error) {
+static bool commit_book(Ledger *ledger, Book book, const Authors *authors, Error *error) {
+    Database *database = book == BOOK_STATE ? ledger->state : ledger->trail.database;
     VEC_EACH (each, authors) {
         const Author *author = *each;
         if (author->applied[book] != author->saved[book] &&
             !origin_save(database, author->origin, author->applied[book], error))
             return false;
     }
-    if (!database_commit(database, error))
+    if (book == BOOK_STATE ? !database_commit(database, error)
+                           : !trail_commit(&ledger->trail, false, error))
         return false;
     VEC_EACH (author, authors)
         (*author)->saved[book] = (*author)->applied[book];
@@ -187,33 +187,47 @@ static bool commit_book(Database *database, Book book, const Authors *authors, E
 /* State goes first, so that no record on disk speaks of an attachment that is not. */
 static bool commit_part(Ledger *ledger, Error *error) {
     Authors authors = {0};
-    size_t count = 0, bytes = 0;
+    size_t count = 0, bytes = 0, most = retention_batch_bytes(&ledger->retention);
     bool done = true;
-    for (const Entry *entry = STAILQ_FIRST(&ledger->queue);
-         done && entry && bytes < TRANSACTION_BYTES; entry = STAILQ_NEXT(entry, place)) {
+    for (const Entry *entry = STAILQ_FIRST(&ledger->queue); done && entry && bytes < most;
+         entry = STAILQ_NEXT(entry, place)) {
         if (entry->author)
             authors_add(&authors, entry->author);
         done = apply(ledger, entry, error);
         bytes += entry->size;
         count++;
     }
-    done = done && commit_book(ledger->state, BOOK_STATE, &authors, error) &&
-           commit_book(ledger->trail.database, BOOK_TRAIL, &authors, error);
+    done = done && commit_book(ledger, BOOK_STATE, &authors, error) &&
+           commit_book(ledger, BOOK_TRAIL, &authors, error);
     if (!done) {
         database_rollback(ledger->state);
         trail_rollback(&ledger->trail);
         VEC_EACH (author, &authors)
             memcpy((*author)->applied, (*author)->saved, sizeof((*author)->applied));
     }
+    ledger->retention.unmeasured += done ? bytes : 0;
     while (done && count-- > 0)
         dequeue(ledger);
     vec_clear(&authors);
     return done;
 }
 
+void ledger_prune(Ledger *ledger) {
+    Error error;
+    bool done = retention_step(&ledger->retention, &ledger->trail, ledger->state, &error);
+    if (!done && !ledger->cannot_prune)
+        log_line("cannot prune the audit log: %s", error.text);
+    ledger->cannot_prune = !done;
+}
+
+/* A long queue goes in parts, so that it keeps to the size limit, and moves on as soon as a full
+ * disk has a little room. */
 bool ledger_commit(Ledger *ledger, Error *error) {
-    while (!STAILQ_EMPTY(&ledger->queue))
+    while (!STAILQ_EMPTY(&ledger->queue)) {
+        if (retention_due(&ledger->retention) && ledger->retention.unmeasured > 0)
+            ledger_prune(ledger);
         if (!commit_part(ledger, error))
             return false;
+    }
     return true;
 }

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "auditd/origins.h"
+#include "auditd/retention.h"
 #include "auditd/state.h"
 #include "auditd/trail.h"
 
@@ -27,6 +28,8 @@ typedef struct Author {
 typedef struct Ledger {
     Trail trail;
     Database *state;
+    Retention retention;
+    bool cannot_prune; /* and the log has said why */
     STAILQ_HEAD(, Entry) queue;
     size_t queued_bytes;
     size_t queued_for_state; /* entries that can change what a read sees */
@@ -52,3 +55,5 @@ void ledger_add_recovery(Ledger *ledger, Origins living);
 bool ledger_holds_back(const Ledger *ledger, const Author *author, const Message_state_read *read);
 /* Puts the whole queue on disk. After a failure, the part that is not there is still queued. */
 bool ledger_commit(Ledger *ledger, Error *error);
+/* One step of retention. A failure is logged, and stops no recording. */
+void ledger_prune(Ledger *ledger);

@@ -6,8 +6,9 @@
 
 #define KEPT_NODES 65536
 
-const List record_common_fields = LIST("seq", "event", "event_id", "timestamp", "workspace",
-                                       "session_id", "call_id", "user", "schema_version");
+const List record_common_fields =
+    LIST("seq", "event", "event_id", "timestamp", "workspace", "session_id", "call_id", "user",
+         "schema_version", "receipt_sha256");
 
 const Json *record_parse(JsonDoc *doc, Str line, Error *error) {
     const Json *root = json_parse_deep(doc, line, RECORD_MOST_DEPTH, error);
@@ -67,6 +68,8 @@ void record_put_line(Buf *out, const Record *record, int64_t seq) {
     json_add_text(out, "call_id", message->call_id[0] ? message->call_id : NULL);
     json_add_text(out, "user", message->user);
     json_add_number(out, "schema_version", RECORD_FORMAT);
+    if (message->receipt.len > 0)
+        json_add_text(out, "receipt_sha256", digest_of(message->receipt).hex);
 
     size_t from = out->len;
     Str members = {message->fields.at + 1, message->fields.len - 1};

@@ -20,23 +20,30 @@ static void put_fields(Buf *out, const Json *begin) {
     buf_putc(out, '}');
 }
 
+static char *text_of(const Json *record, const char *field) {
+    char *text = json_cstring(json_get(record, field));
+    return text ? text : xstrdup("");
+}
+
 static bool end_call(Trail *trail, Database *state, uint64_t origin, int64_t seq, Error *error) {
     SCOPED(JsonDoc) doc = {0};
     SCOPED(Buf) fields = {0};
     AUTO_FREE char *user = NULL, *workspace = NULL, *run = NULL, *call_id = NULL, *hash = NULL;
     {
         SCOPED(Rows)
-        row =
-            database_query(trail->database,
-                           "SELECT user, workspace, run, call_id, line FROM records WHERE seq = ?",
-                           VALUES(SQL_INT(seq)), error);
+        row = database_query(trail->database,
+                             "SELECT coalesce(line, pruned_line) FROM open_calls"
+                             " LEFT JOIN records USING (seq) WHERE origin = ? AND seq = ?",
+                             VALUES(SQL_INT(origin), SQL_INT(seq)), error);
         if (!rows_next(&row))
-            return !row.failed; /* only an edit from outside removes a begin */
-        user = xstrdup(rows_text(&row, 0));
-        workspace = xstrdup(rows_text(&row, 1));
-        run = xstrdup(rows_text(&row, 2));
-        call_id = xstrdup(rows_text(&row, 3));
-        const Json *begin = record_parse(&doc, rows_bytes(&row, 4), &(Error){0});
+            return !row.failed;
+        const Json *begin = record_parse(&doc, rows_bytes(&row, 0), &(Error){0});
+        if (!begin)
+            return true; /* only an edit from outside removes a begin */
+        user = text_of(begin, "user");
+        workspace = text_of(begin, "workspace");
+        run = text_of(begin, "session_id");
+        call_id = text_of(begin, "call_id");
         hash = json_cstring(json_get(begin, "call_hash"));
         put_fields(&fields, begin);
     }

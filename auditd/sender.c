@@ -68,6 +68,8 @@ static bool refuse(Sender *sender, const char *what, const char *detail) {
 
 /* So that a broker cannot forge a review or a person's approval. */
 static bool may_record(Role role, const char *event) {
+    if (streq(event, RETENTION_EVENT))
+        return false;
     if (role == ROLE_REVIEWER)
         return streq(event, "review");
     return role == ROLE_SUPERVISOR ||

@@ -3,7 +3,6 @@
 #include "auditd/origins.h"
 #include "protocol/runtime/clock.h"
 
-#define DAY_MS ((uint64_t)24 * 3600 * 1000)
 #define MOST_KEEP_MS (36500 * DAY_MS)
 
 /* The large column comes last in each table, so that reading the others does not walk it. */
@@ -86,14 +85,13 @@ bool state_read(Database *state, Owner owner, const Message_state_read *read, St
 
 bool state_attach(Database *state, Owner owner, const Message_attachment *attachment,
                   Error *error) {
-    return database_change(state,
-                           "INSERT OR FAIL INTO attachments VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
-                           VALUES(SQL_TEXT(owner.user), SQL_TEXT(owner.workspace),
-                                  SQL_TEXT(attachment->run), SQL_TEXT(attachment->call_id),
-                                  SQL_TEXT(attachment->name), SQL_TEXT(attachment->media_type),
-                                  SQL_INT(clock_wall_ms() + ATTACHMENT_KEEP_DAYS * DAY_MS),
-                                  SQL_BLOB(attachment->bytes)),
-                           error);
+    return database_change(
+        state, "INSERT OR FAIL INTO attachments VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
+        VALUES(SQL_TEXT(owner.user), SQL_TEXT(owner.workspace), SQL_TEXT(attachment->run),
+               SQL_TEXT(attachment->call_id), SQL_TEXT(attachment->name),
+               SQL_TEXT(attachment->media_type), SQL_INT(clock_wall_ms() + ATTACHMENT_KEEP_MS),
+               SQL_BLOB(attachment->bytes)),
+        error);
 }
 
 bool state_sweep(Database *state, Error *error) {

@@ -9,29 +9,30 @@
 /* The third trigger is for INSERT OR REPLACE, which deletes without firing the second. */
 #define APPEND_ONLY(table)                                                                         \
     "CREATE TRIGGER " table "_no_update BEFORE UPDATE ON " table REFUSE "CREATE TRIGGER " table    \
-    "_no_delete BEFORE DELETE ON " table REFUSE "CREATE TRIGGER " table                            \
-    "_in_order BEFORE INSERT ON " table " WHEN new.seq <= (SELECT max(seq) FROM " table ")" REFUSE
+    "_no_delete BEFORE DELETE ON " table " WHEN old.seq > (SELECT pruned FROM head)" REFUSE        \
+    "CREATE TRIGGER " table "_in_order BEFORE INSERT ON " table                                    \
+    " WHEN new.seq <= (SELECT max(seq) FROM " table ")" REFUSE
 #define REFUSE " BEGIN SELECT RAISE(ROLLBACK, 'the audit log is append-only'); END;"
 
 /* `line` is the record, byte for byte as it is exported. The other columns only help to find it. */
 /* clang-format off */
 const Schema trail_schema = {
     .file = "audit.db",
-    .version = 1,
+    .version = 2,
     /* So that a file whose oldest records were removed can be made smaller. */
     .settings = "PRAGMA auto_vacuum = incremental",
     .tables =
         "CREATE TABLE records (seq INTEGER PRIMARY KEY, time INTEGER NOT NULL, event TEXT NOT NULL,"
         " user TEXT NOT NULL, workspace TEXT NOT NULL, run TEXT, call_id TEXT, server TEXT,"
         " tool TEXT, status TEXT, effect TEXT, approver TEXT, duration_us INTEGER,"
-        " line TEXT NOT NULL);"
+        " mark INTEGER NOT NULL, line TEXT NOT NULL);"
         "CREATE INDEX records_by_call ON records (call_id) WHERE call_id IS NOT NULL;"
         "CREATE INDEX records_by_run ON records (run) WHERE run IS NOT NULL;"
         TERMS_TABLES
         "CREATE TABLE receipts (seq INTEGER PRIMARY KEY, receipt BLOB NOT NULL);"
         "CREATE TABLE open_calls (origin INTEGER, call_id TEXT, seq INTEGER NOT NULL,"
-        " PRIMARY KEY (origin, call_id)) WITHOUT ROWID;"
-        APPEND_ONLY("records") APPEND_ONLY("receipts") ORIGINS_TABLE,
+        " pruned_line TEXT, PRIMARY KEY (origin, call_id)) WITHOUT ROWID;"
+        HEAD_TABLES APPEND_ONLY("records") APPEND_ONLY("receipts") ORIGINS_TABLE,
 };
 /* clang-format on */
 
@@ -42,12 +43,31 @@ bool trail_open(Trail *trail, Error *error) {
 
 void trail_close(Trail *trail) {
     database_free(steal(&trail->database));
+    seal_clear(&trail->seal);
     buf_clear(&trail->line);
 }
 
 void trail_rollback(Trail *trail) {
     database_rollback(trail->database);
-    trail->last_seq = 0;
+    head_clear(&trail->seal.head);
+}
+
+bool trail_commit(Trail *trail, bool keep, Error *error) {
+    return seal_sign(&trail->seal, trail->database, keep, error) &&
+           database_commit(trail->database, error);
+}
+
+bool trail_remove_pruned(Trail *trail, Error *error) {
+    /* A call can outlast its begin, and recovery needs that line to end it. */
+    LIST_EACH (sql,
+               LIST("UPDATE open_calls SET pruned_line = (SELECT line FROM records"
+                    " WHERE seq = open_calls.seq) WHERE seq <= ? AND pruned_line IS NULL",
+                    "DELETE FROM records WHERE seq <= ?", "DELETE FROM receipts WHERE seq <= ?",
+                    "DELETE FROM checkpoints WHERE size <= ?"))
+        if (!database_change(trail->database, sql, VALUES(SQL_INT(trail->seal.head.pruned.size)),
+                             error))
+            return false;
+    return database_script(trail->database, "PRAGMA incremental_vacuum", error);
 }
 
 static Value text_or_null(const char *text) {
@@ -70,14 +90,16 @@ static bool insert_record(Trail *trail, const Record *record, int64_t seq, Error
         facets[i] = facet_value(&record->facets[i], &scratch[i]);
     buf_resize(&trail->line, 0);
     record_put_line(&trail->line, record, seq);
+    Hash leaf = leaf_hash(buf_str(&trail->line));
+    tree_add(&trail->seal.head.tree, leaf);
     bool inserted = database_change(
         trail->database,
-        "INSERT OR FAIL INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        "INSERT OR FAIL INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         VALUES(SQL_INT(seq), SQL_INT(message->time), SQL_TEXT(message->event),
                SQL_TEXT(message->user), SQL_TEXT(message->workspace), text_or_null(message->run),
                text_or_null(message->call_id), facets[FACET_SERVER], facets[FACET_TOOL],
                facets[FACET_STATUS], facets[FACET_EFFECT], facets[FACET_APPROVER],
-               facets[FACET_DURATION], SQL_STR(buf_str(&trail->line))),
+               facets[FACET_DURATION], SQL_INT(leaf_mark(&leaf)), SQL_STR(buf_str(&trail->line))),
         error);
     for (size_t i = 0; i < FACETS; i++)
         buf_clear(&scratch[i]);
@@ -89,10 +111,9 @@ static bool insert_record(Trail *trail, const Record *record, int64_t seq, Error
 bool trail_append(Trail *trail, uint64_t origin, const Record *record, Error *error) {
     Database *database = trail->database;
     const Message_record *message = &record->message;
-    if (trail->last_seq == 0 &&
-        !database_number(database, "SELECT max(seq) FROM records", NULL, &trail->last_seq, error))
+    if (!seal_begin(&trail->seal, database, error))
         return false;
-    int64_t seq = ++trail->last_seq;
+    int64_t seq = trail->seal.head.tree.size + 1;
     if (!insert_record(trail, record, seq, error))
         return false;
     if (message->receipt.len > 0 &&
@@ -100,7 +121,7 @@ bool trail_append(Trail *trail, uint64_t origin, const Record *record, Error *er
                          VALUES(SQL_INT(seq), SQL_BLOB(message->receipt)), error))
         return false;
     if (streq(message->event, "call.begin"))
-        return database_change(database, "INSERT OR REPLACE INTO open_calls VALUES (?, ?, ?)",
+        return database_change(database, "INSERT OR REPLACE INTO open_calls VALUES (?, ?, ?, NULL)",
                                VALUES(SQL_INT(origin), SQL_TEXT(message->call_id), SQL_INT(seq)),
                                error);
     return !streq(message->event, "call") ||

@@ -1,14 +1,15 @@
-/* audit.db: records and receipts, which only grow, and which calls have begun and not ended. */
+/* audit.db: records and receipts, which only retention removes, and which calls are open. */
 #pragma once
 
 #include "auditd/database.h"
 #include "auditd/record.h"
+#include "auditd/seal.h"
 
 extern const Schema trail_schema;
 
 typedef struct Trail {
     Database *database;
-    int64_t last_seq; /* 0 until it is looked up, and again after a rollback */
+    Seal seal;
     Buf line;
 } Trail;
 
@@ -16,4 +17,8 @@ bool trail_open(Trail *trail, Error *error);
 void trail_close(Trail *trail);
 /* A `call.begin` opens a call for this origin, and a `call` closes it. */
 bool trail_append(Trail *trail, uint64_t origin, const Record *record, Error *error);
+/* Deletes what belongs to the records up to the seal's cut, and gives the space back. */
+bool trail_remove_pruned(Trail *trail, Error *error);
+/* Signs what was appended, and puts both on disk. See seal_sign() for `keep`. */
+bool trail_commit(Trail *trail, bool keep, Error *error);
 void trail_rollback(Trail *trail);

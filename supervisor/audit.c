@@ -76,6 +76,13 @@ static bool prepare_folder(const char *path, Account owner, Error *error) {
            error_errno(error, "cannot give %s to the service user (uid %u)", path, owner.uid);
 }
 
+void audit_configure(Supervisor *supervisor) {
+    const AuditSettings *audit = &supervisor->audit;
+    link_send(child_link(supervisor->auditd.child), store_configure, audit->keep_ms,
+              audit->most_bytes,
+              {(const char *)audit->key, audit->has_key ? sizeof(audit->key) : 0});
+}
+
 static bool start_auditd(Supervisor *supervisor, Error *error) {
     AUTO_FREE char *folder = xprintf("%s/" STATE_STORE, supervisor->state_dir);
     ChildSpec spec = {.role = ROLE_AUDITD,
@@ -86,6 +93,7 @@ static bool start_auditd(Supervisor *supervisor, Error *error) {
         !(supervisor->auditd.child = child_start(supervisor, &spec, error)))
         return false;
 
+    audit_configure(supervisor);
     int own = audit_link(supervisor, ROLE_SUPERVISOR, supervisor->origin, supervisor->user, "");
     if (own >= 0)
         store_attach(supervisor->store, own);

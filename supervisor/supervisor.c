@@ -56,6 +56,16 @@ static bool check_service_account(const Supervisor *supervisor, const Config *co
              error_set(error, "the service user changes only at a start; run `postern stop`")));
 }
 
+/* One log has one key. */
+static bool read_audit_settings(const Supervisor *supervisor, const Config *config,
+                                AuditSettings *audit, Error *error) {
+    return audit_settings_read(audit, config, &(Variables){(List)environ, "", supervisor->home},
+                               error) &&
+           (!supervisor->config ||
+            memcmp(audit->key, supervisor->audit.key, sizeof(audit->key)) == 0 ||
+            error_set(error, "audit.signingKey changes only at a start; run `postern stop`"));
+}
+
 void supervisor_note_loss(Supervisor *supervisor, const char *loss) {
     AUTO_FREE char *brief = str_dup(str_head(str(loss), KIB));
     if (supervisor->losses.count < MOST_LOSSES &&
@@ -158,7 +168,9 @@ void supervisor_stop(Supervisor *supervisor) {
 /* All or nothing: every workspace's config is made before any is put in place. */
 static bool take_config(Supervisor *supervisor, const ConfigFile *file, Error *error) {
     AUTO(Config) *top = config_new(file, "", supervisor->home, error);
-    bool valid = top && check_service_account(supervisor, top, error);
+    AuditSettings audit;
+    bool valid = top && check_service_account(supervisor, top, error) &&
+                 read_audit_settings(supervisor, top, &audit, error);
     Workspace *workspace;
     TAILQ_FOREACH (workspace, &supervisor->workspaces, entry) {
         workspace->next_config =
@@ -168,6 +180,8 @@ static bool take_config(Supervisor *supervisor, const ConfigFile *file, Error *e
     if (valid) {
         config_free(supervisor->config);
         supervisor->config = steal(&top);
+        supervisor->audit = audit;
+        audit_configure(supervisor);
     }
     TAILQ_FOREACH (workspace, &supervisor->workspaces, entry) {
         if (valid)

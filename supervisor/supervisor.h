@@ -10,7 +10,7 @@
  */
 #pragma once
 
-#include "protocol/config/config.h"
+#include "protocol/config/audit.h"
 #include "protocol/ipc/control.h"
 #include "protocol/ipc/store.h"
 #include "protocol/json/splice.h"
@@ -58,6 +58,7 @@ typedef struct Supervisor {
     Strings losses;
 
     Service auditd;
+    AuditSettings audit;
     Store *store;
     uint64_t origin;
     StoreWait *last_sync;

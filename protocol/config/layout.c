@@ -102,8 +102,28 @@ static bool check_workspace_names(const Checker *checker, const Json *workspaces
             return checker_fail(checker, name,
                                 "a workspace is a folder that starts with / or ~/, with no "
                                 "wildcards or variables; it covers the folders below it");
+        JSON_EACH_MEMBER (key, value, json_get(block, "audit"))
+            if (!json_string_is(key, "sync") && !key_is_note(key))
+                return checker_fail(
+                    checker, key, "all workspaces share one log, so %.*s belongs at the top level",
+                    QUOTED(key));
     }
     return true;
+}
+
+static bool check_retention_days(const Checker *checker, const Json *value) {
+    double days = json_double(value, -1);
+    return (days >= 0 && days <= 36500) ||
+           checker_fail(checker, value,
+                        "retentionDays must be a number up to 36500; 0 is no limit");
+}
+
+static bool check_retention_bytes(const Checker *checker, const Json *value) {
+    double bytes = json_double(value, -1);
+    return bytes == 0 || (json_is_integer(value) && bytes >= MIB && bytes <= 1e15) ||
+           checker_fail(
+               checker, value,
+               "retentionBytes must be a whole number from 1048576 to 1e15; 0 is no limit");
 }
 
 static bool check_protected(const Checker *checker, const Json *value) {
@@ -255,7 +275,11 @@ static const Key block_keys[] = {
         WHOLE("connections", 1, 1024),
         WHOLE("receiptBytes", 0, 8 * MIB),
         WHOLE("retries", 0, 100))},
-    {"audit", SHAPE_OBJECT, 0, TABLE({"sync", WORDS("writes", "all")})},
+    {"audit", SHAPE_OBJECT, 0, TABLE(
+        {"sync", WORDS("writes", "all")},
+        {"signingKey", SHAPE_TEXT, KEY_PRIVATE | KEY_FILLED},
+        {"retentionDays", SHAPE_ANY, .check = check_retention_days},
+        {"retentionBytes", SHAPE_ANY, .check = check_retention_bytes})},
     /* Gemini CLI's and Claude Code's ways to switch servers off. */
     {"mcp", SHAPE_OBJECT, 0, TABLE(TEXTS("allowed", 0), TEXTS("excluded", 0), {"serverCommand"})},
     TEXTS("allowMCPServers", 0), TEXTS("excludeMCPServers", 0), TEXTS("disabledMcpServers", 0),

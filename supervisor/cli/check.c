@@ -1,5 +1,5 @@
 /* `postern check` reads the config as a supervisor would, and starts nothing. */
-#include "protocol/config/expand.h"
+#include "protocol/config/audit.h"
 #include "protocol/ipc/control.h"
 #include "supervisor/cli/output.h"
 #include "supervisor/cli/verbs.h"
@@ -97,6 +97,14 @@ static void add_error(Check *check, const Error *error) {
         strings_add(&check->errors, error->text);
 }
 
+static void check_audit(Check *check) {
+    AuditSettings audit;
+    Error error;
+    if (!audit_settings_read(&audit, check->config, &(Variables){(List)environ, "", check->home},
+                             &error))
+        add_error(check, &error);
+}
+
 /* Returns how many there are. */
 static size_t run_examples(Check *check, const Config *config, const char *workspace) {
     size_t count = 0;
@@ -177,6 +185,7 @@ int check_main(const Options *options) {
         VEC_EACH (server, &check.config->servers)
             check_server(&check, server);
         check_commands(&check);
+        check_audit(&check);
         check_examples(&check);
     } else {
         add_error(&check, &error);

@@ -1,4 +1,5 @@
 /* What senders may store and read. */
+#include "auditd/ledger.h"
 #include "auditd/state.h"
 #include "tests/unit/auditd/rig.h"
 
@@ -156,7 +157,10 @@ TEST(a_file_of_another_version_is_refused) {
         assert_int_equal(rig_stop(0), 1);
         assert_int_equal(rig_command(LIST("export")), 1);
         assert_non_null(strstr(buf_text(&rig.err), "has format 99"));
-        assert_int_equal(run_sql(file, "PRAGMA user_version = 1"), SQLITE_OK);
+        AUTO_FREE char *restore =
+            xprintf("PRAGMA user_version = %d",
+                    (streq(file, "audit.db") ? trail_schema : state_schema).version);
+        assert_int_equal(run_sql(file, restore), SQLITE_OK);
     }
 }
 

@@ -1,0 +1,35 @@
+#include "protocol/config/audit.h"
+
+#include "protocol/config/template.h"
+
+#include <math.h>
+
+#define USUAL_DAYS 90
+#define USUAL_BYTES (4096.0 * MIB)
+#define DAY_MS 86400000
+
+static const Json *setting(const Config *config, const char *name) {
+    const Json *top = json_first(json_get(config->doc.nodes.at, "blocks"), JSON_ARRAY);
+    return json_get(json_get(top, "audit"), name);
+}
+
+bool audit_settings_read(AuditSettings *settings, const Config *config, const Variables *variables,
+                         Error *error) {
+    SCOPED(Strings) secrets = {0};
+    const Json *key = setting(config, "signingKey");
+    *settings = (AuditSettings){
+        .keep_ms =
+            (uint64_t)ceil(json_double(setting(config, "retentionDays"), USUAL_DAYS) * DAY_MS),
+        .most_bytes = (uint64_t)json_double(setting(config, "retentionBytes"), USUAL_BYTES),
+        .has_key = key != NULL,
+    };
+    if (!key)
+        return true;
+    AUTO_FREE char *pem = template_fill(&(Filler){variables, true, &secrets}, key, error);
+    if (!pem)
+        return error_prefix(error, "audit.signingKey");
+    return pem_read(pem, PEM_PRIVATE, settings->key) ||
+           error_set(error, "audit.signingKey: expected the text of an unencrypted Ed25519 key, as "
+                            "`openssl genpkey -algorithm ed25519` prints it; write "
+                            "\"${file:PATH}\" for a file");
+}

@@ -1,0 +1,15 @@
+/* The settings of the log as a whole, which only the top level of a config may have. */
+#pragma once
+
+#include "protocol/config/expand.h"
+#include "protocol/runtime/pem.h"
+
+typedef struct AuditSettings {
+    uint64_t keep_ms, most_bytes; /* 0 is no limit */
+    bool has_key;
+    uint8_t key[ED25519_KEY_BYTES];
+} AuditSettings;
+
+/* A failure's text holds no part of the key. */
+bool audit_settings_read(AuditSettings *settings, const Config *config, const Variables *variables,
+                         Error *error);
