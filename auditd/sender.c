@@ -66,7 +66,7 @@ static bool refuse(Sender *sender, const char *what, const char *detail) {
     return false;
 }
 
-/* So that a broker cannot forge a review or a person's approval. */
+/* So that a broker cannot forge a review, or an approval given at the supervisor. */
 static bool may_record(Role role, const char *event) {
     if (streq(event, RETENTION_EVENT))
         return false;

@@ -130,7 +130,7 @@ static void approval_open(Approval *approval) {
 /* The call's own record has its arguments, under the same `call_id`. */
 static void approval_record(const Approval *approval) {
     SCOPED(Buf) fields = audit_fields(approval->choice == CHOICE_DENY ? "deny" : "approve");
-    json_add_text(&fields, "approval", approval->id);
+    json_add_text(&fields, "approval", approval->id[0] ? approval->id : NULL);
     json_add_text(&fields, "choice", choice_name(approval->choice));
     json_add_text(&fields, "approver", approval->approver);
     json_add_text(&fields, "via", approval->via);
@@ -151,6 +151,23 @@ static void approval_record(const Approval *approval) {
                                   .run = approval->run,
                                   .call_id = approval->call_id},
                  &fields);
+}
+
+/* It is the broker's word, and `via` says so. The call's own record repeats it. */
+void approval_note_elicited(Workspace *workspace, const Message_approval_elicited *answer) {
+    const Session *session = session_find(workspace, answer->session);
+    if (!session || store_full(workspace->supervisor->store))
+        return;
+    approval_record(&(Approval){.supervisor = workspace->supervisor,
+                                .user = (char *)workspace->site.user,
+                                .workspace = (char *)workspace->site.workspace,
+                                .run = session->run,
+                                .call_id = (char *)answer->call_id,
+                                .server = (char *)answer->server,
+                                .tool = (char *)answer->tool,
+                                .choice = answer->approved ? CHOICE_ONCE : CHOICE_DENY,
+                                .approver = (char *)workspace->site.user,
+                                .via = "elicitation"});
 }
 
 static void approval_conclude(Approval *approval) {

@@ -9,6 +9,7 @@
 /* From a broker. False for a fault. */
 bool approval_ask(Workspace *workspace, const Message_approval_ask *ask);
 void approval_leave(Workspace *workspace, uint64_t id);
+void approval_note_elicited(Workspace *workspace, const Message_approval_elicited *answer);
 void approvals_forget_session(const Session *session);
 
 /* From a person. approval_decide() ends in one `done`, at once or when the grant is on disk. */

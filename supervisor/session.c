@@ -49,11 +49,11 @@ void session_bind(Session *session) {
 static void send_bindings(const Session *session) {
     VEC_EACH (each, &session->servers) {
         const Launch *launch = *each;
-        link_send(workspace_link(session->workspace), binding, .server = launch->server,
-                  .key = launch->key.hex, .identity = launch->identity.hex,
-                  .problem = launch->problem, .roots = strings_list(&launch->roots),
-                  .writable = strings_list(&launch->writable),
-                  .secrets = strings_list(&launch->prints));
+        link_send(
+            workspace_link(session->workspace), binding, .server = launch->server,
+            .key = launch->key.hex, .identity = launch->identity.hex, .problem = launch->problem,
+            .cwd = launch->cwd, .roots = strings_list(&launch->roots),
+            .writable = strings_list(&launch->writable), .secrets = strings_list(&launch->prints));
     }
 }
 

@@ -183,6 +183,9 @@ static bool on_broker_message(void *context, Message *message) {
         return ticket_redeem(workspace, &message->command_start);
     case MESSAGE_approval_ask:
         return approval_ask(workspace, &message->approval_ask);
+    case MESSAGE_approval_elicited:
+        approval_note_elicited(workspace, &message->approval_elicited);
+        return true;
     case MESSAGE_approval_leave:
         approval_leave(workspace, message->approval_leave.id);
         return true;

@@ -62,7 +62,7 @@ typedef enum Asking {
 typedef struct Consent {
     Asking asking;
     Question question;
-    bool has_news, client_was_asked;
+    bool has_news, client_was_asked, form_was_empty;
     ApprovalState state;
     char *id, *approver, *via, *grant_id;
     Digest asked_for, given_for; /* fingerprints */
@@ -233,9 +233,13 @@ Step consent_get(Call *call);
 bool consent_is_given(const Call *call);
 void consent_stop_asking(Call *call);
 void consent_clear(Call *call);
+/* Fills two empty buffers with what an approver sees. False if the call is too large for that. */
+bool consent_show(const Call *call, Buf *arguments, Buf *reason);
+Step consent_refuse_too_large(Call *call);
 
 typedef enum Answer {
     ANSWER_NONE,
+    ANSWER_EMPTY, /* accepted, with neither a yes nor a no in the form */
     ANSWER_YES,
     ANSWER_NO,
 } Answer;
@@ -328,5 +332,5 @@ void result_add_text(Buf *out, Str text);
 Step record_begin(Call *call);
 void record_end(Call *call, Status status, const Json *result);
 void record_attachment(Call *call, Str name, Str media_type, Str bytes);
-/* Knows the secrets in this call's arguments too. */
+/* For what comes back: it knows the secrets in this call's arguments too. */
 const Redactor *call_redactor(Call *call);

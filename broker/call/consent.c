@@ -1,8 +1,8 @@
 /* Getting a person's decision: one already made, then the agent's own prompt, then the queue. */
 #include "broker/call/call.h"
 
-#define SHOWN_STRING_BYTES (64 * KIB)
 #define SHOWN_BYTES (256 * KIB)
+#define LEAST_STRING_SHOWN KIB
 
 /* The paths count too, so that a link that is moved during the wait needs a new approval. */
 static Digest fingerprint_of(Call *call) {
@@ -35,13 +35,40 @@ static void on_news(void *context, Message *message) {
     call_advance(call);
 }
 
+/* Nothing is redacted, since the agent chooses what looks secret. Only the ends of long strings are
+ * ever left out, so that padding cannot push an argument out of sight. */
+bool consent_show(const Call *call, Buf *arguments, Buf *reason) {
+    if (call->arguments)
+        redact_json(NULL, arguments, call->arguments, (RedactLimits){.to_read = true});
+    else
+        buf_puts(arguments, "{}");
+    size_t whole = arguments->len;
+    for (size_t most = SHOWN_BYTES / 4; arguments->len > SHOWN_BYTES && !call->command; most /= 4) {
+        if (most < LEAST_STRING_SHOWN)
+            return false;
+        buf_resize(arguments, 0);
+        redact_json(NULL, arguments, call->arguments,
+                    (RedactLimits){.string_bytes = most, .to_read = true});
+    }
+    if (arguments->len != whole)
+        buf_printf(reason, "WARNING: the arguments have %zu bytes, and NOT ALL ARE SHOWN. ", whole);
+    buf_puts(reason, call->permit.decision.reason);
+    return true;
+}
+
+Step consent_refuse_too_large(Call *call) {
+    return call_fail(call, STATUS_DENIED,
+                     "It needs approval, and is too large to show to a person. Split it up.");
+}
+
 static Step ask_supervisor(Call *call, Asking asking) {
     Consent *consent = &call->consent;
     const Decision *decision = &call->permit.decision;
     SCOPED(Buf) shown = {0};
-    if (call->arguments && !call->command)
-        redact_json(broker.redactor, &shown, call->arguments,
-                    (RedactLimits){SHOWN_STRING_BYTES, SHOWN_BYTES});
+    SCOPED(Buf) reason = {0};
+    /* The supervisor shows a command from its ticket. */
+    if (!call->command && !consent_show(call, &shown, &reason))
+        return consent_refuse_too_large(call);
     consent->asking = asking;
     consent->has_news = false;
     uint64_t id = question_open(&consent->question, ROLE_SUPERVISOR, on_news, call);
@@ -49,11 +76,10 @@ static Step ask_supervisor(Call *call, Asking asking) {
                    .probe = asking == ASKING_EARLIER, .ticket = command_ticket(call),
                    .call_id = call->call_id.text, .fingerprint = consent->asked_for.hex,
                    .server = call_server(call), .tool = call->tool->name,
-                   .arguments = shown.len ? shown.at : "{}",
-                   .paths = strings_list(&decision->targets), .reason = decision->reason,
-                   .deletion = decision->deletion, .grant = call->permit.proposal))
-        return call_fail(call, STATUS_DENIED,
-                         "It needs approval, and is too large to show to a person. Split it up.");
+                   .arguments = buf_text(&shown), .paths = strings_list(&decision->targets),
+                   .reason = buf_text(&reason), .deletion = decision->deletion,
+                   .grant = call->permit.proposal))
+        return consent_refuse_too_large(call);
     return STEP_WAIT;
 }
 
@@ -77,10 +103,14 @@ void consent_take_answer(Call *call, Answer answer) {
     consent->state = answer == ANSWER_YES  ? APPROVAL_APPROVED
                      : answer == ANSWER_NO ? APPROVAL_DENIED
                                            : APPROVAL_NONE;
-    if (answer == ANSWER_NONE)
+    consent->form_was_empty = answer == ANSWER_EMPTY;
+    if (consent->state == APPROVAL_NONE)
         return;
     replace(&consent->approver, broker.site.user);
     replace(&consent->via, CONSENT_VIA_CLIENT);
+    link_send(broker.supervisor, approval_elicited, .session = call->session->id,
+              .call_id = call->call_id.text, .server = call->command ? "" : call_server(call),
+              .tool = call->tool->name, .approved = answer == ANSWER_YES);
 }
 
 static Step begin_asking(Call *call) {
@@ -95,11 +125,13 @@ static Step begin_asking(Call *call) {
 
 static Step leave_pending(Call *call, bool waited) {
     const char *id = call->consent.id;
-    return call_fail(call, STATUS_NEEDS_APPROVAL,
-                     "%s\n%sAsk the user to run `postern approve %s`, then repeat this exact call.",
-                     call->permit.decision.reason,
-                     waited ? "Nobody decided within timeouts.approval. " : "",
-                     id ? id : "--watch");
+    return call_fail(
+        call, STATUS_NEEDS_APPROVAL,
+        "%s\n%s%sAsk the user to run `postern approve %s`, then repeat this exact call.",
+        call->permit.decision.reason,
+        call->consent.form_was_empty ? "The client accepted the form without \"approve\": true. "
+                                     : "",
+        waited ? "Nobody decided within timeouts.approval. " : "", id ? id : "--watch");
 }
 
 static Step follow_news(Call *call) {

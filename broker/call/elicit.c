@@ -3,8 +3,6 @@
 
 #define INPUT_KEY "postern/approval"
 #define MOST_OPEN_QUESTIONS 256
-#define SHOWN_STRING_BYTES (2 * KIB)
-#define SHOWN_BYTES (8 * KIB)
 
 /* A required field, so that a client that accepts every empty form does not approve. */
 #define FORM                                                                                       \
@@ -33,27 +31,26 @@ static void put_line(Buf *out, const char *label, Str text) {
     buf_put_visible(out, text);
 }
 
-static void add_question(const Call *call, Buf *out) {
+static bool add_question(const Call *call, Buf *out) {
     const Decision *decision = &call->permit.decision;
     SCOPED(Buf) message = {0};
     SCOPED(Buf) arguments = {0};
-    /* A command is never cut: its end may be the part that matters. */
-    RedactLimits limits = {SHOWN_STRING_BYTES, SHOWN_BYTES};
-    if (call->arguments)
-        redact_json(broker.redactor, &arguments, call->arguments,
-                    call->command ? (RedactLimits){0} : limits);
+    SCOPED(Buf) reason = {0};
+    if (!consent_show(call, &arguments, &reason))
+        return false;
     buf_printf(&message, "Postern: allow this %s?", decision->deletion ? "deletion" : "call");
     put_line(&message, "Server", str(call_server(call)));
     put_line(&message, "Tool", str(call->tool->name));
-    put_line(&message, "Arguments", arguments.len ? buf_str(&arguments) : str("{}"));
+    put_line(&message, "Arguments", buf_str(&arguments));
     VEC_EACH (path, &decision->targets)
         put_line(&message, "Path", str(*path));
-    put_line(&message, "Reason", str(decision->reason));
+    put_line(&message, "Reason", buf_str(&reason));
     json_add_string(out, "message", buf_str(&message));
     json_add_raw(out, "requestedSchema", str(FORM));
+    return true;
 }
 
-static Step ask_for_repeat(Call *call, Digest fingerprint) {
+static Step ask_for_repeat(Call *call, Digest fingerprint, Str asked) {
     Map *open = &call->session->questions;
     char state[33];
     random_hex(state, sizeof(state));
@@ -66,7 +63,7 @@ static Step ask_for_repeat(Call *call, Digest fingerprint) {
     SCOPED(Buf) members = {0};
     buf_puts(&members, "\"resultType\":\"input_required\",\"inputRequests\":{\"" INPUT_KEY
                        "\":{\"method\":\"elicitation/create\",\"params\":{\"mode\":\"form\"");
-    add_question(call, &members);
+    json_add_spliced(&members, asked);
     buf_puts(&members, "}}}");
     json_add_text(&members, "requestState", state);
     return call_finish_asking(call, buf_str(&members));
@@ -77,14 +74,17 @@ static void put_request_id(const Call *call, Buf *out) {
 }
 
 Step elicit_ask(Call *call, Digest fingerprint) {
+    SCOPED(Buf) asked = {0};
+    if (!add_question(call, &asked))
+        return consent_refuse_too_large(call);
     if (call->modern)
-        return ask_for_repeat(call, fingerprint);
+        return ask_for_repeat(call, fingerprint, buf_str(&asked));
     SCOPED(Buf) id = {0};
     random_hex(call->consent.elicitation, sizeof(call->consent.elicitation));
     put_request_id(call, &id);
     Buf *out = session_output(call->session, call->lane);
     rpc_open_request(out, buf_str(&id), "elicitation/create");
-    add_question(call, out);
+    json_add_spliced(out, buf_str(&asked));
     rpc_close(out);
     progress_wait_for(call, "");
     return STEP_WAIT;
@@ -93,8 +93,10 @@ Step elicit_ask(Call *call, Digest fingerprint) {
 static Answer read_answer(const Json *result) {
     const Json *action = json_get(result, "action");
     const Json *approve = json_get(json_get(result, "content"), "approve");
-    if (json_string_is(action, "accept") && json_is(approve, JSON_BOOL))
-        return json_is_true(approve) ? ANSWER_YES : ANSWER_NO;
+    if (json_string_is(action, "accept"))
+        return json_is_true(approve)    ? ANSWER_YES
+               : json_is_false(approve) ? ANSWER_NO
+                                        : ANSWER_EMPTY;
     return json_string_is(action, "decline") ? ANSWER_NO : ANSWER_NONE;
 }
 

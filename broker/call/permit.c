@@ -96,6 +96,7 @@ static Step decide_tool(Call *call) {
                         .tool = call->tool->name,
                         .arguments = call->arguments,
                         .read_only = call->method || call->target->read_only,
+                        .cwd = binding->upstream->cwd,
                         .roots = strings_list(&binding->upstream->roots),
                         .writable = strings_list(&binding->upstream->writable),
                         .scope = call->session->scope};

@@ -25,17 +25,20 @@ const Redactor *call_redactor(Call *call) {
     return call->redactor;
 }
 
-static void put_redacted(Call *call, Buf *out, Str text, size_t most) {
+/* What was done takes broker.redactor: with the call's own, {"path": P, "token": P} would hide P.
+ */
+static void put_redacted(const Redactor *redactor, Buf *out, Str text, size_t most) {
     SCOPED(Buf) clean = {0};
-    redact_text_head(call_redactor(call), &clean, text, most);
+    redact_text_head(redactor, &clean, text, most);
     json_put_string(out, buf_str(&clean));
 }
 
-static void add_redacted(Call *call, Buf *out, const char *key, Str text, size_t most) {
+static void add_redacted(const Redactor *redactor, Buf *out, const char *key, Str text,
+                         size_t most) {
     if (text.len == 0)
         return;
     json_put_key(out, key);
-    put_redacted(call, out, text, most);
+    put_redacted(redactor, out, text, most);
 }
 
 static void add_permission(Call *call, Buf *out) {
@@ -53,7 +56,7 @@ static void add_permission(Call *call, Buf *out) {
                   : decided ? decision->decided_by
                             : call->refused_by);
     if (decided)
-        add_redacted(call, out, "rule", str(decision->rule), ARGUMENT_STRING_BYTES);
+        add_redacted(broker.redactor, out, "rule", str(decision->rule), ARGUMENT_STRING_BYTES);
     json_add_text(out, "approval", consent->id);
     if (by_person) {
         json_add_text(out, "approver", consent->approver);
@@ -89,7 +92,7 @@ static void add_side_effect(Call *call, Buf *out, bool happens) {
     json_open(out, "target", '[');
     VEC_EACH (path, &call->permit.decision.targets) {
         json_put_comma(out);
-        put_redacted(call, out, str(*path), strlen(*path));
+        put_redacted(broker.redactor, out, str(*path), strlen(*path));
     }
     buf_putc(out, ']');
     json_add_spliced(out, buf_str(&call->effects));
@@ -99,9 +102,9 @@ static void add_side_effect(Call *call, Buf *out, bool happens) {
 static void open_fields(Call *call, Buf *out) {
     SCOPED(Buf) scratch = {0};
     buf_putc(out, '{');
-    add_redacted(call, out, "client_type", str(call->session->client), LABEL_BYTES);
-    add_redacted(call, out, "intent", json_string(json_get(call->meta, "postern/intent"), &scratch),
-                 INTENT_BYTES);
+    add_redacted(broker.redactor, out, "client_type", str(call->session->client), LABEL_BYTES);
+    add_redacted(call_redactor(call), out, "intent",
+                 json_string(json_get(call->meta, "postern/intent"), &scratch), INTENT_BYTES);
     Str trace = json_string(json_get(call->meta, "traceparent"), &scratch);
     if (trace.len > TRACE_ID_AT + TRACE_ID_BYTES && trace.at[TRACE_ID_AT + TRACE_ID_BYTES] == '-')
         json_add_string(out, "trace_id", (Str){trace.at + TRACE_ID_AT, TRACE_ID_BYTES});
@@ -110,7 +113,7 @@ static void open_fields(Call *call, Buf *out) {
         json_add_text(out, "tool_name", call->tool->name);
         json_add_text(out, "tool_hash", call->method ? NULL : call->tool->hash.hex);
     } else {
-        add_redacted(call, out, "tool_name", str(call->name), LABEL_BYTES);
+        add_redacted(broker.redactor, out, "tool_name", str(call->name), LABEL_BYTES);
     }
     json_add_text(out, "view_hash", call->view_hash.hex);
     json_add_text(out, "call_hash",
@@ -119,7 +122,7 @@ static void open_fields(Call *call, Buf *out) {
     /* A command is whole in its record, up to the most that can be run. */
     RedactLimits limits = {call->command ? 0 : ARGUMENT_STRING_BYTES, ARGUMENT_BYTES};
     if (call->arguments)
-        redact_json(call_redactor(call), out, call->arguments, limits);
+        redact_json(broker.redactor, out, call->arguments, limits);
     else
         buf_puts(out, "{}");
     json_add_number(out, "attempt", MAX(call->attempts, 1));
@@ -242,7 +245,7 @@ static void add_summary(Call *call, Buf *out, const Json *result) {
         }
     }
     json_put_key(out, "output_summary");
-    put_redacted(call, out, text, SUMMARY_BYTES);
+    put_redacted(call_redactor(call), out, text, SUMMARY_BYTES);
 }
 
 void record_end(Call *call, Status status, const Json *result) {

@@ -26,6 +26,7 @@ static List resolve_path(const void *context, const char *path) {
 static void want_all(Inquiry *inquiry) {
     const Strings *addresses = &inquiry->path_args.addresses;
     inquiry->too_many = inquiry->path_args.count + addresses->count > PATH_ARGS_MOST;
+    path_args_add_readings(&inquiry->path_args, inquiry->subject.cwd);
     VEC_EACH (address, addresses)
         want_path(inquiry, *address);
     VEC_EACH (arg, &inquiry->path_args)
@@ -53,6 +54,7 @@ void inquiry_init(Inquiry *inquiry, const Policy *policy, const ToolCall *call,
     bool deletion = server->deletes.given
                         ? list_has(strings_list(&server->deletes.names), call->tool)
                         : profile->name.deletes;
+    bool own_cwd = call->cwd && call->cwd[0] && !streq(call->cwd, policy->site->workspace);
     *inquiry = (Inquiry){
         .policy = policy,
         .call = call,
@@ -62,6 +64,7 @@ void inquiry_init(Inquiry *inquiry, const Policy *policy, const ToolCall *call,
                     .path_args = &inquiry->path_args,
                     .workspace = policy->site->workspace,
                     .home = policy->site->home,
+                    .cwd = own_cwd ? call->cwd : NULL,
                     .resolve = resolve_path,
                     .context = inquiry,
                     .writing = deletion || !call->read_only,
@@ -85,6 +88,13 @@ List inquiry_forms(const Inquiry *inquiry, const PathArg *arg) {
         if (forms[i][0] != '/')
             return NULL;
     return forms;
+}
+
+bool inquiry_is_ambiguous(const Inquiry *inquiry) {
+    VEC_EACH (arg, &inquiry->path_args)
+        if (arg->from_cwd)
+            return true;
+    return false;
 }
 
 size_t inquiry_touched_forms(const Inquiry *inquiry) {

@@ -36,6 +36,11 @@ void inquiry_clear(Inquiry *inquiry);
 DEFINE_SCOPED(Inquiry, inquiry_clear)
 /* NULL unless every form of the argument is known. */
 List inquiry_forms(const Inquiry *inquiry, const PathArg *arg);
+/* Whether some path has two readings. A refusal then says AMBIGUOUS_PATH. */
+bool inquiry_is_ambiguous(const Inquiry *inquiry);
+#define AMBIGUOUS_PATH                                                                             \
+    "This server has its own cwd, so a relative path is judged both from there and from the "      \
+    "workspace: try an absolute one."
 /* How many of a path's forms, from the first, name files that the call may touch. */
 size_t inquiry_touched_forms(const Inquiry *inquiry);
 

@@ -16,9 +16,9 @@ static bool is_within_any(const char *path, List folders) {
 static void put_argument(Buf *out, const Inquiry *inquiry, const PathArg *arg) {
     size_t position = 0, count = 0;
     VEC_EACH (other, &inquiry->path_args)
-        if (streq(other->key, arg->key)) {
+        if (!other->from_cwd && streq(other->key, arg->key)) {
             count++;
-            position += other <= arg;
+            position += other->value <= arg->value;
         }
     if (count > 1)
         buf_printf(out, "Path %zu of %zu in the argument \"", position, count);
@@ -131,6 +131,8 @@ const char *limits_check(const Inquiry *inquiry, Buf *detail) {
             continue;
         put_argument(detail, inquiry, arg);
         buf_put(detail, buf_str(&trouble));
+        if (inquiry_is_ambiguous(inquiry))
+            buf_puts(detail, " " AMBIGUOUS_PATH);
         if (!inquiry->call->server->path_args.given)
             buf_puts(detail, " If it is no local path, the user can set the server's pathArgs.");
         return limit;

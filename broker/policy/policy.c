@@ -154,6 +154,11 @@ void policy_decide(const Policy *policy, const ToolCall *call, const Facts *fact
         .approver = granted ? xstrdup(grant->approver) : NULL,
         .steps = facts->explain ? buf_take(&steps) : NULL,
     };
+    if (decision->reason && decision->about_data && !found.hard_limit &&
+        inquiry_is_ambiguous(&inquiry)) {
+        AUTO_FREE char *reason = decision->reason;
+        decision->reason = xprintf("%s " AMBIGUOUS_PATH, reason);
+    }
     add_targets(&inquiry, &decision->targets);
 }
 

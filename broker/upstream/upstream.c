@@ -177,6 +177,7 @@ Upstream *upstream_new(const Message_binding *binding) {
     upstream->name = xstrdup(binding->server);
     upstream->key = xstrdup(binding->key);
     upstream->identity = xstrdup(binding->identity);
+    upstream->cwd = xstrdup(binding->cwd);
     strings_add_all(&upstream->roots, binding->roots);
     strings_add_all(&upstream->writable, binding->writable);
     upstream->noise.server = upstream->name;
@@ -197,6 +198,7 @@ void upstream_free(Upstream *upstream) {
     free(upstream->name);
     free(upstream->key);
     free(upstream->identity);
+    free(upstream->cwd);
     free(upstream->problem);
     free(upstream->instructions);
     free(upstream);

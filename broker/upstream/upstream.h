@@ -74,7 +74,7 @@ struct Upstream {
     TAILQ_ENTRY(Upstream) entry;
     unsigned references; /* bindings and calls */
     unsigned calls;      /* while there are any, it is not stopped */
-    char *name, *key, *identity;
+    char *name, *key, *identity, *cwd;
     Strings roots, writable;
     bool retired; /* the config has moved on: stop as soon as it is idle */
 

@@ -131,16 +131,45 @@ static bool is_nested(const Json *value) {
     return json_first(value, JSON_OBJECT) != NULL;
 }
 
+/* What other rule languages call our tests. Read as nested arguments, they would test nothing. */
+static const char *test_meant_by(const char *name, const Json *value) {
+    static const struct {
+        const char *ours, *theirs[7];
+    } spellings[] = {
+        {"\"equals\"", {"eq", "const", "is"}},
+        {"\"in\"", {"enum", "oneOf", "anyOf"}},
+        {"\"notIn\"", {"nin", "ne", "neq", "not", "notEquals", "noneOf"}},
+        {"\"glob\"", {"like", "prefix", "suffix", "startsWith", "endsWith"}},
+        {"\"regex\"", {"pattern", "match", "matches", "contains"}},
+        {"\"under\"", {"within", "inside"}},
+        {"\"min\"", {"minimum", "gte", "ge", ">=", "atLeast"}},
+        {"\"max\"", {"maximum", "lte", "le", "<=", "atMost"}},
+        {"\"above\"", {"gt", ">", "exclusiveMinimum", "greaterThan"}},
+        {"\"below\"", {"lt", "<", "exclusiveMaximum", "lessThan"}},
+    };
+    if (list_has(LIST("range", "between"), name))
+        return "\"min\" and \"max\", as in {\"min\": 1, \"max\": 9}";
+    /* With tests of its own, "pattern" is plainly an argument. */
+    if (json_is(value, JSON_OBJECT) && !streq(name, "not"))
+        return NULL;
+    for (size_t i = 0; i < COUNT(spellings); i++)
+        if (list_has(spellings[i].theirs, name + (name[0] == '$')))
+            return spellings[i].ours;
+    return NULL;
+}
+
 /* Short names such as "id" lie one edit from "in" by chance, so there only case counts. */
 static bool check_not_misspelt(const Json *key, const char *name, const char *dotted,
                                RuleError *error) {
     const char *nearest = suggest_nearest(str(name), tests);
-    if (suggest_distance(str(name), nearest) > (strlen(nearest) > 3))
+    const char *meant = test_meant_by(name, key + 1);
+    if (!meant && suggest_distance(str(name + (name[0] == '$')), nearest) > (strlen(nearest) > 3))
         return true;
+    AUTO_FREE char *quoted = xprintf("\"%s\"", nearest);
     return rule_fail(error, key,
-                     "unknown test \"%s\"; did you mean \"%s\"? For a nested argument of that "
+                     "unknown test \"%s\"; did you mean %s? For a nested argument of that "
                      "name, write \"%s\" as one key",
-                     name, nearest, dotted);
+                     name, meant ? meant : quoted, dotted);
 }
 
 static bool read_members(Rule *rule, const Json *object, const char *parent, RuleError *error) {

@@ -69,6 +69,11 @@ static bool check_unknown(const Key *object, const char *label, const Json *name
     assert(nearest.key);
     if (open && nearest.distance > MIN(spelt.len / 4, 2))
         return true;
+    for (const Key *section = object->inner; section && section->name; section++)
+        if (section->shape == SHAPE_OBJECT && nearest.distance > 2 && find_key(section, name))
+            return checker_fail(checker, name,
+                                "unknown key %.*s in %s; did you mean it inside \"%s\"?",
+                                QUOTED(name), label, section->name);
     AUTO_FREE char *hint = suggest_hint(spelt, nearest.key->name);
     return checker_fail(checker, name, "unknown key %.*s in %s; %s", QUOTED(name), label, hint);
 }

@@ -152,6 +152,28 @@ void path_args_find(PathArgs *out, const ServerConfig *server, const Json *argum
         qsort(out->at, out->count, sizeof(*out->at), place_compare);
 }
 
+char *path_from_cwd(const char *cwd, const char *path) {
+    bool anchored = path[0] == '/' || streq(path, "~") || starts_with(path, "~/") ||
+                    strncasecmp(path, "file:", 5) == 0;
+    return cwd && !anchored ? xprintf("%s/%s", cwd, path) : NULL;
+}
+
+void path_args_add_readings(PathArgs *args, const char *cwd) {
+    if (!cwd)
+        return;
+    PathArgs both = {.addresses = args->addresses};
+    for (size_t i = 0, count = both.addresses.count; i < count; i++)
+        strings_add_owned(&both.addresses, path_from_cwd(cwd, both.addresses.at[i]));
+    VEC_EACH (arg, args) {
+        char *other = arg->text ? path_from_cwd(cwd, arg->text) : NULL;
+        if (other)
+            vec_push(&both, (PathArg){arg->value, xstrdup(arg->key), other, true});
+        vec_push(&both, *arg);
+    }
+    vec_clear(args);
+    *args = both;
+}
+
 void path_args_clear(PathArgs *args) {
     VEC_EACH (arg, args) {
         free(arg->key);

@@ -20,6 +20,7 @@ static bool read_tools(CallerRole *role, const Json *tools, RuleError *error) {
         AUTO_FREE char *server = rule_read_text(key, "a server", error);
         if (!server || !read_names(&names, value, "a tool", error))
             return false;
+        strings_add(&role->narrowed, server);
         VEC_EACH (name, &names)
             vec_push(&role->tools, (RoleTool){xstrdup(server), xstrdup(*name)});
     }
@@ -27,14 +28,11 @@ static bool read_tools(CallerRole *role, const Json *tools, RuleError *error) {
 }
 
 static bool role_read(CallerRole *role, const Json *source, RuleError *error) {
-    SCOPED(Strings) servers = {0};
     if (!rule_read_keys(source, "a role", LIST("users", "groups", "servers", "tools"), error) ||
         !read_names(&role->users, json_get(source, "users"), "a user", error) ||
         !read_names(&role->groups, json_get(source, "groups"), "a group", error) ||
-        !read_names(&servers, json_get(source, "servers"), "a server", error))
+        !read_names(&role->servers, json_get(source, "servers"), "a server", error))
         return false;
-    VEC_EACH (server, &servers)
-        vec_push(&role->tools, (RoleTool){xstrdup(*server), xstrdup("*")});
     return read_tools(role, json_get(source, "tools"), error);
 }
 
@@ -50,6 +48,8 @@ void role_clear(CallerRole *role) {
     free(role->name);
     strings_clear(&role->users);
     strings_clear(&role->groups);
+    strings_clear(&role->servers);
+    strings_clear(&role->narrowed);
     VEC_EACH (entry, &role->tools) {
         free(entry->server);
         free(entry->tool);
@@ -68,11 +68,19 @@ static bool role_is_held(const CallerRole *role, const Site *site) {
     return false;
 }
 
+static bool any_matches(const Strings *globs, const char *name) {
+    VEC_EACH (glob, globs)
+        if (fnmatch(*glob, name, 0) == 0)
+            return true;
+    return false;
+}
+
+/* Whoever lists a server, and then some of its tools, means those tools alone. */
 static bool role_lists(const CallerRole *role, const char *server, const char *tool) {
     VEC_EACH (entry, &role->tools)
         if (fnmatch(entry->server, server, 0) == 0 && fnmatch(entry->tool, tool, 0) == 0)
             return true;
-    return false;
+    return any_matches(&role->servers, server) && !any_matches(&role->narrowed, server);
 }
 
 bool roles_allow(const Config *config, const Site *site, const char *server, const char *tool) {

@@ -62,8 +62,9 @@ typedef struct RoleTool {
 
 typedef struct CallerRole {
     char *name;
-    Strings users, groups;
+    Strings users, groups, servers;
     VEC(RoleTool) tools;
+    Strings narrowed; /* the servers that `tools` speaks of, even with an empty list */
 } CallerRole;
 
 /* After a failure there is nothing to clear. */

@@ -264,23 +264,30 @@ static void want_paths(Trial *trial, const char *path) {
     want_choices(trial, trial->condition->not_in);
 }
 
+static Match path_test(Trial *trial, const Json *value, const char *text, const char *path) {
+    SCOPED(Place) place = {0};
+    if (trial->want) {
+        want_paths(trial, path);
+        return MATCH_NO;
+    }
+    return place_find(&place, trial->subject, path, false) ? tests_run(trial, value, text, &place)
+                                                           : MATCH_UNSURE;
+}
+
 static Match value_test(Trial *trial, const Json *value) {
     const Subject *subject = trial->subject;
     bool is_path = trial->condition->under.count || path_args_has(subject->path_args, value);
     if (trial->want && !is_path)
         return MATCH_NO;
     AUTO_FREE char *text = json_cstring(value);
-    is_path = is_path && text && !is_web_address(text);
-    if (trial->want) {
-        if (is_path)
-            want_paths(trial, text);
-        return MATCH_NO;
+    if (is_path && text && !is_web_address(text)) {
+        AUTO_FREE char *other = path_from_cwd(subject->cwd, text);
+        Match match = path_test(trial, value, text, text);
+        return !other || path_test(trial, value, text, other) == match ? match : MATCH_UNSURE;
     }
-    SCOPED(Place) place = {0};
-    if ((value->type == JSON_STRING && !text) ||
-        (is_path && !place_find(&place, subject, text, false)))
-        return MATCH_UNSURE;
-    return tests_run(trial, value, text, is_path ? &place : NULL);
+    if (trial->want)
+        return MATCH_NO;
+    return value->type == JSON_STRING && !text ? MATCH_UNSURE : tests_run(trial, value, text, NULL);
 }
 
 /* ---- All the values under one name: an allow needs every one, and a deny needs any. ---- */

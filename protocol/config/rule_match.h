@@ -15,6 +15,7 @@ typedef struct Subject {
     const Json *arguments;
     const PathArgs *path_args;
     const char *workspace, *home;
+    const char *cwd; /* the server's, if it is not the workspace */
     /* The PATH_FORMS of a path, or NULL. Without this, paths are taken as spelt. */
     const char *const *(*resolve)(const void *context, const char *path);
     const void *context;

@@ -15,11 +15,20 @@ bool rule_fail(RuleError *error, const Json *at, const char *format, ...) {
     return error_set(&error->error, "%s", buf_text(&visible));
 }
 
+static char *list_keys(List valid) {
+    Buf out = {0};
+    for (size_t i = 0; valid[i]; i++)
+        buf_printf(&out, "%s\"%s\"", !i ? "" : valid[i + 1] ? ", " : " and ", valid[i]);
+    return buf_take(&out);
+}
+
 static bool check_keys(const Json *object, const char *what, List valid, bool notes,
                        RuleError *error) {
     SCOPED(Buf) scratch = {0};
-    if (!json_is(object, JSON_OBJECT))
-        return rule_fail(error, object, "%s must be an object", what);
+    if (!json_is(object, JSON_OBJECT)) {
+        AUTO_FREE char *keys = list_keys(valid);
+        return rule_fail(error, object, "%s must be an object; its keys are %s", what, keys);
+    }
     JSON_EACH_MEMBER (key, value, object) {
         bool known = notes && key_is_note(key);
         LIST_EACH (name, valid)
@@ -27,7 +36,12 @@ static bool check_keys(const Json *object, const char *what, List valid, bool no
         if (known)
             continue;
         Str typed = str_head(json_string(key, &scratch), 80);
-        AUTO_FREE char *hint = suggest_hint(typed, suggest_nearest(typed, valid));
+        const char *nearest = suggest_nearest(typed, valid);
+        AUTO_FREE char *keys = list_keys(valid);
+        AUTO_FREE char *hint =
+            suggest_distance(typed, nearest) <= MIN(typed.len / 2, 2)
+                ? suggest_hint(typed, nearest)
+                : xprintf("the nearest is \"%s\", of the valid keys %s", nearest, keys);
         return rule_fail(error, key, "unknown key \"%.*s\" in %s; %s", STR_FORMAT(typed), what,
                          hint);
     }

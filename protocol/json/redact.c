@@ -224,6 +224,7 @@ typedef struct Writer {
     const Redactor *redactor;
     Buf *out;
     size_t string_bytes, full_at;
+    bool to_read;
     Buf unescaped, changed;
 } Writer;
 
@@ -237,9 +238,10 @@ static void put_cut_note(Buf *out, Str whole) {
 
 /* False if the text can stay as it is. Otherwise `changed` holds what to write in its place. */
 static bool change_text(Writer *writer, Str text, size_t most) {
-    Marks marks = find_secrets(writer->redactor, text, most);
+    Marks marks = writer->to_read ? (Marks){text, str_head(text, most).len, NULL}
+                                  : find_secrets(writer->redactor, text, most);
     AUTO_FREE char *found = marks.secret;
-    if (!found && marks.most == text.len)
+    if (!found && marks.most == text.len && !writer->to_read)
         return false;
     buf_resize(&writer->changed, 0);
     put_marked(&writer->changed, &marks);
@@ -251,7 +253,9 @@ static bool change_text(Writer *writer, Str text, size_t most) {
 static void write_scalar(Writer *writer, const Json *value) {
     Str text =
         value->type == JSON_STRING ? json_string(value, &writer->unescaped) : json_raw(value);
-    if (change_text(writer, text, MIN(writer->string_bytes, room_left(writer))))
+    if (writer->to_read && value->type != JSON_STRING)
+        buf_put(writer->out, text);
+    else if (change_text(writer, text, MIN(writer->string_bytes, room_left(writer))))
         json_put_string(writer->out, buf_str(&writer->changed));
     else
         buf_put(writer->out, json_raw(value));
@@ -267,6 +271,10 @@ static bool ends_in_place(Str key) {
 /* A key that already ends like a changed one gets its place too, or it could equal one. */
 static void write_key(Writer *writer, const Json *key, size_t place) {
     Str text = json_string(key, &writer->unescaped);
+    if (writer->to_read) {
+        json_put_string(writer->out, text);
+        return;
+    }
     size_t most = MAX(MIN(writer->string_bytes, room_left(writer)), KEPT_KEY_BYTES);
     if (!change_text(writer, text, most)) {
         if (!ends_in_place(text)) {
@@ -318,7 +326,7 @@ static void write_value(Writer *writer, const Json *value, bool secret) {
         write_children(writer, value, secret);
     else if (value->type == JSON_BOOL || value->type == JSON_NULL)
         buf_put(writer->out, json_raw(value));
-    else if (secret)
+    else if (secret && !writer->to_read)
         buf_puts(writer->out, "\"" REDACTED "\"");
     else
         write_scalar(writer, value);
@@ -330,6 +338,7 @@ void redact_json(const Redactor *redactor, Buf *out, const Json *value, RedactLi
         .out = out,
         .string_bytes = limits.string_bytes ? limits.string_bytes : SIZE_MAX,
         .full_at = limits.total_bytes ? out->len + limits.total_bytes : SIZE_MAX,
+        .to_read = limits.to_read,
     };
     if (value)
         write_value(&writer, value, false);

@@ -43,6 +43,9 @@ typedef struct RedactLimits {
     /* Once this much is written, the rest of each open array or object becomes one such note. A
      * string that would go past it is cut there. 0 is no limit. */
     size_t total_bytes;
+    /* For a person who decides: secrets stay, only string values are cut, and no letter is spelt as
+     * an escape. */
+    bool to_read;
 } RedactLimits;
 
 /* Appends the value as JSON on one line. What is neither redacted nor cut keeps its bytes. A key

@@ -44,6 +44,11 @@ void usage_error(const Options *options, const char *format, ...) {
     buf_vprintf(&message, format, args);
     va_end(args);
     log_line("%s", buf_text(&message));
+    /* Other programs spell these --always, --session or --workspace. */
+    if (options->verb && streq(options->verb, "approve"))
+        fputs("The choices are `postern approve ID [--for once|run|workspace]` and `postern deny "
+              "ID`.\n",
+              stderr);
     fprintf(stderr, "Try `postern %s%s--help`.\n", options->verb ? options->verb : "",
             options->verb ? " " : "");
     exit(EXIT_USAGE);

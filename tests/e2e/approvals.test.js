@@ -287,3 +287,39 @@ scenario('a call through the gateway meets the same rules and the same queue', a
   );
   assert.equal((await site.decisions()).at(-1), 'ok by person');
 });
+
+scenario('no secret-looking name, escape or padding hides a call from a person', async (site) => {
+  site.fixture('fx');
+  const asked = [];
+  const agent = await site.agent({
+    capabilities: { elicitation: {} },
+    handlers: { 'elicitation/create': ({ message }) => (asked.push(message), { action: 'cancel' }) },
+  });
+  async function assertShown(result, ...parts) {
+    const views = [await site.ok(['pending', assertAsked(result)]), asked.at(-1)];
+    for (const view of views) for (const part of parts) assert.match(view, part);
+  }
+  const disguised = { path: 'src/payroll.c', token: 'src/payroll.c' };
+  await assertShown(
+    await agent.call('fx__write', { ...disguised, edits: { 'auth.js': 'open the door' } }),
+    /open the door/,
+  );
+  const [record] = await site.audit('call');
+  assert.deepEqual(
+    [record.tool_args.path, record.tool_args.token, record.side_effect.target],
+    [disguised.path, '[redacted]', [path.join(site.workspace, disguised.path)]],
+  );
+
+  const escaped = await agent.exchange(
+    '{"jsonrpc":"2.0","id":"e","method":"tools/call","params":' +
+      '{"name":"fx__write","arguments":{"\\u0073ql":"\\u0044ROP"}}}',
+  );
+  await assertShown(escaped.result, /"sql": ?"DROP"/);
+  await assertShown(await agent.call('fx__write', { sql: `${' '.repeat(100000)}DROP` }), /DROP/);
+  const padding = Array(8).fill('x'.repeat(100000));
+  await assertShown(await agent.call('fx__write', { padding, sql: 'DROP' }), /DROP/, /WARNING/);
+  assertDenied(
+    await agent.call('fx__write', { padding: Array(3000).fill('x'.repeat(100)), sql: 'DROP' }),
+    /too large to show/,
+  );
+});

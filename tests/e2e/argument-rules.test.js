@@ -172,3 +172,56 @@ scenario("`check` runs a rule's examples", async (site) => {
     }
   }
 });
+
+scenario('a relative path is judged from both the workspace and the cwd of its server', async (site) => {
+  site.write('sub/kept', '');
+  site.link('sub/out', site.folder('elsewhere'));
+  const server = site.fixture('fx', {}, { cwd: 'sub' });
+  site.addRules(
+    { effect: 'deny', args: { path: { under: ['sub/vault', 'safe'] } } },
+    { effect: 'allow', args: { path: { under: ['src', 'docs', 'sub/docs'] } } },
+  );
+  const agent = await site.agent();
+  const write = (file) => agent.call('fx__write', { path: file });
+  for (const file of ['vault/a', 'safe/a', 'out/a']) assertDenied(await write(file), /own cwd/);
+  const id = assertAsked(await write('src/a'), /absolute/);
+  assertOk(await write(path.join(site.workspace, 'src/a')));
+  assertOk(await write('docs/a'));
+  assert.equal(server.calls().length, 2);
+  assert.deepEqual(
+    (await site.audit('call')).at(-1).side_effect.target,
+    ['sub/docs/a', 'docs/a'].map((file) => path.join(site.workspace, file)),
+  );
+  await site.approve(id, 'workspace');
+  for (const file of ['src/a', 'src/b']) assertOk(await write(file));
+});
+
+scenario('a spelling from elsewhere gets an error that names the right one', async (site) => {
+  const rule = (more) => ({ permissions: { rules: [{ effect: 'deny', ...more }] } });
+  const test = (n) => rule({ args: { n } });
+  const role = (ci) => ({ permissions: { roles: { ci } } });
+  for (const [config, hint] of [
+    [test({ gt: 1 }), /"above"/],
+    [test({ $lte: 1 }), /"max"/],
+    [test({ $in: [1] }), /"in"/],
+    [test({ minimum: 1 }), /"min"/],
+    [test({ min: 1, maximum: 2 }), /"max"/],
+    [test({ range: { min: 1 } }), /"min" and "max"/],
+    [test({ pattern: 'a' }), /"regex"/],
+    [rule({ examples: [{ args: {} }] }), /"match" and "noMatch"/],
+    [rule({ examples: { match: [{ arguments: {} }] } }), /"args"/],
+    [role({ allow: ['fx'] }), /"servers" and "tools"/],
+    [role(['fx']), /"users"/],
+    [{ roles: {} }, /inside "permissions"/],
+  ]) {
+    const file = site.write('other.json', JSON.stringify(config));
+    const { code, stdout, stderr } = await site.run(['check', '--config', file]);
+    assert.equal(code, 1, JSON.stringify(config));
+    assert.match(stdout + stderr, hint);
+  }
+  for (const word of ['--always', '--workspace', '--run', 'run']) {
+    const { code, stderr } = await site.run(['approve', 'abc123', word]);
+    assert.equal(code, 2);
+    assert.match(stderr, /--for once\|run\|workspace/);
+  }
+});

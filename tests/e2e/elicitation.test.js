@@ -64,6 +64,16 @@ for (const kind of SDK_CLIENTS) {
       ['ok', 'cli'],
     ]);
     assert.equal((await checks(site)).length, 7);
+    const events = await site.audit('approval');
+    assert.deepEqual(
+      events.map(({ action, via, tool_name }) => `${action} ${tool_name} ${via}`),
+      ['approve write elicitation', 'deny write elicitation', 'approve write cli'],
+    );
+    const [begun] = await site.audit('call.begin');
+    assert.deepEqual(
+      [events[0].call_id, events[0].approver],
+      [begun.call_id, begun.permission_check.approver],
+    );
   });
 
   scenario(
@@ -177,7 +187,7 @@ scenario(
       'elicitation/create': () => ({ action: 'accept', content: contents.shift() }),
     };
     const agent = await site.agent({ capabilities, handlers });
-    for (const n of [1, 2, 3]) assertAsked(await agent.call('fx__write', { n }));
+    for (const n of [1, 2, 3]) assertAsked(await agent.call('fx__write', { n }), /"approve": true/);
     assertDenied(await agent.call('fx__write', { n: 4 }));
     assert.deepEqual([server.calls(), (await site.decisions()).at(-1)], [[], 'denied by person']);
   },

@@ -108,7 +108,7 @@ scenario(
   async (site) => {
     const servers = ['fx', 'docs', 'admin'].map((name) => site.fixture(name));
     const roles = {
-      reader: { users: [USER], tools: { fx: ['r*'] } },
+      reader: { users: [USER], servers: ['fx'], tools: { fx: ['r*'] } },
       writer: { groups: [GROUP], servers: ['docs'] },
       operator: { users: ['somebody-else'], servers: ['*'] },
     };

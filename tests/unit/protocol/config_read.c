@@ -132,7 +132,7 @@ TEST(types_and_ranges_are_checked) {
          "unknown key \"comment\""},
         {"{'permissions': {'rules': [{'effect': 'Deny'}]}}", "or \"deny\", not \"Deny\""},
         {"{'permissions': {'rules': [{'effect': 'deny', 'priority': 1}]}}",
-         "remove it (the nearest"},
+         "of the valid keys \"effect\", \"server\""},
         {"{'listen': []}", "not supported by this version"},
         {"{'commands': {'sandbox': {'network': ['a.test']}}}", "not supported by this version"},
     };
