@@ -97,6 +97,11 @@ static const char *check_argument(const Inquiry *inquiry, const PathArg *arg, Bu
         limit = check_protections(inquiry, forms, detail);
     if (!limit)
         limit = check_roots(inquiry, forms, detail);
+    if (!limit && arg->climbs_out) {
+        buf_puts(detail, "names another file to a server that does not know ~ or file: URIs. Write "
+                         "it without \"..\".");
+        limit = "a path that cannot be judged";
+    }
     return limit;
 }
 
@@ -118,12 +123,6 @@ const char *limits_check(const Inquiry *inquiry, Buf *detail) {
                    PATH_ARGS_MOST, INQUIRY_MOST_PATHS, INQUIRY_MOST_BYTES / MIB);
         return "too many paths";
     }
-    if (!addresses_are_plain(inquiry)) {
-        buf_puts(detail, "A path argument holds a web address which, read as a path, is too long "
-                         "or goes through a link. If that argument is no local path, the user can "
-                         "set the server's pathArgs.");
-        return "a path that cannot be judged";
-    }
     VEC_EACH (arg, &inquiry->path_args) {
         SCOPED(Buf) trouble = {0};
         const char *limit = check_argument(inquiry, arg, &trouble);
@@ -136,6 +135,13 @@ const char *limits_check(const Inquiry *inquiry, Buf *detail) {
         if (!inquiry->call->server->path_args.given)
             buf_puts(detail, " If it is no local path, the user can set the server's pathArgs.");
         return limit;
+    }
+    if (!addresses_are_plain(inquiry)) {
+        buf_puts(detail,
+                 "A path argument holds a URI or ~ which, read as a relative path, is too long "
+                 "or goes through a link. If that argument is no local path, the user can "
+                 "set the server's pathArgs.");
+        return "a path that cannot be judged";
     }
     return NULL;
 }

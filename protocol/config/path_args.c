@@ -3,6 +3,7 @@
 #include "protocol/config/pattern.h"
 
 #include <ctype.h>
+#include <limits.h>
 
 #define MOST_KEY_BYTES 128
 #define MOST_USUAL_BYTES 20
@@ -152,13 +153,39 @@ void path_args_find(PathArgs *out, const ServerConfig *server, const Json *argum
         qsort(out->at, out->count, sizeof(*out->at), place_compare);
 }
 
+static bool is_anchored(const char *path) {
+    return path[0] == '/' || streq(path, "~") || starts_with(path, "~/") ||
+           strncasecmp(path, "file:", 5) == 0;
+}
+
 char *path_from_cwd(const char *cwd, const char *path) {
-    bool anchored = path[0] == '/' || streq(path, "~") || starts_with(path, "~/") ||
-                    strncasecmp(path, "file:", 5) == 0;
-    return cwd && !anchored ? xprintf("%s/%s", cwd, path) : NULL;
+    return cwd && !is_anchored(path) ? xprintf("%s/%s", cwd, path) : NULL;
+}
+
+/* A server that knows neither "~" nor file: opens such a path in a folder of that name. */
+static void add_literal_reading(PathArgs *args, PathArg *arg) {
+    if (!arg->text || arg->text[0] == '/' || !is_anchored(arg->text))
+        return;
+    size_t depth = 0, reach = strlen(arg->text);
+    for (const char *at = arg->text; *(at += strspn(at, "/"));) {
+        Str part = {at, strcspn(at, "/")};
+        at += part.len;
+        if (str_equal(part, str(".."))) {
+            arg->climbs_out |= depth <= 1;
+            depth -= depth > 0;
+        } else if (!str_equal(part, str("."))) {
+            depth++;
+        }
+        /* No file has such a name, though a URI's escapes may need one. */
+        if (part.len > NAME_MAX && !path_climbs(arg->text))
+            reach = MIN(reach, (size_t)(part.at - arg->text));
+    }
+    strings_add_owned(&args->addresses, xprintf("./%.*s", (int)reach, arg->text));
 }
 
 void path_args_add_readings(PathArgs *args, const char *cwd) {
+    VEC_EACH (arg, args)
+        add_literal_reading(args, arg);
     if (!cwd)
         return;
     PathArgs both = {.addresses = args->addresses};

@@ -17,9 +17,10 @@ KeyMatch key_match(const Json *key, const char *dotted, const char **rest);
 
 typedef struct PathArg {
     const Json *value;
-    char *key;     /* dotted; long keys are cut */
-    char *text;    /* NULL if it cannot be judged */
-    bool from_cwd; /* the second reading of a relative path */
+    char *key;       /* dotted; long keys are cut */
+    char *text;      /* NULL if it cannot be judged */
+    bool from_cwd;   /* the second reading of a relative path */
+    bool climbs_out; /* of the folder "~" or "file:", if it is read as a relative path */
 } PathArg;
 
 /* In the order of the call's text. Finding stops at one past PATH_ARGS_MOST. */
@@ -32,7 +33,8 @@ typedef struct PathArgs {
 /* Those that `server` lists in pathArgs or, for a sandboxed one that lists none, the usual ones. */
 void path_args_find(PathArgs *out, const ServerConfig *server, const Json *arguments);
 /* Servers start a relative path either at their working folder or at their first root. Where the
- * two differ, this adds the reading from `cwd` before each such path. */
+ * two differ, this adds the reading from `cwd` before each such path. It also adds to
+ * `addresses` each path that starts with "~" or "file:". */
 void path_args_add_readings(PathArgs *args, const char *cwd);
 /* The path as read from `cwd`. NULL without one, or if the path is not relative. */
 char *path_from_cwd(const char *cwd, const char *path);

@@ -225,3 +225,19 @@ scenario('a spelling from elsewhere gets an error that names the right one', asy
     assert.match(stderr, /--for once\|run\|workspace/);
   }
 });
+
+scenario('a URI or ~ cannot name another file to a server that takes it as written', async (site) => {
+  const server = site.fixture('fx', {}, { sandbox: { read: [site.folder(`${site.home}/notes`)] } });
+  site.addRules({ effect: 'deny', args: { path: { under: 'vault' } } });
+  const agent = await site.agent();
+  const read = (file) => agent.call('fx__read', { path: file });
+  const uri = (file) => pathToFileURL(path.join(site.workspace, file)).href;
+  const plain = [uri('src/a'), '~/notes/a'];
+  for (const file of [...plain, uri('語'.repeat(40)), `${uri('src')}/../a`]) assertOk(await read(file));
+
+  const folded = encodeURIComponent(path.join(site.workspace, 'src/a/b').slice(1));
+  assertDenied(await read(`file:///${folded}/../../vault`), /without "\.\."/);
+  for (const name of ['file:', '~']) site.link(name, site.folder(`${site.workspace}/vault`));
+  for (const file of plain) assertDenied(await read(file), /through a link/);
+  assert.equal(server.calls().length, 4);
+});
