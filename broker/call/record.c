@@ -117,7 +117,8 @@ static void open_fields(Call *call, Buf *out) {
     }
     json_add_text(out, "view_hash", call->view_hash.hex);
     json_add_text(out, "call_hash",
-                  call->begun && !call->tool->idempotent_hint ? call_hash(call) : NULL);
+                  call->begun && call->tool && !call->tool->idempotent_hint ? call_hash(call)
+                                                                            : NULL);
     json_put_key(out, "tool_args");
     /* A command is whole in its record, up to the most that can be run. */
     RedactLimits limits = {call->command ? 0 : ARGUMENT_STRING_BYTES, ARGUMENT_BYTES};
