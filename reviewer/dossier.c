@@ -53,13 +53,16 @@ static bool check_real_path(const Bounds *bounds, const char *path, Error *error
     return check_unprotected(bounds, path, error);
 }
 
-static bool check_descriptor(int fd, Error *error) {
+static bool check_descriptor(int fd, const char *real, Error *error) {
     struct stat status;
     struct statfs filesystem;
     if (fstat(fd, &status) < 0 || fstatfs(fd, &filesystem) < 0)
         return error_errno(error, "it cannot be inspected");
     if (!S_ISREG(status.st_mode) || status.st_nlink == 0)
         return error_set(error, "it is not a regular file");
+    /* pnpm and uv install by hard links. */
+    if (status.st_nlink > 1 && !strstr(real, "/node_modules/") && !strstr(real, "/site-packages/"))
+        return error_set(error, "it has another name, which may be a protected file's");
     return filesystem_is_local((unsigned long)filesystem.f_type) ||
            error_set(error, "it is not on a local file system");
 }
@@ -90,7 +93,7 @@ static bool examine(const Bounds *bounds, Evidence *evidence, Buf *text, Error *
     char real[PATH_MAX] = "";
     if (readlink(handle, real, sizeof(real) - 1) < 0)
         return error_errno(error, "its real path cannot be learnt");
-    if (!check_real_path(bounds, real, error) || !check_descriptor(held, error))
+    if (!check_real_path(bounds, real, error) || !check_descriptor(held, real, error))
         return false;
     AUTO_CLOSE int fd = open(handle, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     if (fd < 0)

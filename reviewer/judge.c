@@ -68,7 +68,11 @@ static void ask_for_grants(Judgement *judgement) {
 static void put_reason(Buf *out, const Judgement *judgement, const Command *command,
                        const Assessment *assessment, const Ruling *ruling) {
     SCOPED(Buf) text = {0};
-    AUTO_FREE char *reason = order_reason(&assessment->findings, ruling, assessment->proposal);
+    /* As the user would paste them into a list of rules. */
+    Str rules = str(assessment->proposal);
+    AUTO_FREE char *pasted =
+        str_dup(rules.len && rules.at[0] == '[' ? (Str){rules.at + 1, rules.len - 2} : rules);
+    AUTO_FREE char *reason = order_reason(&assessment->findings, ruling, pasted);
     buf_puts(&text, reason ? reason : "");
     if (ruling->wants_review && streq(ruling->decided_by, "review")) {
         buf_resize(&text, 0);

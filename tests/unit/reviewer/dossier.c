@@ -56,6 +56,8 @@ TEST(only_plain_text_in_the_workspace_is_read) {
     write_bytes("home/app/controls", str("\177ELF\2\1\1"));
     LIST_EACH (name, LIST("nul", "latin", "controls"))
         expect_file(&dossier, name, "not UTF-8 text");
+    assert_int_equal(link("home/app/.env", "home/app/hard"), 0);
+    expect_file(&dossier, "hard", "another name");
     expect_file(&dossier, "loop", "cannot be resolved");
     assert_false(filesystem_is_local(NFS_SUPER_MAGIC) || filesystem_is_local(V9FS_MAGIC));
     assert_true(filesystem_is_local(EXT4_SUPER_MAGIC) && filesystem_is_local(TMPFS_MAGIC));
