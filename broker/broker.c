@@ -1,6 +1,7 @@
 #include "broker/broker.h"
 
 #include "broker/carrier.h"
+#include "broker/http/endpoint.h"
 #include "broker/memory.h"
 #include "broker/session.h"
 #include "broker/status.h"
@@ -72,12 +73,14 @@ void broker_wake(void) {
 static void on_wake(void *context UNUSED) {
     sessions_poll();
     carriers_poll();
+    endpoints_poll();
     if (finishing && TAILQ_EMPTY(&sessions))
         store_sync(broker.store, exit_when_synced, NULL);
 }
 
 static void finish(void) {
     finishing = true;
+    endpoints_finish();
     TAILQ_EACH_SAFE (session, &sessions, entry)
         session_end(session, "Postern was stopped");
     timer_start(finish_timer, FINISH_WAIT_MS);
@@ -212,7 +215,7 @@ static bool on_supervisor_message(void *context UNUSED, Message *message) {
     case MESSAGE_approval_news:
         return deliver(ROLE_SUPERVISOR, message->approval_news.id, message);
     default:
-        return false;
+        return endpoints_take(message, &staged);
     }
 }
 

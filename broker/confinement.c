@@ -1,6 +1,6 @@
 #include "broker/confinement.h"
 
 bool broker_confine(const ChildStart *start, Error *error) {
-    /* No file, no socket and no further system call: it works on the descriptors it is handed. */
-    return confine(start, &(Confinement){0}, error);
+    /* No file and no socket of its own: it works on the descriptors it is handed. */
+    return confine(start, &(Confinement){.syscalls = LIST("accept4")}, error);
 }

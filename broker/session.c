@@ -25,8 +25,15 @@ static size_t most_unread(void) {
     return 2 * broker.config->limits.message_bytes + BEHIND_BYTES;
 }
 
-Buf *session_output(Session *session, Lane lane UNUSED) {
+bool session_is_open(const Session *session) {
+    return session->stream || session->lanes.context;
+}
+
+Buf *session_output(Session *session, Lane lane) {
     static Buf nowhere;
+    Buf *out = session->lanes.context ? session->lanes.output(session->lanes.context, lane) : NULL;
+    if (out)
+        return out;
     if (session->stream && stream_queued(session->stream) > most_unread())
         timer_start(session->stall, 0);
     else if (session->stream)
@@ -36,33 +43,43 @@ Buf *session_output(Session *session, Lane lane UNUSED) {
 }
 
 bool session_is_behind(const Session *session) {
+    if (session->lanes.context)
+        return session->lanes.unsent(session->lanes.context) > MIB;
     return !session->stream || stream_queued(session->stream) > MIB;
+}
+
+bool session_takes_requests(Session *session) {
+    bool full = store_full(broker.store);
+    if (full)
+        timer_start(session->wake, STORE_LOOK_MS);
+    session->held_back =
+        !session->reading || session->ending || full || session->call_count >= MOST_CALLS ||
+        session->listings.count >= MOST_CALLS || session->call_bytes >= MOST_CALL_BYTES;
+    return !session->held_back;
 }
 
 static void pace(Session *session) {
     if (!session->stream)
         return;
-    bool full = store_full(broker.store), behind = stream_queued(session->stream) > BEHIND_BYTES;
-    if (full)
-        timer_start(session->wake, STORE_LOOK_MS);
+    bool behind = stream_queued(session->stream) > BEHIND_BYTES;
     if (behind && !timer_running(session->stall))
         timer_start(session->stall, STALL_MS);
-    stream_pause(session->stream, !session->reading || session->ending || full || behind ||
-                                      session->call_count >= MOST_CALLS ||
-                                      session->listings.count >= MOST_CALLS ||
-                                      session->call_bytes >= MOST_CALL_BYTES);
+    stream_pause(session->stream, !session_takes_requests(session) || behind);
 }
 
 void session_note_call_ended(Session *session) {
     pace(session);
-    if (session->input_ended || session->ending || !session->stream)
+    if (session->input_ended || session->ending || !session_is_open(session) ||
+        (session->lanes.context && session->held_back))
         broker_wake();
 }
 
-static void close_stream(Session *session, const char *problem) {
-    if (!session->stream)
+static void close_transport(Session *session, const char *problem) {
+    if (!session_is_open(session))
         return;
     stream_free(steal(&session->stream));
+    if (session->lanes.context)
+        session->lanes.closed(steal(&session->lanes.context), problem);
     timer_stop(session->stall);
     link_send(broker.supervisor, session_closed, .session = session->id, .problem = problem);
     broker_wake();
@@ -71,7 +88,7 @@ static void close_stream(Session *session, const char *problem) {
 void session_drop(Session *session, const char *problem) {
     TAILQ_EACH_SAFE (call, &session->calls, entry)
         call_cancel(call, problem ? problem : "the agent has gone");
-    close_stream(session, problem);
+    close_transport(session, problem);
 }
 
 void session_end(Session *session, const char *reason) {
@@ -133,25 +150,31 @@ static void on_wrote(void *context) {
     session_note_call_ended(session);
 }
 
-void session_open(Message_session_open *message, Bindings *bindings) {
+Session *session_open_lanes(const Message_session_open *message, Bindings *bindings, Lanes lanes) {
     Session *session = NEW(Session);
     session->id = message->session;
     session->verb = xstrdup(message->verb);
     session->scope = xstrdup(message->scope);
-    session->is_agent = streq(message->verb, "stdio");
+    session->is_agent = lanes.context || streq(message->verb, "stdio");
+    session->lanes = lanes;
     session->batch = message->batch;
     session->opened_ms = clock_ms();
     session->wake = timer_new(look_again, NULL);
     session->stall = timer_new(on_stall, session);
     bindings_replace(&session->bindings, bindings);
     session->run = run_open(message, &session->bindings);
+    TAILQ_INIT(&session->calls);
+    TAILQ_INSERT_TAIL(&sessions, session, entry);
+    broker_wake();
+    return session;
+}
+
+void session_open(Message_session_open *message, Bindings *bindings) {
+    Session *session = session_open_lanes(message, bindings, (Lanes){0});
     session->stream = stream_new(
         steal_fd(&message->in), steal_fd(&message->out),
         (StreamHandler){on_line, on_oversize, on_input_ended, on_broken, on_wrote, session});
-    TAILQ_INIT(&session->calls);
-    TAILQ_INSERT_TAIL(&sessions, session, entry);
     pace(session);
-    broker_wake();
 }
 
 Session *session_find(uint64_t id) {
@@ -194,11 +217,11 @@ static void begin_reading(Session *session) {
 
 static void close_when_done(Session *session) {
     bool answered = session->call_count == 0 && (session->ending || !session->listings.count);
-    if (!session->stream || !answered || !(session->input_ended || session->ending))
+    if (!session_is_open(session) || !answered || !(session->input_ended || session->ending))
         return;
     news_end(session);
-    if (stream_queued(session->stream) == 0)
-        close_stream(session, session->ending);
+    if (!session->stream || stream_queued(session->stream) == 0)
+        close_transport(session, session->ending);
     else if (!session->batch && !timer_running(session->stall))
         timer_start(session->stall, STALL_MS);
 }
@@ -207,7 +230,7 @@ static void session_poll(Session *session) {
     Run *run = session->run;
     if (!session->reading || run->problem)
         begin_reading(session);
-    if (session->stream) {
+    if (session_is_open(session)) {
         if (session->is_agent && run->ready && !session->started_servers) {
             session->started_servers = true;
             run_want(run, NULL);
@@ -223,7 +246,7 @@ static void session_poll(Session *session) {
         call_advance(call);
     pace(session);
     close_when_done(session);
-    if (!session->stream && session->call_count == 0)
+    if (!session_is_open(session) && session->call_count == 0)
         session_free(session);
 }
 

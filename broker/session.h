@@ -10,6 +10,14 @@ typedef struct Call Call;
 typedef uint64_t Lane;
 #define LANE_MAIN 0
 
+/* A transport that has a lane for each request. */
+typedef struct Lanes {
+    Buf *(*output)(void *context, Lane lane); /* NULL once that lane is closed */
+    size_t (*unsent)(const void *context);
+    void (*closed)(void *context, const char *problem);
+    void *context;
+} Lanes;
+
 /* A request that is answered later. */
 typedef struct Deferred {
     char *id;
@@ -55,9 +63,11 @@ typedef struct Session {
     Bindings bindings;
     Run *run;
 
-    Stream *stream; /* NULL once it is closed */
+    /* It has one of these until it is closed. */
+    Stream *stream;
+    Lanes lanes;
     JsonDoc doc;
-    bool reading, started_servers, input_ended;
+    bool reading, held_back, started_servers, input_ended;
     char *ending; /* why it closes once its output is written */
     Timer *wake, *stall;
     uint64_t opened_ms;
@@ -79,6 +89,10 @@ extern Sessions sessions;
 
 /* Takes `bindings`. */
 void session_open(Message_session_open *message, Bindings *bindings);
+Session *session_open_lanes(const Message_session_open *message, Bindings *bindings, Lanes lanes);
+bool session_is_open(const Session *session);
+/* If not, ask again after a broker_wake(). */
+bool session_takes_requests(Session *session);
 Session *session_find(uint64_t id);
 /* Answers every call, then closes. */
 void session_end(Session *session, const char *reason);

@@ -61,7 +61,7 @@ void status_report(uint64_t id) {
     buf_puts(&out, "],\"runs\":[");
     const Session *session;
     TAILQ_FOREACH (session, &sessions, entry)
-        if (session->stream && out.len < 2 * MOST_LIST_BYTES)
+        if (session_is_open(session) && out.len < 2 * MOST_LIST_BYTES)
             put_run(&out, session);
     buf_puts(&out, "]}");
     link_send(broker.supervisor, status_report, .id = id, .json = buf_str(&out));

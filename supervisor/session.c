@@ -65,7 +65,7 @@ void session_send_rebind(const Session *session) {
 
 Session *session_open(Workspace *workspace, const SessionSpec *spec) {
     bool named = spec->run[0];
-    bool from_shell = !streq(spec->verb, "stdio") && !spec->carried;
+    bool from_shell = !streq(spec->verb, "stdio") && !spec->carried && !spec->asked;
     Session *session = NEW(Session);
     session->workspace = workspace;
     session->id = ++workspace->supervisor->serial;
@@ -81,9 +81,15 @@ Session *session_open(Workspace *workspace, const SessionSpec *spec) {
     session_bind(session);
     workspace_configure(workspace);
     send_bindings(session);
-    link_send(workspace_link(workspace), session_open, .session = session->id, .verb = spec->verb,
-              .run = session->run, .named = named, .scope = session->scope, .batch = spec->batch,
-              .secrets = strings_list(&session->own_prints), .in = spec->in, .out = spec->out);
+    if (spec->asked)
+        link_send(workspace_link(workspace), session_granted, .id = spec->asked->id,
+                  .session = session->id, .run = session->run,
+                  .secrets = strings_list(&session->own_prints));
+    else
+        link_send(workspace_link(workspace), session_open, .session = session->id,
+                  .verb = spec->verb, .run = session->run, .named = named, .scope = session->scope,
+                  .batch = spec->batch, .secrets = strings_list(&session->own_prints),
+                  .in = spec->in, .out = spec->out);
     supervisor_changed(workspace->supervisor);
     return session;
 }

@@ -27,8 +27,9 @@ typedef struct SessionSpec {
     const char *verb, *run; /* `run` is "" for a new one */
     bool batch;
     List environment;
-    Launch *carried; /* its one server, in place of the config's */
-    int in, out;     /* owned by session_open() */
+    Launch *carried;                  /* its one server, in place of the config's */
+    int in, out;                      /* owned by session_open() */
+    const Message_session_ask *asked; /* for an HTTP caller, in place of those */
     SessionEnded *ended;
     void *context;
 } SessionSpec;

@@ -7,6 +7,7 @@
 #include "supervisor/audit.h"
 #include "supervisor/child.h"
 #include "supervisor/client.h"
+#include "supervisor/listener.h"
 #include "supervisor/workspace.h"
 
 #include <pwd.h>
@@ -162,6 +163,7 @@ void supervisor_stop(Supervisor *supervisor) {
     timer_stop(supervisor->deadline);
     TAILQ_EACH_SAFE (workspace, &supervisor->workspaces, entry)
         workspace_end(workspace, "the supervisor was stopped");
+    listeners_stop(supervisor);
     supervisor_changed(supervisor);
 }
 
@@ -177,6 +179,8 @@ static bool take_config(Supervisor *supervisor, const ConfigFile *file, Error *e
             valid ? config_new(file, workspace->site.workspace, workspace->site.home, error) : NULL;
         valid = workspace->next_config != NULL;
     }
+    valid = valid && listeners_prepare(supervisor, top, error);
+    listeners_settle(supervisor, valid);
     if (valid) {
         config_free(supervisor->config);
         supervisor->config = steal(&top);
@@ -221,6 +225,8 @@ bool supervisor_start(Supervisor *supervisor, Error *error) {
     TAILQ_INIT(&supervisor->workspaces);
     TAILQ_INIT(&supervisor->approvals);
     TAILQ_INIT(&supervisor->children);
+    TAILQ_INIT(&supervisor->listeners);
+    TAILQ_INIT(&supervisor->next_listeners);
     supervisor->settle = timer_new(on_settle, supervisor);
     supervisor->deadline = timer_new(on_deadline, supervisor);
     supervisor->user = account_name(geteuid());

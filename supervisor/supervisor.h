@@ -5,6 +5,7 @@
  *               ├─ Workspace ─┬─ Session   an agent's connection, with its Launches
  *               │             ├─ Process   a running server or command
  *               │             └─ Ticket    a command's verdict
+ *               ├─ Listener    a bound socket, which a workspace's broker serves
  *               ├─ Approval    a request for a person's decision
  *               └─ Child       every process that it forked
  */
@@ -21,6 +22,8 @@
 typedef struct Approval Approval;
 typedef struct Child Child;
 typedef struct Client Client;
+typedef struct Listener Listener;
+typedef TAILQ_HEAD(, Listener) Listeners;
 typedef struct Process Process;
 typedef struct Session Session;
 typedef struct Ticket Ticket;
@@ -70,6 +73,7 @@ typedef struct Supervisor {
     TAILQ_HEAD(, Workspace) workspaces;
     TAILQ_HEAD(, Approval) approvals;
     TAILQ_HEAD(, Child) children;
+    Listeners listeners, next_listeners;
 } Supervisor;
 
 /* Reads the config and starts auditd. The paths, `home`, the flags and `log_pipe` are set. */

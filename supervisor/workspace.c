@@ -5,6 +5,7 @@
 #include "supervisor/audit.h"
 #include "supervisor/child.h"
 #include "supervisor/connector.h"
+#include "supervisor/listener.h"
 #include "supervisor/pool.h"
 #include "supervisor/process.h"
 #include "supervisor/session.h"
@@ -168,6 +169,8 @@ static bool on_broker_message(void *context, Message *message) {
     case MESSAGE_session_closed:
         session_take_closed(workspace, &message->session_closed);
         return true;
+    case MESSAGE_session_ask:
+        return listener_take(workspace, message);
     case MESSAGE_server_start:
         return process_start_server(workspace, &message->server_start);
     case MESSAGE_server_used:
@@ -207,6 +210,7 @@ static void on_broker_ended(void *context, Child *child) {
     while (!TAILQ_EMPTY(&workspace->sessions))
         session_end(TAILQ_FIRST(&workspace->sessions), workspace->ending);
     processes_abandon(workspace);
+    listeners_lose(workspace, child);
     connectors_release(workspace);
     link_send_message(child_link(workspace->supervisor->auditd.child),
                       &(Message){.type = MESSAGE_store_recover});
@@ -226,7 +230,8 @@ static void end_if_removed(Workspace *workspace) {
 /* An unused broker stays for a moment, so that a script's commands share one. */
 static void on_tick(void *context) {
     Workspace *workspace = context;
-    bool idle = TAILQ_EMPTY(&workspace->sessions) && TAILQ_EMPTY(&workspace->processes);
+    bool idle = TAILQ_EMPTY(&workspace->sessions) && TAILQ_EMPTY(&workspace->processes) &&
+                !listeners_use(workspace);
     workspace->idle_ticks = idle ? workspace->idle_ticks + 1 : 0;
     if (workspace->idle_ticks > MOST_IDLE_TICKS)
         workspace_end(workspace, "the workspace was idle");

@@ -27,6 +27,7 @@ struct Workspace {
     Service reviewer;
     VEC(Connector) connectors;
     TAILQ_HEAD(, Session) sessions;
+    size_t caller_sessions; /* those of its listeners */
     TAILQ_HEAD(, Process) processes;
     TAILQ_HEAD(, Ticket) tickets;
 

@@ -1,5 +1,6 @@
 #include "protocol/config/layout.h"
 
+#include "protocol/config/listen.h"
 #include "protocol/config/protect.h"
 
 #define MOST_SERVERS 1000
@@ -46,10 +47,6 @@ static bool check_network(const Checker *checker, const Json *value) {
 /* Gemini CLI's is a switch or a program's name, and says nothing about servers. */
 static bool check_top_sandbox(const Checker *checker, const Json *value) {
     return value->type != JSON_OBJECT || refuse_editor_sandbox(checker, value);
-}
-
-static bool refuse_listen(const Checker *checker, const Json *value) {
-    return checker_fail(checker, value, "\"listen\" is not supported by this version");
 }
 
 static bool check_environment(const Checker *checker, const Json *variables) {
@@ -296,7 +293,7 @@ static const Key top_keys[] = {
     {"serviceUser", SHAPE_TEXT, KEY_FILLED, .most = MOST_NAME_BYTES},
     {"workspaces", SHAPE_MAP, KEY_APART, &block_layout, .most = MOST_SERVERS,
      .check = check_workspace_names},
-    {"listen", SHAPE_ANY, .check = refuse_listen},
+    {"listen", SHAPE_LIST, KEY_PRIVATE, &listen_layout, .most = MOST_LISTENERS},
     {"inputs"}, {"name"}, {"version"},
     /* Claude Code */
     {"projects", SHAPE_MAP, KEY_APART | KEY_MARKS, &project_layout},

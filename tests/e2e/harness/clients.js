@@ -21,15 +21,23 @@ async function elicitation(modules) {
   return (await import('@modelcontextprotocol/sdk/types.js')).ElicitRequestSchema;
 }
 
+// A client that is not connected yet, and the module that it came from.
+export async function sdkParts(kind, elicit) {
+  const { modules, options } = KINDS[kind];
+  const module = await import(modules[0]);
+  const capabilities = elicit ? { elicitation: { form: {} } } : {};
+  const about = { name: 'sdk-client', version: '1.0.0' };
+  const client = new module.Client(about, { ...options, capabilities });
+  if (elicit) client.setRequestHandler(await elicitation(modules), ({ params }) => elicit(params));
+  return { client, module };
+}
+
 // A connected client of the program that `launch` describes: {command, args, env, cwd}.
 export async function connectSdk(kind, launch, onStderr, elicit) {
-  const { modules, options } = KINDS[kind];
-  const [{ Client }, { StdioClientTransport }] = await Promise.all(modules.map((m) => import(m)));
+  const { client } = await sdkParts(kind, elicit);
+  const { StdioClientTransport } = await import(KINDS[kind].modules[1]);
   const transport = new StdioClientTransport({ ...launch, stderr: 'pipe' });
   transport.stderr.on('data', onStderr);
-  const capabilities = elicit ? { elicitation: { form: {} } } : {};
-  const client = new Client({ name: 'sdk-client', version: '1.0.0' }, { ...options, capabilities });
-  if (elicit) client.setRequestHandler(await elicitation(modules), ({ params }) => elicit(params));
   await client.connect(transport);
   return client;
 }

@@ -133,7 +133,7 @@ TEST(types_and_ranges_are_checked) {
         {"{'permissions': {'rules': [{'effect': 'Deny'}]}}", "or \"deny\", not \"Deny\""},
         {"{'permissions': {'rules': [{'effect': 'deny', 'priority': 1}]}}",
          "of the valid keys \"effect\", \"server\""},
-        {"{'listen': []}", "not supported by this version"},
+        {"{'listen': [{'address': '127.0.0.1:1'}]}", "a listener needs"},
         {"{'commands': {'sandbox': {'network': ['a.test']}}}", "not supported by this version"},
     };
     for (size_t i = 0; i < COUNT(cases); i++)

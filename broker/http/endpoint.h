@@ -1,0 +1,11 @@
+/* MCP's Streamable HTTP transport, on the sockets that the supervisor hands over. */
+#pragma once
+
+#include "broker/session.h"
+
+/* A message from table/endpoint.def; false for any other. May take `bindings`. */
+bool endpoints_take(Message *message, Bindings *bindings);
+/* Looks again at the requests that wait. */
+void endpoints_poll(void);
+/* Takes no more requests. */
+void endpoints_finish(void);

@@ -1,0 +1,135 @@
+/* What a request must pass before its body is looked at. */
+#include "broker/http/http.h"
+
+#include <event2/keyvalq_struct.h>
+#include <fnmatch.h>
+#include <math.h>
+#include <stdio.h>
+
+#define MINUTE_MS 60000.0
+#define MOST_ALLOWANCES 16384
+
+static const struct {
+    const char *name;
+    size_t offset;
+} known_headers[] = {
+    {"Host", offsetof(Headers, host)},
+    {"Origin", offsetof(Headers, origin)},
+    {"Authorization", offsetof(Headers, authorization)},
+    {"Content-Type", offsetof(Headers, content_type)},
+    {"Content-Length", offsetof(Headers, content_length)},
+    {"Transfer-Encoding", offsetof(Headers, encoding)},
+    {"Mcp-Session-Id", offsetof(Headers, session)},
+    {"MCP-Protocol-Version", offsetof(Headers, version)},
+    {"Mcp-Method", offsetof(Headers, method)},
+    {"Mcp-Name", offsetof(Headers, name)},
+};
+
+/* A proxy in front could read such a request otherwise than we do, and what follows it too. */
+static bool refuse_unclear(Exchange *exchange, const char *name) {
+    exchange_add_header(exchange, "Connection", "close");
+    return exchange_refuse(exchange, HTTP_BADREQUEST,
+                           strncasecmp(name, "Mcp-", 4) ? RPC_INVALID_REQUEST : RPC_HEADER_MISMATCH,
+                           "the header %s is repeated, or out of place", name);
+}
+
+bool guard_headers(Exchange *exchange) {
+    Headers *headers = &exchange->headers;
+    const struct evkeyval *header;
+    bool has_accept = false;
+    TAILQ_FOREACH (header, evhttp_request_get_input_headers(exchange->request), next) {
+        if (strcasecmp(header->key, "Accept") == 0) {
+            has_accept = true;
+            exchange->may_stream |=
+                strcasestr(header->value, "text/event-stream") || strstr(header->value, "/*");
+        }
+        for (size_t i = 0; i < COUNT(known_headers); i++) {
+            const char **slot = (const char **)((char *)headers + known_headers[i].offset);
+            if (strcasecmp(header->key, known_headers[i].name) != 0)
+                continue;
+            if (*slot)
+                return refuse_unclear(exchange, known_headers[i].name);
+            *slot = header->value + strspn(header->value, " \t");
+        }
+    }
+    exchange->may_stream |= !has_accept;
+    if (headers->encoding && (headers->content_length || strcasecmp(headers->encoding, "chunked")))
+        return refuse_unclear(exchange, "Transfer-Encoding");
+    return true;
+}
+
+/* A page can make a name of its own lead here, but never an address. */
+static bool is_our_host(const Endpoint *endpoint, const char *host) {
+    Address address;
+    if (address_read_host(&address, host) &&
+        (address_is_loopback(&address) || !endpoint->listen.loopback))
+        return true;
+    LIST_EACH (ours, strings_list(&endpoint->hosts))
+        if (streq(ours, host) || (ours[0] == '*' && fnmatch(ours, host, 0) == 0))
+            return true;
+    return false;
+}
+
+/* These get no CORS headers, so a browser lets only the endpoint's own origin send a call. */
+static bool is_near_origin(const Exchange *exchange) {
+    Str authority = url_authority(exchange->headers.origin);
+    AUTO_FREE char *host = authority_host(authority);
+    Address address;
+    if (!host || authority.at[authority.len])
+        return false;
+    return strcasecmp(authority.at, exchange->headers.host) == 0 ||
+           (exchange->endpoint->listen.loopback && address_read_host(&address, host) &&
+            address_is_loopback(&address));
+}
+
+bool guard_origin(Exchange *exchange) {
+    const Headers *headers = &exchange->headers;
+    AUTO_FREE char *host = authority_host(str(headers->host));
+    if (!host || !is_our_host(exchange->endpoint, host))
+        return exchange_refuse(exchange, HTTP_FORBIDDEN, RPC_REFUSED,
+                               "this Host is not allowed; a listener's \"hosts\" can name it");
+    if (!headers->origin)
+        return true;
+    LIST_EACH (origin, strings_list(&exchange->endpoint->listen.origins)) {
+        if (strcasecmp(origin, headers->origin) != 0)
+            continue;
+        exchange_add_header(exchange, "Access-Control-Allow-Origin", headers->origin);
+        exchange_add_header(exchange, "Access-Control-Expose-Headers",
+                            "Mcp-Session-Id, WWW-Authenticate, Retry-After");
+        exchange_add_header(exchange, "Vary", "Origin");
+        return true;
+    }
+    return is_near_origin(exchange) ||
+           exchange_refuse(exchange, HTTP_FORBIDDEN, RPC_REFUSED,
+                           "this Origin is not allowed; a listener's \"origins\" can name it");
+}
+
+static bool spend(Exchange *exchange, Allowance *allowance, size_t per_minute) {
+    uint64_t now = clock_ms();
+    double per_ms = (double)per_minute / MINUTE_MS;
+    allowance->used = fmax(0, allowance->used - (double)(now - allowance->at_ms) * per_ms);
+    allowance->at_ms = now;
+    double over = allowance->used + 1 - (double)per_minute;
+    if (over <= 0) {
+        allowance->used++;
+        return true;
+    }
+    char seconds[32];
+    snprintf(seconds, sizeof(seconds), "%.0f", ceil(over / per_ms / 1000));
+    exchange_add_header(exchange, "Retry-After", seconds);
+    return exchange_refuse(exchange, HTTP_TOO_MANY, RPC_REFUSED,
+                           "over the limit of %zu requests a minute; try again in %s s", per_minute,
+                           seconds);
+}
+
+bool guard_rate(Exchange *exchange) {
+    Map *allowances = &exchange->endpoint->allowances;
+    Str owner = str(exchange->identity.owner.hex);
+    Allowance *allowance = map_get(allowances, owner);
+    if (!allowance) {
+        if (allowances->count == MOST_ALLOWANCES)
+            map_free_values(allowances);
+        map_put(allowances, owner, allowance = NEW(Allowance));
+    }
+    return spend(exchange, allowance, exchange->endpoint->listen.requests_per_minute);
+}

@@ -1,0 +1,183 @@
+/*
+ *   Endpoint ─┬─ Connection ── Exchange   one request, until its answer is handed to evhttp
+ *             └─ Visit ── Session         a run: an older era's session, or a credential's
+ *
+ * An exchange is a lane of its visit's session. The older era's GET stream is LANE_MAIN.
+ */
+#pragma once
+
+#include "broker/http/endpoint.h"
+#include "protocol/config/listen.h"
+
+#include <event2/http.h>
+
+#define RPC_HEADER_MISMATCH (-32020)
+#define RPC_MISSING_CAPABILITY (-32021)
+/* For a refusal that its HTTP status says all about. */
+#define RPC_REFUSED (-32000)
+
+enum {
+    HTTP_ACCEPTED = 202,
+    HTTP_UNAUTHORIZED = 401,
+    HTTP_FORBIDDEN = 403,
+    HTTP_NOT_ACCEPTABLE = 406,
+    HTTP_UNSUPPORTED_TYPE = 415,
+    HTTP_TOO_MANY = 429,
+};
+
+typedef struct Connection Connection;
+typedef struct Exchange Exchange;
+typedef struct Visit Visit;
+typedef TAILQ_HEAD(, Exchange) Exchanges;
+
+/* A minute's worth of requests, which fills up again evenly. A zeroed one is full. */
+typedef struct Allowance {
+    double used;
+    uint64_t at_ms;
+} Allowance;
+
+/* Who is asking. */
+typedef struct Identity {
+    Digest owner; /* the same for all that may share a session */
+} Identity;
+
+typedef struct Endpoint {
+    TAILQ_ENTRY(Endpoint) entry;
+    uint64_t id;
+    Listen listen;
+    Strings hosts;
+    struct evhttp *http;
+    struct evhttp_bound_socket *bound;
+    struct evconnlistener *acceptor; /* NULL once it is closed */
+    Timer *accept_again, *closing;
+
+    TAILQ_HEAD(, Connection) connections; /* the longest unused first */
+    size_t connection_count, held_bytes;
+    TAILQ_HEAD(, Visit) visits;
+    Map visits_by_key, allowances;
+} Endpoint;
+
+typedef enum ConnectionState {
+    CONNECTION_IDLE,
+    CONNECTION_RECEIVING,
+    CONNECTION_ANSWERING,
+    CONNECTION_DROPPED,
+} ConnectionState;
+
+struct Connection {
+    TAILQ_ENTRY(Connection) entry;
+    Endpoint *endpoint;
+    struct bufferevent *socket;
+    struct evhttp_connection *http; /* NULL until its first timer */
+    ConnectionState state;
+    Timer *timer;
+    uint64_t began_ms;
+    size_t received, unsent; /* of this request, and of answers */
+    Exchange *exchange;
+};
+
+/* Each is NULL if the request lacks it. They point into the request. */
+typedef struct Headers {
+    const char *host, *origin, *authorization, *content_type, *content_length, *encoding;
+    const char *session, *version, *method, *name;
+} Headers;
+
+struct Exchange {
+    TAILQ_ENTRY(Exchange) entry, waiting_entry;
+    Endpoint *endpoint;
+    Connection *connection;
+    struct evhttp_request *request;
+    Headers headers;
+    Identity identity;
+    JsonDoc doc;
+    Rpc rpc;
+    bool modern, waiting, wanted, may_stream;
+
+    Visit *visit;
+    Lane lane;
+    Buf out; /* lines from the session */
+    Timer *flush, *beat;
+    unsigned beats;
+    bool streaming;
+};
+
+struct Visit {
+    TAILQ_ENTRY(Visit) entry;
+    Endpoint *endpoint;
+    char key[sizeof(Digest)]; /* the session id, or in the modern era the owner */
+    Digest owner;
+    bool modern;
+    uint64_t asked;   /* the id of our session_ask, until it is answered */
+    Session *session; /* NULL before that, and after its end */
+    char *ended;      /* why */
+    Exchanges exchanges;
+    Buf backlog; /* for a GET stream that is not open yet */
+    Timer *timer;
+    uint64_t used_ms;
+};
+
+/* ---- connection.c ---- */
+
+/* For evhttp_set_bevcb(). */
+struct bufferevent *connection_accept(struct event_base *base, void *endpoint);
+/* The request has arrived in full. NULL if its connection is being dropped. */
+Connection *connection_begin_answer(struct evhttp_request *request);
+/* From now on, the caller's leaving ends the exchange. */
+void connection_watch(Connection *connection);
+/* Closes it, from the loop. */
+void connection_drop(Connection *connection);
+/* Before evhttp_free(). */
+void connections_close(Endpoint *endpoint);
+
+/* ---- request.c ---- */
+
+/* For evhttp_set_gencb(). */
+void request_take(struct evhttp_request *request, void *endpoint);
+/* Takes it as far as it can go now. It may be gone afterwards. */
+void request_advance(Exchange *exchange);
+
+/* ---- exchange.c. Each function that answers also frees the exchange. ---- */
+
+Exchange *exchange_new(Connection *connection, struct evhttp_request *request);
+void exchange_add_header(Exchange *exchange, const char *name, const char *value);
+/* `json` may be empty. */
+void exchange_answer(Exchange *exchange, int status, Str json);
+/* Answers with a JSON-RPC error. Returns false. */
+bool exchange_refuse(Exchange *exchange, int status, int code, const char *format, ...)
+    PRINTF(4, 5);
+/* Has request_advance() called again after each broker_wake(). */
+void exchange_wait(Exchange *exchange);
+void exchanges_poll(void);
+/* Its answer now comes through exchange_output(). */
+void exchange_expect(Exchange *exchange);
+Buf *exchange_output(Exchange *exchange);
+void exchange_begin_stream(Exchange *exchange);
+/* Sends what it has, and ends it. Without an answer by then, it gets `problem`, unless NULL. */
+void exchange_end(Exchange *exchange, const char *problem);
+/* Its connection is closing. */
+void exchange_abandon(Exchange *exchange);
+
+/* ---- guard.c. Each refuses the exchange if it returns false. ---- */
+
+bool guard_headers(Exchange *exchange);
+bool guard_origin(Exchange *exchange);
+bool guard_rate(Exchange *exchange);
+
+/* ---- mirror.c: the modern era's headers, which repeat parts of the body. Likewise. ---- */
+
+bool mirror_check(Exchange *exchange);
+bool mirror_check_arguments(Exchange *exchange, const Tool *tool);
+
+/* ---- visit.c ---- */
+
+/* NULL if there is none, or it is another's. */
+Visit *visit_find(const Exchange *exchange);
+/* NULL if its owner has too many in use. */
+Visit *visit_new(const Exchange *exchange);
+void visit_join(Visit *visit, Exchange *exchange);
+void visit_leave(Exchange *exchange);
+Exchange *visit_find_lane(const Visit *visit, Lane lane);
+/* Answers its calls with `reason`. It is freed later, from the loop. */
+void visit_end(Visit *visit, const char *reason);
+void visits_take_grant(const Message_session_granted *granted, Bindings *bindings);
+void visits_take_refusal(const Message_session_refused *refused);

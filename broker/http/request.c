@@ -1,0 +1,223 @@
+/* The way of a request, up to the session that answers it. */
+#include "broker/catalog/builtin.h"
+#include "broker/http/http.h"
+
+#include <event2/buffer.h>
+
+#define METHODS "GET, POST, DELETE"
+
+static enum evhttp_cmd_type verb_of(const Exchange *exchange) {
+    return evhttp_request_get_command(exchange->request);
+}
+
+static bool is_legacy(const char *version) {
+    return list_has(LIST(MCP_LEGACY_VERSIONS), version);
+}
+
+static bool refuse_verb(Exchange *exchange) {
+    exchange_add_header(exchange, "Allow", exchange->headers.session ? METHODS : "POST");
+    return exchange_refuse(exchange, HTTP_BADMETHOD, RPC_REFUSED,
+                           "send POST; only a session takes GET and DELETE");
+}
+
+static void answer_preflight(Exchange *exchange) {
+    const char *wanted = evhttp_find_header(evhttp_request_get_input_headers(exchange->request),
+                                            "Access-Control-Request-Headers");
+    exchange_add_header(exchange, "Access-Control-Allow-Methods", METHODS);
+    if (wanted)
+        exchange_add_header(exchange, "Access-Control-Allow-Headers", wanted);
+    exchange_answer(exchange, HTTP_NOCONTENT, (Str){0});
+}
+
+/* Each step from here on returns false once it has answered the exchange, or made it wait. */
+
+static bool check_path(Exchange *exchange) {
+    const char *path = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(exchange->request));
+    if (verb_of(exchange) == EVHTTP_REQ_OPTIONS) {
+        answer_preflight(exchange);
+        return false;
+    }
+    return (path && (streq(path, LISTEN_PATH) || streq(path, LISTEN_PATH "/"))) ||
+           exchange_refuse(exchange, HTTP_NOTFOUND, RPC_REFUSED, "the endpoint is " LISTEN_PATH);
+}
+
+static bool read_body(Exchange *exchange) {
+    static const char json[] = "application/json";
+    const char *type = exchange->headers.content_type;
+    /* A page can send any other type without asking first. */
+    if (!type || strncasecmp(type, json, strlen(json)) != 0 || !strchr("; \t", type[strlen(json)]))
+        return exchange_refuse(exchange, HTTP_UNSUPPORTED_TYPE, RPC_INVALID_REQUEST,
+                               "the Content-Type must be %s", json);
+    struct evbuffer *input = evhttp_request_get_input_buffer(exchange->request);
+    size_t len = evbuffer_get_length(input);
+    evbuffer_add(input, "", 1);
+    char *body = must(evbuffer_pullup(input, -1));
+    RpcFault fault;
+    if (!rpc_parse(&exchange->rpc, &exchange->doc, body, len, &fault)) {
+        SCOPED(Buf) line = {0};
+        rpc_put_error(&line, str(fault.sniff.id), fault.code, fault.why.text, (Str){0});
+        exchange_answer(exchange, HTTP_BADREQUEST, buf_str(&line));
+        return false;
+    }
+    /* It is only space here, but would end the line that carries the arguments to a server. */
+    for (char *at = body; (at = memchr(at, '\n', len - (size_t)(at - body)));)
+        *at = ' ';
+    return true;
+}
+
+static bool refuse_version(Exchange *exchange) {
+    SCOPED(Buf) data = {0};
+    SCOPED(Buf) line = {0};
+    buf_putc(&data, '{');
+    json_add_list(&data, "supported", LIST(MCP_MODERN, MCP_LEGACY_VERSIONS));
+    json_add_text(&data, "requested", exchange->headers.version);
+    buf_putc(&data, '}');
+    rpc_put_error(&line, json_raw(exchange->rpc.id), RPC_UNSUPPORTED_VERSION,
+                  "Unsupported protocol version", buf_str(&data));
+    exchange_answer(exchange, HTTP_BADREQUEST, buf_str(&line));
+    return false;
+}
+
+static bool choose_era(Exchange *exchange) {
+    const Rpc *rpc = &exchange->rpc;
+    const char *header = exchange->headers.version;
+    const Json *version = json_get(json_get(rpc->params, "_meta"), MCP_META "protocolVersion");
+    if (!version && rpc_is(rpc, "initialize"))
+        return true;
+    if (header && !is_legacy(header) && !streq(header, MCP_MODERN) &&
+        (!version || json_string_is(version, header)))
+        return refuse_version(exchange);
+    exchange->modern = (header && !is_legacy(header)) || (version && !mcp_legacy_version(version));
+    if (!exchange->modern)
+        return true;
+    if (verb_of(exchange) != EVHTTP_REQ_POST)
+        return refuse_verb(exchange);
+    if (!rpc->method)
+        return exchange_refuse(exchange, HTTP_BADREQUEST, RPC_INVALID_REQUEST,
+                               "no request of Postern's awaits a response");
+    if (rpc->id)
+        return mirror_check(exchange);
+    /* Clients that share a credential may use the same ids, so only a closed stream cancels. */
+    exchange_answer(exchange, HTTP_ACCEPTED, (Str){0});
+    return false;
+}
+
+static bool find_visit(Exchange *exchange) {
+    bool opens = !exchange->modern && exchange->rpc.id && rpc_is(&exchange->rpc, "initialize");
+    if (!exchange->modern && !opens && !exchange->headers.session)
+        return exchange_refuse(exchange, HTTP_BADREQUEST, RPC_INVALID_REQUEST,
+                               "the header Mcp-Session-Id is missing; send initialize first");
+    Visit *visit = opens ? NULL : visit_find(exchange);
+    if (!visit && !opens && !exchange->modern)
+        return exchange_refuse(exchange, HTTP_NOTFOUND, RPC_REFUSED,
+                               "there is no such session; send initialize again");
+    if (!visit && !(visit = visit_new(exchange)))
+        return exchange_refuse(exchange, HTTP_TOO_MANY, RPC_REFUSED,
+                               "you have %zu sessions in use, which is the limit",
+                               exchange->endpoint->listen.sessions);
+    if (opens)
+        exchange_add_header(exchange, "Mcp-Session-Id", visit->key);
+    visit_join(visit, exchange);
+    return true;
+}
+
+static bool admit(Exchange *exchange) {
+    enum evhttp_cmd_type verb = verb_of(exchange);
+    if (!exchange->endpoint->acceptor)
+        return exchange_refuse(exchange, HTTP_SERVUNAVAIL, RPC_REFUSED, "the listener was closed");
+    if (!guard_rate(exchange))
+        return false;
+    if (verb != EVHTTP_REQ_POST &&
+        (!exchange->headers.session || (verb != EVHTTP_REQ_GET && verb != EVHTTP_REQ_DELETE)))
+        return refuse_verb(exchange);
+    return (verb != EVHTTP_REQ_POST || read_body(exchange)) && choose_era(exchange) &&
+           find_visit(exchange);
+}
+
+/* The newer stream wins: the caller may have lost the older one without our knowing. */
+static void open_main_stream(Exchange *exchange) {
+    Visit *visit = exchange->visit;
+    if (!exchange->may_stream) {
+        exchange_refuse(exchange, HTTP_NOT_ACCEPTABLE, RPC_REFUSED,
+                        "Accept must list text/event-stream");
+        return;
+    }
+    Exchange *older = visit_find_lane(visit, LANE_MAIN);
+    if (older)
+        exchange_end(older, NULL);
+    exchange->lane = LANE_MAIN;
+    exchange_begin_stream(exchange);
+    exchange_expect(exchange);
+    buf_put(exchange_output(exchange), buf_str(&visit->backlog));
+    buf_clear(&visit->backlog);
+}
+
+/* Only the tool's definition says which arguments have headers. */
+static bool check_arguments(Exchange *exchange, Run *run) {
+    AUTO_FREE char *name = json_cstring(json_get(exchange->rpc.params, "name"));
+    if (!name || builtin_named(name))
+        return true;
+    const Entry *entry = map_get(&run->by_name, str(name));
+    if (entry)
+        return entry->exposure == EXPOSURE_HIDDEN || mirror_check_arguments(exchange, entry->tool);
+    if (!exchange->wanted)
+        run_want(run, name);
+    exchange->wanted = true;
+    if (run_settled(run, name))
+        return true;
+    exchange_wait(exchange);
+    return false;
+}
+
+/* A cancelled request gets no response, so nothing else would end its exchange. */
+static void end_cancelled(Visit *visit, const Json *id) {
+    TAILQ_EACH_SAFE (exchange, &visit->exchanges, entry)
+        if (id && exchange->rpc.method && exchange->rpc.id && json_equal(exchange->rpc.id, id))
+            exchange_end(exchange, NULL);
+}
+
+static void deliver(Exchange *exchange) {
+    Session *session = exchange->visit->session;
+    const Rpc *rpc = &exchange->rpc;
+    if (!rpc->method || !rpc->id) {
+        methods_take(session, LANE_MAIN, rpc);
+        if (rpc_is(rpc, "notifications/cancelled"))
+            end_cancelled(exchange->visit, json_get(rpc->params, "requestId"));
+        exchange_answer(exchange, HTTP_ACCEPTED, (Str){0});
+    } else if (!session_takes_requests(session)) {
+        exchange_wait(exchange);
+    } else if (!exchange->modern || !rpc_is(rpc, "tools/call") ||
+               check_arguments(exchange, session->run)) {
+        exchange_expect(exchange);
+        methods_take(session, exchange->lane, rpc);
+    }
+}
+
+void request_advance(Exchange *exchange) {
+    if (!exchange->visit && !admit(exchange))
+        return;
+    Visit *visit = exchange->visit;
+    if (visit->ended)
+        return; /* which answers its exchanges */
+    if (verb_of(exchange) == EVHTTP_REQ_DELETE) {
+        exchange_answer(exchange, HTTP_OK, (Str){0});
+        visit_end(visit, "The agent ended its session");
+    } else if (verb_of(exchange) == EVHTTP_REQ_GET) {
+        open_main_stream(exchange);
+    } else if (visit->session) {
+        deliver(exchange);
+    } else {
+        exchange_wait(exchange);
+    }
+}
+
+void request_take(struct evhttp_request *request, void *endpoint UNUSED) {
+    Connection *connection = connection_begin_answer(request);
+    if (!connection) {
+        evhttp_send_error(request, HTTP_SERVUNAVAIL, NULL);
+        return;
+    }
+    Exchange *exchange = exchange_new(connection, request);
+    if (guard_headers(exchange) && guard_origin(exchange) && check_path(exchange))
+        request_advance(exchange);
+}

@@ -1,0 +1,236 @@
+#include "protocol/config/listen.h"
+
+#include <arpa/inet.h>
+#include <ctype.h>
+
+#define DIGITS "0123456789"
+#define MOST_URL_BYTES 2048
+
+static const char *const auth_words[] = {"none", "token", "jwt", "certificate", NULL};
+
+bool address_read_host(Address *address, const char *host) {
+    size_t len = strlen(host);
+    *address = (Address){.v6 = {.sin6_family = host[0] == '[' ? AF_INET6 : AF_INET}};
+    if (host[0] != '[')
+        return inet_pton(AF_INET, streq(host, "localhost") ? "127.0.0.1" : host,
+                         &address->v4.sin_addr) == 1;
+    AUTO_FREE char *inside = str_dup((Str){host + 1, len - MIN(len, 2)});
+    return host[len - 1] == ']' && inet_pton(AF_INET6, inside, &address->v6.sin6_addr) == 1;
+}
+
+bool address_is_loopback(const Address *address) {
+    if (address->any.sa_family == AF_INET6)
+        return IN6_IS_ADDR_LOOPBACK(&address->v6.sin6_addr);
+    return ntohl(address->v4.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+}
+
+char *authority_host(Str authority) {
+    AUTO_FREE char *host = str_dup(authority);
+    for (char *at = host; *at; at++)
+        *at = (char)tolower((unsigned char)*at);
+    char *end = host[0] == '[' ? host + 1 + strspn(host + 1, DIGITS "abcdef:.")
+                               : host + strspn(host, DIGITS "abcdefghijklmnopqrstuvwxyz.-_");
+    if (end == host || (host[0] == '[' && *end++ != ']') ||
+        (*end && (*end != ':' || end[1 + strspn(end + 1, DIGITS)])))
+        return NULL;
+    *end = '\0';
+    return steal(&host);
+}
+
+Str url_authority(const char *url) {
+    if (!starts_with(url, "http://") && !starts_with(url, "https://"))
+        return (Str){0};
+    const char *start = strchr(url, ':') + strlen("://");
+    return (Str){start, strcspn(start, "/")};
+}
+
+static bool address_read(Address *address, const char *text) {
+    AUTO_FREE char *host = authority_host(str(text));
+    if (!host || !address_read_host(address, host) || strlen(text) < strlen(host) + 2)
+        return false;
+    unsigned long port = strtoul(text + strlen(host) + 1, NULL, 10);
+    address->v4.sin_port = htons((uint16_t)port); /* IPv6 has it in the same place */
+    return port <= UINT16_MAX;
+}
+
+static unsigned read_auth(const Json *value) {
+    unsigned auth = 0;
+    if (!json_is(value, JSON_ARRAY))
+        return value ? 1U << word_index(value, auth_words, 0) : AUTH_TOKEN;
+    JSON_EACH (word, value)
+        auth |= 1U << word_index(word, auth_words, 0);
+    return auth;
+}
+
+static void read_texts(Strings *out, const Json *list) {
+    JSON_EACH (text, list)
+        strings_add_owned(out, json_cstring(text));
+}
+
+static char *read_text(const Json *object, const char *key, const char *otherwise) {
+    const Json *value = json_get(object, key);
+    return value ? json_cstring(value) : xstrdup(otherwise);
+}
+
+void listen_init(Listen *listen, const Json *entry) {
+    const Json *tls = json_get(entry, "tls"), *jwt = json_get(entry, "jwt");
+    const Json *limits = json_get(entry, "limits"), *timeouts = json_get(entry, "timeouts");
+    *listen = (Listen){
+        .address = read_text(entry, "address", ""),
+        .workspace = json_cstring(json_get(entry, "workspace")),
+        .user = json_cstring(json_get(entry, "user")),
+        .url = json_cstring(json_get(entry, "url")),
+        .tls = tls != NULL,
+        .auth = read_auth(json_get(entry, "auth")),
+        .cert = json_cstring(json_get(tls, "cert")),
+        .key = json_cstring(json_get(tls, "key")),
+        .client_ca = json_cstring(json_get(tls, "clientCa")),
+        .issuer = json_cstring(json_get(jwt, "issuer")),
+        .audience = json_cstring(json_get(jwt, "audience")),
+        .jwks = json_cstring(json_get(jwt, "jwks")),
+        .user_claim = read_text(jwt, "userClaim", "sub"),
+        .roles_claim = read_text(jwt, "rolesClaim", "roles"),
+        .groups_claim = read_text(jwt, "groupsClaim", "groups"),
+        .connections = (size_t)json_double(json_get(limits, "connections"), 256),
+        .sessions = (size_t)json_double(json_get(limits, "sessions"), 256),
+        .requests_per_minute = (size_t)json_double(json_get(limits, "requestsPerMinute"), 120000),
+        .header_bytes = (size_t)json_double(json_get(limits, "headerBytes"), 32 * KIB),
+        .request_ms = (uint64_t)(1000 * json_double(json_get(timeouts, "request"), 10)),
+        .heartbeat_ms = (uint64_t)(1000 * json_double(json_get(timeouts, "heartbeat"), 10)),
+        .idle_ms = (uint64_t)(1000 * json_double(json_get(timeouts, "idle"), 30 * 60)),
+    };
+    listen->loopback =
+        address_read(&listen->bind_to, listen->address) && address_is_loopback(&listen->bind_to);
+    read_texts(&listen->hosts, json_get(entry, "hosts"));
+    read_texts(&listen->origins, json_get(entry, "origins"));
+    read_texts(&listen->scopes, json_get(jwt, "scopes"));
+}
+
+void listen_clear(Listen *listen) {
+    char *texts[] = {listen->address,     listen->workspace,  listen->user,
+                     listen->url,         listen->cert,       listen->key,
+                     listen->jwks,        listen->client_ca,  listen->issuer,
+                     listen->audience,    listen->user_claim, listen->roles_claim,
+                     listen->groups_claim};
+    for (size_t i = 0; i < COUNT(texts); i++)
+        free(texts[i]);
+    strings_clear(&listen->hosts);
+    strings_clear(&listen->origins);
+    strings_clear(&listen->scopes);
+    *listen = (Listen){0};
+}
+
+const Json *config_listeners(const Config *config) {
+    return json_get(json_first(json_get(config->doc.nodes.at, "blocks"), JSON_ARRAY), "listen");
+}
+
+/* ---- What the table cannot say ---- */
+
+/* Such a text can stand between quotes in a header. */
+static bool is_plain(const char *text) {
+    for (; *text; text++)
+        if (*text <= ' ' || *text > '~' || *text == '"' || *text == '\\')
+            return false;
+    return true;
+}
+
+static bool check_address(const Checker *checker, const Json *value) {
+    AUTO_FREE char *text = json_cstring(value);
+    return address_read(&(Address){0}, text) ||
+           checker_fail(checker, value,
+                        "an address is an IP address and a port, such as \"127.0.0.1:7878\" or "
+                        "\"[::1]:7878\", not %.*s",
+                        QUOTED(value));
+}
+
+static bool check_path(const Checker *checker, const Json *value) {
+    AUTO_FREE char *path = json_cstring(value);
+    return ((path[0] == '/' || streq(path, "~") || starts_with(path, "~/")) &&
+            !strstr(path, "${")) ||
+           checker_fail(checker, value, "a path here starts with / or ~/, and has no variables");
+}
+
+static bool check_url(const Checker *checker, const Json *value) {
+    AUTO_FREE char *url = json_cstring(value);
+    AUTO_FREE char *host = authority_host(url_authority(url));
+    return (host && is_plain(url) && !strchr(url, '#')) ||
+           checker_fail(checker, value, "%.*s is no http or https URL", QUOTED(value));
+}
+
+static bool check_origin(const Checker *checker, const Json *value) {
+    AUTO_FREE char *origin = json_cstring(value);
+    const char *host = strstr(origin, "://");
+    return (host && is_plain(origin) && !strpbrk(host + strlen("://"), "/*")) ||
+           checker_fail(checker, value,
+                        "an origin is a scheme and a host, such as \"https://app.example.com\", "
+                        "with no path or wildcard");
+}
+
+static bool check_host(const Checker *checker, const Json *value) {
+    AUTO_FREE char *text = json_cstring(value);
+    AUTO_FREE char *host = authority_host(str(text));
+    return host || checker_fail(checker, value,
+                                "a host is a name such as \"mcp.example.com\", with no scheme or "
+                                "wildcard");
+}
+
+static bool check_auth(const Checker *checker, const Json *value) {
+    static const Key word = {"\"auth\"", SHAPE_WORD, .words = auth_words};
+    if (value->type != JSON_ARRAY)
+        return key_check(&word, value, checker);
+    JSON_EACH (each, value)
+        if (!key_check(&word, each, checker))
+            return false;
+    return (value->count > 0 && !(read_auth(value) & AUTH_NONE)) ||
+           checker_fail(checker, value, "a list in \"auth\" cannot be empty, or hold \"none\"");
+}
+
+static bool check_needs(const Checker *checker, const Json *object, const char *label, List keys) {
+    LIST_EACH (key, keys)
+        if (!json_get(object, key))
+            return checker_fail(checker, object, "%s needs \"%s\"", label, key);
+    return true;
+}
+
+static bool check_listener(const Checker *checker, const Json *entry) {
+    SCOPED(Listen) listen = {0};
+    if (!check_needs(checker, entry, "a listener", LIST("address", "workspace")))
+        return false;
+    listen_init(&listen, entry);
+    if (listen.auth != AUTH_NONE)
+        return checker_fail(checker, entry, "this version listens only with \"auth\": \"none\"");
+    if (!listen.loopback && (listen.auth == AUTH_NONE || !listen.tls))
+        return checker_fail(checker, json_get(entry, "address"),
+                            "%s is not a loopback address, so listening there needs %s",
+                            listen.address,
+                            listen.auth != AUTH_NONE ? "TLS (\"tls\")"
+                            : listen.tls             ? "authentication (\"auth\")"
+                                         : "authentication (\"auth\") and TLS (\"tls\")");
+    return true;
+}
+
+// clang-format off
+#define EACH(...) (&(const Key){NULL, __VA_ARGS__})
+#define TABLE(...) ((const Key[]){__VA_ARGS__, {0}})
+#define TEXT(key, ...) {key, SHAPE_TEXT, KEY_FILLED, .most = MOST_URL_BYTES, __VA_ARGS__}
+#define TEXTS(key, how) {key, SHAPE_LIST, 0, &(const Key)TEXT(NULL, .check = (how)), .most = 64}
+#define PATH(key) {key, SHAPE_TEXT, KEY_FILLED | KEY_PRIVATE, .check = check_path}
+#define SECONDS(key) {key, SHAPE_SECONDS, .least = 0.01, .most = MOST_SECONDS}
+#define WHOLE(key, from, to) {key, SHAPE_COUNT, .least = (from), .most = (to)}
+
+const Key listen_layout = {NULL, SHAPE_OBJECT, 0, TABLE(
+    TEXT("address", .check = check_address),
+    PATH("workspace"),
+    TEXT("user"),
+    {"auth", SHAPE_ANY, .check = check_auth},
+    TEXT("url", .check = check_url),
+    TEXTS("hosts", check_host),
+    TEXTS("origins", check_origin),
+    {"limits", SHAPE_OBJECT, 0, TABLE(
+        WHOLE("connections", 1, 4096),
+        WHOLE("sessions", 1, 4096),
+        WHOLE("requestsPerMinute", 1, 1000000000),
+        WHOLE("headerBytes", KIB, MIB))},
+    {"timeouts", SHAPE_OBJECT, 0, TABLE(SECONDS("request"), SECONDS("heartbeat"), SECONDS("idle"))}),
+    .check = check_listener};
+// clang-format on

@@ -1,0 +1,210 @@
+#include "supervisor/listener.h"
+
+#include "protocol/runtime/log.h"
+#include "supervisor/audit.h"
+#include "supervisor/child.h"
+#include "supervisor/session.h"
+
+#include <arpa/inet.h>
+#include <fcntl.h>
+#include <netinet/tcp.h>
+#include <pwd.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define MOST_SESSIONS 4096
+
+static void listener_detach(Listener *listener) {
+    if (listener->workspace)
+        link_send(workspace_link(listener->workspace), listener_close, .listener = listener->id);
+    listener->workspace = NULL;
+}
+
+static void listener_free(Listener *listener) {
+    listener_detach(listener);
+    timer_free(listener->service.restart);
+    close_fd(&listener->socket);
+    listen_clear(&listener->listen);
+    buf_clear(&listener->settings);
+    free(listener->folder);
+    free(listener);
+}
+
+static void listeners_clear(Listeners *listeners) {
+    TAILQ_EACH_SAFE (listener, listeners, entry)
+        listener_free(listener);
+    TAILQ_INIT(listeners);
+}
+
+static void listener_attach(void *context) {
+    Listener *listener = context;
+    Supervisor *supervisor = listener->supervisor;
+    Error error;
+    AUTO_CLOSE int socket = fcntl(listener->socket, F_DUPFD_CLOEXEC, 0);
+    if (socket < 0)
+        error_errno(&error, "cannot hand the socket on");
+    else
+        listener->workspace = workspace_get(supervisor, listener->uid, listener->folder, &error);
+    if (!listener->workspace) {
+        log_line("cannot serve %s: %s", listener->listen.address, error.text);
+        service_restart_later(&listener->service);
+        return;
+    }
+    listener->id = ++supervisor->serial;
+    workspace_configure(listener->workspace);
+    link_send(workspace_link(listener->workspace), listener_open, .listener = listener->id,
+              .settings = buf_str(&listener->settings), .socket = steal_fd(&socket));
+}
+
+static int socket_listen(const Address *address, Error *error) {
+    const int on = 1;
+    AUTO_CLOSE int fd =
+        socket(address->any.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    /* Accepted sockets inherit TCP_NODELAY, so that the broker needs no setsockopt. */
+    if (fd >= 0 && setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) == 0 &&
+        setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on)) == 0 &&
+        bind(fd, &address->any, sizeof(*address)) == 0 && listen(fd, SOMAXCONN) == 0)
+        return steal_fd(&fd);
+    error_errno(error, "cannot bind");
+    return -1;
+}
+
+static Listener *find_same_address(const Listeners *listeners, const Listener *like) {
+    Listener *listener;
+    TAILQ_FOREACH (listener, listeners, entry)
+        if (memcmp(&listener->listen.bind_to, &like->listen.bind_to, sizeof(Address)) == 0)
+            break;
+    return listener;
+}
+
+static bool listener_bind(Listener *listener, Error *error) {
+    const Supervisor *supervisor = listener->supervisor;
+    const Listener *earlier = find_same_address(&supervisor->listeners, listener);
+    if (find_same_address(&supervisor->next_listeners, listener) != listener)
+        return error_set(error, "another listener has the same address");
+    if (!earlier)
+        return (listener->socket = socket_listen(&listener->listen.bind_to, error)) >= 0;
+    listener->socket = fcntl(earlier->socket, F_DUPFD_CLOEXEC, 0);
+    return listener->socket >= 0 || error_errno(error, "cannot keep the socket");
+}
+
+static bool listener_find_place(Listener *listener, Error *error) {
+    const char *user = listener->listen.user, *spelt = listener->listen.workspace;
+    const struct passwd *account = user ? getpwnam(user) : NULL;
+    struct stat status;
+    if (user && !account)
+        return error_set(error, "the user \"%s\" does not exist", user);
+    listener->uid = account ? account->pw_uid : geteuid();
+    if (listener->uid != geteuid() && geteuid() != 0)
+        return error_set(error, "only root can serve as the user \"%s\"", user);
+    AUTO_FREE char *path =
+        xprintf("%s%s", spelt[0] == '~' ? listener->supervisor->home : "", spelt + (*spelt == '~'));
+    if (!(listener->folder = realpath(path, NULL)) || stat(listener->folder, &status) < 0)
+        return error_errno(error, "cannot use %s as a workspace", path);
+    return S_ISDIR(status.st_mode) || error_set(error, "the workspace %s is no folder", path);
+}
+
+bool listeners_prepare(Supervisor *supervisor, const Config *config, Error *error) {
+    /* One that started on demand comes and goes with its agents, so nobody could count on it. */
+    JSON_EACH (entry, supervisor->on_demand ? NULL : config_listeners(config)) {
+        Listener *listener = NEW(Listener);
+        *listener = (Listener){.supervisor = supervisor, .socket = -1};
+        listener->service.restart = timer_new(listener_attach, listener);
+        TAILQ_INSERT_TAIL(&supervisor->next_listeners, listener, entry);
+        listen_init(&listener->listen, entry);
+        key_copy(&listener->settings, &listen_layout, entry, false);
+        if (!listener_find_place(listener, error) || !listener_bind(listener, error))
+            return error_prefix(error, "cannot listen on %s", listener->listen.address);
+    }
+    return true;
+}
+
+static void listener_announce(const Listener *listener) {
+    Address bound = {0};
+    AUTO_FREE char *host = authority_host(str(listener->listen.address));
+    getsockname(listener->socket, &bound.any, &(socklen_t){sizeof(bound)});
+    log_line("listening on %s://%s:%u" LISTEN_PATH " for %s",
+             listener->listen.tls ? "https" : "http", host, ntohs(bound.v4.sin_port),
+             listener->folder);
+}
+
+void listeners_settle(Supervisor *supervisor, bool take) {
+    if (take) {
+        TAILQ_EACH_SAFE (next, &supervisor->next_listeners, entry) {
+            Listener *earlier = find_same_address(&supervisor->listeners, next);
+            if (earlier && earlier->workspace && earlier->uid == next->uid &&
+                streq(earlier->folder, next->folder) &&
+                str_equal(buf_str(&earlier->settings), buf_str(&next->settings))) {
+                next->id = earlier->id;
+                next->workspace = steal(&earlier->workspace);
+            } else {
+                listener_announce(next);
+                timer_start(next->service.restart, 0);
+            }
+        }
+        listeners_clear(&supervisor->listeners);
+        TAILQ_CONCAT(&supervisor->listeners, &supervisor->next_listeners, entry);
+    }
+    listeners_clear(&supervisor->next_listeners);
+}
+
+void listeners_stop(Supervisor *supervisor) {
+    listeners_clear(&supervisor->listeners);
+}
+
+bool listeners_use(const Workspace *workspace) {
+    const Listener *listener;
+    TAILQ_FOREACH (listener, &workspace->supervisor->listeners, entry)
+        if (listener->workspace == workspace)
+            return true;
+    return false;
+}
+
+void listeners_lose(Workspace *workspace, Child *broker) {
+    TAILQ_EACH_SAFE (listener, &workspace->supervisor->listeners, entry) {
+        if (listener->workspace != workspace)
+            continue;
+        listener->workspace = NULL;
+        listener->service.child = broker; /* its age sets the backoff */
+        service_restart_later(&listener->service);
+    }
+}
+
+static Listener *listener_find(const Workspace *workspace, uint64_t id) {
+    Listener *listener;
+    TAILQ_FOREACH (listener, &workspace->supervisor->listeners, entry)
+        if (listener->workspace == workspace && listener->id == id)
+            break;
+    return listener;
+}
+
+static void on_session_ended(void *context, const char *problem UNUSED) {
+    Workspace *workspace = context;
+    workspace->caller_sessions--;
+}
+
+static void open_session(Workspace *workspace, const Message_session_ask *ask) {
+    const char *problem = NULL;
+    if (!listener_find(workspace, ask->listener) || workspace->ending)
+        problem = "the listener was closed";
+    else if (store_full(workspace->supervisor->store))
+        problem = AUDIT_BACKLOG;
+    else if (workspace->caller_sessions == MOST_SESSIONS)
+        problem = "too many sessions are open";
+    if (problem) {
+        link_send(workspace_link(workspace), session_refused, .id = ask->id, .problem = problem);
+        return;
+    }
+    workspace->caller_sessions++;
+    session_open(workspace, &(SessionSpec){.verb = "http",
+                                           .run = "",
+                                           .environment = (List)environ,
+                                           .asked = ask,
+                                           .ended = on_session_ended,
+                                           .context = workspace});
+}
+
+bool listener_take(Workspace *workspace, const Message *message) {
+    open_session(workspace, &message->session_ask);
+    return true;
+}
