@@ -6,6 +6,7 @@
 
 #define SIGNING_KEY_FILE "signing.key"
 #define CHECKPOINT_MOST_BYTES (64 * KIB)
+#define CHECKPOINT_LINES 5 /* with one signature */
 
 typedef struct PublicKey {
     uint8_t bytes[ED25519_KEY_BYTES];

@@ -34,14 +34,14 @@ void head_clear(Head *head) {
     *head = (Head){0};
 }
 
-bool head_pruned_notice(Database *trail, int64_t since_ms, Error *notice, Error *error) {
+bool head_pruned_notice(Database *trail, const Query *query, Error *notice, Error *error) {
     notice->text[0] = '\0';
     if (!trail)
         return true;
     SCOPED(Rows)
-    row = database_query(trail,
-                         "SELECT pruned, pruned_until FROM head WHERE pruned AND pruned_until >= ?",
-                         VALUES(SQL_INT(since_ms)), error);
+    row = database_query(
+        trail, "SELECT pruned, pruned_until FROM head WHERE pruned > ? AND pruned_until >= ?",
+        VALUES(SQL_INT(query->after), SQL_INT(query->has_since ? query->since : INT64_MIN)), error);
     if (rows_next(&row))
         error_set(notice, "retention has pruned records 1 to %lld, up to %s",
                   (long long)rows_int(&row, 0), timestamp_format((uint64_t)rows_int(&row, 1)).text);

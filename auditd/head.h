@@ -8,6 +8,7 @@
 
 #include "auditd/checkpoint.h"
 #include "auditd/database.h"
+#include "auditd/query.h"
 
 #define HEAD_TABLES                                                                                \
     "CREATE TABLE head (key TEXT NOT NULL, note TEXT NOT NULL, edge BLOB NOT NULL,"                \
@@ -32,5 +33,5 @@ bool head_load(Head *head, Database *trail, Error *error);
 void head_clear(Head *head);
 DEFINE_SCOPED(Head, head_clear)
 
-/* Sets `notice` to a sentence if records from `since_ms` on have been pruned, and else to "". */
-bool head_pruned_notice(Database *trail, int64_t since_ms, Error *notice, Error *error);
+/* Sets `notice` to a sentence if the query reaches pruned records, and else to "". */
+bool head_pruned_notice(Database *trail, const Query *query, Error *notice, Error *error);

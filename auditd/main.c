@@ -1,8 +1,10 @@
 /* postern-auditd: the only writer of the audit log and saved state, and the commands that read. */
+#include "auditd/bundle.h"
 #include "auditd/confinement.h"
 #include "auditd/daemon.h"
 #include "auditd/export.h"
 #include "auditd/progress.h"
+#include "auditd/proof.h"
 #include "auditd/show.h"
 #include "protocol/ipc/control.h"
 #include "protocol/runtime/file.h"
@@ -21,6 +23,8 @@ static void complain(const Error *error, const char *advice) {
 }
 
 static bool run_verb(Reader *reader, const Options *options, Error *error) {
+    if (options->bundle)
+        return bundle_export(reader->trail, STDOUT_FILENO, error);
     if (streq(options->verb, "export"))
         return export(reader, options, error);
     if (streq(options->verb, "tail"))
@@ -30,7 +34,10 @@ static bool run_verb(Reader *reader, const Options *options, Error *error) {
 
 /* If the newest records cannot be had, it prints the others and then fails. */
 static bool run_command(Options *options, Error *error) {
+    if (proof_has_verb(options->verb))
+        return proof_run(options, error);
     SCOPED(Reader) reader = {0};
+    proof_find_key(&reader, options);
     AUTO_FREE char *state_dir = state_dir_choose(options->state_dir, error);
     options->state_dir = state_dir;
     format_host();
@@ -41,6 +48,8 @@ static bool run_command(Options *options, Error *error) {
         error_set(error, "nothing has been recorded in %s", state_dir);
         complain(error, "");
     }
+    if (proof_reaches_pruned(reader.trail, options, error))
+        complain(error, "");
     bool done = run_verb(&reader, options, error);
     if (!done || !reader_print(&reader, error))
         return false;

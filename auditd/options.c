@@ -6,11 +6,15 @@ const char options_usage[] =
     "usage: postern audit export [FILTER...] [--format FORMAT] [--sort ORDER] [--limit N]\n"
     "       postern audit tail [FILTER...] [--format FORMAT] [-n N] [-f]\n"
     "       postern audit show ID [--json] [--attachment NUMBER|NAME] [--workspace DIR]\n"
+    "       postern audit verify [BUNDLE] [--key FILE] [--checkpoint FILE] [--json]\n"
+    "       postern audit key|checkpoint [--json]\n"
     "\n"
-    "export   prints records. FORMAT is jsonl, csv, ocsf, syslog or text;\n"
+    "export   prints records. FORMAT is jsonl, csv, ocsf, syslog, text or bundle;\n"
     "         ORDER is oldest, newest or duration (slowest first)\n"
     "tail     prints the last 10 records, and with -f each new one\n"
     "show     tells the story of a call or a run\n"
+    "verify   checks the log, or a bundle (the whole log with its proof), against the public key\n"
+    "         and a checkpoint that `key` and `checkpoint` printed earlier\n"
     "All take --state-dir DIR.\n"
     "\n"
     "Filters, of which all must match:\n"
@@ -33,6 +37,9 @@ static const Verb verbs[] = {
     {"export", LIST(FILTERS, "--format", "--sort", "--limit")},
     {"tail", LIST(FILTERS, "--format", "--lines", "--follow")},
     {"show", LIST("--attachment", "--workspace"), true},
+    {"verify", LIST("--key", "--checkpoint"), true},
+    {"key"},
+    {"checkpoint"},
 };
 
 static const Verb *verb_named(const char *name) {
@@ -45,6 +52,8 @@ static const Verb *verb_named(const char *name) {
 static const char **text_option(Options *options, const char *flag) {
     return streq(flag, "--state-dir")    ? &options->state_dir
            : streq(flag, "--config")     ? &options->config
+           : streq(flag, "--key")        ? &options->key
+           : streq(flag, "--checkpoint") ? &options->checkpoint
            : streq(flag, "--attachment") ? &options->attachment
            : streq(flag, "--format")     ? &options->format_name
                                          : NULL;
@@ -97,7 +106,8 @@ static bool choose_format(Options *options, Error *error) {
     bool for_a_person = streq(options->verb, "tail") && !options->json && isatty(STDOUT_FILENO);
     options->format = for_a_person ? FORMAT_TEXT : FORMAT_JSONL;
     return !options->format_name || format_named(options->format_name, &options->format) ||
-           error_set(error, "--format takes one of jsonl, csv, ocsf, syslog, text, not \"%s\"",
+           error_set(error,
+                     "--format takes one of jsonl, csv, ocsf, syslog, text, bundle, not \"%s\"",
                      options->format_name);
 }
 
@@ -112,7 +122,12 @@ static bool check_together(Options *options, List flags, Error *error) {
         return error_set(error, "show needs the id of a call or a run");
     if (options->attachment && options->json)
         return error_set(error, "--attachment prints raw bytes, so it excludes --json");
-    return choose_format(options, error);
+    options->bundle = options->format_name && streq(options->format_name, "bundle");
+    LIST_EACH (flag, flags)
+        if (options->bundle && (is_query_flag(flag) || !streq(verb->name, "export")))
+            return error_set(error, "a bundle proves the whole log, so only an export with no "
+                                    "filter, order or limit makes one");
+    return options->bundle || choose_format(options, error);
 }
 
 bool options_parse(Options *options, char **arguments, Error *error) {
@@ -120,7 +135,7 @@ bool options_parse(Options *options, char **arguments, Error *error) {
     bool flags_ended = false;
     options->lines = -1;
     for (const char *word; (word = *arguments); arguments++) {
-        if (flags_ended || word[0] != '-') {
+        if (flags_ended || word[0] != '-' || !word[1]) {
             if (!take_word(options, word, error))
                 return false;
         } else if (streq(word, "--")) {

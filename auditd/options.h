@@ -7,10 +7,11 @@
 typedef struct Options {
     const char *verb, *id;
     const char *state_dir, *config, *attachment, *format_name, *by, *replay;
-    Query query; /* its workspace is a real path, where that still exists */
+    const char *key, *checkpoint; /* files */
+    Query query;                  /* its workspace is a real path, where that still exists */
     Format format;
     int64_t lines; /* -1 if not given */
-    bool json, follow, help;
+    bool bundle, json, follow, help;
 } Options;
 
 extern const char options_usage[];

@@ -42,7 +42,7 @@ static bool lock_if_abandoned(const char *state_dir, int folder) {
     return false;
 }
 
-static bool end_open_calls(Database *trail, Error *error) {
+static bool end_open_calls(Database *trail, const AuditSettings *audit, Error *error) {
     SCOPED(Ledger) ledger = {0};
     int64_t open_calls;
     if (!database_number(trail, "SELECT count(*) FROM open_calls", NULL, &open_calls, error))
@@ -51,6 +51,8 @@ static bool end_open_calls(Database *trail, Error *error) {
         return true;
     if (!ledger_open(&ledger, error))
         return false;
+    if (audit->has_key)
+        seal_supply_key(&ledger.trail.seal, audit->key);
     ledger_add_recovery(&ledger, (Origins){0});
     return ledger_commit(&ledger, error);
 }
@@ -73,7 +75,8 @@ bool reader_open(Reader *reader, const char *state_dir, Error *error) {
     if (!database_open_to_read(&trail_schema, &reader->trail, error) ||
         !database_open_to_read(&state_schema, &reader->state, error))
         return error_prefix(error, "%s", path);
-    if (abandoned && reader->trail && !end_open_calls(reader->trail, &reader->warning))
+    if (abandoned && reader->trail &&
+        !end_open_calls(reader->trail, &reader->audit, &reader->warning))
         reader->behind = !error_prefix(&reader->warning, "cannot end the calls left by a crash");
     return true;
 }

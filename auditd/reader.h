@@ -3,14 +3,16 @@
 
 #include "auditd/database.h"
 #include "auditd/options.h"
+#include "protocol/config/audit.h"
 
 typedef struct Reader {
     Database *trail, *state; /* NULL where nothing was ever stored */
     bool behind;             /* recent records may be missing, and `warning` says why */
     Error warning;
-    bool confined;     /* false while there is no store folder */
-    int64_t last_seen; /* the last seq that reader_each() could have visited */
-    Buf out;           /* for stdout */
+    AuditSettings audit; /* for its key, which signs the ends of calls that a crash left */
+    bool confined;       /* false while there is no store folder */
+    int64_t last_seen;   /* the last seq that reader_each() could have visited */
+    Buf out;             /* for stdout */
 } Reader;
 
 /* Brings the store up to date, and confines this process to it as auditd is. */

@@ -18,7 +18,7 @@ const Json *record_parse(JsonDoc *doc, Str line, Error *error) {
     return NULL;
 }
 
-static void find_facets(Record *record, const Json *fields) {
+void record_find_facets(Json facets[FACETS], const Json *fields) {
     const Json *result = json_get(fields, "result"), *check = json_get(fields, "permission_check");
     const Json *found[FACETS] = {
         [FACET_SERVER] = json_get(fields, "server"),
@@ -29,9 +29,9 @@ static void find_facets(Record *record, const Json *fields) {
         [FACET_DURATION] = json_get(result, "duration_ms"),
     };
     for (size_t i = 0; i < FACETS; i++)
-        record->facets[i] = json_is(found[i], i == FACET_DURATION ? JSON_NUMBER : JSON_STRING)
-                                ? *found[i]
-                                : (Json){.type = JSON_NULL};
+        facets[i] = json_is(found[i], i == FACET_DURATION ? JSON_NUMBER : JSON_STRING)
+                        ? *found[i]
+                        : (Json){.type = JSON_NULL};
 }
 
 bool record_index(Record *record, Error *error) {
@@ -46,7 +46,7 @@ bool record_index(Record *record, Error *error) {
             if ((key->escaped || key->at[1] == name[0]) && json_string_is(key, name))
                 return error_set(error, "only auditd sets %s", name);
     record->message.fields = json_raw(fields);
-    find_facets(record, fields);
+    record_find_facets(record->facets, fields);
     return true;
 }
 

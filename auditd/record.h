@@ -27,6 +27,7 @@ typedef struct Record {
 
 /* Checks that the fields are an object that sets none of the common ones, and finds the facets. */
 bool record_index(Record *record, Error *error);
+void record_find_facets(Json facets[FACETS], const Json *fields);
 void record_put_line(Buf *out, const Record *record, int64_t seq);
 /* Parses a stored line. */
 const Json *record_parse(JsonDoc *doc, Str line, Error *error);

@@ -40,8 +40,8 @@ static bool collect(Database *trail, int64_t first, Terms *terms, Error *error) 
     SCOPED(Rows)
     rows = database_query(trail,
                           "SELECT event, user, workspace, server, tool, status, effect, approver,"
-                          " line FROM records WHERE seq >= ? ORDER BY seq",
-                          VALUES(SQL_INT(first)), error);
+                          " line FROM records WHERE seq >= ? AND seq < ? ORDER BY seq",
+                          VALUES(SQL_INT(first), SQL_INT(first + BLOCK_RECORDS)), error);
     while (rows_next(&rows)) {
         for (Field field = 0; field < FIELD_RUN; field++) {
             terms_add(terms, field, rows_bytes(&rows, (int)field));
@@ -52,6 +52,8 @@ static bool collect(Database *trail, int64_t first, Terms *terms, Error *error) 
         if (rows_text(&rows, FIELD_EFFECT)[0])
             add_targets(terms, &doc, rows_bytes(&rows, FIELD_RUN));
     }
+    if (terms->count)
+        qsort(terms->at, terms->count, sizeof(*terms->at), compare_terms);
     return !rows.failed;
 }
 
@@ -61,8 +63,6 @@ bool terms_note(Database *trail, int64_t seq, Error *error) {
     int64_t block = seq / BLOCK_RECORDS, first = block * BLOCK_RECORDS;
     Terms terms = {0};
     bool done = collect(trail, first, &terms, error);
-    if (terms.count)
-        qsort(terms.at, terms.count, sizeof(*terms.at), compare_terms);
     VEC_EACH (term, &terms)
         if (done && (term == terms.at || term[-1] != *term))
             done = database_change(trail, "INSERT OR IGNORE INTO terms VALUES (?, ?)",
@@ -72,6 +72,25 @@ bool terms_note(Database *trail, int64_t seq, Error *error) {
                                    "INSERT OR REPLACE INTO blocks SELECT ?, min(time), max(time)"
                                    " FROM records WHERE seq >= ?",
                                    VALUES(SQL_INT(block), SQL_INT(first)), error);
+}
+
+bool terms_check(Database *trail, int64_t seq, bool *indexed, Error *error) {
+    int64_t block = seq / BLOCK_RECORDS, first = block * BLOCK_RECORDS, found = 1;
+    Terms terms = {0};
+    bool done =
+        seq % BLOCK_RECORDS != BLOCK_RECORDS - 1 ||
+        (collect(trail, first, &terms, error) &&
+         database_number(trail,
+                         "SELECT min(time) >= earliest AND max(time) <= latest FROM records,"
+                         " blocks WHERE block = ? AND seq BETWEEN ? AND ?",
+                         VALUES(SQL_INT(block), SQL_INT(first), SQL_INT(seq)), &found, error));
+    VEC_EACH (term, &terms)
+        if (done && found && (term == terms.at || term[-1] != *term))
+            done = database_number(trail, "SELECT 1 FROM terms WHERE term = ? AND block = ?",
+                                   VALUES(SQL_INT(*term), SQL_INT(block)), &found, error);
+    vec_clear(&terms);
+    *indexed = found;
+    return done;
 }
 
 bool terms_prune(Database *trail, int64_t first_kept, Error *error) {

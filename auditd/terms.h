@@ -24,5 +24,7 @@ void terms_add_path(Terms *terms, Str path);
 
 /* Call after each insert, in its transaction. It indexes the block that `seq` fills, if any. */
 bool terms_note(Database *trail, int64_t seq, Error *error);
+/* If `seq` ends a block: whether searches find each of its records. */
+bool terms_check(Database *trail, int64_t seq, bool *indexed, Error *error);
 /* Forgets the blocks that lie wholly before `first_kept`. */
 bool terms_prune(Database *trail, int64_t first_kept, Error *error);

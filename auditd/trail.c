@@ -67,14 +67,15 @@ bool trail_remove_pruned(Trail *trail, Error *error) {
         if (!database_change(trail->database, sql, VALUES(SQL_INT(trail->seal.head.pruned.size)),
                              error))
             return false;
-    return database_script(trail->database, "PRAGMA incremental_vacuum", error);
+    return terms_prune(trail->database, trail->seal.head.pruned.size + 1, error) &&
+           database_script(trail->database, "PRAGMA incremental_vacuum", error);
 }
 
 static Value text_or_null(const char *text) {
     return text[0] ? SQL_TEXT(text) : SQL_NULL;
 }
 
-static Value facet_value(const Json *facet, Buf *scratch) {
+Value trail_facet_value(const Json *facet, Buf *scratch) {
     if (facet->type == JSON_STRING)
         return SQL_STR(json_string(facet, scratch));
     double ms = json_double(facet, -1);
@@ -87,7 +88,7 @@ static bool insert_record(Trail *trail, const Record *record, int64_t seq, Error
     Buf scratch[FACETS] = {0};
     Value facets[FACETS];
     for (size_t i = 0; i < FACETS; i++)
-        facets[i] = facet_value(&record->facets[i], &scratch[i]);
+        facets[i] = trail_facet_value(&record->facets[i], &scratch[i]);
     buf_resize(&trail->line, 0);
     record_put_line(&trail->line, record, seq);
     Hash leaf = leaf_hash(buf_str(&trail->line));

@@ -22,3 +22,5 @@ bool trail_remove_pruned(Trail *trail, Error *error);
 /* Signs what was appended, and puts both on disk. See seal_sign() for `keep`. */
 bool trail_commit(Trail *trail, bool keep, Error *error);
 void trail_rollback(Trail *trail);
+/* What a facet's column holds. It may point into `scratch`. */
+Value trail_facet_value(const Json *facet, Buf *scratch);

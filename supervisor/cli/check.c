@@ -102,7 +102,7 @@ static void check_audit(Check *check) {
     Error error;
     if (!audit_settings_read(&audit, check->config, &(Variables){(List)environ, "", check->home},
                              &error))
-        add_error(check, &error);
+        warn(check, "Postern will not start: %s", error.text);
 }
 
 /* Returns how many there are. */
