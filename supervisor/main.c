@@ -83,6 +83,11 @@ static bool start(Supervisor *supervisor, const char *state, const char *config,
         !(supervisor->state_dir = state_dir_choose(state, error)) ||
         !(supervisor->home = home_choose(error)))
         return false;
+    /* First, so that a mistyped command leaves no state folder behind. */
+    supervisor->file =
+        config_file_load(supervisor->config_path, supervisor->config_optional, error);
+    if (!supervisor->file)
+        return false;
     if (!lock_state(supervisor->state_dir, &supervisor->lock, error)) {
         /* Of many started at once, one wins, and the others' commands connect to it. */
         if (errno == EWOULDBLOCK && supervisor->on_demand)

@@ -236,9 +236,7 @@ bool supervisor_start(Supervisor *supervisor, Error *error) {
         supervisor_note_loss(supervisor,
                              "Postern's own processes are not held to their files by Landlock");
 
-    supervisor->file =
-        config_file_load(supervisor->config_path, supervisor->config_optional, error);
-    if (!supervisor->file || !take_config(supervisor, supervisor->file, error) ||
+    if (!take_config(supervisor, supervisor->file, error) ||
         !choose_service_account(supervisor->config, &supervisor->service, error) ||
         !audit_start(supervisor, error))
         return false;

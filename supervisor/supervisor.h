@@ -76,7 +76,7 @@ typedef struct Supervisor {
     Listeners listeners, next_listeners;
 } Supervisor;
 
-/* Reads the config and starts auditd. The paths, `home`, the flags and `log_pipe` are set. */
+/* Takes the config and starts auditd. The paths, `file`, the flags and `log_pipe` are set. */
 bool supervisor_start(Supervisor *supervisor, Error *error);
 /* On an error the old config stays. Unless `always`, files that have not changed are left at that.
  * Before any session, `path` may be another one than before. */

@@ -208,6 +208,23 @@ scenario('a session is refused guardrails that the supervisor does not have', as
   await site.ok(['tools'], { env });
 });
 
+scenario('a mistyped first command leaves no state folder', async (site) => {
+  const broken = site.write('../broken.json', '{"permisions": {}}');
+  const missing = path.join(site.root, 'missing');
+  const mistakes = [
+    ['stdio', '--config', missing],
+    ['serve', '--config', missing],
+    ['tools', '--config', broken],
+    ['tools', '--workspace', missing],
+  ];
+  for (const args of mistakes) {
+    const { code, stderr } = await site.run(args);
+    assert.equal(code, 1);
+    assert.ok(stderr.includes(args[2]), stderr);
+    assert.ok(!fs.existsSync(site.state), args.join(' '));
+  }
+});
+
 scenario('`serve` is refused beside a supervisor, and works right after `stop`', async (site) => {
   await site.agent();
   const { code, output } = await site.run(['serve']);
