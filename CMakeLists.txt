@@ -54,9 +54,14 @@ function(postern_library name)
   target_link_libraries(${name} PUBLIC ${ARG_LINK})
 endfunction()
 
+add_custom_target(product) # every executable, but no test
+
 function(postern_executable name main library)
   add_executable(${name} ${main})
   target_link_libraries(${name} PRIVATE ${library})
+  if(CMAKE_CURRENT_SOURCE_DIR STREQUAL PROJECT_SOURCE_DIR)
+    add_dependencies(product ${name})
+  endif()
 endfunction()
 
 postern_library(protocol FOLDERS protocol/runtime protocol/json protocol/ipc protocol/config
