@@ -6,9 +6,9 @@
  */
 #pragma once
 
-#include "broker/policy/policy.h"
 #include "protocol/ipc/link.h"
 #include "protocol/json/redact.h"
+#include "protocol/policy/policy.h"
 #include "protocol/runtime/clock.h"
 
 /* How long a call waits for another of our processes. */

@@ -1,6 +1,6 @@
 #include "reviewer/confinement.h"
 
-#include "reviewer/resolve.h"
+#include "protocol/command/resolve.h"
 
 #include <errno.h>
 #include <fcntl.h>

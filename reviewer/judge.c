@@ -2,10 +2,10 @@
  * so that the verdict rests on the config and the links as they are when it is given. */
 #include "reviewer/judge.h"
 
+#include "protocol/command/findings.h"
 #include "protocol/json/splice.h"
 #include "protocol/runtime/clock.h"
 #include "protocol/runtime/log.h"
-#include "reviewer/findings.h"
 #include "reviewer/review.h"
 
 #define GRANTS_MOST_MS 2000

@@ -1,9 +1,9 @@
 /* postern-reviewer: the only process that looks at a workspace. */
+#include "protocol/command/resolve.h"
 #include "protocol/runtime/clock.h"
 #include "protocol/runtime/log.h"
 #include "reviewer/confinement.h"
 #include "reviewer/judge.h"
-#include "reviewer/resolve.h"
 
 #define FLUSH_MOST_MS 5000
 

@@ -1,11 +1,11 @@
 #include "reviewer/review.h"
 
+#include "protocol/command/resolve.h"
 #include "protocol/json/splice.h"
 #include "protocol/runtime/clock.h"
 #include "reviewer/dialogue.h"
 #include "reviewer/prompt.h"
 #include "reviewer/reply.h"
-#include "reviewer/resolve.h"
 
 #define MOST_REASON_BYTES 1000
 #define MOST_COMMAND_BYTES (16 * KIB) /* in the record */

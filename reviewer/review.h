@@ -1,9 +1,9 @@
 /* One model's review of one command. */
 #pragma once
 
+#include "protocol/command/command.h"
 #include "protocol/config/order.h"
 #include "protocol/json/redact.h"
-#include "reviewer/command.h"
 #include "reviewer/reviewer.h"
 
 #define REVIEW_MOST_ROUNDS 4

@@ -1,5 +1,5 @@
 /* The order as a tool call meets it: rules, roles, deletions and grants. */
-#include "broker/policy/deletion.h"
+#include "protocol/policy/deletion.h"
 #include "tests/unit/policy/world.h"
 
 TEST(without_rules_a_read_passes_and_a_write_asks) {

@@ -4,9 +4,9 @@
  */
 #pragma once
 
-#include "broker/policy/policy.h"
 #include "protocol/config/pattern.h"
 #include "protocol/json/splice.h"
+#include "protocol/policy/policy.h"
 #include "tests/unit/unit.h"
 
 typedef struct World {

@@ -1,5 +1,5 @@
 /* Programs that run other commands, and where in their arguments those are. */
-#include "reviewer/analysis.h"
+#include "protocol/command/analysis.h"
 
 #include <strings.h>
 

@@ -1,8 +1,8 @@
 /* Grants: the narrow rule for a call, and how far a saved one reaches. */
-#include "broker/policy/inquiry.h"
 #include "protocol/config/condition.h"
 #include "protocol/config/pattern.h"
 #include "protocol/json/splice.h"
+#include "protocol/policy/inquiry.h"
 
 /* A person has to read it. */
 #define MOST_ARGUMENTS 8

@@ -1,6 +1,6 @@
 /* Walks a command's tree, through wrappers and into nested shells, and collects its parts. */
-#include "reviewer/analysis.h"
-#include "reviewer/resolve.h"
+#include "protocol/command/analysis.h"
+#include "protocol/command/resolve.h"
 
 /* What a command inherits from those around it. */
 typedef struct Scope {

@@ -1,7 +1,7 @@
 /* Shared by the grammar (shell.c) and the reader of words (shell_word.c). */
 #pragma once
 
-#include "reviewer/shell.h"
+#include "protocol/command/shell.h"
 
 #define SHELL_WORD_ENDS " \t\n;&|<>()"
 

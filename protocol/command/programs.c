@@ -1,5 +1,5 @@
 /* The harmless set, and what else Postern knows about programs by their names. */
-#include "reviewer/analysis.h"
+#include "protocol/command/analysis.h"
 
 #define DIGITS "0123456789"
 #define LOWER "abcdefghijklmnopqrstuvwxyz"

@@ -1,4 +1,4 @@
-#include "broker/policy/inquiry.h"
+#include "protocol/policy/inquiry.h"
 
 #include <limits.h>
 

@@ -1,9 +1,9 @@
 /* Shared by the files that work out a Command. */
 #pragma once
 
+#include "protocol/command/command.h"
+#include "protocol/command/shell.h"
 #include "protocol/runtime/map.h"
-#include "reviewer/command.h"
-#include "reviewer/shell.h"
 
 typedef struct Analysis {
     Command *command;

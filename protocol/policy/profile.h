@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "broker/policy/deletion.h"
 #include "protocol/config/config.h"
+#include "protocol/policy/deletion.h"
 #include "protocol/runtime/map.h"
 
 typedef VEC(const Rule *) Rules;

@@ -1,4 +1,4 @@
-#include "reviewer/resolve.h"
+#include "protocol/command/resolve.h"
 
 #include <ctype.h>
 #include <errno.h>

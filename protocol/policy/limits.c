@@ -1,6 +1,6 @@
 /* The hard limits on path arguments. Their messages name the argument, and never quote its value.
  */
-#include "broker/policy/inquiry.h"
+#include "protocol/policy/inquiry.h"
 
 #include <limits.h>
 

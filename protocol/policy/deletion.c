@@ -1,4 +1,4 @@
-#include "broker/policy/deletion.h"
+#include "protocol/policy/deletion.h"
 
 #include "protocol/runtime/text.h"
 

@@ -1,5 +1,5 @@
 /* One word of shell text: quotes, escapes, expansions, and the text of here-documents. */
-#include "reviewer/shell_parser.h"
+#include "protocol/command/shell_parser.h"
 
 #include <ctype.h>
 

@@ -1,5 +1,5 @@
 /* What well-known programs do to their arguments. Any other's are taken as files that it reads. */
-#include "reviewer/analysis.h"
+#include "protocol/command/analysis.h"
 
 /* `letters` are short options, and `name` a long one or any start of it. */
 static bool has_option(Args args, const char *letters, const char *name) {

@@ -1,4 +1,4 @@
-#include "reviewer/findings.h"
+#include "protocol/command/findings.h"
 
 #include "protocol/config/role.h"
 #include "protocol/config/rule_match.h"

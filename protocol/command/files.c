@@ -1,6 +1,6 @@
 /* The files that a command names, and the hard limits on them. */
-#include "reviewer/analysis.h"
-#include "reviewer/resolve.h"
+#include "protocol/command/analysis.h"
+#include "protocol/command/resolve.h"
 
 #include <sys/stat.h>
 

@@ -1,10 +1,10 @@
 /* One call, with the paths that its decision depends on. Shared by the files of this folder. */
 #pragma once
 
-#include "broker/policy/policy.h"
-#include "broker/policy/profile.h"
 #include "protocol/config/protect.h"
 #include "protocol/config/rule_match.h"
+#include "protocol/policy/policy.h"
+#include "protocol/policy/profile.h"
 
 /* The rules' paths count too. They keep paths_resolve and its answer within their caps. */
 #define INQUIRY_MOST_PATHS 3000

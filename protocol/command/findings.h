@@ -1,9 +1,9 @@
 /* Holding a command's parts against the rules, for the permission order. */
 #pragma once
 
+#include "protocol/command/command.h"
 #include "protocol/config/grant.h"
 #include "protocol/config/order.h"
-#include "reviewer/command.h"
 
 typedef struct Assessment {
     Findings findings; /* all but the review; it borrows from the arguments of assess() */

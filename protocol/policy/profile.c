@@ -1,4 +1,4 @@
-#include "broker/policy/profile.h"
+#include "protocol/policy/profile.h"
 
 #include "protocol/config/role.h"
 

@@ -1,9 +1,9 @@
-#include "broker/policy/policy.h"
+#include "protocol/policy/policy.h"
 
-#include "broker/policy/inquiry.h"
 #include "protocol/config/grant.h"
 #include "protocol/config/order.h"
 #include "protocol/config/role.h"
+#include "protocol/policy/inquiry.h"
 
 Policy *policy_new(const Config *config, const Site *site) {
     Policy *policy = NEW(Policy);

@@ -1,5 +1,5 @@
 /* The grammar of bash, as far as finding every command needs. */
-#include "reviewer/shell_parser.h"
+#include "protocol/command/shell_parser.h"
 
 #define RESERVED_CLOSERS "then", "elif", "else", "fi", "do", "done", "esac", "}"
 #define RESERVED_OPENERS "if", "while", "until", "for", "select", "case", "function", "{", "!"
