@@ -6,6 +6,8 @@
 #include "auditd/progress.h"
 #include "auditd/proof.h"
 #include "auditd/show.h"
+#include "auditd/stats.h"
+#include "auditd/suggest.h"
 #include "protocol/ipc/control.h"
 #include "protocol/runtime/file.h"
 #include "protocol/runtime/log.h"
@@ -22,13 +24,17 @@ static void complain(const Error *error, const char *advice) {
     fd_write_all(STDERR_FILENO, buf_str(&text), &(Error){0});
 }
 
-static bool run_verb(Reader *reader, const Options *options, Error *error) {
+static bool run_verb(Reader *reader, const Options *options, Replay *replay, Error *error) {
     if (options->bundle)
         return bundle_export(reader->trail, STDOUT_FILENO, error);
     if (streq(options->verb, "export"))
         return export(reader, options, error);
     if (streq(options->verb, "tail"))
         return tail(reader, options, error);
+    if (streq(options->verb, "stats"))
+        return stats(reader, options, error);
+    if (replay)
+        return suggest(reader, options, replay, error);
     return show(reader, options, error);
 }
 
@@ -41,7 +47,10 @@ static bool run_command(Options *options, Error *error) {
     AUTO_FREE char *state_dir = state_dir_choose(options->state_dir, error);
     options->state_dir = state_dir;
     format_host();
-    progress_set_up(list_has(LIST("export", "tail", "show"), options->verb));
+    progress_set_up(list_has(LIST("export", "tail", "show", "suggest"), options->verb));
+    AUTO(Replay) *replay = NULL;
+    if (streq(options->verb, "suggest") && !(replay = suggest_prepare(options, error)))
+        return false;
     if (!state_dir || !reader_open(&reader, state_dir, error))
         return false;
     if (!reader.trail) {
@@ -50,7 +59,7 @@ static bool run_command(Options *options, Error *error) {
     }
     if (proof_reaches_pruned(reader.trail, options, error))
         complain(error, "");
-    bool done = run_verb(&reader, options, error);
+    bool done = run_verb(&reader, options, replay, error);
     if (!done || !reader_print(&reader, error))
         return false;
     return !reader.behind ||

@@ -8,6 +8,8 @@ const char options_usage[] =
     "       postern audit show ID [--json] [--attachment NUMBER|NAME] [--workspace DIR]\n"
     "       postern audit verify [BUNDLE] [--key FILE] [--checkpoint FILE] [--json]\n"
     "       postern audit key|checkpoint [--json]\n"
+    "       postern audit stats [FILTER...] [--by tool|server|user|run|workspace] [--json]\n"
+    "       postern audit suggest [FILTER...] [--replay CONFIG] [--json]\n"
     "\n"
     "export   prints records. FORMAT is jsonl, csv, ocsf, syslog, text or bundle;\n"
     "         ORDER is oldest, newest or duration (slowest first)\n"
@@ -15,6 +17,9 @@ const char options_usage[] =
     "show     tells the story of a call or a run\n"
     "verify   checks the log, or a bundle (the whole log with its proof), against the public key\n"
     "         and a checkpoint that `key` and `checkpoint` printed earlier\n"
+    "stats    counts calls, refusals and timeouts, and suggests timeouts\n"
+    "suggest  proposes rules from past approvals and refusals, or shows which past\n"
+    "         decisions CONFIG would change. It applies nothing\n"
     "All take --state-dir DIR.\n"
     "\n"
     "Filters, of which all must match:\n"
@@ -40,6 +45,8 @@ static const Verb verbs[] = {
     {"verify", LIST("--key", "--checkpoint"), true},
     {"key"},
     {"checkpoint"},
+    {"stats", LIST(FILTERS, "--by")},
+    {"suggest", LIST(FILTERS, "--replay")},
 };
 
 static const Verb *verb_named(const char *name) {
@@ -56,6 +63,8 @@ static const char **text_option(Options *options, const char *flag) {
            : streq(flag, "--checkpoint") ? &options->checkpoint
            : streq(flag, "--attachment") ? &options->attachment
            : streq(flag, "--format")     ? &options->format_name
+           : streq(flag, "--by")         ? &options->by
+           : streq(flag, "--replay")     ? &options->replay
                                          : NULL;
 }
 
@@ -120,6 +129,9 @@ static bool check_together(Options *options, List flags, Error *error) {
             return error_set(error, "%s does not take %s", verb->name, flag);
     if (streq(verb->name, "show") && !options->id)
         return error_set(error, "show needs the id of a call or a run");
+    if (options->by && !list_has(LIST("tool", "server", "user", "run", "workspace"), options->by))
+        return error_set(error, "--by takes one of tool, server, user, run, workspace, not \"%s\"",
+                         options->by);
     if (options->attachment && options->json)
         return error_set(error, "--attachment prints raw bytes, so it excludes --json");
     options->bundle = options->format_name && streq(options->format_name, "bundle");

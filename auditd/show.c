@@ -1,6 +1,7 @@
 #include "auditd/show.h"
 
 #include "auditd/record.h"
+#include "auditd/related.h"
 #include "auditd/state.h"
 #include "auditd/story.h"
 #include "protocol/json/splice.h"
@@ -89,10 +90,11 @@ static bool put_records(Subject *subject, Error *error) {
     return reader_each(subject->reader, &query, put_record, subject, error);
 }
 
+#define SELECT_LINE "SELECT line FROM records WHERE seq = ?"
+
 static bool put_call(Subject *subject, Error *error) {
     SCOPED(Rows)
-    row = database_query(subject->reader->trail, "SELECT line FROM records WHERE seq = ?",
-                         VALUES(SQL_INT(subject->seq)), error);
+    row = database_query(subject->reader->trail, SELECT_LINE, VALUES(SQL_INT(subject->seq)), error);
     if (!rows_next(&row)) { /* so far it has only a review or an approval */
         story_put_field(&subject->reader->out, "Call", str(subject->id));
         return !row.failed;
@@ -101,6 +103,32 @@ static bool put_call(Subject *subject, Error *error) {
     if (record)
         story_put_call(&subject->reader->out, record);
     return record;
+}
+
+static bool find_related(Subject *subject, Strings *lines, Error *error) {
+    SCOPED(Rows)
+    row = database_query(subject->reader->trail, SELECT_LINE, VALUES(SQL_INT(subject->seq)), error);
+    if (!rows_next(&row))
+        return !row.failed;
+    const Json *call = record_parse(&subject->doc, rows_bytes(&row, 0), error);
+    return call && related_find(subject->reader->trail, call, lines, error);
+}
+
+static bool put_related(Subject *subject, Error *error) {
+    Buf *out = &subject->reader->out;
+    SCOPED(Strings) lines = {0};
+    if (!find_related(subject, &lines, error))
+        return false;
+    buf_puts(out, subject->json ? ",\"related\":["
+                  : lines.count ? "\nIts approval, and other tries of the same call\n"
+                                : "");
+    VEC_EACH (line, &lines)
+        if (subject->json)
+            json_add_spliced(out, str(*line));
+        else
+            story_put_event(out, record_parse(&subject->doc, str(*line), error));
+    buf_puts(out, subject->json ? "]" : "");
+    return true;
 }
 
 static bool put_receipt(Subject *subject, Error *error) {
@@ -217,7 +245,7 @@ static bool show_json(Subject *subject, Error *error) {
     if (!put_records(subject, error))
         return false;
     buf_putc(out, ']');
-    if (subject->is_call && !put_receipt(subject, error))
+    if (subject->is_call && (!put_related(subject, error) || !put_receipt(subject, error)))
         return false;
     buf_puts(out, ",\"attachments\":[");
     if (!put_attachments(subject, error))
@@ -230,8 +258,8 @@ static bool show_call(Subject *subject, Error *error) {
     if (!put_call(subject, error))
         return false;
     buf_puts(&subject->reader->out, "\nEvents\n");
-    return put_records(subject, error) && put_receipt(subject, error) &&
-           put_attachments(subject, error);
+    return put_records(subject, error) && put_related(subject, error) &&
+           put_receipt(subject, error) && put_attachments(subject, error);
 }
 
 static bool show_run(Subject *subject, Error *error) {

@@ -46,6 +46,8 @@ static void describe_outcome(Buf *text, const Json *record) {
         buf_puts(text, "begun, and not ended yet");
     put_part(text, "", json_get(result, "status"), "");
     put_part(text, " (the ", json_get(result, "timeout"), " limit)");
+    put_part(text, " (exit code ", json_get(result, "exit_code"), ")");
+    put_part(text, " (the stored result of ", json_get(result, "replay_of"), ")");
     put_part(text, " after ", json_get(result, "duration_ms"), " ms");
     if (json_is_true(json_get(record, "recovered")))
         buf_puts(text, ", may have been sent");
@@ -81,10 +83,13 @@ static void describe_effect(Buf *text, const Json *record) {
     const Json *effect = json_get(record, "side_effect");
     const char *separator = ": ";
     put_part(text, "", json_get(effect, "type"), "");
+    put_part(text, " (", json_get(effect, "intended"), " was intended)");
     JSON_EACH (target, json_get(effect, "target")) {
         put_part(text, separator, target, "");
         separator = ", ";
     }
+    put_part(text, "; set aside: ", json_get(effect, "set_aside"), "");
+    put_part(text, "; changed after the review: ", json_get(effect, "evidence_changed"), "");
 }
 
 static void describe_size(Buf *text, const Json *record) {

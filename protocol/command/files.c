@@ -2,8 +2,6 @@
 #include "protocol/command/analysis.h"
 #include "protocol/command/resolve.h"
 
-#include <sys/stat.h>
-
 #define MOST_PLACES 4
 #define MOST_TARGETS 256
 
@@ -138,7 +136,6 @@ typedef enum Reach {
 
 static Reach check_absolute(Analysis *analysis, const char *path, Use use) {
     SCOPED(Strings) forms = {0};
-    struct stat status;
     resolve_forms(path, &forms);
     /* Removing or moving a link leaves its target alone, unless a slash follows it. */
     bool entry_only = (use == USE_DELETE || use == USE_MOVE) && path[strlen(path) - 1] != '/';
@@ -152,7 +149,7 @@ static Reach check_absolute(Analysis *analysis, const char *path, Use use) {
         add_target(analysis, real[0] ? real : path);
     if (in_workspace(analysis, real))
         return REACH_INSIDE;
-    return real[0] && lstat(real, &status) < 0 ? REACH_NOTHING : REACH_OUTSIDE;
+    return real[0] && resolve_is_missing(real) ? REACH_NOTHING : REACH_OUTSIDE;
 }
 
 static Reach check_path(Analysis *analysis, const Places *places, const char *path, Use use) {

@@ -50,6 +50,14 @@ static const Rule *allow_for(const Part *part, const Config *config) {
     return NULL;
 }
 
+static bool passes_without_rule(const Part *part, const Config *config) {
+    return part->needs_no_rule || (part->harmless && !config->unmatched_deny);
+}
+
+bool part_needs_rule(const Part *part, const Config *config) {
+    return !passes_without_rule(part, config) && !allow_for(part, config);
+}
+
 static const Grant *grant_for(const Part *part, const Grants *grants) {
     VEC_EACH (grant, grants)
         if (part_compare(grant->rule, part) == COMMAND_MATCHES)
@@ -57,12 +65,12 @@ static const Grant *grant_for(const Part *part, const Grants *grants) {
     return NULL;
 }
 
-static char *proposal_for(const Part *part) {
+char *part_allow_rule(const Part *part, size_t words) {
     SCOPED(Buf) rule = {0};
-    if (!part->grant_words)
+    if (!words)
         return NULL;
     buf_puts(&rule, "{\"effect\":\"allow\",\"command\":[");
-    for (size_t i = 0; i < part->grant_words; i++) {
+    for (size_t i = 0; i < words; i++) {
         json_put_comma(&rule);
         json_put_string(&rule, str(part->words.at[i]));
     }
@@ -78,7 +86,7 @@ typedef struct Proposals {
 static void note_uncovered(Assessment *assessment, Proposals *proposals, const Part *part) {
     if (!assessment->remark)
         assessment->remark = xprintf("The first part that no rule allows is %s.", part->name);
-    AUTO_FREE char *rule = proposal_for(part);
+    AUTO_FREE char *rule = part_allow_rule(part, part->grant_words);
     if (rule && list_has(strings_list(&proposals->rules), rule))
         return;
     if (!rule || proposals->rules.count == MOST_PROPOSED_RULES)
@@ -106,7 +114,7 @@ static void cover_parts(Assessment *assessment, const Command *command, const Co
         const Rule *rule = allow_for(part, config);
         if (rule)
             keep_first(&allow, rule);
-        if (rule || part->needs_no_rule || (part->harmless && !config->unmatched_deny))
+        if (rule || passes_without_rule(part, config))
             continue;
         const Grant *grant = grant_for(part, grants);
         if (!grant)

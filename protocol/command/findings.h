@@ -22,5 +22,10 @@ DEFINE_SCOPED(Assessment, assessment_clear)
 bool assessment_needs_read_only(const Assessment *assessment, const Config *config,
                                 const Ruling *ruling);
 
+/* Whether only a further allow rule or a grant would let this part pass. */
+bool part_needs_rule(const Part *part, const Config *config);
+/* The JSON of an allow for its first `words`; NULL for none. */
+char *part_allow_rule(const Part *part, size_t words);
+
 void assess(Assessment *assessment, const Command *command, const char *text, const Config *config,
             const Site *site, const Grants *grants);

@@ -4,11 +4,17 @@
 #include <errno.h>
 #include <limits.h>
 #include <strings.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define MOST_LINKS 40 /* as in the kernel */
 
 static const char *entered;
+static bool without_files;
+
+void resolve_without_files(void) {
+    without_files = true;
+}
 
 bool resolve_enter(const char *workspace, Error *error) {
     entered = workspace;
@@ -83,6 +89,7 @@ static bool walk_follow(Walk *walk) {
 
 static char *resolve(const char *path, bool follow) {
     SCOPED(Walk) walk = {0};
+    follow = follow && !without_files;
     if (strnlen(path, PATH_MAX) == PATH_MAX)
         return NULL;
     buf_puts(&walk.rest, path);
@@ -101,6 +108,11 @@ static char *resolve(const char *path, bool follow) {
 
 char *resolve_links(const char *path) {
     return resolve(path, true);
+}
+
+bool resolve_is_missing(const char *path) {
+    struct stat status;
+    return !without_files && lstat(path, &status) < 0;
 }
 
 char *resolve_dots(const char *path) {

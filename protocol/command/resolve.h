@@ -10,6 +10,11 @@ bool resolve_enter(const char *workspace, Error *error);
 /* What to give the kernel for an absolute path: one in that workspace starts from there. */
 const char *resolve_reach(const char *path);
 
+/* For a replay of the audit log, which judges no call: from now on every path exists, and none is
+ * a link. */
+void resolve_without_files(void);
+bool resolve_is_missing(const char *path);
+
 /* Appends the PATH_FORMS readings of a tool's path argument: a file: URI, a path that starts with
  * "~", or one relative to the workspace. */
 void resolve_argument(const Site *site, const char *argument, Strings *forms);

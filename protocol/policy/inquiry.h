@@ -23,6 +23,7 @@ typedef struct Inquiry {
     const Profile *profile;
     bool deletion;
     PathArgs path_args;
+    bool exact; /* a proposed rule names its paths, not their folders */
     Subject subject;
     Strings paths; /* each once, in the order of policy_paths() */
     size_t bytes;

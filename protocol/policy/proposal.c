@@ -47,7 +47,7 @@ char *propose_tool_rule(const ToolCall *call) {
 /* The folder that a path lies in, never above a root, and relative where it is in the workspace. */
 static char *folder_of(const Inquiry *inquiry, const char *path) {
     bool is_root = list_has(inquiry->call->roots, path) || list_has(inquiry->call->writable, path);
-    size_t length = is_root ? strlen(path) : (size_t)(strrchr(path, '/') - path);
+    size_t length = is_root || inquiry->exact ? strlen(path) : (size_t)(strrchr(path, '/') - path);
     AUTO_FREE char *folder = str_dup((Str){path, MAX(length, 1)});
     const char *after = path_after(folder, inquiry->subject.workspace);
     if (!after)

@@ -159,7 +159,7 @@ static void rig_serve_control(int alive) {
 }
 
 /* Runs a command, and returns its exit status. Its output is in rig.out and rig.err. */
-static int rig_command(List words) {
+static UNUSED int rig_command(List words) {
     SCOPED(Strings) arguments = {0};
     AUTO_CLOSE int out = memfd_create("out", MFD_CLOEXEC), err = memfd_create("err", MFD_CLOEXEC);
     strings_add_all(&arguments, LIST("--state-dir", rig.state));

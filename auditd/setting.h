@@ -1,0 +1,28 @@
+/* What a config comes to for each user and workspace that the log names. */
+#pragma once
+
+#include "protocol/config/protect.h"
+#include "protocol/policy/policy.h"
+
+typedef struct Setting {
+    Config *config;
+    Site site;
+    Policy *policy;
+    Protections *protections;
+} Setting;
+
+typedef struct Settings {
+    char *home;
+    Map shared; /* config_share() of each folder with settings of its own, and of "" */
+    Map groups; /* Strings by user, if the config has roles */
+    Map added;  /* Strings of rules by workspace */
+    Map made;   /* a cache of Setting */
+} Settings;
+
+bool settings_load(Settings *settings, const char *config_path, bool optional, Error *error);
+void settings_clear(Settings *settings);
+void settings_add_rules(Settings *settings, const char *workspace, List rules);
+void settings_drop_rules(Settings *settings);
+/* Opens no file. It lasts until the next call on `settings`. */
+const Setting *settings_get(Settings *settings, const char *user, const char *workspace,
+                            Error *error);

@@ -1,0 +1,144 @@
+/* The index must find exactly what a scan finds, in the same order. */
+#include "auditd/search.h"
+
+#include "auditd/ledger.h"
+#include "auditd/moment.h"
+#include "auditd/terms.h"
+#include "tests/unit/auditd/rig.h"
+
+#define RECORDS (BLOCK_RECORDS * 8 + 77)
+#define QUERIES 600
+#define START_MS 1700000000000
+
+typedef struct Row {
+    int64_t seq, time;
+    unsigned tool, folder, duration;
+    bool failed;
+} Row;
+
+static Row rows[RECORDS];
+static unsigned seed = 8;
+
+static unsigned pick(unsigned choices) {
+    return (unsigned)rand_r(&seed) % choices;
+}
+
+/* Higher values are rarer, so some are missing from most blocks. */
+static unsigned pick_skewed(void) {
+    return (unsigned)__builtin_ctz(pick(1U << 12) | 1U << 12);
+}
+
+static void fill(void) {
+    Author author = {.origin = 1};
+    SCOPED(Ledger) ledger = {0};
+    Error error;
+    assert_true(ledger_open(&ledger, &error));
+    for (int i = 0; i < RECORDS; i++) {
+        Row *row = &rows[i];
+        *row = (Row){i + 1,         START_MS + i * 10 + pick(300),
+                     pick_skewed(), pick_skewed(),
+                     pick(40),      pick(200) == 0};
+        AUTO_FREE char *fields =
+            xprintf("{\"tool_name\":\"t%u\",\"result\":{\"status\":\"%s\",\"duration_ms\":%u},"
+                    "\"side_effect\":{\"type\":\"file_write\",\"target\":[\"/b\",\"/a/d%u/f.c\"]}}",
+                    row->tool, row->failed ? "failed" : "ok", row->duration, row->folder);
+        const Message_record record = {.serial = (uint64_t)row->seq,
+                                       .time = (uint64_t)row->time,
+                                       .event = "call",
+                                       .user = "ann",
+                                       .workspace = "/a",
+                                       .run = i % 3 ? "one" : "other",
+                                       .call_id = "c",
+                                       .fields = str(fields)};
+        assert_true(ledger_add_record(&ledger, &author, &record, &error));
+    }
+    assert_true(ledger_commit(&ledger, &error));
+}
+
+static int compare_rows(const void *left, const void *right, void *sort) {
+    const Row *a = left, *b = right;
+    if (*(Sort *)sort == SORT_DURATION && a->duration != b->duration)
+        return a->duration > b->duration ? -1 : 1;
+    return (int)(*(Sort *)sort == SORT_OLDEST ? a->seq - b->seq : b->seq - a->seq);
+}
+
+static void check_one_query(Database *trail) {
+    static const char *const spellings[] = {"/a/d%s", "d%s/f.c", "/a/d%s/*.c", "./d%s/"};
+    SCOPED(Query) query = {.sort = pick(3), .limit = pick(2) ? pick(30) : 0};
+    unsigned tool = pick(13), folder = pick(13);
+    const char *spelling = spellings[pick(COUNT(spellings))], *gap = strstr(spelling, "%s");
+    char **wanted = query.wanted;
+    wanted[FIELD_TOOL] = pick(2) ? xprintf("t%u", tool) : NULL;
+    wanted[FIELD_TARGET] =
+        pick(3) ? NULL : xprintf("%.*s%u%s", (int)(gap - spelling), spelling, folder, gap + 2);
+    wanted[FIELD_STATUS] = pick(6) ? NULL : xstrdup("failed");
+    wanted[FIELD_RUN] = pick(6) ? NULL : xstrdup("other");
+    query.has_since = !pick(3);
+    query.has_until = !pick(3);
+    query.since = START_MS + pick(RECORDS * 10);
+    query.until = query.since + pick(RECORDS * 5);
+    query.after = pick(4) ? 0 : pick(RECORDS);
+    query.before = pick(4) ? 0 : pick(RECORDS);
+
+    Error error;
+    Found found;
+    AUTO(Search) *search = search_new(trail, &query, &error);
+    int64_t given = 0;
+    assert_non_null(search);
+    qsort_r(rows, RECORDS, sizeof(Row), compare_rows, &query.sort);
+    for (const Row *row = rows; row < rows + RECORDS; row++) {
+        if ((wanted[FIELD_TOOL] && row->tool != tool) ||
+            (wanted[FIELD_TARGET] && row->folder != folder) ||
+            (wanted[FIELD_STATUS] && !row->failed) || (wanted[FIELD_RUN] && row->seq % 3 != 1) ||
+            (query.has_since && row->time < query.since) ||
+            (query.has_until && row->time >= query.until) || row->seq <= query.after ||
+            (query.before && row->seq >= query.before) || (query.limit && given++ >= query.limit))
+            continue;
+        assert_true(search_next(search, &found, &error));
+        assert_int_equal(found.seq, row->seq);
+        if (!pick(10))
+            search_pause(search);
+    }
+    assert_true(search_next(search, &found, &error));
+    assert_int_equal(found.seq, 0);
+}
+
+TEST(a_search_finds_what_a_scan_finds) {
+    AUTO(Database) *trail = NULL;
+    Error error;
+    int64_t blocks;
+    assert_int_equal(rig_stop(0), 0);
+    assert_int_equal(chdir(rig.folder), 0);
+    fill();
+    assert_true(database_open_to_read(&trail_schema, &trail, &error));
+    assert_true(database_number(trail, "SELECT count(*) FROM blocks", NULL, &blocks, &error));
+    assert_int_equal(blocks, RECORDS / BLOCK_RECORDS);
+    for (int i = 0; i < QUERIES; i++)
+        check_one_query(trail);
+    assert_int_equal(chdir("/"), 0);
+}
+
+TEST(times_are_read_as_people_write_them) {
+    int64_t ms, today;
+    LIST_EACH (text, LIST("2023-11-14T22:13:20Z", "2023-11-14 22:13:20",
+                          "2023-11-15T00:13:20+02:00", "2023-11-14T17:13:20.000-0500")) {
+        assert_true(moment_parse(text, &ms));
+        assert_int_equal(ms, START_MS);
+    }
+    LIST_EACH (text, LIST("", "last", "2h ago", "2023-02-30", "2023-11-14x", "mondays"))
+        assert_false(moment_parse(text, &ms));
+    int weekday = 0;
+    LIST_EACH (day, LIST("sunday", "Mon", "last Tuesday", "wed", "thursday", "friday", "sat")) {
+        assert_true(moment_parse(day, &ms) && moment_parse("today", &today));
+        assert_int_equal(gmtime(&(time_t){ms / 1000})->tm_wday, weekday++);
+        assert_in_range(today - ms, DAY_MS, 7 * DAY_MS);
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        RIG_TEST(a_search_finds_what_a_scan_finds),
+        cmocka_unit_test(times_are_read_as_people_write_them),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
