@@ -2,10 +2,10 @@
 #pragma once
 
 #include "auditd/database.h"
+#include "auditd/moment.h"
 #include "protocol/ipc/store.h"
 
 #define ATTACHMENT_KEEP_DAYS 7
-#define DAY_MS ((uint64_t)24 * 3600 * 1000)
 #define ATTACHMENT_KEEP_MS (ATTACHMENT_KEEP_DAYS * DAY_MS)
 
 extern const Schema state_schema;

@@ -106,7 +106,7 @@ static int rig_stop(int signal_number) {
     return rig_reap(pid);
 }
 
-static Peer *rig_peer(Role role, const char *user, const char *workspace) {
+static UNUSED Peer *rig_peer(Role role, const char *user, const char *workspace) {
     Peer *peer = &rig.peers[rig.peer_count++];
     *peer = (Peer){store_new(role), role, rig.peer_count, user, workspace};
     store_attach(peer->store, rig_link(peer));
@@ -133,7 +133,7 @@ static const char *rig_await(void) {
 }
 
 /* The problem, or "". */
-static const char *rig_sync(const Peer *peer) {
+static UNUSED const char *rig_sync(const Peer *peer) {
     store_sync(peer->store, rig_on_synced, NULL);
     return rig_await();
 }
