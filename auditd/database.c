@@ -199,6 +199,13 @@ bool database_commit(Database *database, Error *error) {
     return !in_transaction(database) || run(database, "COMMIT", NULL, error);
 }
 
+/* SQLite cuts the journal at the first write after a checkpoint, so this makes one. */
+bool database_shrink_journal(Database *database, Error *error) {
+    AUTO_FREE char *sql =
+        xprintf("PRAGMA wal_checkpoint; PRAGMA user_version = %d", database->schema->version);
+    return database_script(database, sql, error);
+}
+
 void database_rollback(Database *database) {
     if (in_transaction(database))
         run(database, "ROLLBACK", NULL, &(Error){0});

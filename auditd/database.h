@@ -63,4 +63,6 @@ bool database_script(Database *database, const char *sql, Error *error);
 bool database_change(Database *database, const char *sql, const Value *values, Error *error);
 /* Returns once the open transaction, if any, is on disk. */
 bool database_commit(Database *database, Error *error);
+/* Brings the journal back to its size limit after a large transaction, unless someone reads. */
+bool database_shrink_journal(Database *database, Error *error);
 void database_rollback(Database *database);

@@ -153,7 +153,7 @@ static bool prune_records(Retention *retention, Trail *trail, Error *error) {
     return append(trail, &fields, error) &&
            seal_cut(&trail->seal, trail->database, &cut.tree, cut.until_ms, error) &&
            trail_remove_pruned(trail, error) && trail_commit(trail, true, error) &&
-           database_script(trail->database, "PRAGMA wal_checkpoint", error);
+           database_shrink_journal(trail->database, error);
 }
 
 static bool choose_attachments(const Retention *retention, Database *state, int64_t *last,
@@ -193,8 +193,7 @@ static bool prune_attachments(const Retention *retention, Trail *trail, Database
                          database_change(state, "DELETE FROM attachments WHERE id <= ?",
                                          VALUES(SQL_INT(last)), error) &&
                          database_change(state, "PRAGMA incremental_vacuum", NULL, error) &&
-                         database_commit(state, error) &&
-                         database_script(state, "PRAGMA wal_checkpoint", error));
+                         database_commit(state, error) && database_shrink_journal(state, error));
 }
 
 bool retention_step(Retention *retention, Trail *trail, Database *state, Error *error) {
