@@ -37,6 +37,8 @@ const PASSES = [
   ['export', '--sort', 'duration'],
   ['stats'],
   ['verify'],
+  ['export', '--format', 'bundle'],
+  ['verify', 'BUNDLE'],
 ];
 
 function childCpuSeconds() {
@@ -44,9 +46,9 @@ function childCpuSeconds() {
   return (Number(fields[13]) + Number(fields[14])) / TICKS_A_SECOND;
 }
 
-async function measure(command, args) {
+async function measure(command, args, output = 'ignore') {
   const cpu = childCpuSeconds();
-  const child = spawn(command, args, { stdio: ['ignore', 'ignore', 'inherit'] });
+  const child = spawn(command, args, { stdio: ['ignore', output, 'inherit'] });
   let peak = 0;
   const watch = setInterval(() => {
     const status = fs.readFileSync(`/proc/${child.pid}/status`, 'utf8');
@@ -56,6 +58,16 @@ async function measure(command, args) {
   clearInterval(watch);
   if (code !== 0) throw new Error(`${args.join(' ')} exited with ${code}`);
   return { cpu: childCpuSeconds() - cpu, peak };
+}
+
+// A bundle is saved, for the pass that verifies it.
+async function measurePass(args, state) {
+  const bundle = path.join(state, 'bundle');
+  const output = fs.openSync(args.includes('bundle') ? bundle : os.devNull, 'w');
+  const words = args.map((word) => (word === 'BUNDLE' ? bundle : word));
+  const figures = await measure(AUDITD, [...words, '--state-dir', state], output);
+  fs.closeSync(output);
+  return figures;
 }
 
 function printRow(name, figures, unit, more = '') {
@@ -97,7 +109,7 @@ try {
   console.log('\nAll records: CPU time, and peak memory');
   for (const args of PASSES) {
     const runs = [];
-    for (const { state } of stores) runs.push(await measure(AUDITD, [...args, '--state-dir', state]));
+    for (const { state } of stores) runs.push(await measurePass(args, state));
     const memory = runs.map(({ peak }) => `${peak.toFixed(1)} MiB`.padStart(11)).join('');
     printRow(args.join(' '), runs.map(({ cpu }) => cpu), 's', memory);
   }

@@ -77,6 +77,10 @@ scenario('a supplied key signs the log, and a bundle needs nothing else', async 
   await assertFails(site, verify(bundle, key, checkpoint.replace(/\n\d+/, '\n1')), /was changed/);
   await assertFails(site, verify(await site.ok(['audit', 'export']), key, checkpoint), /--format/);
 
+  const onTerminal = { through: ['sh', '-c', 'exec script -qec "$* >/dev/null" /dev/null', 'sh'] };
+  for (const args of [BUNDLE, ['audit', 'verify'], verify(bundle, key, checkpoint)])
+    assert.match(await site.ok(args, onTerminal), /\r(Exporting|Verifying): \d+ records, \d+%/);
+
   site.env.AUDIT_KEY = newKeys().privateKey;
   await assertFails(site, ['call', 'fx__write'], /signed by another key/);
   assert.equal(server.calls().length, 2);
