@@ -44,7 +44,7 @@ static bool is_uncertain(const Json *call) {
     return false;
 }
 
-static void put_json(Buf *out, const Json *call, const Verdict *then, const Verdict *now) {
+static void put_json(Buf *out, const Json *call, const Judgement *then, const Judgement *now) {
     buf_putc(out, '{');
     LIST_EACH (key, LIST("call_id", "timestamp", "workspace", "server", "tool_name", "tool_args"))
         json_add_raw(out, key, json_raw(json_get(call, key)));
@@ -57,7 +57,7 @@ static void put_json(Buf *out, const Json *call, const Verdict *then, const Verd
     buf_putc(out, '}');
 }
 
-static void put_text(Buf *out, const Json *call, const Verdict *then, const Verdict *now) {
+static void put_text(Buf *out, const Json *call, const Judgement *then, const Judgement *now) {
     buf_printf(out, "  %s -> %s  ", outcome_word(then->outcome), outcome_word(now->outcome));
     changes_put_call(out, call);
     buf_puts(out, "\n      call ");
@@ -71,10 +71,10 @@ static void put_text(Buf *out, const Json *call, const Verdict *then, const Verd
 
 static bool replay_line(void *context, Str line, Error *error) {
     Tally *tally = context;
-    SCOPED(Verdict) then = {0};
-    SCOPED(Verdict) now = {0};
+    SCOPED(Judgement) then = {0};
+    SCOPED(Judgement) now = {0};
     const Json *call = record_parse(&tally->doc, line, error);
-    if (!call || !verdict_recorded(&then, call))
+    if (!call || !judgement_recorded(&then, call))
         return call;
     if (!replay_judge(tally->replay, tally->reader->trail, call, false, &now, error))
         return false;

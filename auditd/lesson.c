@@ -75,7 +75,7 @@ static void note_denial(Study *study, const Json *call) {
         strings_add_owned(&study->denied, str_dup(json_raw(call)));
 }
 
-static Kind kind_of(const Verdict *then, const Verdict *now, Answer answer, Buf *why) {
+static Kind kind_of(const Judgement *then, const Judgement *now, Answer answer, Buf *why) {
     if (answer != ANSWER_NONE) {
         buf_printf(why, "a person %s it (%s)", answer == ANSWER_YES ? "approved" : "denied",
                    then->rule);
@@ -102,7 +102,7 @@ static bool same_rules(const Strings *a, const Strings *b) {
     return a->count == b->count;
 }
 
-static void add_sample(Lesson *lesson, const Json *call, const Verdict *now) {
+static void add_sample(Lesson *lesson, const Json *call, const Judgement *now) {
     SCOPED(JsonDoc) doc = {0};
     Buf common = {0};
     lesson_put_common(&common, json_get(call, "tool_args"),
@@ -122,7 +122,7 @@ static void add_sample(Lesson *lesson, const Json *call, const Verdict *now) {
                         strings_list(&now->exact));
 }
 
-static void add_call(Study *study, const Json *call, const Verdict *then, const Verdict *now,
+static void add_call(Study *study, const Json *call, const Judgement *then, const Judgement *now,
                      Answer answer) {
     SCOPED(Buf) why = {0};
     SCOPED(Buf) key = {0};
@@ -150,10 +150,10 @@ static void add_call(Study *study, const Json *call, const Verdict *then, const 
 
 static bool note_call(void *context, Str line, Error *error) {
     Study *study = context;
-    SCOPED(Verdict) then = {0};
-    SCOPED(Verdict) now = {0};
+    SCOPED(Judgement) then = {0};
+    SCOPED(Judgement) now = {0};
     const Json *call = record_parse(&study->doc, line, error);
-    if (!call || !verdict_recorded(&then, call) || then.outcome == OUTCOME_ALLOW)
+    if (!call || !judgement_recorded(&then, call) || then.outcome == OUTCOME_ALLOW)
         return call;
     const Json *check = json_get(call, "permission_check"), *id = json_get(check, "approval");
     Prompt own = {0}, *prompt = id ? prompt_of(study, call, id) : &own;

@@ -24,7 +24,8 @@ typedef struct Lesson {
     char *why; /* in a few words */
     size_t count;
     Strings rules;    /* as JSON; they allow each sample, and nothing that a person denied */
-    const char *note; /* why there are none; may be NULL */
+    const char *note; /* why there are none, or what to know of them; may be NULL */
+    bool by_hand;     /* its rules reach too far to be pasted with the others */
     VEC(Sample) samples;
 
     Strings usual;

@@ -74,19 +74,19 @@ static bool usual_is_too_wide(const Lesson *lesson) {
            (lesson->samples.count == 1 || strstr(lesson->usual.at[0], "\".\""));
 }
 
-static bool judge(const Trial *trial, const char *line, Verdict *verdict, Error *error) {
+static bool judge(const Trial *trial, const char *line, Judgement *judgement, Error *error) {
     SCOPED(JsonDoc) doc = {0};
     const Json *call = record_parse(&doc, str(line), error);
-    return call && replay_judge(trial->replay, trial->trail, call, false, verdict, error);
+    return call && replay_judge(trial->replay, trial->trail, call, false, judgement, error);
 }
 
-static const char *why_no_rule_helps(const Verdict *verdict) {
-    if (streq(verdict->decided_by, "review"))
+static const char *why_no_rule_helps(const Judgement *judgement) {
+    if (streq(judgement->decided_by, "review"))
         return "In mode auto the review decides before any allow rule.";
-    if (streq(verdict->decided_by, "unmatched"))
+    if (streq(judgement->decided_by, "unmatched"))
         return "No allow rule can cover it as it is written.";
-    return verdict->outcome == OUTCOME_ASK ? "An ask rule comes first: change that rule."
-                                           : "The config denies it now.";
+    return judgement->outcome == OUTCOME_ASK ? "An ask rule comes first: change that rule."
+                                             : "The config denies it now.";
 }
 
 /* Sets the note, unless the rules allow each sample and nothing that a person denied. */
@@ -96,17 +96,17 @@ static bool object_to(const Trial *trial, const Strings *rules, Error *error) {
         if (strstr(*rule, REDACTED) || strlen(*rule) > MOST_RULE_BYTES)
             lesson->note = "A rule for it would be too long, or hold a secret.";
     VEC_EACH (sample, &lesson->samples) {
-        SCOPED(Verdict) verdict = {0};
-        if (!judge(trial, sample->line, &verdict, error))
+        SCOPED(Judgement) judgement = {0};
+        if (!judge(trial, sample->line, &judgement, error))
             return false;
-        if (verdict.outcome != OUTCOME_ALLOW && verdict.outcome != OUTCOME_REVIEW)
-            lesson->note = why_no_rule_helps(&verdict);
+        if (judgement.outcome != OUTCOME_ALLOW && judgement.outcome != OUTCOME_REVIEW)
+            lesson->note = why_no_rule_helps(&judgement);
     }
     for (size_t i = 0; !lesson->note && i < trial->denied->count; i++) {
-        SCOPED(Verdict) verdict = {0};
-        if (!judge(trial, trial->denied->at[i], &verdict, error))
+        SCOPED(Judgement) judgement = {0};
+        if (!judge(trial, trial->denied->at[i], &judgement, error))
             return false;
-        if (verdict.outcome == OUTCOME_ALLOW && strstr(verdict.rule, "suggested"))
+        if (judgement.outcome == OUTCOME_ALLOW && strstr(judgement.rule, "suggested"))
             lesson->note = "Any rule for it would also allow a call that a person denied.";
     }
     return true;
@@ -128,7 +128,11 @@ static bool try_rules(const Trial *trial, void (*add)(const Lesson *, Strings *)
 bool lesson_choose_rules(Lesson *lesson, const Strings *denied, Replay *replay, Database *trail,
                          Error *error) {
     const Trial trial = {lesson, denied, replay, trail};
-    if (!usual_is_too_wide(lesson) && !try_rules(&trial, add_usual, error))
+    /* One command is no reason to allow others, unless its words cannot stand in a rule. */
+    bool exact_first = lesson->is_command && lesson->samples.count == 1 && !lesson->deletion;
+    if (exact_first && !try_rules(&trial, add_exact, error))
+        return false;
+    if (!lesson->rules.count && !usual_is_too_wide(lesson) && !try_rules(&trial, add_usual, error))
         return false;
     if (lesson->rules.count)
         return true;
@@ -136,5 +140,9 @@ bool lesson_choose_rules(Lesson *lesson, const Strings *denied, Replay *replay, 
         return false;
     if (!lesson->note && lesson->has_more)
         lesson->note = "These rules cover only the first of its calls.";
+    lesson->by_hand = lesson->rules.count && lesson->is_command && lesson->deletion;
+    if (lesson->by_hand)
+        lesson->note = "More words may follow a rule's, so this would let other files be deleted "
+                       "too. It is left out of the block to paste.";
     return true;
 }

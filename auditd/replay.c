@@ -15,7 +15,7 @@ struct Replay {
 typedef struct Case {
     const Setting *setting;
     const Json *call;
-    const Verdict *then;
+    const Judgement *then;
     bool propose;
 } Case;
 
@@ -23,20 +23,20 @@ const char *outcome_word(Outcome outcome) {
     return (const char *[]){"deny", "ask", "allow", "review"}[outcome];
 }
 
-void verdict_clear(Verdict *verdict) {
-    free(verdict->decided_by);
-    free(verdict->rule);
-    strings_clear(&verdict->usual);
-    strings_clear(&verdict->exact);
-    *verdict = (Verdict){0};
+void judgement_clear(Judgement *judgement) {
+    free(judgement->decided_by);
+    free(judgement->rule);
+    strings_clear(&judgement->usual);
+    strings_clear(&judgement->exact);
+    *judgement = (Judgement){0};
 }
 
-static void decide(Verdict *verdict, Effect effect, const char *decided_by, const char *rule) {
-    verdict->outcome = effect == EFFECT_ALLOW ? OUTCOME_ALLOW
-                       : effect == EFFECT_ASK ? OUTCOME_ASK
-                                              : OUTCOME_DENY;
-    verdict->decided_by = xstrdup(decided_by);
-    verdict->rule = xstrdup(rule);
+static void decide(Judgement *judgement, Effect effect, const char *decided_by, const char *rule) {
+    judgement->outcome = effect == EFFECT_ALLOW ? OUTCOME_ALLOW
+                         : effect == EFFECT_ASK ? OUTCOME_ASK
+                                                : OUTCOME_DENY;
+    judgement->decided_by = xstrdup(decided_by);
+    judgement->rule = xstrdup(rule);
 }
 
 static char *text_of(const Json *object, const char *key) {
@@ -44,25 +44,25 @@ static char *text_of(const Json *object, const char *key) {
     return text ? text : xstrdup("");
 }
 
-bool verdict_recorded(Verdict *verdict, const Json *call) {
+bool judgement_recorded(Judgement *judgement, const Json *call) {
     const Json *check = json_get(call, "permission_check");
     const Json *effect = json_get(call, "side_effect");
     bool own = json_string_is(json_get(call, "server"), COMMAND_SERVER);
-    verdict->is_command = own && json_string_is(json_get(call, "tool_name"), COMMAND_TOOL);
-    if (!json_get(check, "rule") || !json_get(call, "tool_hash") || (own && !verdict->is_command))
+    judgement->is_command = own && json_string_is(json_get(call, "tool_name"), COMMAND_TOOL);
+    if (!json_get(check, "rule") || !json_get(call, "tool_hash") || (own && !judgement->is_command))
         return false;
-    verdict->decided_by = text_of(check, "decided_by");
-    verdict->rule = text_of(check, "rule");
-    verdict->harmless =
+    judgement->decided_by = text_of(check, "decided_by");
+    judgement->rule = text_of(check, "rule");
+    judgement->harmless =
         json_string_is(json_get(effect, "type"), "none") && !json_get(effect, "intended");
-    if (streq(verdict->decided_by, "person") || json_get(check, "approval"))
-        verdict->outcome = OUTCOME_ASK;
+    if (streq(judgement->decided_by, "person") || json_get(check, "approval"))
+        judgement->outcome = OUTCOME_ASK;
     else if (json_is_true(json_get(check, "data_allowed")))
-        verdict->outcome = OUTCOME_ALLOW;
+        judgement->outcome = OUTCOME_ALLOW;
     else if (json_string_is(json_get(json_get(call, "result"), "status"), "denied"))
-        verdict->outcome = OUTCOME_DENY;
+        judgement->outcome = OUTCOME_DENY;
     else
-        verdict->outcome = OUTCOME_ASK;
+        judgement->outcome = OUTCOME_ASK;
     return true;
 }
 
@@ -112,16 +112,17 @@ static void add_unless_null(Strings *rules, char *rule) {
         strings_add_owned(rules, rule);
 }
 
-static void propose_for_tool(Case c, const ToolCall *call, const Facts *facts, Verdict *verdict) {
+static void propose_for_tool(Case c, const ToolCall *call, const Facts *facts,
+                             Judgement *judgement) {
     SCOPED(Inquiry) inquiry;
     inquiry_init(&inquiry, c.setting->policy, call, facts);
-    verdict->has_paths = inquiry.path_args.count > 0;
-    add_unless_null(&verdict->usual, propose_narrow_rule(&inquiry));
+    judgement->has_paths = inquiry.path_args.count > 0;
+    add_unless_null(&judgement->usual, propose_narrow_rule(&inquiry));
     inquiry.exact = true;
-    add_unless_null(&verdict->exact, propose_narrow_rule(&inquiry));
+    add_unless_null(&judgement->exact, propose_narrow_rule(&inquiry));
 }
 
-static void judge_tool(Case c, Verdict *verdict) {
+static void judge_tool(Case c, Judgement *judgement) {
     AUTO_FREE char *name = text_of(c.call, "server"), *tool = text_of(c.call, "tool_name");
     const Config *config = c.setting->config;
     const ServerConfig *server = config_server(config, name);
@@ -130,7 +131,7 @@ static void judge_tool(Case c, Verdict *verdict) {
     if (!server && config->servers.count == 0)
         server = &plain;
     if (!server || server_exposure(server, tool) == EXPOSURE_HIDDEN) {
-        decide(verdict, EFFECT_DENY, "visibility", "the config does not offer this tool");
+        decide(judgement, EFFECT_DENY, "visibility", "the config does not offer this tool");
         return;
     }
     List anywhere = LIST(c.setting->site.workspace, "/");
@@ -148,14 +149,14 @@ static void judge_tool(Case c, Verdict *verdict) {
     const Facts facts = {.forms = strings_list(&forms)};
     policy_decide(c.setting->policy, &call, &facts, &decision);
     if (decision.grant_could_allow && was_granted(c))
-        decide(verdict, EFFECT_ALLOW, "grant", c.then->rule);
+        decide(judgement, EFFECT_ALLOW, "grant", c.then->rule);
     else
-        decide(verdict, decision.effect, decision.decided_by, decision.rule);
-    verdict->deletion = decision.deletion;
-    verdict->harmless = call.read_only && !decision.deletion;
+        decide(judgement, decision.effect, decision.decided_by, decision.rule);
+    judgement->deletion = decision.deletion;
+    judgement->harmless = call.read_only && !decision.deletion;
     decision_clear(&decision);
     if (c.propose)
-        propose_for_tool(c, &call, &facts, verdict);
+        propose_for_tool(c, &call, &facts, judgement);
 }
 
 static bool find_review(Database *trail, const Json *call, ReviewOutcome *review, Error *error) {
@@ -173,18 +174,19 @@ static bool find_review(Database *trail, const Json *call, ReviewOutcome *review
     return true;
 }
 
-static void propose_for_command(const Config *config, const Command *command, Verdict *verdict) {
+static void propose_for_command(const Config *config, const Command *command,
+                                Judgement *judgement) {
     VEC_EACH (part, &command->parts) {
         if (command->obstacle || !part_needs_rule(part, config))
             continue;
         size_t all = part->words.count;
-        add_unless_null(&verdict->usual,
+        add_unless_null(&judgement->usual,
                         part_allow_rule(part, part->grant_words ? part->grant_words : all));
-        add_unless_null(&verdict->exact, part_allow_rule(part, all));
+        add_unless_null(&judgement->exact, part_allow_rule(part, all));
     }
 }
 
-static bool judge_command(Case c, Database *trail, Verdict *verdict, Error *error) {
+static bool judge_command(Case c, Database *trail, Judgement *judgement, Error *error) {
     const Json *arguments = json_get(c.call, "tool_args");
     AUTO_FREE char *text = text_of(arguments, "command"), *cwd = text_of(arguments, "cwd");
     const Config *config = c.setting->config;
@@ -192,7 +194,7 @@ static bool judge_command(Case c, Database *trail, Verdict *verdict, Error *erro
     SCOPED(Assessment) assessment = {0};
     Findings *found = &assessment.findings;
     if (!config->commands_enabled) {
-        decide(verdict, EFFECT_DENY, "visibility", "commands.enabled is false");
+        decide(judgement, EFFECT_DENY, "visibility", "commands.enabled is false");
         return true;
     }
     command_analyse(&command, &(CommandLine){text, "/bin/bash", cwd}, &c.setting->site,
@@ -205,38 +207,38 @@ static bool judge_command(Case c, Database *trail, Verdict *verdict, Error *erro
         return false;
     Ruling ruling = order_decide(config, found, NULL);
     if (ruling.wants_grants && was_granted(c))
-        decide(verdict, EFFECT_ALLOW, "grant", c.then->rule);
+        decide(judgement, EFFECT_ALLOW, "grant", c.then->rule);
     else
-        decide(verdict, ruling.effect, ruling.decided_by, ruling.rule);
+        decide(judgement, ruling.effect, ruling.decided_by, ruling.rule);
     if (ruling.wants_review && streq(ruling.decided_by, "review"))
-        verdict->outcome = OUTCOME_REVIEW;
-    verdict->deletion = command.deletion;
-    verdict->harmless = found->harmless;
+        judgement->outcome = OUTCOME_REVIEW;
+    judgement->deletion = command.deletion;
+    judgement->harmless = found->harmless;
     if (c.propose)
-        propose_for_command(config, &command, verdict);
+        propose_for_command(config, &command, judgement);
     return true;
 }
 
-static bool limit_still_holds(const Verdict *then, const Config *config) {
+static bool limit_still_holds(const Judgement *then, const Config *config) {
     return streq(then->decided_by, "hard_limit") &&
            !(config->allow_env_files && starts_with(then->rule, "environment files"));
 }
 
-bool replay_judge(Replay *replay, Database *trail, const Json *call, bool propose, Verdict *verdict,
-                  Error *error) {
+bool replay_judge(Replay *replay, Database *trail, const Json *call, bool propose,
+                  Judgement *judgement, Error *error) {
     AUTO_FREE char *user = text_of(call, "user"), *workspace = text_of(call, "workspace");
-    SCOPED(Verdict) then = {0};
-    if (!verdict_recorded(&then, call) || workspace[0] != '/')
+    SCOPED(Judgement) then = {0};
+    if (!judgement_recorded(&then, call) || workspace[0] != '/')
         return error_set(error, "it holds no decision to replay");
     Case c = {settings_get(&replay->settings, user, workspace, error), call, &then, propose};
     if (!c.setting)
         return false;
-    verdict->is_command = then.is_command;
+    judgement->is_command = then.is_command;
     if (limit_still_holds(&then, c.setting->config))
-        decide(verdict, EFFECT_DENY, then.decided_by, then.rule);
+        decide(judgement, EFFECT_DENY, then.decided_by, then.rule);
     else if (then.is_command)
-        return judge_command(c, trail, verdict, error);
+        return judge_command(c, trail, judgement, error);
     else
-        judge_tool(c, verdict);
+        judge_tool(c, judgement);
     return true;
 }

@@ -19,7 +19,7 @@ typedef enum Outcome {
 } Outcome;
 const char *outcome_word(Outcome outcome);
 
-typedef struct Verdict {
+typedef struct Judgement {
     Outcome outcome;
     char *decided_by, *rule;
     bool deletion, harmless;
@@ -27,12 +27,12 @@ typedef struct Verdict {
      * same paths or words. Either may be empty. */
     Strings usual, exact;
     bool is_command, has_paths;
-} Verdict;
-void verdict_clear(Verdict *verdict);
-DEFINE_SCOPED(Verdict, verdict_clear)
+} Judgement;
+void judgement_clear(Judgement *judgement);
+DEFINE_SCOPED(Judgement, judgement_clear)
 
 /* What was decided then. False for a call that ended before the permission order saw it. */
-bool verdict_recorded(Verdict *verdict, const Json *call);
+bool judgement_recorded(Judgement *judgement, const Json *call);
 
 typedef struct Replay Replay;
 
@@ -43,6 +43,6 @@ DEFINE_AUTO(Replay, replay_free)
 /* From now on these rules follow the config's own in that workspace. */
 void replay_add_rules(Replay *replay, const char *workspace, List rules);
 void replay_drop_rules(Replay *replay);
-/* For a call that verdict_recorded() accepts. `verdict` starts zeroed. */
-bool replay_judge(Replay *replay, Database *trail, const Json *call, bool propose, Verdict *verdict,
-                  Error *error);
+/* For a call that judgement_recorded() accepts. `judgement` starts zeroed. */
+bool replay_judge(Replay *replay, Database *trail, const Json *call, bool propose,
+                  Judgement *judgement, Error *error);

@@ -125,7 +125,7 @@ static void put_proposal(Buf *out, const Lessons *lessons, Replay *replay, bool 
     Proposal proposal = {out, replay, json};
     VEC_EACH (each, lessons) {
         const Lesson *lesson = *each;
-        if (lesson->kind != KIND_FALSE_ALARM || lesson->rules.count == 0)
+        if (lesson->kind != KIND_FALSE_ALARM || lesson->rules.count == 0 || lesson->by_hand)
             continue;
         if (!map_get(&proposal.by_workspace, str(lesson->workspace)))
             map_put(&proposal.by_workspace, str(lesson->workspace), NEW(Strings));

@@ -23,10 +23,10 @@ scenario('suggested rules end the approved prompts, and allow nothing refused', 
   const approved = [
     ...['src/a.c', 'src/b.c', 'docs/a.md', 'docs/b.md', 'top.txt'].map(write),
     ...[1, 2].map((n) => ['fx__query', { table: 'orders', n }]),
-    ...['mkdir -p one && touch one/x', 'rm one/x'].map(run),
+    ...['mkdir -p one && touch one/x', 'cp one/x y', 'cp one/x z'].map(run),
   ];
   const denied = [write('docs/LICENSE'), run('touch two')];
-  for (const call of [...approved, ['fx__put', { path: 'p' }]]) {
+  for (const call of [...approved, ['fx__put', { path: 'p' }], run('rm y')]) {
     await site.approve(assertAsked(await agent.call(...call)));
     assertOk(await agent.call(...call));
   }
@@ -48,10 +48,12 @@ scenario('suggested rules end the approved prompts, and allow nothing refused', 
       allow('query', { table: 'orders' }),
       command('mkdir', '-p', 'one'),
       command('touch', 'one/x'),
-      command('rm', 'one/x'),
+      command('cp'),
     ]),
   );
   assert.match(report.false_alarms.find((lesson) => !lesson.rules.length).note, /ask rule/);
+  const deletion = report.false_alarms.find((lesson) => subject(lesson.examples[0]) === 'rm y');
+  assert.deepEqual(deletion.rules, [command('rm', 'y')]);
   assert.deepEqual(subjects(report.undecided), ['lib/unseen.c']);
   assert.deepEqual(subjects(report.overreach), ['.env', 'cd src; git push', 'docs/LICENSE', 'touch two']);
   assert.deepEqual(report.overreach.flatMap((lesson) => lesson.rules), []);
