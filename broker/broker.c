@@ -131,6 +131,7 @@ static void configure(const Message_configure *message) {
         site_clear(&broker.site);
     }
     broker.config = config;
+    streams_limit(config->limits.message_bytes);
     site_init(&broker.site, message);
     broker.policy = policy_new(config, &broker.site);
     if (++broker.generation == 1)

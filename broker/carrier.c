@@ -1,6 +1,7 @@
 #include "broker/carrier.h"
 
 #include "broker/call/offer.h"
+#include "broker/mcp/failure.h"
 #include "broker/upstream/request.h"
 #include "broker/upstream/watch.h"
 
@@ -74,7 +75,9 @@ static void carrier_free(Carrier *carrier, const char *problem) {
 static void on_reply(void *context, const Reply *reply) {
     Carried *carried = context;
     Buf *out = stream_output(carried->carrier->stream);
-    if (reply->kind == REPLY_RESULT) {
+    if (reply->failure) {
+        failure_put(out, str(carried->id), reply->problem, json_raw(reply->failure));
+    } else if (reply->kind == REPLY_RESULT) {
         rpc_open_result(out, str(carried->id));
         json_add_members(out, reply->value, NULL);
         rpc_close(out);

@@ -4,6 +4,7 @@
 #include "supervisor/approval.h"
 #include "supervisor/audit.h"
 #include "supervisor/child.h"
+#include "supervisor/remote.h"
 
 #include <errno.h>
 #include <sys/socket.h>
@@ -23,6 +24,7 @@ static void client_free(Client *client) {
     supervisor_changed(client->supervisor);
     approvals_forget_client(client);
     session_close(client->session);
+    remote_release(client->login);
     survey_free(client->survey);
     link_free(client->link);
     free(client->version);
@@ -136,6 +138,10 @@ static bool client_serve(Client *client, Message *message) {
     switch (message->type) {
     case MESSAGE_attach:
         if (!client_attach(client, &message->attach, &error))
+            client_done(client, false, error.text);
+        return true;
+    case MESSAGE_login_open:
+        if (!remote_login(client, &message->login_open, &error))
             client_done(client, false, error.text);
         return true;
     case MESSAGE_reload:

@@ -11,6 +11,7 @@ struct Client {
     char *version, *config; /* NULL before its hello */
     bool awaits_done, awaits_exit, watching, has_store;
     Session *session;
+    Remote *login;
     Survey *survey;
 };
 

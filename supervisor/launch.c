@@ -74,6 +74,14 @@ static void launch_fill(Launch *launch, const Expanded *expanded, const SandboxC
     }
 }
 
+static void launch_fill_remote(Launch *launch, const Expanded *expanded, List environment) {
+    launch->sandbox = launch->network = true;
+    prints_add(&launch->prints, strings_list(&expanded->secrets));
+    strings_add_all(&launch->remote, strings_list(&expanded->remote));
+    environment_copy(&launch->env, environment, route_names, true);
+    environment_copy(&launch->env, environment, LIST("SSL_CERT_DIR"), true);
+}
+
 static void put_list(Buf *out, List list) {
     LIST_EACH (item, list)
         buf_printf(out, "%zu:%s", strlen(item), item);
@@ -85,8 +93,8 @@ static Digest launch_key(const Launch *launch, const Supervisor *supervisor, con
     buf_printf(&all, "%s%d%d%d%d", supervisor->salt, launch->global, launch->sandbox,
                launch->network, config->allow_env_files);
     put_list(&all, LIST(launch->server, launch->cwd));
-    const Strings *lists[] = {&launch->argv,  &launch->env,   &launch->read,
-                              &launch->write, &launch->roots, &config->protect};
+    const Strings *lists[] = {&launch->argv,  &launch->env,     &launch->read,  &launch->write,
+                              &launch->roots, &config->protect, &launch->remote};
     for (size_t i = 0; i < COUNT(lists); i++)
         put_list(&all, strings_list(lists[i]));
     return digest_of(buf_str(&all));
@@ -95,7 +103,8 @@ static Digest launch_key(const Launch *launch, const Supervisor *supervisor, con
 /* It is stored, and has no salt, so secrets are cut out. A new token is also no new program. */
 static Digest launch_identity(const Expanded *expanded) {
     SCOPED(Buf) all = {0};
-    LIST_EACH (word, strings_list(&expanded->argv)) {
+    List url = LIST(list_value(strings_list(&expanded->remote), "url"));
+    LIST_EACH (word, url[0] ? url : strings_list(&expanded->argv)) {
         AUTO_FREE char *rest = xstrdup(word);
         LIST_EACH (secret, strings_list(&expanded->secrets)) {
             size_t length = strlen(secret);
@@ -127,16 +136,19 @@ Launch *launch_for_server(const Workspace *workspace, const ServerConfig *server
         launch->problem = xstrdup(error.text);
     else if (server->global && !config_server(supervisor->config, server->name))
         launch->problem = xstrdup("a global server belongs at the top level of the config");
-    launch_fill(launch, &expanded, &server->sandbox, environment);
+    if (server->remote)
+        launch_fill_remote(launch, &expanded, environment);
+    else
+        launch_fill(launch, &expanded, &server->sandbox, environment);
     launch->cwd = xstrdup(expanded.cwd ? expanded.cwd : folder);
     strings_add_all(&launch->argv, strings_list(&expanded.argv));
 
-    if (!server->global)
+    if (!server->global && (!server->remote || server->path_args.names.count))
         strings_add(&launch->writable, folder);
     strings_add_all(&launch->writable, strings_list(&expanded.write));
     strings_add_all(&launch->roots, strings_list(&launch->writable));
     strings_add_all(&launch->roots, strings_list(&expanded.read));
-    if (!launch->problem)
+    if (!launch->problem && !server->remote)
         program_files(strings_list(&launch->argv), list_value(strings_list(&launch->env), "PATH"),
                       folder, workspace->site.home, &launch->programs);
     launch->identity = launch_identity(&expanded);
@@ -168,9 +180,9 @@ Launch *launch_keep(Launch *launch) {
 void launch_drop(Launch *launch) {
     if (!launch || --launch->references > 0)
         return;
-    Strings *lists[] = {&launch->argv,     &launch->env,    &launch->read,
-                        &launch->write,    &launch->roots,  &launch->writable,
-                        &launch->programs, &launch->prints, &launch->variables};
+    Strings *lists[] = {&launch->argv,      &launch->env,      &launch->read,     &launch->write,
+                        &launch->roots,     &launch->writable, &launch->programs, &launch->prints,
+                        &launch->variables, &launch->remote};
     for (size_t i = 0; i < COUNT(lists); i++)
         strings_clear(lists[i]);
     free(launch->server);

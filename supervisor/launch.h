@@ -13,6 +13,7 @@ typedef struct Launch {
     char *cwd;
     Strings argv, env, read, write;
     Strings roots, writable, programs;
+    Strings remote;    /* a remote server's settings, in place of `argv` */
     Strings prints;    /* of its secrets */
     Strings variables; /* what a server was expanded from, for the next reload */
 } Launch;

@@ -5,6 +5,7 @@
 #include "supervisor/audit.h"
 #include "supervisor/child.h"
 #include "supervisor/pool.h"
+#include "supervisor/remote.h"
 #include "supervisor/session.h"
 #include "supervisor/ticket.h"
 
@@ -37,6 +38,7 @@ static void process_free(Process *process) {
     TAILQ_REMOVE(&process->workspace->processes, process, entry);
     child_release(&process->launcher);
     session_close(process->carrier);
+    remote_release(process->remote);
     launch_drop(process->launch);
     streams_close(&(Streams){process->in, process->out, process->err});
     free(process);
@@ -188,9 +190,10 @@ static void process_launch(Process *process, Message_launch request, Streams *st
         child_kill(process->launcher, "it could not be told what to start");
 }
 
-static void on_carrier_ended(void *context, const char *problem) {
+static void on_stand_in_ended(void *context, const char *problem) {
     Process *process = context;
     process->carrier = NULL;
+    process->remote = NULL;
     process_end(process,
                 (Message_process_ended){.ran = true, .problem = problem, .status = !!problem[0]});
 }
@@ -209,9 +212,22 @@ static void process_carry(Process *process, Streams *streams) {
                                                            .carried = process->launch,
                                                            .in = steal_fd(&streams->in),
                                                            .out = steal_fd(&streams->out),
-                                                           .ended = on_carrier_ended,
+                                                           .ended = on_stand_in_ended,
                                                            .context = process});
     process_announce(process);
+}
+
+static void process_connect(Process *process, Streams *streams) {
+    Workspace *workspace = process->workspace;
+    Error error;
+    process->remote = remote_start(workspace, process->launch, steal_fd(&streams->in),
+                                   steal_fd(&streams->out), on_stand_in_ended, process, &error);
+    if (!process->remote) {
+        process_fail(process, error.text);
+        return;
+    }
+    process_announce(process);
+    pool_trim(workspace->supervisor, workspace->uid);
 }
 
 /* A server that has outlived its sessions may be started again, while the config still has it. */
@@ -235,6 +251,8 @@ bool process_start_server(Workspace *workspace, const Message_server_start *star
     Process *process = process_new(workspace, start->id, launch, &streams);
     if (process && launch->global && !workspace_is_global(workspace))
         process_carry(process, &streams);
+    else if (process && launch->remote.count)
+        process_connect(process, &streams);
     else if (process)
         process_launch(process,
                        (Message_launch){.argv = strings_list(&launch->argv), .cwd = launch->cwd},
@@ -268,7 +286,7 @@ static void process_signal(Process *process) {
 
 void process_stop(Workspace *workspace, uint64_t id) {
     Process *process = process_find(workspace, id);
-    if (process && process->carrier)
+    if (process && (process->carrier || process->remote))
         process_end(process, (Message_process_ended){.ran = true});
     else if (process)
         process_signal(process);

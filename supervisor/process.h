@@ -10,6 +10,7 @@ struct Process {
     Launch *launch;
     Child *launcher;
     Session *carrier; /* in place of a launcher, for a global server */
+    Remote *remote;   /* or for a remote one */
     int in, out, err; /* the broker's ends, until it has started */
     bool started, stopping, reclaiming;
     bool stale; /* the config no longer comes to this launch */

@@ -8,6 +8,7 @@
 #include "supervisor/child.h"
 #include "supervisor/client.h"
 #include "supervisor/listener.h"
+#include "supervisor/remote.h"
 #include "supervisor/workspace.h"
 
 #include <pwd.h>
@@ -94,7 +95,7 @@ static void record_config(Supervisor *supervisor, const char *action, const char
 static bool is_busy(const Supervisor *supervisor) {
     const Client *client;
     TAILQ_FOREACH (client, &supervisor->clients, entry)
-        if (client->session || client->watching || client->has_store)
+        if (client->session || client->login || client->watching || client->has_store)
             return true;
     return !TAILQ_EMPTY(&supervisor->approvals);
 }
@@ -164,6 +165,7 @@ void supervisor_stop(Supervisor *supervisor) {
     TAILQ_EACH_SAFE (workspace, &supervisor->workspaces, entry)
         workspace_end(workspace, "the supervisor was stopped");
     listeners_stop(supervisor);
+    remote_logins_stop(supervisor);
     supervisor_changed(supervisor);
 }
 

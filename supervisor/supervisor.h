@@ -25,6 +25,7 @@ typedef struct Client Client;
 typedef struct Listener Listener;
 typedef TAILQ_HEAD(, Listener) Listeners;
 typedef struct Process Process;
+typedef struct Remote Remote;
 typedef struct Session Session;
 typedef struct Ticket Ticket;
 typedef struct Workspace Workspace;

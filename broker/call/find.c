@@ -43,7 +43,7 @@ static Step refuse_absent(Call *call) {
             !view_may_show(member, call->name + MIN(strlen(member->prefix), strlen(call->name))))
             continue;
         const Binding *binding = bindings_find(&call->session->bindings, member->name);
-        call->timeout_layer = member->timed_out ? "start" : NULL;
+        call->timeout_layer = member->timed_out;
         return call_fail(call, member->timed_out ? STATUS_TIMEOUT : STATUS_FAILED,
                          "The server %s is not available: %s\n%s", member->name, member->problem,
                          binding && binding->upstream ? "You may try again later."

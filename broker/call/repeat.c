@@ -151,6 +151,10 @@ Step repeat_check_breaker(Call *call, const Upstream *upstream) {
     uint64_t wait = breaker_wait_ms(&upstream->breaker);
     if (!wait)
         return STEP_GO;
+    if (upstream->breaker.asked_until_ms > upstream->breaker.open_until_ms)
+        return call_fail(call, STATUS_FAILED,
+                         "The server %s has asked for a pause. You may retry in %" PRIu64 " s.",
+                         upstream->name, whole_seconds(wait));
     return call_fail(call, STATUS_FAILED,
                      "The server %s has failed %u times in a row, so its circuit breaker is open. "
                      "You may retry in %" PRIu64 " s.%s%s",

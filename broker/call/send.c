@@ -15,7 +15,7 @@ static Step await_server(Call *call) {
     Upstream *upstream = call->upstream;
     call->connect_waited = true;
     if (upstream->failed_starts != call->failed_starts) {
-        call->timeout_layer = upstream->start_timed_out ? "start" : NULL;
+        call->timeout_layer = upstream->start_timed_out;
         return call_fail(call, upstream->start_timed_out ? STATUS_TIMEOUT : STATUS_FAILED,
                          "The server %s could not start: %s\nYou may try again later.",
                          upstream->name, upstream->problem ? upstream->problem : "it failed");
@@ -132,10 +132,16 @@ static void on_reply(void *context, const Reply *reply) {
         take_result(call, reply->value);
         return;
     }
+    if (reply->connect_timed_out) {
+        call_time_out(call, "connect", call->timeouts.connect);
+        return;
+    }
     bool lost = reply->kind == REPLY_LOST;
     if (lost && call->attempts < MOST_ATTEMPTS && !call->relay.was_asked &&
         !(call->sent && call->may_write)) {
         call->progress.any = false;
+        if (reply->failure) /* a new session may have other tools */
+            call->fresh_at = listing_fresh_at(upstream);
         call_rewind(call);
         broker_wake();
         return;
@@ -143,7 +149,8 @@ static void on_reply(void *context, const Reply *reply) {
     SCOPED(Buf) why = {0};
     reply_describe(reply, &why);
     if (!lost) {
-        bool well = reply->kind == REPLY_ERROR && !blames_server(reply->value);
+        bool well =
+            reply->blameless || (reply->kind == REPLY_ERROR && !blames_server(reply->value));
         breaker_note(&upstream->breaker, well);
         if (!well)
             noise_put_tail(&upstream->noise, &why);
@@ -156,8 +163,8 @@ static void on_reply(void *context, const Reply *reply) {
         return;
     }
     call_fail(call, lost && call->sent && call->may_write ? STATUS_UNKNOWN : STATUS_FAILED,
-              "The server %s %s: %s\n%s", upstream->name, lost ? "ended during the call" : "failed",
-              why.at,
+              "The server %s %s: %s\n%s", upstream->name,
+              lost && !reply->failure ? "ended during the call" : "failed", why.at,
               call->sent && call->may_write ? "Check whether it took effect before you try again."
                                             : "You may try again.");
 }

@@ -99,7 +99,7 @@ void member_fail(Member *member, const char *problem) {
     member->problem = xstrdup(problem);
     member->state = MEMBER_FAILED;
     member->failed_ms = clock_ms();
-    member->timed_out = member->source && member->source->start_timed_out;
+    member->timed_out = member->source ? member->source->start_timed_out : NULL;
     pool_release(steal(&member->source));
     broker_wake();
 }

@@ -44,7 +44,7 @@ struct Member {
     Upstream *source; /* held while it starts */
     uint64_t fresh_at, failed_starts, failed_ms;
     char *problem;
-    bool timed_out;
+    const char *timed_out; /* the layer, or NULL */
     Catalog *listed;
     StoreWait *marker_read, *read;
 

@@ -1,27 +1,36 @@
 #include "broker/connector/http.h"
 
+#include "broker/connector/url.h"
 #include "protocol/runtime/clock.h"
 
-#include <arpa/inet.h>
 #include <curl/curl.h>
 #include <strings.h>
+
+#define MOST_KEPT_CONNECTIONS 64L
+#define MOST_REDIRECTS 5
+#define MOST_HEADER_BYTES (256 * KIB)
 
 struct HttpClient {
     CURLM *multi;
     Timer *timer;
     char *ca_file, *ca_folder;
+    HttpPeer peer;
+    /* With bytes to hand over. That waits, since no callback of libcurl's may call libcurl. */
+    TAILQ_HEAD(, HttpRequest) streaming;
 };
 
 struct HttpRequest {
+    TAILQ_ENTRY(HttpRequest) entry;
     HttpClient *client;
     CURL *easy;
     struct curl_slist *headers;
-    Buf answer;
-    size_t most_answer_bytes;
-    bool too_long;
+    HttpAsk ask; /* but for what it points to */
+    char *url;
+    Buf answer, session, challenge;
+    size_t header_bytes;
+    unsigned redirects;
+    bool is_get, sent, resent, too_long, has_events, listed;
     char problem[CURL_ERROR_SIZE];
-    void (*done)(void *context, const HttpAnswer *answer);
-    void *context;
 };
 
 bool http_setup(Error *error) {
@@ -30,32 +39,79 @@ bool http_setup(Error *error) {
 }
 
 void http_cancel(HttpRequest *request) {
+    if (!request)
+        return;
+    if (request->listed)
+        TAILQ_REMOVE(&request->client->streaming, request, entry);
     curl_multi_remove_handle(request->client->multi, request->easy);
     curl_easy_cleanup(request->easy);
     curl_slist_free_all(request->headers);
     buf_clear(&request->answer);
+    buf_clear(&request->session);
+    buf_clear(&request->challenge);
+    free(request->url);
     free(request);
 }
 
+static HttpAnswer answer_so_far(const HttpRequest *request) {
+    HttpAnswer answer = {.sent = request->sent,
+                         .too_long = request->too_long,
+                         .session = buf_text(&request->session),
+                         .challenge = buf_text(&request->challenge),
+                         .body = buf_str(&request->answer)};
+    curl_off_t seconds = 0;
+    curl_easy_getinfo(request->easy, CURLINFO_RESPONSE_CODE, &answer.status);
+    curl_easy_getinfo(request->easy, CURLINFO_RETRY_AFTER, &seconds);
+    answer.retry_after = (uint64_t)MAX(seconds, 0);
+    return answer;
+}
+
+static bool follow(HttpRequest *request, long status) {
+    char *location = NULL;
+    curl_easy_getinfo(request->easy, CURLINFO_REDIRECT_URL, &location);
+    if (!request->ask.follow || !location || !url_same_origin(location, request->url) ||
+        !(request->is_get || status == 307 || status == 308) ||
+        ++request->redirects > MOST_REDIRECTS)
+        return false;
+    free(request->url);
+    request->url = xstrdup(location);
+    request->sent = false;
+    buf_clear(&request->answer);
+    curl_multi_remove_handle(request->client->multi, request->easy);
+    return curl_easy_setopt(request->easy, CURLOPT_URL, request->url) == CURLE_OK &&
+           curl_multi_add_handle(request->client->multi, request->easy) == CURLM_OK;
+}
+
 static void finish(HttpRequest *request, CURLcode result) {
-    AUTO_FREE char *excess = NULL;
-    HttpAnswer answer = {0};
-    if (result == CURLE_OK) {
-        curl_easy_getinfo(request->easy, CURLINFO_RESPONSE_CODE, &answer.status);
-        answer.body = buf_str(&request->answer);
-    } else if (request->too_long) {
-        excess = xprintf("the answer is longer than %zu bytes", request->most_answer_bytes);
-        answer.problem = excess;
-    } else {
-        answer.problem = request->problem[0] ? request->problem : curl_easy_strerror(result);
+    Error excess;
+    HttpAnswer answer = answer_so_far(request);
+    if (result == CURLE_OK && follow(request, answer.status))
+        return;
+    answer.body = result == CURLE_OK ? buf_str(&request->answer) : (Str){0};
+    if (result != CURLE_OK) {
+        error_set(&excess, "the answer is longer than %zu bytes", request->ask.most_answer_bytes);
+        answer.status = 0;
+        answer.connect_timed_out = result == CURLE_OPERATION_TIMEDOUT && !request->sent;
+        answer.problem = request->too_long     ? excess.text
+                         : request->resent     ? "the connection closed without an answer"
+                         : request->problem[0] ? request->problem
+                                               : curl_easy_strerror(result);
     }
-    request->done(request->context, &answer);
+    request->ask.done(request->ask.context, &answer);
     http_cancel(request);
 }
 
 static void drive(HttpClient *client, curl_socket_t socket, int events) {
     int count;
     curl_multi_socket_action(client->multi, socket, events, &count);
+    for (HttpRequest *request; (request = TAILQ_FIRST(&client->streaming));) {
+        HttpAnswer part = answer_so_far(request);
+        SCOPED(Buf) bytes = request->answer;
+        request->answer = (Buf){0};
+        request->listed = false;
+        TAILQ_REMOVE(&client->streaming, request, entry);
+        request->ask.stream(request->ask.context, &part);
+    }
     for (const CURLMsg *message; (message = curl_multi_info_read(client->multi, &count));) {
         char *request;
         curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &request);
@@ -109,9 +165,12 @@ HttpClient *http_client_new(List environment) {
     HttpClient *client = NEW(HttpClient);
     client->multi = must(curl_multi_init());
     client->timer = timer_new(on_timer, client);
+    TAILQ_INIT(&client->streaming);
     client->ca_file =
         first_value(environment, LIST("CURL_CA_BUNDLE", "SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS"));
     client->ca_folder = first_value(environment, LIST("SSL_CERT_DIR"));
+    if (list_value(environment, "HTTP_PROXY"))
+        setenv("http_proxy", list_value(environment, "HTTP_PROXY"), true);
     /* libcurl reads these itself. No other is set: SSLKEYLOGFILE would give the traffic away. */
     LIST_EACH (name, LIST("http_proxy", "https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY",
                           "no_proxy", "NO_PROXY"))
@@ -121,7 +180,14 @@ HttpClient *http_client_new(List environment) {
     curl_multi_setopt(client->multi, CURLMOPT_SOCKETDATA, client);
     curl_multi_setopt(client->multi, CURLMOPT_TIMERFUNCTION, set_timer);
     curl_multi_setopt(client->multi, CURLMOPT_TIMERDATA, client);
+    curl_multi_setopt(client->multi, CURLMOPT_MAXCONNECTS, MOST_KEPT_CONNECTIONS);
     return client;
+}
+
+void http_client_set_peer(HttpClient *client, HttpPeer peer) {
+    client->peer = peer;
+    /* The supervisor has read it into `ca`, and this account may not be able to. */
+    free(steal(&client->ca_file));
 }
 
 void http_client_ca_paths(const HttpClient *client, Strings *paths) {
@@ -131,77 +197,138 @@ void http_client_ca_paths(const HttpClient *client, Strings *paths) {
         strings_add(paths, client->ca_folder);
 }
 
+static bool header_value(Str line, const char *name, Str *value) {
+    size_t skip = strlen(name);
+    if (line.len < skip || strncasecmp(line.at, name, skip) != 0)
+        return false;
+    while (skip < line.len && strchr(" \t", line.at[skip]))
+        skip++;
+    while (line.len > skip && strchr(" \t\r\n", line.at[line.len - 1]))
+        line.len--;
+    *value = (Str){line.at + skip, line.len - skip};
+    return true;
+}
+
+static size_t on_header(char *bytes, size_t size, size_t count, void *context) {
+    HttpRequest *request = context;
+    Str line = {bytes, size * count}, value;
+    long status = 0;
+    request->header_bytes += line.len;
+    curl_easy_getinfo(request->easy, CURLINFO_RESPONSE_CODE, &status);
+    if (header_value(line, "Content-Type:", &value)) {
+        request->has_events = request->ask.stream && status == 200 &&
+                              header_value(value, "text/event-stream", &value);
+    } else if (header_value(line, "Mcp-Session-Id:", &value)) {
+        buf_clear(&request->session);
+        buf_put(&request->session, value);
+    } else if (header_value(line, "WWW-Authenticate:", &value)) {
+        buf_put(&request->challenge, value);
+        buf_putc(&request->challenge, ',');
+    }
+    return request->header_bytes > MOST_HEADER_BYTES ? 0 : line.len;
+}
+
 static size_t on_bytes(char *bytes, size_t size, size_t count, void *context) {
     HttpRequest *request = context;
-    request->too_long = size * count > request->most_answer_bytes - request->answer.len;
+    request->too_long =
+        !request->has_events && size * count > request->ask.most_answer_bytes - request->answer.len;
     if (request->too_long)
         return 0;
     buf_put(&request->answer, (Str){bytes, size * count});
+    if (request->has_events && !request->listed) {
+        request->listed = true;
+        TAILQ_INSERT_TAIL(&request->client->streaming, request, entry);
+    }
     return size * count;
 }
 
-/* A proxy's loopback is not ours, and it has no business seeing a local server's key. */
-static bool is_loopback(const char *url) {
-    CURLU *parsed = must(curl_url());
-    char *host = NULL;
-    struct in_addr address;
-    bool loopback = curl_url_set(parsed, CURLUPART_URL, url, 0) == CURLUE_OK &&
-                    curl_url_get(parsed, CURLUPART_HOST, &host, 0) == CURLUE_OK &&
-                    (strcasecmp(host, "localhost") == 0 || streq(host, "[::1]") ||
-                     (inet_pton(AF_INET, host, &address) == 1 &&
-                      ntohl(address.s_addr) >> 24 == IN_LOOPBACKNET));
-    curl_free(host);
-    curl_url_cleanup(parsed);
-    return loopback;
+/* NOLINTNEXTLINE(readability-non-const-parameter): the type is libcurl's */
+static int before_sending(void *context, char *peer UNUSED, char *local UNUSED,
+                          int peer_port UNUSED, int local_port UNUSED) {
+    HttpRequest *request = context;
+    request->resent = request->sent && request->ask.once;
+    request->sent = true;
+    return request->resent ? CURL_PREREQFUNC_ABORT : CURL_PREREQFUNC_OK;
 }
 
-static bool set_options(HttpRequest *request, const HttpPost *post) {
-    const HttpClient *client = request->client;
-    CURL *easy = request->easy;
-    unsigned failed = curl_easy_setopt(easy, CURLOPT_URL, post->url);
-#if CURL_AT_LEAST_VERSION(7, 85, 0)
-    failed |= curl_easy_setopt(easy, CURLOPT_PROTOCOLS_STR, "http,https");
-#else
-    failed |= curl_easy_setopt(easy, CURLOPT_PROTOCOLS, (long)(CURLPROTO_HTTP | CURLPROTO_HTTPS));
-#endif
-    failed |= curl_easy_setopt(easy, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);
-    failed |= curl_easy_setopt(easy, CURLOPT_USERAGENT, "postern/" POSTERN_VERSION);
-    failed |= curl_easy_setopt(easy, CURLOPT_HTTPHEADER, request->headers);
-    failed |= curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE, (long)post->body.len);
-    failed |= curl_easy_setopt(easy, CURLOPT_COPYPOSTFIELDS, post->body.len ? post->body.at : "");
-    failed |=
-        curl_easy_setopt(easy, CURLOPT_TIMEOUT_MS, (long)MAX(1, MIN(post->timeout_ms, INT32_MAX)));
-    failed |= curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
-    failed |= curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_bytes);
-    failed |= curl_easy_setopt(easy, CURLOPT_WRITEDATA, request);
-    failed |= curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, request->problem);
-    failed |= curl_easy_setopt(easy, CURLOPT_PRIVATE, request);
+static unsigned set_pem(CURL *easy, CURLoption option, const char *text) {
+    struct curl_blob blob = {(void *)text, str(text).len, CURL_BLOB_NOCOPY};
+    return text ? curl_easy_setopt(easy, option, &blob) : CURLE_OK;
+}
+
+static unsigned set_route(const HttpClient *client, CURL *easy, const char *url) {
+    const HttpPeer *peer = &client->peer;
+    unsigned failed = curl_easy_setopt(easy, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);
+    failed |= curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT_MS,
+                               (long)MIN(peer->connect_ms, INT32_MAX / 2));
     if (client->ca_file)
         failed |= curl_easy_setopt(easy, CURLOPT_CAINFO, client->ca_file) |
                   curl_easy_setopt(easy, CURLOPT_PROXY_CAINFO, client->ca_file);
     if (client->ca_folder)
         failed |= curl_easy_setopt(easy, CURLOPT_CAPATH, client->ca_folder);
-    if (is_loopback(post->url))
+    failed |= set_pem(easy, CURLOPT_CAINFO_BLOB, peer->ca);
+    failed |= set_pem(easy, CURLOPT_PROXY_CAINFO_BLOB, peer->ca);
+    if (peer->cert && url_same_origin(url, peer->url))
+        failed |= set_pem(easy, CURLOPT_SSLCERT_BLOB, peer->cert) |
+                  set_pem(easy, CURLOPT_SSLKEY_BLOB, peer->key ? peer->key : peer->cert);
+    if (peer->proxy)
+        failed |= curl_easy_setopt(easy, CURLOPT_PROXY, peer->proxy) |
+                  curl_easy_setopt(easy, CURLOPT_NOPROXY, "");
+    /* A proxy has no business seeing a local server's key. */
+    else if (!(peer->url && url_is_https(url)) && url_is_loopback(url))
         failed |= curl_easy_setopt(easy, CURLOPT_PROXY, "");
-    return !failed;
+    return failed;
 }
 
-HttpRequest *http_post(HttpClient *client, const HttpPost *post, Error *error) {
-    LIST_EACH (header, post->headers) {
+static bool set_options(HttpRequest *request, const HttpAsk *ask) {
+    CURL *easy = request->easy;
+    unsigned failed = curl_easy_setopt(easy, CURLOPT_URL, ask->url);
+#if CURL_AT_LEAST_VERSION(7, 85, 0)
+    failed |= curl_easy_setopt(easy, CURLOPT_PROTOCOLS_STR, "http,https");
+#else
+    failed |= curl_easy_setopt(easy, CURLOPT_PROTOCOLS, (long)(CURLPROTO_HTTP | CURLPROTO_HTTPS));
+#endif
+    failed |= curl_easy_setopt(easy, CURLOPT_USERAGENT, "postern/" POSTERN_VERSION);
+    failed |= curl_easy_setopt(easy, CURLOPT_HTTPHEADER, request->headers);
+    if (streq(ask->method, "POST")) {
+        failed |= curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE, (long)ask->body.len);
+        failed |= curl_easy_setopt(easy, CURLOPT_COPYPOSTFIELDS, ask->body.len ? ask->body.at : "");
+    } else {
+        failed |= curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, ask->method);
+    }
+    failed |= curl_easy_setopt(easy, CURLOPT_TIMEOUT_MS, (long)MIN(ask->timeout_ms, INT32_MAX));
+    failed |= curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
+    failed |= curl_easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L);
+    failed |= curl_easy_setopt(easy, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
+    failed |= curl_easy_setopt(easy, CURLOPT_PREREQFUNCTION, before_sending);
+    failed |= curl_easy_setopt(easy, CURLOPT_PREREQDATA, request);
+    failed |= curl_easy_setopt(easy, CURLOPT_HEADERFUNCTION, on_header);
+    failed |= curl_easy_setopt(easy, CURLOPT_HEADERDATA, request);
+    failed |= curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_bytes);
+    failed |= curl_easy_setopt(easy, CURLOPT_WRITEDATA, request);
+    failed |= curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, request->problem);
+    failed |= curl_easy_setopt(easy, CURLOPT_PRIVATE, request);
+    return !(failed | set_route(request->client, easy, ask->url));
+}
+
+HttpRequest *http_send(HttpClient *client, const HttpAsk *ask, Error *error) {
+    LIST_EACH (header, ask->headers) {
         if (strpbrk(header, "\r\n")) {
             error_set(error, "a header, perhaps the key, has a line break in it");
             return NULL;
         }
     }
     HttpRequest *request = NEW(HttpRequest);
-    *request =
-        (HttpRequest){client, must(curl_easy_init()), .most_answer_bytes = post->most_answer_bytes,
-                      .done = post->done, .context = post->context};
+    *request = (HttpRequest){.client = client,
+                             .easy = must(curl_easy_init()),
+                             .ask = *ask,
+                             .url = xstrdup(ask->url),
+                             .is_get = streq(ask->method, "GET")};
     /* Waiting for a "100 Continue" that many servers never send costs a second. */
     request->headers = must(curl_slist_append(NULL, "Expect:"));
-    LIST_EACH (header, post->headers)
+    LIST_EACH (header, ask->headers)
         request->headers = must(curl_slist_append(request->headers, header));
-    if (set_options(request, post) &&
+    if (set_options(request, ask) &&
         curl_multi_add_handle(client->multi, request->easy) == CURLM_OK)
         return request;
     http_cancel(request);

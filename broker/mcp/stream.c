@@ -1,6 +1,6 @@
 #include "broker/mcp/stream.h"
 
-#include "broker/broker.h"
+#include "protocol/runtime/clock.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -35,6 +35,12 @@ struct Tap {
     void (*data)(void *context, Str bytes);
     void *context;
 };
+
+static size_t most_line_bytes;
+
+void streams_limit(size_t line_bytes) {
+    most_line_bytes = line_bytes;
+}
 
 static void set_nonblocking(int fd) {
     fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_NONBLOCK);
@@ -71,7 +77,7 @@ static bool take_line(Stream *stream) {
     bool whole = newline || stream->at_end;
     stream->scanned = stream->line_start + len + (newline != NULL);
 
-    if (!stream->skipping && len > broker.config->limits.message_bytes)
+    if (!stream->skipping && len > most_line_bytes)
         stream->skipping = NEW(Sniff);
     if (!whole && !stream->skipping)
         return false;

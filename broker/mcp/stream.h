@@ -19,7 +19,9 @@ typedef struct StreamHandler {
     void *context;
 } StreamHandler;
 
-/* Owns both descriptors. Lines may be as long as limits.messageBytes. */
+/* How long a line may be, on every stream of this process. */
+void streams_limit(size_t line_bytes);
+/* Owns both descriptors. */
 Stream *stream_new(int in, int out, StreamHandler handler);
 void stream_free(Stream *stream);
 void stream_pause(Stream *stream, bool paused);

@@ -10,8 +10,9 @@ uint64_t backoff_ms(uint64_t first_ms, unsigned steps) {
 }
 
 uint64_t breaker_wait_ms(const Breaker *breaker) {
-    uint64_t now = breaker->open_until_ms ? clock_ms() : 0;
-    return breaker->open_until_ms > now ? breaker->open_until_ms - now : 0;
+    uint64_t until = MAX(breaker->open_until_ms, breaker->asked_until_ms);
+    uint64_t now = until ? clock_ms() : 0;
+    return until > now ? until - now : 0;
 }
 
 void breaker_pass(Breaker *breaker) {
@@ -21,6 +22,7 @@ void breaker_pass(Breaker *breaker) {
 }
 
 void breaker_note(Breaker *breaker, bool success) {
-    *breaker = (Breaker){.failures = success ? 0 : breaker->failures + 1};
+    breaker->failures = success ? 0 : breaker->failures + 1;
+    breaker->open_until_ms = 0;
     breaker_pass(breaker);
 }

@@ -9,6 +9,7 @@
 typedef struct Breaker {
     unsigned failures; /* in a row */
     uint64_t open_until_ms;
+    uint64_t asked_until_ms; /* by the server, with Retry-After */
 } Breaker;
 
 /* 0 if a call may go. Otherwise how long until one may. */

@@ -32,6 +32,8 @@ static void settle(Upstream *upstream, const char *version, const Json *result) 
                                 .completions = json_get(can, "completions"),
                                 .logging = json_get(can, "logging")};
     handshake_clear(upstream);
+    if (upstream->remote)
+        timer_start(upstream->watchdog, upstream_timeouts(upstream).start);
     upstream->version = version;
     upstream->modern = streq(version, MCP_MODERN);
     upstream->announces_tools = tools != NULL;

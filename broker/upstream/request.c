@@ -1,6 +1,7 @@
 #include "broker/upstream/request.h"
 
 #include "broker/session.h"
+#include "broker/upstream/remote.h"
 #include "broker/upstream/watch.h"
 
 #include <ctype.h>
@@ -197,8 +198,10 @@ static void take_reply(Upstream *upstream, Str id, Reply reply) {
     } else if (reply.kind == REPLY_RESULT && type && !json_string_is(type, "complete")) {
         reply.problem = "its result has an unknown resultType";
     }
-    reply.kind = reply.problem ? REPLY_INVALID : reply.kind;
-    reply.sent = true;
+    if (!reply.failure) {
+        reply.kind = reply.problem ? REPLY_INVALID : reply.kind;
+        reply.sent = true;
+    }
     request_finish(request, reply);
 }
 
@@ -234,6 +237,7 @@ static void take_notification(Upstream *upstream, const Rpc *rpc) {
 void requests_take_line(Upstream *upstream, char *line, size_t len) {
     Rpc rpc;
     RpcFault fault;
+    Reply failure;
     if (!rpc_parse(&rpc, &upstream->doc, line, len, &fault)) {
         /* A log line that only mentions an id must not fail that request. */
         bool reply = line[strspn(line, " \t")] == '{' && memmem(line, len, "\"jsonrpc\"", 9) &&
@@ -243,6 +247,8 @@ void requests_take_line(Upstream *upstream, char *line, size_t len) {
             take_reply(upstream, str(fault.sniff.id), (Reply){REPLY_INVALID, NULL, fault.why.text});
         else
             noise_log(&upstream->noise, "stdout (not MCP)", (Str){line, len});
+    } else if (remote_take_failure(upstream, &rpc, &failure, &fault.why)) {
+        take_reply(upstream, json_raw(rpc.id), failure);
     } else if (!rpc.method) {
         take_reply(upstream, json_raw(rpc.id),
                    rpc.error ? (Reply){REPLY_ERROR, rpc.error} : (Reply){REPLY_RESULT, rpc.result});

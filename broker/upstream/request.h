@@ -14,7 +14,9 @@ typedef struct Reply {
     ReplyKind kind;
     const Json *value;
     const char *problem;
-    bool sent; /* false if no byte of the request had left */
+    bool sent;           /* false if no byte of the request had left */
+    const Json *failure; /* from a connector: see remote.h */
+    bool blameless, connect_timed_out;
 } Reply;
 
 typedef struct RequestHandler {

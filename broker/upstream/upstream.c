@@ -75,12 +75,14 @@ static void on_started(Upstream *upstream, Message_process_started *pipes) {
         steal_fd(&pipes->out), steal_fd(&pipes->in),
         (StreamHandler){on_line, on_oversize, on_pipe_closed, on_pipe_closed, NULL, upstream});
     noise_listen(&upstream->noise, steal_fd(&pipes->err));
+    if (upstream->remote)
+        timer_start(upstream->watchdog, upstream_timeouts(upstream).connect);
     handshake_begin(upstream);
 }
 
 /* Some servers of the older era do not survive a request that they do not know. */
 static bool retry_without_probe(Upstream *upstream) {
-    if (!upstream->handshake.probe || upstream->skip_probe)
+    if (!upstream->handshake.probe || upstream->skip_probe || upstream->remote)
         return false;
     drop_process(upstream, "");
     upstream_start(upstream);
@@ -120,7 +122,7 @@ void upstream_start(Upstream *upstream) {
         return;
     upstream->state = UPSTREAM_STARTING;
     upstream->starts++;
-    upstream->start_timed_out = false;
+    upstream->start_timed_out = NULL;
     timer_start(upstream->watchdog, upstream_timeouts(upstream).start);
     link_send(broker.supervisor, server_start,
               .id = question_open(&upstream->process, ROLE_SUPERVISOR, on_process_news, upstream),
@@ -161,9 +163,12 @@ static void on_watchdog(void *context) {
         if (!retry_without_probe(upstream))
             upstream_stop(upstream, "it closed its connection");
     } else if (upstream->state == UPSTREAM_STARTING) {
-        error_set(&problem, "it was not ready within %g s (timeouts.start)",
-                  (double)upstream_timeouts(upstream).start / 1000);
-        upstream->start_timed_out = true;
+        bool connecting = upstream->remote && !upstream->version;
+        Timeouts timeouts = upstream_timeouts(upstream);
+        upstream->start_timed_out = connecting ? "connect" : "start";
+        error_set(&problem, "it was not ready within %g s (timeouts.%s)",
+                  (double)(connecting ? timeouts.connect : timeouts.start) / 1000,
+                  upstream->start_timed_out);
         upstream_stop(upstream, problem.text);
     } else {
         upstream_stop(upstream, "it stopped answering, so Postern ended it");
@@ -178,6 +183,8 @@ Upstream *upstream_new(const Message_binding *binding) {
     upstream->key = xstrdup(binding->key);
     upstream->identity = xstrdup(binding->identity);
     upstream->cwd = xstrdup(binding->cwd);
+    const ServerConfig *server = config_server(broker.config, binding->server);
+    upstream->remote = server && server->remote;
     strings_add_all(&upstream->roots, binding->roots);
     strings_add_all(&upstream->writable, binding->writable);
     upstream->noise.server = upstream->name;

@@ -76,12 +76,13 @@ struct Upstream {
     unsigned calls;      /* while there are any, it is not stopped */
     char *name, *key, *identity, *cwd;
     Strings roots, writable;
+    bool remote;
     bool retired; /* the config has moved on: stop as soon as it is idle */
 
     UpstreamState state;
     uint64_t starts, failed_starts;
-    char *problem; /* why it last failed */
-    bool start_timed_out;
+    char *problem;               /* why it last failed */
+    const char *start_timed_out; /* the layer, or NULL */
     Breaker breaker;
     Timer *watchdog; /* on its start, then on an answer to a ping */
     Timer *reclaim;

@@ -181,6 +181,7 @@ static ServerConfig server_from(const char *name, const Json *entry, Timeouts ti
         .name = xstrdup(name),
         .prefix = prefix ? json_cstring(prefix) : xprintf("%s__", name),
         .global = json_string_is(json_get(entry, "connectionScope"), "global"),
+        .remote = entry_url(entry) != NULL,
         .hold_pins = !json_string_is(json_get(entry, "pinning"), "warn"),
         .sampling = json_is_true(json_get(entry, "sampling")),
         .agent_roots = json_string_is(json_get(entry, "roots"), "agent"),

@@ -68,7 +68,7 @@ typedef struct ToolSettings {
 
 typedef struct ServerConfig {
     char *name, *prefix;
-    bool global, hold_pins;
+    bool global, remote, hold_pins;
     bool sampling, agent_roots; /* what it may ask of the agent */
     NameList read_only, deletes, path_args;
     SandboxConfig sandbox;

@@ -2,6 +2,7 @@
 
 #include "protocol/config/env_file.h"
 #include "protocol/config/layout.h"
+#include "protocol/config/remote.h"
 #include "protocol/config/secrets.h"
 #include "protocol/config/template.h"
 
@@ -15,6 +16,7 @@ void expanded_clear(Expanded *expanded) {
     strings_clear(&expanded->read);
     strings_clear(&expanded->write);
     strings_clear(&expanded->headers);
+    strings_clear(&expanded->remote);
     strings_clear(&expanded->secrets);
     free(expanded->cwd);
     free(expanded->url);
@@ -148,29 +150,14 @@ static bool add_cwd(Expanded *out, Filler *filler, const Json *value, Error *err
     return out->cwd || error_prefix(error, "cwd");
 }
 
-/* Nothing is sent, so only the secrets matter, and a value that cannot be filled in has none. */
-static void add_remote_secrets(Filler *filler, const Json *entry) {
-    Error ignored;
-    AUTO_FREE char *url =
-        entry_url(entry) ? template_fill(filler, entry_url(entry), &ignored) : NULL;
-    if (url)
-        secrets_from_url(filler->secrets, url);
-    JSON_EACH_MEMBER (name, value, json_get(entry, "headers")) {
-        AUTO_FREE char *text = template_fill(filler, value, &ignored);
-        if (text)
-            secrets_from_header(filler->secrets, text);
-    }
-}
-
 bool expand_server(Expanded *out, const ServerConfig *server, const Variables *variables,
                    Error *error) {
     Filler filler = {variables, server->global, &out->secrets};
     const Json *entry = server->source;
     bool ok = add_env_file(out, &filler, json_get(entry, "envFile"), error) &&
               add_environment(out, &filler, json_get(entry, "env"), error);
-    add_remote_secrets(&filler, entry);
-    if (entry_url(entry))
-        return finish(out, error_set(error, "remote servers are not supported by this version"));
+    if (server->remote)
+        return finish(out, remote_expand(&out->remote, &filler, entry, error) && ok);
     return finish(out, ok && add_argv(out, &filler, entry, error) &&
                            add_cwd(out, &filler, json_get(entry, "cwd"), error) &&
                            add_grants(out, &filler, &server->sandbox, error));

@@ -15,6 +15,7 @@ typedef struct Expanded {
     Strings read, write;
     char *url, *model;
     Strings headers; /* as "Name: value" */
+    Strings remote;  /* a remote server's settings: see remote.h */
     Strings secrets; /* every value above that must stay out of logs */
 } Expanded;
 
@@ -22,8 +23,7 @@ void expanded_clear(Expanded *expanded);
 DEFINE_SCOPED(Expanded, expanded_clear)
 
 /* A failure turns that one server, or commands, or the review, off. Its text names the cause and
- * holds no secret. `secrets` is filled as far as it got. A remote server fails with
- * "remote servers are not supported by this version". */
+ * holds no secret. `secrets` is filled as far as it got. */
 bool expand_server(Expanded *out, const ServerConfig *server, const Variables *variables,
                    Error *error);
 /* Fills read, write and env. */

@@ -249,7 +249,10 @@ void key_copy(Buf *out, const Key *key, const Json *value, bool with_private) {
         json_put_comma(out);
         buf_put(out, json_raw(name));
         buf_putc(out, ':');
-        key_copy(out, member, inner, with_private);
+        if (member->flags & KEY_BLANKED && !with_private)
+            buf_puts(out, "\"\"");
+        else
+            key_copy(out, member, inner, with_private);
     }
     buf_putc(out, '}');
 }

@@ -28,6 +28,7 @@ typedef enum KeyFlag {
     KEY_FILLED = 1 << 4,   /* of a string: not empty */
     KEY_OPEN = 1 << 5,     /* of an object: it is another program's, so unknown keys pass */
     KEY_MARKS = 1 << 6,    /* only other programs write this key, so its object is open */
+    KEY_BLANKED = 1 << 7,  /* of a string: a child learns only that it is there */
 } KeyFlag;
 
 typedef struct Checker {

@@ -2,6 +2,7 @@
 
 #include "protocol/config/listen.h"
 #include "protocol/config/protect.h"
+#include "protocol/config/remote.h"
 
 #define MOST_SERVERS 1000
 #define MOST_RULES 10000
@@ -203,10 +204,15 @@ static const Key server_keys[] = {
     ENVIRONMENT,
     {"envFile", SHAPE_TEXT, KEY_PRIVATE | KEY_FILLED},
     {"cwd", SHAPE_TEXT, KEY_PRIVATE | KEY_OR_NULL},
-    {"url", SHAPE_TEXT, KEY_PRIVATE | KEY_FILLED},
-    {"httpUrl", SHAPE_TEXT, KEY_PRIVATE | KEY_FILLED},
-    {"serverUrl", SHAPE_TEXT, KEY_PRIVATE | KEY_FILLED},
+    {"url", SHAPE_TEXT, KEY_BLANKED | KEY_FILLED},
+    {"httpUrl", SHAPE_TEXT, KEY_BLANKED | KEY_FILLED},
+    {"serverUrl", SHAPE_TEXT, KEY_BLANKED | KEY_FILLED},
     {"headers", SHAPE_MAP, KEY_PRIVATE | KEY_OR_NULL, EACH(SHAPE_SCALAR)},
+    {"type", SHAPE_ANY, KEY_PRIVATE}, {"transport", SHAPE_ANY, KEY_PRIVATE},
+    {"transportType", SHAPE_ANY, KEY_PRIVATE},
+    {"proxy", SHAPE_ANY, KEY_PRIVATE, .check = remote_check_proxy},
+    {"tls", SHAPE_OBJECT, KEY_PRIVATE, remote_tls_keys},
+    {"oauth", SHAPE_OBJECT, KEY_PRIVATE | KEY_OR_FALSE | KEY_OR_NULL | KEY_OPEN, remote_oauth_keys},
     {"disabled", SHAPE_BOOL},
     {"enabled", SHAPE_BOOL},
     {"exposure", SHAPE_WORD, .words = exposure_words},
@@ -225,9 +231,9 @@ static const Key server_keys[] = {
 
 /* None of these narrows access, so ignoring them loosens nothing. */
 static const Key foreign_server_keys[] = {
-    {"type"}, {"transport"}, {"transportType"}, {"name"}, {"title"}, {"icon"}, {"version"}, {"id"},
+    {"name"}, {"title"}, {"icon"}, {"version"}, {"id"},
     {"dev"}, {"gallery"}, {"source"}, {"autoApprove"}, {"alwaysAllow"}, {"alwaysLoad"}, {"trust"},
-    {"timeout"}, {"watchPaths"}, {"auth"}, {"oauth"}, {"authProviderType"}, {"targetAudience"},
+    {"timeout"}, {"watchPaths"}, {"auth"}, {"authProviderType"}, {"targetAudience"},
     {"targetServiceAccount"}, {"headersHelper"}, {"sandboxEnabled"},
     {0},
 };

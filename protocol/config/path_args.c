@@ -145,7 +145,7 @@ static int place_compare(const void *a, const void *b) {
 void path_args_find(PathArgs *out, const ServerConfig *server, const Json *arguments) {
     if (!json_is(arguments, JSON_OBJECT))
         return;
-    if (!server->path_args.given && server->sandbox.enabled)
+    if (!server->path_args.given && server->sandbox.enabled && !server->remote)
         find_usual(out, arguments, false, NULL);
     VEC_EACH (name, &server->path_args.names)
         find_named(out, arguments, *name, NULL);

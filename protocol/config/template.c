@@ -184,7 +184,7 @@ char *template_path(Filler *filler, const char *text, Error *error) {
     return NULL;
 }
 
-static bool read_text(const char *path, Buf *out, Error *error) {
+static bool read_text(const char *path, size_t most, Buf *out, Error *error) {
     struct stat status;
     /* Looked at before it is opened, since opening a device or a FIFO can act or block. */
     AUTO_CLOSE int handle = open(path, O_PATH | O_CLOEXEC | O_NOFOLLOW);
@@ -196,18 +196,22 @@ static bool read_text(const char *path, Buf *out, Error *error) {
     AUTO_CLOSE int fd = open(same_file, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (fd < 0)
         return error_errno(error, "cannot open it");
-    if (!fd_read_all(fd, MOST_VALUE_FILE_BYTES, out, error))
+    if (!fd_read_all(fd, most, out, error))
         return false;
     return strlen(buf_text(out)) == out->len ||
            error_set(error, "it holds a NUL; save it as UTF-8 text");
 }
 
 char *template_file(Filler *filler, const char *text, Error *error) {
+    return template_large_file(filler, text, MOST_VALUE_FILE_BYTES, error);
+}
+
+char *template_large_file(Filler *filler, const char *text, size_t most, Error *error) {
     AUTO_FREE char *path = template_path(filler, text, error);
     SCOPED(Buf) content = {0};
     if (!path)
         return NULL;
-    if (!read_text(path, &content, error)) {
+    if (!read_text(path, most, &content, error)) {
         error_prefix(error, "%s", text);
         return NULL;
     }

@@ -20,3 +20,4 @@ char *template_fill(Filler *filler, const Json *value, Error *error);
 char *template_path(Filler *filler, const char *text, Error *error);
 /* The text of the regular file at such a path. */
 char *template_file(Filler *filler, const char *text, Error *error);
+char *template_large_file(Filler *filler, const char *text, size_t most, Error *error);

@@ -9,6 +9,7 @@
 #define STATE_LOCK "lock"
 #define STATE_LOG "postern.log"
 #define STATE_HOMES "homes"
+#define STATE_LOGINS "logins"
 
 /* A supervisor that is started on demand writes here why it cannot run, or just closes it. */
 #define STARTUP_REPORT_FD 3

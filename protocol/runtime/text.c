@@ -41,6 +41,13 @@ Str str_tail(Str s, size_t most) {
     return (Str){s.at + s.len - most, most};
 }
 
+bool is_http_token(Str s) {
+    for (size_t i = 0; i < s.len; i++)
+        if (s.at[i] <= ' ' || s.at[i] > '~' || strchr("\"(),/:;<=>?@[\\]{}", s.at[i]))
+            return false;
+    return s.len > 0;
+}
+
 bool starts_with(const char *text, const char *prefix) {
     return strncmp(text, prefix, strlen(prefix)) == 0;
 }

@@ -26,6 +26,8 @@ char *str_dup(Str s);
 Str str_head(Str s, size_t most);
 Str str_tail(Str s, size_t most);
 bool starts_with(const char *text, const char *prefix);
+/* Whether it can be the name of an HTTP header. */
+bool is_http_token(Str s);
 
 /* The length of the valid UTF-8 character that `s` starts with, or 0. */
 size_t utf8_decode(Str s, uint32_t *code_point);

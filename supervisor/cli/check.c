@@ -65,6 +65,8 @@ static void check_server(Check *check, const ServerConfig *server) {
         warn(check, "server %s is off: %s", server->name, error.text);
         return;
     }
+    if (server->remote)
+        return;
     const char *search_path =
         list_value(strings_list(&expanded.env), "PATH") ?: getenv("PATH") ?: DEFAULT_PATH;
     const char *cwd = expanded.cwd ? expanded.cwd : folder[0] ? folder : "/";

@@ -44,8 +44,7 @@ static const Verb verbs[] = {
      "Calls nothing and asks no model. For a command:\n"
      "  postern explain run_command '{\"command\":\"git push\"}'"},
     {"review", review_main, SESSION | FLAG_JSON | FLAG_CWD | FLAG_EVAL, 0, ANY,
-     "COMMAND... | --eval",
-     "Have the model review a command, without running it",
+     "COMMAND... | --eval", "Have the model review a command, without running it",
      "Shows the dialogue, the files that were read and the verdict. One word is shell text.",
      WORDS_COMMAND},
     {"pending", pending_main, FLAG_JSON, 0, 1, "[ID]", "List the calls that wait for a person",
@@ -61,6 +60,10 @@ static const Verb verbs[] = {
      "[accept [SERVER...]]", "Show or accept changes to servers' tools",
      "A tool that changed, or appeared, is withheld from new runs until it is accepted.\n"
      "`accept` alone takes every held server of the workspace."},
+    {"login", login_main, FLAG_WORKSPACE | FLAG_NO_BROWSER, 1, 1, "SERVER",
+     "Log in to a remote server with OAuth",
+     "Opens $BROWSER, or the desktop's. With a browser on another machine, paste the address that\n"
+     "it ends up at. Running agents use the login at once."},
     {"audit", audit_main, 0, 0, ANY, "ACTION...", "Read the audit log", NULL, WORDS_PASSED},
     {"status", status_main, FLAG_JSON, 0, 0, "", "Show processes, servers, runs and protection",
      "Exits with 1 if no supervisor runs."},

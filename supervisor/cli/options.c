@@ -22,6 +22,7 @@ static const Known known[] = {
     {"for", "REACH", FIELD(reach), FLAG_FOR, "once (the default), run or workspace"},
     {"yes", NULL, FIELD(yes), FLAG_YES, "save the rule that is shown without asking"},
     {"eval", NULL, FIELD(eval), FLAG_EVAL, "try the model on safe and harmful sample projects"},
+    {"no-browser", NULL, FIELD(no_browser), FLAG_NO_BROWSER, "only print the address to visit"},
     {"all", NULL, FIELD(all), FLAG_ALL, "list every workspace"},
     {"digest", "HEX", FIELD(digest), FLAG_DIGEST, "accept only the catalog with this digest"},
     {"cwd", "DIR", FIELD(cwd), FLAG_CWD, "the command's folder, within the workspace"},

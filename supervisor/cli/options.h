@@ -18,6 +18,7 @@ typedef enum Flag {
     FLAG_ALL = 1 << 8,
     FLAG_DIGEST = 1 << 9,
     FLAG_EVAL = 1 << 10,
+    FLAG_NO_BROWSER = 1 << 24,
 } Flag;
 
 /* A flag that was not given is NULL or false. */
@@ -25,6 +26,7 @@ typedef struct Options {
     const char *verb;
     const char *config, *state_dir, *workspace, *run, *cwd, *timeout, *reach, *digest;
     bool json, watch, yes, all, eval, help, version;
+    bool no_browser;
     unsigned given; /* a set of Flag */
     List words;     /* what is neither verb nor flag */
     size_t word_count;

@@ -27,3 +27,4 @@ int deny_main(const Options *options);
 int watch_main(const Options *options);
 int grants_main(const Options *options);
 int pins_main(const Options *options);
+int login_main(const Options *options);

@@ -65,7 +65,7 @@ scenario('a secret is in no log, export or state file, and the state is private'
   site.env.FROM_OUTSIDE = secrets.env;
   const server = site.fixture('fx', {}, { env: { SERVICE_TOKEN: '${FROM_OUTSIDE}' } });
   const headers = { Authorization: `Bearer ${secrets.header}` };
-  site.configure({ mcpServers: { remote: { url: 'https://example.test/mcp', headers } } });
+  site.configure({ mcpServers: { remote: { url: 'https://${UNSET}/mcp', headers } } });
   site.allowAllTools();
   const agent = await site.agent();
 

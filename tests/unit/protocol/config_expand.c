@@ -175,7 +175,7 @@ TEST(a_server_that_is_off_still_gives_its_secrets) {
                         "'url': 'https://me:narwhal@a.test', 'headers': {'A': '${NO}', "
                         "'Authorization': 'Bearer walrus', 'X-Team': 'penguin'}",
                         &error));
-    assert_string_equal(error.text, "remote servers are not supported by this version");
+    assert_non_null(strstr(error.text, "headers.A: the variable NO is not set"));
     assert_list(&remote.secrets, LIST("narwhal", "Bearer walrus", "walrus", "penguin"));
     assert_false(
         expand(&local, "'command': 'x', 'env': {'A': '${NO}', 'TOKEN': 'walrus'}", &error));

@@ -1,0 +1,94 @@
+#include "broker/connector/events.h"
+
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define MOST_ID_BYTES (4 * KIB)
+#define MOST_RETRY_DIGITS 9
+#define FIELD_NAME_BYTES 16
+
+static void replace(Buf *buf, Str text) {
+    buf_clear(buf);
+    buf_put(buf, text);
+}
+
+static void take_field(Events *events, Str line) {
+    const char *colon = memchr(line.at, ':', line.len);
+    Str name = {line.at, colon ? (size_t)(colon - line.at) : line.len};
+    size_t skip = colon ? name.len + 1 + (colon[1] == ' ') : line.len;
+    Str value = {line.at + skip, line.len - skip};
+    if (str_equal(name, str("data"))) {
+        buf_put(&events->data, value);
+        buf_putc(&events->data, '\n');
+    } else if (str_equal(name, str("event"))) {
+        replace(&events->type, str_head(value, MOST_ID_BYTES));
+    } else if (str_equal(name, str("id")) && value.len <= MOST_ID_BYTES &&
+               strlen(value.at) == value.len) {
+        replace(&events->pending_id, value);
+        events->has_id = true;
+    } else if (str_equal(name, str("retry")) && value.len && value.len <= MOST_RETRY_DIGITS &&
+               strspn(value.at, "0123456789") == value.len) {
+        events->retry_ms = strtoul(value.at, NULL, 10);
+    }
+}
+
+/* True if the line ends an event that is still to be handed over. */
+static bool take_line(Events *events) {
+    SCOPED(Buf) line = events->line;
+    bool skipped = events->skipping_line;
+    events->line = (Buf){0};
+    events->skipping_line = false;
+    if (!events->started && starts_with(buf_text(&line), BYTE_ORDER_MARK))
+        buf_consume(&line, strlen(BYTE_ORDER_MARK));
+    events->started = true;
+    if (line.len)
+        take_field(events, buf_str(&line));
+    if (line.len || skipped)
+        return false;
+    if (events->has_id)
+        replace(&events->id, buf_str(&events->pending_id));
+    if (events->data.len)
+        buf_resize(&events->data, events->data.len - 1);
+    bool handed_over = events->oversize;
+    events->has_id = events->oversize = false;
+    return !handed_over;
+}
+
+bool events_next(Events *events, Str *bytes, size_t most) {
+    if (events->whole) {
+        buf_clear(&events->type);
+        buf_clear(&events->data);
+    }
+    for (events->whole = false; bytes->len && !events->whole;) {
+        size_t len = 0;
+        while (len < bytes->len && bytes->at[len] != '\n' && bytes->at[len] != '\r')
+            len++;
+        bool ends = len < bytes->len;
+        bool second_half = events->after_return && len == 0 && bytes->at[0] == '\n';
+        events->after_return = ends && bytes->at[len] == '\r';
+        if (events->oversize)
+            events->skipping_line |= len > 0;
+        else
+            buf_put(&events->line, (Str){bytes->at, len});
+        if (!events->oversize && events->data.len + events->line.len > most + FIELD_NAME_BYTES) {
+            take_line(events);
+            events->oversize = events->skipping_line = events->whole = true;
+            ends = false;
+        } else if (ends && !second_half) {
+            events->whole = take_line(events);
+        }
+        *bytes = (Str){bytes->at + len + ends, bytes->len - len - ends};
+    }
+    return events->whole;
+}
+
+void events_restart(Events *events) {
+    buf_clear(&events->line);
+    buf_clear(&events->type);
+    buf_clear(&events->data);
+    buf_clear(&events->pending_id);
+    *events = (Events){.id = events->id, .retry_ms = events->retry_ms};
+}
+
+void events_clear(Events *events) {
+    events_restart(events);
+    buf_clear(&events->id);
+}

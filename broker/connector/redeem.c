@@ -1,0 +1,82 @@
+#include "broker/connector/oauth.h"
+
+#include <strings.h>
+
+#define REQUEST_TIMEOUT_MS 30000
+#define MOST_LIFETIME_S (366.0 * 86400)
+#define MOST_EARLY_MS 60000
+
+static void (*redeemed)(const HttpAnswer *answer, const char *problem);
+
+void oauth_send(HttpAsk ask) {
+    Error error;
+    ask.timeout_ms = REQUEST_TIMEOUT_MS;
+    ask.most_answer_bytes = OAUTH_MOST_BYTES;
+    ask.follow = true;
+    if (!http_send(server.client, &ask, &error))
+        ask.done(ask.context, &(HttpAnswer){.problem = error.text, .session = "", .challenge = ""});
+}
+
+static bool is_token(const char *text) {
+    for (const char *at = text; at && *at; at++)
+        if (*at < ' ' || *at > '~')
+            return false;
+    return text && text[0] && strlen(text) <= OAUTH_MOST_VALUE_BYTES;
+}
+
+static bool take_tokens(Str body, Error *error) {
+    SCOPED(JsonDoc) doc = {0};
+    const Json *root = json_parse(&doc, body, error);
+    AUTO_FREE char *access = json_cstring(json_get(root, "access_token"));
+    AUTO_FREE char *refresh = json_cstring(json_get(root, "refresh_token"));
+    AUTO_FREE char *type = json_cstring(json_get(root, "token_type"));
+    if (!is_token(access) || (type && strcasecmp(type, "Bearer") != 0))
+        return error_set(error, "its answer holds no bearer token");
+    grant_set(&grant.access_token, access);
+    if (is_token(refresh))
+        grant_set(&grant.refresh_token, refresh);
+    double seconds = json_double(json_get(root, "expires_in"), 0);
+    uint64_t ms = seconds > 0 ? (uint64_t)(MIN(seconds, MOST_LIFETIME_S) * 1000) : 0;
+    grant.stale_at_ms = ms ? clock_wall_ms() + ms - MIN(ms / 10, MOST_EARLY_MS) : 0;
+    return true;
+}
+
+static void on_answer(void *context UNUSED, const HttpAnswer *answer) {
+    Error error;
+    bool ok =
+        answer->status == 200 ? take_tokens(answer->body, &error) : answer_describe(answer, &error);
+    if (!ok)
+        error_prefix(&error, "the authorization server gave no token");
+    redeemed(answer, ok ? NULL : error.text);
+}
+
+static char *basic_header(const char *secret) {
+    SCOPED(Buf) pair = {0};
+    SCOPED(Buf) header = {0};
+    form_put_escaped(&pair, grant.client_id);
+    buf_putc(&pair, ':');
+    form_put_escaped(&pair, secret);
+    buf_puts(&header, "Authorization: Basic ");
+    base64_put(&header, buf_str(&pair), false);
+    return buf_take(&header);
+}
+
+void redeem(Buf *form, void (*done)(const HttpAnswer *answer, const char *problem)) {
+    const char *secret =
+        server_setting("clientId") ? server_setting("clientSecret") : grant.client_secret;
+    const char *method =
+        secret && grant.client_id && grant.auth_method ? grant.auth_method : "none";
+    AUTO_FREE char *basic = streq(method, "client_secret_basic") ? basic_header(secret) : NULL;
+    if (!basic)
+        form_add(form, "client_id", grant.client_id);
+    if (streq(method, "client_secret_post"))
+        form_add(form, "client_secret", secret);
+    form_add(form, "resource", grant.resource);
+    redeemed = done;
+    oauth_send((HttpAsk){.method = "POST",
+                         .url = grant.token_endpoint,
+                         .headers = LIST("Content-Type: application/x-www-form-urlencoded",
+                                         "Accept: application/json", basic),
+                         .body = buf_str(form),
+                         .done = on_answer});
+}

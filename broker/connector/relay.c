@@ -1,0 +1,190 @@
+#include "broker/connector/exchange.h"
+#include "broker/connector/mirror.h"
+#include "broker/connector/oauth.h"
+#include "broker/mcp/stream.h"
+#include "protocol/runtime/log.h"
+
+#define MOST_QUEUED (256 * MIB)
+/* The broker adds a little to what its own limit let in. */
+#define LINE_MARGIN MIB
+
+static Stream *broker;
+static size_t most_bytes;
+
+size_t relay_most_bytes(void) {
+    return most_bytes;
+}
+
+static Buf *output(void) {
+    if (stream_queued(broker) > MOST_QUEUED)
+        server_exit("it sends more than can be passed on");
+    return stream_output(broker);
+}
+
+void relay_failure(Str id, FailureKind kind, bool sent, const char *problem, uint64_t retry_after) {
+    SCOPED(Buf) failure = {0};
+    buf_putc(&failure, '{');
+    json_add_number(&failure, "kind", kind);
+    json_add_bool(&failure, "sent", sent);
+    json_add_number(&failure, "retryAfter", retry_after);
+    buf_putc(&failure, '}');
+    failure_put(output(), id, problem, buf_str(&failure));
+}
+
+void relay_suspect_changes(void) {
+    Buf *out = output();
+    rpc_open_request(out, (Str){0}, "notifications/tools/list_changed");
+    rpc_close(out);
+}
+
+/* ---- From the server ---- */
+
+static void put_usable_tools(Buf *out, const Json *result) {
+    json_open(out, "result", '{');
+    json_add_members(out, result, LIST("tools"));
+    json_open(out, "tools", '[');
+    JSON_EACH (tool, json_get(result, "tools")) {
+        Error error;
+        if (mirror_learn(tool, &error)) {
+            json_put_comma(out);
+            buf_put(out, json_raw(tool));
+        } else {
+            log_line("%s has a tool withheld: %.*s: %s", server.name,
+                     STR_FORMAT(str_head(json_raw(json_get(tool, "name")), 200)), error.text);
+        }
+    }
+    buf_puts(out, "]}");
+}
+
+static void take_message(Exchange *from, const Json *message) {
+    Rpc rpc = {.id = json_get(message, "id"),
+               .method = json_get(message, "method"),
+               .result = json_get(message, "result")};
+    Exchange *answered = rpc.method ? NULL : exchange_find(json_raw(rpc.id));
+    if (message->type != JSON_OBJECT)
+        return;
+    if (answered) {
+        exchange_finish(answered);
+        session_take_reply(answered, &rpc);
+        if (answered->own)
+            return;
+    }
+    bool lists_tools = answered && answered->errand == ERRAND_LIST_TOOLS &&
+                       answered->mirrored.count &&
+                       json_is(json_get(rpc.result, "tools"), JSON_ARRAY);
+    Buf *out = output();
+    buf_putc(out, '{');
+    json_add_members(out, message, LIST(FAILURE_KEY, RPC_RELATED, lists_tools ? "result" : NULL));
+    if (lists_tools)
+        put_usable_tools(out, rpc.result);
+    if (rpc.method && !from->own && from->errand != ERRAND_SUBSCRIPTIONS)
+        json_add_raw(out, RPC_RELATED, str(from->id));
+    buf_puts(out, "}\n");
+}
+
+/* Such bytes never reach the broker, which could read lines of their own out of them. */
+static void take_unusable(Exchange *from, Str text, bool oversize, const char *problem) {
+    Sniff sniff = {0};
+    sniff_feed(&sniff, text);
+    Exchange *meant = exchange_find(str(sniff.id));
+    if (!meant && oversize && from->id)
+        meant = from;
+    if (meant && !sniff.has_method)
+        exchange_fail(meant, FAILURE_BROKEN, true, problem, 0);
+}
+
+void relay_take(Exchange *from, Buf *text, bool oversize) {
+    SCOPED(JsonDoc) doc = {0};
+    Error error;
+    keys_remove(text);
+    const Json *root = oversize ? NULL : json_parse(&doc, buf_str(text), &error);
+    if (!root) {
+        if (oversize)
+            error_set(&error, "it is over the limit of %zu bytes (limits.messageBytes)",
+                      most_bytes);
+        error_prefix(&error, "its reply is not valid");
+        take_unusable(from, buf_str(text), oversize, error.text);
+        return;
+    }
+    /* In valid JSON a line break is only space. */
+    for (char *at = text->at; (at = strpbrk(at, "\r\n"));)
+        *at = ' ';
+    take_message(from, root);
+    JSON_EACH (message, root)
+        take_message(from, message);
+}
+
+/* ---- From the broker ---- */
+
+static Errand errand_of(const Rpc *rpc) {
+    static const char *const methods[] = {
+        [ERRAND_DISCOVER] = "server/discover",
+        [ERRAND_INITIALIZE] = "initialize",
+        [ERRAND_INITIALIZED] = "notifications/initialized",
+        [ERRAND_LIST_TOOLS] = "tools/list",
+        [ERRAND_CALL] = "tools/call",
+        [ERRAND_SUBSCRIPTIONS] = "subscriptions/listen",
+    };
+    for (size_t errand = ERRAND_OTHER + 1; errand < COUNT(methods); errand++)
+        if (rpc_is(rpc, methods[errand]))
+            return (Errand)errand;
+    return ERRAND_OTHER;
+}
+
+static void on_line(void *context UNUSED, char *line, size_t len) {
+    SCOPED(JsonDoc) doc = {0};
+    Rpc rpc;
+    RpcFault fault;
+    if (!rpc_parse(&rpc, &doc, line, len, &fault)) {
+        relay_failure(str(fault.sniff.id), FAILURE_REFUSED, false, fault.why.text, 0);
+        return;
+    }
+    if (rpc_is(&rpc, "notifications/cancelled")) {
+        Exchange *cancelled = exchange_find(json_raw(json_get(rpc.params, "requestId")));
+        if (!cancelled || !exchange_cancel(cancelled))
+            return;
+    }
+    AUTO_FREE char *version =
+        json_cstring(json_get(json_get(rpc.params, "_meta"), MCP_META "protocolVersion"));
+    if (version && session_is_old_transport()) {
+        rpc_put_error(output(), json_raw(rpc.id), RPC_METHOD_NOT_FOUND, "Method not found",
+                      (Str){0});
+        return;
+    }
+    Exchange *exchange = exchange_new(errand_of(&rpc), &rpc, (Str){line, len});
+    if (version) {
+        strings_add_owned(&exchange->mirrored, xprintf("MCP-Protocol-Version: %s", version));
+        mirror_add_headers(&exchange->mirrored, &rpc);
+    } else {
+        session_note_request(&rpc, (Str){line, len});
+    }
+}
+
+static void on_oversize(void *context UNUSED, const Sniff *sniff) {
+    if (sniff->id[0])
+        relay_failure(str(sniff->id), FAILURE_REFUSED, false,
+                      "the request is over limits.messageBytes", 0);
+}
+
+static void on_broker_gone(void *context UNUSED) {
+    stream_pause(broker, true);
+    session_close();
+}
+
+static void on_token(const char *problem, FailureKind kind, uint64_t retry_after) {
+    if (problem)
+        exchanges_fail_waiting(kind, problem, retry_after);
+    exchanges_wake();
+}
+
+void relay_open(Message_remote_open *message) {
+    server_init(message->server, message->settings, message->env, message->connect_ms);
+    if (server_setting("oauth"))
+        grant_load(message->login);
+    token_watch(on_token);
+    most_bytes = message->message_bytes;
+    streams_limit(most_bytes + LINE_MARGIN);
+    broker = stream_new(
+        steal_fd(&message->in), steal_fd(&message->out),
+        (StreamHandler){on_line, on_oversize, on_broker_gone, on_broker_gone, NULL, NULL});
+}

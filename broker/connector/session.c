@@ -1,0 +1,229 @@
+#include "broker/connector/exchange.h"
+#include "broker/connector/oauth.h"
+#include "protocol/runtime/map.h"
+
+#define MOST_STANDING 4096
+#define CLOSE_WAIT_MS 1000
+#define CLOSE_CHECK_MS 10
+/* A new session that is refused this soon, before any call, shows that another would be too. */
+#define PROBATION_MS 2000
+
+typedef enum State {
+    STATE_OPEN, /* or not begun: the broker has its own handshake in hand */
+    STATE_CONFIRMING,
+    STATE_ENDED,
+    STATE_RENEWING,
+} State;
+
+static struct {
+    State state;
+    char *id;
+    const char *version;
+    uint64_t number; /* of sessions so far */
+    uint64_t on_probation_until_ms;
+    bool announce_renewal;
+    char *initialize;
+    Map standing; /* lines that set a log level or subscribe, by what they are about */
+    Exchange *news;
+
+    bool fell_back;
+    Exchange *old_stream;
+    char *endpoint;
+    Error first_refusal;
+
+    Timer *closing;
+    bool deleting;
+} session;
+
+bool session_is_old_transport(void) {
+    return session.fell_back || server_setting("transport");
+}
+
+void session_note_request(const Rpc *rpc, Str line) {
+    Str subject = json_raw(json_get(rpc->params, "uri"));
+    if (rpc_is(rpc, "initialize")) {
+        free(session.initialize);
+        session.initialize = str_dup(line);
+    } else if (rpc_is(rpc, "logging/setLevel")) {
+        free(map_put(&session.standing, str("level"), str_dup(line)));
+    } else if (rpc_is(rpc, "resources/subscribe") && session.standing.count < MOST_STANDING) {
+        free(map_put(&session.standing, subject, str_dup(line)));
+    } else if (rpc_is(rpc, "resources/unsubscribe")) {
+        free(map_remove(&session.standing, subject));
+    }
+}
+
+/* Sends one of the broker's earlier lines again, under an id that the broker never uses. */
+static void repeat(Errand errand, const char *line) {
+    static uint64_t last_id;
+    SCOPED(JsonDoc) doc = {0};
+    SCOPED(Buf) again = {0};
+    Rpc rpc;
+    RpcFault fault;
+    const Json *earlier = json_parse(&doc, str(line), &fault.why);
+    buf_putc(&again, '{');
+    if (json_get(earlier, "id"))
+        buf_printf(&again, "\"id\":\"postern-%llu\"", (unsigned long long)++last_id);
+    json_add_members(&again, earlier, LIST("id"));
+    buf_putc(&again, '}');
+    if (rpc_parse(&rpc, &doc, again.at, again.len, &fault))
+        exchange_new(errand, &rpc, buf_str(&again))->own = true;
+}
+
+static void repeat_standing(Str subject UNUSED, void *line, void *context UNUSED) {
+    repeat(ERRAND_OTHER, line);
+}
+
+bool session_admits(const Exchange *exchange) {
+    if (session_is_old_transport() && !session.endpoint) {
+        if (!session.old_stream)
+            session.old_stream = exchange_new(ERRAND_OLD_STREAM, NULL, (Str){0});
+        return exchange == session.old_stream;
+    }
+    if (session.state == STATE_ENDED) {
+        session.state = STATE_RENEWING;
+        repeat(ERRAND_INITIALIZE, session.initialize);
+    }
+    /* Requests on other connections could overtake the end of the handshake. */
+    if (exchange->errand == ERRAND_INITIALIZED)
+        session.state = STATE_CONFIRMING;
+    return session.state == STATE_OPEN || exchange->errand == ERRAND_INITIALIZE ||
+           exchange->errand == ERRAND_INITIALIZED;
+}
+
+static void add_headers(Strings *headers) {
+    if (session.id)
+        strings_add_owned(headers, xprintf("Mcp-Session-Id: %s", session.id));
+    if (session.version)
+        strings_add_owned(headers, xprintf("MCP-Protocol-Version: %s", session.version));
+}
+
+const char *session_address(Exchange *exchange, Strings *headers) {
+    bool in_session = !exchange->mirrored.count && exchange->errand != ERRAND_INITIALIZE;
+    exchange->session = in_session && session.id ? session.number : 0;
+    if (in_session)
+        add_headers(headers);
+    return session.endpoint ? session.endpoint : server.url;
+}
+
+void session_take_head(const Exchange *exchange, const HttpAnswer *answer) {
+    if (exchange->errand != ERRAND_INITIALIZE || exchange->resuming)
+        return;
+    free(session.id);
+    session.id = answer->session[0] ? xstrdup(answer->session) : NULL;
+    session.number++;
+}
+
+void session_take_reply(const Exchange *exchange, const Rpc *reply) {
+    if (exchange->errand != ERRAND_INITIALIZE) {
+        if (!exchange->own && exchange->errand != ERRAND_LIST_TOOLS)
+            session.on_probation_until_ms = 0;
+        return;
+    }
+    const char *version = mcp_legacy_version(json_get(reply->result, "protocolVersion"));
+    if (exchange->own && version != session.version)
+        server_exit("its session ended, and it does not begin another like it");
+    session.version = version;
+    if (exchange->own)
+        repeat(ERRAND_INITIALIZED,
+               "{\"jsonrpc\":\"2.0\",\"method\":\"notifications/initialized\"}");
+}
+
+void session_take_endpoint(const char *endpoint) {
+    AUTO_FREE char *url = url_resolve(server.url, endpoint);
+    if (!url_same_origin(url, server.url))
+        server_exit("it wants messages sent to another origin, which is not done");
+    if (!session.endpoint)
+        session.endpoint = steal(&url);
+    exchanges_wake();
+}
+
+/* Many servers say 400 where the specification has 404. */
+static bool means_no_session(const HttpAnswer *answer) {
+    AUTO_FREE char *words = answer->status == 400 ? str_dup(str_head(answer->body, KIB)) : NULL;
+    return answer->status == 404 ||
+           (words && (strcasestr(words, "session") || strcasestr(words, "not initialized")));
+}
+
+bool session_takes_refusal(Exchange *exchange, const HttpAnswer *answer) {
+    long status = answer->status;
+    if (session.endpoint && status == 404)
+        server_exit("its session has ended");
+    if (exchange->errand == ERRAND_INITIALIZE && !exchange->own && !exchange->resuming &&
+        !session_is_old_transport() && (status == 400 || status == 404 || status == 405) &&
+        !memmem(answer->body.at ? answer->body.at : "", answer->body.len, "\"jsonrpc\"", 9)) {
+        answer_describe(answer, &session.first_refusal);
+        return session.fell_back = true;
+    }
+    if (!exchange->session || !exchange->id || !means_no_session(answer))
+        return false;
+    bool hopeless = false;
+    if (exchange->session == session.number && session.state == STATE_OPEN) {
+        hopeless = clock_ms() < session.on_probation_until_ms;
+        session.announce_renewal = !hopeless;
+        session.state = STATE_ENDED;
+    }
+    /* One that is being resumed was taken by the old session, and may have run. */
+    if (hopeless || exchange->resuming || exchange->had_new_session)
+        return false;
+    return exchange->had_new_session = true;
+}
+
+static void take_confirmation(const Exchange *exchange) {
+    session.state = STATE_OPEN;
+    if (exchange->own) {
+        session.on_probation_until_ms = clock_ms() + PROBATION_MS;
+        map_each(&session.standing, repeat_standing, NULL);
+        if (session.announce_renewal)
+            relay_suspect_changes();
+    }
+    if (session.news)
+        exchange_finish(session.news);
+    if (!session_is_old_transport())
+        session.news = exchange_new(ERRAND_NEWS, NULL, (Str){0});
+    exchanges_wake();
+}
+
+void session_take_end(const Exchange *exchange, FailureKind kind, const char *problem,
+                      uint64_t retry_after) {
+    if (exchange == session.old_stream) {
+        server_exit(session.fell_back && !session.endpoint ? session.first_refusal.text : problem);
+    } else if (exchange == session.news) {
+        session.news = NULL;
+    } else if (exchange->errand == ERRAND_INITIALIZED) {
+        take_confirmation(exchange); /* if it failed, the next request finds out more */
+    } else if (exchange->errand == ERRAND_INITIALIZE && exchange->own) {
+        session.state = STATE_ENDED;
+        exchanges_fail_waiting(kind, problem, retry_after);
+    }
+}
+
+static void on_deleted(void *context UNUSED, const HttpAnswer *answer UNUSED) {
+    session.deleting = false;
+}
+
+/* A refresh that is under way is seen through, or its token would be lost. */
+static void check_closed(void *context UNUSED) {
+    if (!session.deleting && !token_is_renewing())
+        server_exit("");
+    timer_start(session.closing, CLOSE_CHECK_MS);
+}
+
+void session_close(void) {
+    SCOPED(Strings) headers = {0};
+    if (session.closing)
+        return;
+    session.closing = timer_new(check_closed, NULL);
+    strings_add_all(&headers, strings_list(&server.headers));
+    token_add_header(&headers);
+    add_headers(&headers);
+    HttpAsk ask = {.method = "DELETE",
+                   .url = server.url,
+                   .headers = strings_list(&headers),
+                   .timeout_ms = CLOSE_WAIT_MS,
+                   .most_answer_bytes = KIB,
+                   .done = on_deleted,
+                   .follow = true};
+    session.deleting = session.id && http_send(server.client, &ask, &(Error){0});
+    timer_start(session.closing, 0);
+}

@@ -1,0 +1,119 @@
+#include "broker/connector/url.h"
+
+#include <arpa/inet.h>
+#include <ctype.h>
+#include <curl/curl.h>
+#include <openssl/evp.h>
+#include <strings.h>
+
+DEFINE_AUTO(CURLU, curl_url_cleanup)
+
+static char *get_part(CURLU *parsed, CURLUPart part, unsigned flags) {
+    char *text = NULL;
+    char *copy = curl_url_get(parsed, part, &text, flags) == CURLUE_OK ? xstrdup(text) : NULL;
+    curl_free(text);
+    return copy;
+}
+
+static CURLU *parse(const char *url) {
+    AUTO(CURLU) *parsed = must(curl_url());
+    bool http = url && (url_is_https(url) || strncasecmp(url, "http://", 7) == 0);
+    return http && curl_url_set(parsed, CURLUPART_URL, url, 0) == CURLUE_OK ? steal(&parsed) : NULL;
+}
+
+bool url_is_https(const char *url) {
+    return strncasecmp(url, "https://", 8) == 0;
+}
+
+char *url_origin(const char *url) {
+    AUTO(CURLU) *parsed = parse(url);
+    AUTO_FREE char *host = parsed ? get_part(parsed, CURLUPART_HOST, 0) : NULL;
+    if (!host)
+        return NULL;
+    AUTO_FREE char *port = get_part(parsed, CURLUPART_PORT, CURLU_NO_DEFAULT_PORT);
+    for (char *at = host; *at; at++)
+        *at = (char)tolower((unsigned char)*at);
+    return xprintf("%s://%s%s%s", url_is_https(url) ? "https" : "http", host, port ? ":" : "",
+                   port ? port : "");
+}
+
+char *url_path(const char *url) {
+    AUTO(CURLU) *parsed = parse(url);
+    char *path = parsed ? get_part(parsed, CURLUPART_PATH, 0) : NULL;
+    for (size_t len = path ? strlen(path) : 0; len > 0 && path[len - 1] == '/';)
+        path[--len] = '\0';
+    return path;
+}
+
+char *url_resolve(const char *base, const char *relative) {
+    AUTO(CURLU) *parsed = parse(base);
+    return parsed && curl_url_set(parsed, CURLUPART_URL, relative, 0) == CURLUE_OK
+               ? get_part(parsed, CURLUPART_URL, 0)
+               : NULL;
+}
+
+bool url_same_origin(const char *a, const char *b) {
+    AUTO_FREE char *first = url_origin(a);
+    AUTO_FREE char *second = url_origin(b);
+    return first && second && streq(first, second);
+}
+
+bool url_is_loopback(const char *url) {
+    AUTO(CURLU) *parsed = parse(url);
+    AUTO_FREE char *host = parsed ? get_part(parsed, CURLUPART_HOST, 0) : NULL;
+    struct in_addr address;
+    return host && (strcasecmp(host, "localhost") == 0 || streq(host, "[::1]") ||
+                    (inet_pton(AF_INET, host, &address) == 1 &&
+                     ntohl(address.s_addr) >> 24 == IN_LOOPBACKNET));
+}
+
+void form_put_escaped(Buf *out, const char *text) {
+    char *escaped = must(curl_easy_escape(NULL, text, 0));
+    buf_puts(out, escaped);
+    curl_free(escaped);
+}
+
+void form_add(Buf *out, const char *name, const char *value) {
+    if (!value || !value[0])
+        return;
+    buf_printf(out, "%s%s=", out->len ? "&" : "", name);
+    form_put_escaped(out, value);
+}
+
+static char *unescape(Str text) {
+    AUTO_FREE char *spaced = str_dup(text);
+    for (char *at = spaced; (at = strchr(at, '+'));)
+        *at = ' ';
+    int len;
+    char *plain = must(curl_easy_unescape(NULL, spaced, 0, &len));
+    char *copy = xstrdup(strlen(plain) == (size_t)len ? plain : "");
+    curl_free(plain);
+    return copy;
+}
+
+char *url_parameter(const char *url, const char *name) {
+    char *found = NULL;
+    size_t len = strlen(name);
+    for (const char *at = url + strcspn(url, "?#"); *at && *at != '#'; at += strcspn(at, "&#")) {
+        if (strncmp(++at, name, len) != 0 || at[len] != '=')
+            continue;
+        if (found)
+            found[0] = '\0';
+        else
+            found = unescape((Str){at + len + 1, strcspn(at + len + 1, "&#")});
+    }
+    return found;
+}
+
+void base64_put(Buf *out, Str bytes, bool for_url) {
+    char *at = buf_reserve(out, bytes.len / 3 * 4 + 5);
+    size_t len = (size_t)EVP_EncodeBlock((unsigned char *)at, (const unsigned char *)bytes.at,
+                                         (int)bytes.len);
+    for (size_t i = 0; for_url && i < len; i++) {
+        if (at[i] == '=')
+            len = i;
+        else if (at[i] == '+' || at[i] == '/')
+            at[i] = at[i] == '+' ? '-' : '_';
+    }
+    buf_resize(out, out->len + len);
+}

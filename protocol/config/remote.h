@@ -1,0 +1,18 @@
+/*
+ * A remote server's entry, filled in for its connector as a list of NAME=VALUE:
+ *
+ *   url, transport ("sse", or absent), header (repeated, as "Name: value")
+ *   proxy ("" for none), ca, cert, key (the files' text)
+ *   oauth ("code" or "client_credentials"; absent if it is off), clientId, clientSecret,
+ *   clientMetadataUrl, issuer, redirectUri, scope
+ */
+#pragma once
+
+#include "protocol/config/keys.h"
+#include "protocol/config/template.h"
+
+extern const Key remote_tls_keys[], remote_oauth_keys[];
+bool remote_check_proxy(const Checker *checker, const Json *value);
+
+/* Goes on after a failure, and reports the first, so that the other secrets are still known. */
+bool remote_expand(Strings *settings, Filler *filler, const Json *entry, Error *error);
