@@ -76,7 +76,7 @@ static void on_reply(void *context, const Reply *reply) {
     Carried *carried = context;
     Buf *out = stream_output(carried->carrier->stream);
     if (reply->failure) {
-        failure_put(out, str(carried->id), reply->problem, json_raw(reply->failure));
+        rpc_put_failure(out, str(carried->id), reply->problem, json_raw(reply->failure));
     } else if (reply->kind == REPLY_RESULT) {
         rpc_open_result(out, str(carried->id));
         json_add_members(out, reply->value, NULL);

@@ -122,6 +122,14 @@ static bool blames_server(const Json *error) {
            (code <= -32000 && code > -32020 && code != RPC_RESOURCE_NOT_FOUND);
 }
 
+static const char *advice(const Call *call, const Reply *reply) {
+    if (call->sent && call->may_write)
+        return "Check whether it took effect before you try again.";
+    if (call->upstream->breaker.asked_until_ms > clock_ms())
+        return "You may try again after that.";
+    return reply->blameless ? "As things are, a retry would be refused too." : "You may try again.";
+}
+
 static void on_reply(void *context, const Reply *reply) {
     Call *call = context;
     Upstream *upstream = call->upstream;
@@ -165,8 +173,7 @@ static void on_reply(void *context, const Reply *reply) {
     call_fail(call, lost && call->sent && call->may_write ? STATUS_UNKNOWN : STATUS_FAILED,
               "The server %s %s: %s\n%s", upstream->name,
               lost && !reply->failure ? "ended during the call" : "failed", why.at,
-              call->sent && call->may_write ? "Check whether it took effect before you try again."
-                                            : "You may try again.");
+              advice(call, reply));
 }
 
 static void on_progress(void *call, const Json *params) {

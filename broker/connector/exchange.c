@@ -278,8 +278,8 @@ void exchanges_fail_waiting(FailureKind kind, const char *problem, uint64_t retr
         if (is_standing(exchange))
             reconnect(exchange, retry_after);
         else
-            exchange_fail(exchange, exchange->resuming ? FAILURE_LOST : kind, exchange->resuming,
-                          problem, retry_after);
+            exchange_fail(exchange, exchange->resuming ? FAILURE_LOST : kind,
+                          exchange->resuming || exchange->had_new_token, problem, retry_after);
     }
 }
 

@@ -28,7 +28,7 @@ void relay_failure(Str id, FailureKind kind, bool sent, const char *problem, uin
     json_add_bool(&failure, "sent", sent);
     json_add_number(&failure, "retryAfter", retry_after);
     buf_putc(&failure, '}');
-    failure_put(output(), id, problem, buf_str(&failure));
+    rpc_put_failure(output(), id, problem, buf_str(&failure));
 }
 
 void relay_suspect_changes(void) {

@@ -61,7 +61,7 @@ static void put_words(Buf *out, Str body) {
             buf_put(out, json_string(places[i], &scratch));
         }
     }
-    if (!out->len && body.len && body.at[0] != '<') {
+    if (!root && body.len && body.at[0] != '<') {
         buf_puts(out, ": ");
         buf_put(out, body);
     }

@@ -16,4 +16,4 @@ typedef enum FailureKind {
 } FailureKind;
 
 /* A whole line. `failure` is the JSON of that member. */
-void failure_put(Buf *out, Str id, const char *problem, Str failure);
+void rpc_put_failure(Buf *out, Str id, const char *problem, Str failure);

@@ -81,7 +81,7 @@ scenario('client credentials need no person, and go to one issuer only', async (
   assert.equal(authority.forms.length, 3);
 
   const another = await Authority.guard(context, remote);
-  assertStatus(await agent.call('r__read'), 'failed', false, /set oauth.issuer/);
+  assertStatus(await agent.call('r__read'), 'failed', true, /set oauth.issuer/);
   assert.deepEqual([another.forms, site.stateFilesWith(site.env.CI_SECRET)], [[], []]);
 });
 
