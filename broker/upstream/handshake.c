@@ -133,7 +133,9 @@ void handshake_begin(Upstream *upstream) {
     }
     send_probe(upstream);
     upstream->handshake.patience = timer_new(send_initialize, upstream);
-    timer_start(upstream->handshake.patience, PROBE_PATIENCE_MS);
+    /* Over HTTP hardly any server ignores a request, so silence is more likely a slow one. */
+    uint64_t remote_ms = upstream->remote ? upstream_timeouts(upstream).connect / 2 : 0;
+    timer_start(upstream->handshake.patience, MAX(PROBE_PATIENCE_MS, remote_ms));
 }
 
 void handshake_clear(Upstream *upstream) {
