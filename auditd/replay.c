@@ -55,14 +55,12 @@ bool judgement_recorded(Judgement *judgement, const Json *call) {
     judgement->rule = text_of(check, "rule");
     judgement->harmless =
         json_string_is(json_get(effect, "type"), "none") && !json_get(effect, "intended");
-    if (streq(judgement->decided_by, "person") || json_get(check, "approval"))
-        judgement->outcome = OUTCOME_ASK;
-    else if (json_is_true(json_get(check, "data_allowed")))
+    bool asked = streq(judgement->decided_by, "person") || json_get(check, "approval");
+    judgement->outcome = OUTCOME_ASK;
+    if (!asked && json_is_true(json_get(check, "data_allowed")))
         judgement->outcome = OUTCOME_ALLOW;
-    else if (json_string_is(json_get(json_get(call, "result"), "status"), "denied"))
+    else if (!asked && json_string_is(json_get(json_get(call, "result"), "status"), "denied"))
         judgement->outcome = OUTCOME_DENY;
-    else
-        judgement->outcome = OUTCOME_ASK;
     return true;
 }
 

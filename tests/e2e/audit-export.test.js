@@ -107,8 +107,8 @@ scenario('one command says what was deleted and who allowed it; show says why', 
 });
 
 scenario('tail follows from before the first record, and stats sums up', async (site) => {
-  site.fixture('fx', {}, { toolTimeouts: { put: { call: 0.05 } } });
-  site.addRules({ effect: 'allow', tool: 'put' }, { effect: 'deny', tool: 'write' });
+  site.fixture('fx', {}, { readOnly: ['read', 'put'], toolTimeouts: { put: { call: 0.05 } } });
+  site.addRules({ effect: 'deny', tool: 'write' });
   const tail = site.spawn(['audit', 'tail', '-f', '--event', 'call']);
   let followed = '';
   tail.stdout.on('data', (bytes) => (followed += bytes));
