@@ -38,10 +38,10 @@ struct Carrier {
 
 static TAILQ_HEAD(, Carrier) carriers = TAILQ_HEAD_INITIALIZER(carriers);
 
-static Carried *carried_new(Carrier *carrier, const Rpc *rpc) {
+static Carried *carried_new(Carrier *carrier, Str id) {
     Carried *carried = NEW(Carried);
     carried->carrier = carrier;
-    carried->id = str_dup(json_raw(rpc->id));
+    carried->id = str_dup(id);
     pool_hold(carrier->upstream);
     TAILQ_INSERT_TAIL(&carrier->carried, carried, entry);
     return carried;
@@ -91,6 +91,13 @@ static void on_reply(void *context, const Reply *reply) {
     if (stream_queued(carried->carrier->stream) > MOST_QUEUED)
         broker_wake();
     carried_free(carried);
+}
+
+/* The caller's broker records it. A run's label starts with its carrier's session. */
+static void on_late(const char *run, const char *id, const Reply *reply) {
+    TAILQ_EACH_SAFE (carrier, &carriers, entry)
+        if (carrier->session == strtoull(run, NULL, 10))
+            on_reply(carried_new(carrier, str(id)), reply);
 }
 
 static void on_progress(void *context, const Json *params) {
@@ -200,26 +207,28 @@ static void pass_call(Carrier *carrier, const Rpc *rpc) {
                                   STR_FORMAT(json_raw(json_get(meta, RPC_RUN))));
     Str abilities = str(server && server->sampling ? UPSTREAM_ABILITIES ",\"sampling\":{}"
                                                    : UPSTREAM_ABILITIES);
-    Carried *carried = carried_new(carrier, rpc);
+    Carried *carried = carried_new(carrier, json_raw(rpc->id));
     carried->progress_token = str_dup(json_raw(json_get(meta, "progressToken")));
     carried->request = request_send(
         carrier->upstream, method_of(rpc) ? method_tool(method_of(rpc))->name : "tools/call",
         buf_str(&params), buf_str(&passed_meta),
-        (RequestHandler){on_reply, on_progress, carried, on_asked, on_notice, run, abilities});
+        (RequestHandler){on_reply, on_progress, carried, on_asked, on_notice, run, abilities,
+                         on_late});
 }
 
 static void pass_cancel(Carrier *carrier, const Json *params) {
     AUTO_FREE char *reason = json_cstring(json_get(params, "reason"));
     TAILQ_EACH_SAFE (carried, &carrier->carried, entry) {
         if (str_equal(str(carried->id), json_raw(json_get(params, "requestId")))) {
-            request_cancel(&carried->request, reason, NULL, NULL);
+            request_cancel(&carried->request, reason,
+                           carried->request ? carried->request->run : NULL, carried->id);
             carried_free(carried);
         }
     }
 }
 
 static void wait_for_server(Carrier *carrier, const Rpc *rpc) {
-    Carried *carried = carried_new(carrier, rpc);
+    Carried *carried = carried_new(carrier, json_raw(rpc->id));
     carried->is_listing = rpc_is(rpc, "tools/list");
     if (carried->is_listing)
         listing_refresh(carrier->upstream);

@@ -226,6 +226,12 @@ static void cancel(Session *session, const Json *id) {
         if (json_equal(call->id, id) && !relay_is_parked(call))
             call_cancel(call, "the agent cancelled it");
     news_cancel(session, LANE_MAIN, id);
+    for (size_t i = session->listings.count; i-- > 0;) {
+        if (str_equal(str(session->listings.at[i].id), json_raw(id))) {
+            free(session->listings.at[i].id);
+            vec_remove(&session->listings, i);
+        }
+    }
 }
 
 void methods_take(Session *session, Lane lane, const Rpc *rpc) {

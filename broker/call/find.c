@@ -39,8 +39,10 @@ static Step refuse_absent(Call *call) {
                              "pinned. The user can check `postern pins`, run `postern pins accept "
                              "%s`, and start a new session.",
                              call->name, member->name);
+        /* A hidden tool gets whichever answer a name that does not exist would get. */
+        const char *own_name = call->name + MIN(strlen(member->prefix), strlen(call->name));
         if (member->state != MEMBER_FAILED || !member->prefix[0] ||
-            !view_may_show(member, call->name + MIN(strlen(member->prefix), strlen(call->name))))
+            !(view_may_show(member, own_name) || view_may_show(member, "")))
             continue;
         const Binding *binding = bindings_find(&call->session->bindings, member->name);
         call->timeout_layer = member->timed_out;
@@ -57,12 +59,21 @@ static Step check_entry(Call *call) {
     const Member *member = entry->member;
     const ServerConfig *server = config_server(broker.config, member->name);
     const Binding *binding = bindings_find(&call->session->bindings, member->name);
+    /* Where a role hides it, `explain` goes on to say so. */
+    bool hidden = !server ? !entry->was_shown
+                          : entry->exposure == EXPOSURE_HIDDEN &&
+                                (!call->explain ||
+                                 server_exposure(server, entry->tool->name) == EXPOSURE_HIDDEN);
+    call->timeouts = server && !hidden ? server_tool_timeouts(server, entry->tool->name)
+                                       : broker.config->timeouts;
+    call->may_write = !entry->read_only;
+    if (find_time_left(call) == STEP_ENDED)
+        return STEP_ENDED;
+    call->refused_by = "visibility";
+    if (hidden)
+        return refuse_absent(call);
     if (!server || !binding)
         return call_fail(call, STATUS_DENIED, "The server %s is no longer enabled.", member->name);
-    /* Where a role hides it, `explain` goes on to say so. */
-    if (entry->exposure == EXPOSURE_HIDDEN &&
-        (!call->explain || server_exposure(server, entry->tool->name) == EXPOSURE_HIDDEN))
-        return refuse_unknown(call);
     if (entry->exposure == EXPOSURE_DEFERRED && !entry->loaded && !call->explain)
         return call_fail(call, STATUS_DENIED,
                          "%s is not loaded. Find it with search_mcp_tools, then call it again.",
@@ -75,8 +86,6 @@ static Step check_entry(Call *call) {
                          "The program behind the server %s has changed since this run began. A "
                          "new session can use it.",
                          member->name);
-    call->timeouts = server_tool_timeouts(server, entry->tool->name);
-    call->may_write = !entry->read_only;
     return STEP_GO;
 }
 
@@ -170,6 +179,7 @@ Step find_tool(Call *call) {
 
 Step find_time_left(Call *call) {
     call->refused_by = "run_time";
+    call->due_ms[DEADLINE_RUN] = 0;
     if (!call->timeouts.run)
         return STEP_GO;
     limit_to_run(call);

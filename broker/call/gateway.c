@@ -80,6 +80,9 @@ static Step list(Call *call) {
 
 static Step search(Call *call) {
     Session *session = call->session;
+    if (session->run->view.deferred && !session->run->view.room_to_load)
+        return call_fail(call, STATUS_FAILED,
+                         "limits.tools leaves no room to load a tool. Only the user can raise it.");
     if (!call->found.len) {
         SCOPED(Buf) scratch = {0};
         Entry *best[SEARCH_MOST_RESULTS];

@@ -8,7 +8,7 @@ static void follow(Call *call, Upstream *upstream) {
     pool_release(call->upstream);
     call->upstream = pool_hold(upstream);
     call->failed_starts = upstream->failed_starts;
-    call->fresh_at = listing_fresh_at(upstream);
+    call->fresh_at = upstream->listing.due;
 }
 
 static Step await_server(Call *call) {
@@ -136,6 +136,14 @@ static void on_reply(void *context, const Reply *reply) {
     call->request = NULL;
     call->sent |= reply->sent;
     relay_withdraw_all(call);
+    if (reply->too_large) { /* the server is well, so other calls must not suffer for it */
+        breaker_note(&upstream->breaker, true);
+        call_fail(call, STATUS_FAILED, "The server %s answered, but %s.\n%s", upstream->name,
+                  reply->problem,
+                  call->may_write ? "Check whether it took effect before you try again."
+                                  : "Do not retry it as it is: ask for less.");
+        return;
+    }
     if (reply->kind == REPLY_RESULT) {
         take_result(call, reply->value);
         return;

@@ -110,7 +110,7 @@ static void member_follow(Member *member, Upstream *upstream) {
     member->failed_starts = upstream->failed_starts;
     /* A server that was already running may have changed without saying so. */
     if (upstream->state == UPSTREAM_READY)
-        listing_refresh(upstream);
+        listing_recheck(upstream);
     member->fresh_at = listing_fresh_at(upstream);
 }
 
@@ -120,8 +120,10 @@ static void member_poll(Member *member, const Binding *binding) {
         member_fail(member, binding ? binding->problem : "it is no longer enabled");
         return;
     }
-    if (member->source != upstream)
+    /* The sessions of a run may be bound to different processes. The first one's is kept. */
+    if (!member->source || (member->source != upstream && member->source->retired))
         member_follow(member, upstream);
+    upstream = member->source;
     if (upstream->state == UPSTREAM_READY && upstream->listing.finished >= member->fresh_at) {
         free(member->identity);
         member->identity = xstrdup(upstream->identity);

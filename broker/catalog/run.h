@@ -24,6 +24,7 @@ typedef struct Entry {
     /* These follow the config of the moment. A direct tool that does not fit is a gateway one. */
     Exposure exposure;
     bool read_only, loaded;
+    bool was_shown; /* under any config so far */
 } Entry;
 
 typedef enum MemberState {

@@ -146,6 +146,7 @@ static size_t classify(View *view, Member *member) {
         entry->read_only = server && server->read_only.given
                                ? map_get(&read_only, str(entry->tool->name)) != NULL
                                : entry->tool->read_only_hint;
+        entry->was_shown |= entry->exposure != EXPOSURE_HIDDEN;
         direct += entry->exposure == EXPOSURE_DIRECT;
         view->deferred += entry->exposure == EXPOSURE_DEFERRED;
         if (entry->exposure == EXPOSURE_GATEWAY)

@@ -15,14 +15,23 @@ uint64_t breaker_wait_ms(const Breaker *breaker) {
     return until > now ? until - now : 0;
 }
 
+static void open_if_due(Breaker *breaker) {
+    breaker->open_until_ms =
+        breaker->failures < BREAKER_FAILURES
+            ? 0
+            : clock_ms() + backoff_ms(FIRST_OPEN_MS, breaker->failures - BREAKER_FAILURES);
+}
+
 void breaker_pass(Breaker *breaker) {
-    if (breaker->failures >= BREAKER_FAILURES)
-        breaker->open_until_ms =
-            clock_ms() + backoff_ms(FIRST_OPEN_MS, breaker->failures - BREAKER_FAILURES);
+    breaker->probing = breaker->failures >= BREAKER_FAILURES;
+    open_if_due(breaker);
 }
 
 void breaker_note(Breaker *breaker, bool success) {
+    /* Calls that were already in flight when it opened tell nothing new. */
+    if (!success && !breaker->probing && clock_ms() < breaker->open_until_ms)
+        return;
     breaker->failures = success ? 0 : breaker->failures + 1;
-    breaker->open_until_ms = 0;
-    breaker_pass(breaker);
+    breaker->probing = false;
+    open_if_due(breaker);
 }

@@ -7,6 +7,7 @@
 
 /* A zeroed one is closed. */
 typedef struct Breaker {
+    bool probing;
     unsigned failures; /* in a row */
     uint64_t open_until_ms;
     uint64_t asked_until_ms; /* by the server, with Retry-After */

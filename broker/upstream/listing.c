@@ -116,7 +116,7 @@ static void on_timer(void *context) {
         begin(upstream);
 }
 
-void listing_refresh(Upstream *upstream) {
+void listing_recheck(Upstream *upstream) {
     Listing *listing = &upstream->listing;
     if (!upstream->version)
         return;
@@ -125,6 +125,11 @@ void listing_refresh(Upstream *upstream) {
     listing->stale = true;
     if (!timer_running(listing->timer))
         timer_start(listing->timer, 0);
+}
+
+void listing_refresh(Upstream *upstream) {
+    listing_recheck(upstream);
+    upstream->listing.due = listing_fresh_at(upstream);
 }
 
 uint64_t listing_fresh_at(const Upstream *upstream) {

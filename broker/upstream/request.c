@@ -100,6 +100,7 @@ void request_cancel(Request **request, const char *reason, const char *run, cons
     if (call_id) {
         Request *kept = NEW(Request);
         *kept = (Request){.id = (*request)->id,
+                          .handler.late = (*request)->handler.late,
                           .run = xstrdup(run),
                           .call_id = xstrdup(call_id),
                           .abandoned_ms = clock_ms()};
@@ -159,24 +160,31 @@ Request *request_find(Upstream *upstream, Str id) {
     return NULL;
 }
 
-static void record_late(Upstream *upstream, Str id, const Reply *reply) {
+static void record_late(const Upstream *upstream, const Request *request, const Reply *reply) {
+    bool tool_error = json_is_true(json_get(reply->value, "isError"));
+    SCOPED(Buf) fields = {0};
+    buf_putc(&fields, '{');
+    json_add_text(&fields, "server", upstream->name);
+    json_open(&fields, "result", '{');
+    json_add_text(&fields, "status",
+                  reply->kind != REPLY_RESULT ? "failed"
+                  : tool_error                ? "tool_error"
+                                              : "ok");
+    json_add_number(&fields, "bytes", json_raw(reply->value).len);
+    json_add_text(&fields, "sha256", digest_of(json_raw(reply->value)).hex);
+    buf_puts(&fields, "}}");
+    broker_record("call.late", request->run, request->call_id, &fields);
+}
+
+static void take_late(Upstream *upstream, Str id, const Reply *reply) {
     uint64_t number = id_number(id);
     TAILQ_EACH_SAFE (request, &upstream->abandoned, entry) {
         if (request->id != number)
             continue;
-        bool tool_error = json_is_true(json_get(reply->value, "isError"));
-        SCOPED(Buf) fields = {0};
-        buf_putc(&fields, '{');
-        json_add_text(&fields, "server", upstream->name);
-        json_open(&fields, "result", '{');
-        json_add_text(&fields, "status",
-                      reply->kind != REPLY_RESULT ? "failed"
-                      : tool_error                ? "tool_error"
-                                                  : "ok");
-        json_add_number(&fields, "bytes", json_raw(reply->value).len);
-        json_add_text(&fields, "sha256", digest_of(json_raw(reply->value)).hex);
-        buf_puts(&fields, "}}");
-        broker_record("call.late", request->run, request->call_id, &fields);
+        if (request->handler.late)
+            request->handler.late(request->run, request->call_id, reply);
+        else
+            record_late(upstream, request, reply);
         abandoned_free(upstream, request);
         return;
     }
@@ -185,7 +193,7 @@ static void record_late(Upstream *upstream, Str id, const Reply *reply) {
 static void take_reply(Upstream *upstream, Str id, Reply reply) {
     Request *request = request_find(upstream, id);
     if (!request) {
-        record_late(upstream, id, &reply);
+        take_late(upstream, id, &reply);
         return;
     }
     const Json *type = json_get(reply.value, "resultType");
@@ -265,5 +273,6 @@ void requests_take_oversize(Upstream *upstream, const Sniff *sniff) {
               broker.config->limits.message_bytes);
     noise_log(&upstream->noise, "stdout", str(why.text));
     if (!sniff->has_method)
-        take_reply(upstream, str(sniff->id), (Reply){REPLY_INVALID, NULL, why.text});
+        take_reply(upstream, str(sniff->id),
+                   (Reply){REPLY_INVALID, NULL, why.text, .too_large = true});
 }

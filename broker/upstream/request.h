@@ -16,7 +16,7 @@ typedef struct Reply {
     const char *problem;
     bool sent;           /* false if no byte of the request had left */
     const Json *failure; /* from a connector: see remote.h */
-    bool blameless, connect_timed_out;
+    bool blameless, connect_timed_out, too_large;
 } Reply;
 
 typedef struct RequestHandler {
@@ -31,6 +31,8 @@ typedef struct RequestHandler {
     void (*notice)(void *context, const Rpc *rpc);
     const char *run;
     Str abilities; /* the members of a modern request's clientCapabilities */
+    /* Takes a reply that comes after request_cancel(), in place of the audit log. */
+    void (*late)(const char *run, const char *call_id, const Reply *reply);
 } RequestHandler;
 
 /* A question of the server's that is still open. */

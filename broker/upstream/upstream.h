@@ -38,6 +38,7 @@ typedef struct Listing {
     bool stale;
     uint64_t changes;  /* notices from the server */
     uint64_t finished; /* listings that ended, well or not */
+    uint64_t due;      /* calls wait until that many have */
     Timer *timer;
 } Listing;
 
@@ -129,6 +130,8 @@ void handshake_clear(Upstream *upstream);
 
 /* listing.c: reads every page, and publishes all or nothing. */
 void listing_refresh(Upstream *upstream);
+/* The same where nothing says that the list has changed, so that calls need not wait for it. */
+void listing_recheck(Upstream *upstream);
 /* The value of listing.finished from which the catalog covers every change known now. */
 uint64_t listing_fresh_at(const Upstream *upstream);
 void listing_clear(Upstream *upstream);

@@ -170,3 +170,14 @@ for (const version of [LEGACY, MODERN]) {
     },
   );
 }
+
+scenario('a listing that is cancelled while it waits gets no answer', async (site) => {
+  const server = site.fixture('fx', { startGate: 'go' });
+  const agent = await site.agent({ list: false });
+  const id = agent.post('tools/list');
+  agent.cancel(id);
+  await agent.request('ping');
+  server.open('go');
+  await agent.tools();
+  assert.ok(!agent.messages.some((message) => message.id === id));
+});

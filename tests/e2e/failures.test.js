@@ -259,3 +259,28 @@ scenario('the repeat of an idempotent tool is not held', async (site) => {
   assert.equal(server.calls().length, 2);
   assert.deepEqual(await site.statuses(), ['unknown', 'ok']);
 });
+
+scenario('calls that fail together open the breaker once, for the shortest time', async (site) => {
+  const server = site.fixture('fx');
+  const agent = await site.agent();
+  const calls = Array.from({ length: 12 }, (_, n) =>
+    agent.call('fx__read', { ...INVALID, gate: 'go', n }),
+  );
+  await server.got('tools/call', 12);
+  server.open('go');
+  await Promise.all(calls);
+  const next = await agent.call('fx__read');
+  if (next.isError) assertStatus(next, 'failed', false, /failed 5 times/, /retry in [12] s/);
+  assert.deepEqual((await site.statuses()).slice(0, 12), Array(12).fill('failed'));
+});
+
+scenario('oversize results never open the breaker', async (site) => {
+  site.fixture('fx');
+  site.configure({ limits: { messageBytes: 65_536 } });
+  const agent = await site.agent();
+  for (let n = 0; n < 6; n++) {
+    const result = await agent.call('fx__read', { do: 'huge', bytes: 70_000, n });
+    assertStatus(result, 'failed', true, /messageBytes/, /ask for less/);
+  }
+  assertOk(await agent.call('fx__read'));
+});

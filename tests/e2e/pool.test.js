@@ -187,3 +187,38 @@ scenario('`stop` ends a call in flight with an answer and a record', async (site
   assert.deepEqual([isError, _meta['postern/sent']], [true, true]);
   assert.deepEqual(await site.statuses(), [_meta['postern/status']]);
 });
+
+scenario("a global server's late reply is recorded against its call", async (site) => {
+  const server = site.fixture('fx', {}, { connectionScope: 'global', timeouts: { call: 0.2 } });
+  const agent = await site.agent();
+  assertStatus(await agent.call('fx__read', { gate: 'go' }), 'timeout', true);
+  await server.got('notifications/cancelled');
+  server.open('go');
+  const late = await site.recorded('call.late');
+  const [call] = await site.audit('call');
+  assert.deepEqual([late.call_id, late.result.status], [call.call_id, 'ok']);
+});
+
+scenario("a new run's slow listing holds up no call of another run", async (site) => {
+  const server = site.fixture('fx');
+  const first = await site.agent();
+  server.update({ listGate: 'go' });
+  const second = site.agent();
+  await server.got('tools/list', 2);
+  assertOk(await first.call('fx__read'));
+  server.open('go');
+  assertOk(await (await second).call('fx__read'));
+});
+
+scenario('a server joins a run whose sessions differ in a variable', async (site) => {
+  const server = site.fixture('fx', { startGate: 'go' }, { env: { ACCOUNT: '${WHO}' } });
+  const agents = [];
+  for (const WHO of ['one', 'two'])
+    agents.push(await site.agent({ run: 'job', env: { WHO }, list: false }));
+  server.open('go');
+  const places = await Promise.all(agents.map((agent) => where(agent)));
+  assert.deepEqual(
+    places.map(({ env }) => env.ACCOUNT),
+    ['one', 'two'],
+  );
+});

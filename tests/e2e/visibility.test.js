@@ -254,3 +254,25 @@ scenario('1,000 deferred tools show the model under 2% of the direct bytes', asy
   const [seen, all] = [await agent.tools(), direct].map((tools) => JSON.stringify(tools).length);
   assert.ok(seen < 0.02 * all, `${seen} of ${all} bytes`);
 });
+
+scenario('a hidden tool looks unknown whatever befalls its server or run', async (site) => {
+  const hiding = { toolExposure: { put: 'hidden' } };
+  site.fixture('fx', {}, hiding);
+  site.fixture('dead', { startError: 'no luck' }, hiding);
+  site.fixture('later', {}, { exposure: 'deferred' });
+  const agent = await site.agent();
+  const answer = async (name) => JSON.stringify(await agent.call(name)).replace(name, 'NAME');
+  const reload = (changes) => (site.configure(changes), site.ok(['reload']));
+
+  assert.equal(await answer('dead__put'), await answer('dead__nonesuch'));
+  await reload({ timeouts: { run: 0.001 } });
+  assert.equal(await answer('fx__put'), await answer('fx__nonesuch'));
+  assert.match(await answer('later__read'), /wrap up/);
+  await reload({ timeouts: { run: 0 }, mcpServers: { fx: { disabled: true } } });
+  assert.equal(await answer('fx__put'), await answer('fx__nonesuch'));
+  assert.match(await answer('fx__read'), /no longer enabled/);
+
+  await reload({ limits: { tools: 3 } });
+  const search = await agent.call('search_mcp_tools', { query: 'read' });
+  assertStatus(search, 'failed', false, /limits\.tools/);
+});
