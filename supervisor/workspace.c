@@ -199,10 +199,17 @@ static bool on_broker_message(void *context, Message *message) {
     }
 }
 
-/* The next session starts a new broker, so a restart needs no timer here. */
+/* Ready for the agents that come back. It has no session yet, so if it dies too, none follows. */
+static void replace_broker(const Workspace *lost) {
+    Workspace *next = workspace_get(lost->supervisor, lost->uid, lost->site.workspace, &(Error){0});
+    if (next)
+        workspace_configure(next);
+}
+
 static void on_broker_ended(void *context, Child *child) {
     Workspace *workspace = context;
     Child *reviewer = workspace->reviewer.child;
+    bool was_in_use = !workspace->ending && !TAILQ_EMPTY(&workspace->sessions);
     workspace->broker = NULL;
     if (!workspace->ending)
         workspace->ending = child_fate(child);
@@ -214,6 +221,8 @@ static void on_broker_ended(void *context, Child *child) {
     connectors_release(workspace);
     link_send_message(child_link(workspace->supervisor->auditd.child),
                       &(Message){.type = MESSAGE_store_recover});
+    if (was_in_use)
+        replace_broker(workspace);
     if (reviewer) {
         link_send_message(reviewer->link, &(Message){.type = MESSAGE_finish});
         child_expect_exit(reviewer);

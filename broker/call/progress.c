@@ -92,7 +92,12 @@ void progress_take(Call *call, const Json *params) {
         json_add_raw(members, "total", json_raw(total));
     if (json_is(message, JSON_STRING) && message->len <= MOST_MESSAGE_BYTES)
         json_add_raw(members, "message", json_raw(message));
-    send_pending(call);
+    /* A command's last output comes just before its result, and the official client takes progress
+     * that it reads together with the result for a fault of the connection. */
+    if (!call->command)
+        send_pending(call);
+    else if (!progress->timer || !timer_running(progress->timer))
+        start_timer(call, GAP_MS + 1);
 }
 
 void progress_clear(Progress *progress) {

@@ -2,10 +2,12 @@
 
 #include "protocol/runtime/confine.h"
 
+#include <fcntl.h>
 #include <grp.h>
 #include <pwd.h>
 #include <sys/fsuid.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 char *account_join(const Launch *launch, Error *error) {
@@ -45,6 +47,16 @@ void reach_as_caller(const Launch *launch) {
         reach_as_launcher();
     else
         reach_as_account(launch);
+}
+
+bool account_may_enter(const Launch *launch, const char *folder) {
+    if (launch->uid == geteuid())
+        return true;
+    AUTO_CLOSE int fd = open(folder, O_PATH | O_CLOEXEC);
+    reach_as_account(launch);
+    bool may = fstatat(fd, ".", &(struct stat){0}, 0) == 0;
+    reach_as_caller(launch);
+    return may;
 }
 
 bool account_become(const Launch *launch, Error *error) {

@@ -1,6 +1,7 @@
 /*
- * The account that a launch runs as. A launcher that is root stays root, but looks at files with
- * that account's reach unless root asked for the launch. Without root none of this changes a thing.
+ * The account that a launch runs as. A launcher that is root builds the sandbox as root, but looks
+ * at files with that account's reach unless root asked for the launch. Without root none of this
+ * changes a thing.
  */
 #pragma once
 
@@ -15,5 +16,7 @@ void reach_as_caller(const Launch *launch);
 /* Files are reached and made as the account. */
 void reach_as_account(const Launch *launch);
 void reach_as_launcher(void);
+/* Whether the account may search this folder, whatever lies above it. Leaves the caller's reach. */
+bool account_may_enter(const Launch *launch, const char *folder);
 /* For good: the account, no capabilities, no new privileges, not dumpable. */
 bool account_become(const Launch *launch, Error *error);

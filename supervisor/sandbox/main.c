@@ -4,6 +4,7 @@
 #include "protocol/runtime/confine.h"
 #include "protocol/runtime/log.h"
 #include "supervisor/sandbox/aside.h"
+#include "supervisor/sandbox/filter.h"
 #include "supervisor/sandbox/keeper.h"
 #include "supervisor/sandbox/recheck.h"
 
@@ -101,6 +102,15 @@ static Start plan_and_start(Keeper *keeper, Cell *cell, Plan *plan, const Launch
     return planned ? start_cell(keeper, cell, error) : unchanged ? START_FAILED : START_REFUSED;
 }
 
+/* A server's launcher has only to wait now. A command's still has the caller's files to look at,
+ * and without namespaces only its uid keeps the program from killing it. */
+static bool step_down(const Cell *cell, Error *error) {
+    const Launch *launch = cell->plan->launch;
+    if (launch->command || (cell->kind != CELL_NAMESPACES && launch->uid != geteuid()))
+        return true;
+    return account_become(launch, error) && filter_install(false, false, error);
+}
+
 static void run(Link *link, Launch *launch, int stop_signals) {
     SCOPED(Plan) plan = {0};
     Error error;
@@ -111,6 +121,10 @@ static void run(Link *link, Launch *launch, int stop_signals) {
     close_fd(&launch->in);
     close_fd(&launch->out);
     close_fd(&launch->err);
+    if (start == START_RUNNING && !step_down(&cell, &error)) {
+        keeper_reap(&keeper);
+        start = START_FAILED;
+    }
     if (start != START_RUNNING) {
         link_send(link, process_ended, .refused = start == START_REFUSED, .problem = error.text);
         return;

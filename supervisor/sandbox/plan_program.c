@@ -38,6 +38,9 @@ static void read_part(Plan *plan, const char *path, int depth) {
     SCOPED(Trace) trace = {0};
     if (!plan_trace(plan, path, &trace) || folder_is_broad(trace.path, plan->bounds))
         return;
+    /* Such a folder, as root's `mktemp -d` makes, would only cover the script that lies in it. */
+    if (S_ISDIR(trace.status.st_mode) && !account_may_enter(plan->launch, trace.path))
+        return;
     bool known = plan_shows(plan, trace.path);
     plan_read_traced(plan, &trace);
     if (!known && path_exists(trace.path, "pyvenv.cfg")) {

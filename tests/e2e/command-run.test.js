@@ -99,10 +99,13 @@ scenario('output is progress: it reaches the agent and holds off the idle limit'
   site.fullMode();
   site.configure({ timeouts: { idle: 1.5 } });
   const agent = await site.agent();
+  assertOk(await agent.command('echo quick', {}, { progressToken: 'quick' }));
+  const early = agent.notifications('progress').length;
   const command = 'for i in $(seq 40); do echo "step $i"; sleep 0.05; done';
   assertOk(await agent.command(command, {}, { progressToken: 'build' }));
-  const steps = agent.notifications('progress');
-  const [{ result }] = await site.audit('call');
+  const steps = agent.notifications('progress').slice(early);
+  const [quick, { result }] = await site.audit('call');
+  assert.ok(early === 0 || quick.result.duration_ms >= 150, 'progress right before the result');
   assert.ok(steps.length >= 2 && steps.length <= result.duration_ms / 150 + 2, `${steps.length}`);
   assert.ok(steps.every(({ progressToken }) => progressToken === 'build'));
   assert.ok(steps.slice(1).every(({ progress }, index) => progress > steps[index].progress));
