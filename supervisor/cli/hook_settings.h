@@ -1,0 +1,38 @@
+/* The agents that `postern hook` serves, and the settings that make each of them call it. */
+#pragma once
+
+#include "protocol/json/splice.h"
+
+/* Below the shortest time that any of them gives a hook by default. */
+#define HOOK_DEFAULT_SECONDS 55
+
+typedef enum ToolKind {
+    TOOL_SHELL,
+    TOOL_READ,
+    TOOL_WRITE,
+    TOOL_PATCH,
+} ToolKind;
+
+/* One of an agent's built-in tools, and the keys of its input that say where it acts. */
+typedef struct HookTool {
+    const char *name;
+    ToolKind kind;
+    const char *file;     /* required */
+    const char *folder;   /* the agent's current one, if this is absent */
+    const char *patterns; /* one glob or a list, from that folder */
+} HookTool;
+
+typedef struct HookAgent {
+    const char *name;
+    const char *settings_file; /* below the home folder */
+    const char *tool_event, *prompt_event;
+    const char *project_variable; /* names the folder that it was started in; may be NULL */
+    unsigned ticks_per_second;    /* the unit of a hook's timeout */
+    const HookTool *tools;        /* up to one with no name */
+} HookAgent;
+
+/* NULL unless it is claude, codex or gemini. */
+const HookAgent *hook_agent(const char *name);
+/* The value of "hooks" in the agent's settings file. `command` is shell text, such as
+ * "postern hook claude". */
+cJSON *hook_settings(const HookAgent *agent, const char *command);
