@@ -21,7 +21,9 @@ bool elicit_is_offered(const Json *capabilities) {
 }
 
 bool elicit_is_possible(const Call *call) {
-    return !call->listener && !(call->modern && call->method == METHOD_COMPLETE) &&
+    /* A hosted agent could answer for the person. */
+    return !call->listener && !call->session->run->hosted &&
+           !(call->modern && call->method == METHOD_COMPLETE) &&
            elicit_is_offered(relay_agent_abilities(call)) &&
            broker.config->elicit >= (call->command ? ELICIT_ALL : ELICIT_TOOLS);
 }

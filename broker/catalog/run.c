@@ -37,6 +37,10 @@ Run *run_open(const Message_session_open *message, const Bindings *bindings) {
                  .id = xstrdup(message->run),
                  .verb = xstrdup(message->verb),
                  .journaled = message->named || streq(message->verb, "stdio"),
+                 .hosted = message->hosted,
+                 .ci = message->ci,
+                 .most_ms = message->run_ms,
+                 .fixed_intent = str(message->intent).len ? xstrdup(message->intent) : NULL,
                  .started_wall_ms = clock_wall_ms(),
                  .opened_ms = clock_ms()};
     TAILQ_INSERT_TAIL(&runs, run, entry);
@@ -90,6 +94,7 @@ void run_close(Run *run) {
     strings_clear(&run->loaded_before);
     free(run->id);
     free(run->verb);
+    free(run->fixed_intent);
     free(run->problem);
     free(run);
 }

@@ -70,7 +70,10 @@ struct Run {
     unsigned references;
     char *id, *verb;
     bool journaled, ready;
-    char *problem; /* why it cannot be resumed */
+    bool hosted, ci;    /* under `postern run`, and with --ci, where nothing restarts the clock */
+    uint64_t most_ms;   /* in CI: the limit that no server's timeouts.run can lift */
+    char *fixed_intent; /* from --intent, or NULL. Nothing that the agent says replaces it. */
+    char *problem;      /* why it cannot be resumed */
     uint64_t started_wall_ms, opened_ms, calls;
     VEC(Member) members; /* in the config's order; fixed once it is ready */
     unsigned turns;

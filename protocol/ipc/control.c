@@ -109,7 +109,27 @@ int control_listen(const char *state_dir, Error *error) {
     return -1;
 }
 
+const char *run_socket(void) {
+    return variable(RUN_SOCKET_VARIABLE);
+}
+
+static Link *run_connect(const char *path, Error *error) {
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    snprintf(address.sun_path, sizeof(address.sun_path), "%s", path);
+    AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (fd < 0 || connect(fd, (struct sockaddr *)&address, sizeof(address)) < 0) {
+        error_errno(error, "cannot reach the run at " RUN_SOCKET_VARIABLE "=%s", path);
+        errno = EACCES; /* so that no supervisor is started in its place */
+        return NULL;
+    }
+    Link *link = link_new(steal_fd(&fd), ROLE_CLI, ROLE_SUPERVISOR, NULL);
+    link_send(link, hello, .version = POSTERN_VERSION);
+    return link;
+}
+
 Link *control_connect(const char *state_dir, const char *config, Error *error) {
+    if (run_socket())
+        return run_connect(run_socket(), error);
     AUTO_CLOSE int folder = open(state_dir, O_PATH | O_DIRECTORY | O_CLOEXEC);
     AUTO_CLOSE int fd = folder < 0 ? -1 : socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     struct sockaddr_un address = socket_address(folder);

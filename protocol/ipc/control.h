@@ -11,6 +11,9 @@
 #define STATE_HOMES "homes"
 #define STATE_LOGINS "logins"
 
+/* Set under `postern run`: the run's own socket, which takes the control socket's place. */
+#define RUN_SOCKET_VARIABLE "POSTERN_RUN_SOCKET"
+
 /* A supervisor that is started on demand writes here why it cannot run, or just closes it. */
 #define STARTUP_REPORT_FD 3
 
@@ -39,7 +42,10 @@ bool config_path_named(const char *flag);
 
 /* A listening socket, in place of any left behind. The caller holds the state folder's lock. */
 int control_listen(const char *state_dir, Error *error);
-/* Connects and says hello. errno is ENOENT or ECONNREFUSED if no supervisor runs there. */
+/* The path of the run's socket under `postern run`, else NULL. */
+const char *run_socket(void);
+/* Connects and says hello. errno is ENOENT or ECONNREFUSED if no supervisor runs there. Under
+ * `postern run` it connects to the run's socket, whatever the arguments. */
 Link *control_connect(const char *state_dir, const char *config, Error *error);
 /* Returns once every call answered so far is on disk, or at once if no supervisor runs. */
 bool control_flush(const char *state_dir, Error *error);
