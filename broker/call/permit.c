@@ -63,8 +63,8 @@ static ServerConfig for_method(const ServerConfig *server, const Json *params) {
     SCOPED(Buf) scratch = {0};
     Str uri = json_string(json_get(params, "uri"), &scratch);
     bool is_file = uri.len >= 5 && strncasecmp(uri.at, "file:", 5) == 0;
-    bool checks_paths =
-        server->path_args.given ? server->path_args.names.count : server->sandbox.enabled;
+    bool checks_paths = server->path_args.given ? server->path_args.names.count
+                                                : server->sandbox.enabled && !server->remote;
     ServerConfig adjusted = *server;
     adjusted.path_args = (NameList){true, {uri_key, is_file && checks_paths}};
     return adjusted;

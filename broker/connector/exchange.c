@@ -176,8 +176,8 @@ static void take_trouble(Exchange *exchange, const HttpAnswer *answer) {
 /* The server turned it away unread, so it can go again once there is a better token. */
 static void take_challenge(Exchange *exchange, const HttpAnswer *answer) {
     Error why;
-    if (token_renew(answer, exchange->token, exchange->had_new_token, &why)) {
-        exchange->had_new_token = true;
+    if (token_renew(answer, exchange->token, exchange->challenges, &why)) {
+        exchange->challenges++;
         wait_for_turn(exchange);
     } else if (is_standing(exchange)) {
         reconnect(exchange, 0);
@@ -226,7 +226,7 @@ static void exchange_send(Exchange *exchange) {
     exchange->token = token_add_header(&headers);
     const char *url = session_address(exchange, &headers);
     if (exchange->streamed)
-        exchange->had_new_token = false;
+        exchange->challenges = 0;
     exchange->waiting = exchange->streamed = false;
     events_restart(&exchange->events);
     HttpAsk ask = {.method = get ? "GET" : "POST",
@@ -279,7 +279,7 @@ void exchanges_fail_waiting(FailureKind kind, const char *problem, uint64_t retr
             reconnect(exchange, retry_after);
         else
             exchange_fail(exchange, exchange->resuming ? FAILURE_LOST : kind,
-                          exchange->resuming || exchange->had_new_token, problem, retry_after);
+                          exchange->resuming || exchange->challenges, problem, retry_after);
     }
 }
 

@@ -37,7 +37,8 @@ typedef struct Exchange {
     Timer *timer;
     uint64_t token, session; /* which ones it was sent with */
     bool streamed, resuming, finished, cancelled;
-    bool had_new_token, had_new_session, had_second_try;
+    bool had_new_session, had_second_try;
+    unsigned challenges;
     unsigned setbacks; /* reconnections in a row that brought nothing */
 } Exchange;
 

@@ -7,6 +7,9 @@
 #include <strings.h>
 
 #define MOST_KEPT_CONNECTIONS 64L
+/* Many servers close a connection after 5 idle seconds. A request that meets that moment would
+ * have an unknown outcome. */
+#define MOST_IDLE_S 3L
 #define MOST_REDIRECTS 5
 #define MOST_HEADER_BYTES (256 * KIB)
 
@@ -209,6 +212,13 @@ static bool header_value(Str line, const char *name, Str *value) {
     return true;
 }
 
+static void note_streaming(HttpRequest *request) {
+    if (request->has_events && !request->listed) {
+        request->listed = true;
+        TAILQ_INSERT_TAIL(&request->client->streaming, request, entry);
+    }
+}
+
 static size_t on_header(char *bytes, size_t size, size_t count, void *context) {
     HttpRequest *request = context;
     Str line = {bytes, size * count}, value;
@@ -224,6 +234,8 @@ static size_t on_header(char *bytes, size_t size, size_t count, void *context) {
     } else if (header_value(line, "WWW-Authenticate:", &value)) {
         buf_put(&request->challenge, value);
         buf_putc(&request->challenge, ',');
+    } else if (line.len <= strlen("\r\n")) {
+        note_streaming(request);
     }
     return request->header_bytes > MOST_HEADER_BYTES ? 0 : line.len;
 }
@@ -235,10 +247,7 @@ static size_t on_bytes(char *bytes, size_t size, size_t count, void *context) {
     if (request->too_long)
         return 0;
     buf_put(&request->answer, (Str){bytes, size * count});
-    if (request->has_events && !request->listed) {
-        request->listed = true;
-        TAILQ_INSERT_TAIL(&request->client->streaming, request, entry);
-    }
+    note_streaming(request);
     return size * count;
 }
 
@@ -297,6 +306,8 @@ static bool set_options(HttpRequest *request, const HttpAsk *ask) {
         failed |= curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, ask->method);
     }
     failed |= curl_easy_setopt(easy, CURLOPT_TIMEOUT_MS, (long)MIN(ask->timeout_ms, INT32_MAX));
+    if (ask->once)
+        failed |= curl_easy_setopt(easy, CURLOPT_MAXAGE_CONN, MOST_IDLE_S);
     failed |= curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
     failed |= curl_easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L);
     failed |= curl_easy_setopt(easy, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);

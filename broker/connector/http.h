@@ -42,7 +42,7 @@ typedef struct HttpAsk {
     /* Called once, from the loop. The request is freed when it returns. */
     void (*done)(void *context, const HttpAnswer *answer);
     void *context;
-    /* Optional. Takes the body of an event stream, part by part, and may cancel the request. */
+    /* Optional. Takes an event stream part by part, from its head on. It may cancel the request. */
     void (*stream)(void *context, const HttpAnswer *part);
     /* libcurl sends a request again if a kept connection dies without an answer. Not this one. */
     bool once;

@@ -84,7 +84,7 @@ bool token_is_renewing(void);
 uint64_t token_add_header(Strings *headers);
 bool token_is_challenged(const HttpAnswer *answer);
 /* Whether a request that was challenged should wait for a new token. Many wait for one renewal. */
-bool token_renew(const HttpAnswer *answer, uint64_t sent_with, bool tried, Error *error);
+bool token_renew(const HttpAnswer *answer, uint64_t sent_with, unsigned tries, Error *error);
 
 /* ---- login.c ---- */
 

@@ -7,6 +7,8 @@
 #define MOST_QUEUED (256 * MIB)
 /* The broker adds a little to what its own limit let in. */
 #define LINE_MARGIN MIB
+/* A shorter one may be a word or a number that a result holds by chance. */
+#define LEAST_KEY_IN_MESSAGES 8
 
 static Stream *broker;
 static size_t most_bytes;
@@ -96,7 +98,7 @@ static void take_unusable(Exchange *from, Str text, bool oversize, const char *p
 void relay_take(Exchange *from, Buf *text, bool oversize) {
     SCOPED(JsonDoc) doc = {0};
     Error error;
-    keys_remove(text);
+    keys_remove(text, LEAST_KEY_IN_MESSAGES);
     const Json *root = oversize ? NULL : json_parse(&doc, buf_str(text), &error);
     if (!root) {
         if (oversize)
@@ -131,12 +133,18 @@ static Errand errand_of(const Rpc *rpc) {
     return ERRAND_OTHER;
 }
 
+/* An answer to a question of the server's may have the id of a call that was sent. */
+static void refuse_line(const Sniff *sniff, const char *problem) {
+    if (sniff->id[0] && !exchange_find(str(sniff->id)))
+        relay_failure(str(sniff->id), FAILURE_REFUSED, false, problem, 0);
+}
+
 static void on_line(void *context UNUSED, char *line, size_t len) {
     SCOPED(JsonDoc) doc = {0};
     Rpc rpc;
     RpcFault fault;
     if (!rpc_parse(&rpc, &doc, line, len, &fault)) {
-        relay_failure(str(fault.sniff.id), FAILURE_REFUSED, false, fault.why.text, 0);
+        refuse_line(&fault.sniff, fault.why.text);
         return;
     }
     if (rpc_is(&rpc, "notifications/cancelled")) {
@@ -161,9 +169,7 @@ static void on_line(void *context UNUSED, char *line, size_t len) {
 }
 
 static void on_oversize(void *context UNUSED, const Sniff *sniff) {
-    if (sniff->id[0])
-        relay_failure(str(sniff->id), FAILURE_REFUSED, false,
-                      "the request is over limits.messageBytes", 0);
+    refuse_line(sniff, "the request is over limits.messageBytes");
 }
 
 static void on_broker_gone(void *context UNUSED) {

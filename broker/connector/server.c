@@ -74,7 +74,7 @@ bool answer_describe(const HttpAnswer *answer, Error *error) {
         buf_puts(&words, answer->problem);
     else
         put_words(&words, answer->body);
-    keys_remove(&words);
+    keys_remove(&words, 0);
     buf_put_visible(&visible, str_head(buf_str(&words), MOST_QUOTED_BYTES));
     if (!answer->status)
         return error_set(error, "%s: %s",

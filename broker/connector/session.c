@@ -3,6 +3,7 @@
 #include "protocol/runtime/map.h"
 
 #define MOST_STANDING 4096
+#define NEWS_WAIT_MS 2000
 #define CLOSE_WAIT_MS 1000
 #define CLOSE_CHECK_MS 10
 /* A new session that is refused this soon, before any call, shows that another would be too. */
@@ -25,6 +26,7 @@ static struct {
     char *initialize;
     Map standing; /* lines that set a log level or subscribe, by what they are about */
     Exchange *news;
+    Timer *news_wait;
 
     bool fell_back;
     Exchange *old_stream;
@@ -84,6 +86,9 @@ bool session_admits(const Exchange *exchange) {
         session.state = STATE_RENEWING;
         repeat(ERRAND_INITIALIZE, session.initialize);
     }
+    /* A server may ask its questions on its own stream, and drops them if that is not open yet. */
+    if (exchange->errand == ERRAND_CALL && session.news && timer_running(session.news_wait))
+        return false;
     /* Requests on other connections could overtake the end of the handshake. */
     if (exchange->errand == ERRAND_INITIALIZED)
         session.state = STATE_CONFIRMING;
@@ -106,7 +111,14 @@ const char *session_address(Exchange *exchange, Strings *headers) {
     return session.endpoint ? session.endpoint : server.url;
 }
 
+static void stop_awaiting_news(void *context UNUSED) {
+    timer_stop(session.news_wait);
+    exchanges_wake();
+}
+
 void session_take_head(const Exchange *exchange, const HttpAnswer *answer) {
+    if (exchange == session.news)
+        stop_awaiting_news(NULL);
     if (exchange->errand != ERRAND_INITIALIZE || exchange->resuming)
         return;
     free(session.id);
@@ -181,6 +193,9 @@ static void take_confirmation(const Exchange *exchange) {
         exchange_finish(session.news);
     if (!session_is_old_transport())
         session.news = exchange_new(ERRAND_NEWS, NULL, (Str){0});
+    if (!session.news_wait)
+        session.news_wait = timer_new(stop_awaiting_news, NULL);
+    timer_start(session.news_wait, NEWS_WAIT_MS);
     exchanges_wake();
 }
 
@@ -190,6 +205,7 @@ void session_take_end(const Exchange *exchange, FailureKind kind, const char *pr
         server_exit(session.fell_back && !session.endpoint ? session.first_refusal.text : problem);
     } else if (exchange == session.news) {
         session.news = NULL;
+        stop_awaiting_news(NULL);
     } else if (exchange->errand == ERRAND_INITIALIZED) {
         take_confirmation(exchange); /* if it failed, the next request finds out more */
     } else if (exchange->errand == ERRAND_INITIALIZE && exchange->own) {

@@ -1,5 +1,9 @@
 #include "broker/connector/oauth.h"
 
+#define MOST_TRIES 3
+/* A token that expires as it arrives must not be renewed for ever. */
+#define LEAST_USE_MS 5000
+
 static struct {
     bool running;
     bool early;        /* nothing was refused yet: the token has only grown old */
@@ -9,7 +13,8 @@ static struct {
     Error refusal;
 } renewal;
 
-static uint64_t token_number = 1;
+static uint64_t token_number = 1, renewed_ms;
+static bool token_is_fresh; /* it came from the issuer just now, not from what was saved */
 static void (*watcher)(const char *problem, FailureKind kind, uint64_t retry_after);
 
 void token_watch(void (*renewed)(const char *problem, FailureKind kind, uint64_t retry_after)) {
@@ -23,6 +28,8 @@ static bool needs_no_person(void) {
 static void finish(bool save, const char *problem, FailureKind kind, uint64_t retry_after) {
     grant_return(save);
     renewal.running = false;
+    renewed_ms = clock_ms();
+    token_is_fresh = save && !problem;
     token_number += !problem;
     if (problem)
         grant.stale_at_ms = 0;
@@ -121,7 +128,7 @@ bool token_is_renewing(void) {
 }
 
 bool token_is_ready(void) {
-    if (!renewal.running && is_stale())
+    if (!renewal.running && is_stale() && (!renewed_ms || clock_ms() - renewed_ms >= LEAST_USE_MS))
         begin(true);
     return !renewal.running;
 }
@@ -139,9 +146,9 @@ bool token_is_challenged(const HttpAnswer *answer) {
     return reason && streq(reason, "insufficient_scope");
 }
 
-bool token_renew(const HttpAnswer *answer, uint64_t sent_with, bool tried, Error *error) {
+bool token_renew(const HttpAnswer *answer, uint64_t sent_with, unsigned tries, Error *error) {
     bool wants_scope = answer->status == 403;
-    if (tried && !wants_scope) {
+    if (tries >= MOST_TRIES || (tries > 0 && token_is_fresh && !wants_scope)) {
         AUTO_FREE char *advice =
             xprintf("it refuses a new token too, so a person may need to run `postern login %s`",
                     server.name);

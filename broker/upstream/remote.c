@@ -35,6 +35,8 @@ bool remote_take_failure(Upstream *upstream, const Rpc *rpc, Reply *reply, Error
     if (upstream->state == UPSTREAM_STARTING && (wait > 0 || !sent || kind == FAILURE_LOGIN)) {
         upstream->start_timed_out = kind == FAILURE_SLOW ? "connect" : NULL;
         upstream_stop(upstream, problem->text);
+        if (kind == FAILURE_LOGIN) /* a login must take effect at once */
+            breaker_note(&upstream->breaker, true);
     }
     return true;
 }

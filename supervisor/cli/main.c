@@ -63,7 +63,7 @@ static const Verb verbs[] = {
     {"login", login_main, FLAG_WORKSPACE | FLAG_NO_BROWSER, 1, 1, "SERVER",
      "Log in to a remote server with OAuth",
      "Opens $BROWSER, or the desktop's. With a browser on another machine, paste the address that\n"
-     "it ends up at. Running agents use the login at once."},
+     "it ends up at. The login also holds for agents that are running."},
     {"audit", audit_main, 0, 0, ANY, "ACTION...", "Read the audit log", NULL, WORDS_PASSED},
     {"status", status_main, FLAG_JSON, 0, 0, "", "Show processes, servers, runs and protection",
      "Exits with 1 if no supervisor runs."},

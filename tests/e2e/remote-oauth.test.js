@@ -80,6 +80,18 @@ scenario('client credentials need no person, and go to one issuer only', async (
   assertStatus(await agent.call('r__write'), 'failed', true, /asked for already/);
   assert.equal(authority.forms.length, 3);
 
+  // Neither a token that is dead on arrival nor a server that always wants more makes a loop.
+  authority.valid.clear();
+  authority.lifetime = 0.001;
+  assertOk(await agent.call('r__read'));
+  const { gate } = remote;
+  remote.gate = (request) => {
+    const wish = `Bearer error="insufficient_scope", scope="s${authority.forms.length}"`;
+    return gate(request) || json(request.response, {}, 403, { 'www-authenticate': wish });
+  };
+  assertStatus(await agent.call('r__read'), 'failed', true, /refuses a new token too/);
+  assert.ok(authority.forms.length <= 9);
+
   const another = await Authority.guard(context, remote);
   assertStatus(await agent.call('r__read'), 'failed', true, /set oauth.issuer/);
   assert.deepEqual([another.forms, site.stateFilesWith(site.env.CI_SECRET)], [[], []]);

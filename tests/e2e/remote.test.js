@@ -62,7 +62,7 @@ scenario('event streams, kept connections, and what a server cannot forge', asyn
   await site.ok(['stop']);
   assert.deepEqual(site.stateFilesWith(KEY), []);
   const farewell = remote.requests.find(({ method }) => method === 'DELETE');
-  assert.equal(farewell.headers['mcp-session-id'], remote.session);
+  assert.ok(remote.sessions.has(farewell.headers['mcp-session-id']));
 });
 
 for (const connectionScope of ['workspace', 'global'])
@@ -93,12 +93,15 @@ for (const connectionScope of ['workspace', 'global'])
 
 scenario('an expired session is renewed once, and no call runs twice', async (site, context) => {
   const remote = await Remote.add(site, context, 'r');
+  remote.gate = ({ method, response }) => method === 'GET' && events(response).end();
   site.allowAllTools();
   const agent = await site.agent();
+  const listens = () => remote.requests.filter(({ method }) => method === 'GET').length;
+  await until('its own stream is opened again', () => listens() > 1);
   const ran = () =>
     remote.sent('tools/call').filter(({ response }) => response.statusCode === 200).length;
 
-  remote.session = 'expired';
+  remote.sessions.clear();
   const results = await Promise.all([1, 2, 3, 4, 5].map((n) => agent.call('r__write', { n })));
   results.forEach(assertOk);
   assert.deepEqual([remote.sent('initialize').length, ran()], [2, 5]);
@@ -112,7 +115,7 @@ scenario('an expired session is renewed once, and no call runs twice', async (si
 
   // The session ends with it, so nobody knows what became of the call.
   remote.script((response) => {
-    remote.session = 'expired';
+    remote.sessions.clear();
     events(response).end('id: lost\nretry: 10\ndata:\n\n');
   });
   remote.gate = ({ headers, response }) => headers['last-event-id'] && response.writeHead(404).end();
@@ -121,7 +124,7 @@ scenario('an expired session is renewed once, and no call runs twice', async (si
   assert.deepEqual([remote.sent('initialize').length, ran()], [3, 8]);
 
   // The new session's tool is another one.
-  remote.session = 'expired';
+  remote.sessions.clear();
   remote.tools[1].description = 'Changed';
   assertStatus(await agent.call('r__write', { n: 8 }), 'denied', false, /has changed/);
 

@@ -36,6 +36,7 @@ export class Remote {
   tools = [tool('read'), tool('write', { annotations: {} })];
   // Sees each request first, and returns true if it has answered.
   gate = () => false;
+  sessions = new Set();
   #scripted = [];
 
   // Adds it to the config. Options: modern, tls, and settings for its entry.
@@ -70,9 +71,10 @@ export class Remote {
       if (this.modern) result({ supportedVersions: [MODERN], capabilities });
       else response.writeHead(400).end();
     } else if (message.method === 'initialize') {
-      this.session = randomUUID();
-      result({ protocolVersion: '2025-11-25', capabilities }, { 'mcp-session-id': this.session });
-    } else if (!this.modern && headers['mcp-session-id'] !== this.session) {
+      const session = randomUUID();
+      this.sessions.add(session);
+      result({ protocolVersion: '2025-11-25', capabilities }, { 'mcp-session-id': session });
+    } else if (!this.modern && !this.sessions.has(headers['mcp-session-id'])) {
       response.writeHead(404).end();
     } else if (!message.method || message.id === undefined) {
       response.writeHead(202).end();
