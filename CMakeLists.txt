@@ -79,6 +79,8 @@ postern_library(connector FOLDERS broker/connector LINK protocol PkgConfig::CURL
 target_sources(connector PRIVATE broker/mcp/failure.c broker/mcp/rpc.c broker/mcp/sniff.c broker/mcp/stream.c)
 postern_library(reviewer FOLDERS reviewer LINK command)
 postern_library(auditd FOLDERS auditd LINK policy command PkgConfig::SQLITE)
+postern_library(console FOLDERS auditd/console LINK auditd PkgConfig::EVENT_HTTP)
+include(auditd/console/page.cmake)
 
 postern_executable(postern supervisor/cli/main.c cli)
 postern_executable(postern-supervisor supervisor/main.c supervisor)
@@ -87,6 +89,7 @@ postern_executable(postern-broker broker/main.c broker)
 postern_executable(postern-connector broker/connector/main.c connector)
 postern_executable(postern-reviewer reviewer/main.c reviewer)
 postern_executable(postern-auditd auditd/main.c auditd)
+postern_executable(postern-console auditd/console/main.c console)
 
 if(CMOCKA_FOUND)
   enable_testing()

@@ -14,4 +14,5 @@ export default [
       'prefer-const': 'error',
     },
   },
+  { files: ['auditd/console/page/*.js'], languageOptions: { globals: globals.browser } },
 ];

@@ -35,6 +35,11 @@ static void sqlite_set_up(void) {
     sqlite3_vfs_register(&relative, false);
 }
 
+sqlite3_vfs *database_vfs(void) {
+    sqlite_set_up();
+    return sqlite3_vfs_find(RELATIVE_VFS);
+}
+
 static bool database_error(const Database *database, Error *error) {
     int code = sqlite3_errcode(database->handle), cause = sqlite3_system_errno(database->handle);
     bool has_cause = cause && (code == SQLITE_IOERR || code == SQLITE_CANTOPEN);

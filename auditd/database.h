@@ -14,6 +14,8 @@ typedef struct Schema {
 
 typedef struct Database Database;
 
+/* How SQLite reaches files, for a process that must replace its system calls. */
+sqlite3_vfs *database_vfs(void);
 /* Makes the file if it is missing. Refuses one of another version. */
 Database *database_open(const Schema *schema, Error *error);
 /* Succeeds with a NULL *database if nothing was ever stored. */

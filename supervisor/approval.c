@@ -265,7 +265,7 @@ void approval_decide(Client *client, const char *id, Choice choice) {
     } else {
         free(approval->approver);
         approval->approver = account_name(client->uid);
-        approval->via = client->watching ? "watch" : "cli";
+        approval->via = client->only_approves ? "console" : client->watching ? "watch" : "cli";
         approval->choice = choice;
         approval->decider = client;
         if (saves)

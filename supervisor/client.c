@@ -167,6 +167,10 @@ static bool client_serve(Client *client, Message *message) {
         approval_decide(client, message->approval_decide.id,
                         (Choice)message->approval_decide.choice);
         return true;
+    case MESSAGE_become_approver:
+        client->only_approves = true;
+        client_done(client, true, "");
+        return true;
     case MESSAGE_store_open:
         client_open_store(client);
         return true;
@@ -194,6 +198,9 @@ static bool on_message(void *context, Message *message) {
     Supervisor *supervisor = client->supervisor;
     bool serving = supervisor->phase == PHASE_SERVING;
     Error error;
+    if (client->only_approves && message->type != MESSAGE_approvals_list &&
+        message->type != MESSAGE_approval_decide)
+        return false;
     if (message->type == MESSAGE_detach) {
         if (client->session)
             link_send(workspace_link(client->session->workspace), session_close,

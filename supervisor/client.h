@@ -10,6 +10,7 @@ struct Client {
     uid_t uid;
     char *version, *config; /* NULL before its hello */
     bool awaits_done, awaits_exit, watching, has_store;
+    bool only_approves; /* the link is in the console's hands */
     Session *session;
     Remote *login;
     Survey *survey;

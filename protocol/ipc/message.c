@@ -14,8 +14,8 @@ typedef struct Codec {
 } Codec;
 
 const char *role_name(Role role) {
-    static const char *const names[] = {"cli",    "supervisor", "broker",  "reviewer",
-                                        "auditd", "connector",  "launcher"};
+    static const char *const names[] = {"cli",    "supervisor", "broker",   "reviewer",
+                                        "auditd", "connector",  "launcher", "console"};
     return names[__builtin_ctz(role)];
 }
 
@@ -28,6 +28,7 @@ const MessageRule *message_rule(unsigned type) {
         AUDITD = ROLE_AUDITD,
         CONNECTOR = ROLE_CONNECTOR,
         LAUNCHER = ROLE_LAUNCHER,
+        CONSOLE = ROLE_CONSOLE,
     };
     static const MessageRule rules[] = {
 #define MESSAGE(name, from, to, cap, fields) {#name, from, to, cap},

@@ -23,6 +23,7 @@ typedef enum Role {
     ROLE_AUDITD = 1 << 4,
     ROLE_CONNECTOR = 1 << 5,
     ROLE_LAUNCHER = 1 << 6,
+    ROLE_CONSOLE = 1 << 7,
 } Role;
 
 /* As the executables are named, without "postern-". */

@@ -65,6 +65,8 @@ static const Verb verbs[] = {
      "Opens $BROWSER, or the desktop's. With a browser on another machine, paste the address that\n"
      "it ends up at. The login also holds for agents that are running."},
     {"audit", audit_main, 0, 0, ANY, "ACTION...", "Read the audit log", NULL, WORDS_PASSED},
+    {"console", console_main, FLAG_CONSOLE, 0, 0, "", "See the log and approvals in a browser",
+     "Prints a link that works once, and serves the page on loopback until Ctrl-C."},
     {"status", status_main, FLAG_JSON, 0, 0, "", "Show processes, servers, runs and protection",
      "Exits with 1 if no supervisor runs."},
     {"check", check_main, FLAG_WORKSPACE | FLAG_JSON, 0, 0, "", "Validate the config",

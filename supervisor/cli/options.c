@@ -25,6 +25,8 @@ static const Known known[] = {
     {"no-browser", NULL, FIELD(no_browser), FLAG_NO_BROWSER, "only print the address to visit"},
     {"all", NULL, FIELD(all), FLAG_ALL, "list every workspace"},
     {"digest", "HEX", FIELD(digest), FLAG_DIGEST, "accept only the catalog with this digest"},
+    {"port", "NUMBER", FIELD(port), FLAG_CONSOLE, "on 127.0.0.1; default: any free one"},
+    {"read-only", NULL, FIELD(read_only), FLAG_CONSOLE, "no approvals, and start no supervisor"},
     {"cwd", "DIR", FIELD(cwd), FLAG_CWD, "the command's folder, within the workspace"},
     {"timeout", "SECONDS", FIELD(timeout), FLAG_TIMEOUT, "end the command after this long"},
     {"run", "ID", FIELD(run), FLAG_RUN, "name the run, or resume the one with this name"},

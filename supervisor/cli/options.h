@@ -19,6 +19,7 @@ typedef enum Flag {
     FLAG_DIGEST = 1 << 9,
     FLAG_EVAL = 1 << 10,
     FLAG_NO_BROWSER = 1 << 24,
+    FLAG_CONSOLE = 1 << 20,
 } Flag;
 
 /* A flag that was not given is NULL or false. */
@@ -27,6 +28,8 @@ typedef struct Options {
     const char *config, *state_dir, *workspace, *run, *cwd, *timeout, *reach, *digest;
     bool json, watch, yes, all, eval, help, version;
     bool no_browser;
+    const char *port;
+    bool read_only;
     unsigned given; /* a set of Flag */
     List words;     /* what is neither verb nor flag */
     size_t word_count;

@@ -10,6 +10,7 @@ int serve_main(const Options *options);
 int stop_main(const Options *options);
 int reload_main(const Options *options);
 int audit_main(const Options *options);
+int console_main(const Options *options);
 int status_main(const Options *options);
 int check_main(const Options *options);
 int doctor_main(const Options *options);

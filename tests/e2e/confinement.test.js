@@ -19,6 +19,7 @@ const MAY = {
   reviewer: ['read its folder'],
   auditd: ['read its folder', 'write its folder'],
   connector: ['connect by TCP'],
+  console: [],
 };
 
 for (const [role, may] of Object.entries(MAY)) {

@@ -91,8 +91,8 @@ static bool is_abandoned(int reading) {
 
 TEST(each_header_is_held_against_the_table_before_its_body_comes) {
     for (MessageType type = 0; type < MESSAGE_TYPES; type++)
-        for (Role self = ROLE_CLI; self <= ROLE_LAUNCHER; self <<= 1)
-            for (Role peer = ROLE_CLI; peer <= ROLE_LAUNCHER; peer <<= 1) {
+        for (Role self = ROLE_CLI; self <= ROLE_CONSOLE; self <<= 1)
+            for (Role peer = ROLE_CLI; peer <= ROLE_CONSOLE; peer <<= 1) {
                 const MessageRule *rule = message_rule(type);
                 SCOPED(Ends) at_cap = {0};
                 ends_open(&at_cap, self, peer, false);

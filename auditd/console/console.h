@@ -1,0 +1,106 @@
+/* What the console's parts share. docs/console.md describes the whole. */
+#pragma once
+
+#include "auditd/database.h"
+#include "protocol/ipc/link.h"
+#include "protocol/json/splice.h"
+
+#include <event2/http.h>
+#include <event2/keyvalq_struct.h>
+
+#define HTTP_UNAUTHORIZED 401
+#define HTTP_FORBIDDEN 403
+#define HTTP_CONFLICT 409
+
+typedef struct Console {
+    Link *parent; /* to `postern console` */
+    Database *trail;
+} Console;
+extern Console console;
+
+typedef struct evhttp_request Request;
+
+/* A request that was let in. The handler must answer it, or start a Stream. */
+typedef struct Visit {
+    Request *request;
+    struct evkeyvalq parameters;
+} Visit;
+
+/* ---- log.c ---- */
+
+/* Takes the message's three descriptors, and lets SQLite see those files alone. */
+Database *log_open(Message_console_start *start, Error *error);
+
+/* ---- gate.c: who may come in ---- */
+
+typedef enum Pass {
+    PASS_COOKIE, /* for what holds no record */
+    PASS_KEY,    /* the cookie, and the key that only our own origin has */
+} Pass;
+
+#define SECRET_BYTES 65
+
+void gate_set_up(const char *token, unsigned port);
+/* These two answer a request that they refuse. */
+bool gate_check_source(Request *request);
+bool gate_check_pass(Request *request, Pass pass);
+/* Spends the token and sets the cookie. Returns the key, or NULL if it is not the token. */
+const char *gate_exchange(Request *request, const char *token);
+/* In constant time. An empty secret matches nothing. */
+bool secret_matches(const char *secret, Str given);
+
+/* ---- reply.c ---- */
+
+const char *request_header(Request *request, const char *name);
+void reply_add_header(Request *request, const char *name, const char *value);
+void reply_bytes(Request *request, int status, const char *media_type, Str body);
+void reply_json(Request *request, const Buf *json);
+/* Returns false. */
+bool reply_problem(Request *request, int status, const char *text);
+/* "" if it is missing. */
+const char *visit_text(const Visit *visit, const char *name);
+int64_t visit_number(const Visit *visit, const char *name);
+/* A call's arguments for a person, as "arguments": [{name, text, is_text}]. Numbers keep their
+ * digits, which they would not in JavaScript. */
+void json_add_arguments(Buf *out, const Json *arguments);
+
+/* A reply that is sent bit by bit. */
+typedef struct Stream {
+    Request *request; /* NULL once it is over */
+    const char *media_type;
+    void (*drained)(void *context);
+    void (*gone)(void *context); /* the browser has left; it may free the stream */
+    void *context;
+    bool started;
+} Stream;
+
+void stream_open(Stream *stream);
+/* `drained` is called once all that was sent has left. */
+void stream_send(Stream *stream, Str bytes);
+/* Unless it is `whole`, the browser sees a failure. */
+void stream_end(Stream *stream, bool whole);
+
+/* ---- routes.c and the handlers that it calls ---- */
+
+bool routes_listen(int listener, Error *error);
+
+/* files.c. Its `key` is "" but for the visit that spent the token. */
+void files_serve_page(Request *request, const char *key);
+void files_serve(Request *request, const char *name);
+
+/* records.c and summary.c */
+void serve_records(Visit *visit);
+void serve_call(Visit *visit);
+void serve_summary(Visit *visit);
+
+/* pages.c */
+void serve_events(Visit *visit);
+void serve_decide(Visit *visit);
+void page_connected(uint64_t id, int link);
+void page_unconnected(uint64_t id, const char *problem);
+
+/* jobs.c */
+void serve_verify(Visit *visit);
+void serve_export(Visit *visit);
+void serve_download(Visit *visit);
+void job_ended(uint64_t id, bool ok);

@@ -1,0 +1,149 @@
+/*
+ * Verification and export read the whole log. `postern console` runs the audit commands for them,
+ * and their output is passed on no faster than the browser takes it.
+ */
+#include "auditd/console/console.h"
+#include "auditd/format.h"
+#include "auditd/query.h"
+#include "protocol/runtime/clock.h"
+#include "protocol/runtime/digest.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#define CHUNK_BYTES (64 * KIB)
+#define TICKET_LIFE_MS 30000
+
+typedef struct Job {
+    TAILQ_ENTRY(Job) entry;
+    uint64_t id;
+    Stream stream;
+    int output; /* -1 after its end */
+    struct event *readable;
+    bool verify, ended, ok;
+} Job;
+
+static TAILQ_HEAD(, Job) jobs = TAILQ_HEAD_INITIALIZER(jobs);
+
+/* The export that was last asked for, until its download begins. */
+static struct {
+    char secret[SECRET_BYTES];
+    uint64_t expires;
+    Strings options;
+} ticket;
+
+static void job_free(void *context) {
+    Job *job = context;
+    if (!job->ended)
+        link_send(console.parent, console_job_cancel, .job = job->id);
+    TAILQ_REMOVE(&jobs, job, entry);
+    event_free(job->readable);
+    close_fd(&job->output);
+    free(job);
+}
+
+/* A verification that finds a fault exits with 1, and its report is whole all the same. */
+static void finish_if_done(Job *job) {
+    if (!job->ended || job->output >= 0)
+        return;
+    stream_end(&job->stream, job->ok || (job->verify && job->stream.started));
+    job_free(job);
+}
+
+static void read_on(void *context) {
+    Job *job = context;
+    if (job->output >= 0)
+        event_add(job->readable, NULL);
+}
+
+static void on_readable(evutil_socket_t fd, short what UNUSED, void *context) {
+    static char chunk[CHUNK_BYTES];
+    Job *job = context;
+    ssize_t got = TEMP_FAILURE_RETRY(read(fd, chunk, sizeof(chunk)));
+    if (got > 0) {
+        stream_send(&job->stream, (Str){chunk, (size_t)got});
+        return;
+    }
+    close_fd(&job->output);
+    finish_if_done(job);
+}
+
+void job_ended(uint64_t id, bool ok) {
+    Job *job;
+    TAILQ_FOREACH (job, &jobs, entry)
+        if (job->id == id)
+            break;
+    if (!job)
+        return;
+    job->ended = true;
+    job->ok = ok;
+    finish_if_done(job);
+}
+
+static void job_start(Request *request, bool verify, List options) {
+    static uint64_t last_id;
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0) {
+        reply_problem(request, HTTP_SERVUNAVAIL, strerror(errno));
+        return;
+    }
+    Job *job = NEW(Job);
+    *job = (Job){.id = ++last_id,
+                 .stream = {request, verify ? "application/json" : "application/octet-stream",
+                            read_on, job_free, job},
+                 .output = ends[0],
+                 .readable = must(event_new(loop(), ends[0], EV_READ, on_readable, job)),
+                 .verify = verify};
+    TAILQ_INSERT_TAIL(&jobs, job, entry);
+    stream_open(&job->stream);
+    read_on(job);
+    link_send(console.parent, console_job, .job = job->id, .verify = verify, .options = options,
+              .out = ends[1]);
+}
+
+void serve_verify(Visit *visit) {
+    job_start(visit->request, true, NULL);
+}
+
+static bool read_options(Strings *options, const Visit *visit, Error *error) {
+    SCOPED(Query) query = {0};
+    const struct evkeyval *parameter;
+    TAILQ_FOREACH (parameter, &visit->parameters, next) {
+        if (!streq(parameter->key, "format")) {
+            if (!query_set(&query, parameter->key, parameter->value, error))
+                return false;
+        } else if (!streq(parameter->value, "bundle") &&
+                   !format_named(parameter->value, &(Format){0})) {
+            return error_set(error, "there is no such format");
+        }
+        strings_add_owned(options, xprintf("%s=%s", parameter->key, parameter->value));
+    }
+    return true;
+}
+
+void serve_export(Visit *visit) {
+    SCOPED(Buf) out = {0};
+    Error error;
+    ticket.secret[0] = '\0';
+    strings_clear(&ticket.options);
+    if (!read_options(&ticket.options, visit, &error)) {
+        reply_problem(visit->request, HTTP_BADREQUEST, error.text);
+        return;
+    }
+    random_hex(ticket.secret, sizeof(ticket.secret));
+    ticket.expires = clock_ms() + TICKET_LIFE_MS;
+    buf_printf(&out, "{\"ticket\":\"%s\"}", ticket.secret);
+    reply_json(visit->request, &out);
+}
+
+void serve_download(Visit *visit) {
+    if (!secret_matches(ticket.secret, str(visit_text(visit, "ticket"))) ||
+        clock_ms() > ticket.expires) {
+        reply_problem(visit->request, HTTP_FORBIDDEN, "That download has expired.");
+        return;
+    }
+    ticket.secret[0] = '\0';
+    reply_add_header(visit->request, "Content-Disposition", "attachment");
+    job_start(visit->request, false, strings_list(&ticket.options));
+}

@@ -1,0 +1,12 @@
+# Writes the files of page/ as rows of {name, text} for files.c, and again when one changes.
+file(GLOB page_paths CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/page/*)
+list(FILTER page_paths INCLUDE REGEX "\\.(html|css|js|svg)$")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${page_paths})
+foreach(path ${page_paths})
+  get_filename_component(name ${path} NAME)
+  file(READ ${path} hex HEX)
+  string(REGEX REPLACE "(..)" "\\\\x\\1" escaped "${hex}")
+  string(APPEND page_rows "{\"${name}\", \"${escaped}\"},\n")
+endforeach()
+file(CONFIGURE OUTPUT console/page_files.def CONTENT "@page_rows@" @ONLY)
+target_include_directories(console PRIVATE ${CMAKE_BINARY_DIR}/console)

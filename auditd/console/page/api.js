@@ -1,0 +1,118 @@
+// Talking to postern-console.
+
+/**
+ * A stored record. Which other fields it has depends on its event; see docs/audit.md.
+ * @typedef {{seq: number, event: string, timestamp: string, workspace: string, user: string,
+ *   session_id: string, call_id?: string, [field: string]: any}} LogRecord
+ */
+/** @typedef {Record<string, string | number | undefined>} Query */
+/** @typedef {{first: number, last: number, next?: number}} Slice */
+/** @typedef {{name: string, text: string, is_text: boolean}} Argument */
+
+const KEY = 'postern-key';
+
+// Unlike a cookie, this storage belongs to our port alone.
+export function signIn() {
+  const meta = document.querySelector(`meta[name="${KEY}"]`);
+  const key = meta?.getAttribute('content');
+  if (key) localStorage.setItem(KEY, key);
+  meta?.remove();
+  history.replaceState(null, '', `/${location.hash}`);
+}
+
+/** Empty values are left out. @param {Query} query */
+export function queryText(query) {
+  const given = Object.entries(query).filter(([, value]) => value !== undefined && value !== '');
+  return String(new URLSearchParams(given.map(([name, value]) => [name, String(value)])));
+}
+
+/** @param {string} name @param {Query} query @param {RequestInit} options */
+async function send(name, query, options) {
+  const headers = { [KEY]: localStorage.getItem(KEY) ?? '' };
+  const reply = await fetch(`/api/${name}?${queryText(query)}`, { ...options, headers }).catch(
+    (error) => {
+      throw error.name === 'AbortError' ? error : new Error('The console is not running.');
+    },
+  );
+  if (!reply.ok) throw new Error(await reply.text());
+  return reply;
+}
+
+/** @param {string} name @param {Query} query @param {AbortSignal} [signal] */
+export const get = async (name, query, signal) => (await send(name, query, { signal })).json();
+
+/** @param {string} name @param {Query} query */
+export const post = async (name, query) => (await send(name, query, { method: 'POST' })).json();
+
+/**
+ * Each slice of a search in turn. The caller may stop at any time.
+ * @param {string} name @param {Query} query @param {AbortSignal} signal
+ */
+export async function* slices(name, query, signal) {
+  const cursor = query.sort === 'newest' ? 'before' : 'after';
+  for (let place = query[cursor]; ; ) {
+    const slice = await get(name, { ...query, [cursor]: place }, signal);
+    yield slice;
+    if ((place = slice.next) === undefined) return;
+  }
+}
+
+/**
+ * About `count` records, and where to go on from.
+ * @param {Query} query @param {number} count @param {AbortSignal} signal
+ * @param {(records: LogRecord[], slice: Slice) => void} [onSlice]
+ */
+export async function findRecords(query, count, signal, onSlice) {
+  /** @type {{records: LogRecord[], last: number, next?: number}} */
+  const found = { records: [], last: 0 };
+  for await (const slice of slices('records', { ...query, limit: count }, signal)) {
+    found.records.push(...slice.records);
+    found.last = query.sort === 'newest' ? found.last || slice.last : slice.last;
+    found.next = slice.next;
+    onSlice?.(slice.records, slice);
+    if (found.records.length >= count) break;
+  }
+  return found;
+}
+
+/** How much of the log a search from the newest record has covered. @param {Slice} slice */
+export function percentSearched({ first, last, next = first }) {
+  return `${Math.floor((100 * (last - next)) / Math.max(last - first, 1))}%`;
+}
+
+/** Calls `hear` with each piece of news, until the console ends. @param {(news: any) => void} hear */
+export async function listen(hear) {
+  const { body } = await send('events', {}, {});
+  const reader = body?.pipeThrough(new TextDecoderStream()).getReader();
+  for (let rest = ''; ; ) {
+    const chunk = await reader?.read().catch(() => undefined);
+    if (!chunk || chunk.done) return;
+    const lines = chunk.value.split('\n');
+    lines[0] = rest + lines[0];
+    rest = lines.pop() ?? '';
+    for (const line of lines) hear(JSON.parse(line));
+  }
+}
+
+// Fires `grown` when the log has new records.
+export const log = new EventTarget();
+
+/**
+ * Runs `work` now, and again after the log has grown, never twice at once.
+ * @param {() => Promise<unknown>} work @param {AbortSignal} signal @param {(error: Error) => void} failed
+ */
+export function follow(work, signal, failed) {
+  let busy = false;
+  let due = false;
+  const run = async () => {
+    due = true;
+    if (busy) return;
+    for (busy = true; due && !signal.aborted; ) {
+      due = false;
+      await work().catch(failed);
+    }
+    busy = false;
+  };
+  log.addEventListener('grown', run, { signal });
+  run();
+}

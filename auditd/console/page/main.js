@@ -1,0 +1,135 @@
+// The frame around the views, and the keyboard.
+import { activityView } from './activity.js';
+import { listen, log, signIn } from './api.js';
+import { approvalsView, hearApprovals, waitingBadge } from './approvals.js';
+import { openCall } from './call.js';
+import { button, facts, fill, h, icon, openDialog } from './dom.js';
+import { proofState, proofView, verify } from './proof.js';
+import { address, here } from './route.js';
+import { runView, runsView } from './runs.js';
+import { lookUp } from './words.js';
+
+/** @import { IconName } from './dom.js' */
+
+const VIEWS = { activity: activityView, runs: runsView, run: runView, approvals: approvalsView, proof: proofView };
+/** @type {[string, string, IconName][]} */
+const TABS = [
+  ['activity', 'Activity', 'activity'],
+  ['runs', 'Runs', 'runs'],
+  ['approvals', 'Approvals', 'person'],
+  ['proof', 'Integrity', 'shield'],
+];
+const RETRY_MS = 2000;
+
+const main = h('main', { tabindex: -1 });
+const banner = h('div', { class: 'banner', role: 'alert' });
+const tabs = TABS.map(([view, label, picture]) =>
+  h('a', { href: `#${view}` }, icon(picture), h('span', '', label), view === 'approvals' && waitingBadge),
+);
+const shown = { view: '', address: '', leave: new AbortController(), closeCall: new AbortController() };
+
+function show() {
+  const { view, settings } = here();
+  const { call, ...rest } = settings;
+  shown.closeCall.abort();
+  shown.closeCall = new AbortController();
+  if (address(view, rest) !== shown.address) {
+    const focused = view === shown.view && document.activeElement?.id;
+    shown.leave.abort();
+    shown.leave = new AbortController();
+    (lookUp(VIEWS, view) ?? activityView)(main, rest, shown.leave.signal);
+    tabs.forEach((tab, index) => (tab.ariaCurrent = TABS[index][0].startsWith(view) ? 'page' : null));
+    if (view !== shown.view) scrollTo(0, 0);
+    ((focused && document.getElementById(focused)) || main).focus({ preventScroll: true });
+    Object.assign(shown, { view, address: address(view, rest) });
+  }
+  if (call) openCall(call, shown.closeCall.signal);
+}
+
+function switchTheme() {
+  const root = document.documentElement;
+  const dark = root.dataset.theme ? root.dataset.theme === 'dark' : matchMedia('(prefers-color-scheme: dark)').matches;
+  localStorage.setItem('theme', (root.dataset.theme = dark ? 'light' : 'dark'));
+}
+
+function showKeys() {
+  const keys = (/** @type {string} */ names) => names.split(' ').map((name) => h('kbd', '', name));
+  openDialog(
+    'modal',
+    'Keys',
+    facts([
+      ['Views', keys('1 2 3 4')],
+      ['Search', keys('/')],
+      ['Next, previous', keys('j k')],
+      ['Open', keys('Enter')],
+      ['Close', keys('Esc')],
+      ['Read a chart', keys('← →')],
+      ['Light or dark', keys('t')],
+    ]),
+    h('p', 'muted', 'Tab reaches everything. No single key approves a call.'),
+  );
+}
+
+/** @param {number} step */
+function moveFocus(step) {
+  const rows = /** @type {HTMLElement[]} */ ([...main.querySelectorAll('a.row')]);
+  rows[Math.max(rows.findIndex((row) => row === document.activeElement) + step, 0)]?.focus();
+}
+
+/** @param {KeyboardEvent} event */
+function onKey(event) {
+  const target = /** @type {HTMLElement} */ (event.target);
+  if (event.key === 'Escape' && target.id === 'search') {
+    event.preventDefault();
+    main.focus({ preventScroll: true });
+  }
+  if (event.ctrlKey || event.metaKey || event.altKey || target.closest('input, select, dialog')) return;
+  const inList = target.matches('a.row');
+  /** @type {Record<string, false | (() => void)>} */
+  const actions = {
+    '/': () => document.getElementById('search')?.focus(),
+    '?': showKeys,
+    t: switchTheme,
+    j: () => moveFocus(1),
+    k: () => moveFocus(-1),
+    ArrowDown: inList && (() => moveFocus(1)),
+    ArrowUp: inList && (() => moveFocus(-1)),
+    ...Object.fromEntries(tabs.map((tab, index) => [index + 1, () => tab.click()])),
+  };
+  const action = lookUp(actions, event.key);
+  if (!action) return;
+  event.preventDefault();
+  action();
+}
+
+async function stayConnected() {
+  let problem = 'The console is not running.';
+  await listen((news) => {
+    fill(banner);
+    if (news.kind === 'grown') log.dispatchEvent(new Event('grown'));
+    else hearApprovals(news);
+  }).catch((error) => (problem = error.message));
+  hearApprovals(/** @type {any} */ ({ kind: 'apart', text: problem }));
+  if (!banner.firstChild) fill(banner, icon('alert'), `This page is no longer live. ${problem}`);
+  setTimeout(stayConnected, RETRY_MS);
+}
+
+signIn();
+document.documentElement.dataset.theme = localStorage.getItem('theme') ?? '';
+fill(
+  document.body,
+  h(
+    'aside',
+    '',
+    h('div', 'brand', h('img', { src: 'icon.svg', alt: '' }), h('span', '', 'Postern')),
+    h('nav', { 'aria-label': 'Views' }, tabs),
+    proofState,
+    h('div', 'tools', button([icon('theme'), 'Theme'], switchTheme, 'quiet'), button([icon('keys'), 'Keys'], showKeys, 'quiet')),
+  ),
+  h('div', 'content', banner, main),
+);
+addEventListener('hashchange', show);
+addEventListener('keydown', onKey);
+show();
+stayConnected();
+verify();

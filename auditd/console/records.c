@@ -1,0 +1,63 @@
+/* Records as they are stored, and what else belongs to a call's story. */
+#include "auditd/console/slice.h"
+#include "auditd/record.h"
+
+#define MOST_RECORDS 200
+#define ENOUGH_BYTES MIB
+
+typedef struct Listing {
+    Buf lines;
+    int64_t room;
+    JsonDoc doc;
+} Listing;
+
+static void listing_clear(Listing *listing) {
+    buf_clear(&listing->lines);
+    json_doc_clear(&listing->doc);
+}
+DEFINE_SCOPED(Listing, listing_clear)
+
+static bool add_record(void *context, const Found *found, bool *full, Error *error) {
+    Listing *listing = context;
+    if (!record_parse(&listing->doc, found->line, error))
+        return error_prefix(error, "record %lld", (long long)found->seq);
+    json_add_spliced(&listing->lines, found->line);
+    *full = --listing->room <= 0 || listing->lines.len >= ENOUGH_BYTES;
+    return true;
+}
+
+void serve_records(Visit *visit) {
+    SCOPED(Listing) listing = {.room = MIN(visit_number(visit, "limit") ?: 50, MOST_RECORDS)};
+    SCOPED(Buf) out = {0};
+    buf_putc(&out, '{');
+    buf_putc(&listing.lines, '[');
+    if (!slice_run(visit, LIST("limit"), add_record, &listing, &out))
+        return;
+    buf_putc(&listing.lines, ']');
+    json_add_raw(&out, "records", buf_str(&listing.lines));
+    buf_putc(&out, '}');
+    reply_json(visit->request, &out);
+}
+
+/* {arguments, receipt} of the record `seq`. A receipt is stored unread, so it goes as a string. */
+void serve_call(Visit *visit) {
+    SCOPED(JsonDoc) doc = {0};
+    SCOPED(Buf) out = {0};
+    Error error = {"There is no such record."};
+    SCOPED(Rows)
+    row = database_query(console.trail,
+                         "SELECT line, receipt FROM records LEFT JOIN receipts USING (seq)"
+                         " WHERE seq = ?",
+                         VALUES(SQL_INT(visit_number(visit, "seq"))), &error);
+    const Json *record = rows_next(&row) ? record_parse(&doc, rows_bytes(&row, 0), &error) : NULL;
+    if (!record) {
+        reply_problem(visit->request, HTTP_NOTFOUND, error.text);
+        return;
+    }
+    buf_putc(&out, '{');
+    json_add_arguments(&out, json_get(record, "tool_args"));
+    json_add_string(&out, "receipt", rows_bytes(&row, 1));
+    json_add_string(&out, "line", rows_bytes(&row, 0));
+    buf_putc(&out, '}');
+    reply_json(visit->request, &out);
+}

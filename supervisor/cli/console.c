@@ -1,0 +1,262 @@
+/* `postern console`: opens what postern-console may have, and runs its few errands. */
+#include "protocol/runtime/clock.h"
+#include "protocol/runtime/confine.h"
+#include "protocol/runtime/digest.h"
+#include "protocol/runtime/log.h"
+#include "supervisor/cli/connection.h"
+#include "supervisor/cli/output.h"
+#include "supervisor/cli/verbs.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <signal.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define MOST_JOBS 8
+
+typedef struct Job {
+    uint64_t id;
+    pid_t pid;
+} Job;
+
+typedef struct Console {
+    const Options *options;
+    const char *state_dir;
+    char token[65];
+    uint16_t port;
+    pid_t pid;
+    Link *link;
+    VEC(Job) jobs;
+    int status;
+} Console;
+
+static int listen_on_loopback(uint16_t *port, Error *error) {
+    struct sockaddr_in address = {AF_INET, htons(*port), {htonl(INADDR_LOOPBACK)}};
+    AUTO_CLOSE int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    const int on = 1;
+    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) < 0 ||
+        setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on)) < 0 ||
+        bind(fd, (struct sockaddr *)&address, sizeof(address)) < 0 || listen(fd, SOMAXCONN) < 0 ||
+        getsockname(fd, (struct sockaddr *)&address, &(socklen_t){sizeof(address)}) < 0) {
+        error_errno(error, "cannot listen on 127.0.0.1:%u", *port);
+        return -1;
+    }
+    *port = ntohs(address.sin_port);
+    return steal_fd(&fd);
+}
+
+/* Under root the service account owns the folder, and must not choose what root opens. */
+static bool open_log_file(const Console *console, const char *suffix, int *fd, struct stat *owner,
+                          Error *error) {
+    AUTO_FREE char *folder = xprintf("%s/" STATE_STORE, console->state_dir);
+    AUTO_FREE char *path = xprintf("%s/audit.db%s", folder, suffix);
+    struct stat file;
+    close_fd(fd);
+    *fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    if (*fd < 0 || fstat(*fd, &file) < 0 || stat(folder, owner) < 0)
+        return error_errno(error, "cannot open %s", path);
+    errno = EPERM;
+    return (S_ISREG(file.st_mode) && file.st_uid == owner->st_uid) ||
+           error_set(error, "%s is not a file of its folder's owner", path);
+}
+
+static bool open_log(const Console *console, Message_console_start *start, struct stat *owner,
+                     Error *error) {
+    return open_log_file(console, "", &start->log, owner, error) &&
+           open_log_file(console, "-wal", &start->wal, owner, error) &&
+           open_log_file(console, "-shm", &start->shm, owner, error);
+}
+
+static bool ask(Link *link, void *type, Error *error) {
+    link_send_message(link, &(Message){.type = *(MessageType *)type});
+    return answer_expect(link, MESSAGE_done, error);
+}
+
+/* A supervisor makes the store, if there is none yet. */
+static bool open_or_make_log(const Console *console, Message_console_start *start,
+                             struct stat *owner, Error *error) {
+    if (open_log(console, start, owner, error))
+        return true;
+    if (errno != ENOENT || console->options->read_only)
+        return false;
+    AUTO(Link) *link =
+        connect_starting(console->options, false, ask, &(MessageType){MESSAGE_flush_all}, error);
+    return link && open_log(console, start, owner, error);
+}
+
+/* The child has `fd` as its descriptor `place`, and our stderr. The console has no environment. */
+static pid_t spawn(const char *name, List arguments, int fd, int place) {
+    Error error;
+    pid_t pid = fork();
+    if (pid != 0)
+        return pid;
+    int null = open("/dev/null", O_RDWR), kept = fcntl(fd, F_DUPFD, CHILD_LINK_FD + 1);
+    if (setsid() < 0 || dup2(null, STDIN_FILENO) < 0 || dup2(null, STDOUT_FILENO) < 0 ||
+        dup2(kept, place) < 0 || (place == CHILD_LINK_FD && clearenv() != 0))
+        _exit(EXIT_FAILURE);
+    closefrom(MAX(place, STDERR_FILENO) + 1);
+    executable_exec(name, arguments, &error);
+    _exit(fail(&error));
+}
+
+static Link *connect_approver(const Console *console, bool start, Error *error) {
+    MessageType request = MESSAGE_become_approver;
+    bool absent;
+    if (console->options->read_only) {
+        error_set(error, "this console was started with --read-only");
+        return NULL;
+    }
+    if (start)
+        return connect_starting(console->options, false, ask, &request, error);
+    AUTO(Link) *link = connect_running(console->options, &absent, error);
+    if (absent)
+        error_set(error, "Postern is not running");
+    return link && ask(link, &request, error) ? steal(&link) : NULL;
+}
+
+static void connect_page(const Console *console, const Message_console_connect *wish) {
+    Error error = {"out of descriptors"};
+    AUTO(Link) *link = connect_approver(console, wish->start, &error);
+    int fd = link ? fcntl(link_fd(link), F_DUPFD_CLOEXEC, 0) : -1;
+    if (fd >= 0)
+        link_send(console->link, console_connected, .page = wish->page, .link = fd);
+    else
+        link_send(console->link, console_unconnected, .page = wish->page, .problem = error.text);
+}
+
+/* False for an option that could do more than choose records and their format. */
+static bool start_job(Console *console, const Message_console_job *job) {
+    const List allowed = LIST("format", "since", "until", "on", "after", "before", "limit", "sort",
+                              "event", "user", "workspace", "server", "tool", "status", "effect",
+                              "approver", "run", "call", "target", "contains");
+    SCOPED(Strings) arguments = {0};
+    strings_add_all(&arguments, job->verify ? LIST("verify", "--json") : LIST("export"));
+    strings_add_all(&arguments, LIST("--state-dir", console->state_dir));
+    if (console->options->config)
+        strings_add_all(&arguments, LIST("--config", console->options->config));
+    LIST_EACH (option, job->options) {
+        AUTO_FREE char *name = str_dup((Str){option, strcspn(option, "=")});
+        if (job->verify || !strchr(option, '=') || !list_has(allowed, name))
+            return false;
+        strings_add_owned(&arguments, xprintf("--%s", option));
+    }
+    pid_t pid = console->jobs.count < MOST_JOBS
+                    ? spawn("postern-auditd", strings_list(&arguments), job->out, STDOUT_FILENO)
+                    : -1;
+    if (pid > 0)
+        vec_push(&console->jobs, (Job){job->job, pid});
+    else
+        link_send(console->link, console_job_ended, .job = job->job);
+    return true;
+}
+
+static void announce(const Console *console) {
+    printf("http://127.0.0.1:%u/?token=%s\n", console->port, console->token);
+    fflush(stdout);
+    fputs("Open this link in a browser. It works once. Ctrl-C ends the console.\n", stderr);
+}
+
+static bool on_message(void *context, Message *message) {
+    Console *console = context;
+    switch (message->type) {
+    case MESSAGE_console_ready:
+        announce(console);
+        return true;
+    case MESSAGE_console_connect:
+        connect_page(console, &message->console_connect);
+        return true;
+    case MESSAGE_console_job:
+        return start_job(console, &message->console_job);
+    case MESSAGE_console_job_cancel:
+        VEC_EACH (job, &console->jobs)
+            if (job->id == message->console_job_cancel.job)
+                kill(job->pid, SIGKILL);
+        return true;
+    default:
+        return false;
+    }
+}
+
+static void on_closed(void *context, const char *fault) {
+    Console *console = context;
+    log_line("%s", fault ?: "postern-console has ended");
+    console->status = EXIT_FAILURE;
+    event_base_loopbreak(loop());
+}
+
+static void on_signal(evutil_socket_t number, short what UNUSED, void *context) {
+    Console *console = context;
+    if (number != SIGCHLD)
+        event_base_loopbreak(loop());
+    for (size_t i = console->jobs.count; i-- > 0;) {
+        int status;
+        if (waitpid(console->jobs.at[i].pid, &status, WNOHANG) <= 0)
+            continue;
+        link_send(console->link, console_job_ended, .job = console->jobs.at[i].id,
+                  .ok = status == 0);
+        vec_remove(&console->jobs, i);
+    }
+}
+
+static bool start_console(Console *console, Error *error) {
+    Message message = {MESSAGE_console_start, .console_start = {.log = -1, .wal = -1, .shm = -1}};
+    Message_console_start *start = &message.console_start;
+    struct stat owner = {0};
+    int ends[2];
+    if ((start->listener = listen_on_loopback(&console->port, error)) < 0 ||
+        !open_or_make_log(console, start, &owner, error) || !link_pair(ends, error))
+        return false;
+    AUTO_CLOSE int theirs = ends[1];
+    AUTO_FREE char *uid = xprintf("%u", geteuid() ?: owner.st_uid);
+    AUTO_FREE char *gid = xprintf("%u", owner.st_gid);
+    console->pid = spawn("postern-console", LIST("--child", uid, gid), theirs, CHILD_LINK_FD);
+    if (console->pid < 0)
+        return error_errno(error, "cannot start postern-console");
+    console->link =
+        link_new(ends[0], ROLE_CLI, ROLE_CONSOLE, &(LinkHandler){on_message, on_closed, console});
+    random_hex(console->token, sizeof(console->token));
+    start->token = console->token;
+    start->port = console->port;
+    return link_send_message(console->link, &message) ||
+           error_set(error, "postern-console has ended");
+}
+
+static void end_process(pid_t pid) {
+    kill(pid, SIGKILL);
+    waitpid(pid, NULL, 0);
+}
+
+static void serve(Console *console) {
+    static const int numbers[] = {SIGCHLD, SIGINT, SIGTERM};
+    struct event *signals[COUNT(numbers)];
+    for (size_t i = 0; i < COUNT(numbers); i++) {
+        signals[i] = must(evsignal_new(loop(), numbers[i], on_signal, console));
+        evsignal_add(signals[i], NULL);
+    }
+    event_base_dispatch(loop());
+    end_process(console->pid);
+    VEC_EACH (job, &console->jobs)
+        end_process(job->pid);
+    vec_clear(&console->jobs);
+    link_free(console->link);
+    for (size_t i = 0; i < COUNT(numbers); i++)
+        event_free(signals[i]);
+}
+
+int console_main(const Options *options) {
+    Error error;
+    char *end;
+    unsigned long port = strtoul(options->port ?: "0", &end, 10);
+    if (*end || port > UINT16_MAX)
+        usage_error(options, "--port takes a number up to %d", UINT16_MAX);
+    AUTO_FREE char *state_dir = state_dir_choose(options->state_dir, &error);
+    Console console = {.options = options, .state_dir = state_dir, .port = (uint16_t)port};
+    if (!state_dir || !start_console(&console, &error))
+        return fail(&error);
+    serve(&console);
+    return console.status;
+}
