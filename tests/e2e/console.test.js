@@ -2,7 +2,7 @@
 import fs from 'node:fs';
 import os from 'node:os';
 import path from 'node:path';
-import { Console } from './harness/console.js';
+import { Console, tamper } from './harness/console.js';
 import {
   assert,
   assertAsked,
@@ -23,7 +23,11 @@ scenario('the link works once, and only the page itself gets records', async (si
     const reads = ['records', 'call?seq=1', 'summary', 'events'].map((name) => `/api/${name}`);
     const posts = ['decide', 'verify', 'export'].map((name) => `/api/${name}`);
     for (const target of ['/', '/?token=', link.slice(0, -1), '/main.js', '/download', ...reads])
-      assert.equal(await status(target, 'GET', { cookie: `postern-${web.url.port}=` }), 401, target);
+      assert.equal(
+        await status(target, 'GET', { cookie: `postern-${web.url.port}=` }),
+        401,
+        target,
+      );
 
     // None of these spends the token.
     assert.equal(await status(link, 'GET', { host: `evil.example:${web.url.port}` }), 403);
@@ -70,43 +74,46 @@ scenario('the link works once, and only the page itself gets records', async (si
   assert.equal((await site.run(['console', '--port', '65536'])).code, 2);
 });
 
-scenario('an open page is a watcher, and decides by the rules of `postern approve`', async (site) => {
-  const server = site.fixture('fx', {}, { deletes: ['put'] });
-  const agent = await site.agent();
-  await Console.with(site, [], async (web) => {
-    await web.signIn();
-    const early = assertAsked(await agent.call('fx__write', { path: 'early' }));
-    const page = await web.page();
-    assert.equal((await page.next('request')).request.id, early);
-    await page.next('watching');
-    const ask = async (name, args) => ({
-      result: agent.call(name, args),
-      ...(await page.next('request')).request,
+scenario(
+  'an open page is a watcher, and decides by the rules of `postern approve`',
+  async (site) => {
+    const server = site.fixture('fx', {}, { deletes: ['put'] });
+    const agent = await site.agent();
+    await Console.with(site, [], async (web) => {
+      await web.signIn();
+      const early = assertAsked(await agent.call('fx__write', { path: 'early' }));
+      const page = await web.page();
+      assert.equal((await page.next('request')).request.id, early);
+      await page.next('watching');
+      const ask = async (name, args) => ({
+        result: agent.call(name, args),
+        ...(await page.next('request')).request,
+      });
+
+      const deletion = await ask('fx__put', { path: 'old' });
+      assert.deepEqual([deletion.deletion, deletion.rule], [true, '']);
+      await page.decide(deletion.id, 'workspace');
+      assert.match((await page.next('undecided')).text, /deletion can only be approved once/);
+      await page.decide(deletion.id, 'deny');
+      assertDenied(await deletion.result);
+      await page.next('decided');
+
+      const write = await ask('fx__write', { path: 'src/a.c' });
+      await page.decide(write.id, 'workspace');
+      assertOk(await write.result);
+      const [grant] = await site.grants();
+      assert.equal((await page.next('decided')).text, grant.id);
+      assert.deepEqual(grant.rule, JSON.parse(write.rule));
+      const { approver, via } = (await site.audit('call')).at(-1).permission_check;
+      assert.deepEqual([approver, via], [USER, 'console']);
+
+      const left = await ask('fx__write', { path: 'docs/a.md' });
+      page.close();
+      assertAsked(await left.result);
+      assert.equal(server.calls().length, 1);
     });
-
-    const deletion = await ask('fx__put', { path: 'old' });
-    assert.deepEqual([deletion.deletion, deletion.rule], [true, '']);
-    await page.decide(deletion.id, 'workspace');
-    assert.match((await page.next('undecided')).text, /deletion can only be approved once/);
-    await page.decide(deletion.id, 'deny');
-    assertDenied(await deletion.result);
-    await page.next('decided');
-
-    const write = await ask('fx__write', { path: 'src/a.c' });
-    await page.decide(write.id, 'workspace');
-    assertOk(await write.result);
-    const [grant] = await site.grants();
-    assert.equal((await page.next('decided')).text, grant.id);
-    assert.deepEqual(grant.rule, JSON.parse(write.rule));
-    const { approver, via } = (await site.audit('call')).at(-1).permission_check;
-    assert.deepEqual([approver, via], [USER, 'console']);
-
-    const left = await ask('fx__write', { path: 'docs/a.md' });
-    page.close();
-    assertAsked(await left.result);
-    assert.equal(server.calls().length, 1);
-  });
-});
+  },
+);
 
 scenario('slices add up to the export, with Postern running and stopped', async (site) => {
   site.fixture('fx');
@@ -118,7 +125,7 @@ scenario('slices add up to the export, with Postern running and stopped', async 
 
   async function compare(web) {
     const found = [];
-    for (let before = 1e9; before; ) {
+    for (let before = 1e9; before;) {
       const slice = await web.json(`/api/records?event=call&sort=newest&limit=70&before=${before}`);
       found.push(...slice.records);
       before = slice.next;
@@ -133,11 +140,17 @@ scenario('slices add up to the export, with Postern running and stopped', async 
       ],
     );
     assert.equal(groups.run.length, 1);
-    assert.equal(durations.reduce((sum, [, , count]) => sum + count, 0), 300);
+    assert.equal(
+      durations.reduce((sum, [, , count]) => sum + count, 0),
+      300,
+    );
 
     const { ticket } = await web.json('/api/export?format=csv&event=call', 'POST');
     const download = () => web.send(`/download?ticket=${ticket}`);
-    assert.equal((await download()).body, await site.ok(['audit', 'export', '--format=csv', '--event=call']));
+    assert.equal(
+      (await download()).body,
+      await site.ok(['audit', 'export', '--format=csv', '--event=call']),
+    );
     assert.equal((await download()).status, 403);
     assert.equal((await web.json('/api/verify', 'POST')).ok, true);
   }
@@ -155,13 +168,12 @@ scenario('slices add up to the export, with Postern running and stopped', async 
     await site.serve();
     await page.next('watching');
     await site.ok(['call', 'fx__read', '{"later": 1}']);
-    await site.audit();
-    assert.equal((await web.json('/api/records?event=call&contains=later')).records.length, 1);
     await site.ok(['stop']);
+    assert.equal((await web.json('/api/records?event=call&contains=later')).records.length, 1);
+    tamper(site, '"later"', '"other"');
   });
 
   const file = path.join(site.state, 'store/audit.db');
-  fs.writeFileSync(file, fs.readFileSync(file, 'latin1').replaceAll('"later"', '"other"'), 'latin1');
   const before = fs.readFileSync(file);
   await Console.with(site, ['--read-only'], async (web) => {
     await web.signIn();

@@ -58,7 +58,12 @@ function callList(query, settings, signal) {
   follow(async () => (!last ? showOlder() : slowest || showNewer()), signal, complainIn(foot));
   /** @param {string} label @param {string} sort @param {boolean} current */
   const sorter = (label, sort, current) =>
-    h('a', { id: `sort-${label}`, href: addressWith({ sort }), 'aria-current': current && 'true' }, label, current && ' ↓');
+    h(
+      'a',
+      { id: `sort-${label}`, href: addressWith({ sort }), 'aria-current': current && 'true' },
+      label,
+      current && ' ↓',
+    );
   const head = h(
     'div',
     'row call head',
@@ -90,7 +95,8 @@ export function activityView(root, settings, signal) {
   /** @type {Summary | undefined} */
   let summary;
   async function count() {
-    if (!summary || summary.bars > MOST_BARS) summary = new Summary(queryOf(settings), await spanOf(settings, signal));
+    if (!summary || summary.bars > MOST_BARS)
+      summary = new Summary(queryOf(settings), await spanOf(settings, signal));
     const counted = summary;
     await counted.update(signal, () => {
       figures.draw(counted);

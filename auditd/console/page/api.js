@@ -50,7 +50,7 @@ export const post = async (name, query) => (await send(name, query, { method: 'P
  */
 export async function* slices(name, query, signal) {
   const cursor = query.sort === 'newest' ? 'before' : 'after';
-  for (let place = query[cursor]; ; ) {
+  for (let place = query[cursor]; ;) {
     const slice = await get(name, { ...query, [cursor]: place }, signal);
     yield slice;
     if ((place = slice.next) === undefined) return;
@@ -84,7 +84,7 @@ export function percentSearched({ first, last, next = first }) {
 export async function listen(hear) {
   const { body } = await send('events', {}, {});
   const reader = body?.pipeThrough(new TextDecoderStream()).getReader();
-  for (let rest = ''; ; ) {
+  for (let rest = ''; ;) {
     const chunk = await reader?.read().catch(() => undefined);
     if (!chunk || chunk.done) return;
     const lines = chunk.value.split('\n');
@@ -107,7 +107,7 @@ export function follow(work, signal, failed) {
   const run = async () => {
     due = true;
     if (busy) return;
-    for (busy = true; due && !signal.aborted; ) {
+    for (busy = true; due && !signal.aborted;) {
       due = false;
       await work().catch(failed);
     }

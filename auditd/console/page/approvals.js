@@ -3,6 +3,7 @@ import { post } from './api.js';
 import { argumentList } from './call.js';
 import { button, code, emptyState, facts, fill, h, icon } from './dom.js';
 import { clock } from './format.js';
+import { ruleWords } from './words.js';
 
 /** @import { Argument } from './api.js' */
 /** @import { View } from './route.js' */
@@ -36,12 +37,16 @@ function rest() {
 }
 
 /** @param {string} label @param {() => void} act */
-const guarded = (label, act, kind = '') => button(label, () => list.hasAttribute('aria-disabled') || act(), kind);
+const guarded = (label, act, kind = '') =>
+  button(label, () => list.hasAttribute('aria-disabled') || act(), kind);
 
 /** @param {string} text @param {boolean} worked */
 function conclude(text, worked) {
   deciding = undefined;
-  fill(outcome, h('p', `notice ${worked ? 'good' : 'bad'}`, icon(worked ? 'check' : 'alert'), text));
+  fill(
+    outcome,
+    h('p', `notice ${worked ? 'good' : 'bad'}`, icon(worked ? 'check' : 'alert'), text),
+  );
   // Never on a button: a held key must not decide the next request.
   if (outcome.isConnected) outcome.focus();
   rest();
@@ -51,21 +56,31 @@ function conclude(text, worked) {
 function decide(id, choice) {
   deciding = { id, choice };
   rest();
-  post('decide', { page, id, choice }).catch((error) => conclude(`Not done: ${error.message}.`, false));
+  post('decide', { page, id, choice }).catch((error) =>
+    conclude(`Not done: ${error.message}.`, false),
+  );
 }
 
 /** @param {string} grant the id of the rule that was saved, if any */
 function decided(grant) {
   const saved = `, and saved the rule. “postern grants revoke ${grant}” takes it back`;
-  const words = deciding?.choice === 'deny' ? `Denied ${deciding.id}` : `Approved ${deciding?.id}${grant ? saved : ', once'}`;
+  const words =
+    deciding?.choice === 'deny'
+      ? `Denied ${deciding.id}`
+      : `Approved ${deciding?.id}${grant ? saved : ', once'}`;
   conclude(`${words}.`, true);
 }
 
 /** @param {Pending} request @param {Choice} choice */
 function reachOf({ run, workspace }, choice) {
-  if (choice === 'workspace') return ['This rule would hold in ', code(workspace), ' until you revoke it:'];
+  if (choice === 'workspace')
+    return ['This rule would hold in ', code(workspace), ' until you revoke it:'];
   if (run) return ['This rule would hold for the run ', code(run), ':'];
-  return ['This rule would hold for an hour, for calls from the command line in ', code(workspace), ':'];
+  return [
+    'This rule would hold for an hour, for calls from the command line in ',
+    code(workspace),
+    ':',
+  ];
 }
 
 /** @param {Pending} request */
@@ -77,12 +92,25 @@ function buttons(request) {
   function showRule(choice) {
     const back = button('Back', () => choices().focus());
     const save = guarded('Save the rule and allow', () => decide(id, choice), 'primary');
-    fill(foot, h('div', 'rule', h('p', '', reachOf(request, choice)), h('pre', '', rule)), save, back).focus();
+    fill(
+      foot,
+      h(
+        'div',
+        'rule',
+        h('p', 'muted', reachOf(request, choice)),
+        h('h3', '', ruleWords(rule)),
+        h('pre', '', rule),
+      ),
+      save,
+      back,
+    ).focus();
     rest();
   }
 
   function choices() {
-    const onlyOnce = deletion ? 'A deletion can only be approved once.' : !rule && 'No saved rule can cover this call.';
+    const onlyOnce = deletion
+      ? 'A deletion can only be approved once.'
+      : !rule && 'No saved rule can cover this call.';
     rest();
     return fill(
       foot,
@@ -90,7 +118,10 @@ function buttons(request) {
       guarded('Deny', () => decide(id, 'deny'), 'danger'),
       onlyOnce
         ? h('span', 'muted', onlyOnce)
-        : [guarded('Allow for this run…', () => showRule('run')), guarded('Allow in this workspace…', () => showRule('workspace'))],
+        : [
+            guarded('Allow for this run…', () => showRule('run')),
+            guarded('Allow in this workspace…', () => showRule('workspace')),
+          ],
     );
   }
   return choices();
@@ -100,7 +131,9 @@ function buttons(request) {
 function card(request) {
   const { id, server, tool, deletion } = request;
   const picture = deletion ? 'trash' : server ? 'write' : 'command';
-  const title = server ? ['An agent wants to call ', code(tool)] : 'An agent wants to run a command';
+  const title = server
+    ? ['An agent wants to call ', code(tool)]
+    : 'An agent wants to run a command';
   return h(
     'article',
     { class: 'card request', 'aria-label': `Request ${id}` },
@@ -129,8 +162,16 @@ function refresh() {
   fill(waitingBadge, cards.size > 0 && String(cards.size));
   document.title = `${cards.size ? `(${cards.size}) ` : ''}Postern`;
   const empty = apart
-    ? emptyState('clock', 'Not watching for requests', h('p', '', `${apart[0].toUpperCase()}${apart.slice(1).replace(/\.?$/, '.')}`))
-    : emptyState('check', 'Nothing is waiting', h('p', '', 'While this page is open, calls that need approval wait here for you.'));
+    ? emptyState(
+        'clock',
+        'Not watching for requests',
+        h('p', '', `${apart[0].toUpperCase()}${apart.slice(1).replace(/\.?$/, '.')}`),
+      )
+    : emptyState(
+        'check',
+        'Nothing is waiting',
+        h('p', '', 'While this page is open, calls that need approval wait here for you.'),
+      );
   fill(state, !cards.size && h('div', 'card', empty));
 }
 

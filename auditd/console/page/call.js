@@ -3,7 +3,16 @@ import { findRecords, follow, get } from './api.js';
 import { code, complainIn, facts, fill, h, icon, openDialog } from './dom.js';
 import { clock, duration, fullTime, lastName, plural, when } from './format.js';
 import { address, addressWith, change, here, runAddress } from './route.js';
-import { decisionOf, deedOf, effectIcon, eventWords, statusBadge, statusOf, toolOf } from './words.js';
+import {
+  decisionOf,
+  deedOf,
+  effectIcon,
+  eventWords,
+  inOrderOfTime,
+  statusBadge,
+  statusOf,
+  toolOf,
+} from './words.js';
 
 /** @import { Argument, LogRecord } from './api.js' */
 /** @import { Child } from './dom.js' */
@@ -18,9 +27,19 @@ export function callRow(call) {
     'a',
     { class: 'row call', href: addressWith({ call: call.call_id }) },
     h('time', { title: fullTime(call.timestamp) }, when(call.timestamp)),
-    h('span', 'deed', effectIcon(call), h('span', 'lines', h('span', '', deedOf(call)), h('small', '', where))),
+    h(
+      'span',
+      'deed',
+      effectIcon(call),
+      h('span', 'lines', h('span', '', deedOf(call)), h('small', '', where)),
+    ),
     h('span', '', statusBadge(call)),
-    h('span', `who ${picture}`, icon(picture), h('span', 'lines', h('span', '', who), h('small', '', how))),
+    h(
+      'span',
+      `who ${picture}`,
+      icon(picture),
+      h('span', 'lines', h('span', '', who), h('small', '', how)),
+    ),
     h('span', 'took', duration(call.result?.duration_ms)),
   );
 }
@@ -40,7 +59,11 @@ function answerIn(receipt) {
     const result = JSON.parse(receipt);
     /** @type {any[]} */
     const parts = result.content;
-    return parts.map((part) => (typeof part.text === 'string' ? part.text : `(${part.type})`)).join('\n') || receipt;
+    return (
+      parts
+        .map((part) => (typeof part.text === 'string' ? part.text : `(${part.type})`))
+        .join('\n') || receipt
+    );
   } catch {
     return receipt;
   }
@@ -55,14 +78,20 @@ function decisionCard(call, steps) {
   const { rule, decided_by, grant_id } = call.permission_check ?? {};
   const review = steps.findLast(({ event }) => event === 'review');
   const asked = decided_by === 'person' || call.result?.status === 'needs_approval';
-  const heading = picture === 'person' ? `${allowed ? 'Allowed' : 'Denied'} by ${who}` : `${allowed ? 'Allowed' : 'Refused'}: ${who.toLowerCase()}`;
+  const heading =
+    picture === 'person'
+      ? `${allowed ? 'Allowed' : 'Denied'} by ${who}`
+      : `${allowed ? 'Allowed' : 'Refused'}: ${who.toLowerCase()}`;
   return h(
     'section',
     `decision ${allowed ? 'good' : 'bad'}`,
     h('h3', '', icon(picture), picture === 'clock' ? 'Nobody approved it' : heading),
     h('p', '', why),
     facts([
-      [asked ? 'Why it asked' : 'Rule', rule && code(rule)],
+      [
+        asked ? 'Why it asked' : 'Rule',
+        rule === 'unmatched: ask' ? asked && 'No rule allows it.' : rule && code(rule),
+      ],
       ['Saved approval', grant_id && code(grant_id)],
       ['Model’s reason', review?.reason],
       ['Agent’s stated aim', call.intent && h('q', '', call.intent)],
@@ -75,26 +104,42 @@ function circumstances(call) {
   /** @type {string[]} */
   const paths = call.side_effect?.target ?? [];
   const pathLink = (/** @type {string} */ target) =>
-    h('div', '', h('a', { href: address('activity', { range: 'all', target }), title: 'Every call on this path' }, code(target)));
+    h(
+      'div',
+      '',
+      h(
+        'a',
+        { href: address('activity', { range: 'all', target }), title: 'Every call on this path' },
+        code(target),
+      ),
+    );
   /** @type {{name: string, bytes: number}[]} */
   const attachments = call.result?.attachments ?? [];
   return facts([
     ['Paths', paths.map(pathLink)],
     ['When', fullTime(call.timestamp)],
-    ['Took', duration(call.result?.duration_ms) + (call.attempt > 1 ? `, in ${call.attempt} attempts` : '')],
+    [
+      'Took',
+      duration(call.result?.duration_ms) +
+        (call.attempt > 1 ? `, in ${call.attempt} attempts` : ''),
+    ],
     ['Tool', code(toolOf(call))],
     ['Agent', `${call.client_type ?? 'An agent'}, for ${call.user}`],
     ['Workspace', code(call.workspace)],
     ['Run', h('a', { href: runAddress(call) }, code(call.session_id))],
     ['Call', code(call.call_id ?? '')],
-    ['Attachments', attachments.map(({ name, bytes }) => h('div', '', code(name), `, ${plural(bytes, 'byte')}`))],
+    [
+      'Attachments',
+      attachments.map(({ name, bytes }) => h('div', '', code(name), `, ${plural(bytes, 'byte')}`)),
+    ],
   ]);
 }
 
 /** @param {LogRecord[]} steps */
 function stepList(steps) {
-  const item = (/** @type {LogRecord} */ step) => h('li', '', h('time', '', clock(step.timestamp)), h('span', '', eventWords(step)));
-  return section('Step by step', h('ol', 'steps', steps.map(item)));
+  const item = (/** @type {LogRecord} */ step) =>
+    h('li', '', h('time', '', clock(step.timestamp)), h('span', '', eventWords(step)));
+  return section('Step by step', h('ol', 'steps', inOrderOfTime(steps).map(item)));
 }
 
 /** @param {LogRecord} call @param {LogRecord[]} steps @param {{arguments: Argument[], receipt: string, line: string}} more */
@@ -119,21 +164,27 @@ export function openCall(id, signal) {
   const body = h('div', 'story');
   const dialog = openDialog('drawer', 'Call', body);
   signal.addEventListener('abort', () => dialog.close());
-  dialog.addEventListener('close', () => here().settings.call === id && !signal.aborted && change({ call: undefined }));
+  dialog.addEventListener(
+    'close',
+    () => here().settings.call === id && !signal.aborted && change({ call: undefined }),
+  );
   let shown = -1;
 
   async function load() {
     const { records } = await findRecords({ call: id }, MOST_STEPS, signal);
     if (records.length === shown) return;
     shown = records.length;
-    const call = records.find(({ event }) => event === 'call') ?? records.find(({ event }) => event === 'call.begin');
+    const call =
+      records.find(({ event }) => event === 'call') ??
+      records.find(({ event }) => event === 'call.begin');
     if (!call) {
       fill(body, records.length ? stepList(records) : h('p', 'muted', 'The log has no such call.'));
       return;
     }
     // Another workspace's broker could have used the same id.
-    const steps = records.filter(({ user, workspace }) => user === call.user && workspace === call.workspace);
-    steps.sort((a, b) => Date.parse(a.timestamp) - Date.parse(b.timestamp));
+    const steps = records.filter(
+      ({ user, workspace }) => user === call.user && workspace === call.workspace,
+    );
     fill(body, story(call, steps, await get('call', { seq: call.seq }, signal)));
   }
   follow(load, signal, complainIn(body));

@@ -1,7 +1,18 @@
 // Calls, refusals and latency over time. Point at a bar, or use the arrow keys, to read it.
 import { fill, h, svg } from './dom.js';
 import { showPeriod } from './filters.js';
-import { DAY, MINUTE, clock, count, day, dayAndClock, duration, plural, roughCount, shortClock } from './format.js';
+import {
+  DAY,
+  MINUTE,
+  clock,
+  count,
+  day,
+  dayAndClock,
+  duration,
+  plural,
+  roughCount,
+  shortClock,
+} from './format.js';
 import { MOST_BARS } from './summary.js';
 
 /** @import { Summary } from './summary.js' */
@@ -63,7 +74,12 @@ function chart(kind) {
   const cursor = svg('rect', { class: 'cursor', width: 1, height: HEIGHT });
   const picture = svg('svg', { preserveAspectRatio: 'none', 'aria-hidden': 'true' });
   const label = `${kind.title} over time. Left and right arrows read a bar; Enter shows its calls.`;
-  const plot = h('div', { class: 'plot', tabindex: 0, role: 'group', 'aria-label': label }, top, picture);
+  const plot = h(
+    'div',
+    { class: 'plot', tabindex: 0, role: 'group', 'aria-label': label },
+    top,
+    picture,
+  );
   const swatch = h('i', `swatch ${kind.layers[kind.title === 'Calls' ? 0 : 1]}`);
   const reading = h('p', 'reading', figure, h('span', 'legend', swatch, note));
   /** @type {Summary | undefined} */
@@ -79,12 +95,18 @@ function chart(kind) {
     fill(figure, big);
     fill(note, small);
     const counting = shown.progress && `counting… ${shown.progress}`;
-    fill(period, chosen < 0 ? counting : (shown.step < MINUTE ? clock : dayAndClock)(shown.start + chosen * shown.step));
+    fill(
+      period,
+      chosen < 0
+        ? counting
+        : (shown.step < MINUTE ? clock : dayAndClock)(shown.start + chosen * shown.step),
+    );
     cursor.setAttribute('x', String(chosen));
   }
 
   function zoom() {
-    if (shown && chosen >= 0) showPeriod(shown.start + chosen * shown.step, shown.start + (chosen + 1) * shown.step);
+    if (shown && chosen >= 0)
+      showPeriod(shown.start + chosen * shown.step, shown.start + (chosen + 1) * shown.step);
   }
 
   plot.addEventListener('pointermove', ({ clientX }) => {
@@ -114,7 +136,13 @@ function chart(kind) {
       heights
         .map((value, layer) => {
           const height = value && Math.max((value / most) * HEIGHT, 2);
-          return svg('rect', { class: kind.layers[layer], x: bar + 0.14, y: HEIGHT - height, width: 0.72, height });
+          return svg('rect', {
+            class: kind.layers[layer],
+            x: bar + 0.14,
+            y: HEIGHT - height,
+            width: 0.72,
+            height,
+          });
         })
         .reverse(),
     );
@@ -123,18 +151,34 @@ function chart(kind) {
     fill(top, most > 0 && kind.label(most));
     const length = bars * summary.step;
     const tick = length > 2 * DAY ? day : summary.step < MINUTE ? clock : shortClock;
-    fill(axis, [0, 0.5, 1].map((share) => h('span', '', tick(summary.start + Math.round(share * bars) * summary.step))));
+    fill(
+      axis,
+      [0, 0.5, 1].map((share) =>
+        h('span', '', tick(summary.start + Math.round(share * bars) * summary.step)),
+      ),
+    );
     choose(chosen);
   }
 
-  const element = h('section', 'card chart', h('header', '', h('h2', '', kind.title), period), reading, plot, axis);
+  const element = h(
+    'section',
+    'card chart',
+    h('header', '', h('h2', '', kind.title), period),
+    reading,
+    plot,
+    axis,
+  );
   return { element, draw };
 }
 
 export function charts() {
   const all = KINDS.map(chart);
   return {
-    element: h('div', 'charts', all.map(({ element }) => element)),
+    element: h(
+      'div',
+      'charts',
+      all.map(({ element }) => element),
+    ),
     draw: (/** @type {Summary} */ summary) => all.forEach(({ draw }) => draw(summary)),
   };
 }

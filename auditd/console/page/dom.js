@@ -115,7 +115,11 @@ export const code = (text) => h('code', '', text);
 /** Labelled values. Empty ones are left out. @param {[string, Child][]} rows */
 export function facts(rows) {
   const given = rows.filter(([, value]) => value && !(Array.isArray(value) && !value.length));
-  return h('dl', 'facts', given.map(([label, value]) => [h('dt', '', label), h('dd', '', value)]));
+  return h(
+    'dl',
+    'facts',
+    given.map(([label, value]) => [h('dt', '', label), h('dd', '', value)]),
+  );
 }
 
 /** @param {IconName} picture @param {string} title @param {Child[]} more */

@@ -9,7 +9,12 @@ const FORMATS = [
   ['jsonl', 'jsonl', 'JSON Lines', 'The records exactly as they are stored.'],
   ['ocsf', 'ocsf.jsonl', 'OCSF', 'API Activity events, for a security platform.'],
   ['syslog', 'log', 'Syslog', 'RFC 5424 messages, one a line.'],
-  ['bundle', 'bundle.jsonl', 'Signed bundle', 'The whole log with its proof, whatever the filters. Anyone can verify it.'],
+  [
+    'bundle',
+    'bundle.jsonl',
+    'Signed bundle',
+    'The whole log with its proof, whatever the filters. Anyone can verify it.',
+  ],
 ];
 
 /** @param {string} format @param {Query} query */
@@ -25,9 +30,19 @@ function offer(query) {
   const trouble = h('div');
   const choices = FORMATS.map(([format, , title, note]) => {
     const save = () => download(format, query).then(() => dialog.close(), complainIn(trouble));
-    return button([h('span', 'lines', h('strong', '', title), h('small', '', note)), icon('download')], save, 'choice');
+    return button(
+      [h('span', 'lines', h('strong', '', title), h('small', '', note)), icon('download')],
+      save,
+      'choice',
+    );
   });
-  const dialog = openDialog('modal', 'Export', h('p', 'muted', 'Everything that matches this view, not only the rows on the screen.'), choices, trouble);
+  const dialog = openDialog(
+    'modal',
+    'Export',
+    h('p', 'muted', 'Everything that matches this view, not only the rows on the screen.'),
+    choices,
+    trouble,
+  );
   choices[0].focus();
 }
 

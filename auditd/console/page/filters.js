@@ -50,7 +50,9 @@ export function queryOf(settings) {
     until: period && moment(period.to),
     // As the text would stand in a stored record.
     contains: JSON.stringify(settings.text ?? '').slice(1, -1),
-    ...Object.fromEntries([...Object.keys(MENUS), 'target', 'run'].map((name) => [name, settings[name]])),
+    ...Object.fromEntries(
+      [...Object.keys(MENUS), 'target', 'run'].map((name) => [name, settings[name]]),
+    ),
   };
 }
 
@@ -58,7 +60,8 @@ export function queryOf(settings) {
 export async function spanOf(settings, signal) {
   const to = Date.now();
   const length = rangeOf(settings)[1];
-  if (periodOf(settings) || length < Infinity) return periodOf(settings) ?? { from: to - length, to };
+  if (periodOf(settings) || length < Infinity)
+    return periodOf(settings) ?? { from: to - length, to };
   const [oldest] = (await findRecords({}, 1, signal)).records;
   return { from: Math.min(oldest ? Date.parse(oldest.timestamp) : to, to - MINUTE), to };
 }
@@ -77,7 +80,8 @@ export function rangePicker(settings) {
   date.addEventListener('change', () => {
     const start = new Date(`${date.value}T00:00`);
     // While a year is being typed, it passes through 2, 20 and 202.
-    if (start.getFullYear() >= 2000) showPeriod(start.getTime(), start.setDate(start.getDate() + 1));
+    if (start.getFullYear() >= 2000)
+      showPeriod(start.getTime(), start.setDate(start.getDate() + 1));
   });
   return [h('nav', { class: 'segments', 'aria-label': 'Period' }, links), date];
 }
@@ -120,7 +124,10 @@ export function filterBar(settings) {
     event.preventDefault();
     change({ text: search.value.trim(), sort: undefined });
   };
-  const menus = Object.entries(MENUS).map(([name, label]) => ({ name, ...menu(name, label, settings[name]) }));
+  const menus = Object.entries(MENUS).map(([name, label]) => ({
+    name,
+    ...menu(name, label, settings[name]),
+  }));
   const period = periodOf(settings);
   const narrowed = Object.keys(settings).some((name) => !['range', 'sort'].includes(name));
   const element = h(
@@ -128,7 +135,8 @@ export function filterBar(settings) {
     'filters',
     h('form', { role: 'search', onsubmit }, icon('search'), search, h('kbd', '', '/')),
     menus.map(({ select }) => select),
-    period && chip(`${dayAndClock(period.from)} to ${dayAndClock(period.to)}`, { from: '', to: '' }),
+    period &&
+      chip(`${dayAndClock(period.from)} to ${dayAndClock(period.to)}`, { from: '', to: '' }),
     settings.target && chip(`Path ${brief(settings.target, 60)}`, { target: '' }),
     settings.run && chip(`Run ${brief(settings.run, 64)}`, { run: '' }),
     narrowed && h('a', { href: address(here().view, { range: settings.range }) }, 'Clear'),
@@ -136,7 +144,10 @@ export function filterBar(settings) {
   /** Fills the menus with the commonest values. @param {Summary} summary */
   const offer = (summary) => {
     for (const { name, offer } of menus) {
-      const commonest = summary.group(name).sort((a, b) => b.calls - a.calls).slice(0, MOST_CHOICES);
+      const commonest = summary
+        .group(name)
+        .sort((a, b) => b.calls - a.calls)
+        .slice(0, MOST_CHOICES);
       offer(commonest.map((tally) => tally.name).sort());
     }
   };
@@ -149,6 +160,8 @@ export function advice(settings) {
   const href = addressWith({ range: 'all', from: undefined, to: undefined });
   return [
     settings.text && h('p', '', 'A search matches the exact text, capitals included.'),
-    everything ? h('p', '', 'Calls appear here as agents make them.') : h('a', { href, class: 'button' }, 'Look in the whole log'),
+    everything
+      ? h('p', '', 'Calls appear here as agents make them.')
+      : h('a', { href, class: 'button' }, 'Look in the whole log'),
   ];
 }

@@ -40,14 +40,20 @@ export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 
 export function duration(ms) {
   if (ms === undefined) return '';
   /** @type {[number, string][]} */
-  const units = [[DAY, 'd'], [HOUR, 'h'], [MINUTE, 'min'], [1000, 's']];
+  const units = [
+    [DAY, 'd'],
+    [HOUR, 'h'],
+    [MINUTE, 'min'],
+    [1000, 's'],
+  ];
   const [size, unit] = units.find(([least]) => ms >= least) ?? [1, 'ms'];
   const value = ms / size;
   return `${value < 10 ? Number(value.toFixed(value < 0.1 ? 2 : 1)) : Math.round(value)} ${unit}`;
 }
 
 /** @param {string} text @param {number} most */
-export const brief = (text, most) => (text.length > most ? `${text.slice(0, most).toWellFormed()}…` : text);
+export const brief = (text, most) =>
+  text.length > most ? `${text.slice(0, most).toWellFormed()}…` : text;
 
 /** @param {string} path */
 export const lastName = (path) => path.slice(path.lastIndexOf('/') + 1) || path;

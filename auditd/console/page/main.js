@@ -11,7 +11,13 @@ import { lookUp } from './words.js';
 
 /** @import { IconName } from './dom.js' */
 
-const VIEWS = { activity: activityView, runs: runsView, run: runView, approvals: approvalsView, proof: proofView };
+const VIEWS = {
+  activity: activityView,
+  runs: runsView,
+  run: runView,
+  approvals: approvalsView,
+  proof: proofView,
+};
 /** @type {[string, string, IconName][]} */
 const TABS = [
   ['activity', 'Activity', 'activity'],
@@ -24,9 +30,20 @@ const RETRY_MS = 2000;
 const main = h('main', { tabindex: -1 });
 const banner = h('div', { class: 'banner', role: 'alert' });
 const tabs = TABS.map(([view, label, picture]) =>
-  h('a', { href: `#${view}` }, icon(picture), h('span', '', label), view === 'approvals' && waitingBadge),
+  h(
+    'a',
+    { href: `#${view}` },
+    icon(picture),
+    h('span', '', label),
+    view === 'approvals' && waitingBadge,
+  ),
 );
-const shown = { view: '', address: '', leave: new AbortController(), closeCall: new AbortController() };
+const shown = {
+  view: '',
+  address: '',
+  leave: new AbortController(),
+  closeCall: new AbortController(),
+};
 
 function show() {
   const { view, settings } = here();
@@ -38,7 +55,9 @@ function show() {
     shown.leave.abort();
     shown.leave = new AbortController();
     (lookUp(VIEWS, view) ?? activityView)(main, rest, shown.leave.signal);
-    tabs.forEach((tab, index) => (tab.ariaCurrent = TABS[index][0].startsWith(view) ? 'page' : null));
+    tabs.forEach(
+      (tab, index) => (tab.ariaCurrent = TABS[index][0].startsWith(view) ? 'page' : null),
+    );
     if (view !== shown.view) scrollTo(0, 0);
     ((focused && document.getElementById(focused)) || main).focus({ preventScroll: true });
     Object.assign(shown, { view, address: address(view, rest) });
@@ -48,7 +67,9 @@ function show() {
 
 function switchTheme() {
   const root = document.documentElement;
-  const dark = root.dataset.theme ? root.dataset.theme === 'dark' : matchMedia('(prefers-color-scheme: dark)').matches;
+  const dark = root.dataset.theme
+    ? root.dataset.theme === 'dark'
+    : matchMedia('(prefers-color-scheme: dark)').matches;
   localStorage.setItem('theme', (root.dataset.theme = dark ? 'light' : 'dark'));
 }
 
@@ -83,7 +104,8 @@ function onKey(event) {
     event.preventDefault();
     main.focus({ preventScroll: true });
   }
-  if (event.ctrlKey || event.metaKey || event.altKey || target.closest('input, select, dialog')) return;
+  if (event.ctrlKey || event.metaKey || event.altKey || target.closest('input, select, dialog'))
+    return;
   const inList = target.matches('a.row');
   /** @type {Record<string, false | (() => void)>} */
   const actions = {
@@ -124,7 +146,12 @@ fill(
     h('div', 'brand', h('img', { src: 'icon.svg', alt: '' }), h('span', '', 'Postern')),
     h('nav', { 'aria-label': 'Views' }, tabs),
     proofState,
-    h('div', 'tools', button([icon('theme'), 'Theme'], switchTheme, 'quiet'), button([icon('keys'), 'Keys'], showKeys, 'quiet')),
+    h(
+      'div',
+      'tools',
+      button([icon('theme'), 'Theme'], switchTheme, 'quiet'),
+      button([icon('keys'), 'Keys'], showKeys, 'quiet'),
+    ),
   ),
   h('div', 'content', banner, main),
 );

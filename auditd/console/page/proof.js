@@ -19,9 +19,22 @@ let checking = false;
 /** @param {string} tone @param {IconName} picture @param {[string, string]} short @param {[string, string]} long */
 function show(tone, picture, short, long) {
   proofState.className = `state ${tone}`;
-  fill(proofState, icon(picture), h('span', 'lines', h('span', '', short[0]), h('small', '', short[1])));
+  fill(
+    proofState,
+    icon(picture),
+    h('span', 'lines', h('span', '', short[0]), h('small', '', short[1])),
+  );
   const words = h('div', '', h('h2', '', long[0]), h('p', '', long[1]));
-  fill(report, h('div', `verdict ${tone}`, h('span', `tile ${tone}`, icon(picture)), words, !checking && button('Verify again', verify)));
+  fill(
+    report,
+    h(
+      'div',
+      `verdict ${tone}`,
+      h('span', `tile ${tone}`, icon(picture)),
+      words,
+      !checking && button('Verify again', verify),
+    ),
+  );
 }
 
 /** @param {Verdict} verdict */
@@ -39,7 +52,10 @@ function showVerdict(verdict) {
   report.append(
     facts([
       ['Records', `${count(pruned + 1)} to ${count(size)}`],
-      ['Pruned', pruned > 0 && `Retention removed the first ${plural(pruned, 'record')}, and recorded that.`],
+      [
+        'Pruned',
+        pruned > 0 && `Retention removed the first ${plural(pruned, 'record')}, and recorded that.`,
+      ],
       ['Log', code(origin)],
       ['Public key', code(key)],
       ['Root hash', code(root)],
@@ -49,10 +65,17 @@ function showVerdict(verdict) {
 
 export async function verify() {
   checking = true;
-  show('', 'clock', ['Verifying…', 'every record'], ['Verifying…', 'Every record is being read and hashed.']);
+  show(
+    '',
+    'clock',
+    ['Verifying…', 'every record'],
+    ['Verifying…', 'Every record is being read and hashed.'],
+  );
   await post('verify', {})
     .finally(() => (checking = false))
-    .then(showVerdict, ({ message }) => show('warn', 'alert', ['Log not checked', 'See why'], ['The check could not run', message]));
+    .then(showVerdict, ({ message }) =>
+      show('warn', 'alert', ['Log not checked', 'See why'], ['The check could not run', message]),
+    );
 }
 
 /** Says so if the query reaches time that retention has pruned. @param {Query} query @param {AbortSignal} signal */
@@ -83,8 +106,18 @@ export function proofView(root) {
         'This check takes the key from the log itself, so it cannot tell if the key’s holder rewrote everything. ' +
           'Keep the key and a checkpoint on another machine, and check a bundle against them there.',
       ),
-      h('pre', '', 'postern audit key > key\npostern audit checkpoint > checkpoint\npostern audit verify BUNDLE --key key --checkpoint checkpoint'),
-      h('div', '', button([icon('download'), 'Download a signed bundle'], () => download('bundle').catch(complainIn(trouble)))),
+      h(
+        'pre',
+        '',
+        'postern audit key > key\npostern audit checkpoint > checkpoint\npostern audit verify BUNDLE --key key --checkpoint checkpoint',
+      ),
+      h(
+        'div',
+        '',
+        button([icon('download'), 'Download a signed bundle'], () =>
+          download('bundle').catch(complainIn(trouble)),
+        ),
+      ),
     ),
     trouble,
   );

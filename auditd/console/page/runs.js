@@ -8,7 +8,7 @@ import { count, duration, fullTime, lastName, plural, when } from './format.js';
 import { prunedNotice } from './proof.js';
 import { address, runAddress } from './route.js';
 import { Summary } from './summary.js';
-import { eventWords } from './words.js';
+import { eventWords, inOrderOfTime } from './words.js';
 
 /** @import { LogRecord } from './api.js' */
 /** @import { View } from './route.js' */
@@ -32,9 +32,18 @@ function runRow(tally) {
   const workspace = rest.join('\n');
   return h(
     'a',
-    { class: 'row run', id: `run-${tally.name}`, href: runAddress({ session_id, user, workspace }) },
+    {
+      class: 'row run',
+      id: `run-${tally.name}`,
+      href: runAddress({ session_id, user, workspace }),
+    },
     h('time', { title: fullTime(tally.latest) }, when(tally.latest)),
-    h('span', 'deed', h('span', 'tile', icon('runs')), h('span', 'lines', code(session_id), h('small', '', `${user} in ${lastName(workspace)}`))),
+    h(
+      'span',
+      'deed',
+      h('span', 'tile', icon('runs')),
+      h('span', 'lines', code(session_id), h('small', '', `${user} in ${lastName(workspace)}`)),
+    ),
     h('span', '', plural(tally.calls, 'call')),
     h('span', 'badges', badges(tally)),
     h('span', 'took', tally.calls > 1 && duration(tally.latest - tally.earliest)),
@@ -47,7 +56,15 @@ export function runsView(root, settings, signal) {
   const summary = new Summary({ ...query, by: 'run' }, ANY_SPAN);
   const filters = filterBar(settings);
   const [rows, foot] = [h('div', 'rows'), h('div', { class: 'foot', role: 'status' })];
-  const head = h('div', 'row run head', h('span', '', 'Last call'), h('span', 'deed', 'Run'), h('span', '', 'Calls'), h('span', 'badges', 'Of these'), h('span', 'took', 'Lasted'));
+  const head = h(
+    'div',
+    'row run head',
+    h('span', '', 'Last call'),
+    h('span', 'deed', 'Run'),
+    h('span', '', 'Calls'),
+    h('span', 'badges', 'Of these'),
+    h('span', 'took', 'Lasted'),
+  );
   let most = PAGE;
 
   function draw() {
@@ -61,7 +78,10 @@ export function runsView(root, settings, signal) {
       draw();
     });
     const none = !runs.length && emptyState('runs', 'No runs found', advice(settings));
-    fill(foot, summary.progress ? `Counting… ${summary.progress}` : runs.length > most ? more : none);
+    fill(
+      foot,
+      summary.progress ? `Counting… ${summary.progress}` : runs.length > most ? more : none,
+    );
   }
 
   fill(
@@ -76,12 +96,18 @@ export function runsView(root, settings, signal) {
 
 /** @param {LogRecord} record */
 function eventRow(record) {
-  const picture = record.event === 'approval' ? 'person' : record.event === 'review' ? 'model' : 'dot';
+  const picture =
+    record.event === 'approval' ? 'person' : record.event === 'review' ? 'model' : 'dot';
   return h(
     'div',
     'row event',
     h('time', { title: fullTime(record.timestamp) }, when(record.timestamp)),
-    h('span', 'deed', h('span', `tile bare ${picture}`, icon(picture)), h('span', '', eventWords(record))),
+    h(
+      'span',
+      'deed',
+      h('span', `tile bare ${picture}`, icon(picture)),
+      h('span', '', eventWords(record)),
+    ),
   );
 }
 
@@ -103,7 +129,14 @@ export function runView(root, { run = '', user, workspace }, signal) {
     const begun = isCall && running.get(record.call_id);
     if (isCall && !begun && record.intent && record.intent !== intent) {
       intent = record.intent;
-      rows.append(h('div', 'row event aim', h('span'), h('span', '', 'The agent’s stated aim: ', h('q', '', intent))));
+      rows.append(
+        h(
+          'div',
+          'row event aim',
+          h('span'),
+          h('span', '', 'The agent’s stated aim: ', h('q', '', intent)),
+        ),
+      );
     }
     if (begun) begun.replaceWith(row);
     else rows.append(row);
@@ -115,7 +148,7 @@ export function runView(root, { run = '', user, workspace }, signal) {
     const { records, next } = await findRecords({ ...query, after }, 2 * PAGE, signal);
     after = records.at(-1)?.seq ?? after;
     atEnd = next === undefined;
-    records.forEach(add);
+    inOrderOfTime(records).forEach(add);
     const more = button('Show later steps', () => {
       fill(foot, 'Loading…');
       showLater().catch(complainIn(foot));
@@ -123,14 +156,35 @@ export function runView(root, { run = '', user, workspace }, signal) {
     fill(foot, atEnd ? !after && emptyState('runs', 'The log has no such run') : more);
   }
 
-  const search = h('a', { class: 'button', href: address('activity', { range: 'all', ...query }) }, icon('search'), 'Search this run');
+  const search = h(
+    'a',
+    { class: 'button', href: address('activity', { range: 'all', ...query }) },
+    icon('search'),
+    'Search this run',
+  );
   fill(
     root,
-    h('header', 'title', h('h1', '', h('a', { href: '#runs' }, 'Runs'), ' / ', run), search, exportButton(query)),
-    h('div', 'subtitle', workspace && h('p', 'muted', `${user ?? 'An agent'} in `, code(workspace)), totals),
+    h(
+      'header',
+      'title',
+      h('h1', '', h('a', { href: '#runs' }, 'Runs'), ' / ', run),
+      search,
+      exportButton(query),
+    ),
+    h(
+      'div',
+      'subtitle',
+      workspace && h('p', 'muted', `${user ?? 'An agent'} in `, code(workspace)),
+      totals,
+    ),
     h('section', { class: 'card list', 'aria-label': 'Timeline' }, rows, foot),
   );
-  const showTotals = () => fill(totals, h('span', 'badge plain', plural(summary.tally('all').calls, 'call')), badges(summary.tally('all')));
+  const showTotals = () =>
+    fill(
+      totals,
+      h('span', 'badge plain', plural(summary.tally('all').calls, 'call')),
+      badges(summary.tally('all')),
+    );
   follow(async () => atEnd && showLater(), signal, complainIn(foot));
   follow(() => summary.update(signal, showTotals), signal, complainIn(foot));
 }

@@ -17,7 +17,15 @@ const STEPS = [
   ...[1, 2, 4, 6, 12].map((hours) => hours * HOUR),
 ];
 /** @type {Tally} */
-const NOTHING = { name: '', calls: 0, refused: 0, failed: 0, changes: 0, earliest: Infinity, latest: 0 };
+const NOTHING = {
+  name: '',
+  calls: 0,
+  refused: 0,
+  failed: 0,
+  changes: 0,
+  earliest: Infinity,
+  latest: 0,
+};
 
 export class Summary {
   /** @type {Map<string, Map<string, Tally>>} */
@@ -68,7 +76,8 @@ export class Summary {
       this.#groups.set(group, known);
       for (const tally of tallies.filter(({ calls }) => calls)) {
         const old = this.tally(group, tally.name);
-        for (const key of /** @type {const} */ (['calls', 'refused', 'failed', 'changes'])) tally[key] += old[key];
+        for (const key of /** @type {const} */ (['calls', 'refused', 'failed', 'changes']))
+          tally[key] += old[key];
         tally.earliest = Math.min(tally.earliest, old.earliest);
         tally.latest = Math.max(tally.latest, old.latest);
         known.set(tally.name, tally);
@@ -84,7 +93,13 @@ export class Summary {
 
   /** Counts what it has not counted yet, newest first. @param {AbortSignal} signal @param {() => void} changed */
   async update(signal, changed) {
-    const query = { ...this.query, start: this.start, step: this.step, sort: 'newest', after: this.#last };
+    const query = {
+      ...this.query,
+      start: this.start,
+      step: this.step,
+      sort: 'newest',
+      after: this.#last,
+    };
     let first = true;
     for await (const slice of slices('summary', query, signal)) {
       const matters = this.progress || slice.groups.all[0].calls;

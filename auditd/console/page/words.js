@@ -51,7 +51,7 @@ const DECIDERS = {
 
 /** @type {Record<string, string>} */
 const PLACES = {
-  console: 'in this console',
+  console: 'in the console',
   cli: 'on the command line',
   watch: 'at a terminal prompt',
   elicitation: 'in the agent’s own prompt',
@@ -75,7 +75,9 @@ export function statusBadge(call) {
 
 /** @param {LogRecord} call */
 const commandOf = (call) =>
-  call.server === 'postern' && typeof call.tool_args?.command === 'string' && call.tool_args.command;
+  call.server === 'postern' &&
+  typeof call.tool_args?.command === 'string' &&
+  call.tool_args.command;
 
 /** @param {LogRecord} call */
 function effectOf(call) {
@@ -97,7 +99,8 @@ export function deedOf(call, most = 200) {
   // A command that exits with an error has run all the same.
   const command = commandOf(call);
   const worked = command ? call.result?.sent !== false : (call.result?.status ?? 'ok') === 'ok';
-  const verb = (/** @type {string} */ type) => (lookUp(EFFECTS, type) ?? EFFECTS.external)[worked ? 2 : 3];
+  const verb = (/** @type {string} */ type) =>
+    (lookUp(EFFECTS, type) ?? EFFECTS.external)[worked ? 2 : 3];
   if (command) return [`${verb('command')} `, code(brief(command, most))];
 
   /** @type {string[]} */
@@ -118,7 +121,8 @@ export function deedOf(call, most = 200) {
  * @returns {{allowed: boolean, picture: IconName, who: string, how: string, why: string}}
  */
 export function decisionOf(call) {
-  const { tool_allowed, data_allowed, decided_by, approver, via, grant_id } = call.permission_check ?? {};
+  const { tool_allowed, data_allowed, decided_by, approver, via, grant_id } =
+    call.permission_check ?? {};
   const allowed = Boolean(tool_allowed && data_allowed);
   if (via === 'grant') {
     const why = `${approver} approved a call like it earlier, and saved a rule.`;
@@ -137,21 +141,65 @@ export function decisionOf(call) {
     return { allowed, picture: 'clock', who: 'Nobody', how: 'a person had to approve', why };
   }
   const picture = decided_by === 'review' ? 'model' : 'rule';
-  return { allowed, picture, who, how: allowed ? 'allowed it' : 'refused it', why: allowed ? yes : no };
+  return {
+    allowed,
+    picture,
+    who,
+    how: allowed ? 'allowed it' : 'refused it',
+    why: allowed ? yes : no,
+  };
+}
+
+/**
+ * A saved rule as a sentence. One of any other shape than approvals make is left as it is.
+ * @param {string} text @returns {Leaf[]}
+ */
+export function ruleWords(text) {
+  try {
+    const { effect, command, server, tool, args = {}, ...rest } = JSON.parse(text);
+    const folders = Object.entries(args).map(([name, { under, ...more }]) => {
+      Object.assign(rest, more);
+      return [
+        code(name),
+        ' is inside ',
+        under === '.' ? 'the workspace' : code([under].flat().join(' or ')),
+      ];
+    });
+    if (effect !== 'allow' || Object.keys(rest).length) return [code(text)];
+    if (command) return ['Allow commands that start with ', code(command.join(' ')), '.'];
+    const conditions = folders.flatMap((words, index) => [index ? ' and ' : ', if ', ...words]);
+    return ['Allow ', code(tool), ' of the server ', code(server), ...conditions, '.'];
+  } catch {
+    return [code(text)];
+  }
+}
+
+/** @param {LogRecord[]} records */
+export function inOrderOfTime(records) {
+  // Each process sends its own batches, and a decision can share its millisecond with the call.
+  const place = (/** @type {LogRecord} */ { timestamp, event }) =>
+    Date.parse(timestamp) - (['review', 'approval'].includes(event) ? 0.5 : 0);
+  return records.toSorted((a, b) => place(a) - place(b));
 }
 
 /** @param {LogRecord} record @returns {Child} */
 function approvalWords({ action, approver, choice, via, grant_id, rule }) {
   if (action === 'revoke') return [`${approver} revoked the saved approval `, code(grant_id)];
-  const reach = lookUp({ once: ' once', run: ' for this run', workspace: ' for this workspace' }, choice);
+  const reach = lookUp(
+    { once: ' once', run: ' for this run', workspace: ' for this workspace' },
+    choice,
+  );
   const verb = choice === 'deny' ? 'denied' : 'approved';
-  const saved = rule && [', and saved the rule ', code(rule)];
+  const saved = rule && ['. Rule saved: ', ...ruleWords(rule)];
   return [`${approver} ${verb} the request${reach ?? ''}, ${placeOf(via)}`, saved];
 }
 
 /** @type {Record<string, (record: LogRecord) => Child>} */
 const EVENTS = {
-  'run.start': ({ servers }) => `The run began${servers?.length ? `, with ${servers.join(', ')}` : ''}`,
+  'run.start': ({ servers }) => [
+    'The run began',
+    servers?.length > 0 && [', with the servers ', code(servers.join(', '))],
+  ],
   'run.resume': () => 'The run was resumed',
   'run.end': ({ calls }) => `The run ended after ${plural(Number(calls), 'call')}`,
   view: ({ tools }) => `The agent was shown ${plural(Object.keys(tools ?? {}).length, 'tool')}`,
@@ -167,11 +215,23 @@ const EVENTS = {
   'server.notice': ({ server }) => ['The server ', code(server), ' sent a notice'],
 };
 
-const COMMON = ['seq', 'event', 'event_id', 'timestamp', 'workspace', 'session_id', 'call_id', 'user', 'schema_version'];
+const COMMON = [
+  'seq',
+  'event',
+  'event_id',
+  'timestamp',
+  'workspace',
+  'session_id',
+  'call_id',
+  'user',
+  'schema_version',
+];
 
 /** One line for any record. @param {LogRecord} record @returns {Child} */
 export function eventWords(record) {
-  const own = Object.entries(record).filter(([name, value]) => !COMMON.includes(name) && typeof value !== 'object');
+  const own = Object.entries(record).filter(
+    ([name, value]) => !COMMON.includes(name) && typeof value !== 'object',
+  );
   const rest = own.map(([name, value]) => `${name.replaceAll('_', ' ')} ${value}`).join(', ');
   return lookUp(EVENTS, record.event)?.(record) ?? [`${record.event}: `, code(brief(rest, 300))];
 }

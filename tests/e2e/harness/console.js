@@ -1,10 +1,20 @@
 // `postern console`, and a client for it that can send any header.
 import assert from 'node:assert/strict';
+import { execFileSync } from 'node:child_process';
 import { once } from 'node:events';
 import http from 'node:http';
 import readline from 'node:readline';
 import { text } from 'node:stream/consumers';
 import { until } from './wait.js';
+
+// Changes text in the stored records, as someone who can write the file could.
+export function tamper(site, from, to) {
+  const script = `import sqlite3, sys
+log = sqlite3.connect(sys.argv[1], isolation_level=None)
+log.execute("DROP TRIGGER records_no_update")
+log.execute("UPDATE records SET line = replace(line, ?, ?)", sys.argv[2:])`;
+  execFileSync('python3', ['-c', script, `${site.state}/store/audit.db`, from, to]);
+}
 
 export class Console {
   // What a signed-in page sends.
