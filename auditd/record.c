@@ -8,7 +8,7 @@
 
 const List record_common_fields =
     LIST("seq", "event", "event_id", "timestamp", "workspace", "session_id", "call_id", "user",
-         "schema_version", "receipt_sha256");
+         "account", "schema_version", "receipt_sha256");
 
 const Json *record_parse(JsonDoc *doc, Str line, Error *error) {
     const Json *root = json_parse_deep(doc, line, RECORD_MOST_DEPTH, error);
@@ -56,6 +56,10 @@ static void blank_breaks(char *at, const char *end, char line_break) {
         *at++ = ' ';
 }
 
+const char *record_user(const Message_record *message) {
+    return message->caller && message->caller[0] ? message->caller : message->user;
+}
+
 void record_put_line(Buf *out, const Record *record, int64_t seq) {
     const Message_record *message = &record->message;
     buf_putc(out, '{');
@@ -66,7 +70,8 @@ void record_put_line(Buf *out, const Record *record, int64_t seq) {
     json_add_text(out, "workspace", message->workspace);
     json_add_text(out, "session_id", message->run);
     json_add_text(out, "call_id", message->call_id[0] ? message->call_id : NULL);
-    json_add_text(out, "user", message->user);
+    json_add_text(out, "user", record_user(message));
+    json_add_text(out, "account", record_user(message) == message->user ? NULL : message->user);
     json_add_number(out, "schema_version", RECORD_FORMAT);
     if (message->receipt.len > 0)
         json_add_text(out, "receipt_sha256", digest_of(message->receipt).hex);

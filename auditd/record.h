@@ -33,3 +33,5 @@ void record_put_line(Buf *out, const Record *record, int64_t seq);
 const Json *record_parse(JsonDoc *doc, Str line, Error *error);
 /* The names of the fields that auditd adds. */
 extern const List record_common_fields;
+/* A listener's caller, or else the account. */
+const char *record_user(const Message_record *message);

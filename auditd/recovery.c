@@ -29,6 +29,7 @@ static bool end_call(Trail *trail, Database *state, uint64_t origin, int64_t seq
     SCOPED(JsonDoc) doc = {0};
     SCOPED(Buf) fields = {0};
     AUTO_FREE char *user = NULL, *workspace = NULL, *run = NULL, *call_id = NULL, *hash = NULL;
+    AUTO_FREE char *caller = NULL;
     {
         SCOPED(Rows)
         row = database_query(trail->database,
@@ -40,7 +41,8 @@ static bool end_call(Trail *trail, Database *state, uint64_t origin, int64_t seq
         const Json *begin = record_parse(&doc, rows_bytes(&row, 0), &(Error){0});
         if (!begin)
             return true; /* only an edit from outside removes a begin */
-        user = text_of(begin, "user");
+        caller = json_get(begin, "account") ? text_of(begin, "user") : NULL;
+        user = text_of(begin, caller ? "account" : "user");
         workspace = text_of(begin, "workspace");
         run = text_of(begin, "session_id");
         call_id = text_of(begin, "call_id");
@@ -49,6 +51,7 @@ static bool end_call(Trail *trail, Database *state, uint64_t origin, int64_t seq
     }
     Record end = {.message = {.time = clock_wall_ms(),
                               .event = "call",
+                              .caller = caller,
                               .user = user,
                               .workspace = workspace,
                               .run = run,

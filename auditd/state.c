@@ -35,6 +35,7 @@ static const struct {
     [SPACE_IDEMPOTENCY] = {.write = ROLE_BROKER},
     [SPACE_DOUBT] = {.write = ROLE_BROKER},
     [SPACE_GRANT] = {.write = ROLE_SUPERVISOR, .remove = ROLE_CLI, .read = ROLE_REVIEWER},
+    [SPACE_KEY] = {.write = ROLE_SUPERVISOR, .read = ROLE_SUPERVISOR},
 };
 
 bool state_may_write(Role role, const Message_state_write *write) {

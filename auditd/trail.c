@@ -97,10 +97,11 @@ static bool insert_record(Trail *trail, const Record *record, int64_t seq, Error
         trail->database,
         "INSERT OR FAIL INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         VALUES(SQL_INT(seq), SQL_INT(message->time), SQL_TEXT(message->event),
-               SQL_TEXT(message->user), SQL_TEXT(message->workspace), text_or_null(message->run),
-               text_or_null(message->call_id), facets[FACET_SERVER], facets[FACET_TOOL],
-               facets[FACET_STATUS], facets[FACET_EFFECT], facets[FACET_APPROVER],
-               facets[FACET_DURATION], SQL_INT(leaf_mark(&leaf)), SQL_STR(buf_str(&trail->line))),
+               SQL_TEXT(record_user(message)), SQL_TEXT(message->workspace),
+               text_or_null(message->run), text_or_null(message->call_id), facets[FACET_SERVER],
+               facets[FACET_TOOL], facets[FACET_STATUS], facets[FACET_EFFECT],
+               facets[FACET_APPROVER], facets[FACET_DURATION], SQL_INT(leaf_mark(&leaf)),
+               SQL_STR(buf_str(&trail->line))),
         error);
     for (size_t i = 0; i < FACETS; i++)
         buf_clear(&scratch[i]);

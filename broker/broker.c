@@ -52,8 +52,11 @@ void broker_push_store(void) {
 }
 
 void broker_record(const char *event, const char *run, const char *call_id, const Buf *fields) {
-    Message_record record = {
-        .event = event, .run = run, .call_id = call_id, .fields = buf_str(fields)};
+    Message_record record = {.event = event,
+                             .run = run,
+                             .call_id = call_id,
+                             .fields = buf_str(fields),
+                             .caller = run ? run_caller(run) : NULL};
     if (!store_record(broker.store, record))
         log_line("a %s record was too large to keep", event);
 }

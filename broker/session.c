@@ -150,7 +150,8 @@ static void on_wrote(void *context) {
     session_note_call_ended(session);
 }
 
-Session *session_open_lanes(const Message_session_open *message, Bindings *bindings, Lanes lanes) {
+Session *session_open_lanes(const Message_session_open *message, Bindings *bindings,
+                            const Caller *caller, Lanes lanes) {
     Session *session = NEW(Session);
     session->id = message->session;
     session->verb = xstrdup(message->verb);
@@ -162,7 +163,7 @@ Session *session_open_lanes(const Message_session_open *message, Bindings *bindi
     session->wake = timer_new(look_again, NULL);
     session->stall = timer_new(on_stall, session);
     bindings_replace(&session->bindings, bindings);
-    session->run = run_open(message, &session->bindings);
+    session->run = run_open(message, &session->bindings, caller);
     TAILQ_INIT(&session->calls);
     TAILQ_INSERT_TAIL(&sessions, session, entry);
     broker_wake();
@@ -170,7 +171,7 @@ Session *session_open_lanes(const Message_session_open *message, Bindings *bindi
 }
 
 void session_open(Message_session_open *message, Bindings *bindings) {
-    Session *session = session_open_lanes(message, bindings, (Lanes){0});
+    Session *session = session_open_lanes(message, bindings, &(Caller){0}, (Lanes){0});
     session->stream = stream_new(
         steal_fd(&message->in), steal_fd(&message->out),
         (StreamHandler){on_line, on_oversize, on_input_ended, on_broken, on_wrote, session});
@@ -209,6 +210,8 @@ static void begin_reading(Session *session) {
     uint64_t waited = clock_ms() - session->opened_ms;
     if (session->run->problem)
         session_drop(session, session->run->problem);
+    else if (session->run->caller.user && !session->lanes.context)
+        session_drop(session, "that run belongs to an HTTP caller");
     else if (memory_loaded() || waited >= MEMORY_WAIT_MS)
         session->reading = true;
     else

@@ -89,7 +89,8 @@ extern Sessions sessions;
 
 /* Takes `bindings`. */
 void session_open(Message_session_open *message, Bindings *bindings);
-Session *session_open_lanes(const Message_session_open *message, Bindings *bindings, Lanes lanes);
+Session *session_open_lanes(const Message_session_open *message, Bindings *bindings,
+                            const Caller *caller, Lanes lanes);
 bool session_is_open(const Session *session);
 /* If not, ask again after a broker_wake(). */
 bool session_takes_requests(Session *session);

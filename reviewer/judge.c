@@ -3,6 +3,7 @@
 #include "reviewer/judge.h"
 
 #include "protocol/command/findings.h"
+#include "protocol/config/role.h"
 #include "protocol/json/splice.h"
 #include "protocol/runtime/clock.h"
 #include "protocol/runtime/log.h"
@@ -15,6 +16,7 @@ typedef struct Judgement {
     TAILQ_ENTRY(Judgement) entry;
     Reviewer *reviewer;
     Message_command_judge request;
+    Caller caller;
     Strings texts; /* that the request points to */
     uint64_t started;
     Redactor *redactor;
@@ -35,6 +37,7 @@ static void judgement_free(Judgement *judgement) {
     grants_clear(&judgement->grants);
     redactor_free(judgement->redactor);
     strings_clear(&judgement->texts);
+    caller_clear(&judgement->caller);
     free(judgement->reviewed_cwd);
     free(judgement);
 }
@@ -153,8 +156,8 @@ static void advance(void *context) {
     SCOPED(Buf) scratch = {0};
     command_analyse(&command, &(CommandLine){request->command, request->shell, request->cwd},
                     &reviewer->site, reviewer->protections);
-    assess(&assessment, &command, request->command, reviewer->config, &reviewer->site,
-           &judgement->grants);
+    const Site site = site_with_caller(&reviewer->site, &judgement->caller);
+    assess(&assessment, &command, request->command, reviewer->config, &site, &judgement->grants);
     if (redact_text(judgement->redactor, &scratch, str(assessment.proposal)))
         free(steal(&assessment.proposal));
     if (judgement->review)
@@ -179,7 +182,9 @@ void judge_start(Reviewer *reviewer, const Message_command_judge *request) {
     judgement->reviewer = reviewer;
     judgement->started = clock_ms();
     *own = *request;
-    own->secrets = NULL;
+    own->secrets = own->groups = own->roles = NULL;
+    caller_take(&judgement->caller, request);
+    own->caller = judgement->caller.user;
     const char **texts[] = {&own->run,   &own->scope,     &own->call_id, &own->command, &own->cwd,
                             &own->shell, &own->connector, &own->model,   &own->problem};
     for (size_t i = 0; i < COUNT(texts); i++) {

@@ -37,6 +37,7 @@ static void record(const Review *review) {
     SCOPED(Buf) fields = {0};
     review_put_json(review, false, &fields);
     store_record(review->reviewer->store, (Message_record){.event = "review",
+                                                           .caller = review->request->caller,
                                                            .run = review->request->run,
                                                            .call_id = review->request->call_id,
                                                            .fields = buf_str(&fields)});

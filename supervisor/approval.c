@@ -28,7 +28,7 @@ struct Approval {
     Timer *expiry;
     VEC(Waiter) waiters;
 
-    char *user, *workspace, *scope, *run, *call_id;
+    char *user, *caller, *workspace, *scope, *run, *call_id;
     char *server, *tool, *arguments, *cwd, *reason, *grant;
     bool deletion;
     Strings paths, evidence, prints;
@@ -59,10 +59,12 @@ static Approval *approval_find(const Supervisor *supervisor, const char *id) {
 
 static void approval_show(const Approval *approval, Client *client) {
     link_send(client->link, approval_item, .id = approval->id, .created = approval->created,
-              .workspace = approval->workspace, .user = approval->user, .scope = approval->scope,
-              .server = approval->server, .tool = approval->tool, .arguments = approval->arguments,
-              .cwd = approval->cwd, .paths = strings_list(&approval->paths),
-              .reason = approval->reason, .deletion = approval->deletion, .grant = approval->grant);
+              .workspace = approval->workspace,
+              .user = approval->caller ? approval->caller : approval->user,
+              .scope = approval->scope, .server = approval->server, .tool = approval->tool,
+              .arguments = approval->arguments, .cwd = approval->cwd,
+              .paths = strings_list(&approval->paths), .reason = approval->reason,
+              .deletion = approval->deletion, .grant = approval->grant);
 }
 
 static void tell_watchers(const Approval *approval, bool open) {
@@ -101,9 +103,10 @@ static void approval_free(Approval *approval) {
     TAILQ_REMOVE(&approval->supervisor->approvals, approval, entry);
     supervisor_changed(approval->supervisor);
     timer_free(approval->expiry);
-    char *texts[] = {approval->user,    approval->workspace, approval->scope, approval->run,
-                     approval->call_id, approval->server,    approval->tool,  approval->arguments,
-                     approval->cwd,     approval->reason,    approval->grant, approval->approver};
+    char *texts[] = {approval->user,      approval->caller,  approval->workspace, approval->scope,
+                     approval->run,       approval->call_id, approval->server,    approval->tool,
+                     approval->arguments, approval->cwd,     approval->reason,    approval->grant,
+                     approval->approver};
     for (size_t i = 0; i < COUNT(texts); i++)
         free(texts[i]);
     strings_clear(&approval->paths);
@@ -146,6 +149,7 @@ static void approval_record(const Approval *approval) {
     }
     audit_record(approval->supervisor,
                  (Message_record){.event = "approval",
+                                  .caller = approval->caller,
                                   .user = approval->user,
                                   .workspace = approval->workspace,
                                   .run = approval->run,
@@ -158,16 +162,18 @@ void approval_note_elicited(Workspace *workspace, const Message_approval_elicite
     const Session *session = session_find(workspace, answer->session);
     if (!session || store_full(workspace->supervisor->store))
         return;
-    approval_record(&(Approval){.supervisor = workspace->supervisor,
-                                .user = (char *)workspace->site.user,
-                                .workspace = (char *)workspace->site.workspace,
-                                .run = session->run,
-                                .call_id = (char *)answer->call_id,
-                                .server = (char *)answer->server,
-                                .tool = (char *)answer->tool,
-                                .choice = answer->approved ? CHOICE_ONCE : CHOICE_DENY,
-                                .approver = (char *)workspace->site.user,
-                                .via = "elicitation"});
+    approval_record(
+        &(Approval){.supervisor = workspace->supervisor,
+                    .user = (char *)workspace->site.user,
+                    .caller = session->caller.user,
+                    .workspace = (char *)workspace->site.workspace,
+                    .run = session->run,
+                    .call_id = (char *)answer->call_id,
+                    .server = (char *)answer->server,
+                    .tool = (char *)answer->tool,
+                    .choice = answer->approved ? CHOICE_ONCE : CHOICE_DENY,
+                    .approver = session->caller.user ? session->caller.user : workspace->site.user,
+                    .via = "elicitation"});
 }
 
 static void approval_conclude(Approval *approval) {
@@ -294,6 +300,7 @@ static Approval *approval_new(const Session *session, const Message_approval_ask
     approval->supervisor = workspace->supervisor;
     approval->expiry = timer_new(on_expiry, approval);
     approval->user = xstrdup(workspace->site.user);
+    approval->caller = session->caller.user ? xstrdup(session->caller.user) : NULL;
     approval->workspace = xstrdup(workspace->site.workspace);
     approval->scope = xstrdup(session->scope);
     approval->server = xstrdup(ticket ? "" : ask->server);

@@ -4,6 +4,7 @@
 #include "supervisor/approval.h"
 #include "supervisor/audit.h"
 #include "supervisor/child.h"
+#include "supervisor/keys.h"
 #include "supervisor/remote.h"
 
 #include <errno.h>
@@ -173,6 +174,16 @@ static bool client_serve(Client *client, Message *message) {
         return true;
     case MESSAGE_store_open:
         client_open_store(client);
+        return true;
+    case MESSAGE_key_change:
+        keys_change(client, &message->key_change);
+        return true;
+    case MESSAGE_stop_idle:
+        client->awaits_exit = supervisor_is_idle(supervisor);
+        if (client->awaits_exit)
+            supervisor_stop(supervisor);
+        else
+            client_done(client, false, "it is in use");
         return true;
     case MESSAGE_pin_accepted:
         record_pin(client, &message->pin_accepted);

@@ -9,7 +9,7 @@ struct Client {
     Link *link;
     uid_t uid;
     char *version, *config; /* NULL before its hello */
-    bool awaits_done, awaits_exit, watching, has_store;
+    bool awaits_done, awaits_keys, awaits_exit, watching, has_store;
     bool only_approves; /* the link is in the console's hands */
     Session *session;
     Remote *login;

@@ -1,8 +1,10 @@
 #include "supervisor/listener.h"
 
+#include "protocol/runtime/file.h"
 #include "protocol/runtime/log.h"
 #include "supervisor/audit.h"
 #include "supervisor/child.h"
+#include "supervisor/keys.h"
 #include "supervisor/session.h"
 
 #include <arpa/inet.h>
@@ -14,6 +16,12 @@
 
 #define MOST_SESSIONS 4096
 
+void listener_dismiss(Child **connector) {
+    if (child_link(*connector))
+        shutdown(link_fd((*connector)->link), SHUT_WR);
+    child_release(connector);
+}
+
 static void listener_detach(Listener *listener) {
     if (listener->workspace)
         link_send(workspace_link(listener->workspace), listener_close, .listener = listener->id);
@@ -22,6 +30,8 @@ static void listener_detach(Listener *listener) {
 
 static void listener_free(Listener *listener) {
     listener_detach(listener);
+    listener_dismiss(&listener->fetcher);
+    tls_clear(&listener->tls);
     timer_free(listener->service.restart);
     close_fd(&listener->socket);
     listen_clear(&listener->listen);
@@ -40,7 +50,8 @@ static void listener_attach(void *context) {
     Listener *listener = context;
     Supervisor *supervisor = listener->supervisor;
     Error error;
-    AUTO_CLOSE int socket = fcntl(listener->socket, F_DUPFD_CLOEXEC, 0);
+    AUTO_CLOSE int socket =
+        fcntl(listener->listen.tls ? listener->tls.inner : listener->socket, F_DUPFD_CLOEXEC, 0);
     if (socket < 0)
         error_errno(&error, "cannot hand the socket on");
     else
@@ -53,10 +64,13 @@ static void listener_attach(void *context) {
     listener->id = ++supervisor->serial;
     workspace_configure(listener->workspace);
     link_send(workspace_link(listener->workspace), listener_open, .listener = listener->id,
-              .settings = buf_str(&listener->settings), .socket = steal_fd(&socket));
+              .settings = buf_str(&listener->settings), .secret = listener->tls.secret,
+              .names = strings_list(&listener->tls.names), .socket = steal_fd(&socket));
+    keys_publish(supervisor);
+    jwks_send(listener);
 }
 
-static int socket_listen(const Address *address, Error *error) {
+int listener_socket(const Address *address, Error *error) {
     const int on = 1;
     AUTO_CLOSE int fd =
         socket(address->any.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
@@ -67,6 +81,22 @@ static int socket_listen(const Address *address, Error *error) {
         return steal_fd(&fd);
     error_errno(error, "cannot bind");
     return -1;
+}
+
+unsigned listener_port(int socket) {
+    Address bound = {0};
+    getsockname(socket, &bound.any, &(socklen_t){sizeof(bound)});
+    return ntohs(bound.v4.sin_port);
+}
+
+static char *full_path(const Listener *listener, const char *spelt) {
+    return spelt[0] == '~' ? xprintf("%s%s", listener->supervisor->home, spelt + 1)
+                           : xstrdup(spelt);
+}
+
+bool listener_read(const Listener *listener, const char *path, Buf *out, Error *error) {
+    AUTO_FREE char *full = full_path(listener, path);
+    return file_read(full, MIB, out, error);
 }
 
 static Listener *find_same_address(const Listeners *listeners, const Listener *like) {
@@ -83,13 +113,13 @@ static bool listener_bind(Listener *listener, Error *error) {
     if (find_same_address(&supervisor->next_listeners, listener) != listener)
         return error_set(error, "another listener has the same address");
     if (!earlier)
-        return (listener->socket = socket_listen(&listener->listen.bind_to, error)) >= 0;
+        return (listener->socket = listener_socket(&listener->listen.bind_to, error)) >= 0;
     listener->socket = fcntl(earlier->socket, F_DUPFD_CLOEXEC, 0);
     return listener->socket >= 0 || error_errno(error, "cannot keep the socket");
 }
 
 static bool listener_find_place(Listener *listener, Error *error) {
-    const char *user = listener->listen.user, *spelt = listener->listen.workspace;
+    const char *user = listener->listen.user;
     const struct passwd *account = user ? getpwnam(user) : NULL;
     struct stat status;
     if (user && !account)
@@ -97,50 +127,71 @@ static bool listener_find_place(Listener *listener, Error *error) {
     listener->uid = account ? account->pw_uid : geteuid();
     if (listener->uid != geteuid() && geteuid() != 0)
         return error_set(error, "only root can serve as the user \"%s\"", user);
-    AUTO_FREE char *path =
-        xprintf("%s%s", spelt[0] == '~' ? listener->supervisor->home : "", spelt + (*spelt == '~'));
+    AUTO_FREE char *path = full_path(listener, listener->listen.workspace);
     if (!(listener->folder = realpath(path, NULL)) || stat(listener->folder, &status) < 0)
         return error_errno(error, "cannot use %s as a workspace", path);
     return S_ISDIR(status.st_mode) || error_set(error, "the workspace %s is no folder", path);
+}
+
+static bool listener_prepare(Listener *listener, const Json *entry, Error *error) {
+    const Listen *listen = &listener->listen;
+    listen_init(&listener->listen, entry);
+    key_copy(&listener->settings, &listen_layout, entry, false);
+    if (!listener_find_place(listener, error) || (listen->tls && !tls_prepare(listener, error)) ||
+        (listen->jwks && !jwks_prepare(listener, error)) || !listener_bind(listener, error))
+        return error_prefix(error, "cannot listen on %s", listen->address);
+    SCOPED(Buf) names = {0};
+    json_add_list(&names, "names", strings_list(&listener->tls.names));
+    listener->terms =
+        DIGEST_OF(buf_str(&listener->settings), str(listener->folder), str(listen->jwks),
+                  buf_str(&listener->tls.client_ca), buf_str(&names));
+    return true;
 }
 
 bool listeners_prepare(Supervisor *supervisor, const Config *config, Error *error) {
     /* One that started on demand comes and goes with its agents, so nobody could count on it. */
     JSON_EACH (entry, supervisor->on_demand ? NULL : config_listeners(config)) {
         Listener *listener = NEW(Listener);
-        *listener = (Listener){.supervisor = supervisor, .socket = -1};
+        *listener = (Listener){.supervisor = supervisor, .socket = -1, .tls.inner = -1};
         listener->service.restart = timer_new(listener_attach, listener);
         TAILQ_INSERT_TAIL(&supervisor->next_listeners, listener, entry);
-        listen_init(&listener->listen, entry);
-        key_copy(&listener->settings, &listen_layout, entry, false);
-        if (!listener_find_place(listener, error) || !listener_bind(listener, error))
-            return error_prefix(error, "cannot listen on %s", listener->listen.address);
+        if (!listener_prepare(listener, entry, error))
+            return false;
     }
     return true;
 }
 
-static void listener_announce(const Listener *listener) {
-    Address bound = {0};
+static void listener_start(Listener *listener) {
     AUTO_FREE char *host = authority_host(str(listener->listen.address));
-    getsockname(listener->socket, &bound.any, &(socklen_t){sizeof(bound)});
     log_line("listening on %s://%s:%u" LISTEN_PATH " for %s",
-             listener->listen.tls ? "https" : "http", host, ntohs(bound.v4.sin_port),
+             listener->listen.tls ? "https" : "http", host, listener_port(listener->socket),
              listener->folder);
+    timer_start(listener->service.restart, 0);
+    if (listener->listen.tls)
+        tls_start(listener, NULL);
+}
+
+/* It stays as it is, in the place of `next`, but for what its files now hold. */
+static void listener_keep(Listener *listener, Listener *next) {
+    Supervisor *supervisor = listener->supervisor;
+    TAILQ_REMOVE(&supervisor->listeners, listener, entry);
+    TAILQ_INSERT_BEFORE(next, listener, entry);
+    TAILQ_REMOVE(&supervisor->next_listeners, next, entry);
+    if (listener->listen.tls)
+        tls_start(listener, next);
+    keys_publish(supervisor);
+    jwks_send(listener);
+    listener_free(next);
 }
 
 void listeners_settle(Supervisor *supervisor, bool take) {
     if (take) {
         TAILQ_EACH_SAFE (next, &supervisor->next_listeners, entry) {
             Listener *earlier = find_same_address(&supervisor->listeners, next);
-            if (earlier && earlier->workspace && earlier->uid == next->uid &&
-                streq(earlier->folder, next->folder) &&
-                str_equal(buf_str(&earlier->settings), buf_str(&next->settings))) {
-                next->id = earlier->id;
-                next->workspace = steal(&earlier->workspace);
-            } else {
-                listener_announce(next);
-                timer_start(next->service.restart, 0);
-            }
+            if (earlier && earlier->uid == next->uid && streq(earlier->terms.hex, next->terms.hex))
+                listener_keep(earlier, next);
+            else
+                listener_start(next);
         }
         listeners_clear(&supervisor->listeners);
         TAILQ_CONCAT(&supervisor->listeners, &supervisor->next_listeners, entry);
@@ -183,7 +234,7 @@ static void on_session_ended(void *context, const char *problem UNUSED) {
     workspace->caller_sessions--;
 }
 
-static void open_session(Workspace *workspace, const Message_session_ask *ask) {
+void listener_open_session(Workspace *workspace, const Message_session_ask *ask) {
     const char *problem = NULL;
     if (!listener_find(workspace, ask->listener) || workspace->ending)
         problem = "the listener was closed";
@@ -204,7 +255,8 @@ static void open_session(Workspace *workspace, const Message_session_ask *ask) {
                                            .context = workspace});
 }
 
-bool listener_take(Workspace *workspace, const Message *message) {
-    open_session(workspace, &message->session_ask);
-    return true;
+void listener_renew_jwks(Workspace *workspace, uint64_t id) {
+    Listener *listener = listener_find(workspace, id);
+    if (listener)
+        jwks_send(listener);
 }

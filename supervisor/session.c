@@ -74,6 +74,8 @@ Session *session_open(Workspace *workspace, const SessionSpec *spec) {
     session->ended = spec->ended;
     session->context = spec->context;
     strings_add_all(&session->environment, spec->environment);
+    if (spec->asked)
+        caller_take(&session->caller, spec->asked);
     if (spec->carried)
         vec_push(&session->servers, launch_keep(spec->carried));
     TAILQ_INSERT_TAIL(&workspace->sessions, session, entry);
@@ -118,6 +120,7 @@ static void session_free(Session *session) {
     tickets_forget_session(session);
     session_unbind(session);
     strings_clear(&session->environment);
+    caller_clear(&session->caller);
     free(session->run);
     free(session->scope);
     free(session);

@@ -12,6 +12,7 @@ struct Session {
     Workspace *workspace;
     uint64_t id;
     char *run, *scope;
+    Caller caller;
     Strings environment;
     SessionEnded *ended;
     void *context;

@@ -51,11 +51,11 @@ static void site_describe(Site *site, const Supervisor *supervisor, uid_t uid, c
     }
 }
 
-/* Under root, work is done as the folder's owner. */
-static void take_owner(Workspace *workspace, const struct stat *folder) {
-    const struct passwd *owner = getpwuid(folder->st_uid);
-    gid_t otherwise = folder->st_gid ? folder->st_gid : workspace->supervisor->service.gid;
-    workspace->account = (Account){folder->st_uid, owner ? owner->pw_gid : otherwise};
+/* Under root, work is done as the user who asked for it, or else as the folder's owner. */
+static void take_account(Workspace *workspace, uid_t uid, gid_t gid) {
+    const struct passwd *owner = getpwuid(uid);
+    gid_t otherwise = gid ? gid : workspace->supervisor->service.gid;
+    workspace->account = (Account){uid, owner ? owner->pw_gid : otherwise};
 }
 
 bool site_open(Workspace *workspace, const char *path, Error *error) {
@@ -63,6 +63,8 @@ bool site_open(Workspace *workspace, const char *path, Error *error) {
     site_describe(&workspace->site, workspace->supervisor, workspace->uid, path);
     site_protect_own(workspace);
     workspace->account = (Account){geteuid(), getegid()};
+    if (geteuid() == 0 && workspace->uid != 0)
+        take_account(workspace, workspace->uid, 0);
     if (workspace_is_global(workspace))
         return true;
     if (streq(path, "/"))
@@ -75,8 +77,8 @@ bool site_open(Workspace *workspace, const char *path, Error *error) {
     workspace->folder = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (workspace->folder < 0 || fstat(workspace->folder, &status) < 0)
         return error_errno(error, "cannot use %s as a workspace", path);
-    if (geteuid() == 0 && status.st_uid != 0)
-        take_owner(workspace, &status);
+    if (workspace->account.uid == 0 && status.st_uid != 0)
+        take_account(workspace, status.st_uid, status.st_gid);
     return true;
 }
 

@@ -100,6 +100,10 @@ static bool is_busy(const Supervisor *supervisor) {
     return !TAILQ_EMPTY(&supervisor->approvals);
 }
 
+bool supervisor_is_idle(const Supervisor *supervisor) {
+    return supervisor->on_demand && !is_busy(supervisor);
+}
+
 static bool only_auditd_is_left(const Supervisor *supervisor) {
     const Child *child;
     TAILQ_FOREACH (child, &supervisor->children, entry)

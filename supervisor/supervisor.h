@@ -65,7 +65,7 @@ typedef struct Supervisor {
     AuditSettings audit;
     Store *store;
     uint64_t origin;
-    StoreWait *last_sync;
+    StoreWait *last_sync, *keys_read;
 
     Phase phase;
     Timer *settle, *deadline;
@@ -84,6 +84,8 @@ bool supervisor_start(Supervisor *supervisor, Error *error);
 bool supervisor_reload(Supervisor *supervisor, const char *path, bool always, Error *error);
 /* Ends everything in order, and then the loop. */
 void supervisor_stop(Supervisor *supervisor);
+/* Whether it started on demand, and only waits to exit. */
+bool supervisor_is_idle(const Supervisor *supervisor);
 /* Call when anything begins or ends that an idle exit or a stop waits for. */
 void supervisor_changed(Supervisor *supervisor);
 

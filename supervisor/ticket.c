@@ -85,7 +85,8 @@ static void ticket_judge(Ticket *ticket) {
                    .command = ticket->command, .cwd = ticket->cwd,
                    .shell = session->commands->argv.at[0],
                    .connector = problem ? "" : connector.hex, .model = session->review.model,
-                   .problem = problem, .secrets = strings_list(&session->all_prints)))
+                   .problem = problem, .secrets = strings_list(&session->all_prints),
+                   CALLER_FIELDS(&session->caller)))
         ticket->review = 0;
 }
 

@@ -170,7 +170,11 @@ static bool on_broker_message(void *context, Message *message) {
         session_take_closed(workspace, &message->session_closed);
         return true;
     case MESSAGE_session_ask:
-        return listener_take(workspace, message);
+        listener_open_session(workspace, &message->session_ask);
+        return true;
+    case MESSAGE_jwks_ask:
+        listener_renew_jwks(workspace, message->jwks_ask.listener);
+        return true;
     case MESSAGE_server_start:
         return process_start_server(workspace, &message->server_start);
     case MESSAGE_server_used:

@@ -106,7 +106,8 @@ void consent_take_answer(Call *call, Answer answer) {
     consent->form_was_empty = answer == ANSWER_EMPTY;
     if (consent->state == APPROVAL_NONE)
         return;
-    replace(&consent->approver, broker.site.user);
+    const char *caller = call->session->run->caller.user;
+    replace(&consent->approver, caller ? caller : broker.site.user);
     replace(&consent->via, CONSENT_VIA_CLIENT);
     link_send(broker.supervisor, approval_elicited, .session = call->session->id,
               .call_id = call->call_id.text, .server = call->command ? "" : call_server(call),

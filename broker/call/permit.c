@@ -79,7 +79,8 @@ bool permit_allows(const Session *session, const Member *member, const char *met
     ServerConfig adjusted = for_method(server, NULL);
     decision = decision ? decision : &unwanted;
     policy_decide(broker.policy,
-                  &(ToolCall){&adjusted, method, params, true, .scope = session->scope},
+                  &(ToolCall){&adjusted, method, params, true, .scope = session->scope,
+                              .caller = &session->run->caller},
                   &(Facts){0}, decision);
     return decision->effect == EFFECT_ALLOW;
 }
@@ -99,7 +100,8 @@ static Step decide_tool(Call *call) {
                         .cwd = binding->upstream->cwd,
                         .roots = strings_list(&binding->upstream->roots),
                         .writable = strings_list(&binding->upstream->writable),
-                        .scope = call->session->scope};
+                        .scope = call->session->scope,
+                        .caller = &call->session->run->caller};
     Step step = resolve(call, &subject);
     if (step != STEP_GO)
         return step;

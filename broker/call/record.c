@@ -132,6 +132,7 @@ static void open_fields(Call *call, Buf *out) {
 
 static bool write_record(const Call *call, const char *event, const Buf *fields, Str receipt) {
     return store_record(broker.store, (Message_record){.event = event,
+                                                       .caller = call->session->run->caller.user,
                                                        .run = call->session->run->id,
                                                        .call_id = call->call_id.text,
                                                        .fields = buf_str(fields),

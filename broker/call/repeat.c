@@ -70,7 +70,9 @@ Step repeat_replay(Call *call) {
                          KEY_MOST_BYTES);
     if (!repeat->key) {
         SCOPED(Buf) scratch = {0};
-        repeat->key = xstrdup(digest_of(json_string(key, &scratch)).hex);
+        /* One caller must not be handed another's result. */
+        Str caller = str(call->session->run->caller.user);
+        repeat->key = xstrdup(DIGEST_OF(caller, json_string(key, &scratch)).hex);
     }
     if (!repeat->owns_key) {
         repeat->waited |= map_get(&key_owners, str(repeat->key)) != NULL;

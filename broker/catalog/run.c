@@ -24,7 +24,14 @@ void run_begin(Run *run, bool resumed) {
     broker_wake();
 }
 
-Run *run_open(const Message_session_open *message, const Bindings *bindings) {
+const char *run_caller(const char *id) {
+    TAILQ_EACH_SAFE (run, &runs, entry)
+        if (run->caller.user && streq(run->id, id))
+            return run->caller.user;
+    return NULL;
+}
+
+Run *run_open(const Message_session_open *message, const Bindings *bindings, const Caller *caller) {
     Run *run;
     TAILQ_FOREACH (run, &runs, entry) {
         if (streq(run->id, message->run) && !run->problem) {
@@ -43,6 +50,8 @@ Run *run_open(const Message_session_open *message, const Bindings *bindings) {
                  .fixed_intent = str(message->intent).len ? xstrdup(message->intent) : NULL,
                  .started_wall_ms = clock_wall_ms(),
                  .opened_ms = clock_ms()};
+    caller_init(&run->caller, caller->user, strings_list(&caller->groups),
+                strings_list(&caller->roles), caller->roles_alone);
     TAILQ_INSERT_TAIL(&runs, run, entry);
     VEC_EACH (binding, bindings) {
         const ServerConfig *server = config_server(broker.config, binding->server);
@@ -92,6 +101,7 @@ void run_close(Run *run) {
     map_clear(&run->links);
     map_free_values(&run->failures);
     strings_clear(&run->loaded_before);
+    caller_clear(&run->caller);
     free(run->id);
     free(run->verb);
     free(run->fixed_intent);

@@ -69,6 +69,7 @@ struct Run {
     TAILQ_ENTRY(Run) entry;
     unsigned references;
     char *id, *verb;
+    Caller caller;
     bool journaled, ready;
     bool hosted, ci;    /* under `postern run`, and with --ci, where nothing restarts the clock */
     uint64_t most_ms;   /* in CI: the limit that no server's timeouts.run can lift */
@@ -87,7 +88,9 @@ struct Run {
 
 /* ---- run.c ---- */
 
-Run *run_open(const Message_session_open *message, const Bindings *bindings);
+Run *run_open(const Message_session_open *message, const Bindings *bindings, const Caller *caller);
+/* The user of the open run with this id, if a listener identified one. */
+const char *run_caller(const char *id);
 void run_close(Run *run);
 /* Starts the servers that could have a tool of this name, or all for NULL. */
 void run_want(Run *run, const char *name);

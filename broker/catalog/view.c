@@ -34,13 +34,15 @@ size_t view_count(const Run *run) {
     return count_builtins(&run->view) + run->view.direct.count + run->view.loaded.count;
 }
 
-static Exposure exposure_of(const ServerConfig *server, const char *tool) {
-    return server && policy_lists(broker.policy, server->name, tool) ? server_exposure(server, tool)
-                                                                     : EXPOSURE_HIDDEN;
+static Exposure exposure_of(const Run *run, const ServerConfig *server, const char *tool) {
+    return server && policy_lists(broker.policy, &run->caller, server->name, tool)
+               ? server_exposure(server, tool)
+               : EXPOSURE_HIDDEN;
 }
 
 bool view_may_show(const Member *member, const char *tool) {
-    return exposure_of(config_server(broker.config, member->name), tool) != EXPOSURE_HIDDEN;
+    return exposure_of(member->run, config_server(broker.config, member->name), tool) !=
+           EXPOSURE_HIDDEN;
 }
 
 static size_t count_held(const Member *member) {
@@ -142,7 +144,7 @@ static size_t classify(View *view, Member *member) {
         VEC_EACH (name, &server->read_only.names)
             map_put(&read_only, str(*name), member);
     VEC_EACH (entry, &member->entries) {
-        entry->exposure = exposure_of(server, entry->tool->name);
+        entry->exposure = exposure_of(member->run, server, entry->tool->name);
         entry->read_only = server && server->read_only.given
                                ? map_get(&read_only, str(entry->tool->name)) != NULL
                                : entry->tool->read_only_hint;
@@ -172,7 +174,7 @@ void view_arrange(Run *run) {
     search_index_free(steal(&view->index));
     view->direct.count = view->gateway.count = view->deferred = view->overflow = view->held = 0;
     view->commands = broker.config->commands_enabled &&
-                     policy_lists(broker.policy, COMMAND_SERVER, COMMAND_TOOL);
+                     policy_lists(broker.policy, &run->caller, COMMAND_SERVER, COMMAND_TOOL);
     VEC_EACH (member, &run->members)
         direct += classify(view, member);
 

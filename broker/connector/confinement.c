@@ -11,7 +11,8 @@
 
 /* clang-format off */
 static const List syscalls = LIST(
-    "socket", "socketpair", "connect", "getsockname", "getpeername", "getsockopt", "setsockopt",
+    "socket", "socketpair", "connect", "accept4",
+    "getsockname", "getpeername", "getsockopt", "setsockopt",
     "sendto", "sendmmsg", "recvfrom", "pipe2", "eventfd2",
     "openat", "fstat", "newfstatat", "lseek", "getdents64",
     "uname", "getuid", "geteuid", "getgid", "getegid", "sched_getaffinity", "clock_nanosleep",

@@ -1,11 +1,14 @@
 /* postern-connector: talks to one remote peer, and alone holds the key to it. */
 #include "broker/connector/confinement.h"
 #include "broker/connector/exchange.h"
+#include "broker/connector/listener.h"
 #include "broker/connector/oauth.h"
 #include "protocol/runtime/log.h"
 
 static bool on_supervisor_message(void *context, Message *message) {
     bool *has_peer = context;
+    if (message->type == MESSAGE_tls_keys)
+        return tls_take_keys(&message->tls_keys);
     if (*has_peer)
         return message->type == MESSAGE_login_lent && grant_take_lent(message->login_lent.login);
     *has_peer = true;
@@ -15,6 +18,10 @@ static bool on_supervisor_message(void *context, Message *message) {
         relay_open(&message->remote_open);
     else if (message->type == MESSAGE_remote_login)
         login_open(&message->remote_login);
+    else if (message->type == MESSAGE_tls_serve)
+        tls_serve(&message->tls_serve);
+    else if (message->type == MESSAGE_jwks_fetch)
+        jwks_fetch(server.supervisor, &message->jwks_fetch);
     else
         return false;
     return true;

@@ -5,6 +5,7 @@
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>
 #include <fcntl.h>
+#include <openssl/crypto.h>
 #include <unistd.h>
 
 #define KEEP_ALIVE_MS 120000
@@ -12,6 +13,7 @@
 #define BYTES_PER_MS 256
 /* In requests and unread answers, on all of a listener's connections. */
 #define MOST_HELD_BYTES (256 * MIB)
+#define MOST_INTRODUCTION_BYTES (128 * KIB)
 #define UNREAD_S 30
 #define LINGER_MS 1000
 #define MOST_LINGERING 64
@@ -80,10 +82,41 @@ static void begin_receiving(Connection *connection) {
     timer_start(connection->timer, connection->endpoint->listen.request_ms);
 }
 
+static bool awaits_introduction(const Connection *connection) {
+    return connection->endpoint->listen.tls && !connection->peer;
+}
+
+/* The connector's line: see connector/tls.c. evhttp takes nothing before a whole line has come, and
+ * this runs first. Any local process can connect, so the line must hold the secret. */
+static void take_introduction(Connection *connection, struct evbuffer *input) {
+    SCOPED(JsonDoc) doc = {0};
+    size_t len;
+    AUTO_FREE char *line = evbuffer_readln(input, &len, EVBUFFER_EOL_LF);
+    if (!line && evbuffer_get_length(input) <= MOST_INTRODUCTION_BYTES)
+        return;
+    const Json *said = line ? json_parse(&doc, (Str){line, len}, &(Error){0}) : NULL;
+    const char *ours = connection->endpoint->secret;
+    AUTO_FREE char *secret = json_cstring(json_get(said, "secret"));
+    if (secret && strlen(secret) == strlen(ours) && !CRYPTO_memcmp(secret, ours, strlen(ours)) &&
+        (connection->peer = json_cstring(json_get(said, "address"))))
+        connection->certified = identity_from_certificate(said);
+    else
+        connection_drop(connection);
+}
+
+const char *connection_peer(const Connection *connection) {
+    char *address = connection->peer;
+    if (!address)
+        evhttp_connection_get_peer(connection->http, &address, &(uint16_t){0});
+    return address;
+}
+
 static void on_input(struct evbuffer *input, const struct evbuffer_cb_info *change, void *context) {
     Connection *connection = context;
     if (!change->n_added)
         return;
+    if (awaits_introduction(connection))
+        take_introduction(connection, input);
     if (connection->state == CONNECTION_IDLE)
         begin_receiving(connection);
     /* evhttp reads on while it answers, without any limit. */
@@ -109,6 +142,8 @@ static void connection_free(Connection *connection) {
     evbuffer_remove_cb(bufferevent_get_input(connection->socket), on_input, connection);
     evbuffer_remove_cb(bufferevent_get_output(connection->socket), on_output, connection);
     bufferevent_decref(connection->socket);
+    identity_unref(connection->certified);
+    free(connection->peer);
     timer_free(connection->timer);
     free(connection);
 }
@@ -202,7 +237,7 @@ static void on_answered(struct evhttp_request *request UNUSED, void *context) {
 Connection *connection_begin_answer(struct evhttp_request *request) {
     struct evhttp_connection *http = evhttp_request_get_connection(request);
     Connection *connection = map_get(&connections, KEY_OF(http));
-    if (!connection || connection->state == CONNECTION_DROPPED)
+    if (!connection || connection->state == CONNECTION_DROPPED || awaits_introduction(connection))
         return NULL;
     connection->state = CONNECTION_ANSWERING;
     timer_stop(connection->timer);

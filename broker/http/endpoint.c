@@ -36,7 +36,9 @@ static void on_closed(void *context) {
     map_clear(&endpoint->visits_by_key);
     map_free_values(&endpoint->allowances);
     strings_clear(&endpoint->hosts);
+    auth_clear(&endpoint->issuer);
     listen_clear(&endpoint->listen);
+    free(endpoint->secret);
     free(endpoint);
 }
 
@@ -77,6 +79,9 @@ static void endpoint_open(Message_listener_open *message) {
         add_host(endpoint, str(host));
     if (endpoint->listen.url)
         add_host(endpoint, url_authority(endpoint->listen.url));
+    strings_add_all(&endpoint->hosts, message->names);
+    endpoint->secret = xstrdup(message->secret);
+    endpoint->issuer.asking = true; /* the first come unasked */
     endpoint->accept_again = timer_new(accept_again, endpoint);
     endpoint->closing = timer_new(on_closed, endpoint);
     TAILQ_INIT(&endpoint->connections);
@@ -96,6 +101,15 @@ static void endpoint_open(Message_listener_open *message) {
     endpoint->bound = must(evhttp_bind_listener(endpoint->http, endpoint->acceptor));
 }
 
+static void take_keys(List values) {
+    api_keys_replace(values);
+    TAILQ_EACH_SAFE (endpoint, &endpoints, entry)
+        TAILQ_EACH_SAFE (visit, &endpoint->visits, entry)
+            if (visit->identity->auth == AUTH_TOKEN && !api_keys_find(&visit->identity->owner))
+                visit_end(visit, "The key was revoked");
+    broker_wake();
+}
+
 bool endpoints_take(Message *message, Bindings *bindings) {
     switch (message->type) {
     case MESSAGE_listener_open:
@@ -105,6 +119,14 @@ bool endpoints_take(Message *message, Bindings *bindings) {
         TAILQ_EACH_SAFE (endpoint, &endpoints, entry)
             if (endpoint->id == message->listener_close.listener)
                 endpoint_close(endpoint, "The listener was closed");
+        return true;
+    case MESSAGE_keys:
+        take_keys(message->keys.values);
+        return true;
+    case MESSAGE_jwks:
+        TAILQ_EACH_SAFE (endpoint, &endpoints, entry)
+            if (endpoint->id == message->jwks.listener)
+                auth_take_jwks(endpoint, &message->jwks);
         return true;
     case MESSAGE_session_granted:
         visits_take_grant(&message->session_granted, bindings);

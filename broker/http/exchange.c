@@ -21,6 +21,7 @@ static struct evhttp_request *exchange_free(Exchange *exchange) {
     exchange->connection->exchange = NULL;
     stop_waiting(exchange);
     visit_leave(exchange);
+    identity_unref(exchange->identity);
     timer_free(exchange->flush);
     timer_free(exchange->beat);
     json_doc_clear(&exchange->doc);
@@ -153,6 +154,10 @@ static void on_beat(void *context) {
                     exchange->waiting ? heartbeat_ms : MIN(heartbeat_ms, STREAM_AFTER_MS));
         return;
     }
+    /* A call may finish, but nobody listens on with a credential that has expired. */
+    if (exchange->visit && identity_expired(exchange->identity) &&
+        (exchange->lane == LANE_MAIN || rpc_is(&exchange->rpc, "subscriptions/listen")))
+        connection_drop(exchange->connection);
     if (exchange->may_stream && exchange->visit) {
         exchange_begin_stream(exchange);
         add_bytes(exchange, str(": heartbeat\n\n"));

@@ -4,7 +4,6 @@
 #include <event2/keyvalq_struct.h>
 #include <fnmatch.h>
 #include <math.h>
-#include <stdio.h>
 
 #define MINUTE_MS 60000.0
 #define MOST_ALLOWANCES 16384
@@ -65,7 +64,7 @@ static bool is_our_host(const Endpoint *endpoint, const char *host) {
         (address_is_loopback(&address) || !endpoint->listen.loopback))
         return true;
     LIST_EACH (ours, strings_list(&endpoint->hosts))
-        if (streq(ours, host) || (ours[0] == '*' && fnmatch(ours, host, 0) == 0))
+        if (fnmatch(ours, host, FNM_CASEFOLD) == 0) /* a certificate may have a wildcard */
             return true;
     return false;
 }
@@ -104,32 +103,32 @@ bool guard_origin(Exchange *exchange) {
                            "this Origin is not allowed; a listener's \"origins\" can name it");
 }
 
-static bool spend(Exchange *exchange, Allowance *allowance, size_t per_minute) {
+unsigned allowance_spend(Allowance *allowance, size_t per_minute) {
     uint64_t now = clock_ms();
     double per_ms = (double)per_minute / MINUTE_MS;
     allowance->used = fmax(0, allowance->used - (double)(now - allowance->at_ms) * per_ms);
     allowance->at_ms = now;
     double over = allowance->used + 1 - (double)per_minute;
-    if (over <= 0) {
-        allowance->used++;
-        return true;
-    }
-    char seconds[32];
-    snprintf(seconds, sizeof(seconds), "%.0f", ceil(over / per_ms / 1000));
-    exchange_add_header(exchange, "Retry-After", seconds);
-    return exchange_refuse(exchange, HTTP_TOO_MANY, RPC_REFUSED,
-                           "over the limit of %zu requests a minute; try again in %s s", per_minute,
-                           seconds);
+    if (over > 0)
+        return (unsigned)ceil(over / per_ms / 1000);
+    allowance->used++;
+    return 0;
 }
 
-bool guard_rate(Exchange *exchange) {
+bool guard_rate(Exchange *exchange, const char *key, size_t per_minute) {
     Map *allowances = &exchange->endpoint->allowances;
-    Str owner = str(exchange->identity.owner.hex);
-    Allowance *allowance = map_get(allowances, owner);
+    Allowance *allowance = map_get(allowances, str(key));
     if (!allowance) {
         if (allowances->count == MOST_ALLOWANCES)
             map_free_values(allowances);
-        map_put(allowances, owner, allowance = NEW(Allowance));
+        map_put(allowances, str(key), allowance = NEW(Allowance));
     }
-    return spend(exchange, allowance, exchange->endpoint->listen.requests_per_minute);
+    unsigned wait_s = allowance_spend(allowance, per_minute);
+    if (wait_s == 0)
+        return true;
+    AUTO_FREE char *seconds = xprintf("%u", wait_s);
+    exchange_add_header(exchange, "Retry-After", seconds);
+    return exchange_refuse(exchange, HTTP_TOO_MANY, RPC_REFUSED,
+                           "over the limit of %zu requests a minute; try again in %u s", per_minute,
+                           wait_s);
 }

@@ -7,12 +7,13 @@
 #pragma once
 
 #include "broker/http/endpoint.h"
-#include "protocol/config/listen.h"
+#include "broker/http/identity.h"
+#include "broker/http/jwks.h"
 
 #include <event2/http.h>
 
+#define METADATA_PATH "/.well-known/oauth-protected-resource"
 #define RPC_HEADER_MISMATCH (-32020)
-#define RPC_MISSING_CAPABILITY (-32021)
 /* For a refusal that its HTTP status says all about. */
 #define RPC_REFUSED (-32000)
 
@@ -36,16 +37,21 @@ typedef struct Allowance {
     uint64_t at_ms;
 } Allowance;
 
-/* Who is asking. */
-typedef struct Identity {
-    Digest owner; /* the same for all that may share a session */
-} Identity;
+typedef struct Issuer {
+    Jwks *jwks; /* NULL until some have come */
+    uint64_t got_ms;
+    bool asking;
+    Allowance asks;
+    Map known_tokens; /* Identities by the token's hash, to spare the signature */
+} Issuer;
 
 typedef struct Endpoint {
     TAILQ_ENTRY(Endpoint) entry;
     uint64_t id;
     Listen listen;
     Strings hosts;
+    char *secret; /* with TLS: each connection starts with a line that has it */
+    Issuer issuer;
     struct evhttp *http;
     struct evhttp_bound_socket *bound;
     struct evconnlistener *acceptor; /* NULL once it is closed */
@@ -55,6 +61,7 @@ typedef struct Endpoint {
     size_t connection_count, held_bytes;
     TAILQ_HEAD(, Visit) visits;
     Map visits_by_key, allowances;
+    Allowance records; /* of refused callers */
 } Endpoint;
 
 typedef enum ConnectionState {
@@ -74,6 +81,8 @@ struct Connection {
     uint64_t began_ms;
     size_t received, unsent; /* of this request, and of answers */
     Exchange *exchange;
+    char *peer;          /* with TLS: the caller's address, once the connector has said it */
+    Identity *certified; /* by a client certificate */
 };
 
 /* Each is NULL if the request lacks it. They point into the request. */
@@ -88,7 +97,7 @@ struct Exchange {
     Connection *connection;
     struct evhttp_request *request;
     Headers headers;
-    Identity identity;
+    Identity *identity;
     JsonDoc doc;
     Rpc rpc;
     bool modern, waiting, wanted, may_stream;
@@ -105,7 +114,7 @@ struct Visit {
     TAILQ_ENTRY(Visit) entry;
     Endpoint *endpoint;
     char key[sizeof(Digest)]; /* the session id, or in the modern era the owner */
-    Digest owner;
+    Identity *identity;       /* as it was at the start */
     bool modern;
     uint64_t asked;   /* the id of our session_ask, until it is answered */
     Session *session; /* NULL before that, and after its end */
@@ -124,6 +133,7 @@ struct bufferevent *connection_accept(struct event_base *base, void *endpoint);
 Connection *connection_begin_answer(struct evhttp_request *request);
 /* From now on, the caller's leaving ends the exchange. */
 void connection_watch(Connection *connection);
+const char *connection_peer(const Connection *connection);
 /* Closes it, from the loop. */
 void connection_drop(Connection *connection);
 /* Before evhttp_free(). */
@@ -161,7 +171,20 @@ void exchange_abandon(Exchange *exchange);
 
 bool guard_headers(Exchange *exchange);
 bool guard_origin(Exchange *exchange);
-bool guard_rate(Exchange *exchange);
+/* `key` names whose allowance it is. */
+bool guard_rate(Exchange *exchange, const char *key, size_t per_minute);
+/* 0 if there was some left; otherwise the seconds until there is. */
+unsigned allowance_spend(Allowance *allowance, size_t per_minute);
+
+/* ---- auth.c ---- */
+
+/* Sets its identity. If not, it was refused, or waits for keys. */
+bool auth_identify(Exchange *exchange);
+void auth_answer_metadata(Exchange *exchange);
+/* Says in the audit log how the caller who began this run got in. */
+void auth_record_run(const Exchange *exchange, const char *run);
+void auth_take_jwks(Endpoint *endpoint, const Message_jwks *message);
+void auth_clear(Issuer *issuer);
 
 /* ---- mirror.c: the modern era's headers, which repeat parts of the body. Likewise. ---- */
 

@@ -1,6 +1,6 @@
 /* A proxy may route or judge by these headers, so they must say what the body says. */
-#include "broker/http/base64.h"
 #include "broker/http/http.h"
+#include "protocol/runtime/pem.h"
 
 #include <event2/keyvalq_struct.h>
 
@@ -13,8 +13,7 @@ static bool decode(Buf *out, const char *header) {
     size_t len = strlen(header), wrapping = strlen(ENCODED_START ENCODED_END);
     if (len >= wrapping && starts_with(header, ENCODED_START) &&
         streq(header + len - strlen(ENCODED_END), ENCODED_END))
-        return base64_decode(out, (Str){header + strlen(ENCODED_START), len - wrapping},
-                             BASE64_PADDED);
+        return base64_read((Str){header + strlen(ENCODED_START), len - wrapping}, out);
     for (const char *at = header; *at; at++)
         if ((*at < ' ' && *at != '\t') || *at > '~')
             return false;

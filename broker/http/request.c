@@ -37,6 +37,12 @@ static bool check_path(Exchange *exchange) {
         answer_preflight(exchange);
         return false;
     }
+    if (path && (exchange->endpoint->listen.auth & AUTH_JWT) &&
+        verb_of(exchange) == EVHTTP_REQ_GET &&
+        list_has(LIST(METADATA_PATH, METADATA_PATH LISTEN_PATH), path)) {
+        auth_answer_metadata(exchange);
+        return false;
+    }
     return (path && (streq(path, LISTEN_PATH) || streq(path, LISTEN_PATH "/"))) ||
            exchange_refuse(exchange, HTTP_NOTFOUND, RPC_REFUSED, "the endpoint is " LISTEN_PATH);
 }
@@ -125,7 +131,8 @@ static bool admit(Exchange *exchange) {
     enum evhttp_cmd_type verb = verb_of(exchange);
     if (!exchange->endpoint->acceptor)
         return exchange_refuse(exchange, HTTP_SERVUNAVAIL, RPC_REFUSED, "the listener was closed");
-    if (!guard_rate(exchange))
+    if (!auth_identify(exchange) || !guard_rate(exchange, exchange->identity->owner.hex,
+                                                exchange->endpoint->listen.requests_per_minute))
         return false;
     if (verb != EVHTTP_REQ_POST &&
         (!exchange->headers.session || (verb != EVHTTP_REQ_GET && verb != EVHTTP_REQ_DELETE)))

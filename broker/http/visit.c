@@ -24,6 +24,7 @@ static void visit_free(Visit *visit) {
     TAILQ_REMOVE(&visit->endpoint->visits, visit, entry);
     timer_free(visit->timer);
     buf_clear(&visit->backlog);
+    identity_unref(visit->identity);
     free(visit->ended);
     free(visit);
 }
@@ -56,11 +57,12 @@ static void on_timer(void *context) {
 }
 
 Visit *visit_find(const Exchange *exchange) {
-    const char *owner = exchange->identity.owner.hex;
+    const char *owner = exchange->identity->owner.hex;
     Visit *visit = map_get(&exchange->endpoint->visits_by_key,
                            str(exchange->modern ? owner : exchange->headers.session));
-    return visit && visit->modern == exchange->modern && streq(visit->owner.hex, owner) ? visit
-                                                                                        : NULL;
+    return visit && visit->modern == exchange->modern && streq(visit->identity->owner.hex, owner)
+               ? visit
+               : NULL;
 }
 
 /* Clients seldom end their sessions. Nobody loses one to another's, though. */
@@ -68,7 +70,7 @@ static bool make_room(Endpoint *endpoint, const Digest *owner) {
     Visit *visit, *oldest = NULL;
     size_t count = 0;
     TAILQ_FOREACH (visit, &endpoint->visits, entry) {
-        if (visit->ended || visit->modern || !streq(visit->owner.hex, owner->hex))
+        if (visit->ended || visit->modern || !streq(visit->identity->owner.hex, owner->hex))
             continue;
         count++;
         if (!is_in_use(visit) && (!oldest || visit->used_ms < oldest->used_ms))
@@ -82,17 +84,17 @@ static bool make_room(Endpoint *endpoint, const Digest *owner) {
 Visit *visit_new(const Exchange *exchange) {
     static uint64_t last_id;
     Endpoint *endpoint = exchange->endpoint;
-    const Identity *identity = &exchange->identity;
+    Identity *identity = exchange->identity;
     if (!exchange->modern && !make_room(endpoint, &identity->owner))
         return NULL;
     Visit *visit = NEW(Visit);
     *visit = (Visit){.endpoint = endpoint,
-                     .owner = identity->owner,
+                     .identity = identity_ref(identity),
                      .modern = exchange->modern,
                      .asked = ++last_id,
                      .timer = timer_new(on_timer, visit)};
     if (visit->modern)
-        memcpy(visit->key, visit->owner.hex, sizeof(visit->key));
+        memcpy(visit->key, visit->identity->owner.hex, sizeof(visit->key));
     else
         random_hex(visit->key, SESSION_ID_DIGITS + 1);
     TAILQ_INIT(&visit->exchanges);
@@ -100,7 +102,8 @@ Visit *visit_new(const Exchange *exchange) {
     map_put(&endpoint->visits_by_key, str(visit->key), visit);
     vec_push(&asking, visit);
     timer_start(visit->timer, endpoint->listen.idle_ms);
-    link_send(broker.supervisor, session_ask, .id = visit->asked, .listener = endpoint->id);
+    link_send(broker.supervisor, session_ask, .id = visit->asked, .listener = endpoint->id,
+              CALLER_FIELDS(&identity->caller));
     return visit;
 }
 
@@ -152,6 +155,9 @@ static void on_session_closed(void *context, const char *problem) {
 
 void visits_take_grant(const Message_session_granted *granted, Bindings *bindings) {
     Visit *visit = stop_asking(granted->id);
+    /* A run is recorded with the request that began it, so it needs one. */
+    if (visit && TAILQ_EMPTY(&visit->exchanges))
+        visit_end(visit, "The caller has gone");
     if (!visit || visit->ended) {
         bindings_clear(bindings);
         link_send(broker.supervisor, session_closed, .session = granted->session);
@@ -160,8 +166,10 @@ void visits_take_grant(const Message_session_granted *granted, Bindings *binding
     redactor_add_prints(broker.redactor, granted->secrets);
     Message_session_open opening = {
         .session = granted->session, .verb = "http", .run = granted->run, .scope = granted->run};
-    visit->session = session_open_lanes(
-        &opening, bindings, (Lanes){lane_output, unsent_bytes, on_session_closed, visit});
+    visit->session =
+        session_open_lanes(&opening, bindings, &visit->identity->caller,
+                           (Lanes){lane_output, unsent_bytes, on_session_closed, visit});
+    auth_record_run(TAILQ_FIRST(&visit->exchanges), granted->run);
 }
 
 void visits_take_refusal(const Message_session_refused *refused) {

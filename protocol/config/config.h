@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "protocol/config/caller.h"
 #include "protocol/config/rule.h"
 #include "protocol/runtime/map.h"
 
@@ -136,8 +137,9 @@ Config *config_receive(Str shared, Error *error);
 typedef struct Site {
     char *workspace, *user, *home;
     Strings groups;
-    Strings own;      /* Postern's config and state: real paths, never to be seen */
-    Strings programs; /* its executables and the servers' programs: never to be written */
+    Strings own;          /* Postern's config and state: real paths, never to be seen */
+    Strings programs;     /* its executables and the servers' programs: never to be written */
+    const Caller *caller; /* only in a copy from site_with_caller() */
 } Site;
 
 void site_init(Site *site, const Message_configure *message);

@@ -192,13 +192,43 @@ static bool check_needs(const Checker *checker, const Json *object, const char *
     return true;
 }
 
+static bool check_tls(const Checker *checker, const Json *tls) {
+    return check_needs(checker, tls, "\"tls\"", LIST("cert", "key"));
+}
+
+static bool check_jwt(const Checker *checker, const Json *jwt) {
+    return check_needs(checker, jwt, "\"jwt\"", LIST("issuer", "audience", "jwks"));
+}
+
+static bool check_jwks(const Checker *checker, const Json *value) {
+    AUTO_FREE char *url = json_cstring(value);
+    AUTO_FREE char *host = authority_host(url_authority(url));
+    Address address;
+    if (!strstr(url, "://"))
+        return check_path(checker, value);
+    return check_url(checker, value) &&
+           (starts_with(url, "https:") ||
+            (address_read_host(&address, host) && address_is_loopback(&address)) ||
+            checker_fail(checker, value, "off loopback, the JWKS must come over https"));
+}
+
+static bool check_scope(const Checker *checker, const Json *value) {
+    AUTO_FREE char *scope = json_cstring(value);
+    return is_plain(scope) ||
+           checker_fail(checker, value, "a scope is one word of ASCII, without quotes");
+}
+
 static bool check_listener(const Checker *checker, const Json *entry) {
     SCOPED(Listen) listen = {0};
     if (!check_needs(checker, entry, "a listener", LIST("address", "workspace")))
         return false;
     listen_init(&listen, entry);
-    if (listen.auth != AUTH_NONE)
-        return checker_fail(checker, entry, "this version listens only with \"auth\": \"none\"");
+    if (!(listen.auth & AUTH_JWT) != !listen.issuer)
+        return checker_fail(checker, entry,
+                            "\"auth\": \"jwt\" and the object \"jwt\" need each other");
+    if ((listen.auth & AUTH_CERTIFICATE) && !listen.client_ca)
+        return checker_fail(checker, entry,
+                            "\"auth\": \"certificate\" needs \"tls\" with \"clientCa\"");
     if (!listen.loopback && (listen.auth == AUTH_NONE || !listen.tls))
         return checker_fail(checker, json_get(entry, "address"),
                             "%s is not a loopback address, so listening there needs %s",
@@ -223,11 +253,17 @@ const Key listen_layout = {NULL, SHAPE_OBJECT, 0, TABLE(
     PATH("workspace"),
     TEXT("user"),
     {"auth", SHAPE_ANY, .check = check_auth},
+    {"tls", SHAPE_OBJECT, 0, TABLE(PATH("cert"), PATH("key"), PATH("clientCa")), .check = check_tls},
+    {"jwt", SHAPE_OBJECT, 0, TABLE(
+        TEXT("issuer"), TEXT("audience"),
+        {"jwks", SHAPE_TEXT, KEY_FILLED | KEY_PRIVATE, .check = check_jwks},
+        TEXTS("scopes", check_scope),
+        TEXT("userClaim"), TEXT("rolesClaim"), TEXT("groupsClaim")), .check = check_jwt},
     TEXT("url", .check = check_url),
     TEXTS("hosts", check_host),
     TEXTS("origins", check_origin),
     {"limits", SHAPE_OBJECT, 0, TABLE(
-        WHOLE("connections", 1, 4096),
+        WHOLE("connections", 1, 1024),
         WHOLE("sessions", 1, 4096),
         WHOLE("requestsPerMinute", 1, 1000000000),
         WHOLE("headerBytes", KIB, MIB))},

@@ -22,7 +22,7 @@ typedef union Address {
     struct sockaddr_in6 v6;
 } Address;
 
-/* A text that the entry lacks is NULL. */
+/* A text that the entry lacks is NULL. So are the paths and `jwks`, in a child. */
 typedef struct Listen {
     char *address, *workspace, *user, *url;
     Address bind_to;

@@ -58,12 +58,26 @@ void role_clear(CallerRole *role) {
     *role = (CallerRole){0};
 }
 
+Site site_with_caller(const Site *site, const Caller *caller) {
+    Site copy = *site;
+    copy.caller = caller && caller->user ? caller : NULL;
+    return copy;
+}
+
+static Caller caller_of(const Site *site) {
+    return site->caller ? *site->caller : (Caller){site->user, site->groups};
+}
+
 static bool role_is_held(const CallerRole *role, const Site *site) {
+    const Caller caller = caller_of(site);
     List users = strings_list(&role->users);
-    if (list_has(users, site->user) || list_has(users, "*"))
+    bool named = list_has(strings_list(&caller.roles), role->name);
+    if (named || caller.roles_alone)
+        return named;
+    if (list_has(users, caller.user) || list_has(users, "*"))
         return true;
     VEC_EACH (group, &role->groups)
-        if (list_has(strings_list(&site->groups), *group))
+        if (list_has(strings_list(&caller.groups), *group))
             return true;
     return false;
 }
@@ -95,5 +109,5 @@ char *roles_describe(const Config *config, const Site *site) {
     VEC_EACH (role, &config->roles)
         if (role_is_held(role, site))
             buf_printf(&held, "%s%s", held.len ? ", " : "", role->name);
-    return xprintf("the roles of user %s (%s)", site->user, held.len ? held.at : "none");
+    return xprintf("the roles of user %s (%s)", caller_of(site).user, held.len ? held.at : "none");
 }

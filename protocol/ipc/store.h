@@ -23,6 +23,7 @@ typedef enum Space {
     SPACE_IDEMPOTENCY,  /* broker: the outcome under an idempotency key */
     SPACE_DOUBT,        /* broker, auditd: writes of unknown outcome, by call_hash */
     SPACE_GRANT,        /* the supervisor writes, a person removes: saved approvals, by id */
+    SPACE_KEY,          /* supervisor: API keys' hashes, by id */
 } Space;
 
 typedef struct Store Store;

@@ -79,7 +79,7 @@ static bool is_token(const Scan *scan, Str word) {
         "ghp_",     "gho_",     "ghu_",     "ghs_",     "ghr_",   "github_pat_", "glpat-",
         "sk-",      "sk_live_", "sk_test_", "rk_live_", "whsec_", "xoxb-",       "xoxp-",
         "xoxa-",    "xoxs-",    "xapp-",    "AIza",     "pypi-",  "dop_v1_",     "shpat_",
-        "lin_api_", "ntn_",     "gsk_",     "hf_",      "npm_"};
+        "lin_api_", "ntn_",     "gsk_",     "hf_",      "npm_",   "postern_"};
     if (word.len == 20 && (comes(scan, word.at, "AKIA") || comes(scan, word.at, "ASIA")))
         return true;
     for (size_t i = 0; i < COUNT(prefixes); i++) {

@@ -20,8 +20,10 @@ void policy_free(Policy *policy) {
     free(policy);
 }
 
-bool policy_lists(const Policy *policy, const char *server, const char *tool) {
-    return roles_allow(policy->config, policy->site, server, tool);
+bool policy_lists(const Policy *policy, const Caller *caller, const char *server,
+                  const char *tool) {
+    const Site site = site_with_caller(policy->site, caller);
+    return roles_allow(policy->config, &site, server, tool);
 }
 
 void policy_paths(const Policy *policy, const ToolCall *call, Strings *paths) {
@@ -126,8 +128,11 @@ void policy_decide(const Policy *policy, const ToolCall *call, const Facts *fact
     inquiry_init(&inquiry, policy, call, facts);
 
     SCOPED(Buf) detail = {0};
-    AUTO_FREE char *role =
-        inquiry.profile->role_allows ? NULL : roles_describe(policy->config, policy->site);
+    const Site site = site_with_caller(policy->site, call->caller);
+    bool role_allows = site.caller
+                           ? roles_allow(policy->config, &site, call->server->name, call->tool)
+                           : inquiry.profile->role_allows;
+    AUTO_FREE char *role = role_allows ? NULL : roles_describe(policy->config, &site);
     Findings found = {.harmless = call->read_only, .deletion = inquiry.deletion, .role = role};
     found.hard_limit = limits_check(&inquiry, &detail);
     found.hard_detail = detail.at;

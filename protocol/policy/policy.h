@@ -12,7 +12,7 @@ Policy *policy_new(const Config *config, const Site *site);
 void policy_free(Policy *policy);
 
 /* False for a tool that the caller's roles may never call. */
-bool policy_lists(const Policy *policy, const char *server, const char *tool);
+bool policy_lists(const Policy *policy, const Caller *caller, const char *server, const char *tool);
 
 typedef struct ToolCall {
     const ServerConfig *server;
@@ -22,6 +22,7 @@ typedef struct ToolCall {
     const char *cwd;      /* where the server runs; may be NULL or empty */
     List roots, writable; /* from the server's binding */
     const char *scope;    /* from session_open */
+    const Caller *caller; /* NULL or zeroed for the account itself */
 } ToolCall;
 
 /* The paths that the decision depends on. None for most calls. */

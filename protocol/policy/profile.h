@@ -12,7 +12,7 @@ typedef VEC(const Rule *) Rules;
 
 typedef struct Profile {
     Rules rules[EFFECT_ALLOW + 1]; /* by effect, in the config's order */
-    bool role_allows;
+    bool role_allows;              /* the account itself */
     NameSays name;
 } Profile;
 

@@ -64,6 +64,10 @@ static const Verb verbs[] = {
      "Log in to a remote server with OAuth",
      "Opens $BROWSER, or the desktop's. With a browser on another machine, paste the address that\n"
      "it ends up at. The login also holds for agents that are running."},
+    {"token", token_main, FLAG_KEY | FLAG_WORKSPACE | FLAG_JSON, 1, ANY,
+     "create | list | revoke ID...", "Manage API keys for HTTP callers",
+     "`create` prints the key, once; only its hash is kept. With --workspace it holds for that\n"
+     "workspace's listeners alone. A revoked key stops holding at once, and its runs end."},
     {"audit", audit_main, 0, 0, ANY, "ACTION...", "Read the audit log", NULL, WORDS_PASSED},
     {"console", console_main, FLAG_CONSOLE, 0, 0, "", "See the log and approvals in a browser",
      "Prints a link that works once, and serves the page on loopback until Ctrl-C."},

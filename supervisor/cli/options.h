@@ -20,12 +20,14 @@ typedef enum Flag {
     FLAG_EVAL = 1 << 10,
     FLAG_NO_BROWSER = 1 << 24,
     FLAG_CONSOLE = 1 << 20,
+    FLAG_KEY = 1 << 23, /* what an API key is made with */
 } Flag;
 
 /* A flag that was not given is NULL or false. */
 typedef struct Options {
     const char *verb;
     const char *config, *state_dir, *workspace, *run, *cwd, *timeout, *reach, *digest;
+    const char *user, *role, *expires;
     bool json, watch, yes, all, eval, help, version;
     bool no_browser;
     const char *port;

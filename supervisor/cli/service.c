@@ -10,8 +10,29 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+/* Returns once it has gone. */
+static bool stop_with(Link *link, MessageType request, Error *error) {
+    struct ucred peer = {0};
+    getsockopt(link_fd(link), SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof(peer)});
+    AUTO_CLOSE int process = (int)syscall(SYS_pidfd_open, peer.pid, 0);
+    link_send_message(link, &(Message){.type = request});
+    while (answer_next(link, ANSWER_WAIT_MS, error))
+        continue;
+    /* Its socket closes a moment before its lock is free. Across pid namespaces, or on an old
+     * kernel, the socket has to do. */
+    return (errno == ECONNRESET &&
+            (process < 0 || poll(&(struct pollfd){process, POLLIN, 0}, 1, ANSWER_WAIT_MS) == 1)) ||
+           error_prefix(error, "the supervisor (pid %d) has not stopped", peer.pid);
+}
+
 int serve_main(const Options *options) {
     Error error;
+    bool absent;
+    /* An earlier command may have left an idle one. If it stays, the new one says so. */
+    Link *link = connect_running(options, &absent, &error);
+    if (link)
+        stop_with(link, MESSAGE_stop_idle, &error);
+    link_free(link);
     supervisor_exec(options, "serve", &error);
     return fail(&error);
 }
@@ -22,23 +43,8 @@ int stop_main(const Options *options) {
     AUTO(Link) *link = connect_running(options, &absent, &error);
     if (absent)
         say("No supervisor is running.");
-    if (!link)
-        return absent ? EXIT_SUCCESS : fail(&error);
-
-    struct ucred peer = {0};
-    getsockopt(link_fd(link), SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof(peer)});
-    AUTO_CLOSE int process = (int)syscall(SYS_pidfd_open, peer.pid, 0);
-    link_send_message(link, &(Message){.type = MESSAGE_stop_all});
-    while (answer_next(link, ANSWER_WAIT_MS, &error))
-        continue;
-    /* Its socket closes a moment before its lock is free. Across pid namespaces, or on an old
-     * kernel, the socket has to do. */
-    if (errno != ECONNRESET ||
-        (process >= 0 && poll(&(struct pollfd){process, POLLIN, 0}, 1, ANSWER_WAIT_MS) != 1)) {
-        error_prefix(&error, "the supervisor (pid %d) has not stopped", peer.pid);
-        return fail(&error);
-    }
-    return EXIT_SUCCESS;
+    return absent || (link && stop_with(link, MESSAGE_stop_all, &error)) ? EXIT_SUCCESS
+                                                                         : fail(&error);
 }
 
 /* Nothing needs reloading, but the person still wants to hear of a mistake. */

@@ -9,6 +9,7 @@ int stdio_main(const Options *options);
 int serve_main(const Options *options);
 int stop_main(const Options *options);
 int reload_main(const Options *options);
+int token_main(const Options *options);
 int audit_main(const Options *options);
 int console_main(const Options *options);
 int status_main(const Options *options);

@@ -56,6 +56,7 @@ static bool fill(unsigned count, unsigned batch, Error *error) {
                                        .workspace = rare ? "/rare" : "/srv/app",
                                        .run = run,
                                        .call_id = id.text,
+                                       .caller = "",
                                        .fields = buf_str(&fields)};
         if (!ledger_add_record(&ledger, &author, &record, error) ||
             ((number % batch == 0 || number == count) && !ledger_commit(&ledger, error)))

@@ -49,6 +49,7 @@ static void fill(void) {
                                        .workspace = "/a",
                                        .run = i % 3 ? "one" : "other",
                                        .call_id = "c",
+                                       .caller = "",
                                        .fields = str(fields)};
         assert_true(ledger_add_record(&ledger, &author, &record, &error));
     }

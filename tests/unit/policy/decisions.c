@@ -69,9 +69,9 @@ TEST(steps_run_up_to_the_one_that_decides) {
 
 TEST(roles_add_up_and_a_caller_with_none_gets_nothing) {
     AUTO(World) *world = world_new(LIST("{'effect':'allow'}"));
-    assert_true(policy_lists(world_policy(world), "files", "write"));
+    assert_true(policy_lists(world_policy(world), NULL, "files", "write"));
     world_add_role(world, "admin", "{'users':['bob'],'groups':['wheel'],'servers':['*']}");
-    assert_false(policy_lists(world_policy(world), "files", "read_file"));
+    assert_false(policy_lists(world_policy(world), NULL, "files", "read_file"));
     assert_decided(world, "read_file", NULL, EFFECT_DENY, "role");
     assert_contains(world->decision.reason, "user ann (none)");
 
@@ -80,10 +80,10 @@ TEST(roles_add_up_and_a_caller_with_none_gets_nothing) {
     assert_decided(world, "read_file", NULL, EFFECT_ALLOW, "rule");
     assert_decided(world, "write", NULL, EFFECT_DENY, "role");
     assert_contains(world->decision.reason, "(reader, git)");
-    assert_true(policy_lists(world->policy, "git", "commit"));
-    assert_false(policy_lists(world->policy, COMMAND_SERVER, COMMAND_TOOL));
+    assert_true(policy_lists(world->policy, NULL, "git", "commit"));
+    assert_false(policy_lists(world->policy, NULL, COMMAND_SERVER, COMMAND_TOOL));
     world_add_role(world, "all", "{'users':['*'],'tools':{'postern':['run_command']}}");
-    assert_true(policy_lists(world_policy(world), COMMAND_SERVER, COMMAND_TOOL));
+    assert_true(policy_lists(world_policy(world), NULL, COMMAND_SERVER, COMMAND_TOOL));
 }
 
 TEST(names_that_say_deletion) {

@@ -1,0 +1,26 @@
+#include "protocol/config/caller.h"
+
+void caller_init(Caller *caller, const char *user, List groups, List roles, bool roles_alone) {
+    *caller = (Caller){0};
+    if (!user || !user[0])
+        return;
+    caller->user = xstrdup(user);
+    caller->roles_alone = roles_alone;
+    strings_add_all(&caller->groups, groups);
+    strings_add_all(&caller->roles, roles);
+}
+
+void caller_clear(Caller *caller) {
+    free(caller->user);
+    strings_clear(&caller->groups);
+    strings_clear(&caller->roles);
+    *caller = (Caller){0};
+}
+
+bool caller_name_valid(const char *name) {
+    SCOPED(Buf) visible = {0};
+    if (!name || !name[0] || strlen(name) > CALLER_MOST_NAME_BYTES)
+        return false;
+    buf_put_visible(&visible, str(name));
+    return streq(name, buf_text(&visible));
+}
