@@ -1,6 +1,7 @@
 /* Records as they are stored, and what else belongs to a call's story. */
 #include "auditd/console/slice.h"
 #include "auditd/record.h"
+#include "auditd/related.h"
 
 #define MOST_RECORDS 200
 #define ENOUGH_BYTES MIB
@@ -39,10 +40,11 @@ void serve_records(Visit *visit) {
     reply_json(visit->request, &out);
 }
 
-/* {arguments, receipt} of the record `seq`. A receipt is stored unread, so it goes as a string. */
+/* The rest of the story of the record `seq`. A receipt is stored unread, so it goes as a string. */
 void serve_call(Visit *visit) {
     SCOPED(JsonDoc) doc = {0};
     SCOPED(Buf) out = {0};
+    SCOPED(Strings) related = {0};
     Error error = {"There is no such record."};
     SCOPED(Rows)
     row = database_query(console.trail,
@@ -54,7 +56,15 @@ void serve_call(Visit *visit) {
         reply_problem(visit->request, HTTP_NOTFOUND, error.text);
         return;
     }
+    if (!related_find(console.trail, record, &related, &error)) {
+        reply_problem(visit->request, HTTP_INTERNAL, error.text);
+        return;
+    }
     buf_putc(&out, '{');
+    json_open(&out, "related", '[');
+    LIST_EACH (line, strings_list(&related))
+        json_add_spliced(&out, str(line));
+    buf_putc(&out, ']');
     json_add_arguments(&out, json_get(record, "tool_args"));
     json_add_string(&out, "receipt", rows_bytes(&row, 1));
     json_add_string(&out, "line", rows_bytes(&row, 0));

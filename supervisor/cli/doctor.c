@@ -8,8 +8,9 @@
 #include <unistd.h>
 
 static void find_missing(Strings *missing) {
-    LIST_EACH (name, LIST("postern-supervisor", "postern-broker", "postern-reviewer",
-                          "postern-auditd", "postern-connector", "postern-launcher")) {
+    LIST_EACH (name,
+               LIST("postern-supervisor", "postern-broker", "postern-reviewer", "postern-auditd",
+                    "postern-connector", "postern-launcher", "postern-console")) {
         AUTO_FREE char *path = executable_path(name);
         if (access(path, X_OK) < 0)
             strings_add(missing, path);

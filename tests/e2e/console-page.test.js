@@ -119,6 +119,24 @@ async function investigate(site, { page, sees, hasRows }) {
   await sees('a.row.run', /tidy-up.*5 calls.*2 refused/);
 }
 
+async function traceGrant(site, agent, { page, sees }) {
+  const args = { path: path.join(site.workspace, 'docs/c.md'), content: 'more' };
+  await page.keyboard.press('1');
+  assertOk(await agent.call('files__write_file', args));
+  await page.locator('a.row', { hasText: 'by a saved approval' }).click();
+  await sees('section:has-text("Related")', `${USER} approved the request for this workspace`);
+  await page.keyboard.press('Escape');
+}
+
+async function fitsPhone({ page, sees }) {
+  await page.setViewportSize({ width: 375, height: 700 });
+  await sees('a.row .who', 'denied in the console');
+  const overflowing = `[...document.querySelectorAll('html, nav, .row')]
+    .filter((each) => each.scrollWidth > each.clientWidth).map((each) => each.textContent)`;
+  assert.deepEqual(await page.evaluate(overflowing), []);
+  await page.setViewportSize({ width: 1280, height: 800 });
+}
+
 scenario(
   'a person approves calls, and then finds what was done, by whom and why',
   async (site, context) => {
@@ -136,6 +154,8 @@ scenario(
       assert.equal(page.url(), `${web.url.origin}/`);
       await approveInPage(site, agent, browser);
       await investigate(site, browser);
+      await traceGrant(site, agent, browser);
+      await fitsPhone(browser);
 
       await page.keyboard.press('4');
       await sees('.proof', 'The log is whole');

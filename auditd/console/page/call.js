@@ -93,7 +93,7 @@ function decisionCard(call, steps) {
         rule === 'unmatched: ask' ? asked && 'No rule allows it.' : rule && code(rule),
       ],
       ['Saved approval', grant_id && code(grant_id)],
-      ['Model’s reason', review?.reason],
+      [review?.verdict === 'unavailable' ? 'Why no review' : 'Model’s reason', review?.reason],
       ['Agent’s stated aim', call.intent && h('q', '', call.intent)],
     ]),
   );
@@ -142,7 +142,23 @@ function stepList(steps) {
   return section('Step by step', h('ol', 'steps', inOrderOfTime(steps).map(item)));
 }
 
-/** @param {LogRecord} call @param {LogRecord[]} steps @param {{arguments: Argument[], receipt: string, line: string}} more */
+/** The approval that it used, and other tries of it. @param {LogRecord[]} records */
+function relatedList(records) {
+  const item = (/** @type {LogRecord} */ record) => {
+    const href = addressWith({ call: record.call_id });
+    const words =
+      record.event === 'call'
+        ? [h('a', { href }, deedOf(record)), ' ', statusBadge(record)]
+        : eventWords(record);
+    return h('li', '', h('time', '', when(record.timestamp)), h('span', '', words));
+  };
+  return section('Related', h('ol', 'steps', inOrderOfTime(records).map(item)));
+}
+
+/**
+ * @param {LogRecord} call @param {LogRecord[]} steps
+ * @param {{arguments: Argument[], related: LogRecord[], receipt: string, line: string}} more
+ */
 function story(call, steps, more) {
   const answer = answerIn(more.receipt) || call.result?.output_summary;
   const sent = call.result?.sent === false ? ' Nothing was sent to the tool.' : '';
@@ -155,6 +171,7 @@ function story(call, steps, more) {
     section('What the agent sent', argumentList(more.arguments)),
     answer && section('What it got back', h('pre', { class: 'limited', tabindex: 0 }, answer)),
     stepList(steps),
+    more.related.length > 0 && relatedList(more.related),
     h('details', '', h('summary', '', `Record ${call.seq}, as stored`), h('pre', '', more.line)),
   ];
 }

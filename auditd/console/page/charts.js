@@ -12,6 +12,7 @@ import {
   plural,
   roughCount,
   shortClock,
+  weekdayAndClock,
 } from './format.js';
 import { MOST_BARS } from './summary.js';
 
@@ -150,7 +151,8 @@ function chart(kind) {
     fill(picture, cursor, rectangles);
     fill(top, most > 0 && kind.label(most));
     const length = bars * summary.step;
-    const tick = length > 2 * DAY ? day : summary.step < MINUTE ? clock : shortClock;
+    const ofDays = length > 2 * DAY ? day : weekdayAndClock;
+    const tick = length > DAY / 2 ? ofDays : summary.step < MINUTE ? clock : shortClock;
     fill(
       axis,
       [0, 0.5, 1].map((share) =>

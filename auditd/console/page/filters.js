@@ -56,14 +56,17 @@ export function queryOf(settings) {
   };
 }
 
-/** The times that the charts span. @param {Settings} settings @param {AbortSignal} signal */
+/**
+ * The times that the charts span. They start no earlier than the log, or a young one would be one bar.
+ * @param {Settings} settings @param {AbortSignal} signal
+ */
 export async function spanOf(settings, signal) {
+  const period = periodOf(settings);
+  if (period) return period;
   const to = Date.now();
-  const length = rangeOf(settings)[1];
-  if (periodOf(settings) || length < Infinity)
-    return periodOf(settings) ?? { from: to - length, to };
   const [oldest] = (await findRecords({}, 1, signal)).records;
-  return { from: Math.min(oldest ? Date.parse(oldest.timestamp) : to, to - MINUTE), to };
+  const begun = Math.min(oldest ? Date.parse(oldest.timestamp) : to, to - MINUTE);
+  return { from: Math.max(begun, to - rangeOf(settings)[1]), to };
 }
 
 /** @param {number} from @param {number} to */

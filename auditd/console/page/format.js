@@ -12,6 +12,7 @@ function timeFormat(options) {
 
 export const clock = timeFormat({ hour: '2-digit', minute: '2-digit', second: '2-digit' });
 export const shortClock = timeFormat({ hour: '2-digit', minute: '2-digit' });
+export const weekdayAndClock = timeFormat({ weekday: 'short', hour: '2-digit', minute: '2-digit' });
 export const day = timeFormat({ day: 'numeric', month: 'short' });
 export const dayAndClock = timeFormat({
   day: 'numeric',

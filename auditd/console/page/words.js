@@ -207,7 +207,9 @@ const EVENTS = {
   pin: ({ server }) => ['The tools of ', code(server), ' differ from those seen before'],
   approval: approvalWords,
   review: ({ model, verdict, risk, reason }) =>
-    `The model ${model} reviewed the command: ${verdict ?? 'no verdict'}${risk ? `, ${risk} risk` : ''}. ${reason ?? ''}`,
+    verdict === 'unavailable'
+      ? `The command could not be reviewed: ${reason}`
+      : `The model ${model} judged the command ${verdict}, at ${risk} risk. ${reason}`,
   'call.begin': () => 'The call was written to the log, before being sent',
   call: (record) => `The call ended. ${statusOf(record)[2]}`,
   'call.late': () => 'A reply came after the call had ended',
