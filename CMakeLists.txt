@@ -70,7 +70,7 @@ postern_library(protocol FOLDERS protocol/runtime protocol/json protocol/ipc pro
                      PkgConfig::CRYPTO PkgConfig::PCRE m)
 postern_library(sandbox FOLDERS supervisor/sandbox LINK protocol)
 postern_library(supervisor FOLDERS supervisor LINK sandbox)
-postern_library(cli FOLDERS supervisor/cli LINK sandbox)
+postern_library(cli FOLDERS supervisor/cli supervisor/cli/import LINK sandbox)
 postern_library(schema FOLDERS broker/schema LINK protocol)
 postern_library(broker FOLDERS broker broker/mcp broker/upstream broker/catalog broker/call broker/http
                 LINK schema policy PkgConfig::EVENT_HTTP)

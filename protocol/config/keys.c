@@ -44,6 +44,11 @@ static const Key *find_key(const Key *object, const Json *name) {
     return key ? key : find_in(object->more, name);
 }
 
+bool key_is_read(const Key *object, const Json *name) {
+    const Key *key = find_key(object, name);
+    return key && key->shape != SHAPE_IGNORED;
+}
+
 bool key_is_note(const Json *name) {
     return word_index(name, LIST("//", "$schema", "_comment", "$comment", "comment", "description"),
                       -1) >= 0;

@@ -57,6 +57,8 @@ typedef struct Key {
 bool key_check(const Key *key, const Json *value, const Checker *checker);
 /* Appends a checked value on one line, without what is ignored, null or apart. */
 void key_copy(Buf *out, const Key *key, const Json *value, bool with_private);
+/* Whether Postern does anything with this member of the object. */
+bool key_is_read(const Key *object, const Json *name);
 /* Whether a key, such as "description", holds a remark for people. */
 bool key_is_note(const Json *name);
 /* The position of a string in `words`, or `otherwise`. */

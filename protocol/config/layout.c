@@ -238,8 +238,8 @@ static const Key foreign_server_keys[] = {
     {0},
 };
 
-static const Key server_entry = {NULL, SHAPE_OBJECT, 0, server_keys, foreign_server_keys,
-                                 .check = check_server};
+const Key server_entry = {"a server", SHAPE_OBJECT, 0, server_keys, foreign_server_keys,
+                          .check = check_server};
 
 static const Key permission_keys[] = {
     {"mode", SHAPE_WORD, .words = mode_words},

@@ -13,6 +13,7 @@
 #include "protocol/config/keys.h"
 
 extern const Key config_layout, block_layout, project_layout, guardrails_layout, plan_layout;
+extern const Key server_entry;
 /* Each in the order of its enum. */
 extern const char *const mode_words[], *const exposure_words[], *const elicit_words[];
 /* The keys of a block that hold servers. */

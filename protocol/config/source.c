@@ -144,6 +144,12 @@ bool source_load(Source *source, const char *path, bool optional, Error *error) 
     return file_read(path, SOURCE_MOST_BYTES, &source->bytes, error) && parse(source, error);
 }
 
+bool source_parse(Source *source, const char *path, Str bytes, Error *error) {
+    source->path = xstrdup(path);
+    buf_put(&source->bytes, bytes);
+    return parse(source, error);
+}
+
 void source_clear(Source *source) {
     free(source->path);
     buf_clear(&source->bytes);

@@ -16,7 +16,10 @@ typedef struct Source {
 } Source;
 
 bool source_load(Source *source, const char *path, bool optional, Error *error);
+/* The same for text in memory. `path` only names it in errors. */
+bool source_parse(Source *source, const char *path, Str bytes, Error *error);
 void source_clear(Source *source);
+DEFINE_SCOPED(Source, source_clear)
 size_t source_line(const Source *source, const Json *node);
 /* Returns false, with "FILE:LINE:COLUMN: " and the cause. */
 bool source_fail(const Source *source, const Json *at, Error *error, const char *format, ...)

@@ -77,6 +77,11 @@ static const Verb verbs[] = {
      "Also runs the rules' examples, and warns of servers that are off or at risk. Starts "
      "nothing.\n"
      "Exits with 1 on an error; warnings alone give 0."},
+    {"import", import_main, FLAG_WORKSPACE | FLAG_YES | FLAG_IMPORT, 0, ANY, "[AGENT|FILE...]",
+     "Take over an agent's MCP servers",
+     "Copies the servers into Postern's config and starts each once. Then offers to point the\n"
+     "agent at Postern and to install its hook. Each file that changes is backed up.\n"
+     "AGENT is claude, claude-desktop, cursor, vscode, gemini, opencode or codex. Default: all."},
     {"doctor", doctor_main, FLAG_JSON, 0, 0, "", "Show what this kernel offers",
      "Tries each sandbox feature. Exits with 1 if nothing could be sandboxed."},
     {"serve", serve_main, 0, 0, 0, "", "Run the supervisor in the foreground",

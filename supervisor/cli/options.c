@@ -20,7 +20,10 @@ typedef struct Known {
 static const Known known[] = {
     {"watch", NULL, FIELD(watch), FLAG_WATCH, "prompt for each request as it comes"},
     {"for", "REACH", FIELD(reach), FLAG_FOR, "once (the default), run or workspace"},
-    {"yes", NULL, FIELD(yes), FLAG_YES, "save the rule that is shown without asking"},
+    {"yes", NULL, FIELD(yes), FLAG_YES, "agree to what is shown, without being asked"},
+    {"dry-run", NULL, FIELD(dry_run), FLAG_IMPORT, "show the plan; write and start nothing"},
+    {"partial", NULL, FIELD(partial), FLAG_IMPORT, "leave servers that fail with the agent"},
+    {"no-hook", NULL, FIELD(no_hook), FLAG_IMPORT, "do not install the agent's hook"},
     {"eval", NULL, FIELD(eval), FLAG_EVAL, "try the model on safe and harmful sample projects"},
     {"no-browser", NULL, FIELD(no_browser), FLAG_NO_BROWSER, "only print the address to visit"},
     {"all", NULL, FIELD(all), FLAG_ALL, "list every workspace"},

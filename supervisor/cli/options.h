@@ -18,6 +18,7 @@ typedef enum Flag {
     FLAG_ALL = 1 << 8,
     FLAG_DIGEST = 1 << 9,
     FLAG_EVAL = 1 << 10,
+    FLAG_IMPORT = 1 << 22,
     FLAG_NO_BROWSER = 1 << 24,
     FLAG_CONSOLE = 1 << 20,
     FLAG_KEY = 1 << 23, /* what an API key is made with */
@@ -32,6 +33,7 @@ typedef struct Options {
     bool no_browser;
     const char *port;
     bool read_only;
+    bool dry_run, partial, no_hook;
     unsigned given; /* a set of Flag */
     List words;     /* what is neither verb nor flag */
     size_t word_count;

@@ -15,6 +15,7 @@ int console_main(const Options *options);
 int status_main(const Options *options);
 int check_main(const Options *options);
 int doctor_main(const Options *options);
+int import_main(const Options *options);
 
 int tools_main(const Options *options);
 int call_main(const Options *options);

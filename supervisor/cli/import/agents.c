@@ -1,0 +1,183 @@
+/* Where each agent keeps its servers. */
+#include "supervisor/cli/import/import.h"
+#include "supervisor/cli/output.h"
+#include "supervisor/sandbox/trace.h"
+
+#include <unistd.h>
+
+#define GEMINI_FILES LIST("~/.gemini/settings.json", ".gemini/settings.json")
+#define OPENCODE_FILES                                                                             \
+    LIST("+/opencode/opencode.json", "+/opencode/opencode.jsonc", "opencode.json", "opencode.jsonc")
+
+static const Agent agents[] = {
+    {AGENT_CLAUDE, "claude", "Claude Code", "mcpServers", LIST("~/.claude.json", ".mcp.json"),
+     LIST("~/.claude/settings.json", "~/.claude/settings.local.json", ".claude/settings.json",
+          ".claude/settings.local.json"),
+     true},
+    {AGENT_DESKTOP, "claude-desktop", "Claude Desktop", "mcpServers",
+     LIST("+/Claude/claude_desktop_config.json")},
+    {AGENT_CURSOR, "cursor", "Cursor", "mcpServers", LIST("~/.cursor/mcp.json", ".cursor/mcp.json"),
+     LIST("~/.cursor/cli-config.json", "~/.cursor/permissions.json", ".cursor/cli.json")},
+    {AGENT_VSCODE, "vscode", "VS Code", "servers",
+     LIST("+/Code/User/mcp.json", "+/Code - Insiders/User/mcp.json", "+/VSCodium/User/mcp.json",
+          ".vscode/mcp.json")},
+    {AGENT_GEMINI, "gemini", "Gemini CLI", "mcpServers", GEMINI_FILES, GEMINI_FILES, true},
+    {AGENT_OPENCODE, "opencode", "opencode", "mcp", OPENCODE_FILES, OPENCODE_FILES},
+    {AGENT_CODEX, "codex", "Codex", NULL, LIST("~/.codex/config.toml"), NULL, true},
+    {AGENT_OTHER, "imported", "the agent", "mcpServers"},
+};
+
+bool agent_file_is_personal(const char *name) {
+    return name[0] == '~' || name[0] == '+';
+}
+
+char *agent_file(const Import *import, const char *name, const char *folder) {
+    static const struct {
+        const char *start, *variable, *rest;
+    } movable[] = {{"+/", "XDG_CONFIG_HOME", ""},
+                   {"~/.claude/", "CLAUDE_CONFIG_DIR", ""},
+                   {"~/.claude.json", "CLAUDE_CONFIG_DIR", ".claude.json"},
+                   {"~/.codex/", "CODEX_HOME", ""}};
+    for (size_t i = 0; i < COUNT(movable); i++) {
+        const char *moved = getenv(movable[i].variable);
+        if (moved && moved[0] == '/' && starts_with(name, movable[i].start))
+            return xprintf("%s/%s%s", moved, movable[i].rest, name + strlen(movable[i].start));
+    }
+    if (agent_file_is_personal(name))
+        return xprintf("%s%s%s", import->home, name[0] == '+' ? "/.config" : "", name + 1);
+    return folder ? xprintf("%s/%s", folder, name) : NULL;
+}
+
+void origin_free(Origin *origin) {
+    VEC_EACH (server, &origin->servers) {
+        free(server->name);
+        free(server->as);
+        free(server->project);
+        free(server->folder);
+    }
+    vec_clear(&origin->servers);
+    VEC_EACH (settings, &origin->settings)
+        settings_free(*settings);
+    vec_clear(&origin->settings);
+    strings_clear(&origin->variables);
+    document_clear(&origin->document);
+    free(origin->folder);
+    free(origin);
+}
+
+static bool same_file(const char *a, const char *b) {
+    struct stat first, second;
+    return a && stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
+}
+
+static bool is_taken(const Import *import, const char *path) {
+    VEC_EACH (origin, &import->origins)
+        if (same_file((*origin)->document.source.path, path))
+            return true;
+    return false;
+}
+
+static const Agent *agent_guess(const char *name, const Json *root) {
+    if (streq(name, "claude_desktop_config.json"))
+        return &agents[AGENT_DESKTOP];
+    JSON_EACH_MEMBER (key, entry, json_get(root, "mcp"))
+        if (json_get(entry, "type"))
+            return &agents[AGENT_OPENCODE];
+    if (json_get(root, "projects") || streq(name, ".claude.json"))
+        return &agents[AGENT_CLAUDE];
+    if (json_get(root, "mcp") || json_get(root, "tools") || json_get(root, "excludeTools") ||
+        json_get(root, "allowMCPServers") || json_get(root, "excludeMCPServers"))
+        return &agents[AGENT_GEMINI];
+    return &agents[json_get(root, "servers") ? AGENT_VSCODE : AGENT_OTHER];
+}
+
+/* `agent` is NULL if the file's name does not tell. */
+static bool add_origin(Import *import, const Agent *agent, const char *path, const char *folder,
+                       Error *error) {
+    if (agent == &agents[AGENT_CODEX]) {
+        import->codex = true;
+        return true;
+    }
+    if (same_file(import->config_path, path))
+        return error_set(error, "%s is Postern's own config; name another with --config", path);
+    if (is_taken(import, path))
+        return true;
+    AUTO(Origin) *origin = NEW(Origin);
+    if (!document_load(&origin->document, path, error))
+        return false;
+    const Json *root = origin->document.source.root;
+    origin->agent = agent ? agent : agent_guess(path_name(path), root);
+    origin->section = origin->agent->section;
+    if (!json_get(root, origin->section) && json_get(root, "mcpServers"))
+        origin->section = "mcpServers";
+    if (!agent && !json_get(root, origin->section) && !json_get(root, "projects"))
+        return error_set(error, "%s has no \"mcpServers\", \"servers\" or \"mcp\"", path);
+    origin->folder = folder ? xstrdup(folder) : NULL;
+    vec_push(&import->origins, steal(&origin));
+    return true;
+}
+
+static void find_files(Import *import, const Agent *agent) {
+    Error error;
+    LIST_EACH (name, agent->files) {
+        AUTO_FREE char *path = agent_file(import, name, import->workspace);
+        if (access(path, F_OK) < 0 || is_taken(import, path))
+            continue;
+        /* It may have come with a clone, and importing it runs its programs. */
+        if (!agent_file_is_personal(name) && !import_has_person(import))
+            say("Skipped %s, which is the workspace's. To import it, name it or pass --yes.", path);
+        else if (!add_origin(import, agent, path,
+                             agent_file_is_personal(name) ? NULL : import->workspace, &error))
+            import_trouble(import, &error);
+    }
+}
+
+/* The folder that is left of `path` without `name` at its end, or NULL. */
+static char *folder_holding(const char *path, const char *name) {
+    AUTO_FREE char *ending = xprintf("/%s", name);
+    if (!str_equal(str_tail(str(path), strlen(ending)), str(ending)))
+        return NULL;
+    AUTO_FREE char *folder = str_dup((Str){path, strlen(path) - strlen(ending) + 1});
+    return realpath(folder, NULL);
+}
+
+static bool add_named_file(Import *import, const char *given, Error *error) {
+    AUTO_FREE char *here = getcwd(NULL, 0);
+    AUTO_FREE char *path = path_join(here ? here : "/", given);
+    if (access(path, F_OK) < 0)
+        return error_errno(error, "%s is no agent that `postern import --help` lists, and no file",
+                           given);
+    if (str_equal(str_tail(str(path), strlen(".toml")), str(".toml")))
+        return add_origin(import, &agents[AGENT_CODEX], path, NULL, error);
+    for (const Agent *agent = agents; agent < agents + COUNT(agents); agent++) {
+        LIST_EACH (name, agent->files) {
+            AUTO_FREE char *personal = agent_file(import, name, NULL);
+            if (same_file(personal, path))
+                return add_origin(import, agent, path, NULL, error);
+        }
+        LIST_EACH (name, agent->files) {
+            AUTO_FREE char *folder = folder_holding(path, name);
+            if (folder)
+                return add_origin(import, agent, path, folder, error);
+        }
+    }
+    return add_origin(import, NULL, path, NULL, error);
+}
+
+bool agents_find(Import *import, Error *error) {
+    const Options *options = import->options;
+    for (size_t i = 0; i < AGENT_OTHER && options->word_count == 0; i++)
+        find_files(import, &agents[i]);
+    for (size_t word = 0; word < options->word_count; word++) {
+        size_t i = 0;
+        while (i < AGENT_OTHER && !streq(options->words[word], agents[i].name))
+            i++;
+        import->codex |= i == AGENT_CODEX;
+        if (i < AGENT_OTHER)
+            find_files(import, &agents[i]);
+        else if (!add_named_file(import, options->words[word], error))
+            return false;
+    }
+    return true;
+}

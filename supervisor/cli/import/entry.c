@@ -1,0 +1,140 @@
+/* One server's entry, from its agent's dialect into Postern's. Values keep their bytes otherwise.
+ */
+#include "protocol/config/layout.h"
+#include "supervisor/cli/import/import.h"
+#include "supervisor/sandbox/trace.h"
+
+#include <ctype.h>
+
+typedef struct Dialect {
+    Origin *origin;
+    const Json *own_variables; /* those that the server fills in itself */
+} Dialect;
+
+static size_t name_length(const char *text) {
+    size_t length = 0;
+    while (isalpha((unsigned char)text[length]) || text[length] == '_' ||
+           (length && isdigit((unsigned char)text[length])))
+        length++;
+    return length;
+}
+
+static void note_variable(Origin *origin, Str name) {
+    AUTO_FREE char *text = str_dup(name);
+    if (name.len && !list_has(strings_list(&origin->variables), text))
+        strings_add(&origin->variables, text);
+}
+
+/* Each of these two takes the reference that `at` starts with, and returns what follows it. */
+
+static const char *put_dollar(Buf *out, const char *at, const Dialect *dialect) {
+    AgentKind kind = dialect->origin->agent->kind;
+    bool braced = at[1] == '{';
+    Str name = {at + 1 + braced, name_length(at + 1 + braced)};
+    /* As in mcp-remote's "--header", "Authorization:${TOKEN}", with TOKEN in "env". */
+    const Json *own = json_get_str(dialect->own_variables, name);
+    if (braced && (kind == AGENT_OPENCODE || (own && name.at[name.len] == '}'))) {
+        buf_puts(out, "$${");
+        return name.at;
+    }
+    if (kind == AGENT_GEMINI && !own)
+        note_variable(dialect->origin, name);
+    if (kind == AGENT_GEMINI && !own && !braced && name.len) {
+        buf_printf(out, "${%.*s}", STR_FORMAT(name));
+        return name.at + name.len;
+    }
+    buf_putc(out, '$');
+    return at + 1;
+}
+
+static const char *put_opencode_reference(Buf *out, const char *at, const Origin *origin) {
+    const char *inside = strchr(at, ':') + 1, *end = strchr(inside, '}');
+    AUTO_FREE char *name = str_dup((Str){inside, (size_t)(end - inside)});
+    AUTO_FREE char *folder = path_parent(origin->document.source.path);
+    AUTO_FREE char *file = name[0] == '~' ? xstrdup(name) : path_join(folder, name);
+    if (at[1] == 'e')
+        buf_printf(out, "${%s:-}", name);
+    else
+        buf_printf(out, "${file:%s}", file);
+    return end + 1;
+}
+
+static void put_text(Buf *out, const Json *value, const Dialect *dialect) {
+    SCOPED(Buf) changed = {0};
+    AUTO_FREE char *text = json_cstring(value);
+    for (const char *at = text; at && *at;) {
+        if (*at == '$')
+            at = put_dollar(&changed, at, dialect);
+        else if (dialect->origin->agent->kind == AGENT_OPENCODE &&
+                 (starts_with(at, "{env:") || starts_with(at, "{file:")) && strchr(at, '}'))
+            at = put_opencode_reference(&changed, at, dialect->origin);
+        else
+            buf_putc(&changed, *at++);
+    }
+    if (text && !streq(text, buf_text(&changed)))
+        json_put_string(out, buf_str(&changed));
+    else
+        buf_put(out, json_raw(value));
+}
+
+static void put_value(Buf *out, const Json *value, const Dialect *dialect) {
+    if (value->type < JSON_ARRAY) {
+        put_text(out, value, dialect);
+        return;
+    }
+    buf_putc(out, value->at[0]);
+    JSON_EACH (item, value) {
+        json_put_comma(out);
+        put_value(out, item, dialect);
+    }
+    JSON_EACH_MEMBER (key, member, value) {
+        json_put_comma(out);
+        buf_printf(out, "%.*s:", STR_FORMAT(json_raw(key)));
+        put_value(out, member, dialect);
+    }
+    buf_putc(out, value->at[value->len - 1]);
+}
+
+/* opencode has the program and its arguments in one list. */
+static void put_command_list(Buf *out, const Json *words, const Dialect *dialect) {
+    const Json *program = json_first(words, JSON_ARRAY);
+    json_put_key(out, "command");
+    put_value(out, program, dialect);
+    json_open(out, "args", '[');
+    JSON_EACH (word, words) {
+        if (word == program)
+            continue;
+        json_put_comma(out);
+        put_value(out, word, dialect);
+    }
+    buf_putc(out, ']');
+}
+
+void entry_translate(Buf *out, Origin *origin, const Server *server, Strings *dropped) {
+    const Dialect plain = {origin}, of_args = {origin, json_get(server->source, "env")};
+    buf_putc(out, '{');
+    JSON_EACH_MEMBER (key, value, server->source) {
+        /* These become "disabled", or rules. */
+        if (word_index(key, LIST("disabled", "enabled", "trust", "autoApprove", "alwaysAllow"),
+                       -1) >= 0)
+            continue;
+        if (json_string_is(key, "command") && json_first(value, JSON_ARRAY)) {
+            put_command_list(out, value, &plain);
+        } else if (json_string_is(key, "environment")) {
+            json_put_key(out, "env");
+            put_value(out, value, &plain);
+        } else if (key_is_read(&server_entry, key) || key_is_note(key)) {
+            json_put_comma(out);
+            buf_printf(out, "%.*s:", STR_FORMAT(json_raw(key)));
+            put_value(out, value, json_string_is(key, "args") ? &of_args : &plain);
+        } else if (json_string_is(key, "timeout") && origin->agent->kind == AGENT_GEMINI &&
+                   json_double(value, 0) >= 1) {
+            json_open(out, "timeouts", '{');
+            buf_printf(out, "\"call\":%.10g}", json_double(value, 0) / 1000);
+        } else {
+            strings_add_owned(dropped, str_dup((Str){key->at + 1, key->len - 2}));
+        }
+    }
+    if (server->disabled)
+        json_add_bool(out, "disabled", true);
+}

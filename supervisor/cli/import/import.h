@@ -1,0 +1,120 @@
+/*
+ * `postern import`, in the order of its steps: find the agents' files (agents.c), plan the copy of
+ * each server (servers.c, entry.c, reach.c) and of the allow and deny lists (lists.c), save, start
+ * each server once (trial.c), and point the agents at Postern (handover.c).
+ */
+#pragma once
+
+#include "protocol/json/splice.h"
+#include "supervisor/cli/import/document.h"
+#include "supervisor/cli/options.h"
+
+typedef enum AgentKind {
+    AGENT_CLAUDE,
+    AGENT_DESKTOP,
+    AGENT_CURSOR,
+    AGENT_VSCODE,
+    AGENT_GEMINI,
+    AGENT_OPENCODE,
+    AGENT_CODEX,
+    AGENT_OTHER,
+} AgentKind;
+
+/* A file's name starts with "~/" in the home, with "+/" in the folder for configs, and is otherwise
+ * relative to a project. */
+typedef struct Agent {
+    AgentKind kind;
+    const char *name, *title;
+    const char *section; /* the key that holds its servers */
+    List files;          /* those with servers */
+    List settings;       /* those with allow and deny lists */
+    bool has_hook;
+} Agent;
+
+typedef enum Progress {
+    SERVER_LEFT, /* cannot be copied */
+    SERVER_COPIED,
+    SERVER_FAILED,
+    SERVER_READY, /* it started, or there is nothing to start */
+} Progress;
+
+typedef struct Server {
+    char *name;    /* the agent's */
+    char *as;      /* in Postern's config */
+    char *project; /* the key in "projects" that it lies under, or NULL */
+    char *folder;  /* its workspace; NULL if it is for all */
+    const Json *source;
+    bool disabled;
+    Progress progress;
+} Server;
+
+/* An object that may hold allow and deny lists. */
+typedef struct Settings {
+    const Json *root;
+    Document document; /* that holds it, unless another's does */
+    char *folder;      /* where they hold; NULL for everywhere */
+    bool may_allow;
+} Settings;
+
+/* One file of an agent's. */
+typedef struct Origin {
+    const Agent *agent;
+    Document document; /* as it was found; never changed */
+    const char *section;
+    char *folder; /* the project that it belongs to, or NULL */
+    VEC(Server) servers;
+    VEC(Settings *) settings;
+    Strings variables; /* that its servers use */
+} Origin;
+
+typedef struct Import {
+    const Options *options;
+    char *home, *workspace, *config_path, *state_dir;
+    Document config;
+    VEC(Origin *) origins;
+    bool codex;    /* is in use */
+    bool secrets;  /* were copied */
+    bool troubled; /* something was left undone, and that was reported */
+    Strings advice;
+} Import;
+
+#define advise(import, ...) strings_add_owned(&(import)->advice, xprintf(__VA_ARGS__))
+
+/* Whether a person can be asked, or has agreed beforehand. */
+bool import_has_person(const Import *import);
+/* Reports the error, and makes the exit status 1. */
+void import_trouble(Import *import, const Error *error);
+
+bool agents_find(Import *import, Error *error);
+bool agent_file_is_personal(const char *name);
+/* NULL if the name is relative to a project and `folder` is NULL. */
+char *agent_file(const Import *import, const char *name, const char *folder);
+void origin_free(Origin *origin);
+DEFINE_AUTO(Origin, origin_free)
+
+/* Plans the copy of each server in Import.config, and prints the plan. */
+bool servers_copy(Import *import, Origin *origin, Error *error);
+bool entry_is_postern(const Json *entry);
+/* The keys that lead to `rest` in Postern's settings for a folder, or for all if that is NULL. */
+void config_path_in(Strings *path, const Import *import, const char *folder, List rest);
+
+/* Writes a server's members as Postern spells them, and leaves the object open. Adds the keys that
+ * mean nothing to Postern to `dropped`. */
+void entry_translate(Buf *out, Origin *origin, const Server *server, Strings *dropped);
+/* Adds the `sandbox` and `pathArgs` that a translated entry needs to work as before. */
+void reach_add(Buf *out, Import *import, const Server *server, const Json *entry);
+
+bool lists_load(const Import *import, Origin *origin, Error *error);
+void settings_free(Settings *settings);
+bool lists_copy(Import *import, const Origin *origin, Error *error);
+/* Whether the agent's own settings switch the server off. */
+bool lists_disable(const Origin *origin, const Server *server);
+
+bool trial_run(Import *import, Error *error);
+
+/* Replaces the servers that are ready with Postern. */
+bool handover_plan(Document *document, const Import *import, const Origin *origin, Error *error);
+bool handover_prepare(const Import *import, const Origin *origin, Error *error);
+/* Loads the agent's settings, and adds the hook if they lack it. */
+bool handover_plan_hook(Document *document, const Import *import, const char *agent, Error *error);
+void handover_print_codex(const Import *import);

@@ -1,0 +1,201 @@
+/* What an imported server must be allowed, to work as it did with no sandbox. */
+#include "protocol/config/layout.h"
+#include "protocol/config/secrets.h"
+#include "protocol/config/template.h"
+#include "supervisor/cli/import/import.h"
+#include "supervisor/cli/output.h"
+#include "supervisor/sandbox/package.h"
+#include "supervisor/sandbox/trace.h"
+
+#include <unistd.h>
+
+/* They talk to a daemon or make namespaces, and neither works in a sandbox. */
+static const List launchers =
+    LIST("docker", "docker-compose", "podman", "podman-compose", "nerdctl", "finch", "apptainer",
+         "singularity", "distrobox", "toolbox", "flatpak", "thv");
+/* Servers whose path arguments are known, by a part of their package's name. */
+static const struct {
+    const char *package;
+    List path_args;
+} known[] = {
+    {"server-filesystem", LIST("path", "paths", "source", "destination")},
+    {"mcp-server-git", LIST("repo_path")},
+};
+
+typedef struct Reach {
+    const Import *import;
+    const char *workspace, *cwd;
+    bool scoped;      /* it runs in this workspace alone */
+    bool local_files; /* its arguments name some */
+    Strings words, scripts, read, write, secrets;
+} Reach;
+
+static void reach_clear(Reach *reach) {
+    strings_clear(&reach->words);
+    strings_clear(&reach->scripts);
+    strings_clear(&reach->read);
+    strings_clear(&reach->write);
+    strings_clear(&reach->secrets);
+}
+DEFINE_SCOPED(Reach, reach_clear)
+
+/* With variables filled in, but for the workspace, which becomes ".". "" if that fails. */
+static char *fill(const Reach *reach, const Json *value) {
+    SCOPED(Strings) ignored = {0};
+    Filler filler = {&(Variables){(List)environ, ".", reach->import->home}, false, &ignored};
+    return (value ? template_fill(&filler, value, &(Error){0}) : NULL) ?: xstrdup("");
+}
+
+static bool launches_container(List words) {
+    const char *program = path_name(words[0]);
+    if (!program_is_shell(program) && !list_has(LIST("env", "sudo"), program))
+        return list_has(launchers, program);
+    LIST_EACH (word, words) {
+        AUTO_FREE char *copy = xstrdup(word);
+        for (char *rest = copy, *part; (part = strsep(&rest, " \t;&|"));)
+            if (list_has(launchers, path_name(part)))
+                return true;
+    }
+    return false;
+}
+
+static bool is_system(const char *path) {
+    LIST_EACH (folder, LIST("/usr", "/etc", "/bin", "/sbin", "/lib", "/lib64", "/nix"))
+        if (path_within(path, folder))
+            return true;
+    return false;
+}
+
+static void grant(Reach *reach, const char *path, bool write) {
+    Strings *grants = write && !is_system(path) ? &reach->write : &reach->read;
+    if ((reach->scoped && path_within(path, reach->workspace)) || path_within(path, "/dev") ||
+        path_within(path, "/proc") || strstr(path, "${") || list_has(strings_list(grants), path))
+        return;
+    strings_add(grants, path);
+}
+
+/* Returns whether the word names a local file or folder. */
+static bool grant_named(Reach *reach, const char *word) {
+    struct stat status;
+    if (word[0] == '-' && strchr(word, '='))
+        word = strchr(word, '=') + 1;
+    AUTO_FREE char *path = starts_with(word, "~/") ? agent_file(reach->import, word, NULL)
+                                                   : path_join(reach->cwd, word);
+    AUTO_FREE char *real = realpath(path, NULL);
+    bool absolute = word[0] == '/' || word[0] == '~';
+    if (!*word || list_has(strings_list(&reach->scripts), path))
+        return false;
+    if (!absolute && !reach->scoped && !starts_with(word, ".."))
+        return word[0] == '.' || real;
+    if (real && stat(real, &status) == 0 && !S_ISREG(status.st_mode)) {
+        grant(reach, real, true);
+        return true;
+    }
+    /* A database keeps its journal beside it, and a file to come needs its folder. */
+    const char *extension = strrchr(path_name(path), '.');
+    bool database = extension && list_has(LIST(".db", ".sqlite", ".sqlite3", ".duckdb"), extension);
+    AUTO_FREE char *parent = path_parent(real ? real : path);
+    AUTO_FREE char *folder = realpath(parent, NULL);
+    if ((real ? database : absolute && extension) && folder &&
+        !folder_is_broad(folder, (Bounds){"", reach->import->home}))
+        grant(reach, folder, true);
+    else if (real)
+        grant(reach, real, true);
+    return real || database;
+}
+
+static void find_grants(Reach *reach, const Json *entry) {
+    AUTO_FREE char *given = fill(reach, json_get(entry, "cwd"));
+    AUTO_FREE char *cwd = path_join(reach->workspace, given);
+    reach->cwd = reach->workspace;
+    grant_named(reach, given);
+    reach->cwd = cwd;
+    package_scripts(strings_list(&reach->words), cwd, &reach->scripts);
+    LIST_EACH (word, strings_list(&reach->words) + 1)
+        reach->local_files |= grant_named(reach, word);
+    JSON_EACH_MEMBER (key, value, json_get(entry, "env")) {
+        AUTO_FREE char *text = fill(reach, value);
+        if (text[0] == '/' && word_index(key, LIST("PATH", "HOME"), -1) < 0)
+            grant_named(reach, text);
+    }
+    reach->cwd = NULL;
+}
+
+static void put_grants(Buf *out, const char *key, const Strings *paths) {
+    if (paths->count)
+        json_add_list(out, key, strings_list(paths));
+    LIST_EACH (path, strings_list(paths))
+        say("    sandbox: may %s %s", key, path);
+}
+
+static void put_sandbox(Buf *out, Import *import, const Server *server, const Reach *reach) {
+    json_open(out, "sandbox", '{');
+    json_add_bool(out, "network", true);
+    say("    sandbox: \"network\": true");
+    put_grants(out, "read", &reach->read);
+    put_grants(out, "write", &reach->write);
+    buf_putc(out, '}');
+    advise(import, "%s: set sandbox.network to false, or to the hosts that it needs%s", server->as,
+           reach->write.count ? "; move what it only reads from sandbox.write to read" : "");
+}
+
+/* NULL leaves the usual names in force. */
+static List fitting_path_args(const Reach *reach) {
+    static const char *const none[] = {NULL};
+    LIST_EACH (word, strings_list(&reach->words))
+        for (size_t i = 0; i < COUNT(known); i++) {
+            const char *found = strstr(word, known[i].package);
+            if (found && strchr("@=/", found[strlen(known[i].package)]))
+                return known[i].path_args;
+        }
+    return reach->local_files ? NULL : none;
+}
+
+static void note_secrets(Import *import, const Json *entry, Reach *reach) {
+    JSON_EACH_MEMBER (key, value, json_get(entry, "env")) {
+        AUTO_FREE char *name = json_cstring(key);
+        AUTO_FREE char *text = json_cstring(value);
+        if (text && text[0] != '$')
+            secrets_from_setting(&reach->secrets, name, text);
+    }
+    secrets_from_arguments(&reach->secrets, strings_list(&reach->words));
+    import->secrets |= reach->secrets.count || json_get(entry, "headers");
+}
+
+void reach_add(Buf *out, Import *import, const Server *server, const Json *entry) {
+    SCOPED(Reach) reach = {import, server->folder ?: import->workspace, .scoped = server->folder};
+    strings_add_owned(&reach.words, fill(&reach, json_get(entry, "command")));
+    JSON_EACH (word, json_get(entry, "args"))
+        strings_add_owned(&reach.words, fill(&reach, word));
+    note_secrets(import, entry, &reach);
+    if (!json_get(entry, "command"))
+        return;
+    /* Never the arguments, which may hold secrets. */
+    AUTO_FREE char *program = json_cstring(json_get(entry, "command"));
+    say("    runs %.*s", (int)strcspn(program, " "), program);
+    bool container = launches_container(strings_list(&reach.words));
+    const Json *own = json_get(entry, "sandbox");
+    if (own ? json_is_false(own) : container) {
+        say("    warning: \"sandbox\": false%s, so it can do all that you can",
+            container ? ", since it starts a container" : "");
+        advise(import, "%s: it has no sandbox; limit its container, or run it without one",
+               server->as);
+    }
+    if (own) {
+        AUTO_FREE char *settings = str_dup(json_raw(own));
+        say("    sandbox: %s", settings);
+        return;
+    }
+    if (container) {
+        json_add_bool(out, "sandbox", false);
+    } else {
+        find_grants(&reach, entry);
+        put_sandbox(out, import, server, &reach);
+    }
+    List path_args = container ? LIST(NULL) : fitting_path_args(&reach);
+    if (!path_args || json_get(entry, "pathArgs"))
+        return;
+    json_add_list(out, "pathArgs", path_args);
+    if (!container && !path_args[0])
+        advise(import, "%s: if its tools take local paths, remove \"pathArgs\": []", server->as);
+}
