@@ -62,6 +62,7 @@ function(postern_executable name main library)
   target_link_libraries(${name} PRIVATE ${library})
   if(CMAKE_CURRENT_SOURCE_DIR STREQUAL PROJECT_SOURCE_DIR)
     add_dependencies(product ${name})
+    install(TARGETS ${name} DESTINATION libexec/postern)
   endif()
 endfunction()
 
@@ -91,6 +92,8 @@ postern_executable(postern-connector broker/connector/main.c connector)
 postern_executable(postern-reviewer reviewer/main.c reviewer)
 postern_executable(postern-auditd auditd/main.c auditd)
 postern_executable(postern-console auditd/console/main.c console)
+
+include(supervisor/dist/install.cmake)
 
 if(CMOCKA_FOUND)
   enable_testing()
