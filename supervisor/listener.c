@@ -89,13 +89,33 @@ unsigned listener_port(int socket) {
     return ntohs(bound.v4.sin_port);
 }
 
-static char *full_path(const Listener *listener, const char *spelt) {
-    return spelt[0] == '~' ? xprintf("%s%s", listener->supervisor->home, spelt + 1)
-                           : xstrdup(spelt);
+static char *full_path(const Supervisor *supervisor, const char *spelt) {
+    return spelt[0] == '~' ? xprintf("%s%s", supervisor->home, spelt + 1) : xstrdup(spelt);
+}
+
+/* Both a link and what it leads to. */
+static void add_file(Strings *paths, const Supervisor *supervisor, const char *spelt) {
+    if (!spelt || url_authority(spelt).len)
+        return;
+    AUTO_FREE char *full = full_path(supervisor, spelt), *real = realpath(full, NULL);
+    LIST_EACH (path, LIST(full, real))
+        if (!list_has(strings_list(paths), path))
+            strings_add(paths, path);
+}
+
+void listeners_protect(const Supervisor *supervisor, Site *site) {
+    JSON_EACH (entry, config_listeners(supervisor->config)) {
+        SCOPED(Listen) listen = {0};
+        listen_init(&listen, entry);
+        add_file(&site->own, supervisor, listen.key);
+        add_file(&site->programs, supervisor, listen.cert);
+        add_file(&site->programs, supervisor, listen.client_ca);
+        add_file(&site->programs, supervisor, listen.jwks);
+    }
 }
 
 bool listener_read(const Listener *listener, const char *path, Buf *out, Error *error) {
-    AUTO_FREE char *full = full_path(listener, path);
+    AUTO_FREE char *full = full_path(listener->supervisor, path);
     return file_read(full, MIB, out, error);
 }
 
@@ -127,7 +147,7 @@ static bool listener_find_place(Listener *listener, Error *error) {
     listener->uid = account ? account->pw_uid : geteuid();
     if (listener->uid != geteuid() && geteuid() != 0)
         return error_set(error, "only root can serve as the user \"%s\"", user);
-    AUTO_FREE char *path = full_path(listener, listener->listen.workspace);
+    AUTO_FREE char *path = full_path(listener->supervisor, listener->listen.workspace);
     if (!(listener->folder = realpath(path, NULL)) || stat(listener->folder, &status) < 0)
         return error_errno(error, "cannot use %s as a workspace", path);
     return S_ISDIR(status.st_mode) || error_set(error, "the workspace %s is no folder", path);
@@ -161,11 +181,23 @@ bool listeners_prepare(Supervisor *supervisor, const Config *config, Error *erro
     return true;
 }
 
-static void listener_start(Listener *listener) {
+static char *listener_url(const Listener *listener) {
     AUTO_FREE char *host = authority_host(str(listener->listen.address));
-    log_line("listening on %s://%s:%u" LISTEN_PATH " for %s",
-             listener->listen.tls ? "https" : "http", host, listener_port(listener->socket),
-             listener->folder);
+    return xprintf("%s://%s:%u" LISTEN_PATH, listener->listen.tls ? "https" : "http", host,
+                   listener_port(listener->socket));
+}
+
+void listeners_report(const Supervisor *supervisor, Link *link) {
+    const Listener *listener;
+    TAILQ_FOREACH (listener, &supervisor->listeners, entry) {
+        AUTO_FREE char *url = listener_url(listener);
+        link_send(link, status_listener, .url = url, .workspace = listener->folder);
+    }
+}
+
+static void listener_start(Listener *listener) {
+    AUTO_FREE char *url = listener_url(listener);
+    log_line("listening on %s for %s", url, listener->folder);
     timer_start(listener->service.restart, 0);
     if (listener->listen.tls)
         tls_start(listener, NULL);

@@ -35,6 +35,10 @@ bool listeners_prepare(Supervisor *supervisor, const Config *config, Error *erro
 /* The second half. */
 void listeners_settle(Supervisor *supervisor, bool take);
 void listeners_stop(Supervisor *supervisor);
+/* Whoever reads a TLS key can pose as the listener, and whoever writes a CA or a JWKS as anyone. */
+void listeners_protect(const Supervisor *supervisor, Site *site);
+/* For `postern status`. */
+void listeners_report(const Supervisor *supervisor, Link *link);
 
 bool listeners_use(const Workspace *workspace);
 /* Its broker has gone. */

@@ -1,6 +1,7 @@
 #include "supervisor/site.h"
 
 #include "protocol/runtime/file.h"
+#include "supervisor/listener.h"
 
 #include <fcntl.h>
 #include <grp.h>
@@ -33,6 +34,7 @@ void site_protect_own(Workspace *workspace) {
         strings_add_owned(&workspace->site.programs,
                           executable_path(role == ROLE_CLI ? "postern" : name));
     }
+    listeners_protect(supervisor, &workspace->site);
 }
 
 static void site_describe(Site *site, const Supervisor *supervisor, uid_t uid, const char *path) {

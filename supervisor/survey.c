@@ -2,6 +2,7 @@
 
 #include "supervisor/child.h"
 #include "supervisor/client.h"
+#include "supervisor/listener.h"
 #include "supervisor/workspace.h"
 
 #include <unistd.h>
@@ -114,6 +115,7 @@ void survey_status(Client *client) {
     link_send(client->link, status_summary, .config = supervisor->config_path,
               .on_demand = supervisor->on_demand, .losses = strings_list(&supervisor->losses));
     link_send(client->link, status_process, .role = ROLE_SUPERVISOR, .pid = (uint64_t)getpid());
+    listeners_report(supervisor, client->link);
     const Child *child;
     TAILQ_FOREACH (child, &supervisor->children, entry) {
         if (child->reaped)

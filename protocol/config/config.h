@@ -138,7 +138,7 @@ typedef struct Site {
     char *workspace, *user, *home;
     Strings groups;
     Strings own;          /* Postern's config and state: real paths, never to be seen */
-    Strings programs;     /* its executables and the servers' programs: never to be written */
+    Strings programs;     /* executables, servers' programs and CAs: never to be written */
     const Caller *caller; /* only in a copy from site_with_caller() */
 } Site;
 

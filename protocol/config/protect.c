@@ -198,7 +198,8 @@ Protections *protections_new(const Config *config, const Site *site) {
     LIST_EACH (pattern, strings_list(&config->protect))
         add_pattern(protections, site, &configured, pattern, is_bare_name(pattern));
     add_paths(protections, "the guardrails", READ_ONLY, strings_list(&config->guardrail_files));
-    add_paths(protections, "programs that Postern runs", READ_ONLY, strings_list(&site->programs));
+    add_paths(protections, "programs and keys that Postern trusts", READ_ONLY,
+              strings_list(&site->programs));
     return protections;
 }
 

@@ -67,7 +67,7 @@ static const Verb verbs[] = {
     {"token", token_main, FLAG_KEY | FLAG_WORKSPACE | FLAG_JSON, 1, ANY,
      "create | list | revoke ID...", "Manage API keys for HTTP callers",
      "`create` prints the key, once; only its hash is kept. With --workspace it holds for that\n"
-     "workspace's listeners alone. A revoked key stops holding at once, and its runs end."},
+     "workspace's listeners, and without it for all. Revoking a key also ends its runs."},
     {"audit", audit_main, 0, 0, ANY, "ACTION...", "Read the audit log", NULL, WORDS_PASSED},
     {"console", console_main, FLAG_CONSOLE, 0, 0, "", "See the log and approvals in a browser",
      "Prints a link that works once, and serves the page on loopback until Ctrl-C."},

@@ -12,7 +12,7 @@ typedef struct Status {
     char *config;
     bool on_demand;
     Strings losses;
-    Buf processes, workspaces, servers, runs;
+    Buf processes, workspaces, servers, runs, listeners;
 } Status;
 
 static void status_clear(Status *status) {
@@ -22,6 +22,7 @@ static void status_clear(Status *status) {
     buf_clear(&status->workspaces);
     buf_clear(&status->servers);
     buf_clear(&status->runs);
+    buf_clear(&status->listeners);
 }
 DEFINE_SCOPED(Status, status_clear)
 
@@ -61,6 +62,12 @@ static void add_process(Status *status, const Message_status_process *process) {
     buf_putc(&status->processes, '}');
 }
 
+static void add_listener(Status *status, const Message_status_listener *listener) {
+    open_item(&status->listeners, listener->workspace);
+    json_add_text(&status->listeners, "url", listener->url);
+    buf_putc(&status->listeners, '}');
+}
+
 static bool status_gather(Status *status, Link *link, Error *error) {
     link_send_message(link, &(Message){.type = MESSAGE_status_get});
     const Message *message = answer_expect(link, MESSAGE_status_summary, error);
@@ -74,6 +81,8 @@ static bool status_gather(Status *status, Link *link, Error *error) {
             add_process(status, &message->status_process);
         else if (message->type == MESSAGE_status_workspace)
             add_workspace(status, &message->status_workspace);
+        else if (message->type == MESSAGE_status_listener)
+            add_listener(status, &message->status_listener);
     }
     return message != NULL;
 }
@@ -104,6 +113,7 @@ static void put_status(Buf *out, Status *status, const char *state_dir) {
         json_add_bool(out, "on_demand", status->on_demand);
         put_protection(out, status);
     }
+    buf_printf(out, ",\"listeners\":[%s]", buf_text(&status->listeners));
     buf_printf(out, ",\"processes\":[%s],\"workspaces\":[%s],\"servers\":[%s],\"runs\":[%s]}",
                buf_text(&status->processes), buf_text(&status->workspaces),
                buf_text(&status->servers), buf_text(&status->runs));
@@ -175,11 +185,13 @@ static void show_status(const Json *document, const Status *status) {
         status->losses.count ? "; `postern doctor` says how to get more" : "");
     show_items(json_get(document, "processes"), LIST("PROCESS", "PID", "WORKSPACE"),
                LIST("role", "pid", "workspace"));
+    show_items(json_get(document, "listeners"), LIST("LISTENER", "WORKSPACE"),
+               LIST("url", "workspace"));
     show_items(json_get(document, "servers"), LIST("SERVER", "STATE", "ERA", "TOOLS", "WORKSPACE"),
                LIST("name", "state", "era", "tools", "workspace"));
     show_items(json_get(document, "runs"),
-               LIST("RUN", "VERB", "CLIENT", "LISTED", "CALLS", "WORKSPACE"),
-               LIST("id", "verb", "client", "listed", "calls", "workspace"));
+               LIST("RUN", "VERB", "USER", "CLIENT", "LISTED", "CALLS", "WORKSPACE"),
+               LIST("id", "verb", "user", "client", "listed", "calls", "workspace"));
     show_notes(document, strings_list(&status->losses));
 }
 

@@ -25,10 +25,15 @@ static double read_life_s(const char *text) {
     static const struct {
         const char *name;
         double seconds;
-    } units[] = {{"", 1}, {"s", 1}, {"m", 60}, {"h", 3600}, {"d", DAY_S}, {"y", 365 * DAY_S}};
-    LIST_EACH (form, LIST("%Y-%m-%d", "%Y-%m-%dT%H:%M:%SZ")) {
+    } units[] = {{"", 1},      {"s", 1},         {"m", 60},         {"h", 3600},
+                 {"d", DAY_S}, {"w", 7 * DAY_S}, {"y", 365 * DAY_S}};
+    LIST_EACH (form, LIST("%Y-%m-%d", "%Y-%m-%dT%H:%M:%S")) {
         struct tm utc = {0};
         const char *end = strptime(text, form, &utc);
+        if (end && strchr(form, 'T')) /* a fraction, as `list` prints it */
+            end += strspn(end, ".0123456789");
+        if (end && streq(end, "Z"))
+            end++;
         if (end && !*end)
             return (double)timegm(&utc) - (double)clock_wall_ms() / 1000;
     }
@@ -196,10 +201,13 @@ static bool revoke_all(const Saved *saved, const Entries *keys, List words, Erro
     return true;
 }
 
-static int create_main(const Options *options) {
+static int create_main(const Options *given) {
+    Options named = *given, *options = &named;
     SCOPED(Saved) saved = {0};
     SCOPED(Entries) keys = {0};
     Error error;
+    if (!options->user)
+        options->user = options->words[1];
     if (!options->user)
         usage_error(options, "a key needs the name that roles and the log know it by: --user NAME");
     if (!caller_name_valid(options->user) || (options->role && !caller_name_valid(options->role)))
@@ -223,7 +231,7 @@ int token_main(const Options *options) {
     Error error;
     const char *action = options->words[0];
     bool alone = options->word_count == 1, revoking = !alone && streq(action, "revoke");
-    if (alone && streq(action, "create"))
+    if (streq(action, "create") && options->word_count <= (options->user ? 1 : 2))
         return create_main(options);
     if (!revoking && !(alone && streq(action, "list")))
         usage_error(options, "usage: postern token create --user NAME, list, or revoke ID...");

@@ -1,7 +1,7 @@
 // Who a caller of the HTTP endpoint is, and what follows from that.
-import { once } from 'node:events';
 import fs from 'node:fs';
-import http from 'node:http';
+import { text as readText } from 'node:stream/consumers';
+import { SDK_CLIENTS } from './harness/clients.js';
 import { AUDIENCE, ISSUER, certificate, jwksOf, jwt, signingKey } from './harness/credentials.js';
 import { Caller, connectHttpSdk, listenOn, listeningUrl, serveHttp } from './harness/endpoint.js';
 import {
@@ -14,6 +14,7 @@ import {
   text,
   until,
 } from './harness/index.js';
+import { Remote, json, serve } from './harness/remote.js';
 
 const ROLES = {
   reader: { tools: { fx: ['read'] }, groups: ['staff'] },
@@ -32,7 +33,7 @@ scenario('an API key gives its user and role to policy, approvals and the log', 
   site.spawn(['serve']);
   const url = await listeningUrl(site);
   const admin = await createKey(site, '--user', 'root-ann', '--expires', 'never');
-  const bob = await createKey(site, '--user', 'bob', '--role', 'admin');
+  const bob = await createKey(site, 'bob', '--role', 'admin', '--expires', '2099-01-02T03:04:05.000Z');
   const brief = await createKey(site, '--user', 'bob', '--expires', '0.001');
   const elsewhere = await createKey(site, '--user', 'bob', '--workspace', site.folder('other'));
 
@@ -72,6 +73,11 @@ scenario('an API key gives its user and role to policy, approvals and the log', 
   assert.deepEqual([arrivals[1].credential, arrivals[1].address], [`token ${admin.id}`, '127.0.0.1']);
   assert.equal(records.filter((record) => record.event === 'caller.refused').length, 4);
 
+  const { listeners, runs } = await site.json(['status']);
+  assert.deepEqual(listeners, [{ workspace: site.workspace, url }]);
+  assert.deepEqual(runs.map((run) => run.user).sort(), ['bob', 'root-ann', 'root-ann']);
+
+  assert.match(bob.expires, /^2099-01-02T03:04:0[45]/);
   const listed = await site.json(['token', 'list']);
   assert.deepEqual(listed.filter((key) => key.expired).map((key) => key.id), [brief.id]);
   const shown = JSON.stringify([listed, records, server.received(), server.starts()]);
@@ -172,14 +178,11 @@ scenario('a JWT needs the issuer\'s signature, this audience, its time and scope
 scenario('a connector fetches the JWKS, and again for a new key', async (site, context) => {
   const [first, second] = ['1', '2'].map((kid) => signingKey(kid, 'ed25519'));
   let [published, fetches] = [undefined, 0];
-  const issuer = http.createServer((_request, response) => {
+  const issuer = await serve(context, (_request, response) => {
     fetches++;
     response.writeHead(published ? 200 : 500).end(published);
   });
-  await once(issuer.listen(0, '127.0.0.1'), 'listening');
-  context.after(() => issuer.close());
-  const jwks = `http://127.0.0.1:${issuer.address().port}/keys`;
-  const settings = { issuer: ISSUER, audience: AUDIENCE, jwks };
+  const settings = { issuer: ISSUER, audience: AUDIENCE, jwks: `${issuer.origin}/keys` };
   const url = await serveHttp(site, { auth: ['token', 'jwt'], jwt: settings });
   const statusFor = (key) => statusWith(url, { token: jwt('EdDSA', key) });
 
@@ -193,6 +196,61 @@ scenario('a connector fetches the JWKS, and again for a new key', async (site, c
   assert.ok(fetches < 15, `${fetches} fetches`);
   const { token } = await createKey(site, '--user', 'ci');
   assert.equal(await statusWith(url, { token }), 200);
+});
+
+scenario('the official clients find the issuer, and their token goes no further', async (site, context) => {
+  const key = signingKey('k', 'ec', { namedCurve: 'P-256' });
+  const issued = [];
+  const issuer = await serve(context, async (request, response) => {
+    const { origin } = issuer;
+    if (request.url === '/keys') return response.end(jwksOf(key));
+    if (request.url !== '/token') {
+      const ways = { authorization_endpoint: `${origin}/authorize`, token_endpoint: `${origin}/token` };
+      return json(response, { issuer: origin, ...ways, response_types_supported: ['code'] });
+    }
+    const form = new URLSearchParams(await readText(request));
+    issued.push(jwt('ES256', key, { iss: origin, aud: form.get('resource'), sub: 'ci', scope: 'mcp' }));
+    json(response, { access_token: issued.at(-1), token_type: 'Bearer', expires_in: 600 });
+  });
+  const account = { clientId: 'ci', clientSecret: 'dummy', expectedIssuer: issuer.origin };
+  const remote = await Remote.add(site, context, 'r');
+  // The audience is the endpoint's URL, which has a port only once it listens.
+  const url = await serveHttp(site);
+  const settings = { issuer: issuer.origin, audience: url, jwks: `${issuer.origin}/keys`, scopes: ['mcp'] };
+  listenOn(site, { auth: 'jwt', jwt: settings });
+  await site.ok(['reload']);
+  await until('it asks for a token', async () => (await statusWith(url).catch(() => 0)) === 401);
+
+  for (const kind of SDK_CLIENTS) {
+    const { ClientCredentialsProvider } = await import(
+      kind === '1.x' ? '@modelcontextprotocol/sdk/client/auth-extensions.js' : '@modelcontextprotocol/client'
+    );
+    const authProvider = new ClientCredentialsProvider(account);
+    const client = await connectHttpSdk(kind, url, { authProvider });
+    assertOk(await client.callTool({ name: 'r__read', arguments: {} }));
+    await client.close();
+  }
+  assert.deepEqual((await site.audit('call')).map((call) => call.user), ['ci', 'ci', 'ci']);
+  assert.equal(remote.sent('tools/call').length, 3);
+  const upstream = JSON.stringify(remote.requests.map(({ headers, body }) => [headers, body]));
+  assert.ok(issued.length >= 3 && !issued.some((token) => upstream.includes(token)));
+  assert.ok(remote.requests.every(({ headers }) => !headers.authorization));
+});
+
+scenario("an agent can neither read a listener's key nor change whom it trusts", async (site) => {
+  const ca = certificate(site.workspace, 'ca', '/CN=Test CA');
+  const own = certificate(site.workspace, 'own', '/CN=server', ca);
+  const key = site.write('secret.txt', own.key);
+  const jwks = site.write('jwks.json', jwksOf());
+  const tls = { cert: own.files.cert, key, clientCa: site.write('clients.txt', ca.cert) };
+  listenOn(site, { auth: 'jwt', tls, jwt: { issuer: ISSUER, audience: AUDIENCE, jwks } });
+  site.fullMode();
+  // A script, so that the sandbox has to stop it, and not the rules.
+  site.write('try.sh', 'cat secret.txt clients.txt; echo x > jwks.json; echo x > clients.txt; echo x > free');
+  const { output } = await site.run(['exec', '--', 'sh', 'try.sh']);
+  assert.deepEqual([/BEGIN CERTIFICATE/.test(output), /PRIVATE KEY/.test(output)], [true, false]);
+  const held = [jwks, tls.clientCa, `${site.workspace}/free`].map((path) => fs.readFileSync(path, 'utf8'));
+  assert.deepEqual(held, [jwksOf(), String(ca.cert), 'x\n']);
 });
 
 scenario('TLS ends in a connector, and a client certificate is an identity', async (site) => {

@@ -146,12 +146,12 @@ export async function bareConnection(url) {
 }
 
 // `kind` is one of SDK_CLIENTS.
-export async function connectHttpSdk(kind, url, { token, elicit } = {}) {
+export async function connectHttpSdk(kind, url, { token, elicit, authProvider } = {}) {
   const { client, module } = await sdkParts(kind, elicit);
   const { StreamableHTTPClientTransport } = module.StreamableHTTPClientTransport
     ? module
     : await import('@modelcontextprotocol/sdk/client/streamableHttp.js');
   const requestInit = { headers: given({ authorization: token && `Bearer ${token}` }) };
-  await client.connect(new StreamableHTTPClientTransport(new URL(url), { requestInit }));
+  await client.connect(new StreamableHTTPClientTransport(new URL(url), { requestInit, authProvider }));
   return client;
 }
