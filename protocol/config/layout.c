@@ -4,7 +4,6 @@
 #include "protocol/config/protect.h"
 #include "protocol/config/remote.h"
 
-#define MOST_SERVERS 1000
 #define MOST_RULES 10000
 #define MOST_PROTECTED 1000
 

@@ -12,6 +12,8 @@
 #include "protocol/config/config.h"
 #include "protocol/config/keys.h"
 
+#define MOST_SERVERS 1000
+
 extern const Key config_layout, block_layout, project_layout, guardrails_layout, plan_layout;
 extern const Key server_entry;
 /* Each in the order of its enum. */

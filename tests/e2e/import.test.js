@@ -210,6 +210,34 @@ scenario('each agent is found, read in its dialect and answered in it', async (s
   assert.deepEqual(snapshot(site), after);
 });
 
+scenario('a server gets what its entry names, but nothing protected or broad', async (site) => {
+  const data = site.folder('data');
+  const code = site.write('../code/main.js', '');
+  const kube = inHome(site, '.kube/config', '');
+  const args = [code, `--db=${data}/new.sqlite`, `${site.home}/new.json`, '/usr/share', '${KEY}'];
+  const env = { KUBECONFIG: kube, KEY: '${KEY}', STORE: site.write('../store.json', '') };
+  const file = inHome(site, '.claude.json', {
+    mcpServers: { s: off({ command: 'node', args, env }) },
+  });
+  inHome(site, '.claude/settings.json', { permissions: { deny: ['Bash(git push:*)'] } });
+  const output = await site.ok(['import', file]);
+  assert.ok(output.includes(`warning: no sandbox shows ${kube}`), output);
+  assert.match(output, /warning: .* does not cover Postern's run_command/);
+  const sandbox = { network: true, read: ['/usr/share'], write: [data, env.STORE] };
+  assert.deepEqual(
+    load(site.configFile).mcpServers.s,
+    off({ command: 'node', args, env, sandbox }),
+  );
+});
+
+scenario("a project's server does not pass the trial for its namesake", async (site) => {
+  const projects = { [site.workspace]: { mcpServers: { db: agentsOwn(site, 'db') } } };
+  inHome(site, '.claude.json', { mcpServers: { db: { command: 'false' } }, projects });
+  const { code, output } = await site.run(['import', '--yes']);
+  assert.match(output, /takes the place of.*db did not start.*db started/s);
+  assert.equal(code, 1);
+});
+
 scenario('both files keep their text, modes and links', async (site) => {
   const crlf = (text) => text.replaceAll('\n', '\r\n');
   const head = '\ufeff// mine\n{\n\t"z": 9007199254740993, "a": 1.0,\n\t"mcpServers": {\n';

@@ -25,14 +25,22 @@ static void note_variable(Origin *origin, Str name) {
         strings_add(&origin->variables, text);
 }
 
+/* As in mcp-remote's "--header", "Authorization:${TOKEN}", with TOKEN in "env". An agent that
+ * has the variable too fills it in first. Claude Desktop fills in none. */
+static bool is_servers_own(const Dialect *dialect, Str name) {
+    AUTO_FREE char *variable = str_dup(name);
+    AUTO_FREE char *value = json_cstring(json_get(dialect->own_variables, variable));
+    return value && (dialect->origin->agent->kind == AGENT_DESKTOP ||
+                     (value[0] != '$' && !getenv(variable)));
+}
+
 /* Each of these two takes the reference that `at` starts with, and returns what follows it. */
 
 static const char *put_dollar(Buf *out, const char *at, const Dialect *dialect) {
     AgentKind kind = dialect->origin->agent->kind;
     bool braced = at[1] == '{';
     Str name = {at + 1 + braced, name_length(at + 1 + braced)};
-    /* As in mcp-remote's "--header", "Authorization:${TOKEN}", with TOKEN in "env". */
-    const Json *own = json_get_str(dialect->own_variables, name);
+    bool own = is_servers_own(dialect, name);
     if (braced && (kind == AGENT_OPENCODE || (own && name.at[name.len] == '}'))) {
         buf_puts(out, "$${");
         return name.at;

@@ -17,6 +17,7 @@ static void import_clear(Import *import) {
     free(import->config_path);
     free(import->state_dir);
     document_clear(&import->config);
+    protections_free(import->protections);
     VEC_EACH (origin, &import->origins)
         origin_free(*origin);
     vec_clear(&import->origins);
@@ -36,6 +37,17 @@ void import_trouble(Import *import, const Error *error) {
     fflush(stdout);
     fail(error);
     import->troubled = true;
+}
+
+void import_advise(Import *import, const char *what, const char *name) {
+    VEC_EACH (line, &import->advice) {
+        if (!starts_with(*line, what))
+            continue;
+        AUTO_FREE char *shorter = *line;
+        *line = xprintf("%s, %s", shorter, name);
+        return;
+    }
+    strings_add_owned(&import->advice, xprintf("%s: %s", what, name));
 }
 
 static bool agrees(const Import *import, const char *step) {
@@ -67,7 +79,12 @@ static bool load(Import *import, Error *error) {
         !(import->state_dir = state_dir_choose(options->state_dir, error)))
         return false;
     AUTO(ConfigFile) *file = config_file_load(import->config_path, true, error);
-    return file && document_load(&import->config, import->config_path, error);
+    AUTO(Config) *config = file ? config_new(file, import->workspace, import->home, error) : NULL;
+    if (!config)
+        return false;
+    import->protections =
+        protections_new(config, &(Site){.workspace = import->workspace, .home = import->home});
+    return document_load(&import->config, import->config_path, error);
 }
 
 /* Above all against the guardrails, which may forbid what an import writes. */
@@ -108,10 +125,11 @@ static bool switch_over(Import *import, const Origin *origin) {
     SCOPED(Document) fresh = {0};
     Error error;
     if (count_servers(origin, SERVER_FAILED) && !import->options->partial) {
-        error_set(&error,
-                  "%s is unchanged, since a server did not start. Fix that in %s and import again, "
-                  "or pass --partial to leave that server with the agent",
-                  path, import->config_path);
+        error_set(
+            &error,
+            "%s is unchanged, since a server did not start. Give it what it lacks (its entry "
+            "is in %s) and import again, or pass --partial to leave that server with the agent",
+            path, import->config_path);
         import_trouble(import, &error);
         return false;
     }
@@ -216,9 +234,12 @@ int import_main(const Options *options) {
         return EXIT_FAILURE;
     }
     hand_over(&import);
+    if (import.shell_limits)
+        say("warning: an agent's deny list for its own shell does not cover Postern's run_command. "
+            "Add rules about commands to Postern's config.");
     if (import.advice.count) {
         say_nothing();
-        say("So that they keep working, these servers get more than they may need. Tighten them:");
+        say("Tighten these in Postern's config, since they get more than they may need.");
     }
     LIST_EACH (line, strings_list(&import.advice))
         say("  %s", line);

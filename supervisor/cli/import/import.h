@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "protocol/config/protect.h"
 #include "protocol/json/splice.h"
 #include "supervisor/cli/import/document.h"
 #include "supervisor/cli/options.h"
@@ -71,15 +72,17 @@ typedef struct Import {
     const Options *options;
     char *home, *workspace, *config_path, *state_dir;
     Document config;
+    Protections *protections;
     VEC(Origin *) origins;
-    bool codex;    /* is in use */
-    bool secrets;  /* were copied */
-    bool troubled; /* something was left undone, and that was reported */
+    bool codex;        /* is in use */
+    bool secrets;      /* were copied */
+    bool shell_limits; /* were seen in an agent's lists, and not copied */
+    bool troubled;     /* something was left undone, and that was reported */
     Strings advice;
 } Import;
 
-#define advise(import, ...) strings_add_owned(&(import)->advice, xprintf(__VA_ARGS__))
-
+/* Adds a name to the line of closing advice that starts with `what`. */
+void import_advise(Import *import, const char *what, const char *name);
 /* Whether a person can be asked, or has agreed beforehand. */
 bool import_has_person(const Import *import);
 /* Reports the error, and makes the exit status 1. */
@@ -94,6 +97,8 @@ DEFINE_AUTO(Origin, origin_free)
 
 /* Plans the copy of each server in Import.config, and prints the plan. */
 bool servers_copy(Import *import, Origin *origin, Error *error);
+/* The entry that Postern's config has for just that folder, or for all if that is NULL. */
+const Json *config_entry(const Import *import, const char *folder, const char *name);
 bool entry_is_postern(const Json *entry);
 /* The keys that lead to `rest` in Postern's settings for a folder, or for all if that is NULL. */
 void config_path_in(Strings *path, const Import *import, const char *folder, List rest);

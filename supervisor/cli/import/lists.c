@@ -91,6 +91,11 @@ static void find_prefixes(Strings *prefixes, AgentKind kind, const char *server)
     }
 }
 
+static bool is_about_shell(const char *pattern) {
+    AUTO_FREE char *tool = str_dup((Str){pattern, strcspn(pattern, "(")});
+    return list_has(LIST("Bash", "bash", "Shell", "run_shell_command"), tool);
+}
+
 static bool carry_pattern(const Carry *carry, const char *effect, const Json *written) {
     AgentKind kind = carry->origin->agent->kind;
     SCOPED(Strings) prefixes = {0};
@@ -100,6 +105,8 @@ static bool carry_pattern(const Carry *carry, const char *effect, const Json *wr
     bool wrapped = kind == AGENT_CURSOR && starts_with(text, "Mcp(");
     bool allow = streq(effect, "allow");
     char *pattern = text + (wrapped ? strlen("Mcp(") : 0), *end = strpbrk(pattern, "()");
+    if (streq(effect, "deny") && is_about_shell(pattern))
+        carry->import->shell_limits = true;
     /* A limit on arguments cannot be carried over, so it must not become a plain allow. */
     if (end && !wrapped && ((allow && !streq(end, "(*)")) || kind == AGENT_CURSOR))
         return true;

@@ -66,8 +66,15 @@ static bool is_system(const char *path) {
     return false;
 }
 
-static void grant(Reach *reach, const char *path, bool write) {
-    Strings *grants = write && !is_system(path) ? &reach->write : &reach->read;
+static void grant(Reach *reach, const char *path) {
+    const Protections *protections = reach->import->protections;
+    const char *limit = protections_check(protections, path, false, false);
+    bool write = !is_system(path) && !protections_check(protections, path, true, false);
+    Strings *grants = write ? &reach->write : &reach->read;
+    if (limit) {
+        say("    warning: no sandbox shows %s: %s. Give it a copy elsewhere", path, limit);
+        return;
+    }
     if ((reach->scoped && path_within(path, reach->workspace)) || path_within(path, "/dev") ||
         path_within(path, "/proc") || strstr(path, "${") || list_has(strings_list(grants), path))
         return;
@@ -88,7 +95,7 @@ static bool grant_named(Reach *reach, const char *word) {
     if (!absolute && !reach->scoped && !starts_with(word, ".."))
         return word[0] == '.' || real;
     if (real && stat(real, &status) == 0 && !S_ISREG(status.st_mode)) {
-        grant(reach, real, true);
+        grant(reach, real);
         return true;
     }
     /* A database keeps its journal beside it, and a file to come needs its folder. */
@@ -98,9 +105,9 @@ static bool grant_named(Reach *reach, const char *word) {
     AUTO_FREE char *folder = realpath(parent, NULL);
     if ((real ? database : absolute && extension) && folder &&
         !folder_is_broad(folder, (Bounds){"", reach->import->home}))
-        grant(reach, folder, true);
+        grant(reach, folder);
     else if (real)
-        grant(reach, real, true);
+        grant(reach, real);
     return real || database;
 }
 
@@ -135,8 +142,9 @@ static void put_sandbox(Buf *out, Import *import, const Server *server, const Re
     put_grants(out, "read", &reach->read);
     put_grants(out, "write", &reach->write);
     buf_putc(out, '}');
-    advise(import, "%s: set sandbox.network to false, or to the hosts that it needs%s", server->as,
-           reach->write.count ? "; move what it only reads from sandbox.write to read" : "");
+    import_advise(import, "Set sandbox.network to false, or to a list of hosts", server->as);
+    if (reach->write.count)
+        import_advise(import, "Narrow sandbox.write, or move paths to sandbox.read", server->as);
 }
 
 /* NULL leaves the usual names in force. */
@@ -178,8 +186,7 @@ void reach_add(Buf *out, Import *import, const Server *server, const Json *entry
     if (own ? json_is_false(own) : container) {
         say("    warning: \"sandbox\": false%s, so it can do all that you can",
             container ? ", since it starts a container" : "");
-        advise(import, "%s: it has no sandbox; limit its container, or run it without one",
-               server->as);
+        import_advise(import, "With no sandbox, limit what the container mounts", server->as);
     }
     if (own) {
         AUTO_FREE char *settings = str_dup(json_raw(own));
@@ -197,5 +204,5 @@ void reach_add(Buf *out, Import *import, const Server *server, const Json *entry
         return;
     json_add_list(out, "pathArgs", path_args);
     if (!container && !path_args[0])
-        advise(import, "%s: if its tools take local paths, remove \"pathArgs\": []", server->as);
+        import_advise(import, "Remove \"pathArgs\": [] if the tools take local paths", server->as);
 }

@@ -26,7 +26,7 @@ void config_path_in(Strings *path, const Import *import, const char *folder, Lis
     strings_add_all(path, rest);
 }
 
-static const Json *configured(const Import *import, const char *folder, const char *name) {
+const Json *config_entry(const Import *import, const char *folder, const char *name) {
     LIST_EACH (section, server_sections) {
         SCOPED(Strings) path = {0};
         config_path_in(&path, import, folder, LIST(section, name));
@@ -66,7 +66,7 @@ static bool choose_name(const Import *import, const Origin *origin, Server *serv
         server->as = attempt == 0   ? xstrdup(base)
                      : attempt == 1 ? xprintf("%s-%s", base, origin->agent->name)
                                     : xprintf("%s-%s-%u", base, origin->agent->name, attempt);
-        const Json *there = configured(import, server->folder, server->as);
+        const Json *there = config_entry(import, server->folder, server->as);
         if (!there || is_same_server(there, entry))
             return there != NULL;
     }
@@ -126,6 +126,8 @@ static bool copy_server(Import *import, Origin *origin, Server *server, Error *e
         return true;
     }
     show_server(server, server->disabled ? "copy, switched off" : "copy");
+    if (server->folder && config_entry(import, NULL, server->as))
+        say("    there it takes the place of the server with the same name");
     LIST_EACH (key, strings_list(&dropped))
         say("    leave out \"%s\", which Postern does not read", key);
     buf_resize(&text, text.len - 1);
@@ -140,6 +142,9 @@ static bool copy_section(Import *import, Origin *origin, const Json *section, co
     if (section && section->type != JSON_OBJECT && section->type != JSON_NULL)
         return source_fail(&origin->document.source, section, error,
                            "\"%s\" must be an object in { }", origin->section);
+    if (section && section->count > MOST_SERVERS)
+        return source_fail(&origin->document.source, section, error, "more than %d servers",
+                           MOST_SERVERS);
     JSON_EACH_MEMBER (key, entry, section) {
         if (entry_is_postern(entry))
             continue;

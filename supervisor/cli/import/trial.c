@@ -8,7 +8,10 @@
 #include <unistd.h>
 
 static const char *workspace_of(const Import *import, const Server *server) {
-    return server->folder ? server->folder : import->workspace;
+    if (server->folder)
+        return server->folder;
+    /* Where a project has a server of the same name, that one would be tried in its place. */
+    return config_entry(import, import->workspace, server->as) ? import->home : import->workspace;
 }
 
 static bool is_due(const Import *import, const Server *server, const char *workspace) {
@@ -17,7 +20,8 @@ static bool is_due(const Import *import, const Server *server, const char *works
 
 static void settle(Server *server, const char *problem) {
     server->progress = SERVER_FAILED;
-    say("  %s did not start: %s", server->as, problem);
+    say("  %s did not start:", server->as);
+    say_lines("    ", str(problem));
 }
 
 static void read_report(Import *import, const char *workspace, const Json *item) {
