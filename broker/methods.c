@@ -175,6 +175,12 @@ static void set_log_level(Session *session, Lane lane, const Rpc *rpc) {
     rpc_close(open_result(session, lane, json_raw(rpc->id), false));
 }
 
+static void begin_turn(Session *session, Lane lane, const Rpc *rpc) {
+    SCOPED(Buf) scratch = {0};
+    run_begin_turn(session->run, json_string(json_get(rpc->params, "intent"), &scratch));
+    rpc_close(open_result(session, lane, json_raw(rpc->id), false));
+}
+
 /* What 2026-07-28 removed. */
 static bool take_older_request(Session *session, Lane lane, const Rpc *rpc) {
     if (rpc_is(rpc, "initialize")) {
@@ -211,6 +217,8 @@ static void take_request(Session *session, Lane lane, const Rpc *rpc) {
         call_start(session, lane, rpc, modern, false);
     else if (rpc_is(rpc, "tools/list"))
         list_tools(session, lane, rpc, modern);
+    else if (rpc_is(rpc, "postern/turn") && streq(session->verb, "hook") && session->run->hosted)
+        begin_turn(session, lane, rpc);
     else if (rpc_is(rpc, "server/discover"))
         discover(session, lane, rpc);
     else if (modern && rpc_is(rpc, "subscriptions/listen"))

@@ -81,13 +81,21 @@ static void close_transport(Session *session, const char *problem) {
     if (session->lanes.context)
         session->lanes.closed(steal(&session->lanes.context), problem);
     timer_stop(session->stall);
-    link_send(broker.supervisor, session_closed, .session = session->id, .problem = problem);
+    if (!session->held_commands)
+        link_send(broker.supervisor, session_closed, .session = session->id, .problem = problem);
+    broker_wake();
+}
+
+void session_note_hold_ended(Session *session) {
+    if (--session->held_commands == 0 && !session_is_open(session))
+        link_send(broker.supervisor, session_closed, .session = session->id);
     broker_wake();
 }
 
 void session_drop(Session *session, const char *problem) {
     TAILQ_EACH_SAFE (call, &session->calls, entry)
-        call_cancel(call, problem ? problem : "the agent has gone");
+        if (!hook_is_held(call))
+            call_cancel(call, problem ? problem : "the agent has gone");
     close_transport(session, problem);
 }
 
@@ -162,6 +170,8 @@ Session *session_open_lanes(const Message_session_open *message, Bindings *bindi
     session->opened_ms = clock_ms();
     session->wake = timer_new(look_again, NULL);
     session->stall = timer_new(on_stall, session);
+    strings_add_all(&session->may_read, message->may_read);
+    strings_add_all(&session->may_write, message->may_write);
     bindings_replace(&session->bindings, bindings);
     session->run = run_open(message, &session->bindings, caller);
     TAILQ_INIT(&session->calls);
@@ -199,6 +209,8 @@ static void session_free(Session *session) {
     vec_clear(&session->listings);
     json_doc_clear(&session->capabilities_doc);
     map_free_values(&session->questions);
+    strings_clear(&session->may_read);
+    strings_clear(&session->may_write);
     free(session->verb);
     free(session->scope);
     free(session->ending);
@@ -249,7 +261,7 @@ static void session_poll(Session *session) {
         call_advance(call);
     pace(session);
     close_when_done(session);
-    if (!session_is_open(session) && session->call_count == 0)
+    if (!session_is_open(session) && session->call_count == 0 && !session->held_commands)
         session_free(session);
 }
 

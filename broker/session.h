@@ -82,6 +82,10 @@ typedef struct Session {
 
     TAILQ_HEAD(, Call) calls;
     size_t call_count, call_bytes;
+
+    /* Of a hook. The supervisor keeps the session, and its tickets, while a command is held. */
+    size_t held_commands;
+    Strings may_read, may_write; /* the folders in commands.sandbox */
 } Session;
 
 typedef TAILQ_HEAD(Sessions, Session) Sessions;
@@ -107,6 +111,7 @@ Buf *session_output(Session *session, Lane lane);
 /* Whether the agent is behind with reading, so that news may be left out. */
 bool session_is_behind(const Session *session);
 void session_note_call_ended(Session *session);
+void session_note_hold_ended(Session *session);
 
 /* ---- methods.c: what an agent may ask, in either era ---- */
 

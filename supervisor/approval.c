@@ -335,18 +335,19 @@ bool approval_ask(Workspace *workspace, const Message_approval_ask *ask) {
     if (workspace_is_global(workspace) ||
         (ticket && (ticket->state != TICKET_ASK || ticket->session != session)))
         return false;
+    bool probe = ask->probe || (ask->if_watched && !is_watched(workspace->supervisor));
     Approval *approval = NULL;
     if (session && (ticket || !ask->ticket)) {
         Digest subject = subject_of(session, ask, ticket);
         TAILQ_FOREACH (approval, &workspace->supervisor->approvals, entry)
             if (streq(approval->subject.hex, subject.hex))
                 break;
-        if (!approval && !ask->probe)
+        if (!approval && !probe)
             (approval = approval_new(session, ask, ticket))->subject = subject;
     }
-    if (!approval || (ask->probe && approval->state == APPROVAL_PENDING)) {
+    if (!approval || (probe && approval->state == APPROVAL_PENDING)) {
         link_send(workspace_link(workspace), approval_news, .id = ask->id,
-                  .state = ask->probe ? APPROVAL_NONE : APPROVAL_DENIED);
+                  .state = probe ? APPROVAL_NONE : APPROVAL_DENIED);
         return true;
     }
     Waiter waiter = {session, ask->id, ask->ticket, ticket ? ticket->review : 0};

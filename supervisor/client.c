@@ -69,7 +69,8 @@ static bool check_guardrails(const Supervisor *supervisor, List environment, Err
 
 static bool client_attach(Client *client, Message_attach *attach, Error *error) {
     Supervisor *supervisor = client->supervisor;
-    if (!list_has(LIST("stdio", "tools", "call", "explain", "exec", "review"), attach->verb) ||
+    if (!list_has(LIST("stdio", "tools", "call", "explain", "exec", "review", "hook"),
+                  attach->verb) ||
         (attach->run[0] && !run_id_valid(attach->run)) || attach->workspace[0] != '/')
         return error_set(error, "malformed request for a session");
     if (store_full(supervisor->store))

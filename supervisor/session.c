@@ -71,6 +71,7 @@ Session *session_open(Workspace *workspace, const SessionSpec *spec) {
     session->id = ++workspace->supervisor->serial;
     session->run = xstrdup(named ? spec->run : uuid_new().text);
     session->scope = xstrdup(from_shell && !named ? SCOPE_COMMAND_LINE : session->run);
+    session->is_hook = streq(spec->verb, "hook");
     session->ended = spec->ended;
     session->context = spec->context;
     strings_add_all(&session->environment, spec->environment);
@@ -83,6 +84,7 @@ Session *session_open(Workspace *workspace, const SessionSpec *spec) {
     session_bind(session);
     workspace_configure(workspace);
     send_bindings(session);
+    const Launch *commands = session->commands;
     if (spec->asked)
         link_send(workspace_link(workspace), session_granted, .id = spec->asked->id,
                   .session = session->id, .run = session->run,
@@ -91,7 +93,9 @@ Session *session_open(Workspace *workspace, const SessionSpec *spec) {
         link_send(workspace_link(workspace), session_open, .session = session->id,
                   .verb = spec->verb, .run = session->run, .named = named, .scope = session->scope,
                   .batch = spec->batch, .secrets = strings_list(&session->own_prints),
-                  .in = spec->in, .out = spec->out);
+                  .may_read = commands ? strings_list(&commands->read) : NULL,
+                  .may_write = commands ? strings_list(&commands->write) : NULL, .in = spec->in,
+                  .out = spec->out);
     supervisor_changed(workspace->supervisor);
     return session;
 }
@@ -130,11 +134,14 @@ void session_close(Session *session) {
     if (!session)
         return;
     link_send(workspace_link(session->workspace), session_close, .session = session->id);
-    session_free(session);
+    session->ended = NULL;
+    if (!session->is_hook)
+        session_free(session);
 }
 
 void session_end(Session *session, const char *problem) {
-    session->ended(session->context, problem);
+    if (session->ended)
+        session->ended(session->context, problem);
     session_free(session);
 }
 

@@ -13,6 +13,7 @@ struct Session {
     uint64_t id;
     char *run, *scope;
     Caller caller;
+    bool is_hook; /* its tickets wait for `postern exec`, so it lasts until the broker closes it */
     Strings environment;
     SessionEnded *ended;
     void *context;

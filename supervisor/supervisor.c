@@ -97,6 +97,10 @@ static bool is_busy(const Supervisor *supervisor) {
     TAILQ_FOREACH (client, &supervisor->clients, entry)
         if (client->session || client->login || client->watching || client->has_store)
             return true;
+    const Workspace *workspace;
+    TAILQ_FOREACH (workspace, &supervisor->workspaces, entry)
+        if (!TAILQ_EMPTY(&workspace->tickets))
+            return true;
     return !TAILQ_EMPTY(&supervisor->approvals);
 }
 

@@ -139,7 +139,8 @@ static Digest subject_of(const Ticket *ticket, const Message_command_verdict *ve
 
 static void ticket_keep(Ticket *ticket, const Message_command_verdict *verdict) {
     ticket->state = verdict->effect == EFFECT_ALLOW ? TICKET_VALID : TICKET_ASK;
-    if (ticket->state == TICKET_ASK)
+    /* What may wait for long is held against the rules and the files again before it starts. */
+    if (ticket->state == TICKET_ASK || ticket->session->is_hook)
         ticket->generation = 0;
     ticket->subject = subject_of(ticket, verdict);
     free(ticket->cwd);

@@ -19,6 +19,8 @@ static Step dispatch(Call *call) {
         return news_watch(call);
     if (call->member)
         return send_call(call);
+    if (call->hook.file_tool)
+        return hook_release_file(call);
     return call->builtin == BUILTIN_COMMAND ? command_run(call) : gateway_answer(call);
 }
 
@@ -31,6 +33,7 @@ static Step (*const stages[])(Call *) = {
     repeat_replay,    /* an idempotency key's stored result */
     repeat_hold_back, /* doubt, backoff and the breaker */
     consent_get,      /* a person, where the decision is to ask */
+    hook_hold,        /* a hook's command waits for its `postern exec` */
     send_connect,     /* the live definition is the frozen one */
     record_begin,     /* on disk first, if it may write */
     dispatch,
@@ -239,7 +242,7 @@ Call *call_new(Session *session, Lane lane, const Rpc *rpc, bool modern) {
 void call_start(Session *session, Lane lane, const Rpc *rpc, bool modern, bool explain) {
     const Json *state = modern ? json_get(rpc->params, "requestState") : NULL;
     const char *wrong = method_of(rpc) ? NULL : check_params(rpc->params);
-    if (state && relay_resume(session, lane, rpc))
+    if ((state && relay_resume(session, lane, rpc)) || hook_take_over(session, lane, rpc))
         return;
     if (state && !elicit_knows_state(session, state))
         wrong = "this requestState is unknown, was used, or belongs to another request";
@@ -270,6 +273,7 @@ void call_free(Call *call) {
     repeat_clear(call);
     progress_clear(&call->progress);
     command_free(call->command);
+    hook_clear(&call->hook);
     pool_release(call->upstream);
     timer_free(call->timer);
     redactor_free(call->redactor);
@@ -286,7 +290,9 @@ void call_free(Call *call) {
 }
 
 const char *call_server(const Call *call) {
-    return call->member ? call->member->name : call->builtin ? COMMAND_SERVER : NULL;
+    if (call->member)
+        return call->member->name;
+    return call->builtin || call->hook.file_tool ? COMMAND_SERVER : NULL;
 }
 
 Str call_arguments(const Call *call) {

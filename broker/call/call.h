@@ -109,6 +109,14 @@ typedef struct Relay {
     JsonDoc token_doc;
 } Relay;
 
+/* A call from `postern hook`. */
+typedef struct Hook {
+    Tool *file_tool; /* stands for the agent's own */
+    Session *origin; /* once a command is held: the hook's session, which its ticket belongs to */
+    char ticket[33];
+    bool agent_asks; /* the agent puts it to a person before it starts the command */
+} Hook;
+
 typedef struct Command Command;
 
 struct Call {
@@ -149,6 +157,7 @@ struct Call {
     Repeat repeat;
     Progress progress;
     Relay relay;
+    Hook hook;
 
     Upstream *upstream;
     uint64_t failed_starts, fresh_at;
@@ -209,6 +218,7 @@ Step find_valid_arguments(Call *call);
 /* ---- permit.c ---- */
 
 Step permit_decide(Call *call);
+Step permit_decide_subject(Call *call, const ToolCall *subject);
 /* For what cannot wait for a person: lists, and servers' questions and notices. `decision` may be
  * NULL. */
 bool permit_allows(const Session *session, const Member *member, const char *method,
@@ -299,6 +309,23 @@ Str command_report(const Call *call);
 /* True if it is running. The call then ends in this way once the process has gone. */
 bool command_stop(Call *call, Status status, const char *words);
 void command_free(Command *command);
+
+/* ---- hook.c: an agent's own tools ---- */
+
+bool hook_is_caller(const Call *call);
+/* If it is about a file tool, sets `tool`. */
+bool hook_finds_file_tool(Call *call);
+Step hook_decide_file(Call *call);
+Step hook_release_file(Call *call);
+/* timeouts.approval, or what is left of the time in which a hook must answer. */
+uint64_t hook_approval_ms(const Call *call);
+/* Whether the agent's own prompt may approve it. */
+bool hook_can_ask(const Call *call);
+Step hook_hold(Call *call);
+bool hook_is_held(const Call *call);
+/* False unless this request has the ticket of a held command, and the same arguments. */
+bool hook_take_over(Session *session, Lane lane, const Rpc *rpc);
+void hook_clear(Hook *hook);
 
 /* ---- progress.c ---- */
 

@@ -10,8 +10,8 @@ static Digest fingerprint_of(Call *call) {
         return command_fingerprint(call);
     SCOPED(Buf) targets = {0};
     json_add_list(&targets, "targets", strings_list(&call->permit.decision.targets));
-    return DIGEST_OF(str(call_hash(call)), str(call->tool->hash.hex), str(call->member->identity),
-                     buf_str(&targets));
+    return DIGEST_OF(str(call_hash(call)), str(call->tool->hash.hex),
+                     str(call->member ? call->member->identity : ""), buf_str(&targets));
 }
 
 static void replace(char **text, const char *next) {
@@ -73,12 +73,12 @@ static Step ask_supervisor(Call *call, Asking asking) {
     consent->has_news = false;
     uint64_t id = question_open(&consent->question, ROLE_SUPERVISOR, on_news, call);
     if (!link_send(broker.supervisor, approval_ask, .id = id, .session = call->session->id,
-                   .probe = asking == ASKING_EARLIER, .ticket = command_ticket(call),
-                   .call_id = call->call_id.text, .fingerprint = consent->asked_for.hex,
-                   .server = call_server(call), .tool = call->tool->name,
-                   .arguments = buf_text(&shown), .paths = strings_list(&decision->targets),
-                   .reason = buf_text(&reason), .deletion = decision->deletion,
-                   .grant = call->permit.proposal))
+                   .probe = asking == ASKING_EARLIER, .if_watched = hook_can_ask(call),
+                   .ticket = command_ticket(call), .call_id = call->call_id.text,
+                   .fingerprint = consent->asked_for.hex, .server = call_server(call),
+                   .tool = call->tool->name, .arguments = buf_text(&shown),
+                   .paths = strings_list(&decision->targets), .reason = buf_text(&reason),
+                   .deletion = decision->deletion, .grant = call->permit.proposal))
         return consent_refuse_too_large(call);
     return STEP_WAIT;
 }
@@ -132,7 +132,10 @@ static Step leave_pending(Call *call, bool waited) {
         call->permit.decision.reason,
         call->consent.form_was_empty ? "The client accepted the form without \"approve\": true. "
                                      : "",
-        waited ? "Nobody decided within timeouts.approval. " : "", id ? id : "--watch");
+        !waited                ? ""
+        : hook_is_caller(call) ? "Nobody decided in the time that a hook has. "
+                               : "Nobody decided within timeouts.approval. ",
+        id ? id : "--watch");
 }
 
 static Step follow_news(Call *call) {
@@ -147,6 +150,11 @@ static Step follow_news(Call *call) {
         return STEP_WAIT;
     switch (consent->state) {
     case APPROVAL_NONE:
+        if (hook_can_ask(call)) {
+            consent_stop_asking(call);
+            call->hook.agent_asks = true;
+            return STEP_GO;
+        }
         if (consent->asking == ASKING_CLIENT || consent->client_was_asked)
             return ask_supervisor(call, ASKING_QUEUE);
         consent->asking = ASKING_CLIENT;
@@ -181,14 +189,14 @@ Step consent_get(Call *call) {
         return STEP_GO;
     }
     Digest fingerprint = fingerprint_of(call);
-    if (streq(fingerprint.hex, consent->given_for.hex))
+    if (streq(fingerprint.hex, consent->given_for.hex) || call->hook.agent_asks)
         return STEP_GO;
     if (!streq(fingerprint.hex, consent->asked_for.hex)) {
         consent_stop_asking(call);
         replace(&consent->approver, NULL);
         consent->asked_for = fingerprint;
         consent->given_for = (Digest){0};
-        consent->due_ms = clock_ms() + call->timeouts.approval;
+        consent->due_ms = clock_ms() + hook_approval_ms(call);
         Step step = begin_asking(call);
         if (step != STEP_GO)
             return step;

@@ -164,6 +164,8 @@ Step find_tool(Call *call) {
         return call->unwrapped ? refuse_unknown(call) : unwrap(call);
     if (call->builtin)
         return find_builtin(call);
+    if (hook_finds_file_tool(call))
+        return STEP_GO;
 
     call->target = map_get(&run->by_name, str(call->name));
     if (call->target) {

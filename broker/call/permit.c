@@ -85,8 +85,29 @@ bool permit_allows(const Session *session, const Member *member, const char *met
     return decision->effect == EFFECT_ALLOW;
 }
 
-static Step decide_tool(Call *call) {
+Step permit_decide_subject(Call *call, const ToolCall *subject) {
     Permit *permit = &call->permit;
+    Step step = resolve(call, subject);
+    if (step != STEP_GO)
+        return step;
+    Facts facts = {strings_list(&permit->forms), permit->grants.at, permit->grants.count,
+                   call->explain};
+    policy_decide(broker.policy, subject, &facts, &permit->decision);
+    /* Read each time, so that a revoked grant is gone at once. Without them, a person is asked. */
+    if (permit->decision.grant_could_allow && !permit->grants_read &&
+        !call_waited(call, PEER_WAIT_MS)) {
+        if (!call->store_wait)
+            call->store_wait = store_read(broker.store, SPACE_GRANT, "", true, on_grants, call);
+        return STEP_WAIT;
+    }
+    store_cancel(&call->store_wait);
+    permit->proposal = policy_propose_grant(broker.policy, subject, &facts, &permit->decision);
+    permit->decided = true;
+    call->may_write |= permit->decision.deletion;
+    return STEP_GO;
+}
+
+static Step decide_tool(Call *call) {
     const Member *member = call->member;
     const Binding *binding = bindings_find(&call->session->bindings, member->name);
     if (!binding || !binding->upstream)
@@ -102,24 +123,7 @@ static Step decide_tool(Call *call) {
                         .writable = strings_list(&binding->upstream->writable),
                         .scope = call->session->scope,
                         .caller = &call->session->run->caller};
-    Step step = resolve(call, &subject);
-    if (step != STEP_GO)
-        return step;
-    Facts facts = {strings_list(&permit->forms), permit->grants.at, permit->grants.count,
-                   call->explain};
-    policy_decide(broker.policy, &subject, &facts, &permit->decision);
-    /* Read each time, so that a revoked grant is gone at once. Without them, a person is asked. */
-    if (permit->decision.grant_could_allow && !permit->grants_read &&
-        !call_waited(call, PEER_WAIT_MS)) {
-        if (!call->store_wait)
-            call->store_wait = store_read(broker.store, SPACE_GRANT, "", true, on_grants, call);
-        return STEP_WAIT;
-    }
-    store_cancel(&call->store_wait);
-    permit->proposal = policy_propose_grant(broker.policy, &subject, &facts, &permit->decision);
-    permit->decided = true;
-    call->may_write |= permit->decision.deletion;
-    return STEP_GO;
+    return permit_decide_subject(call, &subject);
 }
 
 Step permit_decide(Call *call) {
@@ -127,6 +131,8 @@ Step permit_decide(Call *call) {
         return STEP_GO;
     if (call->member)
         return decide_tool(call);
+    if (call->hook.file_tool)
+        return hook_decide_file(call);
     if (call->builtin == BUILTIN_COMMAND)
         return command_decide(call);
     /* Listing and searching only show what the config and the caller's roles already expose. */

@@ -7,7 +7,6 @@
 
 #define ARGUMENT_STRING_BYTES (16 * KIB)
 #define ARGUMENT_BYTES (256 * KIB)
-#define INTENT_BYTES (2 * KIB)
 #define SUMMARY_BYTES 200
 #define LABEL_BYTES 1024
 #define MOST_ATTACHMENTS 256
@@ -76,7 +75,7 @@ static const char *effect_type(const Call *call) {
         return "none";
     if (decision->deletion && (decision->targets.count || !call->target))
         return "file_delete";
-    if (!call->target)
+    if (!call->target && !call->hook.file_tool)
         return "command";
     return decision->targets.count ? "file_write" : "external";
 }
@@ -103,8 +102,9 @@ static void open_fields(Call *call, Buf *out) {
     SCOPED(Buf) scratch = {0};
     buf_putc(out, '{');
     add_redacted(broker.redactor, out, "client_type", str(call->session->client), LABEL_BYTES);
+    Str intent = json_string(json_get(call->meta, "postern/intent"), &scratch);
     add_redacted(call_redactor(call), out, "intent",
-                 json_string(json_get(call->meta, "postern/intent"), &scratch), INTENT_BYTES);
+                 intent.len ? intent : str(call->session->run->intent), INTENT_BYTES);
     Str trace = json_string(json_get(call->meta, "traceparent"), &scratch);
     if (trace.len > TRACE_ID_AT + TRACE_ID_BYTES && trace.at[TRACE_ID_AT + TRACE_ID_BYTES] == '-')
         json_add_string(out, "trace_id", (Str){trace.at + TRACE_ID_AT, TRACE_ID_BYTES});

@@ -67,6 +67,22 @@ Run *run_open(const Message_session_open *message, const Bindings *bindings, con
     return run;
 }
 
+void run_begin_turn(Run *run, Str intent) {
+    SCOPED(Buf) clean = {0};
+    SCOPED(Buf) fields = {0};
+    redact_text_head(broker.redactor, &clean, intent, INTENT_BYTES);
+    free(run->intent);
+    run->intent = xstrdup(buf_text(&clean));
+    if (!run->ci)
+        run->started_wall_ms = clock_wall_ms();
+    buf_putc(&fields, '{');
+    json_add_text(&fields, "prompt", run->intent);
+    buf_putc(&fields, '}');
+    broker_record("run.turn", run->id, NULL, &fields);
+    if (run->ready)
+        view_unload_all(run);
+}
+
 void member_clear(Member *member) {
     pool_release(member->source);
     store_cancel(&member->marker_read);
@@ -105,6 +121,7 @@ void run_close(Run *run) {
     free(run->id);
     free(run->verb);
     free(run->fixed_intent);
+    free(run->intent);
     free(run->problem);
     free(run);
 }

@@ -8,6 +8,7 @@
 #include "broker/upstream/pool.h"
 
 #define NAME_MOST_BYTES 50
+#define INTENT_BYTES (2 * KIB)
 
 typedef struct Name {
     char text[NAME_MOST_BYTES + 1];
@@ -74,6 +75,7 @@ struct Run {
     bool hosted, ci;    /* under `postern run`, and with --ci, where nothing restarts the clock */
     uint64_t most_ms;   /* in CI: the limit that no server's timeouts.run can lift */
     char *fixed_intent; /* from --intent, or NULL. Nothing that the agent says replaces it. */
+    char *intent;       /* the prompt of the user's latest turn, redacted, or NULL */
     char *problem;      /* why it cannot be resumed */
     uint64_t started_wall_ms, opened_ms, calls;
     VEC(Member) members; /* in the config's order; fixed once it is ready */
@@ -92,6 +94,8 @@ Run *run_open(const Message_session_open *message, const Bindings *bindings, con
 /* The user of the open run with this id, if a listener identified one. */
 const char *run_caller(const char *id);
 void run_close(Run *run);
+/* The user has given the agent a new prompt. */
+void run_begin_turn(Run *run, Str intent);
 /* Starts the servers that could have a tool of this name, or all for NULL. */
 void run_want(Run *run, const char *name);
 void run_poll(Run *run, const Bindings *bindings);
@@ -135,4 +139,5 @@ void view_add_tools(const Run *run, bool modern, Buf *out);
 size_t view_count(const Run *run);
 /* Whether the config lets this caller know of the tool. */
 bool view_may_show(const Member *member, const char *tool);
+void view_unload_all(Run *run);
 void view_clear(View *view);

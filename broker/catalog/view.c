@@ -135,6 +135,12 @@ static void unload(View *view, size_t index) {
     vec_remove(&view->loaded, index);
 }
 
+void view_unload_all(Run *run) {
+    while (run->view.loaded.count)
+        unload(&run->view, 0);
+    publish(run);
+}
+
 /* Returns how many tools ask to be listed. */
 static size_t classify(View *view, Member *member) {
     const ServerConfig *server = config_server(broker.config, member->name);

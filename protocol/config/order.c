@@ -118,6 +118,8 @@ static Ruling step_unmatched(Case c) {
     if (!deny && c.found->harmless && !c.found->deletion)
         return c.found->command ? decide(EFFECT_ALLOW, "harmless", "a harmless command")
                                 : decide(EFFECT_ALLOW, "read_only", "a read-only tool");
+    if (!deny && c.found->agents_own && !c.found->deletion)
+        return decide(EFFECT_ALLOW, "path_policy", "an agent's own file tool, within its roots");
     Ruling ruling = deny ? decide(EFFECT_DENY, "unmatched", "unmatched: deny")
                          : decide(EFFECT_ASK, "unmatched", "unmatched: ask");
     ruling.wants_grants = !c.found->deletion;

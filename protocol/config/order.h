@@ -21,7 +21,8 @@ typedef enum ReviewOutcome {
 /* Zeroed, it is a tool call that may write and matches nothing. All of it is borrowed. */
 typedef struct Findings {
     bool command;
-    bool harmless; /* a read-only tool, or a command in the harmless set */
+    bool harmless;   /* a read-only tool, or a command in the harmless set */
+    bool agents_own; /* an agent's built-in file tool */
     bool deletion;
     const char *hard_limit;  /* the limit that forbids it, such as "credentials (~/.ssh)" */
     const char *hard_detail; /* optional sentences: what ran into it, and what would help */

@@ -75,6 +75,13 @@ static const char *check_roots(const Inquiry *inquiry, List forms, Buf *detail) 
         if (is_within_any(forms[i], call->writable) ||
             (!writing && is_within_any(forms[i], call->roots)))
             continue;
+        if (call->agents_own) {
+            buf_printf(detail,
+                       "leads, once links are followed, outside the workspace. The user can add a "
+                       "folder to commands.sandbox.%s.",
+                       writing ? "write" : "read");
+            return "outside the workspace";
+        }
         if (is_within_any(forms[i], call->roots)) {
             buf_puts(detail, "lies in a folder that this server may only read, and this tool may "
                              "write. The user can add the folder to the server's sandbox.write, "

@@ -133,7 +133,10 @@ void policy_decide(const Policy *policy, const ToolCall *call, const Facts *fact
                            ? roles_allow(policy->config, &site, call->server->name, call->tool)
                            : inquiry.profile->role_allows;
     AUTO_FREE char *role = role_allows ? NULL : roles_describe(policy->config, &site);
-    Findings found = {.harmless = call->read_only, .deletion = inquiry.deletion, .role = role};
+    Findings found = {.harmless = call->read_only,
+                      .agents_own = call->agents_own,
+                      .deletion = inquiry.deletion,
+                      .role = role};
     found.hard_limit = limits_check(&inquiry, &detail);
     found.hard_detail = detail.at;
     find_rules(&inquiry, &found);

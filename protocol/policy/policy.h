@@ -19,6 +19,7 @@ typedef struct ToolCall {
     const char *tool;      /* the server's own name for it */
     const Json *arguments; /* an object, or NULL */
     bool read_only;
+    bool agents_own;      /* a built-in file tool, which the agent has prompts of its own for */
     const char *cwd;      /* where the server runs; may be NULL or empty */
     List roots, writable; /* from the server's binding */
     const char *scope;    /* from session_open */

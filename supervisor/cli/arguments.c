@@ -42,7 +42,8 @@ static void add_cwd(const Options *options, Buf *out) {
     AUTO_FREE char *here = getcwd(NULL, 0);
     if (options->cwd)
         add_exactly(options, out, "cwd", str(options->cwd));
-    else if (workspace && here && !streq(here, workspace) && path_within(here, workspace))
+    else if (here && (options->ticket ||
+                      (workspace && !streq(here, workspace) && path_within(here, workspace))))
         add_exactly(options, out, "cwd", str(here));
 }
 

@@ -110,7 +110,10 @@ int exec_main(const Options *options) {
     Error error;
     AUTO_FREE char *arguments = arguments_of_command(options);
     AUTO(Mcp) *mcp = mcp_open(options, &error);
-    const Json *result = mcp ? mcp_call(mcp, COMMAND_TOOL, str(arguments), &error) : NULL;
+    SCOPED(Buf) meta = {0};
+    json_add_text(&meta, "postern/ticket", options->ticket);
+    const Json *result =
+        mcp ? mcp_call_with(mcp, COMMAND_TOOL, str(arguments), buf_str(&meta), &error) : NULL;
     if (!result)
         return fail(&error);
     int code = exit_code_of(result);

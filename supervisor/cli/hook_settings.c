@@ -17,7 +17,7 @@ static const HookTool claude_tools[] = {
 };
 
 static const HookTool codex_tools[] = {
-    {"Bash", TOOL_SHELL, NULL, "workdir"},
+    {"Bash", TOOL_SHELL},
     {"apply_patch", TOOL_PATCH},
     {"view_image", TOOL_READ, "path"},
     {0},

@@ -34,11 +34,17 @@ static const Verb verbs[] = {
      "Waits for every server. Says on stderr which servers are off and which tools are withheld."},
     {"call", call_main, SESSION | FLAG_JSON, 1, 2, "TOOL [JSON]", "Call a tool as an agent would",
      "JSON is an object of arguments; - reads it from stdin. Exits with 1 on a tool error."},
-    {"exec", exec_main, SESSION | FLAG_JSON | FLAG_CWD | FLAG_TIMEOUT, 1, ANY, "-- COMMAND...",
-     "Run one gated command in the sandbox",
+    {"exec", exec_main, SESSION | FLAG_JSON | FLAG_CWD | FLAG_TIMEOUT | FLAG_TICKET, 1, ANY,
+     "-- COMMAND...", "Run one gated command in the sandbox",
      "One word is shell text; several are a program and its arguments. Passes on the command's\n"
      "output and exit code. Exits with 1 if it was refused or cut short.",
      WORDS_COMMAND},
+    {"hook", hook_main, SESSION | FLAG_TIMEOUT, 1, 1, "claude|codex|gemini",
+     "Gate an agent's own shell and file tools",
+     "The agent runs this before a tool call, with the call on stdin. A shell command is "
+     "rewritten\n"
+     "to run in the sandbox. A refusal or any error exits with 2, which blocks the call, and so\n"
+     "does having no answer within --timeout (55 s)."},
     {"explain", explain_main, SESSION | FLAG_JSON, 1, 2, "TOOL [JSON]",
      "Show how a call would be decided",
      "Calls nothing and asks no model. For a command:\n"

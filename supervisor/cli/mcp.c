@@ -110,9 +110,11 @@ static const Json *request(Mcp *mcp, const char *method, Str params, Error *erro
 }
 
 static const Json *request_about(Mcp *mcp, const char *method, const char *tool, Str arguments,
-                                 Error *error) {
+                                 Str meta, Error *error) {
     SCOPED(Buf) params = {0};
-    buf_puts(&params, "{\"_meta\":{\"progressToken\":1}");
+    buf_puts(&params, "{\"_meta\":{\"progressToken\":1");
+    json_add_spliced(&params, meta);
+    buf_putc(&params, '}');
     json_add_text(&params, "name", tool);
     json_add_raw(&params, "arguments", arguments);
     buf_putc(&params, '}');
@@ -124,17 +126,30 @@ const Json *mcp_list(Mcp *mcp, Error *error) {
 }
 
 const Json *mcp_call(Mcp *mcp, const char *tool, Str arguments, Error *error) {
-    return request_about(mcp, "tools/call", tool, arguments, error);
+    return request_about(mcp, "tools/call", tool, arguments, (Str){0}, error);
+}
+
+const Json *mcp_call_with(Mcp *mcp, const char *tool, Str arguments, Str meta, Error *error) {
+    return request_about(mcp, "tools/call", tool, arguments, meta, error);
 }
 
 const Json *mcp_explain(Mcp *mcp, const char *tool, Str arguments, Error *error) {
-    return request_about(mcp, "postern/explain", tool, arguments, error);
+    return request_about(mcp, "postern/explain", tool, arguments, (Str){0}, error);
+}
+
+bool mcp_begin_turn(Mcp *mcp, const Json *prompt, Error *error) {
+    SCOPED(Buf) params = {0};
+    buf_putc(&params, '{');
+    json_add_raw(&params, "intent", json_raw(prompt));
+    buf_putc(&params, '}');
+    return request(mcp, "postern/turn", buf_str(&params), error);
 }
 
 Mcp *mcp_open(const Options *options, Error *error) {
-    static const char hello[] =
-        "{\"protocolVersion\":\"2025-11-25\",\"capabilities\":{},"
-        "\"clientInfo\":{\"name\":\"postern\",\"version\":\"" POSTERN_VERSION "\"}}";
+    AUTO_FREE char *hello =
+        xprintf("{\"protocolVersion\":\"2025-11-25\",\"capabilities\":{},"
+                "\"clientInfo\":{\"name\":\"%s\",\"version\":\"" POSTERN_VERSION "\"}}",
+                options->client ?: "postern");
     static const char ready[] = "{\"jsonrpc\":\"2.0\",\"method\":\"notifications/initialized\"}\n";
     int ends[2];
     if (!link_pair(ends, error))

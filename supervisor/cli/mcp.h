@@ -17,6 +17,10 @@ DEFINE_AUTO(Mcp, mcp_close)
  * failure. `arguments` is a JSON object on one line. */
 const Json *mcp_list(Mcp *mcp, Error *error);
 const Json *mcp_call(Mcp *mcp, const char *tool, Str arguments, Error *error);
+/* `meta` is more members for the request's `_meta`. */
+const Json *mcp_call_with(Mcp *mcp, const char *tool, Str arguments, Str meta, Error *error);
 /* {decision, decided_by, rule, reason, steps, review?}. Only for the verbs `explain` and `review`;
  * the second asks the model. */
 const Json *mcp_explain(Mcp *mcp, const char *tool, Str arguments, Error *error);
+/* Only for the verb `hook`, under `postern run`. */
+bool mcp_begin_turn(Mcp *mcp, const Json *prompt, Error *error);

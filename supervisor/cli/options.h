@@ -19,6 +19,7 @@ typedef enum Flag {
     FLAG_DIGEST = 1 << 9,
     FLAG_EVAL = 1 << 10,
     FLAG_IMPORT = 1 << 22,
+    FLAG_TICKET = 1 << 28,
     FLAG_NO_BROWSER = 1 << 24,
     FLAG_CONSOLE = 1 << 20,
     FLAG_KEY = 1 << 23, /* what an API key is made with */
@@ -31,6 +32,8 @@ typedef struct Options {
     const char *user, *role, *expires;
     bool json, watch, yes, all, eval, help, version;
     bool no_browser;
+    const char *ticket;
+    const char *client; /* no flag: whom a session is recorded for, if not Postern itself */
     const char *port;
     bool read_only;
     bool dry_run, partial, no_hook;

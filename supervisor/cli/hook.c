@@ -1,0 +1,179 @@
+/* postern hook AGENT. An agent goes ahead unless its hook exits with 2, so every failure must. */
+#include "protocol/ipc/control.h"
+#include "protocol/runtime/clock.h"
+#include "protocol/runtime/digest.h"
+#include "protocol/runtime/file.h"
+#include "protocol/runtime/log.h"
+#include "supervisor/cli/hook_call.h"
+#include "supervisor/cli/mcp.h"
+#include "supervisor/cli/output.h"
+#include "supervisor/cli/signals.h"
+#include "supervisor/cli/verbs.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define EXIT_BLOCK 2
+#define MOST_EVENT_BYTES (64 * MIB)
+#define MOST_SECONDS 86400
+/* Claude Code gives a prompt hook only 30 s by default. */
+#define PROMPT_MS 25000
+/* A wait for a person ends this much sooner, so that the answer can name the request. */
+#define ANSWER_MARGIN_MS 2000
+
+char *hook_text(const Json *object, const char *key, Error *error) {
+    AUTO_FREE char *text = json_cstring(json_get(object, key));
+    if (text && text[0])
+        return steal(&text);
+    error_set(error, "the hook's input needs \"%s\", as text with no NUL", key);
+    return NULL;
+}
+
+char *hook_path(const char *folder, const char *path) {
+    bool anchored = path[0] == '/' || streq(path, "~") || starts_with(path, "~/");
+    return anchored ? xstrdup(path) : xprintf("%s/%s", folder, path);
+}
+
+/* It is never closed: that would wait for a held command. */
+static Mcp *session;
+
+char *hook_submit(const HookCall *call, const char *tool, Str arguments, Buf *meta, Error *error) {
+    if (!(session = mcp_open(call->options, error)))
+        return NULL;
+    uint64_t left = call->due_ms - MIN(call->due_ms, clock_ms());
+    json_add_number(meta, "postern/answerWithinMs", left - MIN(left / 2, ANSWER_MARGIN_MS));
+    const Json *result = mcp_call_with(session, tool, arguments, buf_str(meta), error);
+    if (!json_is_true(json_get(result, "isError")))
+        return result ? str_dup(json_raw(result)) : NULL;
+    SCOPED(Strings) texts = {0};
+    JSON_EACH (item, json_get(result, "content"))
+        fprintf(stderr, "Postern: %s\n", member_text(&texts, item, "text"));
+    error->text[0] = '\0';
+    return NULL;
+}
+
+static bool mark_turn(const Options *options, const Json *event, Error *error) {
+    if (!run_socket())
+        return true;
+    if (!json_is(json_get(event, "prompt"), JSON_STRING))
+        return error_set(error, "the hook's input needs \"prompt\", as text");
+    alarm(PROMPT_MS / 1000);
+    return (session = mcp_open(options, error)) &&
+           mcp_begin_turn(session, json_get(event, "prompt"), error);
+}
+
+static char *run_of(const HookAgent *agent, const Json *event, Error *error) {
+    AUTO_FREE char *id = hook_text(event, "session_id", error);
+    if (!id)
+        return NULL;
+    AUTO_FREE char *plain = xprintf("%s-%s", agent->name, id);
+    return run_id_valid(plain) ? steal(&plain)
+                               : xprintf("%s-%.32s", agent->name, digest_of(str(id)).hex);
+}
+
+static char *folder_of(const HookCall *call, Error *error) {
+    const Json *own = call->tool->folder ? json_get(call->input, call->tool->folder) : NULL;
+    AUTO_FREE char *cwd = hook_text(call->event, "cwd", error);
+    if (!cwd || !own || json_is(own, JSON_NULL) || json_string_is(own, ""))
+        return steal(&cwd);
+    AUTO_FREE char *folder = hook_text(call->input, call->tool->folder, error);
+    return folder ? hook_path(cwd, folder) : NULL;
+}
+
+static bool gate_tool(HookCall call, Buf *answer, Error *error) {
+    AUTO_FREE char *name = hook_text(call.event, "tool_name", error);
+    if (!name)
+        return false;
+    for (call.tool = call.agent->tools; call.tool->name && !streq(call.tool->name, name);)
+        call.tool++;
+    if (!call.tool->name)
+        return true;
+    call.input = json_get(call.event, "tool_input");
+    if (!json_is(call.input, JSON_OBJECT))
+        return error_set(error, "the hook's input needs \"tool_input\", as an object");
+
+    Options options = *call.options;
+    if (!options.workspace && call.agent->project_variable)
+        options.workspace = getenv(call.agent->project_variable);
+    AUTO_FREE char *workspace = options_workspace(&options, error);
+    AUTO_FREE char *run = workspace ? run_of(call.agent, call.event, error) : NULL;
+    AUTO_FREE char *folder = run ? folder_of(&call, error) : NULL;
+    if (!folder)
+        return false;
+    options.workspace = workspace;
+    options.run = run_socket() ? NULL : options.run ?: run;
+    call.options = &options;
+    call.folder = folder;
+    return call.tool->kind == TOOL_SHELL ? hook_command(&call, answer, error)
+                                         : hook_file(&call, error);
+}
+
+static bool serve(HookCall call, Error *error) {
+    SCOPED(Buf) text = {0};
+    SCOPED(Buf) answer = {0};
+    SCOPED(JsonDoc) doc = {0};
+    if (!fd_read_all(STDIN_FILENO, MOST_EVENT_BYTES, &text, error) ||
+        !(call.event = json_parse(&doc, buf_str(&text), error)))
+        return error_prefix(error, "cannot read the hook's input");
+    const Json *name = json_get(call.event, "hook_event_name");
+    if (json_string_is(name, call.agent->prompt_event))
+        return mark_turn(call.options, call.event, error);
+    if (name && !json_string_is(name, call.agent->tool_event))
+        return error_set(error, "`postern hook %s` serves only the events %s and %s",
+                         call.agent->name, call.agent->tool_event, call.agent->prompt_event);
+    return gate_tool(call, &answer, error) && fd_write_all(STDOUT_FILENO, buf_str(&answer), error);
+}
+
+static _Noreturn void work(HookCall call, int signals) {
+    Error error;
+    signals_release(signals);
+    bool passes = serve(call, &error);
+    if (!passes && error.text[0])
+        log_line("blocked: %s", error.text);
+    _exit(passes ? EXIT_SUCCESS : EXIT_BLOCK);
+}
+
+/* The worker may crash, hang or exit in any way. `alive` is a pipe that it alone can write. */
+static int outcome_of(pid_t worker, int alive, int signals, uint64_t limit_ms) {
+    struct pollfd watched[] = {{alive, POLLIN, 0}, {signals, POLLIN, 0}};
+    int status = -1, ready = poll(watched, COUNT(watched), (int)limit_ms);
+    if (!watched[0].revents)
+        kill(worker, SIGKILL);
+    waitpid(worker, &status, 0);
+    if (status == 0)
+        return EXIT_SUCCESS;
+    if (ready == 0 || (WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM))
+        log_line("blocked: there was no answer in time. `postern status` shows what is running");
+    else if (!WIFEXITED(status) || WEXITSTATUS(status) != EXIT_BLOCK)
+        log_line("blocked: the hook ended before it had an answer");
+    return EXIT_BLOCK;
+}
+
+int hook_main(const Options *given) {
+    Options options = *given;
+    const HookAgent *agent = hook_agent(options.words[0]);
+    char *end = "";
+    double seconds = options.timeout ? strtod(options.timeout, &end) : HOOK_DEFAULT_SECONDS;
+    if (!agent)
+        usage_error(given, "the agent is claude, codex or gemini, not \"%s\"", options.words[0]);
+    if (*end || !(seconds > 0 && seconds <= MOST_SECONDS))
+        usage_error(given, "--timeout takes a number of seconds above 0, up to %d", MOST_SECONDS);
+    options.client = agent->name;
+    uint64_t limit_ms = (uint64_t)(seconds * 1000);
+    HookCall call = {.options = &options, .agent = agent, .due_ms = clock_ms() + limit_ms};
+
+    int signals = signals_hold(), alive[2];
+    signal(SIGCHLD, SIG_DFL);
+    pid_t worker = pipe2(alive, O_CLOEXEC) < 0 ? -1 : fork();
+    if (worker == 0)
+        work(call, signals);
+    if (worker < 0) {
+        log_line("blocked: cannot start a process: %m");
+        return EXIT_BLOCK;
+    }
+    close(alive[1]);
+    return outcome_of(worker, alive[0], signals, limit_ms);
+}

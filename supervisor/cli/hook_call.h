@@ -1,0 +1,26 @@
+/* One call of an agent's built-in tool, as its hook was told of it. */
+#pragma once
+
+#include "supervisor/cli/hook_settings.h"
+#include "supervisor/cli/options.h"
+
+typedef struct HookCall {
+    const Options *options; /* for its session */
+    const HookAgent *agent;
+    const HookTool *tool;
+    const Json *event, *input;
+    const char *folder; /* where the tool acts */
+    uint64_t due_ms;
+} HookCall;
+
+/* Each is true if the call may go ahead. What the agent is to be told is then in `answer`. */
+bool hook_command(const HookCall *call, Buf *answer, Error *error);
+bool hook_file(const HookCall *call, Error *error);
+
+/* Makes the call in the broker, and returns the result as JSON. A refusal is printed, and fails
+ * with an empty error. `meta` is members for the request's `_meta`. */
+char *hook_submit(const HookCall *call, const char *tool, Str arguments, Buf *meta, Error *error);
+/* `path` as an agent in `folder` means it. */
+char *hook_path(const char *folder, const char *path);
+/* The member as text. Fails if it is absent, empty, or not plain text. */
+char *hook_text(const Json *object, const char *key, Error *error);

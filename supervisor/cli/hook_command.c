@@ -1,0 +1,131 @@
+/* An agent's shell tool: the command is judged now, and rewritten to a `postern exec`. */
+#include "protocol/config/rule.h"
+#include "protocol/ipc/control.h"
+#include "protocol/runtime/file.h"
+#include "supervisor/cli/arguments.h"
+#include "supervisor/cli/hook_call.h"
+#include "supervisor/cli/output.h"
+
+/* Output is printed at the end, so the command must end before the agent gives up on it. */
+#define TIMEOUT_MARGIN_MS 2000
+
+static bool is_agent(const HookCall *call, const char *name) {
+    return streq(call->agent->name, name);
+}
+
+static char *timeout_of(const HookCall *call) {
+    double ms = json_double(json_get(call->input, "timeout"),
+                            json_double(json_get(call->input, "timeout_ms"), 0));
+    if (!(ms >= 10 && ms < 1e12))
+        return NULL;
+    return xprintf("%.3f", (ms - MIN(ms / 10, TIMEOUT_MARGIN_MS)) / 1000);
+}
+
+/* Codex and Gemini CLI may run what a hook asks about, and so may Claude Code's other modes. */
+static bool prompts_a_person(const HookCall *call) {
+    const Json *mode = json_get(call->event, "permission_mode");
+    return is_agent(call, "claude") &&
+           (json_string_is(mode, "default") || json_string_is(mode, "acceptEdits") ||
+            json_string_is(mode, "plan"));
+}
+
+static void put_option(Buf *out, const char *flag, const char *value) {
+    if (!value)
+        return;
+    buf_printf(out, " %s ", flag);
+    put_shell_word(out, value);
+}
+
+/* The agent's shell may have another PATH, and other variables, than its hook. */
+static bool put_exec(Buf *out, const Options *options, Error *error) {
+    AUTO_FREE char *program = executable_path("postern");
+    put_shell_word(out, program);
+    buf_puts(out, " exec");
+    if (!run_socket()) {
+        AUTO_FREE char *state_dir = state_dir_choose(options->state_dir, error);
+        AUTO_FREE char *config = state_dir ? config_path_choose(options->config, error) : NULL;
+        if (!config)
+            return false;
+        put_option(out, "--config", config_path_named(options->config) ? config : NULL);
+        put_option(out, "--state-dir", state_dir);
+        put_option(out, "--workspace", options->workspace);
+        put_option(out, "--run", options->run);
+    }
+    put_option(out, "--ticket", options->ticket);
+    put_option(out, "--cwd", options->cwd);
+    put_option(out, "--timeout", options->timeout);
+    put_option(out, "--", options->words[0]);
+    return true;
+}
+
+/* Claude Code's shell keeps its folder from one command to the next, and no sandbox can move it.
+ * So where a command's only `cd` comes first and names a folder outright, that one is repeated. */
+static void put_folder_change(Buf *out, const HookCall *call, const char *command) {
+    if (!starts_with(command, "cd ") || strstr(command + 1, "cd "))
+        return;
+    const char *word = command + 2 + strspn(command + 2, " ");
+    bool quoted = word[0] == '"' || word[0] == '\'';
+    size_t length = strcspn(word + quoted, quoted ? "\"'$`\\" : " \t\n\"'$`\\;&|<>()*?[{~");
+    const char *rest = word + quoted + length;
+    if (quoted && *rest++ != word[0])
+        return;
+    rest += strspn(rest, " ");
+    if (!length || (*rest && *rest != ';' && *rest != '\n' && !starts_with(rest, "&&")))
+        return;
+    AUTO_FREE char *name = str_dup((Str){word + quoted, length});
+    AUTO_FREE char *path = hook_path(call->folder, name);
+    AUTO_FREE char *real = realpath(path, NULL);
+    if (real && path_within(real, call->options->workspace))
+        put_option(out, "&& cd", real);
+}
+
+static void put_answer(Buf *out, const HookCall *call, Str command, const Json *question) {
+    bool gemini = is_agent(call, "gemini");
+    buf_putc(out, '{');
+    json_open(out, "hookSpecificOutput", '{');
+    json_add_text(out, "hookEventName", call->agent->tool_event);
+    if (!gemini) {
+        json_add_text(out, "permissionDecision", question ? "ask" : "allow");
+        json_add_raw(out, "permissionDecisionReason", json_raw(question));
+    }
+    json_open(out, gemini ? "tool_input" : "updatedInput", '{');
+    json_add_string(out, "command", command);
+    json_add_members(out, call->input, LIST("command"));
+    buf_puts(out, "}}}\n");
+}
+
+bool hook_command(const HookCall *call, Buf *answer, Error *error) {
+    SCOPED(Buf) meta = {0};
+    SCOPED(Buf) rewritten = {0};
+    SCOPED(JsonDoc) doc = {0};
+    if (streq(call->tool->name, "Monitor") && !json_get(call->input, "command"))
+        return true;
+    AUTO_FREE char *command = hook_text(call->input, "command", error);
+    if (!command)
+        return false;
+    AUTO_FREE char *timeout = timeout_of(call);
+    AUTO_FREE char *real = realpath(call->folder, NULL);
+    List words = LIST(command);
+    Options exec = *call->options;
+    exec.words = words;
+    exec.cwd = real ? real : call->folder;
+    exec.timeout = timeout;
+    AUTO_FREE char *arguments = arguments_of_command(&exec);
+    json_add_bool(&meta, "postern/canAsk", prompts_a_person(call));
+    AUTO_FREE char *reply = hook_submit(call, COMMAND_TOOL, str(arguments), &meta, error);
+    const Json *held = reply ? json_parse(&doc, str(reply), error) : NULL;
+    AUTO_FREE char *ticket = held ? hook_text(held, "ticket", error) : NULL;
+    if (!ticket)
+        return false;
+
+    exec.ticket = ticket;
+    /* Some versions of Codex keep a command's folder from the hook. `exec` sees the true one. */
+    if (is_agent(call, "codex"))
+        exec.cwd = NULL;
+    if (!put_exec(&rewritten, &exec, error))
+        return false;
+    if (is_agent(call, "claude"))
+        put_folder_change(&rewritten, call, command);
+    put_answer(answer, call, buf_str(&rewritten), json_get(held, "ask"));
+    return true;
+}

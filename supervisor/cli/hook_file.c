@@ -1,0 +1,121 @@
+/* An agent's file tools. Whatever a tool calls its paths, the broker gets them as "path". */
+#include "protocol/ipc/control.h"
+#include "supervisor/cli/hook_call.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* Unicode's White_Space, which Codex trims from a patch's headers. */
+static bool is_space(uint32_t c) {
+    return c == ' ' || (c >= '\t' && c <= '\r') || c == 0x85 || c == 0xa0 || c == 0x1680 ||
+           (c >= 0x2000 && c <= 0x200a) || c == 0x2028 || c == 0x2029 || c == 0x202f ||
+           c == 0x205f || c == 0x3000;
+}
+
+static char *trim(char *line) {
+    char *start = NULL, *end = line;
+    uint32_t c;
+    size_t size;
+    for (Str rest = str(line); rest.len && (size = utf8_decode(rest, &c)); rest.len -= size) {
+        if (!is_space(c)) {
+            start = start ? start : line;
+            end = line + size;
+        }
+        rest.at = line += size;
+    }
+    *end = '\0';
+    return start ? start : end;
+}
+
+/* A line of context that looks like a header counts too, so that no header can be missed. */
+static bool add_patched(const HookCall *call, Strings *paths, bool *deletes, Error *error) {
+    List headers =
+        LIST("*** Delete File: ", "*** Add File: ", "*** Update File: ", "*** Move to: ");
+    AUTO_FREE char *patch = hook_text(call->input, "command", error);
+    if (!patch)
+        return false;
+    for (char *rest = patch, *line; (line = strsep(&rest, "\n"));) {
+        line = trim(line);
+        LIST_EACH (header, headers) {
+            if (!starts_with(line, header))
+                continue;
+            strings_add_owned(paths, hook_path(call->folder, line + strlen(header)));
+            *deletes |= header == headers[0];
+        }
+    }
+    return paths->count > 0 || error_set(error, "the patch names no file");
+}
+
+static bool add_pattern(const HookCall *call, const Json *pattern, Strings *paths, Error *error) {
+    AUTO_FREE char *text = json_cstring(pattern);
+    if (text && text[0] && text[0] != '!')
+        strings_add_owned(paths, hook_path(call->folder, text));
+    return text || error_set(error, "\"%s\" must be text with no NUL", call->tool->patterns);
+}
+
+/* A glob is judged as if it were a path, which catches one that names a protected place. */
+static bool add_searched(const HookCall *call, Strings *paths, Error *error) {
+    const char *key = call->tool->patterns;
+    const Json *patterns = key ? json_get(call->input, key) : NULL;
+    struct stat status;
+    strings_add(paths, call->folder);
+    if (!patterns || json_is(patterns, JSON_NULL) ||
+        (stat(call->folder, &status) == 0 && !S_ISDIR(status.st_mode)))
+        return true;
+    JSON_EACH (pattern, patterns)
+        if (!add_pattern(call, pattern, paths, error))
+            return false;
+    return json_is(patterns, JSON_ARRAY) || add_pattern(call, patterns, paths, error);
+}
+
+static bool add_paths(const HookCall *call, Strings *paths, bool *deletes, Error *error) {
+    if (call->tool->kind == TOOL_PATCH)
+        return add_patched(call, paths, deletes, error);
+    if (!call->tool->file)
+        return add_searched(call, paths, error);
+    AUTO_FREE char *file = hook_text(call->input, call->tool->file, error);
+    if (file)
+        strings_add_owned(paths, hook_path(call->folder, file));
+    return file;
+}
+
+/* Where the agent has its model keep plans and notes, and read long outputs. */
+static void add_own_folders(const HookAgent *agent, Buf *meta) {
+    SCOPED(Strings) folders = {0};
+    AUTO_FREE char *home = home_choose(&(Error){0});
+    AUTO_FREE char *temporary = realpath(getenv("TMPDIR") ?: "/tmp", NULL);
+    if (home && streq(agent->name, "gemini"))
+        strings_add_owned(&folders, xprintf("%s/.gemini/tmp", home));
+    if (home && temporary && streq(agent->name, "claude")) {
+        strings_add_owned(&folders, xprintf("%s/.claude/plans", home));
+        strings_add_owned(&folders, xprintf("%s/.claude/projects", home));
+        strings_add_owned(&folders, xprintf("%s/claude-%u", temporary, getuid()));
+    }
+    json_add_list(meta, "postern/folders", strings_list(&folders));
+}
+
+bool hook_file(const HookCall *call, Error *error) {
+    SCOPED(Strings) paths = {0};
+    SCOPED(Buf) arguments = {0};
+    SCOPED(Buf) line = {0};
+    SCOPED(Buf) meta = {0};
+    SCOPED(JsonDoc) doc = {0};
+    bool deletes = false;
+    if (!add_paths(call, &paths, &deletes, error))
+        return false;
+    buf_putc(&arguments, '{');
+    if (paths.count == 1)
+        json_add_text(&arguments, "path", paths.at[0]);
+    else
+        json_add_list(&arguments, "path", strings_list(&paths));
+    json_put_compact(&line, call->input);
+    json_add_members(&arguments, json_parse(&doc, buf_str(&line), error), LIST("path"));
+    buf_putc(&arguments, '}');
+    json_add_text(&meta, "postern/access",
+                  deletes                         ? "delete"
+                  : call->tool->kind == TOOL_READ ? "read"
+                                                  : "write");
+    add_own_folders(call->agent, &meta);
+    AUTO_FREE char *reply = hook_submit(call, call->tool->name, buf_str(&arguments), &meta, error);
+    return reply;
+}
