@@ -42,14 +42,14 @@ static void add_roots(const Call *call, Strings *roots, Strings *writable) {
 
 Step hook_decide_file(Call *call) {
     static char *path_key[] = {"path", NULL};
-    char *own_name[] = {call->tool->name, NULL};
     SCOPED(Strings) roots = {0};
     SCOPED(Strings) writable = {0};
     add_roots(call, &roots, &writable);
     bool deletes = json_string_is(json_get(call->meta, "postern/access"), "delete");
+    char *deleting[] = {deletes ? call->tool->name : NULL, NULL};
     ServerConfig server = {.name = COMMAND_SERVER,
                            .path_args = {true, {path_key, 1}},
-                           .deletes = {true, {own_name, deletes}}};
+                           .deletes = {true, {deleting, deletes}}};
     return permit_decide_subject(call, &(ToolCall){.server = &server,
                                                    .tool = call->tool->name,
                                                    .arguments = call->arguments,

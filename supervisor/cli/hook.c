@@ -108,7 +108,7 @@ static bool gate_tool(HookCall call, Buf *answer, Error *error) {
     call.options = &options;
     call.folder = folder;
     return call.tool->kind == TOOL_SHELL ? hook_command(&call, answer, error)
-                                         : hook_file(&call, error);
+                                         : hook_file(&call, answer, error);
 }
 
 static bool serve(HookCall call, Error *error) {

@@ -15,7 +15,7 @@ typedef struct HookCall {
 
 /* Each is true if the call may go ahead. What the agent is to be told is then in `answer`. */
 bool hook_command(const HookCall *call, Buf *answer, Error *error);
-bool hook_file(const HookCall *call, Error *error);
+bool hook_file(const HookCall *call, Buf *answer, Error *error);
 
 /* Makes the call in the broker, and returns the result as JSON. A refusal is printed, and fails
  * with an empty error. `meta` is members for the request's `_meta`. */

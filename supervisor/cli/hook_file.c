@@ -1,7 +1,9 @@
 /* An agent's file tools. Whatever a tool calls its paths, the broker gets them as "path". */
+#include "protocol/config/path_args.h"
 #include "protocol/ipc/control.h"
 #include "supervisor/cli/hook_call.h"
 
+#include <ctype.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -79,6 +81,36 @@ static bool add_paths(const HookCall *call, Strings *paths, bool *deletes, Error
     return file;
 }
 
+/* Gemini CLI decodes %XX in a path, and not always just once. Each reading is judged. */
+static bool add_decoded(Strings *paths, Error *error) {
+    for (size_t i = 0; i < paths->count; i++) {
+        SCOPED(Buf) decoded = {0};
+        for (const unsigned char *at = (unsigned char *)paths->at[i]; *at; at++) {
+            bool escape = at[0] == '%' && isxdigit(at[1]) && isxdigit(at[2]);
+            const char digits[] = {(char)at[escape], (char)at[escape ? 2 : 0], '\0'};
+            buf_putc(&decoded, (char)(escape ? strtol(digits, NULL, 16) : *at));
+            at += escape ? 2 : 0;
+        }
+        if (!streq(buf_text(&decoded), paths->at[i]))
+            strings_add(paths, buf_text(&decoded));
+        if (paths->count > PATH_ARGS_MOST)
+            return error_set(error, "it has more than %d paths", PATH_ARGS_MOST);
+    }
+    return true;
+}
+
+/* It also guesses at a relative path, even by a search. So it is given the one that was judged. */
+static void put_judged_path(Buf *answer, const HookCall *call, const char *path) {
+    if (!call->tool->file || json_string_is(json_get(call->input, call->tool->file), path))
+        return;
+    buf_putc(answer, '{');
+    json_open(answer, "hookSpecificOutput", '{');
+    json_add_text(answer, "hookEventName", call->agent->tool_event);
+    json_open(answer, "tool_input", '{');
+    json_add_text(answer, call->tool->file, path);
+    buf_puts(answer, "}}}\n");
+}
+
 /* Where the agent has its model keep plans and notes, and read long outputs. */
 static void add_own_folders(const HookAgent *agent, Buf *meta) {
     SCOPED(Strings) folders = {0};
@@ -94,15 +126,17 @@ static void add_own_folders(const HookAgent *agent, Buf *meta) {
     json_add_list(meta, "postern/folders", strings_list(&folders));
 }
 
-bool hook_file(const HookCall *call, Error *error) {
+bool hook_file(const HookCall *call, Buf *answer, Error *error) {
     SCOPED(Strings) paths = {0};
     SCOPED(Buf) arguments = {0};
     SCOPED(Buf) line = {0};
     SCOPED(Buf) meta = {0};
     SCOPED(JsonDoc) doc = {0};
-    bool deletes = false;
-    if (!add_paths(call, &paths, &deletes, error))
+    bool deletes = false, gemini = streq(call->agent->name, "gemini");
+    if (!add_paths(call, &paths, &deletes, error) || (gemini && !add_decoded(&paths, error)))
         return false;
+    if (gemini)
+        put_judged_path(answer, call, paths.at[0]);
     buf_putc(&arguments, '{');
     if (paths.count == 1)
         json_add_text(&arguments, "path", paths.at[0]);
