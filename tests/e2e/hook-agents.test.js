@@ -7,8 +7,9 @@ for (const name of ['claude', 'gemini', 'codex'])
     `${name} sends its shell and file tools through the hook`,
     async (site, context) => {
       site.addRules({ effect: 'allow', command: ['sh'] });
-      const secret = site.write('.env', 'KEY=planted-secret');
-      site.write('sub/task.sh', 'cat ../.env; echo "in $PWD" | tee made; exit 3');
+      site.configure({ permissions: { protect: ['keys.txt'] } });
+      const secret = site.write('keys.txt', 'KEY=planted-secret');
+      site.write('sub/task.sh', 'cat ../keys.txt; echo "in $PWD" | tee made; exit 3');
       const agent = await realAgent(site, context, name);
       agent.installHook();
       const folder = { codex: { workdir: `${site.workspace}/sub` }, gemini: { dir_path: 'sub' } };
@@ -21,7 +22,7 @@ for (const name of ['claude', 'gemini', 'codex'])
       );
 
       assert.match(site.read('notes.txt'), /^written/);
-      assert.match(told[1], /environment files/);
+      assert.match(told[1], /permissions.protect/);
       assert.match(told[2], /postern approve/);
       assert.ok(!site.exists('unapproved'));
       assert.match(told[4], /code:? 3/i);
