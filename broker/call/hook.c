@@ -97,7 +97,9 @@ static void answer_with_ticket(Call *call) {
     random_hex(call->hook.ticket, sizeof(call->hook.ticket));
     rpc_open_result(out, json_raw(call->id));
     json_add_text(out, "ticket", call->hook.ticket);
-    json_add_text(out, "ask", call->hook.agent_asks ? call->permit.decision.reason : NULL);
+    AUTO_FREE char *question =
+        call->hook.agent_asks ? xprintf("Postern: %s", call->permit.decision.reason) : NULL;
+    json_add_text(out, "ask", question);
     rpc_close(out);
 }
 

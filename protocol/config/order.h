@@ -40,7 +40,8 @@ typedef struct Findings {
 
 typedef struct Ruling {
     Effect effect;
-    /* hard_limit, guardrail, role, rule, review, mode, grant, read_only, harmless or unmatched */
+    /* hard_limit, guardrail, role, rule, review, mode, grant, read_only, harmless,
+     * path_policy or unmatched */
     const char *decided_by;
     const char *rule;  /* never NULL; borrowed from the Findings, or static */
     bool wants_grants; /* a grant would change it; with EFFECT_ASK, a person may save one */

@@ -38,7 +38,7 @@ typedef struct Facts {
 
 typedef struct Decision {
     Effect effect;
-    /* hard_limit, guardrail, role, rule, grant, mode, read_only or unmatched */
+    /* hard_limit, guardrail, role, rule, grant, mode, read_only, path_policy or unmatched */
     const char *decided_by;
     char *rule;
     char *reason;    /* unless allowed: why, and what would allow it, in words for the model */

@@ -114,6 +114,10 @@ int exec_main(const Options *options) {
     json_add_text(&meta, "postern/ticket", options->ticket);
     const Json *result =
         mcp ? mcp_call_with(mcp, COMMAND_TOOL, str(arguments), buf_str(&meta), &error) : NULL;
+    if (!mcp && options->ticket)
+        log_line("the command was not run. If the agent has a sandbox of its own, the user must "
+                 "let it reach Postern's socket: for Codex, with "
+                 "sandbox_workspace_write.network_access = true");
     if (!result)
         return fail(&error);
     int code = exit_code_of(result);

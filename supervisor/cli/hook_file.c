@@ -108,6 +108,7 @@ static void put_judged_path(Buf *answer, const HookCall *call, const char *path)
     json_add_text(answer, "hookEventName", call->agent->tool_event);
     json_open(answer, "tool_input", '{');
     json_add_text(answer, call->tool->file, path);
+    json_add_members(answer, call->input, LIST(call->tool->file));
     buf_puts(answer, "}}}\n");
 }
 

@@ -14,7 +14,7 @@ for (const name of ['claude', 'gemini', 'codex'])
       agent.installHook();
       const folder = { codex: { workdir: `${site.workspace}/sub` }, gemini: { dir_path: 'sub' } };
       const told = await agent.perform(
-        agent.write(`${site.workspace}/notes.txt`, 'written'),
+        agent.write('notes.txt', 'written'),
         agent.read(secret),
         agent.shell('touch unapproved'),
         agent.shell(name === 'claude' ? 'cd sub' : 'true'),

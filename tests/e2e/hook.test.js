@@ -183,7 +183,8 @@ scenario('file tools get the path policy', async (site) => {
   const written = { type: 'file_write', target: [at('src/new/b.c').file_path] };
   assert.deepEqual(records[1].side_effect, written);
   assert.equal((await site.audit('call.begin'))[0].call_id, records[1].call_id);
-  assert.deepEqual((await gemini.ask('replace', { file_path: '@.env' })).input, at('@.env'));
+  const pinned = await gemini.ask('write_file', { file_path: '@.env', content: 'x' });
+  assert.deepEqual(pinned.input, { ...at('@.env'), content: 'x' });
 });
 
 scenario('ask rules and "unmatched": "deny" hold for file tools', async (site) => {
