@@ -148,7 +148,7 @@ function chart(kind) {
         .reverse(),
     );
     picture.setAttribute('viewBox', `0 0 ${bars} ${HEIGHT}`);
-    fill(picture, cursor, rectangles);
+    fill(picture, rectangles, cursor);
     fill(top, most > 0 && kind.label(most));
     const length = bars * summary.step;
     const ofDays = length > 2 * DAY ? day : weekdayAndClock;

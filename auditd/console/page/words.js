@@ -46,6 +46,7 @@ const DECIDERS = {
   definition: ['Tool changed', 'The tool’s definition changed after the run began.'],
   recheck: ['Files changed', 'A file changed between the review and the start.'],
   run_time: ['Run’s time limit', 'The run had used up its time.'],
+  supervisor: ['Postern', 'The command could not be checked, so it was refused.'],
   undecided: ['Undecided', 'The call ended before anything was decided.'],
 };
 
@@ -212,6 +213,7 @@ const EVENTS = {
       : `The model ${model} judged the command ${verdict}, at ${risk} risk. ${reason}`,
   'call.begin': () => 'The call was written to the log, before being sent',
   call: (record) => `The call ended. ${statusOf(record)[2]}`,
+  caller: ({ user, address }) => [code(user), ' connected over HTTP, from ', code(address)],
   'call.late': () => 'A reply came after the call had ended',
   'server.request': ({ server }) => ['The server ', code(server), ' asked the agent something'],
   'server.notice': ({ server }) => ['The server ', code(server), ' sent a notice'],
