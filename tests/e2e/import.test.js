@@ -124,7 +124,7 @@ scenario('each agent is found, read in its dialect and answered in it', async (s
   const remote = { url: 'https://mcp.invalid/mcp' };
   const desktop = inHome(site, '.config/Claude/claude_desktop_config.json', {
     mcpServers: {
-      same: off({ command: 'one' }),
+      same: off({ command: 'one', args: ['-a', '-b'] }),
       db: off({ command: 'docker', args: ['run', '-i', 'db'], alwaysAllow: ['query'] }),
       bridge: off({
         command: 'npx',
@@ -135,7 +135,7 @@ scenario('each agent is found, read in its dialect and answered in it', async (s
   });
   const cursor = inHome(site, '.cursor/mcp.json', {
     mcpServers: {
-      same: off({ command: 'one' }),
+      same: off({ command: 'one  -a', args: ['-b'] }),
       db: off({ ...remote, novel: 1 }),
       postern: off(remote),
     },

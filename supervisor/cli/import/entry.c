@@ -5,6 +5,7 @@
 #include "supervisor/sandbox/trace.h"
 
 #include <ctype.h>
+#include <unistd.h>
 
 typedef struct Dialect {
     Origin *origin;
@@ -103,31 +104,59 @@ static void put_value(Buf *out, const Json *value, const Dialect *dialect) {
     buf_putc(out, value->at[value->len - 1]);
 }
 
-/* opencode has the program and its arguments in one list. */
-static void put_command_list(Buf *out, const Json *words, const Dialect *dialect) {
-    const Json *program = json_first(words, JSON_ARRAY);
+/* opencode has the program and its arguments in one list, and Cursor also takes them in one string.
+ * NULL if "command" is just the program. */
+static const Json *command_words(JsonDoc *doc, const Json *command) {
+    if (json_first(command, JSON_ARRAY))
+        return command;
+    SCOPED(Buf) list = {0};
+    AUTO_FREE char *line = json_cstring(command);
+    if (!line || !strchr(line, ' ') || strpbrk(line, "\"'\\;|&<>"))
+        return NULL;
+    AUTO_FREE char *first = str_dup((Str){line, strcspn(line, " ")});
+    /* A path may have spaces of its own. */
+    if (!*first || access(line, F_OK) == 0 || (strchr(first, '/') && access(first, X_OK) < 0))
+        return NULL;
+    buf_putc(&list, '[');
+    for (char *rest = line, *word; (word = strsep(&rest, " "));) {
+        if (!*word)
+            continue;
+        json_put_comma(&list);
+        json_put_string(&list, str(word));
+    }
+    buf_putc(&list, ']');
+    return json_parse_copy(doc, buf_str(&list), &(Error){0});
+}
+
+static void put_command(Buf *out, const Json *words, const Json *args, const Dialect *dialect) {
+    const Json *program = json_first(words, JSON_ARRAY), *lists[] = {words, args};
     json_put_key(out, "command");
     put_value(out, program, dialect);
     json_open(out, "args", '[');
-    JSON_EACH (word, words) {
-        if (word == program)
-            continue;
-        json_put_comma(out);
-        put_value(out, word, dialect);
-    }
+    for (size_t i = 0; i < COUNT(lists); i++)
+        JSON_EACH (word, lists[i]) {
+            if (word == program)
+                continue;
+            json_put_comma(out);
+            put_value(out, word, dialect);
+        }
     buf_putc(out, ']');
 }
 
 void entry_translate(Buf *out, Origin *origin, const Server *server, Strings *dropped) {
     const Dialect plain = {origin}, of_args = {origin, json_get(server->source, "env")};
+    SCOPED(JsonDoc) doc = {0};
+    const Json *words = command_words(&doc, json_get(server->source, "command"));
     buf_putc(out, '{');
     JSON_EACH_MEMBER (key, value, server->source) {
+        if (words && json_string_is(key, "args"))
+            continue;
         /* These become "disabled", or rules. */
         if (word_index(key, LIST("disabled", "enabled", "trust", "autoApprove", "alwaysAllow"),
                        -1) >= 0)
             continue;
-        if (json_string_is(key, "command") && json_first(value, JSON_ARRAY)) {
-            put_command_list(out, value, &plain);
+        if (words && json_string_is(key, "command")) {
+            put_command(out, words, json_get(server->source, "args"), &of_args);
         } else if (json_string_is(key, "environment")) {
             json_put_key(out, "env");
             put_value(out, value, &plain);

@@ -6,7 +6,7 @@
 bool entry_is_postern(const Json *entry) {
     const Json *command = json_get(entry, "command");
     AUTO_FREE char *program = json_cstring(json_first(command, JSON_ARRAY) ?: command);
-    return program && streq(basename(program), "postern");
+    return program && (streq(basename(program), "postern") || strstr(program, "postern stdio"));
 }
 
 void config_path_in(Strings *path, const Import *import, const char *folder, List rest) {
