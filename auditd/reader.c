@@ -61,9 +61,14 @@ bool reader_open(Reader *reader, const char *state_dir, Error *error) {
     AUTO_FREE char *path = xprintf("%s/" STATE_STORE, state_dir);
     AUTO_CLOSE int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     struct stat status;
+    if (folder < 0 && errno == EACCES && state_is_system(state_dir))
+        return error_set(error, "only root or a member of the system service's auditors group may "
+                                "read its log");
     if (folder < 0 || fstat(folder, &status) < 0)
         return errno == ENOENT || error_errno(error, "cannot open %s", path);
-    bool abandoned = lock_if_abandoned(state_dir, folder);
+    /* An auditor of the system service can read the log, and nothing else of the store. */
+    bool auditor = geteuid() != 0 && geteuid() != status.st_uid;
+    bool abandoned = !auditor && lock_if_abandoned(state_dir, folder);
     reader->behind = !abandoned && !control_flush(state_dir, &reader->warning);
 
     /* The service user wrote these files, so root reads them with no more rights than that. */
@@ -73,7 +78,7 @@ bool reader_open(Reader *reader, const char *state_dir, Error *error) {
     reader->confined = true;
     signal(SIGPIPE, SIG_DFL);
     if (!database_open_to_read(&trail_schema, &reader->trail, error) ||
-        !database_open_to_read(&state_schema, &reader->state, error))
+        (!auditor && !database_open_to_read(&state_schema, &reader->state, error)))
         return error_prefix(error, "%s", path);
     if (abandoned && reader->trail &&
         !end_open_calls(reader->trail, &reader->audit, &reader->warning))

@@ -20,6 +20,7 @@ typedef struct Sender {
     Link *link; /* NULL once it has closed; the sender stays while it has queued writes */
     uint64_t received, confirmed; /* serials, on this link */
     bool knows_trouble;
+    bool only_revokes; /* a person who is no approver */
     char *fault;
 } Sender;
 
@@ -96,7 +97,8 @@ static bool take_attachment(Sender *sender, const Message_attachment *attachment
 }
 
 static bool take_write(Sender *sender, Message_state_write *write) {
-    if (!state_may_write(sender->role, write))
+    if (!state_may_write(sender->role, write) ||
+        (sender->only_revokes && write->space != SPACE_GRANT))
         return refuse(sender, "state that its role may not write", write->key);
     if (sender->role != ROLE_SUPERVISOR)
         write->user = sender->user;
@@ -208,6 +210,7 @@ static Sender *sender_get(Daemon *daemon, const Message_store_link *message) {
     sender = NEW(Sender);
     sender->daemon = daemon;
     sender->role = (Role)message->role;
+    sender->only_revokes = message->only_revokes;
     sender->user = xstrdup(message->user);
     sender->workspace = xstrdup(message->workspace);
     sender->author = (Author){message->origin, {sender->user, sender->workspace}};

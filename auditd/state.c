@@ -28,14 +28,16 @@ static const struct {
 } rights[] = {
     [SPACE_RUN] = {.write = ROLE_BROKER},
     [SPACE_CATALOG] = {.write = ROLE_BROKER},
-    [SPACE_PIN] = {.write = ROLE_BROKER | ROLE_CLI},
-    [SPACE_HELD] = {.write = ROLE_BROKER | ROLE_CLI},
+    [SPACE_PIN] = {.write = ROLE_BROKER | ROLE_CLI, .read = ROLE_CLI},
+    [SPACE_HELD] = {.write = ROLE_BROKER | ROLE_CLI, .read = ROLE_CLI},
     [SPACE_INSTRUCTIONS] = {.write = ROLE_BROKER},
     [SPACE_ERA] = {.write = ROLE_BROKER},
     [SPACE_IDEMPOTENCY] = {.write = ROLE_BROKER},
     [SPACE_DOUBT] = {.write = ROLE_BROKER},
-    [SPACE_GRANT] = {.write = ROLE_SUPERVISOR, .remove = ROLE_CLI, .read = ROLE_REVIEWER},
-    [SPACE_KEY] = {.write = ROLE_SUPERVISOR, .read = ROLE_SUPERVISOR},
+    [SPACE_GRANT] = {.write = ROLE_SUPERVISOR,
+                     .remove = ROLE_CLI,
+                     .read = ROLE_REVIEWER | ROLE_CLI},
+    [SPACE_KEY] = {.write = ROLE_SUPERVISOR, .read = ROLE_SUPERVISOR | ROLE_CLI},
 };
 
 bool state_may_write(Role role, const Message_state_write *write) {
@@ -45,7 +47,7 @@ bool state_may_write(Role role, const Message_state_write *write) {
 }
 
 bool state_may_read(Role role, uint64_t space) {
-    return space < COUNT(rights) && (role & (ROLE_BROKER | ROLE_CLI | rights[space].read));
+    return space < COUNT(rights) && (role & (ROLE_BROKER | rights[space].read));
 }
 
 bool state_write(Database *state, const Message_state_write *write, Error *error) {

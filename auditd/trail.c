@@ -2,6 +2,7 @@
 
 #include "auditd/origins.h"
 #include "auditd/terms.h"
+#include "protocol/ipc/control.h"
 
 #define KEPT_LINE_BYTES MIB
 #define MOST_DURATION_MS 1e12
@@ -17,7 +18,7 @@
 /* `line` is the record, byte for byte as it is exported. The other columns only help to find it. */
 /* clang-format off */
 const Schema trail_schema = {
-    .file = "audit.db",
+    .file = STORE_LOG,
     .version = 2,
     /* So that a file whose oldest records were removed can be made smaller. */
     .settings = "PRAGMA auto_vacuum = incremental",

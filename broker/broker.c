@@ -133,6 +133,8 @@ static void configure(const Message_configure *message) {
         config_free(broker.config);
         site_clear(&broker.site);
     }
+    if (message->never_elicit)
+        config->elicit = ELICIT_NONE;
     broker.config = config;
     streams_limit(config->limits.message_bytes);
     site_init(&broker.site, message);

@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <seccomp.h>
+#include <unistd.h>
 
 /* Landlock may be absent, and its first versions let O_TRUNC through. */
 static bool forbid_opening_to_write(Error *error) {
@@ -20,6 +21,14 @@ static bool forbid_opening_to_write(Error *error) {
     return !failed || error_set(error, "cannot install the seccomp filter");
 }
 
+/* The path may lead elsewhere since the supervisor checked it, so a guest's own rights decide. */
+static bool enter(const ChildStart *start, Error *error) {
+    if (start->guest && (setegid(start->gid) < 0 || seteuid(start->uid) < 0))
+        return error_errno(error, "cannot become user %u", start->uid);
+    return resolve_enter(start->folder, error) &&
+           (!start->guest || seteuid(0) == 0 || error_errno(error, "cannot finish the start"));
+}
+
 bool reviewer_confine(const ChildStart *start, Error *error) {
     if (!start->folder)
         return error_set(error, "a reviewer needs a workspace");
@@ -27,6 +36,6 @@ bool reviewer_confine(const ChildStart *start, Error *error) {
         .read = LIST("."),
         .syscalls = LIST("openat", "readlink", "readlinkat", "fstat", "newfstatat", "fstatfs"),
     };
-    return resolve_enter(start->folder, error) && forbid_opening_to_write(error) &&
+    return enter(start, error) && forbid_opening_to_write(error) &&
            confine(start, &confinement, error);
 }

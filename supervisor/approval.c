@@ -3,6 +3,7 @@
 #include "protocol/json/redact.h"
 #include "supervisor/audit.h"
 #include "supervisor/client.h"
+#include "supervisor/tenancy.h"
 #include "supervisor/ticket.h"
 
 #define HOUR_MS ((uint64_t)60 * 60 * 1000)
@@ -44,9 +45,14 @@ struct Approval {
 static bool is_watched(const Supervisor *supervisor) {
     const Client *client;
     TAILQ_FOREACH (client, &supervisor->clients, entry)
-        if (client->watching)
+        if (client->watching && is_approver(supervisor, &client->identity))
             return true;
     return false;
+}
+
+static bool is_shown_to(const Approval *approval, const Client *client) {
+    return is_approver(client->supervisor, &client->identity) ||
+           streq(approval->user, client->user);
 }
 
 static Approval *approval_find(const Supervisor *supervisor, const char *id) {
@@ -70,9 +76,11 @@ static void approval_show(const Approval *approval, Client *client) {
 static void tell_watchers(const Approval *approval, bool open) {
     Client *client;
     TAILQ_FOREACH (client, &approval->supervisor->clients, entry) {
-        if (client->watching && open)
+        if (!client->watching || !is_shown_to(approval, client))
+            continue;
+        if (open)
             approval_show(approval, client);
-        else if (client->watching)
+        else
             link_send(client->link, approval_gone, .id = approval->id);
     }
 }
@@ -259,8 +267,11 @@ static void on_expiry(void *context) {
 void approval_decide(Client *client, const char *id, Choice choice) {
     Approval *approval = approval_find(client->supervisor, id);
     bool saves = choice == CHOICE_RUN || choice == CHOICE_WORKSPACE;
-    if (!approval || approval->state != APPROVAL_PENDING || approval->saving) {
+    if (!approval || approval->state != APPROVAL_PENDING || approval->saving ||
+        !is_shown_to(approval, client)) {
         client_done(client, false, "that request was already decided, or has expired");
+    } else if (choice != CHOICE_DENY && !is_approver(client->supervisor, &client->identity)) {
+        client_done(client, false, ONLY_APPROVERS);
     } else if (store_full(client->supervisor->store)) {
         client_done(client, false, AUDIT_BACKLOG);
     } else if (saves && approval->deletion) {
@@ -281,12 +292,14 @@ void approval_decide(Client *client, const char *id, Choice choice) {
     }
 }
 
-/* A flood pushes out only its own workspace's oldest request. */
+/* A flood pushes out only its own workspace's oldest request, or for a guest their own. */
 static void make_room(const Workspace *workspace) {
     Approval *approval, *oldest = NULL;
     size_t count = 0;
     TAILQ_FOREACH (approval, &workspace->supervisor->approvals, entry)
-        if (streq(approval->workspace, workspace->site.workspace) && !approval->saving && !count++)
+        if (streq(approval->user, workspace->site.user) &&
+            (workspace->guest || streq(approval->workspace, workspace->site.workspace)) &&
+            !approval->saving && !count++)
             oldest = approval;
     if (count >= MOST_PER_WORKSPACE)
         approval_free(oldest);
@@ -391,13 +404,13 @@ void approvals_forget_session(const Session *session) {
 void approvals_list(Client *client) {
     const Approval *approval;
     TAILQ_FOREACH (approval, &client->supervisor->approvals, entry)
-        if (approval->state == APPROVAL_PENDING)
+        if (approval->state == APPROVAL_PENDING && is_shown_to(approval, client))
             approval_show(approval, client);
 }
 
-void approvals_revoke(Supervisor *supervisor, const char *grant_id) {
+void approvals_revoke(Supervisor *supervisor, const char *user, const char *grant_id) {
     TAILQ_EACH_SAFE (approval, &supervisor->approvals, entry)
-        if (approval->state == APPROVAL_APPROVED && grant_id[0] &&
+        if (approval->state == APPROVAL_APPROVED && grant_id[0] && streq(approval->user, user) &&
             streq(approval->grant_id, grant_id))
             approval_free(approval);
 }

@@ -16,6 +16,6 @@ void approvals_forget_session(const Session *session);
 void approvals_list(Client *client);
 void approval_decide(Client *client, const char *id, Choice choice);
 /* Drops the approval that came with this grant, if it is still unused. */
-void approvals_revoke(Supervisor *supervisor, const char *grant_id);
+void approvals_revoke(Supervisor *supervisor, const char *user, const char *grant_id);
 /* Call once the client is off the supervisor's list. */
 void approvals_forget_client(const Client *client);

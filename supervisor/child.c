@@ -9,6 +9,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <grp.h>
 #include <signal.h>
 #include <spawn.h>
 #include <sys/socket.h>
@@ -159,7 +160,7 @@ static pid_t spawn(const ChildSpec *spec, int link, int log, Error *error) {
     AUTO_FREE char *name = xprintf("postern-%s", role_name(spec->role));
     AUTO_FREE char *path = executable_path(name);
     AUTO_FREE char *uid = xprintf("%u", spec->account.uid);
-    AUTO_FREE char *gid = xprintf("%u", spec->account.gid);
+    AUTO_FREE char *gid = xprintf("%u%s", spec->account.gid, spec->guest ? "+" : "");
     char *argv[] = {path, "--child", uid, gid, (char *)spec->folder, NULL};
     posix_spawn_file_actions_t actions;
     posix_spawnattr_t attributes;
@@ -171,6 +172,7 @@ static pid_t spawn(const ChildSpec *spec, int link, int log, Error *error) {
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGDEF);
     posix_spawn_file_actions_init(&actions);
     bool planned =
+        (!spec->guest || setgroups(spec->guest->group_count, spec->guest->groups) == 0) &&
         !posix_spawn_file_actions_adddup2(&actions, log, STDERR_FILENO) &&
         !posix_spawn_file_actions_adddup2(&actions, link, CHILD_LINK_FD) &&
         !posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDWR, 0) &&
@@ -179,6 +181,8 @@ static pid_t spawn(const ChildSpec *spec, int link, int log, Error *error) {
         planned ? posix_spawn(&pid, path, &actions, &attributes, argv, (char *[]){NULL}) : ENOMEM;
     if (errno)
         error_errno(error, "cannot start %s", path);
+    if (spec->guest && setgroups(0, NULL) < 0)
+        abort();
     posix_spawn_file_actions_destroy(&actions);
     posix_spawnattr_destroy(&attributes);
     return pid;

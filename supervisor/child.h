@@ -14,6 +14,7 @@ typedef struct ChildHandler {
 typedef struct ChildSpec {
     Role role;
     Account account;
+    const Identity *guest; /* whose groups it has, in place of the account's */
     const char *folder;
     const Site *site; /* whose it is; NULL for auditd */
     bool quiet;       /* its start and a clean exit are not recorded */

@@ -6,8 +6,10 @@
 #include "supervisor/child.h"
 #include "supervisor/keys.h"
 #include "supervisor/remote.h"
+#include "supervisor/tenancy.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -20,6 +22,14 @@ void client_done(Client *client, bool ok, const char *text) {
     link_send(client->link, done, .ok = ok, .text = text);
 }
 
+/* Or a user could pile up links in auditd, and stay within every limit here. */
+static void client_close_store(Client *client) {
+    if (client->store_end >= 0)
+        shutdown(client->store_end, SHUT_RDWR);
+    close_fd(&client->store_end);
+    free(steal(&client->store_user));
+}
+
 static void client_free(Client *client) {
     TAILQ_REMOVE(&client->supervisor->clients, client, entry);
     supervisor_changed(client->supervisor);
@@ -28,6 +38,8 @@ static void client_free(Client *client) {
     remote_release(client->login);
     survey_free(client->survey);
     link_free(client->link);
+    client_close_store(client);
+    free(client->user);
     free(client->version);
     free(client->config);
     free(client);
@@ -49,8 +61,9 @@ static bool check_config(const Client *client, Error *error) {
         return supervisor_reload(supervisor, client->config, true, error);
     return error_set(error,
                      "the supervisor for %s runs with another config: %s, not %s. "
-                     "End it with `postern stop`, or give this config its own --state-dir",
-                     supervisor->state_dir, supervisor->config_path, client->config);
+                     "%s, or give this config its own --state-dir",
+                     supervisor->state_dir, supervisor->config_path, client->config,
+                     supervisor->system ? "Name none" : "End it with `postern stop`");
 }
 
 /* Guardrails that a session counts on must not go missing because another started the supervisor.
@@ -67,6 +80,17 @@ static bool check_guardrails(const Supervisor *supervisor, List environment, Err
                      supervisor->state_dir, named);
 }
 
+Workspace *client_workspace(const Client *client, const char *path, Error *error) {
+    /* Root resolves nothing for a guest, who would learn from the answer what only root can see. */
+    AUTO_FREE char *real = as_guest(client->supervisor, &client->identity) && path[0]
+                               ? xstrdup(path)
+                               : realpath(path, NULL);
+    if (real)
+        return workspace_get_as(client->supervisor, &client->identity, real, error);
+    error_errno(error, "cannot use %s as a workspace", path);
+    return NULL;
+}
+
 static bool client_attach(Client *client, Message_attach *attach, Error *error) {
     Supervisor *supervisor = client->supervisor;
     if (!list_has(LIST("stdio", "tools", "call", "explain", "exec", "review", "hook"),
@@ -75,15 +99,12 @@ static bool client_attach(Client *client, Message_attach *attach, Error *error) 
         return error_set(error, "malformed request for a session");
     if (store_full(supervisor->store))
         return error_set(error, AUDIT_BACKLOG);
-    AUTO_FREE char *path = realpath(attach->workspace, NULL);
-    if (!path)
-        return error_errno(error, "cannot use %s as a workspace", attach->workspace);
     if (supervisor->on_demand &&
         !supervisor_reload(supervisor, supervisor->config_path, false, error))
         link_send(client->link, notice, .text = error->text);
     if (!check_guardrails(supervisor, attach->env, error))
         return false;
-    Workspace *workspace = workspace_get(supervisor, client->uid, path, error);
+    Workspace *workspace = client_workspace(client, attach->workspace, error);
     if (!workspace)
         return false;
     supervisor->config_claimed = true;
@@ -101,18 +122,25 @@ static bool client_attach(Client *client, Message_attach *attach, Error *error) 
     return true;
 }
 
-static void client_open_store(Client *client) {
-    AUTO_FREE char *user = account_name(client->uid);
-    int fd = audit_link(client->supervisor, ROLE_CLI, origin_new(), user, "");
+static void client_open_store(Client *client, const char *user) {
+    bool approver = is_approver(client->supervisor, &client->identity);
+    if (user[0] && !approver && !streq(user, client->user)) {
+        client_done(client, false, ONLY_APPROVERS);
+        return;
+    }
+    client_close_store(client);
+    client->store_user = xstrdup(user[0] ? user : client->user);
+    client->store_end = audit_link_person(client->supervisor, client->store_user, !approver);
+    int fd = fcntl(client->store_end, F_DUPFD_CLOEXEC, 0);
     if (fd >= 0)
-        link_send(client->link, store_opened, .link = fd);
+        link_send(client->link, store_opened, .may_accept = approver, .link = fd);
     client->has_store = fd >= 0;
     client_done(client, fd >= 0, fd >= 0 ? "" : "auditd is restarting; try again in a moment");
 }
 
 static void record_person(Client *client, const char *event, const char *workspace, Buf *fields) {
-    AUTO_FREE char *user = account_name(client->uid);
-    json_add_text(fields, "approver", user);
+    const char *user = client->store_user;
+    json_add_text(fields, "approver", client->user);
     json_add_text(fields, "via", "cli");
     audit_record(client->supervisor,
                  (Message_record){.event = event, .user = user, .workspace = workspace}, fields);
@@ -129,7 +157,7 @@ static void record_pin(Client *client, const Message_pin_accepted *accepted) {
 static void record_revocation(Client *client, const Message_grant_revoked *revoked) {
     SCOPED(Buf) fields = audit_fields("revoke");
     json_add_text(&fields, "grant_id", revoked->id);
-    approvals_revoke(client->supervisor, revoked->id);
+    approvals_revoke(client->supervisor, client->store_user, revoked->id);
     record_person(client, "approval", revoked->workspace, &fields);
 }
 
@@ -159,6 +187,10 @@ static bool client_serve(Client *client, Message *message) {
         survey_status(client);
         return true;
     case MESSAGE_approvals_list:
+        if (message->approvals_list.watch && !is_approver(supervisor, &client->identity)) {
+            client_done(client, false, ONLY_APPROVERS);
+            return true;
+        }
         client->watching |= message->approvals_list.watch;
         approvals_list(client);
         client_done(client, true, "");
@@ -174,7 +206,7 @@ static bool client_serve(Client *client, Message *message) {
         client_done(client, true, "");
         return true;
     case MESSAGE_store_open:
-        client_open_store(client);
+        client_open_store(client, message->store_open.user);
         return true;
     case MESSAGE_key_change:
         keys_change(client, &message->key_change);
@@ -187,11 +219,13 @@ static bool client_serve(Client *client, Message *message) {
             client_done(client, false, "it is in use");
         return true;
     case MESSAGE_pin_accepted:
-        record_pin(client, &message->pin_accepted);
-        return true;
+        if (client->has_store)
+            record_pin(client, &message->pin_accepted);
+        return client->has_store;
     case MESSAGE_grant_revoked:
-        record_revocation(client, &message->grant_revoked);
-        return true;
+        if (client->has_store)
+            record_revocation(client, &message->grant_revoked);
+        return client->has_store;
     default:
         return false;
     }
@@ -228,7 +262,10 @@ static bool on_message(void *context, Message *message) {
     }
     client->awaits_done = true;
     supervisor_changed(supervisor);
-    if (message->type == MESSAGE_stop_all || (!serving && message->type == MESSAGE_flush_all)) {
+    if (!may_request(client, message->type, &error)) {
+        client_done(client, false, error.text);
+    } else if (message->type == MESSAGE_stop_all ||
+               (!serving && message->type == MESSAGE_flush_all)) {
         client->awaits_exit = true;
         supervisor_stop(supervisor);
     } else if (!serving) {
@@ -250,22 +287,25 @@ static void on_closed(void *context, const char *fault) {
 
 static void on_connection(evutil_socket_t listener, short what UNUSED, void *context) {
     Supervisor *supervisor = context;
-    struct ucred peer;
+    Error error;
     AUTO_CLOSE int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
     /* Out of descriptors, the socket stays readable; so then it is left alone for a moment. */
     bool starved = fd < 0 && errno != EAGAIN && errno != ECONNABORTED;
     event_base_once(loop(), listener, starved ? EV_TIMEOUT : EV_READ, on_connection, supervisor,
                     starved ? &(struct timeval){0, ACCEPT_AGAIN_US} : NULL);
-    if (fd < 0 || getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof(peer)}) < 0)
+    if (fd < 0)
         return;
     Client *client = NEW(Client);
     client->supervisor = supervisor;
-    client->uid = peer.uid;
+    bool known = identity_of_peer(&client->identity, fd, &error);
+    client->uid = client->identity.uid;
+    client->user = account_name(client->uid);
+    client->store_end = -1;
     client->link = link_new(steal_fd(&fd), ROLE_SUPERVISOR, ROLE_CLI,
                             &(LinkHandler){on_message, on_closed, client});
     TAILQ_INSERT_TAIL(&supervisor->clients, client, entry);
-    if (peer.uid != geteuid() && peer.uid != 0) {
-        client_done(client, false, "this supervisor serves only its own user and root");
+    if (!known || !may_connect(client, &error)) {
+        client_done(client, false, error.text);
         client_free(client);
     }
 }

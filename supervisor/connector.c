@@ -43,7 +43,7 @@ bool connector_get(const Session *session, Digest *name, Error *error) {
     AUTO_CLOSE int connector_end = ends[0];
     AUTO_CLOSE int reviewer_end = ends[1];
     ChildSpec spec = {.role = ROLE_CONNECTOR,
-                      .account = workspace->supervisor->service,
+                      .account = workspace->supervisor->tenancy.connector,
                       .site = &workspace->site,
                       .handler = {on_message, on_ended, workspace}};
     Child *child = child_start(workspace->supervisor, &spec, error);

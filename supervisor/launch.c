@@ -36,9 +36,29 @@ static void environment_copy(Strings *out, List environment, List names, bool lo
     }
 }
 
+static void environment_add_plain(Strings *out, List environment) {
+    environment_copy(out, environment, plain_names, true);
+    environment_add(out, "PATH=" DEFAULT_PATH);
+    LIST_EACH (setting, environment)
+        if (starts_with(setting, "LC_"))
+            environment_add(out, setting);
+}
+
 void environment_add_network(Strings *out, List environment, bool logins) {
     environment_copy(out, environment, route_names, logins);
     environment_copy(out, environment, certificate_names, true);
+}
+
+/* A guest can read what their own programs are given, so those get no secret of the supervisor's.
+ */
+static List environment_for_program(const Workspace *workspace, List environment, Strings *kept) {
+    if (!workspace->guest)
+        return environment;
+    strings_add_owned(kept, xprintf("HOME=%s", workspace->site.home));
+    strings_add_owned(kept, xprintf("USER=%s", workspace->site.user));
+    environment_add_plain(kept, environment);
+    environment_add_network(kept, environment, false);
+    return strings_list(kept);
 }
 
 void prints_add(Strings *prints, List secrets) {
@@ -58,11 +78,7 @@ static void launch_fill(Launch *launch, const Expanded *expanded, const SandboxC
     strings_add_all(&launch->read, strings_list(&expanded->read));
     strings_add_all(&launch->write, strings_list(&expanded->write));
     strings_add_all(&launch->env, strings_list(&expanded->env));
-    environment_copy(&launch->env, environment, plain_names, true);
-    environment_add(&launch->env, "PATH=" DEFAULT_PATH);
-    LIST_EACH (setting, environment)
-        if (starts_with(setting, "LC_"))
-            environment_add(&launch->env, setting);
+    environment_add_plain(&launch->env, environment);
     if (!launch->network)
         return;
     environment_add_network(&launch->env, environment, false);
@@ -126,12 +142,16 @@ Launch *launch_for_server(const Workspace *workspace, const ServerConfig *server
                           List environment) {
     const Supervisor *supervisor = workspace->supervisor;
     const char *folder = server->global ? "" : workspace->site.workspace;
-    Variables variables = {environment, folder, workspace->site.home};
+    WITH_RIGHTS_OF(workspace->guest);
+    SCOPED(Strings) kept = {0};
     SCOPED(Expanded) expanded = {0};
     Error error;
     Launch *launch = launch_new(server->name);
     launch->global = server->global;
     strings_add_all(&launch->variables, environment);
+    if (!server->remote)
+        environment = environment_for_program(workspace, environment, &kept);
+    Variables variables = {environment, folder, workspace->site.home, server->remote};
     if (!expand_server(&expanded, server, &variables, &error))
         launch->problem = xstrdup(error.text);
     else if (server->global && !config_server(supervisor->config, server->name))
@@ -158,6 +178,9 @@ Launch *launch_for_server(const Workspace *workspace, const ServerConfig *server
 }
 
 Launch *launch_for_commands(const Workspace *workspace, List environment) {
+    WITH_RIGHTS_OF(workspace->guest);
+    SCOPED(Strings) kept = {0};
+    environment = environment_for_program(workspace, environment, &kept);
     Variables variables = {environment, workspace->site.workspace, workspace->site.home};
     SCOPED(Expanded) expanded = {0};
     Error error;

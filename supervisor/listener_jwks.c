@@ -39,7 +39,7 @@ static void on_ended(void *context, Child *child) {
 static bool fetch(Listener *listener, Error *error) {
     SCOPED(Strings) environment = {0};
     ChildSpec spec = {.role = ROLE_CONNECTOR,
-                      .account = listener->supervisor->service,
+                      .account = listener->supervisor->tenancy.connector,
                       .site = &listener->workspace->site,
                       .quiet = true,
                       .handler = {on_message, on_ended, listener}};

@@ -77,7 +77,7 @@ static void start_connector(void *context) {
     Error error;
     ChildSpec spec = {
         .role = ROLE_CONNECTOR,
-        .account = listener->supervisor->service,
+        .account = listener->supervisor->tenancy.connector,
         .site = &(Site){.workspace = listener->folder, .user = listener->supervisor->user},
         .handler = {on_message, on_ended, listener}};
     AUTO_CLOSE int socket = fcntl(listener->socket, F_DUPFD_CLOEXEC, 0);

@@ -1,5 +1,5 @@
 /*
- * postern-supervisor serve|on-demand STATE [CONFIG]
+ * postern-supervisor serve|system|on-demand STATE [CONFIG]
  *
  * `postern` runs this. Without CONFIG it reads the default one, which may be missing.
  */
@@ -8,6 +8,7 @@
 #include "supervisor/child.h"
 #include "supervisor/client.h"
 #include "supervisor/logfile.h"
+#include "supervisor/tenancy.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -35,7 +36,7 @@ static bool lock_state(const char *state_dir, int *lock, Error *error) {
                          "the state folder %s is shared or belongs to another user; "
                          "choose your own with --state-dir",
                          state_dir);
-    if (fchmod(folder, 0700) < 0)
+    if (!state_is_system(state_dir) && fchmod(folder, 0700) < 0)
         return error_errno(error, "cannot make %s private", state_dir);
     *lock = openat(folder, STATE_LOCK, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
     if (*lock >= 0 && flock(*lock, LOCK_EX | LOCK_NB) == 0)
@@ -44,6 +45,22 @@ static bool lock_state(const char *state_dir, int *lock, Error *error) {
         return error_set(error, "a supervisor is already running for %s; `postern stop` ends it",
                          state_dir);
     return error_errno(error, "cannot lock %s", state_dir);
+}
+
+/* Others may then reach the socket and the store by name, and list nothing. */
+static bool open_to_users(const char *state_dir, Error *error) {
+    AUTO_FREE char *mark = xprintf("%s/" STATE_SYSTEM, state_dir);
+    AUTO_CLOSE int fd = open(mark, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    return (fd >= 0 && chmod(state_dir, 0711) == 0) || error_errno(error, "cannot write %s", mark);
+}
+
+static bool choose_mode(Supervisor *supervisor, Error *error) {
+    supervisor->system |= !supervisor->on_demand && config_has_service(supervisor->file);
+    if (supervisor->system)
+        return geteuid() == 0 || error_set(error, "only root can run the system service");
+    return !state_is_system(supervisor->state_dir) ||
+           error_set(error, "%s is the system service's: use --system, or another --state-dir",
+                     supervisor->state_dir);
 }
 
 static void on_signal(evutil_socket_t number, short what UNUSED, void *context) {
@@ -71,14 +88,17 @@ static void prepare_process(Supervisor *supervisor) {
     /* It holds every secret of the config. */
     prctl(PR_SET_DUMPABLE, 0, 0, 0, 0);
     struct rlimit files;
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0 && files.rlim_cur < WANTED_DESCRIPTORS) {
-        files.rlim_cur = MIN(files.rlim_max, WANTED_DESCRIPTORS);
+    rlim_t wanted = supervisor->system ? RLIM_INFINITY : WANTED_DESCRIPTORS;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0 && files.rlim_cur < wanted) {
+        files.rlim_cur = MIN(files.rlim_max, wanted);
         setrlimit(RLIMIT_NOFILE, &files);
     }
 }
 
 static bool start(Supervisor *supervisor, const char *state, const char *config, Error *error) {
     supervisor->config_optional = !config_path_named(config);
+    if (supervisor->system && supervisor->config_optional)
+        config = SYSTEM_CONFIG;
     if (!(supervisor->config_path = config_path_choose(config, error)) ||
         !(supervisor->state_dir = state_dir_choose(state, error)) ||
         !(supervisor->home = home_choose(error)))
@@ -86,7 +106,7 @@ static bool start(Supervisor *supervisor, const char *state, const char *config,
     /* First, so that a mistyped command leaves no state folder behind. */
     supervisor->file =
         config_file_load(supervisor->config_path, supervisor->config_optional, error);
-    if (!supervisor->file)
+    if (!supervisor->file || !choose_mode(supervisor, error))
         return false;
     if (!lock_state(supervisor->state_dir, &supervisor->lock, error)) {
         /* Of many started at once, one wins, and the others' commands connect to it. */
@@ -94,6 +114,8 @@ static bool start(Supervisor *supervisor, const char *state, const char *config,
             exit(0);
         return false;
     }
+    if (supervisor->system && !open_to_users(supervisor->state_dir, error))
+        return false;
     if (chdir("/") < 0)
         return error_errno(error, "cannot enter /");
     prepare_process(supervisor);
@@ -106,11 +128,12 @@ static bool start(Supervisor *supervisor, const char *state, const char *config,
 int main(int argc, char **argv) {
     static Supervisor supervisor;
     Error error;
-    if (argc < 3 || argc > 4 || (!streq(argv[1], "serve") && !streq(argv[1], "on-demand"))) {
+    if (argc < 3 || argc > 4 || !list_has(LIST("serve", "system", "on-demand"), argv[1])) {
         fputs("postern-supervisor is started by `postern serve`, or on demand.\n", stderr);
         return 2;
     }
     supervisor.on_demand = streq(argv[1], "on-demand");
+    supervisor.system = streq(argv[1], "system");
     /* From here on every descriptor is closed on exec, so a child gets only what it is given. */
     closefrom(STARTUP_REPORT_FD + supervisor.on_demand);
     if (supervisor.on_demand)

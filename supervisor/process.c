@@ -7,6 +7,7 @@
 #include "supervisor/pool.h"
 #include "supervisor/remote.h"
 #include "supervisor/session.h"
+#include "supervisor/tenancy.h"
 #include "supervisor/ticket.h"
 
 #include <fcntl.h>
@@ -92,7 +93,7 @@ static Process *process_new(Workspace *workspace, uint64_t id, Launch *launch, S
         error_set(&error, AUDIT_BACKLOG);
     else if (count >= MOST_PROCESSES)
         error_set(&error, "%d servers and commands already run in this workspace", MOST_PROCESSES);
-    else if (make_pipe(&streams->in, &process->in, &error) &&
+    else if (may_add_process(workspace, &error) && make_pipe(&streams->in, &process->in, &error) &&
              make_pipe(&process->out, &streams->out, &error) &&
              make_pipe(&process->err, &streams->err, &error))
         return process;
@@ -160,6 +161,7 @@ static void process_launch(Process *process, Message_launch request, Streams *st
     Error error;
     ChildSpec spec = {.role = ROLE_LAUNCHER,
                       .account = workspace->account,
+                      .guest = workspace->guest,
                       .site = site,
                       .quiet = request.command,
                       .handler = {on_launcher_message, on_launcher_ended, process}};
@@ -185,8 +187,8 @@ static void process_launch(Process *process, Message_launch request, Streams *st
                    .write = strings_list(&launch->write), .own = strings_list(&site->own),
                    .hidden = strings_list(&hidden), .readonly = strings_list(&readonly),
                    .read_only = request.read_only, .for_root = workspace->uid == 0,
-                   .in = steal_fd(&streams->in), .out = steal_fd(&streams->out),
-                   .err = steal_fd(&streams->err)))
+                   .has_groups = workspace->guest != NULL, .in = steal_fd(&streams->in),
+                   .out = steal_fd(&streams->out), .err = steal_fd(&streams->err)))
         child_kill(process->launcher, "it could not be told what to start");
 }
 
@@ -202,7 +204,7 @@ static void on_stand_in_ended(void *context, const char *problem) {
 static void process_carry(Process *process, Streams *streams) {
     Error error;
     Workspace *global =
-        workspace_get(process->workspace->supervisor, process->workspace->uid, "", &error);
+        workspace_get_as(process->workspace->supervisor, &process->workspace->identity, "", &error);
     if (!global) {
         process_fail(process, error.text);
         return;

@@ -95,7 +95,7 @@ static Remote *remote_new(const Workspace *workspace, const Launch *launch, Erro
     List settings = strings_list(&launch->remote);
     Remote *remote = NEW(Remote);
     ChildSpec spec = {.role = ROLE_CONNECTOR,
-                      .account = supervisor->service,
+                      .account = supervisor->tenancy.connector,
                       .site = &workspace->site,
                       .handler = {on_message, on_ended, remote}};
     remote->child = child_start(supervisor, &spec, error);
@@ -181,13 +181,10 @@ static bool start_login(Client *client, const Workspace *workspace, const Launch
 
 bool remote_login(Client *client, const Message_login_open *request, Error *error) {
     Supervisor *supervisor = client->supervisor;
-    AUTO_FREE char *path = realpath(request->workspace, NULL);
-    if (!path)
-        return error_errno(error, "cannot use %s as a workspace", request->workspace);
     if (supervisor->on_demand &&
         !supervisor_reload(supervisor, supervisor->config_path, false, error))
         return false;
-    Workspace *workspace = workspace_get(supervisor, client->uid, path, error);
+    Workspace *workspace = client_workspace(client, request->workspace, error);
     if (!workspace)
         return false;
     workspace_configure(workspace);

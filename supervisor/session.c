@@ -18,8 +18,9 @@ static void session_unbind(Session *session) {
 
 static void bind_config(Session *session) {
     const Workspace *workspace = session->workspace;
+    WITH_RIGHTS_OF(workspace->guest);
     List environment = strings_list(&session->environment);
-    Variables variables = {environment, workspace->site.workspace, workspace->site.home};
+    Variables variables = {environment, workspace->site.workspace, workspace->site.home, true};
     Error error;
     session_unbind(session);
     session->commands = launch_for_commands(workspace, environment);

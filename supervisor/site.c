@@ -9,8 +9,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define MOST_GROUPS 1024
-
 void site_protect(Workspace *workspace, List programs) {
     LIST_EACH (path, programs) {
         if (list_has(strings_list(&workspace->site.programs), path))
@@ -37,33 +35,57 @@ void site_protect_own(Workspace *workspace) {
     listeners_protect(supervisor, &workspace->site);
 }
 
-static void site_describe(Site *site, const Supervisor *supervisor, uid_t uid, const char *path) {
-    gid_t groups[MOST_GROUPS];
-    int count = MOST_GROUPS;
-    site->workspace = xstrdup(path);
-    site->user = account_name(uid);
-    site->home = xstrdup(supervisor->home);
+static void add_group(Strings *names, gid_t gid) {
+    const struct group *group = getgrgid(gid);
+    strings_add_owned(names, group ? xstrdup(group->gr_name) : xprintf("%u", gid));
+}
+
+static char *home_of(uid_t uid) {
     const struct passwd *account = getpwuid(uid);
-    if (!account || getgrouplist(site->user, account->pw_gid, groups, &count) < 0)
-        return;
-    for (int i = 0; i < count; i++) {
-        const struct group *group = getgrgid(groups[i]);
-        strings_add_owned(&site->groups,
-                          group ? xstrdup(group->gr_name) : xprintf("%u", groups[i]));
-    }
+    const char *home = account && account->pw_dir[0] == '/' ? account->pw_dir : "/nonexistent";
+    return realpath(home, NULL) ?: xstrdup(home);
+}
+
+static void site_describe(Workspace *workspace, const char *path) {
+    Site *site = &workspace->site;
+    Identity member = workspace->identity;
+    site->workspace = xstrdup(path);
+    site->user = account_name(workspace->uid);
+    site->home = workspace->guest ? home_of(workspace->uid) : xstrdup(workspace->supervisor->home);
+    if (workspace->guest)
+        add_group(&site->groups, member.gid);
+    else
+        identity_of_account(&member, workspace->uid, NOBODY);
+    for (size_t i = 0; i < member.group_count; i++)
+        add_group(&site->groups, member.groups[i]);
+}
+
+/* This is for the message. The reviewer and the launcher use the guest's rights too, so a path that
+ * changes after it gains nothing. */
+bool site_admits(const Identity *guest, const char *path, Error *error) {
+    if (!guest)
+        return true;
+    WITH_RIGHTS_OF(guest);
+    AUTO_CLOSE int folder = open_real(path, O_RDONLY | O_DIRECTORY);
+    AUTO_CLOSE int inside = folder < 0 ? -1 : openat(folder, ".", O_PATH | O_CLOEXEC);
+    AUTO_FREE char *real = inside < 0 ? NULL : realpath(path, NULL);
+    if (!real)
+        return error_errno(error, "you cannot use %s as a workspace", path);
+    return streq(real, path) || error_set(error, "the workspace %s is no real path", path);
 }
 
 /* Under root, work is done as the user who asked for it, or else as the folder's owner. */
 static void take_account(Workspace *workspace, uid_t uid, gid_t gid) {
     const struct passwd *owner = getpwuid(uid);
-    gid_t otherwise = gid ? gid : workspace->supervisor->service.gid;
+    gid_t otherwise = gid ? gid : workspace->supervisor->tenancy.connector.gid;
     workspace->account = (Account){uid, owner ? owner->pw_gid : otherwise};
 }
 
 bool site_open(Workspace *workspace, const char *path, Error *error) {
     struct stat status;
-    site_describe(&workspace->site, workspace->supervisor, workspace->uid, path);
+    site_describe(workspace, path);
     site_protect_own(workspace);
+    WITH_RIGHTS_OF(workspace->guest);
     workspace->account = (Account){geteuid(), getegid()};
     if (geteuid() == 0 && workspace->uid != 0)
         take_account(workspace, workspace->uid, 0);

@@ -1,7 +1,6 @@
 #include "supervisor/supervisor.h"
 
 #include "protocol/runtime/digest.h"
-#include "protocol/runtime/file.h"
 #include "protocol/runtime/landlock.h"
 #include "protocol/runtime/log.h"
 #include "supervisor/audit.h"
@@ -9,13 +8,12 @@
 #include "supervisor/client.h"
 #include "supervisor/listener.h"
 #include "supervisor/remote.h"
+#include "supervisor/tenancy.h"
 #include "supervisor/workspace.h"
 
 #include <pwd.h>
-#include <stdio.h>
 #include <unistd.h>
 
-#define NOBODY 65534
 #define MOST_LOSSES 32
 #define FIRST_COMMAND_WAIT_MS 2000
 #define LAST_FLUSH_WAIT_MS 5000
@@ -23,39 +21,6 @@
 char *account_name(uid_t uid) {
     const struct passwd *account = getpwuid(uid);
     return account ? xstrdup(account->pw_name) : xprintf("%u", uid);
-}
-
-/* As after `unshare -r`: root is then an ordinary user by another name, and can become nobody else.
- */
-static bool root_is_the_only_user(void) {
-    SCOPED(Buf) map = {0};
-    unsigned inside, outside, count;
-    char more;
-    return file_read("/proc/self/uid_map", 16 * KIB, &map, &(Error){0}) &&
-           sscanf(buf_text(&map), "%u %u %u %c", &inside, &outside, &count, &more) == 3 &&
-           count == 1;
-}
-
-static bool choose_service_account(const Config *config, Account *service, Error *error) {
-    const char *name = config->service_user;
-    *service = (Account){geteuid(), getegid()};
-    if (geteuid() != 0 || (!name && root_is_the_only_user()))
-        return true;
-    const struct passwd *account = getpwnam(name ? name : "nobody");
-    if (!account && name)
-        return error_set(error, "the config's service user \"%s\" does not exist", name);
-    *service = account ? (Account){account->pw_uid, account->pw_gid} : (Account){NOBODY, NOBODY};
-    return true;
-}
-
-/* Running children cannot change their account. */
-static bool check_service_account(const Supervisor *supervisor, const Config *config,
-                                  Error *error) {
-    Account wanted;
-    return !supervisor->config ||
-           (choose_service_account(config, &wanted, error) &&
-            (wanted.uid == supervisor->service.uid ||
-             error_set(error, "the service user changes only at a start; run `postern stop`")));
 }
 
 /* One log has one key. */
@@ -181,7 +146,8 @@ void supervisor_stop(Supervisor *supervisor) {
 static bool take_config(Supervisor *supervisor, const ConfigFile *file, Error *error) {
     AUTO(Config) *top = config_new(file, "", supervisor->home, error);
     AuditSettings audit;
-    bool valid = top && check_service_account(supervisor, top, error) &&
+    Tenancy tenancy;
+    bool valid = top && tenancy_read(supervisor, top, &tenancy, error) &&
                  read_audit_settings(supervisor, top, &audit, error);
     Workspace *workspace;
     TAILQ_FOREACH (workspace, &supervisor->workspaces, entry) {
@@ -195,6 +161,7 @@ static bool take_config(Supervisor *supervisor, const ConfigFile *file, Error *e
         config_free(supervisor->config);
         supervisor->config = steal(&top);
         supervisor->audit = audit;
+        supervisor->tenancy = tenancy;
         audit_configure(supervisor);
     }
     TAILQ_FOREACH (workspace, &supervisor->workspaces, entry) {
@@ -246,12 +213,9 @@ bool supervisor_start(Supervisor *supervisor, Error *error) {
         supervisor_note_loss(supervisor,
                              "Postern's own processes are not held to their files by Landlock");
 
-    if (!take_config(supervisor, supervisor->file, error) ||
-        !choose_service_account(supervisor->config, &supervisor->service, error) ||
-        !audit_start(supervisor, error))
+    if (!take_config(supervisor, supervisor->file, error) || !audit_start(supervisor, error))
         return false;
-    if (supervisor->service.uid == 0)
-        supervisor_note_loss(supervisor, "brokers, connectors and auditd stay at uid 0");
+    tenancy_note_losses(supervisor);
     record_self(supervisor, "start");
     record_config(supervisor, "load", supervisor->config_path, NULL);
     supervisor_changed(supervisor);

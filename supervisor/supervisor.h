@@ -16,6 +16,7 @@
 #include "protocol/ipc/store.h"
 #include "protocol/json/splice.h"
 #include "protocol/runtime/clock.h"
+#include "protocol/runtime/identity.h"
 
 #include <sys/types.h>
 
@@ -35,6 +36,16 @@ typedef struct Account {
     gid_t gid;
 } Account;
 
+#define NOBODY 65534
+#define NO_GROUP ((gid_t)-1)
+
+/* The roles' accounts and, for the system service, its groups and its limits for one user. */
+typedef struct Tenancy {
+    Account broker, connector, auditd;
+    gid_t users, approvers, auditors;
+    size_t connections, workspaces, processes;
+} Tenancy;
+
 /* A child that is started again when it ends. */
 typedef struct Service {
     Child *child; /* NULL while it is down */
@@ -52,10 +63,11 @@ typedef enum Phase {
 typedef struct Supervisor {
     char *state_dir, *config_path, *home, *user;
     bool config_optional, on_demand;
+    bool system;         /* it serves every user: see tenancy.h */
     bool config_claimed; /* a session has used it, so no other config may take its place */
     ConfigFile *file;
-    Config *config;  /* the top level */
-    Account service; /* of brokers, connectors and auditd */
+    Config *config; /* the top level */
+    Tenancy tenancy;
     char salt[33];
     int lock;     /* on the state folder */
     int log_pipe; /* the children's stderr */

@@ -3,6 +3,7 @@
 #include "supervisor/child.h"
 #include "supervisor/client.h"
 #include "supervisor/listener.h"
+#include "supervisor/tenancy.h"
 #include "supervisor/workspace.h"
 
 #include <unistd.h>
@@ -101,9 +102,11 @@ static void on_own_flush(void *context, const char *problem) {
 
 void survey_flush(Client *client) {
     Survey *survey = survey_new(client, MESSAGE_flushed, FLUSH_WAIT_MS);
+    bool auditor = identity_in_group(&client->identity, client->supervisor->tenancy.auditors);
     const Child *child;
     TAILQ_FOREACH (child, &client->supervisor->children, entry)
         if ((child->role & (ROLE_BROKER | ROLE_REVIEWER)) &&
+            (auditor || client_sees(client, child->user)) &&
             link_send(child->link, flush, .id = survey->id))
             vec_push(&survey->awaited, child);
     survey->own_flush = store_sync(client->supervisor->store, on_own_flush, survey);
@@ -115,10 +118,11 @@ void survey_status(Client *client) {
     link_send(client->link, status_summary, .config = supervisor->config_path,
               .on_demand = supervisor->on_demand, .losses = strings_list(&supervisor->losses));
     link_send(client->link, status_process, .role = ROLE_SUPERVISOR, .pid = (uint64_t)getpid());
-    listeners_report(supervisor, client->link);
+    if (client_sees(client, supervisor->user))
+        listeners_report(supervisor, client->link);
     const Child *child;
     TAILQ_FOREACH (child, &supervisor->children, entry) {
-        if (child->reaped)
+        if (child->reaped || (child->role != ROLE_AUDITD && !client_sees(client, child->user)))
             continue;
         link_send(client->link, status_process, .role = child->role, .pid = (uint64_t)child->pid,
                   .workspace = child->workspace);

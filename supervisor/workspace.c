@@ -11,6 +11,7 @@
 #include "supervisor/session.h"
 #include "supervisor/site.h"
 #include "supervisor/survey.h"
+#include "supervisor/tenancy.h"
 #include "supervisor/ticket.h"
 
 #define TICK_MS 1000
@@ -27,11 +28,15 @@ Link *workspace_link(const Workspace *workspace) {
 static void send_config(Workspace *workspace, Child *child) {
     const Site *site = &workspace->site;
     SCOPED(Buf) shared = {0};
+    bool never_elicit = !is_approver(workspace->supervisor, &workspace->identity);
+    if (never_elicit) /* the agent's own prompt would let them approve */
+        workspace->config->elicit = ELICIT_NONE;
     config_share(workspace->config, &shared);
     if (!link_send(child_link(child), configure, .config = buf_str(&shared),
                    .workspace = site->workspace, .user = site->user,
                    .groups = strings_list(&site->groups), .home = site->home,
-                   .own = strings_list(&site->own), .programs = strings_list(&site->programs)))
+                   .own = strings_list(&site->own), .programs = strings_list(&site->programs),
+                   .never_elicit = never_elicit))
         child_kill(child, "it could not be given the config");
 }
 
@@ -147,6 +152,7 @@ static void start_reviewer(void *context) {
     Error error;
     ChildSpec spec = {.role = ROLE_REVIEWER,
                       .account = workspace->account,
+                      .guest = workspace->guest,
                       .folder = workspace->site.workspace,
                       .site = &workspace->site,
                       .handler = {on_reviewer_message, on_reviewer_ended, workspace}};
@@ -205,7 +211,8 @@ static bool on_broker_message(void *context, Message *message) {
 
 /* Ready for the agents that come back. It has no session yet, so if it dies too, none follows. */
 static void replace_broker(const Workspace *lost) {
-    Workspace *next = workspace_get(lost->supervisor, lost->uid, lost->site.workspace, &(Error){0});
+    Workspace *next =
+        workspace_get_as(lost->supervisor, &lost->identity, lost->site.workspace, &(Error){0});
     if (next)
         workspace_configure(next);
 }
@@ -253,10 +260,13 @@ static void on_tick(void *context) {
     timer_start(workspace->tick, TICK_MS);
 }
 
-static Workspace *workspace_new(Supervisor *supervisor, uid_t uid, const char *path, Error *error) {
+static Workspace *workspace_new(Supervisor *supervisor, const Identity *identity, const char *path,
+                                Error *error) {
     Workspace *workspace = NEW(Workspace);
     workspace->supervisor = supervisor;
-    workspace->uid = uid;
+    workspace->uid = identity->uid;
+    workspace->identity = *identity;
+    workspace->guest = as_guest(supervisor, &workspace->identity);
     workspace->folder = -1;
     workspace->tick = timer_new(on_tick, workspace);
     workspace->reviewer.restart = timer_new(start_reviewer, workspace);
@@ -266,7 +276,7 @@ static Workspace *workspace_new(Supervisor *supervisor, uid_t uid, const char *p
     TAILQ_INSERT_TAIL(&supervisor->workspaces, workspace, entry);
 
     ChildSpec broker = {.role = ROLE_BROKER,
-                        .account = supervisor->service,
+                        .account = supervisor->tenancy.broker,
                         .site = &workspace->site,
                         .handler = {on_broker_message, on_broker_ended, workspace}};
     if (!site_open(workspace, path, error) ||
@@ -281,19 +291,31 @@ static Workspace *workspace_new(Supervisor *supervisor, uid_t uid, const char *p
     return workspace;
 }
 
-Workspace *workspace_get(Supervisor *supervisor, uid_t uid, const char *path, Error *error) {
+Workspace *workspace_get_as(Supervisor *supervisor, const Identity *identity, const char *path,
+                            Error *error) {
     Workspace *workspace;
     if (supervisor->phase != PHASE_SERVING) {
         error_set(error, "the supervisor is stopping");
         return NULL;
     }
+    if (path[0] && !site_admits(as_guest(supervisor, identity), path, error))
+        return NULL;
     TAILQ_FOREACH (workspace, &supervisor->workspaces, entry) {
-        if (workspace->ending || workspace->uid != uid || !streq(workspace->site.workspace, path))
+        if (workspace->ending || workspace->uid != identity->uid ||
+            !streq(workspace->site.workspace, path))
             continue;
         end_if_removed(workspace);
         workspace->idle_ticks = 0;
         if (!workspace->ending && !workspace->broker->leaving && !workspace->broker->fault)
             return workspace;
     }
-    return workspace_new(supervisor, uid, path, error);
+    return may_add_workspace(supervisor, identity, error)
+               ? workspace_new(supervisor, identity, path, error)
+               : NULL;
+}
+
+Workspace *workspace_get(Supervisor *supervisor, uid_t uid, const char *path, Error *error) {
+    Identity identity;
+    identity_of_account(&identity, uid, NOBODY);
+    return workspace_get_as(supervisor, &identity, path, error);
 }

@@ -15,9 +15,11 @@ typedef struct Connector {
 struct Workspace {
     TAILQ_ENTRY(Workspace) entry;
     Supervisor *supervisor;
-    uid_t uid;       /* who connected */
-    Account account; /* of its reviewer, servers and commands */
-    int folder;      /* held, so that a new folder of the same name is told apart */
+    uid_t uid;             /* who connected */
+    Account account;       /* of its reviewer, servers and commands */
+    Identity identity;     /* of who connected first */
+    const Identity *guest; /* the same if that is a guest, else NULL */
+    int folder;            /* held, so that a new folder of the same name is told apart */
     Site site;
     Config *config, *next_config;
     uint64_t generation; /* counts reloads */
@@ -37,6 +39,9 @@ struct Workspace {
 };
 
 /* Finds or starts it. Its children wait for workspace_configure(). */
+Workspace *workspace_get_as(Supervisor *supervisor, const Identity *identity, const char *path,
+                            Error *error);
+/* For a user who has not connected, with the groups that the account database lists. */
 Workspace *workspace_get(Supervisor *supervisor, uid_t uid, const char *path, Error *error);
 /* Brings the children up to date. Call it before anything else is sent to a new broker. */
 void workspace_configure(Workspace *workspace);

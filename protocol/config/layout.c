@@ -167,6 +167,12 @@ static bool check_modes(const Checker *checker, const Json *modes) {
 
 /* ---- The tables ---- */
 
+static bool check_account(const Checker *checker, const Json *value) {
+    double id = json_double(value, 0);
+    return json_is(value, JSON_STRING) || (id >= 1 && id < UINT32_MAX && id == (uint32_t)id) ||
+           checker_fail(checker, value, "expected the name of an account or group, or its number");
+}
+
 // clang-format off
 #define EACH(...) (&(const Key){NULL, __VA_ARGS__})
 #define TABLE(...) ((const Key[]){__VA_ARGS__, {0}})
@@ -294,7 +300,13 @@ const Key block_layout = {NULL, SHAPE_OBJECT, 0, block_keys, .check = check_bloc
 const Key project_layout = {NULL, SHAPE_OBJECT, KEY_OPEN,
                             TABLE(SERVERS("mcpServers"), TEXTS("disabledMcpServers", 0))};
 
+#define ACCOUNT(key) {key, SHAPE_ANY, .check = check_account}
 static const Key top_keys[] = {
+    {"service", SHAPE_OBJECT, KEY_PRIVATE, TABLE(
+        ACCOUNT("users"), ACCOUNT("approvers"), ACCOUNT("auditors"),
+        {"accounts", SHAPE_OBJECT, 0, TABLE(ACCOUNT("broker"), ACCOUNT("connector"), ACCOUNT("auditd"))},
+        {"limits", SHAPE_OBJECT, 0, TABLE(
+            WHOLE("connections", 1, 4096), WHOLE("workspaces", 1, 4096), WHOLE("processes", 1, 65536))})},
     {"serviceUser", SHAPE_TEXT, KEY_FILLED, .most = MOST_NAME_BYTES},
     {"workspaces", SHAPE_MAP, KEY_APART, &block_layout, .most = MOST_SERVERS,
      .check = check_workspace_names},

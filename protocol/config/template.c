@@ -2,10 +2,14 @@
 
 #include "protocol/config/secrets.h"
 #include "protocol/runtime/file.h"
+#include "protocol/runtime/identity.h"
 
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/magic.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
+#include <unistd.h>
 
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
 #define MOST_NESTING 8
@@ -61,6 +65,11 @@ static bool put_variable(Filler *filler, const char *inside, Buf *out, Error *er
     const char *value = list_value(filler->variables->environment, name);
     if (otherwise && (!value || !*value))
         return fill(filler, otherwise, out, error);
+    if (!value && rights_are_borrowed() && !filler->variables->for_connector)
+        return error_set(error,
+                         "the system service gives the variable %s to no program that runs as a "
+                         "user; use ${file:PATH}, with a file that the user may read",
+                         name);
     if (!value)
         return error_set(error,
                          "the variable %s is not set; set it where Postern is started, or give a "
@@ -186,11 +195,14 @@ char *template_path(Filler *filler, const char *text, Error *error) {
 
 static bool read_text(const char *path, size_t most, Buf *out, Error *error) {
     struct stat status;
+    struct statfs system;
     /* Looked at before it is opened, since opening a device or a FIFO can act or block. */
-    AUTO_CLOSE int handle = open(path, O_PATH | O_CLOEXEC | O_NOFOLLOW);
-    if (handle < 0 || fstat(handle, &status) < 0)
+    AUTO_CLOSE int handle = rights_are_borrowed() ? open_real(path, O_PATH)
+                                                  : open(path, O_PATH | O_CLOEXEC | O_NOFOLLOW);
+    if (handle < 0 || fstat(handle, &status) < 0 || fstatfs(handle, &system) < 0)
         return error_errno(error, "cannot open it");
-    if (!S_ISREG(status.st_mode))
+    /* A process may read about itself in /proc, whoever's rights it has borrowed. */
+    if (!S_ISREG(status.st_mode) || system.f_type == PROC_SUPER_MAGIC)
         return error_set(error, "not a regular file");
     AUTO_FREE char *same_file = xprintf("/proc/self/fd/%d", handle);
     AUTO_CLOSE int fd = open(same_file, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
@@ -202,19 +214,47 @@ static bool read_text(const char *path, size_t most, Buf *out, Error *error) {
            error_set(error, "it holds a NUL; save it as UTF-8 text");
 }
 
+/* True if nobody but root can have chosen which file this is. */
+static bool is_fixed_by_root(const char *text) {
+    AUTO_FREE char *path = text[0] == '/' && !strstr(text, "${") ? realpath(text, NULL) : NULL;
+    if (!path || !streq(path, text))
+        return false;
+    for (char *slash; (slash = strrchr(path, '/')); *slash = '\0') {
+        struct stat status;
+        if (lstat(path, &status) < 0 || status.st_uid != 0 ||
+            ((status.st_mode & 022) && !(S_ISDIR(status.st_mode) && (status.st_mode & S_ISVTX))))
+            return false;
+    }
+    return true;
+}
+
+static bool read_named(Filler *filler, const char *text, size_t most, Buf *out, Error *error) {
+    AUTO_FREE char *path = template_path(filler, text, error);
+    return path && (read_text(path, most, out, error) || error_prefix(error, "%s", text));
+}
+
+/* While root has borrowed a user's rights, a connector may still have the administrator's files. */
+static bool read_as_allowed(Filler *filler, const char *text, size_t most, Buf *out, Error *error) {
+    uid_t user = geteuid();
+    if (rights_are_borrowed() && filler->variables->for_connector && seteuid(0) == 0) {
+        bool fixed = is_fixed_by_root(text);
+        bool done = fixed && read_named(filler, text, most, out, error);
+        if (seteuid(user) < 0)
+            abort();
+        if (fixed)
+            return done;
+    }
+    return read_named(filler, text, most, out, error);
+}
+
 char *template_file(Filler *filler, const char *text, Error *error) {
     return template_large_file(filler, text, MOST_VALUE_FILE_BYTES, error);
 }
 
 char *template_large_file(Filler *filler, const char *text, size_t most, Error *error) {
-    AUTO_FREE char *path = template_path(filler, text, error);
     SCOPED(Buf) content = {0};
-    if (!path)
+    if (!read_as_allowed(filler, text, most, &content, error))
         return NULL;
-    if (!read_text(path, most, &content, error)) {
-        error_prefix(error, "%s", text);
-        return NULL;
-    }
     if (starts_with(buf_text(&content), "\xef\xbb\xbf"))
         buf_consume(&content, 3);
     return buf_take(&content);

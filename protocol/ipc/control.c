@@ -82,10 +82,16 @@ char *config_path_choose(const char *flag, Error *error) {
     return path ? path_settle(path) : NULL;
 }
 
+bool state_is_system(const char *state_dir) {
+    AUTO_FREE char *mark = xprintf("%s/" STATE_SYSTEM, state_dir);
+    struct stat status;
+    return lstat(mark, &status) == 0 && status.st_uid == 0;
+}
+
 char *state_dir_choose(const char *flag, Error *error) {
     const char *named = flag ? flag : variable("POSTERN_STATE_DIR");
-    if (named || geteuid() == 0)
-        return path_absolute(named ? named : "/var/lib/postern", error);
+    if (named || geteuid() == 0 || state_is_system(SYSTEM_STATE_DIR))
+        return path_absolute(named ? named : SYSTEM_STATE_DIR, error);
     AUTO_FREE char *path = xdg_path("XDG_STATE_HOME", ".local/state", "postern", error);
     return path ? path_settle(path) : NULL;
 }
@@ -103,7 +109,8 @@ int control_listen(const char *state_dir, Error *error) {
     struct sockaddr_un address = socket_address(folder);
     if (folder >= 0 && fd >= 0 && (unlinkat(folder, STATE_SOCKET, 0) == 0 || errno == ENOENT) &&
         bind(fd, (struct sockaddr *)&address, sizeof(address)) == 0 &&
-        fchmodat(folder, STATE_SOCKET, 0600, 0) == 0 && listen(fd, SOMAXCONN) == 0)
+        fchmodat(folder, STATE_SOCKET, state_is_system(state_dir) ? 0666 : 0600, 0) == 0 &&
+        listen(fd, SOMAXCONN) == 0)
         return steal_fd(&fd);
     error_errno(error, "cannot listen on %s/" STATE_SOCKET, state_dir);
     return -1;
@@ -139,6 +146,12 @@ Link *control_connect(const char *state_dir, const char *config, Error *error) {
         int cause = errno;
         if (cause == ENOENT || cause == ECONNREFUSED)
             error_set(error, "no supervisor is running for %s", state_dir);
+        else if (cause == EACCES)
+            error_set(
+                error,
+                "cannot connect to %s/" STATE_SOCKET
+                ": Permission denied. Only root's `postern serve --system` serves other users",
+                state_dir);
         else
             error_errno(error, "cannot connect to %s/" STATE_SOCKET, state_dir);
         errno = cause;

@@ -10,6 +10,14 @@
 #define STATE_LOG "postern.log"
 #define STATE_HOMES "homes"
 #define STATE_LOGINS "logins"
+#define STATE_SYSTEM                                                                               \
+    "system" /* marks the folder as the system service's, also while that is down */
+/* In STATE_STORE: the files that auditors may read start with this. */
+#define STORE_LOG "audit.db"
+
+#define SYSTEM_STATE_DIR "/var/lib/postern"
+#define SYSTEM_CONFIG "/etc/postern/config.json"
+#define ONLY_APPROVERS "only root or a member of the system service's approvers group may do that"
 
 /* Set under `postern run`: the run's own socket, which takes the control socket's place. */
 #define RUN_SOCKET_VARIABLE "POSTERN_RUN_SOCKET"
@@ -37,6 +45,7 @@ char *home_choose(Error *error);
 /* Absolute paths, from the flag if it is not NULL, else the environment, else the default. */
 char *config_path_choose(const char *flag, Error *error);
 char *state_dir_choose(const char *flag, Error *error);
+bool state_is_system(const char *state_dir);
 /* Whether the user named the config. The default one may be missing. */
 bool config_path_named(const char *flag);
 

@@ -368,6 +368,10 @@ Message *link_wait(Link *link, int timeout_ms, Error *error) {
     return &link->message;
 }
 
+size_t link_queued(const Link *link) {
+    return link->out.len - link->out_sent;
+}
+
 int link_fd(const Link *link) {
     return link->fd;
 }

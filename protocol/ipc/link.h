@@ -44,6 +44,8 @@ bool link_drain(Link *link, int timeout_ms, Error *error);
 /* Drains, then blocks for the next message, which lasts until the next call. On failure errno is
  * ETIMEDOUT, EINTR (for a handled signal), ECONNRESET (the peer has gone) or EPROTO. */
 Message *link_wait(Link *link, int timeout_ms, Error *error);
+/* Bytes that the peer has yet to take. */
+size_t link_queued(const Link *link);
 int link_fd(const Link *link);
 
 /* A connected pair for two links, closed on exec. */

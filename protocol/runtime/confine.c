@@ -55,7 +55,9 @@ bool child_start_parse(ChildStart *start, int argc, char **argv) {
     if (argc < 4 || argc > 5 || !streq(argv[1], "--child"))
         return false;
     start->folder = argv[4];
-    return parse_id(argv[2], &start->uid) && parse_id(argv[3], &start->gid);
+    AUTO_FREE char *gid = str_dup((Str){argv[3], strcspn(argv[3], "+")});
+    start->guest = !streq(gid, argv[3]);
+    return parse_id(argv[2], &start->uid) && parse_id(gid, &start->gid);
 }
 
 /* Apart from switch_user(), since it reads /etc, which a chroot hides. */
@@ -96,7 +98,7 @@ bool drop_capabilities(Error *error) {
 }
 
 static bool drop_privileges(const ChildStart *start, const char *root, Error *error) {
-    if (!join_groups(start->uid, start->gid, error))
+    if (!start->guest && !join_groups(start->uid, start->gid, error))
         return false;
     if (root && (chroot(root) < 0 || chdir("/") < 0))
         return error_errno(error, "cannot enter %s", root);

@@ -5,7 +5,9 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
+#include <linux/openat2.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 bool fd_read_all(int fd, size_t most, Buf *out, Error *error) {
@@ -27,6 +29,11 @@ bool file_read(const char *path, size_t most, Buf *out, Error *error) {
     if (fd < 0)
         return error_errno(error, "cannot open %s", path);
     return fd_read_all(fd, most, out, error) || error_prefix(error, "%s", path);
+}
+
+int open_real(const char *path, int flags) {
+    struct open_how how = {.flags = (unsigned)flags | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS};
+    return (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof(how));
 }
 
 bool fd_write_all(int fd, Str bytes, Error *error) {

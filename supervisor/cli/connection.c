@@ -107,6 +107,12 @@ Link *connect_starting(const Options *options, bool own_config, FirstRequest *re
     AUTO_FREE char *config = state_dir ? config_path_choose(options->config, error) : NULL;
     if (!config)
         return NULL;
+    bool system = state_is_system(state_dir);
+    if (system && own_config && !config_path_named(options->config)) {
+        own_config = false;
+        if (access(config, F_OK) == 0)
+            log_line("the system service has its own config, so %s is not used", config);
+    }
     uint64_t deadline = clock_ms() + START_WAIT_MS;
     for (unsigned pause = 0; clock_ms() < deadline;) {
         AUTO(Link) *link = control_connect(state_dir, own_config ? config : "", error);
@@ -114,6 +120,12 @@ Link *connect_starting(const Options *options, bool own_config, FirstRequest *re
             return steal(&link);
         if (link ? errno != ECONNRESET : !means_absent(errno))
             return NULL;
+        /* A supervisor of the user's own would take their calls out of the administrator's sight.
+         */
+        if (!link && system) {
+            error_set(error, SYSTEM_IS_DOWN, state_dir);
+            return NULL;
+        }
         if (!link && !start_supervisor(options, error))
             return NULL;
         usleep(pause * 1000);

@@ -4,6 +4,9 @@
 #include "protocol/ipc/control.h"
 #include "supervisor/cli/options.h"
 
+#define SYSTEM_IS_DOWN                                                                             \
+    "the system service is not running. Root starts it with `systemctl start postern`, or "        \
+    "retires it by removing %s/" STATE_SYSTEM
 #define ANSWER_WAIT_MS 60000
 
 /* To the one that runs, whatever its config. *absent tells that there is none. */

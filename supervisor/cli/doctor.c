@@ -17,6 +17,17 @@ static void find_missing(Strings *missing) {
     }
 }
 
+/* The package loads such a profile itself. NULL for a folder whose name would need quoting. */
+static char *apparmor_command(void) {
+    AUTO_FREE char *path = executable_path("postern");
+    if (strpbrk(path, "'\"\\*?[]{}^@\n"))
+        return NULL;
+    return xprintf("echo 'abi <abi/4.0>, profile postern-built \"%s{,-launcher}\" "
+                   "flags=(unconfined) { userns, }' | sudo tee /etc/apparmor.d/postern-built && "
+                   "sudo apparmor_parser -r /etc/apparmor.d/postern-built",
+                   path);
+}
+
 static void print_doctor_json(const Probe *probe, const char *kernel, List missing) {
     SCOPED(Buf) out = {0};
     buf_putc(&out, '{');
@@ -25,6 +36,8 @@ static void print_doctor_json(const Probe *probe, const char *kernel, List missi
     json_add_bool(&out, "namespaces", probe->namespaces);
     json_add_text(&out, "namespaces_problem",
                   probe->namespaces ? NULL : probe->namespaces_problem.text);
+    AUTO_FREE char *command = apparmor_command();
+    json_add_text(&out, "apparmor_command", command);
     json_add_number(&out, "landlock_abi", (uint64_t)probe->landlock_abi);
     json_add_bool(&out, "seccomp", probe->seccomp);
     json_add_text(&out, "protection", protection_level_name(probe->level));
@@ -64,6 +77,11 @@ static void show_doctor(const Probe *probe, const char *kernel, List missing) {
         if (i + 1 == probe->loss_count || !streq(loss->fix, loss[1].fix))
             say(" fix: %s", loss->fix);
     }
+    AUTO_FREE char *command = probe->namespaces ? NULL : apparmor_command();
+    if (command)
+        printf(
+            "\nOn Ubuntu 24.04 and later, this loads the AppArmor profile for this build:\n  %s\n",
+            command);
     LIST_EACH (path, missing)
         say("missing: %s; install all of Postern's executables in one folder", path);
 }

@@ -82,8 +82,8 @@ int grants_main(const Options *options) {
         (options->word_count > 1 || !streq(options->words[0], "list")))
         usage_error(options, "usage: postern grants, or postern grants revoke ID...");
     if (revoking)
-        options_limit(options, FLAG_WORKSPACE);
-    bool ok = saved_open(&saved, options, &error) &&
+        options_limit(options, FLAG_USER | FLAG_WORKSPACE);
+    bool ok = saved_open(&saved, options, options->user, &error) &&
               saved_read(&saved, SPACE_GRANT, &grants, &error) &&
               (revoking ? revoke_all(&saved, &grants, options->words + 1, &error)
                         : list(options, &grants, &error));

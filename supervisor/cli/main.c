@@ -60,9 +60,9 @@ static const Verb verbs[] = {
      "An approval holds once, for the same call repeated. --for run and --for workspace show a\n"
      "narrow rule, and save it if you agree. A deletion can only be approved once."},
     {"deny", deny_main, 0, 1, 1, "ID", "Refuse a waiting call", "`postern pending` lists the ids."},
-    {"grants", grants_main, FLAG_WORKSPACE | FLAG_JSON | FLAG_ALL, 0, ANY, "[revoke ID...]",
-     "List or revoke saved approvals", "A revoked grant stops holding at once."},
-    {"pins", pins_main, FLAG_WORKSPACE | FLAG_JSON | FLAG_ALL | FLAG_DIGEST, 0, ANY,
+    {"grants", grants_main, FLAG_USER | FLAG_WORKSPACE | FLAG_JSON | FLAG_ALL, 0, ANY,
+     "[revoke ID...]", "List or revoke saved approvals", "A revoked grant stops holding at once."},
+    {"pins", pins_main, FLAG_USER | FLAG_WORKSPACE | FLAG_JSON | FLAG_ALL | FLAG_DIGEST, 0, ANY,
      "[accept [SERVER...]]", "Show or accept changes to servers' tools",
      "A tool that changed, or appeared, is withheld from new runs until it is accepted.\n"
      "`accept` alone takes every held server of the workspace."},
@@ -70,7 +70,7 @@ static const Verb verbs[] = {
      "Log in to a remote server with OAuth",
      "Opens $BROWSER, or the desktop's. With a browser on another machine, paste the address that\n"
      "it ends up at. The login also holds for agents that are running."},
-    {"token", token_main, FLAG_KEY | FLAG_WORKSPACE | FLAG_JSON, 1, ANY,
+    {"token", token_main, FLAG_USER | FLAG_KEY | FLAG_WORKSPACE | FLAG_JSON, 1, ANY,
      "create | list | revoke ID...", "Manage API keys for HTTP callers",
      "`create` prints the key, once; only its hash is kept. With --workspace it holds for that\n"
      "workspace's listeners, and without it for all. Revoking a key also ends its runs."},
@@ -90,7 +90,7 @@ static const Verb verbs[] = {
      "AGENT is claude, claude-desktop, cursor, vscode, gemini, opencode or codex. Default: all."},
     {"doctor", doctor_main, FLAG_JSON, 0, 0, "", "Show what this kernel offers",
      "Tries each sandbox feature. Exits with 1 if nothing could be sandboxed."},
-    {"serve", serve_main, 0, 0, 0, "", "Run the supervisor in the foreground",
+    {"serve", serve_main, FLAG_SYSTEM, 0, 0, "", "Run the supervisor in the foreground",
      "Logs to stderr. SIGHUP reloads the config; SIGTERM and SIGINT stop it."},
     {"reload", reload_main, 0, 0, 0, "", "Reread the config",
      "If the new config has an error, the old one stays in force."},

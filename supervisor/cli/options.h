@@ -20,6 +20,8 @@ typedef enum Flag {
     FLAG_EVAL = 1 << 10,
     FLAG_IMPORT = 1 << 22,
     FLAG_TICKET = 1 << 28,
+    FLAG_SYSTEM = 1 << 17,
+    FLAG_USER = 1 << 18,
     FLAG_NO_BROWSER = 1 << 24,
     FLAG_CONSOLE = 1 << 20,
     FLAG_KEY = 1 << 23, /* what an API key is made with */
@@ -37,6 +39,7 @@ typedef struct Options {
     const char *port;
     bool read_only;
     bool dry_run, partial, no_hook;
+    bool system;
     unsigned given; /* a set of Flag */
     List words;     /* what is neither verb nor flag */
     size_t word_count;

@@ -1,4 +1,5 @@
 /* `postern pins`: catalogs that differ from the ones a person has accepted. */
+#include "protocol/ipc/control.h"
 #include "protocol/runtime/digest.h"
 #include "supervisor/cli/difference.h"
 #include "supervisor/cli/output.h"
@@ -117,6 +118,8 @@ static bool accept_held(const Options *options, Pins *pins, const Entry *held, E
 
 static bool accept_all(const Options *options, Pins *pins, List servers, Error *error) {
     size_t accepted = 0;
+    if (pins->saved.store && !pins->saved.may_accept)
+        return error_set(error, ONLY_APPROVERS ", with --user");
     LIST_EACH (server, servers)
         if (!entries_find(&pins->held, pins->workspace, server))
             return error_set(error,
@@ -143,11 +146,12 @@ int pins_main(const Options *options) {
     if (!accepting && options->word_count > 0 &&
         (options->word_count > 1 || !streq(options->words[0], "list")))
         usage_error(options, "usage: postern pins, or postern pins accept [SERVER...]");
-    options_limit(options, FLAG_WORKSPACE | (accepting ? FLAG_DIGEST : FLAG_JSON | FLAG_ALL));
+    options_limit(options,
+                  FLAG_USER | FLAG_WORKSPACE | (accepting ? FLAG_DIGEST : FLAG_JSON | FLAG_ALL));
     if (options->digest && (options->word_count != 2 || strlen(options->digest) < SHORT_DIGEST))
         usage_error(options, "--digest takes at least %d digits, and one server", SHORT_DIGEST);
     if (!(pins.workspace = options_workspace(options, &error)) ||
-        !saved_open(&pins.saved, options, &error) ||
+        !saved_open(&pins.saved, options, options->user, &error) ||
         !saved_read(&pins.saved, SPACE_HELD, &pins.held, &error) ||
         (pins.held.count > 0 && !saved_read(&pins.saved, SPACE_PIN, &pins.accepted, &error)))
         return fail(&error);

@@ -15,25 +15,34 @@ typedef struct Outcome {
     bool ok;
 } Outcome;
 
+typedef struct Opening {
+    const char *user;
+    bool may_accept;
+    int fd;
+} Opening;
+
 static bool open_store(Link *link, void *context, Error *error) {
-    link_send_message(link, &(Message){.type = MESSAGE_store_open});
+    Opening *opening = context;
+    link_send(link, store_open, .user = opening->user);
     Message *opened = answer_expect(link, MESSAGE_store_opened, error);
     if (!opened)
         return false;
-    int *fd = context;
-    close_fd(fd);
-    *fd = steal_fd(&opened->store_opened.link);
+    close_fd(&opening->fd);
+    opening->may_accept = opened->store_opened.may_accept;
+    opening->fd = steal_fd(&opened->store_opened.link);
     return answer_expect(link, MESSAGE_done, error);
 }
 
-bool saved_open(Saved *saved, const Options *options, Error *error) {
-    AUTO_CLOSE int fd = -1;
+bool saved_open(Saved *saved, const Options *options, const char *user, Error *error) {
+    Opening opening = {user, .fd = -1};
     AUTO_FREE char *state_dir = state_dir_choose(options->state_dir, error);
     if (!state_dir)
         return false;
     if (access(state_dir, F_OK) < 0 && errno == ENOENT)
         return true;
-    saved->supervisor = connect_starting(options, false, open_store, &fd, error);
+    saved->supervisor = connect_starting(options, false, open_store, &opening, error);
+    saved->may_accept = opening.may_accept;
+    AUTO_CLOSE int fd = opening.fd;
     if (!saved->supervisor)
         return false;
     saved->store = store_new(ROLE_CLI);

@@ -9,10 +9,11 @@
 typedef struct Saved {
     Link *supervisor;
     Store *store; /* NULL if there is no state folder yet, and so nothing to read */
+    bool may_accept;
 } Saved;
 
-/* Starts a supervisor if none runs. */
-bool saved_open(Saved *saved, const Options *options, Error *error);
+/* Starts a supervisor if none runs. A NULL `user` is whoever runs the command. */
+bool saved_open(Saved *saved, const Options *options, const char *user, Error *error);
 void saved_close(Saved *saved);
 DEFINE_SCOPED(Saved, saved_close)
 

@@ -33,7 +33,7 @@ int serve_main(const Options *options) {
     if (link)
         stop_with(link, MESSAGE_stop_idle, &error);
     link_free(link);
-    supervisor_exec(options, "serve", &error);
+    supervisor_exec(options, options->system ? "system" : "serve", &error);
     return fail(&error);
 }
 

@@ -1,4 +1,5 @@
 /* `postern status`: the supervisor's answers become one JSON document, which is then shown. */
+#include "protocol/runtime/log.h"
 #include "supervisor/cli/connection.h"
 #include "supervisor/cli/output.h"
 #include "supervisor/cli/verbs.h"
@@ -214,6 +215,8 @@ int status_main(const Options *options) {
         print_json(buf_str(&text));
     } else if (status.config) {
         show_status(json_parse(&doc, buf_str(&text), &error), &status);
+    } else if (state_dir && state_is_system(state_dir)) {
+        log_line(SYSTEM_IS_DOWN, state_dir);
     } else {
         say("No supervisor is running for %s.", state_dir);
         say("One starts when an agent connects, or with `postern serve`.");

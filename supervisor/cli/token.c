@@ -217,7 +217,7 @@ static int create_main(const Options *given) {
     uint64_t expires = read_expiry(options, clock_wall_ms());
     AUTO_FREE char *state_dir = state_dir_choose(options->state_dir, &error);
     bool ok =
-        state_dir && folder_make(state_dir, &error) && saved_open(&saved, options, &error) &&
+        state_dir && folder_make(state_dir, &error) && saved_open(&saved, options, NULL, &error) &&
         saved_read(&saved, SPACE_KEY, &keys, &error) &&
         (keys.count < MOST_KEYS ||
          error_set(&error, "there are %d keys, which is the limit; revoke some", MOST_KEYS)) &&
@@ -236,7 +236,8 @@ int token_main(const Options *options) {
     if (!revoking && !(alone && streq(action, "list")))
         usage_error(options, "usage: postern token create --user NAME, list, or revoke ID...");
     options_limit(options, FLAG_WORKSPACE | (revoking ? 0 : FLAG_JSON));
-    if (!saved_open(&saved, options, &error) || !saved_read(&saved, SPACE_KEY, &keys, &error) ||
+    if (!saved_open(&saved, options, NULL, &error) ||
+        !saved_read(&saved, SPACE_KEY, &keys, &error) ||
         (revoking && !revoke_all(&saved, &keys, options->words + 1, &error)))
         return fail(&error);
     if (!revoking)

@@ -19,7 +19,7 @@ char *account_join(const Launch *launch, Error *error) {
     const struct passwd *account = getpwuid(launch->uid);
     AUTO_FREE char *name =
         account ? xstrdup(account->pw_name) : xprintf("%ju", (uintmax_t)launch->uid);
-    if (launch->uid != geteuid() &&
+    if (launch->uid != geteuid() && !launch->has_groups &&
         (account ? initgroups(name, launch->gid) : setgroups(0, NULL)) < 0) {
         error_errno(error, "cannot take on the groups of %s", name);
         return NULL;

@@ -5,8 +5,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <linux/openat2.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #define MOST_LINKS 40
@@ -117,11 +115,6 @@ bool path_within_any(const char *path, List folders) {
         if (path_within(path, folder))
             return true;
     return false;
-}
-
-int open_real(const char *path, int flags) {
-    struct open_how how = {.flags = (unsigned)flags | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS};
-    return (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof(how));
 }
 
 bool read_regular(const char *real_path, size_t most, Buf *out) {

@@ -1,7 +1,7 @@
 /* realpath(), but it tells which links it followed and how far it got. */
 #pragma once
 
-#include "protocol/runtime/text.h"
+#include "protocol/runtime/file.h"
 
 #include <sys/stat.h>
 
@@ -28,7 +28,5 @@ bool path_exists(const char *folder, const char *name);
 /* Whether `path` is or lies below one of `folders`. */
 bool path_within_any(const char *path, List folders);
 
-/* Opens with no link followed. With O_PATH | O_NOFOLLOW the last part may be a link. */
-int open_real(const char *path, int flags);
 /* Reads a regular file of at most `most` bytes, and never blocks on anything else. */
 bool read_regular(const char *real_path, size_t most, Buf *out);

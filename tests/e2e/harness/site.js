@@ -157,7 +157,7 @@ export class Site {
 
   // Starts `postern serve`, and returns its process once it answers.
   async serve(options) {
-    const child = this.spawn(['serve'], options);
+    const child = this.spawn(['serve', ...(options?.args ?? [])], options);
     child.stdout.resume();
     await until('the supervisor answers', async () => {
       assert.equal(child.exitCode, null, `postern serve ended: ${this.#stderr}`);
@@ -179,10 +179,10 @@ export class Site {
   }
 
   // `kind` is one of SDK_CLIENTS. With `elicit`, the client offers elicitation and answers so.
-  async sdkClient(kind, elicit = undefined) {
+  async sdkClient(kind, elicit = undefined, options = {}) {
     const client = await connectSdk(
       kind,
-      this.#launch(['stdio']),
+      this.#launch(['stdio'], options),
       (bytes) => (this.#stderr += bytes),
       elicit,
     );

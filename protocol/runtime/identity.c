@@ -1,0 +1,53 @@
+#include "protocol/runtime/identity.h"
+
+#include <grp.h>
+#include <pwd.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+bool identity_of_peer(Identity *identity, int socket, Error *error) {
+    struct ucred peer;
+    socklen_t size = sizeof(identity->groups);
+    if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof(peer)}) < 0 ||
+        getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, identity->groups, &size) < 0)
+        return error_errno(error, "cannot learn your user and groups (%d at most)",
+                           IDENTITY_MOST_GROUPS);
+    identity->uid = peer.uid;
+    identity->gid = peer.gid;
+    identity->group_count = size / sizeof(gid_t);
+    return true;
+}
+
+void identity_of_account(Identity *identity, uid_t uid, gid_t otherwise) {
+    const struct passwd *account = getpwuid(uid);
+    int count = IDENTITY_MOST_GROUPS;
+    *identity = (Identity){uid, account ? account->pw_gid : otherwise};
+    if (account && getgrouplist(account->pw_name, identity->gid, identity->groups, &count) >= 0)
+        identity->group_count = (size_t)count;
+}
+
+bool identity_in_group(const Identity *identity, gid_t group) {
+    for (size_t i = 0; i < identity->group_count; i++)
+        if (identity->groups[i] == group)
+            return true;
+    return identity->gid == group;
+}
+
+bool rights_are_borrowed(void) {
+    return getuid() == 0 && geteuid() != 0;
+}
+
+/* The real and saved ids stay root's, so the user can neither signal nor trace this process. */
+bool rights_borrow(const Identity *identity) {
+    if (!identity || rights_are_borrowed())
+        return false;
+    if (setgroups(identity->group_count, identity->groups) < 0 || setegid(identity->gid) < 0 ||
+        seteuid(identity->uid) < 0)
+        abort();
+    return true;
+}
+
+void rights_return(const bool *borrowed) {
+    if (*borrowed && (seteuid(0) < 0 || setegid(getgid()) < 0 || setgroups(0, NULL) < 0))
+        abort();
+}

@@ -1,0 +1,29 @@
+/* A user with their groups, and how root borrows their rights to look at files. */
+#pragma once
+
+#include "protocol/runtime/base.h"
+
+#include <sys/types.h>
+
+#define IDENTITY_MOST_GROUPS 1024
+
+typedef struct Identity {
+    uid_t uid;
+    gid_t gid;
+    size_t group_count;
+    gid_t groups[IDENTITY_MOST_GROUPS];
+} Identity;
+
+/* What the kernel noted when the other end of this unix socket connected. */
+bool identity_of_peer(Identity *identity, int socket, Error *error);
+/* What the account database says. A number that it lacks has only the group `otherwise`. */
+void identity_of_account(Identity *identity, uid_t uid, gid_t otherwise);
+bool identity_in_group(const Identity *identity, gid_t group);
+
+/* Root has only the rights of `identity` to the end of the scope. NULL, or being in such a scope
+ * already, changes nothing. Start no process there. */
+#define WITH_RIGHTS_OF(identity)                                                                   \
+    __attribute__((cleanup(rights_return))) UNUSED bool borrowed_ = rights_borrow(identity)
+bool rights_borrow(const Identity *identity);
+void rights_return(const bool *borrowed);
+bool rights_are_borrowed(void);
