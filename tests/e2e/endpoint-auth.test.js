@@ -76,6 +76,7 @@ scenario('an API key gives its user and role to policy, approvals and the log', 
   const { listeners, runs } = await site.json(['status']);
   assert.deepEqual(listeners, [{ workspace: site.workspace, url }]);
   assert.deepEqual(runs.map((run) => run.user).sort(), ['bob', 'root-ann', 'root-ann']);
+  assert.match((await site.run(['tools', '--run', runs.at(-1).id])).output, /belongs to an HTTP caller/);
 
   assert.match(bob.expires, /^2099-01-02T03:04:0[45]/);
   const listed = await site.json(['token', 'list']);
