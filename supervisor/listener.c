@@ -122,7 +122,7 @@ bool listener_read(const Listener *listener, const char *path, Buf *out, Error *
 static Listener *find_same_address(const Listeners *listeners, const Listener *like) {
     Listener *listener;
     TAILQ_FOREACH (listener, listeners, entry)
-        if (memcmp(&listener->listen.bind_to, &like->listen.bind_to, sizeof(Address)) == 0)
+        if (memcmp(&listener->listen.bind_to.v6, &like->listen.bind_to.v6, sizeof(Address)) == 0)
             break;
     return listener;
 }

@@ -52,7 +52,8 @@ bool guard_headers(Exchange *exchange) {
         }
     }
     exchange->may_stream |= !has_accept;
-    if (headers->encoding && (headers->content_length || strcasecmp(headers->encoding, "chunked")))
+    if (headers->encoding &&
+        (headers->content_length || strcasecmp(headers->encoding, "chunked") != 0))
         return refuse_unclear(exchange, "Transfer-Encoding");
     return true;
 }

@@ -159,6 +159,12 @@ scenario('a JWT needs the issuer\'s signature, this audience, its time and scope
     const { status, headers } = await new Caller(url, { token }).request('tools/list');
     assert.deepEqual([status, /invalid_token/.test(headers['www-authenticate'])], [401, true], what);
   }
+  const whole = sign('ES256', ec);
+  // The signature's last character has bits to spare, so it is left alone.
+  for (let at = 0; at < whole.length - 1; at += 7) {
+    const token = whole.slice(0, at) + (whole[at] === 'A' ? '.' : 'A') + whole.slice(at + 1);
+    assert.equal(await statusWith(url, { token }), 401, token);
+  }
   const short = await new Caller(url, { token: sign('EdDSA', ed, { scope: 'mcp2' }) }).request('tools/list');
   assert.deepEqual([short.status, /insufficient_scope/.test(short.headers['www-authenticate'])], [403, true]);
 
@@ -171,9 +177,11 @@ scenario('a JWT needs the issuer\'s signature, this audience, its time and scope
   const ping = (claims) => session.request('ping', {}, { authorization: `Bearer ${sign('ES256', ec, claims)}` });
   assert.deepEqual([(await ping({ jti: 2 })).status, (await ping({ sub: 'bob' })).status], [200, 404]);
 
-  fs.writeFileSync(jwks, jwksOf(ec));
+  const broken = [null, 7, { kty: 'RSA', n: '!', e: '' }, { ...ed.jwk, x: 'AA' }, { ...ec.jwk, x: ec.jwk.y }];
+  fs.writeFileSync(jwks, jwksOf(...broken.map((jwk) => ({ jwk })), ec));
   await site.ok(['reload']);
   await until('the dropped key fails', async () => (await session.request('ping')).status === 401);
+  assert.equal(await statusWith(url, { token: whole }), 200);
 });
 
 scenario('a connector fetches the JWKS, and again for a new key', async (site, context) => {
