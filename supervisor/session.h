@@ -40,7 +40,8 @@ Session *session_open(Workspace *workspace, const SessionSpec *spec);
 Session *session_find(const Workspace *workspace, uint64_t id);
 /* The launch with this key that one of its sessions is bound to, or NULL. */
 Launch *sessions_find_launch(const Workspace *workspace, const char *key);
-/* Its owner has gone: tells the broker, and frees it without calling `ended`. Accepts NULL. */
+/* Its owner has gone: tells the broker, and frees it without calling `ended`. A hook's is freed
+ * only once the broker has let go. Accepts NULL. */
 void session_close(Session *session);
 /* Calls `ended`, and frees it. */
 void session_end(Session *session, const char *problem);
