@@ -7,6 +7,7 @@
 
 #define ARGUMENT_STRING_BYTES (16 * KIB)
 #define ARGUMENT_BYTES (256 * KIB)
+#define CUT_RECEIPT_STRING_BYTES (16 * KIB)
 #define SUMMARY_BYTES 200
 #define LABEL_BYTES 1024
 #define MOST_ATTACHMENTS 256
@@ -242,7 +243,8 @@ static void add_summary(Call *call, Buf *out, const Json *result) {
         json_get(result, "structuredContent") ? json_get(result, "structuredContent") : result);
     JSON_EACH (item, json_get(result, "content")) {
         if (json_get(item, "text")) {
-            text = json_string(json_get(item, "text"), &scratch);
+            size_t needed = SUMMARY_BYTES + redact_reach(call_redactor(call));
+            text = json_string_start(json_get(item, "text"), needed, &scratch);
             break;
         }
     }
@@ -255,10 +257,12 @@ void record_end(Call *call, Status status, const Json *result) {
     SCOPED(Buf) receipt = {0};
     size_t receipt_bytes = broker.config->limits.receipt_bytes;
     uint64_t took_us = clock_us() - call->started_us;
+    bool is_cut = json_raw(result).len > receipt_bytes;
+    RedactLimits limits = {is_cut ? CUT_RECEIPT_STRING_BYTES : 0, receipt_bytes, .unhashed = true};
     if (result && call->sent)
-        save_binaries(call, result, result->len > receipt_bytes);
+        save_binaries(call, result, is_cut);
     if (result && receipt_bytes)
-        redact_json(call_redactor(call), &receipt, result, (RedactLimits){0, receipt_bytes});
+        redact_json(call_redactor(call), &receipt, result, limits);
 
     open_fields(call, &fields);
     json_open(&fields, "result", '{');

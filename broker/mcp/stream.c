@@ -9,6 +9,8 @@
 
 #define READ_BYTES (64 * KIB)
 #define KEPT_BUFFER_BYTES MIB
+/* Large messages come in series, and fresh pages cost more than the copying does. */
+#define LARGE_BUFFER_MS 1000
 /* More than a pipe holds, and a bound if something still writes to it. */
 #define MOST_LAST_READS 32
 
@@ -16,6 +18,7 @@ struct Stream {
     int in_fd, out_fd;
     StreamHandler handler;
     struct event *readable, *writable;
+    Timer *shrink;
 
     Buf in;
     size_t line_start, scanned;
@@ -46,10 +49,27 @@ static void set_nonblocking(int fd) {
     fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_NONBLOCK);
 }
 
-static void shed(Buf *buf, size_t count) {
+static bool is_spare(const Buf *buf) {
+    return buf->len == 0 && buf->room > KEPT_BUFFER_BYTES;
+}
+
+static void on_shrink(void *context) {
+    Stream *stream = context;
+    if (is_spare(&stream->in))
+        buf_clear(&stream->in);
+    if (is_spare(&stream->out))
+        buf_clear(&stream->out);
+}
+
+static void shed(Stream *stream, Buf *buf, size_t count) {
     buf_consume(buf, count);
-    if (buf->len == 0 && buf->room > KEPT_BUFFER_BYTES)
-        buf_clear(buf);
+    if (is_spare(buf) && !timer_running(stream->shrink))
+        timer_start(stream->shrink, LARGE_BUFFER_MS);
+}
+
+static void shed_sent(Stream *stream) {
+    shed(stream, &stream->out, stream->out_sent);
+    stream->out_sent = 0;
 }
 
 static void skip(Stream *stream, Str bytes, bool line_ends) {
@@ -104,7 +124,7 @@ static void take_lines(Stream *stream) {
         continue;
     stream->dispatching = false;
     stream->scanned -= stream->line_start;
-    shed(&stream->in, stream->line_start);
+    shed(stream, &stream->in, stream->line_start);
     stream->line_start = 0;
 }
 
@@ -152,13 +172,11 @@ static void on_writable(evutil_socket_t fd, short what UNUSED, void *argument) {
     }
     stream->out_sent += (size_t)MAX(wrote, 0);
     stream->written += (size_t)MAX(wrote, 0);
-    if (stream->out_sent * 2 >= stream->out.len) {
-        shed(&stream->out, stream->out_sent);
-        stream->out_sent = 0;
-    }
     stream->write_due = stream_queued(stream) > 0;
     if (stream->write_due)
         event_add(stream->writable, NULL);
+    else
+        shed_sent(stream);
     if (wrote > 0 && stream->handler.wrote)
         stream->handler.wrote(stream->handler.context);
 }
@@ -167,6 +185,8 @@ Buf *stream_output(Stream *stream) {
     if (!stream->write_due && !stream->broken)
         event_active(stream->writable, EV_WRITE, 0);
     stream->write_due = true;
+    if (stream->out_sent > stream_queued(stream))
+        shed_sent(stream);
     return &stream->out;
 }
 
@@ -190,6 +210,7 @@ Stream *stream_new(int in, int out, StreamHandler handler) {
     set_nonblocking(out);
     stream->readable = must(event_new(loop(), in, EV_READ | EV_PERSIST, on_readable, stream));
     stream->writable = must(event_new(loop(), out, EV_WRITE, on_writable, stream));
+    stream->shrink = timer_new(on_shrink, stream);
     event_add(stream->readable, NULL);
     return stream;
 }
@@ -202,6 +223,7 @@ void stream_free(Stream *stream) {
         return;
     event_free(stream->readable);
     event_free(stream->writable);
+    timer_free(stream->shrink);
     close_fd(&stream->in_fd);
     close_fd(&stream->out_fd);
     buf_clear(&stream->in);

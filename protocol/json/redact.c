@@ -24,6 +24,7 @@ struct Redactor {
     const Redactor *parent;
     Print **by_start; /* NULL until it has a print */
     Map known;        /* prints, by their text */
+    size_t longest;   /* of the prints */
     VEC(Buf) learnt;
 };
 
@@ -93,6 +94,7 @@ static void add_print(Redactor *redactor, Str text) {
         return;
     if (!redactor->by_start)
         redactor->by_start = xalloc(sizeof(Print *) << EDGE_BITS);
+    redactor->longest = MAX(redactor->longest, print->length);
     print->next = redactor->by_start[start];
     redactor->by_start[start] = print;
     map_put(&redactor->known, text, steal(&print));
@@ -216,6 +218,13 @@ bool redact_text_head(const Redactor *redactor, Buf *out, Str text, size_t most)
     return found;
 }
 
+size_t redact_reach(const Redactor *redactor) {
+    size_t reach = MOST_LEARNT_BYTES;
+    for (; redactor; redactor = redactor->parent)
+        reach = MAX(reach, redactor->longest);
+    return reach;
+}
+
 bool redact_text(const Redactor *redactor, Buf *out, Str text) {
     return redact_text_head(redactor, out, text, text.len);
 }
@@ -224,7 +233,7 @@ typedef struct Writer {
     const Redactor *redactor;
     Buf *out;
     size_t string_bytes, full_at;
-    bool to_read;
+    bool to_read, unhashed;
     Buf unescaped, changed;
 } Writer;
 
@@ -232,8 +241,11 @@ static size_t room_left(const Writer *writer) {
     return writer->full_at - MIN(writer->out->len, writer->full_at);
 }
 
-static void put_cut_note(Buf *out, Str whole) {
-    buf_printf(out, "[cut: %zu bytes, sha256 %s]", whole.len, digest_of(whole).hex);
+static void put_cut_note(const Writer *writer, Buf *out, Str whole) {
+    if (writer->unhashed)
+        buf_puts(out, "[cut]");
+    else
+        buf_printf(out, "[cut: %zu bytes, sha256 %s]", whole.len, digest_of(whole).hex);
 }
 
 /* False if the text can stay as it is. Otherwise `changed` holds what to write in its place. */
@@ -246,16 +258,18 @@ static bool change_text(Writer *writer, Str text, size_t most) {
     buf_resize(&writer->changed, 0);
     put_marked(&writer->changed, &marks);
     if (marks.most < text.len)
-        put_cut_note(&writer->changed, text);
+        put_cut_note(writer, &writer->changed, text);
     return true;
 }
 
 static void write_scalar(Writer *writer, const Json *value) {
-    Str text =
-        value->type == JSON_STRING ? json_string(value, &writer->unescaped) : json_raw(value);
+    size_t most = MIN(MIN(writer->string_bytes, room_left(writer)), value->len);
+    size_t needed = writer->unhashed ? most + redact_reach(writer->redactor) : SIZE_MAX;
+    Str text = value->type == JSON_STRING ? json_string_start(value, needed, &writer->unescaped)
+                                          : json_raw(value);
     if (writer->to_read && value->type != JSON_STRING)
         buf_put(writer->out, text);
-    else if (change_text(writer, text, MIN(writer->string_bytes, room_left(writer))))
+    else if (change_text(writer, text, most))
         json_put_string(writer->out, buf_str(&writer->changed));
     else
         buf_put(writer->out, json_raw(value));
@@ -292,7 +306,8 @@ static void write_rest(Writer *writer, const Json *parent, const Json *first, si
     if (parent->type == JSON_OBJECT)
         buf_printf(writer->out, "\"[cut] #%zu\":", place);
     buf_putc(writer->out, '"');
-    put_cut_note(writer->out, (Str){first->at, (size_t)(parent->at + parent->len - 1 - first->at)});
+    put_cut_note(writer, writer->out,
+                 (Str){first->at, (size_t)(parent->at + parent->len - 1 - first->at)});
     buf_putc(writer->out, '"');
 }
 
@@ -339,6 +354,7 @@ void redact_json(const Redactor *redactor, Buf *out, const Json *value, RedactLi
         .string_bytes = limits.string_bytes ? limits.string_bytes : SIZE_MAX,
         .full_at = limits.total_bytes ? out->len + limits.total_bytes : SIZE_MAX,
         .to_read = limits.to_read,
+        .unhashed = limits.unhashed,
     };
     if (value)
         write_value(&writer, value, false);

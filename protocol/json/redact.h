@@ -36,6 +36,8 @@ bool redact_text(const Redactor *redactor, Buf *out, Str text);
 /* The same for the first `most` bytes. A secret that lies across that cut is still found, so use
  * this in place of str_head() before redact_text(). */
 bool redact_text_head(const Redactor *redactor, Buf *out, Str text, size_t most);
+/* How much text after such a cut is needed for that. */
+size_t redact_reach(const Redactor *redactor);
 
 typedef struct RedactLimits {
     /* A longer string is cut to this, and followed by its length and hash. 0 is no limit. */
@@ -46,6 +48,8 @@ typedef struct RedactLimits {
     /* For a person who decides: secrets stay, only string values are cut, and no letter is spelt as
      * an escape. */
     bool to_read;
+    /* Each note is just "[cut]", so what is cut costs nothing. */
+    bool unhashed;
 } RedactLimits;
 
 /* Appends the value as JSON on one line. What is neither redacted nor cut keeps its bytes. A key

@@ -30,11 +30,11 @@ static uint32_t read_hex4(const char *at) {
 
 /* Decodes the escape whose backslash is at *cursor, and moves past it. */
 static size_t unescape_one(const char **cursor, char out[4]) {
-    static const char letters[] = "bfnrt", bytes[] = "\b\f\n\r\t";
+    static const char bytes[128] = {['b'] = '\b', ['f'] = '\f', ['n'] = '\n', ['r'] = '\r',
+                                    ['t'] = '\t', ['"'] = '"',  ['/'] = '/',  ['\\'] = '\\'};
     const char *at = *cursor;
     if (at[1] != 'u') {
-        const char *letter = strchr(letters, at[1]);
-        out[0] = letter ? bytes[letter - letters] : at[1];
+        out[0] = bytes[at[1] & 0x7f];
         *cursor += 2;
         return 1;
     }
@@ -51,23 +51,29 @@ static size_t unescape_one(const char **cursor, char out[4]) {
     return utf8_encode(unit, out);
 }
 
-Str json_string(const Json *node, Buf *scratch) {
+Str json_string_start(const Json *node, size_t least, Buf *scratch) {
     if (!json_is(node, JSON_STRING))
         return str("");
     Str raw = between_quotes(node);
     if (!node->escaped)
         return raw;
     buf_resize(scratch, 0);
-    char *out = buf_reserve(scratch, raw.len);
-    for (const char *at = raw.at, *end = raw.at + raw.len; at < end;) {
-        const char *escape = memchr(at, '\\', (size_t)(end - at));
-        out = mempcpy(out, at, (size_t)((escape ? escape : end) - at));
-        at = escape ? escape : end;
+    char *out = buf_reserve(scratch, MIN(raw.len, least) + 4), *enough = out + MIN(raw.len, least);
+    for (const char *at = raw.at, *end = raw.at + raw.len; at < end && out < enough;) {
+        size_t span = (size_t)MIN(end - at, enough - out);
+        const char *escape = memchr(at, '\\', span);
+        span = escape ? (size_t)(escape - at) : span;
+        out = mempcpy(out, at, span);
+        at += span;
         if (escape)
             out += unescape_one(&at, out);
     }
     buf_resize(scratch, (size_t)(out - scratch->at));
     return buf_str(scratch);
+}
+
+Str json_string(const Json *node, Buf *scratch) {
+    return json_string_start(node, SIZE_MAX, scratch);
 }
 
 char *json_cstring(const Json *node) {

@@ -71,6 +71,20 @@ scenario('8 MiB arrive whole, and the record has their size but not their bulk',
   assert.ok((await site.ok(['audit', 'show', record.call_id])).length < 2 * MIB);
 });
 
+scenario('a receipt that is cut keeps its shape, and no part of a secret', async (site) => {
+  const secret = `plum-${'walrus\n'.repeat(3000)}`;
+  const line = (bytes) => ({ type: 'text', text: `${'x\n'.repeat(bytes / 2)}${secret}${'y'.repeat(MIB)}` });
+  const result = { content: [line(190), line(16 * 1024 - 10)], isError: true };
+  site.fixture('fx', { act: { do: 'result', result } }, { env: { API_KEY: secret } });
+  await (await site.agent()).call('fx__read');
+  const [record] = await site.audit('call');
+  const { receipt } = JSON.parse(await site.ok(['audit', 'show', '--json', record.call_id]));
+  assert.equal(receipt.isError, true);
+  assert.match(receipt.content[1].text, /^(x\n){8187}\[redacted\]\[cut\]$/);
+  assert.match(record.result.output_summary, /\[redacted\]$/);
+  assert.deepEqual(site.stateFilesWith('plum-'), []);
+});
+
 scenario('a binary resource of up to 32 MiB is saved as raw bytes', async (site) => {
   site.fixture('fx');
   const agent = await site.agent();

@@ -189,7 +189,8 @@ TEST(any_value_stays_json_within_its_limit_and_loses_its_secret) {
     for (int round = 0; round < 3000; round++) {
         SCOPED(Buf) json = {0};
         put_random_value(&json, &seed, 4);
-        RedactLimits limits = {(size_t)rand_r(&seed) % 40, (size_t)rand_r(&seed) % 400};
+        RedactLimits limits = {(size_t)rand_r(&seed) % 40, (size_t)rand_r(&seed) % 400,
+                               .unhashed = round % 2};
         AUTO_FREE char *out = redacted(redactor, buf_text(&json), limits);
         assert_null(strstr(out, "plum-w"));
         assert_true(limits.total_bytes == 0 || strlen(out) < limits.total_bytes + KIB);
