@@ -30,6 +30,7 @@ export class Site {
   bin = path.join(BUILD, 'bin');
   // On a busy machine, a listing should still wait for every server.
   config = { timeouts: { list: 30 } };
+  through = [];
   #children = [];
   #agents = [];
   // SDK clients, terminals and models.
@@ -118,7 +119,7 @@ export class Site {
   }
 
   // `through` is a command that runs the rest of its arguments.
-  #launch(args, { cwd = this.workspace, env = {}, through = [] } = {}) {
+  launch(args, { cwd = this.workspace, env = {}, through = this.through } = {}) {
     const [command, ...rest] = [...through, path.join(this.bin, 'postern'), ...args];
     const own = { HOME: this.home, POSTERN_CONFIG: this.configFile, POSTERN_STATE_DIR: this.state };
     return { command, args: rest, cwd, env: { ...this.env, ...own, ...env } };
@@ -126,7 +127,7 @@ export class Site {
 
   // Starts `postern ARGS`. Options: cwd, env, through, stdin (a descriptor).
   spawn(args, options = {}) {
-    const { command, args: rest, cwd, env } = this.#launch(args, options);
+    const { command, args: rest, cwd, env } = this.launch(args, options);
     const child = spawn(command, rest, {
       cwd,
       env,
@@ -182,7 +183,7 @@ export class Site {
   async sdkClient(kind, elicit = undefined, options = {}) {
     const client = await connectSdk(
       kind,
-      this.#launch(['stdio'], options),
+      this.launch(['stdio'], options),
       (bytes) => (this.#stderr += bytes),
       elicit,
     );
@@ -192,7 +193,7 @@ export class Site {
 
   // `postern ARGS` in a real terminal.
   async terminal(args) {
-    const launch = this.#launch(args);
+    const launch = this.launch(args);
     const socket = path.join(this.root, `tmux-${this.#closables.length}`);
     const terminal = new Terminal(socket, launch.env);
     this.#closables.push(terminal);

@@ -1,0 +1,87 @@
+/*
+ * protocol-echo [TOOLS] is an MCP server that does next to nothing. `echo` (read-only) and `write`
+ * return their `text`, `large` returns it before 8 MiB of prose, and fillers make up the number.
+ */
+#include "protocol/json/splice.h"
+#include "protocol/runtime/file.h"
+#include "protocol/runtime/log.h"
+
+#include <unistd.h>
+
+#define READ_BYTES (64 * KIB)
+
+static Buf tools, prose;
+
+static void add_tool(const char *name, bool read_only) {
+    json_put_comma(&tools);
+    buf_printf(&tools,
+               "{\"name\":\"%s\",\"description\":\"Returns its text.\",\"inputSchema\":{\"type\":"
+               "\"object\",\"properties\":{\"text\":{\"type\":\"string\",\"maxLength\":100}},"
+               "\"required\":[\"text\"]},\"annotations\":{\"readOnlyHint\":%s}}",
+               name, read_only ? "true" : "false");
+}
+
+static void list_tools(unsigned long count) {
+    buf_putc(&tools, '[');
+    for (unsigned long i = 3; i < count; i++) {
+        AUTO_FREE char *name = xprintf("filler_%lu", i);
+        add_tool(name, true);
+    }
+    add_tool("echo", true);
+    add_tool("write", false);
+    add_tool("large", true);
+    buf_putc(&tools, ']');
+}
+
+static void put_call_result(Buf *out, const Json *params) {
+    Str text = json_raw(json_get(json_get(params, "arguments"), "text"));
+    buf_puts(out, ",\"result\":{\"content\":[{\"type\":\"text\",\"text\":");
+    buf_put(out, (Str){text.at, text.len - 1});
+    if (json_string_is(json_get(params, "name"), "large")) {
+        while (prose.len < 8 * MIB)
+            buf_puts(&prose, "A line of about the usual length, with a \\\"quote\\\" in it.\\n");
+        buf_put(out, buf_str(&prose));
+    }
+    buf_puts(out, "\"}]}");
+}
+
+static void answer(Buf *out, const Json *request) {
+    const Json *method = json_get(request, "method"), *params = json_get(request, "params");
+    if (!method || !json_get(request, "id"))
+        return;
+    buf_puts(out, "{\"jsonrpc\":\"2.0\",\"id\":");
+    buf_put(out, json_raw(json_get(request, "id")));
+    if (json_string_is(method, "tools/call"))
+        put_call_result(out, params);
+    else if (json_string_is(method, "tools/list"))
+        buf_printf(out, ",\"result\":{\"tools\":%s}", tools.at);
+    else if (json_string_is(method, "initialize"))
+        buf_printf(out,
+                   ",\"result\":{\"protocolVersion\":%.*s,\"capabilities\":{\"tools\":{}},"
+                   "\"serverInfo\":{\"name\":\"echo\",\"version\":\"1\"}}",
+                   STR_FORMAT(json_raw(json_get(params, "protocolVersion"))));
+    else if (json_string_is(method, "ping"))
+        buf_puts(out, ",\"result\":{}");
+    else
+        buf_puts(out, ",\"error\":{\"code\":-32601,\"message\":\"No such method\"}");
+    buf_puts(out, "}\n");
+}
+
+int main(int argc, char **argv) {
+    SCOPED(Buf) in = {0};
+    SCOPED(Buf) out = {0};
+    SCOPED(JsonDoc) doc = {0};
+    Error error;
+    list_tools(argc > 1 ? strtoul(argv[1], NULL, 10) : 0);
+    for (ssize_t got; (got = read(STDIN_FILENO, buf_reserve(&in, READ_BYTES), READ_BYTES)) > 0;) {
+        buf_resize(&in, in.len + (size_t)got);
+        const char *line = in.at;
+        for (const char *end; (end = strchr(line, '\n')); line = end + 1)
+            answer(&out, json_parse(&doc, (Str){line, (size_t)(end - line)}, &error));
+        buf_consume(&in, (size_t)(line - in.at));
+        if (!fd_write_all(STDOUT_FILENO, buf_str(&out), &error))
+            log_fatal("%s", error.text);
+        buf_resize(&out, 0);
+    }
+    return 0;
+}

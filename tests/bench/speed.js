@@ -1,0 +1,132 @@
+// Postern beside the floor and its peers, against the targets in docs/performance.md.
+import { execFileSync } from 'node:child_process';
+import { createHash } from 'node:crypto';
+import path from 'node:path';
+import { assert } from '../e2e/harness/index.js';
+import * as bench from './contenders.js';
+
+const { CONTENDERS, benchSite, inTurns, median, program } = bench;
+const ROUNDS = 9;
+const PEERS = ['mcp-proxy', 'supergateway'];
+const SHELL = ['/bin/bash', '-c', 'true'];
+
+const figure = (value) => Number(value.toPrecision(3)).toLocaleString('en');
+const rows = [['Work', 'Postern', 'Target', 'Met', 'Beside']];
+
+function report(work, unit, { postern, ...others }, target, higherIsBetter = false) {
+  const met = higherIsBetter ? postern >= target : postern <= target;
+  const beside = Object.entries(others).map(([name, value]) => `${name} ${figure(value)}`);
+  const bound = `${higherIsBetter ? '≥' : '≤'} ${figure(target)}`;
+  rows.push([`${work}, ${unit}`, figure(postern), bound, met ? 'yes' : 'no', beside.join('; ')]);
+}
+
+const bestPeer = (figures) => Math.min(...PEERS.map((name) => figures[name]));
+const each = (loads, way) =>
+  Object.fromEntries(Object.entries(loads).map(([name, load]) => [name, () => way(load, name)]));
+const medianOf = async (load, tool, count) => (await load.order(tool, count)).medianUs;
+
+// Of a program that prints times.
+function medianPrinted(name, args) {
+  return median(execFileSync(program(name), args, { encoding: 'utf8' }).match(/\d+/g).map(Number));
+}
+
+function hashUs() {
+  const bytes = Buffer.alloc(8 << 20, 'a');
+  const start = performance.now();
+  createHash('sha256').update(bytes).digest();
+  return (performance.now() - start) * 1000;
+}
+
+async function onStdio(site, loads) {
+  const small = await inTurns(ROUNDS, each(loads, (load) => medianOf(load, 'echo', 2000)));
+  report('Read-only call, median', 'µs', small, 3 * small.relay);
+
+  const rate = async (load) => (await load.order('echo', 20_000, 32)).perSecond;
+  const busy = await inTurns(ROUNDS, each(loads, rate));
+  report('32 in flight', 'calls/s', busy, busy.relay / 8, true);
+
+  const write = await inTurns(ROUNDS, {
+    postern: () => medianOf(loads.postern, 'write', 200),
+    'SQLite commit': () => medianPrinted('auditd-commit', [path.join(site.root, 'db'), 200]),
+  });
+  report('Call that may write, median', 'µs', write, small.postern + 2 * write['SQLite commit']);
+
+  const large = await inTurns(ROUNDS, {
+    ...each(loads, async (load) => (await medianOf(load, 'large', 5)) / 1000),
+    'SHA-256': () => hashUs() / 1000,
+  });
+  report('8 MiB result', 'ms', large, 3 * large.relay + large['SHA-256']);
+
+  const { groups } = JSON.parse(await site.ok(['audit', 'stats', '--json', '--by', 'server']));
+  assert.equal(groups[0].calls, 1 + ROUNDS * (2000 + 20_000 + 200 + 5), 'a call went unrecorded');
+}
+
+function bubblewrap(workspace) {
+  const system = ['/usr', '/bin', '/lib', '/lib64', '/etc'];
+  return [
+    ...['bwrap', '--unshare-all', '--die-with-parent', '--new-session'],
+    ...system.flatMap((folder) => ['--ro-bind-try', folder, folder]),
+    ...['--proc', '/proc', '--dev', '/dev', '--tmpfs', '/tmp', '--bind', workspace, workspace],
+  ];
+}
+
+async function commands(site, postern) {
+  const spawned = (count, command) => medianPrinted('protocol-spawn', [count, ...command]) / 1000;
+  const times = await inTurns(ROUNDS, {
+    postern: async () => (await medianOf(postern, 'run_command', 25)) / 1000,
+    'no sandbox': () => spawned(25, SHELL),
+    bubblewrap: () => spawned(25, [...bubblewrap(site.workspace), ...SHELL]),
+    'sandbox-runtime': () => spawned(1, [bench.peer('srt'), 'true']),
+  });
+  report('`true` through `run_command`', 'ms', times, times.bubblewrap);
+}
+
+async function overHttp(site, loads) {
+  // Short turns, since Node closes a connection that has been idle for 5 s.
+  const times = await inTurns(100, each(loads, (load) => medianOf(load, 'echo', 100)));
+  report('Call over HTTP, median', 'µs', times, bestPeer(times) / 8);
+  const memory = await inTurns(1, each(loads, (load) => load.memoryMiB()));
+  report('Memory (PSS) after 10,000 calls', 'MiB', memory, bestPeer(memory) / 10);
+}
+
+// Each start ends with a whole call: no supervisor runs before it, and the server is not up.
+async function coldStart(site) {
+  const starts = { postern: CONTENDERS.postern };
+  for (const name of PEERS) starts[name] = CONTENDERS[name];
+  const times = await inTurns(
+    ROUNDS,
+    each(starts, async (start) => {
+      const load = await start(site);
+      await load.close();
+      await site.ok(['stop']);
+      return load.startUs / 1000;
+    }),
+  );
+  report('Cold start to the first result', 'ms', times, bestPeer(times) / 10);
+}
+
+async function race(starts, ...works) {
+  const site = benchSite();
+  const loads = {};
+  try {
+    site.write('.env', '');
+    execFileSync('git', ['init', '-q', site.workspace]);
+    for (const [name, start] of Object.entries(starts)) loads[name] = await start(site);
+    for (const work of works) await work(site, loads);
+  } finally {
+    await Promise.all(Object.values(loads).map((load) => load.close()));
+    await site.close();
+  }
+}
+
+const { direct, relay, postern, posternHttp } = CONTENDERS;
+const peers = Object.fromEntries(PEERS.map((name) => [name, CONTENDERS[name]]));
+const PARTS = {
+  stdio: () => race({ postern, direct, relay }, onStdio),
+  http: () => race({ postern: posternHttp, ...peers }, overHttp),
+  start: () => race({}, coldStart),
+  command: () => race({ postern }, (site, loads) => commands(site, loads.postern)),
+};
+for (const name of process.argv.length > 2 ? process.argv.slice(2) : Object.keys(PARTS))
+  await PARTS[name]();
+bench.printTable(rows);
