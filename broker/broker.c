@@ -133,7 +133,7 @@ static void configure(const Message_configure *message) {
         config_free(broker.config);
         site_clear(&broker.site);
     }
-    if (message->never_elicit)
+    if (message->cannot_approve)
         config->elicit = ELICIT_NONE;
     broker.config = config;
     streams_limit(config->limits.message_bytes);

@@ -28,15 +28,15 @@ Link *workspace_link(const Workspace *workspace) {
 static void send_config(Workspace *workspace, Child *child) {
     const Site *site = &workspace->site;
     SCOPED(Buf) shared = {0};
-    bool never_elicit = !is_approver(workspace->supervisor, &workspace->identity);
-    if (never_elicit) /* the agent's own prompt would let them approve */
+    bool cannot_approve = !is_approver(workspace->supervisor, &workspace->identity);
+    if (cannot_approve) /* the agent's own prompt would let them approve */
         workspace->config->elicit = ELICIT_NONE;
     config_share(workspace->config, &shared);
     if (!link_send(child_link(child), configure, .config = buf_str(&shared),
                    .workspace = site->workspace, .user = site->user,
                    .groups = strings_list(&site->groups), .home = site->home,
                    .own = strings_list(&site->own), .programs = strings_list(&site->programs),
-                   .never_elicit = never_elicit))
+                   .cannot_approve = cannot_approve))
         child_kill(child, "it could not be given the config");
 }
 

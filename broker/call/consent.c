@@ -126,16 +126,16 @@ static Step begin_asking(Call *call) {
 
 static Step leave_pending(Call *call, bool waited) {
     const char *id = call->consent.id;
-    return call_fail(
-        call, STATUS_NEEDS_APPROVAL,
-        "%s\n%s%sAsk the user to run `postern approve %s`, then repeat this exact call.",
-        call->permit.decision.reason,
-        call->consent.form_was_empty ? "The client accepted the form without \"approve\": true. "
-                                     : "",
-        !waited                ? ""
-        : hook_is_caller(call) ? "Nobody decided in the time that a hook has. "
-                               : "Nobody decided within timeouts.approval. ",
-        id ? id : "--watch");
+    return call_fail(call, STATUS_NEEDS_APPROVAL,
+                     "%s\n%s%sAsk %s to run `postern approve %s`, then repeat this exact call.",
+                     call->permit.decision.reason,
+                     call->consent.form_was_empty
+                         ? "The client accepted the form without \"approve\": true. "
+                         : "",
+                     !waited                ? ""
+                     : hook_is_caller(call) ? "Nobody decided in the time that a hook has. "
+                                            : "Nobody decided within timeouts.approval. ",
+                     broker.site.cannot_approve ? "an approver" : "the user", id ? id : "--watch");
 }
 
 static Step follow_news(Call *call) {

@@ -400,6 +400,7 @@ void site_init(Site *site, const Message_configure *message) {
         .workspace = xstrdup(message->workspace),
         .user = xstrdup(message->user),
         .home = xstrdup(message->home),
+        .cannot_approve = message->cannot_approve,
     };
     strings_add_all(&site->groups, message->groups);
     strings_add_all(&site->own, message->own);

@@ -137,6 +137,7 @@ Config *config_receive(Str shared, Error *error);
 typedef struct Site {
     char *workspace, *user, *home;
     Strings groups;
+    bool cannot_approve;  /* a user of the system service who is no approver */
     Strings own;          /* Postern's config and state: real paths, never to be seen */
     Strings programs;     /* executables, servers' programs and CAs: never to be written */
     const Caller *caller; /* only in a copy from site_with_caller() */

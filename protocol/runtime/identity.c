@@ -2,6 +2,7 @@
 
 #include <grp.h>
 #include <pwd.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -47,7 +48,9 @@ bool rights_borrow(const Identity *identity) {
     return true;
 }
 
+/* A change of user resets whether the process may be dumped. */
 void rights_return(const bool *borrowed) {
-    if (*borrowed && (seteuid(0) < 0 || setegid(getgid()) < 0 || setgroups(0, NULL) < 0))
+    if (*borrowed && (seteuid(0) < 0 || setegid(getgid()) < 0 || setgroups(0, NULL) < 0 ||
+                      prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0))
         abort();
 }

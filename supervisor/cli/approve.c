@@ -76,7 +76,7 @@ static void show_queue(const Requests *requests) {
         say("Nothing is waiting for approval.");
         return;
     }
-    table_add(&table, LIST("ID", "AGE", "WORKSPACE", "TOOL", "ARGUMENTS"));
+    table_add(&table, LIST("ID", "AGE", "USER", "WORKSPACE", "TOOL", "ARGUMENTS"));
     VEC_EACH (request, requests) {
         const Message_approval_item *item = &request->item;
         uint64_t now = clock_wall_ms();
@@ -86,7 +86,7 @@ static void show_queue(const Requests *requests) {
         AUTO_FREE char *tool =
             xprintf("%s%s%s", item->server, item->server[0] ? "/" : "", item->tool);
         AUTO_FREE char *summary = summary_of(str(item->arguments), SUMMARY_BYTES);
-        table_add(&table, LIST(item->id, age, item->workspace, tool, summary));
+        table_add(&table, LIST(item->id, age, item->user, item->workspace, tool, summary));
     }
     table_print(&table);
     say_nothing();

@@ -58,7 +58,7 @@ static bool revoke_all(Saved *saved, const Entries *grants, List ids, Error *err
         if (!entries_find(grants, NULL, id))
             return error_set(error,
                              "there is no grant %s, so nothing was revoked; `postern grants --all` "
-                             "lists them",
+                             "lists yours, and another user's need --user",
                              id);
     LIST_EACH (id, ids) {
         const char *workspace = entries_find(grants, NULL, id)->workspace;

@@ -41,6 +41,10 @@ static void show_how_to_accept(const Options *options, const Pins *pins, const E
     SCOPED(Buf) command = {0};
     buf_puts(&command, "postern pins accept ");
     put_shell_word(&command, held->key);
+    if (options->user) {
+        buf_puts(&command, " --user ");
+        put_shell_word(&command, options->user);
+    }
     if (options->workspace || !streq(held->workspace, pins->workspace)) {
         buf_puts(&command, " --workspace ");
         put_shell_word(&command, held->workspace);

@@ -91,6 +91,7 @@ void request_show(const Message_approval_item *item) {
     }
     LIST_EACH (path, item->paths)
         table_add(&table, LIST(item->deletion ? "Deletes" : "Path", path));
+    table_add(&table, LIST("User", item->user));
     table_add(&table, LIST("Workspace", item->workspace));
     table_add(&table, LIST("Run", item->scope));
     table_add_prose(&table, "Reason", item->reason);

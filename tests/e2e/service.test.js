@@ -1,4 +1,5 @@
 // One root supervisor, and users who must be kept apart.
+import { spawnSync } from 'node:child_process';
 import fs from 'node:fs';
 import path from 'node:path';
 import { Console } from './harness/console.js';
@@ -85,6 +86,10 @@ shared("a workspace needs the caller's own rights, and ~ is the caller's", async
   assert.equal(await sh(ann, 'cat notes', { cwd: project }), 'for the team\n');
   for (const folder of [project, ann.home, service.folder('unlisted', 0, 0, 0o711)])
     await refused(bob, ['tools', '--workspace', folder], /you cannot use .* Permission denied/);
+  // As if the path had changed after the supervisor's check.
+  const start = ['--child', bob.uid, `${bob.uid}+`, ann.workspace];
+  const reviewer = spawnSync(`${site.bin}/postern-reviewer`, start, { encoding: 'utf8' });
+  assert.match(reviewer.stderr, /cannot enter .* Permission denied/);
   await refused(ann, ['exec', '--', 'cat diary/today'], /protect/, { cwd: ann.home });
   assert.equal(await sh(ann, 'grep -rs dear . | wc -l', { cwd: ann.home }), '0\n');
 });
@@ -98,7 +103,8 @@ shared('only approvers widen what a user may do', async (service, site) => {
   const agent = await ann.agent();
   const write = (n) => agent.call('fx__write', { n });
 
-  assertAsked(await write(1));
+  assert.match(text(await write(1)), /Ask an approver to run/);
+  assert.match(await boss.ok(['pending']), / ann +\//);
   const [{ id }] = await ann.json(['pending']);
   assert.deepEqual(await bob.json(['pending']), []);
   await refused(ann, ['approve', id], /approvers group/);

@@ -27,6 +27,7 @@ typedef struct Peer {
     Role role;
     uint64_t origin;
     const char *user, *workspace;
+    bool only_revokes;
 } Peer;
 
 static struct {
@@ -69,7 +70,7 @@ static int rig_link(const Peer *peer) {
     int ends[2];
     assert_true(link_pair(ends, &(Error){0}));
     assert_true(link_send(rig.link, store_link, peer->role, peer->origin, peer->user,
-                          peer->workspace, ends[0]));
+                          peer->workspace, ends[0], peer->only_revokes));
     return ends[1];
 }
 

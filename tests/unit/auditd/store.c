@@ -64,9 +64,8 @@ TEST(the_supervisor_saves_a_grant_and_a_person_removes_it) {
     assert_string_equal(rig_read(reviewer, SPACE_GRANT, "", true), "");
 }
 
-static void expect_fault(Role role, const Message *message, const char *reason) {
-    Peer peer = {.role = role, .origin = 100 + role, .user = "ann", .workspace = "/a"};
-    AUTO(Link) *link = link_new(rig_link(&peer), role, ROLE_AUDITD, NULL);
+static void expect_fault_of(Peer peer, const Message *message, const char *reason) {
+    AUTO(Link) *link = link_new(rig_link(&peer), peer.role, ROLE_AUDITD, NULL);
     assert_true(link_send_message(link, message) && link_drain(link, PATIENCE_MS, &(Error){0}));
     const Message *report = link_wait(rig.link, PATIENCE_MS, &(Error){0});
     assert_non_null(report);
@@ -77,6 +76,10 @@ static void expect_fault(Role role, const Message *message, const char *reason) 
     assert_null(link_wait(link, PATIENCE_MS, &(Error){0}));
 }
 
+static void expect_fault(Role role, const Message *message, const char *reason) {
+    expect_fault_of((Peer){NULL, role, 100 + role, "ann", "/a"}, message, reason);
+}
+
 TEST(a_sender_that_oversteps_is_cut_off_and_reported) {
     const char *role = "its role may not";
     expect_fault(ROLE_BROKER, MESSAGE_OF(state_write, 1, SPACE_GRANT), role);
@@ -84,6 +87,9 @@ TEST(a_sender_that_oversteps_is_cut_off_and_reported) {
     expect_fault(ROLE_BROKER, MESSAGE_OF(state_write, 1, 99), role);
     expect_fault(ROLE_CLI, MESSAGE_OF(state_write, 1, SPACE_GRANT), role);
     expect_fault(ROLE_CLI, MESSAGE_OF(state_write, 1, SPACE_IDEMPOTENCY), role);
+    expect_fault(ROLE_CLI, MESSAGE_OF(state_read, 1, SPACE_IDEMPOTENCY), role);
+    expect_fault_of((Peer){NULL, ROLE_CLI, 7, "ann", "", .only_revokes = true},
+                    MESSAGE_OF(state_write, 1, SPACE_PIN, .remove = true), role);
     expect_fault(ROLE_REVIEWER, MESSAGE_OF(state_read, 1, SPACE_RUN), role);
     expect_fault(ROLE_BROKER, MESSAGE_OF(record, 1, .event = "approval", .fields = str("{}")),
                  role);
