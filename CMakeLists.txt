@@ -77,7 +77,8 @@ postern_library(broker FOLDERS broker broker/mcp broker/upstream broker/catalog 
                 LINK schema policy PkgConfig::EVENT_HTTP)
 postern_library(policy FOLDERS protocol/policy LINK protocol)
 postern_library(command FOLDERS protocol/command LINK protocol)
-postern_library(connector FOLDERS broker/connector LINK protocol PkgConfig::CURL PkgConfig::TLS)
+postern_library(connector FOLDERS broker/connector broker/connector/egress
+                LINK protocol PkgConfig::CURL PkgConfig::TLS)
 target_sources(connector PRIVATE broker/mcp/failure.c broker/mcp/rpc.c broker/mcp/sniff.c broker/mcp/stream.c)
 postern_library(reviewer FOLDERS reviewer LINK command)
 postern_library(auditd FOLDERS auditd LINK policy command PkgConfig::SQLITE)

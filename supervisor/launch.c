@@ -11,10 +11,12 @@
 static const List plain_names = LIST("PATH", "LANG", "LANGUAGE", "TERM", "TZ");
 static const List git_names = LIST(
     "GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL");
-static const List route_names = LIST(
+static const List proxy_names = LIST(
     "http_proxy", "https_proxy", "all_proxy", "no_proxy",
     "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "NODE_USE_ENV_PROXY",
-    "npm_config_proxy", "npm_config_https_proxy", "npm_config_registry", "NPM_CONFIG_REGISTRY",
+    "npm_config_proxy", "npm_config_https_proxy");
+static const List registry_names = LIST(
+    "npm_config_registry", "NPM_CONFIG_REGISTRY",
     "COREPACK_NPM_REGISTRY", "PIP_INDEX_URL", "UV_INDEX_URL", "UV_DEFAULT_INDEX", "GOPROXY");
 static const List certificate_names = LIST(
     "SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE",
@@ -45,7 +47,8 @@ static void environment_add_plain(Strings *out, List environment) {
 }
 
 void environment_add_network(Strings *out, List environment, bool logins) {
-    environment_copy(out, environment, route_names, logins);
+    environment_copy(out, environment, proxy_names, logins);
+    environment_copy(out, environment, registry_names, logins);
     environment_copy(out, environment, certificate_names, true);
 }
 
@@ -69,6 +72,17 @@ void prints_add(Strings *prints, List secrets) {
     }
 }
 
+static void launch_fill_egress(Launch *launch, const Expanded *expanded, List environment) {
+    strings_add_all(&launch->hosts, strings_list(&expanded->hosts));
+    strings_add_all(&launch->routes, strings_list(&expanded->routes));
+    strings_add_all(&launch->egress, strings_list(&expanded->egress));
+    environment_copy(&launch->proxies, strings_list(&expanded->env), proxy_names, true);
+    environment_copy(&launch->proxies, environment, proxy_names, true);
+    environment_copy(&launch->proxies, environment, LIST("SSL_CERT_DIR"), true);
+    launch->place = launch->server[0] ? xprintf("mcpServers.%s.sandbox.network", launch->server)
+                                      : xstrdup("commands.sandbox.network");
+}
+
 /* Takes what the config set, and adds the little that is inherited. */
 static void launch_fill(Launch *launch, const Expanded *expanded, const SandboxConfig *sandbox,
                         List environment) {
@@ -79,9 +93,14 @@ static void launch_fill(Launch *launch, const Expanded *expanded, const SandboxC
     strings_add_all(&launch->write, strings_list(&expanded->write));
     strings_add_all(&launch->env, strings_list(&expanded->env));
     environment_add_plain(&launch->env, environment);
-    if (!launch->network)
+    if (expanded->hosts.count || expanded->routes.count)
+        launch_fill_egress(launch, expanded, environment);
+    if (launch->network)
+        environment_add_network(&launch->env, environment, false);
+    else if (launch->hosts.count)
+        environment_copy(&launch->env, environment, certificate_names, true);
+    else
         return;
-    environment_add_network(&launch->env, environment, false);
     LIST_EACH (name, certificate_names) {
         const char *path = list_value(environment, name);
         AUTO_FREE char *real = path && path[0] == '/' ? realpath(path, NULL) : NULL;
@@ -94,7 +113,7 @@ static void launch_fill_remote(Launch *launch, const Expanded *expanded, List en
     launch->sandbox = launch->network = true;
     prints_add(&launch->prints, strings_list(&expanded->secrets));
     strings_add_all(&launch->remote, strings_list(&expanded->remote));
-    environment_copy(&launch->env, environment, route_names, true);
+    environment_copy(&launch->env, environment, proxy_names, true);
     environment_copy(&launch->env, environment, LIST("SSL_CERT_DIR"), true);
 }
 
@@ -109,8 +128,9 @@ static Digest launch_key(const Launch *launch, const Supervisor *supervisor, con
     buf_printf(&all, "%s%d%d%d%d", supervisor->salt, launch->global, launch->sandbox,
                launch->network, config->allow_env_files);
     put_list(&all, LIST(launch->server, launch->cwd));
-    const Strings *lists[] = {&launch->argv,  &launch->env,     &launch->read,  &launch->write,
-                              &launch->roots, &config->protect, &launch->remote};
+    const Strings *lists[] = {&launch->argv,   &launch->env,     &launch->read,   &launch->write,
+                              &launch->roots,  &config->protect, &launch->remote, &launch->hosts,
+                              &launch->routes, &launch->egress,  &launch->proxies};
     for (size_t i = 0; i < COUNT(lists); i++)
         put_list(&all, strings_list(lists[i]));
     return digest_of(buf_str(&all));
@@ -205,11 +225,13 @@ void launch_drop(Launch *launch) {
         return;
     Strings *lists[] = {&launch->argv,      &launch->env,      &launch->read,     &launch->write,
                         &launch->roots,     &launch->writable, &launch->programs, &launch->prints,
-                        &launch->variables, &launch->remote};
+                        &launch->variables, &launch->remote,   &launch->hosts,    &launch->routes,
+                        &launch->egress,    &launch->proxies};
     for (size_t i = 0; i < COUNT(lists); i++)
         strings_clear(lists[i]);
     free(launch->server);
     free(launch->problem);
     free(launch->cwd);
+    free(launch->place);
     free(launch);
 }

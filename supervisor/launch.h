@@ -13,9 +13,12 @@ typedef struct Launch {
     char *cwd;
     Strings argv, env, read, write;
     Strings roots, writable, programs;
-    Strings remote;    /* a remote server's settings, in place of `argv` */
-    Strings prints;    /* of its secrets */
-    Strings variables; /* what a server was expanded from, for the next reload */
+    Strings remote;                /* a remote server's settings, in place of `argv` */
+    Strings hosts, routes, egress; /* as in Expanded */
+    Strings proxies;               /* the user's own, for the connector that serves those */
+    char *place;                   /* the config's key for `hosts` */
+    Strings prints;                /* of its secrets */
+    Strings variables;             /* what a server was expanded from, for the next reload */
 } Launch;
 
 Launch *launch_for_server(const Workspace *workspace, const ServerConfig *server, List environment);

@@ -40,6 +40,7 @@ static void process_free(Process *process) {
     child_release(&process->launcher);
     session_close(process->carrier);
     remote_release(process->remote);
+    egress_release(process->egress);
     launch_drop(process->launch);
     streams_close(&(Streams){process->in, process->out, process->err});
     free(process);
@@ -47,6 +48,7 @@ static void process_free(Process *process) {
 
 static void process_end(Process *process, Message_process_ended ended) {
     ended.id = process->id;
+    ended.refusals = egress_refusals(process->egress);
     link_send_message(workspace_link(process->workspace),
                       &(Message){.type = MESSAGE_process_ended, .process_ended = ended});
     process_free(process);
@@ -124,6 +126,8 @@ static void record_launch(const Process *process, List losses) {
     json_add_number(&fields, "uid", workspace->account.uid);
     json_add_bool(&fields, "sandbox", launch->sandbox);
     json_add_bool(&fields, "network", launch->network);
+    if (launch->hosts.count)
+        json_add_list(&fields, "hosts", strings_list(&launch->hosts));
     json_add_list(&fields, "losses", losses);
     audit_record(workspace->supervisor,
                  (Message_record){.event = "process",
@@ -138,6 +142,8 @@ static bool on_launcher_message(void *context, Message *message) {
         process_end(process, message->process_ended);
         return true;
     }
+    if (message->type == MESSAGE_egress_door && !process->started)
+        return egress_take_door(process->egress, &message->egress_door);
     if (message->type != MESSAGE_launched || process->started)
         return false;
     record_launch(process, message->launched.losses);
@@ -154,7 +160,8 @@ static void on_launcher_ended(void *context, Child *child) {
 }
 
 /* Completes `request`, which has what differs between a server and a command. */
-static void process_launch(Process *process, Message_launch request, Streams *streams) {
+static void process_launch(Process *process, Message_launch request, const char *run,
+                           const char *call_id, Streams *streams) {
     Workspace *workspace = process->workspace;
     const Site *site = &workspace->site;
     const Launch *launch = process->launch;
@@ -178,6 +185,9 @@ static void process_launch(Process *process, Message_launch request, Streams *st
     SCOPED(Strings) hidden = {0};
     SCOPED(Strings) readonly = {0};
     protections_mounts(protections, &hidden, &readonly);
+    if (!request.read_only)
+        process->egress = egress_new(workspace, process->launch, run, call_id);
+    egress_describe(process->egress, &request);
     if (!link_send(process->launcher->link, launch, .argv = request.argv, .cwd = request.cwd,
                    .command = request.command, .evidence = request.evidence,
                    .env = strings_list(&launch->env), .uid = workspace->account.uid,
@@ -187,6 +197,8 @@ static void process_launch(Process *process, Message_launch request, Streams *st
                    .write = strings_list(&launch->write), .own = strings_list(&site->own),
                    .hidden = strings_list(&hidden), .readonly = strings_list(&readonly),
                    .read_only = request.read_only, .for_root = workspace->uid == 0,
+                   .hosts = request.hosts, .routes = request.routes,
+                   .route_token = request.route_token, .outer_sandbox = request.outer_sandbox,
                    .has_groups = workspace->guest != NULL, .in = steal_fd(&streams->in),
                    .out = steal_fd(&streams->out), .err = steal_fd(&streams->err)))
         child_kill(process->launcher, "it could not be told what to start");
@@ -258,12 +270,12 @@ bool process_start_server(Workspace *workspace, const Message_server_start *star
     else if (process)
         process_launch(process,
                        (Message_launch){.argv = strings_list(&launch->argv), .cwd = launch->cwd},
-                       &streams);
+                       NULL, NULL, &streams);
     return true;
 }
 
-void process_start_command(Session *session, uint64_t id, const char *command, const char *cwd,
-                           List evidence, bool read_only) {
+void process_start_command(Session *session, uint64_t id, const char *call_id, const char *command,
+                           const char *cwd, List evidence, bool read_only) {
     SCOPED(Streams) streams = {-1, -1, -1};
     /* With "--", a command that starts with a dash is not the shell's option. */
     List argv = LIST(session->commands->argv.at[0], "-c", "--", command);
@@ -275,7 +287,7 @@ void process_start_command(Session *session, uint64_t id, const char *command, c
                                         .command = true,
                                         .evidence = evidence,
                                         .read_only = read_only},
-                       &streams);
+                       session->run, call_id, &streams);
 }
 
 static void process_signal(Process *process) {

@@ -1,7 +1,7 @@
 /* Running servers and commands, each under a launcher. */
 #pragma once
 
-#include "supervisor/launch.h"
+#include "supervisor/egress.h"
 
 struct Process {
     TAILQ_ENTRY(Process) entry;
@@ -9,6 +9,7 @@ struct Process {
     uint64_t id; /* the broker's */
     Launch *launch;
     Child *launcher;
+    Egress *egress;
     Session *carrier; /* in place of a launcher, for a global server */
     Remote *remote;   /* or for a remote one */
     int in, out, err; /* the broker's ends, until it has started */
@@ -20,8 +21,8 @@ struct Process {
 /* Starts only what one of this workspace's own sessions is bound to. False for an id in use. */
 bool process_start_server(Workspace *workspace, const Message_server_start *start);
 /* The caller holds a ticket for it. */
-void process_start_command(Session *session, uint64_t id, const char *command, const char *cwd,
-                           List evidence, bool read_only);
+void process_start_command(Session *session, uint64_t id, const char *call_id, const char *command,
+                           const char *cwd, List evidence, bool read_only);
 /* Answers a start that will not happen. */
 void process_refuse(Workspace *workspace, uint64_t id, const char *problem);
 Process *process_find(const Workspace *workspace, uint64_t id);

@@ -125,8 +125,8 @@ static void ticket_run(Ticket *ticket) {
         ticket_judge(ticket);
         return;
     }
-    process_start_command(ticket->session, ticket->id, ticket->command, ticket->cwd,
-                          strings_list(&ticket->evidence), ticket->read_only);
+    process_start_command(ticket->session, ticket->id, ticket->call_id, ticket->command,
+                          ticket->cwd, strings_list(&ticket->evidence), ticket->read_only);
     ticket_free(ticket);
 }
 

@@ -164,6 +164,8 @@ static void finish(Call *call, const Message_process_ended *ended) {
         buf_puts(&notes, "\nThe sandbox shows nothing above the workspace. If that is a subfolder "
                          "of a repository, the user can add the repository's top to "
                          "commands.sandbox.write, or make it the workspace.");
+    LIST_EACH (refusal, ended->refusals)
+        buf_printf(&notes, "\n%s", refusal);
     note_files(call, "set_aside", "These protected files that it made were set aside",
                ended->set_aside, &notes);
     note_files(call, "evidence_changed", "These reviewed files changed while it ran",

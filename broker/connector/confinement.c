@@ -7,13 +7,14 @@
 #include <fcntl.h>
 #include <nss.h>
 #include <seccomp.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 
 /* clang-format off */
 static const List syscalls = LIST(
     "socket", "socketpair", "connect", "accept4",
     "getsockname", "getpeername", "getsockopt", "setsockopt",
-    "sendto", "sendmmsg", "recvfrom", "pipe2", "eventfd2",
+    "sendto", "sendmmsg", "recvfrom", "pipe2", "eventfd2", "accept4",
     "openat", "fstat", "newfstatat", "lseek", "getdents64",
     "uname", "getuid", "geteuid", "getgid", "getegid", "sched_getaffinity", "clock_nanosleep",
     "landlock_create_ruleset", "landlock_add_rule", "landlock_restrict_self");
@@ -50,6 +51,9 @@ static bool narrow_arguments(Error *error) {
 bool connector_confine(const ChildStart *start, Error *error) {
     const Confinement confinement = {
         .read = LIST("/"), .syscalls = syscalls, .network = true, .threads = true};
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0) /* a sandbox's connection takes four */
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
     /* Any other source of names is a library to load, and no code can be mapped from here on. */
     __nss_configure_lookup("hosts", "files dns");
     return narrow_arguments(error) && confine(start, &confinement, error);

@@ -1,9 +1,8 @@
 #include "broker/connector/http.h"
 
+#include "broker/connector/multi.h"
 #include "broker/connector/url.h"
-#include "protocol/runtime/clock.h"
 
-#include <curl/curl.h>
 #include <strings.h>
 
 #define MOST_KEPT_CONNECTIONS 64L
@@ -14,8 +13,7 @@
 #define MOST_HEADER_BYTES (256 * KIB)
 
 struct HttpClient {
-    CURLM *multi;
-    Timer *timer;
+    Multi multi;
     char *ca_file, *ca_folder;
     HttpPeer peer;
     /* With bytes to hand over. That waits, since no callback of libcurl's may call libcurl. */
@@ -46,7 +44,7 @@ void http_cancel(HttpRequest *request) {
         return;
     if (request->listed)
         TAILQ_REMOVE(&request->client->streaming, request, entry);
-    curl_multi_remove_handle(request->client->multi, request->easy);
+    curl_multi_remove_handle(request->client->multi.handle, request->easy);
     curl_easy_cleanup(request->easy);
     curl_slist_free_all(request->headers);
     buf_clear(&request->answer);
@@ -80,9 +78,9 @@ static bool follow(HttpRequest *request, long status) {
     request->url = xstrdup(location);
     request->sent = false;
     buf_clear(&request->answer);
-    curl_multi_remove_handle(request->client->multi, request->easy);
+    curl_multi_remove_handle(request->client->multi.handle, request->easy);
     return curl_easy_setopt(request->easy, CURLOPT_URL, request->url) == CURLE_OK &&
-           curl_multi_add_handle(request->client->multi, request->easy) == CURLM_OK;
+           curl_multi_add_handle(request->client->multi.handle, request->easy) == CURLM_OK;
 }
 
 static void finish(HttpRequest *request, CURLcode result) {
@@ -104,9 +102,9 @@ static void finish(HttpRequest *request, CURLcode result) {
     http_cancel(request);
 }
 
-static void drive(HttpClient *client, curl_socket_t socket, int events) {
+static void after_turn(void *context) {
+    HttpClient *client = context;
     int count;
-    curl_multi_socket_action(client->multi, socket, events, &count);
     for (HttpRequest *request; (request = TAILQ_FIRST(&client->streaming));) {
         HttpAnswer part = answer_so_far(request);
         SCOPED(Buf) bytes = request->answer;
@@ -115,44 +113,11 @@ static void drive(HttpClient *client, curl_socket_t socket, int events) {
         TAILQ_REMOVE(&client->streaming, request, entry);
         request->ask.stream(request->ask.context, &part);
     }
-    for (const CURLMsg *message; (message = curl_multi_info_read(client->multi, &count));) {
+    for (const CURLMsg *message; (message = curl_multi_info_read(client->multi.handle, &count));) {
         char *request;
         curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &request);
         finish((HttpRequest *)request, message->data.result);
     }
-}
-
-static void on_ready(evutil_socket_t socket, short what, void *client) {
-    drive(client, socket,
-          (what & EV_READ ? CURL_CSELECT_IN : 0) | (what & EV_WRITE ? CURL_CSELECT_OUT : 0));
-}
-
-static void on_timer(void *client) {
-    drive(client, CURL_SOCKET_TIMEOUT, 0);
-}
-
-static int watch_socket(CURL *easy UNUSED, curl_socket_t socket, int what, void *context,
-                        void *earlier) {
-    HttpClient *client = context;
-    struct event *event = NULL;
-    if (earlier)
-        event_free(earlier);
-    if (what != CURL_POLL_REMOVE) {
-        short events = (what & CURL_POLL_IN ? EV_READ : 0) | (what & CURL_POLL_OUT ? EV_WRITE : 0);
-        event = must(event_new(loop(), socket, events | EV_PERSIST, on_ready, client));
-        event_add(event, NULL);
-    }
-    curl_multi_assign(client->multi, socket, event);
-    return 0;
-}
-
-static int set_timer(CURLM *multi UNUSED, long ms, void *context) {
-    HttpClient *client = context;
-    if (ms < 0)
-        timer_stop(client->timer);
-    else
-        timer_start(client->timer, (uint64_t)ms);
-    return 0;
 }
 
 static char *first_value(List environment, List names) {
@@ -166,8 +131,7 @@ static char *first_value(List environment, List names) {
 
 HttpClient *http_client_new(List environment) {
     HttpClient *client = NEW(HttpClient);
-    client->multi = must(curl_multi_init());
-    client->timer = timer_new(on_timer, client);
+    multi_init(&client->multi, after_turn, client);
     TAILQ_INIT(&client->streaming);
     client->ca_file =
         first_value(environment, LIST("CURL_CA_BUNDLE", "SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS"));
@@ -179,11 +143,7 @@ HttpClient *http_client_new(List environment) {
                           "no_proxy", "NO_PROXY"))
         if (list_value(environment, name))
             setenv(name, list_value(environment, name), true);
-    curl_multi_setopt(client->multi, CURLMOPT_SOCKETFUNCTION, watch_socket);
-    curl_multi_setopt(client->multi, CURLMOPT_SOCKETDATA, client);
-    curl_multi_setopt(client->multi, CURLMOPT_TIMERFUNCTION, set_timer);
-    curl_multi_setopt(client->multi, CURLMOPT_TIMERDATA, client);
-    curl_multi_setopt(client->multi, CURLMOPT_MAXCONNECTS, MOST_KEPT_CONNECTIONS);
+    curl_multi_setopt(client->multi.handle, CURLMOPT_MAXCONNECTS, MOST_KEPT_CONNECTIONS);
     return client;
 }
 
@@ -265,18 +225,23 @@ static unsigned set_pem(CURL *easy, CURLoption option, const char *text) {
     return text ? curl_easy_setopt(easy, option, &blob) : CURLE_OK;
 }
 
-static unsigned set_route(const HttpClient *client, CURL *easy, const char *url) {
+unsigned http_set_trust(const HttpClient *client, CURL *easy) {
     const HttpPeer *peer = &client->peer;
     unsigned failed = curl_easy_setopt(easy, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);
-    failed |= curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT_MS,
-                               (long)MIN(peer->connect_ms, INT32_MAX / 2));
     if (client->ca_file)
         failed |= curl_easy_setopt(easy, CURLOPT_CAINFO, client->ca_file) |
                   curl_easy_setopt(easy, CURLOPT_PROXY_CAINFO, client->ca_file);
     if (client->ca_folder)
         failed |= curl_easy_setopt(easy, CURLOPT_CAPATH, client->ca_folder);
     failed |= set_pem(easy, CURLOPT_CAINFO_BLOB, peer->ca);
-    failed |= set_pem(easy, CURLOPT_PROXY_CAINFO_BLOB, peer->ca);
+    return failed | set_pem(easy, CURLOPT_PROXY_CAINFO_BLOB, peer->ca);
+}
+
+static unsigned set_route(const HttpClient *client, CURL *easy, const char *url) {
+    const HttpPeer *peer = &client->peer;
+    unsigned failed = http_set_trust(client, easy);
+    failed |= curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT_MS,
+                               (long)MIN(peer->connect_ms, INT32_MAX / 2));
     if (peer->cert && url_same_origin(url, peer->url))
         failed |= set_pem(easy, CURLOPT_SSLCERT_BLOB, peer->cert) |
                   set_pem(easy, CURLOPT_SSLKEY_BLOB, peer->key ? peer->key : peer->cert);
@@ -340,7 +305,7 @@ HttpRequest *http_send(HttpClient *client, const HttpAsk *ask, Error *error) {
     LIST_EACH (header, ask->headers)
         request->headers = must(curl_slist_append(request->headers, header));
     if (set_options(request, ask) &&
-        curl_multi_add_handle(client->multi, request->easy) == CURLM_OK)
+        curl_multi_add_handle(client->multi.handle, request->easy) == CURLM_OK)
         return request;
     http_cancel(request);
     error_set(error, "libcurl refused the request's settings");

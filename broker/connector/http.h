@@ -3,6 +3,8 @@
 
 #include "protocol/runtime/text.h"
 
+#include <curl/curl.h>
+
 typedef struct HttpClient HttpClient;
 typedef struct HttpRequest HttpRequest;
 
@@ -22,6 +24,8 @@ typedef struct HttpPeer {
     uint64_t connect_ms;
 } HttpPeer;
 void http_client_set_peer(HttpClient *client, HttpPeer peer);
+/* Gives another transfer the client's CAs and least TLS version. 0 is success. */
+unsigned http_set_trust(const HttpClient *client, CURL *easy);
 
 typedef struct HttpAnswer {
     long status;         /* 0 if no whole answer came */

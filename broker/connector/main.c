@@ -1,5 +1,6 @@
 /* postern-connector: talks to one remote peer, and alone holds the key to it. */
 #include "broker/connector/confinement.h"
+#include "broker/connector/egress/egress.h"
 #include "broker/connector/exchange.h"
 #include "broker/connector/listener.h"
 #include "broker/connector/oauth.h"
@@ -9,6 +10,10 @@ static bool on_supervisor_message(void *context, Message *message) {
     bool *has_peer = context;
     if (message->type == MESSAGE_tls_keys)
         return tls_take_keys(&message->tls_keys);
+    if (message->type == MESSAGE_egress_door)
+        return egress_add_door(&message->egress_door);
+    if (message->type == MESSAGE_egress_close)
+        egress_close();
     if (*has_peer)
         return message->type == MESSAGE_login_lent && grant_take_lent(message->login_lent.login);
     *has_peer = true;
@@ -22,6 +27,8 @@ static bool on_supervisor_message(void *context, Message *message) {
         tls_serve(&message->tls_serve);
     else if (message->type == MESSAGE_jwks_fetch)
         jwks_fetch(server.supervisor, &message->jwks_fetch);
+    else if (message->type == MESSAGE_egress_open)
+        egress_open(server.supervisor, &message->egress_open);
     else
         return false;
     return true;

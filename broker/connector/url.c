@@ -105,6 +105,13 @@ char *url_parameter(const char *url, const char *name) {
     return found;
 }
 
+void url_put_login(Buf *out, Str login) {
+    int len;
+    char *plain = must(curl_easy_unescape(NULL, login.at, (int)login.len, &len));
+    base64_put(out, (Str){plain, (size_t)len}, false);
+    curl_free(plain);
+}
+
 void base64_put(Buf *out, Str bytes, bool for_url) {
     char *at = buf_reserve(out, bytes.len / 3 * 4 + 5);
     size_t len = (size_t)EVP_EncodeBlock((unsigned char *)at, (const unsigned char *)bytes.at,

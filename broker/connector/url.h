@@ -21,5 +21,8 @@ void form_add(Buf *out, const char *name, const char *value);
 /* The decoded value of a parameter in a URL's query, or NULL. One that is there twice is "". */
 char *url_parameter(const char *url, const char *name);
 
+/* A URL's USER:PASSWORD, as Basic authentication wants it. */
+void url_put_login(Buf *out, Str login);
+
 /* With `for_url`, in the URL alphabet and without padding. */
 void base64_put(Buf *out, Str bytes, bool for_url);

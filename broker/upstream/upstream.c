@@ -104,7 +104,10 @@ static void on_ended(Upstream *upstream, const Message_process_ended *ended) {
         error_set(&problem, "it was killed by signal %d", (int)ended->status - 128);
     else
         error_set(&problem, "it exited with status %d", (int)ended->status);
-    upstream_stop(upstream, problem.text);
+    AUTO_FREE char *words = ended->refusals[0]
+                                ? xprintf("%s (%s)", problem.text, ended->refusals[0])
+                                : xstrdup(problem.text);
+    upstream_stop(upstream, words);
 }
 
 static void on_process_news(void *context, Message *news) {

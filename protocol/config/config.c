@@ -83,12 +83,23 @@ static void read_limits(Limits *limits, const Json *section) {
 static void read_sandbox(SandboxConfig *sandbox, const Json *section) {
     if (section)
         sandbox->enabled = !json_is_false(section);
-    read_bool(&sandbox->network, json_get(section, "network"));
+    const Json *network = json_get(section, "network");
+    if (network) {
+        sandbox->network = json_is_true(network);
+        sandbox->offline = json_is_false(network);
+    }
+    if (json_is(network, JSON_BOOL))
+        strings_clear(&sandbox->hosts);
+    append_texts(&sandbox->hosts, network);
+    JSON_EACH (entry, json_get(section, "credentials"))
+        vec_push(&sandbox->credentials, entry);
     append_texts(&sandbox->read, json_get(section, "read"));
     append_texts(&sandbox->write, json_get(section, "write"));
 }
 
 static void sandbox_clear(SandboxConfig *sandbox) {
+    strings_clear(&sandbox->hosts);
+    vec_clear(&sandbox->credentials);
     strings_clear(&sandbox->read);
     strings_clear(&sandbox->write);
 }

@@ -49,8 +49,12 @@ typedef struct Limits {
 } Limits;
 
 typedef struct SandboxConfig {
-    bool enabled, network;
-    Strings read, write; /* not expanded */
+    bool enabled;
+    bool network;                  /* all of it */
+    bool offline;                  /* set to false, so not even npx has its registry */
+    Strings hosts;                 /* see hosts.h */
+    Strings read, write;           /* not expanded */
+    VEC(const Json *) credentials; /* nor these */
 } SandboxConfig;
 
 /* A list whose absence means something else than an empty one. */

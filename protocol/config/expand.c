@@ -1,5 +1,6 @@
 #include "protocol/config/expand.h"
 
+#include "protocol/config/egress.h"
 #include "protocol/config/env_file.h"
 #include "protocol/config/layout.h"
 #include "protocol/config/remote.h"
@@ -15,6 +16,9 @@ void expanded_clear(Expanded *expanded) {
     strings_clear(&expanded->env);
     strings_clear(&expanded->read);
     strings_clear(&expanded->write);
+    strings_clear(&expanded->hosts);
+    strings_clear(&expanded->routes);
+    strings_clear(&expanded->egress);
     strings_clear(&expanded->headers);
     strings_clear(&expanded->remote);
     strings_clear(&expanded->secrets);
@@ -120,7 +124,8 @@ static bool add_paths(Strings *paths, Filler *filler, const Strings *written, co
 
 static bool add_grants(Expanded *out, Filler *filler, const SandboxConfig *sandbox, Error *error) {
     return add_paths(&out->read, filler, &sandbox->read, "sandbox.read", error) &&
-           add_paths(&out->write, filler, &sandbox->write, "sandbox.write", error);
+           add_paths(&out->write, filler, &sandbox->write, "sandbox.write", error) &&
+           egress_expand(out, filler, sandbox, error);
 }
 
 static bool add_argument(Expanded *out, Filler *filler, const Json *value, Error *error) {

@@ -14,6 +14,9 @@ typedef struct Expanded {
     Strings argv, env; /* env is only what the config sets, as NAME=VALUE */
     char *cwd;         /* NULL unless the config sets it */
     Strings read, write;
+    Strings hosts;  /* the host list, with the registries filled in */
+    Strings routes; /* as VARIABLE=PATH: where the sandbox finds each, and its URL's path */
+    Strings egress; /* for its connector: each "route=URL Name: value", and "ca=PEM" */
     char *url, *model;
     Strings headers; /* as "Name: value" */
     Strings remote;  /* a remote server's settings: see remote.h */
@@ -27,7 +30,7 @@ DEFINE_SCOPED(Expanded, expanded_clear)
  * holds no secret. `secrets` is filled as far as it got. */
 bool expand_server(Expanded *out, const ServerConfig *server, const Variables *variables,
                    Error *error);
-/* Fills read, write and env. */
+/* Fills env and what the sandbox is granted. */
 bool expand_commands(Expanded *out, const Config *config, const Variables *variables, Error *error);
 /* Fills url (the API's whole endpoint), headers (with the key, as that API wants it) and model. */
 bool expand_review(Expanded *out, const Config *config, const Variables *variables, Error *error);

@@ -53,7 +53,12 @@ static bool check_sandbox(const Comparison *with, const Json *owner) {
     /* Without a sandbox, nothing keeps a program off the network. */
     if (json_is_false(sandbox))
         return exceeds(with, sandbox, "sandbox", "sandbox", "network");
-    return !json_is_true(network) || exceeds(with, network, "network", "sandbox", "network");
+    if (json_first(json_get(sandbox, "credentials"), JSON_ARRAY))
+        return source_fail(with->config, json_get(sandbox, "credentials"), with->error,
+                           "\"credentials\" is forbidden by the guardrail sandbox.network in %s",
+                           with->guardrails->path);
+    return !(json_is_true(network) || json_first(network, JSON_ARRAY)) ||
+           exceeds(with, network, "network", "sandbox", "network");
 }
 
 bool guardrails_check(const Source *guardrails, const Source *config, const Json *block,
@@ -74,4 +79,6 @@ void guardrails_lower_defaults(Config *config, const Json *guardrails) {
         config->unmatched_deny = true;
     if (json_is_false(setting(guardrails, "commands", "enabled")))
         config->commands_enabled = false;
+    VEC_EACH (server, &config->servers)
+        server->sandbox.offline |= json_is_false(setting(guardrails, "sandbox", "network"));
 }

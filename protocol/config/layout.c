@@ -1,5 +1,6 @@
 #include "protocol/config/layout.h"
 
+#include "protocol/config/egress.h"
 #include "protocol/config/listen.h"
 #include "protocol/config/protect.h"
 #include "protocol/config/remote.h"
@@ -30,18 +31,17 @@ const Json *entry_url(const Json *server) {
 static bool refuse_editor_sandbox(const Checker *checker, const Json *value) {
     return checker_fail(checker, value,
                         "Postern does not read sandbox settings in this form; give each server "
-                        "\"sandbox\": {\"read\": [...], \"write\": [...], \"network\": true or "
-                        "false}, and list paths to deny in permissions.protect");
+                        "\"sandbox\": {\"read\": [...], \"write\": [...], \"network\": [...]}, "
+                        "and list paths to deny in permissions.protect");
 }
 
 static bool check_network(const Checker *checker, const Json *value) {
     if (value->type == JSON_ARRAY)
-        return checker_fail(checker, value,
-                            "host lists are not supported by this version; use true or false");
+        return egress_check_hosts(checker, value);
     if (value->type == JSON_OBJECT)
         return refuse_editor_sandbox(checker, value);
     return value->type == JSON_BOOL ||
-           checker_fail(checker, value, "\"network\" must be true or false");
+           checker_fail(checker, value, "\"network\" must be true, false or a list of hosts");
 }
 
 /* Gemini CLI's is a switch or a program's name, and says nothing about servers. */
@@ -193,6 +193,7 @@ static const Key sandbox_keys[] = {
     TEXTS("read", 0),
     TEXTS("write", 0),
     {"network", SHAPE_ANY, .check = check_network},
+    {"credentials", SHAPE_LIST, KEY_PRIVATE, &credential_entry, .most = MOST_ROUTES},
     {"filesystem", SHAPE_ANY, .check = refuse_editor_sandbox},
     {0},
 };

@@ -102,9 +102,7 @@ static bool add_pem(Strings *settings, Filler *filler, const Json *tls, const ch
            error_set(error, "tls.%s: %s is not in PEM form", key, path);
 }
 
-/* They are read here, since a connector's account may not reach them. One that cannot be read is
- * passed over, as other programs do. */
-static void add_ambient_cas(Strings *settings, const Filler *filler) {
+void remote_add_ambient_cas(Strings *settings, const Filler *filler) {
     SCOPED(Buf) all = {0};
     SCOPED(Strings) seen = {0};
     LIST_EACH (name, LIST("CURL_CA_BUNDLE", "SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS")) {
@@ -126,7 +124,7 @@ static bool add_tls(Strings *settings, Filler *filler, const Json *tls, Error *e
         if (!add_pem(settings, filler, tls, key, error))
             return false;
     if (!get(settings, "ca"))
-        add_ambient_cas(settings, filler);
+        remote_add_ambient_cas(settings, filler);
     const char *cert = get(settings, "cert"), *key = get(settings, "key");
     if (key && !cert)
         return error_set(error, "tls.key: it needs tls.cert beside it");

@@ -16,3 +16,6 @@ bool remote_check_proxy(const Checker *checker, const Json *value);
 
 /* Goes on after a failure, and reports the first, so that the other secrets are still known. */
 bool remote_expand(Strings *settings, Filler *filler, const Json *entry, Error *error);
+/* Sets `ca` to the CAs that the environment names, since a connector's account may not reach their
+ * files. One that cannot be read is passed over, as other programs do. */
+void remote_add_ambient_cas(Strings *settings, const Filler *filler);

@@ -20,11 +20,13 @@ enum {
     FS_RESOLVE_UNIX = 1 << 16,
     FS_ON_FILES =
         FS_EXECUTE | FS_WRITE_FILE | FS_READ_FILE | FS_TRUNCATE | FS_IOCTL_DEV | FS_RESOLVE_UNIX,
+    NET_CONNECT_TCP = 0x2,
     NET_TCP = 0x3,
     NET_UDP = 0xc,
     SCOPE_SOCKETS_AND_SIGNALS = 0x3,
     CREATE_VERSION = 1,
     RULE_PATH_BENEATH = 1,
+    RULE_NET_PORT = 2,
 };
 
 int landlock_abi(void) {
@@ -73,6 +75,12 @@ bool landlock_allow(Landlock *ruleset, const char *path, Access access, Error *e
     if (fd < 0)
         return errno == ENOENT || error_errno(error, "cannot open %s", path);
     return landlock_allow_fd(ruleset, fd, access, error) || error_prefix(error, "%s", path);
+}
+
+bool landlock_allow_port(Landlock *ruleset, uint16_t port, Error *error) {
+    const uint64_t rule[] = {NET_CONNECT_TCP, port};
+    return syscall(SYS_landlock_add_rule, ruleset->fd, RULE_NET_PORT, rule, 0) == 0 ||
+           error_errno(error, "cannot add a Landlock rule");
 }
 
 bool landlock_enforce(Landlock *ruleset, Error *error) {

@@ -3,6 +3,8 @@
 
 #include "protocol/runtime/base.h"
 
+#define LANDLOCK_TCP_ABI 4
+
 typedef enum Access {
     ACCESS_LIST,    /* list folders */
     ACCESS_READ,    /* and read files */
@@ -25,5 +27,7 @@ bool landlock_begin(Landlock *ruleset, bool network, Error *error);
 bool landlock_allow_fd(Landlock *ruleset, int fd, Access access, Error *error);
 /* The same by name. A path that does not exist is skipped. */
 bool landlock_allow(Landlock *ruleset, const char *path, Access access, Error *error);
+/* Allows TCP connections to this port, at any address. */
+bool landlock_allow_port(Landlock *ruleset, uint16_t port, Error *error);
 /* Needs no_new_privs. Closes the ruleset. */
 bool landlock_enforce(Landlock *ruleset, Error *error);

@@ -44,6 +44,25 @@ static bool make_scratch(Cell *cell, Error *error) {
            gitconfig_write(cell->plan, cell->settings, error);
 }
 
+/* Landlock can hold a program to its doors' ports, but not to their address. */
+static bool accept_shared_doors(Cell *cell, Error *error) {
+    if (!cell->plan->launch->outer_sandbox)
+        return error_set(error, "a host list (which npx and uvx have by default) or a credentials "
+                                "route needs namespaces, and they are refused here: see `postern "
+                                "doctor`, or set \"network\": true to open all of the network");
+    if (landlock_abi() < LANDLOCK_TCP_ABI)
+        return error_set(error, "without namespaces, a host list or a credentials route needs "
+                                "Landlock's TCP rules (Linux 6.7): set \"network\": true to open "
+                                "all of the network");
+    strings_add_all(&cell->losses,
+                    LIST("no namespaces: any host is reachable, unrecorded, on the port numbers of "
+                         "the proxy and the credentials routes",
+                         "no namespaces: other local processes can use the proxy",
+                         "no namespaces: listed hosts are reachable through the proxy only, not as "
+                         "plain TCP"));
+    return true;
+}
+
 static bool prepare_landlock(Cell *cell, Error *error) {
     const Plan *plan = cell->plan;
     AUTO_FREE char *launcher = executable_path("postern-launcher");
@@ -56,6 +75,8 @@ static bool prepare_landlock(Cell *cell, Error *error) {
                          "a granted folder holds Postern's own %s, which cannot be protected "
                          "without namespaces: move it out, or see `postern doctor`",
                          exposed);
+    if (doors_alone(plan->launch) && !accept_shared_doors(cell, error))
+        return false;
     reach_as_account(plan->launch);
     bool made = make_scratch(cell, error);
     reach_as_launcher();
@@ -118,6 +139,13 @@ static void add_default(Strings *env, const char *name, const char *value) {
         strings_add_owned(env, xprintf("%s=%s", name, value));
 }
 
+static void add_defaults(Strings *env, List settings) {
+    LIST_EACH (entry, settings) {
+        AUTO_FREE char *name = str_dup((Str){entry, strcspn(entry, "=")});
+        add_default(env, name, entry + strlen(name) + 1);
+    }
+}
+
 /* What nobody approved gets none of the config's secrets. */
 static bool is_for_read_only(const char *entry) {
     LIST_EACH (start, LIST("PATH=", "LANG=", "LANGUAGE=", "LC_", "TERM=", "TZ="))
@@ -127,9 +155,10 @@ static bool is_for_read_only(const char *entry) {
 }
 
 void cell_environment(const Cell *cell, Strings *env) {
+    add_defaults(env, strings_list(&cell->doors.env));
     LIST_EACH (entry, cell->plan->launch->env)
         if (!cell->plan->launch->read_only || is_for_read_only(entry))
-            strings_add(env, entry);
+            add_defaults(env, LIST(entry));
     add_default(env, "HOME", cell->home);
     add_default(env, "TMPDIR", cell->tmp);
     add_default(env, "USER", cell->user);
@@ -140,10 +169,7 @@ void cell_environment(const Cell *cell, Strings *env) {
         AUTO_FREE char *gitconfig = path_join(cell->settings, "gitconfig");
         add_default(env, "GIT_CONFIG_SYSTEM", gitconfig);
     }
-    LIST_EACH (entry, strings_list(&cell->plan->env)) {
-        AUTO_FREE char *name = str_dup((Str){entry, strcspn(entry, "=")});
-        add_default(env, name, entry + strlen(name) + 1);
-    }
+    add_defaults(env, strings_list(&cell->plan->env));
 }
 
 static bool allow_all(Landlock *ruleset, List paths, Access access, Error *error) {
@@ -156,6 +182,13 @@ static bool allow_all(Landlock *ruleset, List paths, Access access, Error *error
         if (!landlock_allow_fd(ruleset, fd, access, error))
             return false;
     }
+    return true;
+}
+
+static bool allow_doors(Landlock *ruleset, const Doors *doors, Error *error) {
+    VEC_EACH (port, &doors->ports)
+        if (!landlock_allow_port(ruleset, *port, error))
+            return false;
     return true;
 }
 
@@ -175,6 +208,7 @@ static bool restrict_files(const Cell *cell, Error *error) {
            (namespaces || (allow_all(&ruleset, strings_list(&plan->read), ACCESS_EXECUTE, error) &&
                            allow_all(&ruleset, view_devices, ACCESS_WRITE, error))) &&
            allow_all(&ruleset, strings_list(&plan->write), granted, error) &&
+           (namespaces || plan->launch->network || allow_doors(&ruleset, &cell->doors, error)) &&
            landlock_allow(&ruleset, cell->home, granted, error) &&
            landlock_enforce(&ruleset, error);
 }
@@ -204,8 +238,12 @@ static bool reset_process(const Cell *cell, Error *error) {
 }
 
 bool cell_enter(const Cell *cell, Error *error) {
+    const Launch *launch = cell->plan->launch;
+    const Sockets sockets = launch->network       ? SOCKETS_NETWORK
+                            : doors_alone(launch) ? SOCKETS_TCP
+                                                  : SOCKETS_NONE;
     return reset_process(cell, error) &&
            (cell->kind == CELL_OPEN ||
             (restrict_files(cell, error) &&
-             filter_install(cell->kind == CELL_NAMESPACES, cell->plan->launch->network, error)));
+             filter_install(cell->kind == CELL_NAMESPACES, sockets, error)));
 }

@@ -1,6 +1,7 @@
 /* One launch's sandbox, of whichever kind the kernel allows. */
 #pragma once
 
+#include "supervisor/sandbox/doors.h"
 #include "supervisor/sandbox/plan.h"
 
 typedef enum CellKind {
@@ -15,6 +16,7 @@ typedef struct Cell {
     CellKind kind;
     char *home, *tmp, *settings; /* as the program sees them; an open cell has no settings */
     char *scratch;               /* holds them, where no mount can */
+    Doors doors;                 /* known in the keeper alone */
     Strings losses;
 } Cell;
 

@@ -3,6 +3,7 @@
 #include "protocol/runtime/text.h"
 
 #include <errno.h>
+#include <netinet/in.h>
 #include <sched.h>
 #include <seccomp.h>
 #include <sys/ioctl.h>
@@ -43,11 +44,30 @@ static int deny_if(scmp_filter_ctx filter, int call, unsigned argument, uint32_t
                             SCMP_CMP(argument, SCMP_CMP_MASKED_EQ, mask, value));
 }
 
-static int deny_shared(scmp_filter_ctx filter, bool network) {
+/* Landlock sees neither other protocols, nor Fast Open, nor a listen() that picks its own port. */
+static int deny_all_but_tcp(scmp_filter_ctx filter) {
+    const uint32_t refuse = SCMP_ACT_ERRNO(EPERM);
+    int failed = deny_all(filter, LIST("listen"), EPERM);
+    failed |= seccomp_rule_add(filter, refuse, SCMP_SYS(socket), 1, SCMP_A0(SCMP_CMP_GT, AF_INET6));
+    failed |=
+        seccomp_rule_add(filter, refuse, SCMP_SYS(socket), 1, SCMP_A2(SCMP_CMP_GT, IPPROTO_TCP));
+    for (uint32_t value = 0; value < 16; value++) {
+        if (value != AF_INET && value < AF_INET6)
+            failed |= deny_if(filter, SCMP_SYS(socket), 0, UINT32_MAX, value);
+        if (value != SOCK_STREAM)
+            failed |= deny_if(filter, SCMP_SYS(socket), 1, 0xf, value);
+    }
+    failed |= deny_if(filter, SCMP_SYS(sendto), 3, MSG_FASTOPEN, MSG_FASTOPEN);
+    failed |= deny_if(filter, SCMP_SYS(sendmmsg), 3, MSG_FASTOPEN, MSG_FASTOPEN);
+    return failed | deny_if(filter, SCMP_SYS(sendmsg), 2, MSG_FASTOPEN, MSG_FASTOPEN);
+}
+
+static int deny_shared(scmp_filter_ctx filter, Sockets sockets) {
     const uint32_t type_bits = 0xf;
     int failed = deny_all(filter, shared_ipc, EPERM);
-    failed |= network ? deny_if(filter, SCMP_SYS(socket), 0, UINT32_MAX, AF_UNIX)
-                      : deny_all(filter, LIST("socket"), EPERM);
+    failed |= sockets == SOCKETS_NETWORK ? deny_if(filter, SCMP_SYS(socket), 0, UINT32_MAX, AF_UNIX)
+              : sockets == SOCKETS_TCP   ? deny_all_but_tcp(filter)
+                                         : deny_all(filter, LIST("socket"), EPERM);
     /* One end of a datagram pair can send to any path, and a raw pair is a datagram pair. */
     failed |= deny_if(filter, SCMP_SYS(socketpair), 1, type_bits, SOCK_DGRAM);
     failed |= deny_if(filter, SCMP_SYS(socketpair), 1, type_bits, SOCK_RAW);
@@ -55,7 +75,7 @@ static int deny_shared(scmp_filter_ctx filter, bool network) {
                                      SCMP_A0(SCMP_CMP_NE, 0));
 }
 
-bool filter_install(bool namespaces, bool network, Error *error) {
+bool filter_install(bool namespaces, Sockets sockets, Error *error) {
     scmp_filter_ctx filter = must(seccomp_init(SCMP_ACT_ALLOW));
     int failed = seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS);
     failed |= deny_all(filter, forbidden, EPERM);
@@ -67,7 +87,7 @@ bool filter_install(bool namespaces, bool network, Error *error) {
     /* It reaches the hypervisor from any network namespace. */
     failed |= deny_if(filter, SCMP_SYS(socket), 0, UINT32_MAX, AF_VSOCK);
     if (!namespaces)
-        failed |= deny_shared(filter, network);
+        failed |= deny_shared(filter, sockets);
     if (!failed)
         failed = seccomp_load(filter);
     seccomp_release(filter);

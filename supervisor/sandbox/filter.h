@@ -3,5 +3,12 @@
 
 #include "protocol/runtime/base.h"
 
+/* What a program without namespaces may open. */
+typedef enum Sockets {
+    SOCKETS_NONE,
+    SOCKETS_TCP, /* to connect, which Landlock then limits */
+    SOCKETS_NETWORK,
+} Sockets;
+
 /* Without `namespaces` it also denies what they would have kept apart. Needs no_new_privs. */
-bool filter_install(bool namespaces, bool network, Error *error);
+bool filter_install(bool namespaces, Sockets sockets, Error *error);

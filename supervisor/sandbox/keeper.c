@@ -18,13 +18,50 @@
 #include <unistd.h>
 
 #define CHANNEL_FD 3
+#define DOOR_MARK 'D'
 #define STATUS_KILLED (128 + SIGKILL)
 
-/* The keeper sends a Start and its sentence, and at the end one byte of status. Any byte from the
- * launcher asks for SIGTERM. */
+/* The keeper sends its doors, a Start and its sentence, and at the end one byte of status. Any byte
+ * from the launcher asks for SIGTERM. */
 static void report(int fd, Start start, const char *problem) {
     AUTO_FREE char *packet = xprintf("%c%s", '0' + start, problem);
     send(fd, packet, strlen(packet), MSG_NOSIGNAL);
+}
+
+typedef union OneDescriptor {
+    char bytes[CMSG_SPACE(sizeof(int))];
+    struct cmsghdr header;
+} OneDescriptor;
+
+static bool report_door(const char *target, int listener) {
+    AUTO_FREE char *packet = xprintf("%c%s", DOOR_MARK, target);
+    OneDescriptor control = {0};
+    control.header =
+        (struct cmsghdr){CMSG_LEN(sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+    memcpy(CMSG_DATA(&control.header), &listener, sizeof(int));
+    const struct msghdr message = {.msg_iov = &(struct iovec){packet, strlen(packet)},
+                                   .msg_iovlen = 1,
+                                   .msg_control = &control,
+                                   .msg_controllen = sizeof(control)};
+    return sendmsg(CHANNEL_FD, &message, MSG_NOSIGNAL) >= 0;
+}
+
+static void pass_on_doors(const Keeper *keeper, bool shared) {
+    for (char mark;
+         TEMP_FAILURE_RETRY(recv(keeper->channel, &mark, 1, MSG_PEEK)) == 1 && mark == DOOR_MARK;) {
+        char packet[KIB / 2] = "";
+        OneDescriptor control = {0};
+        struct msghdr message = {.msg_iov = &(struct iovec){packet, sizeof(packet) - 1},
+                                 .msg_iovlen = 1,
+                                 .msg_control = &control,
+                                 .msg_controllen = sizeof(control)};
+        int listener;
+        if (recvmsg(keeper->channel, &message, MSG_CMSG_CLOEXEC) < 0 || !message.msg_controllen)
+            continue;
+        memcpy(&listener, CMSG_DATA(&control.header), sizeof(int));
+        link_send(keeper->supervisor, egress_door, packet + 1, shared, listener);
+        link_drain(keeper->supervisor, -1, &(Error){0});
+    }
 }
 
 /* False if the other end closed without a report. */
@@ -157,7 +194,11 @@ static bool arrange_descriptors(const Launch *launch, int channel) {
            syscall(SYS_close_range, CHANNEL_FD + 1, ~0U, 0) == 0;
 }
 
-static _Noreturn void keep(const Cell *cell, int channel) {
+static bool has_own_network(const Cell *cell) {
+    return cell->kind == CELL_NAMESPACES && !cell->plan->launch->network;
+}
+
+static _Noreturn void keep(Cell *cell, int channel) {
     const bool is_init = cell->kind == CELL_NAMESPACES && getpid() == 1;
     sigset_t signals;
     sigemptyset(&signals);
@@ -171,6 +212,9 @@ static _Noreturn void keep(const Cell *cell, int channel) {
         _exit(1);
     if (cell->kind == CELL_NAMESPACES)
         build_view(cell->plan);
+    Error error;
+    if (!doors_open(&cell->doors, cell->plan->launch, has_own_network(cell), report_door, &error))
+        give_up(CHANNEL_FD, START_FAILED, &error);
     pid_t program = start_program(cell);
     unsigned char status = (unsigned char)watch(program, child_signals, is_init ? -1 : -program);
     if (is_init)
@@ -181,7 +225,7 @@ static _Noreturn void keep(const Cell *cell, int channel) {
     _exit(0);
 }
 
-Start keeper_start(Keeper *keeper, const Cell *cell, Error *error) {
+Start keeper_start(Keeper *keeper, Cell *cell, Error *error) {
     const bool namespaces = cell->kind == CELL_NAMESPACES;
     int ends[2];
     if (!make_channel(ends, error))
@@ -194,6 +238,7 @@ Start keeper_start(Keeper *keeper, const Cell *cell, Error *error) {
     close(ends[1]);
     keeper->channel = ends[0];
     Start start = keeper->pid < 0 && namespaces ? START_NO_NAMESPACES : START_FAILED;
+    pass_on_doors(keeper, !has_own_network(cell));
     if (!receive_report(keeper->channel, &start, error) || start != START_RUNNING)
         keeper_reap(keeper);
     return start;

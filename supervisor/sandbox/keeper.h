@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "protocol/ipc/link.h"
 #include "supervisor/sandbox/cell.h"
 
 #include <sys/types.h>
@@ -18,11 +19,12 @@ typedef enum Start {
 
 typedef struct Keeper {
     pid_t pid;
-    int channel; /* readable once the tree has ended */
+    int channel;      /* readable once the tree has ended */
+    Link *supervisor; /* is sent the doors */
 } Keeper;
 
 /* Returns once the program was executed. Otherwise no process is left. */
-Start keeper_start(Keeper *keeper, const Cell *cell, Error *error);
+Start keeper_start(Keeper *keeper, Cell *cell, Error *error);
 /* SIGTERM to the tree. */
 void keeper_terminate(const Keeper *keeper);
 /* Kills what is left of the tree, and returns the program's exit code, or 128 and its signal. */

@@ -108,7 +108,7 @@ static bool step_down(const Cell *cell, Error *error) {
     const Launch *launch = cell->plan->launch;
     if (launch->command || (cell->kind != CELL_NAMESPACES && launch->uid != geteuid()))
         return true;
-    return account_become(launch, error) && filter_install(false, false, error);
+    return account_become(launch, error) && filter_install(false, SOCKETS_NONE, error);
 }
 
 static void run(Link *link, Launch *launch, int stop_signals) {
@@ -116,7 +116,7 @@ static void run(Link *link, Launch *launch, int stop_signals) {
     Error error;
     AUTO_FREE char *user = account_join(launch, &error);
     SCOPED(Cell) cell = {.plan = &plan, .user = user};
-    Keeper keeper = {-1, -1};
+    Keeper keeper = {-1, -1, link};
     Start start = user ? plan_and_start(&keeper, &cell, &plan, launch, &error) : START_FAILED;
     close_fd(&launch->in);
     close_fd(&launch->out);

@@ -54,7 +54,7 @@ void plan_system(Plan *plan) {
     read_versioned(plan);
     LIST_EACH (name, certificate_variables) {
         const char *paths = list_value(plan->launch->env, name);
-        if (paths && plan->launch->network)
+        if (paths && (plan->launch->network || list_count(plan->launch->hosts)))
             read_certificates(plan, paths);
     }
 }

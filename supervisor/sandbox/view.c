@@ -1,6 +1,7 @@
 #include "supervisor/sandbox/view.h"
 
 #include "protocol/runtime/file.h"
+#include "supervisor/sandbox/doors.h"
 #include "supervisor/sandbox/gitconfig.h"
 #include "supervisor/sandbox/namespaces.h"
 
@@ -177,6 +178,20 @@ static bool cover(const Plan *plan, Error *error) {
     return true;
 }
 
+static bool name_doors(const Plan *plan, Error *error) {
+    if (!list_count(plan->launch->hosts))
+        return true;
+    SCOPED(Buf) names = {0};
+    doors_put_names(plan->launch, &names);
+    AUTO_FREE char *real = realpath("/etc/hosts", NULL);
+    const char *place = real ? real : "/etc/hosts";
+    AUTO_CLOSE int fd = open(VIEW_SETTINGS "/hosts", O_WRONLY | O_CREAT | O_CLOEXEC, 0444);
+    if (fd < 0)
+        return error_errno(error, "cannot make the sandbox's /etc/hosts");
+    return fd_write_all(fd, buf_str(&names), error) && (real || make_place(place, false, error)) &&
+           bind_over(VIEW_SETTINGS "/hosts", place, READONLY, error);
+}
+
 bool view_build(const Plan *plan, Sources *sources, Error *error) {
     bool ok = make_skeleton(plan, sources, error);
     VEC_EACH (source, sources) {
@@ -184,5 +199,5 @@ bool view_build(const Plan *plan, Sources *sources, Error *error) {
         close_fd(&source->copy);
     }
     vec_clear(sources);
-    return ok && cover(plan, error) && mount_make_readonly("/", error);
+    return ok && name_doors(plan, error) && cover(plan, error) && mount_make_readonly("/", error);
 }

@@ -144,7 +144,7 @@ scenario('a server starts with npx, which downloads it once', async (site, conte
   site.env.npm_config_registry = packages.url;
   site.configure({
     mcpServers: {
-      fx: { command: 'npx', args: ['-y', 'fx-server'], sandbox: { ...sandbox, network: true } },
+      fx: { command: 'npx', args: ['-y', 'fx-server'], sandbox },
     },
   });
   for (let starts = 0; starts < 2; starts++) {

@@ -134,7 +134,7 @@ TEST(types_and_ranges_are_checked) {
         {"{'permissions': {'rules': [{'effect': 'deny', 'priority': 1}]}}",
          "of the valid keys \"effect\", \"server\""},
         {"{'listen': [{'address': '127.0.0.1:1'}]}", "a listener needs"},
-        {"{'commands': {'sandbox': {'network': ['a.test']}}}", "not supported by this version"},
+        {"{'commands': {'sandbox': {'network': ['https://a.test']}}}", "is not a host"},
     };
     for (size_t i = 0; i < COUNT(cases); i++)
         assert_refused(cases[i][0], cases[i][1]);

@@ -1,0 +1,105 @@
+#include "broker/connector/egress/egress.h"
+
+#include "broker/connector/egress/tally.h"
+#include "protocol/json/redact.h"
+#include "protocol/runtime/clock.h"
+
+#include <errno.h>
+#include <netinet/tcp.h>
+#include <sys/socket.h>
+
+#define MOST_CONNECTIONS 256
+#define EXIT_WAIT_MS 2000
+
+typedef struct Door {
+    struct event *event;
+    const Route *route;
+    Host host;
+} Door;
+
+Egress egress;
+static VEC(Door *) doors;
+static size_t connections;
+
+/* While they are shut, new connections wait in the kernel's queue. */
+static void set_doors(bool open) {
+    VEC_EACH (door, &doors) {
+        if (open)
+            event_add((*door)->event, NULL);
+        else
+            event_del((*door)->event);
+    }
+}
+
+void egress_connection_ended(void) {
+    connections--;
+    if (doors.count && !event_pending(doors.at[0]->event, EV_READ, NULL))
+        set_doors(true);
+}
+
+static void on_knock(evutil_socket_t listener, short what UNUSED, void *context) {
+    const Door *door = context;
+    const int inside = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    if (inside < 0 ? errno == EMFILE : ++connections >= MOST_CONNECTIONS)
+        set_doors(false);
+    if (inside < 0)
+        return;
+    setsockopt(inside, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    passage_start(inside, door->route, door->host.port ? &door->host : NULL);
+}
+
+static void add_route(const char *setting) {
+    const char *space = strchr(setting, ' '), *key = strrchr(setting, ' ') + 1;
+    Route route = {.header = space + 1, .key = strlen(key) >= REDACT_LEAST_SECRET ? key : NULL};
+    if (!url_split(&route.url, (Str){setting, (size_t)(space - setting)}))
+        connector_on_closed(NULL, "a route's URL is not valid");
+    vec_push(&egress.routes, route);
+}
+
+void egress_open(Link *supervisor, const Message_egress_open *message) {
+    egress.supervisor = supervisor;
+    egress.place = xstrdup(message->place);
+    egress.token = xprintf("/%s", message->token);
+    strings_add_all(&egress.hosts, message->hosts);
+    strings_add_all(&egress.settings, message->settings);
+    strings_add_all(&egress.env, message->env);
+    VEC_EACH (setting, &egress.settings)
+        if (starts_with(*setting, "route="))
+            add_route(*setting + strlen("route="));
+    egress.client = connector_client_new(
+        message->env, &(HttpPeer){.ca = list_value(strings_list(&egress.settings), "ca")});
+}
+
+static bool aim_door(Door *door, const Message_egress_door *message) {
+    if (message->target[0] != '#')
+        return !message->target[0] || host_parse(&door->host, str(message->target));
+    const size_t index = strtoul(message->target + 1, NULL, 10);
+    struct sockaddr_storage address = {0};
+    if (index >= egress.routes.count || getsockname(message->listener, (struct sockaddr *)&address,
+                                                    &(socklen_t){sizeof(address)}) < 0)
+        return false;
+    Route *route = &egress.routes.at[index];
+    route->port = host_of_address((const struct sockaddr *)&address).port;
+    route->shared = message->shared;
+    door->route = route;
+    return true;
+}
+
+bool egress_add_door(Message_egress_door *message) {
+    AUTO_FREE Door *door = NEW(Door);
+    if (!egress.supervisor || !aim_door(door, message))
+        return false;
+    door->event =
+        must(event_new(loop(), steal_fd(&message->listener), EV_READ | EV_PERSIST, on_knock, door));
+    event_add(door->event, NULL);
+    vec_push(&doors, steal(&door));
+    return true;
+}
+
+void egress_close(void) {
+    passages_abandon();
+    tally_flush(egress.supervisor);
+    if (egress.supervisor)
+        link_drain(egress.supervisor, EXIT_WAIT_MS, &(Error){0});
+    connector_on_closed(NULL, NULL);
+}

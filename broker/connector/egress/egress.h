@@ -1,0 +1,37 @@
+/* A connector that serves one sandbox's doors: see docs/network.md. */
+#pragma once
+
+#include "broker/connector/connector.h"
+#include "protocol/config/hosts.h"
+
+typedef struct Route {
+    Url url;
+    const char *header; /* as "Name: value" */
+    const char *key;    /* its end, or NULL if that is too short to look for */
+    uint16_t port;      /* of its door */
+    bool shared;        /* others can reach the door, so a path must start with the token */
+} Route;
+
+typedef struct Egress {
+    Link *supervisor;
+    HttpClient *client;
+    Strings hosts, settings, env;
+    char *place, *token;
+    VEC(Route) routes;
+} Egress;
+
+extern Egress egress;
+
+void egress_open(Link *supervisor, const Message_egress_open *message);
+/* False for a fault. */
+bool egress_add_door(Message_egress_door *message);
+/* Sends the last decisions, and exits. */
+_Noreturn void egress_close(void);
+/* Makes room for another. */
+void egress_connection_ended(void);
+
+/* passage.c: a connection, from its accept until it is pumped. With neither a `route` nor a `host`,
+ * it came to the proxy. */
+void passage_start(int inside, const Route *route, const Host *host);
+/* Records those that are still being dialled. */
+void passages_abandon(void);

@@ -1,0 +1,16 @@
+/* A sandbox's ways out: its host list and its `credentials` routes. */
+#pragma once
+
+#include "protocol/config/keys.h"
+#include "protocol/config/template.h"
+
+#define MOST_HOSTS 256
+#define MOST_ROUTES 16
+/* What a sandbox has in place of a route's key. */
+#define DUMMY_KEY "postern-dummy-key"
+
+extern const Key credential_entry;
+bool egress_check_hosts(const Checker *checker, const Json *list);
+
+/* Fills `hosts`, `routes` and `egress`, and adds to `env`. `argv`, `env` and `write` are filled. */
+bool egress_expand(Expanded *out, Filler *filler, const SandboxConfig *sandbox, Error *error);

@@ -1,0 +1,172 @@
+#include "protocol/config/hosts.h"
+
+#include <arpa/inet.h>
+#include <ctype.h>
+#include <strings.h>
+
+#define ADDRESS_BITS 128
+#define MAPPED_BITS 96
+
+static bool parse_number(const char *text, unsigned most, unsigned *number) {
+    size_t digits = strspn(text, "0123456789");
+    *number = (unsigned)strtoul(text, NULL, 10);
+    return digits > 0 && digits <= 5 && !text[digits] && *number <= most;
+}
+
+static void set_address(Host *host, int family, const void *address) {
+    host->literal = true;
+    host->address = (struct in6_addr){.s6_addr = {[10] = 0xff, [11] = 0xff}};
+    if (family == AF_INET)
+        memcpy(host->address.s6_addr + 12, address, 4);
+    else
+        memcpy(&host->address, address, sizeof(host->address));
+    if (IN6_IS_ADDR_V4MAPPED(&host->address))
+        inet_ntop(AF_INET, host->address.s6_addr + 12, host->name, sizeof(host->name));
+    else
+        inet_ntop(AF_INET6, &host->address, host->name, sizeof(host->name));
+}
+
+static bool parse_address(Host *host, int family, const char *text) {
+    struct in6_addr address;
+    if (inet_pton(family, text, &address) != 1)
+        return false;
+    set_address(host, family, &address);
+    return true;
+}
+
+static bool parse_name(Host *host, const char *text) {
+    size_t length = strlen(text);
+    length -= length > 0 && text[length - 1] == '.';
+    if (length == 0 || length > MOST_HOST_BYTES)
+        return false;
+    for (size_t i = 0; i < length; i++) {
+        const bool inner_dot = text[i] == '.' && i > 0 && i + 1 < length && text[i + 1] != '.';
+        if (!isalnum((unsigned char)text[i]) && text[i] != '-' && text[i] != '_' && !inner_dot)
+            return false;
+        host->name[i] = (char)tolower((unsigned char)text[i]);
+    }
+    /* A resolver takes 2130706433 and 0x7f.1 for addresses. */
+    return !inet_aton(host->name, &(struct in_addr){0});
+}
+
+/* Cuts ":PORT" off `text`. */
+static bool take_port(Host *host, char *text) {
+    const char *bracket = strrchr(text, ']');
+    char *colon = strchr(bracket ? bracket : text, ':');
+    unsigned port;
+    if (!colon)
+        return true;
+    *colon = '\0';
+    if (!parse_number(colon + 1, UINT16_MAX, &port))
+        return false;
+    host->port = (uint16_t)port;
+    return port > 0;
+}
+
+static bool parse_bare(Host *host, char *text) {
+    const size_t length = strlen(text);
+    if (text[0] != '[' || text[length - 1] != ']')
+        return parse_address(host, AF_INET, text) || parse_name(host, text);
+    text[length - 1] = '\0';
+    return parse_address(host, AF_INET6, text + 1);
+}
+
+bool host_parse(Host *host, Str text) {
+    AUTO_FREE char *copy = str_dup(text);
+    *host = (Host){0};
+    return strlen(copy) == text.len && take_port(host, copy) && parse_bare(host, copy);
+}
+
+Host host_of_address(const struct sockaddr *address) {
+    const struct sockaddr_in *four = (const void *)address;
+    const struct sockaddr_in6 *six = (const void *)address;
+    const bool is_four = address->sa_family == AF_INET;
+    Host host = {.port = ntohs(is_four ? four->sin_port : six->sin6_port)};
+    set_address(&host, address->sa_family,
+                is_four ? (const void *)&four->sin_addr : (const void *)&six->sin6_addr);
+    return host;
+}
+
+char *host_text(const Host *host) {
+    Buf text = {0};
+    buf_printf(&text, strchr(host->name, ':') ? "[%s]" : "%s", host->name);
+    if (host->port)
+        buf_printf(&text, ":%u", host->port);
+    return buf_take(&text);
+}
+
+bool host_is_loopback(const Host *host) {
+    return streq(host->name, "localhost") || host_within(host, LIST("127.0.0.0/8", "[::1]"));
+}
+
+bool host_rule_parse(HostRule *rule, Str text) {
+    AUTO_FREE char *copy = str_dup(text);
+    *rule = (HostRule){.trusted = copy[0] == HOST_TRUSTED, .bits = ADDRESS_BITS};
+    char *rest = copy + rule->trusted;
+    if (strlen(copy) != text.len || !take_port(&rule->host, rest))
+        return false;
+    rule->below = rest[0] == '*';
+    if (rule->below)
+        return !rest[1] || (rest[1] == '.' && parse_name(&rule->host, rest + 2));
+    char *slash = strchr(rest, '/');
+    if (!slash)
+        return parse_bare(&rule->host, rest);
+    *slash = '\0';
+    const unsigned skipped = rest[0] == '[' ? 0 : MAPPED_BITS;
+    const bool has_bits = parse_number(slash + 1, ADDRESS_BITS - skipped, &rule->bits);
+    rule->bits += skipped;
+    return has_bits && parse_bare(&rule->host, rest) && rule->host.literal;
+}
+
+static bool same_start(const struct in6_addr *a, const struct in6_addr *b, unsigned bits) {
+    const unsigned whole = bits / 8, part = bits % 8;
+    return memcmp(a, b, whole) == 0 &&
+           (!part || (a->s6_addr[whole] ^ b->s6_addr[whole]) >> (8 - part) == 0);
+}
+
+bool host_rule_matches(const HostRule *rule, const Host *host) {
+    const char *name = rule->host.name;
+    if (rule->host.port && rule->host.port != host->port)
+        return false;
+    if (rule->host.literal)
+        return host->literal && same_start(&rule->host.address, &host->address, rule->bits);
+    if (!rule->below)
+        return streq(name, host->name) ||
+               (streq(name, "localhost") && list_has(LIST("127.0.0.1", "::1"), host->name));
+    const size_t length = strlen(host->name), suffix = strlen(name);
+    return !suffix ||
+           (!host->literal && length > suffix && host->name[length - suffix - 1] == '.' &&
+            streq(host->name + length - suffix, name));
+}
+
+bool host_within(const Host *host, List ranges) {
+    HostRule rule;
+    LIST_EACH (range, ranges)
+        if (host_rule_parse(&rule, str(range)) && host_rule_matches(&rule, host))
+            return true;
+    return false;
+}
+
+bool url_split(Url *url, Str text) {
+    *url = (Url){.secure = text.len > 8 && strncasecmp(text.at, "https://", 8) == 0};
+    if (!url->secure && (text.len <= 7 || strncasecmp(text.at, "http://", 7) != 0))
+        return false;
+    for (size_t i = 0; i < text.len; i++)
+        if ((unsigned char)text.at[i] <= ' ' || (unsigned char)text.at[i] > '~')
+            return false;
+    const char *start = text.at + (url->secure ? 8 : 7), *end = text.at + text.len, *rest = start;
+    while (rest < end && !strchr("/?#", *rest))
+        rest++;
+    const char *at_sign = memrchr(start, '@', (size_t)(rest - start));
+    if (at_sign) {
+        url->login = (Str){start, (size_t)(at_sign - start)};
+        start = at_sign + 1;
+    }
+    url->authority = (Str){start, (size_t)(rest - start)};
+    url->rest = (Str){rest, (size_t)(end - rest)};
+    if (!host_parse(&url->host, url->authority))
+        return false;
+    if (!url->host.port)
+        url->host.port = url->secure ? 443 : 80;
+    return true;
+}

@@ -1,0 +1,159 @@
+#include "protocol/config/registries.h"
+
+#include "protocol/config/hosts.h"
+
+#include <ctype.h>
+
+/* Where the package managers go when nothing is configured. */
+#define PUBLIC_NPM "https://registry.npmjs.org"
+#define PUBLIC_PYTHON_INDEX "https://pypi.org"
+#define PUBLIC_PYTHON_FILES "https://files.pythonhosted.org"
+
+static void allow(Expanded *out, const char *text) {
+    Url url;
+    if (!url_split(&url, str(text)))
+        return;
+    AUTO_FREE char *host = host_text(&url.host);
+    AUTO_FREE char *entry = xprintf("%c%s", HOST_TRUSTED, host);
+    if (!list_has(strings_list(&out->hosts), entry))
+        strings_add(&out->hosts, entry);
+    if (starts_with(text, PUBLIC_PYTHON_INDEX))
+        allow(out, PUBLIC_PYTHON_FILES);
+}
+
+/* Allows each URL among the words of `urls`, and sets the variable to them unless the config has.
+ * False if there is none. */
+static bool adopt(Expanded *out, const char *variable, const char *urls) {
+    AUTO_FREE char *copy = str_dup(str(urls));
+    SCOPED(Buf) value = {0};
+    for (char *rest = copy, *word; (word = strsep(&rest, " \t"));) {
+        const char *named = strstr(word, "=http"); /* uv takes NAME=URL */
+        const char *text = named ? named + 1 : word;
+        Url url;
+        if (!url_split(&url, str(text)))
+            continue;
+        allow(out, text);
+        buf_printf(&value, "%s%.*shttp%s://%s", value.len ? " " : "", (int)(text - word), word,
+                   url.secure ? "s" : "", url.authority.at);
+    }
+    if (value.len && variable && !list_value(strings_list(&out->env), variable))
+        strings_add_owned(&out->env, xprintf("%s=%s", variable, value.at));
+    return value.len > 0;
+}
+
+static const char *variable(const Expanded *out, const Filler *filler, List names) {
+    const List environments[] = {strings_list(&out->env), filler->variables->environment};
+    for (size_t i = 0; i < COUNT(environments); i++) {
+        LIST_EACH (name, names) {
+            const char *value = list_value(environments[i], name);
+            if (value && value[0])
+                return value;
+        }
+    }
+    return NULL;
+}
+
+/* Allows what follows one of these flags. */
+static bool adopt_arguments(Expanded *out, List flags) {
+    bool found = false;
+    for (size_t i = 1; i < out->argv.count; i++) {
+        LIST_EACH (flag, flags) {
+            const char *word = out->argv.at[i];
+            found |= adopt(out, NULL,
+                           streq(out->argv.at[i - 1], flag) ? word : list_value(LIST(word), flag));
+        }
+    }
+    return found;
+}
+
+/* No file is believed that the sandbox could have written. */
+static char *read_file(const Expanded *out, Filler *filler, const char *name) {
+    Filler own = *filler;
+    AUTO_FREE char *path = template_path(&own, name, &(Error){0});
+    const char *workspace = filler->variables->workspace;
+    if (!path || (workspace[0] && path_within(path, workspace)))
+        return NULL;
+    VEC_EACH (folder, &out->write)
+        if (path_within(path, *folder))
+            return NULL;
+    return template_file(&own, name, &(Error){0});
+}
+
+static char *trim(char *text) {
+    static const char around[] = " \t\r\"'[]";
+    text += strspn(text, around);
+    for (size_t length = strlen(text); length > 0 && strchr(around, text[length - 1]);)
+        text[--length] = '\0';
+    return text;
+}
+
+/* The `key = value` lines of an INI or TOML file, as KEY=VALUE. Sections are not told apart. */
+static void read_settings(const Expanded *out, Filler *filler, List names, Strings *settings) {
+    LIST_EACH (name, names) {
+        AUTO_FREE char *text = read_file(out, filler, name);
+        for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
+            char *key = trim(strsep(&line, "="));
+            if (!line || strchr("#;", key[0]))
+                continue;
+            for (char *at = line; *at; at++)
+                if (strchr("#;", *at) && isblank((unsigned char)at[-1]))
+                    *at = '\0';
+            strings_add_owned(settings, xprintf("%s=%s", key, trim(line)));
+        }
+    }
+}
+
+static void add_npm(Expanded *out, Filler *filler) {
+    const char *own = variable(out, filler, LIST("npm_config_userconfig", "NPM_CONFIG_USERCONFIG"));
+    SCOPED(Strings) settings = {0};
+    read_settings(out, filler, LIST(own ? own : "~/.npmrc", "/etc/npmrc"), &settings);
+    const char *url = variable(out, filler, LIST("npm_config_registry", "NPM_CONFIG_REGISTRY"));
+    if (!adopt_arguments(out, LIST("--registry")) &&
+        !adopt(out, "npm_config_registry",
+               url ? url : list_value(strings_list(&settings), "registry")))
+        allow(out, PUBLIC_NPM);
+    VEC_EACH (setting, &settings) {
+        const char *scoped = strstr(*setting, ":registry=");
+        if (**setting != '@' || !scoped)
+            continue;
+        AUTO_FREE char *name =
+            xprintf("npm_config_%.*s:registry", (int)(scoped - *setting), *setting);
+        adopt(out, name, scoped + strlen(":registry="));
+    }
+}
+
+static void add_python(Expanded *out, Filler *filler) {
+    SCOPED(Strings) pip = {0};
+    SCOPED(Strings) uv = {0};
+    read_settings(out, filler, LIST("~/.config/pip/pip.conf", "~/.pip/pip.conf", "/etc/pip.conf"),
+                  &pip);
+    read_settings(out, filler, LIST("~/.config/uv/uv.toml", "/etc/uv/uv.toml"), &uv);
+    const char *for_pip = variable(out, filler, LIST("PIP_INDEX_URL"));
+    const char *for_uv = variable(out, filler, LIST("UV_DEFAULT_INDEX", "UV_INDEX_URL"));
+    for_pip = for_pip ? for_pip : list_value(strings_list(&pip), "index-url");
+    for_uv = for_uv ? for_uv : list_value(strings_list(&uv), "index-url");
+    if (!for_uv && list_has(strings_list(&uv), "default=true"))
+        for_uv = list_value(strings_list(&uv), "url");
+    /* One that only pip or only uv was told of serves both. */
+    bool found = adopt(out, "PIP_INDEX_URL", for_pip ? for_pip : for_uv);
+    found |= adopt(out, "UV_DEFAULT_INDEX", for_uv ? for_uv : for_pip);
+    if (!adopt_arguments(out, LIST("--default-index", "--index-url", "-i")) && !found)
+        allow(out, PUBLIC_PYTHON_INDEX);
+
+    adopt_arguments(out, LIST("--index", "--extra-index-url"));
+    LIST_EACH (name, LIST("PIP_EXTRA_INDEX_URL", "UV_EXTRA_INDEX_URL", "UV_INDEX"))
+        adopt(out, name, variable(out, filler, LIST(name)));
+    adopt(out, "PIP_EXTRA_INDEX_URL", list_value(strings_list(&pip), "extra-index-url"));
+    SCOPED(Buf) indexes = {0};
+    VEC_EACH (setting, &uv)
+        if (starts_with(*setting, "url="))
+            buf_printf(&indexes, " %s", *setting + strlen("url="));
+    adopt(out, "UV_INDEX", indexes.at);
+}
+
+void registries_add(Expanded *out, Filler *filler, unsigned kinds) {
+    if (kinds & REGISTRY_NPM)
+        add_npm(out, filler);
+    if (kinds & REGISTRY_PYTHON)
+        add_python(out, filler);
+}

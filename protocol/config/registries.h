@@ -1,0 +1,13 @@
+/* The package registries that the user has configured, outside any sandbox. */
+#pragma once
+
+#include "protocol/config/template.h"
+
+typedef enum Registry {
+    REGISTRY_NPM = 1 << 0,
+    REGISTRY_PYTHON = 1 << 1,
+} Registry;
+
+/* Adds their hosts to `hosts`, and to `env` what points a package manager at them, since it will
+ * not see the user's files. A login is never passed on. `kinds` is a set of Registry. */
+void registries_add(Expanded *out, Filler *filler, unsigned kinds);

@@ -1,0 +1,190 @@
+#include "supervisor/egress.h"
+
+#include "protocol/config/egress.h"
+#include "protocol/json/redact.h"
+#include "protocol/runtime/log.h"
+#include "supervisor/audit.h"
+#include "supervisor/child.h"
+
+#include <fcntl.h>
+
+#define MOST_DOORS (1 + MOST_ROUTES + 2 * MOST_HOSTS)
+#define MOST_REFUSALS 5
+
+typedef struct Door {
+    char *target;
+    bool shared;
+    int listener;
+    struct event *knock;
+} Door;
+
+struct Egress {
+    Supervisor *supervisor;
+    const Site *site; /* NULL once released */
+    Launch *launch;
+    char *run, *call_id;
+    char token[33];
+    VEC(Door) doors;
+    Service connector;
+    Redactor *redactor;
+    Strings refusals;
+};
+
+static void egress_free(Egress *egress) {
+    timer_free(egress->connector.restart);
+    launch_drop(egress->launch);
+    redactor_free(egress->redactor);
+    strings_clear(&egress->refusals);
+    free(egress->run);
+    free(egress->call_id);
+    free(egress);
+}
+
+/* A program can put its secrets in a host's name. */
+static char *redacted(const Egress *egress, const char *text) {
+    Buf clean = {0};
+    redact_text(egress->redactor, &clean, str(text));
+    return buf_take(&clean);
+}
+
+static void record(Egress *egress, const Message_egress_decided *decided) {
+    const Child *child = egress->connector.child;
+    const char *server = egress->launch->server;
+    AUTO_FREE char *host = redacted(egress, decided->host);
+    AUTO_FREE char *reason = redacted(egress, decided->reason);
+    SCOPED(Buf) fields = audit_fields(decided->allowed ? "allow" : "deny");
+    json_add_bool(&fields, "allowed", decided->allowed);
+    json_add_text(&fields, "server", server[0] ? server : NULL);
+    json_add_text(&fields, "host", host);
+    json_add_number(&fields, "port", decided->port);
+    json_add_text(&fields, "way", decided->way);
+    json_add_text(&fields, "address", decided->address[0] ? decided->address : NULL);
+    json_add_text(&fields, "rule", decided->rule[0] ? decided->rule : NULL);
+    json_add_text(&fields, "reason", reason[0] ? reason : NULL);
+    json_add_number(&fields, "count", decided->count);
+    audit_record(egress->supervisor,
+                 (Message_record){.event = "egress",
+                                  .user = child->user,
+                                  .workspace = child->workspace,
+                                  .run = egress->run,
+                                  .call_id = egress->call_id},
+                 &fields);
+    if (decided->allowed || egress->refusals.count == MOST_REFUSALS ||
+        list_has(strings_list(&egress->refusals), reason))
+        return;
+    strings_add(&egress->refusals, reason);
+    log_line("%s", reason);
+}
+
+static bool on_message(void *context, Message *message) {
+    Egress *egress = context;
+    if (message->type != MESSAGE_egress_decided)
+        return false;
+    record(egress, &message->egress_decided);
+    if (store_full(egress->supervisor->store))
+        child_kill(egress->connector.child, AUDIT_BACKLOG);
+    return true;
+}
+
+static void on_ended(void *context, Child *child UNUSED) {
+    Egress *egress = context;
+    if (egress->site)
+        service_restart_later(&egress->connector);
+    else
+        egress_free(egress);
+}
+
+static void watch_doors(void *context) {
+    Egress *egress = context;
+    VEC_EACH (door, &egress->doors)
+        event_add(door->knock, NULL);
+}
+
+static void send_door(const Egress *egress, const Door *door) {
+    int copy = egress->connector.child ? fcntl(door->listener, F_DUPFD_CLOEXEC, 0) : -1;
+    if (copy >= 0)
+        link_send(egress->connector.child->link, egress_door, door->target, door->shared, copy);
+}
+
+static void on_knock(evutil_socket_t listener UNUSED, short what UNUSED, void *context) {
+    Egress *egress = context;
+    const Launch *launch = egress->launch;
+    Error error = {AUDIT_BACKLOG};
+    ChildSpec spec = {.role = ROLE_CONNECTOR,
+                      .account = egress->supervisor->tenancy.connector,
+                      .site = egress->site,
+                      .quiet = true,
+                      .handler = {on_message, on_ended, egress}};
+    if (egress->connector.child)
+        return;
+    if (store_full(egress->supervisor->store) ||
+        !(egress->connector.child = child_start(egress->supervisor, &spec, &error))) {
+        log_line("a sandbox's connections must wait: %s", error.text);
+        service_restart_later(&egress->connector);
+        return;
+    }
+    link_send(egress->connector.child->link, egress_open, .hosts = strings_list(&launch->hosts),
+              .settings = strings_list(&launch->egress), .env = strings_list(&launch->proxies),
+              .place = launch->place, .token = egress->token);
+    VEC_EACH (door, &egress->doors)
+        send_door(egress, door);
+}
+
+Egress *egress_new(const Workspace *workspace, Launch *launch, const char *run,
+                   const char *call_id) {
+    if (!launch->hosts.count && !launch->routes.count)
+        return NULL;
+    Egress *egress = NEW(Egress);
+    *egress = (Egress){.supervisor = workspace->supervisor,
+                       .site = &workspace->site,
+                       .launch = launch_keep(launch),
+                       .run = str_dup(str(run)),
+                       .call_id = str_dup(str(call_id)),
+                       .connector.restart = timer_new(watch_doors, egress),
+                       .redactor = redactor_new(NULL)};
+    redactor_add_prints(egress->redactor, strings_list(&launch->prints));
+    random_hex(egress->token, sizeof(egress->token));
+    return egress;
+}
+
+void egress_release(Egress *egress) {
+    if (!egress)
+        return;
+    VEC_EACH (door, &egress->doors) {
+        event_free(door->knock);
+        close_fd(&door->listener);
+        free(door->target);
+    }
+    vec_clear(&egress->doors);
+    egress->site = NULL;
+    Child *child = egress->connector.child;
+    if (!child) {
+        egress_free(egress);
+        return;
+    }
+    link_send_message(child->link, &(Message){.type = MESSAGE_egress_close});
+    child_expect_exit(child);
+}
+
+void egress_describe(const Egress *egress, Message_launch *request) {
+    if (!egress)
+        return;
+    request->hosts = strings_list(&egress->launch->hosts);
+    request->routes = strings_list(&egress->launch->routes);
+    request->route_token = egress->token;
+}
+
+bool egress_take_door(Egress *egress, Message_egress_door *door) {
+    if (!egress || egress->doors.count == MOST_DOORS)
+        return false;
+    const int listener = steal_fd(&door->listener);
+    struct event *knock = must(event_new(loop(), listener, EV_READ, on_knock, egress));
+    event_add(knock, NULL);
+    send_door(egress, vec_push(&egress->doors,
+                               (Door){xstrdup(door->target), door->shared, listener, knock}));
+    return true;
+}
+
+List egress_refusals(const Egress *egress) {
+    return egress ? strings_list(&egress->refusals) : NULL;
+}
