@@ -279,6 +279,10 @@ static bool on_message(void *context, Message *message) {
     return true;
 }
 
+static bool on_partial_message(void *context) {
+    return may_hold_more(context);
+}
+
 static void on_closed(void *context, const char *fault) {
     if (fault)
         log_line("%s", fault);
@@ -302,7 +306,7 @@ static void on_connection(evutil_socket_t listener, short what UNUSED, void *con
     client->user = account_name(client->uid);
     client->store_end = -1;
     client->link = link_new(steal_fd(&fd), ROLE_SUPERVISOR, ROLE_CLI,
-                            &(LinkHandler){on_message, on_closed, client});
+                            &(LinkHandler){on_message, on_closed, client, on_partial_message});
     TAILQ_INSERT_TAIL(&supervisor->clients, client, entry);
     if (!known || !may_connect(client, &error)) {
         client_done(client, false, error.text);

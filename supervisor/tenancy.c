@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 #define MOST_STORE_LINKS 4
-#define MOST_UNREAD_BYTES (64 * MIB)
+#define MOST_HELD_BYTES (64 * MIB)
 
 /* As after `unshare -r`: root is then an ordinary user by another name, and can become nobody else.
  */
@@ -121,7 +121,7 @@ bool client_sees(const Client *client, const char *user) {
 }
 
 typedef struct Load {
-    size_t connections, store_links, unread_bytes;
+    size_t connections, store_links, held_bytes;
 } Load;
 
 static Load load_of(const Supervisor *supervisor, uid_t uid) {
@@ -132,7 +132,7 @@ static Load load_of(const Supervisor *supervisor, uid_t uid) {
             continue;
         load.connections++;
         load.store_links += client->has_store;
-        load.unread_bytes += link_queued(client->link);
+        load.held_bytes += link_held(client->link);
     }
     return load;
 }
@@ -158,12 +158,17 @@ bool may_connect(const Client *client, Error *error) {
            at_limit(error, "connections", tenancy->connections);
 }
 
+bool may_hold_more(const Client *client) {
+    return !as_guest(client->supervisor, &client->identity) ||
+           load_of(client->supervisor, client->uid).held_bytes <= MOST_HELD_BYTES;
+}
+
 bool may_request(const Client *client, MessageType request, Error *error) {
     const Supervisor *supervisor = client->supervisor;
     if (!as_guest(supervisor, &client->identity))
         return true;
     const Load load = load_of(supervisor, client->uid);
-    if (load.unread_bytes > MOST_UNREAD_BYTES)
+    if (load.held_bytes > MOST_HELD_BYTES)
         return error_set(error, "your other commands have left too many answers unread");
     switch (request) {
     case MESSAGE_attach:

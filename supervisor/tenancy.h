@@ -22,6 +22,7 @@ bool client_sees(const Client *client, const char *user);
 
 /* For a client that is on the supervisor's list. */
 bool may_connect(const Client *client, Error *error);
+bool may_hold_more(const Client *client);
 /* A guest is refused every request that this does not list. */
 bool may_request(const Client *client, MessageType request, Error *error);
 bool may_add_workspace(const Supervisor *supervisor, const Identity *identity, Error *error);

@@ -210,6 +210,9 @@ static void on_readable(evutil_socket_t fd UNUSED, short what, void *argument) {
     if ((what & EV_READ) && !link->ended)
         link_read(link);
     link_dispatch(link);
+    if (!link->freed && link->in_used < link->in.len && link->handler.may_hold_more &&
+        !link->handler.may_hold_more(link->handler.context))
+        link_end(link, "has too many unfinished messages");
     if (link->freed) {
         link_free(link);
     } else if (link->faulty || (link->ended && !link->paused)) {
@@ -368,8 +371,8 @@ Message *link_wait(Link *link, int timeout_ms, Error *error) {
     return &link->message;
 }
 
-size_t link_queued(const Link *link) {
-    return link->out.len - link->out_sent;
+size_t link_held(const Link *link) {
+    return link->in.len - link->in_used + link->out.len - link->out_sent;
 }
 
 int link_fd(const Link *link) {

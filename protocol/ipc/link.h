@@ -18,6 +18,8 @@ typedef struct LinkHandler {
      * allocated until link_free(). */
     void (*closed)(void *context, const char *fault);
     void *context;
+    /* Optional. Asked while a message is incomplete; false is the peer's fault. */
+    bool (*may_hold_more)(void *context);
 } LinkHandler;
 
 /* Owns `fd`. With a handler it is served by the loop. Without one, use link_wait(). */
@@ -44,8 +46,8 @@ bool link_drain(Link *link, int timeout_ms, Error *error);
 /* Drains, then blocks for the next message, which lasts until the next call. On failure errno is
  * ETIMEDOUT, EINTR (for a handled signal), ECONNRESET (the peer has gone) or EPROTO. */
 Message *link_wait(Link *link, int timeout_ms, Error *error);
-/* Bytes that the peer has yet to take. */
-size_t link_queued(const Link *link);
+/* Bytes of messages that are not yet received or sent in full. */
+size_t link_held(const Link *link);
 int link_fd(const Link *link);
 
 /* A connected pair for two links, closed on exec. */

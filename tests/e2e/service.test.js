@@ -4,6 +4,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { Console } from './harness/console.js';
 import {
+  REPOSITORY,
   SDK_CLIENTS,
   assert,
   assertAsked,
@@ -240,6 +241,23 @@ shared("a user at a limit leaves the others served", async (service, site) => {
   await refused(ann, ['status'], /limit of 3 connections/);
   assert.equal(await sh(bob, 'echo served'), 'served\n');
   assert.match(await eve.ok(['audit', 'export', '--user', 'bob']), /served/);
+});
+
+shared("a user's unfinished messages have one bound in all", async (service, site) => {
+  const [ann, bob] = [service.user('ann'), service.user('bob')];
+  await service.start();
+  const table = fs.readFileSync(`${REPOSITORY}/protocol/ipc/table/control.def`, 'utf8');
+  const attach = [...table.matchAll(/^MESSAGE\((\w+)/gm)].findIndex(([, name]) => name === 'attach');
+  const script = `const frame = Buffer.alloc(3 << 20);
+    frame.writeUInt32BE(4 << 20);
+    frame.writeUInt16BE(${attach}, 4);
+    const quit = () => process.exit(0);
+    for (let i = 0; i < 30; i++)
+      net.connect('/var/lib/postern/control.sock').on('error', quit).on('end', quit).resume().write(frame);
+    setTimeout(() => process.exit(1), 30000);`;
+  assert.ok(ann.can(process.execPath, '-e', script));
+  await until('the cause is logged', () => /too many unfinished messages/.test(site.log()));
+  assert.equal(await sh(bob, 'echo served'), 'served\n');
 });
 
 scenario('`doctor` has the command that loads an AppArmor profile for this build', async (site) => {
