@@ -27,6 +27,7 @@ static void commit(Daemon *daemon) {
     else if (was_troubled && !daemon->troubled)
         log_line("recording works again, and nothing was lost");
     senders_report(daemon);
+    feeds_wake(&daemon->feeds);
     if (retention_due(&daemon->ledger.retention))
         timer_start(daemon->prune, 0);
 }
@@ -63,6 +64,7 @@ static void on_prune(void *context) {
     const Retention *retention = &daemon->ledger.retention;
     uint64_t pause = retention->keep_ms ? MAX(retention->keep_ms / 8, LEAST_PRUNE_MS) : SWEEP_MS;
     ledger_prune(&daemon->ledger);
+    feeds_wake(&daemon->feeds);
     timer_start(daemon->prune, retention->unfinished ? 0 : MIN(pause, SWEEP_MS));
 }
 
@@ -105,14 +107,23 @@ void daemon_link_closed(Daemon *daemon) {
     recover_if_due(daemon);
 }
 
+static bool report_status(Daemon *daemon, uint64_t id) {
+    SCOPED(Buf) json = {0};
+    feeds_put_status(&daemon->feeds, &json);
+    link_send(daemon->supervisor, status_report, id, buf_str(&json));
+    return true;
+}
+
 static bool on_message(void *context, Message *message) {
     Daemon *daemon = context;
     if (message->type == MESSAGE_store_link)
         return sender_link(daemon, &message->store_link);
     if (message->type == MESSAGE_store_configure)
         return configure(daemon, &message->store_configure);
+    if (message->type == MESSAGE_status_ask)
+        return report_status(daemon, message->status_ask.id);
     if (message->type != MESSAGE_store_recover)
-        return false;
+        return feeds_take(&daemon->feeds, &daemon->ledger, message);
     daemon->recovery_due = true;
     recover_if_due(daemon);
     return true;
@@ -142,6 +153,7 @@ int daemon_run(void) {
         log_fatal("%s", error.text);
 
     TAILQ_INIT(&daemon.senders);
+    TAILQ_INIT(&daemon.feeds);
     daemon.commit = timer_new(on_commit, &daemon);
     daemon.sweep = timer_new(on_sweep, &daemon);
     daemon.prune = timer_new(on_prune, &daemon);
@@ -157,6 +169,9 @@ int daemon_run(void) {
                  daemon.trouble.text);
     else
         finish_log(&daemon);
+    timer_stop(daemon.commit);
+    timer_stop(daemon.prune);
+    feeds_finish(&daemon.feeds);
     ledger_close(&daemon.ledger);
     timer_free(daemon.commit);
     timer_free(daemon.sweep);

@@ -1,6 +1,7 @@
 /* auditd as the supervisor's child: when to commit, and what happens when that fails. */
 #pragma once
 
+#include "auditd/feed.h"
 #include "auditd/ledger.h"
 #include "protocol/ipc/link.h"
 #include "protocol/runtime/clock.h"
@@ -9,6 +10,7 @@ typedef struct Daemon {
     Link *supervisor;
     Ledger ledger;
     TAILQ_HEAD(, Sender) senders;
+    Feeds feeds;
     Timer *commit, *sweep, *prune;
     bool troubled; /* the last commit failed, and `trouble` says why */
     Error trouble;

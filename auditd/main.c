@@ -70,6 +70,7 @@ int main(int argc, char **argv) {
     Error error;
     ChildStart start;
     if (child_start_parse(&start, argc, argv)) {
+        format_host();
         if (!auditd_confine(&start, &error))
             log_fatal("%s", error.text);
         return daemon_run();

@@ -125,18 +125,6 @@ static Buf fields_begin(const Retention *retention, const char *action, const ch
     return fields;
 }
 
-static bool append(Trail *trail, Buf *fields, Error *error) {
-    buf_putc(fields, '}');
-    Record record = {.message = {.time = clock_wall_ms(),
-                                 .event = RETENTION_EVENT,
-                                 .user = "",
-                                 .workspace = "",
-                                 .run = "",
-                                 .call_id = "",
-                                 .fields = buf_str(fields)}};
-    return record_index(&record, error) && trail_append(trail, 0, &record, error);
-}
-
 /* The cut, its record and the checkpoint over both are one transaction. */
 static bool prune_records(Retention *retention, Trail *trail, Error *error) {
     Cut cut;
@@ -150,7 +138,7 @@ static bool prune_records(Retention *retention, Trail *trail, Error *error) {
     json_add_number(&fields, "first", (uint64_t)trail->seal.head.pruned.size + 1);
     json_add_number(&fields, "last", (uint64_t)cut.tree.size);
     json_add_text(&fields, "until", timestamp_format((uint64_t)cut.until_ms).text);
-    return append(trail, &fields, error) &&
+    return trail_append_own(trail, RETENTION_EVENT, &fields, error) &&
            seal_cut(&trail->seal, trail->database, &cut.tree, cut.until_ms, error) &&
            trail_remove_pruned(trail, error) && trail_commit(trail, true, error) &&
            database_shrink_journal(trail->database, error);
@@ -189,7 +177,8 @@ static bool prune_attachments(const Retention *retention, Trail *trail, Database
     int64_t last = 0;
     if (!choose_attachments(retention, state, &last, &fields, error))
         return false;
-    return last == 0 || (append(trail, &fields, error) && trail_commit(trail, false, error) &&
+    return last == 0 || (trail_append_own(trail, RETENTION_EVENT, &fields, error) &&
+                         trail_commit(trail, false, error) &&
                          database_change(state, "DELETE FROM attachments WHERE id <= ?",
                                          VALUES(SQL_INT(last)), error) &&
                          database_change(state, "PRAGMA incremental_vacuum", NULL, error) &&

@@ -3,6 +3,7 @@
 #include "auditd/origins.h"
 #include "auditd/terms.h"
 #include "protocol/ipc/control.h"
+#include "protocol/runtime/clock.h"
 
 #define KEPT_LINE_BYTES MIB
 #define MOST_DURATION_MS 1e12
@@ -130,4 +131,16 @@ bool trail_append(Trail *trail, uint64_t origin, const Record *record, Error *er
     return !streq(message->event, "call") ||
            database_change(database, "DELETE FROM open_calls WHERE origin = ? AND call_id = ?",
                            VALUES(SQL_INT(origin), SQL_TEXT(message->call_id)), error);
+}
+
+bool trail_append_own(Trail *trail, const char *event, Buf *fields, Error *error) {
+    buf_putc(fields, '}');
+    Record record = {.message = {.time = clock_wall_ms(),
+                                 .event = event,
+                                 .user = "",
+                                 .workspace = "",
+                                 .run = "",
+                                 .call_id = "",
+                                 .fields = buf_str(fields)}};
+    return record_index(&record, error) && trail_append(trail, 0, &record, error);
 }

@@ -17,6 +17,8 @@ bool trail_open(Trail *trail, Error *error);
 void trail_close(Trail *trail);
 /* A `call.begin` opens a call for this origin, and a `call` closes it. */
 bool trail_append(Trail *trail, uint64_t origin, const Record *record, Error *error);
+/* Ends `fields`, and appends them as a record of auditd's own. */
+bool trail_append_own(Trail *trail, const char *event, Buf *fields, Error *error);
 /* Deletes what belongs to the records up to the seal's cut, and gives the space back. */
 bool trail_remove_pruned(Trail *trail, Error *error);
 /* Signs what was appended, and puts both on disk. See seal_sign() for `keep`. */

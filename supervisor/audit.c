@@ -3,6 +3,8 @@
 #include "protocol/runtime/file.h"
 #include "protocol/runtime/log.h"
 #include "supervisor/child.h"
+#include "supervisor/forward.h"
+#include "supervisor/survey.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -61,7 +63,7 @@ static bool writes_records(const Child *child) {
 static bool on_message(void *context, Message *message) {
     Supervisor *supervisor = context;
     if (message->type != MESSAGE_peer_fault)
-        return false;
+        return survey_take(NULL, supervisor->auditd.child, message);
     Child *child;
     TAILQ_FOREACH (child, &supervisor->children, entry)
         if (writes_records(child) && child->origin == message->peer_fault.origin)
@@ -123,6 +125,7 @@ void audit_configure(Supervisor *supervisor) {
     link_send(child_link(supervisor->auditd.child), store_configure, audit->keep_ms,
               audit->most_bytes,
               {(const char *)audit->key, audit->has_key ? sizeof(audit->key) : 0});
+    forward_configure(supervisor);
 }
 
 static bool start_auditd(Supervisor *supervisor, Error *error) {
@@ -169,4 +172,5 @@ void audit_stop(Supervisor *supervisor) {
     if (link)
         shutdown(link_fd(link), SHUT_WR);
     child_release(&supervisor->auditd.child);
+    forward_stop();
 }

@@ -1,6 +1,7 @@
 #include "supervisor/session.h"
 
 #include "supervisor/approval.h"
+#include "supervisor/forward.h"
 #include "supervisor/site.h"
 #include "supervisor/ticket.h"
 
@@ -30,6 +31,7 @@ static void bind_config(Session *session) {
         session->review_problem = xstrdup(error.text);
 
     prints_add(&session->own_prints, strings_list(&session->review.secrets));
+    forward_add_prints(&session->own_prints);
     strings_add_all(&session->own_prints, strings_list(&session->commands->prints));
     strings_add_all(&session->all_prints, strings_list(&session->own_prints));
     VEC_EACH (server, &workspace->config->servers) {

@@ -6,6 +6,7 @@
 #include "supervisor/audit.h"
 #include "supervisor/child.h"
 #include "supervisor/client.h"
+#include "supervisor/forward.h"
 #include "supervisor/listener.h"
 #include "supervisor/remote.h"
 #include "supervisor/tenancy.h"
@@ -76,7 +77,7 @@ bool supervisor_is_idle(const Supervisor *supervisor) {
 static bool only_auditd_is_left(const Supervisor *supervisor) {
     const Child *child;
     TAILQ_FOREACH (child, &supervisor->children, entry)
-        if (child->role != ROLE_AUDITD)
+        if (child->role != ROLE_AUDITD && !forward_has_child(child))
             return false;
     return TAILQ_EMPTY(&supervisor->workspaces);
 }

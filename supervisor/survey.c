@@ -2,6 +2,7 @@
 
 #include "supervisor/child.h"
 #include "supervisor/client.h"
+#include "supervisor/forward.h"
 #include "supervisor/listener.h"
 #include "supervisor/tenancy.h"
 #include "supervisor/workspace.h"
@@ -126,7 +127,8 @@ void survey_status(Client *client) {
             continue;
         link_send(client->link, status_process, .role = child->role, .pid = (uint64_t)child->pid,
                   .workspace = child->workspace);
-        if (child->role == ROLE_BROKER && link_send(child->link, status_ask, .id = survey->id))
+        if ((child->role == ROLE_BROKER || (child->role == ROLE_AUDITD && forward_is_set())) &&
+            link_send(child->link, status_ask, .id = survey->id))
             vec_push(&survey->awaited, child);
     }
     survey_advance(survey);
@@ -138,7 +140,7 @@ bool survey_take(Workspace *workspace, const Child *child, const Message *messag
         return false;
     uint64_t id = flushed ? message->flushed.id : message->status_report.id;
     const Client *client;
-    TAILQ_FOREACH (client, &workspace->supervisor->clients, entry) {
+    TAILQ_FOREACH (client, &child->supervisor->clients, entry) {
         Survey *survey = client->survey;
         if (!survey || survey->id != id)
             continue;
@@ -146,6 +148,8 @@ bool survey_take(Workspace *workspace, const Child *child, const Message *messag
             return false;
         if (flushed)
             survey_note(survey, message->flushed.problem);
+        else if (!workspace)
+            link_send(client->link, status_collectors, message->status_report.json);
         else
             report_workspace(survey, workspace, message->status_report.json);
         survey_advance(survey);

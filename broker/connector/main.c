@@ -2,6 +2,7 @@
 #include "broker/connector/confinement.h"
 #include "broker/connector/egress/egress.h"
 #include "broker/connector/exchange.h"
+#include "broker/connector/forward.h"
 #include "broker/connector/listener.h"
 #include "broker/connector/oauth.h"
 #include "protocol/runtime/log.h"
@@ -29,6 +30,10 @@ static bool on_supervisor_message(void *context, Message *message) {
         jwks_fetch(server.supervisor, &message->jwks_fetch);
     else if (message->type == MESSAGE_egress_open)
         egress_open(server.supervisor, &message->egress_open);
+    else if (message->type == MESSAGE_forward_open && message->forward_open.otlp)
+        otlp_open(&message->forward_open);
+    else if (message->type == MESSAGE_forward_open)
+        syslog_run(&message->forward_open);
     else
         return false;
     return true;

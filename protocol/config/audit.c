@@ -8,7 +8,7 @@
 #define USUAL_BYTES (4096.0 * MIB)
 #define DAY_MS 86400000
 
-static const Json *setting(const Config *config, const char *name) {
+const Json *audit_setting(const Config *config, const char *name) {
     const Json *top = json_first(json_get(config->doc.nodes.at, "blocks"), JSON_ARRAY);
     return json_get(json_get(top, "audit"), name);
 }
@@ -16,11 +16,11 @@ static const Json *setting(const Config *config, const char *name) {
 bool audit_settings_read(AuditSettings *settings, const Config *config, const Variables *variables,
                          Error *error) {
     SCOPED(Strings) secrets = {0};
-    const Json *key = setting(config, "signingKey");
+    const Json *key = audit_setting(config, "signingKey");
     *settings = (AuditSettings){
-        .keep_ms =
-            (uint64_t)ceil(json_double(setting(config, "retentionDays"), USUAL_DAYS) * DAY_MS),
-        .most_bytes = (uint64_t)json_double(setting(config, "retentionBytes"), USUAL_BYTES),
+        .keep_ms = (uint64_t)ceil(json_double(audit_setting(config, "retentionDays"), USUAL_DAYS) *
+                                  DAY_MS),
+        .most_bytes = (uint64_t)json_double(audit_setting(config, "retentionBytes"), USUAL_BYTES),
         .has_key = key != NULL,
     };
     if (!key)

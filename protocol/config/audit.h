@@ -13,3 +13,5 @@ typedef struct AuditSettings {
 /* A failure's text holds no part of the key. */
 bool audit_settings_read(AuditSettings *settings, const Config *config, const Variables *variables,
                          Error *error);
+/* A member of the top level's "audit", or NULL. */
+const Json *audit_setting(const Config *config, const char *name);

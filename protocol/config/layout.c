@@ -1,6 +1,7 @@
 #include "protocol/config/layout.h"
 
 #include "protocol/config/egress.h"
+#include "protocol/config/forward.h"
 #include "protocol/config/listen.h"
 #include "protocol/config/protect.h"
 #include "protocol/config/remote.h"
@@ -287,6 +288,8 @@ static const Key block_keys[] = {
     {"audit", SHAPE_OBJECT, 0, TABLE(
         {"sync", WORDS("writes", "all")},
         {"signingKey", SHAPE_TEXT, KEY_PRIVATE | KEY_FILLED},
+        {"forward", SHAPE_MAP, KEY_PRIVATE, &collector_layout, .most = MOST_COLLECTORS,
+         .check = collectors_check_names},
         {"retentionDays", SHAPE_ANY, .check = check_retention_days},
         {"retentionBytes", SHAPE_ANY, .check = check_retention_bytes})},
     /* Gemini CLI's and Claude Code's ways to switch servers off. */

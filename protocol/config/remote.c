@@ -183,12 +183,18 @@ static bool add_oauth(Strings *settings, Filler *filler, const Json *oauth, Erro
            error_set(error, "oauth: client_credentials needs clientId and clientSecret");
 }
 
+bool remote_expand_access(Strings *settings, Filler *filler, const Json *entry, Error *error) {
+    Error later;
+    bool ok = true;
+    JSON_EACH_MEMBER (name, value, json_get(entry, "headers"))
+        ok &= add_header(settings, filler, name, value, ok ? error : &later);
+    ok &= add_proxy(settings, filler, json_get(entry, "proxy"), ok ? error : &later);
+    return ok && add_tls(settings, filler, json_get(entry, "tls"), error);
+}
+
 bool remote_expand(Strings *settings, Filler *filler, const Json *entry, Error *error) {
     Error later;
     bool ok = add_url(settings, filler, entry, error);
-    JSON_EACH_MEMBER (name, value, json_get(entry, "headers"))
-        ok &= add_header(settings, filler, name, value, ok ? error : &later);
-    ok &= add_oauth(settings, filler, json_get(entry, "oauth"), ok ? error : &later);
-    ok &= add_proxy(settings, filler, json_get(entry, "proxy"), ok ? error : &later);
-    return ok && add_tls(settings, filler, json_get(entry, "tls"), error);
+    ok &= remote_expand_access(settings, filler, entry, ok ? error : &later);
+    return add_oauth(settings, filler, json_get(entry, "oauth"), ok ? error : &later) && ok;
 }

@@ -19,3 +19,5 @@ bool remote_expand(Strings *settings, Filler *filler, const Json *entry, Error *
 /* Sets `ca` to the CAs that the environment names, since a connector's account may not reach their
  * files. One that cannot be read is passed over, as other programs do. */
 void remote_add_ambient_cas(Strings *settings, const Filler *filler);
+/* Only its headers, proxy and tls. */
+bool remote_expand_access(Strings *settings, Filler *filler, const Json *entry, Error *error);

@@ -24,6 +24,7 @@ typedef enum Space {
     SPACE_DOUBT,        /* broker, auditd: writes of unknown outcome, by call_hash */
     SPACE_GRANT,        /* the supervisor writes, a person removes: saved approvals, by id */
     SPACE_KEY,          /* supervisor: API keys' hashes, by id */
+    SPACE_CURSOR,       /* auditd alone: how far each collector has got, by its name */
 } Space;
 
 typedef struct Store Store;

@@ -1,5 +1,6 @@
 /* `postern check` reads the config as a supervisor would, and starts nothing. */
 #include "protocol/config/audit.h"
+#include "protocol/config/forward.h"
 #include "protocol/ipc/control.h"
 #include "supervisor/cli/output.h"
 #include "supervisor/cli/verbs.h"
@@ -105,6 +106,11 @@ static void check_audit(Check *check) {
     if (!audit_settings_read(&audit, check->config, &(Variables){(List)environ, "", check->home},
                              &error))
         warn(check, "Postern will not start: %s", error.text);
+    SCOPED(Collectors) collectors = {0};
+    collectors_read(&collectors, check->config, &(Variables){(List)environ, "", check->home});
+    VEC_EACH (collector, &collectors)
+        if (collector->problem)
+            warn(check, "collector %s is off: %s", collector->name, collector->problem);
 }
 
 /* Returns how many there are. */

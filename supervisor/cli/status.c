@@ -14,6 +14,7 @@ typedef struct Status {
     bool on_demand;
     Strings losses;
     Buf processes, workspaces, servers, runs, listeners;
+    Buf collectors; /* as auditd gave it */
 } Status;
 
 static void status_clear(Status *status) {
@@ -24,6 +25,7 @@ static void status_clear(Status *status) {
     buf_clear(&status->servers);
     buf_clear(&status->runs);
     buf_clear(&status->listeners);
+    buf_clear(&status->collectors);
 }
 DEFINE_SCOPED(Status, status_clear)
 
@@ -84,6 +86,8 @@ static bool status_gather(Status *status, Link *link, Error *error) {
             add_workspace(status, &message->status_workspace);
         else if (message->type == MESSAGE_status_listener)
             add_listener(status, &message->status_listener);
+        else if (message->type == MESSAGE_status_collectors)
+            buf_put(&status->collectors, message->status_collectors.json);
     }
     return message != NULL;
 }
@@ -115,6 +119,10 @@ static void put_status(Buf *out, Status *status, const char *state_dir) {
         put_protection(out, status);
     }
     buf_printf(out, ",\"listeners\":[%s]", buf_text(&status->listeners));
+    SCOPED(JsonDoc) doc = {0};
+    const Json *collectors = json_parse(&doc, buf_str(&status->collectors), &(Error){0});
+    json_add_raw(out, "collectors",
+                 json_is(collectors, JSON_ARRAY) ? json_raw(collectors) : str("[]"));
     buf_printf(out, ",\"processes\":[%s],\"workspaces\":[%s],\"servers\":[%s],\"runs\":[%s]}",
                buf_text(&status->processes), buf_text(&status->workspaces),
                buf_text(&status->servers), buf_text(&status->runs));
@@ -154,6 +162,19 @@ static void note_workspace(Strings *notes, const Json *workspace) {
     }
 }
 
+static void note_collector(Strings *notes, const Json *collector) {
+    SCOPED(Strings) texts = {0};
+    const char *name = member_text(&texts, collector, "name");
+    if (json_get(collector, "problem"))
+        strings_add_owned(notes, xprintf("collector %s, at %s: %s", name,
+                                         member_text(&texts, collector, "problem_time"),
+                                         member_text(&texts, collector, "problem")));
+    if (json_double(json_get(collector, "pruned"), 0) > 0)
+        strings_add_owned(notes,
+                          xprintf("collector %s: %s records were pruned before their delivery",
+                                  name, member_text(&texts, collector, "pruned")));
+}
+
 static void show_notes(const Json *document, List losses) {
     SCOPED(Strings) notes = {0};
     SCOPED(Strings) texts = {0};
@@ -171,6 +192,8 @@ static void show_notes(const Json *document, List losses) {
                                       "reached through list_mcp_tools and call_mcp_tool",
                                       member_text(&texts, run, "id"),
                                       member_text(&texts, run, "overflow")));
+    JSON_EACH (collector, json_get(document, "collectors"))
+        note_collector(&notes, collector);
     if (notes.count > 0)
         say_nothing();
     VEC_EACH (note, &notes)
@@ -193,6 +216,9 @@ static void show_status(const Json *document, const Status *status) {
     show_items(json_get(document, "runs"),
                LIST("RUN", "VERB", "USER", "CLIENT", "LISTED", "CALLS", "WORKSPACE"),
                LIST("id", "verb", "user", "client", "listed", "calls", "workspace"));
+    show_items(json_get(document, "collectors"),
+               LIST("COLLECTOR", "PROTOCOL", "STATE", "LAG", "SECONDS", "REJECTED"),
+               LIST("name", "protocol", "state", "lag", "lag_seconds", "rejected"));
     show_notes(document, strings_list(&status->losses));
 }
 

@@ -1,0 +1,123 @@
+#include "protocol/config/forward.h"
+
+#include "protocol/config/audit.h"
+#include "protocol/config/remote.h"
+#include "protocol/config/secrets.h"
+
+#include <math.h>
+#include <strings.h>
+
+#define MOST_COLLECTOR_NAME 64
+/* rsyslog, as it comes, cuts a message at 8,096 bytes. */
+#define USUAL_SYSLOG_BYTES 8000
+/* Loki refuses a line of over 256 KB, and nginx a request of over 1 MiB. */
+#define USUAL_OTLP_BYTES 250000
+#define USUAL_TIMEOUT_SECONDS 30
+#define USUAL_SETTLE_SECONDS 1
+
+static bool has_scheme(const char *url, List schemes) {
+    LIST_EACH (scheme, schemes)
+        if (strncasecmp(url, scheme, strlen(scheme)) == 0)
+            return true;
+    return false;
+}
+
+static bool is_otlp(const char *url) {
+    return has_scheme(url, LIST("http://", "https://"));
+}
+
+/* A setting that is passed over would leave its author trusting in it. */
+static bool check_fit(const Json *entry, const char *url, Error *error) {
+    if (!is_otlp(url) && !has_scheme(url, LIST("tcp://", "tls://")))
+        return error_set(error, "\"url\" must start with tcp:// or tls:// for syslog, or with "
+                                "http:// or https:// for OTLP");
+    List syslog_keys = LIST("framing", "settle"), otlp_keys = LIST("headers", "proxy");
+    LIST_EACH (key, is_otlp(url) ? syslog_keys : otlp_keys)
+        if (json_get(entry, key))
+            return error_set(error, "\"%s\" is only for %s", key, is_otlp(url) ? "syslog" : "OTLP");
+    return !json_get(entry, "tls") || has_scheme(url, LIST("tls://", "https://")) ||
+           error_set(error, "\"tls\" needs a \"url\" that starts with tls:// or https://");
+}
+
+static bool check_collector(const Checker *checker, const Json *entry) {
+    AUTO_FREE char *url = json_cstring(json_get(entry, "url"));
+    Error error;
+    if (!url)
+        return checker_fail(checker, entry, "a collector needs \"url\"");
+    return starts_with(url, "${") || check_fit(entry, url, &error) ||
+           checker_fail(checker, entry, "%s", error.text);
+}
+
+bool collectors_check_names(const Checker *checker, const Json *collectors) {
+    JSON_EACH_MEMBER (key, entry, collectors) {
+        AUTO_FREE char *name = json_cstring(key);
+        if (strlen(name) > MOST_COLLECTOR_NAME || !is_http_token(str(name)))
+            return checker_fail(checker, key,
+                                "a collector's name is one word of at most %d ASCII characters",
+                                MOST_COLLECTOR_NAME);
+    }
+    return true;
+}
+
+static const Key collector_keys[] = {
+    {"url", SHAPE_TEXT, KEY_FILLED},
+    {"headers", SHAPE_MAP, 0, &(const Key){NULL, SHAPE_SCALAR}},
+    {"proxy", SHAPE_ANY, .check = remote_check_proxy},
+    {"tls", SHAPE_OBJECT, 0, remote_tls_keys},
+    {"framing", SHAPE_WORD, .words = (const char *const[]){"octets", "newline", NULL}},
+    {"messageBytes", SHAPE_COUNT, .least = LEAST_FORWARD_BYTES, .most = MOST_FORWARD_BYTES},
+    {"timeout", SHAPE_SECONDS, .least = 0.001, .most = 3600},
+    {"settle", SHAPE_SECONDS, .least = 0.1, .most = 3600},
+    {0},
+};
+
+const Key collector_layout = {NULL, SHAPE_OBJECT, 0, collector_keys, .check = check_collector};
+
+static uint64_t milliseconds(const Json *entry, const char *key, double usual) {
+    return (uint64_t)ceil(json_double(json_get(entry, key), usual) * 1000);
+}
+
+static bool read_collector(Collector *collector, const Json *entry, const Variables *variables,
+                           Error *error) {
+    /* A host's name is no secret, wherever it came from. */
+    SCOPED(Strings) ignored = {0};
+    AUTO_FREE char *url =
+        template_fill(&(Filler){variables, true, &ignored}, json_get(entry, "url"), error);
+    if (!url)
+        return error_prefix(error, "url");
+    secrets_from_url(&collector->secrets, url);
+    collector->otlp = is_otlp(url);
+    collector->message_bytes = (uint64_t)json_double(
+        json_get(entry, "messageBytes"), collector->otlp ? USUAL_OTLP_BYTES : USUAL_SYSLOG_BYTES);
+    collector->timeout_ms = milliseconds(entry, "timeout", USUAL_TIMEOUT_SECONDS);
+    collector->settle_ms = milliseconds(entry, "settle", USUAL_SETTLE_SECONDS);
+    strings_add_owned(&collector->settings, xprintf("url=%s", url));
+    if (json_string_is(json_get(entry, "framing"), "newline"))
+        strings_add(&collector->settings, "framing=newline");
+    return remote_expand_access(&collector->settings,
+                                &(Filler){variables, true, &collector->secrets}, entry, error) &&
+           check_fit(entry, url, error);
+}
+
+void collectors_read(Collectors *collectors, const Config *config, const Variables *variables) {
+    JSON_EACH_MEMBER (name, entry, audit_setting(config, "forward")) {
+        Collector *collector = vec_push(collectors, (Collector){.name = json_cstring(name)});
+        Error error;
+        if (!read_collector(collector, entry, variables, &error))
+            collector->problem = xstrdup(error.text);
+    }
+}
+
+void collector_clear(Collector *collector) {
+    free(collector->name);
+    free(collector->problem);
+    strings_clear(&collector->settings);
+    strings_clear(&collector->secrets);
+    *collector = (Collector){0};
+}
+
+void collectors_clear(Collectors *collectors) {
+    VEC_EACH (collector, collectors)
+        collector_clear(collector);
+    vec_clear(collectors);
+}

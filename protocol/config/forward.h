@@ -1,0 +1,27 @@
+/* The entries of audit.forward: collectors that get a copy of the audit log. */
+#pragma once
+
+#include "protocol/config/expand.h"
+#include "protocol/config/keys.h"
+
+#define MOST_COLLECTORS 16
+#define LEAST_FORWARD_BYTES (2 * KIB)
+#define MOST_FORWARD_BYTES MIB
+
+typedef struct Collector {
+    char *name;
+    char *problem; /* why it is off, or NULL. It holds no secret */
+    bool otlp;     /* or else syslog */
+    uint64_t message_bytes, timeout_ms, settle_ms;
+    Strings settings; /* url, header, proxy, ca, cert and key as in remote.h, and framing */
+    Strings secrets;
+} Collector;
+typedef VEC(Collector) Collectors;
+
+extern const Key collector_layout;
+bool collectors_check_names(const Checker *checker, const Json *collectors);
+
+void collectors_read(Collectors *collectors, const Config *config, const Variables *variables);
+void collector_clear(Collector *collector);
+void collectors_clear(Collectors *collectors);
+DEFINE_SCOPED(Collectors, collectors_clear)

@@ -1,0 +1,14 @@
+/* A connector for each collector of audit.forward, wired to auditd. */
+#pragma once
+
+#include "supervisor/supervisor.h"
+
+/* Brings auditd and the connectors in line with the config. Does nothing while auditd is down. */
+void forward_configure(Supervisor *supervisor);
+bool forward_is_set(void);
+/* Such a child stays for auditd's last words. */
+bool forward_has_child(const Child *child);
+/* Adds prints of the collectors' credentials, to keep them out of records. */
+void forward_add_prints(Strings *prints);
+/* Starts no more connectors. Those that run exit when auditd does. */
+void forward_stop(void);
