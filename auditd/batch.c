@@ -93,6 +93,11 @@ static size_t room(const Batcher *batcher) {
     return batcher->message_bytes - (batcher->otlp ? 0 : SYSLOG_HEADER_BYTES);
 }
 
+/* So one setting also fits OTLP's requests to a collector's limit. */
+static bool is_full(const Batcher *batcher, const Buf *batch) {
+    return batch->len >= BATCH_BYTES || (batcher->otlp && batch->len >= batcher->message_bytes);
+}
+
 /* `record` is NULL for a line that was damaged in the store. It goes as text, and so holds up
  * nothing behind it. */
 static void begin_parts(Batcher *batcher, Str line, const Json *record, int64_t time) {
@@ -122,7 +127,7 @@ static Str head_that_fits(Str text, size_t most) {
 }
 
 static bool put_parts(Batcher *batcher, Buf *batch, Error *error) {
-    while (batcher->part_head.len > 0 && batch->len < BATCH_BYTES) {
+    while (batcher->part_head.len > 0 && !is_full(batcher, batch)) {
         SCOPED(Buf) object = {0};
         Str line = buf_str(&batcher->long_line);
         Str text = head_that_fits((Str){line.at + batcher->part_at, line.len - batcher->part_at},
@@ -160,7 +165,7 @@ bool batcher_add_records(Batcher *batcher, Database *trail, Buf *batch, Error *e
     SCOPED(Rows)
     rows = database_query(trail, "SELECT seq, time, line FROM records WHERE seq > ? ORDER BY seq",
                           VALUES(SQL_INT(batcher->at.seq)), error);
-    while (batch->len < BATCH_BYTES && rows_next(&rows)) {
+    while (!is_full(batcher, batch) && rows_next(&rows)) {
         Str line = rows_bytes(&rows, 2);
         const Json *record =
             memchr(line.at, '\n', line.len) ? NULL : record_parse(&doc, line, &(Error){0});

@@ -5,6 +5,7 @@
 #include "protocol/ipc/link.h"
 #include "protocol/json/splice.h"
 #include "protocol/runtime/clock.h"
+#include "protocol/runtime/digest.h"
 #include "protocol/runtime/log.h"
 
 #define GATHER_MS 100
@@ -50,8 +51,15 @@ static void start_over(Feed *feed) {
     feed->busy = false;
 }
 
+/* Partly random, so that a fleet does not come back to its collector all at once. */
+static uint64_t retry_pause(unsigned setbacks) {
+    uint64_t most = (uint64_t)RETRY_FIRST_MS << MIN(setbacks, RETRY_MOST_DOUBLINGS), chance;
+    random_fill(&chance, sizeof(chance));
+    return most - chance % (most / 2);
+}
+
 static void set_back(Feed *feed, const char *problem, uint64_t wait_ms) {
-    uint64_t pause = (uint64_t)RETRY_FIRST_MS << MIN(feed->setbacks, RETRY_MOST_DOUBLINGS);
+    uint64_t pause = retry_pause(feed->setbacks);
     note_problem(feed, problem, feed->setbacks++ == 0);
     start_over(feed);
     feed->given_up = feed->finishing;
@@ -161,8 +169,10 @@ static bool take_delivery(Feed *feed, const Message_forward_delivered *delivery)
         delivery->rejected > MOST_FORWARD_BYTES)
         return false;
     *at = (Position){(int64_t)delivery->seq, (int64_t)delivery->checkpoint};
-    if (feed->setbacks > 0)
+    if (feed->setbacks > 0) {
         log_line("collector %s: delivery works again", feed->name);
+        feed->problem_time = 0;
+    }
     feed->setbacks = 0;
     if (delivery->rejected > 0) {
         AUTO_FREE char *problem =
@@ -234,14 +244,17 @@ static bool feed_set(Feeds *feeds, Ledger *ledger, const Message_forward_set *se
                        .save = timer_new(on_save, feed)};
         TAILQ_INSERT_TAIL(feeds, feed, entry);
     }
-    feed->batcher.otlp = settings->otlp;
-    feed->batcher.message_bytes = settings->message_bytes;
+    if (feed->off)
+        feed->problem_time = 0;
     feed->off = settings->problem[0];
-    if (feed->off) {
+    if (feed->off)
         note_problem(feed, settings->problem, true);
+    if (feed->off || feed->batcher.otlp != settings->otlp) {
         link_free(steal(&feed->connector));
         start_over(feed);
     }
+    feed->batcher.otlp = settings->otlp;
+    feed->batcher.message_bytes = settings->message_bytes;
     wake(feed);
     return feed->off ||
            is_between(settings->message_bytes, LEAST_FORWARD_BYTES, MOST_FORWARD_BYTES);

@@ -4,6 +4,7 @@
 #include "supervisor/approval.h"
 #include "supervisor/audit.h"
 #include "supervisor/child.h"
+#include "supervisor/forward.h"
 #include "supervisor/keys.h"
 #include "supervisor/remote.h"
 #include "supervisor/tenancy.h"
@@ -271,6 +272,8 @@ static bool on_message(void *context, Message *message) {
     } else if (!serving) {
         /* It finds the link closed once this supervisor has gone, and can then start the next. */
         link_pause(client->link, true);
+        if (message->type == MESSAGE_attach)
+            forward_cut_short();
     } else if (!check_version(client, message->type, &error) || !check_config(client, &error)) {
         client_done(client, false, error.text);
     } else {

@@ -53,8 +53,8 @@ static void on_start(void *context) {
     Link *auditd = child_link(forwarder->supervisor->auditd.child);
     Error error;
     timer_stop(forwarder->connector.restart);
-    if (!auditd || forwarder->connector.child || forwarder->collector.problem ||
-        start_connector(forwarder, auditd, &error))
+    if (!auditd || forwarder->supervisor->phase != PHASE_SERVING || forwarder->connector.child ||
+        forwarder->collector.problem || start_connector(forwarder, auditd, &error))
         return;
     log_line("collector %s: %s", forwarder->collector.name, error.text);
     service_restart_later(&forwarder->connector);
@@ -132,6 +132,14 @@ void forward_add_prints(Strings *prints) {
 }
 
 void forward_stop(void) {
-    TAILQ_EACH_SAFE (forwarder, &forwarders, entry)
-        forwarder_free(forwarder);
+    const Forwarder *forwarder;
+    TAILQ_FOREACH (forwarder, &forwarders, entry)
+        if (forwarder->connector.child)
+            child_expect_exit(forwarder->connector.child);
+}
+
+void forward_cut_short(void) {
+    const Forwarder *forwarder;
+    TAILQ_FOREACH (forwarder, &forwarders, entry)
+        child_kill(forwarder->connector.child, "a new session does not wait for a collector");
 }

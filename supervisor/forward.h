@@ -10,5 +10,7 @@ bool forward_is_set(void);
 bool forward_has_child(const Child *child);
 /* Adds prints of the collectors' credentials, to keep them out of records. */
 void forward_add_prints(Strings *prints);
-/* Starts no more connectors. Those that run exit when auditd does. */
+/* The connectors are to exit when auditd does. */
 void forward_stop(void);
+/* While stopping: gives up the last delivery, and leaves it to the next supervisor. */
+void forward_cut_short(void);

@@ -41,6 +41,10 @@ static void on_answer(void *context, const HttpAnswer *answer) {
     SCOPED(Buf) scratch = {0};
     const Json *body = json_parse(&doc, answer->body, &(Error){0});
     otlp->busy = false;
+    if (answer->status / 100 == 2 && answer->body.len > 0 && answer->body.at[0] == '<') {
+        link_send(otlp->auditd, forward_failed, "it answered with a web page; check its \"url\"");
+        return;
+    }
     if (answer->status / 100 == 2) {
         const Json *partial = json_get(body, "partialSuccess");
         AUTO_FREE char *reason = quotable(json_string(json_get(partial, "errorMessage"), &scratch));
@@ -54,7 +58,8 @@ static void on_answer(void *context, const HttpAnswer *answer) {
                                       : message       ? json_string(message, &scratch)
                                                       : answer->body);
     AUTO_FREE char *refusal =
-        xprintf("it answered HTTP %ld%s%s", answer->status, detail[0] ? ": " : "", detail);
+        xprintf("it answered HTTP %ld%s%s%s", answer->status, detail[0] ? ": " : "", detail,
+                answer->status == 413 ? "; lower its \"messageBytes\"" : "");
     link_send(otlp->auditd, forward_failed, answer->status ? refusal : detail,
               MIN(answer->retry_after, MOST_WAIT_SECONDS) * 1000);
 }
