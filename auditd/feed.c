@@ -48,6 +48,7 @@ static void note_problem(Feed *feed, const char *problem, bool is_news) {
 static void start_over(Feed *feed) {
     batcher_rewind(&feed->batcher, feed->cursor.at);
     vec_clear(&feed->gaps);
+    timer_stop(feed->checkpoint);
     feed->busy = false;
 }
 

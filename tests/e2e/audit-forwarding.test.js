@@ -41,7 +41,7 @@ async function callMany(agent, count, args = {}) {
 }
 
 scenario('rsyslog is stopped, killed and frozen midway, and nothing is missing', async (site, context) => {
-  const rsyslog = await new Rsyslog(site, context).start();
+  const rsyslog = await new Rsyslog(context).start();
   site.fixture('fx');
   site.addRules({ effect: 'deny', server: 'fx', tool: 'write' });
   forward(site, { siem: { url: rsyslog.url } });
@@ -80,7 +80,7 @@ scenario('rsyslog is stopped, killed and frozen midway, and nothing is missing',
 });
 
 scenario('syslog over TLS checks both certificates, and can frame by lines', async (site, context) => {
-  const [rsyslog, misnamed] = [new Rsyslog(site, context), new Rsyslog(site, context)];
+  const [rsyslog, misnamed] = [new Rsyslog(context), new Rsyslog(context)];
   const [server, client] = [certificate(site, 'server', rsyslog.address), certificate(site, 'client')];
   await Promise.all([rsyslog, misnamed].map((each) => each.start({ ...server, ca: client.cert })));
   const tls = { ca: server.cert, ...client };
@@ -190,7 +190,7 @@ scenario('a collector that hangs holds up no call, no other collector and no nex
 });
 
 scenario('a supervisor that exits when idle sends all first, and the next goes on from there', async (site, context) => {
-  const [otlp, rsyslog] = [await Otlp.start(context), await new Rsyslog(site, context).start()];
+  const [otlp, rsyslog] = [await Otlp.start(context), await new Rsyslog(context).start()];
   site.configure({ timeouts: { supervisor: 0.05 } });
   const live = async () => {
     const agent = await site.agent();

@@ -4,6 +4,7 @@ import { execFileSync, spawn } from 'node:child_process';
 import { randomInt } from 'node:crypto';
 import { once } from 'node:events';
 import fs from 'node:fs';
+import os from 'node:os';
 import path from 'node:path';
 import { text as readText } from 'node:stream/consumers';
 import { json, serve } from './remote.js';
@@ -24,9 +25,15 @@ export class Rsyslog {
   port = 0;
   #child;
 
-  constructor(site, context) {
-    this.folder = site.folder(`rsyslog-${this.address}`);
-    context.after(() => this.stop('SIGKILL'));
+  // Its folder is outside the site, which would take it for a process left over from Postern.
+  constructor(context) {
+    this.folder = fs.mkdtempSync(path.join(os.tmpdir(), 'rsyslog-'));
+    const remove = () => {
+      this.#child?.kill('SIGKILL');
+      fs.rmSync(this.folder, { recursive: true, force: true, maxRetries: 3 });
+    };
+    // Unlike an `after` hook, this also runs when an earlier hook has failed.
+    context.signal.addEventListener('abort', remove);
   }
 
   #file(name) {
@@ -128,7 +135,7 @@ export class Otlp {
 
   static async start(context, tls = undefined) {
     const otlp = new Otlp();
-    otlp.url = (await serve(context, (...both) => otlp.#take(...both), tls)).origin;
+    otlp.url = (await serve(context, (...both) => otlp.#take(...both), tls)).unref().origin;
     return otlp;
   }
 
