@@ -23,7 +23,7 @@ typedef struct Otlp {
 static char *quotable(Str foreign) {
     SCOPED(Buf) text = {0};
     buf_put(&text, foreign);
-    keys_remove(&text);
+    keys_remove(&text, 0);
     return str_dup(str_head(str(buf_text(&text)), MOST_QUOTED_BYTES));
 }
 
