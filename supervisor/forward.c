@@ -35,7 +35,7 @@ static bool start_connector(Forwarder *forwarder, Link *auditd, Error *error) {
     AUTO_CLOSE int connector_end = ends[0];
     AUTO_CLOSE int auditd_end = ends[1];
     ChildSpec spec = {.role = ROLE_CONNECTOR,
-                      .account = forwarder->supervisor->service,
+                      .account = forwarder->supervisor->tenancy.connector,
                       .quiet = true,
                       .handler = {on_message, on_ended, forwarder}};
     if (!(forwarder->connector.child = child_start(forwarder->supervisor, &spec, error)))
