@@ -119,7 +119,8 @@ void survey_status(Client *client) {
     link_send(client->link, status_summary, .config = supervisor->config_path,
               .on_demand = supervisor->on_demand, .losses = strings_list(&supervisor->losses));
     link_send(client->link, status_process, .role = ROLE_SUPERVISOR, .pid = (uint64_t)getpid());
-    if (client_sees(client, supervisor->user))
+    bool sees_service = client_sees(client, supervisor->user);
+    if (sees_service)
         listeners_report(supervisor, client->link);
     const Child *child;
     TAILQ_FOREACH (child, &supervisor->children, entry) {
@@ -127,7 +128,8 @@ void survey_status(Client *client) {
             continue;
         link_send(client->link, status_process, .role = child->role, .pid = (uint64_t)child->pid,
                   .workspace = child->workspace);
-        if ((child->role == ROLE_BROKER || (child->role == ROLE_AUDITD && forward_is_set())) &&
+        if ((child->role == ROLE_BROKER ||
+             (child->role == ROLE_AUDITD && sees_service && forward_is_set())) &&
             link_send(child->link, status_ask, .id = survey->id))
             vec_push(&survey->awaited, child);
     }
