@@ -53,15 +53,16 @@ void environment_add_network(Strings *out, List environment, bool logins) {
 }
 
 /* A guest can read what their own programs are given, so those get no secret of the supervisor's.
- */
-static List environment_for_program(const Workspace *workspace, List environment, Strings *kept) {
+ * `kept` holds what is left. */
+static Variables variables_for_program(const Workspace *workspace, const char *folder,
+                                       List environment, Strings *kept) {
     if (!workspace->guest)
-        return environment;
+        return (Variables){environment, folder, workspace->site.home};
     strings_add_owned(kept, xprintf("HOME=%s", workspace->site.home));
     strings_add_owned(kept, xprintf("USER=%s", workspace->site.user));
     environment_add_plain(kept, environment);
     environment_add_network(kept, environment, false);
-    return strings_list(kept);
+    return (Variables){strings_list(kept), folder, workspace->site.home, .service = (List)environ};
 }
 
 void prints_add(Strings *prints, List secrets) {
@@ -72,11 +73,14 @@ void prints_add(Strings *prints, List secrets) {
     }
 }
 
-static void launch_fill_egress(Launch *launch, const Expanded *expanded, List environment) {
+static void launch_fill_egress(Launch *launch, const Expanded *expanded,
+                               const Variables *variables) {
+    List environment = variables->service ?: variables->environment;
     strings_add_all(&launch->hosts, strings_list(&expanded->hosts));
     strings_add_all(&launch->routes, strings_list(&expanded->routes));
     strings_add_all(&launch->egress, strings_list(&expanded->egress));
-    environment_copy(&launch->proxies, strings_list(&expanded->env), proxy_names, true);
+    if (!variables->service) /* a guest's files can set these */
+        environment_copy(&launch->proxies, strings_list(&expanded->env), proxy_names, true);
     environment_copy(&launch->proxies, environment, proxy_names, true);
     environment_copy(&launch->proxies, environment, LIST("SSL_CERT_DIR"), true);
     launch->place = launch->server[0] ? xprintf("mcpServers.%s.sandbox.network", launch->server)
@@ -85,7 +89,8 @@ static void launch_fill_egress(Launch *launch, const Expanded *expanded, List en
 
 /* Takes what the config set, and adds the little that is inherited. */
 static void launch_fill(Launch *launch, const Expanded *expanded, const SandboxConfig *sandbox,
-                        List environment) {
+                        const Variables *variables) {
+    List environment = variables->environment;
     launch->sandbox = sandbox->enabled;
     launch->network = sandbox->network || !sandbox->enabled;
     prints_add(&launch->prints, strings_list(&expanded->secrets));
@@ -94,7 +99,7 @@ static void launch_fill(Launch *launch, const Expanded *expanded, const SandboxC
     strings_add_all(&launch->env, strings_list(&expanded->env));
     environment_add_plain(&launch->env, environment);
     if (expanded->hosts.count || expanded->routes.count)
-        launch_fill_egress(launch, expanded, environment);
+        launch_fill_egress(launch, expanded, variables);
     if (launch->network)
         environment_add_network(&launch->env, environment, false);
     else if (launch->hosts.count)
@@ -169,9 +174,9 @@ Launch *launch_for_server(const Workspace *workspace, const ServerConfig *server
     Launch *launch = launch_new(server->name);
     launch->global = server->global;
     strings_add_all(&launch->variables, environment);
-    if (!server->remote)
-        environment = environment_for_program(workspace, environment, &kept);
-    Variables variables = {environment, folder, workspace->site.home, server->remote};
+    Variables variables = server->remote
+                              ? (Variables){environment, folder, workspace->site.home, true}
+                              : variables_for_program(workspace, folder, environment, &kept);
     if (!expand_server(&expanded, server, &variables, &error))
         launch->problem = xstrdup(error.text);
     else if (server->global && !config_server(supervisor->config, server->name))
@@ -179,7 +184,7 @@ Launch *launch_for_server(const Workspace *workspace, const ServerConfig *server
     if (server->remote)
         launch_fill_remote(launch, &expanded, environment);
     else
-        launch_fill(launch, &expanded, &server->sandbox, environment);
+        launch_fill(launch, &expanded, &server->sandbox, &variables);
     launch->cwd = xstrdup(expanded.cwd ? expanded.cwd : folder);
     strings_add_all(&launch->argv, strings_list(&expanded.argv));
 
@@ -200,8 +205,8 @@ Launch *launch_for_server(const Workspace *workspace, const ServerConfig *server
 Launch *launch_for_commands(const Workspace *workspace, List environment) {
     WITH_RIGHTS_OF(workspace->guest);
     SCOPED(Strings) kept = {0};
-    environment = environment_for_program(workspace, environment, &kept);
-    Variables variables = {environment, workspace->site.workspace, workspace->site.home};
+    Variables variables =
+        variables_for_program(workspace, workspace->site.workspace, environment, &kept);
     SCOPED(Expanded) expanded = {0};
     Error error;
     Launch *launch = launch_new("");
@@ -209,8 +214,8 @@ Launch *launch_for_commands(const Workspace *workspace, List environment) {
         launch->problem = xstrdup("commands are turned off by commands.enabled");
     else if (!expand_commands(&expanded, workspace->config, &variables, &error))
         launch->problem = xstrdup(error.text);
-    launch_fill(launch, &expanded, &workspace->config->commands_sandbox, environment);
-    environment_copy(&launch->env, environment, git_names, true);
+    launch_fill(launch, &expanded, &workspace->config->commands_sandbox, &variables);
+    environment_copy(&launch->env, variables.environment, git_names, true);
     strings_add(&launch->argv, access("/bin/bash", X_OK) == 0 ? "/bin/bash" : "/bin/sh");
     return launch;
 }

@@ -116,13 +116,18 @@ bool egress_expand(Expanded *out, Filler *filler, const SandboxConfig *sandbox, 
                 strings_add(&out->hosts, *entry);
         registries_add(out, filler, registries_for(out, sandbox));
     }
+    /* The connector may hold the administrator's keys, so no user's variable may steer it. */
+    Variables variables = *filler->variables;
+    variables.environment = variables.service ?: variables.environment;
+    variables.for_connector = true;
+    Filler connector = {&variables, filler->global, filler->secrets, filler->bytes};
     for (size_t i = 0; i < sandbox->credentials.count; i++)
-        if (!add_route(out, filler, sandbox->credentials.at[i], error))
+        if (!add_route(out, &connector, sandbox->credentials.at[i], error))
             return error_prefix(error, "sandbox.credentials[%zu]", i);
     if (out->hosts.count > MOST_HOSTS || out->routes.count > MOST_ROUTES)
         return error_set(error, "a sandbox takes at most %d hosts and %d credentials", MOST_HOSTS,
                          MOST_ROUTES);
     if (out->hosts.count || out->routes.count)
-        remote_add_ambient_cas(&out->egress, filler);
+        remote_add_ambient_cas(&out->egress, &connector);
     return true;
 }

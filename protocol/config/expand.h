@@ -7,6 +7,7 @@ typedef struct Variables {
     List environment;             /* NAME=VALUE */
     const char *workspace, *home; /* real paths; `workspace` may be "" */
     bool for_connector;           /* the values go to no process of the workspace's user */
+    List service; /* the system service's own environment, where `environment` is a user's */
 } Variables;
 
 /* A zeroed one is empty. Paths are absolute, and real where they exist. */

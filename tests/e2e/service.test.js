@@ -16,7 +16,7 @@ import {
   tool,
   until,
 } from './harness/index.js';
-import { Authority, Remote, login } from './harness/remote.js';
+import { Authority, Remote, login, serve } from './harness/remote.js';
 import { NEEDS_USERS, Service } from './harness/service.js';
 
 const shared = (name, body) =>
@@ -185,6 +185,31 @@ shared("the administrator's secrets reach connectors, and nothing that runs as a
   site.configure({ commands: { env: { KEY: '${KEY}' } } });
   await site.ok(['reload']);
   await refused(ann, ['exec', '--', 'env'], /gives the variable KEY to no program/);
+});
+
+// A program that calls the route in API_URL, and prints the answer and all that it was given.
+const CALL_ROUTE = `${process.execPath} -e 'fetch(process.env.API_URL).then((r) => r.text()).then(console.log)'; env`;
+
+async function keyedApi(context) {
+  const keys = [];
+  const { origin } = await serve(context, ({ headers }, response) => {
+    keys.push(headers['x-api-key'] ?? headers.authorization);
+    response.end('answered');
+  });
+  return { origin, keys };
+}
+
+shared("a user's command spends the administrator's key, and never has it", async (service, site, context) => {
+  const ann = service.user('ann');
+  const { origin, keys } = await keyedApi(context);
+  const key = `\${file:${site.write('../config/key', 'secret-file', 0o600)}}+\${KEY}`;
+  site.configure({ commands: { sandbox: { credentials: [{ url: origin, urlEnv: 'API_URL', key }] } } });
+  site.fullMode();
+  await service.start({ KEY: 'secret-variable' });
+  const output = await sh(ann, CALL_ROUTE);
+  assert.match(output, /^answered/);
+  assert.doesNotMatch(output, /secret-|redacted/);
+  assert.deepEqual(keys, ['Bearer secret-file+secret-variable']);
 });
 
 shared("a login is one user's", async (service, site, context) => {
