@@ -69,6 +69,7 @@ endfunction()
 postern_library(protocol FOLDERS protocol/runtime protocol/json protocol/ipc protocol/config
                 LINK PkgConfig::EVENT PkgConfig::MSGPACK PkgConfig::CJSON PkgConfig::SECCOMP
                      PkgConfig::CRYPTO PkgConfig::PCRE m)
+include(supervisor/dist/profiles.cmake)
 postern_library(sandbox FOLDERS supervisor/sandbox LINK protocol)
 postern_library(supervisor FOLDERS supervisor LINK sandbox)
 postern_library(cli FOLDERS supervisor/cli supervisor/cli/import LINK sandbox)

@@ -101,10 +101,10 @@ void ledger_close(Ledger *ledger) {
 
 bool ledger_add_record(Ledger *ledger, Author *author, const Message_record *record, Error *error) {
     Message_record copy = *record;
-    AUTO_FREE Entry *entry = entry_new(
-        ENTRY_RECORD,
-        TEXTS_AT(&copy.event, &copy.user, &copy.workspace, &copy.run, &copy.call_id, &copy.caller),
-        SLICES_AT(&copy.fields, &copy.receipt));
+    AUTO_FREE Entry *entry = entry_new(ENTRY_RECORD,
+                                       TEXTS_AT(&copy.event, &copy.user, &copy.workspace, &copy.run,
+                                                &copy.call_id, &copy.caller, &copy.intent),
+                                       SLICES_AT(&copy.fields, &copy.receipt));
     entry->record.message = copy;
     if (!record_index(&entry->record, error))
         return false;

@@ -46,6 +46,8 @@ bool record_index(Record *record, Error *error) {
             if ((key->escaped || key->at[1] == name[0]) && json_string_is(key, name))
                 return error_set(error, "only auditd sets %s", name);
     record->message.fields = json_raw(fields);
+    if (str(record->message.intent).len > 0 && json_get(fields, "intent"))
+        record->message.intent = "";
     record_find_facets(record->facets, fields);
     return true;
 }
@@ -73,6 +75,7 @@ void record_put_line(Buf *out, const Record *record, int64_t seq) {
     json_add_text(out, "user", record_user(message));
     json_add_text(out, "account", record_user(message) == message->user ? NULL : message->user);
     json_add_number(out, "schema_version", RECORD_FORMAT);
+    json_add_text(out, "intent", str(message->intent).len > 0 ? message->intent : NULL);
     if (message->receipt.len > 0)
         json_add_text(out, "receipt_sha256", digest_of(message->receipt).hex);
 

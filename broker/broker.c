@@ -56,6 +56,7 @@ void broker_record(const char *event, const char *run, const char *call_id, cons
                              .run = run,
                              .call_id = call_id,
                              .fields = buf_str(fields),
+                             .intent = run_fixed_intent(run),
                              .caller = run ? run_caller(run) : NULL};
     if (!store_record(broker.store, record))
         log_line("a %s record was too large to keep", event);

@@ -185,8 +185,9 @@ void judge_start(Reviewer *reviewer, const Message_command_judge *request) {
     own->secrets = own->groups = own->roles = NULL;
     caller_take(&judgement->caller, request);
     own->caller = judgement->caller.user;
-    const char **texts[] = {&own->run,   &own->scope,     &own->call_id, &own->command, &own->cwd,
-                            &own->shell, &own->connector, &own->model,   &own->problem};
+    const char **texts[] = {&own->run,     &own->scope, &own->call_id,   &own->command,
+                            &own->cwd,     &own->shell, &own->connector, &own->model,
+                            &own->problem, &own->intent};
     for (size_t i = 0; i < COUNT(texts); i++) {
         strings_add(&judgement->texts, *texts[i]);
         *texts[i] = judgement->texts.at[i];

@@ -39,6 +39,7 @@ static void record(const Review *review) {
     store_record(review->reviewer->store, (Message_record){.event = "review",
                                                            .caller = review->request->caller,
                                                            .run = review->request->run,
+                                                           .intent = review->request->intent,
                                                            .call_id = review->request->call_id,
                                                            .fields = buf_str(&fields)});
 }

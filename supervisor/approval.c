@@ -349,6 +349,11 @@ bool approval_ask(Workspace *workspace, const Message_approval_ask *ask) {
         (ticket && (ticket->state != TICKET_ASK || ticket->session != session)))
         return false;
     bool probe = ask->probe || (ask->if_watched && !is_watched(workspace->supervisor));
+    if (session && session->unattended) {
+        link_send(workspace_link(workspace), approval_news, .id = ask->id,
+                  .state = ask->probe || ask->if_watched ? APPROVAL_NONE : APPROVAL_PENDING);
+        return true;
+    }
     Approval *approval = NULL;
     if (session && (ticket || !ask->ticket)) {
         Digest subject = subject_of(session, ask, ticket);

@@ -2,6 +2,7 @@
 
 #include "protocol/runtime/file.h"
 #include "protocol/runtime/log.h"
+#include "supervisor/agent.h"
 #include "supervisor/child.h"
 #include "supervisor/forward.h"
 #include "supervisor/survey.h"
@@ -24,6 +25,7 @@ void audit_record(Supervisor *supervisor, Message_record record, Buf *fields) {
     buf_putc(fields, '}');
     record.fields = buf_str(fields);
     record.user = record.user ? record.user : supervisor->user;
+    record.intent = record.intent ? record.intent : run_intent(supervisor, &record);
     if (supervisor->phase != PHASE_ENDING_AUDITD)
         store_record(supervisor->store, record);
 }
@@ -45,8 +47,8 @@ int audit_link(Supervisor *supervisor, Role role, uint64_t origin, const char *u
 }
 
 int audit_link_person(Supervisor *supervisor, const char *user, bool only_revokes) {
-    return send_link(supervisor,
-                     (Message_store_link){ROLE_CLI, origin_new(), user, "", .only_revokes = only_revokes});
+    return send_link(supervisor, (Message_store_link){ROLE_CLI, origin_new(), user, "",
+                                                      .only_revokes = only_revokes});
 }
 
 void audit_wire(Child *child) {

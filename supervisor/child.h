@@ -33,8 +33,9 @@ struct Child {
     ChildHandler handler;
     Timer *deadline;
     bool quiet, ready, leaving, reaped;
-    int status;  /* the exit code, or 128 and the signal */
-    char *fault; /* why it was killed */
+    bool reaches_control; /* its sandbox may not keep it from the control socket */
+    int status;           /* the exit code, or 128 and the signal */
+    char *fault;          /* why it was killed */
 };
 
 /* Messages may be queued at once. All but a launcher must say `ready` in time. */

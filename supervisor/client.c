@@ -1,6 +1,7 @@
 #include "supervisor/client.h"
 
 #include "protocol/runtime/log.h"
+#include "supervisor/agent.h"
 #include "supervisor/approval.h"
 #include "supervisor/audit.h"
 #include "supervisor/child.h"
@@ -31,7 +32,8 @@ static void client_close_store(Client *client) {
     free(steal(&client->store_user));
 }
 
-static void client_free(Client *client) {
+void client_free(Client *client) {
+    agent_free(client->agent);
     TAILQ_REMOVE(&client->supervisor->clients, client, entry);
     supervisor_changed(client->supervisor);
     approvals_forget_client(client);
@@ -49,6 +51,7 @@ static void client_free(Client *client) {
 static void on_session_ended(void *context, const char *problem) {
     Client *client = context;
     client->session = NULL;
+    agent_free(client->agent);
     client_done(client, !problem[0], problem);
 }
 
@@ -92,10 +95,11 @@ Workspace *client_workspace(const Client *client, const char *path, Error *error
     return NULL;
 }
 
-static bool client_attach(Client *client, Message_attach *attach, Error *error) {
+bool client_attach(Client *client, Message_attach *attach, Error *error) {
     Supervisor *supervisor = client->supervisor;
-    if (!list_has(LIST("stdio", "tools", "call", "explain", "exec", "review", "hook"),
-                  attach->verb) ||
+    Agent *agent = client->agent ? client->agent : client->within;
+    if ((!agent && !list_has(LIST("stdio", "tools", "call", "explain", "exec", "review", "hook"),
+                             attach->verb)) ||
         (attach->run[0] && !run_id_valid(attach->run)) || attach->workspace[0] != '/')
         return error_set(error, "malformed request for a session");
     if (store_full(supervisor->store))
@@ -108,12 +112,15 @@ static bool client_attach(Client *client, Message_attach *attach, Error *error) 
     Workspace *workspace = client_workspace(client, attach->workspace, error);
     if (!workspace)
         return false;
+    if (client->agent && !agent_settle(agent, workspace, attach->run, error))
+        return false;
     supervisor->config_claimed = true;
     link_send_message(client->link, &(Message){.type = MESSAGE_attached});
     client->session =
         session_open(workspace, &(SessionSpec){.verb = attach->verb,
                                                .run = attach->run,
                                                .batch = attach->batch,
+                                               .hosting = agent ? &agent->hosting : NULL,
                                                .environment = supervisor->on_demand ? attach->env
                                                                                     : (List)environ,
                                                .in = steal_fd(&attach->in),
@@ -169,6 +176,10 @@ static bool client_serve(Client *client, Message *message) {
     switch (message->type) {
     case MESSAGE_attach:
         if (!client_attach(client, &message->attach, &error))
+            client_done(client, false, error.text);
+        return true;
+    case MESSAGE_agent_start:
+        if (!agent_start(client, &message->agent_start, &error))
             client_done(client, false, error.text);
         return true;
     case MESSAGE_login_open:
@@ -248,6 +259,8 @@ static bool on_message(void *context, Message *message) {
     if (client->only_approves && message->type != MESSAGE_approvals_list &&
         message->type != MESSAGE_approval_decide)
         return false;
+    if (message->type == MESSAGE_agent_signal)
+        return agent_signal(client->agent, &message->agent_signal);
     if (message->type == MESSAGE_detach) {
         if (client->session)
             link_send(workspace_link(client->session->workspace), session_close,
@@ -263,7 +276,7 @@ static bool on_message(void *context, Message *message) {
     }
     client->awaits_done = true;
     supervisor_changed(supervisor);
-    if (!may_request(client, message->type, &error)) {
+    if (!agents_admit(client, message, &error) || !may_request(client, message->type, &error)) {
         client_done(client, false, error.text);
     } else if (message->type == MESSAGE_stop_all ||
                (!serving && message->type == MESSAGE_flush_all)) {
@@ -283,13 +296,34 @@ static bool on_message(void *context, Message *message) {
 }
 
 static bool on_partial_message(void *context) {
-    return may_hold_more(context);
+    const Client *client = context;
+    return may_hold_more(client) && (!client->within || link_held(client->link) <= MIB);
 }
 
 static void on_closed(void *context, const char *fault) {
     if (fault)
         log_line("%s", fault);
     client_free(context);
+}
+
+static Client *client_new(Supervisor *supervisor, const Identity *identity, int fd) {
+    Client *client = NEW(Client);
+    client->supervisor = supervisor;
+    client->identity = *identity;
+    client->uid = identity->uid;
+    client->user = account_name(client->uid);
+    client->store_end = -1;
+    client->link = link_new(fd, ROLE_SUPERVISOR, ROLE_CLI,
+                            &(LinkHandler){on_message, on_closed, client, on_partial_message});
+    TAILQ_INSERT_TAIL(&supervisor->clients, client, entry);
+    return client;
+}
+
+void client_adopt(Agent *agent, int fd) {
+    Client *client = client_new(agent->supervisor, &agent->owner->identity, fd);
+    client->within = agent;
+    if (!may_connect(client, &(Error){0}))
+        client_free(client);
 }
 
 static void on_connection(evutil_socket_t listener, short what UNUSED, void *context) {
@@ -302,15 +336,10 @@ static void on_connection(evutil_socket_t listener, short what UNUSED, void *con
                     starved ? &(struct timeval){0, ACCEPT_AGAIN_US} : NULL);
     if (fd < 0)
         return;
-    Client *client = NEW(Client);
-    client->supervisor = supervisor;
-    bool known = identity_of_peer(&client->identity, fd, &error);
-    client->uid = client->identity.uid;
-    client->user = account_name(client->uid);
-    client->store_end = -1;
-    client->link = link_new(steal_fd(&fd), ROLE_SUPERVISOR, ROLE_CLI,
-                            &(LinkHandler){on_message, on_closed, client, on_partial_message});
-    TAILQ_INSERT_TAIL(&supervisor->clients, client, entry);
+    Identity identity = {0};
+    bool known = identity_of_peer(&identity, fd, &error);
+    Client *client = client_new(supervisor, &identity, steal_fd(&fd));
+    client->doubted = agents_reach_control(supervisor);
     if (!known || !may_connect(client, &error)) {
         client_done(client, false, error.text);
         client_free(client);

@@ -16,6 +16,9 @@ struct Client {
     bool awaits_done, awaits_keys, awaits_exit, watching, has_store;
     bool only_approves; /* the link is in the console's hands */
     Session *session;
+    Agent *agent;  /* the one that it runs */
+    Agent *within; /* the one on whose socket it came */
+    bool doubted;  /* it came while an agent could reach the control socket */
     Remote *login;
     Survey *survey;
 };
@@ -23,6 +26,11 @@ struct Client {
 bool clients_listen(Supervisor *supervisor, Error *error);
 /* The workspace at `path`, if the client may use it. */
 Workspace *client_workspace(const Client *client, const char *path, Error *error);
+/* Owns `fd`, a connection on the agent's socket. */
+void client_adopt(Agent *agent, int fd);
+void client_free(Client *client);
+/* Opens its session, and says `attached`. */
+bool client_attach(Client *client, Message_attach *attach, Error *error);
 /* Answers its request. Accepts NULL for a client that has gone. */
 void client_done(Client *client, bool ok, const char *text);
 /* The supervisor's last act: takes the socket away, and answers those that wait for its exit. */

@@ -3,6 +3,7 @@
 #include "protocol/config/egress.h"
 #include "protocol/json/redact.h"
 #include "protocol/runtime/log.h"
+#include "supervisor/agent.h"
 #include "supervisor/audit.h"
 #include "supervisor/child.h"
 
@@ -22,7 +23,7 @@ struct Egress {
     Supervisor *supervisor;
     const Site *site; /* NULL once released */
     Launch *launch;
-    char *run, *call_id;
+    char *run, *call_id, *intent;
     char token[33];
     VEC(Door) doors;
     Service connector;
@@ -36,6 +37,7 @@ static void egress_free(Egress *egress) {
     redactor_free(egress->redactor);
     strings_clear(&egress->refusals);
     free(egress->run);
+    free(egress->intent);
     free(egress->call_id);
     free(egress);
 }
@@ -67,6 +69,7 @@ static void record(Egress *egress, const Message_egress_decided *decided) {
                                   .user = child->user,
                                   .workspace = child->workspace,
                                   .run = egress->run,
+                                  .intent = egress->intent,
                                   .call_id = egress->call_id},
                  &fields);
     if (decided->allowed || egress->refusals.count == MOST_REFUSALS ||
@@ -134,12 +137,15 @@ Egress *egress_new(const Workspace *workspace, Launch *launch, const char *run,
                    const char *call_id) {
     if (!launch->hosts.count && !launch->routes.count)
         return NULL;
+    const Site *site = &workspace->site;
+    const Message_record about = {.user = site->user, .workspace = site->workspace, .run = run};
     Egress *egress = NEW(Egress);
     *egress = (Egress){.supervisor = workspace->supervisor,
-                       .site = &workspace->site,
+                       .site = site,
                        .launch = launch_keep(launch),
                        .run = str_dup(str(run)),
                        .call_id = str_dup(str(call_id)),
+                       .intent = str_dup(str(run_intent(workspace->supervisor, &about))),
                        .connector.restart = timer_new(watch_doors, egress),
                        .redactor = redactor_new(NULL)};
     redactor_add_prints(egress->redactor, strings_list(&launch->prints));

@@ -1,5 +1,6 @@
 #include "supervisor/launch.h"
 
+#include "protocol/config/agents.h"
 #include "protocol/json/redact.h"
 #include "supervisor/sandbox/program.h"
 
@@ -9,6 +10,8 @@
 
 /* clang-format off */
 static const List plain_names = LIST("PATH", "LANG", "LANGUAGE", "TERM", "TZ");
+static const List agent_names = LIST(
+    "CI", "COLORTERM", "TERM_PROGRAM", "NO_COLOR", "FORCE_COLOR", "SHELL", "EDITOR", "VISUAL");
 static const List git_names = LIST(
     "GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL");
 static const List proxy_names = LIST(
@@ -83,8 +86,9 @@ static void launch_fill_egress(Launch *launch, const Expanded *expanded,
         environment_copy(&launch->proxies, strings_list(&expanded->env), proxy_names, true);
     environment_copy(&launch->proxies, environment, proxy_names, true);
     environment_copy(&launch->proxies, environment, LIST("SSL_CERT_DIR"), true);
-    launch->place = launch->server[0] ? xprintf("mcpServers.%s.sandbox.network", launch->server)
-                                      : xstrdup("commands.sandbox.network");
+    launch->place = launch->agent       ? xprintf("agents.%s.sandbox.network", launch->agent)
+                    : launch->server[0] ? xprintf("mcpServers.%s.sandbox.network", launch->server)
+                                        : xstrdup("commands.sandbox.network");
 }
 
 /* Takes what the config set, and adds the little that is inherited. */
@@ -220,6 +224,27 @@ Launch *launch_for_commands(const Workspace *workspace, List environment) {
     return launch;
 }
 
+Launch *launch_for_agent(const Workspace *workspace, const char *name, List environment) {
+    WITH_RIGHTS_OF(workspace->guest);
+    Variables variables = {environment, workspace->site.workspace, workspace->site.home,
+                           .service = workspace->guest ? (List)environ : NULL};
+    SCOPED(Expanded) expanded = {0};
+    SCOPED(SandboxConfig) sandbox = {0};
+    Error error;
+    Launch *launch = launch_new("");
+    launch->agent = xstrdup(name);
+    if (!expand_agent(&expanded, &sandbox, workspace->config, name, &variables, &error))
+        launch->problem = xstrdup(error.text);
+    launch_fill(launch, &expanded, &sandbox, &variables);
+    environment_copy(&launch->env, environment, git_names, true);
+    environment_copy(&launch->env, environment, agent_names, true);
+    JSON_EACH (item, json_get(agent_profile(name), "inherit")) {
+        AUTO_FREE char *inherited = json_cstring(item);
+        environment_copy(&launch->env, environment, LIST(inherited), false);
+    }
+    return launch;
+}
+
 Launch *launch_keep(Launch *launch) {
     launch->references++;
     return launch;
@@ -235,6 +260,7 @@ void launch_drop(Launch *launch) {
     for (size_t i = 0; i < COUNT(lists); i++)
         strings_clear(lists[i]);
     free(launch->server);
+    free(launch->agent);
     free(launch->problem);
     free(launch->cwd);
     free(launch->place);

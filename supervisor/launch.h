@@ -7,6 +7,7 @@
 typedef struct Launch {
     unsigned references;
     char *server;  /* "" for commands */
+    char *agent;   /* its name, if it is one */
     char *problem; /* why it is off, or NULL */
     Digest key, identity;
     bool global, sandbox, network;
@@ -23,6 +24,7 @@ typedef struct Launch {
 
 Launch *launch_for_server(const Workspace *workspace, const ServerConfig *server, List environment);
 Launch *launch_for_commands(const Workspace *workspace, List environment);
+Launch *launch_for_agent(const Workspace *workspace, const char *name, List environment);
 Launch *launch_keep(Launch *launch);
 void launch_drop(Launch *launch);
 

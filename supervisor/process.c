@@ -2,6 +2,7 @@
 
 #include "protocol/config/protect.h"
 #include "protocol/runtime/file.h"
+#include "supervisor/agent.h"
 #include "supervisor/audit.h"
 #include "supervisor/child.h"
 #include "supervisor/pool.h"
@@ -30,7 +31,7 @@ DEFINE_SCOPED(Streams, streams_close)
 Process *process_find(const Workspace *workspace, uint64_t id) {
     Process *process;
     TAILQ_FOREACH (process, &workspace->processes, entry)
-        if (process->id == id)
+        if (process->id == id && !process->agent)
             break;
     return process;
 }
@@ -49,8 +50,11 @@ static void process_free(Process *process) {
 static void process_end(Process *process, Message_process_ended ended) {
     ended.id = process->id;
     ended.refusals = egress_refusals(process->egress);
-    link_send_message(workspace_link(process->workspace),
-                      &(Message){.type = MESSAGE_process_ended, .process_ended = ended});
+    if (process->agent)
+        agent_take_end(process->agent, &ended);
+    else
+        link_send_message(workspace_link(process->workspace),
+                          &(Message){.type = MESSAGE_process_ended, .process_ended = ended});
     process_free(process);
 }
 
@@ -73,8 +77,9 @@ static bool make_pipe(int *reading, int *writing, Error *error) {
     return true;
 }
 
-/* NULL once the broker was told why not. */
-static Process *process_new(Workspace *workspace, uint64_t id, Launch *launch, Streams *streams) {
+/* NULL once the broker, or the agent, was told why not. An agent has its `streams` already. */
+static Process *process_new(Workspace *workspace, uint64_t id, Agent *agent, Launch *launch,
+                            Streams *streams) {
     size_t count = 0;
     Error error;
     Process *process;
@@ -83,6 +88,7 @@ static Process *process_new(Workspace *workspace, uint64_t id, Launch *launch, S
     process = NEW(Process);
     *process = (Process){.workspace = workspace,
                          .id = id,
+                         .agent = agent,
                          .launch = launch_keep(launch),
                          .in = -1,
                          .out = -1,
@@ -95,9 +101,10 @@ static Process *process_new(Workspace *workspace, uint64_t id, Launch *launch, S
         error_set(&error, AUDIT_BACKLOG);
     else if (count >= MOST_PROCESSES)
         error_set(&error, "%d servers and commands already run in this workspace", MOST_PROCESSES);
-    else if (may_add_process(workspace, &error) && make_pipe(&streams->in, &process->in, &error) &&
-             make_pipe(&process->out, &streams->out, &error) &&
-             make_pipe(&process->err, &streams->err, &error))
+    else if (may_add_process(workspace, &error) &&
+             (agent || (make_pipe(&streams->in, &process->in, &error) &&
+                        make_pipe(&process->out, &streams->out, &error) &&
+                        make_pipe(&process->err, &streams->err, &error))))
         return process;
     process_fail(process, error.text);
     return NULL;
@@ -144,8 +151,17 @@ static bool on_launcher_message(void *context, Message *message) {
     }
     if (message->type == MESSAGE_egress_door && !process->started)
         return egress_take_door(process->egress, &message->egress_door);
+    if (message->type == MESSAGE_agent_socket && process->agent && !process->agent->listener) {
+        agent_listen(process->agent, steal_fd(&message->agent_socket.listener));
+        return true;
+    }
     if (message->type != MESSAGE_launched || process->started)
         return false;
+    if (process->agent) {
+        process->started = true;
+        agent_take_start(process->agent, message->launched.losses);
+        return true;
+    }
     record_launch(process, message->launched.losses);
     process_announce(process);
     pool_trim(process->workspace->supervisor, process->workspace->uid);
@@ -180,7 +196,9 @@ static void process_launch(Process *process, Message_launch request, const char 
     }
     AUTO_FREE char *owner = xprintf("%u:%u", workspace->uid, workspace->account.uid);
     AUTO_FREE char *home = xprintf(
-        "%s/%.24s", homes, DIGEST_OF(str(owner), str(site->workspace), str(launch->server)).hex);
+        "%s/%s%.24s", homes, launch->agent ? "agent-" : "",
+        DIGEST_OF(str(owner), str(site->workspace), str(launch->agent ?: launch->server)).hex);
+    process->launcher->reaches_control = request.outer_sandbox;
     AUTO(Protections) *protections = protections_new(workspace->config, site);
     SCOPED(Strings) hidden = {0};
     SCOPED(Strings) readonly = {0};
@@ -199,6 +217,7 @@ static void process_launch(Process *process, Message_launch request, const char 
                    .read_only = request.read_only, .for_root = workspace->uid == 0,
                    .hosts = request.hosts, .routes = request.routes,
                    .route_token = request.route_token, .outer_sandbox = request.outer_sandbox,
+                   .agent = request.agent, .settings = request.settings,
                    .has_groups = workspace->guest != NULL, .in = steal_fd(&streams->in),
                    .out = steal_fd(&streams->out), .err = steal_fd(&streams->err)))
         child_kill(process->launcher, "it could not be told what to start");
@@ -262,7 +281,7 @@ bool process_start_server(Workspace *workspace, const Message_server_start *star
         return true;
     }
     SCOPED(Streams) streams = {-1, -1, -1};
-    Process *process = process_new(workspace, start->id, launch, &streams);
+    Process *process = process_new(workspace, start->id, NULL, launch, &streams);
     if (process && launch->global && !workspace_is_global(workspace))
         process_carry(process, &streams);
     else if (process && launch->remote.count)
@@ -279,7 +298,7 @@ void process_start_command(Session *session, uint64_t id, const char *call_id, c
     SCOPED(Streams) streams = {-1, -1, -1};
     /* With "--", a command that starts with a dash is not the shell's option. */
     List argv = LIST(session->commands->argv.at[0], "-c", "--", command);
-    Process *process = process_new(session->workspace, id, session->commands, &streams);
+    Process *process = process_new(session->workspace, id, NULL, session->commands, &streams);
     if (process)
         process_launch(process,
                        (Message_launch){.argv = argv,
@@ -290,7 +309,24 @@ void process_start_command(Session *session, uint64_t id, const char *call_id, c
                        session->run, call_id, &streams);
 }
 
-static void process_signal(Process *process) {
+void process_start_agent(Agent *agent, Workspace *workspace, Launch *launch,
+                         Message_agent_start *start) {
+    SCOPED(Streams) streams = {steal_fd(&start->in), steal_fd(&start->out), steal_fd(&start->err)};
+    Process *process = process_new(workspace, 0, agent, launch, &streams);
+    if (!process)
+        return;
+    agent->process = process;
+    process_launch(process,
+                   (Message_launch){.argv = start->argv,
+                                    .cwd = workspace->site.workspace,
+                                    .command = true,
+                                    .agent = true,
+                                    .outer_sandbox = start->outer_sandbox,
+                                    .settings = start->settings},
+                   start->run, NULL, &streams);
+}
+
+void process_signal(Process *process) {
     if (process->stopping || !process->launcher)
         return;
     process->stopping = true;
@@ -306,9 +342,14 @@ void process_stop(Workspace *workspace, uint64_t id) {
         process_signal(process);
 }
 
+void process_abandon(Process *process) {
+    if (!process)
+        return;
+    process_signal(process);
+    process_free(process);
+}
+
 void processes_abandon(Workspace *workspace) {
-    TAILQ_EACH_SAFE (process, &workspace->processes, entry) {
-        process_signal(process);
-        process_free(process);
-    }
+    TAILQ_EACH_SAFE (process, &workspace->processes, entry)
+        process_abandon(process);
 }

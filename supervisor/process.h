@@ -6,7 +6,8 @@
 struct Process {
     TAILQ_ENTRY(Process) entry;
     Workspace *workspace;
-    uint64_t id; /* the broker's */
+    uint64_t id;  /* the broker's */
+    Agent *agent; /* in place of an id: no broker knows of an agent's process */
     Launch *launch;
     Child *launcher;
     Egress *egress;
@@ -23,6 +24,13 @@ bool process_start_server(Workspace *workspace, const Message_server_start *star
 /* The caller holds a ticket for it. */
 void process_start_command(Session *session, uint64_t id, const char *call_id, const char *command,
                            const char *cwd, List evidence, bool read_only);
+/* Takes the streams of `start`. Its end, or its failure to start, goes to agent_take_end(). */
+void process_start_agent(Agent *agent, Workspace *workspace, Launch *launch,
+                         Message_agent_start *start);
+/* SIGTERM to its tree, and SIGKILL a second later. */
+void process_signal(Process *process);
+/* The same, and nobody hears of its end. Accepts NULL. */
+void process_abandon(Process *process);
 /* Answers a start that will not happen. */
 void process_refuse(Workspace *workspace, uint64_t id, const char *problem);
 Process *process_find(const Workspace *workspace, uint64_t id);

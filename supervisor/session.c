@@ -1,5 +1,6 @@
 #include "supervisor/session.h"
 
+#include "protocol/json/redact.h"
 #include "supervisor/approval.h"
 #include "supervisor/forward.h"
 #include "supervisor/site.h"
@@ -66,6 +67,18 @@ void session_send_rebind(const Session *session) {
               .secrets = strings_list(&session->own_prints));
 }
 
+static void session_host(Session *session, const Hosting *hosting) {
+    session->hosted = true;
+    session->unattended = hosting->unattended;
+    if (str(hosting->intent).len == 0)
+        return;
+    AUTO(Redactor) *redactor = redactor_new(NULL);
+    SCOPED(Buf) text = {0};
+    redactor_add_prints(redactor, strings_list(&session->all_prints));
+    redact_text(redactor, &text, str(hosting->intent));
+    session->intent = buf_take(&text);
+}
+
 Session *session_open(Workspace *workspace, const SessionSpec *spec) {
     bool named = spec->run[0];
     bool from_shell = !streq(spec->verb, "stdio") && !spec->carried && !spec->asked;
@@ -85,6 +98,9 @@ Session *session_open(Workspace *workspace, const SessionSpec *spec) {
     TAILQ_INSERT_TAIL(&workspace->sessions, session, entry);
 
     session_bind(session);
+    const Hosting hosting = spec->hosting ? *spec->hosting : (Hosting){0};
+    if (spec->hosting)
+        session_host(session, &hosting);
     workspace_configure(workspace);
     send_bindings(session);
     const Launch *commands = session->commands;
@@ -96,6 +112,8 @@ Session *session_open(Workspace *workspace, const SessionSpec *spec) {
         link_send(workspace_link(workspace), session_open, .session = session->id,
                   .verb = spec->verb, .run = session->run, .named = named, .scope = session->scope,
                   .batch = spec->batch, .secrets = strings_list(&session->own_prints),
+                  .hosted = session->hosted, .ci = hosting.ci, .run_ms = hosting.limit_ms,
+                  .intent = session->intent,
                   .may_read = commands ? strings_list(&commands->read) : NULL,
                   .may_write = commands ? strings_list(&commands->write) : NULL, .in = spec->in,
                   .out = spec->out);
@@ -128,6 +146,7 @@ static void session_free(Session *session) {
     session_unbind(session);
     strings_clear(&session->environment);
     caller_clear(&session->caller);
+    free(session->intent);
     free(session->run);
     free(session->scope);
     free(session);

@@ -7,6 +7,13 @@
 /* `problem` is "" for an orderly end. The Session is freed after this. */
 typedef void SessionEnded(void *context, const char *problem);
 
+/* What `postern run` adds to each session of its run. */
+typedef struct Hosting {
+    bool ci, unattended;
+    uint64_t limit_ms;
+    const char *intent;
+} Hosting;
+
 struct Session {
     TAILQ_ENTRY(Session) entry;
     Workspace *workspace;
@@ -14,6 +21,8 @@ struct Session {
     char *run, *scope;
     Caller caller;
     bool is_hook; /* its tickets wait for `postern exec`, so it lasts until the broker closes it */
+    bool hosted, unattended;
+    char *intent; /* redacted; NULL for none */
     Strings environment;
     SessionEnded *ended;
     void *context;
@@ -29,6 +38,7 @@ typedef struct SessionSpec {
     const char *verb, *run; /* `run` is "" for a new one */
     bool batch;
     List environment;
+    const Hosting *hosting;           /* or NULL */
     Launch *carried;                  /* its one server, in place of the config's */
     int in, out;                      /* owned by session_open() */
     const Message_session_ask *asked; /* for an HTTP caller, in place of those */

@@ -1,7 +1,7 @@
 /*
  * The supervisor: the config, and everything that lives under it.
  *
- *   Supervisor ─┬─ Client      a command on the control socket
+ *   Supervisor ─┬─ Client      a command on a socket; that of `postern run` has an Agent
  *               ├─ Workspace ─┬─ Session   an agent's connection, with its Launches
  *               │             ├─ Process   a running server or command
  *               │             └─ Ticket    a command's verdict
@@ -20,6 +20,7 @@
 
 #include <sys/types.h>
 
+typedef struct Agent Agent;
 typedef struct Approval Approval;
 typedef struct Child Child;
 typedef struct Client Client;

@@ -172,6 +172,7 @@ bool may_request(const Client *client, MessageType request, Error *error) {
         return error_set(error, "your other commands have left too many answers unread");
     switch (request) {
     case MESSAGE_attach:
+    case MESSAGE_agent_start:
     case MESSAGE_login_open:
     case MESSAGE_status_get:
     case MESSAGE_flush_all:

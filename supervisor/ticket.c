@@ -82,7 +82,7 @@ static void ticket_judge(Ticket *ticket) {
     ticket->generation = workspace->generation;
     if (!link_send(reviewer->link, command_judge, .id = ticket->review, .purpose = purpose,
                    .run = session->run, .scope = session->scope, .call_id = ticket->call_id,
-                   .command = ticket->command, .cwd = ticket->cwd,
+                   .command = ticket->command, .cwd = ticket->cwd, .intent = session->intent,
                    .shell = session->commands->argv.at[0],
                    .connector = problem ? "" : connector.hex, .model = session->review.model,
                    .problem = problem, .secrets = strings_list(&session->all_prints),
@@ -197,7 +197,8 @@ bool ticket_redeem(Workspace *workspace, const Message_command_start *start) {
     Ticket *ticket = ticket_find(workspace, start->id);
     if (process_find(workspace, start->id) || (ticket && awaits_reviewer(ticket)))
         return false;
-    bool elicited = start->elicited && workspace->config->elicit == ELICIT_ALL;
+    bool elicited = start->elicited && workspace->config->elicit == ELICIT_ALL && ticket &&
+                    !ticket->session->hosted;
     if (ticket && (ticket->state == TICKET_VALID || elicited)) {
         ticket_run(ticket);
         return true;

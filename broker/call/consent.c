@@ -126,6 +126,11 @@ static Step begin_asking(Call *call) {
 
 static Step leave_pending(Call *call, bool waited) {
     const char *id = call->consent.id;
+    if (!id && call->session->run->hosted && !waited)
+        return call_fail(call, STATUS_NEEDS_APPROVAL,
+                         "%s\nNobody can approve it, since this run has approvals off. Go on "
+                         "without it, or say that it is needed.",
+                         call->permit.decision.reason);
     return call_fail(call, STATUS_NEEDS_APPROVAL,
                      "%s\n%s%sAsk %s to run `postern approve %s`, then repeat this exact call.",
                      call->permit.decision.reason,

@@ -182,6 +182,9 @@ Step find_tool(Call *call) {
 Step find_time_left(Call *call) {
     call->refused_by = "run_time";
     call->due_ms[DEADLINE_RUN] = 0;
+    const uint64_t most = call->session->run->most_ms;
+    if (most && (!call->timeouts.run || call->timeouts.run > most))
+        call->timeouts.run = most;
     if (!call->timeouts.run)
         return STEP_GO;
     limit_to_run(call);

@@ -103,9 +103,11 @@ static void open_fields(Call *call, Buf *out) {
     SCOPED(Buf) scratch = {0};
     buf_putc(out, '{');
     add_redacted(broker.redactor, out, "client_type", str(call->session->client), LABEL_BYTES);
-    Str intent = json_string(json_get(call->meta, "postern/intent"), &scratch);
-    add_redacted(call_redactor(call), out, "intent",
-                 intent.len ? intent : str(call->session->run->intent), INTENT_BYTES);
+    const Run *run = call->session->run;
+    Str intent = run->fixed_intent ? str(run->fixed_intent)
+                                   : json_string(json_get(call->meta, "postern/intent"), &scratch);
+    add_redacted(call_redactor(call), out, "intent", intent.len ? intent : str(run->intent),
+                 INTENT_BYTES);
     Str trace = json_string(json_get(call->meta, "traceparent"), &scratch);
     if (trace.len > TRACE_ID_AT + TRACE_ID_BYTES && trace.at[TRACE_ID_AT + TRACE_ID_BYTES] == '-')
         json_add_string(out, "trace_id", (Str){trace.at + TRACE_ID_AT, TRACE_ID_BYTES});

@@ -36,6 +36,7 @@ Run *run_open(const Message_session_open *message, const Bindings *bindings, con
     TAILQ_FOREACH (run, &runs, entry) {
         if (streq(run->id, message->run) && !run->problem) {
             run->references++;
+            run->hosted |= message->hosted;
             return run;
         }
     }
@@ -81,6 +82,14 @@ void run_begin_turn(Run *run, Str intent) {
     broker_record("run.turn", run->id, NULL, &fields);
     if (run->ready)
         view_unload_all(run);
+}
+
+const char *run_fixed_intent(const char *id) {
+    const Run *run;
+    TAILQ_FOREACH (run, &runs, entry)
+        if (run->fixed_intent && str_equal(str(run->id), str(id)))
+            return run->fixed_intent;
+    return NULL;
 }
 
 void member_clear(Member *member) {

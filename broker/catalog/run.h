@@ -73,7 +73,7 @@ struct Run {
     Caller caller;
     bool journaled, ready;
     bool hosted, ci;    /* under `postern run`, and with --ci, where nothing restarts the clock */
-    uint64_t most_ms;   /* in CI: the limit that no server's timeouts.run can lift */
+    uint64_t most_ms;   /* a limit that no server's timeouts.run can lift */
     char *fixed_intent; /* from --intent, or NULL. Nothing that the agent says replaces it. */
     char *intent;       /* the prompt of the user's latest turn, redacted, or NULL */
     char *problem;      /* why it cannot be resumed */
@@ -96,6 +96,8 @@ const char *run_caller(const char *id);
 void run_close(Run *run);
 /* The user has given the agent a new prompt. */
 void run_begin_turn(Run *run, Str intent);
+/* That of the open run with this id, or NULL. */
+const char *run_fixed_intent(const char *id);
 /* Starts the servers that could have a tool of this name, or all for NULL. */
 void run_want(Run *run, const char *name);
 void run_poll(Run *run, const Bindings *bindings);

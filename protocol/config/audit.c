@@ -17,15 +17,17 @@ bool audit_settings_read(AuditSettings *settings, const Config *config, const Va
                          Error *error) {
     SCOPED(Strings) secrets = {0};
     const Json *key = audit_setting(config, "signingKey");
+    const char *given = list_value(variables->environment, JOB_KEY_VARIABLE);
     *settings = (AuditSettings){
         .keep_ms = (uint64_t)ceil(json_double(audit_setting(config, "retentionDays"), USUAL_DAYS) *
                                   DAY_MS),
         .most_bytes = (uint64_t)json_double(audit_setting(config, "retentionBytes"), USUAL_BYTES),
-        .has_key = key != NULL,
+        .has_key = key || given,
     };
-    if (!key)
+    if (!settings->has_key)
         return true;
-    AUTO_FREE char *pem = template_fill(&(Filler){variables, true, &secrets}, key, error);
+    AUTO_FREE char *pem =
+        given ? xstrdup(given) : template_fill(&(Filler){variables, true, &secrets}, key, error);
     if (!pem)
         return error_prefix(error, "audit.signingKey");
     return pem_read(pem, PEM_PRIVATE, settings->key) ||

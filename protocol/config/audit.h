@@ -4,6 +4,9 @@
 #include "protocol/config/expand.h"
 #include "protocol/runtime/pem.h"
 
+/* How `postern run --ci` gives its supervisor a key, in place of audit.signingKey. */
+#define JOB_KEY_VARIABLE "POSTERN_JOB_KEY"
+
 typedef struct AuditSettings {
     uint64_t keep_ms, most_bytes; /* 0 is no limit */
     bool has_key;

@@ -80,7 +80,7 @@ static void read_limits(Limits *limits, const Json *section) {
     read_count(&limits->retries, json_get(section, "retries"));
 }
 
-static void read_sandbox(SandboxConfig *sandbox, const Json *section) {
+void sandbox_read(SandboxConfig *sandbox, const Json *section) {
     if (section)
         sandbox->enabled = !json_is_false(section);
     const Json *network = json_get(section, "network");
@@ -97,7 +97,7 @@ static void read_sandbox(SandboxConfig *sandbox, const Json *section) {
     append_texts(&sandbox->write, json_get(section, "write"));
 }
 
-static void sandbox_clear(SandboxConfig *sandbox) {
+void sandbox_clear(SandboxConfig *sandbox) {
     strings_clear(&sandbox->hosts);
     vec_clear(&sandbox->credentials);
     strings_clear(&sandbox->read);
@@ -203,7 +203,7 @@ static ServerConfig server_from(const char *name, const Json *entry, Timeouts ti
         .timeouts = timeouts,
         .source = entry,
     };
-    read_sandbox(&server.sandbox, json_get(entry, "sandbox"));
+    sandbox_read(&server.sandbox, json_get(entry, "sandbox"));
     read_timeouts(&server.timeouts, json_get(entry, "timeouts"));
     read_tools(&server.tools, entry);
     return server;
@@ -308,7 +308,7 @@ static void read_block(Config *config, const Json *block, bool *accept_risk) {
 
     const Json *commands = json_get(block, "commands");
     read_bool(&config->commands_enabled, json_get(commands, "enabled"));
-    read_sandbox(&config->commands_sandbox, json_get(commands, "sandbox"));
+    sandbox_read(&config->commands_sandbox, json_get(commands, "sandbox"));
 
     const Json *review = json_get(block, "review"), *api = json_get(review, "api");
     if (api || (review && config->review_api == REVIEW_NONE))

@@ -55,7 +55,13 @@ typedef struct SandboxConfig {
     Strings hosts;                 /* see hosts.h */
     Strings read, write;           /* not expanded */
     VEC(const Json *) credentials; /* nor these */
+    size_t profile_routes;         /* the first of those, which hold the caller's own keys */
 } SandboxConfig;
+
+/* Lays a checked "sandbox" object, or NULL, over what it has. */
+void sandbox_read(SandboxConfig *sandbox, const Json *section);
+void sandbox_clear(SandboxConfig *sandbox);
+DEFINE_SCOPED(SandboxConfig, sandbox_clear)
 
 /* A list whose absence means something else than an empty one. */
 typedef struct NameList {

@@ -122,7 +122,8 @@ bool egress_expand(Expanded *out, Filler *filler, const SandboxConfig *sandbox, 
     variables.for_connector = true;
     Filler connector = {&variables, filler->global, filler->secrets, filler->bytes};
     for (size_t i = 0; i < sandbox->credentials.count; i++)
-        if (!add_route(out, &connector, sandbox->credentials.at[i], error))
+        if (!add_route(out, i < sandbox->profile_routes ? filler : &connector,
+                       sandbox->credentials.at[i], error))
             return error_prefix(error, "sandbox.credentials[%zu]", i);
     if (out->hosts.count > MOST_HOSTS || out->routes.count > MOST_ROUTES)
         return error_set(error, "a sandbox takes at most %d hosts and %d credentials", MOST_HOSTS,

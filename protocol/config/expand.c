@@ -1,5 +1,6 @@
 #include "protocol/config/expand.h"
 
+#include "protocol/config/agents.h"
 #include "protocol/config/egress.h"
 #include "protocol/config/env_file.h"
 #include "protocol/config/layout.h"
@@ -181,6 +182,34 @@ bool expand_commands(Expanded *out, const Config *config, const Variables *varia
              add_environment(out, &filler, json_get(json_get(block, "commands"), "env"), error);
     ok = ok && add_grants(out, &filler, &config->commands_sandbox, error);
     return finish(out, ok || error_prefix(error, "commands"));
+}
+
+/* A profile has a route for each way to log in. Those whose key is set apply. */
+static void drop_keyless_routes(SandboxConfig *sandbox, Filler *filler) {
+    for (size_t i = sandbox->credentials.count; i-- > 0;) {
+        const Json *written = json_get(sandbox->credentials.at[i], "key");
+        AUTO_FREE char *key = template_fill(filler, written, &(Error){0});
+        if (key && !*key)
+            vec_remove(&sandbox->credentials, i);
+    }
+    sandbox->profile_routes = sandbox->credentials.count;
+}
+
+bool expand_agent(Expanded *out, SandboxConfig *sandbox, const Config *config, const char *name,
+                  const Variables *variables, Error *error) {
+    Filler filler = {variables, false, &out->secrets};
+    const Json *profile = agent_profile(name);
+    *sandbox = (SandboxConfig){.enabled = true};
+    sandbox_read(sandbox, json_get(profile, "sandbox"));
+    drop_keyless_routes(sandbox, &filler);
+    bool ok = add_environment(out, &filler, json_get(profile, "env"), error);
+    JSON_EACH (block, blocks_of(config)) {
+        const Json *entry = json_get(json_get(block, "agents"), name);
+        sandbox_read(sandbox, json_get(entry, "sandbox"));
+        ok = ok && add_environment(out, &filler, json_get(entry, "env"), error);
+    }
+    ok = ok && add_grants(out, &filler, sandbox, error);
+    return finish(out, ok || error_prefix(error, "agents.%s", name));
 }
 
 /* The innermost block's. */

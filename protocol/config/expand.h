@@ -33,5 +33,8 @@ bool expand_server(Expanded *out, const ServerConfig *server, const Variables *v
                    Error *error);
 /* Fills env and what the sandbox is granted. */
 bool expand_commands(Expanded *out, const Config *config, const Variables *variables, Error *error);
+/* The same for an agent: its profile, with the config's entries over it. Also fills `sandbox`. */
+bool expand_agent(Expanded *out, SandboxConfig *sandbox, const Config *config, const char *name,
+                  const Variables *variables, Error *error);
 /* Fills url (the API's whole endpoint), headers (with the key, as that API wants it) and model. */
 bool expand_review(Expanded *out, const Config *config, const Variables *variables, Error *error);

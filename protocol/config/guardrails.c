@@ -68,6 +68,9 @@ bool guardrails_check(const Source *guardrails, const Source *config, const Json
         JSON_EACH_MEMBER (name, server, json_get(block, section))
             if (entry_is_enabled(server) && !check_sandbox(&with, server))
                 return false;
+    JSON_EACH_MEMBER (name, agent, json_get(block, "agents"))
+        if (!check_sandbox(&with, agent))
+            return false;
     return check_mode(&with, block) && check_settings(&with, block) &&
            check_sandbox(&with, json_get(block, "commands"));
 }

@@ -259,6 +259,18 @@ static const Key permission_keys[] = {
     {0},
 };
 
+static const Key agent_entry = {"an agent's entry", SHAPE_OBJECT, 0, TABLE(
+    {"sandbox", SHAPE_OBJECT, 0, sandbox_keys}, ENVIRONMENT)};
+
+/* Gemini CLI's settings have "agents" too, with these two in it. */
+static bool check_agents(const Checker *checker, const Json *agents) {
+    JSON_EACH_MEMBER (name, entry, agents)
+        if (word_index(name, LIST("overrides", "browser"), -1) < 0 &&
+            !key_check(&agent_entry, entry, checker))
+            return false;
+    return true;
+}
+
 static const Key approval_keys[] = {{"elicit", SHAPE_WORD, .words = elicit_words}, {0}};
 
 static const Key block_keys[] = {
@@ -270,6 +282,7 @@ static const Key block_keys[] = {
         {"enabled", SHAPE_BOOL},
         {"sandbox", SHAPE_OBJECT, KEY_OR_FALSE, sandbox_keys},
         ENVIRONMENT)},
+    {"agents", SHAPE_MAP, KEY_PRIVATE, EACH(SHAPE_ANY), .most = MOST_SERVERS, .check = check_agents},
     {"review", SHAPE_OBJECT, 0, TABLE(
         {"api", WORDS("openai", "anthropic")},
         {"baseUrl", SHAPE_TEXT, KEY_PRIVATE | KEY_FILLED},
@@ -325,7 +338,7 @@ static const Key top_keys[] = {
     /* Gemini CLI */
     MARKS("general"), MARKS("ui"), MARKS("ide"), MARKS("security"), MARKS("privacy"), MARKS("model"),
     MARKS("context"), MARKS("hooks"), MARKS("telemetry"), MARKS("advanced"), MARKS("output"),
-    MARKS("experimental"), MARKS("extensions"), MARKS("skills"), MARKS("agents"),
+    MARKS("experimental"), MARKS("extensions"), MARKS("skills"),
     {"tools", SHAPE_OBJECT, KEY_OPEN | KEY_MARKS, TABLE(TEXTS("exclude", 0))},
     /* Its older, flat settings */
     MARKS("theme"), MARKS("selectedAuthType"), MARKS("contextFileName"), MARKS("autoAccept"),

@@ -22,6 +22,12 @@
 /* Set under `postern run`: the run's own socket, which takes the control socket's place. */
 #define RUN_SOCKET_VARIABLE "POSTERN_RUN_SOCKET"
 
+#define RUN_VERBS LIST("stdio", "tools", "call", "exec", "hook")
+#define RUN_REFUSAL                                                                                \
+    "under `postern run` only stdio, tools, call, exec and hook work; a person can do this "       \
+    "outside the sandbox"
+#define INTENT_MOST_BYTES (2 * KIB)
+
 /* A supervisor that is started on demand writes here why it cannot run, or just closes it. */
 #define STARTUP_REPORT_FD 3
 

@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <fts.h>
 #include <libgen.h>
 #include <linux/openat2.h>
 #include <sys/stat.h>
@@ -70,4 +71,16 @@ char *executable_path(const char *name) {
         *strrchr(self, '/') = '\0';
     }
     return xprintf("%s/%s", self, name);
+}
+
+void folder_remove(const char *path) {
+    FTS *walk = fts_open((char *[]){(char *)path, NULL}, FTS_PHYSICAL | FTS_XDEV, NULL);
+    for (const FTSENT *entry; walk && (entry = fts_read(walk));) {
+        if (entry->fts_info == FTS_D)
+            chmod(entry->fts_accpath, 0700);
+        else
+            unlinkat(AT_FDCWD, entry->fts_accpath, entry->fts_info == FTS_DP ? AT_REMOVEDIR : 0);
+    }
+    if (walk)
+        fts_close(walk);
 }

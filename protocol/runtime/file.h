@@ -14,3 +14,5 @@ bool fd_write_all(int fd, Str bytes, Error *error);
 bool folder_make(const char *path, Error *error);
 /* The path of another of Postern's executables: they lie in one folder. */
 char *executable_path(const char *name);
+/* Like `rm -rf`. It follows no link, and stays on one file system. */
+void folder_remove(const char *path);

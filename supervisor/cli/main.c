@@ -3,6 +3,7 @@
 #include "protocol/ipc/control.h"
 #include "protocol/runtime/log.h"
 #include "supervisor/cli/output.h"
+#include "supervisor/cli/profile.h"
 #include "supervisor/cli/verbs.h"
 
 #include <errno.h>
@@ -30,6 +31,12 @@ typedef struct Verb {
 static const Verb verbs[] = {
     {"stdio", stdio_main, SESSION, 0, 0, "", "Be an agent's MCP server",
      "Speaks MCP on stdin and stdout. Starts a supervisor if none runs; that one exits when idle."},
+    {"run", run_main, SESSION | FLAG_AGENT | FLAG_TIMEOUT, 1, ANY, "-- AGENT...",
+     "Run a whole agent in a sandbox",
+     "It gets the workspace, a private copy of its settings, and Postern as its MCP server. There\n"
+     "are profiles for claude, codex, gemini and opencode. Passes on the agent's exit status, or\n"
+     "exits with 124 at the time limit.",
+     WORDS_COMMAND},
     {"tools", tools_main, SESSION | FLAG_JSON, 0, 0, "", "List the tools that an agent would see",
      "Waits for every server. Says on stderr which servers are off and which tools are withheld."},
     {"call", call_main, SESSION | FLAG_JSON, 1, 2, "TOOL [JSON]", "Call a tool as an agent would",
@@ -175,6 +182,8 @@ static int dispatch(int argc, char **argv) {
         print_verb_help(verb);
     } else {
         check_usage(verb, &options);
+        if (run_socket() && !list_has(RUN_VERBS, verb->name)) /* or it would report on nothing */
+            log_fatal(RUN_REFUSAL);
         return verb->main(&options);
     }
     return EXIT_SUCCESS;
@@ -185,6 +194,8 @@ int main(int argc, char **argv) {
     for (int fd = 0; fd <= STDERR_FILENO; fd++)
         if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
             return EXIT_FAILURE;
+    if (argc > 4 && streq(argv[1], "--inside"))
+        return inside_main(argv + 2);
     int status = argc > 0 ? dispatch(argc, argv) : EXIT_USAGE;
     if (fflush(stdout) != 0 || ferror(stdout))
         log_fatal("cannot write the output: %s", strerror(errno));

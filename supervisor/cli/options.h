@@ -22,6 +22,7 @@ typedef enum Flag {
     FLAG_TICKET = 1 << 28,
     FLAG_SYSTEM = 1 << 17,
     FLAG_USER = 1 << 18,
+    FLAG_AGENT = 1 << 15, /* those of `postern run` */
     FLAG_NO_BROWSER = 1 << 24,
     FLAG_CONSOLE = 1 << 20,
     FLAG_KEY = 1 << 23, /* what an API key is made with */
@@ -40,6 +41,8 @@ typedef struct Options {
     bool read_only;
     bool dry_run, partial, no_hook;
     bool system;
+    const char *intent, *profile, *fail_on, *bundle, *summary, *signing_key;
+    bool ci, outer_sandbox;
     unsigned given; /* a set of Flag */
     List words;     /* what is neither verb nor flag */
     size_t word_count;

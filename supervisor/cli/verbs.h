@@ -5,6 +5,7 @@
 #include "supervisor/cli/options.h"
 
 int stdio_main(const Options *options);
+int run_main(const Options *options);
 
 int serve_main(const Options *options);
 int stop_main(const Options *options);

@@ -4,12 +4,12 @@
 #include "protocol/runtime/landlock.h"
 #include "supervisor/sandbox/filter.h"
 #include "supervisor/sandbox/gitconfig.h"
+#include "supervisor/sandbox/lodging.h"
 #include "supervisor/sandbox/probe.h"
 #include "supervisor/sandbox/view.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <fts.h>
 #include <signal.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -70,6 +70,9 @@ static bool prepare_landlock(Cell *cell, Error *error) {
     if (landlock_abi() == 0)
         return error_set(error, "this kernel gives neither namespaces nor Landlock: see `postern "
                                 "doctor`, or set \"sandbox\": false to run unconfined");
+    if (plan->launch->agent && landlock_abi() < 9)
+        strings_add(&cell->losses, "Landlock is below ABI 9: the agent can reach its user's unix "
+                                   "sockets, such as another supervisor's");
     if (exposed)
         return error_set(error,
                          "a granted folder holds Postern's own %s, which cannot be protected "
@@ -87,15 +90,7 @@ void cell_remove_scratch(const Cell *cell) {
     if (!cell->scratch)
         return;
     reach_as_account(cell->plan->launch);
-    FTS *walk = fts_open((char *[]){cell->scratch, NULL}, FTS_PHYSICAL | FTS_XDEV, NULL);
-    for (const FTSENT *entry; walk && (entry = fts_read(walk));) {
-        if (entry->fts_info == FTS_D)
-            chmod(entry->fts_accpath, 0700);
-        else
-            unlinkat(AT_FDCWD, entry->fts_accpath, entry->fts_info == FTS_DP ? AT_REMOVEDIR : 0);
-    }
-    if (walk)
-        fts_close(walk);
+    folder_remove(cell->scratch);
     reach_as_launcher();
 }
 
@@ -159,6 +154,8 @@ void cell_environment(const Cell *cell, Strings *env) {
     LIST_EACH (entry, cell->plan->launch->env)
         if (!cell->plan->launch->read_only || is_for_read_only(entry))
             add_defaults(env, LIST(entry));
+    if (cell->plan->launch->agent)
+        lodging_environment(cell, env);
     add_default(env, "HOME", cell->home);
     add_default(env, "TMPDIR", cell->tmp);
     add_default(env, "USER", cell->user);
@@ -199,6 +196,7 @@ static bool restrict_files(const Cell *cell, Error *error) {
     List readable = namespaces ? LIST("/") : LIST("/proc", cell->settings);
     List writable = namespaces ? LIST("/dev", cell->tmp) : LIST(cell->tmp);
     const Access granted = plan->launch->read_only ? ACCESS_EXECUTE : ACCESS_WRITE;
+    AUTO_FREE char *run_socket = path_join(cell->settings, LODGING_SOCKET);
     Landlock ruleset;
     if (namespaces && landlock_abi() < 2)
         return true; /* listed as a loss */
@@ -210,6 +208,7 @@ static bool restrict_files(const Cell *cell, Error *error) {
            allow_all(&ruleset, strings_list(&plan->write), granted, error) &&
            (namespaces || plan->launch->network || allow_doors(&ruleset, &cell->doors, error)) &&
            landlock_allow(&ruleset, cell->home, granted, error) &&
+           (!plan->launch->agent || landlock_allow(&ruleset, run_socket, ACCESS_WRITE, error)) &&
            landlock_enforce(&ruleset, error);
 }
 
@@ -242,8 +241,8 @@ bool cell_enter(const Cell *cell, Error *error) {
     const Sockets sockets = launch->network       ? SOCKETS_NETWORK
                             : doors_alone(launch) ? SOCKETS_TCP
                                                   : SOCKETS_NONE;
-    return reset_process(cell, error) &&
+    return reset_process(cell, error) && (!launch->agent || lodging_take_terminal(error)) &&
            (cell->kind == CELL_OPEN ||
             (restrict_files(cell, error) &&
-             filter_install(cell->kind == CELL_NAMESPACES, sockets, error)));
+             filter_install(cell->kind == CELL_NAMESPACES, sockets, launch->agent, error)));
 }

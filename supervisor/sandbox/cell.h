@@ -18,6 +18,7 @@ typedef struct Cell {
     char *scratch;               /* holds them, where no mount can */
     Doors doors;                 /* known in the keeper alone */
     Strings losses;
+    int run_socket; /* of an agent */
 } Cell;
 
 /* Makes the folders that this kind needs, or refuses it. May be called again for a lesser kind. */

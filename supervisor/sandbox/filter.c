@@ -52,7 +52,7 @@ static int deny_all_but_tcp(scmp_filter_ctx filter) {
     failed |=
         seccomp_rule_add(filter, refuse, SCMP_SYS(socket), 1, SCMP_A2(SCMP_CMP_GT, IPPROTO_TCP));
     for (uint32_t value = 0; value < 16; value++) {
-        if (value != AF_INET && value < AF_INET6)
+        if (value != AF_INET && value != AF_UNIX && value < AF_INET6)
             failed |= deny_if(filter, SCMP_SYS(socket), 0, UINT32_MAX, value);
         if (value != SOCK_STREAM)
             failed |= deny_if(filter, SCMP_SYS(socket), 1, 0xf, value);
@@ -62,12 +62,16 @@ static int deny_all_but_tcp(scmp_filter_ctx filter) {
     return failed | deny_if(filter, SCMP_SYS(sendmsg), 2, MSG_FASTOPEN, MSG_FASTOPEN);
 }
 
-static int deny_shared(scmp_filter_ctx filter, Sockets sockets) {
+static int deny_shared(scmp_filter_ctx filter, Sockets sockets, bool local) {
     const uint32_t type_bits = 0xf;
     int failed = deny_all(filter, shared_ipc, EPERM);
-    failed |= sockets == SOCKETS_NETWORK ? deny_if(filter, SCMP_SYS(socket), 0, UINT32_MAX, AF_UNIX)
-              : sockets == SOCKETS_TCP   ? deny_all_but_tcp(filter)
-                                         : deny_all(filter, LIST("socket"), EPERM);
+    if (!local)
+        failed |= deny_if(filter, SCMP_SYS(socket), 0, UINT32_MAX, AF_UNIX);
+    if (sockets == SOCKETS_TCP)
+        failed |= deny_all_but_tcp(filter);
+    if (sockets == SOCKETS_NONE)
+        failed |= seccomp_rule_add(filter, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(socket), 1,
+                                   SCMP_A0(SCMP_CMP_NE, AF_UNIX));
     /* One end of a datagram pair can send to any path, and a raw pair is a datagram pair. */
     failed |= deny_if(filter, SCMP_SYS(socketpair), 1, type_bits, SOCK_DGRAM);
     failed |= deny_if(filter, SCMP_SYS(socketpair), 1, type_bits, SOCK_RAW);
@@ -75,7 +79,7 @@ static int deny_shared(scmp_filter_ctx filter, Sockets sockets) {
                                      SCMP_A0(SCMP_CMP_NE, 0));
 }
 
-bool filter_install(bool namespaces, Sockets sockets, Error *error) {
+bool filter_install(bool namespaces, Sockets sockets, bool local, Error *error) {
     scmp_filter_ctx filter = must(seccomp_init(SCMP_ACT_ALLOW));
     int failed = seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS);
     failed |= deny_all(filter, forbidden, EPERM);
@@ -87,7 +91,7 @@ bool filter_install(bool namespaces, Sockets sockets, Error *error) {
     /* It reaches the hypervisor from any network namespace. */
     failed |= deny_if(filter, SCMP_SYS(socket), 0, UINT32_MAX, AF_VSOCK);
     if (!namespaces)
-        failed |= deny_shared(filter, sockets);
+        failed |= deny_shared(filter, sockets, local);
     if (!failed)
         failed = seccomp_load(filter);
     seccomp_release(filter);

@@ -10,5 +10,6 @@ typedef enum Sockets {
     SOCKETS_NETWORK,
 } Sockets;
 
-/* Without `namespaces` it also denies what they would have kept apart. Needs no_new_privs. */
-bool filter_install(bool namespaces, Sockets sockets, Error *error);
+/* Without `namespaces` it also denies what they would have kept apart. `local` leaves unix
+ * sockets, which an agent needs to reach its run. Needs no_new_privs. */
+bool filter_install(bool namespaces, Sockets sockets, bool local, Error *error);

@@ -1,6 +1,7 @@
 #include "supervisor/sandbox/keeper.h"
 
 #include "protocol/runtime/file.h"
+#include "supervisor/sandbox/lodging.h"
 #include "supervisor/sandbox/namespaces.h"
 #include "supervisor/sandbox/recheck.h"
 #include "supervisor/sandbox/view.h"
@@ -21,8 +22,8 @@
 #define DOOR_MARK 'D'
 #define STATUS_KILLED (128 + SIGKILL)
 
-/* The keeper sends its doors, a Start and its sentence, and at the end one byte of status. Any byte
- * from the launcher asks for SIGTERM. */
+/* The keeper sends its doors, a Start and its sentence, and at the end one byte of status. A byte
+ * from the launcher is a signal to pass on. */
 static void report(int fd, Start start, const char *problem) {
     AUTO_FREE char *packet = xprintf("%c%s", '0' + start, problem);
     send(fd, packet, strlen(packet), MSG_NOSIGNAL);
@@ -117,13 +118,19 @@ static void end_descendants(void) {
 
 static _Noreturn void run_program(const Cell *cell, int failure) {
     const Plan *plan = cell->plan;
-    Strings env = {0}, changed = {0};
+    Strings env = {0}, changed = {0}, entry = {0};
     Error error;
     cell_environment(cell, &env);
     if (!cell_enter(cell, &error))
         give_up(failure, START_FAILED, &error);
     if (!recheck_evidence(plan->launch->evidence, &changed, &error))
         give_up(failure, START_REFUSED, &error);
+    if (plan->launch->agent) {
+        lodging_argv(cell, &entry);
+        execve(entry.at[0], (char *const *)strings_list(&entry), env.at);
+        error_errno(&error, "cannot run %s in the sandbox", entry.at[0]);
+        give_up(failure, START_FAILED, &error);
+    }
     execvpe(plan->program, (char *const *)plan->launch->argv, env.at);
     if ((errno == ENOENT || errno == EACCES) && cell->kind != CELL_OPEN)
         error_errno(&error,
@@ -151,7 +158,11 @@ static void build_view(const Plan *plan) {
 static pid_t start_program(const Cell *cell) {
     int ends[2];
     Error error;
-    if (!account_become(cell->plan->launch, &error) || !make_channel(ends, &error))
+    const Launch *launch = cell->plan->launch;
+    const bool unfurnished = launch->agent && cell->kind == CELL_LANDLOCK;
+    if (!account_become(launch, &error) ||
+        (unfurnished && !lodging_furnish(launch, cell->settings, &error)) ||
+        !make_channel(ends, &error))
         give_up(CHANNEL_FD, START_FAILED, &error);
     AUTO_CLOSE int outcome = ends[0];
     pid_t program = fork();
@@ -178,20 +189,23 @@ static int watch(pid_t program, int child_signals, pid_t tree) {
             if (reaped == program)
                 return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
         struct pollfd ready[] = {{CHANNEL_FD, POLLIN, 0}, {child_signals, POLLIN, 0}};
-        struct signalfd_siginfo discarded;
+        char got[sizeof(struct signalfd_siginfo)];
         poll(ready, COUNT(ready), -1);
-        if (read(ready[ready[0].revents ? 0 : 1].fd, &discarded, sizeof(discarded)) <= 0)
+        if (read(ready[ready[0].revents ? 0 : 1].fd, got, sizeof(got)) <= 0)
             return STATUS_KILLED;
         if (ready[0].revents)
-            kill(tree, SIGTERM);
+            kill(got[0] == SIGTERM ? tree : -program, got[0]);
     }
 }
 
-/* Leaves the program's pipes on 0 to 2, the channel on CHANNEL_FD, and nothing else. */
-static bool arrange_descriptors(const Launch *launch, int channel) {
+/* Leaves the program's pipes on 0 to 2, the channel on CHANNEL_FD, an agent's socket after it, and
+ * nothing else. */
+static bool arrange_descriptors(const Cell *cell, int channel) {
+    const Launch *launch = cell->plan->launch;
     return dup2(launch->in, 0) >= 0 && dup2(launch->out, 1) >= 0 && dup2(launch->err, 2) >= 0 &&
            dup3(channel, CHANNEL_FD, O_CLOEXEC) >= 0 &&
-           syscall(SYS_close_range, CHANNEL_FD + 1, ~0U, 0) == 0;
+           (!launch->agent || dup2(cell->run_socket, LODGING_SOCKET_FD) >= 0) &&
+           syscall(SYS_close_range, LODGING_SOCKET_FD + launch->agent, ~0U, 0) == 0;
 }
 
 static bool has_own_network(const Cell *cell) {
@@ -204,7 +218,7 @@ static _Noreturn void keep(Cell *cell, int channel) {
     sigemptyset(&signals);
     sigaddset(&signals, SIGCHLD);
     /* A session of its own, so that what kills the launcher's group leaves it to clean up. */
-    if (!arrange_descriptors(cell->plan->launch, channel) || setsid() < 0 ||
+    if (!arrange_descriptors(cell, channel) || setsid() < 0 ||
         prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) < 0 || sigprocmask(SIG_BLOCK, &signals, NULL) < 0)
         _exit(1);
     int child_signals = signalfd(-1, &signals, SFD_CLOEXEC);
@@ -244,8 +258,8 @@ Start keeper_start(Keeper *keeper, Cell *cell, Error *error) {
     return start;
 }
 
-void keeper_terminate(const Keeper *keeper) {
-    send(keeper->channel, "t", 1, MSG_NOSIGNAL | MSG_DONTWAIT);
+void keeper_signal(const Keeper *keeper, int number) {
+    send(keeper->channel, &(char){(char)number}, 1, MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 
 int keeper_finish(Keeper *keeper) {

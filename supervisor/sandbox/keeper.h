@@ -25,8 +25,8 @@ typedef struct Keeper {
 
 /* Returns once the program was executed. Otherwise no process is left. */
 Start keeper_start(Keeper *keeper, Cell *cell, Error *error);
-/* SIGTERM to the tree. */
-void keeper_terminate(const Keeper *keeper);
+/* SIGTERM goes to the whole tree, and any other signal to the program's group. */
+void keeper_signal(const Keeper *keeper, int number);
 /* Kills what is left of the tree, and returns the program's exit code, or 128 and its signal. */
 int keeper_finish(Keeper *keeper);
 /* Ends the keeper itself too. */

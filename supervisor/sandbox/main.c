@@ -6,6 +6,7 @@
 #include "supervisor/sandbox/aside.h"
 #include "supervisor/sandbox/filter.h"
 #include "supervisor/sandbox/keeper.h"
+#include "supervisor/sandbox/probe.h"
 #include "supervisor/sandbox/recheck.h"
 
 #include <errno.h>
@@ -14,6 +15,7 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #define GRACE_MS 1000
@@ -34,8 +36,8 @@ static void keep_launch(Message *kept, Message *message, Buf *frame, msgpack_zon
 /* Opening /dev/stdout checks who owns the pipe. */
 static void hand_over_pipe(const Launch *launch, int fd) {
     struct stat status;
-    if (geteuid() == 0 && fstat(fd, &status) == 0 && S_ISFIFO(status.st_mode) &&
-        fchown(fd, launch->uid, launch->gid) < 0)
+    if (geteuid() == 0 && (!launch->agent || launch->for_root) && fstat(fd, &status) == 0 &&
+        S_ISFIFO(status.st_mode) && fchown(fd, launch->uid, launch->gid) < 0)
         log_line("cannot hand over a pipe: %s", strerror(errno));
 }
 
@@ -50,6 +52,13 @@ static Start start_cell(Keeper *keeper, Cell *cell, Error *error) {
     if (start != START_NO_NAMESPACES)
         return start;
     const Error cause = *error;
+    if (launch->agent && !launch->outer_sandbox) {
+        error_set(error,
+                  "an agent's sandbox needs namespaces: %s. To fix it, " NAMESPACES_FIX
+                  "; see `postern doctor`. In a disposable container, use --outer-sandbox",
+                  cause.text);
+        return START_FAILED;
+    }
     if (!cell_prepare(cell, CELL_LANDLOCK, error))
         return START_FAILED;
     strings_add_owned(&cell->losses, xprintf("no namespaces: %s", cause.text));
@@ -61,10 +70,14 @@ static void supervise(Link *link, const Keeper *keeper, int stop_signals) {
     uint64_t deadline = 0;
     for (;;) {
         const Message *message = link_wait(link, 0, &(Error){0});
+        if (message && message->type == MESSAGE_agent_signal) {
+            keeper_signal(keeper, (int)message->agent_signal.number);
+            continue;
+        }
         if (message ? message->type != MESSAGE_launch_stop : errno != ETIMEDOUT && errno != EINTR)
             return;
         if (message && !deadline) {
-            keeper_terminate(keeper);
+            keeper_signal(keeper, SIGTERM);
             deadline = clock_ms() + GRACE_MS;
         }
         struct pollfd ready[] = {
@@ -108,7 +121,7 @@ static bool step_down(const Cell *cell, Error *error) {
     const Launch *launch = cell->plan->launch;
     if (launch->command || (cell->kind != CELL_NAMESPACES && launch->uid != geteuid()))
         return true;
-    return account_become(launch, error) && filter_install(false, SOCKETS_NONE, error);
+    return account_become(launch, error) && filter_install(false, SOCKETS_NONE, false, error);
 }
 
 static void run(Link *link, Launch *launch, int stop_signals) {
@@ -117,6 +130,8 @@ static void run(Link *link, Launch *launch, int stop_signals) {
     AUTO_FREE char *user = account_join(launch, &error);
     SCOPED(Cell) cell = {.plan = &plan, .user = user};
     Keeper keeper = {-1, -1, link};
+    AUTO_CLOSE int run_socket = cell.run_socket =
+        launch->agent ? socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0) : -1;
     Start start = user ? plan_and_start(&keeper, &cell, &plan, launch, &error) : START_FAILED;
     close_fd(&launch->in);
     close_fd(&launch->out);
@@ -129,6 +144,8 @@ static void run(Link *link, Launch *launch, int stop_signals) {
         link_send(link, process_ended, .refused = start == START_REFUSED, .problem = error.text);
         return;
     }
+    if (launch->agent)
+        link_send(link, agent_socket, .listener = steal_fd(&run_socket));
     link_send(link, launched, .losses = strings_list(&cell.losses));
     supervise(link, &keeper, stop_signals);
     int status = keeper_finish(&keeper);

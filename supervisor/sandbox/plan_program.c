@@ -1,4 +1,5 @@
 /* Grants a server its own program, and a command the toolchains on its PATH. */
+#include "protocol/runtime/file.h"
 #include "supervisor/sandbox/plan.h"
 #include "supervisor/sandbox/program.h"
 
@@ -191,7 +192,11 @@ static void read_scripts(Plan *plan) {
 
 void plan_program(Plan *plan) {
     bool complete = read_code(plan, plan->program, 0);
-    if (!plan->launch->command)
+    if (plan->launch->agent) {
+        AUTO_FREE char *own = executable_path("postern");
+        plan_read(plan, own);
+    }
+    if (!plan->launch->command || plan->launch->agent)
         read_scripts(plan);
     if (plan->launch->command || !complete)
         read_toolchains(plan);

@@ -30,7 +30,7 @@ static bool try_landlock(Account account UNUSED, Error *error) {
 
 static bool try_seccomp(Account account UNUSED, Error *error) {
     prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
-    return filter_install(true, false, error);
+    return filter_install(true, SOCKETS_NONE, false, error);
 }
 
 /* The answer comes by pipe, so that it does not matter who reaps the child. */
@@ -71,9 +71,7 @@ static void lose(Probe *probe, const char *what, const char *fix) {
 }
 
 static void assess_without_namespaces(Probe *probe) {
-    static const char fix[] =
-        "allow user namespaces: on Ubuntu with an AppArmor profile for postern-launcher, in a "
-        "container with seccomp and system paths unconfined; Linux 5.12 or later is needed";
+    static const char fix[] = NAMESPACES_FIX;
     lose(probe,
          "no namespaces: protected files inside a granted folder (.env, .git/hooks) are neither "
          "masked nor read-only",

@@ -5,6 +5,10 @@
 
 #include <sys/types.h>
 
+#define NAMESPACES_FIX                                                                             \
+    "allow user namespaces: on Ubuntu with an AppArmor profile for postern-launcher, in a "        \
+    "container with seccomp and system paths unconfined; Linux 5.12 or later is needed"
+
 typedef enum ProtectionLevel {
     PROTECTION_NONE,    /* nothing starts, unless it has "sandbox": false */
     PROTECTION_REDUCED, /* it starts, with losses */

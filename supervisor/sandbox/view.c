@@ -3,6 +3,7 @@
 #include "protocol/runtime/file.h"
 #include "supervisor/sandbox/doors.h"
 #include "supervisor/sandbox/gitconfig.h"
+#include "supervisor/sandbox/lodging.h"
 #include "supervisor/sandbox/namespaces.h"
 
 #include <errno.h>
@@ -55,6 +56,10 @@ bool view_gather(const Plan *plan, Sources *sources, Error *error) {
     if (!gather(sources, home ? home : plan->launch->home, VIEW_HOME, writable, error) ||
         !gather_all(sources, view_devices, DEVICE, error))
         return false;
+    /* Under a name that ttyname() finds, as /dev/pts is a new one. */
+    AUTO_FREE char *terminal = plan->launch->agent ? lodging_terminal_path() : NULL;
+    if (terminal && !gather(sources, terminal, "/dev/console", DEVICE, error))
+        return false;
     reach_as_caller(plan->launch);
     /* In this order, since a writable grant may lie in a read-only one and never the reverse. */
     bool ok = gather_all(sources, strings_list(&plan->read), READONLY, error) &&
@@ -93,7 +98,8 @@ static bool make_skeleton(const Plan *plan, const Sources *sources, Error *error
         !make_private("tmpfs", "/dev/shm", NULL, error) ||
         !make_private("devpts", "/dev/pts", LIST("ptmxmode", "666"), error) ||
         !make_place(EMPTY_FILE, false, error) || !make_place(EMPTY_FOLDER, true, error) ||
-        !gitconfig_write(plan, VIEW_SETTINGS, error))
+        !gitconfig_write(plan, VIEW_SETTINGS, error) ||
+        (plan->launch->agent && !lodging_furnish(plan->launch, VIEW_SETTINGS, error)))
         return false;
     /* It can be listed but not entered, or git would take the files under a mask for deleted. */
     if (chmod(EMPTY_FOLDER, 0444) < 0)

@@ -6,7 +6,7 @@ import { assert, REPOSITORY, scenario } from './harness/index.js';
 const BLOCK = /^ *```jsonc?\b(.*)\n([^]*?)^ *```/gm;
 const FIRST_KEY = /^\s*(\{)?(?:\s|\/\/.*)*"([^"]+)"\s*:/;
 const TOP_KEYS = `mcpServers servers permissions approvals commands review timeouts limits audit
-  workspaces service serviceUser listen`.split(/\s+/);
+  workspaces service serviceUser listen agents`.split(/\s+/);
 
 // The whole config that a block shows, or shows a part of. Undefined for other JSON.
 function asConfig(text) {

@@ -44,6 +44,10 @@ export class Terminal {
     return this.#tmux('send-keys', ...keys);
   }
 
+  resize(columns, rows) {
+    return this.#tmux('resize-window', '-x', `${columns}`, '-y', `${rows}`);
+  }
+
   async title() {
     return (await this.#tmux('display-message', '-p', '#{pane_title}')).trim();
   }

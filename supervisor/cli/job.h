@@ -1,0 +1,25 @@
+/* `postern run --ci`: a state folder for one job, and the evidence that it leaves. */
+#pragma once
+
+#include "supervisor/cli/options.h"
+#include "supervisor/cli/tally.h"
+
+typedef struct Job {
+    char *state_dir;
+    char *bundle, *summary; /* absolute, in real folders */
+    int step_summary;       /* GitHub's, or -1 */
+    char *key, *problem;    /* the log's public key, or why there is no bundle */
+} Job;
+
+/* Checks the key and the places for the evidence, and makes the state folder. */
+bool job_open(Job *job, const Options *options, const char *workspace, Error *error);
+/* Stops the job's supervisor, and writes the bundle. `options` names the job's state folder. */
+bool job_save_bundle(Job *job, const Options *options, Error *error);
+/* `outcome` says how the agent ended. */
+bool job_save_summary(const Job *job, const Options *options, const char *outcome,
+                      const Tally *tally, Error *error);
+/* Removes the state folder, unless it holds the only copy of the log. */
+void job_close(Job *job);
+
+/* Counts the records of options->run or, in CI, all. */
+bool tally_run(Tally *tally, const Options *options, Error *error);

@@ -1,0 +1,156 @@
+#include "supervisor/cli/profile.h"
+
+#include "protocol/config/source.h"
+#include "protocol/json/splice.h"
+#include "protocol/runtime/log.h"
+#include "supervisor/cli/toml.h"
+#include "supervisor/sandbox/trace.h"
+
+#include <dirent.h>
+
+#define MOST_COPIED_BYTES (8 * MIB)
+#define MOST_DEPTH 8
+
+void profile_names(Strings *out, const Json *list) {
+    JSON_EACH (item, list)
+        strings_add_owned(out, json_cstring(item));
+}
+
+/* The word that names the agent itself, behind a program that only starts it. */
+static size_t agent_word(List words) {
+    size_t at = 0;
+    if (list_has(LIST("npx", "bunx", "node"), path_name(words[0])))
+        for (at = 1; words[at] && words[at][0] == '-';)
+            at++;
+    return words[at] ? at : 0;
+}
+
+static char *name_behind(List words, size_t at) {
+    JSON_EACH_MEMBER (key, profile, agent_profiles()) {
+        AUTO_FREE char *name = json_cstring(key);
+        AUTO_FREE char *package = json_cstring(json_get(profile, "package"));
+        if (package && (streq(path_name(words[at]), name) || strstr(words[at], package)))
+            return steal(&name);
+    }
+    return xstrdup(path_name(words[0]));
+}
+
+char *profile_choose(const char *chosen, List words, Strings *argv) {
+    const size_t at = agent_word(words);
+    char *found = name_behind(words, at);
+    SCOPED(Strings) extra = {0};
+    /* A wrapper that was given a profile by name may not take the agent's arguments. */
+    if (!chosen || streq(chosen, found))
+        profile_names(&extra, json_get(agent_profile(found), "args"));
+    for (size_t i = 0; words[i]; i++) {
+        strings_add(argv, words[i]);
+        LIST_EACH (argument, i == at ? strings_list(&extra) : NULL)
+            if (!list_has(words, argument))
+                strings_add(argv, argument);
+    }
+    if (!chosen)
+        return found;
+    free(found);
+    return xstrdup(chosen);
+}
+
+typedef struct Gathering {
+    Buf *out;
+    const char *home, *workspace;
+} Gathering;
+
+/* A link that an agent could have made must not fetch it a file from outside. */
+static bool find_own(const Gathering *gathering, const char *name, Trace *trace) {
+    AUTO_FREE char *path = path_join(gathering->home, name);
+    if (!trace_path(trace, path))
+        return false;
+    LIST_EACH (link, strings_list(&trace->links))
+        if (path_within(link, gathering->workspace))
+            return false;
+    return true;
+}
+
+static void add_copy(const Gathering *gathering, const char *name, Str text) {
+    if (gathering->out->len + text.len > MOST_COPIED_BYTES) {
+        log_line("~/%s is not copied for the agent: its settings are over 8 MiB", name);
+        return;
+    }
+    json_put_comma(gathering->out);
+    json_put_string(gathering->out, str(name));
+    buf_putc(gathering->out, ':');
+    json_put_string(gathering->out, text);
+}
+
+static void copy_tree(const Gathering *gathering, const char *name, unsigned depth) {
+    SCOPED(Trace) trace = {0};
+    SCOPED(Buf) text = {0};
+    if (depth > MOST_DEPTH || !find_own(gathering, name, &trace))
+        return;
+    if (read_regular(trace.path, MIB, &text) && strlen(buf_text(&text)) == text.len)
+        add_copy(gathering, name, buf_str(&text));
+    DIR *folder = opendir(trace.path);
+    for (const struct dirent *entry; folder && (entry = readdir(folder));) {
+        AUTO_FREE char *below = path_join(name, entry->d_name);
+        if (entry->d_name[0] != '.' && !streq(entry->d_name, "node_modules"))
+            copy_tree(gathering, below, depth + 1);
+    }
+    if (folder)
+        closedir(folder);
+}
+
+/* `keep` holds at the top, and `omit` at every depth. */
+static void put_filtered(Buf *out, const Json *object, const Json *keep, List omit) {
+    SCOPED(Strings) kept = {0};
+    profile_names(&kept, keep);
+    buf_putc(out, '{');
+    JSON_EACH_MEMBER (key, value, object) {
+        AUTO_FREE char *name = json_cstring(key);
+        if (!name || list_has(omit, name) || (keep && !list_has(strings_list(&kept), name)))
+            continue;
+        json_put_comma(out);
+        buf_printf(out, "%.*s:", STR_FORMAT(json_raw(key)));
+        if (json_is(value, JSON_OBJECT))
+            put_filtered(out, value, NULL, omit);
+        else
+            json_put_compact(out, value);
+    }
+    buf_putc(out, '}');
+}
+
+static void copy_settings(const Gathering *gathering, const char *name, const Json *how) {
+    SCOPED(Trace) trace = {0};
+    SCOPED(Strings) omit = {0};
+    SCOPED(Buf) text = {0};
+    SCOPED(Buf) filtered = {0};
+    Source source = {0};
+    Error error;
+    profile_names(&omit, json_get(how, "omit"));
+    if (!find_own(gathering, name, &trace))
+        return;
+    if (path_ends_with(name, ".toml") && read_regular(trace.path, MIB, &text))
+        toml_omit(&filtered, buf_str(&text), strings_list(&omit), true);
+    else if (source_load(&source, trace.path, true, &error))
+        put_filtered(&filtered, source.root, json_get(how, "keep"), strings_list(&omit));
+    else
+        log_line("%s; so it is not copied for the agent", error.text);
+    if (filtered.len > 0)
+        add_copy(gathering, name, buf_str(&filtered));
+    source_clear(&source);
+}
+
+void profile_gather(Buf *out, const char *name, const char *home, const char *workspace) {
+    const Gathering gathering = {out, home, workspace};
+    const Json *profile = agent_profile(name);
+    SCOPED(Strings) copied = {0};
+    buf_putc(out, '{');
+    json_add_text(out, "profile", name);
+    json_open(out, "copies", '{');
+    JSON_EACH_MEMBER (key, how, json_get(profile, "settings")) {
+        AUTO_FREE char *file = json_cstring(key);
+        copy_settings(&gathering, file, how);
+    }
+    profile_names(&copied, json_get(profile, "copy"));
+    LIST_EACH (path, strings_list(&copied))
+        copy_tree(&gathering, path, 0);
+    buf_puts(out, "}}");
+}

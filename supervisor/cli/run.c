@@ -1,0 +1,251 @@
+/* `postern run`: has the supervisor start an agent in a sandbox, and stands in for it out here. */
+#include "protocol/config/keys.h"
+#include "protocol/runtime/digest.h"
+#include "protocol/runtime/log.h"
+#include "supervisor/cli/connection.h"
+#include "supervisor/cli/job.h"
+#include "supervisor/cli/output.h"
+#include "supervisor/cli/profile.h"
+#include "supervisor/cli/signals.h"
+#include "supervisor/cli/terminal.h"
+#include "supervisor/cli/verbs.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <math.h>
+#include <signal.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#define EXIT_LATE 124 /* as timeout(1) has it */
+#define EXIT_SIGNALLED 128
+
+typedef struct Host {
+    Message_agent_start request;
+    Terminal terminal;
+    Link *link;
+    int signals, resizes;
+    unsigned stopped_by; /* a signal */
+    bool ended;
+    int status;
+    char *outcome;
+} Host;
+
+static void conclude(Host *host, int status, char *outcome) {
+    free(host->outcome);
+    host->outcome = outcome;
+    host->status = status;
+}
+
+static void conclude_failed(Host *host, const char *problem) {
+    log_line("%s", problem);
+    conclude(host, host->status ?: EXIT_FAILURE, xstrdup(problem));
+}
+
+static bool request_start(Link *link, void *context, Error *error) {
+    const Host *host = context;
+    Message message = {.type = MESSAGE_agent_start, .agent_start = host->request};
+    const MessageFds fds = message_fds(&message);
+    for (size_t i = 0; i < fds.count; i++)
+        if ((*fds.at[i] = fcntl(host->terminal.given[i], F_DUPFD_CLOEXEC, 0)) < 0)
+            return error_errno(error, "cannot hand over the agent's streams");
+    link_send_message(link, &message);
+    return answer_expect(link, MESSAGE_attached, error);
+}
+
+static void take_end(Host *host, const Message_agent_ended *ended) {
+    const int status = (int)ended->status;
+    host->ended = true;
+    terminal_close(&host->terminal);
+    if (ended->late) {
+        host->status = EXIT_LATE;
+        conclude_failed(host, "the agent was ended at the run's time limit; --timeout sets it");
+    } else if (host->stopped_by) {
+        conclude(host, EXIT_SIGNALLED + (int)host->stopped_by,
+                 xprintf("stopped by SIG%s", sigabbrev_np((int)host->stopped_by)));
+    } else {
+        conclude(host, status, xprintf("the agent exited with status %d", status));
+    }
+    LIST_EACH (refusal, status ? ended->refusals : NULL)
+        log_line("%s", refusal);
+    if (ended->problem[0])
+        conclude_failed(host, ended->problem);
+    LIST_EACH (path, ended->set_aside)
+        log_line("%s is protected and was made during the run, so it was renamed to "
+                 "NAME.set-aside-*; read it before you put it back",
+                 path);
+}
+
+/* Ctrl-C comes here only where it is not typed into the agent's terminal. */
+static void take_signal(Host *host, int from, bool ci) {
+    struct signalfd_siginfo signal;
+    if (read(from, &signal, sizeof(signal)) != sizeof(signal))
+        return;
+    const unsigned number = signal.ssi_signo;
+    if (number == SIGWINCH) {
+        terminal_resize(&host->terminal);
+        return;
+    }
+    bool stop = ci || number == SIGTERM || number == SIGHUP;
+    if (stop)
+        host->stopped_by = number;
+    link_send(host->link, agent_signal, .number = number, .stop = stop);
+}
+
+/* False once the run is over. */
+static bool take_messages(Host *host) {
+    Error error;
+    const Message *message;
+    while ((message = link_wait(host->link, 0, &error)) && message->type != MESSAGE_done) {
+        if (message->type == MESSAGE_agent_ended) {
+            take_end(host, &message->agent_ended);
+        } else if (message->type == MESSAGE_notice) {
+            terminal_set_raw(&host->terminal, false);
+            log_line("%s", message->notice.text);
+        }
+    }
+    if (!message && errno == ETIMEDOUT)
+        return true;
+    if (!host->ended) {
+        terminal_close(&host->terminal);
+        AUTO_FREE char *problem =
+            xprintf("the run ended early: %s", message ? message->done.text : error.text);
+        conclude_failed(host, problem);
+    }
+    return false;
+}
+
+static void attend(Host *host, bool ci) {
+    while (take_messages(host)) {
+        struct pollfd watched[3 + TERMINAL_WATCHES] = {{host->signals, POLLIN, 0},
+                                                       {host->resizes, POLLIN, 0},
+                                                       {link_fd(host->link), POLLIN, 0}};
+        host->terminal.typing &= !host->ended;
+        terminal_set_raw(&host->terminal, !host->ended);
+        terminal_watch(&host->terminal, watched + 3);
+        if (TEMP_FAILURE_RETRY(poll(watched, COUNT(watched), -1)) < 0)
+            log_fatal("cannot wait: %s", strerror(errno));
+        for (size_t i = 0; i < 2; i++)
+            if (watched[i].revents)
+                take_signal(host, watched[i].fd, ci);
+        terminal_copy(&host->terminal, watched + 3);
+    }
+}
+
+static int hold_resizes(void) {
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, SIGWINCH);
+    sigprocmask(SIG_BLOCK, &set, NULL);
+    return signalfd(-1, &set, SFD_CLOEXEC);
+}
+
+static void host_agent(Host *host, const Options *options, const char *workspace,
+                       uint64_t limit_ms) {
+    SCOPED(Strings) argv = {0};
+    SCOPED(Buf) settings = {0};
+    Error error;
+    AUTO_FREE char *name = profile_choose(options->profile, options->words, &argv);
+    AUTO_FREE char *home = home_choose(&error);
+    AUTO_CLOSE int resizes = host->resizes = hold_resizes();
+    if (home)
+        profile_gather(&settings, name, home, workspace);
+    host->request = (Message_agent_start){.workspace = workspace,
+                                          .run = options->run,
+                                          .name = name,
+                                          .argv = strings_list(&argv),
+                                          .env = (List)environ,
+                                          .intent = options->intent,
+                                          .ci = options->ci,
+                                          .outer_sandbox = options->outer_sandbox,
+                                          .limit_ms = limit_ms,
+                                          .settings = buf_str(&settings)};
+    if (terminal_open(&host->terminal, &error) && home &&
+        (host->link = connect_starting(options, true, request_start, host, &error)))
+        attend(host, options->ci);
+    else
+        conclude_failed(host, error.text);
+    terminal_close(&host->terminal);
+    link_free(steal(&host->link));
+}
+
+/* A bit for each status. What waits for a person who is not there was denied all the same. */
+static unsigned read_fail_on(const Options *options) {
+    AUTO_FREE char *copy = options->fail_on ? xstrdup(options->fail_on) : NULL;
+    unsigned statuses = 0;
+    for (char *rest = copy, *word; (word = strsep(&rest, ","));) {
+        if (streq(word, "ok") || !list_has(status_names, word))
+            usage_error(options, "--fail-on takes statuses with commas between them, such as "
+                                 "denied, timeout or failed");
+        for (size_t i = 0; i < STATUSES; i++)
+            if (streq(status_names[i], word) ||
+                (streq(word, "denied") && streq(status_names[i], "needs_approval")))
+                statuses |= 1U << i;
+    }
+    return statuses;
+}
+
+static uint64_t read_limit(const Options *options) {
+    char *end;
+    double seconds = options->timeout ? strtod(options->timeout, &end) : 0;
+    if (options->timeout && (*end || !(seconds > 0 && seconds <= MOST_SECONDS)))
+        usage_error(options, "--timeout takes a number of seconds above 0, up to 30 days");
+    return (uint64_t)ceil(seconds * 1000);
+}
+
+static void check_flags(const Options *options) {
+    if (!options->ci && (options->bundle || options->summary || options->signing_key))
+        usage_error(options, "--bundle, --summary and --signing-key need --ci");
+    if (str(options->intent).len > INTENT_MOST_BYTES)
+        usage_error(options, "--intent takes at most %zu bytes", INTENT_MOST_BYTES);
+}
+
+static void judge(Host *host, const Tally *tally, unsigned fail_on) {
+    size_t count = 0;
+    for (size_t i = 0; i < STATUSES; i++)
+        count += fail_on >> i & 1 ? tally->calls[i] : 0;
+    if (count == 0)
+        return;
+    AUTO_FREE char *problem = xprintf("%s, and %zu call%s matched --fail-on", host->outcome, count,
+                                      count == 1 ? "" : "s");
+    conclude_failed(host, problem);
+}
+
+static void report(Host *host, const Options *options, Job *job, unsigned fail_on) {
+    SCOPED(Tally) tally = {0};
+    Error error;
+    bool saved = !options->ci || job_save_bundle(job, options, &error);
+    if (!saved && host->ended)
+        conclude_failed(host, error.text);
+    if ((saved || host->ended) && (options->ci || fail_on) && !tally_run(&tally, options, &error))
+        conclude_failed(host, error.text);
+    judge(host, &tally, fail_on);
+    if (options->ci && !job_save_summary(job, options, host->outcome, &tally, &error))
+        conclude_failed(host, error.text);
+    else if (options->ci && saved)
+        log_line("the audit bundle is %s, signed by %s", job->bundle, job->key);
+}
+
+int run_main(const Options *given) {
+    const unsigned fail_on = read_fail_on(given);
+    const uint64_t limit_ms = read_limit(given);
+    const Uuid id = uuid_new();
+    Options options = *given;
+    Job job = {.step_summary = -1};
+    Error error;
+    check_flags(given);
+    options.run = given->run ?: id.text;
+    /* Held to the end, so that no signal keeps the evidence from being written. */
+    Host host = {.signals = signals_hold()};
+    AUTO_FREE char *workspace = options_workspace(given, &error);
+    if (workspace && (!options.ci || job_open(&job, given, workspace, &error))) {
+        options.state_dir = job.state_dir ?: given->state_dir;
+        host_agent(&host, &options, workspace, limit_ms);
+        report(&host, &options, &job, host.ended ? fail_on : 0);
+    } else {
+        conclude_failed(&host, error.text);
+    }
+    job_close(&job);
+    free(host.outcome);
+    return host.status;
+}

@@ -1,0 +1,139 @@
+#include "supervisor/cli/tally.h"
+
+#include "protocol/config/keys.h"
+#include "supervisor/cli/output.h"
+
+#include <ctype.h>
+
+/* GitHub drops a summary of over 1 MiB. */
+#define MOST_ROWS 50
+#define CELL_BYTES 200
+#define RECORD_DEPTH (JSON_MOST_DEPTH + 8)
+
+const char *const status_names[STATUSES + 1] = {"ok",      "tool_error",     "invalid_arguments",
+                                                "denied",  "needs_approval", "failed",
+                                                "timeout", "cancelled",      "unknown"};
+
+static bool is_markup(const char *start, const char *at) {
+    if (*at == '_') { /* inside a word it is no emphasis */
+        const char *before = at;
+        while (before > start && *before == '_')
+            before--;
+        return !isalnum((unsigned char)*before) || !isalnum((unsigned char)at[strspn(at, "_")]);
+    }
+    return strchr("<>&|`[]*\\~!$@#", *at) || (*at == ':' && at[1] != ' ' && !isdigit(at[1])) ||
+           (*at == '.' && at - start >= 3 && strncasecmp(at - 3, "www", 3) == 0);
+}
+
+void markdown_put_text(Buf *out, Str text) {
+    SCOPED(Buf) visible = {0};
+    buf_put_visible(&visible, str_head(text, CELL_BYTES));
+    for (const char *at = buf_text(&visible); *at; at++) {
+        if (!is_markup(visible.at, at))
+            buf_putc(out, *at);
+        else /* GitHub looks for mentions and addresses after it has read the escapes */
+            buf_printf(out, "&#%d;%s", *at, strchr("@#", *at) ? "&#8203;" : "");
+    }
+    if (text.len > CELL_BYTES)
+        buf_puts(out, "...");
+}
+
+static void rows_add(Rows *rows, List cells) {
+    if (++rows->count > MOST_ROWS)
+        return;
+    LIST_EACH (cell, cells) {
+        buf_puts(&rows->text, "| ");
+        markdown_put_text(&rows->text, str(cell));
+        buf_putc(&rows->text, ' ');
+    }
+    buf_puts(&rows->text, "|\n");
+}
+
+static void take_call(Tally *tally, const Json *record) {
+    SCOPED(Strings) texts = {0};
+    const Json *check = json_get(record, "permission_check");
+    const Json *effect = json_get(record, "side_effect");
+    const int status =
+        word_index(json_get(json_get(record, "result"), "status"), status_names, STATUSES - 1);
+    const char *tool = member_text(&texts, record, "tool_name");
+    const char *what = member_text(&texts, json_get(record, "tool_args"), "command");
+    what = what[0] ? what : member_text(&texts, record, "tool_args");
+    tally->calls[status]++;
+    if (!list_has(LIST("ok", "tool_error"), status_names[status]))
+        rows_add(&tally->troubles,
+                 LIST(status_names[status], tool, what, member_text(&texts, check, "rule")));
+    else if (!json_string_is(json_get(effect, "type"), "none"))
+        rows_add(&tally->effects,
+                 LIST(status_names[status], tool, what, member_text(&texts, effect, "type")));
+}
+
+static void take_record(Tally *tally, const Json *record) {
+    SCOPED(Strings) texts = {0};
+    const Json *event = json_get(record, "event");
+    if (json_string_is(event, "run.agent") && !tally->intent)
+        tally->intent = json_cstring(json_get(record, "intent"));
+    if (json_string_is(event, "call"))
+        take_call(tally, record);
+    if (json_string_is(event, "egress") && json_is_false(json_get(record, "allowed")))
+        rows_add(&tally->hosts,
+                 LIST(member_text(&texts, record, "host"), member_text(&texts, record, "port")));
+    JSON_EACH (loss, json_get(record, "losses")) {
+        AUTO_FREE char *text = json_cstring(loss);
+        if (text && !list_has(strings_list(&tally->losses), text))
+            strings_add(&tally->losses, text);
+    }
+}
+
+bool tally_read(Tally *tally, FILE *records, Error *error) {
+    SCOPED(JsonDoc) doc = {0};
+    AUTO_FREE char *line = NULL;
+    size_t room = 0;
+    for (ssize_t length; (length = getline(&line, &room, records)) > 0;) {
+        const Json *record =
+            json_parse_deep(&doc, (Str){line, (size_t)length}, RECORD_DEPTH, error);
+        if (!record)
+            return error_prefix(error, "cannot read a record");
+        take_record(tally, record);
+    }
+    return !ferror(records) || error_errno(error, "cannot read the records");
+}
+
+static void put_rows(Buf *out, const char *heading, const char *columns, const Rows *rows) {
+    if (rows->count == 0)
+        return;
+    buf_printf(out, "\n### %s\n\n%s\n", heading, columns);
+    for (const char *at = columns; (at = strchr(at + 1, '|'));)
+        buf_puts(out, "|---");
+    buf_printf(out, "|\n%s", buf_text(&rows->text));
+    if (rows->count > MOST_ROWS)
+        buf_printf(out, "\nThe bundle has %zu more.\n", rows->count - MOST_ROWS);
+}
+
+void tally_put_markdown(const Tally *tally, Buf *out) {
+    size_t total = 0;
+    buf_puts(out, "\n### Calls\n\n| Status | Calls |\n|---|---|\n");
+    for (size_t i = 0; i < STATUSES; i++) {
+        total += tally->calls[i];
+        if (tally->calls[i])
+            buf_printf(out, "| %s | %zu |\n", status_names[i], tally->calls[i]);
+    }
+    buf_printf(out, "| all | %zu |\n", total);
+    put_rows(out, "Refused or cut short", "| Status | Tool | Arguments | Rule |", &tally->troubles);
+    put_rows(out, "Side effects", "| Status | Tool | Arguments | Kind |", &tally->effects);
+    put_rows(out, "Refused connections", "| Host | Port |", &tally->hosts);
+    if (tally->losses.count)
+        buf_puts(out, "\n### Missing protections\n\n");
+    LIST_EACH (loss, strings_list(&tally->losses)) {
+        buf_puts(out, "- ");
+        markdown_put_text(out, str(loss));
+        buf_putc(out, '\n');
+    }
+}
+
+void tally_clear(Tally *tally) {
+    buf_clear(&tally->troubles.text);
+    buf_clear(&tally->effects.text);
+    buf_clear(&tally->hosts.text);
+    strings_clear(&tally->losses);
+    free(tally->intent);
+}

@@ -1,0 +1,135 @@
+#include "supervisor/cli/terminal.h"
+
+#include "protocol/runtime/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define COPY_BYTES (16 * KIB)
+
+static int open_pair(Terminal *terminal) {
+    terminal->master = posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC | O_NONBLOCK);
+    if (terminal->master < 0 || unlockpt(terminal->master) < 0 ||
+        tcgetattr(terminal->screen, &terminal->saved) < 0 ||
+        tcsetattr(terminal->master, TCSANOW, &terminal->saved) < 0)
+        return -1;
+    terminal_resize(terminal);
+    return ioctl(terminal->master, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC);
+}
+
+static _Noreturn void copy_all(int from, int to) {
+    char bytes[COPY_BYTES];
+    dup2(from, STDIN_FILENO);
+    dup2(to, STDOUT_FILENO);
+    closefrom(STDERR_FILENO);
+    for (ssize_t got; (got = read(STDIN_FILENO, bytes, sizeof(bytes))) > 0;)
+        if (!fd_write_all(STDOUT_FILENO, (Str){bytes, (size_t)got}, &(Error){0}))
+            break;
+    _exit(0);
+}
+
+/* With the descriptor of a file or device, the agent could change its mode or cut it short. */
+static int stand_in(Terminal *terminal, int fd) {
+    struct stat status, before;
+    int ends[2];
+    if (fstat(fd, &status) < 0 || S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode))
+        return fcntl(fd, F_DUPFD_CLOEXEC, 0);
+    if (fd == STDERR_FILENO && fstat(STDOUT_FILENO, &before) == 0 &&
+        before.st_dev == status.st_dev && before.st_ino == status.st_ino)
+        return fcntl(terminal->given[STDOUT_FILENO], F_DUPFD_CLOEXEC, 0); /* keeps their order */
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return -1;
+    const bool input = fd == STDIN_FILENO;
+    AUTO_CLOSE int near = ends[input];
+    AUTO_CLOSE int far = ends[!input];
+    if ((terminal->copiers[fd] = fork()) == 0)
+        copy_all(input ? fd : near, input ? near : fd);
+    return terminal->copiers[fd] < 0 ? -1 : steal_fd(&far);
+}
+
+bool terminal_open(Terminal *terminal, Error *error) {
+    static const int screens[] = {STDIN_FILENO, STDERR_FILENO, STDOUT_FILENO};
+    *terminal = (Terminal){.master = -1, .screen = -1, .given = {-1, -1, -1}};
+    for (size_t i = 0; i < COUNT(screens); i++)
+        if (isatty(screens[i]))
+            terminal->screen = screens[i];
+    AUTO_CLOSE int own = terminal->screen < 0 ? -1 : open_pair(terminal);
+    for (int fd = 0; fd <= STDERR_FILENO; fd++)
+        if ((terminal->given[fd] =
+                 isatty(fd) ? fcntl(own, F_DUPFD_CLOEXEC, 0) : stand_in(terminal, fd)) < 0)
+            return error_errno(error, "cannot make the agent's standard streams");
+    /* A job in the background would be stopped for reading. */
+    pid_t foreground = tcgetpgrp(STDIN_FILENO);
+    terminal->typing = isatty(STDIN_FILENO) && (foreground < 0 || foreground == getpgrp());
+    return true;
+}
+
+void terminal_set_raw(Terminal *terminal, bool raw) {
+    struct termios mode = terminal->saved;
+    if (raw == terminal->raw || (raw && !terminal->typing))
+        return;
+    if (raw)
+        cfmakeraw(&mode);
+    tcsetattr(STDIN_FILENO, TCSADRAIN, &mode);
+    terminal->raw = raw;
+}
+
+void terminal_resize(const Terminal *terminal) {
+    struct winsize size;
+    if (terminal->master >= 0 && ioctl(terminal->screen, TIOCGWINSZ, &size) == 0)
+        ioctl(terminal->master, TIOCSWINSZ, &size);
+}
+
+void terminal_watch(const Terminal *terminal, struct pollfd watched[TERMINAL_WATCHES]) {
+    bool waiting = terminal->typed.len > 0;
+    watched[0] = (struct pollfd){terminal->typing && !waiting ? STDIN_FILENO : -1, POLLIN, 0};
+    watched[1] = (struct pollfd){terminal->master, waiting ? POLLIN | POLLOUT : POLLIN, 0};
+}
+
+/* False once there is nothing more for now. */
+static bool show_output(Terminal *terminal) {
+    char bytes[COPY_BYTES];
+    ssize_t got = read(terminal->master, bytes, sizeof(bytes));
+    if (got > 0)
+        fd_write_all(terminal->screen, (Str){bytes, (size_t)got}, &(Error){0});
+    return got > 0;
+}
+
+void terminal_copy(Terminal *terminal, const struct pollfd watched[TERMINAL_WATCHES]) {
+    Buf *typed = &terminal->typed;
+    if (watched[0].revents) {
+        ssize_t got = read(STDIN_FILENO, buf_reserve(typed, COPY_BYTES), COPY_BYTES);
+        buf_resize(typed, (size_t)MAX(got, 0));
+        terminal->typing = got > 0 || (got < 0 && errno == EAGAIN);
+    }
+    if (typed->len > 0) {
+        ssize_t wrote = write(terminal->master, typed->at, typed->len);
+        buf_consume(typed, (size_t)MAX(wrote, 0));
+    }
+    if (watched[1].revents)
+        show_output(terminal);
+}
+
+void terminal_close(Terminal *terminal) {
+    for (size_t fd = 0; fd < COUNT(terminal->given); fd++)
+        close_fd(&terminal->given[fd]);
+    if (terminal->copiers[STDIN_FILENO] > 0)
+        kill(terminal->copiers[STDIN_FILENO], SIGKILL);
+    for (size_t fd = 0; fd < COUNT(terminal->copiers); fd++) {
+        if (terminal->copiers[fd] > 0)
+            waitpid(terminal->copiers[fd], NULL, 0);
+        terminal->copiers[fd] = 0;
+    }
+    while (terminal->master >= 0 && show_output(terminal))
+        continue;
+    close_fd(&terminal->master);
+    if (terminal->raw)
+        tcsetattr(STDIN_FILENO, TCSAFLUSH, &terminal->saved);
+    terminal->raw = false;
+    buf_clear(&terminal->typed);
+}

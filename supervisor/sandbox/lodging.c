@@ -1,0 +1,82 @@
+#include "supervisor/sandbox/lodging.h"
+
+#include "protocol/ipc/control.h"
+#include "protocol/runtime/file.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#define SETTINGS_FILE "agent.json"
+
+static bool write_new(const char *folder, const char *name, Str text, mode_t mode, Error *error) {
+    AUTO_FREE char *path = path_join(folder, name);
+    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+    return fd >= 0 ? fd_write_all(fd, text, error) : error_errno(error, "cannot write %s", path);
+}
+
+/* A script, since agents give their servers few of their variables. */
+static bool write_command(const char *folder, Error *error) {
+    AUTO_FREE char *bin = path_join(folder, "bin");
+    AUTO_FREE char *program = executable_path("postern");
+    SCOPED(Buf) script = {0};
+    buf_printf(&script, "#!/bin/sh\n" RUN_SOCKET_VARIABLE "=%s/" LODGING_SOCKET " exec '", folder);
+    for (const char *at = program; *at; at++)
+        buf_put(&script, *at == '\'' ? str("'\\''") : (Str){at, 1});
+    buf_puts(&script, "' \"$@\"\n");
+    mkdir(bin, 0755);
+    return write_new(bin, "postern", buf_str(&script), 0555, error);
+}
+
+bool lodging_furnish(const Launch *launch, const char *folder, Error *error) {
+    AUTO_CLOSE int listener = LODGING_SOCKET_FD;
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    snprintf(address.sun_path, sizeof(address.sun_path), "%s/" LODGING_SOCKET, folder);
+    /* Only this sandbox can enter the folder. */
+    if (bind(listener, (struct sockaddr *)&address, sizeof(address)) < 0 ||
+        chmod(address.sun_path, 0666) < 0 || listen(listener, SOMAXCONN) < 0)
+        return error_errno(error, "cannot make the run's socket");
+    return write_command(folder, error) &&
+           write_new(folder, SETTINGS_FILE, launch->settings, 0444, error);
+}
+
+void lodging_environment(const Cell *cell, Strings *env) {
+    strings_add_owned(env, xprintf(RUN_SOCKET_VARIABLE "=%s/" LODGING_SOCKET, cell->settings));
+    VEC_EACH (entry, env) {
+        if (!starts_with(*entry, "PATH="))
+            continue;
+        AUTO_FREE char *old = *entry;
+        *entry = xprintf("PATH=%s/bin:%s", cell->settings, old + strlen("PATH="));
+    }
+}
+
+void lodging_argv(const Cell *cell, Strings *argv) {
+    strings_add_owned(argv, executable_path("postern"));
+    strings_add(argv, "--inside");
+    strings_add_owned(argv, path_join(cell->settings, SETTINGS_FILE));
+    strings_add(argv, cell->plan->program);
+    strings_add_all(argv, cell->plan->launch->argv);
+}
+
+static int find_terminal(void) {
+    for (int fd = 0; fd <= STDERR_FILENO; fd++)
+        if (isatty(fd))
+            return fd;
+    return -1;
+}
+
+bool lodging_take_terminal(Error *error) {
+    int fd = find_terminal();
+    return fd < 0 || ioctl(fd, TIOCSCTTY, 0) == 0 ||
+           error_errno(error, "cannot give the agent its terminal");
+}
+
+char *lodging_terminal_path(void) {
+    char path[64];
+    int fd = find_terminal();
+    bool named = fd >= 0 && ttyname_r(fd, path, sizeof(path)) == 0;
+    return named && starts_with(path, "/dev/pts/") ? xstrdup(path) : NULL;
+}

@@ -1,0 +1,20 @@
+/* What an agent finds in its sandbox's settings folder: `postern`, the run's socket, its settings.
+ */
+#pragma once
+
+#include "supervisor/sandbox/cell.h"
+
+#define LODGING_SOCKET "run.sock"
+/* Where the keeper has the run's socket, until it is bound. */
+#define LODGING_SOCKET_FD 4
+
+/* In the keeper, before the folder is sealed. */
+bool lodging_furnish(const Launch *launch, const char *folder, Error *error);
+/* Puts `postern` first on the PATH, and names the socket. */
+void lodging_environment(const Cell *cell, Strings *env);
+/* The first program, which installs the settings and becomes the agent. */
+void lodging_argv(const Cell *cell, Strings *argv);
+/* Makes the caller's new pty the controlling terminal, if one of the streams is a terminal. */
+bool lodging_take_terminal(Error *error);
+/* The path of that pty, or NULL. */
+char *lodging_terminal_path(void);
