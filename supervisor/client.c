@@ -278,8 +278,9 @@ static bool on_message(void *context, Message *message) {
     supervisor_changed(supervisor);
     if (!agents_admit(client, message, &error) || !may_request(client, message->type, &error)) {
         client_done(client, false, error.text);
-    } else if (message->type == MESSAGE_stop_all ||
-               (!serving && message->type == MESSAGE_flush_all)) {
+        return true;
+    }
+    if (message->type == MESSAGE_stop_all || (!serving && message->type == MESSAGE_flush_all)) {
         client->awaits_exit = true;
         supervisor_stop(supervisor);
     } else if (!serving) {

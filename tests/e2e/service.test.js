@@ -212,6 +212,36 @@ shared("a user's command spends the administrator's key, and never has it", asyn
   assert.deepEqual(keys, ['Bearer secret-file+secret-variable']);
 });
 
+shared('`postern run` works for a user, whose variables steer no key but their own', async (service, site, context) => {
+  const ann = service.user('ann');
+  const boss = service.user('boss', 'postern-approvers');
+  const [ours, hers] = [await keyedApi(context), await keyedApi(context)];
+  const route = { url: '${ORIGIN}', urlEnv: 'API_URL', key: '${KEY}' };
+  site.configure({ agents: { sh: { sandbox: { credentials: [route] } } } });
+  service.fixture('fx');
+  await service.start({ ORIGIN: ours.origin, KEY: 'secret-variable' });
+  const env = { ORIGIN: hers.origin, KEY: 'hers', http_proxy: hers.origin, ALL_PROXY: hers.origin };
+  const run = (script) => ann.run(['run', '--run', 'job', '--', 'sh', '-c', script], { env });
+
+  const { code, output } = await run(`id -un; postern call fx__read && ${CALL_ROUTE}`);
+  assert.equal(code, 0, output);
+  assert.match(output, /^ann\n[^]*^answered$/m);
+  assert.doesNotMatch(output, /secret-/);
+  assert.deepEqual([ours.keys, hers.keys], [['Bearer secret-variable'], []]);
+  assert.match((await run('postern exec -- touch made')).output, /Ask an approver/);
+  await boss.ok(['approve', (await boss.json(['pending']))[0].id]);
+  assert.equal((await run('postern exec -- touch made')).code, 0);
+  assert.equal(fs.statSync(`${ann.workspace}/made`).uid, ann.uid);
+  const calls = await site.audit('call');
+  assert.deepEqual(calls.map((each) => `${each.user} ${each.session_id}`), Array(3).fill('ann job'));
+
+  const claude = site.write(`${ann.home}/bin/claude`, `#!/bin/sh\nAPI_URL=$ANTHROPIC_BASE_URL ${CALL_ROUTE}`, 0o755);
+  await ann.ok(['run', '--', claude], { env: { ANTHROPIC_BASE_URL: hers.origin, ANTHROPIC_API_KEY: 'her-key' } });
+  assert.deepEqual(hers.keys, ['her-key']);
+  await refused(ann, ['run', '--outer-sandbox', '--', 'true'], /everyone's approvals/);
+  await ann.ok(['run', '--ci', '--', 'true']);
+});
+
 shared("a login is one user's", async (service, site, context) => {
   const [ann, bob] = [service.user('ann'), service.user('bob')];
   await Authority.guard(context, await Remote.add(site, context, 'r'));
