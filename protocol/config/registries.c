@@ -87,11 +87,13 @@ static char *trim(char *text) {
     return text;
 }
 
-/* The `key = value` lines of an INI or TOML file, as KEY=VALUE. Sections are not told apart. */
+/* The `key = value` lines of an INI or TOML file, as KEY=VALUE. A section starts with "". */
 static void read_settings(const Expanded *out, Filler *filler, List names, Strings *settings) {
     LIST_EACH (name, names) {
         AUTO_FREE char *text = read_file(out, filler, name);
         for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
+            if (line[strspn(line, " \t")] == '[')
+                strings_add(settings, "");
             char *key = trim(strsep(&line, "="));
             if (!line || strchr("#;", key[0]))
                 continue;
@@ -122,6 +124,25 @@ static void add_npm(Expanded *out, Filler *filler) {
     }
 }
 
+/* Returns the URL of uv's [[index]] that is marked as the default, and adds the others' to `rest`. */
+static const char *find_indexes(const Strings *settings, Buf *rest) {
+    const char *marked = NULL, *url = NULL;
+    bool is_default = false;
+    for (size_t i = 0; i < settings->count; i++) {
+        url = starts_with(settings->at[i], "url=") ? settings->at[i] + strlen("url=") : url;
+        is_default |= streq(settings->at[i], "default=true");
+        if (i + 1 < settings->count && settings->at[i + 1][0])
+            continue;
+        if (url && !is_default)
+            buf_printf(rest, " %s", url);
+        else if (!marked)
+            marked = url;
+        url = NULL;
+        is_default = false;
+    }
+    return marked;
+}
+
 static void add_python(Expanded *out, Filler *filler) {
     SCOPED(Strings) pip = {0};
     SCOPED(Strings) uv = {0};
@@ -132,8 +153,9 @@ static void add_python(Expanded *out, Filler *filler) {
     const char *for_uv = variable(out, filler, LIST("UV_DEFAULT_INDEX", "UV_INDEX_URL"));
     for_pip = for_pip ? for_pip : list_value(strings_list(&pip), "index-url");
     for_uv = for_uv ? for_uv : list_value(strings_list(&uv), "index-url");
-    if (!for_uv && list_has(strings_list(&uv), "default=true"))
-        for_uv = list_value(strings_list(&uv), "url");
+    SCOPED(Buf) indexes = {0};
+    const char *marked = find_indexes(&uv, &indexes);
+    for_uv = for_uv ? for_uv : marked;
     /* One that only pip or only uv was told of serves both. */
     bool found = adopt(out, "PIP_INDEX_URL", for_pip ? for_pip : for_uv);
     found |= adopt(out, "UV_DEFAULT_INDEX", for_uv ? for_uv : for_pip);
@@ -144,10 +166,6 @@ static void add_python(Expanded *out, Filler *filler) {
     LIST_EACH (name, LIST("PIP_EXTRA_INDEX_URL", "UV_EXTRA_INDEX_URL", "UV_INDEX"))
         adopt(out, name, variable(out, filler, LIST(name)));
     adopt(out, "PIP_EXTRA_INDEX_URL", list_value(strings_list(&pip), "extra-index-url"));
-    SCOPED(Buf) indexes = {0};
-    VEC_EACH (setting, &uv)
-        if (starts_with(*setting, "url="))
-            buf_printf(&indexes, " %s", *setting + strlen("url="));
     adopt(out, "UV_INDEX", indexes.at);
 }
 

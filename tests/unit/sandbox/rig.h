@@ -184,8 +184,9 @@ static void launch_end(void) {
     const Message *message;
     await_output(NULL);
     while ((message = link_wait(rig.link, PATIENCE_MS, &error)) &&
-           message->type == MESSAGE_launched)
-        rig_put_lines(&rig.losses, message->launched.losses);
+           message->type != MESSAGE_process_ended)
+        if (message->type == MESSAGE_launched)
+            rig_put_lines(&rig.losses, message->launched.losses);
     if (!message) {
         fail_msg("%s", error.text);
         return;

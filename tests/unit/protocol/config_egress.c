@@ -1,0 +1,95 @@
+/* Host lists, registries and credentials routes, as the config comes to them. */
+#include "protocol/config/expand.h"
+#include "tests/unit/protocol/config_scratch.h"
+
+static Expanded expanded_in(const char *folder, const char *members) {
+    AUTO_FREE char *json = xprintf("{'servers': {'s': {%s}}}", members);
+    AUTO(Config) *config = load(json);
+    Expanded out = {0};
+    Error error;
+    if (!expand_server(&out, &config->servers.at[0], &(Variables){NULL, folder, home}, &error))
+        fail_msg("%s", error.text);
+    return out;
+}
+
+static void assert_hosts(const char *members, List hosts) {
+    SCOPED(Expanded) out = expanded_in(workspace, members);
+    assert_list(&out.hosts, hosts);
+}
+
+TEST(npx_has_the_users_registry_unless_told_otherwise) {
+    write_bytes("home/.npmrc", str("registry=https://me:pw@a.test/npm/ # ours\n"
+                                   ";registry=https://old.test\n@x:registry=\"http://b.test:81\""));
+    SCOPED(Expanded) out = expanded_in(workspace, "'command': '/usr/bin/npx'");
+    assert_list(&out.hosts, LIST("+a.test:443", "+b.test:81"));
+    assert_list(&out.env, LIST("npm_config_registry=https://a.test/npm/",
+                               "npm_config_@x:registry=http://b.test:81"));
+    assert_hosts("'command': 'npx', 'args': ['--registry=https://c.test', 'p'],"
+                 "'sandbox': {'network': ['d.test']}",
+                 LIST("d.test", "+c.test:443", "+b.test:81"));
+    assert_hosts("'command': 'npx', 'sandbox': {'network': false}", NULL);
+    assert_hosts("'command': 'node'", NULL);
+
+    SCOPED(Expanded) writable = expanded_in(home, "'command': 'npx'");
+    assert_false(list_has(strings_list(&writable.hosts), "+a.test:443"));
+    write_json("rails.json", "{'sandbox': {'network': false}}");
+    setenv(GUARDRAILS_VARIABLE, "rails.json", 1);
+    assert_hosts("'command': 'npx'", NULL);
+    assert_refused("{'commands': {'sandbox': {'network': ['a.test']}}}", "guardrail");
+    assert_refused("{'commands': {'sandbox': {'credentials': [{'url': 'https://a.test',"
+                   "'key': 'k', 'urlEnv': 'U'}]}}}",
+                   "guardrail");
+}
+
+TEST(uvx_has_the_users_indexes) {
+    make_folder("home/.config/uv");
+    write_bytes("home/.config/uv/uv.toml",
+                str("[[index]]\nurl = \"https://extra.test/simple\"\n"
+                    "[[index]]\r\ndefault = true\r\nurl = 'https://main.test/simple'\r\n"));
+    SCOPED(Expanded) out = expanded_in(workspace, "'command': 'uvx'");
+    assert_true(list_has(strings_list(&out.hosts), "+main.test:443"));
+    assert_true(list_has(strings_list(&out.hosts), "+extra.test:443"));
+    assert_true(list_has(strings_list(&out.env), "UV_DEFAULT_INDEX=https://main.test/simple"));
+    assert_true(list_has(strings_list(&out.env), "UV_INDEX=https://extra.test/simple"));
+}
+
+TEST(a_route_is_kept_from_children_and_the_sandbox) {
+    static const char members[] =
+        "'command': 'x', 'env': {'K': 'walrus-7'}, 'sandbox': {'credentials': [{'url': "
+        "'https://a.test/v1/', 'key': 'walrus-7', 'urlEnv': 'U', 'keyEnv': 'K'}]}";
+    SCOPED(Expanded) out = expanded_in(workspace, members);
+    assert_list(&out.env, LIST("K=postern-dummy-key"));
+    assert_list(&out.routes, LIST("U=/v1"));
+    assert_list(&out.egress, LIST("route=https://a.test/v1 Authorization: Bearer walrus-7"));
+    AUTO(Config) *config = load_written(workspace);
+    SCOPED(Buf) shared = {0};
+    config_share(config, &shared);
+    assert_null(strstr(buf_text(&shared), "walrus"));
+}
+
+TEST(mistakes_are_named) {
+    static const char *const cases[][2] = {
+        {"'network': ['+a.test']", "is not a host"},
+        {"'network': ['a*.test']", "is not a host"},
+        {"'network': ['10.0.0.0/33']", "is not a host"},
+        {"'network': [5432]", "is not a host"},
+        {"'credentials': [{'url': 'https://a.test', 'key': 'k'}]", "needs \"urlEnv\""},
+        {"'credentials': [{'url': 'http://a.test', 'key': 'k', 'urlEnv': 'U'}]", "must be https"},
+        {"'credentials': [{'url': 'a.test', 'key': 'k', 'urlEnv': 'U'}]", "must be like"},
+        {"'credentials': [{'url': 'https://a.test', 'key': 'k', 'urlEnv': '$U'}]", "name"},
+    };
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        AUTO_FREE char *json = xprintf("{'commands': {'sandbox': {%s}}}", cases[i][0]);
+        assert_refused(json, cases[i][1]);
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        SCRATCH_TEST(npx_has_the_users_registry_unless_told_otherwise),
+        SCRATCH_TEST(uvx_has_the_users_indexes),
+        SCRATCH_TEST(a_route_is_kept_from_children_and_the_sandbox),
+        SCRATCH_TEST(mistakes_are_named),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
