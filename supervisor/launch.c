@@ -83,7 +83,7 @@ static void launch_fill_egress(Launch *launch, const Expanded *expanded,
     strings_add_all(&launch->routes, strings_list(&expanded->routes));
     strings_add_all(&launch->egress, strings_list(&expanded->egress));
     if (!variables->service) /* a guest's files can set these */
-        environment_copy(&launch->proxies, strings_list(&expanded->env), proxy_names, true);
+        environment_copy(&launch->proxies, strings_list(&expanded->stated), proxy_names, true);
     environment_copy(&launch->proxies, environment, proxy_names, true);
     environment_copy(&launch->proxies, environment, LIST("SSL_CERT_DIR"), true);
     launch->place = launch->agent       ? xprintf("agents.%s.sandbox.network", launch->agent)

@@ -360,12 +360,12 @@ static bool read_plan(Config *config, const Json *plan, Error *error) {
     if (config->mode == MODE_FULL && !accept_risk)
         return error_set(error, "this workspace inherits mode \"full\" but has \"acceptRisk\": "
                                 "false; give it another \"mode\"");
+    read_servers(config, blocks);
     JSON_EACH (guardrails, json_get(plan, "guardrails")) {
         guardrails_lower_defaults(config, guardrails);
         append_texts(&config->protect, json_get(json_get(guardrails, "permissions"), "protect"));
     }
     append_texts(&config->guardrail_files, json_get(plan, "guardrailFiles"));
-    read_servers(config, blocks);
     return read_rules(config, json_get(plan, "rules"), error) && read_roles(config, blocks, error);
 }
 

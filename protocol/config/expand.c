@@ -15,6 +15,7 @@
 void expanded_clear(Expanded *expanded) {
     strings_clear(&expanded->argv);
     strings_clear(&expanded->env);
+    strings_clear(&expanded->stated);
     strings_clear(&expanded->read);
     strings_clear(&expanded->write);
     strings_clear(&expanded->hosts);
@@ -72,6 +73,7 @@ static bool add_setting(Expanded *out, Filler *filler, const char *name, const J
                         Error *error) {
     if (value->type == JSON_NULL) {
         strings_add(&out->env, name);
+        strings_add(&out->stated, name);
         return true;
     }
     const char *bare = bare_variable(filler, value);
@@ -80,6 +82,7 @@ static bool add_setting(Expanded *out, Filler *filler, const char *name, const J
         return error_prefix(error, "env.%s", name);
     secrets_from_setting(&out->secrets, name, text);
     strings_add_owned(&out->env, xprintf("%s=%s", name, text));
+    strings_add_owned(&out->stated, xprintf("%s=%s", name, text));
     return true;
 }
 
@@ -124,6 +127,7 @@ static bool add_paths(Strings *paths, Filler *filler, const Strings *written, co
 }
 
 static bool add_grants(Expanded *out, Filler *filler, const SandboxConfig *sandbox, Error *error) {
+    keep_last(&out->stated, "=");
     return add_paths(&out->read, filler, &sandbox->read, "sandbox.read", error) &&
            add_paths(&out->write, filler, &sandbox->write, "sandbox.write", error) &&
            egress_expand(out, filler, sandbox, error);

@@ -13,6 +13,7 @@ typedef struct Variables {
 /* A zeroed one is empty. Paths are absolute, and real where they exist. */
 typedef struct Expanded {
     Strings argv, env; /* env is only what the config sets, as NAME=VALUE */
+    Strings stated;    /* `env` without an envFile's, which a sandbox may have written */
     char *cwd;         /* NULL unless the config sets it */
     Strings read, write;
     Strings hosts;  /* the host list, with the registries filled in */

@@ -42,7 +42,7 @@ static bool adopt(Expanded *out, const char *variable, const char *urls) {
 }
 
 static const char *variable(const Expanded *out, const Filler *filler, List names) {
-    const List environments[] = {strings_list(&out->env), filler->variables->environment};
+    const List environments[] = {strings_list(&out->stated), filler->variables->environment};
     for (size_t i = 0; i < COUNT(environments); i++) {
         LIST_EACH (name, names) {
             const char *value = list_value(environments[i], name);
@@ -124,7 +124,8 @@ static void add_npm(Expanded *out, Filler *filler) {
     }
 }
 
-/* Returns the URL of uv's [[index]] that is marked as the default, and adds the others' to `rest`. */
+/* Returns the URL of uv's [[index]] that is marked as the default, and adds the others' to `rest`.
+ */
 static const char *find_indexes(const Strings *settings, Buf *rest) {
     const char *marked = NULL, *url = NULL;
     bool is_default = false;

@@ -71,7 +71,8 @@ TEST(special_addresses_must_be_listed_themselves) {
 
 TEST(the_users_proxy_is_skipped_as_they_said) {
     List env = LIST("HTTPS_PROXY=http://p", "NO_PROXY=.a.test, b.test:443,10.0.0.0/8");
-    LIST_EACH (text, LIST("a.test:443", "x.a.test:443", "b.test:443", "10.1.1.1:1", "localhost:1")) {
+    LIST_EACH (text,
+               LIST("a.test:443", "x.a.test:443", "b.test:443", "10.1.1.1:1", "localhost:1")) {
         const Host host = host_of(text);
         assert_null(verdict_proxy(env, &host, true));
     }
@@ -119,7 +120,8 @@ TEST(whatever_is_accepted_is_sent_on_as_one_request) {
     for (int round = 0; round < 20000; round++) {
         AUTO_FREE char *bytes = xstrdup(sample);
         for (int edits = 1 + rand_r(&seed) % 3; edits > 0; edits--)
-            bytes[(size_t)rand_r(&seed) % strlen(sample)] = odd[(size_t)rand_r(&seed) % sizeof(odd)];
+            bytes[(size_t)rand_r(&seed) % strlen(sample)] =
+                odd[(size_t)rand_r(&seed) % sizeof(odd)];
         Request request, again;
         Error error;
         if (request_parse(&request, (Str){bytes, strlen(sample)}, &error) != REQUEST_ABSOLUTE)

@@ -29,6 +29,10 @@ TEST(npx_has_the_users_registry_unless_told_otherwise) {
                  LIST("d.test", "+c.test:443", "+b.test:81"));
     assert_hosts("'command': 'npx', 'sandbox': {'network': false}", NULL);
     assert_hosts("'command': 'node'", NULL);
+    write_bytes("home/app/vars", str("npm_config_registry=https://planted.test\n"));
+    assert_hosts("'command': 'npx', 'envFile': 'vars'", LIST("+a.test:443", "+b.test:81"));
+    assert_hosts("'command': 'npx', 'env': {'npm_config_registry': 'https://e.test'}",
+                 LIST("+e.test:443", "+b.test:81"));
 
     SCOPED(Expanded) writable = expanded_in(home, "'command': 'npx'");
     assert_false(list_has(strings_list(&writable.hosts), "+a.test:443"));
