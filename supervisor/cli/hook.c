@@ -60,6 +60,9 @@ static bool mark_turn(const Options *options, const Json *event, Error *error) {
         return true;
     if (!json_is(json_get(event, "prompt"), JSON_STRING))
         return error_set(error, "the hook's input needs \"prompt\", as text");
+    /* Claude Code reports a background command's end as a prompt, but the model caused that. */
+    if (starts_with(json_get(event, "prompt")->at, "\"<task-notification>"))
+        return true;
     alarm(PROMPT_MS / 1000);
     return (session = mcp_open(options, error)) &&
            mcp_begin_turn(session, json_get(event, "prompt"), error);

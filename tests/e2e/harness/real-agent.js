@@ -6,7 +6,8 @@
 //   const [listing] = await agent.perform(agent.shell('ls'));
 //
 // To start one in another way, such as under `postern run`, use its `argv`, `env` and `model`, and
-// start Postern with `through: agent.network.through`.
+// start Postern with `through: agent.network.through`. Codex has the model's `url` in its
+// config.toml, so there that address must be in agents.codex.sandbox.network.
 import assert from 'node:assert/strict';
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
