@@ -2,7 +2,7 @@
 import fs from 'node:fs';
 import { once } from 'node:events';
 import { assertBlocked, HOOK_AGENTS, HookCaller } from './harness/hook.js';
-import { assert, descendants, read, SAFE, scenario, until } from './harness/index.js';
+import { assert, descendants, read, REPOSITORY, SAFE, scenario, until } from './harness/index.js';
 
 const approvalIn = (answer) => answer.stderr.match(/postern approve (\w+)/)[1];
 const patch = (...lines) => ({ command: `*** Begin Patch\n${lines.join('\n')}\n*** End Patch\n` });
@@ -248,4 +248,12 @@ scenario('other tools, and prompts outside `postern run`, pass untouched', async
   ])
     assert.deepEqual([answer.code, answer.output], [0, '']);
   assert.deepEqual(await site.pids('supervisor'), []);
+});
+
+scenario("CI's starter policy allows edits, but not every command", async (site) => {
+  fs.copyFileSync(`${REPOSITORY}/supervisor/dist/ci/policy.json`, site.configFile);
+  const agent = new HookCaller(site, 'claude');
+  assert.equal((await agent.ask('Write', { file_path: 'src/a.c' })).code, 0);
+  assertBlocked(await agent.ask('Write', { file_path: '.gitlab-ci.yml' }), /protect/);
+  assertBlocked(await agent.askShell('touch a'), /unmatched/);
 });
