@@ -24,8 +24,10 @@ struct Pump {
 
 size_t key_blank(Buf *bytes, const char *key) {
     const size_t length = strlen(key);
+    if (!bytes->at)
+        return 0;
     for (char *at = bytes->at;
-         at && (at = memmem(at, bytes->len - (size_t)(at - bytes->at), key, length)); at += length)
+         (at = memmem(at, bytes->len - (size_t)(at - bytes->at), key, length)); at += length)
         memset(at, '*', length);
     size_t held = MIN(length - 1, bytes->len);
     while (held && memcmp(bytes->at + bytes->len - held, key, held) != 0)
