@@ -120,6 +120,15 @@ bool agents_admit(const Client *client, Message *request, Error *error) {
                      client->supervisor->state_dir);
 }
 
+bool agents_accept_outer_sandbox(const Workspace *workspace) {
+    const Client *client;
+    TAILQ_FOREACH (client, &workspace->supervisor->clients, entry)
+        if (client->agent && client->agent->outer_sandbox && client->session &&
+            client->session->workspace == workspace)
+            return true;
+    return false;
+}
+
 bool agents_reach_control(const Supervisor *supervisor) {
     const Child *child;
     TAILQ_FOREACH (child, &supervisor->children, entry)

@@ -29,6 +29,8 @@ bool agent_settle(Agent *agent, const Workspace *workspace, const char *run, Err
 bool agents_admit(const Client *client, Message *request, Error *error);
 /* While an agent without namespaces lives, anyone on the control socket may be that agent. */
 bool agents_reach_control(const Supervisor *supervisor);
+/* Whether one runs here with --outer-sandbox, which then holds for its servers and commands too. */
+bool agents_accept_outer_sandbox(const Workspace *workspace);
 
 /* From its process. */
 void agent_listen(Agent *agent, int listener);

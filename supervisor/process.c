@@ -199,6 +199,8 @@ static void process_launch(Process *process, Message_launch request, const char 
         "%s/%s%.24s", homes, launch->agent ? "agent-" : "",
         DIGEST_OF(str(owner), str(site->workspace), str(launch->agent ?: launch->server)).hex);
     process->launcher->reaches_control = request.outer_sandbox;
+    if (!request.agent)
+        request.outer_sandbox = agents_accept_outer_sandbox(workspace);
     AUTO(Protections) *protections = protections_new(workspace->config, site);
     SCOPED(Strings) hidden = {0};
     SCOPED(Strings) readonly = {0};

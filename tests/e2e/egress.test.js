@@ -160,9 +160,19 @@ networked('"@registries" opens the registries in the user\'s settings', async (s
   assert.match(output, /greetings\nan index\nPostern refused/);
 });
 
-networked('without namespaces, a host list is refused', async (site, context, run) => {
-  allow(site, 'listed.test');
+networked('without namespaces, a host list needs --outer-sandbox', async (site, context, run) => {
+  const [listed, other] = [await web(context, 'listed'), await web(context, 'other')];
+  allow(site, `localhost:${listed.port}`);
   const through = [path.join(BUILD, 'tests/sandbox-without'), 'namespaces', '--'];
   assert.match(await run('touch ran', { through }), /host list.*needs namespaces/);
   assert.ok(!site.exists('ran'));
+  if (!(await site.run(['doctor'])).output.match(/ABI (\d\d|[4-9])/))
+    return context.skip('this kernel has no TCP rules in Landlock');
+
+  site.write('script.sh', `curl -s ${listed.origin} ${other.origin}; curl -s --noproxy '*' ${other.origin}`);
+  const inner = ['sh', '-c', 'postern exec -- sh script.sh'];
+  const { output } = await site.run(['run', '--outer-sandbox', '--', ...inner], { through });
+  assert.match(output, /listed\nPostern refused/);
+  assert.equal(other.accepted, 0);
+  assert.match(JSON.stringify(await site.audit('process')), /any host is reachable/);
 });
