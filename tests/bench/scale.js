@@ -1,8 +1,9 @@
-// Whether a call costs the same with more workspaces, tools and rules.
+// Whether a call costs the same with more workspaces, tools and rules, and memory with more calls.
 import { benchSite, inTurns, postern, printTable } from './contenders.js';
 
 const SMALLEST = { workspaces: 1, tools: 10, rules: 10 };
 const LARGEST = { workspaces: 16, tools: 10_000, rules: 1000 };
+const STEP = 200_000;
 
 // The calls go to the last workspace, while every other has a session open.
 async function start({ workspaces, ...sizes }, closables) {
@@ -27,6 +28,16 @@ try {
     ['With', 'Read-only call, µs', 'Call that may write, µs'],
     ...Object.keys(loads).map((name) => [name, reads[name].toFixed(1), writes[name].toFixed(0)]),
   ]);
+  for (const each of closables.splice(0).reverse()) await each.close();
+
+  const load = await start(SMALLEST, closables);
+  const rows = [['Calls, one in 100 a write', 'Memory (PSS), MiB']];
+  for (let calls = STEP; calls <= 1_000_000; calls += STEP) {
+    await load.order('echo', STEP * 0.99, 32);
+    await load.order('write', STEP * 0.01, 32);
+    rows.push([calls.toLocaleString('en'), (await load.memoryMiB()).toFixed(1)]);
+  }
+  printTable(rows);
 } finally {
   for (const each of closables.reverse()) await each.close();
 }

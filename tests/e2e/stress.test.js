@@ -2,17 +2,13 @@
 // STRESS_SEED and STRESS_STEPS make another or a longer run.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { LEGACY, MODERN, assert, scenario, until } from './harness/index.js';
+import { seeded } from './harness/random.js';
 
 const SEED = Number(process.env.STRESS_SEED ?? 1);
 const STEPS = Number(process.env.STRESS_STEPS ?? 250);
 const SERVERS = ['old', 'new', 'shared'];
 
-let state = SEED;
-function below(count) {
-  state = (Math.imul(state, 1664525) + 1013904223) >>> 0;
-  return Math.floor((state / 2 ** 32) * count);
-}
-const pick = (choices) => choices[below(choices.length)];
+const { below, pick } = seeded(SEED);
 
 function action() {
   const roll = below(100);

@@ -1,0 +1,216 @@
+// Processes killed at random, stalled readers, floods and a full disk, under load.
+// FAULT_SEED and FAULT_KILLS make another or a longer run: see `./dev faults`.
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import fs from 'node:fs';
+import path from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { LEGACY, MODERN, alive, assert, assertOk, assertStatus } from './harness/index.js';
+import { descendants, scenario, until } from './harness/index.js';
+import { seeded } from './harness/random.js';
+import { Remote } from './harness/remote.js';
+
+const SEED = Number(process.env.FAULT_SEED ?? 1);
+const KILLS = Number(process.env.FAULT_KILLS ?? 21);
+const KINDS = ['broker', 'reviewer', 'auditd', 'connector', 'launcher', 'server', 'supervisor'];
+const MIB = 1024 * 1024;
+
+const { below, pick } = seeded(SEED);
+const repeated = (values) => values.toSorted().filter((value, i, all) => value === all[i - 1]);
+const descriptors = (pid) => fs.readdirSync(`/proc/${pid}/fd`).length;
+
+// Agents that keep calling, and come back when their connection closes.
+class Crowd {
+  requests = 0;
+  successes = 0;
+  #stopping = false;
+  agents = [];
+
+  constructor(site) {
+    this.site = site;
+    this.working = Promise.all([LEGACY, MODERN].map((version) => this.#keepConnecting(version)));
+  }
+
+  #compose(n) {
+    const roll = below(100);
+    if (roll < 5) return ['run_command', { command: `echo ${n} >> ran` }];
+    if (roll < 7) return ['local__read', { do: 'progress', count: 2000, n }];
+    return [pick(['local__write', 'remote__write']), { path: 'a.txt', n }];
+  }
+
+  async #keepCalling(agent) {
+    while (!this.#stopping) {
+      const n = this.requests++;
+      const id = agent.begin(...this.#compose(n), { progressToken: n });
+      const { result } = await agent.next('a reply', (message) => message.id === id);
+      if (!result.isError) this.successes++;
+      await sleep(result.isError ? 20 : 2);
+    }
+  }
+
+  async #keepConnecting(version) {
+    while (!this.#stopping) {
+      try {
+        const agent = await this.site.agent({ version, run: pick(['', 'job']) });
+        this.agents.push(agent);
+        await Promise.all([1, 2, 3].map(() => this.#keepCalling(agent)));
+      } catch (error) {
+        if (!/connection closed/.test(error.message)) throw error;
+      }
+    }
+  }
+
+  async stop() {
+    this.#stopping = true;
+    await this.working;
+    await Promise.all(this.agents.map((agent) => agent.close()));
+  }
+}
+
+// An agent that asks for more than is queued for it, and reads nothing.
+async function stall(site) {
+  const agent = await site.agent().catch(() => null);
+  agent?.lines.removeAllListeners('line').pause();
+  for (let i = 0; i < 4; i++) agent?.begin('local__read', { do: 'huge', bytes: MIB });
+  return agent;
+}
+
+function killIfAlive(pid) {
+  try {
+    return process.kill(pid, 'SIGKILL');
+  } catch {
+    return false;
+  }
+}
+
+async function setUp(site, context) {
+  const local = site.fixture('local');
+  const remote = await Remote.add(site, context, 'remote');
+  site.fullMode();
+  return { local, remote };
+}
+
+async function assertWholeLog(site, { local, remote }) {
+  const writes = [...local.calls(), ...remote.sent('tools/call').map(({ message }) => message)]
+    .map(({ params }) => params)
+    .filter(({ name }) => name === 'write');
+  const commands = site.exists('ran') ? site.read('ran').match(/\d+/g) ?? [] : [];
+  assert.deepEqual(repeated([...writes.map((write) => `${write.arguments.n}`), ...commands]), []);
+
+  const records = await site.audit();
+  const begun = records.filter(({ event }) => event === 'call.begin');
+  const ids = new Set(begun.map((record) => record.call_id));
+  const lines = new Set(begun.map((record) => record.tool_args.command));
+  assert.deepEqual(writes.filter((write) => !ids.has(write._meta['postern/operationId'])), []);
+  assert.deepEqual(commands.filter((n) => !lines.has(`echo ${n} >> ran`)), []);
+
+  const ends = records.filter(({ event }) => event === 'call').map((record) => record.call_id);
+  assert.deepEqual(repeated(ends), []);
+  for (const id of ends) ids.delete(id);
+  assert.deepEqual([...ids], [], 'calls that began and never ended');
+  await site.ok(['audit', 'verify']);
+  return writes.length + commands.length;
+}
+
+// Kills one process of each kind in every round. Returns every process that it saw.
+async function killAtRandom(site, crowd, local) {
+  const seen = new Set();
+  let [round, stalled] = [[], null];
+  for (let kills = 0; kills < KILLS; kills++) {
+    if (!round.length) {
+      round = [...KINDS];
+      stalled?.child.stdout.destroy();
+      stalled = await stall(site);
+    }
+    const [kind] = round.splice(below(round.length), 1);
+    const before = crowd.successes;
+    await Promise.race([crowd.working, until('calls succeed', () => crowd.successes > before)]);
+    await sleep(below(100));
+    await until(`a ${kind} can be killed`, async () => {
+      const { code, stdout } = await site.run(['status', '--json']);
+      const processes = code === 0 ? JSON.parse(stdout).processes : [];
+      const pidsOf = (role) => processes.filter((p) => p.role === role).map(({ pid }) => pid);
+      for (const pid of pidsOf('supervisor').flatMap(descendants)) seen.add(pid);
+      const pids = kind === 'server' ? local.pids() : pidsOf(kind);
+      return pids.length && killIfAlive(pick(pids));
+    });
+  }
+  stalled?.child.stdout.destroy();
+  return seen;
+}
+
+scenario(
+  `${KILLS} kills under load lose no record and repeat no write (seed ${SEED})`,
+  async (site, context) => {
+    const servers = await setUp(site, context);
+    const crowd = new Crowd(site);
+    const seen = await killAtRandom(site, crowd, servers.local).finally(() => crowd.stop());
+
+    // Each request was waited for until its answer came or its connection closed.
+    for (const { messages, noise } of crowd.agents) {
+      assert.deepEqual(repeated(messages.filter(({ method }) => !method).map(({ id }) => id)), []);
+      assert.ok(noise.splice(0).length <= 1, 'a killed broker can cut only its last line');
+    }
+    await site.ok(['tools']); // which starts auditd, to close what a killed one left open
+    await site.ok(['stop']);
+    await until('no process is left', () => ![...seen].some(alive));
+    assert.ok(!fs.readFileSync('/proc/self/mountinfo', 'utf8').includes(site.root));
+    const writes = await assertWholeLog(site, servers);
+    context.diagnostic(`${crowd.requests} requests; ${writes} writes arrived`);
+  },
+  { timeout: 90_000 + KILLS * 5000 },
+);
+
+scenario('a supervisor keeps no descriptor of a child that was killed', async (site, context) => {
+  const { local } = await setUp(site, context);
+  const { pid } = await site.serve();
+  const works = async () => {
+    const agent = await site.agent();
+    for (const name of ['local__write', 'remote__write'])
+      await until(`${name} works`, async () => !(await agent.call(name, { path: 'a' })).isError);
+    assertOk(await agent.command('touch a'));
+    return agent;
+  };
+  await works();
+  await site.status();
+  const before = descriptors(pid);
+  for (const kind of KINDS.filter((each) => each !== 'supervisor').reverse()) {
+    for (const victim of kind === 'server' ? local.pids() : await site.pids(kind)) killIfAlive(victim);
+    await (await works()).close();
+  }
+  await works();
+  await until('no more are open than before', () => descriptors(pid) <= before);
+});
+
+// Mounts a small disk on the state folder, for Postern alone. Returns a path to it.
+async function mountSmallDisk(site, context) {
+  const rootless = process.getuid() !== 0;
+  const script = 'mount -t tmpfs -o size=8m,mode=700 disk "$0" && echo && exec cat';
+  const own = rootless ? ['--map-current-user', '--keep-caps'] : [];
+  const holder = spawn('unshare', [...own, '--mount', 'sh', '-c', script, site.folder('state')]);
+  context.after(() => holder.stdin.end());
+  await once(holder.stdout, 'data');
+  const join = rootless ? ['--user', '--preserve-credentials'] : [];
+  site.through = ['nsenter', '-t', `${holder.pid}`, ...join, '--mount', 'env', '-C', site.workspace];
+  return path.join(`/proc/${holder.pid}/root`, site.state);
+}
+
+scenario('on a full disk nothing is sent unrecorded, and nothing is lost', async (site, context) => {
+  const disk = await mountSmallDisk(site, context);
+  const servers = await setUp(site, context);
+  const agent = await site.agent();
+  let n = 0;
+  const write = () => agent.call('local__write', { n: n++, padding: 'x'.repeat(8000) });
+  assertOk(await write());
+
+  const filler = path.join(disk, 'filler');
+  assert.throws(() => fs.writeFileSync(filler, Buffer.alloc(8 * MIB)), { code: 'ENOSPC' });
+  const refusal = await until('a write is refused', () => write().then((r) => r.isError && r));
+  assertStatus(refusal, 'failed', false, /cannot write its audit log/);
+  assertOk(await agent.call('local__read'));
+
+  fs.rmSync(filler);
+  await until('writes work again', async () => !(await write()).isError);
+  assert.equal((await site.audit('call')).length, n + 1);
+  await assertWholeLog(site, servers);
+});
