@@ -33,7 +33,7 @@ install(FILES LICENSE DESTINATION share/doc/postern RENAME copyright)
 install(DIRECTORY docs DESTINATION share/doc/postern PATTERN *.in EXCLUDE)
 
 install(FILES ${dist}/postern.sysusers DESTINATION lib/sysusers.d RENAME postern.conf)
-install(FILES ${dist}/postern.apparmor DESTINATION share/postern)
+install(FILES ${dist}/ci-policy.json ${dist}/postern.apparmor DESTINATION share/postern)
 install(FILES ${dist}/postern.service DESTINATION lib/systemd/system)
 # The prefix is known only when installing.
 install(CODE [[

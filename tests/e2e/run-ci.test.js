@@ -101,7 +101,7 @@ scenario('a job with a broken config says so in its summary', async (site) => {
 });
 
 scenario('the starter policy allows a build, and denies the rest', async (site) => {
-  const policy = path.join(REPOSITORY, 'supervisor/dist/ci/policy.json');
+  const policy = path.join(REPOSITORY, 'supervisor/dist/ci-policy.json');
   site.write(site.configFile, fs.readFileSync(policy));
   for (const [command, decision] of Object.entries({
     'git status && npm test': 'allow',

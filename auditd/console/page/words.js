@@ -203,6 +203,11 @@ const EVENTS = {
     servers?.length > 0 && [', with the servers ', code(servers.join(', '))],
   ],
   'run.resume': () => 'The run was resumed',
+  'run.agent': ({ agent, action, status }) => [
+    'The agent ',
+    code(agent),
+    action === 'exit' ? ` ended with status ${status}` : ' started in a sandbox',
+  ],
   'run.turn': () => 'The user gave the agent a new prompt',
   'run.end': ({ calls }) => `The run ended after ${plural(Number(calls), 'call')}`,
   view: ({ tools }) => `The agent was shown ${plural(Object.keys(tools ?? {}).length, 'tool')}`,
