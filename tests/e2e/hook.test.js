@@ -251,9 +251,7 @@ scenario('other tools, and prompts outside `postern run`, pass untouched', async
 });
 
 scenario("CI's starter policy allows edits, but not every command", async (site) => {
-  const dist = `${REPOSITORY}/supervisor/dist`;
-  const policy = fs.readdirSync(dist, { recursive: true }).find((name) => /policy.json$/.test(name));
-  fs.copyFileSync(`${dist}/${policy}`, site.configFile);
+  fs.copyFileSync(`${REPOSITORY}/supervisor/dist/ci-policy.json`, site.configFile);
   const agent = new HookCaller(site, 'claude');
   assert.equal((await agent.ask('Write', { file_path: 'src/a.c' })).code, 0);
   assertBlocked(await agent.ask('Write', { file_path: '.gitlab-ci.yml' }), /protect/);

@@ -76,7 +76,8 @@ scenario('at the run limit calls fail, a prompt buys no time, and the agent is e
   site.write('prompt', JSON.stringify({ session_id: 's', cwd: site.workspace, hook_event_name: 'UserPromptSubmit', prompt: 'more' }));
   const script = 'sleep 0.6; postern hook claude < prompt; postern call fx__read; sleep 600';
   assert.equal((await site.run(job(script))).code, 124);
-  assert.deepEqual(statuses(await verified(site)), ['timeout']);
+  const records = await verified(site);
+  assert.deepEqual([records('run.turn').length, statuses(records)], [1, ['timeout']]);
   assert.match(site.read(SUMMARY), /time limit/);
 });
 

@@ -3,6 +3,7 @@ import { once } from 'node:events';
 import fs from 'node:fs';
 import http from 'node:http';
 import path from 'node:path';
+import { assertBlocked, HookCaller } from './harness/hook.js';
 import { assert, BUILD, listener, REPOSITORY, scenario, until } from './harness/index.js';
 
 const without = (...features) => [path.join(BUILD, 'tests/sandbox-without'), ...features, '--'];
@@ -103,11 +104,22 @@ scenario('an agent cannot approve by answering an elicitation', async (site) => 
   const server = site.fixture('fx');
   site.configure({ approvals: { elicit: 'all' } });
   const through = [path.join(site.bin, 'postern'), 'run', '--'];
-  const client = await site.agent({ through, capabilities: { elicitation: { form: {} } } });
+  const asked = [];
+  const accept = (params) => {
+    asked.push(params);
+    return { action: 'accept', content: {} };
+  };
+  const willing = { capabilities: { elicitation: { form: {} } }, handlers: { 'elicitation/create': accept } };
+  const client = await site.agent({ through, ...willing });
   for (const [tool, args] of [['fx__write', {}], ['run_command', { command: 'touch made' }]])
     assert.equal((await client.call(tool, args))._meta['postern/status'], 'needs_approval');
-  assert.equal(server.calls().length, 0);
-  assert.equal((await site.pending()).length, 2);
+  const input = new HookCaller(site, 'claude').event('Bash', { command: 'touch hooked' });
+  assertBlocked(await site.run(agent('postern hook claude'), { input }), /postern approve/);
+  assert.deepEqual([asked.length, server.calls().length, (await site.pending()).length], [0, 0, 3]);
+
+  // Outside `postern run`, the same client is asked.
+  await (await site.agent(willing)).call('fx__write');
+  assert.equal(asked.length, 1);
 });
 
 scenario('an agent has a terminal of its own', async (site) => {
