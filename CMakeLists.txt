@@ -3,6 +3,7 @@ project(postern VERSION 0.1.0 LANGUAGES C)
 
 option(POSTERN_WERROR "Treat warnings as errors" OFF)
 option(POSTERN_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(POSTERN_FUZZ "Build tests/fuzz/ for libFuzzer, with both sanitizers; needs clang" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "" FORCE)
@@ -22,7 +23,10 @@ add_link_options(-pie -Wl,-z,relro,-z,now,-z,noexecstack -Wl,--as-needed -Wl,--g
 if(POSTERN_WERROR)
   add_compile_options(-Werror)
 endif()
-if(POSTERN_SANITIZE)
+if(POSTERN_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link)
+endif()
+if(POSTERN_SANITIZE OR POSTERN_FUZZ)
   add_compile_options(-O1 -fsanitize=address,undefined -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)
   add_link_options(-fsanitize=address,undefined)

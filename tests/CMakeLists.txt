@@ -16,3 +16,5 @@ foreach(source ${programs})
     set_tests_properties(${name} PROPERTIES ENVIRONMENT ASAN_OPTIONS=detect_leaks=1 TIMEOUT 120)
   endif()
 endforeach()
+
+add_subdirectory(fuzz)

@@ -1,0 +1,20 @@
+# LIBRARY/NAME.c is a fuzz target that links LIBRARY and is built as fuzz-NAME. With or without
+# libFuzzer, it runs once on each file that it is given, so ctest replays corpus/NAME/.
+file(GLOB targets CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*.c)
+postern_library(replay FOLDERS . LINK protocol)
+foreach(source ${targets})
+  get_filename_component(library ${source} DIRECTORY)
+  get_filename_component(name ${source} NAME_WE)
+  postern_executable(fuzz-${name} ${source} ${library})
+  target_link_libraries(fuzz-${name} PRIVATE $<$<BOOL:${POSTERN_FUZZ}>:-fsanitize=fuzzer> replay)
+  file(GLOB inputs CONFIGURE_DEPENDS corpus/${name}/*)
+  add_test(NAME fuzz-${name} COMMAND fuzz-${name} ${inputs})
+  set_tests_properties(fuzz-${name} PROPERTIES ENVIRONMENT ASAN_OPTIONS=detect_leaks=1 TIMEOUT 120)
+endforeach()
+
+# See supervisor/stage.h. The last row has no stand-ins, so code that calls one does not link.
+foreach(name posix_spawn posix_spawn_file_actions_adddup2 kill waitpid bind listen connect open mkdir
+             setgroups identity_of_peer rights_borrow log_line clock_ms timer_start timer_free
+             fork execv execve execvp posix_spawnp killpg getaddrinfo folder_remove)
+  target_link_options(fuzz-handlers PRIVATE -Wl,--wrap=${name})
+endforeach()

@@ -1,0 +1,79 @@
+/*
+ * Three lines: a JWT's header, its claims, and a JWKS. The first two are signed by a known key and
+ * checked against that key, and against the JWKS. The whole input is also tried as a token.
+ */
+#include "broker/http/jwt.h"
+#include "protocol/runtime/pem.h"
+#include "tests/fuzz/fuzz.h"
+
+#include <openssl/evp.h>
+
+static EVP_PKEY *key;
+static Jwks *known;
+static Listen listener = {.issuer = "i",
+                          .audience = "a",
+                          .user_claim = "sub",
+                          .roles_claim = "realm.roles",
+                          .groups_claim = "groups"};
+
+static void put_base64url(Buf *out, Str bytes) {
+    SCOPED(Buf) usual = {0};
+    base64_put(&usual, bytes);
+    for (const char *at = buf_text(&usual); *at && *at != '='; at++)
+        buf_putc(out, *at == '+' ? '-' : *at == '/' ? '_' : *at);
+}
+
+static void set_up(void) {
+    uint8_t public[ED25519_KEY_BYTES];
+    SCOPED(Buf) json = {0};
+    key = must(EVP_PKEY_new_raw_private_key(EVP_PKEY_ED25519, NULL, (uint8_t[32]){1}, 32));
+    assert(EVP_PKEY_get_raw_public_key(key, public, &(size_t){sizeof(public)}) == 1);
+    buf_puts(&json, "{\"keys\":[{\"kty\":\"OKP\",\"crv\":\"Ed25519\",\"kid\":\"k\",\"x\":\"");
+    put_base64url(&json, (Str){(char *)public, sizeof(public)});
+    buf_puts(&json, "\"}]}");
+    known = must(jwks_new(buf_str(&json), &(Error){0}));
+    strings_add(&listener.scopes, "mcp");
+}
+
+static void put_token(Buf *out, Str header, Str claims) {
+    uint8_t signature[64];
+    EVP_MD_CTX *context = must(EVP_MD_CTX_new());
+    put_base64url(out, header);
+    buf_putc(out, '.');
+    put_base64url(out, claims);
+    assert(EVP_DigestSignInit(context, NULL, NULL, NULL, key) == 1);
+    assert(EVP_DigestSign(context, signature, &(size_t){sizeof(signature)}, (uint8_t *)out->at,
+                          out->len) == 1);
+    EVP_MD_CTX_free(context);
+    buf_putc(out, '.');
+    put_base64url(out, (Str){(char *)signature, sizeof(signature)});
+}
+
+static bool admits(const char *token, const Jwks *jwks) {
+    Error error;
+    AUTO(Identity) *identity = jwt_check(token, &listener, jwks, &(JwtFault){0}, &error);
+    assert(identity ? caller_name_valid(identity->caller.user) : !strpbrk(error.text, "\"\\\r\n"));
+    return identity;
+}
+
+FUZZ(input) {
+    if (!key)
+        set_up();
+    AUTO_FREE char *raw = str_dup(input);
+    assert(!admits(raw, known));
+
+    SCOPED(Buf) token = {0};
+    Str header = fuzz_take_until(&input, "\n"), claims = fuzz_take_until(&input, "\n");
+    put_token(&token, header, claims);
+    Jwks *other = jwks_new(input, &(Error){0});
+    admits(token.at, other);
+    jwks_free(other);
+    if (!admits(token.at, known))
+        return;
+    SCOPED(JsonDoc) doc = {0};
+    const Json *root = fuzz_must_parse(&doc, claims);
+    assert(json_string_is(json_get(root, "iss"), "i") && json_get(root, "aud"));
+    assert(json_double(json_get(root, "exp"), 0) > 1e9);
+    token.at[claims.len % token.len] ^= 1;
+    assert(!admits(token.at, known));
+}

@@ -1,0 +1,49 @@
+/* What a review model's server answers, and the reply inside it. */
+#include "reviewer/dialogue.h"
+#include "reviewer/reply.h"
+#include "tests/fuzz/fuzz.h"
+
+static void check_reply(Str text) {
+    SCOPED(Reply) reply = {0}, twice = {0};
+    if (!reply_parse(&reply, text, &(Error){0}))
+        return;
+    assert(reply.reason && (reply.kind == REPLY_READ) == (reply.paths.count > 0));
+    assert(reply.paths.count <= REPLY_MOST_PATHS && reply.risk <= RISK_CRITICAL);
+    if (reply.safe) {
+        SCOPED(JsonDoc) doc = {0};
+        const char *first = memchr(text.at, '{', text.len), *last = memrchr(text.at, '}', text.len);
+        const Json *root = fuzz_must_parse(&doc, (Str){first, (size_t)(last - first) + 1});
+        assert(reply.kind == REPLY_VERDICT && json_string_is(json_get(root, "verdict"), "safe"));
+    }
+    /* A second verdict, as a command could talk a model into quoting, is never passed over. */
+    SCOPED(Buf) both = {0};
+    buf_put(&both, text);
+    buf_put(&both, text);
+    assert(!reply_parse(&twice, buf_str(&both), &(Error){0}));
+}
+
+/* What the model said goes back to it in the next request. */
+static void check_next_request(ReviewApi api, Str said) {
+    Dialogue dialogue = {0};
+    SCOPED(Buf) request = {0};
+    SCOPED(JsonDoc) doc = {0};
+    dialogue_add(&dialogue, "system", str("Judge."));
+    dialogue_add(&dialogue, "assistant", said);
+    dialogue_put_request(&dialogue, api, "model", &request);
+    const Json *messages = json_get(fuzz_must_parse(&doc, buf_str(&request)), "messages");
+    assert(messages->count == (api == REVIEW_OPENAI ? 2 : 1));
+    dialogue_clear(&dialogue);
+}
+
+FUZZ(input) {
+    SCOPED(Buf) problem = {0};
+    dialogue_read_error(input, &problem);
+    check_reply(input);
+    for (ReviewApi api = REVIEW_OPENAI; api <= REVIEW_ANTHROPIC; api++) {
+        SCOPED(Buf) text = {0};
+        if (dialogue_read_answer(api, input, &text, &(Error){0}) == ANSWER_BROKEN)
+            continue;
+        check_reply(buf_str(&text));
+        check_next_request(api, buf_str(&text));
+    }
+}

@@ -1,0 +1,184 @@
+/*
+ * The world around a supervisor, without processes, signals, ports or waiting. CMakeLists.txt has
+ * the linker send its calls here, so each child that it starts is only a link in `peers`.
+ * Writing or connecting outside the scratch folder ends the run before it happens.
+ */
+#pragma once
+
+#include "protocol/runtime/confine.h"
+#include "protocol/runtime/log.h"
+#include "supervisor/supervisor.h"
+#include "tests/fuzz/fuzz.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <spawn.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#define WRAP(Result, name, ...)                                                                    \
+    Result __real_##name(__VA_ARGS__);                                                             \
+    Result __wrap_##name(__VA_ARGS__);                                                             \
+    Result __wrap_##name(__VA_ARGS__)
+
+#define FIRST_PID (1 << 23) /* above any that the kernel gives */
+#define NEVER_MS ((uint64_t)1 << 36)
+
+typedef struct Peer {
+    Role role;
+    Link *link; /* NULL once it has hung up */
+    pid_t pid;  /* 0 for a link that is no child's own, and once it is reaped */
+    bool exited, approver;
+    int status;
+    Strings heard; /* FIELD=VALUE, of all that the supervisor sent it */
+} Peer;
+
+typedef struct Alarm {
+    Timer *timer;
+    uint64_t due_ms;
+} Alarm;
+
+static VEC(Peer *) peers;
+static VEC(Alarm) alarms;
+static uint64_t now_ms;
+static Identity next_client;
+static int next_link;
+
+static Peer *peer_add(Role role, Link *link) {
+    Peer *peer = *vec_push(&peers, NEW(Peer));
+    *peer = (Peer){role, link};
+    return peer;
+}
+
+static void peer_exit(Peer *peer, int status) {
+    link_free(steal(&peer->link));
+    peer->status = peer->exited ? peer->status : status;
+    peer->exited = true;
+}
+
+WRAP(int, posix_spawn_file_actions_adddup2, void *actions UNUSED, int from, int to) {
+    if (to == CHILD_LINK_FD)
+        next_link = from;
+    return 0;
+}
+
+WRAP(int, posix_spawn, pid_t *pid, const char *path) {
+    Role role = ROLE_BROKER;
+    while (!streq(strrchr(path, '-') + 1, role_name(role)))
+        role <<= 1;
+    Link *link = link_new(fcntl(next_link, F_DUPFD_CLOEXEC, 0), role, ROLE_SUPERVISOR, NULL);
+    *pid = FIRST_PID + (pid_t)peers.count;
+    peer_add(role, link)->pid = *pid;
+    return 0;
+}
+
+WRAP(int, kill, pid_t pid, int number) {
+    size_t index = (size_t)(pid - FIRST_PID);
+    assert(index < peers.count && peers.at[index]->pid == pid); /* its own, and not yet reaped */
+    peer_exit(peers.at[index], number);
+    return 0;
+}
+
+WRAP(pid_t, waitpid, pid_t any UNUSED, int *status) {
+    VEC_EACH (peer, &peers) {
+        pid_t pid = (*peer)->pid;
+        if (pid && (*peer)->exited) {
+            (*peer)->pid = 0;
+            *status = (*peer)->status;
+            return pid;
+        }
+    }
+    return 0;
+}
+
+static bool in_scratch(const char *path) {
+    return path_within(path, fuzz_scratch()) && !strstr(path, "/..");
+}
+
+static bool is_unix(int fd) {
+    int domain = 0;
+    getsockopt(fd, SOL_SOCKET, SO_DOMAIN, &domain, &(socklen_t){sizeof(domain)});
+    return domain == AF_UNIX;
+}
+
+WRAP(int, bind, int fd, const void *address, socklen_t size) {
+    return is_unix(fd) ? __real_bind(fd, address, size) : 0;
+}
+
+WRAP(int, listen, int fd, int backlog) {
+    return is_unix(fd) ? __real_listen(fd, backlog) : 0;
+}
+
+WRAP(int, connect, int fd, const struct sockaddr_un *address, socklen_t size) {
+    assert(is_unix(fd));
+    AUTO_FREE char *real = realpath(address->sun_path, NULL);
+    assert(real && in_scratch(real));
+    return __real_connect(fd, address, size);
+}
+
+WRAP(int, open, const char *path, int flags, mode_t mode) {
+    assert(!(flags & (O_ACCMODE | O_CREAT | O_TRUNC)) || in_scratch(path));
+    return __real_open(path, flags, mode);
+}
+
+WRAP(int, mkdir, const char *path, mode_t mode) {
+    assert(in_scratch(path));
+    return __real_mkdir(path, mode);
+}
+
+WRAP(bool, identity_of_peer, Identity *identity) {
+    *identity = next_client;
+    return true;
+}
+
+WRAP(bool, rights_borrow, void) {
+    return false;
+}
+
+WRAP(int, setgroups, void) {
+    return 0;
+}
+
+PRINTF(1, 2) void __wrap_log_line(const char *format, ...);
+void __wrap_log_line(const char *format, ...) {
+    SCOPED(Buf) line = {0};
+    va_list args;
+    va_start(args, format);
+    buf_vprintf(&line, format, args);
+    va_end(args);
+}
+
+WRAP(uint64_t, clock_ms, void) {
+    return now_ms;
+}
+
+static void alarm_forget(const Timer *timer) {
+    for (size_t i = alarms.count; i-- > 0;)
+        if (alarms.at[i].timer == timer)
+            vec_remove(&alarms, i);
+}
+
+WRAP(void, timer_start, Timer *timer, uint64_t ms) {
+    alarm_forget(timer);
+    if (ms)
+        vec_push(&alarms, (Alarm){timer, now_ms + ms});
+    __real_timer_start(timer, ms ? NEVER_MS : 0);
+}
+
+WRAP(void, timer_free, Timer *timer) {
+    alarm_forget(timer);
+    __real_timer_free(timer);
+}
+
+/* Moves the clock to the next timer, unless that is due after `until_ms`. The loop then runs it. */
+static bool alarm_ring(uint64_t until_ms) {
+    const Alarm *next = NULL;
+    VEC_EACH (alarm, &alarms)
+        if (timer_running(alarm->timer) && (!next || alarm->due_ms < next->due_ms))
+            next = alarm;
+    if (!next || next->due_ms > until_ms)
+        return false;
+    now_ms = next->due_ms;
+    __wrap_timer_start(next->timer, 0);
+    return true;
+}
