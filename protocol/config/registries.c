@@ -4,12 +4,7 @@
 
 #include <ctype.h>
 
-/* Where the package managers go when nothing is configured. */
-#define PUBLIC_NPM "https://registry.npmjs.org"
-#define PUBLIC_PYTHON_INDEX "https://pypi.org"
-#define PUBLIC_PYTHON_FILES "https://files.pythonhosted.org"
-
-static void allow(Expanded *out, const char *text) {
+static void allow_host(Expanded *out, const char *text) {
     Url url;
     if (!url_split(&url, str(text)))
         return;
@@ -17,8 +12,13 @@ static void allow(Expanded *out, const char *text) {
     AUTO_FREE char *entry = xprintf("%c%s", HOST_TRUSTED, host);
     if (!list_has(strings_list(&out->hosts), entry))
         strings_add(&out->hosts, entry);
-    if (starts_with(text, PUBLIC_PYTHON_INDEX))
-        allow(out, PUBLIC_PYTHON_FILES);
+}
+
+/* Python's public index keeps its files on another host. */
+static void allow(Expanded *out, const char *text) {
+    allow_host(out, text);
+    if (*POSTERN_PYTHON_INDEX && starts_with(text, POSTERN_PYTHON_INDEX))
+        allow_host(out, POSTERN_PYTHON_FILES);
 }
 
 /* Allows each URL among the words of `urls`, and sets the variable to them unless the config has.
@@ -113,7 +113,7 @@ static void add_npm(Expanded *out, Filler *filler) {
     if (!adopt_arguments(out, LIST("--registry")) &&
         !adopt(out, "npm_config_registry",
                url ? url : list_value(strings_list(&settings), "registry")))
-        allow(out, PUBLIC_NPM);
+        allow(out, POSTERN_NPM_REGISTRY);
     VEC_EACH (setting, &settings) {
         const char *scoped = strstr(*setting, ":registry=");
         if (**setting != '@' || !scoped)
@@ -161,7 +161,7 @@ static void add_python(Expanded *out, Filler *filler) {
     bool found = adopt(out, "PIP_INDEX_URL", for_pip ? for_pip : for_uv);
     found |= adopt(out, "UV_DEFAULT_INDEX", for_uv ? for_uv : for_pip);
     if (!adopt_arguments(out, LIST("--default-index", "--index-url", "-i")) && !found)
-        allow(out, PUBLIC_PYTHON_INDEX);
+        allow(out, POSTERN_PYTHON_INDEX);
 
     adopt_arguments(out, LIST("--index", "--extra-index-url"));
     LIST_EACH (name, LIST("PIP_EXTRA_INDEX_URL", "UV_EXTRA_INDEX_URL", "UV_INDEX"))

@@ -57,6 +57,13 @@ TEST(uvx_has_the_users_indexes) {
     assert_true(list_has(strings_list(&out.env), "UV_INDEX=https://extra.test/simple"));
 }
 
+TEST(a_user_with_no_settings_has_the_builds_registries) {
+    SCOPED(Expanded) npx = expanded_in(workspace, "'command': 'npx'");
+    SCOPED(Expanded) uvx = expanded_in(workspace, "'command': 'uvx'");
+    assert_true(npx.hosts.count > 0 && uvx.hosts.count > 0);
+    assert_string_not_equal(npx.hosts.at[0], uvx.hosts.at[0]);
+}
+
 TEST(a_route_is_kept_from_children_and_the_sandbox) {
     static const char members[] =
         "'command': 'x', 'env': {'K': 'walrus-7'}, 'sandbox': {'credentials': [{'url': "
@@ -92,6 +99,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(npx_has_the_users_registry_unless_told_otherwise),
         SCRATCH_TEST(uvx_has_the_users_indexes),
+        SCRATCH_TEST(a_user_with_no_settings_has_the_builds_registries),
         SCRATCH_TEST(a_route_is_kept_from_children_and_the_sandbox),
         SCRATCH_TEST(mistakes_are_named),
     };
