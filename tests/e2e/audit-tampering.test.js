@@ -4,15 +4,11 @@ import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import path from 'node:path';
 import { assert, scenario } from './harness/index.js';
+import { seeded } from './harness/random.js';
 import { markOf, Ranges, verifyBundle } from './harness/second-verifier.js';
 
 const SEED = Number(process.env.SEED ?? 1);
-let state = SEED;
-function below(limit) {
-  state = (Math.imul(state, 1103515245) + 12345) >>> 0;
-  return Math.floor((state / 2 ** 32) * limit);
-}
-const pick = (items) => items[below(items.length)];
+const { below, pick } = seeded(SEED);
 
 const seqOf = (line) => Number(line.match(/^\{"seq":(\d+)/)?.[1]);
 const spliced = (lines, at, count, ...added) => [

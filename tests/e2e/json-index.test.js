@@ -5,15 +5,10 @@ import { execFileSync } from 'node:child_process';
 import path from 'node:path';
 import { test } from 'node:test';
 import { BUILD } from './harness/paths.js';
+import { seeded } from './harness/random.js';
 
 const SEED = Number(process.env.SEED ?? 1);
-
-let state = SEED;
-function below(bound) {
-  state = (Math.imul(state, 1664525) + 1013904223) >>> 0;
-  return Math.floor((state / 2 ** 32) * bound);
-}
-const pick = (choices) => choices[below(choices.length)];
+const { below, pick } = seeded(SEED);
 const times = (count, make) => Array.from({ length: count }, (_, index) => make(index));
 
 const LITERALS = [...'antu0F/ {]:,\x7f\x80é\u07ff\u0800字\ud7ff\ue000\uffff😀\u{10ffff}'];
