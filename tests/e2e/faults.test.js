@@ -5,8 +5,9 @@ import { once } from 'node:events';
 import fs from 'node:fs';
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { LEGACY, MODERN, alive, assert, assertOk, assertStatus } from './harness/index.js';
+import { LEGACY, MODERN, assert, assertOk, assertStatus } from './harness/index.js';
 import { descendants, scenario, until } from './harness/index.js';
+import { birth } from './harness/processes.js';
 import { seeded } from './harness/random.js';
 import { Remote } from './harness/remote.js';
 
@@ -112,9 +113,9 @@ async function assertWholeLog(site, { local, remote }) {
   return writes.length + commands.length;
 }
 
-// Kills one process of each kind in every round. Returns every process that it saw.
+// Kills one process of each kind in every round. Returns the birth of every process that it saw.
 async function killAtRandom(site, crowd, local) {
-  const seen = new Set();
+  const seen = new Map();
   let [round, stalled] = [[], null];
   for (let kills = 0; kills < KILLS; kills++) {
     if (!round.length) {
@@ -130,7 +131,7 @@ async function killAtRandom(site, crowd, local) {
       const { code, stdout } = await site.run(['status', '--json']);
       const processes = code === 0 ? JSON.parse(stdout).processes : [];
       const pidsOf = (role) => processes.filter((p) => p.role === role).map(({ pid }) => pid);
-      for (const pid of pidsOf('supervisor').flatMap(descendants)) seen.add(pid);
+      for (const pid of pidsOf('supervisor').flatMap(descendants)) seen.set(pid, birth(pid));
       const pids = kind === 'server' ? local.pids() : pidsOf(kind);
       return pids.length && killIfAlive(pick(pids));
     });
@@ -153,7 +154,7 @@ scenario(
     }
     await site.ok(['tools']); // which starts auditd, to close what a killed one left open
     await site.ok(['stop']);
-    await until('no process is left', () => ![...seen].some(alive));
+    await until('no process is left', () => ![...seen].some(([pid, time]) => time && birth(pid) === time));
     assert.ok(!fs.readFileSync('/proc/self/mountinfo', 'utf8').includes(site.root));
     const writes = await assertWholeLog(site, servers);
     context.diagnostic(`${crowd.requests} requests; ${writes} writes arrived`);
