@@ -18,6 +18,18 @@ static char *base_url(const Exchange *exchange) {
     return str_dup((Str){listen->url, (size_t)(authority.at + authority.len - listen->url)});
 }
 
+/* RFC 9728 puts the public path last, so that one host can have several resources. */
+static char *metadata_path(const Listen *listen) {
+    Str authority = listen->url ? url_authority(listen->url) : (Str){0};
+    const char *path = listen->url ? authority.at + authority.len : LISTEN_PATH;
+    return xprintf(METADATA_PATH "%.*s", streq(path, "/") ? 0 : (int)strcspn(path, "?"), path);
+}
+
+bool auth_is_metadata_path(const Listen *listen, const char *path) {
+    AUTO_FREE char *own = metadata_path(listen);
+    return list_has(LIST(own, METADATA_PATH, METADATA_PATH LISTEN_PATH), path);
+}
+
 void auth_answer_metadata(Exchange *exchange) {
     const Listen *listen = &exchange->endpoint->listen;
     AUTO_FREE char *base = base_url(exchange);
@@ -43,7 +55,8 @@ static bool challenge(Exchange *exchange, int status, const char *code, const ch
         buf_printf(&header, ", error=\"%s\", error_description=\"%s\"", code, why);
     if (listen->auth & AUTH_JWT) {
         AUTO_FREE char *base = base_url(exchange);
-        buf_printf(&header, ", resource_metadata=\"%s" METADATA_PATH LISTEN_PATH "\"", base);
+        AUTO_FREE char *path = metadata_path(listen);
+        buf_printf(&header, ", resource_metadata=\"%s%s\"", base, path);
     }
     for (size_t i = 0; i < listen->scopes.count; i++)
         buf_printf(&header, "%s%s%s", i ? " " : ", scope=\"", listen->scopes.at[i],

@@ -83,6 +83,10 @@ void exchange_begin_stream(Exchange *exchange) {
     if (exchange->streaming)
         return;
     exchange->streaming = true;
+    /* To an HTTP/1.0 caller that asks for this, evhttp would announce an empty body. */
+    struct evkeyvalq *asked = evhttp_request_get_input_headers(exchange->request);
+    if (strcasecmp(evhttp_find_header(asked, "Connection") ?: "", "keep-alive") == 0)
+        evhttp_remove_header(asked, "Connection");
     exchange_add_header(exchange, "Content-Type", "text/event-stream");
     exchange_add_header(exchange, "Cache-Control", "no-store");
     exchange_add_header(exchange, "X-Accel-Buffering", "no");

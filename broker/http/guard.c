@@ -37,6 +37,11 @@ bool guard_headers(Exchange *exchange) {
     const struct evkeyval *header;
     bool has_accept = false;
     TAILQ_FOREACH (header, evhttp_request_get_input_headers(exchange->request), next) {
+        if (!is_http_token(str(header->key))) {
+            exchange_add_header(exchange, "Connection", "close");
+            return exchange_refuse(exchange, HTTP_BADREQUEST, RPC_INVALID_REQUEST,
+                                   "a header's name is not valid");
+        }
         if (strcasecmp(header->key, "Accept") == 0) {
             has_accept = true;
             exchange->may_stream |=
@@ -55,6 +60,10 @@ bool guard_headers(Exchange *exchange) {
     if (headers->encoding &&
         (headers->content_length || strcasecmp(headers->encoding, "chunked") != 0))
         return refuse_unclear(exchange, "Transfer-Encoding");
+    /* With some methods, evhttp takes a body for the next request. */
+    if (evhttp_request_get_command(exchange->request) != EVHTTP_REQ_POST &&
+        (headers->encoding || (headers->content_length && !streq(headers->content_length, "0"))))
+        exchange_add_header(exchange, "Connection", "close");
     return true;
 }
 

@@ -13,7 +13,6 @@
 #include <event2/http.h>
 
 #define METADATA_PATH "/.well-known/oauth-protected-resource"
-#define RPC_HEADER_MISMATCH (-32020)
 /* For a refusal that its HTTP status says all about. */
 #define RPC_REFUSED (-32000)
 
@@ -180,6 +179,7 @@ unsigned allowance_spend(Allowance *allowance, size_t per_minute);
 
 /* Sets its identity. If not, it was refused, or waits for keys. */
 bool auth_identify(Exchange *exchange);
+bool auth_is_metadata_path(const Listen *listen, const char *path);
 void auth_answer_metadata(Exchange *exchange);
 /* Says in the audit log how the caller who began this run got in. */
 void auth_record_run(const Exchange *exchange, const char *run);

@@ -39,7 +39,7 @@ static bool check_path(Exchange *exchange) {
     }
     if (path && (exchange->endpoint->listen.auth & AUTH_JWT) &&
         verb_of(exchange) == EVHTTP_REQ_GET &&
-        list_has(LIST(METADATA_PATH, METADATA_PATH LISTEN_PATH), path)) {
+        auth_is_metadata_path(&exchange->endpoint->listen, path)) {
         auth_answer_metadata(exchange);
         return false;
     }

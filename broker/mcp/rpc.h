@@ -24,6 +24,8 @@ enum {
     RPC_INVALID_PARAMS = -32602,
     RPC_INTERNAL_ERROR = -32603,
     RPC_RESOURCE_NOT_FOUND = -32002, /* in the older era */
+    RPC_NEEDS_VISIT = -32042,        /* in 2025-11-25: an error that holds elicitations */
+    RPC_HEADER_MISMATCH = -32020,
     RPC_MISSING_CAPABILITY = -32021,
     RPC_UNSUPPORTED_VERSION = -32022,
 };

@@ -127,14 +127,16 @@ scenario('a JWT needs the issuer\'s signature, this audience, its time and scope
   site.configure({ permissions: { roles: ROLES } });
   const jwks = site.write('../jwks.json', `\ufeff${jwksOf(rsa, weak, ec, big, ed)}\r\n`);
   const settings = { issuer: ISSUER, audience: AUDIENCE, jwks, scopes: ['mcp'], rolesClaim: 'a.roles' };
-  const url = await serveHttp(site, { auth: 'jwt', jwt: settings });
+  const url = await serveHttp(site, { auth: 'jwt', jwt: settings, url: 'https://proxy.example.test/a/mcp' });
   const scope = 'openid mcp';
   const sign = (alg, key, claims, header) => jwt(alg, key, { scope, ...claims }, header);
 
   const challenge = (await new Caller(url).request('tools/list')).headers['www-authenticate'];
   assert.match(challenge, /scope="mcp"/);
-  const metadata = await (await fetch(challenge.match(/resource_metadata="(.*?)"/)[1])).json();
-  assert.deepEqual([metadata.resource, metadata.authorization_servers], [AUDIENCE, [ISSUER]]);
+  const path = '/.well-known/oauth-protected-resource/a/mcp';
+  assert.equal(challenge.match(/resource_metadata="(.*?)"/)[1], `https://proxy.example.test${path}`);
+  const metadata = await (await fetch(new URL(path, url))).json();
+  assert.deepEqual([metadata.resource, metadata.authorization_servers], ['https://proxy.example.test/a/mcp', [ISSUER]]);
 
   const good = [['RS256', rsa], ['PS384', rsa], ['ES256', ec], ['ES512', big], ['EdDSA', ed]];
   for (const [alg, key] of good) assert.equal(await statusWith(url, { token: sign(alg, key) }), 200, alg);

@@ -74,6 +74,13 @@ scenario('Host, Origin, sizes and slow senders are checked', async (site) => {
     socket.write(HEAD + rest);
     assert.match(await socket.gone, new RegExp(`^HTTP/1.1 ${status} `));
   }
+  // A proxy in front would take these bytes for a body, so they are no second request.
+  const inner = 'GET /inner HTTP/1.1\r\nHost: localhost\r\n\r\n';
+  for (const [verb, space, status] of [['HEAD', '', 405], ['PURGE', '', 405], ['POST', ' ', 400]]) {
+    const socket = await bareConnection(url);
+    socket.write(`${HEAD.replace('POST', verb)}Content-Length${space}: ${inner.length}\r\n\r\n${inner}`);
+    assert.deepEqual((await socket.gone).match(/HTTP\/1.1 \d+/g), [`HTTP/1.1 ${status}`]);
+  }
   await Promise.all([silent.gone, slow.gone]);
 });
 

@@ -1,5 +1,5 @@
 // The HTTP endpoint as a transport, in both eras.
-import { Caller, connectHttpSdk, listenOn, listeningUrl, serveHttp } from './harness/endpoint.js';
+import { Caller, bareConnection, connectHttpSdk, listenOn, listeningUrl, serveHttp } from './harness/endpoint.js';
 import {
   MODERN,
   SDK_CLIENTS,
@@ -105,6 +105,18 @@ scenario('a slow call is a stream with heartbeats, and closing it cancels', asyn
   await server.got('tools/call');
   stream.close();
   await server.got('notifications/cancelled');
+
+  // HTTP/1.0 has no chunks, so there a stream ends with its connection.
+  const listen = modern.compose('subscriptions/listen', { notifications: {} });
+  const body = JSON.stringify({ jsonrpc: '2.0', ...listen.body });
+  const old = await bareConnection(url);
+  old.write(
+    `POST /mcp HTTP/1.0\r\nHost: localhost\r\nConnection: Keep-Alive\r\nContent-Type: application/json\r\nContent-Length: ${body.length}\r\n` +
+      `MCP-Protocol-Version: ${modern.version}\r\nMcp-Method: subscriptions/listen\r\n\r\n${body}`,
+  );
+  await until('it is acknowledged', () => old.text.includes('acknowledged'));
+  assert.doesNotMatch(old.text, /content-length|keep-alive/i);
+  old.destroy();
 
   // In the older era only a notification cancels.
   const legacy = await Caller.session(url);
