@@ -172,9 +172,10 @@ static void on_reply(void *context, const Reply *reply) {
             noise_put_tail(&upstream->noise, &why);
     }
     /* A tool's failure is a result, but for the one that only the agent's client can mend. */
-    bool for_client =
-        call->modern && json_double(json_get(reply->value, "code"), 0) == RPC_MISSING_CAPABILITY;
-    if (reply->kind == REPLY_ERROR && (call->method || for_client)) {
+    double code = json_double(json_get(reply->value, "code"), 0);
+    bool for_client = call->modern && code == RPC_MISSING_CAPABILITY;
+    /* A client would put the questions in that one to the person, unlabelled and unjudged. */
+    if (reply->kind == REPLY_ERROR && code != RPC_NEEDS_VISIT && (call->method || for_client)) {
         call_finish_error(call, reply->value);
         return;
     }

@@ -11,6 +11,7 @@
 #define USUAL_RETRY_MS 500
 #define LEAST_RETRY_MS 10
 #define MOST_RETRY_MS 60000
+#define STEADY_MS 10000
 
 static TAILQ_HEAD(, Exchange) exchanges = TAILQ_HEAD_INITIALIZER(exchanges);
 static size_t connected;
@@ -99,11 +100,12 @@ static void on_stream(void *context, const HttpAnswer *part) {
         session_take_head(exchange, part);
         if (exchange->errand == ERRAND_SUBSCRIPTIONS && exchange->setbacks)
             relay_suspect_changes();
+        exchange->streamed_ms = clock_ms();
     }
     exchange->streamed = true;
     for (Str rest = part->body; events_next(events, &rest, relay_most_bytes());) {
         const char *type = buf_text(&events->type);
-        if (events->id.len || events->data.len)
+        if ((events->id.len || events->data.len) && exchange->errand != ERRAND_SUBSCRIPTIONS)
             exchange->setbacks = 0;
         if (streq(type, "endpoint") && exchange->errand == ERRAND_OLD_STREAM)
             session_take_endpoint(buf_text(&events->data));
@@ -164,6 +166,10 @@ static void take_trouble(Exchange *exchange, const HttpAnswer *answer) {
                      exchange->setbacks < MOST_RESUMPTIONS && !exchange->cancelled;
 
     if ((exchange->streamed || is_passing(answer)) && (resumable || is_standing(exchange))) {
+        /* Every subscription is acknowledged, so only its lasting shows that it works. */
+        if (is_standing(exchange) && exchange->streamed &&
+            clock_ms() - exchange->streamed_ms >= STEADY_MS)
+            exchange->setbacks = 0;
         exchange->resuming = resumable;
         reconnect(exchange, answer->retry_after);
     } else if (exchange->resuming || cut_off) {
@@ -240,14 +246,16 @@ static void exchange_send(Exchange *exchange) {
                    .context = exchange,
                    .once = !get && exchange->errand != ERRAND_LIST_TOOLS,
                    .follow = true};
-    if (exchange->id && connected >= MOST_EXCHANGES)
+    bool full = exchange->id && connected >= MOST_EXCHANGES;
+    if (full)
         error_set(&error, "%d requests to it are open already", MOST_EXCHANGES);
     else
         exchange->http = http_send(server.client, &ask, &error);
     if (exchange->http)
         connected++;
     else
-        exchange_fail(exchange, FAILURE_LOST, exchange->resuming, error.text, 0);
+        exchange_fail(exchange, full || exchange->resuming ? FAILURE_LOST : FAILURE_REFUSED,
+                      exchange->resuming, error.text, 0);
 }
 
 static void send_waiting(void *context UNUSED) {

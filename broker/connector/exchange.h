@@ -36,6 +36,7 @@ typedef struct Exchange {
     Events events;
     Timer *timer;
     uint64_t token, session; /* which ones it was sent with */
+    uint64_t streamed_ms;    /* when its last stream began, or 0 */
     bool streamed, resuming, finished, cancelled;
     bool had_new_session, had_second_try;
     unsigned challenges;

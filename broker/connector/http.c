@@ -10,7 +10,7 @@
  * have an unknown outcome. */
 #define MOST_IDLE_S 3L
 #define MOST_REDIRECTS 5
-#define MOST_HEADER_BYTES (256 * KIB)
+#define MOST_HEADER_BYTES (256 * KIB) /* each way */
 
 struct HttpClient {
     Multi multi;
@@ -78,6 +78,8 @@ static bool follow(HttpRequest *request, long status) {
     request->url = xstrdup(location);
     request->sent = false;
     buf_clear(&request->answer);
+    buf_clear(&request->session);
+    buf_clear(&request->challenge);
     curl_multi_remove_handle(request->client->multi.handle, request->easy);
     return curl_easy_setopt(request->easy, CURLOPT_URL, request->url) == CURLE_OK &&
            curl_multi_add_handle(request->client->multi.handle, request->easy) == CURLM_OK;
@@ -156,8 +158,10 @@ void http_client_set_peer(HttpClient *client, HttpPeer peer) {
 void http_client_ca_paths(const HttpClient *client, Strings *paths) {
     if (client->ca_file)
         strings_add(paths, client->ca_file);
-    if (client->ca_folder)
-        strings_add(paths, client->ca_folder);
+    AUTO_FREE char *folders = client->ca_folder ? xstrdup(client->ca_folder) : NULL;
+    for (char *rest = folders, *folder; (folder = strsep(&rest, ":"));)
+        if (folder[0])
+            strings_add(paths, folder);
 }
 
 static bool header_value(Str line, const char *name, Str *value) {
@@ -225,6 +229,17 @@ static unsigned set_pem(CURL *easy, CURLoption option, const char *text) {
     return text ? curl_easy_setopt(easy, option, &blob) : CURLE_OK;
 }
 
+/* libcurl parses the system's bundle once only if it has no folder beside it, which holds the same
+ * CAs. Otherwise it does that for every connection. */
+static unsigned keep_to_bundle(CURL *easy UNUSED) {
+#if CURL_AT_LEAST_VERSION(7, 87, 0)
+    char *bundle = NULL;
+    if (curl_easy_getinfo(easy, CURLINFO_CAINFO, &bundle) == CURLE_OK && bundle)
+        return curl_easy_setopt(easy, CURLOPT_CAPATH, NULL);
+#endif
+    return CURLE_OK;
+}
+
 unsigned http_set_trust(const HttpClient *client, CURL *easy) {
     const HttpPeer *peer = &client->peer;
     unsigned failed = curl_easy_setopt(easy, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);
@@ -232,7 +247,10 @@ unsigned http_set_trust(const HttpClient *client, CURL *easy) {
         failed |= curl_easy_setopt(easy, CURLOPT_CAINFO, client->ca_file) |
                   curl_easy_setopt(easy, CURLOPT_PROXY_CAINFO, client->ca_file);
     if (client->ca_folder)
-        failed |= curl_easy_setopt(easy, CURLOPT_CAPATH, client->ca_folder);
+        failed |= curl_easy_setopt(easy, CURLOPT_CAPATH, client->ca_folder) |
+                  curl_easy_setopt(easy, CURLOPT_PROXY_CAPATH, client->ca_folder);
+    else if (!client->ca_file && !peer->ca)
+        failed |= keep_to_bundle(easy);
     failed |= set_pem(easy, CURLOPT_CAINFO_BLOB, peer->ca);
     return failed | set_pem(easy, CURLOPT_PROXY_CAINFO_BLOB, peer->ca);
 }
@@ -262,6 +280,9 @@ static bool set_options(HttpRequest *request, const HttpAsk *ask) {
 #else
     failed |= curl_easy_setopt(easy, CURLOPT_PROTOCOLS, (long)(CURLPROTO_HTTP | CURLPROTO_HTTPS));
 #endif
+    /* HTTP/2 servers retire connections in the ordinary way of things, and libcurl does not tell
+     * the requests that this turned away from those that were lost. */
+    failed |= curl_easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
     failed |= curl_easy_setopt(easy, CURLOPT_USERAGENT, "postern/" POSTERN_VERSION);
     failed |= curl_easy_setopt(easy, CURLOPT_HTTPHEADER, request->headers);
     if (streq(ask->method, "POST")) {
@@ -287,13 +308,21 @@ static bool set_options(HttpRequest *request, const HttpAsk *ask) {
     return !(failed | set_route(request->client, easy, ask->url));
 }
 
-HttpRequest *http_send(HttpClient *client, const HttpAsk *ask, Error *error) {
-    LIST_EACH (header, ask->headers) {
-        if (strpbrk(header, "\r\n")) {
-            error_set(error, "a header, perhaps the key, has a line break in it");
-            return NULL;
-        }
+/* libcurl would give up on long ones only once they count as sent. */
+static bool check_headers(List headers, Error *error) {
+    size_t bytes = 0;
+    LIST_EACH (header, headers) {
+        if (strpbrk(header, "\r\n"))
+            return error_set(error, "a header, perhaps the key, has a line break in it");
+        bytes += strlen(header);
     }
+    return bytes <= MOST_HEADER_BYTES ||
+           error_set(error, "the request's headers would be over %zu KiB", MOST_HEADER_BYTES / KIB);
+}
+
+HttpRequest *http_send(HttpClient *client, const HttpAsk *ask, Error *error) {
+    if (!check_headers(ask->headers, error))
+        return NULL;
     HttpRequest *request = NEW(HttpRequest);
     *request = (HttpRequest){.client = client,
                              .easy = must(curl_easy_init()),

@@ -144,6 +144,12 @@ static void register_client(void) {
 
 static void choose_client(void) {
     const char *document = server_setting("clientMetadataUrl");
+    AUTO_FREE char *path = url_path(document);
+    AUTO_FREE char *origin = url_origin(login.redirect);
+    if (document && !(path && path[0] && url_is_https(document)))
+        finish("oauth.clientMetadataUrl must use https, and have a path");
+    if (origin && !url_is_https(origin) && !url_is_loopback(origin))
+        finish("oauth.redirectUri must use https, or be on this machine");
     if (server_setting("clientId")) {
         send_person();
     } else if (document && json_is_true(json_get(login.found->metadata,

@@ -41,10 +41,20 @@ static bool take_tokens(Str body, Error *error) {
     return true;
 }
 
+/* Issuers send it with 400, 401, 403 or even 200. */
+bool redeem_is_refused(const HttpAnswer *answer) {
+    SCOPED(JsonDoc) doc = {0};
+    const Json *reason = json_get(json_parse(&doc, answer->body, &(Error){0}), "error");
+    return json_is(reason, JSON_STRING) && answer->status < 500 && answer->status != 429 &&
+           !json_string_is(reason, "temporarily_unavailable") &&
+           !json_string_is(reason, "server_error");
+}
+
 static void on_answer(void *context UNUSED, const HttpAnswer *answer) {
     Error error;
-    bool ok =
-        answer->status == 200 ? take_tokens(answer->body, &error) : answer_describe(answer, &error);
+    bool ok = answer->status == 200 && take_tokens(answer->body, &error);
+    if (!ok && (answer->status != 200 || redeem_is_refused(answer)))
+        answer_describe(answer, &error);
     if (!ok)
         error_prefix(&error, "the authorization server gave no token");
     redeemed(answer, ok ? NULL : error.text);

@@ -65,6 +65,9 @@ static void take_message(Exchange *from, const Json *message) {
     Exchange *answered = rpc.method ? NULL : exchange_find(json_raw(rpc.id));
     if (message->type != JSON_OBJECT)
         return;
+    /* A server that shuts down ends its subscriptions so. They are taken up with its successor. */
+    if (answered && answered->errand == ERRAND_SUBSCRIPTIONS && answered->streamed && rpc.result)
+        return;
     if (answered) {
         exchange_finish(answered);
         session_take_reply(answered, &rpc);

@@ -1,5 +1,7 @@
 #include "broker/connector/server.h"
 
+#include "protocol/config/secrets.h"
+
 #include <inttypes.h>
 #include <strings.h>
 
@@ -33,6 +35,10 @@ void server_init(const char *name, List settings, List environment, uint64_t con
             keys_add_header(header);
         }
     }
+    SCOPED(Strings) in_url = {0};
+    secrets_from_url(&in_url, server.url);
+    VEC_EACH (key, &in_url)
+        keys_add(*key);
     keys_add(server_setting("clientSecret"));
     server.client = connector_client_new(
         environment, &(HttpPeer){server.url, server_setting("proxy"), server_setting("ca"),

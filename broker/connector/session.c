@@ -157,17 +157,28 @@ static bool means_no_session(const HttpAnswer *answer) {
            (words && (strcasestr(words, "session") || strcasestr(words, "not initialized")));
 }
 
+/* An HTTP+SSE server may word its refusal as JSON-RPC too, but it has not read the request. */
+static bool knows_streamable_http(const Exchange *exchange, const HttpAnswer *answer) {
+    SCOPED(JsonDoc) doc = {0};
+    const Json *root = json_parse(&doc, answer->body, &(Error){0});
+    double code = json_double(json_get(json_get(root, "error"), "code"), 0);
+    return str_equal(json_raw(json_get(root, "id")), str(exchange->id)) ||
+           (code <= RPC_HEADER_MISMATCH && code >= RPC_UNSUPPORTED_VERSION);
+}
+
 bool session_takes_refusal(Exchange *exchange, const HttpAnswer *answer) {
     long status = answer->status;
     if (session.endpoint && status == 404)
         server_exit("its session has ended");
     if (exchange->errand == ERRAND_INITIALIZE && !exchange->own && !exchange->resuming &&
         !session_is_old_transport() && (status == 400 || status == 404 || status == 405) &&
-        !memmem(answer->body.at ? answer->body.at : "", answer->body.len, "\"jsonrpc\"", 9)) {
+        !knows_streamable_http(exchange, answer)) {
         answer_describe(answer, &session.first_refusal);
         return session.fell_back = true;
     }
-    if (!exchange->session || !exchange->id || !means_no_session(answer))
+    /* Subscribers would wait in vain. A 404 for a stream that never opened only says "no GET". */
+    bool cuts_news = exchange == session.news && exchange->streamed_ms && session.standing.count;
+    if (!exchange->session || !(exchange->id || cuts_news) || !means_no_session(answer))
         return false;
     bool hopeless = false;
     if (exchange->session == session.number && session.state == STATE_OPEN) {

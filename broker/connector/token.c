@@ -43,9 +43,11 @@ static void ask_for_login(const char *why) {
 }
 
 static void on_redeemed(const HttpAnswer *answer, const char *problem) {
-    bool refused = answer->status == 400 || answer->status == 401;
+    bool final = redeem_is_refused(answer);
+    bool refused = final || answer->status == 400 || answer->status == 401;
     if (problem && refused && !needs_no_person()) {
-        grant_set(&grant.refresh_token, NULL);
+        if (final)
+            grant_set(&grant.refresh_token, NULL);
         ask_for_login(problem);
     } else {
         finish(!problem, problem, refused ? FAILURE_LOGIN : FAILURE_BROKEN, answer->retry_after);

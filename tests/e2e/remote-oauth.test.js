@@ -51,6 +51,14 @@ scenario('a login, one refresh for many calls, and a step up', async (site, cont
     assertStatus(await agent.call('r__read', { n }), 'failed', true, /postern login r/);
   assert.equal(authority.redeemed('refresh_token').length, 2);
 
+  // Only the issuer's own no ends a login, whatever its status.
+  await assertLogin(site, 'r');
+  authority.valid.clear();
+  authority.refusals = [[400, {}], [403, { error: 'invalid_grant' }]];
+  assertStatus(await agent.call('r__read'), 'failed', true, /HTTP 400/);
+  assertStatus(await agent.call('r__read'), 'failed', true, /invalid_grant.*postern login r/);
+  assertStatus(await agent.call('r__read'), 'failed', true, /HTTP 401.*postern login r/);
+
   authority.withheld = ['write'];
   authority.lifetime = 0.001;
   await assertLogin(site, 'r');
@@ -98,7 +106,7 @@ scenario('client credentials need no person, and go to one issuer only', async (
 });
 
 scenario('a login that cannot be safe is refused, with the reason', async (site, context) => {
-  const [, authority] = await guarded(site, context);
+  const [remote, authority] = await guarded(site, context);
   site.fixture('local');
   const refused = async (name, reason, visit) => {
     const { code, output } = await login(site, name, visit);
@@ -116,6 +124,12 @@ scenario('a login that cannot be safe is refused, with the reason', async (site,
   authority.metadata = { authorization_endpoint: 'file:///dev/null' };
   await refused('r', /authorization_endpoint.*not a valid URL/);
   authority.metadata = {};
+  authority.refusals = [[200, { error: 'bad_verification_code' }]];
+  await refused('r', /bad_verification_code/);
+  for (const key of ['redirectUri', 'clientMetadataUrl']) {
+    site.configure({ mcpServers: { [key]: { url: remote.url, oauth: { [key]: 'http://app.example.test/a' } } } });
+    await refused(key, new RegExp(`${key} must use https`), (url, child) => child.kill());
+  }
   await refused('r', /stopped/, () => site.ok(['stop']));
   assert.deepEqual(authority.forms, []);
 });

@@ -13,7 +13,7 @@ const event = (message) => `data: ${JSON.stringify(message)}\n\n`;
 scenario('event streams, kept connections, and what a server cannot forge', async (site, context) => {
   const remote = await Remote.add(site, context, 'r', { headers: { Authorization: `Bearer ${KEY}` } });
   site.allowAllTools();
-  site.configure({ limits: { messageBytes: 100_000 } });
+  site.configure({ limits: { messageBytes: 100_000 }, mcpServers: { r: { url: `${remote.url}?api_key=quince-heron-77` } } });
   const agent = await site.agent();
 
   remote.script(async (response, id) => {
@@ -47,14 +47,14 @@ scenario('event streams, kept connections, and what a server cannot forge', asyn
     (response, id) => response.end(`junk\n${forged(id)}\n`),
     (response, id) => json(response, reply(id, 'x'.repeat(100_000))),
     (response, id) => events(response).write(event(reply(id, 'x'.repeat(200_000)))),
-    (response, id, { headers }) => json(response, reply(id, headers.authorization)),
+    (response, id, { headers, url }) => json(response, reply(id, `${headers.authorization} ${url}`)),
     (response, id, { headers }) => json(response, { error: `bad ${headers.authorization}` }, 401),
   );
   assertStatus(await agent.call('r__write', { n: 1 }), 'failed', true, /error 1: no/);
   assertStatus(await agent.call('r__write', { n: 2 }), 'failed', true, /not valid/);
   assertStatus(await agent.call('r__write', { n: 3 }), 'failed', true, /limits.messageBytes/);
   assertStatus(await agent.call('r__write', { n: 4 }), 'failed', true, /limits.messageBytes/);
-  assert.equal(text(await agent.call('r__read')), 'Bearer [redacted]');
+  assert.equal(text(await agent.call('r__read')), 'Bearer [redacted] /mcp?api_key=[redacted]');
   assertStatus(await agent.call('r__read'), 'failed', true, /401: bad Bearer \[redacted\]/);
   assert.equal(remote.sent('tools/call').length, count + 6);
   assert.ok(remote.requests.every(({ headers }) => headers.authorization === `Bearer ${KEY}`));
@@ -133,6 +133,39 @@ scenario('an expired session is renewed once, and no call runs twice', async (si
   assertStatus(await agent.call('r__read'), 'failed', true, /HTTP 404/);
 });
 
+for (const modern of [false, true])
+  scenario(`a subscription outlives its ${modern ? 'modern' : 'older'} server's restart`, async (site, context) => {
+    const remote = await Remote.add(site, context, 'r', { modern });
+    const uri = 'note://a';
+    const streams = [];
+    remote.capabilities = { resources: { subscribe: true } };
+    remote.gate = ({ method, headers, message, response }) => {
+      const elicitations = [{ mode: 'url', message: 'Postern: allow?', url: 'https://example.test/' }];
+      if (message.method === 'resources/read')
+        return json(response, { jsonrpc: '2.0', id: message.id, error: { code: -32042, message: 'Visit', data: { elicitations } } });
+      if (method === 'GET' && !remote.sessions.has(headers['mcp-session-id'])) return response.writeHead(404).end();
+      if (method !== 'GET' && message.method !== 'subscriptions/listen') return false;
+      events(response).write('retry: 10\n\n');
+      return streams.push({ response, id: message.id });
+    };
+    const agent = await site.agent();
+    const subscribed = (times) =>
+      until('it has subscribed', () => streams.length >= times && (modern || remote.sent('resources/subscribe').length === times));
+    await agent.request('resources/subscribe', { uri });
+    await subscribed(1);
+    remote.sessions.clear();
+    const [{ response, id }] = streams;
+    response.end(modern ? event({ jsonrpc: '2.0', id, result: { resultType: 'complete' } }) : '');
+    await subscribed(2);
+    const params = { uri, _meta: { 'io.modelcontextprotocol/subscriptionId': streams[1].id } };
+    streams[1].response.write(event({ jsonrpc: '2.0', method: 'notifications/resources/updated', params }));
+    await until('the agent hears of it', () => agent.notifications('resources/updated').length);
+
+    // Nor can a question come to the agent inside an error.
+    const { error } = await agent.request('resources/read', { uri });
+    assert.deepEqual([error.code, error.data.elicitations], [-32603, undefined]);
+  });
+
 scenario('a cancel closes a modern stream, and is a message to an older server', async (site, context) => {
   const older = await Remote.add(site, context, 'older');
   const modern = await Remote.add(site, context, 'modern', { modern: true });
@@ -153,6 +186,8 @@ scenario('a cancel closes a modern stream, and is a message to an older server',
     assert.deepEqual(got, ['tools/call', 'route', header, '-7']);
   }
 
+  assertStatus(await agent.call('modern__route', { to: { region: 'x'.repeat(2 ** 20) } }), 'failed', false, /headers/);
+
   for (const [name, remote] of Object.entries({ older, modern })) {
     const opened = new Promise((resolve) => remote.script((response, id) => resolve({ response, id })));
     const call = agent.begin(`${name}__write`);
@@ -167,9 +202,12 @@ scenario('a cancel closes a modern stream, and is a message to an older server',
 scenario('credentials stay with their origin, and a dead server is a result', async (site, context) => {
   const other = await serve(context, (request, response) => response.end());
   const remote = await Remote.add(site, context, 'r', { modern: true, headers: { 'X-Api-Key': KEY } });
-  const old = await Remote.add(site, context, 'old', { type: 'sse' });
+  const old = await Remote.add(site, context, 'old');
   const mute = await Remote.add(site, context, 'mute', { timeouts: { connect: 0.3 } });
-  old.gate = ({ response }) => events(response).write(`event: endpoint\ndata: ${other.origin}/\n\n`) || true;
+  old.gate = ({ method, response }) =>
+    method === 'POST'
+      ? json(response, { jsonrpc: '2.0', id: null, error: { code: -32000, message: 'Method not allowed' } }, 405)
+      : events(response).write(`event: endpoint\ndata: ${other.origin}/\n\n`) || true;
   mute.gate = () => true;
   site.allowAllTools();
   const agent = await site.agent();
@@ -205,8 +243,10 @@ scenario('TLS is verified, with private CAs, client certificates and proxies', a
   const tls = { cert: fs.readFileSync(own.cert), key: fs.readFileSync(own.key) };
   const remote = await Remote.add(site, context, 'plain', { tls });
   const strict = await Remote.add(site, context, 'anonymous', {
-    tls: { ...tls, requestCert: true, ca: fs.readFileSync(client.cert) },
+    tls: { ...tls, ALPNProtocols: ['h2', 'http/1.1'], requestCert: true, ca: fs.readFileSync(client.cert) },
   });
+  const offers = new Set();
+  strict.server.on('secureConnection', ({ alpnProtocol }) => offers.add(alpnProtocol));
   const proxy = await serve(context, (request, response) => response.writeHead(405).end());
   const tunnels = [];
   proxy.on('connect', ({ url, headers }, socket) => {
@@ -234,6 +274,13 @@ scenario('TLS is verified, with private CAs, client certificates and proxies', a
   const [, second] = await served({ HTTPS_PROXY: proxy.origin, SSL_CERT_FILE: own.cert });
   assert.deepEqual(second.sort(), ['known__read', 'plain__read']);
   assert.deepEqual(new Set(tunnels.map(String)), new Set([`${new URL(remote.url).host},`]));
+  assert.deepEqual([...offers], ['http/1.1']);
+  const folder = site.folder('cas');
+  fs.copyFileSync(own.cert, `${folder}/own.pem`);
+  execFileSync('openssl', ['rehash', folder]);
+  for (const each of [site.root, folder, `${folder}/own.pem`]) fs.chmodSync(each, 0o755);
+  const [, third] = await served({ SSL_CERT_DIR: `${site.folder('none')}:${folder}` });
+  assert.deepEqual(third.sort(), second);
 
   site.configure({ mcpServers: { known: { tls: { key: undefined } } } });
   assert.match((await site.run(['check'])).output, /known is off: tls.cert: it needs its private key/);

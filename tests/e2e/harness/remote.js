@@ -37,6 +37,7 @@ export class Remote {
   // Sees each request first, and returns true if it has answered.
   gate = () => false;
   sessions = new Set();
+  capabilities = { tools: {} };
   #scripted = [];
 
   // Adds it to the config. Options: modern, tls, and settings for its entry.
@@ -66,7 +67,7 @@ export class Remote {
     if (await this.gate(request)) return;
     if (method !== 'POST') return void response.writeHead(405).end();
     const result = (value, more) => json(response, { jsonrpc: '2.0', id: message.id, result: value }, 200, more);
-    const capabilities = { tools: {} };
+    const { capabilities } = this;
     if (message.method === 'server/discover') {
       if (this.modern) result({ supportedVersions: [MODERN], capabilities });
       else response.writeHead(400).end();
@@ -98,6 +99,8 @@ export class Authority {
   refreshable = new Map();
   withheld = [];
   metadata = {};
+  // The next requests for a token get these: [status, body].
+  refusals = [];
   #codes = new Map();
 
   static async guard(context, remote) {
@@ -153,6 +156,9 @@ export class Authority {
       const back = new URLSearchParams({ code: randomUUID(), state: asked.state, iss: this.issuer });
       this.#codes.set(back.get('code'), asked);
       response.writeHead(302, { location: `${asked.redirect_uri}?${back}` }).end();
+    } else if (pathname === '/token' && this.refusals.length) {
+      const [status, answer] = this.refusals.shift();
+      json(response, answer, status);
     } else if (pathname === '/token') {
       const form = { ...Object.fromEntries(new URLSearchParams(body)), headers: request.headers };
       const scope = this.#scopeOf(form);
