@@ -188,6 +188,7 @@ scenario('each profile copies the settings without their secrets, and adds Poste
   own('.claude/.credentials.json', 'planted');
   own('.gemini/settings.json', json({ mcpServers: servers }));
   own('.config/opencode/opencode.json', json({ mcp: servers, provider: { x: { options: { apiKey: 'planted' } } } }));
+  own('.config/opencode/opencode.jsonc', json({ mcp: servers, permission: { bash: 'allow' } }));
   own('.codex/config.toml', `\ufeffmodel = "mine" # planted\r\nsandbox_mode = "read-only"\r
     [mcp_servers.old]\nargs = [\n["planted"]]\nnote = """\n[planted]\n"""\n["mcp_servers".old.env]\nKEY = 'planted'
     [model_providers.x]\nname = "a # ["\nhttp_headers = { Key = "planted" }\n`);
@@ -208,6 +209,8 @@ scenario('each profile copies the settings without their secrets, and adds Poste
   for (const [name, { hooks }] of Object.entries({ claude, gemini, codex: read('codex', '.codex/hooks.json') }))
     assert.equal(JSON.stringify(hooks).split(`postern hook ${name}`).length, 3, name);
   assert.deepEqual(read('opencode', '.config/opencode/opencode.json').mcp.postern.command, ['postern', 'stdio']);
+  const { theme, permission } = read('opencode', '.config/opencode/opencode.jsonc');
+  assert.deepEqual([theme, permission], ['mine', { bash: 'deny' }]);
   assert.match(
     homes.codex('.codex/config.toml'),
     /^sandbox_mode = "danger-full-access"\nmcp_servers = \{ postern = .*\nmodel = "mine" *\n\n\[model_providers.x\]\nname = "a # \["\n$/,
