@@ -93,6 +93,8 @@ export class AgentModel {
   }
 
   async #serve(request, response) {
+    // Codex tries a WebSocket first, and keeps trying on any other answer.
+    if (request.headers.upgrade) return void response.writeHead(426).end();
     const body = JSON.parse(Buffer.concat(await request.toArray()).toString() || '{}');
     const api = Object.values(APIS).find((each) => each.path.test(request.url));
     this.requests.push({ url: request.url, headers: request.headers, body });

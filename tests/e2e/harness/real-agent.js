@@ -4,8 +4,8 @@
 //   const agent = await realAgent(site, context, 'claude');
 //   const [listing] = await agent.underRun(agent.shell('ls'));
 //
-// Codex and opencode are too large to install for every test run. To try them, install them
-// somewhere, and set AGENT_MODULES to that node_modules.
+// Codex is too large to install for every test run. To try it, install it somewhere, and set
+// AGENT_MODULES to that node_modules.
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
 import fs from 'node:fs';
