@@ -4,6 +4,8 @@
  */
 #include "broker/call/call.h"
 
+#include <ctype.h>
+
 #define MOST_LINKS 4096
 #define MOST_LINK_BYTES (2 * KIB)
 
@@ -142,7 +144,7 @@ static Claim claim_of(const Call *call, const Source *source, const char *wanted
     return best;
 }
 
-static Member *choose(const Call *call, const char *wanted) {
+static Member *choose(const Call *call, const char *wanted, bool only_listed) {
     Member *chosen = NULL;
     Claim best = CLAIM_NONE;
     size_t equals = 0;
@@ -157,7 +159,27 @@ static Member *choose(const Call *call, const char *wanted) {
             equals = 1;
         }
     }
+    if (only_listed && best != CLAIM_EXACT)
+        return NULL;
     return equals == 1 || best >= CLAIM_TEMPLATE ? chosen : NULL;
+}
+
+/* URL parsers drop these bytes, fold the scheme and resolve dots. The server would then read
+ * another resource than the rules saw. */
+static bool is_plain_uri(const char *uri) {
+    for (const char *at = uri; *at; at++)
+        if ((unsigned char)*at < ' ' || (*at == ' ' && (at == uri || !at[1])))
+            return false;
+    for (const char *at = uri, *end = uri + strcspn(uri, ":/"); *end == ':' && at < end; at++)
+        if (isupper((unsigned char)*at))
+            return false;
+    for (const char *at = uri; *(at += strcspn(at, "/\\?#")) == '/' || *at == '\\';) {
+        size_t len = strcspn(++at, "/\\?#");
+        LIST_EACH (dots, LIST(".", "..", "%2e", ".%2e", "%2e.", "%2e%2e"))
+            if (len == strlen(dots) && strncasecmp(at, dots, len) == 0)
+                return false;
+    }
+    return true;
 }
 
 Step route_find(Call *call) {
@@ -172,12 +194,16 @@ Step route_find(Call *call) {
         return STEP_WAIT;
     if (method_is_list(call->method))
         return STEP_GO;
-    call->member = wanted ? choose(call, wanted) : NULL;
+    bool odd = wanted && !prompt && !is_plain_uri(wanted);
+    call->member = wanted ? choose(call, wanted, odd) : NULL;
     route_clear(call);
     if (!call->member) {
         call->error_code = prompt || call->modern ? RPC_INVALID_PARAMS : RPC_RESOURCE_NOT_FOUND;
-        return call_fail(call, STATUS_DENIED, "No server in this run has that %s.",
-                         prompt ? "prompt" : "resource");
+        return call_fail(call, STATUS_DENIED, "No server in this run has that %s.%s",
+                         prompt ? "prompt" : "resource",
+                         odd ? " Spell its URI with a lowercase scheme, and without dot segments, "
+                               "control characters or spaces around it."
+                             : "");
     }
     if (prompt)
         route_take_arguments(call, wanted + strlen(call->member->prefix));

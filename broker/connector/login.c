@@ -208,7 +208,7 @@ static void probe(void) {
     strings_add_all(&headers, strings_list(&server.headers));
     strings_add_all(&headers, old ? LIST(ACCEPT_EVENTS)
                                   : LIST(ACCEPT_BOTH, CONTENT_JSON, "Mcp-Method: tools/list",
-                                         "MCP-Protocol-Version: " MCP_MODERN));
+                                         ("MCP-Protocol-Version: " MCP_MODERN)));
     HttpAsk ask = {
         .method = old ? "GET" : "POST",
         .url = server.url,

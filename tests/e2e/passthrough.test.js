@@ -163,6 +163,12 @@ for (const era of ['legacy', 'modern'])
       (await plain.request(method, params)).error?.data['postern/status'];
     for (const uri of [WATCHED, `file://${site.home}/.ssh/id_rsa`, `file://${site.workspace}/.env`])
       assert.equal(await status('resources/read', { uri }), 'denied', uri);
+    // The server's URL parser would make another URI of each of these.
+    const env = `le://${site.workspace}/.env`;
+    const dotted = ['..', '%2E.'].map((dots) => `test://a/b/${dots}/c`);
+    for (const uri of [` fi${env}`, `fi\n${env}`, `${WATCHED} `, WATCHED.replace('test', 'TEST'), ...dotted])
+      assert.equal(await status('resources/read', { uri }), 'denied', uri);
+    assert.equal(await status('resources/read', { uri: 'test://a/..b/c d?e=/../' }), undefined);
     assert.equal(await status('resources/read', { uri: `file://${site.workspace}/a` }), undefined);
     assert.equal(await status('resources/read', {}), 'invalid_arguments');
     assert.equal(await status('prompts/get', { name: 'hidden__test_simple_prompt' }), 'denied');
