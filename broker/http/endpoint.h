@@ -3,7 +3,7 @@
 
 #include "broker/session.h"
 
-/* A message from table/endpoint.def; false for any other. May take `bindings`. */
+/* A message about an HTTP endpoint; false for any other. May take `bindings`. */
 bool endpoints_take(Message *message, Bindings *bindings);
 /* Looks again at the requests that wait. */
 void endpoints_poll(void);

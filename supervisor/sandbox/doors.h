@@ -1,5 +1,4 @@
-/* The listeners through which a sandbox reaches its connector: see protocol/ipc/table/egress.def.
- */
+/* The listeners through which a sandbox reaches its connector: see protocol/ipc/table.def. */
 #pragma once
 
 #include "supervisor/sandbox/account.h"

@@ -301,7 +301,7 @@ shared("a user at a limit leaves the others served", async (service, site) => {
 shared("a user's unfinished messages have one bound in all", async (service, site) => {
   const [ann, bob] = [service.user('ann'), service.user('bob')];
   await service.start();
-  const table = fs.readFileSync(`${REPOSITORY}/protocol/ipc/table/control.def`, 'utf8');
+  const table = fs.readFileSync(`${REPOSITORY}/protocol/ipc/table.def`, 'utf8');
   const attach = [...table.matchAll(/^MESSAGE\((\w+)/gm)].findIndex(([, name]) => name === 'attach');
   const script = `const frame = Buffer.alloc(3 << 20);
     frame.writeUInt32BE(4 << 20);
