@@ -8,6 +8,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #define ANY UINT16_MAX
@@ -188,6 +189,14 @@ static int dispatch(int argc, char **argv) {
     }
     return EXIT_SUCCESS;
 }
+
+#ifdef __SANITIZE_ADDRESS__
+/* The leak checker needs ptrace, which the sandbox of `postern run` refuses. */
+int __lsan_is_turned_off(void);
+int __lsan_is_turned_off(void) {
+    return prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) == 1;
+}
+#endif
 
 int main(int argc, char **argv) {
     /* Otherwise a socket could be opened as stdin or stdout. */

@@ -3,9 +3,7 @@ import { assert, scenario } from './harness/index.js';
 
 const prompt = (site, file, event, text) =>
   site.write(file, JSON.stringify({ session_id: 's', hook_event_name: event, prompt: text }));
-// The leak checker needs ptrace, which the sandbox refuses.
-const underRun = (site, script) =>
-  site.ok(['run', '--', 'sh', '-c', `export ASAN_OPTIONS=detect_leaks=0; ${script}`]);
+const underRun = (site, script) => site.ok(['run', '--', 'sh', '-c', script]);
 
 scenario('a prompt sets the intent, and clears the loaded tools', async (site) => {
   site.fixture('fx', {}, { exposure: 'deferred' });
