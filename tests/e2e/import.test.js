@@ -230,6 +230,34 @@ scenario('a server gets what its entry names, but nothing protected or broad', a
   );
 });
 
+scenario('paths inside a URL, a list or a script are granted too', async (site) => {
+  const [a, b, c, d, e] = ['a', 'b', 'c', 'd', 'e'].map((name) => site.folder(name));
+  const spaced = site.folder('a b');
+  const code = site.write('../code/main.js', '');
+  const sandbox = { credentials: [{ url: 'https://a.test', key: 'walrus-7', urlEnv: 'U' }] };
+  const servers = {
+    urls: off({
+      command: 'x',
+      args: [`sqlite:///${a}/x.db`, `--dirs=${b},${c},${site.home}`, `https:/${e}`, 'a:/'],
+      env: { STORE: `file://${d}` },
+    }),
+    script: off({ command: 'sh', args: ['-c', `cd "${a}" && /bin/sh ${code} 2>/dev/null`] }),
+    spaced: off({ command: 'x', args: [spaced] }),
+    keyed: off({ command: 'x', sandbox }),
+  };
+  const output = await site.ok(['import', inHome(site, 'mcp.json', { mcpServers: servers })]);
+  assert.doesNotMatch(output, /walrus/);
+  assert.deepEqual(
+    Object.values(load(site.configFile).mcpServers).map((entry) => entry.sandbox),
+    [
+      { network: true, write: [a, b, c, d] },
+      { network: true, read: [code], write: [a] },
+      { network: true, write: [spaced] },
+      sandbox,
+    ],
+  );
+});
+
 scenario("a project's server does not pass the trial for its namesake", async (site) => {
   const projects = { [site.workspace]: { mcpServers: { db: agentsOwn(site, 'db') } } };
   inHome(site, '.claude.json', { mcpServers: { db: { command: 'false' } }, projects });

@@ -9,6 +9,8 @@
 
 #include <unistd.h>
 
+#define SEPARATORS " \t\n,:;=&|?\"'"
+
 /* They talk to a daemon or make namespaces, and neither works in a sandbox. */
 static const List launchers =
     LIST("docker", "docker-compose", "podman", "podman-compose", "nerdctl", "finch", "apptainer",
@@ -66,10 +68,16 @@ static bool is_system(const char *path) {
     return false;
 }
 
-static void grant(Reach *reach, const char *path) {
+static bool is_database(const char *path) {
+    const char *extension = strrchr(path_name(path), '.');
+    return extension && list_has(LIST(".db", ".sqlite", ".sqlite3", ".duckdb"), extension);
+}
+
+static void grant(Reach *reach, const char *path, bool may_write) {
     const Protections *protections = reach->import->protections;
     const char *limit = protections_check(protections, path, false, false);
-    bool write = !is_system(path) && !protections_check(protections, path, true, false);
+    bool write =
+        may_write && !is_system(path) && !protections_check(protections, path, true, false);
     Strings *grants = write ? &reach->write : &reach->read;
     if (limit) {
         say("    warning: no sandbox shows %s: %s. Give it a copy elsewhere", path, limit);
@@ -84,8 +92,6 @@ static void grant(Reach *reach, const char *path) {
 /* Returns whether the word names a local file or folder. */
 static bool grant_named(Reach *reach, const char *word) {
     struct stat status;
-    if (word[0] == '-' && strchr(word, '='))
-        word = strchr(word, '=') + 1;
     AUTO_FREE char *path = starts_with(word, "~/") ? agent_file(reach->import, word, NULL)
                                                    : path_join(reach->cwd, word);
     AUTO_FREE char *real = realpath(path, NULL);
@@ -95,20 +101,52 @@ static bool grant_named(Reach *reach, const char *word) {
     if (!absolute && !reach->scoped && !starts_with(word, ".."))
         return word[0] == '.' || real;
     if (real && stat(real, &status) == 0 && !S_ISREG(status.st_mode)) {
-        grant(reach, real);
+        grant(reach, real, true);
         return true;
     }
     /* A database keeps its journal beside it, and a file to come needs its folder. */
     const char *extension = strrchr(path_name(path), '.');
-    bool database = extension && list_has(LIST(".db", ".sqlite", ".sqlite3", ".duckdb"), extension);
+    bool database = is_database(path);
     AUTO_FREE char *parent = path_parent(real ? real : path);
     AUTO_FREE char *folder = realpath(parent, NULL);
     if ((real ? database : absolute && extension) && folder &&
         !folder_is_broad(folder, (Bounds){"", reach->import->home}))
-        grant(reach, folder);
+        grant(reach, folder, true);
     else if (real)
-        grant(reach, real);
+        grant(reach, real, true);
     return real || database;
+}
+
+/* Paths inside a word: sqlite:////a/b.db, a list with commas or colons, or a shell's script. */
+static bool grant_inner(Reach *reach, const char *word) {
+    AUTO_FREE char *copy = xstrdup(word);
+    bool found = false;
+    for (char *rest = copy, *part; (part = strsep(&rest, SEPARATORS));) {
+        struct stat status;
+        const size_t slashes = strspn(part, "/");
+        /* Two of them come before a host's name. */
+        if (slashes == 0 || slashes == 2 || !part[slashes])
+            continue;
+        const char *path = part + slashes - 1;
+        AUTO_FREE char *real = realpath(path, NULL);
+        if (real && folder_is_broad(real, (Bounds){"", reach->import->home}))
+            continue;
+        if (is_database(path) || (real && stat(real, &status) == 0 && S_ISDIR(status.st_mode))) {
+            found |= grant_named(reach, path);
+        } else if (real && !is_system(real)) {
+            grant(reach, real, false);
+            found = true;
+        }
+    }
+    return found;
+}
+
+static bool grant_word(Reach *reach, const char *word) {
+    const char *value = word[0] == '-' && strchr(word, '=') ? strchr(word, '=') + 1 : word;
+    /* A path may have separators in its own name. */
+    const bool whole = access(value, F_OK) == 0 || !strpbrk(value, SEPARATORS);
+    const bool named = grant_named(reach, value);
+    return (!whole && grant_inner(reach, value)) || named;
 }
 
 static void find_grants(Reach *reach, const Json *entry) {
@@ -119,11 +157,15 @@ static void find_grants(Reach *reach, const Json *entry) {
     reach->cwd = cwd;
     package_scripts(strings_list(&reach->words), cwd, &reach->scripts);
     LIST_EACH (word, strings_list(&reach->words) + 1)
-        reach->local_files |= grant_named(reach, word);
+        reach->local_files |= grant_word(reach, word);
     JSON_EACH_MEMBER (key, value, json_get(entry, "env")) {
         AUTO_FREE char *text = fill(reach, value);
-        if (text[0] == '/' && word_index(key, LIST("PATH", "HOME"), -1) < 0)
-            grant_named(reach, text);
+        if (word_index(key, LIST("PATH", "HOME"), -1) >= 0)
+            continue;
+        if (text[0] == '/')
+            grant_word(reach, text);
+        else
+            grant_inner(reach, text);
     }
     reach->cwd = NULL;
 }
@@ -145,6 +187,15 @@ static void put_sandbox(Buf *out, Import *import, const Server *server, const Re
     import_advise(import, "Set sandbox.network to false, or to a list of hosts", server->as);
     if (reach->write.count)
         import_advise(import, "Narrow sandbox.write, or move paths to sandbox.read", server->as);
+}
+
+static void show_own_sandbox(const Json *sandbox) {
+    JSON_EACH_MEMBER (key, value, sandbox) {
+        if (json_string_is(key, "credentials"))
+            say("    sandbox: has \"credentials\", whose keys go to the URLs named there");
+        else
+            say("    sandbox: %.*s: %.*s", STR_FORMAT(json_raw(key)), STR_FORMAT(json_raw(value)));
+    }
 }
 
 /* NULL leaves the usual names in force. */
@@ -189,8 +240,7 @@ void reach_add(Buf *out, Import *import, const Server *server, const Json *entry
         import_advise(import, "With no sandbox, limit what the container mounts", server->as);
     }
     if (own) {
-        AUTO_FREE char *settings = str_dup(json_raw(own));
-        say("    sandbox: %s", settings);
+        show_own_sandbox(own);
         return;
     }
     if (container) {
