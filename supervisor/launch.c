@@ -110,8 +110,10 @@ static void launch_fill(Launch *launch, const Expanded *expanded, const SandboxC
         environment_copy(&launch->env, environment, certificate_names, true);
     else
         return;
+    environment_copy(&launch->env, strings_list(&expanded->cas), certificate_names, true);
     LIST_EACH (name, certificate_names) {
-        const char *path = list_value(environment, name);
+        const char *path =
+            list_value(environment, name) ?: list_value(strings_list(&expanded->cas), name);
         AUTO_FREE char *real = path && path[0] == '/' ? realpath(path, NULL) : NULL;
         if (real && !list_has(strings_list(&launch->read), path))
             strings_add(&launch->read, path);

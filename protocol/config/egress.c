@@ -72,9 +72,13 @@ static bool add_route(Expanded *out, Filler *filler, const Json *entry, Error *e
     AUTO_FREE char *header = json_cstring(json_get(entry, "header"));
     AUTO_FREE char *url_variable = json_cstring(json_get(entry, "urlEnv"));
     AUTO_FREE char *key_variable = json_cstring(json_get(entry, "keyEnv"));
-    AUTO_FREE char *key = template_fill(filler, json_get(entry, "key"), error);
-    if (!key)
+    AUTO_FREE char *filled = template_fill(filler, json_get(entry, "key"), error);
+    if (!filled)
         return false;
+    /* A server drops these too, and would quote a key that is not the one that gets blanked. */
+    char *key = filled + strspn(filled, " \t\r\n");
+    for (size_t length = strlen(key); length > 0 && strchr(" \t\r\n", key[length - 1]);)
+        key[--length] = '\0';
     secrets_add(filler->secrets, key);
     if (!key[0] || strpbrk(key, "\r\n"))
         return error_set(error, "\"key\" %s", key[0] ? "holds a line break" : "is empty");
@@ -110,12 +114,13 @@ static unsigned registries_for(const Expanded *out, const SandboxConfig *sandbox
 bool egress_expand(Expanded *out, Filler *filler, const SandboxConfig *sandbox, Error *error) {
     if (!sandbox->enabled)
         return true;
-    if (!sandbox->network) {
-        VEC_EACH (entry, &sandbox->hosts)
-            if (!streq(*entry, HOSTS_REGISTRIES))
-                strings_add(&out->hosts, *entry);
-        registries_add(out, filler, registries_for(out, sandbox));
-    }
+    VEC_EACH (entry, &sandbox->hosts)
+        if (!streq(*entry, HOSTS_REGISTRIES))
+            strings_add(&out->hosts, *entry);
+    /* Even with the whole network, or a private package's name would go to the public registry. */
+    registries_add(out, filler, registries_for(out, sandbox));
+    if (sandbox->network)
+        strings_clear(&out->hosts);
     /* The connector may hold the administrator's keys, so no user's variable may steer it. */
     Variables variables = *filler->variables;
     variables.environment = variables.service ?: variables.environment;

@@ -18,6 +18,7 @@ void expanded_clear(Expanded *expanded) {
     strings_clear(&expanded->stated);
     strings_clear(&expanded->read);
     strings_clear(&expanded->write);
+    strings_clear(&expanded->cas);
     strings_clear(&expanded->hosts);
     strings_clear(&expanded->routes);
     strings_clear(&expanded->egress);

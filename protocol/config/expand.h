@@ -16,6 +16,7 @@ typedef struct Expanded {
     Strings stated;    /* `env` without an envFile's, which a sandbox may have written */
     char *cwd;         /* NULL unless the config sets it */
     Strings read, write;
+    Strings cas;    /* as VARIABLE=FILE: those that the user's npm and pip settings name */
     Strings hosts;  /* the host list, with the registries filled in */
     Strings routes; /* as VARIABLE=PATH: where the sandbox finds each, and its URL's path */
     Strings egress; /* for its connector: each "route=URL Name: value", and "ca=PEM" */

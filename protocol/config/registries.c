@@ -21,12 +21,21 @@ static void allow(Expanded *out, const char *text) {
         allow_host(out, POSTERN_PYTHON_FILES);
 }
 
+static char *trim(char *text) {
+    static const char around[] = " \t\r\"'[],";
+    text += strspn(text, around);
+    for (size_t length = strlen(text); length > 0 && strchr(around, text[length - 1]);)
+        text[--length] = '\0';
+    return text;
+}
+
 /* Allows each URL among the words of `urls`, and sets the variable to them unless the config has.
  * False if there is none. */
 static bool adopt(Expanded *out, const char *variable, const char *urls) {
     AUTO_FREE char *copy = str_dup(str(urls));
     SCOPED(Buf) value = {0};
     for (char *rest = copy, *word; (word = strsep(&rest, " \t"));) {
+        word = trim(word);
         const char *named = strstr(word, "=http"); /* uv takes NAME=URL */
         const char *text = named ? named + 1 : word;
         Url url;
@@ -79,49 +88,94 @@ static char *read_file(const Expanded *out, Filler *filler, const char *name) {
     return template_file(&own, name, &(Error){0});
 }
 
-static char *trim(char *text) {
-    static const char around[] = " \t\r\"'[]";
-    text += strspn(text, around);
-    for (size_t length = strlen(text); length > 0 && strchr(around, text[length - 1]);)
-        text[--length] = '\0';
-    return text;
+static void cut_comment(char *line) {
+    for (char *at = line; *at; at++)
+        if (strchr("#;", *at) && (at == line || isblank((unsigned char)at[-1])))
+            *at = '\0';
 }
 
-/* The `key = value` lines of an INI or TOML file, as KEY=VALUE. A section starts with "". */
+/* The `key = value` lines of an INI or TOML file, as KEY=VALUE. A section starts with "". A URL on
+ * a line of its own continues the value before it. */
 static void read_settings(const Expanded *out, Filler *filler, List names, Strings *settings) {
     LIST_EACH (name, names) {
         AUTO_FREE char *text = read_file(out, filler, name);
+        strings_add(settings, "");
         for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
+            cut_comment(line);
             if (line[strspn(line, " \t")] == '[')
                 strings_add(settings, "");
-            char *key = trim(strsep(&line, "="));
-            if (!line || strchr("#;", key[0]))
+            line = trim(line);
+            char **last = &settings->at[settings->count - 1];
+            if (**last && (starts_with(line, "http://") || starts_with(line, "https://"))) {
+                AUTO_FREE char *shorter = *last;
+                *last = xprintf("%s %s", shorter, line);
                 continue;
-            for (char *at = line; *at; at++)
-                if (strchr("#;", *at) && isblank((unsigned char)at[-1]))
-                    *at = '\0';
-            strings_add_owned(settings, xprintf("%s=%s", key, trim(line)));
+            }
+            /* Within a TOML list that has no spaces. */
+            for (char *at = line; (at = strchr(at, ',')); at++)
+                if (strchr("\"'", at[-1]) && at[1] == at[-1])
+                    *at = ' ';
+            char *key = trim(strsep(&line, "="));
+            if (line)
+                strings_add_owned(settings, xprintf("%s=%s", key, trim(line)));
         }
     }
 }
 
+static const char *last_value(const Strings *settings, const char *key) {
+    const char *value = NULL;
+    VEC_EACH (setting, settings)
+        value = list_value(LIST(*setting), key) ?: value;
+    return value;
+}
+
+static const char *variable_or(const Expanded *out, const Filler *filler, List names,
+                               const char *otherwise) {
+    return variable(out, filler, names) ?: otherwise;
+}
+
+static void adopt_ca(Expanded *out, Filler *filler, List variables, const char *file) {
+    AUTO_FREE char *path = file && (file[0] == '/' || file[0] == '~')
+                               ? template_path(filler, file, &(Error){0})
+                               : NULL;
+    if (path && !variable(out, filler, variables))
+        strings_add_owned(&out->cas, xprintf("%s=%s", variables[0], path));
+}
+
+/* npm fills in ${NAME}. Once the host is known, what is left to fill in may be a token. */
+static void adopt_npm(Expanded *out, Filler *filler, const char *name, const char *url) {
+    if (adopt(out, name, url))
+        return;
+    SCOPED(Strings) ignored = {0};
+    Filler plain = {filler->variables, filler->global, &ignored};
+    AUTO_FREE char *filled = template_text(&plain, url, &(Error){0});
+    adopt(out, name, filled);
+}
+
 static void add_npm(Expanded *out, Filler *filler) {
-    const char *own = variable(out, filler, LIST("npm_config_userconfig", "NPM_CONFIG_USERCONFIG"));
+    const char *global = variable_or(
+        out, filler, LIST("npm_config_globalconfig", "NPM_CONFIG_GLOBALCONFIG"), "/etc/npmrc");
+    const char *own = variable_or(
+        out, filler, LIST("npm_config_userconfig", "NPM_CONFIG_USERCONFIG"), "~/.npmrc");
     SCOPED(Strings) settings = {0};
-    read_settings(out, filler, LIST(own ? own : "~/.npmrc", "/etc/npmrc"), &settings);
-    const char *url = variable(out, filler, LIST("npm_config_registry", "NPM_CONFIG_REGISTRY"));
-    if (!adopt_arguments(out, LIST("--registry")) &&
-        !adopt(out, "npm_config_registry",
-               url ? url : list_value(strings_list(&settings), "registry")))
-        allow(out, POSTERN_NPM_REGISTRY);
-    VEC_EACH (setting, &settings) {
-        const char *scoped = strstr(*setting, ":registry=");
-        if (**setting != '@' || !scoped)
-            continue;
-        AUTO_FREE char *name =
-            xprintf("npm_config_%.*s:registry", (int)(scoped - *setting), *setting);
-        adopt(out, name, scoped + strlen(":registry="));
+    read_settings(out, filler, LIST("/usr/etc/npmrc", "/usr/local/etc/npmrc", global, own),
+                  &settings);
+    const char *url = variable_or(out, filler, LIST("npm_config_registry", "NPM_CONFIG_REGISTRY"),
+                                  last_value(&settings, "registry"));
+    if (!adopt_arguments(out, LIST("--registry"))) {
+        if (url && *url)
+            adopt_npm(out, filler, "npm_config_registry", url);
+        else
+            allow(out, POSTERN_NPM_REGISTRY);
     }
+    VEC_EACH (setting, &settings) {
+        AUTO_FREE char *key = str_dup((Str){*setting, strcspn(*setting, "=")});
+        AUTO_FREE char *name = xprintf("npm_config_%s", key);
+        if (key[0] == '@' && strstr(key, ":registry"))
+            adopt_npm(out, filler, name, last_value(&settings, key));
+    }
+    adopt_ca(out, filler, LIST("npm_config_cafile", "NPM_CONFIG_CAFILE"),
+             last_value(&settings, "cafile"));
 }
 
 /* Returns the URL of uv's [[index]] that is marked as the default, and adds the others' to `rest`.
@@ -144,16 +198,31 @@ static const char *find_indexes(const Strings *settings, Buf *rest) {
     return marked;
 }
 
+/* pip takes either spelling of a key. */
+static const char *pip_value(const Strings *settings, const char *key) {
+    AUTO_FREE char *other = xstrdup(key);
+    for (char *dash = other; (dash = strchr(dash, '-'));)
+        *dash = '_';
+    return last_value(settings, key) ?: last_value(settings, other);
+}
+
 static void add_python(Expanded *out, Filler *filler) {
     SCOPED(Strings) pip = {0};
     SCOPED(Strings) uv = {0};
-    read_settings(out, filler, LIST("~/.config/pip/pip.conf", "~/.pip/pip.conf", "/etc/pip.conf"),
+    const char *folder = variable_or(out, filler, LIST("XDG_CONFIG_HOME"), "~/.config");
+    AUTO_FREE char *pip_file = xprintf("%s/pip/pip.conf", folder);
+    AUTO_FREE char *uv_file = xprintf("%s/uv/uv.toml", folder);
+    read_settings(out, filler,
+                  LIST("/etc/pip.conf", "~/.pip/pip.conf", pip_file,
+                       variable(out, filler, LIST("PIP_CONFIG_FILE"))),
                   &pip);
-    read_settings(out, filler, LIST("~/.config/uv/uv.toml", "/etc/uv/uv.toml"), &uv);
-    const char *for_pip = variable(out, filler, LIST("PIP_INDEX_URL"));
-    const char *for_uv = variable(out, filler, LIST("UV_DEFAULT_INDEX", "UV_INDEX_URL"));
-    for_pip = for_pip ? for_pip : list_value(strings_list(&pip), "index-url");
-    for_uv = for_uv ? for_uv : list_value(strings_list(&uv), "index-url");
+    read_settings(
+        out, filler,
+        LIST(variable_or(out, filler, LIST("UV_CONFIG_FILE"), uv_file), "/etc/uv/uv.toml"), &uv);
+    const char *for_pip =
+        variable_or(out, filler, LIST("PIP_INDEX_URL"), pip_value(&pip, "index-url"));
+    const char *for_uv = variable_or(out, filler, LIST("UV_DEFAULT_INDEX", "UV_INDEX_URL"),
+                                     list_value(strings_list(&uv), "index-url"));
     SCOPED(Buf) indexes = {0};
     const char *marked = find_indexes(&uv, &indexes);
     for_uv = for_uv ? for_uv : marked;
@@ -166,8 +235,10 @@ static void add_python(Expanded *out, Filler *filler) {
     adopt_arguments(out, LIST("--index", "--extra-index-url"));
     LIST_EACH (name, LIST("PIP_EXTRA_INDEX_URL", "UV_EXTRA_INDEX_URL", "UV_INDEX"))
         adopt(out, name, variable(out, filler, LIST(name)));
-    adopt(out, "PIP_EXTRA_INDEX_URL", list_value(strings_list(&pip), "extra-index-url"));
+    adopt(out, "PIP_EXTRA_INDEX_URL", pip_value(&pip, "extra-index-url"));
+    adopt(out, "UV_EXTRA_INDEX_URL", list_value(strings_list(&uv), "extra-index-url"));
     adopt(out, "UV_INDEX", indexes.at);
+    adopt_ca(out, filler, LIST("PIP_CERT"), pip_value(&pip, "cert"));
 }
 
 void registries_add(Expanded *out, Filler *filler, unsigned kinds) {

@@ -9,5 +9,6 @@ typedef enum Registry {
 } Registry;
 
 /* Adds their hosts to `hosts`, and to `env` what points a package manager at them, since it will
- * not see the user's files. A login is never passed on. `kinds` is a set of Registry. */
+ * not see the user's files. Their CAs go to `cas`. A login is never passed on. `kinds` is a set of
+ * Registry. */
 void registries_add(Expanded *out, Filler *filler, unsigned kinds);

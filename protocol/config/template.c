@@ -138,11 +138,15 @@ static bool fill(Filler *filler, const char *text, Buf *out, Error *error) {
     return put(filler, str(text), out, error);
 }
 
+char *template_text(Filler *filler, const char *text, Error *error) {
+    SCOPED(Buf) out = {0};
+    return fill(filler, text, &out, error) ? buf_take(&out) : NULL;
+}
+
 char *template_fill(Filler *filler, const Json *value, Error *error) {
     AUTO_FREE char *text =
         value->type == JSON_STRING ? json_cstring(value) : str_dup(json_raw(value));
-    SCOPED(Buf) out = {0};
-    return fill(filler, text, &out, error) ? buf_take(&out) : NULL;
+    return template_text(filler, text, error);
 }
 
 /* Takes the names in turn as the kernel would, and carries on by spelling where one is missing.

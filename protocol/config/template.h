@@ -16,6 +16,7 @@ typedef struct Filler {
 
 /* Each returns a new string. `value` is a JSON string, or a number or boolean for its spelling. */
 char *template_fill(Filler *filler, const Json *value, Error *error);
+char *template_text(Filler *filler, const char *text, Error *error);
 /* A path: absolute, and real as far as it exists. A relative one starts at the workspace. */
 char *template_path(Filler *filler, const char *text, Error *error);
 /* The text of the regular file at such a path. */

@@ -106,6 +106,15 @@ networked("a host list goes through the user's proxy, and trusts their CA", asyn
   assert.deepEqual([url, headers['proxy-authorization']], ['http://api.test/plain', proxy.login]);
 });
 
+networked("an upgrade gives no line to the user's proxy", async (site, context, run) => {
+  const api = await web(context, 'declined');
+  const proxy = await outerProxy(site, context, api.port);
+  allow(site, 'api.test');
+  assert.equal(await run(`curl -sS -H 'Upgrade: websocket' http://api.test/chat`), 'declined\n');
+  assert.deepEqual(proxy.tunnels, [['api.test:80', proxy.login]]);
+  assert.deepEqual([proxy.requests, api.requests[0].url], [[], '/chat']);
+});
+
 networked('a server has a host list, and gets a new connector if one dies', async (site, context) => {
   const listed = await web(context, 'listed');
   site.fixture('fx', {}, { sandbox: { network: [`localhost:${listed.port}`] } });
@@ -158,6 +167,14 @@ networked('"@registries" opens the registries in the user\'s settings', async (s
   allow(site, '@registries');
   const output = await run(`npx -y greet; curl -s $PIP_INDEX_URL; ${PROXIED} ${planted.origin}`);
   assert.match(output, /greetings\nan index\nPostern refused/);
+});
+
+networked("a registry's CA comes from the user's npm settings", async (site, context, run) => {
+  const ca = selfSigned(site, 'localhost');
+  const { port } = await web(context, 'private', ca);
+  site.write('../home/.npmrc', `registry=https://localhost:${port}\ncafile=${ca.file}\n`);
+  allow(site, '@registries');
+  assert.equal(await run('curl -sS --cacert $npm_config_cafile $npm_config_registry'), 'private\n');
 });
 
 networked('without namespaces, a host list needs --outer-sandbox', async (site, context, run) => {

@@ -158,14 +158,16 @@ static const char *slash_before(Str rest) {
     return rest.len && rest.at[0] == '/' ? "" : "/";
 }
 
-/* An HTTP proxy gets plain requests as they are, since many open no tunnel to port 80. */
+/* An HTTP proxy gets plain requests as they are, since many open no tunnel to port 80. An upgrade
+ * needs the tunnel: if it were declined, what follows would be requests to that proxy, for any
+ * host. */
 static void forward(Passage *passage, const Request *request) {
     const Url *url = &request->url;
     const char *proxy = proxy_for(passage, url->secure);
     AUTO_FREE char *full =
         xprintf("%s%s", proxy && !strstr(proxy, "://") ? "http://" : "", proxy ? proxy : "");
     Url via;
-    const bool whole = !url->secure && url_split(&via, str(full));
+    const bool whole = !url->secure && !request->upgrade && url_split(&via, str(full));
     SCOPED(Buf) target = {0};
     SCOPED(Buf) login = {0};
     if (whole)

@@ -145,7 +145,13 @@ bool path_is_below(Str rest, Str prefix) {
         (path.len > prefix.len && path.at[prefix.len] != '/'))
         return false;
     AUTO_FREE char *below = str_dup((Str){path.at + prefix.len, path.len - prefix.len});
-    LIST_EACH (upwards, LIST("..", ".%2e", "%2e.", "%2e%2e", "%252e"))
+    /* Dots that run into a word, as in main...next, are no server's name for the parent. */
+    for (const char *at = below; (at = strstr(at, ".."));) {
+        at += strspn(at, ".");
+        if (!isalnum((unsigned char)*at))
+            return false;
+    }
+    LIST_EACH (upwards, LIST(".%2e", "%2e.", "%2e%2e", "%252e"))
         if (strcasestr(below, upwards))
             return false;
     return true;

@@ -137,9 +137,10 @@ TEST(whatever_is_accepted_is_sent_on_as_one_request) {
 }
 
 TEST(a_path_cannot_leave_its_route) {
-    LIST_EACH (path, LIST("/v1", "/v1/a.b", "/v1?next=../x"))
+    LIST_EACH (path, LIST("/v1", "/v1/a.b", "/v1/main...next", "/v1?next=../x"))
         assert_true(path_is_below(str(path), str("/v1")));
-    LIST_EACH (path, LIST("/", "/v10", "/v1/../a", "/v1/%2E%2e/a", "/v1/.%2e/a", "/v1/..;/a"))
+    LIST_EACH (path, LIST("/", "/v10", "/v1/../a", "/v1/%2E%2e/a", "/v1/.%2e/a", "/v1/..;/a",
+                          "/v1/a..b/..", "/v1/..%2fa", "/v1/..\\a"))
         assert_false(path_is_below(str(path), str("/v1")));
 }
 

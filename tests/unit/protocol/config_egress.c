@@ -2,14 +2,19 @@
 #include "protocol/config/expand.h"
 #include "tests/unit/protocol/config_scratch.h"
 
-static Expanded expanded_in(const char *folder, const char *members) {
+static Expanded expanded_with(List environment, const char *folder, const char *members) {
     AUTO_FREE char *json = xprintf("{'servers': {'s': {%s}}}", members);
     AUTO(Config) *config = load(json);
     Expanded out = {0};
     Error error;
-    if (!expand_server(&out, &config->servers.at[0], &(Variables){NULL, folder, home}, &error))
+    if (!expand_server(&out, &config->servers.at[0], &(Variables){environment, folder, home},
+                       &error))
         fail_msg("%s", error.text);
     return out;
+}
+
+static Expanded expanded_in(const char *folder, const char *members) {
+    return expanded_with(NULL, folder, members);
 }
 
 static void assert_hosts(const char *members, List hosts) {
@@ -18,7 +23,7 @@ static void assert_hosts(const char *members, List hosts) {
 }
 
 TEST(npx_has_the_users_registry_unless_told_otherwise) {
-    write_bytes("home/.npmrc", str("registry=https://me:pw@a.test/npm/ # ours\n"
+    write_bytes("home/.npmrc", str("registry=https://me:p,w@a.test/npm/ # ours\n"
                                    ";registry=https://old.test\n@x:registry=\"http://b.test:81\""));
     SCOPED(Expanded) out = expanded_in(workspace, "'command': '/usr/bin/npx'");
     assert_list(&out.hosts, LIST("+a.test:443", "+b.test:81"));
@@ -45,6 +50,44 @@ TEST(npx_has_the_users_registry_unless_told_otherwise) {
                    "guardrail");
 }
 
+TEST(npx_with_the_whole_network_keeps_to_the_users_registry) {
+    write_bytes("home/.npmrc", str("registry=https://a.test/\n"));
+    SCOPED(Expanded) out = expanded_in(workspace, "'command': 'npx', 'sandbox': {'network': true}");
+    assert_list(&out.env, LIST("npm_config_registry=https://a.test/"));
+    assert_list(&out.hosts, NULL);
+}
+
+TEST(npm_settings_are_read_as_npm_reads_them) {
+    write_bytes("home/global", str("@x:registry=https://old.test\n@y:registry=https://y.test\n"));
+    write_bytes("home/.npmrc", str("registry=https://old.test\nregistry=https://${MIRROR}/\n"
+                                   "@x:registry=https://x.test/${TOKEN}/\n"));
+    SCOPED(Expanded)
+    out = expanded_with(LIST("MIRROR=a.test", "TOKEN=walrus-7", "NPM_CONFIG_GLOBALCONFIG=~/global"),
+                        workspace, "'command': 'npx'");
+    assert_list(&out.hosts, LIST("+a.test:443", "+x.test:443", "+y.test:443"));
+    assert_true(
+        list_has(strings_list(&out.env), "npm_config_@x:registry=https://x.test/${TOKEN}/"));
+    /* With MIRROR unset, the public registry does not stand in. */
+    assert_hosts("'command': 'npx'", LIST("+x.test:443"));
+}
+
+TEST(python_settings_may_lie_elsewhere_and_hold_lists) {
+    make_folder("home/xdg/uv");
+    write_bytes("home/xdg/uv/uv.toml", str("extra-index-url = [\n  \"https://d.test\", # ours\n"
+                                           "  'https://e.test',\n]\n"));
+    write_bytes("home/pip.ini",
+                str("[global]\r\nindex_url = https://a.test\r\nextra-index-url =\r\n"
+                    "  https://b.test\r\n  https://c.test\r\n"));
+    SCOPED(Expanded)
+    out = expanded_with(LIST("XDG_CONFIG_HOME=~/xdg", "PIP_CONFIG_FILE=~/pip.ini"), workspace,
+                        "'command': 'uvx'");
+    LIST_EACH (host,
+               LIST("+a.test:443", "+b.test:443", "+c.test:443", "+d.test:443", "+e.test:443"))
+        assert_true(list_has(strings_list(&out.hosts), host));
+    assert_true(
+        list_has(strings_list(&out.env), "UV_EXTRA_INDEX_URL=https://d.test https://e.test"));
+}
+
 TEST(uvx_has_the_users_indexes) {
     make_folder("home/.config/uv");
     write_bytes("home/.config/uv/uv.toml",
@@ -55,6 +98,11 @@ TEST(uvx_has_the_users_indexes) {
     assert_true(list_has(strings_list(&out.hosts), "+extra.test:443"));
     assert_true(list_has(strings_list(&out.env), "UV_DEFAULT_INDEX=https://main.test/simple"));
     assert_true(list_has(strings_list(&out.env), "UV_INDEX=https://extra.test/simple"));
+    write_bytes("home/.config/uv/uv.toml",
+                str("extra-index-url=['https://a.test','https://b.test']"));
+    SCOPED(Expanded) tight = expanded_in(workspace, "'command': 'uvx'");
+    assert_true(
+        list_has(strings_list(&tight.env), "UV_EXTRA_INDEX_URL=https://a.test https://b.test"));
 }
 
 TEST(a_user_with_no_settings_has_the_builds_registries) {
@@ -67,7 +115,7 @@ TEST(a_user_with_no_settings_has_the_builds_registries) {
 TEST(a_route_is_kept_from_children_and_the_sandbox) {
     static const char members[] =
         "'command': 'x', 'env': {'K': 'walrus-7'}, 'sandbox': {'credentials': [{'url': "
-        "'https://a.test/v1/', 'key': 'walrus-7', 'urlEnv': 'U', 'keyEnv': 'K'}]}";
+        "'https://a.test/v1/', 'key': ' walrus-7 \\r', 'urlEnv': 'U', 'keyEnv': 'K'}]}";
     SCOPED(Expanded) out = expanded_in(workspace, members);
     assert_list(&out.env, LIST("K=postern-dummy-key"));
     assert_list(&out.routes, LIST("U=/v1"));
@@ -98,6 +146,9 @@ TEST(mistakes_are_named) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(npx_has_the_users_registry_unless_told_otherwise),
+        SCRATCH_TEST(npx_with_the_whole_network_keeps_to_the_users_registry),
+        SCRATCH_TEST(npm_settings_are_read_as_npm_reads_them),
+        SCRATCH_TEST(python_settings_may_lie_elsewhere_and_hold_lists),
         SCRATCH_TEST(uvx_has_the_users_indexes),
         SCRATCH_TEST(a_user_with_no_settings_has_the_builds_registries),
         SCRATCH_TEST(a_route_is_kept_from_children_and_the_sandbox),
