@@ -2,6 +2,7 @@
 #include "broker/connector/forward.h"
 #include "broker/connector/url.h"
 #include "protocol/json/splice.h"
+#include "protocol/runtime/clock.h"
 
 #include <strings.h>
 #include <sys/utsname.h>
@@ -9,6 +10,18 @@
 #define MOST_ANSWER_BYTES MIB
 #define MOST_QUOTED_BYTES 200
 #define MOST_WAIT_SECONDS 86400
+#define BAD_REQUEST 400
+
+/*
+ * One message that a collector will never take must not hold up all that follow. But a collector
+ * that refuses everything must lose none. So a message is passed over only if it is refused alone,
+ * a notice of that is taken, and it is then refused again.
+ */
+typedef enum Step {
+    STEP_MESSAGES,
+    STEP_NOTICE,
+    STEP_LAST_TRY,
+} Step;
 
 typedef struct Otlp {
     Link *auditd;
@@ -17,8 +30,17 @@ typedef struct Otlp {
     char *url;
     uint64_t timeout_ms;
     bool busy;
-    uint64_t seq, checkpoint, count; /* of the batch on its way */
+    /* The batch on its way. */
+    uint64_t seq, checkpoint, rejected;
+    Error reason; /* of the last rejection */
+    Buf messages;
+    Str left, sent; /* `sent` is the start of `left` */
+    uint64_t count; /* of `sent` */
+    Step step;
 } Otlp;
+
+static void send_some(Otlp *otlp, uint64_t most);
+static void send_notice(Otlp *otlp, const char *refusal);
 
 static char *quotable(Str foreign) {
     SCOPED(Buf) text = {0};
@@ -34,23 +56,83 @@ static uint64_t count_rejected(const Json *value, uint64_t most) {
     return count > 0 ? (uint64_t)MIN(count, (double)most) : 0;
 }
 
-/* OTLP lets a sender drop what gets a 400 or a 401. An audit log waits for the repair instead. */
+static void fail_batch(Otlp *otlp, const char *problem, uint64_t wait_ms) {
+    otlp->busy = false;
+    link_send(otlp->auditd, forward_failed, problem, wait_ms);
+}
+
+/* The seq of the record in the first message that is left, or 0 for a checkpoint. */
+static uint64_t first_seq(const Otlp *otlp) {
+    SCOPED(JsonDoc) doc = {0};
+    Str lines = otlp->left, line = {0};
+    batch_next(&lines, &line);
+    JSON_EACH (attribute, json_get(json_parse(&doc, line, &(Error){0}), "attributes")) {
+        AUTO_FREE char *digits = json_cstring(json_get(json_get(attribute, "value"), "intValue"));
+        if (digits && json_string_is(json_get(attribute, "key"), "postern.seq"))
+            return strtoull(digits, NULL, 10);
+    }
+    return 0;
+}
+
+static void go_on(Otlp *otlp) {
+    otlp->left = (Str){otlp->left.at + otlp->sent.len, otlp->left.len - otlp->sent.len};
+    otlp->step = STEP_MESSAGES;
+    if (otlp->left.len > 0) {
+        send_some(otlp, otlp->count * 2);
+        return;
+    }
+    otlp->busy = false;
+    link_send(otlp->auditd, forward_delivered, otlp->seq, otlp->checkpoint, otlp->rejected,
+              otlp->reason.text);
+    link_send(otlp->auditd, forward_more);
+}
+
+static void on_taken(Otlp *otlp, const Json *partial) {
+    SCOPED(Buf) scratch = {0};
+    AUTO_FREE char *reason = quotable(json_string(json_get(partial, "errorMessage"), &scratch));
+    uint64_t rejected = count_rejected(json_get(partial, "rejectedLogRecords"), otlp->count);
+    if (rejected > 0)
+        error_set(&otlp->reason, "%s", reason);
+    if (otlp->step != STEP_NOTICE) {
+        otlp->rejected += rejected;
+        go_on(otlp);
+    } else if (rejected > 0) {
+        error_prefix(&otlp->reason, "it takes no message");
+        fail_batch(otlp, otlp->reason.text, 0);
+    } else {
+        otlp->step = STEP_LAST_TRY;
+        send_some(otlp, 1);
+    }
+}
+
+static void on_bad_request(Otlp *otlp, const char *refusal) {
+    if (otlp->step == STEP_LAST_TRY) {
+        unsigned long long seq = first_seq(otlp);
+        if (seq)
+            error_set(&otlp->reason, "to record %llu, %s", seq, refusal);
+        else
+            error_set(&otlp->reason, "to a checkpoint, %s", refusal);
+        otlp->rejected++;
+        go_on(otlp);
+    } else if (otlp->count > 1) {
+        send_some(otlp, 1);
+    } else {
+        send_notice(otlp, refusal);
+    }
+}
+
+/* OTLP lets a sender drop what gets a 401 or a 404. An audit log waits for the repair instead. */
 static void on_answer(void *context, const HttpAnswer *answer) {
     Otlp *otlp = context;
     SCOPED(JsonDoc) doc = {0};
     SCOPED(Buf) scratch = {0};
     const Json *body = json_parse(&doc, answer->body, &(Error){0});
-    otlp->busy = false;
     if (answer->status / 100 == 2 && answer->body.len > 0 && answer->body.at[0] == '<') {
-        link_send(otlp->auditd, forward_failed, "it answered with a web page; check its \"url\"");
+        fail_batch(otlp, "it answered with a web page; check its \"url\"", 0);
         return;
     }
     if (answer->status / 100 == 2) {
-        const Json *partial = json_get(body, "partialSuccess");
-        AUTO_FREE char *reason = quotable(json_string(json_get(partial, "errorMessage"), &scratch));
-        link_send(otlp->auditd, forward_delivered, otlp->seq, otlp->checkpoint,
-                  count_rejected(json_get(partial, "rejectedLogRecords"), otlp->count), reason);
-        link_send(otlp->auditd, forward_more);
+        on_taken(otlp, json_get(body, "partialSuccess"));
         return;
     }
     const Json *message = json_get(body, "message");
@@ -60,8 +142,11 @@ static void on_answer(void *context, const HttpAnswer *answer) {
     AUTO_FREE char *refusal =
         xprintf("it answered HTTP %ld%s%s%s", answer->status, detail[0] ? ": " : "", detail,
                 answer->status == 413 ? "; lower its \"messageBytes\"" : "");
-    link_send(otlp->auditd, forward_failed, answer->status ? refusal : detail,
-              MIN(answer->retry_after, MOST_WAIT_SECONDS) * 1000);
+    if (answer->status == BAD_REQUEST && otlp->step != STEP_NOTICE)
+        on_bad_request(otlp, refusal);
+    else
+        fail_batch(otlp, answer->status ? refusal : detail,
+                   MIN(answer->retry_after, MOST_WAIT_SECONDS) * 1000);
 }
 
 static void add_attribute(Buf *out, const char *key, const char *value) {
@@ -71,35 +156,25 @@ static void add_attribute(Buf *out, const char *key, const char *value) {
     buf_puts(out, "}}");
 }
 
-/* Returns the number of log records. */
-static uint64_t put_request(Buf *out, Str lines) {
+static void put_request(Buf *out, Str lines) {
     struct utsname system = {0};
-    uint64_t count = 0;
     uname(&system);
     buf_puts(out, "{\"resourceLogs\":[{\"resource\":{\"attributes\":[");
     add_attribute(out, "service.name", "postern");
     add_attribute(out, "service.version", POSTERN_VERSION);
     add_attribute(out, "host.name", system.nodename);
     buf_puts(out, "]},\"scopeLogs\":[{\"scope\":{\"name\":\"postern.audit\"},\"logRecords\":[");
-    for (Str line; batch_next(&lines, &line); count++) {
+    for (Str line; batch_next(&lines, &line);) {
         json_put_comma(out);
         buf_put(out, line);
     }
     buf_puts(out, "]}]}]}");
-    return count;
 }
 
-/* A failure here always answers a batch, so none is ever stale. */
-static bool on_message(void *context, Message *message) {
-    Otlp *otlp = context;
+static void post(Otlp *otlp, Str lines) {
     SCOPED(Buf) body = {0};
     Error error;
-    if (message->type != MESSAGE_forward_batch || otlp->busy)
-        return false;
-    otlp->busy = true;
-    otlp->seq = message->forward_batch.seq;
-    otlp->checkpoint = message->forward_batch.checkpoint;
-    otlp->count = put_request(&body, message->forward_batch.messages);
+    put_request(&body, lines);
     const HttpAsk ask = {.method = "POST",
                          .url = otlp->url,
                          .headers = strings_list(&otlp->headers),
@@ -110,6 +185,51 @@ static bool on_message(void *context, Message *message) {
                          .context = otlp};
     if (!http_send(otlp->client, &ask, &error))
         on_answer(otlp, &(HttpAnswer){.problem = error.text});
+}
+
+static void send_some(Otlp *otlp, uint64_t most) {
+    Str rest = otlp->left, line;
+    for (otlp->count = 0; otlp->count < most && batch_next(&rest, &line);)
+        otlp->count++;
+    otlp->sent = (Str){otlp->left.at, otlp->left.len - rest.len};
+    post(otlp, otlp->sent);
+}
+
+static void send_notice(Otlp *otlp, const char *refusal) {
+    SCOPED(Buf) notice = {0};
+    SCOPED(Buf) line = {0};
+    uint64_t now = clock_wall_ms();
+    buf_puts(&notice, "{\"event\":\"refusal\",\"schema_version\":1");
+    json_add_text(&notice, "timestamp", timestamp_format(now).text);
+    json_add_number(&notice, "record", first_seq(otlp));
+    json_add_text(&notice, "reason", refusal);
+    buf_putc(&notice, '}');
+    buf_printf(&line,
+               "{\"timeUnixNano\":\"%llu000000\",\"severityNumber\":13,\"severityText\":\"WARN\"",
+               (unsigned long long)now);
+    json_open(&line, "attributes", '[');
+    add_attribute(&line, "postern.event", "refusal");
+    buf_puts(&line, "],\"body\":{");
+    json_add_string(&line, "stringValue", buf_str(&notice));
+    buf_puts(&line, "}}\n");
+    otlp->step = STEP_NOTICE;
+    post(otlp, buf_str(&line));
+}
+
+/* A failure here always answers a batch, so none is ever stale. */
+static bool on_message(void *context, Message *message) {
+    Otlp *otlp = context;
+    if (message->type != MESSAGE_forward_batch || otlp->busy)
+        return false;
+    otlp->busy = true;
+    otlp->seq = message->forward_batch.seq;
+    otlp->checkpoint = message->forward_batch.checkpoint;
+    otlp->rejected = 0;
+    otlp->step = STEP_MESSAGES;
+    buf_resize(&otlp->messages, 0);
+    buf_put(&otlp->messages, message->forward_batch.messages);
+    otlp->left = buf_str(&otlp->messages);
+    send_some(otlp, UINT64_MAX);
     return true;
 }
 

@@ -163,6 +163,32 @@ scenario("each of OTLP's answers has its effect", async (site, context) => {
   await assertArrives(site, { bodies: () => [...otlp.requests[3].records.map(({ body }) => body.stringValue), ...otlp.bodies()] });
 });
 
+scenario('a 400 to everything loses nothing, and a 400 to one record holds up no other', async (site, context) => {
+  const otlp = await Otlp.start(context);
+  otlp.refuse = (response) => json(response, { message: 'no tenant' }, 400);
+  site.fixture('fx');
+  forward(site, { otel: { url: otlp.url } });
+  const agent = await site.agent();
+  const { delivered, rejected } = await failing(site, 'otel', /HTTP 400: no tenant/);
+  assert.deepEqual([delivered, rejected], [0, 0]);
+  for (const word of ['a', 'poison', 'b', 'flaky', 'c']) assertOk(await agent.call('fx__read', { word }));
+  const [, poison, , flaky] = await site.audit('call');
+
+  const notices = () => otlp.bodies().map((body) => JSON.parse(body)).filter(({ event }) => event === 'refusal');
+  otlp.refuse = (response, { records }) => {
+    const has = ({ seq }) => records.some((each) => attributesOf(each)['postern.seq'] === `${seq}`);
+    const recovered = notices().some(({ record }) => record === flaky.seq);
+    return (has(poison) || (has(flaky) && !recovered)) && json(response, { message: 'line too long' }, 400);
+  };
+  const after = await caughtUp(site, 'otel');
+  assert.deepEqual([after.state, after.rejected], ['ok', 1]);
+  assert.match(await site.ok(['status']), new RegExp(`record ${poison.seq}, it answered HTTP 400: line too long`));
+  assert.match(notices().find(({ record }) => record === poison.seq).reason, /line too long/);
+  const { lines } = assemble(otlp.bodies());
+  const all = Array.from({ length: after.delivered }, (_, i) => i + 1);
+  assert.deepEqual(all.filter((seq) => !lines.has(seq)), [poison.seq]);
+});
+
 scenario('a collector that hangs holds up no call, no other collector and no next start', async (site, context) => {
   const [hung, sound] = [await Otlp.start(context), await Otlp.start(context)];
   hung.refuse = () => true;

@@ -167,6 +167,8 @@ export function assemble(bodies) {
     const { seq, part, ...rest } = JSON.parse(body);
     if (rest.event === 'checkpoint') {
       checkpoints.push(rest);
+    } else if (!seq) {
+      assert.equal(rest.event, 'refusal');
     } else if (!part) {
       lines.set(seq, body);
     } else {
