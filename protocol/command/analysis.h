@@ -11,6 +11,7 @@ typedef struct Analysis {
     const Protections *protections;
     ShellBudget budget;
     Map targets;
+    size_t target_bytes;
 } Analysis;
 
 /* A program and its arguments. */

@@ -3,7 +3,7 @@
 #include "protocol/command/resolve.h"
 
 #define MOST_PLACES 4
-#define MOST_TARGETS 256
+#define MOST_TARGET_BYTES (2 * MIB)
 
 void places_clear(Places *places) {
     strings_clear(&places->folders);
@@ -122,10 +122,18 @@ static void check_form(Analysis *analysis, const char *path, Use use) {
         refuse_path(analysis, path, use, limit);
 }
 
+/* Its record must name them all. */
 static void add_target(Analysis *analysis, const char *path) {
-    Strings *targets = &analysis->command->targets;
-    if (targets->count < MOST_TARGETS && !map_put(&analysis->targets, str(path), analysis))
-        strings_add(targets, path);
+    Command *command = analysis->command;
+    if (analysis->target_bytes > MOST_TARGET_BYTES ||
+        map_put(&analysis->targets, str(path), analysis))
+        return;
+    strings_add(&command->targets, path);
+    analysis->target_bytes += strlen(path);
+    if (analysis->target_bytes > MOST_TARGET_BYTES && !command->limit) {
+        command->limit = xstrdup("command size");
+        command->limit_detail = xstrdup("It deletes more paths than can be recorded. Split it up.");
+    }
 }
 
 typedef enum Reach {

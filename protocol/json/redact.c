@@ -10,6 +10,7 @@
 #define EDGE_BITS 12
 #define SALT_DIGITS 32
 #define MOST_LEARNT_BYTES (16 * KIB)
+#define SPARE_MEMBER_BYTES (5 * KIB)
 #define KEPT_KEY_BYTES 256
 
 typedef struct Print {
@@ -232,7 +233,8 @@ bool redact_text(const Redactor *redactor, Buf *out, Str text) {
 typedef struct Writer {
     const Redactor *redactor;
     Buf *out;
-    size_t string_bytes, full_at;
+    const Json *root;
+    size_t string_bytes, full_at, spare_until;
     bool to_read, unhashed;
     Buf unescaped, changed;
 } Writer;
@@ -320,6 +322,9 @@ static void write_children(Writer *writer, const Json *parent, bool secret) {
     for (const Json *child = json_first(parent, parent->type); child;
          before = child, child = json_after(parent, child), place++) {
         json_put_comma(writer->out);
+        if (parent == writer->root && parent->type == JSON_OBJECT)
+            writer->full_at = MAX(writer->full_at,
+                                  MIN(writer->out->len + SPARE_MEMBER_BYTES, writer->spare_until));
         if (room_left(writer) == 0) {
             write_rest(writer, parent, child, place);
             break;
@@ -351,6 +356,8 @@ void redact_json(const Redactor *redactor, Buf *out, const Json *value, RedactLi
     Writer writer = {
         .redactor = redactor,
         .out = out,
+        .root = value,
+        .spare_until = out->len + limits.total_bytes + limits.spare_bytes,
         .string_bytes = limits.string_bytes ? limits.string_bytes : SIZE_MAX,
         .full_at = limits.total_bytes ? out->len + limits.total_bytes : SIZE_MAX,
         .to_read = limits.to_read,

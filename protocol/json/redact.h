@@ -45,6 +45,9 @@ typedef struct RedactLimits {
     /* Once this much is written, the rest of each open array or object becomes one such note. A
      * string that would go past it is cut there. 0 is no limit. */
     size_t total_bytes;
+    /* Past that, each further member of the outermost object still gets room for a path, out of
+     * this much more. So one large argument hides no other. */
+    size_t spare_bytes;
     /* For a person who decides: secrets stay, only string values are cut, and no letter is spelt as
      * an escape. */
     bool to_read;
