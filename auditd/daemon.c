@@ -149,8 +149,11 @@ int daemon_run(void) {
         error_errno(&error, "cannot lock the store");
         log_fatal("%s", error.text);
     }
-    if (!ledger_open(&daemon.ledger, &error))
+    if (!ledger_open(&daemon.ledger, &error)) {
+        AUTO(Link) *link = link_new(CHILD_LINK_FD, ROLE_AUDITD, ROLE_SUPERVISOR, NULL);
+        link_send(link, store_unusable, error.text);
         log_fatal("%s", error.text);
+    }
 
     TAILQ_INIT(&daemon.senders);
     TAILQ_INIT(&daemon.feeds);

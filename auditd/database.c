@@ -70,8 +70,9 @@ static Database *database_new(const Schema *schema, int flags, int64_t *version,
         return NULL;
     if (*version == 0 || *version == schema->version)
         return steal(&database);
-    error_set(error, "%s has format %lld, and this version of Postern knows only format %d",
-              schema->file, (long long)*version, schema->version);
+    error_set(error, "%s has format %lld, and this version of Postern knows only format %d%s",
+              schema->file, (long long)*version, schema->version,
+              *version > schema->version ? "; use a newer one" : "");
     return NULL;
 }
 

@@ -6,6 +6,7 @@
 #include "supervisor/child.h"
 #include "supervisor/forward.h"
 #include "supervisor/survey.h"
+#include "supervisor/workspace.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -62,8 +63,28 @@ static bool writes_records(const Child *child) {
     return child->role == ROLE_BROKER || child->role == ROLE_REVIEWER;
 }
 
+const char *audit_problem(const Supervisor *supervisor) {
+    const Child *auditd = supervisor->auditd.child;
+    return auditd && auditd->ready ? NULL : supervisor->store_problem;
+}
+
+/* One failure may be chance. Sessions that never had the store would wait for it without end. */
+static bool on_unusable(Supervisor *supervisor, const char *problem) {
+    if (supervisor->auditd.failures == 0)
+        return true;
+    free(supervisor->store_problem);
+    supervisor->store_problem =
+        xprintf("cannot use %s/" STATE_STORE ": %s", supervisor->state_dir, problem);
+    if (!supervisor->store_has_worked)
+        TAILQ_EACH_SAFE (workspace, &supervisor->workspaces, entry)
+            workspace_end(workspace, supervisor->store_problem);
+    return true;
+}
+
 static bool on_message(void *context, Message *message) {
     Supervisor *supervisor = context;
+    if (message->type == MESSAGE_store_unusable)
+        return on_unusable(supervisor, message->store_unusable.problem);
     if (message->type != MESSAGE_peer_fault)
         return survey_take(NULL, supervisor->auditd.child, message);
     Child *child;
@@ -77,8 +98,11 @@ static bool on_message(void *context, Message *message) {
     return true;
 }
 
-static void on_ended(void *context, Child *child UNUSED) {
+static void on_ended(void *context, Child *child) {
     Supervisor *supervisor = context;
+    supervisor->store_has_worked |= child->ready;
+    if (child->ready)
+        free(steal(&supervisor->store_problem));
     service_restart_later(&supervisor->auditd);
 }
 

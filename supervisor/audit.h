@@ -8,6 +8,8 @@
 
 /* Makes auditd's folder, and keeps it running from now on. */
 bool audit_start(Supervisor *supervisor, Error *error);
+/* Why auditd cannot open its files, or NULL. */
+const char *audit_problem(const Supervisor *supervisor);
 /* Sends it the log's settings, if it runs. */
 void audit_configure(Supervisor *supervisor);
 /* Lets it finish and exit. Nothing is recorded after this. */

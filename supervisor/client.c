@@ -136,6 +136,10 @@ static void client_open_store(Client *client, const char *user) {
         client_done(client, false, ONLY_APPROVERS);
         return;
     }
+    if (audit_problem(client->supervisor)) {
+        client_done(client, false, audit_problem(client->supervisor));
+        return;
+    }
     client_close_store(client);
     client->store_user = xstrdup(user[0] ? user : client->user);
     client->store_end = audit_link_person(client->supervisor, client->store_user, !approver);

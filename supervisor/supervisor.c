@@ -121,7 +121,7 @@ static void on_settle(void *context) {
         supervisor->phase = PHASE_FLUSHING;
         record_self(supervisor, "exit");
         supervisor->last_sync = store_sync(supervisor->store, on_last_flush, supervisor);
-        timer_start(supervisor->deadline, LAST_FLUSH_WAIT_MS);
+        timer_start(supervisor->deadline, audit_problem(supervisor) ? 0 : LAST_FLUSH_WAIT_MS);
     } else if (supervisor->phase == PHASE_ENDING_AUDITD && TAILQ_EMPTY(&supervisor->children)) {
         event_base_loopbreak(loop());
     }

@@ -75,6 +75,8 @@ typedef struct Supervisor {
     Strings losses;
 
     Service auditd;
+    char *store_problem; /* read it with audit_problem() */
+    bool store_has_worked;
     AuditSettings audit;
     Store *store;
     uint64_t origin;

@@ -1,5 +1,6 @@
 #include "supervisor/survey.h"
 
+#include "supervisor/audit.h"
 #include "supervisor/child.h"
 #include "supervisor/client.h"
 #include "supervisor/forward.h"
@@ -116,8 +117,11 @@ void survey_flush(Client *client) {
 void survey_status(Client *client) {
     const Supervisor *supervisor = client->supervisor;
     Survey *survey = survey_new(client, MESSAGE_status_report, STATUS_WAIT_MS);
+    SCOPED(Strings) losses = {0};
+    strings_add_all(&losses, strings_list(&supervisor->losses));
+    strings_add_all(&losses, LIST(audit_problem(supervisor)));
     link_send(client->link, status_summary, .config = supervisor->config_path,
-              .on_demand = supervisor->on_demand, .losses = strings_list(&supervisor->losses));
+              .on_demand = supervisor->on_demand, .losses = strings_list(&losses));
     link_send(client->link, status_process, .role = ROLE_SUPERVISOR, .pid = (uint64_t)getpid());
     bool sees_service = client_sees(client, supervisor->user);
     if (sees_service)

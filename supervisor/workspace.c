@@ -298,6 +298,10 @@ Workspace *workspace_get_as(Supervisor *supervisor, const Identity *identity, co
         error_set(error, "the supervisor is stopping");
         return NULL;
     }
+    if (audit_problem(supervisor)) {
+        error_set(error, "%s", audit_problem(supervisor));
+        return NULL;
+    }
     if (path[0] && !site_admits(as_guest(supervisor, identity), path, error))
         return NULL;
     TAILQ_FOREACH (workspace, &supervisor->workspaces, entry) {
