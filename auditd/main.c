@@ -16,14 +16,6 @@
 
 #define EXIT_USAGE 2
 
-static void complain(const Error *error, const char *advice) {
-    SCOPED(Buf) text = {0};
-    buf_puts(&text, "postern audit: ");
-    buf_put_visible(&text, str(error->text));
-    buf_printf(&text, "\n%s", advice);
-    fd_write_all(STDERR_FILENO, buf_str(&text), &(Error){0});
-}
-
 static bool run_verb(Reader *reader, const Options *options, Replay *replay, Error *error) {
     if (options->bundle)
         return bundle_export(reader->trail, STDOUT_FILENO, error);
@@ -55,10 +47,14 @@ static bool run_command(Options *options, Error *error) {
         return false;
     if (!reader.trail) {
         error_set(error, "nothing has been recorded in %s", state_dir);
-        complain(error, "");
+        reader_remark(error->text, "");
     }
     if (proof_reaches_pruned(reader.trail, options, error))
-        complain(error, "");
+        reader_remark(error->text, "");
+    const Query *query = &options->query;
+    if (query->has_since && query->has_until && query->since >= query->until)
+        reader_remark("nothing can match, since --until is no later than --since",
+                      "For all of one day, use --on DAY.\n");
     bool done = run_verb(&reader, options, replay, error);
     if (!done || !reader_print(&reader, error))
         return false;
@@ -78,12 +74,12 @@ int main(int argc, char **argv) {
 
     SCOPED(Options) options = {0};
     if (!options_parse(&options, argv + (argc > 0), &error)) {
-        complain(&error, options_usage);
+        reader_remark(error.text, options_usage);
         return EXIT_USAGE;
     }
     if (options.help ? fd_write_all(STDOUT_FILENO, str(options_usage), &error)
                      : run_command(&options, &error))
         return EXIT_SUCCESS;
-    complain(&error, "");
+    reader_remark(error.text, "");
     return EXIT_FAILURE;
 }

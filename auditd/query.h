@@ -34,6 +34,7 @@ typedef struct Query {
     int64_t after, before; /* bounds on seq, each left out; 0 for none */
     int64_t limit;         /* 0 for none */
     Sort sort;
+    bool exact; /* FIELD_CONTAINS is bytes of any length, and not a person's text */
 } Query;
 
 /* `name` is an option without its dashes: since, until, on, after, before, limit, sort, event,

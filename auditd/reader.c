@@ -1,6 +1,7 @@
 #include "auditd/reader.h"
 
 #include "auditd/confinement.h"
+#include "auditd/head.h"
 #include "auditd/ledger.h"
 #include "auditd/progress.h"
 #include "auditd/search.h"
@@ -92,6 +93,31 @@ void reader_close(Reader *reader) {
     buf_clear(&reader->out);
 }
 
+void reader_remark(const char *text, const char *advice) {
+    SCOPED(Buf) line = {0};
+    buf_puts(&line, "postern audit: ");
+    buf_put_visible(&line, str(text));
+    buf_printf(&line, "\n%s", advice);
+    fd_write_all(STDERR_FILENO, buf_str(&line), &(Error){0});
+}
+
+/* Retention goes on while the output waits, and may take records after `seq` before their turn. */
+static bool remark_if_overtaken(Reader *reader, Query query, int64_t seq, Error *error) {
+    Error notice;
+    int64_t pruned, before = reader->pruned;
+    if (!database_number(reader->trail, "SELECT pruned FROM head", NULL, &pruned, error))
+        return false;
+    reader->pruned = pruned;
+    query.after = query.sort == SORT_OLDEST ? seq : query.after;
+    if (!reader->has_read || pruned == before)
+        return reader->has_read = true;
+    if (!head_pruned_notice(reader->trail, &query, &notice, error))
+        return false;
+    if (notice.text[0])
+        reader_remark(notice.text, "Some of them had not been read yet, and are left out.\n");
+    return true;
+}
+
 bool reader_print(Reader *reader, Error *error) {
     bool printed = fd_write_all(STDOUT_FILENO, buf_str(&reader->out), error);
     buf_resize(&reader->out, 0);
@@ -102,6 +128,8 @@ bool reader_each(Reader *reader, const Query *query, LineVisit *visit, void *con
                  Error *error) {
     if (!reader->trail)
         return true;
+    if (!remark_if_overtaken(reader, *query, query->after, error))
+        return false;
     AUTO(Search) *search = search_new(reader->trail, query, error);
     Found found;
     bool done = search;
@@ -111,7 +139,8 @@ bool reader_each(Reader *reader, const Query *query, LineVisit *visit, void *con
                error_prefix(error, "record %lld", (long long)found.seq);
         if (done && (reader->out.len >= PAGE_BYTES || count % PAGE_RECORDS == 0)) {
             search_pause(search);
-            done = reader_print(reader, error);
+            done = reader_print(reader, error) &&
+                   remark_if_overtaken(reader, *query, found.seq, error);
             progress_show("Reading", count, search_progress(search));
         }
     }

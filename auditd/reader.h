@@ -13,6 +13,8 @@ typedef struct Reader {
     bool confined;       /* false while there is no store folder */
     int64_t last_seen;   /* the last seq that reader_each() could have visited */
     Buf out;             /* for stdout */
+    int64_t pruned;      /* when it last looked, if `has_read` */
+    bool has_read;
 } Reader;
 
 /* Brings the store up to date, and confines this process to it as auditd is. */
@@ -20,6 +22,8 @@ bool reader_open(Reader *reader, const char *state_dir, Error *error);
 void reader_close(Reader *reader);
 DEFINE_SCOPED(Reader, reader_close)
 /* Writes `out` and empties it. */
+/* Says something on stderr that does not end the command. */
+void reader_remark(const char *text, const char *advice);
 bool reader_print(Reader *reader, Error *error);
 
 /* Visits the query's lines, up to the last that was there at the start. What `visit` adds to `out`

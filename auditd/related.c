@@ -52,7 +52,7 @@ static bool collect(Hunt *hunt, const Query *query, const char *key, Error *erro
 static bool follow(Hunt *hunt, const char *key, Error *error) {
     const Json *call = hunt->call, *value = member(call, key);
     AUTO_FREE char *timestamp = json_cstring(json_get(call, "timestamp"));
-    SCOPED(Query) query = {.sort = SORT_NEWEST};
+    SCOPED(Query) query = {.sort = SORT_NEWEST, .exact = true};
     int64_t time, seq = (int64_t)json_double(json_get(call, "seq"), 0);
     if (!value || !timestamp || !moment_parse(timestamp, &time) ||
         !want(&query, FIELD_USER, json_get(call, "user")) ||

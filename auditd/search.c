@@ -1,5 +1,6 @@
 #include "auditd/search.h"
 
+#include "auditd/needle.h"
 #include "auditd/record.h"
 #include "auditd/terms.h"
 #include "protocol/config/pattern.h"
@@ -12,7 +13,8 @@
 #define SELECT(index, more)                                                                        \
     "SELECT seq, line, duration_us FROM records " index " WHERE (?1 IS NULL OR event = ?1)"        \
     " AND (?2 IS NULL OR user = ?2) AND (?3 IS NULL OR workspace = ?3)"                            \
-    " AND (?4 IS NULL OR server = ?4) AND (?5 IS NULL OR tool = ?5)"                               \
+    " AND (?4 IS NULL OR server = ?4)"                                                             \
+    " AND (?5 IS NULL OR tool = ?5 OR (?5 GLOB '*__*' AND server || '__' || tool = ?5))"           \
     " AND (?6 IS NULL OR status = ?6) AND (?7 IS NULL OR effect = ?7)"                             \
     " AND (?8 IS NULL OR approver = ?8) AND (?9 IS NULL OR run = ?9)"                              \
     " AND (?10 IS NULL OR call_id = ?10) AND time >= ?11 AND time < ?12"                           \
@@ -61,6 +63,7 @@ struct Search {
     int64_t since, until, given;
     Terms terms;
     char *target; /* as a glob */
+    Needle *needle;
     VEC(Place) sorted;
     Place place; /* the last record given by duration */
     bool among_equals, open;
@@ -82,6 +85,7 @@ void search_free(Search *search) {
     vec_clear(&search->terms);
     vec_clear(&search->sorted);
     json_doc_clear(&search->doc);
+    needle_free(search->needle);
     free(search->target);
     free(search);
 }
@@ -155,14 +159,18 @@ static bool has_target(Search *search, Str line) {
     return false;
 }
 
+static bool has_text(Search *search, Str line) {
+    const char *text = search->query->wanted[FIELD_CONTAINS];
+    return search->needle ? needle_is_in(search->needle, line)
+                          : !text || memmem(line.at, line.len, text, strlen(text));
+}
+
 /* Steps to the next row that passes the tests which need the line. */
 static bool next_row(Search *search, Error *error) {
-    Str text = str(search->query->wanted[FIELD_CONTAINS]);
     search->rows.error = error;
     while (rows_next(&search->rows)) {
         Str line = rows_bytes(&search->rows, 1);
-        if ((!text.len || memmem(line.at, line.len, text.at, text.len)) &&
-            (!search->target || has_target(search, line)))
+        if (has_text(search, line) && (!search->target || has_target(search, line)))
             return true;
     }
     search_pause(search);
@@ -277,11 +285,15 @@ Search *search_new(Database *trail, const Query *query, Error *error) {
     search->low = search->first = MAX(search->first, query->after + 1);
     search->high = search->last =
         query->before ? MIN(search->last, query->before - 1) : search->last;
+    /* SERVER__TOOL, as an agent knows it, is no term. */
     for (Field field = 0; field < FIELD_RUN; field++)
-        if (query->wanted[field])
+        if (query->wanted[field] && !(field == FIELD_TOOL && strstr(query->wanted[field], "__")))
             terms_add(&search->terms, field, str(query->wanted[field]));
     if (query->wanted[FIELD_TARGET])
         want_target(search, query->wanted[FIELD_TARGET]);
+    if (str(query->wanted[FIELD_CONTAINS]).len > 0 && !query->exact &&
+        !(search->needle = needle_new(query->wanted[FIELD_CONTAINS], error)))
+        return NULL;
     return query->sort != SORT_DURATION || plan_by_duration(search, error) ? steal(&search) : NULL;
 }
 

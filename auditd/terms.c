@@ -93,6 +93,14 @@ bool terms_check(Database *trail, int64_t seq, bool *indexed, Error *error) {
     return done;
 }
 
+bool terms_check_end(Database *trail, int64_t last, bool *read, Error *error) {
+    int64_t early;
+    bool done = database_number(trail, "SELECT 1 FROM blocks WHERE block >= ?",
+                                VALUES(SQL_INT((last + 1) / BLOCK_RECORDS)), &early, error);
+    *read = !early;
+    return done;
+}
+
 bool terms_prune(Database *trail, int64_t first_kept, Error *error) {
     const Value *kept = VALUES(SQL_INT(first_kept / BLOCK_RECORDS));
     int64_t stale, all;

@@ -62,7 +62,7 @@ static bool next_line(Scan *scan, Str *line, Error *error) {
         if (end || scan->ended) {
             *line = end ? (Str){rest.at, (size_t)(end - rest.at)} : rest.len ? rest : (Str){0};
             scan->used += line->len + (end != NULL);
-            line->len -= end && line->len > 0 && end[-1] == '\r';
+            line->len -= line->len > 0 && line->at[line->len - 1] == '\r';
             return true;
         }
         searched = rest.len;
@@ -89,6 +89,8 @@ static bool refuse_file(Str line, Error *error) {
         why = "it is compressed; unpack it first";
     else if (has_start(line, "\xff\xfe") || has_start(line, "\xfe\xff"))
         why = "it was saved as UTF-16, and only the exported bytes can be checked";
+    else if (memchr(line.at, '\r', line.len) && has_start(line, BUNDLE_HEADER_START))
+        why = "its line breaks were changed, to something other than LF or CRLF";
     else if (has_start(line, "{\"seq\":"))
         why = "it starts with a record: its header was cut, or it lacks `--format bundle`";
     return error_set(error, "this is not a whole bundle: %s", why);
@@ -100,11 +102,13 @@ static bool take_header(Scan *scan, Str line, const Trust *trust, Verdict *verdi
     Tree pruned;
     if (has_start(line, BYTE_ORDER_MARK))
         line = (Str){line.at + strlen(BYTE_ORDER_MARK), line.len - strlen(BYTE_ORDER_MARK)};
-    if (!has_start(line, BUNDLE_HEADER_START))
+    if (!has_start(line, BUNDLE_HEADER_START) || memchr(line.at, '\r', line.len))
         return refuse_file(line, error);
     const Json *header = parse_proof(scan, line);
     if (count_in(header, "version") > BUNDLE_FORMAT)
-        return error_set(error, "the bundle has format %lld, and this Postern knows only format %d",
+        return error_set(error,
+                         "the bundle has format %lld, and this version of Postern knows only "
+                         "format %d; use a newer one",
                          (long long)count_in(header, "version"), BUNDLE_FORMAT);
     buf_put(&scan->latest, json_string(json_get(header, "latest"), &scan->text));
     scan->checkpoints = count_in(header, "checkpoints");
@@ -195,8 +199,13 @@ static bool take_lines(Scan *scan, const Trust *trust, Verdict *verdict, Error *
                                                     : take_record(scan, line, error)))
             return false;
     }
-    return checker_end(&scan->checker, error) && next_line(scan, &line, error) &&
-           (!line.at || error_set(error, "it was inserted after the last checkpoint"));
+    if (!checker_end(&scan->checker, error))
+        return false;
+    do {
+        if (!next_line(scan, &line, error))
+            return false;
+    } while (line.at && line.len == 0);
+    return !line.at || error_set(error, "it was inserted after the last checkpoint");
 }
 
 bool verify_bundle(int fd, const Trust *trust, Verdict *verdict, Error *error) {

@@ -136,6 +136,12 @@ static bool check_store(Database *trail, const Trust *trust, Verdict *verdict, E
     if (head.pruned.size > 0 &&
         !streq(walk.checker.recorded_until, timestamp_format((uint64_t)head.pruned_until).text))
         return error_set(error, "the time up to which records were pruned was edited");
+    bool read;
+    if (!terms_check_end(trail, head.tree.size, &read, error))
+        return false;
+    if (!read)
+        return checker_blame(&walk.checker, head.tree.size,
+                             "or one near it is hidden from searches", error);
     return check_file(trail, error);
 }
 

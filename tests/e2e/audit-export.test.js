@@ -89,7 +89,9 @@ scenario('one command says what was deleted and who allowed it; show says why', 
   assert.deepEqual(await places('--target', `${site.workspace}/src`, '--status', 'ok'), [1, 3]);
   assert.deepEqual(await places('--target', 'ld.c'), []);
   assert.deepEqual(await places('--approver', USER, '--run', 'task', '--workspace', '.'), [1]);
-  assert.deepEqual(await places('--contains', 'kept.c'), [2]);
+  assert.deepEqual(await places('--contains', 'KEPT.c'), [2]);
+  for (const name of ['delete_file', 'fx__delete_file']) assert.deepEqual(await places('--tool', name), [0, 1, 2]);
+  assert.match((await site.run(['audit', 'export', '--since', day, '--until', day])).stderr, /--on DAY/);
   assert.deepEqual(await places('--sort', 'newest', '--limit', '2'), [3, 2]);
   const durations = (await places('--sort', 'duration')).map((i) => calls[i].result.duration_ms);
   assert.deepEqual(
@@ -104,6 +106,24 @@ scenario('one command says what was deleted and who allowed it; show says why', 
     related.map((record) => [record.event, record.call_id]),
     ['call', 'approval'].map((event) => [event, calls[0].call_id]),
   );
+});
+
+scenario('neither size nor spelling hides what a call did', async (site) => {
+  site.fixture('fx');
+  const agent = await site.agent();
+  const params = String.raw`{"name":"fx__read","arguments":{"note":"\u00dcber\/all"}}`;
+  await agent.exchange(`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":${params}}`);
+  const long = `${'folder/'.repeat(500)}file`;
+  await agent.call('fx__read', { edits: Array(40).fill('x'.repeat(10_000)), path: long, table: 'orders' });
+  const files = Array.from({ length: 600 }, (_, n) => `file-${n}`);
+  assertAsked(await agent.call('run_command', { command: `rm ${files.join(' ')}` }));
+
+  const [, large, deletion] = await site.audit('call');
+  assert.match(large.tool_args.edits.at(-1), /^\[cut: \d+ bytes, sha256 \w{64}\]$/);
+  assert.deepEqual([large.tool_args.path, large.tool_args.table], [long, 'orders']);
+  assert.deepEqual(deletion.side_effect.target, files.map((file) => path.join(site.workspace, file)));
+  const count = async (text) => lines(await site.ok(['audit', 'export', '--contains', text])).length;
+  assert.deepEqual([await count('üBER/ALL'), await count('über.all')], [1, 0]);
 });
 
 scenario('tail follows from before the first record, and stats sums up', async (site) => {

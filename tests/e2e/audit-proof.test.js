@@ -1,4 +1,5 @@
 // Keys, checkpoints and retention.
+import { execFileSync } from 'node:child_process';
 import crypto from 'node:crypto';
 import fs from 'node:fs';
 import path from 'node:path';
@@ -68,10 +69,12 @@ scenario('a supplied key signs the log, and a bundle needs nothing else', async 
     const [b, k, c] = texts.map((text, i) => site.write(`given-${i}`, text));
     return ['audit', 'verify', b, '--key', k, '--checkpoint', c];
   };
-  for (const save of [String, asOnWindows, (text) => text.trimEnd()])
+  for (const save of [String, asOnWindows, (text) => asOnWindows(text).slice(0, -1), (text) => text.trimEnd(), (text) => `${text}\n`])
     for (const known of [key, publicKey])
       assert.match(await site.ok(verify(...[bundle, known, checkpoint].map(save)), bare), /^OK/);
   await assertFails(site, verify(bundle, newKeys().publicKey, checkpoint), /not the given key/);
+  await assertFails(site, verify(bundle.replaceAll('\n', '\r'), key, checkpoint), /line breaks were changed/);
+  await assertFails(site, verify(bundle.replace('"version":1', '"version":2,"new":1'), key, checkpoint), /has format 2.*newer/);
   await assertFails(site, verify(bundle, '', checkpoint), /holds neither/);
   await assertFails(site, verify(bundle, key, ''), /holds no checkpoint/);
   await assertFails(site, verify(bundle, key, checkpoint.replace(/\n\d+/, '\n1')), /was changed/);
@@ -163,4 +166,42 @@ scenario('age prunes the oldest records, and a query that reaches them says so',
   for (const args of [['export'], ['export', '--since', '1h'], ['show', old.call_id]])
     assert.match((await site.run(['audit', ...args])).stderr, notice);
   assert.equal((await site.run(['audit', 'export', '--since', later])).stderr, '');
+});
+
+scenario('an export that retention overtakes says so', async (site) => {
+  site.fixture('fx');
+  const agent = await site.agent();
+  await Promise.all(Array.from({ length: 100 }, () => agent.call('fx__read', { pad: 'x'.repeat(15_000) })));
+  const slow = site.spawn(['audit', 'export']);
+  await until('the export waits', () => slow.stdout.readableLength > 0);
+  site.configure({ audit: { retentionDays: 0.01 / 86400 } });
+  await site.ok(['reload']);
+  await until('the calls are pruned', async () => (await site.audit('call')).length === 0);
+  slow.stdout.resume();
+  await until('it says so', () => /pruned records 1 to \d+.*\n.*left out/.test(site.log()));
+});
+
+scenario('a store that is newer, or damaged, is named at once and left as it is', async (site) => {
+  site.fixture('fx');
+  await site.ok(['call', 'fx__read']);
+  await site.ok(['stop']);
+  const setFormat = 'import sqlite3, sys; sqlite3.connect(sys.argv[1]).execute("pragma user_version = 99")';
+  for (const [name, spoil, pattern] of [
+    ['audit.db', (file) => execFileSync('python3', ['-c', setFormat, file]), /audit.db has format 99.*newer/],
+    ['state.db', (file) => fs.writeFileSync(file, 'text '.repeat(1000)), /state.db: file is not a database/],
+  ]) {
+    const file = path.join(site.state, 'store', name);
+    const sound = fs.readFileSync(file);
+    fs.rmSync(`${file}-wal`);
+    spoil(file);
+    const spoilt = fs.readFileSync(file);
+    for (const args of [['call', 'fx__read'], ['tools'], ['grants'], ['audit', 'export']])
+      await assertFails(site, args, pattern);
+    assert.match(await site.ok(['status']), pattern);
+    await site.ok(['stop']);
+    assert.ok(fs.readFileSync(file).equals(spoilt));
+    fs.writeFileSync(file, sound);
+  }
+  await site.ok(['call', 'fx__read']);
+  await site.ok(['audit', 'verify']);
 });

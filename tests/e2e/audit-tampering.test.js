@@ -108,6 +108,7 @@ function storeTamperings({ pruned, size, records }) {
     ['a changed receipt', `UPDATE receipts SET receipt = '{}' WHERE seq = ${seq}`, seq],
     ['a deleted receipt', `DELETE FROM receipts WHERE seq = ${seq}`, seq],
     ['an emptied index', 'DELETE FROM terms'],
+    ['an index of what is not indexed yet', `INSERT INTO blocks VALUES (${(size + 1) >> 8}, 0, 0)`],
     ['a shifted index', 'UPDATE blocks SET latest = 0'],
     ['a changed checkpoint', `UPDATE head SET note = replace(note, 'postern/', 'postern/x')`],
     ['no checkpoint', 'DELETE FROM head'],

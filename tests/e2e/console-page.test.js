@@ -98,7 +98,7 @@ async function investigate(site, { page, sees, hasRows }) {
   await hasRows(5);
 
   await page.keyboard.press('/');
-  await page.keyboard.type('=1+1 "a"\n');
+  await page.keyboard.type('=1+1 "A"\n');
   await hasRows(1);
   for (const key of ['Escape', 'j', 'Enter']) await page.keyboard.press(key);
   await sees('.headline', 'Changed docs/a.md');

@@ -1,0 +1,12 @@
+/* Finding a person's text in a record: in either case, and however the agent's JSON spelt it. */
+#pragma once
+
+#include "protocol/runtime/text.h"
+
+#define NEEDLE_MOST_BYTES (4 * KIB)
+
+typedef struct Needle Needle;
+
+Needle *needle_new(const char *text, Error *error);
+void needle_free(Needle *needle);
+bool needle_is_in(Needle *needle, Str line);
