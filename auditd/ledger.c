@@ -40,18 +40,19 @@ bool ledger_meet(Ledger *ledger, Author *author, Error *error) {
     return true;
 }
 
-/* Copies what the texts and slices point at into one new entry, and points them at the copies. */
+/* Copies what the texts and slices point at into one new entry, and points them at the copies.
+ * As on a link, a NULL text becomes "". */
 static Entry *entry_new(EntryKind kind, const char **const *texts, Str *const *slices) {
     size_t size = sizeof(Entry);
     for (size_t i = 0; texts[i]; i++)
-        size += strlen(*texts[i]) + 1;
+        size += str(*texts[i]).len + 1;
     for (size_t i = 0; slices[i]; i++)
         size += slices[i]->len;
     Entry *entry = xrealloc(NULL, size, 1);
     *entry = (Entry){.kind = kind, .size = size};
     char *at = entry->bytes;
     for (size_t i = 0; texts[i]; i++) {
-        const char *text = *texts[i];
+        const char *text = *texts[i] ?: "";
         *texts[i] = at;
         at = stpcpy(at, text) + 1;
     }

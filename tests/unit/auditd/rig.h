@@ -87,7 +87,8 @@ static bool rig_start(void) {
     close_fd(&ends[1]);
     rig.control = control_listen(rig.state, &(Error){0});
     rig.link = link_new(ends[0], ROLE_SUPERVISOR, ROLE_AUDITD, NULL);
-    if (!link_wait(rig.link, PATIENCE_MS, &(Error){0}))
+    const Message *first = link_wait(rig.link, PATIENCE_MS, &(Error){0});
+    if (!first || first->type != MESSAGE_ready)
         return false;
     for (Peer *peer = rig.peers; peer < rig.peers + rig.peer_count; peer++)
         if (peer->store)
