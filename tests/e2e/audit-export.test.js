@@ -122,6 +122,9 @@ scenario('neither size nor spelling hides what a call did', async (site) => {
   assert.match(large.tool_args.edits.at(-1), /^\[cut: \d+ bytes, sha256 \w{64}\]$/);
   assert.deepEqual([large.tool_args.path, large.tool_args.table], [long, 'orders']);
   assert.deepEqual(deletion.side_effect.target, files.map((file) => path.join(site.workspace, file)));
+  const command = `cd ${'folder/'.repeat(550)} && rm ${files.join(' ')}`;
+  const { output } = await site.run(['explain', 'run_command', JSON.stringify({ command })]);
+  assert.match(output, /more paths than can be recorded/);
   const count = async (text) => lines(await site.ok(['audit', 'export', '--contains', text])).length;
   assert.deepEqual([await count('üBER/ALL'), await count('über.all')], [1, 0]);
 });

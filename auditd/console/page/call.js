@@ -116,7 +116,7 @@ function circumstances(call) {
   /** @type {{name: string, bytes: number}[]} */
   const attachments = call.result?.attachments ?? [];
   return facts([
-    ['Paths', paths.map(pathLink)],
+    ['Paths', paths.length > 0 && h('div', 'paths', paths.map(pathLink))],
     ['When', fullTime(call.timestamp)],
     [
       'Took',
