@@ -16,6 +16,7 @@
 #include <unistd.h>
 
 #define ACCEPT_AGAIN_US 100000
+#define MOST_HELD_FOR_AGENT MIB /* on each connection from its sandbox */
 
 void client_done(Client *client, bool ok, const char *text) {
     if (!client)
@@ -300,9 +301,10 @@ static bool on_message(void *context, Message *message) {
     return true;
 }
 
-static bool on_partial_message(void *context) {
+static bool is_within_bounds(void *context) {
     const Client *client = context;
-    return may_hold_more(client) && (!client->within || link_held(client->link) <= MIB);
+    return may_hold_more(client) &&
+           (!client->within || link_held(client->link) <= MOST_HELD_FOR_AGENT);
 }
 
 static void on_closed(void *context, const char *fault) {
@@ -319,7 +321,7 @@ static Client *client_new(Supervisor *supervisor, const Identity *identity, int 
     client->user = account_name(client->uid);
     client->store_end = -1;
     client->link = link_new(fd, ROLE_SUPERVISOR, ROLE_CLI,
-                            &(LinkHandler){on_message, on_closed, client, on_partial_message});
+                            &(LinkHandler){on_message, on_closed, client, is_within_bounds});
     TAILQ_INSERT_TAIL(&supervisor->clients, client, entry);
     return client;
 }

@@ -210,7 +210,7 @@ static void on_readable(evutil_socket_t fd UNUSED, short what, void *argument) {
     if ((what & EV_READ) && !link->ended)
         link_read(link);
     link_dispatch(link);
-    if (!link->freed && link->in_used < link->in.len && link->handler.may_hold_more &&
+    if (!link->freed && link_held(link) > 0 && link->handler.may_hold_more &&
         !link->handler.may_hold_more(link->handler.context))
         link_end(link, "has too many unfinished messages");
     if (link->freed) {

@@ -18,7 +18,8 @@ typedef struct LinkHandler {
      * allocated until link_free(). */
     void (*closed)(void *context, const char *fault);
     void *context;
-    /* Optional. Asked while a message is incomplete; false is the peer's fault. */
+    /* Optional. Asked after each read that leaves link_held() above 0, so it bounds both a message
+     * that never ends and answers that are never read. False is the peer's fault. */
     bool (*may_hold_more)(void *context);
 } LinkHandler;
 

@@ -280,6 +280,31 @@ TEST(a_peer_that_stops_reading_is_at_fault) {
     assert_string_equal(ends.fault.text, "the broker stopped reading");
 }
 
+static bool answer_at_length(void *context, Message *message UNUSED) {
+    static const char json[64 * KIB];
+    const Ends *ends = context;
+    return link_send(ends->link, status_collectors, .json = {json, sizeof(json)});
+}
+
+static bool holds_little(void *context) {
+    const Ends *ends = context;
+    return link_held(ends->link) <= MIB;
+}
+
+TEST(whole_requests_cannot_pile_up_answers_past_the_owners_bound) {
+    SCOPED(Ends) ends = {0};
+    int fds[2];
+    assert_true(link_pair(fds, &(Error){0}));
+    ends.link = link_new(fds[0], ROLE_SUPERVISOR, ROLE_CLI,
+                         &(LinkHandler){answer_at_length, on_closed, &ends, holds_little});
+    ends.peer = link_new(fds[1], ROLE_CLI, ROLE_SUPERVISOR, NULL);
+    for (int asked = 0; asked < 256 && ends.link; asked++) {
+        link_send(ends.peer, status_get);
+        serve();
+    }
+    assert_string_equal(ends.fault.text, "the cli has too many unfinished messages");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_header_is_held_against_the_table_before_its_body_comes),
@@ -292,6 +317,7 @@ int main(void) {
         cmocka_unit_test(a_wrong_number_of_descriptors_is_a_fault_and_leaks_none),
         cmocka_unit_test(a_send_that_fails_closes_its_descriptors),
         cmocka_unit_test(a_peer_that_stops_reading_is_at_fault),
+        cmocka_unit_test(whole_requests_cannot_pile_up_answers_past_the_owners_bound),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
