@@ -27,7 +27,7 @@ void site_protect_own(Workspace *workspace) {
         if (!list_has(strings_list(own), path))
             strings_add(own, path);
     strings_clear(&workspace->site.programs);
-    for (Role role = ROLE_CLI; role <= ROLE_LAUNCHER; role <<= 1) {
+    for (Role role = ROLE_CLI; role <= ROLE_LAST; role <<= 1) {
         AUTO_FREE char *name = xprintf("postern-%s", role_name(role));
         strings_add_owned(&workspace->site.programs,
                           executable_path(role == ROLE_CLI ? "postern" : name));

@@ -25,6 +25,7 @@ typedef enum Role {
     ROLE_LAUNCHER = 1 << 6,
     ROLE_CONSOLE = 1 << 7,
 } Role;
+#define ROLE_LAST ROLE_CONSOLE
 
 /* As the executables are named, without "postern-". */
 const char *role_name(Role role);

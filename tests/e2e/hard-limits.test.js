@@ -1,4 +1,5 @@
 // What no mode, rule or approval lifts. Paths of this machine are only ever explained.
+import fs from 'node:fs';
 import path from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { assert, assertDenied, assertOk, scenario, text } from './harness/index.js';
@@ -70,7 +71,8 @@ scenario("system folders and Postern's own files are limits of their own", async
     ['fx__read', site.configFile, /Postern's own/],
     ['fx__read', path.join(site.state, 'audit.db'), /Postern's own/],
     ['fx__write', guardrails, /Postern's own|guardrails/],
-    ['fx__write', path.join(site.bin, 'postern-broker'), /Postern/],
+    ...fs.readdirSync(site.bin).filter((file) => file.startsWith('postern'))
+      .map((file) => ['fx__write', path.join(site.bin, file), /Postern/]),
   ]) {
     const explained = await site.explain(name, { path: file });
     assert.deepEqual([explained.decision, explained.decided_by], ['deny', 'hard_limit'], file);
