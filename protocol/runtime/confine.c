@@ -135,12 +135,13 @@ static bool restrict_files(const Confinement *confinement, bool in_root, Error *
     return landlock_enforce(&ruleset, error);
 }
 
-/* A name that this architecture lacks resolves to a negative number, and needs no rule. */
+/* A call that this architecture lacks or multiplexes has a negative number, which libseccomp takes
+ * too. A name that it does not know gets no rule, and so stays forbidden. */
 static int add_rules(scmp_filter_ctx filter, uint32_t action, List names, List except) {
     int result = 0;
     LIST_EACH (name, names) {
         int number = seccomp_syscall_resolve_name(name);
-        if (number >= 0 && !list_has(except, name))
+        if (number != __NR_SCMP_ERROR && !list_has(except, name))
             result |= seccomp_rule_add(filter, action, number, 0);
     }
     return result;
