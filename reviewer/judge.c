@@ -3,8 +3,8 @@
 #include "reviewer/judge.h"
 
 #include "protocol/command/findings.h"
-#include "protocol/config/role.h"
 #include "protocol/json/splice.h"
+#include "protocol/policy/role.h"
 #include "protocol/runtime/clock.h"
 #include "protocol/runtime/log.h"
 #include "reviewer/review.h"

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "protocol/command/command.h"
-#include "protocol/config/order.h"
 #include "protocol/json/redact.h"
+#include "protocol/policy/order.h"
 #include "reviewer/reviewer.h"
 
 #define REVIEW_MOST_ROUNDS 4

@@ -1,8 +1,8 @@
 /* What a command line would do, as far as its text tells. */
 #pragma once
 
-#include "protocol/config/command_rule.h"
 #include "protocol/config/protect.h"
+#include "protocol/policy/command_rule.h"
 
 /* The longest argument that the kernel passes to a shell. */
 #define COMMAND_MOST_BYTES (128 * KIB - 1)

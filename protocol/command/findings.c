@@ -1,8 +1,8 @@
 #include "protocol/command/findings.h"
 
-#include "protocol/config/role.h"
-#include "protocol/config/rule_match.h"
 #include "protocol/json/splice.h"
+#include "protocol/policy/role.h"
+#include "protocol/policy/rule_match.h"
 
 #define MOST_PROPOSED_RULES 4 /* a person has to read them */
 

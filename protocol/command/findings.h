@@ -2,8 +2,8 @@
 #pragma once
 
 #include "protocol/command/command.h"
-#include "protocol/config/grant.h"
-#include "protocol/config/order.h"
+#include "protocol/policy/grant.h"
+#include "protocol/policy/order.h"
 
 typedef struct Assessment {
     Findings findings; /* all but the review; it borrows from the arguments of assess() */

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "protocol/config/config.h"
-#include "protocol/config/paths.h"
+#include "protocol/policy/paths.h"
 
 /* Makes the workspace the current folder. Root may give its owner a workspace below a folder that
  * the owner cannot search, so this comes before the change of user. `workspace` is borrowed. */

@@ -1,8 +1,5 @@
-#include "protocol/config/role.h"
-
+/* Reading permissions.roles. */
 #include "protocol/config/rule_read.h"
-
-#include <fnmatch.h>
 
 /* Unlike a rule's lists, a role's may be empty: that only narrows it. */
 static bool read_names(Strings *out, const Json *node, const char *what, RuleError *error) {
@@ -56,58 +53,4 @@ void role_clear(CallerRole *role) {
     }
     vec_clear(&role->tools);
     *role = (CallerRole){0};
-}
-
-Site site_with_caller(const Site *site, const Caller *caller) {
-    Site copy = *site;
-    copy.caller = caller && caller->user ? caller : NULL;
-    return copy;
-}
-
-static Caller caller_of(const Site *site) {
-    return site->caller ? *site->caller : (Caller){site->user, site->groups};
-}
-
-static bool role_is_held(const CallerRole *role, const Site *site) {
-    const Caller caller = caller_of(site);
-    List users = strings_list(&role->users);
-    bool named = list_has(strings_list(&caller.roles), role->name);
-    if (named || caller.roles_alone)
-        return named;
-    if (list_has(users, caller.user) || list_has(users, "*"))
-        return true;
-    VEC_EACH (group, &role->groups)
-        if (list_has(strings_list(&caller.groups), *group))
-            return true;
-    return false;
-}
-
-static bool any_matches(const Strings *globs, const char *name) {
-    VEC_EACH (glob, globs)
-        if (fnmatch(*glob, name, 0) == 0)
-            return true;
-    return false;
-}
-
-/* Whoever lists a server, and then some of its tools, means those tools alone. */
-static bool role_lists(const CallerRole *role, const char *server, const char *tool) {
-    VEC_EACH (entry, &role->tools)
-        if (fnmatch(entry->server, server, 0) == 0 && fnmatch(entry->tool, tool, 0) == 0)
-            return true;
-    return any_matches(&role->servers, server) && !any_matches(&role->narrowed, server);
-}
-
-bool roles_allow(const Config *config, const Site *site, const char *server, const char *tool) {
-    VEC_EACH (role, &config->roles)
-        if (role_is_held(role, site) && role_lists(role, server, tool))
-            return true;
-    return config->roles.count == 0;
-}
-
-char *roles_describe(const Config *config, const Site *site) {
-    SCOPED(Buf) held = {0};
-    VEC_EACH (role, &config->roles)
-        if (role_is_held(role, site))
-            buf_printf(&held, "%s%s", held.len ? ", " : "", role->name);
-    return xprintf("the roles of user %s (%s)", caller_of(site).user, held.len ? held.at : "none");
 }

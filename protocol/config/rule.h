@@ -8,7 +8,6 @@
 #define COMMAND_SERVER "postern"
 #define COMMAND_TOOL "run_command"
 
-struct Config;
 typedef struct Condition Condition;
 
 /* A call that a rule must, or must not, match. */
@@ -49,11 +48,6 @@ const char *effect_word(Effect effect);
 bool rule_covers(const Rule *rule, const char *server, const char *tool);
 /* Whether it spells out its tool, with no wildcard. Only such an allow covers a deletion. */
 bool rule_names_tool(const Rule *rule);
-
-/* Fails at the first example that does not hold, and names it and the rule. No file is looked at:
- * paths are taken as spelt, from `workspace` and `home`, which are absolute. */
-bool rule_check_examples(const Rule *rule, const struct Config *config, const char *workspace,
-                         const char *home, Error *error);
 
 /* Globs. */
 typedef struct RoleTool {

@@ -1,11 +1,6 @@
-/* A rule's `examples`: reading them, and running them for `postern check`. */
-#include "protocol/config/command_rule.h"
+/* Reading a rule's `examples`. */
 #include "protocol/config/pattern.h"
-#include "protocol/config/rule_match.h"
 #include "protocol/config/rule_read.h"
-#include "protocol/json/splice.h"
-
-#define MOST_SHOWN 200
 
 static bool read_words(RuleExample *example, RuleError *error) {
     if (json_is(example->source, JSON_ARRAY))
@@ -55,42 +50,6 @@ bool rule_read_examples(Rule *rule, const Json *examples, RuleError *error) {
                                     : !read_call(example, rule, error))
                 return false;
         }
-    }
-    return true;
-}
-
-static bool example_matches(const RuleExample *example, const Rule *rule, const Config *config,
-                            const char *workspace, const char *home) {
-    if (rule->command.count)
-        return command_rule_matches(rule, strings_list(&example->words));
-    if (!rule_covers(rule, example->server, example->tool))
-        return false;
-    static const ServerConfig usual = {.sandbox.enabled = true};
-    const ServerConfig *server = &usual;
-    VEC_EACH (configured, &config->servers)
-        if (streq(configured->name, example->server))
-            server = configured;
-    SCOPED(PathArgs) path_args = {0};
-    path_args_find(&path_args, server, example->arguments);
-    Subject subject = {.arguments = example->arguments,
-                       .path_args = &path_args,
-                       .workspace = workspace,
-                       .home = home};
-    return rule_match(rule, &subject) != MATCH_NO;
-}
-
-bool rule_check_examples(const Rule *rule, const Config *config, const char *workspace,
-                         const char *home, Error *error) {
-    VEC_EACH (example, &rule->examples) {
-        if (example_matches(example, rule, config, workspace, home) == example->matches)
-            continue;
-        SCOPED(Buf) compact = {0};
-        SCOPED(Buf) shown = {0};
-        json_put_compact(&compact, example->source);
-        buf_put_visible(&shown, str_head(buf_str(&compact), MOST_SHOWN));
-        return error_set(error, "%s: the rule %s its \"%s\" example %s", rule->name,
-                         example->matches ? "does not match" : "matches",
-                         example->matches ? "match" : "noMatch", buf_text(&shown));
     }
     return true;
 }

@@ -177,14 +177,3 @@ void json_put_compact(Buf *out, const Json *value) {
 void json_put_pretty(Buf *out, const Json *value, unsigned indent) {
     put_layout(out, value, true, indent);
 }
-
-void json_put_tree(Buf *out, const cJSON *tree) {
-    AUTO_FREE char *text = must(cJSON_PrintUnformatted(tree));
-    /* A file name may be any bytes, and cJSON copies them unchecked. */
-    uint32_t unused;
-    for (Str rest = str(text); rest.len > 0;) {
-        size_t size = utf8_decode(rest, &unused);
-        buf_put(out, size ? (Str){rest.at, size} : str("\xef\xbf\xbd"));
-        rest = (Str){rest.at + MAX(size, 1), rest.len - MAX(size, 1)};
-    }
-}

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "protocol/config/protect.h"
-#include "protocol/config/rule_match.h"
 #include "protocol/policy/policy.h"
 #include "protocol/policy/profile.h"
+#include "protocol/policy/rule_match.h"
 
 /* The rules' paths count too. They keep paths_resolve and its answer within their caps. */
 #define INQUIRY_MOST_PATHS 3000

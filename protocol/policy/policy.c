@@ -1,9 +1,9 @@
 #include "protocol/policy/policy.h"
 
-#include "protocol/config/grant.h"
-#include "protocol/config/order.h"
-#include "protocol/config/role.h"
+#include "protocol/policy/grant.h"
 #include "protocol/policy/inquiry.h"
+#include "protocol/policy/order.h"
+#include "protocol/policy/role.h"
 
 Policy *policy_new(const Config *config, const Site *site) {
     Policy *policy = NEW(Policy);

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "protocol/config/config.h"
-#include "protocol/config/paths.h"
 #include "protocol/ipc/store.h"
+#include "protocol/policy/paths.h"
 
 typedef struct Policy Policy;
 

@@ -1,6 +1,6 @@
 #include "protocol/policy/profile.h"
 
-#include "protocol/config/role.h"
+#include "protocol/policy/role.h"
 
 /* A server can go on inventing names. Past this, all is worked out afresh. */
 #define MOST_BYTES (8 * MIB)

@@ -2,6 +2,7 @@
 #include "protocol/config/audit.h"
 #include "protocol/config/forward.h"
 #include "protocol/ipc/control.h"
+#include "protocol/policy/examples.h"
 #include "supervisor/cli/output.h"
 #include "supervisor/cli/verbs.h"
 #include "supervisor/sandbox/program.h"

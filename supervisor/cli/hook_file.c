@@ -1,6 +1,6 @@
 /* An agent's file tools. Whatever a tool calls its paths, the broker gets them as "path". */
-#include "protocol/config/path_args.h"
 #include "protocol/ipc/control.h"
+#include "protocol/policy/path_args.h"
 #include "supervisor/cli/hook_call.h"
 
 #include <ctype.h>

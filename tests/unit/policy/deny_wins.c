@@ -5,7 +5,7 @@
  * the default for what nothing else decided: an allow rule, a grant or mode full lifts it by
  * design, and the tests hold that no verdict and no other mode does.
  */
-#include "protocol/config/order.h"
+#include "protocol/policy/order.h"
 #include "tests/unit/policy/world.h"
 
 #define SEED 20261225

@@ -1,5 +1,5 @@
 /* Hard limits on path arguments, in the mode that lifts everything else. */
-#include "protocol/config/path_args.h"
+#include "protocol/policy/path_args.h"
 #include "tests/unit/policy/world.h"
 
 #include <limits.h>

@@ -1,5 +1,6 @@
 /* Reading rules and roles, their examples, and the rules about tools that cover commands. */
-#include "protocol/config/rule_match.h"
+#include "protocol/policy/examples.h"
+#include "protocol/policy/rule_match.h"
 #include "tests/unit/policy/world.h"
 
 static void assert_error(const RuleError *error, const Json *source, const char *at,

@@ -1,4 +1,4 @@
-#include "protocol/config/order.h"
+#include "protocol/policy/order.h"
 
 #include "protocol/json/splice.h"
 

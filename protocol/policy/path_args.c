@@ -1,4 +1,4 @@
-#include "protocol/config/path_args.h"
+#include "protocol/policy/path_args.h"
 
 #include "protocol/config/pattern.h"
 

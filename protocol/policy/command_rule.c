@@ -1,4 +1,4 @@
-#include "protocol/config/command_rule.h"
+#include "protocol/policy/command_rule.h"
 
 typedef struct Words {
     List text;

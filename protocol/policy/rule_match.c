@@ -1,4 +1,4 @@
-#include "protocol/config/rule_match.h"
+#include "protocol/policy/rule_match.h"
 
 #include "protocol/config/condition.h"
 #include "protocol/config/pattern.h"

@@ -1,8 +1,8 @@
 /* Holding a rule about tools against a call's arguments. */
 #pragma once
 
-#include "protocol/config/path_args.h"
-#include "protocol/config/paths.h"
+#include "protocol/policy/path_args.h"
+#include "protocol/policy/paths.h"
 
 /* Ordered, so that "and" is MIN and "or" is MAX. */
 typedef enum Match {

@@ -1,4 +1,4 @@
-#include "protocol/config/grant.h"
+#include "protocol/policy/grant.h"
 
 static bool holds_in(const Json *saved, const char *scope) {
     const Json *kind = json_get(saved, "scope");
