@@ -32,8 +32,7 @@ void lesson_put_common(Buf *out, const Json *arguments, const Json *common) {
 }
 
 static void add_once(Strings *rules, const char *rule) {
-    if (!list_has(strings_list(rules), rule))
-        strings_add(rules, rule);
+    strings_add_once(rules, rule);
 }
 
 /* `rule` has no args, and gets those of the object `pinned`. */

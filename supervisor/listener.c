@@ -89,22 +89,17 @@ unsigned listener_port(int socket) {
     return ntohs(bound.v4.sin_port);
 }
 
-static char *full_path(const Supervisor *supervisor, const char *spelt) {
-    return spelt[0] == '~' ? xprintf("%s%s", supervisor->home, spelt + 1) : xstrdup(spelt);
-}
-
 /* Both a link and what it leads to. */
 static void add_file(Strings *paths, const Supervisor *supervisor, const char *spelt) {
     if (!spelt || url_authority(spelt).len)
         return;
-    AUTO_FREE char *full = full_path(supervisor, spelt), *real = realpath(full, NULL);
+    AUTO_FREE char *full = path_with_home(spelt, supervisor->home), *real = realpath(full, NULL);
     LIST_EACH (path, LIST(full, real))
-        if (!list_has(strings_list(paths), path))
-            strings_add(paths, path);
+        strings_add_once(paths, path);
 }
 
 void listeners_protect(const Supervisor *supervisor, Site *site) {
-    JSON_EACH (entry, config_listeners(supervisor->config)) {
+    JSON_EACH (entry, config_top_key(supervisor->config, "listen")) {
         SCOPED(Listen) listen = {0};
         listen_init(&listen, entry);
         add_file(&site->own, supervisor, listen.key);
@@ -115,7 +110,7 @@ void listeners_protect(const Supervisor *supervisor, Site *site) {
 }
 
 bool listener_read(const Listener *listener, const char *path, Buf *out, Error *error) {
-    AUTO_FREE char *full = full_path(listener->supervisor, path);
+    AUTO_FREE char *full = path_with_home(path, listener->supervisor->home);
     return file_read(full, MIB, out, error);
 }
 
@@ -147,7 +142,7 @@ static bool listener_find_place(Listener *listener, Error *error) {
     listener->uid = account ? account->pw_uid : geteuid();
     if (listener->uid != geteuid() && geteuid() != 0)
         return error_set(error, "only root can serve as the user \"%s\"", user);
-    AUTO_FREE char *path = full_path(listener->supervisor, listener->listen.workspace);
+    AUTO_FREE char *path = path_with_home(listener->listen.workspace, listener->supervisor->home);
     if (!(listener->folder = realpath(path, NULL)) || stat(listener->folder, &status) < 0)
         return error_errno(error, "cannot use %s as a workspace", path);
     return S_ISDIR(status.st_mode) || error_set(error, "the workspace %s is no folder", path);
@@ -170,7 +165,7 @@ static bool listener_prepare(Listener *listener, const Json *entry, Error *error
 
 bool listeners_prepare(Supervisor *supervisor, const Config *config, Error *error) {
     /* One that started on demand comes and goes with its agents, so nobody could count on it. */
-    JSON_EACH (entry, supervisor->on_demand ? NULL : config_listeners(config)) {
+    JSON_EACH (entry, supervisor->on_demand ? NULL : config_top_key(config, "listen")) {
         Listener *listener = NEW(Listener);
         *listener = (Listener){.supervisor = supervisor, .socket = -1, .tls.inner = -1};
         listener->service.restart = timer_new(listener_attach, listener);

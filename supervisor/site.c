@@ -24,8 +24,7 @@ void site_protect_own(Workspace *workspace) {
     strings_clear(own);
     strings_add_all(own, LIST(supervisor->config_path, supervisor->state_dir, GUARDRAILS_PATH));
     LIST_EACH (path, strings_list(&supervisor->config->guardrail_files))
-        if (!list_has(strings_list(own), path))
-            strings_add(own, path);
+        strings_add_once(own, path);
     strings_clear(&workspace->site.programs);
     for (Role role = ROLE_CLI; role <= ROLE_LAST; role <<= 1) {
         AUTO_FREE char *name = xprintf("postern-%s", role_name(role));

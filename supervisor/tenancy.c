@@ -54,13 +54,9 @@ static bool read_group(const Json *setting, const char *usual, gid_t *gid, Error
     return entry || !name || error_set(error, "service: no group is named \"%s\"", name);
 }
 
-static const Json *service_section(const Config *config) {
-    return json_get(json_first(json_get(config->doc.nodes.at, "blocks"), JSON_ARRAY), "service");
-}
-
 bool config_has_service(const ConfigFile *file) {
     AUTO(Config) *config = config_new(file, "", "", &(Error){0});
-    return config && service_section(config);
+    return config && config_top_key(config, "service");
 }
 
 static bool read_service(const Json *service, Tenancy *tenancy, Error *error) {
@@ -85,7 +81,7 @@ bool tenancy_read(const Supervisor *supervisor, const Config *config, Tenancy *t
     if (!choose_service_account(config, &shared, error))
         return false;
     *tenancy = (Tenancy){shared, shared, shared, NO_GROUP, NO_GROUP, NO_GROUP};
-    if (supervisor->system && !read_service(service_section(config), tenancy, error))
+    if (supervisor->system && !read_service(config_top_key(config, "service"), tenancy, error))
         return false;
     if (!supervisor->config)
         return true;

@@ -189,8 +189,7 @@ bool ticket_take_verdict(Workspace *workspace, const Message_command_verdict *ve
 void ticket_approve(Ticket *ticket, List evidence) {
     ticket->state = TICKET_VALID;
     LIST_EACH (item, evidence)
-        if (!list_has(strings_list(&ticket->evidence), item))
-            strings_add(&ticket->evidence, item);
+        strings_add_once(&ticket->evidence, item);
 }
 
 bool ticket_redeem(Workspace *workspace, const Message_command_start *start) {

@@ -9,8 +9,7 @@
 #define DAY_MS 86400000
 
 const Json *audit_setting(const Config *config, const char *name) {
-    const Json *top = json_first(json_get(config->doc.nodes.at, "blocks"), JSON_ARRAY);
-    return json_get(json_get(top, "audit"), name);
+    return json_get(config_top_key(config, "audit"), name);
 }
 
 bool audit_settings_read(AuditSettings *settings, const Config *config, const Variables *variables,

@@ -18,9 +18,5 @@ void caller_clear(Caller *caller) {
 }
 
 bool caller_name_valid(const char *name) {
-    SCOPED(Buf) visible = {0};
-    if (!name || !name[0] || strlen(name) > CALLER_MOST_NAME_BYTES)
-        return false;
-    buf_put_visible(&visible, str(name));
-    return streq(name, buf_text(&visible));
+    return name && name[0] && strlen(name) <= CALLER_MOST_NAME_BYTES && is_visible(name);
 }

@@ -51,11 +51,6 @@ static void read_seconds(uint64_t *ms, const Json *value) {
         *ms = (uint64_t)MAX(llround(seconds * 1000), seconds > 0);
 }
 
-static void append_texts(Strings *target, const Json *list) {
-    JSON_EACH (item, list)
-        strings_add_owned(target, json_cstring(item));
-}
-
 static void read_timeouts(Timeouts *timeouts, const Json *section) {
     read_seconds(&timeouts->connect, json_get(section, "connect"));
     read_seconds(&timeouts->start, json_get(section, "start"));
@@ -209,10 +204,6 @@ static ServerConfig server_from(const char *name, const Json *entry, Timeouts ti
     return server;
 }
 
-static void free_value(Str key UNUSED, void *value, void *context UNUSED) {
-    free(value);
-}
-
 static void server_clear(ServerConfig *server) {
     free(server->name);
     free(server->prefix);
@@ -220,8 +211,7 @@ static void server_clear(ServerConfig *server) {
     strings_clear(&server->deletes.names);
     strings_clear(&server->path_args.names);
     sandbox_clear(&server->sandbox);
-    map_each(&server->tools.named, free_value, NULL);
-    map_clear(&server->tools.named);
+    map_free_values(&server->tools.named);
 }
 
 static bool is_switched_off(const Json *blocks, const char *name) {
@@ -298,6 +288,10 @@ const ServerConfig *config_server(const Config *config, const char *name) {
 
 /* ---- The whole ---- */
 
+const Json *config_top_key(const Config *config, const char *key) {
+    return json_get(json_first(json_get(config->doc.nodes.at, "blocks"), JSON_ARRAY), key);
+}
+
 static void read_block(Config *config, const Json *block, bool *accept_risk) {
     const Json *permissions = json_get(block, "permissions");
     config->mode = word_index(json_get(permissions, "mode"), mode_words, config->mode);
@@ -369,7 +363,7 @@ static bool read_plan(Config *config, const Json *plan, Error *error) {
     return read_rules(config, json_get(plan, "rules"), error) && read_roles(config, blocks, error);
 }
 
-Config *config_from_plan(Str plan, Error *error) {
+Config *config_receive(Str plan, Error *error) {
     AUTO(Config) *config = NEW(Config);
     *config = defaults;
     config->doc.copy = str_dup(plan);
@@ -380,10 +374,6 @@ Config *config_from_plan(Str plan, Error *error) {
 
 void config_share(const Config *config, Buf *out) {
     key_copy(out, &plan_layout, config->doc.nodes.at, false);
-}
-
-Config *config_receive(Str shared, Error *error) {
-    return config_from_plan(shared, error);
 }
 
 void config_free(Config *config) {

@@ -137,11 +137,13 @@ Config *config_new(const ConfigFile *file, const char *workspace, const char *ho
 void config_free(Config *config);
 DEFINE_AUTO(Config, config_free)
 const ServerConfig *config_server(const Config *config, const char *name);
+/* A key of the file's top level as it is written, or NULL. */
+const Json *config_top_key(const Config *config, const char *key);
 
 /* A child's part: the same Config, without commands, arguments, environments, URLs, headers, keys
  * or other workspaces. config_receive() reads it, and opens no file. */
 void config_share(const Config *config, Buf *out);
-Config *config_receive(Str shared, Error *error);
+Config *config_receive(Str plan, Error *error);
 
 /* Who and where a Config is for. */
 typedef struct Site {

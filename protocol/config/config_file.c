@@ -119,7 +119,7 @@ bool config_file_same(const ConfigFile *a, const ConfigFile *b) {
 /* The real path of the folder that a block is for. NULL if there is none. */
 static char *resolve_folder(const Json *folder, const char *home) {
     AUTO_FREE char *spelt = json_cstring(folder);
-    AUTO_FREE char *path = spelt[0] == '~' ? xprintf("%s%s", home, spelt + 1) : xstrdup(spelt);
+    AUTO_FREE char *path = path_with_home(spelt, home);
     return path[0] == '/' ? realpath(path, NULL) : NULL;
 }
 
@@ -214,7 +214,7 @@ Config *config_new(const ConfigFile *file, const char *workspace, const char *ho
     json_add_list(&plan, "guardrailFiles", strings_list(&file->guardrail_files));
     buf_putc(&plan, '}');
 
-    Config *config = config_from_plan(buf_str(&plan), error);
+    Config *config = config_receive(buf_str(&plan), error);
     if (!config)
         error_prefix(error, "%s", file->config.path);
     return config;

@@ -48,9 +48,9 @@ static bool parse_route(Url *url, const char *text, Error *error) {
 }
 
 static bool check_credential(const Checker *checker, const Json *entry) {
-    LIST_EACH (key, LIST("url", "key", "urlEnv"))
-        if (!json_get(entry, key))
-            return checker_fail(checker, entry, "each entry of \"credentials\" needs \"%s\"", key);
+    if (!checker_needs(checker, entry, "each entry of \"credentials\"",
+                       LIST("url", "key", "urlEnv")))
+        return false;
     AUTO_FREE char *text = json_cstring(json_get(entry, "url"));
     Error error;
     return strchr(text, '$') || parse_route(&(Url){0}, text, &error) ||

@@ -8,8 +8,6 @@
 #include "protocol/config/secrets.h"
 #include "protocol/config/template.h"
 
-#include <strings.h>
-
 #define ANTHROPIC_VERSION "anthropic-version: 2023-06-01"
 
 void expanded_clear(Expanded *expanded) {
@@ -279,7 +277,7 @@ static bool add_review_target(Expanded *out, const Variables *variables, const C
         !fill_into(&out->model, &filler, model, "review.model", error))
         return false;
     secrets_from_url(&out->secrets, base);
-    if (strncasecmp(base, "http://", 7) != 0 && strncasecmp(base, "https://", 8) != 0)
+    if (!has_http_scheme(base))
         return error_set(error, "review.baseUrl: it must start with http:// or https://");
     out->url = endpoint(base, config->review_api);
     return true;

@@ -22,19 +22,16 @@ static bool has_scheme(const char *url, List schemes) {
     return false;
 }
 
-static bool is_otlp(const char *url) {
-    return has_scheme(url, LIST("http://", "https://"));
-}
-
 /* A setting that is passed over would leave its author trusting in it. */
 static bool check_fit(const Json *entry, const char *url, Error *error) {
-    if (!is_otlp(url) && !has_scheme(url, LIST("tcp://", "tls://")))
+    const bool otlp = has_http_scheme(url);
+    if (!otlp && !has_scheme(url, LIST("tcp://", "tls://")))
         return error_set(error, "\"url\" must start with tcp:// or tls:// for syslog, or with "
                                 "http:// or https:// for OTLP");
     List syslog_keys = LIST("framing", "settle"), otlp_keys = LIST("headers", "proxy");
-    LIST_EACH (key, is_otlp(url) ? syslog_keys : otlp_keys)
+    LIST_EACH (key, otlp ? syslog_keys : otlp_keys)
         if (json_get(entry, key))
-            return error_set(error, "\"%s\" is only for %s", key, is_otlp(url) ? "syslog" : "OTLP");
+            return error_set(error, "\"%s\" is only for %s", key, otlp ? "syslog" : "OTLP");
     return !json_get(entry, "tls") || has_scheme(url, LIST("tls://", "https://")) ||
            error_set(error, "\"tls\" needs a \"url\" that starts with tls:// or https://");
 }
@@ -86,7 +83,7 @@ static bool read_collector(Collector *collector, const Json *entry, const Variab
     if (!url)
         return error_prefix(error, "url");
     secrets_from_url(&collector->secrets, url);
-    collector->otlp = is_otlp(url);
+    collector->otlp = has_http_scheme(url);
     collector->message_bytes = (uint64_t)json_double(
         json_get(entry, "messageBytes"), collector->otlp ? USUAL_OTLP_BYTES : USUAL_SYSLOG_BYTES);
     collector->timeout_ms = milliseconds(entry, "timeout", USUAL_TIMEOUT_SECONDS);

@@ -15,6 +15,18 @@ int word_index(const Json *node, List words, int otherwise) {
     return otherwise;
 }
 
+void append_texts(Strings *target, const Json *list) {
+    JSON_EACH (item, list)
+        strings_add_owned(target, json_cstring(item));
+}
+
+bool checker_needs(const Checker *checker, const Json *object, const char *label, List keys) {
+    LIST_EACH (key, keys)
+        if (!json_get(object, key))
+            return checker_fail(checker, object, "%s needs \"%s\"", label, key);
+    return true;
+}
+
 typedef struct Nearest {
     const Key *key;
     size_t distance;

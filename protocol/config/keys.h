@@ -54,6 +54,9 @@ typedef struct Key {
 /* For "%.*s": a string as it is written, quotes and all, cut short. */
 #define QUOTED(node) STR_FORMAT(str_head(json_raw(node), 80))
 
+/* Fails at the first of `keys` that the object lacks. */
+bool checker_needs(const Checker *checker, const Json *object, const char *label, List keys);
+
 bool key_check(const Key *key, const Json *value, const Checker *checker);
 /* Appends a checked value on one line, without what is ignored, null or apart. */
 void key_copy(Buf *out, const Key *key, const Json *value, bool with_private);
@@ -63,3 +66,5 @@ bool key_is_read(const Key *object, const Json *name);
 bool key_is_note(const Json *name);
 /* The position of a string in `words`, or `otherwise`. */
 int word_index(const Json *node, List words, int otherwise);
+/* Appends each string of a checked list, which may be NULL. */
+void append_texts(Strings *target, const Json *list);

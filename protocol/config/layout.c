@@ -70,9 +70,7 @@ static bool check_server(const Checker *checker, const Json *server) {
 static bool check_server_names(const Checker *checker, const Json *servers) {
     JSON_EACH_MEMBER (name, server, servers) {
         AUTO_FREE char *text = json_cstring(name);
-        SCOPED(Buf) visible = {0};
-        buf_put_visible(&visible, str(text));
-        if (strlen(text) > MOST_NAME_BYTES || !streq(text, buf_text(&visible)))
+        if (strlen(text) > MOST_NAME_BYTES || !is_visible(text))
             return checker_fail(checker, name,
                                 "a server's name takes at most %d bytes, and no control or "
                                 "invisible characters",
@@ -95,8 +93,7 @@ static bool check_block(const Checker *checker, const Json *block) {
 static bool check_workspace_names(const Checker *checker, const Json *workspaces) {
     JSON_EACH_MEMBER (name, block, workspaces) {
         AUTO_FREE char *path = json_cstring(name);
-        if ((path[0] != '/' && !streq(path, "~") && !starts_with(path, "~/")) ||
-            strchr(path, '*') || strstr(path, "${"))
+        if ((path[0] != '/' && !path_is_in_home(path)) || strchr(path, '*') || strstr(path, "${"))
             return checker_fail(checker, name,
                                 "a workspace is a folder that starts with / or ~/, with no "
                                 "wildcards or variables; it covers the folders below it");
@@ -166,13 +163,13 @@ static bool check_modes(const Checker *checker, const Json *modes) {
     return checker_fail(checker, modes, "\"modes\" must include \"default\"");
 }
 
-/* ---- The tables ---- */
-
 static bool check_account(const Checker *checker, const Json *value) {
     double id = json_double(value, 0);
     return json_is(value, JSON_STRING) || (id >= 1 && id < UINT32_MAX && id == (uint32_t)id) ||
            checker_fail(checker, value, "expected the name of an account or group, or its number");
 }
+
+/* ---- The tables ---- */
 
 // clang-format off
 #define EACH(...) (&(const Key){NULL, __VA_ARGS__})

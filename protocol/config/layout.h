@@ -24,5 +24,3 @@ extern const char *const server_sections[];
 bool entry_is_enabled(const Json *server);
 /* NULL for a local server. */
 const Json *entry_url(const Json *server);
-
-Config *config_from_plan(Str plan, Error *error);

@@ -62,11 +62,6 @@ static unsigned read_auth(const Json *value) {
     return auth;
 }
 
-static void read_texts(Strings *out, const Json *list) {
-    JSON_EACH (text, list)
-        strings_add_owned(out, json_cstring(text));
-}
-
 static char *read_text(const Json *object, const char *key, const char *otherwise) {
     const Json *value = json_get(object, key);
     return value ? json_cstring(value) : xstrdup(otherwise);
@@ -101,9 +96,9 @@ void listen_init(Listen *listen, const Json *entry) {
     };
     listen->loopback =
         address_read(&listen->bind_to, listen->address) && address_is_loopback(&listen->bind_to);
-    read_texts(&listen->hosts, json_get(entry, "hosts"));
-    read_texts(&listen->origins, json_get(entry, "origins"));
-    read_texts(&listen->scopes, json_get(jwt, "scopes"));
+    append_texts(&listen->hosts, json_get(entry, "hosts"));
+    append_texts(&listen->origins, json_get(entry, "origins"));
+    append_texts(&listen->scopes, json_get(jwt, "scopes"));
 }
 
 void listen_clear(Listen *listen) {
@@ -118,10 +113,6 @@ void listen_clear(Listen *listen) {
     strings_clear(&listen->origins);
     strings_clear(&listen->scopes);
     *listen = (Listen){0};
-}
-
-const Json *config_listeners(const Config *config) {
-    return json_get(json_first(json_get(config->doc.nodes.at, "blocks"), JSON_ARRAY), "listen");
 }
 
 /* ---- What the table cannot say ---- */
@@ -145,8 +136,7 @@ static bool check_address(const Checker *checker, const Json *value) {
 
 static bool check_path(const Checker *checker, const Json *value) {
     AUTO_FREE char *path = json_cstring(value);
-    return ((path[0] == '/' || streq(path, "~") || starts_with(path, "~/")) &&
-            !strstr(path, "${")) ||
+    return ((path[0] == '/' || path_is_in_home(path)) && !strstr(path, "${")) ||
            checker_fail(checker, value, "a path here starts with / or ~/, and has no variables");
 }
 
@@ -185,19 +175,12 @@ static bool check_auth(const Checker *checker, const Json *value) {
            checker_fail(checker, value, "a list in \"auth\" cannot be empty, or hold \"none\"");
 }
 
-static bool check_needs(const Checker *checker, const Json *object, const char *label, List keys) {
-    LIST_EACH (key, keys)
-        if (!json_get(object, key))
-            return checker_fail(checker, object, "%s needs \"%s\"", label, key);
-    return true;
-}
-
 static bool check_tls(const Checker *checker, const Json *tls) {
-    return check_needs(checker, tls, "\"tls\"", LIST("cert", "key"));
+    return checker_needs(checker, tls, "\"tls\"", LIST("cert", "key"));
 }
 
 static bool check_jwt(const Checker *checker, const Json *jwt) {
-    return check_needs(checker, jwt, "\"jwt\"", LIST("issuer", "audience", "jwks"));
+    return checker_needs(checker, jwt, "\"jwt\"", LIST("issuer", "audience", "jwks"));
 }
 
 static bool check_jwks(const Checker *checker, const Json *value) {
@@ -220,7 +203,7 @@ static bool check_scope(const Checker *checker, const Json *value) {
 
 static bool check_listener(const Checker *checker, const Json *entry) {
     SCOPED(Listen) listen = {0};
-    if (!check_needs(checker, entry, "a listener", LIST("address", "workspace")))
+    if (!checker_needs(checker, entry, "a listener", LIST("address", "workspace")))
         return false;
     listen_init(&listen, entry);
     if (!(listen.auth & AUTH_JWT) != !listen.issuer)
@@ -240,7 +223,6 @@ static bool check_listener(const Checker *checker, const Json *entry) {
 }
 
 // clang-format off
-#define EACH(...) (&(const Key){NULL, __VA_ARGS__})
 #define TABLE(...) ((const Key[]){__VA_ARGS__, {0}})
 #define TEXT(key, ...) {key, SHAPE_TEXT, KEY_FILLED, .most = MOST_URL_BYTES, __VA_ARGS__}
 #define TEXTS(key, how) {key, SHAPE_LIST, 0, &(const Key)TEXT(NULL, .check = (how)), .most = 64}

@@ -42,8 +42,6 @@ extern const Key listen_layout;
 void listen_init(Listen *listen, const Json *entry);
 void listen_clear(Listen *listen);
 DEFINE_SCOPED(Listen, listen_clear)
-/* The "listen" list of the supervisor's own Config, or NULL. */
-const Json *config_listeners(const Config *config);
 
 /* An IPv4 address, an IPv6 address in brackets, or localhost. */
 bool address_read_host(Address *address, const char *host);

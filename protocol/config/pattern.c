@@ -10,7 +10,7 @@ char *glob_literal(const char *glob) {
         glob += glob[0] == '\\' && glob[1];
         buf_putc(&text, *glob);
     }
-    return xstrdup(buf_text(&text));
+    return buf_take(&text);
 }
 
 char *glob_escape(const char *text) {
@@ -20,7 +20,7 @@ char *glob_escape(const char *text) {
             buf_putc(&glob, '\\');
         buf_putc(&glob, *text);
     }
-    return xstrdup(buf_text(&glob));
+    return buf_take(&glob);
 }
 
 /* Leaves out empty parts and ".". */
@@ -63,7 +63,7 @@ bool glob_matches_path(const char *glob, const char *path, bool or_above) {
 
 char *path_as_spelt(const char *path, const char *workspace, const char *home) {
     SCOPED(Strings) parts = {0};
-    bool from_home = streq(path, "~") || starts_with(path, "~/");
+    bool from_home = path_is_in_home(path);
     if (path[0] != '/')
         split_parts(&parts, from_home ? home : workspace);
     split_parts(&parts, path + from_home);

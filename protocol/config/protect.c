@@ -1,5 +1,7 @@
 #include "protocol/config/protect.h"
 
+#include "protocol/config/pattern.h"
+
 #include <fnmatch.h>
 #include <strings.h>
 
@@ -137,16 +139,12 @@ static Entry *add_entry(Protections *protections, const char *base, const char *
     return entry;
 }
 
-static bool is_in_home(const char *pattern) {
-    return streq(pattern, "~") || starts_with(pattern, "~/");
-}
-
 static void add_pattern(Protections *protections, const Site *site, const Group *group,
                         const char *pattern, bool anywhere) {
     bool exception = pattern[0] == '!';
     pattern += exception;
     Entry *entry = pattern[0] == '/' ? add_entry(protections, "/", pattern, false)
-                   : is_in_home(pattern)
+                   : path_is_in_home(pattern)
                        ? add_entry(protections, site->home, pattern + 1, false)
                        : add_entry(protections, site->workspace, pattern, anywhere);
     entry->label = xprintf("%s (%s)", group->kind, pattern);
@@ -169,7 +167,7 @@ bool protect_pattern_check(const char *pattern, Error *error) {
     if (pattern[0] == '!' || strchr(pattern, '{'))
         return error_set(error, "a protected path takes the wildcards *, **, ? and [ ], but no "
                                 "exceptions, braces or variables");
-    if (pattern[0] == '~' && !is_in_home(pattern))
+    if (pattern[0] == '~' && !path_is_in_home(pattern))
         return error_set(error, "only ~/ stands for a home folder; write the full path");
     for (char *rest = copy, *part; (part = strsep(&rest, "/")); parts++)
         if (streq(part, ".."))
@@ -311,11 +309,8 @@ static void add_mount(Strings *mounts, const Entry *entry, const char *base) {
     SCOPED(Buf) glob = {0};
     if (entry->exception)
         buf_putc(&glob, '!');
-    for (const char *at = streq(base, "/") && entry->parts.count ? "" : base; *at; at++) {
-        if (strchr("*?[\\", *at))
-            buf_putc(&glob, '\\');
-        buf_putc(&glob, *at);
-    }
+    AUTO_FREE char *folder = glob_escape(streq(base, "/") && entry->parts.count ? "" : base);
+    buf_puts(&glob, folder);
     VEC_EACH (part, &entry->parts)
         if (!part->any_depth)
             buf_printf(&glob, "/%s", part->text);

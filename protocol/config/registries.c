@@ -10,8 +10,7 @@ static void allow_host(Expanded *out, const char *text) {
         return;
     AUTO_FREE char *host = host_text(&url.host);
     AUTO_FREE char *entry = xprintf("%c%s", HOST_TRUSTED, host);
-    if (!list_has(strings_list(&out->hosts), entry))
-        strings_add(&out->hosts, entry);
+    strings_add_once(&out->hosts, entry);
 }
 
 /* Python's public index keeps its files on another host. */

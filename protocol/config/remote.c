@@ -58,8 +58,7 @@ static bool add_url(Strings *settings, Filler *filler, const Json *entry, Error 
     LIST_EACH (key, LIST("type", "transport", "transportType"))
         if (json_string_is(json_get(entry, key), "sse"))
             set(settings, "transport", "sse");
-    return strncasecmp(url, "http://", 7) == 0 || strncasecmp(url, "https://", 8) == 0 ||
-           error_set(error, "url: it must start with http:// or https://");
+    return has_http_scheme(url) || error_set(error, "url: it must start with http:// or https://");
 }
 
 static bool add_header(Strings *settings, Filler *filler, const Json *key, const Json *value,

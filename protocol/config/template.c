@@ -116,7 +116,7 @@ static const char *find_close(const char *at, Error *error) {
 
 /* What a variable or file holds is never expanded again. */
 static bool fill(Filler *filler, const char *text, Buf *out, Error *error) {
-    bool in_home = streq(text, "~") || starts_with(text, "~/");
+    bool in_home = path_is_in_home(text);
     if (in_home && !put_home(filler, out, error))
         return false;
     text += in_home;

@@ -120,6 +120,12 @@ const char *run_socket(void) {
     return variable(RUN_SOCKET_VARIABLE);
 }
 
+static Link *greet(int fd, const char *config) {
+    Link *link = link_new(fd, ROLE_CLI, ROLE_SUPERVISOR, NULL);
+    link_send(link, hello, .version = POSTERN_VERSION, .config = config);
+    return link;
+}
+
 static Link *run_connect(const char *path, Error *error) {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     snprintf(address.sun_path, sizeof(address.sun_path), "%s", path);
@@ -129,9 +135,7 @@ static Link *run_connect(const char *path, Error *error) {
         errno = EACCES; /* so that no supervisor is started in its place */
         return NULL;
     }
-    Link *link = link_new(steal_fd(&fd), ROLE_CLI, ROLE_SUPERVISOR, NULL);
-    link_send(link, hello, .version = POSTERN_VERSION);
-    return link;
+    return greet(steal_fd(&fd), "");
 }
 
 Link *control_connect(const char *state_dir, const char *config, Error *error) {
@@ -164,9 +168,7 @@ Link *control_connect(const char *state_dir, const char *config, Error *error) {
         errno = EACCES;
         return NULL;
     }
-    Link *link = link_new(steal_fd(&fd), ROLE_CLI, ROLE_SUPERVISOR, NULL);
-    link_send(link, hello, .version = POSTERN_VERSION, .config = config);
-    return link;
+    return greet(steal_fd(&fd), config);
 }
 
 bool control_flush(const char *state_dir, Error *error) {

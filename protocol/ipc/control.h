@@ -10,8 +10,8 @@
 #define STATE_LOG "postern.log"
 #define STATE_HOMES "homes"
 #define STATE_LOGINS "logins"
-#define STATE_SYSTEM                                                                               \
-    "system" /* marks the folder as the system service's, also while that is down */
+/* Marks the folder as the system service's, also while that is down. */
+#define STATE_SYSTEM "system"
 /* In STATE_STORE: the files that auditors may read start with this. */
 #define STORE_LOG "audit.db"
 

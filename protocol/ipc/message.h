@@ -58,7 +58,7 @@ typedef enum MessageType {
     MESSAGE_TYPES
 } MessageType;
 
-/* A TEXT has no NUL, and is never NULL on arrival. Nor is a LIST. An FD is always present. */
+/* A TEXT has no NUL, and is never NULL on arrival. Nor are TEXTS. An FD is always present. */
 #define U64(field) uint64_t field;
 #define BOOL(field) bool field;
 #define TEXT(field) const char *field;

@@ -44,8 +44,7 @@ KeyMatch key_match(const Json *key, const char *dotted, const char **rest) {
 
 bool is_web_address(const char *text) {
     /* A server that takes "http://x/../../y" for a relative path opens y. */
-    return (strncasecmp(text, "http://", 7) == 0 || strncasecmp(text, "https://", 8) == 0) &&
-           !path_climbs(text);
+    return has_http_scheme(text) && !path_climbs(text);
 }
 
 static bool is_full(const PathArgs *args) {
@@ -154,8 +153,7 @@ void path_args_find(PathArgs *out, const ServerConfig *server, const Json *argum
 }
 
 static bool is_anchored(const char *path) {
-    return path[0] == '/' || streq(path, "~") || starts_with(path, "~/") ||
-           strncasecmp(path, "file:", 5) == 0;
+    return path[0] == '/' || path_is_in_home(path) || strncasecmp(path, "file:", 5) == 0;
 }
 
 char *path_from_cwd(const char *cwd, const char *path) {

@@ -85,10 +85,6 @@ static bool switch_user(uid_t uid, gid_t gid, Error *error) {
            error_errno(error, "cannot become user %u", uid);
 }
 
-bool become_user(uid_t uid, gid_t gid, Error *error) {
-    return join_groups(uid, gid, error) && switch_user(uid, gid, error);
-}
-
 bool drop_capabilities(Error *error) {
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
     struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};

@@ -40,8 +40,6 @@ typedef struct Confinement {
  */
 bool confine(const ChildStart *start, const Confinement *confinement, Error *error);
 
-/* As root, takes on the account and its groups. Otherwise the process must already be it. */
-bool become_user(uid_t uid, gid_t gid, Error *error);
 /* Empties the effective, permitted, inheritable and ambient sets and, if it may, the bounding
  * set. */
 bool drop_capabilities(Error *error);

@@ -6,9 +6,9 @@
 /* Appends everything up to the end of the file. Fails if that is more than `most` bytes. */
 bool fd_read_all(int fd, size_t most, Buf *out, Error *error);
 bool file_read(const char *path, size_t most, Buf *out, Error *error);
-/* For blocking descriptors. */
 /* Opens with no link followed. With O_PATH | O_NOFOLLOW the last part may be a link. */
 int open_real(const char *path, int flags);
+/* For blocking descriptors. */
 bool fd_write_all(int fd, Str bytes, Error *error);
 /* Like `mkdir -p`; the folders that it makes are private (0700). */
 bool folder_make(const char *path, Error *error);

@@ -2,6 +2,7 @@
 
 #include <assert.h>
 #include <stdio.h>
+#include <strings.h>
 
 bool str_equal(Str a, Str b) {
     return a.len == b.len && (a.len == 0 || memcmp(a.at, b.at, a.len) == 0);
@@ -46,6 +47,10 @@ bool is_http_token(Str s) {
         if (s.at[i] <= ' ' || s.at[i] > '~' || strchr("\"(),/:;<=>?@[\\]{}", s.at[i]))
             return false;
     return s.len > 0;
+}
+
+bool has_http_scheme(const char *text) {
+    return strncasecmp(text, "http://", 7) == 0 || strncasecmp(text, "https://", 8) == 0;
 }
 
 bool starts_with(const char *text, const char *prefix) {
@@ -172,6 +177,12 @@ void buf_put_visible(Buf *buf, Str text) {
     }
 }
 
+bool is_visible(const char *text) {
+    SCOPED(Buf) visible = {0};
+    buf_put_visible(&visible, str(text));
+    return streq(text, buf_text(&visible));
+}
+
 void buf_consume(Buf *buf, size_t count) {
     assert(count <= buf->len);
     if (count == 0)
@@ -237,6 +248,11 @@ void strings_add_all(Strings *strings, List list) {
         strings_add(strings, item);
 }
 
+void strings_add_once(Strings *strings, const char *text) {
+    if (!list_has(strings_list(strings), text))
+        strings_add(strings, text);
+}
+
 List strings_list(const Strings *strings) {
     return (List)strings->at;
 }
@@ -244,4 +260,12 @@ List strings_list(const Strings *strings) {
 bool path_within(const char *path, const char *folder) {
     size_t length = streq(folder, "/") ? 0 : strlen(folder);
     return strncmp(path, folder, length) == 0 && (path[length] == '/' || path[length] == '\0');
+}
+
+bool path_is_in_home(const char *path) {
+    return streq(path, "~") || starts_with(path, "~/");
+}
+
+char *path_with_home(const char *path, const char *home) {
+    return path_is_in_home(path) ? xprintf("%s%s", home, path + 1) : xstrdup(path);
 }

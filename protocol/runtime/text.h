@@ -28,6 +28,8 @@ Str str_tail(Str s, size_t most);
 bool starts_with(const char *text, const char *prefix);
 /* Whether it can be the name of an HTTP header. */
 bool is_http_token(Str s);
+/* Whether it starts with http:// or https://, in any case. */
+bool has_http_scheme(const char *text);
 
 /* The length of the valid UTF-8 character that `s` starts with, or 0. */
 size_t utf8_decode(Str s, uint32_t *code_point);
@@ -55,6 +57,8 @@ void buf_vprintf(Buf *buf, const char *format, va_list args) PRINTF(2, 0);
 /* Adds text for a terminal or log: control, invisible and direction-changing characters, and
  * invalid UTF-8, become escapes such as \n, \u{202e} and \xff. */
 void buf_put_visible(Buf *buf, Str text);
+/* Whether buf_put_visible() would leave it as it is. */
+bool is_visible(const char *text);
 /* Removes the first `count` bytes. */
 void buf_consume(Buf *buf, size_t count);
 Str buf_str(const Buf *buf);
@@ -80,7 +84,13 @@ DEFINE_SCOPED(Strings, strings_clear)
 void strings_add(Strings *strings, const char *text);
 void strings_add_owned(Strings *strings, char *text);
 void strings_add_all(Strings *strings, List list);
+/* Adds it unless it is there. For short lists. */
+void strings_add_once(Strings *strings, const char *text);
 List strings_list(const Strings *strings);
 
 /* Whether `path` is `folder` or lies below it. Both are absolute and free of "." and "..". */
 bool path_within(const char *path, const char *folder);
+/* Whether it is "~" or starts with "~/". */
+bool path_is_in_home(const char *path);
+/* A copy, with `home` in place of such a start. */
+char *path_with_home(const char *path, const char *home);

@@ -97,8 +97,7 @@ static void check_commands(Check *check) {
 }
 
 static void add_error(Check *check, const Error *error) {
-    if (!list_has(strings_list(&check->errors), error->text))
-        strings_add(&check->errors, error->text);
+    strings_add_once(&check->errors, error->text);
 }
 
 static void check_audit(Check *check) {

@@ -33,7 +33,7 @@ char *hook_text(const Json *object, const char *key, Error *error) {
 }
 
 char *hook_path(const char *folder, const char *path) {
-    bool anchored = path[0] == '/' || streq(path, "~") || starts_with(path, "~/");
+    bool anchored = path[0] == '/' || path_is_in_home(path);
     return anchored ? xstrdup(path) : xprintf("%s/%s", folder, path);
 }
 

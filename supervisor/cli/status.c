@@ -97,8 +97,7 @@ static void put_protection(Buf *out, Status *status) {
     Probe probe;
     probe_run(&probe, geteuid(), getegid());
     for (size_t i = 0; i < probe.loss_count; i++)
-        if (!list_has(strings_list(&status->losses), probe.losses[i].what))
-            strings_add(&status->losses, probe.losses[i].what);
+        strings_add_once(&status->losses, probe.losses[i].what);
     if (status->losses.count > 0)
         probe.level = MIN(probe.level, PROTECTION_REDUCED);
     json_put_key(out, "protection");

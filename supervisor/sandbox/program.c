@@ -35,8 +35,7 @@ char *program_find(const char *name, const char *path, const char *cwd, Error *e
 }
 
 static void add_once(Strings *files, const char *path) {
-    if (!list_has(strings_list(files), path))
-        strings_add(files, path);
+    strings_add_once(files, path);
 }
 
 static void add_code(const char *path, bool script, Bounds bounds, Strings *files) {
