@@ -11,13 +11,29 @@ void condition_free(Condition *condition) {
     if (!condition)
         return;
     free(condition->key);
+    vec_clear(&condition->equals);
+    vec_clear(&condition->in);
+    vec_clear(&condition->not_in);
     strings_clear(&condition->globs);
     strings_clear(&condition->under);
     pcre2_code_free(condition->regex);
     free(condition);
 }
 
-static bool check_scalar(const Json *node, RuleError *error) {
+static int compare_choices(const void *left, const void *right) {
+    const Json *a = *(const Json *const *)left, *b = *(const Json *const *)right;
+    return a->type != b->type       ? a->type - b->type
+           : a->type == JSON_STRING ? json_string_compare(a, b)
+           : a->type == JSON_NUMBER ? json_number_compare(a, b)
+                                    : json_is_true(a) - json_is_true(b);
+}
+
+bool choices_have(const Choices *choices, const Json *value) {
+    return bsearch((const void *)&value, (const void *)choices->at, choices->count,
+                   sizeof(*choices->at), compare_choices);
+}
+
+static bool add_choice(Choices *choices, const Json *node, RuleError *error) {
     AUTO_FREE char *text = json_cstring(node);
     if (json_is(node, JSON_ARRAY) || json_is(node, JSON_OBJECT))
         return rule_fail(error, node,
@@ -25,16 +41,21 @@ static bool check_scalar(const Json *node, RuleError *error) {
                          "write {\"in\": [...]}");
     if (json_is(node, JSON_STRING) && !text)
         return rule_fail(error, node, "a string in a rule must have no NUL or lone surrogate");
+    vec_push(choices, node);
+    choices->types |= 1U << node->type;
     return true;
 }
 
-static bool read_choices(const Json **out, const Json *source, const char *test, RuleError *error) {
-    *out = json_get(source, test);
-    if (*out && !json_first(*out, JSON_ARRAY))
-        return rule_fail(error, *out, "\"%s\" must be a list of at least one value", test);
-    JSON_EACH (item, *out)
-        if (!check_scalar(item, error))
+static bool read_choices(Choices *out, const Json *source, const char *test, RuleError *error) {
+    const Json *list = json_get(source, test);
+    if (!list)
+        return true;
+    if (!json_first(list, JSON_ARRAY))
+        return rule_fail(error, list, "\"%s\" must be a list of at least one value", test);
+    JSON_EACH (item, list)
+        if (!add_choice(out, item, error))
             return false;
+    qsort((void *)out->at, out->count, sizeof(*out->at), compare_choices);
     return true;
 }
 
@@ -106,15 +127,13 @@ static bool read_regex(Condition *condition, const Json *node, RuleError *error)
 
 static bool read_tests(Condition *condition, RuleError *error) {
     const Json *source = condition->source;
-    if (!json_is(source, JSON_OBJECT)) {
-        condition->equals = source;
-        return check_scalar(source, error);
-    }
+    if (!json_is(source, JSON_OBJECT))
+        return add_choice(&condition->equals, source, error);
     if (source->count == 0)
         return rule_fail(error, source, "this tests nothing; write a test such as {\"equals\": 1}");
-    condition->equals = json_get(source, "equals");
+    const Json *equals = json_get(source, "equals");
     return rule_read_exact_keys(source, "an argument's tests", tests, error) &&
-           check_scalar(condition->equals, error) &&
+           (!equals || add_choice(&condition->equals, equals, error)) &&
            read_choices(&condition->in, source, "in", error) &&
            read_choices(&condition->not_in, source, "notIn", error) &&
            read_range(condition, error) &&
@@ -211,7 +230,7 @@ static void describe_test(Buf *out, const char *test, const Json *operand) {
 
 void condition_describe(const Condition *condition, Buf *out) {
     buf_puts(out, condition->key);
-    if (condition->equals == condition->source)
+    if (condition->source->type != JSON_OBJECT)
         describe_test(out, "equals", condition->source);
     LIST_EACH (test, tests)
         if (json_get(condition->source, test))

@@ -5,11 +5,18 @@
 
 #include <pcre2.h>
 
+/* The values of `equals`, `in` or `notIn`: scalars, sorted. */
+typedef struct Choices {
+    const Json **at;
+    size_t count, room;
+    unsigned types; /* a bit for each JsonType among them */
+} Choices;
+
 struct Condition {
     char *key;          /* dotted, from the top of the arguments */
     const Json *source; /* an object of tests, or a bare value */
     /* Each test is NULL or empty where it is absent. */
-    const Json *equals, *in, *not_in;
+    Choices equals, in, not_in;
     const Json *min, *max, *above, *below;
     Strings globs, under;
     pcre2_code *regex;
@@ -19,6 +26,7 @@ struct Condition {
 /* Adds a condition to `rule` for each argument that `args` tests. They point into `args`. */
 bool conditions_read(Rule *rule, const Json *args, RuleError *error);
 void condition_free(Condition *condition);
+bool choices_have(const Choices *choices, const Json *value);
 /* Appends a few words, such as `path under "src"`. The model reads them, so text other than folders
  * is left out: it may be the very secret that the rule guards. */
 void condition_describe(const Condition *condition, Buf *out);

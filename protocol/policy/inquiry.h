@@ -28,7 +28,8 @@ typedef struct Inquiry {
     Strings paths; /* each once, in the order of policy_paths() */
     size_t bytes;
     bool too_many;
-    Map forms; /* from a path to the first of its PATH_FORMS */
+    int64_t work; /* what the subject has left */
+    Map forms;    /* from a path to the first of its PATH_FORMS */
 } Inquiry;
 
 /* `facts` is NULL where only the paths are wanted. The inquiry must stay where it is. */

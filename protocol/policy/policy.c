@@ -5,6 +5,10 @@
 #include "protocol/policy/order.h"
 #include "protocol/policy/role.h"
 
+#define TOO_MUCH_WORK                                                                              \
+    "Holding these arguments against this tool's rules takes more steps than a call may have. "    \
+    "Split it into smaller calls."
+
 Policy *policy_new(const Config *config, const Site *site) {
     Policy *policy = NEW(Policy);
     *policy = (Policy){config, site, protections_new(config, site), NEW(Profiles)};
@@ -146,6 +150,8 @@ void policy_decide(const Policy *policy, const ToolCall *call, const Facts *fact
         grants_read(&grants, facts->grants, facts->grant_count, call->scope);
     const Grant *grant = find_grant(&inquiry, &grants);
     found.grant = grant ? grant->rule : NULL;
+    if (inquiry.work < 0 && !found.hard_limit)
+        found = (Findings){.hard_limit = "too much to check", .hard_detail = TOO_MUCH_WORK};
 
     SCOPED(Buf) steps = {0};
     Ruling ruling = order_decide(policy->config, &found, facts->explain ? &steps : NULL);

@@ -10,6 +10,10 @@
 #define REGEX_STEPS 1000000
 #define REGEX_STEPS_PER_BYTE 32
 #define REGEX_HEAP_KIB (16 * 1024)
+/* Shares of RULES_MOST_WORK, in rough proportion to their time. */
+#define BYTES_PER_WORK 8
+#define WORK_PER_TEST 4
+#define WORK_PER_PATH_TEST 32
 
 /* One rule held against one call. */
 typedef struct Trial {
@@ -33,6 +37,11 @@ static Match match_not(Match match) {
     return (Match)(MATCH_YES - match);
 }
 
+/* False once the call's work is spent. */
+static bool spend(const Subject *subject, size_t work) {
+    return !subject->work || (*subject->work -= (int64_t)work) >= 0;
+}
+
 /* ---- Values ---- */
 
 /* PCRE2's own match limit starts afresh at each position, and does not count scanning. */
@@ -42,7 +51,8 @@ static int regex_step(pcre2_callout_block *block, void *context) {
     size_t cost = 1 + MAX(at, trial->position) - MIN(at, trial->position);
     trial->position = at;
     trial->steps -= MIN(cost, trial->steps);
-    return trial->steps ? 0 : PCRE2_ERROR_CALLOUT;
+    return trial->steps && spend(trial->subject, 1 + cost / BYTES_PER_WORK) ? 0
+                                                                            : PCRE2_ERROR_CALLOUT;
 }
 
 static Match regex_test(Trial *trial, const char *text) {
@@ -79,11 +89,6 @@ static Match range_test(const Condition *condition, const Json *value) {
                     (!condition->above || json_number_compare(value, condition->above) > 0) &&
                     (!condition->below || json_number_compare(value, condition->below) < 0));
 }
-
-/* The values of `equals`, `in` or `notIn`: scalars, which lie side by side in the index. */
-#define CHOICE_EACH(choice, choices)                                                               \
-    for (const Json *choice = (choices) + ((choices)->type == JSON_ARRAY);                         \
-         choice < (choices) + (choices)->span; choice++)
 
 /* ---- Paths ---- */
 
@@ -200,35 +205,45 @@ static Match forms_test(Trial *trial, const Place *place, Match (*test)(Trial *,
 
 /* ---- One value. `place` is given if it is a path. ---- */
 
-static Match choices_test(const Trial *trial, const Json *choices, const Json *value,
+static Match choices_test(const Trial *trial, const Choices *choices, const Json *value,
                           const Place *place) {
+    if (!(choices->types & 1U << value->type))
+        return MATCH_UNSURE;
+    if (!place)
+        return match_if(choices_have(choices, value));
     Match match = MATCH_NO;
-    bool comparable = false;
-    CHOICE_EACH(choice, choices) {
-        if (choice->type != value->type)
-            continue;
-        comparable = true;
-        AUTO_FREE char *named = place ? json_cstring(choice) : NULL;
-        Match one = named ? place_test(trial->subject, place, named, false)
-                          : match_if(json_equal(choice, value));
+    VEC_EACH (choice, choices) {
+        AUTO_FREE char *named = json_cstring(*choice);
+        Match one = named ? place_test(trial->subject, place, named, false) : MATCH_NO;
         match = MAX(match, one);
     }
-    return comparable ? match : MATCH_UNSURE;
+    return match;
 }
 
 static Match match_and(Match a, Match b) {
     return MIN(a, b);
 }
 
+/* What tests_run() takes, but for the steps of a regex. */
+static size_t tests_work(const Condition *condition, const Json *value, const Place *place) {
+    if (!place)
+        return condition->globs.count * (WORK_PER_TEST + value->len / BYTES_PER_WORK);
+    size_t count = condition->globs.count + condition->under.count + condition->equals.count +
+                   condition->in.count + condition->not_in.count;
+    return count * (WORK_PER_PATH_TEST + strlen(place->form[PATH_KERNEL]));
+}
+
 static Match tests_run(Trial *trial, const Json *value, const char *text, const Place *place) {
     const Condition *condition = trial->condition;
+    if (!spend(trial->subject, tests_work(condition, value, place)))
+        return MATCH_UNSURE;
     Match match = range_test(condition, value);
-    if (condition->equals)
-        match = match_and(match, choices_test(trial, condition->equals, value, place));
-    if (condition->in)
-        match = match_and(match, choices_test(trial, condition->in, value, place));
-    if (condition->not_in)
-        match = match_and(match, match_not(choices_test(trial, condition->not_in, value, place)));
+    if (condition->equals.count)
+        match = match_and(match, choices_test(trial, &condition->equals, value, place));
+    if (condition->in.count)
+        match = match_and(match, choices_test(trial, &condition->in, value, place));
+    if (condition->not_in.count)
+        match = match_and(match, match_not(choices_test(trial, &condition->not_in, value, place)));
     if (condition->under.count)
         match = match_and(match, place ? under_test(trial, place) : MATCH_UNSURE);
     if (condition->globs.count)
@@ -242,11 +257,9 @@ static Match tests_run(Trial *trial, const Json *value, const char *text, const 
     return match;
 }
 
-static void want_choices(const Trial *trial, const Json *choices) {
-    if (!choices)
-        return;
-    CHOICE_EACH(choice, choices) {
-        AUTO_FREE char *named = json_cstring(choice);
+static void want_choices(const Trial *trial, const Choices *choices) {
+    VEC_EACH (choice, choices) {
+        AUTO_FREE char *named = json_cstring(*choice);
         if (named)
             trial->want(trial->context, named);
     }
@@ -259,13 +272,15 @@ static void want_paths(Trial *trial, const char *path) {
     trial->named_wanted = true;
     VEC_EACH (folder, &trial->condition->under)
         trial->want(trial->context, *folder);
-    want_choices(trial, trial->condition->equals);
-    want_choices(trial, trial->condition->in);
-    want_choices(trial, trial->condition->not_in);
+    want_choices(trial, &trial->condition->equals);
+    want_choices(trial, &trial->condition->in);
+    want_choices(trial, &trial->condition->not_in);
 }
 
 static Match path_test(Trial *trial, const Json *value, const char *text, const char *path) {
     SCOPED(Place) place = {0};
+    if (!spend(trial->subject, WORK_PER_PATH_TEST))
+        return MATCH_UNSURE;
     if (trial->want) {
         want_paths(trial, path);
         return MATCH_NO;
@@ -279,6 +294,8 @@ static Match value_test(Trial *trial, const Json *value) {
     bool is_path = trial->condition->under.count || path_args_has(subject->path_args, value);
     if (trial->want && !is_path)
         return MATCH_NO;
+    if (!spend(subject, WORK_PER_TEST + value->len / BYTES_PER_WORK))
+        return MATCH_UNSURE;
     AUTO_FREE char *text = json_cstring(value);
     if (is_path && text && !is_web_address(text)) {
         AUTO_FREE char *other = path_from_cwd(subject->cwd, text);
@@ -293,7 +310,7 @@ static Match value_test(Trial *trial, const Json *value) {
 /* ---- All the values under one name: an allow needs every one, and a deny needs any. ---- */
 
 static Match absent_test(const Trial *trial) {
-    return trial->condition->not_in ? MATCH_UNSURE : MATCH_NO;
+    return trial->condition->not_in.count ? MATCH_UNSURE : MATCH_NO;
 }
 
 /* Adds one more value's match, and says whether the rest could still change the answer. */
@@ -305,11 +322,14 @@ static bool gather(const Trial *trial, Match *all, Match one) {
 /* `dotted` is what is left of the condition's key, or NULL once `value` is that argument. */
 static Match values_test(Trial *trial, const Json *value, const char *dotted) {
     Match all = match_if(trial->allow);
+    size_t count = value ? value->count : 0;
+    if (!spend(trial->subject, 1 + count))
+        return MATCH_UNSURE;
     if (json_is(value, JSON_ARRAY)) {
         JSON_EACH (item, value)
             if (!gather(trial, &all, values_test(trial, item, dotted)))
                 break;
-        return value->count ? all : absent_test(trial);
+        return count ? all : absent_test(trial);
     }
     if (!dotted)
         return value_test(trial, value);
@@ -318,6 +338,8 @@ static Match values_test(Trial *trial, const Json *value, const char *dotted) {
 
     bool found = false;
     JSON_EACH_MEMBER (key, member, value) {
+        if (key->escaped && !spend(trial->subject, key->len / BYTES_PER_WORK))
+            return MATCH_UNSURE;
         const char *rest;
         KeyMatch match = key_match(key, dotted, &rest);
         if (match == KEY_DIFFERS)

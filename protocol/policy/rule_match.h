@@ -4,6 +4,10 @@
 #include "protocol/policy/path_args.h"
 #include "protocol/policy/paths.h"
 
+/* For all of a call's rules together, since the work is rules times values. Comparing one key is a
+ * step. */
+#define RULES_MOST_WORK 50000000
+
 /* Ordered, so that "and" is MIN and "or" is MAX. */
 typedef enum Match {
     MATCH_NO,
@@ -19,6 +23,8 @@ typedef struct Subject {
     /* The PATH_FORMS of a path, or NULL. Without this, paths are taken as spelt. */
     const char *const *(*resolve)(const void *context, const char *path);
     const void *context;
+    /* What is left of RULES_MOST_WORK, or NULL for no bound. Below 0, no value can be judged. */
+    int64_t *work;
     bool writing;
     bool whole_tree;    /* it moves or deletes all that lies below its paths */
     bool rule_as_spelt; /* the rule's own paths are not resolved, as in a grant */
