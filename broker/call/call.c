@@ -232,7 +232,8 @@ Call *call_new(Session *session, Lane lane, const Rpc *rpc, bool modern) {
     } else {
         find_take_name(call, call->params);
     }
-    call->bytes = json_raw(call->params).len + call->id->len;
+    /* An index may be twelve times the size of its text. */
+    call->bytes = json_raw(call->params).len + call->id->len + call->doc.nodes.count * sizeof(Json);
     TAILQ_INSERT_TAIL(&session->calls, call, entry);
     session->call_count++;
     session->call_bytes += call->bytes;

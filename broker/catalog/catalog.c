@@ -1,6 +1,7 @@
 #include "broker/catalog/catalog.h"
 
 #include "broker/mcp/rpc.h"
+#include "protocol/runtime/log.h"
 
 #define CATALOG_VERSION 1
 
@@ -135,19 +136,29 @@ void catalog_add(Catalog *catalog, Tool *tool) {
     vec_push(&catalog->tools, tool_ref(tool));
     map_put(&catalog->by_name, str(tool->name), tool);
     catalog->bytes += tool->definition->len;
+    catalog->nodes += tool->definition->span;
+    catalog->regex_bytes += schema_regex_bytes(tool->input) + schema_regex_bytes(tool->output);
 }
 
 bool catalog_add_listed(Catalog *catalog, const Json *tools, const Catalog *earlier, Error *error) {
     if (!json_is(tools, JSON_ARRAY))
         return error_set(error, "its list has no array of tools");
+    size_t overlong = 0;
     JSON_EACH (definition, tools) {
         AUTO_FREE char *name = json_cstring(json_get(definition, "name"));
         if (!name || catalog_find(catalog, name))
             continue;
+        if (strlen(name) > TOOL_MOST_NAME_BYTES) {
+            overlong++;
+            continue;
+        }
         if (catalog->tools.count == CATALOG_MOST_TOOLS)
             return error_set(error, "it lists more than %d tools", CATALOG_MOST_TOOLS);
         if (catalog->bytes + definition->len > CATALOG_MOST_BYTES)
             return error_set(error, "its list is over %zu bytes", CATALOG_MOST_BYTES);
+        if (catalog->nodes + definition->span > CATALOG_MOST_NODES)
+            return error_set(error, "its list has more than %d keys and values",
+                             CATALOG_MOST_NODES);
         Tool *known = catalog_find(earlier, name);
         Tool *tool = known && str_equal(json_raw(known->definition), json_raw(definition))
                          ? tool_ref(known)
@@ -155,7 +166,12 @@ bool catalog_add_listed(Catalog *catalog, const Json *tools, const Catalog *earl
         if (tool)
             catalog_add(catalog, tool);
         tool_unref(tool);
+        if (catalog->regex_bytes > CATALOG_MOST_REGEX_BYTES)
+            return error_set(error, "its tools' patterns compile to more than %zu bytes",
+                             CATALOG_MOST_REGEX_BYTES);
     }
+    if (overlong)
+        log_line("tools left out for a name over %d bytes: %zu", TOOL_MOST_NAME_BYTES, overlong);
     return true;
 }
 

@@ -7,6 +7,9 @@
 
 #define CATALOG_MOST_TOOLS 10000
 #define CATALOG_MOST_BYTES (64 * MIB)
+/* These two bound its memory. Its stored form must also stay within JSON_MOST_NODES. */
+#define CATALOG_MOST_NODES 3000000
+#define CATALOG_MOST_REGEX_BYTES (64 * MIB)
 #define TOOL_MOST_BYTES MIB
 #define TOOL_MOST_NAME_BYTES 1024
 #define INSTRUCTIONS_MOST_BYTES (64 * KIB)
@@ -35,7 +38,7 @@ typedef struct Catalog {
     char *instructions;
     VEC(Tool *) tools;
     Map by_name;
-    size_t bytes;
+    size_t bytes, nodes, regex_bytes;
 } Catalog;
 
 Catalog *catalog_new(const char *instructions);

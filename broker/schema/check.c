@@ -451,9 +451,10 @@ static bool apply(Check *check, const Node *node, const Json *value, Marks *mark
 }
 
 bool schema_check(const Schema *schema, const Json *value, Buf *why) {
+    int64_t steps = SCHEMA_BASE_STEPS + (int64_t)value->span * SCHEMA_STEPS_PER_NODE + value->len;
     Check check = {
         .schema = schema,
-        .steps = SCHEMA_BASE_STEPS + (int64_t)value->span * SCHEMA_STEPS_PER_NODE + value->len,
+        .steps = MIN(steps, SCHEMA_MOST_STEPS),
         .matcher.work = SCHEMA_BASE_REGEX_WORK + (int64_t)value->len * SCHEMA_REGEX_WORK_PER_BYTE,
     };
     bool fits = apply(&check, schema->root, value, NULL);

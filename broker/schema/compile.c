@@ -16,7 +16,6 @@ typedef struct Compiler {
     Node **nodes; /* by position in the source */
     VEC(Job) jobs;
     Map anchor_names; /* to the first string that has the name */
-    size_t regex_bytes;
     Buf scratch;
     bool failed;
     Error *error;
@@ -68,8 +67,8 @@ static const Pattern *pattern_for(Compiler *c, const Json *source) {
         REFUSE(c, source, "the pattern does not compile: %s", cause.text);
         return NULL;
     }
-    c->regex_bytes += pattern_bytes(pattern);
-    if (c->regex_bytes > SCHEMA_MOST_REGEX_BYTES)
+    c->schema->regex_bytes += pattern_bytes(pattern);
+    if (c->schema->regex_bytes > SCHEMA_MOST_REGEX_BYTES)
         REFUSE(c, source, "the patterns compile to more than %zu bytes", SCHEMA_MOST_REGEX_BYTES);
     return *vec_push(&c->schema->patterns, pattern);
 }
@@ -396,6 +395,10 @@ Schema *schema_compile(const Json *source, Error *error) {
         return NULL;
     compile_document(&compiler, source);
     return compiler.failed ? NULL : steal(&schema);
+}
+
+size_t schema_regex_bytes(const Schema *schema) {
+    return schema ? schema->regex_bytes : 0;
 }
 
 void schema_free(Schema *schema) {

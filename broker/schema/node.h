@@ -87,4 +87,5 @@ struct Schema {
     Map dynamic_anchors; /* AnchorKey to Node */
     VEC(void *) blocks;
     VEC(Pattern *) patterns;
+    size_t regex_bytes;
 };

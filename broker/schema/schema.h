@@ -10,11 +10,12 @@
 #define SCHEMA_MOST_PATTERN_BYTES (8 * KIB)
 #define SCHEMA_MOST_REGEX_BYTES (4 * MIB) /* all its patterns, compiled */
 
-/* What one check may spend. Steps and regex work grow with the value.
- */
+/* What one check may spend. Steps and regex work grow with the value. Steps have a ceiling, since
+ * the broker serves nothing else meanwhile. One for regex work would refuse long, valid base64. */
 #define SCHEMA_MOST_DEPTH 1024 /* subschemas applied within each other */
 #define SCHEMA_BASE_STEPS 2000000
 #define SCHEMA_STEPS_PER_NODE 32
+#define SCHEMA_MOST_STEPS 32000000
 #define SCHEMA_BASE_REGEX_WORK 32000000
 #define SCHEMA_REGEX_WORK_PER_BYTE 16
 
@@ -28,6 +29,8 @@ typedef struct Schema Schema;
 Schema *schema_compile(const Json *source, Error *error);
 void schema_free(Schema *schema);
 DEFINE_AUTO(Schema, schema_free)
+/* The size of its compiled patterns, which may be thousands of times their text. 0 for NULL. */
+size_t schema_regex_bytes(const Schema *schema);
 
 /* False if `value` does not fit, or is too costly to judge. `why` then gains the failing location
  * and the cause, in words for a model. It names keys of `value`, and never a value. */
