@@ -210,9 +210,10 @@ void news_listen(Session *session, Lane lane, const Rpc *rpc) {
     const Json *uris = json_get(wanted, "resourceSubscriptions");
     const char *wrong = !json_is(wanted, JSON_OBJECT) ? "no notifications named"
                         : session->news.listeners.count == MOST_SUBSCRIPTIONS
-                            ? "too many subscriptions"
-                        : uris && uris->count > MOST_LISTENED_URIS ? "too many resources"
-                                                                   : NULL;
+                            ? "a session may have " SPELL(MOST_SUBSCRIPTIONS) " subscriptions"
+                        : uris && uris->count > MOST_LISTENED_URIS
+                            ? "a subscription may name " SPELL(MOST_LISTENED_URIS) " resources"
+                            : NULL;
     if (wrong) {
         rpc_put_error(session_output(session, lane), json_raw(rpc->id), RPC_INVALID_PARAMS, wrong,
                       (Str){0});

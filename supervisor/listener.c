@@ -268,7 +268,7 @@ void listener_open_session(Workspace *workspace, const Message_session_ask *ask)
     else if (store_full(workspace->supervisor->store))
         problem = AUDIT_BACKLOG;
     else if (workspace->caller_sessions == MOST_SESSIONS)
-        problem = "too many sessions are open";
+        problem = SPELL(MOST_SESSIONS) " sessions are open in this workspace, which is the limit";
     if (problem) {
         link_send(workspace_link(workspace), session_refused, .id = ask->id, .problem = problem);
         return;

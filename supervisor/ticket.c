@@ -99,9 +99,10 @@ bool ticket_submit(Workspace *workspace, const Message_command_submit *submit) {
     TAILQ_FOREACH (ticket, &workspace->tickets, entry)
         count++;
     Session *session = session_find(workspace, submit->session);
-    const char *problem = !session                ? "its session has ended"
-                          : count >= MOST_TICKETS ? "too many commands are waiting"
-                                                  : session->commands->problem;
+    const char *problem = !session ? "its session has ended"
+                          : count >= MOST_TICKETS
+                              ? SPELL(MOST_TICKETS) " commands are waiting, which is the limit"
+                              : session->commands->problem;
     if (problem) {
         deny_unjudged(workspace, submit->id, problem);
         return true;

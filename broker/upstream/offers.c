@@ -3,7 +3,8 @@
 #include "protocol/runtime/log.h"
 
 #define MOST_PAGES 100
-#define MOST_BYTES (16 * MIB)
+#define MOST_ITEMS 10000
+#define MOST_MIB 16
 
 const OfferNames offer_names[OFFER_KINDS] = {
     [OFFER_RESOURCES] = {"resources/list", "resources", "uri"},
@@ -55,8 +56,9 @@ static void on_page(void *context, const Reply *reply) {
         if (!json_is(json_get(item, offers->names->key), JSON_STRING) ||
             !json_is(json_get(item, "name"), JSON_STRING))
             continue;
-        if (++offers->count > CATALOG_MOST_TOOLS || offers->partial.len + item->len > MOST_BYTES) {
-            end(offers, "the list is too long");
+        offers->bytes += item->len;
+        if (++offers->count > MOST_ITEMS || offers->bytes > MOST_MIB * MIB) {
+            end(offers, "it has more than " SPELL(MOST_ITEMS) " items or " SPELL(MOST_MIB) " MiB");
             return;
         }
         json_add_spliced(&offers->partial, json_raw(item));
@@ -65,7 +67,7 @@ static void on_page(void *context, const Reply *reply) {
     if (!json_is(cursor, JSON_STRING) || json_string_is(cursor, ""))
         end(offers, NULL);
     else if (offers->pages == MOST_PAGES)
-        end(offers, "it has too many pages");
+        end(offers, "it has more than " SPELL(MOST_PAGES) " pages");
     else
         ask_page(offers, cursor);
 }
@@ -78,7 +80,7 @@ void offers_refresh(Upstream *upstream, OfferKind kind) {
     offers->upstream = upstream;
     offers->names = &offer_names[kind];
     offers->asked_ms = clock_ms();
-    offers->pages = offers->count = 0;
+    offers->pages = offers->count = offers->bytes = 0;
     offers->current = true;
     buf_clear(&offers->partial);
     buf_putc(&offers->partial, '[');

@@ -8,7 +8,7 @@
 
 #define MOST_ROUNDS 32
 #define MOST_OPEN 16
-#define MOST_QUERY_BYTES (8 * MIB)
+#define MOST_QUERY_MIB 8
 /* A cancelled call may go on asking for this long. */
 #define ECHO_MS 10000
 /* A server that floods us with requests and reads no answers gets no more of them. */
@@ -118,11 +118,13 @@ Query *query_find(Request *request, const char *key) {
 
 const char *queries_take_result(Request *request, const Json *result) {
     const Json *wanted = json_get(result, "inputRequests");
-    if (!request->upstream->modern || !TAILQ_EMPTY(&request->queries) ||
-        ++request->rounds > MOST_ROUNDS)
+    if (!request->upstream->modern || !TAILQ_EMPTY(&request->queries))
         return "it keeps asking for input";
-    if (result->len > MOST_QUERY_BYTES || (wanted && wanted->count > MOST_OPEN))
-        return "it asked for too much input";
+    if (++request->rounds > MOST_ROUNDS)
+        return "it keeps asking for input, more than " SPELL(MOST_ROUNDS) " times";
+    if (result->len > MOST_QUERY_MIB * MIB || (wanted && wanted->count > MOST_OPEN))
+        return "it asked for too much input: more than " SPELL(MOST_OPEN) " questions or " SPELL(
+            MOST_QUERY_MIB) " MiB";
     buf_put(&request->state, json_raw(json_get(result, "requestState")));
     JSON_EACH_MEMBER (key, source, wanted) {
         if (is_for_our_roots(request->upstream, json_get(source, "method"))) {
@@ -167,8 +169,10 @@ static void pass_on(Upstream *upstream, const Rpc *rpc) {
         send_error(upstream, rpc->id, RPC_METHOD_NOT_FOUND,
                    "Postern cannot tell which agent this is for: it passes a request on only "
                    "during a call, and while no other run has a call to this server");
-    } else if (++request->rounds > MOST_ROUNDS || rpc->root->len > MOST_QUERY_BYTES) {
-        send_error(upstream, rpc->id, RPC_INVALID_REQUEST, "too many requests, or too large a one");
+    } else if (++request->rounds > MOST_ROUNDS || rpc->root->len > MOST_QUERY_MIB * MIB) {
+        send_error(
+            upstream, rpc->id, RPC_INVALID_REQUEST,
+            "a call may ask " SPELL(MOST_ROUNDS) " times, with " SPELL(MOST_QUERY_MIB) " MiB each");
     } else {
         query_new(request, xprintf("\"request-%u\"", request->rounds), rpc->root);
         request->handler.asked(request->handler.context);

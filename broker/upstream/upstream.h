@@ -64,7 +64,7 @@ typedef struct Offers {
     const OfferNames *names;
     Request *request; /* while it is being read */
     Buf partial;
-    size_t pages, count;
+    size_t pages, count, bytes;
     uint64_t asked_ms, changes;
     bool current; /* no change was announced since it was asked for */
     JsonDoc doc;

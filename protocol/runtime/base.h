@@ -23,6 +23,9 @@
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
+/* A constant's digits as a string literal. */
+#define SPELL(constant) SPELL_EXPANDED(constant)
+#define SPELL_EXPANDED(digits) #digits
 #define UNUSED __attribute__((unused))
 #define PRINTF(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
 
