@@ -75,6 +75,9 @@ void terminal_set_raw(Terminal *terminal, bool raw) {
         return;
     if (raw)
         cfmakeraw(&mode);
+    /* The rest of a pipeline prints here too, and its lines must still start at the left. */
+    if (!isatty(STDOUT_FILENO) || !isatty(STDERR_FILENO))
+        mode.c_oflag = terminal->saved.c_oflag;
     tcsetattr(STDIN_FILENO, TCSADRAIN, &mode);
     terminal->raw = raw;
 }

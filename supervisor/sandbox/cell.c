@@ -189,6 +189,14 @@ static bool allow_doors(Landlock *ruleset, const Doors *doors, Error *error) {
     return true;
 }
 
+/* /dev/stderr leads to the terminal by its path outside, which no other rule covers. */
+static bool allow_lodging(Landlock *ruleset, const Cell *cell, Error *error) {
+    AUTO_FREE char *run_socket = path_join(cell->settings, LODGING_SOCKET);
+    const int terminal = lodging_terminal();
+    return landlock_allow(ruleset, run_socket, ACCESS_WRITE, error) &&
+           (terminal < 0 || landlock_allow_fd(ruleset, terminal, ACCESS_WRITE, error));
+}
+
 static bool restrict_files(const Cell *cell, Error *error) {
     const Plan *plan = cell->plan;
     const bool namespaces = cell->kind == CELL_NAMESPACES;
@@ -196,7 +204,6 @@ static bool restrict_files(const Cell *cell, Error *error) {
     List readable = namespaces ? LIST("/") : LIST("/proc", cell->settings);
     List writable = namespaces ? LIST("/dev", cell->tmp) : LIST(cell->tmp);
     const Access granted = plan->launch->read_only ? ACCESS_EXECUTE : ACCESS_WRITE;
-    AUTO_FREE char *run_socket = path_join(cell->settings, LODGING_SOCKET);
     Landlock ruleset;
     if (namespaces && landlock_abi() < 2)
         return true; /* listed as a loss */
@@ -208,7 +215,7 @@ static bool restrict_files(const Cell *cell, Error *error) {
            allow_all(&ruleset, strings_list(&plan->write), granted, error) &&
            (namespaces || plan->launch->network || allow_doors(&ruleset, &cell->doors, error)) &&
            landlock_allow(&ruleset, cell->home, granted, error) &&
-           (!plan->launch->agent || landlock_allow(&ruleset, run_socket, ACCESS_WRITE, error)) &&
+           (!plan->launch->agent || allow_lodging(&ruleset, cell, error)) &&
            landlock_enforce(&ruleset, error);
 }
 

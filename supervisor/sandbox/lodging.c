@@ -61,7 +61,7 @@ void lodging_argv(const Cell *cell, Strings *argv) {
     strings_add_all(argv, cell->plan->launch->argv);
 }
 
-static int find_terminal(void) {
+int lodging_terminal(void) {
     for (int fd = 0; fd <= STDERR_FILENO; fd++)
         if (isatty(fd))
             return fd;
@@ -69,14 +69,14 @@ static int find_terminal(void) {
 }
 
 bool lodging_take_terminal(Error *error) {
-    int fd = find_terminal();
+    int fd = lodging_terminal();
     return fd < 0 || ioctl(fd, TIOCSCTTY, 0) == 0 ||
            error_errno(error, "cannot give the agent its terminal");
 }
 
 char *lodging_terminal_path(void) {
     char path[64];
-    int fd = find_terminal();
+    int fd = lodging_terminal();
     bool named = fd >= 0 && ttyname_r(fd, path, sizeof(path)) == 0;
     return named && starts_with(path, "/dev/pts/") ? xstrdup(path) : NULL;
 }

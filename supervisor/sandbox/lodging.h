@@ -14,7 +14,9 @@ bool lodging_furnish(const Launch *launch, const char *folder, Error *error);
 void lodging_environment(const Cell *cell, Strings *env);
 /* The first program, which installs the settings and becomes the agent. */
 void lodging_argv(const Cell *cell, Strings *argv);
-/* Makes the caller's new pty the controlling terminal, if one of the streams is a terminal. */
+/* A standard stream that is the caller's new pty, or -1. */
+int lodging_terminal(void);
+/* Makes that pty the controlling terminal, if there is one. */
 bool lodging_take_terminal(Error *error);
 /* The path of that pty, or NULL. */
 char *lodging_terminal_path(void);

@@ -33,19 +33,20 @@ static void keep_launch(Message *kept, Message *message, Buf *frame, msgpack_zon
     kept->launch.err = steal_fd(&message->launch.err);
 }
 
-/* Opening /dev/stdout checks who owns the pipe. */
-static void hand_over_pipe(const Launch *launch, int fd) {
+/* Opening /dev/stdout checks who owns the pipe, or the terminal that was made for an agent. */
+static void hand_over_stream(const Launch *launch, int fd) {
     struct stat status;
     if (geteuid() == 0 && (!launch->agent || launch->for_root) && fstat(fd, &status) == 0 &&
-        S_ISFIFO(status.st_mode) && fchown(fd, launch->uid, launch->gid) < 0)
-        log_line("cannot hand over a pipe: %s", strerror(errno));
+        (S_ISFIFO(status.st_mode) || (launch->agent && isatty(fd))) &&
+        fchown(fd, launch->uid, launch->gid) < 0)
+        log_line("cannot hand over a stream: %s", strerror(errno));
 }
 
 static Start start_cell(Keeper *keeper, Cell *cell, Error *error) {
     const Launch *launch = cell->plan->launch;
-    hand_over_pipe(launch, launch->in);
-    hand_over_pipe(launch, launch->out);
-    hand_over_pipe(launch, launch->err);
+    hand_over_stream(launch, launch->in);
+    hand_over_stream(launch, launch->out);
+    hand_over_stream(launch, launch->err);
     if (!cell_prepare(cell, launch->sandbox ? CELL_NAMESPACES : CELL_OPEN, error))
         return START_FAILED;
     Start start = keeper_start(keeper, cell, error);

@@ -124,15 +124,25 @@ scenario('an agent cannot approve by answering an elicitation', async (site) => 
 
 scenario('an agent has a terminal of its own', async (site) => {
   const script = `trap 'stty size' WINCH; trap 'exit 5' INT; tty; stty size; read -r line
-    echo "got $line" > /dev/tty; while :; do sleep 0.05; done`;
+    echo "got $line" > /dev/tty; echo by-name > /dev/stderr; while :; do sleep 0.05; done`;
+  // Root's agent runs as the workspace's owner, who did not make the terminal.
+  if (process.getuid() === 0) fs.chownSync(site.workspace, 65534, 65534);
   const terminal = await site.terminal(agent(script));
   await terminal.shows(/\/dev\/console\n50 120/);
   await terminal.press('hello', 'Enter');
-  await terminal.shows(/got hello/);
+  await terminal.shows(/got hello\nby-name/);
   await terminal.resize(90, 30);
   await terminal.shows(/30 90/);
   await terminal.press('C-c');
   assert.match(await terminal.shows(/exit 5/), /\sicanon\s[^]*\secho\s/);
+});
+
+scenario('what a pipeline prints beside the agent starts at the left', async (site) => {
+  const through = ['sh', '-c', '"$@" | cat', 'sh'];
+  const terminal = await site.terminal(agent('touch started; read -r _; echo one; echo two; read -r _'), { through });
+  await started(site);
+  await terminal.press('Enter');
+  assert.match(await terminal.shows(/two/), /^one\ntwo$/m);
 });
 
 scenario('signals reach the agent, and it does not outlive `postern run`', async (site) => {

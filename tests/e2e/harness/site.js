@@ -192,8 +192,8 @@ export class Site {
   }
 
   // `postern ARGS` in a real terminal.
-  async terminal(args) {
-    const launch = this.launch(args);
+  async terminal(args, options) {
+    const launch = this.launch(args, options);
     const socket = path.join(this.root, `tmux-${this.#closables.length}`);
     const terminal = new Terminal(socket, launch.env);
     this.#closables.push(terminal);
