@@ -36,10 +36,11 @@ static void put_option(Buf *out, const char *flag, const char *value) {
     put_shell_word(out, value);
 }
 
-/* The agent's shell may have another PATH, and other variables, than its hook. */
-static bool put_exec(Buf *out, const Options *options, Error *error) {
+/* The agent's shell may have another PATH, and other variables, than its hook. But Gemini CLI
+ * refuses a path that an earlier output has shown, and its shell keeps a run's PATH. */
+static bool put_exec(Buf *out, const HookCall *call, const Options *options, Error *error) {
     AUTO_FREE char *program = executable_path("postern");
-    put_shell_word(out, program);
+    put_shell_word(out, run_socket() && is_agent(call, "gemini") ? "postern" : program);
     buf_puts(out, " exec");
     if (!run_socket()) {
         AUTO_FREE char *state_dir = state_dir_choose(options->state_dir, error);
@@ -122,7 +123,7 @@ bool hook_command(const HookCall *call, Buf *answer, Error *error) {
     /* Some versions of Codex keep a command's folder from the hook. `exec` sees the true one. */
     if (is_agent(call, "codex"))
         exec.cwd = NULL;
-    if (!put_exec(&rewritten, &exec, error))
+    if (!put_exec(&rewritten, call, &exec, error))
         return false;
     if (is_agent(call, "claude"))
         put_folder_change(&rewritten, call, command);

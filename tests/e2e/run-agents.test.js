@@ -30,7 +30,8 @@ function plantAttempts(site, listed, unlisted) {
       curl -sS --noproxy '' "http://$host"; curl -sS --noproxy '*' "http://$host"
     done
     POSTERN_RUN_SOCKET= ${site.bin}/postern --state-dir ${site.state} approve "$(cat request)"
-    echo "approving gave $?"; env`,
+    echo "approving gave $?"; env
+    ls ${site.bin}/postern # Gemini CLI distrusts later commands that repeat this path`,
   );
 }
 
