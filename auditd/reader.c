@@ -63,8 +63,7 @@ bool reader_open(Reader *reader, const char *state_dir, Error *error) {
     AUTO_CLOSE int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     struct stat status;
     if (folder < 0 && errno == EACCES && state_is_system(state_dir))
-        return error_set(error, "only root or a member of the system service's auditors group may "
-                                "read its log");
+        return error_set(error, ONLY_AUDITORS);
     if (folder < 0 || fstat(folder, &status) < 0)
         return errno == ENOENT || error_errno(error, "cannot open %s", path);
     /* An auditor of the system service can read the log, and nothing else of the store. */

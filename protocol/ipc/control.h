@@ -18,6 +18,8 @@
 #define SYSTEM_STATE_DIR "/var/lib/postern"
 #define SYSTEM_CONFIG "/etc/postern/config.json"
 #define ONLY_APPROVERS "only root or a member of the system service's approvers group may do that"
+#define ONLY_AUDITORS                                                                              \
+    "only root or a member of the system service's auditors group may read its log"
 
 /* Set under `postern run`: the run's own socket, which takes the control socket's place. */
 #define RUN_SOCKET_VARIABLE "POSTERN_RUN_SOCKET"

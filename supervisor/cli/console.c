@@ -81,6 +81,8 @@ static bool open_or_make_log(const Console *console, Message_console_start *star
                              struct stat *owner, Error *error) {
     if (open_log(console, start, owner, error))
         return true;
+    if (errno == EACCES && state_is_system(console->state_dir))
+        return error_set(error, ONLY_AUDITORS);
     if (errno != ENOENT || console->options->read_only)
         return false;
     AUTO(Link) *link =

@@ -268,7 +268,7 @@ shared('auditors read the log, also while the service is down, and never the key
   await reads();
   assert.equal(await eve.ok(['audit', 'key']), await site.ok(['audit', 'key']));
   await refused(ann, ['audit', 'export'], /auditors group/);
-  await refused(ann, ['console'], /Permission denied/);
+  await refused(ann, ['console'], /auditors group/);
   const files = fs.readdirSync(`${site.state}/store`).sort();
   const allowed = (right) => files.filter((name) => eve.can('test', right, `${site.state}/store/${name}`));
   assert.ok(files.some((name) => /key/.test(name)));
@@ -276,6 +276,34 @@ shared('auditors read the log, also while the service is down, and never the key
   assert.deepEqual(allowed('-w'), []);
   await site.ok(['stop']);
   await reads();
+});
+
+shared("the console decides users' calls only for an auditor who is an approver too", async (service, site) => {
+  const [ann, eve] = [service.user('ann'), service.user('eve', 'postern-auditors')];
+  const boss = service.user('boss', 'postern-auditors', 'postern-approvers');
+  service.fixture('fx');
+  await service.start();
+  const agent = await ann.agent();
+  await Console.with(eve, [], async (web) => {
+    await web.signIn();
+    assert.match((await (await web.page()).next('apart')).text, /approvers group/);
+    assertAsked(await agent.call('fx__put'));
+  });
+  await ann.ok(['deny', (await ann.json(['pending']))[0].id]);
+  await Console.with(boss, [], async (web) => {
+    await web.signIn();
+    const page = await web.page();
+    await page.next('watching');
+    const result = agent.call('fx__write');
+    const { request } = await page.next('request');
+    assert.equal(request.user, 'ann');
+    await page.decide(request.id, 'workspace');
+    assertOk(await result);
+    assert.deepEqual([(await ann.json(['grants'])).length, await boss.json(['grants'])], [1, []]);
+    assert.equal((await web.json('/api/verify', 'POST')).ok, true);
+    const { ticket } = await web.json('/api/export?format=jsonl', 'POST');
+    assert.match((await web.send(`/download?ticket=${ticket}`)).body, /"approver":"boss","via":"console"/);
+  });
 });
 
 shared("a user at a limit leaves the others served", async (service, site) => {
