@@ -278,7 +278,7 @@ shared('auditors read the log, also while the service is down, and never the key
   await reads();
 });
 
-shared("the console decides users' calls only for an auditor who is an approver too", async (service, site) => {
+shared("the console decides users' calls only for an auditor who is an approver too", async (service) => {
   const [ann, eve] = [service.user('ann'), service.user('eve', 'postern-auditors')];
   const boss = service.user('boss', 'postern-auditors', 'postern-approvers');
   service.fixture('fx');
