@@ -78,13 +78,13 @@ postern_library(sandbox FOLDERS supervisor/sandbox LINK protocol)
 postern_library(supervisor FOLDERS supervisor LINK sandbox)
 postern_library(cli FOLDERS supervisor/cli supervisor/cli/import LINK sandbox policy)
 postern_library(schema FOLDERS broker/schema LINK protocol)
-postern_library(broker FOLDERS broker broker/mcp broker/upstream broker/catalog broker/call broker/http
-                LINK schema policy PkgConfig::EVENT_HTTP)
+postern_library(mcp FOLDERS broker/mcp LINK protocol)
+postern_library(broker FOLDERS broker broker/upstream broker/catalog broker/call broker/http
+                LINK mcp schema policy PkgConfig::EVENT_HTTP)
 postern_library(policy FOLDERS protocol/policy LINK protocol)
 postern_library(command FOLDERS protocol/command LINK policy)
 postern_library(connector FOLDERS broker/connector broker/connector/egress
-                LINK protocol PkgConfig::CURL PkgConfig::TLS)
-target_sources(connector PRIVATE broker/mcp/failure.c broker/mcp/rpc.c broker/mcp/sniff.c broker/mcp/stream.c)
+                LINK mcp PkgConfig::CURL PkgConfig::TLS)
 postern_library(reviewer FOLDERS reviewer LINK command)
 postern_library(auditd FOLDERS auditd LINK command PkgConfig::SQLITE)
 postern_library(console FOLDERS auditd/console LINK auditd PkgConfig::EVENT_HTTP)
