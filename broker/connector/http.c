@@ -1,6 +1,7 @@
 #include "broker/connector/http.h"
 
 #include "broker/connector/multi.h"
+#include "broker/connector/trust.h"
 #include "broker/connector/url.h"
 
 #include <strings.h>
@@ -14,7 +15,7 @@
 
 struct HttpClient {
     Multi multi;
-    char *ca_file, *ca_folder;
+    Trust *trust;
     HttpPeer peer;
     /* With bytes to hand over. That waits, since no callback of libcurl's may call libcurl. */
     TAILQ_HEAD(, HttpRequest) streaming;
@@ -95,8 +96,10 @@ static void finish(HttpRequest *request, CURLcode result) {
         error_set(&excess, "the answer is longer than %zu bytes", request->ask.most_answer_bytes);
         answer.status = 0;
         answer.connect_timed_out = result == CURLE_OPERATION_TIMEDOUT && !request->sent;
-        answer.problem = request->too_long     ? excess.text
-                         : request->resent     ? "the connection closed without an answer"
+        answer.problem = request->too_long ? excess.text
+                         : request->resent ? "the connection closed without an answer"
+                         : result == CURLE_SSL_CACERT_BADFILE
+                             ? trust_problem(request->client->trust)
                          : request->problem[0] ? request->problem
                                                : curl_easy_strerror(result);
     }
@@ -122,22 +125,11 @@ static void after_turn(void *context) {
     }
 }
 
-static char *first_value(List environment, List names) {
-    LIST_EACH (name, names) {
-        const char *value = list_value(environment, name);
-        if (value && value[0])
-            return xstrdup(value);
-    }
-    return NULL;
-}
-
 HttpClient *http_client_new(List environment) {
     HttpClient *client = NEW(HttpClient);
     multi_init(&client->multi, after_turn, client);
     TAILQ_INIT(&client->streaming);
-    client->ca_file =
-        first_value(environment, LIST("CURL_CA_BUNDLE", "SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS"));
-    client->ca_folder = first_value(environment, LIST("SSL_CERT_DIR"));
+    client->trust = trust_new(environment);
     if (list_value(environment, "HTTP_PROXY"))
         setenv("http_proxy", list_value(environment, "HTTP_PROXY"), true);
     /* libcurl reads these itself. No other is set: SSLKEYLOGFILE would give the traffic away. */
@@ -151,17 +143,11 @@ HttpClient *http_client_new(List environment) {
 
 void http_client_set_peer(HttpClient *client, HttpPeer peer) {
     client->peer = peer;
-    /* The supervisor has read it into `ca`, and this account may not be able to. */
-    free(steal(&client->ca_file));
+    trust_set_bundle(client->trust, peer.ca);
 }
 
 void http_client_ca_paths(const HttpClient *client, Strings *paths) {
-    if (client->ca_file)
-        strings_add(paths, client->ca_file);
-    AUTO_FREE char *folders = client->ca_folder ? xstrdup(client->ca_folder) : NULL;
-    for (char *rest = folders, *folder; (folder = strsep(&rest, ":"));)
-        if (folder[0])
-            strings_add(paths, folder);
+    trust_add_paths(client->trust, paths);
 }
 
 static bool header_value(Str line, const char *name, Str *value) {
@@ -229,30 +215,8 @@ static unsigned set_pem(CURL *easy, CURLoption option, const char *text) {
     return text ? curl_easy_setopt(easy, option, &blob) : CURLE_OK;
 }
 
-/* libcurl parses the system's bundle once only if it has no folder beside it, which holds the same
- * CAs. Otherwise it does that for every connection. */
-static unsigned keep_to_bundle(CURL *easy UNUSED) {
-#if CURL_AT_LEAST_VERSION(7, 87, 0)
-    char *bundle = NULL;
-    if (curl_easy_getinfo(easy, CURLINFO_CAINFO, &bundle) == CURLE_OK && bundle)
-        return curl_easy_setopt(easy, CURLOPT_CAPATH, NULL);
-#endif
-    return CURLE_OK;
-}
-
 unsigned http_set_trust(const HttpClient *client, CURL *easy) {
-    const HttpPeer *peer = &client->peer;
-    unsigned failed = curl_easy_setopt(easy, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);
-    if (client->ca_file)
-        failed |= curl_easy_setopt(easy, CURLOPT_CAINFO, client->ca_file) |
-                  curl_easy_setopt(easy, CURLOPT_PROXY_CAINFO, client->ca_file);
-    if (client->ca_folder)
-        failed |= curl_easy_setopt(easy, CURLOPT_CAPATH, client->ca_folder) |
-                  curl_easy_setopt(easy, CURLOPT_PROXY_CAPATH, client->ca_folder);
-    else if (!client->ca_file && !peer->ca)
-        failed |= keep_to_bundle(easy);
-    failed |= set_pem(easy, CURLOPT_CAINFO_BLOB, peer->ca);
-    return failed | set_pem(easy, CURLOPT_PROXY_CAINFO_BLOB, peer->ca);
+    return trust_apply(client->trust, easy);
 }
 
 static unsigned set_route(const HttpClient *client, CURL *easy, const char *url) {

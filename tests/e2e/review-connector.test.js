@@ -36,6 +36,9 @@ scenario('TLS is verified, and a private CA can be named', async (site, context)
   const file = site.write(`${site.root}.pem`, pair.cert);
   context.after(() => fs.rmSync(file));
   assert.equal((await review(site, { SSL_CERT_FILE: file })).verdict, 'safe');
+  fs.writeFileSync(file, 'no certificate');
+  const { reason } = await review(site, { SSL_CERT_FILE: file, NO_PROXY: '127.0.0.1' });
+  assert.ok(reason.includes(`cannot read the CA certificates in ${file}`), reason);
 });
 
 scenario('a model on loopback is not reached through a proxy', async (site, context) => {

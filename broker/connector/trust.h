@@ -1,0 +1,19 @@
+/* The CAs that a process's transfers trust. Their bundle is parsed once. */
+#pragma once
+
+#include "protocol/runtime/text.h"
+
+#include <curl/curl.h>
+
+typedef struct Trust Trust;
+
+/* `environment` has CA variables, as NAME=VALUE. */
+Trust *trust_new(List environment);
+/* PEM in place of the variables' file, or NULL for the system's bundle. It must outlast `trust`. */
+void trust_set_bundle(Trust *trust, const char *pem);
+/* The files and folders that it will read CAs from, besides the system's. */
+void trust_add_paths(const Trust *trust, Strings *paths);
+/* Gives a transfer the CAs and the least TLS version. 0 is success. */
+unsigned trust_apply(Trust *trust, CURL *easy);
+/* Why a transfer ended with CURLE_SSL_CACERT_BADFILE. */
+const char *trust_problem(const Trust *trust);
