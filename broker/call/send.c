@@ -193,7 +193,7 @@ static void on_progress(void *call, const Json *params) {
 static void put_meta(const Call *call, Buf *out) {
     LIST_EACH (key, LIST("traceparent", "tracestate", "baggage")) {
         const Json *value = json_get(call->meta, key);
-        if (json_is(value, JSON_STRING) && value->len <= MOST_TRACE_BYTES)
+        if (json_is(value, JSON_STRING) && value->len - 2 <= MOST_TRACE_BYTES)
             json_add_raw(out, key, json_raw(value));
     }
     json_add_text(out, "postern/operationId", call->may_write ? call->call_id.text : NULL);

@@ -166,10 +166,18 @@ async function calling(site) {
 
 limitsOf('what a server sends in a call', withSmallMessages(calling), [
   ['a result', 10_000, /10000 bytes/, (n) => ({ do: 'huge', ...resultOf(n) })],
+  ['levels', 128, /128 levels/, (n) => ({ do: 'raw', json: JSON.stringify({ content: [], a: nested(n - 2) }) })],
   ['questions', 32, /32 times/, (n) => ({ do: 'insist', times: n })],
 ]);
 
 limitsOf('a large result', calling, [['bytes', 64 * MIB, /67108864 bytes/, (n) => ({ do: 'huge', ...resultOf(n) }), COSTLY]]);
+
+cappedScenario('baggage of up to 8 KiB reaches the server', async (site) => {
+  const fixture = site.fixture('fx');
+  const agent = await site.agent();
+  for (const bytes of [8 * KIB + 1, 8 * KIB]) assertOk(await agent.call('fx__read', {}, { baggage: x(bytes) }));
+  assert.deepEqual(fixture.calls().map(({ params }) => params._meta?.baggage?.length), [undefined, 8 * KIB]);
+});
 
 cappedScenario('past 1,024 calls in flight, an agent is not read until one ends', async (site) => {
   const fixture = site.fixture('fx', { act: { do: 'hang' } });
