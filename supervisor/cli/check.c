@@ -185,6 +185,13 @@ static void show_check(const Check *check) {
             check->examples, plural(check->examples));
 }
 
+static void check_service(Check *check, const Options *options) {
+    AUTO_FREE char *state_dir = state_dir_choose(options->state_dir, &(Error){0});
+    if (state_dir && state_is_system(state_dir) && !config_path_named(options->config))
+        warn(check, "the system service serves you, and it does not read this config. `postern "
+                    "status` names its own; check that one with --config");
+}
+
 int check_main(const Options *options) {
     SCOPED(Check) check = {0};
     Error error;
@@ -194,6 +201,7 @@ int check_main(const Options *options) {
             check_server(&check, server);
         check_commands(&check);
         check_audit(&check);
+        check_service(&check, options);
         check_examples(&check);
     } else {
         add_error(&check, &error);

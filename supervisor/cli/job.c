@@ -1,6 +1,7 @@
 #include "supervisor/cli/job.h"
 
 #include "protocol/config/audit.h"
+#include "protocol/runtime/clock.h"
 #include "protocol/runtime/digest.h"
 #include "protocol/runtime/file.h"
 #include "protocol/runtime/log.h"
@@ -90,7 +91,8 @@ bool job_open(Job *job, const Options *options, const char *workspace, Error *er
         (job->step_summary = open(step, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0644)) < 0)
         log_line("cannot add to GITHUB_STEP_SUMMARY, %s: %s", step, strerror(errno));
     /* Other tools' parts of GitHub's summary stay. */
-    bool is_step = job->step_summary >= 0 && options->summary && streq(options->summary, step);
+    bool is_step =
+        step && job->step_summary >= 0 && options->summary && streq(options->summary, step);
     if (!is_step && !(job->summary = choose_place(options->summary ?: USUAL_SUMMARY, error)))
         return false;
     const char *scratch = getenv("TMPDIR");
@@ -148,8 +150,17 @@ static bool read_key(void *context, FILE *output, Error *error) {
     return true;
 }
 
-bool tally_run(Tally *tally, const Options *options, Error *error) {
-    List words = LIST("export", options->ci ? NULL : "--run", options->run);
+bool tally_is_possible(const Options *options, Error *error) {
+    AUTO_FREE char *state_dir = state_dir_choose(options->state_dir, error);
+    AUTO_FREE char *store = state_dir ? path_join(state_dir, STATE_STORE) : NULL;
+    return store && (!state_is_system(state_dir) || access(store, R_OK) == 0 || errno != EACCES ||
+                     error_set(error, "--fail-on needs the log, and " ONLY_AUDITORS
+                                      ". With --ci, the run has a log of its own"));
+}
+
+bool tally_run(Tally *tally, const Options *options, uint64_t since, Error *error) {
+    const Timestamp first = timestamp_format(since);
+    List words = LIST("export", options->ci ? NULL : "--run", options->run, "--since", first.text);
     return audit_read(options, words, read_records, tally, error);
 }
 

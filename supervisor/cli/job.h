@@ -21,5 +21,7 @@ bool job_save_summary(const Job *job, const Options *options, const char *outcom
 /* Removes the state folder, unless it holds the only copy of the log. */
 void job_close(Job *job);
 
-/* Counts the records of options->run or, in CI, all. */
-bool tally_run(Tally *tally, const Options *options, Error *error);
+/* So that no agent works for a verdict that cannot be reached. */
+bool tally_is_possible(const Options *options, Error *error);
+/* Counts the records of options->run from the time `since` on or, in CI, all. */
+bool tally_run(Tally *tally, const Options *options, uint64_t since, Error *error);

@@ -1,5 +1,6 @@
 /* `postern run`: has the supervisor start an agent in a sandbox, and stands in for it out here. */
 #include "protocol/config/keys.h"
+#include "protocol/runtime/clock.h"
 #include "protocol/runtime/digest.h"
 #include "protocol/runtime/log.h"
 #include "supervisor/cli/connection.h"
@@ -26,6 +27,7 @@ typedef struct Host {
     Link *link;
     int signals, resizes;
     unsigned stopped_by; /* a signal */
+    uint64_t resumed_ms; /* a named run's earlier calls were not this agent's */
     bool ended;
     int status;
     char *outcome;
@@ -108,6 +110,8 @@ static bool take_messages(Host *host) {
         return true;
     if (!host->ended) {
         terminal_close(&host->terminal);
+        /* A runner may signal every process of the job, the supervisor included. */
+        host->status = host->stopped_by ? EXIT_SIGNALLED + (int)host->stopped_by : 0;
         AUTO_FREE char *problem =
             xprintf("the run ended early: %s", message ? message->done.text : error.text);
         conclude_failed(host, problem);
@@ -217,7 +221,8 @@ static void report(Host *host, const Options *options, Job *job, unsigned fail_o
     bool saved = !options->ci || job_save_bundle(job, options, &error);
     if (!saved && host->ended)
         conclude_failed(host, error.text);
-    if ((saved || host->ended) && (options->ci || fail_on) && !tally_run(&tally, options, &error))
+    if ((saved || host->ended) && (options->ci || fail_on) &&
+        !tally_run(&tally, options, host->resumed_ms, &error))
         conclude_failed(host, error.text);
     judge(host, &tally, fail_on);
     if (options->ci && !job_save_summary(job, options, host->outcome, &tally, &error))
@@ -236,9 +241,10 @@ int run_main(const Options *given) {
     check_flags(given);
     options.run = given->run ?: id.text;
     /* Held to the end, so that no signal keeps the evidence from being written. */
-    Host host = {.signals = signals_hold()};
+    Host host = {.signals = signals_hold(), .resumed_ms = given->run ? clock_wall_ms() : 0};
     AUTO_FREE char *workspace = options_workspace(given, &error);
-    if (workspace && (!options.ci || job_open(&job, given, workspace, &error))) {
+    if (workspace && (options.ci ? job_open(&job, given, workspace, &error)
+                                 : !fail_on || tally_is_possible(given, &error))) {
         options.state_dir = job.state_dir ?: given->state_dir;
         host_agent(&host, &options, workspace, limit_ms);
         report(&host, &options, &job, host.ended ? fail_on : 0);

@@ -54,7 +54,7 @@ scenario('--fail-on denied counts denials and calls that need approval', async (
   for (const [tool, code] of [['read', 0], ['put', 1], ['write', 1]])
     assert.equal((await site.run(job(`postern call fx__${tool}; true`, '--fail-on', 'denied'))).code, code, tool);
   assert.equal((await site.run(job('postern call fx__put; exit 4', '--fail-on', 'denied'))).code, 4);
-  const outside = (script) => site.run(['run', '--fail-on', 'denied', 'sh', '-c', script]);
+  const outside = (script) => site.run(['run', '--run', 'resumed', '--fail-on', 'denied', 'sh', '-c', script]);
   assert.equal((await outside('postern call fx__put; true')).code, 1);
   assert.equal((await outside('postern call fx__read')).code, 0);
   assert.equal((await site.run(job('true', '--fail-on', 'deny'))).code, 2);
@@ -68,6 +68,18 @@ scenario('SIGTERM ends the agent, and the evidence is still written', async (sit
   assert.equal((await once(child, 'exit'))[0], 143);
   assert.deepEqual(statuses(await verified(site)), ['ok']);
   assert.match(site.read(SUMMARY), /stopped by SIGTERM/);
+});
+
+scenario('a runner that signals the supervisor too gets the same status and evidence', async (site) => {
+  const env = { TMPDIR: site.folder('scratch') };
+  const child = site.spawn(job('trap "" TERM; touch started; sleep 600'), { env });
+  await until('the agent has started', () => site.exists('started'));
+  const state = path.join(env.TMPDIR, fs.readdirSync(env.TMPDIR)[0]);
+  const { processes } = await site.json(['status', '--state-dir', state]);
+  child.kill('SIGTERM');
+  process.kill(processes.find(({ role }) => role === 'supervisor').pid, 'SIGTERM');
+  assert.equal((await once(child, 'exit'))[0], 143);
+  await verified(site);
 });
 
 scenario('at the run limit calls fail, a prompt buys no time, and the agent is ended', async (site) => {

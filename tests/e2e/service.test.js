@@ -66,6 +66,7 @@ shared('users find the service, work as themselves, and see only their own', asy
 
   for (const verb of ['stop', 'reload']) await refused(bob, [verb], /only root/);
   await refused(bob, ['tools', '--config', `${bob.home}/own.json`], /its own --state-dir/);
+  assert.match(await bob.ok(['check']), /system service .* does not read this config/);
   await site.ok(['stop']);
   await refused(bob, ['tools'], /system service is not running/);
   await refused(site, ['serve'], /use --system/);
@@ -239,6 +240,8 @@ shared('`postern run` works for a user, whose variables steer no key but their o
   await ann.ok(['run', '--', claude], { env: { ANTHROPIC_BASE_URL: hers.origin, ANTHROPIC_API_KEY: 'her-key' } });
   assert.deepEqual(hers.keys, ['her-key']);
   await refused(ann, ['run', '--outer-sandbox', '--', 'true'], /everyone's approvals/);
+  await refused(ann, ['run', '--fail-on', 'denied', '--', 'touch', 'in-vain'], /auditors group.*--ci/);
+  assert.ok(!fs.existsSync(`${ann.workspace}/in-vain`));
   await ann.ok(['run', '--ci', '--', 'true']);
 });
 
