@@ -39,7 +39,8 @@ static bool take_line(Events *events) {
     if (!events->started && starts_with(buf_text(&line), BYTE_ORDER_MARK))
         buf_consume(&line, strlen(BYTE_ORDER_MARK));
     events->started = true;
-    if (line.len)
+    /* Half an id would resume the stream at the wrong place. Only data is of use when cut. */
+    if (line.len && (!events->oversize || starts_with(line.at, "data:")))
         take_field(events, buf_str(&line));
     if (line.len || skipped)
         return false;
@@ -69,8 +70,9 @@ bool events_next(Events *events, Str *bytes, size_t most) {
         else
             buf_put(&events->line, (Str){bytes->at, len});
         if (!events->oversize && events->data.len + events->line.len > most + FIELD_NAME_BYTES) {
+            events->oversize = true;
             take_line(events);
-            events->oversize = events->skipping_line = events->whole = true;
+            events->skipping_line = events->whole = true;
             ends = false;
         } else if (ends && !second_half) {
             events->whole = take_line(events);
