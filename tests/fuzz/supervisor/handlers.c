@@ -3,12 +3,14 @@
  * `serve`, `on-demand` or `system`. Of each other line's first word, the first letter counts:
  *
  *   new [WHO [CONFIG]]   a command connects: 0 is the owner, 1 a guest, 2 a guest who may approve
+ *   inside               a command connects from within the newest `postern run`
  *   wait [N]             4^N seconds pass, or 32 timers fire
  *   edit N               the config changes on disk
  *   person, broker, reviewer, connector, launcher, auditd, store
  *                        the newest such peer, or with a digit an older one, does what follows:
  *                        `exit N`, `hang-up`, or a message as script.h reads it
  */
+#include "supervisor/agent.h"
 #include "supervisor/child.h"
 #include "supervisor/client.h"
 #include "tests/fuzz/supervisor/script.h"
@@ -35,6 +37,9 @@ static const char *const configs[] = {
     "\"jwks\":\"https://id.example/keys\"}}]}",
     "{\"commands\":{\"enabled\":false}}",
     "{",
+    "{\"mcpServers\":{\"own\":" SERVER ",\"sandbox\":{\"network\":[\"a.example\"]}}},"
+    "\"commands\":{\"sandbox\":{\"network\":[\"b.example:443\"]}},"
+    "\"service\":{\"approvers\":61000}}",
 };
 
 static Supervisor supervisor;
@@ -43,6 +48,8 @@ static bool stopped;
 static Strings asked;
 /* One entry for each time that a command may start, or that it may from now on. */
 static Strings allowed_once, allowed_always;
+/* Runs that were asked for from outside any other, and have not started. */
+static size_t runs_asked;
 
 static void note_consent(const Peer *peer, const Message *message) {
     if (message->type == MESSAGE_command_verdict &&
@@ -56,11 +63,18 @@ static void note_consent(const Peer *peer, const Message *message) {
         const char *command = list_value(strings_list(&asked), message->approval_decide.id);
         if (command && choice != CHOICE_DENY)
             strings_add(choice == CHOICE_ONCE ? &allowed_once : &allowed_always, command);
+    } else if (message->type == MESSAGE_agent_start && !peer->inside) {
+        runs_asked++;
     }
 }
 
 static void check_launch(const Message_launch *launch) {
     assert(launch->sandbox);
+    if (launch->agent) {
+        assert(runs_asked > 0);
+        runs_asked--;
+        return;
+    }
     if (!launch->command) {
         assert(streq(basename(launch->argv[0]), "server"));
         return;
@@ -154,6 +168,20 @@ static void connect_person(Script *script) {
     peer_add(ROLE_CLI, must(link))->approver = who != 1;
 }
 
+static void connect_inside(void) {
+    Agent *agent = NULL;
+    const Client *client;
+    TAILQ_FOREACH (client, &supervisor.clients, entry)
+        agent = client->agent ?: agent;
+    int ends[2];
+    if (!agent || !link_pair(ends, &(Error){0}))
+        return;
+    Peer *peer = peer_add(ROLE_CLI, link_new(ends[0], ROLE_CLI, ROLE_SUPERVISOR, NULL));
+    peer->inside = true;
+    link_send(peer->link, hello, .version = POSTERN_VERSION);
+    client_adopt(agent, ends[1]);
+}
+
 static void play(Str line) {
     SCOPED(Script) script = {.words = line};
     Str first = fuzz_take_until(&script.words, " ");
@@ -161,6 +189,8 @@ static void play(Str line) {
         return;
     if (first.at[0] == 'n') {
         connect_person(&script);
+    } else if (first.at[0] == 'i') {
+        connect_inside();
     } else if (first.at[0] == 'e') {
         free(fuzz_write("config.json", str(configs[last_digit(line) % COUNT(configs)])));
     } else if (first.at[0] == 'w') {
@@ -194,7 +224,7 @@ static void start(Str mode) {
         assert(clients_listen(&supervisor, &error));
     }
     stopped = false;
-    now_ms = 0;
+    now_ms = runs_asked = 0;
     supervisor.file = must(config_file_load(supervisor.config_path, false, &error));
     assert(supervisor_start(&supervisor, &error));
     settle();

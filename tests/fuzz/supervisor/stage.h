@@ -28,7 +28,7 @@ typedef struct Peer {
     Role role;
     Link *link; /* NULL once it has hung up */
     pid_t pid;  /* 0 for a link that is no child's own, and once it is reaped */
-    bool exited, approver;
+    bool exited, approver, inside;
     int status;
     Strings heard; /* FIELD=VALUE, of all that the supervisor sent it */
 } Peer;
