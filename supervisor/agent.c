@@ -88,10 +88,12 @@ static void on_connection(evutil_socket_t listener, short what UNUSED, void *con
     TAILQ_FOREACH (client, &agent->supervisor->clients, entry)
         count += client->within == agent;
     AUTO_CLOSE int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
-    if (fd >= 0 && count < MOST_CONNECTIONS)
+    if (fd >= 0 && count < MOST_CONNECTIONS) {
         client_adopt(agent, steal_fd(&fd));
-    else if (fd < 0 && errno != EAGAIN && errno != ECONNABORTED)
-        child_kill(agent->process->launcher, "its run's socket failed"); /* or this would spin */
+    } else if (fd < 0 && errno != EAGAIN && errno != ECONNABORTED) {
+        event_del(agent->listener); /* it stays readable, and the launcher may be slow to die */
+        child_kill(agent->process->launcher, "its run's socket failed");
+    }
 }
 
 void agent_listen(Agent *agent, int listener) {
