@@ -68,6 +68,7 @@ static Database *database_new(const Schema *schema, int flags, int64_t *version,
                          error) ||
         !database_number(database, "PRAGMA user_version", NULL, version, error))
         return NULL;
+    /* There is no older format yet. Once there is, its migration belongs here. */
     if (*version == 0 || *version == schema->version)
         return steal(&database);
     error_set(error, "%s has format %lld, and this version of Postern knows only format %d%s",

@@ -20,7 +20,7 @@
 /* clang-format off */
 const Schema trail_schema = {
     .file = STORE_LOG,
-    .version = 2,
+    .version = 1,
     /* So that a file whose oldest records were removed can be made smaller. */
     .settings = "PRAGMA auto_vacuum = incremental",
     .tables =
