@@ -1,7 +1,7 @@
 /* OCSF 1.8.0: the class API Activity, with the profile Security Control. */
 #include "auditd/format.h"
-#include "auditd/moment.h"
 #include "protocol/json/splice.h"
+#include "protocol/runtime/moment.h"
 
 #define CLASS_UID 6003
 #define CATEGORY_UID 6
@@ -124,7 +124,7 @@ void format_put_ocsf(Buf *out, const Json *record) {
     json_add_number(out, "type_uid", CLASS_UID * 100 + activity.id);
     add_choice(out, "severity_id", "severity", severities[format_severity(record)]);
     json_add_number(out, "time",
-                    timestamp && moment_parse(timestamp, &wall_ms) ? (uint64_t)wall_ms : 0);
+                    timestamp && moment_parse_date(timestamp, &wall_ms) ? (uint64_t)wall_ms : 0);
     add_metadata(out, record);
     add_parties(out, record);
     add_api(out, record);

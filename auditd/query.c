@@ -1,6 +1,6 @@
 #include "auditd/query.h"
 
-#include "auditd/moment.h"
+#include "protocol/runtime/moment.h"
 
 static const char *const field_names[FIELDS + 1] = {"event", "user",   "workspace", "server",
                                                     "tool",  "status", "effect",    "approver",

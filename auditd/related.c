@@ -1,9 +1,9 @@
 #include "auditd/related.h"
 
-#include "auditd/moment.h"
 #include "auditd/record.h"
 #include "auditd/search.h"
 #include "protocol/runtime/map.h"
+#include "protocol/runtime/moment.h"
 
 /* Of each kind, before the call and after it. */
 #define MOST_EACH_WAY 10
@@ -54,7 +54,7 @@ static bool follow(Hunt *hunt, const char *key, Error *error) {
     AUTO_FREE char *timestamp = json_cstring(json_get(call, "timestamp"));
     SCOPED(Query) query = {.sort = SORT_NEWEST, .exact = true};
     int64_t time, seq = (int64_t)json_double(json_get(call, "seq"), 0);
-    if (!value || !timestamp || !moment_parse(timestamp, &time) ||
+    if (!value || !timestamp || !moment_parse_date(timestamp, &time) ||
         !want(&query, FIELD_USER, json_get(call, "user")) ||
         !want(&query, FIELD_WORKSPACE, json_get(call, "workspace")))
         return true;

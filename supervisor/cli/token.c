@@ -7,12 +7,13 @@
 #include "protocol/runtime/digest.h"
 #include "protocol/runtime/file.h"
 #include "protocol/runtime/log.h"
+#include "protocol/runtime/moment.h"
 #include "supervisor/cli/connection.h"
 #include "supervisor/cli/output.h"
 #include "supervisor/cli/saved.h"
 #include "supervisor/cli/verbs.h"
 
-#include <time.h>
+#include <math.h>
 
 #define ID_DIGITS 12
 #define SECRET_DIGITS 64
@@ -21,22 +22,16 @@
 #define LONGEST_LIFE_S (36500 * DAY_S)
 #define USUAL_LIFE "90d"
 
-static double read_life_s(const char *text) {
+static double read_life_s(const char *text, uint64_t now) {
     static const struct {
         const char *name;
         double seconds;
     } units[] = {{"", 1},      {"s", 1},         {"m", 60},         {"h", 3600},
                  {"d", DAY_S}, {"w", 7 * DAY_S}, {"y", 365 * DAY_S}};
-    LIST_EACH (form, LIST("%Y-%m-%d", "%Y-%m-%dT%H:%M:%S")) {
-        struct tm utc = {0};
-        const char *end = strptime(text, form, &utc);
-        if (end && strchr(form, 'T')) /* a fraction, as `list` prints it */
-            end += strspn(end, ".0123456789");
-        if (end && streq(end, "Z"))
-            end++;
-        if (end && !*end)
-            return (double)timegm(&utc) - (double)clock_wall_ms() / 1000;
-    }
+    int64_t date_ms;
+    if (moment_parse_date(text, &date_ms))
+        return ((double)date_ms - (double)now) / 1000;
+
     char *unit;
     double count = strtod(text, &unit);
     for (size_t i = 0; i < COUNT(units); i++)
@@ -50,11 +45,11 @@ static uint64_t read_expiry(const Options *options, uint64_t now) {
     const char *text = options->expires ? options->expires : USUAL_LIFE;
     if (streq(text, "never"))
         return 0;
-    double life_s = read_life_s(text);
+    double life_s = read_life_s(text, now);
     if (!(life_s > 0 && life_s <= LONGEST_LIFE_S))
         usage_error(options, "--expires takes a time such as 3600, 12h or 30d, a coming date such "
                              "as 2031-12-31, or never");
-    return now + (uint64_t)(life_s * 1000);
+    return now + (uint64_t)llround(life_s * 1000);
 }
 
 /* When it is, as text. NULL for a time that the key lacks. */

@@ -78,7 +78,7 @@ scenario('an API key gives its user and role to policy, approvals and the log', 
   assert.deepEqual(runs.map((run) => run.user).sort(), ['bob', 'root-ann', 'root-ann']);
   assert.match((await site.run(['tools', '--run', runs.at(-1).id])).output, /belongs to an HTTP caller/);
 
-  assert.match(bob.expires, /^2099-01-02T03:04:0[45]/);
+  assert.equal(bob.expires, '2099-01-02T03:04:05.000Z');
   const listed = await site.json(['token', 'list']);
   assert.deepEqual(listed.filter((key) => key.expired).map((key) => key.id), [brief.id]);
   const shown = JSON.stringify([listed, records, server.received(), server.starts()]);
@@ -86,7 +86,7 @@ scenario('an API key gives its user and role to policy, approvals and the log', 
     assert.deepEqual(site.stateFilesWith(token.slice(-32)), []);
     assert.ok(!(shown + site.log()).includes(token.slice(-32)));
   }
-  for (const flags of [[], ['--user', 'a\nb'], ['--user', 'a', '--expires', '2001-01-01']])
+  for (const flags of [[], ['--user', 'a\nb'], ...['2001-01-01', '2099-02-30'].map((day) => ['a', '--expires', day])])
     assert.equal((await site.run(['token', 'create', ...flags])).code, 2);
   assert.equal((await site.run(['token', 'revoke', 'nothing'])).code, 1);
 });

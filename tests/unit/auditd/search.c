@@ -2,8 +2,8 @@
 #include "auditd/search.h"
 
 #include "auditd/ledger.h"
-#include "auditd/moment.h"
 #include "auditd/terms.h"
+#include "protocol/runtime/moment.h"
 #include "tests/unit/auditd/rig.h"
 
 #define RECORDS (BLOCK_RECORDS * 8 + 77)

@@ -5,6 +5,7 @@
 
 #define DAY_MS ((int64_t)86400 * 1000)
 
-/* An age (2h), a date with or without a time and a zone, today, yesterday, or a weekday: the last
- * one before today. A day stands for its start. */
+/* A date, with or without a time and a zone. A day stands for its start. */
+bool moment_parse_date(const char *text, int64_t *wall_ms);
+/* That, an age (2h), today, yesterday, or a weekday: the last one before today. */
 bool moment_parse(const char *text, int64_t *wall_ms);

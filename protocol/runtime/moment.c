@@ -1,4 +1,4 @@
-#include "auditd/moment.h"
+#include "protocol/runtime/moment.h"
 
 #include "protocol/runtime/clock.h"
 
@@ -16,7 +16,7 @@ static bool parse_age(const char *text, int64_t *wall_ms) {
     return true;
 }
 
-static bool parse_date(const char *text, int64_t *wall_ms) {
+bool moment_parse_date(const char *text, int64_t *wall_ms) {
     LIST_EACH (format, LIST("%Y-%m-%dT%H:%M:%S", "%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M",
                             "%Y-%m-%d %H:%M", "%Y-%m-%d")) {
         struct tm date = {0}, zone = {0};
@@ -51,5 +51,5 @@ static bool parse_day(const char *text, int64_t *wall_ms) {
 }
 
 bool moment_parse(const char *text, int64_t *wall_ms) {
-    return parse_age(text, wall_ms) || parse_date(text, wall_ms) || parse_day(text, wall_ms);
+    return parse_age(text, wall_ms) || moment_parse_date(text, wall_ms) || parse_day(text, wall_ms);
 }
