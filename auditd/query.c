@@ -1,5 +1,6 @@
 #include "auditd/query.h"
 
+#include "protocol/ipc/call_status.h"
 #include "protocol/runtime/moment.h"
 
 static const char *const field_names[FIELDS + 1] = {"event", "user",   "workspace", "server",
@@ -26,10 +27,7 @@ static bool set_field(Query *query, Field field, const char *value, Error *error
         return error_set(error, "--%s is given twice", name);
     query->wanted[field] = xstrdup(value);
     if (field == FIELD_STATUS)
-        return check_choice(name, value,
-                            LIST("ok", "tool_error", "invalid_arguments", "denied",
-                                 "needs_approval", "failed", "timeout", "cancelled", "unknown"),
-                            error);
+        return check_choice(name, value, status_names, error);
     return field != FIELD_EFFECT ||
            check_choice(name, value,
                         LIST("none", "file_write", "file_delete", "command", "external"), error);

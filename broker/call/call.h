@@ -11,6 +11,7 @@
 #include "broker/catalog/builtin.h"
 #include "broker/session.h"
 #include "broker/upstream/request.h"
+#include "protocol/ipc/call_status.h"
 
 typedef enum Step {
     STEP_GO,
@@ -18,19 +19,6 @@ typedef enum Step {
     STEP_AGAIN, /* from the first stage */
     STEP_ENDED, /* the call may be gone */
 } Step;
-
-typedef enum Status {
-    STATUS_OK,
-    STATUS_TOOL_ERROR,
-    STATUS_INVALID_ARGUMENTS,
-    STATUS_DENIED,
-    STATUS_NEEDS_APPROVAL,
-    STATUS_FAILED,
-    STATUS_TIMEOUT,
-    STATUS_CANCELLED,
-    STATUS_UNKNOWN,
-    STATUSES
-} Status;
 
 typedef enum Deadline {
     DEADLINE_RUN,
@@ -337,7 +325,6 @@ void progress_clear(Progress *progress);
 
 /* ---- result.c ---- */
 
-const char *status_name(Status status);
 /* Ends the call with a result of Postern's own: these words, and whether it was sent. */
 Step call_fail(Call *call, Status status, const char *format, ...) PRINTF(3, 4);
 /* The same with a whole result, as JSON. */

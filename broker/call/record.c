@@ -269,7 +269,7 @@ void record_end(Call *call, Status status, const Json *result) {
 
     open_fields(call, &fields);
     json_open(&fields, "result", '{');
-    json_add_text(&fields, "status", status_name(status));
+    json_add_text(&fields, "status", status_names[status]);
     json_add_bool(&fields, "sent", call->sent);
     json_add_text(&fields, "timeout", status == STATUS_TIMEOUT ? call->timeout_layer : NULL);
     buf_printf(&fields, ",\"duration_ms\":%" PRIu64 ".%03u", took_us / 1000,

@@ -221,7 +221,7 @@ void repeat_note_end(Call *call, Status status, const Json *result) {
     if (call->sent)
         note_outcome(call, status);
     if (repeat->owns_key && call->sent && (answered || call->may_write))
-        save_under_key(call, status_name(status), answered ? result : NULL);
+        save_under_key(call, status_names[status], answered ? result : NULL);
     else if (repeat->marked)
         store_write(
             broker.store,

@@ -3,14 +3,6 @@
 
 #define SERVER_INFO MCP_META "serverInfo"
 
-const char *status_name(Status status) {
-    static const char *const names[STATUSES] = {
-        "ok",     "tool_error", "invalid_arguments", "denied",  "needs_approval",
-        "failed", "timeout",    "cancelled",         "unknown",
-    };
-    return names[status];
-}
-
 void result_add_text(Buf *out, Str text) {
     json_open(out, "content", '[');
     buf_puts(out, "{\"type\":\"text\"");
@@ -26,7 +18,7 @@ static bool is_ours(const Json *key) {
 }
 
 static void add_status(const Call *call, Status status, Buf *out) {
-    json_add_text(out, "postern/status", status_name(status));
+    json_add_text(out, "postern/status", status_names[status]);
     json_add_bool(out, "postern/sent", call->sent);
     if (status == STATUS_NEEDS_APPROVAL)
         json_add_text(out, "postern/approval", call->consent.id);

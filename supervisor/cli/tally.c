@@ -10,10 +10,6 @@
 #define CELL_BYTES 200
 #define RECORD_DEPTH (JSON_MOST_DEPTH + 8)
 
-const char *const status_names[STATUSES + 1] = {"ok",      "tool_error",     "invalid_arguments",
-                                                "denied",  "needs_approval", "failed",
-                                                "timeout", "cancelled",      "unknown"};
-
 static bool is_markup(const char *start, const char *at) {
     if (*at == '_') { /* inside a word it is no emphasis */
         const char *before = at;
@@ -54,12 +50,12 @@ static void take_call(Tally *tally, const Json *record) {
     const Json *check = json_get(record, "permission_check");
     const Json *effect = json_get(record, "side_effect");
     const int status =
-        word_index(json_get(json_get(record, "result"), "status"), status_names, STATUSES - 1);
+        word_index(json_get(json_get(record, "result"), "status"), status_names, STATUS_UNKNOWN);
     const char *tool = member_text(&texts, record, "tool_name");
     const char *what = member_text(&texts, json_get(record, "tool_args"), "command");
     what = what[0] ? what : member_text(&texts, record, "tool_args");
     tally->calls[status]++;
-    if (!list_has(LIST("ok", "tool_error"), status_names[status]))
+    if (status != STATUS_OK && status != STATUS_TOOL_ERROR)
         rows_add(&tally->troubles,
                  LIST(status_names[status], tool, what, member_text(&texts, check, "rule")));
     else if (!json_string_is(json_get(effect, "type"), "none"))

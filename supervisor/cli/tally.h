@@ -1,12 +1,10 @@
 /* What a run's records come to, for --fail-on and the job summary. */
 #pragma once
 
+#include "protocol/ipc/call_status.h"
 #include "protocol/runtime/text.h"
 
 #include <stdio.h>
-
-#define STATUSES 9
-extern const char *const status_names[STATUSES + 1];
 
 typedef struct Rows {
     Buf text; /* of the first few */
