@@ -1,6 +1,6 @@
 #include "auditd/checker.h"
 
-#include "auditd/retention.h"
+#include "auditd/record.h"
 
 #include <stdio.h>
 

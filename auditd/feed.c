@@ -151,7 +151,7 @@ static void record_gap(Feed *feed, Gap gap) {
     json_add_text(&fields, "collector", feed->name);
     json_add_number(&fields, "first", (uint64_t)gap.first);
     json_add_number(&fields, "last", (uint64_t)gap.last);
-    if (!trail_append_own(trail, "forward", &fields, &error) ||
+    if (!trail_append_own(trail, FORWARD_EVENT, &fields, &error) ||
         !trail_commit(trail, feed->finishing, &error)) {
         trail_rollback(trail);
         log_line("collector %s: cannot record that: %s", feed->name, error.text);

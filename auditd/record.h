@@ -6,6 +6,9 @@
 
 /* The `schema_version` of a line. Adding a field or an event does not change it. */
 #define RECORD_FORMAT 1
+/* Events that auditd alone records. */
+#define RETENTION_EVENT "retention"
+#define FORWARD_EVENT "forward"
 /* A record wraps foreign values, which may have the full depth themselves. */
 #define RECORD_MOST_DEPTH (JSON_MOST_DEPTH + 16)
 

@@ -3,8 +3,6 @@
 
 #include "auditd/trail.h"
 
-#define RETENTION_EVENT "retention"
-
 /* A zeroed one removes nothing. */
 typedef struct Retention {
     uint64_t keep_ms, most_bytes; /* 0 is no limit */
