@@ -52,9 +52,9 @@ static bool pause_unless_unread(void) {
     return poll(&(struct pollfd){.fd = STDOUT_FILENO}, 1, FOLLOW_PAUSE_MS) <= 0;
 }
 
-static bool await_trail(Reader *reader, const char *state_dir, Error *error) {
+static bool await_trail(Reader *reader, const Options *options, Error *error) {
     return reader->confined ? database_open_to_read(&trail_schema, &reader->trail, error)
-                            : reader_open(reader, state_dir, error);
+                            : reader_open(reader, options, error);
 }
 
 bool tail(Reader *reader, const Options *options, Error *error) {
@@ -67,7 +67,7 @@ bool tail(Reader *reader, const Options *options, Error *error) {
                       error))
         return false;
     do {
-        if (!reader->trail && !await_trail(reader, options->state_dir, error))
+        if (!reader->trail && !await_trail(reader, options, error))
             return false;
         if (!reader_each(reader, &query, put_line, &printer, error))
             return false;

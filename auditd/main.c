@@ -8,7 +8,6 @@
 #include "auditd/show.h"
 #include "auditd/stats.h"
 #include "auditd/suggest.h"
-#include "protocol/ipc/control.h"
 #include "protocol/runtime/file.h"
 #include "protocol/runtime/log.h"
 
@@ -16,50 +15,68 @@
 
 #define EXIT_USAGE 2
 
-static bool run_verb(Reader *reader, const Options *options, Replay *replay, Error *error) {
-    if (options->bundle)
-        return bundle_export(reader->trail, STDOUT_FILENO, error);
-    if (streq(options->verb, "export"))
-        return export(reader, options, error);
-    if (streq(options->verb, "tail"))
-        return tail(reader, options, error);
-    if (streq(options->verb, "stats"))
-        return stats(reader, options, error);
-    if (replay)
-        return suggest(reader, options, replay, error);
-    return show(reader, options, error);
+/* A call that has its end, or a run that has its start, has lost nothing that `show` tells. */
+static bool story_is_whole(Database *trail, const char *id) {
+    int64_t whole;
+    return database_number(trail,
+                           "SELECT 1 FROM records WHERE (call_id = ?1 AND event = 'call')"
+                           " OR (run = ?1 AND event = 'run.start')",
+                           VALUES(SQL_TEXT(id)), &whole, &(Error){0}) &&
+           whole;
 }
 
-/* If the newest records cannot be had, it prints the others and then fails. */
-static bool run_command(Options *options, Error *error) {
-    if (proof_has_verb(options->verb))
-        return proof_run(options, error);
-    SCOPED(Reader) reader = {0};
-    proof_find_key(&reader, options);
-    AUTO_FREE char *state_dir = state_dir_choose(options->state_dir, error);
-    options->state_dir = state_dir;
-    format_host();
-    progress_set_up(list_has(LIST("export", "tail", "show", "suggest"), options->verb));
-    AUTO(Replay) *replay = NULL;
-    if (streq(options->verb, "suggest") && !(replay = suggest_prepare(options, error)))
-        return false;
-    if (!state_dir || !reader_open(&reader, state_dir, error))
-        return false;
-    if (!reader.trail) {
-        error_set(error, "nothing has been recorded in %s", state_dir);
-        reader_remark(error->text, "");
-    }
-    if (proof_reaches_pruned(reader.trail, options, error))
-        reader_remark(error->text, "");
+/* Whether what the command asks for may have been pruned. If so, `notice` says how far. */
+static bool reaches_pruned(Database *trail, const Options *options, Error *notice) {
     const Query *query = &options->query;
+    if ((options->verb == VERB_TAIL && !query->has_since && !query->after) ||
+        (options->verb == VERB_SHOW && story_is_whole(trail, options->id)))
+        return false;
+    return head_pruned_notice(trail, query, notice, &(Error){0}) && notice->text[0];
+}
+
+/* Says why the answer may hold less than the person expects. */
+static void remark_on_gaps(const Reader *reader, const Options *options) {
+    const Query *query = &options->query;
+    Error notice;
+    if (!reader_has_log(reader, &notice) || reaches_pruned(reader->trail, options, &notice))
+        reader_remark(notice.text, "");
     if (query->has_since && query->has_until && query->since >= query->until)
         reader_remark("nothing can match, since --until is no later than --since",
                       "For all of one day, use --on DAY.\n");
-    bool done = run_verb(&reader, options, replay, error);
-    if (!done || !reader_print(&reader, error))
+}
+
+static bool print_answer(Reader *reader, const Options *options, Replay *replay, Error *error) {
+    switch (options->verb) {
+    case VERB_EXPORT:
+        return options->bundle ? bundle_export(reader->trail, STDOUT_FILENO, error)
+                               : export(reader, options, error);
+    case VERB_TAIL:
+        return tail(reader, options, error);
+    case VERB_STATS:
+        return stats(reader, options, error);
+    case VERB_SUGGEST:
+        return suggest(reader, options, replay, error);
+    default:
+        return show(reader, options, error);
+    }
+}
+
+/* If the newest records cannot be had, it prints the others and then fails. */
+static bool run_command(const Options *options, Error *error) {
+    const Verb verb = options->verb;
+    if (verb == VERB_KEY || verb == VERB_CHECKPOINT || verb == VERB_VERIFY)
+        return proof_run(options, error);
+
+    SCOPED(Reader) reader = {0};
+    AUTO(Replay) *replay = NULL;
+    format_host();
+    progress_set_up(verb != VERB_STATS);
+    if ((verb == VERB_SUGGEST && !(replay = suggest_prepare(options, error))) ||
+        !reader_open(&reader, options, error))
         return false;
-    return !reader.behind ||
-           error_set(error, "recent records may be missing: %s", reader.warning.text);
+    remark_on_gaps(&reader, options);
+    return print_answer(&reader, options, replay, error) && reader_print(&reader, error) &&
+           reader_is_current(&reader, error);
 }
 
 int main(int argc, char **argv) {
@@ -73,7 +90,7 @@ int main(int argc, char **argv) {
     }
 
     SCOPED(Options) options = {0};
-    if (!options_parse(&options, argv + (argc > 0), &error)) {
+    if (!options_parse(&options, argc, argv, &error)) {
         reader_remark(error.text, options_usage);
         return EXIT_USAGE;
     }

@@ -1,5 +1,6 @@
 #include "auditd/options.h"
 
+#include <getopt.h>
 #include <unistd.h>
 
 const char options_usage[] =
@@ -30,89 +31,82 @@ const char options_usage[] =
     "  --server NAME, --tool NAME, --status STATUS, --effect TYPE, --approver NAME\n"
     "  --target PATH, --contains TEXT, --after SEQ, --before SEQ\n";
 
-#define FILTERS "FILTERS"
+/* Above every character that getopt_long() returns for itself. */
+#define FIRST_CODE 256
 
-typedef struct Verb {
+/* Names of options are without their dashes. */
+static const List switches = LIST("json", "follow", "help");
+static const List valued = LIST("state-dir", "config", "key", "checkpoint", "attachment", "format",
+                                "by", "replay", "lines");
+static const List for_every_verb = LIST("state-dir", "config", "json");
+
+static const struct {
     const char *name;
-    List flags; /* besides --state-dir, --config and --json */
-    bool takes_id;
-} Verb;
-
-static const Verb verbs[] = {
-    {"export", LIST(FILTERS, "--format", "--sort", "--limit")},
-    {"tail", LIST(FILTERS, "--format", "--lines", "--follow")},
-    {"show", LIST("--attachment", "--workspace"), true},
-    {"verify", LIST("--key", "--checkpoint"), true},
-    {"key"},
-    {"checkpoint"},
-    {"stats", LIST(FILTERS, "--by")},
-    {"suggest", LIST(FILTERS, "--replay")},
+    List options;
+    bool takes_filters, takes_id;
+} verbs[VERBS] = {
+    [VERB_EXPORT] = {"export", LIST("format", "sort", "limit"), .takes_filters = true},
+    [VERB_TAIL] = {"tail", LIST("format", "lines", "follow"), .takes_filters = true},
+    [VERB_SHOW] = {"show", LIST("attachment", "workspace"), .takes_id = true},
+    [VERB_VERIFY] = {"verify", LIST("key", "checkpoint"), .takes_id = true},
+    [VERB_KEY] = {"key"},
+    [VERB_CHECKPOINT] = {"checkpoint"},
+    [VERB_STATS] = {"stats", LIST("by"), .takes_filters = true},
+    [VERB_SUGGEST] = {"suggest", LIST("replay"), .takes_filters = true},
 };
 
-static const Verb *verb_named(const char *name) {
-    for (size_t i = 0; name && i < COUNT(verbs); i++)
-        if (streq(name, verbs[i].name))
-            return &verbs[i];
-    return NULL;
+static const char **text_option(Options *options, const char *name) {
+    return streq(name, "state-dir")    ? &options->state_dir
+           : streq(name, "config")     ? &options->config
+           : streq(name, "key")        ? &options->key
+           : streq(name, "checkpoint") ? &options->checkpoint
+           : streq(name, "attachment") ? &options->attachment
+           : streq(name, "format")     ? &options->format_name
+           : streq(name, "by")         ? &options->by
+           : streq(name, "replay")     ? &options->replay
+                                       : NULL;
 }
 
-static const char **text_option(Options *options, const char *flag) {
-    return streq(flag, "--state-dir")    ? &options->state_dir
-           : streq(flag, "--config")     ? &options->config
-           : streq(flag, "--key")        ? &options->key
-           : streq(flag, "--checkpoint") ? &options->checkpoint
-           : streq(flag, "--attachment") ? &options->attachment
-           : streq(flag, "--format")     ? &options->format_name
-           : streq(flag, "--by")         ? &options->by
-           : streq(flag, "--replay")     ? &options->replay
-                                         : NULL;
-}
-
-static bool is_query_flag(const char *flag) {
-    return starts_with(flag, "--") && query_knows(flag + 2);
-}
-
-static bool take_option(Options *options, const char *flag, const char *value, Error *error) {
-    const char **text = text_option(options, flag);
-    if (!text && !is_query_flag(flag) && !streq(flag, "--lines"))
-        return error_set(error, "there is no option %s", flag);
-    if (!value)
-        return error_set(error, "%s needs a value", flag);
-    if (text) {
+static bool take_option(Options *options, const char *name, const char *value, Error *error) {
+    const char **text = text_option(options, name);
+    options->json |= streq(name, "json");
+    options->follow |= streq(name, "follow");
+    options->help |= streq(name, "help");
+    if (text)
         *text = value;
+    if (text || list_has(switches, name))
         return true;
-    }
-    if (streq(flag, "--lines")) {
+    if (streq(name, "lines")) {
         options->lines = strtoll(value, NULL, 10);
         return (*value && !value[strspn(value, "0123456789")]) ||
                error_set(error, "-n takes a whole number, not \"%s\"", value);
     }
-    AUTO_FREE char *real = streq(flag, "--workspace") ? realpath(value, NULL) : NULL;
-    return query_set(&options->query, flag + 2, real ? real : value, error);
+    AUTO_FREE char *real = streq(name, "workspace") ? realpath(value, NULL) : NULL;
+    return query_set(&options->query, name, real ? real : value, error);
 }
 
 static bool take_word(Options *options, const char *word, Error *error) {
-    if (!options->verb && streq(word, "audit"))
-        return true;
-    if (options->id || (options->verb && !verb_named(options->verb)->takes_id))
-        return error_set(error, "unexpected argument \"%s\"", word);
-    if (options->verb)
+    if (options->verb != VERB_NONE) {
+        if (options->id || !verbs[options->verb].takes_id)
+            return error_set(error, "unexpected argument \"%s\"", word);
         options->id = word;
-    else if (verb_named(word))
-        options->verb = word;
-    else
-        return error_set(error, "there is no command \"audit %s\"", word);
-    return true;
+        return true;
+    }
+    for (Verb verb = VERB_NONE + 1; verb < VERBS; verb++)
+        if (streq(word, verbs[verb].name))
+            options->verb = verb;
+    return options->verb != VERB_NONE || streq(word, "audit") ||
+           error_set(error, "there is no command \"audit %s\"", word);
 }
 
-static bool verb_takes(const Verb *verb, const char *flag) {
-    bool filter = is_query_flag(flag) && !list_has(LIST("--sort", "--limit"), flag);
-    return list_has(LIST("--state-dir", "--config"), flag) || list_has(verb->flags, flag) ||
-           (filter && list_has(verb->flags, FILTERS));
+static bool verb_takes(Verb verb, const char *name) {
+    bool is_filter = list_has(query_names, name) && !list_has(LIST("sort", "limit"), name);
+    return list_has(for_every_verb, name) || list_has(verbs[verb].options, name) ||
+           (is_filter && verbs[verb].takes_filters);
 }
 
 static bool choose_format(Options *options, Error *error) {
-    bool for_a_person = streq(options->verb, "tail") && !options->json && isatty(STDOUT_FILENO);
+    bool for_a_person = options->verb == VERB_TAIL && !options->json && isatty(STDOUT_FILENO);
     options->format = for_a_person ? FORMAT_TEXT : FORMAT_JSONL;
     return !options->format_name || format_named(options->format_name, &options->format) ||
            error_set(error,
@@ -120,14 +114,13 @@ static bool choose_format(Options *options, Error *error) {
                      options->format_name);
 }
 
-static bool check_together(Options *options, List flags, Error *error) {
-    const Verb *verb = verb_named(options->verb);
-    if (!verb)
+static bool check_together(Options *options, List given, Error *error) {
+    if (options->verb == VERB_NONE)
         return error_set(error, "expected a command");
-    LIST_EACH (flag, flags)
-        if (!verb_takes(verb, flag))
-            return error_set(error, "%s does not take %s", verb->name, flag);
-    if (streq(verb->name, "show") && !options->id)
+    LIST_EACH (name, given)
+        if (!verb_takes(options->verb, name))
+            return error_set(error, "%s does not take --%s", verbs[options->verb].name, name);
+    if (options->verb == VERB_SHOW && !options->id)
         return error_set(error, "show needs the id of a call or a run");
     if (options->by && !list_has(LIST("tool", "server", "user", "run", "workspace"), options->by))
         return error_set(error, "--by takes one of tool, server, user, run, workspace, not \"%s\"",
@@ -135,40 +128,63 @@ static bool check_together(Options *options, List flags, Error *error) {
     if (options->attachment && options->json)
         return error_set(error, "--attachment prints raw bytes, so it excludes --json");
     options->bundle = options->format_name && streq(options->format_name, "bundle");
-    LIST_EACH (flag, flags)
-        if (options->bundle && (is_query_flag(flag) || !streq(verb->name, "export")))
+    LIST_EACH (name, given)
+        if (options->bundle && (list_has(query_names, name) || options->verb != VERB_EXPORT))
             return error_set(error, "a bundle proves the whole log, so only an export with no "
                                     "filter, order or limit makes one");
     return options->bundle || choose_format(options, error);
 }
 
-bool options_parse(Options *options, char **arguments, Error *error) {
-    SCOPED(Strings) flags = {0};
-    bool flags_ended = false;
-    options->lines = -1;
-    for (const char *word; (word = *arguments); arguments++) {
-        if (flags_ended || word[0] != '-' || !word[1]) {
-            if (!take_word(options, word, error))
-                return false;
-        } else if (streq(word, "--")) {
-            flags_ended = true;
-        } else if (streq(word, "--json")) {
-            options->json = true;
-        } else if (streq(word, "--follow") || streq(word, "-f")) {
-            options->follow = true;
-            strings_add(&flags, "--follow");
-        } else if (streq(word, "--help") || streq(word, "-h")) {
-            return options->help = true;
-        } else {
-            const char *sign = strchrnul(word, '=');
-            char *flag = streq(word, "-n") ? xstrdup("--lines")
-                                           : str_dup((Str){word, (size_t)(sign - word)});
-            strings_add_owned(&flags, flag);
-            if (!take_option(options, flag, *sign ? sign + 1 : *++arguments, error))
-                return false;
+/* For getopt_long(). An option's code is FIRST_CODE plus its place. */
+static struct option *table_new(void) {
+    const List groups[] = {switches, valued, query_names};
+    VEC(struct option) table = {0};
+    for (size_t i = 0; i < COUNT(groups); i++)
+        LIST_EACH (name, groups[i]) {
+            int has_value = groups[i] == switches ? no_argument : required_argument;
+            int code = FIRST_CODE + (int)table.count;
+            vec_push(&table, (struct option){name, has_value, NULL, code});
         }
+    vec_push(&table, (struct option){0});
+    return table.at;
+}
+
+static const char *name_of(const struct option *table, int code) {
+    return code == 'f'   ? "follow"
+           : code == 'h' ? "help"
+           : code == 'n' ? "lines"
+                         : table[code - FIRST_CODE].name;
+}
+
+static bool refuse_option(const struct option *table, int code, const char *word, Error *error) {
+    if (code == ':')
+        return error_set(error, "--%s needs a value", name_of(table, optopt));
+    if (optopt >= FIRST_CODE)
+        return error_set(error, "--%s takes no value", name_of(table, optopt));
+    return optopt ? error_set(error, "there is no option -%c", optopt)
+                  : error_set(error, "there is no option %.*s", (int)strcspn(word, "="), word);
+}
+
+bool options_parse(Options *options, int argc, char **argv, Error *error) {
+    const int word = 1; /* what the "-" makes it return for one */
+    AUTO_FREE struct option *table = table_new();
+    SCOPED(Strings) given = {0};
+    options->lines = -1;
+    for (int code; (code = getopt_long(argc, argv, "-:fhn:", table, NULL)) >= 0;) {
+        if (code == '?' || code == ':')
+            return refuse_option(table, code, argv[optind - 1], error);
+        if (code != word)
+            strings_add(&given, name_of(table, code));
+        if (code == word ? !take_word(options, optarg, error)
+                         : !take_option(options, name_of(table, code), optarg, error))
+            return false;
+        if (options->help)
+            return true;
     }
-    return check_together(options, strings_list(&flags), error);
+    for (int i = optind; i < argc; i++) /* those after "--" */
+        if (!take_word(options, argv[i], error))
+            return false;
+    return check_together(options, strings_list(&given), error);
 }
 
 void options_clear(Options *options) {

@@ -4,8 +4,22 @@
 #include "auditd/format.h"
 #include "auditd/query.h"
 
+typedef enum Verb {
+    VERB_NONE,
+    VERB_EXPORT,
+    VERB_TAIL,
+    VERB_SHOW,
+    VERB_VERIFY,
+    VERB_KEY,
+    VERB_CHECKPOINT,
+    VERB_STATS,
+    VERB_SUGGEST,
+    VERBS
+} Verb;
+
 typedef struct Options {
-    const char *verb, *id;
+    Verb verb;
+    const char *id; /* of a call or run, or for `verify` a bundle's path */
     const char *state_dir, *config, *attachment, *format_name, *by, *replay;
     const char *key, *checkpoint; /* files */
     Query query;                  /* its workspace is a real path, where that still exists */
@@ -16,7 +30,7 @@ typedef struct Options {
 
 extern const char options_usage[];
 
-/* `arguments` follow the program's name, and may start with "audit". A failure is wrong usage. */
-bool options_parse(Options *options, char **arguments, Error *error);
+/* The words may start with "audit". A failure is wrong usage. */
+bool options_parse(Options *options, int argc, char **argv, Error *error);
 void options_clear(Options *options);
 DEFINE_SCOPED(Options, options_clear)

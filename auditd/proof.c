@@ -3,7 +3,6 @@
 #include "auditd/head.h"
 #include "auditd/progress.h"
 #include "auditd/verify.h"
-#include "protocol/ipc/control.h"
 #include "protocol/json/splice.h"
 #include "protocol/runtime/confine.h"
 #include "protocol/runtime/file.h"
@@ -11,38 +10,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-bool proof_has_verb(const char *verb) {
-    return list_has(LIST("key", "checkpoint", "verify"), verb);
-}
-
-void proof_find_key(Reader *reader, const Options *options) {
-    Error ignored;
-    AUTO_FREE char *path = config_path_choose(options->config, &ignored);
-    AUTO_FREE char *home = home_choose(&ignored);
-    AUTO(ConfigFile) *file = path && home ? config_file_load(path, true, &ignored) : NULL;
-    AUTO(Config) *config = file ? config_new(file, "", home, &ignored) : NULL;
-    if (!config || !audit_settings_read(&reader->audit, config,
-                                        &(Variables){(List)environ, "", home}, &ignored))
-        reader->audit.has_key = false;
-}
-
-/* A call that has its end, or a run that has its start, has lost nothing that `show` tells. */
-static bool story_is_whole(Database *trail, const char *id) {
-    int64_t whole;
-    return database_number(trail,
-                           "SELECT 1 FROM records WHERE (call_id = ?1 AND event = 'call')"
-                           " OR (run = ?1 AND event = 'run.start')",
-                           VALUES(SQL_TEXT(id)), &whole, &(Error){0}) &&
-           whole;
-}
-
-bool proof_reaches_pruned(Database *trail, const Options *options, Error *notice) {
-    const Query *query = &options->query;
-    if (!trail || (streq(options->verb, "tail") && !query->has_since && !query->after) ||
-        (streq(options->verb, "show") && story_is_whole(trail, options->id)))
-        return false;
-    return head_pruned_notice(trail, query, notice, &(Error){0}) && notice->text[0];
-}
+#define JSON_START "{\"schema_version\":1"
 
 /* As an editor, a mail or a shell may have left it: the result ends in one line break. */
 static bool read_saved(const char *path, Buf *text, Error *error) {
@@ -101,7 +69,7 @@ static void add_checkpoint(Buf *out, const Checkpoint *checkpoint) {
 }
 
 static void put_verdict_json(Buf *out, const Verdict *verdict, const char *problem) {
-    buf_puts(out, "{\"schema_version\":1");
+    buf_puts(out, JSON_START);
     json_add_bool(out, "ok", !problem);
     json_add_text(out, "problem", problem);
     if (verdict->fault_from)
@@ -143,15 +111,7 @@ static bool check_bundle(const char *path, const Trust *trust, Verdict *verdict,
 }
 
 static bool open_store(Reader *reader, const Options *options, Error *error) {
-    AUTO_FREE char *state_dir = state_dir_choose(options->state_dir, error);
-    proof_find_key(reader, options);
-    return state_dir && reader_open(reader, state_dir, error) &&
-           (reader->trail || error_set(error, "nothing has been recorded in %s", state_dir));
-}
-
-static bool is_current(const Reader *reader, Error *error) {
-    return !reader->behind ||
-           error_set(error, "recent records may be missing: %s", reader->warning.text);
+    return reader_open(reader, options, error) && reader_has_log(reader, error);
 }
 
 static bool verify(Reader *reader, const Options *options, Error *error) {
@@ -163,7 +123,7 @@ static bool verify(Reader *reader, const Options *options, Error *error) {
                  (options->id ? check_bundle(options->id, &trust, &verdict, error)
                               : open_store(reader, options, error) &&
                                     verify_store(reader->trail, &trust, &verdict, error) &&
-                                    is_current(reader, error));
+                                    reader_is_current(reader, error));
     if (options->json)
         put_verdict_json(&reader->out, &verdict, whole ? NULL : error->text);
     else if (whole)
@@ -178,7 +138,7 @@ static void put_key(Buf *out, const PublicKey *key, bool json) {
         return;
     }
     pem_put(&pem, PEM_PUBLIC, key->bytes);
-    buf_puts(out, "{\"schema_version\":1");
+    buf_puts(out, JSON_START);
     json_add_text(out, "key", key_format(key).text);
     json_add_string(out, "pem", buf_str(&pem));
     buf_puts(out, "}\n");
@@ -189,7 +149,7 @@ static void put_checkpoint(Buf *out, const Head *head, bool json) {
         buf_put(out, buf_str(&head->note));
         return;
     }
-    buf_puts(out, "{\"schema_version\":1");
+    buf_puts(out, JSON_START);
     add_checkpoint(out, &head->latest);
     json_add_string(out, "note", buf_str(&head->note));
     buf_puts(out, "}\n");
@@ -198,16 +158,16 @@ static void put_checkpoint(Buf *out, const Head *head, bool json) {
 bool proof_run(const Options *options, Error *error) {
     SCOPED(Reader) reader = {0};
     SCOPED(Head) head = {0};
-    if (streq(options->verb, "verify"))
+    if (options->verb == VERB_VERIFY)
         return verify(&reader, options, error);
     if (!open_store(&reader, options, error) || !head_load(&head, reader.trail, error))
         return false;
     if (!head.found)
         return error_set(error, "the log has no checkpoint");
-    if (streq(options->verb, "key"))
+    if (options->verb == VERB_KEY)
         put_key(&reader.out, &head.key, options->json);
     else
         put_checkpoint(&reader.out, &head, options->json);
     return reader_print(&reader, error) &&
-           (streq(options->verb, "key") || is_current(&reader, error));
+           (options->verb == VERB_KEY || reader_is_current(&reader, error));
 }

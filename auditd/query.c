@@ -3,14 +3,10 @@
 #include "protocol/ipc/call_status.h"
 #include "protocol/runtime/moment.h"
 
-static const char *const field_names[FIELDS + 1] = {"event", "user",   "workspace", "server",
-                                                    "tool",  "status", "effect",    "approver",
-                                                    "run",   "call",   "target",    "contains"};
-
-bool query_knows(const char *name) {
-    return list_has(field_names, name) ||
-           list_has(LIST("since", "until", "on", "after", "before", "limit", "sort"), name);
-}
+/* The fields come first, in their order. */
+const List query_names =
+    LIST("event", "user", "workspace", "server", "tool", "status", "effect", "approver", "run",
+         "call", "target", "contains", "since", "until", "on", "after", "before", "limit", "sort");
 
 static bool check_choice(const char *name, const char *value, List choices, Error *error) {
     SCOPED(Buf) all = {0};
@@ -22,7 +18,7 @@ static bool check_choice(const char *name, const char *value, List choices, Erro
 }
 
 static bool set_field(Query *query, Field field, const char *value, Error *error) {
-    const char *name = field_names[field];
+    const char *name = query_names[field];
     if (query->wanted[field])
         return error_set(error, "--%s is given twice", name);
     query->wanted[field] = xstrdup(value);
@@ -63,7 +59,7 @@ static bool set_number(int64_t *number, const char *name, const char *value, Err
 
 bool query_set(Query *query, const char *name, const char *value, Error *error) {
     for (Field field = 0; field < FIELDS; field++)
-        if (streq(name, field_names[field]))
+        if (streq(name, query_names[field]))
             return set_field(query, field, value, error);
     if (list_has(LIST("since", "until", "on"), name))
         return set_time(query, name, value, error);

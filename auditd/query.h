@@ -37,9 +37,9 @@ typedef struct Query {
     bool exact; /* FIELD_CONTAINS is bytes of any length, and not a person's text */
 } Query;
 
-/* `name` is an option without its dashes: since, until, on, after, before, limit, sort, event,
- * user, workspace, server, tool, status, effect, approver, run, call, target or contains. */
-bool query_knows(const char *name);
+/* What query_set() takes: options, without their dashes. */
+extern const List query_names;
+
 bool query_set(Query *query, const char *name, const char *value, Error *error);
 /* Whether it leaves any record out by its time or its fields. */
 bool query_filters(const Query *query);

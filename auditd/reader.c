@@ -5,6 +5,7 @@
 #include "auditd/ledger.h"
 #include "auditd/progress.h"
 #include "auditd/search.h"
+#include "protocol/config/audit.h"
 #include "protocol/ipc/control.h"
 #include "protocol/runtime/file.h"
 
@@ -43,6 +44,18 @@ static bool lock_if_abandoned(const char *state_dir, int folder) {
     return false;
 }
 
+/* The config's signing key, if it has one that can be read. */
+static void find_key(AuditSettings *audit, const Options *options) {
+    Error ignored;
+    AUTO_FREE char *path = config_path_choose(options->config, &ignored);
+    AUTO_FREE char *home = home_choose(&ignored);
+    AUTO(ConfigFile) *file = path && home ? config_file_load(path, true, &ignored) : NULL;
+    AUTO(Config) *config = file ? config_new(file, "", home, &ignored) : NULL;
+    if (!config ||
+        !audit_settings_read(audit, config, &(Variables){(List)environ, "", home}, &ignored))
+        audit->has_key = false;
+}
+
 static bool end_open_calls(Database *trail, const AuditSettings *audit, Error *error) {
     SCOPED(Ledger) ledger = {0};
     int64_t open_calls;
@@ -58,7 +71,10 @@ static bool end_open_calls(Database *trail, const AuditSettings *audit, Error *e
     return ledger_commit(&ledger, error);
 }
 
-bool reader_open(Reader *reader, const char *state_dir, Error *error) {
+bool reader_open(Reader *reader, const Options *options, Error *error) {
+    if (!reader->state_dir && !(reader->state_dir = state_dir_choose(options->state_dir, error)))
+        return false;
+    const char *state_dir = reader->state_dir;
     AUTO_FREE char *path = xprintf("%s/" STATE_STORE, state_dir);
     AUTO_CLOSE int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     struct stat status;
@@ -66,6 +82,9 @@ bool reader_open(Reader *reader, const char *state_dir, Error *error) {
         return error_set(error, ONLY_AUDITORS);
     if (folder < 0 || fstat(folder, &status) < 0)
         return errno == ENOENT || error_errno(error, "cannot open %s", path);
+    AuditSettings audit = {0};
+    find_key(&audit, options);
+
     /* An auditor of the system service can read the log, and nothing else of the store. */
     bool auditor = geteuid() != 0 && geteuid() != status.st_uid;
     bool abandoned = !auditor && lock_if_abandoned(state_dir, folder);
@@ -80,16 +99,27 @@ bool reader_open(Reader *reader, const char *state_dir, Error *error) {
     if (!database_open_to_read(&trail_schema, &reader->trail, error) ||
         (!auditor && !database_open_to_read(&state_schema, &reader->state, error)))
         return error_prefix(error, "%s", path);
-    if (abandoned && reader->trail &&
-        !end_open_calls(reader->trail, &reader->audit, &reader->warning))
-        reader->behind = !error_prefix(&reader->warning, "cannot end the calls left by a crash");
+    if (abandoned && reader->trail && !end_open_calls(reader->trail, &audit, &reader->warning)) {
+        error_prefix(&reader->warning, "cannot end the calls left by a crash");
+        reader->behind = true;
+    }
     return true;
+}
+
+bool reader_has_log(const Reader *reader, Error *error) {
+    return reader->trail || error_set(error, "nothing has been recorded in %s", reader->state_dir);
+}
+
+bool reader_is_current(const Reader *reader, Error *error) {
+    return !reader->behind ||
+           error_set(error, "recent records may be missing: %s", reader->warning.text);
 }
 
 void reader_close(Reader *reader) {
     database_free(reader->trail);
     database_free(reader->state);
     buf_clear(&reader->out);
+    free(reader->state_dir);
 }
 
 void reader_remark(const char *text, const char *advice) {
@@ -108,8 +138,10 @@ static bool remark_if_overtaken(Reader *reader, Query query, int64_t seq, Error 
         return false;
     reader->pruned = pruned;
     query.after = query.sort == SORT_OLDEST ? seq : query.after;
-    if (!reader->has_read || pruned == before)
-        return reader->has_read = true;
+    bool overtaken = reader->has_read && pruned != before;
+    reader->has_read = true;
+    if (!overtaken)
+        return true;
     if (!head_pruned_notice(reader->trail, &query, &notice, error))
         return false;
     if (notice.text[0])
