@@ -89,7 +89,8 @@ static bool look(Feed *feed, Extent *extent, Error *error) {
         return false;
     start_over(feed);
     save_soon(feed);
-    return feed->loaded = true;
+    feed->loaded = true;
+    return true;
 }
 
 static bool send_batch(Feed *feed, const Extent *extent, Error *error) {

@@ -18,6 +18,10 @@ const Json *record_parse(JsonDoc *doc, Str line, Error *error) {
     return NULL;
 }
 
+char *record_text(const Json *object, const char *key) {
+    return json_cstring(json_get(object, key)) ?: xstrdup("");
+}
+
 void record_find_facets(Json facets[FACETS], const Json *fields) {
     const Json *result = json_get(fields, "result"), *check = json_get(fields, "permission_check");
     const Json *found[FACETS] = {

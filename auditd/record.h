@@ -34,6 +34,8 @@ void record_find_facets(Json facets[FACETS], const Json *fields);
 void record_put_line(Buf *out, const Record *record, int64_t seq);
 /* Parses a stored line. */
 const Json *record_parse(JsonDoc *doc, Str line, Error *error);
+/* A copy of a member that is a string, and else of "". */
+char *record_text(const Json *object, const char *key);
 /* The names of the fields that auditd adds. */
 extern const List record_common_fields;
 /* A listener's caller, or else the account. */

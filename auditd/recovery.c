@@ -20,11 +20,6 @@ static void put_fields(Buf *out, const Json *begin) {
     buf_putc(out, '}');
 }
 
-static char *text_of(const Json *record, const char *field) {
-    char *text = json_cstring(json_get(record, field));
-    return text ? text : xstrdup("");
-}
-
 static bool end_call(Trail *trail, Database *state, uint64_t origin, int64_t seq, Error *error) {
     SCOPED(JsonDoc) doc = {0};
     SCOPED(Buf) fields = {0};
@@ -41,11 +36,11 @@ static bool end_call(Trail *trail, Database *state, uint64_t origin, int64_t seq
         const Json *begin = record_parse(&doc, rows_bytes(&row, 0), &(Error){0});
         if (!begin)
             return true; /* only an edit from outside removes a begin */
-        caller = json_get(begin, "account") ? text_of(begin, "user") : NULL;
-        user = text_of(begin, caller ? "account" : "user");
-        workspace = text_of(begin, "workspace");
-        run = text_of(begin, "session_id");
-        call_id = text_of(begin, "call_id");
+        caller = json_get(begin, "account") ? record_text(begin, "user") : NULL;
+        user = record_text(begin, caller ? "account" : "user");
+        workspace = record_text(begin, "workspace");
+        run = record_text(begin, "session_id");
+        call_id = record_text(begin, "call_id");
         hash = json_cstring(json_get(begin, "call_hash"));
         put_fields(&fields, begin);
     }

@@ -39,11 +39,6 @@ static void decide(Judgement *judgement, Effect effect, const char *decided_by, 
     judgement->rule = xstrdup(rule);
 }
 
-static char *text_of(const Json *object, const char *key) {
-    char *text = json_cstring(json_get(object, key));
-    return text ? text : xstrdup("");
-}
-
 bool judgement_recorded(Judgement *judgement, const Json *call) {
     const Json *check = json_get(call, "permission_check");
     const Json *effect = json_get(call, "side_effect");
@@ -51,8 +46,8 @@ bool judgement_recorded(Judgement *judgement, const Json *call) {
     judgement->is_command = own && json_string_is(json_get(call, "tool_name"), COMMAND_TOOL);
     if (!json_get(check, "rule") || !json_get(call, "tool_hash") || (own && !judgement->is_command))
         return false;
-    judgement->decided_by = text_of(check, "decided_by");
-    judgement->rule = text_of(check, "rule");
+    judgement->decided_by = record_text(check, "decided_by");
+    judgement->rule = record_text(check, "rule");
     judgement->harmless =
         json_string_is(json_get(effect, "type"), "none") && !json_get(effect, "intended");
     bool asked = streq(judgement->decided_by, "person") || json_get(check, "approval");
@@ -121,7 +116,7 @@ static void propose_for_tool(Case c, const ToolCall *call, const Facts *facts,
 }
 
 static void judge_tool(Case c, Judgement *judgement) {
-    AUTO_FREE char *name = text_of(c.call, "server"), *tool = text_of(c.call, "tool_name");
+    AUTO_FREE char *name = record_text(c.call, "server"), *tool = record_text(c.call, "tool_name");
     const Config *config = c.setting->config;
     const ServerConfig *server = config_server(config, name);
     /* A file with rules alone is held against the servers that there were. */
@@ -158,7 +153,7 @@ static void judge_tool(Case c, Judgement *judgement) {
 }
 
 static bool find_review(Database *trail, const Json *call, ReviewOutcome *review, Error *error) {
-    AUTO_FREE char *id = text_of(call, "call_id");
+    AUTO_FREE char *id = record_text(call, "call_id");
     SCOPED(JsonDoc) doc = {0};
     SCOPED(Rows)
     row = database_query(trail, "SELECT line FROM records WHERE call_id = ? AND event = 'review'",
@@ -186,7 +181,7 @@ static void propose_for_command(const Config *config, const Command *command,
 
 static bool judge_command(Case c, Database *trail, Judgement *judgement, Error *error) {
     const Json *arguments = json_get(c.call, "tool_args");
-    AUTO_FREE char *text = text_of(arguments, "command"), *cwd = text_of(arguments, "cwd");
+    AUTO_FREE char *text = record_text(arguments, "command"), *cwd = record_text(arguments, "cwd");
     const Config *config = c.setting->config;
     SCOPED(Command) command = {0};
     SCOPED(Assessment) assessment = {0};
@@ -224,7 +219,7 @@ static bool limit_still_holds(const Judgement *then, const Config *config) {
 
 bool replay_judge(Replay *replay, Database *trail, const Json *call, bool propose,
                   Judgement *judgement, Error *error) {
-    AUTO_FREE char *user = text_of(call, "user"), *workspace = text_of(call, "workspace");
+    AUTO_FREE char *user = record_text(call, "user"), *workspace = record_text(call, "workspace");
     SCOPED(Judgement) then = {0};
     if (!judgement_recorded(&then, call) || workspace[0] != '/')
         return error_set(error, "it holds no decision to replay");

@@ -97,8 +97,10 @@ static bool choose_cut(Retention *retention, Trail *trail, Cut *cut, Error *erro
         int64_t time = rows_int(&rows, 1);
         if (time >= expired_before && taken >= wanted)
             break;
-        if (taken >= (int64_t)MOST_STEP_BYTES)
-            return retention->unfinished = true;
+        if (taken >= (int64_t)MOST_STEP_BYTES) {
+            retention->unfinished = true;
+            return true;
+        }
         Str line = rows_bytes(&rows, 4);
         Hash leaf = leaf_hash(line);
         tree_add(&cut->tree, leaf);

@@ -23,23 +23,15 @@ typedef struct Group {
     Durations prompt_free, prompted;
 } Group;
 
-struct Stats {
-    const char *by;
+typedef struct Stats {
+    const char *by; /* tool, server, user, run or workspace */
     Map by_name;
     VEC(Group *) groups;
     Buf key;
     JsonDoc doc;
-};
+} Stats;
 
-Stats *stats_new(const char *by) {
-    Stats *stats = NEW(Stats);
-    stats->by = by;
-    return stats;
-}
-
-void stats_free(Stats *stats) {
-    if (!stats)
-        return;
+static void stats_clear(Stats *stats) {
     VEC_EACH (each, &stats->groups) {
         free((*each)->name);
         free((*each)->server);
@@ -50,8 +42,8 @@ void stats_free(Stats *stats) {
     vec_clear(&stats->groups);
     buf_clear(&stats->key);
     json_doc_clear(&stats->doc);
-    free(stats);
 }
+DEFINE_SCOPED(Stats, stats_clear)
 
 static Group *group_of(Stats *stats, const Json *record) {
     SCOPED(Buf) scratch = {0};
@@ -73,7 +65,7 @@ static Group *group_of(Stats *stats, const Json *record) {
     return group;
 }
 
-void stats_add(Stats *stats, const Json *record) {
+static void stats_add(Stats *stats, const Json *record) {
     const Json *result = json_get(record, "result"), *status = json_get(result, "status");
     const Json *check = json_get(record, "permission_check");
     bool by_person = json_string_is(json_get(check, "decided_by"), "person");
@@ -164,7 +156,7 @@ static void put_group_json(Buf *out, const char *by, Group *group) {
     buf_putc(out, '}');
 }
 
-void stats_put_json(Buf *out, Stats *stats) {
+static void stats_put_json(Buf *out, Stats *stats) {
     stats_sort(stats);
     buf_putc(out, '{');
     json_add_number(out, "schema_version", STATS_FORMAT);
@@ -239,16 +231,16 @@ static bool add_line(void *context, Str line, Error *error) {
 }
 
 bool stats(Reader *reader, const Options *options, Error *error) {
-    AUTO(Stats) *all = stats_new(options->by ? options->by : "tool");
+    SCOPED(Stats) all = {.by = options->by ?: "tool"};
     Query calls = options->query;
     calls.wanted[FIELD_EVENT] = "call";
-    if (!reader_each(reader, &calls, add_line, all, error))
+    if (!reader_each(reader, &calls, add_line, &all, error))
         return false;
     if (options->json) {
-        stats_put_json(&reader->out, all);
+        stats_put_json(&reader->out, &all);
         buf_putc(&reader->out, '\n');
     } else {
-        put_table(&reader->out, all);
+        put_table(&reader->out, &all);
     }
     return true;
 }

@@ -80,8 +80,10 @@ static void put_lessons(Buf *out, const Lessons *lessons, bool json) {
         else
             buf_printf(out, "%s\n", kinds[kind].heading);
         VEC_EACH (lesson, lessons)
-            if ((*lesson)->kind == kind && ++count)
+            if ((*lesson)->kind == kind) {
+                count++;
                 (json ? put_lesson_json : put_lesson_text)(out, *lesson);
+            }
         buf_puts(out, json ? "]" : count ? "\n" : "  None.\n\n");
     }
 }
@@ -131,8 +133,7 @@ static void put_proposal(Buf *out, const Lessons *lessons, Replay *replay, bool 
             map_put(&proposal.by_workspace, str(lesson->workspace), NEW(Strings));
         Strings *rules = map_get(&proposal.by_workspace, str(lesson->workspace));
         VEC_EACH (rule, &lesson->rules)
-            if (!list_has(strings_list(rules), *rule))
-                strings_add(rules, *rule);
+            strings_add_once(rules, *rule);
     }
     bool any = proposal.by_workspace.count > 0;
     buf_puts(out, json  ? ",\"config\":{\"workspaces\":{"
