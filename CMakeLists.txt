@@ -86,7 +86,9 @@ postern_library(command FOLDERS protocol/command LINK policy)
 postern_library(connector FOLDERS broker/connector broker/connector/egress
                 LINK mcp PkgConfig::CURL PkgConfig::TLS)
 postern_library(reviewer FOLDERS reviewer LINK command)
-postern_library(auditd FOLDERS auditd LINK command PkgConfig::SQLITE)
+postern_library(auditd FOLDERS auditd auditd/store auditd/proof auditd/search auditd/format
+                               auditd/forward auditd/commands auditd/suggest
+                LINK command PkgConfig::SQLITE)
 postern_library(console FOLDERS auditd/console LINK auditd PkgConfig::EVENT_HTTP)
 include(auditd/console/page.cmake)
 

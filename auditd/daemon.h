@@ -1,8 +1,8 @@
 /* auditd as the supervisor's child: when to commit, and what happens when that fails. */
 #pragma once
 
-#include "auditd/feed.h"
-#include "auditd/ledger.h"
+#include "auditd/forward/feed.h"
+#include "auditd/store/ledger.h"
 #include "protocol/ipc/link.h"
 #include "protocol/runtime/clock.h"
 

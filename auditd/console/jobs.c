@@ -3,8 +3,8 @@
  * and their output is passed on no faster than the browser takes it.
  */
 #include "auditd/console/console.h"
-#include "auditd/format.h"
-#include "auditd/query.h"
+#include "auditd/format/format.h"
+#include "auditd/search/query.h"
 #include "protocol/runtime/clock.h"
 #include "protocol/runtime/digest.h"
 

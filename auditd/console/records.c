@@ -1,7 +1,7 @@
 /* Records as they are stored, and what else belongs to a call's story. */
 #include "auditd/console/slice.h"
-#include "auditd/record.h"
-#include "auditd/related.h"
+#include "auditd/search/related.h"
+#include "auditd/store/record.h"
 
 #define MOST_RECORDS 200
 #define ENOUGH_BYTES MIB

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "auditd/console/console.h"
-#include "auditd/search.h"
+#include "auditd/search/search.h"
 
 /* Sets *full to end the slice after this record. */
 typedef bool SliceVisit(void *context, const Found *found, bool *full, Error *error);

@@ -2,7 +2,7 @@
  * auditd-fill FOLDER COUNT BATCH writes an audit log as auditd would: a call each second up to now,
  * BATCH to a commit. Whatever the size, 20 calls are "rare" in each field.
  */
-#include "auditd/ledger.h"
+#include "auditd/store/ledger.h"
 #include "protocol/runtime/clock.h"
 #include "protocol/runtime/digest.h"
 #include "protocol/runtime/log.h"

@@ -1,8 +1,8 @@
 /* The index must find exactly what a scan finds, in the same order. */
-#include "auditd/search.h"
+#include "auditd/search/search.h"
 
-#include "auditd/ledger.h"
-#include "auditd/terms.h"
+#include "auditd/search/terms.h"
+#include "auditd/store/ledger.h"
 #include "protocol/runtime/moment.h"
 #include "tests/unit/auditd/rig.h"
 

@@ -1,0 +1,36 @@
+/* The command line of `postern audit`. */
+#pragma once
+
+#include "auditd/format/format.h"
+#include "auditd/search/query.h"
+
+typedef enum Verb {
+    VERB_NONE,
+    VERB_EXPORT,
+    VERB_TAIL,
+    VERB_SHOW,
+    VERB_VERIFY,
+    VERB_KEY,
+    VERB_CHECKPOINT,
+    VERB_STATS,
+    VERB_SUGGEST,
+    VERBS
+} Verb;
+
+typedef struct Options {
+    Verb verb;
+    const char *id; /* of a call or run, or for `verify` a bundle's path */
+    const char *state_dir, *config, *attachment, *format_name, *by, *replay;
+    const char *key, *checkpoint; /* files */
+    Query query;                  /* its workspace is a real path, where that still exists */
+    Format format;
+    int64_t lines; /* -1 if not given */
+    bool bundle, json, follow, help;
+} Options;
+
+extern const char options_usage[];
+
+/* The words may start with "audit". A failure is wrong usage. */
+bool options_parse(Options *options, int argc, char **argv, Error *error);
+void options_clear(Options *options);
+DEFINE_SCOPED(Options, options_clear)

@@ -1,0 +1,181 @@
+#include "auditd/commands/reader.h"
+
+#include "auditd/confinement.h"
+#include "auditd/progress.h"
+#include "auditd/proof/head.h"
+#include "auditd/search/search.h"
+#include "auditd/store/ledger.h"
+#include "protocol/config/audit.h"
+#include "protocol/ipc/control.h"
+#include "protocol/runtime/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define PAGE_BYTES (256 * KIB)
+#define PAGE_RECORDS 4096
+#define LOCK_TRIES 250
+#define LOCK_PAUSE_US 20000
+
+static bool supervisor_may_run(const char *state_dir) {
+    AUTO(Link) *link = control_connect(state_dir, "", &(Error){0});
+    return link || (errno != ENOENT && errno != ECONNREFUSED);
+}
+
+/*
+ * True, with the lock held, if all of Postern is down. The lock comes first: while it is held no
+ * call can begin, so with no supervisor after that, every open call's broker is dead. An auditd
+ * with no supervisor is finishing, and is waited for.
+ */
+static bool lock_if_abandoned(const char *state_dir, int folder) {
+    for (int tries = 0; tries < LOCK_TRIES; tries++) {
+        bool locked = flock(folder, LOCK_EX | LOCK_NB) == 0;
+        if (supervisor_may_run(state_dir))
+            break;
+        if (locked)
+            return true;
+        usleep(LOCK_PAUSE_US);
+    }
+    flock(folder, LOCK_UN);
+    return false;
+}
+
+/* The config's signing key, if it has one that can be read. */
+static void find_key(AuditSettings *audit, const Options *options) {
+    Error ignored;
+    AUTO_FREE char *path = config_path_choose(options->config, &ignored);
+    AUTO_FREE char *home = home_choose(&ignored);
+    AUTO(ConfigFile) *file = path && home ? config_file_load(path, true, &ignored) : NULL;
+    AUTO(Config) *config = file ? config_new(file, "", home, &ignored) : NULL;
+    if (!config ||
+        !audit_settings_read(audit, config, &(Variables){(List)environ, "", home}, &ignored))
+        audit->has_key = false;
+}
+
+static bool end_open_calls(Database *trail, const AuditSettings *audit, Error *error) {
+    SCOPED(Ledger) ledger = {0};
+    int64_t open_calls;
+    if (!database_number(trail, "SELECT count(*) FROM open_calls", NULL, &open_calls, error))
+        return false;
+    if (open_calls == 0)
+        return true;
+    if (!ledger_open(&ledger, error))
+        return false;
+    if (audit->has_key)
+        seal_supply_key(&ledger.trail.seal, audit->key);
+    ledger_add_recovery(&ledger, (Origins){0});
+    return ledger_commit(&ledger, error);
+}
+
+bool reader_open(Reader *reader, const Options *options, Error *error) {
+    if (!reader->state_dir && !(reader->state_dir = state_dir_choose(options->state_dir, error)))
+        return false;
+    const char *state_dir = reader->state_dir;
+    AUTO_FREE char *path = xprintf("%s/" STATE_STORE, state_dir);
+    AUTO_CLOSE int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    struct stat status;
+    if (folder < 0 && errno == EACCES && state_is_system(state_dir))
+        return error_set(error, ONLY_AUDITORS);
+    if (folder < 0 || fstat(folder, &status) < 0)
+        return errno == ENOENT || error_errno(error, "cannot open %s", path);
+    AuditSettings audit = {0};
+    find_key(&audit, options);
+
+    /* An auditor of the system service can read the log, and nothing else of the store. */
+    bool auditor = geteuid() != 0 && geteuid() != status.st_uid;
+    bool abandoned = !auditor && lock_if_abandoned(state_dir, folder);
+    reader->behind = !abandoned && !control_flush(state_dir, &reader->warning);
+
+    /* The service user wrote these files, so root reads them with no more rights than that. */
+    ChildStart start = {geteuid() == 0 ? status.st_uid : geteuid(), status.st_gid, path};
+    if (!auditd_confine(&start, error))
+        return false;
+    reader->confined = true;
+    signal(SIGPIPE, SIG_DFL);
+    if (!database_open_to_read(&trail_schema, &reader->trail, error) ||
+        (!auditor && !database_open_to_read(&state_schema, &reader->state, error)))
+        return error_prefix(error, "%s", path);
+    if (abandoned && reader->trail && !end_open_calls(reader->trail, &audit, &reader->warning)) {
+        error_prefix(&reader->warning, "cannot end the calls left by a crash");
+        reader->behind = true;
+    }
+    return true;
+}
+
+bool reader_has_log(const Reader *reader, Error *error) {
+    return reader->trail || error_set(error, "nothing has been recorded in %s", reader->state_dir);
+}
+
+bool reader_is_current(const Reader *reader, Error *error) {
+    return !reader->behind ||
+           error_set(error, "recent records may be missing: %s", reader->warning.text);
+}
+
+void reader_close(Reader *reader) {
+    database_free(reader->trail);
+    database_free(reader->state);
+    buf_clear(&reader->out);
+    free(reader->state_dir);
+}
+
+void reader_remark(const char *text, const char *advice) {
+    SCOPED(Buf) line = {0};
+    buf_puts(&line, "postern audit: ");
+    buf_put_visible(&line, str(text));
+    buf_printf(&line, "\n%s", advice);
+    fd_write_all(STDERR_FILENO, buf_str(&line), &(Error){0});
+}
+
+/* Retention goes on while the output waits, and may take records after `seq` before their turn. */
+static bool remark_if_overtaken(Reader *reader, Query query, int64_t seq, Error *error) {
+    Error notice;
+    int64_t pruned, before = reader->pruned;
+    if (!database_number(reader->trail, "SELECT pruned FROM head", NULL, &pruned, error))
+        return false;
+    reader->pruned = pruned;
+    query.after = query.sort == SORT_OLDEST ? seq : query.after;
+    bool overtaken = reader->has_read && pruned != before;
+    reader->has_read = true;
+    if (!overtaken)
+        return true;
+    if (!head_pruned_notice(reader->trail, &query, &notice, error))
+        return false;
+    if (notice.text[0])
+        reader_remark(notice.text, "Some of them had not been read yet, and are left out.\n");
+    return true;
+}
+
+bool reader_print(Reader *reader, Error *error) {
+    bool printed = fd_write_all(STDOUT_FILENO, buf_str(&reader->out), error);
+    buf_resize(&reader->out, 0);
+    return printed;
+}
+
+bool reader_each(Reader *reader, const Query *query, LineVisit *visit, void *context,
+                 Error *error) {
+    if (!reader->trail)
+        return true;
+    if (!remark_if_overtaken(reader, *query, query->after, error))
+        return false;
+    AUTO(Search) *search = search_new(reader->trail, query, error);
+    Found found;
+    bool done = search;
+    for (uint64_t count = 1; done && (done = search_next(search, &found, error)) && found.seq;
+         count++) {
+        done = visit(context, found.line, error) ||
+               error_prefix(error, "record %lld", (long long)found.seq);
+        if (done && (reader->out.len >= PAGE_BYTES || count % PAGE_RECORDS == 0)) {
+            search_pause(search);
+            done = reader_print(reader, error) &&
+                   remark_if_overtaken(reader, *query, found.seq, error);
+            progress_show("Reading", count, search_progress(search));
+        }
+    }
+    progress_end();
+    reader->last_seen = search ? search_last(search) : 0;
+    return done && reader_print(reader, error);
+}

@@ -1,0 +1,35 @@
+/* How a person's command gets at the store, and prints what it finds there. */
+#pragma once
+
+#include "auditd/commands/options.h"
+#include "auditd/store/database.h"
+
+typedef struct Reader {
+    char *state_dir;
+    Database *trail, *state; /* NULL where nothing was ever stored */
+    bool behind;             /* recent records may be missing, and `warning` says why */
+    Error warning;
+    bool confined;     /* false while there is no store folder */
+    int64_t last_seen; /* the last seq that reader_each() could have visited */
+    Buf out;           /* for stdout */
+    int64_t pruned;    /* when it last looked, if `has_read` */
+    bool has_read;
+} Reader;
+
+/* Brings the store up to date, and confines this process to it as auditd is. */
+bool reader_open(Reader *reader, const Options *options, Error *error);
+void reader_close(Reader *reader);
+DEFINE_SCOPED(Reader, reader_close)
+/* Each fails with words for the person. */
+bool reader_has_log(const Reader *reader, Error *error);
+bool reader_is_current(const Reader *reader, Error *error);
+
+/* A line on stderr, and then `advice` as it is. */
+void reader_remark(const char *text, const char *advice);
+/* Writes `out` and empties it. */
+bool reader_print(Reader *reader, Error *error);
+
+/* Visits the query's lines, up to the last that was there at the start. What `visit` adds to `out`
+ * is printed as it goes, while no read is open. */
+typedef bool LineVisit(void *context, Str line, Error *error);
+bool reader_each(Reader *reader, const Query *query, LineVisit *visit, void *context, Error *error);

@@ -1,0 +1,287 @@
+#include "auditd/commands/show.h"
+
+#include "auditd/format/story.h"
+#include "auditd/search/related.h"
+#include "auditd/store/record.h"
+#include "auditd/store/state.h"
+#include "protocol/json/splice.h"
+#include "protocol/runtime/clock.h"
+
+/* A call or a run. Only records and attachments of its own user and workspace belong to it. */
+typedef struct Subject {
+    Reader *reader;
+    const char *id;
+    bool is_call, json;
+    char *user, *workspace, *run;
+    int64_t seq; /* for a call, its end, or else its begin */
+    JsonDoc doc;
+    size_t records, calls, unsuccessful;
+} Subject;
+
+static void subject_clear(Subject *subject) {
+    free(subject->user);
+    free(subject->workspace);
+    free(subject->run);
+    json_doc_clear(&subject->doc);
+}
+DEFINE_SCOPED(Subject, subject_clear)
+
+/* One row for each user and workspace that has the id. */
+#define SELECT_OWNERS(column)                                                                      \
+    "SELECT user, workspace, max(run), coalesce(max(iif(event = 'call', seq, NULL)),"              \
+    " max(iif(event = 'call.begin', seq, NULL)), 0) FROM records WHERE " column " = ?1"            \
+    " AND workspace = coalesce(?2, workspace) GROUP BY user, workspace ORDER BY min(seq)"
+
+static bool find_owner(Subject *subject, const char *sql, const char *workspace, Error *error) {
+    SCOPED(Buf) others = {0};
+    SCOPED(Rows)
+    rows = database_query(subject->reader->trail, sql,
+                          VALUES(SQL_TEXT(subject->id), workspace ? SQL_TEXT(workspace) : SQL_NULL),
+                          error);
+    if (!rows_next(&rows))
+        return !rows.failed;
+    subject->user = xstrdup(rows_text(&rows, 0));
+    subject->workspace = xstrdup(rows_text(&rows, 1));
+    subject->run = xstrdup(rows_text(&rows, 2));
+    subject->seq = rows_int(&rows, 3);
+    while (rows_next(&rows))
+        buf_printf(&others, ", %s (%s)", rows_text(&rows, 1), rows_text(&rows, 0));
+    if (others.len == 0)
+        return !rows.failed;
+    return error_set(error,
+                     "%s was used in several places; choose with --workspace, or use "
+                     "export: %s (%s)%s",
+                     subject->id, subject->workspace, subject->user, buf_text(&others));
+}
+
+static bool find_subject(Subject *subject, const char *workspace, Error *error) {
+    if (subject->reader->trail) {
+        if (!find_owner(subject, SELECT_OWNERS("call_id"), workspace, error))
+            return false;
+        subject->is_call = subject->user;
+        if (!subject->is_call && !find_owner(subject, SELECT_OWNERS("run"), workspace, error))
+            return false;
+    }
+    return subject->user || error_set(error, "no call or run has the id %s", subject->id);
+}
+
+static bool put_record(void *context, Str line, Error *error) {
+    Subject *subject = context;
+    Buf *out = &subject->reader->out;
+    const Json *record = record_parse(&subject->doc, line, error);
+    if (!record)
+        return false;
+    if (json_string_is(json_get(record, "event"), "call")) {
+        subject->calls++;
+        subject->unsuccessful +=
+            !json_string_is(json_get(json_get(record, "result"), "status"), "ok");
+    }
+    if (subject->json)
+        buf_printf(out, "%s%.*s", subject->records++ ? "," : "", STR_FORMAT(line));
+    else
+        story_put_event(out, record);
+    return true;
+}
+
+static bool put_records(Subject *subject, Error *error) {
+    Query query = {
+        .wanted = {[FIELD_USER] = subject->user, [FIELD_WORKSPACE] = subject->workspace}};
+    query.wanted[subject->is_call ? FIELD_CALL : FIELD_RUN] = (char *)subject->id;
+    return reader_each(subject->reader, &query, put_record, subject, error);
+}
+
+#define SELECT_LINE "SELECT line FROM records WHERE seq = ?"
+
+static bool put_call(Subject *subject, Error *error) {
+    SCOPED(Rows)
+    row = database_query(subject->reader->trail, SELECT_LINE, VALUES(SQL_INT(subject->seq)), error);
+    if (!rows_next(&row)) { /* so far it has only a review or an approval */
+        story_put_field(&subject->reader->out, "Call", str(subject->id));
+        return !row.failed;
+    }
+    const Json *record = record_parse(&subject->doc, rows_bytes(&row, 0), error);
+    if (record)
+        story_put_call(&subject->reader->out, record);
+    return record;
+}
+
+static bool find_related(Subject *subject, Strings *lines, Error *error) {
+    SCOPED(Rows)
+    row = database_query(subject->reader->trail, SELECT_LINE, VALUES(SQL_INT(subject->seq)), error);
+    if (!rows_next(&row))
+        return !row.failed;
+    const Json *call = record_parse(&subject->doc, rows_bytes(&row, 0), error);
+    return call && related_find(subject->reader->trail, call, lines, error);
+}
+
+static bool put_related(Subject *subject, Error *error) {
+    Buf *out = &subject->reader->out;
+    SCOPED(Strings) lines = {0};
+    if (!find_related(subject, &lines, error))
+        return false;
+    buf_puts(out, subject->json ? ",\"related\":["
+                  : lines.count ? "\nIts approval, and other tries of the same call\n"
+                                : "");
+    VEC_EACH (line, &lines)
+        if (subject->json)
+            json_add_spliced(out, str(*line));
+        else
+            story_put_event(out, record_parse(&subject->doc, str(*line), error));
+    buf_puts(out, subject->json ? "]" : "");
+    return true;
+}
+
+static bool put_receipt(Subject *subject, Error *error) {
+    Buf *out = &subject->reader->out;
+    SCOPED(Buf) quoted = {0};
+    SCOPED(Rows)
+    row = database_query(subject->reader->trail, "SELECT receipt FROM receipts WHERE seq = ?",
+                         VALUES(SQL_INT(subject->seq)), error);
+    Str text = rows_next(&row) ? rows_bytes(&row, 0) : str("null");
+    const Json *receipt = json_parse_deep(&subject->doc, text, RECORD_MOST_DEPTH, &(Error){0});
+    if (!receipt) { /* auditd stores it unread */
+        json_put_string(&quoted, text);
+        receipt = json_parse(&subject->doc, buf_str(&quoted), error);
+    }
+    if (row.failed || !receipt)
+        return false;
+    if (subject->json) {
+        buf_puts(out, ",\"receipt\":");
+        json_put_compact(out, receipt);
+    } else if (receipt->type != JSON_NULL) {
+        story_put_section(out, "Receipt", receipt);
+    }
+    return true;
+}
+
+typedef enum AttachmentColumn {
+    COLUMN_ID,
+    COLUMN_CALL,
+    COLUMN_NAME,
+    COLUMN_MEDIA_TYPE,
+    COLUMN_SIZE,
+    COLUMN_EXPIRES,
+} AttachmentColumn;
+
+#define SELECT_ATTACHMENTS(condition)                                                              \
+    "SELECT id, call_id, name, media_type, length(bytes), expires FROM attachments"                \
+    " WHERE " condition " AND run = ?2 AND user = ?3 AND workspace = ?4 ORDER BY id"
+
+static Rows query_attachments(const Subject *subject, Error *error) {
+    return database_query(subject->reader->state,
+                          subject->is_call ? SELECT_ATTACHMENTS("call_id = ?1")
+                                           : SELECT_ATTACHMENTS("true"),
+                          VALUES(SQL_TEXT(subject->id), SQL_TEXT(subject->run),
+                                 SQL_TEXT(subject->user), SQL_TEXT(subject->workspace)),
+                          error);
+}
+
+static void put_attachment_json(Buf *out, const Rows *row, size_t number) {
+    json_put_comma(out);
+    buf_putc(out, '{');
+    json_add_number(out, "number", number);
+    json_add_text(out, "call_id", rows_text(row, COLUMN_CALL));
+    json_add_text(out, "name", rows_text(row, COLUMN_NAME));
+    json_add_text(out, "media_type", rows_text(row, COLUMN_MEDIA_TYPE));
+    json_add_number(out, "bytes", (uint64_t)rows_int(row, COLUMN_SIZE));
+    json_add_text(out, "expires", timestamp_format((uint64_t)rows_int(row, COLUMN_EXPIRES)).text);
+    buf_putc(out, '}');
+}
+
+static void put_attachment_text(Buf *out, const Rows *row, size_t number) {
+    AUTO_FREE char *line =
+        xprintf("  %zu  %s (%s), %lld bytes, kept until %s", number, rows_text(row, COLUMN_NAME),
+                rows_text(row, COLUMN_MEDIA_TYPE), (long long)rows_int(row, COLUMN_SIZE),
+                timestamp_format((uint64_t)rows_int(row, COLUMN_EXPIRES)).text);
+    if (number == 1)
+        buf_puts(out, "\nAttachments (add --attachment NUMBER for the bytes of one)\n");
+    buf_put_visible(out, str(line));
+    buf_putc(out, '\n');
+}
+
+static bool put_attachments(Subject *subject, Error *error) {
+    if (!subject->reader->state)
+        return true;
+    SCOPED(Rows) rows = query_attachments(subject, error);
+    for (size_t number = 1; rows_next(&rows); number++)
+        (subject->json ? put_attachment_json : put_attachment_text)(&subject->reader->out, &rows,
+                                                                    number);
+    return !rows.failed;
+}
+
+static bool put_bytes(Reader *reader, int64_t id, Error *error) {
+    SCOPED(Rows)
+    row = database_query(reader->state, "SELECT bytes FROM attachments WHERE id = ?",
+                         VALUES(SQL_INT(id)), error);
+    if (!rows_next(&row))
+        return row.failed ? false : error_set(error, "the attachment has just expired");
+    buf_put(&reader->out, rows_bytes(&row, 0));
+    return true;
+}
+
+/* A number is never taken for a name: the server chose the names. */
+static bool show_attachment(Subject *subject, const char *wanted, Error *error) {
+    bool by_number = wanted[strspn(wanted, "0123456789")] == '\0';
+    if (subject->reader->state) {
+        SCOPED(Rows) rows = query_attachments(subject, error);
+        for (size_t number = 1; rows_next(&rows); number++)
+            if (by_number ? strtoull(wanted, NULL, 10) == number
+                          : streq(wanted, rows_text(&rows, COLUMN_NAME)))
+                return put_bytes(subject->reader, rows_int(&rows, COLUMN_ID), error);
+        if (rows.failed)
+            return false;
+    }
+    return error_set(error, "%s has no attachment %s; those of up to %zu MiB are kept for %d days",
+                     subject->id, wanted, STORE_MOST_ATTACHMENT / MIB, ATTACHMENT_KEEP_DAYS);
+}
+
+static bool show_json(Subject *subject, Error *error) {
+    Buf *out = &subject->reader->out;
+    buf_putc(out, '{');
+    json_add_number(out, "schema_version", RECORD_FORMAT);
+    json_add_text(out, "kind", subject->is_call ? "call" : "run");
+    json_add_text(out, "id", subject->id);
+    buf_puts(out, ",\"records\":[");
+    if (!put_records(subject, error))
+        return false;
+    buf_putc(out, ']');
+    if (subject->is_call && (!put_related(subject, error) || !put_receipt(subject, error)))
+        return false;
+    buf_puts(out, ",\"attachments\":[");
+    if (!put_attachments(subject, error))
+        return false;
+    buf_puts(out, "]}\n");
+    return true;
+}
+
+static bool show_call(Subject *subject, Error *error) {
+    if (!put_call(subject, error))
+        return false;
+    buf_puts(&subject->reader->out, "\nEvents\n");
+    return put_records(subject, error) && put_related(subject, error) &&
+           put_receipt(subject, error) && put_attachments(subject, error);
+}
+
+static bool show_run(Subject *subject, Error *error) {
+    Buf *out = &subject->reader->out;
+    story_put_field(out, "Run", str(subject->id));
+    story_put_field(out, "Workspace", str(subject->workspace));
+    story_put_field(out, "User", str(subject->user));
+    buf_puts(out, "\nEvents\n");
+    if (!put_records(subject, error))
+        return false;
+    buf_printf(out, "\n%zu call%s, %zu not ok\n", subject->calls, subject->calls == 1 ? "" : "s",
+               subject->unsuccessful);
+    return put_attachments(subject, error);
+}
+
+bool show(Reader *reader, const Options *options, Error *error) {
+    SCOPED(Subject) subject = {.reader = reader, .id = options->id, .json = options->json};
+    if (!find_subject(&subject, options->query.wanted[FIELD_WORKSPACE], error))
+        return false;
+    if (options->attachment)
+        return show_attachment(&subject, options->attachment, error);
+    if (options->json)
+        return show_json(&subject, error);
+    return subject.is_call ? show_call(&subject, error) : show_run(&subject, error);
+}

@@ -1,8 +1,0 @@
-/* `postern audit export` and `postern audit tail` */
-#pragma once
-
-#include "auditd/reader.h"
-
-bool export(Reader *reader, const Options *options, Error *error);
-/* With --follow it returns once nobody reads its output. */
-bool tail(Reader *reader, const Options *options, Error *error);

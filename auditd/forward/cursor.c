@@ -1,0 +1,86 @@
+#include "auditd/forward/cursor.h"
+
+#include "protocol/json/splice.h"
+
+#include <stdio.h>
+
+#define CURSOR_FORMAT 1
+
+bool extent_read(Extent *extent, Database *trail, Error *error) {
+    SCOPED(Rows)
+    row = database_query(trail, "SELECT pruned, (SELECT max(seq) FROM records), note FROM head",
+                         NULL, error);
+    *extent = (Extent){0};
+    if (!rows_next(&row))
+        return !row.failed;
+    const char *note = rows_text(&row, 2);
+    extent->pruned = rows_int(&row, 0);
+    extent->last = rows_int(&row, 1);
+    snprintf(extent->origin, sizeof(extent->origin), "%.*s", (int)strcspn(note, "\n"), note);
+    return true;
+}
+
+/* Tells a record from the one that took its place when an older copy of the log was put back. It
+ * is 0 for one that is gone, and has few enough bits for a JSON number. */
+static bool read_mark(Ledger *ledger, int64_t seq, int64_t *mark, Error *error) {
+    return database_number(ledger->trail.database,
+                           "SELECT mark & 0xffffffffffff FROM records WHERE seq = ?",
+                           VALUES(SQL_INT(seq)), mark, error);
+}
+
+static bool keep_value(void *saved, const StoreEntry *entry, Error *error UNUSED) {
+    buf_put(saved, entry->value);
+    return true;
+}
+
+static int64_t member(const Json *saved, const char *key) {
+    double number = json_double(json_get(saved, key), 0);
+    return number > 0 && number < 1e18 ? (int64_t)number : 0;
+}
+
+bool cursor_load(Cursor *cursor, Ledger *ledger, const char *name, Error *error) {
+    SCOPED(Buf) text = {0};
+    SCOPED(JsonDoc) doc = {0};
+    Extent extent;
+    int64_t mark;
+    if (!extent_read(&extent, ledger->trail.database, error) ||
+        !state_read(ledger->state, (Owner){"", ""},
+                    &(Message_state_read){.space = SPACE_CURSOR, .key = name}, keep_value, &text,
+                    error))
+        return false;
+    const Json *saved = json_parse(&doc, buf_str(&text), &(Error){0});
+    *cursor = (Cursor){{member(saved, "seq"), member(saved, "checkpoint")},
+                       member(saved, "pruned"),
+                       member(saved, "rejected")};
+    if (!read_mark(ledger, cursor->at.seq, &mark, error))
+        return false;
+    if (member(saved, "version") != CURSOR_FORMAT ||
+        !json_string_is(json_get(saved, "origin"), extent.origin) ||
+        (cursor->at.seq > extent.pruned && mark != member(saved, "mark")))
+        *cursor = (Cursor){.at.seq = extent.pruned};
+    return true;
+}
+
+bool cursor_save(const Cursor *cursor, Ledger *ledger, const char *name, Error *error) {
+    SCOPED(Buf) text = {0};
+    Extent extent;
+    int64_t mark;
+    if (!extent_read(&extent, ledger->trail.database, error) ||
+        !read_mark(ledger, cursor->at.seq, &mark, error))
+        return false;
+    buf_putc(&text, '{');
+    json_add_number(&text, "version", CURSOR_FORMAT);
+    json_add_text(&text, "origin", extent.origin);
+    json_add_number(&text, "seq", (uint64_t)cursor->at.seq);
+    json_add_number(&text, "mark", (uint64_t)mark);
+    json_add_number(&text, "checkpoint", (uint64_t)cursor->at.checkpoint);
+    json_add_number(&text, "pruned", (uint64_t)cursor->pruned);
+    json_add_number(&text, "rejected", (uint64_t)cursor->rejected);
+    buf_putc(&text, '}');
+    const Message_state_write write = {
+        .space = SPACE_CURSOR, .user = "", .workspace = "", .key = name, .value = buf_str(&text)};
+    if (state_write(ledger->state, &write, error) && database_commit(ledger->state, error))
+        return true;
+    database_rollback(ledger->state);
+    return false;
+}

@@ -1,0 +1,138 @@
+#include "auditd/proof/bundle.h"
+
+#include "auditd/progress.h"
+#include "protocol/json/splice.h"
+#include "protocol/runtime/file.h"
+
+#include <sys/stat.h>
+
+/* Retention takes the oldest records, so a long stride keeps the export ahead of it. */
+#define PAGE_BYTES (4 * MIB)
+
+void bundle_put_header(Buf *out, const PublicKey *key, const Tree *pruned, int64_t checkpoints,
+                       Str latest) {
+    buf_printf(out, BUNDLE_HEADER_START "\"version\":%d", BUNDLE_FORMAT);
+    json_add_text(out, "key", key_format(key).text);
+    json_add_number(out, "pruned", (uint64_t)pruned->size);
+    json_add_raw(out, "edge", str("\""));
+    base64_put(out, tree_edge(pruned));
+    buf_putc(out, '"');
+    json_add_number(out, "checkpoints", (uint64_t)checkpoints);
+    json_add_string(out, "latest", latest);
+    buf_putc(out, '}');
+}
+
+void bundle_put_marks(Buf *out, const int64_t *marks, size_t count) {
+    buf_puts(out, BUNDLE_MARKS_START);
+    for (size_t i = 0; i < count; i++)
+        buf_printf(out, "%016llx", (unsigned long long)marks[i]);
+    buf_puts(out, "\"}");
+}
+
+void bundle_put_checkpoint(Buf *out, Str note) {
+    buf_puts(out, BUNDLE_PROOF_START "\"checkpoint\"");
+    json_add_string(out, "note", note);
+    buf_putc(out, '}');
+}
+
+typedef struct Writer {
+    Database *trail;
+    Head head;
+    int64_t after; /* the last seq in `out` or before it */
+    int64_t marks[BUNDLE_MOST_MARKS];
+    size_t mark_count;
+    Buf out;
+} Writer;
+
+static void writer_clear(Writer *writer) {
+    database_rollback(writer->trail);
+    head_clear(&writer->head);
+    buf_clear(&writer->out);
+    progress_end();
+}
+DEFINE_SCOPED(Writer, writer_clear)
+
+static void end_marks(Writer *writer) {
+    if (writer->mark_count == 0)
+        return;
+    bundle_put_marks(&writer->out, writer->marks, writer->mark_count);
+    buf_putc(&writer->out, '\n');
+    writer->mark_count = 0;
+}
+
+static void put_checkpoint(Writer *writer, Str note) {
+    end_marks(writer);
+    bundle_put_checkpoint(&writer->out, note);
+    buf_putc(&writer->out, '\n');
+}
+
+static bool put_start(Writer *writer, Error *error) {
+    Head *head = &writer->head;
+    int64_t earlier;
+    if (!head_load(head, writer->trail, error))
+        return false;
+    if (!head->found)
+        return error_set(error, "the log has no checkpoint");
+    if (!database_number(
+            writer->trail, "SELECT count(*) FROM checkpoints WHERE size > ? AND size < ?",
+            VALUES(SQL_INT(head->pruned.size), SQL_INT(head->tree.size)), &earlier, error))
+        return false;
+    bundle_put_header(&writer->out, &head->key, &head->pruned, earlier + 1, buf_str(&head->note));
+    buf_putc(&writer->out, '\n');
+    writer->after = head->pruned.size;
+    return true;
+}
+
+static bool put_page(Writer *writer, bool *more, Error *error) {
+    int64_t pruned, last = writer->head.tree.size;
+    if (!database_number(writer->trail, "SELECT pruned FROM head", NULL, &pruned, error))
+        return false;
+    if (pruned > writer->after)
+        return error_set(error, "retention pruned records that the bundle still needed; export "
+                                "again, straight to a file");
+    SCOPED(Rows)
+    rows = database_query(writer->trail,
+                          "SELECT seq, mark, line, note FROM records LEFT JOIN checkpoints"
+                          " ON size = seq WHERE seq > ? AND seq <= ? ORDER BY seq",
+                          VALUES(SQL_INT(writer->after), SQL_INT(last)), error);
+    while (writer->out.len < PAGE_BYTES && (*more = rows_next(&rows))) {
+        writer->after = rows_int(&rows, 0);
+        writer->marks[writer->mark_count++] = rows_int(&rows, 1);
+        buf_put(&writer->out, rows_bytes(&rows, 2));
+        buf_putc(&writer->out, '\n');
+        if (writer->after < last && rows_bytes(&rows, 3).len > 0)
+            put_checkpoint(writer, rows_bytes(&rows, 3));
+        else if (writer->mark_count == BUNDLE_MOST_MARKS)
+            end_marks(writer);
+        *more = writer->after < last;
+        if (!*more)
+            break;
+    }
+    return !rows.failed;
+}
+
+bool bundle_export(Database *trail, int fd, Error *error) {
+    struct stat status;
+    if (!trail)
+        return error_set(error, "there is no log");
+    SCOPED(Writer) writer = {.trail = trail};
+    /* A read that stayed open while a pipe waits would make auditd's journal grow without end. */
+    bool may_wait = fstat(fd, &status) < 0 || !S_ISREG(status.st_mode);
+    if (!database_script(trail, "BEGIN", error) || !put_start(&writer, error))
+        return false;
+    int64_t pruned = writer.head.pruned.size, total = writer.head.tree.size - pruned;
+    for (bool more = true; more;) {
+        if (!put_page(&writer, &more, error))
+            return false;
+        if (!more)
+            put_checkpoint(&writer, buf_str(&writer.head.note));
+        /* The new transaction reads nothing until the next page. */
+        if ((may_wait && !database_script(trail, "ROLLBACK; BEGIN", error)) ||
+            !fd_write_all(fd, buf_str(&writer.out), error))
+            return false;
+        buf_resize(&writer.out, 0);
+        progress_show("Exporting", (uint64_t)(writer.after - pruned),
+                      (double)(writer.after - pruned) / (double)MAX(total, 1));
+    }
+    return true;
+}

@@ -1,0 +1,39 @@
+/* Checks a log as it streams past, whether from the store or from a bundle. */
+#pragma once
+
+#include "auditd/proof/checkpoint.h"
+
+/* What was kept elsewhere. Zeroed, the log is only checked against itself. */
+typedef struct Trust {
+    bool has_key;
+    PublicKey key;
+    Str checkpoint; /* a note, or empty */
+} Trust;
+
+typedef struct Verdict {
+    PublicKey key;
+    Checkpoint latest;
+    int64_t pruned;     /* the records are those after this one, up to latest.size */
+    int64_t kept_size;  /* of the trusted checkpoint, or -1. Below `pruned`, it was not compared */
+    int64_t fault_from; /* the first record that may be at fault, or 0 */
+} Verdict;
+
+typedef struct LogChecker {
+    Verdict *verdict;
+    Checkpoint kept;
+    bool kept_differs;
+    Tree tree;
+    int64_t proven;       /* a checkpoint has matched up to here */
+    int64_t recorded_cut; /* what the last `retention` record says */
+    char recorded_until[32];
+} LogChecker;
+
+/* Each failure says what is wrong with the log, and where. */
+bool checker_begin(LogChecker *checker, const Trust *trust, const PublicKey *key,
+                   const Tree *pruned, Str latest, Verdict *verdict, Error *error);
+bool checker_add(LogChecker *checker, Str line, int64_t *mark, Error *error);
+/* A checkpoint that should cover exactly what was added so far. */
+bool checker_checkpoint(LogChecker *checker, Str note, Error *error);
+bool checker_end(LogChecker *checker, Error *error);
+/* Fails with "record SEQ " and `what`. */
+bool checker_blame(LogChecker *checker, int64_t seq, const char *what, Error *error);

@@ -1,0 +1,49 @@
+#include "auditd/proof/head.h"
+
+#include "protocol/runtime/clock.h"
+
+bool head_load(Head *head, Database *trail, Error *error) {
+    head_clear(head);
+    if (!trail)
+        return true;
+    SCOPED(Rows)
+    row = database_query(
+        trail, "SELECT key, note, edge, pruned, pruned_edge, pruned_until, pruned_note FROM head",
+        NULL, error);
+    if (!rows_next(&row))
+        return !row.failed;
+    if (!key_parse(&head->key, rows_bytes(&row, 0)))
+        return error_set(error, "the log's public key was changed");
+    buf_put(&head->note, rows_bytes(&row, 1));
+    if (!checkpoint_open(&head->latest, buf_str(&head->note), &head->key, error)) {
+        Error cause = *error;
+        return error_set(error, "the log's latest checkpoint %s", cause.text);
+    }
+    head->pruned_until = rows_int(&row, 5);
+    buf_put(&head->pruned_note, rows_bytes(&row, 6));
+    head->found = tree_restore(&head->tree, head->latest.size, rows_bytes(&row, 2)) &&
+                  checkpoint_matches(&head->latest, &head->tree) &&
+                  tree_restore(&head->pruned, rows_int(&row, 3), rows_bytes(&row, 4)) &&
+                  head->pruned.size <= head->tree.size && !rows_next(&row) && !row.failed;
+    return head->found || error_set(error, "the log's tree does not match its latest checkpoint");
+}
+
+void head_clear(Head *head) {
+    buf_clear(&head->note);
+    buf_clear(&head->pruned_note);
+    *head = (Head){0};
+}
+
+bool head_pruned_notice(Database *trail, const Query *query, Error *notice, Error *error) {
+    notice->text[0] = '\0';
+    if (!trail)
+        return true;
+    SCOPED(Rows)
+    row = database_query(
+        trail, "SELECT pruned, pruned_until FROM head WHERE pruned > ? AND pruned_until >= ?",
+        VALUES(SQL_INT(query->after), SQL_INT(query->has_since ? query->since : INT64_MIN)), error);
+    if (rows_next(&row))
+        error_set(notice, "retention has pruned records 1 to %lld, up to %s",
+                  (long long)rows_int(&row, 0), timestamp_format((uint64_t)rows_int(&row, 1)).text);
+    return !row.failed;
+}

@@ -1,0 +1,37 @@
+/*
+ * What audit.db says of the log as a whole. Reading it needs no secret.
+ *
+ * `head` has one row. Each commit replaces its checkpoint, so no stored record is ever unsigned.
+ * `checkpoints` keeps some of the earlier ones, by size, for as long as their last record.
+ */
+#pragma once
+
+#include "auditd/proof/checkpoint.h"
+#include "auditd/search/query.h"
+#include "auditd/store/database.h"
+
+#define HEAD_TABLES                                                                                \
+    "CREATE TABLE head (key TEXT NOT NULL, note TEXT NOT NULL, edge BLOB NOT NULL,"                \
+    " pruned INTEGER NOT NULL, pruned_edge BLOB NOT NULL, pruned_until INTEGER NOT NULL,"          \
+    " pruned_note TEXT NOT NULL);"                                                                 \
+    "CREATE TABLE checkpoints (size INTEGER PRIMARY KEY, time INTEGER NOT NULL,"                   \
+    " note TEXT NOT NULL);"
+
+typedef struct Head {
+    bool found; /* false while nothing was ever recorded */
+    PublicKey key;
+    Buf note;             /* the latest checkpoint, which `key` has signed */
+    Checkpoint latest;    /* what it says */
+    Tree tree;            /* of every record so far */
+    Tree pruned;          /* of those that retention has removed */
+    int64_t pruned_until; /* the time of the newest of them */
+    Buf pruned_note;      /* signed, so that auditd never carries on from a cut it did not make */
+} Head;
+
+/* Fails if the row contradicts itself. `trail` may be NULL. */
+bool head_load(Head *head, Database *trail, Error *error);
+void head_clear(Head *head);
+DEFINE_SCOPED(Head, head_clear)
+
+/* Sets `notice` to a sentence if the query reaches pruned records, and else to "". */
+bool head_pruned_notice(Database *trail, const Query *query, Error *notice, Error *error);

@@ -1,0 +1,29 @@
+/* The writer's side of the proof: it grows the tree, and signs it in each transaction. */
+#pragma once
+
+#include "auditd/proof/head.h"
+
+/* Ends the message when the stored log cannot be carried on. */
+#define SEAL_ADVICE "To start a new log, run `postern stop` and move audit.db* out of the store"
+
+/* A zeroed one is ready, and uses the store's own key. */
+typedef struct Seal {
+    Signer *signer;
+    Head head; /* with the open transaction; not `found` until it begins, or after a rollback */
+    int64_t kept_size; /* of the last checkpoint in `checkpoints` */
+    uint64_t kept_at;
+} Seal;
+
+/* Before the first record: sign with this key, which is never stored. */
+void seal_supply_key(Seal *seal, const uint8_t secret[ED25519_KEY_BYTES]);
+void seal_clear(Seal *seal);
+
+/* Loads the head, or starts a log. Fails rather than sign on top of what it did not sign itself. */
+bool seal_begin(Seal *seal, Database *trail, Error *error);
+/* The last step of a transaction. With `keep`, the checkpoint is kept whether or not one is due. */
+bool seal_sign(Seal *seal, Database *trail, bool keep, Error *error);
+
+/* Whether auditd itself made the present cut. */
+bool seal_made_cut(const Seal *seal);
+/* Moves the cut, after which the records up to it can be deleted. */
+bool seal_cut(Seal *seal, Database *trail, const Tree *pruned, int64_t until_ms, Error *error);

@@ -1,0 +1,26 @@
+/* Finding the records of a Query, in bounded memory, while the log grows. */
+#pragma once
+
+#include "auditd/search/query.h"
+#include "auditd/store/database.h"
+
+typedef struct Search Search;
+
+/* It sees the records that are there now. Both arguments must outlive it. */
+Search *search_new(Database *trail, const Query *query, Error *error);
+void search_free(Search *search);
+DEFINE_AUTO(Search, search_free)
+
+typedef struct Found {
+    int64_t seq; /* 0 at the end */
+    Str line;    /* as stored; it lasts until the next call */
+} Found;
+
+/* Searches of one database may take turns only after search_pause(). */
+bool search_next(Search *search, Found *found, Error *error);
+/* Ends the open read. Call it before any wait: a read that stays open makes auditd's WAL grow. */
+void search_pause(Search *search);
+/* The last seq that it can find. */
+int64_t search_last(const Search *search);
+/* How far it has got, from 0 to 1. */
+double search_progress(const Search *search);

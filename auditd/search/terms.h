@@ -1,0 +1,32 @@
+/*
+ * The index behind the filters. An SQLite index for each would cost every commit a page apiece, so
+ * records are indexed a block at a time instead: which values occur in the block, and what time it
+ * spans. A search reads the blocks that have all that it wants, and those not indexed yet.
+ */
+#pragma once
+
+#include "auditd/search/query.h"
+#include "auditd/store/database.h"
+
+/* Block N holds the records whose seq / BLOCK_RECORDS is N. */
+#define BLOCK_RECORDS 256
+
+#define TERMS_TABLES                                                                               \
+    "CREATE TABLE blocks (block INTEGER PRIMARY KEY, earliest INTEGER, latest INTEGER);"           \
+    "CREATE TABLE terms (term INTEGER, block INTEGER, PRIMARY KEY (term, block)) WITHOUT ROWID;"   \
+    "CREATE INDEX records_by_duration ON records (duration_us) WHERE duration_us IS NOT NULL;"
+
+/* Hashes of a field and a value. Two that collide only make a search read one block more. */
+typedef VEC(int64_t) Terms;
+void terms_add(Terms *terms, Field field, Str value);
+/* One for each name in the path that has no wildcard. */
+void terms_add_path(Terms *terms, Str path);
+
+/* Call after each insert, in its transaction. It indexes the block that `seq` fills, if any. */
+bool terms_note(Database *trail, int64_t seq, Error *error);
+/* If `seq` ends a block: whether searches find each of its records. */
+bool terms_check(Database *trail, int64_t seq, bool *indexed, Error *error);
+/* Whether searches still read the block that is not full, in a log that ends at `last`. */
+bool terms_check_end(Database *trail, int64_t last, bool *read, Error *error);
+/* Forgets the blocks that lie wholly before `first_kept`. */
+bool terms_prune(Database *trail, int64_t first_kept, Error *error);

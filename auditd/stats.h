@@ -1,6 +1,0 @@
-/* `postern audit stats`: how calls ended and how long they took. */
-#pragma once
-
-#include "auditd/reader.h"
-
-bool stats(Reader *reader, const Options *options, Error *error);

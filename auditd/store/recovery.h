@@ -1,0 +1,12 @@
+/* Ending the calls that a crash left open. */
+#pragma once
+
+#include "auditd/store/origins.h"
+#include "auditd/store/trail.h"
+
+/*
+ * Each call that a sender outside `living` began and did not end gets a `call` record with status
+ * `unknown`, and an entry in SPACE_DOUBT. Those senders are then forgotten. The caller commits
+ * `state` first: to repeat that half is harmless, and the other half says that the work is done.
+ */
+bool recover_calls(Trail *trail, Database *state, const Origins *living, Error *error);

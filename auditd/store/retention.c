@@ -1,0 +1,203 @@
+#include "auditd/store/retention.h"
+
+#include "auditd/store/state.h"
+#include "protocol/json/splice.h"
+#include "protocol/runtime/clock.h"
+
+#include <stdio.h>
+
+/* How the size limit is shared, so that attachments cannot push records out. */
+#define RECORDS_SHARE(most) ((most) / 8 * 5)
+#define ATTACHMENTS_SHARE(most) ((most) / 4)
+#define JOURNAL_SHARE(most) ((most) / 16)
+
+#define MOST_BATCH_BYTES (4 * MIB)
+#define MOST_JOURNAL_BYTES (8 * MIB)
+/* Calls that may write wait while a step runs. */
+#define MOST_STEP_BYTES (8 * MIB)
+#define MOST_SLACK_BYTES (2 * MIB)
+#define ROW_OVERHEAD_BYTES 400
+#define PAGE_BYTES 4096
+
+typedef struct Cut {
+    Tree tree;
+    int64_t until_ms;
+    const char *reason; /* of the last record taken; NULL if there is nothing worth a cut */
+} Cut;
+
+bool retention_fit_journals(const Retention *retention, Trail *trail, Database *state,
+                            Error *error) {
+    uint64_t bytes = MOST_JOURNAL_BYTES;
+    if (retention->most_bytes)
+        bytes = MIN(bytes, JOURNAL_SHARE(retention->most_bytes));
+    AUTO_FREE char *settings =
+        xprintf("PRAGMA journal_size_limit = %llu; PRAGMA wal_autocheckpoint = %llu",
+                (unsigned long long)bytes, (unsigned long long)(bytes / 2 / PAGE_BYTES));
+    return database_script(trail->database, settings, error) &&
+           database_script(state, settings, error);
+}
+
+size_t retention_batch_bytes(const Retention *retention) {
+    return retention->most_bytes ? MIN(MOST_BATCH_BYTES, retention->most_bytes / 32)
+                                 : MOST_BATCH_BYTES;
+}
+
+bool retention_due(const Retention *retention) {
+    return retention->unfinished ||
+           (retention->most_bytes && retention->unmeasured >= retention_batch_bytes(retention) / 2);
+}
+
+static bool measure(Database *database, int64_t *bytes, Error *error) {
+    return database_number(database,
+                           "SELECT (page_count - freelist_count) * page_size"
+                           " FROM pragma_page_count, pragma_freelist_count, pragma_page_size",
+                           NULL, bytes, error);
+}
+
+/* A little more than it must, so that steps are few. */
+static int64_t excess(int64_t bytes, uint64_t share) {
+    if (share == 0 || bytes <= (int64_t)share)
+        return 0;
+    return bytes - (int64_t)share + (int64_t)MIN(share / 8, MOST_SLACK_BYTES);
+}
+
+static int64_t expiry(const Retention *retention) {
+    return retention->keep_ms ? (int64_t)clock_wall_ms() - (int64_t)retention->keep_ms : INT64_MIN;
+}
+
+static bool refuse_damage(int64_t seq, Error *error) {
+    return error_set(error, "record %lld fails its check; run `postern audit verify`",
+                     (long long)seq);
+}
+
+/* The time column is not signed, and an edit of it must not get a record removed early. */
+static bool line_has_time(Str line, int64_t time) {
+    char wanted[64];
+    const char *field = memmem(line.at, line.len, "\"timestamp\":", strlen("\"timestamp\":"));
+    size_t len = (size_t)snprintf(wanted, sizeof(wanted), "\"timestamp\":\"%s\"",
+                                  timestamp_format((uint64_t)time).text);
+    return field && len <= line.len - (size_t)(field - line.at) && memcmp(field, wanted, len) == 0;
+}
+
+/* The tree at the cut comes from the lines, so an edit among them still shows once they are gone.
+ */
+static bool choose_cut(Retention *retention, Trail *trail, Cut *cut, Error *error) {
+    const Head *head = &trail->seal.head;
+    int64_t size, taken = 0, expired_before = expiry(retention);
+    *cut = (Cut){head->pruned, head->pruned_until};
+    if (!measure(trail->database, &size, error))
+        return false;
+    int64_t wanted = excess(size, RECORDS_SHARE(retention->most_bytes));
+    SCOPED(Rows)
+    rows = database_query(trail->database,
+                          "SELECT seq, time, event, mark, line, length(receipt) FROM records"
+                          " LEFT JOIN receipts USING (seq) WHERE seq > ? ORDER BY seq",
+                          VALUES(SQL_INT(head->pruned.size)), error);
+    while (rows_next(&rows)) {
+        int64_t time = rows_int(&rows, 1);
+        if (time >= expired_before && taken >= wanted)
+            break;
+        if (taken >= (int64_t)MOST_STEP_BYTES) {
+            retention->unfinished = true;
+            return true;
+        }
+        Str line = rows_bytes(&rows, 4);
+        Hash leaf = leaf_hash(line);
+        tree_add(&cut->tree, leaf);
+        if (rows_int(&rows, 0) != cut->tree.size || rows_int(&rows, 3) != leaf_mark(&leaf) ||
+            !line_has_time(line, time))
+            return refuse_damage(cut->tree.size, error);
+        /* To remove only the record of the last cut would gain nothing, and never end. */
+        if (taken > 0 || !streq(rows_text(&rows, 2), RETENTION_EVENT))
+            cut->reason = time < expired_before ? "age" : "size";
+        cut->until_ms = MAX(cut->until_ms, time);
+        taken += (int64_t)line.len + rows_int(&rows, 5) + ROW_OVERHEAD_BYTES;
+    }
+    retention->unfinished |= cut->reason && wanted > 0;
+    return !rows.failed;
+}
+
+static Buf fields_begin(const Retention *retention, const char *action, const char *reason) {
+    Buf fields = {0};
+    buf_putc(&fields, '{');
+    json_add_text(&fields, "action", action);
+    json_add_text(&fields, "reason", reason);
+    json_add_number(&fields, "keep_ms", retention->keep_ms);
+    json_add_number(&fields, "most_bytes", retention->most_bytes);
+    return fields;
+}
+
+/* The cut, its record and the checkpoint over both are one transaction. */
+static bool prune_records(Retention *retention, Trail *trail, Error *error) {
+    Cut cut;
+    if (!choose_cut(retention, trail, &cut, error))
+        return false;
+    if (!cut.reason)
+        return true;
+    if (!seal_made_cut(&trail->seal))
+        return refuse_damage(trail->seal.head.pruned.size + 1, error);
+    SCOPED(Buf) fields = fields_begin(retention, "prune", cut.reason);
+    json_add_number(&fields, "first", (uint64_t)trail->seal.head.pruned.size + 1);
+    json_add_number(&fields, "last", (uint64_t)cut.tree.size);
+    json_add_text(&fields, "until", timestamp_format((uint64_t)cut.until_ms).text);
+    return trail_append_own(trail, RETENTION_EVENT, &fields, error) &&
+           seal_cut(&trail->seal, trail->database, &cut.tree, cut.until_ms, error) &&
+           trail_remove_pruned(trail, error) && trail_commit(trail, true, error) &&
+           database_shrink_journal(trail->database, error);
+}
+
+static bool choose_attachments(const Retention *retention, Database *state, int64_t *last,
+                               Buf *fields, Error *error) {
+    int64_t size, taken = 0, count = 0, expired_before = expiry(retention);
+    uint64_t share = ATTACHMENTS_SHARE(retention->most_bytes);
+    const char *reason = NULL;
+    if (!measure(state, &size, error) ||
+        (excess(size, share) &&
+         !database_number(state, "SELECT sum(length(bytes) + ?) FROM attachments",
+                          VALUES(SQL_INT(ROW_OVERHEAD_BYTES)), &size, error)))
+        return false;
+    SCOPED(Rows)
+    rows =
+        database_query(state, "SELECT id, expires - ?, length(bytes) FROM attachments ORDER BY id",
+                       VALUES(SQL_INT(ATTACHMENT_KEEP_MS)), error);
+    while (rows_next(&rows) &&
+           (rows_int(&rows, 1) < expired_before || taken < excess(size, share))) {
+        reason = rows_int(&rows, 1) < expired_before ? "age" : "size";
+        *last = rows_int(&rows, 0);
+        taken += rows_int(&rows, 2) + ROW_OVERHEAD_BYTES;
+        count++;
+    }
+    *fields = fields_begin(retention, "drop_attachments", reason);
+    json_add_number(fields, "count", (uint64_t)count);
+    return !rows.failed;
+}
+
+/* The record goes first: a crash between the two files repeats it, and never loses it. */
+static bool prune_attachments(const Retention *retention, Trail *trail, Database *state,
+                              Error *error) {
+    SCOPED(Buf) fields = {0};
+    int64_t last = 0;
+    if (!choose_attachments(retention, state, &last, &fields, error))
+        return false;
+    return last == 0 || (trail_append_own(trail, RETENTION_EVENT, &fields, error) &&
+                         trail_commit(trail, false, error) &&
+                         database_change(state, "DELETE FROM attachments WHERE id <= ?",
+                                         VALUES(SQL_INT(last)), error) &&
+                         database_change(state, "PRAGMA incremental_vacuum", NULL, error) &&
+                         database_commit(state, error) && database_shrink_journal(state, error));
+}
+
+bool retention_step(Retention *retention, Trail *trail, Database *state, Error *error) {
+    retention->unmeasured = 0;
+    retention->unfinished = false;
+    if (!retention->keep_ms && !retention->most_bytes)
+        return true;
+    if (seal_begin(&trail->seal, trail->database, error) &&
+        prune_attachments(retention, trail, state, error) &&
+        prune_records(retention, trail, error) && trail_commit(trail, false, error))
+        return true;
+    retention->unfinished = false;
+    database_rollback(state);
+    trail_rollback(trail);
+    return false;
+}

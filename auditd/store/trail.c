@@ -1,0 +1,146 @@
+#include "auditd/store/trail.h"
+
+#include "auditd/search/terms.h"
+#include "auditd/store/origins.h"
+#include "protocol/ipc/control.h"
+#include "protocol/runtime/clock.h"
+
+#define KEPT_LINE_BYTES MIB
+#define MOST_DURATION_MS 1e12
+
+/* The third trigger is for INSERT OR REPLACE, which deletes without firing the second. */
+#define APPEND_ONLY(table)                                                                         \
+    "CREATE TRIGGER " table "_no_update BEFORE UPDATE ON " table REFUSE "CREATE TRIGGER " table    \
+    "_no_delete BEFORE DELETE ON " table " WHEN old.seq > (SELECT pruned FROM head)" REFUSE        \
+    "CREATE TRIGGER " table "_in_order BEFORE INSERT ON " table                                    \
+    " WHEN new.seq <= (SELECT max(seq) FROM " table ")" REFUSE
+#define REFUSE " BEGIN SELECT RAISE(ROLLBACK, 'the audit log is append-only'); END;"
+
+/* `line` is the record, byte for byte as it is exported. The other columns only help to find it. */
+/* clang-format off */
+const Schema trail_schema = {
+    .file = STORE_LOG,
+    .version = 1,
+    /* So that a file whose oldest records were removed can be made smaller. */
+    .settings = "PRAGMA auto_vacuum = incremental",
+    .tables =
+        "CREATE TABLE records (seq INTEGER PRIMARY KEY, time INTEGER NOT NULL, event TEXT NOT NULL,"
+        " user TEXT NOT NULL, workspace TEXT NOT NULL, run TEXT, call_id TEXT, server TEXT,"
+        " tool TEXT, status TEXT, effect TEXT, approver TEXT, duration_us INTEGER,"
+        " mark INTEGER NOT NULL, line TEXT NOT NULL);"
+        "CREATE INDEX records_by_call ON records (call_id) WHERE call_id IS NOT NULL;"
+        "CREATE INDEX records_by_run ON records (run) WHERE run IS NOT NULL;"
+        TERMS_TABLES
+        "CREATE TABLE receipts (seq INTEGER PRIMARY KEY, receipt BLOB NOT NULL);"
+        "CREATE TABLE open_calls (origin INTEGER, call_id TEXT, seq INTEGER NOT NULL,"
+        " pruned_line TEXT, PRIMARY KEY (origin, call_id)) WITHOUT ROWID;"
+        HEAD_TABLES APPEND_ONLY("records") APPEND_ONLY("receipts") ORIGINS_TABLE,
+};
+/* clang-format on */
+
+bool trail_open(Trail *trail, Error *error) {
+    *trail = (Trail){.database = database_open(&trail_schema, error)};
+    return trail->database;
+}
+
+void trail_close(Trail *trail) {
+    database_free(steal(&trail->database));
+    seal_clear(&trail->seal);
+    buf_clear(&trail->line);
+}
+
+void trail_rollback(Trail *trail) {
+    database_rollback(trail->database);
+    head_clear(&trail->seal.head);
+}
+
+bool trail_commit(Trail *trail, bool keep, Error *error) {
+    return seal_sign(&trail->seal, trail->database, keep, error) &&
+           database_commit(trail->database, error);
+}
+
+bool trail_remove_pruned(Trail *trail, Error *error) {
+    /* A call can outlast its begin, and recovery needs that line to end it. */
+    LIST_EACH (sql,
+               LIST("UPDATE open_calls SET pruned_line = (SELECT line FROM records"
+                    " WHERE seq = open_calls.seq) WHERE seq <= ? AND pruned_line IS NULL",
+                    "DELETE FROM records WHERE seq <= ?", "DELETE FROM receipts WHERE seq <= ?",
+                    "DELETE FROM checkpoints WHERE size <= ?"))
+        if (!database_change(trail->database, sql, VALUES(SQL_INT(trail->seal.head.pruned.size)),
+                             error))
+            return false;
+    return terms_prune(trail->database, trail->seal.head.pruned.size + 1, error) &&
+           database_script(trail->database, "PRAGMA incremental_vacuum", error);
+}
+
+static Value text_or_null(const char *text) {
+    return text[0] ? SQL_TEXT(text) : SQL_NULL;
+}
+
+Value trail_facet_value(const Json *facet, Buf *scratch) {
+    if (facet->type == JSON_STRING)
+        return SQL_STR(json_string(facet, scratch));
+    double ms = json_double(facet, -1);
+    return ms >= 0 && ms < MOST_DURATION_MS ? SQL_INT(ms * 1000) : SQL_NULL;
+}
+
+/* OR FAIL spares SQLite a journal for each statement; any failure undoes the whole batch anyway. */
+static bool insert_record(Trail *trail, const Record *record, int64_t seq, Error *error) {
+    const Message_record *message = &record->message;
+    Buf scratch[FACETS] = {0};
+    Value facets[FACETS];
+    for (size_t i = 0; i < FACETS; i++)
+        facets[i] = trail_facet_value(&record->facets[i], &scratch[i]);
+    buf_resize(&trail->line, 0);
+    record_put_line(&trail->line, record, seq);
+    Hash leaf = leaf_hash(buf_str(&trail->line));
+    tree_add(&trail->seal.head.tree, leaf);
+    bool inserted = database_change(
+        trail->database,
+        "INSERT OR FAIL INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        VALUES(SQL_INT(seq), SQL_INT(message->time), SQL_TEXT(message->event),
+               SQL_TEXT(record_user(message)), SQL_TEXT(message->workspace),
+               text_or_null(message->run), text_or_null(message->call_id), facets[FACET_SERVER],
+               facets[FACET_TOOL], facets[FACET_STATUS], facets[FACET_EFFECT],
+               facets[FACET_APPROVER], facets[FACET_DURATION], SQL_INT(leaf_mark(&leaf)),
+               SQL_STR(buf_str(&trail->line))),
+        error);
+    for (size_t i = 0; i < FACETS; i++)
+        buf_clear(&scratch[i]);
+    if (trail->line.room > KEPT_LINE_BYTES)
+        buf_clear(&trail->line);
+    return inserted && terms_note(trail->database, seq, error);
+}
+
+bool trail_append(Trail *trail, uint64_t origin, const Record *record, Error *error) {
+    Database *database = trail->database;
+    const Message_record *message = &record->message;
+    if (!seal_begin(&trail->seal, database, error))
+        return false;
+    int64_t seq = trail->seal.head.tree.size + 1;
+    if (!insert_record(trail, record, seq, error))
+        return false;
+    if (message->receipt.len > 0 &&
+        !database_change(database, "INSERT OR FAIL INTO receipts VALUES (?, ?)",
+                         VALUES(SQL_INT(seq), SQL_BLOB(message->receipt)), error))
+        return false;
+    if (streq(message->event, "call.begin"))
+        return database_change(database, "INSERT OR REPLACE INTO open_calls VALUES (?, ?, ?, NULL)",
+                               VALUES(SQL_INT(origin), SQL_TEXT(message->call_id), SQL_INT(seq)),
+                               error);
+    return !streq(message->event, "call") ||
+           database_change(database, "DELETE FROM open_calls WHERE origin = ? AND call_id = ?",
+                           VALUES(SQL_INT(origin), SQL_TEXT(message->call_id)), error);
+}
+
+bool trail_append_own(Trail *trail, const char *event, Buf *fields, Error *error) {
+    buf_putc(fields, '}');
+    Record record = {.message = {.time = clock_wall_ms(),
+                                 .event = event,
+                                 .user = "",
+                                 .workspace = "",
+                                 .run = "",
+                                 .call_id = "",
+                                 .fields = buf_str(fields)}};
+    return record_index(&record, error) && trail_append(trail, 0, &record, error);
+}

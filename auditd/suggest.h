@@ -1,9 +1,0 @@
-/* `postern audit suggest`. It only prints: the process can write no config. */
-#pragma once
-
-#include "auditd/reader.h"
-#include "auditd/replay.h"
-
-/* Loads the config that --replay names, or else the user's. Call it before reader_open(). */
-Replay *suggest_prepare(const Options *options, Error *error);
-bool suggest(Reader *reader, const Options *options, Replay *replay, Error *error);

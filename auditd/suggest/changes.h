@@ -1,0 +1,12 @@
+/* Which past decisions a config would change. */
+#pragma once
+
+#include "auditd/commands/reader.h"
+#include "auditd/suggest/replay.h"
+
+/* Prints them as it finds them, and then their totals: as lines for a person, or as the members
+ * `changes`, `replayed` and `changed` of an open JSON object. `most` is 0 for all. */
+bool changes_print(Reader *reader, const Options *options, Replay *replay, size_t most,
+                   Error *error);
+/* "tool on server: arguments", or a command's text; short, and fit for a terminal. */
+void changes_put_call(Buf *out, const Json *call);

@@ -1,0 +1,201 @@
+#include "auditd/suggest/lesson.h"
+
+#include "auditd/store/record.h"
+
+#define MOST_SAMPLES 16
+
+typedef enum Answer {
+    ANSWER_NONE,
+    ANSWER_YES,
+    ANSWER_NO,
+} Answer;
+
+/* One request for approval. An agent that retries meanwhile meets the same one. */
+typedef struct Prompt {
+    Answer answer;
+    bool counted;
+} Prompt;
+
+typedef struct Study {
+    Lessons *lessons;
+    Reader *reader;
+    Replay *replay;
+    Map prompts, by_key;
+    Map denials_seen;
+    Strings denied;
+    JsonDoc doc;
+} Study;
+
+void lessons_clear(Lessons *lessons) {
+    VEC_EACH (each, lessons) {
+        Lesson *lesson = *each;
+        VEC_EACH (sample, &lesson->samples) {
+            free(sample->line);
+            strings_clear(&sample->exact);
+        }
+        vec_clear(&lesson->samples);
+        strings_clear(&lesson->rules);
+        strings_clear(&lesson->usual);
+        buf_clear(&lesson->common);
+        free(lesson->workspace);
+        free(lesson->why);
+        free(lesson);
+    }
+    vec_clear(lessons);
+}
+
+static void put_members(Buf *key, const Json *record, List names) {
+    LIST_EACH (name, names)
+        buf_printf(key, "%.*s\n", STR_FORMAT(json_raw(json_get(record, name))));
+}
+
+static Prompt *prompt_of(Study *study, const Json *record, const Json *id) {
+    SCOPED(Buf) key = {0};
+    put_members(&key, record, LIST("workspace", "tool_name"));
+    buf_put(&key, json_raw(id));
+    if (!map_get(&study->prompts, buf_str(&key)))
+        map_put(&study->prompts, buf_str(&key), NEW(Prompt));
+    return map_get(&study->prompts, buf_str(&key));
+}
+
+static bool note_answer(void *context, Str line, Error *error) {
+    Study *study = context;
+    const Json *record = record_parse(&study->doc, line, error);
+    const Json *choice = json_get(record, "choice");
+    if (choice)
+        prompt_of(study, record, json_get(record, "approval"))->answer =
+            json_string_is(choice, "deny") ? ANSWER_NO : ANSWER_YES;
+    return record;
+}
+
+static void note_denial(Study *study, const Json *call) {
+    SCOPED(Buf) key = {0};
+    put_members(&key, call, LIST("workspace", "server", "tool_name", "tool_args"));
+    if (!map_put(&study->denials_seen, buf_str(&key), study))
+        strings_add_owned(&study->denied, str_dup(json_raw(call)));
+}
+
+static Kind kind_of(const Judgement *then, const Judgement *now, Answer answer, Buf *why) {
+    if (answer != ANSWER_NONE) {
+        buf_printf(why, "a person %s it (%s)", answer == ANSWER_YES ? "approved" : "denied",
+                   then->rule);
+        return answer == ANSWER_YES ? KIND_FALSE_ALARM : KIND_OVERREACH;
+    }
+    if (then->outcome == OUTCOME_ASK) {
+        buf_printf(why, "nobody answered (%s)", then->rule);
+        return KIND_UNDECIDED;
+    }
+    if (!streq(then->decided_by, "unmatched")) {
+        buf_printf(why, "denied by %s (%s)",
+                   streq(then->decided_by, "hard_limit") ? "a hard limit" : then->decided_by,
+                   then->rule);
+        return KIND_OVERREACH;
+    }
+    buf_printf(why, "%s (%s)", now->harmless ? "it only reads" : "no rule allows it", then->rule);
+    return now->harmless ? KIND_FALSE_ALARM : KIND_UNDECIDED;
+}
+
+static bool same_rules(const Strings *a, const Strings *b) {
+    for (size_t i = 0; a->count == b->count && i < a->count; i++)
+        if (!streq(a->at[i], b->at[i]))
+            return false;
+    return a->count == b->count;
+}
+
+static void add_sample(Lesson *lesson, const Json *call, const Judgement *now) {
+    SCOPED(JsonDoc) doc = {0};
+    Buf common = {0};
+    lesson_put_common(&common, json_get(call, "tool_args"),
+                      json_parse(&doc, buf_str(&lesson->common), &(Error){0}));
+    buf_clear(&lesson->common);
+    lesson->common = common;
+    lesson->count++;
+    /* Without paths or words, only its arguments tell one call from another. */
+    AUTO_FREE char *arguments = str_dup(json_raw(json_get(call, "tool_args")));
+    bool by_rules = now->exact.count && (now->is_command || now->has_paths);
+    VEC_EACH (sample, &lesson->samples)
+        if (by_rules ? same_rules(&sample->exact, &now->exact) : !!strstr(sample->line, arguments))
+            return;
+    lesson->has_more = lesson->samples.count == MOST_SAMPLES;
+    if (!lesson->has_more)
+        strings_add_all(&vec_push(&lesson->samples, (Sample){str_dup(json_raw(call))})->exact,
+                        strings_list(&now->exact));
+}
+
+static void add_call(Study *study, const Json *call, const Judgement *then, const Judgement *now,
+                     Answer answer) {
+    SCOPED(Buf) why = {0};
+    SCOPED(Buf) key = {0};
+    Kind kind = kind_of(then, now, answer, &why);
+    put_members(&key, call, LIST("workspace", "server", "tool_name"));
+    buf_printf(&key, "%d %d %s", now->deletion, now->outcome == OUTCOME_ALLOW, buf_text(&why));
+    VEC_EACH (rule, &now->usual)
+        buf_puts(&key, *rule);
+    Lesson *lesson = map_get(&study->by_key, buf_str(&key));
+    if (!lesson) {
+        lesson = *vec_push(study->lessons, NEW(Lesson));
+        *lesson = (Lesson){.kind = kind,
+                           .workspace = json_cstring(json_get(call, "workspace")),
+                           .why = buf_take(&why),
+                           .deletion = now->deletion,
+                           .is_command = now->is_command,
+                           .has_paths = now->has_paths};
+        if (now->outcome == OUTCOME_ALLOW)
+            lesson->note = "The config allows it now.";
+        strings_add_all(&lesson->usual, strings_list(&now->usual));
+        map_put(&study->by_key, buf_str(&key), lesson);
+    }
+    add_sample(lesson, call, now);
+}
+
+static bool note_call(void *context, Str line, Error *error) {
+    Study *study = context;
+    SCOPED(Judgement) then = {0};
+    SCOPED(Judgement) now = {0};
+    const Json *call = record_parse(&study->doc, line, error);
+    if (!call || !judgement_recorded(&then, call) || then.outcome == OUTCOME_ALLOW)
+        return call;
+    const Json *check = json_get(call, "permission_check"), *id = json_get(check, "approval");
+    Prompt own = {0}, *prompt = id ? prompt_of(study, call, id) : &own;
+    if (streq(then.decided_by, "person") && prompt->answer == ANSWER_NONE)
+        prompt->answer = json_is_true(json_get(check, "data_allowed")) ? ANSWER_YES : ANSWER_NO;
+    if (prompt->answer == ANSWER_NO)
+        note_denial(study, call);
+    if (prompt->counted)
+        return true;
+    prompt->counted = true;
+    if (!replay_judge(study->replay, study->reader->trail, call, true, &now, error))
+        return false;
+    add_call(study, call, &then, &now, prompt->answer);
+    return true;
+}
+
+static int compare_lessons(const void *left, const void *right) {
+    const Lesson *a = *(Lesson *const *)left, *b = *(Lesson *const *)right;
+    if (a->kind != b->kind)
+        return a->kind < b->kind ? -1 : 1;
+    if (a->count != b->count)
+        return a->count > b->count ? -1 : 1;
+    return strverscmp(a->samples.at[0].line, b->samples.at[0].line); /* by seq */
+}
+
+bool lessons_learn(Lessons *lessons, Reader *reader, const Query *query, Replay *replay,
+                   Error *error) {
+    Study study = {lessons, reader, replay};
+    Query answers = {.has_since = query->has_since, .since = query->since}, calls = *query;
+    answers.wanted[FIELD_EVENT] = "approval";
+    calls.wanted[FIELD_EVENT] = "call";
+    bool done = reader_each(reader, &answers, note_answer, &study, error) &&
+                reader_each(reader, &calls, note_call, &study, error);
+    VEC_EACH (lesson, lessons)
+        if (done && (*lesson)->kind != KIND_OVERREACH && !(*lesson)->note)
+            done = lesson_choose_rules(*lesson, &study.denied, replay, reader->trail, error);
+    if (lessons->count)
+        qsort(lessons->at, lessons->count, sizeof(Lesson *), compare_lessons);
+    map_free_values(&study.prompts);
+    map_clear(&study.by_key);
+    map_clear(&study.denials_seen);
+    strings_clear(&study.denied);
+    json_doc_clear(&study.doc);
+    return done;
+}

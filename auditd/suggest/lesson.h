@@ -1,0 +1,48 @@
+/* What past prompts and refusals teach: like ones grouped, judged, and given a rule if one fits. */
+#pragma once
+
+#include "auditd/commands/reader.h"
+#include "auditd/suggest/replay.h"
+#include "protocol/runtime/map.h"
+
+typedef enum Kind {
+    KIND_FALSE_ALARM, /* a person approved it, or it could change nothing */
+    KIND_UNDECIDED,   /* no rule spoke of it, and no person has */
+    KIND_OVERREACH,   /* a hard limit, a deny rule, a review or a person refused it */
+    KINDS
+} Kind;
+
+/* A call that differs from the others of its lesson in its paths or words. */
+typedef struct Sample {
+    char *line;
+    Strings exact;
+} Sample;
+
+typedef struct Lesson {
+    Kind kind;
+    char *workspace;
+    char *why; /* in a few words */
+    size_t count;
+    Strings rules;    /* as JSON; they allow each sample, and nothing that a person denied */
+    const char *note; /* why there are none, or what to know of them; may be NULL */
+    bool by_hand;     /* its rules reach too far to be pasted with the others */
+    VEC(Sample) samples;
+
+    Strings usual;
+    Buf common; /* an object of the short arguments that all its calls share */
+    bool has_more, deletion, is_command, has_paths;
+} Lesson;
+
+typedef VEC(Lesson *) Lessons;
+void lessons_clear(Lessons *lessons);
+DEFINE_SCOPED(Lessons, lessons_clear)
+
+/* In order of kind, and then the most frequent first. */
+bool lessons_learn(Lessons *lessons, Reader *reader, const Query *query, Replay *replay,
+                   Error *error);
+
+/* Adds the members of `arguments` that a rule could pin, or those of them that `common` has too. */
+void lesson_put_common(Buf *out, const Json *arguments, const Json *common);
+/* Chooses its rules. `denied` has the lines of the calls that a person denied. */
+bool lesson_choose_rules(Lesson *lesson, const Strings *denied, Replay *replay, Database *trail,
+                         Error *error);

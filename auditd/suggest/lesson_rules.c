@@ -1,0 +1,147 @@
+/* Choosing a lesson's rules. Each choice is tried by a replay before it is offered. */
+#include "auditd/store/record.h"
+#include "auditd/suggest/lesson.h"
+#include "protocol/json/redact.h"
+#include "protocol/json/splice.h"
+
+#define MOST_PINNED 8
+#define MOST_PINNED_BYTES 80
+#define MOST_RULE_BYTES (2 * KIB)
+
+typedef struct Trial {
+    Lesson *lesson;
+    const Strings *denied;
+    Replay *replay;
+    Database *trail;
+} Trial;
+
+void lesson_put_common(Buf *out, const Json *arguments, const Json *common) {
+    SCOPED(Buf) scratch = {0};
+    size_t count = 0;
+    buf_putc(out, '{');
+    JSON_EACH_MEMBER (key, value, arguments) {
+        const Json *before = json_get_str(common, json_string(key, &scratch));
+        if (value->type >= JSON_ARRAY || key->len + value->len > MOST_PINNED_BYTES ||
+            memmem(value->at, value->len, REDACTED, strlen(REDACTED)) ||
+            (common && !(before && json_equal(before, value))) || ++count > MOST_PINNED)
+            continue;
+        json_add_spliced(out, json_raw(key));
+        buf_printf(out, ":%.*s", STR_FORMAT(json_raw(value)));
+    }
+    buf_putc(out, '}');
+}
+
+static void add_once(Strings *rules, const char *rule) {
+    strings_add_once(rules, rule);
+}
+
+/* `rule` has no args, and gets those of the object `pinned`. */
+static void add_pinned(Strings *rules, const char *rule, const Buf *pinned) {
+    AUTO_FREE char *text = xprintf("%.*s,\"args\":%s}", (int)strlen(rule) - 1, rule, pinned->at);
+    add_once(rules, pinned->len > strlen("{}") ? text : rule);
+}
+
+static bool pins_arguments(const Lesson *lesson) {
+    return !lesson->is_command && !lesson->has_paths;
+}
+
+static void add_usual(const Lesson *lesson, Strings *rules) {
+    VEC_EACH (rule, &lesson->usual)
+        if (pins_arguments(lesson))
+            add_pinned(rules, *rule, &lesson->common);
+        else
+            add_once(rules, *rule);
+}
+
+static void add_exact(const Lesson *lesson, Strings *rules) {
+    VEC_EACH (sample, &lesson->samples) {
+        SCOPED(JsonDoc) doc = {0};
+        SCOPED(Buf) pinned = {0};
+        const Json *call = record_parse(&doc, str(sample->line), &(Error){0});
+        lesson_put_common(&pinned, pins_arguments(lesson) ? json_get(call, "tool_args") : NULL,
+                          NULL);
+        VEC_EACH (rule, &sample->exact)
+            add_pinned(rules, *rule, &pinned);
+    }
+}
+
+/* One path is no reason to open its folder, nor are a few to open the whole workspace. */
+static bool usual_is_too_wide(const Lesson *lesson) {
+    if (lesson->deletion || !lesson->has_paths || lesson->usual.count == 0)
+        return lesson->deletion;
+    return !lesson->has_more &&
+           (lesson->samples.count == 1 || strstr(lesson->usual.at[0], "\".\""));
+}
+
+static bool judge(const Trial *trial, const char *line, Judgement *judgement, Error *error) {
+    SCOPED(JsonDoc) doc = {0};
+    const Json *call = record_parse(&doc, str(line), error);
+    return call && replay_judge(trial->replay, trial->trail, call, false, judgement, error);
+}
+
+static const char *why_no_rule_helps(const Judgement *judgement) {
+    if (streq(judgement->decided_by, "review"))
+        return "In mode auto the review decides before any allow rule.";
+    if (streq(judgement->decided_by, "unmatched"))
+        return "No allow rule can cover it as it is written.";
+    return judgement->outcome == OUTCOME_ASK ? "An ask rule comes first: change that rule."
+                                             : "The config denies it now.";
+}
+
+/* Sets the note, unless the rules allow each sample and nothing that a person denied. */
+static bool object_to(const Trial *trial, const Strings *rules, Error *error) {
+    Lesson *lesson = trial->lesson;
+    VEC_EACH (rule, rules)
+        if (strstr(*rule, REDACTED) || strlen(*rule) > MOST_RULE_BYTES)
+            lesson->note = "A rule for it would be too long, or hold a secret.";
+    VEC_EACH (sample, &lesson->samples) {
+        SCOPED(Judgement) judgement = {0};
+        if (!judge(trial, sample->line, &judgement, error))
+            return false;
+        if (judgement.outcome != OUTCOME_ALLOW && judgement.outcome != OUTCOME_REVIEW)
+            lesson->note = why_no_rule_helps(&judgement);
+    }
+    for (size_t i = 0; !lesson->note && i < trial->denied->count; i++) {
+        SCOPED(Judgement) judgement = {0};
+        if (!judge(trial, trial->denied->at[i], &judgement, error))
+            return false;
+        if (judgement.outcome == OUTCOME_ALLOW && strstr(judgement.rule, "suggested"))
+            lesson->note = "Any rule for it would also allow a call that a person denied.";
+    }
+    return true;
+}
+
+static bool try_rules(const Trial *trial, void (*add)(const Lesson *, Strings *), Error *error) {
+    Lesson *lesson = trial->lesson;
+    SCOPED(Strings) rules = {0};
+    add(lesson, &rules);
+    lesson->note = NULL;
+    replay_add_rules(trial->replay, lesson->workspace, strings_list(&rules));
+    bool done = object_to(trial, &rules, error);
+    replay_drop_rules(trial->replay);
+    if (!lesson->note)
+        strings_add_all(&lesson->rules, strings_list(&rules));
+    return done;
+}
+
+bool lesson_choose_rules(Lesson *lesson, const Strings *denied, Replay *replay, Database *trail,
+                         Error *error) {
+    const Trial trial = {lesson, denied, replay, trail};
+    /* One command is no reason to allow others, unless its words cannot stand in a rule. */
+    bool exact_first = lesson->is_command && lesson->samples.count == 1 && !lesson->deletion;
+    if (exact_first && !try_rules(&trial, add_exact, error))
+        return false;
+    if (!lesson->rules.count && !usual_is_too_wide(lesson) && !try_rules(&trial, add_usual, error))
+        return false;
+    if (lesson->rules.count)
+        return true;
+    if (!try_rules(&trial, add_exact, error))
+        return false;
+    if (!lesson->note && lesson->has_more)
+        lesson->note = "These rules cover only the first of its calls.";
+    lesson->by_hand = lesson->rules.count && lesson->is_command && lesson->deletion;
+    if (lesson->by_hand)
+        lesson->note = "More words may follow a rule's, so this would let other files be deleted "
+                       "too. It is left out of the block to paste.";
+    return true;
+}

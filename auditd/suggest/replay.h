@@ -1,0 +1,48 @@
+/*
+ * Deciding a recorded call again, under another config, with the code that decided it then.
+ *
+ * The workspace is out of reach and may have changed, so what rested on it is taken from the
+ * record: hard limits, where a path led, whether a command was harmless, a review's verdict, and
+ * whether a grant held.
+ */
+#pragma once
+
+#include "auditd/store/database.h"
+#include "protocol/json/json.h"
+
+typedef enum Outcome {
+    OUTCOME_DENY,
+    OUTCOME_ASK,
+    OUTCOME_ALLOW,
+    OUTCOME_REVIEW, /* a model would be asked, which it was not then */
+    OUTCOMES
+} Outcome;
+const char *outcome_word(Outcome outcome);
+
+typedef struct Judgement {
+    Outcome outcome;
+    char *decided_by, *rule;
+    bool deletion, harmless;
+    /* If asked for: the JSON of rules that would allow it, and of those that would allow only the
+     * same paths or words. Either may be empty. */
+    Strings usual, exact;
+    bool is_command, has_paths;
+} Judgement;
+void judgement_clear(Judgement *judgement);
+DEFINE_SCOPED(Judgement, judgement_clear)
+
+/* What was decided then. False for a call that ended before the permission order saw it. */
+bool judgement_recorded(Judgement *judgement, const Json *call);
+
+typedef struct Replay Replay;
+
+/* Reads the config and the accounts, so it comes before confinement. */
+Replay *replay_new(const char *config_path, bool optional, Error *error);
+void replay_free(Replay *replay);
+DEFINE_AUTO(Replay, replay_free)
+/* From now on these rules follow the config's own in that workspace. */
+void replay_add_rules(Replay *replay, const char *workspace, List rules);
+void replay_drop_rules(Replay *replay);
+/* For a call that judgement_recorded() accepts. `judgement` starts zeroed. */
+bool replay_judge(Replay *replay, Database *trail, const Json *call, bool propose,
+                  Judgement *judgement, Error *error);
