@@ -27,13 +27,13 @@ static const List shared_ipc = LIST(
     "msgrcv", "msgctl", "mq_open", "mq_unlink");
 /* clang-format on */
 
+/* A call that this architecture lacks or multiplexes has a negative number, which libseccomp takes
+ * too. It refuses a name that it does not know, so that call is never left allowed. */
 static int deny_all(scmp_filter_ctx filter, List names, int reason) {
     int failed = 0;
-    LIST_EACH (name, names) {
-        int number = seccomp_syscall_resolve_name(name);
-        if (number >= 0) /* else this architecture lacks it */
-            failed |= seccomp_rule_add(filter, SCMP_ACT_ERRNO(reason), number, 0);
-    }
+    LIST_EACH (name, names)
+        failed |=
+            seccomp_rule_add(filter, SCMP_ACT_ERRNO(reason), seccomp_syscall_resolve_name(name), 0);
     return failed;
 }
 
