@@ -3,14 +3,12 @@
 #include "protocol/runtime/file.h"
 
 #include <ctype.h>
-#include <endian.h>
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <stdio.h>
 
 #define MOST_CONFIG_BYTES (256 * KIB)
 #define MOST_INCLUDES 16
-#define MOST_TRACKED_BYTES (64 * KIB)
 
 /* clang-format off */
 static const List inert_keys = LIST(
@@ -164,23 +162,6 @@ static bool write_new(const char *folder, const char *name, const Buf *text, Err
     AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0444);
     return fd >= 0 ? fd_write_all(fd, buf_str(text), error)
                    : error_errno(error, "cannot make %s", path);
-}
-
-/* An entry has its size, a SHA-1, its name's length and its name, the numbers big-endian. */
-size_t gitconfig_tracked_size(const Plan *plan, const char *path) {
-    const size_t size_to_name = 4 + 20;
-    SCOPED(Buf) wanted = {0};
-    uint32_t size;
-    if (!plan->index.len || !path_within(path, plan->repository) || streq(path, plan->repository))
-        return 0;
-    const char *name = path + strlen(plan->repository) + 1;
-    buf_put(&wanted, (Str){(char[]){(char)(strlen(name) >> 8), (char)strlen(name)}, 2});
-    buf_put(&wanted, (Str){name, strlen(name) + 1});
-    const char *found = memmem(plan->index.at, plan->index.len, wanted.at, wanted.len);
-    if (!found || (size_t)(found - plan->index.at) < size_to_name)
-        return 0;
-    memcpy(&size, found - size_to_name, sizeof(size));
-    return be32toh(size) <= MOST_TRACKED_BYTES ? be32toh(size) : 0;
 }
 
 /* Ignores and attributes quote differently; "?" means the same in both. */

@@ -8,7 +8,5 @@ void gitconfig_read_user(Plan *plan, const char *git_folder);
 /* Whether a repository's config says only what `git init`, `clone` and `remote add` put there.
  * `module` is its name if it is a submodule's, or NULL. */
 bool gitconfig_is_inert(const char *path, const char *module);
-/* The size that the index has for a small file, or 0. */
-size_t gitconfig_tracked_size(const Plan *plan, const char *path);
 /* Writes the sandbox's system config as `gitconfig` in `folder`, with the files that it names. */
 bool gitconfig_write(const Plan *plan, const char *folder, Error *error);

@@ -47,6 +47,8 @@ bool plan_trace(const Plan *plan, const char *path, Trace *trace);
 /* Grants what a successful plan_trace() found. */
 void plan_read_traced(Plan *plan, const Trace *trace);
 void plan_read(Plan *plan, const char *path);
+/* The size that git's index has for a small file, or 0. */
+size_t plan_tracked_size(const Plan *plan, const char *path);
 /* Sorts, and removes each path that lies within another. */
 void paths_outermost(Strings *paths);
 

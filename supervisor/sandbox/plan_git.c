@@ -1,12 +1,14 @@
 /* The workspace's repository: what stays read-only in it, and where a linked worktree keeps it. */
 #include "supervisor/sandbox/gitconfig.h"
 
+#include <endian.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <unistd.h>
 
 /* An index is sorted, so dot files come early, and no launch reads a large one whole. */
 #define INDEX_HEAD_BYTES MIB
+#define MOST_TRACKED_BYTES (64 * KIB)
 
 /* Each makes git run something, or tells it where to find what does. */
 static const List steering_files =
@@ -104,4 +106,22 @@ void plan_repository(Plan *plan) {
         masks |= path_within(path, plan->repository);
     if (masks && plan->launch->command)
         read_index(plan);
+}
+
+/* An entry of the index has its size, a SHA-1, its name's length and its name, the numbers
+ * big-endian. */
+size_t plan_tracked_size(const Plan *plan, const char *path) {
+    const size_t size_to_name = 4 + 20;
+    SCOPED(Buf) wanted = {0};
+    uint32_t size;
+    if (!plan->index.len || !path_within(path, plan->repository) || streq(path, plan->repository))
+        return 0;
+    const char *name = path + strlen(plan->repository) + 1;
+    buf_put(&wanted, (Str){(char[]){(char)(strlen(name) >> 8), (char)strlen(name)}, 2});
+    buf_put(&wanted, (Str){name, strlen(name) + 1});
+    const char *found = memmem(plan->index.at, plan->index.len, wanted.at, wanted.len);
+    if (!found || (size_t)(found - plan->index.at) < size_to_name)
+        return 0;
+    memcpy(&size, found - size_to_name, sizeof(size));
+    return be32toh(size) <= MOST_TRACKED_BYTES ? be32toh(size) : 0;
 }

@@ -163,7 +163,7 @@ static bool mask(const Plan *plan, const char *path, Error *error) {
         return error_errno(error, "cannot mask %s", path);
     if (S_ISDIR(status.st_mode))
         return bind_over(EMPTY_FOLDER, path, READONLY, error);
-    size_t size = gitconfig_tracked_size(plan, path);
+    size_t size = plan_tracked_size(plan, path);
     return size ? mask_with_blank_lines(path, size, error)
                 : bind_over(EMPTY_FILE, path, READONLY, error);
 }
