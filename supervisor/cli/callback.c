@@ -1,8 +1,8 @@
 #include "supervisor/cli/callback.h"
 
 #include "protocol/runtime/clock.h"
+#include "supervisor/cli/loopback.h"
 
-#include <arpa/inet.h>
 #include <errno.h>
 #include <poll.h>
 #include <sys/socket.h>
@@ -19,20 +19,16 @@ static uint16_t local_port(const char *url) {
 }
 
 bool callback_open(Callback *callback, const char *url, Error *error) {
-    struct sockaddr_in address = {AF_INET, htons(local_port(url)), {htonl(INADDR_LOOPBACK)}};
+    uint16_t port = local_port(url);
     *callback = (Callback){.url = url[0] ? xstrdup(url) : NULL, .listener = -1};
     for (size_t i = 0; i < CALLBACK_MOST_VISITORS; i++)
         callback->visitors[i].fd = -1;
-    if (url[0] && !address.sin_port)
+    if (url[0] && !port)
         return true;
-    int fd = callback->listener = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) < 0 ||
-        bind(fd, (struct sockaddr *)&address, sizeof(address)) < 0 ||
-        listen(fd, CALLBACK_MOST_VISITORS) < 0 ||
-        getsockname(fd, (struct sockaddr *)&address, &(socklen_t){sizeof(address)}) < 0)
-        return error_errno(error, "cannot listen for the browser on port %u", local_port(url));
+    if ((callback->listener = loopback_listen(&port)) < 0)
+        return error_errno(error, "cannot listen for the browser on port %u", port);
     if (!callback->url)
-        callback->url = xprintf("http://127.0.0.1:%u/callback", ntohs(address.sin_port));
+        callback->url = xprintf("http://127.0.0.1:%u/callback", port);
     return true;
 }
 

@@ -4,13 +4,12 @@
 #include "protocol/runtime/digest.h"
 #include "protocol/runtime/log.h"
 #include "supervisor/cli/connection.h"
+#include "supervisor/cli/loopback.h"
 #include "supervisor/cli/output.h"
 #include "supervisor/cli/verbs.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <signal.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -33,21 +32,6 @@ typedef struct Console {
     VEC(Job) jobs;
     int status;
 } Console;
-
-static int listen_on_loopback(uint16_t *port, Error *error) {
-    struct sockaddr_in address = {AF_INET, htons(*port), {htonl(INADDR_LOOPBACK)}};
-    AUTO_CLOSE int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    const int on = 1;
-    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) < 0 ||
-        setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on)) < 0 ||
-        bind(fd, (struct sockaddr *)&address, sizeof(address)) < 0 || listen(fd, SOMAXCONN) < 0 ||
-        getsockname(fd, (struct sockaddr *)&address, &(socklen_t){sizeof(address)}) < 0) {
-        error_errno(error, "cannot listen on 127.0.0.1:%u", *port);
-        return -1;
-    }
-    *port = ntohs(address.sin_port);
-    return steal_fd(&fd);
-}
 
 /* Under root the service account owns the folder, and must not choose what root opens. */
 static bool open_log_file(const Console *console, const char *suffix, int *fd, struct stat *owner,
@@ -209,8 +193,9 @@ static bool start_console(Console *console, Error *error) {
     Message_console_start *start = &message.console_start;
     struct stat owner = {0};
     int ends[2];
-    if ((start->listener = listen_on_loopback(&console->port, error)) < 0 ||
-        !open_or_make_log(console, start, &owner, error) || !link_pair(ends, error))
+    if ((start->listener = loopback_listen(&console->port)) < 0)
+        return error_errno(error, "cannot listen on 127.0.0.1:%u", console->port);
+    if (!open_or_make_log(console, start, &owner, error) || !link_pair(ends, error))
         return false;
     AUTO_CLOSE int theirs = ends[1];
     AUTO_FREE char *uid = xprintf("%u", geteuid() ?: owner.st_uid);
