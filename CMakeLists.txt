@@ -76,7 +76,8 @@ include(protocol/config/registries.cmake)
 include(supervisor/dist/profiles.cmake)
 postern_library(sandbox FOLDERS supervisor/sandbox LINK protocol)
 postern_library(supervisor FOLDERS supervisor LINK sandbox)
-postern_library(cli FOLDERS supervisor/cli supervisor/cli/import LINK sandbox policy)
+postern_library(cli FOLDERS supervisor/cli supervisor/cli/approval supervisor/cli/import
+                LINK sandbox policy)
 postern_library(schema FOLDERS broker/schema LINK protocol)
 postern_library(mcp FOLDERS broker/mcp LINK protocol)
 postern_library(broker FOLDERS broker broker/upstream broker/catalog broker/call broker/http

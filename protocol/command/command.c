@@ -34,8 +34,8 @@ static void walk(Analysis *analysis, Scope scope, const Node *node, const Places
 static void walk_args(Analysis *analysis, Scope scope, Args args, const Places *in, Outcome *out);
 
 void note_hint(Analysis *analysis, const char *hint) {
-    if (hint && !list_has(strings_list(&analysis->command->hints), hint))
-        strings_add(&analysis->command->hints, hint);
+    if (hint)
+        strings_add_once(&analysis->command->hints, hint);
 }
 
 void note_obstacle(Analysis *analysis, const char *why) {

@@ -18,31 +18,33 @@ typedef enum Flag {
     FLAG_ALL = 1 << 8,
     FLAG_DIGEST = 1 << 9,
     FLAG_EVAL = 1 << 10,
-    FLAG_IMPORT = 1 << 22,
-    FLAG_TICKET = 1 << 28,
-    FLAG_SYSTEM = 1 << 17,
-    FLAG_USER = 1 << 18,
+    FLAG_IMPORT = 1 << 11,
+    FLAG_TICKET = 1 << 12,
+    FLAG_SYSTEM = 1 << 13,
+    FLAG_USER = 1 << 14,
     FLAG_AGENT = 1 << 15, /* those of `postern run` */
-    FLAG_NO_BROWSER = 1 << 24,
-    FLAG_CONSOLE = 1 << 20,
-    FLAG_KEY = 1 << 23, /* what an API key is made with */
+    FLAG_NO_BROWSER = 1 << 16,
+    FLAG_CONSOLE = 1 << 17,
+    FLAG_KEY = 1 << 18, /* what an API key is made with */
 } Flag;
 
 /* A flag that was not given is NULL or false. */
 typedef struct Options {
     const char *verb;
-    const char *config, *state_dir, *workspace, *run, *cwd, *timeout, *reach, *digest;
-    const char *user, *role, *expires;
-    bool json, watch, yes, all, eval, help, version;
-    bool no_browser;
-    const char *ticket;
     const char *client; /* no flag: whom a session is recorded for, if not Postern itself */
-    const char *port;
-    bool read_only;
-    bool dry_run, partial, no_hook;
-    bool system;
-    const char *intent, *profile, *fail_on, *bundle, *summary, *signing_key;
-    bool ci, outer_sandbox;
+
+    const char *config, *state_dir, *workspace, *run;
+    bool json, yes, help, version;
+    const char *cwd, *timeout, *ticket;                                      /* exec */
+    const char *reach;                                                       /* approve --for */
+    const char *digest;                                                      /* pins */
+    const char *user, *role, *expires;                                       /* token */
+    const char *port;                                                        /* console */
+    const char *intent, *profile, *fail_on, *bundle, *summary, *signing_key; /* run */
+    bool ci, outer_sandbox;                                                  /* run */
+    bool dry_run, partial, no_hook;                                          /* import */
+    bool watch, all, eval, no_browser, read_only, system;
+
     unsigned given; /* a set of Flag */
     List words;     /* what is neither verb nor flag */
     size_t word_count;

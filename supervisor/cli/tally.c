@@ -75,8 +75,8 @@ static void take_record(Tally *tally, const Json *record) {
                  LIST(member_text(&texts, record, "host"), member_text(&texts, record, "port")));
     JSON_EACH (loss, json_get(record, "losses")) {
         AUTO_FREE char *text = json_cstring(loss);
-        if (text && !list_has(strings_list(&tally->losses), text))
-            strings_add(&tally->losses, text);
+        if (text)
+            strings_add_once(&tally->losses, text);
     }
 }
 

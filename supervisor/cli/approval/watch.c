@@ -6,9 +6,9 @@
  * been withdrawn can approve a call.
  */
 #include "protocol/runtime/clock.h"
+#include "supervisor/cli/approval/request.h"
 #include "supervisor/cli/connection.h"
 #include "supervisor/cli/output.h"
-#include "supervisor/cli/request.h"
 #include "supervisor/cli/signals.h"
 #include "supervisor/cli/verbs.h"
 

@@ -1,8 +1,8 @@
 /* pending, approve ID and deny ID. */
 #include "protocol/runtime/clock.h"
+#include "supervisor/cli/approval/request.h"
 #include "supervisor/cli/connection.h"
 #include "supervisor/cli/output.h"
-#include "supervisor/cli/request.h"
 #include "supervisor/cli/verbs.h"
 
 #include <errno.h>

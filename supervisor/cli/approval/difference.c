@@ -1,4 +1,4 @@
-#include "supervisor/cli/difference.h"
+#include "supervisor/cli/approval/difference.h"
 
 #include "protocol/runtime/map.h"
 #include "supervisor/cli/output.h"

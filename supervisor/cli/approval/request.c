@@ -1,4 +1,4 @@
-#include "supervisor/cli/request.h"
+#include "supervisor/cli/approval/request.h"
 
 #include "supervisor/cli/connection.h"
 #include "supervisor/cli/output.h"

@@ -1,7 +1,7 @@
 /* `postern pins`: catalogs that differ from the ones a person has accepted. */
 #include "protocol/ipc/control.h"
 #include "protocol/runtime/digest.h"
-#include "supervisor/cli/difference.h"
+#include "supervisor/cli/approval/difference.h"
 #include "supervisor/cli/output.h"
 #include "supervisor/cli/saved.h"
 #include "supervisor/cli/verbs.h"
