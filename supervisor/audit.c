@@ -11,7 +11,6 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -42,8 +41,9 @@ static int send_link(Supervisor *supervisor, Message_store_link request) {
     return ends[1];
 }
 
-int audit_link(Supervisor *supervisor, Role role, uint64_t origin, const char *user,
-               const char *workspace) {
+/* The sender's end of a new link, or -1 while auditd is down. */
+static int audit_link(Supervisor *supervisor, Role role, uint64_t origin, const char *user,
+                      const char *workspace) {
     return send_link(supervisor, (Message_store_link){role, origin, user, workspace});
 }
 
@@ -57,10 +57,6 @@ void audit_wire(Child *child) {
         audit_link(child->supervisor, child->role, child->origin, child->user, child->workspace);
     if (fd >= 0)
         link_send(child->link, wire, .role = ROLE_AUDITD, .link = fd);
-}
-
-static bool writes_records(const Child *child) {
-    return child->role == ROLE_BROKER || child->role == ROLE_REVIEWER;
 }
 
 const char *audit_problem(const Supervisor *supervisor) {
@@ -89,7 +85,7 @@ static bool on_message(void *context, Message *message) {
         return survey_take(NULL, supervisor->auditd.child, message);
     Child *child;
     TAILQ_FOREACH (child, &supervisor->children, entry)
-        if (writes_records(child) && child->origin == message->peer_fault.origin)
+        if (child_writes_records(child) && child->origin == message->peer_fault.origin)
             break;
     if (child)
         child_kill(child, message->peer_fault.fault);
@@ -156,10 +152,8 @@ void audit_configure(Supervisor *supervisor) {
 
 static bool start_auditd(Supervisor *supervisor, Error *error) {
     AUTO_FREE char *folder = xprintf("%s/" STATE_STORE, supervisor->state_dir);
-    ChildSpec spec = {.role = ROLE_AUDITD,
-                      .account = supervisor->tenancy.auditd,
-                      .folder = folder,
-                      .handler = {on_message, on_ended, supervisor}};
+    ChildSpec spec = {
+        .role = ROLE_AUDITD, .folder = folder, .handler = {on_message, on_ended, supervisor}};
     if (!prepare_folder(folder, &supervisor->tenancy, error) ||
         !(supervisor->auditd.child = child_start(supervisor, &spec, error)))
         return false;
@@ -170,7 +164,7 @@ static bool start_auditd(Supervisor *supervisor, Error *error) {
         store_attach(supervisor->store, own);
     Child *child;
     TAILQ_FOREACH (child, &supervisor->children, entry)
-        if (writes_records(child) && child->link)
+        if (child_writes_records(child) && child->link)
             audit_wire(child);
     link_send_message(supervisor->auditd.child->link, &(Message){.type = MESSAGE_store_recover});
     return true;
@@ -193,10 +187,7 @@ bool audit_start(Supervisor *supervisor, Error *error) {
 }
 
 void audit_stop(Supervisor *supervisor) {
-    Link *link = child_link(supervisor->auditd.child);
     timer_stop(supervisor->auditd.restart);
-    if (link)
-        shutdown(link_fd(link), SHUT_WR);
-    child_release(&supervisor->auditd.child);
+    child_dismiss(&supervisor->auditd.child);
     forward_stop();
 }

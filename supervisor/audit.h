@@ -15,11 +15,9 @@ void audit_configure(Supervisor *supervisor);
 /* Lets it finish and exit. Nothing is recorded after this. */
 void audit_stop(Supervisor *supervisor);
 
-/* The sender's end of a new link, or -1 while auditd is down. */
-int audit_link(Supervisor *supervisor, Role role, uint64_t origin, const char *user,
-               const char *workspace);
+/* A command's end of a new link, or -1 while auditd is down. */
 int audit_link_person(Supervisor *supervisor, const char *user, bool only_revokes);
-/* Gives a broker or reviewer such a link. One that misses it is wired when auditd is back. */
+/* Gives a broker or reviewer its link. One that misses it is wired when auditd is back. */
 void audit_wire(Child *child);
 
 /* Begins a record's fields. Add to them with json_add_*(). */

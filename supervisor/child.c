@@ -6,6 +6,7 @@
 #include "protocol/runtime/log.h"
 #include "supervisor/audit.h"
 #include "supervisor/survey.h"
+#include "supervisor/workspace.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -72,7 +73,7 @@ static void child_finish(Child *child) {
         child_record(child, "exit");
     TAILQ_REMOVE(&supervisor->children, child, entry);
     surveys_forget(supervisor, child);
-    if (child->handler.ended)
+    if (!child->released)
         child->handler.ended(child->handler.context, child);
     timer_free(child->deadline);
     free(child->user);
@@ -101,8 +102,18 @@ void child_release(Child **child) {
     Child *released = steal(child);
     if (!released)
         return;
-    released->handler = (ChildHandler){0};
+    released->released = true;
     child_expect_exit(released);
+}
+
+void child_dismiss(Child **child) {
+    if (child_link(*child))
+        shutdown(link_fd((*child)->link), SHUT_WR);
+    child_release(child);
+}
+
+bool child_writes_records(const Child *child) {
+    return child->role == ROLE_BROKER || child->role == ROLE_REVIEWER;
 }
 
 Link *child_link(const Child *child) {
@@ -119,7 +130,8 @@ static bool on_message(void *context, Message *message) {
     if (child->fault)
         return true;
     if (message->type != MESSAGE_ready)
-        return !child->handler.message || child->handler.message(child->handler.context, message);
+        return child->released ||
+               (child->handler.message && child->handler.message(child->handler.context, message));
     if (child->ready)
         return false;
     if (!child->leaving)
@@ -155,12 +167,26 @@ void children_reap(Supervisor *supervisor) {
     }
 }
 
+static Account account_for(const Supervisor *supervisor, const ChildSpec *spec) {
+    switch (spec->role) {
+    case ROLE_BROKER:
+        return supervisor->tenancy.broker;
+    case ROLE_CONNECTOR:
+        return supervisor->tenancy.connector;
+    case ROLE_AUDITD:
+        return supervisor->tenancy.auditd;
+    default:
+        return spec->acts_for->account;
+    }
+}
+
 /* Its own session keeps a terminal's signals, and the terminal itself, from it. */
-static pid_t spawn(const ChildSpec *spec, int link, int log, Error *error) {
+static pid_t spawn(const ChildSpec *spec, Account account, int link, int log, Error *error) {
+    const Identity *guest = spec->acts_for ? spec->acts_for->guest : NULL;
     AUTO_FREE char *name = xprintf("postern-%s", role_name(spec->role));
     AUTO_FREE char *path = executable_path(name);
-    AUTO_FREE char *uid = xprintf("%u", spec->account.uid);
-    AUTO_FREE char *gid = xprintf("%u%s", spec->account.gid, spec->guest ? "+" : "");
+    AUTO_FREE char *uid = xprintf("%u", account.uid);
+    AUTO_FREE char *gid = xprintf("%u%s", account.gid, guest ? "+" : "");
     char *argv[] = {path, "--child", uid, gid, (char *)spec->folder, NULL};
     posix_spawn_file_actions_t actions;
     posix_spawnattr_t attributes;
@@ -172,7 +198,7 @@ static pid_t spawn(const ChildSpec *spec, int link, int log, Error *error) {
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGDEF);
     posix_spawn_file_actions_init(&actions);
     bool planned =
-        (!spec->guest || setgroups(spec->guest->group_count, spec->guest->groups) == 0) &&
+        (!guest || setgroups(guest->group_count, guest->groups) == 0) &&
         !posix_spawn_file_actions_adddup2(&actions, log, STDERR_FILENO) &&
         !posix_spawn_file_actions_adddup2(&actions, link, CHILD_LINK_FD) &&
         !posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDWR, 0) &&
@@ -181,7 +207,7 @@ static pid_t spawn(const ChildSpec *spec, int link, int log, Error *error) {
         planned ? posix_spawn(&pid, path, &actions, &attributes, argv, (char *[]){NULL}) : ENOMEM;
     if (errno)
         error_errno(error, "cannot start %s", path);
-    if (spec->guest && setgroups(0, NULL) < 0)
+    if (guest && setgroups(0, NULL) < 0)
         abort();
     posix_spawn_file_actions_destroy(&actions);
     posix_spawnattr_destroy(&attributes);
@@ -194,7 +220,8 @@ Child *child_start(Supervisor *supervisor, const ChildSpec *spec, Error *error) 
         return NULL;
     AUTO_CLOSE int ours = ends[0];
     AUTO_CLOSE int theirs = ends[1];
-    pid_t pid = spawn(spec, theirs, supervisor->log_pipe, error);
+    const Account account = account_for(supervisor, spec);
+    pid_t pid = spawn(spec, account, theirs, supervisor->log_pipe, error);
     if (pid < 0)
         return NULL;
 
@@ -203,7 +230,7 @@ Child *child_start(Supervisor *supervisor, const ChildSpec *spec, Error *error) 
         .supervisor = supervisor,
         .role = spec->role,
         .pid = pid,
-        .uid = spec->account.uid,
+        .uid = account.uid,
         .link = link_new(steal_fd(&ours), ROLE_SUPERVISOR, spec->role,
                          &(LinkHandler){on_message, on_closed, child}),
         .origin = origin_new(),

@@ -4,19 +4,19 @@
 #include "supervisor/supervisor.h"
 
 typedef struct ChildHandler {
-    /* As a LinkHandler's. `ready` never gets here. */
+    /* As a LinkHandler's. `ready` never gets here. NULL for a child that may say nothing else. */
     bool (*message)(void *context, Message *message);
     /* Once the process is reaped and all that it said is read. The Child is freed after this. */
     void (*ended)(void *context, Child *child);
     void *context;
 } ChildHandler;
 
+/* The role decides the account, so that no caller can leave a child at uid 0 by omission. */
 typedef struct ChildSpec {
     Role role;
-    Account account;
-    const Identity *guest; /* whose groups it has, in place of the account's */
+    const Workspace *acts_for; /* a reviewer or launcher has its account, and its guest's groups */
     const char *folder;
-    const Site *site; /* whose it is; NULL for auditd */
+    const Site *site; /* whose it is; NULL for the supervisor's own */
     bool quiet;       /* its start and a clean exit are not recorded */
     ChildHandler handler;
 } ChildSpec;
@@ -32,7 +32,7 @@ struct Child {
     char *user, *workspace;
     ChildHandler handler;
     Timer *deadline;
-    bool quiet, ready, leaving, reaped;
+    bool quiet, ready, leaving, released, reaped;
     bool reaches_control; /* its sandbox may not keep it from the control socket */
     int status;           /* the exit code, or 128 and the signal */
     char *fault;          /* why it was killed */
@@ -47,6 +47,9 @@ void child_kill(Child *child, const char *fault);
 void child_expect_exit(Child *child);
 /* The same, and its handler hears no more. Sets *child to NULL, and accepts a NULL one. */
 void child_release(Child **child);
+/* The same for a child that exits when its link closes. */
+void child_dismiss(Child **child);
+bool child_writes_records(const Child *child);
 /* How it ended, as in "the broker was killed by signal 9". */
 char *child_fate(const Child *child);
 void children_reap(Supervisor *supervisor);

@@ -4,10 +4,6 @@
 
 #define MOST_CONNECTORS 8
 
-static bool on_message(void *context UNUSED, Message *message UNUSED) {
-    return false;
-}
-
 static void on_ended(void *context, Child *child) {
     Workspace *workspace = context;
     for (size_t i = 0; i < workspace->connectors.count; i++)
@@ -43,9 +39,8 @@ bool connector_get(const Session *session, Digest *name, Error *error) {
     AUTO_CLOSE int connector_end = ends[0];
     AUTO_CLOSE int reviewer_end = ends[1];
     ChildSpec spec = {.role = ROLE_CONNECTOR,
-                      .account = workspace->supervisor->tenancy.connector,
                       .site = &workspace->site,
-                      .handler = {on_message, on_ended, workspace}};
+                      .handler = {.ended = on_ended, .context = workspace}};
     Child *child = child_start(workspace->supervisor, &spec, error);
     if (!child)
         return false;

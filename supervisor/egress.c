@@ -114,7 +114,6 @@ static void on_knock(evutil_socket_t listener UNUSED, short what UNUSED, void *c
     const Launch *launch = egress->launch;
     Error error = {AUDIT_BACKLOG};
     ChildSpec spec = {.role = ROLE_CONNECTOR,
-                      .account = egress->supervisor->tenancy.connector,
                       .site = egress->site,
                       .quiet = true,
                       .handler = {on_message, on_ended, egress}};

@@ -16,10 +16,6 @@ typedef struct Forwarder {
 
 static TAILQ_HEAD(, Forwarder) forwarders = TAILQ_HEAD_INITIALIZER(forwarders);
 
-static bool on_message(void *context UNUSED, Message *message UNUSED) {
-    return false;
-}
-
 /* A connector exits with auditd, so this also wires it to the next one. */
 static void on_ended(void *context, Child *child UNUSED) {
     Forwarder *forwarder = context;
@@ -35,9 +31,8 @@ static bool start_connector(Forwarder *forwarder, Link *auditd, Error *error) {
     AUTO_CLOSE int connector_end = ends[0];
     AUTO_CLOSE int auditd_end = ends[1];
     ChildSpec spec = {.role = ROLE_CONNECTOR,
-                      .account = forwarder->supervisor->tenancy.connector,
                       .quiet = true,
-                      .handler = {on_message, on_ended, forwarder}};
+                      .handler = {.ended = on_ended, .context = forwarder}};
     if (!(forwarder->connector.child = child_start(forwarder->supervisor, &spec, error)))
         return false;
     environment_add_network(&environment, (List)environ, true);
@@ -122,7 +117,7 @@ bool forward_is_set(void) {
 }
 
 bool forward_has_child(const Child *child) {
-    return child->handler.ended == on_ended;
+    return !child->released && child->handler.ended == on_ended;
 }
 
 void forward_add_prints(Strings *prints) {

@@ -16,12 +16,6 @@
 
 #define MOST_SESSIONS 4096
 
-void listener_dismiss(Child **connector) {
-    if (child_link(*connector))
-        shutdown(link_fd((*connector)->link), SHUT_WR);
-    child_release(connector);
-}
-
 static void listener_detach(Listener *listener) {
     if (listener->workspace)
         link_send(workspace_link(listener->workspace), listener_close, .listener = listener->id);
@@ -30,7 +24,7 @@ static void listener_detach(Listener *listener) {
 
 static void listener_free(Listener *listener) {
     listener_detach(listener);
-    listener_dismiss(&listener->fetcher);
+    child_dismiss(&listener->fetcher);
     tls_clear(&listener->tls);
     timer_free(listener->service.restart);
     close_fd(&listener->socket);

@@ -52,8 +52,6 @@ int listener_socket(const Address *address, Error *error);
 unsigned listener_port(int socket);
 /* A file that the listener's entry names. */
 bool listener_read(const Listener *listener, const char *path, Buf *out, Error *error);
-/* A connector exits when its link closes. */
-void listener_dismiss(Child **connector);
 
 /* Reads and checks the files. */
 bool tls_prepare(Listener *listener, Error *error);

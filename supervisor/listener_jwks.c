@@ -25,7 +25,7 @@ static bool on_message(void *context, Message *message) {
     if (message->type != MESSAGE_jwks)
         return false;
     pass_on(listener, message->jwks.json, message->jwks.problem);
-    listener_dismiss(&listener->fetcher);
+    child_dismiss(&listener->fetcher);
     return true;
 }
 
@@ -39,7 +39,6 @@ static void on_ended(void *context, Child *child) {
 static bool fetch(Listener *listener, Error *error) {
     SCOPED(Strings) environment = {0};
     ChildSpec spec = {.role = ROLE_CONNECTOR,
-                      .account = listener->supervisor->tenancy.connector,
                       .site = &listener->workspace->site,
                       .quiet = true,
                       .handler = {on_message, on_ended, listener}};

@@ -57,10 +57,6 @@ bool tls_prepare(Listener *listener, Error *error) {
     return (tls->inner = listener_socket(&loopback, error)) >= 0;
 }
 
-static bool on_message(void *context UNUSED, Message *message UNUSED) {
-    return false;
-}
-
 static void on_ended(void *context, Child *child UNUSED) {
     Listener *listener = context;
     service_restart_later(&listener->tls.connector);
@@ -77,9 +73,8 @@ static void start_connector(void *context) {
     Error error;
     ChildSpec spec = {
         .role = ROLE_CONNECTOR,
-        .account = listener->supervisor->tenancy.connector,
         .site = &(Site){.workspace = listener->folder, .user = listener->supervisor->user},
-        .handler = {on_message, on_ended, listener}};
+        .handler = {.ended = on_ended, .context = listener}};
     AUTO_CLOSE int socket = fcntl(listener->socket, F_DUPFD_CLOEXEC, 0);
     if (socket < 0)
         error_errno(&error, "cannot hand the socket on");
@@ -115,7 +110,7 @@ void tls_start(Listener *listener, Listener *renewed) {
 }
 
 void tls_clear(Tls *tls) {
-    listener_dismiss(&tls->connector.child);
+    child_dismiss(&tls->connector.child);
     timer_free(tls->connector.restart);
     close_fd(&tls->inner);
     buf_clear(&tls->cert);

@@ -183,8 +183,7 @@ static void process_launch(Process *process, Message_launch request, const char 
     const Launch *launch = process->launch;
     Error error;
     ChildSpec spec = {.role = ROLE_LAUNCHER,
-                      .account = workspace->account,
-                      .guest = workspace->guest,
+                      .acts_for = workspace,
                       .site = site,
                       .quiet = request.command,
                       .handler = {on_launcher_message, on_launcher_ended, process}};

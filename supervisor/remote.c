@@ -95,7 +95,6 @@ static Remote *remote_new(const Workspace *workspace, const Launch *launch, Erro
     List settings = strings_list(&launch->remote);
     Remote *remote = NEW(Remote);
     ChildSpec spec = {.role = ROLE_CONNECTOR,
-                      .account = supervisor->tenancy.connector,
                       .site = &workspace->site,
                       .handler = {on_message, on_ended, remote}};
     remote->child = child_start(supervisor, &spec, error);

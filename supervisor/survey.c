@@ -107,8 +107,7 @@ void survey_flush(Client *client) {
     bool auditor = identity_in_group(&client->identity, client->supervisor->tenancy.auditors);
     const Child *child;
     TAILQ_FOREACH (child, &client->supervisor->children, entry)
-        if ((child->role & (ROLE_BROKER | ROLE_REVIEWER)) &&
-            (auditor || client_sees(client, child->user)) &&
+        if (child_writes_records(child) && (auditor || client_sees(client, child->user)) &&
             link_send(child->link, flush, .id = survey->id))
             vec_push(&survey->awaited, child);
     survey->own_flush = store_sync(client->supervisor->store, on_own_flush, survey);

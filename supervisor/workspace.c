@@ -151,8 +151,7 @@ static void start_reviewer(void *context) {
     Workspace *workspace = context;
     Error error;
     ChildSpec spec = {.role = ROLE_REVIEWER,
-                      .account = workspace->account,
-                      .guest = workspace->guest,
+                      .acts_for = workspace,
                       .folder = workspace->site.workspace,
                       .site = &workspace->site,
                       .handler = {on_reviewer_message, on_reviewer_ended, workspace}};
@@ -276,7 +275,6 @@ static Workspace *workspace_new(Supervisor *supervisor, const Identity *identity
     TAILQ_INSERT_TAIL(&supervisor->workspaces, workspace, entry);
 
     ChildSpec broker = {.role = ROLE_BROKER,
-                        .account = supervisor->tenancy.broker,
                         .site = &workspace->site,
                         .handler = {on_broker_message, on_broker_ended, workspace}};
     if (!site_open(workspace, path, error) ||
