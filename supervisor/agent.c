@@ -58,9 +58,8 @@ void agent_take_end(Agent *agent, const Message_process_ended *ended) {
     json_add_bool(&fields, "late", agent->late);
     json_add_list(&fields, "set_aside", ended->set_aside);
     audit_record(agent->supervisor, record_about(agent, "run.agent"), &fields);
-    link_send(owner->link, agent_ended, .ran = ended->ran, .problem = ended->problem,
-              .status = ended->status, .late = agent->late, .set_aside = ended->set_aside,
-              .refusals = ended->refusals);
+    link_send(owner->link, agent_ended, .problem = ended->problem, .status = ended->status,
+              .late = agent->late, .set_aside = ended->set_aside, .refusals = ended->refusals);
     agent->process = NULL;
     agent_free(agent); /* the broker then ends the owner's session, which gives its `done` */
 }
@@ -219,7 +218,7 @@ bool agent_start(Client *client, Message_agent_start *start, Error *error) {
     /* The agent is the caller's own program, so the caller's variables come first. */
     SCOPED(Strings) environment = {0};
     strings_add_all(&environment, start->env);
-    if (client->uid == geteuid())
+    if (client->identity.uid == geteuid())
         strings_add_all(&environment, strings_list(&client->session->environment));
     Workspace *workspace = client->session->workspace;
     Launch *launch = launch_for_agent(workspace, start->name, strings_list(&environment));

@@ -281,7 +281,7 @@ void approval_decide(Client *client, const char *id, Choice choice) {
                     "no saved rule may cover this call; it can only be approved once");
     } else {
         free(approval->approver);
-        approval->approver = account_name(client->uid);
+        approval->approver = xstrdup(client->user);
         approval->via = client->only_approves ? "console" : client->watching ? "watch" : "cli";
         approval->choice = choice;
         approval->decider = client;

@@ -189,5 +189,5 @@ bool audit_start(Supervisor *supervisor, Error *error) {
 void audit_stop(Supervisor *supervisor) {
     timer_stop(supervisor->auditd.restart);
     child_dismiss(&supervisor->auditd.child);
-    forward_stop();
+    forward_stop(supervisor);
 }

@@ -292,7 +292,7 @@ static bool on_message(void *context, Message *message) {
         /* It finds the link closed once this supervisor has gone, and can then start the next. */
         link_pause(client->link, true);
         if (message->type == MESSAGE_attach)
-            forward_cut_short();
+            forward_cut_short(supervisor);
     } else if (!check_version(client, message->type, &error) || !check_config(client, &error)) {
         client_done(client, false, error.text);
     } else {
@@ -317,8 +317,7 @@ static Client *client_new(Supervisor *supervisor, const Identity *identity, int 
     Client *client = NEW(Client);
     client->supervisor = supervisor;
     client->identity = *identity;
-    client->uid = identity->uid;
-    client->user = account_name(client->uid);
+    client->user = account_name(client->identity.uid);
     client->store_end = -1;
     client->link = link_new(fd, ROLE_SUPERVISOR, ROLE_CLI,
                             &(LinkHandler){on_message, on_closed, client, is_within_bounds});

@@ -7,7 +7,6 @@ struct Client {
     TAILQ_ENTRY(Client) entry;
     Supervisor *supervisor;
     Link *link;
-    uid_t uid;
     Identity identity;
     char *user;
     char *store_user;       /* whose saved state it has opened */

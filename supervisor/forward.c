@@ -7,14 +7,12 @@
 
 #include <unistd.h>
 
-typedef struct Forwarder {
+struct Forwarder {
     TAILQ_ENTRY(Forwarder) entry;
     Supervisor *supervisor;
     Collector collector;
     Service connector;
-} Forwarder;
-
-static TAILQ_HEAD(, Forwarder) forwarders = TAILQ_HEAD_INITIALIZER(forwarders);
+};
 
 /* A connector exits with auditd, so this also wires it to the next one. */
 static void on_ended(void *context, Child *child UNUSED) {
@@ -56,7 +54,7 @@ static void on_start(void *context) {
 }
 
 static void forwarder_free(Forwarder *forwarder) {
-    TAILQ_REMOVE(&forwarders, forwarder, entry);
+    TAILQ_REMOVE(&forwarder->supervisor->forwarders, forwarder, entry);
     child_release(&forwarder->connector.child);
     timer_free(forwarder->connector.restart);
     collector_clear(&forwarder->collector);
@@ -74,7 +72,7 @@ static bool same_connector(const Collector *a, const Collector *b) {
 
 static void take_collector(Supervisor *supervisor, Collector *collector) {
     Forwarder *forwarder;
-    TAILQ_FOREACH (forwarder, &forwarders, entry)
+    TAILQ_FOREACH (forwarder, &supervisor->forwarders, entry)
         if (same_connector(&forwarder->collector, collector))
             break;
     if (!forwarder) {
@@ -83,7 +81,7 @@ static void take_collector(Supervisor *supervisor, Collector *collector) {
                                  .collector = *collector,
                                  .connector.restart = timer_new(on_start, forwarder)};
         *collector = (Collector){0};
-        TAILQ_INSERT_TAIL(&forwarders, forwarder, entry);
+        TAILQ_INSERT_TAIL(&supervisor->forwarders, forwarder, entry);
     }
     on_start(forwarder);
 }
@@ -95,7 +93,7 @@ void forward_configure(Supervisor *supervisor) {
     if (!auditd)
         return;
     collectors_read(&wanted, supervisor->config, &(Variables){(List)environ, "", supervisor->home});
-    TAILQ_EACH_SAFE (forwarder, &forwarders, entry) {
+    TAILQ_EACH_SAFE (forwarder, &supervisor->forwarders, entry) {
         bool stays = false;
         VEC_EACH (collector, &wanted)
             stays |= same_connector(&forwarder->collector, collector);
@@ -112,29 +110,33 @@ void forward_configure(Supervisor *supervisor) {
     }
 }
 
-bool forward_is_set(void) {
-    return !TAILQ_EMPTY(&forwarders);
+bool forward_is_set(const Supervisor *supervisor) {
+    return !TAILQ_EMPTY(&supervisor->forwarders);
 }
 
 bool forward_has_child(const Child *child) {
-    return !child->released && child->handler.ended == on_ended;
+    const Forwarder *forwarder;
+    TAILQ_FOREACH (forwarder, &child->supervisor->forwarders, entry)
+        if (forwarder->connector.child == child)
+            return true;
+    return false;
 }
 
-void forward_add_prints(Strings *prints) {
+void forward_add_prints(const Supervisor *supervisor, Strings *prints) {
     const Forwarder *forwarder;
-    TAILQ_FOREACH (forwarder, &forwarders, entry)
+    TAILQ_FOREACH (forwarder, &supervisor->forwarders, entry)
         prints_add(prints, strings_list(&forwarder->collector.secrets));
 }
 
-void forward_stop(void) {
+void forward_stop(const Supervisor *supervisor) {
     const Forwarder *forwarder;
-    TAILQ_FOREACH (forwarder, &forwarders, entry)
+    TAILQ_FOREACH (forwarder, &supervisor->forwarders, entry)
         if (forwarder->connector.child)
             child_expect_exit(forwarder->connector.child);
 }
 
-void forward_cut_short(void) {
+void forward_cut_short(const Supervisor *supervisor) {
     const Forwarder *forwarder;
-    TAILQ_FOREACH (forwarder, &forwarders, entry)
+    TAILQ_FOREACH (forwarder, &supervisor->forwarders, entry)
         child_kill(forwarder->connector.child, "a new session does not wait for a collector");
 }

@@ -5,12 +5,12 @@
 
 /* Brings auditd and the connectors in line with the config. Does nothing while auditd is down. */
 void forward_configure(Supervisor *supervisor);
-bool forward_is_set(void);
+bool forward_is_set(const Supervisor *supervisor);
 /* Such a child stays for auditd's last words. */
 bool forward_has_child(const Child *child);
 /* Adds prints of the collectors' credentials, to keep them out of records. */
-void forward_add_prints(Strings *prints);
+void forward_add_prints(const Supervisor *supervisor, Strings *prints);
 /* The connectors are to exit when auditd does. */
-void forward_stop(void);
+void forward_stop(const Supervisor *supervisor);
 /* While stopping: gives up the last delivery, and leaves it to the next supervisor. */
-void forward_cut_short(void);
+void forward_cut_short(const Supervisor *supervisor);

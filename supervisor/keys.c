@@ -35,7 +35,7 @@ void keys_publish(Supervisor *supervisor) {
 
 void keys_change(Client *client, const Message_key_change *change) {
     Supervisor *supervisor = client->supervisor;
-    if (client->uid != geteuid() && client->uid != 0) {
+    if (client->identity.uid != geteuid() && client->identity.uid != 0) {
         client_done(client, false, "only the supervisor's own user may change API keys");
         return;
     }
@@ -44,12 +44,11 @@ void keys_change(Client *client, const Message_key_change *change) {
                                                          .key = change->id,
                                                          .value = change->value,
                                                          .remove = change->value.len == 0});
-    AUTO_FREE char *person = account_name(client->uid);
     SCOPED(Buf) fields = audit_fields(change->value.len ? "create" : "revoke");
     json_add_text(&fields, "key_id", change->id);
     json_add_text(&fields, "key_user", change->user);
     json_add_text(&fields, "role", change->role[0] ? change->role : NULL);
-    audit_record(supervisor, (Message_record){.event = "token", .user = person}, &fields);
+    audit_record(supervisor, (Message_record){.event = "token", .user = client->user}, &fields);
     client->awaits_keys = true;
     keys_publish(supervisor);
 }

@@ -30,7 +30,7 @@ static size_t pool_sweep(const Supervisor *supervisor, uid_t uid, Process **olde
     *oldest = NULL;
     TAILQ_FOREACH (workspace, &supervisor->workspaces, entry) {
         TAILQ_FOREACH (process, &workspace->processes, entry) {
-            if (workspace->uid != uid || workspace->ending || !is_staying_server(process))
+            if (workspace->identity.uid != uid || workspace->ending || !is_staying_server(process))
                 continue;
             if (process->stale && !sessions_find_launch(workspace, process->launch->key.hex)) {
                 if (may_ask(process))
@@ -62,7 +62,7 @@ void pool_take_use(Workspace *workspace, const Message_server_used *used) {
     process->reclaiming = false;
     if (!used->busy) /* only newer than was known: it may still be the oldest */
         process->asked_ms = 0;
-    pool_trim(workspace->supervisor, workspace->uid);
+    pool_trim(workspace->supervisor, workspace->identity.uid);
 }
 
 static bool is_current(const Workspace *workspace, const Launch *launch) {

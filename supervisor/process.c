@@ -164,7 +164,7 @@ static bool on_launcher_message(void *context, Message *message) {
     }
     record_launch(process, message->launched.losses);
     process_announce(process);
-    pool_trim(process->workspace->supervisor, process->workspace->uid);
+    pool_trim(process->workspace->supervisor, process->workspace->identity.uid);
     return true;
 }
 
@@ -193,7 +193,7 @@ static void process_launch(Process *process, Message_launch request, const char 
         process_fail(process, error.text);
         return;
     }
-    AUTO_FREE char *owner = xprintf("%u:%u", workspace->uid, workspace->account.uid);
+    AUTO_FREE char *owner = xprintf("%u:%u", workspace->identity.uid, workspace->account.uid);
     AUTO_FREE char *home = xprintf(
         "%s/%s%.24s", homes, launch->agent ? "agent-" : "",
         DIGEST_OF(str(owner), str(site->workspace), str(launch->agent ?: launch->server)).hex);
@@ -215,7 +215,7 @@ static void process_launch(Process *process, Message_launch request, const char 
                    .workspace = site->workspace, .read = strings_list(&launch->read),
                    .write = strings_list(&launch->write), .own = strings_list(&site->own),
                    .hidden = strings_list(&hidden), .readonly = strings_list(&readonly),
-                   .read_only = request.read_only, .for_root = workspace->uid == 0,
+                   .read_only = request.read_only, .for_root = workspace->identity.uid == 0,
                    .hosts = request.hosts, .routes = request.routes,
                    .route_token = request.route_token, .outer_sandbox = request.outer_sandbox,
                    .agent = request.agent, .settings = request.settings,
@@ -261,7 +261,7 @@ static void process_connect(Process *process, Streams *streams) {
         return;
     }
     process_announce(process);
-    pool_trim(workspace->supervisor, workspace->uid);
+    pool_trim(workspace->supervisor, workspace->identity.uid);
 }
 
 /* A server that has outlived its sessions may be started again, while the config still has it. */

@@ -20,8 +20,6 @@ struct Remote {
     void *context;
 };
 
-static TAILQ_HEAD(, Remote) remotes = TAILQ_HEAD_INITIALIZER(remotes);
-
 static Buf read_login(const Remote *remote) {
     Buf login = {0};
     if (!file_read(remote->file, MOST_LOGIN_BYTES, &login, &(Error){0}))
@@ -41,9 +39,9 @@ static bool save_login(const Remote *remote, Str login, Error *error) {
            error_errno(error, "cannot write %s", remote->file);
 }
 
-static void lend_login(const char *file) {
+static void lend_login(const Supervisor *supervisor, const char *file) {
     Remote *remote, *next = NULL;
-    TAILQ_FOREACH (remote, &remotes, entry) {
+    TAILQ_FOREACH (remote, &supervisor->remotes, entry) {
         if (!streq(remote->file, file))
             continue;
         if (remote->holds)
@@ -73,15 +71,15 @@ static bool on_message(void *context, Message *message) {
     } else {
         return false;
     }
-    lend_login(remote->file);
+    lend_login(remote->child->supervisor, remote->file);
     return true;
 }
 
 static void on_ended(void *context, Child *child) {
     Remote *remote = context;
     AUTO_FREE char *fate = child->status || child->fault ? child_fate(child) : NULL;
-    TAILQ_REMOVE(&remotes, remote, entry);
-    lend_login(remote->file);
+    TAILQ_REMOVE(&child->supervisor->remotes, remote, entry);
+    lend_login(child->supervisor, remote->file);
     if (remote->ended)
         remote->ended(remote->context, fate ? fate : remote->problem.text);
     free(remote->server);
@@ -106,9 +104,9 @@ static Remote *remote_new(const Workspace *workspace, const Launch *launch, Erro
         DIGEST_OF(str(launch->server), str(list_value(settings, "url")),
                   str(list_value(settings, "oauth")), str(list_value(settings, "clientId")));
     remote->server = xstrdup(launch->server);
-    remote->file =
-        xprintf("%s/" STATE_LOGINS "/%u-%.32s", supervisor->state_dir, workspace->uid, name.hex);
-    TAILQ_INSERT_TAIL(&remotes, remote, entry);
+    remote->file = xprintf("%s/" STATE_LOGINS "/%u-%.32s", supervisor->state_dir,
+                           workspace->identity.uid, name.hex);
+    TAILQ_INSERT_TAIL(&supervisor->remotes, remote, entry);
     return remote;
 }
 

@@ -12,7 +12,6 @@ static void session_unbind(Session *session) {
     vec_clear(&session->servers);
     launch_drop(steal(&session->commands));
     expanded_clear(&session->review);
-    session->review = (Expanded){0};
     free(steal(&session->review_problem));
     strings_clear(&session->own_prints);
     strings_clear(&session->all_prints);
@@ -32,7 +31,7 @@ static void bind_config(Session *session) {
         session->review_problem = xstrdup(error.text);
 
     prints_add(&session->own_prints, strings_list(&session->review.secrets));
-    forward_add_prints(&session->own_prints);
+    forward_add_prints(workspace->supervisor, &session->own_prints);
     strings_add_all(&session->own_prints, strings_list(&session->commands->prints));
     strings_add_all(&session->all_prints, strings_list(&session->own_prints));
     VEC_EACH (server, &workspace->config->servers) {

@@ -49,12 +49,13 @@ static void site_describe(Workspace *workspace, const char *path) {
     Site *site = &workspace->site;
     Identity member = workspace->identity;
     site->workspace = xstrdup(path);
-    site->user = account_name(workspace->uid);
-    site->home = workspace->guest ? home_of(workspace->uid) : xstrdup(workspace->supervisor->home);
+    site->user = account_name(workspace->identity.uid);
+    site->home =
+        workspace->guest ? home_of(workspace->identity.uid) : xstrdup(workspace->supervisor->home);
     if (workspace->guest)
         add_group(&site->groups, member.gid);
     else
-        identity_of_account(&member, workspace->uid, NOBODY);
+        identity_of_account(&member, workspace->identity.uid, NOBODY);
     for (size_t i = 0; i < member.group_count; i++)
         add_group(&site->groups, member.groups[i]);
 }
@@ -86,8 +87,8 @@ bool site_open(Workspace *workspace, const char *path, Error *error) {
     site_protect_own(workspace);
     WITH_RIGHTS_OF(workspace->guest);
     workspace->account = (Account){geteuid(), getegid()};
-    if (geteuid() == 0 && workspace->uid != 0)
-        take_account(workspace, workspace->uid, 0);
+    if (geteuid() == 0 && workspace->identity.uid != 0)
+        take_account(workspace, workspace->identity.uid, 0);
     if (workspace_is_global(workspace))
         return true;
     if (streq(path, "/"))

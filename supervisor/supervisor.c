@@ -202,6 +202,8 @@ bool supervisor_start(Supervisor *supervisor, Error *error) {
     TAILQ_INIT(&supervisor->clients);
     TAILQ_INIT(&supervisor->workspaces);
     TAILQ_INIT(&supervisor->approvals);
+    TAILQ_INIT(&supervisor->remotes);
+    TAILQ_INIT(&supervisor->forwarders);
     TAILQ_INIT(&supervisor->children);
     TAILQ_INIT(&supervisor->listeners);
     TAILQ_INIT(&supervisor->next_listeners);

@@ -7,6 +7,8 @@
  *               │             └─ Ticket    a command's verdict
  *               ├─ Listener    a bound socket, which a workspace's broker serves
  *               ├─ Approval    a request for a person's decision
+ *               ├─ Remote      a remote server's connector, and its turn at the saved login
+ *               ├─ Forwarder   a collector of the audit log, and its connector
  *               └─ Child       every process that it forked
  */
 #pragma once
@@ -24,6 +26,7 @@ typedef struct Agent Agent;
 typedef struct Approval Approval;
 typedef struct Child Child;
 typedef struct Client Client;
+typedef struct Forwarder Forwarder;
 typedef struct Listener Listener;
 typedef TAILQ_HEAD(, Listener) Listeners;
 typedef struct Process Process;
@@ -88,6 +91,8 @@ typedef struct Supervisor {
     TAILQ_HEAD(, Client) clients;
     TAILQ_HEAD(, Workspace) workspaces;
     TAILQ_HEAD(, Approval) approvals;
+    TAILQ_HEAD(, Remote) remotes;
+    TAILQ_HEAD(, Forwarder) forwarders;
     TAILQ_HEAD(, Child) children;
     Listeners listeners, next_listeners;
 } Supervisor;

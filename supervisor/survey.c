@@ -132,7 +132,7 @@ void survey_status(Client *client) {
         link_send(client->link, status_process, .role = child->role, .pid = (uint64_t)child->pid,
                   .workspace = child->workspace);
         if ((child->role == ROLE_BROKER ||
-             (child->role == ROLE_AUDITD && sees_service && forward_is_set())) &&
+             (child->role == ROLE_AUDITD && sees_service && forward_is_set(supervisor))) &&
             link_send(child->link, status_ask, .id = survey->id))
             vec_push(&survey->awaited, child);
     }

@@ -124,7 +124,7 @@ static Load load_of(const Supervisor *supervisor, uid_t uid) {
     Load load = {0};
     const Client *client;
     TAILQ_FOREACH (client, &supervisor->clients, entry) {
-        if (client->uid != uid)
+        if (client->identity.uid != uid)
             continue;
         load.connections++;
         load.store_links += client->has_store;
@@ -144,26 +144,26 @@ bool may_connect(const Client *client, Error *error) {
     const Supervisor *supervisor = client->supervisor;
     const Tenancy *tenancy = &supervisor->tenancy;
     if (!as_guest(supervisor, &client->identity))
-        return client->uid == geteuid() || client->uid == 0 ||
+        return client->identity.uid == geteuid() || client->identity.uid == 0 ||
                error_set(error, "this supervisor serves only its own user and root");
     if (tenancy->users != NO_GROUP && !identity_in_group(&client->identity, tenancy->users) &&
         !identity_in_group(&client->identity, tenancy->auditors) &&
         !is_approver(supervisor, &client->identity))
         return error_set(error, "the system service serves only the group in service.users");
-    return load_of(supervisor, client->uid).connections <= tenancy->connections ||
+    return load_of(supervisor, client->identity.uid).connections <= tenancy->connections ||
            at_limit(error, "connections", tenancy->connections);
 }
 
 bool may_hold_more(const Client *client) {
     return !as_guest(client->supervisor, &client->identity) ||
-           load_of(client->supervisor, client->uid).held_bytes <= MOST_HELD_BYTES;
+           load_of(client->supervisor, client->identity.uid).held_bytes <= MOST_HELD_BYTES;
 }
 
 bool may_request(const Client *client, MessageType request, Error *error) {
     const Supervisor *supervisor = client->supervisor;
     if (!as_guest(supervisor, &client->identity))
         return true;
-    const Load load = load_of(supervisor, client->uid);
+    const Load load = load_of(supervisor, client->identity.uid);
     if (load.held_bytes > MOST_HELD_BYTES)
         return error_set(error, "your other commands have left too many answers unread");
     switch (request) {
@@ -191,7 +191,7 @@ bool may_add_workspace(const Supervisor *supervisor, const Identity *identity, E
     size_t count = 0, most = supervisor->tenancy.workspaces;
     const Workspace *workspace;
     TAILQ_FOREACH (workspace, &supervisor->workspaces, entry)
-        count += workspace->uid == identity->uid;
+        count += workspace->identity.uid == identity->uid;
     return !as_guest(supervisor, identity) || count < most || at_limit(error, "workspaces", most);
 }
 
@@ -203,6 +203,6 @@ bool may_add_process(const Workspace *workspace, Error *error) {
         return true;
     TAILQ_FOREACH (other, &workspace->supervisor->workspaces, entry)
         TAILQ_FOREACH (process, &other->processes, entry)
-            count += other->uid == workspace->uid;
+            count += other->identity.uid == workspace->identity.uid;
     return count <= most || at_limit(error, "processes", most);
 }

@@ -83,7 +83,7 @@ void workspace_reload(Workspace *workspace, Config *config) {
     workspace_configure(workspace);
     TAILQ_FOREACH (session, &workspace->sessions, entry)
         session_send_rebind(session);
-    pool_trim(workspace->supervisor, workspace->uid);
+    pool_trim(workspace->supervisor, workspace->identity.uid);
 }
 
 static void workspace_free(Workspace *workspace) {
@@ -255,7 +255,7 @@ static void on_tick(void *context) {
     if (workspace->idle_ticks > MOST_IDLE_TICKS)
         workspace_end(workspace, "the workspace was idle");
     end_if_removed(workspace);
-    pool_trim(workspace->supervisor, workspace->uid);
+    pool_trim(workspace->supervisor, workspace->identity.uid);
     timer_start(workspace->tick, TICK_MS);
 }
 
@@ -263,7 +263,6 @@ static Workspace *workspace_new(Supervisor *supervisor, const Identity *identity
                                 Error *error) {
     Workspace *workspace = NEW(Workspace);
     workspace->supervisor = supervisor;
-    workspace->uid = identity->uid;
     workspace->identity = *identity;
     workspace->guest = as_guest(supervisor, &workspace->identity);
     workspace->folder = -1;
@@ -303,7 +302,7 @@ Workspace *workspace_get_as(Supervisor *supervisor, const Identity *identity, co
     if (path[0] && !site_admits(as_guest(supervisor, identity), path, error))
         return NULL;
     TAILQ_FOREACH (workspace, &supervisor->workspaces, entry) {
-        if (workspace->ending || workspace->uid != identity->uid ||
+        if (workspace->ending || workspace->identity.uid != identity->uid ||
             !streq(workspace->site.workspace, path))
             continue;
         end_if_removed(workspace);

@@ -15,9 +15,8 @@ typedef struct Connector {
 struct Workspace {
     TAILQ_ENTRY(Workspace) entry;
     Supervisor *supervisor;
-    uid_t uid;             /* who connected */
     Account account;       /* of its reviewer, servers and commands */
-    Identity identity;     /* of who connected first */
+    Identity identity;     /* its user, with the groups of their first connection */
     const Identity *guest; /* the same if that is a guest, else NULL */
     int folder;            /* held, so that a new folder of the same name is told apart */
     Site site;
