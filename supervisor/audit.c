@@ -166,7 +166,7 @@ static bool start_auditd(Supervisor *supervisor, Error *error) {
     TAILQ_FOREACH (child, &supervisor->children, entry)
         if (child_writes_records(child) && child->link)
             audit_wire(child);
-    link_send_message(supervisor->auditd.child->link, &(Message){.type = MESSAGE_store_recover});
+    link_send(supervisor->auditd.child->link, store_recover);
     return true;
 }
 

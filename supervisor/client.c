@@ -116,7 +116,7 @@ bool client_attach(Client *client, Message_attach *attach, Error *error) {
     if (client->agent && !agent_settle(agent, workspace, attach->run, error))
         return false;
     supervisor->config_claimed = true;
-    link_send_message(client->link, &(Message){.type = MESSAGE_attached});
+    link_send(client->link, attached);
     client->session =
         session_open(workspace, &(SessionSpec){.verb = attach->verb,
                                                .run = attach->run,

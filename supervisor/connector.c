@@ -12,11 +12,10 @@ static void on_ended(void *context, Child *child) {
 }
 
 static Digest connector_name(const Session *session, List environment) {
-    SCOPED(Buf) all = {0};
-    json_add_text(&all, "url", session->review.url);
-    json_add_list(&all, "headers", strings_list(&session->review.headers));
-    json_add_list(&all, "env", environment);
-    return DIGEST_OF(str(session->workspace->supervisor->salt), buf_str(&all));
+    const Digest headers = digest_of_list(strings_list(&session->review.headers));
+    const Digest variables = digest_of_list(environment);
+    return DIGEST_OF(str(session->workspace->supervisor->salt), str(session->review.url),
+                     str(headers.hex), str(variables.hex));
 }
 
 bool connector_get(const Session *session, Digest *name, Error *error) {

@@ -167,7 +167,7 @@ void egress_release(Egress *egress) {
         egress_free(egress);
         return;
     }
-    link_send_message(child->link, &(Message){.type = MESSAGE_egress_close});
+    link_send(child->link, egress_close);
     child_expect_exit(child);
 }
 

@@ -149,11 +149,10 @@ static bool listener_prepare(Listener *listener, const Json *entry, Error *error
     if (!listener_find_place(listener, error) || (listen->tls && !tls_prepare(listener, error)) ||
         (listen->jwks && !jwks_prepare(listener, error)) || !listener_bind(listener, error))
         return error_prefix(error, "cannot listen on %s", listen->address);
-    SCOPED(Buf) names = {0};
-    json_add_list(&names, "names", strings_list(&listener->tls.names));
+    const Digest names = digest_of_list(strings_list(&listener->tls.names));
     listener->terms =
         DIGEST_OF(buf_str(&listener->settings), str(listener->folder), str(listen->jwks),
-                  buf_str(&listener->tls.client_ca), buf_str(&names));
+                  buf_str(&listener->tls.client_ca), str(names.hex));
     return true;
 }
 

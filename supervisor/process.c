@@ -175,6 +175,22 @@ static void on_launcher_ended(void *context, Child *child) {
     process_fail(process, fate);
 }
 
+static void describe_launch(const Workspace *workspace, const Launch *launch,
+                            Message_launch *request) {
+    request->uid = workspace->account.uid;
+    request->gid = workspace->account.gid;
+    request->for_root = workspace->identity.uid == 0;
+    request->has_groups = workspace->guest != NULL;
+    request->workspace = workspace->site.workspace;
+    request->user_home = workspace->site.home;
+    request->own = strings_list(&workspace->site.own);
+    request->env = strings_list(&launch->env);
+    request->sandbox = launch->sandbox;
+    request->network = launch->network && !request->read_only;
+    request->read = strings_list(&launch->read);
+    request->write = strings_list(&launch->write);
+}
+
 /* Completes `request`, which has what differs between a server and a command. */
 static void process_launch(Process *process, Message_launch request, const char *run,
                            const char *call_id, Streams *streams) {
@@ -197,30 +213,25 @@ static void process_launch(Process *process, Message_launch request, const char 
     AUTO_FREE char *home = xprintf(
         "%s/%s%.24s", homes, launch->agent ? "agent-" : "",
         DIGEST_OF(str(owner), str(site->workspace), str(launch->agent ?: launch->server)).hex);
-    process->launcher->reaches_control = request.outer_sandbox;
-    if (!request.agent)
-        request.outer_sandbox = agents_accept_outer_sandbox(workspace);
     AUTO(Protections) *protections = protections_new(workspace->config, site);
     SCOPED(Strings) hidden = {0};
     SCOPED(Strings) readonly = {0};
     protections_mounts(protections, &hidden, &readonly);
+    process->launcher->reaches_control = request.outer_sandbox;
+    if (!request.agent)
+        request.outer_sandbox = agents_accept_outer_sandbox(workspace);
     if (!request.read_only)
         process->egress = egress_new(workspace, process->launch, run, call_id);
     egress_describe(process->egress, &request);
-    if (!link_send(process->launcher->link, launch, .argv = request.argv, .cwd = request.cwd,
-                   .command = request.command, .evidence = request.evidence,
-                   .env = strings_list(&launch->env), .uid = workspace->account.uid,
-                   .gid = workspace->account.gid, .user_home = site->home, .home = home,
-                   .sandbox = launch->sandbox, .network = launch->network && !request.read_only,
-                   .workspace = site->workspace, .read = strings_list(&launch->read),
-                   .write = strings_list(&launch->write), .own = strings_list(&site->own),
-                   .hidden = strings_list(&hidden), .readonly = strings_list(&readonly),
-                   .read_only = request.read_only, .for_root = workspace->identity.uid == 0,
-                   .hosts = request.hosts, .routes = request.routes,
-                   .route_token = request.route_token, .outer_sandbox = request.outer_sandbox,
-                   .agent = request.agent, .settings = request.settings,
-                   .has_groups = workspace->guest != NULL, .in = steal_fd(&streams->in),
-                   .out = steal_fd(&streams->out), .err = steal_fd(&streams->err)))
+    describe_launch(workspace, launch, &request);
+    request.home = home;
+    request.hidden = strings_list(&hidden);
+    request.readonly = strings_list(&readonly);
+    request.in = steal_fd(&streams->in);
+    request.out = steal_fd(&streams->out);
+    request.err = steal_fd(&streams->err);
+    if (!link_send_message(process->launcher->link,
+                           &(Message){.type = MESSAGE_launch, .launch = request}))
         child_kill(process->launcher, "it could not be told what to start");
 }
 
@@ -331,7 +342,7 @@ void process_signal(Process *process) {
     if (process->stopping || !process->launcher)
         return;
     process->stopping = true;
-    link_send_message(process->launcher->link, &(Message){.type = MESSAGE_launch_stop});
+    link_send(process->launcher->link, launch_stop);
     child_expect_exit(process->launcher);
 }
 

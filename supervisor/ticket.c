@@ -132,10 +132,9 @@ static void ticket_run(Ticket *ticket) {
 }
 
 static Digest subject_of(const Ticket *ticket, const Message_command_verdict *verdict) {
-    SCOPED(Buf) targets = {0};
-    json_add_bool(&targets, "deletion", verdict->deletion);
-    json_add_list(&targets, "targets", verdict->targets);
-    return DIGEST_OF(str(ticket->command), str(verdict->cwd), buf_str(&targets));
+    const Digest targets = digest_of_list(verdict->targets);
+    return DIGEST_OF(str(ticket->command), str(verdict->cwd),
+                     str(verdict->deletion ? "deletes" : ""), str(targets.hex));
 }
 
 static void ticket_keep(Ticket *ticket, const Message_command_verdict *verdict) {

@@ -102,7 +102,7 @@ void workspace_end(Workspace *workspace, const char *reason) {
     if (workspace->ending)
         return;
     workspace->ending = xstrdup(reason);
-    link_send_message(workspace_link(workspace), &(Message){.type = MESSAGE_finish});
+    link_send(workspace_link(workspace), finish);
     child_expect_exit(workspace->broker);
 }
 
@@ -229,12 +229,11 @@ static void on_broker_ended(void *context, Child *child) {
     processes_abandon(workspace);
     listeners_lose(workspace, child);
     connectors_release(workspace);
-    link_send_message(child_link(workspace->supervisor->auditd.child),
-                      &(Message){.type = MESSAGE_store_recover});
+    link_send(child_link(workspace->supervisor->auditd.child), store_recover);
     if (was_in_use)
         replace_broker(workspace);
     if (reviewer) {
-        link_send_message(reviewer->link, &(Message){.type = MESSAGE_finish});
+        link_send(reviewer->link, finish);
         child_expect_exit(reviewer);
     } else {
         workspace_free(workspace);

@@ -35,14 +35,25 @@ Digest digest_of(Str bytes) {
     return digest_finish(&context);
 }
 
+static void digest_add_part(SHA256_CTX *context, Str part) {
+    uint64_t length = htobe64(part.len);
+    SHA256_Update(context, &length, sizeof(length));
+    SHA256_Update(context, part.at, part.len);
+}
+
 Digest digest_of_parts(const Str *parts, size_t count) {
     SHA256_CTX context;
     SHA256_Init(&context);
-    for (size_t i = 0; i < count; i++) {
-        uint64_t length = htobe64(parts[i].len);
-        SHA256_Update(&context, &length, sizeof(length));
-        SHA256_Update(&context, parts[i].at, parts[i].len);
-    }
+    for (size_t i = 0; i < count; i++)
+        digest_add_part(&context, parts[i]);
+    return digest_finish(&context);
+}
+
+Digest digest_of_list(List list) {
+    SHA256_CTX context;
+    SHA256_Init(&context);
+    LIST_EACH (text, list)
+        digest_add_part(&context, str(text));
     return digest_finish(&context);
 }
 
