@@ -1,18 +1,12 @@
 #include "supervisor/audit.h"
 
-#include "protocol/runtime/file.h"
 #include "protocol/runtime/log.h"
 #include "supervisor/agent.h"
 #include "supervisor/child.h"
 #include "supervisor/forward.h"
+#include "supervisor/store_folder.h"
 #include "supervisor/survey.h"
 #include "supervisor/workspace.h"
-
-#include <dirent.h>
-#include <errno.h>
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 Buf audit_fields(const char *action) {
     Buf fields = {0};
@@ -102,46 +96,6 @@ static void on_ended(void *context, Child *child) {
     service_restart_later(&supervisor->auditd);
 }
 
-/* The old owner may have put anything in the folder, so only its own plain files change hands. */
-static bool hand_over_file(int folder, const char *name, uid_t old, Account owner, bool shared) {
-    struct stat status;
-    AUTO_CLOSE int fd = openat(folder, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-    if (fd < 0 || fstat(fd, &status) < 0 || !S_ISREG(status.st_mode) || status.st_nlink > 1 ||
-        (status.st_uid != old && status.st_uid != 0))
-        return true;
-    return fchown(fd, owner.uid, owner.gid) == 0 &&
-           fchmod(fd, shared && starts_with(name, STORE_LOG) ? 0640 : 0600) == 0;
-}
-
-/* Auditors may read the log, but neither the key nor the saved state. SQLite gives its side files
- * the log's mode, and the folder gives them its group. */
-static bool hand_over_store(DIR *entries, const Tenancy *tenancy) {
-    const int folder = dirfd(entries);
-    const bool shared = tenancy->auditors != NO_GROUP;
-    const Account owner = {tenancy->auditd.uid, shared ? tenancy->auditors : tenancy->auditd.gid};
-    struct stat before;
-    bool ok = fstat(folder, &before) == 0 &&
-              (!shared || mknodat(folder, STORE_LOG, S_IFREG | 0600, 0) == 0 || errno == EEXIST);
-    rewinddir(entries);
-    for (const struct dirent *entry; ok && (entry = readdir(entries));)
-        ok = hand_over_file(folder, entry->d_name, before.st_uid, owner, shared);
-    return ok && fchown(folder, owner.uid, owner.gid) == 0 &&
-           fchmod(folder, shared ? 02750 : 0700) == 0;
-}
-
-static bool prepare_folder(const char *path, const Tenancy *tenancy, Error *error) {
-    if (!folder_make(path, error))
-        return false;
-    int fd = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    if (fd < 0)
-        return error_errno(error, "cannot use the folder %s", path);
-    DIR *entries = must(fdopendir(fd));
-    bool ok = (geteuid() == 0 ? hand_over_store(entries, tenancy) : fchmod(fd, 0700) == 0) ||
-              error_errno(error, "cannot give %s to uid %u", path, tenancy->auditd.uid);
-    closedir(entries);
-    return ok;
-}
-
 void audit_configure(Supervisor *supervisor) {
     const AuditSettings *audit = &supervisor->audit;
     link_send(child_link(supervisor->auditd.child), store_configure, audit->keep_ms,
@@ -154,7 +108,7 @@ static bool start_auditd(Supervisor *supervisor, Error *error) {
     AUTO_FREE char *folder = xprintf("%s/" STATE_STORE, supervisor->state_dir);
     ChildSpec spec = {
         .role = ROLE_AUDITD, .folder = folder, .handler = {on_message, on_ended, supervisor}};
-    if (!prepare_folder(folder, &supervisor->tenancy, error) ||
+    if (!store_folder_prepare(folder, &supervisor->tenancy, error) ||
         !(supervisor->auditd.child = child_start(supervisor, &spec, error)))
         return false;
 

@@ -23,14 +23,21 @@ struct Client {
 };
 
 bool clients_listen(Supervisor *supervisor, Error *error);
-/* The workspace at `path`, if the client may use it. */
-Workspace *client_workspace(const Client *client, const char *path, Error *error);
 /* Owns `fd`, a connection on the agent's socket. */
 void client_adopt(Agent *agent, int fd);
 void client_free(Client *client);
-/* Opens its session, and says `attached`. */
-bool client_attach(Client *client, Message_attach *attach, Error *error);
+/* Ends its link to auditd, if it has one. */
+void client_close_store(Client *client);
 /* Answers its request. Accepts NULL for a client that has gone. */
 void client_done(Client *client, bool ok, const char *text);
 /* The supervisor's last act: takes the socket away, and answers those that wait for its exit. */
 void clients_farewell(Supervisor *supervisor);
+
+/* ---- In request.c ---- */
+
+/* False for a fault. */
+bool client_take(Client *client, Message *message);
+/* The workspace at `path`, if the client may use it. */
+Workspace *client_workspace(const Client *client, const char *path, Error *error);
+/* Opens its session, and says `attached`. */
+bool client_attach(Client *client, Message_attach *attach, Error *error);

@@ -2,9 +2,9 @@
 
 #include "protocol/runtime/file.h"
 #include "protocol/runtime/log.h"
+#include "supervisor/api_keys.h"
 #include "supervisor/audit.h"
 #include "supervisor/child.h"
-#include "supervisor/keys.h"
 #include "supervisor/session.h"
 
 #include <arpa/inet.h>
@@ -60,7 +60,7 @@ static void listener_attach(void *context) {
     link_send(workspace_link(listener->workspace), listener_open, .listener = listener->id,
               .settings = buf_str(&listener->settings), .secret = listener->tls.secret,
               .names = strings_list(&listener->tls.names), .socket = steal_fd(&socket));
-    keys_publish(supervisor);
+    api_keys_publish(supervisor);
     jwks_send(listener);
 }
 
@@ -199,7 +199,7 @@ static void listener_keep(Listener *listener, Listener *next) {
     TAILQ_REMOVE(&supervisor->next_listeners, next, entry);
     if (listener->listen.tls)
         tls_start(listener, next);
-    keys_publish(supervisor);
+    api_keys_publish(supervisor);
     jwks_send(listener);
     listener_free(next);
 }

@@ -1,8 +1,8 @@
 #include "supervisor/ticket.h"
 
 #include "supervisor/child.h"
-#include "supervisor/connector.h"
 #include "supervisor/process.h"
+#include "supervisor/review_connector.h"
 
 #define MOST_TICKETS 1024
 #define REVIEW_GRACE_MS 1000
@@ -75,7 +75,7 @@ static void ticket_judge(Ticket *ticket) {
         return;
     bool wants_model = purpose == PURPOSE_REVIEW ||
                        (purpose == PURPOSE_RUN && workspace->config->mode == MODE_AUTO);
-    if (wants_model && !problem && !connector_get(session, &connector, &error))
+    if (wants_model && !problem && !review_connector_get(session, &connector, &error))
         problem = error.text;
 
     ticket->review = ++workspace->supervisor->serial;

@@ -4,10 +4,10 @@
 #include "supervisor/approval.h"
 #include "supervisor/audit.h"
 #include "supervisor/child.h"
-#include "supervisor/connector.h"
 #include "supervisor/listener.h"
 #include "supervisor/pool.h"
 #include "supervisor/process.h"
+#include "supervisor/review_connector.h"
 #include "supervisor/session.h"
 #include "supervisor/site.h"
 #include "supervisor/survey.h"
@@ -144,7 +144,7 @@ static void on_reviewer_ended(void *context, Child *child) {
     AUTO_FREE char *fate = child_fate(child);
     service_restart_later(&workspace->reviewer);
     tickets_lose_reviewer(workspace, fate);
-    connectors_release(workspace);
+    review_connectors_release(workspace);
 }
 
 static void start_reviewer(void *context) {
@@ -228,7 +228,7 @@ static void on_broker_ended(void *context, Child *child) {
         session_end(TAILQ_FIRST(&workspace->sessions), workspace->ending);
     processes_abandon(workspace);
     listeners_lose(workspace, child);
-    connectors_release(workspace);
+    review_connectors_release(workspace);
     link_send(child_link(workspace->supervisor->auditd.child), store_recover);
     if (was_in_use)
         replace_broker(workspace);

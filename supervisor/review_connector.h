@@ -4,6 +4,6 @@
 #include "supervisor/session.h"
 
 /* Starts and wires the one for this session, unless it runs. Gives the reviewer's name for it. */
-bool connector_get(const Session *session, Digest *name, Error *error);
+bool review_connector_get(const Session *session, Digest *name, Error *error);
 /* Their reviewer has gone, or is about to. */
-void connectors_release(Workspace *workspace);
+void review_connectors_release(Workspace *workspace);

@@ -1,4 +1,4 @@
-#include "supervisor/keys.h"
+#include "supervisor/api_keys.h"
 
 #include "protocol/runtime/log.h"
 #include "supervisor/audit.h"
@@ -28,12 +28,12 @@ static void on_read(void *context, const StoreEntry *entries, size_t count, cons
     }
 }
 
-void keys_publish(Supervisor *supervisor) {
+void api_keys_publish(Supervisor *supervisor) {
     store_cancel(&supervisor->keys_read);
     supervisor->keys_read = store_read(supervisor->store, SPACE_KEY, "", true, on_read, supervisor);
 }
 
-void keys_change(Client *client, const Message_key_change *change) {
+void api_keys_change(Client *client, const Message_key_change *change) {
     Supervisor *supervisor = client->supervisor;
     if (client->identity.uid != geteuid() && client->identity.uid != 0) {
         client_done(client, false, "only the supervisor's own user may change API keys");
@@ -50,5 +50,5 @@ void keys_change(Client *client, const Message_key_change *change) {
     json_add_text(&fields, "role", change->role[0] ? change->role : NULL);
     audit_record(supervisor, (Message_record){.event = "token", .user = client->user}, &fields);
     client->awaits_keys = true;
-    keys_publish(supervisor);
+    api_keys_publish(supervisor);
 }

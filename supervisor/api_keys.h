@@ -4,5 +4,5 @@
 #include "supervisor/supervisor.h"
 
 /* Sends the saved keys to every broker that has a listener, once they have been read. */
-void keys_publish(Supervisor *supervisor);
-void keys_change(Client *client, const Message_key_change *change);
+void api_keys_publish(Supervisor *supervisor);
+void api_keys_change(Client *client, const Message_key_change *change);

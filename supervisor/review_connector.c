@@ -1,4 +1,4 @@
-#include "supervisor/connector.h"
+#include "supervisor/review_connector.h"
 
 #include "supervisor/child.h"
 
@@ -18,7 +18,7 @@ static Digest connector_name(const Session *session, List environment) {
                      str(headers.hex), str(variables.hex));
 }
 
-bool connector_get(const Session *session, Digest *name, Error *error) {
+bool review_connector_get(const Session *session, Digest *name, Error *error) {
     Workspace *workspace = session->workspace;
     SCOPED(Strings) environment = {0};
     environment_add_network(&environment, strings_list(&session->environment), true);
@@ -52,7 +52,7 @@ bool connector_get(const Session *session, Digest *name, Error *error) {
     return true;
 }
 
-void connectors_release(Workspace *workspace) {
+void review_connectors_release(Workspace *workspace) {
     VEC_EACH (connector, &workspace->connectors)
         child_release(&connector->child);
     vec_clear(&workspace->connectors);

@@ -1,0 +1,263 @@
+/* What a command may ask on its link, and in which order each request is checked. */
+#include "supervisor/agent.h"
+#include "supervisor/api_keys.h"
+#include "supervisor/approval.h"
+#include "supervisor/audit.h"
+#include "supervisor/client.h"
+#include "supervisor/forward.h"
+#include "supervisor/remote.h"
+#include "supervisor/tenancy.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+static void on_session_ended(void *context, const char *problem) {
+    Client *client = context;
+    client->session = NULL;
+    agent_free(client->agent);
+    client_done(client, !problem[0], problem);
+}
+
+/* One that `grants` or a watcher started has a config only by default, and takes the first
+ * session's. */
+static bool check_config(const Client *client, Error *error) {
+    Supervisor *supervisor = client->supervisor;
+    if (!client->config[0] || streq(client->config, supervisor->config_path))
+        return true;
+    if (!supervisor->config_claimed)
+        return supervisor_reload(supervisor, client->config, true, error);
+    return error_set(error,
+                     "the supervisor for %s runs with another config: %s, not %s. "
+                     "%s, or give this config its own --state-dir",
+                     supervisor->state_dir, supervisor->config_path, client->config,
+                     supervisor->system ? "Name none" : "End it with `postern stop`");
+}
+
+/* Guardrails that a session counts on must not go missing because another started the supervisor.
+ */
+static bool check_guardrails(const Supervisor *supervisor, List environment, Error *error) {
+    const char *named = list_value(environment, GUARDRAILS_VARIABLE);
+    if (!named || !named[0])
+        return true;
+    AUTO_FREE char *real = realpath(named, NULL);
+    return (real && list_has(strings_list(&supervisor->config->guardrail_files), real)) ||
+           error_set(error,
+                     "the supervisor for %s runs without the guardrails in %s. End it with "
+                     "`postern stop`",
+                     supervisor->state_dir, named);
+}
+
+Workspace *client_workspace(const Client *client, const char *path, Error *error) {
+    /* Root resolves nothing for a guest, who would learn from the answer what only root can see. */
+    AUTO_FREE char *real = as_guest(client->supervisor, &client->identity) && path[0]
+                               ? xstrdup(path)
+                               : realpath(path, NULL);
+    if (real)
+        return workspace_get_as(client->supervisor, &client->identity, real, error);
+    error_errno(error, "cannot use %s as a workspace", path);
+    return NULL;
+}
+
+bool client_attach(Client *client, Message_attach *attach, Error *error) {
+    Supervisor *supervisor = client->supervisor;
+    Agent *agent = client->agent ? client->agent : client->within;
+    if ((!agent && !list_has(LIST("stdio", "tools", "call", "explain", "exec", "review", "hook"),
+                             attach->verb)) ||
+        (attach->run[0] && !run_id_valid(attach->run)) || attach->workspace[0] != '/')
+        return error_set(error, "malformed request for a session");
+    if (store_full(supervisor->store))
+        return error_set(error, AUDIT_BACKLOG);
+    if (supervisor->on_demand &&
+        !supervisor_reload(supervisor, supervisor->config_path, false, error))
+        link_send(client->link, notice, .text = error->text);
+    if (!check_guardrails(supervisor, attach->env, error))
+        return false;
+    Workspace *workspace = client_workspace(client, attach->workspace, error);
+    if (!workspace)
+        return false;
+    if (client->agent && !agent_settle(agent, workspace, attach->run, error))
+        return false;
+    supervisor->config_claimed = true;
+    link_send(client->link, attached);
+    client->session =
+        session_open(workspace, &(SessionSpec){.verb = attach->verb,
+                                               .run = attach->run,
+                                               .batch = attach->batch,
+                                               .hosting = agent ? &agent->hosting : NULL,
+                                               .environment = supervisor->on_demand ? attach->env
+                                                                                    : (List)environ,
+                                               .in = steal_fd(&attach->in),
+                                               .out = steal_fd(&attach->out),
+                                               .ended = on_session_ended,
+                                               .context = client});
+    return true;
+}
+
+static void client_open_store(Client *client, const char *user) {
+    bool approver = is_approver(client->supervisor, &client->identity);
+    if (user[0] && !approver && !streq(user, client->user)) {
+        client_done(client, false, ONLY_APPROVERS);
+        return;
+    }
+    if (audit_problem(client->supervisor)) {
+        client_done(client, false, audit_problem(client->supervisor));
+        return;
+    }
+    client_close_store(client);
+    client->store_user = xstrdup(user[0] ? user : client->user);
+    client->store_end = audit_link_person(client->supervisor, client->store_user, !approver);
+    int fd = fcntl(client->store_end, F_DUPFD_CLOEXEC, 0);
+    if (fd >= 0)
+        link_send(client->link, store_opened, .may_accept = approver, .link = fd);
+    client->has_store = fd >= 0;
+    client_done(client, fd >= 0, fd >= 0 ? "" : "auditd is restarting; try again in a moment");
+}
+
+static void record_person(Client *client, const char *event, const char *workspace, Buf *fields) {
+    const char *user = client->store_user;
+    json_add_text(fields, "approver", client->user);
+    json_add_text(fields, "via", "cli");
+    audit_record(client->supervisor,
+                 (Message_record){.event = event, .user = user, .workspace = workspace}, fields);
+    client_done(client, true, "");
+}
+
+static void record_pin(Client *client, const Message_pin_accepted *accepted) {
+    SCOPED(Buf) fields = audit_fields("accept");
+    json_add_text(&fields, "server", accepted->server);
+    json_add_text(&fields, "sha256", accepted->sha256);
+    record_person(client, "pin", accepted->workspace, &fields);
+}
+
+static void record_revocation(Client *client, const Message_grant_revoked *revoked) {
+    SCOPED(Buf) fields = audit_fields("revoke");
+    json_add_text(&fields, "grant_id", revoked->id);
+    approvals_revoke(client->supervisor, client->store_user, revoked->id);
+    record_person(client, "approval", revoked->workspace, &fields);
+}
+
+/* False for a fault. */
+static bool serve(Client *client, Message *message) {
+    Supervisor *supervisor = client->supervisor;
+    Error error;
+    switch (message->type) {
+    case MESSAGE_attach:
+        if (!client_attach(client, &message->attach, &error))
+            client_done(client, false, error.text);
+        return true;
+    case MESSAGE_agent_start:
+        if (!agent_start(client, &message->agent_start, &error))
+            client_done(client, false, error.text);
+        return true;
+    case MESSAGE_login_open:
+        if (!remote_login(client, &message->login_open, &error))
+            client_done(client, false, error.text);
+        return true;
+    case MESSAGE_reload:
+        if (supervisor_reload(supervisor, supervisor->config_path, true, &error))
+            client_done(client, true, supervisor->config_path);
+        else
+            client_done(client, false, error.text);
+        return true;
+    case MESSAGE_flush_all:
+        survey_flush(client);
+        return true;
+    case MESSAGE_status_get:
+        survey_status(client);
+        return true;
+    case MESSAGE_approvals_list:
+        if (message->approvals_list.watch && !is_approver(supervisor, &client->identity)) {
+            client_done(client, false, ONLY_APPROVERS);
+            return true;
+        }
+        client->watching |= message->approvals_list.watch;
+        approvals_list(client);
+        client_done(client, true, "");
+        return true;
+    case MESSAGE_approval_decide:
+        if (message->approval_decide.choice >= CHOICES)
+            return false;
+        approval_decide(client, message->approval_decide.id,
+                        (Choice)message->approval_decide.choice);
+        return true;
+    case MESSAGE_become_approver:
+        client->only_approves = true;
+        client_done(client, true, "");
+        return true;
+    case MESSAGE_store_open:
+        client_open_store(client, message->store_open.user);
+        return true;
+    case MESSAGE_key_change:
+        api_keys_change(client, &message->key_change);
+        return true;
+    case MESSAGE_stop_idle:
+        client->awaits_exit = supervisor_is_idle(supervisor);
+        if (client->awaits_exit)
+            supervisor_stop(supervisor);
+        else
+            client_done(client, false, "it is in use");
+        return true;
+    case MESSAGE_pin_accepted:
+        if (client->has_store)
+            record_pin(client, &message->pin_accepted);
+        return client->has_store;
+    case MESSAGE_grant_revoked:
+        if (client->has_store)
+            record_revocation(client, &message->grant_revoked);
+        return client->has_store;
+    default:
+        return false;
+    }
+}
+
+static bool check_version(const Client *client, MessageType request, Error *error) {
+    return request == MESSAGE_flush_all || streq(client->version, POSTERN_VERSION) ||
+           error_set(error,
+                     "the supervisor for %s is version " POSTERN_VERSION
+                     ", and this command is %s. End it with `postern stop`",
+                     client->supervisor->state_dir, client->version);
+}
+
+bool client_take(Client *client, Message *message) {
+    Supervisor *supervisor = client->supervisor;
+    bool serving = supervisor->phase == PHASE_SERVING;
+    Error error;
+    if (client->only_approves && message->type != MESSAGE_approvals_list &&
+        message->type != MESSAGE_approval_decide)
+        return false;
+    if (message->type == MESSAGE_agent_signal)
+        return agent_signal(client->agent, &message->agent_signal);
+    if (message->type == MESSAGE_detach) {
+        if (client->session)
+            link_send(workspace_link(client->session->workspace), session_close,
+                      .session = client->session->id);
+        return true;
+    }
+    if ((message->type == MESSAGE_hello) != !client->version || client->awaits_done)
+        return false;
+    if (message->type == MESSAGE_hello) {
+        client->version = xstrdup(message->hello.version);
+        client->config = xstrdup(message->hello.config);
+        return true;
+    }
+    client->awaits_done = true;
+    supervisor_changed(supervisor);
+    if (!agents_admit(client, message, &error) || !may_request(client, message->type, &error)) {
+        client_done(client, false, error.text);
+        return true;
+    }
+    if (message->type == MESSAGE_stop_all || (!serving && message->type == MESSAGE_flush_all)) {
+        client->awaits_exit = true;
+        supervisor_stop(supervisor);
+    } else if (!serving) {
+        /* It finds the link closed once this supervisor has gone, and can then start the next. */
+        link_pause(client->link, true);
+        if (message->type == MESSAGE_attach)
+            forward_cut_short(supervisor);
+    } else if (!check_version(client, message->type, &error) || !check_config(client, &error)) {
+        client_done(client, false, error.text);
+    } else {
+        return serve(client, message);
+    }
+    return true;
+}
