@@ -31,14 +31,10 @@ void lesson_put_common(Buf *out, const Json *arguments, const Json *common) {
     buf_putc(out, '}');
 }
 
-static void add_once(Strings *rules, const char *rule) {
-    strings_add_once(rules, rule);
-}
-
 /* `rule` has no args, and gets those of the object `pinned`. */
 static void add_pinned(Strings *rules, const char *rule, const Buf *pinned) {
     AUTO_FREE char *text = xprintf("%.*s,\"args\":%s}", (int)strlen(rule) - 1, rule, pinned->at);
-    add_once(rules, pinned->len > strlen("{}") ? text : rule);
+    strings_add_once(rules, pinned->len > strlen("{}") ? text : rule);
 }
 
 static bool pins_arguments(const Lesson *lesson) {
@@ -50,7 +46,7 @@ static void add_usual(const Lesson *lesson, Strings *rules) {
         if (pins_arguments(lesson))
             add_pinned(rules, *rule, &lesson->common);
         else
-            add_once(rules, *rule);
+            strings_add_once(rules, *rule);
 }
 
 static void add_exact(const Lesson *lesson, Strings *rules) {

@@ -80,7 +80,7 @@ static void send_person(void) {
     random_hex(login.state, sizeof(login.state));
     random_hex(login.verifier, sizeof(login.verifier));
     SHA256((const unsigned char *)login.verifier, strlen(login.verifier), hash);
-    base64_put(&challenge, (Str){(const char *)hash, sizeof(hash)}, true);
+    base64url_put(&challenge, (Str){(const char *)hash, sizeof(hash)});
     form_add(&query, "response_type", "code");
     form_add(&query, "client_id", grant.client_id);
     form_add(&query, "redirect_uri", login.redirect);

@@ -2,6 +2,7 @@
 
 #include "broker/connector/url.h"
 #include "protocol/runtime/map.h"
+#include "protocol/runtime/pem.h"
 
 #include <ctype.h>
 
@@ -36,7 +37,7 @@ static void add_header(Strings *headers, const char *prefix, Str name, const Jso
         buf_put(&header, text);
     } else {
         buf_puts(&header, "=?base64?");
-        base64_put(&header, text, false);
+        base64_put(&header, text);
         buf_puts(&header, "?=");
     }
     strings_add_owned(headers, buf_take(&header));

@@ -1,4 +1,5 @@
 #include "broker/connector/oauth.h"
+#include "protocol/runtime/pem.h"
 
 #include <strings.h>
 
@@ -67,7 +68,7 @@ static char *basic_header(const char *secret) {
     buf_putc(&pair, ':');
     form_put_escaped(&pair, secret);
     buf_puts(&header, "Authorization: Basic ");
-    base64_put(&header, buf_str(&pair), false);
+    base64_put(&header, buf_str(&pair));
     return buf_take(&header);
 }
 

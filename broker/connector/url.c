@@ -1,9 +1,10 @@
 #include "broker/connector/url.h"
 
+#include "protocol/runtime/pem.h"
+
 #include <arpa/inet.h>
 #include <ctype.h>
 #include <curl/curl.h>
-#include <openssl/evp.h>
 #include <strings.h>
 
 DEFINE_AUTO(CURLU, curl_url_cleanup)
@@ -108,19 +109,13 @@ char *url_parameter(const char *url, const char *name) {
 void url_put_login(Buf *out, Str login) {
     int len;
     char *plain = must(curl_easy_unescape(NULL, login.at, (int)login.len, &len));
-    base64_put(out, (Str){plain, (size_t)len}, false);
+    base64_put(out, (Str){plain, (size_t)len});
     curl_free(plain);
 }
 
-void base64_put(Buf *out, Str bytes, bool for_url) {
-    char *at = buf_reserve(out, bytes.len / 3 * 4 + 5);
-    size_t len = (size_t)EVP_EncodeBlock((unsigned char *)at, (const unsigned char *)bytes.at,
-                                         (int)bytes.len);
-    for (size_t i = 0; for_url && i < len; i++) {
-        if (at[i] == '=')
-            len = i;
-        else if (at[i] == '+' || at[i] == '/')
-            at[i] = at[i] == '+' ? '-' : '_';
-    }
-    buf_resize(out, out->len + len);
+void base64url_put(Buf *out, Str bytes) {
+    SCOPED(Buf) usual = {0};
+    base64_put(&usual, bytes);
+    for (const char *at = usual.at; *at && *at != '='; at++)
+        buf_putc(out, (char)(*at == '+' ? '-' : *at == '/' ? '_' : *at));
 }

@@ -24,5 +24,5 @@ char *url_parameter(const char *url, const char *name);
 /* A URL's USER:PASSWORD, as Basic authentication wants it. */
 void url_put_login(Buf *out, Str login);
 
-/* With `for_url`, in the URL alphabet and without padding. */
-void base64_put(Buf *out, Str bytes, bool for_url);
+/* In the URL alphabet, and without padding. */
+void base64url_put(Buf *out, Str bytes);

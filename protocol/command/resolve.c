@@ -119,12 +119,6 @@ char *resolve_dots(const char *path) {
     return resolve(path, false);
 }
 
-char *path_join(const char *folder, const char *path) {
-    if (path[0] == '/')
-        return xstrdup(path);
-    return xprintf("%s/%s", streq(folder, "/") ? "" : folder, path);
-}
-
 static char *resolve_entry(const char *path) {
     size_t end = strlen(path);
     while (end > 1 && path[end - 1] == '/')

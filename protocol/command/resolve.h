@@ -26,6 +26,3 @@ void resolve_forms(const char *path, Strings *forms);
 char *resolve_links(const char *path);
 /* Only removes ".", ".." and doubled slashes. */
 char *resolve_dots(const char *path);
-
-/* `path` itself if it is absolute. */
-char *path_join(const char *folder, const char *path);

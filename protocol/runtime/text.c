@@ -269,3 +269,9 @@ bool path_is_in_home(const char *path) {
 char *path_with_home(const char *path, const char *home) {
     return path_is_in_home(path) ? xprintf("%s%s", home, path + 1) : xstrdup(path);
 }
+
+char *path_join(const char *folder, const char *path) {
+    if (path[0] == '/')
+        return xstrdup(path);
+    return xprintf("%s/%s", streq(folder, "/") ? "" : folder, path);
+}

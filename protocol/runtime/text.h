@@ -94,3 +94,5 @@ bool path_within(const char *path, const char *folder);
 bool path_is_in_home(const char *path);
 /* A copy, with `home` in place of such a start. */
 char *path_with_home(const char *path, const char *home);
+/* `path` in `folder`, or `path` itself if it is absolute. */
+char *path_join(const char *folder, const char *path);

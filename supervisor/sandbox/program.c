@@ -34,16 +34,12 @@ char *program_find(const char *name, const char *path, const char *cwd, Error *e
     return NULL;
 }
 
-static void add_once(Strings *files, const char *path) {
-    strings_add_once(files, path);
-}
-
 static void add_code(const char *path, bool script, Bounds bounds, Strings *files) {
     SCOPED(Trace) trace = {0};
     SCOPED(Strings) parts = {0};
     if (!trace_path(&trace, path))
         return;
-    add_once(files, trace.path);
+    strings_add_once(files, trace.path);
     /* A virtual environment is known by where its link to python is. */
     strings_add(&trace.links, trace.path);
     LIST_EACH (stop, strings_list(&trace.links)) {
@@ -55,7 +51,7 @@ static void add_code(const char *path, bool script, Bounds bounds, Strings *file
     LIST_EACH (part, strings_list(&parts)) {
         AUTO_FREE char *real = realpath(part, NULL);
         if (real && !folder_is_broad(real, bounds))
-            add_once(files, real);
+            strings_add_once(files, real);
     }
 }
 

@@ -84,11 +84,6 @@ void trace_clear(Trace *trace) {
     strings_clear(&trace->targets);
 }
 
-char *path_join(const char *folder, const char *name) {
-    return name[0] == '/' ? xstrdup(name)
-                          : xprintf("%s/%s", streq(folder, "/") ? "" : folder, name);
-}
-
 char *path_parent(const char *path) {
     const char *slash = strrchr(path, '/');
     return slash && slash > path ? str_dup((Str){path, (size_t)(slash - path)}) : xstrdup("/");

@@ -18,8 +18,6 @@ bool trace_path(Trace *trace, const char *path);
 void trace_clear(Trace *trace);
 DEFINE_SCOPED(Trace, trace_clear)
 
-/* `name` if that is absolute, else `name` in `folder`. */
-char *path_join(const char *folder, const char *name);
 /* The parent of "/" is "/". */
 char *path_parent(const char *path);
 const char *path_name(const char *path);
