@@ -1,0 +1,34 @@
+/* Where every process finds the config, the state and the supervisor. */
+#pragma once
+
+#include "protocol/runtime/text.h"
+
+/* Inside the state folder. auditd owns STATE_STORE, and nothing else. */
+#define STATE_SOCKET "control.sock"
+#define STATE_STORE "store"
+#define STATE_LOCK "lock"
+#define STATE_LOG "postern.log"
+#define STATE_HOMES "homes"
+#define STATE_LOGINS "logins"
+/* Marks the folder as the system service's, also while that is down. */
+#define STATE_SYSTEM "system"
+/* In STATE_STORE: the files that auditors may read start with this. */
+#define STORE_LOG "audit.db"
+
+#define SYSTEM_STATE_DIR "/var/lib/postern"
+#define SYSTEM_CONFIG "/etc/postern/config.json"
+
+/* Set under `postern run`: the run's own socket, which takes the control socket's place. */
+#define RUN_SOCKET_VARIABLE "POSTERN_RUN_SOCKET"
+
+/* $HOME, else the account's; a real path where it exists. */
+char *home_choose(Error *error);
+
+/* Absolute paths, from the flag if it is not NULL, else the environment, else the default. */
+char *config_path_choose(const char *flag, Error *error);
+char *state_dir_choose(const char *flag, Error *error);
+bool state_is_system(const char *state_dir);
+/* Whether the user named the config. The default one may be missing. */
+bool config_path_named(const char *flag);
+/* The path of the run's socket under `postern run`, else NULL. */
+const char *run_socket(void);
