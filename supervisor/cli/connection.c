@@ -103,6 +103,10 @@ static bool start_supervisor(const Options *options, Error *error) {
 
 Link *connect_starting(const Options *options, bool own_config, FirstRequest *request,
                        void *context, Error *error) {
+    if (run_socket()) { /* there is nothing to choose or start, and an agent may pass on no HOME */
+        AUTO(Link) *link = control_connect("", "", error);
+        return link && request(link, context, error) ? steal(&link) : NULL;
+    }
     AUTO_FREE char *state_dir = state_dir_choose(options->state_dir, error);
     AUTO_FREE char *config = state_dir ? config_path_choose(options->config, error) : NULL;
     if (!config)

@@ -59,6 +59,11 @@ scenario('commands inside join the run, and every record has its intent', async 
   }
 });
 
+scenario('commands inside need neither HOME nor an account with a name', async (site) => {
+  if (process.getuid() === 0) fs.chownSync(site.workspace, 61777, 61777);
+  assert.match(await site.ok(agent('env -i PATH="$PATH" postern tools')), /run_command/);
+});
+
 scenario('an agent finds no secret, and none of Postern\'s files', async (site) => {
   site.workspace = site.home;
   site.state = path.join(site.home, 'state');
