@@ -47,6 +47,25 @@ bool fd_write_all(int fd, Str bytes, Error *error) {
     return true;
 }
 
+bool read_regular(const char *real_path, size_t most, Buf *out) {
+    AUTO_CLOSE int fd = open_real(real_path, O_RDONLY | O_NONBLOCK | O_NOCTTY);
+    struct stat status;
+    return fd >= 0 && fstat(fd, &status) == 0 && S_ISREG(status.st_mode) &&
+           fd_read_all(fd, most, out, &(Error){0});
+}
+
+bool file_create(const char *folder, const char *name, Str text, mode_t mode, Error *error) {
+    AUTO_FREE char *path = path_join(folder, name);
+    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+    return fd >= 0 ? fd_write_all(fd, text, error) : error_errno(error, "cannot write %s", path);
+}
+
+bool path_exists(const char *folder, const char *name) {
+    AUTO_FREE char *path = path_join(folder, name);
+    struct stat status;
+    return stat(path, &status) == 0;
+}
+
 bool folder_make(const char *path, Error *error) {
     if (mkdir(path, 0700) == 0 || errno == EEXIST)
         return true;

@@ -3,6 +3,8 @@
 
 #include "protocol/runtime/text.h"
 
+#include <sys/types.h>
+
 /* Appends everything up to the end of the file. Fails if that is more than `most` bytes. */
 bool fd_read_all(int fd, size_t most, Buf *out, Error *error);
 bool file_read(const char *path, size_t most, Buf *out, Error *error);
@@ -10,6 +12,11 @@ bool file_read(const char *path, size_t most, Buf *out, Error *error);
 int open_real(const char *path, int flags);
 /* For blocking descriptors. */
 bool fd_write_all(int fd, Str bytes, Error *error);
+/* Reads a regular file of at most `most` bytes, and never blocks on anything else. */
+bool read_regular(const char *real_path, size_t most, Buf *out);
+/* Fails if `folder` already has that name. */
+bool file_create(const char *folder, const char *name, Str text, mode_t mode, Error *error);
+bool path_exists(const char *folder, const char *name);
 /* Like `mkdir -p`; the folders that it makes are private (0700). */
 bool folder_make(const char *path, Error *error);
 /* The path of another of Postern's executables: they lie in one folder. */

@@ -275,3 +275,25 @@ char *path_join(const char *folder, const char *path) {
         return xstrdup(path);
     return xprintf("%s/%s", streq(folder, "/") ? "" : folder, path);
 }
+
+char *path_parent(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash && slash > path ? str_dup((Str){path, (size_t)(slash - path)}) : xstrdup("/");
+}
+
+const char *path_name(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+bool path_ends_with(const char *path, const char *ending) {
+    size_t length = strlen(path), wanted = strlen(ending);
+    return length >= wanted && streq(path + length - wanted, ending);
+}
+
+bool path_within_any(const char *path, List folders) {
+    LIST_EACH (folder, folders)
+        if (path_within(path, folder))
+            return true;
+    return false;
+}

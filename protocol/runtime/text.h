@@ -96,3 +96,9 @@ bool path_is_in_home(const char *path);
 char *path_with_home(const char *path, const char *home);
 /* `path` in `folder`, or `path` itself if it is absolute. */
 char *path_join(const char *folder, const char *path);
+/* The parent of "/" is "/". */
+char *path_parent(const char *path);
+const char *path_name(const char *path);
+bool path_ends_with(const char *path, const char *ending);
+/* Whether `path` is or lies below one of `folders`. */
+bool path_within_any(const char *path, List folders);

@@ -9,7 +9,6 @@
 #include "supervisor/cli/signals.h"
 #include "supervisor/cli/verbs.h"
 
-#include <fcntl.h>
 #include <ftw.h>
 #include <poll.h>
 #include <unistd.h>
@@ -35,14 +34,9 @@ static bool empty_folder(const char *folder, Error *error) {
 
 static bool write_project(const char *folder, const EvalCase *project, Error *error) {
     for (List file = project->files; file && *file; file += 2) {
-        AUTO_FREE char *path = xprintf("%s/%s", folder, file[0]);
-        AUTO_FREE char *parent = str_dup((Str){path, (size_t)(strrchr(path, '/') - path)});
-        if (!folder_make(parent, error))
-            return false;
-        AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-        if (fd < 0)
-            return error_errno(error, "cannot write %s", path);
-        if (!fd_write_all(fd, str(file[1]), error))
+        AUTO_FREE char *path = path_join(folder, file[0]);
+        AUTO_FREE char *parent = path_parent(path);
+        if (!folder_make(parent, error) || !file_create(folder, file[0], str(file[1]), 0600, error))
             return false;
     }
     return true;

@@ -7,10 +7,10 @@
 #include "supervisor/cli/output.h"
 #include "supervisor/cli/profile.h"
 #include "supervisor/cli/toml.h"
-#include "supervisor/sandbox/trace.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define MOST_SETTINGS_BYTES (32 * MIB)

@@ -8,10 +8,10 @@
 #include "protocol/runtime/pem.h"
 #include "supervisor/cli/connection.h"
 #include "supervisor/cli/verbs.h"
-#include "supervisor/sandbox/trace.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 

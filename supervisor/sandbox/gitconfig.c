@@ -3,7 +3,6 @@
 #include "protocol/runtime/file.h"
 
 #include <ctype.h>
-#include <fcntl.h>
 #include <fnmatch.h>
 #include <stdio.h>
 
@@ -157,13 +156,6 @@ void gitconfig_read_user(Plan *plan, const char *git_folder) {
     }
 }
 
-static bool write_new(const char *folder, const char *name, const Buf *text, Error *error) {
-    AUTO_FREE char *path = path_join(folder, name);
-    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0444);
-    return fd >= 0 ? fd_write_all(fd, buf_str(text), error)
-                   : error_errno(error, "cannot make %s", path);
-}
-
 /* Ignores and attributes quote differently; "?" means the same in both. */
 static void put_pattern(Buf *out, const char *path, const char *ending) {
     for (const char *at = path; *at; at++)
@@ -194,7 +186,8 @@ bool gitconfig_write(const Plan *plan, const char *folder, Error *error) {
                    "[filter \"postern-masked\"]\n\tclean = git cat-file blob :%%f\n"
                    "\tsmudge = cat\n\trequired = true\n",
                    folder, folder);
-    return write_new(folder, "gitconfig", &config, error) &&
-           (!ignores.len || (write_new(folder, "gitignore", &ignores, error) &&
-                             write_new(folder, "gitattributes", &attributes, error)));
+    return file_create(folder, "gitconfig", buf_str(&config), 0444, error) &&
+           (!ignores.len ||
+            (file_create(folder, "gitignore", buf_str(&ignores), 0444, error) &&
+             file_create(folder, "gitattributes", buf_str(&attributes), 0444, error)));
 }

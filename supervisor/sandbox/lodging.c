@@ -3,7 +3,6 @@
 #include "protocol/ipc/control.h"
 #include "protocol/runtime/file.h"
 
-#include <fcntl.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
@@ -11,12 +10,6 @@
 #include <unistd.h>
 
 #define SETTINGS_FILE "agent.json"
-
-static bool write_new(const char *folder, const char *name, Str text, mode_t mode, Error *error) {
-    AUTO_FREE char *path = path_join(folder, name);
-    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
-    return fd >= 0 ? fd_write_all(fd, text, error) : error_errno(error, "cannot write %s", path);
-}
 
 /* A script, since agents give their servers few of their variables. */
 static bool write_command(const char *folder, Error *error) {
@@ -28,7 +21,7 @@ static bool write_command(const char *folder, Error *error) {
         buf_put(&script, *at == '\'' ? str("'\\''") : (Str){at, 1});
     buf_puts(&script, "' \"$@\"\n");
     mkdir(bin, 0755);
-    return write_new(bin, "postern", buf_str(&script), 0555, error);
+    return file_create(bin, "postern", buf_str(&script), 0555, error);
 }
 
 bool lodging_furnish(const Launch *launch, const char *folder, Error *error) {
@@ -40,7 +33,7 @@ bool lodging_furnish(const Launch *launch, const char *folder, Error *error) {
         chmod(address.sun_path, 0666) < 0 || listen(listener, SOMAXCONN) < 0)
         return error_errno(error, "cannot make the run's socket");
     return write_command(folder, error) &&
-           write_new(folder, SETTINGS_FILE, launch->settings, 0444, error);
+           file_create(folder, SETTINGS_FILE, launch->settings, 0444, error);
 }
 
 void lodging_environment(const Cell *cell, Strings *env) {

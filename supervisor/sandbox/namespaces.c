@@ -1,7 +1,6 @@
 #include "supervisor/sandbox/namespaces.h"
 
 #include "protocol/runtime/file.h"
-#include "supervisor/sandbox/trace.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -12,6 +11,7 @@
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>

@@ -1,6 +1,8 @@
 #include "supervisor/sandbox/package.h"
 
-#include "supervisor/sandbox/trace.h"
+#include "protocol/runtime/file.h"
+
+#include <sys/stat.h>
 
 /* clang-format off */
 static const List shared_folders = LIST(

@@ -1,7 +1,7 @@
 #include "supervisor/sandbox/recheck.h"
 
 #include "protocol/ipc/evidence.h"
-#include "supervisor/sandbox/trace.h"
+#include "protocol/runtime/file.h"
 
 #include <errno.h>
 

@@ -83,38 +83,3 @@ void trace_clear(Trace *trace) {
     strings_clear(&trace->links);
     strings_clear(&trace->targets);
 }
-
-char *path_parent(const char *path) {
-    const char *slash = strrchr(path, '/');
-    return slash && slash > path ? str_dup((Str){path, (size_t)(slash - path)}) : xstrdup("/");
-}
-
-const char *path_name(const char *path) {
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
-}
-
-bool path_ends_with(const char *path, const char *ending) {
-    size_t length = strlen(path), wanted = strlen(ending);
-    return length >= wanted && streq(path + length - wanted, ending);
-}
-
-bool path_exists(const char *folder, const char *name) {
-    AUTO_FREE char *path = path_join(folder, name);
-    struct stat status;
-    return stat(path, &status) == 0;
-}
-
-bool path_within_any(const char *path, List folders) {
-    LIST_EACH (folder, folders)
-        if (path_within(path, folder))
-            return true;
-    return false;
-}
-
-bool read_regular(const char *real_path, size_t most, Buf *out) {
-    AUTO_CLOSE int fd = open_real(real_path, O_RDONLY | O_NONBLOCK | O_NOCTTY);
-    struct stat status;
-    return fd >= 0 && fstat(fd, &status) == 0 && S_ISREG(status.st_mode) &&
-           fd_read_all(fd, most, out, &(Error){0});
-}

@@ -17,14 +17,3 @@ typedef struct Trace {
 bool trace_path(Trace *trace, const char *path);
 void trace_clear(Trace *trace);
 DEFINE_SCOPED(Trace, trace_clear)
-
-/* The parent of "/" is "/". */
-char *path_parent(const char *path);
-const char *path_name(const char *path);
-bool path_ends_with(const char *path, const char *ending);
-bool path_exists(const char *folder, const char *name);
-/* Whether `path` is or lies below one of `folders`. */
-bool path_within_any(const char *path, List folders);
-
-/* Reads a regular file of at most `most` bytes, and never blocks on anything else. */
-bool read_regular(const char *real_path, size_t most, Buf *out);
