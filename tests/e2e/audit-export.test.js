@@ -146,6 +146,7 @@ scenario('tail follows from before the first record, and stats sums up', async (
   tail.stdout.destroy();
   await until('tail ends with its reader', () => tail.exitCode === 0);
   const last = await site.ok(['audit', 'tail', '-n', '2', '--event', 'call']);
+  assert.equal(await site.ok(['audit', '--event=call', 'tail', '-n2']), last);
   assert.deepEqual(lines(last), lines(followed).slice(-2));
 
   const [read, put, write] = (await site.json(['audit', 'stats'])).groups;
