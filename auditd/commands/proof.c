@@ -4,6 +4,7 @@
 #include "auditd/proof/head.h"
 #include "auditd/proof/verify.h"
 #include "protocol/json/splice.h"
+#include "protocol/runtime/base64.h"
 #include "protocol/runtime/confine.h"
 #include "protocol/runtime/file.h"
 

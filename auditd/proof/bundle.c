@@ -2,6 +2,7 @@
 
 #include "auditd/progress.h"
 #include "protocol/json/splice.h"
+#include "protocol/runtime/base64.h"
 #include "protocol/runtime/file.h"
 
 #include <sys/stat.h>

@@ -1,5 +1,6 @@
 #include "auditd/proof/checkpoint.h"
 
+#include "protocol/runtime/base64.h"
 #include "protocol/runtime/file.h"
 
 #include <errno.h>

@@ -2,6 +2,7 @@
 #include "auditd/proof/bundle.h"
 #include "auditd/proof/verify.h"
 #include "protocol/json/json.h"
+#include "protocol/runtime/base64.h"
 
 #include <errno.h>
 #include <unistd.h>

@@ -1,5 +1,6 @@
 #include "broker/connector/oauth.h"
 
+#include "protocol/runtime/base64.h"
 #include "protocol/runtime/digest.h"
 
 #include <openssl/crypto.h>

@@ -1,8 +1,8 @@
 #include "broker/connector/mirror.h"
 
 #include "broker/connector/url.h"
+#include "protocol/runtime/base64.h"
 #include "protocol/runtime/map.h"
-#include "protocol/runtime/pem.h"
 
 #include <ctype.h>
 

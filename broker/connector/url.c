@@ -1,6 +1,6 @@
 #include "broker/connector/url.h"
 
-#include "protocol/runtime/pem.h"
+#include "protocol/runtime/base64.h"
 
 #include <arpa/inet.h>
 #include <ctype.h>
@@ -18,7 +18,7 @@ static char *get_part(CURLU *parsed, CURLUPart part, unsigned flags) {
 
 static CURLU *parse(const char *url) {
     AUTO(CURLU) *parsed = must(curl_url());
-    bool http = url && (url_is_https(url) || strncasecmp(url, "http://", 7) == 0);
+    bool http = url && has_http_scheme(url);
     return http && curl_url_set(parsed, CURLUPART_URL, url, 0) == CURLUE_OK ? steal(&parsed) : NULL;
 }
 
@@ -111,11 +111,4 @@ void url_put_login(Buf *out, Str login) {
     char *plain = must(curl_easy_unescape(NULL, login.at, (int)login.len, &len));
     base64_put(out, (Str){plain, (size_t)len});
     curl_free(plain);
-}
-
-void base64url_put(Buf *out, Str bytes) {
-    SCOPED(Buf) usual = {0};
-    base64_put(&usual, bytes);
-    for (const char *at = usual.at; *at && *at != '='; at++)
-        buf_putc(out, (char)(*at == '+' ? '-' : *at == '/' ? '_' : *at));
 }

@@ -23,6 +23,3 @@ char *url_parameter(const char *url, const char *name);
 
 /* A URL's USER:PASSWORD, as Basic authentication wants it. */
 void url_put_login(Buf *out, Str login);
-
-/* In the URL alphabet, and without padding. */
-void base64url_put(Buf *out, Str bytes);

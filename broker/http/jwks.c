@@ -1,6 +1,6 @@
 #include "broker/http/jwks.h"
 
-#include "protocol/runtime/pem.h"
+#include "protocol/runtime/base64.h"
 
 #include <openssl/core_names.h>
 #include <openssl/ecdsa.h>
@@ -49,19 +49,6 @@ struct Jwks {
     JsonDoc doc;
     VEC(PublicKey) keys;
 };
-
-bool base64url_read(Str text, Buf *bytes) {
-    SCOPED(Buf) usual = {0};
-    for (size_t i = 0; i < text.len; i++) {
-        char digit = text.at[i];
-        if (strchr("+/=", digit))
-            return false;
-        buf_put(&usual, digit == '-' ? str("+") : digit == '_' ? str("/") : (Str){&digit, 1});
-    }
-    while (usual.len % 4)
-        buf_putc(&usual, '=');
-    return base64_read(buf_str(&usual), bytes);
-}
 
 static bool read_member(const Json *jwk, const char *name, Buf *bytes) {
     SCOPED(Buf) scratch = {0};

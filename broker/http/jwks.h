@@ -18,5 +18,3 @@ typedef enum Signature {
 
 /* `header` is a JWT's. Accepts a NULL `jwks`. */
 Signature jwks_verify(const Jwks *jwks, const Json *header, Str text, Str signature);
-/* Replaces what `bytes` holds. False unless `text` is the one way to write them. */
-bool base64url_read(Str text, Buf *bytes);

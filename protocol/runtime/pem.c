@@ -1,8 +1,6 @@
 #include "protocol/runtime/pem.h"
 
-#include <openssl/evp.h>
-
-#define MOST_BASE64_BYTES MIB
+#include "protocol/runtime/base64.h"
 
 /* RFC 8410 leaves one DER spelling for each: these bytes, then the key. */
 static const struct {
@@ -13,25 +11,6 @@ static const struct {
                      {"\x30\x2e\x02\x01\x00\x30\x05\x06\x03\x2b\x65\x70\x04\x22\x04\x20", 16}},
     [PEM_PUBLIC] = {"PUBLIC KEY", {"\x30\x2a\x30\x05\x06\x03\x2b\x65\x70\x03\x21\x00", 12}},
 };
-
-void base64_put(Buf *out, Str bytes) {
-    unsigned char *at = (unsigned char *)buf_reserve(out, bytes.len / 3 * 4 + 5);
-    int len = EVP_EncodeBlock(at, (const unsigned char *)bytes.at, (int)bytes.len);
-    buf_resize(out, out->len + (size_t)len);
-}
-
-bool base64_read(Str text, Buf *bytes) {
-    SCOPED(Buf) again = {0};
-    buf_resize(bytes, 0);
-    if (text.len == 0 || text.len % 4 != 0 || text.len > MOST_BASE64_BYTES)
-        return text.len == 0;
-    int len = EVP_DecodeBlock((unsigned char *)buf_reserve(bytes, text.len),
-                              (const unsigned char *)text.at, (int)text.len);
-    len -= (text.at[text.len - 1] == '=') + (text.at[text.len - 2] == '=');
-    buf_resize(bytes, (size_t)MAX(len, 0));
-    base64_put(&again, buf_str(bytes));
-    return str_equal(buf_str(&again), text);
-}
 
 void pem_put(Buf *out, PemKind kind, const uint8_t key[ED25519_KEY_BYTES]) {
     SCOPED(Buf) der = {0};

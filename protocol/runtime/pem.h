@@ -1,4 +1,4 @@
-/* Base64 with one spelling for each value, and Ed25519 keys as OpenSSL saves them. */
+/* Ed25519 keys as OpenSSL saves them. */
 #pragma once
 
 #include "protocol/runtime/text.h"
@@ -9,10 +9,6 @@ typedef enum PemKind {
     PEM_PRIVATE,
     PEM_PUBLIC,
 } PemKind;
-
-void base64_put(Buf *out, Str bytes);
-/* Replaces what `bytes` holds. False for any text that base64_put() would not write. */
-bool base64_read(Str text, Buf *bytes);
 
 void pem_put(Buf *out, PemKind kind, const uint8_t key[ED25519_KEY_BYTES]);
 /* Finds such a key in `text`, whatever has become of its line breaks. */

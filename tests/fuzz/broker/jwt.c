@@ -3,6 +3,7 @@
  * checked against that key, and against the JWKS. The whole input is also tried as a token.
  */
 #include "broker/http/jwt.h"
+#include "protocol/runtime/base64.h"
 #include "protocol/runtime/pem.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -16,20 +17,13 @@ static Listen listener = {.issuer = "i",
                           .roles_claim = "realm.roles",
                           .groups_claim = "groups"};
 
-static void put_base64url(Buf *out, Str bytes) {
-    SCOPED(Buf) usual = {0};
-    base64_put(&usual, bytes);
-    for (const char *at = buf_text(&usual); *at && *at != '='; at++)
-        buf_putc(out, *at == '+' ? '-' : *at == '/' ? '_' : *at);
-}
-
 static void set_up(void) {
     uint8_t public[ED25519_KEY_BYTES];
     SCOPED(Buf) json = {0};
     key = must(EVP_PKEY_new_raw_private_key(EVP_PKEY_ED25519, NULL, (uint8_t[32]){1}, 32));
     assert(EVP_PKEY_get_raw_public_key(key, public, &(size_t){sizeof(public)}) == 1);
     buf_puts(&json, "{\"keys\":[{\"kty\":\"OKP\",\"crv\":\"Ed25519\",\"kid\":\"k\",\"x\":\"");
-    put_base64url(&json, (Str){(char *)public, sizeof(public)});
+    base64url_put(&json, (Str){(char *)public, sizeof(public)});
     buf_puts(&json, "\"}]}");
     known = must(jwks_new(buf_str(&json), &(Error){0}));
     strings_add(&listener.scopes, "mcp");
@@ -38,15 +32,15 @@ static void set_up(void) {
 static void put_token(Buf *out, Str header, Str claims) {
     uint8_t signature[64];
     EVP_MD_CTX *context = must(EVP_MD_CTX_new());
-    put_base64url(out, header);
+    base64url_put(out, header);
     buf_putc(out, '.');
-    put_base64url(out, claims);
+    base64url_put(out, claims);
     assert(EVP_DigestSignInit(context, NULL, NULL, NULL, key) == 1);
     assert(EVP_DigestSign(context, signature, &(size_t){sizeof(signature)}, (uint8_t *)out->at,
                           out->len) == 1);
     EVP_MD_CTX_free(context);
     buf_putc(out, '.');
-    put_base64url(out, (Str){(char *)signature, sizeof(signature)});
+    base64url_put(out, (Str){(char *)signature, sizeof(signature)});
 }
 
 static bool admits(const char *token, const Jwks *jwks) {
