@@ -28,13 +28,9 @@ static void add_meta(const Call *call, Status status, const Json *result, bool o
     size_t before = out->len;
     json_open(out, "_meta", '{');
     size_t empty = out->len;
-    JSON_EACH_MEMBER (key, value, json_get(result, "_meta")) {
-        if (is_ours(key))
-            continue;
-        json_add_spliced(out, json_raw(key));
-        buf_putc(out, ':');
-        buf_put(out, json_raw(value));
-    }
+    JSON_EACH_MEMBER (key, value, json_get(result, "_meta"))
+        if (!is_ours(key))
+            json_add_member(out, key, value);
     if (own || call->repeat.replayed)
         add_status(call, status, out);
     if (call->repeat.replayed)
@@ -59,9 +55,7 @@ static void add_result(const Call *call, const Json *result, Buf *out) {
             (json_string_is(key, "structuredContent") && value->type != JSON_OBJECT &&
              !call->modern))
             continue;
-        json_add_spliced(out, json_raw(key));
-        buf_putc(out, ':');
-        buf_put(out, json_raw(value));
+        json_add_member(out, key, value);
     }
 }
 

@@ -1,6 +1,6 @@
 #include "broker/catalog/catalog.h"
 
-#include "broker/mcp/rpc.h"
+#include "protocol/json/splice.h"
 #include "protocol/runtime/log.h"
 
 #define CATALOG_VERSION 1
@@ -82,18 +82,12 @@ bool tool_same(const Tool *a, const Tool *b) {
     return a && b && (a == b || streq(a->hash.hex, b->hash.hex));
 }
 
-static void add_member(Buf *out, const Json *key, const Json *value) {
-    json_put_comma(out);
-    buf_put(out, json_raw(key));
-    buf_putc(out, ':');
-    if (json_string_is(key, "inputSchema") && !json_get(value, "type")) {
-        /* Clients insist on it, and arguments are an object in any case. */
-        buf_puts(out, "{\"type\":\"object\"");
-        json_add_members(out, value, NULL);
-        buf_putc(out, '}');
-    } else {
-        buf_put(out, json_raw(value));
-    }
+/* Clients insist on the type, and arguments are an object in any case. */
+static void add_typed_input(Buf *out, const Json *schema) {
+    json_open(out, "inputSchema", '{');
+    json_add_text(out, "type", "object");
+    json_add_members(out, schema, NULL);
+    buf_putc(out, '}');
 }
 
 void tool_add_members(Buf *out, const Tool *tool, const char *exposed_name, bool modern) {
@@ -101,8 +95,12 @@ void tool_add_members(Buf *out, const Tool *tool, const char *exposed_name, bool
     JSON_EACH_MEMBER (key, value, tool->definition) {
         bool too_new = !modern && json_string_is(key, "outputSchema") &&
                        !json_string_is(json_get(value, "type"), "object");
-        if (!too_new && value->type != JSON_NULL && !json_string_is(key, "name"))
-            add_member(out, key, value);
+        if (too_new || value->type == JSON_NULL || json_string_is(key, "name"))
+            continue;
+        if (json_string_is(key, "inputSchema") && !json_get(value, "type"))
+            add_typed_input(out, value);
+        else
+            json_add_member(out, key, value);
     }
 }
 

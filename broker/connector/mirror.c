@@ -100,13 +100,6 @@ static bool check_keyword(const Json *schema, Strings *seen, Error *error) {
            error_set(error, "more than %d arguments have an " KEYWORD, MOST_HEADERS);
 }
 
-static bool is_one_of(const Json *key, List names) {
-    LIST_EACH (name, names)
-        if (json_string_is(key, name))
-            return true;
-    return false;
-}
-
 /* `reachable` says that only `properties` lead here. */
 static bool check_schema(const Json *schema, bool reachable, Strings *seen, Error *error) {
     JSON_EACH (item, schema)
@@ -117,12 +110,12 @@ static bool check_schema(const Json *schema, bool reachable, Strings *seen, Erro
         if (json_string_is(key, KEYWORD)) {
             ok = reachable ? check_keyword(schema, seen, error)
                            : error_set(error, "an " KEYWORD " is not on a plain property");
-        } else if (is_one_of(key, LIST("properties", "patternProperties", "$defs", "definitions",
-                                       "dependentSchemas"))) {
+        } else if (json_string_in(key, LIST("properties", "patternProperties", "$defs",
+                                            "definitions", "dependentSchemas"))) {
             JSON_EACH_MEMBER (name, inner, value)
                 ok = ok && check_schema(inner, reachable && json_string_is(key, "properties"), seen,
                                         error);
-        } else if (!is_one_of(key, LIST("default", "const", "enum", "examples"))) {
+        } else if (!json_string_in(key, LIST("default", "const", "enum", "examples"))) {
             ok = check_schema(value, false, seen, error);
         }
         if (!ok)

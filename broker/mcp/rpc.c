@@ -56,21 +56,6 @@ const char *mcp_legacy_version(const Json *version) {
     return NULL;
 }
 
-const Json *json_keep(JsonDoc *doc, const Json *value) {
-    doc->copy = str_dup(json_raw(value));
-    doc->nodes.at = xrealloc(NULL, value->span, sizeof(Json));
-    doc->nodes.count = doc->nodes.room = value->span;
-    for (size_t i = 0; i < value->span; i++) {
-        doc->nodes.at[i] = value[i];
-        doc->nodes.at[i].at = doc->copy + (value[i].at - value->at);
-    }
-    return doc->nodes.at;
-}
-
-Str json_inside(Str object) {
-    return object.len >= 2 ? (Str){object.at + 1, object.len - 2} : (Str){0};
-}
-
 static void open_message(Buf *out, Str id) {
     buf_puts(out, "{\"jsonrpc\":\"2.0\"");
     json_add_raw(out, "id", id);

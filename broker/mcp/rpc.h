@@ -55,7 +55,3 @@ void rpc_open_result(Buf *out, Str id);
 void rpc_close(Buf *out);
 /* A whole line. An empty `id` is null; `data` is JSON, or empty. */
 void rpc_put_error(Buf *out, Str id, int code, const char *message, Str data);
-/* Copies a value and its index into an empty document, without parsing it again. */
-const Json *json_keep(JsonDoc *doc, const Json *value);
-/* The members of an object's text. */
-Str json_inside(Str object);

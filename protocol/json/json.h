@@ -56,6 +56,8 @@ const Json *json_parse(JsonDoc *doc, Str text, Error *error);
 const Json *json_parse_copy(JsonDoc *doc, Str text, Error *error);
 /* For text that Postern wrapped around foreign values: allows `depth` levels. */
 const Json *json_parse_deep(JsonDoc *doc, Str text, unsigned depth, Error *error);
+/* Copies a value and its index into an empty document, without parsing it again. */
+const Json *json_keep(JsonDoc *doc, const Json *value);
 
 static inline UNUSED bool json_is(const Json *node, JsonType type) {
     return node && node->type == type;
@@ -107,6 +109,7 @@ Str json_string_start(const Json *node, size_t least, Buf *scratch);
  * another program may read differently. */
 char *json_cstring(const Json *node);
 bool json_string_is(const Json *node, const char *text);
+bool json_string_in(const Json *node, List texts);
 int json_string_compare(const Json *a, const Json *b);
 
 /* Equality of values: numbers by value, objects in any order. */

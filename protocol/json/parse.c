@@ -225,6 +225,17 @@ const Json *json_parse_copy(JsonDoc *doc, Str text, Error *error) {
     return json_parse(doc, (Str){copy, text.len}, error);
 }
 
+const Json *json_keep(JsonDoc *doc, const Json *value) {
+    doc->copy = str_dup(json_raw(value));
+    doc->nodes.at = xrealloc(NULL, value->span, sizeof(Json));
+    doc->nodes.count = doc->nodes.room = value->span;
+    for (size_t i = 0; i < value->span; i++) {
+        doc->nodes.at[i] = value[i];
+        doc->nodes.at[i].at = doc->copy + (value[i].at - value->at);
+    }
+    return doc->nodes.at;
+}
+
 void json_doc_clear(JsonDoc *doc) {
     vec_clear(&doc->nodes);
     free(steal(&doc->copy));

@@ -101,22 +101,21 @@ void json_add_raw(Buf *out, const char *key, Str json) {
     buf_put(out, json);
 }
 
-static bool is_listed(const Json *key, List names) {
-    LIST_EACH (name, names)
-        if (json_string_is(key, name))
-            return true;
-    return false;
+void json_add_member(Buf *out, const Json *key, const Json *value) {
+    json_put_comma(out);
+    buf_put(out, json_raw(key));
+    buf_putc(out, ':');
+    buf_put(out, json_raw(value));
 }
 
 void json_add_members(Buf *out, const Json *object, List except) {
-    JSON_EACH_MEMBER (key, value, object) {
-        if (is_listed(key, except))
-            continue;
-        json_put_comma(out);
-        buf_put(out, json_raw(key));
-        buf_putc(out, ':');
-        buf_put(out, json_raw(value));
-    }
+    JSON_EACH_MEMBER (key, value, object)
+        if (!json_string_in(key, except))
+            json_add_member(out, key, value);
+}
+
+Str json_inside(Str object) {
+    return object.len >= 2 ? (Str){object.at + 1, object.len - 2} : (Str){0};
 }
 
 void json_put_canonical(Buf *out, const Json *value) {

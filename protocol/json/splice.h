@@ -31,8 +31,11 @@ void json_add_bool(Buf *out, const char *key, bool value);
 void json_add_list(Buf *out, const char *key, List list);
 /* Adds nothing if `json` is empty. */
 void json_add_raw(Buf *out, const char *key, Str json);
+void json_add_member(Buf *out, const Json *key, const Json *value);
 /* Copies an object's members as they are, but for those named in `except`. */
 void json_add_members(Buf *out, const Json *object, List except);
+/* The members of an object's text, for json_add_spliced(). */
+Str json_inside(Str object);
 
 /* One spelling for a value, to hash: sorted keys, plain escapes, no space. Numbers keep theirs. */
 void json_put_canonical(Buf *out, const Json *value);

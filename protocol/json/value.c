@@ -139,6 +139,13 @@ bool json_string_is(const Json *node, const char *text) {
     return json_is(node, JSON_STRING) && string_equals(node, str(text));
 }
 
+bool json_string_in(const Json *node, List texts) {
+    LIST_EACH (text, texts)
+        if (json_string_is(node, text))
+            return true;
+    return false;
+}
+
 const Json *json_get_str(const Json *object, Str key) {
     JSON_EACH_MEMBER (name, value, object)
         if (string_equals(name, key))

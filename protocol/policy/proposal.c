@@ -63,8 +63,7 @@ static bool find_folders(const Inquiry *inquiry, const char *key, Strings *folde
             return false;
         for (size_t i = 0; streq(arg->key, key) && i < inquiry_touched_forms(inquiry); i++) {
             AUTO_FREE char *folder = folder_of(inquiry, forms[i]);
-            if (!list_has(strings_list(folders), folder))
-                strings_add_owned(folders, steal(&folder));
+            strings_add_once(folders, folder);
         }
         if (folders->count > MOST_FOLDERS)
             return false;
