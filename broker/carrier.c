@@ -82,7 +82,7 @@ static void on_reply(void *context, const Reply *reply) {
         json_add_members(out, reply->value, NULL);
         rpc_close(out);
     } else if (reply->kind == REPLY_ERROR) {
-        buf_printf(out, "{\"jsonrpc\":\"2.0\",\"id\":%s", carried->id);
+        rpc_open(out, str(carried->id));
         json_add_raw(out, "error", json_raw(reply->value));
         buf_puts(out, "}\n");
     } else if (reply->kind == REPLY_INVALID) {
@@ -118,8 +118,7 @@ static char *query_id(const Carried *carried, size_t index) {
 
 static void put_related(const Carried *carried, Str id, const Json *method, const Json *params) {
     Buf *out = stream_output(carried->carrier->stream);
-    buf_puts(out, "{\"jsonrpc\":\"2.0\"");
-    json_add_raw(out, "id", id);
+    rpc_open(out, id);
     json_add_raw(out, "method", json_is(method, JSON_STRING) ? json_raw(method) : str("\"\""));
     json_add_raw(out, "params", json_raw(params));
     json_add_raw(out, RPC_RELATED, str(carried->id));
@@ -263,8 +262,7 @@ static void on_line(void *context, char *line, size_t len) {
         /* Any answer satisfies a ping, and whether the server lives is this broker's to find. */
         if (rpc_is(&rpc, "ping"))
             upstream_check_alive(carrier->upstream);
-        rpc_put_error(stream_output(carrier->stream), json_raw(rpc.id), RPC_METHOD_NOT_FOUND,
-                      "Method not found", (Str){0});
+        rpc_put_unknown_method(stream_output(carrier->stream), json_raw(rpc.id));
     }
 }
 
@@ -295,9 +293,7 @@ static void tell_change(Carrier *carrier, uint64_t *told, uint64_t changes, cons
     if (!carrier->process || *told == changes)
         return;
     *told = changes;
-    Buf *out = stream_output(carrier->stream);
-    rpc_open_request(out, (Str){0}, notice);
-    rpc_close(out);
+    rpc_put_notification(stream_output(carrier->stream), notice);
 }
 
 static void answer_waiting(Carried *carried) {

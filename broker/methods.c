@@ -139,8 +139,7 @@ void methods_answer_listings(Session *session) {
 static void list_tools(Session *session, Lane lane, const Rpc *rpc, bool modern) {
     const Json *cursor = json_get(rpc->params, "cursor");
     if (json_is(cursor, JSON_STRING) && !json_string_is(cursor, "")) {
-        rpc_put_error(session_output(session, lane), json_raw(rpc->id), RPC_INVALID_PARAMS,
-                      "the list has one page, so no cursor is valid", (Str){0});
+        session_refuse_params(session, lane, rpc, "the list has one page, so no cursor is valid");
         return;
     }
     vec_push(&session->listings, (Deferred){str_dup(json_raw(rpc->id)), modern, lane});
@@ -149,25 +148,11 @@ static void list_tools(Session *session, Lane lane, const Rpc *rpc, bool modern)
     broker_wake();
 }
 
-static void refuse_version(Session *session, Lane lane, const Rpc *rpc, const Json *version) {
-    SCOPED(Buf) data = {0};
-    buf_putc(&data, '{');
-    json_add_list(&data, "supported", LIST(MCP_MODERN, MCP_LEGACY_VERSIONS));
-    json_add_raw(&data, "requested", json_raw(version));
-    buf_putc(&data, '}');
-    rpc_put_error(session_output(session, lane), json_raw(rpc->id), RPC_UNSUPPORTED_VERSION,
-                  "Unsupported protocol version", buf_str(&data));
-}
-
-static void refuse(Session *session, Lane lane, const Rpc *rpc, int code, const char *why) {
-    rpc_put_error(session_output(session, lane), json_raw(rpc->id), code, why, (Str){0});
-}
-
 /* Servers are shared, so each is asked for all its logs, and they are sifted here. */
 static void set_log_level(Session *session, Lane lane, const Rpc *rpc) {
     int level = news_log_level(json_get(rpc->params, "level"));
     if (level < 0) {
-        refuse(session, lane, rpc, RPC_INVALID_PARAMS, "no such level");
+        session_refuse_params(session, lane, rpc, "no such level");
         return;
     }
     session->news.least_level = level;
@@ -207,10 +192,10 @@ static void take_request(Session *session, Lane lane, const Rpc *rpc) {
         note_client(session, json_get(meta, MCP_META "clientInfo"));
 
     if (version && !modern && !mcp_legacy_version(version))
-        refuse_version(session, lane, rpc, version);
+        rpc_put_unknown_version(session_output(session, lane), json_raw(rpc->id),
+                                json_raw(version));
     else if (modern && !json_is(json_get(meta, MCP_META "clientCapabilities"), JSON_OBJECT))
-        refuse(session, lane, rpc, RPC_INVALID_PARAMS,
-               "_meta lacks " MCP_META "clientCapabilities");
+        session_refuse_params(session, lane, rpc, "_meta lacks " MCP_META "clientCapabilities");
     else if (rpc_is(rpc, explains ? "postern/explain" : "tools/call"))
         call_start(session, lane, rpc, modern, explains);
     else if (method_of(rpc) && !(modern && method_of(rpc) == METHOD_SUBSCRIBE))
@@ -224,7 +209,7 @@ static void take_request(Session *session, Lane lane, const Rpc *rpc) {
     else if (modern && rpc_is(rpc, "subscriptions/listen"))
         news_listen(session, lane, rpc);
     else if (modern || !take_older_request(session, lane, rpc))
-        refuse(session, lane, rpc, RPC_METHOD_NOT_FOUND, "Method not found");
+        rpc_put_unknown_method(session_output(session, lane), json_raw(rpc->id));
 }
 
 static void cancel(Session *session, const Json *id) {

@@ -27,11 +27,17 @@ struct Watcher {
     Watch *watch;
 };
 
+static void add_subscription(const Listener *listener, Buf *out) {
+    json_open(out, "_meta", '{');
+    json_add_raw(out, MCP_META "subscriptionId", str(listener->id));
+    buf_putc(out, '}');
+}
+
 static Buf *open_notice(Session *session, const Listener *listener, const char *method) {
     Buf *out = session_output(session, listener->lane);
     rpc_open_request(out, (Str){0}, method);
     if (listener->id)
-        buf_printf(out, "\"_meta\":{\"" MCP_META "subscriptionId\":%s}", listener->id);
+        add_subscription(listener, out);
     return out;
 }
 
@@ -215,8 +221,7 @@ void news_listen(Session *session, Lane lane, const Rpc *rpc) {
                             ? "a subscription may name " SPELL(MOST_LISTENED_URIS) " resources"
                             : NULL;
     if (wrong) {
-        rpc_put_error(session_output(session, lane), json_raw(rpc->id), RPC_INVALID_PARAMS, wrong,
-                      (Str){0});
+        session_refuse_params(session, lane, rpc, wrong);
         return;
     }
     Listener *listener = NEW(Listener);
@@ -262,10 +267,11 @@ void news_cancel(Session *session, Lane lane, const Json *id) {
 void news_end(Session *session) {
     while (session->news.listeners.count) {
         const Listener *listener = session->news.listeners.at[0];
-        buf_printf(session_output(session, listener->lane),
-                   "{\"jsonrpc\":\"2.0\",\"id\":%s,\"result\":{\"resultType\":\"complete\","
-                   "\"_meta\":{\"" MCP_META "subscriptionId\":%s}}}\n",
-                   listener->id, listener->id);
+        Buf *out = session_output(session, listener->lane);
+        rpc_open_result(out, str(listener->id));
+        json_add_text(out, "resultType", "complete");
+        add_subscription(listener, out);
+        rpc_close(out);
         remove_listener(session, 0);
     }
     vec_clear(&session->news.listeners);

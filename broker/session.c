@@ -42,6 +42,11 @@ Buf *session_output(Session *session, Lane lane) {
     return &nowhere;
 }
 
+void session_refuse_params(Session *session, Lane lane, const Rpc *rpc, const char *why) {
+    rpc_put_error(session_output(session, lane), json_raw(rpc->id), RPC_INVALID_PARAMS, why,
+                  (Str){0});
+}
+
 bool session_is_behind(const Session *session) {
     if (session->lanes.context)
         return session->lanes.unsent(session->lanes.context) > MIB;

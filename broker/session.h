@@ -108,6 +108,7 @@ void sessions_configure(void);
 
 /* Where to append whole lines. After the close they go nowhere. */
 Buf *session_output(Session *session, Lane lane);
+void session_refuse_params(Session *session, Lane lane, const Rpc *rpc, const char *why);
 /* Whether the agent is behind with reading, so that news may be left out. */
 bool session_is_behind(const Session *session);
 void session_note_call_ended(Session *session);

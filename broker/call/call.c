@@ -248,8 +248,7 @@ void call_start(Session *session, Lane lane, const Rpc *rpc, bool modern, bool e
     if (state && !elicit_knows_state(session, state))
         wrong = "this requestState is unknown, was used, or belongs to another request";
     if (wrong) {
-        rpc_put_error(session_output(session, lane), json_raw(rpc->id), RPC_INVALID_PARAMS, wrong,
-                      (Str){0});
+        session_refuse_params(session, lane, rpc, wrong);
         return;
     }
     Call *call = call_new(session, lane, rpc, modern);

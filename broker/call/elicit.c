@@ -71,10 +71,6 @@ static Step ask_for_repeat(Call *call, Digest fingerprint, Str asked) {
     return call_finish_asking(call, buf_str(&members));
 }
 
-static void put_request_id(const Call *call, Buf *out) {
-    json_put_string(out, str(call->consent.elicitation));
-}
-
 Step elicit_ask(Call *call, Digest fingerprint) {
     SCOPED(Buf) asked = {0};
     if (!add_question(call, &asked))
@@ -83,7 +79,7 @@ Step elicit_ask(Call *call, Digest fingerprint) {
         return ask_for_repeat(call, fingerprint, buf_str(&asked));
     SCOPED(Buf) id = {0};
     random_hex(call->consent.elicitation, sizeof(call->consent.elicitation));
-    put_request_id(call, &id);
+    json_put_string(&id, str(call->consent.elicitation));
     Buf *out = session_output(call->session, call->lane);
     rpc_open_request(out, buf_str(&id), "elicitation/create");
     json_add_spliced(out, buf_str(&asked));
@@ -122,11 +118,7 @@ bool elicit_collect(Call *call, Digest fingerprint, Answer *answer) {
 void elicit_withdraw(Call *call) {
     if (!call->consent.elicitation[0])
         return;
-    Buf *out = session_output(call->session, call->lane);
-    rpc_open_request(out, (Str){0}, "notifications/cancelled");
-    json_put_key(out, "requestId");
-    put_request_id(call, out);
-    rpc_close(out);
+    rpc_put_cancel(session_output(call->session, call->lane), call->consent.elicitation);
     call->consent.elicitation[0] = '\0';
 }
 

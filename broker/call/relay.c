@@ -185,12 +185,8 @@ static Step admit(Call *call, Query *query) {
 }
 
 static void withdraw(Call *call, Relayed *relayed) {
-    if (!call->modern) {
-        Buf *out = session_output(call->session, call->lane);
-        rpc_open_request(out, (Str){0}, "notifications/cancelled");
-        json_add_text(out, "requestId", relayed->ticket);
-        rpc_close(out);
-    }
+    if (!call->modern)
+        rpc_put_cancel(session_output(call->session, call->lane), relayed->ticket);
     conclude(call, relayed, "cancelled", NULL);
 }
 

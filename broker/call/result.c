@@ -63,8 +63,7 @@ static void send_held(void *context) {
     Call *call = context;
     if (!call->unanswered && !relay_is_parked(call)) {
         Buf *out = session_output(call->session, call->lane);
-        buf_puts(out, "{\"jsonrpc\":\"2.0\"");
-        json_add_raw(out, "id", json_raw(call->id));
+        rpc_open(out, json_raw(call->id));
         json_add_spliced(out, buf_str(&call->held_reply));
     }
     call_free(call);
@@ -88,8 +87,7 @@ static Buf *open_reply(Call *call, const char *member) {
     progress_clear(&call->progress);
     if (!call->unanswered && !relay_is_parked(call) && !broker.config->sync_all) {
         out = session_output(call->session, call->lane);
-        buf_puts(out, "{\"jsonrpc\":\"2.0\"");
-        json_add_raw(out, "id", json_raw(call->id));
+        rpc_open(out, json_raw(call->id));
     }
     json_open(out, member, '{');
     return out;

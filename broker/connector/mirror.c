@@ -59,12 +59,9 @@ static void add_arguments(Strings *headers, const Json *schema, const Json *valu
 void mirror_add_headers(Strings *headers, const Rpc *request) {
     SCOPED(Buf) scratch = {0};
     SCOPED(JsonDoc) doc = {0};
-    const Json *name = json_get(request->params, "name");
+    const Json *name = rpc_subject(request);
     add_header(headers, "Mcp-Method", (Str){0}, request->method);
-    if (rpc_is(request, "resources/read"))
-        add_header(headers, "Mcp-Name", (Str){0}, json_get(request->params, "uri"));
-    if (rpc_is(request, "tools/call") || rpc_is(request, "prompts/get"))
-        add_header(headers, "Mcp-Name", (Str){0}, name);
+    add_header(headers, "Mcp-Name", (Str){0}, name);
     const char *schema =
         rpc_is(request, "tools/call") ? map_get(&schemas, json_string(name, &scratch)) : NULL;
     if (schema)

@@ -34,9 +34,7 @@ void relay_failure(Str id, FailureKind kind, bool sent, const char *problem, uin
 }
 
 void relay_suspect_changes(void) {
-    Buf *out = output();
-    rpc_open_request(out, (Str){0}, "notifications/tools/list_changed");
-    rpc_close(out);
+    rpc_put_notification(output(), "notifications/tools/list_changed");
 }
 
 /* ---- From the server ---- */
@@ -158,8 +156,7 @@ static void on_line(void *context UNUSED, char *line, size_t len) {
     AUTO_FREE char *version =
         json_cstring(json_get(json_get(rpc.params, "_meta"), MCP_META "protocolVersion"));
     if (version && session_is_old_transport()) {
-        rpc_put_error(output(), json_raw(rpc.id), RPC_METHOD_NOT_FOUND, "Method not found",
-                      (Str){0});
+        rpc_put_unknown_method(output(), json_raw(rpc.id));
         return;
     }
     Exchange *exchange = exchange_new(errand_of(&rpc), &rpc, (Str){line, len});

@@ -38,16 +38,10 @@ static bool refuse(Exchange *exchange, const char *name, const char *header) {
                            name, header ? "does not match the body" : "is missing");
 }
 
-static const Json *named_by(const Rpc *rpc) {
-    if (rpc_is(rpc, "tools/call") || rpc_is(rpc, "prompts/get"))
-        return json_get(rpc->params, "name");
-    return rpc_is(rpc, "resources/read") ? json_get(rpc->params, "uri") : NULL;
-}
-
 bool mirror_check(Exchange *exchange) {
     const Headers *headers = &exchange->headers;
     const Rpc *rpc = &exchange->rpc;
-    const Json *meta = json_get(rpc->params, "_meta"), *name = named_by(rpc);
+    const Json *meta = json_get(rpc->params, "_meta"), *name = rpc_subject(rpc);
     const Json *version = json_get(meta, MCP_META "protocolVersion");
     if (!json_is(version, JSON_STRING))
         return exchange_refuse(exchange, HTTP_BADREQUEST, RPC_INVALID_PARAMS,

@@ -72,14 +72,10 @@ static bool read_body(Exchange *exchange) {
 }
 
 static bool refuse_version(Exchange *exchange) {
-    SCOPED(Buf) data = {0};
+    SCOPED(Buf) requested = {0};
     SCOPED(Buf) line = {0};
-    buf_putc(&data, '{');
-    json_add_list(&data, "supported", LIST(MCP_MODERN, MCP_LEGACY_VERSIONS));
-    json_add_text(&data, "requested", exchange->headers.version);
-    buf_putc(&data, '}');
-    rpc_put_error(&line, json_raw(exchange->rpc.id), RPC_UNSUPPORTED_VERSION,
-                  "Unsupported protocol version", buf_str(&data));
+    json_put_string(&requested, str(exchange->headers.version));
+    rpc_put_unknown_version(&line, json_raw(exchange->rpc.id), buf_str(&requested));
     exchange_answer(exchange, HTTP_BADREQUEST, buf_str(&line));
     return false;
 }

@@ -48,6 +48,12 @@ bool rpc_is(const Rpc *rpc, const char *method) {
     return json_string_is(rpc->method, method);
 }
 
+const Json *rpc_subject(const Rpc *rpc) {
+    if (rpc_is(rpc, "tools/call") || rpc_is(rpc, "prompts/get"))
+        return json_get(rpc->params, "name");
+    return rpc_is(rpc, "resources/read") ? json_get(rpc->params, "uri") : NULL;
+}
+
 const char *mcp_legacy_version(const Json *version) {
     static const char *const known[] = {MCP_LEGACY_VERSIONS};
     for (size_t i = 0; i < COUNT(known); i++)
@@ -56,19 +62,19 @@ const char *mcp_legacy_version(const Json *version) {
     return NULL;
 }
 
-static void open_message(Buf *out, Str id) {
+void rpc_open(Buf *out, Str id) {
     buf_puts(out, "{\"jsonrpc\":\"2.0\"");
     json_add_raw(out, "id", id);
 }
 
 void rpc_open_request(Buf *out, Str id, const char *method) {
-    open_message(out, id);
+    rpc_open(out, id);
     json_add_text(out, "method", method);
     json_open(out, "params", '{');
 }
 
 void rpc_open_result(Buf *out, Str id) {
-    open_message(out, id);
+    rpc_open(out, id);
     json_open(out, "result", '{');
 }
 
@@ -77,10 +83,34 @@ void rpc_close(Buf *out) {
 }
 
 void rpc_put_error(Buf *out, Str id, int code, const char *message, Str data) {
-    open_message(out, id.len ? id : str("null"));
+    rpc_open(out, id.len ? id : str("null"));
     json_open(out, "error", '{');
     buf_printf(out, "\"code\":%d", code);
     json_add_text(out, "message", message);
     json_add_raw(out, "data", data);
+    rpc_close(out);
+}
+
+void rpc_put_unknown_method(Buf *out, Str id) {
+    rpc_put_error(out, id, RPC_METHOD_NOT_FOUND, "Method not found", (Str){0});
+}
+
+void rpc_put_unknown_version(Buf *out, Str id, Str requested) {
+    SCOPED(Buf) data = {0};
+    buf_putc(&data, '{');
+    json_add_list(&data, "supported", LIST(MCP_MODERN, MCP_LEGACY_VERSIONS));
+    json_add_raw(&data, "requested", requested);
+    buf_putc(&data, '}');
+    rpc_put_error(out, id, RPC_UNSUPPORTED_VERSION, "Unsupported protocol version", buf_str(&data));
+}
+
+void rpc_put_notification(Buf *out, const char *method) {
+    rpc_open_request(out, (Str){0}, method);
+    rpc_close(out);
+}
+
+void rpc_put_cancel(Buf *out, const char *id) {
+    rpc_open_request(out, (Str){0}, "notifications/cancelled");
+    json_add_text(out, "requestId", id);
     rpc_close(out);
 }

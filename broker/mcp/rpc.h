@@ -11,8 +11,7 @@
 #define MCP_META "io.modelcontextprotocol/"
 #define MCP_UNCACHED "\"ttlMs\":0,\"cacheScope\":\"private\""
 #define MCP_SELF "{\"name\":\"postern\",\"version\":\"" POSTERN_VERSION "\"}"
-/* A connector or carrier adds this to a server's message: the id of the request that it is about.
- */
+/* A connector or carrier adds this to a server's message: the id of the request behind it. */
 #define RPC_RELATED "postern/related"
 /* In `_meta`, tells a carrier which calls belong together. */
 #define RPC_RUN "postern/run"
@@ -30,8 +29,7 @@ enum {
     RPC_UNSUPPORTED_VERSION = -32022,
 };
 
-/* A request has `method` and `id`, a notification `method` alone, a response one of the last two.
- */
+/* A request has `method` and `id`, a notification `method` alone, a reply `result` or `error`. */
 typedef struct Rpc {
     const Json *id, *method, *params, *result, *error, *root;
 } Rpc;
@@ -45,13 +43,25 @@ typedef struct RpcFault {
 /* The nodes lie in `doc`, and point into the line. */
 bool rpc_parse(Rpc *rpc, JsonDoc *doc, char *line, size_t len, RpcFault *fault);
 bool rpc_is(const Rpc *rpc, const char *method);
+/* The tool, prompt or resource that a request is for, which Mcp-Name repeats. May be NULL. */
+const Json *rpc_subject(const Rpc *rpc);
 /* The same version as a constant, or NULL if it is none of the older era. */
 const char *mcp_legacy_version(const Json *version);
 
+/* Every line starts with this, up to its `id`. The HTTP endpoint relies on that. */
+void rpc_open(Buf *out, Str id);
 /* Each opens a line up to the brace of its `params` or `result`. Add members, then rpc_close().
  * An `id` is JSON; a request without one is a notification. */
 void rpc_open_request(Buf *out, Str id, const char *method);
 void rpc_open_result(Buf *out, Str id);
 void rpc_close(Buf *out);
-/* A whole line. An empty `id` is null; `data` is JSON, or empty. */
+
+/* The rest write a whole line. In an error, an empty `id` is null; `data` is JSON, or empty. */
 void rpc_put_error(Buf *out, Str id, int code, const char *message, Str data);
+void rpc_put_unknown_method(Buf *out, Str id);
+/* `requested` is JSON. */
+void rpc_put_unknown_version(Buf *out, Str id, Str requested);
+/* One with no params. */
+void rpc_put_notification(Buf *out, const char *method);
+/* Withdraws a request whose id is this string. */
+void rpc_put_cancel(Buf *out, const char *id);

@@ -40,13 +40,10 @@ static void settle(Upstream *upstream, const char *version, const Json *result) 
     free(upstream->instructions);
     upstream->instructions = json_cstring(json_get(result, "instructions"));
 
-    if (!upstream->modern) {
-        Buf *out = stream_output(upstream->stream);
-        rpc_open_request(out, (Str){0}, "notifications/initialized");
-        rpc_close(out);
-    } else {
+    if (upstream->modern)
         listen_for_changes(upstream, can);
-    }
+    else
+        rpc_put_notification(stream_output(upstream->stream), "notifications/initialized");
     listing_refresh(upstream);
 }
 
