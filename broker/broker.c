@@ -13,43 +13,9 @@
 
 Broker broker;
 
-static TAILQ_HEAD(, Question) questions = TAILQ_HEAD_INITIALIZER(questions);
 static Bindings staged; /* for the next session_open or session_rebind */
 static Timer *wake_timer, *finish_timer;
 static bool finishing;
-
-uint64_t question_open(Question *question, Role peer, void (*answered)(void *, Message *),
-                       void *context) {
-    static uint64_t last_id;
-    question_close(question);
-    *question = (Question){++last_id, peer, answered, context};
-    TAILQ_INSERT_TAIL(&questions, question, entry);
-    return question->id;
-}
-
-void question_close(Question *question) {
-    if (question->id)
-        TAILQ_REMOVE(&questions, question, entry);
-    question->id = 0;
-}
-
-/* An answer that nobody waits for any more is no fault. */
-static bool deliver(Role peer, uint64_t id, Message *answer) {
-    TAILQ_EACH_SAFE (question, &questions, entry) {
-        if (question->id == id && question->peer == peer) {
-            question->answered(question->context, answer);
-            break;
-        }
-    }
-    return true;
-}
-
-static void ignore_sync(void *context UNUSED, const char *problem UNUSED) {
-}
-
-void broker_push_store(void) {
-    store_sync(broker.store, ignore_sync, NULL);
-}
 
 void broker_record(const char *event, const char *run, const char *call_id, const Buf *fields) {
     Message_record record = {.event = event,
@@ -93,23 +59,14 @@ static void finish(void) {
 
 static bool on_reviewer_message(void *context UNUSED, Message *message) {
     return message->type == MESSAGE_paths_resolved &&
-           deliver(ROLE_REVIEWER, message->paths_resolved.id, message);
+           questions_deliver(ROLE_REVIEWER, message->paths_resolved.id, message);
 }
 
 static void on_reviewer_closed(void *context UNUSED, const char *fault) {
     if (fault)
         link_send(broker.supervisor, peer_fault, .role = ROLE_REVIEWER, .fault = fault);
     link_free(steal(&broker.reviewer));
-    /* An answer may close other questions, so each search starts over. */
-    for (;;) {
-        Question *question = TAILQ_FIRST(&questions);
-        while (question && question->peer != ROLE_REVIEWER)
-            question = TAILQ_NEXT(question, entry);
-        if (!question)
-            return;
-        question_close(question);
-        question->answered(question->context, NULL);
-    }
+    questions_abandon(ROLE_REVIEWER);
 }
 
 static bool wire(Message_wire *message) {
@@ -212,15 +169,15 @@ static bool on_supervisor_message(void *context UNUSED, Message *message) {
         close_session(message->session_close.session);
         return true;
     case MESSAGE_server_reclaim:
-        return deliver(ROLE_SUPERVISOR, message->server_reclaim.id, message);
+        return questions_deliver(ROLE_SUPERVISOR, message->server_reclaim.id, message);
     case MESSAGE_command_verdict:
-        return deliver(ROLE_SUPERVISOR, message->command_verdict.id, message);
+        return questions_deliver(ROLE_SUPERVISOR, message->command_verdict.id, message);
     case MESSAGE_process_started:
-        return deliver(ROLE_SUPERVISOR, message->process_started.id, message);
+        return questions_deliver(ROLE_SUPERVISOR, message->process_started.id, message);
     case MESSAGE_process_ended:
-        return deliver(ROLE_SUPERVISOR, message->process_ended.id, message);
+        return questions_deliver(ROLE_SUPERVISOR, message->process_ended.id, message);
     case MESSAGE_approval_news:
-        return deliver(ROLE_SUPERVISOR, message->approval_news.id, message);
+        return questions_deliver(ROLE_SUPERVISOR, message->approval_news.id, message);
     default:
         return endpoints_take(message, &staged);
     }

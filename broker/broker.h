@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "broker/question.h"
 #include "protocol/ipc/link.h"
 #include "protocol/json/redact.h"
 #include "protocol/policy/policy.h"
@@ -31,20 +32,3 @@ void broker_start(int supervisor_fd);
 void broker_wake(void);
 /* Writes an event that is no call's own record. `call_id` may be NULL. */
 void broker_record(const char *event, const char *run, const char *call_id, const Buf *fields);
-/* Sends what the store has queued now, and waits for nothing. */
-void broker_push_store(void);
-
-/* A question to the supervisor or the reviewer, whose answers come back under its id. */
-typedef struct Question {
-    uint64_t id; /* 0 while closed */
-    Role peer;
-    /* `answer` is NULL if the peer has gone, and the question is then closed. */
-    void (*answered)(void *context, Message *answer);
-    void *context;
-    TAILQ_ENTRY(Question) entry;
-} Question;
-
-/* Returns the id to ask under. */
-uint64_t question_open(Question *question, Role peer, void (*answered)(void *, Message *),
-                       void *context);
-void question_close(Question *question);

@@ -43,7 +43,8 @@ static bool has_left(const Call *call) {
     return call->stage == COUNT(stages) - 1;
 }
 
-void call_limit(Call *call, Deadline deadline, uint64_t ms) {
+/* Sets a deadline this far from now; 0 lifts it. */
+static void call_limit(Call *call, Deadline deadline, uint64_t ms) {
     call->due_ms[deadline] = ms ? clock_ms() + ms : 0;
 }
 

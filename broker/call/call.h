@@ -179,8 +179,6 @@ void call_interrupt(Call *call, const char *reason);
 void call_free(Call *call);
 /* Goes back to the first stage, at the next call_advance(). */
 void call_rewind(Call *call);
-/* Sets a deadline this far from now; 0 lifts it. */
-void call_limit(Call *call, Deadline deadline, uint64_t ms);
 /* For a stage that waits: whether this long has passed since it first asked. */
 bool call_waited(Call *call, uint64_t ms);
 /* It has left: starts the timers, and counts the attempt. */
@@ -345,6 +343,10 @@ void result_add_text(Buf *out, Str text);
 
 Step record_begin(Call *call);
 void record_end(Call *call, Status status, const Json *result);
-void record_attachment(Call *call, Str name, Str media_type, Str bytes);
 /* For what comes back: it knows the secrets in this call's arguments too. */
 const Redactor *call_redactor(Call *call);
+
+/* ---- attachment.c ---- */
+
+void attachment_save(Call *call, Str name, Str media_type, Str bytes);
+void attachments_save_binaries(Call *call, const Json *result, bool receipt_is_cut);

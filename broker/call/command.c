@@ -1,6 +1,7 @@
 /* run_command. The reviewer judges it and the supervisor starts it: the broker only asks. */
 #include "broker/call/call.h"
 #include "broker/call/capture.h"
+#include "broker/tap.h"
 
 #include <inttypes.h>
 
@@ -114,8 +115,8 @@ static bool put_output(Output *output, const Output *other, Buf *shown) {
         return false;
     SCOPED(Buf) clean = {0};
     redact_text(call_redactor(output->call), &clean, buf_str(&output->capture.start));
-    record_attachment(output->call, str(output->name), str("text/plain"),
-                      (Str){clean.at, MIN(clean.len, STORE_MOST_ATTACHMENT)});
+    attachment_save(output->call, str(output->name), str("text/plain"),
+                    (Str){clean.at, MIN(clean.len, STORE_MOST_ATTACHMENT)});
     return true;
 }
 

@@ -3,7 +3,6 @@
 #include "protocol/runtime/clock.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <poll.h>
 #include <unistd.h>
 
@@ -32,21 +31,10 @@ struct Stream {
     bool write_due, broken;
 };
 
-struct Tap {
-    int fd;
-    struct event *readable;
-    void (*data)(void *context, Str bytes);
-    void *context;
-};
-
 static size_t most_line_bytes;
 
 void streams_limit(size_t line_bytes) {
     most_line_bytes = line_bytes;
-}
-
-static void set_nonblocking(int fd) {
-    fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_NONBLOCK);
 }
 
 static bool is_spare(const Buf *buf) {
@@ -206,8 +194,8 @@ uint64_t stream_written(const Stream *stream) {
 Stream *stream_new(int in, int out, StreamHandler handler) {
     Stream *stream = NEW(Stream);
     *stream = (Stream){.in_fd = in, .out_fd = out, .handler = handler};
-    set_nonblocking(in);
-    set_nonblocking(out);
+    evutil_make_socket_nonblocking(in);
+    evutil_make_socket_nonblocking(out);
     stream->readable = must(event_new(loop(), in, EV_READ | EV_PERSIST, on_readable, stream));
     stream->writable = must(event_new(loop(), out, EV_WRITE, on_writable, stream));
     stream->shrink = timer_new(on_shrink, stream);
@@ -230,37 +218,4 @@ void stream_free(Stream *stream) {
     buf_clear(&stream->out);
     free(stream->skipping);
     free(stream);
-}
-
-static bool tap_read(Tap *tap) {
-    char bytes[READ_BYTES];
-    ssize_t got = read(tap->fd, bytes, sizeof(bytes));
-    if (got > 0)
-        tap->data(tap->context, (Str){bytes, (size_t)got});
-    else if (got == 0 || (errno != EAGAIN && errno != EINTR))
-        event_del(tap->readable);
-    return got > 0;
-}
-
-static void on_tap_readable(evutil_socket_t fd UNUSED, short what UNUSED, void *tap) {
-    tap_read(tap);
-}
-
-Tap *tap_new(int fd, void (*data)(void *context, Str bytes), void *context) {
-    Tap *tap = NEW(Tap);
-    *tap = (Tap){.fd = fd, .data = data, .context = context};
-    set_nonblocking(fd);
-    tap->readable = must(event_new(loop(), fd, EV_READ | EV_PERSIST, on_tap_readable, tap));
-    event_add(tap->readable, NULL);
-    return tap;
-}
-
-void tap_free(Tap *tap) {
-    if (!tap)
-        return;
-    for (int i = 0; i < MOST_LAST_READS && tap_read(tap); i++)
-        continue;
-    event_free(tap->readable);
-    close_fd(&tap->fd);
-    free(tap);
 }

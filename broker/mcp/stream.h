@@ -35,9 +35,3 @@ size_t stream_queued(const Stream *stream);
 bool stream_reader_gone(const Stream *stream);
 /* Bytes ever written. */
 uint64_t stream_written(const Stream *stream);
-
-/* Reads a process's output as it comes, so that it never blocks on a full pipe. */
-typedef struct Tap Tap;
-Tap *tap_new(int fd, void (*data)(void *context, Str bytes), void *context);
-/* Hands over what can be read right now, then closes. */
-void tap_free(Tap *tap);

@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "broker/mcp/stream.h"
+#include "broker/tap.h"
 
 typedef struct Noise {
     const char *server;

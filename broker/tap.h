@@ -1,0 +1,11 @@
+/* Reads a process's output as it comes, so that it never blocks on a full pipe. */
+#pragma once
+
+#include "protocol/runtime/text.h"
+
+typedef struct Tap Tap;
+
+/* Owns the descriptor. */
+Tap *tap_new(int fd, void (*data)(void *context, Str bytes), void *context);
+/* Hands over what can be read right now, then closes. */
+void tap_free(Tap *tap);
