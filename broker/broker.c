@@ -18,12 +18,13 @@ static Timer *wake_timer, *finish_timer;
 static bool finishing;
 
 void broker_record(const char *event, const char *run, const char *call_id, const Buf *fields) {
+    const Run *open = run ? run_find(run) : NULL;
     Message_record record = {.event = event,
                              .run = run,
                              .call_id = call_id,
                              .fields = buf_str(fields),
-                             .intent = run_fixed_intent(run),
-                             .caller = run ? run_caller(run) : NULL};
+                             .intent = open ? open->fixed_intent : NULL,
+                             .caller = open ? open->caller.user : NULL};
     if (!store_record(broker.store, record))
         log_line("a %s record was too large to keep", event);
 }

@@ -5,8 +5,7 @@
 
 void memory_load(void);
 bool memory_loaded(void);
-/* For SPACE_ERA, SPACE_DOUBT and SPACE_INSTRUCTIONS. NULL if there is nothing, or it has expired.
- */
+/* For SPACE_ERA, SPACE_DOUBT and SPACE_INSTRUCTIONS. NULL if it is absent, or has expired. */
 const char *memory_get(Space space, const char *key);
 /* A NULL value removes it. */
 void memory_set(Space space, const char *key, const char *value);

@@ -72,7 +72,7 @@ static void pace(Session *session) {
     stream_pause(session->stream, !session_takes_requests(session) || behind);
 }
 
-void session_note_call_ended(Session *session) {
+void session_note_room(Session *session) {
     pace(session);
     if (session->input_ended || session->ending || !session_is_open(session) ||
         (session->lanes.context && session->held_back))
@@ -160,7 +160,7 @@ static void on_wrote(void *context) {
     Session *session = context;
     if (stream_queued(session->stream) <= most_unread())
         timer_stop(session->stall);
-    session_note_call_ended(session);
+    session_note_room(session);
 }
 
 Session *session_open_lanes(const Message_session_open *message, Bindings *bindings,

@@ -111,7 +111,8 @@ Buf *session_output(Session *session, Lane lane);
 void session_refuse_params(Session *session, Lane lane, const Rpc *rpc, const char *why);
 /* Whether the agent is behind with reading, so that news may be left out. */
 bool session_is_behind(const Session *session);
-void session_note_call_ended(Session *session);
+/* A call has ended, or output was written. */
+void session_note_room(Session *session);
 void session_note_hold_ended(Session *session);
 
 /* ---- methods.c: what an agent may ask, in either era ---- */

@@ -287,7 +287,7 @@ void call_free(Call *call) {
     json_doc_clear(&call->doc);
     free(call->name);
     free(call);
-    session_note_call_ended(session);
+    session_note_room(session);
 }
 
 const char *call_server(const Call *call) {

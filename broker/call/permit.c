@@ -1,5 +1,4 @@
-/* Gathers what the policy needs to decide a call: resolved paths, then saved grants if they count.
- */
+/* Gathers what the policy needs to decide a call: resolved paths, then any saved grants. */
 #include "broker/call/call.h"
 
 void permit_clear(Permit *permit) {

@@ -23,8 +23,7 @@ const Redactor *call_redactor(Call *call) {
     return call->redactor;
 }
 
-/* What was done takes broker.redactor: with the call's own, {"path": P, "token": P} would hide P.
- */
+/* What was done takes broker.redactor: with the call's, {"path": P, "token": P} would hide P. */
 static void put_redacted(const Redactor *redactor, Buf *out, Str text, size_t most) {
     SCOPED(Buf) clean = {0};
     redact_text_head(redactor, &clean, text, most);

@@ -46,8 +46,7 @@ static const char *why_impossible(const Call *call, const Query *query) {
                : "the agent's client does not offer this kind of elicitation";
 }
 
-/* An answer may hold what the user typed for the server alone, so only its size and hash are kept.
- */
+/* An answer may hold what the user typed for the server alone, so only its size and hash stay. */
 static void record(Call *call, Relayed *relayed, const char *status, const Json *answer) {
     Buf *fields = &relayed->fields;
     json_open(fields, "result", '{');

@@ -24,21 +24,19 @@ void run_begin(Run *run, bool resumed) {
     broker_wake();
 }
 
-const char *run_caller(const char *id) {
+Run *run_find(const char *id) {
     TAILQ_EACH_SAFE (run, &runs, entry)
-        if (run->caller.user && streq(run->id, id))
-            return run->caller.user;
+        if (streq(run->id, id) && !run->problem)
+            return run;
     return NULL;
 }
 
 Run *run_open(const Message_session_open *message, const Bindings *bindings, const Caller *caller) {
-    Run *run;
-    TAILQ_FOREACH (run, &runs, entry) {
-        if (streq(run->id, message->run) && !run->problem) {
-            run->references++;
-            run->hosted |= message->hosted;
-            return run;
-        }
+    Run *run = run_find(message->run);
+    if (run) {
+        run->references++;
+        run->hosted |= message->hosted;
+        return run;
     }
     run = NEW(Run);
     *run = (Run){.references = 1,
@@ -82,14 +80,6 @@ void run_begin_turn(Run *run, Str intent) {
     broker_record("run.turn", run->id, NULL, &fields);
     if (run->ready)
         view_unload_all(run);
-}
-
-const char *run_fixed_intent(const char *id) {
-    const Run *run;
-    TAILQ_FOREACH (run, &runs, entry)
-        if (run->fixed_intent && str_equal(str(run->id), str(id)))
-            return run->fixed_intent;
-    return NULL;
 }
 
 void member_clear(Member *member) {

@@ -91,13 +91,11 @@ struct Run {
 /* ---- run.c ---- */
 
 Run *run_open(const Message_session_open *message, const Bindings *bindings, const Caller *caller);
-/* The user of the open run with this id, if a listener identified one. */
-const char *run_caller(const char *id);
+/* NULL unless it is open. */
+Run *run_find(const char *id);
 void run_close(Run *run);
 /* The user has given the agent a new prompt. */
 void run_begin_turn(Run *run, Str intent);
-/* That of the open run with this id, or NULL. */
-const char *run_fixed_intent(const char *id);
 /* Starts the servers that could have a tool of this name, or all for NULL. */
 void run_want(Run *run, const char *name);
 void run_poll(Run *run, const Bindings *bindings);

@@ -14,7 +14,7 @@
 static const List syscalls = LIST(
     "socket", "socketpair", "connect", "accept4",
     "getsockname", "getpeername", "getsockopt", "setsockopt",
-    "sendto", "sendmmsg", "recvfrom", "pipe2", "eventfd2", "accept4",
+    "sendto", "sendmmsg", "recvfrom", "pipe2", "eventfd2",
     "openat", "fstat", "newfstatat", "lseek", "getdents64",
     "uname", "getuid", "geteuid", "getgid", "getegid", "sched_getaffinity", "clock_nanosleep",
     "landlock_create_ruleset", "landlock_add_rule", "landlock_restrict_self");

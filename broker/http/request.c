@@ -56,7 +56,8 @@ static bool read_body(Exchange *exchange) {
                                "the Content-Type must be %s", json);
     struct evbuffer *input = evhttp_request_get_input_buffer(exchange->request);
     size_t len = evbuffer_get_length(input);
-    evbuffer_add(input, "", 1);
+    if (evbuffer_add(input, "", 1) < 0)
+        abort();
     char *body = must(evbuffer_pullup(input, -1));
     RpcFault fault;
     if (!rpc_parse(&exchange->rpc, &exchange->doc, body, len, &fault)) {

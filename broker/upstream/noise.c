@@ -22,9 +22,8 @@ void noise_log(Noise *noise, const char *source, Str line) {
         return;
     }
     SCOPED(Buf) clean = {0};
-    redact_text(broker.redactor, &clean, str_head(line, KEPT_BYTES));
-    log_line("%s %s: %.*s", noise->server, source,
-             STR_FORMAT(str_head(buf_str(&clean), SHOWN_BYTES)));
+    redact_text_head(broker.redactor, &clean, line, SHOWN_BYTES);
+    log_line("%s %s: %s", noise->server, source, buf_text(&clean));
 }
 
 static void end_line(Noise *noise) {

@@ -134,10 +134,9 @@ void reply_describe(const Reply *reply, Buf *out) {
     SCOPED(Buf) scratch = {0};
     SCOPED(Buf) clean = {0};
     Str message = json_string(json_get(reply->value, "message"), &scratch);
-    redact_text(broker.redactor, &clean, str_head(message, 16 * MOST_MESSAGE_BYTES));
-    buf_printf(out, "it answered with error %.0f: %.*s",
-               json_double(json_get(reply->value, "code"), 0),
-               STR_FORMAT(str_head(buf_str(&clean), MOST_MESSAGE_BYTES)));
+    redact_text_head(broker.redactor, &clean, message, MOST_MESSAGE_BYTES);
+    buf_printf(out, "it answered with error %.0f: %s",
+               json_double(json_get(reply->value, "code"), 0), buf_text(&clean));
 }
 
 /* Our ids are whole numbers from 1, so 0 matches nothing. */

@@ -46,8 +46,7 @@ bool inquiry_is_ambiguous(const Inquiry *inquiry);
 /* How many of a path's forms, from the first, name files that the call may touch. */
 size_t inquiry_touched_forms(const Inquiry *inquiry);
 
-/* The hard limit that forbids the call, or NULL. With one, `detail` gets sentences for the model.
- */
+/* The hard limit that forbids the call, or NULL. With one, `detail` gets words for the model. */
 const char *limits_check(const Inquiry *inquiry, Buf *detail);
 
 /* Whether a saved grant allows the call. */

@@ -1,5 +1,4 @@
-/* The hard limits on path arguments. Their messages name the argument, and never quote its value.
- */
+/* The hard limits on path arguments. Their messages name the argument, and never quote it. */
 #include "protocol/policy/inquiry.h"
 
 #include <limits.h>
