@@ -137,11 +137,6 @@ void methods_answer_listings(Session *session) {
 }
 
 static void list_tools(Session *session, Lane lane, const Rpc *rpc, bool modern) {
-    const Json *cursor = json_get(rpc->params, "cursor");
-    if (json_is(cursor, JSON_STRING) && !json_string_is(cursor, "")) {
-        session_refuse_params(session, lane, rpc, "the list has one page, so no cursor is valid");
-        return;
-    }
     vec_push(&session->listings, (Deferred){str_dup(json_raw(rpc->id)), modern, lane});
     session->listing_is_new = true;
     methods_answer_listings(session);
@@ -183,6 +178,12 @@ static bool take_older_request(Session *session, Lane lane, const Rpc *rpc) {
     return true;
 }
 
+static bool asks_for_later_page(const Rpc *rpc) {
+    const Json *cursor = json_get(rpc->params, "cursor");
+    return json_is(cursor, JSON_STRING) && !json_string_is(cursor, "") &&
+           (rpc_is(rpc, "tools/list") || method_is_list(method_of(rpc)));
+}
+
 static void take_request(Session *session, Lane lane, const Rpc *rpc) {
     const Json *meta = json_get(rpc->params, "_meta");
     const Json *version = json_get(meta, MCP_META "protocolVersion");
@@ -198,6 +199,8 @@ static void take_request(Session *session, Lane lane, const Rpc *rpc) {
         session_refuse_params(session, lane, rpc, "_meta lacks " MCP_META "clientCapabilities");
     else if (rpc_is(rpc, explains ? "postern/explain" : "tools/call"))
         call_start(session, lane, rpc, modern, explains);
+    else if (asks_for_later_page(rpc))
+        session_refuse_params(session, lane, rpc, "the list has one page, so no cursor is valid");
     else if (method_of(rpc) && !(modern && method_of(rpc) == METHOD_SUBSCRIBE))
         call_start(session, lane, rpc, modern, false);
     else if (rpc_is(rpc, "tools/list"))

@@ -93,14 +93,12 @@ static bool take_cursor(Listing *listing, const Json *cursor, Error *error) {
 static void on_page(void *context, const Reply *reply) {
     Upstream *upstream = context;
     Listing *listing = &upstream->listing;
-    const Json *cursor = reply->kind == REPLY_RESULT ? json_get(reply->value, "nextCursor") : NULL;
-    /* Some libraries write "no more" as null or as the empty string. */
-    bool more = cursor && cursor->type != JSON_NULL && !json_string_is(cursor, "");
+    const Json *cursor = reply_next_cursor(upstream, reply);
     Error error;
     listing->request = NULL;
-    if (!take_page(upstream, reply, &error) || (more && !take_cursor(listing, cursor, &error)))
+    if (!take_page(upstream, reply, &error) || (cursor && !take_cursor(listing, cursor, &error)))
         end(upstream, &error);
-    else if (more)
+    else if (cursor)
         ask_page(upstream, cursor);
     else if (listing->stale && listing->repeats++ < MOST_REPEATS)
         begin(upstream);

@@ -63,8 +63,8 @@ static void on_page(void *context, const Reply *reply) {
         }
         json_add_spliced(&offers->partial, json_raw(item));
     }
-    const Json *cursor = json_get(reply->value, "nextCursor");
-    if (!json_is(cursor, JSON_STRING) || json_string_is(cursor, ""))
+    const Json *cursor = reply_next_cursor(offers->upstream, reply);
+    if (!json_is(cursor, JSON_STRING))
         end(offers, NULL);
     else if (offers->pages == MOST_PAGES)
         end(offers, "it has more than " SPELL(MOST_PAGES) " pages");

@@ -139,6 +139,13 @@ void reply_describe(const Reply *reply, Buf *out) {
                json_double(json_get(reply->value, "code"), 0), buf_text(&clean));
 }
 
+const Json *reply_next_cursor(const Upstream *upstream, const Reply *reply) {
+    const Json *cursor = reply->kind == REPLY_RESULT ? json_get(reply->value, "nextCursor") : NULL;
+    /* Some libraries write "no more" as null, or as "", which is a cursor from 2026-07-28 on. */
+    bool ends = json_is(cursor, JSON_NULL) || (!upstream->modern && json_string_is(cursor, ""));
+    return ends ? NULL : cursor;
+}
+
 /* Our ids are whole numbers from 1, so 0 matches nothing. */
 static uint64_t id_number(Str id) {
     uint64_t number = 0;

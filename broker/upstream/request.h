@@ -71,6 +71,8 @@ void request_cancel(Request **request, const char *reason, const char *run, cons
 
 /* Appends what went wrong with a reply that is no result, redacted. */
 void reply_describe(const Reply *reply, Buf *out);
+/* NULL on the last page of a list. */
+const Json *reply_next_cursor(const Upstream *upstream, const Reply *reply);
 
 /* ---- query.c. An answer or a refusal frees the query. ---- */
 

@@ -91,6 +91,15 @@ scenario('three pages come to the agent as one, with every tool once', async (si
 
 const bare = (count) => Array.from({ length: count }, (_, i) => tool(`t${i}`));
 
+scenario('an empty cursor ends a list only before 2026-07-28, and an agent has no cursor', async (site) => {
+  for (const era of ['legacy', 'modern']) site.fixture(era, { era, tools: bare(2), pageSize: 1, emptyCursor: true });
+  const agent = await site.agent();
+  const listed = ['legacy', 'modern'].flatMap((era) => from(era, agent.listed));
+  assert.deepEqual(listed, ['legacy__t0', 'modern__t0', 'modern__t1']);
+  for (const list of ['tools', 'prompts', 'resources', 'resources/templates'])
+    assert.equal((await agent.request(`${list}/list`, { cursor: '1' })).error.code, -32602);
+});
+
 for (const [what, script, reason] of [
   ['a repeated cursor', { tools: bare(9), pageSize: 3, repeatCursor: true }, /cursor/],
   ['a failed page', { tools: bare(9), pageSize: 3, failPage: 3 }, /page is broken/],
