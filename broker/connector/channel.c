@@ -1,5 +1,6 @@
 #include "broker/connector/channel.h"
 
+#include "broker/connector/certificate.h"
 #include "protocol/runtime/clock.h"
 
 #include <curl/curl.h>
@@ -31,9 +32,6 @@ struct Channel {
     uint64_t deadline;
 };
 
-DEFINE_AUTO(BIO, BIO_free)
-DEFINE_AUTO(X509, X509_free)
-DEFINE_AUTO(EVP_PKEY, EVP_PKEY_free)
 DEFINE_AUTO(CURLU, curl_url_cleanup)
 
 static bool tls_error(Error *error, const char *what) {
@@ -42,34 +40,18 @@ static bool tls_error(Error *error, const char *what) {
     return error_set(error, "%s: %s", what, reason ? reason : "it is not valid");
 }
 
-static X509 *next_certificate(BIO *pem) {
-    return PEM_read_bio_X509(pem, NULL, NULL, "");
-}
-
 static bool set_trust(SSL_CTX *tls, const char *ca, const char *folder, Error *error) {
     if (!ca)
         return (SSL_CTX_set_default_verify_paths(tls) &&
                 (!folder || SSL_CTX_load_verify_locations(tls, NULL, folder))) ||
                tls_error(error, "the system's certificates");
-    AUTO(BIO) *pem = must(BIO_new_mem_buf(ca, -1));
-    int added = 0;
-    for (X509 *each; (each = next_certificate(pem)); X509_free(each))
-        added += X509_STORE_add_cert(SSL_CTX_get_cert_store(tls), each);
-    return added > 0 || tls_error(error, "tls.ca");
+    return certificate_trust_all(tls, str(ca), false) || tls_error(error, "tls.ca");
 }
 
 static bool set_identity(SSL_CTX *tls, const char *cert, const char *key, Error *error) {
-    AUTO(BIO) *chain = must(BIO_new_mem_buf(cert, -1));
-    AUTO(BIO) *secret = must(BIO_new_mem_buf(key ? key : cert, -1));
-    AUTO(X509) *own = next_certificate(chain);
-    if (!own || !SSL_CTX_use_certificate(tls, own))
+    if (!certificate_use_chain(tls, str(cert)))
         return tls_error(error, "tls.cert");
-    for (X509 *each; (each = next_certificate(chain)); X509_free(each))
-        SSL_CTX_add1_chain_cert(tls, each);
-    ERR_clear_error();
-    AUTO(EVP_PKEY) *pair = PEM_read_bio_PrivateKey(secret, NULL, NULL, "");
-    return (pair && SSL_CTX_use_PrivateKey(tls, pair) && SSL_CTX_check_private_key(tls)) ||
-           tls_error(error, "tls.key");
+    return certificate_use_key(tls, str(key ? key : cert)) || tls_error(error, "tls.key");
 }
 
 static bool set_tls(Route *route, List settings, List environment, Error *error) {

@@ -1,6 +1,5 @@
 #include "broker/connector/mirror.h"
 
-#include "broker/connector/url.h"
 #include "protocol/runtime/base64.h"
 #include "protocol/runtime/map.h"
 

@@ -10,40 +10,40 @@ typedef struct Review {
     HttpClient *client;
     char *url;
     Strings headers;
-    TAILQ_HEAD(, Exchange) exchanges;
+    TAILQ_HEAD(, Posting) postings;
 } Review;
 
-typedef struct Exchange {
-    TAILQ_ENTRY(Exchange) entry;
+typedef struct Posting {
+    TAILQ_ENTRY(Posting) entry;
     Review *review;
     uint64_t id;
     HttpRequest *request;
-} Exchange;
+} Posting;
 
-static void exchange_free(Exchange *exchange) {
-    TAILQ_REMOVE(&exchange->review->exchanges, exchange, entry);
-    free(exchange);
+static void posting_free(Posting *posting) {
+    TAILQ_REMOVE(&posting->review->postings, posting, entry);
+    free(posting);
 }
 
 static void on_answer(void *context, const HttpAnswer *answer) {
-    Exchange *exchange = context;
+    Posting *posting = context;
     SCOPED(Buf) problem = {0};
     SCOPED(Buf) body = {0};
     buf_put(&problem, str(answer->problem));
     buf_put(&body, answer->body);
     keys_remove(&problem, 0);
     keys_remove(&body, 0);
-    link_send(exchange->review->reviewer, http_answer, .id = exchange->id,
+    link_send(posting->review->reviewer, http_answer, .id = posting->id,
               .status = (uint64_t)answer->status, .problem = buf_text(&problem),
               .body = buf_str(&body));
-    exchange_free(exchange);
+    posting_free(posting);
 }
 
 static void post(Review *review, const Message_http_post *message) {
-    Exchange *exchange = NEW(Exchange);
+    Posting *posting = NEW(Posting);
     Error error;
-    *exchange = (Exchange){.review = review, .id = message->id};
-    TAILQ_INSERT_TAIL(&review->exchanges, exchange, entry);
+    *posting = (Posting){.review = review, .id = message->id};
+    TAILQ_INSERT_TAIL(&review->postings, posting, entry);
     const HttpAsk request = {.method = "POST",
                              .url = review->url,
                              .headers = strings_list(&review->headers),
@@ -51,17 +51,17 @@ static void post(Review *review, const Message_http_post *message) {
                              .timeout_ms = MAX(message->timeout_ms, 1),
                              .most_answer_bytes = MOST_ANSWER_BYTES,
                              .done = on_answer,
-                             .context = exchange};
-    exchange->request = http_send(review->client, &request, &error);
-    if (!exchange->request)
-        on_answer(exchange, &(HttpAnswer){.problem = error.text});
+                             .context = posting};
+    posting->request = http_send(review->client, &request, &error);
+    if (!posting->request)
+        on_answer(posting, &(HttpAnswer){.problem = error.text});
 }
 
 static void cancel(Review *review, uint64_t id) {
-    TAILQ_EACH_SAFE (exchange, &review->exchanges, entry) {
-        if (exchange->id == id) {
-            http_cancel(exchange->request);
-            exchange_free(exchange);
+    TAILQ_EACH_SAFE (posting, &review->postings, entry) {
+        if (posting->id == id) {
+            http_cancel(posting->request);
+            posting_free(posting);
         }
     }
 }
@@ -77,7 +77,7 @@ static bool on_reviewer_message(void *review, Message *message) {
 }
 
 void review_open(Message_connect_to *peer) {
-    static Review review = {.exchanges = TAILQ_HEAD_INITIALIZER(review.exchanges)};
+    static Review review = {.postings = TAILQ_HEAD_INITIALIZER(review.postings)};
     review.client = connector_client_new(peer->env, NULL);
     review.url = xstrdup(peer->url);
     strings_add_all(&review.headers,

@@ -2,6 +2,7 @@
  * Ends a listener's TLS, and carries each connection to the broker without reading it. A line of
  * JSON goes first: {secret, address}, and for a client certificate {sha256, user, groups, expires}.
  */
+#include "broker/connector/certificate.h"
 #include "broker/connector/confinement.h"
 #include "broker/connector/listener.h"
 #include "protocol/config/listen.h"
@@ -24,15 +25,12 @@
 #define LINGER_MS 1000
 #define ACCEPT_AGAIN_MS 100
 
-DEFINE_AUTO(BIO, BIO_free)
-DEFINE_AUTO(EVP_PKEY, EVP_PKEY_free)
 DEFINE_AUTO(SSL_CTX, SSL_CTX_free)
-DEFINE_AUTO(X509, X509_free)
 
 typedef struct Tunnel {
     TAILQ_ENTRY(Tunnel) entry;
-    struct bufferevent *caller,
-        *broker; /* `broker` is NULL before the handshake, and once it ends */
+    struct bufferevent *caller;
+    struct bufferevent *broker; /* NULL before the handshake, and once it ends */
     bool greeted;
     char address[INET6_ADDRSTRLEN];
     Timer *deadline;
@@ -223,35 +221,10 @@ void tls_serve(Message_tls_serve *order) {
     evconnlistener_set_error_cb(front.acceptor, on_accept_failed);
 }
 
-static BIO *reader_of(Str pem) {
-    return must(BIO_new_mem_buf(pem.at, (int)pem.len));
-}
-
-static X509 *next_certificate(BIO *reader) {
-    return PEM_read_bio_X509(reader, NULL, NULL, "");
-}
-
-static bool use_own(SSL_CTX *context, const Message_tls_keys *keys) {
-    AUTO(BIO) *chain = reader_of(keys->cert);
-    AUTO(BIO) *secret = reader_of(keys->key);
-    AUTO(X509) *own = next_certificate(chain);
-    AUTO(EVP_PKEY) *key = PEM_read_bio_PrivateKey(secret, NULL, NULL, "");
-    if (SSL_CTX_use_certificate(context, own) != 1 || SSL_CTX_use_PrivateKey(context, key) != 1)
-        return false;
-    for (X509 *next; (next = next_certificate(chain));)
-        if (SSL_CTX_add0_chain_cert(context, next) != 1)
-            return false;
-    return true;
-}
-
 /* A certificate is optional only where it is one of several ways to authenticate. */
 static void ask_for_certificates(SSL_CTX *context, Str authorities) {
-    AUTO(BIO) *reader = reader_of(authorities);
     bool optional = (front.listen.auth & AUTH_CERTIFICATE) && front.listen.auth != AUTH_CERTIFICATE;
-    for (X509 *next; (next = next_certificate(reader)); X509_free(next)) {
-        X509_STORE_add_cert(SSL_CTX_get_cert_store(context), next);
-        SSL_CTX_add_client_CA(context, next);
-    }
+    certificate_trust_all(context, authorities, true); /* with none, no client gets in by one */
     X509_STORE_set_flags(SSL_CTX_get_cert_store(context), X509_V_FLAG_PARTIAL_CHAIN);
     SSL_CTX_set_verify(context, SSL_VERIFY_PEER | (optional ? 0 : SSL_VERIFY_FAIL_IF_NO_PEER_CERT),
                        NULL);
@@ -267,7 +240,7 @@ bool tls_take_keys(const Message_tls_keys *keys) {
     SSL_CTX_set_options(context, SSL_OP_NO_TICKET | SSL_OP_NO_RENEGOTIATION);
     SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
     SSL_CTX_set_num_tickets(context, 0);
-    if (!use_own(context, keys))
+    if (!certificate_use_chain(context, keys->cert) || !certificate_use_key(context, keys->key))
         log_fatal("cannot use the certificate for %s: %s", front.listen.address,
                   ERR_reason_error_string(ERR_peek_last_error()) ?: "OpenSSL gives no reason");
     if (keys->client_ca.len)
