@@ -98,7 +98,9 @@ char *buf_reserve(Buf *buf, size_t more) {
     if (!buf->at || more >= buf->room - buf->len) {
         size_t needed = buf->len + more + 1;
         assert(needed > more);
-        buf->room = MAX(MAX(needed, buf->room * 2), 128);
+        /* Room that is never touched still counts against a limit on memory. */
+        size_t growth = buf->room < 64 * MIB ? buf->room : buf->room / 4;
+        buf->room = MAX(MAX(needed, buf->room + growth), 128);
         buf->at = xrealloc(buf->at, buf->room, 1);
         buf->at[buf->len] = '\0';
     }
