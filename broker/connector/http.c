@@ -93,15 +93,19 @@ static void finish(HttpRequest *request, CURLcode result) {
         return;
     answer.body = result == CURLE_OK ? buf_str(&request->answer) : (Str){0};
     if (result != CURLE_OK) {
-        error_set(&excess, "the answer is longer than %zu bytes", request->ask.most_answer_bytes);
+        if (request->too_long)
+            error_set(&excess, "the answer is longer than %zu bytes",
+                      request->ask.most_answer_bytes);
+        else
+            error_set(&excess, "the answer's headers are over %zu KiB", MOST_HEADER_BYTES / KIB);
         answer.status = 0;
         answer.connect_timed_out = result == CURLE_OPERATION_TIMEDOUT && !request->sent;
-        answer.problem = request->too_long ? excess.text
-                         : request->resent ? "the connection closed without an answer"
-                         : result == CURLE_SSL_CACERT_BADFILE
-                             ? trust_problem(request->client->trust)
-                         : request->problem[0] ? request->problem
-                                               : curl_easy_strerror(result);
+        answer.problem =
+            request->too_long || request->header_bytes > MOST_HEADER_BYTES ? excess.text
+            : request->resent                    ? "the connection closed without an answer"
+            : result == CURLE_SSL_CACERT_BADFILE ? trust_problem(request->client->trust)
+            : request->problem[0]                ? request->problem
+                                                 : curl_easy_strerror(result);
     }
     request->ask.done(request->ask.context, &answer);
     http_cancel(request);

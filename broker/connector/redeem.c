@@ -22,7 +22,7 @@ static bool is_token(const char *text) {
     for (const char *at = text; at && *at; at++)
         if (*at < ' ' || *at > '~')
             return false;
-    return text && text[0] && strlen(text) <= OAUTH_MOST_VALUE_BYTES;
+    return text && text[0];
 }
 
 static bool take_tokens(Str body, Error *error) {
@@ -31,6 +31,9 @@ static bool take_tokens(Str body, Error *error) {
     AUTO_FREE char *access = json_cstring(json_get(root, "access_token"));
     AUTO_FREE char *refresh = json_cstring(json_get(root, "refresh_token"));
     AUTO_FREE char *type = json_cstring(json_get(root, "token_type"));
+    if (MAX(str(access).len, str(refresh).len) > OAUTH_MOST_VALUE_BYTES)
+        return error_set(error, "a token in its answer is over %zu KiB",
+                         OAUTH_MOST_VALUE_BYTES / KIB);
     if (!is_token(access) || (type && strcasecmp(type, "Bearer") != 0))
         return error_set(error, "its answer holds no bearer token");
     grant_set(&grant.access_token, access);
