@@ -9,6 +9,7 @@
 #include <dirent.h>
 
 #define MOST_COPIED_BYTES (8 * MIB)
+#define TOO_LARGE "its settings are over 8 MiB"
 #define MOST_DEPTH 8
 
 void profile_names(Strings *out, const Json *list) {
@@ -70,23 +71,42 @@ static bool find_own(const Gathering *gathering, const char *name, Trace *trace)
     return true;
 }
 
+static void leave_out(const char *name, const char *why) {
+    log_line("~/%s is not copied for the agent: %s", name, why);
+}
+
+/* False for what is no text file. One that is too large gets a warning. */
+static bool read_text(const char *name, const char *path, Buf *text) {
+    bool whole = read_regular(path, MOST_COPIED_BYTES, text);
+    if (strlen(buf_text(text)) != text->len)
+        return false;
+    if (text->len > MOST_COPIED_BYTES)
+        leave_out(name, TOO_LARGE);
+    return whole;
+}
+
 static void add_copy(const Gathering *gathering, const char *name, Str text) {
-    if (gathering->out->len + text.len > MOST_COPIED_BYTES) {
-        log_line("~/%s is not copied for the agent: its settings are over 8 MiB", name);
-        return;
-    }
+    const size_t before = gathering->out->len;
     json_put_comma(gathering->out);
     json_put_string(gathering->out, str(name));
     buf_putc(gathering->out, ':');
     json_put_string(gathering->out, text);
+    if (gathering->out->len + strlen("}}") > MOST_COPIED_BYTES) {
+        buf_resize(gathering->out, before);
+        leave_out(name, TOO_LARGE);
+    }
 }
 
 static void copy_tree(const Gathering *gathering, const char *name, unsigned depth) {
     SCOPED(Trace) trace = {0};
     SCOPED(Buf) text = {0};
-    if (depth > MOST_DEPTH || !find_own(gathering, name, &trace))
+    if (!find_own(gathering, name, &trace))
         return;
-    if (read_regular(trace.path, MIB, &text) && strlen(buf_text(&text)) == text.len)
+    if (depth > MOST_DEPTH) {
+        leave_out(name, "it lies more than " SPELL(MOST_DEPTH) " levels deep");
+        return;
+    }
+    if (read_text(name, trace.path, &text))
         add_copy(gathering, name, buf_str(&text));
     DIR *folder = opendir(trace.path);
     for (const struct dirent *entry; folder && (entry = readdir(folder));) {
@@ -127,7 +147,7 @@ static void copy_settings(const Gathering *gathering, const char *name, const Js
     profile_names(&omit, json_get(how, "omit"));
     if (!find_own(gathering, name, &trace))
         return;
-    if (path_ends_with(name, ".toml") && read_regular(trace.path, MIB, &text))
+    if (path_ends_with(name, ".toml") && read_regular(trace.path, SOURCE_MOST_BYTES, &text))
         toml_omit(&filtered, buf_str(&text), strings_list(&omit), true);
     else if (source_load(&source, trace.path, true, &error))
         put_filtered(&filtered, source.root, json_get(how, "keep"), strings_list(&omit));
