@@ -1,11 +1,9 @@
-// Each limit of docs/limits.md that no other test tries on both sides: one past it, then at it.
+// The limits of the config, the command line and what is sent in MCP: one past each, then at it.
 import fs from 'node:fs';
-import { Caller, bareConnection, serveHttp } from './harness/endpoint.js';
 import { MODERN, assert, assertDenied, assertOk, text, tool, until } from './harness/index.js';
 import { CAP, COSTLY, KIB, MIB, UNCAPPED, cappedScenario, limitsOf } from './harness/limits.js';
-import { complaintOf, members, refusalIn, sized, times } from './harness/limits.js';
+import { complaintOf, members, refusalIn, sized, times, withSmallMessages, x } from './harness/limits.js';
 
-const x = (count) => 'x'.repeat(count);
 const zeros = (count) => Array(count).fill(0);
 const nested = (levels) => JSON.parse('['.repeat(levels) + ']'.repeat(levels));
 const ANSWER = { do: 'result', result: { content: [] } };
@@ -51,6 +49,7 @@ limitsOf('the config', checking, [
   ['hosts', 256, /256 hosts/, (n) => at('commands.sandbox.network', times(n, (i) => `h${i}.example.test`))],
   ['routes', 16, /more than 16 entries/, (n) => at('commands.sandbox.credentials', times(n, route))],
   ['listeners', 64, /more than 64 entries/, (n) => ({ listen: times(n, (i) => listener({ address: `127.0.0.1:${7000 + i}` })) })],
+  ["a listener's origins", 64, /more than 64 entries/, (n) => ({ listen: [listener({ origins: times(n, (i) => `https://h${i}.example.test`) })] })],
   ["a listener's hosts", 64, /more than 64 entries/, (n) => ({ listen: [listener({ hosts: times(n, (i) => `h${i}.example.test`) })] })],
   ['collectors', 16, /more than 16 entries/, (n) => at('audit.forward', members(n, collector))],
   ["a collector's name", 64, /\b64\b/, (n) => at('audit.forward', { [x(n)]: collector })],
@@ -148,10 +147,6 @@ cappedScenario("a long array is held against a rule's long list, whatever its or
   }
 });
 
-const withSmallMessages = (prepare) => (site) => {
-  site.configure({ limits: { messageBytes: 10_000 } });
-  return prepare(site);
-};
 const resultOf = (bytes) => ({ bytes: bytes - '{"jsonrpc":"2.0","id":1,"result":{"content":[{"type":"text","text":""}]}}'.length });
 
 async function calling(site) {
@@ -168,6 +163,23 @@ limitsOf('what a server sends in a call', withSmallMessages(calling), [
   ['a result', 10_000, /10000 bytes/, (n) => ({ do: 'huge', ...resultOf(n) })],
   ['levels', 128, /128 levels/, (n) => ({ do: 'raw', json: JSON.stringify({ content: [], a: nested(n - 2) }) })],
   ['questions', 32, /32 times/, (n) => ({ do: 'insist', times: n })],
+]);
+
+async function questioning(site) {
+  const fixture = site.fixture('fx', { era: 'modern' });
+  const agent = await site.agent({ version: MODERN, capabilities: { elicitation: {} } });
+  return async (result) => {
+    fixture.update({ act: { do: 'result', result } });
+    const reply = await agent.request('tools/call', { name: 'fx__read' });
+    return refusalIn(reply) ?? assert.equal(Object.keys(reply.result.inputRequests).length, Object.keys(result.inputRequests).length);
+  };
+}
+const question = (message) => ({ method: 'elicitation/create', params: { message, requestedSchema: { type: 'object', properties: {} } } });
+const round = (count, message = '?') => ({ resultType: 'input_required', inputRequests: members(count, question(message)) });
+
+limitsOf('a round of questions', questioning, [
+  ['their number', 16, /16 questions/, (n) => round(n)],
+  ['their bytes', 8 * MIB, /8 MiB/, (n) => sized(n, (message) => round(1, message)), COSTLY],
 ]);
 
 limitsOf('a large result', calling, [['bytes', 64 * MIB, /67108864 bytes/, (n) => ({ do: 'huge', ...resultOf(n) }), COSTLY]]);
@@ -283,26 +295,4 @@ limitsOf("a server's resources", listingResources, [
   ['pages', 100, /100 pages/, (n) => ({ resources: numbered(n, resource), pageSize: 1 })],
   ['items', 10_000, /10000 items/, (n) => ({ resources: numbered(n, resource) })],
   ['bytes', 16 * MIB, /16 MiB/, (n) => ({ resources: [sized(n, (description) => resource('a', { description }))] }), COSTLY],
-]);
-
-// ---- The HTTP endpoint ----
-
-async function posting(site) {
-  const url = await serveHttp(site);
-  const { body: ping, headers } = new Caller(url).compose('tools/list');
-  const lines = { host: 'localhost', connection: 'close', 'content-type': 'application/json', accept: 'application/json, text/event-stream', 'mcp-protocol-version': MODERN, 'mcp-method': headers['mcp-method'] };
-  return async ({ bodyBytes = 1000, headBytes = 1000 }) => {
-    const body = sized(bodyBytes, (pad) => JSON.stringify({ jsonrpc: '2.0', ...ping, params: { ...ping.params, pad } }));
-    const head = (pad) => ['POST /mcp HTTP/1.1', ...Object.entries({ ...lines, 'content-length': bodyBytes, pad }).map((pair) => pair.join(': '))];
-    const socket = await bareConnection(url);
-    // Line ends do not count.
-    socket.write(`${head(x(headBytes - head('').join('').length)).join('\r\n')}\r\n\r\n${body}`);
-    const [status] = (await socket.gone).split('\r\n');
-    return / 200 /.test(status) ? undefined : status;
-  };
-}
-
-limitsOf('an HTTP request', withSmallMessages(posting), [
-  ['its head', 32 * KIB, / 400 /, (headBytes) => ({ headBytes })],
-  ['its body', 10_000, / 413 /, (bodyBytes) => ({ bodyBytes })],
 ]);

@@ -10,7 +10,7 @@ const skip =
   spawnSync('unshare', ['-Urm', 'true']).status !== 0 && 'this machine refuses user namespaces';
 
 // Runs commands in `full` mode. `body` also gets `run(script, options)`, which gives the output.
-export function networked(name, body) {
+export function networked(name, body, options = {}) {
   scenario(
     name,
     (site, context) => {
@@ -21,7 +21,7 @@ export function networked(name, body) {
       };
       return body(site, context, run);
     },
-    { skip },
+    { ...options, skip: skip || options.skip },
   );
 }
 

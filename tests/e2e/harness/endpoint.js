@@ -127,8 +127,8 @@ export class Caller {
   static async session(url, options) {
     const caller = new Caller(url, { ...options, version: LEGACY });
     const params = { protocolVersion: LEGACY, capabilities: {}, clientInfo: CLIENT };
-    const { headers, text } = await caller.request('initialize', params);
-    if (!headers['mcp-session-id']) throw new Error(`no session: ${text}`);
+    const { status, headers, text } = await caller.request('initialize', params);
+    if (status !== 200 || !headers['mcp-session-id']) throw new Error(`no session: ${text}`);
     caller.headers['mcp-session-id'] = headers['mcp-session-id'];
     return caller;
   }

@@ -14,6 +14,7 @@ export const CAP = 768 * MIB;
 const sanitized = fs.readFileSync(path.join(BUILD, 'bin/postern')).includes('__asan_init');
 export const UNCAPPED = sanitized && 'AddressSanitizer maps terabytes, so it runs without the cap';
 
+export const x = (count) => 'x'.repeat(count);
 export const times = (count, make) => Array.from({ length: count }, (_, index) => make(index));
 export const members = (count, value, prefix = 'k') =>
   Object.fromEntries(times(count, (index) => [prefix + index, value]));
@@ -21,7 +22,7 @@ export const members = (count, value, prefix = 'k') =>
 // What `make` gives for the filling that brings its JSON to this size.
 export function sized(bytes, make) {
   const size = (value) => (typeof value === 'string' ? value : JSON.stringify(value)).length;
-  return make('x'.repeat(bytes - size(make(''))));
+  return make(x(bytes - size(make(''))));
 }
 
 // The words of a reply that is a refusal.
@@ -39,12 +40,17 @@ export function cappedScenario(name, body, options) {
   scenario(name, capped, options);
 }
 
-// A row is [what, most, words, make, skip?]. `prepare` gets the site and gives `attempt`, which
-// takes what `make` gives for a size, and returns the refusal, if there is one. The size past the
+export const withSmallMessages = (prepare) => (site, context) => {
+  site.configure({ limits: { messageBytes: 10_000 } });
+  return prepare(site, context);
+};
+
+// A row is [what, most, words, make, skip?]. `prepare` gets the site and the context, and gives
+// `attempt`, which takes what `make` gives for a size, and returns any refusal. The size past the
 // limit comes first, so that the other one also shows that the connection lives on.
 export function limitsOf(subject, prepare, rows) {
   const body = async (site, context) => {
-    const attempt = await prepare(site);
+    const attempt = await prepare(site, context);
     for (const [what, most, words, make, skip] of rows)
       await context.test(`${what}: ${most}`, { skip }, async () => {
         assert.match((await attempt(make(most + 1, site))) ?? 'it was accepted', words);

@@ -9,7 +9,8 @@ import { tool } from './fixture.js';
 
 // Serves `handler` until the test ends. The server also has `origin`, and counts connections in `accepted`.
 export async function serve(context, handler, tls = undefined) {
-  const server = tls ? https.createServer(tls, handler) : http.createServer(handler);
+  const options = { maxHeaderSize: 1 << 20, ...tls };
+  const server = (tls ? https : http).createServer(options, handler);
   server.keepAliveTimeout = 0;
   await once(server.listen(0, '127.0.0.1'), 'listening');
   server.origin = `http${tls ? 's' : ''}://127.0.0.1:${server.address().port}`;
