@@ -65,7 +65,10 @@ static void on_prune(void *context) {
     uint64_t pause = retention->keep_ms ? MAX(retention->keep_ms / 8, LEAST_PRUNE_MS) : SWEEP_MS;
     ledger_prune(&daemon->ledger);
     feeds_wake(&daemon->feeds);
-    timer_start(daemon->prune, retention->unfinished ? 0 : MIN(pause, SWEEP_MS));
+    if (retention->unfinished)
+        timer_yield(daemon->prune);
+    else
+        timer_start(daemon->prune, MIN(pause, SWEEP_MS));
 }
 
 static bool configure(Daemon *daemon, const Message_store_configure *message) {

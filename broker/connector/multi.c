@@ -36,6 +36,8 @@ static int set_timer(CURLM *handle UNUSED, long ms, void *context) {
     Multi *multi = context;
     if (ms < 0)
         timer_stop(multi->timer);
+    else if (ms == 0) /* asked again and again while a server keeps sending */
+        timer_yield(multi->timer);
     else
         timer_start(multi->timer, (uint64_t)ms);
     return 0;

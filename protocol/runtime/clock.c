@@ -76,6 +76,11 @@ void timer_start(Timer *timer, uint64_t ms) {
         event_add(&timer->event, &(struct timeval){(time_t)(ms / 1000), (long)(ms % 1000) * 1000});
 }
 
+void timer_yield(Timer *timer) {
+    timer_stop(timer);
+    event_add(&timer->event, &(struct timeval){0});
+}
+
 void timer_stop(Timer *timer) {
     evtimer_del(&timer->event);
 }

@@ -26,5 +26,8 @@ Timer *timer_new(void (*fire)(void *context), void *context);
 void timer_free(Timer *timer);
 /* Starts or restarts it. With 0 it fires once the loop has served what is ready now. */
 void timer_start(Timer *timer, uint64_t ms);
+/* As with 0, but the loop first looks for new input. A timer that restarts itself with 0 keeps the
+ * loop from ever looking. */
+void timer_yield(Timer *timer);
 void timer_stop(Timer *timer);
 bool timer_running(const Timer *timer);
