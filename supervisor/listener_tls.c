@@ -4,6 +4,7 @@
 #include "supervisor/listener.h"
 
 #include <fcntl.h>
+#include <openssl/err.h>
 #include <openssl/pem.h>
 #include <openssl/x509v3.h>
 
@@ -12,12 +13,16 @@ DEFINE_AUTO(X509, X509_free)
 DEFINE_AUTO(EVP_PKEY, EVP_PKEY_free)
 DEFINE_AUTO(GENERAL_NAMES, GENERAL_NAMES_free)
 
+/* NULL unless all the others can be read too. */
 static X509 *first_certificate(const Buf *pem, const char *path, Error *error) {
     AUTO(BIO) *bio = must(BIO_new_mem_buf(buf_text(pem), (int)pem->len));
-    X509 *certificate = PEM_read_bio_X509(bio, NULL, NULL, "");
-    if (!certificate)
-        error_set(error, "%s holds no certificate in PEM form", path);
-    return certificate;
+    AUTO(X509) *first = PEM_read_bio_X509(bio, NULL, NULL, "");
+    for (X509 *next; first && (next = PEM_read_bio_X509(bio, NULL, NULL, ""));)
+        X509_free(next);
+    if (first && ERR_GET_REASON(ERR_peek_last_error()) == PEM_R_NO_START_LINE)
+        return steal(&first);
+    error_set(error, "%s holds %s certificate in PEM form", path, first ? "a damaged" : "no");
+    return NULL;
 }
 
 static void add_names(Strings *names, const X509 *certificate) {

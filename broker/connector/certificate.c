@@ -15,15 +15,21 @@ static X509 *next_certificate(BIO *reader) {
     return PEM_read_bio_X509(reader, NULL, NULL, "");
 }
 
+/* The end of the text is an error to OpenSSL, as a damaged certificate is. */
+static bool reached_end(void) {
+    if (ERR_GET_REASON(ERR_peek_last_error()) != PEM_R_NO_START_LINE)
+        return false;
+    ERR_clear_error();
+    return true;
+}
+
 bool certificate_use_chain(SSL_CTX *tls, Str pem) {
     AUTO(BIO) *reader = reader_of(pem);
     AUTO(X509) *own = next_certificate(reader);
     bool ok = own && SSL_CTX_use_certificate(tls, own) == 1;
     for (X509 *next; ok && (next = next_certificate(reader)); X509_free(next))
         ok = SSL_CTX_add1_chain_cert(tls, next) == 1;
-    if (ok)
-        ERR_clear_error(); /* the end of the text counts as one */
-    return ok;
+    return ok && reached_end();
 }
 
 bool certificate_use_key(SSL_CTX *tls, Str pem) {
@@ -40,7 +46,5 @@ bool certificate_trust_all(SSL_CTX *tls, Str pem, bool for_clients) {
         if (for_clients)
             SSL_CTX_add_client_CA(tls, next);
     }
-    if (any)
-        ERR_clear_error();
-    return any;
+    return any && reached_end();
 }

@@ -9,5 +9,6 @@
 bool certificate_use_chain(SSL_CTX *tls, Str pem);
 /* Fails unless the key belongs to that certificate. */
 bool certificate_use_key(SSL_CTX *tls, Str pem);
-/* Trusts each, and with `for_clients` names it to them. False if there is none. */
+/* Trusts each, and with `for_clients` names it to them. False if there is none, or one is
+ * damaged. */
 bool certificate_trust_all(SSL_CTX *tls, Str pem, bool for_clients);

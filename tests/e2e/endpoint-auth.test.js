@@ -311,6 +311,11 @@ scenario('TLS ends in a connector, and a client certificate is an identity', asy
 
   listenOn(site, { auth: 'certificate', tls: { ...tls, key: ann.files.key } });
   assert.match((await site.run(['reload'])).output, /is not the key of/);
+  const damaged = (first) => site.write('damaged.txt', first + String(ca.cert).replace(/\n.{8}/, '\n'));
+  for (const [name, first] of [['cert', fs.readFileSync(tls.cert, 'utf8')], ['clientCa', ca.cert]]) {
+    listenOn(site, { auth: 'certificate', tls: { ...tls, [name]: damaged(first) } });
+    assert.match((await site.run(['reload'])).output, /damaged.txt holds a damaged certificate/);
+  }
   listenOn(site, { auth: 'token', tls });
   await site.ok(['reload']);
   const trusting = (client) => ({ token, tls: { ...as(client).tls, ca: renewer.cert } });
