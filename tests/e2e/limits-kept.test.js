@@ -19,6 +19,13 @@ cappedScenario('a record has 2 KiB of an intent, 16 KiB of a string and 256 atta
   assert.ok(past.intent.startsWith(x(KIB)) && !past.intent.includes(x(2 * KIB + 1)), past.intent);
   assert.match(past.tool_args.a, /\[cut: 16385 bytes, sha256 \w{64}\]$/);
   assert.deepEqual([at, past].map(({ result }) => [result.attachments.length, result.attachments_not_kept]), [[256, undefined], [256, 1]]);
+
+  // What is not base64 is counted as not kept. Its start must not pass for the whole.
+  const blobs = ['QUJD\r\nREVG', 'QUJD-UJD', '-UJDREVG', 'QUJD_UJD'].map((blob) => ({ type: 'resource', resource: { uri: 'a:b', blob } }));
+  fixture.update({ act: { do: 'result', result: { content: blobs } } });
+  await agent.call('fx__read');
+  const { result } = (await site.audit('call')).at(-1);
+  assert.deepEqual([result.attachments.map(({ bytes }) => bytes), result.attachments_not_kept], [[6], 3]);
 });
 
 cappedScenario('a record has 256 KiB of arguments, and up to 512 KiB with further ones', async (site) => {
