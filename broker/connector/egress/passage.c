@@ -264,10 +264,12 @@ static void take_request(Passage *passage) {
     }
 }
 
-static void on_readable(evutil_socket_t inside, short what UNUSED, void *context) {
+static void on_readable(evutil_socket_t inside, short what, void *context) {
     Passage *passage = context;
     const ssize_t got = recv(inside, buf_reserve(&passage->in, READ_BYTES), READ_BYTES, 0);
-    if (got == 0 || (got < 0 && errno != EAGAIN) || clock_ms() >= passage->deadline_ms) {
+    /* libevent's clock is coarse, so its timeout can come just before the deadline. */
+    const bool late = (what & EV_TIMEOUT) || clock_ms() >= passage->deadline_ms;
+    if (got == 0 || (got < 0 && errno != EAGAIN) || late) {
         hand_over(passage, NULL, (Str){0});
         return;
     }
