@@ -35,16 +35,16 @@ elseif(NOT CMAKE_BUILD_TYPE STREQUAL Debug)
 endif()
 
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(EVENT REQUIRED IMPORTED_TARGET libevent_core)
+pkg_check_modules(EVENT REQUIRED IMPORTED_TARGET libevent_core>=2.1.12)
 pkg_check_modules(EVENT_HTTP REQUIRED IMPORTED_TARGET libevent_extra)
-pkg_search_module(MSGPACK REQUIRED IMPORTED_TARGET msgpack-c msgpack)
+pkg_search_module(MSGPACK REQUIRED IMPORTED_TARGET msgpack-c msgpack>=3.3) # bin_with_body
 pkg_check_modules(CJSON REQUIRED IMPORTED_TARGET libcjson)
-pkg_check_modules(SQLITE REQUIRED IMPORTED_TARGET sqlite3)
+pkg_check_modules(SQLITE REQUIRED IMPORTED_TARGET sqlite3>=3.32) # iif()
 pkg_check_modules(SECCOMP REQUIRED IMPORTED_TARGET libseccomp>=2.5.2) # it knows mount_setattr
-pkg_check_modules(CRYPTO REQUIRED IMPORTED_TARGET libcrypto)
+pkg_check_modules(CRYPTO REQUIRED IMPORTED_TARGET libcrypto>=3.0) # EVP_PKEY_fromdata
 pkg_check_modules(TLS REQUIRED IMPORTED_TARGET libevent_openssl libssl)
-pkg_check_modules(CURL REQUIRED IMPORTED_TARGET libcurl)
-pkg_check_modules(PCRE REQUIRED IMPORTED_TARGET libpcre2-8)
+pkg_check_modules(CURL REQUIRED IMPORTED_TARGET libcurl>=7.80) # CURLOPT_PREREQFUNCTION
+pkg_check_modules(PCRE REQUIRED IMPORTED_TARGET libpcre2-8>=10.34) # PCRE2_MATCH_INVALID_UTF
 pkg_check_modules(CMOCKA IMPORTED_TARGET cmocka)
 
 # A static library of every source in the folders given, but main.c, so that tests can link it.

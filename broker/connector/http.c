@@ -36,6 +36,9 @@ struct HttpRequest {
 };
 
 bool http_setup(Error *error) {
+    /* trust.c hands certificates to libcurl's TLS library. */
+    if (curl_global_sslset(CURLSSLBACKEND_OPENSSL, NULL, NULL) != CURLSSLSET_OK)
+        return error_set(error, "this libcurl is not built with OpenSSL");
     return curl_global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK ||
            error_set(error, "cannot start libcurl");
 }
