@@ -35,8 +35,10 @@ static bool save_login(const Remote *remote, Str login, Error *error) {
     AUTO_CLOSE int fd = open(fresh, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600);
     if (fd >= 0 && !fd_write_all(fd, login, error))
         return false;
-    return (fd >= 0 && fsync(fd) == 0 && rename(fresh, remote->file) == 0) ||
-           error_errno(error, "cannot write %s", remote->file);
+    if (fd < 0 || fsync(fd) < 0 || rename(fresh, remote->file) < 0)
+        return error_errno(error, "cannot write %s", remote->file);
+    /* The issuer may have revoked the refresh token that the old file holds. */
+    return folder_sync(folder, error);
 }
 
 static void lend_login(const Supervisor *supervisor, const char *file) {

@@ -80,6 +80,11 @@ bool folder_make(const char *path, Error *error) {
     return error_errno(error, "cannot make the folder %s", path);
 }
 
+bool folder_sync(const char *path, Error *error) {
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return (fd >= 0 && fsync(fd) == 0) || error_errno(error, "cannot sync the folder %s", path);
+}
+
 char *executable_path(const char *name) {
     /* Remembered, because the link goes stale when an upgrade replaces the file. */
     static char *self;

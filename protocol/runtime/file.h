@@ -19,6 +19,8 @@ bool file_create(const char *folder, const char *name, Str text, mode_t mode, Er
 bool path_exists(const char *folder, const char *name);
 /* Like `mkdir -p`; the folders that it makes are private (0700). */
 bool folder_make(const char *path, Error *error);
+/* Puts the names in it on disk, so that a rename outlasts a power cut. */
+bool folder_sync(const char *path, Error *error);
 /* The path of another of Postern's executables: they lie in one folder. */
 char *executable_path(const char *name);
 /* Like `rm -rf`. It follows no link, and stays on one file system. */
