@@ -4,7 +4,6 @@
 #include "supervisor/listener.h"
 
 #include <fcntl.h>
-#include <grp.h>
 #include <pwd.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -34,11 +33,6 @@ void site_protect_own(Workspace *workspace) {
     listeners_protect(supervisor, &workspace->site);
 }
 
-static void add_group(Strings *names, gid_t gid) {
-    const struct group *group = getgrgid(gid);
-    strings_add_owned(names, group ? xstrdup(group->gr_name) : xprintf("%u", gid));
-}
-
 static char *home_of(uid_t uid) {
     const struct passwd *account = getpwuid(uid);
     const char *home = account && account->pw_dir[0] == '/' ? account->pw_dir : "/nonexistent";
@@ -53,11 +47,10 @@ static void site_describe(Workspace *workspace, const char *path) {
     site->home =
         workspace->guest ? home_of(workspace->identity.uid) : xstrdup(workspace->supervisor->home);
     if (workspace->guest)
-        add_group(&site->groups, member.gid);
+        strings_add_owned(&site->groups, group_name(member.gid));
     else
         identity_of_account(&member, workspace->identity.uid, NOBODY);
-    for (size_t i = 0; i < member.group_count; i++)
-        add_group(&site->groups, member.groups[i]);
+    identity_name_groups(&member, &site->groups);
 }
 
 /* This is for the message. The reviewer and the launcher use the guest's rights too, so a path that

@@ -1,12 +1,11 @@
 #include "auditd/suggest/setting.h"
 
 #include "protocol/ipc/control.h"
+#include "protocol/runtime/identity.h"
 
-#include <grp.h>
 #include <pwd.h>
 
 #define MOST_CACHED 256
-#define MOST_GROUPS 1024
 
 static void free_setting(Str key UNUSED, void *value, void *context UNUSED) {
     Setting *setting = value;
@@ -33,15 +32,10 @@ static Strings *strings_at(Map *map, const char *key) {
 
 static void load_groups(Settings *settings) {
     for (const struct passwd *account; (account = getpwent());) {
-        gid_t ids[MOST_GROUPS];
-        int count = MOST_GROUPS;
-        if (getgrouplist(account->pw_name, account->pw_gid, ids, &count) < 0)
-            continue;
-        for (int i = 0; i < count; i++) {
-            const struct group *group = getgrgid(ids[i]);
-            if (group)
-                strings_add(strings_at(&settings->groups, account->pw_name), group->gr_name);
-        }
+        Identity identity;
+        Strings *names = strings_at(&settings->groups, account->pw_name);
+        identity_of_account(&identity, account->pw_uid, account->pw_gid);
+        identity_name_groups(&identity, names);
     }
     endpwent();
 }

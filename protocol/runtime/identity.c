@@ -34,6 +34,16 @@ bool identity_in_group(const Identity *identity, gid_t group) {
     return identity->gid == group;
 }
 
+char *group_name(gid_t gid) {
+    const struct group *group = getgrgid(gid);
+    return group ? xstrdup(group->gr_name) : xprintf("%u", gid);
+}
+
+void identity_name_groups(const Identity *identity, Strings *names) {
+    for (size_t i = 0; i < identity->group_count; i++)
+        strings_add_owned(names, group_name(identity->groups[i]));
+}
+
 bool rights_are_borrowed(void) {
     return getuid() == 0 && geteuid() != 0;
 }

@@ -1,7 +1,7 @@
 /* A user with their groups, and how root borrows their rights to look at files. */
 #pragma once
 
-#include "protocol/runtime/base.h"
+#include "protocol/runtime/text.h"
 
 #include <sys/types.h>
 
@@ -19,6 +19,10 @@ bool identity_of_peer(Identity *identity, int socket, Error *error);
 /* What the account database says. A number that it lacks has only the group `otherwise`. */
 void identity_of_account(Identity *identity, uid_t uid, gid_t otherwise);
 bool identity_in_group(const Identity *identity, gid_t group);
+/* Its number, if it has no name. */
+char *group_name(gid_t gid);
+/* Adds the name of each of `groups`. */
+void identity_name_groups(const Identity *identity, Strings *names);
 
 /* Root has only the rights of `identity` to the end of the scope. NULL, or being in such a scope
  * already, changes nothing. Start no process there. */

@@ -185,6 +185,19 @@ bool is_visible(const char *text) {
     return streq(text, buf_text(&visible));
 }
 
+void buf_put_shell_word(Buf *out, const char *word) {
+    static const char plain[] =
+        "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_@%+=:,./-";
+    if (word[0] && !word[strspn(word, plain)]) {
+        buf_puts(out, word);
+        return;
+    }
+    buf_putc(out, '\'');
+    for (; *word; word++)
+        buf_put(out, *word == '\'' ? str("'\\''") : (Str){word, 1});
+    buf_putc(out, '\'');
+}
+
 void buf_consume(Buf *buf, size_t count) {
     assert(count <= buf->len);
     if (count == 0)

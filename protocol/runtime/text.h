@@ -59,6 +59,8 @@ void buf_vprintf(Buf *buf, const char *format, va_list args) PRINTF(2, 0);
 void buf_put_visible(Buf *buf, Str text);
 /* Whether buf_put_visible() would leave it as it is. */
 bool is_visible(const char *text);
+/* Adds a word so that a shell reads it back as that one word. */
+void buf_put_shell_word(Buf *out, const char *word);
 /* Removes the first `count` bytes. */
 void buf_consume(Buf *buf, size_t count);
 Str buf_str(const Buf *buf);

@@ -61,7 +61,7 @@ char *arguments_of_command(const Options *options) {
     LIST_EACH (word, options->words) {
         if (command.len > 0)
             buf_putc(&command, ' ');
-        (options->word_count == 1 ? buf_puts : put_shell_word)(&command, word);
+        (options->word_count == 1 ? buf_puts : buf_put_shell_word)(&command, word);
     }
     buf_putc(&out, '{');
     add_exactly(options, &out, "command", buf_str(&command));

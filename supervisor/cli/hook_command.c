@@ -33,14 +33,14 @@ static void put_option(Buf *out, const char *flag, const char *value) {
     if (!value)
         return;
     buf_printf(out, " %s ", flag);
-    put_shell_word(out, value);
+    buf_put_shell_word(out, value);
 }
 
 /* The agent's shell may have another PATH, and other variables, than its hook. But Gemini CLI
  * refuses a path that an earlier output has shown, and its shell keeps a run's PATH. */
 static bool put_exec(Buf *out, const HookCall *call, const Options *options, Error *error) {
     AUTO_FREE char *program = executable_path("postern");
-    put_shell_word(out, run_socket() && is_agent(call, "gemini") ? "postern" : program);
+    buf_put_shell_word(out, run_socket() && is_agent(call, "gemini") ? "postern" : program);
     buf_puts(out, " exec");
     if (!run_socket()) {
         AUTO_FREE char *state_dir = state_dir_choose(options->state_dir, error);

@@ -138,19 +138,6 @@ char *summary_of(Str text, size_t most) {
     return xprintf("%.*s%s", STR_FORMAT(head), head.len < line.len || rest.len ? "..." : "");
 }
 
-void put_shell_word(Buf *out, const char *word) {
-    static const char plain[] =
-        "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_@%+=:,./-";
-    if (word[0] && !word[strspn(word, plain)]) {
-        buf_puts(out, word);
-        return;
-    }
-    buf_putc(out, '\'');
-    for (; *word; word++)
-        buf_put(out, *word == '\'' ? str("'\\''") : (Str){word, 1});
-    buf_putc(out, '\'');
-}
-
 void table_add(Table *table, List cells) {
     Strings *row = vec_push(&table->rows, (Strings){0});
     LIST_EACH (cell, cells) {

@@ -25,8 +25,6 @@ int fail(const Error *error);
 const char *member_text(Strings *keep, const Json *object, const char *key);
 /* The first line, cut to `most` bytes, and "..." if anything was left out. */
 char *summary_of(Str text, size_t most);
-/* Appends a word so that a shell reads it back as that one word. */
-void put_shell_word(Buf *out, const char *word);
 
 /* Rows that print in aligned columns. */
 typedef struct Table {

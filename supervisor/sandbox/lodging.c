@@ -16,10 +16,12 @@ static bool write_command(const char *folder, Error *error) {
     AUTO_FREE char *bin = path_join(folder, "bin");
     AUTO_FREE char *program = executable_path("postern");
     SCOPED(Buf) script = {0};
-    buf_printf(&script, "#!/bin/sh\n" RUN_SOCKET_VARIABLE "=%s/" LODGING_SOCKET " exec '", folder);
-    for (const char *at = program; *at; at++)
-        buf_put(&script, *at == '\'' ? str("'\\''") : (Str){at, 1});
-    buf_puts(&script, "' \"$@\"\n");
+    AUTO_FREE char *socket = path_join(folder, LODGING_SOCKET);
+    buf_puts(&script, "#!/bin/sh\n" RUN_SOCKET_VARIABLE "=");
+    buf_put_shell_word(&script, socket);
+    buf_puts(&script, " exec ");
+    buf_put_shell_word(&script, program);
+    buf_puts(&script, " \"$@\"\n");
     mkdir(bin, 0755);
     return file_create(bin, "postern", buf_str(&script), 0555, error);
 }

@@ -40,14 +40,14 @@ static void show_held(const Pins *pins, const Entry *held) {
 static void show_how_to_accept(const Options *options, const Pins *pins, const Entry *held) {
     SCOPED(Buf) command = {0};
     buf_puts(&command, "postern pins accept ");
-    put_shell_word(&command, held->key);
+    buf_put_shell_word(&command, held->key);
     if (options->user) {
         buf_puts(&command, " --user ");
-        put_shell_word(&command, options->user);
+        buf_put_shell_word(&command, options->user);
     }
     if (options->workspace || !streq(held->workspace, pins->workspace)) {
         buf_puts(&command, " --workspace ");
-        put_shell_word(&command, held->workspace);
+        buf_put_shell_word(&command, held->workspace);
     }
     say("To accept this: %s --digest %.*s", buf_text(&command), SHORT_DIGEST,
         digest_of(buf_str(&held->text)).hex);

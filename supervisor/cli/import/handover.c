@@ -34,7 +34,7 @@ static char *own_shell_command(const Import *import, List verb) {
     own_command(&words, import, verb);
     LIST_EACH (word, strings_list(&words)) {
         buf_puts(&line, line.len ? " " : "");
-        put_shell_word(&line, word);
+        buf_put_shell_word(&line, word);
     }
     return buf_take(&line);
 }
