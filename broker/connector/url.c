@@ -1,8 +1,8 @@
 #include "broker/connector/url.h"
 
+#include "protocol/config/hosts.h"
 #include "protocol/runtime/base64.h"
 
-#include <arpa/inet.h>
 #include <ctype.h>
 #include <curl/curl.h>
 #include <strings.h>
@@ -62,10 +62,7 @@ bool url_same_origin(const char *a, const char *b) {
 bool url_is_loopback(const char *url) {
     AUTO(CURLU) *parsed = parse(url);
     AUTO_FREE char *host = parsed ? get_part(parsed, CURLUPART_HOST, 0) : NULL;
-    struct in_addr address;
-    return host && (strcasecmp(host, "localhost") == 0 || streq(host, "[::1]") ||
-                    (inet_pton(AF_INET, host, &address) == 1 &&
-                     ntohl(address.s_addr) >> 24 == IN_LOOPBACKNET));
+    return host && host_spells_loopback(host);
 }
 
 void form_put_escaped(Buf *out, const char *text) {

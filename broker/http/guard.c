@@ -69,9 +69,9 @@ bool guard_headers(Exchange *exchange) {
 
 /* A page can make a name of its own lead here, but never an address. */
 static bool is_our_host(const Endpoint *endpoint, const char *host) {
-    Address address;
-    if (address_read_host(&address, host) &&
-        (address_is_loopback(&address) || !endpoint->listen.loopback))
+    Host parsed;
+    if (host_spells_loopback(host) ||
+        (!endpoint->listen.loopback && host_parse(&parsed, str(host)) && parsed.literal))
         return true;
     LIST_EACH (ours, strings_list(&endpoint->hosts))
         if (fnmatch(ours, host, FNM_CASEFOLD) == 0) /* a certificate may have a wildcard */
@@ -83,12 +83,10 @@ static bool is_our_host(const Endpoint *endpoint, const char *host) {
 static bool is_near_origin(const Exchange *exchange) {
     Str authority = url_authority(exchange->headers.origin);
     AUTO_FREE char *host = authority_host(authority);
-    Address address;
     if (!host || authority.at[authority.len])
         return false;
     return strcasecmp(authority.at, exchange->headers.host) == 0 ||
-           (exchange->endpoint->listen.loopback && address_read_host(&address, host) &&
-            address_is_loopback(&address));
+           (exchange->endpoint->listen.loopback && host_spells_loopback(host));
 }
 
 bool guard_origin(Exchange *exchange) {

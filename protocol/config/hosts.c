@@ -87,6 +87,17 @@ Host host_of_address(const struct sockaddr *address) {
     return host;
 }
 
+socklen_t host_to_address(const Host *host, Address *address) {
+    *address = (Address){.v6 = {.sin6_family = AF_INET6, .sin6_port = htons(host->port)}};
+    if (!IN6_IS_ADDR_V4MAPPED(&host->address)) {
+        address->v6.sin6_addr = host->address;
+        return sizeof(address->v6);
+    }
+    address->v4.sin_family = AF_INET; /* the port is in the same place */
+    memcpy(&address->v4.sin_addr, host->address.s6_addr + 12, sizeof(address->v4.sin_addr));
+    return sizeof(address->v4);
+}
+
 char *host_text(const Host *host) {
     Buf text = {0};
     buf_printf(&text, strchr(host->name, ':') ? "[%s]" : "%s", host->name);
@@ -96,7 +107,17 @@ char *host_text(const Host *host) {
 }
 
 bool host_is_loopback(const Host *host) {
-    return streq(host->name, "localhost") || host_within(host, LIST("127.0.0.0/8", "[::1]"));
+    const struct in6_addr *address = &host->address;
+    if (!host->literal)
+        return streq(host->name, "localhost");
+    return IN6_IS_ADDR_V4MAPPED(address) ? address->s6_addr[12] == IN_LOOPBACKNET
+                                         : IN6_IS_ADDR_LOOPBACK(address);
+}
+
+bool host_spells_loopback(const char *text) {
+    Host host;
+    return host_parse(&host, str(text)) && host_is_loopback(&host) &&
+           (host.literal || !strchr(text, '.'));
 }
 
 bool host_rule_parse(HostRule *rule, Str text) {

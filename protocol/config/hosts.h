@@ -18,13 +18,24 @@ typedef struct Host {
     uint16_t port;           /* 0 if none was given */
 } Host;
 
+typedef union Address {
+    struct sockaddr any;
+    struct sockaddr_in v4;
+    struct sockaddr_in6 v6;
+} Address;
+
 /* NAME, 10.0.0.1 or [::1], each with an optional :PORT. Any other spelling of an address fails. */
 bool host_parse(Host *host, Str text);
 /* From an AF_INET or AF_INET6 address. */
 Host host_of_address(const struct sockaddr *address);
+/* From a literal. Returns the size of the address. */
+socklen_t host_to_address(const Host *host, Address *address);
 /* As host_parse() reads it. */
 char *host_text(const Host *host);
+/* "localhost", 127.0.0.0/8 (also mapped into IPv6) or ::1. */
 bool host_is_loopback(const Host *host);
+/* The same for text that another program resolves, which may ask DNS about "localhost.". */
+bool host_spells_loopback(const char *text);
 
 typedef struct HostRule {
     Host host;     /* without a port, it stands for all */

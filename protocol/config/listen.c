@@ -1,6 +1,5 @@
 #include "protocol/config/listen.h"
 
-#include <arpa/inet.h>
 #include <ctype.h>
 
 #define DIGITS "0123456789"
@@ -8,20 +7,13 @@
 
 static const char *const auth_words[] = {"none", "token", "jwt", "certificate", NULL};
 
-bool address_read_host(Address *address, const char *host) {
-    size_t len = strlen(host);
-    *address = (Address){.v6 = {.sin6_family = host[0] == '[' ? AF_INET6 : AF_INET}};
-    if (host[0] != '[')
-        return inet_pton(AF_INET, streq(host, "localhost") ? "127.0.0.1" : host,
-                         &address->v4.sin_addr) == 1;
-    AUTO_FREE char *inside = str_dup((Str){host + 1, len - MIN(len, 2)});
-    return host[len - 1] == ']' && inet_pton(AF_INET6, inside, &address->v6.sin6_addr) == 1;
-}
-
-bool address_is_loopback(const Address *address) {
-    if (address->any.sa_family == AF_INET6)
-        return IN6_IS_ADDR_LOOPBACK(&address->v6.sin6_addr);
-    return ntohl(address->v4.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+bool address_read_host(Address *address, const char *text) {
+    Host host;
+    *address = (Address){0};
+    if (!host_parse(&host, str(streq(text, "localhost") ? "127.0.0.1" : text)) || !host.literal)
+        return false;
+    host_to_address(&host, address);
+    return true;
 }
 
 char *authority_host(Str authority) {
@@ -94,8 +86,10 @@ void listen_init(Listen *listen, const Json *entry) {
         .heartbeat_ms = (uint64_t)(1000 * json_double(json_get(timeouts, "heartbeat"), 10)),
         .idle_ms = (uint64_t)(1000 * json_double(json_get(timeouts, "idle"), 30 * 60)),
     };
-    listen->loopback =
-        address_read(&listen->bind_to, listen->address) && address_is_loopback(&listen->bind_to);
+    if (address_read(&listen->bind_to, listen->address)) {
+        const Host host = host_of_address(&listen->bind_to.any);
+        listen->loopback = host_is_loopback(&host);
+    }
     append_texts(&listen->hosts, json_get(entry, "hosts"));
     append_texts(&listen->origins, json_get(entry, "origins"));
     append_texts(&listen->scopes, json_get(jwt, "scopes"));
@@ -186,12 +180,10 @@ static bool check_jwt(const Checker *checker, const Json *jwt) {
 static bool check_jwks(const Checker *checker, const Json *value) {
     AUTO_FREE char *url = json_cstring(value);
     AUTO_FREE char *host = authority_host(url_authority(url));
-    Address address;
     if (!strstr(url, "://"))
         return check_path(checker, value);
     return check_url(checker, value) &&
-           (starts_with(url, "https:") ||
-            (address_read_host(&address, host) && address_is_loopback(&address)) ||
+           (starts_with(url, "https:") || host_spells_loopback(host) ||
             checker_fail(checker, value, "off loopback, the JWKS must come over https"));
 }
 

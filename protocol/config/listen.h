@@ -2,9 +2,8 @@
 #pragma once
 
 #include "protocol/config/config.h"
+#include "protocol/config/hosts.h"
 #include "protocol/config/keys.h"
-
-#include <netinet/in.h>
 
 #define MOST_LISTENERS 64
 #define LISTEN_PATH "/mcp"
@@ -15,12 +14,6 @@ typedef enum Auth {
     AUTH_JWT = 1 << 2,
     AUTH_CERTIFICATE = 1 << 3,
 } Auth;
-
-typedef union Address {
-    struct sockaddr any;
-    struct sockaddr_in v4;
-    struct sockaddr_in6 v6;
-} Address;
 
 /* A text that the entry lacks is NULL. So are the paths and `jwks`, in a child. */
 typedef struct Listen {
@@ -44,8 +37,7 @@ void listen_clear(Listen *listen);
 DEFINE_SCOPED(Listen, listen_clear)
 
 /* An IPv4 address, an IPv6 address in brackets, or localhost. */
-bool address_read_host(Address *address, const char *host);
-bool address_is_loopback(const Address *address);
+bool address_read_host(Address *address, const char *text);
 /* The HOST of HOST[:PORT], in lower case. NULL if it has another form. */
 char *authority_host(Str authority);
 /* The HOST[:PORT] of an http or https URL. Empty for any other text. */

@@ -1,5 +1,6 @@
 #include "broker/connector/events.h"
 #include "broker/connector/oauth.h"
+#include "protocol/config/listen.h"
 #include "tests/unit/unit.h"
 
 static void assert_owned(char *got, const char *expected) {
@@ -57,6 +58,29 @@ TEST(origins_and_parameters) {
     assert_owned(url_parameter("/a=1?", "a"), "(none)");
 }
 
+static void assert_loopback(const char *name, bool expected) {
+    AUTO_FREE char *url = xprintf("https://%s:1/", name);
+    AUTO_FREE char *entry = xprintf("{\"address\":\"%s:1\"}", name);
+    SCOPED(JsonDoc) doc = {0};
+    SCOPED(Listen) listen = {0};
+    Host host;
+    listen_init(&listen, json_parse(&doc, str(entry), &(Error){0}));
+    assert_true(host_parse(&host, str(name)));
+    assert_int_equal(host_is_loopback(&host), expected);
+    assert_int_equal(url_is_loopback(url), expected);
+    assert_int_equal(listen.loopback, expected);
+}
+
+TEST(urls_listeners_and_host_lists_agree_on_loopback) {
+    LIST_EACH (name, LIST("localhost", "LocalHost", "127.0.0.1", "127.255.0.9", "[::1]",
+                          "[0:0::0:1]", "[::ffff:127.0.0.1]", "[::ffff:7f00:2]"))
+        assert_loopback(name, true);
+    LIST_EACH (name, LIST("0.0.0.0", "[::]", "128.0.0.1", "[::2]", "[::127.0.0.1]",
+                          "[::ffff:10.0.0.1]", "localhost.a.test", "127.0.0.1.a.test"))
+        assert_loopback(name, false);
+    assert_false(url_is_loopback("http://localhost./"));
+}
+
 /* Nothing is dialled: this only judges the addresses. */
 TEST(credentials_go_to_safe_endpoints_only) {
     SCOPED(JsonDoc) doc = {0};
@@ -78,6 +102,7 @@ int main(void) {
         cmocka_unit_test(only_the_bearer_challenge_counts),
         cmocka_unit_test(scopes_add_up),
         cmocka_unit_test(origins_and_parameters),
+        cmocka_unit_test(urls_listeners_and_host_lists_agree_on_loopback),
         cmocka_unit_test(credentials_go_to_safe_endpoints_only),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
