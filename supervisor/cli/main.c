@@ -3,7 +3,7 @@
 #include "protocol/ipc/control.h"
 #include "protocol/runtime/log.h"
 #include "supervisor/cli/output.h"
-#include "supervisor/cli/profile.h"
+#include "supervisor/cli/run/profile.h"
 #include "supervisor/cli/verbs.h"
 
 #include <errno.h>

@@ -4,9 +4,11 @@
 #include "supervisor/cli/output.h"
 
 #include <getopt.h>
+#include <math.h>
 #include <sys/stat.h>
 
 /* Above every character that getopt_long() returns for itself. */
+#define DAY_SECONDS 86400
 #define FIRST_CODE 256
 
 typedef struct Known {
@@ -130,6 +132,17 @@ void options_describe(unsigned flags) {
         table_add(&table, LIST(form, known[i].help));
     }
     table_print(&table);
+}
+
+uint64_t options_timeout_ms(const Options *options, unsigned most_days) {
+    if (!options->timeout)
+        return 0;
+    char *end;
+    double seconds = strtod(options->timeout, &end);
+    if (*end || !(seconds > 0 && seconds <= most_days * DAY_SECONDS))
+        usage_error(options, "--timeout takes a number of seconds above 0, up to %u (%u day%s)",
+                    most_days * DAY_SECONDS, most_days, most_days == 1 ? "" : "s");
+    return (uint64_t)ceil(seconds * 1000);
 }
 
 char *options_workspace(const Options *options, Error *error) {

@@ -1,7 +1,7 @@
 /* Pointing an agent at Postern, in its own files. */
 #include "protocol/ipc/control.h"
 #include "protocol/runtime/file.h"
-#include "supervisor/cli/hook_settings.h"
+#include "supervisor/cli/hook/settings.h"
 #include "supervisor/cli/import/import.h"
 #include "supervisor/cli/output.h"
 #include "supervisor/sandbox/program.h"

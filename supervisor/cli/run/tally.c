@@ -1,4 +1,4 @@
-#include "supervisor/cli/tally.h"
+#include "supervisor/cli/run/tally.h"
 
 #include "protocol/config/keys.h"
 #include "supervisor/cli/output.h"

@@ -3,7 +3,7 @@
 #include "protocol/ipc/control.h"
 #include "protocol/runtime/file.h"
 #include "supervisor/cli/arguments.h"
-#include "supervisor/cli/hook_call.h"
+#include "supervisor/cli/hook/call.h"
 #include "supervisor/cli/output.h"
 
 /* Output is printed at the end, so the command must end before the agent gives up on it. */

@@ -4,7 +4,7 @@
 #include "protocol/runtime/digest.h"
 #include "protocol/runtime/file.h"
 #include "protocol/runtime/log.h"
-#include "supervisor/cli/hook_call.h"
+#include "supervisor/cli/hook/call.h"
 #include "supervisor/cli/mcp.h"
 #include "supervisor/cli/output.h"
 #include "supervisor/cli/signals.h"
@@ -18,7 +18,7 @@
 
 #define EXIT_BLOCK 2
 #define MOST_EVENT_BYTES (64 * MIB)
-#define MOST_SECONDS 86400
+#define MOST_TIMEOUT_DAYS 1
 /* Claude Code gives a prompt hook only 30 s by default. */
 #define PROMPT_MS 25000
 /* A wait for a person ends this much sooner, so that the answer can name the request. */
@@ -158,14 +158,11 @@ static int outcome_of(pid_t worker, int alive, int signals, uint64_t limit_ms) {
 int hook_main(const Options *given) {
     Options options = *given;
     const HookAgent *agent = hook_agent(options.words[0]);
-    char *end = "";
-    double seconds = options.timeout ? strtod(options.timeout, &end) : HOOK_DEFAULT_SECONDS;
     if (!agent)
         usage_error(given, "the agent is claude, codex or gemini, not \"%s\"", options.words[0]);
-    if (*end || !(seconds > 0 && seconds <= MOST_SECONDS))
-        usage_error(given, "--timeout takes a number of seconds above 0, up to %d", MOST_SECONDS);
     options.client = agent->name;
-    uint64_t limit_ms = (uint64_t)(seconds * 1000);
+    uint64_t limit_ms =
+        options_timeout_ms(given, MOST_TIMEOUT_DAYS) ?: (uint64_t)HOOK_DEFAULT_SECONDS * 1000;
     HookCall call = {.options = &options, .agent = agent, .due_ms = clock_ms() + limit_ms};
 
     int signals = signals_hold(), alive[2];

@@ -1,7 +1,7 @@
 /* An agent's file tools. Whatever a tool calls its paths, the broker gets them as "path". */
 #include "protocol/ipc/control.h"
 #include "protocol/policy/path_args.h"
-#include "supervisor/cli/hook_call.h"
+#include "supervisor/cli/hook/call.h"
 
 #include <ctype.h>
 #include <sys/stat.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "supervisor/cli/options.h"
-#include "supervisor/cli/tally.h"
+#include "supervisor/cli/run/tally.h"
 
 typedef struct Job {
     char *state_dir;

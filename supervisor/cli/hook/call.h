@@ -1,7 +1,7 @@
 /* One call of an agent's built-in tool, as its hook was told of it. */
 #pragma once
 
-#include "supervisor/cli/hook_settings.h"
+#include "supervisor/cli/hook/settings.h"
 #include "supervisor/cli/options.h"
 
 typedef struct HookCall {

@@ -1,4 +1,4 @@
-#include "supervisor/cli/hook_settings.h"
+#include "supervisor/cli/hook/settings.h"
 
 #define AGENT_WAITS_SECONDS 90
 

@@ -1,9 +1,9 @@
-#include "supervisor/cli/profile.h"
+#include "supervisor/cli/run/profile.h"
 
 #include "protocol/config/source.h"
 #include "protocol/json/splice.h"
 #include "protocol/runtime/log.h"
-#include "supervisor/cli/toml.h"
+#include "supervisor/cli/run/toml.h"
 #include "supervisor/sandbox/trace.h"
 
 #include <dirent.h>

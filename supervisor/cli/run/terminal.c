@@ -1,4 +1,4 @@
-#include "supervisor/cli/terminal.h"
+#include "supervisor/cli/run/terminal.h"
 
 #include "protocol/runtime/file.h"
 

@@ -1,25 +1,24 @@
 /* `postern run`: has the supervisor start an agent in a sandbox, and stands in for it out here. */
-#include "protocol/config/keys.h"
 #include "protocol/runtime/clock.h"
 #include "protocol/runtime/digest.h"
 #include "protocol/runtime/log.h"
 #include "supervisor/cli/connection.h"
-#include "supervisor/cli/job.h"
 #include "supervisor/cli/output.h"
-#include "supervisor/cli/profile.h"
+#include "supervisor/cli/run/job.h"
+#include "supervisor/cli/run/profile.h"
+#include "supervisor/cli/run/terminal.h"
 #include "supervisor/cli/signals.h"
-#include "supervisor/cli/terminal.h"
 #include "supervisor/cli/verbs.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <math.h>
 #include <signal.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
 #define EXIT_LATE 124 /* as timeout(1) has it */
 #define EXIT_SIGNALLED 128
+#define MOST_TIMEOUT_DAYS 30
 
 typedef struct Host {
     Message_agent_start request;
@@ -189,14 +188,6 @@ static unsigned read_fail_on(const Options *options) {
     return statuses;
 }
 
-static uint64_t read_limit(const Options *options) {
-    char *end;
-    double seconds = options->timeout ? strtod(options->timeout, &end) : 0;
-    if (options->timeout && (*end || !(seconds > 0 && seconds <= MOST_SECONDS)))
-        usage_error(options, "--timeout takes a number of seconds above 0, up to 30 days");
-    return (uint64_t)ceil(seconds * 1000);
-}
-
 static void check_flags(const Options *options) {
     if (!options->ci && (options->bundle || options->summary || options->signing_key))
         usage_error(options, "--bundle, --summary and --signing-key need --ci");
@@ -233,7 +224,7 @@ static void report(Host *host, const Options *options, Job *job, unsigned fail_o
 
 int run_main(const Options *given) {
     const unsigned fail_on = read_fail_on(given);
-    const uint64_t limit_ms = read_limit(given);
+    const uint64_t limit_ms = options_timeout_ms(given, MOST_TIMEOUT_DAYS);
     const Uuid id = uuid_new();
     Options options = *given;
     Job job = {.step_summary = -1};

@@ -3,10 +3,10 @@
 #include "protocol/ipc/control.h"
 #include "protocol/runtime/file.h"
 #include "protocol/runtime/log.h"
-#include "supervisor/cli/hook_settings.h"
+#include "supervisor/cli/hook/settings.h"
 #include "supervisor/cli/output.h"
-#include "supervisor/cli/profile.h"
-#include "supervisor/cli/toml.h"
+#include "supervisor/cli/run/profile.h"
+#include "supervisor/cli/run/toml.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,4 +1,4 @@
-#include "supervisor/cli/job.h"
+#include "supervisor/cli/run/job.h"
 
 #include "protocol/config/audit.h"
 #include "protocol/runtime/clock.h"

@@ -1,4 +1,4 @@
-#include "supervisor/cli/toml.h"
+#include "supervisor/cli/run/toml.h"
 
 #include "protocol/json/splice.h"
 
