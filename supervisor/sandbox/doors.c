@@ -24,16 +24,8 @@ static Host parse_at(const char *text, uint16_t port) {
 
 /* A port of 0 is any, and is then filled in. */
 static int listen_at(Host *host) {
-    const bool four = IN6_IS_ADDR_V4MAPPED(&host->address);
-    union {
-        struct sockaddr any;
-        struct sockaddr_in four;
-        struct sockaddr_in6 six;
-    } address = {.six = {AF_INET6, htons(host->port), .sin6_addr = host->address}};
-    if (four)
-        address.four = (struct sockaddr_in){AF_INET, htons(host->port),
-                                            .sin_addr = {host->address.s6_addr32[3]}};
-    socklen_t size = sizeof(address);
+    Address address;
+    socklen_t size = host_to_address(host, &address);
     AUTO_CLOSE int fd =
         socket(address.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     /* An IPv6 address that was just added is not yet ready to be bound. */
