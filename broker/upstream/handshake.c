@@ -4,22 +4,25 @@
  * settle it.
  */
 #include "broker/memory.h"
-#include "broker/upstream/request.h"
+#include "broker/upstream/subscription.h"
 
 #define PROBE_PATIENCE_MS 2000
 
 static void send_probe(Upstream *upstream);
 
+static void suspect_changes(Upstream *upstream) {
+    listing_refresh(upstream);
+    for (OfferKind kind = 0; kind < OFFER_KINDS; kind++)
+        upstream->offers[kind].current = false;
+}
+
 static void listen_for_changes(Upstream *upstream, const Json *can) {
     SCOPED(Buf) filter = {0};
     LIST_EACH (list, LIST("tools", "prompts", "resources"))
         if (json_is_true(json_get(json_get(can, list), "listChanged")))
-            buf_printf(&filter, "%s\"%sListChanged\":true",
-                       filter.len ? "," : "\"notifications\":{", list);
-    if (filter.len == 0)
-        return;
-    buf_putc(&filter, '}');
-    request_send(upstream, "subscriptions/listen", buf_str(&filter), (Str){0}, (RequestHandler){0});
+            buf_printf(&filter, "%s\"%sListChanged\":true", filter.len ? "," : "", list);
+    if (filter.len > 0)
+        upstream->list_changes = subscription_new(upstream, buf_str(&filter), suspect_changes);
 }
 
 static void settle(Upstream *upstream, const char *version, const Json *result) {

@@ -2,6 +2,7 @@
 
 #include "broker/session.h"
 #include "broker/upstream/remote.h"
+#include "broker/upstream/subscription.h"
 #include "broker/upstream/watch.h"
 
 #include <ctype.h>
@@ -236,6 +237,7 @@ static void take_notification(Upstream *upstream, const Rpc *rpc) {
     } else if (rpc_is(rpc, "notifications/resources/updated")) {
         watches_take_update(upstream, rpc->params);
     } else if (rpc_is(rpc, "notifications/cancelled")) {
+        subscriptions_take_cancel(upstream, json_get(rpc->params, "requestId"));
         queries_take_cancel(upstream, json_get(rpc->params, "requestId"));
     } else if (json_is(rpc->params, JSON_OBJECT) &&
                (rpc_is(rpc, "notifications/message") ||

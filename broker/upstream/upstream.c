@@ -1,6 +1,6 @@
 /* The life of a server's process. */
 #include "broker/upstream/pool.h"
-#include "broker/upstream/request.h"
+#include "broker/upstream/subscription.h"
 #include "broker/upstream/watch.h"
 #include "protocol/runtime/log.h"
 
@@ -21,6 +21,7 @@ static void drop_process(Upstream *upstream, const char *problem) {
     stream_free(steal(&upstream->stream));
     timer_stop(upstream->watchdog);
     handshake_clear(upstream);
+    subscription_free(steal(&upstream->list_changes));
     listing_clear(upstream);
     offers_clear(upstream);
     catalog_unref(steal(&upstream->catalog));

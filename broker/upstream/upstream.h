@@ -19,6 +19,7 @@ typedef enum UpstreamState {
 } UpstreamState;
 
 typedef struct Request Request;
+typedef struct Subscription Subscription;
 typedef struct Upstream Upstream;
 typedef struct Watch Watch;
 
@@ -102,6 +103,7 @@ struct Upstream {
     const char *version; /* NULL until the handshake is done */
     bool modern, announces_tools;
     char *instructions;
+    Subscription *list_changes; /* in the modern era */
     Listing listing;
     Catalog *catalog; /* complete, and from this process; NULL unless READY */
     Abilities can;
