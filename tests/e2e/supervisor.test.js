@@ -111,6 +111,24 @@ scenario('a deletion whose link moves while a person decides is refused', async 
   assert.ok(site.exists('draft/a.txt') && site.exists('release/a.txt'));
 });
 
+scenario('a deletion tells apart names that differ only in bytes that are not UTF-8', async (site) => {
+  const [draft, release] = [0xfe, 0xff].map((byte) => Buffer.from([byte]));
+  const inside = (...parts) => Buffer.concat([`${site.workspace}/`, ...parts].map((part) => Buffer.from(part)));
+  for (const name of [draft, release]) {
+    fs.mkdirSync(inside(name));
+    fs.writeFileSync(inside(name, '/a.txt'), '');
+  }
+  site.link('current', draft);
+  const agent = await site.agent();
+  const watcher = await site.watch();
+  const call = command(agent, 'rm current/a.txt');
+  await watcher.prompt();
+  site.link('current', release);
+  await watcher.choose('once');
+  assertStatus(await call, 'denied', false, /lead elsewhere/);
+  assert.ok(fs.existsSync(inside(release, '/a.txt')));
+});
+
 scenario('a child that keeps dying is restarted ever later, until it works', async (site) => {
   copyExecutables(site);
   const reviewer = path.join(site.bin, 'postern-reviewer');
