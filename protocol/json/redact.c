@@ -1,6 +1,6 @@
 #include "protocol/json/redact.h"
 
-#include "protocol/json/redact_shape.h"
+#include "protocol/json/redact_parts.h"
 #include "protocol/json/splice.h"
 #include "protocol/runtime/digest.h"
 #include "protocol/runtime/map.h"
@@ -10,8 +10,6 @@
 #define EDGE_BITS 12
 #define SALT_DIGITS 32
 #define MOST_LEARNT_BYTES (16 * KIB)
-#define SPARE_MEMBER_BYTES (5 * KIB)
-#define KEPT_KEY_BYTES 256
 
 typedef struct Print {
     struct Print *next; /* with the same start */
@@ -69,15 +67,10 @@ Redactor *redactor_new(const Redactor *parent) {
     return redactor;
 }
 
-static void print_free(Str text UNUSED, void *print, void *context UNUSED) {
-    free(print);
-}
-
 void redactor_free(Redactor *redactor) {
     if (!redactor)
         return;
-    map_each(&redactor->known, print_free, NULL);
-    map_clear(&redactor->known);
+    map_free_values(&redactor->known);
     VEC_EACH (value, &redactor->learnt)
         buf_clear(value);
     vec_clear(&redactor->learnt);
@@ -105,25 +98,6 @@ void redactor_add_prints(Redactor *redactor, List prints) {
     LIST_EACH (text, prints)
         for (const char *at = text, *end; (end = strchr(at, ';')); at = end + 1)
             add_print(redactor, (Str){at, (size_t)(end - at)});
-}
-
-static bool names_secret(const Json *string) {
-    SCOPED(Buf) scratch = {0};
-    return json_is(string, JSON_STRING) && name_looks_secret(json_string(string, &scratch));
-}
-
-/* Also the value in {"name": "API_KEY", "value": ...}. */
-static bool member_is_secret(const Json *object, const Json *key) {
-    return names_secret(key) ||
-           (json_string_is(key, "value") &&
-            (names_secret(json_get(object, "name")) || names_secret(json_get(object, "key"))));
-}
-
-/* As in ["--password", ...]. */
-static bool follows_secret_flag(const Json *before, const Json *item) {
-    return before && before->type == JSON_STRING && before->at[1] == '-' &&
-           !memchr(before->at, '=', before->len) && !memchr(before->at, ' ', before->len) &&
-           json_is(item, JSON_STRING) && item->at[1] != '-' && names_secret(before);
 }
 
 static void learn_text(Redactor *redactor, Str text) {
@@ -187,8 +161,7 @@ static void mark_learnt(Str value, Marks *marks) {
         marks_set(marks, (size_t)(at - start), (size_t)(at - start) + value.len);
 }
 
-/* The caller frees `secret`. */
-static Marks find_secrets(const Redactor *redactor, Str text, size_t most) {
+Marks marks_find(const Redactor *redactor, Str text, size_t most) {
     Marks marks = {text, str_head(text, most).len, NULL};
     if (text.len < REDACT_LEAST_SECRET)
         return marks;
@@ -202,7 +175,7 @@ static Marks find_secrets(const Redactor *redactor, Str text, size_t most) {
     return marks;
 }
 
-static void put_marked(Buf *out, const Marks *marks) {
+void marks_put(Buf *out, const Marks *marks) {
     const char *flags = marks->secret;
     for (size_t at = 0; at < marks->most;) {
         const char *next = flags ? memchr(flags + at, !flags[at], marks->most - at) : NULL;
@@ -213,9 +186,9 @@ static void put_marked(Buf *out, const Marks *marks) {
 }
 
 bool redact_text_head(const Redactor *redactor, Buf *out, Str text, size_t most) {
-    Marks marks = find_secrets(redactor, text, most);
+    Marks marks = marks_find(redactor, text, most);
     AUTO_FREE char *found = marks.secret;
-    put_marked(out, &marks);
+    marks_put(out, &marks);
     return found;
 }
 
@@ -228,145 +201,4 @@ size_t redact_reach(const Redactor *redactor) {
 
 bool redact_text(const Redactor *redactor, Buf *out, Str text) {
     return redact_text_head(redactor, out, text, text.len);
-}
-
-typedef struct Writer {
-    const Redactor *redactor;
-    Buf *out;
-    const Json *root;
-    size_t string_bytes, full_at, spare_until;
-    bool to_read, unhashed;
-    Buf unescaped, changed;
-} Writer;
-
-static size_t room_left(const Writer *writer) {
-    return writer->full_at - MIN(writer->out->len, writer->full_at);
-}
-
-static void put_cut_note(const Writer *writer, Buf *out, Str whole) {
-    if (writer->unhashed)
-        buf_puts(out, "[cut]");
-    else
-        buf_printf(out, "[cut: %zu bytes, sha256 %s]", whole.len, digest_of(whole).hex);
-}
-
-/* False if the text can stay as it is. Otherwise `changed` holds what to write in its place. */
-static bool change_text(Writer *writer, Str text, size_t most) {
-    Marks marks = writer->to_read ? (Marks){text, str_head(text, most).len, NULL}
-                                  : find_secrets(writer->redactor, text, most);
-    AUTO_FREE char *found = marks.secret;
-    if (!found && marks.most == text.len && !writer->to_read)
-        return false;
-    buf_resize(&writer->changed, 0);
-    put_marked(&writer->changed, &marks);
-    if (marks.most < text.len)
-        put_cut_note(writer, &writer->changed, text);
-    return true;
-}
-
-static void write_scalar(Writer *writer, const Json *value) {
-    size_t most = MIN(MIN(writer->string_bytes, room_left(writer)), value->len);
-    size_t needed = writer->unhashed ? most + redact_reach(writer->redactor) : SIZE_MAX;
-    Str text = value->type == JSON_STRING ? json_string_start(value, needed, &writer->unescaped)
-                                          : json_raw(value);
-    if (writer->to_read && value->type != JSON_STRING)
-        buf_put(writer->out, text);
-    else if (change_text(writer, text, most))
-        json_put_string(writer->out, buf_str(&writer->changed));
-    else
-        buf_put(writer->out, json_raw(value));
-}
-
-static bool ends_in_place(Str key) {
-    size_t at = key.len;
-    while (at > 0 && key.at[at - 1] >= '0' && key.at[at - 1] <= '9')
-        at--;
-    return at < key.len && at >= 2 && key.at[at - 1] == '#' && key.at[at - 2] == ' ';
-}
-
-/* A key that already ends like a changed one gets its place too, or it could equal one. */
-static void write_key(Writer *writer, const Json *key, size_t place) {
-    Str text = json_string(key, &writer->unescaped);
-    if (writer->to_read) {
-        json_put_string(writer->out, text);
-        return;
-    }
-    size_t most = MAX(MIN(writer->string_bytes, room_left(writer)), KEPT_KEY_BYTES);
-    if (!change_text(writer, text, most)) {
-        if (!ends_in_place(text)) {
-            buf_put(writer->out, json_raw(key));
-            return;
-        }
-        buf_resize(&writer->changed, 0);
-        buf_put(&writer->changed, text);
-    }
-    buf_printf(&writer->changed, " #%zu", place);
-    json_put_string(writer->out, buf_str(&writer->changed));
-}
-
-static void write_rest(Writer *writer, const Json *parent, const Json *first, size_t place) {
-    if (parent->type == JSON_OBJECT)
-        buf_printf(writer->out, "\"[cut] #%zu\":", place);
-    buf_putc(writer->out, '"');
-    put_cut_note(writer, writer->out,
-                 (Str){first->at, (size_t)(parent->at + parent->len - 1 - first->at)});
-    buf_putc(writer->out, '"');
-}
-
-static void write_value(Writer *writer, const Json *value, bool secret);
-
-static void write_children(Writer *writer, const Json *parent, bool secret) {
-    const Json *before = NULL;
-    size_t place = 1;
-    buf_putc(writer->out, parent->at[0]);
-    for (const Json *child = json_first(parent, parent->type); child;
-         before = child, child = json_after(parent, child), place++) {
-        json_put_comma(writer->out);
-        if (parent == writer->root && parent->type == JSON_OBJECT)
-            writer->full_at = MAX(writer->full_at,
-                                  MIN(writer->out->len + SPARE_MEMBER_BYTES, writer->spare_until));
-        if (room_left(writer) == 0) {
-            write_rest(writer, parent, child, place);
-            break;
-        }
-        if (parent->type == JSON_ARRAY) {
-            write_value(writer, child, secret || follows_secret_flag(before, child));
-            continue;
-        }
-        const Json *key = child++;
-        write_key(writer, key, place);
-        buf_putc(writer->out, ':');
-        write_value(writer, child, secret || member_is_secret(parent, key));
-    }
-    buf_putc(writer->out, parent->at[parent->len - 1]);
-}
-
-static void write_value(Writer *writer, const Json *value, bool secret) {
-    if (value->type == JSON_OBJECT || value->type == JSON_ARRAY)
-        write_children(writer, value, secret);
-    else if (value->type == JSON_BOOL || value->type == JSON_NULL)
-        buf_put(writer->out, json_raw(value));
-    else if (secret && !writer->to_read)
-        buf_puts(writer->out, "\"" REDACTED "\"");
-    else
-        write_scalar(writer, value);
-}
-
-void redact_json(const Redactor *redactor, Buf *out, const Json *value, RedactLimits limits) {
-    Writer writer = {
-        .redactor = redactor,
-        .out = out,
-        .root = value,
-        .spare_until = out->len + limits.total_bytes + limits.spare_bytes,
-        .string_bytes = limits.string_bytes ? limits.string_bytes : SIZE_MAX,
-        .full_at = limits.total_bytes ? out->len + limits.total_bytes : SIZE_MAX,
-        .to_read = limits.to_read,
-        .unhashed = limits.unhashed,
-    };
-    if (value)
-        write_value(&writer, value, false);
-    else
-        buf_puts(out, "null");
-    buf_clear(&writer.unescaped);
-    buf_clear(&writer.changed);
 }

@@ -1,5 +1,5 @@
 /* Whether a name usually holds a secret. It is judged by its words, so "author" is no "auth". */
-#include "protocol/json/redact.h"
+#include "protocol/json/redact_parts.h"
 
 #define MOST_NAME_BYTES 128
 #define WORD(text)                                                                                 \
@@ -95,4 +95,21 @@ bool name_looks_secret(Str name) {
     for (Str word; rest.len > 0 && (word = take_word(&rest)).len > 0; last = word)
         secret = secret || word_is_secret(word, last);
     return secret && !IS_ONE_OF(last, descriptions);
+}
+
+static bool names_secret(const Json *string) {
+    SCOPED(Buf) scratch = {0};
+    return json_is(string, JSON_STRING) && name_looks_secret(json_string(string, &scratch));
+}
+
+bool member_is_secret(const Json *object, const Json *key) {
+    return names_secret(key) ||
+           (json_string_is(key, "value") &&
+            (names_secret(json_get(object, "name")) || names_secret(json_get(object, "key"))));
+}
+
+bool follows_secret_flag(const Json *before, const Json *item) {
+    return before && before->type == JSON_STRING && before->at[1] == '-' &&
+           !memchr(before->at, '=', before->len) && !memchr(before->at, ' ', before->len) &&
+           json_is(item, JSON_STRING) && item->at[1] != '-' && names_secret(before);
 }

@@ -1,10 +1,10 @@
 /*
+ * Secrets that are known by their look alone.
+ *
  * No shape takes in a space or a shell's operator, so that a command cannot hide from the log, or
  * from its review, by dressing as a secret. The scan is linear.
  */
-#include "protocol/json/redact_shape.h"
-
-#include "protocol/json/redact.h"
+#include "protocol/json/redact_parts.h"
 
 #include <strings.h>
 
