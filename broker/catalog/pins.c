@@ -2,10 +2,6 @@
 #include "broker/catalog/run.h"
 #include "broker/memory.h"
 
-#define RECORD_BYTES MIB
-/* A catalog in use is recorded again this often, so that a log cut by age still has it. */
-#define RECORD_AGAIN_MS ((uint64_t)7 * 24 * 3600 * 1000)
-
 typedef struct Difference {
     Strings added, changed;
     bool instructions;
@@ -16,63 +12,6 @@ static void difference_clear(Difference *difference) {
     strings_clear(&difference->changed);
 }
 DEFINE_SCOPED(Difference, difference_clear)
-
-static char *marker_key(const Member *member) {
-    return xprintf("recorded/%s",
-                   DIGEST_OF(str(member->name), str(catalog_hash(member->listed).hex)).hex);
-}
-
-/* A schema's keys only name arguments, so those that look secret hide nothing: only text is judged.
- */
-static void put_definition(Buf *out, const Json *definition) {
-    SCOPED(Buf) clean = {0};
-    SCOPED(JsonDoc) doc = {0};
-    Error error;
-    redact_text(broker.redactor, &clean, json_raw(definition));
-    const Json *kept = json_parse(&doc, buf_str(&clean), &error);
-    if (kept)
-        json_put_compact(out, kept);
-    else
-        redact_json(broker.redactor, out, definition, (RedactLimits){0});
-}
-
-/* Returns the index of the first tool that did not fit. */
-static size_t record_definitions(const Member *member, size_t next) {
-    const Catalog *catalog = member->listed;
-    SCOPED(Buf) fields = {0};
-    buf_putc(&fields, '{');
-    json_add_text(&fields, "server", member->name);
-    json_open(&fields, "tools", '[');
-    for (; next < catalog->tools.count && fields.len < RECORD_BYTES; next++) {
-        const Tool *tool = catalog->tools.at[next];
-        json_add_spliced(&fields, str("{"));
-        json_add_text(&fields, "tool_hash", tool->hash.hex);
-        json_add_text(&fields, "withheld", tool->problem);
-        if (tool->definition->len <= TOOL_MOST_BYTES) {
-            json_put_key(&fields, "definition");
-            put_definition(&fields, tool->definition);
-        }
-        buf_putc(&fields, '}');
-    }
-    buf_puts(&fields, "]}");
-    broker_record("catalog", member->run->id, NULL, &fields);
-    return next;
-}
-
-static void on_marker(void *context, const StoreEntry *entries UNUSED, size_t count,
-                      const char *problem UNUSED) {
-    Member *member = context;
-    member->marker_read = NULL;
-    if (count > 0)
-        return;
-    for (size_t next = 0; next < member->listed->tools.count;)
-        next = record_definitions(member, next);
-    AUTO_FREE char *key = marker_key(member);
-    store_write(broker.store, (Message_state_write){.space = SPACE_CATALOG,
-                                                    .key = key,
-                                                    .value = str("1"),
-                                                    .keep_ms = RECORD_AGAIN_MS});
-}
 
 /* A NULL catalog removes it. */
 static void save(const Member *member, Space space, const Catalog *catalog) {
@@ -155,7 +94,6 @@ static void on_pin(void *context, const StoreEntry *entries, size_t count, const
 }
 
 void pins_freeze(Member *member) {
-    AUTO_FREE char *key = marker_key(member);
-    member->marker_read = store_read(broker.store, SPACE_CATALOG, key, false, on_marker, member);
+    definitions_record(member); /* first, since on_pin() lets go of `listed` */
     member->read = store_read(broker.store, SPACE_PIN, member->name, false, on_pin, member);
 }

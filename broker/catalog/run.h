@@ -123,6 +123,10 @@ void names_assign(Member *member);
 
 void pins_freeze(Member *member);
 
+/* ---- definitions.c: records `listed`, unless the log has it from the last week. ---- */
+
+void definitions_record(Member *member);
+
 /* ---- journal.c ---- */
 
 void journal_restore(Run *run);

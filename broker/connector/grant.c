@@ -20,6 +20,7 @@ static const struct {
     {"access_token", &grant.access_token},
     {"refresh_token", &grant.refresh_token},
 };
+/* From "issuer" on, the fields are of no use with another issuer. */
 #define FIRST_BOUND_FIELD 2
 
 static void (*borrower)(Str saved);

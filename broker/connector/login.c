@@ -164,15 +164,12 @@ static void choose_client(void) {
 }
 
 static void on_discovered(const Discovery *found, const char *problem) {
-    SCOPED(Buf) form = {0};
     Error error;
     if (problem || !discovery_adopt(found, &error))
         finish(problem ? problem : error.text);
     login.found = found;
     if (streq(server_setting("oauth"), "client_credentials")) {
-        form_add(&form, "grant_type", "client_credentials");
-        form_add(&form, "scope", grant.scope);
-        redeem(&form, on_redeemed);
+        redeem_client_credentials(on_redeemed);
         return;
     }
     if (!discovery_lists(found, "code_challenge_methods_supported", "S256"))

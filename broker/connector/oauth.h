@@ -72,6 +72,8 @@ void oauth_send(HttpAsk ask);
 /* Posts the form with the client's credentials, and puts the tokens into the grant. `problem` is
  * NULL if that worked. */
 void redeem(Buf *form, void (*done)(const HttpAnswer *answer, const char *problem));
+/* The same for a client that needs no person. */
+void redeem_client_credentials(void (*done)(const HttpAnswer *answer, const char *problem));
 /* Whether the issuer itself said no, so that the same request is of no use again. */
 bool redeem_is_refused(const HttpAnswer *answer);
 

@@ -94,3 +94,10 @@ void redeem(Buf *form, void (*done)(const HttpAnswer *answer, const char *proble
                          .body = buf_str(form),
                          .done = on_answer});
 }
+
+void redeem_client_credentials(void (*done)(const HttpAnswer *answer, const char *problem)) {
+    SCOPED(Buf) form = {0};
+    form_add(&form, "grant_type", "client_credentials");
+    form_add(&form, "scope", grant.scope);
+    redeem(&form, done);
+}

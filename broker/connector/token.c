@@ -55,15 +55,12 @@ static void on_redeemed(const HttpAnswer *answer, const char *problem) {
 }
 
 static void on_discovered(const Discovery *found, const char *problem) {
-    SCOPED(Buf) form = {0};
     Error error;
     if (problem || !discovery_adopt(found, &error)) {
         finish(false, problem ? problem : error.text, FAILURE_LOGIN, 0);
         return;
     }
-    form_add(&form, "grant_type", "client_credentials");
-    form_add(&form, "scope", grant.scope);
-    redeem(&form, on_redeemed);
+    redeem_client_credentials(on_redeemed);
 }
 
 /* A new token with the same scopes would be refused too, so each scope is asked for once. */

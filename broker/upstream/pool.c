@@ -51,7 +51,7 @@ void pool_note_use(Upstream *upstream) {
         pool_review(upstream);
 }
 
-void pool_reclaim(Upstream *upstream, const Message_server_reclaim *message UNUSED) {
+void pool_reclaim(Upstream *upstream) {
     if (upstream->calls > 0 || upstream->state != UPSTREAM_READY || upstream->listing.partial)
         report_use(upstream, true);
     else if (upstream->used_ms > upstream->reported_ms) /* it was chosen on old news */

@@ -33,4 +33,4 @@ void pool_configure(void);
 /* For upstream.c. */
 void pool_note_use(Upstream *upstream);
 void pool_review(Upstream *upstream);
-void pool_reclaim(Upstream *upstream, const Message_server_reclaim *message);
+void pool_reclaim(Upstream *upstream);

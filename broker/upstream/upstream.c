@@ -118,7 +118,7 @@ static void on_process_news(void *context, Message *news) {
     else if (news->type == MESSAGE_process_ended)
         on_ended(upstream, &news->process_ended);
     else if (news->type == MESSAGE_server_reclaim)
-        pool_reclaim(upstream, &news->server_reclaim);
+        pool_reclaim(upstream);
 }
 
 void upstream_start(Upstream *upstream) {
