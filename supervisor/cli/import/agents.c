@@ -136,7 +136,7 @@ static void find_files(Import *import, const Agent *agent) {
 /* The folder that is left of `path` without `name` at its end, or NULL. */
 static char *folder_holding(const char *path, const char *name) {
     AUTO_FREE char *ending = xprintf("/%s", name);
-    if (!str_equal(str_tail(str(path), strlen(ending)), str(ending)))
+    if (!path_ends_with(path, ending))
         return NULL;
     AUTO_FREE char *folder = str_dup((Str){path, strlen(path) - strlen(ending) + 1});
     return realpath(folder, NULL);
@@ -148,7 +148,7 @@ static bool add_named_file(Import *import, const char *given, Error *error) {
     if (access(path, F_OK) < 0)
         return error_errno(error, "%s is no agent that `postern import --help` lists, and no file",
                            given);
-    if (str_equal(str_tail(str(path), strlen(".toml")), str(".toml")))
+    if (path_ends_with(path, ".toml"))
         return add_origin(import, &agents[AGENT_CODEX], path, NULL, error);
     for (const Agent *agent = agents; agent < agents + COUNT(agents); agent++) {
         LIST_EACH (name, agent->files) {

@@ -1,5 +1,4 @@
-/* One server's entry, from its agent's dialect into Postern's. Values keep their bytes otherwise.
- */
+/* One server's entry, from its agent's dialect into Postern's. Other values keep their bytes. */
 #include "protocol/config/layout.h"
 #include "supervisor/cli/import/import.h"
 #include "supervisor/sandbox/trace.h"
@@ -22,8 +21,8 @@ static size_t name_length(const char *text) {
 
 static void note_variable(Origin *origin, Str name) {
     AUTO_FREE char *text = str_dup(name);
-    if (name.len && !list_has(strings_list(&origin->variables), text))
-        strings_add(&origin->variables, text);
+    if (name.len)
+        strings_add_once(&origin->variables, text);
 }
 
 /* As in mcp-remote's "--header", "Authorization:${TOKEN}", with TOKEN in "env". An agent that

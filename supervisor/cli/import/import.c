@@ -176,9 +176,8 @@ static void hand_over(Import *import) {
     SCOPED(Strings) hooked = {0};
     VEC_EACH (origin, &import->origins) {
         const Agent *agent = (*origin)->agent;
-        if (switch_over(import, *origin) && agent->has_hook &&
-            !list_has(strings_list(&hooked), agent->name))
-            strings_add(&hooked, agent->name);
+        if (switch_over(import, *origin) && agent->has_hook)
+            strings_add_once(&hooked, agent->name);
     }
     if (import->codex) {
         handover_print_codex(import);

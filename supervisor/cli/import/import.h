@@ -109,11 +109,13 @@ void entry_translate(Buf *out, Origin *origin, const Server *server, Strings *dr
 /* Adds the `sandbox` and `pathArgs` that a translated entry needs to work as before. */
 void reach_add(Buf *out, Import *import, const Server *server, const Json *entry);
 
-bool lists_load(const Import *import, Origin *origin, Error *error);
+bool settings_load(const Import *import, Origin *origin, Error *error);
 void settings_free(Settings *settings);
+/* Whether one file's settings switch the server off, and whether any that hold for it do. */
+bool settings_switch_off(const Json *settings, const Origin *origin, const char *name);
+bool settings_disable(const Origin *origin, const Server *server);
+
 bool lists_copy(Import *import, const Origin *origin, Error *error);
-/* Whether the agent's own settings switch the server off. */
-bool lists_disable(const Origin *origin, const Server *server);
 
 bool trial_run(Import *import, Error *error);
 

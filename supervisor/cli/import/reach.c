@@ -62,10 +62,7 @@ static bool launches_container(List words) {
 }
 
 static bool is_system(const char *path) {
-    LIST_EACH (folder, LIST("/usr", "/etc", "/bin", "/sbin", "/lib", "/lib64", "/nix"))
-        if (path_within(path, folder))
-            return true;
-    return false;
+    return path_within_any(path, LIST("/usr", "/etc", "/bin", "/sbin", "/lib", "/lib64", "/nix"));
 }
 
 static bool is_database(const char *path) {
@@ -92,7 +89,7 @@ static void grant(Reach *reach, const char *path, bool may_write) {
 /* Returns whether the word names a local file or folder. */
 static bool grant_named(Reach *reach, const char *word) {
     struct stat status;
-    AUTO_FREE char *path = starts_with(word, "~/") ? agent_file(reach->import, word, NULL)
+    AUTO_FREE char *path = starts_with(word, "~/") ? path_with_home(word, reach->import->home)
                                                    : path_join(reach->cwd, word);
     AUTO_FREE char *real = realpath(path, NULL);
     bool absolute = word[0] == '/' || word[0] == '~';

@@ -14,7 +14,7 @@ void config_path_in(Strings *path, const Import *import, const char *folder, Lis
         AUTO_FREE char *key = xstrdup(folder);
         JSON_EACH_MEMBER (name, block, document_get(&import->config, LIST("workspaces"))) {
             AUTO_FREE char *spelt = json_cstring(name);
-            AUTO_FREE char *full = agent_file(import, spelt, "");
+            AUTO_FREE char *full = path_with_home(spelt, import->home);
             AUTO_FREE char *real = realpath(full, NULL);
             if (real && streq(real, folder)) {
                 free(key);
@@ -112,7 +112,7 @@ static bool copy_server(Import *import, Origin *origin, Server *server, Error *e
     SCOPED(Source) entry = {0};
     SCOPED(Strings) dropped = {0};
     SCOPED(Strings) path = {0};
-    server->disabled = !entry_is_enabled(server->source) || lists_disable(origin, server) ||
+    server->disabled = !entry_is_enabled(server->source) || settings_disable(origin, server) ||
                        is_shadowed(import, origin, server);
     entry_translate(&text, origin, server, &dropped);
     buf_putc(&text, '}');
@@ -150,7 +150,7 @@ static bool copy_section(Import *import, Origin *origin, const Json *section, co
             continue;
         if (origin->servers.count == 0) {
             say("%s (%s)", origin->document.source.path, origin->agent->title);
-            if (!lists_load(import, origin, error))
+            if (!settings_load(import, origin, error))
                 return false;
         }
         const char *folder = project ? project : origin->folder;
