@@ -45,9 +45,12 @@ FUZZ(input) {
     SCOPED(Strings) warnings = {0};
     config_file_warnings(file, site.home, &warnings);
     LIST_EACH (workspace, LIST("", site.workspace)) {
-        /* A file that passed the check must work in every workspace. */
+        /* A file that passed the check must work in every workspace that keeps `acceptRisk`. */
         AUTO(Config) *config = config_new(file, workspace, site.home, &error);
-        assert(config);
+        if (!config) {
+            assert(workspace[0] && strstr(error.text, "acceptRisk"));
+            continue;
+        }
         check_shared(config);
         protections_free(protections_new(config, &site));
     }
