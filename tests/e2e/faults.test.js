@@ -162,26 +162,30 @@ scenario(
   { timeout: 90_000 + KILLS * 5000 },
 );
 
-scenario('a supervisor keeps no descriptor of a child that was killed', async (site, context) => {
-  const { local } = await setUp(site, context);
-  const { pid } = await site.serve();
-  const works = async () => {
-    const agent = await site.agent();
-    for (const name of ['local__write', 'remote__write'])
-      await until(`${name} works`, async () => !(await agent.call(name, { path: 'a' })).isError);
-    assertOk(await agent.command('touch a'));
-    return agent;
-  };
-  await works();
-  await site.status();
-  const before = descriptors(pid);
-  for (const kind of KINDS.filter((each) => each !== 'supervisor').reverse()) {
-    for (const victim of kind === 'server' ? local.pids() : await site.pids(kind)) killIfAlive(victim);
-    await (await works()).close();
-  }
-  await works();
-  await until('no more are open than before', () => descriptors(pid) <= before);
-});
+scenario(
+  'a supervisor keeps no descriptor of a child that was killed',
+  async (site, context) => {
+    const { local } = await setUp(site, context);
+    const { pid } = await site.serve();
+    const works = async () => {
+      const agent = await site.agent();
+      for (const name of ['local__write', 'remote__write'])
+        await until(`${name} works`, async () => !(await agent.call(name, { path: 'a' })).isError);
+      assertOk(await agent.command('touch a'));
+      return agent;
+    };
+    await works();
+    await site.status();
+    const before = descriptors(pid);
+    for (const kind of KINDS.filter((each) => each !== 'supervisor').reverse()) {
+      for (const victim of kind === 'server' ? local.pids() : await site.pids(kind)) killIfAlive(victim);
+      await (await works()).close();
+    }
+    await works();
+    await until('no more are open than before', () => descriptors(pid) <= before);
+  },
+  { skip: process.getuid() !== 0 && "only root can list a supervisor's descriptors" },
+);
 
 // Mounts a small disk on the state folder, for Postern alone. Returns a path to it.
 async function mountSmallDisk(site, context) {
