@@ -3,6 +3,7 @@
  * spelling, and a request goes to one server only: to try each in turn would show it to all.
  */
 #include "broker/call/call.h"
+#include "broker/catalog/shape.h"
 
 #include <ctype.h>
 
@@ -218,7 +219,8 @@ static void put_item(Buf *out, Map *seen, const Member *member, OfferKind kind, 
         return;
     json_add_spliced(out, str("{"));
     json_add_text(out, offer_names[kind].key, key);
-    json_add_members(out, item, LIST(offer_names[kind].key));
+    shape_add_members(out, item, kind == OFFER_PROMPTS ? &prompt_shape : &resource_shape,
+                      LIST(offer_names[kind].key));
     buf_putc(out, '}');
 }
 

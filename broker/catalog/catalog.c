@@ -1,26 +1,10 @@
 #include "broker/catalog/catalog.h"
 
+#include "broker/catalog/shape.h"
 #include "protocol/json/splice.h"
 #include "protocol/runtime/log.h"
 
 #define CATALOG_VERSION 1
-
-/* An agent's client rejects the whole list if one tool has a member of the wrong type. */
-static bool check_member_types(const Json *definition, Error *error) {
-    static const struct {
-        const char *key;
-        JsonType type;
-    } members[] = {{"title", JSON_STRING},       {"description", JSON_STRING},
-                   {"annotations", JSON_OBJECT}, {"outputSchema", JSON_OBJECT},
-                   {"_meta", JSON_OBJECT},       {"icons", JSON_ARRAY}};
-    for (size_t i = 0; i < COUNT(members); i++) {
-        const Json *member = json_get(definition, members[i].key);
-        if (member && member->type != members[i].type && member->type != JSON_NULL)
-            return error_set(error, "its %s is not of type %s", members[i].key,
-                             json_type_name(members[i].type));
-    }
-    return true;
-}
 
 static bool tool_compile(Tool *tool, Error *error) {
     const Json *input = json_get(tool->definition, "inputSchema");
@@ -30,8 +14,6 @@ static bool tool_compile(Tool *tool, Error *error) {
         return error_set(error, "its definition is over %zu bytes", TOOL_MOST_BYTES);
     if (!json_is(input, JSON_OBJECT) || (type && !json_string_is(type, "object")))
         return error_set(error, "its inputSchema is not the schema of an object");
-    if (!check_member_types(tool->definition, error))
-        return false;
     tool->input = schema_compile(input, error);
     if (!tool->input)
         return error_prefix(error, "its inputSchema cannot be used");
@@ -82,26 +64,12 @@ bool tool_same(const Tool *a, const Tool *b) {
     return a && b && (a == b || streq(a->hash.hex, b->hash.hex));
 }
 
-/* Clients insist on the type, and arguments are an object in any case. */
-static void add_typed_input(Buf *out, const Json *schema) {
-    json_open(out, "inputSchema", '{');
-    json_add_text(out, "type", "object");
-    json_add_members(out, schema, NULL);
-    buf_putc(out, '}');
-}
-
 void tool_add_members(Buf *out, const Tool *tool, const char *exposed_name, bool modern) {
+    const Json *output_type = json_get(json_get(tool->definition, "outputSchema"), "type");
+    bool too_new = !modern && !json_string_is(output_type, "object");
     json_add_text(out, "name", exposed_name);
-    JSON_EACH_MEMBER (key, value, tool->definition) {
-        bool too_new = !modern && json_string_is(key, "outputSchema") &&
-                       !json_string_is(json_get(value, "type"), "object");
-        if (too_new || value->type == JSON_NULL || json_string_is(key, "name"))
-            continue;
-        if (json_string_is(key, "inputSchema") && !json_get(value, "type"))
-            add_typed_input(out, value);
-        else
-            json_add_member(out, key, value);
-    }
+    shape_add_members(out, tool->definition, &tool_shape,
+                      too_new ? LIST("name", "outputSchema") : LIST("name"));
 }
 
 Catalog *catalog_new(const char *instructions) {

@@ -2,6 +2,7 @@
 import {
   LEGACY,
   MODERN,
+  SDK_CLIENTS,
   assert,
   assertOk,
   assertStatus,
@@ -72,6 +73,32 @@ scenario('a tool whose schema is not an object is withheld, with a reason', asyn
   assert.match((await site.run(['tools'])).output, /broken.*schema/i);
   assert.equal(server.calls().length, 0);
   assert.deepEqual(await site.statuses(), ['denied']);
+});
+
+scenario("members of the wrong type are left out, so the SDK's clients take the list", async (site) => {
+  const icons = [{ src: 'data:,', sizes: '48x48', theme: 'blue' }, { sizes: [] }, 'x'];
+  const sloppy = tool('sloppy', {
+    title: 1,
+    icons,
+    annotations: { readOnlyHint: 'true', title: null, openWorldHint: false },
+    execution: { taskSupport: 'never' },
+    inputSchema: { properties: { any: true, none: false, n: { const: null } }, required: null },
+  });
+  const annotations = { audience: ['user', 'all'], priority: 5, lastModified: '2026-01-02T03:04:05' };
+  const resources = [{ uri: 'test://a', name: 'a', size: '1', mimeType: null, icons, annotations }];
+  site.fixture('fx', { tools: [sloppy, tool('good')], resources });
+  for (const kind of SDK_CLIENTS) {
+    const client = await site.sdkClient(kind);
+    const { tools } = await client.listTools();
+    assert.deepEqual(from('fx', tools).sort(), ['fx__good', 'fx__sloppy']);
+    const listed = tools.find(({ name }) => name === 'fx__sloppy');
+    assert.deepEqual(listed.annotations, { openWorldHint: false });
+    const properties = { any: {}, none: { not: {} }, n: { const: null } };
+    assert.deepEqual(listed.inputSchema, { type: 'object', properties });
+    assert.deepEqual((await client.listResources()).resources, [
+      { uri: 'test://a', name: 'a', icons: [{ src: 'data:,' }], annotations: { audience: ['user'] } },
+    ]);
+  }
 });
 
 scenario('three pages come to the agent as one, with every tool once', async (site) => {
