@@ -86,6 +86,8 @@ scenario('Claude Code: servers, projects, lists and the hook move, once', async 
   assert.deepEqual(rules(config), [
     'allow my.files write_file',
     'ask my.files list_*',
+    'deny my.files *__move_file',
+    'deny my.files _move_file',
     'deny my.files move_file',
   ]);
   assert.deepEqual(rules(config.workspaces[other]), [
@@ -155,7 +157,7 @@ scenario('each agent is found, read in its dialect and answered in it', async (s
     },
   });
   const opencode = inHome(site, '.config/opencode/opencode.json', {
-    tools: { 'open_rm*': false },
+    tools: { 'open_rm*': false, '*_delete*': false },
     permission: { open_get: 'allow', bash: 'ask' },
     mcp: {
       open: { type: 'local', command: ['o', '-v'], environment: { K: '{env:K}' }, enabled: false },
@@ -193,6 +195,8 @@ scenario('each agent is found, read in its dialect and answered in it', async (s
     'allow unlisted *',
     'deny db-cursor drop',
     'deny gem drop',
+    'deny open *_delete*',
+    'deny open delete*',
     'deny open rm*',
   ]);
 

@@ -1,7 +1,7 @@
 /*
  * `postern import`, in the order of its steps: find the agents' files (agents.c), plan the copy of
- * each server (servers.c, entry.c, reach.c) and of the allow and deny lists (lists.c), save, start
- * each server once (trial.c), and point the agents at Postern (handover.c).
+ * each server (servers.c, entry.c, reach.c) and of the allow and deny lists (settings.c, lists.c),
+ * save, start each server once (trial.c), and point the agents at Postern (handover.c).
  */
 #pragma once
 

@@ -39,14 +39,14 @@ static bool add_rule(const Carry *carry, const char *effect, const char *tool) {
     return true;
 }
 
-/* What is left of a glob for a tool's own name after the prefix. NULL if that does not match. */
-static const char *glob_after(const char *pattern, const char *prefix) {
+/* Adds the globs for a tool's own name that, after the prefix, match what the pattern does.
+ * After `db_`, `*_drop*` leaves both `drop*` and itself. */
+static void add_globs_after(Strings *globs, const char *pattern, const char *prefix) {
     for (size_t length = strlen(pattern); length > 0; length--) {
         AUTO_FREE char *head = str_dup((Str){pattern, length});
-        if (fnmatch(head, prefix, 0) == 0)
-            return pattern + length - (pattern[length - 1] == '*');
+        if (pattern[length] != '*' && fnmatch(head, prefix, 0) == 0)
+            strings_add(globs, pattern + length - (pattern[length - 1] == '*'));
     }
-    return NULL;
 }
 
 /* What an agent puts before a server's tools. */
@@ -74,6 +74,7 @@ static bool is_about_shell(const char *pattern) {
 static bool carry_pattern(const Carry *carry, const char *effect, const Json *written) {
     AgentKind kind = carry->origin->agent->kind;
     SCOPED(Strings) prefixes = {0};
+    SCOPED(Strings) tools = {0};
     AUTO_FREE char *text = json_cstring(written);
     if (!text || strlen(text) > MOST_PATTERN_BYTES)
         return true;
@@ -94,14 +95,19 @@ static bool carry_pattern(const Carry *carry, const char *effect, const Json *wr
     find_prefixes(&prefixes, kind, carry->server->name);
     AUTO_FREE char *whole_server = xprintf("%s__", pattern);
     LIST_EACH (prefix, strings_list(&prefixes)) {
-        const char *tool = streq(whole_server, prefix) ? "*" : glob_after(pattern, prefix);
-        if (tool)
-            return add_rule(carry, effect, tool);
+        if (streq(whole_server, prefix))
+            return add_rule(carry, effect, "*");
+        add_globs_after(&tools, pattern, prefix);
     }
     /* Gemini CLI also takes a tool's bare name. */
     bool bare =
         kind == AGENT_GEMINI && !end && !strstr(pattern, "__") && !starts_with(pattern, "mcp_");
-    return allow || !bare || add_rule(carry, effect, pattern);
+    if (bare && !allow)
+        strings_add(&tools, pattern);
+    LIST_EACH (tool, strings_list(&tools))
+        if (!add_rule(carry, effect, tool))
+            return false;
+    return true;
 }
 
 static bool carry_list(const Carry *carry, const char *effect, const Json *list) {
