@@ -35,6 +35,8 @@ void relay_failure(Str id, FailureKind kind, bool sent, const char *problem, uin
 
 void relay_suspect_changes(void) {
     rpc_put_notification(output(), "notifications/tools/list_changed");
+    rpc_put_notification(output(), "notifications/prompts/list_changed");
+    rpc_put_notification(output(), "notifications/resources/list_changed");
 }
 
 /* ---- From the server ---- */

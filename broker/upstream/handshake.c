@@ -11,9 +11,10 @@
 static void send_probe(Upstream *upstream);
 
 static void suspect_changes(Upstream *upstream) {
+    upstream->listing.changes++;
     listing_refresh(upstream);
     for (OfferKind kind = 0; kind < OFFER_KINDS; kind++)
-        upstream->offers[kind].current = false;
+        offers_note_change(upstream, kind);
 }
 
 static void listen_for_changes(Upstream *upstream, const Json *can) {
