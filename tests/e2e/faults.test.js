@@ -16,7 +16,6 @@ const KILLS = Number(process.env.FAULT_KILLS ?? 21);
 const KINDS = ['broker', 'reviewer', 'auditd', 'connector', 'launcher', 'server', 'supervisor'];
 const MIB = 1024 * 1024;
 
-const { below, pick } = seeded(SEED);
 const repeated = (values) => values.toSorted().filter((value, i, all) => value === all[i - 1]);
 const descriptors = (pid) => fs.readdirSync(`/proc/${pid}/fd`).length;
 
@@ -25,6 +24,7 @@ class Crowd {
   requests = 0;
   successes = 0;
   #stopping = false;
+  #random = seeded(SEED + 1);
   agents = [];
 
   constructor(site) {
@@ -33,10 +33,10 @@ class Crowd {
   }
 
   #compose(n) {
-    const roll = below(100);
-    if (roll < 5) return ['run_command', { command: `echo ${n} >> ran` }];
-    if (roll < 7) return ['local__read', { do: 'progress', count: 2000, n }];
-    return [pick(['local__write', 'remote__write']), { path: 'a.txt', n }];
+    const roll = this.#random.below(100);
+    if (roll < 10) return ['run_command', { command: `echo ${n} >> ran` }];
+    if (roll < 12) return ['local__read', { do: 'progress', count: 2000, n }];
+    return [this.#random.pick(['local__write', 'remote__write']), { path: 'a.txt', n }];
   }
 
   async #keepCalling(agent) {
@@ -52,7 +52,7 @@ class Crowd {
   async #keepConnecting(version) {
     while (!this.#stopping) {
       try {
-        const agent = await this.site.agent({ version, run: pick(['', 'job']) });
+        const agent = await this.site.agent({ version, run: this.#random.pick(['', 'job']) });
         this.agents.push(agent);
         await Promise.all([1, 2, 3].map(() => this.#keepCalling(agent)));
       } catch (error) {
@@ -68,11 +68,11 @@ class Crowd {
   }
 }
 
-// An agent that asks for more than is queued for it, and reads nothing.
+// An agent that asks for more than is queued for it (16 MiB), and reads nothing.
 async function stall(site) {
   const agent = await site.agent().catch(() => null);
   agent?.lines.removeAllListeners('line').pause();
-  for (let i = 0; i < 4; i++) agent?.begin('local__read', { do: 'huge', bytes: MIB });
+  for (let i = 0; i < 5; i++) agent?.begin('local__read', { do: 'huge', bytes: 4 * MIB });
   return agent;
 }
 
@@ -110,11 +110,12 @@ async function assertWholeLog(site, { local, remote }) {
   for (const id of ends) ids.delete(id);
   assert.deepEqual([...ids], [], 'calls that began and never ended');
   await site.ok(['audit', 'verify']);
-  return writes.length + commands.length;
+  return { writes: writes.length, commands: commands.length };
 }
 
 // Kills one process of each kind in every round. Returns the birth of every process that it saw.
 async function killAtRandom(site, crowd, local) {
+  const { below, pick } = seeded(SEED);
   const seen = new Map();
   let [round, stalled] = [[], null];
   for (let kills = 0; kills < KILLS; kills++) {
@@ -156,35 +157,45 @@ scenario(
     await site.ok(['stop']);
     await until('no process is left', () => ![...seen].some(([pid, time]) => time && birth(pid) === time));
     assert.ok(!fs.readFileSync('/proc/self/mountinfo', 'utf8').includes(site.root));
-    const writes = await assertWholeLog(site, servers);
-    context.diagnostic(`${crowd.requests} requests; ${writes} writes arrived`);
+    const { writes, commands } = await assertWholeLog(site, servers);
+    const remote = servers.remote.sent('tools/call').length;
+    assert.ok(remote > 0 && writes > remote && commands > 0, 'one kind of work never arrived');
+    context.diagnostic(`${crowd.requests} requests; ${writes} writes and ${commands} commands arrived`);
   },
   { timeout: 90_000 + KILLS * 5000 },
 );
 
 scenario(
-  'a supervisor keeps no descriptor of a child that was killed',
+  'no process keeps a descriptor of one that was killed',
   async (site, context) => {
     const { local } = await setUp(site, context);
-    const { pid } = await site.serve();
-    const works = async () => {
+    await site.serve();
+    let n = 0;
+    // A call that a kill left in doubt is held if it comes again, so no two are the same.
+    const countAfterWork = async () => {
       const agent = await site.agent();
-      for (const name of ['local__write', 'remote__write'])
-        await until(`${name} works`, async () => !(await agent.call(name, { path: 'a' })).isError);
-      assertOk(await agent.command('touch a'));
-      return agent;
+      const works = (name, args) => until(`${name} works`, async () => !(await agent.call(name, args())).isError);
+      for (const name of ['local__write', 'remote__write']) await works(name, () => ({ path: `${n++}` }));
+      await works('run_command', () => ({ command: `touch ${n++}` }));
+      await agent.close();
+      const pids = await Promise.all(['supervisor', 'broker', 'auditd'].map((role) => site.pids(role)));
+      return pids.map(([pid]) => descriptors(pid));
     };
-    await works();
-    await site.status();
-    const before = descriptors(pid);
-    for (const kind of KINDS.filter((each) => each !== 'supervisor').reverse()) {
+    const before = await countAfterWork();
+    const victims = KINDS.filter((each) => each !== 'supervisor').reverse();
+    for (let kills = 0; kills < Math.max(victims.length, KILLS / 10); kills++) {
+      const kind = victims[kills % victims.length];
       for (const victim of kind === 'server' ? local.pids() : await site.pids(kind)) killIfAlive(victim);
-      await (await works()).close();
+      await countAfterWork();
+      await until(`no more are open after a ${kind} was killed`, async () =>
+        (await countAfterWork()).every((count, i) => count <= before[i]),
+      );
     }
-    await works();
-    await until('no more are open than before', () => descriptors(pid) <= before);
   },
-  { skip: process.getuid() !== 0 && "only root can list a supervisor's descriptors" },
+  {
+    skip: process.getuid() !== 0 && "only root can list these processes' descriptors",
+    timeout: 90_000 + KILLS * 1000,
+  },
 );
 
 // Mounts a small disk on the state folder, for Postern alone. Returns a path to it.
