@@ -24,9 +24,10 @@ try {
     return inTurns(15, Object.fromEntries(Object.entries(loads).map(([name, load]) => [name, way(load)])));
   };
   const [reads, writes] = [await measure('echo', 2000), await measure('write', 200)];
+  const beside = (times, name) => [times[name].toFixed(1), (times[name] / Object.values(times)[0]).toFixed(2)];
   printTable([
-    ['With', 'Read-only call, µs', 'Call that may write, µs'],
-    ...Object.keys(loads).map((name) => [name, reads[name].toFixed(1), writes[name].toFixed(0)]),
+    ['With', 'Read-only call, µs', 'Ratio', 'Call that may write, µs', 'Ratio'],
+    ...Object.keys(loads).map((name) => [name, ...beside(reads, name), ...beside(writes, name)]),
   ]);
   for (const each of closables.splice(0).reverse()) await each.close();
 

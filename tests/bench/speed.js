@@ -37,6 +37,12 @@ function hashUs() {
   return (performance.now() - start) * 1000;
 }
 
+// The client makes one more call as it starts.
+async function assertRecorded(site, calls) {
+  const { groups } = JSON.parse(await site.ok(['audit', 'stats', '--json', '--by', 'server']));
+  assert.equal(groups[0].calls, 1 + calls, 'a call went unrecorded');
+}
+
 async function onStdio(site, loads) {
   const small = await inTurns(ROUNDS, each(loads, (load) => medianOf(load, 'echo', 2000)));
   report('Read-only call, median', 'µs', small, 3 * small.relay);
@@ -57,8 +63,7 @@ async function onStdio(site, loads) {
   });
   report('8 MiB result', 'ms', large, 3 * large.relay + large['SHA-256']);
 
-  const { groups } = JSON.parse(await site.ok(['audit', 'stats', '--json', '--by', 'server']));
-  assert.equal(groups[0].calls, 1 + ROUNDS * (2000 + 20_000 + 200 + 5), 'a call went unrecorded');
+  await assertRecorded(site, ROUNDS * (2000 + 20_000 + 200 + 5));
 }
 
 function bubblewrap(workspace) {
@@ -87,11 +92,12 @@ async function overHttp(site, loads) {
   report('Call over HTTP, median', 'µs', times, bestPeer(times) / 8);
   const memory = await inTurns(1, each(loads, (load) => load.memoryMiB()));
   report('Memory (PSS) after 10,000 calls', 'MiB', memory, bestPeer(memory) / 10);
+  await assertRecorded(site, 100 * 100);
 }
 
 // Each start ends with a whole call: no supervisor runs before it, and the server is not up.
 async function coldStart(site) {
-  const starts = { postern: CONTENDERS.postern };
+  const starts = { postern: CONTENDERS.postern, 'Postern over HTTP': CONTENDERS.posternHttp };
   for (const name of PEERS) starts[name] = CONTENDERS[name];
   const times = await inTurns(
     ROUNDS,

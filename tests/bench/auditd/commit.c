@@ -5,6 +5,10 @@
 #include <sqlite3.h>
 #include <stdio.h>
 
+#define INSERT "INSERT INTO rows VALUES (zeroblob(600))"
+/* Until its first checkpoint a write-ahead log grows, which makes each commit slower. */
+#define WARM_UP 1100
+
 static void run(sqlite3 *database, const char *sql) {
     if (sqlite3_exec(database, sql, NULL, NULL, NULL) != SQLITE_OK)
         log_fatal("%s", sqlite3_errmsg(database));
@@ -16,9 +20,11 @@ int main(int argc, char **argv) {
         log_fatal("usage: auditd-commit FILE COUNT");
     run(database, "PRAGMA journal_mode = wal; PRAGMA synchronous = full;"
                   "CREATE TABLE IF NOT EXISTS rows (line)");
+    for (int i = 0; i < WARM_UP; i++)
+        run(database, INSERT);
     for (unsigned long left = strtoul(argv[2], NULL, 10); left > 0; left--) {
         uint64_t start = clock_us();
-        run(database, "INSERT INTO rows VALUES (zeroblob(600))");
+        run(database, INSERT);
         printf("%llu\n", (unsigned long long)(clock_us() - start));
     }
     return sqlite3_close(database);
