@@ -61,11 +61,11 @@ bool trail_commit(Trail *trail, bool keep, Error *error) {
 
 bool trail_remove_pruned(Trail *trail, Error *error) {
     /* A call can outlast its begin, and recovery needs that line to end it. */
-    LIST_EACH (sql,
-               LIST("UPDATE open_calls SET pruned_line = (SELECT line FROM records"
-                    " WHERE seq = open_calls.seq) WHERE seq <= ? AND pruned_line IS NULL",
-                    "DELETE FROM records WHERE seq <= ?", "DELETE FROM receipts WHERE seq <= ?",
-                    "DELETE FROM checkpoints WHERE size <= ?"))
+    const char *keep_begins = "UPDATE open_calls SET pruned_line = (SELECT line FROM records"
+                              " WHERE seq = open_calls.seq) WHERE seq <= ? AND pruned_line IS NULL";
+    LIST_EACH (sql, LIST(keep_begins, "DELETE FROM records WHERE seq <= ?",
+                         "DELETE FROM receipts WHERE seq <= ?",
+                         "DELETE FROM checkpoints WHERE size <= ?"))
         if (!database_change(trail->database, sql, VALUES(SQL_INT(trail->seal.head.pruned.size)),
                              error))
             return false;

@@ -141,10 +141,11 @@ static void resume(Run *run, const Json *journal) {
     /* All are added before any is read, since reads keep their addresses. */
     JSON_EACH (source, servers)
         vec_push(&run->members, (Member){.run = run});
-    size_t next = 0;
-    JSON_EACH (source, servers) {
-        if (!read_member(&run->members.at[next++], source)) {
-            run->members.at[next - 1].state = MEMBER_PINNING;
+    const Json *next = json_first(servers, JSON_ARRAY);
+    for (size_t i = 0; next && i < run->members.count; i++, next = json_after(servers, next)) {
+        Member *member = &run->members.at[i];
+        if (!read_member(member, next)) {
+            member->state = MEMBER_PINNING;
             refuse(run, "its journal is damaged");
             return;
         }

@@ -19,7 +19,7 @@ static void end_key(Sniff *sniff) {
 static void end_value(Sniff *sniff) {
     SCOPED(JsonDoc) doc = {0};
     const Json *id = sniff->in_id ? take_token(sniff, &doc) : NULL;
-    if (json_is(id, JSON_STRING) || json_is(id, JSON_NUMBER))
+    if (id && (id->type == JSON_STRING || id->type == JSON_NUMBER))
         memcpy(sniff->id, id->at, id->len);
     sniff->token_len = 0;
     sniff->in_value = sniff->in_id = false;

@@ -7,8 +7,8 @@
 #include <math.h>
 #include <sys/stat.h>
 
-/* Above every character that getopt_long() returns for itself. */
 #define DAY_SECONDS 86400
+/* Above every character that getopt_long() returns for itself. */
 #define FIRST_CODE 256
 
 typedef struct Known {

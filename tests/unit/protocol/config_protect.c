@@ -40,8 +40,8 @@ TEST(the_built_in_limits) {
     assert_reach(limits, UNREADABLE,
                  LIST("/home/u/.ssh", "/home/u/.ssh/id", "/root/.ssh/id", "/home/u/.npmrc",
                       "/home/u/.docker/config.json", "/etc/shadow", "/etc/shadow-",
-                      "/proc/12/environ", "/proc/12/task/13/environ", WORK "/.env",
-                      WORK "/a/b/.env.local", "/srv/.env", "/home/u/.local/state/postern/a.db"));
+                      "/proc/12/environ", "/proc/12/task/13/environ", (WORK "/.env"),
+                      (WORK "/a/b/.env.local"), "/srv/.env", "/home/u/.local/state/postern/a.db"));
     assert_reach(limits, UNWRITABLE,
                  LIST("/etc/passwd", "/usr/bin/env", "/usr/lib64/x", "/proc/sys/x", "/dev/tty1",
                       "/home/u/.bashrc", WORK "/a/.zshrc", WORK "/.git", WORK "/.git/config",
@@ -117,7 +117,7 @@ TEST(mounts_are_globs_of_fixed_depth) {
                           "/etc/shadow*", "/home/u/.local/state/postern"))
         assert_true(list_has(strings_list(&hidden), glob));
     LIST_EACH (glob, LIST("/w/\\[a]\\*/.git/hooks", "/w/\\[a]\\*/.git/config", "/home/u/.bashrc",
-                          "/etc", WORK "/tools/s\\[1].js"))
+                          "/etc", (WORK "/tools/s\\[1].js")))
         assert_true(list_has(strings_list(&readonly), glob));
     LIST_EACH (glob, LIST("/w/\\[a]\\*/.git", "/dev", "/proc"))
         assert_false(list_has(strings_list(&readonly), glob));
