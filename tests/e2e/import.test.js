@@ -91,6 +91,8 @@ scenario('Claude Code: servers, projects, lists and the hook move, once', async 
     'deny my.files move_file',
   ]);
   assert.deepEqual(rules(config.workspaces[other]), [
+    'deny local *__move_file',
+    'deny local _move_file',
     'deny local move_file',
     'deny local put',
     'deny my.files *',
