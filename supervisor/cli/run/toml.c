@@ -46,7 +46,8 @@ static const char *read_statement(Statement *statement, const char *at, List nam
         statement->named_first |= named && first;
         first &= strchr("[ \t", *at) != NULL;
         depth += (*at == '[' || *at == '{') - (*at == ']' || *at == '}');
-        if (*at != '#' && *at != '\r')
+        /* A lone CR stays, or the words around it would join into a name. */
+        if (*at != '#' && !starts_with(at, "\r\n"))
             buf_put(&statement->text, token);
         at = end;
     }
