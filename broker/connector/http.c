@@ -119,7 +119,7 @@ static void after_turn(void *context) {
     int count;
     for (HttpRequest *request; (request = TAILQ_FIRST(&client->streaming));) {
         HttpAnswer part = answer_so_far(request);
-        SCOPED(Buf) bytes = request->answer;
+        SCOPED(Buf) bytes UNUSED = request->answer;
         request->answer = (Buf){0};
         request->listed = false;
         TAILQ_REMOVE(&client->streaming, request, entry);

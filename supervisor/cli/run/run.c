@@ -150,7 +150,7 @@ static void host_agent(Host *host, const Options *options, const char *workspace
     Error error;
     AUTO_FREE char *name = profile_choose(options->profile, options->words, &argv);
     AUTO_FREE char *home = home_choose(&error);
-    AUTO_CLOSE int resizes = host->resizes = hold_resizes();
+    AUTO_CLOSE int resizes UNUSED = host->resizes = hold_resizes();
     if (home)
         profile_gather(&settings, name, home, workspace);
     host->request = (Message_agent_start){.workspace = workspace,

@@ -256,6 +256,7 @@ static void finish(void) {
     strings_clear(&allowed_always);
 
     /* What the real one keeps until it exits. */
+    free(supervisor.store_problem);
     store_free(supervisor.store);
     __wrap_timer_free(supervisor.settle);
     __wrap_timer_free(supervisor.deadline);
