@@ -38,6 +38,9 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(EVENT REQUIRED IMPORTED_TARGET libevent_core>=2.1.12)
 pkg_check_modules(EVENT_HTTP REQUIRED IMPORTED_TARGET libevent_extra)
 pkg_search_module(MSGPACK REQUIRED IMPORTED_TARGET msgpack-c msgpack>=3.3) # bin_with_body
+# Debian 13's msgpack-c.pc gives its include folder relative to its prefix, which CMake refuses.
+list(TRANSFORM MSGPACK_INCLUDE_DIRS PREPEND "${MSGPACK_PREFIX}/" REGEX "^[^/]")
+set_property(TARGET PkgConfig::MSGPACK PROPERTY INTERFACE_INCLUDE_DIRECTORIES ${MSGPACK_INCLUDE_DIRS})
 pkg_check_modules(CJSON REQUIRED IMPORTED_TARGET libcjson)
 pkg_check_modules(SQLITE REQUIRED IMPORTED_TARGET sqlite3>=3.32) # iif()
 pkg_check_modules(SECCOMP REQUIRED IMPORTED_TARGET libseccomp>=2.5.2) # it knows mount_setattr
