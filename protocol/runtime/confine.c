@@ -4,6 +4,7 @@
 #include "protocol/runtime/landlock.h"
 #include "protocol/runtime/log.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <grp.h>
@@ -25,9 +26,9 @@
 static const List every_child = LIST(
     "brk", "munmap", "mremap", "madvise", "futex", "sched_yield",
     "clock_gettime", "gettimeofday", "getrandom", "getpid", "gettid",
-    "epoll_ctl", "epoll_wait", "epoll_pwait", "poll", "ppoll",
+    "epoll_ctl", "epoll_wait", "epoll_pwait", "epoll_pwait2", "poll", "ppoll",
     "read", "readv", "write", "writev", "recvmsg", "sendmsg", "shutdown", "close",
-    "rt_sigaction", "rt_sigprocmask", "rt_sigreturn", "sigaltstack", "restart_syscall",
+    "rt_sigprocmask", "rt_sigreturn", "sigaltstack", "restart_syscall",
     "exit", "exit_group");
 
 /* libc tries these for time zones, locales and sorting, and copes when they fail. */
@@ -144,13 +145,22 @@ static int add_rules(scmp_filter_ctx filter, uint32_t action, List names, List e
 }
 
 static bool restrict_syscalls(const Confinement *confinement, Error *error) {
-    scmp_filter_ctx filter = must(seccomp_init(SCMP_ACT_KILL_PROCESS));
+    scmp_filter_ctx filter = must(seccomp_init(SCMP_ACT_TRAP));
     const uint32_t allow = SCMP_ACT_ALLOW;
     const struct scmp_arg_cmp not_executable = SCMP_A2(SCMP_CMP_MASKED_EQ, PROT_EXEC, 0);
     int failed = seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS);
     failed |= add_rules(filter, allow, every_child, NULL);
     failed |= add_rules(filter, allow, confinement->syscalls, NULL);
-    failed |= add_rules(filter, SCMP_ACT_ERRNO(EACCES), harmless_probes, confinement->syscalls);
+    SCOPED(Strings) handled = {0};
+    strings_add_all(&handled, confinement->syscalls);
+    if (confinement->open_hook)
+        strings_add(&handled, "openat");
+    failed |= add_rules(filter, SCMP_ACT_ERRNO(EACCES), harmless_probes, strings_list(&handled));
+    /* Signals 0 to 30 and 32 to 63: every one but SIGSYS, whatever the upper half holds. */
+    static_assert(SIGSYS == 31, "the two rules below leave out signal 31");
+    failed |= seccomp_rule_add(filter, allow, SCMP_SYS(rt_sigaction), 1, SCMP_A0(SCMP_CMP_LT, 31));
+    failed |= seccomp_rule_add(filter, allow, SCMP_SYS(rt_sigaction), 1,
+                               SCMP_A0(SCMP_CMP_MASKED_EQ, ~(scmp_datum_t)31, 32));
     failed |= seccomp_rule_add(filter, allow, SCMP_SYS(mmap), 1, not_executable);
     failed |= seccomp_rule_add(filter, allow, SCMP_SYS(mprotect), 1, not_executable);
     /* abort() signals its own process, and no other may be signalled. */
@@ -186,5 +196,5 @@ bool confine(const ChildStart *start, const Confinement *confinement, Error *err
     loop();
     return drop_privileges(start, root, error) && restrict_process(confinement, parent, error) &&
            restrict_files(confinement, root != NULL, error) &&
-           restrict_syscalls(confinement, error);
+           trap_install(confinement->open_hook, error) && restrict_syscalls(confinement, error);
 }

@@ -9,6 +9,7 @@
 #pragma once
 
 #include "protocol/runtime/text.h"
+#include "protocol/runtime/trap.h"
 
 #include <sys/types.h>
 
@@ -25,17 +26,19 @@ typedef struct ChildStart {
 bool child_start_parse(ChildStart *start, int argc, char **argv);
 
 typedef struct Confinement {
-    const char *root;   /* as root, chroot here first; `write` is then this folder alone */
-    List read, write;   /* all that Landlock lets it open */
-    List syscalls;      /* by name, beyond memory, time, the event loop and open descriptors */
-    bool network;       /* Landlock leaves TCP and UDP alone */
-    bool threads;       /* may start threads, never processes */
-    bool finishes_work; /* when the supervisor dies, it is left to see its link close */
+    const char *root;    /* as root, chroot here first; `write` is then this folder alone */
+    List read, write;    /* all that Landlock lets it open */
+    List syscalls;       /* by name, beyond memory, time, the event loop and open descriptors */
+    bool network;        /* Landlock leaves TCP and UDP alone */
+    bool threads;        /* may start threads, never processes */
+    bool finishes_work;  /* when the supervisor dies, it is left to see its link close */
+    OpenHook *open_hook; /* answers every openat(), which `syscalls` must then leave out */
 } Confinement;
 
 /*
  * Drops to the account, then sets no_new_privs, limits, Landlock and the seccomp allowlist. A
- * system call off the list kills the process, but for libc's harmless probes, which get an errno.
+ * system call off the list is named on stderr and kills the process (see trap.h), but for libc's
+ * harmless probes, which get an errno.
  * Landlock is skipped on a kernel without it; `doctor`, `status` and the audit log say so.
  */
 bool confine(const ChildStart *start, const Confinement *confinement, Error *error);

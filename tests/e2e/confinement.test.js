@@ -55,6 +55,7 @@ for (const [role, may] of Object.entries(MAY)) {
             /^trying\n(allowed\n|refused\n|SIGSYS)$/,
             `${what}: ${outcome}${run.stderr}`,
           );
+          if (run.signal) assert.match(run.stderr, /forbids the system call (socket|kill|execve)\n/, what);
           return outcome.includes('allowed') ? [what] : [];
         });
       }
