@@ -8,6 +8,7 @@
 #include "supervisor/sandbox/probe.h"
 #include "supervisor/sandbox/view.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -182,6 +183,37 @@ static bool allow_all(Landlock *ruleset, List paths, Access access, Error *error
     return true;
 }
 
+/* Landlock has no rule that denies. So a folder above a withheld file may only be listed, and each
+ * of its other entries is granted by itself. */
+static bool allow_reading(Landlock *ruleset, const char *path, List withheld, Error *error) {
+    bool above = false;
+    LIST_EACH (file, withheld)
+        above |= path_within(file, path);
+    if (!above)
+        return allow_all(ruleset, LIST(path), ACCESS_EXECUTE, error);
+    DIR *folder = list_has(withheld, path) ? NULL : opendir(path);
+    if (!folder)
+        return true;
+    bool ok = allow_all(ruleset, LIST(path), ACCESS_LIST, error);
+    for (const struct dirent *entry; ok && (entry = readdir(folder));) {
+        AUTO_FREE char *below = path_join(path, entry->d_name);
+        struct stat status;
+        /* A link needs no rule: its target decides. */
+        if (!list_has(LIST(".", ".."), entry->d_name) && lstat(below, &status) == 0 &&
+            !S_ISLNK(status.st_mode))
+            ok = allow_reading(ruleset, below, withheld, error);
+    }
+    closedir(folder);
+    return ok;
+}
+
+static bool allow_read_grants(Landlock *ruleset, const Plan *plan, Error *error) {
+    LIST_EACH (path, strings_list(&plan->read))
+        if (!allow_reading(ruleset, path, strings_list(&plan->withheld), error))
+            return false;
+    return true;
+}
+
 static bool allow_doors(Landlock *ruleset, const Doors *doors, Error *error) {
     VEC_EACH (port, &doors->ports)
         if (!landlock_allow_port(ruleset, *port, error))
@@ -210,7 +242,7 @@ static bool restrict_files(const Cell *cell, Error *error) {
     return landlock_begin(&ruleset, namespaces || plan->launch->network, error) &&
            allow_all(&ruleset, readable, ACCESS_EXECUTE, error) &&
            allow_all(&ruleset, writable, ACCESS_WRITE, error) &&
-           (namespaces || (allow_all(&ruleset, strings_list(&plan->read), ACCESS_EXECUTE, error) &&
+           (namespaces || (allow_read_grants(&ruleset, plan, error) &&
                            allow_all(&ruleset, view_devices, ACCESS_WRITE, error))) &&
            allow_all(&ruleset, strings_list(&plan->write), granted, error) &&
            (namespaces || plan->launch->network || allow_doors(&ruleset, &cell->doors, error)) &&

@@ -189,9 +189,9 @@ bool plan_make(Plan *plan, const Launch *launch, Error *error) {
 }
 
 void plan_clear(Plan *plan) {
-    Strings *lists[] = {&plan->read,   &plan->write,    &plan->links,   &plan->targets,
-                        &plan->hidden, &plan->readonly, &plan->pinned,  &plan->absent,
-                        &plan->below,  &plan->env,      &plan->patterns};
+    Strings *lists[] = {&plan->read,   &plan->write,    &plan->links,    &plan->targets,
+                        &plan->hidden, &plan->readonly, &plan->pinned,   &plan->absent,
+                        &plan->below,  &plan->env,      &plan->patterns, &plan->withheld};
     for (size_t i = 0; i < COUNT(lists); i++)
         strings_clear(lists[i]);
     free(plan->program);

@@ -24,8 +24,10 @@ typedef struct Plan {
     Strings hidden, readonly; /* what exists, where a grant would show it */
     Strings pinned;           /* folders above those and links to them: never to be renamed */
     Strings absent;           /* protected, within `write`, and not there to be mounted on */
-    Strings below;   /* for each of those, "" or the pattern that protected files in it match */
-    char *own_shown; /* one of Postern's own files that a grant holds, if any */
+    Strings below; /* for each of those, "" or the pattern that protected files in it match */
+    /* Postern's own files within grants, for a sandbox that cannot mount a mask over them. */
+    Strings withheld; /* plain files in read-only grants, which Landlock can leave out */
+    char *own_shown;  /* one that it cannot, if any */
 
     Strings patterns; /* read-only, besides the launch's own */
     Strings env;      /* where toolchains are, since HOME no longer tells */

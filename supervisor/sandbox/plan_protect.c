@@ -194,12 +194,18 @@ static bool protect_own(Plan *plan, const char *path, Error *error) {
     bool exists = trace_path(&trace, path);
     LIST_EACH (link, strings_list(&trace.links))
         pin(plan, link);
-    if (!plan->own_shown && plan_shows(plan, trace.path))
-        plan->own_shown = xstrdup(trace.path);
     /* Editors save by renaming, which takes a mask off a file but not off its folder. */
     AUTO_FREE char *folder = path_parent(trace.path);
     bool dedicated = path_ends_with(trace.path, "/.config/postern/config.json") &&
                      !holds_any(folder, &plan->write) && plan_shows(plan, folder);
+    struct stat status;
+    if (plan_shows(plan, trace.path)) {
+        if (!dedicated && !plan_writable(plan, trace.path) && lstat(trace.path, &status) == 0 &&
+            S_ISREG(status.st_mode))
+            strings_add(&plan->withheld, trace.path);
+        else if (!plan->own_shown)
+            plan->own_shown = xstrdup(trace.path);
+    }
     if (trace.problem == EACCES) {
         trace.path[trace.known] = '\0';
         return check_closed(plan, trace.path, error);
