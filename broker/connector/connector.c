@@ -1,6 +1,6 @@
 #include "broker/connector/connector.h"
 
-#include "broker/connector/confinement.h"
+#include "broker/connector/opener.h"
 #include "protocol/json/redact.h"
 #include "protocol/runtime/log.h"
 
@@ -15,7 +15,7 @@ HttpClient *connector_client_new(List environment, const HttpPeer *peer) {
     if (peer)
         http_client_set_peer(client, *peer);
     http_client_ca_paths(client, &ca_paths);
-    if (!connector_confine_reading(strings_list(&ca_paths), &error))
+    if (!opener_allow(strings_list(&ca_paths), &error))
         log_fatal("%s", error.text);
     return client;
 }

@@ -150,7 +150,7 @@ HttpClient *http_client_new(List environment) {
 
 void http_client_set_peer(HttpClient *client, HttpPeer peer) {
     client->peer = peer;
-    trust_set_bundle(client->trust, peer.ca);
+    trust_set_bundle(client->trust, peer.ca, peer.ca_files);
 }
 
 void http_client_ca_paths(const HttpClient *client, Strings *paths) {

@@ -22,6 +22,7 @@ typedef struct HttpPeer {
     const char *proxy;           /* "" for none */
     const char *ca, *cert, *key; /* PEM. The certificate is shown to the URL's origin alone */
     uint64_t connect_ms;
+    const char *ca_files; /* where `ca` was read from, if it is to follow them; a path a line */
 } HttpPeer;
 void http_client_set_peer(HttpClient *client, HttpPeer peer);
 /* Gives another transfer the client's CAs and least TLS version. 0 is success. */

@@ -248,9 +248,10 @@ void otlp_open(Message_forward_open *message) {
     otlp.url = logs_url(list_value(settings, "url"));
     otlp.timeout_ms = message->timeout_ms;
     otlp.client = connector_client_new(
-        message->env, &(HttpPeer){otlp.url, list_value(settings, "proxy"),
-                                  list_value(settings, "ca"), list_value(settings, "cert"),
-                                  list_value(settings, "key"), message->timeout_ms});
+        message->env,
+        &(HttpPeer){otlp.url, list_value(settings, "proxy"), list_value(settings, "ca"),
+                    list_value(settings, "cert"), list_value(settings, "key"), message->timeout_ms,
+                    list_value(settings, "caFiles")});
     strings_add(&otlp.headers, "Content-Type: application/json");
     LIST_EACH (setting, settings) {
         const char *header = list_value(LIST(setting), "header");

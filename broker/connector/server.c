@@ -42,7 +42,8 @@ void server_init(const char *name, List settings, List environment, uint64_t con
     keys_add(server_setting("clientSecret"));
     server.client = connector_client_new(
         environment, &(HttpPeer){server.url, server_setting("proxy"), server_setting("ca"),
-                                 server_setting("cert"), server_setting("key"), connect_ms});
+                                 server_setting("cert"), server_setting("key"), connect_ms,
+                                 server_setting("caFiles")});
     AUTO_FREE char *origin = url_origin(server.url);
     if (!origin)
         server_exit("its url is not valid");

@@ -3,8 +3,8 @@
  * JSON goes first: {secret, address}, and for a client certificate {sha256, user, groups, expires}.
  */
 #include "broker/connector/certificate.h"
-#include "broker/connector/confinement.h"
 #include "broker/connector/listener.h"
+#include "broker/connector/opener.h"
 #include "protocol/config/listen.h"
 #include "protocol/json/splice.h"
 #include "protocol/runtime/clock.h"
@@ -208,7 +208,7 @@ void tls_serve(Message_tls_serve *order) {
     SCOPED(JsonDoc) doc = {0};
     Error error;
     const Json *settings = json_parse(&doc, order->settings, &error);
-    if (!settings || !connector_confine_reading(NULL, &error))
+    if (!settings || !opener_allow(NULL, &error))
         log_fatal("%s", error.text);
     listen_init(&front.listen, settings);
     front.secret = xstrdup(order->secret);

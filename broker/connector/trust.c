@@ -5,13 +5,22 @@
  */
 #include "broker/connector/trust.h"
 
+#include "protocol/runtime/file.h"
+
 #include <openssl/err.h>
 #include <openssl/ssl.h>
+#include <sys/stat.h>
+
+#define MAX_BUNDLE_BYTES (16 * MIB)
+
+typedef STACK_OF(X509_INFO) Bundle;
 
 struct Trust {
-    const char *pem;
-    char *file, *folder;
-    STACK_OF(X509_INFO) * bundle; /* from the first connection on */
+    const char *pem; /* for when `files` cannot be read, as by an account other than their owner */
+    Strings files;
+    char *folder;
+    Bundle *bundle; /* from the first connection on */
+    Buf version;    /* of the files that `bundle` was parsed from */
     Error problem;
 };
 
@@ -26,42 +35,90 @@ static char *first_value(List environment, List names) {
 
 Trust *trust_new(List environment) {
     Trust *trust = NEW(Trust);
-    trust->file =
+    AUTO_FREE char *file =
         first_value(environment, LIST("CURL_CA_BUNDLE", "SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS"));
+    if (file)
+        strings_add(&trust->files, file);
     trust->folder = first_value(environment, LIST("SSL_CERT_DIR"));
     return trust;
 }
 
-void trust_set_bundle(Trust *trust, const char *pem) {
+static void add_parts(Strings *out, const char *text, const char *separator) {
+    AUTO_FREE char *copy = text ? xstrdup(text) : NULL;
+    for (char *rest = copy, *part; (part = strsep(&rest, separator));)
+        if (part[0])
+            strings_add(out, part);
+}
+
+void trust_set_bundle(Trust *trust, const char *pem, const char *files) {
     trust->pem = pem;
-    /* The supervisor has read it into `pem`, and this account may not be able to. */
-    free(steal(&trust->file));
+    strings_clear(&trust->files);
+    add_parts(&trust->files, files, "\n");
 }
 
 void trust_add_paths(const Trust *trust, Strings *paths) {
-    if (trust->file)
-        strings_add(paths, trust->file);
-    AUTO_FREE char *folders = trust->folder ? xstrdup(trust->folder) : NULL;
-    for (char *rest = folders, *folder; (folder = strsep(&rest, ":"));)
-        if (folder[0])
-            strings_add(paths, folder);
+    strings_add_all(paths, strings_list(&trust->files));
+    add_parts(paths, trust->folder, ":");
 }
 
-static bool load_bundle(Trust *trust) {
-    BIO *source = trust->pem ? BIO_new_mem_buf(trust->pem, -1) : BIO_new_file(trust->file, "r");
-    trust->bundle = source ? PEM_X509_INFO_read_bio(source, NULL, NULL, "") : NULL;
+/* NULL unless it holds a certificate. */
+static Bundle *parse_bundle(const char *pem) {
+    BIO *source = must(BIO_new_mem_buf(pem, -1));
+    Bundle *bundle = PEM_X509_INFO_read_bio(source, NULL, NULL, "");
     BIO_free(source);
     ERR_clear_error();
-    if (sk_X509_INFO_num(trust->bundle) > 0)
+    if (sk_X509_INFO_num(bundle) <= 0)
+        sk_X509_INFO_free(steal(&bundle));
+    return bundle;
+}
+
+static Bundle *read_bundle(List files) {
+    SCOPED(Buf) all = {0};
+    LIST_EACH (path, files) {
+        SCOPED(Buf) text = {0};
+        if (!file_read(path, MAX_BUNDLE_BYTES, &text, &(Error){0}) || !text.len)
+            return NULL;
+        buf_printf(&all, "%s\n", buf_text(&text));
+    }
+    return parse_bundle(buf_text(&all));
+}
+
+/* Changes with a write, a rename, or a link's new target. */
+static Buf files_version(List files) {
+    Buf version = {0};
+    LIST_EACH (path, files) {
+        struct stat status;
+        if (stat(path, &status) == 0)
+            buf_printf(&version, "%ju %ju %jd %jd.%ld,", (uintmax_t)status.st_dev,
+                       (uintmax_t)status.st_ino, (intmax_t)status.st_size,
+                       (intmax_t)status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
+    }
+    return version;
+}
+
+/* While a file is missing, empty or cut short by whatever replaces it, the last bundle stays. */
+static bool refresh_bundle(Trust *trust) {
+    List files = strings_list(&trust->files);
+    SCOPED(Buf) version = files_version(files);
+    if (trust->bundle && str_equal(buf_str(&version), buf_str(&trust->version)))
         return true;
-    sk_X509_INFO_free(steal(&trust->bundle));
-    return error_set(&trust->problem, "cannot read the CA certificates in %s",
-                     trust->pem ? "tls.ca, or a variable's file" : trust->file);
+    buf_clear(&trust->version);
+    buf_put(&trust->version, buf_str(&version));
+    Bundle *bundle = read_bundle(files);
+    if (bundle) {
+        sk_X509_INFO_pop_free(trust->bundle, X509_INFO_free);
+        trust->bundle = bundle;
+    } else if (!trust->bundle && trust->pem) {
+        trust->bundle = parse_bundle(trust->pem);
+    }
+    return trust->bundle ||
+           error_set(&trust->problem, "cannot read the CA certificates in %s",
+                     trust->pem ? "tls.ca, or a variable's file" : trust->files.at[0]);
 }
 
 static CURLcode add_bundle(CURL *easy UNUSED, void *tls, void *context) {
     Trust *trust = context;
-    if (!trust->bundle && !load_bundle(trust))
+    if (!refresh_bundle(trust))
         return CURLE_SSL_CACERT_BADFILE;
     for (int i = 0; i < sk_X509_INFO_num(trust->bundle); i++) {
         X509 *certificate = sk_X509_INFO_value(trust->bundle, i)->x509;
@@ -85,11 +142,11 @@ unsigned trust_apply(Trust *trust, CURL *easy) {
     if (trust->folder)
         failed |= curl_easy_setopt(easy, CURLOPT_CAPATH, trust->folder) |
                   curl_easy_setopt(easy, CURLOPT_PROXY_CAPATH, trust->folder);
-    if (!trust->pem && !trust->file) {
+    if (!trust->pem && !trust->files.count) {
         const char *path = system_bundle(easy);
         if (!path)
             return failed;
-        trust->file = xstrdup(path);
+        strings_add(&trust->files, path);
     }
     return failed | curl_easy_setopt(easy, CURLOPT_CAINFO, NULL) |
            curl_easy_setopt(easy, CURLOPT_PROXY_CAINFO, NULL) |

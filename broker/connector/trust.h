@@ -1,4 +1,4 @@
-/* The CAs that a process's transfers trust. Their bundle is parsed once. */
+/* The CAs that a process's transfers trust. Their bundle is parsed again only when it changes. */
 #pragma once
 
 #include "protocol/runtime/text.h"
@@ -9,8 +9,10 @@ typedef struct Trust Trust;
 
 /* `environment` has CA variables, as NAME=VALUE. */
 Trust *trust_new(List environment);
-/* PEM in place of the variables' file, or NULL for the system's bundle. It must outlast `trust`. */
-void trust_set_bundle(Trust *trust, const char *pem);
+/* PEM in place of the variables' file, or NULL for the system's bundle. It must outlast `trust`.
+ * `files` may name where it came from, a path a line: they count in its place while they can be
+ * read. */
+void trust_set_bundle(Trust *trust, const char *pem, const char *files);
 /* The files and folders that it will read CAs from, besides the system's. */
 void trust_add_paths(const Trust *trust, Strings *paths);
 /* Gives a transfer the CAs and the least TLS version. 0 is success. */

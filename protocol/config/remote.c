@@ -103,6 +103,7 @@ static bool add_pem(Strings *settings, Filler *filler, const Json *tls, const ch
 
 void remote_add_ambient_cas(Strings *settings, const Filler *filler) {
     SCOPED(Buf) all = {0};
+    SCOPED(Buf) files = {0};
     SCOPED(Strings) seen = {0};
     LIST_EACH (name, LIST("CURL_CA_BUNDLE", "SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS")) {
         const char *path = list_value(filler->variables->environment, name);
@@ -111,11 +112,15 @@ void remote_add_ambient_cas(Strings *settings, const Filler *filler) {
         strings_add(&seen, path);
         Filler own = *filler;
         AUTO_FREE char *text = template_large_file(&own, path, MOST_PEM_BYTES, &(Error){0});
-        if (text && strstr(text, "-----BEGIN "))
-            buf_printf(&all, "%s\n", text);
+        if (!text || !strstr(text, "-----BEGIN "))
+            continue;
+        buf_printf(&all, "%s\n", text);
+        buf_printf(&files, "%s\n", path);
     }
-    if (all.len)
-        set(settings, "ca", buf_text(&all));
+    if (!all.len)
+        return;
+    set(settings, "ca", buf_text(&all));
+    set(settings, "caFiles", buf_text(&files));
 }
 
 static bool add_tls(Strings *settings, Filler *filler, const Json *tls, Error *error) {

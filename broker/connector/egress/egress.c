@@ -67,7 +67,9 @@ void egress_open(Link *supervisor, const Message_egress_open *message) {
         if (starts_with(*setting, "route="))
             add_route(*setting + strlen("route="));
     egress.client = connector_client_new(
-        message->env, &(HttpPeer){.ca = list_value(strings_list(&egress.settings), "ca")});
+        message->env,
+        &(HttpPeer){.ca = list_value(strings_list(&egress.settings), "ca"),
+                    .ca_files = list_value(strings_list(&egress.settings), "caFiles")});
 }
 
 static bool aim_door(Door *door, const Message_egress_door *message) {
