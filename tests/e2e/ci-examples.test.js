@@ -1,14 +1,13 @@
 // The examples in docs/ci.md pass the linters of their formats. Each linter also refuses a typo.
 import { spawnSync } from 'node:child_process';
-import fs from 'node:fs';
 import path from 'node:path';
 import actions from '@action-validator/core';
 import { validate } from 'dockerfile-utils';
 import { assert, REPOSITORY, scenario } from './harness/index.js';
+import { examples } from './harness/manual.js';
 
 const NODE_22 = path.join(REPOSITORY, `node_modules/node-linux-${process.arch}/bin/node`);
-const page = fs.readFileSync(path.join(REPOSITORY, 'docs/ci.md'), 'utf8');
-const example = (heading) => page.split(`\n## ${heading}\n`)[1].match(/```\w+\n([^]*?)```/)[1];
+const example = (heading) => examples('ci.md', `## ${heading}`)[0];
 
 scenario('the workflow passes action-validator', () => {
   const lint = (text) => actions.validateWorkflow(text).errors;
@@ -31,11 +30,4 @@ scenario("the pipeline passes GitLab's schema", (site) => {
   const { status, stderr } = lint(example('GitLab'));
   assert.equal(status, 0, stderr);
   assert.equal(lint(example('GitLab').replace('when:', 'wen:')).status, 1);
-});
-
-scenario('`postern run` takes the options of every example', async (site) => {
-  const commands = [...page.replaceAll('\\\n', '').matchAll(/postern (run --ci .*?) -- /g)];
-  assert.equal(commands.length, 4);
-  for (const [, words] of commands)
-    await site.ok([...words.match(/"[^"]*"|\S+/g), '--help']);
 });

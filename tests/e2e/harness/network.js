@@ -11,8 +11,12 @@ const RAISE_LOOPBACK = `import fcntl, os, socket, struct, sys
 fcntl.ioctl(socket.socket(), 0x8914, struct.pack('16sH22x', b'lo', 1))
 os.execv(sys.argv[1], sys.argv[1:])`;
 
-// Stays inside, and hands out a listener for each message.
-const KEEPER = `process.on('message', () => {
+// Stays inside, and hands out a listener for each message, or a UDP socket for one with a port.
+const KEEPER = `process.on('message', (place) => {
+  if (place.port) {
+    const socket = require('node:dgram').createSocket('udp4');
+    return socket.bind(place, () => process.send('socket', socket, () => socket.close()));
+  }
   const server = require('node:net').createServer().listen(0, '127.0.0.1', () =>
     process.send('listener', server, () => server.close()));
 }).on('disconnect', () => process.exit()).send('ready')`;
@@ -45,6 +49,14 @@ export class Network {
     listener.on('connection', (socket) => server.emit('connection', socket.unref()));
     this.#listeners.push(listener);
     return listener.address().port;
+  }
+
+  // A UDP socket that is bound inside.
+  async bindUdp(address, port) {
+    this.#keeper.send({ address, port });
+    const [, socket] = await once(this.#keeper, 'message');
+    this.#listeners.push(socket);
+    return socket;
   }
 
   close() {
