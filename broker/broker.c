@@ -157,6 +157,9 @@ static bool on_supervisor_message(void *context UNUSED, Message *message) {
     case MESSAGE_finish:
         finish();
         return true;
+    case MESSAGE_mask:
+        masker_add(broker.masker, message->mask.fingerprints);
+        return true;
     case MESSAGE_binding:
         bindings_add(&staged, &message->binding);
         return true;
@@ -193,6 +196,7 @@ void broker_start(int supervisor_fd) {
                                  &(LinkHandler){on_supervisor_message, on_supervisor_closed});
     broker.store = store_new(ROLE_BROKER);
     broker.redactor = redactor_new(NULL);
+    broker.masker = masker_new();
     wake_timer = timer_new(on_wake, NULL);
     finish_timer = timer_new(exit_now, NULL);
     link_send(broker.supervisor, ready);

@@ -8,6 +8,7 @@
 
 #include "broker/question.h"
 #include "protocol/ipc/link.h"
+#include "protocol/json/mask.h"
 #include "protocol/json/redact.h"
 #include "protocol/policy/policy.h"
 #include "protocol/runtime/clock.h"
@@ -18,7 +19,8 @@
 typedef struct Broker {
     Link *supervisor, *reviewer;
     Store *store;
-    Redactor *redactor;
+    Redactor *redactor; /* for records and logs */
+    Masker *masker;     /* for agents */
     /* A reload replaces these, so keep no pointer into them across a wait. */
     Config *config;
     Site site;

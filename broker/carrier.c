@@ -80,11 +80,12 @@ static void on_reply(void *context, const Reply *reply) {
     } else if (reply->kind == REPLY_RESULT) {
         rpc_open_result(out, str(carried->id));
         json_add_members(out, reply->value, NULL);
-        rpc_close(out);
+        buf_putc(out, '}');
+        rpc_close_noting_masked(out, reply->masked);
     } else if (reply->kind == REPLY_ERROR) {
         rpc_open(out, str(carried->id));
         json_add_raw(out, "error", json_raw(reply->value));
-        buf_puts(out, "}\n");
+        rpc_close_noting_masked(out, reply->masked);
     } else if (reply->kind == REPLY_INVALID) {
         rpc_put_error(out, str(carried->id), RPC_INTERNAL_ERROR, reply->problem, (Str){0});
     } /* A lost one ends with the connection, as it would without a carrier. */

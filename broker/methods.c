@@ -1,5 +1,6 @@
 #include "broker/call/call.h"
 #include "broker/memory.h"
+#include "broker/outbound.h"
 
 #define MOST_CLIENT_BYTES 128
 #define MOST_INSTRUCTIONS_BYTES (32 * KIB)
@@ -61,7 +62,7 @@ static void initialize(Session *session, Lane lane, const Rpc *rpc) {
     add_capabilities(out);
     json_add_raw(out, "serverInfo", str(MCP_SELF));
     add_instructions(out);
-    rpc_close(out);
+    outbound_close(session, NULL, "initialize", out);
 }
 
 static void discover(Session *session, Lane lane, const Rpc *rpc) {
@@ -70,7 +71,7 @@ static void discover(Session *session, Lane lane, const Rpc *rpc) {
     add_capabilities(out);
     json_add_spliced(out, str(MCP_UNCACHED ",\"_meta\":{\"" MCP_META "serverInfo\":" MCP_SELF "}"));
     add_instructions(out);
-    rpc_close(out);
+    outbound_close(session, NULL, "server/discover", out);
 }
 
 static void add_notice(Buf *out, size_t *count, char *notice) {
@@ -126,7 +127,7 @@ void methods_answer_listings(Session *session) {
             json_add_spliced(out, str(MCP_UNCACHED));
         if (!session->is_agent)
             add_notices(run, out);
-        rpc_close(out);
+        outbound_close(session, NULL, "tools/list", out);
         if (listing->modern)
             news_note_modern_listing(session);
         else

@@ -1,5 +1,6 @@
 /* What an agent hears without asking: changed lists, updated resources, and servers' logs. */
 #include "broker/call/call.h"
+#include "broker/outbound.h"
 #include "broker/upstream/watch.h"
 
 #define MOST_SUBSCRIPTIONS 64
@@ -112,7 +113,7 @@ static void on_updated(void *context, const Json *params) {
         return;
     Buf *out = open_notice(watcher->session, watcher->listener, UPDATED);
     json_add_members(out, params, LIST("_meta"));
-    rpc_close(out);
+    outbound_close(watcher->session, NULL, UPDATED, out);
 }
 
 static void unwatch(Listener *listener, size_t index) {
@@ -287,7 +288,7 @@ int news_log_level(const Json *name) {
     return -1;
 }
 
-static void pass_notice(Session *session, Member *member, const Call *call, const Rpc *rpc) {
+static void pass_notice(Session *session, Member *member, Call *call, const Rpc *rpc) {
     bool is_log = rpc_is(rpc, MESSAGE);
     const char *method = is_log ? MESSAGE : "notifications/elicitation/complete";
     int least = call && call->modern    ? news_log_level(json_get(call->meta, MCP_META "logLevel"))
@@ -305,7 +306,7 @@ static void pass_notice(Session *session, Member *member, const Call *call, cons
         AUTO_FREE char *logger = xprintf("%s%s%s", member->name, own ? "/" : "", own ? own : "");
         json_add_text(out, "logger", logger);
     }
-    rpc_close(out);
+    outbound_close(session, call, method, out);
 }
 
 void news_on_call_notice(void *context, const Rpc *rpc) {

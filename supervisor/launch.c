@@ -1,6 +1,7 @@
 #include "supervisor/launch.h"
 
 #include "protocol/config/agents.h"
+#include "protocol/json/mask.h"
 #include "protocol/json/redact.h"
 #include "supervisor/sandbox/program.h"
 
@@ -76,6 +77,15 @@ void prints_add(Strings *prints, List secrets) {
     }
 }
 
+static void launch_note_secrets(Launch *launch, const Expanded *expanded) {
+    prints_add(&launch->prints, strings_list(&expanded->secrets));
+    VEC_EACH (credential, &expanded->credentials) {
+        if (!list_has(strings_list(&expanded->secrets), *credential))
+            prints_add(&launch->prints, LIST(*credential));
+        strings_add_owned(&launch->masks, mask_fingerprints(str(*credential)));
+    }
+}
+
 static void launch_fill_egress(Launch *launch, const Expanded *expanded,
                                const Variables *variables) {
     List environment = variables->service ?: variables->environment;
@@ -97,7 +107,7 @@ static void launch_fill(Launch *launch, const Expanded *expanded, const SandboxC
     List environment = variables->environment;
     launch->sandbox = sandbox->enabled;
     launch->network = sandbox->network || !sandbox->enabled;
-    prints_add(&launch->prints, strings_list(&expanded->secrets));
+    launch_note_secrets(launch, expanded);
     strings_add_all(&launch->read, strings_list(&expanded->read));
     strings_add_all(&launch->write, strings_list(&expanded->write));
     strings_add_all(&launch->env, strings_list(&expanded->env));
@@ -122,7 +132,7 @@ static void launch_fill(Launch *launch, const Expanded *expanded, const SandboxC
 
 static void launch_fill_remote(Launch *launch, const Expanded *expanded, List environment) {
     launch->sandbox = launch->network = true;
-    prints_add(&launch->prints, strings_list(&expanded->secrets));
+    launch_note_secrets(launch, expanded);
     strings_add_all(&launch->remote, strings_list(&expanded->remote));
     environment_copy(&launch->env, environment, proxy_names, true);
     environment_copy(&launch->env, environment, LIST("SSL_CERT_DIR"), true);
@@ -139,9 +149,9 @@ static Digest launch_key(const Launch *launch, const Supervisor *supervisor, con
     buf_printf(&all, "%s%d%d%d%d", supervisor->salt, launch->global, launch->sandbox,
                launch->network, config->allow_env_files);
     put_list(&all, LIST(launch->server, launch->cwd));
-    const Strings *lists[] = {&launch->argv,   &launch->env,     &launch->read,   &launch->write,
-                              &launch->roots,  &config->protect, &launch->remote, &launch->hosts,
-                              &launch->routes, &launch->egress,  &launch->proxies};
+    const Strings *lists[] = {&launch->argv,   &launch->env,     &launch->read,    &launch->write,
+                              &launch->roots,  &config->protect, &launch->remote,  &launch->hosts,
+                              &launch->routes, &launch->egress,  &launch->proxies, &launch->masks};
     for (size_t i = 0; i < COUNT(lists); i++)
         put_list(&all, strings_list(lists[i]));
     return digest_of(buf_str(&all));

@@ -19,6 +19,7 @@ typedef struct Launch {
     Strings proxies;               /* the user's own, for the connector that serves those */
     char *place;                   /* the config's key for `hosts` */
     Strings prints;                /* of its secrets */
+    Strings masks;                 /* fingerprints of those that agents must not see */
     Strings variables;             /* what a server was expanded from, for the next reload */
 } Launch;
 

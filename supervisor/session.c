@@ -49,9 +49,17 @@ void session_bind(Session *session) {
         site_protect(session->workspace, strings_list(&(*launch)->programs));
 }
 
+static void send_masks(const Session *session, const Launch *launch) {
+    VEC_EACH (mask, &launch->masks)
+        link_send(workspace_link(session->workspace), mask, .fingerprints = *mask);
+}
+
 static void send_bindings(const Session *session) {
+    if (session->commands)
+        send_masks(session, session->commands);
     VEC_EACH (each, &session->servers) {
         const Launch *launch = *each;
+        send_masks(session, launch);
         link_send(
             workspace_link(session->workspace), binding, .server = launch->server,
             .key = launch->key.hex, .identity = launch->identity.hex, .problem = launch->problem,

@@ -160,6 +160,7 @@ struct Call {
     int error_code;  /* where a failure is a JSON-RPC error */
     const char *timeout_layer;
     Redactor *redactor;
+    size_t masked;      /* places where a secret was kept from the agent */
     Buf facts, effects; /* more members for the record's `result` and `side_effect` */
     Buf attachments;
     unsigned attachment_count, attachments_lost;

@@ -1,5 +1,6 @@
 #include "broker/call/capture.h"
 
+#include "broker/broker.h"
 #include "protocol/ipc/store.h"
 
 #include <inttypes.h>
@@ -11,6 +12,7 @@
 static size_t kept_bytes;
 
 void capture_add(Capture *capture, Str bytes, size_t shown) {
+    shown += mask_reach(broker.masker); /* a secret may lie across a cut */
     size_t most = kept_bytes < MOST_KEPT_BYTES ? MAX(shown, STORE_MOST_ATTACHMENT) : shown;
     size_t room = capture->end.len || capture->start.len > most ? 0 : most - capture->start.len;
     size_t taken = MIN(room, bytes.len);
@@ -29,10 +31,12 @@ void capture_put_ends(const Capture *capture, size_t most, Buf *out) {
     }
     size_t half = (most - MIN(most, NOTE_BYTES)) / 2;
     SCOPED(Buf) last = {0};
-    if (capture->end.len < half)
-        buf_put(&last, str_tail(buf_str(&capture->start), half));
+    size_t needed = half + mask_reach(broker.masker);
+    if (capture->end.len < needed)
+        buf_put(&last, str_tail(buf_str(&capture->start), needed));
     buf_put(&last, buf_str(&capture->end));
-    Str head = str_head(buf_str(&capture->start), half), tail = str_tail(buf_str(&last), half);
+    Str head = mask_safe_head(broker.masker, buf_str(&capture->start), half);
+    Str tail = mask_safe_tail(broker.masker, buf_str(&last), half);
     buf_put(out, head);
     buf_printf(out, "\n[... %" PRIu64 " bytes left out ...]\n",
                capture->total - head.len - tail.len);

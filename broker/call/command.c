@@ -115,6 +115,7 @@ static bool put_output(Output *output, const Output *other, Buf *shown) {
         return false;
     SCOPED(Buf) clean = {0};
     redact_text(call_redactor(output->call), &clean, buf_str(&output->capture.start));
+    mask_text_in_place(broker.masker, &clean);
     attachment_save(output->call, str(output->name), str("text/plain"),
                     (Str){clean.at, MIN(clean.len, STORE_MOST_ATTACHMENT)});
     return true;

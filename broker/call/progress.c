@@ -1,4 +1,5 @@
 #include "broker/call/call.h"
+#include "broker/outbound.h"
 
 #define GAP_MS 150
 #define BEAT_MS 2000
@@ -25,7 +26,7 @@ static void send_pending(Call *call) {
     rpc_open_request(out, (Str){0}, "notifications/progress");
     json_add_raw(out, "progressToken", json_raw(progress->token));
     json_add_spliced(out, buf_str(&progress->pending));
-    rpc_close(out);
+    outbound_close(call->session, call, "notifications/progress", out);
     buf_resize(&progress->pending, 0);
     progress->sent_ms = clock_ms();
     if (progress->waiting_for)

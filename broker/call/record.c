@@ -216,6 +216,8 @@ void record_end(Call *call, Status status, const Json *result) {
     json_add_number(&fields, "bytes", json_raw(result).len);
     json_add_text(&fields, "sha256", digest_of(json_raw(result)).hex);
     json_add_spliced(&fields, buf_str(&call->facts));
+    if (call->masked)
+        json_add_number(&fields, "masked", call->masked);
     if (call->attachments.len)
         buf_printf(&fields, ",\"attachments\":[%s]", call->attachments.at);
     if (call->attachments_lost)

@@ -5,6 +5,7 @@
  * is then parked, still one call with one record, until the agent's repeat brings its requestState.
  */
 #include "broker/call/call.h"
+#include "broker/outbound.h"
 
 #define RECORDED_STRING_BYTES (4 * KIB)
 #define RECORDED_BYTES (32 * KIB)
@@ -114,7 +115,7 @@ static void send_request(Call *call, const Query *query, const Relayed *relayed)
     Buf *out = session_output(call->session, call->lane);
     rpc_open_request(out, str(id), method);
     add_params(call, query, relayed, out);
-    rpc_close(out);
+    outbound_close(call->session, call, method, out);
 }
 
 static void park(Call *call) {
@@ -134,7 +135,7 @@ static void park(Call *call) {
     }
     buf_putc(out, '}');
     json_add_text(out, "requestState", call->relay.state);
-    rpc_close(out);
+    outbound_close(call->session, call, NULL, out);
     progress_clear(&call->progress);
     call->lane = LANE_MAIN;
 }

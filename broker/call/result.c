@@ -129,7 +129,27 @@ static Step finish_explaining(Call *call, const char *refusal) {
     return close_reply(call, out);
 }
 
+/* `value` itself, or a copy in `doc` without the configured secrets. NULL if the copy cannot be
+ * used: a server may have chosen a key that equals a masked one. */
+static const Json *without_secrets(Call *call, const Json *value, JsonDoc *doc) {
+    SCOPED(JsonDoc) parsed = {0};
+    SCOPED(Buf) text = {0};
+    size_t masked = mask_json(broker.masker, &text, json_raw(value));
+    if (masked == 0)
+        return value;
+    call->masked += masked;
+    const Json *root = json_parse_deep(&parsed, buf_str(&text), 2 * JSON_MOST_DEPTH, &(Error){0});
+    return root ? json_keep(doc, root) : NULL;
+}
+
+static Step fail_unmaskable(Call *call) {
+    return call_fail(call, STATUS_FAILED, "The reply holds a secret that cannot be masked.");
+}
+
 static Step finish(Call *call, Status status, const Json *result, bool own) {
+    SCOPED(JsonDoc) masked = {0};
+    if (result && !(result = without_secrets(call, result, &masked)))
+        return fail_unmaskable(call);
     record_end(call, status, result);
     repeat_note_end(call, status, result);
     Buf *out = open_reply(call, "result");
@@ -168,6 +188,9 @@ Step call_finish_error(Call *call, const Json *error) {
     int code = (int)MAX(MIN(json_double(json_get(error, "code"), RPC_INTERNAL_ERROR), INT32_MAX),
                         INT32_MIN);
     SCOPED(Buf) scratch = {0};
+    SCOPED(JsonDoc) masked = {0};
+    if (!(error = without_secrets(call, error, &masked)))
+        return fail_unmaskable(call);
     record_end(call, STATUS_FAILED, error);
     repeat_note_end(call, STATUS_FAILED, NULL);
     Buf *out = open_reply(call, "error");
@@ -204,6 +227,7 @@ Step call_fail(Call *call, Status status, const char *format, ...) {
     va_end(args);
     if (call->explain)
         return finish_explaining(call, buf_text(&words));
+    call->masked += mask_text_in_place(broker.masker, &words);
     buf_printf(&words, "\n%s", result_sent_words(call));
     buf_puts(&result, "{\"isError\":true");
     result_add_text(&result, buf_str(&words));

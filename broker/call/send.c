@@ -135,6 +135,7 @@ static void on_reply(void *context, const Reply *reply) {
     Upstream *upstream = call->upstream;
     call->request = NULL;
     call->sent |= reply->sent;
+    call->masked += reply->masked;
     relay_withdraw_all(call);
     if (reply->too_large) { /* the server is well, so other calls must not suffer for it */
         breaker_note(&upstream->breaker, true);
@@ -163,7 +164,7 @@ static void on_reply(void *context, const Reply *reply) {
         return;
     }
     SCOPED(Buf) why = {0};
-    reply_describe(reply, &why);
+    size_t masked = reply_describe(reply, &why);
     if (!lost) {
         bool well =
             reply->blameless || (reply->kind == REPLY_ERROR && !blames_server(reply->value));
@@ -179,6 +180,7 @@ static void on_reply(void *context, const Reply *reply) {
         call_finish_error(call, reply->value);
         return;
     }
+    call->masked += masked;
     call_fail(call, lost && call->sent && call->may_write ? STATUS_UNKNOWN : STATUS_FAILED,
               "The server %s %s: %s\n%s", upstream->name,
               lost && !reply->failure ? "ended during the call" : "failed", why.at,

@@ -306,5 +306,10 @@ Exchange *exchange_new(Errand errand, const Rpc *rpc, Str line) {
 }
 
 Exchange *exchange_find(Str id) {
-    return id.len ? map_get(&by_id, id) : NULL;
+    Exchange *exact = id.len ? map_get(&by_id, id) : NULL;
+    if (exact || !rpc_id_number(id))
+        return exact;
+    SCOPED(Buf) respelt = {0};
+    buf_put_number(&respelt, rpc_id_number(id));
+    return map_get(&by_id, buf_str(&respelt));
 }

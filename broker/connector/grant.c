@@ -1,3 +1,4 @@
+#include "broker/connector/masking.h"
 #include "broker/connector/oauth.h"
 
 #define GRANT_VERSION 1
@@ -30,8 +31,10 @@ void grant_set(char **field, const char *value) {
     free(*field);
     *field = copy;
     if (field == &grant.access_token || field == &grant.refresh_token ||
-        field == &grant.client_secret)
+        field == &grant.client_secret) {
         keys_add(copy);
+        masking_add_token(copy);
+    }
 }
 
 void grant_load(Str saved) {

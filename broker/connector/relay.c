@@ -1,4 +1,5 @@
 #include "broker/connector/exchange.h"
+#include "broker/connector/masking.h"
 #include "broker/connector/mirror.h"
 #include "broker/connector/oauth.h"
 #include "broker/mcp/stream.h"
@@ -7,8 +8,6 @@
 #define MOST_QUEUED (256 * MIB)
 /* The broker adds a little to what its own limit let in. */
 #define LINE_MARGIN MIB
-/* A shorter one may be a word or a number that a result holds by chance. */
-#define LEAST_KEY_IN_MESSAGES 8
 
 static Stream *broker;
 static size_t most_bytes;
@@ -30,6 +29,9 @@ void relay_failure(Str id, FailureKind kind, bool sent, const char *problem, uin
     json_add_bool(&failure, "sent", sent);
     json_add_number(&failure, "retryAfter", retry_after);
     buf_putc(&failure, '}');
+    SCOPED(Buf) masked = {0};
+    if (mask_text(masking_masker(), &masked, str(problem)))
+        problem = buf_text(&masked);
     rpc_put_failure(output(), id, problem, buf_str(&failure));
 }
 
@@ -62,6 +64,8 @@ static void take_message(Exchange *from, const Json *message) {
     Rpc rpc = {.id = json_get(message, "id"),
                .method = json_get(message, "method"),
                .result = json_get(message, "result")};
+    if (json_is(rpc.method, JSON_NULL))
+        rpc.method = NULL;
     Exchange *answered = rpc.method ? NULL : exchange_find(json_raw(rpc.id));
     if (message->type != JSON_OBJECT)
         return;
@@ -78,13 +82,16 @@ static void take_message(Exchange *from, const Json *message) {
                        answered->mirrored.count &&
                        json_is(json_get(rpc.result, "tools"), JSON_ARRAY);
     Buf *out = output();
-    buf_putc(out, '{');
-    json_add_members(out, message, LIST(FAILURE_KEY, RPC_RELATED, lists_tools ? "result" : NULL));
+    rpc_open(out, (Str){0});
+    size_t start = out->len;
+    json_add_members(
+        out, message,
+        LIST("jsonrpc", FAILURE_KEY, RPC_RELATED, RPC_MASKED, lists_tools ? "result" : NULL));
     if (lists_tools)
         put_usable_tools(out, rpc.result);
     if (rpc.method && !from->own && from->errand != ERRAND_SUBSCRIPTIONS)
         json_add_raw(out, RPC_RELATED, str(from->id));
-    buf_puts(out, "}\n");
+    rpc_close_noting_masked(out, mask_json_from(masking_masker(), out, start));
 }
 
 /* Such bytes never reach the broker, which could read lines of their own out of them. */
@@ -101,7 +108,7 @@ static void take_unusable(Exchange *from, Str text, bool oversize, const char *p
 void relay_take(Exchange *from, Buf *text, bool oversize) {
     SCOPED(JsonDoc) doc = {0};
     Error error;
-    keys_remove(text, LEAST_KEY_IN_MESSAGES);
+    buf_consume(text, rpc_padding(buf_str(text)));
     const Json *root = oversize ? NULL : json_parse(&doc, buf_str(text), &error);
     if (!root) {
         if (oversize)
@@ -187,6 +194,7 @@ static void on_token(const char *problem, FailureKind kind, uint64_t retry_after
 
 void relay_open(Message_remote_open *message) {
     server_init(message->server, message->settings, message->env, message->connect_ms);
+    masking_add_settings(message->settings);
     if (server_setting("oauth"))
         grant_load(message->login);
     token_watch(on_token);

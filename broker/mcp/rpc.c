@@ -1,13 +1,37 @@
 #include "broker/mcp/rpc.h"
 
-static const char *read_envelope(Rpc *rpc, const Json *root) {
+#include <ctype.h>
+
+#define MAX_ID_DIGITS 15
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
+static const Json *unless_null(const Json *value) {
+    return json_is(value, JSON_NULL) ? NULL : value;
+}
+
+/* Whether it has a message's members and no others, which a line of a JSON log hardly has. */
+static bool has_message_shape(const Rpc *rpc) {
+    JSON_EACH_MEMBER (key, value, rpc->root)
+        if (!json_string_in(key, LIST("jsonrpc", "id", "method", "params", "result", "error")))
+            return false;
+    if (rpc->method)
+        return rpc_is(rpc, "ping") || memchr(rpc->method->at, '/', rpc->method->len);
+    return rpc->id && (json_is(rpc->result, JSON_OBJECT) || json_get(rpc->error, "message"));
+}
+
+static const char *read_envelope(Rpc *rpc, const Json *root, bool lenient) {
     if (json_is(root, JSON_ARRAY))
         return "batches are not supported: send one message per line";
     if (!json_is(root, JSON_OBJECT))
         return "a message must be an object";
     *rpc = (Rpc){json_get(root, "id"),     json_get(root, "method"), json_get(root, "params"),
                  json_get(root, "result"), json_get(root, "error"),  root};
-    if (!json_string_is(json_get(root, "jsonrpc"), "2.0"))
+    if (lenient) {
+        rpc->id = unless_null(rpc->id);
+        rpc->method = unless_null(rpc->method);
+        rpc->params = unless_null(rpc->params);
+    }
+    if (!json_string_is(json_get(root, "jsonrpc"), "2.0") && !(lenient && has_message_shape(rpc)))
         return "\"jsonrpc\" must be \"2.0\"";
     if (!rpc->method) {
         /* Some libraries write the unused one of the two as null. */
@@ -24,9 +48,9 @@ static const char *read_envelope(Rpc *rpc, const Json *root) {
     return NULL;
 }
 
-bool rpc_parse(Rpc *rpc, JsonDoc *doc, char *line, size_t len, RpcFault *fault) {
-    const Json *root = json_parse(doc, (Str){line, len}, &fault->why);
-    const char *wrong = root ? read_envelope(rpc, root) : NULL;
+static bool take_root(Rpc *rpc, const JsonDoc *doc, const Json *root, char *line, size_t len,
+                      bool lenient, RpcFault *fault) {
+    const char *wrong = root ? read_envelope(rpc, root, lenient) : NULL;
     if (root && !wrong) {
         /* Outside strings a carriage return is only space, but Python's and Node's line readers
          * end a line there, and would read a message of its own out of forwarded arguments. */
@@ -42,6 +66,55 @@ bool rpc_parse(Rpc *rpc, JsonDoc *doc, char *line, size_t len, RpcFault *fault) 
     fault->sniff = (Sniff){0};
     sniff_feed(&fault->sniff, (Str){line, len});
     return false;
+}
+
+bool rpc_parse(Rpc *rpc, JsonDoc *doc, char *line, size_t len, RpcFault *fault) {
+    const Json *root = json_parse(doc, (Str){line, len}, &fault->why);
+    return take_root(rpc, doc, root, line, len, false, fault);
+}
+
+size_t rpc_parse_from_server(Rpc *rpc, JsonDoc *doc, char *line, size_t len, RpcFault *fault) {
+    const Json *root = json_parse(doc, (Str){line, len}, &fault->why);
+    if (!root && doc->fault == JSON_FAULT_SYNTAX && doc->fault_at < len) {
+        size_t first = doc->fault_at;
+        root = json_parse(doc, (Str){line, first}, &(Error){0});
+        len = root ? first : len;
+        doc->fault_at = first;
+    }
+    return take_root(rpc, doc, root, line, len, true, fault) ? len : 0;
+}
+
+size_t rpc_padding(Str text) {
+    for (size_t at = 0;;) {
+        const char *rest = text.at + at;
+        size_t left = text.len - at, size = 2;
+        if (left >= 1 && (!rest[0] || isspace((unsigned char)rest[0]))) {
+            at++;
+        } else if (left >= 3 && memcmp(rest, BYTE_ORDER_MARK, 3) == 0) {
+            at += 3;
+        } else if (left >= 3 && memcmp(rest, "\033[", 2) == 0) {
+            while (size < left - 1 && rest[size] >= ' ' && rest[size] <= '?')
+                size++;
+            at += size + 1;
+        } else {
+            return at;
+        }
+    }
+}
+
+uint64_t rpc_id_number(Str id) {
+    uint64_t number = 0;
+    size_t digits = 0;
+    if (id.len > 2 && id.at[0] == '"')
+        id = (Str){id.at + 1, id.len - 2};
+    while (digits < MIN(id.len, MAX_ID_DIGITS) && isdigit((unsigned char)id.at[digits]))
+        number = number * 10 + (uint64_t)(id.at[digits++] - '0');
+    if (digits == id.len)
+        return number;
+    SCOPED(JsonDoc) doc = {0};
+    const Json *root = json_parse(&doc, id, &(Error){0});
+    double value = json_is_integer(root) ? json_double(root, 0) : 0;
+    return value >= 1 && value < 1e15 ? (uint64_t)value : 0;
 }
 
 bool rpc_is(const Rpc *rpc, const char *method) {
@@ -80,6 +153,12 @@ void rpc_open_result(Buf *out, Str id) {
 
 void rpc_close(Buf *out) {
     buf_puts(out, "}}\n");
+}
+
+void rpc_close_noting_masked(Buf *out, size_t masked) {
+    if (masked)
+        json_add_number(out, RPC_MASKED, masked);
+    buf_puts(out, "}\n");
 }
 
 void rpc_put_error(Buf *out, Str id, int code, const char *message, Str data) {

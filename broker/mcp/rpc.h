@@ -13,6 +13,8 @@
 #define MCP_SELF "{\"name\":\"postern\",\"version\":\"" POSTERN_VERSION "\"}"
 /* A connector or carrier adds this to a server's message: the id of the request behind it. */
 #define RPC_RELATED "postern/related"
+/* They add this too: how many secrets the connector masked in it. */
+#define RPC_MASKED "postern/masked"
 /* In `_meta`, tells a carrier which calls belong together. */
 #define RPC_RUN "postern/run"
 
@@ -42,6 +44,18 @@ typedef struct RpcFault {
 
 /* The nodes lie in `doc`, and point into the line. */
 bool rpc_parse(Rpc *rpc, JsonDoc *doc, char *line, size_t len, RpcFault *fault);
+/*
+ * The same for a server, which may bend the rules where only one meaning is possible: null for an
+ * absent member, no "jsonrpc", and more on the line after the message. Returns how many bytes the
+ * message takes, or 0.
+ */
+size_t rpc_parse_from_server(Rpc *rpc, JsonDoc *doc, char *line, size_t len, RpcFault *fault);
+/* How much of this, before a message, means nothing: space, byte order marks, NULs, and a
+ * terminal's control sequences. */
+size_t rpc_padding(Str text);
+/* The whole number that an id stands for, however a server spells it: 7, 7.0 or "7". Postern's ids
+ * start at 1, and any other id gives 0. */
+uint64_t rpc_id_number(Str id);
 bool rpc_is(const Rpc *rpc, const char *method);
 /* The tool, prompt or resource that a request is for, which Mcp-Name repeats. May be NULL. */
 const Json *rpc_subject(const Rpc *rpc);
@@ -55,6 +69,8 @@ void rpc_open(Buf *out, Str id);
 void rpc_open_request(Buf *out, Str id, const char *method);
 void rpc_open_result(Buf *out, Str id);
 void rpc_close(Buf *out);
+/* Closes a line whose members are all closed. */
+void rpc_close_noting_masked(Buf *out, size_t masked);
 
 /* The rest write a whole line. In an error, an empty `id` is null; `data` is JSON, or empty. */
 void rpc_put_error(Buf *out, Str id, int code, const char *message, Str data);

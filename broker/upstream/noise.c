@@ -22,6 +22,10 @@ void noise_log(Noise *noise, const char *source, Str line) {
         return;
     }
     SCOPED(Buf) clean = {0};
+    SCOPED(Buf) masked = {0};
+    line = str_head(line, KEPT_BYTES);
+    if (mask_text(broker.masker, &masked, line))
+        line = buf_str(&masked);
     redact_text_head(broker.redactor, &clean, line, SHOWN_BYTES);
     log_line("%s %s: %s", noise->server, source, buf_text(&clean));
 }
@@ -67,6 +71,7 @@ void noise_clear(Noise *noise) {
 void noise_put_tail(const Noise *noise, Buf *out) {
     SCOPED(Buf) clean = {0};
     redact_text(broker.redactor, &clean, buf_str(&noise->tail));
+    mask_text_in_place(broker.masker, &clean);
     while (clean.len > 0 && clean.at[clean.len - 1] == '\n')
         buf_resize(&clean, clean.len - 1);
     if (clean.len > 0)

@@ -5,13 +5,14 @@
 #include "broker/upstream/subscription.h"
 #include "broker/upstream/watch.h"
 
-#include <ctype.h>
-
 #define MOST_ABANDONED 1024
 #define MOST_MESSAGE_BYTES KIB
+/* A server may only have logged a reply, and be about to send it. */
+#define GARBLED_WAIT_MS 1000
 
 static void request_free(Request *request) {
     queries_drop(request);
+    timer_free(request->overdue);
     buf_clear(&request->state);
     buf_clear(&request->answers);
     buf_clear(&request->params);
@@ -71,6 +72,7 @@ void request_repeat(Request *request, Str input) {
 
 void request_post(Upstream *upstream, const char *method, Str params) {
     Request *request = request_send(upstream, method, params, (Str){0}, (RequestHandler){0});
+    upstream->posted[upstream->post_count++ % COUNT(upstream->posted)] = request->id;
     request_forget(&request);
 }
 
@@ -127,17 +129,22 @@ void requests_lose(Upstream *upstream, const char *problem, uint64_t written) {
         abandoned_free(upstream, request);
 }
 
-void reply_describe(const Reply *reply, Buf *out) {
+size_t reply_describe(const Reply *reply, Buf *out) {
     if (reply->kind != REPLY_ERROR) {
         buf_puts(out, reply->problem);
-        return;
+        return 0;
     }
     SCOPED(Buf) scratch = {0};
     SCOPED(Buf) clean = {0};
-    Str message = json_string(json_get(reply->value, "message"), &scratch);
+    SCOPED(Buf) masked = {0};
+    Str message = json_string(json_get(reply->value, "message") ?: reply->value, &scratch);
+    size_t count = mask_text(broker.masker, &masked, message);
+    if (count)
+        message = buf_str(&masked);
     redact_text_head(broker.redactor, &clean, message, MOST_MESSAGE_BYTES);
     buf_printf(out, "it answered with error %.0f: %s",
                json_double(json_get(reply->value, "code"), 0), buf_text(&clean));
+    return count;
 }
 
 const Json *reply_next_cursor(const Upstream *upstream, const Reply *reply) {
@@ -147,19 +154,8 @@ const Json *reply_next_cursor(const Upstream *upstream, const Reply *reply) {
     return ends ? NULL : cursor;
 }
 
-/* Our ids are whole numbers from 1, so 0 matches nothing. */
-static uint64_t id_number(Str id) {
-    uint64_t number = 0;
-    for (size_t i = 0; i < id.len; i++) {
-        if (!isdigit((unsigned char)id.at[i]) || i > 18)
-            return 0;
-        number = number * 10 + (uint64_t)(id.at[i] - '0');
-    }
-    return number;
-}
-
 Request *request_find(Upstream *upstream, Str id) {
-    uint64_t number = id_number(id);
+    uint64_t number = rpc_id_number(id);
     Request *request;
     TAILQ_FOREACH (request, &upstream->requests, entry)
         if (request->id == number)
@@ -184,7 +180,7 @@ static void record_late(const Upstream *upstream, const Request *request, const 
 }
 
 static void take_late(Upstream *upstream, Str id, const Reply *reply) {
-    uint64_t number = id_number(id);
+    uint64_t number = rpc_id_number(id);
     TAILQ_EACH_SAFE (request, &upstream->abandoned, entry) {
         if (request->id != number)
             continue;
@@ -195,6 +191,16 @@ static void take_late(Upstream *upstream, Str id, const Reply *reply) {
         abandoned_free(upstream, request);
         return;
     }
+    for (size_t i = 0; number && i < COUNT(upstream->posted); i++)
+        if (upstream->posted[i] == number)
+            return;
+    SCOPED(Buf) words = {0};
+    buf_printf(&words, "id %.*s", STR_FORMAT(id.len ? id : str("none")));
+    if (reply->kind != REPLY_RESULT) {
+        buf_puts(&words, ": ");
+        reply_describe(reply, &words);
+    }
+    noise_log(&upstream->noise, "reply that matches no call", buf_str(&words));
 }
 
 static void take_reply(Upstream *upstream, Str id, Reply reply) {
@@ -203,7 +209,10 @@ static void take_reply(Upstream *upstream, Str id, Reply reply) {
         take_late(upstream, id, &reply);
         return;
     }
+    timer_free(steal(&request->overdue));
+    reply.masked = request->masked;
     const Json *type = json_get(reply.value, "resultType");
+    type = json_is(type, JSON_NULL) ? NULL : type;
     if (reply.kind == REPLY_RESULT && !json_is(reply.value, JSON_OBJECT)) {
         reply.problem = "its result is not an object";
     } else if (reply.kind == REPLY_RESULT && json_string_is(type, "input_required")) {
@@ -250,28 +259,67 @@ static void take_notification(Upstream *upstream, const Rpc *rpc) {
     }
 }
 
-void requests_take_line(Upstream *upstream, char *line, size_t len) {
-    Rpc rpc;
-    RpcFault fault;
+static void on_overdue(void *request) {
+    request_finish(request, (Reply){REPLY_INVALID, NULL,
+                                    "its reply is not on a line of its own: it has other output "
+                                    "before it, or line breaks in it",
+                                    .sent = true});
+}
+
+static void take_unusable(Upstream *upstream, Str line, RpcFault *fault) {
+    /* A log line that only mentions an id must not fail that request. */
+    if (line.at[0] == '{' && memmem(line.at, line.len, "\"jsonrpc\"", 9) &&
+        !fault->sniff.has_method && fault->sniff.id[0]) {
+        error_prefix(&fault->why, "its reply is not valid");
+        take_reply(upstream, str(fault->sniff.id), (Reply){REPLY_INVALID, NULL, fault->why.text});
+        return;
+    }
+    noise_log(&upstream->noise, "stdout (not MCP)", line);
+    Request *request = request_find(upstream, garbled_feed(&upstream->garbled, line));
+    if (request && !request->overdue) {
+        request->overdue = timer_new(on_overdue, request);
+        timer_start(request->overdue, GARBLED_WAIT_MS);
+    }
+}
+
+static void note_masked(Upstream *upstream, const Rpc *rpc) {
+    double masked = upstream->remote ? json_double(json_get(rpc->root, RPC_MASKED), 0) : 0;
+    const Json *id = masked < 1 ? NULL : rpc->method ? json_get(rpc->root, RPC_RELATED) : rpc->id;
+    Request *request = id ? request_find(upstream, json_raw(id)) : NULL;
+    if (request)
+        request->masked += (size_t)MIN(masked, UINT32_MAX);
+}
+
+static void take_message(Upstream *upstream, const Rpc *rpc) {
     Reply failure;
-    if (!rpc_parse(&rpc, &upstream->doc, line, len, &fault)) {
-        /* A log line that only mentions an id must not fail that request. */
-        bool reply = line[strspn(line, " \t")] == '{' && memmem(line, len, "\"jsonrpc\"", 9) &&
-                     !fault.sniff.has_method && fault.sniff.id[0];
-        error_prefix(&fault.why, "its reply is not valid");
-        if (reply)
-            take_reply(upstream, str(fault.sniff.id), (Reply){REPLY_INVALID, NULL, fault.why.text});
-        else
-            noise_log(&upstream->noise, "stdout (not MCP)", (Str){line, len});
-    } else if (remote_take_failure(upstream, &rpc, &failure, &fault.why)) {
-        take_reply(upstream, json_raw(rpc.id), failure);
-    } else if (!rpc.method) {
-        take_reply(upstream, json_raw(rpc.id),
-                   rpc.error ? (Reply){REPLY_ERROR, rpc.error} : (Reply){REPLY_RESULT, rpc.result});
-    } else if (rpc.id) {
-        queries_take_request(upstream, &rpc);
-    } else {
-        take_notification(upstream, &rpc);
+    Error why;
+    upstream->garbled.continues = false;
+    note_masked(upstream, rpc);
+    if (remote_take_failure(upstream, rpc, &failure, &why))
+        take_reply(upstream, json_raw(rpc->id), failure);
+    else if (!rpc->method)
+        take_reply(upstream, json_raw(rpc->id),
+                   rpc->error ? (Reply){REPLY_ERROR, rpc->error}
+                              : (Reply){REPLY_RESULT, rpc->result});
+    else if (rpc->id)
+        queries_take_request(upstream, rpc);
+    else
+        take_notification(upstream, rpc);
+}
+
+void requests_take_line(Upstream *upstream, char *line, size_t len) {
+    uint64_t starts = upstream->starts;
+    for (size_t at = 0; upstream->stream && upstream->starts == starts &&
+                        (at += rpc_padding((Str){line + at, len - at})) < len;) {
+        Rpc rpc;
+        RpcFault fault;
+        size_t taken = rpc_parse_from_server(&rpc, &upstream->doc, line + at, len - at, &fault);
+        if (taken == 0) {
+            take_unusable(upstream, (Str){line + at, len - at}, &fault);
+            return;
+        }
+        take_message(upstream, &rpc);
+        at += taken;
     }
 }
 

@@ -17,6 +17,7 @@ typedef struct Reply {
     bool sent;           /* false if no byte of the request had left */
     const Json *failure; /* from a connector: see remote.h */
     bool blameless, connect_timed_out, too_large;
+    size_t masked; /* by a connector, in all that came for this request */
 } Reply;
 
 typedef struct RequestHandler {
@@ -54,6 +55,8 @@ struct Request {
     char *run;
     TAILQ_HEAD(, Query) queries;
     unsigned rounds;
+    size_t masked;
+    Timer *overdue; /* runs once something like its reply was seen among a server's noise */
     Buf params, meta, state, answers; /* in the modern era, where a server may ask for a repeat */
     char *call_id;                    /* once abandoned */
     uint64_t abandoned_ms;
@@ -69,8 +72,9 @@ void request_forget(Request **request);
 /* Tells the server. With a `call_id`, a reply that comes anyway is recorded against it. */
 void request_cancel(Request **request, const char *reason, const char *run, const char *call_id);
 
-/* Appends what went wrong with a reply that is no result, redacted. */
-void reply_describe(const Reply *reply, Buf *out);
+/* Appends what went wrong with a reply that is no result, redacted. Returns how many configured
+ * secrets it masked. */
+size_t reply_describe(const Reply *reply, Buf *out);
 /* NULL on the last page of a list. */
 const Json *reply_next_cursor(const Upstream *upstream, const Reply *reply);
 

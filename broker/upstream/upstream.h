@@ -3,6 +3,7 @@
 
 #include "broker/broker.h"
 #include "broker/catalog/catalog.h"
+#include "broker/mcp/garbled.h"
 #include "broker/mcp/rpc.h"
 #include "broker/mcp/stream.h"
 #include "broker/upstream/breaker.h"
@@ -97,6 +98,8 @@ struct Upstream {
     TAILQ_HEAD(, Request) requests, abandoned;
     size_t abandoned_count;
     uint64_t last_request_id;
+    uint64_t posted[16], post_count; /* the latest requests whose replies nobody waits for */
+    Garbled garbled;
 
     Handshake handshake;
     bool skip_probe;     /* the last process died of it */

@@ -1,5 +1,6 @@
 #include "protocol/config/egress.h"
 
+#include "protocol/config/credentials.h"
 #include "protocol/config/hosts.h"
 #include "protocol/config/registries.h"
 #include "protocol/config/remote.h"
@@ -80,6 +81,7 @@ static bool add_route(Expanded *out, Filler *filler, const Json *entry, Error *e
     for (size_t length = strlen(key); length > 0 && strchr(" \t\r\n", key[length - 1]);)
         key[--length] = '\0';
     secrets_add(filler->secrets, key);
+    credentials_add(filler->credentials, key);
     if (!key[0] || strpbrk(key, "\r\n"))
         return error_set(error, "\"key\" %s", key[0] ? "holds a line break" : "is empty");
     /* The log names the host, so coming from a variable does not make it secret. */
@@ -125,7 +127,8 @@ bool egress_expand(Expanded *out, Filler *filler, const SandboxConfig *sandbox, 
     Variables variables = *filler->variables;
     variables.environment = variables.service ?: variables.environment;
     variables.for_connector = true;
-    Filler connector = {&variables, filler->global, filler->secrets, filler->bytes};
+    Filler connector = {&variables, filler->global, filler->secrets, filler->bytes,
+                        filler->credentials};
     for (size_t i = 0; i < sandbox->credentials.count; i++)
         if (!add_route(out, i < sandbox->profile_routes ? filler : &connector,
                        sandbox->credentials.at[i], error))

@@ -1,12 +1,14 @@
 #include "protocol/config/expand.h"
 
 #include "protocol/config/agents.h"
+#include "protocol/config/credentials.h"
 #include "protocol/config/egress.h"
 #include "protocol/config/env_file.h"
 #include "protocol/config/layout.h"
 #include "protocol/config/remote.h"
 #include "protocol/config/secrets.h"
 #include "protocol/config/template.h"
+#include "protocol/json/redact.h"
 
 #define ANTHROPIC_VERSION "anthropic-version: 2023-06-01"
 
@@ -23,6 +25,7 @@ void expanded_clear(Expanded *expanded) {
     strings_clear(&expanded->headers);
     strings_clear(&expanded->remote);
     strings_clear(&expanded->secrets);
+    strings_clear(&expanded->credentials);
     free(expanded->cwd);
     free(expanded->url);
     free(expanded->model);
@@ -65,6 +68,8 @@ static const char *bare_variable(Filler *filler, const Json *value) {
     const char *found = list_value(filler->variables->environment, text + 1);
     if (found)
         secrets_from_variable(filler->secrets, text + 1, found);
+    if (found && name_looks_secret(str(text + 1)))
+        credentials_from_setting(filler->credentials, text + 1, found);
     return found;
 }
 
@@ -80,6 +85,7 @@ static bool add_setting(Expanded *out, Filler *filler, const char *name, const J
     if (!text)
         return error_prefix(error, "env.%s", name);
     secrets_from_setting(&out->secrets, name, text);
+    credentials_from_setting(filler->credentials, name, text);
     strings_add_owned(&out->env, xprintf("%s=%s", name, text));
     strings_add_owned(&out->stated, xprintf("%s=%s", name, text));
     return true;
@@ -109,6 +115,7 @@ static bool add_env_file(Expanded *out, Filler *filler, const Json *value, Error
     LIST_EACH (setting, strings_list(&settings)) {
         AUTO_FREE char *name = str_dup((Str){setting, strcspn(setting, "=")});
         secrets_from_variable(&out->secrets, name, setting + strlen(name) + 1);
+        credentials_from_assignment(filler->credentials, setting);
         strings_add(&out->env, setting);
     }
     return true;
@@ -148,6 +155,7 @@ static bool add_argv(Expanded *out, Filler *filler, const Json *entry, Error *er
     JSON_EACH (value, json_get(entry, "args"))
         ok = ok && add_argument(out, filler, value, error);
     secrets_from_arguments(&out->secrets, strings_list(&out->argv));
+    credentials_from_arguments(filler->credentials, strings_list(&out->argv));
     return ok;
 }
 
@@ -161,12 +169,15 @@ static bool add_cwd(Expanded *out, Filler *filler, const Json *value, Error *err
 
 bool expand_server(Expanded *out, const ServerConfig *server, const Variables *variables,
                    Error *error) {
-    Filler filler = {variables, server->global, &out->secrets};
+    Filler filler = {variables, server->global, &out->secrets, .credentials = &out->credentials};
     const Json *entry = server->source;
     bool ok = add_env_file(out, &filler, json_get(entry, "envFile"), error) &&
               add_environment(out, &filler, json_get(entry, "env"), error);
-    if (server->remote)
-        return finish(out, remote_expand(&out->remote, &filler, entry, error) && ok);
+    if (server->remote) {
+        ok &= remote_expand(&out->remote, &filler, entry, error);
+        credentials_from_remote(&out->credentials, strings_list(&out->remote));
+        return finish(out, ok);
+    }
     return finish(out, ok && add_argv(out, &filler, entry, error) &&
                            add_cwd(out, &filler, json_get(entry, "cwd"), error) &&
                            add_grants(out, &filler, &server->sandbox, error));
@@ -178,7 +189,7 @@ static const Json *blocks_of(const Config *config) {
 
 bool expand_commands(Expanded *out, const Config *config, const Variables *variables,
                      Error *error) {
-    Filler filler = {variables, false, &out->secrets};
+    Filler filler = {variables, false, &out->secrets, .credentials = &out->credentials};
     bool ok = true;
     JSON_EACH (block, blocks_of(config))
         ok = ok &&

@@ -21,9 +21,10 @@ typedef struct Expanded {
     Strings routes; /* as VARIABLE=PATH: where the sandbox finds each, and its URL's path */
     Strings egress; /* for its connector: each "route=URL Name: value", and "ca=PEM" */
     char *url, *model;
-    Strings headers; /* as "Name: value" */
-    Strings remote;  /* a remote server's settings: see remote.h */
-    Strings secrets; /* every value above that must stay out of logs */
+    Strings headers;     /* as "Name: value" */
+    Strings remote;      /* a remote server's settings: see remote.h */
+    Strings secrets;     /* every value above that must stay out of logs */
+    Strings credentials; /* those of a server or of commands that are masked for agents */
 } Expanded;
 
 void expanded_clear(Expanded *expanded);

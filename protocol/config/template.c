@@ -1,6 +1,8 @@
 #include "protocol/config/template.h"
 
+#include "protocol/config/credentials.h"
 #include "protocol/config/secrets.h"
+#include "protocol/json/redact.h"
 #include "protocol/runtime/file.h"
 #include "protocol/runtime/identity.h"
 
@@ -50,6 +52,7 @@ static bool put_file(Filler *filler, const char *path, Buf *out, Error *error) {
         text[--len] = '\0';
     secrets_from_header(filler->secrets, text);
     secrets_from_url(filler->secrets, text);
+    credentials_add(filler->credentials, text);
     return put(filler, str(text), out, error);
 }
 
@@ -76,6 +79,8 @@ static bool put_variable(Filler *filler, const char *inside, Buf *out, Error *er
                          "default as in ${%s:-value}",
                          name, name);
     secrets_from_variable(filler->secrets, name, value);
+    if (name_looks_secret(str(name)))
+        credentials_from_setting(filler->credentials, name, value);
     return put(filler, str(value), out, error);
 }
 

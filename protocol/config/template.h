@@ -9,9 +9,10 @@
 
 typedef struct Filler {
     const Variables *variables;
-    bool global;      /* there is no workspace to refer to */
-    Strings *secrets; /* gets those that came from variables and files */
-    size_t bytes;     /* made so far */
+    bool global;          /* there is no workspace to refer to */
+    Strings *secrets;     /* gets those that came from variables and files */
+    size_t bytes;         /* made so far */
+    Strings *credentials; /* optional: gets those that no agent may see */
 } Filler;
 
 /* Each returns a new string. `value` is a JSON string, or a number or boolean for its spelling. */

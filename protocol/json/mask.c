@@ -1,0 +1,360 @@
+#include "protocol/json/mask.h"
+
+#include "protocol/json/mask_forms.h"
+#include "protocol/json/redact.h"
+#include "protocol/runtime/digest.h"
+#include "protocol/runtime/map.h"
+
+#include <ctype.h>
+#include <stdio.h>
+
+/* A gram is four bytes. A form gives the hashes of its last `stride` grams, which overlap, so a
+ * scan that takes one gram at every `stride` bytes meets one of them. */
+#define GRAM_BYTES 4
+#define GRAM_BITS 18
+#define SHORT_STRIDE 4
+#define LONG_STRIDE 8
+#define LONG_SECRET 32
+#define BUCKETS 4096
+#define SALT_DIGITS 16
+#define DIGEST_DIGITS 16
+#define PREFETCH_BYTES 2048
+
+typedef struct Fingerprint Fingerprint;
+
+typedef struct Gram {
+    struct Gram *next; /* in its bucket */
+    const Fingerprint *of;
+    uint32_t hash;
+} Gram;
+
+struct Fingerprint {
+    size_t length;
+    unsigned phase, stride;
+    char salt[SALT_DIGITS + 1], digest[DIGEST_DIGITS + 1];
+    Gram grams[LONG_STRIDE]; /* from the form's end backwards */
+};
+
+struct Masker {
+    Map fingerprints; /* by their text */
+    size_t longest;
+    unsigned stride; /* the least of any fingerprint; 0 while there is none */
+    Gram *buckets[BUCKETS];
+    uint8_t wanted[1 << GRAM_BITS];
+};
+
+typedef struct Span {
+    size_t from, to;
+    unsigned phase;
+} Span;
+
+typedef VEC(Span) Spans;
+
+static void spans_clear(Spans *spans) {
+    vec_clear(spans);
+}
+DEFINE_SCOPED(Spans, spans_clear)
+
+static inline uint32_t gram_hash(const char *at) {
+    uint32_t gram;
+    memcpy(&gram, at, sizeof(gram));
+    return gram * 0x9e3779b1U >> (32 - GRAM_BITS);
+}
+
+char *mask_fingerprints(Str secret) {
+    static char salt[SALT_DIGITS + 1];
+    SCOPED(SecretForms) forms = {0};
+    Buf out = {0};
+    if (secret.len < MASK_MIN_SECRET)
+        return NULL;
+    if (!salt[0])
+        random_hex(salt, sizeof(salt));
+    unsigned stride = secret.len < LONG_SECRET ? SHORT_STRIDE : LONG_STRIDE;
+    secret_forms(&forms, secret);
+    VEC_EACH (form, &forms) {
+        Str bytes = buf_str(&form->bytes);
+        buf_printf(&out, "%zx %x %x %s %.*s", bytes.len, form->phase, stride, salt, DIGEST_DIGITS,
+                   DIGEST_OF(str(salt), bytes).hex);
+        for (size_t back = 0; back < stride; back++)
+            buf_printf(&out, " %x", gram_hash(bytes.at + bytes.len - GRAM_BYTES - back));
+        buf_putc(&out, ';');
+    }
+    return buf_take(&out);
+}
+
+Masker *masker_new(void) {
+    return NEW(Masker);
+}
+
+void masker_free(Masker *masker) {
+    if (masker)
+        map_free_values(&masker->fingerprints);
+    free(masker);
+}
+
+static bool fingerprint_read(Fingerprint *print, Str text) {
+    AUTO_FREE char *copy = str_dup(text);
+    int used = 0;
+    if (sscanf(copy, "%zx %x %x %" SPELL(SALT_DIGITS) "s %" SPELL(DIGEST_DIGITS) "s%n",
+               &print->length, &print->phase, &print->stride, print->salt, print->digest,
+               &used) != 5 ||
+        (print->stride != SHORT_STRIDE && print->stride != LONG_STRIDE) ||
+        print->length < print->stride + GRAM_BYTES - 1)
+        return false;
+    char *at = copy + used;
+    for (size_t back = 0; back < print->stride; back++)
+        print->grams[back] = (Gram){NULL, print, strtoul(at, &at, 16) % (1 << GRAM_BITS)};
+    return true;
+}
+
+static void add_fingerprint(Masker *masker, Str text) {
+    if (map_get(&masker->fingerprints, text))
+        return;
+    AUTO_FREE Fingerprint *print = NEW(Fingerprint);
+    if (!fingerprint_read(print, text))
+        return;
+    for (Gram *gram = print->grams; gram < print->grams + print->stride; gram++) {
+        gram->next = masker->buckets[gram->hash % BUCKETS];
+        masker->buckets[gram->hash % BUCKETS] = gram;
+        masker->wanted[gram->hash] = 1;
+    }
+    masker->longest = MAX(masker->longest, print->length);
+    masker->stride = MIN(masker->stride ?: LONG_STRIDE, print->stride);
+    map_put(&masker->fingerprints, text, steal(&print));
+}
+
+void masker_add(Masker *masker, const char *fingerprints) {
+    for (const char *at = fingerprints, *end; (end = strchr(at, ';')); at = end + 1)
+        add_fingerprint(masker, (Str){at, (size_t)(end - at)});
+}
+
+/* ---- Finding ---- */
+
+static bool ends_at(const Fingerprint *print, Str text, size_t end) {
+    if (end > text.len || end < print->length)
+        return false;
+    for (size_t back = 0; back < print->stride; back++)
+        if (gram_hash(text.at + end - GRAM_BYTES - back) != print->grams[back].hash)
+            return false;
+    Digest digest =
+        DIGEST_OF(str(print->salt), (Str){text.at + end - print->length, print->length});
+    return memcmp(digest.hex, print->digest, DIGEST_DIGITS) == 0;
+}
+
+static void look_at(const Masker *masker, Str text, size_t at, Spans *spans) {
+    uint32_t hash = gram_hash(text.at + at);
+    if (!masker->wanted[hash])
+        return;
+    for (const Gram *gram = masker->buckets[hash % BUCKETS]; gram; gram = gram->next) {
+        size_t end = at + GRAM_BYTES + (size_t)(gram - gram->of->grams);
+        if (gram->hash == hash && ends_at(gram->of, text, end))
+            vec_push(spans, (Span){end - gram->of->length, end, gram->of->phase});
+    }
+}
+
+/* Inlined for each stride, so that eight look-ups need no arithmetic and share one branch. */
+static inline __attribute__((always_inline)) void scan(const Masker *masker, Str text,
+                                                       size_t stride, Spans *spans) {
+    const size_t block = 8 * stride;
+    size_t at = 0;
+    for (; at + block <= text.len; at += block) {
+        uint8_t any = 0;
+        __builtin_prefetch(text.at + MIN(at + PREFETCH_BYTES, text.len));
+#pragma GCC unroll 8
+        for (size_t i = 0; i < 8; i++)
+            any |= masker->wanted[gram_hash(text.at + at + i * stride)];
+        for (size_t i = 0; __builtin_expect(any, 0) && i < 8; i++)
+            look_at(masker, text, at + i * stride, spans);
+    }
+    for (; at + GRAM_BYTES <= text.len; at += stride)
+        look_at(masker, text, at, spans);
+}
+
+static int by_start(const void *a, const void *b) {
+    const Span *left = a, *right = b;
+    return (left->from > right->from) - (left->from < right->from);
+}
+
+/* In order, with those that overlap joined. */
+static Spans find(const Masker *masker, Str text) {
+    Spans spans = {0};
+    if (masker->stride == SHORT_STRIDE)
+        scan(masker, text, SHORT_STRIDE, &spans);
+    else if (masker->stride == LONG_STRIDE)
+        scan(masker, text, LONG_STRIDE, &spans);
+    if (spans.count == 0)
+        return spans;
+    qsort(spans.at, spans.count, sizeof(Span), by_start);
+    Span *last = spans.at;
+    VEC_EACH (span, &spans) {
+        if (span->from < last->to)
+            last->to = MAX(last->to, span->to);
+        else
+            *++last = *span;
+    }
+    spans.count = (size_t)(last - spans.at) + 1;
+    return spans;
+}
+
+/* ---- Replacing ---- */
+
+static void put_mask(Buf *out, const Span *span, size_t characters) {
+    if (span->phase >= FORM_NOT_BASE64)
+        buf_puts(out, REDACTED);
+    else
+        for (size_t i = 0; i < characters; i++)
+            buf_putc(out, "Kioq"[(span->phase + i) % 4]); /* the base64 of three asterisks */
+}
+
+size_t mask_text(const Masker *masker, Buf *out, Str text) {
+    SCOPED(Spans) spans = find(masker, text);
+    size_t copied = 0;
+    VEC_EACH (span, &spans) {
+        buf_put(out, (Str){text.at + copied, span->from - copied});
+        put_mask(out, span, span->to - span->from);
+        copied = span->to;
+    }
+    if (spans.count)
+        buf_put(out, (Str){text.at + copied, text.len - copied});
+    return spans.count;
+}
+
+typedef struct Rewrite {
+    Buf *out;
+    Str json;
+    size_t at, copied, masked;
+    const Span *span, *spans_end;
+} Rewrite;
+
+/* Whether a secret lies in the next `size` bytes. If so, `span` is the first. */
+static bool touches_secret(Rewrite *rewrite, size_t size) {
+    while (rewrite->span < rewrite->spans_end && rewrite->span->to <= rewrite->at)
+        rewrite->span++;
+    return rewrite->span < rewrite->spans_end && rewrite->span->from < rewrite->at + size;
+}
+
+static void copy_up_to_here(Rewrite *rewrite) {
+    buf_put(rewrite->out, (Str){rewrite->json.at + rewrite->copied, rewrite->at - rewrite->copied});
+    rewrite->copied = rewrite->at;
+}
+
+/* Of the next character in a string, which may be an escape. 0 at the string's end. */
+static size_t character_size(const Rewrite *rewrite) {
+    const unsigned char *at = (const unsigned char *)rewrite->json.at + rewrite->at;
+    size_t left = rewrite->json.len - rewrite->at;
+    if (left < 2 || at[0] == '"')
+        return 0;
+    if (at[0] == '\\')
+        return MIN(left, at[1] == 'u' ? 6U : 2U);
+    return MIN(left, at[0] >= 0xf0 ? 4U : at[0] >= 0xe0 ? 3U : at[0] >= 0xc0 ? 2U : 1U);
+}
+
+static bool is_key(const Rewrite *rewrite) {
+    size_t at = rewrite->at + 1;
+    while (at < rewrite->json.len && isspace((unsigned char)rewrite->json.at[at]))
+        at++;
+    return at < rewrite->json.len && rewrite->json.at[at] == ':';
+}
+
+/* Only whole characters are replaced, wherever a span begins and ends. */
+static void rewrite_string(Rewrite *rewrite) {
+    size_t before = rewrite->masked;
+    rewrite->at++;
+    for (size_t size; (size = character_size(rewrite));) {
+        if (!touches_secret(rewrite, size)) {
+            rewrite->at += size;
+            continue;
+        }
+        size_t characters = 0;
+        copy_up_to_here(rewrite);
+        for (; rewrite->at < rewrite->span->to && (size = character_size(rewrite)); characters++)
+            rewrite->at += size;
+        put_mask(rewrite->out, rewrite->span, characters);
+        rewrite->copied = rewrite->at;
+        rewrite->masked++;
+    }
+    if (rewrite->masked > before && is_key(rewrite)) {
+        copy_up_to_here(rewrite);
+        buf_printf(rewrite->out, " #%zu", rewrite->masked);
+    }
+    rewrite->at++;
+}
+
+static void rewrite_number(Rewrite *rewrite) {
+    size_t size = 1;
+    while (rewrite->at + size < rewrite->json.len &&
+           strchr("0123456789+-.eE", rewrite->json.at[rewrite->at + size]))
+        size++;
+    if (touches_secret(rewrite, size)) {
+        copy_up_to_here(rewrite);
+        buf_puts(rewrite->out, "\"" REDACTED "\"");
+        rewrite->copied += size;
+        rewrite->masked++;
+    }
+    rewrite->at += size;
+}
+
+size_t mask_json(const Masker *masker, Buf *out, Str json) {
+    SCOPED(Spans) spans = find(masker, json);
+    if (spans.count == 0)
+        return 0;
+    Rewrite rewrite = {out, json, .span = spans.at, .spans_end = spans.at + spans.count};
+    while (rewrite.at < json.len && rewrite.span < rewrite.spans_end) {
+        char byte = json.at[rewrite.at];
+        if (byte == '"')
+            rewrite_string(&rewrite);
+        else if (byte == '-' || isdigit((unsigned char)byte))
+            rewrite_number(&rewrite);
+        else
+            rewrite.at++;
+    }
+    rewrite.at = json.len;
+    if (rewrite.masked)
+        copy_up_to_here(&rewrite);
+    return rewrite.masked;
+}
+
+size_t mask_text_in_place(const Masker *masker, Buf *text) {
+    Buf masked = {0};
+    size_t count = mask_text(masker, &masked, buf_str(text));
+    if (count) {
+        buf_clear(text);
+        *text = masked;
+    }
+    return count;
+}
+
+size_t mask_json_from(const Masker *masker, Buf *json, size_t from) {
+    SCOPED(Buf) masked = {0};
+    size_t count = mask_json(masker, &masked, (Str){buf_text(json) + from, json->len - from});
+    if (count) {
+        buf_resize(json, from);
+        buf_put(json, buf_str(&masked));
+    }
+    return count;
+}
+
+/* ---- Cutting ---- */
+
+size_t mask_reach(const Masker *masker) {
+    return masker->longest;
+}
+
+/* The secret that a cut at this offset would split, or else an empty span there. */
+static Span span_across(const Masker *masker, Str text, size_t cut) {
+    size_t from = cut - MIN(cut, masker->longest), to = MIN(text.len, cut + masker->longest);
+    SCOPED(Spans) spans = find(masker, (Str){text.len ? text.at + from : "", to - from});
+    VEC_EACH (span, &spans)
+        if (from + span->from < cut && cut < from + span->to)
+            return (Span){from + span->from, from + span->to};
+    return (Span){cut, cut};
+}
+
+Str mask_safe_head(const Masker *masker, Str text, size_t most) {
+    return str_head(text, span_across(masker, text, str_head(text, most).len).from);
+}
+
+Str mask_safe_tail(const Masker *masker, Str text, size_t most) {
+    size_t cut = text.len - str_tail(text, most).len;
+    return str_tail(text, text.len - span_across(masker, text, cut).to);
+}
