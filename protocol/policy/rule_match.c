@@ -3,6 +3,7 @@
 #include "protocol/config/condition.h"
 #include "protocol/config/pattern.h"
 #include "protocol/json/splice.h"
+#include "protocol/runtime/uri.h"
 
 #include <fnmatch.h>
 
@@ -289,6 +290,28 @@ static Match path_test(Trial *trial, const Json *value, const char *text, const 
                                                            : MATCH_UNSURE;
 }
 
+/* A server may read wiki://%68r or https://EXAMPLE.com:443 as another spelling of what a rule
+ * names, so a URI is tested in its normal form too. A rule that lists the call's own spelling, or
+ * has escapes itself, still matches. */
+static Match text_test(Trial *trial, const Json *value, const char *text) {
+    SCOPED(Buf) normal = {0};
+    Match spelt = tests_run(trial, value, text, NULL);
+    if (!uri_put_normalized(&normal, str(text)) || str_equal(buf_str(&normal), str(text)))
+        return spelt;
+    SCOPED(Buf) quoted = {0};
+    SCOPED(JsonDoc) doc = {0};
+    json_put_string(&quoted, buf_str(&normal));
+    const Json *other = json_parse(&doc, buf_str(&quoted), &(Error){0});
+    Match read = other && strlen(buf_text(&normal)) == normal.len
+                     ? tests_run(trial, other, buf_text(&normal), NULL)
+                     : MATCH_UNSURE;
+    const Condition *condition = trial->condition;
+    bool names_spelling =
+        spelt == MATCH_YES && (condition->equals.count || condition->in.count ||
+                               memchr(condition->source->at, '%', condition->source->len));
+    return spelt == read || names_spelling ? spelt : MATCH_UNSURE;
+}
+
 static Match value_test(Trial *trial, const Json *value) {
     const Subject *subject = trial->subject;
     bool is_path = trial->condition->under.count || path_args_has(subject->path_args, value);
@@ -304,7 +327,9 @@ static Match value_test(Trial *trial, const Json *value) {
     }
     if (trial->want)
         return MATCH_NO;
-    return value->type == JSON_STRING && !text ? MATCH_UNSURE : tests_run(trial, value, text, NULL);
+    if (value->type != JSON_STRING)
+        return tests_run(trial, value, NULL, NULL);
+    return text ? text_test(trial, value, text) : MATCH_UNSURE;
 }
 
 /* ---- All the values under one name: an allow needs every one, and a deny needs any. ---- */

@@ -48,6 +48,24 @@ TEST(equality_is_by_value_and_type) {
     check("{'in':'x','glob':1}", "{'in':'x','glob':1}", YES);
 }
 
+TEST(another_spelling_of_a_uri_escapes_no_deny) {
+    const char *hr = "{'u':{'glob':'wiki://hr/**'}}", *site = "{'u':{'glob':'https://a.test/*'}}";
+    check(hr, "{'u':'wiki://hr/pay%20scale'}", YES);
+    check(hr, "{'u':'wiki://%68r/pay'}", UNSURE);
+    check(hr, "{'u':'wiki://hr%2Fpay'}", UNSURE);
+    check(hr, "{'u':'wiki://HR/pay'}", UNSURE);
+    check(hr, "{'u':'wiki://hr/%2e%2e/sales'}", UNSURE);
+    check(hr, "{'u':'wiki://sales/pay%20scale'}", NO);
+    check(site, "{'u':'HTTPS://A.test:443/x'}", UNSURE);
+    check(site, "{'u':'https://me@a.test./x'}", UNSURE);
+    check(site, "{'u':'https://a.test:8443/x'}", NO);
+    check("{'u':{'regex':'^https://a[.]test'}}", "{'u':'https://a.test@b.test/'}", UNSURE);
+    check("{'u':{'notIn':['note:hr']}}", "{'u':'note:%68r'}", UNSURE);
+    check("{'u':'note:a%20b'}", "{'u':'note:a%20b'}", YES);
+    check("{'u':{'glob':'note:a%20*'}}", "{'u':'note:a%20b'}", YES);
+    check("{'u':{'glob':'Fix: *'}}", "{'u':'Fix: 100% of it'}", YES);
+}
+
 TEST(lists_of_choices) {
     check("{'t':{'in':['a',2]}}", "{'t':2}", YES);
     check("{'t':{'in':['a',2]}}", "{'t':'b'}", NO);
@@ -182,6 +200,7 @@ TEST(other_tests_on_a_path_see_it_resolved) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(equality_is_by_value_and_type),
+        cmocka_unit_test(another_spelling_of_a_uri_escapes_no_deny),
         cmocka_unit_test(lists_of_choices),
         cmocka_unit_test(a_missing_argument_matches_only_a_deny_with_notIn),
         cmocka_unit_test(ranges_are_exact),
