@@ -26,6 +26,31 @@ void dialogue_put_json(const Dialogue *dialogue, size_t first, Buf *out) {
     buf_putc(out, ']');
 }
 
+size_t dialogue_bytes(const Dialogue *dialogue) {
+    size_t bytes = 0;
+    VEC_EACH (turn, dialogue)
+        bytes += strlen(turn->content);
+    return bytes;
+}
+
+void dialogue_gather(Dialogue *out, const Dialogue *dialogue, bool always) {
+    SCOPED(Buf) all = {0};
+    const bool gathers = always || dialogue_bytes(dialogue) > DIALOGUE_SHORT_BYTES;
+    for (size_t i = 0; i < dialogue->count; i++) {
+        const Turn *turn = &dialogue->at[i];
+        Str content = str(turn->content);
+        if (gathers && streq(turn->role, "user")) {
+            buf_printf(&all, "%s%s", all.len ? "\n" : "", turn->content);
+            /* A short command also stays in its place, where the first reply answers it. */
+            if (i + 1 == dialogue->count)
+                content = buf_str(&all);
+            else if (i > 1 || content.len > KIB)
+                content = str("(This is in my last message.)");
+        }
+        dialogue_add(out, turn->role, content);
+    }
+}
+
 void dialogue_put_request(const Dialogue *dialogue, ReviewApi api, const char *model, Buf *out) {
     buf_putc(out, '{');
     json_add_text(out, "model", model);
@@ -58,6 +83,30 @@ static bool read_content(const Json *content, Buf *text) {
     return only_text;
 }
 
+/* Gateways pass on the words of the service behind them, in either case. */
+static bool says_refused(const Json *stop) {
+    AUTO_FREE char *word = json_cstring(stop);
+    LIST_EACH (part, LIST("refus", "filter", "safety", "guardrail", "prohibited", "block",
+                          "recitation", "spii", "sensitive", "moderat"))
+        if (word && strcasestr(word, part))
+            return true;
+    return false;
+}
+
+static bool is_refusal(const Json *choice, const Json *message, const Json *stop) {
+    const Json *refusal = json_get(message, "refusal");
+    JSON_EACH (block, json_get(message, "content"))
+        if (json_string_is(json_get(block, "type"), "refusal"))
+            return true;
+    JSON_EACH_MEMBER (kind, result, json_get(choice, "content_filter_results"))
+        if (json_is_true(json_get(result, "filtered")))
+            return true;
+    return says_refused(stop) || says_refused(json_get(choice, "native_finish_reason")) ||
+           says_refused(json_get(choice, "stop_reason")) ||
+           (refusal && !json_is(refusal, JSON_NULL) && !json_is_false(refusal) &&
+            !json_string_is(refusal, ""));
+}
+
 Answer dialogue_read_answer(ReviewApi api, Str body, Buf *text, Error *error) {
     SCOPED(JsonDoc) doc = {0};
     const Json *root = json_parse(&doc, body, error);
@@ -70,6 +119,10 @@ Answer dialogue_read_answer(ReviewApi api, Str body, Buf *text, Error *error) {
     const Json *message = anthropic ? root : json_get(choice, "message");
     const Json *stop =
         anthropic ? json_get(root, "stop_reason") : json_get(choice, "finish_reason");
+    if (is_refusal(choice, message, stop)) {
+        put_string(text, json_get(message, "refusal"));
+        return ANSWER_REFUSED;
+    }
     if (anthropic ? !json_is(json_get(root, "content"), JSON_ARRAY)
                   : !message || choices->count != 1) {
         error_set(error, "the answer does not hold one message in the shape of review.api \"%s\"",
@@ -81,14 +134,28 @@ Answer dialogue_read_answer(ReviewApi api, Str body, Buf *text, Error *error) {
         error_set(error, "it holds something other than text");
         return ANSWER_FLAWED;
     }
-    LIST_EACH (cut, LIST("length", "content_filter", "max_tokens", "refusal", "pause_turn",
-                         "model_context_window_exceeded")) {
+    LIST_EACH (cut, LIST("length", "max_tokens", "pause_turn", "model_context_window_exceeded")) {
         if (json_string_is(stop, cut)) {
             error_set(error, "it was cut short");
             return ANSWER_FLAWED;
         }
     }
     return ANSWER_TEXT;
+}
+
+static uint64_t count_of(const Json *usage, const char *key) {
+    double count = json_double(json_get(usage, key), 0);
+    return count > 0 && count < UINT32_MAX ? (uint64_t)count : 0;
+}
+
+Usage dialogue_read_usage(ReviewApi api, Str body) {
+    SCOPED(JsonDoc) doc = {0};
+    const Json *usage = json_get(json_parse(&doc, body, &(Error){0}), "usage");
+    if (api != REVIEW_ANTHROPIC)
+        return (Usage){count_of(usage, "prompt_tokens"), count_of(usage, "completion_tokens")};
+    return (Usage){count_of(usage, "input_tokens") + count_of(usage, "cache_read_input_tokens") +
+                       count_of(usage, "cache_creation_input_tokens"),
+                   count_of(usage, "output_tokens")};
 }
 
 void dialogue_read_error(Str body, Buf *message) {

@@ -4,6 +4,9 @@
 
 #include "protocol/config/config.h"
 
+/* No context is too small for this much. */
+#define DIALOGUE_SHORT_BYTES (4 * KIB)
+
 typedef struct Turn {
     const char *role;
     char *content;
@@ -13,19 +16,32 @@ typedef struct Turn {
 typedef VEC(Turn) Dialogue;
 
 void dialogue_clear(Dialogue *dialogue);
+DEFINE_SCOPED(Dialogue, dialogue_clear)
 /* `role` is not copied. */
 void dialogue_add(Dialogue *dialogue, const char *role, Str content);
 /* As a JSON array of {role, content}, from turn `first`. */
 void dialogue_put_json(const Dialogue *dialogue, size_t first, Buf *out);
+size_t dialogue_bytes(const Dialogue *dialogue);
+/* Copies it as it is to be sent. A server drops old turns to make room, but never the last. So
+ * unless it is short, or with `always`, all of the user's turns are gathered in the last one. */
+void dialogue_gather(Dialogue *out, const Dialogue *dialogue, bool always);
 void dialogue_put_request(const Dialogue *dialogue, ReviewApi api, const char *model, Buf *out);
 
 typedef enum Answer {
     ANSWER_TEXT,
     ANSWER_FLAWED, /* cut short, or more than text: the model may try again */
+    ANSWER_REFUSED, /* by the model or by a filter: asking again would only wear that down */
     ANSWER_BROKEN, /* not that API's answer at all */
 } Answer;
 
 /* Appends what the model said to `text`. */
 Answer dialogue_read_answer(ReviewApi api, Str body, Buf *text, Error *error);
+
+/* Tokens, as the server counted them. 0 where it does not say. */
+typedef struct Usage {
+    uint64_t read, written;
+} Usage;
+
+Usage dialogue_read_usage(ReviewApi api, Str body);
 /* Appends the message in an error's body, if there is one. */
 void dialogue_read_error(Str body, Buf *message);

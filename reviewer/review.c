@@ -3,7 +3,7 @@
 #include "protocol/command/resolve.h"
 #include "protocol/json/splice.h"
 #include "protocol/runtime/clock.h"
-#include "reviewer/dialogue.h"
+#include "reviewer/coverage.h"
 #include "reviewer/prompt.h"
 #include "reviewer/reply.h"
 
@@ -26,6 +26,11 @@ struct Review {
     Dossier dossier;
     unsigned rounds, retries, calls;
     bool refused_file;
+    size_t sent_bytes;   /* in the last request */
+    Strings check_words; /* in the last request */
+    Usage usage;         /* of the last answer */
+    const char *doubt;   /* why a verdict was not taken. Later requests then have check words */
+    Usage doubted;
 
     ReviewOutcome outcome;
     const char *verdict, *risk;
@@ -86,11 +91,17 @@ static void on_answer(void *context, const Message_http_answer *answer);
 
 static void ask(Review *review, Buf *message) {
     SCOPED(Buf) body = {0};
+    SCOPED(Dialogue) sent = {0};
     if (must_conclude(review, review->calls + 1))
         buf_puts(message, "\nYou must conclude now: no more files can be read. Reply with a "
                           "verdict, or that the review is unavailable.");
     dialogue_add(&review->dialogue, "user", buf_str(message));
-    dialogue_put_request(&review->dialogue, review->api, review->request->model, &body);
+    dialogue_gather(&sent, &review->dialogue, review->doubt);
+    strings_clear(&review->check_words);
+    if (review->doubt)
+        coverage_challenge(&sent, &review->check_words);
+    review->sent_bytes = dialogue_bytes(&sent);
+    dialogue_put_request(&sent, review->api, review->request->model, &body);
     /* A little over the deadline, which then gives the clearer reason. */
     review->post = connectors_post(review->reviewer->connectors, review->request->connector,
                                    buf_str(&body), time_left(review) + 1000, on_answer, review);
@@ -121,7 +132,32 @@ static void read_files(Review *review, List paths) {
     ask(review, &message);
 }
 
-static void take_verdict(Review *review, const Reply *reply) {
+/* If it did not, the review has ended or the model has been asked again. */
+static bool had_everything(Review *review, Reply *reply) {
+    SCOPED(Buf) message = {0};
+    const bool challenged = review->doubt;
+    if (challenged ? coverage_proven(reply->reason, strings_list(&review->check_words),
+                                     review->doubted, review->usage)
+                   : !(review->doubt = coverage_doubt(review->sent_bytes, review->usage)))
+        return true;
+    if (challenged || review->calls == REVIEW_MOST_CALLS) {
+        give_up(review,
+                "the model did not show that it had the command and all the evidence, %zu bytes, "
+                "and %s. Give it a larger context: OLLAMA_CONTEXT_LENGTH for Ollama, --ctx-size "
+                "for llama.cpp",
+                review->sent_bytes, review->doubt);
+        return false;
+    }
+    review->doubted = review->usage;
+    buf_puts(&message, "Read all of this once more, and give your verdict.");
+    ask(review, &message);
+    return false;
+}
+
+static void take_verdict(Review *review, Reply *reply) {
+    /* Any other verdict lets nothing run. */
+    if (reply->safe && reply->risk <= RISK_MEDIUM && !had_everything(review, reply))
+        return;
     const char *unread = review->refused_file        ? "a file that it asked for was refused"
                          : review->prompter.redacted ? "text that looks secret was kept from it"
                                                      : NULL;
@@ -183,8 +219,12 @@ static void on_answer(void *context, const Message_http_answer *answer) {
                 text.len ? ": " : "", buf_text(&text));
     } else {
         Answer read = dialogue_read_answer(review->api, answer->body, &text, &error);
+        review->usage = dialogue_read_usage(review->api, answer->body);
         if (read == ANSWER_BROKEN)
             give_up(review, "%s", error.text);
+        else if (read == ANSWER_REFUSED)
+            give_up(review, "the model, or a filter before it, refused to judge it%s%s",
+                    text.len ? ": " : "", buf_text(&text));
         else
             take_text(review, read, buf_str(&text), &error);
     }
@@ -236,6 +276,7 @@ void review_free(Review *review) {
         give_up(review, "the call ended before the review did");
     timer_free(review->timer);
     dialogue_clear(&review->dialogue);
+    strings_clear(&review->check_words);
     dossier_clear(&review->dossier);
     buf_clear(&review->reason);
     free(review->cwd);
