@@ -4,8 +4,7 @@
 
 /* A lower count is a placeholder, or leaves out what was cached: the instructions alone are more. */
 #define LEAST_TRUE_COUNT 256
-/* This much text fits the smallest context that a server has by default, 2,048 tokens. */
-#define MOST_UNCOUNTED_BYTES (6 * KIB)
+#define LEAST_COMPARED_BYTES (4 * KIB)
 #define SMALLEST_CONTEXT 2048
 /* Servers cut to their context's size or to half of it, give or take the few tokens they keep. */
 #define CUT_SLACK 5
@@ -25,9 +24,9 @@ static bool passes_a_power_of_two(Usage usage) {
 
 const char *coverage_doubt(size_t bytes, Usage usage) {
     if (usage.read < LEAST_TRUE_COUNT)
-        return bytes > MOST_UNCOUNTED_BYTES ? "its server does not say how much it read" : NULL;
+        return bytes > DIALOGUE_SHORT_BYTES ? "its server does not say how much it read" : NULL;
     /* Prose takes a little over 4 bytes a token, and code takes less. */
-    if (bytes > DIALOGUE_SHORT_BYTES && usage.read * 9 < bytes * 2)
+    if (bytes > LEAST_COMPARED_BYTES && usage.read * 9 < bytes * 2)
         return "its server counted too few tokens for that much text";
     if (is_near_multiple(usage.read, 512) ||
         (usage.read > SMALLEST_CONTEXT / 2 && is_near_multiple(usage.read, 500)))

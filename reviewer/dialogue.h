@@ -4,8 +4,8 @@
 
 #include "protocol/config/config.h"
 
-/* No context is too small for this much. */
-#define DIALOGUE_SHORT_BYTES (4 * KIB)
+/* This much text fits the smallest context that a server has by default, 2,048 tokens. */
+#define DIALOGUE_SHORT_BYTES (6 * KIB)
 
 typedef struct Turn {
     const char *role;

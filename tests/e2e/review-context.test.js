@@ -22,7 +22,7 @@ function behind(model, { context, cut = CUTS.start, counts = true }) {
     const text = tokens(whole) > context ? cut(whole, context * 4) : whole;
     const words = [...text.matchAll(/\[\[check (\w{6})]]/g)].map((found) => found[1]);
     const answer = JSON.parse(model.envelope({ ...SAFE, reason: ['fine', ...words].join(' ') }));
-    if (counts) answer.usage = { prompt_tokens: tokens(text), input_tokens: tokens(text) };
+    answer.usage = counts ? { prompt_tokens: tokens(text), input_tokens: tokens(text) } : undefined;
     response.end(JSON.stringify(answer));
   };
 }
@@ -32,13 +32,13 @@ for (const api of APIS) {
     const model = await site.model(api);
     const agent = await site.agent();
     // The first is only just too long.
-    for (const lines of [800, 4000])
+    for (const lines of [790, 4000])
       for (const cut of Object.values(CUTS))
         for (const counts of [true, false]) {
           site.write('big.sh', script(lines));
           const server = behind(model, { context: 4096, cut, counts });
           model.script(read('big.sh'), server, server);
-          assertAsked(await agent.run(COMMAND), /did not show that it had the command/);
+          assertAsked(await agent.command(COMMAND), /did not show that it had the command/);
           assert.equal(model.requests.length, 3);
         }
   });
@@ -50,7 +50,7 @@ for (const api of APIS) {
     for (const counts of [true, false]) {
       const server = behind(model, { context: 100_000, counts });
       model.script(read('big.sh'), server, server);
-      assertOk(await agent.run(COMMAND));
+      assertOk(await agent.command(COMMAND));
       assert.ok(model.requests.length === 3 || counts);
     }
   });
@@ -60,10 +60,10 @@ scenario('the last message alone has the command and all the evidence', async (s
   const model = await site.model('openai');
   const agent = await site.agent();
   site.write('big.sh', '. ./more.sh # marmot\n');
-  site.write('more.sh', script(200));
+  site.write('more.sh', script(400));
   model.script(read('big.sh'), read('more.sh'), SAFE);
-  await agent.run(COMMAND);
-  for (const part of [COMMAND, 'marmot', script(200)]) assert.ok(model.told(2).includes(part));
+  await agent.command(COMMAND);
+  for (const part of [COMMAND, 'marmot', script(400)]) assert.ok(model.told(2).includes(part));
 });
 
 const content = JSON.stringify(SAFE);
@@ -91,7 +91,7 @@ for (const api of APIS) {
     const agent = await site.agent();
     for (const refusal of REFUSALS[api]) {
       model.script((response) => void response.end(JSON.stringify(refusal)), SAFE);
-      assertAsked(await agent.run('touch made'), /refused to judge/);
+      assertAsked(await agent.command('touch made'), /refused to judge/);
       assert.equal(model.requests.length, 1);
     }
   });

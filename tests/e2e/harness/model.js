@@ -28,6 +28,13 @@ const ENVELOPES = {
   }),
 };
 
+// As a server with room to spare counts: never a round number, which would look like a full context.
+function usageOf(request) {
+  let tokens = Math.ceil(Buffer.byteLength(request) / 3);
+  while ([500, 512].some((step) => (tokens + 8) % step <= 16)) tokens++;
+  return { prompt_tokens: tokens, input_tokens: tokens };
+}
+
 export const APIS = Object.keys(ENVELOPES);
 
 export class Model {
@@ -54,9 +61,10 @@ export class Model {
     this.#replies = replies;
   }
 
-  envelope(reply, cut = false) {
+  envelope(reply, cut = false, request = this.requests.at(-1)) {
     const content = typeof reply === 'string' ? reply : JSON.stringify(reply);
-    return JSON.stringify(ENVELOPES[this.api](content, cut));
+    const usage = usageOf(request?.raw ?? '');
+    return JSON.stringify({ ...ENVELOPES[this.api](content, cut), usage });
   }
 
   async #serve(request, response) {
@@ -68,7 +76,7 @@ export class Model {
     const next = this.#replies.shift();
     if (next === undefined) return void response.writeHead(500).end('{"error":"no script"}');
     const reply = typeof next === 'function' ? await next(response) : next;
-    if (reply !== undefined) response.end(this.envelope(reply));
+    if (reply !== undefined) response.end(this.envelope(reply, false, seen));
   }
 
   // The newest message of a request; by default, of the last.
