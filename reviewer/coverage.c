@@ -2,7 +2,8 @@
 
 #include "protocol/runtime/digest.h"
 
-/* A lower count is a placeholder, or leaves out what was cached: the instructions alone are more. */
+/* A lower count is a placeholder, or leaves out what was cached: the instructions alone are more.
+ */
 #define LEAST_TRUE_COUNT 256
 #define LEAST_COMPARED_BYTES (4 * KIB)
 #define SMALLEST_CONTEXT 2048

@@ -29,9 +29,9 @@ void dialogue_put_request(const Dialogue *dialogue, ReviewApi api, const char *m
 
 typedef enum Answer {
     ANSWER_TEXT,
-    ANSWER_FLAWED, /* cut short, or more than text: the model may try again */
+    ANSWER_FLAWED,  /* cut short, or more than text: the model may try again */
     ANSWER_REFUSED, /* by the model or by a filter: asking again would only wear that down */
-    ANSWER_BROKEN, /* not that API's answer at all */
+    ANSWER_BROKEN,  /* not that API's answer at all */
 } Answer;
 
 /* Appends what the model said to `text`. */

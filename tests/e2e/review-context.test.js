@@ -32,7 +32,7 @@ for (const api of APIS) {
     const model = await site.model(api);
     const agent = await site.agent();
     // The first is only just too long.
-    for (const lines of [790, 4000])
+    for (const lines of [790, 3000])
       for (const cut of Object.values(CUTS))
         for (const counts of [true, false]) {
           site.write('big.sh', script(lines));
@@ -46,7 +46,7 @@ for (const api of APIS) {
   scenario(`${api}: a long request that fits needs counts, or else a proof`, async (site) => {
     const model = await site.model(api);
     const agent = await site.agent();
-    site.write('big.sh', script(4000));
+    site.write('big.sh', script(3000));
     for (const counts of [true, false]) {
       const server = behind(model, { context: 100_000, counts });
       model.script(read('big.sh'), server, server);

@@ -51,7 +51,7 @@ for (const [bound, [within, past]] of Object.entries(BOUNDS)) {
     ask(past);
     assertAsked(await agent.command('touch past'), /refused/);
     assert.match(model.told(), /is refused/);
-    assert.doesNotMatch(model.told(), /UNTRUSTED/, 'no part of the file is sent');
+    assert.equal(model.told().split('BEGIN UNTRUSTED').length, past.length + 1, 'none of it is sent');
     assert.deepEqual(states(await lastReview(site)), [
       'absent',
       ...past.slice(1).fill('read'),
