@@ -48,10 +48,15 @@ static const Group built_in[] = {
         "~/.config/gh", "~/.config/glab-cli", "~/.config/git/credentials", "~/.pgpass", "~/.my.cnf",
         "~/.password-store", "~/.local/share/keyrings", "~/.config/sops", "~/.mozilla",
         "~/.config/google-chrome", "~/.config/chromium", "~/.*_history",
-        "~/.claude.json*", "~/.claude/.credentials.json", "~/.codex/auth.json",
-        "~/.gemini/oauth_creds.json", "~/.gemini/mcp-oauth-tokens*", "~/.gemini/.env",
-        "~/.local/share/opencode/auth.json",
-        "~/.config/github-copilot", "~/.mcp-auth")},
+        "~/.claude.json*", "~/.claude/.claude.json*", "~/.claude/.credentials.json",
+        "~/.claude/backups", "~/.claude/ide", "~/.config/anthropic",
+        ".codex/.env", ".codex/auth.json", ".codex/.credentials.json", "~/.codex/secrets",
+        "~/.codex/shell_snapshots",
+        ".gemini/.env", ".gemini/gemini-credentials.json", "~/.gemini/oauth_creds.json",
+        "~/.gemini/*-oauth-tokens*", "~/.gemini/extensions/*/.env", "~/.cache/.gemini",
+        "~/.local/share/opencode/auth.json", "~/.local/share/opencode/mcp-auth.json",
+        "~/.config/cursor/auth.json", "~/.config/github-copilot", "~/.copilot/config.json",
+        "~/.mcp-auth")},
 
     {"system secrets", HIDDEN, PATTERNS(
         "/etc/shadow*", "/etc/gshadow*", "/etc/security/opasswd", "/etc/sudoers*",
@@ -89,15 +94,43 @@ static const Group built_in[] = {
     {"git's hooks and settings", READ_ONLY | UNMOUNTED | LEAF, PATTERNS(
         ".git", ".git/worktrees/*/commondir")},
 
+    /* Whatever names a program to start, or says what may start unasked. Skills, commands and
+     * subagents can hold hooks, servers and shell lines. The agents' folders are not listed whole,
+     * since they also hold worktrees and plans. */
     {"agents' and editors' settings", READ_ONLY, PATTERNS(
-        ".mcp.json", ".claude/settings.json", ".claude/settings.local.json", ".claude/hooks",
-        ".codex/config.toml", ".codex/hooks.json", ".gemini/settings.json", "opencode.json",
-        "opencode.jsonc", ".opencode/plugin*", ".opencode/tool*", ".cursor/mcp.json",
-        ".cursor/hooks.json", ".vscode/mcp.json", ".vscode/settings.json", ".vscode/tasks.json",
-        ".zed/settings.json", ".zed/tasks.json", ".roo/mcp.json", ".kiro/settings/mcp.json",
-        "~/.claude/plugins", "~/.gemini/extensions", "~/.config/opencode", "~/.config/Claude",
-        "~/.config/Code*/User", "~/.config/Cursor/User", "~/.config/zed",
-        "~/.codeium/windsurf/mcp_config.json", "~/.copilot/mcp-config.json")},
+        ".mcp.json", ".agents/skills", ".agents/plugins",
+
+        ".claude/settings.json", ".claude/settings.local.json", ".claude/launch.json",
+        ".claude/scheduled_tasks.json", ".claude/hooks", ".claude/agents", ".claude/skills",
+        ".claude/commands", ".claude/plugins", ".claude/workflows", ".claude/routines",
+        ".claude/dev-mods", "~/.claude/remote-settings.json", "~/.claude/shell-snapshots",
+        "~/.claude/session-env", "~/.claude/jobs", "~/.claude/daemon", "~/.claude/daemon.json",
+        "~/.claude/local", "~/.local/share/claude", "~/.config/Claude",
+
+        ".codex/*.toml", ".codex/hooks.json", ".codex/hooks", ".codex/rules", ".codex/agents",
+        ".codex/skills", ".codex/plugins", ".codex/environments", "~/.codex/packages",
+
+        ".gemini/settings.json", ".gemini/hooks", ".gemini/agents", ".gemini/skills",
+        ".gemini/commands", ".gemini/policies", ".gemini/extensions", ".gemini/sandbox*",
+        "~/.gemini/trustedFolders.json", "~/.gemini/trusted_hooks.json",
+        "~/.gemini/policy_integrity.json", "~/.gemini/acknowledgments", "~/.gemini/tmp/bin",
+
+        "opencode.json", "opencode.jsonc", "tui.json", "tui.jsonc", ".opencode/opencode.json*",
+        ".opencode/tui.json*", ".opencode/plugin*", ".opencode/tool*", ".opencode/agent*",
+        ".opencode/mode*", ".opencode/command*", ".opencode/skill*", "~/.opencode/bin",
+        "~/.config/opencode", "~/.cache/opencode", "~/.local/share/opencode/bin",
+
+        ".cursor/*.json", ".cursor/hooks", ".cursor/agents", ".cursor/skills", ".cursor/commands",
+        ".cursor/plugins", "~/.cursor/extensions", "~/.config/Cursor/User",
+
+        ".vscode/mcp.json", ".vscode/settings.json", ".vscode/tasks.json", ".vscode/launch.json",
+        "*.code-workspace", ".devcontainer.json", ".devcontainer/devcontainer.json",
+        ".devcontainer/*/devcontainer.json", ".github/hooks", ".github/agents", ".github/skills",
+        "~/.vscode/extensions", "~/.vscode-server", "~/.config/Code*/User",
+        "~/.copilot/mcp-config.json", "~/.copilot/hooks", "~/.copilot/agents", "~/.copilot/skills",
+
+        ".zed/settings.json", ".zed/tasks.json", "~/.config/zed", ".roo/mcp.json",
+        ".kiro/settings/mcp.json", "~/.codeium/windsurf/mcp_config.json")},
 };
 // clang-format on
 

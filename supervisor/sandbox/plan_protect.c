@@ -58,8 +58,12 @@ static bool check_closed(const Plan *plan, const char *folder, Error *error) {
 
 static void note_absent(Plan *plan, const char *path, const char *below) {
     const char *name = path_name(*below ? below : path);
-    /* A new .env holds only what the command knew, and setting projects up makes one. */
-    if (!plan_writable(plan, path) || streq(name, ".env") || starts_with(name, ".env."))
+    /* A new .env holds only what the command knew, and setting projects up makes one. But an
+     * agent takes its own variables from the one in its folder, and some of those name programs. */
+    const bool for_agent =
+        path_ends_with(path, "/.gemini/.env") || path_ends_with(path, "/.codex/.env");
+    if (!plan_writable(plan, path) ||
+        (!for_agent && (streq(name, ".env") || starts_with(name, ".env."))))
         return;
     strings_add(&plan->absent, path);
     strings_add(&plan->below, below);

@@ -4,8 +4,8 @@
 //   const agent = await realAgent(site, context, 'claude');
 //   const [listing] = await agent.underRun(agent.shell('ls'));
 //
-// Codex is too large to install for every test run. To try it, install it somewhere, and set
-// AGENT_MODULES to that node_modules.
+// Codex and opencode are too large to install for every test run. To try them, install them
+// somewhere, and set AGENT_MODULES to that node_modules.
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
 import fs from 'node:fs';
@@ -59,6 +59,13 @@ const KINDS = {
     }),
     mcp: (name, input) => ({ namespace: 'mcp__postern', name, input }),
   },
+  opencode: {
+    program: `${MORE_MODULES}/opencode-ai/bin/opencode.exe`,
+    args: ['run', '--model', 'anthropic/claude-sonnet-4-5', PROMPT],
+    env: (url) => ({ ANTHROPIC_BASE_URL: `${url}/v1`, ANTHROPIC_API_KEY: API_KEY }),
+    shell: (command) => ({ name: 'bash', input: { command, description: 'A step' } }),
+    mcp: (tool, input) => ({ name: `postern_${tool}`, input }),
+  },
 };
 
 // False, or the reason to skip a test of this agent.
@@ -90,15 +97,21 @@ export async function realAgent(site, context, name) {
       if (file) site.write(path.join(site.home, file), text);
     },
 
-    // Runs the agent to its end, and returns what the model was told of each step.
-    async underRun(...steps) {
+    // Runs the agent to its end, with `before` and `after` around its usual arguments.
+    async attempt(steps, { before = [], after = [] } = {}) {
       model.script(...steps);
       const options = { through: network.through, env: kind.env(url) };
-      const child = site.spawn(['run', '--', kind.program, ...kind.args], options);
+      const child = site.spawn(['run', '--', kind.program, ...before, ...kind.args, ...after], options);
       child.stdin.end();
       let output = '';
       for (const stream of [child.stdout, child.stderr]) stream.on('data', (b) => (output += b));
       const [code] = await once(child, 'close', { signal: context.signal });
+      return { code, output };
+    },
+
+    // The same where it must succeed. Returns what the model was told of each step.
+    async underRun(...steps) {
+      const { code, output } = await this.attempt(steps);
       assert.equal(code, 0, output);
       assert.equal(model.results.length, steps.length, output);
       return model.results;

@@ -12,6 +12,9 @@ FUZZ(input) {
     toml_omit(&without_top, text, LIST("mcp_servers"), false);
     toml_omit(&without_any, text, LIST("mcp_servers"), true);
     assert(without_any.len <= without_top.len && without_top.len <= all.len);
-    assert(strstr(buf_text(&all), "mcp_servers") || without_any.len == all.len);
+    assert(strstr(buf_text(&all), "mcp_servers") || strchr(buf_text(&all), '\\') ||
+           without_any.len == all.len);
     assert(!starts_with(buf_text(&without_top), "\n[mcp_servers."));
+    SCOPED(Buf) json = {0};
+    assert(!toml_to_json(&json, buf_text(&all), &(Error){0}) || json.at[0] == '{');
 }
