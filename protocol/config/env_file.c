@@ -2,7 +2,7 @@
 
 #include <ctype.h>
 
-#define BLANKS " \t\r"
+#define BLANKS " \t"
 
 /* Returns what follows the closing quote, or NULL if there is none. */
 static const char *read_quoted(const char *at, Buf *out) {
@@ -12,7 +12,7 @@ static const char *read_quoted(const char *at, Buf *out) {
             return NULL;
         if (quote == '"' && *at == '\\' && at[1] && strchr("n\"\\", at[1]))
             buf_putc(out, *++at == 'n' ? '\n' : *at);
-        else if (!starts_with(at, "\r\n"))
+        else
             buf_putc(out, *at);
     }
     return at + 1;
@@ -34,8 +34,8 @@ static const char *read_bare(const char *at, Buf *out) {
 /* Returns where the setting ends, or NULL if there is none at `at`. */
 static const char *read_setting(const char *at, Strings *settings) {
     SCOPED(Buf) setting = {0};
-    if (starts_with(at, "export "))
-        at += strlen("export ") + strspn(at + strlen("export "), BLANKS);
+    if (starts_with(at, "export ") || starts_with(at, "export\t"))
+        at += strlen("export") + strspn(at + strlen("export"), BLANKS);
     while (isalnum((unsigned char)*at) || (*at && strchr("_.-", *at)))
         buf_putc(&setting, *at++);
     at += strspn(at, BLANKS);
@@ -53,7 +53,17 @@ static const char *read_setting(const char *at, Strings *settings) {
     return at;
 }
 
-bool env_file_parse(const char *text, Strings *settings, Error *error) {
+static char *with_lf_line_ends(const char *text) {
+    char *copy = xstrdup(text), *to = copy;
+    for (const char *at = text; *at; at++)
+        if (!starts_with(at, "\r\n"))
+            *to++ = *at == '\r' ? '\n' : *at;
+    *to = '\0';
+    return copy;
+}
+
+bool env_file_parse(const char *saved, Strings *settings, Error *error) {
+    AUTO_FREE char *text = with_lf_line_ends(saved);
     for (const char *at = text; *(at += strspn(at, BLANKS "\n"));) {
         const char *end = *at == '#' ? at : read_setting(at, settings);
         if (!end) {

@@ -4,4 +4,4 @@
 #include "protocol/runtime/text.h"
 
 /* Appends each as NAME=VALUE. An error names a line, and nothing that is on it. */
-bool env_file_parse(const char *text, Strings *settings, Error *error);
+bool env_file_parse(const char *saved, Strings *settings, Error *error);

@@ -10,6 +10,8 @@ FUZZ(input) {
     LIST_EACH (setting, strings_list(&settings))
         assert(strchr(setting, '=') && setting[0] != '=');
 
+    if (strchr(text, '\r')) /* it is a line end, also between quotes */
+        return;
     SCOPED(Buf) line = {0};
     SCOPED(Strings) quoted = {0};
     buf_puts(&line, "A=\"");

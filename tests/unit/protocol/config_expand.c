@@ -128,7 +128,13 @@ TEST(env_goes_on_top_of_an_env_file) {
                    "'env': {'F': 1, 'G': null, 'H': '$T', 'I': '$NO'}");
     assert_list(&out.env, LIST("A=one two", "B=x\ny\nz", "C=${T}\\n", "D=a#b", "E=", "F=1", "H=tee",
                                "I=$NO"));
-    write_bytes("home/app/.env", str("A=1\nB=\"hunter22\n"));
+    LIST_EACH (end, LIST("\n", "\r\n", "\r", "\r\r\n")) {
+        AUTO_FREE char *saved = xprintf("# note%sA=1%sexport\tB='2' # why%sC=3", end, end, end);
+        write_bytes("home/app/.env", str(saved));
+        SCOPED(Expanded) read = expanded("'envFile': '.env'");
+        assert_list(&read.env, LIST("A=1", "B=2", "C=3"));
+    }
+    write_bytes("home/app/.env", str("A=1\rB=\"hunter22\r"));
     assert_off("'envFile': '.env'", "envFile: .env: line 2 is not NAME=VALUE");
     assert_off("'envFile': 'none'", "envFile: none: cannot open it");
 }
