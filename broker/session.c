@@ -34,10 +34,12 @@ Buf *session_output(Session *session, Lane lane) {
     Buf *out = session->lanes.context ? session->lanes.output(session->lanes.context, lane) : NULL;
     if (out)
         return out;
-    if (session->stream && stream_queued(session->stream) > most_unread())
+    if (session->stream) {
+        session->overrun |= stream_queued(session->stream) > most_unread();
+        if (!session->overrun)
+            return stream_output(session->stream);
         timer_start(session->stall, 0);
-    else if (session->stream)
-        return stream_output(session->stream);
+    }
     buf_clear(&nowhere);
     return &nowhere;
 }
@@ -158,7 +160,7 @@ static void on_input_ended(void *context) {
 
 static void on_wrote(void *context) {
     Session *session = context;
-    if (stream_queued(session->stream) <= most_unread())
+    if (!session->overrun && stream_queued(session->stream) <= most_unread())
         timer_stop(session->stall);
     session_note_room(session);
 }

@@ -68,6 +68,7 @@ typedef struct Session {
     Lanes lanes;
     JsonDoc doc;
     bool reading, held_back, started_servers, input_ended;
+    bool overrun; /* output was left out, so it is about to be dropped */
     char *ending; /* why it closes once its output is written */
     Timer *wake, *stall;
     uint64_t opened_ms;

@@ -2,6 +2,9 @@
 
 /* After the agent's input has ended, a call that was sent or waits for a person gets this long. */
 #define GRACE_MS 1500
+/* How long past its limit a call waits for a long reply that has begun to arrive. */
+#define MAX_ARRIVAL_MS 5000
+#define ARRIVAL_LOOK_MS 100
 
 static Step explain_or_refuse(Call *call) {
     const Decision *decision = &call->permit.decision;
@@ -48,24 +51,30 @@ static void call_limit(Call *call, Deadline deadline, uint64_t ms) {
     call->due_ms[deadline] = ms ? clock_ms() + ms : 0;
 }
 
+/* By the timer and not the clock, since only the timer lets waiting input go first. */
+static bool is_due(const Call *call, Deadline deadline) {
+    return call->due_ms[deadline] && call->fired_ms >= call->due_ms[deadline];
+}
+
 bool call_waited(Call *call, uint64_t ms) {
     if (!call->due_ms[DEADLINE_STAGE])
         call_limit(call, DEADLINE_STAGE, MAX(ms, 1));
-    return clock_ms() >= call->due_ms[DEADLINE_STAGE];
+    return is_due(call, DEADLINE_STAGE);
 }
 
 static void arm(Call *call) {
     uint64_t due = 0, now = clock_ms();
     bool unattended =
         call->session->input_ended && (!call->session->batch || call->due_ms[DEADLINE_INPUT]);
-    if (unattended && !call->due_ms[DEADLINE_GRACE] &&
+    if (unattended && !call->stopping && !call->due_ms[DEADLINE_GRACE] &&
         (has_left(call) || call->consent.asking != ASKING_NOBODY))
         call_limit(call, DEADLINE_GRACE, GRACE_MS);
     for (Deadline each = 0; each < DEADLINES; each++)
         if (call->due_ms[each] && (!due || call->due_ms[each] < due))
             due = call->due_ms[each];
-    if (due)
+    if (due && (due != call->armed_ms || !timer_running(call->timer)))
         timer_start(call->timer, due > now ? due - now : 1);
+    call->armed_ms = due;
 }
 
 void call_rewind(Call *call) {
@@ -130,8 +139,11 @@ void call_await_input(Call *call, bool waiting) {
 }
 
 static Step stop(Call *call, Status status, const char *words) {
+    if (call->stopping)
+        return STEP_ENDED;
     memset(call->due_ms, 0, sizeof(call->due_ms));
     if (call->command && command_stop(call, status, words)) {
+        call->stopping = true;
         call_advance(call);
         return STEP_ENDED;
     }
@@ -182,12 +194,19 @@ void call_interrupt(Call *call, const char *reason) {
         stop(call, STATUS_CANCELLED, words);
 }
 
-static bool is_due(const Call *call, Deadline deadline) {
-    return call->due_ms[deadline] && clock_ms() >= call->due_ms[deadline];
+static bool reply_may_be_arriving(const Call *call) {
+    const Stream *stream = call->request ? call->upstream->stream : NULL;
+    return stream && stream_is_receiving(stream);
 }
 
 static void on_timer(void *context) {
     Call *call = context;
+    if (reply_may_be_arriving(call) && call->arrival_ms < MAX_ARRIVAL_MS) {
+        call->arrival_ms += ARRIVAL_LOOK_MS;
+        timer_start(call->timer, ARRIVAL_LOOK_MS);
+        return;
+    }
+    call->fired_ms = clock_ms();
     if (is_due(call, DEADLINE_RUN))
         call_time_out(call, "run", call->timeouts.run);
     else if (is_due(call, DEADLINE_CALL))

@@ -138,6 +138,9 @@ struct Call {
     bool unwrapped, wanted, validated, may_write;
     uint64_t due_ms[DEADLINES];
     Timer *timer;
+    uint64_t armed_ms, fired_ms; /* the deadline that `timer` runs to, and when it last fired */
+    uint64_t arrival_ms;         /* how long it has held back for a reply that is arriving */
+    bool stopping;               /* its command was told to end, and only that is awaited */
     StoreWait *store_wait;
     const char *refused_by; /* the check that ended it before any decision */
     Permit permit;

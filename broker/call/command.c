@@ -195,6 +195,8 @@ static void take_end(Call *call, const Message_process_ended *ended) {
     tap_free(steal(&command->out.tap));
     tap_free(steal(&command->err.tap));
     call->sent = ended->ran;
+    if (ended->by_itself) /* only the news of that was late */
+        free(steal(&command->stop_words));
     if (ended->ran) {
         finish(call, ended);
     } else if (command->stop_words) {
@@ -267,6 +269,7 @@ Step command_run(Call *call) {
         call->timeouts.call = MAX((uint64_t)asked_ms, 1);
     command->started = call->sent = true;
     link_send(broker.supervisor, command_start, .id = command->question.id,
+              .session = call->session->id,
               .elicited = consent_is_given(call) && call->consent.via &&
                           streq(call->consent.via, CONSENT_VIA_CLIENT));
     call_note_sending(call);

@@ -3,6 +3,7 @@
 #include "broker/connector/multi.h"
 #include "broker/connector/trust.h"
 #include "broker/connector/url.h"
+#include "protocol/runtime/clock.h"
 
 #include <strings.h>
 
@@ -26,7 +27,8 @@ struct HttpRequest {
     HttpClient *client;
     CURL *easy;
     struct curl_slist *headers;
-    HttpAsk ask; /* but for what it points to */
+    HttpAsk ask;     /* but for what it points to */
+    Timer *deadline; /* libcurl's own would fire without a look at what has arrived */
     char *url;
     Buf answer, session, challenge;
     size_t header_bytes;
@@ -50,6 +52,7 @@ void http_cancel(HttpRequest *request) {
         TAILQ_REMOVE(&request->client->streaming, request, entry);
     curl_multi_remove_handle(request->client->multi.handle, request->easy);
     curl_easy_cleanup(request->easy);
+    timer_free(request->deadline);
     curl_slist_free_all(request->headers);
     buf_clear(&request->answer);
     buf_clear(&request->session);
@@ -112,6 +115,10 @@ static void finish(HttpRequest *request, CURLcode result) {
     }
     request->ask.done(request->ask.context, &answer);
     http_cancel(request);
+}
+
+static void on_deadline(void *request) {
+    finish(request, CURLE_OPERATION_TIMEDOUT);
 }
 
 static void after_turn(void *context) {
@@ -262,7 +269,6 @@ static bool set_options(HttpRequest *request, const HttpAsk *ask) {
     } else {
         failed |= curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, ask->method);
     }
-    failed |= curl_easy_setopt(easy, CURLOPT_TIMEOUT_MS, (long)MIN(ask->timeout_ms, INT32_MAX));
     if (ask->once)
         failed |= curl_easy_setopt(easy, CURLOPT_MAXAGE_CONN, MOST_IDLE_S);
     failed |= curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
@@ -299,7 +305,10 @@ HttpRequest *http_send(HttpClient *client, const HttpAsk *ask, Error *error) {
                              .easy = must(curl_easy_init()),
                              .ask = *ask,
                              .url = xstrdup(ask->url),
+                             .deadline = timer_new(on_deadline, request),
                              .is_get = streq(ask->method, "GET")};
+    if (ask->timeout_ms)
+        timer_start(request->deadline, ask->timeout_ms);
     /* Waiting for a "100 Continue" that many servers never send costs a second. */
     request->headers = must(curl_slist_append(NULL, "Expect:"));
     LIST_EACH (header, ask->headers)

@@ -12,6 +12,8 @@
 #define LARGE_BUFFER_MS 1000
 /* More than a pipe holds, and a bound if something still writes to it. */
 #define MOST_LAST_READS 32
+/* A line that gains less than READ_BYTES in this time only trickles. */
+#define RECEIVING_MS 250
 
 struct Stream {
     int in_fd, out_fd;
@@ -21,6 +23,7 @@ struct Stream {
 
     Buf in;
     size_t line_start, scanned;
+    uint64_t grown_ms; /* when a long line last passed a multiple of READ_BYTES */
     Sniff *skipping;
     bool skip_reported;
     bool at_end, end_reported, paused, dispatching, freed;
@@ -99,6 +102,8 @@ static bool take_line(Stream *stream) {
 
 static bool read_some(Stream *stream) {
     ssize_t got = read(stream->in_fd, buf_reserve(&stream->in, READ_BYTES), READ_BYTES);
+    if (got > 0 && (stream->in.len + (size_t)got) / READ_BYTES > stream->in.len / READ_BYTES)
+        stream->grown_ms = clock_ms();
     if (got > 0)
         buf_resize(&stream->in, stream->in.len + (size_t)got);
     else if (got == 0 || (errno != EAGAIN && errno != EINTR))
@@ -136,6 +141,10 @@ void stream_read_rest(Stream *stream) {
     take_lines(stream);
     if (stream->freed)
         stream_free(stream);
+}
+
+bool stream_is_receiving(const Stream *stream) {
+    return stream->in.len > 0 && clock_ms() - stream->grown_ms < RECEIVING_MS;
 }
 
 void stream_pause(Stream *stream, bool paused) {

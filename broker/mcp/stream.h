@@ -27,6 +27,8 @@ void stream_free(Stream *stream);
 void stream_pause(Stream *stream, bool paused);
 /* Hands over what can be read right now. */
 void stream_read_rest(Stream *stream);
+/* Whether a long line is coming in at this moment, and at speed. */
+bool stream_is_receiving(const Stream *stream);
 
 /* Where to append whole lines. They are written once the loop has served what is ready. */
 Buf *stream_output(Stream *stream);

@@ -4,11 +4,21 @@
 #include <stdio.h>
 #include <time.h>
 
+/* A timer that is this late shows that the process was not running. */
+#define STALL_MS 250
+#define MAX_CATCH_UP_MS 1000
+/* Shorter timers pace work, and give up on nothing. */
+#define MIN_DEADLINE_MS 100
+
 struct Timer {
     struct event event;
     void (*fire)(void *context);
     void *context;
+    uint64_t due_ms; /* 0 once it may fire */
+    bool is_deadline;
 };
+
+static uint64_t caught_up_ms; /* when the last stall has been made up for */
 
 static uint64_t read_us(clockid_t clock) {
     struct timespec now;
@@ -49,9 +59,22 @@ struct event_base *loop(void) {
     return base;
 }
 
+static void timer_add(Timer *timer, uint64_t ms) {
+    event_add(&timer->event, &(struct timeval){(time_t)(ms / 1000), (long)(ms % 1000) * 1000});
+}
+
+/* After SIGCONT epoll returns EINTR and no events, and libevent goes straight to its timers. */
 static void timer_fire(evutil_socket_t fd UNUSED, short what UNUSED, void *argument) {
     Timer *timer = argument;
-    timer->fire(timer->context);
+    if (!timer->due_ms) {
+        timer->fire(timer->context);
+        return;
+    }
+    const uint64_t now = clock_ms(), late = now - MIN(now, timer->due_ms);
+    if (late >= STALL_MS)
+        caught_up_ms = MAX(caught_up_ms, now + MIN(late, MAX_CATCH_UP_MS));
+    timer->due_ms = 0;
+    timer_add(timer, timer->is_deadline && caught_up_ms > now ? caught_up_ms - now : 0);
 }
 
 Timer *timer_new(void (*fire)(void *context), void *context) {
@@ -70,15 +93,18 @@ void timer_free(Timer *timer) {
 
 void timer_start(Timer *timer, uint64_t ms) {
     timer_stop(timer);
+    timer->due_ms = ms ? clock_ms() + ms : 0;
+    timer->is_deadline = ms >= MIN_DEADLINE_MS;
     if (ms == 0)
         event_active(&timer->event, EV_TIMEOUT, 0);
     else
-        event_add(&timer->event, &(struct timeval){(time_t)(ms / 1000), (long)(ms % 1000) * 1000});
+        timer_add(timer, ms);
 }
 
 void timer_yield(Timer *timer) {
     timer_stop(timer);
-    event_add(&timer->event, &(struct timeval){0});
+    timer->due_ms = 0;
+    timer_add(timer, 0);
 }
 
 void timer_stop(Timer *timer) {

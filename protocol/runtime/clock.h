@@ -24,7 +24,11 @@ typedef struct Timer Timer;
 /* `fire` runs from the loop, and may free or restart its timer. */
 Timer *timer_new(void (*fire)(void *context), void *context);
 void timer_free(Timer *timer);
-/* Starts or restarts it. With 0 it fires once the loop has served what is ready now. */
+/* Starts or restarts it. With 0 it fires once the loop has served what is ready now.
+ *
+ * Otherwise input wins a race with it: the loop looks for input once more before it fires. And
+ * after this process was stopped or starved, a timer of 100 ms or more waits up to a second longer,
+ * since replies may have been stuck behind full pipes, or with peers that were stopped too. */
 void timer_start(Timer *timer, uint64_t ms);
 /* As with 0, but the loop first looks for new input. A timer that restarts itself with 0 keeps the
  * loop from ever looking. */
