@@ -1,6 +1,5 @@
 #include "supervisor/agent.h"
 
-#include "supervisor/audit.h"
 #include "supervisor/child.h"
 #include "supervisor/client.h"
 #include "supervisor/process.h"
@@ -19,14 +18,6 @@
 
 static const char approvals_off[] = "--outer-sandbox: approvals are off";
 
-static Message_record record_about(const Agent *agent, const char *event) {
-    const Session *session = agent->owner->session;
-    return (Message_record){.event = event,
-                            .user = session->workspace->site.user,
-                            .workspace = session->workspace->site.workspace,
-                            .run = session->run};
-}
-
 void agent_take_start(Agent *agent, List losses) {
     SCOPED(Strings) all = {0};
     strings_add_all(&all, losses);
@@ -36,28 +27,19 @@ void agent_take_start(Agent *agent, List losses) {
         supervisor_note_loss(agent->supervisor, loss);
         link_send(agent->owner->link, notice, .text = loss);
     }
-    SCOPED(Buf) fields = audit_fields("launch");
-    json_add_text(&fields, "agent", agent->name);
+    SCOPED(Buf) fields = launch_record_fields(agent->process->record, "launch");
     json_add_number(&fields, "pid", (uint64_t)agent->process->launcher->pid);
-    json_add_number(&fields, "uid", agent->process->workspace->account.uid);
     json_add_bool(&fields, "ci", agent->hosting.ci);
     json_add_bool(&fields, "outer_sandbox", agent->outer_sandbox);
     json_add_number(&fields, "limit_ms", agent->hosting.limit_ms);
     json_add_list(&fields, "losses", strings_list(&all));
-    audit_record(agent->supervisor, record_about(agent, "run.agent"), &fields);
+    launch_record_write(agent->process->record, &fields);
     if (agent->hosting.limit_ms)
         timer_start(agent->limit, agent->hosting.limit_ms + LAST_WORDS_MS);
 }
 
 void agent_take_end(Agent *agent, const Message_process_ended *ended) {
     Client *owner = agent->owner;
-    SCOPED(Buf) fields = audit_fields("exit");
-    json_add_text(&fields, "agent", agent->name);
-    json_add_bool(&fields, "ran", ended->ran);
-    json_add_number(&fields, "status", ended->status);
-    json_add_bool(&fields, "late", agent->late);
-    json_add_list(&fields, "set_aside", ended->set_aside);
-    audit_record(agent->supervisor, record_about(agent, "run.agent"), &fields);
     link_send(owner->link, agent_ended, .problem = ended->problem, .status = ended->status,
               .late = agent->late, .set_aside = ended->set_aside, .refusals = ended->refusals);
     agent->process = NULL;
@@ -165,7 +147,6 @@ void agent_free(Agent *agent) {
     }
     close_fd(&agent->holder);
     timer_free(agent->limit);
-    free(agent->name);
     free(agent);
 }
 
@@ -192,18 +173,19 @@ bool agent_start(Client *client, Message_agent_start *start, Error *error) {
     Agent *agent = client->agent = NEW(Agent);
     *agent = (Agent){.supervisor = client->supervisor,
                      .owner = client,
-                     .name = xstrdup(start->name),
                      .outer_sandbox = start->outer_sandbox,
                      .holder = ends[0],
                      .limit = timer_new(on_limit, agent),
                      .hosting = {.ci = start->ci,
                                  .unattended = start->ci || start->outer_sandbox,
                                  .limit_ms = start->limit_ms,
+                                 .umask = (mode_t)start->umask,
                                  .intent = start->intent}};
     Message_attach held = {.verb = "run",
                            .workspace = start->workspace,
                            .run = start->run,
                            .env = start->env,
+                           .umask = start->umask,
                            .in = ends[1],
                            .out = fcntl(ends[1], F_DUPFD_CLOEXEC, 0)};
     bool attached = held.out >= 0 ? client_attach(client, &held, error)

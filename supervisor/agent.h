@@ -10,7 +10,6 @@ struct Agent {
     Supervisor *supervisor;
     Client *owner; /* its session holds the run open */
     Hosting hosting;
-    char *name;
     bool outer_sandbox, late;
     int holder; /* the far end of that session */
     Process *process;

@@ -19,6 +19,8 @@
 
 #define READY_WAIT_MS 15000
 #define EXIT_WAIT_MS 5000
+/* A launcher first gives its server four seconds. */
+#define LAUNCHER_EXIT_WAIT_MS 9000
 #define STEADY_AFTER_MS 10000
 #define BACKOFF_FIRST_MS 50
 #define BACKOFF_MOST_DOUBLINGS 7
@@ -56,8 +58,8 @@ char *child_fate(const Child *child) {
     const char *role = role_name(child->role);
     if (child->fault)
         return xprintf("the %s was killed: %s", role, child->fault);
-    if (child->status > 128)
-        return xprintf("the %s was killed by signal %d", role, child->status - 128);
+    if (child->signal)
+        return xprintf("the %s was killed by signal %d", role, child->signal);
     return xprintf("the %s exited with status %d", role, child->status);
 }
 
@@ -95,7 +97,8 @@ void child_expect_exit(Child *child) {
     if (child->leaving)
         return;
     child->leaving = true;
-    timer_start(child->deadline, EXIT_WAIT_MS);
+    timer_start(child->deadline,
+                child->role == ROLE_LAUNCHER ? LAUNCHER_EXIT_WAIT_MS : EXIT_WAIT_MS);
 }
 
 void child_release(Child **child) {
@@ -158,7 +161,8 @@ void children_reap(Supervisor *supervisor) {
         if (!child)
             continue;
         child->reaped = true;
-        child->status = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+        child->signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+        child->status = child->signal ? 128 + child->signal : WEXITSTATUS(status);
         timer_stop(child->deadline);
         /* What it wrote can still be read, but no descendant keeps the link open. */
         if (child->link)

@@ -35,6 +35,7 @@ struct Child {
     bool quiet, ready, leaving, released, reaped;
     bool reaches_control; /* its sandbox may not keep it from the control socket */
     int status;           /* the exit code, or 128 and the signal */
+    int signal;           /* the one that killed it, or 0 */
     char *fault;          /* why it was killed */
 };
 

@@ -5,6 +5,7 @@
 #include "protocol/json/redact.h"
 #include "supervisor/sandbox/program.h"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define DEFAULT_PATH "/usr/local/bin:/usr/bin:/bin"
@@ -146,8 +147,8 @@ static void put_list(Buf *out, List list) {
 
 static Digest launch_key(const Launch *launch, const Supervisor *supervisor, const Config *config) {
     SCOPED(Buf) all = {0};
-    buf_printf(&all, "%s%d%d%d%d", supervisor->salt, launch->global, launch->sandbox,
-               launch->network, config->allow_env_files);
+    buf_printf(&all, "%s%d%d%d%d%03o", supervisor->salt, launch->global, launch->sandbox,
+               launch->network, config->allow_env_files, launch->umask);
     put_list(&all, LIST(launch->server, launch->cwd));
     const Strings *lists[] = {&launch->argv,   &launch->env,     &launch->read,    &launch->write,
                               &launch->roots,  &config->protect, &launch->remote,  &launch->hosts,
@@ -179,8 +180,8 @@ static Launch *launch_new(const char *server) {
     return launch_keep(launch);
 }
 
-Launch *launch_for_server(const Workspace *workspace, const ServerConfig *server,
-                          List environment) {
+Launch *launch_for_server(const Workspace *workspace, const ServerConfig *server, List environment,
+                          mode_t mask) {
     const Supervisor *supervisor = workspace->supervisor;
     const char *folder = server->global ? "" : workspace->site.workspace;
     WITH_RIGHTS_OF(workspace->guest);
@@ -189,6 +190,7 @@ Launch *launch_for_server(const Workspace *workspace, const ServerConfig *server
     Error error;
     Launch *launch = launch_new(server->name);
     launch->global = server->global;
+    launch->umask = server->remote ? 0 : mask & ACCESSPERMS;
     strings_add_all(&launch->variables, environment);
     Variables variables = server->remote
                               ? (Variables){environment, folder, workspace->site.home, true}

@@ -11,6 +11,7 @@ typedef struct Launch {
     char *problem; /* why it is off, or NULL */
     Digest key, identity;
     bool global, sandbox, network;
+    mode_t umask; /* a server's; a command has its caller's */
     char *cwd;
     Strings argv, env, read, write;
     Strings roots, writable, programs;
@@ -23,7 +24,8 @@ typedef struct Launch {
     Strings variables;             /* what a server was expanded from, for the next reload */
 } Launch;
 
-Launch *launch_for_server(const Workspace *workspace, const ServerConfig *server, List environment);
+Launch *launch_for_server(const Workspace *workspace, const ServerConfig *server, List environment,
+                          mode_t mask);
 Launch *launch_for_commands(const Workspace *workspace, List environment);
 Launch *launch_for_agent(const Workspace *workspace, const char *name, List environment);
 Launch *launch_keep(Launch *launch);

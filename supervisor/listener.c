@@ -270,6 +270,7 @@ void listener_open_session(Workspace *workspace, const Message_session_ask *ask)
     session_open(workspace, &(SessionSpec){.verb = "http",
                                            .run = "",
                                            .environment = (List)environ,
+                                           .umask = umask_get(),
                                            .asked = ask,
                                            .ended = on_session_ended,
                                            .context = workspace});

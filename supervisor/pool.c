@@ -69,7 +69,8 @@ static bool is_current(const Workspace *workspace, const Launch *launch) {
     const ServerConfig *server = config_server(workspace->config, launch->server);
     if (!server)
         return false;
-    Launch *fresh = launch_for_server(workspace, server, strings_list(&launch->variables));
+    Launch *fresh =
+        launch_for_server(workspace, server, strings_list(&launch->variables), launch->umask);
     bool same = !fresh->problem && streq(fresh->key.hex, launch->key.hex);
     launch_drop(fresh);
     return same;

@@ -5,6 +5,7 @@
 #include "supervisor/agent.h"
 #include "supervisor/audit.h"
 #include "supervisor/child.h"
+#include "supervisor/client.h"
 #include "supervisor/pool.h"
 #include "supervisor/remote.h"
 #include "supervisor/session.h"
@@ -15,11 +16,7 @@
 #include <unistd.h>
 
 #define MOST_PROCESSES 1024
-
-/* The ends that the server or command gets. */
-typedef struct Streams {
-    int in, out, err;
-} Streams;
+#define TURN_POLL_MS 20
 
 static void streams_close(Streams *streams) {
     close_fd(&streams->in);
@@ -31,13 +28,16 @@ DEFINE_SCOPED(Streams, streams_close)
 Process *process_find(const Workspace *workspace, uint64_t id) {
     Process *process;
     TAILQ_FOREACH (process, &workspace->processes, entry)
-        if (process->id == id && !process->agent)
+        if (process->id == id && !process->launch->agent)
             break;
     return process;
 }
 
 static void process_free(Process *process) {
     TAILQ_REMOVE(&process->workspace->processes, process, entry);
+    workspace_note_process_ended(process->workspace);
+    timer_free(process->turn);
+    streams_close(&process->waiting);
     child_release(&process->launcher);
     session_close(process->carrier);
     remote_release(process->remote);
@@ -50,9 +50,10 @@ static void process_free(Process *process) {
 static void process_end(Process *process, Message_process_ended ended) {
     ended.id = process->id;
     ended.refusals = egress_refusals(process->egress);
+    launch_record_end(steal(&process->record), &ended, process->agent && process->agent->late);
     if (process->agent)
         agent_take_end(process->agent, &ended);
-    else
+    else if (!process->abandoned)
         link_send_message(workspace_link(process->workspace),
                           &(Message){.type = MESSAGE_process_ended, .process_ended = ended});
     process_free(process);
@@ -77,9 +78,10 @@ static bool make_pipe(int *reading, int *writing, Error *error) {
     return true;
 }
 
-/* NULL once the broker, or the agent, was told why not. An agent has its `streams` already. */
+/* NULL once the broker, or the agent, was told why not. An agent has its `streams` already. Takes
+ * `record`, which may be NULL. */
 static Process *process_new(Workspace *workspace, uint64_t id, Agent *agent, Launch *launch,
-                            Streams *streams) {
+                            LaunchRecord *record, Streams *streams) {
     size_t count = 0;
     Error error;
     Process *process;
@@ -90,6 +92,8 @@ static Process *process_new(Workspace *workspace, uint64_t id, Agent *agent, Lau
                          .id = id,
                          .agent = agent,
                          .launch = launch_keep(launch),
+                         .record = record,
+                         .waiting = {-1, -1, -1},
                          .in = -1,
                          .out = -1,
                          .err = -1,
@@ -117,30 +121,28 @@ static void process_announce(Process *process) {
               .err = steal_fd(&process->err));
 }
 
-/* A command has its call's record, so it gets one here only if it runs with less protection. */
-static void record_launch(const Process *process, List losses) {
-    const Workspace *workspace = process->workspace;
+static void add_sandbox(Buf *fields, const Launch *launch, bool read_only) {
+    json_add_bool(fields, "sandbox", launch->sandbox);
+    json_add_bool(fields, "network", launch->network && !read_only);
+    if (launch->hosts.count && !read_only)
+        json_add_list(fields, "hosts", strings_list(&launch->hosts));
+}
+
+/* A command's launch is on record already, but for the protections that it turned out to lack. */
+static void record_start(const Process *process, List losses) {
     const Launch *launch = process->launch;
-    if (!launch->server[0] && launch->sandbox && list_count(losses) == 0)
+    const bool is_command = !launch->server[0] && !launch->agent;
+    if (is_command && list_count(losses) == 0)
         return;
     LIST_EACH (loss, losses)
         if (launch->sandbox)
-            supervisor_note_loss(workspace->supervisor, loss);
-    SCOPED(Buf) fields = audit_fields("launch");
-    json_add_text(&fields, "role", role_name(ROLE_LAUNCHER));
+            supervisor_note_loss(process->workspace->supervisor, loss);
+    SCOPED(Buf) fields = launch_record_fields(process->record, is_command ? "losses" : "launch");
     json_add_number(&fields, "pid", (uint64_t)process->launcher->pid);
-    json_add_text(&fields, "server", launch->server[0] ? launch->server : NULL);
-    json_add_number(&fields, "uid", workspace->account.uid);
-    json_add_bool(&fields, "sandbox", launch->sandbox);
-    json_add_bool(&fields, "network", launch->network);
-    if (launch->hosts.count)
-        json_add_list(&fields, "hosts", strings_list(&launch->hosts));
+    if (!is_command)
+        add_sandbox(&fields, launch, false);
     json_add_list(&fields, "losses", losses);
-    audit_record(workspace->supervisor,
-                 (Message_record){.event = "process",
-                                  .user = workspace->site.user,
-                                  .workspace = workspace->site.workspace},
-                 &fields);
+    launch_record_write(process->record, &fields);
 }
 
 static bool on_launcher_message(void *context, Message *message) {
@@ -155,14 +157,18 @@ static bool on_launcher_message(void *context, Message *message) {
         agent_listen(process->agent, steal_fd(&message->agent_socket.listener));
         return true;
     }
+    if (message->type == MESSAGE_agent_socket)
+        return process->abandoned;
     if (message->type != MESSAGE_launched || process->started)
         return false;
+    process->started = true;
     if (process->agent) {
-        process->started = true;
         agent_take_start(process->agent, message->launched.losses);
         return true;
     }
-    record_launch(process, message->launched.losses);
+    record_start(process, message->launched.losses);
+    if (process->abandoned)
+        return true;
     process_announce(process);
     pool_trim(process->workspace->supervisor, process->workspace->identity.uid);
     return true;
@@ -275,6 +281,44 @@ static void process_connect(Process *process, Streams *streams) {
     pool_trim(workspace->supervisor, workspace->identity.uid);
 }
 
+/* Whether an earlier process of the same server may still be saving what this one would load. */
+static bool has_predecessor(const Process *process) {
+    const Workspace *own = process->workspace, *workspace;
+    const Process *other;
+    TAILQ_FOREACH (workspace, &own->supervisor->workspaces, entry) {
+        if (workspace->identity.uid != own->identity.uid ||
+            !streq(workspace->site.workspace, own->site.workspace))
+            continue;
+        TAILQ_FOREACH (other, &workspace->processes, entry)
+            if (other->stopping && streq(other->launch->server, process->launch->server))
+                return true;
+    }
+    return false;
+}
+
+static void launch_server_in_turn(void *context) {
+    Process *process = context;
+    const Launch *launch = process->launch;
+    if (has_predecessor(process)) {
+        timer_start(process->turn, TURN_POLL_MS);
+        return;
+    }
+    SCOPED(Streams) streams = process->waiting;
+    process->waiting = (Streams){-1, -1, -1};
+    List argv = strings_list(&launch->argv);
+    process->record = launch_record_new(process->workspace, launch, NULL, NULL, argv, launch->cwd);
+    process_launch(process,
+                   (Message_launch){.argv = argv, .cwd = launch->cwd, .umask = launch->umask}, NULL,
+                   NULL, &streams);
+}
+
+static void process_serve(Process *process, Streams *streams) {
+    process->waiting = *streams;
+    *streams = (Streams){-1, -1, -1};
+    process->turn = timer_new(launch_server_in_turn, process);
+    launch_server_in_turn(process);
+}
+
 /* A server that has outlived its sessions may be started again, while the config still has it. */
 static Launch *find_launch(const Workspace *workspace, const char *key) {
     const Process *process;
@@ -293,38 +337,52 @@ bool process_start_server(Workspace *workspace, const Message_server_start *star
         return true;
     }
     SCOPED(Streams) streams = {-1, -1, -1};
-    Process *process = process_new(workspace, start->id, NULL, launch, &streams);
+    Process *process = process_new(workspace, start->id, NULL, launch, NULL, &streams);
     if (process && launch->global && !workspace_is_global(workspace))
         process_carry(process, &streams);
     else if (process && launch->remote.count)
         process_connect(process, &streams);
     else if (process)
-        process_launch(process,
-                       (Message_launch){.argv = strings_list(&launch->argv), .cwd = launch->cwd},
-                       NULL, NULL, &streams);
+        process_serve(process, &streams);
     return true;
 }
 
-void process_start_command(Session *session, uint64_t id, const char *call_id, const char *command,
-                           const char *cwd, List evidence, bool read_only) {
+/* With "--", a command that starts with a dash is not the shell's option. */
+#define COMMAND_ARGV(ticket)                                                                       \
+    LIST((ticket)->session->commands->argv.at[0], "-c", "--", (ticket)->command)
+
+LaunchRecord *process_record_command(const Ticket *ticket) {
+    const Session *session = ticket->session;
+    LaunchRecord *record = launch_record_new(session->workspace, session->commands, session,
+                                             ticket->call_id, COMMAND_ARGV(ticket), ticket->cwd);
+    SCOPED(Buf) fields = launch_record_fields(record, "launch");
+    add_sandbox(&fields, session->commands, ticket->read_only);
+    launch_record_write(record, &fields);
+    return record;
+}
+
+void process_start_command(Ticket *ticket) {
+    const Session *session = ticket->session;
     SCOPED(Streams) streams = {-1, -1, -1};
-    /* With "--", a command that starts with a dash is not the shell's option. */
-    List argv = LIST(session->commands->argv.at[0], "-c", "--", command);
-    Process *process = process_new(session->workspace, id, NULL, session->commands, &streams);
+    Process *process = process_new(session->workspace, ticket->id, NULL, session->commands,
+                                   steal(&ticket->record), &streams);
     if (process)
         process_launch(process,
-                       (Message_launch){.argv = argv,
-                                        .cwd = cwd,
+                       (Message_launch){.argv = COMMAND_ARGV(ticket),
+                                        .cwd = ticket->cwd,
                                         .command = true,
-                                        .evidence = evidence,
-                                        .read_only = read_only},
-                       session->run, call_id, &streams);
+                                        .evidence = strings_list(&ticket->evidence),
+                                        .read_only = ticket->read_only,
+                                        .umask = ticket->umask},
+                       session->run, ticket->call_id, &streams);
 }
 
 void process_start_agent(Agent *agent, Workspace *workspace, Launch *launch,
                          Message_agent_start *start) {
     SCOPED(Streams) streams = {steal_fd(&start->in), steal_fd(&start->out), steal_fd(&start->err)};
-    Process *process = process_new(workspace, 0, agent, launch, &streams);
+    LaunchRecord *record = launch_record_new(workspace, launch, agent->owner->session, NULL,
+                                             start->argv, workspace->site.workspace);
+    Process *process = process_new(workspace, 0, agent, launch, record, &streams);
     if (!process)
         return;
     agent->process = process;
@@ -334,7 +392,8 @@ void process_start_agent(Agent *agent, Workspace *workspace, Launch *launch,
                                     .command = true,
                                     .agent = true,
                                     .outer_sandbox = start->outer_sandbox,
-                                    .settings = start->settings},
+                                    .settings = start->settings,
+                                    .umask = start->umask},
                    start->run, NULL, &streams);
 }
 
@@ -348,8 +407,8 @@ void process_signal(Process *process) {
 
 void process_stop(Workspace *workspace, uint64_t id) {
     Process *process = process_find(workspace, id);
-    if (process && (process->carrier || process->remote))
-        process_end(process, (Message_process_ended){.ran = true});
+    if (process && !process->launcher)
+        process_end(process, (Message_process_ended){.ran = process->started});
     else if (process)
         process_signal(process);
 }
@@ -357,8 +416,14 @@ void process_stop(Workspace *workspace, uint64_t id) {
 void process_abandon(Process *process) {
     if (!process)
         return;
+    if (!process->launcher) {
+        process_free(process);
+        return;
+    }
+    process->agent = NULL;
+    process->abandoned = true;
+    close_fd(&process->in);
     process_signal(process);
-    process_free(process);
 }
 
 void processes_abandon(Workspace *workspace) {

@@ -2,6 +2,12 @@
 #pragma once
 
 #include "supervisor/egress.h"
+#include "supervisor/launch_record.h"
+
+/* The ends that the server or command gets. */
+typedef struct Streams {
+    int in, out, err;
+} Streams;
 
 struct Process {
     TAILQ_ENTRY(Process) entry;
@@ -9,27 +15,33 @@ struct Process {
     uint64_t id;  /* the broker's */
     Agent *agent; /* in place of an id: no broker knows of an agent's process */
     Launch *launch;
+    LaunchRecord *record;
     Child *launcher;
     Egress *egress;
     Session *carrier; /* in place of a launcher, for a global server */
     Remote *remote;   /* or for a remote one */
     int in, out, err; /* the broker's ends, until it has started */
+    Timer *turn;      /* while a server waits for the one before it to exit */
+    Streams waiting;  /* and its own ends meanwhile */
     bool started, stopping, reclaiming;
-    bool stale; /* the config no longer comes to this launch */
+    bool abandoned; /* only the log hears of its end */
+    bool stale;     /* the config no longer comes to this launch */
     uint64_t used_ms, asked_ms;
 };
 
 /* Starts only what one of this workspace's own sessions is bound to. False for an id in use. */
 bool process_start_server(Workspace *workspace, const Message_server_start *start);
-/* The caller holds a ticket for it. */
-void process_start_command(Session *session, uint64_t id, const char *call_id, const char *command,
-                           const char *cwd, List evidence, bool read_only);
+/* Queues the `launch` record of a ticket's command. */
+LaunchRecord *process_record_command(const Ticket *ticket);
+/* The ticket is valid, and its record is on disk. Takes that record. */
+void process_start_command(Ticket *ticket);
 /* Takes the streams of `start`. Its end, or its failure to start, goes to agent_take_end(). */
 void process_start_agent(Agent *agent, Workspace *workspace, Launch *launch,
                          Message_agent_start *start);
-/* SIGTERM to its tree, and SIGKILL a second later. */
+/* Has its launcher end it: see `launch_stop`. */
 void process_signal(Process *process);
-/* The same, and nobody hears of its end. Accepts NULL. */
+/* The same, for an owner that is going. It stays in its workspace until it has ended. Accepts NULL.
+ */
 void process_abandon(Process *process);
 /* Answers a start that will not happen. */
 void process_refuse(Workspace *workspace, uint64_t id, const char *problem);

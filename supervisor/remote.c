@@ -191,8 +191,8 @@ bool remote_login(Client *client, const Message_login_open *request, Error *erro
     if (!server)
         return error_set(error, "no server named \"%s\" is enabled in %s", request->server,
                          supervisor->config_path);
-    Launch *launch =
-        launch_for_server(workspace, server, supervisor->on_demand ? request->env : (List)environ);
+    Launch *launch = launch_for_server(workspace, server,
+                                       supervisor->on_demand ? request->env : (List)environ, 0);
     bool started = start_login(client, workspace, launch, error);
     launch_drop(launch);
     return started;

@@ -35,7 +35,7 @@ static void bind_config(Session *session) {
     strings_add_all(&session->own_prints, strings_list(&session->commands->prints));
     strings_add_all(&session->all_prints, strings_list(&session->own_prints));
     VEC_EACH (server, &workspace->config->servers) {
-        Launch *launch = launch_for_server(workspace, server, environment);
+        Launch *launch = launch_for_server(workspace, server, environment, session->server_umask);
         vec_push(&session->servers, launch);
         strings_add_all(&session->all_prints, strings_list(&launch->prints));
     }
@@ -95,6 +95,8 @@ Session *session_open(Workspace *workspace, const SessionSpec *spec) {
     session->run = xstrdup(named ? spec->run : uuid_new().text);
     session->scope = xstrdup(from_shell && !named ? SCOPE_COMMAND_LINE : session->run);
     session->is_hook = streq(spec->verb, "hook");
+    session->umask = spec->umask;
+    session->server_umask = spec->hosting ? spec->hosting->umask : spec->umask;
     session->ended = spec->ended;
     session->context = spec->context;
     strings_add_all(&session->environment, spec->environment);

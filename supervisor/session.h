@@ -11,6 +11,7 @@ typedef void SessionEnded(void *context, const char *problem);
 typedef struct Hosting {
     bool ci, unattended;
     uint64_t limit_ms;
+    mode_t umask;
     const char *intent;
 } Hosting;
 
@@ -24,6 +25,7 @@ struct Session {
     bool hosted, unattended;
     char *intent; /* redacted; NULL for none */
     Strings environment;
+    mode_t umask, server_umask; /* they differ only where a hosted agent has changed its own */
     SessionEnded *ended;
     void *context;
 
@@ -38,6 +40,7 @@ typedef struct SessionSpec {
     const char *verb, *run; /* `run` is "" for a new one */
     bool batch;
     List environment;
+    mode_t umask;
     const Hosting *hosting;           /* or NULL */
     Launch *carried;                  /* its one server, in place of the config's */
     int in, out;                      /* owned by session_open() */

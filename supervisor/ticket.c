@@ -1,11 +1,13 @@
 #include "supervisor/ticket.h"
 
+#include "supervisor/audit.h"
 #include "supervisor/child.h"
 #include "supervisor/process.h"
 #include "supervisor/review_connector.h"
 
 #define MOST_TICKETS 1024
 #define REVIEW_GRACE_MS 1000
+#define RECORD_WAIT_MS 10000
 
 Ticket *ticket_find(const Workspace *workspace, uint64_t id) {
     Ticket *ticket;
@@ -19,11 +21,18 @@ static bool awaits_reviewer(const Ticket *ticket) {
     return ticket->state == TICKET_JUDGING || ticket->state == TICKET_RECHECKING;
 }
 
+/* Whether the broker has asked for the start, which is then answered whatever happens. */
+static bool is_redeemed(const Ticket *ticket) {
+    return ticket->state == TICKET_RECHECKING || ticket->state == TICKET_RECORDING;
+}
+
 static void ticket_free(Ticket *ticket) {
     Workspace *workspace = ticket->session->workspace;
-    if (timer_running(ticket->deadline) && ticket->review)
+    if (timer_running(ticket->deadline) && awaits_reviewer(ticket) && ticket->review)
         link_send(child_link(workspace->reviewer.child), command_forget, .id = ticket->review);
     TAILQ_REMOVE(&workspace->tickets, ticket, entry);
+    store_cancel(&ticket->record_wait);
+    launch_record_end(ticket->record, &(Message_process_ended){.ran = false}, false);
     timer_free(ticket->deadline);
     free(ticket->call_id);
     free(ticket->command);
@@ -44,17 +53,26 @@ static void deny_unjudged(Workspace *workspace, uint64_t id, const char *problem
 }
 
 static void ticket_fail(Ticket *ticket, const char *problem) {
-    if (ticket->state == TICKET_RECHECKING)
+    if (is_redeemed(ticket))
         process_refuse(ticket->session->workspace, ticket->id, problem);
     else if (ticket->state == TICKET_JUDGING)
         deny_unjudged(ticket->session->workspace, ticket->id, problem);
     ticket_free(ticket);
 }
 
+static void fail_unrecorded(Ticket *ticket, const char *problem) {
+    AUTO_FREE char *words = xprintf("Postern cannot write its audit log (%s)", problem);
+    link_send(workspace_link(ticket->session->workspace), process_ended, .id = ticket->id,
+              .problem = words);
+    ticket_free(ticket);
+}
+
 static void on_deadline(void *context) {
     Ticket *ticket = context;
     Child *reviewer = ticket->session->workspace->reviewer.child;
-    if (ticket->review)
+    if (ticket->state == TICKET_RECORDING)
+        fail_unrecorded(ticket, "auditd does not answer");
+    else if (ticket->review)
         child_kill(reviewer, "a review ran past timeouts.review");
     else
         ticket_fail(ticket, "the reviewer is restarting; try again in a moment");
@@ -120,15 +138,50 @@ bool ticket_submit(Workspace *workspace, const Message_command_submit *submit) {
     return true;
 }
 
+static void ticket_run(Ticket *ticket);
+
+static void on_recorded(void *context, const char *problem) {
+    Ticket *ticket = context;
+    ticket->record_wait = NULL;
+    ticket->recorded = !problem;
+    if (ticket->state == TICKET_RECORDING && problem)
+        fail_unrecorded(ticket, problem);
+    else if (ticket->state == TICKET_RECORDING)
+        ticket_run(ticket);
+}
+
+static void record_ahead(Ticket *ticket) {
+    Store *store = ticket->session->workspace->supervisor->store;
+    if (store_full(store))
+        return;
+    ticket->record = process_record_command(ticket);
+    ticket->record_wait = store_sync(store, on_recorded, ticket);
+}
+
+static void await_record(Ticket *ticket) {
+    Store *store = ticket->session->workspace->supervisor->store;
+    if (store_full(store)) {
+        fail_unrecorded(ticket, AUDIT_BACKLOG);
+        return;
+    }
+    ticket->state = TICKET_RECORDING;
+    if (!ticket->record)
+        ticket->record = process_record_command(ticket);
+    if (!ticket->record_wait)
+        ticket->record_wait = store_sync(store, on_recorded, ticket);
+    timer_start(ticket->deadline, RECORD_WAIT_MS);
+}
+
 static void ticket_run(Ticket *ticket) {
     if (ticket->generation != ticket->session->workspace->generation) {
         ticket->state = TICKET_RECHECKING;
         ticket_judge(ticket);
-        return;
+    } else if (!ticket->recorded) {
+        await_record(ticket);
+    } else {
+        process_start_command(ticket);
+        ticket_free(ticket);
     }
-    process_start_command(ticket->session, ticket->id, ticket->call_id, ticket->command,
-                          ticket->cwd, strings_list(&ticket->evidence), ticket->read_only);
-    ticket_free(ticket);
 }
 
 static Digest subject_of(const Ticket *ticket, const Message_command_verdict *verdict) {
@@ -177,28 +230,35 @@ bool ticket_take_verdict(Workspace *workspace, const Message_command_verdict *ve
     }
     Message passed = {.type = MESSAGE_command_verdict, .command_verdict = *verdict};
     passed.command_verdict.id = ticket->id;
-    if (!link_send_message(workspace_link(workspace), &passed))
-        ticket_fail(ticket, "its verdict is too large");
-    else if (denied || ticket->purpose != PURPOSE_RUN)
-        ticket_free(ticket);
-    else
+    bool kept = !denied && ticket->purpose == PURPOSE_RUN;
+    if (kept)
         ticket_keep(ticket, verdict);
+    if (ticket->state == TICKET_VALID)
+        record_ahead(ticket);
+    bool sent = link_send_message(workspace_link(workspace), &passed);
+    if (!sent)
+        deny_unjudged(workspace, ticket->id, "its verdict is too large");
+    if (!sent || !kept)
+        ticket_free(ticket);
     return true;
 }
 
 void ticket_approve(Ticket *ticket, List evidence) {
-    ticket->state = TICKET_VALID;
+    if (ticket->state == TICKET_ASK)
+        ticket->state = TICKET_VALID;
     LIST_EACH (item, evidence)
         strings_add_once(&ticket->evidence, item);
 }
 
 bool ticket_redeem(Workspace *workspace, const Message_command_start *start) {
     Ticket *ticket = ticket_find(workspace, start->id);
-    if (process_find(workspace, start->id) || (ticket && awaits_reviewer(ticket)))
+    if (process_find(workspace, start->id) ||
+        (ticket && (awaits_reviewer(ticket) || is_redeemed(ticket))))
         return false;
     bool elicited = start->elicited && workspace->config->elicit == ELICIT_ALL && ticket &&
                     !ticket->session->hosted;
     if (ticket && (ticket->state == TICKET_VALID || elicited)) {
+        ticket->umask = (session_find(workspace, start->session) ?: ticket->session)->umask;
         ticket_run(ticket);
         return true;
     }
@@ -211,7 +271,7 @@ bool ticket_redeem(Workspace *workspace, const Message_command_start *start) {
 
 void ticket_give_up(Workspace *workspace, uint64_t id) {
     Ticket *ticket = ticket_find(workspace, id);
-    if (ticket && ticket->state == TICKET_RECHECKING) /* a start is answered, whatever happens */
+    if (ticket && is_redeemed(ticket))
         ticket_fail(ticket, "it was stopped before it started");
     else if (ticket)
         ticket_free(ticket);

@@ -1,16 +1,20 @@
 /*
  * A command runs only on a ticket: the reviewer's verdict on it, kept here and used once. What is
  * started is the ticket's own command, folder and evidence; the broker only names the ticket.
+ *
+ * Nor does it start before the supervisor's own record of it is on disk. That record is sent ahead
+ * of an allowing verdict, so the commit that the broker asks for its `call.begin` covers both.
  */
 #pragma once
 
-#include "supervisor/session.h"
+#include "supervisor/launch_record.h"
 
 typedef enum TicketState {
     TICKET_JUDGING,
     TICKET_ASK,
     TICKET_VALID,      /* allowed, or approved by a person */
     TICKET_RECHECKING, /* redeemed after a reload or a wait, so it is looked at again first */
+    TICKET_RECORDING,  /* redeemed, and its record is not on disk yet */
 } TicketState;
 
 struct Ticket {
@@ -30,6 +34,11 @@ struct Ticket {
     char *reason, *grant;
     bool deletion, read_only;
     Strings targets, evidence;
+
+    mode_t umask;
+    LaunchRecord *record;
+    StoreWait *record_wait;
+    bool recorded;
 };
 
 /* Each of these three returns false for a fault. */

@@ -98,6 +98,16 @@ static void workspace_free(Workspace *workspace) {
     free(workspace);
 }
 
+static void free_if_vacant(Workspace *workspace) {
+    if (!workspace->reviewer.child && TAILQ_EMPTY(&workspace->processes))
+        workspace_free(workspace);
+}
+
+void workspace_note_process_ended(Workspace *workspace) {
+    if (!workspace->broker)
+        timer_start(workspace->tick, 0);
+}
+
 void workspace_end(Workspace *workspace, const char *reason) {
     if (workspace->ending)
         return;
@@ -138,7 +148,8 @@ static bool on_reviewer_message(void *context, Message *message) {
 static void on_reviewer_ended(void *context, Child *child) {
     Workspace *workspace = context;
     if (!workspace->broker) {
-        workspace_free(workspace);
+        workspace->reviewer.child = NULL;
+        free_if_vacant(workspace);
         return;
     }
     AUTO_FREE char *fate = child_fate(child);
@@ -236,7 +247,7 @@ static void on_broker_ended(void *context, Child *child) {
         link_send(reviewer->link, finish);
         child_expect_exit(reviewer);
     } else {
-        workspace_free(workspace);
+        free_if_vacant(workspace);
     }
 }
 
@@ -248,6 +259,10 @@ static void end_if_removed(Workspace *workspace) {
 /* An unused broker stays for a moment, so that a script's commands share one. */
 static void on_tick(void *context) {
     Workspace *workspace = context;
+    if (!workspace->broker) {
+        free_if_vacant(workspace);
+        return;
+    }
     bool idle = TAILQ_EMPTY(&workspace->sessions) && TAILQ_EMPTY(&workspace->processes) &&
                 !listeners_use(workspace);
     workspace->idle_ticks = idle ? workspace->idle_ticks + 1 : 0;

@@ -1,6 +1,6 @@
 /*
  * One user's broker and reviewer for one folder. The workspace "" has the broker of that user's
- * global servers, and no reviewer. A workspace lasts as long as its broker.
+ * global servers, and no reviewer. A workspace ends with its broker.
  */
 #pragma once
 
@@ -48,6 +48,8 @@ void workspace_configure(Workspace *workspace);
 void workspace_reload(Workspace *workspace, Config *config);
 /* Lets the broker finish. The workspace is freed once its children have gone. */
 void workspace_end(Workspace *workspace, const char *reason);
+/* One whose broker has gone lasts until its last server or command has ended. */
+void workspace_note_process_ended(Workspace *workspace);
 
 bool workspace_is_global(const Workspace *workspace);
 /* NULL once the broker has gone. */

@@ -101,8 +101,8 @@ static void on_ended(Upstream *upstream, const Message_process_ended *ended) {
     Error problem;
     if (ended->problem[0])
         error_set(&problem, "%s", ended->problem);
-    else if (ended->status > 128)
-        error_set(&problem, "it was killed by signal %d", (int)ended->status - 128);
+    else if (ended->signal)
+        error_set(&problem, "it was killed by signal %d", (int)ended->signal);
     else
         error_set(&problem, "it exited with status %d", (int)ended->status);
     AUTO_FREE char *words = ended->refusals[0]

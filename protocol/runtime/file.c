@@ -60,6 +60,12 @@ bool file_create(const char *folder, const char *name, Str text, mode_t mode, Er
     return fd >= 0 ? fd_write_all(fd, text, error) : error_errno(error, "cannot write %s", path);
 }
 
+mode_t umask_get(void) {
+    mode_t mask = umask(077);
+    umask(mask);
+    return mask;
+}
+
 bool path_exists(const char *folder, const char *name) {
     AUTO_FREE char *path = path_join(folder, name);
     struct stat status;

@@ -16,6 +16,8 @@ bool fd_write_all(int fd, Str bytes, Error *error);
 bool read_regular(const char *real_path, size_t most, Buf *out);
 /* Fails if `folder` already has that name. */
 bool file_create(const char *folder, const char *name, Str text, mode_t mode, Error *error);
+/* The process's own. Not for a process with threads. */
+mode_t umask_get(void);
 bool path_exists(const char *folder, const char *name);
 /* Like `mkdir -p`; the folders that it makes are private (0700). */
 bool folder_make(const char *path, Error *error);

@@ -159,6 +159,7 @@ Link *connect_session(const Options *options, int in, int out, bool batch, Error
                               .run = options->run,
                               .batch = batch,
                               .env = (List)environ,
+                              .umask = umask_get(),
                               .in = in,
                               .out = out};
     return workspace ? connect_starting(options, true, attach, &request, error) : NULL;

@@ -20,9 +20,9 @@
 
 #define CHANNEL_FD 3
 #define DOOR_MARK 'D'
-#define STATUS_KILLED (128 + SIGKILL)
+#define STATUS_KILLED W_EXITCODE(0, SIGKILL)
 
-/* The keeper sends its doors, a Start and its sentence, and at the end one byte of status. A byte
+/* The keeper sends its doors, a Start and its sentence, and at the end the wait status. A byte
  * from the launcher is a signal to pass on. */
 static void report(int fd, Start start, const char *problem) {
     AUTO_FREE char *packet = xprintf("%c%s", '0' + start, problem);
@@ -182,19 +182,27 @@ static pid_t start_program(const Cell *cell) {
     return program;
 }
 
-static int watch(pid_t program, int child_signals, pid_t tree) {
-    for (;;) {
+/* After SIGTERM a server's whole tree is awaited: a wrapper such as npx or sh dies of it at once,
+ * while the server behind it may still be saving. */
+static int watch(pid_t program, bool is_server, int child_signals, pid_t tree) {
+    int outcome = -1;
+    for (bool awaits_all = false;;) {
         int status;
-        for (pid_t reaped; (reaped = waitpid(-1, &status, WNOHANG)) > 0;)
+        pid_t reaped;
+        while ((reaped = waitpid(-1, &status, WNOHANG)) > 0)
             if (reaped == program)
-                return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+                outcome = status;
+        if (outcome >= 0 && (!awaits_all || reaped < 0))
+            return outcome;
         struct pollfd ready[] = {{CHANNEL_FD, POLLIN, 0}, {child_signals, POLLIN, 0}};
         char got[sizeof(struct signalfd_siginfo)];
         poll(ready, COUNT(ready), -1);
         if (read(ready[ready[0].revents ? 0 : 1].fd, got, sizeof(got)) <= 0)
             return STATUS_KILLED;
-        if (ready[0].revents)
-            kill(got[0] == SIGTERM ? tree : -program, got[0]);
+        if (!ready[0].revents)
+            continue;
+        awaits_all |= is_server && got[0] == SIGTERM;
+        kill(got[0] == SIGTERM ? tree : -program, got[0]);
     }
 }
 
@@ -230,11 +238,12 @@ static _Noreturn void keep(Cell *cell, int channel) {
     if (!doors_open(&cell->doors, cell->plan->launch, has_own_network(cell), report_door, &error))
         give_up(CHANNEL_FD, START_FAILED, &error);
     pid_t program = start_program(cell);
-    unsigned char status = (unsigned char)watch(program, child_signals, is_init ? -1 : -program);
+    int status =
+        watch(program, !cell->plan->launch->command, child_signals, is_init ? -1 : -program);
     if (is_init)
         kill(-1, SIGKILL);
     end_descendants();
-    if (send(CHANNEL_FD, &status, 1, MSG_NOSIGNAL) < 0)
+    if (send(CHANNEL_FD, &status, sizeof(status), MSG_NOSIGNAL) < 0)
         cell_remove_scratch(cell); /* the launcher is not there to do it */
     _exit(0);
 }
@@ -263,11 +272,11 @@ void keeper_signal(const Keeper *keeper, int number) {
 }
 
 int keeper_finish(Keeper *keeper) {
-    unsigned char status = STATUS_KILLED;
-    ssize_t got = recv(keeper->channel, &status, 1, MSG_DONTWAIT);
+    int status = STATUS_KILLED;
+    ssize_t got = recv(keeper->channel, &status, sizeof(status), MSG_DONTWAIT);
     if (got < 0 && errno == ECONNRESET) /* the keeper left a request unread */
-        got = recv(keeper->channel, &status, 1, MSG_DONTWAIT);
-    if (got != 1) /* else only the keeper is left, and its namespaces are slow to go */
+        got = recv(keeper->channel, &status, sizeof(status), MSG_DONTWAIT);
+    if (got != sizeof(status)) /* else only the keeper is left, and its namespaces are slow to go */
         keeper_reap(keeper);
     return status;
 }

@@ -27,7 +27,7 @@ typedef struct Keeper {
 Start keeper_start(Keeper *keeper, Cell *cell, Error *error);
 /* SIGTERM goes to the whole tree, and any other signal to the program's group. */
 void keeper_signal(const Keeper *keeper, int number);
-/* Kills what is left of the tree, and returns the program's exit code, or 128 and its signal. */
+/* Kills what is left of the tree, and returns the program's status as waitpid() has it. */
 int keeper_finish(Keeper *keeper);
 /* Ends the keeper itself too. */
 void keeper_reap(Keeper *keeper);

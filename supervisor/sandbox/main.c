@@ -1,6 +1,5 @@
 /* postern-launcher: runs one server or command in a sandbox, and outlives none of it. */
 #include "protocol/ipc/link.h"
-#include "protocol/runtime/clock.h"
 #include "protocol/runtime/confine.h"
 #include "protocol/runtime/log.h"
 #include "supervisor/sandbox/aside.h"
@@ -8,17 +7,18 @@
 #include "supervisor/sandbox/keeper.h"
 #include "supervisor/sandbox/probe.h"
 #include "supervisor/sandbox/recheck.h"
+#include "supervisor/sandbox/shutdown.h"
 
 #include <errno.h>
-#include <poll.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
-#define GRACE_MS 1000
+#define LAST_REPORT_MS 1000
 
 /* A message lasts only until the next, and a launch is needed to the end. */
 static void keep_launch(Message *kept, Message *message, Buf *frame, msgpack_zone *zone) {
@@ -66,30 +66,8 @@ static Start start_cell(Keeper *keeper, Cell *cell, Error *error) {
     return keeper_start(keeper, cell, error);
 }
 
-/* Returns when the tree has ended, or must. */
-static void supervise(Link *link, const Keeper *keeper, int stop_signals) {
-    uint64_t deadline = 0;
-    for (;;) {
-        const Message *message = link_wait(link, 0, &(Error){0});
-        if (message && message->type == MESSAGE_agent_signal) {
-            keeper_signal(keeper, (int)message->agent_signal.number);
-            continue;
-        }
-        if (message ? message->type != MESSAGE_launch_stop : errno != ETIMEDOUT && errno != EINTR)
-            return;
-        if (message && !deadline) {
-            keeper_signal(keeper, SIGTERM);
-            deadline = clock_ms() + GRACE_MS;
-        }
-        struct pollfd ready[] = {
-            {keeper->channel, POLLIN, 0}, {stop_signals, POLLIN, 0}, {link_fd(link), POLLIN, 0}};
-        int wait_ms = deadline ? (int)(deadline - MIN(clock_ms(), deadline)) : -1;
-        if (poll(ready, COUNT(ready), wait_ms) == 0 || ready[0].revents || ready[1].revents)
-            return;
-    }
-}
-
-static void report_end(Link *link, const Plan *plan, int status) {
+static void report_end(Link *link, const Plan *plan, int wait_status, bool by_itself) {
+    const uint64_t fatal = WIFSIGNALED(wait_status) ? (uint64_t)WTERMSIG(wait_status) : 0;
     SCOPED(Strings) changed = {0};
     SCOPED(Strings) set_aside = {0};
     Error problem = {0};
@@ -100,8 +78,10 @@ static void report_end(Link *link, const Plan *plan, int status) {
         !aside_sweep(plan, &set_aside, &problem))
         log_line("%s", problem.text);
     reach_as_launcher();
-    link_send(link, process_ended, .ran = true, .problem = problem.text, .status = (uint64_t)status,
-              .changed = strings_list(&changed), .set_aside = strings_list(&set_aside));
+    link_send(link, process_ended, .ran = true, .problem = problem.text,
+              .status = fatal ? 128 + fatal : (uint64_t)WEXITSTATUS(wait_status), .signal = fatal,
+              .by_itself = by_itself, .changed = strings_list(&changed),
+              .set_aside = strings_list(&set_aside));
 }
 
 /* The evidence is checked again just before exec, but a link that leaves the sandbox dangles there
@@ -131,6 +111,7 @@ static void run(Link *link, Launch *launch, int stop_signals) {
     AUTO_FREE char *user = account_join(launch, &error);
     SCOPED(Cell) cell = {.plan = &plan, .user = user};
     Keeper keeper = {-1, -1, link};
+    SCOPED(Outputs) outputs = outputs_hold(launch);
     AUTO_CLOSE int run_socket = cell.run_socket =
         launch->agent ? socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0) : -1;
     Start start = user ? plan_and_start(&keeper, &cell, &plan, launch, &error) : START_FAILED;
@@ -148,10 +129,10 @@ static void run(Link *link, Launch *launch, int stop_signals) {
     if (launch->agent)
         link_send(link, agent_socket, .listener = steal_fd(&run_socket));
     link_send(link, launched, .losses = strings_list(&cell.losses));
-    supervise(link, &keeper, stop_signals);
+    bool by_itself = shutdown_await(&keeper, launch, &outputs, stop_signals);
     int status = keeper_finish(&keeper);
     cell_clear(&cell);
-    report_end(link, &plan, status);
+    report_end(link, &plan, status, by_itself);
     keeper_reap(&keeper);
 }
 
@@ -166,7 +147,7 @@ static int prepare_process(void) {
     sigprocmask(SIG_BLOCK, &signals, NULL);
     signal(SIGCHLD, SIG_DFL);
     signal(SIGPIPE, SIG_IGN);
-    umask(022);
+    umask(022); /* for the sandbox's own files; the program gets its caller's */
     /* The link's closing tells of the supervisor's death, and leaves time to clean up. */
     prctl(PR_SET_PDEATHSIG, 0, 0, 0, 0);
     prctl(PR_SET_DUMPABLE, 0, 0, 0, 0);
@@ -194,5 +175,5 @@ int main(int argc, char **argv) {
     AUTO_CLOSE int stop_signals = prepare_process();
     run(link, &kept.launch, stop_signals);
     msgpack_zone_free(zone);
-    return link_drain(link, GRACE_MS, &error) ? 0 : 1;
+    return link_drain(link, LAST_REPORT_MS, &error) ? 0 : 1;
 }

@@ -1,6 +1,7 @@
 /* `postern run`: has the supervisor start an agent in a sandbox, and stands in for it out here. */
 #include "protocol/runtime/clock.h"
 #include "protocol/runtime/digest.h"
+#include "protocol/runtime/file.h"
 #include "protocol/runtime/log.h"
 #include "supervisor/cli/connection.h"
 #include "supervisor/cli/output.h"
@@ -158,6 +159,7 @@ static void host_agent(Host *host, const Options *options, const char *workspace
                                           .name = name,
                                           .argv = strings_list(&argv),
                                           .env = (List)environ,
+                                          .umask = umask_get(),
                                           .intent = options->intent,
                                           .ci = options->ci,
                                           .outer_sandbox = options->outer_sandbox,
