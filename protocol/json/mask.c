@@ -11,14 +11,16 @@
 /* A gram is four bytes. A form gives the hashes of its last `stride` grams, which overlap, so a
  * scan that takes one gram at every `stride` bytes meets one of them. */
 #define GRAM_BYTES 4
-#define GRAM_BITS 18
+#define GRAM_BITS 21
 #define SHORT_STRIDE 4
 #define LONG_STRIDE 8
 #define LONG_SECRET 32
 #define BUCKETS 4096
 #define SALT_DIGITS 16
 #define DIGEST_DIGITS 16
+#define BLOCK_SAMPLES 8
 #define PREFETCH_BYTES 2048
+#define ALWAYS_INLINE inline __attribute__((always_inline))
 
 typedef struct Fingerprint Fingerprint;
 
@@ -40,7 +42,7 @@ struct Masker {
     size_t longest;
     unsigned stride; /* the least of any fingerprint; 0 while there is none */
     Gram *buckets[BUCKETS];
-    uint8_t wanted[1 << GRAM_BITS];
+    uint8_t wanted[(1 << GRAM_BITS) / 8]; /* a bit for each gram's hash */
 };
 
 typedef struct Span {
@@ -107,19 +109,35 @@ static bool fingerprint_read(Fingerprint *print, Str text) {
     return true;
 }
 
+static void want_grams(Masker *masker, const Fingerprint *print) {
+    for (const Gram *gram = print->grams; gram < print->grams + masker->stride; gram++)
+        masker->wanted[gram->hash / 8] |= (uint8_t)(1 << gram->hash % 8);
+}
+
+/* A shorter stride needs fewer grams of each form, and the others would only be false leads. */
+static void set_stride(Masker *masker, unsigned stride) {
+    if (masker->stride)
+        memset(masker->wanted, 0, sizeof(masker->wanted));
+    masker->stride = stride;
+    for (size_t bucket = 0; bucket < BUCKETS; bucket++)
+        for (const Gram *gram = masker->buckets[bucket]; gram; gram = gram->next)
+            want_grams(masker, gram->of);
+}
+
 static void add_fingerprint(Masker *masker, Str text) {
     if (map_get(&masker->fingerprints, text))
         return;
     AUTO_FREE Fingerprint *print = NEW(Fingerprint);
     if (!fingerprint_read(print, text))
         return;
-    for (Gram *gram = print->grams; gram < print->grams + print->stride; gram++) {
+    if (!masker->stride || print->stride < masker->stride)
+        set_stride(masker, print->stride);
+    for (Gram *gram = print->grams; gram < print->grams + masker->stride; gram++) {
         gram->next = masker->buckets[gram->hash % BUCKETS];
         masker->buckets[gram->hash % BUCKETS] = gram;
-        masker->wanted[gram->hash] = 1;
     }
+    want_grams(masker, print);
     masker->longest = MAX(masker->longest, print->length);
-    masker->stride = MIN(masker->stride ?: LONG_STRIDE, print->stride);
     map_put(&masker->fingerprints, text, steal(&print));
 }
 
@@ -141,10 +159,12 @@ static bool ends_at(const Fingerprint *print, Str text, size_t end) {
     return memcmp(digest.hex, print->digest, DIGEST_DIGITS) == 0;
 }
 
+static inline bool is_wanted(const Masker *masker, uint32_t hash) {
+    return masker->wanted[hash / 8] >> hash % 8 & 1;
+}
+
 static void look_at(const Masker *masker, Str text, size_t at, Spans *spans) {
     uint32_t hash = gram_hash(text.at + at);
-    if (!masker->wanted[hash])
-        return;
     for (const Gram *gram = masker->buckets[hash % BUCKETS]; gram; gram = gram->next) {
         size_t end = at + GRAM_BYTES + (size_t)(gram - gram->of->grams);
         if (gram->hash == hash && ends_at(gram->of, text, end))
@@ -152,22 +172,38 @@ static void look_at(const Masker *masker, Str text, size_t at, Spans *spans) {
     }
 }
 
-/* Inlined for each stride, so that eight look-ups need no arithmetic and share one branch. */
-static inline __attribute__((always_inline)) void scan(const Masker *masker, Str text,
-                                                       size_t stride, Spans *spans) {
-    const size_t block = 8 * stride;
-    size_t at = 0;
-    for (; at + block <= text.len; at += block) {
+/* A bit for each of up to 64 blocks that may hold a wanted gram. This is nearly all of the work. It
+ * tests whole bytes of `wanted`, and has no branch on the text: with many secrets, wrong guesses
+ * would cost more than the look-ups. */
+static ALWAYS_INLINE uint64_t sift(const Masker *masker, const char *at, size_t blocks,
+                                   size_t stride) {
+    uint64_t left = 0;
+    for (size_t block = 0; block < blocks; block++, at += BLOCK_SAMPLES * stride) {
         uint8_t any = 0;
-        __builtin_prefetch(text.at + MIN(at + PREFETCH_BYTES, text.len));
-#pragma GCC unroll 8
-        for (size_t i = 0; i < 8; i++)
-            any |= masker->wanted[gram_hash(text.at + at + i * stride)];
-        for (size_t i = 0; __builtin_expect(any, 0) && i < 8; i++)
-            look_at(masker, text, at + i * stride, spans);
+        __builtin_prefetch((const void *)((uintptr_t)at + PREFETCH_BYTES));
+#pragma GCC unroll 16
+        for (size_t i = 0; i < BLOCK_SAMPLES; i++)
+            any |= masker->wanted[gram_hash(at + i * stride) / 8];
+        left |= (uint64_t)(any != 0) << block;
+    }
+    return left;
+}
+
+/* Inlined, so that `stride` is a constant. */
+static ALWAYS_INLINE void scan(const Masker *masker, Str text, size_t stride, Spans *spans) {
+    size_t block = BLOCK_SAMPLES * stride, at = 0;
+    for (size_t blocks; (blocks = MIN((text.len - at) / block, 64)); at += blocks * block) {
+        for (uint64_t left = sift(masker, text.at + at, blocks, stride); left; left &= left - 1) {
+            size_t start = at + (size_t)__builtin_ctzll(left) * block;
+#pragma GCC unroll 16
+            for (size_t i = 0; i < BLOCK_SAMPLES; i++)
+                if (is_wanted(masker, gram_hash(text.at + start + i * stride)))
+                    look_at(masker, text, start + i * stride, spans);
+        }
     }
     for (; at + GRAM_BYTES <= text.len; at += stride)
-        look_at(masker, text, at, spans);
+        if (is_wanted(masker, gram_hash(text.at + at)))
+            look_at(masker, text, at, spans);
 }
 
 static int by_start(const void *a, const void *b) {

@@ -111,6 +111,30 @@ async function coldStart(site) {
   report('Cold start to the first result', 'ms', times, bestPeer(times) / 10);
 }
 
+// A short secret makes the scan take twice as many samples, so each set has one.
+function siteWithSecrets(count) {
+  const site = benchSite();
+  const secret = (n) => createHash('sha256').update(`${n}`).digest('base64').slice(0, n ? 40 : 12);
+  const env = Object.fromEntries(Array.from({ length: count }, (_, n) => [`TOKEN_${n}`, secret(n)]));
+  site.configure({ mcpServers: { echo: { env } } });
+  return site;
+}
+
+async function masking() {
+  const sites = { postern: siteWithSecrets(100), 'one secret': siteWithSecrets(1), none: siteWithSecrets(0) };
+  const loads = {};
+  try {
+    for (const [name, site] of Object.entries(sites)) loads[name] = await CONTENDERS.postern(site);
+    const small = await inTurns(ROUNDS, each(loads, (load) => medianOf(load, 'echo', 2000)));
+    report('Read-only call with 100 secrets to mask', 'µs', small, 1.1 * small.none);
+    const large = await inTurns(ROUNDS, each(loads, async (load) => (await medianOf(load, 'large', 5)) / 1000));
+    report('8 MiB result with 100 secrets to mask', 'ms', large, 1.1 * large.none);
+  } finally {
+    await Promise.all(Object.values(loads).map((load) => load.close()));
+    await Promise.all(Object.values(sites).map((site) => site.close()));
+  }
+}
+
 async function race(starts, ...works) {
   const site = benchSite();
   const loads = {};
@@ -129,6 +153,7 @@ const { direct, relay, postern, posternHttp } = CONTENDERS;
 const peers = Object.fromEntries(PEERS.map((name) => [name, CONTENDERS[name]]));
 const PARTS = {
   stdio: () => race({ postern, direct, relay }, onStdio),
+  masking,
   http: () => race({ postern: posternHttp, ...peers }, overHttp),
   start: () => race({}, coldStart),
   command: () => race({ postern }, (site, loads) => commands(site, loads.postern)),
