@@ -1,6 +1,7 @@
 #include "broker/connector/channel.h"
 
 #include "broker/connector/certificate.h"
+#include "broker/connector/trust.h"
 #include "protocol/runtime/clock.h"
 
 #include <curl/curl.h>
@@ -20,7 +21,8 @@
 
 struct Route {
     char *host, *port;
-    SSL_CTX *tls; /* NULL for plain TCP */
+    SSL_CTX *tls;                          /* NULL for plain TCP */
+    const char *ca, *ca_files, *ca_folder; /* each may be NULL */
     uint64_t timeout_ms;
     int lifeline;
 };
@@ -40,12 +42,18 @@ static bool tls_error(Error *error, const char *what) {
     return error_set(error, "%s: %s", what, reason ? reason : "it is not valid");
 }
 
-static bool set_trust(SSL_CTX *tls, const char *ca, const char *folder, Error *error) {
-    if (!ca)
+/* Anew for each connection, since the files may have been replaced. */
+static bool set_trust(const Route *route, Error *error) {
+    SSL_CTX *tls = route->tls;
+    SSL_CTX_set_cert_store(tls, must(X509_STORE_new()));
+    if (!route->ca)
         return (SSL_CTX_set_default_verify_paths(tls) &&
-                (!folder || SSL_CTX_load_verify_locations(tls, NULL, folder))) ||
+                (!route->ca_folder ||
+                 SSL_CTX_load_verify_locations(tls, NULL, route->ca_folder))) ||
                tls_error(error, "the system's certificates");
-    return certificate_trust_all(tls, str(ca), false) || tls_error(error, "tls.ca");
+    AUTO_FREE char *current = trust_read_files(route->ca_files);
+    return certificate_trust_all(tls, str(current ? current : route->ca), false) ||
+           tls_error(error, "tls.ca");
 }
 
 static bool set_identity(SSL_CTX *tls, const char *cert, const char *key, Error *error) {
@@ -69,7 +77,10 @@ static bool set_tls(Route *route, List settings, List environment, Error *error)
         (!X509_VERIFY_PARAM_set1_ip_asc(checks, route->host) &&
          !X509_VERIFY_PARAM_set1_host(checks, route->host, 0)))
         return tls_error(error, "url");
-    return set_trust(tls, list_value(settings, "ca"), folder && *folder ? folder : NULL, error) &&
+    route->ca = list_value(settings, "ca");
+    route->ca_files = list_value(settings, "caFiles");
+    route->ca_folder = folder && *folder ? folder : NULL;
+    return set_trust(route, error) &&
            (!cert || set_identity(tls, cert, list_value(settings, "key"), error));
 }
 
@@ -172,6 +183,8 @@ static bool connect_to(Channel *channel, const struct addrinfo *address, Error *
 
 static bool shake_hands(Channel *channel, Error *error) {
     const Route *route = channel->route;
+    if (!set_trust(route, error))
+        return false;
     channel->tls = must(SSL_new(route->tls));
     bool named = X509_VERIFY_PARAM_get0_host(SSL_CTX_get0_param(route->tls), 0);
     if (!SSL_set_fd(channel->tls, channel->fd) ||

@@ -87,7 +87,9 @@ void syslog_run(Message_forward_open *message) {
         .settle_ms = message->settle_ms,
     };
     signal(SIGPIPE, SIG_IGN);
-    connector_client_new(message->env, &(HttpPeer){0}); /* for its confinement */
+    /* For its confinement. */
+    connector_client_new(message->env,
+                         &(HttpPeer){.ca_files = list_value(message->settings, "caFiles")});
     syslog.route = route_new(message->settings, message->env, message->timeout_ms,
                              link_fd(syslog.auditd), &syslog.no_route);
     for (;;) {

@@ -72,7 +72,7 @@ static Bundle *parse_bundle(const char *pem) {
     return bundle;
 }
 
-static Bundle *read_bundle(List files) {
+static char *read_files(List files) {
     SCOPED(Buf) all = {0};
     LIST_EACH (path, files) {
         SCOPED(Buf) text = {0};
@@ -80,7 +80,13 @@ static Bundle *read_bundle(List files) {
             return NULL;
         buf_printf(&all, "%s\n", buf_text(&text));
     }
-    return parse_bundle(buf_text(&all));
+    return all.len ? buf_take(&all) : NULL;
+}
+
+char *trust_read_files(const char *lines) {
+    SCOPED(Strings) files = {0};
+    add_parts(&files, lines, "\n");
+    return read_files(strings_list(&files));
 }
 
 /* Changes with a write, a rename, or a link's new target. */
@@ -104,7 +110,8 @@ static bool refresh_bundle(Trust *trust) {
         return true;
     buf_clear(&trust->version);
     buf_put(&trust->version, buf_str(&version));
-    Bundle *bundle = read_bundle(files);
+    AUTO_FREE char *text = read_files(files);
+    Bundle *bundle = text ? parse_bundle(text) : NULL;
     if (bundle) {
         sk_X509_INFO_pop_free(trust->bundle, X509_INFO_free);
         trust->bundle = bundle;

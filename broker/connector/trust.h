@@ -19,3 +19,5 @@ void trust_add_paths(const Trust *trust, Strings *paths);
 unsigned trust_apply(Trust *trust, CURL *easy);
 /* Why a transfer ended with CURLE_SSL_CACERT_BADFILE. */
 const char *trust_problem(const Trust *trust);
+/* The text of the files that `lines` names, a path a line. NULL if one is unreadable or empty. */
+char *trust_read_files(const char *lines);

@@ -1,8 +1,10 @@
 // A running connector follows the system's files for DNS and TLS, however they are replaced.
 import { spawnSync } from 'node:child_process';
+import { once } from 'node:events';
 import fs from 'node:fs';
 import http from 'node:http';
 import path from 'node:path';
+import tls from 'node:tls';
 import { certificate } from './harness/credentials.js';
 import { BUILD, assert, assertOk, scenario, text, until } from './harness/index.js';
 import { mounting, mountsMissing } from './harness/mounts.js';
@@ -89,15 +91,17 @@ for (const [file, source] of Object.entries(SOURCES))
     assert.deepEqual(answers, Object.fromEntries(ways.map(([way]) => [way, 'reached'])));
   }, NEEDS_NAMESPACES);
 
+// A new CA's certificate, and a server's that it has signed.
+function authority(site, name = `ca${serial++}`) {
+  const ca = certificate(site.folder('pki'), name, `/CN=${name}`);
+  return { ca: ca.cert, server: certificate(site.folder('pki'), `${name}-server`, '/CN=server', ca) };
+}
+
 for (const variable of [undefined, 'SSL_CERT_FILE'])
   scenario(`a remote server is verified against the CAs now in ${variable ?? "the system's bundle"}`, async (site, context) => {
     const { etc, through } = ownEtc(site);
     const bundle = variable ? (site.env[variable] = `${site.folder('own')}/cas.pem`) : `${etc}/${CAS}`;
-    const authority = (name) => {
-      const ca = certificate(site.folder('pki'), name, `/CN=${name}`);
-      return { ca: ca.cert, server: certificate(site.folder('pki'), `${name}-server`, '/CN=server', ca) };
-    };
-    const first = authority('first');
+    const first = authority(site);
     fs.writeFileSync(bundle, first.ca);
     const remote = await Remote.add(site, context, 'r', { tls: first.server, modern: true });
     remote.gate = ({ response }) => void response.setHeader('connection', 'close');
@@ -105,9 +109,8 @@ for (const variable of [undefined, 'SSL_CERT_FILE'])
     assertOk(await agent.call('r__read'));
     const connectors = await site.pids('connector');
 
-    let last;
     for (const [way, replace] of Object.entries(REPLACEMENTS)) {
-      last = authority(`ca${serial++}`);
+      const last = authority(site);
       replace(site, bundle, last.ca);
       remote.server.setSecureContext(last.server);
       const result = await agent.call('r__read');
@@ -119,6 +122,23 @@ for (const variable of [undefined, 'SSL_CERT_FILE'])
     remote.server.setSecureContext(first.server);
     assert.match(text(await agent.call('r__read')), /certificate/);
   }, NEEDS_NAMESPACES);
+
+scenario('a syslog collector is trusted once its CA is in the bundle', async (site, context) => {
+  const { ca, server } = authority(site);
+  let [refusals, received] = [0, ''];
+  const collector = tls.createServer(server, (socket) => socket.on('error', () => {}).on('data', (bytes) => (received += bytes)));
+  collector.on('tlsClientError', () => refusals++);
+  await once(collector.listen(0, '127.0.0.1'), 'listening');
+  context.after(() => collector.close());
+  site.env.SSL_CERT_FILE = site.write('../cas.pem', authority(site).ca);
+  fs.chmodSync(site.root, 0o755);
+  site.configure({ audit: { forward: { siem: { url: `tls://127.0.0.1:${collector.address().port}` } } } });
+  await site.serve();
+  await until('it is refused', () => refusals);
+  assert.equal(received, '');
+  REPLACEMENTS['a rename'](site, site.env.SSL_CERT_FILE, ca);
+  await until('records arrive', () => received.includes('"event"'));
+});
 
 scenario('a connector reads nothing else in /etc, by any name', (site) => {
   const { etc, through } = ownEtc(site);
