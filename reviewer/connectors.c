@@ -75,6 +75,11 @@ void connectors_attach(Connectors *connectors, const char *name, int fd) {
     map_put(&connectors->by_name, str(name), connector);
 }
 
+bool connectors_is_running(const Connectors *connectors, const char *name) {
+    const Connector *connector = map_get(&connectors->by_name, str(name));
+    return connector && link_is_open(connector->link);
+}
+
 Post *connectors_post(Connectors *connectors, const char *name, Str body, uint64_t timeout_ms,
                       PostDone *done, void *context) {
     Connector *connector = map_get(&connectors->by_name, str(name));

@@ -14,7 +14,8 @@ Connectors *connectors_new(Link *supervisor);
 /* Owns `fd`. It takes the place of any earlier link of that name. */
 void connectors_attach(Connectors *connectors, const char *name, int fd);
 
-/* NULL if there is no such link. */
+bool connectors_is_running(const Connectors *connectors, const char *name);
+/* NULL if that connector is not running, or the body is over the message's cap. */
 Post *connectors_post(Connectors *connectors, const char *name, Str body, uint64_t timeout_ms,
                       PostDone *done, void *context);
 /* Forgets the callback, and sets *post to NULL. Accepts a NULL *post. */

@@ -107,6 +107,8 @@ static void ask(Review *review, Buf *message) {
                                    buf_str(&body), time_left(review) + 1000, on_answer, review);
     if (review->post)
         review->calls++;
+    else if (connectors_is_running(review->reviewer->connectors, review->request->connector))
+        give_up(review, "the request is too large to send to the review model");
     else
         give_up(review, "the connector to the review model is not running");
 }

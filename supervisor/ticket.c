@@ -237,7 +237,9 @@ bool ticket_take_verdict(Workspace *workspace, const Message_command_verdict *ve
         record_ahead(ticket);
     bool sent = link_send_message(workspace_link(workspace), &passed);
     if (!sent)
-        deny_unjudged(workspace, ticket->id, "its verdict is too large");
+        deny_unjudged(workspace, ticket->id,
+                      link_is_open(workspace_link(workspace)) ? "its verdict is too large"
+                                                              : "its broker has ended");
     if (!sent || !kept)
         ticket_free(ticket);
     return true;

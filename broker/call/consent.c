@@ -79,7 +79,10 @@ static Step ask_supervisor(Call *call, Asking asking) {
                    .tool = call->tool->name, .arguments = buf_text(&shown),
                    .paths = strings_list(&decision->targets), .reason = buf_text(&reason),
                    .deletion = decision->deletion, .grant = call->permit.proposal))
-        return consent_refuse_too_large(call);
+        return link_is_open(broker.supervisor)
+                   ? consent_refuse_too_large(call)
+                   : call_fail(call, STATUS_FAILED,
+                               "It needs approval, and Postern's supervisor has ended.");
     return STEP_WAIT;
 }
 

@@ -31,14 +31,20 @@ static Step resolve(Call *call, const ToolCall *subject) {
     policy_paths(broker.policy, subject, &paths);
     if (paths.count == 0 || (permit->resolved && permit->forms.count == paths.count * PATH_FORMS))
         return STEP_GO;
-    if (permit->resolved || call_waited(call, PEER_WAIT_MS))
+    if (permit->resolved)
+        return call_fail(call, STATUS_FAILED,
+                         "Its paths could not be checked, because Postern's reviewer answered "
+                         "about other paths. Try again.");
+    if (call_waited(call, PEER_WAIT_MS))
         return call_fail(call, STATUS_FAILED,
                          "Its paths could not be checked, because Postern's reviewer does not "
                          "answer. Try again in a moment.");
     if (permit->question.id || !broker.reviewer)
         return STEP_WAIT;
     uint64_t id = question_open(&permit->question, ROLE_REVIEWER, on_resolved, call);
-    if (!link_send(broker.reviewer, paths_resolve, .id = id, .paths = strings_list(&paths)))
+    /* If the reviewer has died unnoticed, the question is abandoned once its link closes. */
+    if (!link_send(broker.reviewer, paths_resolve, .id = id, .paths = strings_list(&paths)) &&
+        link_is_open(broker.reviewer))
         return call_fail(call, STATUS_DENIED, "Its path arguments are too long to be checked.");
     return STEP_WAIT;
 }

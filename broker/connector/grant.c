@@ -91,5 +91,7 @@ void grant_return(bool save) {
     json_add_number(&saved, "stale_at", grant.stale_at_ms);
     buf_putc(&saved, '}');
     if (!link_send(server.supervisor, login_give, .login = save ? buf_str(&saved) : (Str){0}))
-        server_exit("its tokens are too long to be saved");
+        server_exit(link_is_open(server.supervisor)
+                        ? "its tokens are too long to be saved"
+                        : "its tokens cannot be saved, since the supervisor has ended");
 }

@@ -269,8 +269,12 @@ void link_free(Link *link) {
     free(link);
 }
 
+bool link_is_open(const Link *link) {
+    return link && !link->ended && !link->cannot_write;
+}
+
 static bool link_can_queue(Link *link) {
-    if (!link || link->ended || link->cannot_write)
+    if (!link_is_open(link))
         return false;
     if (link->out.len - link->out_sent <= LINK_MOST_QUEUED)
         return true;

@@ -36,7 +36,9 @@ DEFINE_AUTO(Link, link_free)
  */
 bool link_send_message(Link *link, const Message *message);
 #define link_send(link, ...) link_send_message(link, MESSAGE_OF(__VA_ARGS__))
-/* The same for frames from message_encode() that carry no descriptors. */
+/* After a send that failed: true if the message was over its cap, false if the peer is gone. */
+bool link_is_open(const Link *link);
+/* As link_send_message(), for frames from message_encode() that carry no descriptors. */
 bool link_send_frames(Link *link, Str frames);
 
 /* Stops and resumes reading, so that a full queue holds the sender back. */
