@@ -1,6 +1,7 @@
 /* postern-auditd: the only writer of the audit log and saved state, and the commands that read. */
 #include "auditd/commands/export.h"
 #include "auditd/commands/proof.h"
+#include "auditd/commands/reset.h"
 #include "auditd/commands/show.h"
 #include "auditd/commands/stats.h"
 #include "auditd/confinement.h"
@@ -48,7 +49,7 @@ static void remark_on_gaps(const Reader *reader, const Options *options) {
 static bool print_answer(Reader *reader, const Options *options, Replay *replay, Error *error) {
     switch (options->verb) {
     case VERB_EXPORT:
-        return options->bundle ? bundle_export(reader->trail, STDOUT_FILENO, error)
+        return options->bundle ? bundle_export(reader->trail, &reader->damage, STDOUT_FILENO, error)
                                : export(reader, options, error);
     case VERB_TAIL:
         return tail(reader, options, error);
@@ -66,6 +67,8 @@ static bool run_command(const Options *options, Error *error) {
     const Verb verb = options->verb;
     if (verb == VERB_KEY || verb == VERB_CHECKPOINT || verb == VERB_VERIFY)
         return proof_run(options, error);
+    if (verb == VERB_RESET_STATE)
+        return reset_state(options, error);
 
     SCOPED(Reader) reader = {0};
     AUTO(Replay) *replay = NULL;
@@ -75,8 +78,10 @@ static bool run_command(const Options *options, Error *error) {
         !reader_open(&reader, options, error))
         return false;
     remark_on_gaps(&reader, options);
-    return print_answer(&reader, options, replay, error) && reader_print(&reader, error) &&
-           reader_is_current(&reader, error);
+    bool answered = print_answer(&reader, options, replay, error) && reader_print(&reader, error);
+    bool whole = reader_report_damage(&reader);
+    return answered && reader_is_current(&reader, error) &&
+           (whole || error_set(error, "the answer has only what could be read"));
 }
 
 int main(int argc, char **argv) {

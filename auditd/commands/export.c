@@ -32,10 +32,11 @@ bool export(Reader *reader, const Options *options, Error *error) {
 }
 
 /* Moves `after` to just before the last `count` matches. */
-static bool skip_to_last(Database *trail, Query *query, int64_t count, Error *error) {
+static bool skip_to_last(Reader *reader, Query *query, int64_t count, Error *error) {
     Query newest = *query;
     newest.sort = SORT_NEWEST;
-    AUTO(Search) *search = search_new(trail, &newest, error);
+    newest.damage = &reader->damage;
+    AUTO(Search) *search = search_new(reader->trail, &newest, error);
     Found found;
     if (!search)
         return false;
@@ -63,14 +64,14 @@ bool tail(Reader *reader, const Options *options, Error *error) {
     bool from_a_start = query.has_since || query.after;
     format_put_head(&reader->out, options->format);
     if (reader->trail && (options->lines >= 0 || !from_a_start) &&
-        !skip_to_last(reader->trail, &query, options->lines >= 0 ? options->lines : TAIL_RECORDS,
-                      error))
+        !skip_to_last(reader, &query, options->lines >= 0 ? options->lines : TAIL_RECORDS, error))
         return false;
     do {
         if (!reader->trail && !await_trail(reader, options, error))
             return false;
         if (!reader_each(reader, &query, put_line, &printer, error))
             return false;
+        reader_report_damage(reader);
         query.after = MAX(query.after, reader->last_seen);
     } while (options->follow && pause_unless_unread());
     return true;

@@ -11,6 +11,7 @@ const char options_usage[] =
     "       postern audit key|checkpoint [--json]\n"
     "       postern audit stats [FILTER...] [--by tool|server|user|run|workspace] [--json]\n"
     "       postern audit suggest [FILTER...] [--replay CONFIG] [--json]\n"
+    "       postern audit reset-state\n"
     "\n"
     "export   prints records. FORMAT is jsonl, csv, ocsf, syslog, text or bundle;\n"
     "         ORDER is oldest, newest or duration (slowest first)\n"
@@ -21,6 +22,7 @@ const char options_usage[] =
     "stats    counts calls, refusals and timeouts, and suggests timeouts\n"
     "suggest  proposes rules from past approvals and refusals, or shows which past\n"
     "         decisions CONFIG would change. It applies nothing\n"
+    "reset-state  lets Postern go on without its pins, grants and keys, once state.db is gone\n"
     "All take --state-dir DIR.\n"
     "\n"
     "Filters, of which all must match:\n"
@@ -53,6 +55,7 @@ static const struct {
     [VERB_CHECKPOINT] = {"checkpoint"},
     [VERB_STATS] = {"stats", LIST("by"), .takes_filters = true},
     [VERB_SUGGEST] = {"suggest", LIST("replay"), .takes_filters = true},
+    [VERB_RESET_STATE] = {"reset-state"},
 };
 
 static const char **text_option(Options *options, const char *name) {

@@ -14,6 +14,7 @@ typedef enum Verb {
     VERB_CHECKPOINT,
     VERB_STATS,
     VERB_SUGGEST,
+    VERB_RESET_STATE,
     VERBS
 } Verb;
 

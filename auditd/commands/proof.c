@@ -115,6 +115,18 @@ static bool open_store(Reader *reader, const Options *options, Error *error) {
     return reader_open(reader, options, error) && reader_has_log(reader, error);
 }
 
+static bool skip_line(void *context UNUSED, Str line UNUSED, Error *error UNUSED) {
+    return true;
+}
+
+/* The proof ends at the first fault. This reads on, to name every record that is lost. */
+static void survey_damage(Reader *reader, const Error *fault) {
+    if (strstr(fault->text, sqlite3_errstr(SQLITE_CORRUPT)) || strstr(fault->text, "is damaged"))
+        damage_note(&reader->damage, "it has a bad page");
+    reader_each(reader, &(Query){0}, skip_line, NULL, &(Error){0});
+    reader_report_damage(reader);
+}
+
 static bool verify(Reader *reader, const Options *options, Error *error) {
     SCOPED(Buf) note = {0};
     Trust trust = {0};
@@ -125,6 +137,8 @@ static bool verify(Reader *reader, const Options *options, Error *error) {
                               : open_store(reader, options, error) &&
                                     verify_store(reader->trail, &trust, &verdict, error) &&
                                     reader_is_current(reader, error));
+    if (!whole)
+        survey_damage(reader, error);
     if (options->json)
         put_verdict_json(&reader->out, &verdict, whole ? NULL : error->text);
     else if (whole)

@@ -71,6 +71,35 @@ static bool end_open_calls(Database *trail, const AuditSettings *audit, Error *e
     return ledger_commit(&ledger, error);
 }
 
+/* The calls that a bad state.db keeps open are ended once it is mended. No record is missing. */
+static void recover(Reader *reader) {
+    Error error;
+    if (end_open_calls(reader->trail, &reader->audit, &error))
+        return;
+    error_prefix(&error, "cannot end the calls left by a crash");
+    if (reader->state_problem.text[0] || strstr(error.text, state_schema.file)) {
+        reader_remark(error.text, "");
+        return;
+    }
+    reader->warning = error;
+    reader->behind = true;
+}
+
+/* auditd gives the file its tables before it makes state.db, so a bare one has lost them. */
+static bool open_log(Reader *reader, bool abandoned, Error *error) {
+    if (!database_open_to_read(&trail_schema, &reader->trail, error)) {
+        Error cause = *error;
+        if (strstr(cause.text, sqlite3_errstr(SQLITE_CORRUPT)) ||
+            strstr(cause.text, sqlite3_errstr(SQLITE_NOTADB)))
+            error_set(error, "%s, so no record can be read. " DAMAGE_REMEDY, cause.text);
+        return false;
+    }
+    if (reader->trail || !abandoned || access(trail_schema.file, F_OK) < 0 ||
+        database_is_absent(&state_schema))
+        return true;
+    return error_set(error, STORE_LOG " is empty, so no record can be read. " DAMAGE_REMEDY);
+}
+
 bool reader_open(Reader *reader, const Options *options, Error *error) {
     if (!reader->state_dir && !(reader->state_dir = state_dir_choose(options->state_dir, error)))
         return false;
@@ -82,8 +111,7 @@ bool reader_open(Reader *reader, const Options *options, Error *error) {
         return error_set(error, ONLY_AUDITORS);
     if (folder < 0 || fstat(folder, &status) < 0)
         return errno == ENOENT || error_errno(error, "cannot open %s", path);
-    AuditSettings audit = {0};
-    find_key(&audit, options);
+    find_key(&reader->audit, options);
 
     /* An auditor of the system service can read the log, and nothing else of the store. */
     bool auditor = geteuid() != 0 && geteuid() != status.st_uid;
@@ -96,14 +124,24 @@ bool reader_open(Reader *reader, const Options *options, Error *error) {
         return false;
     reader->confined = true;
     signal(SIGPIPE, SIG_DFL);
-    if (!database_open_to_read(&trail_schema, &reader->trail, error) ||
-        (!auditor && !database_open_to_read(&state_schema, &reader->state, error)))
+    reader->damage.may_salvage = true;
+    if (!open_log(reader, abandoned, error))
         return error_prefix(error, "%s", path);
-    if (abandoned && reader->trail && !end_open_calls(reader->trail, &audit, &reader->warning)) {
-        error_prefix(&reader->warning, "cannot end the calls left by a crash");
-        reader->behind = true;
-    }
+    if (!auditor)
+        state_open_to_read(reader->trail, &reader->state, &reader->state_problem);
+    if (abandoned && reader->trail)
+        recover(reader);
     return true;
+}
+
+bool reader_report_damage(Reader *reader) {
+    SCOPED(Buf) text = {0};
+    if (reader->damage.found && reader->damage_told != reader->damage.changes) {
+        damage_describe(&reader->damage, &text);
+        reader_remark(buf_text(&text), DAMAGE_REMEDY ".\n");
+        reader->damage_told = reader->damage.changes;
+    }
+    return !reader->damage.found;
 }
 
 bool reader_has_log(const Reader *reader, Error *error) {
@@ -116,6 +154,7 @@ bool reader_is_current(const Reader *reader, Error *error) {
 }
 
 void reader_close(Reader *reader) {
+    damage_clear(&reader->damage);
     database_free(reader->trail);
     database_free(reader->state);
     buf_clear(&reader->out);
@@ -135,7 +174,7 @@ static bool remark_if_overtaken(Reader *reader, Query query, int64_t seq, Error 
     Error notice;
     int64_t pruned, before = reader->pruned;
     if (!database_number(reader->trail, "SELECT pruned FROM head", NULL, &pruned, error))
-        return false;
+        return scan_tolerate(reader->trail, &reader->damage, error);
     reader->pruned = pruned;
     query.after = query.sort == SORT_OLDEST ? seq : query.after;
     bool overtaken = reader->has_read && pruned != before;
@@ -161,7 +200,9 @@ bool reader_each(Reader *reader, const Query *query, LineVisit *visit, void *con
         return true;
     if (!remark_if_overtaken(reader, *query, query->after, error))
         return false;
-    AUTO(Search) *search = search_new(reader->trail, query, error);
+    Query tolerant = *query;
+    tolerant.damage = &reader->damage;
+    AUTO(Search) *search = search_new(reader->trail, &tolerant, error);
     Found found;
     bool done = search;
     for (uint64_t count = 1; done && (done = search_next(search, &found, error)) && found.seq;
@@ -178,4 +219,15 @@ bool reader_each(Reader *reader, const Query *query, LineVisit *visit, void *con
     progress_end();
     reader->last_seen = search ? search_last(search) : 0;
     return done && reader_print(reader, error);
+}
+
+bool reader_first(Reader *reader, const Query *query, char **line, Error *error) {
+    Query tolerant = *query;
+    Found found;
+    tolerant.damage = &reader->damage;
+    AUTO(Search) *search = search_new(reader->trail, &tolerant, error);
+    if (!search || !search_next(search, &found, error))
+        return false;
+    *line = found.seq ? str_dup(found.line) : NULL;
+    return true;
 }

@@ -2,12 +2,17 @@
 #pragma once
 
 #include "auditd/commands/options.h"
-#include "auditd/store/database.h"
+#include "auditd/search/damage.h"
+#include "protocol/config/audit.h"
 
 typedef struct Reader {
     char *state_dir;
+    AuditSettings audit;     /* for its key */
     Database *trail, *state; /* NULL where nothing was ever stored */
-    bool behind;             /* recent records may be missing, and `warning` says why */
+    Error state_problem;     /* why `state` is NULL, or "". The log is read all the same */
+    Damage damage;
+    uint64_t damage_told; /* its `changes`, when it was last described */
+    bool behind;          /* recent records may be missing, and `warning` says why */
     Error warning;
     bool confined;     /* false while there is no store folder */
     int64_t last_seen; /* the last seq that reader_each() could have visited */
@@ -23,6 +28,8 @@ DEFINE_SCOPED(Reader, reader_close)
 /* Each fails with words for the person. */
 bool reader_has_log(const Reader *reader, Error *error);
 bool reader_is_current(const Reader *reader, Error *error);
+/* Describes on stderr what damage was met, if there is news. False if any was. */
+bool reader_report_damage(Reader *reader);
 
 /* A line on stderr, and then `advice` as it is. */
 void reader_remark(const char *text, const char *advice);
@@ -33,3 +40,5 @@ bool reader_print(Reader *reader, Error *error);
  * is printed as it goes, while no read is open. */
 typedef bool LineVisit(void *context, Str line, Error *error);
 bool reader_each(Reader *reader, const Query *query, LineVisit *visit, void *context, Error *error);
+/* A copy of the query's first line, or NULL. It may be called from a visit. */
+bool reader_first(Reader *reader, const Query *query, char **line, Error *error);

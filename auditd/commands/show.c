@@ -2,10 +2,12 @@
 
 #include "auditd/format/story.h"
 #include "auditd/search/related.h"
+#include "auditd/search/search.h"
 #include "auditd/store/record.h"
 #include "auditd/store/state.h"
 #include "protocol/json/splice.h"
 #include "protocol/runtime/clock.h"
+#include "protocol/runtime/digest.h"
 
 /* A call or a run. Only records and attachments of its own user and workspace belong to it. */
 typedef struct Subject {
@@ -14,6 +16,9 @@ typedef struct Subject {
     bool is_call, json;
     char *user, *workspace, *run;
     int64_t seq; /* for a call, its end, or else its begin */
+    char *line;  /* of that record */
+    bool ended;
+    Strings others; /* the other users and workspaces that have the id */
     JsonDoc doc;
     size_t records, calls, unsuccessful;
 } Subject;
@@ -22,32 +27,54 @@ static void subject_clear(Subject *subject) {
     free(subject->user);
     free(subject->workspace);
     free(subject->run);
+    free(subject->line);
+    strings_clear(&subject->others);
     json_doc_clear(&subject->doc);
 }
 DEFINE_SCOPED(Subject, subject_clear)
 
-/* One row for each user and workspace that has the id. */
-#define SELECT_OWNERS(column)                                                                      \
-    "SELECT user, workspace, max(run), coalesce(max(iif(event = 'call', seq, NULL)),"              \
-    " max(iif(event = 'call.begin', seq, NULL)), 0) FROM records WHERE " column " = ?1"            \
-    " AND workspace = coalesce(?2, workspace) GROUP BY user, workspace ORDER BY min(seq)"
+static void meet_record(Subject *subject, const Found *found) {
+    const Json *record = record_parse(&subject->doc, found->line, &(Error){0});
+    if (!record)
+        return;
+    AUTO_FREE char *user = record_text(record, "user");
+    AUTO_FREE char *workspace = record_text(record, "workspace");
+    if (!subject->user) {
+        subject->user = steal(&user);
+        subject->workspace = steal(&workspace);
+    } else if (!streq(user, subject->user) || !streq(workspace, subject->workspace)) {
+        AUTO_FREE char *other = xprintf("%s (%s)", workspace, user);
+        strings_add_once(&subject->others, other);
+        return;
+    }
+    if (!subject->run || !subject->run[0]) {
+        free(subject->run);
+        subject->run = record_text(record, "session_id");
+    }
+    const Json *event = json_get(record, "event");
+    bool ends = json_string_is(event, "call");
+    if (ends || (!subject->ended && json_string_is(event, "call.begin"))) {
+        free(subject->line);
+        subject->line = str_dup(found->line);
+        subject->seq = found->seq;
+        subject->ended = ends;
+    }
+}
 
-static bool find_owner(Subject *subject, const char *sql, const char *workspace, Error *error) {
+static bool find_owner(Subject *subject, Field field, const char *workspace, Error *error) {
     SCOPED(Buf) others = {0};
-    SCOPED(Rows)
-    rows = database_query(subject->reader->trail, sql,
-                          VALUES(SQL_TEXT(subject->id), workspace ? SQL_TEXT(workspace) : SQL_NULL),
-                          error);
-    if (!rows_next(&rows))
-        return !rows.failed;
-    subject->user = xstrdup(rows_text(&rows, 0));
-    subject->workspace = xstrdup(rows_text(&rows, 1));
-    subject->run = xstrdup(rows_text(&rows, 2));
-    subject->seq = rows_int(&rows, 3);
-    while (rows_next(&rows))
-        buf_printf(&others, ", %s (%s)", rows_text(&rows, 1), rows_text(&rows, 0));
-    if (others.len == 0)
-        return !rows.failed;
+    Query query = {.wanted[FIELD_WORKSPACE] = (char *)workspace,
+                   .damage = &subject->reader->damage};
+    query.wanted[field] = (char *)subject->id;
+    AUTO(Search) *search = search_new(subject->reader->trail, &query, error);
+    Found found;
+    bool read = search;
+    while (read && (read = search_next(search, &found, error)) && found.seq)
+        meet_record(subject, &found);
+    if (!read || subject->others.count == 0)
+        return read;
+    VEC_EACH (other, &subject->others)
+        buf_printf(&others, ", %s", *other);
     return error_set(error,
                      "%s was used in several places; choose with --workspace, or use "
                      "export: %s (%s)%s",
@@ -56,13 +83,15 @@ static bool find_owner(Subject *subject, const char *sql, const char *workspace,
 
 static bool find_subject(Subject *subject, const char *workspace, Error *error) {
     if (subject->reader->trail) {
-        if (!find_owner(subject, SELECT_OWNERS("call_id"), workspace, error))
+        if (!find_owner(subject, FIELD_CALL, workspace, error))
             return false;
         subject->is_call = subject->user;
-        if (!subject->is_call && !find_owner(subject, SELECT_OWNERS("run"), workspace, error))
+        if (!subject->is_call && !find_owner(subject, FIELD_RUN, workspace, error))
             return false;
     }
-    return subject->user || error_set(error, "no call or run has the id %s", subject->id);
+    return subject->user ||
+           error_set(error, "no call or run %shas the id %s",
+                     subject->reader->damage.found ? "that can be read " : "", subject->id);
 }
 
 static bool put_record(void *context, Str line, Error *error) {
@@ -90,28 +119,23 @@ static bool put_records(Subject *subject, Error *error) {
     return reader_each(subject->reader, &query, put_record, subject, error);
 }
 
-#define SELECT_LINE "SELECT line FROM records WHERE seq = ?"
-
 static bool put_call(Subject *subject, Error *error) {
-    SCOPED(Rows)
-    row = database_query(subject->reader->trail, SELECT_LINE, VALUES(SQL_INT(subject->seq)), error);
-    if (!rows_next(&row)) { /* so far it has only a review or an approval */
+    if (!subject->line) { /* so far it has only a review or an approval */
         story_put_field(&subject->reader->out, "Call", str(subject->id));
-        return !row.failed;
+        return true;
     }
-    const Json *record = record_parse(&subject->doc, rows_bytes(&row, 0), error);
+    const Json *record = record_parse(&subject->doc, str(subject->line), error);
     if (record)
         story_put_call(&subject->reader->out, record);
     return record;
 }
 
 static bool find_related(Subject *subject, Strings *lines, Error *error) {
-    SCOPED(Rows)
-    row = database_query(subject->reader->trail, SELECT_LINE, VALUES(SQL_INT(subject->seq)), error);
-    if (!rows_next(&row))
-        return !row.failed;
-    const Json *call = record_parse(&subject->doc, rows_bytes(&row, 0), error);
-    return call && related_find(subject->reader->trail, call, lines, error);
+    if (!subject->line)
+        return true;
+    Reader *reader = subject->reader;
+    const Json *call = record_parse(&subject->doc, str(subject->line), error);
+    return call && related_find(reader->trail, &reader->damage, call, lines, error);
 }
 
 static bool put_related(Subject *subject, Error *error) {
@@ -131,6 +155,19 @@ static bool put_related(Subject *subject, Error *error) {
     return true;
 }
 
+/* Whether `text` is the receipt that the call's record names. If it is not, a remark says so. */
+static bool check_receipt(Subject *subject, Str text) {
+    const Json *call = record_parse(&subject->doc, str(subject->line), &(Error){0});
+    const Json *hash = json_get(call, "receipt_sha256");
+    if (!hash || json_string_is(hash, digest_of(text).hex))
+        return true;
+    AUTO_FREE char *loss =
+        xprintf("the receipt of record %lld cannot be read", (long long)subject->seq);
+    damage_note(&subject->reader->damage, "a receipt fails its check");
+    reader_remark(loss, "");
+    return false;
+}
+
 static bool put_receipt(Subject *subject, Error *error) {
     Buf *out = &subject->reader->out;
     SCOPED(Buf) quoted = {0};
@@ -138,12 +175,16 @@ static bool put_receipt(Subject *subject, Error *error) {
     row = database_query(subject->reader->trail, "SELECT receipt FROM receipts WHERE seq = ?",
                          VALUES(SQL_INT(subject->seq)), error);
     Str text = rows_next(&row) ? rows_bytes(&row, 0) : str("null");
+    if (row.failed && !scan_tolerate(subject->reader->trail, &subject->reader->damage, error))
+        return false;
+    if (!check_receipt(subject, text))
+        text = str("null");
     const Json *receipt = json_parse_deep(&subject->doc, text, RECORD_MOST_DEPTH, &(Error){0});
     if (!receipt) { /* auditd stores it unread */
         json_put_string(&quoted, text);
         receipt = json_parse(&subject->doc, buf_str(&quoted), error);
     }
-    if (row.failed || !receipt)
+    if (!receipt)
         return false;
     if (subject->json) {
         buf_puts(out, ",\"receipt\":");
@@ -199,14 +240,20 @@ static void put_attachment_text(Buf *out, const Rows *row, size_t number) {
     buf_putc(out, '\n');
 }
 
-static bool put_attachments(Subject *subject, Error *error) {
-    if (!subject->reader->state)
-        return true;
-    SCOPED(Rows) rows = query_attachments(subject, error);
-    for (size_t number = 1; rows_next(&rows); number++)
-        (subject->json ? put_attachment_json : put_attachment_text)(&subject->reader->out, &rows,
-                                                                    number);
-    return !rows.failed;
+/* The story comes from the log, so it is told whatever state.db holds. */
+static void put_attachments(Subject *subject) {
+    Reader *reader = subject->reader;
+    Error problem = reader->state_problem;
+    if (reader->state) {
+        SCOPED(Rows) rows = query_attachments(subject, &problem);
+        for (size_t number = 1; rows_next(&rows); number++)
+            (subject->json ? put_attachment_json : put_attachment_text)(&reader->out, &rows,
+                                                                        number);
+    }
+    if (problem.text[0]) {
+        error_prefix(&problem, "attachments may be left out");
+        reader_remark(problem.text, "");
+    }
 }
 
 static bool put_bytes(Reader *reader, int64_t id, Error *error) {
@@ -222,6 +269,8 @@ static bool put_bytes(Reader *reader, int64_t id, Error *error) {
 /* A number is never taken for a name: the server chose the names. */
 static bool show_attachment(Subject *subject, const char *wanted, Error *error) {
     bool by_number = wanted[strspn(wanted, "0123456789")] == '\0';
+    if (subject->reader->state_problem.text[0])
+        return error_set(error, "%s", subject->reader->state_problem.text);
     if (subject->reader->state) {
         SCOPED(Rows) rows = query_attachments(subject, error);
         for (size_t number = 1; rows_next(&rows); number++)
@@ -248,8 +297,7 @@ static bool show_json(Subject *subject, Error *error) {
     if (subject->is_call && (!put_related(subject, error) || !put_receipt(subject, error)))
         return false;
     buf_puts(out, ",\"attachments\":[");
-    if (!put_attachments(subject, error))
-        return false;
+    put_attachments(subject);
     buf_puts(out, "]}\n");
     return true;
 }
@@ -258,8 +306,11 @@ static bool show_call(Subject *subject, Error *error) {
     if (!put_call(subject, error))
         return false;
     buf_puts(&subject->reader->out, "\nEvents\n");
-    return put_records(subject, error) && put_related(subject, error) &&
-           put_receipt(subject, error) && put_attachments(subject, error);
+    if (!put_records(subject, error) || !put_related(subject, error) ||
+        !put_receipt(subject, error))
+        return false;
+    put_attachments(subject);
+    return true;
 }
 
 static bool show_run(Subject *subject, Error *error) {
@@ -272,7 +323,8 @@ static bool show_run(Subject *subject, Error *error) {
         return false;
     buf_printf(out, "\n%zu call%s, %zu not ok\n", subject->calls, subject->calls == 1 ? "" : "s",
                subject->unsuccessful);
-    return put_attachments(subject, error);
+    put_attachments(subject);
+    return true;
 }
 
 bool show(Reader *reader, const Options *options, Error *error) {

@@ -56,7 +56,7 @@ void serve_call(Visit *visit) {
         reply_problem(visit->request, HTTP_NOTFOUND, error.text);
         return;
     }
-    if (!related_find(console.trail, record, &related, &error)) {
+    if (!related_find(console.trail, NULL, record, &related, &error)) {
         reply_problem(visit->request, HTTP_INTERNAL, error.text);
         return;
     }

@@ -1,6 +1,7 @@
 #include "auditd/forward/batch.h"
 
 #include "auditd/format/format.h"
+#include "auditd/search/scan.h"
 #include "protocol/json/splice.h"
 #include "protocol/runtime/clock.h"
 
@@ -98,8 +99,8 @@ static bool is_full(const Batcher *batcher, const Buf *batch) {
     return batch->len >= BATCH_BYTES || (batcher->otlp && batch->len >= batcher->message_bytes);
 }
 
-/* `record` is NULL for a line that was damaged in the store. It goes as text, and so holds up
- * nothing behind it. */
+/* `record` is NULL for a line that cannot be parsed. It goes as text, and so holds up nothing
+ * behind it. */
 static void begin_parts(Batcher *batcher, Str line, const Json *record, int64_t time) {
     Buf *head = &batcher->part_head;
     buf_put(&batcher->long_line, line);
@@ -147,7 +148,8 @@ static bool put_parts(Batcher *batcher, Buf *batch, Error *error) {
     return true;
 }
 
-static bool put_kept_checkpoint(Batcher *batcher, Database *trail, Buf *batch, Error *error) {
+static bool put_kept_checkpoint(Batcher *batcher, Database *trail, Damage *damage, Buf *batch,
+                                Error *error) {
     if (batcher->at.checkpoint >= batcher->at.seq || batcher->part_head.len > 0)
         return true;
     SCOPED(Rows)
@@ -155,31 +157,40 @@ static bool put_kept_checkpoint(Batcher *batcher, Database *trail, Buf *batch, E
                          VALUES(SQL_INT(batcher->at.seq)), error);
     return rows_next(&row)
                ? put_checkpoint(batcher, batch, rows_text(&row, 0), rows_int(&row, 1), error)
-               : !row.failed;
+               : !row.failed || scan_tolerate(trail, damage, error);
 }
 
-bool batcher_add_records(Batcher *batcher, Database *trail, Buf *batch, Error *error) {
-    SCOPED(JsonDoc) doc = {0};
-    if (!put_parts(batcher, batch, error) || !put_kept_checkpoint(batcher, trail, batch, error))
-        return false;
-    SCOPED(Rows)
-    rows = database_query(trail, "SELECT seq, time, line FROM records WHERE seq > ? ORDER BY seq",
-                          VALUES(SQL_INT(batcher->at.seq)), error);
-    while (!is_full(batcher, batch) && rows_next(&rows)) {
-        Str line = rows_bytes(&rows, 2);
-        const Json *record =
-            memchr(line.at, '\n', line.len) ? NULL : record_parse(&doc, line, &(Error){0});
-        batcher->at.seq = rows_int(&rows, 0) - 1;
-        if (record && line.len <= room(batcher)) {
-            put_message(batcher, batch, record, rows_int(&rows, 1));
-            batcher->at.seq++;
-        } else {
-            begin_parts(batcher, line, record, rows_int(&rows, 1));
-        }
-        if (!put_parts(batcher, batch, error) || !put_kept_checkpoint(batcher, trail, batch, error))
-            return false;
+static void put_record(Batcher *batcher, Buf *batch, const Found *found, JsonDoc *doc) {
+    Str line = found->line;
+    const Json *record =
+        memchr(line.at, '\n', line.len) ? NULL : record_parse(doc, line, &(Error){0});
+    batcher->at.seq = found->seq - 1;
+    if (record && line.len <= room(batcher)) {
+        put_message(batcher, batch, record, found->time);
+        batcher->at.seq++;
+    } else {
+        begin_parts(batcher, line, record, found->time);
     }
-    return !rows.failed;
+}
+
+bool batcher_add_records(Batcher *batcher, Database *trail, int64_t last, Damage *damage,
+                         Buf *batch, Error *error) {
+    SCOPED(JsonDoc) doc = {0};
+    const Query all = {.damage = damage};
+    Scan scan = {trail, &all, SCAN_TABLE, .low = batcher_reach(batcher) + 1, .high = last};
+    Found found;
+    bool done;
+    while ((done = put_parts(batcher, batch, error) &&
+                   put_kept_checkpoint(batcher, trail, damage, batch, error)) &&
+           !is_full(batcher, batch) && scan.low <= last &&
+           (done = scan_next(&scan, &found, error))) {
+        if (found.seq)
+            put_record(batcher, batch, &found, &doc);
+        else
+            batcher->at.seq = last;
+    }
+    scan_pause(&scan);
+    return done;
 }
 
 bool batcher_add_latest(Batcher *batcher, Database *trail, Buf *batch, Error *error) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "auditd/forward/cursor.h"
+#include "auditd/search/damage.h"
 
 typedef struct Batcher {
     bool otlp;
@@ -18,7 +19,9 @@ void batcher_rewind(Batcher *batcher, Position to);
 /* The last record that is in a batch, if only in part. */
 int64_t batcher_reach(const Batcher *batcher);
 /* Adds a line for each record after `at` and each kept checkpoint among them, until the batch is
- * full. Retention must not have passed its reach. */
-bool batcher_add_records(Batcher *batcher, Database *trail, Buf *batch, Error *error);
+ * full or has `last`. Retention must not have passed its reach. It passes the records that cannot
+ * be read, and notes them in `damage`. */
+bool batcher_add_records(Batcher *batcher, Database *trail, int64_t last, Damage *damage,
+                         Buf *batch, Error *error);
 /* Adds the latest checkpoint. `at` must be the end of the log. */
 bool batcher_add_latest(Batcher *batcher, Database *trail, Buf *batch, Error *error);

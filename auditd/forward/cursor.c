@@ -8,24 +8,24 @@
 
 bool extent_read(Extent *extent, Database *trail, Error *error) {
     SCOPED(Rows)
-    row = database_query(trail, "SELECT pruned, (SELECT max(seq) FROM records), note FROM head",
-                         NULL, error);
+    row = database_query(trail, "SELECT pruned, note FROM head", NULL, error);
     *extent = (Extent){0};
     if (!rows_next(&row))
         return !row.failed;
-    const char *note = rows_text(&row, 2);
+    const char *note = rows_text(&row, 1);
     extent->pruned = rows_int(&row, 0);
-    extent->last = rows_int(&row, 1);
+    extent->last = strtoll(note + strcspn(note, "\n"), NULL, 10); /* the size, on its second line */
     snprintf(extent->origin, sizeof(extent->origin), "%.*s", (int)strcspn(note, "\n"), note);
     return true;
 }
 
 /* Tells a record from the one that took its place when an older copy of the log was put back. It
- * is 0 for one that is gone, and has few enough bits for a JSON number. */
+ * is 0 for one that is gone or cannot be read, and has few enough bits for a JSON number. */
 static bool read_mark(Ledger *ledger, int64_t seq, int64_t *mark, Error *error) {
     return database_number(ledger->trail.database,
                            "SELECT mark & 0xffffffffffff FROM records WHERE seq = ?",
-                           VALUES(SQL_INT(seq)), mark, error);
+                           VALUES(SQL_INT(seq)), mark, error) ||
+           !database_is_unavailable(ledger->trail.database);
 }
 
 static bool keep_value(void *saved, const StoreEntry *entry, Error *error UNUSED) {

@@ -19,6 +19,7 @@
 
 typedef struct Gap {
     int64_t first, last;
+    bool damaged; /* else pruned */
 } Gap;
 
 typedef struct Feed {
@@ -29,7 +30,7 @@ typedef struct Feed {
     Link *connector;
     Cursor cursor;
     Batcher batcher;
-    VEC(Gap) gaps; /* pruned records between the cursor and the batcher */
+    VEC(Gap) gaps; /* records that are gone, between the cursor and the batcher */
     Timer *send, *checkpoint, *save;
     uint64_t failures; /* that this connector has reported */
     unsigned setbacks; /* since the last delivery */
@@ -101,8 +102,11 @@ static bool send_batch(Feed *feed, const Extent *extent, Error *error) {
         vec_push(&feed->gaps, (Gap){batcher->at.seq + 1, extent->pruned});
         batcher_rewind(batcher, (Position){extent->pruned, batcher->at.checkpoint});
     }
-    if (!batcher_add_records(batcher, trail, &batch, error))
+    SCOPED(Damage) damage = {0};
+    if (!batcher_add_records(batcher, trail, extent->last, &damage, &batch, error))
         return false;
+    VEC_EACH (range, &damage.lost)
+        vec_push(&feed->gaps, (Gap){range->first, range->last, .damaged = true});
     bool at_end = batcher->at.seq == extent->last;
     if (at_end && batcher->at.checkpoint < extent->last &&
         (feed->finishing || !timer_running(feed->checkpoint))) {
@@ -143,12 +147,14 @@ static void record_gap(Feed *feed, Gap gap) {
     Trail *trail = &feed->ledger->trail;
     SCOPED(Buf) fields = {0};
     Error error;
-    error_set(&error, "records %lld to %lld were pruned before their delivery",
-              (long long)gap.first, (long long)gap.last);
+    error_set(&error, "records %lld to %lld %s", (long long)gap.first, (long long)gap.last,
+              gap.damaged ? "were not delivered, since audit.db is damaged there. " DAMAGE_REMEDY
+                          : "were pruned before their delivery");
     note_problem(feed, error.text, true);
-    feed->cursor.pruned += gap.last - gap.first + 1;
+    feed->cursor.pruned += gap.damaged ? 0 : gap.last - gap.first + 1;
     buf_putc(&fields, '{');
     json_add_text(&fields, "action", "gap");
+    json_add_text(&fields, "reason", gap.damaged ? "damaged" : "pruned");
     json_add_text(&fields, "collector", feed->name);
     json_add_number(&fields, "first", (uint64_t)gap.first);
     json_add_number(&fields, "last", (uint64_t)gap.last);
@@ -304,7 +310,7 @@ static void put_status(Feed *feed, Buf *out) {
         note_problem(feed, error.text, false);
     int64_t pruned = feed->cursor.pruned + MAX(0, extent.pruned - batcher_reach(&feed->batcher));
     VEC_EACH (gap, &feed->gaps)
-        pruned += gap->last - gap->first + 1;
+        pruned += gap->damaged ? 0 : gap->last - gap->first + 1;
     json_put_comma(out);
     buf_putc(out, '{');
     json_add_text(out, "name", feed->name);

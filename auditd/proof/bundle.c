@@ -1,6 +1,7 @@
 #include "auditd/proof/bundle.h"
 
 #include "auditd/progress.h"
+#include "auditd/search/scan.h"
 #include "protocol/json/splice.h"
 #include "protocol/runtime/base64.h"
 #include "protocol/runtime/file.h"
@@ -38,8 +39,10 @@ void bundle_put_checkpoint(Buf *out, Str note) {
 
 typedef struct Writer {
     Database *trail;
+    Query all; /* with the Damage */
     Head head;
-    int64_t after; /* the last seq in `out` or before it */
+    bool has_checkpoints; /* the earlier ones can be read */
+    int64_t after;        /* the last seq in `out` or before it */
     int64_t marks[BUNDLE_MOST_MARKS];
     size_t mark_count;
     Buf out;
@@ -70,17 +73,40 @@ static void put_checkpoint(Writer *writer, Str note) {
 static bool put_start(Writer *writer, Error *error) {
     Head *head = &writer->head;
     int64_t earlier;
-    if (!head_load(head, writer->trail, error))
-        return false;
+    Damage *damage = writer->all.damage;
+    if (!head_load(head, writer->trail, error)) {
+        scan_tolerate(writer->trail, damage, error);
+        return error_prefix(error, "no bundle can be made, though a plain export may work");
+    }
     if (!head->found)
         return error_set(error, "the log has no checkpoint");
-    if (!database_number(
-            writer->trail, "SELECT count(*) FROM checkpoints WHERE size > ? AND size < ?",
-            VALUES(SQL_INT(head->pruned.size), SQL_INT(head->tree.size)), &earlier, error))
+    writer->has_checkpoints = database_number(
+        writer->trail, "SELECT count(*) FROM checkpoints WHERE size > ? AND size < ?",
+        VALUES(SQL_INT(head->pruned.size), SQL_INT(head->tree.size)), &earlier, error);
+    if (!writer->has_checkpoints && !scan_tolerate(writer->trail, damage, error))
         return false;
     bundle_put_header(&writer->out, &head->key, &head->pruned, earlier + 1, buf_str(&head->note));
     buf_putc(&writer->out, '\n');
     writer->after = head->pruned.size;
+    return true;
+}
+
+static bool put_record(Writer *writer, const Found *found, Error *error) {
+    writer->after = found->seq;
+    writer->marks[writer->mark_count++] = found->mark;
+    buf_put(&writer->out, found->line);
+    buf_putc(&writer->out, '\n');
+    if (writer->has_checkpoints && found->seq < writer->head.tree.size) {
+        SCOPED(Rows)
+        row = database_query(writer->trail, "SELECT note FROM checkpoints WHERE size = ?",
+                             VALUES(SQL_INT(found->seq)), error);
+        if (rows_next(&row))
+            put_checkpoint(writer, rows_bytes(&row, 0));
+        if (row.failed && !scan_tolerate(writer->trail, writer->all.damage, error))
+            return false;
+    }
+    if (writer->mark_count == BUNDLE_MOST_MARKS)
+        end_marks(writer);
     return true;
 }
 
@@ -91,32 +117,21 @@ static bool put_page(Writer *writer, bool *more, Error *error) {
     if (pruned > writer->after)
         return error_set(error, "retention pruned records that the bundle still needed; export "
                                 "again, straight to a file");
-    SCOPED(Rows)
-    rows = database_query(writer->trail,
-                          "SELECT seq, mark, line, note FROM records LEFT JOIN checkpoints"
-                          " ON size = seq WHERE seq > ? AND seq <= ? ORDER BY seq",
-                          VALUES(SQL_INT(writer->after), SQL_INT(last)), error);
-    while (writer->out.len < PAGE_BYTES && (*more = rows_next(&rows))) {
-        writer->after = rows_int(&rows, 0);
-        writer->marks[writer->mark_count++] = rows_int(&rows, 1);
-        buf_put(&writer->out, rows_bytes(&rows, 2));
-        buf_putc(&writer->out, '\n');
-        if (writer->after < last && rows_bytes(&rows, 3).len > 0)
-            put_checkpoint(writer, rows_bytes(&rows, 3));
-        else if (writer->mark_count == BUNDLE_MOST_MARKS)
-            end_marks(writer);
-        *more = writer->after < last;
-        if (!*more)
-            break;
-    }
-    return !rows.failed;
+    Scan scan = {writer->trail, &writer->all, SCAN_TABLE, .low = writer->after + 1, .high = last};
+    Found found;
+    bool done = true;
+    while (done && scan.low <= last && writer->out.len < PAGE_BYTES)
+        done = scan_next(&scan, &found, error) && (!found.seq || put_record(writer, &found, error));
+    scan_pause(&scan);
+    *more = scan.low <= last;
+    return done;
 }
 
-bool bundle_export(Database *trail, int fd, Error *error) {
+bool bundle_export(Database *trail, Damage *damage, int fd, Error *error) {
     struct stat status;
     if (!trail)
         return error_set(error, "there is no log");
-    SCOPED(Writer) writer = {.trail = trail};
+    SCOPED(Writer) writer = {.trail = trail, .all.damage = damage};
     /* A read that stayed open while a pipe waits would make auditd's journal grow without end. */
     bool may_wait = fstat(fd, &status) < 0 || !S_ISREG(status.st_mode);
     if (!database_script(trail, "BEGIN", error) || !put_start(&writer, error))
@@ -128,7 +143,9 @@ bool bundle_export(Database *trail, int fd, Error *error) {
         if (!more)
             put_checkpoint(&writer, buf_str(&writer.head.note));
         /* The new transaction reads nothing until the next page. */
-        if ((may_wait && !database_script(trail, "ROLLBACK; BEGIN", error)) ||
+        if (may_wait)
+            database_rollback(trail);
+        if ((may_wait && !database_script(trail, "BEGIN", error)) ||
             !fd_write_all(fd, buf_str(&writer.out), error))
             return false;
         buf_resize(&writer.out, 0);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "auditd/proof/head.h"
+#include "auditd/search/damage.h"
 
 #define BUNDLE_FORMAT 1
 #define BUNDLE_MOST_MARKS 256
@@ -17,4 +18,4 @@ void bundle_put_marks(Buf *out, const int64_t *marks, size_t count);
 void bundle_put_checkpoint(Buf *out, Str note);
 
 /* Writes every record up to the latest checkpoint to `fd`, in constant memory. */
-bool bundle_export(Database *trail, int fd, Error *error);
+bool bundle_export(Database *trail, Damage *damage, int fd, Error *error);

@@ -35,6 +35,9 @@ typedef struct Query {
     int64_t limit;         /* 0 for none */
     Sort sort;
     bool exact; /* FIELD_CONTAINS is bytes of any length, and not a person's text */
+    /* Borrowed. With it a search reads on past damage, and notes it here. Without, it fails at a
+     * bad page, and checks no row. */
+    struct Damage *damage;
 } Query;
 
 /* What query_set() takes: options, without their dashes. */

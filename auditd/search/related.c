@@ -11,6 +11,7 @@
 
 typedef struct Hunt {
     Database *trail;
+    Damage *damage;
     const Json *call;
     Map found; /* lines by seq, spelt so that they sort */
     JsonDoc doc;
@@ -52,7 +53,7 @@ static bool collect(Hunt *hunt, const Query *query, const char *key, Error *erro
 static bool follow(Hunt *hunt, const char *key, Error *error) {
     const Json *call = hunt->call, *value = member(call, key);
     AUTO_FREE char *timestamp = json_cstring(json_get(call, "timestamp"));
-    SCOPED(Query) query = {.sort = SORT_NEWEST, .exact = true};
+    SCOPED(Query) query = {.sort = SORT_NEWEST, .exact = true, .damage = hunt->damage};
     int64_t time, seq = (int64_t)json_double(json_get(call, "seq"), 0);
     if (!value || !timestamp || !moment_parse_date(timestamp, &time) ||
         !want(&query, FIELD_USER, json_get(call, "user")) ||
@@ -84,8 +85,8 @@ static void take_line(Str place UNUSED, void *line, void *lines) {
     strings_add_owned(lines, line);
 }
 
-bool related_find(Database *trail, const Json *call, Strings *lines, Error *error) {
-    Hunt hunt = {trail, call};
+bool related_find(Database *trail, Damage *damage, const Json *call, Strings *lines, Error *error) {
+    Hunt hunt = {trail, damage, call};
     bool done = follow(&hunt, "approval", error) && follow(&hunt, "grant_id", error) &&
                 follow(&hunt, "tool_args", error);
     map_each(&hunt.found, take_line, lines);

@@ -1,9 +1,10 @@
 /* Records that belong to a call's story, though they carry another call's id. */
 #pragma once
 
-#include "auditd/store/database.h"
+#include "auditd/search/damage.h"
 #include "protocol/json/json.h"
 
 /* Adds their lines, oldest first: the request and answer of the approval that the call used, the
- * approval that saved its grant, and the nearest other tries of the same call in its run. */
-bool related_find(Database *trail, const Json *call, Strings *lines, Error *error);
+ * approval that saved its grant, and the nearest other tries of the same call in its run.
+ * `damage` is as in a Query. */
+bool related_find(Database *trail, Damage *damage, const Json *call, Strings *lines, Error *error);

@@ -9,28 +9,6 @@
 #define MOST_SORTED_BLOCKS 1024
 #define MOST_SORTED 32768
 
-/* Parameters ?1 to ?10 are the fields, in their order. ?13 and ?14 bound seq. */
-#define SELECT(index, more)                                                                        \
-    "SELECT seq, line, duration_us FROM records " index " WHERE (?1 IS NULL OR event = ?1)"        \
-    " AND (?2 IS NULL OR user = ?2) AND (?3 IS NULL OR workspace = ?3)"                            \
-    " AND (?4 IS NULL OR server = ?4)"                                                             \
-    " AND (?5 IS NULL OR tool = ?5 OR (?5 GLOB '*__*' AND server || '__' || tool = ?5))"           \
-    " AND (?6 IS NULL OR status = ?6) AND (?7 IS NULL OR effect = ?7)"                             \
-    " AND (?8 IS NULL OR approver = ?8) AND (?9 IS NULL OR run = ?9)"                              \
-    " AND (?10 IS NULL OR call_id = ?10) AND time >= ?11 AND time < ?12"                           \
-    " AND seq >= ?13 AND seq <= ?14 " more
-#define BOTH_WAYS(index, more)                                                                     \
-    { SELECT(index, more " ORDER BY seq"), SELECT(index, more " ORDER BY seq DESC") }
-
-static const char *const by_seq[] = BOTH_WAYS("NOT INDEXED", "");
-static const char *const by_run[] = BOTH_WAYS("INDEXED BY records_by_run", "AND run = ?9");
-static const char *const by_call[] = BOTH_WAYS("INDEXED BY records_by_call", "AND call_id = ?10");
-/* Two statements, so that SQLite can resume by a seek in the midst of equal durations. */
-static const char equally_slow[] =
-    SELECT("INDEXED BY records_by_duration", "AND duration_us = ?15 ORDER BY seq DESC");
-static const char faster[] = SELECT("INDEXED BY records_by_duration",
-                                    "AND duration_us < ?15 ORDER BY duration_us DESC, seq DESC");
-
 /* The nearest block that fits, from ?1 on, plus one. */
 static const char *const block_by_term[] = {
     "SELECT block + 1 FROM terms WHERE block >= ?1 AND term = ?2 ORDER BY block LIMIT 1",
@@ -56,9 +34,9 @@ struct Search {
     const Query *query;
     Way way;
     bool back;           /* from the newest */
+    bool unaided;        /* an index has failed, so every row is read */
     int64_t first, last; /* the bounds on seq */
-    int64_t low, high;   /* what is left of them */
-    int64_t edge;        /* the far end of the open read */
+    int64_t low, high;   /* what is left of them, beyond the scan's stretch */
     int64_t unindexed;   /* the first block that is not indexed */
     int64_t since, until, given;
     Terms terms;
@@ -66,16 +44,14 @@ struct Search {
     Needle *needle;
     VEC(Place) sorted;
     Place place; /* the last record given by duration */
-    bool among_equals, open;
-    Rows rows;
+    bool scanning;
+    Scan scan;
     JsonDoc doc;
 };
 
 void search_pause(Search *search) {
-    if (search->open)
-        rows_close(&search->rows);
-    search->open = false;
-    search->among_equals = true;
+    scan_pause(&search->scan);
+    search->scanning &= search->way == WAY_SEQ;
 }
 
 void search_free(Search *search) {
@@ -90,18 +66,19 @@ void search_free(Search *search) {
     free(search);
 }
 
-static void open_rows(Search *search, const char *sql, int64_t low, int64_t high, Error *error) {
-    Value values[FIELD_TARGET + 6] = {0}, *at = values;
-    for (Field field = 0; field < FIELD_TARGET; field++)
-        *at++ = search->query->wanted[field] ? SQL_TEXT(search->query->wanted[field]) : SQL_NULL;
-    *at++ = SQL_INT(search->since);
-    *at++ = SQL_INT(search->until);
-    *at++ = SQL_INT(low);
-    *at++ = SQL_INT(high);
-    if (search->way == WAY_DURATION)
-        *at = SQL_INT(search->place.duration);
-    search->rows = database_query(search->trail, sql, values, error);
-    search->open = true;
+static void begin_scan(Search *search, ScanWay way, int64_t low, int64_t high) {
+    scan_pause(&search->scan);
+    search->scan =
+        (Scan){search->trail, search->query, way, search->back, low, high, search->place.duration};
+    search->scanning = true;
+}
+
+/* After a failure: whether the search can go on without its indexes. */
+static bool do_without_indexes(Search *search, const Error *error) {
+    if (search->unaided)
+        return false;
+    search->unaided = scan_tolerate(search->trail, search->query->damage, error);
+    return search->unaided;
 }
 
 /* Moves *block to the nearest one that may hold a match; -1 if there is none. */
@@ -119,6 +96,8 @@ static bool find_block(const Search *search, int64_t *block, Error *error) {
         next = search->back ? next - 1
                : next       ? MIN(next - 1, search->unindexed)
                             : search->unindexed;
+        if (search->back ? next > *block : next < *block)
+            return error_set(error, "its index is out of order");
         agreed = next == *block ? agreed + 1 : 1;
         *block = next;
     }
@@ -129,22 +108,27 @@ static bool has_own_index(const Query *query) {
     return query->wanted[FIELD_CALL] || query->wanted[FIELD_RUN];
 }
 
-static bool open_stretch(Search *search, Error *error) {
+static bool begin_stretch(Search *search, Error *error) {
     const Query *query = search->query;
     int64_t low = search->low, high = search->high;
-    if (!has_own_index(query) && query_filters(query)) {
-        int64_t block = (search->back ? high : low) / BLOCK_RECORDS;
-        if (!find_block(search, &block, error))
+    int64_t block = (search->back ? high : low) / BLOCK_RECORDS;
+    if (!search->unaided && !has_own_index(query) && query_filters(query)) {
+        if (find_block(search, &block, error)) {
+            low = MAX(low, block * BLOCK_RECORDS);
+            high = MIN(high, (block + 1) * BLOCK_RECORDS - 1);
+        } else if (!do_without_indexes(search, error)) {
             return false;
-        low = MAX(low, block * BLOCK_RECORDS);
-        high = MIN(high, (block + 1) * BLOCK_RECORDS - 1);
+        }
     }
-    search->edge = search->back ? low : high;
-    open_rows(search,
-              (query->wanted[FIELD_CALL]  ? by_call
-               : query->wanted[FIELD_RUN] ? by_run
-                                          : by_seq)[search->back],
-              low, high, error);
+    if (search->back)
+        search->high = low - 1;
+    else
+        search->low = high + 1;
+    begin_scan(search,
+               search->unaided || !has_own_index(query) ? SCAN_TABLE
+               : query->wanted[FIELD_CALL]              ? SCAN_CALL
+                                                        : SCAN_RUN,
+               low, high);
     return true;
 }
 
@@ -165,61 +149,42 @@ static bool has_text(Search *search, Str line) {
                           : !text || memmem(line.at, line.len, text, strlen(text));
 }
 
-/* Steps to the next row that passes the tests which need the line. */
-static bool next_row(Search *search, Error *error) {
-    search->rows.error = error;
-    while (rows_next(&search->rows)) {
-        Str line = rows_bytes(&search->rows, 1);
-        if (has_text(search, line) && (!search->target || has_target(search, line)))
-            return true;
-    }
-    search_pause(search);
-    return false;
-}
-
-/* Each of these three leaves a row open, or none at the end. */
-static bool next_by_seq(Search *search, Error *error) {
-    while (search->low <= search->high) {
-        if (!search->open && !open_stretch(search, error))
+/* Steps to the scan's next row that passes the tests which need the line. */
+static bool next_row(Search *search, Found *found, Error *error) {
+    do {
+        if (!scan_next(&search->scan, found, error))
             return false;
-        bool found = next_row(search, error);
-        int64_t passed = found ? rows_int(&search->rows, 0) : search->edge;
-        if (search->back)
-            search->high = passed - 1;
-        else
-            search->low = passed + 1;
-        if (found || search->rows.failed)
-            return found;
-    }
-    search_pause(search);
+    } while (found->seq && (!has_text(search, found->line) ||
+                            (search->target && !has_target(search, found->line))));
+    search->scanning = found->seq;
     return true;
 }
 
-static bool next_sorted(Search *search, Error *error) {
-    search_pause(search);
-    while (search->sorted.count > 0 && !search->rows.failed) {
-        int64_t seq = search->sorted.at[--search->sorted.count].seq;
-        open_rows(search, by_seq[0], seq, seq, error);
-        if (next_row(search, error))
-            break;
+static bool next_by_seq(Search *search, Found *found, Error *error) {
+    *found = (Found){0};
+    while (!found->seq && (search->scanning || search->low <= search->high)) {
+        if (!search->scanning && !begin_stretch(search, error))
+            return false;
+        if (next_row(search, found, error))
+            continue;
+        if (!do_without_indexes(search, error))
+            return false;
+        begin_scan(search, SCAN_TABLE, search->scan.low, search->scan.high);
     }
-    return !search->rows.failed;
+    return true;
 }
 
-static bool next_by_duration(Search *search, Error *error) {
-    for (;;) {
-        bool equals = search->among_equals;
-        if (!search->open)
-            open_rows(search, equals ? equally_slow : faster, search->first,
-                      equals ? search->place.seq - 1 : search->last, error);
-        if (next_row(search, error)) {
-            search->place = (Place){rows_int(&search->rows, 2), rows_int(&search->rows, 0)};
-            return true;
-        }
-        if (search->rows.failed || !equals)
-            return !search->rows.failed;
-        search->among_equals = false;
+static bool next_sorted(Search *search, Found *found, Error *error) {
+    *found = (Found){0};
+    while (!found->seq && search->sorted.count > 0) {
+        int64_t seq = search->sorted.at[--search->sorted.count].seq;
+        begin_scan(search, SCAN_TABLE, seq, seq);
+        if (!next_row(search, found, error))
+            return false;
     }
+    if (!found->seq)
+        search_pause(search);
+    return true;
 }
 
 static int compare_places(const void *left, const void *right) {
@@ -227,6 +192,49 @@ static int compare_places(const void *left, const void *right) {
     if (a->duration != b->duration)
         return a->duration < b->duration ? -1 : 1;
     return (a->seq > b->seq) - (a->seq < b->seq);
+}
+
+/* Sorts the matches that come after `place`, if there are fewer than `most`. */
+static bool sort_matches(Search *search, size_t most, Error *error) {
+    Found found;
+    search->way = WAY_SEQ;
+    search->scanning = false;
+    search->low = search->first;
+    search->high = search->last;
+    search->sorted.count = 0;
+    do {
+        if (!next_by_seq(search, &found, error))
+            return false;
+        Place place = {found.duration, found.seq};
+        if (found.seq && found.duration >= 0 && compare_places(&place, &search->place) < 0)
+            vec_push(&search->sorted, place);
+    } while (found.seq && search->sorted.count < most);
+    search->way = found.seq ? WAY_DURATION : WAY_SORTED;
+    search_pause(search);
+    if (search->way == WAY_SORTED && search->sorted.count)
+        qsort(search->sorted.at, search->sorted.count, sizeof(Place), compare_places);
+    return true;
+}
+
+static bool walk_durations(Search *search, Found *found, Error *error) {
+    if (!search->scanning)
+        begin_scan(search, SCAN_EQUALLY_SLOW, search->first, search->place.seq - 1);
+    if (!next_row(search, found, error))
+        return false;
+    if (found->seq || search->scan.way == SCAN_FASTER)
+        return true;
+    begin_scan(search, SCAN_FASTER, search->first, search->last);
+    return next_row(search, found, error);
+}
+
+static bool next_by_duration(Search *search, Found *found, Error *error) {
+    if (!search->unaided && walk_durations(search, found, error)) {
+        if (found->seq)
+            search->place = (Place){found->duration, found->seq};
+        return true;
+    }
+    return (search->unaided || do_without_indexes(search, error)) &&
+           sort_matches(search, SIZE_MAX, error) && next_sorted(search, found, error);
 }
 
 static bool count_blocks(const Search *search, size_t *count, Error *error) {
@@ -240,23 +248,12 @@ static bool count_blocks(const Search *search, size_t *count, Error *error) {
 static bool plan_by_duration(Search *search, Error *error) {
     size_t blocks = 0;
     bool few = query_filters(search->query);
-    if (few && !has_own_index(search->query) && !count_blocks(search, &blocks, error))
-        return false;
-    for (few = few && blocks <= MOST_SORTED_BLOCKS; few; few = search->sorted.count < MOST_SORTED) {
-        if (!next_by_seq(search, error))
-            return false;
-        if (!search->open)
-            break;
-        if (rows_text(&search->rows, 2)[0])
-            vec_push(&search->sorted,
-                     (Place){rows_int(&search->rows, 2), rows_int(&search->rows, 0)});
-    }
-    search_pause(search);
-    search->way = few ? WAY_SORTED : WAY_DURATION;
+    search->way = WAY_DURATION;
     search->place = (Place){INT64_MAX, 0};
-    if (few && search->sorted.count)
-        qsort(search->sorted.at, search->sorted.count, sizeof(Place), compare_places);
-    return true;
+    if (few && !search->unaided && !has_own_index(search->query) &&
+        !count_blocks(search, &blocks, error) && !do_without_indexes(search, error))
+        return false;
+    return !few || blocks > MOST_SORTED_BLOCKS || sort_matches(search, MOST_SORTED, error);
 }
 
 /* A relative path may start in any folder. */
@@ -277,10 +274,11 @@ Search *search_new(Database *trail, const Query *query, Error *error) {
                        .back = query->sort == SORT_NEWEST,
                        .since = query->has_since ? query->since : INT64_MIN,
                        .until = query->has_until ? query->until : INT64_MAX};
-    if (!database_number(trail, "SELECT max(block) + 1 FROM blocks", NULL, &search->unindexed,
-                         error) ||
-        !database_number(trail, "SELECT min(seq) FROM records", NULL, &search->first, error) ||
-        !database_number(trail, "SELECT max(seq) FROM records", NULL, &search->last, error))
+    if ((query_filters(query) &&
+         !database_number(trail, "SELECT max(block) + 1 FROM blocks", NULL, &search->unindexed,
+                          error) &&
+         !do_without_indexes(search, error)) ||
+        !scan_extent(trail, query->damage, &search->first, &search->last, error))
         return NULL;
     search->low = search->first = MAX(search->first, query->after + 1);
     search->high = search->last =
@@ -298,16 +296,14 @@ Search *search_new(Database *trail, const Query *query, Error *error) {
 }
 
 bool search_next(Search *search, Found *found, Error *error) {
-    static bool (*const step[])(Search *, Error *) = {next_by_seq, next_sorted, next_by_duration};
+    static bool (*const step[])(Search *, Found *, Error *) = {next_by_seq, next_sorted,
+                                                               next_by_duration};
     *found = (Found){0};
     if (search->query->limit && search->given == search->query->limit)
         search_pause(search);
-    else if (!step[search->way](search, error))
+    else if (!step[search->way](search, found, error))
         return false;
-    if (search->open) {
-        *found = (Found){rows_int(&search->rows, 0), rows_bytes(&search->rows, 1)};
-        search->given++;
-    }
+    search->given += found->seq != 0;
     return true;
 }
 
@@ -319,5 +315,7 @@ double search_progress(const Search *search) {
     double all = (double)MAX(search->last - search->first + 1, 1);
     if (search->way != WAY_SEQ)
         return (double)search->given / all;
-    return 1 - (double)MAX(search->high - search->low + 1, 0) / all;
+    int64_t left =
+        MAX(search->high - search->low + 1, 0) + MAX(search->scan.high - search->scan.low + 1, 0);
+    return 1 - (double)left / all;
 }

@@ -1,8 +1,8 @@
 /* Finding the records of a Query, in bounded memory, while the log grows. */
 #pragma once
 
-#include "auditd/search/query.h"
-#include "auditd/store/database.h"
+#include "auditd/search/damage.h"
+#include "auditd/search/scan.h"
 
 typedef struct Search Search;
 
@@ -10,11 +10,6 @@ typedef struct Search Search;
 Search *search_new(Database *trail, const Query *query, Error *error);
 void search_free(Search *search);
 DEFINE_AUTO(Search, search_free)
-
-typedef struct Found {
-    int64_t seq; /* 0 at the end */
-    Str line;    /* as stored; it lasts until the next call */
-} Found;
 
 /* Searches of one database may take turns only after search_pause(). */
 bool search_next(Search *search, Found *found, Error *error);

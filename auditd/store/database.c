@@ -2,7 +2,7 @@
 
 #include <errno.h>
 #include <stdio.h>
-#include <unistd.h>
+#include <sys/stat.h>
 
 #define BUSY_WAIT_MS 2000
 #define RELATIVE_VFS "relative"
@@ -16,6 +16,7 @@ struct Database {
     const Schema *schema;
     sqlite3 *handle;
     VEC(Prepared) prepared;
+    bool unavailable;
 };
 
 /* SQLite would make each name absolute, and refuse one of over 512 bytes. */
@@ -40,11 +41,24 @@ sqlite3_vfs *database_vfs(void) {
     return sqlite3_vfs_find(RELATIVE_VFS);
 }
 
-static bool database_error(const Database *database, Error *error) {
+static bool database_error(Database *database, Error *error) {
     int code = sqlite3_errcode(database->handle), cause = sqlite3_system_errno(database->handle);
     bool has_cause = cause && (code == SQLITE_IOERR || code == SQLITE_CANTOPEN);
+    database->unavailable = code == SQLITE_BUSY || code == SQLITE_LOCKED ||
+                            code == SQLITE_PROTOCOL || code == SQLITE_CANTOPEN ||
+                            code == SQLITE_READONLY;
     return error_set(error, "%s: %s%s%s", database->schema->file, sqlite3_errmsg(database->handle),
                      has_cause ? ": " : "", has_cause ? strerror(cause) : "");
+}
+
+bool database_is_unavailable(const Database *database) {
+    return database->unavailable;
+}
+
+sqlite3_file *database_file(Database *database) {
+    sqlite3_file *file = NULL;
+    sqlite3_file_control(database->handle, "main", SQLITE_FCNTL_FILE_POINTER, (void *)&file);
+    return must(file);
 }
 
 bool database_script(Database *database, const char *sql, Error *error) {
@@ -64,7 +78,12 @@ static Database *database_new(const Schema *schema, int flags, int64_t *version,
     sqlite3_busy_timeout(database->handle, BUSY_WAIT_MS);
     /* The side files stay, so that a disk that has filled since still has room for them. */
     sqlite3_file_control(database->handle, "main", SQLITE_FCNTL_PERSIST_WAL, &(int){1});
-    if (!database_script(database, "PRAGMA temp_store = memory; PRAGMA trusted_schema = off",
+    /* Only so does SQLite read what is left of a file that was cut short. It grants no write. */
+    if (flags & SQLITE_OPEN_READONLY)
+        sqlite3_db_config(database->handle, SQLITE_DBCONFIG_WRITABLE_SCHEMA, 1, NULL);
+    if (!database_script(database,
+                         "PRAGMA temp_store = memory; PRAGMA trusted_schema = off;"
+                         "PRAGMA cell_size_check = on",
                          error) ||
         !database_number(database, "PRAGMA user_version", NULL, version, error))
         return NULL;
@@ -94,10 +113,17 @@ Database *database_open(const Schema *schema, Error *error) {
     return steal(&database);
 }
 
+bool database_is_absent(const Schema *schema) {
+    sqlite3_vfs *vfs = database_vfs();
+    int (*look)(const char *, struct stat *) = (void *)vfs->xGetSystemCall(vfs, "stat");
+    struct stat status;
+    return look(schema->file, &status) < 0 ? errno == ENOENT : status.st_size == 0;
+}
+
 bool database_open_to_read(const Schema *schema, Database **database, Error *error) {
     int64_t version;
     *database = NULL;
-    if (access(schema->file, F_OK) < 0 && errno == ENOENT)
+    if (database_is_absent(schema))
         return true;
     *database = database_new(schema, SQLITE_OPEN_READONLY, &version, error);
     if (!*database)
@@ -144,6 +170,7 @@ static int bind(sqlite3_stmt *statement, int place, const Value *value) {
 }
 
 Rows database_query(Database *database, const char *sql, const Value *values, Error *error) {
+    database->unavailable = false;
     Rows rows = {.database = database, .statement = prepare(database, sql), .error = error};
     rows.failed = !rows.statement;
     for (int i = 0; !rows.failed && values && values[i].type; i++)

@@ -18,10 +18,17 @@ typedef struct Database Database;
 sqlite3_vfs *database_vfs(void);
 /* Makes the file if it is missing. Refuses one of another version. */
 Database *database_open(const Schema *schema, Error *error);
+/* Missing or empty. To open an empty file, even to read, would delete the WAL beside it. */
+bool database_is_absent(const Schema *schema);
 /* Succeeds with a NULL *database if nothing was ever stored. */
 bool database_open_to_read(const Schema *schema, Database **database, Error *error);
 void database_free(Database *database);
 DEFINE_AUTO(Database, database_free)
+
+/* Whether the last failure was of the moment or of rights, and so says nothing about the file. */
+bool database_is_unavailable(const Database *database);
+/* The open file itself. */
+sqlite3_file *database_file(Database *database);
 
 /* A parameter. Its bytes are borrowed for as long as the statement runs. */
 typedef struct Value {

@@ -29,7 +29,7 @@ bool ledger_open(Ledger *ledger, Error *error) {
     *ledger = (Ledger){0};
     STAILQ_INIT(&ledger->queue);
     return trail_open(&ledger->trail, error) &&
-           (ledger->state = database_open(&state_schema, error));
+           (ledger->state = state_open(ledger->trail.database, error));
 }
 
 bool ledger_meet(Ledger *ledger, Author *author, Error *error) {
@@ -96,8 +96,8 @@ static void dequeue(Ledger *ledger) {
 void ledger_close(Ledger *ledger) {
     while (!STAILQ_EMPTY(&ledger->queue))
         dequeue(ledger);
+    state_close(steal(&ledger->state), ledger->trail.database);
     trail_close(&ledger->trail);
-    database_free(steal(&ledger->state));
 }
 
 bool ledger_add_record(Ledger *ledger, Author *author, const Message_record *record, Error *error) {

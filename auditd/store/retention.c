@@ -1,6 +1,7 @@
 #include "auditd/store/retention.h"
 
 #include "auditd/store/state.h"
+#include "auditd/store/timeline.h"
 #include "protocol/json/splice.h"
 #include "protocol/runtime/clock.h"
 
@@ -18,6 +19,7 @@
 #define MOST_SLACK_BYTES (2 * MIB)
 #define ROW_OVERHEAD_BYTES 400
 #define PAGE_BYTES 4096
+#define MILESTONE_PAUSE_MS 60000
 
 typedef struct Cut {
     Tree tree;
@@ -61,10 +63,6 @@ static int64_t excess(int64_t bytes, uint64_t share) {
     return bytes - (int64_t)share + (int64_t)MIN(share / 8, MOST_SLACK_BYTES);
 }
 
-static int64_t expiry(const Retention *retention) {
-    return retention->keep_ms ? (int64_t)clock_wall_ms() - (int64_t)retention->keep_ms : INT64_MIN;
-}
-
 static bool refuse_damage(int64_t seq, Error *error) {
     return error_set(error, "record %lld fails its check; run `postern audit verify`",
                      (long long)seq);
@@ -79,11 +77,39 @@ static bool line_has_time(Str line, int64_t time) {
     return field && len <= line.len - (size_t)(field - line.at) && memcmp(field, wanted, len) == 0;
 }
 
+/*
+ * The last record that is past its age, or 0. The timeline must say so, since the record's own time
+ * may be wrong. The timeline is not signed, though, so the signed time of this record must say so
+ * too. Earlier records are at least as old, whatever times they carry.
+ */
+static bool find_expired(const Retention *retention, Trail *trail, Database *state, int64_t *seq,
+                         Error *error) {
+    int64_t aged = 0;
+    *seq = 0;
+    if (retention->keep_ms &&
+        !timeline_last_aged(state, trail->database, retention->keep_ms, &aged, error))
+        return false;
+    SCOPED(Rows)
+    row = database_query(
+        trail->database,
+        "SELECT seq, time, mark, line FROM records WHERE seq <= ? AND time < ? ORDER BY seq DESC",
+        VALUES(SQL_INT(aged), SQL_INT((int64_t)clock_wall_ms() - (int64_t)retention->keep_ms)),
+        error);
+    if (!rows_next(&row))
+        return !row.failed;
+    *seq = rows_int(&row, 0);
+    Hash leaf = leaf_hash(rows_bytes(&row, 3));
+    return (rows_int(&row, 2) == leaf_mark(&leaf) &&
+            line_has_time(rows_bytes(&row, 3), rows_int(&row, 1))) ||
+           refuse_damage(*seq, error);
+}
+
 /* The tree at the cut comes from the lines, so an edit among them still shows once they are gone.
  */
-static bool choose_cut(Retention *retention, Trail *trail, Cut *cut, Error *error) {
+static bool choose_cut(Retention *retention, Trail *trail, int64_t expired, Cut *cut,
+                       Error *error) {
     const Head *head = &trail->seal.head;
-    int64_t size, taken = 0, expired_before = expiry(retention);
+    int64_t size, taken = 0;
     *cut = (Cut){head->pruned, head->pruned_until};
     if (!measure(trail->database, &size, error))
         return false;
@@ -95,7 +121,8 @@ static bool choose_cut(Retention *retention, Trail *trail, Cut *cut, Error *erro
                           VALUES(SQL_INT(head->pruned.size)), error);
     while (rows_next(&rows)) {
         int64_t time = rows_int(&rows, 1);
-        if (time >= expired_before && taken >= wanted)
+        bool is_old = rows_int(&rows, 0) <= expired;
+        if (!is_old && taken >= wanted)
             break;
         if (taken >= (int64_t)MOST_STEP_BYTES) {
             retention->unfinished = true;
@@ -109,7 +136,7 @@ static bool choose_cut(Retention *retention, Trail *trail, Cut *cut, Error *erro
             return refuse_damage(cut->tree.size, error);
         /* To remove only the record of the last cut would gain nothing, and never end. */
         if (taken > 0 || !streq(rows_text(&rows, 2), RETENTION_EVENT))
-            cut->reason = time < expired_before ? "age" : "size";
+            cut->reason = is_old ? "age" : "size";
         cut->until_ms = MAX(cut->until_ms, time);
         taken += (int64_t)line.len + rows_int(&rows, 5) + ROW_OVERHEAD_BYTES;
     }
@@ -128,9 +155,11 @@ static Buf fields_begin(const Retention *retention, const char *action, const ch
 }
 
 /* The cut, its record and the checkpoint over both are one transaction. */
-static bool prune_records(Retention *retention, Trail *trail, Error *error) {
+static bool prune_records(Retention *retention, Trail *trail, Database *state, Error *error) {
     Cut cut;
-    if (!choose_cut(retention, trail, &cut, error))
+    int64_t expired;
+    if (!find_expired(retention, trail, state, &expired, error) ||
+        !choose_cut(retention, trail, expired, &cut, error))
         return false;
     if (!cut.reason)
         return true;
@@ -148,23 +177,24 @@ static bool prune_records(Retention *retention, Trail *trail, Error *error) {
 
 static bool choose_attachments(const Retention *retention, Database *state, int64_t *last,
                                Buf *fields, Error *error) {
-    int64_t size, taken = 0, count = 0, expired_before = expiry(retention);
+    int64_t size, taken = 0, count = 0, expired = 0;
+    int64_t cutoff = timeline_clock()->now - (int64_t)retention->keep_ms + ATTACHMENT_KEEP_MS;
     uint64_t share = ATTACHMENTS_SHARE(retention->most_bytes);
     const char *reason = NULL;
-    if (!measure(state, &size, error) ||
+    if ((retention->keep_ms && !database_number(state, "SELECT " LAST_ATTACHMENT_EXPIRED_BY,
+                                                VALUES(SQL_INT(cutoff)), &expired, error)) ||
+        !measure(state, &size, error) ||
         (excess(size, share) &&
          !database_number(state, "SELECT sum(length(bytes) + ?) FROM attachments",
                           VALUES(SQL_INT(ROW_OVERHEAD_BYTES)), &size, error)))
         return false;
     SCOPED(Rows)
     rows =
-        database_query(state, "SELECT id, expires - ?, length(bytes) FROM attachments ORDER BY id",
-                       VALUES(SQL_INT(ATTACHMENT_KEEP_MS)), error);
-    while (rows_next(&rows) &&
-           (rows_int(&rows, 1) < expired_before || taken < excess(size, share))) {
-        reason = rows_int(&rows, 1) < expired_before ? "age" : "size";
+        database_query(state, "SELECT id, length(bytes) FROM attachments ORDER BY id", NULL, error);
+    while (rows_next(&rows) && (rows_int(&rows, 0) <= expired || taken < excess(size, share))) {
         *last = rows_int(&rows, 0);
-        taken += rows_int(&rows, 2) + ROW_OVERHEAD_BYTES;
+        reason = *last <= expired ? "age" : "size";
+        taken += rows_int(&rows, 1) + ROW_OVERHEAD_BYTES;
         count++;
     }
     *fields = fields_begin(retention, "drop_attachments", reason);
@@ -190,11 +220,16 @@ static bool prune_attachments(const Retention *retention, Trail *trail, Database
 bool retention_step(Retention *retention, Trail *trail, Database *state, Error *error) {
     retention->unmeasured = 0;
     retention->unfinished = false;
+    /* Without a milestone, records only count as younger than they are. */
+    timeline_commit(state, trail->database,
+                    retention->keep_ms ? MIN(retention->keep_ms / 16, MILESTONE_PAUSE_MS)
+                                       : MILESTONE_PAUSE_MS,
+                    &(Error){0});
     if (!retention->keep_ms && !retention->most_bytes)
         return true;
     if (seal_begin(&trail->seal, trail->database, error) &&
         prune_attachments(retention, trail, state, error) &&
-        prune_records(retention, trail, error) && trail_commit(trail, false, error))
+        prune_records(retention, trail, state, error) && trail_commit(trail, false, error))
         return true;
     retention->unfinished = false;
     database_rollback(state);

@@ -1,9 +1,11 @@
 #include "auditd/store/state.h"
 
+#include "auditd/health.h"
 #include "auditd/store/origins.h"
-#include "protocol/runtime/clock.h"
+#include "auditd/store/timeline.h"
 
-#define MOST_KEEP_MS (36500 * DAY_MS)
+/* Above every life that is asked for. It bounds what was saved while the clock was far ahead. */
+#define MAX_KEEP_MS (35 * DAY_MS)
 
 /* The large column comes last in each table, so that reading the others does not walk it. */
 const Schema state_schema = {
@@ -21,6 +23,52 @@ const Schema state_schema = {
               "CREATE INDEX attachments_by_call ON attachments (run, call_id);"
               "CREATE INDEX attachments_by_expiry ON attachments (expires);" ORIGINS_TABLE,
 };
+
+bool state_open_to_read(Database *trail, Database **state, Error *error) {
+    int64_t has_records = 0;
+    if (!database_open_to_read(&state_schema, state, error))
+        return false;
+    /* A log that cannot say is taken to have some. */
+    bool is_new =
+        !trail || (database_number(trail, "SELECT 1 FROM head", NULL, &has_records, &(Error){0}) &&
+                   !has_records);
+    return *state || is_new || error_set(error, STATE_LOST);
+}
+
+/* A lookup can miss a row through damage that SQLite does not notice on the way. */
+static bool check_values(Database *state, Error *error) {
+    SCOPED(Rows) row = database_query(state, "PRAGMA integrity_check(state)", NULL, error);
+    return rows_next(&row) &&
+           (streq(rows_text(&row, 0), "ok") ||
+            error_set(error, "%s: %s", state_schema.file, sqlite3_errstr(SQLITE_CORRUPT)));
+}
+
+/* It is checked before it is opened to write, so that a bad file stays as it was. */
+Database *state_open(Database *trail, Error *error) {
+    AUTO(Database) *state = NULL;
+    if (!state_open_to_read(trail, &state, error) || (state && !check_values(state, error)))
+        return NULL;
+    database_free(state);
+    state = database_open(&state_schema, error);
+    return state && timeline_load(state, trail, error) ? steal(&state) : NULL;
+}
+
+void state_close(Database *state, Database *trail) {
+    if (state)
+        timeline_commit(state, trail, 0, &(Error){0});
+    database_free(state);
+}
+
+/* It stands until auditd ends, since the next read that works says nothing about the bad page. */
+static bool report_failure(const Error *error) {
+    if (strstr(error->text, sqlite3_errstr(SQLITE_CORRUPT)))
+        health_report(CHECK_STATE, HEALTH_DAMAGED, error->text, STATE_REMEDY);
+    return false;
+}
+
+static Value expiry_after(uint64_t keep_ms) {
+    return SQL_INT(age_clock_latest(timeline_clock()) + (int64_t)MIN(keep_ms, MAX_KEEP_MS));
+}
 
 /* Sets of Role. */
 static const struct {
@@ -57,11 +105,11 @@ bool state_write(Database *state, const Message_state_write *write, Error *error
         return database_change(
             state, "DELETE FROM state WHERE user = ? AND space = ? AND workspace = ? AND key = ?",
             VALUES(user, space, workspace, key), error);
-    Value expires =
-        write->keep_ms ? SQL_INT(clock_wall_ms() + MIN(write->keep_ms, MOST_KEEP_MS)) : SQL_NULL;
+    Value expires = write->keep_ms ? expiry_after(write->keep_ms) : SQL_NULL;
     return database_change(state, "INSERT OR REPLACE INTO state VALUES (?, ?, ?, ?, ?, ?)",
                            VALUES(user, space, workspace, key, expires, SQL_BLOB(write->value)),
-                           error);
+                           error) &&
+           timeline_save_if_due(state, error);
 }
 
 #define SELECT_ENTRIES(condition)                                                                  \
@@ -72,38 +120,44 @@ bool state_read(Database *state, Owner owner, const Message_state_read *read, St
                 void *context, Error *error) {
     /* No UTF-8 text has the byte 0xff, so this sorts after every key with the prefix. */
     AUTO_FREE char *last = xprintf("%s%s", read->key, read->prefix ? "\xff" : "");
+    /* While the time is in doubt, a grant that may have expired is kept but allows nothing. */
+    const AgeClock *clock = timeline_clock();
+    int64_t now = read->space == SPACE_GRANT ? age_clock_latest(clock) : clock->now;
     SCOPED(Rows)
     rows = database_query(
         state, owner.workspace ? SELECT_ENTRIES("workspace = ?3") : SELECT_ENTRIES("true"),
         VALUES(SQL_TEXT(owner.user), SQL_INT(read->space), SQL_TEXT(owner.workspace),
-               SQL_TEXT(read->key), SQL_TEXT(last), SQL_INT(clock_wall_ms())),
+               SQL_TEXT(read->key), SQL_TEXT(last), SQL_INT(now)),
         error);
     while (rows_next(&rows)) {
         StoreEntry entry = {rows_text(&rows, 0), rows_text(&rows, 1), rows_bytes(&rows, 2)};
         if (!visit(context, &entry, error))
             return false;
     }
-    return !rows.failed;
+    return !rows.failed || report_failure(error);
 }
 
 bool state_attach(Database *state, Owner owner, const Message_attachment *attachment,
                   Error *error) {
-    return database_change(
-        state, "INSERT OR FAIL INTO attachments VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
-        VALUES(SQL_TEXT(owner.user), SQL_TEXT(owner.workspace), SQL_TEXT(attachment->run),
-               SQL_TEXT(attachment->call_id), SQL_TEXT(attachment->name),
-               SQL_TEXT(attachment->media_type), SQL_INT(clock_wall_ms() + ATTACHMENT_KEEP_MS),
-               SQL_BLOB(attachment->bytes)),
-        error);
+    return database_change(state,
+                           "INSERT OR FAIL INTO attachments VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
+                           VALUES(SQL_TEXT(owner.user), SQL_TEXT(owner.workspace),
+                                  SQL_TEXT(attachment->run), SQL_TEXT(attachment->call_id),
+                                  SQL_TEXT(attachment->name), SQL_TEXT(attachment->media_type),
+                                  expiry_after(ATTACHMENT_KEEP_MS), SQL_BLOB(attachment->bytes)),
+                           error);
 }
 
 bool state_sweep(Database *state, Error *error) {
-    const Value *now = VALUES(SQL_INT(clock_wall_ms()));
+    const Value *now = VALUES(SQL_INT(timeline_clock()->now));
     if (database_change(state, "DELETE FROM state WHERE expires <= ?", now, error) &&
-        database_change(state, "DELETE FROM attachments WHERE expires <= ?", now, error) &&
+        database_change(state, "UPDATE state SET expires = ?1 WHERE expires > ?1",
+                        VALUES(expiry_after(MAX_KEEP_MS)), error) &&
+        database_change(state, "DELETE FROM attachments WHERE id <= " LAST_ATTACHMENT_EXPIRED_BY,
+                        now, error) &&
         database_change(state, "PRAGMA incremental_vacuum", NULL, error) &&
         database_commit(state, error))
         return true;
     database_rollback(state);
-    return false;
+    return report_failure(error);
 }

@@ -76,7 +76,7 @@ static bool replay_line(void *context, Str line, Error *error) {
     const Json *call = record_parse(&tally->doc, line, error);
     if (!call || !judgement_recorded(&then, call))
         return call;
-    if (!replay_judge(tally->replay, tally->reader->trail, call, false, &now, error))
+    if (!replay_judge(tally->replay, tally->reader, call, false, &now, error))
         return false;
     tally->replayed++;
     if (now.outcome == then.outcome)

@@ -164,7 +164,7 @@ static bool note_call(void *context, Str line, Error *error) {
     if (prompt->counted)
         return true;
     prompt->counted = true;
-    if (!replay_judge(study->replay, study->reader->trail, call, true, &now, error))
+    if (!replay_judge(study->replay, study->reader, call, true, &now, error))
         return false;
     add_call(study, call, &then, &now, prompt->answer);
     return true;
@@ -189,7 +189,7 @@ bool lessons_learn(Lessons *lessons, Reader *reader, const Query *query, Replay 
                 reader_each(reader, &calls, note_call, &study, error);
     VEC_EACH (lesson, lessons)
         if (done && (*lesson)->kind != KIND_OVERREACH && !(*lesson)->note)
-            done = lesson_choose_rules(*lesson, &study.denied, replay, reader->trail, error);
+            done = lesson_choose_rules(*lesson, &study.denied, replay, reader, error);
     if (lessons->count)
         qsort(lessons->at, lessons->count, sizeof(Lesson *), compare_lessons);
     map_free_values(&study.prompts);

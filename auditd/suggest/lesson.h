@@ -44,5 +44,5 @@ bool lessons_learn(Lessons *lessons, Reader *reader, const Query *query, Replay 
 /* Adds the members of `arguments` that a rule could pin, or those of them that `common` has too. */
 void lesson_put_common(Buf *out, const Json *arguments, const Json *common);
 /* Chooses its rules. `denied` has the lines of the calls that a person denied. */
-bool lesson_choose_rules(Lesson *lesson, const Strings *denied, Replay *replay, Database *trail,
+bool lesson_choose_rules(Lesson *lesson, const Strings *denied, Replay *replay, Reader *reader,
                          Error *error);

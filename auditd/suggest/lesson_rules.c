@@ -12,7 +12,7 @@ typedef struct Trial {
     Lesson *lesson;
     const Strings *denied;
     Replay *replay;
-    Database *trail;
+    Reader *reader;
 } Trial;
 
 void lesson_put_common(Buf *out, const Json *arguments, const Json *common) {
@@ -72,7 +72,7 @@ static bool usual_is_too_wide(const Lesson *lesson) {
 static bool judge(const Trial *trial, const char *line, Judgement *judgement, Error *error) {
     SCOPED(JsonDoc) doc = {0};
     const Json *call = record_parse(&doc, str(line), error);
-    return call && replay_judge(trial->replay, trial->trail, call, false, judgement, error);
+    return call && replay_judge(trial->replay, trial->reader, call, false, judgement, error);
 }
 
 static const char *why_no_rule_helps(const Judgement *judgement) {
@@ -120,9 +120,9 @@ static bool try_rules(const Trial *trial, void (*add)(const Lesson *, Strings *)
     return done;
 }
 
-bool lesson_choose_rules(Lesson *lesson, const Strings *denied, Replay *replay, Database *trail,
+bool lesson_choose_rules(Lesson *lesson, const Strings *denied, Replay *replay, Reader *reader,
                          Error *error) {
-    const Trial trial = {lesson, denied, replay, trail};
+    const Trial trial = {lesson, denied, replay, reader};
     /* One command is no reason to allow others, unless its words cannot stand in a rule. */
     bool exact_first = lesson->is_command && lesson->samples.count == 1 && !lesson->deletion;
     if (exact_first && !try_rules(&trial, add_exact, error))

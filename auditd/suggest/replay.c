@@ -152,15 +152,16 @@ static void judge_tool(Case c, Judgement *judgement) {
         propose_for_tool(c, &call, &facts, judgement);
 }
 
-static bool find_review(Database *trail, const Json *call, ReviewOutcome *review, Error *error) {
+static bool find_review(Reader *reader, const Json *call, ReviewOutcome *review, Error *error) {
     AUTO_FREE char *id = record_text(call, "call_id");
     SCOPED(JsonDoc) doc = {0};
-    SCOPED(Rows)
-    row = database_query(trail, "SELECT line FROM records WHERE call_id = ? AND event = 'review'",
-                         VALUES(SQL_TEXT(id)), error);
-    if (!rows_next(&row))
-        return !row.failed;
-    const Json *outcome = json_get(record_parse(&doc, rows_bytes(&row, 0), error), "outcome");
+    const Query query = {.wanted = {[FIELD_CALL] = id, [FIELD_EVENT] = "review"}};
+    AUTO_FREE char *line = NULL;
+    if (!reader_first(reader, &query, &line, error))
+        return false;
+    if (!line)
+        return true;
+    const Json *outcome = json_get(record_parse(&doc, str(line), error), "outcome");
     *review = json_string_is(outcome, "allow")  ? REVIEWED_ALLOW
               : json_string_is(outcome, "deny") ? REVIEWED_DENY
                                                 : REVIEWED_ASK;
@@ -179,7 +180,7 @@ static void propose_for_command(const Config *config, const Command *command,
     }
 }
 
-static bool judge_command(Case c, Database *trail, Judgement *judgement, Error *error) {
+static bool judge_command(Case c, Reader *reader, Judgement *judgement, Error *error) {
     const Json *arguments = json_get(c.call, "tool_args");
     AUTO_FREE char *text = record_text(arguments, "command"), *cwd = record_text(arguments, "cwd");
     const Config *config = c.setting->config;
@@ -196,7 +197,7 @@ static bool judge_command(Case c, Database *trail, Judgement *judgement, Error *
     if (streq(c.then->decided_by, "harmless") || streq(c.then->rule, "unmatched: ask"))
         found->harmless = c.then->outcome == OUTCOME_ALLOW;
     if (order_decide(config, found, NULL).wants_review &&
-        !find_review(trail, c.call, &found->review, error))
+        !find_review(reader, c.call, &found->review, error))
         return false;
     Ruling ruling = order_decide(config, found, NULL);
     if (ruling.wants_grants && was_granted(c))
@@ -217,7 +218,7 @@ static bool limit_still_holds(const Judgement *then, const Config *config) {
            !(config->allow_env_files && starts_with(then->rule, "environment files"));
 }
 
-bool replay_judge(Replay *replay, Database *trail, const Json *call, bool propose,
+bool replay_judge(Replay *replay, Reader *reader, const Json *call, bool propose,
                   Judgement *judgement, Error *error) {
     AUTO_FREE char *user = record_text(call, "user"), *workspace = record_text(call, "workspace");
     SCOPED(Judgement) then = {0};
@@ -230,7 +231,7 @@ bool replay_judge(Replay *replay, Database *trail, const Json *call, bool propos
     if (limit_still_holds(&then, c.setting->config))
         decide(judgement, EFFECT_DENY, then.decided_by, then.rule);
     else if (then.is_command)
-        return judge_command(c, trail, judgement, error);
+        return judge_command(c, reader, judgement, error);
     else
         judge_tool(c, judgement);
     return true;

@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "auditd/store/database.h"
+#include "auditd/commands/reader.h"
 #include "protocol/json/json.h"
 
 typedef enum Outcome {
@@ -44,5 +44,5 @@ DEFINE_AUTO(Replay, replay_free)
 void replay_add_rules(Replay *replay, const char *workspace, List rules);
 void replay_drop_rules(Replay *replay);
 /* For a call that judgement_recorded() accepts. `judgement` starts zeroed. */
-bool replay_judge(Replay *replay, Database *trail, const Json *call, bool propose,
+bool replay_judge(Replay *replay, Reader *reader, const Json *call, bool propose,
                   Judgement *judgement, Error *error);

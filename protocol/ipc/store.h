@@ -25,6 +25,7 @@ typedef enum Space {
     SPACE_GRANT,        /* the supervisor writes, a person removes: saved approvals, by id */
     SPACE_KEY,          /* supervisor: API keys' hashes, by id */
     SPACE_CURSOR,       /* auditd alone: how far each collector has got, by its name */
+    SPACE_CLOCK,        /* auditd alone: the clock by which things age, and the log's milestones */
 } Space;
 
 typedef struct Store Store;
@@ -50,7 +51,7 @@ void store_attach(Store *store, int fd);
 bool store_record(Store *store, Message_record record);
 /* False if it is over STORE_MOST_ATTACHMENT. */
 bool store_attachment(Store *store, Message_attachment attachment);
-/* A `keep_ms` of 0 is for ever. */
+/* A `keep_ms` of 0 is for ever. Any other is cut to 35 days. */
 bool store_write(Store *store, Message_state_write write);
 
 /* Calls back once all that was queued is on disk, or as soon as auditd reports trouble or its link

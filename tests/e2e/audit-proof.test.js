@@ -195,8 +195,8 @@ scenario('a store that is newer, or damaged, is named at once and left as it is'
     fs.rmSync(`${file}-wal`);
     spoil(file);
     const spoilt = fs.readFileSync(file);
-    for (const args of [['call', 'fx__read'], ['tools'], ['grants'], ['audit', 'export']])
-      await assertFails(site, args, pattern);
+    for (const args of [['call', 'fx__read'], ['tools'], ['grants']]) await assertFails(site, args, pattern);
+    if (name === 'audit.db') await assertFails(site, ['audit', 'export'], pattern);
     assert.match(await site.ok(['status']), pattern);
     await site.ok(['stop']);
     assert.ok(fs.readFileSync(file).equals(spoilt));

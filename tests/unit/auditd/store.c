@@ -161,8 +161,9 @@ TEST(a_file_of_another_version_is_refused) {
         assert_int_equal(run_sql(file, "PRAGMA user_version = 99"), SQLITE_OK);
         assert_false(rig_start());
         assert_int_equal(rig_stop(0), 1);
-        assert_int_equal(rig_command(LIST("export")), 1);
-        assert_non_null(strstr(buf_text(&rig.err), "has format 99"));
+        bool is_log = streq(file, "audit.db");
+        assert_int_equal(rig_command(LIST("export")), is_log);
+        assert_int_equal(strstr(buf_text(&rig.err), "has format 99") != NULL, is_log);
         AUTO_FREE char *restore =
             xprintf("PRAGMA user_version = %d",
                     (streq(file, "audit.db") ? trail_schema : state_schema).version);
