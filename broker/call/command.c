@@ -114,8 +114,11 @@ static bool put_output(Output *output, const Output *other, Buf *shown) {
     if (output->capture.total <= most)
         return false;
     SCOPED(Buf) clean = {0};
-    redact_text(call_redactor(output->call), &clean, buf_str(&output->capture.start));
-    mask_text_in_place(broker.masker, &clean);
+    SCOPED(Buf) masked = {0};
+    Str kept = buf_str(&output->capture.start);
+    if (mask_text(broker.masker, &masked, kept))
+        kept = buf_str(&masked);
+    redact_text(call_redactor(output->call), &clean, kept);
     attachment_save(output->call, str(output->name), str("text/plain"),
                     (Str){clean.at, MIN(clean.len, STORE_MOST_ATTACHMENT)});
     return true;

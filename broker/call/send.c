@@ -100,10 +100,28 @@ static bool check_result(const Call *call, const Json *result, Buf *why) {
     return structured && schema_check(call->tool->output, structured, why);
 }
 
+/* An explanation quotes the start of a value, which may end within a secret. */
+static void explain_without_secrets(Call *call, const Json *result, Buf *why) {
+    SCOPED(Buf) text = {0};
+    SCOPED(JsonDoc) doc = {0};
+    size_t masked = mask_json(broker.masker, &text, json_raw(result));
+    if (masked == 0)
+        return;
+    call->masked += masked;
+    const Json *clean = json_parse(&doc, buf_str(&text), &(Error){0});
+    buf_resize(why, 0);
+    if (clean && !check_result(call, clean, why))
+        return;
+    buf_resize(why, 0);
+    buf_puts(why, "the fault lies in a value that holds a secret");
+}
+
 static void take_result(Call *call, const Json *result) {
     SCOPED(Buf) why = {0};
     bool valid = check_result(call, result, &why);
     breaker_note(&call->upstream->breaker, valid);
+    if (!valid)
+        explain_without_secrets(call, result, &why);
     if (valid && call->upstream->can.resources)
         route_note_links(call, result);
     if (valid)

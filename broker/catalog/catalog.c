@@ -1,5 +1,6 @@
 #include "broker/catalog/catalog.h"
 
+#include "broker/broker.h"
 #include "broker/catalog/shape.h"
 #include "protocol/json/splice.h"
 #include "protocol/runtime/log.h"
@@ -74,7 +75,8 @@ void tool_add_members(Buf *out, const Tool *tool, const char *exposed_name, bool
 
 Catalog *catalog_new(const char *instructions) {
     Catalog *catalog = catalog_ref(NEW(Catalog));
-    catalog->instructions = str_dup(str_head(str(instructions), INSTRUCTIONS_MOST_BYTES));
+    catalog->instructions =
+        str_dup(mask_safe_head(broker.masker, str(instructions), INSTRUCTIONS_MOST_BYTES));
     return catalog;
 }
 

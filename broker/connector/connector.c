@@ -48,10 +48,8 @@ void keys_add_header(const char *header) {
         keys_add(space + 1);
 }
 
-void keys_remove(Buf *text, size_t least) {
+void keys_remove(Buf *text) {
     VEC_EACH (key, &keys) {
-        if (strlen(*key) < least)
-            continue;
         Buf clean = {0};
         const char *at = buf_text(text), *end = at + text->len;
         for (const char *hit; (hit = memmem(at, (size_t)(end - at), *key, strlen(*key)));

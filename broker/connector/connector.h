@@ -13,8 +13,8 @@ _Noreturn void connector_on_closed(void *context, const char *fault);
 void keys_add(const char *key);
 /* Adds the value of "Name: value", if the name says that it is a secret. */
 void keys_add_header(const char *header);
-/* Leaves those shorter than `least`. */
-void keys_remove(Buf *text, size_t least);
+/* For the text of an error. Messages go through masking.h. */
+void keys_remove(Buf *text);
 
 /* review.c */
 void review_open(Message_connect_to *peer);

@@ -45,7 +45,7 @@ static void send_notice(Otlp *otlp, const char *refusal);
 static char *quotable(Str foreign) {
     SCOPED(Buf) text = {0};
     buf_put(&text, foreign);
-    keys_remove(&text, 0);
+    keys_remove(&text);
     return str_dup(str_head(str(buf_text(&text)), MOST_QUOTED_BYTES));
 }
 

@@ -31,8 +31,8 @@ static void on_answer(void *context, const HttpAnswer *answer) {
     SCOPED(Buf) body = {0};
     buf_put(&problem, str(answer->problem));
     buf_put(&body, answer->body);
-    keys_remove(&problem, 0);
-    keys_remove(&body, 0);
+    keys_remove(&problem);
+    keys_remove(&body);
     link_send(posting->review->reviewer, http_answer, .id = posting->id,
               .status = (uint64_t)answer->status, .problem = buf_text(&problem),
               .body = buf_str(&body));

@@ -1,5 +1,6 @@
 #include "broker/connector/server.h"
 
+#include "broker/connector/masking.h"
 #include "protocol/config/secrets.h"
 
 #include <inttypes.h>
@@ -81,7 +82,8 @@ bool answer_describe(const HttpAnswer *answer, Error *error) {
         buf_puts(&words, answer->problem);
     else
         put_words(&words, answer->body);
-    keys_remove(&words, 0);
+    mask_text_in_place(masking_masker(), &words);
+    keys_remove(&words);
     buf_put_visible(&visible, str_head(buf_str(&words), MOST_QUOTED_BYTES));
     if (!answer->status)
         return error_set(error, "%s: %s",

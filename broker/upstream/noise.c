@@ -70,8 +70,9 @@ void noise_clear(Noise *noise) {
 
 void noise_put_tail(const Noise *noise, Buf *out) {
     SCOPED(Buf) clean = {0};
-    redact_text(broker.redactor, &clean, buf_str(&noise->tail));
-    mask_text_in_place(broker.masker, &clean);
+    SCOPED(Buf) masked = {0};
+    bool had_secret = mask_text(broker.masker, &masked, buf_str(&noise->tail));
+    redact_text(broker.redactor, &clean, buf_str(had_secret ? &masked : &noise->tail));
     while (clean.len > 0 && clean.at[clean.len - 1] == '\n')
         buf_resize(&clean, clean.len - 1);
     if (clean.len > 0)

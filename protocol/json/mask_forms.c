@@ -17,6 +17,7 @@ static const JsonStyle json_styles[] = {
     {"", .slash = true},                        /* Swift, json-c */
     {"", .ascii = true, .slash = true},         /* PHP */
     {"<>&"},                                    /* Go, Rails */
+    {"<>&'", .ascii = true},                    /* Flask and Jinja */
     {"<>&='"},                                  /* Gson */
     {"<>&'+`\"", .ascii = true, .upper = true}, /* .NET */
 };
@@ -99,6 +100,14 @@ static Buf html_escaped(Str text) {
     return out;
 }
 
+/* Most keys are such that no escaping changes them, and each session spells every key anew. */
+static bool needs_no_escape(Str text) {
+    for (size_t at = 0; at < text.len; at++)
+        if (!isalnum((unsigned char)text.at[at]) && !is_among((unsigned char)text.at[at], "-_."))
+            return false;
+    return true;
+}
+
 /* Takes `bytes`. */
 static void add(SecretForms *forms, Buf bytes, unsigned phase) {
     VEC_EACH (form, forms) {
@@ -123,17 +132,7 @@ static void add_base64(SecretForms *forms, Str secret, size_t before, void (*enc
     add(forms, encoded, (unsigned)first);
 }
 
-static void add_json_layer(SecretForms *forms) {
-    for (size_t i = 0, count = forms->count; i < count; i++)
-        for (size_t style = 0; style < COUNT(json_styles); style++)
-            add(forms, json_escaped(buf_str(&forms->at[i].bytes), &json_styles[style]),
-                forms->at[i].phase);
-}
-
-void secret_forms(SecretForms *forms, Str secret) {
-    Buf plain = {0};
-    buf_put(&plain, secret);
-    add(forms, plain, FORM_NOT_BASE64);
+static void add_escaped(SecretForms *forms, Str secret) {
     for (size_t style = 0; style < COUNT(json_styles); style++) {
         Buf once = json_escaped(secret, &json_styles[style]);
         add(forms, json_escaped(buf_str(&once), &json_styles[style]), FORM_NOT_BASE64);
@@ -142,6 +141,24 @@ void secret_forms(SecretForms *forms, Str secret) {
     for (size_t style = 0; style < COUNT(percent_styles); style++)
         add(forms, percent_encoded(secret, &percent_styles[style]), FORM_NOT_BASE64);
     add(forms, html_escaped(secret), FORM_NOT_BASE64);
+}
+
+static void add_json_layer(SecretForms *forms) {
+    for (size_t i = 0, count = forms->count; i < count; i++) {
+        if (needs_no_escape(buf_str(&forms->at[i].bytes)))
+            continue;
+        for (size_t style = 0; style < COUNT(json_styles); style++)
+            add(forms, json_escaped(buf_str(&forms->at[i].bytes), &json_styles[style]),
+                forms->at[i].phase);
+    }
+}
+
+void secret_forms(SecretForms *forms, Str secret) {
+    Buf plain = {0};
+    buf_put(&plain, secret);
+    add(forms, plain, FORM_NOT_BASE64);
+    if (!needs_no_escape(secret))
+        add_escaped(forms, secret);
     for (size_t before = 0; before < 3; before++) {
         add_base64(forms, secret, before, base64_put);
         add_base64(forms, secret, before, base64url_put);

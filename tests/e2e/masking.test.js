@@ -2,7 +2,7 @@
 import { generateKeyPairSync } from 'node:crypto';
 import { carelessServer } from './harness/careless.js';
 import { Caller, serveHttp } from './harness/endpoint.js';
-import { LEGACY, MODERN, assert, assertStatus, scenario, text, until } from './harness/index.js';
+import { LEGACY, MODERN, assert, assertStatus, scenario, text, tool, until } from './harness/index.js';
 import { Remote, json, reply } from './harness/remote.js';
 
 const KEY = 'plum/wälrus "0451"';
@@ -153,4 +153,18 @@ scenario('a result whose keys would become equal is withheld', async (site) => {
   const result = { content: [], structuredContent: { [KEY]: 1, '[redacted] #1': 2 } };
   assertStatus(await agent.call('fx__read', { do: 'result', result }), 'failed', true, /cannot be masked/);
   await until('it is on record', async () => (await site.statuses())[0] === 'failed');
+});
+
+scenario('a long secret is not quoted in part by an error', async (site, context) => {
+  const token = `plum+${'0a'.repeat(400)}`;
+  const outputSchema = { type: 'object', additionalProperties: false };
+  site.fixture('fx', { tools: [tool('read', { outputSchema })] });
+  const remote = await Remote.add(site, context, 'r', { headers: { 'X-Api-Key': token } });
+  remote.script((response) => response.writeHead(400).end(`bad ${encodeURIComponent(token)}`));
+  const agent = await site.agent();
+  const result = { content: [], structuredContent: { [token]: 1 } };
+  for (const name of ['fx__read', 'r__read']) {
+    const failure = assertStatus(await agent.call(name, { do: 'result', result }), 'failed', true, /redacted/);
+    assert.doesNotMatch(text(failure), /plum/);
+  }
 });
