@@ -224,6 +224,7 @@ const EVENTS = {
   'call.late': () => 'A reply came after the call had ended',
   'server.request': ({ server }) => ['The server ', code(server), ' asked the agent something'],
   'server.notice': ({ server }) => ['The server ', code(server), ' sent a notice'],
+  'server.masked': ({ method }) => ['A secret was masked in ', code(method)],
 };
 
 const COMMON = [
