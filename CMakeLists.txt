@@ -80,7 +80,7 @@ include(supervisor/dist/profiles.cmake)
 postern_library(sandbox FOLDERS supervisor/sandbox LINK protocol)
 postern_library(supervisor FOLDERS supervisor LINK sandbox)
 postern_library(cli FOLDERS supervisor/cli supervisor/cli/approval supervisor/cli/hook
-                            supervisor/cli/import supervisor/cli/run
+                            supervisor/cli/agent_rules supervisor/cli/import supervisor/cli/run
                 LINK sandbox policy)
 postern_library(schema FOLDERS broker/schema LINK protocol)
 postern_library(mcp FOLDERS broker/mcp LINK protocol)

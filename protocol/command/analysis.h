@@ -12,6 +12,8 @@ typedef struct Analysis {
     ShellBudget budget;
     Map targets;
     size_t target_bytes;
+    bool shows_files; /* what is being checked for USE_READ is a file, and not just any word */
+    size_t named_bytes;
 } Analysis;
 
 /* A program and its arguments. */
@@ -87,6 +89,8 @@ Effects effects_of(Args args);
 bool program_is_harmless(Args args);
 /* Whether it only reads, unless a settings file tells it to run something. */
 bool program_inspects(Args args);
+/* Whether its job is to read the files that it is given. */
+bool program_reads_files(const char *program);
 /* What the review model should know about this program, or NULL. */
 const char *program_hint(const char *program);
 /* How many words make the program and its subcommand. */

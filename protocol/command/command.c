@@ -367,6 +367,8 @@ void command_clear(Command *command) {
     vec_clear(&command->parts);
     strings_clear(&command->targets);
     strings_clear(&command->hints);
+    strings_clear(&command->reads);
+    strings_clear(&command->writes);
     free(command->cwd);
     free(command->limit);
     free(command->limit_detail);

@@ -28,6 +28,9 @@ typedef struct Command {
     char *unknown;  /* why it may run programs that are not among its parts */
     bool deletion;
     Strings targets; /* of its deletions */
+    /* The files that it plainly reads, and those that it changes: as spelt, and real. */
+    Strings reads, writes;
+    bool names_more; /* than those lists can hold */
     Strings hints;   /* for the review model */
 } Command;
 

@@ -3,6 +3,7 @@
 #include "protocol/command/resolve.h"
 
 #define MOST_PLACES 4
+#define MOST_NAMED_BYTES (2 * MIB)
 #define MOST_TARGET_BYTES (2 * MIB)
 
 void places_clear(Places *places) {
@@ -111,7 +112,19 @@ static bool is_vital(const Analysis *analysis, const char *path) {
                     folder);
 }
 
+static void note_named(Analysis *analysis, Strings *named, const char *path) {
+    analysis->named_bytes += strlen(path);
+    if (analysis->named_bytes > MOST_NAMED_BYTES)
+        analysis->command->names_more = true;
+    else
+        strings_add(named, path);
+}
+
 static void check_form(Analysis *analysis, const char *path, Use use) {
+    if (analysis->shows_files && use <= USE_MOVE)
+        note_named(analysis, &analysis->command->reads, path);
+    if (use != USE_READ)
+        note_named(analysis, &analysis->command->writes, path);
     bool whole_tree = use == USE_MOVE || use == USE_DELETE;
     if (use != USE_READ && is_disk(path))
         refuse_catastrophe(analysis, "writing to a disk");
@@ -207,8 +220,10 @@ bool check_redirect(Analysis *analysis, const Places *places, const Redirect *re
     if (!writes && redirect->kind != REDIRECT_READ)
         return false;
     AUTO_FREE char *path = word_path(analysis, &redirect->word);
+    analysis->shows_files = !writes;
     if (check_path(analysis, places, path, writes ? USE_WRITE : USE_READ) != REACH_INSIDE)
         note_obstacle(analysis, "it is redirected to or from a file outside the workspace");
+    analysis->shows_files = false;
     return writes && !is_stream(path);
 }
 
@@ -218,8 +233,10 @@ bool check_arguments(Analysis *analysis, const Places *places, Args args, Part *
     bool inside = !places->elsewhere;
     if (effects.catastrophe)
         refuse_catastrophe(analysis, effects.catastrophe);
+    analysis->shows_files = args.count && program_reads_files(args_program(args));
     for (size_t i = 0; i < args.count; i++)
         inside &= check_use(analysis, places, &args.at[i], uses[i]) != REACH_OUTSIDE;
+    analysis->shows_files = false;
     if (effects.deletes_here)
         check_path(analysis, places, ".", USE_PRUNE);
     if (effects.deletion)

@@ -1,6 +1,7 @@
 #include "protocol/command/findings.h"
 
 #include "protocol/json/splice.h"
+#include "protocol/policy/command_glob.h"
 #include "protocol/policy/role.h"
 #include "protocol/policy/rule_match.h"
 
@@ -18,6 +19,39 @@ static CommandMatch any_part_compare(const Rule *rule, const Command *command) {
         best = MAX(best, match);
     }
     return best;
+}
+
+static CommandMatch files_compare(const Rule *rule, const Command *command, const Site *site) {
+    SCOPED(Buf) text = {0};
+    SCOPED(JsonDoc) doc = {0};
+    SCOPED(PathArgs) paths = {0};
+    static char *key[] = {"path", NULL};
+    const Strings *files = rule->access == FILES_READ ? &command->reads : &command->writes;
+    int64_t work = RULES_MOST_WORK;
+    if (!files->count)
+        return command->names_more ? COMMAND_COULD_MATCH : COMMAND_DIFFERS;
+    buf_putc(&text, '{');
+    json_add_list(&text, key[0], strings_list(files));
+    buf_putc(&text, '}');
+    const Json *arguments = json_parse(&doc, buf_str(&text), &(Error){0});
+    if (!arguments)
+        return COMMAND_COULD_MATCH;
+    path_args_find(&paths, &(ServerConfig){.path_args = {true, {key, 1}}}, arguments);
+    if (rule_match(rule, &(Subject){arguments, &paths, site->workspace, site->home,
+                                    .work = &work}) != MATCH_NO)
+        return COMMAND_MATCHES;
+    return command->names_more ? COMMAND_COULD_MATCH : COMMAND_DIFFERS;
+}
+
+/* For a deny or an ask of any kind. */
+static CommandMatch refusal_compare(const Rule *rule, const Command *command, const char *text,
+                                    const Site *site) {
+    if (rule->access)
+        return files_compare(rule, command, site);
+    if (rule->command.count ? command_glob_matches_text(rule, text)
+                            : rule_matches_run_command(rule, site, text, command->cwd))
+        return COMMAND_MATCHES;
+    return any_part_compare(rule, command);
 }
 
 static void keep_first(const Rule **slot, const Rule *rule) {
@@ -154,12 +188,9 @@ void assess(Assessment *assessment, const Command *command, const char *text, co
     }
     assessment->inspects &= found->harmless;
     VEC_EACH (rule, &config->rules) {
-        bool whole =
-            !(*rule)->command.count && rule_matches_run_command(*rule, site, text, command->cwd);
         if ((*rule)->effect != EFFECT_ALLOW)
-            note_rule(found, *rule, whole ? COMMAND_MATCHES : any_part_compare(*rule, command),
-                      config);
-        else if (whole && !command->obstacle)
+            note_rule(found, *rule, refusal_compare(*rule, command, text, site), config);
+        else if (!command->obstacle && rule_matches_run_command(*rule, site, text, command->cwd))
             keep_first(&found->allow, *rule);
     }
     if (command->obstacle)
@@ -168,6 +199,18 @@ void assess(Assessment *assessment, const Command *command, const char *text, co
                     command->unknown ? command->unknown : command->obstacle);
     else
         cover_parts(assessment, command, config, grants);
+}
+
+void assess_agent_rule(Assessment *assessment, const Rule *rule, const Command *command,
+                       const char *text, const Config *config, const Site *site) {
+    Findings *found = &assessment->findings;
+    if (command->limit || rule->effect == EFFECT_ALLOW)
+        return;
+    const Rule *asked = steal(&found->ask);
+    note_rule(found, rule, refusal_compare(rule, command, text, site), config);
+    /* The config's question is the one that mode full waives. */
+    if (asked && (!found->ask || asked->guardrail || asked->of_agent))
+        found->ask = asked;
 }
 
 bool assessment_needs_read_only(const Assessment *assessment, const Config *config,

@@ -199,3 +199,14 @@ size_t program_grant_words(Args args) {
     return named == 2 && !list_has(LIST("config", "dlx", "exec", "run", "x"), args.at[1].text) ? 2
                                                                                                : 0;
 }
+
+bool program_reads_files(const char *program) {
+    return list_has(LIST(".", "ag", "awk", "base32", "base64", "bat", "cat", "cmp", "column",
+                         "comm", "cp", "cut", "dd", "diff", "egrep", "expand", "fgrep", "file",
+                         "find", "fmt", "fold", "gawk", "grep", "gzip", "head", "hexdump", "jq",
+                         "less", "ln", "ls", "md5sum", "more", "mv", "nl", "od", "paste", "rev",
+                         "rg", "rsync", "scp", "sed", "sha1sum", "sha256sum", "sort", "source",
+                         "stat", "strings", "tac", "tail", "tar", "tree", "uniq", "wc", "xxd", "yq",
+                         "zcat", "zip"),
+                    program);
+}

@@ -52,10 +52,46 @@ static bool read_command(Rule *rule, const Json *source, RuleError *error) {
     return rule_read_texts(&rule->any_arg, any_arg, "a word of \"anyArg\"", error);
 }
 
+static bool read_command_glob(Rule *rule, const Json *source, RuleError *error) {
+    const Json *glob = json_get(source, "commandGlob"), *unless = json_get(source, "unless");
+    if (unless && (!glob || rule->effect == EFFECT_ALLOW))
+        return rule_fail(error, unless, "\"unless\" needs a deny or an ask with a \"commandGlob\"");
+    if (!glob)
+        return true;
+    LIST_EACH (key, LIST("command", "server", "tool", "args"))
+        if (json_get(source, key))
+            return rule_fail(error, json_get(source, key),
+                             "a rule has either \"commandGlob\" or \"%s\"; write two rules", key);
+    char *text = rule_read_text(glob, "\"commandGlob\"", error);
+    if (!text)
+        return false;
+    rule->is_glob = true;
+    strings_add_owned(&rule->command, text);
+    return rule_read_texts(&rule->unless, unless, "a glob of \"unless\"", error);
+}
+
+static bool read_access(Rule *rule, const Json *source, RuleError *error) {
+    const Json *access = json_get(source, "access");
+    if (!access)
+        return true;
+    if (!json_string_in(access, LIST("read", "write")))
+        return rule_fail(error, access, "\"access\" must be \"read\" or \"write\"");
+    rule->access = json_string_is(access, "read") ? FILES_READ : FILES_WRITTEN;
+    const Json *args = json_get(source, "args");
+    return (rule->effect != EFFECT_ALLOW && !json_get(source, "tool") &&
+            json_string_is(json_get(source, "server"), COMMAND_SERVER) && json_get(args, "path") &&
+            args->count == 1) ||
+           rule_fail(error, access,
+                     "\"access\" needs a deny or an ask with \"server\": \"" COMMAND_SERVER
+                     "\", no \"tool\", and only \"path\" in \"args\"");
+}
+
 static bool rule_read(Rule *rule, const Json *source, RuleError *error) {
-    List keys = LIST("effect", "server", "tool", "args", "command", "anyArg", "examples");
+    List keys = LIST("effect", "server", "tool", "args", "command", "anyArg", "commandGlob",
+                     "unless", "access", "examples");
     if (!rule_read_keys(source, "a rule", keys, error) || !read_effect(rule, source, error) ||
-        !read_command(rule, source, error))
+        !read_command(rule, source, error) || !read_command_glob(rule, source, error) ||
+        !read_access(rule, source, error))
         return false;
     rule->server = read_glob(json_get(source, "server"), "\"server\"", error);
     rule->tool = read_glob(json_get(source, "tool"), "\"tool\"", error);
@@ -66,12 +102,16 @@ static bool rule_read(Rule *rule, const Json *source, RuleError *error) {
 static char *rule_name(const Rule *rule, const char *origin) {
     SCOPED(Buf) says = {0};
     buf_puts(&says, effect_word(rule->effect));
-    if (rule->command.count == 0)
+    if (rule->access)
+        buf_puts(&says, rule->access == FILES_READ ? " reading" : " writing");
+    else if (rule->command.count == 0)
         buf_printf(&says, " %s/%s", rule->server, rule->tool);
     VEC_EACH (word, &rule->command)
         buf_printf(&says, " %s", *word);
     VEC_EACH (word, &rule->any_arg)
         buf_printf(&says, "%s%s", word == rule->any_arg.at ? " with " : " or ", *word);
+    VEC_EACH (glob, &rule->unless)
+        buf_printf(&says, "%s%s", glob == rule->unless.at ? " unless " : " or ", *glob);
     VEC_EACH (condition, &rule->conditions) {
         buf_puts(&says, condition == rule->conditions.at ? " if " : " and ");
         condition_describe(*condition, &says);
@@ -109,6 +149,7 @@ void rule_free(Rule *rule) {
     vec_clear(&rule->conditions);
     strings_clear(&rule->command);
     strings_clear(&rule->any_arg);
+    strings_clear(&rule->unless);
     VEC_EACH (example, &rule->examples) {
         free(example->server);
         free(example->tool);

@@ -19,14 +19,24 @@ typedef struct RuleExample {
     Strings words;         /* for a rule about commands */
 } RuleExample;
 
+typedef enum FileAccess {
+    FILES_ANY,
+    FILES_READ,
+    FILES_WRITTEN,
+} FileAccess;
+
 typedef struct Rule {
     Effect effect;
     bool guardrail;
-    char *name; /* for people and the audit log: where it stands, and what it says */
+    bool of_agent; /* from the agent's own settings, so no mode waives its question */
+    char *name;    /* for people and the audit log: where it stands, and what it says */
     /* A rule is about tools or, if `command` is not empty, about commands. */
     char *server, *tool; /* globs; "*" where absent */
     VEC(Condition *) conditions;
     Strings command, any_arg;
+    bool is_glob;      /* `command` is one commandGlob */
+    Strings unless;    /* globs of commands that it leaves alone */
+    FileAccess access; /* if set, it is about the files that a file tool or a command uses so */
     VEC(RuleExample) examples;
     JsonDoc text; /* the rule's own copy, which conditions and examples point into */
 } Rule;

@@ -1,5 +1,7 @@
 #include "protocol/policy/command_rule.h"
 
+#include "protocol/policy/command_glob.h"
+
 typedef struct Words {
     List text;
     const WordKind *kinds;
@@ -126,6 +128,8 @@ CommandMatch command_rule_compare(const Rule *rule, List words, const WordKind *
     Words command = {words, kinds, list_count(words)};
     if (rule->command.count == 0 || command.count == 0)
         return COMMAND_DIFFERS;
+    if (rule->is_glob)
+        return command_glob_compare(rule, words, kinds);
     if (rule->effect == EFFECT_ALLOW)
         return matches_strictly(rule, &command) ? COMMAND_MATCHES : COMMAND_DIFFERS;
     if (matches_loosely(rule, &command))

@@ -89,6 +89,8 @@ static Ruling step_mode(Case c) {
     /* The user's mode cannot waive the administrator's question, and this mode never waits. */
     if (c.config->mode == MODE_FULL && c.found->ask && c.found->ask->guardrail)
         return by_rule(EFFECT_DENY, c.found->ask);
+    if (c.config->mode == MODE_FULL && c.found->ask && c.found->ask->of_agent)
+        return pass("mode: full, but the agent's own settings ask");
     if (c.config->mode == MODE_FULL)
         return decide(EFFECT_ALLOW, "mode", "mode: full");
     return pass(c.config->mode == MODE_AUTO ? "mode: auto" : "mode: default");

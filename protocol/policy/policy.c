@@ -49,6 +49,9 @@ void decision_clear(Decision *decision) {
 
 static const Rule *find_refusal(const Inquiry *inquiry, Effect effect, bool *unjudged) {
     VEC_EACH (rule, &inquiry->profile->rules[effect]) {
+        if ((*rule)->access &&
+            (*rule)->access != (inquiry->call->read_only ? FILES_READ : FILES_WRITTEN))
+            continue;
         Match match = rule_match(*rule, &inquiry->subject);
         *unjudged = match == MATCH_UNSURE;
         if (match != MATCH_NO)

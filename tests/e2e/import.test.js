@@ -12,7 +12,10 @@ const inHome = (site, name, content, mode) =>
   );
 const load = (file) => JSON.parse(fs.readFileSync(file, 'utf8'));
 const rules = (block) =>
-  block.permissions.rules.map(({ effect, server, tool }) => `${effect} ${server} ${tool}`).sort();
+  block.permissions.rules
+    .filter(({ tool }) => tool)
+    .map(({ effect, server, tool }) => `${effect} ${server} ${tool}`)
+    .sort();
 // A server that is copied like any other, but not started.
 const off = (entry) => ({ ...entry, disabled: true });
 
@@ -228,7 +231,7 @@ scenario('a server gets what its entry names, but nothing protected or broad', a
   inHome(site, '.claude/settings.json', { permissions: { deny: ['Bash(git push:*)'] } });
   const output = await site.ok(['import', file]);
   assert.ok(output.includes(`warning: no sandbox shows ${kube}`), output);
-  assert.match(output, /warning: .* does not cover Postern's run_command/);
+  assert.match(output, /rule from .*settings.json: .*"deny".*"git","push"/);
   const sandbox = { network: true, read: ['/usr/share'], write: [data, env.STORE] };
   assert.deepEqual(
     load(site.configFile).mcpServers.s,

@@ -51,7 +51,8 @@ for (const [bound, [within, past]] of Object.entries(BOUNDS)) {
     ask(past);
     assertAsked(await agent.command('touch past'), /refused/);
     assert.match(model.told(), /is refused/);
-    assert.equal(model.told().split('BEGIN UNTRUSTED').length, past.length + 1, 'none of it is sent');
+    const last = model.told().slice(model.told().indexOf(`/${past.length - 1}.txt`));
+    assert.doesNotMatch(last, /UNTRUSTED/, 'no part of the file is sent');
     assert.deepEqual(states(await lastReview(site)), [
       'absent',
       ...past.slice(1).fill('read'),

@@ -2,6 +2,7 @@
 #include "protocol/config/rule.h"
 #include "protocol/ipc/control.h"
 #include "protocol/runtime/file.h"
+#include "supervisor/cli/agent_rules/agent_rules.h"
 #include "supervisor/cli/arguments.h"
 #include "supervisor/cli/hook/call.h"
 #include "supervisor/cli/output.h"
@@ -95,6 +96,17 @@ static void put_answer(Buf *out, const HookCall *call, Str command, const Json *
     buf_puts(out, "}}}\n");
 }
 
+/* The agent will see only the rewritten command, so its own rules would no longer match. */
+static bool add_agent_rules(Buf *meta, const HookCall *call, Error *error) {
+    SCOPED(Strings) rules = {0};
+    AUTO_FREE char *home = home_choose(error);
+    if (!home)
+        return false;
+    agent_rules_for_judge(&rules, call->agent->name, home, call->options->workspace, NULL);
+    json_add_list(meta, "postern/agentRules", strings_list(&rules));
+    return true;
+}
+
 bool hook_command(const HookCall *call, Buf *answer, Error *error) {
     SCOPED(Buf) meta = {0};
     SCOPED(Buf) rewritten = {0};
@@ -113,6 +125,8 @@ bool hook_command(const HookCall *call, Buf *answer, Error *error) {
     exec.timeout = timeout;
     AUTO_FREE char *arguments = arguments_of_command(&exec);
     json_add_bool(&meta, "postern/canAsk", prompts_a_person(call));
+    if (!add_agent_rules(&meta, call, error))
+        return false;
     AUTO_FREE char *reply = hook_submit(call, COMMAND_TOOL, str(arguments), &meta, error);
     const Json *held = reply ? json_parse(&doc, str(reply), error) : NULL;
     AUTO_FREE char *ticket = held ? hook_text(held, "ticket", error) : NULL;

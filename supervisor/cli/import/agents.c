@@ -12,7 +12,8 @@
 static const Agent agents[] = {
     {AGENT_CLAUDE, "claude", "Claude Code", "mcpServers", LIST("~/.claude.json", ".mcp.json"),
      LIST("~/.claude/settings.json", "~/.claude/settings.local.json", ".claude/settings.json",
-          ".claude/settings.local.json"),
+          ".claude/settings.local.json", "~/.claude/remote-settings.json",
+          "/etc/claude-code/managed-settings.json"),
      true},
     {AGENT_DESKTOP, "claude-desktop", "Claude Desktop", "mcpServers",
      LIST("+/Claude/claude_desktop_config.json")},
@@ -21,31 +22,21 @@ static const Agent agents[] = {
     {AGENT_VSCODE, "vscode", "VS Code", "servers",
      LIST("+/Code/User/mcp.json", "+/Code - Insiders/User/mcp.json", "+/VSCodium/User/mcp.json",
           ".vscode/mcp.json")},
-    {AGENT_GEMINI, "gemini", "Gemini CLI", "mcpServers", GEMINI_FILES, GEMINI_FILES, true},
+    {AGENT_GEMINI, "gemini", "Gemini CLI", "mcpServers", GEMINI_FILES,
+     LIST("~/.gemini/settings.json", ".gemini/settings.json", "/etc/gemini-cli/settings.json",
+          "/etc/gemini-cli/system-defaults.json"),
+     true},
     {AGENT_OPENCODE, "opencode", "opencode", "mcp", OPENCODE_FILES, OPENCODE_FILES},
     {AGENT_CODEX, "codex", "Codex", NULL, LIST("~/.codex/config.toml"), NULL, true},
     {AGENT_OTHER, "imported", "the agent", "mcpServers"},
 };
 
 bool agent_file_is_personal(const char *name) {
-    return name[0] == '~' || name[0] == '+';
+    return name[0] == '~' || name[0] == '+' || name[0] == '/';
 }
 
 char *agent_file(const Import *import, const char *name, const char *folder) {
-    static const struct {
-        const char *start, *variable, *rest;
-    } movable[] = {{"+/", "XDG_CONFIG_HOME", ""},
-                   {"~/.claude/", "CLAUDE_CONFIG_DIR", ""},
-                   {"~/.claude.json", "CLAUDE_CONFIG_DIR", ".claude.json"},
-                   {"~/.codex/", "CODEX_HOME", ""}};
-    for (size_t i = 0; i < COUNT(movable); i++) {
-        const char *moved = getenv(movable[i].variable);
-        if (moved && moved[0] == '/' && starts_with(name, movable[i].start))
-            return xprintf("%s/%s%s", moved, movable[i].rest, name + strlen(movable[i].start));
-    }
-    if (agent_file_is_personal(name))
-        return xprintf("%s%s%s", import->home, name[0] == '+' ? "/.config" : "", name + 1);
-    return folder ? xprintf("%s/%s", folder, name) : NULL;
+    return agent_path(import->home, name, folder);
 }
 
 void origin_free(Origin *origin) {

@@ -118,6 +118,29 @@ static bool has_hook(const Json *groups, const char *agent) {
     return false;
 }
 
+/* Once its list allows some commands, Gemini CLI refuses all others, the rewritten one among them.
+ * The hook then holds commands to that list. */
+static bool allow_rewritten(Document *document, Error *error) {
+    SCOPED(Buf) entry = {0};
+    SCOPED(Buf) json = {0};
+    AUTO_FREE char *program = executable_path("postern");
+    buf_puts(&entry, "run_shell_command(");
+    buf_put_shell_word(&entry, program);
+    buf_puts(&entry, " exec)");
+    json_put_string(&json, buf_str(&entry));
+    List lists[] = {LIST("tools", "allowed"), LIST("tools", "core"), LIST("allowedTools"),
+                    LIST("coreTools")};
+    for (size_t i = 0; i < COUNT(lists); i++) {
+        bool narrows = false;
+        JSON_EACH (item, document_get(document, lists[i]))
+            narrows |= starts_with(item->at, "\"run_shell_command(") ||
+                       starts_with(item->at, "\"ShellTool(");
+        if (narrows && !document_append(document, lists[i], buf_str(&json), error))
+            return false;
+    }
+    return true;
+}
+
 bool handover_plan_hook(Document *document, const Import *import, const char *agent, Error *error) {
     const HookAgent *hooked = hook_agent(agent);
     AUTO_FREE char *name = xprintf("~/%s", hooked->settings_file);
@@ -134,7 +157,7 @@ bool handover_plan_hook(Document *document, const Import *import, const char *ag
             !document_append(document, place, buf_str(&group), error))
             return false;
     }
-    return true;
+    return !streq(agent, "gemini") || allow_rewritten(document, error);
 }
 
 void handover_print_codex(const Import *import) {

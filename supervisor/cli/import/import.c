@@ -22,6 +22,7 @@ static void import_clear(Import *import) {
         origin_free(*origin);
     vec_clear(&import->origins);
     strings_clear(&import->advice);
+    strings_clear(&import->unhookable);
 }
 DEFINE_SCOPED(Import, import_clear)
 
@@ -158,7 +159,7 @@ static bool switch_over(Import *import, const Origin *origin) {
 static void offer_hook(Import *import, const char *agent) {
     SCOPED(Document) settings = {0};
     Error error;
-    if (import->options->no_hook)
+    if (import->options->no_hook || list_has(strings_list(&import->unhookable), agent))
         return;
     if (!handover_plan_hook(&settings, import, agent, &error)) {
         import_trouble(import, &error);
@@ -194,10 +195,12 @@ static bool copy_and_try(Import *import, bool *declined, Error *error) {
             return false;
         copied += count_servers(*origin, SERVER_COPIED);
     }
-    if (copied == 0) {
+    if (!commands_copy(import, error))
+        return false;
+    if (copied == 0 && import->origins.count)
         say("There are no servers to import.");
+    if (copied == 0 && !document_changed(&import->config))
         return true;
-    }
     say_nothing();
     if (!check_new_config(import, error))
         return false;
@@ -214,7 +217,7 @@ static bool copy_and_try(Import *import, bool *declined, Error *error) {
     if (!document_save(&import->config, backups, error))
         return false;
     warn_if_readable(import);
-    return trial_run(import, error);
+    return copied == 0 || trial_run(import, error);
 }
 
 int import_main(const Options *options) {
@@ -224,7 +227,7 @@ int import_main(const Options *options) {
     bool ok = load(&import, &error) && agents_find(&import, &error);
     if (ok && !import.origins.count && !import.codex)
         ok = error_set(&error, "found no agent's MCP config to import; name its file");
-    if (!ok || (import.origins.count && !copy_and_try(&import, &declined, &error))) {
+    if (!ok || !copy_and_try(&import, &declined, &error)) {
         import_trouble(&import, &error);
         return EXIT_FAILURE;
     }
@@ -233,9 +236,6 @@ int import_main(const Options *options) {
         return EXIT_FAILURE;
     }
     hand_over(&import);
-    if (import.shell_limits)
-        say("warning: an agent's deny list for its own shell does not cover Postern's run_command. "
-            "Add rules about commands to Postern's config.");
     if (import.advice.count) {
         say_nothing();
         say("Tighten these in Postern's config, since they get more than they may need.");

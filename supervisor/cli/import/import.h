@@ -1,12 +1,14 @@
 /*
  * `postern import`, in the order of its steps: find the agents' files (agents.c), plan the copy of
- * each server (servers.c, entry.c, reach.c) and of the allow and deny lists (settings.c, lists.c),
- * save, start each server once (trial.c), and point the agents at Postern (handover.c).
+ * each server (servers.c, entry.c, reach.c) and of the allow and deny lists (settings.c, lists.c,
+ * commands.c), save, start each server once (trial.c), and point the agents at Postern
+ * (handover.c).
  */
 #pragma once
 
 #include "protocol/config/protect.h"
 #include "protocol/json/splice.h"
+#include "supervisor/cli/agent_rules/agent_rules.h"
 #include "supervisor/cli/import/document.h"
 #include "supervisor/cli/options.h"
 
@@ -74,10 +76,10 @@ typedef struct Import {
     Document config;
     Protections *protections;
     VEC(Origin *) origins;
-    bool codex;        /* is in use */
-    bool secrets;      /* were copied */
-    bool shell_limits; /* were seen in an agent's lists, and not copied */
-    bool troubled;     /* something was left undone, and that was reported */
+    bool codex;         /* is in use */
+    bool secrets;       /* were copied */
+    Strings unhookable; /* agents whose own rules the hook would break */
+    bool troubled;      /* something was left undone, and that was reported */
     Strings advice;
 } Import;
 
@@ -116,6 +118,9 @@ bool settings_switch_off(const Json *settings, const Origin *origin, const char 
 bool settings_disable(const Origin *origin, const Server *server);
 
 bool lists_copy(Import *import, const Origin *origin, Error *error);
+
+/* Plans the copy of every agent's rules about commands and files, and prints the plan. */
+bool commands_copy(Import *import, Error *error);
 
 bool trial_run(Import *import, Error *error);
 

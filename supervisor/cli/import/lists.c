@@ -16,6 +16,7 @@ typedef struct Carry {
     const char *folder; /* where they hold; NULL for everywhere */
     bool may_allow;
     Error *error;
+    bool failed; /* in a callback */
 } Carry;
 
 static bool add_rule(const Carry *carry, const char *effect, const char *tool) {
@@ -66,11 +67,6 @@ static void find_prefixes(Strings *prefixes, AgentKind kind, const char *server)
     }
 }
 
-static bool is_about_shell(const char *pattern) {
-    AUTO_FREE char *tool = str_dup((Str){pattern, strcspn(pattern, "(")});
-    return list_has(LIST("Bash", "bash", "Shell", "run_shell_command"), tool);
-}
-
 static bool carry_pattern(const Carry *carry, const char *effect, const Json *written) {
     AgentKind kind = carry->origin->agent->kind;
     SCOPED(Strings) prefixes = {0};
@@ -81,8 +77,6 @@ static bool carry_pattern(const Carry *carry, const char *effect, const Json *wr
     bool wrapped = kind == AGENT_CURSOR && starts_with(text, "Mcp(");
     bool allow = streq(effect, "allow");
     char *pattern = text + (wrapped ? strlen("Mcp(") : 0), *end = strpbrk(pattern, "()");
-    if (streq(effect, "deny") && is_about_shell(pattern))
-        carry->import->shell_limits = true;
     /* A limit on arguments cannot be carried over, so it must not become a plain allow. */
     if (end && !wrapped && ((allow && !streq(end, "(*)")) || kind == AGENT_CURSOR))
         return true;
@@ -135,10 +129,11 @@ static bool carry_settings(const Carry *carry, const Json *settings) {
     static const struct {
         const char *section, *key, *effect;
     } lists[] = {
-        {"permissions", "deny", "deny"},   {"permissions", "ask", "ask"},
-        {"permissions", "allow", "allow"}, {"tools", "exclude", "deny"},
-        {"tools", "allowed", "allow"},     {NULL, "excludeTools", "deny"},
-        {NULL, "allowedTools", "allow"},   {NULL, "mcpAllowlist", "allow"},
+        {"permissions", "deny", "deny"},          {"permissions", "ask", "ask"},
+        {"permissions", "allow", "allow"},        {"tools", "exclude", "deny"},
+        {"tools", "confirmationRequired", "ask"}, {"tools", "allowed", "allow"},
+        {NULL, "excludeTools", "deny"},           {NULL, "allowedTools", "allow"},
+        {NULL, "mcpAllowlist", "allow"},
     };
     if (settings_switch_off(settings, carry->origin, carry->server->name) &&
         !carry->server->disabled)
@@ -164,9 +159,35 @@ static bool carry_entry(const Carry *carry) {
     return !json_is_true(json_get(entry, "trust")) || add_rule(carry, "allow", "*");
 }
 
+static void carry_policy_tool(Carry *carry, const char *effect, const Json *server,
+                              const Json *tool) {
+    AUTO_FREE char *name = json_cstring(tool);
+    const bool ours = json_string_in(server, LIST("*", carry->server->name));
+    if (ours && !(name && starts_with(name, "mcp_")))
+        carry->failed |= !add_rule(carry, effect, name ?: "*");
+    else if ((ours || !server) && name && (starts_with(name, "mcp_") || strstr(name, "__")))
+        carry->failed |= !carry_pattern(carry, effect, tool);
+}
+
+/* One of Gemini CLI's policies. A limit on arguments is dropped, so only a refusal is carried. */
+static void carry_policy(void *context, const Json *rule) {
+    const Json *decision = json_get(rule, "decision"), *tools = json_get(rule, "toolName");
+    const Json *server = json_get(rule, "mcpName"), *modes = json_get(rule, "modes");
+    const char *effect = json_string_is(decision, "ask_user") ? "ask" : "deny";
+    if (json_string_is(decision, "allow") ||
+        (json_string_is(json_first(modes, JSON_ARRAY), "plan") && modes->count == 1))
+        return;
+    JSON_EACH (tool, tools)
+        carry_policy_tool(context, effect, server, tool);
+    if (!json_is(tools, JSON_ARRAY))
+        carry_policy_tool(context, effect, server, tools);
+}
+
 static bool carry_all(Carry *carry) {
     const char *own = carry->server->folder;
-    if (!carry_entry(carry))
+    if (carry->origin->agent->kind == AGENT_GEMINI)
+        agent_rules_each_policy(carry->import->home, carry_policy, carry);
+    if (carry->failed || !carry_entry(carry))
         return false;
     VEC_EACH (each, &carry->origin->settings) {
         const Settings *settings = *each;

@@ -1,0 +1,91 @@
+/* Copying agents' rules about commands and files. See agent_rules.h. */
+#include "protocol/json/redact.h"
+#include "supervisor/cli/import/import.h"
+#include "supervisor/cli/output.h"
+
+/* A project's allows count only if it is being imported, or the agent already trusts it. */
+static bool may_allow_in(const Origin *origin, const char *folder) {
+    if (!origin)
+        return false;
+    VEC_EACH (settings, &origin->settings)
+        if ((*settings)->may_allow && (*settings)->document.source.path && (*settings)->folder &&
+            streq((*settings)->folder, folder))
+            return true;
+    return false;
+}
+
+static bool is_wanted(const AgentRules *rules, const AgentRule *rule, const Origin *origin) {
+    if (rule->own_shell || rule->effect != EFFECT_ALLOW)
+        return !rule->own_shell;
+    /* Without a hook its own shell stays as it was, so nothing calls for so wide an allow. */
+    if (origin && !origin->agent->has_hook && strstr(rule->json, "\"commandGlob\":\"*\""))
+        return false;
+    return !rules->no_allows && (!rule->folder || may_allow_in(origin, rule->folder));
+}
+
+static bool copy_rule(Import *import, const AgentRule *rule, Error *error) {
+    SCOPED(Strings) path = {0};
+    const size_t before = import->config.source.bytes.len;
+    config_path_in(&path, import, rule->folder, LIST("permissions", "rules"));
+    if (!document_append(&import->config, strings_list(&path), str(rule->json), error))
+        return false;
+    if (import->config.source.bytes.len == before)
+        return true;
+    /* A saved allow is a command that was really run, perhaps with a token in it. */
+    AUTO(Redactor) *redactor = redactor_new(NULL);
+    SCOPED(Buf) shown = {0};
+    redact_text(redactor, &shown, str(rule->json));
+    say("  rule from %s: %s", rule->file, buf_text(&shown));
+    return true;
+}
+
+static void withhold_hook(Import *import, const char *agent, bool hooked, const char *why) {
+    Error error;
+    if (list_has(strings_list(&import->unhookable), agent))
+        return;
+    strings_add(&import->unhookable, agent);
+    error_set(&error, "%s%s", why,
+              hooked && !import->options->no_hook ? ". So the hook is not installed" : "");
+    import_trouble(import, &error);
+}
+
+static void report_gaps(Import *import, const AgentRules *rules, const char *agent, bool hooked) {
+    AUTO_FREE char *own = agent_file(import, "~/.gemini/settings.json", NULL);
+    if (rules->problem) {
+        AUTO_FREE char *why = xprintf("cannot copy all of %s's rules: %s", agent, rules->problem);
+        withhold_hook(import, agent, hooked, why);
+    }
+    LIST_EACH (file, import->options->no_hook ? NULL : strings_list(&rules->allowlists)) {
+        AUTO_FREE char *why = xprintf("%s lets %s run only the commands that it lists, and the "
+                                      "hook turns each into a `postern exec`",
+                                      file, agent);
+        if (!streq(file, own))
+            withhold_hook(import, agent, hooked, why);
+    }
+}
+
+/* `origin` is NULL for Codex. */
+static bool copy_agent(Import *import, const Origin *origin, Error *error) {
+    SCOPED(AgentRules) rules = {0};
+    SCOPED(Strings) projects = {0};
+    const char *agent = origin ? origin->agent->name : "codex";
+    strings_add(&projects, import->workspace);
+    for (size_t i = 0; origin && i < origin->settings.count; i++)
+        if (origin->settings.at[i]->folder)
+            strings_add_once(&projects, origin->settings.at[i]->folder);
+    agent_rules_read(&rules, agent, import->home, NULL);
+    LIST_EACH (project, strings_list(&projects))
+        agent_rules_read(&rules, agent, import->home, project);
+    VEC_EACH (rule, &rules.rules)
+        if (is_wanted(&rules, rule, origin) && !copy_rule(import, rule, error))
+            return false;
+    report_gaps(import, &rules, agent, !origin || origin->agent->has_hook);
+    return true;
+}
+
+bool commands_copy(Import *import, Error *error) {
+    VEC_EACH (origin, &import->origins)
+        if (!copy_agent(import, *origin, error))
+            return false;
+    return !import->codex || copy_agent(import, NULL, error);
+}

@@ -1,0 +1,188 @@
+// An agent's own denies and asks hold behind the hook, after an import, and under `postern run`.
+import fs from 'node:fs';
+import path from 'node:path';
+import { HookCaller } from './harness/hook.js';
+import { assert, scenario } from './harness/index.js';
+
+const put = (site, name, content) =>
+  site.write(
+    name.startsWith('~/') ? path.join(site.home, name.slice(2)) : name,
+    typeof content === 'string' ? content : JSON.stringify(content),
+  );
+
+async function assertDecisions(site, expected) {
+  for (const [decision, commands] of Object.entries(expected))
+    for (const command of commands) {
+      const input = JSON.stringify({ command });
+      const { stdout } = await site.run(['explain', '--json', 'run_command', input]);
+      assert.equal(JSON.parse(stdout).decision, decision, command);
+    }
+}
+
+// `ask` lists harmless or allowed commands, which nothing but the rule would ask about.
+const AGENTS = {
+  claude: {
+    files: {
+      '~/.claude.json': {},
+      '~/.claude/settings.json': {
+        permissions: {
+          deny: [
+            ...['git push:*', 'curl *', 'npm publish', 'git * main', '* --prod', 'terra*'],
+            ...['wget * | sh', 'rm -r ~/x*', 'echo \\(a\\)', 'export:*'],
+          ]
+            .map((pattern) => `Bash(${pattern})`)
+            .concat('Read(./private/**)', 'Read(*.pem)', 'Read(build)', 'Edit(~/notes/**)')
+            .concat('Read(//opt/keys/)', 'WebFetch(domain:example.com)'),
+          ask: ['Bash(wc:*)'],
+          allow: ['Bash(make test)', 'Bash(npm run:*)', 'Bash(cargo b*)'],
+        },
+      },
+      '.claude/settings.json': {
+        permissions: { deny: ['Bash(tac:*)', 'Edit(/gen/**)'], allow: ['Bash(python3:*)'] },
+      },
+      '.claude/settings.local.json': { permissions: { deny: ['Write(a.lock)'] } },
+    },
+    deny: [
+      ...['git push', 'ls && git -C . push x', 'curl', 'sh -c "curl x"', 'npm publish'],
+      ...['/usr/bin/git merge main', 'env deploy --prod', 'terraform plan', 'ls; wget x | sh'],
+      ...['rm -r ~/xy', 'export A=b', 'tac f', 'cat private/a', 'cd src && head ../k.pem'],
+      ...['tr a b < private/a', 'cat /opt/keys/a', 'echo x > gen/a', 'sed -i s/a/b/ sub/a.lock'],
+      'touch ~/notes/a',
+    ],
+    ask: ['wc f'],
+    allow: ['make test', 'npm run build', 'cargo build', 'cat gen/a', 'echo git push'],
+    notAllowed: ['make test install', 'make', '"make test"', 'npm publish x', 'python3 a.py'],
+  },
+  gemini: {
+    files: {
+      '~/.gemini/settings.json': {
+        tools: { exclude: ['run_shell_command(git push)'] },
+        excludeTools: ['ShellTool(curl)'],
+      },
+      '~/.gemini/extensions/e/gemini-extension.json': { excludeTools: ['run_shell_command(tac)'] },
+      '~/.gemini/policies/mine.toml': `\ufeff# Mine\r
+        [[rule]]\r
+        toolName = "run_shell_command"
+        commandPrefix = ["npm", "terra\\u0066orm"] # both
+        decision = "deny"
+        priority = 100
+        [[rule]]
+        toolName = ["run_shell_command"]
+        commandPrefix = "npm test"
+        decision = "allow"
+        priority = 200
+        [[rule]]
+        toolName = "run_shell_command"
+        commandRegex = '''kubectl (delete|drain)\\b'''
+        decision = "deny"
+        priority = 1
+        [[rule]]
+        toolName = "run_shell_command"
+        argsPattern = '"command":"wc'
+        decision = "ask_user"
+        priority = 1
+        [[rule]]
+        toolName = "*"
+        modes = ["plan"]
+        decision = "deny"
+        priority = 1`,
+      '.gemini/settings.json': { tools: { exclude: ['run_shell_command(nl)'] } },
+    },
+    deny: ['git push', 'curl x', 'tac f', 'npm i', 'terraform', 'ls; kubectl drain n', 'nl f'],
+    ask: ['wc f'],
+    allow: ['npm test', 'ls'],
+    notAllowed: ['kubectl get'],
+  },
+  codex: {
+    files: {
+      '~/.codex/rules/default.rules': `
+        prefix_rule(pattern = ["git", ["push", 'fetch']], decision = "forbidden",
+                    justification = """Not from here""", match = [["git", "push"]])  # never
+        prefix_rule(["wc"], "prompt")
+        prefix_rule(pattern=["make", "test"], decision="allow")`,
+      '.codex/rules/a.rules': `prefix_rule(pattern=["tac"], decision="forbidden")
+        prefix_rule(pattern=["python3"])`,
+    },
+    deny: ['git push', 'git fetch x', 'bash -lc "tac f"'],
+    ask: ['wc f'],
+    allow: ['make test -j2'],
+    notAllowed: ['make', 'python3 a.py'],
+  },
+  opencode: {
+    files: {
+      '~/.config/opencode/opencode.json': {
+        permission: { bash: { 'git *': 'deny', 'git fetch*': 'allow', 'wc *': 'ask' } },
+      },
+      'opencode.json': { permission: { bash: { 'ta? *': 'deny' } } },
+    },
+    deny: ['git push', 'git fetch && git push', 'tac f'],
+    ask: ['wc f'],
+    allow: ['git fetch x'],
+    notAllowed: ['make'],
+  },
+  cursor: {
+    files: {
+      '~/.cursor/mcp.json': {},
+      '~/.cursor/cli-config.json': {
+        permissions: { deny: ['Shell(tac)', 'Shell(git:push*)'], allow: ['Shell(make)'] },
+      },
+    },
+    deny: ['tac f', 'git push x'],
+    ask: [],
+    allow: ['make all'],
+    notAllowed: ['git fetch'],
+  },
+};
+
+for (const [name, { files, deny, ask, allow, notAllowed }] of Object.entries(AGENTS)) {
+  const install = (site) => Object.entries(files).forEach((file) => put(site, ...file));
+
+  scenario(`${name}: an import keeps each deny and ask, and widens no allow`, async (site) => {
+    install(site);
+    await site.ok(['import', name, '--yes']);
+    await assertDecisions(site, { deny, ask: [...ask, ...notAllowed], allow });
+    const config = site.read(site.configFile);
+    await site.ok(['import', name, '--yes']);
+    assert.equal(site.read(site.configFile), config);
+  });
+}
+
+scenario('an imported rule about files holds for file tools, by what they do', async (site) => {
+  put(site, '~/.claude.json', {});
+  put(site, '~/.claude/settings.json', { permissions: { deny: ['Read(a/**)', 'Edit(b/**)'] } });
+  await site.ok(['import', 'claude', '--yes']);
+  const caller = new HookCaller(site, 'claude');
+  const code = async (tool, file_path) => (await caller.ask(tool, { file_path })).code;
+  assert.deepEqual(
+    [await code('Read', 'a/x'), await code('Read', 'b/x'), await code('Write', 'b/x')],
+    [2, 0, 2],
+  );
+});
+
+scenario('rules that cannot be read keep the hook out, or else block commands', async (site) => {
+  put(site, '~/.codex/rules/a.rules', 'for x in ["rm"]:\n  prefix_rule([x], "forbidden")\n');
+  const { code, output } = await site.run(['import', 'codex', '--yes']);
+  assert.equal(code, 1);
+  assert.match(output, /a\.rules: line 1 .*the hook is not installed/);
+  assert.ok(!fs.existsSync(`${site.home}/.codex/hooks.json`));
+});
+
+scenario("Gemini CLI's allowlist still forbids the rest", async (site) => {
+  const tools = { core: ['run_shell_command(ls)'] };
+  const file = put(site, '~/.gemini/settings.json', { tools });
+  await site.ok(['import', 'gemini', '--yes']);
+  assert.match(JSON.parse(site.read(file)).tools.core[1], /postern exec\)$/);
+  await assertDecisions(site, { allow: ['ls -l'], deny: ['pwd', 'ls; pwd', 'postern exec pwd'] });
+});
+
+scenario("Gemini CLI's policies about a server's tools move with it", async (site) => {
+  put(site, '~/.gemini/settings.json', { mcpServers: { db: { command: 'x', disabled: true } } });
+  const policy = (about, decision) => `[[rule]]\n${about}\ndecision="${decision}"\npriority=1\n`;
+  const drop = policy('mcpName="db"\ntoolName="drop"', 'deny');
+  put(site, '~/.gemini/policies/a.toml', drop + policy('toolName="mcp_db_put"', 'ask_user'));
+  await site.ok(['import', 'gemini', '--yes']);
+  assert.deepEqual(JSON.parse(site.read(site.configFile)).permissions.rules, [
+    { effect: 'deny', server: 'db', tool: 'drop' },
+    { effect: 'ask', server: 'db', tool: 'put' },
+  ]);
+});
