@@ -36,6 +36,7 @@ void client_free(Client *client) {
     session_close(client->session);
     remote_release(client->login);
     survey_free(client->survey);
+    held_request_free(client->held);
     link_free(client->link);
     client_close_store(client);
     free(client->user);

@@ -1,6 +1,7 @@
 /* The control socket, and the commands that are connected to it. */
 #pragma once
 
+#include "supervisor/held_request.h"
 #include "supervisor/survey.h"
 
 struct Client {
@@ -20,6 +21,7 @@ struct Client {
     bool doubted;  /* it came while an agent could reach the control socket */
     Remote *login;
     Survey *survey;
+    HeldRequest *held; /* it waits for a change of the config */
 };
 
 bool clients_listen(Supervisor *supervisor, Error *error);
@@ -37,6 +39,9 @@ void clients_farewell(Supervisor *supervisor);
 
 /* False for a fault. */
 bool client_take(Client *client, Message *message);
+/* Goes on with the requests that waited for a change of the config. `problem` is why that is not
+ * in force, or NULL. */
+void clients_resume(Supervisor *supervisor, const char *problem);
 /* The workspace at `path`, if the client may use it. */
 Workspace *client_workspace(const Client *client, const char *path, Error *error);
 /* Opens its session, and says `attached`. */

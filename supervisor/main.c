@@ -3,11 +3,13 @@
  *
  * `postern` runs this. Without CONFIG it reads the default one, which may be missing.
  */
+#include "protocol/config/policy_files.h"
 #include "protocol/runtime/file.h"
 #include "protocol/runtime/log.h"
 #include "supervisor/child.h"
 #include "supervisor/client.h"
 #include "supervisor/logfile.h"
+#include "supervisor/reload.h"
 #include "supervisor/tenancy.h"
 
 #include <errno.h>
@@ -70,9 +72,8 @@ static void on_signal(evutil_socket_t number, short what UNUSED, void *context) 
         logfile_drain();
     } else if (number != SIGHUP) {
         supervisor_stop(supervisor);
-    } else if (supervisor->phase == PHASE_SERVING &&
-               supervisor_reload(supervisor, supervisor->config_path, true, &(Error){0})) {
-        log_line("reloaded %s", supervisor->config_path);
+    } else {
+        reload_on_signal(supervisor);
     }
 }
 
@@ -104,8 +105,9 @@ static bool start(Supervisor *supervisor, const char *state, const char *config,
         !(supervisor->home = home_choose(error)))
         return false;
     /* First, so that a mistyped command leaves no state folder behind. */
-    supervisor->file =
-        config_file_load(supervisor->config_path, supervisor->config_optional, error);
+    supervisor->file = policy_files_await(
+        &(PolicyPlace){supervisor->config_path, supervisor->state_dir, supervisor->config_optional},
+        error);
     if (!supervisor->file || !choose_mode(supervisor, error))
         return false;
     if (!lock_state(supervisor->state_dir, &supervisor->lock, error)) {

@@ -180,9 +180,6 @@ static bool start_login(Client *client, const Workspace *workspace, const Launch
 
 bool remote_login(Client *client, const Message_login_open *request, Error *error) {
     Supervisor *supervisor = client->supervisor;
-    if (supervisor->on_demand &&
-        !supervisor_reload(supervisor, supervisor->config_path, false, error))
-        return false;
     Workspace *workspace = client_workspace(client, request->workspace, error);
     if (!workspace)
         return false;

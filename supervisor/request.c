@@ -5,6 +5,7 @@
 #include "supervisor/audit.h"
 #include "supervisor/client.h"
 #include "supervisor/forward.h"
+#include "supervisor/reload.h"
 #include "supervisor/remote.h"
 #include "supervisor/tenancy.h"
 
@@ -18,14 +19,16 @@ static void on_session_ended(void *context, const char *problem) {
     client_done(client, !problem[0], problem);
 }
 
+static bool names_other_config(const Client *client) {
+    return client->config[0] && !streq(client->config, client->supervisor->config_path);
+}
+
 /* One that `grants` or a watcher started has a config only by default, and takes the first
  * session's. */
 static bool check_config(const Client *client, Error *error) {
-    Supervisor *supervisor = client->supervisor;
-    if (!client->config[0] || streq(client->config, supervisor->config_path))
+    const Supervisor *supervisor = client->supervisor;
+    if (!names_other_config(client) || !supervisor->config_claimed)
         return true;
-    if (!supervisor->config_claimed)
-        return supervisor_reload(supervisor, client->config, true, error);
     return error_set(error,
                      "the supervisor for %s runs with another config: %s, not %s. "
                      "%s, or give this config its own --state-dir",
@@ -67,9 +70,6 @@ bool client_attach(Client *client, Message_attach *attach, Error *error) {
         return error_set(error, "malformed request for a session");
     if (store_full(supervisor->store))
         return error_set(error, AUDIT_BACKLOG);
-    if (supervisor->on_demand &&
-        !supervisor_reload(supervisor, supervisor->config_path, false, error))
-        link_send(client->link, notice, .text = error->text);
     if (!check_guardrails(supervisor, attach->env, error))
         return false;
     Workspace *workspace = client_workspace(client, attach->workspace, error);
@@ -154,10 +154,7 @@ static bool serve(Client *client, Message *message) {
             client_done(client, false, error.text);
         return true;
     case MESSAGE_reload:
-        if (supervisor_reload(supervisor, supervisor->config_path, true, &error))
-            client_done(client, true, supervisor->config_path);
-        else
-            client_done(client, false, error.text);
+        client_done(client, true, supervisor->config_path);
         return true;
     case MESSAGE_flush_all:
         survey_flush(client);
@@ -218,6 +215,90 @@ static bool check_version(const Client *client, MessageType request, Error *erro
                      client->supervisor->state_dir, client->version);
 }
 
+static bool opens_session(MessageType request) {
+    return request == MESSAGE_attach || request == MESSAGE_agent_start;
+}
+
+static bool rereads_config(const Client *client, MessageType request) {
+    return request == MESSAGE_reload || names_other_config(client) ||
+           (client->supervisor->on_demand &&
+            (opens_session(request) || request == MESSAGE_login_open));
+}
+
+/* `problem` is why the files as they are now are not in force, or NULL. A session can do with the
+ * old policy. */
+static bool serve_reread(Client *client, Message *message, const char *problem) {
+    if (problem && (!opens_session(message->type) || names_other_config(client))) {
+        client_done(client, false, problem);
+        return true;
+    }
+    if (problem)
+        link_send(client->link, notice, .text = problem);
+    return serve(client, message);
+}
+
+static bool reread_and_serve(Client *client, Message *message) {
+    Supervisor *supervisor = client->supervisor;
+    const char *path = client->config[0] ? client->config : supervisor->config_path;
+    ReloadTrigger trigger = message->type == MESSAGE_reload ? RELOAD_BY_COMMAND : RELOAD_BY_SESSION;
+    bool begins = !supervisor->reload;
+    Error error;
+    if (begins && !reload_begin(supervisor, path, trigger, &error))
+        return serve_reread(client, message, error.text);
+    if (!supervisor->reload || reload_delay(supervisor))
+        return serve_reread(client, message, reload_delay(supervisor));
+    if ((client->held = held_request_new(message, &error)))
+        client->held->began_reload = begins;
+    else
+        client_done(client, false, error.text);
+    return true;
+}
+
+/* For a request that the client may make. False for a fault. */
+static bool dispatch(Client *client, Message *message) {
+    Supervisor *supervisor = client->supervisor;
+    Error error;
+    if (supervisor->phase != PHASE_SERVING) {
+        /* It finds the link closed once this supervisor has gone, and can then start the next. */
+        link_pause(client->link, true);
+        if (message->type == MESSAGE_attach)
+            forward_cut_short(supervisor);
+        return true;
+    }
+    if (!check_version(client, message->type, &error) || !check_config(client, &error)) {
+        client_done(client, false, error.text);
+        return true;
+    }
+    return rereads_config(client, message->type) ? reread_and_serve(client, message)
+                                                 : serve(client, message);
+}
+
+/* The one that began the change comes first, so that it gets the config that it named. */
+static Client *next_due(const Supervisor *supervisor) {
+    Client *client, *next = NULL;
+    TAILQ_FOREACH (client, &supervisor->clients, entry)
+        if (client->held && client->held->due && (!next || client->held->began_reload))
+            next = client;
+    return next;
+}
+
+void clients_resume(Supervisor *supervisor, const char *problem) {
+    Client *client;
+    TAILQ_FOREACH (client, &supervisor->clients, entry)
+        if (client->held)
+            client->held->due = true;
+    while ((client = next_due(supervisor))) {
+        AUTO(HeldRequest) *held = steal(&client->held);
+        /* The others came after the files were read, so they may count on a later save. */
+        bool ok = held->began_reload && supervisor->phase == PHASE_SERVING
+                      ? serve_reread(client, &held->message, problem)
+                      : dispatch(client, &held->message);
+        if (!ok)
+            client_free(client);
+    }
+    supervisor_changed(supervisor);
+}
+
 bool client_take(Client *client, Message *message) {
     Supervisor *supervisor = client->supervisor;
     bool serving = supervisor->phase == PHASE_SERVING;
@@ -249,15 +330,7 @@ bool client_take(Client *client, Message *message) {
     if (message->type == MESSAGE_stop_all || (!serving && message->type == MESSAGE_flush_all)) {
         client->awaits_exit = true;
         supervisor_stop(supervisor);
-    } else if (!serving) {
-        /* It finds the link closed once this supervisor has gone, and can then start the next. */
-        link_pause(client->link, true);
-        if (message->type == MESSAGE_attach)
-            forward_cut_short(supervisor);
-    } else if (!check_version(client, message->type, &error) || !check_config(client, &error)) {
-        client_done(client, false, error.text);
-    } else {
-        return serve(client, message);
+        return true;
     }
-    return true;
+    return dispatch(client, message);
 }

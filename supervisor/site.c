@@ -3,6 +3,7 @@
 #include "protocol/runtime/file.h"
 #include "supervisor/listener.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <pwd.h>
 #include <sys/stat.h>
@@ -99,9 +100,16 @@ bool site_open(Workspace *workspace, const char *path, Error *error) {
     return true;
 }
 
+/* Other errors say nothing about the folder: a parent may be unsearchable for a moment, or a
+ * network file system slow or in trouble. */
 bool site_was_removed(const Workspace *workspace) {
     struct stat held, named;
-    return !workspace_is_global(workspace) &&
-           (fstat(workspace->folder, &held) < 0 || stat(workspace->site.workspace, &named) < 0 ||
-            held.st_dev != named.st_dev || held.st_ino != named.st_ino);
+    if (workspace_is_global(workspace))
+        return false;
+    if (stat(workspace->site.workspace, &named) < 0)
+        return errno == ENOENT || errno == ENOTDIR || errno == ELOOP;
+    /* NFS says ESTALE of a folder that another machine removed. */
+    if (fstat(workspace->folder, &held) < 0)
+        return errno == ESTALE;
+    return held.st_dev != named.st_dev || held.st_ino != named.st_ino;
 }

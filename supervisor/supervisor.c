@@ -8,6 +8,7 @@
 #include "supervisor/client.h"
 #include "supervisor/forward.h"
 #include "supervisor/listener.h"
+#include "supervisor/reload.h"
 #include "supervisor/remote.h"
 #include "supervisor/tenancy.h"
 #include "supervisor/workspace.h"
@@ -22,16 +23,6 @@
 char *account_name(uid_t uid) {
     const struct passwd *account = getpwuid(uid);
     return account ? xstrdup(account->pw_name) : xprintf("%u", uid);
-}
-
-/* One log has one key. */
-static bool read_audit_settings(const Supervisor *supervisor, const Config *config,
-                                AuditSettings *audit, Error *error) {
-    return audit_settings_read(audit, config, &(Variables){(List)environ, "", supervisor->home},
-                               error) &&
-           (!supervisor->config ||
-            memcmp(audit->key, supervisor->audit.key, sizeof(audit->key)) == 0 ||
-            error_set(error, "audit.signingKey changes only at a start; run `postern stop`"));
 }
 
 void supervisor_note_loss(Supervisor *supervisor, const char *loss) {
@@ -50,18 +41,11 @@ static void record_self(Supervisor *supervisor, const char *action) {
     audit_record(supervisor, (Message_record){.event = "process"}, &fields);
 }
 
-static void record_config(Supervisor *supervisor, const char *action, const char *path,
-                          const char *problem) {
-    SCOPED(Buf) fields = audit_fields(action);
-    json_add_text(&fields, "path", path);
-    json_add_text(&fields, "problem", problem);
-    audit_record(supervisor, (Message_record){.event = "config"}, &fields);
-}
-
 static bool is_busy(const Supervisor *supervisor) {
     const Client *client;
     TAILQ_FOREACH (client, &supervisor->clients, entry)
-        if (client->session || client->login || client->watching || client->has_store)
+        if (client->session || client->login || client->watching || client->has_store ||
+            client->held)
             return true;
     const Workspace *workspace;
     TAILQ_FOREACH (workspace, &supervisor->workspaces, entry)
@@ -138,64 +122,11 @@ void supervisor_stop(Supervisor *supervisor) {
     timer_stop(supervisor->deadline);
     TAILQ_EACH_SAFE (workspace, &supervisor->workspaces, entry)
         workspace_end(workspace, "the supervisor was stopped");
+    reload_cancel(supervisor);
+    clients_resume(supervisor, "the supervisor is stopping");
     listeners_stop(supervisor);
     remote_logins_stop(supervisor);
     supervisor_changed(supervisor);
-}
-
-/* All or nothing: every workspace's config is made before any is put in place. */
-static bool take_config(Supervisor *supervisor, const ConfigFile *file, Error *error) {
-    AUTO(Config) *top = config_new(file, "", supervisor->home, error);
-    AuditSettings audit;
-    Tenancy tenancy;
-    bool valid = top && tenancy_read(supervisor, top, &tenancy, error) &&
-                 read_audit_settings(supervisor, top, &audit, error);
-    Workspace *workspace;
-    TAILQ_FOREACH (workspace, &supervisor->workspaces, entry) {
-        workspace->next_config =
-            valid ? config_new(file, workspace->site.workspace, workspace->site.home, error) : NULL;
-        valid = workspace->next_config != NULL;
-    }
-    valid = valid && listeners_prepare(supervisor, top, error);
-    listeners_settle(supervisor, valid);
-    if (valid) {
-        config_free(supervisor->config);
-        supervisor->config = steal(&top);
-        supervisor->audit = audit;
-        supervisor->tenancy = tenancy;
-        audit_configure(supervisor);
-    }
-    TAILQ_FOREACH (workspace, &supervisor->workspaces, entry) {
-        if (valid)
-            workspace_reload(workspace, steal(&workspace->next_config));
-        config_free(steal(&workspace->next_config));
-    }
-    return valid;
-}
-
-bool supervisor_reload(Supervisor *supervisor, const char *path, bool always, Error *error) {
-    bool same_path = streq(path, supervisor->config_path);
-    AUTO_FREE char *usual = config_path_named(NULL) ? NULL : config_path_choose(NULL, error);
-    bool optional = same_path ? supervisor->config_optional : usual && streq(path, usual);
-    AUTO(ConfigFile) *file = config_file_load(path, optional, error);
-    if (file && same_path && !always && config_file_same(file, supervisor->file))
-        return true;
-    if (!file || !take_config(supervisor, file, error)) {
-        record_config(supervisor, "refused", path, error->text);
-        if (same_path)
-            error_prefix(error, "the config was not reloaded, so the old policy stays");
-        log_line("%s", error->text);
-        return false;
-    }
-    config_file_free(supervisor->file);
-    supervisor->file = steal(&file);
-    supervisor->config_optional = optional;
-    if (!same_path) {
-        free(supervisor->config_path);
-        supervisor->config_path = xstrdup(path);
-    }
-    record_config(supervisor, "reload", supervisor->config_path, NULL);
-    return true;
 }
 
 bool supervisor_start(Supervisor *supervisor, Error *error) {
@@ -216,11 +147,11 @@ bool supervisor_start(Supervisor *supervisor, Error *error) {
         supervisor_note_loss(supervisor,
                              "Postern's own processes are not held to their files by Landlock");
 
-    if (!take_config(supervisor, supervisor->file, error) || !audit_start(supervisor, error))
+    if (!reload_first(supervisor, error) || !audit_start(supervisor, error))
         return false;
     tenancy_note_losses(supervisor);
     record_self(supervisor, "start");
-    record_config(supervisor, "load", supervisor->config_path, NULL);
+    reload_record_first(supervisor);
     supervisor_changed(supervisor);
     return true;
 }

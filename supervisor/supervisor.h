@@ -30,6 +30,7 @@ typedef struct Forwarder Forwarder;
 typedef struct Listener Listener;
 typedef TAILQ_HEAD(, Listener) Listeners;
 typedef struct Process Process;
+typedef struct Reload Reload;
 typedef struct Remote Remote;
 typedef struct Session Session;
 typedef struct Ticket Ticket;
@@ -71,6 +72,8 @@ typedef struct Supervisor {
     bool config_claimed; /* a session has used it, so no other config may take its place */
     ConfigFile *file;
     Config *config; /* the top level */
+    Reload *reload; /* the change that is under way, if any */
+    Digest refusal; /* of why the last change was refused */
     Tenancy tenancy;
     char salt[33];
     int lock;     /* on the state folder */
@@ -99,9 +102,6 @@ typedef struct Supervisor {
 
 /* Takes the config and starts auditd. The paths, `file`, the flags and `log_pipe` are set. */
 bool supervisor_start(Supervisor *supervisor, Error *error);
-/* On an error the old config stays. Unless `always`, files that have not changed are left at that.
- * Before any session, `path` may be another one than before. */
-bool supervisor_reload(Supervisor *supervisor, const char *path, bool always, Error *error);
 /* Ends everything in order, and then the loop. */
 void supervisor_stop(Supervisor *supervisor);
 /* Whether it started on demand, and only waits to exit. */

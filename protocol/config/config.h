@@ -6,6 +6,7 @@
 
 #include "protocol/config/caller.h"
 #include "protocol/config/rule.h"
+#include "protocol/runtime/digest.h"
 #include "protocol/runtime/map.h"
 
 #define GUARDRAILS_PATH "/etc/postern/guardrails.json"
@@ -127,6 +128,8 @@ void config_file_free(ConfigFile *file);
 DEFINE_AUTO(ConfigFile, config_file_free)
 /* Whether both were read from the same bytes. */
 bool config_file_same(const ConfigFile *a, const ConfigFile *b);
+/* Names those bytes. */
+Digest config_file_digest(const ConfigFile *file);
 /* Adds the real path of each existing folder that has settings of its own. */
 void config_file_workspaces(const ConfigFile *file, const char *home, Strings *folders);
 /* Adds a line, starting with FILE:LINE:COLUMN, for each valid setting that can have no effect. */

@@ -1,9 +1,11 @@
 /* Loading the files, and choosing the parts of them that apply to a workspace. */
+#include "protocol/config/config_file.h"
+
 #include "protocol/config/guardrails.h"
 #include "protocol/config/warnings.h"
 #include "protocol/json/splice.h"
 
-#define GUARDRAIL_FILES 2
+#define GUARDRAIL_FILES (CONFIG_SOURCES - 1)
 
 typedef struct Block {
     const Key *layout;
@@ -114,6 +116,17 @@ bool config_file_same(const ConfigFile *a, const ConfigFile *b) {
         if (!str_equal(buf_str(&a->guardrails[i].bytes), buf_str(&b->guardrails[i].bytes)))
             return false;
     return str_equal(buf_str(&a->config.bytes), buf_str(&b->config.bytes));
+}
+
+const Source *config_file_source(const ConfigFile *file, size_t index) {
+    return index == 0 ? &file->config : &file->guardrails[index - 1];
+}
+
+Digest config_file_digest(const ConfigFile *file) {
+    Str texts[CONFIG_SOURCES];
+    for (size_t i = 0; i < CONFIG_SOURCES; i++)
+        texts[i] = buf_str(&config_file_source(file, i)->bytes);
+    return digest_of_parts(texts, CONFIG_SOURCES);
 }
 
 /* The real path of the folder that a block is for. NULL if there is none. */
