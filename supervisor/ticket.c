@@ -155,7 +155,7 @@ static void record_ahead(Ticket *ticket) {
     if (store_full(store))
         return;
     ticket->record = process_record_command(ticket);
-    ticket->record_wait = store_sync(store, on_recorded, ticket);
+    ticket->record_wait = store_await(store, on_recorded, ticket);
 }
 
 static void await_record(Ticket *ticket) {

@@ -299,7 +299,7 @@ bool store_write(Store *store, Message_state_write write) {
 static void wait_begin(Store *store, StoreWait *wait, Waits *list, const Message *request) {
     Error error;
     wait->after = store->last;
-    if (!message_encode(&wait->request, request, &error)) {
+    if (request && !message_encode(&wait->request, request, &error)) {
         wait_finish(store, wait, error.text);
         return;
     }
@@ -307,7 +307,8 @@ static void wait_begin(Store *store, StoreWait *wait, Waits *list, const Message
     store_send(store);
 }
 
-StoreWait *store_sync(Store *store, StoreSynced *done, void *context) {
+static StoreWait *await_disk(Store *store, const Message *request, StoreSynced *done,
+                             void *context) {
     StoreWait *wait = NEW(StoreWait);
     wait->synced = done;
     wait->context = context;
@@ -316,8 +317,16 @@ StoreWait *store_sync(Store *store, StoreSynced *done, void *context) {
     else if (store->trouble)
         wait_finish(store, wait, store->trouble);
     else
-        wait_begin(store, wait, &store->syncs, &(Message){.type = MESSAGE_store_sync});
+        wait_begin(store, wait, &store->syncs, request);
     return wait;
+}
+
+StoreWait *store_sync(Store *store, StoreSynced *done, void *context) {
+    return await_disk(store, &(Message){.type = MESSAGE_store_sync}, done, context);
+}
+
+StoreWait *store_await(Store *store, StoreSynced *done, void *context) {
+    return await_disk(store, NULL, done, context);
 }
 
 StoreWait *store_read(Store *store, Space space, const char *key, bool prefix, StoreRead *done,

@@ -57,6 +57,8 @@ bool store_write(Store *store, Message_state_write write);
 /* Calls back once all that was queued is on disk, or as soon as auditd reports trouble or its link
  * closes. With no link it waits for the next one, so the caller needs a timer. */
 StoreWait *store_sync(Store *store, StoreSynced *done, void *context);
+/* The same, but asks for no commit: what is queued leaves now, and rides on auditd's next one. */
+StoreWait *store_await(Store *store, StoreSynced *done, void *context);
 /* The entry with this key, or all whose keys start with it. A person's command reads every
  * workspace of its user. It waits through a restart of auditd. */
 StoreWait *store_read(Store *store, Space space, const char *key, bool prefix, StoreRead *done,
