@@ -83,6 +83,7 @@ bool client_attach(Client *client, Message_attach *attach, Error *error) {
         session_open(workspace, &(SessionSpec){.verb = attach->verb,
                                                .run = attach->run,
                                                .batch = attach->batch,
+                                               .umask = (mode_t)attach->umask,
                                                .hosting = agent ? &agent->hosting : NULL,
                                                .environment = supervisor->on_demand ? attach->env
                                                                                     : (List)environ,

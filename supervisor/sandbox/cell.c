@@ -267,6 +267,7 @@ static bool reset_process(const Cell *cell, Error *error) {
     sigemptyset(&none);
     for (int number = 1; number < NSIG; number++)
         signal(number, SIG_DFL);
+    umask((mode_t)launch->umask);
     /* Outside a user namespace the count of processes would be the whole account's. */
     if (setsid() < 0 || sigprocmask(SIG_SETMASK, &none, NULL) < 0 ||
         !set_limit(RLIMIT_CORE, 0, 0) || !set_limit(RLIMIT_NOFILE, OPEN_FILES, RLIM_INFINITY) ||

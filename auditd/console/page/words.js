@@ -208,6 +208,15 @@ const EVENTS = {
     code(agent),
     action === 'exit' ? ` ended with status ${status}` : ' started in a sandbox',
   ],
+  process: ({ action, program, ran, status }) =>
+    !program || action === 'losses' ? undefined : [
+      code(program),
+      action === 'launch'
+        ? ' was cleared to start'
+        : ran
+          ? ` ended with status ${status}`
+          : ' was not started',
+    ],
   'run.turn': () => 'The user gave the agent a new prompt',
   'run.end': ({ calls }) => `The run ended after ${plural(Number(calls), 'call')}`,
   view: ({ tools }) => `The agent was shown ${plural(Object.keys(tools ?? {}).length, 'tool')}`,

@@ -103,6 +103,8 @@ static void hear(Peer *peer, Message *message) {
     const Message_approval_item *item = &message->approval_item;
     if (message->type == MESSAGE_launch)
         check_launch(&message->launch);
+    else if (message->type == MESSAGE_record && message->record.call_id[0]) /* a start awaits it */
+        link_send(peer->link, stored, .serial = message->record.serial);
     else if (message->type == MESSAGE_command_judge && judge->purpose == PURPOSE_RUN)
         strings_add_owned(&asked, xprintf("#%ju=%s", (uintmax_t)judge->id, judge->command));
     else if (message->type == MESSAGE_approval_item && item->cwd[0])
