@@ -3,6 +3,7 @@
 #include "protocol/config/forward.h"
 #include "protocol/ipc/control.h"
 #include "protocol/policy/examples.h"
+#include "supervisor/cli/hook/bypass.h"
 #include "supervisor/cli/output.h"
 #include "supervisor/cli/verbs.h"
 #include "supervisor/sandbox/program.h"
@@ -203,6 +204,7 @@ int check_main(const Options *options) {
         check_audit(&check);
         check_service(&check, options);
         check_examples(&check);
+        bypass_warnings(&check.warnings, check.workspace);
     } else {
         add_error(&check, &error);
     }

@@ -42,6 +42,8 @@ static const Known known[] = {
     {"profile", "NAME", FIELD(profile), FLAG_AGENT, "default: by the program's name"},
     {"outer-sandbox", NULL, FIELD(outer_sandbox), FLAG_AGENT,
      "in a disposable container: run without namespaces too"},
+    {"trust-hooks", NULL, FIELD(trust_hooks), FLAG_AGENT,
+     "other hooks on the agent's shell tool rewrite no command"},
     {"fail-on", "STATUSES", FIELD(fail_on), FLAG_AGENT,
      "exit with 1 if a call ends so, such as denied"},
     {"ci", NULL, FIELD(ci), FLAG_AGENT, "ask nobody, stop after 10 minutes, and leave evidence"},

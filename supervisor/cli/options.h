@@ -41,7 +41,7 @@ typedef struct Options {
     const char *user, *role, *expires;                                       /* token */
     const char *port;                                                        /* console */
     const char *intent, *profile, *fail_on, *bundle, *summary, *signing_key; /* run */
-    bool ci, outer_sandbox;                                                  /* run */
+    bool ci, outer_sandbox, trust_hooks;                                     /* run */
     bool dry_run, partial, no_hook;                                          /* import */
     bool watch, all, eval, no_browser, read_only, system;
 

@@ -228,7 +228,7 @@ scenario('each profile copies the settings without their secrets, and adds Poste
   assert.deepEqual([theme, permission], ['mine', { bash: 'deny' }]);
   assert.match(
     homes.codex('.codex/config.toml'),
-    /^sandbox_mode = "danger-full-access"\nmcp_servers = \{ postern = .*\nmodel = "mine" *\n\n\[model_providers.x\]\nname = "a # \["\n$/,
+    /^hooks = \{ state = .*\nsandbox_mode = "danger-full-access"\nmcp_servers = \{ postern = .*\nmodel = "mine" *\n\n\[model_providers.x\]\nname = "a # \["\n$/,
   );
 });
 

@@ -38,8 +38,8 @@ static const HookTool gemini_tools[] = {
 
 static const HookAgent agents[] = {
     {"claude", ".claude/settings.json", "PreToolUse", "UserPromptSubmit", "CLAUDE_PROJECT_DIR", 1,
-     claude_tools},
-    {"codex", ".codex/hooks.json", "PreToolUse", "UserPromptSubmit", NULL, 1, codex_tools},
+     claude_tools, true},
+    {"codex", ".codex/hooks.json", "PreToolUse", "UserPromptSubmit", NULL, 1, codex_tools, true},
     {"gemini", ".gemini/settings.json", "BeforeTool", "BeforeAgent", "GEMINI_PROJECT_DIR", 1000,
      gemini_tools},
 };
@@ -61,6 +61,8 @@ static void add_event(cJSON *settings, const HookAgent *agent, const char *event
     cJSON_AddStringToObject(hook, "type", "command");
     cJSON_AddStringToObject(hook, "command", command);
     cJSON_AddNumberToObject(hook, "timeout", AGENT_WAITS_SECONDS * agent->ticks_per_second);
+    if (matcher && agent->blocks_on_failure)
+        cJSON_AddStringToObject(hook, "onFailure", "block");
 }
 
 cJSON *hook_settings(const HookAgent *agent, const char *command) {

@@ -29,6 +29,7 @@ typedef struct HookAgent {
     const char *project_variable; /* names the folder that it was started in; may be NULL */
     unsigned ticks_per_second;    /* the unit of a hook's timeout */
     const HookTool *tools;        /* up to one with no name */
+    bool blocks_on_failure;       /* it can be told to, for a hook that crashes or times out */
 } HookAgent;
 
 /* NULL unless it is claude, codex or gemini. */

@@ -1,10 +1,12 @@
 /* The first program in an agent's sandbox. See inside_main() in profile.h. */
 #include "protocol/config/source.h"
 #include "protocol/ipc/control.h"
+#include "protocol/runtime/digest.h"
 #include "protocol/runtime/file.h"
 #include "protocol/runtime/log.h"
 #include "supervisor/cli/hook/settings.h"
 #include "supervisor/cli/output.h"
+#include "supervisor/cli/run/pin.h"
 #include "supervisor/cli/run/profile.h"
 #include "supervisor/cli/run/toml.h"
 
@@ -28,56 +30,13 @@ static bool save(const char *path, Str text, Error *error) {
     return !starts_with(text.at ?: "", "#!") || fchmod(fd, 0700) == 0;
 }
 
-static bool holds(const Json *list, const Json *value) {
-    JSON_EACH (item, list)
-        if (json_equal(item, value))
-            return true;
-    return false;
-}
-
-static void put_joined(Buf *out, const Json *base, const Json *over) {
-    buf_putc(out, '[');
-    JSON_EACH (item, over) {
-        json_put_comma(out);
-        json_put_compact(out, item);
-    }
-    JSON_EACH (item, base) {
-        if (holds(over, item))
-            continue;
-        json_put_comma(out);
-        json_put_compact(out, item);
-    }
-    buf_putc(out, ']');
-}
-
-/* Objects merge and lists join, but what is Postern's own entry is replaced whole. */
-static void put_merged(Buf *out, const Json *base, const Json *over) {
-    SCOPED(Strings) names = {0};
-    buf_putc(out, '{');
-    JSON_EACH_MEMBER (key, value, over)
-        strings_add_owned(&names, json_cstring(key));
-    json_add_members(out, base, strings_list(&names));
-    LIST_EACH (name, strings_list(&names)) {
-        const Json *value = json_get(over, name);
-        const Json *old = list_has(LIST("postern", "hooks"), name) ? NULL : json_get(base, name);
-        json_put_key(out, name);
-        if (json_is(value, JSON_OBJECT))
-            put_merged(out, old, value);
-        else if (json_is(value, JSON_ARRAY))
-            put_joined(out, old, value);
-        else
-            json_put_compact(out, value);
-    }
-    buf_putc(out, '}');
-}
-
 static bool set_in_json(const char *path, const Json *set, Error *error) {
     SCOPED(Buf) text = {0};
     Source source = {0};
     AUTO_FREE char *aside = xprintf("%s.broken", path);
     if (!source_load(&source, path, true, error) && rename(path, aside) == 0)
         log_line("%s; it is kept as %s", error->text, aside);
-    put_merged(&text, source.root, set);
+    profile_put_merged(&text, source.root, set, LIST("postern", "hooks", "hooksConfig"));
     source_clear(&source);
     buf_putc(&text, '\n');
     return save(path, buf_str(&text), error);
@@ -122,24 +81,58 @@ static bool install_file(const char *path, const Json *how, Error *error) {
                                          : set_in_json(path, set, error);
 }
 
-static bool install_hooks(const char *home, const HookAgent *agent, Error *error) {
+/* {"hooks": ...}, or NULL for an agent that has none. */
+static const Json *hooks_of(JsonDoc *doc, const HookAgent *agent) {
+    if (!agent)
+        return NULL;
     SCOPED(Buf) text = {0};
-    SCOPED(JsonDoc) doc = {0};
     AUTO_FREE char *command = xprintf("postern hook %s", agent->name);
-    AUTO_FREE char *path = path_join(home, agent->settings_file);
     AUTO(cJSON) *hooks = hook_settings(agent, command);
     buf_puts(&text, "{\"hooks\":");
     json_put_tree(&text, hooks);
     buf_putc(&text, '}');
-    const Json *set = json_parse(&doc, buf_str(&text), error);
-    return set && set_in_json(path, set, error);
+    return json_parse_copy(doc, buf_str(&text), &(Error){0});
 }
 
-static bool install(const char *home, const Json *settings, Error *error) {
+/* Codex skips a hook until its config holds the hash of the hook's normal form. This also undoes
+ * an earlier run's switching it off. */
+static bool trust_in_codex(const char *home, const Json *hooks, Error *error) {
+    SCOPED(Buf) text = {0};
+    SCOPED(JsonDoc) doc = {0};
+    buf_puts(&text, "{\"hooks\":{\"state\":{");
+    JSON_EACH_MEMBER (event, groups, json_get(hooks, "hooks")) {
+        SCOPED(Buf) form = {0};
+        SCOPED(Buf) canonical = {0};
+        const Json *group = json_first(groups, JSON_ARRAY);
+        const char *label =
+            json_string_is(event, "PreToolUse") ? "pre_tool_use" : "user_prompt_submit";
+        buf_printf(&form, "{\"event_name\":\"%s\"", label);
+        json_add_members(&form, group, LIST("hooks"));
+        buf_puts(&form, ",\"hooks\":[{\"async\":false");
+        json_add_members(&form, json_first(json_get(group, "hooks"), JSON_ARRAY), NULL);
+        buf_puts(&form, "}]}");
+        json_put_canonical(&canonical, json_parse(&doc, buf_str(&form), error));
+        AUTO_FREE char *key = xprintf("%s/.codex/hooks.json:%s:0:0", home, label);
+        json_put_comma(&text);
+        json_put_string(&text, str(key));
+        buf_printf(&text, ":{\"trusted_hash\":\"sha256:%s\"}", digest_of(buf_str(&canonical)).hex);
+    }
+    buf_puts(&text, "}}}");
+    AUTO_FREE char *path = path_join(home, ".codex/config.toml");
+    const Json *set = json_parse(&doc, buf_str(&text), error);
+    return set && set_in_toml(path, set, false, error);
+}
+
+static bool install_hooks(const char *home, const HookAgent *agent, const Json *hooks,
+                          Error *error) {
+    AUTO_FREE char *path = path_join(home, agent->settings_file);
+    return set_in_json(path, hooks, error) &&
+           (!streq(agent->name, "codex") || trust_in_codex(home, hooks, error));
+}
+
+static bool install(const char *home, const char *name, const Json *settings, const Json *hooks,
+                    Error *error) {
     SCOPED(Buf) scratch = {0};
-    AUTO_FREE char *name = json_cstring(json_get(settings, "profile"));
-    if (!name)
-        return error_set(error, "they name no profile");
     JSON_EACH_MEMBER (key, text, json_get(settings, "copies")) {
         AUTO_FREE char *file = json_cstring(key);
         AUTO_FREE char *path = path_join(home, file);
@@ -152,22 +145,39 @@ static bool install(const char *home, const Json *settings, Error *error) {
         if (!install_file(path, how, error))
             return false;
     }
-    return !hook_agent(name) || install_hooks(home, hook_agent(name), error);
+    JSON_EACH_MEMBER (key, text, json_get(agent_profile(name), "files")) {
+        AUTO_FREE char *file = json_cstring(key);
+        AUTO_FREE char *path = path_join(home, file);
+        if (!save(path, json_string(text, &scratch), error))
+            return false;
+    }
+    return !hooks || install_hooks(home, hook_agent(name), hooks, error);
 }
 
 int inside_main(char **words) {
     SCOPED(Buf) text = {0};
     SCOPED(JsonDoc) doc = {0};
+    SCOPED(JsonDoc) hooks_doc = {0};
+    SCOPED(Strings) argv = {0};
     Error error;
     AUTO_FREE char *home = home_choose(&error);
     const Json *settings = home && file_read(words[0], MOST_SETTINGS_BYTES, &text, &error)
                                ? json_parse(&doc, buf_str(&text), &error)
                                : NULL;
-    if (!settings || !install(home, settings, &error)) {
+    AUTO_FREE char *name = json_cstring(json_get(settings, "profile"));
+    const Json *hooks = name ? hooks_of(&hooks_doc, hook_agent(name)) : NULL;
+    if (settings && !name)
+        error_set(&error, "they name no profile");
+    if (!name || !install(home, name, settings, hooks, &error)) {
         error_prefix(&error, "cannot install the agent's private settings");
         return fail(&error);
     }
-    execvp(words[1], words + 2);
+    if (!pin_hook(&argv, name, (List)words + 2, home, hooks,
+                  json_is_true(json_get(settings, "trustHooks")), &error)) {
+        error_prefix(&error, "%s was not started", name);
+        return fail(&error);
+    }
+    execvp(words[1], (char *const *)strings_list(&argv));
     log_line("cannot run %s: %s. If it or its interpreter lies outside the sandbox, add that "
              "folder to the agent's sandbox.read",
              words[1], strerror(errno));

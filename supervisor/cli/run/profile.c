@@ -17,6 +17,48 @@ void profile_names(Strings *out, const Json *list) {
         strings_add_owned(out, json_cstring(item));
 }
 
+static bool holds(const Json *list, const Json *value) {
+    JSON_EACH (item, list)
+        if (json_equal(item, value))
+            return true;
+    return false;
+}
+
+static void put_joined(Buf *out, const Json *base, const Json *over) {
+    buf_putc(out, '[');
+    JSON_EACH (item, over) {
+        json_put_comma(out);
+        json_put_compact(out, item);
+    }
+    JSON_EACH (item, base) {
+        if (holds(over, item))
+            continue;
+        json_put_comma(out);
+        json_put_compact(out, item);
+    }
+    buf_putc(out, ']');
+}
+
+void profile_put_merged(Buf *out, const Json *base, const Json *over, List replaced) {
+    SCOPED(Strings) names = {0};
+    buf_putc(out, '{');
+    JSON_EACH_MEMBER (key, value, over)
+        strings_add_owned(&names, json_cstring(key));
+    json_add_members(out, base, strings_list(&names));
+    LIST_EACH (name, strings_list(&names)) {
+        const Json *value = json_get(over, name);
+        const Json *old = list_has(replaced, name) ? NULL : json_get(base, name);
+        json_put_key(out, name);
+        if (json_is(value, JSON_OBJECT))
+            profile_put_merged(out, old, value, replaced);
+        else if (json_is(value, JSON_ARRAY))
+            put_joined(out, old, value);
+        else
+            json_put_compact(out, value);
+    }
+    buf_putc(out, '}');
+}
+
 /* The word that names the agent itself, behind a program that only starts it. */
 static size_t agent_word(List words) {
     size_t at = 0;
@@ -34,6 +76,12 @@ static char *name_behind(List words, size_t at) {
             return steal(&name);
     }
     return xstrdup(path_name(words[0]));
+}
+
+size_t profile_first_argument(const char *name, List words) {
+    const size_t at = agent_word(words);
+    AUTO_FREE char *found = name_behind(words, at);
+    return streq(found, name) ? at + 1 : 0;
 }
 
 char *profile_choose(const char *chosen, List words, Strings *argv) {
@@ -158,12 +206,14 @@ static void copy_settings(const Gathering *gathering, const char *name, const Js
     source_clear(&source);
 }
 
-void profile_gather(Buf *out, const char *name, const char *home, const char *workspace) {
+void profile_gather(Buf *out, const char *name, const char *home, const char *workspace,
+                    bool trust_hooks) {
     const Gathering gathering = {out, home, workspace};
     const Json *profile = agent_profile(name);
     SCOPED(Strings) copied = {0};
     buf_putc(out, '{');
     json_add_text(out, "profile", name);
+    json_add_bool(out, "trustHooks", trust_hooks);
     json_open(out, "copies", '{');
     JSON_EACH_MEMBER (key, how, json_get(profile, "settings")) {
         AUTO_FREE char *file = json_cstring(key);

@@ -153,7 +153,7 @@ static void host_agent(Host *host, const Options *options, const char *workspace
     AUTO_FREE char *home = home_choose(&error);
     AUTO_CLOSE int resizes UNUSED = host->resizes = hold_resizes();
     if (home)
-        profile_gather(&settings, name, home, workspace);
+        profile_gather(&settings, name, home, workspace, options->trust_hooks);
     host->request = (Message_agent_start){.workspace = workspace,
                                           .run = options->run,
                                           .name = name,

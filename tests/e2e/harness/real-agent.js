@@ -83,6 +83,7 @@ export async function realAgent(site, context, name) {
   return {
     network,
     model,
+    modules: MORE_MODULES,
     // Steps for the model, as this agent spells them.
     shell: kind.shell,
     read: kind.read,
@@ -97,11 +98,12 @@ export async function realAgent(site, context, name) {
       if (file) site.write(path.join(site.home, file), text);
     },
 
-    // Runs the agent to its end, with `before` and `after` around its usual arguments.
-    async attempt(steps, { before = [], after = [] } = {}) {
+    // Runs the agent to its end, with `before` and `after` around its usual arguments. `run`
+    // is the words between `postern run` and the agent.
+    async attempt(steps, { run = ['--'], before = [], after = [] } = {}) {
       model.script(...steps);
       const options = { through: network.through, env: kind.env(url) };
-      const child = site.spawn(['run', '--', kind.program, ...before, ...kind.args, ...after], options);
+      const child = site.spawn(['run', ...run, kind.program, ...before, ...kind.args, ...after], options);
       child.stdin.end();
       let output = '';
       for (const stream of [child.stdout, child.stderr]) stream.on('data', (b) => (output += b));
