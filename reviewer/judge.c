@@ -22,6 +22,8 @@ typedef struct Judgement {
     Redactor *redactor;
     Review *review;
     char *reviewed_cwd;
+    VEC(Rule *) agent_rules;
+    bool rules_broken; /* one of those could not be read */
     Grants grants;
     StoreWait *grants_wait;
     Timer *grants_timer; /* set once they have been asked for */
@@ -34,6 +36,9 @@ static void judgement_free(Judgement *judgement) {
     review_free(judgement->review);
     store_cancel(&judgement->grants_wait);
     timer_free(judgement->grants_timer);
+    VEC_EACH (rule, &judgement->agent_rules)
+        rule_free(*rule);
+    vec_clear(&judgement->agent_rules);
     grants_clear(&judgement->grants);
     redactor_free(judgement->redactor);
     strings_clear(&judgement->texts);
@@ -158,6 +163,10 @@ static void advance(void *context) {
                     &reviewer->site, reviewer->protections);
     const Site site = site_with_caller(&reviewer->site, &judgement->caller);
     assess(&assessment, &command, request->command, reviewer->config, &site, &judgement->grants);
+    VEC_EACH (rule, &judgement->agent_rules)
+        assess_agent_rule(&assessment, *rule, &command, request->command, reviewer->config, &site);
+    if (judgement->rules_broken)
+        assessment.findings.hard_limit = "one of the agent's own rules is malformed";
     if (redact_text(judgement->redactor, &scratch, str(assessment.proposal)))
         free(steal(&assessment.proposal));
     if (judgement->review)
@@ -176,13 +185,30 @@ static void advance(void *context) {
     }
 }
 
+static bool read_agent_rules(Judgement *judgement, List pairs) {
+    for (; pairs && pairs[0]; pairs += 2) {
+        SCOPED(JsonDoc) doc = {0};
+        SCOPED(Buf) origin = {0};
+        RuleError error;
+        buf_put_visible(&origin, str_head(str(pairs[0]), MOST_REASON_BYTES / 2));
+        const Json *source = json_parse(&doc, str(pairs[1]), &error.error);
+        Rule *rule = source ? rule_new(source, buf_text(&origin), &error) : NULL;
+        if (!rule)
+            return false;
+        rule->of_agent = true;
+        vec_push(&judgement->agent_rules, rule);
+    }
+    return true;
+}
+
 void judge_start(Reviewer *reviewer, const Message_command_judge *request) {
     Judgement *judgement = NEW(Judgement);
     Message_command_judge *own = &judgement->request;
     judgement->reviewer = reviewer;
     judgement->started = clock_ms();
     *own = *request;
-    own->secrets = own->groups = own->roles = NULL;
+    own->secrets = own->groups = own->roles = own->agent_rules = NULL;
+    judgement->rules_broken = !read_agent_rules(judgement, request->agent_rules);
     caller_take(&judgement->caller, request);
     own->caller = judgement->caller.user;
     const char **texts[] = {&own->run,     &own->scope, &own->call_id,   &own->command,

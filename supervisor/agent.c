@@ -147,6 +147,7 @@ void agent_free(Agent *agent) {
     }
     close_fd(&agent->holder);
     timer_free(agent->limit);
+    strings_clear(&agent->hosting.agent_rules);
     free(agent);
 }
 
@@ -181,6 +182,7 @@ bool agent_start(Client *client, Message_agent_start *start, Error *error) {
                                  .limit_ms = start->limit_ms,
                                  .umask = (mode_t)start->umask,
                                  .intent = start->intent}};
+    strings_add_all(&agent->hosting.agent_rules, start->agent_rules);
     Message_attach held = {.verb = "run",
                            .workspace = start->workspace,
                            .run = start->run,

@@ -76,6 +76,7 @@ void session_send_rebind(const Session *session) {
 
 static void session_host(Session *session, const Hosting *hosting) {
     session->hosted = true;
+    strings_add_all(&session->agent_rules, strings_list(&hosting->agent_rules));
     session->unattended = hosting->unattended;
     if (str(hosting->intent).len == 0)
         return;
@@ -156,6 +157,7 @@ static void session_free(Session *session) {
     strings_clear(&session->environment);
     caller_clear(&session->caller);
     free(session->intent);
+    strings_clear(&session->agent_rules);
     free(session->run);
     free(session->scope);
     free(session);

@@ -13,6 +13,7 @@ typedef struct Hosting {
     uint64_t limit_ms;
     mode_t umask;
     const char *intent;
+    Strings agent_rules; /* as in `command_submit` */
 } Hosting;
 
 struct Session {
@@ -24,7 +25,7 @@ struct Session {
     bool is_hook; /* its tickets wait for `postern exec`, so it lasts until the broker closes it */
     bool hosted, unattended;
     char *intent; /* redacted; NULL for none */
-    Strings environment;
+    Strings environment, agent_rules;
     mode_t umask, server_umask; /* they differ only where a hosted agent has changed its own */
     SessionEnded *ended;
     void *context;

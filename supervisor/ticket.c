@@ -40,6 +40,7 @@ static void ticket_free(Ticket *ticket) {
     free(ticket->lost);
     free(ticket->reason);
     free(ticket->grant);
+    strings_clear(&ticket->agent_rules);
     strings_clear(&ticket->targets);
     strings_clear(&ticket->evidence);
     free(ticket);
@@ -104,6 +105,7 @@ static void ticket_judge(Ticket *ticket) {
                    .shell = session->commands->argv.at[0],
                    .connector = problem ? "" : connector.hex, .model = session->review.model,
                    .problem = problem, .secrets = strings_list(&session->all_prints),
+                   .agent_rules = strings_list(&ticket->agent_rules),
                    CALLER_FIELDS(&session->caller)))
         ticket->review = 0;
 }
@@ -133,6 +135,8 @@ bool ticket_submit(Workspace *workspace, const Message_command_submit *submit) {
     ticket->call_id = xstrdup(submit->call_id);
     ticket->command = xstrdup(submit->command);
     ticket->cwd = xstrdup(submit->cwd);
+    strings_add_all(&ticket->agent_rules, strings_list(&session->agent_rules));
+    strings_add_all(&ticket->agent_rules, submit->agent_rules);
     TAILQ_INSERT_TAIL(&workspace->tickets, ticket, entry);
     ticket_judge(ticket);
     return true;

@@ -33,6 +33,7 @@ struct Ticket {
     Digest subject; /* the command, its folder and the files that it deletes */
     char *reason, *grant;
     bool deletion, read_only;
+    Strings agent_rules; /* its run's, then its hook's */
     Strings targets, evidence;
 
     mode_t umask;

@@ -252,10 +252,15 @@ Step command_decide(Call *call) {
                          "in a script.",
                          MOST_COMMAND_BYTES, MOST_CWD_BYTES);
     call->refused_by = "undecided";
-    link_send(broker.supervisor, command_submit,
-              .id = question_open(&command->question, ROLE_SUPERVISOR, on_news, call),
-              .session = call->session->id, .purpose = purpose_of(call),
-              .call_id = call->call_id.text, .command = command->text, .cwd = command->cwd);
+    SCOPED(Strings) rules = {0};
+    JSON_EACH (item, hook_is_caller(call) ? json_get(call->meta, "postern/agentRules") : NULL)
+        strings_add_owned(&rules, json_cstring(item) ?: xstrdup(""));
+    if (!link_send(broker.supervisor, command_submit,
+                   .id = question_open(&command->question, ROLE_SUPERVISOR, on_news, call),
+                   .session = call->session->id, .purpose = purpose_of(call),
+                   .call_id = call->call_id.text, .command = command->text, .cwd = command->cwd,
+                   .agent_rules = strings_list(&rules)))
+        return call_fail(call, STATUS_DENIED, "The agent's own rules are too long to be checked.");
     return STEP_WAIT;
 }
 

@@ -1,9 +1,10 @@
 // An agent's own denies and asks hold behind the hook, after an import, and under `postern run`.
 import fs from 'node:fs';
 import path from 'node:path';
-import { HookCaller } from './harness/hook.js';
+import { HookCaller, assertBlocked } from './harness/hook.js';
 import { assert, scenario } from './harness/index.js';
 
+const FULL = { permissions: { mode: 'full', acceptRisk: true } };
 const put = (site, name, content) =>
   site.write(
     name.startsWith('~/') ? path.join(site.home, name.slice(2)) : name,
@@ -145,6 +146,20 @@ for (const [name, { files, deny, ask, allow, notAllowed }] of Object.entries(AGE
     await site.ok(['import', name, '--yes']);
     assert.equal(site.read(site.configFile), config);
   });
+
+  if (['opencode', 'cursor'].includes(name)) continue;
+  scenario(`${name}: the hook keeps them with no import, even in mode full`, async (site) => {
+    install(site);
+    site.configure(FULL);
+    const caller = new HookCaller(site, name);
+    for (const command of deny) assertBlocked(await caller.askShell(command), /denies this/);
+    for (const command of allow) assert.equal((await caller.askShell(command)).code, 0, command);
+    site.write('f', 'one\n');
+    const asked = await caller.askShell(ask[0]);
+    assertBlocked(asked, /postern approve/);
+    await site.ok(['approve', asked.stderr.match(/postern approve (\w+)/)[1]]);
+    assert.match((await caller.shell(ask[0])).stdout, /1 1 4 f/);
+  });
 }
 
 scenario('an imported rule about files holds for file tools, by what they do', async (site) => {
@@ -165,6 +180,7 @@ scenario('rules that cannot be read keep the hook out, or else block commands', 
   assert.equal(code, 1);
   assert.match(output, /a\.rules: line 1 .*the hook is not installed/);
   assert.ok(!fs.existsSync(`${site.home}/.codex/hooks.json`));
+  assertBlocked(await new HookCaller(site, 'codex').askShell('ls'), /a\.rules: line 1/);
 });
 
 scenario("Gemini CLI's allowlist still forbids the rest", async (site) => {
