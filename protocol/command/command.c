@@ -1,5 +1,6 @@
 /* Walks a command's tree, through wrappers and into nested shells, and collects its parts. */
 #include "protocol/command/analysis.h"
+#include "protocol/command/grant_reach.h"
 #include "protocol/command/resolve.h"
 
 /* What a command inherits from those around it. */
@@ -110,8 +111,11 @@ static Part part_of(Analysis *analysis, const Scope *scope, Args args, const Pla
     bool plain = inside && fixed && !scope->altered;
     part.harmless = plain && program_is_harmless(args);
     part.inspects = plain && program_inspects(args);
-    if (!scope->scripted && !part.deletion)
-        part.grant_words = program_grant_words(args);
+    if (!part.deletion) {
+        GrantReach reach = grant_reach(args, in);
+        part.grant_words = scope->scripted ? 0 : reach.proposed;
+        part.grant_least = reach.least;
+    }
     note_hint(analysis, program_hint(args_program(args)));
     return part;
 }
@@ -210,7 +214,7 @@ static void walk_args(Analysis *analysis, Scope scope, Args args, const Places *
         refuse_catastrophe(analysis, "a function that forks copies of itself");
     if (wraps) {
         part.needs_no_rule = wrapping.transparent;
-        part.grant_words = 0;
+        part.grant_words = part.grant_least = 0;
     } else if (walk_cd(analysis, args, in, out)) {
         part.needs_no_rule = true;
         part.harmless = !scope.altered;

@@ -17,6 +17,7 @@ typedef struct Part {
     bool inspects;      /* harmless only in a sandbox that can change nothing */
     bool needs_no_rule; /* cd, or a wrapper that only runs the next part */
     size_t grant_words; /* how many of its words a saved grant would name; 0 for no grant */
+    size_t grant_least; /* how many a grant must name to cover it; 0 if none covers it */
 } Part;
 
 typedef struct Command {

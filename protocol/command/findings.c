@@ -94,7 +94,8 @@ bool part_needs_rule(const Part *part, const Config *config) {
 
 static const Grant *grant_for(const Part *part, const Grants *grants) {
     VEC_EACH (grant, grants)
-        if (part_compare(grant->rule, part) == COMMAND_MATCHES)
+        if (part->grant_least && grant->rule->command.count >= part->grant_least &&
+            part_compare(grant->rule, part) == COMMAND_MATCHES)
             return grant;
     return NULL;
 }

@@ -2,6 +2,8 @@
 
 #include "protocol/policy/command_glob.h"
 
+#include <fnmatch.h>
+
 typedef struct Words {
     List text;
     const WordKind *kinds;
@@ -96,6 +98,49 @@ static bool has_operands(const Words *words, List wanted) {
     return !*wanted;
 }
 
+/* The ways to make `git push` do one thing. A refspec is a glob, and so is a setting after -c. */
+static const struct {
+    List options;  /* a rule that has one of these means all of the ways */
+    List implying; /* options that do it among other things */
+    List refspecs, settings;
+} push_ways[] = {
+    {LIST("-f", "--force"), LIST("--force-with-lease", "--mirror"), LIST("+*"),
+     LIST("remote.*.push=+*", "remote.*.mirror*")},
+    {LIST("-d", "--delete"), LIST("--prune", "--mirror"), LIST(":?*", "+:?*"),
+     LIST("remote.*.push=:?*", "remote.*.mirror*")},
+};
+
+static bool some_word_fits(const Words *words, List globs, const char *after) {
+    for (size_t at = 1; at < words->count; at++)
+        LIST_EACH (glob, !after || streq(words->text[at - 1], after) ? globs : NULL)
+            if (fnmatch(glob, words->text[at], FNM_CASEFOLD) == 0)
+                return true;
+    return false;
+}
+
+/* Whether the command has this option of the rule, or another way to the same end. */
+static bool has_meaning(const Rule *rule, const Words *words, const char *wanted) {
+    List command = strings_list(&rule->command);
+    if (has_argument(words, wanted))
+        return true;
+    if (!streq(basename(command[0]), "git") || !list_has(command, "push") ||
+        list_has(command, "stash"))
+        return false;
+    for (size_t i = 0; i < COUNT(push_ways); i++) {
+        if (!list_has(push_ways[i].options, wanted))
+            continue;
+        LIST_EACH (option, push_ways[i].options)
+            if (some_word_is(words, option))
+                return true;
+        LIST_EACH (option, push_ways[i].implying)
+            if (some_word_is(words, option))
+                return true;
+        return some_word_fits(words, push_ways[i].refspecs, NULL) ||
+               some_word_fits(words, push_ways[i].settings, "-c");
+    }
+    return false;
+}
+
 static bool matches_loosely(const Rule *rule, const Words *words) {
     List command = strings_list(&rule->command);
     if (words->guessing && kind_of(words, 0) == WORD_ANY)
@@ -103,10 +148,10 @@ static bool matches_loosely(const Rule *rule, const Words *words) {
     if (!program_is(words, command[0]) || !has_operands(words, command + 1))
         return false;
     LIST_EACH (wanted, command + 1)
-        if (is_option(wanted) && !has_argument(words, wanted))
+        if (is_option(wanted) && !has_meaning(rule, words, wanted))
             return false;
     LIST_EACH (wanted, strings_list(&rule->any_arg))
-        if (has_argument(words, wanted))
+        if (has_meaning(rule, words, wanted))
             return true;
     return rule->any_arg.count == 0;
 }

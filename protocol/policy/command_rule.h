@@ -6,7 +6,8 @@
  *
  * A deny or an ask also sees through the program's folder (/usr/bin/git), options before each of
  * its words (git -C sub push), and other spellings of an option: -uf for -f, and --force=x or
- * --forc for --force. Options among the rule's words may stand anywhere.
+ * --forc for --force. Options among the rule's words may stand anywhere. For `git push`, -f and
+ * --force stand for every way to force, such as +main, and -d and --delete for every way to delete.
  */
 #pragma once
 

@@ -16,8 +16,27 @@ static bool rule_tests(const Rule *rule, const char *key) {
     return false;
 }
 
+/* A switch such as "force": true, at the top or in an object of options. A grant stores no argument
+ * but paths, so it cannot say that a person saw one. */
+static bool is_forced(const Json *arguments, bool nested) {
+    SCOPED(Buf) name = {0};
+    JSON_EACH_MEMBER (key, value, arguments) {
+        if (!nested && is_forced(value, true))
+            return true;
+        if (!json_is_true(value) && !json_string_is(value, "true"))
+            continue;
+        AUTO_FREE char *text = str_dup(json_string(key, &name));
+        LIST_EACH (word, LIST("force", "hard", "overwrite", "discard", "delete", "prune", "purge",
+                              "mirror"))
+            if (strcasestr(text, word))
+                return true;
+    }
+    return false;
+}
+
 bool grant_covers(const Inquiry *inquiry, const Rule *grant) {
-    if (!rule_covers(grant, inquiry->call->server->name, inquiry->call->tool))
+    if (!rule_covers(grant, inquiry->call->server->name, inquiry->call->tool) ||
+        is_forced(inquiry->subject.arguments, false))
         return false;
     /* The person saw no such path, so the grant does not stretch to it. */
     VEC_EACH (arg, &inquiry->path_args)
@@ -104,6 +123,8 @@ static bool allows_own_call(const Inquiry *inquiry, Str text) {
 }
 
 char *propose_narrow_rule(const Inquiry *inquiry) {
+    if (is_forced(inquiry->subject.arguments, false))
+        return NULL;
     if (inquiry->path_args.count == 0)
         return propose_tool_rule(inquiry->call);
     SCOPED(Buf) out = {0};
