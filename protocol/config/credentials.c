@@ -14,6 +14,8 @@
 #define ALNUM LOWER UPPER DIGITS
 #define NAME_CHARACTERS ALNUM "_-."
 #define MAX_PLAIN_WORDS_BYTES 16
+#define MAX_WORD_LETTERS 14
+#define MAX_CONSONANTS 4
 #define MAX_PLAIN_DIGITS 9
 #define MIN_RANDOM_BYTES 20
 #define MAX_NESTING 4
@@ -24,6 +26,18 @@ typedef enum Naming {
     NAMED_NEUTRAL,
     NAMED_SECRET,
 } Naming;
+
+/* Last words of names. Values under the first kind look random, and are still no secrets. */
+static const char *const identifiers[] = {"ID",     "IDS",  "UUID",     "GUID",     "SHA",
+                                          "SHA256", "HASH", "DIGEST",   "CHECKSUM", "FINGERPRINT",
+                                          "COMMIT", "REV",  "REVISION", "REF",      "VERSION",
+                                          "TENANT", "ARN",  "AUDIENCE", NULL};
+static const char *const subjects[] = {
+    "BRANCH",    "TAG",     "HOST",     "HOSTNAME", "DOMAIN",   "ADDRESS", "PORT",
+    "REGION",    "USER",    "USERNAME", "EMAIL",    "ACCOUNT",  "ORG",     "PROJECT",
+    "WORKSPACE", "BUCKET",  "REPO",     "DATABASE", "MODEL",    "IMAGE",   "NAME",
+    "PATH",      "DIR",     "ROOT",     "FILE",     "PROVIDER", "ISSUER",  "SCOPE",
+    "SCOPES",    "TIMEOUT", "MS",       "SECONDS",  NULL};
 
 static void take(Strings *found, Naming naming, const char *value, unsigned depth);
 
@@ -40,19 +54,15 @@ static Naming naming_of(Str name) {
     if (strstr(words.at, "_SECRET_ID") || strstr(words.at, "_SESSION_ID") ||
         (strstr(words.at, "WEBHOOK") && list_has(LIST("URL", "WEBHOOK"), last)))
         return NAMED_SECRET;
+    const char *first = words.at + strspn(words.at, "_");
     if (strstr(words.at, "_PUBLIC_") || strstr(words.at, "_PUBLISHABLE_") ||
-        starts_with(words.at + strspn(words.at, "_"), "NO_") ||
-        list_has(LIST("ID", "IDS", "UUID", "GUID", "SHA", "SHA256", "HASH", "DIGEST", "CHECKSUM",
-                      "FINGERPRINT", "COMMIT", "REV", "REVISION", "REF", "BRANCH", "TAG", "VERSION",
-                      "HOST", "HOSTNAME", "DOMAIN", "ADDRESS", "PORT", "REGION", "USER", "USERNAME",
-                      "EMAIL", "ACCOUNT", "TENANT", "ORG", "PROJECT", "WORKSPACE", "BUCKET", "REPO",
-                      "DATABASE", "MODEL", "IMAGE", "NAME", "PATH", "DIR", "ROOT", "FILE", "ARN",
-                      "PROVIDER", "ISSUER", "AUDIENCE", "SCOPE", "SCOPES", "TIMEOUT", "MS",
-                      "SECONDS"),
-                 last))
+        starts_with(first, "NO_") || list_has(identifiers, last))
         return NAMED_PUBLIC;
-    bool secret = name_looks_secret(buf_str(&words)) ||
-                  list_has(LIST("KEY", "PASS", "PAT", "PW"), words.at + strspn(words.at, "_"));
+    bool secret =
+        name_looks_secret(buf_str(&words)) || list_has(LIST("KEY", "PASS", "PAT", "PW"), first);
+    /* AUTH_USER holds a name, and TOKEN_FOR_USER a token. */
+    if (list_has(subjects, last))
+        return secret ? NAMED_NEUTRAL : NAMED_PUBLIC;
     return secret ? NAMED_SECRET : NAMED_NEUTRAL;
 }
 
@@ -60,7 +70,12 @@ static Naming naming_of(Str name) {
 static bool is_path(const char *value) {
     if (starts_with(value, "./") || starts_with(value, "../") || starts_with(value, "~/"))
         return true;
-    size_t top = value[0] == '/' ? strspn(value + 1, LOWER) : 0;
+    const char *extension = strrchr(value, '.') ?: "";
+    if (list_has(LIST(".json", ".yaml", ".yml", ".toml", ".txt", ".pem", ".p12", ".env"),
+                 extension))
+        return true;
+    size_t top =
+        value[0] == '/' && isalpha((unsigned char)value[1]) ? 1 + strspn(value + 2, LOWER) : 0;
     return top >= 3 && (value[1 + top] == '/' || !value[1 + top]);
 }
 
@@ -70,12 +85,25 @@ static bool has_extension(const char *value) {
     return dot && strlen(dot) >= 3 && strlen(dot) <= 6 && !dot[1 + strspn(dot + 1, LOWER)];
 }
 
+/* Some passwords are random letters of one case. */
+static bool could_be_words(const char *value) {
+    size_t letters = 0, consonants = 0;
+    for (const char *at = value; *at; at++) {
+        bool letter = isalpha((unsigned char)*at);
+        letters = letter ? letters + 1 : 0;
+        consonants = letter && !strchr("aeiouyAEIOUY", *at) ? consonants + 1 : 0;
+        if (letters > MAX_WORD_LETTERS || consonants > MAX_CONSONANTS)
+            return false;
+    }
+    return true;
+}
+
 /* Such as "postgres", "not-needed" or 86400000, which any text may hold. */
 static bool is_plain(const char *value) {
     size_t len = strlen(value), capital = isupper((unsigned char)value[0]) != 0;
     if (strspn(value, DIGITS) == len)
         return len <= MAX_PLAIN_DIGITS;
-    return len <= MAX_PLAIN_WORDS_BYTES &&
+    return len <= MAX_PLAIN_WORDS_BYTES && could_be_words(value) &&
            (capital + strspn(value + capital, LOWER " _-.") == len ||
             strspn(value, UPPER " _-.") == len);
 }
@@ -169,6 +197,14 @@ static void take_lines(Strings *found, const char *text, unsigned depth) {
     }
 }
 
+/* In a variable, a key's line breaks are often written as \n, and the program restores them. */
+static void take_escaped_lines(Strings *found, const char *text, unsigned depth) {
+    AUTO_FREE char *lines = xstrdup(text);
+    for (char *at = lines; (at = strstr(at, "\\n"));)
+        at[0] = at[1] = '\n';
+    take_lines(found, lines, depth);
+}
+
 static void take_basic(Strings *found, const char *token) {
     SCOPED(Buf) login = {0};
     const char *colon = base64_read(str(token), &login) ? strchr(buf_text(&login), ':') : NULL;
@@ -203,7 +239,7 @@ static void take(Strings *found, Naming naming, const char *value, unsigned dept
     } else if (is_pem || strchr(value, '\n')) {
         if (is_pem ? strstr(value, "PRIVATE") != NULL : naming == NAMED_SECRET)
             keep(found, value);
-        take_lines(found, value, depth);
+        take_escaped_lines(found, value, depth);
     } else if (url && value + strspn(value, ALNUM "+-.:") == url + 1) {
         take_url(found, naming, value);
     } else {
@@ -214,7 +250,8 @@ static void take(Strings *found, Naming naming, const char *value, unsigned dept
 }
 
 void credentials_add(Strings *found, const char *value) {
-    take(found, NAMED_SECRET, value, 0);
+    bool is_document = strchr(value, '\n') && strchr(value, ' '); /* such as a prompt or settings */
+    take(found, is_document ? NAMED_NEUTRAL : NAMED_SECRET, value, 0);
 }
 
 void credentials_from_setting(Strings *found, const char *name, const char *value) {
@@ -239,9 +276,8 @@ void credentials_from_arguments(Strings *found, List arguments) {
     Naming naming = NAMED_PUBLIC; /* of the program */
     LIST_EACH (argument, arguments) {
         bool is_flag = argument[0] == '-' && (naming != NAMED_SECRET || argument[1] == '-');
-        if (naming == NAMED_SECRET && !is_flag)
-            take(found, naming, argument, 0);
-        else if (!take_assignment(found, argument) && !is_flag)
+        bool is_secret = naming == NAMED_SECRET && !is_flag;
+        if (is_secret || (!take_assignment(found, argument) && !is_flag))
             take(found, naming, argument, 0);
         naming = is_flag && !strchr(argument, '=') ? naming_of(str(argument)) : NAMED_NEUTRAL;
     }

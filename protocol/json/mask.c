@@ -176,11 +176,11 @@ static void look_at(const Masker *masker, Str text, size_t at, Spans *spans) {
  * tests whole bytes of `wanted`, and has no branch on the text: with many secrets, wrong guesses
  * would cost more than the look-ups. */
 static ALWAYS_INLINE uint64_t sift(const Masker *masker, const char *at, size_t blocks,
-                                   size_t stride) {
+                                   size_t stride, size_t ahead) {
     uint64_t left = 0;
     for (size_t block = 0; block < blocks; block++, at += BLOCK_SAMPLES * stride) {
         uint8_t any = 0;
-        __builtin_prefetch((const void *)((uintptr_t)at + PREFETCH_BYTES));
+        __builtin_prefetch(at + ahead);
 #pragma GCC unroll 16
         for (size_t i = 0; i < BLOCK_SAMPLES; i++)
             any |= masker->wanted[gram_hash(at + i * stride) / 8];
@@ -193,7 +193,9 @@ static ALWAYS_INLINE uint64_t sift(const Masker *masker, const char *at, size_t 
 static ALWAYS_INLINE void scan(const Masker *masker, Str text, size_t stride, Spans *spans) {
     size_t block = BLOCK_SAMPLES * stride, at = 0;
     for (size_t blocks; (blocks = MIN((text.len - at) / block, 64)); at += blocks * block) {
-        for (uint64_t left = sift(masker, text.at + at, blocks, stride); left; left &= left - 1) {
+        size_t ahead = MIN(PREFETCH_BYTES, text.len - at - blocks * block);
+        uint64_t left = sift(masker, text.at + at, blocks, stride, ahead);
+        for (; left; left &= left - 1) {
             size_t start = at + (size_t)__builtin_ctzll(left) * block;
 #pragma GCC unroll 16
             for (size_t i = 0; i < BLOCK_SAMPLES; i++)

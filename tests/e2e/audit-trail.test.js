@@ -73,7 +73,7 @@ scenario('a secret is in no log, export or state file, and the state is private'
     options: [{ auth: { apiKey: secrets.argument } }],
     note: `${secrets.env} ${secrets.header}`,
   };
-  assert.deepEqual(JSON.parse(text(await agent.call('fx__write', args))), args);
+  assert.deepEqual(JSON.parse(text(await agent.call('fx__write', args))), { ...args, note: '[redacted] [redacted]' });
   assert.deepEqual(server.calls()[0].params.arguments, args);
   await agent.call('fx__write', { do: 'crash', variable: 'SERVICE_TOKEN' });
   const [record] = await site.audit('call');

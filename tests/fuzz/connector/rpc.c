@@ -31,6 +31,18 @@ static void check_line(Str input) {
     assert(!sniff.has_method || rpc.method);
 }
 
+static void check_bent_line(Str input) {
+    Rpc rpc;
+    RpcFault fault;
+    SCOPED(JsonDoc) doc = {0};
+    AUTO_FREE char *line = fuzz_exact(input);
+    size_t padding = rpc_padding((Str){line, input.len});
+    assert(padding <= input.len);
+    size_t taken = rpc_parse_from_server(&rpc, &doc, line + padding, input.len - padding, &fault);
+    assert(padding + taken <= input.len);
+    assert(!taken || rpc.method || !rpc.result != !rpc.error);
+}
+
 static void check_challenge(Str input) {
     AUTO_FREE char *header = str_dup(input), *scope = NULL;
     AUTO_FREE char *asked = challenge_parameter(header, "scope");
@@ -41,5 +53,6 @@ static void check_challenge(Str input) {
 
 FUZZ(input) {
     check_line(input);
+    check_bent_line(input);
     check_challenge(input);
 }

@@ -61,7 +61,7 @@ TEST(a_cut_leaves_no_part) {
 static unsigned seed = 20260728;
 
 static size_t below(size_t bound) {
-    return (size_t)rand_r(&seed) % bound;
+    return (size_t)rand_r(&seed) * bound / ((size_t)RAND_MAX + 1);
 }
 
 static void put_random(Buf *out, size_t characters, bool plain) {
@@ -125,7 +125,7 @@ static void check_in_base64(const Masker *masker, Str before, Str secret, Str af
 TEST(any_secret_at_any_place_and_nothing_else) {
     for (int round = 0; round < 60; round++) {
         SCOPED(Strings) secrets = {0};
-        for (size_t count = 1 + below(6); count > 0; count--) {
+        for (int count = 0; count <= round % 5; count++) {
             Buf secret = {0};
             put_random(&secret, (round % 2 ? MASK_MIN_SECRET : 32) + below(30), below(2));
             buf_putc(&secret, 'Q');
@@ -176,6 +176,12 @@ TEST(what_counts_as_a_credential) {
         {"SLACK_WEBHOOK_URL=https://hooks.example/services/T01/" RANDOM, RANDOM},
         {"PEM=-----BEGIN PRIVATE KEY-----\r\n" RANDOM "\r\n-----END PRIVATE KEY-----", RANDOM},
         {"CA=-----BEGIN CERTIFICATE-----\n" RANDOM "\n-----END CERTIFICATE-----"},
+        {"PEM=-----BEGIN PRIVATE KEY-----\\n" RANDOM "\\n-----END PRIVATE KEY-----", RANDOM},
+        {"TOKEN_FOR_USER=" RANDOM, RANDOM},
+        {"APP_PASSWORD=aqueloditamuzebo", "aqueloditamuzebo"},
+        {"APP_PASSWORD=xkqjzvabmw", "xkqjzvabmw"},
+        {"CREDENTIALS=config/service-account.json"},
+        {"CREDENTIALS=/Volumes/keys/2024"},
         {"NODE_ENV=production"},
         {"POSTGRES_PASSWORD=postgres"},
         {"API_KEY=not-needed"},
