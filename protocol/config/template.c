@@ -48,7 +48,7 @@ static bool put_file(Filler *filler, const char *path, Buf *out, Error *error) {
     AUTO_FREE char *text = template_file(filler, path, error);
     if (!text)
         return false;
-    for (size_t len = strlen(text); len > 0 && strchr("\r\n", text[len - 1]);)
+    for (size_t len = strlen(text); len > 0 && strchr(" \t\r\n", text[len - 1]);)
         text[--len] = '\0';
     secrets_from_header(filler->secrets, text);
     secrets_from_url(filler->secrets, text);

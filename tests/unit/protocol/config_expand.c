@@ -97,7 +97,7 @@ TEST(a_link_in_the_workspace_cannot_widen_a_grant) {
 
 TEST(files_are_regular_bounded_and_trimmed) {
     SCOPED(Buf) text = {0};
-    write_bytes("home/key", str("\xef\xbb\xbfwalrus\r\n"));
+    write_bytes("home/key", str("\xef\xbb\xbfwalrus \r\n\t\r"));
     SCOPED(Expanded) out = expanded("'args': ['k=${file:~/key}', '${file:${userHome}/key}']");
     assert_list(&out.argv, LIST("x", "k=walrus", "walrus"));
     assert_list(&out.secrets, LIST("walrus"));

@@ -8,7 +8,8 @@
 
 static void with_each_kernel(void (*check)(void)) {
     check();
-    rig.without = LIST("namespaces");
+    static const char *const without[] = {"namespaces", NULL}; /* the rig keeps it */
+    rig.without = without;
     check();
 }
 
