@@ -73,7 +73,7 @@ for (const api of APIS) {
       assert.ok(model.told().includes(BUILD_SCRIPT));
 
       const records = (await site.audit()).filter(({ call_id }) => call_id);
-      assert.deepEqual(records.map(({ event }) => event).sort(), ['call', 'call.begin', 'review']);
+      assert.deepEqual(records.map(({ event }) => event).sort(), ['call', 'call.begin', 'process', 'process', 'review']);
       assert.equal(new Set(records.map(({ call_id }) => call_id)).size, 1);
       const [review] = await site.audit('review');
       assert.deepEqual(
