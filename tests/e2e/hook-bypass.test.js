@@ -136,6 +136,7 @@ const REFUSED = [
   ['codex', {}, ['--config', 'features = { codex_hooks = false }'], /features.hooks/],
   ['codex', { [`sub/${CODEX}`]: '[[hooks.PreToolUse]]\n[[hooks.PreToolUse.hooks]]\ncommand = "x"' }, ['-C', 'sub'], /sub.*another hook/],
   ['codex', { [CODEX]: '[shell_environment_policy.set]\nBASH_ENV = "x"' }, [], /BASH_ENV/],
+  ['codex', {}, ['exec', '--ignore-user-config'], /--ignore-user-config/],
   ['opencode', {}, ['run', '--pure'], /--pure/],
 ];
 for (const [name, files, args, cause] of REFUSED)

@@ -156,7 +156,7 @@ static void prepare_codex(BypassScan *scan, Pin *pin, List words) {
     EACH_USE(use, words, "--disable")
     if (list_has(LIST("hooks", "codex_hooks"), use.value))
         bypass_add(scan, COMMAND_LINE, "--disable hooks");
-    refuse_flags(scan, words, LIST("--remote"));
+    refuse_flags(scan, words, LIST("--remote", "--ignore-user-config"));
     if (!scan->pinned)
         return;
     /* A subcommand's --enable replaces all those before the subcommand. */
