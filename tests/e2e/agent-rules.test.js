@@ -3,6 +3,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { HookCaller, assertBlocked } from './harness/hook.js';
 import { assert, scenario } from './harness/index.js';
+import { agentMissing, realAgent } from './harness/real-agent.js';
 
 const FULL = { permissions: { mode: 'full', acceptRisk: true } };
 const put = (site, name, content) =>
@@ -201,4 +202,48 @@ scenario("Gemini CLI's policies about a server's tools move with it", async (sit
     { effect: 'deny', server: 'db', tool: 'drop' },
     { effect: 'ask', server: 'db', tool: 'put' },
   ]);
+});
+
+const DENY_TOUCH = {
+  claude: ['.claude/settings.json', { permissions: { deny: ['Bash(touch:*)'] } }],
+  gemini: [
+    '~/.gemini/policies/a.toml',
+    '[[rule]]\ntoolName="run_shell_command"\ncommandPrefix="touch"\ndecision="deny"\npriority=1',
+  ],
+  codex: ['~/.codex/rules/a.rules', 'prefix_rule(pattern=["touch"], decision="forbidden")'],
+};
+
+for (const [name, file] of Object.entries(DENY_TOUCH)) {
+  const options = { skip: agentMissing(name) };
+  scenario(`${name}: its deny holds under run, for run_command too`, async (site, t) => {
+    put(site, ...file);
+    site.configure(FULL);
+    const agent = await realAgent(site, t, name);
+    await agent.underRun(
+      agent.shell('touch a'),
+      agent.mcp('run_command', { command: 'touch b' }),
+      agent.shell('mkdir c'),
+    );
+    const made = ['a', 'b', 'c'].filter((each) => fs.existsSync(`${site.workspace}/${each}`));
+    assert.deepEqual(made, ['c']);
+  }, options);
+}
+
+scenario("a worktree has the main checkout's local rules", async (site) => {
+  const permissions = { deny: ['Bash(tac:*)'] };
+  put(site, '../main/.claude/settings.local.json', { permissions });
+  put(site, '.git', 'gitdir: ../main/.git/worktrees/second\n');
+  assertBlocked(await new HookCaller(site, 'claude').askShell('tac f'), /denies this/);
+});
+
+scenario('each run gets the denies that the user has by then', async (site) => {
+  const inside = (profile, file) =>
+    site.ok(['run', '--profile', profile, '--', 'sh', '-c', `cat ~/${file}`]);
+  for (const name of ['first', 'second']) {
+    put(site, '~/.claude/settings.json', { permissions: { deny: [`Read(~/${name})`] } });
+    put(site, '~/.gemini/policies/a.toml', `# ${name}`);
+    const settings = await inside('claude', '.claude/settings.json');
+    assert.ok(settings.includes(`Read(/${site.home}/${name})`), settings);
+    assert.match(await inside('gemini', '.gemini/policies/a.toml'), new RegExp(name));
+  }
 });

@@ -5,6 +5,7 @@
 #include "supervisor/cli/agent_rules/reader.h"
 
 #include <glob.h>
+#include <limits.h>
 #include <sys/stat.h>
 
 static const struct {
@@ -142,11 +143,27 @@ static char *project_top(const char *project, const char *home) {
     }
 }
 
+/* Claude Code keeps the local settings of every worktree in the main checkout. */
+static void read_main_checkout(const Reader *like) {
+    SCOPED(Buf) link = {0};
+    AUTO_FREE char *file = path_join(like->folder, ".git");
+    if (!read_regular(file, PATH_MAX, &link) || !starts_with(buf_text(&link), "gitdir: "))
+        return;
+    AUTO_FREE char *own = path_join(like->folder, link.at + strlen("gitdir: "));
+    const char *inside = strstr(own, "/.git/worktrees/");
+    AUTO_FREE char *path =
+        inside ? xprintf("%.*s/.claude/settings.local.json", (int)(inside - own), own) : NULL;
+    if (path)
+        read_file(like, path, claude_read_settings);
+}
+
 void agent_rules_read(AgentRules *rules, const char *agent, const char *home, const char *project) {
     AUTO_FREE char *top = project ? project_top(project, home) : NULL;
     AUTO_FREE char *folder = project ? xstrdup(project) : NULL;
     if (project && streq(project, home))
         return;
+    if (project && streq(agent, "claude"))
+        read_main_checkout(&(Reader){rules, home, .folder = top});
     for (;;) {
         read_places(&(Reader){rules, home, .folder = folder}, agent);
         if (!project || streq(folder, top))

@@ -13,7 +13,7 @@ static const Agent agents[] = {
     {AGENT_CLAUDE, "claude", "Claude Code", "mcpServers", LIST("~/.claude.json", ".mcp.json"),
      LIST("~/.claude/settings.json", "~/.claude/settings.local.json", ".claude/settings.json",
           ".claude/settings.local.json", "~/.claude/remote-settings.json",
-          "/etc/claude-code/managed-settings.json"),
+          "/etc/claude-code/managed-settings.json", "/etc/claude-code/managed-settings.d/*.json"),
      true},
     {AGENT_DESKTOP, "claude-desktop", "Claude Desktop", "mcpServers",
      LIST("+/Claude/claude_desktop_config.json")},

@@ -1,6 +1,8 @@
 /* An agent's settings: finding their files, and which servers they switch off. */
 #include "supervisor/cli/import/import.h"
 
+#include <glob.h>
+
 static bool names(const Json *list, const char *name) {
     JSON_EACH (item, list)
         if (json_string_is(item, name) || json_string_is(json_get(item, "serverName"), name))
@@ -36,6 +38,23 @@ static Settings *add_settings(Origin *origin, const char *folder, bool may_allow
     return settings;
 }
 
+static bool load_file(Settings *settings, const char *path, Error *error) {
+    if (!document_load(&settings->document, path, error))
+        return error_prefix(error, "cannot read the allow and deny lists");
+    settings->root = settings->document.source.root;
+    return true;
+}
+
+static bool load_matching(Origin *origin, const char *pattern, Error *error) {
+    glob_t found = {0};
+    bool ok = true;
+    if (glob(pattern, 0, NULL, &found) == 0)
+        for (size_t i = 0; ok && i < found.gl_pathc; i++)
+            ok = load_file(add_settings(origin, NULL, true), found.gl_pathv[i], error);
+    globfree(&found);
+    return ok;
+}
+
 /* The agent's files in one project, or with no folder those in the home. */
 static bool load_files(const Import *import, Origin *origin, const char *folder, bool may_allow,
                        Error *error) {
@@ -43,10 +62,9 @@ static bool load_files(const Import *import, Origin *origin, const char *folder,
         if (agent_file_is_personal(name) != !folder)
             continue;
         AUTO_FREE char *path = agent_file(import, name, folder);
-        Settings *settings = add_settings(origin, folder, may_allow);
-        if (!document_load(&settings->document, path, error))
-            return error_prefix(error, "cannot read the allow and deny lists");
-        settings->root = settings->document.source.root;
+        if (strchr(name, '*') ? !load_matching(origin, path, error)
+                              : !load_file(add_settings(origin, folder, may_allow), path, error))
+            return false;
     }
     return true;
 }

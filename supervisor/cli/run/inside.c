@@ -130,6 +130,17 @@ static bool install_hooks(const char *home, const HookAgent *agent, const Json *
            (!streq(agent->name, "codex") || trust_in_codex(home, hooks, error));
 }
 
+static bool save_all(const char *home, const Json *files, Error *error) {
+    SCOPED(Buf) scratch = {0};
+    JSON_EACH_MEMBER (key, text, files) {
+        AUTO_FREE char *file = json_cstring(key);
+        AUTO_FREE char *path = path_join(home, file);
+        if (!save(path, json_string(text, &scratch), error))
+            return false;
+    }
+    return true;
+}
+
 static bool install(const char *home, const char *name, const Json *settings, const Json *hooks,
                     Error *error) {
     SCOPED(Buf) scratch = {0};
@@ -142,16 +153,13 @@ static bool install(const char *home, const char *name, const Json *settings, co
     JSON_EACH_MEMBER (key, how, json_get(agent_profile(name), "settings")) {
         AUTO_FREE char *file = json_cstring(key);
         AUTO_FREE char *path = path_join(home, file);
-        if (!install_file(path, how, error))
+        const Json *refusals = json_get(json_get(settings, "refusals"), file);
+        if (!install_file(path, how, error) || (refusals && !set_in_json(path, refusals, error)))
             return false;
     }
-    JSON_EACH_MEMBER (key, text, json_get(agent_profile(name), "files")) {
-        AUTO_FREE char *file = json_cstring(key);
-        AUTO_FREE char *path = path_join(home, file);
-        if (!save(path, json_string(text, &scratch), error))
-            return false;
-    }
-    return !hooks || install_hooks(home, hook_agent(name), hooks, error);
+    return save_all(home, json_get(settings, "recopies"), error) &&
+           save_all(home, json_get(agent_profile(name), "files"), error) &&
+           (!hooks || install_hooks(home, hook_agent(name), hooks, error));
 }
 
 int inside_main(char **words) {

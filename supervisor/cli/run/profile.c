@@ -1,4 +1,5 @@
 #include "supervisor/cli/run/profile.h"
+#include "supervisor/cli/agent_rules/agent_rules.h"
 
 #include "protocol/config/source.h"
 #include "protocol/json/splice.h"
@@ -206,21 +207,75 @@ static void copy_settings(const Gathering *gathering, const char *name, const Js
     source_clear(&source);
 }
 
+/* The agent's HOME is another, so Read(~/x) has to name the user's outright. */
+static void put_refusal(Buf *out, const Json *entry, const char *home) {
+    AUTO_FREE char *text = json_cstring(entry);
+    if (!text)
+        return;
+    const char *path = text + strcspn(text, "(");
+    AUTO_FREE char *outright = starts_with(path, "(~/") && !starts_with(text, "Bash")
+                                   ? xprintf("%.*s(/%s%s", (int)(path - text), text, home, path + 2)
+                                   : NULL;
+    json_put_comma(out);
+    json_put_string(out, str(outright ?: text));
+}
+
+/* The private copy of a file may be old, and the user may have forbidden more since. */
+static void put_refusals(const Gathering *gathering, const char *name, const Json *wanted) {
+    SCOPED(Source) source = {0};
+    Buf *out = gathering->out;
+    AUTO_FREE char *in_home = xprintf("~/%s", name);
+    AUTO_FREE char *path = agent_path(gathering->home, in_home, NULL);
+    if (!wanted || !source_load(&source, path, true, &(Error){0}))
+        return;
+    json_open(out, name, '{');
+    JSON_EACH_MEMBER (key, lists, wanted) {
+        SCOPED(Strings) names = {0};
+        AUTO_FREE char *section = json_cstring(key);
+        profile_names(&names, lists);
+        json_open(out, section, '{');
+        LIST_EACH (list, strings_list(&names)) {
+            const Json *entries = json_get(json_get(source.root, section), list);
+            if (!entries)
+                continue;
+            json_open(out, list, '[');
+            JSON_EACH (entry, entries)
+                put_refusal(out, entry, gathering->home);
+            buf_putc(out, ']');
+        }
+        buf_putc(out, '}');
+    }
+    buf_putc(out, '}');
+}
+
+static void copy_trees(const Gathering *gathering, const Json *list) {
+    SCOPED(Strings) paths = {0};
+    profile_names(&paths, list);
+    LIST_EACH (path, strings_list(&paths))
+        copy_tree(gathering, path, 0);
+}
+
 void profile_gather(Buf *out, const char *name, const char *home, const char *workspace,
                     bool trust_hooks) {
     const Gathering gathering = {out, home, workspace};
     const Json *profile = agent_profile(name);
-    SCOPED(Strings) copied = {0};
     buf_putc(out, '{');
     json_add_text(out, "profile", name);
     json_add_bool(out, "trustHooks", trust_hooks);
+    json_open(out, "refusals", '{');
+    JSON_EACH_MEMBER (key, how, json_get(profile, "settings")) {
+        AUTO_FREE char *file = json_cstring(key);
+        put_refusals(&gathering, file, json_get(how, "refusals"));
+    }
+    buf_putc(out, '}');
+    json_open(out, "recopies", '{');
+    copy_trees(&gathering, json_get(profile, "recopy"));
+    buf_putc(out, '}');
     json_open(out, "copies", '{');
     JSON_EACH_MEMBER (key, how, json_get(profile, "settings")) {
         AUTO_FREE char *file = json_cstring(key);
         copy_settings(&gathering, file, how);
     }
-    profile_names(&copied, json_get(profile, "copy"));
-    LIST_EACH (path, strings_list(&copied))
-        copy_tree(&gathering, path, 0);
+    copy_trees(&gathering, json_get(profile, "copy"));
     buf_puts(out, "}}");
 }

@@ -3,6 +3,7 @@
 #include "protocol/runtime/digest.h"
 #include "protocol/runtime/file.h"
 #include "protocol/runtime/log.h"
+#include "supervisor/cli/agent_rules/agent_rules.h"
 #include "supervisor/cli/connection.h"
 #include "supervisor/cli/output.h"
 #include "supervisor/cli/run/job.h"
@@ -152,8 +153,11 @@ static void host_agent(Host *host, const Options *options, const char *workspace
     AUTO_FREE char *name = profile_choose(options->profile, options->words, &argv);
     AUTO_FREE char *home = home_choose(&error);
     AUTO_CLOSE int resizes UNUSED = host->resizes = hold_resizes();
-    if (home)
+    SCOPED(Strings) rules = {0};
+    if (home) {
         profile_gather(&settings, name, home, workspace, options->trust_hooks);
+        agent_rules_for_judge(&rules, name, home, workspace, options->words);
+    }
     host->request = (Message_agent_start){.workspace = workspace,
                                           .run = options->run,
                                           .name = name,
@@ -164,6 +168,7 @@ static void host_agent(Host *host, const Options *options, const char *workspace
                                           .ci = options->ci,
                                           .outer_sandbox = options->outer_sandbox,
                                           .limit_ms = limit_ms,
+                                          .agent_rules = strings_list(&rules),
                                           .settings = buf_str(&settings)};
     if (terminal_open(&host->terminal, &error) && home &&
         (host->link = connect_starting(options, true, request_start, host, &error)))
