@@ -1,9 +1,11 @@
 #include "auditd/daemon.h"
 
 #include "auditd/sender.h"
+#include "protocol/ipc/places.h"
 #include "protocol/runtime/confine.h"
 #include "protocol/runtime/log.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <sys/file.h>
 #include <unistd.h>
@@ -12,24 +14,72 @@
 #define BATCH_MS 30
 #define BATCH_BYTES MIB
 #define RETRY_MS 250
+#define LOOK_MS 1000
 #define SWEEP_MS ((uint64_t)3600 * 1000)
 #define LEAST_PRUNE_MS 100
 #define MOST_LAST_STEPS 16
 
+static void announce_health(void *context) {
+    Daemon *daemon = context;
+    Health health = health_current();
+    Message message = health_message(&health);
+    if (!daemon->tried)
+        return;
+    link_send_message(daemon->supervisor, &message);
+    senders_tell(daemon, &message);
+}
+
+/* Nothing more is confirmed, so the senders repeat it to the next auditd, in the files that are
+ * there now. */
+static void exit_if_files_are_lost(Daemon *daemon) {
+    Error loss;
+    if (files_are_in_place(&daemon->files, &daemon->ledger, &loss))
+        return;
+    link_send(daemon->supervisor, store_lost, loss.text);
+    _exit(EXIT_FAILURE);
+}
+
 static void commit(Daemon *daemon) {
     bool was_troubled = daemon->troubled;
     timer_stop(daemon->commit);
+    exit_if_files_are_lost(daemon);
     daemon->troubled = !ledger_commit(&daemon->ledger, &daemon->trouble);
-    if (daemon->troubled)
+    exit_if_files_are_lost(daemon);
+    if (daemon->troubled) {
         timer_start(daemon->commit, RETRY_MS);
-    if (daemon->troubled && !was_troubled)
-        log_line("cannot record, so calls that may write are refused: %s", daemon->trouble.text);
-    else if (was_troubled && !daemon->troubled)
-        log_line("recording works again, and nothing was lost");
+        health_report_failure(CHECK_COMMIT, &daemon->trouble);
+    } else {
+        if (was_troubled) /* what stopped the commits will have stopped retention too */
+            timer_start(daemon->prune, 0);
+        health_clear(CHECK_COMMIT);
+    }
+    if (!daemon->tried) {
+        if (daemon->supervisor_origin && health_current().state == HEALTH_WRONG_KEY)
+            gap_mark(&daemon->ledger.trail, daemon->supervisor_origin);
+        daemon->tried = true;
+        announce_health(daemon);
+    }
     senders_report(daemon);
     feeds_wake(&daemon->feeds);
     if (retention_due(&daemon->ledger.retention))
         timer_start(daemon->prune, 0);
+}
+
+/* What no commit would notice, or not until the next call has been answered. */
+static void on_look(void *context) {
+    Daemon *daemon = context;
+    Error error;
+    exit_if_files_are_lost(daemon);
+    if (seal_key_is_kept(&daemon->ledger.trail.seal, &error))
+        health_clear(CHECK_KEY);
+    else
+        health_report_failure(CHECK_KEY, &error);
+    if (!daemon->mark_is_safe && daemon->tried && !daemon->troubled) {
+        daemon->mark_is_safe = true;
+        files_checkpoint(&daemon->files, &daemon->ledger);
+        exit_if_files_are_lost(daemon);
+    }
+    timer_start(daemon->look, LOOK_MS);
 }
 
 static void on_commit(void *daemon) {
@@ -63,7 +113,9 @@ static void on_prune(void *context) {
     Daemon *daemon = context;
     const Retention *retention = &daemon->ledger.retention;
     uint64_t pause = retention->keep_ms ? MAX(retention->keep_ms / 8, LEAST_PRUNE_MS) : SWEEP_MS;
+    exit_if_files_are_lost(daemon);
     ledger_prune(&daemon->ledger);
+    exit_if_files_are_lost(daemon);
     feeds_wake(&daemon->feeds);
     if (retention->unfinished)
         timer_yield(daemon->prune);
@@ -99,6 +151,9 @@ static void recover_if_due(Daemon *daemon) {
     if (!daemon->recovery_due || senders_have_last_words(daemon))
         return;
     daemon->recovery_due = false;
+    if (daemon->finishing)
+        ledger_add_handover(&daemon->ledger,
+                            (Handover){.from = daemon->complete ? daemon->supervisor_origin : 0});
     ledger_add_recovery(&daemon->ledger, senders_linked(daemon));
     daemon_commit_soon(daemon, true);
     if (daemon->finishing)
@@ -112,15 +167,47 @@ void daemon_link_closed(Daemon *daemon) {
 
 static bool report_status(Daemon *daemon, uint64_t id) {
     SCOPED(Buf) json = {0};
+    daemon_commit_now(daemon);
+    on_look(daemon);
     feeds_put_status(&daemon->feeds, &json);
     link_send(daemon->supervisor, status_report, id, buf_str(&json));
+    return true;
+}
+
+/* The supervisor's own link comes first, so its mark is stored before any record. */
+static bool take_link(Daemon *daemon, Message_store_link *link) {
+    if (link->role == ROLE_SUPERVISOR) {
+        daemon->supervisor_origin = link->origin;
+        ledger_add_handover(&daemon->ledger, (Handover){link->origin, link->origin});
+    }
+    return sender_link(daemon, link);
+}
+
+static bool take_loss(Daemon *daemon, const char *loss) {
+    ledger_add_loss(&daemon->ledger, loss);
+    health_report(CHECK_FILES, HEALTH_DELETED, loss,
+                  "Recording goes on, and `postern audit verify` shows the gap. Only a backup or a "
+                  "collector has what was lost");
+    return true;
+}
+
+/* No broker outlives the supervisor, so whatever is open after their last words is unknown. */
+static bool finish(Daemon *daemon, bool complete) {
+    daemon->complete = complete;
+    daemon->finishing = daemon->recovery_due = true;
+    senders_hang_up(daemon);
+    recover_if_due(daemon);
     return true;
 }
 
 static bool on_message(void *context, Message *message) {
     Daemon *daemon = context;
     if (message->type == MESSAGE_store_link)
-        return sender_link(daemon, &message->store_link);
+        return take_link(daemon, &message->store_link);
+    if (message->type == MESSAGE_store_lost)
+        return take_loss(daemon, message->store_lost.loss);
+    if (message->type == MESSAGE_store_finish)
+        return finish(daemon, true);
     if (message->type == MESSAGE_store_configure)
         return configure(daemon, &message->store_configure);
     if (message->type == MESSAGE_status_ask)
@@ -132,15 +219,13 @@ static bool on_message(void *context, Message *message) {
     return true;
 }
 
-/* No broker outlives the supervisor, so whatever is open after their last words is unknown. */
 static void on_closed(void *context, const char *fault) {
     Daemon *daemon = context;
     if (fault)
         log_line("%s", fault);
     link_free(steal(&daemon->supervisor));
-    daemon->finishing = daemon->recovery_due = true;
-    senders_hang_up(daemon);
-    recover_if_due(daemon);
+    if (!daemon->finishing)
+        finish(daemon, false);
 }
 
 int daemon_run(void) {
@@ -152,17 +237,29 @@ int daemon_run(void) {
         error_errno(&error, "cannot lock the store");
         log_fatal("%s", error.text);
     }
+    /* With a reader still attached, SQLite would take the old log's index for the new one's. */
+    struct stat status;
+    if (stat(STORE_LOG, &status) < 0 ? errno == ENOENT : status.st_size == 0)
+        unlink(STORE_LOG "-shm");
     if (!ledger_open(&daemon.ledger, &error)) {
         AUTO(Link) *link = link_new(CHILD_LINK_FD, ROLE_AUDITD, ROLE_SUPERVISOR, NULL);
-        link_send(link, store_unusable, error.text);
-        log_fatal("%s", error.text);
+        health_report_failure(CHECK_COMMIT, &error);
+        Health health = health_current();
+        Message message = health_message(&health);
+        link_send_message(link, &message);
+        ledger_close(&daemon.ledger);
+        return EXIT_FAILURE;
     }
+    files_note(&daemon.files, &daemon.ledger);
+    health_watch(announce_health, &daemon);
 
     TAILQ_INIT(&daemon.senders);
     TAILQ_INIT(&daemon.feeds);
     daemon.commit = timer_new(on_commit, &daemon);
     daemon.sweep = timer_new(on_sweep, &daemon);
     daemon.prune = timer_new(on_prune, &daemon);
+    daemon.look = timer_new(on_look, &daemon);
+    timer_start(daemon.look, LOOK_MS);
     daemon.supervisor = link_new(CHILD_LINK_FD, ROLE_AUDITD, ROLE_SUPERVISOR,
                                  &(LinkHandler){on_message, on_closed, &daemon});
     link_send_message(daemon.supervisor, &(Message){.type = MESSAGE_ready});
@@ -177,10 +274,12 @@ int daemon_run(void) {
         finish_log(&daemon);
     timer_stop(daemon.commit);
     timer_stop(daemon.prune);
+    timer_stop(daemon.look);
     feeds_finish(&daemon.feeds);
     ledger_close(&daemon.ledger);
     timer_free(daemon.commit);
     timer_free(daemon.sweep);
     timer_free(daemon.prune);
+    timer_free(daemon.look);
     return daemon.troubled;
 }

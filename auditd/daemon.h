@@ -2,7 +2,8 @@
 #pragma once
 
 #include "auditd/forward/feed.h"
-#include "auditd/store/ledger.h"
+#include "auditd/health.h"
+#include "auditd/store/files.h"
 #include "protocol/ipc/link.h"
 #include "protocol/runtime/clock.h"
 
@@ -11,11 +12,16 @@ typedef struct Daemon {
     Ledger ledger;
     TAILQ_HEAD(, Sender) senders;
     Feeds feeds;
-    Timer *commit, *sweep, *prune;
-    bool troubled; /* the last commit failed, and `trouble` says why */
+    StoreFiles files;
+    Timer *commit, *sweep, *prune, *look;
+    uint64_t supervisor_origin;
+    bool tried;        /* a commit has shown whether the store works, so its health is known */
+    bool mark_is_safe; /* gap.h's mark is in audit.db itself, and outlasts a lost journal */
+    bool troubled;     /* the last commit failed, and `trouble` says why */
     Error trouble;
     bool recovery_due; /* as soon as the dead senders' links are read to their end */
     bool finishing;
+    bool complete; /* the supervisor has said that every record was confirmed */
 } Daemon;
 
 /* In the store's folder, confined. Returns the exit status once the supervisor has gone. */

@@ -7,25 +7,25 @@
 #include "protocol/ipc/health.h"
 
 typedef enum HealthCheck {
-    CHECK_COMMIT,    /* the only one whose finding stops calls: records cannot be stored */
+    /* A finding of these two stops calls. */
+    CHECK_COMMIT, /* records cannot be stored */
+    CHECK_KEY,    /* the next auditd could not store them */
+
     CHECK_RETENTION, /* pruning has stopped */
     CHECK_STATE,     /* state.db */
     CHECK_CLOCK,
+    CHECK_FILES, /* some were lost, and the store has been opened anew */
     HEALTH_CHECKS
 } HealthCheck;
-
-typedef struct Finding {
-    HealthState state;
-    Error problem; /* what is wrong */
-    Error remedy;  /* what a person can do about it */
-} Finding;
 
 /* Replaces the check's earlier finding, and logs it if it is new. Both texts are copied. */
 void health_report(HealthCheck check, HealthState state, const char *problem, const char *remedy);
 void health_clear(HealthCheck check);
 
-/* CHECK_COMMIT's finding if it has one, else the gravest. Its state is HEALTH_OK if all is well. */
-const Finding *health_current(void);
-bool health_is_recording(void);
+/* Reports a failure to open or write the store, with the state and the remedy that fit it. */
+void health_report_failure(HealthCheck check, const Error *failure);
+
+/* The gravest finding of those that stop calls, else of the others. */
+Health health_current(void);
 /* `changed` runs from inside each report or clearing that changes a finding. */
 void health_watch(void (*changed)(void *context), void *context);

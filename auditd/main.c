@@ -1,4 +1,5 @@
 /* postern-auditd: the only writer of the audit log and saved state, and the commands that read. */
+#include "auditd/commands/examine.h"
 #include "auditd/commands/export.h"
 #include "auditd/commands/proof.h"
 #include "auditd/commands/reset.h"
@@ -93,6 +94,9 @@ int main(int argc, char **argv) {
             log_fatal("%s", error.text);
         return daemon_run();
     }
+
+    if (argc > 1 && streq(argv[1], HEALTH_EXAMINE))
+        return examine_main(argc > 2);
 
     SCOPED(Options) options = {0};
     if (!options_parse(&options, argc, argv, &error)) {

@@ -1,9 +1,8 @@
 #include "auditd/sender.h"
 
-#include "protocol/runtime/log.h"
-
 #include <poll.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 /* Past this, whoever sends more is not read from until the queue is on disk. */
 #define MOST_QUEUED (128 * MIB)
@@ -19,8 +18,7 @@ typedef struct Sender {
     char *user, *workspace;
     Link *link; /* NULL once it has closed; the sender stays while it has queued writes */
     uint64_t received, confirmed; /* serials, on this link */
-    bool knows_trouble;
-    bool only_revokes; /* a person who is no approver */
+    bool only_revokes;            /* a person who is no approver */
     char *fault;
 } Sender;
 
@@ -34,18 +32,18 @@ static void sender_free(Sender *sender) {
 
 /* With `asked`, it gets an answer even if there is no news. */
 static void sender_report(Sender *sender, bool asked) {
-    const Daemon *daemon = sender->daemon;
     uint64_t confirmed = MIN(sender->author.committed, sender->received);
     bool waiting = confirmed < sender->received;
     if (confirmed > sender->confirmed || (asked && !waiting)) {
         link_send(sender->link, stored, confirmed);
         sender->confirmed = confirmed;
-        sender->knows_trouble = false;
     }
-    if (waiting && daemon->troubled && (asked || !sender->knows_trouble)) {
-        link_send(sender->link, store_trouble, daemon->trouble.text);
-        sender->knows_trouble = true;
-    }
+}
+
+void senders_tell(Daemon *daemon, const Message *health) {
+    const Sender *sender;
+    TAILQ_FOREACH (sender, &daemon->senders, place)
+        link_send_message(sender->link, health);
 }
 
 void senders_report(Daemon *daemon) {
@@ -216,8 +214,11 @@ static Sender *sender_get(Daemon *daemon, const Message_store_link *message) {
     sender->author = (Author){message->origin, {sender->user, sender->workspace}};
     TAILQ_INSERT_TAIL(&daemon->senders, sender, place);
     /* Without this, its repeats would be stored twice. The next auditd links it again. */
-    if (!ledger_meet(&daemon->ledger, &sender->author, &error))
-        log_fatal("%s", error.text);
+    if (!ledger_meet(&daemon->ledger, &sender->author, &error)) {
+        daemon->tried = true;
+        health_report_failure(CHECK_COMMIT, &error);
+        _exit(EXIT_FAILURE);
+    }
     return sender;
 }
 
@@ -230,7 +231,10 @@ bool sender_link(Daemon *daemon, Message_store_link *message) {
     sender->link = link_new(steal_fd(&message->link), ROLE_AUDITD, sender->role,
                             &(LinkHandler){on_message, on_closed, sender});
     sender->received = sender->confirmed = 0;
-    sender->knows_trouble = false;
+    Health health = health_current();
+    Message greeting = health_message(&health);
+    if (daemon->tried)
+        link_send_message(sender->link, &greeting);
     return true;
 }
 

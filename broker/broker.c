@@ -15,7 +15,19 @@ Broker broker;
 
 static Bindings staged; /* for the next session_open or session_rebind */
 static Timer *wake_timer, *finish_timer;
-static bool finishing;
+static bool finishing, draining;
+
+void broker_record_gap(const char *event, const char *run) {
+    SCOPED(Buf) fields = {0};
+    AUTO_FREE char *message = xprintf("a %s record was too large to keep", event);
+    log_line("%s", message);
+    buf_putc(&fields, '{');
+    json_add_text(&fields, "reason", "too_large");
+    json_add_text(&fields, "message", message);
+    buf_putc(&fields, '}');
+    store_record(broker.store,
+                 (Message_record){.event = GAP_EVENT, .run = run, .fields = buf_str(&fields)});
+}
 
 void broker_record(const char *event, const char *run, const char *call_id, const Buf *fields) {
     const Run *open = run ? run_find(run) : NULL;
@@ -26,15 +38,23 @@ void broker_record(const char *event, const char *run, const char *call_id, cons
                              .intent = open ? open->fixed_intent : NULL,
                              .caller = open ? open->caller.user : NULL};
     if (!store_record(broker.store, record))
-        log_line("a %s record was too large to keep", event);
+        broker_record_gap(event, run);
 }
 
-static void exit_now(void *context UNUSED) {
-    _exit(0);
+static void on_drain_progress(void *context UNUSED, bool drained) {
+    if (drained)
+        _exit(0);
+    link_send(broker.supervisor, draining);
 }
 
-static void exit_when_synced(void *context, const char *problem UNUSED) {
-    exit_now(context);
+/* Agents that have not taken their last replies by now are not waited for. */
+static void exit_when_drained(void *context UNUSED) {
+    if (draining)
+        return;
+    draining = true;
+    TAILQ_EACH_SAFE (session, &sessions, entry)
+        session_drop(session, session->ending);
+    store_drain(broker.store, on_drain_progress, NULL);
 }
 
 void broker_wake(void) {
@@ -46,7 +66,7 @@ static void on_wake(void *context UNUSED) {
     carriers_poll();
     endpoints_poll();
     if (finishing && TAILQ_EMPTY(&sessions))
-        store_sync(broker.store, exit_when_synced, NULL);
+        exit_when_drained(NULL);
 }
 
 static void finish(void) {
@@ -148,6 +168,8 @@ static bool on_supervisor_message(void *context UNUSED, Message *message) {
         return true;
     case MESSAGE_wire:
         return wire(&message->wire);
+    case MESSAGE_store_health:
+        return store_take_health(broker.store, &message->store_health);
     case MESSAGE_flush:
         flush(message->flush.id);
         return true;
@@ -198,6 +220,7 @@ void broker_start(int supervisor_fd) {
     broker.redactor = redactor_new(NULL);
     broker.masker = masker_new();
     wake_timer = timer_new(on_wake, NULL);
-    finish_timer = timer_new(exit_now, NULL);
+    finish_timer = timer_new(exit_when_drained, NULL);
+    store_watch(broker.store, broker_wake);
     link_send(broker.supervisor, ready);
 }

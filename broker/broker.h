@@ -34,3 +34,5 @@ void broker_start(int supervisor_fd);
 void broker_wake(void);
 /* Writes an event that is no call's own record. `call_id` may be NULL. */
 void broker_record(const char *event, const char *run, const char *call_id, const Buf *fields);
+/* In place of a record that is over its message's cap. */
+void broker_record_gap(const char *event, const char *run);

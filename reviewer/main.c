@@ -11,15 +11,12 @@
 typedef struct Flush {
     Reviewer *reviewer;
     uint64_t id;
-    bool then_exit;
     StoreWait *wait;
     Timer *timer;
 } Flush;
 
 static void on_flushed(void *context, const char *problem) {
     Flush *flush = context;
-    if (flush->then_exit)
-        exit(0);
     link_send(flush->reviewer->supervisor, flushed, .id = flush->id,
               .problem = problem ? problem : "");
     timer_free(flush->timer);
@@ -32,11 +29,18 @@ static void on_flush_late(void *context) {
     on_flushed(flush, "auditd did not answer the reviewer");
 }
 
-static void flush_start(Reviewer *reviewer, uint64_t id, bool then_exit) {
+static void flush_start(Reviewer *reviewer, uint64_t id) {
     Flush *flush = NEW(Flush);
-    *flush = (Flush){reviewer, id, then_exit, .timer = timer_new(on_flush_late, flush)};
+    *flush = (Flush){reviewer, id, .timer = timer_new(on_flush_late, flush)};
     timer_start(flush->timer, FLUSH_MOST_MS);
     flush->wait = store_sync(reviewer->store, on_flushed, flush);
+}
+
+static void on_drain_progress(void *context, bool drained) {
+    const Reviewer *reviewer = context;
+    if (drained)
+        exit(0);
+    link_send(reviewer->supervisor, draining);
 }
 
 static bool on_broker_message(void *context, Message *message) {
@@ -102,7 +106,7 @@ static bool on_supervisor_message(void *context, Message *message) {
     case MESSAGE_wire:
         return wire(reviewer, &message->wire);
     case MESSAGE_flush:
-        flush_start(reviewer, message->flush.id, false);
+        flush_start(reviewer, message->flush.id);
         return true;
     case MESSAGE_wire_connector:
         connectors_attach(reviewer->connectors, message->wire_connector.connector,
@@ -117,7 +121,7 @@ static bool on_supervisor_message(void *context, Message *message) {
         return true;
     case MESSAGE_finish:
         judge_forget_all(reviewer);
-        flush_start(reviewer, 0, true);
+        store_drain(reviewer->store, on_drain_progress, reviewer);
         return true;
     default:
         return false;

@@ -5,6 +5,7 @@
 #include "protocol/runtime/file.h"
 #include "protocol/runtime/log.h"
 #include "supervisor/audit.h"
+#include "supervisor/drain.h"
 #include "supervisor/survey.h"
 #include "supervisor/workspace.h"
 
@@ -73,6 +74,11 @@ static void child_finish(Child *child) {
     }
     if (!child->quiet || child->status != 0 || child->fault)
         child_record(child, "exit");
+    /* It exits with 0 only once all its records are confirmed. */
+    if (child_writes_records(child) && child->ready && child->status != 0) {
+        AUTO_FREE char *fate = child_fate(child);
+        audit_record_gap(child, fate);
+    }
     TAILQ_REMOVE(&supervisor->children, child, entry);
     surveys_forget(supervisor, child);
     if (!child->released)
@@ -132,6 +138,11 @@ static bool on_message(void *context, Message *message) {
     Child *child = context;
     if (child->fault)
         return true;
+    if (message->type == MESSAGE_draining) {
+        timer_stop(child->deadline);
+        drain_note_progress(child->supervisor);
+        return child->draining = child->leaving;
+    }
     if (message->type != MESSAGE_ready)
         return child->released ||
                (child->handler.message && child->handler.message(child->handler.context, message));

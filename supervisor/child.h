@@ -33,6 +33,7 @@ struct Child {
     ChildHandler handler;
     Timer *deadline;
     bool quiet, ready, leaving, released, reaped;
+    bool draining;        /* it waits only for auditd, so drain.h decides for how long */
     bool reaches_control; /* its sandbox may not keep it from the control socket */
     int status;           /* the exit code, or 128 and the signal */
     int signal;           /* the one that killed it, or 0 */

@@ -3,6 +3,7 @@
 #include "protocol/runtime/log.h"
 #include "supervisor/agent.h"
 #include "supervisor/approval.h"
+#include "supervisor/orphan.h"
 #include "supervisor/remote.h"
 #include "supervisor/tenancy.h"
 
@@ -109,10 +110,12 @@ bool clients_listen(Supervisor *supervisor, Error *error) {
 
 void clients_farewell(Supervisor *supervisor) {
     AUTO_FREE char *path = xprintf("%s/" STATE_SOCKET, supervisor->state_dir);
-    unlink(path);
+    const char *loss = supervisor->drain.loss.text;
+    if (orphan_check(supervisor) == ORPHAN_NO)
+        unlink(path);
     close_fd(&supervisor->lock); /* first, so that a `serve` right after `stop` gets it */
     Client *client;
     TAILQ_FOREACH (client, &supervisor->clients, entry)
         if (client->awaits_exit)
-            client_done(client, true, "");
+            client_done(client, !loss[0], loss);
 }

@@ -84,8 +84,10 @@ static bool on_message(void *context, Message *message) {
     if (message->type != MESSAGE_egress_decided)
         return false;
     record(egress, &message->egress_decided);
-    if (store_full(egress->supervisor->store))
+    if (store_full(egress->supervisor->store)) {
         child_kill(egress->connector.child, AUDIT_BACKLOG);
+        audit_record_gap(egress->connector.child, "a connector was ended for lack of room");
+    }
     return true;
 }
 

@@ -110,10 +110,6 @@ void forward_configure(Supervisor *supervisor) {
     }
 }
 
-bool forward_is_set(const Supervisor *supervisor) {
-    return !TAILQ_EMPTY(&supervisor->forwarders);
-}
-
 bool forward_has_child(const Child *child) {
     const Forwarder *forwarder;
     TAILQ_FOREACH (forwarder, &child->supervisor->forwarders, entry)

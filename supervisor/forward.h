@@ -5,7 +5,6 @@
 
 /* Brings auditd and the connectors in line with the config. Does nothing while auditd is down. */
 void forward_configure(Supervisor *supervisor);
-bool forward_is_set(const Supervisor *supervisor);
 /* Such a child stays for auditd's last words. */
 bool forward_has_child(const Child *child);
 /* Adds prints of the collectors' credentials, to keep them out of records. */

@@ -9,6 +9,7 @@
 #include "supervisor/child.h"
 #include "supervisor/client.h"
 #include "supervisor/logfile.h"
+#include "supervisor/orphan.h"
 #include "supervisor/reload.h"
 #include "supervisor/tenancy.h"
 
@@ -151,8 +152,9 @@ int main(int argc, char **argv) {
     else
         log_line("serving %s, with its state in %s", supervisor.config_path, supervisor.state_dir);
 
+    orphan_watch(&supervisor);
     event_base_dispatch(loop());
     logfile_drain();
     clients_farewell(&supervisor);
-    return 0;
+    return supervisor.drain.loss.text[0] || supervisor.drain.orphaned ? EXIT_FAILURE : EXIT_SUCCESS;
 }

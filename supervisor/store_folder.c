@@ -1,6 +1,7 @@
 #include "supervisor/store_folder.h"
 
 #include "protocol/runtime/file.h"
+#include "protocol/runtime/log.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -46,4 +47,28 @@ bool store_folder_prepare(const char *path, const Tenancy *tenancy, Error *error
               error_errno(error, "cannot give %s to uid %u", path, tenancy->auditd.uid);
     closedir(entries);
     return ok;
+}
+
+/* Zeroed if it is missing. */
+static struct stat look_at(const char *state_dir, const char *name) {
+    AUTO_FREE char *path = path_join(state_dir, name);
+    struct stat status;
+    return stat(path, &status) == 0 ? status : (struct stat){0};
+}
+
+ino_t store_folder_inode(const char *state_dir) {
+    return look_at(state_dir, STATE_STORE).st_ino;
+}
+
+/* The note is the lock file's length, which needs no room on the disk. */
+void store_folder_remember(const char *state_dir) {
+    AUTO_FREE char *lock = path_join(state_dir, STATE_LOCK);
+    if (truncate(lock, 1) < 0)
+        log_line("cannot write %s: %s", lock, strerror(errno));
+}
+
+bool store_folder_lost_log(const char *state_dir) {
+    return look_at(state_dir, STATE_STORE "/" STORE_LOG).st_size == 0 &&
+           (look_at(state_dir, STATE_LOCK).st_size > 0 ||
+            look_at(state_dir, STATE_STORE "/state.db").st_size > 0);
 }

@@ -6,8 +6,10 @@
 #include "supervisor/audit.h"
 #include "supervisor/child.h"
 #include "supervisor/client.h"
+#include "supervisor/drain.h"
 #include "supervisor/forward.h"
 #include "supervisor/listener.h"
+#include "supervisor/orphan.h"
 #include "supervisor/reload.h"
 #include "supervisor/remote.h"
 #include "supervisor/tenancy.h"
@@ -18,7 +20,7 @@
 
 #define MOST_LOSSES 32
 #define FIRST_COMMAND_WAIT_MS 2000
-#define LAST_FLUSH_WAIT_MS 5000
+#define IDLE_RETRY_MS 1000
 
 char *account_name(uid_t uid) {
     const struct passwd *account = getpwuid(uid);
@@ -66,25 +68,41 @@ static bool only_auditd_is_left(const Supervisor *supervisor) {
     return TAILQ_EMPTY(&supervisor->workspaces);
 }
 
-static void on_last_flush(void *context, const char *problem) {
-    Supervisor *supervisor = context;
-    if (problem)
-        log_line("the last records may be lost: %s", problem);
-    supervisor->last_sync = NULL;
+static void end_auditd(Supervisor *supervisor) {
     supervisor->phase = PHASE_ENDING_AUDITD;
-    timer_stop(supervisor->deadline);
     audit_stop(supervisor);
     supervisor_changed(supervisor);
 }
 
+static void on_drain_progress(void *context, bool drained) {
+    Supervisor *supervisor = context;
+    drain_note_progress(supervisor);
+    if (drained && supervisor->phase == PHASE_FLUSHING)
+        end_auditd(supervisor);
+}
+
+/* To exit would lose the records that wait, and the only account of what is wrong. */
+static void exit_if_idle(Supervisor *supervisor) {
+    if (is_busy(supervisor))
+        return;
+    if (supervisor->log.has_recorded && store_trouble(supervisor->store)) {
+        timer_start(supervisor->deadline, IDLE_RETRY_MS);
+        return;
+    }
+    supervisor_stop(supervisor);
+    supervisor->drain.unasked = true;
+}
+
 static void on_deadline(void *context) {
     Supervisor *supervisor = context;
-    if (supervisor->phase == PHASE_FLUSHING) {
-        store_cancel(&supervisor->last_sync);
-        on_last_flush(supervisor, "auditd does not answer");
-    } else if (!is_busy(supervisor)) {
-        supervisor_stop(supervisor);
+    if (supervisor->phase == PHASE_SERVING) {
+        exit_if_idle(supervisor);
+        return;
     }
+    timer_start(supervisor->deadline, DRAIN_LOOK_MS);
+    drain_look(supervisor);
+    if (supervisor->drain.given_up && supervisor->phase == PHASE_FLUSHING)
+        end_auditd(supervisor);
 }
 
 static void watch_idleness(Supervisor *supervisor) {
@@ -104,8 +122,7 @@ static void on_settle(void *context) {
     } else if (supervisor->phase == PHASE_ENDING_WORKSPACES && only_auditd_is_left(supervisor)) {
         supervisor->phase = PHASE_FLUSHING;
         record_self(supervisor, "exit");
-        supervisor->last_sync = store_sync(supervisor->store, on_last_flush, supervisor);
-        timer_start(supervisor->deadline, audit_problem(supervisor) ? 0 : LAST_FLUSH_WAIT_MS);
+        store_drain(supervisor->store, on_drain_progress, supervisor);
     } else if (supervisor->phase == PHASE_ENDING_AUDITD && TAILQ_EMPTY(&supervisor->children)) {
         event_base_loopbreak(loop());
     }
@@ -116,10 +133,13 @@ void supervisor_changed(Supervisor *supervisor) {
 }
 
 void supervisor_stop(Supervisor *supervisor) {
+    supervisor->drain.unasked = false;
     if (supervisor->phase != PHASE_SERVING)
         return;
     supervisor->phase = PHASE_ENDING_WORKSPACES;
-    timer_stop(supervisor->deadline);
+    timer_start(supervisor->deadline, DRAIN_LOOK_MS);
+    if (orphan_check(supervisor) == ORPHAN_NO)
+        audit_check_folder(supervisor);
     TAILQ_EACH_SAFE (workspace, &supervisor->workspaces, entry)
         workspace_end(workspace, "the supervisor was stopped");
     reload_cancel(supervisor);

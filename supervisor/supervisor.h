@@ -65,6 +65,24 @@ typedef enum Phase {
     PHASE_ENDING_AUDITD,
 } Phase;
 
+/* What the supervisor knows of the store. See audit.h. */
+typedef struct AuditLog {
+    Health health;     /* auditd's last word; zeroed before its first */
+    bool has_recorded; /* so calls may have been answered */
+    ino_t folder;      /* the one that auditd was started in */
+    bool reopening;    /* auditd ends because its files were lost */
+    Error loss;        /* which files, until a log says so */
+    unsigned last_starts;
+} AuditLog;
+
+/* A stop's wait for records. See drain.h. */
+typedef struct Drain {
+    uint64_t began_ms, progress_ms, told_ms;
+    bool unasked; /* an idle exit, which no person waits for */
+    bool orphaned, replaced_auditd, given_up;
+    Error loss; /* "" if the stop has lost nothing */
+} Drain;
+
 typedef struct Supervisor {
     char *state_dir, *config_path, *home, *user;
     bool config_optional, on_demand;
@@ -82,14 +100,15 @@ typedef struct Supervisor {
 
     Service auditd;
     char *store_problem; /* read it with audit_problem() */
-    bool store_has_worked;
+    AuditLog log;
     AuditSettings audit;
     Store *store;
     uint64_t origin;
-    StoreWait *last_sync, *keys_read;
+    StoreWait *keys_read;
 
     Phase phase;
-    Timer *settle, *deadline;
+    Drain drain;
+    Timer *settle, *deadline, *orphan_look;
     uint64_t serial; /* the last id given to a session, a review or a survey */
     TAILQ_HEAD(, Client) clients;
     TAILQ_HEAD(, Workspace) workspaces;

@@ -3,7 +3,6 @@
 #include "supervisor/audit.h"
 #include "supervisor/child.h"
 #include "supervisor/client.h"
-#include "supervisor/forward.h"
 #include "supervisor/listener.h"
 #include "supervisor/tenancy.h"
 #include "supervisor/workspace.h"
@@ -21,6 +20,7 @@ struct Survey {
     Timer *deadline;
     StoreWait *own_flush;
     char *problem;
+    bool auditd_answered;
 };
 
 void survey_free(Survey *survey) {
@@ -40,6 +40,11 @@ static void survey_note(Survey *survey, const char *problem) {
 
 static void survey_finish(Survey *survey) {
     survey->client->survey = NULL;
+    if (survey->answer == MESSAGE_status_report) {
+        Health health = audit_health(survey->client->supervisor, survey->auditd_answered);
+        Message message = health_message(&health);
+        link_send_message(survey->client->link, &message);
+    }
     client_done(survey->client, !survey->problem, survey->problem);
     survey_free(survey);
 }
@@ -116,14 +121,10 @@ void survey_flush(Client *client) {
 void survey_status(Client *client) {
     const Supervisor *supervisor = client->supervisor;
     Survey *survey = survey_new(client, MESSAGE_status_report, STATUS_WAIT_MS);
-    SCOPED(Strings) losses = {0};
-    strings_add_all(&losses, strings_list(&supervisor->losses));
-    strings_add_all(&losses, LIST(audit_problem(supervisor)));
     link_send(client->link, status_summary, .config = supervisor->config_path,
-              .on_demand = supervisor->on_demand, .losses = strings_list(&losses));
+              .on_demand = supervisor->on_demand, .losses = strings_list(&supervisor->losses));
     link_send(client->link, status_process, .role = ROLE_SUPERVISOR, .pid = (uint64_t)getpid());
-    bool sees_service = client_sees(client, supervisor->user);
-    if (sees_service)
+    if (client_sees(client, supervisor->user))
         listeners_report(supervisor, client->link);
     const Child *child;
     TAILQ_FOREACH (child, &supervisor->children, entry) {
@@ -131,8 +132,7 @@ void survey_status(Client *client) {
             continue;
         link_send(client->link, status_process, .role = child->role, .pid = (uint64_t)child->pid,
                   .workspace = child->workspace);
-        if ((child->role == ROLE_BROKER ||
-             (child->role == ROLE_AUDITD && sees_service && forward_is_set(supervisor))) &&
+        if ((child->role == ROLE_BROKER || child->role == ROLE_AUDITD) &&
             link_send(child->link, status_ask, .id = survey->id))
             vec_push(&survey->awaited, child);
     }
@@ -151,12 +151,13 @@ bool survey_take(Workspace *workspace, const Child *child, const Message *messag
             continue;
         if (survey->answer != message->type || !survey_strike(survey, child))
             return false;
+        survey->auditd_answered |= child->role == ROLE_AUDITD;
         if (flushed)
             survey_note(survey, message->flushed.problem);
-        else if (!workspace)
-            link_send(client->link, status_collectors, message->status_report.json);
-        else
+        else if (workspace)
             report_workspace(survey, workspace, message->status_report.json);
+        else if (client_sees(client, child->supervisor->user))
+            link_send(client->link, status_collectors, message->status_report.json);
         survey_advance(survey);
     }
     return true;

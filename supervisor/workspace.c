@@ -265,6 +265,8 @@ static void on_tick(void *context) {
     }
     bool idle = TAILQ_EMPTY(&workspace->sessions) && TAILQ_EMPTY(&workspace->processes) &&
                 !listeners_use(workspace);
+    /* It could not exit anyway, and each later command would leave one more like it. */
+    idle &= !audit_is_failing(workspace->supervisor);
     workspace->idle_ticks = idle ? workspace->idle_ticks + 1 : 0;
     if (workspace->idle_ticks > MOST_IDLE_TICKS)
         workspace_end(workspace, "the workspace was idle");

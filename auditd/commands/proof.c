@@ -3,6 +3,7 @@
 #include "auditd/progress.h"
 #include "auditd/proof/head.h"
 #include "auditd/proof/verify.h"
+#include "protocol/ipc/health.h"
 #include "protocol/json/splice.h"
 #include "protocol/runtime/base64.h"
 #include "protocol/runtime/confine.h"
@@ -69,6 +70,37 @@ static void add_checkpoint(Buf *out, const Checkpoint *checkpoint) {
     json_add_string(out, "root", buf_str(&root));
 }
 
+static size_t first_gap_listed(const Verdict *verdict) {
+    return verdict->gap_count - MIN(verdict->gap_count, MAX_GAPS_LISTED);
+}
+
+static void add_gaps(Buf *out, const Verdict *verdict) {
+    json_add_number(out, "gap_count", verdict->gap_count);
+    json_open(out, "gaps", '[');
+    for (size_t i = first_gap_listed(verdict); i < verdict->gap_count; i++) {
+        const Gap *gap = &verdict->gaps[i % MAX_GAPS_LISTED];
+        json_add_spliced(out, str("{"));
+        json_add_number(out, "seq", (uint64_t)gap->seq);
+        json_add_text(out, "timestamp", gap->timestamp);
+        json_add_text(out, "reason", gap->reason);
+        json_add_text(out, "message", gap->message);
+        buf_putc(out, '}');
+    }
+    buf_putc(out, ']');
+}
+
+static void put_gaps(Buf *out, const Verdict *verdict) {
+    for (size_t i = first_gap_listed(verdict); i < verdict->gap_count; i++) {
+        const Gap *gap = &verdict->gaps[i % MAX_GAPS_LISTED];
+        AUTO_FREE char *line = xprintf("Gap before record %lld, at %s: %s", (long long)gap->seq,
+                                       gap->timestamp, gap->message);
+        buf_put_visible(out, str(line));
+        buf_putc(out, '\n');
+    }
+    if (first_gap_listed(verdict) > 0)
+        buf_puts(out, "`postern audit export --event " GAP_EVENT "` lists the earlier gaps too.\n");
+}
+
 static void put_verdict_json(Buf *out, const Verdict *verdict, const char *problem) {
     buf_puts(out, JSON_START);
     json_add_bool(out, "ok", !problem);
@@ -80,15 +112,21 @@ static void put_verdict_json(Buf *out, const Verdict *verdict, const char *probl
         add_checkpoint(out, &verdict->latest);
         json_add_number(out, "pruned", (uint64_t)verdict->pruned);
         json_add_bool(out, "checkpoint_compared", verdict->kept_size >= verdict->pruned);
+        add_gaps(out, verdict);
     }
     buf_puts(out, "}\n");
 }
 
 static void put_verdict(Buf *out, const Verdict *verdict, const Trust *trust) {
     long long pruned = verdict->pruned, size = verdict->latest.size, kept = verdict->kept_size;
-    buf_printf(out, "OK: %lld records verified, up to record %lld\nLog: ", size - pruned, size);
+    buf_printf(out, "OK: %lld records verified, up to record %lld", size - pruned, size);
+    if (verdict->gap_count > 0)
+        buf_printf(out, ", but the log has %zu gap%s", verdict->gap_count,
+                   verdict->gap_count > 1 ? "s" : "");
+    buf_puts(out, "\nLog: ");
     buf_put_visible(out, str(verdict->latest.origin));
     buf_printf(out, "\nKey: %s\n", key_format(&verdict->key).text);
+    put_gaps(out, verdict);
     if (pruned > 0)
         buf_printf(out, "Retention has pruned records 1 to %lld, and recorded that.\n", pruned);
     if (kept >= pruned)

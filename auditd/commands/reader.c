@@ -44,8 +44,7 @@ static bool lock_if_abandoned(const char *state_dir, int folder) {
     return false;
 }
 
-/* The config's signing key, if it has one that can be read. */
-static void find_key(AuditSettings *audit, const Options *options) {
+void reader_find_key(AuditSettings *audit, const Options *options) {
     Error ignored;
     AUTO_FREE char *path = config_path_choose(options->config, &ignored);
     AUTO_FREE char *home = home_choose(&ignored);
@@ -56,19 +55,32 @@ static void find_key(AuditSettings *audit, const Options *options) {
         audit->has_key = false;
 }
 
-static bool end_open_calls(Database *trail, const AuditSettings *audit, Error *error) {
+static bool write_recovery(const AuditSettings *audit, Error *error) {
     SCOPED(Ledger) ledger = {0};
-    int64_t open_calls;
-    if (!database_number(trail, "SELECT count(*) FROM open_calls", NULL, &open_calls, error))
-        return false;
-    if (open_calls == 0)
-        return true;
     if (!ledger_open(&ledger, error))
         return false;
     if (audit->has_key)
         seal_supply_key(&ledger.trail.seal, audit->key);
+    ledger_add_handover(&ledger, (Handover){0});
     ledger_add_recovery(&ledger, (Origins){0});
     return ledger_commit(&ledger, error);
+}
+
+static bool end_open_calls(Database *trail, const AuditSettings *audit, Error *error) {
+    int64_t open_calls;
+    uint64_t marked;
+    if (!database_number(trail, "SELECT count(*) FROM open_calls", NULL, &open_calls, error) ||
+        !origin_load(trail, GAP_MARK_ORIGIN, &marked, error))
+        return false;
+    if (open_calls == 0 && !marked)
+        return true;
+    if (write_recovery(audit, error))
+        return true;
+    /* A copy of a log can be read without its key. */
+    if (open_calls == 0)
+        reader_remark(
+            "Postern was killed, or gave up at a stop, so the log may have a gap at its end", "");
+    return open_calls == 0;
 }
 
 /* The calls that a bad state.db keeps open are ended once it is mended. No record is missing. */
@@ -111,7 +123,7 @@ bool reader_open(Reader *reader, const Options *options, Error *error) {
         return error_set(error, ONLY_AUDITORS);
     if (folder < 0 || fstat(folder, &status) < 0)
         return errno == ENOENT || error_errno(error, "cannot open %s", path);
-    find_key(&reader->audit, options);
+    reader_find_key(&reader->audit, options);
 
     /* An auditor of the system service can read the log, and nothing else of the store. */
     bool auditor = geteuid() != 0 && geteuid() != status.st_uid;

@@ -42,3 +42,6 @@ typedef bool LineVisit(void *context, Str line, Error *error);
 bool reader_each(Reader *reader, const Query *query, LineVisit *visit, void *context, Error *error);
 /* A copy of the query's first line, or NULL. It may be called from a visit. */
 bool reader_first(Reader *reader, const Query *query, char **line, Error *error);
+
+/* The config's signing key, if it has one that can be read. */
+void reader_find_key(AuditSettings *audit, const Options *options);

@@ -1,6 +1,7 @@
 #include "auditd/proof/checker.h"
 
 #include "auditd/store/record.h"
+#include "protocol/ipc/health.h"
 
 #include <stdio.h>
 
@@ -86,6 +87,21 @@ static void note_retention(LogChecker *checker, Str line) {
     snprintf(checker->recorded_until, sizeof(checker->recorded_until), "%s", until ? until : "");
 }
 
+static void copy_member(char *out, size_t size, const Json *record, const char *key) {
+    AUTO_FREE char *text = record_text(record, key);
+    snprintf(out, size, "%.*s", STR_FORMAT(str_head(str(text), size - 1)));
+}
+
+static void note_gap(Verdict *verdict, int64_t seq, Str line) {
+    SCOPED(JsonDoc) doc = {0};
+    const Json *record = record_parse(&doc, line, &(Error){0});
+    Gap *gap = &verdict->gaps[verdict->gap_count++ % MAX_GAPS_LISTED];
+    gap->seq = seq;
+    copy_member(gap->timestamp, sizeof(gap->timestamp), record, "timestamp");
+    copy_member(gap->reason, sizeof(gap->reason), record, "reason");
+    copy_member(gap->message, sizeof(gap->message), record, "message");
+}
+
 static bool blame_place(LogChecker *checker, int64_t due, int64_t found, Error *error) {
     checker->verdict->fault_from = due;
     if (found == 0)
@@ -109,6 +125,8 @@ bool checker_add(LogChecker *checker, Str line, int64_t *mark, Error *error) {
     compare_with_kept(checker);
     if (skip(&rest, ",\"event\":\"" RETENTION_EVENT "\","))
         note_retention(checker, line);
+    else if (skip(&rest, ",\"event\":\"" GAP_EVENT "\","))
+        note_gap(checker->verdict, seq, line);
     return true;
 }
 

@@ -10,12 +10,22 @@ typedef struct Trust {
     Str checkpoint; /* a note, or empty */
 } Trust;
 
+#define MAX_GAPS_LISTED 20
+
+/* A `gap` record: the log is as it was signed, but says itself that records are missing. */
+typedef struct Gap {
+    int64_t seq;
+    char timestamp[32], reason[32], message[256];
+} Gap;
+
 typedef struct Verdict {
     PublicKey key;
     Checkpoint latest;
     int64_t pruned;     /* the records are those after this one, up to latest.size */
     int64_t kept_size;  /* of the trusted checkpoint, or -1. Below `pruned`, it was not compared */
     int64_t fault_from; /* the first record that may be at fault, or 0 */
+    size_t gap_count;
+    Gap gaps[MAX_GAPS_LISTED]; /* the newest: gap N, from 0, is at N % MAX_GAPS_LISTED */
 } Verdict;
 
 typedef struct LogChecker {

@@ -11,6 +11,7 @@
 void seal_supply_key(Seal *seal, const uint8_t secret[ED25519_KEY_BYTES]) {
     seal_clear(seal);
     seal->signer = signer_new(secret);
+    seal->supplied = true;
 }
 
 void seal_clear(Seal *seal) {
@@ -27,11 +28,6 @@ static bool start_log(Seal *seal, Database *trail, Error *error) {
                            VALUES(SQL_TEXT(key.text)), error);
 }
 
-static bool refuse(Error *error) {
-    Error cause = *error;
-    return error_set(error, "%s. " SEAL_ADVICE, cause.text);
-}
-
 static bool load(Seal *seal, Database *trail, Error *error) {
     Head *head = &seal->head;
     int64_t last;
@@ -39,20 +35,32 @@ static bool load(Seal *seal, Database *trail, Error *error) {
         !database_number(trail, "SELECT max(size) FROM checkpoints", NULL, &seal->kept_size, error))
         return false;
     if (!head_load(head, trail, error))
-        return refuse(error);
+        return error_prefix(error, SEAL_BROKEN);
     if (last != head->tree.size) {
         error_set(error, "the log ends at record %lld, but its latest checkpoint at %lld",
                   (long long)last, (long long)head->tree.size);
-        return refuse(error);
+        return error_prefix(error, SEAL_BROKEN);
     }
+    if (!seal->supplied) /* a person may have put the right key back */
+        signer_free(steal(&seal->signer));
     if (!seal->signer && !(seal->signer = signer_load(!head->found, error)))
-        return head->found && refuse(error);
+        return head->found && error_prefix(error, SEAL_WRONG_KEY);
     if (!head->found)
         return start_log(seal, trail, error);
     if (key_equal(&head->key, signer_key(seal->signer)))
         return true;
     error_set(error, "the log is signed by another key, %s", key_format(&head->key).text);
-    return refuse(error);
+    return error_prefix(error, SEAL_WRONG_KEY);
+}
+
+bool seal_key_is_kept(const Seal *seal, Error *error) {
+    if (seal->supplied || !seal->head.found)
+        return true;
+    Signer *stored = signer_load(false, error);
+    bool kept = stored && key_equal(signer_key(stored), &seal->head.key);
+    signer_free(stored);
+    return kept || error_set(error, SEAL_WRONG_KEY " after a restart: " SIGNING_KEY_FILE
+                                                   " was deleted or replaced");
 }
 
 bool seal_begin(Seal *seal, Database *trail, Error *error) {

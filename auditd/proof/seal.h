@@ -3,13 +3,15 @@
 
 #include "auditd/proof/head.h"
 
-/* Ends the message when the stored log cannot be carried on. */
-#define SEAL_ADVICE "To start a new log, run `postern stop` and move audit.db* out of the store"
+/* One of these starts the message when the stored log cannot be carried on. */
+#define SEAL_WRONG_KEY "the audit log cannot be signed"
+#define SEAL_BROKEN "the audit log is not as it was signed"
 
 /* A zeroed one is ready, and uses the store's own key. */
 typedef struct Seal {
     Signer *signer;
-    Head head; /* with the open transaction; not `found` until it begins, or after a rollback */
+    bool supplied; /* the key is the config's, and not in the store */
+    Head head;     /* with the open transaction; not `found` until it begins, or after a rollback */
     int64_t kept_size; /* of the last checkpoint in `checkpoints` */
     uint64_t kept_at;
 } Seal;
@@ -20,6 +22,9 @@ void seal_clear(Seal *seal);
 
 /* Loads the head, or starts a log. Fails rather than sign on top of what it did not sign itself. */
 bool seal_begin(Seal *seal, Database *trail, Error *error);
+/* Fails if the store no longer holds the key that is in use, so that a restart would end the log.
+ */
+bool seal_key_is_kept(const Seal *seal, Error *error);
 /* The last step of a transaction. With `keep`, the checkpoint is kept whether or not one is due. */
 bool seal_sign(Seal *seal, Database *trail, bool keep, Error *error);
 

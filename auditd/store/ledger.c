@@ -1,19 +1,21 @@
 #include "auditd/store/ledger.h"
 
+#include "auditd/health.h"
 #include "auditd/store/recovery.h"
-#include "protocol/runtime/log.h"
 
 typedef enum EntryKind {
     ENTRY_RECORD,
     ENTRY_ATTACHMENT,
     ENTRY_WRITE,
     ENTRY_RECOVERY,
+    ENTRY_HANDOVER,
+    ENTRY_LOSS,
 } EntryKind;
 
 typedef struct Entry {
     STAILQ_ENTRY(Entry) place;
     EntryKind kind;
-    Author *author; /* NULL for a recovery */
+    Author *author; /* NULL for auditd's own */
     uint64_t serial;
     size_t size;
     union {
@@ -21,6 +23,8 @@ typedef struct Entry {
         Message_attachment attachment;
         Message_state_write write;
         Origins living;
+        Handover handover;
+        const char *loss;
     };
     char bytes[];
 } Entry;
@@ -88,7 +92,7 @@ static void dequeue(Ledger *ledger) {
     if (entry->author) {
         entry->author->queued--;
         entry->author->committed = MAX(entry->author->committed, entry->serial);
-    } else {
+    } else if (entry->kind == ENTRY_RECOVERY) {
         vec_clear(&entry->living);
     }
 }
@@ -132,7 +136,20 @@ void ledger_add_write(Ledger *ledger, Author *author, const Message_state_write 
 
 void ledger_add_recovery(Ledger *ledger, Origins living) {
     Entry *entry = entry_new(ENTRY_RECOVERY, TEXTS_AT(NULL), SLICES_AT(NULL));
+    vec_push(&living, GAP_MARK_ORIGIN);
     entry->living = living;
+    enqueue(ledger, entry, NULL, 0);
+}
+
+void ledger_add_handover(Ledger *ledger, Handover handover) {
+    Entry *entry = entry_new(ENTRY_HANDOVER, TEXTS_AT(NULL), SLICES_AT(NULL));
+    entry->handover = handover;
+    enqueue(ledger, entry, NULL, 0);
+}
+
+void ledger_add_loss(Ledger *ledger, const char *loss) {
+    Entry *entry = entry_new(ENTRY_LOSS, TEXTS_AT(&loss), SLICES_AT(NULL));
+    entry->loss = loss;
     enqueue(ledger, entry, NULL, 0);
 }
 
@@ -148,6 +165,10 @@ bool ledger_holds_back(const Ledger *ledger, const Author *author, const Message
 
 static bool apply(Ledger *ledger, const Entry *entry, Error *error) {
     Author *author = entry->author;
+    if (entry->kind == ENTRY_HANDOVER)
+        return gap_hand_over(&ledger->trail, entry->handover, error);
+    if (entry->kind == ENTRY_LOSS)
+        return gap_record_loss(&ledger->trail, entry->loss, error);
     if (!author)
         return recover_calls(&ledger->trail, ledger->state, &entry->living, error);
     uint64_t *applied = &author->applied[entry->kind == ENTRY_RECORD ? BOOK_TRAIL : BOOK_STATE];
@@ -216,10 +237,12 @@ static bool commit_part(Ledger *ledger, Error *error) {
 
 void ledger_prune(Ledger *ledger) {
     Error error;
-    bool done = retention_step(&ledger->retention, &ledger->trail, ledger->state, &error);
-    if (!done && !ledger->cannot_prune)
-        log_line("cannot prune the audit log: %s", error.text);
-    ledger->cannot_prune = !done;
+    if (retention_step(&ledger->retention, &ledger->trail, ledger->state, &error)) {
+        health_clear(CHECK_RETENTION);
+        return;
+    }
+    error_prefix(&error, "cannot prune the audit log");
+    health_report_failure(CHECK_RETENTION, &error);
 }
 
 /* A long queue goes in parts, so that it keeps to the size limit, and moves on as soon as a full

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "auditd/store/gap.h"
 #include "auditd/store/origins.h"
 #include "auditd/store/retention.h"
 #include "auditd/store/state.h"
@@ -29,7 +30,6 @@ typedef struct Ledger {
     Trail trail;
     Database *state;
     Retention retention;
-    bool cannot_prune; /* and the log has said why */
     STAILQ_HEAD(, Entry) queue;
     size_t queued_bytes;
     size_t queued_for_state; /* entries that can change what a read sees */
@@ -50,10 +50,13 @@ void ledger_add_attachment(Ledger *ledger, Author *author, const Message_attachm
 void ledger_add_write(Ledger *ledger, Author *author, const Message_state_write *write);
 /* See recover_calls(). Takes `living`. */
 void ledger_add_recovery(Ledger *ledger, Origins living);
+/* See gap.h. */
+void ledger_add_handover(Ledger *ledger, Handover handover);
+void ledger_add_loss(Ledger *ledger, const char *loss);
 
 /* Whether this author has a queued write that the read would see. */
 bool ledger_holds_back(const Ledger *ledger, const Author *author, const Message_state_read *read);
 /* Puts the whole queue on disk. After a failure, the part that is not there is still queued. */
 bool ledger_commit(Ledger *ledger, Error *error);
-/* One step of retention. A failure is logged, and stops no recording. */
+/* One step of retention. A failure is reported as its health, and stops no recording. */
 void ledger_prune(Ledger *ledger);

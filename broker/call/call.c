@@ -29,6 +29,7 @@ static Step dispatch(Call *call) {
 
 static Step (*const stages[])(Call *) = {
     find_tool,            /* in this run's view, and still enabled? */
+    record_possible,      /* or no person is asked, and no model */
     find_time_left,       /* timeouts.run */
     find_valid_arguments, /* by the frozen schema */
     permit_decide,        /* hard limits, rules, review, grants */

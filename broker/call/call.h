@@ -345,6 +345,7 @@ void result_add_text(Buf *out, Str text);
 
 /* ---- record.c ---- */
 
+Step record_possible(Call *call);
 Step record_begin(Call *call);
 void record_end(Call *call, Status status, const Json *result);
 /* For what comes back: it knows the secrets in this call's arguments too. */

@@ -1,6 +1,5 @@
 /* What a call leaves in the audit log. */
 #include "broker/call/call.h"
-#include "protocol/runtime/log.h"
 
 #include <inttypes.h>
 
@@ -142,9 +141,19 @@ static bool write_record(const Call *call, const char *event, const Buf *fields,
 
 static Step refuse_unrecorded(Call *call, const char *problem) {
     return call_fail(call, STATUS_FAILED,
-                     "Postern cannot write its audit log (%s), and sends nothing that may write "
-                     "unrecorded. Tell the user; read-only tools still work.",
+                     "Postern cannot write its audit log, and makes no call unrecorded. Tell the "
+                     "user: %s.",
                      problem);
+}
+
+/* A restart of auditd is waited for. What auditd has found wrong will not pass so soon. */
+Step record_possible(Call *call) {
+    const Health *trouble = store_trouble(broker.store);
+    if (!trouble || call->explain)
+        return STEP_GO;
+    if (trouble->state == HEALTH_SLOW && !call_waited(call, BEGIN_WAIT_MS))
+        return STEP_WAIT;
+    return refuse_unrecorded(call, health_words(trouble).text);
 }
 
 static void on_begin_synced(void *context, const char *problem) {
@@ -158,8 +167,10 @@ static void on_begin_synced(void *context, const char *problem) {
 }
 
 Step record_begin(Call *call) {
-    if (!call->may_write || call->recorded)
+    if (call->recorded)
         return STEP_GO;
+    if (!call->may_write)
+        return record_possible(call);
     if (!call->begun) {
         SCOPED(Buf) fields = {0};
         call->begun = true;
@@ -174,8 +185,9 @@ Step record_begin(Call *call) {
         call->store_wait = store_sync(broker.store, on_begin_synced, call);
     uint64_t patience =
         call->timeouts.call ? MIN(call->timeouts.call, BEGIN_WAIT_MS) : BEGIN_WAIT_MS;
-    return call_waited(call, patience) ? refuse_unrecorded(call, "auditd does not answer")
-                                       : STEP_WAIT;
+    return call_waited(call, patience)
+               ? refuse_unrecorded(call, health_words(&health_unanswered).text)
+               : STEP_WAIT;
 }
 
 static void add_summary(Call *call, Buf *out, const Json *result) {
@@ -227,5 +239,5 @@ void record_end(Call *call, Status status, const Json *result) {
     buf_putc(&fields, '}');
     if (!write_record(call, "call", &fields, buf_str(&receipt)) &&
         !write_record(call, "call", &fields, (Str){0}))
-        log_line("the record of call %s was too large to keep", call->call_id.text);
+        broker_record_gap("call", call->session->run->id);
 }

@@ -96,7 +96,9 @@ bool control_flush(const char *state_dir, Error *error) {
     if (!link)
         return errno == ENOENT || errno == ECONNREFUSED;
     link_send_message(link, &(Message){.type = MESSAGE_flush_all});
-    const Message *answer = link_wait(link, FLUSH_WAIT_MS, error);
+    const Message *answer;
+    while ((answer = link_wait(link, FLUSH_WAIT_MS, error)) && answer->type == MESSAGE_notice)
+        continue;
     if (!answer)
         return errno == ECONNRESET; /* one that exits has flushed */
     if (answer->type != MESSAGE_done)

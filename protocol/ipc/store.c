@@ -29,8 +29,13 @@ struct StoreWait {
 struct Store {
     Role self;
     Link *link;
-    char *trouble;
     Timer *batch, *delivery;
+    Health health; /* as it was last given, if `heard` */
+    bool heard;
+    uint64_t waiting_since_ms; /* for the next confirmation */
+    void (*changed)(void);
+    StoreProgress *progress;
+    void *progress_context;
 
     /* Writes are numbered from 1. `frames` and `sizes` hold those after `dropped`. */
     Buf frames;
@@ -150,11 +155,37 @@ static void drop_confirmed(Store *store) {
         buf_clear(&store->frames);
 }
 
+static void announce(const Store *store) {
+    if (store->changed)
+        store->changed();
+}
+
+/* Asks auditd not to wait for its batch to fill. */
+static void drain_more(Store *store) {
+    store_send(store);
+    if (store->confirmed < store->last)
+        link_send(store->link, store_sync);
+}
+
+bool store_take_health(Store *store, const Message_store_health *message) {
+    if (!health_read(&store->health, message))
+        return false;
+    store->heard = true;
+    if (!store->health.recording)
+        fail_syncs(store, health_words(&store->health).text);
+    announce(store);
+    return true;
+}
+
 static bool on_stored(Store *store, uint64_t serial) {
     if (serial > store->sent)
         return false;
     bool window_was_shut = store->sent_bytes - store->confirmed_bytes >= WINDOW_BYTES;
-    free(steal(&store->trouble));
+    bool advances = serial > store->confirmed;
+    if (advances && store_trouble(store))
+        announce(store);
+    if (advances)
+        store->waiting_since_ms = clock_ms();
     while (store->confirmed < serial)
         store->confirmed_bytes += store->sizes.at[store->confirmed++ - store->dropped];
     drop_confirmed(store);
@@ -165,6 +196,10 @@ static bool on_stored(Store *store, uint64_t serial) {
     }
     if (window_was_shut)
         store_send(store);
+    if (advances && store->progress) {
+        drain_more(store);
+        store->progress(store->progress_context, store->confirmed == store->last);
+    }
     return true;
 }
 
@@ -180,11 +215,8 @@ static bool on_message(void *context, Message *message) {
     switch (message->type) {
     case MESSAGE_stored:
         return on_stored(store, message->stored.serial);
-    case MESSAGE_store_trouble:
-        free(store->trouble);
-        store->trouble = xstrdup(message->store_trouble.problem);
-        fail_syncs(store, store->trouble);
-        return true;
+    case MESSAGE_store_health:
+        return store_take_health(store, &message->store_health);
     case MESSAGE_state_entry: {
         const Message_state_entry *entry = &message->state_entry;
         wait = read_answered(store, entry->serial);
@@ -208,7 +240,7 @@ static bool on_message(void *context, Message *message) {
 
 static void store_detach(Store *store) {
     link_free(steal(&store->link));
-    free(steal(&store->trouble));
+    store->heard &= !store->health.recording; /* bad news holds until an auditd has better */
     store->sent = store->confirmed;
     store->sent_bytes = store->confirmed_bytes;
     TAILQ_EACH_SAFE (wait, &store->syncs, place)
@@ -271,7 +303,8 @@ static bool store_queue(Store *store, const Message *message) {
         return false;
     }
     vec_push(&store->sizes, store->frames.len - before);
-    store->last++;
+    if (store->last++ == store->confirmed)
+        store->waiting_since_ms = clock_ms();
     if (store->frames.len - store->sent_bytes >= BATCH_BYTES)
         store_send(store);
     else if (before == store->sent_bytes)
@@ -314,8 +347,8 @@ static StoreWait *await_disk(Store *store, const Message *request, StoreSynced *
     wait->context = context;
     if (store->confirmed == store->last)
         wait_finish(store, wait, NULL);
-    else if (store->trouble)
-        wait_finish(store, wait, store->trouble);
+    else if (store->heard && !store->health.recording)
+        wait_finish(store, wait, health_words(&store->health).text);
     else
         wait_begin(store, wait, &store->syncs, request);
     return wait;
@@ -345,6 +378,25 @@ void store_cancel(StoreWait **wait) {
     /* One that is on no list is in its own callback, and is freed after that. */
     if (cancelled && cancelled->list)
         wait_free(cancelled);
+}
+
+void store_drain(Store *store, StoreProgress *progress, void *context) {
+    store->progress = progress;
+    store->progress_context = context;
+    drain_more(store);
+    progress(context, store->confirmed == store->last);
+}
+
+const Health *store_trouble(const Store *store) {
+    if (store->heard && !store->health.recording)
+        return &store->health;
+    bool slow =
+        store->confirmed < store->last && clock_ms() - store->waiting_since_ms >= STORE_SLOW_MS;
+    return !store->heard || slow ? &health_unanswered : NULL;
+}
+
+void store_watch(Store *store, void (*changed)(void)) {
+    store->changed = changed;
 }
 
 bool store_full(const Store *store) {

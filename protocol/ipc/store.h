@@ -7,10 +7,11 @@
  */
 #pragma once
 
-#include "protocol/ipc/message.h"
+#include "protocol/ipc/health.h"
 
 #define STORE_MOST_QUEUED (64 * MIB)
 #define STORE_MOST_ATTACHMENT (32 * MIB)
+#define STORE_SLOW_MS 10000
 
 /* State is keyed by user, workspace, space and key. auditd decides who may write each space. */
 typedef enum Space {
@@ -54,8 +55,8 @@ bool store_attachment(Store *store, Message_attachment attachment);
 /* A `keep_ms` of 0 is for ever. Any other is cut to 35 days. */
 bool store_write(Store *store, Message_state_write write);
 
-/* Calls back once all that was queued is on disk, or as soon as auditd reports trouble or its link
- * closes. With no link it waits for the next one, so the caller needs a timer. */
+/* Calls back once all that was queued is on disk, or as soon as auditd is not recording or its
+ * link closes. With no link it waits for the next one, so the caller needs a timer. */
 StoreWait *store_sync(Store *store, StoreSynced *done, void *context);
 /* The same, but asks for no commit: what is queued leaves now, and rides on auditd's next one. */
 StoreWait *store_await(Store *store, StoreSynced *done, void *context);
@@ -65,6 +66,19 @@ StoreWait *store_read(Store *store, Space space, const char *key, bool prefix, S
                       void *context);
 /* Forgets the callback, and sets *wait to NULL. Accepts a NULL *wait. */
 void store_cancel(StoreWait **wait);
+
+/* For a process's last act. It outwaits every trouble and restart of auditd. `progress` runs at
+ * once, whenever more is confirmed, and with `drained` if that was all. */
+typedef void StoreProgress(void *context, bool drained);
+void store_drain(Store *store, StoreProgress *progress, void *context);
+
+/* NULL if a record made now can be expected to reach the disk. HEALTH_SLOW is this process's own
+ * finding: auditd has not spoken on this link yet, or has confirmed nothing for STORE_SLOW_MS. */
+const Health *store_trouble(const Store *store);
+/* For the supervisor's word on an auditd that cannot start. False if it is malformed. */
+bool store_take_health(Store *store, const Message_store_health *message);
+/* `changed` runs from the loop when store_trouble() may have a new answer from auditd. */
+void store_watch(Store *store, void (*changed)(void));
 
 /* Past STORE_MOST_QUEUED. Nothing is dropped: the owner must start no new work. */
 bool store_full(const Store *store);

@@ -1,5 +1,6 @@
-/* `postern doctor`: what this kernel offers, and whether the installation is whole. */
+/* `postern doctor`: what this kernel offers, and whether the installation and the log are whole. */
 #include "protocol/runtime/file.h"
+#include "supervisor/cli/log_health.h"
 #include "supervisor/cli/output.h"
 #include "supervisor/cli/verbs.h"
 #include "supervisor/sandbox/probe.h"
@@ -28,7 +29,8 @@ static char *apparmor_command(void) {
                    path);
 }
 
-static void print_doctor_json(const Probe *probe, const char *kernel, List missing) {
+static void print_doctor_json(const Probe *probe, const char *kernel, List missing,
+                              const Health *health) {
     SCOPED(Buf) out = {0};
     buf_putc(&out, '{');
     json_add_text(&out, "version", POSTERN_VERSION);
@@ -42,6 +44,8 @@ static void print_doctor_json(const Probe *probe, const char *kernel, List missi
     json_add_bool(&out, "seccomp", probe->seccomp);
     json_add_text(&out, "protection", protection_level_name(probe->level));
     json_add_list(&out, "missing_executables", missing);
+    if (health)
+        log_health_add_json(&out, health);
     json_put_key(&out, "losses");
     buf_putc(&out, '[');
     for (size_t i = 0; i < probe->loss_count; i++) {
@@ -55,7 +59,8 @@ static void print_doctor_json(const Probe *probe, const char *kernel, List missi
     print_json(buf_str(&out));
 }
 
-static void show_doctor(const Probe *probe, const char *kernel, List missing) {
+static void show_doctor(const Probe *probe, const char *kernel, List missing, const Health *health,
+                        const Error *unknown) {
     say("Postern     " POSTERN_VERSION);
     say("Kernel      Linux %s", kernel);
     if (probe->namespaces)
@@ -69,6 +74,10 @@ static void show_doctor(const Probe *probe, const char *kernel, List missing) {
     say("Seccomp     %s", probe->seccomp ? "yes" : "no");
     say("Protection  %s%s", protection_level_name(probe->level),
         probe->level == PROTECTION_NONE ? ": only what has \"sandbox\": false will start" : "");
+    if (health)
+        log_health_say(health);
+    else
+        say("Audit log   not checked: %s", unknown->text);
     if (probe->loss_count > 0 || list_count(missing) > 0)
         say_nothing();
     for (size_t i = 0; i < probe->loss_count; i++) {
@@ -93,7 +102,14 @@ int doctor_main(const Options *options) {
     uname(&system);
     probe_run(&probe, geteuid(), getegid());
     find_missing(&missing);
-    (options->json ? print_doctor_json : show_doctor)(&probe, system.release,
-                                                      strings_list(&missing));
-    return probe.level == PROTECTION_NONE || missing.count > 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+    Health found;
+    Error unknown;
+    const Health *health = log_health_find(options, &found, &unknown) ? &found : NULL;
+    if (options->json)
+        print_doctor_json(&probe, system.release, strings_list(&missing), health);
+    else
+        show_doctor(&probe, system.release, strings_list(&missing), health, &unknown);
+    bool bad = probe.level == PROTECTION_NONE || missing.count > 0 ||
+               (health && log_health_is_bad(health));
+    return bad ? EXIT_FAILURE : EXIT_SUCCESS;
 }

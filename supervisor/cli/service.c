@@ -10,19 +10,33 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* Returns once it has gone. */
-static bool stop_with(Link *link, MessageType request, Error *error) {
+/* One that exits takes its socket away first. */
+static bool was_killed(const Options *options) {
+    bool absent;
+    AUTO(Link) *link = connect_running(options, &absent, &(Error){0});
+    return absent && errno == ECONNREFUSED;
+}
+
+/* Returns once it has gone. Fails if it refuses, or if the stop has lost records. */
+static bool stop_with(const Options *options, Link *link, MessageType request, Error *error) {
     struct ucred peer = {0};
     getsockopt(link_fd(link), SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof(peer)});
     AUTO_CLOSE int process = (int)syscall(SYS_pidfd_open, peer.pid, 0);
     link_send_message(link, &(Message){.type = request});
+    bool answered = false;
     while (answer_next(link, ANSWER_WAIT_MS, error))
-        continue;
+        answered = true;
+    if (errno == ECANCELED)
+        return false;
     /* Its socket closes a moment before its lock is free. Across pid namespaces, or on an old
      * kernel, the socket has to do. */
-    return (errno == ECONNRESET &&
-            (process < 0 || poll(&(struct pollfd){process, POLLIN, 0}, 1, ANSWER_WAIT_MS) == 1)) ||
-           error_prefix(error, "the supervisor (pid %d) has not stopped", peer.pid);
+    if (errno != ECONNRESET ||
+        (process >= 0 && poll(&(struct pollfd){process, POLLIN, 0}, 1, ANSWER_WAIT_MS) != 1))
+        return error_prefix(error, "the supervisor (pid %d) has not stopped", peer.pid);
+    return answered || !was_killed(options) ||
+           error_set(error,
+                     "the supervisor was killed while it stopped, so its last records may be "
+                     "lost. `postern audit verify` shows any gap");
 }
 
 int serve_main(const Options *options) {
@@ -31,7 +45,7 @@ int serve_main(const Options *options) {
     /* An earlier command may have left an idle one. If it stays, the new one says so. */
     Link *link = connect_running(options, &absent, &error);
     if (link)
-        stop_with(link, MESSAGE_stop_idle, &error);
+        stop_with(options, link, MESSAGE_stop_idle, &error);
     link_free(link);
     supervisor_exec(options, options->system ? "system" : "serve", &error);
     return fail(&error);
@@ -43,8 +57,8 @@ int stop_main(const Options *options) {
     AUTO(Link) *link = connect_running(options, &absent, &error);
     if (absent)
         say("No supervisor is running.");
-    return absent || (link && stop_with(link, MESSAGE_stop_all, &error)) ? EXIT_SUCCESS
-                                                                         : fail(&error);
+    return absent || (link && stop_with(options, link, MESSAGE_stop_all, &error)) ? EXIT_SUCCESS
+                                                                                  : fail(&error);
 }
 
 /* Nothing needs reloading, but the person still wants to hear of a mistake. */

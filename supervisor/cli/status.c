@@ -1,6 +1,7 @@
 /* `postern status`: the supervisor's answers become one JSON document, which is then shown. */
 #include "protocol/runtime/log.h"
 #include "supervisor/cli/connection.h"
+#include "supervisor/cli/log_health.h"
 #include "supervisor/cli/output.h"
 #include "supervisor/cli/verbs.h"
 #include "supervisor/sandbox/probe.h"
@@ -13,6 +14,7 @@ typedef struct Status {
     char *config;
     bool on_demand;
     Strings losses;
+    Health health;
     Buf processes, workspaces, servers, runs, listeners;
     Buf collectors; /* as auditd gave it */
 } Status;
@@ -86,6 +88,8 @@ static bool status_gather(Status *status, Link *link, Error *error) {
             add_workspace(status, &message->status_workspace);
         else if (message->type == MESSAGE_status_listener)
             add_listener(status, &message->status_listener);
+        else if (message->type == MESSAGE_store_health)
+            health_read(&status->health, &message->store_health);
         else if (message->type == MESSAGE_status_collectors)
             buf_put(&status->collectors, message->status_collectors.json);
     }
@@ -116,6 +120,7 @@ static void put_status(Buf *out, Status *status, const char *state_dir) {
         json_add_text(out, "config", status->config);
         json_add_bool(out, "on_demand", status->on_demand);
         put_protection(out, status);
+        log_health_add_json(out, &status->health);
     }
     buf_printf(out, ",\"listeners\":[%s]", buf_text(&status->listeners));
     SCOPED(JsonDoc) doc = {0};
@@ -206,6 +211,7 @@ static void show_status(const Json *document, const Status *status) {
     say("State       %s", member_text(&texts, document, "state_dir"));
     say("Protection  %s%s", member_text(&texts, json_get(document, "protection"), "level"),
         status->losses.count ? "; `postern doctor` says how to get more" : "");
+    log_health_say(&status->health);
     show_items(json_get(document, "processes"), LIST("PROCESS", "PID", "WORKSPACE"),
                LIST("role", "pid", "workspace"));
     show_items(json_get(document, "listeners"), LIST("LISTENER", "WORKSPACE"),

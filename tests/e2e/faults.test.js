@@ -7,7 +7,7 @@ import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { LEGACY, MODERN, assert, assertOk, assertStatus } from './harness/index.js';
 import { descendants, scenario, until } from './harness/index.js';
-import { birth } from './harness/processes.js';
+import { birth, procStatus } from './harness/processes.js';
 import { seeded } from './harness/random.js';
 import { Remote } from './harness/remote.js';
 
@@ -198,6 +198,43 @@ scenario(
   },
 );
 
+scenario(
+  `a stop keeps every record while auditd is stalled and killed (seed ${SEED})`,
+  async (site, context) => {
+    const servers = await setUp(site, context);
+    const { below } = seeded(SEED + 2);
+    let answered = 0;
+    for (let round = 0; round < Math.max(4, KILLS / 10); round++) {
+      const agent = await site.agent();
+      assertOk(await agent.call('local__write', { n: round }));
+      const [supervisor] = await site.pids('supervisor');
+      const auditd = () => descendants(supervisor).find((pid) => procStatus(pid).Name === 'postern-auditd');
+      const stalled = auditd();
+      process.kill(stalled, 'SIGSTOP');
+      const reads = Array.from({ length: 50 + below(200) }, () => agent.call('local__read'));
+      (await Promise.all(reads)).forEach((result) => assertOk(result));
+      answered += reads.length + 1;
+
+      let stopped = false;
+      const stop = site.run(['stop']).finally(() => (stopped = true));
+      await sleep(100 + below(300));
+      assert.ok(!stopped, 'the stop did not wait');
+      process.kill(stalled, round % 2 ? 'SIGCONT' : 'SIGKILL');
+      for (let kills = below(3); kills > 0; kills--) {
+        await sleep(below(60));
+        const next = auditd();
+        if (next) killIfAlive(next);
+      }
+      const { code, output } = await stop;
+      assert.equal(code, 0, output);
+    }
+    assert.equal((await site.audit('call')).length, answered);
+    assert.deepEqual(await site.audit('gap'), []);
+    await assertWholeLog(site, servers);
+  },
+  { timeout: 90_000 + KILLS * 500 },
+);
+
 // Mounts a small disk on the state folder, for Postern alone. Returns a path to it.
 async function mountSmallDisk(site, context) {
   const rootless = process.getuid() !== 0;
@@ -223,10 +260,29 @@ scenario('on a full disk nothing is sent unrecorded, and nothing is lost', async
   assert.throws(() => fs.writeFileSync(filler, Buffer.alloc(8 * MIB)), { code: 'ENOSPC' });
   const refusal = await until('a write is refused', () => write().then((r) => r.isError && r));
   assertStatus(refusal, 'failed', false, /cannot write its audit log/);
-  assertOk(await agent.call('local__read'));
+  assertStatus(await agent.call('local__read'), 'failed', false, /Free some space/);
+  assert.equal((await site.status()).audit.state, 'full');
 
   fs.rmSync(filler);
   await until('writes work again', async () => !(await write()).isError);
   assert.equal((await site.audit('call')).length, n + 1);
   await assertWholeLog(site, servers);
+});
+
+scenario('a stop on a disk that stays full fails, and the log shows the gap', async (site, context) => {
+  const disk = await mountSmallDisk(site, context);
+  await setUp(site, context);
+  const agent = await site.agent();
+  assertOk(await agent.call('local__write'));
+  const filler = path.join(disk, 'filler');
+  assert.throws(() => fs.writeFileSync(filler, Buffer.alloc(8 * MIB)), { code: 'ENOSPC' });
+  await until('reads are refused', async () => (await agent.call('local__read', { pad: 'x'.repeat(8000) })).isError);
+
+  const stop = await site.run(['stop']);
+  assert.equal(stop.code, 1);
+  assert.match(stop.stderr, /waiting for the last records.*Free some space[^]*has a gap/);
+  const doctor = await site.run(['doctor', '--json']);
+  assert.deepEqual([doctor.code, JSON.parse(doctor.stdout).audit.state], [1, 'full']);
+  fs.rmSync(filler);
+  assert.match(await site.ok(['audit', 'verify']), /Gap before record \d+.*gave up at a stop/);
 });

@@ -8,7 +8,8 @@ import { count, dayAndClock, plural, when } from './format.js';
 /** @import { IconName } from './dom.js' */
 /** @import { View } from './route.js' */
 /**
- * @typedef {{ok: true, key: string, origin: string, size: number, root: string, pruned: number}
+ * @typedef {{ok: true, key: string, origin: string, size: number, root: string, pruned: number,
+ *   gap_count: number, gaps: {seq: number, message: string}[]}
  *   | {ok: false, problem: string, seq?: number}} Verdict
  */
 
@@ -45,10 +46,12 @@ function showVerdict(verdict) {
     show('bad', 'alert', ['Log not verified', where], ['The log does not verify', verdict.problem]);
     return;
   }
-  const { size, pruned, key, origin, root } = verdict;
+  const { size, pruned, key, origin, root, gap_count, gaps } = verdict;
   const records = plural(size - pruned, 'record');
   const meaning = `At ${time}, all ${records} matched their signed checkpoints. None was changed, removed, added or moved.`;
-  show('good', 'shield', ['Log verified', `at ${time}`], ['The log is whole', meaning]);
+  const missing = plural(gap_count, 'gap');
+  if (gap_count > 0) show('warn', 'alert', ['Log verified', `with ${missing}`], [`The log has ${missing}`, meaning]);
+  else show('good', 'shield', ['Log verified', `at ${time}`], ['The log is whole', meaning]);
   report.append(
     facts([
       ['Records', `${count(pruned + 1)} to ${count(size)}`],
@@ -56,6 +59,7 @@ function showVerdict(verdict) {
         'Pruned',
         pruned > 0 && `Retention removed the first ${plural(pruned, 'record')}, and recorded that.`,
       ],
+      ['Gaps', gap_count > 0 && gaps.map(({ seq, message }) => `Before record ${count(seq)}: ${message}.`).join(' ')],
       ['Log', code(origin)],
       ['Public key', code(key)],
       ['Root hash', code(root)],

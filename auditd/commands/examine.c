@@ -1,0 +1,92 @@
+#include "auditd/commands/examine.h"
+
+#include "auditd/commands/reader.h"
+#include "auditd/confinement.h"
+#include "auditd/health.h"
+#include "auditd/store/state.h"
+#include "auditd/store/trail.h"
+#include "protocol/ipc/link.h"
+#include "protocol/ipc/places.h"
+
+#include <errno.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+/* With less, not even a start is recorded. */
+#define MIN_FREE_BYTES (256 * KIB)
+
+static bool check_room(const char *folder, Error *error) {
+    struct statvfs disk;
+    if (statvfs(folder, &disk) < 0 || disk.f_blocks == 0 ||
+        disk.f_bavail * disk.f_frsize >= MIN_FREE_BYTES)
+        return true;
+    errno = ENOSPC;
+    return error_errno(error, "%s", folder);
+}
+
+static bool check_pages(Database *database, const Schema *schema, Error *error) {
+    if (!database)
+        return true;
+    SCOPED(Rows) row = database_query(database, "PRAGMA quick_check(1)", NULL, error);
+    return rows_next(&row) &&
+           (streq(rows_text(&row, 0), "ok") ||
+            error_set(error, "%s: %s", schema->file, sqlite3_errstr(SQLITE_CORRUPT)));
+}
+
+/* As the next auditd would. A log that has not begun would be begun by that, and takes any key. */
+static bool check_seal(Database *trail, const AuditSettings *audit, Error *error) {
+    int64_t begun = 0;
+    Seal seal = {0};
+    if (trail && !database_number(trail, "SELECT count(*) FROM head", NULL, &begun, error))
+        return false;
+    if (audit->has_key)
+        seal_supply_key(&seal, audit->key);
+    bool fits = !begun || seal_begin(&seal, trail, error);
+    seal_clear(&seal);
+    return fits;
+}
+
+/* `audit` is NULL to leave the key alone. */
+static void examine_files(const AuditSettings *audit, bool as_writer) {
+    AUTO(Database) *trail = NULL;
+    AUTO(Database) *state = NULL;
+    Error error;
+    if (as_writer && access(STORE_LOG, W_OK) < 0 && errno != ENOENT) {
+        error_errno(&error, "cannot write " STORE_LOG);
+        health_report_failure(CHECK_COMMIT, &error);
+    } else if (!database_open_to_read(&trail_schema, &trail, &error) ||
+               (as_writer && !state_open_to_read(trail, &state, &error)) ||
+               (as_writer && audit && !check_seal(trail, audit, &error))) {
+        health_report_failure(CHECK_COMMIT, &error);
+    } else if (!check_pages(trail, &trail_schema, &error) ||
+               !check_pages(state, &state_schema, &error)) {
+        health_report_failure(CHECK_RETENTION, &error);
+    }
+}
+
+int examine_main(bool with_key) {
+    Error error;
+    AuditSettings audit = {0};
+    struct stat status;
+    AUTO_FREE char *state_dir = state_dir_choose(NULL, &error);
+    if (!state_dir)
+        return EXIT_FAILURE;
+    AUTO_FREE char *folder = path_join(state_dir, STATE_STORE);
+    AUTO(Link) *link = link_new(STDOUT_FILENO, ROLE_AUDITD, ROLE_CLI, NULL);
+    if (!check_room(state_dir, &error)) {
+        health_report_failure(CHECK_COMMIT, &error);
+    } else if (stat(folder, &status) == 0) {
+        /* The service user wrote these files, so root reads them with no more rights than that. */
+        ChildStart start = {geteuid() == 0 ? status.st_uid : geteuid(), status.st_gid, folder};
+        reader_find_key(&audit, &(Options){0});
+        if (!auditd_confine(&start, &error))
+            return EXIT_FAILURE;
+        examine_files(with_key ? &audit : NULL, start.uid == status.st_uid);
+    } else if (errno != ENOENT) {
+        return EXIT_FAILURE;
+    }
+    Health health = health_current();
+    Message message = health_message(&health);
+    return link_send_message(link, &message) ? EXIT_SUCCESS : EXIT_FAILURE;
+}

@@ -1,0 +1,82 @@
+#include "auditd/store/files.h"
+
+#include "protocol/ipc/places.h"
+#include "protocol/runtime/log.h"
+
+#include <errno.h>
+
+/* A database comes before its side files, so that its loss is the one that is named. */
+static const struct {
+    const char *name;
+    Book book;
+    bool is_side_file;
+    bool has_one_writer; /* a change that this process did not make is damage */
+} watched[STORE_FILES] = {
+    {STORE_LOG, BOOK_TRAIL, .has_one_writer = true},
+    {STORE_LOG "-wal", BOOK_TRAIL, .is_side_file = true, .has_one_writer = true},
+    {"state.db", BOOK_STATE},
+    {"state.db-wal", BOOK_STATE, .is_side_file = true},
+    {STORE_LOG "-shm", BOOK_TRAIL, .is_side_file = true},
+    {"state.db-shm", BOOK_STATE, .is_side_file = true},
+};
+
+static int64_t count_changes(Ledger *ledger) {
+    int64_t changes;
+    database_number(ledger->trail.database, "SELECT total_changes()", NULL, &changes, &(Error){0});
+    return changes;
+}
+
+void files_note(StoreFiles *files, Ledger *ledger) {
+    *files = (StoreFiles){.changes = count_changes(ledger)};
+    for (size_t i = 0; i < STORE_FILES; i++)
+        stat(watched[i].name, &files->seen[i]);
+}
+
+void files_checkpoint(StoreFiles *files, Ledger *ledger) {
+    database_script(ledger->trail.database, "PRAGMA wal_checkpoint", &(Error){0});
+    files->changes = -1;
+}
+
+/* Through the open descriptors, so a deleted journal is saved, and a moved database is left whole.
+ */
+static bool empty_journal(Database *database) {
+    int64_t busy;
+    return database_number(database, "PRAGMA wal_checkpoint(TRUNCATE)", NULL, &busy, &(Error){0}) &&
+           !busy;
+}
+
+static void salvage(Ledger *ledger, size_t lost, Error *loss) {
+    const bool saved[BOOKS] = {[BOOK_STATE] = empty_journal(ledger->state),
+                               [BOOK_TRAIL] = empty_journal(ledger->trail.database)};
+    const char *name = watched[lost].name;
+    log_line("%s was deleted, moved or replaced", name);
+    *loss = (Error){0};
+    if (!watched[lost].is_side_file || !saved[watched[lost].book])
+        error_set(loss, "%s was deleted, moved or replaced while Postern ran, with the %s in it",
+                  name,
+                  watched[lost].book == BOOK_TRAIL ? "records" : "attachments and saved state");
+}
+
+static bool is_unchanged(const struct stat *before, const struct stat *now) {
+    return before->st_size == now->st_size && before->st_mtim.tv_sec == now->st_mtim.tv_sec &&
+           before->st_mtim.tv_nsec == now->st_mtim.tv_nsec;
+}
+
+bool files_are_in_place(StoreFiles *files, Ledger *ledger, Error *loss) {
+    int64_t changes = count_changes(ledger);
+    for (size_t i = 0; i < STORE_FILES; i++) {
+        struct stat now = {0}, *seen = &files->seen[i];
+        if (!seen->st_ino || (stat(watched[i].name, &now) < 0 && errno != ENOENT))
+            continue;
+        if (now.st_ino != seen->st_ino) {
+            salvage(ledger, i, loss);
+            return false;
+        }
+        if (watched[i].has_one_writer && changes == files->changes && !is_unchanged(seen, &now))
+            return error_set(loss, "%s was overwritten or changed by another program",
+                             watched[i].name);
+        *seen = now;
+    }
+    files->changes = changes;
+    return true;
+}

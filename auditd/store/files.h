@@ -1,0 +1,25 @@
+/*
+ * Whether the files that SQLite has open are still the store's. It writes on happily into one that
+ * was deleted, moved or overwritten, where no reader will find the records.
+ */
+#pragma once
+
+#include "auditd/store/ledger.h"
+
+#include <sys/stat.h>
+
+#define STORE_FILES 6
+
+typedef struct StoreFiles {
+    struct stat seen[STORE_FILES]; /* zeroed for one that was not there */
+    int64_t changes;               /* that this process had made to the log by then */
+} StoreFiles;
+
+/* Call once the ledger is open. */
+void files_note(StoreFiles *files, Ledger *ledger);
+/* Call before and after each write: another program's change shows only if this one made none.
+ * If not, the ledger must be neither used nor closed: the store is to be opened anew. What the
+ * journals held is saved first, where that can be done. `loss` is "" if that was everything. */
+bool files_are_in_place(StoreFiles *files, Ledger *ledger, Error *loss);
+/* Copies the log's journal into audit.db, as far as readers allow. */
+void files_checkpoint(StoreFiles *files, Ledger *ledger);

@@ -1,0 +1,43 @@
+#include "auditd/store/gap.h"
+
+#include "auditd/store/origins.h"
+#include "protocol/ipc/health.h"
+#include "protocol/json/splice.h"
+
+static bool record_gap(Trail *trail, const char *reason, const char *message, Error *error) {
+    SCOPED(Buf) fields = {0};
+    buf_putc(&fields, '{');
+    json_add_text(&fields, "reason", reason);
+    json_add_text(&fields, "message", message);
+    return trail_append_own(trail, GAP_EVENT, &fields, error);
+}
+
+bool gap_record_loss(Trail *trail, const char *loss, Error *error) {
+    return record_gap(trail, "store_lost", loss, error);
+}
+
+bool gap_hand_over(Trail *trail, Handover handover, Error *error) {
+    Database *database = trail->database;
+    uint64_t marked;
+    if ((handover.to && !seal_begin(&trail->seal, database, error)) ||
+        !origin_load(database, GAP_MARK_ORIGIN, &marked, error))
+        return false;
+    if (marked && marked != handover.from &&
+        !record_gap(trail, "unfinished",
+                    "Postern was killed, or gave up at a stop, before its last records were stored",
+                    error))
+        return false;
+    if (marked == handover.to)
+        return true;
+    return handover.to ? origin_save(database, GAP_MARK_ORIGIN, handover.to, error)
+                       : database_change(database, "DELETE FROM origins WHERE origin = ?",
+                                         VALUES(SQL_INT(GAP_MARK_ORIGIN)), error);
+}
+
+void gap_mark(Trail *trail, uint64_t supervisor) {
+    Error ignored;
+    if (!database_change(trail->database, "INSERT OR IGNORE INTO origins VALUES (?, ?)",
+                         VALUES(SQL_INT(GAP_MARK_ORIGIN), SQL_INT(supervisor)), &ignored) ||
+        !database_commit(trail->database, &ignored))
+        database_rollback(trail->database);
+}
