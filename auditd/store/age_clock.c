@@ -14,7 +14,8 @@ int64_t age_clock_latest(const AgeClock *clock) {
     return clock->now + MAX(clock->lead, 0);
 }
 
-int64_t age_clock_wait(const AgeClock *clock) {
+/* The running time until the pending lead counts. */
+static int64_t wait_left(const AgeClock *clock) {
     if (clock->pending < 0)
         return MIN(-clock->pending / LEAD_PER_WAIT, DAY_MS) - clock->held;
     return MAX(clock->pending / LEAD_PER_WAIT, clock->stepped ? STEP_WAIT_MS : 0) - clock->held;
@@ -28,7 +29,8 @@ static void settle(AgeClock *clock, int64_t part) {
     clock->lead -= part;
     clock->pending = clock->lead;
     clock->held = 0;
-    clock->stepped &= clock->lead != 0;
+    clock->stepped = clock->stepped_since;
+    clock->stepped_since = false;
 }
 
 void age_clock_advance(AgeClock *clock, ClockReading reading) {
@@ -40,20 +42,22 @@ void age_clock_advance(AgeClock *clock, ClockReading reading) {
     int64_t lead = clock->lead = reading.wall + clock->offset - clock->now;
     if (lead > -SLACK_MS && lead < SLACK_MS) {
         clock->pending = clock->held = 0;
-        clock->stepped = false;
+        clock->stepped = clock->stepped_since = false;
         if (lead > 0)
             settle(clock, lead);
         return;
     }
-    bool steps = !reading.is_start && llabs(lead) - llabs(before) > reading.slept + STEP_MS;
-    if (clock->pending == 0 || (lead > 0) != (clock->pending > 0)) {
+    bool steps = !reading.is_start && lead - llabs(before) > reading.slept + STEP_MS;
+    if (clock->pending == 0 || (lead > 0) != (clock->pending > 0) || (steps && !clock->stepped)) {
         clock->pending = lead;
         clock->held = 0;
+        clock->stepped = steps;
+        clock->stepped_since = false;
     } else {
         clock->pending = lead > 0 ? MIN(clock->pending, lead) : MAX(clock->pending, lead);
         clock->held += ran;
+        clock->stepped_since |= steps;
     }
-    clock->stepped |= steps;
-    if (age_clock_wait(clock) <= 0)
+    if (wait_left(clock) <= 0)
         settle(clock, clock->pending);
 }

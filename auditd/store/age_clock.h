@@ -20,7 +20,8 @@ typedef struct AgeClock {
     int64_t lead;    /* what is not settled; negative if the machine's clock is behind */
     int64_t pending; /* the part of `lead` that has lasted for `held` */
     int64_t held;
-    bool stepped; /* the lead grew while auditd ran */
+    bool stepped;       /* `pending` appeared while auditd ran */
+    bool stepped_since; /* and so did some of the rest */
 } AgeClock;
 
 /* What happened since the clock last advanced. */
@@ -34,5 +35,3 @@ typedef struct ClockReading {
 void age_clock_advance(AgeClock *clock, ClockReading reading);
 /* The latest that it may be. A life that starts now is counted from this, and ends by `now`. */
 int64_t age_clock_latest(const AgeClock *clock);
-/* The running time until the pending lead counts. */
-int64_t age_clock_wait(const AgeClock *clock);

@@ -40,7 +40,8 @@ static void advance(bool is_start) {
 
 static void report_jump(const AgeClock *clock) {
     long long hours = (llabs(clock->lead) + HOUR_MS / 2) / HOUR_MS, days = (hours + 12) / 24;
-    if (hours == 0 || (clock->lead > 0 && !clock->stepped && clock->lead < NOTABLE_ABSENCE_MS)) {
+    bool is_fresh = (clock->lead < 0 || clock->stepped) && clock->held < DAY_MS;
+    if (hours == 0 || !(is_fresh || clock->lead >= NOTABLE_ABSENCE_MS)) {
         health_clear(CHECK_CLOCK);
         return;
     }
@@ -66,9 +67,9 @@ static bool save(Database *state, Error *error) {
     const AgeClock *clock = &timeline.clock;
     AUTO_FREE char *value = xprintf(
         "{\"version\":%d,\"now\":%lld,\"offset\":%lld,\"lead\":%lld,\"pending\":%lld,"
-        "\"held\":%lld,\"stepped\":%s}",
+        "\"held\":%lld,\"stepped\":%d,\"stepped_since\":%d}",
         CLOCK_FORMAT, (long long)clock->now, (long long)clock->offset, (long long)clock->lead,
-        (long long)clock->pending, (long long)clock->held, clock->stepped ? "true" : "false");
+        (long long)clock->pending, (long long)clock->held, clock->stepped, clock->stepped_since);
     timeline.saved_at = clock_ms();
     return database_change(state, "INSERT OR REPLACE INTO state VALUES ('', ?, '', '', NULL, ?)",
                            VALUES(SPACE, SQL_BLOB(str(value))), error);
@@ -91,9 +92,10 @@ static bool read_clock(Database *state, AgeClock *clock, Error *error) {
     const Json *saved = rows_next(&row) ? json_parse(&doc, rows_bytes(&row, 0), &(Error){0}) : NULL;
     *clock = (AgeClock){0};
     if (member(saved, "version") == CLOCK_FORMAT)
-        *clock = (AgeClock){member(saved, "now"),  member(saved, "offset"),
-                            member(saved, "lead"), member(saved, "pending"),
-                            member(saved, "held"), json_is_true(json_get(saved, "stepped"))};
+        *clock = (AgeClock){member(saved, "now"),          member(saved, "offset"),
+                            member(saved, "lead"),         member(saved, "pending"),
+                            member(saved, "held"),         member(saved, "stepped"),
+                            member(saved, "stepped_since")};
     return !row.failed;
 }
 

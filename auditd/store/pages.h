@@ -1,0 +1,40 @@
+/* SQLite's pages as bytes: see https://sqlite.org/fileformat2.html. */
+#pragma once
+
+#include "auditd/store/database.h"
+
+typedef enum PageType {
+    INDEX_INTERIOR = 2,
+    TABLE_INTERIOR = 5,
+    INDEX_LEAF = 10,
+    TABLE_LEAF = 13,
+} PageType;
+
+#define PAGE_LINK_BYTES 4
+/* A value's serial type is a text or a blob from this on. */
+#define FIRST_STRING_TYPE 12
+
+/* A cursor. Reads past its end give nothing or zero, and set `failed`. */
+typedef struct Bytes {
+    Str rest;
+    bool failed;
+} Bytes;
+
+Bytes bytes_from(Str page, size_t offset);
+Str bytes_take(Bytes *bytes, uint64_t count);
+uint64_t bytes_take_number(Bytes *bytes, size_t size);
+uint64_t bytes_take_varint(Bytes *bytes);
+/* The serial types at the start of a payload. It leaves `payload` at the values. */
+Bytes bytes_take_header(Bytes *payload);
+uint64_t serial_type_bytes(uint64_t type);
+/* The offsets of a b-tree page's cells, in two bytes each. */
+Bytes page_cell_offsets(Str page);
+
+/*
+ * From now on, a b-tree page of this database that has a malformed cell reads as corrupt. SQLite
+ * itself looks only at a page's header, so part of an index can be lost without its noticing, and a
+ * lookup then just finds less. It is for readers, since it costs time.
+ */
+void pages_check_on_read(Database *database);
+/* Reads without that check. */
+int pages_read(sqlite3_file *file, void *into, size_t count, uint64_t offset);
