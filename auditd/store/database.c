@@ -1,5 +1,7 @@
 #include "auditd/store/database.h"
 
+#include "auditd/store/pages.h"
+
 #include <errno.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -130,6 +132,8 @@ bool database_open_to_read(const Schema *schema, Database **database, Error *err
         return false;
     if (version == 0)
         database_free(steal(database));
+    else
+        pages_check_on_read(database_file(*database));
     return true;
 }
 

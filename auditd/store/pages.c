@@ -113,9 +113,8 @@ static int read_checked(sqlite3_file *file, void *into, int count, sqlite3_int64
                : result;
 }
 
-void pages_check_on_read(Database *database) {
+void pages_check_on_read(sqlite3_file *file) {
     static sqlite3_io_methods checked;
-    sqlite3_file *file = database_file(database);
     unchecked = file->pMethods;
     checked = *unchecked;
     checked.xRead = read_checked;

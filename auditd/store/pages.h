@@ -1,7 +1,9 @@
 /* SQLite's pages as bytes: see https://sqlite.org/fileformat2.html. */
 #pragma once
 
-#include "auditd/store/database.h"
+#include "protocol/runtime/text.h"
+
+#include <sqlite3.h>
 
 typedef enum PageType {
     INDEX_INTERIOR = 2,
@@ -31,10 +33,10 @@ uint64_t serial_type_bytes(uint64_t type);
 Bytes page_cell_offsets(Str page);
 
 /*
- * From now on, a b-tree page of this database that has a malformed cell reads as corrupt. SQLite
+ * From now on, a b-tree page of this file that has a malformed cell reads as corrupt. SQLite
  * itself looks only at a page's header, so part of an index can be lost without its noticing, and a
  * lookup then just finds less. It is for readers, since it costs time.
  */
-void pages_check_on_read(Database *database);
+void pages_check_on_read(sqlite3_file *file);
 /* Reads without that check. */
 int pages_read(sqlite3_file *file, void *into, size_t count, uint64_t offset);

@@ -109,7 +109,7 @@ static bool find_expired(const Retention *retention, Trail *trail, Database *sta
 static bool choose_cut(Retention *retention, Trail *trail, int64_t expired, Cut *cut,
                        Error *error) {
     const Head *head = &trail->seal.head;
-    int64_t size, taken = 0;
+    int64_t size, taken = 0, now = (int64_t)clock_wall_ms();
     *cut = (Cut){head->pruned, head->pruned_until};
     if (!measure(trail->database, &size, error))
         return false;
@@ -137,7 +137,9 @@ static bool choose_cut(Retention *retention, Trail *trail, int64_t expired, Cut 
         /* To remove only the record of the last cut would gain nothing, and never end. */
         if (taken > 0 || !streq(rows_text(&rows, 2), RETENTION_EVENT))
             cut->reason = is_old ? "age" : "size";
-        cut->until_ms = MAX(cut->until_ms, time);
+        /* A time that is yet to come would make every later query say that it reaches the cut. */
+        if (time <= now - (is_old ? (int64_t)retention->keep_ms : 0))
+            cut->until_ms = MAX(cut->until_ms, time);
         taken += (int64_t)line.len + rows_int(&rows, 5) + ROW_OVERHEAD_BYTES;
     }
     retention->unfinished |= cut->reason && wanted > 0;
