@@ -1,6 +1,6 @@
 // One of Postern's processes is stopped past a limit. A reply that has arrived wins over the timer.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { assert, assertOk, assertStatus, scenario, text, until } from './harness/index.js';
+import { assert, assertOk, assertStatus, SAFE, scenario, text, until } from './harness/index.js';
 
 const LIMIT_S = 2;
 const WAIT_FOR_GO = 'touch started; until [ -e go ]; do sleep 0.05; done';
@@ -58,4 +58,18 @@ scenario('a stopped command is given up on, also once the input has ended', asyn
     },
     0,
   );
+});
+
+scenario("a reviewer's verdict outlasts a pause of the supervisor", async (site) => {
+  const model = await site.model();
+  site.configure({ timeouts: { review: LIMIT_S } });
+  const agent = await site.agent();
+  const [[supervisor], reviewers] = [await site.pids('supervisor'), await site.pids('reviewer')];
+  let answer;
+  model.script(() => new Promise((resolve) => (answer = resolve)));
+  const result = agent.command('mkdir made');
+  await until('the model is asked', () => answer);
+  await pause(supervisor, () => answer(SAFE), LIMIT_S * 1000 + 1400);
+  assertOk(await result);
+  assert.deepEqual(await site.pids('reviewer'), reviewers);
 });

@@ -1,5 +1,4 @@
 // The test's side of tests/fixtures/saving-server.js.
-import fs from 'node:fs';
 import path from 'node:path';
 import { FIXTURES } from './paths.js';
 
