@@ -237,9 +237,22 @@ static bool is_fixed_by_root(const char *text) {
     return true;
 }
 
+/* A file is empty for a moment while it is saved. A server that started then would lack settings
+ * that may be what restricts it. So the process remembers each file in which it has found text. */
+static bool check_not_emptied(const char *path, const Buf *content, Error *error) {
+    static Map had_text;
+    if (strspn(buf_text(content), " \t\r\n\xef\xbb\xbf") < content->len)
+        map_put(&had_text, str(path), &had_text);
+    else if (map_get(&had_text, str(path)))
+        return error_set(error,
+                         "it had text, and now is empty; if that is meant, run `postern stop`");
+    return true;
+}
+
 static bool read_named(Filler *filler, const char *text, size_t most, Buf *out, Error *error) {
     AUTO_FREE char *path = template_path(filler, text, error);
-    return path && (read_text(path, most, out, error) || error_prefix(error, "%s", text));
+    return path && ((read_text(path, most, out, error) && check_not_emptied(path, out, error)) ||
+                    error_prefix(error, "%s", text));
 }
 
 /* While root has borrowed a user's rights, a connector may still have the administrator's files. */

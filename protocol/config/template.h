@@ -20,6 +20,7 @@ char *template_fill(Filler *filler, const Json *value, Error *error);
 char *template_text(Filler *filler, const char *text, Error *error);
 /* A path: absolute, and real as far as it exists. A relative one starts at the workspace. */
 char *template_path(Filler *filler, const char *text, Error *error);
-/* The text of the regular file at such a path. */
+/* The text of the regular file at such a path. One that this process has seen with text may not be
+ * empty. */
 char *template_file(Filler *filler, const char *text, Error *error);
 char *template_large_file(Filler *filler, const char *text, size_t most, Error *error);

@@ -1,5 +1,5 @@
 /* serve, stop, reload and audit. */
-#include "protocol/config/config.h"
+#include "protocol/config/policy_files.h"
 #include "supervisor/cli/connection.h"
 #include "supervisor/cli/output.h"
 #include "supervisor/cli/verbs.h"
@@ -62,12 +62,12 @@ int stop_main(const Options *options) {
 }
 
 /* Nothing needs reloading, but the person still wants to hear of a mistake. */
-static int reload_without_supervisor(const Options *options, const char *path) {
+static int reload_without_supervisor(const PolicyPlace *place) {
     Error error;
-    AUTO(ConfigFile) *file = config_file_load(path, !config_path_named(options->config), &error);
+    AUTO(ConfigFile) *file = policy_files_load(place, NULL, &error);
     if (!file)
         return fail(&error);
-    say("No supervisor is running. The next one will read %s.", path);
+    say("No supervisor is running. The next one will read %s.", place->config_path);
     return EXIT_SUCCESS;
 }
 
@@ -77,16 +77,17 @@ int reload_main(const Options *options) {
     AUTO_FREE char *path = state_dir ? config_path_choose(options->config, &error) : NULL;
     if (!path)
         return fail(&error);
+    const PolicyPlace place = {path, state_dir, !config_path_named(options->config)};
     AUTO(Link) *link =
         control_connect(state_dir, config_path_named(options->config) ? path : "", &error);
     if (!link && errno != ENOENT && errno != ECONNREFUSED)
         return fail(&error);
     if (!link)
-        return reload_without_supervisor(options, path);
+        return reload_without_supervisor(&place);
     link_send_message(link, &(Message){.type = MESSAGE_reload});
     const Message *answer = answer_expect(link, MESSAGE_done, &error);
     if (!answer)
-        return errno == ECONNRESET ? reload_without_supervisor(options, path) : fail(&error);
+        return errno == ECONNRESET ? reload_without_supervisor(&place) : fail(&error);
     say("Reloaded %s.", answer->done.text);
     return EXIT_SUCCESS;
 }

@@ -70,6 +70,7 @@ for (const policy of Object.keys(POLICIES)) {
     await site.ok(['stop']);
     MID_SAVE['comments only'](file);
     assert.match(await assertKeptFromShell(site), /had settings, and now is empty.*write \{\}/s);
+    assert.match((await site.run(['reload'])).output, /had settings/);
     MID_SAVE.missing(file);
     await assertKeptFromShell(site);
     assertBlocked(await new HookCaller(site, 'claude').askShell(READ_SECRET.command), /\.json/);
@@ -185,6 +186,21 @@ scenario('saving in a loop lets no read of a protected file through', async (sit
   }
   assert.ok((await actions(site)).includes('refused'));
 });
+
+for (const settings of [(file) => ({ envFile: file }), (file) => ({ env: { A: `\${file:${file}}` } })])
+  scenario(`no server starts without what an emptied ${Object.keys(settings())} held`, async (site) => {
+    const file = site.write('../settings', 'READ_ONLY=1\n');
+    const server = site.fixture('fx', {}, settings(file));
+    const agent = await site.agent();
+    MID_SAVE.empty(file);
+    assert.match((await site.run(['tools'])).output, /had text, and now is empty/);
+    await site.ok(['reload']);
+    assert.equal(server.starts().length, 1);
+    fs.writeFileSync(file, 'READ_ONLY=1\n');
+    await site.ok(['reload']);
+    await until('the server is back', async () => !(await agent.call('fx__read')).isError);
+    for (const { env } of server.starts()) assert.ok(env.READ_ONLY ?? env.A);
+  });
 
 scenario(
   'a workspace that cannot be looked at for a moment is not taken for removed',
