@@ -1,6 +1,7 @@
 /* `postern status`: the supervisor's answers become one JSON document, which is then shown. */
 #include "protocol/runtime/log.h"
 #include "supervisor/cli/connection.h"
+#include "supervisor/cli/hook/bypass.h"
 #include "supervisor/cli/log_health.h"
 #include "supervisor/cli/output.h"
 #include "supervisor/cli/verbs.h"
@@ -13,7 +14,7 @@
 typedef struct Status {
     char *config;
     bool on_demand;
-    Strings losses;
+    Strings losses, hook_warnings;
     Health health;
     Buf processes, workspaces, servers, runs, listeners;
     Buf collectors; /* as auditd gave it */
@@ -22,6 +23,7 @@ typedef struct Status {
 static void status_clear(Status *status) {
     free(status->config);
     strings_clear(&status->losses);
+    strings_clear(&status->hook_warnings);
     buf_clear(&status->processes);
     buf_clear(&status->workspaces);
     buf_clear(&status->servers);
@@ -51,6 +53,8 @@ static void add_reported(Buf *array, const char *workspace, const Json *items) {
 static void add_workspace(Status *status, const Message_status_workspace *workspace) {
     SCOPED(JsonDoc) doc = {0};
     const Json *report = json_parse(&doc, workspace->json, &(Error){0});
+    if (workspace->workspace[0])
+        bypass_warnings(&status->hook_warnings, workspace->workspace);
     open_item(&status->workspaces, workspace->workspace);
     json_add_number(&status->workspaces, "uid", workspace->uid);
     json_add_list(&status->workspaces, "unsandboxed", workspace->unsandboxed);
@@ -122,6 +126,7 @@ static void put_status(Buf *out, Status *status, const char *state_dir) {
         put_protection(out, status);
         log_health_add_json(out, &status->health);
     }
+    json_add_list(out, "hook_warnings", strings_list(&status->hook_warnings));
     buf_printf(out, ",\"listeners\":[%s]", buf_text(&status->listeners));
     SCOPED(JsonDoc) doc = {0};
     const Json *collectors = json_parse(&doc, buf_str(&status->collectors), &(Error){0});
@@ -241,6 +246,8 @@ int status_main(const Options *options) {
     } else if (!link && !absent) {
         return fail(&error);
     }
+    AUTO_FREE char *here = getcwd(NULL, 0);
+    bypass_warnings(&status.hook_warnings, here ?: "/");
     put_status(&text, &status, state_dir);
     if (options->json) {
         print_json(buf_str(&text));
@@ -252,5 +259,7 @@ int status_main(const Options *options) {
         say("No supervisor is running for %s.", state_dir);
         say("One starts when an agent connects, or with `postern serve`.");
     }
+    LIST_EACH (warning, options->json ? NULL : strings_list(&status.hook_warnings))
+        say("warning: %s", warning);
     return status.config ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -198,6 +198,7 @@ for (const [file, content, cause, others = {}] of [
     assert.match(warning, cause);
     assert.ok(warning.startsWith(path.resolve(site.workspace, file)), warning);
     assert.deepEqual(rest, []);
+    assert.ok((await site.run(['status'], options)).stdout.includes(`warning: ${warning}`));
   });
 
 scenario('sound settings get no warning', async (site) => {
@@ -209,4 +210,11 @@ scenario('sound settings get no warning', async (site) => {
     [CODEX]: 'note = "features.hooks = false"\n"features.hooks" = false\n[features]\nhooks = true',
   });
   assert.deepEqual(await warnings(site), []);
+});
+
+scenario('status also looks in each open workspace', async (site) => {
+  plant(site, { [LOCAL]: OFF });
+  await site.agent();
+  const { hook_warnings: found } = await site.json(['status'], { cwd: site.home });
+  assert.deepEqual(found.map((text) => text.split(' ')[0]), [path.join(site.workspace, LOCAL)]);
 });
