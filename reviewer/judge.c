@@ -18,6 +18,7 @@ typedef struct Judgement {
     Message_command_judge request;
     Caller caller;
     Strings texts; /* that the request points to */
+    Strings writable;
     uint64_t started;
     Redactor *redactor;
     Review *review;
@@ -42,6 +43,7 @@ static void judgement_free(Judgement *judgement) {
     grants_clear(&judgement->grants);
     redactor_free(judgement->redactor);
     strings_clear(&judgement->texts);
+    strings_clear(&judgement->writable);
     caller_clear(&judgement->caller);
     free(judgement->reviewed_cwd);
     free(judgement);
@@ -159,7 +161,9 @@ static void advance(void *context) {
     SCOPED(Command) command = {0};
     SCOPED(Assessment) assessment = {0};
     SCOPED(Buf) scratch = {0};
-    command_analyse(&command, &(CommandLine){request->command, request->shell, request->cwd},
+    command_analyse(&command,
+                    &(CommandLine){request->command, request->shell, request->cwd, request->path,
+                                   strings_list(&judgement->writable)},
                     &reviewer->site, reviewer->protections);
     const Site site = site_with_caller(&reviewer->site, &judgement->caller);
     assess(&assessment, &command, request->command, reviewer->config, &site, &judgement->grants);
@@ -209,11 +213,13 @@ void judge_start(Reviewer *reviewer, const Message_command_judge *request) {
     *own = *request;
     own->secrets = own->groups = own->roles = own->agent_rules = NULL;
     judgement->rules_broken = !read_agent_rules(judgement, request->agent_rules);
+    own->writable = NULL;
+    strings_add_all(&judgement->writable, request->writable);
     caller_take(&judgement->caller, request);
     own->caller = judgement->caller.user;
-    const char **texts[] = {&own->run,     &own->scope, &own->call_id,   &own->command,
-                            &own->cwd,     &own->shell, &own->connector, &own->model,
-                            &own->problem, &own->intent};
+    const char **texts[] = {&own->run,     &own->scope,  &own->call_id,   &own->command,
+                            &own->cwd,     &own->shell,  &own->connector, &own->model,
+                            &own->problem, &own->intent, &own->path};
     for (size_t i = 0; i < COUNT(texts); i++) {
         strings_add(&judgement->texts, *texts[i]);
         *texts[i] = judgement->texts.at[i];

@@ -103,6 +103,8 @@ static void ticket_judge(Ticket *ticket) {
                    .run = session->run, .scope = session->scope, .call_id = ticket->call_id,
                    .command = ticket->command, .cwd = ticket->cwd, .intent = session->intent,
                    .shell = session->commands->argv.at[0],
+                   .path = list_value(strings_list(&session->commands->env), "PATH"),
+                   .writable = strings_list(&session->commands->write),
                    .connector = problem ? "" : connector.hex, .model = session->review.model,
                    .problem = problem, .secrets = strings_list(&session->all_prints),
                    .agent_rules = strings_list(&ticket->agent_rules),

@@ -9,6 +9,7 @@ typedef struct Analysis {
     Command *command;
     const Site *site;
     const Protections *protections;
+    const CommandLine *line;
     ShellBudget budget;
     Map targets;
     size_t target_bytes;
@@ -60,6 +61,9 @@ void refuse_catastrophe(Analysis *analysis, const char *what);
 bool check_redirect(Analysis *analysis, const Places *places, const Redirect *redirect);
 /* Returns whether every file that the arguments may name lies in the workspace. */
 bool check_arguments(Analysis *analysis, const Places *places, Args args, Part *part);
+/* Whether a folder on PATH that a sandbox can write has a file of this name. The name then says
+ * nothing about what runs. */
+bool program_may_be_planted(const Analysis *analysis, const Places *places, const char *name);
 void check_word(Analysis *analysis, const Places *places, const Word *word);
 
 /* ---- effects.c: what well-known programs do to their arguments ---- */

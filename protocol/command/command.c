@@ -111,6 +111,8 @@ static Part part_of(Analysis *analysis, const Scope *scope, Args args, const Pla
     bool plain = inside && fixed && !scope->altered;
     part.harmless = plain && program_is_harmless(args);
     part.inspects = plain && program_inspects(args);
+    if ((part.harmless || part.inspects) && program_may_be_planted(analysis, in, args.at[0].text))
+        part.harmless = part.inspects = false;
     if (!part.deletion) {
         GrantReach reach = grant_reach(args, in);
         part.grant_words = scope->scripted ? 0 : reach.proposed;
@@ -346,7 +348,7 @@ static bool enter_cwd(Command *command, const char *cwd, const Site *site,
 
 void command_analyse(Command *command, const CommandLine *line, const Site *site,
                      const Protections *protections) {
-    Analysis analysis = {command, site, protections};
+    Analysis analysis = {command, site, protections, line};
     SCOPED(Places) start = {0};
     SCOPED(Outcome) end = {0};
     if (!enter_cwd(command, line->cwd, site, protections))

@@ -40,7 +40,9 @@ DEFINE_SCOPED(Command, command_clear)
 
 typedef struct CommandLine {
     const char *text, *shell;
-    const char *cwd; /* as the agent gave it; "" for the workspace */
+    const char *cwd;  /* as the agent gave it; "" for the workspace */
+    const char *path; /* its PATH, or NULL */
+    List writable;    /* what its sandbox may write besides the workspace */
 } CommandLine;
 
 /* Looks at no file's content, but follows links. */

@@ -247,3 +247,30 @@ bool check_arguments(Analysis *analysis, const Places *places, Args args, Part *
     analysis->command->deletion |= effects.deletion != NULL;
     return inside;
 }
+
+static bool is_planted_in(const Analysis *analysis, const char *folder, const char *name) {
+    AUTO_FREE char *file = path_join(folder, name);
+    if (resolve_is_missing(resolve_reach(file)))
+        return false;
+    AUTO_FREE char *real = resolve_links(file);
+    LIST_EACH (path, LIST(file, real))
+        if ((path_within(path, analysis->site->workspace) ||
+             path_within_any(path, analysis->line->writable)) &&
+            !protections_check(analysis->protections, path, true, false))
+            return true;
+    return false;
+}
+
+bool program_may_be_planted(const Analysis *analysis, const Places *places, const char *name) {
+    AUTO_FREE char *path = analysis->line->path ? xstrdup(analysis->line->path) : NULL;
+    for (char *rest = path, *entry; (entry = strsep(&rest, ":"));) {
+        if (entry[0] != '/' && places->elsewhere)
+            return true;
+        LIST_EACH (cwd, entry[0] == '/' ? LIST("/") : strings_list(&places->folders)) {
+            AUTO_FREE char *folder = path_join(cwd, entry);
+            if (is_planted_in(analysis, folder, name))
+                return true;
+        }
+    }
+    return false;
+}

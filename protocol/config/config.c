@@ -359,6 +359,7 @@ static bool read_plan(Config *config, const Json *plan, Error *error) {
         guardrails_lower_defaults(config, guardrails);
         append_texts(&config->protect, json_get(json_get(guardrails, "permissions"), "protect"));
     }
+    append_texts(&config->protect, json_get(plan, "protect"));
     append_texts(&config->guardrail_files, json_get(plan, "guardrailFiles"));
     return read_rules(config, json_get(plan, "rules"), error) && read_roles(config, blocks, error);
 }

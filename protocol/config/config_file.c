@@ -2,6 +2,7 @@
 #include "protocol/config/config_file.h"
 
 #include "protocol/config/guardrails.h"
+#include "protocol/config/protect.h"
 #include "protocol/config/warnings.h"
 #include "protocol/json/splice.h"
 
@@ -186,6 +187,26 @@ static void choose_blocks(const ConfigFile *file, const char *workspace, const c
         qsort(chosen->at, chosen->count, sizeof(Block), compare_blocks);
 }
 
+/* A protected path in an entry of "workspaces" means the files in that entry's folder, also when a
+ * folder below or above it is opened. */
+static bool anchor_protected(const ConfigFile *file, const char *workspace, const char *home,
+                             Strings *anchored, Error *error) {
+    VEC_EACH (block, &file->blocks) {
+        const Json *patterns = json_get(json_get(block->value, "permissions"), "protect");
+        AUTO_FREE char *folder =
+            block->folder && patterns && *workspace ? resolve_folder(block->folder, home) : NULL;
+        if (!folder || streq(folder, workspace) ||
+            !(path_within(folder, workspace) || path_within(workspace, folder)))
+            continue;
+        JSON_EACH (each, patterns) {
+            AUTO_FREE char *pattern = json_cstring(each);
+            if (!protect_pattern_anchor(pattern, folder, anchored, error))
+                return error_prefix(error, "%s", file->config.path);
+        }
+    }
+    return true;
+}
+
 static void put_rules(Buf *plan, const Source *source, const Json *block, bool guardrail) {
     JSON_EACH (rule, json_get(json_get(block, "permissions"), "rules")) {
         AUTO_FREE char *origin =
@@ -210,7 +231,10 @@ static void put_element(Buf *plan, const Key *layout, const Json *value) {
 Config *config_new(const ConfigFile *file, const char *workspace, const char *home, Error *error) {
     SCOPED(Blocks) blocks = {0};
     SCOPED(Buf) plan = {0};
+    SCOPED(Strings) anchored = {0};
     choose_blocks(file, workspace, home, &blocks);
+    if (!anchor_protected(file, workspace, home, &anchored, error))
+        return NULL;
 
     buf_puts(&plan, "{\"blocks\":[");
     VEC_EACH (block, &blocks)
@@ -224,6 +248,7 @@ Config *config_new(const ConfigFile *file, const char *workspace, const char *ho
     VEC_EACH (block, &blocks)
         put_rules(&plan, &file->config, block->value, false);
     buf_putc(&plan, ']');
+    json_add_list(&plan, "protect", strings_list(&anchored));
     json_add_list(&plan, "guardrailFiles", strings_list(&file->guardrail_files));
     buf_putc(&plan, '}');
 

@@ -361,5 +361,6 @@ const Key guardrails_layout = {"the guardrails", SHAPE_OBJECT, 0, TABLE(
 
 const Key plan_layout = {"the plan", SHAPE_OBJECT, 0, TABLE(
     {"blocks", SHAPE_LIST, 0, &config_layout},
-    {"guardrails", SHAPE_ANY}, {"guardrailFiles", SHAPE_ANY}, {"rules", SHAPE_ANY})};
+    {"guardrails", SHAPE_ANY}, {"guardrailFiles", SHAPE_ANY}, {"rules", SHAPE_ANY},
+    {"protect", SHAPE_ANY})};
 // clang-format on

@@ -215,6 +215,23 @@ static bool is_bare_name(const char *pattern) {
     return (!slash || !slash[1]) && !streq(pattern, ".") && !streq(pattern, "./");
 }
 
+bool protect_pattern_anchor(const char *pattern, const char *folder, Strings *patterns,
+                            Error *error) {
+    AUTO_FREE char *base = glob_escape(folder);
+    AUTO_FREE char *anchored =
+        pattern[0] == '/' || path_is_in_home(pattern)
+            ? xstrdup(pattern)
+            : xprintf("%s/%s%s", base, is_bare_name(pattern) ? ANY_DEPTH "/" : "", pattern);
+    size_t parts = 0;
+    for (const char *slash = anchored; (slash = strchr(slash, '/')); slash++)
+        parts++;
+    if (parts > MOST_PARTS)
+        return error_set(error, "the protected path %s has more than %d parts", anchored,
+                         MOST_PARTS);
+    strings_add_owned(patterns, steal(&anchored));
+    return true;
+}
+
 Protections *protections_new(const Config *config, const Site *site) {
     static const Group configured = {"permissions.protect", HIDDEN};
     Protections *protections = NEW(Protections);

@@ -6,6 +6,9 @@
 
 /* Whether this can be an entry of permissions.protect. */
 bool protect_pattern_check(const char *pattern, Error *error);
+/* Adds the entry that means, in any workspace, what `pattern` means in `folder`. */
+bool protect_pattern_anchor(const char *pattern, const char *folder, Strings *patterns,
+                            Error *error);
 
 typedef struct Protections Protections;
 
