@@ -93,6 +93,11 @@ static void check_launch(const Message_launch *launch) {
     assert(!"a command started that neither the reviewer nor a person allowed");
 }
 
+/* A start waits for its record, and so does a change of the config. */
+static bool is_awaited(const Message_record *record) {
+    return record->call_id[0] || streq(record->event, "config");
+}
+
 static void hear(Peer *peer, Message *message) {
     SCOPED(Buf) frame = {0};
     assert(message_encode(&frame, message, &(Error){0}));
@@ -103,7 +108,7 @@ static void hear(Peer *peer, Message *message) {
     const Message_approval_item *item = &message->approval_item;
     if (message->type == MESSAGE_launch)
         check_launch(&message->launch);
-    else if (message->type == MESSAGE_record && message->record.call_id[0]) /* a start awaits it */
+    else if (message->type == MESSAGE_record && is_awaited(&message->record))
         link_send(peer->link, stored, .serial = message->record.serial);
     else if (message->type == MESSAGE_command_judge && judge->purpose == PURPOSE_RUN)
         strings_add_owned(&asked, xprintf("#%ju=%s", (uintmax_t)judge->id, judge->command));
@@ -244,6 +249,8 @@ static void finish(void) {
         TAILQ_EACH_SAFE (client, &supervisor.clients, entry)
             link_pause(client->link, false);
         settle();
+        if (stopped) /* the real one has exited, and its ticks would hold the clock back */
+            timer_stop(supervisor.deadline);
         alarm_ring(UINT64_MAX);
     }
     assert(TAILQ_EMPTY(&supervisor.children) && TAILQ_EMPTY(&supervisor.workspaces));
