@@ -226,7 +226,7 @@ static bool start_auditd(Supervisor *supervisor, Error *error) {
 static void on_restart(void *context) {
     Supervisor *supervisor = context;
     Error error;
-    if (start_auditd(supervisor, &error))
+    if (supervisor->drain.given_up || start_auditd(supervisor, &error))
         return;
     log_line("%s", error.text);
     supervisor->log.health = (Health){HEALTH_UNWRITABLE, .problem = error,

@@ -7,10 +7,10 @@
 #include "supervisor/orphan.h"
 
 /* With nothing confirmed: by an auditd that is silent, and by one that has said why it cannot. */
-#define SILENT_WAIT_MS 35000
+#define SILENT_WAIT_MS 30000
 #define FAILING_WAIT_MS 5000
 /* The fault may be auditd's own, and the senders still have all that it has not confirmed. */
-#define REPLACE_AFTER_MS 25000
+#define REPLACE_AFTER_MS 20000
 /* Progress is the children's own word, so it has a bound too. */
 #define TOTAL_WAIT_MS 600000
 #define FIRST_NOTICE_MS 2000

@@ -203,7 +203,7 @@ scenario('every kind of tampering is caught, before and after pruning', async (s
   const env = { POSTERN_STATE_DIR: before.copyWith('an insertion at the end') };
   site.configure({ serviceUser: process.getuid() === 0 ? 'root' : undefined });
   const refused = await site.run(['call', 'fx__write'], { env });
-  await site.ok(['stop'], { env });
+  assert.equal((await site.run(['stop'], { env })).code, 1, 'the refusal has no record');
   assert.equal(refused.code, 1);
   assert.match(refused.output, /but its latest checkpoint/);
 

@@ -64,16 +64,24 @@ TEST(the_supervisor_saves_a_grant_and_a_person_removes_it) {
     assert_string_equal(rig_read(reviewer, SPACE_GRANT, "", true), "");
 }
 
+static const Message *next_but_health(Link *link) {
+    const Message *message;
+    while ((message = link_wait(link, PATIENCE_MS, &(Error){0})) &&
+           message->type == MESSAGE_store_health)
+        continue;
+    return message;
+}
+
 static void expect_fault_of(Peer peer, const Message *message, const char *reason) {
     AUTO(Link) *link = link_new(rig_link(&peer), peer.role, ROLE_AUDITD, NULL);
     assert_true(link_send_message(link, message) && link_drain(link, PATIENCE_MS, &(Error){0}));
-    const Message *report = link_wait(rig.link, PATIENCE_MS, &(Error){0});
+    const Message *report = next_but_health(rig.link);
     assert_non_null(report);
     assert_int_equal(report->type, MESSAGE_peer_fault);
     assert_int_equal(report->peer_fault.origin, peer.origin);
     if (!strstr(report->peer_fault.fault, reason))
         fail_msg("the fault is: %s", report->peer_fault.fault);
-    assert_null(link_wait(link, PATIENCE_MS, &(Error){0}));
+    assert_null(next_but_health(link));
 }
 
 static void expect_fault(Role role, const Message *message, const char *reason) {
