@@ -270,7 +270,7 @@ void launch_drop(Launch *launch) {
     Strings *lists[] = {&launch->argv,      &launch->env,      &launch->read,     &launch->write,
                         &launch->roots,     &launch->writable, &launch->programs, &launch->prints,
                         &launch->variables, &launch->remote,   &launch->hosts,    &launch->routes,
-                        &launch->egress,    &launch->proxies};
+                        &launch->egress,    &launch->proxies,  &launch->masks};
     for (size_t i = 0; i < COUNT(lists); i++)
         strings_clear(lists[i]);
     free(launch->server);
