@@ -17,4 +17,9 @@ foreach(source ${programs})
   endif()
 endforeach()
 
+# It is preloaded, so it runs before a sanitizer is ready.
+add_library(clock-shift MODULE fixtures/clock-shift.c)
+target_compile_options(clock-shift PRIVATE -fno-sanitize=all -fPIC)
+target_link_options(clock-shift PRIVATE -fno-sanitize=all)
+
 add_subdirectory(fuzz)

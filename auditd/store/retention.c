@@ -229,12 +229,17 @@ bool retention_step(Retention *retention, Trail *trail, Database *state, Error *
                     &(Error){0});
     if (!retention->keep_ms && !retention->most_bytes)
         return true;
+    /* Damage among the attachments must not let the log outgrow its limit. */
+    bool attachments_done = seal_begin(&trail->seal, trail->database, error) &&
+                            prune_attachments(retention, trail, state, error);
+    if (!attachments_done) {
+        database_rollback(state);
+        trail_rollback(trail);
+    }
     if (seal_begin(&trail->seal, trail->database, error) &&
-        prune_attachments(retention, trail, state, error) &&
         prune_records(retention, trail, state, error) && trail_commit(trail, false, error))
-        return true;
+        return attachments_done;
     retention->unfinished = false;
-    database_rollback(state);
     trail_rollback(trail);
     return false;
 }
