@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 
+#define LONG_VALUE_BYTES (4 * KIB)
 #define MAX_ID_DIGITS 15
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
@@ -48,14 +49,31 @@ static const char *read_envelope(Rpc *rpc, const Json *root, bool lenient) {
     return NULL;
 }
 
+static void blank_returns_between(char *at, const char *end) {
+    while ((at = memchr(at, '\r', (size_t)(end - at))))
+        *at = ' ';
+}
+
+/* Outside strings a carriage return is only space, but Python's and Node's line readers end a line
+ * there, and would read a message of its own out of forwarded arguments. No valid string holds one,
+ * so long strings are passed over. */
+static void blank_returns(const Json *root, char *line, size_t len) {
+    char *from = line;
+    for (const Json *node = root; node < root + root->span;) {
+        if (node->len >= LONG_VALUE_BYTES && node->type == JSON_STRING) {
+            blank_returns_between(from, node->at);
+            from = line + (node->at - line) + node->len;
+        }
+        node += node->len < LONG_VALUE_BYTES ? node->span : 1;
+    }
+    blank_returns_between(from, line + len);
+}
+
 static bool take_root(Rpc *rpc, const JsonDoc *doc, const Json *root, char *line, size_t len,
                       bool lenient, RpcFault *fault) {
     const char *wrong = root ? read_envelope(rpc, root, lenient) : NULL;
     if (root && !wrong) {
-        /* Outside strings a carriage return is only space, but Python's and Node's line readers
-         * end a line there, and would read a message of its own out of forwarded arguments. */
-        for (char *at = line; (at = memchr(at, '\r', len - (size_t)(at - line)));)
-            *at = ' ';
+        blank_returns(root, line, len);
         return true;
     }
     if (wrong)
