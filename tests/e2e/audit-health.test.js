@@ -165,6 +165,33 @@ for (const [name, [lose, expected, kept]] of Object.entries(LOSSES))
     assert.deepEqual(await gaps(site), expected);
   });
 
+scenario('an older log that takes the place of the open one gets a gap', async (site) => {
+  await working(site);
+  await site.ok(['stop']);
+  const older = path.join(site.root, 'older.db');
+  fs.copyFileSync(inStore(site, 'audit.db'), older);
+  const agent = await working(site);
+  fs.renameSync(older, inStore(site, 'audit.db'));
+  assertOk(await agent.call('fx__read'));
+  await site.ok(['stop']);
+  assert.equal((await site.audit('call')).length, 2);
+  assert.deepEqual(await gaps(site), ['store_lost']);
+});
+
+scenario('a log that is overwritten refuses calls, whose records go into the next', async (site) => {
+  await working(site);
+  await site.ok(['stop']); // so that the journal alone is not the whole log
+  const agent = await working(site);
+  const [first] = await site.pids('auditd');
+  fs.writeFileSync(inStore(site, 'audit.db'), Buffer.alloc(1 << 20, 'junk'));
+  await until('the store is opened anew', () => !alive(first));
+  assertStatus(await agent.call('fx__read'), 'failed', false, /move audit.db\*/);
+  for (const name of ['audit.db', 'audit.db-wal', 'audit.db-shm']) fs.rmSync(inStore(site, name), { force: true });
+  await until('calls work', async () => !(await agent.call('fx__read')).isError);
+  assert.equal((await site.statuses())[0], 'failed');
+  assert.deepEqual(await gaps(site), ['store_lost']);
+});
+
 scenario('without state.db calls are refused, with the remedy', async (site) => {
   const agent = await working(site);
   const [first] = await site.pids('auditd');
