@@ -26,13 +26,19 @@ typedef struct Broker {
     Site site;
     Policy *policy;
     uint64_t generation;
+    Timer *wake; /* behind broker_wake() */
 } Broker;
 
 extern Broker broker;
 
-void broker_start(int supervisor_fd);
+/* Whom a record is about. `caller` and `intent` may be NULL. See run_origin(). */
+typedef struct RecordOrigin {
+    const char *run, *caller, *intent;
+} RecordOrigin;
+
+/* Has every session, carrier and endpoint polled once, from the loop. */
 void broker_wake(void);
 /* Writes an event that is no call's own record. `call_id` may be NULL. */
-void broker_record(const char *event, const char *run, const char *call_id, const Buf *fields);
+void broker_record(const char *event, RecordOrigin origin, const char *call_id, const Buf *fields);
 /* In place of a record that is over its message's cap. */
 void broker_record_gap(const char *event, const char *run);

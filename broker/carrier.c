@@ -58,7 +58,7 @@ static void carried_free(Carried *carried) {
 
 static void carrier_free(Carrier *carrier, const char *problem) {
     TAILQ_EACH_SAFE (carried, &carrier->carried, entry) {
-        request_cancel(&carried->request, "the caller has gone", NULL, NULL);
+        request_cancel(&carried->request, "the caller has gone", (RecordOrigin){0}, NULL);
         carried_free(carried);
     }
     VEC_EACH (watch, &carrier->watches)
@@ -221,7 +221,8 @@ static void pass_cancel(Carrier *carrier, const Json *params) {
     TAILQ_EACH_SAFE (carried, &carrier->carried, entry) {
         if (str_equal(str(carried->id), json_raw(json_get(params, "requestId")))) {
             request_cancel(&carried->request, reason,
-                           carried->request ? carried->request->run : NULL, carried->id);
+                           (RecordOrigin){.run = carried->request ? carried->request->run : NULL},
+                           carried->id);
             carried_free(carried);
         }
     }

@@ -1,5 +1,6 @@
 #include "broker/broker.h"
 #include "broker/confinement.h"
+#include "broker/supervisor_link.h"
 #include "protocol/runtime/log.h"
 
 int main(int argc, char **argv) {

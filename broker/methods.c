@@ -1,3 +1,5 @@
+#include "broker/methods.h"
+
 #include "broker/call/call.h"
 #include "broker/memory.h"
 #include "broker/outbound.h"

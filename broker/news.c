@@ -1,4 +1,5 @@
-/* What an agent hears without asking: changed lists, updated resources, and servers' logs. */
+#include "broker/news.h"
+
 #include "broker/call/call.h"
 #include "broker/outbound.h"
 #include "broker/upstream/watch.h"
@@ -102,7 +103,7 @@ static bool screen(Session *session, Member *member, const char *method, const J
     json_put_key(&fields, "params");
     redact_json(broker.redactor, &fields, params, (RedactLimits){0, RECORDED_LOG_BYTES});
     buf_putc(&fields, '}');
-    broker_record("server.notice", session->run->id, call_id, &fields);
+    broker_record("server.notice", run_origin(session->run), call_id, &fields);
     return true;
 }
 

@@ -15,6 +15,6 @@ void outbound_close(Session *session, Call *call, const char *method, Buf *out) 
         json_add_text(&fields, "method", method);
         json_add_number(&fields, "masked", masked);
         buf_putc(&fields, '}');
-        broker_record("server.masked", session->run->id, NULL, &fields);
+        broker_record("server.masked", run_origin(session->run), NULL, &fields);
     }
 }

@@ -1,25 +1,13 @@
 #include "broker/session.h"
 
-#include "broker/call/call.h"
-#include "broker/memory.h"
-#include "protocol/runtime/log.h"
-
 /* Past these, nothing more is read until calls have ended. */
 #define MOST_CALLS 1024
 #define MOST_CALL_BYTES (256 * MIB)
-/* An agent with this much unread, who reads none of it for this long, is disconnected. */
+/* An agent with this much unread, who reads none of it for STALL_MS, is disconnected. */
 #define BEHIND_BYTES (16 * MIB)
-#define STALL_MS 5000
-#define KEPT_NODES 4096
-/* The handshake waits this long for the servers' saved instructions. */
-#define MEMORY_WAIT_MS 250
 #define STORE_LOOK_MS 100
 
 Sessions sessions = TAILQ_HEAD_INITIALIZER(sessions);
-
-static void look_again(void *context UNUSED) {
-    broker_wake();
-}
 
 static size_t most_unread(void) {
     return 2 * broker.config->limits.message_bytes + BEHIND_BYTES;
@@ -65,7 +53,7 @@ bool session_takes_requests(Session *session) {
     return !session->held_back;
 }
 
-static void pace(Session *session) {
+void session_pace(Session *session) {
     if (!session->stream)
         return;
     bool behind = stream_queued(session->stream) > BEHIND_BYTES;
@@ -75,13 +63,13 @@ static void pace(Session *session) {
 }
 
 void session_note_room(Session *session) {
-    pace(session);
+    session_pace(session);
     if (session->input_ended || session->ending || !session_is_open(session) ||
         (session->lanes.context && session->held_back))
         broker_wake();
 }
 
-static void close_transport(Session *session, const char *problem) {
+void session_close_transport(Session *session, const char *problem) {
     if (!session_is_open(session))
         return;
     stream_free(steal(&session->stream));
@@ -99,102 +87,6 @@ void session_note_hold_ended(Session *session) {
     broker_wake();
 }
 
-void session_drop(Session *session, const char *problem) {
-    TAILQ_EACH_SAFE (call, &session->calls, entry)
-        if (!hook_is_held(call))
-            call_cancel(call, problem ? problem : "the agent has gone");
-    close_transport(session, problem);
-}
-
-void session_end(Session *session, const char *reason) {
-    if (session->ending)
-        return;
-    session->ending = xstrdup(reason);
-    TAILQ_EACH_SAFE (call, &session->calls, entry)
-        call_interrupt(call, reason);
-    pace(session);
-    broker_wake();
-}
-
-static void on_stall(void *context) {
-    Session *session = context;
-    log_line("%s: the agent does not read its replies, and is disconnected", session->run->id);
-    session_drop(session, "the agent stopped reading its replies");
-}
-
-static void on_line(void *context, char *line, size_t len) {
-    Session *session = context;
-    Rpc rpc;
-    RpcFault fault;
-    if (rpc_parse(&rpc, &session->doc, line, len, &fault))
-        methods_take(session, LANE_MAIN, &rpc);
-    else
-        rpc_put_error(session_output(session, LANE_MAIN), str(fault.sniff.id), fault.code,
-                      fault.why.text, (Str){0});
-    if (session->doc.nodes.room > KEPT_NODES)
-        json_doc_clear(&session->doc);
-    pace(session);
-}
-
-static void on_oversize(void *context, const Sniff *sniff) {
-    Session *session = context;
-    Error why;
-    error_set(&why, "the message is over the limit of %zu bytes (limits.messageBytes)",
-              broker.config->limits.message_bytes);
-    rpc_put_error(session_output(session, LANE_MAIN), str(sniff->id), RPC_INVALID_REQUEST, why.text,
-                  (Str){0});
-}
-
-static void on_broken(void *session) {
-    session_drop(session, NULL);
-}
-
-/* `echo REQUEST | postern stdio` ends its input too, and still waits for the answer. */
-static void on_input_ended(void *context) {
-    Session *session = context;
-    session->input_ended = true;
-    if (stream_reader_gone(session->stream))
-        session_drop(session, NULL);
-    broker_wake();
-}
-
-static void on_wrote(void *context) {
-    Session *session = context;
-    if (!session->overrun && stream_queued(session->stream) <= most_unread())
-        timer_stop(session->stall);
-    session_note_room(session);
-}
-
-Session *session_open_lanes(const Message_session_open *message, Bindings *bindings,
-                            const Caller *caller, Lanes lanes) {
-    Session *session = NEW(Session);
-    session->id = message->session;
-    session->verb = xstrdup(message->verb);
-    session->scope = xstrdup(message->scope);
-    session->is_agent = lanes.context || streq(message->verb, "stdio");
-    session->lanes = lanes;
-    session->batch = message->batch;
-    session->opened_ms = clock_ms();
-    session->wake = timer_new(look_again, NULL);
-    session->stall = timer_new(on_stall, session);
-    strings_add_all(&session->may_read, message->may_read);
-    strings_add_all(&session->may_write, message->may_write);
-    bindings_replace(&session->bindings, bindings);
-    session->run = run_open(message, &session->bindings, caller);
-    TAILQ_INIT(&session->calls);
-    TAILQ_INSERT_TAIL(&sessions, session, entry);
-    broker_wake();
-    return session;
-}
-
-void session_open(Message_session_open *message, Bindings *bindings) {
-    Session *session = session_open_lanes(message, bindings, &(Caller){0}, (Lanes){0});
-    session->stream = stream_new(
-        steal_fd(&message->in), steal_fd(&message->out),
-        (StreamHandler){on_line, on_oversize, on_input_ended, on_broken, on_wrote, session});
-    pace(session);
-}
-
 Session *session_find(uint64_t id) {
     Session *session;
     TAILQ_FOREACH (session, &sessions, entry)
@@ -203,84 +95,8 @@ Session *session_find(uint64_t id) {
     return session;
 }
 
-static void session_free(Session *session) {
-    TAILQ_REMOVE(&sessions, session, entry);
-    news_end(session);
-    run_close(session->run);
-    bindings_clear(&session->bindings);
-    json_doc_clear(&session->doc);
-    timer_free(session->wake);
-    timer_free(session->stall);
-    VEC_EACH (listing, &session->listings)
-        free(listing->id);
-    vec_clear(&session->listings);
-    json_doc_clear(&session->capabilities_doc);
-    map_free_values(&session->questions);
-    strings_clear(&session->may_read);
-    strings_clear(&session->may_write);
-    free(session->verb);
-    free(session->scope);
-    free(session->ending);
-    free(session->client);
-    free(session);
-}
-
-static void begin_reading(Session *session) {
-    uint64_t waited = clock_ms() - session->opened_ms;
-    if (session->run->problem)
-        session_drop(session, session->run->problem);
-    else if (session->run->caller.user && !session->lanes.context)
-        session_drop(session, "that run belongs to an HTTP caller");
-    else if (memory_loaded() || waited >= MEMORY_WAIT_MS)
-        session->reading = true;
-    else
-        timer_start(session->wake, MEMORY_WAIT_MS - waited);
-}
-
-static void close_when_done(Session *session) {
-    bool answered = session->call_count == 0 && (session->ending || !session->listings.count);
-    if (!session_is_open(session) || !answered || !(session->input_ended || session->ending))
-        return;
-    news_end(session);
-    if (!session->stream || stream_queued(session->stream) == 0)
-        close_transport(session, session->ending);
-    else if (!session->batch && !timer_running(session->stall))
-        timer_start(session->stall, STALL_MS);
-}
-
-static void session_poll(Session *session) {
-    Run *run = session->run;
-    if (!session->reading || run->problem)
-        begin_reading(session);
-    if (session_is_open(session)) {
-        if (session->is_agent && run->ready && !session->started_servers) {
-            session->started_servers = true;
-            run_want(run, NULL);
-        }
-        run_poll(run, &session->bindings);
-        uint64_t wait_ms = session->reading ? run_listing_wait_ms(run) : 0;
-        if (wait_ms)
-            timer_start(session->wake, wait_ms);
-        methods_answer_listings(session);
-        news_tell(session);
-    }
-    TAILQ_EACH_SAFE (call, &session->calls, entry)
-        call_advance(call);
-    pace(session);
-    close_when_done(session);
-    if (!session_is_open(session) && session->call_count == 0 && !session->held_commands)
-        session_free(session);
-}
-
-void sessions_poll(void) {
-    TAILQ_EACH_SAFE (session, &sessions, entry)
-        session_poll(session);
-}
-
-void sessions_configure(void) {
-    Session *session;
-    TAILQ_FOREACH (session, &sessions, entry)
-        if (session->run->ready)
-            view_arrange(session->run);
-    broker_wake();
+void session_note_written(Session *session) {
+    if (!session->overrun && stream_queued(session->stream) <= most_unread())
+        timer_stop(session->stall);
+    session_note_room(session);
 }

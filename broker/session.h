@@ -1,4 +1,5 @@
-/* One agent's connection. It outlives its stream until its calls have ended and been recorded. */
+/* One agent's connection: its state and its output, which is all that a call needs of it. It
+ * outlives its stream until its calls have ended and been recorded. driver.h opens and ends it. */
 #pragma once
 
 #include "broker/catalog/run.h"
@@ -92,20 +93,10 @@ typedef struct Session {
 typedef TAILQ_HEAD(Sessions, Session) Sessions;
 extern Sessions sessions;
 
-/* Takes `bindings`. */
-void session_open(Message_session_open *message, Bindings *bindings);
-Session *session_open_lanes(const Message_session_open *message, Bindings *bindings,
-                            const Caller *caller, Lanes lanes);
 bool session_is_open(const Session *session);
 /* If not, ask again after a broker_wake(). */
 bool session_takes_requests(Session *session);
 Session *session_find(uint64_t id);
-/* Answers every call, then closes. */
-void session_end(Session *session, const char *reason);
-/* Closes now, and cancels every call. */
-void session_drop(Session *session, const char *problem);
-void sessions_poll(void);
-void sessions_configure(void);
 
 /* Where to append whole lines. After the close they go nowhere. */
 Buf *session_output(Session *session, Lane lane);
@@ -116,28 +107,14 @@ bool session_is_behind(const Session *session);
 void session_note_room(Session *session);
 void session_note_hold_ended(Session *session);
 
-/* ---- methods.c: what an agent may ask, in either era ---- */
+/* ---- For driver.c ---- */
 
-void methods_take(Session *session, Lane lane, const Rpc *rpc);
-/* Cancels what was asked on it. */
-void methods_close_lane(Session *session, Lane lane);
-/* Answers the listings that need wait no longer. */
-void methods_answer_listings(Session *session);
+/* An agent that is far behind, and reads nothing for this long, is disconnected. */
+#define STALL_MS 5000
 
-/* ---- news.c ---- */
-
-/* Sends what is due. Returns whether an agent of the older era was told that a list has changed. */
-bool news_tell(Session *session);
-/* An agent of the older era has this list, and hears of its changes from now on. */
-void news_note_listing(Session *session, Topic topic);
-void news_note_modern_listing(Session *session);
-void news_listen(Session *session, Lane lane, const Rpc *rpc);
-/* Drops the subscription with this id or, for NULL, those on this lane. */
-void news_cancel(Session *session, Lane lane, const Json *id);
-void news_unwatch(Listener *listener, const Json *uri);
-/* Ends every subscription in good order. */
-void news_end(Session *session);
-/* From 0 for debug, or -1. */
-int news_log_level(const Json *name);
-/* A notice outside any call. It is passed on only if one run alone uses that server. */
-void news_take_stray_notice(Upstream *upstream, const Rpc *rpc);
+/* Pauses or resumes the reading of its stream, by how much work and output it holds. */
+void session_pace(Session *session);
+/* The agent has read some of its output. */
+void session_note_written(Session *session);
+/* Closes the stream or the lanes, and leaves the calls alone. */
+void session_close_transport(Session *session, const char *problem);

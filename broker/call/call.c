@@ -150,7 +150,7 @@ static Step stop(Call *call, Status status, const char *words) {
     }
     call->sent |= call->request != NULL;
     request_cancel(&call->request, call->timeout_layer ? "it timed out" : "it was cancelled",
-                   call->session->run->id, call->call_id.text);
+                   run_origin(call->session->run), call->call_id.text);
     return call_fail(call, status, "%s", words);
 }
 

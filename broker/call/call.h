@@ -9,6 +9,7 @@
 
 #include "broker/call/offer.h"
 #include "broker/catalog/builtin.h"
+#include "broker/news.h"
 #include "broker/session.h"
 #include "broker/upstream/request.h"
 #include "protocol/ipc/call_status.h"

@@ -60,7 +60,7 @@ static void record(Call *call, Relayed *relayed, const char *status, const Json 
         json_add_text(fields, "sha256", digest_of(json_raw(answer)).hex);
     }
     buf_puts(fields, "}}");
-    broker_record("server.request", call->session->run->id, call->call_id.text, fields);
+    broker_record("server.request", run_origin(call->session->run), call->call_id.text, fields);
 }
 
 static void conclude(Call *call, Relayed *relayed, const char *status, const Json *answer) {

@@ -42,7 +42,7 @@ static size_t record_definitions(const Member *member, size_t next) {
         buf_putc(&fields, '}');
     }
     buf_puts(&fields, "]}");
-    broker_record("catalog", member->run->id, NULL, &fields);
+    broker_record("catalog", run_origin(member->run), NULL, &fields);
     return next;
 }
 

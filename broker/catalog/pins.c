@@ -43,7 +43,7 @@ static void record_difference(const Member *member, const Difference *difference
     json_add_list(&fields, "changed", strings_list(&difference->changed));
     json_add_bool(&fields, "instructions_changed", difference->instructions);
     buf_putc(&fields, '}');
-    broker_record("pin", member->run->id, NULL, &fields);
+    broker_record("pin", run_origin(member->run), NULL, &fields);
 }
 
 static Catalog *withhold(Member *member, const Catalog *pinned, const Difference *difference) {

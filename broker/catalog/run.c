@@ -18,10 +18,14 @@ void run_begin(Run *run, bool resumed) {
         json_put_string(&fields, str(member->name));
     }
     buf_puts(&fields, "]}");
-    broker_record(resumed ? "run.resume" : "run.start", run->id, NULL, &fields);
+    broker_record(resumed ? "run.resume" : "run.start", run_origin(run), NULL, &fields);
     run->ready = true;
     view_arrange(run);
     broker_wake();
+}
+
+RecordOrigin run_origin(const Run *run) {
+    return (RecordOrigin){.run = run->id, .caller = run->caller.user, .intent = run->fixed_intent};
 }
 
 Run *run_find(const char *id) {
@@ -77,7 +81,7 @@ void run_begin_turn(Run *run, Str intent) {
     buf_putc(&fields, '{');
     json_add_text(&fields, "prompt", run->intent);
     buf_putc(&fields, '}');
-    broker_record("run.turn", run->id, NULL, &fields);
+    broker_record("run.turn", run_origin(run), NULL, &fields);
     if (run->ready)
         view_unload_all(run);
 }
@@ -104,7 +108,7 @@ void run_close(Run *run) {
         buf_putc(&fields, '{');
         json_add_number(&fields, "calls", run->calls);
         buf_putc(&fields, '}');
-        broker_record("run.end", run->id, NULL, &fields);
+        broker_record("run.end", run_origin(run), NULL, &fields);
     }
     TAILQ_REMOVE(&runs, run, entry);
     store_cancel(&run->read);

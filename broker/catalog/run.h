@@ -93,6 +93,8 @@ struct Run {
 Run *run_open(const Message_session_open *message, const Bindings *bindings, const Caller *caller);
 /* NULL unless it is open. */
 Run *run_find(const char *id);
+/* For broker_record(). It points into `run`. */
+RecordOrigin run_origin(const Run *run);
 void run_close(Run *run);
 /* The user has given the agent a new prompt. */
 void run_begin_turn(Run *run, Str intent);

@@ -126,7 +126,7 @@ static void publish(Run *run) {
     json_add_text(&fields, "view_hash", view->hash.hex);
     json_add_raw(&fields, "tools", buf_str(&tools));
     buf_putc(&fields, '}');
-    broker_record("view", run->id, NULL, &fields);
+    broker_record("view", run_origin(run), NULL, &fields);
     broker_wake();
 }
 

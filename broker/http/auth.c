@@ -74,7 +74,8 @@ static void record(const char *event, const char *run, const Exchange *exchange,
     json_add_text(&fields, "address", connection_peer(exchange->connection));
     json_add_text(&fields, key, text);
     buf_putc(&fields, '}');
-    broker_record(event, run, NULL, &fields);
+    const Run *open = run ? run_find(run) : NULL;
+    broker_record(event, open ? run_origin(open) : (RecordOrigin){.run = run}, NULL, &fields);
 }
 
 void auth_record_run(const Exchange *exchange, const char *run) {

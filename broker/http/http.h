@@ -6,9 +6,11 @@
  */
 #pragma once
 
+#include "broker/driver.h"
 #include "broker/http/endpoint.h"
 #include "broker/http/identity.h"
 #include "broker/http/jwks.h"
+#include "broker/methods.h"
 
 #include <event2/http.h>
 

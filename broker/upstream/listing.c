@@ -21,7 +21,7 @@ static void ask_page(Upstream *upstream, const Json *cursor) {
 }
 
 static void drop_partial(Listing *listing) {
-    request_cancel(&listing->request, "no longer needed", NULL, NULL);
+    request_cancel(&listing->request, "no longer needed", (RecordOrigin){0}, NULL);
     catalog_unref(steal(&listing->partial));
     map_clear(&listing->cursors);
 }

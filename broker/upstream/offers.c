@@ -76,7 +76,7 @@ void offers_refresh(Upstream *upstream, OfferKind kind) {
     Offers *offers = &upstream->offers[kind];
     if (offers->request && clock_ms() - offers->asked_ms < upstream_timeouts(upstream).start)
         return;
-    request_cancel(&offers->request, "it took too long", NULL, NULL);
+    request_cancel(&offers->request, "it took too long", (RecordOrigin){0}, NULL);
     offers->upstream = upstream;
     offers->names = &offer_names[kind];
     offers->asked_ms = clock_ms();

@@ -1,6 +1,5 @@
 #include "broker/upstream/request.h"
 
-#include "broker/session.h"
 #include "broker/upstream/remote.h"
 #include "broker/upstream/subscription.h"
 #include "broker/upstream/watch.h"
@@ -9,6 +8,12 @@
 #define MOST_MESSAGE_BYTES KIB
 /* A server may only have logged a reply, and be about to send it. */
 #define GARBLED_WAIT_MS 1000
+
+static StrayNoticeHandler *on_stray_notice;
+
+void requests_on_stray_notice(StrayNoticeHandler *handler) {
+    on_stray_notice = handler;
+}
 
 static void request_free(Request *request) {
     queries_drop(request);
@@ -19,6 +24,8 @@ static void request_free(Request *request) {
     buf_clear(&request->meta);
     free(request->run);
     free(request->call_id);
+    free(request->caller);
+    free(request->intent);
     free(request);
 }
 
@@ -89,7 +96,8 @@ static void abandoned_free(Upstream *upstream, Request *request) {
     request_free(request);
 }
 
-void request_cancel(Request **request, const char *reason, const char *run, const char *call_id) {
+void request_cancel(Request **request, const char *reason, RecordOrigin origin,
+                    const char *call_id) {
     if (!*request)
         return;
     Upstream *upstream = (*request)->upstream;
@@ -104,7 +112,9 @@ void request_cancel(Request **request, const char *reason, const char *run, cons
         Request *kept = NEW(Request);
         *kept = (Request){.id = (*request)->id,
                           .handler.late = (*request)->handler.late,
-                          .run = xstrdup(run),
+                          .run = xstrdup(origin.run),
+                          .caller = origin.caller ? xstrdup(origin.caller) : NULL,
+                          .intent = origin.intent ? xstrdup(origin.intent) : NULL,
                           .call_id = xstrdup(call_id),
                           .abandoned_ms = clock_ms()};
         if (upstream->abandoned_count == MOST_ABANDONED)
@@ -176,7 +186,8 @@ static void record_late(const Upstream *upstream, const Request *request, const 
     json_add_number(&fields, "bytes", json_raw(reply->value).len);
     json_add_text(&fields, "sha256", digest_of(json_raw(reply->value)).hex);
     buf_puts(&fields, "}}");
-    broker_record("call.late", request->run, request->call_id, &fields);
+    broker_record("call.late", (RecordOrigin){request->run, request->caller, request->intent},
+                  request->call_id, &fields);
 }
 
 static void take_late(Upstream *upstream, Str id, const Reply *reply) {
@@ -254,8 +265,8 @@ static void take_notification(Upstream *upstream, const Rpc *rpc) {
         Request *request = request_behind(upstream, rpc);
         if (request && request->handler.notice)
             request->handler.notice(request->handler.context, rpc);
-        else if (!json_get(rpc->root, RPC_RELATED))
-            news_take_stray_notice(upstream, rpc);
+        else if (!json_get(rpc->root, RPC_RELATED) && on_stray_notice)
+            on_stray_notice(upstream, rpc);
     }
 }
 

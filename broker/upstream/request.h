@@ -58,7 +58,7 @@ struct Request {
     size_t masked;
     Timer *overdue; /* runs once something like its reply was seen among a server's noise */
     Buf params, meta, state, answers; /* in the modern era, where a server may ask for a repeat */
-    char *call_id;                    /* once abandoned */
+    char *call_id, *caller, *intent;  /* once abandoned */
     uint64_t abandoned_ms;
 };
 
@@ -70,7 +70,12 @@ void request_post(Upstream *upstream, const char *method, Str params);
 /* The two take a NULL *request, and leave one. This one drops the reply unseen. */
 void request_forget(Request **request);
 /* Tells the server. With a `call_id`, a reply that comes anyway is recorded against it. */
-void request_cancel(Request **request, const char *reason, const char *run, const char *call_id);
+void request_cancel(Request **request, const char *reason, RecordOrigin origin,
+                    const char *call_id);
+
+/* Names the one function that gets the servers' notices that belong to no request. */
+typedef void StrayNoticeHandler(Upstream *upstream, const Rpc *rpc);
+void requests_on_stray_notice(StrayNoticeHandler *handler);
 
 /* Appends what went wrong with a reply that is no result, redacted. Returns how many configured
  * secrets it masked. */

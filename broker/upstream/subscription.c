@@ -60,7 +60,7 @@ Subscription *subscription_new(Upstream *upstream, Str filter, void (*reopened)(
 void subscription_free(Subscription *subscription) {
     if (!subscription)
         return;
-    request_cancel(&subscription->request, "no longer needed", NULL, NULL);
+    request_cancel(&subscription->request, "no longer needed", (RecordOrigin){0}, NULL);
     timer_free(subscription->reopen);
     buf_clear(&subscription->params);
     free(subscription);
@@ -77,6 +77,6 @@ void subscriptions_take_cancel(Upstream *upstream, const Json *id) {
         return;
     Subscription *subscription = request->handler.context;
     /* Cancelled in turn, or a connector would keep the old stream beside the new one. */
-    request_cancel(&subscription->request, "the server ended it", NULL, NULL);
+    request_cancel(&subscription->request, "the server ended it", (RecordOrigin){0}, NULL);
     reopen_later(subscription);
 }

@@ -1,0 +1,16 @@
+/* What drives a session: it opens one, hands its requests to methods.c, advances its calls after
+ * each broker_wake(), and ends and frees it. */
+#pragma once
+
+#include "broker/session.h"
+
+/* Takes `bindings`. */
+void session_open(Message_session_open *message, Bindings *bindings);
+Session *session_open_lanes(const Message_session_open *message, Bindings *bindings,
+                            const Caller *caller, Lanes lanes);
+/* Answers every call, then closes. */
+void session_end(Session *session, const char *reason);
+/* Closes now, and cancels every call. */
+void session_drop(Session *session, const char *problem);
+void sessions_poll(void);
+void sessions_configure(void);

@@ -1,0 +1,20 @@
+/* What an agent hears without asking: changed lists, updated resources, and servers' logs. */
+#pragma once
+
+#include "broker/session.h"
+
+/* Sends what is due. Returns whether an agent of the older era was told that a list has changed. */
+bool news_tell(Session *session);
+/* An agent of the older era has this list, and hears of its changes from now on. */
+void news_note_listing(Session *session, Topic topic);
+void news_note_modern_listing(Session *session);
+void news_listen(Session *session, Lane lane, const Rpc *rpc);
+/* Drops the subscription with this id or, for NULL, those on this lane. */
+void news_cancel(Session *session, Lane lane, const Json *id);
+void news_unwatch(Listener *listener, const Json *uri);
+/* Ends every subscription in good order. */
+void news_end(Session *session);
+/* From 0 for debug, or -1. */
+int news_log_level(const Json *name);
+/* A notice outside any call. It is passed on only if one run alone uses that server. */
+void news_take_stray_notice(Upstream *upstream, const Rpc *rpc);
