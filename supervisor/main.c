@@ -102,6 +102,7 @@ static bool start(Supervisor *supervisor, const char *state, const char *config,
     if (supervisor->system && supervisor->config_optional)
         config = SYSTEM_CONFIG;
     if (!(supervisor->config_path = config_path_choose(config, error)) ||
+        !(supervisor->config_name = config_name_choose(config, error)) ||
         !(supervisor->state_dir = state_dir_choose(state, error)) ||
         !(supervisor->home = home_choose(error)))
         return false;

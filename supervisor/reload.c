@@ -1,5 +1,6 @@
 #include "supervisor/reload.h"
 
+#include "protocol/config/config_file.h"
 #include "protocol/config/policy_files.h"
 #include "protocol/runtime/log.h"
 #include "supervisor/audit.h"
@@ -22,6 +23,7 @@ struct Reload {
     ReloadTrigger trigger;
     StoreWait *sync;
     Timer *sync_again, *deadline;
+    bool same_config; /* the one in force, or where its link now leads */
     bool overdue;
     bool signalled; /* a SIGHUP came meanwhile */
 };
@@ -126,7 +128,7 @@ static bool refuse(Supervisor *supervisor, const char *path, ReloadTrigger trigg
 /* It was checked before it was recorded, but a port or a certificate may have gone since. */
 static bool put_in_force(Reload *reload, Error *error) {
     Supervisor *supervisor = reload->supervisor;
-    if (supervisor->config_claimed && !streq(reload->path, supervisor->config_path))
+    if (supervisor->config_claimed && !reload->same_config)
         return error_set(error, "a session has begun with %s meanwhile", supervisor->config_path);
     /* Sandboxes are kept from the config by its path. */
     AUTO_FREE char *old_path = supervisor->config_path;
@@ -139,6 +141,8 @@ static bool put_in_force(Reload *reload, Error *error) {
     config_file_free(supervisor->file);
     supervisor->file = steal(&reload->file);
     supervisor->config_optional = reload->is_default;
+    if (!reload->same_config)
+        free(steal(&supervisor->config_name));
     mark_files(supervisor);
     log_line("reloaded %s", supervisor->config_path);
     return true;
@@ -180,14 +184,34 @@ const char *reload_delay(const Supervisor *supervisor) {
                : NULL;
 }
 
+char *reload_path(const Supervisor *supervisor) {
+    return supervisor->config_name ? config_path_choose(supervisor->config_name, &(Error){0})
+                                   : xstrdup(supervisor->config_path);
+}
+
+/* A link's new target has no history of its own that would show a loss. */
+static bool keeps_settings(const Supervisor *supervisor, const ConfigFile *file, Error *error) {
+    const Source *before = config_file_source(supervisor->file, 0);
+    const Source *after = config_file_source(file, 0);
+    return after->root || !before->root || before->root->count == 0 ||
+           error_set(error,
+                     "the config now leads to %s, which is empty. To do without settings, "
+                     "write {} in it",
+                     after->path);
+}
+
 bool reload_begin(Supervisor *supervisor, const char *path, ReloadTrigger trigger, Error *error) {
     bool same_path = streq(path, supervisor->config_path);
     AUTO_FREE char *usual = config_path_named(NULL) ? NULL : config_path_choose(NULL, error);
-    bool is_default = same_path ? supervisor->config_optional : usual && streq(path, usual);
+    AUTO_FREE char *target = reload_path(supervisor);
+    bool same_config = same_path || streq(path, target);
+    bool is_default = same_config ? supervisor->config_optional : usual && streq(path, usual);
     const PolicyPlace place = {path, supervisor->state_dir, is_default};
     AUTO(ConfigFile) *file = policy_files_load(&place, supervisor->file, error);
     bool unchanged = file && same_path && trigger == RELOAD_BY_SESSION &&
                      config_file_same(file, supervisor->file);
+    if (file && same_config && !keeps_settings(supervisor, file, error))
+        return refuse(supervisor, path, trigger, error);
     if (!unchanged && (!file || !take_config(supervisor, file, false, error)))
         return refuse(supervisor, path, trigger, error);
     supervisor->refusal = (Digest){0};
@@ -196,6 +220,7 @@ bool reload_begin(Supervisor *supervisor, const char *path, ReloadTrigger trigge
     record_policy(supervisor, "reload", trigger_words[trigger], path, file);
     Reload *reload = supervisor->reload = NEW(Reload);
     *reload = (Reload){supervisor, steal(&file), xstrdup(path), is_default, trigger};
+    reload->same_config = same_config;
     reload->sync_again = timer_new(await_record, reload);
     reload->deadline = timer_new(on_overdue, reload);
     timer_start(reload->deadline, RECORD_WAIT_MS);
@@ -204,10 +229,11 @@ bool reload_begin(Supervisor *supervisor, const char *path, ReloadTrigger trigge
 }
 
 void reload_on_signal(Supervisor *supervisor) {
+    AUTO_FREE char *path = reload_path(supervisor);
     if (supervisor->reload)
         supervisor->reload->signalled = true;
     else if (supervisor->phase == PHASE_SERVING)
-        reload_begin(supervisor, supervisor->config_path, RELOAD_BY_SIGNAL, &(Error){0});
+        reload_begin(supervisor, path, RELOAD_BY_SIGNAL, &(Error){0});
 }
 
 void reload_cancel(Supervisor *supervisor) {

@@ -25,6 +25,8 @@ void reload_record_first(Supervisor *supervisor);
  * old policy stays. Before any session, `path` may be another one than before. */
 bool reload_begin(Supervisor *supervisor, const char *path, ReloadTrigger trigger, Error *error);
 /* For SIGHUP, at any time. */
+/* The real path that the config's name leads to now. */
+char *reload_path(const Supervisor *supervisor);
 void reload_on_signal(Supervisor *supervisor);
 /* Why nobody should wait for the change that is under way, or NULL. */
 const char *reload_delay(const Supervisor *supervisor);

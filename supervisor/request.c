@@ -7,6 +7,7 @@
 #include "supervisor/forward.h"
 #include "supervisor/reload.h"
 #include "supervisor/remote.h"
+#include "supervisor/site.h"
 #include "supervisor/tenancy.h"
 
 #include <fcntl.h>
@@ -25,10 +26,16 @@ static bool names_other_config(const Client *client) {
 
 /* One that `grants` or a watcher started has a config only by default, and takes the first
  * session's. */
-static bool check_config(const Client *client, Error *error) {
+static bool check_config(const Client *client, MessageType request, Error *error) {
     const Supervisor *supervisor = client->supervisor;
     if (!names_other_config(client) || !supervisor->config_claimed)
         return true;
+    /* Sandboxes guard the file and not each link to it, so only a person's reload follows one. */
+    AUTO_FREE char *target = reload_path(supervisor);
+    if (streq(client->config, target))
+        return request == MESSAGE_reload ||
+               error_set(error, "%s now leads to %s; run `postern reload` to put that in force",
+                         supervisor->config_name, target);
     return error_set(error,
                      "the supervisor for %s runs with another config: %s, not %s. "
                      "%s, or give this config its own --state-dir",
@@ -240,7 +247,9 @@ static bool serve_reread(Client *client, Message *message, const char *problem) 
 
 static bool reread_and_serve(Client *client, Message *message) {
     Supervisor *supervisor = client->supervisor;
-    const char *path = client->config[0] ? client->config : supervisor->config_path;
+    AUTO_FREE char *own = message->type == MESSAGE_reload ? reload_path(supervisor)
+                                                          : xstrdup(supervisor->config_path);
+    const char *path = client->config[0] ? client->config : own;
     ReloadTrigger trigger = message->type == MESSAGE_reload ? RELOAD_BY_COMMAND : RELOAD_BY_SESSION;
     bool begins = !supervisor->reload;
     Error error;
@@ -266,7 +275,8 @@ static bool dispatch(Client *client, Message *message) {
             forward_cut_short(supervisor);
         return true;
     }
-    if (!check_version(client, message->type, &error) || !check_config(client, &error)) {
+    if (!check_version(client, message->type, &error) ||
+        !check_config(client, message->type, &error)) {
         client_done(client, false, error.text);
         return true;
     }

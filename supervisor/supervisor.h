@@ -85,6 +85,7 @@ typedef struct Drain {
 
 typedef struct Supervisor {
     char *state_dir, *config_path, *home, *user;
+    char *config_name; /* config_path as it was given, links and all; NULL once another is taken */
     bool config_optional, on_demand;
     bool system;         /* it serves every user: see tenancy.h */
     bool config_claimed; /* a session has used it, so no other config may take its place */

@@ -113,6 +113,12 @@ void config_file_free(ConfigFile *file) {
 }
 
 bool config_file_same(const ConfigFile *a, const ConfigFile *b) {
+    /* Sandboxes are kept from the guardrails by their real paths. */
+    if (a->guardrail_files.count != b->guardrail_files.count)
+        return false;
+    for (size_t i = 0; i < a->guardrail_files.count; i++)
+        if (!streq(a->guardrail_files.at[i], b->guardrail_files.at[i]))
+            return false;
     for (size_t i = 0; i < GUARDRAIL_FILES; i++)
         if (!str_equal(buf_str(&a->guardrails[i].bytes), buf_str(&b->guardrails[i].bytes)))
             return false;

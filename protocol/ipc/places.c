@@ -58,11 +58,19 @@ bool config_path_named(const char *flag) {
     return flag || variable("POSTERN_CONFIG");
 }
 
+char *config_name_choose(const char *flag, Error *error) {
+    if (!config_path_named(flag))
+        return xdg_path("XDG_CONFIG_HOME", ".config", "postern/config.json", error);
+    const char *name = flag ? flag : variable("POSTERN_CONFIG");
+    if (name[0] == '/')
+        return xstrdup(name);
+    AUTO_FREE char *cwd = path_absolute(".", error);
+    return cwd ? xprintf("%s/%s", cwd, name) : NULL;
+}
+
 char *config_path_choose(const char *flag, Error *error) {
-    if (config_path_named(flag))
-        return path_absolute(flag ? flag : variable("POSTERN_CONFIG"), error);
-    AUTO_FREE char *path = xdg_path("XDG_CONFIG_HOME", ".config", "postern/config.json", error);
-    return path ? path_settle(path) : NULL;
+    AUTO_FREE char *name = config_name_choose(flag, error);
+    return name ? path_settle(name) : NULL;
 }
 
 bool state_is_system(const char *state_dir) {

@@ -27,6 +27,9 @@ char *home_choose(Error *error);
 /* Absolute paths, from the flag if it is not NULL, else the environment, else the default. */
 char *config_path_choose(const char *flag, Error *error);
 char *state_dir_choose(const char *flag, Error *error);
+/* The config's absolute path with no link followed, for keeping: a link may later lead elsewhere.
+ */
+char *config_name_choose(const char *flag, Error *error);
 bool state_is_system(const char *state_dir);
 /* Whether the user named the config. The default one may be missing. */
 bool config_path_named(const char *flag);

@@ -54,7 +54,7 @@ void executable_exec(const char *name, List arguments, Error *error) {
 
 void supervisor_exec(const Options *options, const char *mode, Error *error) {
     AUTO_FREE char *state_dir = state_dir_choose(options->state_dir, error);
-    AUTO_FREE char *config = state_dir ? config_path_choose(options->config, error) : NULL;
+    AUTO_FREE char *config = state_dir ? config_name_choose(options->config, error) : NULL;
     if (config)
         executable_exec("postern-supervisor",
                         LIST(mode, state_dir, config_path_named(options->config) ? config : NULL),

@@ -21,9 +21,10 @@ static char *own_program(void) {
 static void own_command(Strings *words, const Import *import, List verb) {
     strings_add_owned(words, own_program());
     strings_add_all(words, verb);
+    AUTO_FREE char *config = config_name_choose(import->options->config, &(Error){0});
     /* Not every agent passes on the variables that chose these. */
     if (config_path_named(import->options->config) || getenv("XDG_CONFIG_HOME"))
-        strings_add_all(words, LIST("--config", import->config_path));
+        strings_add_all(words, LIST("--config", config ?: import->config_path));
     if (import->options->state_dir || getenv("POSTERN_STATE_DIR") || getenv("XDG_STATE_HOME"))
         strings_add_all(words, LIST("--state-dir", import->state_dir));
 }
