@@ -168,6 +168,16 @@ static bool find_review(Reader *reader, const Json *call, ReviewOutcome *review,
     return true;
 }
 
+/* More words may follow a rule's, and `git push` must not bring `git push --force` with it. The
+ * programs that are left out have no form that does more than their plain one. */
+static char *propose_for_part(const Part *part, size_t words) {
+    AUTO_FREE char *rule = part_allow_rule(part, words);
+    if (!rule || !part->grant_least || words < part->grant_least ||
+        list_has(LIST("cp", "mkdir", "mv", "tee", "touch"), part->words.at[0]))
+        return steal(&rule);
+    return xprintf("%.*s,\"everyday\":true}", (int)strlen(rule) - 1, rule);
+}
+
 static void propose_for_command(const Config *config, const Command *command,
                                 Judgement *judgement) {
     VEC_EACH (part, &command->parts) {
@@ -175,8 +185,8 @@ static void propose_for_command(const Config *config, const Command *command,
             continue;
         size_t all = part->words.count;
         add_unless_null(&judgement->usual,
-                        part_allow_rule(part, part->grant_words ? part->grant_words : all));
-        add_unless_null(&judgement->exact, part_allow_rule(part, all));
+                        propose_for_part(part, part->grant_words ? part->grant_words : all));
+        add_unless_null(&judgement->exact, propose_for_part(part, all));
     }
 }
 

@@ -76,9 +76,14 @@ static bool names_deletion(const Rule *rule, const Part *part) {
     return rule->any_arg.count == 1 && streq(rule->any_arg.at[0], part->deletion);
 }
 
+static bool is_everyday_for(const Rule *rule, const Part *part) {
+    return part->grant_least && rule->command.count >= part->grant_least;
+}
+
 static const Rule *allow_for(const Part *part, const Config *config) {
     VEC_EACH (rule, &config->rules)
         if ((*rule)->effect == EFFECT_ALLOW && part_compare(*rule, part) == COMMAND_MATCHES &&
+            (!(*rule)->everyday || is_everyday_for(*rule, part)) &&
             (!part->deletion || names_deletion(*rule, part)))
             return *rule;
     return NULL;
@@ -94,7 +99,7 @@ bool part_needs_rule(const Part *part, const Config *config) {
 
 static const Grant *grant_for(const Part *part, const Grants *grants) {
     VEC_EACH (grant, grants)
-        if (part->grant_least && grant->rule->command.count >= part->grant_least &&
+        if (is_everyday_for(grant->rule, part) &&
             part_compare(grant->rule, part) == COMMAND_MATCHES)
             return grant;
     return NULL;

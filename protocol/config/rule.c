@@ -70,6 +70,16 @@ static bool read_command_glob(Rule *rule, const Json *source, RuleError *error) 
     return rule_read_texts(&rule->unless, unless, "a glob of \"unless\"", error);
 }
 
+static bool read_everyday(Rule *rule, const Json *source, RuleError *error) {
+    const Json *everyday = json_get(source, "everyday");
+    rule->everyday = json_is_true(everyday);
+    return !everyday ||
+           (everyday->type == JSON_BOOL && rule->effect == EFFECT_ALLOW &&
+            json_get(source, "command")) ||
+           rule_fail(error, everyday,
+                     "\"everyday\" is true or false, and needs an allow with a \"command\"");
+}
+
 static bool read_access(Rule *rule, const Json *source, RuleError *error) {
     const Json *access = json_get(source, "access");
     if (!access)
@@ -88,10 +98,10 @@ static bool read_access(Rule *rule, const Json *source, RuleError *error) {
 
 static bool rule_read(Rule *rule, const Json *source, RuleError *error) {
     List keys = LIST("effect", "server", "tool", "args", "command", "anyArg", "commandGlob",
-                     "unless", "access", "examples");
+                     "unless", "everyday", "access", "examples");
     if (!rule_read_keys(source, "a rule", keys, error) || !read_effect(rule, source, error) ||
         !read_command(rule, source, error) || !read_command_glob(rule, source, error) ||
-        !read_access(rule, source, error))
+        !read_everyday(rule, source, error) || !read_access(rule, source, error))
         return false;
     rule->server = read_glob(json_get(source, "server"), "\"server\"", error);
     rule->tool = read_glob(json_get(source, "tool"), "\"tool\"", error);

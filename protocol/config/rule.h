@@ -34,6 +34,7 @@ typedef struct Rule {
     char *server, *tool; /* globs; "*" where absent */
     VEC(Condition *) conditions;
     Strings command, any_arg;
+    bool everyday;     /* an allow that reaches no further than a grant of the same words */
     bool is_glob;      /* `command` is one commandGlob */
     Strings unless;    /* globs of commands that it leaves alone */
     FileAccess access; /* if set, it is about the files that a file tool or a command uses so */
