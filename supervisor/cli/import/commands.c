@@ -1,5 +1,7 @@
 /* Copying agents' rules about commands and files. See agent_rules.h. */
+#include "protocol/config/protect.h"
 #include "protocol/json/redact.h"
+#include "protocol/json/splice.h"
 #include "supervisor/cli/import/import.h"
 #include "supervisor/cli/output.h"
 
@@ -21,6 +23,47 @@ static bool is_wanted(const AgentRules *rules, const AgentRule *rule, const Orig
     if (origin && !origin->agent->has_hook && strstr(rule->json, "\"commandGlob\":\"*\""))
         return false;
     return !rules->no_allows && (!rule->folder || may_allow_in(origin, rule->folder));
+}
+
+/* People also deny reading what would only waste the model's context, or the whole system. Programs
+ * cannot do without those. */
+static bool programs_need(const char *glob) {
+    AUTO_FREE char *copy = xstrdup(glob);
+    bool named = false;
+    LIST_EACH (folder, LIST("/bin", "/dev", "/etc", "/lib", "/proc", "/sys", "/usr"))
+        if (path_within(glob, folder))
+            return true;
+    for (char *rest = copy, *part; (part = strsep(&rest, "/"));) {
+        named |= part[strspn(part, "*.~")] != '\0';
+        if (list_has(LIST(".cache", ".git", ".gradle", ".next", ".venv", "__pycache__", "bin",
+                          "build", "coverage", "dist", "go.sum", "node_modules", "obj", "out",
+                          "target", "vendor", "venv", "*.log", "*.map", "*.min.js", "*.pyc"),
+                     part) ||
+            path_ends_with(part, ".lock") || strstr(part, "-lock."))
+            return true;
+    }
+    return !named || streq(glob, "/tmp") || streq(glob, "/tmp/**");
+}
+
+/* A rule sees only the files that a command names. `grep -r` and scripts need the sandbox. */
+static bool protect_unreadable(Import *import, const AgentRule *rule, Error *error) {
+    SCOPED(JsonDoc) doc = {0};
+    SCOPED(Strings) path = {0};
+    const Json *source = json_parse(&doc, str(rule->json), error);
+    if (rule->effect != EFFECT_DENY || !json_string_is(json_get(source, "access"), "read"))
+        return true;
+    config_path_in(&path, import, rule->folder, LIST("permissions", "protect"));
+    JSON_EACH (each, json_get(json_get(json_get(source, "args"), "path"), "glob")) {
+        AUTO_FREE char *glob = json_cstring(each);
+        const size_t before = import->config.source.bytes.len;
+        if (!glob || programs_need(glob) || !protect_pattern_check(glob, &(Error){0}))
+            continue;
+        if (!document_append(&import->config, strings_list(&path), json_raw(each), error))
+            return false;
+        if (import->config.source.bytes.len != before)
+            say("  protected path from %s: %s", rule->file, glob);
+    }
+    return true;
 }
 
 static bool copy_rule(Import *import, const AgentRule *rule, Error *error) {
@@ -77,7 +120,8 @@ static bool copy_agent(Import *import, const Origin *origin, Error *error) {
     LIST_EACH (project, strings_list(&projects))
         agent_rules_read(&rules, agent, import->home, project);
     VEC_EACH (rule, &rules.rules)
-        if (is_wanted(&rules, rule, origin) && !copy_rule(import, rule, error))
+        if (is_wanted(&rules, rule, origin) &&
+            !(copy_rule(import, rule, error) && protect_unreadable(import, rule, error)))
             return false;
     report_gaps(import, &rules, agent, !origin || origin->agent->has_hook);
     return true;
