@@ -20,6 +20,8 @@
 #define DIGEST_DIGITS 16
 #define BLOCK_SAMPLES 8
 #define PREFETCH_BYTES 2048
+#define WRAP_LEAST 60 /* the shortest lines of base64 in common use are Ruby's */
+#define WRAP_SAMPLE 16
 #define ALWAYS_INLINE inline __attribute__((always_inline))
 
 typedef struct Fingerprint Fingerprint;
@@ -213,13 +215,100 @@ static int by_start(const void *a, const void *b) {
     return (left->from > right->from) - (left->from < right->from);
 }
 
-/* In order, with those that overlap joined. */
-static Spans find(const Masker *masker, Str text) {
-    Spans spans = {0};
+static void scan_any(const Masker *masker, Str text, Spans *spans) {
     if (masker->stride == SHORT_STRIDE)
-        scan(masker, text, SHORT_STRIDE, &spans);
-    else if (masker->stride == LONG_STRIDE)
-        scan(masker, text, LONG_STRIDE, &spans);
+        scan(masker, text, SHORT_STRIDE, spans);
+    else
+        scan(masker, text, LONG_STRIDE, spans);
+}
+
+static bool is_base64(char byte) {
+    return isalnum((unsigned char)byte) || byte == '+' || byte == '/';
+}
+
+/* The size of a line break at `at`, plain or escaped, with the next line's indent. 0 for none. */
+static size_t break_size(Str text, size_t at) {
+    size_t end = at;
+    for (const char *kind = "\rr\nn"; *kind; kind += 2) {
+        size_t letter = end;
+        while (letter < text.len && letter < end + 4 && text.at[letter] == '\\')
+            letter++;
+        if (letter < text.len && text.at[letter] == kind[letter > end])
+            end = letter + 1;
+    }
+    while (end > at && end < text.len && text.at[end] == ' ')
+        end++;
+    return end - at;
+}
+
+/* Scans the lines of base64 from `start` on as one. A secret gets a span in each line that it
+ * touches, so that the breaks stay. Returns where the lines end. */
+static size_t scan_joined(const Masker *masker, Str text, size_t start, Spans *spans) {
+    SCOPED(Buf) joined = {0};
+    SCOPED(Spans) lines = {0};
+    SCOPED(Spans) found = {0};
+    size_t end = start;
+    for (size_t gap = 1; gap; start = end + gap) {
+        for (end = start; end < text.len && is_base64(text.at[end]);)
+            end++;
+        vec_push(&lines, (Span){start, end});
+        buf_put(&joined, (Str){text.at + start, end - start});
+        gap = end > start ? break_size(text, end) : 0;
+    }
+    scan_any(masker, buf_str(&joined), &found);
+    size_t offset = 0, first = 0;
+    if (found.count)
+        qsort(found.at, found.count, sizeof(Span), by_start);
+    VEC_EACH (line, &lines) {
+        const size_t next = offset + line->to - line->from;
+        while (first < found.count && found.at[first].to <= offset)
+            first++;
+        for (size_t i = first; i < found.count && found.at[i].from < next; i++) {
+            const Span *span = &found.at[i];
+            const size_t from = MAX(span->from, offset), to = MIN(span->to, next);
+            if (span->phase < FORM_NOT_BASE64 && from < to)
+                vec_push(spans, (Span){line->from + from - offset, line->from + to - offset,
+                                       (unsigned)(span->phase + from - span->from) % 4});
+        }
+        offset = next;
+    }
+    return end;
+}
+
+/* Whether none of 16 bytes is below '+', as a space, a quote and a line feed are. */
+static inline bool could_be_base64(const char *at) {
+    const uint64_t ones = 0x0101010101010101;
+    uint64_t words[2];
+    memcpy(words, at, sizeof(words));
+    return !(((words[0] - ones * '+') | (words[1] - ones * '+')) & ones * 0x80);
+}
+
+/* `base64`, MIME and PEM break their lines, and a secret with them. `mark` starts a break. Other
+ * text costs one look in every 44 bytes. */
+static void scan_wrapped(const Masker *masker, Str text, char mark, Spans *spans) {
+    for (size_t at = 0, done = 0; at + WRAP_SAMPLE <= text.len; at += WRAP_LEAST - WRAP_SAMPLE) {
+        if (!could_be_base64(text.at + at))
+            continue;
+        const char *next = memchr(text.at + at, mark, text.len - at);
+        if (!next)
+            return;
+        at = (size_t)(next - text.at);
+        const size_t end = at - (at > done && next[-1] == '\r');
+        size_t start = end;
+        while (start > done && is_base64(text.at[start - 1]))
+            start--;
+        if (end - start >= WRAP_LEAST && break_size(text, end))
+            at = done = scan_joined(masker, text, start, spans);
+    }
+}
+
+/* In order, with those that overlap joined. */
+static Spans find(const Masker *masker, Str text, bool is_json) {
+    Spans spans = {0};
+    if (!masker->stride)
+        return spans;
+    scan_any(masker, text, &spans);
+    scan_wrapped(masker, text, is_json ? '\\' : '\n', &spans);
     if (spans.count == 0)
         return spans;
     qsort(spans.at, spans.count, sizeof(Span), by_start);
@@ -245,7 +334,7 @@ static void put_mask(Buf *out, const Span *span, size_t characters) {
 }
 
 size_t mask_text(const Masker *masker, Buf *out, Str text) {
-    SCOPED(Spans) spans = find(masker, text);
+    SCOPED(Spans) spans = find(masker, text, false);
     size_t copied = 0;
     VEC_EACH (span, &spans) {
         buf_put(out, (Str){text.at + copied, span->from - copied});
@@ -333,7 +422,7 @@ static void rewrite_number(Rewrite *rewrite) {
 }
 
 size_t mask_json(const Masker *masker, Buf *out, Str json) {
-    SCOPED(Spans) spans = find(masker, json);
+    SCOPED(Spans) spans = find(masker, json, true);
     if (spans.count == 0)
         return 0;
     Rewrite rewrite = {out, json, .span = spans.at, .spans_end = spans.at + spans.count};
@@ -381,7 +470,7 @@ size_t mask_reach(const Masker *masker) {
 /* The secret that a cut at this offset would split, or else an empty span there. */
 static Span span_across(const Masker *masker, Str text, size_t cut) {
     size_t from = cut - MIN(cut, masker->longest), to = MIN(text.len, cut + masker->longest);
-    SCOPED(Spans) spans = find(masker, (Str){text.len ? text.at + from : "", to - from});
+    SCOPED(Spans) spans = find(masker, (Str){text.len ? text.at + from : "", to - from}, false);
     VEC_EACH (span, &spans)
         if (from + span->from < cut && cut < from + span->to)
             return (Span){from + span->from, from + span->to};

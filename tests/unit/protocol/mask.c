@@ -222,10 +222,36 @@ TEST(credentials_among_arguments) {
     check_arguments(LIST("npx", "--no-auth", "@example/server-files@2025.1.14", "/tmp"), NULL);
 }
 
+TEST(wrapped_base64_is_masked_wherever_the_break_falls) {
+    AUTO(Masker) *masker = masker_of(LIST(RANDOM));
+    LIST_EACH (gap, LIST("\n", "\r\n", "\\n", "\\r\\n", "\\\\n", "\\n    "))
+        for (size_t width = 60; width <= 76; width += 4)
+            for (int before = 0; before < 130; before++) {
+                SCOPED(Buf) encoded = {0};
+                SCOPED(Buf) text = {0};
+                SCOPED(Buf) masked = {0};
+                SCOPED(Buf) joined = {0};
+                AUTO_FREE char *plain = xprintf("%*s" RANDOM "%40s", before, "", "");
+                base64_put(&encoded, str(plain));
+                buf_printf(&text, "\"%*s", before % 50, "");
+                for (size_t at = 0; at < encoded.len; at += width)
+                    buf_printf(&text, "%.*s%s", (int)width, encoded.at + at, gap);
+                buf_putc(&text, '"');
+                assert_true(
+                    (gap[0] == '\\' ? mask_json : mask_text)(masker, &masked, buf_str(&text)));
+                assert_int_equal(masked.len, text.len);
+                for (const char *at = masked.at; *at; at += starts_with(at, gap) ? strlen(gap) : 1)
+                    if (!starts_with(at, gap))
+                        buf_putc(&joined, *at);
+                assert_non_null(strstr(joined.at, "KioqKioqKioqKioqKioqKioqKioq"));
+            }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(only_the_secret_changes),
         cmocka_unit_test(spellings_of_real_libraries),
+        cmocka_unit_test(wrapped_base64_is_masked_wherever_the_break_falls),
         cmocka_unit_test(a_cut_leaves_no_part),
         cmocka_unit_test(any_secret_at_any_place_and_nothing_else),
         cmocka_unit_test(what_counts_as_a_credential),
