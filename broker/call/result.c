@@ -146,10 +146,39 @@ static Step fail_unmaskable(Call *call) {
     return call_fail(call, STATUS_FAILED, "The reply holds a secret that cannot be masked.");
 }
 
+/* A mask fits no "pattern", "format" or "enum". Clients throw away a result that misses its schema,
+ * unless it is an error. */
+static const Json *fit_output_schema(const Call *call, const Json *result, JsonDoc *doc) {
+    SCOPED(Buf) why = {0};
+    SCOPED(Buf) words = {0};
+    SCOPED(Buf) text = {0};
+    const Json *structured = json_get(result, "structuredContent");
+    if (call->method || !call->tool || !call->tool->output || !structured ||
+        json_is_true(json_get(result, "isError")) ||
+        schema_check(call->tool->output, structured, &why))
+        return result;
+    buf_puts(&words, "The call succeeded, so do not repeat it. With a secret masked, its result no "
+                     "longer fits the tool's outputSchema. Here it is as text:\n");
+    buf_put(&words, json_raw(structured));
+    buf_puts(&text, "{\"isError\":true,\"content\":[{\"type\":\"text\"");
+    json_add_string(&text, "text", buf_str(&words));
+    buf_putc(&text, '}');
+    JSON_EACH (item, json_get(result, "content"))
+        json_add_spliced(&text, json_raw(item));
+    buf_putc(&text, ']');
+    json_add_raw(&text, "_meta", json_raw(json_get(result, "_meta")));
+    buf_putc(&text, '}');
+    return json_parse_copy(doc, buf_str(&text), &(Error){0}) ?: result;
+}
+
 static Step finish(Call *call, Status status, const Json *result, bool own) {
     SCOPED(JsonDoc) masked = {0};
+    SCOPED(JsonDoc) refitted = {0};
+    const Json *given = result;
     if (result && !(result = without_secrets(call, result, &masked)))
         return fail_unmaskable(call);
+    if (result != given)
+        result = fit_output_schema(call, result, &refitted);
     record_end(call, status, result);
     repeat_note_end(call, status, result);
     Buf *out = open_reply(call, "result");
