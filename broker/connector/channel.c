@@ -2,9 +2,10 @@
 
 #include "broker/connector/certificate.h"
 #include "broker/connector/trust.h"
+#include "protocol/config/hosts.h"
 #include "protocol/runtime/clock.h"
+#include "protocol/runtime/uri.h"
 
-#include <curl/curl.h>
 #include <errno.h>
 #include <netdb.h>
 #include <netinet/tcp.h>
@@ -33,8 +34,6 @@ struct Channel {
     SSL *tls;
     uint64_t deadline;
 };
-
-DEFINE_AUTO(CURLU, curl_url_cleanup)
 
 static bool tls_error(Error *error, const char *what) {
     const char *reason = ERR_reason_error_string(ERR_get_error());
@@ -84,30 +83,25 @@ static bool set_tls(Route *route, List settings, List environment, Error *error)
            (!cert || set_identity(tls, cert, list_value(settings, "key"), error));
 }
 
-static char *url_part(CURLU *url, CURLUPart part, const char *otherwise) {
-    char *text = NULL;
-    curl_url_get(url, part, &text, 0);
-    char *copy = xstrdup(text ? text : otherwise);
-    curl_free(text);
-    return copy;
-}
-
 Route *route_new(List settings, List environment, uint64_t timeout_ms, int lifeline, Error *error) {
     static Route route;
     const char *text = list_value(settings, "url");
     bool secure = strncasecmp(text, "tls:", strlen("tls:")) == 0;
-    AUTO(CURLU) *url = must(curl_url());
-    bool parsed = curl_url_set(url, CURLUPART_URL, text, CURLU_NON_SUPPORT_SCHEME) == CURLUE_OK;
-    AUTO_FREE char *host = url_part(url, CURLUPART_HOST, "");
-    if (!parsed || !host[0] || strchr(text, '@')) {
+    const Str authority = uri_split(str(text)).authority;
+    Host host;
+    if (!authority.len || strchr(text, '@') || !host_parse(&host, authority)) {
         error_set(error, "url: expected %s://HOST:PORT", secure ? "tls" : "tcp");
         return NULL;
     }
-    route =
-        (Route){.host = host[0] == '[' ? str_dup((Str){host + 1, strlen(host) - 2}) : steal(&host),
-                .port = url_part(url, CURLUPART_PORT, secure ? "6514" : "514"),
-                .timeout_ms = timeout_ms,
-                .lifeline = lifeline};
+    /* A name stays as it is spelt, since a final dot matters to the resolver. */
+    const Str name =
+        host.literal ? str(host.name) : str_head(authority, strcspn(authority.at, ":"));
+    route = (Route){.host = str_dup(name),
+                    .port = xprintf("%d", host.port
+                                              ?: secure ? 6514
+                                                        : 514),
+                    .timeout_ms = timeout_ms,
+                    .lifeline = lifeline};
     return !secure || set_tls(&route, settings, environment, error) ? &route : NULL;
 }
 

@@ -2,6 +2,7 @@
 
 #include "protocol/config/hosts.h"
 #include "protocol/runtime/base64.h"
+#include "protocol/runtime/uri.h"
 
 #include <ctype.h>
 #include <curl/curl.h>
@@ -78,34 +79,33 @@ void form_add(Buf *out, const char *name, const char *value) {
     form_put_escaped(out, value);
 }
 
-static char *unescape(Str text) {
+/* A form's value. One that holds a NUL is "". */
+static char *form_decode(Str text) {
     AUTO_FREE char *spaced = str_dup(text);
     for (char *at = spaced; (at = strchr(at, '+'));)
         *at = ' ';
-    int len;
-    char *plain = must(curl_easy_unescape(NULL, spaced, 0, &len));
-    char *copy = xstrdup(strlen(plain) == (size_t)len ? plain : "");
-    curl_free(plain);
-    return copy;
+    SCOPED(Buf) plain = {0};
+    percent_decode(&plain, str(spaced));
+    return xstrdup(strlen(buf_text(&plain)) == plain.len ? buf_text(&plain) : "");
 }
 
 char *url_parameter(const char *url, const char *name) {
+    AUTO_FREE char *query = str_dup(uri_split(str(url)).query);
     char *found = NULL;
     size_t len = strlen(name);
-    for (const char *at = url + strcspn(url, "?#"); *at && *at != '#'; at += strcspn(at, "&#")) {
-        if (strncmp(++at, name, len) != 0 || at[len] != '=')
+    for (char *rest = query, *pair; (pair = strsep(&rest, "&"));) {
+        if (strncmp(pair, name, len) != 0 || pair[len] != '=')
             continue;
         if (found)
             found[0] = '\0';
         else
-            found = unescape((Str){at + len + 1, strcspn(at + len + 1, "&#")});
+            found = form_decode(str(pair + len + 1));
     }
     return found;
 }
 
 void url_put_login(Buf *out, Str login) {
-    int len;
-    char *plain = must(curl_easy_unescape(NULL, login.at, (int)login.len, &len));
-    base64_put(out, (Str){plain, (size_t)len});
-    curl_free(plain);
+    SCOPED(Buf) plain = {0};
+    percent_decode(&plain, login);
+    base64_put(out, buf_str(&plain));
 }

@@ -4,6 +4,7 @@
 #include "broker/schema/uri.h"
 #include "broker/schema/where.h"
 #include "protocol/json/splice.h"
+#include "protocol/runtime/uri.h"
 
 #include <ctype.h>
 
@@ -231,7 +232,7 @@ bool resolver_follow(Resolver *resolver, const Resource *from, const Json *refer
                             "%.*s leads outside the schema, and nothing is fetched",
                             STR_FORMAT(shown));
     buf_resize(&text, 0);
-    uri_decode(&text, fragment);
+    percent_decode(&text, fragment);
     *target = (Target){.schema = from->root, .resource = from};
     follow_fragment(resolver, &text, target);
     return target->schema || where_refuse(error, resolver->source, reference,

@@ -7,5 +7,3 @@
 Str uri_take_fragment(Str *uri);
 /* Appends `reference` as seen from `base`. Neither has a fragment. */
 void uri_resolve(Buf *out, Str base, Str reference);
-/* Appends `text` with its %XX escapes decoded. */
-void uri_decode(Buf *out, Str text);

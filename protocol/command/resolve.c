@@ -1,6 +1,7 @@
 #include "protocol/command/resolve.h"
 
-#include <ctype.h>
+#include "protocol/runtime/uri.h"
+
 #include <errno.h>
 #include <limits.h>
 #include <strings.h>
@@ -145,35 +146,24 @@ void resolve_forms(const char *path, Strings *forms) {
         strings_add_owned(forms, form[i] ? form[i] : xstrdup(""));
 }
 
-/* `uri` is what follows "file:". NULL where URL parsers disagree on the path. */
-static char *path_of_uri(const char *uri) {
-    if (strncasecmp(uri, "//localhost/", 12) == 0)
-        uri += 11;
-    else if (starts_with(uri, "///"))
-        uri += 2;
-    else if (uri[0] != '/' || uri[1] == '/')
+/* The path of a file: URI. NULL where URL parsers disagree on it. */
+static char *path_of_uri(const char *text) {
+    const Uri uri = uri_split(str(text));
+    const Str host = uri.authority;
+    bool local = !host.len || (host.len == strlen("localhost") &&
+                               strncasecmp(host.at, "localhost", host.len) == 0);
+    if (!local || !uri.path.len || uri.path.at[0] != '/')
         return NULL;
-    if (strpbrk(uri, "?#\\\t\r\n") || (unsigned char)uri[strlen(uri) - 1] <= ' ')
+    if (strpbrk(text, "?#\\\t\r\n") || (unsigned char)text[strlen(text) - 1] <= ' ')
         return NULL;
     SCOPED(Buf) path = {0};
-    for (; *uri; uri++) {
-        char byte = *uri;
-        if (byte == '%') {
-            if (!isxdigit((unsigned char)uri[1]) || !isxdigit((unsigned char)uri[2]))
-                return NULL;
-            byte = (char)strtoul((char[]){uri[1], uri[2], '\0'}, NULL, 16);
-            uri += 2;
-        }
-        if (!byte)
-            return NULL;
-        buf_putc(&path, byte);
-    }
-    return buf_take(&path);
+    return percent_decode(&path, uri.path) && !memchr(path.at, '\0', path.len) ? buf_take(&path)
+                                                                               : NULL;
 }
 
 static char *absolute_path(const Site *site, const char *argument) {
     if (strncasecmp(argument, "file:", 5) == 0)
-        return path_of_uri(argument + 5);
+        return path_of_uri(argument);
     if (argument[0] == '~') {
         Str name = {argument + 1, strcspn(argument + 1, "/")};
         if (name.len == 0 || str_equal(name, str(site->user)))

@@ -9,6 +9,7 @@
 #include "protocol/config/secrets.h"
 #include "protocol/config/template.h"
 #include "protocol/json/redact.h"
+#include "protocol/runtime/uri.h"
 
 #define ANTHROPIC_VERSION "anthropic-version: 2023-06-01"
 
@@ -250,8 +251,7 @@ static char *endpoint(const char *url, ReviewApi api) {
     if (ends_with(base, last))
         return xprintf("%.*s%s", STR_FORMAT(base), query);
     /* Ollama, vLLM and OpenAI serve nothing at the top of a bare host. */
-    const char *host = strstr(url, "://") + 3;
-    bool bare = host + strcspn(host, "/?") >= base.at + base.len;
+    bool bare = uri_split(base).path.len == 0;
     const char *version = bare || (api == REVIEW_ANTHROPIC && !ends_with(base, "/v1")) ? "/v1" : "";
     return xprintf("%.*s%s%s%s", STR_FORMAT(base), version, last, query);
 }

@@ -1,5 +1,7 @@
 #include "protocol/config/hosts.h"
 
+#include "protocol/runtime/uri.h"
+
 #include <arpa/inet.h>
 #include <ctype.h>
 #include <strings.h>
@@ -175,16 +177,10 @@ bool url_split(Url *url, Str text) {
     for (size_t i = 0; i < text.len; i++)
         if ((unsigned char)text.at[i] <= ' ' || (unsigned char)text.at[i] > '~')
             return false;
-    const char *start = text.at + (url->secure ? 8 : 7), *end = text.at + text.len, *rest = start;
-    while (rest < end && !strchr("/?#", *rest))
-        rest++;
-    const char *at_sign = memrchr(start, '@', (size_t)(rest - start));
-    if (at_sign) {
-        url->login = (Str){start, (size_t)(at_sign - start)};
-        start = at_sign + 1;
-    }
-    url->authority = (Str){start, (size_t)(rest - start)};
-    url->rest = (Str){rest, (size_t)(end - rest)};
+    const Uri uri = uri_split(text);
+    url->login = uri.login;
+    url->authority = uri.host_port;
+    url->rest = (Str){uri.path.at, (size_t)(text.at + text.len - uri.path.at)};
     if (!host_parse(&url->host, url->authority))
         return false;
     if (!url->host.port)

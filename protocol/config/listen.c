@@ -1,5 +1,7 @@
 #include "protocol/config/listen.h"
 
+#include "protocol/runtime/uri.h"
+
 #include <ctype.h>
 
 #define DIGITS "0123456789"
@@ -32,8 +34,8 @@ char *authority_host(Str authority) {
 Str url_authority(const char *url) {
     if (!starts_with(url, "http://") && !starts_with(url, "https://"))
         return (Str){0};
-    const char *start = strchr(url, ':') + strlen("://");
-    return (Str){start, strcspn(start, "/")};
+    const Uri uri = uri_split(str(url));
+    return uri.path.len || (!uri.query.at && !uri.fragment.at) ? uri.authority : (Str){0};
 }
 
 static bool address_read(Address *address, const char *text) {
@@ -143,8 +145,9 @@ static bool check_url(const Checker *checker, const Json *value) {
 
 static bool check_origin(const Checker *checker, const Json *value) {
     AUTO_FREE char *origin = json_cstring(value);
-    const char *host = strstr(origin, "://");
-    return (host && is_plain(origin) && !strpbrk(host + strlen("://"), "/*")) ||
+    const Uri uri = uri_split(str(origin));
+    bool has_host = uri.scheme.at && uri.authority.at;
+    return (has_host && is_plain(origin) && !strpbrk(uri.authority.at, "/*")) ||
            checker_fail(checker, value,
                         "an origin is a scheme and a host, such as \"https://app.example.com\", "
                         "with no path or wildcard");

@@ -1,6 +1,7 @@
 #include "protocol/config/secrets.h"
 
 #include "protocol/json/redact.h"
+#include "protocol/runtime/uri.h"
 
 #include <ctype.h>
 #include <strings.h>
@@ -74,17 +75,14 @@ void secrets_add(Strings *secrets, const char *value) {
 static void add_url_part(Strings *secrets, Str part) {
     AUTO_FREE char *written = str_dup(part);
     SCOPED(Buf) decoded = {0};
-    for (const char *at = written; *at; at++) {
-        bool escape =
-            *at == '%' && isxdigit((unsigned char)at[1]) && isxdigit((unsigned char)at[2]);
-        buf_putc(&decoded, escape ? (char)strtol((char[]){at[1], at[2], 0}, NULL, 16) : *at);
-        at += escape ? 2 : 0;
-    }
+    percent_decode(&decoded, part);
     secrets_add(secrets, written);
     if (decoded.len != part.len)
         secrets_add(secrets, buf_text(&decoded));
 }
 
+/* A search, and wider than uri_split(): the URL may stand among other text, and people leave a ? or
+ * a # in a password unescaped. */
 void secrets_from_url(Strings *secrets, const char *text) {
     const char *host = strstr(text, "://");
     if (!host)
