@@ -155,16 +155,24 @@ static bool is_wide_option(Args args, const char *word) {
     return has_option_of(word, (OptionSet){"", forcing_options});
 }
 
+/* Its operands name files, tests or packages, so `drop` or `clean-css` is no action there. */
+static bool takes_names(Args args) {
+    const char *program = args_program(args);
+    return is_among(str(program), "chmod cp jest ln mkdir mv pytest tee touch vitest") ||
+           (args.count > 1 && is_among(str(program), "cargo go npm pip pip3 pnpm poetry uv yarn") &&
+            is_among(str(args.at[1].text), "add install test"));
+}
+
 /* `named` words are in the grant, so the person saw them. */
 static bool forces_or_destroys(Args args, size_t named) {
     const char *program = args_program(args);
-    bool takes_files = is_among(str(program), "chmod cp ln mkdir mv tee touch");
+    bool only_names = takes_names(args);
     bool own_targets = is_among(str(program), project_tools);
     for (size_t i = 1; i < args.count; i++) {
         const char *word = args.at[i].text;
         bool seen = i < named && own_targets && !streq(word, "unpublish");
         if (is_option(&args.at[i]) ? is_wide_option(args, word)
-                                   : !seen && !takes_files && names_destruction(word))
+                                   : !seen && !only_names && names_destruction(word))
             return true;
     }
     return false;

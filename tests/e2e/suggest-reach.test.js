@@ -12,3 +12,12 @@ scenario('suggested rules for git cover only its everyday forms', async (site) =
   for (const command of ['git push -f', 'git push origin +main', 'git checkout -- .', 'git checkout -f one'])
     assert.equal(await decision(command), 'ask', command);
 });
+
+scenario('the name of a test or a package is not taken for an action', async (site) => {
+  const words = [['cargo', 'test'], ['npm', 'install'], ['pytest'], ['make', 'test']];
+  site.addRules(...words.map((command) => ({ effect: 'allow', command, everyday: true })));
+  const decision = async (command) => (await site.explain('run_command', { command })).decision;
+  for (const command of ['cargo test drop', 'npm install -D clean-css', 'pytest -k delete'])
+    assert.equal(await decision(command), 'allow', command);
+  for (const command of ['npm install --force', 'make test clean']) assert.equal(await decision(command), 'ask', command);
+});
