@@ -247,13 +247,18 @@ static size_t scan_joined(const Masker *masker, Str text, size_t start, Spans *s
     SCOPED(Buf) joined = {0};
     SCOPED(Spans) lines = {0};
     SCOPED(Spans) found = {0};
-    size_t end = start;
+    size_t end = start, width = 0;
     for (size_t gap = 1; gap; start = end + gap) {
-        for (end = start; end < text.len && is_base64(text.at[end]);)
-            end++;
+        /* Most lines are as long as the one before, and need no look at each byte. */
+        end = start + width;
+        if (!width || !(gap = break_size(text, end)) || !is_base64(text.at[end - 1])) {
+            for (end = start; end < text.len && is_base64(text.at[end]);)
+                end++;
+            gap = end > start ? break_size(text, end) : 0;
+        }
+        width = end - start < WRAP_LEAST ? 0 : end - start;
         vec_push(&lines, (Span){start, end});
         buf_put(&joined, (Str){text.at + start, end - start});
-        gap = end > start ? break_size(text, end) : 0;
     }
     scan_any(masker, buf_str(&joined), &found);
     size_t offset = 0, first = 0;
