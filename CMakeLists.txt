@@ -81,7 +81,7 @@ postern_library(sandbox FOLDERS supervisor/sandbox LINK protocol)
 postern_library(supervisor FOLDERS supervisor LINK sandbox)
 postern_library(cli FOLDERS supervisor/cli supervisor/cli/approval supervisor/cli/hook
                             supervisor/cli/agent_rules supervisor/cli/import supervisor/cli/run
-                LINK sandbox policy)
+                LINK sandbox policy PkgConfig::EVENT_HTTP)
 postern_library(schema FOLDERS broker/schema LINK protocol)
 postern_library(mcp FOLDERS broker/mcp LINK protocol)
 postern_library(broker FOLDERS broker broker/upstream broker/catalog broker/call broker/http

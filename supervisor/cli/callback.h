@@ -3,21 +3,21 @@
 
 #include "protocol/runtime/text.h"
 
-#define CALLBACK_MOST_VISITORS 8
+#define CALLBACK_MOST_CONNECTIONS 8
 
-typedef struct Visitor {
-    int fd;
-    Buf request;
-} Visitor;
+/* A browser's request that awaits its answer. */
+typedef struct evhttp_request Visitor;
 
 typedef struct Callback {
     char *url;
-    int listener; /* -1 if the address is not on this machine */
-    Visitor visitors[CALLBACK_MOST_VISITORS];
-    size_t next;
+    struct event_base *base;
+    struct evhttp *http; /* NULL if the address is not on this machine */
+    struct bufferevent *connections[CALLBACK_MOST_CONNECTIONS];
+    size_t accepted;
+    VEC(Visitor *) waiting;
 } Callback;
 
-/* `url` is "" for any free port. Clear it, whatever this returns. */
+/* `url` is "" for any free port. Clear it, whatever this returns, and do not move it. */
 bool callback_open(Callback *callback, const char *url, Error *error);
 void callback_clear(Callback *callback);
 DEFINE_SCOPED(Callback, callback_clear)
