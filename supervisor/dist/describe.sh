@@ -1,6 +1,6 @@
 #!/bin/sh
-# describe.sh POSTERN FOLDER: writes the man pages and completions from what `--help` prints, so
-# that they cannot differ from the program.
+# describe.sh POSTERN FOLDER: writes the completions from what `--help` prints, so that they cannot
+# differ from the program.
 set -eu
 postern=$1 out=$2 dist=$(dirname "$0")
 export LC_ALL=C
@@ -13,11 +13,6 @@ awk -F '  +' '/^  [a-z]/ { split($2, form, " "); print form[1], $3 }' "$out/over
         "$postern" "$verb" --help
     done >"$out/help.txt"
 
-version=$("$postern" --version)
-for page in postern postern-auditd; do
-    awk -v version="$version" -f "$dist/manual.awk" \
-        "$out/overview.txt" "$out/help.txt" "$dist/../../docs/$page.1.in" >"$out/$page.1"
-done
 for shell in bash zsh fish; do
     awk -v shell="$shell" -f "$dist/completion.awk" "$out/help.txt" >"$out/postern.$shell"
 done

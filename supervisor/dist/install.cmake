@@ -9,19 +9,31 @@ foreach(name postern postern-auditd)
   install(FILES ${made}/bin/${name} DESTINATION bin)
 endforeach()
 
-set(described postern.1 postern-auditd.1 postern.bash postern.zsh postern.fish)
+set(described postern.bash postern.zsh postern.fish)
 list(TRANSFORM described PREPEND ${made}/)
 add_custom_command(
   OUTPUT ${described}
   COMMAND sh ${dist}/describe.sh $<TARGET_FILE:postern> ${made}
-  DEPENDS postern postern-auditd ${dist}/describe.sh ${dist}/manual.awk ${dist}/completion.awk
-          ${PROJECT_SOURCE_DIR}/docs/postern.1.in ${PROJECT_SOURCE_DIR}/docs/postern-auditd.1.in
-  COMMENT "Writing the man pages and completions"
+  DEPENDS postern postern-auditd ${dist}/describe.sh ${dist}/completion.awk
+  COMMENT "Writing the completions"
   VERBATIM)
+
+find_program(SCDOC scdoc)
+if(SCDOC)
+  foreach(page postern.1 postern-auditd.1 postern-config.5)
+    set(source ${PROJECT_SOURCE_DIR}/docs/${page}.scd)
+    add_custom_command(OUTPUT ${made}/${page} COMMAND ${SCDOC} < ${source} > ${made}/${page}
+                       DEPENDS ${source} VERBATIM)
+    list(APPEND described ${made}/${page})
+    string(REGEX MATCH "[0-9]$" section ${page})
+    install(FILES ${made}/${page} DESTINATION share/man/man${section})
+  endforeach()
+else()
+  message(WARNING "scdoc is not installed, so this build has no man pages")
+endif()
 add_custom_target(described ALL DEPENDS ${described})
 add_dependencies(product described)
 
-install(FILES ${made}/postern.1 ${made}/postern-auditd.1 DESTINATION share/man/man1)
 install(FILES ${made}/postern.bash DESTINATION share/bash-completion/completions RENAME postern)
 install(FILES ${made}/postern.fish DESTINATION share/fish/vendor_completions.d)
 # Debian's zsh reads the second below /usr, and every other the first.
@@ -30,7 +42,7 @@ foreach(folder site-functions vendor-completions)
 endforeach()
 install(FILES README.md DESTINATION share/doc/postern)
 install(FILES LICENSE DESTINATION share/doc/postern RENAME copyright)
-install(DIRECTORY docs DESTINATION share/doc/postern PATTERN *.in EXCLUDE)
+install(DIRECTORY docs DESTINATION share/doc/postern PATTERN *.scd EXCLUDE)
 
 install(FILES ${dist}/postern.sysusers DESTINATION lib/sysusers.d RENAME postern.conf)
 install(FILES ${dist}/ci-policy.json ${dist}/postern.apparmor DESTINATION share/postern)
