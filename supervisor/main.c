@@ -9,6 +9,7 @@
 #include "supervisor/child.h"
 #include "supervisor/client.h"
 #include "supervisor/logfile.h"
+#include "supervisor/notify.h"
 #include "supervisor/orphan.h"
 #include "supervisor/reload.h"
 #include "supervisor/tenancy.h"
@@ -73,6 +74,7 @@ static void on_signal(evutil_socket_t number, short what UNUSED, void *context) 
         logfile_drain();
     } else if (number != SIGHUP) {
         supervisor_stop(supervisor);
+        notify_stopping();
     } else {
         reload_on_signal(supervisor);
     }
@@ -154,6 +156,8 @@ int main(int argc, char **argv) {
         log_line("serving %s, with its state in %s", supervisor.config_path, supervisor.state_dir);
 
     orphan_watch(&supervisor);
+    notify_starting(&supervisor);
+
     event_base_dispatch(loop());
     logfile_drain();
     clients_farewell(&supervisor);

@@ -30,8 +30,8 @@ const CONTAINER = [
 let unpacked;
 after(() => unpacked && fs.rmSync(unpacked, { recursive: true }));
 
-// Gives the site's commands a /usr with the package in it, and none of the harness's own settings.
-function install(site) {
+// Runs the rest of its arguments where /usr has the package in it.
+function install() {
   if (!unpacked) {
     unpacked = fs.mkdtempSync(path.join(os.tmpdir(), 'postern-package-'));
     execFileSync('cpack', ['--config', `${BUILD}/CPackConfig.cmake`, '-B', unpacked], { stdio: 'pipe' });
@@ -43,7 +43,8 @@ function install(site) {
   return mounting(`mount -t overlay -o lowerdir=${unpacked}/root/usr:/usr overlay /usr`);
 }
 
-// Arguments for the site's ways to run `postern`, with which a shell runs `script` in its place.
+// Arguments for the site's ways to run `postern`, with which a shell runs `script` in its place,
+// with the default config.
 const shell = (script, through, env) => [[], { through: [...through, 'bash', '-ec', script], env: { POSTERN_CONFIG: '', ...env } }];
 
 const [LOCAL, MAKE_KEYS] = examples('ci.md', '# CI');
@@ -64,7 +65,7 @@ for (const [name, script, around] of [
     const network = await new Network().open();
     context.after(() => network.close());
     const model = new AgentModel();
-    const through = [...network.through, ...install(site), ...around];
+    const through = [...network.through, ...install(), ...around];
     const keys = site.folder('keys');
     execFileSync('sh', ['-ec', `${MAKE_KEYS} mv postern.pub ${site.workspace}`], { cwd: keys });
     execFileSync('sh', ['-ec', 'git init -q; git remote add origin https://job:token@git.example.test/p'], { cwd: site.workspace });
@@ -89,7 +90,7 @@ for (const [name, script, around] of [
 
 for (const [where, around] of [['on a machine', []], ['in a default container', CONTAINER]])
   scenario(`getting started works ${where}`, async (site) => {
-    const through = [...install(site), ...around];
+    const through = [...install(), ...around];
     const step = (heading, nth = 0) => examples('getting-started.md', heading)[nth];
     const doctor = await site.run(...shell(step('## 1. Install').replace(/^sudo apt .*/, ''), through));
     assert.match(doctor.stdout, around === CONTAINER ? /reduced/ : /namespaces/i);
