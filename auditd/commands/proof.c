@@ -159,7 +159,7 @@ static bool skip_line(void *context UNUSED, Str line UNUSED, Error *error UNUSED
 
 /* The proof ends at the first fault. This reads on, to name every record that is lost. */
 static void survey_damage(Reader *reader, const Error *fault) {
-    if (strstr(fault->text, sqlite3_errstr(SQLITE_CORRUPT)) || strstr(fault->text, "is damaged"))
+    if (fault->code == ERROR_DAMAGED)
         damage_note(&reader->damage, "it has a bad page");
     reader_each(reader, &(Query){0}, skip_line, NULL, &(Error){0});
     reader_report_damage(reader);

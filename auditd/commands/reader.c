@@ -22,8 +22,9 @@
 #define LOCK_PAUSE_US 20000
 
 static bool supervisor_may_run(const char *state_dir) {
-    AUTO(Link) *link = control_connect(state_dir, "", &(Error){0});
-    return link || (errno != ENOENT && errno != ECONNREFUSED);
+    Error error;
+    AUTO(Link) *link = control_connect(state_dir, "", &error);
+    return link || !control_is_absent(&error);
 }
 
 /*

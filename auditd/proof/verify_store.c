@@ -118,8 +118,9 @@ static bool check_rows(Walk *walk, Database *trail, Error *error) {
 
 static bool check_file(Database *trail, Error *error) {
     SCOPED(Rows) row = database_query(trail, "PRAGMA integrity_check(1)", NULL, error);
-    return rows_next(&row) && (streq(rows_text(&row, 0), "ok") ||
-                               error_set(error, "audit.db is damaged: %s", rows_text(&row, 0)));
+    return rows_next(&row) &&
+           (streq(rows_text(&row, 0), "ok") ||
+            error_set_code(error, ERROR_DAMAGED, "audit.db is damaged: %s", rows_text(&row, 0)));
 }
 
 static bool check_store(Database *trail, const Trust *trust, Verdict *verdict, Error *error) {

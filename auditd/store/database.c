@@ -49,8 +49,9 @@ static bool database_error(Database *database, Error *error) {
     database->unavailable = code == SQLITE_BUSY || code == SQLITE_LOCKED ||
                             code == SQLITE_PROTOCOL || code == SQLITE_CANTOPEN ||
                             code == SQLITE_READONLY;
-    return error_set(error, "%s: %s%s%s", database->schema->file, sqlite3_errmsg(database->handle),
-                     has_cause ? ": " : "", has_cause ? strerror(cause) : "");
+    return error_set_code(error, code == SQLITE_CORRUPT ? ERROR_DAMAGED : ERROR_OTHER, "%s: %s%s%s",
+                          database->schema->file, sqlite3_errmsg(database->handle),
+                          has_cause ? ": " : "", has_cause ? strerror(cause) : "");
 }
 
 bool database_is_unavailable(const Database *database) {

@@ -61,7 +61,7 @@ void state_close(Database *state, Database *trail) {
 
 /* It stands until auditd ends, since the next read that works says nothing about the bad page. */
 static bool report_failure(const Error *error) {
-    if (strstr(error->text, sqlite3_errstr(SQLITE_CORRUPT)))
+    if (error->code == ERROR_DAMAGED)
         health_report(CHECK_STATE, HEALTH_DAMAGED, error->text, STATE_REMEDY);
     return false;
 }

@@ -73,8 +73,8 @@ static bool take_step(Syslog *syslog, Error *error) {
         return turn_over(syslog, error);
     const Message *message =
         link_wait(syslog->auditd, syslog->channel ? (int)(syslog->settled_at - now) : -1, error);
-    if (!message && errno != ETIMEDOUT && errno != EINTR)
-        connector_on_closed(NULL, errno == ECONNRESET ? NULL : error->text);
+    if (!message && error->code != ERROR_TIMED_OUT && error->code != ERROR_INTERRUPTED)
+        connector_on_closed(NULL, error->code == ERROR_CLOSED ? NULL : error->text);
     return !message || message->type != MESSAGE_forward_batch ||
            message->forward_batch.failures != syslog->failures ||
            write_batch(syslog, &message->forward_batch, error);

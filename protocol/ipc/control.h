@@ -34,8 +34,10 @@ bool run_id_valid(const char *id);
 
 /* A listening socket, in place of any left behind. The caller holds the state folder's lock. */
 int control_listen(const char *state_dir, Error *error);
-/* Connects and says hello. errno is ENOENT or ECONNREFUSED if no supervisor runs there. Under
+/* Connects and says hello. Fails with ERROR_ABSENT, or ERROR_STALE_SOCKET if one was killed. Under
  * `postern run` it connects to the run's socket, whatever the arguments. */
 Link *control_connect(const char *state_dir, const char *config, Error *error);
+/* Whether control_connect() failed because no supervisor runs there. */
+bool control_is_absent(const Error *error);
 /* Returns once every call answered so far is on disk, or at once if no supervisor runs. */
 bool control_flush(const char *state_dir, Error *error);

@@ -336,7 +336,11 @@ static bool link_poll(Link *link, short events, int timeout_ms, uint64_t since, 
     int ready = poll(&(struct pollfd){link->fd, events, 0}, 1, left);
     if (ready == 0)
         errno = ETIMEDOUT;
-    return ready > 0 || error_errno(error, "no answer from the %s", role_name(link->peer));
+    if (ready > 0)
+        return true;
+    error_errno(error, "no answer from the %s", role_name(link->peer));
+    error->code = ready == 0 ? ERROR_TIMED_OUT : errno == EINTR ? ERROR_INTERRUPTED : ERROR_OTHER;
+    return false;
 }
 
 static bool peer_gone(Link *link, Error *error) {
@@ -344,7 +348,7 @@ static bool peer_gone(Link *link, Error *error) {
         *error = link->fault;
     else
         error_set(error, "the %s has gone", role_name(link->peer));
-    errno = link->faulty ? EPROTO : ECONNRESET;
+    error->code = link->faulty ? ERROR_PROTOCOL : ERROR_CLOSED;
     return false;
 }
 

@@ -46,8 +46,8 @@ void link_pause(Link *link, bool paused);
 
 /* Blocks until all is written. A negative timeout is none. */
 bool link_drain(Link *link, int timeout_ms, Error *error);
-/* Drains, then blocks for the next message, which lasts until the next call. On failure errno is
- * ETIMEDOUT, EINTR (for a handled signal), ECONNRESET (the peer has gone) or EPROTO. */
+/* Drains, then blocks for the next message, which lasts until the next call. Fails with
+ * ERROR_TIMED_OUT, ERROR_INTERRUPTED, ERROR_CLOSED or ERROR_PROTOCOL. */
 Message *link_wait(Link *link, int timeout_ms, Error *error);
 /* Bytes of messages that are not yet received or sent in full. */
 size_t link_held(const Link *link);

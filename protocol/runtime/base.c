@@ -14,6 +14,7 @@ static void error_compose(Error *error, const char *cause, const char *format, v
     if (cause && used + 3 < sizeof(composed.text))
         snprintf(composed.text + used, sizeof(composed.text) - used, ": %.*s",
                  (int)(sizeof(composed.text) - used - 3), cause);
+    composed.code = ERROR_OTHER;
     *error = composed;
 }
 
@@ -22,6 +23,15 @@ bool error_set(Error *error, const char *format, ...) {
     va_start(args, format);
     error_compose(error, NULL, format, args);
     va_end(args);
+    return false;
+}
+
+bool error_set_code(Error *error, ErrorCode code, const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    error_compose(error, NULL, format, args);
+    va_end(args);
+    error->code = code;
     return false;
 }
 
@@ -41,6 +51,7 @@ bool error_prefix(Error *error, const char *format, ...) {
     va_start(args, format);
     error_compose(error, cause.text, format, args);
     va_end(args);
+    error->code = cause.code;
     return false;
 }
 

@@ -3,6 +3,9 @@
  *
  * Errors. A function that can fail takes an `Error *` last and returns false, NULL or -1 after
  * filling it with a sentence for a person. Callers add context with error_prefix().
+ * A failure that some caller handles also has a code, which the function's comment names. Callers
+ * go by `code`, and not by the text or by what is left in errno. Any other failure is ERROR_OTHER,
+ * and is passed up or reported. After a success, the Error means nothing.
  *
  * Memory. Allocation does not fail: a process that runs out aborts, and is restarted. Every input
  * has a bound, so that is a fault of the machine. `T *t_new()` pairs with `void t_free(T *)`, which
@@ -29,15 +32,30 @@
 #define UNUSED __attribute__((unused))
 #define PRINTF(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
 
+typedef enum ErrorCode {
+    ERROR_OTHER,
+    ERROR_ABSENT,       /* what was asked for does not exist */
+    ERROR_FORBIDDEN,    /* this user may not open it */
+    ERROR_STALE_SOCKET, /* the socket is there, but nobody listens */
+    ERROR_CLOSED,       /* the peer has gone */
+    ERROR_PROTOCOL,     /* the peer sent what it may not */
+    ERROR_REFUSED,      /* the peer understood, and said no */
+    ERROR_TIMED_OUT,
+    ERROR_INTERRUPTED, /* by a handled signal */
+    ERROR_DAMAGED,     /* stored data is corrupt */
+} ErrorCode;
+
 typedef struct Error {
     char text[1024];
+    ErrorCode code;
 } Error;
 
 /* Each returns false, so that a failing path is one statement. */
 bool error_set(Error *error, const char *format, ...) PRINTF(2, 3);
+bool error_set_code(Error *error, ErrorCode code, const char *format, ...) PRINTF(3, 4);
 /* Appends ": " and the text of errno, and leaves errno as it was. */
 bool error_errno(Error *error, const char *format, ...) PRINTF(2, 3);
-/* Puts "PREFIX: " before what `error` already says. */
+/* Puts "PREFIX: " before what `error` already says, and keeps its code. */
 bool error_prefix(Error *error, const char *format, ...) PRINTF(2, 3);
 
 /* Returns `allocated`, or aborts if it is NULL. For other libraries' allocators. */

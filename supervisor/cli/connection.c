@@ -19,8 +19,7 @@ Message *answer_next(Link *link, int timeout_ms, Error *error) {
         log_line("%s", message->notice.text);
     if (!message || message->type != MESSAGE_done || message->done.ok)
         return message;
-    error_set(error, "%s", message->done.text);
-    errno = ECANCELED;
+    error_set_code(error, ERROR_REFUSED, "%s", message->done.text);
     return NULL;
 }
 
@@ -28,19 +27,14 @@ Message *answer_expect(Link *link, MessageType type, Error *error) {
     Message *message = answer_next(link, ANSWER_WAIT_MS, error);
     if (!message || message->type == type)
         return message;
-    error_set(error, "the supervisor answered out of turn");
-    errno = EPROTO;
+    error_set_code(error, ERROR_PROTOCOL, "the supervisor answered out of turn");
     return NULL;
-}
-
-static bool means_absent(int cause) {
-    return cause == ENOENT || cause == ECONNREFUSED;
 }
 
 Link *connect_running(const Options *options, bool *absent, Error *error) {
     AUTO_FREE char *state_dir = state_dir_choose(options->state_dir, error);
     Link *link = state_dir ? control_connect(state_dir, "", error) : NULL;
-    *absent = state_dir && !link && means_absent(errno);
+    *absent = state_dir && !link && control_is_absent(error);
     return link;
 }
 
@@ -122,7 +116,7 @@ Link *connect_starting(const Options *options, bool own_config, FirstRequest *re
         AUTO(Link) *link = control_connect(state_dir, own_config ? config : "", error);
         if (link && request(link, context, error))
             return steal(&link);
-        if (link ? errno != ECONNRESET : !means_absent(errno))
+        if (link ? error->code != ERROR_CLOSED : !control_is_absent(error))
             return NULL;
         /* A supervisor of the user's own would take their calls out of the administrator's sight.
          */

@@ -12,7 +12,7 @@
 /* To the one that runs, whatever its config. *absent tells that there is none. */
 Link *connect_running(const Options *options, bool *absent, Error *error);
 
-/* Makes a first request and waits for its answer. If that fails with errno ECONNRESET, it is called
+/* Makes a first request and waits for its answer. If that fails with ERROR_CLOSED, it is called
  * again on a link to the next supervisor. */
 typedef bool FirstRequest(Link *link, void *context, Error *error);
 /* Starts a supervisor if none runs, and gets past one that is on its way out. With `own_config`,

@@ -41,9 +41,13 @@ static bool open_log_file(const Console *console, const char *suffix, int *fd, s
     struct stat file;
     close_fd(fd);
     *fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-    if (*fd < 0 || fstat(*fd, &file) < 0 || stat(folder, owner) < 0)
-        return error_errno(error, "cannot open %s", path);
-    errno = EPERM;
+    if (*fd < 0 || fstat(*fd, &file) < 0 || stat(folder, owner) < 0) {
+        error_errno(error, "cannot open %s", path);
+        error->code = errno == ENOENT   ? ERROR_ABSENT
+                      : errno == EACCES ? ERROR_FORBIDDEN
+                                        : ERROR_OTHER;
+        return false;
+    }
     return (S_ISREG(file.st_mode) && file.st_uid == owner->st_uid) ||
            error_set(error, "%s is not a file of its folder's owner", path);
 }
@@ -65,9 +69,9 @@ static bool open_or_make_log(const Console *console, Message_console_start *star
                              struct stat *owner, Error *error) {
     if (open_log(console, start, owner, error))
         return true;
-    if (errno == EACCES && state_is_system(console->state_dir))
+    if (error->code == ERROR_FORBIDDEN && state_is_system(console->state_dir))
         return error_set(error, ONLY_AUDITORS);
-    if (errno != ENOENT || console->options->read_only)
+    if (error->code != ERROR_ABSENT || console->options->read_only)
         return false;
     AUTO(Link) *link =
         connect_starting(console->options, false, ask, &(MessageType){MESSAGE_flush_all}, error);

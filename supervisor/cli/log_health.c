@@ -59,7 +59,7 @@ bool log_health_find(const Options *options, Health *health, Error *error) {
     Health of_files;
     AUTO(Link) *link = connect_running(options, &absent, error);
     if (!link || !ask_supervisor(link, health, error))
-        return (absent || (link && errno == ECONNRESET)) &&
+        return (absent || (link && error->code == ERROR_CLOSED)) &&
                examine_store(options, true, health, error);
     /* The supervisor may have a key that this command's environment lacks. */
     if (!log_health_is_bad(health) && examine_store(options, false, &of_files, error) &&

@@ -48,7 +48,7 @@ static bool read_more(Mcp *mcp, Error *error) {
     if (TEMP_FAILURE_RETRY(poll(watched, COUNT(watched), -1)) < 0)
         return error_errno(error, "cannot wait for the broker");
     if (!watched[0].revents) {
-        if (!answer_next(mcp->supervisor, 0, error) && errno == ETIMEDOUT)
+        if (!answer_next(mcp->supervisor, 0, error) && error->code == ERROR_TIMED_OUT)
             return true;
         mcp->ended = true;
         return error_prefix(error, "the session ended early");

@@ -13,8 +13,9 @@
 /* One that exits takes its socket away first. */
 static bool was_killed(const Options *options) {
     bool absent;
-    AUTO(Link) *link = connect_running(options, &absent, &(Error){0});
-    return absent && errno == ECONNREFUSED;
+    Error error;
+    AUTO(Link) *link = connect_running(options, &absent, &error);
+    return absent && error.code == ERROR_STALE_SOCKET;
 }
 
 /* Returns once it has gone. Fails if it refuses, or if the stop has lost records. */
@@ -26,11 +27,11 @@ static bool stop_with(const Options *options, Link *link, MessageType request, E
     bool answered = false;
     while (answer_next(link, ANSWER_WAIT_MS, error))
         answered = true;
-    if (errno == ECANCELED)
+    if (error->code == ERROR_REFUSED)
         return false;
     /* Its socket closes a moment before its lock is free. Across pid namespaces, or on an old
      * kernel, the socket has to do. */
-    if (errno != ECONNRESET ||
+    if (error->code != ERROR_CLOSED ||
         (process >= 0 && poll(&(struct pollfd){process, POLLIN, 0}, 1, ANSWER_WAIT_MS) != 1))
         return error_prefix(error, "the supervisor (pid %d) has not stopped", peer.pid);
     return answered || !was_killed(options) ||
@@ -80,14 +81,14 @@ int reload_main(const Options *options) {
     const PolicyPlace place = {path, state_dir, !config_path_named(options->config)};
     AUTO(Link) *link =
         control_connect(state_dir, config_path_named(options->config) ? path : "", &error);
-    if (!link && errno != ENOENT && errno != ECONNREFUSED)
+    if (!link && !control_is_absent(&error))
         return fail(&error);
     if (!link)
         return reload_without_supervisor(&place);
     link_send_message(link, &(Message){.type = MESSAGE_reload});
     const Message *answer = answer_expect(link, MESSAGE_done, &error);
     if (!answer)
-        return errno == ECONNRESET ? reload_without_supervisor(&place) : fail(&error);
+        return error.code == ERROR_CLOSED ? reload_without_supervisor(&place) : fail(&error);
     say("Reloaded %s.", answer->done.text);
     return EXIT_SUCCESS;
 }

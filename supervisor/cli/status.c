@@ -241,7 +241,7 @@ int status_main(const Options *options) {
     AUTO_FREE char *state_dir = state_dir_choose(options->state_dir, &error);
     AUTO(Link) *link = connect_running(options, &absent, &error);
     if (link && !status_gather(&status, link, &error)) {
-        if (errno != ECONNRESET || status.config)
+        if (error.code != ERROR_CLOSED || status.config)
             return fail(&error);
     } else if (!link && !absent) {
         return fail(&error);

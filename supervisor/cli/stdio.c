@@ -89,7 +89,7 @@ static bool copy_output(Channel *out, Error *error) {
 /* Returns at the session's end, or with `signals` readable. */
 static bool wait_for_end(Link *link, Channel *in, Channel *out, int signals, Error *error) {
     while (!answer_next(link, 0, error)) {
-        if (errno != ETIMEDOUT) {
+        if (error->code != ERROR_TIMED_OUT) {
             copy_output(out, &(Error){0});
             return false;
         }

@@ -64,14 +64,15 @@ static bool ends_within(const Keeper *keeper, Outputs *outputs, uint64_t ms) {
 static Cause await_cause(const Keeper *keeper, int stop_signals) {
     Link *link = keeper->supervisor;
     for (;;) {
-        const Message *message = link_wait(link, 0, &(Error){0});
+        Error error;
+        const Message *message = link_wait(link, 0, &error);
         if (message && message->type == MESSAGE_agent_signal) {
             keeper_signal(keeper, (int)message->agent_signal.number);
             continue;
         }
         if (message)
             return message->type == MESSAGE_launch_stop ? CAUSE_STOP : CAUSE_ORPHANED;
-        if (errno != ETIMEDOUT && errno != EINTR)
+        if (error.code != ERROR_TIMED_OUT && error.code != ERROR_INTERRUPTED)
             return CAUSE_ORPHANED;
         struct pollfd ready[] = {
             {keeper->channel, POLLIN, 0}, {stop_signals, POLLIN, 0}, {link_fd(link), POLLIN, 0}};

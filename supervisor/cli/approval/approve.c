@@ -29,7 +29,8 @@ static bool queue_open(Queue *queue, const Options *options, Error *error) {
     queue->link = connect_running(options, &absent, error);
     if (!queue->link)
         return absent;
-    return requests_fetch(&queue->requests, queue->link, false, error) || errno == ECONNRESET;
+    return requests_fetch(&queue->requests, queue->link, false, error) ||
+           error->code == ERROR_CLOSED;
 }
 
 static const Message_approval_item *queue_find(Queue *queue, const Options *options, Error *error) {

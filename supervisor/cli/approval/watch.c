@@ -170,7 +170,7 @@ static bool watch_loop(Watch *watch, int signals, Error *error) {
             take_message(watch, message);
             continue;
         }
-        if (errno != ETIMEDOUT)
+        if (error->code != ERROR_TIMED_OUT)
             return false;
         uint64_t now = clock_ms();
         bool prompt_due = wants_key(watch) && !watch->prompting;

@@ -80,7 +80,7 @@ static bool reload(const Import *import, Error *error) {
     if (!link)
         return true;
     link_send_message(link, &(Message){.type = MESSAGE_reload});
-    return answer_expect(link, MESSAGE_done, error) || errno == ECONNRESET;
+    return answer_expect(link, MESSAGE_done, error) || error->code == ERROR_CLOSED;
 }
 
 bool trial_run(Import *import, Error *error) {

@@ -107,7 +107,7 @@ static bool take_messages(Host *host) {
             log_line("%s", message->notice.text);
         }
     }
-    if (!message && errno == ETIMEDOUT)
+    if (!message && error.code == ERROR_TIMED_OUT)
         return true;
     if (!host->ended) {
         terminal_close(&host->terminal);

@@ -38,7 +38,7 @@ static void transcribe(Buf *out, Role self, Role peer, Str stream, size_t piece)
             assert((rule->from & peer) && (rule->to & self) && message_fds(message).count == 0);
             assert(message_encode(out, message, &error));
         }
-        if (errno != ETIMEDOUT) {
+        if (error.code != ERROR_TIMED_OUT) {
             buf_puts(out, error.text);
             return;
         }

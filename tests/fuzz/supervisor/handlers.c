@@ -131,10 +131,11 @@ static void settle(void) {
     run_loop();
     for (size_t i = 0; i < peers.count; i++) {
         Peer *peer = peers.at[i];
-        for (Message *message; peer->link && (message = link_wait(peer->link, 0, &(Error){0}));)
+        Error error = {0};
+        for (Message *message; peer->link && (message = link_wait(peer->link, 0, &error));)
             hear(peer, message);
-        assert(!peer->link || errno != EPROTO);
-        if (peer->link && errno == ECONNRESET && !peer->pid)
+        assert(!peer->link || error.code != ERROR_PROTOCOL);
+        if (peer->link && error.code == ERROR_CLOSED && !peer->pid)
             link_free(steal(&peer->link));
     }
 }

@@ -76,10 +76,10 @@ static void send_header(const Ends *ends, unsigned type, size_t length) {
     send_raw(ends, (Str){(char *)&header, FRAME_HEADER_BYTES}, -1, 0);
 }
 
-static void assert_ends(Link *link, int code, const char *words) {
+static void assert_ends(Link *link, ErrorCode code, const char *words) {
     Error error;
     assert_null(link_wait(link, 0, &error));
-    assert_int_equal(errno, code);
+    assert_int_equal(error.code, code);
     if (!strstr(error.text, words))
         fail_msg("%s", error.text);
 }
@@ -98,14 +98,14 @@ TEST(each_header_is_held_against_the_table_before_its_body_comes) {
                 ends_open(&at_cap, self, peer, false);
                 send_header(&at_cap, type, rule->cap);
                 if (!(rule->from & peer) || !(rule->to & self)) {
-                    assert_ends(at_cap.link, EPROTO, "that its role may not send");
+                    assert_ends(at_cap.link, ERROR_PROTOCOL, "that its role may not send");
                     continue;
                 }
-                assert_ends(at_cap.link, ETIMEDOUT, "no answer");
+                assert_ends(at_cap.link, ERROR_TIMED_OUT, "no answer");
                 SCOPED(Ends) past_cap = {0};
                 ends_open(&past_cap, self, peer, false);
                 send_header(&past_cap, type, rule->cap + 1);
-                assert_ends(past_cap.link, EPROTO, "over its size limit");
+                assert_ends(past_cap.link, ERROR_PROTOCOL, "over its size limit");
             }
 }
 
@@ -115,7 +115,7 @@ TEST(a_broker_cannot_speak_for_a_person_or_the_reviewer) {
         SCOPED(Ends) ends = {0};
         ends_open(&ends, ROLE_SUPERVISOR, ROLE_BROKER, false);
         send_header(&ends, types[i], 1);
-        assert_ends(ends.link, EPROTO, "the broker sent a");
+        assert_ends(ends.link, ERROR_PROTOCOL, "the broker sent a");
     }
 }
 
@@ -153,7 +153,7 @@ TEST(a_handler_may_refuse_or_free_its_link) {
         assert_int_equal(ends.messages, 1);
         assert_string_equal(ends.fault.text,
                             frees ? "" : "the broker sent a ready message out of turn");
-        assert_ends(ends.peer, ECONNRESET, "the supervisor has gone");
+        assert_ends(ends.peer, ERROR_CLOSED, "the supervisor has gone");
         assert_false(link_send(ends.peer, ready));
     }
 }
@@ -213,8 +213,9 @@ TEST(descriptors_stay_with_their_message_in_a_full_queue) {
     }
     for (size_t i = 0; i < COUNT(reading);) {
         link_drain(ends.peer, 0, &(Error){0});
-        Message *message = link_wait(ends.link, 0, &(Error){0});
-        assert_true(message || errno == ETIMEDOUT);
+        Error error;
+        Message *message = link_wait(ends.link, 0, &error);
+        assert_true(message || error.code == ERROR_TIMED_OUT);
         if (!message || message->type != MESSAGE_wire)
             continue;
         assert_int_equal(message->wire.role, i);
@@ -222,7 +223,7 @@ TEST(descriptors_stay_with_their_message_in_a_full_queue) {
         assert_int_equal(write(message->wire.link, "x", 1), 1);
         assert_int_equal(read(reading[i++], &(char){0}, 1), 1);
     }
-    assert_ends(ends.link, ETIMEDOUT, "no answer");
+    assert_ends(ends.link, ERROR_TIMED_OUT, "no answer");
     for (size_t i = 0; i < COUNT(reading); i++) {
         assert_true(is_abandoned(reading[i]));
         close(reading[i]);
