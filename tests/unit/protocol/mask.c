@@ -243,7 +243,7 @@ TEST(wrapped_base64_is_masked_wherever_the_break_falls) {
                 for (const char *at = masked.at; *at; at += starts_with(at, gap) ? strlen(gap) : 1)
                     if (!starts_with(at, gap))
                         buf_putc(&joined, *at);
-                assert_non_null(strstr(joined.at, "KioqKioqKioqKioqKioqKioqKioq"));
+                assert_non_null(strstr(buf_text(&joined), "KioqKioqKioqKioqKioqKioqKioq"));
             }
 }
 
