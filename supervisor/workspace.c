@@ -319,7 +319,8 @@ Workspace *workspace_get_as(Supervisor *supervisor, const Identity *identity, co
         return NULL;
     TAILQ_FOREACH (workspace, &supervisor->workspaces, entry) {
         if (workspace->ending || workspace->identity.uid != identity->uid ||
-            !streq(workspace->site.workspace, path))
+            !streq(workspace->site.workspace, path) ||
+            (workspace->guest && !identity_equal(workspace->guest, identity)))
             continue;
         end_if_removed(workspace);
         workspace->idle_ticks = 0;

@@ -16,7 +16,7 @@ struct Workspace {
     TAILQ_ENTRY(Workspace) entry;
     Supervisor *supervisor;
     Account account;       /* of its reviewer, servers and commands */
-    Identity identity;     /* its user, with the groups of their first connection */
+    Identity identity;     /* its user. A guest has a workspace for each set of groups */
     const Identity *guest; /* the same if that is a guest, else NULL */
     int folder;            /* held, so that a new folder of the same name is told apart */
     Site site;

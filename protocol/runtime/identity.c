@@ -34,6 +34,18 @@ bool identity_in_group(const Identity *identity, gid_t group) {
     return identity->gid == group;
 }
 
+static bool has_groups_of(const Identity *identity, const Identity *other) {
+    for (size_t i = 0; i < other->group_count; i++)
+        if (!identity_in_group(identity, other->groups[i]))
+            return false;
+    return true;
+}
+
+bool identity_equal(const Identity *one, const Identity *other) {
+    return one->uid == other->uid && one->gid == other->gid && has_groups_of(one, other) &&
+           has_groups_of(other, one);
+}
+
 char *group_name(gid_t gid) {
     const struct group *group = getgrgid(gid);
     return group ? xstrdup(group->gr_name) : xprintf("%u", gid);
