@@ -1,6 +1,7 @@
 #include "auditd/daemon.h"
 
 #include "auditd/sender.h"
+#include "auditd/store/keepers.h"
 #include "protocol/ipc/places.h"
 #include "protocol/runtime/confine.h"
 #include "protocol/runtime/log.h"
@@ -130,7 +131,7 @@ static bool configure(Daemon *daemon, const Message_store_configure *message) {
         return false;
     if (message->key.len != 0)
         seal_supply_key(&ledger->trail.seal, (const uint8_t *)message->key.at);
-    ledger->retention = (Retention){message->keep_ms, message->most_bytes};
+    ledger->retention = keepers_settle(ledger->state, message);
     if (!retention_fit_journals(&ledger->retention, &ledger->trail, ledger->state, &error))
         log_line("%s", error.text);
     on_prune(daemon);

@@ -10,6 +10,8 @@
 #include "supervisor/survey.h"
 #include "supervisor/workspace.h"
 
+#include <unistd.h>
+
 /* So that an `rm -r` or a restore that is under way finds no new files in its path. */
 #define REOPEN_WAIT_MS 250
 #define MAX_LAST_STARTS 3
@@ -189,9 +191,12 @@ void audit_check_folder(Supervisor *supervisor) {
 
 void audit_configure(Supervisor *supervisor) {
     const AuditSettings *audit = &supervisor->audit;
+    bool has_config =
+        audit->states_age || audit->states_size || access(supervisor->config_path, F_OK) == 0;
     link_send(child_link(supervisor->auditd.child), store_configure, audit->keep_ms,
               audit->most_bytes,
-              {(const char *)audit->key, audit->has_key ? sizeof(audit->key) : 0});
+              {(const char *)audit->key, audit->has_key ? sizeof(audit->key) : 0},
+              has_config ? supervisor->config_path : "", audit->states_age, audit->states_size);
     forward_configure(supervisor);
 }
 

@@ -9,6 +9,7 @@
 
 typedef struct AuditSettings {
     uint64_t keep_ms, most_bytes; /* 0 is no limit */
+    bool states_age, states_size; /* else that limit is the default */
     bool has_key;
     uint8_t key[ED25519_KEY_BYTES];
 } AuditSettings;

@@ -27,6 +27,7 @@ typedef enum Space {
     SPACE_KEY,          /* supervisor: API keys' hashes, by id */
     SPACE_CURSOR,       /* auditd alone: how far each collector has got, by its name */
     SPACE_CLOCK,        /* auditd alone: the clock by which things age, and the log's milestones */
+    SPACE_RETENTION,    /* auditd alone: the limits that each config gave the log */
 } Space;
 
 typedef struct Store Store;
