@@ -84,15 +84,18 @@ static bool on_message(void *context, Message *message) {
     if (message->type != MESSAGE_egress_decided)
         return false;
     record(egress, &message->egress_decided);
-    if (store_full(egress->supervisor->store)) {
+    if (store_full(egress->supervisor->store))
         child_kill(egress->connector.child, AUDIT_BACKLOG);
-        audit_record_gap(egress->connector.child, "a connector was ended for lack of room");
-    }
     return true;
 }
 
-static void on_ended(void *context, Child *child UNUSED) {
+static void on_ended(void *context, Child *child) {
     Egress *egress = context;
+    /* It exits with 0 only once it has sent all its decisions. */
+    if (child->ready && (child->status != 0 || child->fault)) {
+        AUTO_FREE char *fate = child_fate(child);
+        audit_record_gap(child, fate);
+    }
     if (egress->site)
         service_restart_later(&egress->connector);
     else
