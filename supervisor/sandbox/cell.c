@@ -5,6 +5,7 @@
 #include "supervisor/sandbox/filter.h"
 #include "supervisor/sandbox/gitconfig.h"
 #include "supervisor/sandbox/lodging.h"
+#include "supervisor/sandbox/npmrc.h"
 #include "supervisor/sandbox/probe.h"
 #include "supervisor/sandbox/view.h"
 
@@ -42,7 +43,8 @@ static bool make_scratch(Cell *cell, Error *error) {
                                    "cannot enter the state folder");
     }
     return folder_make(cell->tmp, error) && folder_make(cell->home, error) &&
-           gitconfig_write(cell->plan, cell->settings, error);
+           gitconfig_write(cell->plan, cell->settings, error) &&
+           npmrc_write(cell->plan->launch, cell->settings, error);
 }
 
 /* Landlock can hold a program to its doors' ports, but not to their address. */
@@ -166,6 +168,7 @@ void cell_environment(const Cell *cell, Strings *env) {
     if (cell->settings) {
         AUTO_FREE char *gitconfig = path_join(cell->settings, "gitconfig");
         add_default(env, "GIT_CONFIG_SYSTEM", gitconfig);
+        npmrc_add_variable(cell->plan->launch, cell->settings, env);
     }
     add_defaults(env, strings_list(&cell->plan->env));
 }

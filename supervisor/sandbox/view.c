@@ -5,6 +5,7 @@
 #include "supervisor/sandbox/gitconfig.h"
 #include "supervisor/sandbox/lodging.h"
 #include "supervisor/sandbox/namespaces.h"
+#include "supervisor/sandbox/npmrc.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -99,6 +100,7 @@ static bool make_skeleton(const Plan *plan, const Sources *sources, Error *error
         !make_private("devpts", "/dev/pts", LIST("ptmxmode", "666"), error) ||
         !make_place(EMPTY_FILE, false, error) || !make_place(EMPTY_FOLDER, true, error) ||
         !gitconfig_write(plan, VIEW_SETTINGS, error) ||
+        !npmrc_write(plan->launch, VIEW_SETTINGS, error) ||
         (plan->launch->agent && !lodging_furnish(plan->launch, VIEW_SETTINGS, error)))
         return false;
     /* It can be listed but not entered, or git would take the files under a mask for deleted. */
