@@ -60,11 +60,25 @@ Step hook_decide_file(Call *call) {
                                                    .scope = call->session->scope});
 }
 
+/* The hook keeps these out of a search, since the broker cannot look at files. */
+static void add_protected(Buf *result) {
+    json_open(result, "structuredContent", '{');
+    json_open(result, "protected", '{');
+    json_add_text(result, "workspace", broker.site.workspace);
+    json_add_text(result, "home", broker.site.home);
+    json_add_list(result, "own", strings_list(&broker.site.own));
+    json_add_list(result, "protect", strings_list(&broker.config->protect));
+    json_add_bool(result, "allowEnvFiles", broker.config->allow_env_files);
+    buf_puts(result, "}}");
+}
+
 Step hook_release_file(Call *call) {
     SCOPED(Buf) result = {0};
     call->sent = true;
     buf_putc(&result, '{');
     result_add_text(&result, str("Permitted. The agent's own tool carries this out."));
+    if (!call->may_write)
+        add_protected(&result);
     buf_putc(&result, '}');
     return call_finish_text(call, STATUS_OK, buf_str(&result));
 }

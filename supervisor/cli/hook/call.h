@@ -16,6 +16,9 @@ typedef struct HookCall {
 /* Each is true if the call may go ahead. What the agent is to be told is then in `answer`. */
 bool hook_command(const HookCall *call, Buf *answer, Error *error);
 bool hook_file(const HookCall *call, Buf *answer, Error *error);
+/* The same for a search of `paths`, its folder first, that the broker permitted with `reply`. */
+bool hook_guard_search(const HookCall *call, List paths, const char *reply, Buf *answer,
+                       Error *error);
 
 /* Makes the call in the broker, and returns the result as JSON. A refusal is printed, and fails
  * with an empty error. `meta` is members for the request's `_meta`. */

@@ -152,5 +152,6 @@ bool hook_file(const HookCall *call, Buf *answer, Error *error) {
                                                   : "write");
     add_own_folders(call->agent, &meta);
     AUTO_FREE char *reply = hook_submit(call, call->tool->name, buf_str(&arguments), &meta, error);
-    return reply;
+    return reply && (call->tool->search == SEARCH_NONE ||
+                     hook_guard_search(call, strings_list(&paths), reply, answer, error));
 }

@@ -13,6 +13,14 @@ typedef enum ToolKind {
     TOOL_PATCH,
 } ToolKind;
 
+/* How protected files are kept out of a tool that shows what is in the files below a folder. */
+typedef enum SearchKind {
+    SEARCH_NONE,
+    SEARCH_EXCLUDE_GLOB, /* "glob" takes ripgrep's globs, between spaces */
+    SEARCH_EXCLUDE_LIST, /* "exclude" takes a list of globs */
+    SEARCH_REFUSED,      /* it cannot leave a file out */
+} SearchKind;
+
 /* One of an agent's built-in tools, and the keys of its input that say where it acts. */
 typedef struct HookTool {
     const char *name;
@@ -20,6 +28,7 @@ typedef struct HookTool {
     const char *file;     /* required */
     const char *folder;   /* the agent's current one, if this is absent */
     const char *patterns; /* one glob or a list, from that folder */
+    SearchKind search;
 } HookTool;
 
 typedef struct HookAgent {
