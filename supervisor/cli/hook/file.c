@@ -1,9 +1,9 @@
 /* An agent's file tools. Whatever a tool calls its paths, the broker gets them as "path". */
 #include "protocol/ipc/control.h"
 #include "protocol/policy/path_args.h"
+#include "protocol/runtime/uri.h"
 #include "supervisor/cli/hook/call.h"
 
-#include <ctype.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -85,12 +85,7 @@ static bool add_paths(const HookCall *call, Strings *paths, bool *deletes, Error
 static bool add_decoded(Strings *paths, Error *error) {
     for (size_t i = 0; i < paths->count; i++) {
         SCOPED(Buf) decoded = {0};
-        for (const unsigned char *at = (unsigned char *)paths->at[i]; *at; at++) {
-            bool escape = at[0] == '%' && isxdigit(at[1]) && isxdigit(at[2]);
-            const char digits[] = {(char)at[escape], (char)at[escape ? 2 : 0], '\0'};
-            buf_putc(&decoded, (char)(escape ? strtol(digits, NULL, 16) : *at));
-            at += escape ? 2 : 0;
-        }
+        percent_decode(&decoded, str(paths->at[i]));
         if (!streq(buf_text(&decoded), paths->at[i]))
             strings_add(paths, buf_text(&decoded));
         if (paths->count > PATH_ARGS_MOST)
