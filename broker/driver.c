@@ -24,6 +24,8 @@ void session_end(Session *session, const char *reason) {
     if (session->ending)
         return;
     session->ending = xstrdup(reason);
+    if (session_is_open(session))
+        session_enter(session, SESSION_ENDING);
     TAILQ_EACH_SAFE (call, &session->calls, entry)
         call_interrupt(call, reason);
     session_pace(session);
@@ -135,7 +137,7 @@ static void begin_reading(Session *session) {
     else if (session->run->caller.user && !session->lanes.context)
         session_drop(session, "that run belongs to an HTTP caller");
     else if (memory_loaded() || waited >= MEMORY_WAIT_MS)
-        session->reading = true;
+        session_enter(session, SESSION_SERVING);
     else
         timer_start(session->wake, MEMORY_WAIT_MS - waited);
 }
@@ -153,7 +155,7 @@ static void close_when_done(Session *session) {
 
 static void session_poll(Session *session) {
     Run *run = session->run;
-    if (!session->reading || run->problem)
+    if (session->state == SESSION_OPENING || run->problem)
         begin_reading(session);
     if (session_is_open(session)) {
         if (session->is_agent && run->ready && !session->started_servers) {
@@ -161,7 +163,7 @@ static void session_poll(Session *session) {
             run_want(run, NULL);
         }
         run_poll(run, &session->bindings);
-        uint64_t wait_ms = session->reading ? run_listing_wait_ms(run) : 0;
+        uint64_t wait_ms = session->state != SESSION_OPENING ? run_listing_wait_ms(run) : 0;
         if (wait_ms)
             timer_start(session->wake, wait_ms);
         methods_answer_listings(session);

@@ -1,5 +1,7 @@
 #include "broker/session.h"
 
+#include <assert.h>
+
 /* Past these, nothing more is read until calls have ended. */
 #define MOST_CALLS 1024
 #define MOST_CALL_BYTES (256 * MIB)
@@ -14,7 +16,12 @@ static size_t most_unread(void) {
 }
 
 bool session_is_open(const Session *session) {
-    return session->stream || session->lanes.context;
+    return session->state != SESSION_CLOSED;
+}
+
+void session_enter(Session *session, SessionState next) {
+    assert(next > session->state);
+    session->state = next;
 }
 
 Buf *session_output(Session *session, Lane lane) {
@@ -48,7 +55,7 @@ bool session_takes_requests(Session *session) {
     if (full)
         timer_start(session->wake, STORE_LOOK_MS);
     session->held_back =
-        !session->reading || session->ending || full || session->call_count >= MOST_CALLS ||
+        session->state != SESSION_SERVING || full || session->call_count >= MOST_CALLS ||
         session->listings.count >= MOST_CALLS || session->call_bytes >= MOST_CALL_BYTES;
     return !session->held_back;
 }
@@ -64,7 +71,7 @@ void session_pace(Session *session) {
 
 void session_note_room(Session *session) {
     session_pace(session);
-    if (session->input_ended || session->ending || !session_is_open(session) ||
+    if (session->input_ended || session->state >= SESSION_ENDING ||
         (session->lanes.context && session->held_back))
         broker_wake();
 }
@@ -72,6 +79,7 @@ void session_note_room(Session *session) {
 void session_close_transport(Session *session, const char *problem) {
     if (!session_is_open(session))
         return;
+    session_enter(session, SESSION_CLOSED);
     stream_free(steal(&session->stream));
     if (session->lanes.context)
         session->lanes.closed(steal(&session->lanes.context), problem);

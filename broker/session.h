@@ -55,8 +55,17 @@ typedef struct News {
     unsigned in_window;
 } News;
 
+/* It only moves down this list, and may skip steps. */
+typedef enum SessionState {
+    SESSION_OPENING, /* nothing is read until the servers' saved instructions are at hand */
+    SESSION_SERVING,
+    SESSION_ENDING, /* it takes no more requests, and closes once its output is written */
+    SESSION_CLOSED, /* it has no transport, and is freed once its calls have ended */
+} SessionState;
+
 typedef struct Session {
     TAILQ_ENTRY(Session) entry;
+    SessionState state; /* see session_enter() */
     uint64_t id;
     char *verb, *scope;
     bool is_agent; /* and not one of Postern's own commands */
@@ -68,9 +77,11 @@ typedef struct Session {
     Stream *stream;
     Lanes lanes;
     JsonDoc doc;
-    bool reading, held_back, started_servers, input_ended;
-    bool overrun; /* output was left out, so it is about to be dropped */
-    char *ending; /* why it closes once its output is written */
+    bool held_back; /* session_takes_requests() last said no */
+    bool started_servers;
+    bool input_ended; /* the agent may still read its replies */
+    bool overrun;     /* output was left out, so it is about to be dropped */
+    char *ending;     /* the reason given to session_end(), or NULL */
     Timer *wake, *stall;
     uint64_t opened_ms;
 
@@ -112,6 +123,8 @@ void session_note_hold_ended(Session *session);
 /* An agent that is far behind, and reads nothing for this long, is disconnected. */
 #define STALL_MS 5000
 
+/* Asserts that `next` comes after the present state. */
+void session_enter(Session *session, SessionState next);
 /* Pauses or resumes the reading of its stream, by how much work and output it holds. */
 void session_pace(Session *session);
 /* The agent has read some of its output. */

@@ -1,5 +1,7 @@
 #include "broker/call/call.h"
 
+#include <assert.h>
+
 /* After the agent's input has ended, a call that was sent or waits for a person gets this long. */
 #define GRACE_MS 1500
 /* How long past its limit a call waits for a long reply that has begun to arrive. */
@@ -7,7 +9,7 @@
 #define ARRIVAL_LOOK_MS 100
 
 static Step explain_or_refuse(Call *call) {
-    const Decision *decision = &call->permit.decision;
+    const Decision *decision = &call->pass.permit.decision;
     if (call->explain)
         return call_finish(call, STATUS_OK, NULL);
     if (decision->effect == EFFECT_DENY)
@@ -43,8 +45,20 @@ static Step (*const stages[])(Call *) = {
     dispatch,
 };
 
+void call_enter(Call *call, CallState next) {
+    static const bool legal[CALL_STATES][CALL_STATES] = {
+        [CALL_CHECKING] =
+            {[CALL_CHECKING] = true, [CALL_DISPATCHED] = true, [CALL_REPLYING] = true},
+        [CALL_DISPATCHED] =
+            {[CALL_CHECKING] = true, [CALL_STOPPING] = true, [CALL_REPLYING] = true},
+        [CALL_STOPPING] = {[CALL_REPLYING] = true},
+    };
+    assert(legal[call->state][next]);
+    call->state = next;
+}
+
 static bool has_left(const Call *call) {
-    return call->stage == COUNT(stages) - 1;
+    return call->state != CALL_CHECKING;
 }
 
 /* Sets a deadline this far from now; 0 lifts it. */
@@ -67,7 +81,7 @@ static void arm(Call *call) {
     uint64_t due = 0, now = clock_ms();
     bool unattended =
         call->session->input_ended && (!call->session->batch || call->due_ms[DEADLINE_INPUT]);
-    if (unattended && !call->stopping && !call->due_ms[DEADLINE_GRACE] &&
+    if (unattended && call->state != CALL_STOPPING && !call->due_ms[DEADLINE_GRACE] &&
         (has_left(call) || call->consent.asking != ASKING_NOBODY))
         call_limit(call, DEADLINE_GRACE, GRACE_MS);
     for (Deadline each = 0; each < DEADLINES; each++)
@@ -79,34 +93,36 @@ static void arm(Call *call) {
 }
 
 void call_rewind(Call *call) {
-    call->stage = 0;
-    call->generation = broker.generation;
-    call->due_ms[DEADLINE_STAGE] = call->due_ms[DEADLINE_CALL] = call->due_ms[DEADLINE_IDLE] = 0;
-    call->due_ms[DEADLINE_INPUT] = 0;
-    store_cancel(&call->store_wait);
+    Pass *pass = &call->pass;
+    call_enter(call, CALL_CHECKING);
+    memset(call->due_ms, 0, PASS_DEADLINES * sizeof(call->due_ms[0]));
+    store_cancel(&pass->store_wait);
     /* The supervisor judges a command again itself, when its ticket is used. */
     if (!call->command)
-        permit_clear(&call->permit);
+        permit_clear(&pass->permit);
+    *pass = (Pass){.generation = broker.generation, .permit = pass->permit};
 }
 
 void call_advance(Call *call) {
-    if (call->ended) {
+    if (call->state == CALL_REPLYING) {
         if (relay_is_parked(call) && call->session->input_ended)
             call_free(call);
         return;
     }
-    if (call->generation != broker.generation && !has_left(call))
+    if (call->pass.generation != broker.generation && !has_left(call))
         call_rewind(call);
     for (;;) {
-        Step step = stages[call->stage](call);
+        Step step = stages[call->pass.stage](call);
         if (step == STEP_ENDED)
             return;
         if (step == STEP_WAIT)
             break;
         call->due_ms[DEADLINE_STAGE] = 0;
-        call->stage++;
+        call->pass.stage++;
         if (step == STEP_AGAIN)
             call_rewind(call);
+        else if (call->pass.stage == COUNT(stages) - 1)
+            call_enter(call, CALL_DISPATCHED);
     }
     arm(call);
 }
@@ -140,11 +156,11 @@ void call_await_input(Call *call, bool waiting) {
 }
 
 static Step stop(Call *call, Status status, const char *words) {
-    if (call->stopping)
+    if (call->state == CALL_STOPPING)
         return STEP_ENDED;
     memset(call->due_ms, 0, sizeof(call->due_ms));
     if (call->command && command_stop(call, status, words)) {
-        call->stopping = true;
+        call_enter(call, CALL_STOPPING);
         call_advance(call);
         return STEP_ENDED;
     }
@@ -181,7 +197,7 @@ Step call_time_out(Call *call, const char *layer, uint64_t limit_ms) {
 void call_cancel(Call *call, const char *reason) {
     AUTO_FREE char *words = xprintf("The call was cancelled: %s.", reason);
     call->unanswered = true;
-    if (!call->ended)
+    if (call->state != CALL_REPLYING)
         stop(call, STATUS_CANCELLED, words);
     else if (relay_is_parked(call))
         call_free(call);
@@ -191,7 +207,7 @@ void call_interrupt(Call *call, const char *reason) {
     AUTO_FREE char *words = xprintf("%s before the call had ended.", reason);
     if (relay_is_parked(call))
         call_cancel(call, reason);
-    else if (!call->ended)
+    else if (call->state != CALL_REPLYING)
         stop(call, STATUS_CANCELLED, words);
 }
 
@@ -242,7 +258,7 @@ Call *call_new(Session *session, Lane lane, const Rpc *rpc, bool modern) {
     call->modern = modern;
     call->call_id = uuid_new();
     call->started_us = clock_us();
-    call->generation = broker.generation;
+    call->pass.generation = broker.generation;
     call->timeouts = broker.config->timeouts;
     call->timer = timer_new(on_timer, call);
     call->progress.token = json_get(call->meta, "progressToken");
@@ -288,8 +304,8 @@ void call_free(Call *call) {
     route_clear(call);
     json_doc_clear(&call->relay.token_doc);
     json_doc_clear(&call->arguments_doc);
-    store_cancel(&call->store_wait);
-    permit_clear(&call->permit);
+    store_cancel(&call->pass.store_wait);
+    permit_clear(&call->pass.permit);
     consent_clear(call);
     repeat_clear(call);
     progress_clear(&call->progress);

@@ -1,9 +1,33 @@
 /*
- * The way of a call, for servers' tools, Postern's own and commands alike: see the stages in
- * call.c.
+ * A call is one request of an agent's, from its arrival to its reply: for a server's tool, resource
+ * or prompt, for one of Postern's own tools, or for a command.
  *
- * A stage may be run any number of times, and looks at the world afresh each time. After a wait for
- * a person or a server, or a reload, an unsent call goes back to the first stage.
+ * Stages. A call goes through the table of stages in call.c: find the tool, check the arguments,
+ * apply the policy, ask a person, connect, write the record, and last of all dispatch. No stage
+ * blocks. One that needs an answer asks for it and returns STEP_WAIT. The answer's callback notes
+ * it in the call and runs call_advance(), which runs the same stage again. So does every
+ * broker_wake(). A stage must therefore bear being run any number of times.
+ *
+ * Passes. What a stage checked may be stale after a long wait. So after an approval, a server's
+ * start, a reload or a lost request that is safe to repeat, call_rewind() begins a new pass from
+ * the first stage. It clears `Call.pass` and the deadlines of a pass. Everything else survives,
+ * which is why nobody is asked twice for one approval and no record is begun twice.
+ *
+ * States. call_enter() asserts that a call moves only along these arrows:
+ *
+ *     CHECKING <--> DISPATCHED --> STOPPING
+ *         |             |             |
+ *         +-------------+-------------+--> REPLYING
+ *
+ * The parts of a call (Permit, Consent, Repeat, Relay) have small states of their own, and only
+ * the file of that name changes them.
+ *
+ * The end. Every call ends in result.c, through call_fail() or a call_finish function, which writes
+ * the record and then the reply. Mostly the call is freed there and then, and never is REPLYING.
+ * So whoever gets STEP_ENDED, or runs call_advance(), must not touch the call again.
+ *
+ * Ownership. The session owns its calls, and stays until the last has ended. A call owns its timer
+ * and whatever it waits for, and cancels those when it ends, so no callback finds a freed call.
  */
 #pragma once
 
@@ -14,6 +38,14 @@
 #include "broker/upstream/request.h"
 #include "protocol/ipc/call_status.h"
 
+typedef enum CallState {
+    CALL_CHECKING,   /* in a stage before the last */
+    CALL_DISPATCHED, /* in the last stage, where a reload no longer rewinds it */
+    CALL_STOPPING,   /* its command was told to end, and only that is awaited */
+    CALL_REPLYING,   /* it has ended; its reply waits for its record, or for the agent to be back */
+    CALL_STATES
+} CallState;
+
 typedef enum Step {
     STEP_GO,
     STEP_WAIT,
@@ -22,25 +54,57 @@ typedef enum Step {
 } Step;
 
 typedef enum Deadline {
-    DEADLINE_RUN,
     DEADLINE_CALL,
     DEADLINE_IDLE,
     DEADLINE_INPUT, /* the agent has a server's question */
-    DEADLINE_GRACE, /* the agent's input has ended */
     DEADLINE_STAGE, /* the stage itself sees to it: see call_waited() */
+    PASS_DEADLINES, /* those above are lifted by call_rewind() */
+    DEADLINE_RUN = PASS_DEADLINES,
+    DEADLINE_GRACE, /* the agent's input has ended */
     DEADLINES
 } Deadline;
 
+/* It only moves down this list, and may skip steps. */
+typedef enum PermitState {
+    PERMIT_NEW,
+    PERMIT_RESOLVED,    /* `forms` has the reviewer's answer about the paths */
+    PERMIT_GRANTS_READ, /* and `grants` has the saved approvals */
+    PERMIT_DECIDED,
+    PERMIT_WITHDRAWN, /* a later check has refused the call, whatever `decision` says */
+} PermitState;
+
 typedef struct Permit {
+    PermitState state;
     Question question; /* to the reviewer */
-    bool resolved, grants_read;
     Strings forms;
     VEC(StoreEntry) grants;
-    bool decided;
     Decision decision;
     char *proposal; /* the rule that a person may save */
 } Permit;
 
+/* One way through the stages. call_rewind() clears it, but for the permit of a command. */
+typedef struct Pass {
+    unsigned stage;
+    uint64_t generation; /* of the config that it began under */
+    StoreWait *store_wait;
+    Permit permit;
+} Pass;
+
+/* Work of find.c that no later pass repeats. */
+typedef struct Once {
+    bool unwrapped; /* the inner call was taken out of call_mcp_tool */
+    bool wanted;    /* the servers that could have its tool were started */
+    bool validated; /* its arguments fit the schema */
+} Once;
+
+/* The call.begin record of a call that may write. It only moves down this list. */
+typedef enum BeginRecord {
+    BEGIN_UNWRITTEN,
+    BEGIN_WRITTEN,
+    BEGIN_ON_DISK,
+} BeginRecord;
+
+/* Who is being asked for an approval. Only ASKING_NOBODY leads to ASKING_EARLIER. */
 typedef enum Asking {
     ASKING_NOBODY,
     ASKING_EARLIER, /* whether a person has decided already */
@@ -48,10 +112,18 @@ typedef enum Asking {
     ASKING_QUEUE,
 } Asking;
 
+/* What became of the approval form in the agent's client. */
+typedef enum FormState {
+    FORM_OUTSTANDING, /* or never shown */
+    FORM_RETURNED,
+    FORM_RETURNED_EMPTY, /* accepted, with neither a yes nor a no */
+} FormState;
+
 typedef struct Consent {
     Asking asking;
     Question question;
-    bool has_news, client_was_asked, form_was_empty;
+    FormState form;
+    bool has_news; /* `state` is the answer of whoever is being asked now */
     ApprovalState state;
     char *id, *approver, *via, *grant_id;
     Digest asked_for, given_for; /* fingerprints */
@@ -59,10 +131,21 @@ typedef struct Consent {
     char elicitation[33]; /* the id of our request to the client, while it is open */
 } Consent;
 
+/* A call's idempotency key. It only moves down this list, and may skip steps. */
+typedef enum KeyState {
+    KEY_UNCLAIMED,
+    KEY_QUEUED, /* behind another call with the same key */
+    KEY_OWNED,  /* from here on, other calls with this key wait */
+    KEY_LOOKED_UP,
+    KEY_MARKED,   /* the store says that a call with this key has begun */
+    KEY_REPLAYED, /* the call ends with the earlier outcome */
+} KeyState;
+
 typedef struct Repeat {
-    char *key; /* in the store */
-    bool waited, owns_key, looked_up, marked, let_through, replayed;
-    char *earlier; /* what is stored under the key */
+    KeyState state;
+    char *key;        /* in the store */
+    bool let_through; /* past doubt, backoff and the breaker */
+    char *earlier;    /* what is stored under the key */
 } Repeat;
 
 typedef struct Progress {
@@ -90,9 +173,16 @@ typedef struct Relayed {
     Buf fields; /* the start of its record */
 } Relayed;
 
+/* UNASKED --> ASKED <--> PARKED */
+typedef enum RelayPhase {
+    RELAY_UNASKED,
+    RELAY_ASKED,  /* the server has put a question, so the call is never sent again */
+    RELAY_PARKED, /* the agent was told to repeat its request with the answers */
+} RelayPhase;
+
 typedef struct Relay {
+    RelayPhase phase;
     VEC(Relayed) open;
-    bool was_asked;
     char state[33]; /* the requestState, while it is parked */
     uint64_t left_ms;
     JsonDoc token_doc;
@@ -110,6 +200,10 @@ typedef struct Command Command;
 
 struct Call {
     TAILQ_ENTRY(Call) entry;
+    CallState state; /* see call_enter() */
+    Pass pass;       /* all that follows survives call_rewind() */
+
+    /* The request. */
     Session *session;
     Lane lane;
     size_t bytes;
@@ -121,7 +215,7 @@ struct Call {
     Uuid call_id;
     uint64_t started_us;
 
-    /* Behind call_mcp_tool, these are the inner call's. */
+    /* What find.c makes of it, on each pass. Behind call_mcp_tool, these are the inner call's. */
     char *name;
     const Json *arguments; /* may be NULL */
     Builtin builtin;
@@ -134,17 +228,17 @@ struct Call {
     Timeouts timeouts;
     bool own_timeout; /* `timeouts.call` came from its arguments */
 
-    unsigned stage;
-    uint64_t generation;
-    bool unwrapped, wanted, validated, may_write;
+    bool may_write;
+    Once once;
+
+    /* Its deadlines. */
     uint64_t due_ms[DEADLINES];
     Timer *timer;
     uint64_t armed_ms, fired_ms; /* the deadline that `timer` runs to, and when it last fired */
     uint64_t arrival_ms;         /* how long it has held back for a reply that is arriving */
-    bool stopping;               /* its command was told to end, and only that is awaited */
-    StoreWait *store_wait;
+
+    /* What the stages have learnt and done. */
     const char *refused_by; /* the check that ended it before any decision */
-    Permit permit;
     Consent consent;
     Repeat repeat;
     Progress progress;
@@ -153,14 +247,16 @@ struct Call {
 
     Upstream *upstream;
     uint64_t failed_starts, fresh_at;
-    bool connect_waited, begun, recorded, sent;
+    BeginRecord begin;
+    bool connect_waited; /* so the checks are made again before it is sent */
+    bool sent;           /* on any pass, so it may have had effects */
     unsigned attempts;
     Request *request;
     Command *command;
     Buf found; /* by a search */
 
+    /* For its record and its reply. */
     bool unanswered; /* the agent wants no reply */
-    bool ended;      /* only its reply is left to send */
     int error_code;  /* where a failure is a JSON-RPC error */
     const char *timeout_layer;
     Redactor *redactor;
@@ -177,6 +273,8 @@ void call_start(Session *session, Lane lane, const Rpc *rpc, bool modern, bool e
 /* It waits for call_advance(). */
 Call *call_new(Session *session, Lane lane, const Rpc *rpc, bool modern);
 void call_advance(Call *call);
+/* Changes `state`, and asserts that the change is legal. */
+void call_enter(Call *call, CallState next);
 /* The agent gets no reply. */
 void call_cancel(Call *call, const char *reason);
 /* The agent is told why. */
@@ -214,6 +312,8 @@ Step permit_decide_subject(Call *call, const ToolCall *subject);
  * NULL. */
 bool permit_allows(const Session *session, const Member *member, const char *method,
                    const Json *params, Decision *decision);
+/* Asserts that `next` comes after the present state. */
+void permit_enter(Permit *permit, PermitState next);
 void permit_clear(Permit *permit);
 
 /* ---- repeat.c ---- */

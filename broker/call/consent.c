@@ -1,6 +1,8 @@
 /* Getting a person's decision: one already made, then the agent's own prompt, then the queue. */
 #include "broker/call/call.h"
 
+#include <assert.h>
+
 #define SHOWN_BYTES (256 * KIB)
 #define LEAST_STRING_SHOWN KIB
 
@@ -9,7 +11,7 @@ static Digest fingerprint_of(Call *call) {
     if (call->command)
         return command_fingerprint(call);
     SCOPED(Buf) targets = {0};
-    json_add_list(&targets, "targets", strings_list(&call->permit.decision.targets));
+    json_add_list(&targets, "targets", strings_list(&call->pass.permit.decision.targets));
     return DIGEST_OF(str(call_hash(call)), str(call->tool->hash.hex),
                      str(call->member ? call->member->identity : ""), buf_str(&targets));
 }
@@ -52,7 +54,7 @@ bool consent_show(const Call *call, Buf *arguments, Buf *reason) {
     }
     if (arguments->len != whole)
         buf_printf(reason, "WARNING: the arguments have %zu bytes, and NOT ALL ARE SHOWN. ", whole);
-    buf_puts(reason, call->permit.decision.reason);
+    buf_puts(reason, call->pass.permit.decision.reason);
     return true;
 }
 
@@ -63,12 +65,13 @@ Step consent_refuse_too_large(Call *call) {
 
 static Step ask_supervisor(Call *call, Asking asking) {
     Consent *consent = &call->consent;
-    const Decision *decision = &call->permit.decision;
+    const Decision *decision = &call->pass.permit.decision;
     SCOPED(Buf) shown = {0};
     SCOPED(Buf) reason = {0};
     /* The supervisor shows a command from its ticket. */
     if (!call->command && !consent_show(call, &shown, &reason))
         return consent_refuse_too_large(call);
+    assert(asking != ASKING_EARLIER || consent->asking == ASKING_NOBODY);
     consent->asking = asking;
     consent->has_news = false;
     uint64_t id = question_open(&consent->question, ROLE_SUPERVISOR, on_news, call);
@@ -78,7 +81,7 @@ static Step ask_supervisor(Call *call, Asking asking) {
                    .fingerprint = consent->asked_for.hex, .server = call_server(call),
                    .tool = call->tool->name, .arguments = buf_text(&shown),
                    .paths = strings_list(&decision->targets), .reason = buf_text(&reason),
-                   .deletion = decision->deletion, .grant = call->permit.proposal))
+                   .deletion = decision->deletion, .grant = call->pass.permit.proposal))
         return link_is_open(broker.supervisor)
                    ? consent_refuse_too_large(call)
                    : call_fail(call, STATUS_FAILED,
@@ -102,11 +105,11 @@ void consent_stop_asking(Call *call) {
 void consent_take_answer(Call *call, Answer answer) {
     Consent *consent = &call->consent;
     consent->asking = ASKING_CLIENT;
-    consent->client_was_asked = consent->has_news = true;
+    consent->has_news = true;
     consent->state = answer == ANSWER_YES  ? APPROVAL_APPROVED
                      : answer == ANSWER_NO ? APPROVAL_DENIED
                                            : APPROVAL_NONE;
-    consent->form_was_empty = answer == ANSWER_EMPTY;
+    consent->form = answer == ANSWER_EMPTY ? FORM_RETURNED_EMPTY : FORM_RETURNED;
     if (consent->state == APPROVAL_NONE)
         return;
     const char *caller = call->session->run->caller.user;
@@ -133,11 +136,11 @@ static Step leave_pending(Call *call, bool waited) {
         return call_fail(call, STATUS_NEEDS_APPROVAL,
                          "%s\nNobody can approve it, since this run has approvals off. Go on "
                          "without it, or say that it is needed.",
-                         call->permit.decision.reason);
+                         call->pass.permit.decision.reason);
     return call_fail(call, STATUS_NEEDS_APPROVAL,
                      "%s\n%s%sAsk %s to run `postern approve %s`, then repeat this exact call.",
-                     call->permit.decision.reason,
-                     call->consent.form_was_empty
+                     call->pass.permit.decision.reason,
+                     call->consent.form == FORM_RETURNED_EMPTY
                          ? "The client accepted the form without \"approve\": true. "
                          : "",
                      !waited                ? ""
@@ -163,7 +166,7 @@ static Step follow_news(Call *call) {
             call->hook.agent_asks = true;
             return STEP_GO;
         }
-        if (consent->asking == ASKING_CLIENT || consent->client_was_asked)
+        if (consent->asking == ASKING_CLIENT || consent->form != FORM_OUTSTANDING)
             return ask_supervisor(call, ASKING_QUEUE);
         consent->asking = ASKING_CLIENT;
         consent->has_news = false;
@@ -189,7 +192,7 @@ bool consent_is_given(const Call *call) {
 
 Step consent_get(Call *call) {
     Consent *consent = &call->consent;
-    if (call->permit.decision.effect == EFFECT_ALLOW) {
+    if (call->pass.permit.decision.effect == EFFECT_ALLOW) {
         if (consent->asking != ASKING_NOBODY) {
             consent_stop_asking(call);
             consent->asked_for = (Digest){0};

@@ -92,9 +92,9 @@ static Step check_entry(Call *call) {
 /* A server that could have the tool may still be starting. */
 static bool must_wait(Call *call, const char *name) {
     Run *run = call->session->run;
-    if (!call->wanted)
+    if (!call->once.wanted)
         run_want(run, name);
-    call->wanted = true;
+    call->once.wanted = true;
     return name || !call->session->is_agent ? !run_settled(run, name)
                                             : run_listing_wait_ms(run) > 0;
 }
@@ -135,8 +135,8 @@ static Step unwrap(Call *call) {
     if (find_valid_arguments(call) == STEP_ENDED)
         return STEP_ENDED;
     find_take_name(call, call->arguments);
-    call->validated = false;
-    call->unwrapped = true;
+    call->once.validated = false;
+    call->once.unwrapped = true;
     call->tool = NULL;
     return STEP_AGAIN;
 }
@@ -161,7 +161,7 @@ Step find_tool(Call *call) {
         return find_offer(call);
     call->builtin = builtin_named(call->name);
     if (call->builtin == BUILTIN_CALL)
-        return call->unwrapped ? refuse_unknown(call) : unwrap(call);
+        return call->once.unwrapped ? refuse_unknown(call) : unwrap(call);
     if (call->builtin)
         return find_builtin(call);
     if (hook_finds_file_tool(call))
@@ -196,7 +196,7 @@ Step find_valid_arguments(Call *call) {
     static const Json none = {.at = "{}", .len = 2, .span = 1, .type = JSON_OBJECT};
     SCOPED(Buf) why = {0};
     call->refused_by = "schema";
-    if (!call->validated &&
+    if (!call->once.validated &&
         !schema_check(call->tool->input, call->arguments ? call->arguments : &none, &why)) {
         buf_putc(&why, '\n');
         schema_describe(call->tool->input, &why);
@@ -205,7 +205,7 @@ Step find_valid_arguments(Call *call) {
                          "Correct them, and call again.",
                          call->name, why.at);
     }
-    call->validated = true;
+    call->once.validated = true;
     call->refused_by = "undecided";
     return STEP_GO;
 }

@@ -112,7 +112,7 @@ static void answer_with_ticket(Call *call) {
     rpc_open_result(out, json_raw(call->id));
     json_add_text(out, "ticket", call->hook.ticket);
     AUTO_FREE char *question =
-        call->hook.agent_asks ? xprintf("Postern: %s", call->permit.decision.reason) : NULL;
+        call->hook.agent_asks ? xprintf("Postern: %s", call->pass.permit.decision.reason) : NULL;
     json_add_text(out, "ask", question);
     rpc_close(out);
 }
@@ -136,7 +136,8 @@ static Call *find_held(const Run *run, const Json *ticket) {
         if (session->run != run || !session->held_commands)
             continue;
         TAILQ_EACH_SAFE (call, &session->calls, entry)
-            if (hook_is_held(call) && !call->ended && json_string_is(ticket, call->hook.ticket))
+            if (hook_is_held(call) && call->state != CALL_REPLYING &&
+                json_string_is(ticket, call->hook.ticket))
                 return call;
     }
     return NULL;

@@ -1,6 +1,13 @@
 /* Gathers what the policy needs to decide a call: resolved paths, then any saved grants. */
 #include "broker/call/call.h"
 
+#include <assert.h>
+
+void permit_enter(Permit *permit, PermitState next) {
+    assert(next > permit->state);
+    permit->state = next;
+}
+
 void permit_clear(Permit *permit) {
     question_close(&permit->question);
     strings_clear(&permit->forms);
@@ -17,21 +24,22 @@ void permit_clear(Permit *permit) {
 /* If the reviewer has gone, its successor is asked. */
 static void on_resolved(void *context, Message *answer) {
     Call *call = context;
-    question_close(&call->permit.question);
+    question_close(&call->pass.permit.question);
     if (!answer)
         return;
-    strings_add_all(&call->permit.forms, answer->paths_resolved.forms);
-    call->permit.resolved = true;
+    strings_add_all(&call->pass.permit.forms, answer->paths_resolved.forms);
+    permit_enter(&call->pass.permit, PERMIT_RESOLVED);
     call_advance(call);
 }
 
 static Step resolve(Call *call, const ToolCall *subject) {
-    Permit *permit = &call->permit;
+    Permit *permit = &call->pass.permit;
     SCOPED(Strings) paths = {0};
+    bool resolved = permit->state >= PERMIT_RESOLVED;
     policy_paths(broker.policy, subject, &paths);
-    if (paths.count == 0 || (permit->resolved && permit->forms.count == paths.count * PATH_FORMS))
+    if (paths.count == 0 || (resolved && permit->forms.count == paths.count * PATH_FORMS))
         return STEP_GO;
-    if (permit->resolved)
+    if (resolved)
         return call_fail(call, STATUS_FAILED,
                          "Its paths could not be checked, because Postern's reviewer answered "
                          "about other paths. Try again.");
@@ -52,13 +60,13 @@ static Step resolve(Call *call, const ToolCall *subject) {
 static void on_grants(void *context, const StoreEntry *entries, size_t count,
                       const char *problem UNUSED) {
     Call *call = context;
-    call->store_wait = NULL;
+    call->pass.store_wait = NULL;
     for (size_t i = 0; i < count; i++)
-        vec_push(&call->permit.grants,
+        vec_push(&call->pass.permit.grants,
                  (StoreEntry){"",
                               xstrdup(entries[i].key),
                               {str_dup(entries[i].value), entries[i].value.len}});
-    call->permit.grants_read = true;
+    permit_enter(&call->pass.permit, PERMIT_GRANTS_READ);
     call_advance(call);
 }
 
@@ -91,7 +99,7 @@ bool permit_allows(const Session *session, const Member *member, const char *met
 }
 
 Step permit_decide_subject(Call *call, const ToolCall *subject) {
-    Permit *permit = &call->permit;
+    Permit *permit = &call->pass.permit;
     Step step = resolve(call, subject);
     if (step != STEP_GO)
         return step;
@@ -99,15 +107,16 @@ Step permit_decide_subject(Call *call, const ToolCall *subject) {
                    call->explain};
     policy_decide(broker.policy, subject, &facts, &permit->decision);
     /* Read each time, so that a revoked grant is gone at once. Without them, a person is asked. */
-    if (permit->decision.grant_could_allow && !permit->grants_read &&
+    if (permit->decision.grant_could_allow && permit->state < PERMIT_GRANTS_READ &&
         !call_waited(call, PEER_WAIT_MS)) {
-        if (!call->store_wait)
-            call->store_wait = store_read(broker.store, SPACE_GRANT, "", true, on_grants, call);
+        if (!call->pass.store_wait)
+            call->pass.store_wait =
+                store_read(broker.store, SPACE_GRANT, "", true, on_grants, call);
         return STEP_WAIT;
     }
-    store_cancel(&call->store_wait);
+    store_cancel(&call->pass.store_wait);
     permit->proposal = policy_propose_grant(broker.policy, subject, &facts, &permit->decision);
-    permit->decided = true;
+    permit_enter(permit, PERMIT_DECIDED);
     call->may_write |= permit->decision.deletion;
     return STEP_GO;
 }
@@ -132,7 +141,7 @@ static Step decide_tool(Call *call) {
 }
 
 Step permit_decide(Call *call) {
-    if (call->permit.decided)
+    if (call->pass.permit.state == PERMIT_DECIDED)
         return STEP_GO;
     if (call->member)
         return decide_tool(call);
@@ -141,8 +150,8 @@ Step permit_decide(Call *call) {
     if (call->builtin == BUILTIN_COMMAND)
         return command_decide(call);
     /* Listing and searching only show what the config and the caller's roles already expose. */
-    call->permit.decision =
+    call->pass.permit.decision =
         (Decision){.effect = EFFECT_ALLOW, .decided_by = "read_only", .rule = xstrdup("a listing")};
-    call->permit.decided = true;
+    permit_enter(&call->pass.permit, PERMIT_DECIDED);
     return STEP_GO;
 }

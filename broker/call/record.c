@@ -1,6 +1,7 @@
 /* What a call leaves in the audit log. */
 #include "broker/call/call.h"
 
+#include <assert.h>
 #include <inttypes.h>
 
 #define ARGUMENT_STRING_BYTES (16 * KIB)
@@ -38,9 +39,9 @@ static void add_redacted(const Redactor *redactor, Buf *out, const char *key, St
 }
 
 static void add_permission(Call *call, Buf *out) {
-    const Decision *decision = &call->permit.decision;
+    const Decision *decision = &call->pass.permit.decision;
     const Consent *consent = &call->consent;
-    bool decided = call->permit.decided;
+    bool decided = call->pass.permit.state == PERMIT_DECIDED;
     bool by_person = decided && consent->approver && decision->effect != EFFECT_DENY;
     bool allowed = decided && (decision->effect == EFFECT_ALLOW ||
                                (decision->effect == EFFECT_ASK && consent_is_given(call)));
@@ -67,7 +68,7 @@ static void add_permission(Call *call, Buf *out) {
 }
 
 static const char *effect_type(const Call *call) {
-    const Decision *decision = &call->permit.decision;
+    const Decision *decision = &call->pass.permit.decision;
     if (!call->may_write)
         return "none";
     if (decision->deletion && (decision->targets.count || !call->target))
@@ -86,7 +87,7 @@ static void add_side_effect(Call *call, Buf *out, bool happens) {
     if (happens && streq(type, "command"))
         json_add_text(out, "files", "unknown");
     json_open(out, "target", '[');
-    VEC_EACH (path, &call->permit.decision.targets) {
+    VEC_EACH (path, &call->pass.permit.decision.targets) {
         json_put_comma(out);
         put_redacted(broker.redactor, out, str(*path), strlen(*path));
     }
@@ -116,8 +117,9 @@ static void open_fields(Call *call, Buf *out) {
     }
     json_add_text(out, "view_hash", call->view_hash.hex);
     json_add_text(out, "call_hash",
-                  call->begun && call->tool && !call->tool->idempotent_hint ? call_hash(call)
-                                                                            : NULL);
+                  call->begin != BEGIN_UNWRITTEN && call->tool && !call->tool->idempotent_hint
+                      ? call_hash(call)
+                      : NULL);
     json_put_key(out, "tool_args");
     /* A command is whole in its record, up to the most that can be run. */
     RedactLimits limits = {call->command ? 0 : ARGUMENT_STRING_BYTES, ARGUMENT_BYTES,
@@ -158,8 +160,10 @@ Step record_possible(Call *call) {
 
 static void on_begin_synced(void *context, const char *problem) {
     Call *call = context;
-    call->store_wait = NULL;
-    call->recorded = !problem;
+    call->pass.store_wait = NULL;
+    assert(call->begin == BEGIN_WRITTEN);
+    if (!problem)
+        call->begin = BEGIN_ON_DISK;
     if (problem)
         refuse_unrecorded(call, problem);
     else
@@ -167,13 +171,13 @@ static void on_begin_synced(void *context, const char *problem) {
 }
 
 Step record_begin(Call *call) {
-    if (call->recorded)
+    if (call->begin == BEGIN_ON_DISK)
         return STEP_GO;
     if (!call->may_write)
         return record_possible(call);
-    if (!call->begun) {
+    if (call->begin == BEGIN_UNWRITTEN) {
         SCOPED(Buf) fields = {0};
-        call->begun = true;
+        call->begin = BEGIN_WRITTEN;
         open_fields(call, &fields);
         add_side_effect(call, &fields, true);
         buf_putc(&fields, '}');
@@ -181,8 +185,8 @@ Step record_begin(Call *call) {
             return refuse_unrecorded(call, "the record is too large");
         repeat_mark(call);
     }
-    if (!call->store_wait)
-        call->store_wait = store_sync(broker.store, on_begin_synced, call);
+    if (!call->pass.store_wait)
+        call->pass.store_wait = store_sync(broker.store, on_begin_synced, call);
     uint64_t patience =
         call->timeouts.call ? MIN(call->timeouts.call, BEGIN_WAIT_MS) : BEGIN_WAIT_MS;
     return call_waited(call, patience)

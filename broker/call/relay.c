@@ -7,6 +7,8 @@
 #include "broker/call/call.h"
 #include "broker/outbound.h"
 
+#include <assert.h>
+
 #define RECORDED_STRING_BYTES (4 * KIB)
 #define RECORDED_BYTES (32 * KIB)
 #define ELICIT "elicitation/create"
@@ -120,6 +122,8 @@ static void send_request(Call *call, const Query *query, const Relayed *relayed)
 
 static void park(Call *call) {
     Buf *out = session_output(call->session, call->lane);
+    assert(call->relay.phase == RELAY_ASKED);
+    call->relay.phase = RELAY_PARKED;
     random_hex(call->relay.state, sizeof(call->relay.state));
     rpc_open_result(out, json_raw(call->id));
     json_add_text(out, "resultType", "input_required");
@@ -141,7 +145,7 @@ static void park(Call *call) {
 }
 
 bool relay_is_parked(const Call *call) {
-    return call->relay.state[0];
+    return call->relay.phase == RELAY_PARKED;
 }
 
 /* A modern server has no way to hear of a refusal, so that ends the call. */
@@ -240,9 +244,10 @@ void relay_on_asked(void *context) {
         if (admit(call, query) == STEP_ENDED)
             return;
     /* A client may send answers with its first request, if it knows what will be asked. */
-    if (call->modern && !call->relay.was_asked)
+    if (call->modern && call->relay.phase == RELAY_UNASKED)
         take_answers(call, json_get(call->params, "inputResponses"));
-    call->relay.was_asked = true;
+    if (call->relay.phase == RELAY_UNASKED)
+        call->relay.phase = RELAY_ASKED;
     settle(call);
 }
 
@@ -286,8 +291,8 @@ bool relay_resume(Session *session, Lane lane, const Rpc *rpc) {
         call->id = json_keep(&call->id_doc, rpc->id);
         call->progress.token = token ? json_keep(&call->relay.token_doc, token) : NULL;
         call->lane = lane;
-        call->relay.state[0] = '\0';
-        if (call->ended) {
+        call->relay.phase = RELAY_ASKED;
+        if (call->state == CALL_REPLYING) {
             result_release(call);
             return true;
         }

@@ -3,6 +3,7 @@
 #include "broker/call/call.h"
 #include "broker/memory.h"
 
+#include <assert.h>
 #include <inttypes.h>
 
 #define KEY_VERSION 1
@@ -20,15 +21,24 @@ typedef struct Failures {
 
 static Map key_owners; /* calls in flight, by their idempotency key */
 
+static void key_enter(Repeat *repeat, KeyState next) {
+    assert(next > repeat->state);
+    repeat->state = next;
+}
+
+static bool owns_key(const Repeat *repeat) {
+    return repeat->state >= KEY_OWNED;
+}
+
 static void on_earlier(void *context, const StoreEntry *entries, size_t count,
                        const char *problem) {
     Call *call = context;
-    call->store_wait = NULL;
+    call->pass.store_wait = NULL;
     if (problem) {
         call_fail(call, STATUS_FAILED, "Its idempotency key cannot be looked up: %s.", problem);
         return;
     }
-    call->repeat.looked_up = true;
+    key_enter(&call->repeat, KEY_LOOKED_UP);
     call->repeat.earlier = count ? str_dup(entries[0].value) : NULL;
     call_advance(call);
 }
@@ -46,7 +56,7 @@ static Step replay(Call *call) {
         return call_fail(call, STATUS_INVALID_ARGUMENTS,
                          "This idempotency key was already used with another tool or other "
                          "arguments. Use a new key for a new operation.");
-    call->repeat.replayed = true;
+    key_enter(&call->repeat, KEY_REPLAYED);
     json_add_text(&call->facts, "replay_of", call_id);
     if (result)
         return call_finish(
@@ -74,22 +84,25 @@ Step repeat_replay(Call *call) {
         Str caller = str(call->session->run->caller.user);
         repeat->key = xstrdup(DIGEST_OF(caller, json_string(key, &scratch)).hex);
     }
-    if (!repeat->owns_key) {
-        repeat->waited |= map_get(&key_owners, str(repeat->key)) != NULL;
-        if (map_get(&key_owners, str(repeat->key)))
+    if (!owns_key(repeat)) {
+        bool waited = repeat->state == KEY_QUEUED;
+        if (map_get(&key_owners, str(repeat->key))) {
+            if (!waited)
+                key_enter(repeat, KEY_QUEUED);
             return STEP_WAIT;
+        }
         map_put(&key_owners, str(repeat->key), call);
-        repeat->owns_key = true;
-        if (repeat->waited)
+        key_enter(repeat, KEY_OWNED);
+        if (waited)
             return STEP_AGAIN;
     }
-    if (repeat->looked_up)
+    if (repeat->state >= KEY_LOOKED_UP)
         return repeat->earlier ? replay(call) : STEP_GO;
     if (call_waited(call, PEER_WAIT_MS))
         return call_fail(call, STATUS_FAILED,
                          "Its idempotency key cannot be looked up. Try again.");
-    if (!call->store_wait)
-        call->store_wait =
+    if (!call->pass.store_wait)
+        call->pass.store_wait =
             store_read(broker.store, SPACE_IDEMPOTENCY, repeat->key, false, on_earlier, call);
     return STEP_WAIT;
 }
@@ -111,9 +124,10 @@ static void save_under_key(Call *call, const char *status, const Json *result) {
 }
 
 void repeat_mark(Call *call) {
-    call->repeat.marked = call->repeat.owns_key;
-    if (call->repeat.marked)
-        save_under_key(call, NULL, NULL);
+    if (!owns_key(&call->repeat))
+        return;
+    key_enter(&call->repeat, KEY_MARKED);
+    save_under_key(call, NULL, NULL);
 }
 
 static uint64_t whole_seconds(uint64_t ms) {
@@ -220,16 +234,16 @@ void repeat_note_end(Call *call, Status status, const Json *result) {
     bool answered = status == STATUS_OK || status == STATUS_TOOL_ERROR;
     if (call->sent)
         note_outcome(call, status);
-    if (repeat->owns_key && call->sent && (answered || call->may_write))
+    if (owns_key(repeat) && call->sent && (answered || call->may_write))
         save_under_key(call, status_names[status], answered ? result : NULL);
-    else if (repeat->marked)
+    else if (repeat->state == KEY_MARKED)
         store_write(
             broker.store,
             (Message_state_write){.space = SPACE_IDEMPOTENCY, .key = repeat->key, .remove = true});
 }
 
 void repeat_clear(Call *call) {
-    if (call->repeat.owns_key) {
+    if (owns_key(&call->repeat)) {
         map_remove(&key_owners, str(call->repeat.key));
         broker_wake();
     }

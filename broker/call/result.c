@@ -31,9 +31,9 @@ static void add_meta(const Call *call, Status status, const Json *result, bool o
     JSON_EACH_MEMBER (key, value, json_get(result, "_meta"))
         if (!is_ours(key))
             json_add_member(out, key, value);
-    if (own || call->repeat.replayed)
+    if (own || call->repeat.state == KEY_REPLAYED)
         add_status(call, status, out);
-    if (call->repeat.replayed)
+    if (call->repeat.state == KEY_REPLAYED)
         json_add_bool(out, "postern/replayed", true);
     if (out->len == empty)
         buf_resize(out, before);
@@ -70,12 +70,12 @@ static void send_held(void *context) {
 }
 
 void result_release(Call *call) {
-    if (!call->store_wait && !relay_is_parked(call))
+    if (!call->pass.store_wait && !relay_is_parked(call))
         send_held(call);
 }
 
 static void on_record_synced(void *context, const char *problem UNUSED) {
-    ((Call *)context)->store_wait = NULL;
+    ((Call *)context)->pass.store_wait = NULL;
     result_release(context);
 }
 
@@ -100,13 +100,13 @@ static Step close_reply(Call *call, Buf *out) {
         call_free(call);
         return STEP_ENDED;
     }
-    call->ended = true;
-    question_close(&call->permit.question);
+    call_enter(call, CALL_REPLYING);
+    question_close(&call->pass.permit.question);
     command_free(steal(&call->command));
     repeat_clear(call);
-    store_cancel(&call->store_wait);
+    store_cancel(&call->pass.store_wait);
     if (broker.config->sync_all)
-        call->store_wait = store_sync(broker.store, on_record_synced, call);
+        call->pass.store_wait = store_sync(broker.store, on_record_synced, call);
     timer_free(call->timer);
     call->timer = timer_new(send_held, call);
     timer_start(call->timer, relay_is_parked(call) ? call->timeouts.approval : PEER_WAIT_MS);
@@ -114,7 +114,7 @@ static Step close_reply(Call *call, Buf *out) {
 }
 
 static Step finish_explaining(Call *call, const char *refusal) {
-    const Decision *decision = &call->permit.decision;
+    const Decision *decision = &call->pass.permit.decision;
     Buf *out = open_reply(call, "result");
     json_add_text(out, "decision", effect_word(refusal ? EFFECT_DENY : decision->effect));
     json_add_text(out, "decided_by", refusal ? call->refused_by : decision->decided_by);

@@ -53,7 +53,7 @@ Step send_connect(Call *call) {
     }
     if (!is_unchanged(call)) {
         call->refused_by = "definition";
-        call->permit.decided = false;
+        permit_enter(&call->pass.permit, PERMIT_WITHDRAWN);
         return call_fail(call, STATUS_DENIED,
                          "The server has changed or removed %s since this run began, and a run "
                          "keeps to the definitions that it began with. Only a new session can "
@@ -172,7 +172,7 @@ static void on_reply(void *context, const Reply *reply) {
         return;
     }
     bool lost = reply->kind == REPLY_LOST;
-    if (lost && call->attempts < MOST_ATTEMPTS && !call->relay.was_asked &&
+    if (lost && call->attempts < MOST_ATTEMPTS && call->relay.phase == RELAY_UNASKED &&
         !(call->sent && call->may_write)) {
         call->progress.any = false;
         if (reply->failure) /* a new session may have other tools */
