@@ -1,5 +1,7 @@
 #include "supervisor/site.h"
 
+#include "protocol/config/pattern.h"
+#include "protocol/config/protect.h"
 #include "protocol/runtime/file.h"
 #include "supervisor/listener.h"
 
@@ -9,11 +11,31 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#define MOST_MOVED 128
+
 void site_protect(Workspace *workspace, List programs) {
     LIST_EACH (path, programs) {
         if (list_has(strings_list(&workspace->site.programs), path))
             continue;
         strings_add(&workspace->site.programs, path);
+        workspace->configured = false;
+    }
+}
+
+void site_protect_moved(Workspace *workspace, List environment) {
+    Site *site = &workspace->site;
+    LIST_EACH (assignment, environment) {
+        const char *value = protect_is_moved_by(assignment) ? strchr(assignment, '=') + 1 : "";
+        if (!*value || strlen(value) >= PATH_MAX || site->moved.count == MOST_MOVED)
+            continue;
+        WITH_RIGHTS_OF(workspace->guest);
+        AUTO_FREE char *spelt = path_as_spelt(value, site->workspace, site->home);
+        AUTO_FREE char *real = realpath(spelt, NULL);
+        AUTO_FREE char *moved =
+            xprintf("%.*s%s", (int)(value - assignment), assignment, real ?: spelt);
+        if (list_has(strings_list(&site->moved), moved))
+            continue;
+        strings_add(&site->moved, moved);
         workspace->configured = false;
     }
 }
@@ -79,6 +101,8 @@ bool site_open(Workspace *workspace, const char *path, Error *error) {
     struct stat status;
     site_describe(workspace, path);
     site_protect_own(workspace);
+    if (!workspace_is_global(workspace))
+        site_protect_moved(workspace, (List)environ);
     WITH_RIGHTS_OF(workspace->guest);
     workspace->account = (Account){geteuid(), getegid()};
     if (geteuid() == 0 && workspace->identity.uid != 0)

@@ -14,3 +14,5 @@ bool site_was_removed(const Workspace *workspace);
 void site_protect_own(Workspace *workspace);
 /* Adds to the files that no sandbox may write. */
 void site_protect(Workspace *workspace, List programs);
+/* Protects the places to which these variables move protected files, until the workspace closes. */
+void site_protect_moved(Workspace *workspace, List environment);

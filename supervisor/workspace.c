@@ -36,7 +36,7 @@ static void send_config(Workspace *workspace, Child *child) {
                    .workspace = site->workspace, .user = site->user,
                    .groups = strings_list(&site->groups), .home = site->home,
                    .own = strings_list(&site->own), .programs = strings_list(&site->programs),
-                   .cannot_approve = cannot_approve))
+                   .moved = strings_list(&site->moved), .cannot_approve = cannot_approve))
         child_kill(child, "it could not be given the config");
 }
 

@@ -407,6 +407,7 @@ void site_init(Site *site, const Message_configure *message) {
     strings_add_all(&site->groups, message->groups);
     strings_add_all(&site->own, message->own);
     strings_add_all(&site->programs, message->programs);
+    strings_add_all(&site->moved, message->moved);
 }
 
 void site_clear(Site *site) {
@@ -416,5 +417,6 @@ void site_clear(Site *site) {
     strings_clear(&site->groups);
     strings_clear(&site->own);
     strings_clear(&site->programs);
+    strings_clear(&site->moved);
     *site = (Site){0};
 }

@@ -155,6 +155,7 @@ typedef struct Site {
     bool cannot_approve;  /* a user of the system service who is no approver */
     Strings own;          /* Postern's config and state: real paths, never to be seen */
     Strings programs;     /* executables, servers' programs and CAs: never to be written */
+    Strings moved;        /* NAME=/path, for each variable that moves protected files */
     const Caller *caller; /* only in a copy from site_with_caller() */
 } Site;
 

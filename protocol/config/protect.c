@@ -134,6 +134,32 @@ static const Group built_in[] = {
 };
 // clang-format on
 
+/* What each variable names lies at `usual` in the home while the variable is not set. */
+static const struct {
+    const char *variable, *usual;
+} movers[] = {
+    {"CLAUDE_CONFIG_DIR", ".claude"},
+    {"CODEX_HOME", ".codex"},
+    {"GEMINI_CLI_HOME", ""},
+    {"COPILOT_HOME", ".copilot"},
+    {"CURSOR_CONFIG_DIR", ".cursor"},
+    {"OPENCODE_CONFIG_DIR", ".config/opencode"},
+    {"OPENCODE_CONFIG", ".config/opencode"},
+    {"MCP_REMOTE_CONFIG_DIR", ".mcp-auth"},
+    {"XDG_CONFIG_HOME", ".config"},
+    {"XDG_DATA_HOME", ".local/share"},
+    {"XDG_CACHE_HOME", ".cache"},
+    {"AZURE_CONFIG_DIR", ".azure"},
+    {"CARGO_HOME", ".cargo"},
+    {"CLOUDSDK_CONFIG", ".config/gcloud"},
+    {"DOCKER_CONFIG", ".docker"},
+    {"GH_CONFIG_DIR", ".config/gh"},
+    {"GNUPGHOME", ".gnupg"},
+    {"GRADLE_USER_HOME", ".gradle"},
+    {"HF_HOME", ".cache/huggingface"},
+    {"PASSWORD_STORE_DIR", ".password-store"},
+};
+
 typedef struct Part {
     char *text;
     bool wild, any_depth;
@@ -184,6 +210,46 @@ static void add_pattern(Protections *protections, const Site *site, const Group 
     entry->guard = group->guard;
     entry->group = group;
     entry->exception = exception;
+}
+
+static const char *usual_place(const char *assignment) {
+    const Str name = {assignment, strcspn(assignment, "=")};
+    for (size_t i = 0; name.at[name.len] && i < COUNT(movers); i++)
+        if (str_equal(name, str(movers[i].variable)))
+            return movers[i].usual;
+    return NULL;
+}
+
+bool protect_is_moved_by(const char *assignment) {
+    return usual_place(assignment) != NULL;
+}
+
+/* What is left of a pattern below `usual` in the home. NULL if it is about another place. */
+static const char *pattern_below(const char *pattern, const char *usual) {
+    pattern += starts_with(pattern, "~/") ? 2 : 0;
+    if (!*usual) /* Gemini CLI's variable names the folder above its own */
+        return starts_with(pattern, ".gemini/") ? pattern : NULL;
+    const char *rest = starts_with(pattern, usual) ? pattern + strlen(usual) : NULL;
+    return rest && (!*rest || *rest == '/') ? rest : NULL;
+}
+
+static void add_moved(Protections *protections, const Site *site, const char *assignment) {
+    const char *usual = usual_place(assignment);
+    const char *folder = usual ? strchr(assignment, '=') + 1 : "";
+    if (folder[0] != '/')
+        return;
+    /* Where the folder is the workspace or the home, it holds much else. */
+    bool is_shared = path_within(site->workspace, folder) || path_within(site->home, folder);
+    for (const Group *group = built_in; group < built_in + COUNT(built_in); group++)
+        LIST_EACH (pattern, group->patterns) {
+            const char *rest = pattern_below(pattern, usual);
+            if (!rest || (!*rest && is_shared))
+                continue;
+            Entry *entry = add_entry(protections, folder, rest, false);
+            entry->label = xprintf("%s (%s, with %s)", group->kind, pattern, assignment);
+            entry->guard = group->guard;
+            entry->group = group;
+        }
 }
 
 static void add_paths(Protections *protections, const char *kind, unsigned guard, List paths) {
@@ -240,6 +306,8 @@ Protections *protections_new(const Config *config, const Site *site) {
         if (!(group->guard & ENV_FILES && config->allow_env_files))
             LIST_EACH (pattern, group->patterns)
                 add_pattern(protections, site, group, pattern, true);
+    LIST_EACH (assignment, strings_list(&site->moved))
+        add_moved(protections, site, assignment);
     VEC_EACH (entry, &protections->entries)
         entry->guard |= BUILT_IN;
     add_paths(protections, "Postern's own files", HIDDEN, strings_list(&site->own));

@@ -10,6 +10,10 @@ bool protect_pattern_check(const char *pattern, Error *error);
 bool protect_pattern_anchor(const char *pattern, const char *folder, Strings *patterns,
                             Error *error);
 
+/* Whether the variable of this NAME=VALUE moves protected files out of the home, as CODEX_HOME
+ * does. */
+bool protect_is_moved_by(const char *assignment);
+
 typedef struct Protections Protections;
 
 /* Opens no file, and keeps neither argument. */
