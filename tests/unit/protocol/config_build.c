@@ -182,7 +182,8 @@ TEST(workspaces_apply_from_the_outside_in) {
         "'~': {'timeouts': {'call': 2, 'run': 2}, 'permissions': {'mode': 'auto', 'protect': ['1'],"
         "'rules': [{'effect': 'deny', 'tool': '1'}]}}, '~/missing': {'timeouts': {'run': 9}}}}");
     assert_int_equal(config->mode, MODE_FULL);
-    assert_list(&config->protect, LIST("0", "1", "2"));
+    AUTO_FREE char *in_home = xprintf("%s/**/1", home);
+    assert_list(&config->protect, LIST("0", "1", "2", in_home));
     assert_int_equal(config->rules.count, 3);
     assert_string_equal(config->rules.at[2]->tool, "2");
     assert_int_equal(config->servers.count, 2);
