@@ -91,7 +91,7 @@ test('a remote server gets a secret from the environment file, and a local one r
 });
 
 test('a restart returns only once calls are answered', () => {
-  for (let n = 0; n < 4; n++) run('systemctl reset-failed postern; systemctl restart postern; postern status; su - ann -c "cd work; postern exec -- ls"');
+  for (let n = 0; n < 7; n++) run('systemctl restart postern; postern status; su - ann -c "cd work; postern exec -- ls"');
 });
 
 test("the manual's settings take effect at a reload", () => {
