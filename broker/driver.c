@@ -82,9 +82,9 @@ Session *session_open_lanes(const Message_session_open *message, Bindings *bindi
                             const Caller *caller, Lanes lanes) {
     Session *session = NEW(Session);
     session->id = message->session;
-    session->verb = xstrdup(message->verb);
+    session->verb = (SessionVerb)message->verb;
     session->scope = xstrdup(message->scope);
-    session->is_agent = lanes.context || streq(message->verb, "stdio");
+    session->is_agent = lanes.context || message->verb == SESSION_VERB_STDIO;
     session->lanes = lanes;
     session->batch = message->batch;
     session->opened_ms = clock_ms();
@@ -123,7 +123,6 @@ static void session_free(Session *session) {
     map_free_values(&session->questions);
     strings_clear(&session->may_read);
     strings_clear(&session->may_write);
-    free(session->verb);
     free(session->scope);
     free(session->ending);
     free(session->client);

@@ -191,7 +191,7 @@ static void take_request(Session *session, Lane lane, const Rpc *rpc) {
     const Json *meta = json_get(rpc->params, "_meta");
     const Json *version = json_get(meta, MCP_META "protocolVersion");
     bool modern = json_string_is(version, MCP_MODERN);
-    bool explains = streq(session->verb, "explain") || streq(session->verb, "review");
+    bool explains = session->verb == SESSION_VERB_EXPLAIN || session->verb == SESSION_VERB_REVIEW;
     if (modern)
         note_client(session, json_get(meta, MCP_META "clientInfo"));
 
@@ -208,7 +208,8 @@ static void take_request(Session *session, Lane lane, const Rpc *rpc) {
         call_start(session, lane, rpc, modern, false);
     else if (rpc_is(rpc, "tools/list"))
         list_tools(session, lane, rpc, modern);
-    else if (rpc_is(rpc, "postern/turn") && streq(session->verb, "hook") && session->run->hosted)
+    else if (rpc_is(rpc, "postern/turn") && session->verb == SESSION_VERB_HOOK &&
+             session->run->hosted)
         begin_turn(session, lane, rpc);
     else if (rpc_is(rpc, "server/discover"))
         discover(session, lane, rpc);

@@ -67,7 +67,8 @@ typedef struct Session {
     TAILQ_ENTRY(Session) entry;
     SessionState state; /* see session_enter() */
     uint64_t id;
-    char *verb, *scope;
+    SessionVerb verb;
+    char *scope;
     bool is_agent; /* and not one of Postern's own commands */
     bool batch;
     Bindings bindings;

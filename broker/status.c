@@ -46,7 +46,7 @@ static void put_run(Buf *out, const Session *session) {
     const Run *run = session->run;
     json_add_spliced(out, str("{"));
     json_add_text(out, "id", run->id);
-    json_add_text(out, "verb", session->verb);
+    json_add_text(out, "verb", session_verb_name(session->verb));
     json_add_text(out, "user", run->caller.user ? run->caller.user : broker.site.user);
     json_add_text(out, "client", session->client ? session->client : "");
     json_add_number(out, "listed", view_count(run));

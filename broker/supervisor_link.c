@@ -109,7 +109,7 @@ static void flush(uint64_t id) {
 
 static void open_session(Message_session_open *message) {
     redactor_add_prints(broker.redactor, message->secrets);
-    if (streq(message->verb, "carry"))
+    if (message->verb == SESSION_VERB_CARRY)
         carrier_open(message, &staged);
     else
         session_open(message, &staged);
@@ -158,6 +158,8 @@ static bool on_supervisor_message(void *context UNUSED, Message *message) {
         bindings_add(&staged, &message->binding);
         return true;
     case MESSAGE_session_open:
+        if (!session_verb_is_valid(message->session_open.verb))
+            return false;
         open_session(&message->session_open);
         return true;
     case MESSAGE_session_rebind:

@@ -84,7 +84,7 @@ void agent_listen(Agent *agent, int listener) {
 
 static bool admit_within(const Agent *agent, Message *request, Error *error) {
     const Session *held = agent->owner->session;
-    if (request->type != MESSAGE_attach || !list_has(RUN_VERBS, request->attach.verb))
+    if (request->type != MESSAGE_attach || !session_verb_works_in_run(request->attach.verb))
         return error_set(error, RUN_REFUSAL);
     request->attach.workspace = held->workspace->site.workspace;
     request->attach.run = held->run;
@@ -183,7 +183,7 @@ bool agent_start(Client *client, Message_agent_start *start, Error *error) {
                                  .umask = (mode_t)start->umask,
                                  .intent = start->intent}};
     strings_add_all(&agent->hosting.agent_rules, start->agent_rules);
-    Message_attach held = {.verb = "run",
+    Message_attach held = {.verb = SESSION_VERB_RUN,
                            .workspace = start->workspace,
                            .run = start->run,
                            .env = start->env,

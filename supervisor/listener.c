@@ -267,7 +267,7 @@ void listener_open_session(Workspace *workspace, const Message_session_ask *ask)
         return;
     }
     workspace->caller_sessions++;
-    session_open(workspace, &(SessionSpec){.verb = "http",
+    session_open(workspace, &(SessionSpec){.verb = SESSION_VERB_HTTP,
                                            .run = "",
                                            .environment = (List)environ,
                                            .umask = umask_get(),

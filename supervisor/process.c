@@ -258,7 +258,7 @@ static void process_carry(Process *process, Streams *streams) {
         process_fail(process, error.text);
         return;
     }
-    process->carrier = session_open(global, &(SessionSpec){.verb = "carry",
+    process->carrier = session_open(global, &(SessionSpec){.verb = SESSION_VERB_CARRY,
                                                            .run = "",
                                                            .carried = process->launch,
                                                            .in = steal_fd(&streams->in),

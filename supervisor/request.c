@@ -71,8 +71,7 @@ Workspace *client_workspace(const Client *client, const char *path, Error *error
 bool client_attach(Client *client, Message_attach *attach, Error *error) {
     Supervisor *supervisor = client->supervisor;
     Agent *agent = client->agent ? client->agent : client->within;
-    if ((!agent && !list_has(LIST("stdio", "tools", "call", "explain", "exec", "review", "hook"),
-                             attach->verb)) ||
+    if (!(session_verb_may_attach(attach->verb) || (agent && attach->verb == SESSION_VERB_RUN)) ||
         (attach->run[0] && !run_id_valid(attach->run)) || attach->workspace[0] != '/')
         return error_set(error, "malformed request for a session");
     if (store_full(supervisor->store))
@@ -89,7 +88,7 @@ bool client_attach(Client *client, Message_attach *attach, Error *error) {
     supervisor->config_claimed = true;
     link_send(client->link, attached);
     client->session =
-        session_open(workspace, &(SessionSpec){.verb = attach->verb,
+        session_open(workspace, &(SessionSpec){.verb = (SessionVerb)attach->verb,
                                                .run = attach->run,
                                                .batch = attach->batch,
                                                .umask = (mode_t)attach->umask,

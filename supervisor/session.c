@@ -89,13 +89,13 @@ static void session_host(Session *session, const Hosting *hosting) {
 
 Session *session_open(Workspace *workspace, const SessionSpec *spec) {
     bool named = spec->run[0];
-    bool from_shell = !streq(spec->verb, "stdio") && !spec->carried && !spec->asked;
+    bool from_shell = spec->verb != SESSION_VERB_STDIO && !spec->carried && !spec->asked;
     Session *session = NEW(Session);
     session->workspace = workspace;
     session->id = ++workspace->supervisor->serial;
     session->run = xstrdup(named ? spec->run : uuid_new().text);
     session->scope = xstrdup(from_shell && !named ? SCOPE_COMMAND_LINE : session->run);
-    session->is_hook = streq(spec->verb, "hook");
+    session->is_hook = spec->verb == SESSION_VERB_HOOK;
     session->umask = spec->umask;
     session->server_umask = spec->hosting ? spec->hosting->umask : spec->umask;
     session->ended = spec->ended;

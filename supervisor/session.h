@@ -2,6 +2,7 @@
  * server. The supervisor hands its descriptors on, and never reads them. */
 #pragma once
 
+#include "protocol/ipc/session_verb.h"
 #include "supervisor/launch.h"
 
 /* `problem` is "" for an orderly end. The Session is freed after this. */
@@ -38,7 +39,8 @@ struct Session {
 };
 
 typedef struct SessionSpec {
-    const char *verb, *run; /* `run` is "" for a new one */
+    SessionVerb verb;
+    const char *run; /* `run` is "" for a new one */
     bool batch;
     List environment;
     mode_t umask;

@@ -230,7 +230,7 @@ static void on_news(void *context, Message *news) {
 static Purpose purpose_of(const Call *call) {
     if (!call->explain)
         return PURPOSE_RUN;
-    return streq(call->session->verb, "review") ? PURPOSE_REVIEW : PURPOSE_EXPLAIN;
+    return call->session->verb == SESSION_VERB_REVIEW ? PURPOSE_REVIEW : PURPOSE_EXPLAIN;
 }
 
 Step command_decide(Call *call) {

@@ -8,7 +8,7 @@
 #define HOLD_MS ((uint64_t)10 * 60 * 1000)
 
 bool hook_is_caller(const Call *call) {
-    return streq(call->session->verb, "hook");
+    return call->session->verb == SESSION_VERB_HOOK;
 }
 
 /* ---- File tools ---- */
@@ -158,7 +158,8 @@ static void move_call(Call *call, Session *to) {
 
 bool hook_take_over(Session *session, Lane lane, const Rpc *rpc) {
     const Json *ticket = json_get(json_get(rpc->params, "_meta"), "postern/ticket");
-    Call *call = ticket && streq(session->verb, "exec") ? find_held(session->run, ticket) : NULL;
+    Call *call =
+        ticket && session->verb == SESSION_VERB_EXEC ? find_held(session->run, ticket) : NULL;
     const Json *arguments = json_get(rpc->params, "arguments");
     if (!call || !arguments || !json_equal(call->arguments, arguments))
         return false;

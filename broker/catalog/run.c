@@ -11,7 +11,7 @@ static TAILQ_HEAD(, Run) runs = TAILQ_HEAD_INITIALIZER(runs);
 void run_begin(Run *run, bool resumed) {
     SCOPED(Buf) fields = {0};
     buf_putc(&fields, '{');
-    json_add_text(&fields, "verb", run->verb);
+    json_add_text(&fields, "verb", session_verb_name(run->verb));
     json_open(&fields, "servers", '[');
     VEC_EACH (member, &run->members) {
         json_put_comma(&fields);
@@ -45,8 +45,8 @@ Run *run_open(const Message_session_open *message, const Bindings *bindings, con
     run = NEW(Run);
     *run = (Run){.references = 1,
                  .id = xstrdup(message->run),
-                 .verb = xstrdup(message->verb),
-                 .journaled = message->named || streq(message->verb, "stdio"),
+                 .verb = (SessionVerb)message->verb,
+                 .journaled = message->named || message->verb == SESSION_VERB_STDIO,
                  .hosted = message->hosted,
                  .ci = message->ci,
                  .most_ms = message->run_ms,
@@ -122,7 +122,6 @@ void run_close(Run *run) {
     strings_clear(&run->loaded_before);
     caller_clear(&run->caller);
     free(run->id);
-    free(run->verb);
     free(run->fixed_intent);
     free(run->intent);
     free(run->problem);

@@ -6,6 +6,7 @@
 
 #include "broker/catalog/search.h"
 #include "broker/upstream/pool.h"
+#include "protocol/ipc/session_verb.h"
 
 #define NAME_MOST_BYTES 50
 #define INTENT_BYTES (2 * KIB)
@@ -69,7 +70,8 @@ typedef struct View {
 struct Run {
     TAILQ_ENTRY(Run) entry;
     unsigned references;
-    char *id, *verb;
+    char *id;
+    SessionVerb verb; /* of the session that opened it */
     Caller caller;
     bool journaled, ready;
     bool hosted, ci;    /* under `postern run`, and with --ci, where nothing restarts the clock */

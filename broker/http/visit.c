@@ -164,8 +164,10 @@ void visits_take_grant(const Message_session_granted *granted, Bindings *binding
         return;
     }
     redactor_add_prints(broker.redactor, granted->secrets);
-    Message_session_open opening = {
-        .session = granted->session, .verb = "http", .run = granted->run, .scope = granted->run};
+    Message_session_open opening = {.session = granted->session,
+                                    .verb = SESSION_VERB_HTTP,
+                                    .run = granted->run,
+                                    .scope = granted->run};
     visit->session =
         session_open_lanes(&opening, bindings, &visit->identity->caller,
                            (Lanes){lane_output, unsent_bytes, on_session_closed, visit});

@@ -3,12 +3,12 @@
 
 #include "protocol/ipc/link.h"
 #include "protocol/ipc/places.h"
+#include "protocol/ipc/session_verb.h"
 
 #define ONLY_APPROVERS "only root or a member of the system service's approvers group may do that"
 #define ONLY_AUDITORS                                                                              \
     "only root or a member of the system service's auditors group may read its log"
 
-#define RUN_VERBS LIST("stdio", "tools", "call", "exec", "hook")
 #define RUN_REFUSAL                                                                                \
     "under `postern run` only stdio, tools, call, exec and hook work; a person can do this "       \
     "outside the sandbox"

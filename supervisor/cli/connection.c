@@ -148,7 +148,7 @@ static bool attach(Link *link, void *context, Error *error) {
 
 Link *connect_session(const Options *options, int in, int out, bool batch, Error *error) {
     AUTO_FREE char *workspace = options_workspace(options, error);
-    Message_attach request = {.verb = options->verb,
+    Message_attach request = {.verb = session_verb_named(options->verb),
                               .workspace = workspace,
                               .run = options->run,
                               .batch = batch,

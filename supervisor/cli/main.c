@@ -183,7 +183,8 @@ static int dispatch(int argc, char **argv) {
         print_verb_help(verb);
     } else {
         check_usage(verb, &options);
-        if (run_socket() && !list_has(RUN_VERBS, verb->name)) /* or it would report on nothing */
+        /* Any other would report on nothing. */
+        if (run_socket() && !session_verb_works_in_run(session_verb_named(verb->name)))
             log_fatal(RUN_REFUSAL);
         return verb->main(&options);
     }

@@ -28,8 +28,8 @@ TEST(a_session_that_has_lost_a_reply_closes_even_if_its_agent_catches_up) {
     static Link *supervisor; /* the broker exits if it closes */
     supervisor = link_new(link[1], ROLE_SUPERVISOR, ROLE_BROKER, NULL);
     configure(supervisor);
-    link_send(supervisor, session_open, .session = 1, .verb = "stdio", .run = "run", .in = in[0],
-              .out = out[1]);
+    link_send(supervisor, session_open, .session = 1, .verb = SESSION_VERB_STDIO, .run = "run",
+              .in = in[0], .out = out[1]);
     event_base_loop(loop(), EVLOOP_NONBLOCK);
     Session *session = must(session_find(1));
 
