@@ -17,8 +17,8 @@
 #define RETRY_MS 250
 #define LOOK_MS 1000
 #define SWEEP_MS ((uint64_t)3600 * 1000)
-#define LEAST_PRUNE_MS 100
-#define MOST_LAST_STEPS 16
+#define MIN_PRUNE_MS 100
+#define MAX_LAST_STEPS 16
 
 static void announce_health(void *context) {
     Daemon *daemon = context;
@@ -113,7 +113,7 @@ static void on_sweep(void *context) {
 static void on_prune(void *context) {
     Daemon *daemon = context;
     const Retention *retention = &daemon->ledger.retention;
-    uint64_t pause = retention->keep_ms ? MAX(retention->keep_ms / 8, LEAST_PRUNE_MS) : SWEEP_MS;
+    uint64_t pause = retention->keep_ms ? MAX(retention->keep_ms / 8, MIN_PRUNE_MS) : SWEEP_MS;
     exit_if_files_are_lost(daemon);
     ledger_prune(&daemon->ledger);
     exit_if_files_are_lost(daemon);
@@ -141,7 +141,7 @@ static bool configure(Daemon *daemon, const Message_store_configure *message) {
 static void finish_log(Daemon *daemon) {
     Ledger *ledger = &daemon->ledger;
     Error error;
-    for (int steps = 0; steps < MOST_LAST_STEPS && retention_due(&ledger->retention); steps++)
+    for (int steps = 0; steps < MAX_LAST_STEPS && retention_due(&ledger->retention); steps++)
         ledger_prune(ledger);
     if (!trail_commit(&ledger->trail, true, &error))
         log_line("cannot keep the last checkpoint: %s", error.text);

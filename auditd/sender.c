@@ -5,9 +5,9 @@
 #include <unistd.h>
 
 /* Past this, whoever sends more is not read from until the queue is on disk. */
-#define MOST_QUEUED (128 * MIB)
-/* Under LINK_MOST_QUEUED, and over the largest entry. */
-#define MOST_READ_BYTES (160 * MIB)
+#define MAX_QUEUED (128 * MIB)
+/* Under LINK_MAX_QUEUED, and over the largest entry. */
+#define MAX_READ_BYTES (160 * MIB)
 #define ENTRY_OVERHEAD_BYTES 32
 
 typedef struct Sender {
@@ -50,7 +50,7 @@ void senders_report(Daemon *daemon) {
     TAILQ_EACH_SAFE (sender, &daemon->senders, place) {
         if (sender->link) {
             sender_report(sender, false);
-            if (daemon->ledger.queued_bytes <= MOST_QUEUED)
+            if (daemon->ledger.queued_bytes <= MAX_QUEUED)
                 link_pause(sender->link, false);
         } else if (sender->author.queued == 0) {
             sender_free(sender);
@@ -88,7 +88,7 @@ static bool take_record(Sender *sender, Message_record *record) {
 }
 
 static bool take_attachment(Sender *sender, const Message_attachment *attachment) {
-    if (attachment->bytes.len > STORE_MOST_ATTACHMENT)
+    if (attachment->bytes.len > STORE_MAX_ATTACHMENT)
         return refuse(sender, "an attachment over the limit", attachment->name);
     ledger_add_attachment(&sender->daemon->ledger, &sender->author, attachment);
     return true;
@@ -123,8 +123,8 @@ static bool send_entry(void *context, const StoreEntry *entry, Error *error) {
     Answer *answer = context;
     answer->bytes +=
         ENTRY_OVERHEAD_BYTES + strlen(entry->workspace) + strlen(entry->key) + entry->value.len;
-    if (answer->bytes > MOST_READ_BYTES)
-        return error_set(error, "the saved state is over %zu MiB", MOST_READ_BYTES / MIB);
+    if (answer->bytes > MAX_READ_BYTES)
+        return error_set(error, "the saved state is over %zu MiB", MAX_READ_BYTES / MIB);
     return link_send(answer->link, state_entry, answer->serial, entry->workspace, entry->key,
                      entry->value) ||
            error_set(error, "an entry could not be sent");
@@ -182,7 +182,7 @@ static bool on_message(void *context, Message *message) {
     if (!take(sender, message))
         return false;
     daemon_commit_soon(daemon, false);
-    if (daemon->ledger.queued_bytes > MOST_QUEUED && !daemon->finishing)
+    if (daemon->ledger.queued_bytes > MAX_QUEUED && !daemon->finishing)
         link_pause(sender->link, true);
     return true;
 }

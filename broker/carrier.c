@@ -7,8 +7,8 @@
 
 #include <inttypes.h>
 
-#define MOST_QUEUED (192 * MIB)
-#define MOST_PROBLEM_BYTES 1500
+#define MAX_QUEUED (192 * MIB)
+#define MAX_PROBLEM_BYTES 1500
 
 typedef struct Carrier Carrier;
 
@@ -64,7 +64,7 @@ static void carrier_free(Carrier *carrier, const char *problem) {
     VEC_EACH (watch, &carrier->watches)
         watch_free(*watch);
     vec_clear(&carrier->watches);
-    AUTO_FREE char *brief = str_dup(str_head(str(problem), MOST_PROBLEM_BYTES));
+    AUTO_FREE char *brief = str_dup(str_head(str(problem), MAX_PROBLEM_BYTES));
     link_send(broker.supervisor, session_closed, .session = carrier->session, .problem = brief);
     TAILQ_REMOVE(&carriers, carrier, entry);
     stream_free(carrier->stream);
@@ -89,7 +89,7 @@ static void on_reply(void *context, const Reply *reply) {
     } else if (reply->kind == REPLY_INVALID) {
         rpc_put_error(out, str(carried->id), RPC_INTERNAL_ERROR, reply->problem, (Str){0});
     } /* A lost one ends with the connection, as it would without a carrier. */
-    if (stream_queued(carried->carrier->stream) > MOST_QUEUED)
+    if (stream_queued(carried->carrier->stream) > MAX_QUEUED)
         broker_wake();
     carried_free(carried);
 }
@@ -320,7 +320,7 @@ static void carrier_poll(Carrier *carrier) {
     Upstream *upstream = carrier->upstream;
     bool lost = carrier->process ? !is_connected(carrier) && upstream->state != UPSTREAM_ENDING
                                  : upstream->failed_starts != carrier->failed_starts;
-    if (lost || stream_queued(carrier->stream) > MOST_QUEUED) {
+    if (lost || stream_queued(carrier->stream) > MAX_QUEUED) {
         carrier_free(carrier, upstream->problem ? upstream->problem : "it was stopped");
         return;
     }

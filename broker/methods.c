@@ -4,10 +4,10 @@
 #include "broker/memory.h"
 #include "broker/outbound.h"
 
-#define MOST_CLIENT_BYTES 128
-#define MOST_INSTRUCTIONS_BYTES (32 * KIB)
-#define MOST_CAPABILITIES_BYTES (64 * KIB)
-#define MOST_NOTICES 200
+#define MAX_CLIENT_BYTES 128
+#define MAX_INSTRUCTIONS_BYTES (32 * KIB)
+#define MAX_CAPABILITIES_BYTES (64 * KIB)
+#define MAX_NOTICES 200
 
 static void note_client(Session *session, const Json *info) {
     const Json *name = json_get(info, "name");
@@ -15,7 +15,7 @@ static void note_client(Session *session, const Json *info) {
         return;
     SCOPED(Buf) scratch = {0};
     free(session->client);
-    session->client = str_dup(str_head(json_string(name, &scratch), MOST_CLIENT_BYTES));
+    session->client = str_dup(str_head(json_string(name, &scratch), MAX_CLIENT_BYTES));
 }
 
 static Buf *open_result(Session *session, Lane lane, Str id, bool modern) {
@@ -31,7 +31,7 @@ static void add_instructions(Buf *out) {
     VEC_EACH (server, &broker.config->servers) {
         const char *text = memory_get(SPACE_INSTRUCTIONS, server->name);
         if (text && text[0] && server->tools.usual == EXPOSURE_DIRECT &&
-            !broker.config->roles.count && all.len + strlen(text) <= MOST_INSTRUCTIONS_BYTES)
+            !broker.config->roles.count && all.len + strlen(text) <= MAX_INSTRUCTIONS_BYTES)
             buf_printf(&all, "%s## %s\n%s", all.len ? "\n\n" : "", server->name, text);
     }
     json_add_text(out, "instructions", all.at);
@@ -49,8 +49,7 @@ static void add_capabilities(Buf *out) {
 }
 
 static void keep_capabilities(Session *session, const Json *capabilities) {
-    bool usable =
-        json_is(capabilities, JSON_OBJECT) && capabilities->len <= MOST_CAPABILITIES_BYTES;
+    bool usable = json_is(capabilities, JSON_OBJECT) && capabilities->len <= MAX_CAPABILITIES_BYTES;
     json_doc_clear(&session->capabilities_doc);
     session->capabilities = usable ? json_keep(&session->capabilities_doc, capabilities) : NULL;
 }
@@ -77,7 +76,7 @@ static void discover(Session *session, Lane lane, const Rpc *rpc) {
 }
 
 static void add_notice(Buf *out, size_t *count, char *notice) {
-    if ((*count)++ < MOST_NOTICES) {
+    if ((*count)++ < MAX_NOTICES) {
         json_put_comma(out);
         json_put_string(out, str(notice));
     }
@@ -153,7 +152,7 @@ static void set_log_level(Session *session, Lane lane, const Rpc *rpc) {
         session_refuse_params(session, lane, rpc, "no such level");
         return;
     }
-    session->news.least_level = level;
+    session->news.min_level = level;
     session->news.level_is_set = true;
     rpc_close(open_result(session, lane, json_raw(rpc->id), false));
 }

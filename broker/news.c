@@ -4,12 +4,12 @@
 #include "broker/outbound.h"
 #include "broker/upstream/watch.h"
 
-#define MOST_SUBSCRIPTIONS 64
-#define MOST_WATCHES 1024
-#define MOST_LISTENED_URIS 256
+#define MAX_SUBSCRIPTIONS 64
+#define MAX_WATCHES 1024
+#define MAX_LISTENED_URIS 256
 #define LOG_WINDOW_MS 10000
 #define LOGS_PER_WINDOW 1000
-#define MOST_LOG_BYTES (64 * KIB)
+#define MAX_LOG_BYTES (64 * KIB)
 #define RECORDED_LOG_BYTES (2 * KIB)
 #define UPDATED "notifications/resources/updated"
 #define MESSAGE "notifications/message"
@@ -91,7 +91,7 @@ static bool screen(Session *session, Member *member, const char *method, const J
         news->window_ms = clock_ms();
         news->in_window = 0;
     }
-    if (news->in_window >= LOGS_PER_WINDOW || params->len > MOST_LOG_BYTES ||
+    if (news->in_window >= LOGS_PER_WINDOW || params->len > MAX_LOG_BYTES ||
         session_is_behind(session) || !view_may_show(member, method) ||
         !permit_allows(session, member, method, params, NULL))
         return false;
@@ -138,9 +138,9 @@ Step news_watch(Call *call) {
     if (!call->upstream->can.subscribe)
         return call_fail(call, STATUS_FAILED, "The server %s offers no subscriptions.",
                          call->member->name);
-    if (session->news.watch_count == MOST_WATCHES)
+    if (session->news.watch_count == MAX_WATCHES)
         return call_fail(call, STATUS_FAILED, "A session can watch at most %d resources.",
-                         MOST_WATCHES);
+                         MAX_WATCHES);
     Watcher *watcher = NEW(Watcher);
     *watcher = (Watcher){session, listener, call->member,
                          watch_new(call->upstream, uri, on_updated, watcher)};
@@ -217,10 +217,10 @@ void news_listen(Session *session, Lane lane, const Rpc *rpc) {
     const Json *wanted = json_get(rpc->params, "notifications");
     const Json *uris = json_get(wanted, "resourceSubscriptions");
     const char *wrong = !json_is(wanted, JSON_OBJECT) ? "no notifications named"
-                        : session->news.listeners.count == MOST_SUBSCRIPTIONS
-                            ? "a session may have " SPELL(MOST_SUBSCRIPTIONS) " subscriptions"
-                        : uris && uris->count > MOST_LISTENED_URIS
-                            ? "a subscription may name " SPELL(MOST_LISTENED_URIS) " resources"
+                        : session->news.listeners.count == MAX_SUBSCRIPTIONS
+                            ? "a session may have " SPELL(MAX_SUBSCRIPTIONS) " subscriptions"
+                        : uris && uris->count > MAX_LISTENED_URIS
+                            ? "a subscription may name " SPELL(MAX_LISTENED_URIS) " resources"
                             : NULL;
     if (wrong) {
         session_refuse_params(session, lane, rpc, wrong);
@@ -292,10 +292,10 @@ int news_log_level(const Json *name) {
 static void pass_notice(Session *session, Member *member, Call *call, const Rpc *rpc) {
     bool is_log = rpc_is(rpc, MESSAGE);
     const char *method = is_log ? MESSAGE : "notifications/elicitation/complete";
-    int least = call && call->modern    ? news_log_level(json_get(call->meta, MCP_META "logLevel"))
-                : session->capabilities ? session->news.least_level
-                                        : -1;
-    bool wanted = is_log ? least >= 0 && news_log_level(json_get(rpc->params, "level")) >= least
+    int min = call && call->modern    ? news_log_level(json_get(call->meta, MCP_META "logLevel"))
+              : session->capabilities ? session->news.min_level
+                                      : -1;
+    bool wanted = is_log ? min >= 0 && news_log_level(json_get(rpc->params, "level")) >= min
                          : json_get(json_get(session->capabilities, "elicitation"), "url") != NULL;
     if (!wanted || !screen(session, member, method, rpc->params, call ? call->call_id.text : NULL))
         return;

@@ -3,15 +3,15 @@
 #include <assert.h>
 
 /* Past these, nothing more is read until calls have ended. */
-#define MOST_CALLS 1024
-#define MOST_CALL_BYTES (256 * MIB)
+#define MAX_CALLS 1024
+#define MAX_CALL_BYTES (256 * MIB)
 /* An agent with this much unread, who reads none of it for STALL_MS, is disconnected. */
 #define BEHIND_BYTES (16 * MIB)
 #define STORE_LOOK_MS 100
 
 Sessions sessions = TAILQ_HEAD_INITIALIZER(sessions);
 
-static size_t most_unread(void) {
+static size_t max_unread(void) {
     return 2 * broker.config->limits.message_bytes + BEHIND_BYTES;
 }
 
@@ -30,7 +30,7 @@ Buf *session_output(Session *session, Lane lane) {
     if (out)
         return out;
     if (session->stream) {
-        session->overrun |= stream_queued(session->stream) > most_unread();
+        session->overrun |= stream_queued(session->stream) > max_unread();
         if (!session->overrun)
             return stream_output(session->stream);
         timer_start(session->stall, 0);
@@ -54,9 +54,9 @@ bool session_takes_requests(Session *session) {
     bool full = store_full(broker.store);
     if (full)
         timer_start(session->wake, STORE_LOOK_MS);
-    session->held_back =
-        session->state != SESSION_SERVING || full || session->call_count >= MOST_CALLS ||
-        session->listings.count >= MOST_CALLS || session->call_bytes >= MOST_CALL_BYTES;
+    session->held_back = session->state != SESSION_SERVING || full ||
+                         session->call_count >= MAX_CALLS || session->listings.count >= MAX_CALLS ||
+                         session->call_bytes >= MAX_CALL_BYTES;
     return !session->held_back;
 }
 
@@ -104,7 +104,7 @@ Session *session_find(uint64_t id) {
 }
 
 void session_note_written(Session *session) {
-    if (!session->overrun && stream_queued(session->stream) <= most_unread())
+    if (!session->overrun && stream_queued(session->stream) <= max_unread())
         timer_stop(session->stall);
     session_note_room(session);
 }

@@ -49,7 +49,7 @@ typedef struct News {
     VEC(Listener *) listeners;
     uint64_t listed; /* the tools that a modern agent last got */
     size_t watch_count;
-    int least_level; /* of logs, in the older era */
+    int min_level; /* of logs, in the older era */
     bool level_is_set;
     uint64_t window_ms;
     unsigned in_window;

@@ -3,8 +3,8 @@
 #include "broker/session.h"
 
 /* Keeps the report under its message's cap. */
-#define MOST_LIST_BYTES (400 * KIB)
-#define MOST_PROBLEM_BYTES (2 * KIB)
+#define MAX_LIST_BYTES (400 * KIB)
+#define MAX_PROBLEM_BYTES (2 * KIB)
 
 static const char *state_of(const Upstream *upstream) {
     if (upstream->state == UPSTREAM_READY)
@@ -16,7 +16,7 @@ static const char *state_of(const Upstream *upstream) {
 
 static void put_server(Buf *out, const char *name, const Upstream *upstream, const char *off) {
     const char *problem = upstream ? upstream->problem : off;
-    if (out->len > MOST_LIST_BYTES)
+    if (out->len > MAX_LIST_BYTES)
         return;
     json_add_spliced(out, str("{"));
     json_add_text(out, "name", name);
@@ -25,7 +25,7 @@ static void put_server(Buf *out, const char *name, const Upstream *upstream, con
     json_add_number(out, "tools",
                     upstream && upstream->catalog ? upstream->catalog->tools.count : 0);
     if (problem)
-        json_add_string(out, "problem", str_head(str(problem), MOST_PROBLEM_BYTES));
+        json_add_string(out, "problem", str_head(str(problem), MAX_PROBLEM_BYTES));
     buf_putc(out, '}');
 }
 
@@ -62,7 +62,7 @@ void status_report(uint64_t id) {
     buf_puts(&out, "],\"runs\":[");
     const Session *session;
     TAILQ_FOREACH (session, &sessions, entry)
-        if (session_is_open(session) && out.len < 2 * MOST_LIST_BYTES)
+        if (session_is_open(session) && out.len < 2 * MAX_LIST_BYTES)
             put_run(&out, session);
     buf_puts(&out, "]}");
     link_send(broker.supervisor, status_report, .id = id, .json = buf_str(&out));

@@ -7,7 +7,7 @@
 
 #define READ_BYTES (64 * KIB)
 /* More than a pipe holds, and a bound if something still writes to it. */
-#define MOST_LAST_READS 32
+#define MAX_LAST_READS 32
 
 struct Tap {
     int fd;
@@ -42,7 +42,7 @@ Tap *tap_new(int fd, void (*data)(void *context, Str bytes), void *context) {
 void tap_free(Tap *tap) {
     if (!tap)
         return;
-    for (int i = 0; i < MOST_LAST_READS && tap_read(tap); i++)
+    for (int i = 0; i < MAX_LAST_READS && tap_read(tap); i++)
         continue;
     event_free(tap->readable);
     close_fd(&tap->fd);

@@ -4,13 +4,13 @@
 
 /* A lower count is a placeholder, or leaves out what was cached: the instructions alone are more.
  */
-#define LEAST_TRUE_COUNT 256
-#define LEAST_COMPARED_BYTES (4 * KIB)
+#define MIN_TRUE_COUNT 256
+#define MIN_COMPARED_BYTES (4 * KIB)
 #define SMALLEST_CONTEXT 2048
 /* Servers cut to their context's size or to half of it, give or take the few tokens they keep. */
 #define CUT_SLACK 5
-#define MOST_WORDS_IN_TEXT 32
-#define LEAST_BYTES_PER_WORD 512
+#define MAX_WORDS_IN_TEXT 32
+#define MIN_BYTES_PER_WORD 512
 
 static bool is_near_multiple(uint64_t count, uint64_t step) {
     return (count + CUT_SLACK) % step <= (uint64_t)2 * CUT_SLACK;
@@ -24,10 +24,10 @@ static bool passes_a_power_of_two(Usage usage) {
 }
 
 const char *coverage_doubt(size_t bytes, Usage usage) {
-    if (usage.read < LEAST_TRUE_COUNT)
+    if (usage.read < MIN_TRUE_COUNT)
         return bytes > DIALOGUE_SHORT_BYTES ? "its server does not say how much it read" : NULL;
     /* Prose takes a little over 4 bytes a token, and code takes less. */
-    if (bytes > LEAST_COMPARED_BYTES && usage.read * 9 < bytes * 2)
+    if (bytes > MIN_COMPARED_BYTES && usage.read * 9 < bytes * 2)
         return "its server counted too few tokens for that much text";
     if (is_near_multiple(usage.read, 512) ||
         (usage.read > SMALLEST_CONTEXT / 2 && is_near_multiple(usage.read, 500)))
@@ -43,9 +43,9 @@ static void put_word(Buf *out, Strings *words) {
 }
 
 static void put_with_words(Buf *out, Str text, Strings *words) {
-    const size_t most = MAX(LEAST_BYTES_PER_WORD, text.len / MOST_WORDS_IN_TEXT + 1);
+    const size_t max = MAX(MIN_BYTES_PER_WORD, text.len / MAX_WORDS_IN_TEXT + 1);
     while (text.len) {
-        Str piece = str_head(text, most);
+        Str piece = str_head(text, max);
         const char *line_end = memrchr(piece.at + piece.len / 2, '\n', (piece.len + 1) / 2);
         if (line_end && piece.len < text.len)
             piece.len = (size_t)(line_end + 1 - piece.at);
@@ -78,7 +78,7 @@ void coverage_challenge(Dialogue *request, Strings *words) {
 
 bool coverage_proven(char *reason, List words, Usage before, Usage now) {
     /* The second request is the longer one, unless both were cut to the same size. */
-    if (before.read >= LEAST_TRUE_COUNT && now.read <= before.read)
+    if (before.read >= MIN_TRUE_COUNT && now.read <= before.read)
         return false;
     LIST_EACH (word, words)
         if (!strstr(reason, word))

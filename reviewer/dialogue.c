@@ -2,7 +2,7 @@
 
 #include "protocol/json/splice.h"
 
-#define MOST_TOKENS 4096 /* Anthropic's API needs a figure */
+#define MAX_TOKENS 4096 /* Anthropic's API needs a figure */
 
 void dialogue_clear(Dialogue *dialogue) {
     VEC_EACH (turn, dialogue)
@@ -56,7 +56,7 @@ void dialogue_put_request(const Dialogue *dialogue, ReviewApi api, const char *m
     json_add_text(out, "model", model);
     json_add_bool(out, "stream", false);
     if (api == REVIEW_ANTHROPIC) {
-        json_add_number(out, "max_tokens", MOST_TOKENS);
+        json_add_number(out, "max_tokens", MAX_TOKENS);
         json_add_text(out, "system", dialogue->at[0].content);
     }
     json_put_key(out, "messages");

@@ -98,8 +98,7 @@ static bool examine(const Bounds *bounds, Evidence *evidence, Buf *text, Error *
     AUTO_CLOSE int fd = open(handle, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     if (fd < 0)
         return error_errno(error, "it cannot be opened");
-    if (!fd_read_all(fd, EVIDENCE_MOST_FILE_BYTES, text, error) ||
-        !check_text(buf_str(text), error))
+    if (!fd_read_all(fd, EVIDENCE_MAX_FILE_BYTES, text, error) || !check_text(buf_str(text), error))
         return false;
     evidence->real_path = xstrdup(real);
     evidence->sha256 = digest_of(buf_str(text));
@@ -115,10 +114,10 @@ static bool is_repeat(const Dossier *dossier, const Evidence *evidence) {
 }
 
 static bool charge(Dossier *dossier, size_t bytes, Error *error) {
-    if (dossier->read == DOSSIER_MOST_FILES)
-        return error_set(error, "a review reads at most %d files", DOSSIER_MOST_FILES);
-    if (dossier->bytes + bytes > DOSSIER_MOST_BYTES)
-        return error_set(error, "a review reads at most %zu bytes in all", DOSSIER_MOST_BYTES);
+    if (dossier->read == DOSSIER_MAX_FILES)
+        return error_set(error, "a review reads at most %d files", DOSSIER_MAX_FILES);
+    if (dossier->bytes + bytes > DOSSIER_MAX_BYTES)
+        return error_set(error, "a review reads at most %zu bytes in all", DOSSIER_MAX_BYTES);
     dossier->read++;
     dossier->bytes += bytes;
     return true;

@@ -4,8 +4,8 @@
 #include "protocol/config/protect.h"
 #include "protocol/ipc/evidence.h"
 
-#define DOSSIER_MOST_FILES 12
-#define DOSSIER_MOST_BYTES (192 * KIB)
+#define DOSSIER_MAX_FILES 12
+#define DOSSIER_MAX_BYTES (192 * KIB)
 
 typedef enum FileState {
     FILE_READ,

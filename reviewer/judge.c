@@ -9,8 +9,8 @@
 #include "protocol/runtime/log.h"
 #include "reviewer/review.h"
 
-#define GRANTS_MOST_MS 2000
-#define MOST_REASON_BYTES (4 * KIB)
+#define GRANTS_MAX_MS 2000
+#define MAX_REASON_BYTES (4 * KIB)
 
 typedef struct Judgement {
     TAILQ_ENTRY(Judgement) entry;
@@ -70,7 +70,7 @@ static void on_grants_late(void *context) {
 static void ask_for_grants(Judgement *judgement) {
     judgement->grants_timer = timer_new(on_grants_late, judgement);
     timer_start(judgement->grants_timer,
-                MIN(GRANTS_MOST_MS, judgement->reviewer->config->timeouts.review));
+                MIN(GRANTS_MAX_MS, judgement->reviewer->config->timeouts.review));
     judgement->grants_wait =
         store_read(judgement->reviewer->store, SPACE_GRANT, "", true, on_grants, judgement);
 }
@@ -95,7 +95,7 @@ static void put_reason(Buf *out, const Judgement *judgement, const Command *comm
                ruling->rule == assessment->findings.could_deny->name) {
         buf_printf(&text, " What it runs is not known, because %s.", command->unknown);
     }
-    redact_text_head(judgement->redactor, out, buf_str(&text), MOST_REASON_BYTES);
+    redact_text_head(judgement->redactor, out, buf_str(&text), MAX_REASON_BYTES);
 }
 
 static void put_report(Buf *out, const Judgement *judgement, const Findings *findings) {
@@ -194,7 +194,7 @@ static bool read_agent_rules(Judgement *judgement, List pairs) {
         SCOPED(JsonDoc) doc = {0};
         SCOPED(Buf) origin = {0};
         RuleError error;
-        buf_put_visible(&origin, str_head(str(pairs[0]), MOST_REASON_BYTES / 2));
+        buf_put_visible(&origin, str_head(str(pairs[0]), MAX_REASON_BYTES / 2));
         const Json *source = json_parse(&doc, str(pairs[1]), &error.error);
         Rule *rule = source ? rule_new(source, buf_text(&origin), &error) : NULL;
         if (!rule)

@@ -5,7 +5,7 @@
 #include "reviewer/confinement.h"
 #include "reviewer/judge.h"
 
-#define FLUSH_MOST_MS 5000
+#define FLUSH_MAX_MS 5000
 
 /* A wait for the records so far to reach the disk. */
 typedef struct Flush {
@@ -32,7 +32,7 @@ static void on_flush_late(void *context) {
 static void flush_start(Reviewer *reviewer, uint64_t id) {
     Flush *flush = NEW(Flush);
     *flush = (Flush){reviewer, id, .timer = timer_new(on_flush_late, flush)};
-    timer_start(flush->timer, FLUSH_MOST_MS);
+    timer_start(flush->timer, FLUSH_MAX_MS);
     flush->wait = store_sync(reviewer->store, on_flushed, flush);
 }
 

@@ -33,8 +33,8 @@ void prompt_put_instructions(const Prompter *prompter, Buf *out) {
         "{\"action\":\"unavailable\",\"reason\":\"...\"}\n"
         "Use the last if you cannot tell. You may ask for files %d times, and get at most %d text "
         "files from the workspace, of %zu KiB each and %zu KiB together.",
-        prompter->mark, prompter->mark, REVIEW_MOST_ROUNDS, DOSSIER_MOST_FILES,
-        EVIDENCE_MOST_FILE_BYTES / KIB, DOSSIER_MOST_BYTES / KIB);
+        prompter->mark, prompter->mark, REVIEW_MAX_ROUNDS, DOSSIER_MAX_FILES,
+        EVIDENCE_MAX_FILE_BYTES / KIB, DOSSIER_MAX_BYTES / KIB);
 }
 
 /* Quoted, so that a name cannot start a line of its own. */

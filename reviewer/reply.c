@@ -35,8 +35,8 @@ static Str without_fence(Str text) {
 
 static bool read_paths(Reply *reply, const Json *paths, Error *error) {
     reply->kind = REPLY_READ;
-    if (!json_is(paths, JSON_ARRAY) || paths->count == 0 || paths->count > REPLY_MOST_PATHS)
-        return error_set(error, "\"paths\" must be an array of 1 to %d paths", REPLY_MOST_PATHS);
+    if (!json_is(paths, JSON_ARRAY) || paths->count == 0 || paths->count > REPLY_MAX_PATHS)
+        return error_set(error, "\"paths\" must be an array of 1 to %d paths", REPLY_MAX_PATHS);
     JSON_EACH (item, paths) {
         AUTO_FREE char *path = json_cstring(item);
         if (!path || !path[0])
@@ -59,8 +59,8 @@ static bool read_verdict(Reply *reply, const Json *root, Error *error) {
 
 bool reply_parse(Reply *reply, Str text, Error *error) {
     SCOPED(JsonDoc) doc = {0};
-    if (text.len > REPLY_MOST_BYTES)
-        return error_set(error, "it is longer than %zu bytes", REPLY_MOST_BYTES);
+    if (text.len > REPLY_MAX_BYTES)
+        return error_set(error, "it is longer than %zu bytes", REPLY_MAX_BYTES);
     const Json *root = json_parse(&doc, without_fence(trim(text)), error);
     if (!root)
         return error_prefix(error, "it is not exactly one JSON object");

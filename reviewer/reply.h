@@ -3,8 +3,8 @@
 
 #include "protocol/runtime/text.h"
 
-#define REPLY_MOST_BYTES (16 * KIB)
-#define REPLY_MOST_PATHS 64
+#define REPLY_MAX_BYTES (16 * KIB)
+#define REPLY_MAX_PATHS 64
 
 typedef enum ReplyKind {
     REPLY_READ,

@@ -7,8 +7,8 @@
 #include "reviewer/prompt.h"
 #include "reviewer/reply.h"
 
-#define MOST_REASON_BYTES 1000
-#define MOST_COMMAND_BYTES (16 * KIB) /* in the record */
+#define MAX_REASON_BYTES 1000
+#define MAX_COMMAND_BYTES (16 * KIB) /* in the record */
 
 struct Review {
     Reviewer *reviewer;
@@ -53,7 +53,7 @@ static void record(const Review *review) {
 static void conclude(Review *review, ReviewOutcome outcome, const char *reason) {
     review->outcome = outcome;
     review->duration_ms = clock_ms() - review->started;
-    redact_text_head(review->prompter.redactor, &review->reason, str(reason), MOST_REASON_BYTES);
+    redact_text_head(review->prompter.redactor, &review->reason, str(reason), MAX_REASON_BYTES);
     post_cancel(&review->post);
     review->reviewer->reviews--;
     record(review);
@@ -84,7 +84,7 @@ static uint64_t time_left(const Review *review) {
 }
 
 static bool must_conclude(const Review *review, unsigned call) {
-    return review->rounds == REVIEW_MOST_ROUNDS || call == REVIEW_MOST_CALLS;
+    return review->rounds == REVIEW_MAX_ROUNDS || call == REVIEW_MAX_CALLS;
 }
 
 static void on_answer(void *context, const Message_http_answer *answer);
@@ -142,7 +142,7 @@ static bool had_everything(Review *review, Reply *reply) {
                                      review->doubted, review->usage)
                    : !(review->doubt = coverage_doubt(review->sent_bytes, review->usage)))
         return true;
-    if (challenged || review->calls == REVIEW_MOST_CALLS) {
+    if (challenged || review->calls == REVIEW_MAX_CALLS) {
         give_up(review,
                 "the model did not show that it had the command and all the evidence, %zu bytes, "
                 "and %s. Give it a larger context: OLLAMA_CONTEXT_LENGTH for Ollama, --ctx-size "
@@ -179,7 +179,7 @@ static void take_verdict(Review *review, Reply *reply) {
 
 static void retry(Review *review, const char *flaw) {
     SCOPED(Buf) message = {0};
-    if (review->retries == REVIEW_MOST_RETRIES || review->calls == REVIEW_MOST_CALLS) {
+    if (review->retries == REVIEW_MAX_RETRIES || review->calls == REVIEW_MAX_CALLS) {
         give_up(review, "the model gave no valid reply in %u calls; of the last, %s", review->calls,
                 flaw);
         return;
@@ -197,7 +197,7 @@ static void take_text(Review *review, Answer answer, Str text, Error *error) {
     /* Anthropic's API refuses a turn that is blank. */
     bool blank = text.at[strspn(text.at, " \t\r\n")] == '\0';
     dialogue_add(&review->dialogue, "assistant",
-                 blank ? str("(nothing)") : str_head(text, REPLY_MOST_BYTES));
+                 blank ? str("(nothing)") : str_head(text, REPLY_MAX_BYTES));
     if (answer == ANSWER_FLAWED || !reply_parse(&reply, text, error))
         retry(review, error->text);
     else if (reply.kind == REPLY_READ)
@@ -260,8 +260,8 @@ Review *review_start(Reviewer *reviewer, const Message_command_judge *request,
                        .verdict = "unavailable"};
     prompter_init(&review->prompter, redactor);
     timer_start(review->timer, time_left(review));
-    if (++reviewer->reviews > REVIEW_MOST_AT_ONCE)
-        give_up(review, "%d other reviews are going on", REVIEW_MOST_AT_ONCE);
+    if (++reviewer->reviews > REVIEW_MAX_AT_ONCE)
+        give_up(review, "%d other reviews are going on", REVIEW_MAX_AT_ONCE);
     else if (!request->connector[0] && request->problem[0])
         give_up(review, "%s", request->problem);
     else if (review->api == REVIEW_NONE)
@@ -297,7 +297,7 @@ void review_evidence(const Review *review, Strings *evidence) {
 void review_put_json(const Review *review, bool with_dialogue, Buf *out) {
     SCOPED(Buf) command = {0};
     redact_text_head(review->prompter.redactor, &command, str(review->request->command),
-                     MOST_COMMAND_BYTES);
+                     MAX_COMMAND_BYTES);
     buf_putc(out, '{');
     json_add_string(out, "command", buf_str(&command));
     json_add_text(out, "model", review->request->model);

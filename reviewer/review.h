@@ -6,10 +6,10 @@
 #include "protocol/policy/order.h"
 #include "reviewer/reviewer.h"
 
-#define REVIEW_MOST_ROUNDS 4
-#define REVIEW_MOST_RETRIES 3
-#define REVIEW_MOST_CALLS 7
-#define REVIEW_MOST_AT_ONCE 64
+#define REVIEW_MAX_ROUNDS 4
+#define REVIEW_MAX_RETRIES 3
+#define REVIEW_MAX_CALLS 7
+#define REVIEW_MAX_AT_ONCE 64
 
 typedef struct Review Review;
 

@@ -14,7 +14,7 @@
 /* Past the limit its calls fail, and it has this long to say so. */
 #define LAST_WORDS_MS 5000
 #define CI_LIMIT_MS 600000
-#define MOST_CONNECTIONS 256
+#define MAX_CONNECTIONS 256
 
 static const char approvals_off[] = "--outer-sandbox: approvals are off";
 
@@ -69,7 +69,7 @@ static void on_connection(evutil_socket_t listener, short what UNUSED, void *con
     TAILQ_FOREACH (client, &agent->supervisor->clients, entry)
         count += client->within == agent;
     AUTO_CLOSE int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
-    if (fd >= 0 && count < MOST_CONNECTIONS) {
+    if (fd >= 0 && count < MAX_CONNECTIONS) {
         client_adopt(agent, steal_fd(&fd));
     } else if (fd < 0 && errno != EAGAIN && errno != ECONNABORTED) {
         event_del(agent->listener); /* it stays readable, and the launcher may be slow to die */
@@ -163,7 +163,7 @@ bool agent_settle(Agent *agent, const Workspace *workspace, const char *run, Err
 
 bool agent_start(Client *client, Message_agent_start *start, Error *error) {
     int ends[2];
-    if (!start->argv[0] || !start->run[0] || strlen(start->intent) > INTENT_MOST_BYTES ||
+    if (!start->argv[0] || !start->run[0] || strlen(start->intent) > INTENT_MAX_BYTES ||
         strlen(start->name) > NAME_MAX || start->limit_ms > UINT32_MAX)
         return error_set(error, "malformed request for a run");
     if (start->outer_sandbox && client->supervisor->system)

@@ -10,8 +10,8 @@
 #define APPROVAL_LIFE_MS (HOUR_MS / 4)
 #define RUN_GRANT_LIFE_MS (HOUR_MS * 24 * 30)
 #define SAVE_WAIT_MS 10000
-#define MOST_PER_WORKSPACE 128
-#define MOST_WAITERS 256
+#define MAX_PER_WORKSPACE 128
+#define MAX_WAITERS 256
 
 typedef struct Waiter {
     Session *session;
@@ -301,7 +301,7 @@ static void make_room(const Workspace *workspace) {
             (workspace->guest || streq(approval->workspace, workspace->site.workspace)) &&
             !approval->saving && !count++)
             oldest = approval;
-    if (count >= MOST_PER_WORKSPACE)
+    if (count >= MAX_PER_WORKSPACE)
         approval_free(oldest);
 }
 
@@ -378,7 +378,7 @@ bool approval_ask(Workspace *workspace, const Message_approval_ask *ask) {
     free(approval->call_id);
     approval->run = xstrdup(session->run);
     approval->call_id = xstrdup(ticket ? ticket->call_id : ask->call_id);
-    bool waits = is_watched(workspace->supervisor) && approval->waiters.count < MOST_WAITERS;
+    bool waits = is_watched(workspace->supervisor) && approval->waiters.count < MAX_WAITERS;
     if (waits)
         vec_push(&approval->waiters, waiter);
     tell_waiter(approval, waiter, waits ? APPROVAL_WAITING : APPROVAL_PENDING);

@@ -194,8 +194,7 @@ void audit_configure(Supervisor *supervisor) {
     bool has_config =
         audit->states_age || audit->states_size || access(supervisor->config_path, F_OK) == 0;
     link_send(child_link(supervisor->auditd.child), store_configure, audit->keep_ms,
-              audit->most_bytes,
-              {(const char *)audit->key, audit->has_key ? sizeof(audit->key) : 0},
+              audit->max_bytes, {(const char *)audit->key, audit->has_key ? sizeof(audit->key) : 0},
               has_config ? supervisor->config_path : "", audit->states_age, audit->states_size);
     forward_configure(supervisor);
 }

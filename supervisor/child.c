@@ -24,7 +24,7 @@
 #define LAUNCHER_EXIT_WAIT_MS 9000
 #define STEADY_AFTER_MS 10000
 #define BACKOFF_FIRST_MS 50
-#define BACKOFF_MOST_DOUBLINGS 7
+#define BACKOFF_MAX_DOUBLINGS 7
 
 uint64_t origin_new(void) {
     uint64_t origin;
@@ -38,7 +38,7 @@ void service_restart_later(Service *service) {
     unsigned failures = service->failures++;
     service->child = NULL;
     timer_start(service->restart,
-                failures ? BACKOFF_FIRST_MS << MIN(failures - 1, BACKOFF_MOST_DOUBLINGS) : 0);
+                failures ? BACKOFF_FIRST_MS << MIN(failures - 1, BACKOFF_MAX_DOUBLINGS) : 0);
 }
 
 static void child_record(const Child *child, const char *action) {

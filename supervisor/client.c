@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 #define ACCEPT_AGAIN_US 100000
-#define MOST_HELD_FOR_AGENT MIB /* on each connection from its sandbox */
+#define MAX_HELD_FOR_AGENT MIB /* on each connection from its sandbox */
 
 void client_done(Client *client, bool ok, const char *text) {
     if (!client)
@@ -53,7 +53,7 @@ static bool on_message(void *client, Message *message) {
 static bool is_within_bounds(void *context) {
     const Client *client = context;
     return may_hold_more(client) &&
-           (!client->within || link_held(client->link) <= MOST_HELD_FOR_AGENT);
+           (!client->within || link_held(client->link) <= MAX_HELD_FOR_AGENT);
 }
 
 static void on_closed(void *context, const char *fault) {

@@ -9,8 +9,8 @@
 
 #include <fcntl.h>
 
-#define MOST_DOORS (1 + MOST_ROUTES + 2 * MOST_HOSTS)
-#define MOST_REFUSALS 5
+#define MAX_DOORS (1 + MAX_ROUTES + 2 * MAX_HOSTS)
+#define MAX_REFUSALS 5
 
 typedef struct Door {
     char *target;
@@ -72,7 +72,7 @@ static void record(Egress *egress, const Message_egress_decided *decided) {
                                   .intent = egress->intent,
                                   .call_id = egress->call_id},
                  &fields);
-    if (decided->allowed || egress->refusals.count == MOST_REFUSALS ||
+    if (decided->allowed || egress->refusals.count == MAX_REFUSALS ||
         list_has(strings_list(&egress->refusals), reason))
         return;
     strings_add(&egress->refusals, reason);
@@ -185,7 +185,7 @@ void egress_describe(const Egress *egress, Message_launch *request) {
 }
 
 bool egress_take_door(Egress *egress, Message_egress_door *door) {
-    if (!egress || egress->doors.count == MOST_DOORS)
+    if (!egress || egress->doors.count == MAX_DOORS)
         return false;
     const int listener = steal_fd(&door->listener);
     struct event *knock = must(event_new(loop(), listener, EV_READ, on_knock, egress));

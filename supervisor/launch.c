@@ -166,7 +166,7 @@ static Digest launch_identity(const Expanded *expanded) {
         AUTO_FREE char *rest = xstrdup(word);
         LIST_EACH (secret, strings_list(&expanded->secrets)) {
             size_t length = strlen(secret);
-            for (char *at = rest; length >= REDACT_LEAST_SECRET && (at = strstr(at, secret));)
+            for (char *at = rest; length >= REDACT_MIN_SECRET && (at = strstr(at, secret));)
                 memmove(at, at + length, strlen(at + length) + 1);
         }
         put_list(&all, LIST(rest));

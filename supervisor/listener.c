@@ -14,7 +14,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define MOST_SESSIONS 4096
+#define MAX_SESSIONS 4096
 
 static void listener_detach(Listener *listener) {
     if (listener->workspace)
@@ -260,8 +260,8 @@ void listener_open_session(Workspace *workspace, const Message_session_ask *ask)
         problem = "the listener was closed";
     else if (store_full(workspace->supervisor->store))
         problem = AUDIT_BACKLOG;
-    else if (workspace->caller_sessions == MOST_SESSIONS)
-        problem = SPELL(MOST_SESSIONS) " sessions are open in this workspace, which is the limit";
+    else if (workspace->caller_sessions == MAX_SESSIONS)
+        problem = SPELL(MAX_SESSIONS) " sessions are open in this workspace, which is the limit";
     if (problem) {
         link_send(workspace_link(workspace), session_refused, .id = ask->id, .problem = problem);
         return;

@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define LOG_MOST_BYTES MIB
+#define LOG_MAX_BYTES MIB
 #define PIPE_BYTES (64 * KIB)
 
 /* There is one stderr, so there is one of these. */
@@ -28,8 +28,7 @@ void logfile_drain(void) {
     ssize_t got = read(pipe_out, bytes, sizeof(bytes));
     if (got > 0)
         fd_write_all(STDERR_FILENO, (Str){bytes, (size_t)got}, &(Error){0});
-    if (file_path && fstat(STDERR_FILENO, &status) == 0 &&
-        (size_t)status.st_size > LOG_MOST_BYTES) {
+    if (file_path && fstat(STDERR_FILENO, &status) == 0 && (size_t)status.st_size > LOG_MAX_BYTES) {
         AUTO_FREE char *older = xprintf("%s.1", file_path);
         rename(file_path, older);
         reopen(&(Error){0});

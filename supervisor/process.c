@@ -15,7 +15,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#define MOST_PROCESSES 1024
+#define MAX_PROCESSES 1024
 #define TURN_POLL_MS 20
 
 static void streams_close(Streams *streams) {
@@ -103,8 +103,8 @@ static Process *process_new(Workspace *workspace, uint64_t id, Agent *agent, Lau
         error_set(&error, "%s", launch->problem ? launch->problem : workspace->ending);
     else if (store_full(workspace->supervisor->store))
         error_set(&error, AUDIT_BACKLOG);
-    else if (count >= MOST_PROCESSES)
-        error_set(&error, "%d servers and commands already run in this workspace", MOST_PROCESSES);
+    else if (count >= MAX_PROCESSES)
+        error_set(&error, "%d servers and commands already run in this workspace", MAX_PROCESSES);
     else if (may_add_process(workspace, &error) &&
              (agent || (make_pipe(&streams->in, &process->in, &error) &&
                         make_pipe(&process->out, &streams->out, &error) &&

@@ -8,7 +8,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#define MOST_LOGIN_BYTES (128 * KIB)
+#define MAX_LOGIN_BYTES (128 * KIB)
 
 struct Remote {
     TAILQ_ENTRY(Remote) entry;
@@ -22,7 +22,7 @@ struct Remote {
 
 static Buf read_login(const Remote *remote) {
     Buf login = {0};
-    if (!file_read(remote->file, MOST_LOGIN_BYTES, &login, &(Error){0}))
+    if (!file_read(remote->file, MAX_LOGIN_BYTES, &login, &(Error){0}))
         buf_clear(&login);
     return login;
 }

@@ -2,7 +2,7 @@
 
 #include "supervisor/child.h"
 
-#define MOST_CONNECTORS 8
+#define MAX_CONNECTORS 8
 
 static void on_ended(void *context, Child *child) {
     Workspace *workspace = context;
@@ -27,7 +27,7 @@ bool review_connector_get(const Session *session, Digest *name, Error *error) {
         if (streq(connector->name.hex, name->hex) && !connector->child->leaving)
             return true;
 
-    if (workspace->connectors.count == MOST_CONNECTORS) {
+    if (workspace->connectors.count == MAX_CONNECTORS) {
         child_kill(workspace->connectors.at[0].child, "newer connectors took its place");
         child_release(&workspace->connectors.at[0].child);
         vec_remove(&workspace->connectors, 0);

@@ -11,7 +11,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define MOST_MOVED 128
+#define MAX_MOVED 128
 
 void site_protect(Workspace *workspace, List programs) {
     LIST_EACH (path, programs) {
@@ -26,7 +26,7 @@ void site_protect_moved(Workspace *workspace, List environment) {
     Site *site = &workspace->site;
     LIST_EACH (assignment, environment) {
         const char *value = protect_is_moved_by(assignment) ? strchr(assignment, '=') + 1 : "";
-        if (!*value || strlen(value) >= PATH_MAX || site->moved.count == MOST_MOVED)
+        if (!*value || strlen(value) >= PATH_MAX || site->moved.count == MAX_MOVED)
             continue;
         WITH_RIGHTS_OF(workspace->guest);
         AUTO_FREE char *spelt = path_as_spelt(value, site->workspace, site->home);

@@ -18,7 +18,7 @@
 #include <pwd.h>
 #include <unistd.h>
 
-#define MOST_LOSSES 32
+#define MAX_LOSSES 32
 #define FIRST_COMMAND_WAIT_MS 2000
 #define IDLE_RETRY_MS 1000
 
@@ -29,7 +29,7 @@ char *account_name(uid_t uid) {
 
 void supervisor_note_loss(Supervisor *supervisor, const char *loss) {
     AUTO_FREE char *brief = str_dup(str_head(str(loss), KIB));
-    if (supervisor->losses.count < MOST_LOSSES &&
+    if (supervisor->losses.count < MAX_LOSSES &&
         !list_has(strings_list(&supervisor->losses), brief))
         strings_add(&supervisor->losses, brief);
 }

@@ -10,8 +10,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#define MOST_STORE_LINKS 4
-#define MOST_HELD_BYTES (64 * MIB)
+#define MAX_STORE_LINKS 4
+#define MAX_HELD_BYTES (64 * MIB)
 
 /* As after `unshare -r`: root is then an ordinary user by another name, and can become nobody else.
  */
@@ -133,11 +133,11 @@ static Load load_of(const Supervisor *supervisor, uid_t uid) {
     return load;
 }
 
-static bool at_limit(Error *error, const char *what, size_t most) {
+static bool at_limit(Error *error, const char *what, size_t max) {
     return error_set(error,
                      "you have reached the system service's limit of %zu %s for one user; end "
                      "some, or ask the administrator to raise service.limits.%s",
-                     most, what, what);
+                     max, what, what);
 }
 
 bool may_connect(const Client *client, Error *error) {
@@ -156,7 +156,7 @@ bool may_connect(const Client *client, Error *error) {
 
 bool may_hold_more(const Client *client) {
     return !as_guest(client->supervisor, &client->identity) ||
-           load_of(client->supervisor, client->identity.uid).held_bytes <= MOST_HELD_BYTES;
+           load_of(client->supervisor, client->identity.uid).held_bytes <= MAX_HELD_BYTES;
 }
 
 bool may_request(const Client *client, MessageType request, Error *error) {
@@ -164,7 +164,7 @@ bool may_request(const Client *client, MessageType request, Error *error) {
     if (!as_guest(supervisor, &client->identity))
         return true;
     const Load load = load_of(supervisor, client->identity.uid);
-    if (load.held_bytes > MOST_HELD_BYTES)
+    if (load.held_bytes > MAX_HELD_BYTES)
         return error_set(error, "your other commands have left too many answers unread");
     switch (request) {
     case MESSAGE_attach:
@@ -177,7 +177,7 @@ bool may_request(const Client *client, MessageType request, Error *error) {
     case MESSAGE_grant_revoked:
         return true;
     case MESSAGE_store_open:
-        return load.store_links < MOST_STORE_LINKS ||
+        return load.store_links < MAX_STORE_LINKS ||
                error_set(error, "too many of your commands have the saved state open");
     case MESSAGE_become_approver:
     case MESSAGE_pin_accepted:
@@ -188,15 +188,15 @@ bool may_request(const Client *client, MessageType request, Error *error) {
 }
 
 bool may_add_workspace(const Supervisor *supervisor, const Identity *identity, Error *error) {
-    size_t count = 0, most = supervisor->tenancy.workspaces;
+    size_t count = 0, max = supervisor->tenancy.workspaces;
     const Workspace *workspace;
     TAILQ_FOREACH (workspace, &supervisor->workspaces, entry)
         count += workspace->identity.uid == identity->uid;
-    return !as_guest(supervisor, identity) || count < most || at_limit(error, "workspaces", most);
+    return !as_guest(supervisor, identity) || count < max || at_limit(error, "workspaces", max);
 }
 
 bool may_add_process(const Workspace *workspace, Error *error) {
-    size_t count = 0, most = workspace->supervisor->tenancy.processes;
+    size_t count = 0, max = workspace->supervisor->tenancy.processes;
     const Workspace *other;
     const Process *process;
     if (!workspace->guest)
@@ -204,5 +204,5 @@ bool may_add_process(const Workspace *workspace, Error *error) {
     TAILQ_FOREACH (other, &workspace->supervisor->workspaces, entry)
         TAILQ_FOREACH (process, &other->processes, entry)
             count += other->identity.uid == workspace->identity.uid;
-    return count <= most || at_limit(error, "processes", most);
+    return count <= max || at_limit(error, "processes", max);
 }

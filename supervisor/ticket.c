@@ -5,7 +5,7 @@
 #include "supervisor/process.h"
 #include "supervisor/review_connector.h"
 
-#define MOST_TICKETS 1024
+#define MAX_TICKETS 1024
 #define REVIEW_GRACE_MS 1000
 #define RECORD_WAIT_MS 10000
 
@@ -122,8 +122,8 @@ bool ticket_submit(Workspace *workspace, const Message_command_submit *submit) {
         count++;
     Session *session = session_find(workspace, submit->session);
     const char *problem = !session ? "its session has ended"
-                          : count >= MOST_TICKETS
-                              ? SPELL(MOST_TICKETS) " commands are waiting, which is the limit"
+                          : count >= MAX_TICKETS
+                              ? SPELL(MAX_TICKETS) " commands are waiting, which is the limit"
                               : session->commands->problem;
     if (problem) {
         deny_unjudged(workspace, submit->id, problem);

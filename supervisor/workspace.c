@@ -15,7 +15,7 @@
 #include "supervisor/ticket.h"
 
 #define TICK_MS 1000
-#define MOST_IDLE_TICKS 2
+#define MAX_IDLE_TICKS 2
 
 bool workspace_is_global(const Workspace *workspace) {
     return !workspace->site.workspace[0];
@@ -268,7 +268,7 @@ static void on_tick(void *context) {
     /* It could not exit anyway, and each later command would leave one more like it. */
     idle &= !audit_is_failing(workspace->supervisor);
     workspace->idle_ticks = idle ? workspace->idle_ticks + 1 : 0;
-    if (workspace->idle_ticks > MOST_IDLE_TICKS)
+    if (workspace->idle_ticks > MAX_IDLE_TICKS)
         workspace_end(workspace, "the workspace was idle");
     end_if_removed(workspace);
     pool_trim(workspace->supervisor, workspace->identity.uid);

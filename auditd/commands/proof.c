@@ -17,7 +17,7 @@
 /* As an editor, a mail or a shell may have left it: the result ends in one line break. */
 static bool read_saved(const char *path, Buf *text, Error *error) {
     SCOPED(Buf) raw = {0};
-    if (!file_read(path, CHECKPOINT_MOST_BYTES, &raw, error))
+    if (!file_read(path, CHECKPOINT_MAX_BYTES, &raw, error))
         return false;
     const char *at = buf_text(&raw);
     if (strlen(at) != raw.len)

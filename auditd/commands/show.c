@@ -179,7 +179,7 @@ static bool put_receipt(Subject *subject, Error *error) {
         return false;
     if (!check_receipt(subject, text))
         text = str("null");
-    const Json *receipt = json_parse_deep(&subject->doc, text, RECORD_MOST_DEPTH, &(Error){0});
+    const Json *receipt = json_parse_deep(&subject->doc, text, RECORD_MAX_DEPTH, &(Error){0});
     if (!receipt) { /* auditd stores it unread */
         json_put_string(&quoted, text);
         receipt = json_parse(&subject->doc, buf_str(&quoted), error);
@@ -281,7 +281,7 @@ static bool show_attachment(Subject *subject, const char *wanted, Error *error) 
             return false;
     }
     return error_set(error, "%s has no attachment %s; those of up to %zu MiB are kept for %d days",
-                     subject->id, wanted, STORE_MOST_ATTACHMENT / MIB, ATTACHMENT_KEEP_DAYS);
+                     subject->id, wanted, STORE_MAX_ATTACHMENT / MIB, ATTACHMENT_KEEP_DAYS);
 }
 
 static bool show_json(Subject *subject, Error *error) {

@@ -9,7 +9,7 @@
 #define STATS_FORMAT 1
 #define FLAG_ONE_IN 1000
 #define TIMEOUT_MARGIN 1.2
-#define MOST_NAME_WIDTH 60
+#define MAX_NAME_WIDTH 60
 
 static const char *const layers[] = {"connect", "start", "idle", "call", "run", "other"};
 static const unsigned percents[] = {50, 95, 99};
@@ -209,7 +209,7 @@ static void put_table(Buf *out, Stats *stats) {
     stats_sort(stats);
     VEC_EACH (group, &stats->groups) {
         AUTO_FREE char *label = label_of(*group);
-        width = MAX(width, MIN(strlen(label), MOST_NAME_WIDTH));
+        width = MAX(width, MIN(strlen(label), MAX_NAME_WIDTH));
     }
     buf_printf(out, "%-*s %7s %7s %7s %8s %8s %8s %8s %9s\n", (int)width, stats->by, "calls",
                "refused", "errors", "timeouts", "P50 ms", "P95 ms", "P99 ms", "suggested");

@@ -7,7 +7,7 @@
 #include "protocol/runtime/clock.h"
 
 /* A browser keeps six connections to a host, and the pages need some for their questions. */
-#define MOST_PAGES 4
+#define MAX_PAGES 4
 #define TICK_MS 500
 
 typedef enum Stage {
@@ -29,10 +29,10 @@ typedef struct Page {
     Error problem; /* the last that it was told */
 } Page;
 
-static Page *pages[MOST_PAGES];
+static Page *pages[MAX_PAGES];
 
 static Page **page_slot(uint64_t id) {
-    for (size_t i = 0; i < MOST_PAGES; i++)
+    for (size_t i = 0; i < MAX_PAGES; i++)
         if ((pages[i] ? pages[i]->id : 0) == id)
             return &pages[i];
     return NULL;

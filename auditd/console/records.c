@@ -3,7 +3,7 @@
 #include "auditd/search/related.h"
 #include "auditd/store/record.h"
 
-#define MOST_RECORDS 200
+#define MAX_RECORDS 200
 #define ENOUGH_BYTES MIB
 
 typedef struct Listing {
@@ -28,7 +28,7 @@ static bool add_record(void *context, const Found *found, bool *full, Error *err
 }
 
 void serve_records(Visit *visit) {
-    SCOPED(Listing) listing = {.room = MIN(visit_number(visit, "limit") ?: 50, MOST_RECORDS)};
+    SCOPED(Listing) listing = {.room = MIN(visit_number(visit, "limit") ?: 50, MAX_RECORDS)};
     SCOPED(Buf) out = {0};
     buf_putc(&out, '{');
     buf_putc(&listing.lines, '[');

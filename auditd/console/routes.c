@@ -4,7 +4,7 @@
 
 #include <event2/listener.h>
 
-#define MOST_HEADER_BYTES (32 * KIB)
+#define MAX_HEADER_BYTES (32 * KIB)
 #define IDLE_SECONDS 30
 #define ACCEPT_AGAIN_US 100000
 
@@ -89,7 +89,7 @@ static void on_accept_error(struct evconnlistener *listener, void *context UNUSE
 bool routes_listen(int listener, Error *error) {
     struct evhttp *http = must(evhttp_new(loop()));
     evhttp_set_allowed_methods(http, EVHTTP_REQ_GET | EVHTTP_REQ_POST);
-    evhttp_set_max_headers_size(http, MOST_HEADER_BYTES);
+    evhttp_set_max_headers_size(http, MAX_HEADER_BYTES);
     evhttp_set_max_body_size(http, KIB);
     evhttp_set_timeout(http, IDLE_SECONDS);
     evhttp_set_gencb(http, on_request, NULL);

@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 #define SYSLOG_LOG_AUDIT 13
-#define SYSLOG_MOST_MSGID 32
-#define SYSLOG_MOST_SEQUENCE 2147483647
+#define SYSLOG_MAX_MSGID 32
+#define SYSLOG_MAX_SEQUENCE 2147483647
 
 bool format_named(const char *name, Format *format) {
     static const char *const names[] = {"jsonl", "csv", "ocsf", "syslog", "text"};
@@ -49,10 +49,10 @@ void format_put_syslog(Buf *out, const Json *record) {
     put_header_field(out, str(format_host()));
     buf_puts(out, " postern -");
     put_header_field(out,
-                     str_head(json_string(json_get(record, "event"), &scratch), SYSLOG_MOST_MSGID));
+                     str_head(json_string(json_get(record, "event"), &scratch), SYSLOG_MAX_MSGID));
     if (seq >= 1 && seq < (double)INT64_MAX)
         buf_printf(out, " [meta sequenceId=\"%lld\"] ",
-                   ((long long)seq - 1) % SYSLOG_MOST_SEQUENCE + 1);
+                   ((long long)seq - 1) % SYSLOG_MAX_SEQUENCE + 1);
     else
         buf_puts(out, " - ");
     buf_put(out, json_raw(record));

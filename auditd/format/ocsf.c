@@ -5,7 +5,7 @@
 
 #define CLASS_UID 6003
 #define CATEGORY_UID 6
-#define MOST_DURATION_MS 1e12
+#define MAX_DURATION_MS 1e12
 
 typedef struct Choice {
     unsigned id;
@@ -107,7 +107,7 @@ static void add_outcome(Buf *out, const Json *record) {
     copy(out, "status_code", status);
     copy(out, "status_detail", json_get(result, "output_summary"));
     double ms = json_double(json_get(result, "duration_ms"), -1);
-    if (ms >= 0 && ms < MOST_DURATION_MS)
+    if (ms >= 0 && ms < MAX_DURATION_MS)
         json_add_number(out, "duration", (uint64_t)(ms + 0.5));
 }
 

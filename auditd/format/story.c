@@ -3,7 +3,7 @@
 #include "auditd/store/record.h"
 #include "protocol/json/splice.h"
 
-#define MOST_BRIEF_BYTES 160
+#define MAX_BRIEF_BYTES 160
 
 /* A string's text, or any other value as JSON. */
 static void put_value(Buf *out, const Json *value) {
@@ -131,8 +131,8 @@ void story_put_call(Buf *out, const Json *record) {
 }
 
 static void put_brief(Buf *text, Str whole) {
-    buf_put(text, str_head(whole, MOST_BRIEF_BYTES));
-    if (whole.len > MOST_BRIEF_BYTES)
+    buf_put(text, str_head(whole, MAX_BRIEF_BYTES));
+    if (whole.len > MAX_BRIEF_BYTES)
         buf_puts(text, "...");
 }
 

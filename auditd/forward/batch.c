@@ -9,7 +9,7 @@
 #define BATCH_BYTES (128 * KIB)
 #define SYSLOG_HEADER_BYTES 256
 #define PART_NUMBERS_BYTES 64
-#define MOST_COPIED_BYTES 80
+#define MAX_COPIED_BYTES 80
 #define TRACE_ID_DIGITS 32
 
 static void add_attribute(Buf *out, const char *key, const Json *value) {
@@ -108,19 +108,19 @@ static void begin_parts(Batcher *batcher, Str line, const Json *record, int64_t 
     buf_putc(head, '{');
     json_add_number(head, "seq", (uint64_t)batcher->at.seq + 1);
     LIST_EACH (key, LIST("event", "event_id", "timestamp", "call_id"))
-        if (json_raw(json_get(record, key)).len <= MOST_COPIED_BYTES)
+        if (json_raw(json_get(record, key)).len <= MAX_COPIED_BYTES)
             json_add_raw(head, key, json_raw(json_get(record, key)));
     json_add_number(head, "schema_version", RECORD_FORMAT);
 }
 
-/* The longest start of `text` that takes at most `most` bytes as a JSON string. */
-static Str head_that_fits(Str text, size_t most) {
+/* The longest start of `text` that takes at most `max` bytes as a JSON string. */
+static Str head_that_fits(Str text, size_t max) {
     size_t length = 0;
     for (size_t used = 2; length < text.len;) {
         uint32_t point;
         size_t size = utf8_decode((Str){text.at + length, text.len - length}, &point);
         used += !size || point < ' ' ? 6 : point == '"' || point == '\\' ? 2 : size;
-        if (used > most)
+        if (used > max)
             break;
         length += MAX(size, 1);
     }

@@ -12,8 +12,8 @@
 #define CHECKPOINT_EVERY_MS 5000
 #define SAVE_EVERY_MS 1000
 #define RETRY_FIRST_MS 125
-#define RETRY_MOST_DOUBLINGS 6
-#define MOST_ASKED_WAIT_MS 300000
+#define RETRY_MAX_DOUBLINGS 6
+#define MAX_ASKED_WAIT_MS 300000
 /* Well within the time that the supervisor gives a child to exit. */
 #define FINISH_MS 3000
 
@@ -55,9 +55,9 @@ static void start_over(Feed *feed) {
 
 /* Partly random, so that a fleet does not come back to its collector all at once. */
 static uint64_t retry_pause(unsigned setbacks) {
-    uint64_t most = (uint64_t)RETRY_FIRST_MS << MIN(setbacks, RETRY_MOST_DOUBLINGS), chance;
+    uint64_t max = (uint64_t)RETRY_FIRST_MS << MIN(setbacks, RETRY_MAX_DOUBLINGS), chance;
     random_fill(&chance, sizeof(chance));
-    return most - chance % (most / 2);
+    return max - chance % (max / 2);
 }
 
 static void set_back(Feed *feed, const char *problem, uint64_t wait_ms) {
@@ -65,7 +65,7 @@ static void set_back(Feed *feed, const char *problem, uint64_t wait_ms) {
     note_problem(feed, problem, feed->setbacks++ == 0);
     start_over(feed);
     feed->given_up = feed->finishing;
-    timer_start(feed->send, MAX(pause, MIN(wait_ms, MOST_ASKED_WAIT_MS)));
+    timer_start(feed->send, MAX(pause, MIN(wait_ms, MAX_ASKED_WAIT_MS)));
 }
 
 static void on_save(void *context) {
@@ -166,15 +166,15 @@ static void record_gap(Feed *feed, Gap gap) {
     feeds_wake(feed->feeds);
 }
 
-static bool is_between(uint64_t number, int64_t least, int64_t most) {
-    return number >= (uint64_t)least && number <= (uint64_t)most;
+static bool is_between(uint64_t number, int64_t min, int64_t max) {
+    return number >= (uint64_t)min && number <= (uint64_t)max;
 }
 
 static bool take_delivery(Feed *feed, const Message_forward_delivered *delivery) {
     Position *at = &feed->cursor.at, sent = feed->batcher.at;
     if (!is_between(delivery->seq, at->seq, sent.seq) ||
         !is_between(delivery->checkpoint, at->checkpoint, sent.checkpoint) ||
-        delivery->rejected > MOST_FORWARD_BYTES)
+        delivery->rejected > MAX_FORWARD_BYTES)
         return false;
     *at = (Position){(int64_t)delivery->seq, (int64_t)delivery->checkpoint};
     if (feed->setbacks > 0) {
@@ -264,8 +264,7 @@ static bool feed_set(Feeds *feeds, Ledger *ledger, const Message_forward_set *se
     feed->batcher.otlp = settings->otlp;
     feed->batcher.message_bytes = settings->message_bytes;
     wake(feed);
-    return feed->off ||
-           is_between(settings->message_bytes, LEAST_FORWARD_BYTES, MOST_FORWARD_BYTES);
+    return feed->off || is_between(settings->message_bytes, MIN_FORWARD_BYTES, MAX_FORWARD_BYTES);
 }
 
 static bool feed_wire(Feed *feed, int *link) {

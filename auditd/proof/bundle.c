@@ -43,7 +43,7 @@ typedef struct Writer {
     Head head;
     bool has_checkpoints; /* the earlier ones can be read */
     int64_t after;        /* the last seq in `out` or before it */
-    int64_t marks[BUNDLE_MOST_MARKS];
+    int64_t marks[BUNDLE_MAX_MARKS];
     size_t mark_count;
     Buf out;
 } Writer;
@@ -105,7 +105,7 @@ static bool put_record(Writer *writer, const Found *found, Error *error) {
         if (row.failed && !scan_tolerate(writer->trail, writer->all.damage, error))
             return false;
     }
-    if (writer->mark_count == BUNDLE_MOST_MARKS)
+    if (writer->mark_count == BUNDLE_MAX_MARKS)
         end_marks(writer);
     return true;
 }

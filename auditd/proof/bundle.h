@@ -5,7 +5,7 @@
 #include "auditd/search/damage.h"
 
 #define BUNDLE_FORMAT 1
-#define BUNDLE_MOST_MARKS 256
+#define BUNDLE_MAX_MARKS 256
 #define BUNDLE_PROOF_START "{\"proof\":"
 #define BUNDLE_HEADER_START BUNDLE_PROOF_START "\"postern-bundle\","
 #define BUNDLE_MARKS_START BUNDLE_PROOF_START "\"marks\",\"marks\":\""

@@ -6,7 +6,7 @@
 #include <stdio.h>
 
 #define RECORD_START "{\"seq\":"
-#define MOST_SEQ_DIGITS 16
+#define MAX_SEQ_DIGITS 16
 
 static bool open_note(Checkpoint *checkpoint, const char *which, Str note, const PublicKey *key,
                       Error *error) {
@@ -68,7 +68,7 @@ static int64_t take_seq(Str *rest) {
     int64_t seq = 0;
     if (!skip(rest, RECORD_START))
         return 0;
-    for (int i = 0; i < MOST_SEQ_DIGITS && rest->len && *rest->at >= '0' && *rest->at <= '9'; i++) {
+    for (int i = 0; i < MAX_SEQ_DIGITS && rest->len && *rest->at >= '0' && *rest->at <= '9'; i++) {
         seq = seq * 10 + (*rest->at++ - '0');
         rest->len--;
     }
@@ -80,7 +80,7 @@ static void note_retention(LogChecker *checker, Str line) {
     const Json *record = record_parse(&doc, line, &(Error){0});
     double last = json_double(json_get(record, "last"), -1);
     if (!json_string_is(json_get(record, "action"), "prune") || last < 0 ||
-        last > (double)TREE_MOST_SIZE)
+        last > (double)TREE_MAX_SIZE)
         return;
     AUTO_FREE char *until = json_cstring(json_get(record, "until"));
     checker->recorded_cut = (int64_t)last;

@@ -159,7 +159,7 @@ static bool read_body(Checkpoint *checkpoint, Str *rest) {
     snprintf(checkpoint->origin, sizeof(checkpoint->origin), "%.*s", STR_FORMAT(origin));
     checkpoint->size = strtoll(size.at, NULL, 10);
     memcpy(checkpoint->root.bytes, root.at, HASH_BYTES);
-    return checkpoint->size <= TREE_MOST_SIZE;
+    return checkpoint->size <= TREE_MAX_SIZE;
 }
 
 static bool signature_holds(Str body, const char *signature, const PublicKey *key) {
@@ -177,7 +177,7 @@ bool checkpoint_open(Checkpoint *checkpoint, Str note, const PublicKey *key, Err
     Str rest = note, line;
     Hash id = key_id(key);
     size_t skipped = strlen(SIGNATURE_START);
-    if (note.len > CHECKPOINT_MOST_BYTES || !read_body(checkpoint, &rest))
+    if (note.len > CHECKPOINT_MAX_BYTES || !read_body(checkpoint, &rest))
         return error_set(error, "is not in the form of a checkpoint");
     Str body = {note.at, note.len - rest.len - 1};
     while (take_line(&rest, &line))

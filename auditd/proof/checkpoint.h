@@ -5,7 +5,7 @@
 #include "protocol/runtime/pem.h"
 
 #define SIGNING_KEY_FILE "signing.key"
-#define CHECKPOINT_MOST_BYTES (64 * KIB)
+#define CHECKPOINT_MAX_BYTES (64 * KIB)
 #define CHECKPOINT_LINES 5 /* with one signature */
 
 typedef struct PublicKey {

@@ -63,7 +63,7 @@ Str tree_edge(const Tree *tree) {
 }
 
 bool tree_restore(Tree *tree, int64_t size, Str edge) {
-    if (size < 0 || size > TREE_MOST_SIZE || edge.len != edge_count(size) * HASH_BYTES)
+    if (size < 0 || size > TREE_MAX_SIZE || edge.len != edge_count(size) * HASH_BYTES)
         return false;
     tree->size = size;
     if (edge.len > 0)

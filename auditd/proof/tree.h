@@ -4,7 +4,7 @@
 #include "protocol/runtime/text.h"
 
 #define HASH_BYTES 32
-#define TREE_MOST_SIZE ((int64_t)1 << 53) /* so that any JSON reader gets a size right */
+#define TREE_MAX_SIZE ((int64_t)1 << 53) /* so that any JSON reader gets a size right */
 
 typedef struct Hash {
     uint8_t bytes[HASH_BYTES];

@@ -9,7 +9,7 @@
 
 #define READ_BYTES (256 * KIB)
 /* A record's message has at most 16 MiB. */
-#define MOST_LINE_BYTES (32 * MIB)
+#define MAX_LINE_BYTES (32 * MIB)
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 typedef struct Scan {
@@ -20,7 +20,7 @@ typedef struct Scan {
     int64_t number; /* of the current line */
     LogChecker checker;
     int64_t checkpoints; /* still to come */
-    int64_t marks[BUNDLE_MOST_MARKS];
+    int64_t marks[BUNDLE_MAX_MARKS];
     size_t mark_count;
     JsonDoc doc;
     Buf text, expected, latest;
@@ -43,8 +43,8 @@ static bool has_start(Str line, const char *start) {
 static bool read_more(Scan *scan, Error *error) {
     buf_consume(&scan->in, scan->used);
     scan->used = 0;
-    if (scan->in.len > MOST_LINE_BYTES)
-        return error_set(error, "it is over %zu MiB, so it is no record", MOST_LINE_BYTES / MIB);
+    if (scan->in.len > MAX_LINE_BYTES)
+        return error_set(error, "it is over %zu MiB, so it is no record", MAX_LINE_BYTES / MIB);
     ssize_t got =
         TEMP_FAILURE_RETRY(read(scan->fd, buf_reserve(&scan->in, READ_BYTES), READ_BYTES));
     if (got < 0)
@@ -74,12 +74,12 @@ static bool next_line(Scan *scan, Str *line, Error *error) {
 
 static const Json *parse_proof(Scan *scan, Str line) {
     buf_resize(&scan->expected, 0);
-    return line.len <= CHECKPOINT_MOST_BYTES ? json_parse(&scan->doc, line, &(Error){0}) : NULL;
+    return line.len <= CHECKPOINT_MAX_BYTES ? json_parse(&scan->doc, line, &(Error){0}) : NULL;
 }
 
 static int64_t count_in(const Json *object, const char *key) {
     double count = json_double(json_get(object, key), -1);
-    return count >= 0 && count <= (double)TREE_MOST_SIZE ? (int64_t)count : -1;
+    return count >= 0 && count <= (double)TREE_MAX_SIZE ? (int64_t)count : -1;
 }
 
 static bool refuse_file(Str line, Error *error) {
@@ -176,7 +176,7 @@ static bool take_record(Scan *scan, Str line, Error *error) {
     if (!checker_add(&scan->checker, line, &mark, error))
         return false;
     int64_t seq = scan->checker.tree.size, count = seq - verdict->pruned;
-    if (scan->mark_count == BUNDLE_MOST_MARKS)
+    if (scan->mark_count == BUNDLE_MAX_MARKS)
         return error_set(error, "the marks before record %lld are missing", (long long)seq);
     scan->marks[scan->mark_count++] = mark;
     if (scan->mark_count == 1)

@@ -14,12 +14,12 @@ struct Needle {
 
 Needle *needle_new(const char *text, Error *error) {
     const uint32_t options = PCRE2_LITERAL | PCRE2_CASELESS | PCRE2_UTF | PCRE2_MATCH_INVALID_UTF;
-    pcre2_code *code = strlen(text) > NEEDLE_MOST_BYTES
+    pcre2_code *code = strlen(text) > NEEDLE_MAX_BYTES
                            ? NULL
                            : pcre2_compile((PCRE2_SPTR)text, PCRE2_ZERO_TERMINATED, options,
                                            &(int){0}, &(PCRE2_SIZE){0}, NULL);
     if (!code) {
-        error_set(error, "the text to find must be UTF-8, of at most %zu bytes", NEEDLE_MOST_BYTES);
+        error_set(error, "the text to find must be UTF-8, of at most %zu bytes", NEEDLE_MAX_BYTES);
         return NULL;
     }
     Needle *needle = NEW(Needle);

@@ -3,7 +3,7 @@
 
 #include "protocol/runtime/text.h"
 
-#define NEEDLE_MOST_BYTES (4 * KIB)
+#define NEEDLE_MAX_BYTES (4 * KIB)
 
 typedef struct Needle Needle;
 

@@ -6,7 +6,7 @@
 #include "protocol/runtime/moment.h"
 
 /* Of each kind, before the call and after it. */
-#define MOST_EACH_WAY 10
+#define MAX_EACH_WAY 10
 #define TRIES_WITHIN_MS ((int64_t)3600 * 1000)
 
 typedef struct Hunt {
@@ -30,7 +30,7 @@ static bool want(Query *query, Field field, const Json *value) {
 static bool collect(Hunt *hunt, const Query *query, const char *key, Error *error) {
     AUTO(Search) *search = search_new(hunt->trail, query, error);
     Found found;
-    for (size_t count = 0; search && count < MOST_EACH_WAY;) {
+    for (size_t count = 0; search && count < MAX_EACH_WAY;) {
         if (!search_next(search, &found, error))
             return false;
         if (!found.seq)

@@ -83,7 +83,7 @@ static int64_t seq_of_line(Str line) {
     size_t at = strlen(start);
     if (line.len < at || memcmp(line.at, start, at) != 0)
         return 0;
-    for (; at < line.len && line.at[at] >= '0' && line.at[at] <= '9' && seq < TREE_MOST_SIZE; at++)
+    for (; at < line.len && line.at[at] >= '0' && line.at[at] <= '9' && seq < TREE_MAX_SIZE; at++)
         seq = seq * 10 + (line.at[at] - '0');
     return seq;
 }

@@ -6,8 +6,8 @@
 #include "protocol/config/pattern.h"
 
 /* A search for the slowest sorts in memory up to these, and else walks the index of durations. */
-#define MOST_SORTED_BLOCKS 1024
-#define MOST_SORTED 32768
+#define MAX_SORTED_BLOCKS 1024
+#define MAX_SORTED 32768
 
 /* The nearest block that fits, from ?1 on, plus one. */
 static const char *const block_by_term[] = {
@@ -194,8 +194,8 @@ static int compare_places(const void *left, const void *right) {
     return (a->seq > b->seq) - (a->seq < b->seq);
 }
 
-/* Sorts the matches that come after `place`, if there are fewer than `most`. */
-static bool sort_matches(Search *search, size_t most, Error *error) {
+/* Sorts the matches that come after `place`, if there are fewer than `max`. */
+static bool sort_matches(Search *search, size_t max, Error *error) {
     Found found;
     search->way = WAY_SEQ;
     search->scanning = false;
@@ -208,7 +208,7 @@ static bool sort_matches(Search *search, size_t most, Error *error) {
         Place place = {found.duration, found.seq};
         if (found.seq && found.duration >= 0 && compare_places(&place, &search->place) < 0)
             vec_push(&search->sorted, place);
-    } while (found.seq && search->sorted.count < most);
+    } while (found.seq && search->sorted.count < max);
     search->way = found.seq ? WAY_DURATION : WAY_SORTED;
     search_pause(search);
     if (search->way == WAY_SORTED && search->sorted.count)
@@ -239,7 +239,7 @@ static bool next_by_duration(Search *search, Found *found, Error *error) {
 
 static bool count_blocks(const Search *search, size_t *count, Error *error) {
     for (int64_t block = search->first / BLOCK_RECORDS;
-         *count <= MOST_SORTED_BLOCKS && block <= search->last / BLOCK_RECORDS; block++, ++*count)
+         *count <= MAX_SORTED_BLOCKS && block <= search->last / BLOCK_RECORDS; block++, ++*count)
         if (!find_block(search, &block, error))
             return false;
     return true;
@@ -253,7 +253,7 @@ static bool plan_by_duration(Search *search, Error *error) {
     if (few && !search->unaided && !has_own_index(search->query) &&
         !count_blocks(search, &blocks, error) && !do_without_indexes(search, error))
         return false;
-    return !few || blocks > MOST_SORTED_BLOCKS || sort_matches(search, MOST_SORTED, error);
+    return !few || blocks > MAX_SORTED_BLOCKS || sort_matches(search, MAX_SORTED, error);
 }
 
 /* A relative path may start in any folder. */

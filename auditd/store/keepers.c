@@ -62,5 +62,5 @@ static uint64_t settle(Database *state, const char *config, const char *setting,
 Retention keepers_settle(Database *state, const Message_store_configure *config) {
     return (Retention){
         settle(state, config->path, "retentionDays", config->keep_ms, config->states_age),
-        settle(state, config->path, "retentionBytes", config->most_bytes, config->states_size)};
+        settle(state, config->path, "retentionBytes", config->max_bytes, config->states_size)};
 }

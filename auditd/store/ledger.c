@@ -210,9 +210,9 @@ static bool commit_book(Ledger *ledger, Book book, const Authors *authors, Error
 /* State goes first, so that no record on disk speaks of an attachment that is not. */
 static bool commit_part(Ledger *ledger, Error *error) {
     Authors authors = {0};
-    size_t count = 0, bytes = 0, most = retention_batch_bytes(&ledger->retention);
+    size_t count = 0, bytes = 0, max = retention_batch_bytes(&ledger->retention);
     bool done = true;
-    for (const Entry *entry = STAILQ_FIRST(&ledger->queue); done && entry && bytes < most;
+    for (const Entry *entry = STAILQ_FIRST(&ledger->queue); done && entry && bytes < max;
          entry = STAILQ_NEXT(entry, place)) {
         if (entry->author)
             authors_add(&authors, entry->author);

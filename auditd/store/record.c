@@ -11,7 +11,7 @@ const List record_common_fields =
          "account", "schema_version", "receipt_sha256");
 
 const Json *record_parse(JsonDoc *doc, Str line, Error *error) {
-    const Json *root = json_parse_deep(doc, line, RECORD_MOST_DEPTH, error);
+    const Json *root = json_parse_deep(doc, line, RECORD_MAX_DEPTH, error);
     if (!root || root->type == JSON_OBJECT)
         return root;
     error_set(error, "expected an object");

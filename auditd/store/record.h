@@ -10,7 +10,7 @@
 #define RETENTION_EVENT "retention"
 #define FORWARD_EVENT "forward"
 /* A record wraps foreign values, which may have the full depth themselves. */
-#define RECORD_MOST_DEPTH (JSON_MOST_DEPTH + 16)
+#define RECORD_MAX_DEPTH (JSON_MAX_DEPTH + 16)
 
 /* The fields that get a column, so that filters need not read the line. */
 typedef enum Facet {

@@ -8,15 +8,15 @@
 #include <stdio.h>
 
 /* How the size limit is shared, so that attachments cannot push records out. */
-#define RECORDS_SHARE(most) ((most) / 8 * 5)
-#define ATTACHMENTS_SHARE(most) ((most) / 4)
-#define JOURNAL_SHARE(most) ((most) / 16)
+#define RECORDS_SHARE(max) ((max) / 8 * 5)
+#define ATTACHMENTS_SHARE(max) ((max) / 4)
+#define JOURNAL_SHARE(max) ((max) / 16)
 
-#define MOST_BATCH_BYTES (4 * MIB)
-#define MOST_JOURNAL_BYTES (8 * MIB)
+#define MAX_BATCH_BYTES (4 * MIB)
+#define MAX_JOURNAL_BYTES (8 * MIB)
 /* Calls that may write wait while a step runs. */
-#define MOST_STEP_BYTES (8 * MIB)
-#define MOST_SLACK_BYTES (2 * MIB)
+#define MAX_STEP_BYTES (8 * MIB)
+#define MAX_SLACK_BYTES (2 * MIB)
 #define ROW_OVERHEAD_BYTES 400
 #define PAGE_BYTES 4096
 #define MILESTONE_PAUSE_MS 60000
@@ -29,9 +29,9 @@ typedef struct Cut {
 
 bool retention_fit_journals(const Retention *retention, Trail *trail, Database *state,
                             Error *error) {
-    uint64_t bytes = MOST_JOURNAL_BYTES;
-    if (retention->most_bytes)
-        bytes = MIN(bytes, JOURNAL_SHARE(retention->most_bytes));
+    uint64_t bytes = MAX_JOURNAL_BYTES;
+    if (retention->max_bytes)
+        bytes = MIN(bytes, JOURNAL_SHARE(retention->max_bytes));
     AUTO_FREE char *settings =
         xprintf("PRAGMA journal_size_limit = %llu; PRAGMA wal_autocheckpoint = %llu",
                 (unsigned long long)bytes, (unsigned long long)(bytes / 2 / PAGE_BYTES));
@@ -40,13 +40,12 @@ bool retention_fit_journals(const Retention *retention, Trail *trail, Database *
 }
 
 size_t retention_batch_bytes(const Retention *retention) {
-    return retention->most_bytes ? MIN(MOST_BATCH_BYTES, retention->most_bytes / 32)
-                                 : MOST_BATCH_BYTES;
+    return retention->max_bytes ? MIN(MAX_BATCH_BYTES, retention->max_bytes / 32) : MAX_BATCH_BYTES;
 }
 
 bool retention_due(const Retention *retention) {
     return retention->unfinished ||
-           (retention->most_bytes && retention->unmeasured >= retention_batch_bytes(retention) / 2);
+           (retention->max_bytes && retention->unmeasured >= retention_batch_bytes(retention) / 2);
 }
 
 static bool measure(Database *database, int64_t *bytes, Error *error) {
@@ -60,7 +59,7 @@ static bool measure(Database *database, int64_t *bytes, Error *error) {
 static int64_t excess(int64_t bytes, uint64_t share) {
     if (share == 0 || bytes <= (int64_t)share)
         return 0;
-    return bytes - (int64_t)share + (int64_t)MIN(share / 8, MOST_SLACK_BYTES);
+    return bytes - (int64_t)share + (int64_t)MIN(share / 8, MAX_SLACK_BYTES);
 }
 
 static bool refuse_damage(int64_t seq, Error *error) {
@@ -113,7 +112,7 @@ static bool choose_cut(Retention *retention, Trail *trail, int64_t expired, Cut 
     *cut = (Cut){head->pruned, head->pruned_until};
     if (!measure(trail->database, &size, error))
         return false;
-    int64_t wanted = excess(size, RECORDS_SHARE(retention->most_bytes));
+    int64_t wanted = excess(size, RECORDS_SHARE(retention->max_bytes));
     SCOPED(Rows)
     rows = database_query(trail->database,
                           "SELECT seq, time, event, mark, line, length(receipt) FROM records"
@@ -124,7 +123,7 @@ static bool choose_cut(Retention *retention, Trail *trail, int64_t expired, Cut 
         bool is_old = rows_int(&rows, 0) <= expired;
         if (!is_old && taken >= wanted)
             break;
-        if (taken >= (int64_t)MOST_STEP_BYTES) {
+        if (taken >= (int64_t)MAX_STEP_BYTES) {
             retention->unfinished = true;
             return true;
         }
@@ -152,7 +151,7 @@ static Buf fields_begin(const Retention *retention, const char *action, const ch
     json_add_text(&fields, "action", action);
     json_add_text(&fields, "reason", reason);
     json_add_number(&fields, "keep_ms", retention->keep_ms);
-    json_add_number(&fields, "most_bytes", retention->most_bytes);
+    json_add_number(&fields, "most_bytes", retention->max_bytes);
     return fields;
 }
 
@@ -181,7 +180,7 @@ static bool choose_attachments(const Retention *retention, Database *state, int6
                                Buf *fields, Error *error) {
     int64_t size, taken = 0, count = 0, expired = 0;
     int64_t cutoff = timeline_clock()->now - (int64_t)retention->keep_ms + ATTACHMENT_KEEP_MS;
-    uint64_t share = ATTACHMENTS_SHARE(retention->most_bytes);
+    uint64_t share = ATTACHMENTS_SHARE(retention->max_bytes);
     const char *reason = NULL;
     if ((retention->keep_ms && !database_number(state, "SELECT " LAST_ATTACHMENT_EXPIRED_BY,
                                                 VALUES(SQL_INT(cutoff)), &expired, error)) ||
@@ -227,7 +226,7 @@ bool retention_step(Retention *retention, Trail *trail, Database *state, Error *
                     retention->keep_ms ? MIN(retention->keep_ms / 16, MILESTONE_PAUSE_MS)
                                        : MILESTONE_PAUSE_MS,
                     &(Error){0});
-    if (!retention->keep_ms && !retention->most_bytes)
+    if (!retention->keep_ms && !retention->max_bytes)
         return true;
     /* Damage among the attachments must not let the log outgrow its limit. */
     bool attachments_done = seal_begin(&trail->seal, trail->database, error) &&

@@ -5,9 +5,9 @@
 
 /* A zeroed one removes nothing. */
 typedef struct Retention {
-    uint64_t keep_ms, most_bytes; /* 0 is no limit */
-    size_t unmeasured;            /* bytes written since the files were last measured */
-    bool unfinished;              /* the last step left work for another */
+    uint64_t keep_ms, max_bytes; /* 0 is no limit */
+    size_t unmeasured;           /* bytes written since the files were last measured */
+    bool unfinished;             /* the last step left work for another */
 } Retention;
 
 /* Sizes the files' journals to suit the limit. */

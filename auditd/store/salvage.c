@@ -95,11 +95,11 @@ int64_t salvage_last(const Salvage *salvage) {
 
 /* How much of a payload stays on its leaf. The rest is in a chain of overflow pages. */
 static uint64_t local_bytes(uint64_t payload, uint64_t page) {
-    uint64_t most = page - 35, least = (page - 12) * 32 / 255 - 23;
-    if (payload <= most)
+    uint64_t max = page - 35, min = (page - 12) * 32 / 255 - 23;
+    if (payload <= max)
         return payload;
-    uint64_t fitted = least + (payload - least) % (page - PAGE_LINK_BYTES);
-    return fitted <= most ? fitted : least;
+    uint64_t fitted = min + (payload - min) % (page - PAGE_LINK_BYTES);
+    return fitted <= max ? fitted : min;
 }
 
 static bool read_payload(Salvage *salvage, const Cell *cell) {

@@ -6,7 +6,7 @@
 #include "protocol/runtime/clock.h"
 
 #define KEPT_LINE_BYTES MIB
-#define MOST_DURATION_MS 1e12
+#define MAX_DURATION_MS 1e12
 
 /* The third trigger is for INSERT OR REPLACE, which deletes without firing the second. */
 #define APPEND_ONLY(table)                                                                         \
@@ -81,7 +81,7 @@ Value trail_facet_value(const Json *facet, Buf *scratch) {
     if (facet->type == JSON_STRING)
         return SQL_STR(json_string(facet, scratch));
     double ms = json_double(facet, -1);
-    return ms >= 0 && ms < MOST_DURATION_MS ? SQL_INT(ms * 1000) : SQL_NULL;
+    return ms >= 0 && ms < MAX_DURATION_MS ? SQL_INT(ms * 1000) : SQL_NULL;
 }
 
 /* OR FAIL spares SQLite a journal for each statement; any failure undoes the whole batch anyway. */

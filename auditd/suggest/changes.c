@@ -4,13 +4,13 @@
 #include "protocol/json/redact.h"
 #include "protocol/json/splice.h"
 
-#define MOST_BRIEF_BYTES 120
+#define MAX_BRIEF_BYTES 120
 
 typedef struct Tally {
     Reader *reader;
     Replay *replay;
     bool json;
-    size_t most, replayed, changed, by_outcomes[OUTCOMES][OUTCOMES];
+    size_t max, replayed, changed, by_outcomes[OUTCOMES][OUTCOMES];
     JsonDoc doc;
 } Tally;
 
@@ -31,8 +31,8 @@ void changes_put_call(Buf *out, const Json *call) {
         put_member(out, call, "tool_name", " on ");
         put_member(out, call, "server", ": ");
     }
-    buf_put_visible(out, str_head(text, MOST_BRIEF_BYTES));
-    buf_puts(out, text.len > MOST_BRIEF_BYTES ? "..." : "");
+    buf_put_visible(out, str_head(text, MAX_BRIEF_BYTES));
+    buf_puts(out, text.len > MAX_BRIEF_BYTES ? "..." : "");
 }
 
 /* A rule may have read the part that the record lacks. */
@@ -82,7 +82,7 @@ static bool replay_line(void *context, Str line, Error *error) {
     if (now.outcome == then.outcome)
         return true;
     tally->by_outcomes[then.outcome][now.outcome]++;
-    if (++tally->changed > tally->most && tally->most)
+    if (++tally->changed > tally->max && tally->max)
         return true;
     buf_puts(&tally->reader->out, tally->json && tally->changed > 1 ? "," : "");
     (tally->json ? put_json : put_text)(&tally->reader->out, call, &then, &now);
@@ -91,8 +91,8 @@ static bool replay_line(void *context, Str line, Error *error) {
 
 static void put_totals(Buf *out, const Tally *tally) {
     const char *separator = ": ";
-    if (tally->most && tally->changed > tally->most)
-        buf_printf(out, "  and %zu more, which --json lists\n", tally->changed - tally->most);
+    if (tally->max && tally->changed > tally->max)
+        buf_printf(out, "  and %zu more, which --json lists\n", tally->changed - tally->max);
     buf_printf(out, "%zu of %zu decisions would change", tally->changed, tally->replayed);
     for (Outcome was = 0; was < OUTCOMES; was++)
         for (Outcome now = 0; now < OUTCOMES; now++)
@@ -104,9 +104,9 @@ static void put_totals(Buf *out, const Tally *tally) {
     buf_puts(out, ". Nothing was applied.\n");
 }
 
-bool changes_print(Reader *reader, const Options *options, Replay *replay, size_t most,
+bool changes_print(Reader *reader, const Options *options, Replay *replay, size_t max,
                    Error *error) {
-    Tally tally = {reader, replay, options->json, most};
+    Tally tally = {reader, replay, options->json, max};
     Query calls = options->query;
     calls.wanted[FIELD_EVENT] = "call";
     if (options->json)

@@ -2,7 +2,7 @@
 
 #include "auditd/store/record.h"
 
-#define MOST_SAMPLES 16
+#define MAX_SAMPLES 16
 
 typedef enum Answer {
     ANSWER_NONE,
@@ -116,7 +116,7 @@ static void add_sample(Lesson *lesson, const Json *call, const Judgement *now) {
     VEC_EACH (sample, &lesson->samples)
         if (by_rules ? same_rules(&sample->exact, &now->exact) : !!strstr(sample->line, arguments))
             return;
-    lesson->has_more = lesson->samples.count == MOST_SAMPLES;
+    lesson->has_more = lesson->samples.count == MAX_SAMPLES;
     if (!lesson->has_more)
         strings_add_all(&vec_push(&lesson->samples, (Sample){str_dup(json_raw(call))})->exact,
                         strings_list(&now->exact));

@@ -4,9 +4,9 @@
 #include "protocol/json/redact.h"
 #include "protocol/json/splice.h"
 
-#define MOST_PINNED 8
-#define MOST_PINNED_BYTES 80
-#define MOST_RULE_BYTES (2 * KIB)
+#define MAX_PINNED 8
+#define MAX_PINNED_BYTES 80
+#define MAX_RULE_BYTES (2 * KIB)
 
 typedef struct Trial {
     Lesson *lesson;
@@ -21,9 +21,9 @@ void lesson_put_common(Buf *out, const Json *arguments, const Json *common) {
     buf_putc(out, '{');
     JSON_EACH_MEMBER (key, value, arguments) {
         const Json *before = json_get_str(common, json_string(key, &scratch));
-        if (value->type >= JSON_ARRAY || key->len + value->len > MOST_PINNED_BYTES ||
+        if (value->type >= JSON_ARRAY || key->len + value->len > MAX_PINNED_BYTES ||
             memmem(value->at, value->len, REDACTED, strlen(REDACTED)) ||
-            (common && !(before && json_equal(before, value))) || ++count > MOST_PINNED)
+            (common && !(before && json_equal(before, value))) || ++count > MAX_PINNED)
             continue;
         json_add_spliced(out, json_raw(key));
         buf_printf(out, ":%.*s", STR_FORMAT(json_raw(value)));
@@ -88,7 +88,7 @@ static const char *why_no_rule_helps(const Judgement *judgement) {
 static bool object_to(const Trial *trial, const Strings *rules, Error *error) {
     Lesson *lesson = trial->lesson;
     VEC_EACH (rule, rules)
-        if (strstr(*rule, REDACTED) || strlen(*rule) > MOST_RULE_BYTES)
+        if (strstr(*rule, REDACTED) || strlen(*rule) > MAX_RULE_BYTES)
             lesson->note = "A rule for it would be too long, or hold a secret.";
     VEC_EACH (sample, &lesson->samples) {
         SCOPED(Judgement) judgement = {0};

@@ -172,7 +172,7 @@ static bool find_review(Reader *reader, const Json *call, ReviewOutcome *review,
  * programs that are left out have no form that does more than their plain one. */
 static char *propose_for_part(const Part *part, size_t words) {
     AUTO_FREE char *rule = part_allow_rule(part, words);
-    if (!rule || !part->grant_least || words < part->grant_least ||
+    if (!rule || !part->grant_min || words < part->grant_min ||
         list_has(LIST("cp", "mkdir", "mv", "tee", "touch"), part->words.at[0]))
         return steal(&rule);
     return xprintf("%.*s,\"everyday\":true}", (int)strlen(rule) - 1, rule);

@@ -5,7 +5,7 @@
 
 #include <pwd.h>
 
-#define MOST_CACHED 256
+#define MAX_CACHED 256
 
 static void free_setting(Str key UNUSED, void *value, void *context UNUSED) {
     Setting *setting = value;
@@ -115,7 +115,7 @@ const Setting *settings_get(Settings *settings, const char *user, const char *wo
         return NULL;
     if (added)
         add_rules(config, added);
-    if (settings->made.count == MOST_CACHED)
+    if (settings->made.count == MAX_CACHED)
         forget_made(settings);
     setting = NEW(Setting);
     setting->config = config;

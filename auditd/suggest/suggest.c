@@ -7,8 +7,8 @@
 #include "protocol/json/splice.h"
 
 #define SUGGEST_FORMAT 1
-#define MOST_EXAMPLES 3
-#define MOST_CHANGES_SHOWN 20
+#define MAX_EXAMPLES 3
+#define MAX_CHANGES_SHOWN 20
 
 static const struct {
     const char *key, *heading;
@@ -61,7 +61,7 @@ static void put_lesson_text(Buf *out, const Lesson *lesson) {
     AUTO_FREE char *head = xprintf("%zu time%s in %s: %s", lesson->count,
                                    lesson->count == 1 ? "" : "s", lesson->workspace, lesson->why);
     put_line(out, "  ", head);
-    for (size_t i = 0; i < MIN(lesson->samples.count, MOST_EXAMPLES); i++) {
+    for (size_t i = 0; i < MIN(lesson->samples.count, MAX_EXAMPLES); i++) {
         buf_puts(out, "      ");
         changes_put_call(out, record_parse(&doc, str(lesson->samples.at[i].line), &(Error){0}));
         buf_putc(out, '\n');
@@ -158,7 +158,7 @@ bool suggest(Reader *reader, const Options *options, Replay *replay, Error *erro
         put_proposal(out, &lessons, replay, options->json);
     }
     if (!changes_print(reader, options, replay,
-                       options->json || options->replay ? 0 : MOST_CHANGES_SHOWN, error))
+                       options->json || options->replay ? 0 : MAX_CHANGES_SHOWN, error))
         return false;
     buf_puts(out, options->json ? "}\n" : "");
     return true;

@@ -3,14 +3,14 @@
 
 #include <openssl/evp.h>
 
-#define MOST_ATTACHMENTS 256
-#define MOST_LABEL_BYTES 1024
+#define MAX_ATTACHMENTS 256
+#define MAX_LABEL_BYTES 1024
 
 void attachment_save(Call *call, Str name, Str media_type, Str bytes) {
     SCOPED(Buf) label = {0};
-    redact_text_head(call_redactor(call), &label, name, MOST_LABEL_BYTES);
-    AUTO_FREE char *type = str_dup(str_head(media_type, MOST_LABEL_BYTES));
-    if (call->attachment_count++ >= MOST_ATTACHMENTS ||
+    redact_text_head(call_redactor(call), &label, name, MAX_LABEL_BYTES);
+    AUTO_FREE char *type = str_dup(str_head(media_type, MAX_LABEL_BYTES));
+    if (call->attachment_count++ >= MAX_ATTACHMENTS ||
         !store_attachment(broker.store, (Message_attachment){.run = call->session->run->id,
                                                              .call_id = call->call_id.text,
                                                              .name = buf_text(&label),

@@ -6,15 +6,15 @@
 #include <inttypes.h>
 
 /* For all running commands together. Past it, each keeps only what will be shown. */
-#define MOST_KEPT_BYTES (256 * MIB)
+#define MAX_KEPT_BYTES (256 * MIB)
 #define NOTE_BYTES 64
 
 static size_t kept_bytes;
 
 void capture_add(Capture *capture, Str bytes, size_t shown) {
     shown += mask_reach(broker.masker); /* a secret may lie across a cut */
-    size_t most = kept_bytes < MOST_KEPT_BYTES ? MAX(shown, STORE_MOST_ATTACHMENT) : shown;
-    size_t room = capture->end.len || capture->start.len > most ? 0 : most - capture->start.len;
+    size_t max = kept_bytes < MAX_KEPT_BYTES ? MAX(shown, STORE_MAX_ATTACHMENT) : shown;
+    size_t room = capture->end.len || capture->start.len > max ? 0 : max - capture->start.len;
     size_t taken = MIN(room, bytes.len);
     capture->total += bytes.len;
     kept_bytes += taken;
@@ -24,12 +24,12 @@ void capture_add(Capture *capture, Str bytes, size_t shown) {
         buf_consume(&capture->end, capture->end.len - shown);
 }
 
-void capture_put_ends(const Capture *capture, size_t most, Buf *out) {
-    if (capture->total <= most) {
+void capture_put_ends(const Capture *capture, size_t max, Buf *out) {
+    if (capture->total <= max) {
         buf_put(out, buf_str(&capture->start));
         return;
     }
-    size_t half = (most - MIN(most, NOTE_BYTES)) / 2;
+    size_t half = (max - MIN(max, NOTE_BYTES)) / 2;
     SCOPED(Buf) last = {0};
     size_t needed = half + mask_reach(broker.masker);
     if (capture->end.len < needed)

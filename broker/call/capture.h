@@ -11,7 +11,7 @@ typedef struct Capture {
 
 /* `shown` is the most that will be asked of capture_put_ends(). */
 void capture_add(Capture *capture, Str bytes, size_t shown);
-/* Appends it whole if it fits in `most` bytes. Otherwise its two ends, with a note between.
+/* Appends it whole if it fits in `max` bytes. Otherwise its two ends, with a note between.
  * No cut splits a configured secret. */
-void capture_put_ends(const Capture *capture, size_t most, Buf *out);
+void capture_put_ends(const Capture *capture, size_t max, Buf *out);
 void capture_clear(Capture *capture);

@@ -6,8 +6,8 @@
 #include <inttypes.h>
 
 /* One argument of execve() can be no longer. */
-#define MOST_COMMAND_BYTES (128 * KIB - 1)
-#define MOST_CWD_BYTES 4095
+#define MAX_COMMAND_BYTES (128 * KIB - 1)
+#define MAX_CWD_BYTES 4095
 
 typedef struct Output {
     Call *call;
@@ -109,9 +109,9 @@ static void take_pipes(Call *call, Message_process_started *pipes) {
 /* Each stream gets half of the limit, and what the other does not use. */
 static bool put_output(Output *output, const Output *other, Buf *shown) {
     size_t limit = broker.config->limits.tool_output_bytes;
-    size_t most = limit - (size_t)MIN(other->capture.total, limit / 2);
-    capture_put_ends(&output->capture, most, shown);
-    if (output->capture.total <= most)
+    size_t max = limit - (size_t)MIN(other->capture.total, limit / 2);
+    capture_put_ends(&output->capture, max, shown);
+    if (output->capture.total <= max)
         return false;
     SCOPED(Buf) clean = {0};
     SCOPED(Buf) masked = {0};
@@ -120,7 +120,7 @@ static bool put_output(Output *output, const Output *other, Buf *shown) {
         kept = buf_str(&masked);
     redact_text(call_redactor(output->call), &clean, kept);
     attachment_save(output->call, str(output->name), str("text/plain"),
-                    (Str){clean.at, MIN(clean.len, STORE_MOST_ATTACHMENT)});
+                    (Str){clean.at, MIN(clean.len, STORE_MAX_ATTACHMENT)});
     return true;
 }
 
@@ -246,11 +246,11 @@ Step command_decide(Call *call) {
     if (!command->text || !command->cwd)
         return call_fail(call, STATUS_INVALID_ARGUMENTS,
                          "A command and its cwd cannot hold a NUL or half of a character.");
-    if (strlen(command->text) > MOST_COMMAND_BYTES || strlen(command->cwd) > MOST_CWD_BYTES)
+    if (strlen(command->text) > MAX_COMMAND_BYTES || strlen(command->cwd) > MAX_CWD_BYTES)
         return call_fail(call, STATUS_INVALID_ARGUMENTS,
                          "A command can have at most %zu bytes, and its cwd %d. Put a longer one "
                          "in a script.",
-                         MOST_COMMAND_BYTES, MOST_CWD_BYTES);
+                         MAX_COMMAND_BYTES, MAX_CWD_BYTES);
     call->refused_by = "undecided";
     SCOPED(Strings) rules = {0};
     JSON_EACH (item, hook_is_caller(call) ? json_get(call->meta, "postern/agentRules") : NULL)

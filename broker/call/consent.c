@@ -4,7 +4,7 @@
 #include <assert.h>
 
 #define SHOWN_BYTES (256 * KIB)
-#define LEAST_STRING_SHOWN KIB
+#define MIN_STRING_SHOWN KIB
 
 /* The paths count too, so that a link that is moved during the wait needs a new approval. */
 static Digest fingerprint_of(Call *call) {
@@ -45,12 +45,12 @@ bool consent_show(const Call *call, Buf *arguments, Buf *reason) {
     else
         buf_puts(arguments, "{}");
     size_t whole = arguments->len;
-    for (size_t most = SHOWN_BYTES / 4; arguments->len > SHOWN_BYTES && !call->command; most /= 4) {
-        if (most < LEAST_STRING_SHOWN)
+    for (size_t max = SHOWN_BYTES / 4; arguments->len > SHOWN_BYTES && !call->command; max /= 4) {
+        if (max < MIN_STRING_SHOWN)
             return false;
         buf_resize(arguments, 0);
         redact_json(NULL, arguments, call->arguments,
-                    (RedactLimits){.string_bytes = most, .to_read = true});
+                    (RedactLimits){.string_bytes = max, .to_read = true});
     }
     if (arguments->len != whole)
         buf_printf(reason, "WARNING: the arguments have %zu bytes, and NOT ALL ARE SHOWN. ", whole);

@@ -2,7 +2,7 @@
 #include "broker/call/call.h"
 
 #define INPUT_KEY "postern/approval"
-#define MOST_OPEN_QUESTIONS 256
+#define MAX_OPEN_QUESTIONS 256
 
 /* A required field, so that a client that accepts every empty form does not approve. */
 #define FORM                                                                                       \
@@ -58,7 +58,7 @@ static Step ask_for_repeat(Call *call, Digest fingerprint, Str asked) {
     random_hex(state, sizeof(state));
     OpenQuestion *question = NEW(OpenQuestion);
     *question = (OpenQuestion){fingerprint, call->consent.due_ms};
-    if (open->count == MOST_OPEN_QUESTIONS)
+    if (open->count == MAX_OPEN_QUESTIONS)
         map_free_values(open);
     map_put(open, str(state), question);
 

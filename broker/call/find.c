@@ -1,7 +1,7 @@
 /* Which tool a call means, and whether this run may call it now with these arguments. */
 #include "broker/call/call.h"
 
-#define MOST_NAME_BYTES 256
+#define MAX_NAME_BYTES 256
 
 void find_take_name(Call *call, const Json *request) {
     SCOPED(Buf) scratch = {0};
@@ -9,7 +9,7 @@ void find_take_name(Call *call, const Json *request) {
     const Json *arguments = json_get(request, "arguments");
     /* No tool's name is this long, or has a character that is escaped here. */
     buf_put_visible(&visible,
-                    str_head(json_string(json_get(request, "name"), &scratch), MOST_NAME_BYTES));
+                    str_head(json_string(json_get(request, "name"), &scratch), MAX_NAME_BYTES));
     free(call->name);
     call->name = xstrdup(buf_text(&visible));
     call->arguments = json_is(arguments, JSON_OBJECT) ? arguments : NULL;
@@ -182,9 +182,9 @@ Step find_tool(Call *call) {
 Step find_time_left(Call *call) {
     call->refused_by = "run_time";
     call->due_ms[DEADLINE_RUN] = 0;
-    const uint64_t most = call->session->run->most_ms;
-    if (most && (!call->timeouts.run || call->timeouts.run > most))
-        call->timeouts.run = most;
+    const uint64_t max = call->session->run->max_ms;
+    if (max && (!call->timeouts.run || call->timeouts.run > max))
+        call->timeouts.run = max;
     if (!call->timeouts.run)
         return STEP_GO;
     limit_to_run(call);

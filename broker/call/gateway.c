@@ -38,13 +38,13 @@ typedef VEC(const Entry *) Entries;
 
 /* Returns the index of the first that did not fit. One always does. */
 static size_t put_page(Buf *out, const Entries *entries, size_t first, bool whole) {
-    size_t most = broker.config->limits.tool_output_bytes, next = first;
+    size_t max = broker.config->limits.tool_output_bytes, next = first;
     buf_clear(out);
     buf_puts(out, "{\"tools\":[");
     for (; next < entries->count; next++) {
         size_t before = out->len;
         put_tool(out, entries->at[next], whole);
-        if (next > first && out->len + (whole ? 2 : FRAME_BYTES) > most) {
+        if (next > first && out->len + (whole ? 2 : FRAME_BYTES) > max) {
             buf_resize(out, before);
             break;
         }
@@ -85,11 +85,11 @@ static Step search(Call *call) {
                          "limits.tools leaves no room to load a tool. Only the user can raise it.");
     if (!call->found.len) {
         SCOPED(Buf) scratch = {0};
-        Entry *best[SEARCH_MOST_RESULTS];
-        double limit = json_double(json_get(call->arguments, "limit"), SEARCH_MOST_RESULTS);
+        Entry *best[SEARCH_MAX_RESULTS];
+        double limit = json_double(json_get(call->arguments, "limit"), SEARCH_MAX_RESULTS);
         size_t count =
             view_search(session->run, json_string(json_get(call->arguments, "query"), &scratch),
-                        best, (size_t)MIN(limit, SEARCH_MOST_RESULTS));
+                        best, (size_t)MIN(limit, SEARCH_MAX_RESULTS));
         buf_puts(&call->found, "{\"tools\":[");
         for (size_t i = 0; i < count; i++)
             put_tool(&call->found, best[i], true);

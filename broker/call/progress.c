@@ -3,7 +3,7 @@
 
 #define GAP_MS 150
 #define BEAT_MS 2000
-#define MOST_MESSAGE_BYTES (4 * KIB)
+#define MAX_MESSAGE_BYTES (4 * KIB)
 /* Progress must rise, so a wait counts in steps too small to hide any of the server's own. */
 #define BEAT_STEP 1e-6
 
@@ -91,7 +91,7 @@ void progress_take(Call *call, const Json *params) {
     json_add_raw(members, "progress", json_raw(number));
     if (json_is(total, JSON_NUMBER))
         json_add_raw(members, "total", json_raw(total));
-    if (json_is(message, JSON_STRING) && message->len <= MOST_MESSAGE_BYTES)
+    if (json_is(message, JSON_STRING) && message->len <= MAX_MESSAGE_BYTES)
         json_add_raw(members, "message", json_raw(message));
     /* A command's last output comes just before its result, and the official client takes progress
      * that it reads together with the result for a fault of the connection. */

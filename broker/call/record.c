@@ -24,18 +24,18 @@ const Redactor *call_redactor(Call *call) {
 }
 
 /* What was done takes broker.redactor: with the call's, {"path": P, "token": P} would hide P. */
-static void put_redacted(const Redactor *redactor, Buf *out, Str text, size_t most) {
+static void put_redacted(const Redactor *redactor, Buf *out, Str text, size_t max) {
     SCOPED(Buf) clean = {0};
-    redact_text_head(redactor, &clean, text, most);
+    redact_text_head(redactor, &clean, text, max);
     json_put_string(out, buf_str(&clean));
 }
 
 static void add_redacted(const Redactor *redactor, Buf *out, const char *key, Str text,
-                         size_t most) {
+                         size_t max) {
     if (text.len == 0)
         return;
     json_put_key(out, key);
-    put_redacted(redactor, out, text, most);
+    put_redacted(redactor, out, text, max);
 }
 
 static void add_permission(Call *call, Buf *out) {

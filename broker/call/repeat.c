@@ -7,12 +7,12 @@
 #include <inttypes.h>
 
 #define KEY_VERSION 1
-#define KEY_MOST_BYTES 256
+#define KEY_MAX_BYTES 256
 #define KEY_KEEP_MS ((uint64_t)7 * 24 * 3600 * 1000)
-#define KEY_MOST_RESULT_BYTES (16 * MIB)
+#define KEY_MAX_RESULT_BYTES (16 * MIB)
 #define FIRST_BACKOFF_MS 1000
 #define FAILURE_MEMORY_MS 120000
-#define MOST_FAILURES_KEPT 1024
+#define MAX_FAILURES_KEPT 1024
 
 typedef struct Failures {
     unsigned count;
@@ -47,7 +47,7 @@ static Step replay(Call *call) {
     SCOPED(JsonDoc) doc = {0};
     Error error;
     const Json *earlier =
-        json_parse_deep(&doc, str(call->repeat.earlier), 2 * JSON_MOST_DEPTH, &error);
+        json_parse_deep(&doc, str(call->repeat.earlier), 2 * JSON_MAX_DEPTH, &error);
     const Json *result = json_get(earlier, "result");
     AUTO_FREE char *status = json_cstring(json_get(earlier, "status"));
     AUTO_FREE char *call_id = json_cstring(json_get(earlier, "call_id"));
@@ -74,10 +74,10 @@ Step repeat_replay(Call *call) {
     Repeat *repeat = &call->repeat;
     if (!key || !(call->target || call->command))
         return STEP_GO;
-    if (!json_is(key, JSON_STRING) || key->len <= 2 || key->len - 2 > KEY_MOST_BYTES)
+    if (!json_is(key, JSON_STRING) || key->len <= 2 || key->len - 2 > KEY_MAX_BYTES)
         return call_fail(call, STATUS_INVALID_ARGUMENTS,
                          "postern/idempotencyKey must be a string of 1 to %d bytes.",
-                         KEY_MOST_BYTES);
+                         KEY_MAX_BYTES);
     if (!repeat->key) {
         SCOPED(Buf) scratch = {0};
         /* One caller must not be handed another's result. */
@@ -114,7 +114,7 @@ static void save_under_key(Call *call, const char *status, const Json *result) {
     json_add_text(&value, "call_id", call->call_id.text);
     json_add_text(&value, "call_hash", call_hash(call));
     json_add_text(&value, "status", status);
-    if (result && result->len <= KEY_MOST_RESULT_BYTES)
+    if (result && result->len <= KEY_MAX_RESULT_BYTES)
         json_add_raw(&value, "result", json_raw(result));
     buf_putc(&value, '}');
     store_write(broker.store, (Message_state_write){.space = SPACE_IDEMPOTENCY,
@@ -203,7 +203,7 @@ static void count_failure(Call *call) {
     Map *all = &call->session->run->failures;
     Failures *failures = map_get(all, str(call_hash(call)));
     if (!failures) {
-        if (all->count == MOST_FAILURES_KEPT)
+        if (all->count == MAX_FAILURES_KEPT)
             map_free_values(all);
         failures = NEW(Failures);
         map_put(all, str(call_hash(call)), failures);

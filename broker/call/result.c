@@ -138,7 +138,7 @@ static const Json *without_secrets(Call *call, const Json *value, JsonDoc *doc) 
     if (masked == 0)
         return value;
     call->masked += masked;
-    const Json *root = json_parse_deep(&parsed, buf_str(&text), 2 * JSON_MOST_DEPTH, &(Error){0});
+    const Json *root = json_parse_deep(&parsed, buf_str(&text), 2 * JSON_MAX_DEPTH, &(Error){0});
     return root ? json_keep(doc, root) : NULL;
 }
 
@@ -194,7 +194,7 @@ Step call_finish(Call *call, Status status, const Json *result) {
 Step call_finish_text(Call *call, Status status, Str result) {
     SCOPED(JsonDoc) doc = {0};
     Error error;
-    const Json *root = json_parse_deep(&doc, result, 2 * JSON_MOST_DEPTH, &error);
+    const Json *root = json_parse_deep(&doc, result, 2 * JSON_MAX_DEPTH, &error);
     if (!root)
         root = must((void *)json_parse(
             &doc,

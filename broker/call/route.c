@@ -7,8 +7,8 @@
 
 #include <ctype.h>
 
-#define MOST_LINKS 4096
-#define MOST_LINK_BYTES (2 * KIB)
+#define MAX_LINKS 4096
+#define MAX_LINK_BYTES (2 * KIB)
 
 /* From least to most certain. */
 typedef enum Claim {
@@ -245,10 +245,10 @@ void route_note_links(const Call *call, const Json *result) {
     JSON_EACH (item, json_get(result, "content")) {
         const Json *embedded = json_get(item, "resource");
         const Json *uri = json_get(embedded ? embedded : item, "uri");
-        if (!json_is(uri, JSON_STRING) || uri->len > MOST_LINK_BYTES)
+        if (!json_is(uri, JSON_STRING) || uri->len > MAX_LINK_BYTES)
             continue;
         SCOPED(Buf) scratch = {0};
-        if (links->count == MOST_LINKS)
+        if (links->count == MAX_LINKS)
             map_clear(links);
         if (!map_get(links, json_string(uri, &scratch)))
             map_put(links, json_string(uri, &scratch), call->member);

@@ -1,8 +1,8 @@
 /* A call's way to its server, and what comes back. */
 #include "broker/call/call.h"
 
-#define MOST_ATTEMPTS 2
-#define MOST_TRACE_BYTES (8 * KIB)
+#define MAX_ATTEMPTS 2
+#define MAX_TRACE_BYTES (8 * KIB)
 
 static void follow(Call *call, Upstream *upstream) {
     pool_release(call->upstream);
@@ -172,7 +172,7 @@ static void on_reply(void *context, const Reply *reply) {
         return;
     }
     bool lost = reply->kind == REPLY_LOST;
-    if (lost && call->attempts < MOST_ATTEMPTS && call->relay.phase == RELAY_UNASKED &&
+    if (lost && call->attempts < MAX_ATTEMPTS && call->relay.phase == RELAY_UNASKED &&
         !(call->sent && call->may_write)) {
         call->progress.any = false;
         if (reply->failure) /* a new session may have other tools */
@@ -213,7 +213,7 @@ static void on_progress(void *call, const Json *params) {
 static void put_meta(const Call *call, Buf *out) {
     LIST_EACH (key, LIST("traceparent", "tracestate", "baggage")) {
         const Json *value = json_get(call->meta, key);
-        if (json_is(value, JSON_STRING) && value->len - 2 <= MOST_TRACE_BYTES)
+        if (json_is(value, JSON_STRING) && value->len - 2 <= MAX_TRACE_BYTES)
             json_add_raw(out, key, json_raw(value));
     }
     json_add_text(out, "postern/operationId", call->may_write ? call->call_id.text : NULL);

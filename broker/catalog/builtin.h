@@ -3,7 +3,7 @@
 
 #include "broker/catalog/catalog.h"
 
-#define SEARCH_MOST_RESULTS 8
+#define SEARCH_MAX_RESULTS 8
 
 typedef enum Builtin {
     BUILTIN_NONE,

@@ -11,8 +11,8 @@ static bool tool_compile(Tool *tool, Error *error) {
     const Json *input = json_get(tool->definition, "inputSchema");
     const Json *output = json_get(tool->definition, "outputSchema");
     const Json *type = json_get(input, "type");
-    if (tool->definition->len > TOOL_MOST_BYTES)
-        return error_set(error, "its definition is over %zu bytes", TOOL_MOST_BYTES);
+    if (tool->definition->len > TOOL_MAX_BYTES)
+        return error_set(error, "its definition is over %zu bytes", TOOL_MAX_BYTES);
     if (!json_is(input, JSON_OBJECT) || (type && !json_string_is(type, "object")))
         return error_set(error, "its inputSchema is not the schema of an object");
     tool->input = schema_compile(input, error);
@@ -29,7 +29,7 @@ Tool *tool_new(Str definition) {
     Tool *tool = tool_ref(NEW(Tool));
     tool->definition = json_parse_copy(&tool->doc, definition, &error);
     tool->name = json_cstring(json_get(tool->definition, "name"));
-    if (!tool->name || !tool->name[0] || strlen(tool->name) > TOOL_MOST_NAME_BYTES) {
+    if (!tool->name || !tool->name[0] || strlen(tool->name) > TOOL_MAX_NAME_BYTES) {
         tool_unref(tool);
         return NULL;
     }
@@ -76,7 +76,7 @@ void tool_add_members(Buf *out, const Tool *tool, const char *exposed_name, bool
 Catalog *catalog_new(const char *instructions) {
     Catalog *catalog = catalog_ref(NEW(Catalog));
     catalog->instructions =
-        str_dup(mask_safe_head(broker.masker, str(instructions), INSTRUCTIONS_MOST_BYTES));
+        str_dup(mask_safe_head(broker.masker, str(instructions), INSTRUCTIONS_MAX_BYTES));
     return catalog;
 }
 
@@ -116,17 +116,16 @@ bool catalog_add_listed(Catalog *catalog, const Json *tools, const Catalog *earl
         AUTO_FREE char *name = json_cstring(json_get(definition, "name"));
         if (!name || catalog_find(catalog, name))
             continue;
-        if (strlen(name) > TOOL_MOST_NAME_BYTES) {
+        if (strlen(name) > TOOL_MAX_NAME_BYTES) {
             overlong++;
             continue;
         }
-        if (catalog->tools.count == CATALOG_MOST_TOOLS)
-            return error_set(error, "it lists more than %d tools", CATALOG_MOST_TOOLS);
-        if (catalog->bytes + definition->len > CATALOG_MOST_BYTES)
-            return error_set(error, "its list is over %zu bytes", CATALOG_MOST_BYTES);
-        if (catalog->nodes + definition->span > CATALOG_MOST_NODES)
-            return error_set(error, "its list has more than %d keys and values",
-                             CATALOG_MOST_NODES);
+        if (catalog->tools.count == CATALOG_MAX_TOOLS)
+            return error_set(error, "it lists more than %d tools", CATALOG_MAX_TOOLS);
+        if (catalog->bytes + definition->len > CATALOG_MAX_BYTES)
+            return error_set(error, "its list is over %zu bytes", CATALOG_MAX_BYTES);
+        if (catalog->nodes + definition->span > CATALOG_MAX_NODES)
+            return error_set(error, "its list has more than %d keys and values", CATALOG_MAX_NODES);
         Tool *known = catalog_find(earlier, name);
         Tool *tool = known && str_equal(json_raw(known->definition), json_raw(definition))
                          ? tool_ref(known)
@@ -134,12 +133,12 @@ bool catalog_add_listed(Catalog *catalog, const Json *tools, const Catalog *earl
         if (tool)
             catalog_add(catalog, tool);
         tool_unref(tool);
-        if (catalog->regex_bytes > CATALOG_MOST_REGEX_BYTES)
+        if (catalog->regex_bytes > CATALOG_MAX_REGEX_BYTES)
             return error_set(error, "its tools' patterns compile to more than %zu bytes",
-                             CATALOG_MOST_REGEX_BYTES);
+                             CATALOG_MAX_REGEX_BYTES);
     }
     if (overlong)
-        log_line("tools left out for a name over %d bytes: %zu", TOOL_MOST_NAME_BYTES, overlong);
+        log_line("tools left out for a name over %d bytes: %zu", TOOL_MAX_NAME_BYTES, overlong);
     return true;
 }
 

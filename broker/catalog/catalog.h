@@ -5,14 +5,14 @@
 #include "protocol/runtime/digest.h"
 #include "protocol/runtime/map.h"
 
-#define CATALOG_MOST_TOOLS 10000
-#define CATALOG_MOST_BYTES (64 * MIB)
-/* These two bound its memory. Its stored form must also stay within JSON_MOST_NODES. */
-#define CATALOG_MOST_NODES 3000000
-#define CATALOG_MOST_REGEX_BYTES (64 * MIB)
-#define TOOL_MOST_BYTES MIB
-#define TOOL_MOST_NAME_BYTES 1024
-#define INSTRUCTIONS_MOST_BYTES (64 * KIB)
+#define CATALOG_MAX_TOOLS 10000
+#define CATALOG_MAX_BYTES (64 * MIB)
+/* These two bound its memory. Its stored form must also stay within JSON_MAX_NODES. */
+#define CATALOG_MAX_NODES 3000000
+#define CATALOG_MAX_REGEX_BYTES (64 * MIB)
+#define TOOL_MAX_BYTES MIB
+#define TOOL_MAX_NAME_BYTES 1024
+#define INSTRUCTIONS_MAX_BYTES (64 * KIB)
 
 typedef struct Tool {
     unsigned references;

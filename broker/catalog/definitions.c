@@ -35,7 +35,7 @@ static size_t record_definitions(const Member *member, size_t next) {
         json_add_spliced(&fields, str("{"));
         json_add_text(&fields, "tool_hash", tool->hash.hex);
         json_add_text(&fields, "withheld", tool->problem);
-        if (tool->definition->len <= TOOL_MOST_BYTES) {
+        if (tool->definition->len <= TOOL_MAX_BYTES) {
             json_put_key(&fields, "definition");
             put_definition(&fields, tool->definition);
         }

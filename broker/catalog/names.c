@@ -6,7 +6,7 @@
 #include <stdio.h>
 
 #define TAG_BYTES 8
-#define STEM_BYTES (NAME_MOST_BYTES - TAG_BYTES - 1)
+#define STEM_BYTES (NAME_MAX_BYTES - TAG_BYTES - 1)
 
 static char fitting(char byte) {
     return isalnum((unsigned char)byte) || byte == '-' ? byte : '_';
@@ -19,7 +19,7 @@ static bool spell(Name *name, const char *prefix, const char *tool) {
     *name = (Name){0};
     LIST_EACH (part, LIST(prefix, tool)) {
         for (const char *at = part; *at; at++) {
-            if (len == NAME_MOST_BYTES)
+            if (len == NAME_MAX_BYTES)
                 return false;
             name->text[len++] = fitting(*at);
             exact &= fitting(*at) == *at;

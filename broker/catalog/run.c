@@ -49,7 +49,7 @@ Run *run_open(const Message_session_open *message, const Bindings *bindings, con
                  .journaled = message->named || message->verb == SESSION_VERB_STDIO,
                  .hosted = message->hosted,
                  .ci = message->ci,
-                 .most_ms = message->run_ms,
+                 .max_ms = message->run_ms,
                  .fixed_intent = str(message->intent).len ? xstrdup(message->intent) : NULL,
                  .started_wall_ms = clock_wall_ms(),
                  .opened_ms = clock_ms()};

@@ -8,11 +8,11 @@
 #include "broker/upstream/pool.h"
 #include "protocol/ipc/session_verb.h"
 
-#define NAME_MOST_BYTES 50
+#define NAME_MAX_BYTES 50
 #define INTENT_BYTES (2 * KIB)
 
 typedef struct Name {
-    char text[NAME_MOST_BYTES + 1];
+    char text[NAME_MAX_BYTES + 1];
 } Name;
 
 typedef struct Member Member;
@@ -75,7 +75,7 @@ struct Run {
     Caller caller;
     bool journaled, ready;
     bool hosted, ci;    /* under `postern run`, and with --ci, where nothing restarts the clock */
-    uint64_t most_ms;   /* a limit that no server's timeouts.run can lift */
+    uint64_t max_ms;    /* a limit that no server's timeouts.run can lift */
     char *fixed_intent; /* from --intent, or NULL. Nothing that the agent says replaces it. */
     char *intent;       /* the prompt of the user's latest turn, redacted, or NULL */
     char *problem;      /* why it cannot be resumed */

@@ -1,6 +1,6 @@
 #include "broker/catalog/search-terms.h"
 
-#define MOST_WORD_LETTERS 64 /* a longer run is cut into several words */
+#define MAX_WORD_LETTERS 64 /* a longer run is cut into several words */
 
 typedef enum Kind {
     KIND_BREAK,
@@ -17,7 +17,7 @@ typedef struct Letter {
 } Letter;
 
 typedef struct Word {
-    Letter at[MOST_WORD_LETTERS];
+    Letter at[MAX_WORD_LETTERS];
     size_t count;
 } Word;
 
@@ -110,9 +110,9 @@ static size_t encode_letter(Letter letter, char out[4]) {
     return 2;
 }
 
-static bool ends_in(Str word, const char *ending, size_t least_stem) {
+static bool ends_in(Str word, const char *ending, size_t min_stem) {
     size_t length = strlen(ending);
-    return word.len >= least_stem + length &&
+    return word.len >= min_stem + length &&
            memcmp(word.at + word.len - length, ending, length) == 0;
 }
 
@@ -146,7 +146,7 @@ static Str stem(char *text, size_t length) {
 }
 
 static void visit_letters(const Letter *letters, size_t count, TermVisit *visit, void *context) {
-    char text[MOST_WORD_LETTERS * 4];
+    char text[MAX_WORD_LETTERS * 4];
     size_t length = 0;
     for (size_t i = 0; i < count; i++)
         length += encode_letter(letters[i], text + length);
@@ -187,7 +187,7 @@ void terms_each(Str text, TermVisit *visit, void *context) {
         if (letter.kind == KIND_MARK)
             continue;
         bool in_word = letter.kind != KIND_BREAK && letter.kind != KIND_UNSPACED;
-        if (!in_word || word.count == MOST_WORD_LETTERS)
+        if (!in_word || word.count == MAX_WORD_LETTERS)
             finish_word(&word, visit, context);
         if (in_word)
             word.at[word.count++] = letter;

@@ -125,8 +125,8 @@ static void add_term(Str text, void *context) {
 
 static uint32_t add_field(SearchIndex *index, bool server, Field field, Str text) {
     Adding adding = {index, server, field};
-    size_t most = field == FIELD_NAME ? SEARCH_MOST_NAME_BYTES : SEARCH_MOST_TEXT_BYTES;
-    terms_each(str_head(text, most), add_term, &adding);
+    size_t max = field == FIELD_NAME ? SEARCH_MAX_NAME_BYTES : SEARCH_MAX_TEXT_BYTES;
+    terms_each(str_head(text, max), add_term, &adding);
     return adding.length;
 }
 
@@ -147,7 +147,7 @@ void search_index_begin(SearchIndex *index, Str server, Str instructions) {
 
 void search_index_add(SearchIndex *index, void *item, Str name, Str description) {
     assert(index->servers.count > 0);
-    name = str_head(name, SEARCH_MOST_NAME_BYTES);
+    name = str_head(name, SEARCH_MAX_NAME_BYTES);
     add_name(index, name);
     /* People and prompts also know "files__read" as "read". */
     const char *joint = name.len ? memmem(name.at, name.len, "__", 2) : NULL;
@@ -249,7 +249,7 @@ static size_t pick_best(const Query *query, void **best, size_t limit) {
 }
 
 size_t search_index_find(SearchIndex *index, Str query, void **best, size_t limit) {
-    Str text = str_head(query, SEARCH_MOST_QUERY_BYTES);
+    Str text = str_head(query, SEARCH_MAX_QUERY_BYTES);
     AUTO_FREE Candidate *candidates = xalloc(index->tools.count * sizeof(Candidate));
     Query state = {index, candidates};
     SCOPED(Buf) folded = {0};

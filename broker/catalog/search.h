@@ -4,9 +4,9 @@
 #include "protocol/runtime/text.h"
 
 /* Longer texts count up to here. */
-#define SEARCH_MOST_QUERY_BYTES KIB
-#define SEARCH_MOST_NAME_BYTES 256
-#define SEARCH_MOST_TEXT_BYTES (16 * KIB)
+#define SEARCH_MAX_QUERY_BYTES KIB
+#define SEARCH_MAX_NAME_BYTES 256
+#define SEARCH_MAX_TEXT_BYTES (16 * KIB)
 
 typedef struct SearchIndex SearchIndex;
 

@@ -2,8 +2,8 @@
 #include "broker/catalog/builtin.h"
 #include "broker/catalog/run.h"
 
-#define MOST_RESERVED 32
-#define MOST_SERVER_NAMES_BYTES 512
+#define MAX_RESERVED 32
+#define MAX_SERVER_NAMES_BYTES 512
 
 static bool lists(const View *view, Builtin builtin) {
     bool gateway = view->gateway.count > 0 || view->overflow > 0;
@@ -68,7 +68,7 @@ static void put_builtin(const Run *run, Builtin builtin, Buf *out) {
     SCOPED(Buf) description = {0};
     SCOPED(Buf) servers = {0};
     VEC_EACH (member, &run->members)
-        if (servers.len < MOST_SERVER_NAMES_BYTES && offers(member, builtin))
+        if (servers.len < MAX_SERVER_NAMES_BYTES && offers(member, builtin))
             buf_printf(&servers, "%s%s", servers.len ? ", " : " Servers: ", member->name);
     AUTO_FREE char *usual = json_cstring(json_get(definition, "description"));
     buf_printf(&description, "%s%s", usual, buf_text(&servers));
@@ -170,7 +170,7 @@ static size_t less(size_t amount, size_t taken) {
 
 static size_t room_for_direct(const View *view) {
     size_t limit = broker.config->limits.tools;
-    size_t reserved = MAX(SEARCH_MOST_RESULTS, MIN(limit / 4, MOST_RESERVED));
+    size_t reserved = MAX(SEARCH_MAX_RESULTS, MIN(limit / 4, MAX_RESERVED));
     return less(limit, count_builtins(view) + MIN(view->deferred, reserved));
 }
 

@@ -2,7 +2,7 @@
 
 #include <strings.h>
 
-#define MOST_SCOPE_BYTES (8 * KIB)
+#define MAX_SCOPE_BYTES (8 * KIB)
 
 static const char *take_value(const char *at, Buf *value) {
     if (*at != '"') {
@@ -52,7 +52,7 @@ bool scope_add(char **scope, const char *more) {
         Str word = {at, strcspn(at, " ")};
         AUTO_FREE char *spaced = xprintf(" %.*s ", STR_FORMAT(word));
         at += word.len;
-        if (all.len + word.len <= MOST_SCOPE_BYTES && is_scope(word) && !strstr(all.at, spaced))
+        if (all.len + word.len <= MAX_SCOPE_BYTES && is_scope(word) && !strstr(all.at, spaced))
             buf_puts(&all, spaced + 1);
     }
     if (all.len == before)

@@ -4,7 +4,7 @@
 #include "protocol/json/redact.h"
 #include "protocol/runtime/log.h"
 
-#define MOST_KEYS 64
+#define MAX_KEYS 64
 
 static Strings keys;
 
@@ -28,13 +28,13 @@ void connector_on_closed(void *context UNUSED, const char *fault) {
 }
 
 void keys_add(const char *key) {
-    if (!key || strlen(key) < REDACT_LEAST_SECRET || list_has(strings_list(&keys), key))
+    if (!key || strlen(key) < REDACT_MIN_SECRET || list_has(strings_list(&keys), key))
         return;
     /* The config's come first and stay. Of the tokens after them, the oldest has long expired. */
-    if (keys.count == MOST_KEYS) {
+    if (keys.count == MAX_KEYS) {
         Strings kept = {0};
         for (size_t i = 0; i < keys.count; i++)
-            if (i != MOST_KEYS / 2)
+            if (i != MAX_KEYS / 2)
                 strings_add(&kept, keys.at[i]);
         strings_clear(&keys);
         keys = kept;

@@ -1,8 +1,8 @@
 #include "broker/connector/events.h"
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
-#define MOST_ID_BYTES (4 * KIB)
-#define MOST_RETRY_DIGITS 9
+#define MAX_ID_BYTES (4 * KIB)
+#define MAX_RETRY_DIGITS 9
 #define FIELD_NAME_BYTES 16
 
 static void replace(Buf *buf, Str text) {
@@ -19,12 +19,12 @@ static void take_field(Events *events, Str line) {
         buf_put(&events->data, value);
         buf_putc(&events->data, '\n');
     } else if (str_equal(name, str("event"))) {
-        replace(&events->type, str_head(value, MOST_ID_BYTES));
-    } else if (str_equal(name, str("id")) && value.len <= MOST_ID_BYTES &&
+        replace(&events->type, str_head(value, MAX_ID_BYTES));
+    } else if (str_equal(name, str("id")) && value.len <= MAX_ID_BYTES &&
                strlen(value.at) == value.len) {
         replace(&events->pending_id, value);
         events->has_id = true;
-    } else if (str_equal(name, str("retry")) && value.len && value.len <= MOST_RETRY_DIGITS &&
+    } else if (str_equal(name, str("retry")) && value.len && value.len <= MAX_RETRY_DIGITS &&
                strspn(value.at, "0123456789") == value.len) {
         events->retry_ms = strtoul(value.at, NULL, 10);
     }
@@ -53,7 +53,7 @@ static bool take_line(Events *events) {
     return !handed_over;
 }
 
-bool events_next(Events *events, Str *bytes, size_t most) {
+bool events_next(Events *events, Str *bytes, size_t max) {
     if (events->whole) {
         buf_clear(&events->type);
         buf_clear(&events->data);
@@ -69,7 +69,7 @@ bool events_next(Events *events, Str *bytes, size_t most) {
             events->skipping_line |= len > 0;
         else
             buf_put(&events->line, (Str){bytes->at, len});
-        if (!events->oversize && events->data.len + events->line.len > most + FIELD_NAME_BYTES) {
+        if (!events->oversize && events->data.len + events->line.len > max + FIELD_NAME_BYTES) {
             events->oversize = true;
             take_line(events);
             events->skipping_line = events->whole = true;

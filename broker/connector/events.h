@@ -12,9 +12,9 @@ typedef struct Events {
 } Events;
 
 /* Takes from `bytes` up to the end of the next event, and tells whether there was one. It is then
- * in `type` and `data`. One that passes `most` bytes comes at once, cut short and `oversize`, and
+ * in `type` and `data`. One that passes `max` bytes comes at once, cut short and `oversize`, and
  * its rest is dropped. */
-bool events_next(Events *events, Str *bytes, size_t most);
+bool events_next(Events *events, Str *bytes, size_t max);
 /* For a new connection: keeps only `id` and `retry_ms`. */
 void events_restart(Events *events);
 void events_clear(Events *events);

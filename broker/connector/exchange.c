@@ -3,14 +3,14 @@
 #include "broker/connector/oauth.h"
 #include "protocol/runtime/map.h"
 
-#define MOST_EXCHANGES 900
-#define MOST_RESUMPTIONS 3
+#define MAX_EXCHANGES 900
+#define MAX_RESUMPTIONS 3
 #define LINGER_MS 1000
 #define LATE_REPLY_WAIT_MS 30000
 #define NOTICE_TIMEOUT_MS 30000
 #define USUAL_RETRY_MS 500
-#define LEAST_RETRY_MS 10
-#define MOST_RETRY_MS 60000
+#define MIN_RETRY_MS 10
+#define MAX_RETRY_MS 60000
 #define STEADY_MS 10000
 
 static TAILQ_HEAD(, Exchange) exchanges = TAILQ_HEAD_INITIALIZER(exchanges);
@@ -88,7 +88,7 @@ static void on_timer(void *context) {
 
 static void reconnect(Exchange *exchange, uint64_t retry_after) {
     uint64_t asked = exchange->events.retry_ms, ms = asked ? asked : USUAL_RETRY_MS;
-    ms = MIN(MAX(ms, LEAST_RETRY_MS) << MIN(exchange->setbacks, 12), MAX(asked, MOST_RETRY_MS));
+    ms = MIN(MAX(ms, MIN_RETRY_MS) << MIN(exchange->setbacks, 12), MAX(asked, MAX_RETRY_MS));
     exchange->setbacks++;
     timer_start(exchange->timer, MAX(ms, 1000 * MIN(retry_after, 3600)));
 }
@@ -103,7 +103,7 @@ static void on_stream(void *context, const HttpAnswer *part) {
         exchange->streamed_ms = clock_ms();
     }
     exchange->streamed = true;
-    for (Str rest = part->body; events_next(events, &rest, relay_most_bytes());) {
+    for (Str rest = part->body; events_next(events, &rest, relay_max_bytes());) {
         const char *type = buf_text(&events->type);
         if ((events->id.len || events->data.len) && exchange->errand != ERRAND_SUBSCRIPTIONS)
             exchange->setbacks = 0;
@@ -163,7 +163,7 @@ static void take_trouble(Exchange *exchange, const HttpAnswer *answer) {
     if (answer->too_long)
         error_prefix(&why, "its reply is over limits.messageBytes");
     bool resumable = exchange->id && !exchange->mirrored.count && exchange->events.id.len &&
-                     exchange->setbacks < MOST_RESUMPTIONS && !exchange->cancelled;
+                     exchange->setbacks < MAX_RESUMPTIONS && !exchange->cancelled;
 
     if ((exchange->streamed || is_passing(answer)) && (resumable || is_standing(exchange))) {
         /* Every subscription is acknowledged, so only its lasting shows that it works. */
@@ -240,15 +240,15 @@ static void exchange_send(Exchange *exchange) {
                    .headers = strings_list(&headers),
                    .body = buf_str(&exchange->body),
                    .timeout_ms = get || exchange->id ? 0 : NOTICE_TIMEOUT_MS,
-                   .most_answer_bytes = relay_most_bytes(),
+                   .max_answer_bytes = relay_max_bytes(),
                    .done = on_done,
                    .stream = on_stream,
                    .context = exchange,
                    .once = !get && exchange->errand != ERRAND_LIST_TOOLS,
                    .follow = true};
-    bool full = exchange->id && connected >= MOST_EXCHANGES;
+    bool full = exchange->id && connected >= MAX_EXCHANGES;
     if (full)
-        error_set(&error, "%d requests to it are open already", MOST_EXCHANGES);
+        error_set(&error, "%d requests to it are open already", MAX_EXCHANGES);
     else
         exchange->http = http_send(server.client, &ask, &error);
     if (exchange->http)

@@ -61,7 +61,7 @@ void exchanges_fail_waiting(FailureKind kind, const char *problem, uint64_t retr
 /* ---- relay.c ---- */
 
 void relay_open(Message_remote_open *message);
-size_t relay_most_bytes(void);
+size_t relay_max_bytes(void);
 /* Passes on a body, or an event's data, that came on this exchange. It may change the bytes. */
 void relay_take(Exchange *from, Buf *text, bool oversize);
 void relay_failure(Str id, FailureKind kind, bool sent, const char *problem, uint64_t retry_after);

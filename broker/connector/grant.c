@@ -27,7 +27,7 @@ static const struct {
 static void (*borrower)(Str saved);
 
 void grant_set(char **field, const char *value) {
-    char *copy = value && strlen(value) <= OAUTH_MOST_VALUE_BYTES ? xstrdup(value) : NULL;
+    char *copy = value && strlen(value) <= OAUTH_MAX_VALUE_BYTES ? xstrdup(value) : NULL;
     free(*field);
     *field = copy;
     if (field == &grant.access_token || field == &grant.refresh_token ||

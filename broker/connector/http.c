@@ -7,12 +7,12 @@
 
 #include <strings.h>
 
-#define MOST_KEPT_CONNECTIONS 64L
+#define MAX_KEPT_CONNECTIONS 64L
 /* Many servers close a connection after 5 idle seconds. A request that meets that moment would
  * have an unknown outcome. */
-#define MOST_IDLE_S 3L
-#define MOST_REDIRECTS 5
-#define MOST_HEADER_BYTES (256 * KIB) /* each way */
+#define MAX_IDLE_S 3L
+#define MAX_REDIRECTS 5
+#define MAX_HEADER_BYTES (256 * KIB) /* each way */
 
 struct HttpClient {
     Multi multi;
@@ -79,7 +79,7 @@ static bool follow(HttpRequest *request, long status) {
     curl_easy_getinfo(request->easy, CURLINFO_REDIRECT_URL, &location);
     if (!request->ask.follow || !location || !url_same_origin(location, request->url) ||
         !(request->is_get || status == 307 || status == 308) ||
-        ++request->redirects > MOST_REDIRECTS)
+        ++request->redirects > MAX_REDIRECTS)
         return false;
     free(request->url);
     request->url = xstrdup(location);
@@ -101,17 +101,17 @@ static void finish(HttpRequest *request, CURLcode result) {
     if (result != CURLE_OK) {
         if (request->too_long)
             error_set(&excess, "the answer is longer than %zu bytes",
-                      request->ask.most_answer_bytes);
+                      request->ask.max_answer_bytes);
         else
-            error_set(&excess, "the answer's headers are over %zu KiB", MOST_HEADER_BYTES / KIB);
+            error_set(&excess, "the answer's headers are over %zu KiB", MAX_HEADER_BYTES / KIB);
         answer.status = 0;
         answer.connect_timed_out = result == CURLE_OPERATION_TIMEDOUT && !request->sent;
-        answer.problem =
-            request->too_long || request->header_bytes > MOST_HEADER_BYTES ? excess.text
-            : request->resent                    ? "the connection closed without an answer"
-            : result == CURLE_SSL_CACERT_BADFILE ? trust_problem(request->client->trust)
-            : request->problem[0]                ? request->problem
-                                                 : curl_easy_strerror(result);
+        answer.problem = request->too_long || request->header_bytes > MAX_HEADER_BYTES ? excess.text
+                         : request->resent ? "the connection closed without an answer"
+                         : result == CURLE_SSL_CACERT_BADFILE
+                             ? trust_problem(request->client->trust)
+                         : request->problem[0] ? request->problem
+                                               : curl_easy_strerror(result);
     }
     request->ask.done(request->ask.context, &answer);
     http_cancel(request);
@@ -151,7 +151,7 @@ HttpClient *http_client_new(List environment) {
                           "no_proxy", "NO_PROXY"))
         if (list_value(environment, name))
             setenv(name, list_value(environment, name), true);
-    curl_multi_setopt(client->multi.handle, CURLMOPT_MAXCONNECTS, MOST_KEPT_CONNECTIONS);
+    curl_multi_setopt(client->multi.handle, CURLMOPT_MAXCONNECTS, MAX_KEPT_CONNECTIONS);
     return client;
 }
 
@@ -201,13 +201,13 @@ static size_t on_header(char *bytes, size_t size, size_t count, void *context) {
     } else if (line.len <= strlen("\r\n")) {
         note_streaming(request);
     }
-    return request->header_bytes > MOST_HEADER_BYTES ? 0 : line.len;
+    return request->header_bytes > MAX_HEADER_BYTES ? 0 : line.len;
 }
 
 static size_t on_bytes(char *bytes, size_t size, size_t count, void *context) {
     HttpRequest *request = context;
     request->too_long =
-        !request->has_events && size * count > request->ask.most_answer_bytes - request->answer.len;
+        !request->has_events && size * count > request->ask.max_answer_bytes - request->answer.len;
     if (request->too_long)
         return 0;
     buf_put(&request->answer, (Str){bytes, size * count});
@@ -270,7 +270,7 @@ static bool set_options(HttpRequest *request, const HttpAsk *ask) {
         failed |= curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, ask->method);
     }
     if (ask->once)
-        failed |= curl_easy_setopt(easy, CURLOPT_MAXAGE_CONN, MOST_IDLE_S);
+        failed |= curl_easy_setopt(easy, CURLOPT_MAXAGE_CONN, MAX_IDLE_S);
     failed |= curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
     failed |= curl_easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L);
     failed |= curl_easy_setopt(easy, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
@@ -293,8 +293,8 @@ static bool check_headers(List headers, Error *error) {
             return error_set(error, "a header, perhaps the key, has a line break in it");
         bytes += strlen(header);
     }
-    return bytes <= MOST_HEADER_BYTES ||
-           error_set(error, "the request's headers would be over %zu KiB", MOST_HEADER_BYTES / KIB);
+    return bytes <= MAX_HEADER_BYTES ||
+           error_set(error, "the request's headers would be over %zu KiB", MAX_HEADER_BYTES / KIB);
 }
 
 HttpRequest *http_send(HttpClient *client, const HttpAsk *ask, Error *error) {

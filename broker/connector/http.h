@@ -43,7 +43,7 @@ typedef struct HttpAsk {
     List headers; /* as "Name: value" */
     Str body;
     uint64_t timeout_ms; /* 0 is none */
-    size_t most_answer_bytes;
+    size_t max_answer_bytes;
     /* Called once, from the loop. The request is freed when it returns. */
     void (*done)(void *context, const HttpAnswer *answer);
     void *context;

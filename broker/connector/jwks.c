@@ -17,7 +17,7 @@ void jwks_fetch(Link *supervisor, const Message_jwks_fetch *order) {
                          .url = order->url,
                          .headers = LIST("Accept: application/json"),
                          .timeout_ms = FETCH_MS,
-                         .most_answer_bytes = MIB,
+                         .max_answer_bytes = MIB,
                          .done = on_answer,
                          .context = supervisor,
                          .follow = true};

@@ -216,7 +216,7 @@ static void probe(void) {
                 "\"" MCP_META "protocolVersion\":\"" MCP_MODERN "\",\"" MCP_META
                 "clientInfo\":" MCP_SELF ",\"" MCP_META "clientCapabilities\":{}}}}"),
         .timeout_ms = 2 * server.connect_ms,
-        .most_answer_bytes = OAUTH_MOST_BYTES,
+        .max_answer_bytes = OAUTH_MAX_BYTES,
         .done = on_probed,
         .stream = on_probe_stream,
         .follow = true};

@@ -6,8 +6,8 @@
 #include <ctype.h>
 
 #define KEYWORD "x-mcp-header"
-#define MOST_HEADERS 64
-#define MOST_KEPT_BYTES (64 * MIB)
+#define MAX_HEADERS 64
+#define MAX_KEPT_BYTES (64 * MIB)
 
 /* The input schemas of the tools that have the keyword, as text, by name. */
 static Map schemas;
@@ -92,8 +92,8 @@ static bool check_keyword(const Json *schema, Strings *seen, Error *error) {
     if (list_has(strings_list(seen), name))
         return error_set(error, "two arguments have the same " KEYWORD);
     strings_add(seen, name);
-    return seen->count <= MOST_HEADERS ||
-           error_set(error, "more than %d arguments have an " KEYWORD, MOST_HEADERS);
+    return seen->count <= MAX_HEADERS ||
+           error_set(error, "more than %d arguments have an " KEYWORD, MAX_HEADERS);
 }
 
 /* `reachable` says that only `properties` lead here. */
@@ -132,7 +132,7 @@ bool mirror_learn(const Json *tool, Error *error) {
         return true;
     if (!check_schema(schema, true, &seen, error))
         return false;
-    if (kept_bytes + name.len + schema->len > MOST_KEPT_BYTES)
+    if (kept_bytes + name.len + schema->len > MAX_KEPT_BYTES)
         return error_set(error, "too many tools have an " KEYWORD);
     kept_bytes += name.len + schema->len;
     map_put(&schemas, name, str_dup(json_raw(schema)));

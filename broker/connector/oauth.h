@@ -13,8 +13,8 @@
 #include "broker/connector/server.h"
 #include "broker/mcp/failure.h"
 
-#define OAUTH_MOST_BYTES (256 * KIB)
-#define OAUTH_MOST_VALUE_BYTES (16 * KIB)
+#define OAUTH_MAX_BYTES (256 * KIB)
+#define OAUTH_MAX_VALUE_BYTES (16 * KIB)
 
 /* ---- grant.c ---- */
 

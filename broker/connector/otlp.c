@@ -7,9 +7,9 @@
 #include <strings.h>
 #include <sys/utsname.h>
 
-#define MOST_ANSWER_BYTES MIB
-#define MOST_QUOTED_BYTES 200
-#define MOST_WAIT_SECONDS 86400
+#define MAX_ANSWER_BYTES MIB
+#define MAX_QUOTED_BYTES 200
+#define MAX_WAIT_SECONDS 86400
 #define BAD_REQUEST 400
 
 /*
@@ -39,21 +39,21 @@ typedef struct Otlp {
     Step step;
 } Otlp;
 
-static void send_some(Otlp *otlp, uint64_t most);
+static void send_some(Otlp *otlp, uint64_t max);
 static void send_notice(Otlp *otlp, const char *refusal);
 
 static char *quotable(Str foreign) {
     SCOPED(Buf) text = {0};
     buf_put(&text, foreign);
     keys_remove(&text);
-    return str_dup(str_head(str(buf_text(&text)), MOST_QUOTED_BYTES));
+    return str_dup(str_head(str(buf_text(&text)), MAX_QUOTED_BYTES));
 }
 
 /* Protobuf's JSON has a 64-bit number as a string or a number. */
-static uint64_t count_rejected(const Json *value, uint64_t most) {
+static uint64_t count_rejected(const Json *value, uint64_t max) {
     AUTO_FREE char *digits = json_cstring(value);
     double count = digits ? strtod(digits, NULL) : json_double(value, 0);
-    return count > 0 ? (uint64_t)MIN(count, (double)most) : 0;
+    return count > 0 ? (uint64_t)MIN(count, (double)max) : 0;
 }
 
 static void fail_batch(Otlp *otlp, const char *problem, uint64_t wait_ms) {
@@ -146,7 +146,7 @@ static void on_answer(void *context, const HttpAnswer *answer) {
         on_bad_request(otlp, refusal);
     else
         fail_batch(otlp, answer->status ? refusal : detail,
-                   MIN(answer->retry_after, MOST_WAIT_SECONDS) * 1000);
+                   MIN(answer->retry_after, MAX_WAIT_SECONDS) * 1000);
 }
 
 static void add_attribute(Buf *out, const char *key, const char *value) {
@@ -180,16 +180,16 @@ static void post(Otlp *otlp, Str lines) {
                          .headers = strings_list(&otlp->headers),
                          .body = buf_str(&body),
                          .timeout_ms = otlp->timeout_ms,
-                         .most_answer_bytes = MOST_ANSWER_BYTES,
+                         .max_answer_bytes = MAX_ANSWER_BYTES,
                          .done = on_answer,
                          .context = otlp};
     if (!http_send(otlp->client, &ask, &error))
         on_answer(otlp, &(HttpAnswer){.problem = error.text});
 }
 
-static void send_some(Otlp *otlp, uint64_t most) {
+static void send_some(Otlp *otlp, uint64_t max) {
     Str rest = otlp->left, line;
-    for (otlp->count = 0; otlp->count < most && batch_next(&rest, &line);)
+    for (otlp->count = 0; otlp->count < max && batch_next(&rest, &line);)
         otlp->count++;
     otlp->sent = (Str){otlp->left.at, otlp->left.len - rest.len};
     post(otlp, otlp->sent);

@@ -4,15 +4,15 @@
 #include <strings.h>
 
 #define REQUEST_TIMEOUT_MS 30000
-#define MOST_LIFETIME_S (366.0 * 86400)
-#define MOST_EARLY_MS 60000
+#define MAX_LIFETIME_S (366.0 * 86400)
+#define MAX_EARLY_MS 60000
 
 static void (*redeemed)(const HttpAnswer *answer, const char *problem);
 
 void oauth_send(HttpAsk ask) {
     Error error;
     ask.timeout_ms = REQUEST_TIMEOUT_MS;
-    ask.most_answer_bytes = OAUTH_MOST_BYTES;
+    ask.max_answer_bytes = OAUTH_MAX_BYTES;
     ask.follow = true;
     if (!http_send(server.client, &ask, &error))
         ask.done(ask.context, &(HttpAnswer){.problem = error.text, .session = "", .challenge = ""});
@@ -31,17 +31,17 @@ static bool take_tokens(Str body, Error *error) {
     AUTO_FREE char *access = json_cstring(json_get(root, "access_token"));
     AUTO_FREE char *refresh = json_cstring(json_get(root, "refresh_token"));
     AUTO_FREE char *type = json_cstring(json_get(root, "token_type"));
-    if (MAX(str(access).len, str(refresh).len) > OAUTH_MOST_VALUE_BYTES)
+    if (MAX(str(access).len, str(refresh).len) > OAUTH_MAX_VALUE_BYTES)
         return error_set(error, "a token in its answer is over %zu KiB",
-                         OAUTH_MOST_VALUE_BYTES / KIB);
+                         OAUTH_MAX_VALUE_BYTES / KIB);
     if (!is_token(access) || (type && strcasecmp(type, "Bearer") != 0))
         return error_set(error, "its answer holds no bearer token");
     grant_set(&grant.access_token, access);
     if (is_token(refresh))
         grant_set(&grant.refresh_token, refresh);
     double seconds = json_double(json_get(root, "expires_in"), 0);
-    uint64_t ms = seconds > 0 ? (uint64_t)(MIN(seconds, MOST_LIFETIME_S) * 1000) : 0;
-    grant.stale_at_ms = ms ? clock_wall_ms() + ms - MIN(ms / 10, MOST_EARLY_MS) : 0;
+    uint64_t ms = seconds > 0 ? (uint64_t)(MIN(seconds, MAX_LIFETIME_S) * 1000) : 0;
+    grant.stale_at_ms = ms ? clock_wall_ms() + ms - MIN(ms / 10, MAX_EARLY_MS) : 0;
     return true;
 }
 

@@ -5,19 +5,19 @@
 #include "broker/mcp/stream.h"
 #include "protocol/runtime/log.h"
 
-#define MOST_QUEUED (256 * MIB)
+#define MAX_QUEUED (256 * MIB)
 /* The broker adds a little to what its own limit let in. */
 #define LINE_MARGIN MIB
 
 static Stream *broker;
-static size_t most_bytes;
+static size_t max_bytes;
 
-size_t relay_most_bytes(void) {
-    return most_bytes;
+size_t relay_max_bytes(void) {
+    return max_bytes;
 }
 
 static Buf *output(void) {
-    if (stream_queued(broker) > MOST_QUEUED)
+    if (stream_queued(broker) > MAX_QUEUED)
         server_exit("it sends more than can be passed on");
     return stream_output(broker);
 }
@@ -112,8 +112,7 @@ void relay_take(Exchange *from, Buf *text, bool oversize) {
     const Json *root = oversize ? NULL : json_parse(&doc, buf_str(text), &error);
     if (!root) {
         if (oversize)
-            error_set(&error, "it is over the limit of %zu bytes (limits.messageBytes)",
-                      most_bytes);
+            error_set(&error, "it is over the limit of %zu bytes (limits.messageBytes)", max_bytes);
         error_prefix(&error, "its reply is not valid");
         take_unusable(from, buf_str(text), oversize, error.text);
         return;
@@ -198,8 +197,8 @@ void relay_open(Message_remote_open *message) {
     if (server_setting("oauth"))
         grant_load(message->login);
     token_watch(on_token);
-    most_bytes = message->message_bytes;
-    streams_limit(most_bytes + LINE_MARGIN);
+    max_bytes = message->message_bytes;
+    streams_limit(max_bytes + LINE_MARGIN);
     broker = stream_new(
         steal_fd(&message->in), steal_fd(&message->out),
         (StreamHandler){on_line, on_oversize, on_broker_gone, on_broker_gone, NULL, NULL});

@@ -3,7 +3,7 @@
 
 #include <strings.h>
 
-#define MOST_ANSWER_BYTES MIB
+#define MAX_ANSWER_BYTES MIB
 
 typedef struct Review {
     Link *reviewer;
@@ -49,7 +49,7 @@ static void post(Review *review, const Message_http_post *message) {
                              .headers = strings_list(&review->headers),
                              .body = message->body,
                              .timeout_ms = MAX(message->timeout_ms, 1),
-                             .most_answer_bytes = MOST_ANSWER_BYTES,
+                             .max_answer_bytes = MAX_ANSWER_BYTES,
                              .done = on_answer,
                              .context = posting};
     posting->request = http_send(review->client, &request, &error);

@@ -6,7 +6,7 @@
 #include <inttypes.h>
 #include <strings.h>
 
-#define MOST_QUOTED_BYTES 300
+#define MAX_QUOTED_BYTES 300
 #define EXIT_WAIT_MS 2000
 
 Server server;
@@ -84,7 +84,7 @@ bool answer_describe(const HttpAnswer *answer, Error *error) {
         put_words(&words, answer->body);
     mask_text_in_place(masking_masker(), &words);
     keys_remove(&words);
-    buf_put_visible(&visible, str_head(buf_str(&words), MOST_QUOTED_BYTES));
+    buf_put_visible(&visible, str_head(buf_str(&words), MAX_QUOTED_BYTES));
     if (!answer->status)
         return error_set(error, "%s: %s",
                          answer->sent ? "the connection failed" : "it could not be reached",

@@ -2,7 +2,7 @@
 #include "broker/connector/oauth.h"
 #include "protocol/runtime/map.h"
 
-#define MOST_STANDING 4096
+#define MAX_STANDING 4096
 #define NEWS_WAIT_MS 2000
 #define CLOSE_WAIT_MS 1000
 #define CLOSE_CHECK_MS 10
@@ -48,7 +48,7 @@ void session_note_request(const Rpc *rpc, Str line) {
         session.initialize = str_dup(line);
     } else if (rpc_is(rpc, "logging/setLevel")) {
         free(map_put(&session.standing, str("level"), str_dup(line)));
-    } else if (rpc_is(rpc, "resources/subscribe") && session.standing.count < MOST_STANDING) {
+    } else if (rpc_is(rpc, "resources/subscribe") && session.standing.count < MAX_STANDING) {
         free(map_put(&session.standing, subject, str_dup(line)));
     } else if (rpc_is(rpc, "resources/unsubscribe")) {
         free(map_remove(&session.standing, subject));
@@ -248,7 +248,7 @@ void session_close(void) {
                    .url = server.url,
                    .headers = strings_list(&headers),
                    .timeout_ms = CLOSE_WAIT_MS,
-                   .most_answer_bytes = KIB,
+                   .max_answer_bytes = KIB,
                    .done = on_deleted,
                    .follow = true};
     session.deleting = session.id && http_send(server.client, &ask, &(Error){0});

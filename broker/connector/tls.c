@@ -19,7 +19,7 @@
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 
-#define MOST_QUEUED_BYTES (256 * KIB)
+#define MAX_QUEUED_BYTES (256 * KIB)
 #define UNREAD_S 30
 /* Closing on unread bytes sends a reset, and the last answer could be lost with it. */
 #define LINGER_MS 1000
@@ -71,7 +71,7 @@ static void on_read(struct bufferevent *from, void *context) {
         return;
     }
     bufferevent_write_buffer(to, input);
-    if (evbuffer_get_length(bufferevent_get_output(to)) > MOST_QUEUED_BYTES)
+    if (evbuffer_get_length(bufferevent_get_output(to)) > MAX_QUEUED_BYTES)
         bufferevent_disable(from, EV_READ);
 }
 

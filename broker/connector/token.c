@@ -1,8 +1,8 @@
 #include "broker/connector/oauth.h"
 
-#define MOST_TRIES 3
+#define MAX_TRIES 3
 /* A token that expires as it arrives must not be renewed for ever. */
-#define LEAST_USE_MS 5000
+#define MIN_USE_MS 5000
 
 static struct {
     bool running;
@@ -127,7 +127,7 @@ bool token_is_renewing(void) {
 }
 
 bool token_is_ready(void) {
-    if (!renewal.running && is_stale() && (!renewed_ms || clock_ms() - renewed_ms >= LEAST_USE_MS))
+    if (!renewal.running && is_stale() && (!renewed_ms || clock_ms() - renewed_ms >= MIN_USE_MS))
         begin(true);
     return !renewal.running;
 }
@@ -147,7 +147,7 @@ bool token_is_challenged(const HttpAnswer *answer) {
 
 bool token_renew(const HttpAnswer *answer, uint64_t sent_with, unsigned tries, Error *error) {
     bool wants_scope = answer->status == 403;
-    if (tries >= MOST_TRIES || (tries > 0 && token_is_fresh && !wants_scope)) {
+    if (tries >= MAX_TRIES || (tries > 0 && token_is_fresh && !wants_scope)) {
         AUTO_FREE char *advice =
             xprintf("it refuses a new token too, so a person may need to run `postern login %s`",
                     server.name);

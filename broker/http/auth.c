@@ -6,7 +6,7 @@
 #define JWKS_FRESH_MS ((uint64_t)10 * 60 * 1000)
 /* Anyone can show a token with an unknown key, and the issuer must not suffer for it. */
 #define JWKS_ASKS_PER_MINUTE 6
-#define MOST_KNOWN_TOKENS 4096
+#define MAX_KNOWN_TOKENS 4096
 #define FAILURES_PER_MINUTE 120 /* from one address */
 #define RECORDS_PER_MINUTE 120
 
@@ -152,7 +152,7 @@ static bool check_jwt(Exchange *exchange, const char *token, const Digest *hash)
     if (exchange->waiting && issuer->asking)
         return false;
     if ((identity = jwt_check(token, &endpoint->listen, issuer->jwks, &fault, &error))) {
-        if (issuer->known_tokens.count == MOST_KNOWN_TOKENS)
+        if (issuer->known_tokens.count == MAX_KNOWN_TOKENS)
             identities_clear(&issuer->known_tokens);
         map_put(&issuer->known_tokens, str(hash->hex), identity);
         return accept_as(exchange, identity);

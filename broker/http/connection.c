@@ -12,11 +12,11 @@
 /* A request gets timeouts.request, and a millisecond more for each of these that has come. */
 #define BYTES_PER_MS 256
 /* In requests and unread answers, on all of a listener's connections. */
-#define MOST_HELD_BYTES (256 * MIB)
-#define MOST_INTRODUCTION_BYTES (128 * KIB)
+#define MAX_HELD_BYTES (256 * MIB)
+#define MAX_INTRODUCTION_BYTES (128 * KIB)
 #define UNREAD_S 30
 #define LINGER_MS 1000
-#define MOST_LINGERING 64
+#define MAX_LINGERING 64
 
 static Map connections; /* by evhttp's connection */
 static size_t lingering;
@@ -43,7 +43,7 @@ static void linger_on(evutil_socket_t fd, short what, void *context) {
 
 /* Closing on unread bytes sends a reset, and the caller would lose the refusal that it was sent. */
 static void linger_start(int fd) {
-    if (lingering == MOST_LINGERING || (fd = fcntl(fd, F_DUPFD_CLOEXEC, 0)) < 0)
+    if (lingering == MAX_LINGERING || (fd = fcntl(fd, F_DUPFD_CLOEXEC, 0)) < 0)
         return;
     Linger *linger = NEW(Linger);
     *linger = (Linger){fd, clock_ms() + LINGER_MS};
@@ -68,7 +68,7 @@ static void hold(Connection *connection, size_t *counter, size_t bytes) {
     bool grows = bytes > *counter;
     endpoint->held_bytes += bytes - *counter;
     *counter = bytes;
-    if (!grows || endpoint->held_bytes <= MOST_HELD_BYTES)
+    if (!grows || endpoint->held_bytes <= MAX_HELD_BYTES)
         return;
     TAILQ_EACH_SAFE (other, &endpoint->connections, entry)
         if (held_by(other) > held_by(connection))
@@ -92,7 +92,7 @@ static void take_introduction(Connection *connection, struct evbuffer *input) {
     SCOPED(JsonDoc) doc = {0};
     size_t len;
     AUTO_FREE char *line = evbuffer_readln(input, &len, EVBUFFER_EOL_LF);
-    if (!line && evbuffer_get_length(input) <= MOST_INTRODUCTION_BYTES)
+    if (!line && evbuffer_get_length(input) <= MAX_INTRODUCTION_BYTES)
         return;
     const Json *said = line ? json_parse(&doc, (Str){line, len}, &(Error){0}) : NULL;
     const char *ours = connection->endpoint->secret;

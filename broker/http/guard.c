@@ -6,7 +6,7 @@
 #include <math.h>
 
 #define MINUTE_MS 60000.0
-#define MOST_ALLOWANCES 16384
+#define MAX_ALLOWANCES 16384
 
 static const struct {
     const char *name;
@@ -127,7 +127,7 @@ bool guard_rate(Exchange *exchange, const char *key, size_t per_minute) {
     Map *allowances = &exchange->endpoint->allowances;
     Allowance *allowance = map_get(allowances, str(key));
     if (!allowance) {
-        if (allowances->count == MOST_ALLOWANCES)
+        if (allowances->count == MAX_ALLOWANCES)
             map_free_values(allowances);
         map_put(allowances, str(key), allowance = NEW(Allowance));
     }

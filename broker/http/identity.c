@@ -40,7 +40,7 @@ void identities_clear(Map *identities) {
 
 static void add_name(Strings *names, const Json *value) {
     AUTO_FREE char *name = json_cstring(value);
-    if (names->count < CALLER_MOST_NAMES && caller_name_valid(name))
+    if (names->count < CALLER_MAX_NAMES && caller_name_valid(name))
         strings_add(names, name);
 }
 

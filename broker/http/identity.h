@@ -21,7 +21,7 @@ DEFINE_AUTO(Identity, identity_unref)
 bool identity_expired(const Identity *identity);
 /* Clears a Map of them. */
 void identities_clear(Map *identities);
-/* Adds the valid names in a list, or in one string, up to CALLER_MOST_NAMES. */
+/* Adds the valid names in a list, or in one string, up to CALLER_MAX_NAMES. */
 void names_add(Strings *names, const Json *value);
 /* From the line that the connector puts first. NULL if the caller showed no usable certificate. */
 Identity *identity_from_certificate(const Json *introduction);

@@ -9,9 +9,9 @@
 #include <openssl/param_build.h>
 #include <openssl/rsa.h>
 
-#define MOST_KEYS 64
-#define LEAST_RSA_BITS 2048
-#define MOST_RSA_BITS 8192
+#define MAX_KEYS 64
+#define MIN_RSA_BITS 2048
+#define MAX_RSA_BITS 8192
 
 DEFINE_AUTO(BIGNUM, BN_free)
 DEFINE_AUTO(ECDSA_SIG, ECDSA_SIG_free)
@@ -76,7 +76,7 @@ static EVP_PKEY *read_rsa(const Json *jwk) {
     AUTO(BIGNUM) *modulus = number_of(n.at, n.len);
     AUTO(BIGNUM) *exponent = number_of(e.at, e.len);
     AUTO(OSSL_PARAM_BLD) *builder = must(OSSL_PARAM_BLD_new());
-    if (BN_num_bits(modulus) < LEAST_RSA_BITS || BN_num_bits(modulus) > MOST_RSA_BITS ||
+    if (BN_num_bits(modulus) < MIN_RSA_BITS || BN_num_bits(modulus) > MAX_RSA_BITS ||
         BN_num_bits(exponent) < 2)
         return NULL;
     OSSL_PARAM_BLD_push_BN(builder, OSSL_PKEY_PARAM_RSA_N, modulus);
@@ -144,7 +144,7 @@ Jwks *jwks_new(Str json, Error *error) {
                   !error_set(error, "it has no list of \"keys\"")))
         return NULL;
     JSON_EACH (jwk, json_get(root, "keys")) {
-        EVP_PKEY *key = jwks->keys.count < MOST_KEYS ? read_key(jwk) : NULL;
+        EVP_PKEY *key = jwks->keys.count < MAX_KEYS ? read_key(jwk) : NULL;
         if (key)
             vec_push(&jwks->keys, (PublicKey){jwk, key});
     }

@@ -73,7 +73,7 @@ static bool check_param(Exchange *exchange, const char *suffix, const Json *valu
            json_is(value, JSON_OBJECT) || refuse(exchange, name, NULL);
 }
 
-/* As deep as the definition, which JSON_MOST_DEPTH bounds. */
+/* As deep as the definition, which JSON_MAX_DEPTH bounds. */
 static bool check_properties(Exchange *exchange, const Json *schema, const Json *object) {
     SCOPED(Buf) scratch = {0};
     JSON_EACH_MEMBER (key, property, json_get(schema, "properties")) {

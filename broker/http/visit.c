@@ -1,7 +1,7 @@
 #include "broker/http/http.h"
 
 #define SESSION_ID_DIGITS 32
-#define MOST_BACKLOG_BYTES (64 * KIB)
+#define MAX_BACKLOG_BYTES (64 * KIB)
 
 static VEC(Visit *) asking;
 
@@ -46,12 +46,12 @@ static bool is_in_use(const Visit *visit) {
 
 static void on_timer(void *context) {
     Visit *visit = context;
-    uint64_t most_ms = visit->endpoint->listen.idle_ms;
+    uint64_t max_ms = visit->endpoint->listen.idle_ms;
     uint64_t idle_ms = is_in_use(visit) ? 0 : clock_ms() - visit->used_ms;
     if (visit->ended && !visit->session)
         visit_free(visit);
-    else if (idle_ms < most_ms)
-        timer_start(visit->timer, most_ms - idle_ms);
+    else if (idle_ms < max_ms)
+        timer_start(visit->timer, max_ms - idle_ms);
     else
         visit_end(visit, "The run was idle");
 }
@@ -133,7 +133,7 @@ static Buf *lane_output(void *context, Lane lane) {
     Exchange *exchange = visit_find_lane(visit, lane);
     if (exchange)
         return exchange_output(exchange);
-    return lane == LANE_MAIN && !visit->modern && visit->backlog.len < MOST_BACKLOG_BYTES
+    return lane == LANE_MAIN && !visit->modern && visit->backlog.len < MAX_BACKLOG_BYTES
                ? &visit->backlog
                : NULL;
 }

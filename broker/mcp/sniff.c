@@ -5,7 +5,7 @@
 static const Json *take_token(Sniff *sniff, JsonDoc *doc) {
     Str token = {sniff->token, sniff->token_len};
     sniff->token_len = 0;
-    return token.len <= SNIFF_MOST_ID ? json_parse(doc, token, &(Error){0}) : NULL;
+    return token.len <= SNIFF_MAX_ID ? json_parse(doc, token, &(Error){0}) : NULL;
 }
 
 static void end_key(Sniff *sniff) {
@@ -53,7 +53,7 @@ void sniff_feed(Sniff *sniff, Str bytes) {
         } else if (feed_structure(sniff, byte)) {
             continue;
         }
-        if (sniff->depth > 0 && sniff->token_len <= SNIFF_MOST_ID)
+        if (sniff->depth > 0 && sniff->token_len <= SNIFF_MAX_ID)
             sniff->token[sniff->token_len++] = byte;
     }
 }

@@ -6,17 +6,17 @@
 
 #include "protocol/runtime/text.h"
 
-#define SNIFF_MOST_ID 256
+#define SNIFF_MAX_ID 256
 
 /* A zeroed one is ready. */
 typedef struct Sniff {
     size_t depth;
     bool in_string, after_backslash, in_value, in_id;
-    char token[SNIFF_MOST_ID + 1];
+    char token[SNIFF_MAX_ID + 1];
     size_t token_len;
 
     bool has_method;
-    char id[SNIFF_MOST_ID + 1]; /* a JSON string or number; empty until one is found */
+    char id[SNIFF_MAX_ID + 1]; /* a JSON string or number; empty until one is found */
 } Sniff;
 
 void sniff_feed(Sniff *sniff, Str bytes);

@@ -11,7 +11,7 @@
 /* Large messages come in series, and fresh pages cost more than the copying does. */
 #define LARGE_BUFFER_MS 1000
 /* More than a pipe holds, and a bound if something still writes to it. */
-#define MOST_LAST_READS 32
+#define MAX_LAST_READS 32
 /* A line that gains less than READ_BYTES in this time only trickles. */
 #define RECEIVING_MS 250
 
@@ -34,10 +34,10 @@ struct Stream {
     bool write_due, broken;
 };
 
-static size_t most_line_bytes;
+static size_t max_line_bytes;
 
 void streams_limit(size_t line_bytes) {
-    most_line_bytes = line_bytes;
+    max_line_bytes = line_bytes;
 }
 
 static bool is_spare(const Buf *buf) {
@@ -88,7 +88,7 @@ static bool take_line(Stream *stream) {
     bool whole = newline || stream->at_end;
     stream->scanned = stream->line_start + len + (newline != NULL);
 
-    if (!stream->skipping && len > most_line_bytes)
+    if (!stream->skipping && len > max_line_bytes)
         stream->skipping = NEW(Sniff);
     if (!whole && !stream->skipping)
         return false;
@@ -136,7 +136,7 @@ static void on_readable(evutil_socket_t fd UNUSED, short what, void *argument) {
 }
 
 void stream_read_rest(Stream *stream) {
-    for (int i = 0; i < MOST_LAST_READS && !stream->at_end && read_some(stream); i++)
+    for (int i = 0; i < MAX_LAST_READS && !stream->at_end && read_some(stream); i++)
         continue;
     take_lines(stream);
     if (stream->freed)

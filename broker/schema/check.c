@@ -177,9 +177,9 @@ static bool apply_items(Check *check, const Rule *rule, const Json *array, Marks
 
 static bool apply_contains(Check *check, const Rule *rule, const Json *array, Marks *marks) {
     size_t index = 0, found = 0;
-    bool needs_all = marks || rule->contains.most < array->count;
+    bool needs_all = marks || rule->contains.max < array->count;
     JSON_EACH (item, array) {
-        if (check->stopped || (!needs_all && found >= rule->contains.least))
+        if (check->stopped || (!needs_all && found >= rule->contains.min))
             break;
         if (apply(check, rule->contains.node, item, NULL)) {
             mark(marks, index);
@@ -187,7 +187,7 @@ static bool apply_contains(Check *check, const Rule *rule, const Json *array, Ma
         }
         index++;
     }
-    return (found >= rule->contains.least && found <= rule->contains.most) ||
+    return (found >= rule->contains.min && found <= rule->contains.max) ||
            broken(check, rule, array);
 }
 
@@ -432,7 +432,7 @@ static bool has_type(Check *check, unsigned types, const Json *value) {
 static bool apply(Check *check, const Node *node, const Json *value, Marks *marks) {
     if (!spend(check, value, 1))
         return false;
-    if (check->depth == SCHEMA_MOST_DEPTH)
+    if (check->depth == SCHEMA_MAX_DEPTH)
         return fail(check, (Failure){CAUSE_DEPTH, .value = value});
     if (!has_type(check, node->types, value))
         return fail(check, (Failure){CAUSE_TYPE, node->types, value});
@@ -454,7 +454,7 @@ bool schema_check(const Schema *schema, const Json *value, Buf *why) {
     int64_t steps = SCHEMA_BASE_STEPS + (int64_t)value->span * SCHEMA_STEPS_PER_NODE + value->len;
     Check check = {
         .schema = schema,
-        .steps = MIN(steps, SCHEMA_MOST_STEPS),
+        .steps = MIN(steps, SCHEMA_MAX_STEPS),
         .matcher.work = SCHEMA_BASE_REGEX_WORK + (int64_t)value->len * SCHEMA_REGEX_WORK_PER_BYTE,
     };
     bool fits = apply(&check, schema->root, value, NULL);

@@ -68,8 +68,8 @@ static const Pattern *pattern_for(Compiler *c, const Json *source) {
         return NULL;
     }
     c->schema->regex_bytes += pattern_bytes(pattern);
-    if (c->schema->regex_bytes > SCHEMA_MOST_REGEX_BYTES)
-        REFUSE(c, source, "the patterns compile to more than %zu bytes", SCHEMA_MOST_REGEX_BYTES);
+    if (c->schema->regex_bytes > SCHEMA_MAX_REGEX_BYTES)
+        REFUSE(c, source, "the patterns compile to more than %zu bytes", SCHEMA_MAX_REGEX_BYTES);
     return *vec_push(&c->schema->patterns, pattern);
 }
 
@@ -146,11 +146,11 @@ static Rule *add_given(Compiler *c, Keyword keyword, unsigned types) {
     return c->keywords.value[keyword] ? add_rule(c, keyword, types) : NULL;
 }
 
-static void add_counts(Compiler *c, Keyword least, Keyword most, JsonType type) {
+static void add_counts(Compiler *c, Keyword min, Keyword max, JsonType type) {
     Rule *rule;
-    if ((rule = add_given(c, least, TYPE_BIT(type))))
+    if ((rule = add_given(c, min, TYPE_BIT(type))))
         rule->count = count_of(rule->source, 0);
-    if ((rule = add_given(c, most, TYPE_BIT(type))))
+    if ((rule = add_given(c, max, TYPE_BIT(type))))
         rule->count = count_of(rule->source, 0);
 }
 
@@ -185,7 +185,7 @@ static void add_scalar_rules(Compiler *c) {
     if ((rule = add_given(c, KEYWORD_MULTIPLE_OF, TYPE_BIT(JSON_NUMBER))) &&
         !measure_divisor(rule->source, &rule->divisor))
         REFUSE(c, rule->source, "must be above 0, with at most %d significant digits",
-               SCHEMA_MOST_DIVISOR_DIGITS);
+               SCHEMA_MAX_DIVISOR_DIGITS);
     add_counts(c, KEYWORD_MIN_LENGTH, KEYWORD_MAX_LENGTH, JSON_STRING);
     if ((rule = add_given(c, KEYWORD_PATTERN, TYPE_BIT(JSON_STRING))))
         rule->pattern = pattern_for(c, rule->source);
@@ -207,8 +207,8 @@ static void add_array_rules(Compiler *c) {
     }
     if ((rule = add_given(c, KEYWORD_CONTAINS, TYPE_BIT(JSON_ARRAY)))) {
         rule->contains.node = subschema(c, rule->source);
-        rule->contains.least = count_of(given[KEYWORD_MIN_CONTAINS], 1);
-        rule->contains.most = count_of(given[KEYWORD_MAX_CONTAINS], UINT32_MAX);
+        rule->contains.min = count_of(given[KEYWORD_MIN_CONTAINS], 1);
+        rule->contains.max = count_of(given[KEYWORD_MAX_CONTAINS], UINT32_MAX);
     }
     if (json_is_true(given[KEYWORD_UNIQUE_ITEMS]))
         add_rule(c, KEYWORD_UNIQUE_ITEMS, TYPE_BIT(JSON_ARRAY));
@@ -384,8 +384,8 @@ Schema *schema_compile(const Json *source, Error *error) {
         error_set(error, "there is no schema");
         return NULL;
     }
-    if (source->span > SCHEMA_MOST_NODES) {
-        error_set(error, "the schema has more than %d keys and values", SCHEMA_MOST_NODES);
+    if (source->span > SCHEMA_MAX_NODES) {
+        error_set(error, "the schema has more than %d keys and values", SCHEMA_MAX_NODES);
         return NULL;
     }
     Rule rules[KEYWORD_COUNT]; /* no keyword makes more than one */

@@ -2,9 +2,9 @@
 #include "broker/schema/failure.h"
 #include "broker/schema/where.h"
 
-#define MOST_VISITS 256 /* references may loop */
-#define MOST_NAME_BYTES 96
-#define MOST_LIST_BYTES 1700
+#define MAX_VISITS 256 /* references may loop */
+#define MAX_NAME_BYTES 96
+#define MAX_LIST_BYTES 1700
 
 typedef struct Entry {
     const Node *node;
@@ -14,7 +14,7 @@ typedef struct Entry {
 typedef struct Summary {
     Map entries; /* by name */
     bool closed, patterned;
-    const Node *visited[MOST_VISITS];
+    const Node *visited[MAX_VISITS];
     size_t visits;
 } Summary;
 
@@ -38,7 +38,7 @@ static unsigned rule_types(const Rule *rule, unsigned *visits) {
     case KEYWORD_ANY_OF:
     case KEYWORD_ONE_OF:
         for (size_t i = 0; i < rule->nodes->count; i++) {
-            if (*visits > MOST_VISITS)
+            if (*visits > MAX_VISITS)
                 return TYPES_ANY;
             unsigned types = node_types(rule->nodes->at[i], visits);
             some |= types;
@@ -53,7 +53,7 @@ static unsigned rule_types(const Rule *rule, unsigned *visits) {
 /* Never fewer than the types that can fit. */
 static unsigned node_types(const Node *node, unsigned *visits) {
     unsigned types = node->types;
-    for (size_t i = 0; ++*visits <= MOST_VISITS && i < node->rule_count; i++)
+    for (size_t i = 0; ++*visits <= MAX_VISITS && i < node->rule_count; i++)
         types &= rule_types(&node->rules[i], visits);
     return types;
 }
@@ -80,7 +80,7 @@ static void gather(Summary *summary, const Node *node, bool always) {
     for (size_t i = 0; i < summary->visits; i++)
         if (summary->visited[i] == node)
             return;
-    if (summary->visits == MOST_VISITS)
+    if (summary->visits == MAX_VISITS)
         return;
     summary->visited[summary->visits++] = node;
     for (size_t i = 0; i < node->rule_count; i++) {
@@ -103,13 +103,13 @@ static void put_entry(Str name, void *value, void *context) {
     Buf *out = listing->out;
     if (listing->only_required ? !entry->required : entry->node && entry->node->types == 0)
         return;
-    if (out->len - listing->start > MOST_LIST_BYTES) {
+    if (out->len - listing->start > MAX_LIST_BYTES) {
         listing->left_out++;
         return;
     }
     unsigned types = entry->node ? node_types(entry->node, &(unsigned){0}) : TYPES_ANY;
     buf_puts(out, listing->shown++ ? ", " : "");
-    where_quote(out, name, MOST_NAME_BYTES);
+    where_quote(out, name, MAX_NAME_BYTES);
     buf_puts(out, types == TYPES_ANY ? " (any type" : types ? " (" : " (nothing fits");
     types_put(out, types == TYPES_ANY ? 0 : types);
     buf_putc(out, ')');

@@ -221,13 +221,13 @@ static bool take_class(Translator *t) {
 }
 
 static bool take_brace(Translator *t) {
-    size_t least = strspn(t->at + 1, DIGITS), length = 1 + least;
+    size_t min = strspn(t->at + 1, DIGITS), length = 1 + min;
     if (t->at[length] == ',')
         length += 1 + strspn(t->at + length + 1, DIGITS);
-    if (least == 0 || t->at[length] != '}')
+    if (min == 0 || t->at[length] != '}')
         return take_literal(t);
     size_t repeat = strtoul(t->at + 1, NULL, 10);
-    t->traits->least_repeat = MAX(t->traits->least_repeat, repeat);
+    t->traits->min_repeat = MAX(t->traits->min_repeat, repeat);
     return copy(t, length + 1);
 }
 

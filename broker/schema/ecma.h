@@ -5,8 +5,8 @@
 
 /* What makes single items of a pattern slow, for the meter in pattern.c. */
 typedef struct EcmaTraits {
-    size_t least_repeat; /* the largest n of any {n,m} */
-    size_t wide_items;   /* the most non-ASCII members of any class; PCRE2 tries them in turn */
+    size_t min_repeat; /* the largest n of any {n,m} */
+    size_t wide_items; /* the most non-ASCII members of any class; PCRE2 tries them in turn */
     bool backreferences;
     bool negates; /* it has a group that can make the whole match by matching less itself */
 } EcmaTraits;

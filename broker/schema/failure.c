@@ -2,7 +2,7 @@
 
 #include "broker/schema/where.h"
 
-#define MOST_QUOTE_BYTES 1024
+#define MAX_QUOTE_BYTES 1024
 
 void types_put(Buf *out, unsigned types) {
     static const unsigned order[] = {
@@ -46,7 +46,7 @@ static void put_rule(Buf *out, const Json *root, const Failure *failure) {
     const Rule *rule = failure->rule;
     if (rule->keyword == KEYWORD_PROPERTIES) {
         buf_puts(out, "lacks the required property ");
-        where_quote(out, json_raw(failure->other), MOST_QUOTE_BYTES);
+        where_quote(out, json_raw(failure->other), MAX_QUOTE_BYTES);
         return;
     }
     if (rule->keyword == KEYWORD_UNIQUE_ITEMS) {
@@ -54,12 +54,12 @@ static void put_rule(Buf *out, const Json *root, const Failure *failure) {
         where_put(out, root, failure->other);
         return;
     }
-    if (rule->keyword == KEYWORD_CONTAINS && rule->contains.most == UINT32_MAX)
-        buf_printf(out, "must have at least %u", rule->contains.least);
+    if (rule->keyword == KEYWORD_CONTAINS && rule->contains.max == UINT32_MAX)
+        buf_printf(out, "must have at least %u", rule->contains.min);
     else if (rule->keyword == KEYWORD_CONTAINS)
-        buf_printf(out, "must have %u to %u", rule->contains.least, rule->contains.most);
+        buf_printf(out, "must have %u to %u", rule->contains.min, rule->contains.max);
     buf_puts(out, phrases[rule->keyword][0]);
-    where_quote(out, json_raw(rule->source), MOST_QUOTE_BYTES);
+    where_quote(out, json_raw(rule->source), MAX_QUOTE_BYTES);
     buf_puts(out, phrases[rule->keyword][1]);
 }
 
@@ -88,7 +88,7 @@ void failure_put(Buf *out, const Json *root, const Failure *failure) {
         break;
     case CAUSE_DEPTH:
         buf_printf(out, "cannot be checked: the schema applies more than %d levels deep",
-                   SCHEMA_MOST_DEPTH);
+                   SCHEMA_MAX_DEPTH);
         break;
     case CAUSE_STEPS:
         buf_puts(out, "cannot be checked: the schema takes too many steps");

@@ -75,7 +75,7 @@ static int64_t last_digit_exponent(const JsonDecimal *decimal) {
 
 bool measure_divisor(const Json *number, Divisor *divisor) {
     JsonDecimal decimal = json_decimal(number);
-    if (decimal.sign <= 0 || decimal.whole.len + decimal.fraction.len > SCHEMA_MOST_DIVISOR_DIGITS)
+    if (decimal.sign <= 0 || decimal.whole.len + decimal.fraction.len > SCHEMA_MAX_DIVISOR_DIGITS)
         return false;
     *divisor = (Divisor){digits_modulo(&decimal, UINT64_MAX), last_digit_exponent(&decimal)};
     return true;

@@ -22,6 +22,6 @@ typedef struct Divisor {
     int64_t exponent;
 } Divisor;
 
-/* False unless the number is positive and has at most SCHEMA_MOST_DIVISOR_DIGITS digits. */
+/* False unless the number is positive and has at most SCHEMA_MAX_DIVISOR_DIGITS digits. */
 bool measure_divisor(const Json *number, Divisor *divisor);
 bool measure_is_multiple(const Json *number, Divisor divisor);

@@ -58,7 +58,7 @@ typedef struct Rule {
         } items;
         struct {
             const Node *node;
-            uint32_t least, most;
+            uint32_t min, max;
         } contains;
         struct {
             const Node *initial;

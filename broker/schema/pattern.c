@@ -4,7 +4,7 @@
 #include "broker/schema/schema.h"
 
 #define ITEM_WORK 8 /* trying one item, where passing one byte is 1 */
-#define MOST_BACKTRACK_KIB (16 * 1024)
+#define MAX_BACKTRACK_KIB (16 * 1024)
 #define DFA_WORKSPACE_INTS 600
 
 struct Pattern {
@@ -34,8 +34,8 @@ static pcre2_code *code_new(Str ecma, bool possessive, EcmaTraits *traits, Error
 }
 
 Pattern *pattern_compile(Str ecma, Error *error) {
-    if (ecma.len > SCHEMA_MOST_PATTERN_BYTES) {
-        error_set(error, "it is longer than %zu bytes", SCHEMA_MOST_PATTERN_BYTES);
+    if (ecma.len > SCHEMA_MAX_PATTERN_BYTES) {
+        error_set(error, "it is longer than %zu bytes", SCHEMA_MAX_PATTERN_BYTES);
         return NULL;
     }
     EcmaTraits traits;
@@ -78,7 +78,7 @@ static int meter(pcre2_callout_block *block, void *argument) {
     const EcmaTraits *traits = &matcher->pattern->traits;
     size_t here = block->current_position;
     size_t moved = MAX(here, matcher->position) - MIN(here, matcher->position);
-    size_t ahead = traits->least_repeat + (traits->backreferences ? longest_capture(block) : 0);
+    size_t ahead = traits->min_repeat + (traits->backreferences ? longest_capture(block) : 0);
     int64_t bytes = (int64_t)(moved + MIN(ahead, block->subject_length - here));
     matcher->position = here;
     matcher->work -=
@@ -91,7 +91,7 @@ static void matcher_prepare(Matcher *matcher) {
     matcher->context = must(pcre2_match_context_create(NULL));
     pcre2_set_callout(matcher->context, meter, matcher);
     pcre2_set_match_limit(matcher->context, UINT32_MAX);
-    pcre2_set_heap_limit(matcher->context, MOST_BACKTRACK_KIB);
+    pcre2_set_heap_limit(matcher->context, MAX_BACKTRACK_KIB);
 }
 
 void matcher_clear(Matcher *matcher) {

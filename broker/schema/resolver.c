@@ -21,9 +21,9 @@ static Place *place_of(const Resolver *resolver, const Json *node) {
 }
 
 static bool uri_fits(const Resolver *resolver, const Json *node, Str uri, Error *error) {
-    if (uri.len > SCHEMA_MOST_URI_BYTES)
+    if (uri.len > SCHEMA_MAX_URI_BYTES)
         return where_refuse(error, resolver->source, node, "the URI is longer than %zu bytes",
-                            SCHEMA_MOST_URI_BYTES);
+                            SCHEMA_MAX_URI_BYTES);
     return !memchr(uri.at, '\0', uri.len) ||
            where_refuse(error, resolver->source, node, "the URI has a NUL");
 }
@@ -51,9 +51,9 @@ static bool scan_id(Resolver *resolver, const Json *schema, const Json *id, Reso
         uri_resolve(&uri, str((*resource)->uri ?: ""), reference);
         if (!uri_fits(resolver, id, buf_str(&uri), error))
             return false;
-        if (resolver->resources.count == SCHEMA_MOST_RESOURCES)
+        if (resolver->resources.count == SCHEMA_MAX_RESOURCES)
             return where_refuse(error, resolver->source, id, "more than %d schemas have a URI",
-                                SCHEMA_MOST_RESOURCES);
+                                SCHEMA_MAX_RESOURCES);
         if (schema != resolver->source)
             *resource = resource_add(resolver, schema, (*resource)->dialect);
         (*resource)->uri = str_dup(buf_str(&uri));

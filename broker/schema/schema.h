@@ -3,24 +3,24 @@
 
 #include "protocol/json/json.h"
 
-#define SCHEMA_MOST_NODES 500000    /* keys and values of the source */
-#define SCHEMA_MOST_RESOURCES 10000 /* the root, and each subschema with a URI of its own */
-#define SCHEMA_MOST_URI_BYTES (2 * KIB)
-#define SCHEMA_MOST_DIVISOR_DIGITS 18
-#define SCHEMA_MOST_PATTERN_BYTES (8 * KIB)
-#define SCHEMA_MOST_REGEX_BYTES (4 * MIB) /* all its patterns, compiled */
+#define SCHEMA_MAX_NODES 500000    /* keys and values of the source */
+#define SCHEMA_MAX_RESOURCES 10000 /* the root, and each subschema with a URI of its own */
+#define SCHEMA_MAX_URI_BYTES (2 * KIB)
+#define SCHEMA_MAX_DIVISOR_DIGITS 18
+#define SCHEMA_MAX_PATTERN_BYTES (8 * KIB)
+#define SCHEMA_MAX_REGEX_BYTES (4 * MIB) /* all its patterns, compiled */
 
 /* What one check may spend. Steps and regex work grow with the value. Steps have a ceiling, since
  * the broker serves nothing else meanwhile. One for regex work would refuse long, valid base64. */
-#define SCHEMA_MOST_DEPTH 1024 /* subschemas applied within each other */
+#define SCHEMA_MAX_DEPTH 1024 /* subschemas applied within each other */
 #define SCHEMA_BASE_STEPS 2000000
 #define SCHEMA_STEPS_PER_NODE 32
-#define SCHEMA_MOST_STEPS 32000000
+#define SCHEMA_MAX_STEPS 32000000
 #define SCHEMA_BASE_REGEX_WORK 32000000
 #define SCHEMA_REGEX_WORK_PER_BYTE 16
 
 /* The most that schema_check() or schema_describe() appends. */
-#define SCHEMA_MOST_TEXT_BYTES (4 * KIB)
+#define SCHEMA_MAX_TEXT_BYTES (4 * KIB)
 
 typedef struct Schema Schema;
 

@@ -1,13 +1,13 @@
 #include "broker/schema/where.h"
 
-#define MOST_TOKEN_BYTES 96
-#define MOST_POINTER_BYTES 512
+#define MAX_TOKEN_BYTES 96
+#define MAX_POINTER_BYTES 512
 
-void where_quote(Buf *out, Str text, size_t most) {
+void where_quote(Buf *out, Str text, size_t max) {
     size_t start = out->len;
-    Str head = str_head(text, most);
+    Str head = str_head(text, max);
     buf_put_visible(out, head);
-    Str kept = str_head((Str){buf_text(out) + start, out->len - start}, most);
+    Str kept = str_head((Str){buf_text(out) + start, out->len - start}, max);
     if (head.len == text.len && start + kept.len == out->len)
         return;
     buf_resize(out, start + kept.len);
@@ -18,12 +18,12 @@ static void put_token(Buf *out, const Json *key) {
     SCOPED(Buf) scratch = {0};
     SCOPED(Buf) token = {0};
     Str name = json_string(key, &scratch);
-    for (size_t i = 0; i < name.len && token.len <= MOST_TOKEN_BYTES; i++)
+    for (size_t i = 0; i < name.len && token.len <= MAX_TOKEN_BYTES; i++)
         if (name.at[i] == '~' || name.at[i] == '/')
             buf_puts(&token, name.at[i] == '~' ? "~0" : "~1");
         else
             buf_putc(&token, name.at[i]);
-    where_quote(out, buf_str(&token), MOST_TOKEN_BYTES);
+    where_quote(out, buf_str(&token), MAX_TOKEN_BYTES);
 }
 
 /* Appends the token of the child of `parent` that holds `node`, and returns that child. */
@@ -46,10 +46,10 @@ void where_put(Buf *out, const Json *root, const Json *node) {
     SCOPED(Buf) pointer = {0};
     for (const Json *at = root; at < node; at = put_step(&pointer, at, node))
         buf_putc(&pointer, '/');
-    buf_puts(out, pointer.len == 0                   ? "at the top level"
-                  : pointer.len > MOST_POINTER_BYTES ? "at ..."
-                                                     : "at ");
-    buf_put(out, str_tail(buf_str(&pointer), MOST_POINTER_BYTES));
+    buf_puts(out, pointer.len == 0                  ? "at the top level"
+                  : pointer.len > MAX_POINTER_BYTES ? "at ..."
+                                                    : "at ");
+    buf_put(out, str_tail(buf_str(&pointer), MAX_POINTER_BYTES));
 }
 
 bool where_refuse(Error *error, const Json *root, const Json *node, const char *format, ...) {

@@ -3,10 +3,10 @@
 #include "protocol/runtime/clock.h"
 
 #define FIRST_OPEN_MS 2000
-#define MOST_BACKOFF_MS 60000
+#define MAX_BACKOFF_MS 60000
 
 uint64_t backoff_ms(uint64_t first_ms, unsigned steps) {
-    return MIN(first_ms << MIN(steps, 16), MOST_BACKOFF_MS);
+    return MIN(first_ms << MIN(steps, 16), MAX_BACKOFF_MS);
 }
 
 uint64_t breaker_wait_ms(const Breaker *breaker) {

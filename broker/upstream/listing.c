@@ -6,10 +6,10 @@
 #include "broker/upstream/request.h"
 #include "protocol/runtime/log.h"
 
-#define MOST_PAGES 100
+#define MAX_PAGES 100
 /* A server that changes its list while it is read gets this many fresh starts. */
-#define MOST_REPEATS 2
-#define LEAST_GAP_MS 100
+#define MAX_REPEATS 2
+#define MIN_GAP_MS 100
 
 static void on_page(void *context, const Reply *reply);
 
@@ -57,7 +57,7 @@ static void end(Upstream *upstream, Error *failure) {
     listing->finished++;
     timer_stop(listing->timer);
     if (listing->stale)
-        timer_start(listing->timer, LEAST_GAP_MS);
+        timer_start(listing->timer, MIN_GAP_MS);
     broker_wake();
 
     if (!failure)
@@ -86,8 +86,8 @@ static bool take_cursor(Listing *listing, const Json *cursor, Error *error) {
         return error_set(error, "its nextCursor is not a string");
     if (map_put(&listing->cursors, str(digest_of(json_string(cursor, &scratch)).hex), listing))
         return error_set(error, "it repeated a cursor");
-    return listing->cursors.count < MOST_PAGES ||
-           error_set(error, "it has more than %d pages", MOST_PAGES);
+    return listing->cursors.count < MAX_PAGES ||
+           error_set(error, "it has more than %d pages", MAX_PAGES);
 }
 
 static void on_page(void *context, const Reply *reply) {
@@ -100,7 +100,7 @@ static void on_page(void *context, const Reply *reply) {
         end(upstream, &error);
     else if (cursor)
         ask_page(upstream, cursor);
-    else if (listing->stale && listing->repeats++ < MOST_REPEATS)
+    else if (listing->stale && listing->repeats++ < MAX_REPEATS)
         begin(upstream);
     else
         end(upstream, NULL);

@@ -2,9 +2,9 @@
 #include "broker/upstream/request.h"
 #include "protocol/runtime/log.h"
 
-#define MOST_PAGES 100
-#define MOST_ITEMS 10000
-#define MOST_MIB 16
+#define MAX_PAGES 100
+#define MAX_ITEMS 10000
+#define MAX_MIB 16
 
 const OfferNames offer_names[OFFER_KINDS] = {
     [OFFER_RESOURCES] = {"resources/list", "resources", "uri"},
@@ -57,8 +57,8 @@ static void on_page(void *context, const Reply *reply) {
             !json_is(json_get(item, "name"), JSON_STRING))
             continue;
         offers->bytes += item->len;
-        if (++offers->count > MOST_ITEMS || offers->bytes > MOST_MIB * MIB) {
-            end(offers, "it has more than " SPELL(MOST_ITEMS) " items or " SPELL(MOST_MIB) " MiB");
+        if (++offers->count > MAX_ITEMS || offers->bytes > MAX_MIB * MIB) {
+            end(offers, "it has more than " SPELL(MAX_ITEMS) " items or " SPELL(MAX_MIB) " MiB");
             return;
         }
         json_add_spliced(&offers->partial, json_raw(item));
@@ -66,8 +66,8 @@ static void on_page(void *context, const Reply *reply) {
     const Json *cursor = reply_next_cursor(offers->upstream, reply);
     if (!json_is(cursor, JSON_STRING))
         end(offers, NULL);
-    else if (offers->pages == MOST_PAGES)
-        end(offers, "it has more than " SPELL(MOST_PAGES) " pages");
+    else if (offers->pages == MAX_PAGES)
+        end(offers, "it has more than " SPELL(MAX_PAGES) " pages");
     else
         ask_page(offers, cursor);
 }

@@ -6,13 +6,13 @@
 
 #include <ctype.h>
 
-#define MOST_ROUNDS 32
-#define MOST_OPEN 16
-#define MOST_QUERY_MIB 8
+#define MAX_ROUNDS 32
+#define MAX_OPEN 16
+#define MAX_QUERY_MIB 8
 /* A cancelled call may go on asking for this long. */
 #define ECHO_MS 10000
 /* A server that floods us with requests and reads no answers gets no more of them. */
-#define MOST_QUEUED_FOR_ANSWERS (128 * MIB)
+#define MAX_QUEUED_FOR_ANSWERS (128 * MIB)
 
 static void put_roots(const Upstream *upstream, Buf *out) {
     buf_puts(out, "{\"roots\":[");
@@ -120,11 +120,11 @@ const char *queries_take_result(Request *request, const Json *result) {
     const Json *wanted = json_get(result, "inputRequests");
     if (!request->upstream->modern || !TAILQ_EMPTY(&request->queries))
         return "it keeps asking for input";
-    if (++request->rounds > MOST_ROUNDS)
-        return "it keeps asking for input, more than " SPELL(MOST_ROUNDS) " times";
-    if (result->len > MOST_QUERY_MIB * MIB || (wanted && wanted->count > MOST_OPEN))
-        return "it asked for too much input: more than " SPELL(MOST_OPEN) " questions or " SPELL(
-            MOST_QUERY_MIB) " MiB";
+    if (++request->rounds > MAX_ROUNDS)
+        return "it keeps asking for input, more than " SPELL(MAX_ROUNDS) " times";
+    if (result->len > MAX_QUERY_MIB * MIB || (wanted && wanted->count > MAX_OPEN))
+        return "it asked for too much input: more than " SPELL(MAX_OPEN) " questions or " SPELL(
+            MAX_QUERY_MIB) " MiB";
     buf_put(&request->state, json_raw(json_get(result, "requestState")));
     JSON_EACH_MEMBER (key, source, wanted) {
         if (is_for_our_roots(request->upstream, json_get(source, "method"))) {
@@ -169,10 +169,10 @@ static void pass_on(Upstream *upstream, const Rpc *rpc) {
         send_error(upstream, rpc->id, RPC_METHOD_NOT_FOUND,
                    "Postern cannot tell which agent this is for: it passes a request on only "
                    "during a call, and while no other run has a call to this server");
-    } else if (++request->rounds > MOST_ROUNDS || rpc->root->len > MOST_QUERY_MIB * MIB) {
+    } else if (++request->rounds > MAX_ROUNDS || rpc->root->len > MAX_QUERY_MIB * MIB) {
         send_error(
             upstream, rpc->id, RPC_INVALID_REQUEST,
-            "a call may ask " SPELL(MOST_ROUNDS) " times, with " SPELL(MOST_QUERY_MIB) " MiB each");
+            "a call may ask " SPELL(MAX_ROUNDS) " times, with " SPELL(MAX_QUERY_MIB) " MiB each");
     } else {
         query_new(request, xprintf("\"request-%u\"", request->rounds), rpc->root);
         request->handler.asked(request->handler.context);
@@ -181,7 +181,7 @@ static void pass_on(Upstream *upstream, const Rpc *rpc) {
 
 void queries_take_request(Upstream *upstream, const Rpc *rpc) {
     SCOPED(Buf) roots = {0};
-    if (stream_queued(upstream->stream) > MOST_QUEUED_FOR_ANSWERS)
+    if (stream_queued(upstream->stream) > MAX_QUEUED_FOR_ANSWERS)
         return;
     if (rpc_is(rpc, "ping")) {
         send_result(upstream, rpc->id, str("{}"));

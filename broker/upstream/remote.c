@@ -2,7 +2,7 @@
 
 #include "broker/mcp/failure.h"
 
-#define MOST_RETRY_AFTER_S 3600
+#define MAX_RETRY_AFTER_S 3600
 
 bool remote_take_failure(Upstream *upstream, const Rpc *rpc, Reply *reply, Error *problem) {
     const Json *failure = upstream->remote ? json_get(rpc->root, FAILURE_KEY) : NULL;
@@ -17,7 +17,7 @@ bool remote_take_failure(Upstream *upstream, const Rpc *rpc, Reply *reply, Error
     double wait = json_double(json_get(failure, "retryAfter"), 0);
     if (wait > 0)
         upstream->breaker.asked_until_ms =
-            clock_ms() + 1000 * (uint64_t)MIN(wait, MOST_RETRY_AFTER_S);
+            clock_ms() + 1000 * (uint64_t)MIN(wait, MAX_RETRY_AFTER_S);
     bool sent = json_is_true(json_get(failure, "sent"));
     bool answered = kind == FAILURE_REFUSED || kind == FAILURE_BROKEN;
     bool lost = !answered && kind != FAILURE_LOGIN && upstream->state != UPSTREAM_STARTING;

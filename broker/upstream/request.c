@@ -4,8 +4,8 @@
 #include "broker/upstream/subscription.h"
 #include "broker/upstream/watch.h"
 
-#define MOST_ABANDONED 1024
-#define MOST_MESSAGE_BYTES KIB
+#define MAX_ABANDONED 1024
+#define MAX_MESSAGE_BYTES KIB
 /* A server may only have logged a reply, and be about to send it. */
 #define GARBLED_WAIT_MS 1000
 
@@ -117,7 +117,7 @@ void request_cancel(Request **request, const char *reason, RecordOrigin origin,
                           .intent = origin.intent ? xstrdup(origin.intent) : NULL,
                           .call_id = xstrdup(call_id),
                           .abandoned_ms = clock_ms()};
-        if (upstream->abandoned_count == MOST_ABANDONED)
+        if (upstream->abandoned_count == MAX_ABANDONED)
             abandoned_free(upstream, TAILQ_FIRST(&upstream->abandoned));
         TAILQ_INSERT_TAIL(&upstream->abandoned, kept, entry);
         upstream->abandoned_count++;
@@ -151,7 +151,7 @@ size_t reply_describe(const Reply *reply, Buf *out) {
     size_t count = mask_text(broker.masker, &masked, message);
     if (count)
         message = buf_str(&masked);
-    redact_text_head(broker.redactor, &clean, message, MOST_MESSAGE_BYTES);
+    redact_text_head(broker.redactor, &clean, message, MAX_MESSAGE_BYTES);
     buf_printf(out, "it answered with error %.0f: %s",
                json_double(json_get(reply->value, "code"), 0), buf_text(&clean));
     return count;

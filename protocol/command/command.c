@@ -116,7 +116,7 @@ static Part part_of(Analysis *analysis, const Scope *scope, Args args, const Pla
     if (!part.deletion) {
         GrantReach reach = grant_reach(args, in);
         part.grant_words = scope->scripted ? 0 : reach.proposed;
-        part.grant_least = reach.least;
+        part.grant_min = reach.min;
     }
     note_hint(analysis, program_hint(args_program(args)));
     return part;
@@ -216,7 +216,7 @@ static void walk_args(Analysis *analysis, Scope scope, Args args, const Places *
         refuse_catastrophe(analysis, "a function that forks copies of itself");
     if (wraps) {
         part.needs_no_rule = wrapping.transparent;
-        part.grant_words = part.grant_least = 0;
+        part.grant_words = part.grant_min = 0;
     } else if (walk_cd(analysis, args, in, out)) {
         part.needs_no_rule = true;
         part.harmless = !scope.altered;
@@ -353,7 +353,7 @@ void command_analyse(Command *command, const CommandLine *line, const Site *site
     SCOPED(Outcome) end = {0};
     if (!enter_cwd(command, line->cwd, site, protections))
         return;
-    if (strlen(line->text) > COMMAND_MOST_BYTES) {
+    if (strlen(line->text) > COMMAND_MAX_BYTES) {
         refuse_size(command, "more than 131071 bytes");
         return;
     }

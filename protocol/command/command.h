@@ -5,7 +5,7 @@
 #include "protocol/policy/command_rule.h"
 
 /* The longest argument that the kernel passes to a shell. */
-#define COMMAND_MOST_BYTES (128 * KIB - 1)
+#define COMMAND_MAX_BYTES (128 * KIB - 1)
 
 /* One simple command. A wrapper and the command that it runs are two. */
 typedef struct Part {
@@ -17,7 +17,7 @@ typedef struct Part {
     bool inspects;      /* harmless only in a sandbox that can change nothing */
     bool needs_no_rule; /* cd, or a wrapper that only runs the next part */
     size_t grant_words; /* how many of its words a saved grant would name; 0 for no grant */
-    size_t grant_least; /* how many a grant must name to cover it; 0 if none covers it */
+    size_t grant_min;   /* how many a grant must name to cover it; 0 if none covers it */
 } Part;
 
 typedef struct Command {

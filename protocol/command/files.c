@@ -2,9 +2,9 @@
 #include "protocol/command/analysis.h"
 #include "protocol/command/resolve.h"
 
-#define MOST_PLACES 4
-#define MOST_NAMED_BYTES (2 * MIB)
-#define MOST_TARGET_BYTES (2 * MIB)
+#define MAX_PLACES 4
+#define MAX_NAMED_BYTES (2 * MIB)
+#define MAX_TARGET_BYTES (2 * MIB)
 
 void places_clear(Places *places) {
     strings_clear(&places->folders);
@@ -14,7 +14,7 @@ void places_clear(Places *places) {
 static bool places_add(Places *places, const char *folder) {
     if (list_has(strings_list(&places->folders), folder))
         return false;
-    if (places->folders.count == MOST_PLACES) {
+    if (places->folders.count == MAX_PLACES) {
         /* The latest are the likeliest, since a cd seldom fails. */
         free(places->folders.at[0]);
         vec_remove(&places->folders, 0);
@@ -114,7 +114,7 @@ static bool is_vital(const Analysis *analysis, const char *path) {
 
 static void note_named(Analysis *analysis, Strings *named, const char *path) {
     analysis->named_bytes += strlen(path);
-    if (analysis->named_bytes > MOST_NAMED_BYTES)
+    if (analysis->named_bytes > MAX_NAMED_BYTES)
         analysis->command->names_more = true;
     else
         strings_add(named, path);
@@ -138,12 +138,12 @@ static void check_form(Analysis *analysis, const char *path, Use use) {
 /* Its record must name them all. */
 static void add_target(Analysis *analysis, const char *path) {
     Command *command = analysis->command;
-    if (analysis->target_bytes > MOST_TARGET_BYTES ||
+    if (analysis->target_bytes > MAX_TARGET_BYTES ||
         map_put(&analysis->targets, str(path), analysis))
         return;
     strings_add(&command->targets, path);
     analysis->target_bytes += strlen(path);
-    if (analysis->target_bytes > MOST_TARGET_BYTES && !command->limit) {
+    if (analysis->target_bytes > MAX_TARGET_BYTES && !command->limit) {
         command->limit = xstrdup("command size");
         command->limit_detail = xstrdup("It deletes more paths than can be recorded. Split it up.");
     }

@@ -5,7 +5,7 @@
 #include "protocol/policy/role.h"
 #include "protocol/policy/rule_match.h"
 
-#define MOST_PROPOSED_RULES 4 /* a person has to read them */
+#define MAX_PROPOSED_RULES 4 /* a person has to read them */
 
 static CommandMatch part_compare(const Rule *rule, const Part *part) {
     return command_rule_compare(rule, strings_list(&part->words), part->kinds.at);
@@ -27,7 +27,7 @@ static CommandMatch files_compare(const Rule *rule, const Command *command, cons
     SCOPED(PathArgs) paths = {0};
     static char *key[] = {"path", NULL};
     const Strings *files = rule->access == FILES_READ ? &command->reads : &command->writes;
-    int64_t work = RULES_MOST_WORK;
+    int64_t work = RULES_MAX_WORK;
     if (!files->count)
         return command->names_more ? COMMAND_COULD_MATCH : COMMAND_DIFFERS;
     buf_putc(&text, '{');
@@ -77,7 +77,7 @@ static bool names_deletion(const Rule *rule, const Part *part) {
 }
 
 static bool is_everyday_for(const Rule *rule, const Part *part) {
-    return part->grant_least && rule->command.count >= part->grant_least;
+    return part->grant_min && rule->command.count >= part->grant_min;
 }
 
 static const Rule *allow_for(const Part *part, const Config *config) {
@@ -129,7 +129,7 @@ static void note_uncovered(Assessment *assessment, Proposals *proposals, const P
     AUTO_FREE char *rule = part_allow_rule(part, part->grant_words);
     if (rule && list_has(strings_list(&proposals->rules), rule))
         return;
-    if (!rule || proposals->rules.count == MOST_PROPOSED_RULES)
+    if (!rule || proposals->rules.count == MAX_PROPOSED_RULES)
         proposals->once_only = true;
     else
         strings_add(&proposals->rules, rule);

@@ -16,7 +16,7 @@
 
 typedef struct GrantReach {
     size_t proposed; /* how many of the command's words a new grant would name */
-    size_t least;    /* how many a grant must name to cover it */
+    size_t min;      /* how many a grant must name to cover it */
 } GrantReach;
 
 /* Both are 0 if no grant covers it. */

@@ -15,7 +15,7 @@ static const List always_harmless =
 static const struct {
     const char *program, *letters;
     List names;
-    size_t most_operands;
+    size_t max_operands;
 } harmless_with[] = {
     {"diff", "abBiNqrsuUwy" DIGITS, LIST("--brief", "--recursive", "--unified"), SIZE_MAX},
     {"rg", "ABCcEeFgHhIiLlMmNnoqSsTtuvwx" DIGITS,
@@ -26,7 +26,7 @@ static const struct {
     {"uniq", "cdiu", LIST("--count"), 1}, /* a second operand is its output */
 };
 
-static bool options_are_within(Args args, const char *letters, List names, size_t most_operands) {
+static bool options_are_within(Args args, const char *letters, List names, size_t max_operands) {
     size_t operands = 0;
     for (size_t i = 1; i < args.count; i++) {
         const char *word = args.at[i].text;
@@ -38,7 +38,7 @@ static bool options_are_within(Args args, const char *letters, List names, size_
             (word[1] == '-' ? !list_has(names, name) : word[1 + strspn(word + 1, letters)] != '\0'))
             return false;
     }
-    return operands <= most_operands;
+    return operands <= max_operands;
 }
 
 static bool find_is_harmless(Args args) {
@@ -102,7 +102,7 @@ bool program_is_harmless(Args args) {
     for (size_t i = 0; i < COUNT(harmless_with); i++)
         if (streq(program, harmless_with[i].program))
             return options_are_within(args, harmless_with[i].letters, harmless_with[i].names,
-                                      harmless_with[i].most_operands);
+                                      harmless_with[i].max_operands);
     if (streq(program, "find"))
         return find_is_harmless(args);
     if (streq(program, "sed"))

@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define MOST_LINKS 40 /* as in the kernel */
+#define MAX_LINKS 40 /* as in the kernel */
 
 static const char *entered;
 static bool without_files;
@@ -73,7 +73,7 @@ static bool walk_follow(Walk *walk) {
         walk->missing = errno != EINVAL;
         return errno == EINVAL || errno == ENOENT || errno == ENOTDIR;
     }
-    if (length == 0 || ++walk->links > MOST_LINKS || path_within(walk->done.at, "/proc"))
+    if (length == 0 || ++walk->links > MAX_LINKS || path_within(walk->done.at, "/proc"))
         return false;
     Buf rest = {0};
     buf_put(&rest, (Str){target, (size_t)length});

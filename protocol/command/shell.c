@@ -41,7 +41,7 @@ void node_free(Node *node) {
 }
 
 bool shell_budget_descend(ShellBudget *budget) {
-    if (budget->depth == SHELL_MOST_DEPTH)
+    if (budget->depth == SHELL_MAX_DEPTH)
         budget->exceeded = "more than 32 levels of nesting";
     budget->depth += !budget->exceeded;
     return !budget->exceeded;
@@ -415,7 +415,7 @@ Node *parse_substitution(Parser *parser) {
 Node *shell_parse(ShellParse *parse, const char *text) {
     Parser parser = {parse, text};
     Node *root = node_new(NODE_GROUP);
-    if ((parse->budget->bytes += strlen(text)) > SHELL_MOST_PARSED_BYTES)
+    if ((parse->budget->bytes += strlen(text)) > SHELL_MAX_PARSED_BYTES)
         parser_fail(&parser, parse->budget->exceeded = "more than 1 MiB of nested shell text");
     parse_list(&parser, root);
     if (*parser.at)

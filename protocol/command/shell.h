@@ -4,9 +4,9 @@
 #include "protocol/runtime/text.h"
 
 /* Each covers a command together with the text that it hands to other shells. */
-#define SHELL_MOST_DEPTH 32
-#define SHELL_MOST_WORDS 4096
-#define SHELL_MOST_PARSED_BYTES MIB
+#define SHELL_MAX_DEPTH 32
+#define SHELL_MAX_WORDS 4096
+#define SHELL_MAX_PARSED_BYTES MIB
 
 typedef struct Word {
     char *text;         /* without its quotes; expansions and patterns stay as they were written */

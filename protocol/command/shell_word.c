@@ -48,10 +48,10 @@ static void read_single_quoted(Reader *reader) {
     reader->parser->at = end + 1;
 }
 
-static uint32_t read_digits(const char **at, unsigned base, size_t most) {
+static uint32_t read_digits(const char **at, unsigned base, size_t max) {
     char digits[9] = {0};
     size_t count = 0;
-    while (count < most && (base == 8 ? **at >= '0' && **at <= '7' : isxdigit((uint8_t) * *at)))
+    while (count < max && (base == 8 ? **at >= '0' && **at <= '7' : isxdigit((uint8_t) * *at)))
         digits[count++] = *(*at)++;
     return (uint32_t)strtoul(digits, NULL, (int)base);
 }
@@ -296,7 +296,7 @@ bool parser_sees_word(const Parser *parser) {
 
 Word parse_word(Parser *parser, Node *node) {
     Reader reader = {parser, node, .word.assigns = starts_assignment(parser->at)};
-    if (++parser->parse->budget->words > SHELL_MOST_WORDS)
+    if (++parser->parse->budget->words > SHELL_MAX_WORDS)
         parser_fail(parser, parser->parse->budget->exceeded = "more than 4096 words");
     if (!parser_sees_word(parser))
         parser_fail(parser, "a word is missing");

@@ -20,7 +20,7 @@ bool audit_settings_read(AuditSettings *settings, const Config *config, const Va
     *settings = (AuditSettings){
         .keep_ms = (uint64_t)ceil(json_double(audit_setting(config, "retentionDays"), USUAL_DAYS) *
                                   DAY_MS),
-        .most_bytes = (uint64_t)json_double(audit_setting(config, "retentionBytes"), USUAL_BYTES),
+        .max_bytes = (uint64_t)json_double(audit_setting(config, "retentionBytes"), USUAL_BYTES),
         .states_age = audit_setting(config, "retentionDays") != NULL,
         .states_size = audit_setting(config, "retentionBytes") != NULL,
         .has_key = key || given,

@@ -8,7 +8,7 @@
 #define JOB_KEY_VARIABLE "POSTERN_JOB_KEY"
 
 typedef struct AuditSettings {
-    uint64_t keep_ms, most_bytes; /* 0 is no limit */
+    uint64_t keep_ms, max_bytes;  /* 0 is no limit */
     bool states_age, states_size; /* else that limit is the default */
     bool has_key;
     uint8_t key[ED25519_KEY_BYTES];

@@ -18,5 +18,5 @@ void caller_clear(Caller *caller) {
 }
 
 bool caller_name_valid(const char *name) {
-    return name && name[0] && strlen(name) <= CALLER_MOST_NAME_BYTES && is_visible(name);
+    return name && name[0] && strlen(name) <= CALLER_MAX_NAME_BYTES && is_visible(name);
 }

@@ -3,8 +3,8 @@
 
 #include "protocol/runtime/text.h"
 
-#define CALLER_MOST_NAME_BYTES 256
-#define CALLER_MOST_NAMES 256
+#define CALLER_MAX_NAME_BYTES 256
+#define CALLER_MAX_NAMES 256
 /* Of the saved form of an API key; see supervisor/cli/token.c. */
 #define API_KEY_VERSION 1
 #define API_KEY_PREFIX "postern_"

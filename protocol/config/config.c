@@ -4,7 +4,7 @@
 #include <math.h>
 
 /* A plan wraps the file's values in a few more levels. */
-#define PLAN_DEPTH (JSON_MOST_DEPTH + 4)
+#define PLAN_DEPTH (JSON_MAX_DEPTH + 4)
 
 static const Config defaults = {
     .elicit = ELICIT_TOOLS,

@@ -9,8 +9,8 @@
 #include <strings.h>
 
 bool egress_check_hosts(const Checker *checker, const Json *list) {
-    if (list->count > MOST_HOSTS)
-        return checker_fail(checker, list, "\"network\" takes at most %d hosts", MOST_HOSTS);
+    if (list->count > MAX_HOSTS)
+        return checker_fail(checker, list, "\"network\" takes at most %d hosts", MAX_HOSTS);
     JSON_EACH (entry, list) {
         AUTO_FREE char *text = json_cstring(entry);
         HostRule rule;
@@ -133,9 +133,9 @@ bool egress_expand(Expanded *out, Filler *filler, const SandboxConfig *sandbox, 
         if (!add_route(out, i < sandbox->profile_routes ? filler : &connector,
                        sandbox->credentials.at[i], error))
             return error_prefix(error, "sandbox.credentials[%zu]", i);
-    if (out->hosts.count > MOST_HOSTS || out->routes.count > MOST_ROUTES)
-        return error_set(error, "a sandbox takes at most %d hosts and %d credentials", MOST_HOSTS,
-                         MOST_ROUTES);
+    if (out->hosts.count > MAX_HOSTS || out->routes.count > MAX_ROUTES)
+        return error_set(error, "a sandbox takes at most %d hosts and %d credentials", MAX_HOSTS,
+                         MAX_ROUTES);
     if (out->hosts.count || out->routes.count)
         remote_add_ambient_cas(&out->egress, &connector);
     return true;

@@ -4,8 +4,8 @@
 #include "protocol/config/keys.h"
 #include "protocol/config/template.h"
 
-#define MOST_HOSTS 256
-#define MOST_ROUTES 16
+#define MAX_HOSTS 256
+#define MAX_ROUTES 16
 /* What a sandbox has in place of a route's key. */
 #define DUMMY_KEY "postern-dummy-key"
 

@@ -7,7 +7,7 @@
 #include <math.h>
 #include <strings.h>
 
-#define MOST_COLLECTOR_NAME 64
+#define MAX_COLLECTOR_NAME 64
 /* rsyslog, as it comes, cuts a message at 8,096 bytes. */
 #define USUAL_SYSLOG_BYTES 8000
 /* Loki refuses a line of over 256 KB, and nginx a request of over 1 MiB. */
@@ -48,10 +48,10 @@ static bool check_collector(const Checker *checker, const Json *entry) {
 bool collectors_check_names(const Checker *checker, const Json *collectors) {
     JSON_EACH_MEMBER (key, entry, collectors) {
         AUTO_FREE char *name = json_cstring(key);
-        if (strlen(name) > MOST_COLLECTOR_NAME || !is_http_token(str(name)))
+        if (strlen(name) > MAX_COLLECTOR_NAME || !is_http_token(str(name)))
             return checker_fail(checker, key,
                                 "a collector's name is one word of at most %d ASCII characters",
-                                MOST_COLLECTOR_NAME);
+                                MAX_COLLECTOR_NAME);
     }
     return true;
 }
@@ -62,9 +62,9 @@ static const Key collector_keys[] = {
     {"proxy", SHAPE_ANY, .check = remote_check_proxy},
     {"tls", SHAPE_OBJECT, 0, remote_tls_keys},
     {"framing", SHAPE_WORD, .words = (const char *const[]){"octets", "newline", NULL}},
-    {"messageBytes", SHAPE_COUNT, .least = LEAST_FORWARD_BYTES, .most = MOST_FORWARD_BYTES},
-    {"timeout", SHAPE_SECONDS, .least = 0.001, .most = 3600},
-    {"settle", SHAPE_SECONDS, .least = 0.1, .most = 3600},
+    {"messageBytes", SHAPE_COUNT, .min = MIN_FORWARD_BYTES, .max = MAX_FORWARD_BYTES},
+    {"timeout", SHAPE_SECONDS, .min = 0.001, .max = 3600},
+    {"settle", SHAPE_SECONDS, .min = 0.1, .max = 3600},
     {0},
 };
 

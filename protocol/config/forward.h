@@ -4,9 +4,9 @@
 #include "protocol/config/expand.h"
 #include "protocol/config/keys.h"
 
-#define MOST_COLLECTORS 16
-#define LEAST_FORWARD_BYTES (2 * KIB)
-#define MOST_FORWARD_BYTES MIB
+#define MAX_COLLECTORS 16
+#define MIN_FORWARD_BYTES (2 * KIB)
+#define MAX_FORWARD_BYTES MIB
 
 typedef struct Collector {
     char *name;

@@ -76,8 +76,8 @@ bool guardrails_check(const Source *guardrails, const Source *config, const Json
 }
 
 void guardrails_lower_defaults(Config *config, const Json *guardrails) {
-    Elicit most = word_index(setting(guardrails, "approvals", "elicit"), elicit_words, ELICIT_ALL);
-    config->elicit = MIN(config->elicit, most);
+    Elicit max = word_index(setting(guardrails, "approvals", "elicit"), elicit_words, ELICIT_ALL);
+    config->elicit = MIN(config->elicit, max);
     if (json_string_is(setting(guardrails, "permissions", "unmatched"), "deny"))
         config->unmatched_deny = true;
     if (json_is_false(setting(guardrails, "commands", "enabled")))

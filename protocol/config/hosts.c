@@ -9,10 +9,10 @@
 #define ADDRESS_BITS 128
 #define MAPPED_BITS 96
 
-static bool parse_number(const char *text, unsigned most, unsigned *number) {
+static bool parse_number(const char *text, unsigned max, unsigned *number) {
     size_t digits = strspn(text, "0123456789");
     *number = (unsigned)strtoul(text, NULL, 10);
-    return digits > 0 && digits <= 5 && !text[digits] && *number <= most;
+    return digits > 0 && digits <= 5 && !text[digits] && *number <= max;
 }
 
 static void set_address(Host *host, int family, const void *address) {
@@ -39,7 +39,7 @@ static bool parse_address(Host *host, int family, const char *text) {
 static bool parse_name(Host *host, const char *text) {
     size_t length = strlen(text);
     length -= length > 0 && text[length - 1] == '.';
-    if (length == 0 || length > MOST_HOST_BYTES)
+    if (length == 0 || length > MAX_HOST_BYTES)
         return false;
     for (size_t i = 0; i < length; i++) {
         const bool inner_dot = text[i] == '.' && i > 0 && i + 1 < length && text[i + 1] != '.';

@@ -5,14 +5,14 @@
 
 #include <netinet/in.h>
 
-#define MOST_HOST_BYTES 253
+#define MAX_HOST_BYTES 253
 /* Stands for the user's package registries. */
 #define HOSTS_REGISTRIES "@registries"
 /* Starts an entry that came from a URL of the user's. A config cannot write it. */
 #define HOST_TRUSTED '+'
 
 typedef struct Host {
-    char name[MOST_HOST_BYTES + 1]; /* in lower case, with no last dot; or an address, as printed */
+    char name[MAX_HOST_BYTES + 1]; /* in lower case, with no last dot; or an address, as printed */
     bool literal;
     struct in6_addr address; /* of a literal; IPv4 is mapped */
     uint16_t port;           /* 0 if none was given */

@@ -141,8 +141,8 @@ static bool check_text(const Key *key, const char *label, const Json *value,
         return checker_fail(checker, value, "%s cannot hold a NUL or half a surrogate pair", label);
     if (key->flags & KEY_FILLED && !*text)
         return checker_fail(checker, value, "%s cannot be empty", label);
-    if (key->most > 0 && (double)strlen(text) > key->most)
-        return checker_fail(checker, value, "%s is longer than %.0f bytes", label, key->most);
+    if (key->max > 0 && (double)strlen(text) > key->max)
+        return checker_fail(checker, value, "%s is longer than %.0f bytes", label, key->max);
     return true;
 }
 
@@ -165,10 +165,10 @@ static bool check_number(const Key *key, const char *label, const Json *value,
                          const Checker *checker) {
     double number = json_double(value, -1);
     bool count = key->shape == SHAPE_COUNT;
-    if (number >= key->least && number <= key->most && (!count || json_is_integer(value)))
+    if (number >= key->min && number <= key->max && (!count || json_is_integer(value)))
         return true;
     return checker_fail(checker, value, "%s must be %s from %.10g to %.10g, not %.*s", label,
-                        count ? "a whole number" : "a number of seconds", key->least, key->most,
+                        count ? "a whole number" : "a number of seconds", key->min, key->max,
                         QUOTED(value));
 }
 
@@ -213,8 +213,8 @@ static bool check_shape(const Key *key, const char *label, const Json *value,
         return check_number(key, label, value, checker);
     case SHAPE_LIST:
     case SHAPE_MAP:
-        if (key->most > 0 && value->count > key->most)
-            return checker_fail(checker, value, "%s has more than %.0f entries", label, key->most);
+        if (key->max > 0 && value->count > key->max)
+            return checker_fail(checker, value, "%s has more than %.0f entries", label, key->max);
         return key->shape == SHAPE_MAP ? check_map(key, value, checker)
                                        : check_list(key, label, value, checker);
     case SHAPE_OBJECT:

@@ -3,8 +3,8 @@
 
 #include "protocol/config/source.h"
 
-#define MOST_NAME_BYTES 256
-#define MOST_SECONDS (30 * 86400)
+#define MAX_NAME_BYTES 256
+#define MAX_SECONDS (30 * 86400)
 
 typedef enum Shape {
     SHAPE_IGNORED, /* another program's key: neither checked nor copied */
@@ -44,7 +44,7 @@ typedef struct Key {
     const struct Key *inner;
     const struct Key *more; /* an object's second table */
     List words;
-    double least, most; /* a number's range; `most` also bounds a list or map */
+    double min, max; /* a number's range; `max` also bounds a list or map */
     /* Runs last, once all below the value has passed. */
     bool (*check)(const Checker *checker, const Json *value);
 } Key;

@@ -6,8 +6,8 @@
 #include "protocol/config/protect.h"
 #include "protocol/config/remote.h"
 
-#define MOST_RULES 10000
-#define MOST_PROTECTED 1000
+#define MAX_RULES 10000
+#define MAX_PROTECTED 1000
 
 const char *const mode_words[] = {"default", "auto", "full", NULL};
 const char *const exposure_words[] = {"direct", "gateway", "deferred", "hidden", NULL};
@@ -70,11 +70,11 @@ static bool check_server(const Checker *checker, const Json *server) {
 static bool check_server_names(const Checker *checker, const Json *servers) {
     JSON_EACH_MEMBER (name, server, servers) {
         AUTO_FREE char *text = json_cstring(name);
-        if (strlen(text) > MOST_NAME_BYTES || !is_visible(text))
+        if (strlen(text) > MAX_NAME_BYTES || !is_visible(text))
             return checker_fail(checker, name,
                                 "a server's name takes at most %d bytes, and no control or "
                                 "invisible characters",
-                                MOST_NAME_BYTES);
+                                MAX_NAME_BYTES);
     }
     return true;
 }
@@ -176,22 +176,22 @@ static bool check_account(const Checker *checker, const Json *value) {
 #define TABLE(...) ((const Key[]){__VA_ARGS__, {0}})
 #define WORDS(...) SHAPE_WORD, .words = (const char *const[]){__VA_ARGS__, NULL}
 #define TEXTS(key, flags) {key, SHAPE_LIST, flags, EACH(SHAPE_TEXT, KEY_FILLED)}
-#define SECONDS(key, from) {key, SHAPE_SECONDS, .least = (from), .most = MOST_SECONDS}
-#define WHOLE(key, from, to) {key, SHAPE_COUNT, .least = (from), .most = (to)}
+#define SECONDS(key, from) {key, SHAPE_SECONDS, .min = (from), .max = MAX_SECONDS}
+#define WHOLE(key, from, to) {key, SHAPE_COUNT, .min = (from), .max = (to)}
 #define ENVIRONMENT {"env", SHAPE_MAP, KEY_PRIVATE | KEY_OR_NULL, EACH(SHAPE_SCALAR, KEY_OR_NULL), \
                      .check = check_environment}
-#define SERVERS(key) {key, SHAPE_MAP, KEY_OR_NULL, &server_entry, .most = MOST_SERVERS, \
+#define SERVERS(key) {key, SHAPE_MAP, KEY_OR_NULL, &server_entry, .max = MAX_SERVERS, \
                       .check = check_server_names}
 #define PROTECT {"protect", SHAPE_LIST, 0, EACH(SHAPE_TEXT, KEY_FILLED, .check = check_protected), \
-                 .most = MOST_PROTECTED}
-#define RULES(how) {"rules", SHAPE_LIST, KEY_APART, EACH(SHAPE_ANY, .check = (how)), .most = MOST_RULES}
+                 .max = MAX_PROTECTED}
+#define RULES(how) {"rules", SHAPE_LIST, KEY_APART, EACH(SHAPE_ANY, .check = (how)), .max = MAX_RULES}
 #define MARKS(key) {key, SHAPE_IGNORED, KEY_MARKS}
 
 static const Key sandbox_keys[] = {
     TEXTS("read", 0),
     TEXTS("write", 0),
     {"network", SHAPE_ANY, .check = check_network},
-    {"credentials", SHAPE_LIST, KEY_PRIVATE, &credential_entry, .most = MOST_ROUTES},
+    {"credentials", SHAPE_LIST, KEY_PRIVATE, &credential_entry, .max = MAX_ROUTES},
     {"filesystem", SHAPE_ANY, .check = refuse_editor_sandbox},
     {0},
 };
@@ -223,7 +223,7 @@ static const Key server_keys[] = {
     {"toolExposure", SHAPE_MAP, 0, EACH(SHAPE_WORD, .words = exposure_words)},
     TEXTS("includeTools", 0), TEXTS("tools", 0), TEXTS("excludeTools", 0), TEXTS("disabledTools", 0),
     {"connectionScope", WORDS("workspace", "global")},
-    {"prefix", SHAPE_TEXT, .most = MOST_NAME_BYTES},
+    {"prefix", SHAPE_TEXT, .max = MAX_NAME_BYTES},
     TEXTS("readOnly", 0), TEXTS("deletes", 0), TEXTS("pathArgs", 0),
     {"pinning", WORDS("hold", "warn")},
     {"sampling", SHAPE_BOOL}, {"roots", WORDS("sandbox", "agent")},
@@ -252,7 +252,7 @@ static const Key permission_keys[] = {
     RULES(check_rule),
     PROTECT,
     {"allowEnvFiles", SHAPE_BOOL},
-    {"roles", SHAPE_MAP, 0, EACH(SHAPE_ANY), .most = MOST_SERVERS, .check = check_roles},
+    {"roles", SHAPE_MAP, 0, EACH(SHAPE_ANY), .max = MAX_SERVERS, .check = check_roles},
     {0},
 };
 
@@ -279,7 +279,7 @@ static const Key block_keys[] = {
         {"enabled", SHAPE_BOOL},
         {"sandbox", SHAPE_OBJECT, KEY_OR_FALSE, sandbox_keys},
         ENVIRONMENT)},
-    {"agents", SHAPE_MAP, KEY_PRIVATE, EACH(SHAPE_ANY), .most = MOST_SERVERS, .check = check_agents},
+    {"agents", SHAPE_MAP, KEY_PRIVATE, EACH(SHAPE_ANY), .max = MAX_SERVERS, .check = check_agents},
     {"review", SHAPE_OBJECT, 0, TABLE(
         {"api", WORDS("openai", "anthropic")},
         {"baseUrl", SHAPE_TEXT, KEY_PRIVATE | KEY_FILLED},
@@ -298,7 +298,7 @@ static const Key block_keys[] = {
     {"audit", SHAPE_OBJECT, 0, TABLE(
         {"sync", WORDS("writes", "all")},
         {"signingKey", SHAPE_TEXT, KEY_PRIVATE | KEY_FILLED},
-        {"forward", SHAPE_MAP, KEY_PRIVATE, &collector_layout, .most = MOST_COLLECTORS,
+        {"forward", SHAPE_MAP, KEY_PRIVATE, &collector_layout, .max = MAX_COLLECTORS,
          .check = collectors_check_names},
         {"retentionDays", SHAPE_ANY, .check = check_retention_days},
         {"retentionBytes", SHAPE_ANY, .check = check_retention_bytes})},
@@ -321,10 +321,10 @@ static const Key top_keys[] = {
         {"accounts", SHAPE_OBJECT, 0, TABLE(ACCOUNT("broker"), ACCOUNT("connector"), ACCOUNT("auditd"))},
         {"limits", SHAPE_OBJECT, 0, TABLE(
             WHOLE("connections", 1, 4096), WHOLE("workspaces", 1, 4096), WHOLE("processes", 1, 65536))})},
-    {"serviceUser", SHAPE_TEXT, KEY_FILLED, .most = MOST_NAME_BYTES},
-    {"workspaces", SHAPE_MAP, KEY_APART, &block_layout, .most = MOST_SERVERS,
+    {"serviceUser", SHAPE_TEXT, KEY_FILLED, .max = MAX_NAME_BYTES},
+    {"workspaces", SHAPE_MAP, KEY_APART, &block_layout, .max = MAX_SERVERS,
      .check = check_workspace_names},
-    {"listen", SHAPE_LIST, KEY_PRIVATE, &listen_layout, .most = MOST_LISTENERS},
+    {"listen", SHAPE_LIST, KEY_PRIVATE, &listen_layout, .max = MAX_LISTENERS},
     {"inputs"}, {"name"}, {"version"},
     /* Claude Code */
     {"projects", SHAPE_MAP, KEY_APART | KEY_MARKS, &project_layout},

@@ -12,7 +12,7 @@
 #include "protocol/config/config.h"
 #include "protocol/config/keys.h"
 
-#define MOST_SERVERS 1000
+#define MAX_SERVERS 1000
 
 extern const Key config_layout, block_layout, project_layout, guardrails_layout, plan_layout;
 extern const Key server_entry;

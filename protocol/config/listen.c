@@ -5,7 +5,7 @@
 #include <ctype.h>
 
 #define DIGITS "0123456789"
-#define MOST_URL_BYTES 2048
+#define MAX_URL_BYTES 2048
 
 static const char *const auth_words[] = {"none", "token", "jwt", "certificate", NULL};
 
@@ -219,11 +219,11 @@ static bool check_listener(const Checker *checker, const Json *entry) {
 
 // clang-format off
 #define TABLE(...) ((const Key[]){__VA_ARGS__, {0}})
-#define TEXT(key, ...) {key, SHAPE_TEXT, KEY_FILLED, .most = MOST_URL_BYTES, __VA_ARGS__}
-#define TEXTS(key, how) {key, SHAPE_LIST, 0, &(const Key)TEXT(NULL, .check = (how)), .most = 64}
+#define TEXT(key, ...) {key, SHAPE_TEXT, KEY_FILLED, .max = MAX_URL_BYTES, __VA_ARGS__}
+#define TEXTS(key, how) {key, SHAPE_LIST, 0, &(const Key)TEXT(NULL, .check = (how)), .max = 64}
 #define PATH(key) {key, SHAPE_TEXT, KEY_FILLED | KEY_PRIVATE, .check = check_path}
-#define SECONDS(key) {key, SHAPE_SECONDS, .least = 0.01, .most = MOST_SECONDS}
-#define WHOLE(key, from, to) {key, SHAPE_COUNT, .least = (from), .most = (to)}
+#define SECONDS(key) {key, SHAPE_SECONDS, .min = 0.01, .max = MAX_SECONDS}
+#define WHOLE(key, from, to) {key, SHAPE_COUNT, .min = (from), .max = (to)}
 
 const Key listen_layout = {NULL, SHAPE_OBJECT, 0, TABLE(
     TEXT("address", .check = check_address),

@@ -5,7 +5,7 @@
 #include "protocol/config/hosts.h"
 #include "protocol/config/keys.h"
 
-#define MOST_LISTENERS 64
+#define MAX_LISTENERS 64
 #define LISTEN_PATH "/mcp"
 
 typedef enum Auth {

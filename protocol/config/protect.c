@@ -6,7 +6,7 @@
 #include <strings.h>
 
 /* Matching keeps one bit for each part of a pattern. */
-#define MOST_PARTS 60
+#define MAX_PARTS 60
 #define ANY_DEPTH "**"
 
 typedef enum Guard {
@@ -271,8 +271,8 @@ bool protect_pattern_check(const char *pattern, Error *error) {
     for (char *rest = copy, *part; (part = strsep(&rest, "/")); parts++)
         if (streq(part, ".."))
             return error_set(error, "a protected path cannot hold \"..\"; write the full path");
-    return parts <= MOST_PARTS ||
-           error_set(error, "a protected path has at most %d parts", MOST_PARTS);
+    return parts <= MAX_PARTS ||
+           error_set(error, "a protected path has at most %d parts", MAX_PARTS);
 }
 
 /* As in .gitignore, a slash at the end does not tie a name to the top. */
@@ -291,9 +291,9 @@ bool protect_pattern_anchor(const char *pattern, const char *folder, Strings *pa
     size_t parts = 0;
     for (const char *slash = anchored; (slash = strchr(slash, '/')); slash++)
         parts++;
-    if (parts > MOST_PARTS)
+    if (parts > MAX_PARTS)
         return error_set(error, "the protected path %s has more than %d parts", anchored,
-                         MOST_PARTS);
+                         MAX_PARTS);
     strings_add_owned(patterns, steal(&anchored));
     return true;
 }

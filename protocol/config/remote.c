@@ -5,7 +5,7 @@
 
 #include <strings.h>
 
-#define MOST_PEM_BYTES MIB
+#define MAX_PEM_BYTES MIB
 
 static bool check_scopes(const Checker *checker, const Json *value) {
     bool texts = value->type == JSON_STRING || value->type == JSON_ARRAY;
@@ -34,8 +34,8 @@ const Key remote_oauth_keys[] = {
     {"clientSecret", SHAPE_TEXT},
     {"clientMetadataUrl", SHAPE_TEXT, KEY_FILLED},
     {"issuer", SHAPE_TEXT, KEY_FILLED},
-    {"redirectUri", SHAPE_TEXT, KEY_FILLED, .most = KIB},
-    {"callbackPort", SHAPE_COUNT, .least = 1, .most = UINT16_MAX},
+    {"redirectUri", SHAPE_TEXT, KEY_FILLED, .max = KIB},
+    {"callbackPort", SHAPE_COUNT, .min = 1, .max = UINT16_MAX},
     {"scopes", SHAPE_ANY, .check = check_scopes},
     {"scope", SHAPE_TEXT},
     {0},
@@ -93,7 +93,7 @@ static bool add_pem(Strings *settings, Filler *filler, const Json *tls, const ch
     AUTO_FREE char *path = json_cstring(json_get(tls, key));
     if (!path)
         return true;
-    AUTO_FREE char *text = template_large_file(filler, path, MOST_PEM_BYTES, error);
+    AUTO_FREE char *text = template_large_file(filler, path, MAX_PEM_BYTES, error);
     if (!text)
         return error_prefix(error, "tls.%s", key);
     set(settings, key, text);
@@ -111,7 +111,7 @@ void remote_add_ambient_cas(Strings *settings, const Filler *filler) {
             continue;
         strings_add(&seen, path);
         Filler own = *filler;
-        AUTO_FREE char *text = template_large_file(&own, path, MOST_PEM_BYTES, &(Error){0});
+        AUTO_FREE char *text = template_large_file(&own, path, MAX_PEM_BYTES, &(Error){0});
         if (!text || !strstr(text, "-----BEGIN "))
             continue;
         buf_printf(&all, "%s\n", text);

@@ -6,7 +6,7 @@
 
 #include <fnmatch.h>
 
-#define MOST_NAME_BYTES 240
+#define MAX_NAME_BYTES 240
 #define EFFECT_CHOICES "\"allow\", \"ask\" or \"deny\""
 
 static const char *const effects[] = {
@@ -129,8 +129,8 @@ static char *rule_name(const Rule *rule, const char *origin) {
 
     SCOPED(Buf) name = {0};
     buf_printf(&name, "%s (", origin);
-    buf_put_visible(&name, str_head(buf_str(&says), MOST_NAME_BYTES));
-    buf_puts(&name, says.len > MOST_NAME_BYTES ? "...)" : ")");
+    buf_put_visible(&name, str_head(buf_str(&says), MAX_NAME_BYTES));
+    buf_puts(&name, says.len > MAX_NAME_BYTES ? "...)" : ")");
     return buf_take(&name);
 }
 

@@ -10,10 +10,10 @@
 #define LOWER "abcdefghijklmnopqrstuvwxyz"
 #define UPPER "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
 #define DIGITS "0123456789"
-#define MOST_ORDINARY 16
-#define MOST_ORDINARY_DIGITS 5
-#define LEAST_OPAQUE 20
-#define LEAST_OPAQUE_RUN 12
+#define MAX_ORDINARY 16
+#define MAX_ORDINARY_DIGITS 5
+#define MIN_OPAQUE 20
+#define MIN_OPAQUE_RUN 12
 
 /* A key in base64 can start with a slash too, but hardly with a folder that exists. */
 static bool is_path(const char *value) {
@@ -38,12 +38,12 @@ static bool is_switch(const char *value) {
 static bool is_word(const char *at, size_t len) {
     size_t capital = isupper((unsigned char)*at) != 0;
     return strspn(at + capital, LOWER) + capital == len || strspn(at, UPPER) == len ||
-           (strspn(at, DIGITS) == len && len <= MOST_ORDINARY_DIGITS);
+           (strspn(at, DIGITS) == len && len <= MAX_ORDINARY_DIGITS);
 }
 
 /* Such as production, us-east-1, 127.0.0.1 or en_US.UTF-8. */
 static bool is_ordinary(const char *value) {
-    if (strlen(value) > MOST_ORDINARY)
+    if (strlen(value) > MAX_ORDINARY)
         return false;
     for (const char *at = value; *(at += strspn(at, " .,:/_-"));) {
         size_t len = strspn(at, LOWER UPPER DIGITS);
@@ -55,11 +55,11 @@ static bool is_ordinary(const char *value) {
 }
 
 static bool is_opaque(const char *value) {
-    if (strlen(value) < LEAST_OPAQUE || strchr(value, ' '))
+    if (strlen(value) < MIN_OPAQUE || strchr(value, ' '))
         return false;
     for (const char *at = value; *(at += strcspn(at, LOWER UPPER DIGITS));) {
         size_t len = strspn(at, LOWER UPPER DIGITS);
-        if (len >= LEAST_OPAQUE || (len >= LEAST_OPAQUE_RUN && !is_word(at, len)))
+        if (len >= MIN_OPAQUE || (len >= MIN_OPAQUE_RUN && !is_word(at, len)))
             return true;
         at += len;
     }
@@ -67,7 +67,7 @@ static bool is_opaque(const char *value) {
 }
 
 void secrets_add(Strings *secrets, const char *value) {
-    if (strlen(value) >= REDACT_LEAST_SECRET && !is_switch(value) && !is_path(value))
+    if (strlen(value) >= REDACT_MIN_SECRET && !is_switch(value) && !is_path(value))
         strings_add(secrets, value);
 }
 

@@ -141,7 +141,7 @@ bool source_load(Source *source, const char *path, bool optional, Error *error) 
     /* Not stat(): a link that leads nowhere is a broken file, not an absent one. */
     if (optional && lstat(path, &entry) < 0 && errno == ENOENT)
         return true;
-    return file_read(path, SOURCE_MOST_BYTES, &source->bytes, error) && parse(source, error);
+    return file_read(path, SOURCE_MAX_BYTES, &source->bytes, error) && parse(source, error);
 }
 
 bool source_parse(Source *source, const char *path, Str bytes, Error *error) {

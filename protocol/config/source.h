@@ -3,7 +3,7 @@
 
 #include "protocol/json/json.h"
 
-#define SOURCE_MOST_BYTES (16 * MIB)
+#define SOURCE_MAX_BYTES (16 * MIB)
 
 /* A zeroed Source is ready. */
 typedef struct Source {

@@ -2,15 +2,15 @@
 
 #include <ctype.h>
 
-#define MOST_LETTERS 40
+#define MAX_LETTERS 40
 
 static bool same_letter(char a, char b) {
     return tolower((unsigned char)a) == tolower((unsigned char)b);
 }
 
 size_t suggest_distance(Str typed, const char *valid) {
-    size_t rows = MIN(typed.len, MOST_LETTERS), columns = strnlen(valid, MOST_LETTERS);
-    size_t cost[MOST_LETTERS + 1][MOST_LETTERS + 1];
+    size_t rows = MIN(typed.len, MAX_LETTERS), columns = strnlen(valid, MAX_LETTERS);
+    size_t cost[MAX_LETTERS + 1][MAX_LETTERS + 1];
     for (size_t i = 0; i <= rows; i++)
         for (size_t j = 0; j <= columns; j++) {
             if (i == 0 || j == 0) {

@@ -14,7 +14,7 @@
 #include <unistd.h>
 
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
-#define MOST_NESTING 8
+#define MAX_NESTING 8
 
 static bool fill(Filler *filler, const char *text, Buf *out, Error *error);
 
@@ -32,8 +32,8 @@ static const char *workspace_of(const Filler *filler, Error *error) {
 
 static bool put(Filler *filler, Str text, Buf *out, Error *error) {
     filler->bytes += text.len;
-    if (filler->bytes > MOST_EXPANDED_BYTES)
-        return error_set(error, "the values come to more than %zu bytes", MOST_EXPANDED_BYTES);
+    if (filler->bytes > MAX_EXPANDED_BYTES)
+        return error_set(error, "the values come to more than %zu bytes", MAX_EXPANDED_BYTES);
     buf_put(out, text);
     return true;
 }
@@ -108,8 +108,8 @@ static bool put_reference(Filler *filler, const char *inside, Buf *out, Error *e
 /* The brace that closes the ${ at `at`. */
 static const char *find_close(const char *at, Error *error) {
     for (int depth = 0; *at; at++) {
-        if (*at == '{' && ++depth > MOST_NESTING) {
-            error_set(error, "a ${...} is nested deeper than %d levels", MOST_NESTING);
+        if (*at == '{' && ++depth > MAX_NESTING) {
+            error_set(error, "a ${...} is nested deeper than %d levels", MAX_NESTING);
             return NULL;
         }
         if (*at == '}' && --depth == 0)
@@ -202,7 +202,7 @@ char *template_path(Filler *filler, const char *text, Error *error) {
     return NULL;
 }
 
-static bool read_text(const char *path, size_t most, Buf *out, Error *error) {
+static bool read_text(const char *path, size_t max, Buf *out, Error *error) {
     struct stat status;
     struct statfs system;
     /* Looked at before it is opened, since opening a device or a FIFO can act or block. */
@@ -217,7 +217,7 @@ static bool read_text(const char *path, size_t most, Buf *out, Error *error) {
     AUTO_CLOSE int fd = open(same_file, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (fd < 0)
         return error_errno(error, "cannot open it");
-    if (!fd_read_all(fd, most, out, error))
+    if (!fd_read_all(fd, max, out, error))
         return false;
     return strlen(buf_text(out)) == out->len ||
            error_set(error, "it holds a NUL; save it as UTF-8 text");
@@ -249,33 +249,33 @@ static bool check_not_emptied(const char *path, const Buf *content, Error *error
     return true;
 }
 
-static bool read_named(Filler *filler, const char *text, size_t most, Buf *out, Error *error) {
+static bool read_named(Filler *filler, const char *text, size_t max, Buf *out, Error *error) {
     AUTO_FREE char *path = template_path(filler, text, error);
-    return path && ((read_text(path, most, out, error) && check_not_emptied(path, out, error)) ||
+    return path && ((read_text(path, max, out, error) && check_not_emptied(path, out, error)) ||
                     error_prefix(error, "%s", text));
 }
 
 /* While root has borrowed a user's rights, a connector may still have the administrator's files. */
-static bool read_as_allowed(Filler *filler, const char *text, size_t most, Buf *out, Error *error) {
+static bool read_as_allowed(Filler *filler, const char *text, size_t max, Buf *out, Error *error) {
     uid_t user = geteuid();
     if (rights_are_borrowed() && filler->variables->for_connector && seteuid(0) == 0) {
         bool fixed = is_fixed_by_root(text);
-        bool done = fixed && read_named(filler, text, most, out, error);
+        bool done = fixed && read_named(filler, text, max, out, error);
         if (seteuid(user) < 0)
             abort();
         if (fixed)
             return done;
     }
-    return read_named(filler, text, most, out, error);
+    return read_named(filler, text, max, out, error);
 }
 
 char *template_file(Filler *filler, const char *text, Error *error) {
-    return template_large_file(filler, text, MOST_VALUE_FILE_BYTES, error);
+    return template_large_file(filler, text, MAX_VALUE_FILE_BYTES, error);
 }
 
-char *template_large_file(Filler *filler, const char *text, size_t most, Error *error) {
+char *template_large_file(Filler *filler, const char *text, size_t max, Error *error) {
     SCOPED(Buf) content = {0};
-    if (!read_as_allowed(filler, text, most, &content, error))
+    if (!read_as_allowed(filler, text, max, &content, error))
         return NULL;
     if (starts_with(buf_text(&content), "\xef\xbb\xbf"))
         buf_consume(&content, 3);

@@ -4,8 +4,8 @@
 #include "protocol/config/expand.h"
 
 /* All that one server's strings may come to, and the most read from one file. */
-#define MOST_EXPANDED_BYTES MIB
-#define MOST_VALUE_FILE_BYTES (64 * KIB)
+#define MAX_EXPANDED_BYTES MIB
+#define MAX_VALUE_FILE_BYTES (64 * KIB)
 
 typedef struct Filler {
     const Variables *variables;
@@ -23,4 +23,4 @@ char *template_path(Filler *filler, const char *text, Error *error);
 /* The text of the regular file at such a path. One that this process has seen with text may not be
  * empty. */
 char *template_file(Filler *filler, const char *text, Error *error);
-char *template_large_file(Filler *filler, const char *text, size_t most, Error *error);
+char *template_large_file(Filler *filler, const char *text, size_t max, Error *error);

@@ -12,7 +12,7 @@
 #define RUN_REFUSAL                                                                                \
     "under `postern run` only stdio, tools, call, exec and hook work; a person can do this "       \
     "outside the sandbox"
-#define INTENT_MOST_BYTES (2 * KIB)
+#define INTENT_MAX_BYTES (2 * KIB)
 
 /* A supervisor that is started on demand writes here why it cannot run, or just closes it. */
 #define STARTUP_REPORT_FD 3

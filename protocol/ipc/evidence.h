@@ -6,7 +6,7 @@
 
 #include "protocol/runtime/digest.h"
 
-#define EVIDENCE_MOST_FILE_BYTES (64 * KIB)
+#define EVIDENCE_MAX_FILE_BYTES (64 * KIB)
 
 typedef struct Evidence {
     char *path;      /* absolute, as it was asked for: links are not followed */

@@ -16,12 +16,12 @@
 /* Descriptors that go out with the byte at `offset` of the output. */
 typedef struct Parcel {
     size_t offset, count;
-    int fds[FRAME_MOST_FDS];
+    int fds[FRAME_MAX_FDS];
 } Parcel;
 
 typedef union Control {
     struct cmsghdr header;
-    char bytes[CMSG_SPACE(FRAME_MOST_FDS * sizeof(int))];
+    char bytes[CMSG_SPACE(FRAME_MAX_FDS * sizeof(int))];
 } Control;
 
 struct Link {
@@ -145,7 +145,7 @@ static void link_read(Link *link) {
         for (size_t at = CMSG_LEN(0); at < part->cmsg_len; at += sizeof(int))
             memcpy(vec_push(&link->in_fds, -1), (char *)part + at, sizeof(int));
     }
-    if ((header.msg_flags & MSG_CTRUNC) || link->in_fds.count > 2 * FRAME_MOST_FDS)
+    if ((header.msg_flags & MSG_CTRUNC) || link->in_fds.count > 2 * FRAME_MAX_FDS)
         link_end(link, "sent more descriptors than could be taken");
 }
 
@@ -276,7 +276,7 @@ bool link_is_open(const Link *link) {
 static bool link_can_queue(Link *link) {
     if (!link_is_open(link))
         return false;
-    if (link->out.len - link->out_sent <= LINK_MOST_QUEUED)
+    if (link->out.len - link->out_sent <= LINK_MAX_QUEUED)
         return true;
     link_end(link, "stopped reading");
     if (link->readable)

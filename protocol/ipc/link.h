@@ -6,7 +6,7 @@
 
 #include "protocol/ipc/message.h"
 
-#define LINK_MOST_QUEUED (192 * MIB)
+#define LINK_MAX_QUEUED (192 * MIB)
 
 typedef struct Link Link;
 
@@ -32,7 +32,7 @@ DEFINE_AUTO(Link, link_free)
 /*
  * Queues a message and writes what the socket takes. It owns the message's descriptors from here
  * on, and never calls a handler. False if the link is NULL or closed, or the message is over its
- * cap, which is logged. A peer that lets LINK_MOST_QUEUED bytes pile up is at fault.
+ * cap, which is logged. A peer that lets LINK_MAX_QUEUED bytes pile up is at fault.
  */
 bool link_send_message(Link *link, const Message *message);
 #define link_send(link, ...) link_send_message(link, MESSAGE_OF(__VA_ARGS__))

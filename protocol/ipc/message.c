@@ -105,7 +105,7 @@ static void codec_texts(Codec *codec, List *value) {
 }
 
 static void codec_fd(Codec *codec, int *value) {
-    assert(codec->fds.count < FRAME_MOST_FDS);
+    assert(codec->fds.count < FRAME_MAX_FDS);
     codec->fds.at[codec->fds.count++] = value;
 }
 
@@ -157,10 +157,10 @@ bool message_encode(Buf *out, const Message *message, Error *error) {
     codec_walk(&codec, &fields);
 
     size_t length = out->len - start - FRAME_HEADER_BYTES;
-    if (length > rule->cap || codec.items > FRAME_MOST_ITEMS) {
+    if (length > rule->cap || codec.items > FRAME_MAX_ITEMS) {
         buf_resize(out, start);
         return error_set(error, "a %s message is over its limit of %zu bytes or %d items",
-                         rule->name, rule->cap, FRAME_MOST_ITEMS);
+                         rule->name, rule->cap, FRAME_MAX_ITEMS);
     }
     memcpy(out->at + start, &(uint32_t){htobe32((uint32_t)length)}, 4);
     memcpy(out->at + start + 4, &(uint16_t){htobe16(message->type)}, 2);
@@ -214,7 +214,7 @@ bool message_decode(Message *message, MessageType type, Str body, msgpack_zone *
 
     Str rest = body;
     msgpack_object array;
-    size_t elements = survey.fields + FRAME_MOST_ITEMS;
+    size_t elements = survey.fields + FRAME_MAX_ITEMS;
     if (skip_value(&rest, 2, &elements) && rest.len == 0 &&
         msgpack_unpack(body.at, body.len, NULL, zone, &array) == MSGPACK_UNPACK_SUCCESS &&
         array.type == MSGPACK_OBJECT_ARRAY && array.via.array.size == survey.fields) {

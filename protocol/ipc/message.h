@@ -12,8 +12,8 @@
 #include <msgpack.h>
 
 #define FRAME_HEADER_BYTES 6
-#define FRAME_MOST_FDS 4
-#define FRAME_MOST_ITEMS 262144 /* in all its lists together */
+#define FRAME_MAX_FDS 4
+#define FRAME_MAX_ITEMS 262144 /* in all its lists together */
 
 typedef enum Role {
     ROLE_CLI = 1 << 0, /* a person's command */
@@ -100,7 +100,7 @@ const MessageRule *message_rule(unsigned type);
 
 /* The addresses of a message's FD fields. */
 typedef struct MessageFds {
-    int *at[FRAME_MOST_FDS];
+    int *at[FRAME_MAX_FDS];
     size_t count;
 } MessageFds;
 MessageFds message_fds(Message *message);

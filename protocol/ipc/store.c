@@ -320,7 +320,7 @@ bool store_record(Store *store, Message_record record) {
 
 bool store_attachment(Store *store, Message_attachment attachment) {
     attachment.serial = store->last + 1;
-    return attachment.bytes.len <= STORE_MOST_ATTACHMENT &&
+    return attachment.bytes.len <= STORE_MAX_ATTACHMENT &&
            store_queue(store, &(Message){.type = MESSAGE_attachment, .attachment = attachment});
 }
 
@@ -400,5 +400,5 @@ void store_watch(Store *store, void (*changed)(void)) {
 }
 
 bool store_full(const Store *store) {
-    return store->frames.len - store->confirmed_bytes > STORE_MOST_QUEUED;
+    return store->frames.len - store->confirmed_bytes > STORE_MAX_QUEUED;
 }

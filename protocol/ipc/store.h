@@ -9,8 +9,8 @@
 
 #include "protocol/ipc/health.h"
 
-#define STORE_MOST_QUEUED (64 * MIB)
-#define STORE_MOST_ATTACHMENT (32 * MIB)
+#define STORE_MAX_QUEUED (64 * MIB)
+#define STORE_MAX_ATTACHMENT (32 * MIB)
 #define STORE_SLOW_MS 10000
 
 /* State is keyed by user, workspace, space and key. auditd decides who may write each space. */
@@ -51,7 +51,7 @@ void store_attach(Store *store, int fd);
 /* `fields` is a JSON object: the record without the six common fields, `call_id` and `user`.
  * `serial` and `time` are filled in here. False if it is over the message's cap. */
 bool store_record(Store *store, Message_record record);
-/* False if it is over STORE_MOST_ATTACHMENT. */
+/* False if it is over STORE_MAX_ATTACHMENT. */
 bool store_attachment(Store *store, Message_attachment attachment);
 /* A `keep_ms` of 0 is for ever. Any other is cut to 35 days. */
 bool store_write(Store *store, Message_state_write write);
@@ -81,5 +81,5 @@ bool store_take_health(Store *store, const Message_store_health *message);
 /* `changed` runs from the loop when store_trouble() may have a new answer from auditd. */
 void store_watch(Store *store, void (*changed)(void));
 
-/* Past STORE_MOST_QUEUED. Nothing is dropped: the owner must start no new work. */
+/* Past STORE_MAX_QUEUED. Nothing is dropped: the owner must start no new work. */
 bool store_full(const Store *store);

@@ -11,8 +11,8 @@
 
 #include "protocol/runtime/text.h"
 
-#define JSON_MOST_DEPTH 128
-#define JSON_MOST_NODES 4000000
+#define JSON_MAX_DEPTH 128
+#define JSON_MAX_NODES 4000000
 
 typedef enum JsonType {
     JSON_NULL,
@@ -103,8 +103,8 @@ JsonDecimal json_decimal(const Json *number);
 /* A string's unescaped bytes; empty for other nodes. They lie in the text or in `scratch`, which is
  * overwritten. A lone surrogate becomes three bytes that are not valid UTF-8. */
 Str json_string(const Json *node, Buf *scratch);
-/* The same, but it may stop anywhere after `least` bytes. */
-Str json_string_start(const Json *node, size_t least, Buf *scratch);
+/* The same, but it may stop anywhere after `min` bytes. */
+Str json_string_start(const Json *node, size_t min, Buf *scratch);
 /* A string as a new C string. NULL for other nodes, and for one with a NUL or lone surrogate, which
  * another program may read differently. */
 char *json_cstring(const Json *node);

@@ -20,7 +20,7 @@
 #define DIGEST_DIGITS 16
 #define BLOCK_SAMPLES 8
 #define PREFETCH_BYTES 2048
-#define WRAP_LEAST 60 /* the shortest lines of base64 in common use are Ruby's */
+#define WRAP_MIN 60 /* the shortest lines of base64 in common use are Ruby's */
 #define WRAP_SAMPLE 16
 #define ALWAYS_INLINE inline __attribute__((always_inline))
 
@@ -256,7 +256,7 @@ static size_t scan_joined(const Masker *masker, Str text, size_t start, Spans *s
                 end++;
             gap = end > start ? break_size(text, end) : 0;
         }
-        width = end - start < WRAP_LEAST ? 0 : end - start;
+        width = end - start < WRAP_MIN ? 0 : end - start;
         vec_push(&lines, (Span){start, end});
         buf_put(&joined, (Str){text.at + start, end - start});
     }
@@ -291,7 +291,7 @@ static inline bool could_be_base64(const char *at) {
 /* `base64`, MIME and PEM break their lines, and a secret with them. `mark` starts a break. Other
  * text costs one look in every 44 bytes. */
 static void scan_wrapped(const Masker *masker, Str text, char mark, Spans *spans) {
-    for (size_t at = 0, done = 0; at + WRAP_SAMPLE <= text.len; at += WRAP_LEAST - WRAP_SAMPLE) {
+    for (size_t at = 0, done = 0; at + WRAP_SAMPLE <= text.len; at += WRAP_MIN - WRAP_SAMPLE) {
         if (!could_be_base64(text.at + at))
             continue;
         const char *next = memchr(text.at + at, mark, text.len - at);
@@ -302,7 +302,7 @@ static void scan_wrapped(const Masker *masker, Str text, char mark, Spans *spans
         size_t start = end;
         while (start > done && is_base64(text.at[start - 1]))
             start--;
-        if (end - start >= WRAP_LEAST && break_size(text, end))
+        if (end - start >= WRAP_MIN && break_size(text, end))
             at = done = scan_joined(masker, text, start, spans);
     }
 }
@@ -482,11 +482,11 @@ static Span span_across(const Masker *masker, Str text, size_t cut) {
     return (Span){cut, cut};
 }
 
-Str mask_safe_head(const Masker *masker, Str text, size_t most) {
-    return str_head(text, span_across(masker, text, str_head(text, most).len).from);
+Str mask_safe_head(const Masker *masker, Str text, size_t max) {
+    return str_head(text, span_across(masker, text, str_head(text, max).len).from);
 }
 
-Str mask_safe_tail(const Masker *masker, Str text, size_t most) {
-    size_t cut = text.len - str_tail(text, most).len;
+Str mask_safe_tail(const Masker *masker, Str text, size_t max) {
+    size_t cut = text.len - str_tail(text, max).len;
     return str_tail(text, text.len - span_across(masker, text, cut).to);
 }

@@ -44,7 +44,7 @@ size_t mask_text_in_place(const Masker *masker, Buf *text);
 size_t mask_json_from(const Masker *masker, Buf *json, size_t from);
 
 /* Like str_head() and str_tail(), but shorter where the cut would leave a part of a secret. */
-Str mask_safe_head(const Masker *masker, Str text, size_t most);
-Str mask_safe_tail(const Masker *masker, Str text, size_t most);
+Str mask_safe_head(const Masker *masker, Str text, size_t max);
+Str mask_safe_tail(const Masker *masker, Str text, size_t max);
 /* How many bytes past the cut those two need to see. */
 size_t mask_reach(const Masker *masker);

@@ -11,7 +11,7 @@
 typedef struct Parser {
     JsonDoc *doc;
     const char *start, *end;
-    unsigned most_depth;
+    unsigned max_depth;
     Error *error;
 } Parser;
 
@@ -138,9 +138,8 @@ INLINED const char *parse_scalar(const Parser *parser, const char *at, Json *nod
 /* Also passes the space on both sides. */
 INLINED const char *parse_value(const Parser *parser, const char *at, unsigned depth) {
     at = skip_space(parser, at);
-    if (parser->doc->nodes.count == JSON_MOST_NODES)
-        return refuse(parser, at, JSON_FAULT_LIMIT, "more than %d keys and values",
-                      JSON_MOST_NODES);
+    if (parser->doc->nodes.count == JSON_MAX_NODES)
+        return refuse(parser, at, JSON_FAULT_LIMIT, "more than %d keys and values", JSON_MAX_NODES);
     Json *node = vec_push(&parser->doc->nodes, (Json){.at = at, .span = 1});
     const char *end;
     if (peek(parser, at) == '{' || peek(parser, at) == '[')
@@ -181,9 +180,9 @@ static inline const char *parse_children(const Parser *parser, const char *at, u
 
 /* Completes the newest node. */
 static const char *parse_container(const Parser *parser, const char *at, unsigned depth) {
-    if (depth > parser->most_depth)
+    if (depth > parser->max_depth)
         return refuse(parser, at, JSON_FAULT_LIMIT, "nested deeper than %u levels",
-                      parser->most_depth);
+                      parser->max_depth);
     size_t index = parser->doc->nodes.count - 1;
     uint32_t count = 0;
     const char *end = parse_children(parser, at, depth, &count);
@@ -215,7 +214,7 @@ const Json *json_parse_deep(JsonDoc *doc, Str text, unsigned depth, Error *error
 }
 
 const Json *json_parse(JsonDoc *doc, Str text, Error *error) {
-    return json_parse_deep(doc, text, JSON_MOST_DEPTH, error);
+    return json_parse_deep(doc, text, JSON_MAX_DEPTH, error);
 }
 
 const Json *json_parse_copy(JsonDoc *doc, Str text, Error *error) {

@@ -9,7 +9,7 @@
 
 #define EDGE_BITS 12
 #define SALT_DIGITS 32
-#define MOST_LEARNT_BYTES (16 * KIB)
+#define MAX_LEARNT_BYTES (16 * KIB)
 
 typedef struct Print {
     struct Print *next; /* with the same start */
@@ -27,7 +27,7 @@ struct Redactor {
     VEC(Buf) learnt;
 };
 
-/* A few bits of the REDACT_LEAST_SECRET bytes here: enough to rule out nearly every place. */
+/* A few bits of the REDACT_MIN_SECRET bytes here: enough to rule out nearly every place. */
 static unsigned edge_of(const char *at) {
     uint32_t first;
     uint16_t second;
@@ -37,7 +37,7 @@ static unsigned edge_of(const char *at) {
 }
 
 static unsigned end_of(Str secret) {
-    return edge_of(secret.at + secret.len - REDACT_LEAST_SECRET);
+    return edge_of(secret.at + secret.len - REDACT_MIN_SECRET);
 }
 
 static void put_print(Buf *out, Str secret) {
@@ -51,7 +51,7 @@ static void put_print(Buf *out, Str secret) {
 char *secret_print(Str secret) {
     Buf print = {0};
     SCOPED(Buf) quoted = {0};
-    if (secret.len < REDACT_LEAST_SECRET)
+    if (secret.len < REDACT_MIN_SECRET)
         return NULL;
     put_print(&print, secret);
     /* Servers often answer with JSON inside a text, where the secret is escaped. */
@@ -84,7 +84,7 @@ static void add_print(Redactor *redactor, Str text) {
     if (map_get(&redactor->known, text) ||
         sscanf(text.at, "%zx %x %x %32[0-9a-f] %64[0-9a-f]", &print->length, &start, &print->end,
                print->salt, print->digest.hex) != 5 ||
-        print->length < REDACT_LEAST_SECRET || start >> EDGE_BITS)
+        print->length < REDACT_MIN_SECRET || start >> EDGE_BITS)
         return;
     if (!redactor->by_start)
         redactor->by_start = xalloc(sizeof(Print *) << EDGE_BITS);
@@ -101,8 +101,8 @@ void redactor_add_prints(Redactor *redactor, List prints) {
 }
 
 static void learn_text(Redactor *redactor, Str text) {
-    if (text.len < REDACT_LEAST_SECRET || text.len > MOST_LEARNT_BYTES ||
-        redactor->learnt.count == REDACT_MOST_LEARNT)
+    if (text.len < REDACT_MIN_SECRET || text.len > MAX_LEARNT_BYTES ||
+        redactor->learnt.count == REDACT_MAX_LEARNT)
         return;
     VEC_EACH (value, &redactor->learnt)
         if (str_equal(buf_str(value), text))
@@ -141,7 +141,7 @@ void redactor_learn(Redactor *redactor, const Json *value) {
 
 static void mark_prints(const Redactor *redactor, Marks *marks) {
     Str text = marks->text;
-    size_t starts = MIN(marks->most, text.len - REDACT_LEAST_SECRET + 1);
+    size_t starts = MIN(marks->max, text.len - REDACT_MIN_SECRET + 1);
     for (size_t at = 0; at < starts; at++) {
         for (const Print *print = redactor->by_start[edge_of(text.at + at)]; print;
              print = print->next) {
@@ -155,15 +155,15 @@ static void mark_prints(const Redactor *redactor, Marks *marks) {
 
 static void mark_learnt(Str value, Marks *marks) {
     const char *start = marks->text.at;
-    const char *end = start + MIN(marks->text.len, marks->most + value.len - 1);
+    const char *end = start + MIN(marks->text.len, marks->max + value.len - 1);
     for (const char *at = start; (at = memmem(at, (size_t)(end - at), value.at, value.len));
          at += value.len)
         marks_set(marks, (size_t)(at - start), (size_t)(at - start) + value.len);
 }
 
-Marks marks_find(const Redactor *redactor, Str text, size_t most) {
-    Marks marks = {text, str_head(text, most).len, NULL};
-    if (text.len < REDACT_LEAST_SECRET)
+Marks marks_find(const Redactor *redactor, Str text, size_t max) {
+    Marks marks = {text, str_head(text, max).len, NULL};
+    if (text.len < REDACT_MIN_SECRET)
         return marks;
     for (; redactor; redactor = redactor->parent) {
         if (redactor->by_start)
@@ -177,23 +177,23 @@ Marks marks_find(const Redactor *redactor, Str text, size_t most) {
 
 void marks_put(Buf *out, const Marks *marks) {
     const char *flags = marks->secret;
-    for (size_t at = 0; at < marks->most;) {
-        const char *next = flags ? memchr(flags + at, !flags[at], marks->most - at) : NULL;
-        size_t end = next ? (size_t)(next - flags) : marks->most;
+    for (size_t at = 0; at < marks->max;) {
+        const char *next = flags ? memchr(flags + at, !flags[at], marks->max - at) : NULL;
+        size_t end = next ? (size_t)(next - flags) : marks->max;
         buf_put(out, flags && flags[at] ? str(REDACTED) : (Str){marks->text.at + at, end - at});
         at = end;
     }
 }
 
-bool redact_text_head(const Redactor *redactor, Buf *out, Str text, size_t most) {
-    Marks marks = marks_find(redactor, text, most);
+bool redact_text_head(const Redactor *redactor, Buf *out, Str text, size_t max) {
+    Marks marks = marks_find(redactor, text, max);
     AUTO_FREE char *found = marks.secret;
     marks_put(out, &marks);
     return found;
 }
 
 size_t redact_reach(const Redactor *redactor) {
-    size_t reach = MOST_LEARNT_BYTES;
+    size_t reach = MAX_LEARNT_BYTES;
     for (; redactor; redactor = redactor->parent)
         reach = MAX(reach, redactor->longest);
     return reach;

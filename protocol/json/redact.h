@@ -11,8 +11,8 @@
 #include "protocol/json/json.h"
 
 #define REDACTED "[redacted]"
-#define REDACT_LEAST_SECRET 6
-#define REDACT_MOST_LEARNT 64
+#define REDACT_MIN_SECRET 6
+#define REDACT_MAX_LEARNT 64
 
 /* For the supervisor. The same within one process. NULL if the secret is too short to look for. */
 char *secret_print(Str secret);
@@ -28,14 +28,14 @@ DEFINE_AUTO(Redactor, redactor_free)
 /* Ignores those that it has. */
 void redactor_add_prints(Redactor *redactor, List prints);
 /* Learns the values under secret-looking keys, so that an echo of them elsewhere is caught. One
- * redactor learns at most REDACT_MOST_LEARNT, of up to 16 KiB each. */
+ * redactor learns at most REDACT_MAX_LEARNT, of up to 16 KiB each. */
 void redactor_learn(Redactor *redactor, const Json *value);
 
 /* Appends the text. Returns whether anything was replaced. */
 bool redact_text(const Redactor *redactor, Buf *out, Str text);
-/* The same for the first `most` bytes. A secret that lies across that cut is still found, so use
+/* The same for the first `max` bytes. A secret that lies across that cut is still found, so use
  * this in place of str_head() before redact_text(). */
-bool redact_text_head(const Redactor *redactor, Buf *out, Str text, size_t most);
+bool redact_text_head(const Redactor *redactor, Buf *out, Str text, size_t max);
 /* How much text after such a cut is needed for that. */
 size_t redact_reach(const Redactor *redactor);
 

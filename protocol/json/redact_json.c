@@ -27,27 +27,27 @@ static void put_cut_note(const Writer *writer, Buf *out, Str whole) {
 }
 
 /* False if the text can stay as it is. Otherwise `changed` holds what to write in its place. */
-static bool change_text(Writer *writer, Str text, size_t most) {
-    Marks marks = writer->to_read ? (Marks){text, str_head(text, most).len, NULL}
-                                  : marks_find(writer->redactor, text, most);
+static bool change_text(Writer *writer, Str text, size_t max) {
+    Marks marks = writer->to_read ? (Marks){text, str_head(text, max).len, NULL}
+                                  : marks_find(writer->redactor, text, max);
     AUTO_FREE char *found = marks.secret;
-    if (!found && marks.most == text.len && !writer->to_read)
+    if (!found && marks.max == text.len && !writer->to_read)
         return false;
     buf_resize(&writer->changed, 0);
     marks_put(&writer->changed, &marks);
-    if (marks.most < text.len)
+    if (marks.max < text.len)
         put_cut_note(writer, &writer->changed, text);
     return true;
 }
 
 static void write_scalar(Writer *writer, const Json *value) {
-    size_t most = MIN(MIN(writer->string_bytes, room_left(writer)), value->len);
-    size_t needed = writer->unhashed ? most + redact_reach(writer->redactor) : SIZE_MAX;
+    size_t max = MIN(MIN(writer->string_bytes, room_left(writer)), value->len);
+    size_t needed = writer->unhashed ? max + redact_reach(writer->redactor) : SIZE_MAX;
     Str text = value->type == JSON_STRING ? json_string_start(value, needed, &writer->unescaped)
                                           : json_raw(value);
     if (writer->to_read && value->type != JSON_STRING)
         buf_put(writer->out, text);
-    else if (change_text(writer, text, most))
+    else if (change_text(writer, text, max))
         json_put_string(writer->out, buf_str(&writer->changed));
     else
         buf_put(writer->out, json_raw(value));
@@ -67,8 +67,8 @@ static void write_key(Writer *writer, const Json *key, size_t place) {
         json_put_string(writer->out, text);
         return;
     }
-    size_t most = MAX(MIN(writer->string_bytes, room_left(writer)), KEPT_KEY_BYTES);
-    if (!change_text(writer, text, most)) {
+    size_t max = MAX(MIN(writer->string_bytes, room_left(writer)), KEPT_KEY_BYTES);
+    if (!change_text(writer, text, max)) {
         if (!ends_in_place(text)) {
             buf_put(writer->out, json_raw(key));
             return;

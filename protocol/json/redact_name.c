@@ -1,7 +1,7 @@
 /* Whether a name usually holds a secret. It is judged by its words, so "author" is no "auth". */
 #include "protocol/json/redact_parts.h"
 
-#define MOST_NAME_BYTES 128
+#define MAX_NAME_BYTES 128
 #define WORD(text)                                                                                 \
     { text, sizeof(text) - 1 }
 #define IS_ONE_OF(word, table) matches(word, table, COUNT(table), false)
@@ -90,7 +90,7 @@ static bool word_is_secret(Str word, Str before) {
 }
 
 bool name_looks_secret(Str name) {
-    Str rest = str_tail(name, MOST_NAME_BYTES), last = {0};
+    Str rest = str_tail(name, MAX_NAME_BYTES), last = {0};
     bool secret = false;
     for (Str word; rest.len > 0 && (word = take_word(&rest)).len > 0; last = word)
         secret = secret || word_is_secret(word, last);

@@ -3,10 +3,10 @@
 
 #include "protocol/json/redact.h"
 
-/* Which of the first `most` bytes of a text belong to a secret. */
+/* Which of the first `max` bytes of a text belong to a secret. */
 typedef struct Marks {
     Str text;
-    size_t most;
+    size_t max;
     char *secret; /* a flag for each byte; NULL until one is set */
 } Marks;
 
@@ -14,8 +14,8 @@ void marks_set(Marks *marks, size_t from, size_t to);
 /* Marks well-known tokens, private keys, passwords in URLs and values given to secret names. */
 void marks_add_shapes(Marks *marks);
 /* Those, and what the redactor knows. The caller frees `secret`. */
-Marks marks_find(const Redactor *redactor, Str text, size_t most);
-/* Appends the first `most` bytes, with REDACTED for each marked stretch. */
+Marks marks_find(const Redactor *redactor, Str text, size_t max);
+/* Appends the first `max` bytes, with REDACTED for each marked stretch. */
 void marks_put(Buf *out, const Marks *marks);
 
 /* By its key, or as the value in {"name": "API_KEY", "value": ...}. */

@@ -8,10 +8,10 @@
 
 #include <strings.h>
 
-#define LEAST_VALUE 8
-#define LEAST_TOKEN 18
-#define LEAST_KEY_LINE 20
-#define MOST_KEY_LABEL 40
+#define MIN_VALUE 8
+#define MIN_TOKEN 18
+#define MIN_KEY_LINE 20
+#define MAX_KEY_LABEL 40
 
 typedef struct Scan {
     Marks *marks;
@@ -20,11 +20,11 @@ typedef struct Scan {
 } Scan;
 
 void marks_set(Marks *marks, size_t from, size_t to) {
-    to = MIN(to, marks->most);
+    to = MIN(to, marks->max);
     if (from >= to)
         return;
     if (!marks->secret)
-        marks->secret = xalloc(marks->most);
+        marks->secret = xalloc(marks->max);
     memset(marks->secret + from, 1, to - from);
 }
 
@@ -98,7 +98,7 @@ static bool is_token(const Scan *scan, Str word) {
 
 static const char *take_token(Scan *scan, Str word) {
     const char *end = word.at + word.len;
-    if (word.len < LEAST_TOKEN)
+    if (word.len < MIN_TOKEN)
         return NULL;
     if (comes(scan, word.at, "eyJ") && comes(scan, end, ".eyJ")) {
         end = skip_word(scan, end + 1, "");
@@ -118,14 +118,14 @@ static const char *take_private_key(Scan *scan, Str word) {
     if (!str_equal(word, str("-----BEGIN")))
         return NULL;
     const char *label = word.at + word.len;
-    const char *kind = memmem(label, MIN((size_t)(scan->end - label), MOST_KEY_LABEL),
+    const char *kind = memmem(label, MIN((size_t)(scan->end - label), MAX_KEY_LABEL),
                               " PRIVATE KEY-----", strlen(" PRIVATE KEY-----"));
     if (!kind)
         return NULL;
     const char *from = skip_break(scan, kind + strlen(" PRIVATE KEY-----")), *to = from;
     for (const char *line = from; !comes(scan, line, "-----");) {
         const char *line_end = skip_word(scan, line, "+/="), *next = skip_break(scan, line_end);
-        if (line_end - line < LEAST_KEY_LINE && !comes(scan, next, "-----END"))
+        if (line_end - line < MIN_KEY_LINE && !comes(scan, next, "-----END"))
             break;
         to = line_end;
         line = next;
@@ -146,7 +146,7 @@ static const char *take_value(Scan *scan, const char *from, bool literal) {
     if (from < scan->judged || from == scan->end || !in_word(*from) || *from == '-')
         return NULL;
     const char *to = scan->judged = skip_word(scan, from, ".+/=~!@#%^*:");
-    if (to - from < LEAST_VALUE || comes(scan, to, "(") || comes(scan, to, "["))
+    if (to - from < MIN_VALUE || comes(scan, to, "(") || comes(scan, to, "["))
         return NULL;
     if (skip_any(scan, from, "0123456789.") == to && memchr(from, '.', (size_t)(to - from)))
         return NULL; /* the version of a package such as auth-token */
@@ -185,7 +185,7 @@ static const char *take_assignment(Scan *scan, Str name) {
 }
 
 void marks_add_shapes(Marks *marks) {
-    const char *at = marks->text.at, *last = at + marks->most;
+    const char *at = marks->text.at, *last = at + marks->max;
     Scan scan = {marks, at, at + marks->text.len, at};
     while (at < last) {
         if (!in_word(*at)) {

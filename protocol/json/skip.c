@@ -50,9 +50,9 @@ static inline Bytes is_hex(const char *at) {
     return ((byte >= '0') & (byte <= '9')) | ((lower >= 'a') & (lower <= 'f'));
 }
 
-/* For a `least` above 0x80: subtraction leaves the top bit only there. */
-static inline Bytes at_least(Bytes bytes, int least) {
-    return (Bytes)_mm_subs_epu8((__m128i)bytes, _mm_set1_epi8((char)(least - 0x80)));
+/* For a `min` above 0x80: subtraction leaves the top bit only there. */
+static inline Bytes at_least(Bytes bytes, int min) {
+    return (Bytes)_mm_subs_epu8((__m128i)bytes, _mm_set1_epi8((char)(min - 0x80)));
 }
 
 #define SIGNED(byte) ((signed char)(byte))

@@ -2,7 +2,7 @@
 #include "protocol/json/json.h"
 
 /* Far past any number that two programs would agree on, and far from overflow. */
-#define MOST_EXPONENT ((int64_t)1 << 56)
+#define MAX_EXPONENT ((int64_t)1 << 56)
 
 const char *json_type_name(JsonType type) {
     static const char *const names[] = {"null", "boolean", "number", "string", "array", "object"};
@@ -51,14 +51,14 @@ static size_t unescape_one(const char **cursor, char out[4]) {
     return utf8_encode(unit, out);
 }
 
-Str json_string_start(const Json *node, size_t least, Buf *scratch) {
+Str json_string_start(const Json *node, size_t min, Buf *scratch) {
     if (!json_is(node, JSON_STRING))
         return str("");
     Str raw = between_quotes(node);
     if (!node->escaped)
         return raw;
     buf_resize(scratch, 0);
-    char *out = buf_reserve(scratch, MIN(raw.len, least) + 4), *enough = out + MIN(raw.len, least);
+    char *out = buf_reserve(scratch, MIN(raw.len, min) + 4), *enough = out + MIN(raw.len, min);
     for (const char *at = raw.at, *end = raw.at + raw.len; at < end && out < enough;) {
         size_t span = (size_t)MIN(end - at, enough - out);
         const char *escape = memchr(at, '\\', span);
@@ -206,7 +206,7 @@ JsonDecimal json_decimal(const Json *number) {
     if (at < end) {
         bool negative = *++at == '-';
         for (at += *at == '-' || *at == '+'; at < end; at++)
-            decimal.exponent = MIN(decimal.exponent * 10 + (*at - '0'), MOST_EXPONENT);
+            decimal.exponent = MIN(decimal.exponent * 10 + (*at - '0'), MAX_EXPONENT);
         decimal.exponent *= negative ? -1 : 1;
     }
 

@@ -4,7 +4,7 @@
 
 #include <ctype.h>
 
-#define MOST_WORD_BYTES 32
+#define MAX_WORD_BYTES 32
 
 static bool starts_word(const unsigned char *at) {
     /* The second case is the F of "deleteHTMLFile". */
@@ -12,13 +12,13 @@ static bool starts_word(const unsigned char *at) {
 }
 
 /* Puts the next word, in lower case and cut to fit, and moves past it. */
-static bool take_word(const char **name, char word[MOST_WORD_BYTES]) {
+static bool take_word(const char **name, char word[MAX_WORD_BYTES]) {
     const unsigned char *at = (const unsigned char *)*name;
     size_t length = 0;
     while (*at && !isalpha(*at))
         at++;
     for (; isalpha(*at) && !(length && starts_word(at)); at++)
-        if (length + 1 < MOST_WORD_BYTES)
+        if (length + 1 < MAX_WORD_BYTES)
             word[length++] = (char)tolower(*at);
     word[length] = '\0';
     *name = (const char *)at;
@@ -39,7 +39,7 @@ static bool word_deletes(const char *word, bool dragged) {
 NameSays name_says(const char *tool) {
     NameSays says = {0};
     bool dragged = false;
-    for (char word[MOST_WORD_BYTES]; take_word(&tool, word);) {
+    for (char word[MAX_WORD_BYTES]; take_word(&tool, word);) {
         says.deletes |= word_deletes(word, dragged);
         says.moves |= starts_with(word, "move") || starts_with(word, "rename") || streq(word, "mv");
         dragged |= streq(word, "drag");

@@ -4,7 +4,7 @@
 #include "protocol/policy/command_rule.h"
 #include "protocol/policy/rule_match.h"
 
-#define MOST_SHOWN 200
+#define MAX_SHOWN 200
 
 static bool example_matches(const RuleExample *example, const Rule *rule, const Config *config,
                             const char *workspace, const char *home) {
@@ -31,7 +31,7 @@ bool rule_check_examples(const Rule *rule, const Config *config, const char *wor
         SCOPED(Buf) compact = {0};
         SCOPED(Buf) shown = {0};
         json_put_compact(&compact, example->source);
-        buf_put_visible(&shown, str_head(buf_str(&compact), MOST_SHOWN));
+        buf_put_visible(&shown, str_head(buf_str(&compact), MAX_SHOWN));
         return error_set(error, "%s: the rule %s its \"%s\" example %s", rule->name,
                          example->matches ? "does not match" : "matches",
                          example->matches ? "match" : "noMatch", buf_text(&shown));

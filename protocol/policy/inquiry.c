@@ -16,7 +16,7 @@ static void want_path(void *context, const char *path) {
     strings_add(&inquiry->paths, path);
     inquiry->bytes += text.len;
     inquiry->too_many =
-        inquiry->paths.count > INQUIRY_MOST_PATHS || inquiry->bytes > INQUIRY_MOST_BYTES;
+        inquiry->paths.count > INQUIRY_MAX_PATHS || inquiry->bytes > INQUIRY_MAX_BYTES;
 }
 
 static List resolve_path(const void *context, const char *path) {
@@ -25,7 +25,7 @@ static List resolve_path(const void *context, const char *path) {
 
 static void want_all(Inquiry *inquiry) {
     const Strings *addresses = &inquiry->path_args.addresses;
-    inquiry->too_many = inquiry->path_args.count + addresses->count > PATH_ARGS_MOST;
+    inquiry->too_many = inquiry->path_args.count + addresses->count > PATH_ARGS_MAX;
     path_args_add_readings(&inquiry->path_args, inquiry->subject.cwd);
     VEC_EACH (address, addresses)
         want_path(inquiry, *address);
@@ -60,7 +60,7 @@ void inquiry_init(Inquiry *inquiry, const Policy *policy, const ToolCall *call,
         .call = call,
         .profile = profile,
         .deletion = deletion,
-        .work = RULES_MOST_WORK,
+        .work = RULES_MAX_WORK,
         .subject = {.arguments = call->arguments,
                     .path_args = &inquiry->path_args,
                     .workspace = policy->site->workspace,

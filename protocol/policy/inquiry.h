@@ -7,8 +7,8 @@
 #include "protocol/policy/rule_match.h"
 
 /* The rules' paths count too. They keep paths_resolve and its answer within their caps. */
-#define INQUIRY_MOST_PATHS 3000
-#define INQUIRY_MOST_BYTES (2 * MIB)
+#define INQUIRY_MAX_PATHS 3000
+#define INQUIRY_MAX_BYTES (2 * MIB)
 
 struct Policy {
     const Config *config;

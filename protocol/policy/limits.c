@@ -3,7 +3,7 @@
 
 #include <limits.h>
 
-#define MOST_ROOTS_SHOWN 400
+#define MAX_ROOTS_SHOWN 400
 
 static bool is_within_any(const char *path, List folders) {
     LIST_EACH (folder, folders)
@@ -31,8 +31,8 @@ static void put_folders(Buf *out, List folders) {
     SCOPED(Buf) all = {0};
     LIST_EACH (folder, folders)
         buf_printf(&all, "%s%s", all.len ? ", " : "", folder);
-    buf_put_visible(out, all.len ? str_head(buf_str(&all), MOST_ROOTS_SHOWN) : str("none"));
-    buf_puts(out, all.len > MOST_ROOTS_SHOWN ? "..." : "");
+    buf_put_visible(out, all.len ? str_head(buf_str(&all), MAX_ROOTS_SHOWN) : str("none"));
+    buf_puts(out, all.len > MAX_ROOTS_SHOWN ? "..." : "");
 }
 
 static const char *check_known(const PathArg *arg, List forms, Buf *detail) {
@@ -126,7 +126,7 @@ const char *limits_check(const Inquiry *inquiry, Buf *detail) {
         buf_printf(detail,
                    "A call may have %d path arguments and, with the paths in its rules, %d "
                    "different paths of %zu MiB in all. Split it into smaller calls.",
-                   PATH_ARGS_MOST, INQUIRY_MOST_PATHS, INQUIRY_MOST_BYTES / MIB);
+                   PATH_ARGS_MAX, INQUIRY_MAX_PATHS, INQUIRY_MAX_BYTES / MIB);
         return "too many paths";
     }
     VEC_EACH (arg, &inquiry->path_args) {

@@ -5,8 +5,8 @@
 #include <ctype.h>
 #include <limits.h>
 
-#define MOST_KEY_BYTES 128
-#define MOST_USUAL_BYTES 20
+#define MAX_KEY_BYTES 128
+#define MAX_USUAL_BYTES 20
 
 /* In lower case, without "_" and "-". Sorted. */
 static const char *const usual_names[] = {
@@ -48,7 +48,7 @@ bool is_web_address(const char *text) {
 }
 
 static bool is_full(const PathArgs *args) {
-    return args->count + args->addresses.count > PATH_ARGS_MOST;
+    return args->count + args->addresses.count > PATH_ARGS_MAX;
 }
 
 /* The keys that lead to a value, innermost first. */
@@ -64,7 +64,7 @@ static void trail_put(Buf *out, const Trail *trail) {
     if (trail->parent)
         buf_putc(out, '.');
     Str spelt = {trail->key->at + 1, trail->key->len - 2};
-    buf_put(out, str_head(spelt, MOST_KEY_BYTES - MIN(out->len, MOST_KEY_BYTES)));
+    buf_put(out, str_head(spelt, MAX_KEY_BYTES - MIN(out->len, MAX_KEY_BYTES)));
 }
 
 static void add_path(PathArgs *out, const Json *value, const Trail *trail, bool judgeable) {
@@ -108,11 +108,11 @@ static int name_compare(const void *name, const void *entry) {
 /* Every spelling of a usual name is checked, since none was declared to be the right one. */
 static bool is_usual(const Json *key, bool at_top) {
     SCOPED(Buf) scratch = {0};
-    char name[MOST_USUAL_BYTES + 1];
+    char name[MAX_USUAL_BYTES + 1];
     size_t length = 0;
     for (Str left = json_string(key, &scratch); left.len && left.at[0];) {
         char letter = take_folded(&left);
-        if (length == MOST_USUAL_BYTES)
+        if (length == MAX_USUAL_BYTES)
             return false;
         if (letter != '_' && letter != '-')
             name[length++] = letter;

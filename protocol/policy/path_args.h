@@ -3,7 +3,7 @@
 
 #include "protocol/config/config.h"
 
-#define PATH_ARGS_MOST 1000
+#define PATH_ARGS_MAX 1000
 
 typedef enum KeyMatch {
     KEY_DIFFERS,
@@ -23,7 +23,7 @@ typedef struct PathArg {
     bool climbs_out; /* of the folder "~" or "file:", if it is read as a relative path */
 } PathArg;
 
-/* In the order of the call's text. Finding stops at one past PATH_ARGS_MOST. */
+/* In the order of the call's text. Finding stops at one past PATH_ARGS_MAX. */
 typedef struct PathArgs {
     PathArg *at;
     size_t count, room;

@@ -3,7 +3,7 @@
 #include "protocol/policy/role.h"
 
 /* A server can go on inventing names. Past this, all is worked out afresh. */
-#define MOST_BYTES (8 * MIB)
+#define MAX_BYTES (8 * MIB)
 
 static void profile_free(UNUSED Str key, void *value, UNUSED void *context) {
     Profile *profile = value;
@@ -36,7 +36,7 @@ const Profile *profiles_get(Profiles *profiles, const Config *config, const Site
     Profile *profile = map_get(&profiles->by_name, buf_str(&key));
     if (profile)
         return profile;
-    if (profiles->bytes > MOST_BYTES)
+    if (profiles->bytes > MAX_BYTES)
         profiles_clear(profiles);
 
     profile = NEW(Profile);

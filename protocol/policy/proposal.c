@@ -5,9 +5,9 @@
 #include "protocol/policy/inquiry.h"
 
 /* A person has to read it. */
-#define MOST_ARGUMENTS 8
-#define MOST_FOLDERS 8
-#define MOST_BYTES (2 * KIB)
+#define MAX_ARGUMENTS 8
+#define MAX_FOLDERS 8
+#define MAX_BYTES (2 * KIB)
 
 static bool rule_tests(const Rule *rule, const char *key) {
     VEC_EACH (condition, &rule->conditions)
@@ -60,7 +60,7 @@ char *propose_tool_rule(const ToolCall *call) {
     SCOPED(Buf) out = {0};
     put_head(&out, call);
     buf_putc(&out, '}');
-    return out.len <= MOST_BYTES ? buf_take(&out) : NULL;
+    return out.len <= MAX_BYTES ? buf_take(&out) : NULL;
 }
 
 /* The folder that a path lies in, never above a root, and relative where it is in the workspace. */
@@ -84,7 +84,7 @@ static bool find_folders(const Inquiry *inquiry, const char *key, Strings *folde
             AUTO_FREE char *folder = folder_of(inquiry, forms[i]);
             strings_add_once(folders, folder);
         }
-        if (folders->count > MOST_FOLDERS)
+        if (folders->count > MAX_FOLDERS)
             return false;
     }
     return folders->count > 0;
@@ -98,7 +98,7 @@ static bool put_arguments(Buf *out, const Inquiry *inquiry) {
             continue;
         strings_add(&keys, arg->key);
         SCOPED(Strings) folders = {0};
-        if (keys.count > MOST_ARGUMENTS || !find_folders(inquiry, arg->key, &folders))
+        if (keys.count > MAX_ARGUMENTS || !find_folders(inquiry, arg->key, &folders))
             return false;
         json_put_comma(out);
         json_put_string(out, str(arg->key));
@@ -132,5 +132,5 @@ char *propose_narrow_rule(const Inquiry *inquiry) {
     if (!put_arguments(&out, inquiry))
         return NULL;
     buf_putc(&out, '}');
-    return out.len <= MOST_BYTES && allows_own_call(inquiry, buf_str(&out)) ? buf_take(&out) : NULL;
+    return out.len <= MAX_BYTES && allows_own_call(inquiry, buf_str(&out)) ? buf_take(&out) : NULL;
 }

@@ -11,7 +11,7 @@
 #define REGEX_STEPS 1000000
 #define REGEX_STEPS_PER_BYTE 32
 #define REGEX_HEAP_KIB (16 * 1024)
-/* Shares of RULES_MOST_WORK, in rough proportion to their time. */
+/* Shares of RULES_MAX_WORK, in rough proportion to their time. */
 #define BYTES_PER_WORK 8
 #define WORK_PER_TEST 4
 #define WORK_PER_PATH_TEST 32
@@ -122,12 +122,12 @@ static bool place_find(Place *place, const Subject *subject, const char *path, b
 /* A test holds for a path if it holds for every file that the call may touch, and fails if it fails
  * for every spelling too. Only a write acts on a link itself. */
 static Match forms_combine(const Subject *subject, const Match match[PATH_FORMS]) {
-    Match least = MIN(match[PATH_KERNEL], match[PATH_LEXICAL]), most = MATCH_NO;
+    Match min = MIN(match[PATH_KERNEL], match[PATH_LEXICAL]), max = MATCH_NO;
     if (subject->writing)
-        least = MIN(least, match[PATH_ENTRY]);
+        min = MIN(min, match[PATH_ENTRY]);
     for (size_t i = 0; i < PATH_FORMS; i++)
-        most = MAX(most, match[i]);
-    return least == MATCH_YES ? MATCH_YES : MIN(most, MATCH_UNSURE);
+        max = MAX(max, match[i]);
+    return min == MATCH_YES ? MATCH_YES : MIN(max, MATCH_UNSURE);
 }
 
 /* Whether a path is a rule's `named` path or, with `or_below`, lies below it. */

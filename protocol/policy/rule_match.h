@@ -6,7 +6,7 @@
 
 /* For all of a call's rules together, since the work is rules times values. Comparing one key is a
  * step. */
-#define RULES_MOST_WORK 50000000
+#define RULES_MAX_WORK 50000000
 
 /* Ordered, so that "and" is MIN and "or" is MAX. */
 typedef enum Match {
@@ -23,7 +23,7 @@ typedef struct Subject {
     /* The PATH_FORMS of a path, or NULL. Without this, paths are taken as spelt. */
     const char *const *(*resolve)(const void *context, const char *path);
     const void *context;
-    /* What is left of RULES_MOST_WORK, or NULL for no bound. Below 0, no value can be judged. */
+    /* What is left of RULES_MAX_WORK, or NULL for no bound. Below 0, no value can be judged. */
     int64_t *work;
     bool writing;
     bool whole_tree;    /* it moves or deletes all that lies below its paths */

@@ -2,7 +2,7 @@
 
 #include <openssl/evp.h>
 
-#define MOST_BASE64_BYTES MIB
+#define MAX_BASE64_BYTES MIB
 
 void base64_put(Buf *out, Str bytes) {
     unsigned char *at = (unsigned char *)buf_reserve(out, bytes.len / 3 * 4 + 5);
@@ -13,7 +13,7 @@ void base64_put(Buf *out, Str bytes) {
 bool base64_read(Str text, Buf *bytes) {
     SCOPED(Buf) again = {0};
     buf_resize(bytes, 0);
-    if (text.len == 0 || text.len % 4 != 0 || text.len > MOST_BASE64_BYTES)
+    if (text.len == 0 || text.len % 4 != 0 || text.len > MAX_BASE64_BYTES)
         return text.len == 0;
     int len = EVP_DecodeBlock((unsigned char *)buf_reserve(bytes, text.len),
                               (const unsigned char *)text.at, (int)text.len);

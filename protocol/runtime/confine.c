@@ -20,7 +20,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#define MOST_GROUPS 1024
+#define MAX_GROUPS 1024
 
 /* clang-format off */
 static const List every_child = LIST(
@@ -63,8 +63,8 @@ bool child_start_parse(ChildStart *start, int argc, char **argv) {
 
 /* Apart from switch_user(), since it reads /etc, which a chroot hides. */
 static bool join_groups(uid_t uid, gid_t gid, Error *error) {
-    gid_t groups[MOST_GROUPS] = {gid};
-    int count = MOST_GROUPS;
+    gid_t groups[MAX_GROUPS] = {gid};
+    int count = MAX_GROUPS;
     if (geteuid() != 0 || uid == 0)
         return true;
     const struct passwd *account = getpwuid(uid);

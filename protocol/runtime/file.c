@@ -11,8 +11,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-bool fd_read_all(int fd, size_t most, Buf *out, Error *error) {
-    for (size_t total = 0; total <= most;) {
+bool fd_read_all(int fd, size_t max, Buf *out, Error *error) {
+    for (size_t total = 0; total <= max;) {
         ssize_t got = TEMP_FAILURE_RETRY(read(fd, buf_reserve(out, 16 * KIB), 16 * KIB));
         if (got < 0)
             return error_errno(error, "cannot read");
@@ -22,14 +22,14 @@ bool fd_read_all(int fd, size_t most, Buf *out, Error *error) {
         total += (size_t)got;
     }
     errno = EFBIG;
-    return error_set(error, "larger than the limit of %zu bytes", most);
+    return error_set(error, "larger than the limit of %zu bytes", max);
 }
 
-bool file_read(const char *path, size_t most, Buf *out, Error *error) {
+bool file_read(const char *path, size_t max, Buf *out, Error *error) {
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
     if (fd < 0)
         return error_errno(error, "cannot open %s", path);
-    return fd_read_all(fd, most, out, error) || error_prefix(error, "%s", path);
+    return fd_read_all(fd, max, out, error) || error_prefix(error, "%s", path);
 }
 
 int open_real(const char *path, int flags) {
@@ -47,11 +47,11 @@ bool fd_write_all(int fd, Str bytes, Error *error) {
     return true;
 }
 
-bool read_regular(const char *real_path, size_t most, Buf *out) {
+bool read_regular(const char *real_path, size_t max, Buf *out) {
     AUTO_CLOSE int fd = open_real(real_path, O_RDONLY | O_NONBLOCK | O_NOCTTY);
     struct stat status;
     return fd >= 0 && fstat(fd, &status) == 0 && S_ISREG(status.st_mode) &&
-           fd_read_all(fd, most, out, &(Error){0});
+           fd_read_all(fd, max, out, &(Error){0});
 }
 
 bool file_create(const char *folder, const char *name, Str text, mode_t mode, Error *error) {

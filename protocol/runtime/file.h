@@ -5,15 +5,15 @@
 
 #include <sys/types.h>
 
-/* Appends everything up to the end of the file. Fails if that is more than `most` bytes. */
-bool fd_read_all(int fd, size_t most, Buf *out, Error *error);
-bool file_read(const char *path, size_t most, Buf *out, Error *error);
+/* Appends everything up to the end of the file. Fails if that is more than `max` bytes. */
+bool fd_read_all(int fd, size_t max, Buf *out, Error *error);
+bool file_read(const char *path, size_t max, Buf *out, Error *error);
 /* Opens with no link followed. With O_PATH | O_NOFOLLOW the last part may be a link. */
 int open_real(const char *path, int flags);
 /* For blocking descriptors. */
 bool fd_write_all(int fd, Str bytes, Error *error);
-/* Reads a regular file of at most `most` bytes, and never blocks on anything else. */
-bool read_regular(const char *real_path, size_t most, Buf *out);
+/* Reads a regular file of at most `max` bytes, and never blocks on anything else. */
+bool read_regular(const char *real_path, size_t max, Buf *out);
 /* Fails if `folder` already has that name. */
 bool file_create(const char *folder, const char *name, Str text, mode_t mode, Error *error);
 /* The process's own. Not for a process with threads. */

@@ -12,7 +12,7 @@ bool identity_of_peer(Identity *identity, int socket, Error *error) {
     if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof(peer)}) < 0 ||
         getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, identity->groups, &size) < 0)
         return error_errno(error, "cannot learn your user and groups (%d at most)",
-                           IDENTITY_MOST_GROUPS);
+                           IDENTITY_MAX_GROUPS);
     identity->uid = peer.uid;
     identity->gid = peer.gid;
     identity->group_count = size / sizeof(gid_t);
@@ -21,7 +21,7 @@ bool identity_of_peer(Identity *identity, int socket, Error *error) {
 
 void identity_of_account(Identity *identity, uid_t uid, gid_t otherwise) {
     const struct passwd *account = getpwuid(uid);
-    int count = IDENTITY_MOST_GROUPS;
+    int count = IDENTITY_MAX_GROUPS;
     *identity = (Identity){uid, account ? account->pw_gid : otherwise};
     if (account && getgrouplist(account->pw_name, identity->gid, identity->groups, &count) >= 0)
         identity->group_count = (size_t)count;

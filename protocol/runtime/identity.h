@@ -5,13 +5,13 @@
 
 #include <sys/types.h>
 
-#define IDENTITY_MOST_GROUPS 1024
+#define IDENTITY_MAX_GROUPS 1024
 
 typedef struct Identity {
     uid_t uid;
     gid_t gid;
     size_t group_count;
-    gid_t groups[IDENTITY_MOST_GROUPS];
+    gid_t groups[IDENTITY_MAX_GROUPS];
 } Identity;
 
 /* What the kernel noted when the other end of this unix socket connected. */

@@ -26,20 +26,20 @@ static bool is_continuation(char byte) {
     return ((unsigned char)byte & 0xc0) == 0x80;
 }
 
-Str str_head(Str s, size_t most) {
-    if (s.len <= most)
+Str str_head(Str s, size_t max) {
+    if (s.len <= max)
         return s;
-    for (int back = 0; back < 3 && most > 0 && is_continuation(s.at[most]); back++)
-        most--;
-    return (Str){s.at, most};
+    for (int back = 0; back < 3 && max > 0 && is_continuation(s.at[max]); back++)
+        max--;
+    return (Str){s.at, max};
 }
 
-Str str_tail(Str s, size_t most) {
-    if (s.len <= most)
+Str str_tail(Str s, size_t max) {
+    if (s.len <= max)
         return s;
-    for (int on = 0; on < 3 && most > 0 && is_continuation(s.at[s.len - most]); on++)
-        most--;
-    return (Str){s.at + s.len - most, most};
+    for (int on = 0; on < 3 && max > 0 && is_continuation(s.at[s.len - max]); on++)
+        max--;
+    return (Str){s.at + s.len - max, max};
 }
 
 bool is_http_token(Str s) {
@@ -58,7 +58,7 @@ bool starts_with(const char *text, const char *prefix) {
 }
 
 size_t utf8_decode(Str s, uint32_t *code_point) {
-    static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
+    static const uint32_t min[] = {0, 0, 0x80, 0x800, 0x10000};
     if (s.len == 0)
         return 0;
     unsigned char lead = s.at[0];
@@ -75,7 +75,7 @@ size_t utf8_decode(Str s, uint32_t *code_point) {
             return 0;
         value = value << 6 | (s.at[i] & 0x3f);
     }
-    if (value < least[size] || value > 0x10ffff || (value >= 0xd800 && value <= 0xdfff))
+    if (value < min[size] || value > 0x10ffff || (value >= 0xd800 && value <= 0xdfff))
         return 0;
     *code_point = value;
     return size;

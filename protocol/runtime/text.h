@@ -22,9 +22,9 @@ bool str_equal(Str a, Str b);
 int str_compare(Str a, Str b);
 /* A NUL-terminated copy. */
 char *str_dup(Str s);
-/* At most `most` bytes from the start or the end, never cut inside a UTF-8 character. */
-Str str_head(Str s, size_t most);
-Str str_tail(Str s, size_t most);
+/* At most `max` bytes from the start or the end, never cut inside a UTF-8 character. */
+Str str_head(Str s, size_t max);
+Str str_tail(Str s, size_t max);
 bool starts_with(const char *text, const char *prefix);
 /* Whether it can be the name of an HTTP header. */
 bool is_http_token(Str s);

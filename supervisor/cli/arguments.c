@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 /* The broker holds the message to the config's own limit. */
-#define MOST_ARGUMENT_BYTES (256 * MIB)
+#define MAX_ARGUMENT_BYTES (256 * MIB)
 
 char *arguments_of_tool(const Options *options) {
     SCOPED(Buf) given = {0};
@@ -17,7 +17,7 @@ char *arguments_of_tool(const Options *options) {
     const char *word = options->word_count > 1 ? options->words[1] : "{}";
     if (!streq(word, "-"))
         buf_puts(&given, word);
-    else if (!fd_read_all(STDIN_FILENO, MOST_ARGUMENT_BYTES, &given, &error))
+    else if (!fd_read_all(STDIN_FILENO, MAX_ARGUMENT_BYTES, &given, &error))
         log_fatal("the arguments on stdin: %s", error.text);
     const Json *arguments = json_parse(&doc, buf_str(&given), &error);
     if (!arguments)

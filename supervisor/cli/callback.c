@@ -12,7 +12,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#define MOST_REQUEST_BYTES (32 * KIB)
+#define MAX_REQUEST_BYTES (32 * KIB)
 
 /* 0 unless the URL is plain HTTP to a port of this machine. */
 static uint16_t local_port(const char *url) {
@@ -37,11 +37,11 @@ static void hang_up(struct bufferevent **connection) {
 static struct bufferevent *on_connection(struct event_base *base, void *context) {
     Callback *callback = context;
     struct bufferevent **slot =
-        &callback->connections[callback->accepted++ % CALLBACK_MOST_CONNECTIONS];
+        &callback->connections[callback->accepted++ % CALLBACK_MAX_CONNECTIONS];
     hang_up(slot);
     *slot = must(bufferevent_socket_new(base, -1, BEV_OPT_CLOSE_ON_FREE));
     bufferevent_incref(*slot);
-    bufferevent_setwatermark(*slot, EV_READ, 0, 2 * MOST_REQUEST_BYTES);
+    bufferevent_setwatermark(*slot, EV_READ, 0, 2 * MAX_REQUEST_BYTES);
     return *slot;
 }
 
@@ -58,7 +58,7 @@ static void serve(Callback *callback, int listener) {
     signal(SIGPIPE, on_broken_pipe);
     callback->http = must(evhttp_new(callback->base));
     evhttp_set_allowed_methods(callback->http, EVHTTP_REQ_GET);
-    evhttp_set_max_headers_size(callback->http, MOST_REQUEST_BYTES);
+    evhttp_set_max_headers_size(callback->http, MAX_REQUEST_BYTES);
     evhttp_set_max_body_size(callback->http, 0);
     evhttp_set_bevcb(callback->http, on_connection, callback);
     evhttp_set_gencb(callback->http, on_request, callback);
@@ -92,7 +92,7 @@ bool callback_open(Callback *callback, const char *url, Error *error) {
 void callback_clear(Callback *callback) {
     if (callback->http)
         evhttp_free(callback->http);
-    for (size_t i = 0; i < CALLBACK_MOST_CONNECTIONS; i++)
+    for (size_t i = 0; i < CALLBACK_MAX_CONNECTIONS; i++)
         hang_up(&callback->connections[i]);
     event_base_free(callback->base);
     vec_clear(&callback->waiting);
@@ -120,7 +120,7 @@ static char *read_typed(int *typed, Buf *line) {
     bool ended = read(*typed, &byte, 1) != 1;
     if (ended)
         *typed = -1;
-    else if (byte > ' ' && line->len < MOST_REQUEST_BYTES)
+    else if (byte > ' ' && line->len < MAX_REQUEST_BYTES)
         buf_putc(line, byte);
     return (ended || byte == '\n') && line->len ? buf_take(line) : NULL;
 }
@@ -132,10 +132,10 @@ static void on_ready(int fd UNUSED, short what, void *readable) {
 typedef struct event Watch;
 DEFINE_AUTO(Watch, event_free)
 
-static Watch *watch(Callback *callback, int fd, uint64_t most_ms, bool *readable) {
+static Watch *watch(Callback *callback, int fd, uint64_t max_ms, bool *readable) {
     Watch *event = must(event_new(callback->base, fd, fd < 0 ? 0 : EV_READ, on_ready, readable));
     event_add(event,
-              &(struct timeval){(time_t)(most_ms / 1000), (suseconds_t)(most_ms % 1000 * 1000)});
+              &(struct timeval){(time_t)(max_ms / 1000), (suseconds_t)(max_ms % 1000 * 1000)});
     return event;
 }
 

@@ -3,7 +3,7 @@
 
 #include "protocol/runtime/text.h"
 
-#define CALLBACK_MOST_CONNECTIONS 8
+#define CALLBACK_MAX_CONNECTIONS 8
 
 /* A browser's request that awaits its answer. */
 typedef struct evhttp_request Visitor;
@@ -12,7 +12,7 @@ typedef struct Callback {
     char *url;
     struct event_base *base;
     struct evhttp *http; /* NULL if the address is not on this machine */
-    struct bufferevent *connections[CALLBACK_MOST_CONNECTIONS];
+    struct bufferevent *connections[CALLBACK_MAX_CONNECTIONS];
     size_t accepted;
     VEC(Visitor *) waiting;
 } Callback;

@@ -15,7 +15,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define MOST_JOBS 8
+#define MAX_JOBS 8
 
 typedef struct Job {
     uint64_t id;
@@ -134,7 +134,7 @@ static bool start_job(Console *console, const Message_console_job *job) {
             return false;
         strings_add_owned(&arguments, xprintf("--%s", option));
     }
-    pid_t pid = console->jobs.count < MOST_JOBS
+    pid_t pid = console->jobs.count < MAX_JOBS
                     ? spawn("postern-auditd", strings_list(&arguments), job->out, STDOUT_FILENO)
                     : -1;
     if (pid > 0)

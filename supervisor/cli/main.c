@@ -24,7 +24,7 @@ typedef struct Verb {
     const char *name;
     int (*main)(const Options *options);
     unsigned flags;
-    uint16_t least, most; /* words */
+    uint16_t min, max; /* words */
     const char *usage, *summary, *details;
     Words words;
 } Verb;
@@ -143,10 +143,10 @@ static const Verb *verb_find(const Options *options, const char *name) {
 
 static void check_usage(const Verb *verb, const Options *options) {
     options_limit(options, verb->flags);
-    if (options->word_count < verb->least)
+    if (options->word_count < verb->min)
         usage_error(options, "usage: postern %s %s", verb->name, verb->usage);
-    if (verb->most != ANY && options->word_count > verb->most)
-        usage_error(options, "unexpected argument \"%s\"", options->words[verb->most]);
+    if (verb->max != ANY && options->word_count > verb->max)
+        usage_error(options, "unexpected argument \"%s\"", options->words[verb->max]);
     if (options->run && !run_id_valid(options->run))
         usage_error(options, "a run's id is 1 to 64 letters, digits, dots, dashes or underscores");
 }

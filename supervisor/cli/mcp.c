@@ -12,7 +12,7 @@
 #define READ_BYTES (256 * KIB)
 #define GOODBYE_WAIT_MS 5000
 /* The broker's own envelope, around values that are as deep as it lets through. */
-#define REPLY_DEPTH (JSON_MOST_DEPTH + 8)
+#define REPLY_DEPTH (JSON_MAX_DEPTH + 8)
 
 struct Mcp {
     Link *supervisor;

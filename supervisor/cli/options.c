@@ -136,14 +136,14 @@ void options_describe(unsigned flags) {
     table_print(&table);
 }
 
-uint64_t options_timeout_ms(const Options *options, unsigned most_days) {
+uint64_t options_timeout_ms(const Options *options, unsigned max_days) {
     if (!options->timeout)
         return 0;
     char *end;
     double seconds = strtod(options->timeout, &end);
-    if (*end || !(seconds > 0 && seconds <= most_days * DAY_SECONDS))
+    if (*end || !(seconds > 0 && seconds <= max_days * DAY_SECONDS))
         usage_error(options, "--timeout takes a number of seconds above 0, up to %u (%u day%s)",
-                    most_days * DAY_SECONDS, most_days, most_days == 1 ? "" : "s");
+                    max_days * DAY_SECONDS, max_days, max_days == 1 ? "" : "s");
     return (uint64_t)ceil(seconds * 1000);
 }
 

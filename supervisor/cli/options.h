@@ -61,6 +61,6 @@ void options_describe(unsigned flags);
 _Noreturn void usage_error(const Options *options, const char *format, ...) PRINTF(2, 3);
 
 /* --timeout, or 0 without it. Exits on wrong usage. */
-uint64_t options_timeout_ms(const Options *options, unsigned most_days);
+uint64_t options_timeout_ms(const Options *options, unsigned max_days);
 /* The real path of --workspace, or of the current folder. */
 char *options_workspace(const Options *options, Error *error);

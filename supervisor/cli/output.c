@@ -6,11 +6,11 @@
 #include <unistd.h>
 
 #define COLUMN_GAP 2
-#define MOST_COLUMNS 8
+#define MAX_COLUMNS 8
 #define LABEL_ROOM 14
-#define LEAST_ROOM 30
+#define MIN_ROOM 30
 /* Room for what a command wraps around a foreign value. */
-#define PRINTED_DEPTH (JSON_MOST_DEPTH + 16)
+#define PRINTED_DEPTH (JSON_MAX_DEPTH + 16)
 
 static void put_bytes(FILE *stream, Str bytes) {
     if (stream != stdout)
@@ -34,7 +34,7 @@ static Str take_line(Str *rest) {
 /* The columns that a terminal has left after a margin. No limit for a file or pipe. */
 static size_t room_after(size_t margin) {
     struct winsize size;
-    bool fits = ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col >= margin + LEAST_ROOM;
+    bool fits = ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col >= margin + MIN_ROOM;
     return fits ? size.ws_col - margin : SIZE_MAX;
 }
 
@@ -131,10 +131,10 @@ const char *member_text(Strings *keep, const Json *object, const char *key) {
     return keep->at[keep->count - 1];
 }
 
-char *summary_of(Str text, size_t most) {
+char *summary_of(Str text, size_t max) {
     Str rest = text;
     Str line = text.len > 0 ? take_line(&rest) : text;
-    Str head = str_head(line, most);
+    Str head = str_head(line, max);
     return xprintf("%.*s%s", STR_FORMAT(head), head.len < line.len || rest.len ? "..." : "");
 }
 
@@ -173,13 +173,13 @@ static size_t characters_in(const char *text) {
 }
 
 void table_print(const Table *table) {
-    size_t widths[MOST_COLUMNS] = {0};
+    size_t widths[MAX_COLUMNS] = {0};
     VEC_EACH (row, &table->rows)
-        for (size_t i = 0; i < MIN(row->count, MOST_COLUMNS); i++)
+        for (size_t i = 0; i < MIN(row->count, MAX_COLUMNS); i++)
             widths[i] = MAX(widths[i], characters_in(row->at[i]));
     VEC_EACH (row, &table->rows) {
         size_t padding = table->indent;
-        for (size_t i = 0; i < MIN(row->count, MOST_COLUMNS); i++) {
+        for (size_t i = 0; i < MIN(row->count, MAX_COLUMNS); i++) {
             if (row->at[i][0]) {
                 printf("%*s%s", (int)padding, "", row->at[i]);
                 padding = 0;

@@ -23,8 +23,8 @@ int fail(const Error *error);
 /* A member as text for display: a string's own, any other value's JSON, "" if it is absent or null.
  * It lasts until `keep` is cleared. */
 const char *member_text(Strings *keep, const Json *object, const char *key);
-/* The first line, cut to `most` bytes, and "..." if anything was left out. */
-char *summary_of(Str text, size_t most);
+/* The first line, cut to `max` bytes, and "..." if anything was left out. */
+char *summary_of(Str text, size_t max);
 
 /* Rows that print in aligned columns. */
 typedef struct Table {

@@ -17,7 +17,7 @@
 
 #define ID_DIGITS 12
 #define SECRET_DIGITS 64
-#define MOST_KEYS 10000
+#define MAX_KEYS 10000
 #define DAY_S 86400.0
 #define LONGEST_LIFE_S (36500 * DAY_S)
 #define USUAL_LIFE "90d"
@@ -208,15 +208,15 @@ static int create_main(const Options *given) {
     if (!caller_name_valid(options->user) || (options->role && !caller_name_valid(options->role)))
         usage_error(options,
                     "a name takes at most %d bytes, and no control or invisible characters",
-                    CALLER_MOST_NAME_BYTES);
+                    CALLER_MAX_NAME_BYTES);
     uint64_t expires = read_expiry(options, clock_wall_ms());
     AUTO_FREE char *state_dir = state_dir_choose(options->state_dir, &error);
-    bool ok =
-        state_dir && folder_make(state_dir, &error) && saved_open(&saved, options, NULL, &error) &&
-        saved_read(&saved, SPACE_KEY, &keys, &error) &&
-        (keys.count < MOST_KEYS ||
-         error_set(&error, "there are %d keys, which is the limit; revoke some", MOST_KEYS)) &&
-        create(options, &saved, expires, &error);
+    bool ok = state_dir && folder_make(state_dir, &error) &&
+              saved_open(&saved, options, NULL, &error) &&
+              saved_read(&saved, SPACE_KEY, &keys, &error) &&
+              (keys.count < MAX_KEYS ||
+               error_set(&error, "there are %d keys, which is the limit; revoke some", MAX_KEYS)) &&
+              create(options, &saved, expires, &error);
     return ok ? EXIT_SUCCESS : fail(&error);
 }
 

@@ -17,7 +17,7 @@
 #include <unistd.h>
 
 #define OPEN_FILES 8192
-#define MOST_PROCESSES 8192
+#define MAX_PROCESSES 8192
 
 static bool make_home(const Launch *launch, Error *error) {
     if (!folder_make(launch->home, error))
@@ -274,7 +274,7 @@ static bool reset_process(const Cell *cell, Error *error) {
     /* Outside a user namespace the count of processes would be the whole account's. */
     if (setsid() < 0 || sigprocmask(SIG_SETMASK, &none, NULL) < 0 ||
         !set_limit(RLIMIT_CORE, 0, 0) || !set_limit(RLIMIT_NOFILE, OPEN_FILES, RLIM_INFINITY) ||
-        (cell->kind == CELL_NAMESPACES && !set_limit(RLIMIT_NPROC, MOST_PROCESSES, MOST_PROCESSES)))
+        (cell->kind == CELL_NAMESPACES && !set_limit(RLIMIT_NPROC, MAX_PROCESSES, MAX_PROCESSES)))
         return error_errno(error, "cannot set up the process");
     return chdir(cwd) == 0 || error_errno(error, "cannot enter %s", cwd);
 }

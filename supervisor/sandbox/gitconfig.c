@@ -6,8 +6,8 @@
 #include <fnmatch.h>
 #include <stdio.h>
 
-#define MOST_CONFIG_BYTES (256 * KIB)
-#define MOST_INCLUDES 16
+#define MAX_CONFIG_BYTES (256 * KIB)
+#define MAX_INCLUDES 16
 
 /* clang-format off */
 static const List inert_keys = LIST(
@@ -32,7 +32,7 @@ static void reader_clear(Reader *reader) {
 DEFINE_SCOPED(Reader, reader_clear)
 
 static bool reader_open(Reader *reader, const char *real_path) {
-    if (!read_regular(real_path, MOST_CONFIG_BYTES, &reader->text))
+    if (!read_regular(real_path, MAX_CONFIG_BYTES, &reader->text))
         return false;
     reader->rest = reader->text.at;
     reader->section = reader->subsection = "";
@@ -120,7 +120,7 @@ static void read_ignores(Plan *plan, const char *path) {
     buf_clear(&plan->ignores);
     reach_as_account(plan->launch);
     if (!plan_trace(plan, path, &trace) || plan_writable(plan, trace.path) ||
-        !read_regular(trace.path, MOST_CONFIG_BYTES, &plan->ignores))
+        !read_regular(trace.path, MAX_CONFIG_BYTES, &plan->ignores))
         buf_clear(&plan->ignores);
     reach_as_caller(plan->launch);
 }
@@ -148,7 +148,7 @@ static void read_user(Plan *plan, const char *path, const char *git_folder, bool
 
 void gitconfig_read_user(Plan *plan, const char *git_folder) {
     AUTO_FREE char *usual_ignores = path_join(plan->user_home, ".config/git/ignore");
-    int files_left = MOST_INCLUDES;
+    int files_left = MAX_INCLUDES;
     read_ignores(plan, usual_ignores);
     LIST_EACH (file, LIST(".config/git/config", ".gitconfig")) {
         AUTO_FREE char *path = path_join(plan->user_home, file);

@@ -5,7 +5,7 @@
 
 #include <dirent.h>
 
-#define MOST_GRANTS 256
+#define MAX_GRANTS 256
 
 const char *plan_writable(const Plan *plan, const char *path) {
     LIST_EACH (folder, strings_list(&plan->write))
@@ -155,8 +155,8 @@ static void simplify(Plan *plan) {
 
 static bool plan_grants(Plan *plan, Error *error) {
     const Launch *launch = plan->launch;
-    if (list_count(launch->read) + list_count(launch->write) > MOST_GRANTS)
-        return error_set(error, "a sandbox takes at most %d grants", MOST_GRANTS);
+    if (list_count(launch->read) + list_count(launch->write) > MAX_GRANTS)
+        return error_set(error, "a sandbox takes at most %d grants", MAX_GRANTS);
     if (!add_writable(plan, error))
         return false;
     plan_git(plan);

@@ -8,7 +8,7 @@
 
 /* An index is sorted, so dot files come early, and no launch reads a large one whole. */
 #define INDEX_HEAD_BYTES MIB
-#define MOST_TRACKED_BYTES (64 * KIB)
+#define MAX_TRACKED_BYTES (64 * KIB)
 
 /* Each makes git run something, or tells it where to find what does. */
 static const List steering_files =
@@ -123,5 +123,5 @@ size_t plan_tracked_size(const Plan *plan, const char *path) {
     if (!found || (size_t)(found - plan->index.at) < size_to_name)
         return 0;
     memcpy(&size, found - size_to_name, sizeof(size));
-    return be32toh(size) <= MOST_TRACKED_BYTES ? be32toh(size) : 0;
+    return be32toh(size) <= MAX_TRACKED_BYTES ? be32toh(size) : 0;
 }

@@ -7,8 +7,8 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#define MOST_INTERPRETERS 4
-#define MOST_LINKED_PROGRAMS 256
+#define MAX_INTERPRETERS 4
+#define MAX_LINKED_PROGRAMS 256
 #define SHEBANG_BYTES 256
 
 /* Programs in `folder` need `needs` too, and find it by `variable` once HOME is another. Both are
@@ -123,7 +123,7 @@ static bool read_interpreter(Plan *plan, const char *script, int depth) {
 /* False if what it goes on to run cannot be told, or is not to be believed. */
 static bool read_code(Plan *plan, const char *path, int depth) {
     SCOPED(Trace) trace = {0};
-    if (depth > MOST_INTERPRETERS || !plan_trace(plan, path, &trace) ||
+    if (depth > MAX_INTERPRETERS || !plan_trace(plan, path, &trace) ||
         !S_ISREG(trace.status.st_mode))
         return false;
     LIST_EACH (link, strings_list(&trace.links)) {
@@ -144,7 +144,7 @@ static void read_linked_programs(Plan *plan, const char *folder) {
     DIR *entries = list_has(LIST("/usr/bin", "/usr/sbin"), folder) ? NULL : opendir(folder);
     size_t links = 0;
     for (const struct dirent *entry; entries && (entry = readdir(entries));) {
-        if (entry->d_type != DT_LNK || ++links > MOST_LINKED_PROGRAMS)
+        if (entry->d_type != DT_LNK || ++links > MAX_LINKED_PROGRAMS)
             continue;
         AUTO_FREE char *link = path_join(folder, entry->d_name);
         SCOPED(Trace) trace = {0};

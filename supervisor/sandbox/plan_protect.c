@@ -9,7 +9,7 @@
 #include <errno.h>
 #include <fnmatch.h>
 
-#define MOST_PROTECTED 2048
+#define MAX_PROTECTED 2048
 
 typedef struct Search {
     Plan *plan;
@@ -77,9 +77,9 @@ static bool note_path(Search *search, const char *path) {
                                                                  : touches_grant(plan, trace.path));
     if (!matters || is_excepted(search->patterns, path))
         return true;
-    if (search->found->count + plan->pinned.count + plan->absent.count >= MOST_PROTECTED)
+    if (search->found->count + plan->pinned.count + plan->absent.count >= MAX_PROTECTED)
         return error_set(search->error, "a sandbox protects at most %d paths; %s is one more",
-                         MOST_PROTECTED, path);
+                         MAX_PROTECTED, path);
     LIST_EACH (link, strings_list(&trace.links))
         pin(plan, link);
     if (exists) {

@@ -17,7 +17,7 @@ static const char *difference(const Evidence *evidence) {
         return "was deleted";
     if (!streq(real, evidence->real_path))
         return "leads to another file";
-    if (!read_regular(real, EVIDENCE_MOST_FILE_BYTES, &content) ||
+    if (!read_regular(real, EVIDENCE_MAX_FILE_BYTES, &content) ||
         !streq(digest_of(buf_str(&content)).hex, evidence->sha256.hex))
         return "has changed";
     return NULL;

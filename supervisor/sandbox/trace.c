@@ -7,7 +7,7 @@
 #include <limits.h>
 #include <unistd.h>
 
-#define MOST_LINKS 40
+#define MAX_LINKS 40
 
 static void drop_last_part(Buf *path) {
     if (path->len)
@@ -23,7 +23,7 @@ static char *trace_step(Trace *trace, Buf *done) {
     }
     if (!S_ISLNK(trace->status.st_mode))
         return NULL;
-    if (trace->links.count == MOST_LINKS || readlink(done->at, target, sizeof(target) - 1) <= 0) {
+    if (trace->links.count == MAX_LINKS || readlink(done->at, target, sizeof(target) - 1) <= 0) {
         trace->problem = ELOOP;
         return NULL;
     }

@@ -7,8 +7,8 @@
 #include <ftw.h>
 #include <stdio.h>
 
-Str fuzz_take(Str *rest, size_t most) {
-    Str taken = {rest->at, MIN(most, rest->len)};
+Str fuzz_take(Str *rest, size_t max) {
+    Str taken = {rest->at, MIN(max, rest->len)};
     *rest = (Str){rest->at + taken.len, rest->len - taken.len};
     return taken;
 }
@@ -27,7 +27,7 @@ char *fuzz_exact(Str bytes) {
 
 const Json *fuzz_must_parse(JsonDoc *doc, Str text) {
     Error error;
-    const Json *root = json_parse_deep(doc, text, JSON_MOST_DEPTH + 8, &error);
+    const Json *root = json_parse_deep(doc, text, JSON_MAX_DEPTH + 8, &error);
     if (!root) {
         log_line("%s, at byte %zu of %.*s", error.text, doc->fault_at, STR_FORMAT(text));
         abort();

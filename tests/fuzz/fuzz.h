@@ -18,8 +18,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
 
 /* Takes what comes before the first `separator`, or all of it. */
 Str fuzz_take_until(Str *rest, const char *separator);
-/* Takes at most `most` bytes. */
-Str fuzz_take(Str *rest, size_t most);
+/* Takes at most `max` bytes. */
+Str fuzz_take(Str *rest, size_t max);
 /* A copy with nothing after it, so that reading one byte too many is caught. */
 char *fuzz_exact(Str bytes);
 /* Parses text that Postern wrote, which must be JSON. */

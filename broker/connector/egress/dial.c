@@ -75,9 +75,9 @@ static ssize_t outcome(CURLcode result, size_t count) {
     return result == CURLE_OK ? (ssize_t)count : -1;
 }
 
-ssize_t dial_read(Dial *dial, char *bytes, size_t most) {
+ssize_t dial_read(Dial *dial, char *bytes, size_t max) {
     size_t count = 0;
-    const CURLcode result = curl_easy_recv(dial->easy, bytes, most, &count);
+    const CURLcode result = curl_easy_recv(dial->easy, bytes, max, &count);
     return outcome(result, count);
 }
 

@@ -24,7 +24,7 @@ Dial *dial_new(const HttpClient *client, const DialAsk *ask);
 void dial_free(Dial *dial);
 
 /* These need success first. They behave like recv() and send() on a non-blocking socket. */
-ssize_t dial_read(Dial *dial, char *bytes, size_t most);
+ssize_t dial_read(Dial *dial, char *bytes, size_t max);
 ssize_t dial_write(Dial *dial, Str bytes);
 int dial_socket(const Dial *dial);
 /* The address that answered. */

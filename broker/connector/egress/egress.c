@@ -9,7 +9,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#define MOST_CONNECTIONS 256
+#define MAX_CONNECTIONS 256
 #define EXIT_WAIT_MS 2000
 
 typedef struct Door {
@@ -41,7 +41,7 @@ void egress_connection_ended(void) {
 static void on_knock(evutil_socket_t listener, short what UNUSED, void *context) {
     const Door *door = context;
     const int inside = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-    if (inside < 0 ? errno == EMFILE : ++connections >= MOST_CONNECTIONS)
+    if (inside < 0 ? errno == EMFILE : ++connections >= MAX_CONNECTIONS)
         set_doors(false);
     if (inside < 0)
         return;
@@ -51,7 +51,7 @@ static void on_knock(evutil_socket_t listener, short what UNUSED, void *context)
 
 static void add_route(const char *setting) {
     const char *space = strchr(setting, ' '), *key = strrchr(setting, ' ') + 1;
-    Route route = {.header = space + 1, .key = strlen(key) >= REDACT_LEAST_SECRET ? key : NULL};
+    Route route = {.header = space + 1, .key = strlen(key) >= REDACT_MIN_SECRET ? key : NULL};
     if (!url_split(&route.url, (Str){setting, (size_t)(space - setting)}))
         connector_on_closed(NULL, "a route's URL is not valid");
     vec_push(&egress.routes, route);

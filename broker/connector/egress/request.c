@@ -5,7 +5,7 @@
 #include <ctype.h>
 #include <strings.h>
 
-#define MOST_LENGTH_DIGITS 18
+#define MAX_LENGTH_DIGITS 18
 
 static const List for_this_hop =
     LIST("Host", "Connection", "Keep-Alive", "Proxy-Connection", "Proxy-Authorization");
@@ -35,7 +35,7 @@ static bool parse_length(Str value, uint64_t *length) {
         value = (Str){value.at + 1, value.len - 1};
     while (value.len && isblank((unsigned char)value.at[value.len - 1]))
         value.len--;
-    if (value.len == 0 || value.len > MOST_LENGTH_DIGITS)
+    if (value.len == 0 || value.len > MAX_LENGTH_DIGITS)
         return false;
     for (size_t i = 0; i < value.len; i++) {
         if (!isdigit((unsigned char)value.at[i]))
@@ -88,8 +88,8 @@ static RequestForm parse_target(Request *request, Str target, Error *error) {
 static bool find_head(Request *request, Str bytes, Error *error) {
     for (size_t i = 0; i < bytes.len && !request->head_bytes; i++) {
         const unsigned char byte = (unsigned char)bytes.at[i];
-        if (i == MOST_HEAD_BYTES)
-            return error_set(error, "its head is longer than %zu bytes", MOST_HEAD_BYTES);
+        if (i == MAX_HEAD_BYTES)
+            return error_set(error, "its head is longer than %zu bytes", MAX_HEAD_BYTES);
         if ((byte == '\n') != (i > 0 && bytes.at[i - 1] == '\r') ||
             (iscntrl(byte) && byte != '\r' && byte != '\n' && byte != '\t'))
             return error_set(error, "it is not HTTP");

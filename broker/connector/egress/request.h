@@ -3,7 +3,7 @@
 
 #include "protocol/config/hosts.h"
 
-#define MOST_HEAD_BYTES (64 * KIB)
+#define MAX_HEAD_BYTES (64 * KIB)
 #define BODY_UNTIL_CLOSE UINT64_MAX
 
 typedef enum RequestForm {

@@ -3,8 +3,8 @@
 #include "protocol/runtime/clock.h"
 
 #define WINDOW_MS 10000
-#define MOST_SINGLE 100
-#define MOST_COUNTED 100
+#define MAX_SINGLE 100
+#define MAX_COUNTED 100
 
 static struct {
     Timer *window;
@@ -48,14 +48,14 @@ void tally_add(Link *supervisor, Message_egress_decided decided) {
     if (!timer_running(tally.window))
         timer_start(tally.window, WINDOW_MS);
     decided.count = 1;
-    if (tally.single < MOST_SINGLE) {
+    if (tally.single < MAX_SINGLE) {
         tally.single++;
         send_decided(supervisor, &decided);
         return;
     }
     if (count_repeat(&decided))
         return;
-    if (tally.counted.count >= MOST_COUNTED) {
+    if (tally.counted.count >= MAX_COUNTED) {
         decided = (Message_egress_decided){.allowed = decided.allowed,
                                            .host = "*",
                                            .way = decided.way,

@@ -73,7 +73,7 @@ static bool load(Source *source, const char *path, ReadSyntax *read, Error *erro
     bool calls = read == codex_read_rules;
     if (!calls && read != gemini_read_policies && read != codex_read_requirements)
         return source_load(source, path, true, error);
-    if (!file_read(path, SOURCE_MOST_BYTES, &text, error))
+    if (!file_read(path, SOURCE_MAX_BYTES, &text, error))
         return false;
     if (strlen(buf_text(&text)) != text.len)
         return error_set(error, "it is not UTF-8 text");
@@ -195,7 +195,7 @@ void agent_rules_for_judge(Strings *out, const char *agent, const char *home, co
         strings_add_all(out, LIST(rule->file, rule->json));
         bytes += strlen(rule->file) + strlen(rule->json);
     }
-    if (!rules.problem && bytes <= AGENT_RULES_MOST_BYTES)
+    if (!rules.problem && bytes <= AGENT_RULES_MAX_BYTES)
         return;
     strings_clear(out);
     strings_add_owned(out, xprintf("that stands in for %s's own, which cannot be read: %s", agent,

@@ -10,7 +10,7 @@
 
 #include "protocol/config/rule.h"
 
-#define AGENT_RULES_MOST_BYTES (256 * KIB)
+#define AGENT_RULES_MAX_BYTES (256 * KIB)
 
 typedef struct AgentRule {
     Effect effect;

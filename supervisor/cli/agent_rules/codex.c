@@ -1,13 +1,13 @@
 /* Codex's prefix rules. A word may have alternatives, and the strictest match wins. */
 #include "supervisor/cli/agent_rules/reader.h"
 
-#define MOST_PATTERNS 10000
+#define MAX_PATTERNS 10000
 
 /* Adds every prefix that `word` and those after it can spell. */
 static void add_prefixes(Reader *reader, Effect effect, const Json *pattern, const Json *word,
                          const char *start) {
-    if (reader->patterns.count == MOST_PATTERNS) {
-        reader_fail(reader, "its patterns stand for more than %d commands", MOST_PATTERNS);
+    if (reader->patterns.count == MAX_PATTERNS) {
+        reader_fail(reader, "its patterns stand for more than %d commands", MAX_PATTERNS);
         return;
     }
     if (!word) {
@@ -39,8 +39,8 @@ static void read_rule(Reader *reader, const Json *rule) {
     const Effect effect = !decision || json_string_is(decision, "allow") ? EFFECT_ALLOW
                           : json_string_is(decision, "prompt")           ? EFFECT_ASK
                                                                          : EFFECT_DENY;
-    if (!json_first(pattern, JSON_ARRAY) || pattern->count > JSON_MOST_DEPTH)
-        reader_fail(reader, "a rule needs a pattern of 1 to %d words", JSON_MOST_DEPTH);
+    if (!json_first(pattern, JSON_ARRAY) || pattern->count > JSON_MAX_DEPTH)
+        reader_fail(reader, "a rule needs a pattern of 1 to %d words", JSON_MAX_DEPTH);
     else
         add_prefixes(reader, effect, pattern, pattern + 1, "");
 }

@@ -4,7 +4,7 @@
 #include "supervisor/cli/agent_rules/reader.h"
 
 #define WORD "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+"
-#define MOST_DEPTH 16
+#define MAX_DEPTH 16
 
 typedef struct Scan {
     const char *at;
@@ -128,7 +128,7 @@ static bool read_value(Scan *scan, unsigned depth) {
     while (!take(scan, close)) {
         if (!table)
             json_put_comma(scan->out);
-        if (depth == MOST_DEPTH || !(table ? read_member : read_value)(scan, depth + 1) ||
+        if (depth == MAX_DEPTH || !(table ? read_member : read_value)(scan, depth + 1) ||
             (!take(scan, ',') && peek(scan) != close))
             return false;
     }

@@ -4,7 +4,7 @@
 #include "supervisor/cli/output.h"
 
 /* Matching members takes quadratic time, so a wider object is shown whole. */
-#define MOST_MATCHED_MEMBERS 1000
+#define MAX_MATCHED_MEMBERS 1000
 
 void changes_clear(Changes *changes) {
     vec_clear(changes);
@@ -42,7 +42,7 @@ static const char *change_kind(const Change *change) {
 }
 
 static bool can_match_members(const Json *value) {
-    return value && value->type == JSON_OBJECT && value->count <= MOST_MATCHED_MEMBERS;
+    return value && value->type == JSON_OBJECT && value->count <= MAX_MATCHED_MEMBERS;
 }
 
 static void show_values(Buf *where, const Json *before, const Json *after);

@@ -358,7 +358,7 @@ static bool check_file(const Layer *layer, Error *error) {
     SCOPED(Buf) text = {0};
     SCOPED(Buf) json = {0};
     SCOPED(Source) source = {0};
-    if (!file_read(path, SOURCE_MOST_BYTES, &text, error))
+    if (!file_read(path, SOURCE_MAX_BYTES, &text, error))
         return false;
     if (text.len == 0)
         return true;

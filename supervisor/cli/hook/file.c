@@ -88,8 +88,8 @@ static bool add_decoded(Strings *paths, Error *error) {
         percent_decode(&decoded, str(paths->at[i]));
         if (!streq(buf_text(&decoded), paths->at[i]))
             strings_add(paths, buf_text(&decoded));
-        if (paths->count > PATH_ARGS_MOST)
-            return error_set(error, "it has more than %d paths", PATH_ARGS_MOST);
+        if (paths->count > PATH_ARGS_MAX)
+            return error_set(error, "it has more than %d paths", PATH_ARGS_MAX);
     }
     return true;
 }

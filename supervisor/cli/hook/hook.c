@@ -17,8 +17,8 @@
 #include <unistd.h>
 
 #define EXIT_BLOCK 2
-#define MOST_EVENT_BYTES (64 * MIB)
-#define MOST_TIMEOUT_DAYS 1
+#define MAX_EVENT_BYTES (64 * MIB)
+#define MAX_TIMEOUT_DAYS 1
 /* Claude Code gives a prompt hook only 30 s by default. */
 #define PROMPT_MS 25000
 /* A wait for a person ends this much sooner, so that the answer can name the request. */
@@ -118,7 +118,7 @@ static bool serve(HookCall call, Error *error) {
     SCOPED(Buf) text = {0};
     SCOPED(Buf) answer = {0};
     SCOPED(JsonDoc) doc = {0};
-    if (!fd_read_all(STDIN_FILENO, MOST_EVENT_BYTES, &text, error) ||
+    if (!fd_read_all(STDIN_FILENO, MAX_EVENT_BYTES, &text, error) ||
         !(call.event = json_parse(&doc, buf_str(&text), error)))
         return error_prefix(error, "cannot read the hook's input");
     const Json *name = json_get(call.event, "hook_event_name");
@@ -162,7 +162,7 @@ int hook_main(const Options *given) {
         usage_error(given, "the agent is claude, codex or gemini, not \"%s\"", options.words[0]);
     options.client = agent->name;
     uint64_t limit_ms =
-        options_timeout_ms(given, MOST_TIMEOUT_DAYS) ?: (uint64_t)HOOK_DEFAULT_SECONDS * 1000;
+        options_timeout_ms(given, MAX_TIMEOUT_DAYS) ?: (uint64_t)HOOK_DEFAULT_SECONDS * 1000;
     HookCall call = {.options = &options, .agent = agent, .due_ms = clock_ms() + limit_ms};
 
     int signals = signals_hold(), alive[2];

@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 
 /* They all end up on one command line. */
-#define MOST_EXCLUDED 1000
+#define MAX_EXCLUDED 1000
 
 typedef struct Walk {
     const Protections *protections;
@@ -92,7 +92,7 @@ static void walk_folder(Walk *walk, const char *path) {
     DIR *folder = opendir(path);
     if (!folder)
         return;
-    for (struct dirent *entry; walk->found.count <= MOST_EXCLUDED && (entry = readdir(folder));) {
+    for (struct dirent *entry; walk->found.count <= MAX_EXCLUDED && (entry = readdir(folder));) {
         AUTO_FREE char *below = path_join(path, entry->d_name);
         if (!streq(entry->d_name, ".") && !streq(entry->d_name, ".."))
             walk_entry(walk, below, entry->d_type);
@@ -177,7 +177,7 @@ static bool refuse(const HookCall *call, const char *path, Error *error) {
         return error_set(error,
                          "this search would pass over %d protected files. Search a smaller "
                          "folder, or name the files",
-                         MOST_EXCLUDED);
+                         MAX_EXCLUDED);
     return error_set(error,
                      "this search would read a protected file. Set \"%s\" to the kinds of "
                      "file that you want, such as \"*.{js,md}\", or \"%s\" to a folder "
@@ -214,7 +214,7 @@ bool hook_guard_search(const HookCall *call, List paths, const char *reply, Buf 
     strings_clear(&walk.folder_links);
     if (found.count == 0)
         return true;
-    if (kind == SEARCH_REFUSED || found.count > MOST_EXCLUDED)
+    if (kind == SEARCH_REFUSED || found.count > MAX_EXCLUDED)
         return refuse(call, found.at[0], error);
     AUTO_FREE char *cwd = json_cstring(json_get(call->event, "cwd"));
     strings_add_owned(&starts, realpath(cwd, NULL) ?: xstrdup(cwd));

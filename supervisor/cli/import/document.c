@@ -114,7 +114,7 @@ static void put_value(Buf *out, const Json *value, const Style *style, const cha
 
 static bool replace_text(Document *document, Str text, Error *error) {
     SCOPED(Source) next = {0};
-    if (text.len > SOURCE_MOST_BYTES)
+    if (text.len > SOURCE_MAX_BYTES)
         return error_set(error, "%s would grow past its size limit", document->source.path);
     if (!source_parse(&next, document->source.path, text, error))
         return false;

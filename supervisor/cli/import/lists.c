@@ -6,7 +6,7 @@
 #include <ctype.h>
 #include <fnmatch.h>
 
-#define MOST_PATTERN_BYTES 512
+#define MAX_PATTERN_BYTES 512
 
 /* One file's lists, held against one server. */
 typedef struct Carry {
@@ -72,7 +72,7 @@ static bool carry_pattern(const Carry *carry, const char *effect, const Json *wr
     SCOPED(Strings) prefixes = {0};
     SCOPED(Strings) tools = {0};
     AUTO_FREE char *text = json_cstring(written);
-    if (!text || strlen(text) > MOST_PATTERN_BYTES)
+    if (!text || strlen(text) > MAX_PATTERN_BYTES)
         return true;
     bool wrapped = kind == AGENT_CURSOR && starts_with(text, "Mcp(");
     bool allow = streq(effect, "allow");

@@ -48,7 +48,7 @@ static char *back_up(const Document *document, const char *folder, const struct 
 
 static bool is_as_loaded(const Document *document, Error *error) {
     SCOPED(Buf) now = {0};
-    bool exists = file_read(document->source.path, SOURCE_MOST_BYTES, &now, error);
+    bool exists = file_read(document->source.path, SOURCE_MAX_BYTES, &now, error);
     return (exists == document->existed &&
             str_equal(buf_str(&now), buf_str(&document->original))) ||
            error_set(error, "another program changed it meanwhile; close that and import again");

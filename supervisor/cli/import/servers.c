@@ -85,7 +85,7 @@ static bool is_shadowed(const Import *import, const Origin *origin, const Server
 static bool check_entry(Source *source, const Server *server, Str text, Error *error) {
     SCOPED(Buf) visible = {0};
     buf_put_visible(&visible, str(server->name));
-    if (!*server->name || strlen(server->name) > MOST_NAME_BYTES / 2 ||
+    if (!*server->name || strlen(server->name) > MAX_NAME_BYTES / 2 ||
         !streq(server->name, buf_text(&visible)))
         return error_set(error, "its name is empty, too long, or has invisible characters");
     if (!json_is(server->source, JSON_OBJECT))
@@ -142,9 +142,9 @@ static bool copy_section(Import *import, Origin *origin, const Json *section, co
     if (section && section->type != JSON_OBJECT && section->type != JSON_NULL)
         return source_fail(&origin->document.source, section, error,
                            "\"%s\" must be an object in { }", origin->section);
-    if (section && section->count > MOST_SERVERS)
+    if (section && section->count > MAX_SERVERS)
         return source_fail(&origin->document.source, section, error, "more than %d servers",
-                           MOST_SERVERS);
+                           MAX_SERVERS);
     JSON_EACH_MEMBER (key, entry, section) {
         if (entry_is_postern(entry))
             continue;

@@ -15,7 +15,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define MOST_SETTINGS_BYTES (32 * MIB)
+#define MAX_SETTINGS_BYTES (32 * MIB)
 #define EXIT_CANNOT_RUN 126
 
 /* By a rename, since another run may be reading it. */
@@ -48,7 +48,7 @@ static bool set_in_toml(const char *path, const Json *set, bool unset, Error *er
     SCOPED(Strings) names = {0};
     JSON_EACH_MEMBER (key, value, set)
         strings_add_owned(&names, json_cstring(key));
-    read_regular(path, MOST_SETTINGS_BYTES, &old);
+    read_regular(path, MAX_SETTINGS_BYTES, &old);
     toml_put_members(&text, unset ? NULL : set);
     toml_omit(&text, buf_str(&old), strings_list(&names), false);
     return save(path, buf_str(&text), error);
@@ -169,7 +169,7 @@ int inside_main(char **words) {
     SCOPED(Strings) argv = {0};
     Error error;
     AUTO_FREE char *home = home_choose(&error);
-    const Json *settings = home && file_read(words[0], MOST_SETTINGS_BYTES, &text, &error)
+    const Json *settings = home && file_read(words[0], MAX_SETTINGS_BYTES, &text, &error)
                                ? json_parse(&doc, buf_str(&text), &error)
                                : NULL;
     AUTO_FREE char *name = json_cstring(json_get(settings, "profile"));

@@ -9,9 +9,9 @@
 
 #include <dirent.h>
 
-#define MOST_COPIED_BYTES (8 * MIB)
+#define MAX_COPIED_BYTES (8 * MIB)
 #define TOO_LARGE "its settings are over 8 MiB"
-#define MOST_DEPTH 8
+#define MAX_DEPTH 8
 
 void profile_names(Strings *out, const Json *list) {
     JSON_EACH (item, list)
@@ -126,10 +126,10 @@ static void leave_out(const char *name, const char *why) {
 
 /* False for what is no text file. One that is too large gets a warning. */
 static bool read_text(const char *name, const char *path, Buf *text) {
-    bool whole = read_regular(path, MOST_COPIED_BYTES, text);
+    bool whole = read_regular(path, MAX_COPIED_BYTES, text);
     if (strlen(buf_text(text)) != text->len)
         return false;
-    if (text->len > MOST_COPIED_BYTES)
+    if (text->len > MAX_COPIED_BYTES)
         leave_out(name, TOO_LARGE);
     return whole;
 }
@@ -140,7 +140,7 @@ static void add_copy(const Gathering *gathering, const char *name, Str text) {
     json_put_string(gathering->out, str(name));
     buf_putc(gathering->out, ':');
     json_put_string(gathering->out, text);
-    if (gathering->out->len + strlen("}}") > MOST_COPIED_BYTES) {
+    if (gathering->out->len + strlen("}}") > MAX_COPIED_BYTES) {
         buf_resize(gathering->out, before);
         leave_out(name, TOO_LARGE);
     }
@@ -151,8 +151,8 @@ static void copy_tree(const Gathering *gathering, const char *name, unsigned dep
     SCOPED(Buf) text = {0};
     if (!find_own(gathering, name, &trace))
         return;
-    if (depth > MOST_DEPTH) {
-        leave_out(name, "it lies more than " SPELL(MOST_DEPTH) " levels deep");
+    if (depth > MAX_DEPTH) {
+        leave_out(name, "it lies more than " SPELL(MAX_DEPTH) " levels deep");
         return;
     }
     if (read_text(name, trace.path, &text))
@@ -196,7 +196,7 @@ static void copy_settings(const Gathering *gathering, const char *name, const Js
     profile_names(&omit, json_get(how, "omit"));
     if (!find_own(gathering, name, &trace))
         return;
-    if (path_ends_with(name, ".toml") && read_regular(trace.path, SOURCE_MOST_BYTES, &text))
+    if (path_ends_with(name, ".toml") && read_regular(trace.path, SOURCE_MAX_BYTES, &text))
         toml_omit(&filtered, buf_str(&text), strings_list(&omit), true);
     else if (source_load(&source, trace.path, true, &error))
         put_filtered(&filtered, source.root, json_get(how, "keep"), strings_list(&omit));

@@ -20,7 +20,7 @@
 
 #define EXIT_LATE 124 /* as timeout(1) has it */
 #define EXIT_SIGNALLED 128
-#define MOST_TIMEOUT_DAYS 30
+#define MAX_TIMEOUT_DAYS 30
 
 typedef struct Host {
     Message_agent_start request;
@@ -198,8 +198,8 @@ static unsigned read_fail_on(const Options *options) {
 static void check_flags(const Options *options) {
     if (!options->ci && (options->bundle || options->summary || options->signing_key))
         usage_error(options, "--bundle, --summary and --signing-key need --ci");
-    if (str(options->intent).len > INTENT_MOST_BYTES)
-        usage_error(options, "--intent takes at most %zu bytes", INTENT_MOST_BYTES);
+    if (str(options->intent).len > INTENT_MAX_BYTES)
+        usage_error(options, "--intent takes at most %zu bytes", INTENT_MAX_BYTES);
 }
 
 static void judge(Host *host, const Tally *tally, unsigned fail_on) {
@@ -231,7 +231,7 @@ static void report(Host *host, const Options *options, Job *job, unsigned fail_o
 
 int run_main(const Options *given) {
     const unsigned fail_on = read_fail_on(given);
-    const uint64_t limit_ms = options_timeout_ms(given, MOST_TIMEOUT_DAYS);
+    const uint64_t limit_ms = options_timeout_ms(given, MAX_TIMEOUT_DAYS);
     const Uuid id = uuid_new();
     Options options = *given;
     Job job = {.step_summary = -1};

@@ -6,9 +6,9 @@
 #include <ctype.h>
 
 /* GitHub drops a summary of over 1 MiB. */
-#define MOST_ROWS 50
+#define MAX_ROWS 50
 #define CELL_BYTES 200
-#define RECORD_DEPTH (JSON_MOST_DEPTH + 8)
+#define RECORD_DEPTH (JSON_MAX_DEPTH + 8)
 
 static bool is_markup(const char *start, const char *at) {
     if (*at == '_') { /* inside a word it is no emphasis */
@@ -35,7 +35,7 @@ void markdown_put_text(Buf *out, Str text) {
 }
 
 static void rows_add(Rows *rows, List cells) {
-    if (++rows->count > MOST_ROWS)
+    if (++rows->count > MAX_ROWS)
         return;
     LIST_EACH (cell, cells) {
         buf_puts(&rows->text, "| ");
@@ -101,8 +101,8 @@ static void put_rows(Buf *out, const char *heading, const char *columns, const R
     for (const char *at = columns; (at = strchr(at + 1, '|'));)
         buf_puts(out, "|---");
     buf_printf(out, "|\n%s", buf_text(&rows->text));
-    if (rows->count > MOST_ROWS)
-        buf_printf(out, "\nThe bundle has %zu more.\n", rows->count - MOST_ROWS);
+    if (rows->count > MAX_ROWS)
+        buf_printf(out, "\nThe bundle has %zu more.\n", rows->count - MAX_ROWS);
 }
 
 void tally_put_markdown(const Tally *tally, Buf *out) {

@@ -10,7 +10,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#define MOST_RECORDS 6
+#define MAX_RECORDS 6
 
 static bool verifies(Str bundle, const Trust *trust) {
     Error error;
@@ -26,7 +26,7 @@ static void put_signed(Buf *out, const Signer *signer, Str lines) {
     Tree tree = {0};
     int64_t marks[3], checkpoints = 0;
     size_t marked = 0;
-    while (lines.len && tree.size < MOST_RECORDS) {
+    while (lines.len && tree.size < MAX_RECORDS) {
         size_t start = body.len;
         buf_printf(&body, "{\"seq\":%lld,", (long long)tree.size + 1);
         buf_put(&body, fuzz_take_until(&lines, "\n"));

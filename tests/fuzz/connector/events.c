@@ -2,18 +2,18 @@
 #include "broker/connector/events.h"
 #include "tests/fuzz/fuzz.h"
 
-static void transcribe(Buf *out, Str input, size_t piece, size_t most) {
+static void transcribe(Buf *out, Str input, size_t piece, size_t max) {
     Events events = {0};
     while (input.len) {
         Str bytes = fuzz_take(&input, piece);
         AUTO_FREE char *copy = fuzz_exact(bytes);
-        for (bytes.at = copy; events_next(&events, &bytes, most);) {
+        for (bytes.at = copy; events_next(&events, &bytes, max);) {
             assert(!strpbrk(buf_text(&events.id), "\r\n")); /* it goes into a header */
             if (events.oversize) {
                 buf_puts(out, "oversize\n");
                 continue;
             }
-            assert(events.data.len <= most + 16);
+            assert(events.data.len <= max + 16);
             json_add_string(out, "type", buf_str(&events.type));
             json_add_string(out, "data", buf_str(&events.data));
             json_add_string(out, "id", buf_str(&events.id));

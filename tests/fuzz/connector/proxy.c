@@ -22,7 +22,7 @@ static void check_sent_on(const Request *request) {
     SCOPED(Buf) out = {0};
     Request again;
     request_put(&out, request, &(Rewrite){str("/"), str("a.example"), LIST("X-Api-Key: " KEY)});
-    if (out.len > MOST_HEAD_BYTES)
+    if (out.len > MAX_HEAD_BYTES)
         return;
     assert(request_parse(&again, buf_str(&out), &(Error){0}) == REQUEST_PATH);
     assert(again.head_bytes == out.len && again.body_bytes == request->body_bytes);
@@ -72,7 +72,7 @@ FUZZ(input) {
     RequestForm form = request_parse(&request, input, &error);
     if (form == REQUEST_INCOMPLETE || form == REQUEST_BAD)
         return;
-    assert(request.head_bytes <= MIN(input.len, MOST_HEAD_BYTES));
+    assert(request.head_bytes <= MIN(input.len, MAX_HEAD_BYTES));
     assert(request_parse(&part, (Str){input.at, request.head_bytes}, &error) == form);
     assert(request_parse(&part, (Str){input.at, request.head_bytes - 1}, &error) ==
            REQUEST_INCOMPLETE);

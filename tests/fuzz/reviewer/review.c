@@ -8,7 +8,7 @@ static void check_reply(Str text) {
     if (!reply_parse(&reply, text, &(Error){0}))
         return;
     assert(reply.reason && (reply.kind == REPLY_READ) == (reply.paths.count > 0));
-    assert(reply.paths.count <= REPLY_MOST_PATHS && reply.risk <= RISK_CRITICAL);
+    assert(reply.paths.count <= REPLY_MAX_PATHS && reply.risk <= RISK_CRITICAL);
     if (reply.safe) {
         SCOPED(JsonDoc) doc = {0};
         const char *first = memchr(text.at, '{', text.len), *last = memrchr(text.at, '}', text.len);

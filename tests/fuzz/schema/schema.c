@@ -14,7 +14,7 @@ static Schema *compile_opposite(JsonDoc *doc, const Json *source) {
 static bool fits(const Schema *schema, const Json *value) {
     SCOPED(Buf) why = {0};
     bool fitting = schema_check(schema, value, &why);
-    assert(fitting == (why.len == 0) && why.len <= SCHEMA_MOST_TEXT_BYTES);
+    assert(fitting == (why.len == 0) && why.len <= SCHEMA_MAX_TEXT_BYTES);
     return fitting;
 }
 
@@ -27,7 +27,7 @@ FUZZ(input) {
     AUTO(Schema) *opposite = compile_opposite(&opposite_doc, source);
     SCOPED(Buf) described = {0};
     schema_describe(schema, &described);
-    assert(described.len <= SCHEMA_MOST_TEXT_BYTES);
+    assert(described.len <= SCHEMA_MAX_TEXT_BYTES);
     fits(schema, source);
     for (int i = 0; i < 8 && input.len; i++) {
         const Json *value = json_parse(&value_doc, fuzz_take_until(&input, "\n"), &(Error){0});

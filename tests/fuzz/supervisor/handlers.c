@@ -20,7 +20,7 @@
 #include <errno.h>
 #include <unistd.h>
 
-#define MOST_LINES 64
+#define MAX_LINES 64
 #define APPROVERS 61000
 #define SECRET "Zq7-planted"
 #define SERVER "{\"command\":\"~/server\",\"env\":{\"API_KEY\":\"" SECRET "\"}"
@@ -291,7 +291,7 @@ FUZZ(input) {
     int outside = open(".", O_PATH | O_CLOEXEC);
     assert(chdir(fuzz_scratch()) == 0);
     start(fuzz_take_until(&input, "\n"));
-    for (int i = 0; i < MOST_LINES && input.len && !stopped; i++)
+    for (int i = 0; i < MAX_LINES && input.len && !stopped; i++)
         play(fuzz_take_until(&input, "\n"));
     finish();
     assert(fchdir(outside) == 0);

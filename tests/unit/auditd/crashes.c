@@ -154,7 +154,7 @@ TEST(a_full_queue_tells_its_owner_and_drops_nothing) {
     size_t count = 0;
     for (; !store_full(broker->store); count++)
         rig_write(broker, SPACE_RUN, "large", value);
-    assert_int_equal(count, STORE_MOST_QUEUED / (8 * MIB));
+    assert_int_equal(count, STORE_MAX_QUEUED / (8 * MIB));
     rig_write(broker, SPACE_RUN, "large", "last");
     assert_string_equal(rig_read(broker, SPACE_RUN, "", true), "/a:large=last ");
     assert_false(store_full(broker->store));

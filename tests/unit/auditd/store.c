@@ -133,16 +133,16 @@ TEST(what_has_expired_is_not_read_and_is_then_removed) {
 
 TEST(an_attachment_may_have_32_mib_and_no_more) {
     Peer *broker = rig_peer(ROLE_BROKER, "ann", "/a");
-    AUTO_FREE char *bytes = xalloc(STORE_MOST_ATTACHMENT + 1);
-    Str most = {memset(bytes, 0xff, KIB), STORE_MOST_ATTACHMENT};
+    AUTO_FREE char *bytes = xalloc(STORE_MAX_ATTACHMENT + 1);
+    Str max = {memset(bytes, 0xff, KIB), STORE_MAX_ATTACHMENT};
     assert_false(
-        store_attachment(broker->store, (Message_attachment){.bytes = {bytes, most.len + 1}}));
-    expect_fault(ROLE_BROKER, MESSAGE_OF(attachment, 1, .bytes = {bytes, most.len + 1}), "limit");
-    rig_attach(broker, "c1", "large", most);
+        store_attachment(broker->store, (Message_attachment){.bytes = {bytes, max.len + 1}}));
+    expect_fault(ROLE_BROKER, MESSAGE_OF(attachment, 1, .bytes = {bytes, max.len + 1}), "limit");
+    rig_attach(broker, "c1", "large", max);
     rig_record(broker, "call", "c1", "{}");
     assert_string_equal(rig_sync(broker), "");
     assert_int_equal(rig_command(LIST("show", "c1", "--attachment", "1")), 0);
-    assert_true(str_equal(buf_str(&rig.out), most));
+    assert_true(str_equal(buf_str(&rig.out), max));
 }
 
 TEST(the_files_are_private_and_the_log_refuses_changes) {

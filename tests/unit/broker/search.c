@@ -135,20 +135,20 @@ TEST(scripts_without_spaces_match) {
 }
 
 TEST(texts_count_up_to_their_limits) {
-    AUTO_FREE char *fits = xprintf("%*s", (int)SEARCH_MOST_TEXT_BYTES, "x");
+    AUTO_FREE char *fits = xprintf("%*s", (int)SEARCH_MAX_TEXT_BYTES, "x");
     AUTO_FREE char *past = xprintf(" %s", fits);
     AUTO(SearchIndex) *index = index_of(LIST("fits", fits, "past", past));
     assert_finds(index, "x", 8, "fits ");
-    assert_finds(index, fits + SEARCH_MOST_TEXT_BYTES - SEARCH_MOST_QUERY_BYTES, 8, "fits ");
-    assert_finds(index, past + SEARCH_MOST_TEXT_BYTES - SEARCH_MOST_QUERY_BYTES, 8, "");
+    assert_finds(index, fits + SEARCH_MAX_TEXT_BYTES - SEARCH_MAX_QUERY_BYTES, 8, "fits ");
+    assert_finds(index, past + SEARCH_MAX_TEXT_BYTES - SEARCH_MAX_QUERY_BYTES, 8, "");
 
     void *best[2];
-    search_index_add(index, "short",
-                     str(past + SEARCH_MOST_TEXT_BYTES + 1 - SEARCH_MOST_NAME_BYTES), (Str){0});
-    search_index_add(index, "long", str(past + SEARCH_MOST_TEXT_BYTES - SEARCH_MOST_NAME_BYTES),
+    search_index_add(index, "short", str(past + SEARCH_MAX_TEXT_BYTES + 1 - SEARCH_MAX_NAME_BYTES),
+                     (Str){0});
+    search_index_add(index, "long", str(past + SEARCH_MAX_TEXT_BYTES - SEARCH_MAX_NAME_BYTES),
                      (Str){0});
     assert_finds(index, "x", 8, "short fits ");
-    memset(past, 'w', SEARCH_MOST_TEXT_BYTES);
+    memset(past, 'w', SEARCH_MAX_TEXT_BYTES);
     add(index, "one_word", past);
     assert_int_equal(search_index_find(index, str(past), best, 2), 1);
 }

@@ -110,10 +110,10 @@ TEST(doubtful_requests_are_refused) {
         if (request_parse(&(Request){0}, str(whole), &error) != REQUEST_BAD)
             fail_msg("%s", head);
     }
-    AUTO_FREE char *endless = xprintf("GET /%*s", (int)MOST_HEAD_BYTES, "");
+    AUTO_FREE char *endless = xprintf("GET /%*s", (int)MAX_HEAD_BYTES, "");
     assert_int_equal(request_parse(&(Request){0}, str(endless), &error), REQUEST_BAD);
     for (int excess = 0; excess <= 1; excess++) {
-        int pad = (int)(MOST_HEAD_BYTES - strlen("GET / HTTP/1.1\r\nA: \r\n\r\n")) + excess;
+        int pad = (int)(MAX_HEAD_BYTES - strlen("GET / HTTP/1.1\r\nA: \r\n\r\n")) + excess;
         AUTO_FREE char *head = xprintf("GET / HTTP/1.1\r\nA: %0*d\r\n\r\n", pad, 0);
         assert_int_equal(request_parse(&(Request){0}, str(head), &error) == REQUEST_BAD, excess);
     }

@@ -112,13 +112,13 @@ static char *many_paths(const char *key, size_t count, int width) {
 
 TEST(the_number_and_length_of_paths_are_bounded) {
     AUTO(World) *world = open_world();
-    AUTO_FREE char *most = many_paths("paths", PATH_ARGS_MOST, 1);
-    AUTO_FREE char *one_more = many_paths("paths", PATH_ARGS_MOST + 1, 1);
+    AUTO_FREE char *max = many_paths("paths", PATH_ARGS_MAX, 1);
+    AUTO_FREE char *one_more = many_paths("paths", PATH_ARGS_MAX + 1, 1);
     AUTO_FREE char *longest = many_paths("path", 1, PATH_MAX - 1);
     AUTO_FREE char *too_long = many_paths("path", 1, PATH_MAX);
     AUTO_FREE char *too_big = many_paths("paths", 600, 4000);
     AUTO_FREE char *for_a_rule = many_paths("where", 3000, 1);
-    passes(world, "t", most);
+    passes(world, "t", max);
     refused(world, "t", one_more, "too many paths");
     passes(world, "t", longest);
     refused(world, "t", too_long, "cannot be judged");

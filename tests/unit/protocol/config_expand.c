@@ -108,10 +108,10 @@ TEST(files_are_regular_bounded_and_trimmed) {
     write_bytes("home/key", (Str){"a\0b", 3});
     assert_off("'args': ['${file:~/key}']", "NUL");
 
-    buf_printf(&text, "%*s", (int)MOST_VALUE_FILE_BYTES, "x");
+    buf_printf(&text, "%*s", (int)MAX_VALUE_FILE_BYTES, "x");
     write_bytes("home/key", buf_str(&text));
     SCOPED(Expanded) largest = expanded("'args': ['${file:~/key}']");
-    assert_int_equal(strlen(largest.argv.at[1]), MOST_VALUE_FILE_BYTES);
+    assert_int_equal(strlen(largest.argv.at[1]), MAX_VALUE_FILE_BYTES);
 #define FOUR "${file:~/key}${file:~/key}${file:~/key}${file:~/key}"
     assert_off("'args': ['" FOUR FOUR FOUR FOUR "']", "more than 1048576 bytes");
     buf_putc(&text, 'x');

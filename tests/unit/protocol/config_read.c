@@ -54,7 +54,7 @@ TEST(utf16_is_named) {
 
 TEST(the_size_limit_is_exact) {
     SCOPED(Buf) text = {0};
-    buf_printf(&text, "{}%*s", (int)SOURCE_MOST_BYTES - 2, "");
+    buf_printf(&text, "{}%*s", (int)SOURCE_MAX_BYTES - 2, "");
     config_free(load(text.at));
     buf_putc(&text, ' ');
     assert_refused(text.at, "larger than the limit of 16777216 bytes");

@@ -272,10 +272,10 @@ TEST(a_peer_that_stops_reading_is_at_fault) {
     Str config = {xalloc(12 * MIB), 12 * MIB};
     size_t queued = 0;
     ends_open(&ends, ROLE_SUPERVISOR, ROLE_BROKER, true);
-    while (queued < 2 * LINK_MOST_QUEUED && link_send(ends.link, configure, .config = config))
+    while (queued < 2 * LINK_MAX_QUEUED && link_send(ends.link, configure, .config = config))
         queued += config.len;
     free((void *)config.at);
-    assert_in_range(queued, LINK_MOST_QUEUED, LINK_MOST_QUEUED + config.len);
+    assert_in_range(queued, LINK_MAX_QUEUED, LINK_MAX_QUEUED + config.len);
     assert_int_equal(ends.closings, 0);
     serve();
     assert_string_equal(ends.fault.text, "the broker stopped reading");

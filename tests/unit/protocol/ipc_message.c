@@ -137,7 +137,7 @@ TEST(the_items_of_all_lists_count_together) {
     SCOPED(Strings) half = {0};
     SCOPED(Buf) frame = {0};
     Error error;
-    while (half.count < FRAME_MOST_ITEMS / 2)
+    while (half.count < FRAME_MAX_ITEMS / 2)
         strings_add(&half, "");
     Message *message =
         MESSAGE_OF(process_ended, .changed = strings_list(&half), .set_aside = strings_list(&half));

@@ -207,19 +207,19 @@ static void put_nested(Buf *text, size_t depth) {
 TEST(depth_is_bounded) {
     SCOPED(Buf) text = {0};
     SCOPED(JsonDoc) doc = {0};
-    put_nested(&text, JSON_MOST_DEPTH);
+    put_nested(&text, JSON_MAX_DEPTH);
     assert_parses(buf_str(&text));
-    put_nested(&text, JSON_MOST_DEPTH + 1);
-    assert_refused(buf_str(&text), JSON_FAULT_LIMIT, JSON_MOST_DEPTH, "deeper than 128 levels");
-    assert_non_null(json_parse_deep(&doc, buf_str(&text), JSON_MOST_DEPTH + 1, &(Error){0}));
+    put_nested(&text, JSON_MAX_DEPTH + 1);
+    assert_refused(buf_str(&text), JSON_FAULT_LIMIT, JSON_MAX_DEPTH, "deeper than 128 levels");
+    assert_non_null(json_parse_deep(&doc, buf_str(&text), JSON_MAX_DEPTH + 1, &(Error){0}));
     put_nested(&text, 1000000);
-    assert_refused(buf_str(&text), JSON_FAULT_LIMIT, JSON_MOST_DEPTH, "deeper than 128 levels");
+    assert_refused(buf_str(&text), JSON_FAULT_LIMIT, JSON_MAX_DEPTH, "deeper than 128 levels");
 }
 
 TEST(the_number_of_nodes_is_bounded) {
     SCOPED(Buf) text = {0};
     buf_puts(&text, "[{\"keys\":\"count\"}");
-    put_times(&text, ",0,0,0,0", JSON_MOST_NODES / 4 - 1);
+    put_times(&text, ",0,0,0,0", JSON_MAX_NODES / 4 - 1);
     buf_putc(&text, ']');
     assert_parses(buf_str(&text));
     buf_resize(&text, text.len - 1);

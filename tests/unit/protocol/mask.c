@@ -51,10 +51,10 @@ TEST(spellings_of_real_libraries) {
 TEST(a_cut_leaves_no_part) {
     AUTO(Masker) *masker = masker_of(LIST(KEY));
     Str text = str("abc" KEY "def");
-    for (size_t most = 0; most <= text.len; most++) {
-        size_t expected = most > 3 && most < 3 + strlen(KEY) ? 3 : most;
-        assert_int_equal(mask_safe_head(masker, text, most).len, expected);
-        assert_int_equal(mask_safe_tail(masker, text, most).len, expected);
+    for (size_t max = 0; max <= text.len; max++) {
+        size_t expected = max > 3 && max < 3 + strlen(KEY) ? 3 : max;
+        assert_int_equal(mask_safe_head(masker, text, max).len, expected);
+        assert_int_equal(mask_safe_tail(masker, text, max).len, expected);
     }
 }
 

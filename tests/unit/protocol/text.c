@@ -23,9 +23,9 @@ TEST(slices_compare_as_unsigned_bytes) {
 TEST(cuts_fall_between_characters) {
     static const char *const heads[] = {"", "a", "a", "a", "a", "a😀", "a😀", "a😀é", "a😀é"};
     static const char *const tails[] = {"", "", "é", "é", "é", "é", "😀é", "a😀é", "a😀é"};
-    for (size_t most = 0; most < COUNT(heads); most++) {
-        assert_str(str_head(str("a😀é"), most), heads[most]);
-        assert_str(str_tail(str("a😀é"), most), tails[most]);
+    for (size_t max = 0; max < COUNT(heads); max++) {
+        assert_str(str_head(str("a😀é"), max), heads[max]);
+        assert_str(str_tail(str("a😀é"), max), tails[max]);
     }
     Str binary = str("\x80\x80\x80\x80\x80\x80\x80\x80");
     assert_int_equal(str_head(binary, 6).len, 3);

@@ -110,7 +110,7 @@ TEST(nothing_that_writes_runs_or_leaves_is_harmless) {
 
 TEST(a_command_too_large_to_judge_is_refused) {
     SCOPED(Buf) text = {0};
-    buf_printf(&text, "echo %0*d", (int)COMMAND_MOST_BYTES - 5, 0);
+    buf_printf(&text, "echo %0*d", (int)COMMAND_MAX_BYTES - 5, 0);
     expect(EFFECT_ALLOW, "harmless", LIST(text.at));
     buf_putc(&text, '0');
     expect_limit("command size", LIST(text.at));

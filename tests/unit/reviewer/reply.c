@@ -104,11 +104,11 @@ TEST(all_else_is_refused) {
 TEST(a_reply_is_bounded) {
     SCOPED(Reply) reply = {0};
     for (int excess = 0; excess <= 1; excess++) {
-        AUTO_FREE char *padded = xprintf("%*s", (int)REPLY_MOST_BYTES + excess, SAFE);
+        AUTO_FREE char *padded = xprintf("%*s", (int)REPLY_MAX_BYTES + excess, SAFE);
         assert_int_equal(parse(&reply, padded), !excess);
         SCOPED(Buf) text = {0};
         buf_puts(&text, "{'action':'read_files','reason':'r','paths':['a'");
-        for (int i = 1; i < REPLY_MOST_PATHS + excess; i++)
+        for (int i = 1; i < REPLY_MAX_PATHS + excess; i++)
             buf_puts(&text, ",'a'");
         buf_puts(&text, "]}");
         assert_int_equal(parse(&reply, text.at), !excess);

@@ -183,12 +183,12 @@ TEST(nesting_and_words_are_bounded) {
     static const char *const pairs[][2] = {
         {"( ", " )"}, {"$( ", " )"}, {"{ ", "; }"}, {"${x:-", "}"}};
     for (size_t i = 0; i < COUNT(pairs); i++) {
-        assert_true(splits_repeated(pairs[i][0], pairs[i][1], SHELL_MOST_DEPTH));
-        assert_false(splits_repeated(pairs[i][0], pairs[i][1], SHELL_MOST_DEPTH + 1));
+        assert_true(splits_repeated(pairs[i][0], pairs[i][1], SHELL_MAX_DEPTH));
+        assert_false(splits_repeated(pairs[i][0], pairs[i][1], SHELL_MAX_DEPTH + 1));
         assert_false(splits_repeated(pairs[i][0], pairs[i][1], 20000));
     }
-    assert_true(splits_repeated("a ", "", SHELL_MOST_WORDS - 1));
-    assert_false(splits_repeated("a ", "", SHELL_MOST_WORDS));
+    assert_true(splits_repeated("a ", "", SHELL_MAX_WORDS - 1));
+    assert_false(splits_repeated("a ", "", SHELL_MAX_WORDS));
 }
 
 TEST(a_guess_finds_commands_in_broken_text) {

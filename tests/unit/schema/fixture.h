@@ -27,7 +27,7 @@ static inline UNUSED char *verdict(const char *schema_text, const char *value_te
         return xprintf("refused: %s", error.text);
     bool fits = schema_check(schema, parse_quoted(&value, value_text), &why);
     assert_int_equal(fits, why.len == 0);
-    assert_in_range(why.len, 0, SCHEMA_MOST_TEXT_BYTES);
+    assert_in_range(why.len, 0, SCHEMA_MAX_TEXT_BYTES);
     return buf_take(&why);
 }
 

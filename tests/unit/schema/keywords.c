@@ -175,7 +175,7 @@ static char *description(const char *text) {
     AUTO(Schema) *schema = schema_compile(parse_quoted(&doc, text), &(Error){0});
     assert_non_null(schema);
     schema_describe(schema, &out);
-    assert_in_range(out.len, 1, SCHEMA_MOST_TEXT_BYTES);
+    assert_in_range(out.len, 1, SCHEMA_MAX_TEXT_BYTES);
     return buf_take(&out);
 }
 

@@ -24,30 +24,30 @@ static char *chain(const char *root, const char *link, size_t count, const char 
 }
 
 TEST(schemas_are_bounded) {
-    expect_repeat("{'enum':[", "@,", SCHEMA_MOST_NODES - 4, "-1]}", "-1", "");
-    expect_repeat("{'enum':[", "@,", SCHEMA_MOST_NODES - 3, "-1]}", "-1", "more than 500000 keys");
-    expect_repeat("{'allOf':[", "{'$id':'@'},", SCHEMA_MOST_RESOURCES - 1, "{}]}", "1", "");
-    expect_repeat("{'allOf':[", "{'$id':'@'},", SCHEMA_MOST_RESOURCES, "{}]}", "1", "have a URI");
-    expect_repeat("{'$id':'", "a", SCHEMA_MOST_URI_BYTES, "'}", "1", "");
-    expect_repeat("{'$id':'", "a", SCHEMA_MOST_URI_BYTES + 1, "'}", "1", "URI is longer");
-    expect_repeat("{'$ref':'#", "a", SCHEMA_MOST_URI_BYTES - 1, "'}", "1", "names nothing");
-    expect_repeat("{'$ref':'#", "a", SCHEMA_MOST_URI_BYTES, "'}", "1", "URI is longer");
-    expect_repeat("{'multipleOf':", "9", SCHEMA_MOST_DIVISOR_DIGITS, "000}",
+    expect_repeat("{'enum':[", "@,", SCHEMA_MAX_NODES - 4, "-1]}", "-1", "");
+    expect_repeat("{'enum':[", "@,", SCHEMA_MAX_NODES - 3, "-1]}", "-1", "more than 500000 keys");
+    expect_repeat("{'allOf':[", "{'$id':'@'},", SCHEMA_MAX_RESOURCES - 1, "{}]}", "1", "");
+    expect_repeat("{'allOf':[", "{'$id':'@'},", SCHEMA_MAX_RESOURCES, "{}]}", "1", "have a URI");
+    expect_repeat("{'$id':'", "a", SCHEMA_MAX_URI_BYTES, "'}", "1", "");
+    expect_repeat("{'$id':'", "a", SCHEMA_MAX_URI_BYTES + 1, "'}", "1", "URI is longer");
+    expect_repeat("{'$ref':'#", "a", SCHEMA_MAX_URI_BYTES - 1, "'}", "1", "names nothing");
+    expect_repeat("{'$ref':'#", "a", SCHEMA_MAX_URI_BYTES, "'}", "1", "URI is longer");
+    expect_repeat("{'multipleOf':", "9", SCHEMA_MAX_DIVISOR_DIGITS, "000}",
                   "1999999999999999998000", "");
-    expect_repeat("{'multipleOf':", "9", SCHEMA_MOST_DIVISOR_DIGITS + 1, "}", "0", "at most 18");
+    expect_repeat("{'multipleOf':", "9", SCHEMA_MAX_DIVISOR_DIGITS + 1, "}", "0", "at most 18");
 }
 
 TEST(depth_is_bounded) {
     const char *deep = "more than 1024 levels deep";
-    AUTO_FREE char *deepest = chain("'$ref':'#/$defs/0'", "@", SCHEMA_MOST_DEPTH - 2, "true");
-    AUTO_FREE char *too_deep = chain("'$ref':'#/$defs/0'", "@", SCHEMA_MOST_DEPTH - 1, "true");
+    AUTO_FREE char *deepest = chain("'$ref':'#/$defs/0'", "@", SCHEMA_MAX_DEPTH - 2, "true");
+    AUTO_FREE char *too_deep = chain("'$ref':'#/$defs/0'", "@", SCHEMA_MAX_DEPTH - 1, "true");
     AUTO_FREE char *very_long = chain("'$ref':'#/$defs/0'", "@", 50000, "true");
     expect(deepest, "1", "");
     expect(too_deep, "1", deep);
     expect(very_long, "1", deep);
 
-    AUTO_FREE char *closing = repeat("", "]", JSON_MOST_DEPTH, "");
-    AUTO_FREE char *nested = repeat("", "[", JSON_MOST_DEPTH, closing);
+    AUTO_FREE char *closing = repeat("", "]", JSON_MAX_DEPTH, "");
+    AUTO_FREE char *nested = repeat("", "[", JSON_MAX_DEPTH, closing);
     expect("{'anyOf':[{'type':'null'},{'allOf':[{'items':{'$ref':'#'}}]}]}", nested, "");
 }
 
@@ -67,9 +67,9 @@ TEST(steps_are_bounded) {
 
     /* Each item costs 1,000 steps and brings 32 and 2 more; its brackets bring 32 and 1. */
     AUTO_FREE char *schema = repeat("{'items':{'allOf':[", "{},", 998, "{}]}}");
-    size_t most = (SCHEMA_BASE_STEPS + SCHEMA_STEPS_PER_NODE) / (1000 - SCHEMA_STEPS_PER_NODE - 2);
-    AUTO_FREE char *fits = repeat("[", "1,", most - 1, "1]");
-    AUTO_FREE char *past = repeat("[", "1,", most, "1]");
+    size_t max = (SCHEMA_BASE_STEPS + SCHEMA_STEPS_PER_NODE) / (1000 - SCHEMA_STEPS_PER_NODE - 2);
+    AUTO_FREE char *fits = repeat("[", "1,", max - 1, "1]");
+    AUTO_FREE char *past = repeat("[", "1,", max, "1]");
     expect(schema, fits, "");
     expect(schema, past, costly);
 }
@@ -79,7 +79,7 @@ TEST(the_largest_arguments_pass) {
     AUTO_FREE char *text = repeat("{'text':'", block, 64 * KIB - 1, "'}");
     expect("{'properties':{'text':{'minLength':60000000,'pattern':'^[a-z]*$'}}}", text, "");
 
-    AUTO_FREE char *items = repeat("[", "1,", JSON_MOST_NODES - 2, "1]");
+    AUTO_FREE char *items = repeat("[", "1,", JSON_MAX_NODES - 2, "1]");
     expect("{'items':{'anyOf':[{'type':'null'},{'type':'integer','minimum':0}]},"
            "'unevaluatedItems':false}",
            items, "");

@@ -60,15 +60,15 @@ TEST(bad_patterns_are_refused_at_load) {
 }
 
 TEST(pattern_sizes_are_bounded) {
-    AUTO_FREE char *longest = repeat("[", "a", SCHEMA_MOST_PATTERN_BYTES - 2, "]");
+    AUTO_FREE char *longest = repeat("[", "a", SCHEMA_MAX_PATTERN_BYTES - 2, "]");
     AUTO_FREE char *too_long = xprintf("^%s", longest);
     expect_pattern(longest, "'a'", "");
     expect_pattern(too_long, "'a'", "longer than 8192 bytes");
 
     /* Each compiles to between 16 and 64 KiB. */
     const char *part = "{'pattern':'(?:a|b){1000}'},";
-    AUTO_FREE char *some = repeat("{'allOf':[", part, SCHEMA_MOST_REGEX_BYTES / (64 * KIB), "{}]}");
-    AUTO_FREE char *many = repeat("{'allOf':[", part, SCHEMA_MOST_REGEX_BYTES / (16 * KIB), "{}]}");
+    AUTO_FREE char *some = repeat("{'allOf':[", part, SCHEMA_MAX_REGEX_BYTES / (64 * KIB), "{}]}");
+    AUTO_FREE char *many = repeat("{'allOf':[", part, SCHEMA_MAX_REGEX_BYTES / (16 * KIB), "{}]}");
     expect(some, "1", "");
     expect(many, "1", "the patterns compile to more than");
 }
