@@ -130,7 +130,7 @@ static bool configure(Daemon *daemon, const Message_store_configure *message) {
     if (message->key.len != 0 && message->key.len != ED25519_KEY_BYTES)
         return false;
     if (message->key.len != 0)
-        seal_supply_key(&ledger->trail.seal, (const uint8_t *)message->key.at);
+        seal_supply_key(&ledger->trail.seal, (const uint8_t *)message->key.data);
     ledger->retention = keepers_settle(ledger->state, message);
     if (!retention_fit_journals(&ledger->retention, &ledger->trail, ledger->state, &error))
         log_line("%s", error.text);

@@ -147,11 +147,11 @@ static void pass_answer(Carrier *carrier, const Rpc *rpc) {
     TAILQ_EACH_SAFE (carried, &carrier->carried, entry) {
         for (size_t i = 0; i < carried->asked.count; i++) {
             AUTO_FREE char *id = query_id(carried, i);
-            Query *query = query_find(carried->request, carried->asked.at[i]);
+            Query *query = query_find(carried->request, carried->asked.data[i]);
             if (!query || !str_equal(str(id), json_raw(rpc->id)))
                 continue;
             AUTO_FREE char *why = json_cstring(json_get(rpc->error, "message"));
-            carried->asked.at[i][0] = '\0'; /* a later round may use the key again */
+            carried->asked.data[i][0] = '\0'; /* a later round may use the key again */
             if (json_is(rpc->result, JSON_OBJECT)) {
                 query_answer(query, json_raw(rpc->result));
             } else if (!query_refuse(query, why ? why : "refused")) {
@@ -177,10 +177,10 @@ static void on_updated(void *context, const Json *params) {
 static void set_watch(Carrier *carrier, const Json *wanted, bool on) {
     AUTO_FREE char *uri = json_cstring(wanted);
     for (size_t i = 0; uri && i < carrier->watches.count; i++) {
-        if (!streq(carrier->watches.at[i]->uri, uri))
+        if (!streq(carrier->watches.data[i]->uri, uri))
             continue;
         if (!on) {
-            watch_free(carrier->watches.at[i]);
+            watch_free(carrier->watches.data[i]);
             vec_remove(&carrier->watches, i);
         }
         return;
@@ -352,7 +352,7 @@ void carrier_open(Message_session_open *message, Bindings *bindings) {
     bindings_replace(&carrier->bindings, bindings);
     TAILQ_INIT(&carrier->carried);
     TAILQ_INSERT_TAIL(&carriers, carrier, entry);
-    carrier->upstream = carrier->bindings.count == 1 ? carrier->bindings.at[0].upstream : NULL;
+    carrier->upstream = carrier->bindings.count == 1 ? carrier->bindings.data[0].upstream : NULL;
     if (!carrier->upstream) {
         carrier_free(carrier, "it cannot be started");
         return;

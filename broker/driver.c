@@ -47,7 +47,7 @@ static void on_line(void *context, char *line, size_t len) {
     else
         rpc_put_error(session_output(session, LANE_MAIN), str(fault.sniff.id), fault.code,
                       fault.why.text, (Str){0});
-    if (session->doc.nodes.room > KEPT_NODES)
+    if (session->doc.nodes.cap > KEPT_NODES)
         json_doc_clear(&session->doc);
     session_pace(session);
 }

@@ -35,7 +35,7 @@ static void shelf_put(Shelf *shelf, const char *key, Str value) {
     Memo *memo = xalloc(sizeof(Memo) + value.len + 1);
     memo->since_ms = clock_ms();
     if (value.len)
-        memcpy(memo->value, value.at, value.len);
+        memcpy(memo->value, value.data, value.len);
     free(map_put(&shelf->memos, str(key), memo));
 }
 

@@ -34,7 +34,7 @@ static void add_instructions(Buf *out) {
             !broker.config->roles.count && all.len + strlen(text) <= MAX_INSTRUCTIONS_BYTES)
             buf_printf(&all, "%s## %s\n%s", all.len ? "\n\n" : "", server->name, text);
     }
-    json_add_text(out, "instructions", all.at);
+    json_add_text(out, "instructions", all.data);
 }
 
 /* Nor is it known yet what they offer, so all is announced, and a list may turn out empty. */
@@ -226,8 +226,8 @@ static void cancel(Session *session, const Json *id) {
             call_cancel(call, "the agent cancelled it");
     news_cancel(session, LANE_MAIN, id);
     for (size_t i = session->listings.count; i-- > 0;) {
-        if (str_equal(str(session->listings.at[i].id), json_raw(id))) {
-            free(session->listings.at[i].id);
+        if (str_equal(str(session->listings.data[i].id), json_raw(id))) {
+            free(session->listings.data[i].id);
             vec_remove(&session->listings, i);
         }
     }

@@ -118,7 +118,7 @@ static void on_updated(void *context, const Json *params) {
 }
 
 static void unwatch(Listener *listener, size_t index) {
-    Watcher *watcher = listener->watchers.at[index];
+    Watcher *watcher = listener->watchers.data[index];
     watcher->session->news.watch_count--;
     watch_free(watcher->watch);
     free(watcher);
@@ -127,7 +127,7 @@ static void unwatch(Listener *listener, size_t index) {
 
 void news_unwatch(Listener *listener, const Json *uri) {
     for (size_t i = listener->watchers.count; i-- > 0;)
-        if (json_string_is(uri, listener->watchers.at[i]->watch->uri))
+        if (json_string_is(uri, listener->watchers.data[i]->watch->uri))
             unwatch(listener, i);
 }
 
@@ -154,7 +154,7 @@ Step news_watch(Call *call) {
 /* After a reload, a watch moves to its server's new process, or ends. */
 static void follow_bindings(Session *session, Listener *listener) {
     for (size_t i = listener->watchers.count; i-- > 0;) {
-        Watcher *watcher = listener->watchers.at[i];
+        Watcher *watcher = listener->watchers.data[i];
         Upstream *upstream = member_upstream(watcher->member, &session->bindings);
         Watch *before = watcher->watch;
         if (!upstream) {
@@ -249,7 +249,7 @@ static void clear_listener(Listener *listener) {
 }
 
 static void remove_listener(Session *session, size_t index) {
-    Listener *listener = session->news.listeners.at[index];
+    Listener *listener = session->news.listeners.data[index];
     TAILQ_EACH_SAFE (call, &session->calls, entry)
         if (call->listener == listener)
             call_cancel(call, "its subscription has ended");
@@ -260,7 +260,7 @@ static void remove_listener(Session *session, size_t index) {
 
 void news_cancel(Session *session, Lane lane, const Json *id) {
     for (size_t i = session->news.listeners.count; i-- > 0;) {
-        const Listener *listener = session->news.listeners.at[i];
+        const Listener *listener = session->news.listeners.data[i];
         if (id ? str_equal(str(listener->id), json_raw(id)) : listener->lane == lane)
             remove_listener(session, i);
     }
@@ -268,7 +268,7 @@ void news_cancel(Session *session, Lane lane, const Json *id) {
 
 void news_end(Session *session) {
     while (session->news.listeners.count) {
-        const Listener *listener = session->news.listeners.at[0];
+        const Listener *listener = session->news.listeners.data[0];
         Buf *out = session_output(session, listener->lane);
         rpc_open_result(out, str(listener->id));
         json_add_text(out, "resultType", "complete");

@@ -3,8 +3,8 @@
 #include "broker/call/call.h"
 
 void outbound_close(Session *session, Call *call, const char *method, Buf *out) {
-    const char *earlier = memrchr(out->at, '\n', out->len);
-    size_t start = earlier ? (size_t)(earlier + 1 - out->at) : 0;
+    const char *earlier = memrchr(out->data, '\n', out->len);
+    size_t start = earlier ? (size_t)(earlier + 1 - out->data) : 0;
     rpc_close(out);
     size_t masked = mask_json_from(broker.masker, out, start);
     if (call) {

@@ -46,12 +46,12 @@ static void put_with_words(Buf *out, Str text, Strings *words) {
     const size_t max = MAX(MIN_BYTES_PER_WORD, text.len / MAX_WORDS_IN_TEXT + 1);
     while (text.len) {
         Str piece = str_head(text, max);
-        const char *line_end = memrchr(piece.at + piece.len / 2, '\n', (piece.len + 1) / 2);
+        const char *line_end = memrchr(piece.data + piece.len / 2, '\n', (piece.len + 1) / 2);
         if (line_end && piece.len < text.len)
-            piece.len = (size_t)(line_end + 1 - piece.at);
+            piece.len = (size_t)(line_end + 1 - piece.data);
         put_word(out, words);
         buf_put(out, piece);
-        text = (Str){text.at + piece.len, text.len - piece.len};
+        text = (Str){text.data + piece.len, text.len - piece.len};
     }
     put_word(out, words);
 }
@@ -62,7 +62,7 @@ static void replace_content(Turn *turn, Buf *content) {
 }
 
 void coverage_challenge(Dialogue *request, Strings *words) {
-    Turn *first = &request->at[0], *last = &request->at[request->count - 1];
+    Turn *first = &request->data[0], *last = &request->data[request->count - 1];
     SCOPED(Buf) text = {0};
     put_word(&text, words);
     buf_printf(&text, "\n%s\n", first->content);

@@ -19,8 +19,8 @@ void dialogue_put_json(const Dialogue *dialogue, size_t first, Buf *out) {
     for (size_t i = first; i < dialogue->count; i++) {
         json_put_comma(out);
         buf_putc(out, '{');
-        json_add_text(out, "role", dialogue->at[i].role);
-        json_add_text(out, "content", dialogue->at[i].content);
+        json_add_text(out, "role", dialogue->data[i].role);
+        json_add_text(out, "content", dialogue->data[i].content);
         buf_putc(out, '}');
     }
     buf_putc(out, ']');
@@ -37,7 +37,7 @@ void dialogue_gather(Dialogue *out, const Dialogue *dialogue, bool always) {
     SCOPED(Buf) all = {0};
     const bool gathers = always || dialogue_bytes(dialogue) > DIALOGUE_SHORT_BYTES;
     for (size_t i = 0; i < dialogue->count; i++) {
-        const Turn *turn = &dialogue->at[i];
+        const Turn *turn = &dialogue->data[i];
         Str content = str(turn->content);
         if (gathers && streq(turn->role, "user")) {
             buf_printf(&all, "%s%s", all.len ? "\n" : "", turn->content);
@@ -57,7 +57,7 @@ void dialogue_put_request(const Dialogue *dialogue, ReviewApi api, const char *m
     json_add_bool(out, "stream", false);
     if (api == REVIEW_ANTHROPIC) {
         json_add_number(out, "max_tokens", MAX_TOKENS);
-        json_add_text(out, "system", dialogue->at[0].content);
+        json_add_text(out, "system", dialogue->data[0].content);
     }
     json_put_key(out, "messages");
     dialogue_put_json(dialogue, api == REVIEW_ANTHROPIC, out);

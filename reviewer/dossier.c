@@ -70,7 +70,7 @@ static bool check_descriptor(int fd, const char *real, Error *error) {
 static bool check_text(Str text, Error *error) {
     uint32_t character;
     for (size_t at = 0, size; at < text.len; at += size) {
-        size = utf8_decode((Str){text.at + at, text.len - at}, &character);
+        size = utf8_decode((Str){text.data + at, text.len - at}, &character);
         /* Of the control characters, text has only those from bell to return, and escape. */
         if (size == 0 || character < '\a' ||
             (character > '\r' && character < ' ' && character != 033))

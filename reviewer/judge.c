@@ -81,7 +81,7 @@ static void put_reason(Buf *out, const Judgement *judgement, const Command *comm
     /* As the user would paste them into a list of rules. */
     Str rules = str(assessment->proposal);
     AUTO_FREE char *pasted =
-        str_dup(rules.len && rules.at[0] == '[' ? (Str){rules.at + 1, rules.len - 2} : rules);
+        str_dup(rules.len && rules.data[0] == '[' ? (Str){rules.data + 1, rules.len - 2} : rules);
     AUTO_FREE char *reason = order_reason(&assessment->findings, ruling, pasted);
     buf_puts(&text, reason ? reason : "");
     if (ruling->wants_review && streq(ruling->decided_by, "review")) {
@@ -222,7 +222,7 @@ void judge_start(Reviewer *reviewer, const Message_command_judge *request) {
                             &own->problem, &own->intent, &own->path};
     for (size_t i = 0; i < COUNT(texts); i++) {
         strings_add(&judgement->texts, *texts[i]);
-        *texts[i] = judgement->texts.at[i];
+        *texts[i] = judgement->texts.data[i];
     }
     judgement->redactor = redactor_new(NULL);
     redactor_add_prints(judgement->redactor, request->secrets);

@@ -57,7 +57,7 @@ static bool on_broker_message(void *context, Message *message) {
         else
             resolve_forms(NULL, &forms);
         for (size_t i = forms.count - PATH_FORMS; i < forms.count; i++)
-            bytes += strlen(forms.at[i]) + 4;
+            bytes += strlen(forms.data[i]) + 4;
     }
     link_send(reviewer->broker, paths_resolved, .id = message->paths_resolve.id,
               .forms = strings_list(&forms));

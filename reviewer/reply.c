@@ -16,20 +16,20 @@ void reply_clear(Reply *reply) {
 }
 
 static Str trim(Str text) {
-    while (text.len && isspace((uint8_t)text.at[0]))
-        text = (Str){text.at + 1, text.len - 1};
-    while (text.len && isspace((uint8_t)text.at[text.len - 1]))
+    while (text.len && isspace((uint8_t)text.data[0]))
+        text = (Str){text.data + 1, text.len - 1};
+    while (text.len && isspace((uint8_t)text.data[text.len - 1]))
         text.len--;
     return text;
 }
 
 static Str without_fence(Str text) {
-    if (text.len < 6 || memcmp(text.at, "```", 3) != 0 ||
-        memcmp(text.at + text.len - 3, "```", 3) != 0)
+    if (text.len < 6 || memcmp(text.data, "```", 3) != 0 ||
+        memcmp(text.data + text.len - 3, "```", 3) != 0)
         return text;
-    Str inner = {text.at + 3, text.len - 6};
-    if (inner.len >= 4 && strncasecmp(inner.at, "json", 4) == 0)
-        inner = (Str){inner.at + 4, inner.len - 4};
+    Str inner = {text.data + 3, text.len - 6};
+    if (inner.len >= 4 && strncasecmp(inner.data, "json", 4) == 0)
+        inner = (Str){inner.data + 4, inner.len - 4};
     return inner;
 }
 

@@ -195,7 +195,7 @@ static void retry(Review *review, const char *flaw) {
 static void take_text(Review *review, Answer answer, Str text, Error *error) {
     SCOPED(Reply) reply = {0};
     /* Anthropic's API refuses a turn that is blank. */
-    bool blank = text.at[strspn(text.at, " \t\r\n")] == '\0';
+    bool blank = text.data[strspn(text.data, " \t\r\n")] == '\0';
     dialogue_add(&review->dialogue, "assistant",
                  blank ? str("(nothing)") : str_head(text, REPLY_MAX_BYTES));
     if (answer == ANSWER_FLAWED || !reply_parse(&reply, text, error))

@@ -193,7 +193,7 @@ static void approval_conclude(Approval *approval) {
         timer_start(approval->expiry, APPROVAL_LIFE_MS);
     } else if (approval->waiters.count > 1 && approval->choice == CHOICE_ONCE) {
         /* Once is once: the same call, waiting twice, is asked about twice. */
-        tell_waiter(approval, approval->waiters.at[0], APPROVAL_APPROVED);
+        tell_waiter(approval, approval->waiters.data[0], APPROVAL_APPROVED);
         vec_remove(&approval->waiters, 0);
         approval_open(approval);
         tell_waiters(approval, APPROVAL_WAITING);
@@ -390,7 +390,7 @@ static void remove_waiters(const Workspace *workspace, const Session *session, u
     Approval *approval;
     TAILQ_FOREACH (approval, &workspace->supervisor->approvals, entry) {
         for (size_t i = approval->waiters.count; i-- > 0;) {
-            const Waiter *waiter = &approval->waiters.at[i];
+            const Waiter *waiter = &approval->waiters.data[i];
             if (session ? waiter->session == session
                         : waiter->session->workspace == workspace && waiter->id == id)
                 vec_remove(&approval->waiters, i);

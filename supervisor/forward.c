@@ -66,7 +66,7 @@ static bool same_connector(const Collector *a, const Collector *b) {
                 a->timeout_ms == b->timeout_ms && a->settle_ms == b->settle_ms &&
                 a->settings.count == b->settings.count;
     for (size_t i = 0; same && i < a->settings.count; i++)
-        same = streq(a->settings.at[i], b->settings.at[i]);
+        same = streq(a->settings.data[i], b->settings.data[i]);
     return same;
 }
 

@@ -349,7 +349,7 @@ bool process_start_server(Workspace *workspace, const Message_server_start *star
 
 /* With "--", a command that starts with a dash is not the shell's option. */
 #define COMMAND_ARGV(ticket)                                                                       \
-    LIST((ticket)->session->commands->argv.at[0], "-c", "--", (ticket)->command)
+    LIST((ticket)->session->commands->argv.data[0], "-c", "--", (ticket)->command)
 
 LaunchRecord *process_record_command(const Ticket *ticket) {
     const Session *session = ticket->session;

@@ -7,7 +7,7 @@
 static void on_ended(void *context, Child *child) {
     Workspace *workspace = context;
     for (size_t i = 0; i < workspace->connectors.count; i++)
-        if (workspace->connectors.at[i].child == child)
+        if (workspace->connectors.data[i].child == child)
             vec_remove(&workspace->connectors, i);
 }
 
@@ -28,8 +28,8 @@ bool review_connector_get(const Session *session, Digest *name, Error *error) {
             return true;
 
     if (workspace->connectors.count == MAX_CONNECTORS) {
-        child_kill(workspace->connectors.at[0].child, "newer connectors took its place");
-        child_release(&workspace->connectors.at[0].child);
+        child_kill(workspace->connectors.data[0].child, "newer connectors took its place");
+        child_release(&workspace->connectors.data[0].child);
         vec_remove(&workspace->connectors, 0);
     }
     int ends[2];

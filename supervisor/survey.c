@@ -70,7 +70,7 @@ static void report_workspace(const Survey *survey, const Workspace *workspace, S
 /* False if this child's answer was not awaited. */
 static bool survey_strike(Survey *survey, const Child *child) {
     for (size_t i = 0; i < survey->awaited.count; i++) {
-        if (survey->awaited.at[i] == child) {
+        if (survey->awaited.data[i] == child) {
             vec_remove(&survey->awaited, i);
             return true;
         }

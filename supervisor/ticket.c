@@ -102,7 +102,7 @@ static void ticket_judge(Ticket *ticket) {
     if (!link_send(reviewer->link, command_judge, .id = ticket->review, .purpose = purpose,
                    .run = session->run, .scope = session->scope, .call_id = ticket->call_id,
                    .command = ticket->command, .cwd = ticket->cwd, .intent = session->intent,
-                   .shell = session->commands->argv.at[0],
+                   .shell = session->commands->argv.data[0],
                    .path = list_value(strings_list(&session->commands->env), "PATH"),
                    .writable = strings_list(&session->commands->write),
                    .connector = problem ? "" : connector.hex, .model = session->review.model,

@@ -149,7 +149,7 @@ static struct option *table_new(void) {
             vec_push(&table, (struct option){name, has_value, NULL, code});
         }
     vec_push(&table, (struct option){0});
-    return table.at;
+    return table.data;
 }
 
 static const char *name_of(const struct option *table, int code) {

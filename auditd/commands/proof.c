@@ -26,7 +26,7 @@ static bool read_saved(const char *path, Buf *text, Error *error) {
     for (at += strspn(at, " \t\r\n"); *at; at++)
         if (*at != '\r')
             buf_putc(text, *at);
-    while (text->len > 0 && strchr(" \t\n", text->at[text->len - 1]))
+    while (text->len > 0 && strchr(" \t\n", text->data[text->len - 1]))
         buf_resize(text, text->len - 1);
     buf_putc(text, '\n');
     return true;
@@ -55,7 +55,7 @@ static bool read_trust(Trust *trust, Buf *note, const Options *options, Error *e
         return error_set(error, "%s holds no checkpoint", options->checkpoint);
     trust->has_key = options->key != NULL;
     return !options->key || pem_read(buf_text(&key), PEM_PUBLIC, trust->key.bytes) ||
-           (key.len > 0 && key_parse(&trust->key, (Str){key.at, key.len - 1})) ||
+           (key.len > 0 && key_parse(&trust->key, (Str){key.data, key.len - 1})) ||
            error_set(error,
                      "%s holds neither what `postern audit key` prints nor a public Ed25519 key as "
                      "PEM",

@@ -112,14 +112,14 @@ static Durations *timed(Group *group) {
 static void stats_sort(Stats *stats) {
     VEC_EACH (group, &stats->groups)
         if (timed(*group)->count)
-            qsort(timed(*group)->at, timed(*group)->count, sizeof(float), compare_floats);
+            qsort(timed(*group)->data, timed(*group)->count, sizeof(float), compare_floats);
     if (stats->groups.count)
-        qsort(stats->groups.at, stats->groups.count, sizeof(Group *), compare_groups);
+        qsort(stats->groups.data, stats->groups.count, sizeof(Group *), compare_groups);
 }
 
 /* By nearest rank, so it is a time that some call took. */
 static double percentile(const Durations *sorted, unsigned percent) {
-    return sorted->at[(sorted->count * percent + 99) / 100 - 1];
+    return sorted->data[(sorted->count * percent + 99) / 100 - 1];
 }
 
 /* In seconds, as the config has it, and rounded up to a tenth. */

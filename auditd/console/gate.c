@@ -23,7 +23,7 @@ void gate_set_up(const char *token, unsigned port) {
 
 bool secret_matches(const char *secret, Str given) {
     return secret[0] && given.len == strlen(secret) &&
-           CRYPTO_memcmp(secret, given.at, given.len) == 0;
+           CRYPTO_memcmp(secret, given.data, given.len) == 0;
 }
 
 bool gate_check_source(Request *request) {

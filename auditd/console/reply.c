@@ -16,7 +16,7 @@ void reply_add_header(Request *request, const char *name, const char *value) {
 
 void reply_bytes(Request *request, int status, const char *media_type, Str body) {
     reply_add_header(request, "Content-Type", media_type);
-    evbuffer_add(evhttp_request_get_output_buffer(request), body.at, body.len);
+    evbuffer_add(evhttp_request_get_output_buffer(request), body.data, body.len);
     evhttp_send_reply(request, status, NULL, NULL);
 }
 
@@ -96,7 +96,7 @@ static void stream_start(Stream *stream) {
 
 void stream_send(Stream *stream, Str bytes) {
     struct evbuffer *chunk = must(evbuffer_new());
-    evbuffer_add(chunk, bytes.at, bytes.len);
+    evbuffer_add(chunk, bytes.data, bytes.len);
     stream_start(stream);
     evhttp_send_reply_chunk_with_cb(stream->request, chunk, on_drained, stream);
     evbuffer_free(chunk);

@@ -37,7 +37,7 @@ Severity format_severity(const Json *record) {
 static void put_header_field(Buf *out, Str text) {
     buf_puts(out, text.len ? " " : " -");
     for (size_t i = 0; i < text.len; i++)
-        buf_putc(out, text.at[i] > ' ' && text.at[i] <= '~' ? text.at[i] : '_');
+        buf_putc(out, text.data[i] > ' ' && text.data[i] <= '~' ? text.data[i] : '_');
 }
 
 void format_put_syslog(Buf *out, const Json *record) {
@@ -100,12 +100,12 @@ void format_put_head(Buf *out, Format format) {
 /* A spreadsheet runs a cell that starts like a formula, quoted or not. An apostrophe stops that. */
 static void put_cell(Buf *out, Str text) {
     size_t start = 0;
-    while (start < text.len && text.at[start] == ' ')
+    while (start < text.len && text.data[start] == ' ')
         start++;
-    buf_puts(out, start < text.len && strchr("=+-@", text.at[start]) ? "\"'" : "\"");
-    for (const char *quote; text.len && (quote = memchr(text.at, '"', text.len));) {
-        size_t length = (size_t)(quote - text.at) + 1;
-        buf_put(out, (Str){text.at, length});
+    buf_puts(out, start < text.len && strchr("=+-@", text.data[start]) ? "\"'" : "\"");
+    for (const char *quote; text.len && (quote = memchr(text.data, '"', text.len));) {
+        size_t length = (size_t)(quote - text.data) + 1;
+        buf_put(out, (Str){text.data, length});
         buf_putc(out, '"');
         text = (Str){quote + 1, text.len - length};
     }

@@ -118,20 +118,20 @@ static Str head_that_fits(Str text, size_t max) {
     size_t length = 0;
     for (size_t used = 2; length < text.len;) {
         uint32_t point;
-        size_t size = utf8_decode((Str){text.at + length, text.len - length}, &point);
+        size_t size = utf8_decode((Str){text.data + length, text.len - length}, &point);
         used += !size || point < ' ' ? 6 : point == '"' || point == '\\' ? 2 : size;
         if (used > max)
             break;
         length += MAX(size, 1);
     }
-    return (Str){text.at, length};
+    return (Str){text.data, length};
 }
 
 static bool put_parts(Batcher *batcher, Buf *batch, Error *error) {
     while (batcher->part_head.len > 0 && !is_full(batcher, batch)) {
         SCOPED(Buf) object = {0};
         Str line = buf_str(&batcher->long_line);
-        Str text = head_that_fits((Str){line.at + batcher->part_at, line.len - batcher->part_at},
+        Str text = head_that_fits((Str){line.data + batcher->part_at, line.len - batcher->part_at},
                                   room(batcher) - batcher->part_head.len - PART_NUMBERS_BYTES);
         buf_put(&object, buf_str(&batcher->part_head));
         json_open(&object, "part", '{');
@@ -163,7 +163,7 @@ static bool put_kept_checkpoint(Batcher *batcher, Database *trail, Damage *damag
 static void put_record(Batcher *batcher, Buf *batch, const Found *found, JsonDoc *doc) {
     Str line = found->line;
     const Json *record =
-        memchr(line.at, '\n', line.len) ? NULL : record_parse(doc, line, &(Error){0});
+        memchr(line.data, '\n', line.len) ? NULL : record_parse(doc, line, &(Error){0});
     batcher->at.seq = found->seq - 1;
     if (record && line.len <= room(batcher)) {
         put_message(batcher, batch, record, found->time);

@@ -189,8 +189,8 @@ static bool take_delivery(Feed *feed, const Message_forward_delivered *delivery)
         note_problem(feed, problem, true);
         feed->cursor.rejected += (int64_t)delivery->rejected;
     }
-    while (feed->gaps.count > 0 && feed->gaps.at[0].last <= at->seq) {
-        record_gap(feed, feed->gaps.at[0]);
+    while (feed->gaps.count > 0 && feed->gaps.data[0].last <= at->seq) {
+        record_gap(feed, feed->gaps.data[0]);
         vec_remove(&feed->gaps, 0);
     }
     save_soon(feed);

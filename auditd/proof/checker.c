@@ -57,9 +57,9 @@ bool checker_blame(LogChecker *checker, int64_t seq, const char *what, Error *er
 
 static bool skip(Str *rest, const char *start) {
     size_t len = strlen(start);
-    if (rest->len < len || memcmp(rest->at, start, len) != 0)
+    if (rest->len < len || memcmp(rest->data, start, len) != 0)
         return false;
-    *rest = (Str){rest->at + len, rest->len - len};
+    *rest = (Str){rest->data + len, rest->len - len};
     return true;
 }
 
@@ -68,8 +68,9 @@ static int64_t take_seq(Str *rest) {
     int64_t seq = 0;
     if (!skip(rest, RECORD_START))
         return 0;
-    for (int i = 0; i < MAX_SEQ_DIGITS && rest->len && *rest->at >= '0' && *rest->at <= '9'; i++) {
-        seq = seq * 10 + (*rest->at++ - '0');
+    for (int i = 0; i < MAX_SEQ_DIGITS && rest->len && *rest->data >= '0' && *rest->data <= '9';
+         i++) {
+        seq = seq * 10 + (*rest->data++ - '0');
         rest->len--;
     }
     return seq;

@@ -60,10 +60,11 @@ KeyText key_format(const PublicKey *key) {
 bool key_parse(PublicKey *key, Str text) {
     SCOPED(Buf) typed = {0};
     size_t skipped = strlen(KEY_NAME "+01234567+");
-    if (text.len < skipped || !base64_read((Str){text.at + skipped, text.len - skipped}, &typed) ||
+    if (text.len < skipped ||
+        !base64_read((Str){text.data + skipped, text.len - skipped}, &typed) ||
         typed.len != 1 + sizeof(key->bytes))
         return false;
-    memcpy(key->bytes, typed.at + 1, sizeof(key->bytes));
+    memcpy(key->bytes, typed.data + 1, sizeof(key->bytes));
     return str_equal(text, str(key_format(key).text));
 }
 
@@ -132,7 +133,7 @@ void checkpoint_sign(Buf *note, const Signer *signer, const char *origin, const 
     /* Only a lack of memory makes these fail. */
     if (EVP_DigestSignInit(context, NULL, NULL, NULL, signer->secret) != 1 ||
         EVP_DigestSign(context, signature + KEY_ID_BYTES, &(size_t){SIGNATURE_BYTES},
-                       (const uint8_t *)note->at + start, note->len - start) != 1)
+                       (const uint8_t *)note->data + start, note->len - start) != 1)
         abort();
     buf_puts(note, "\n" SIGNATURE_START);
     base64_put(note, (Str){(const char *)signature, sizeof(signature)});
@@ -140,10 +141,10 @@ void checkpoint_sign(Buf *note, const Signer *signer, const char *origin, const 
 }
 
 static bool take_line(Str *rest, Str *line) {
-    const char *end = rest->len ? memchr(rest->at, '\n', rest->len) : NULL;
+    const char *end = rest->len ? memchr(rest->data, '\n', rest->len) : NULL;
     if (!end)
         return false;
-    *line = (Str){rest->at, (size_t)(end - rest->at)};
+    *line = (Str){rest->data, (size_t)(end - rest->data)};
     *rest = (Str){end + 1, rest->len - line->len - 1};
     return true;
 }
@@ -153,12 +154,12 @@ static bool read_body(Checkpoint *checkpoint, Str *rest) {
     Str origin, size, hash, blank;
     if (!take_line(rest, &origin) || !take_line(rest, &size) || !take_line(rest, &hash) ||
         !take_line(rest, &blank) || blank.len > 0 || origin.len >= sizeof(checkpoint->origin) ||
-        size.len == 0 || strspn(size.at, "0123456789") != size.len || !base64_read(hash, &root) ||
+        size.len == 0 || strspn(size.data, "0123456789") != size.len || !base64_read(hash, &root) ||
         root.len != HASH_BYTES)
         return false;
     snprintf(checkpoint->origin, sizeof(checkpoint->origin), "%.*s", STR_FORMAT(origin));
-    checkpoint->size = strtoll(size.at, NULL, 10);
-    memcpy(checkpoint->root.bytes, root.at, HASH_BYTES);
+    checkpoint->size = strtoll(size.data, NULL, 10);
+    memcpy(checkpoint->root.bytes, root.data, HASH_BYTES);
     return checkpoint->size <= TREE_MAX_SIZE;
 }
 
@@ -169,7 +170,7 @@ static bool signature_holds(Str body, const char *signature, const PublicKey *ke
         must(EVP_PKEY_new_raw_public_key(EVP_PKEY_ED25519, NULL, key->bytes, sizeof(key->bytes)));
     return EVP_DigestVerifyInit(context, NULL, NULL, NULL, public) == 1 &&
            EVP_DigestVerify(context, (const uint8_t *)signature, SIGNATURE_BYTES,
-                            (const uint8_t *)body.at, body.len) == 1;
+                            (const uint8_t *)body.data, body.len) == 1;
 }
 
 bool checkpoint_open(Checkpoint *checkpoint, Str note, const PublicKey *key, Error *error) {
@@ -179,13 +180,13 @@ bool checkpoint_open(Checkpoint *checkpoint, Str note, const PublicKey *key, Err
     size_t skipped = strlen(SIGNATURE_START);
     if (note.len > CHECKPOINT_MAX_BYTES || !read_body(checkpoint, &rest))
         return error_set(error, "is not in the form of a checkpoint");
-    Str body = {note.at, note.len - rest.len - 1};
+    Str body = {note.data, note.len - rest.len - 1};
     while (take_line(&rest, &line))
-        if (line.len > skipped && memcmp(line.at, SIGNATURE_START, skipped) == 0 &&
-            base64_read((Str){line.at + skipped, line.len - skipped}, &signature) &&
+        if (line.len > skipped && memcmp(line.data, SIGNATURE_START, skipped) == 0 &&
+            base64_read((Str){line.data + skipped, line.len - skipped}, &signature) &&
             signature.len == KEY_ID_BYTES + SIGNATURE_BYTES &&
-            memcmp(signature.at, id.bytes, KEY_ID_BYTES) == 0)
-            return signature_holds(body, signature.at + KEY_ID_BYTES, key) ||
+            memcmp(signature.data, id.bytes, KEY_ID_BYTES) == 0)
+            return signature_holds(body, signature.data + KEY_ID_BYTES, key) ||
                    error_set(error, "was changed after it was signed");
     return error_set(error, "is not signed by the key %s", key_format(key).text);
 }

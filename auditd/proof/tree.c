@@ -10,9 +10,9 @@ static Hash hash_joined(Str prefix, Str first, Str second) {
     SHA256_CTX context;
     Hash hash;
     SHA256_Init(&context);
-    SHA256_Update(&context, prefix.at, prefix.len);
-    SHA256_Update(&context, first.at, first.len);
-    SHA256_Update(&context, second.at, second.len);
+    SHA256_Update(&context, prefix.data, prefix.len);
+    SHA256_Update(&context, first.data, first.len);
+    SHA256_Update(&context, second.data, second.len);
     SHA256_Final(hash.bytes, &context);
     return hash;
 }
@@ -67,6 +67,6 @@ bool tree_restore(Tree *tree, int64_t size, Str edge) {
         return false;
     tree->size = size;
     if (edge.len > 0)
-        memcpy(tree->edge, edge.at, edge.len);
+        memcpy(tree->edge, edge.data, edge.len);
     return true;
 }

@@ -37,7 +37,7 @@ static void scan_clear(Scan *scan) {
 DEFINE_SCOPED(Scan, scan_clear)
 
 static bool has_start(Str line, const char *start) {
-    return line.len >= strlen(start) && memcmp(line.at, start, strlen(start)) == 0;
+    return line.len >= strlen(start) && memcmp(line.data, start, strlen(start)) == 0;
 }
 
 static bool read_more(Scan *scan, Error *error) {
@@ -54,16 +54,16 @@ static bool read_more(Scan *scan, Error *error) {
     return true;
 }
 
-/* At the end, line->at is NULL. No record holds a carriage return, so one is a line ending. */
+/* At the end, line->data is NULL. No record holds a carriage return, so one is a line ending. */
 static bool next_line(Scan *scan, Str *line, Error *error) {
     scan->number++;
     for (size_t searched = 0;;) {
         Str rest = {buf_text(&scan->in) + scan->used, scan->in.len - scan->used};
-        const char *end = memchr(rest.at + searched, '\n', rest.len - searched);
+        const char *end = memchr(rest.data + searched, '\n', rest.len - searched);
         if (end || scan->ended) {
-            *line = end ? (Str){rest.at, (size_t)(end - rest.at)} : rest.len ? rest : (Str){0};
+            *line = end ? (Str){rest.data, (size_t)(end - rest.data)} : rest.len ? rest : (Str){0};
             scan->used += line->len + (end != NULL);
-            line->len -= line->len > 0 && line->at[line->len - 1] == '\r';
+            line->len -= line->len > 0 && line->data[line->len - 1] == '\r';
             return true;
         }
         searched = rest.len;
@@ -84,13 +84,13 @@ static int64_t count_in(const Json *object, const char *key) {
 
 static bool refuse_file(Str line, Error *error) {
     const char *why = "it does not start with a bundle's header";
-    if (!line.at)
+    if (!line.data)
         why = "it is empty";
     else if (has_start(line, "\x1f\x8b") || has_start(line, "PK\3\4"))
         why = "it is compressed; unpack it first";
     else if (has_start(line, "\xff\xfe") || has_start(line, "\xfe\xff"))
         why = "it was saved as UTF-16, and only the exported bytes can be checked";
-    else if (memchr(line.at, '\r', line.len) && has_start(line, BUNDLE_HEADER_START))
+    else if (memchr(line.data, '\r', line.len) && has_start(line, BUNDLE_HEADER_START))
         why = "its line breaks were changed, to something other than LF or CRLF";
     else if (has_start(line, "{\"seq\":"))
         why = "it starts with a record: its header was cut, or it lacks `--format bundle`";
@@ -102,8 +102,8 @@ static bool take_header(Scan *scan, Str line, const Trust *trust, Verdict *verdi
     PublicKey key;
     Tree pruned;
     if (has_start(line, BYTE_ORDER_MARK))
-        line = (Str){line.at + strlen(BYTE_ORDER_MARK), line.len - strlen(BYTE_ORDER_MARK)};
-    if (!has_start(line, BUNDLE_HEADER_START) || memchr(line.at, '\r', line.len))
+        line = (Str){line.data + strlen(BYTE_ORDER_MARK), line.len - strlen(BYTE_ORDER_MARK)};
+    if (!has_start(line, BUNDLE_HEADER_START) || memchr(line.data, '\r', line.len))
         return refuse_file(line, error);
     const Json *header = parse_proof(scan, line);
     if (count_in(header, "version") > BUNDLE_FORMAT)
@@ -134,7 +134,7 @@ static bool take_marks(Scan *scan, Str line, Error *error) {
     bundle_put_marks(&scan->expected, scan->marks, count);
     if (count > 0 && str_equal(line, buf_str(&scan->expected)))
         return true;
-    while (same < MIN(line.len, scan->expected.len) && line.at[same] == scan->expected.at[same])
+    while (same < MIN(line.len, scan->expected.len) && line.data[same] == scan->expected.data[same])
         same++;
     size_t index = (same - start) / MARK_DIGITS;
     if (count > 0 && index < count) {
@@ -160,10 +160,10 @@ static bool take_checkpoint(Scan *scan, Str line, Error *error) {
         return false;
     size_t breaks = 0;
     for (size_t i = 0; i < note.len; i++)
-        breaks += note.at[i] == '\n';
+        breaks += note.data[i] == '\n';
     bool last = size == checker->verdict->latest.size;
     if (scan->mark_count > 0 || (size == proven && size > 0) || breaks != CHECKPOINT_LINES ||
-        note.at[note.len - 1] != '\n' || (--scan->checkpoints == 0) != last ||
+        note.data[note.len - 1] != '\n' || (--scan->checkpoints == 0) != last ||
         (last && !str_equal(note, buf_str(&scan->latest))))
         return error_set(error, "proof lines up to record %lld were edited, deleted or added",
                          (long long)size);
@@ -192,7 +192,7 @@ static bool take_lines(Scan *scan, const Trust *trust, Verdict *verdict, Error *
     while (scan->checkpoints > 0) {
         if (!next_line(scan, &line, error))
             return false;
-        if (!line.at)
+        if (!line.data)
             return checker_end(&scan->checker, error) &&
                    error_set(error, "the bundle was cut before its last checkpoint");
         if (!(has_start(line, BUNDLE_MARKS_START)   ? take_marks(scan, line, error)
@@ -205,8 +205,8 @@ static bool take_lines(Scan *scan, const Trust *trust, Verdict *verdict, Error *
     do {
         if (!next_line(scan, &line, error))
             return false;
-    } while (line.at && line.len == 0);
-    return !line.at || error_set(error, "it was inserted after the last checkpoint");
+    } while (line.data && line.len == 0);
+    return !line.data || error_set(error, "it was inserted after the last checkpoint");
 }
 
 bool verify_bundle(int fd, const Trust *trust, Verdict *verdict, Error *error) {

@@ -21,7 +21,7 @@ static size_t place_of(const Damage *damage, int64_t seq) {
     size_t low = 0, high = damage->lost.count;
     while (low < high) {
         size_t middle = (low + high) / 2;
-        if (damage->lost.at[middle].last + 1 < seq)
+        if (damage->lost.data[middle].last + 1 < seq)
             low = middle + 1;
         else
             high = middle;
@@ -32,14 +32,14 @@ static size_t place_of(const Damage *damage, int64_t seq) {
 void damage_lose(Damage *damage, int64_t seq) {
     size_t place = place_of(damage, seq), count = damage->lost.count;
     damage->changes++;
-    if (place == count || damage->lost.at[place].first > seq + 1) {
+    if (place == count || damage->lost.data[place].first > seq + 1) {
         vec_push(&damage->lost, (SeqRange){0});
-        SeqRange *added = &damage->lost.at[place];
+        SeqRange *added = &damage->lost.data[place];
         memmove(added + 1, added, (count - place) * sizeof(*added));
         *added = (SeqRange){seq, seq};
         return;
     }
-    SeqRange *range = &damage->lost.at[place];
+    SeqRange *range = &damage->lost.data[place];
     *range = (SeqRange){MIN(range->first, seq), MAX(range->last, seq)};
     if (place + 1 < count && range[1].first == range->last + 1) {
         range->last = range[1].last;
@@ -54,7 +54,7 @@ Salvage *damage_salvage(Damage *damage, Database *trail) {
 }
 
 void damage_describe(const Damage *damage, Buf *out) {
-    const SeqRange *lost = damage->lost.at;
+    const SeqRange *lost = damage->lost.data;
     bool one = damage->lost.count == 1 && lost->first == lost->last;
     buf_printf(out, STORE_LOG " is damaged (%s): ", damage->cause.text);
     VEC_EACH (range, &damage->lost) {

@@ -38,14 +38,15 @@ void needle_free(Needle *needle) {
 }
 
 static bool matches(Needle *needle, Str text) {
-    return pcre2_match(needle->code, (PCRE2_SPTR)text.at, text.len, 0, 0, needle->match, NULL) >= 0;
+    return pcre2_match(needle->code, (PCRE2_SPTR)text.data, text.len, 0, 0, needle->match, NULL) >=
+           0;
 }
 
 bool needle_is_in(Needle *needle, Str line) {
     if (matches(needle, line))
         return true;
     /* Arguments keep their bytes, and many clients write é as \u00e9, or / as \/. */
-    if (!memmem(line.at, line.len, "\\u", 2) && !memmem(line.at, line.len, "\\/", 2))
+    if (!memmem(line.data, line.len, "\\u", 2) && !memmem(line.data, line.len, "\\/", 2))
         return false;
     buf_resize(&needle->plain, 0);
     const Json *record = record_parse(&needle->doc, line, &(Error){0});

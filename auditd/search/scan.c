@@ -81,10 +81,11 @@ static int64_t seq_of_line(Str line) {
     static const char start[] = "{\"seq\":";
     int64_t seq = 0;
     size_t at = strlen(start);
-    if (line.len < at || memcmp(line.at, start, at) != 0)
+    if (line.len < at || memcmp(line.data, start, at) != 0)
         return 0;
-    for (; at < line.len && line.at[at] >= '0' && line.at[at] <= '9' && seq < TREE_MAX_SIZE; at++)
-        seq = seq * 10 + (line.at[at] - '0');
+    for (; at < line.len && line.data[at] >= '0' && line.data[at] <= '9' && seq < TREE_MAX_SIZE;
+         at++)
+        seq = seq * 10 + (line.data[at] - '0');
     return seq;
 }
 

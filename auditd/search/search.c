@@ -86,7 +86,7 @@ static bool find_block(const Search *search, int64_t *block, Error *error) {
     size_t tests = search->terms.count + 1, agreed = 0;
     for (size_t i = 0; agreed < tests && *block >= 0 && *block < search->unindexed; i++) {
         bool by_time = i % tests == search->terms.count;
-        Value wanted = SQL_INT(by_time ? search->since : search->terms.at[i % tests]);
+        Value wanted = SQL_INT(by_time ? search->since : search->terms.data[i % tests]);
         int64_t next;
         if (!database_number(
                 search->trail, (by_time ? block_by_time : block_by_term)[search->back],
@@ -146,7 +146,7 @@ static bool has_target(Search *search, Str line) {
 static bool has_text(Search *search, Str line) {
     const char *text = search->query->wanted[FIELD_CONTAINS];
     return search->needle ? needle_is_in(search->needle, line)
-                          : !text || memmem(line.at, line.len, text, strlen(text));
+                          : !text || memmem(line.data, line.len, text, strlen(text));
 }
 
 /* Steps to the scan's next row that passes the tests which need the line. */
@@ -177,7 +177,7 @@ static bool next_by_seq(Search *search, Found *found, Error *error) {
 static bool next_sorted(Search *search, Found *found, Error *error) {
     *found = (Found){0};
     while (!found->seq && search->sorted.count > 0) {
-        int64_t seq = search->sorted.at[--search->sorted.count].seq;
+        int64_t seq = search->sorted.data[--search->sorted.count].seq;
         begin_scan(search, SCAN_TABLE, seq, seq);
         if (!next_row(search, found, error))
             return false;
@@ -212,7 +212,7 @@ static bool sort_matches(Search *search, size_t max, Error *error) {
     search->way = found.seq ? WAY_DURATION : WAY_SORTED;
     search_pause(search);
     if (search->way == WAY_SORTED && search->sorted.count)
-        qsort(search->sorted.at, search->sorted.count, sizeof(Place), compare_places);
+        qsort(search->sorted.data, search->sorted.count, sizeof(Place), compare_places);
     return true;
 }
 

@@ -8,17 +8,17 @@
 void terms_add(Terms *terms, Field field, Str value) {
     uint64_t hash = (FNV_START ^ field) * FNV_PRIME;
     for (size_t i = 0; i < value.len; i++)
-        hash = (hash ^ (uint8_t)value.at[i]) * FNV_PRIME;
+        hash = (hash ^ (uint8_t)value.data[i]) * FNV_PRIME;
     vec_push(terms, (int64_t)hash);
 }
 
 void terms_add_path(Terms *terms, Str path) {
     for (size_t start = 0, end = 0; start < path.len; start = ++end) {
         bool plain = true;
-        for (; end < path.len && path.at[end] != '/'; end++)
-            plain = plain && !strchr("*?[]\\", path.at[end]);
+        for (; end < path.len && path.data[end] != '/'; end++)
+            plain = plain && !strchr("*?[]\\", path.data[end]);
         if (plain && end > start)
-            terms_add(terms, FIELD_TARGET, (Str){path.at + start, end - start});
+            terms_add(terms, FIELD_TARGET, (Str){path.data + start, end - start});
     }
 }
 
@@ -45,7 +45,7 @@ static bool collect(Database *trail, int64_t first, Terms *terms, Error *error) 
     while (rows_next(&rows)) {
         for (Field field = 0; field < FIELD_RUN; field++) {
             terms_add(terms, field, rows_bytes(&rows, (int)field));
-            int64_t term = terms->at[terms->count - 1];
+            int64_t term = terms->data[terms->count - 1];
             terms->count -= term == previous[field]; /* less to sort */
             previous[field] = term;
         }
@@ -53,7 +53,7 @@ static bool collect(Database *trail, int64_t first, Terms *terms, Error *error) 
             add_targets(terms, &doc, rows_bytes(&rows, FIELD_RUN));
     }
     if (terms->count)
-        qsort(terms->at, terms->count, sizeof(*terms->at), compare_terms);
+        qsort(terms->data, terms->count, sizeof(*terms->data), compare_terms);
     return !rows.failed;
 }
 
@@ -64,7 +64,7 @@ bool terms_note(Database *trail, int64_t seq, Error *error) {
     Terms terms = {0};
     bool done = collect(trail, first, &terms, error);
     VEC_EACH (term, &terms)
-        if (done && (term == terms.at || term[-1] != *term))
+        if (done && (term == terms.data || term[-1] != *term))
             done = database_change(trail, "INSERT OR IGNORE INTO terms VALUES (?, ?)",
                                    VALUES(SQL_INT(*term), SQL_INT(block)), error);
     vec_clear(&terms);
@@ -85,7 +85,7 @@ bool terms_check(Database *trail, int64_t seq, bool *indexed, Error *error) {
                          " blocks WHERE block = ? AND seq BETWEEN ? AND ?",
                          VALUES(SQL_INT(block), SQL_INT(first), SQL_INT(seq)), &found, error));
     VEC_EACH (term, &terms)
-        if (done && found && (term == terms.at || term[-1] != *term))
+        if (done && found && (term == terms.data || term[-1] != *term))
             done = database_number(trail, "SELECT 1 FROM terms WHERE term = ? AND block = ?",
                                    VALUES(SQL_INT(*term), SQL_INT(block)), &found, error);
     vec_clear(&terms);

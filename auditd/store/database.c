@@ -160,7 +160,7 @@ static sqlite3_stmt *prepare(Database *database, const char *sql) {
 }
 
 static int bind(sqlite3_stmt *statement, int place, const Value *value) {
-    const char *bytes = value->bytes.at ? value->bytes.at : "";
+    const char *bytes = value->bytes.data ? value->bytes.data : "";
     switch (value->type) {
     case SQLITE_INTEGER:
         return sqlite3_bind_int64(statement, place, value->number);

@@ -62,8 +62,8 @@ static Entry *entry_new(EntryKind kind, const char **const *texts, Str *const *s
     }
     for (size_t i = 0; slices[i]; i++) {
         Str slice = *slices[i];
-        slices[i]->at = at;
-        at = slice.len ? mempcpy(at, slice.at, slice.len) : at;
+        slices[i]->data = at;
+        at = slice.len ? mempcpy(at, slice.data, slice.len) : at;
     }
     return entry;
 }

@@ -17,8 +17,8 @@ Bytes bytes_from(Str page, size_t offset) {
 
 Str bytes_take(Bytes *bytes, uint64_t count) {
     bytes->failed |= count > bytes->rest.len;
-    Str taken = {bytes->rest.at, bytes->failed ? 0 : count};
-    bytes->rest = (Str){taken.at + taken.len, bytes->rest.len - taken.len};
+    Str taken = {bytes->rest.data, bytes->failed ? 0 : count};
+    bytes->rest = (Str){taken.data + taken.len, bytes->rest.len - taken.len};
     return taken;
 }
 
@@ -26,7 +26,7 @@ uint64_t bytes_take_number(Bytes *bytes, size_t size) {
     Str digits = bytes_take(bytes, size);
     uint64_t number = 0;
     for (size_t i = 0; i < digits.len; i++)
-        number = number << 8 | (uint8_t)digits.at[i];
+        number = number << 8 | (uint8_t)digits.data[i];
     return number;
 }
 
@@ -53,7 +53,7 @@ uint64_t serial_type_bytes(uint64_t type) {
 }
 
 static bool is_interior(Str page) {
-    return page.at[0] == INDEX_INTERIOR || page.at[0] == TABLE_INTERIOR;
+    return page.data[0] == INDEX_INTERIOR || page.data[0] == TABLE_INTERIOR;
 }
 
 Bytes page_cell_offsets(Str page) {
@@ -75,7 +75,7 @@ static bool payload_adds_up(Bytes payload, uint64_t size) {
 
 /* A table's rowids must also rise. */
 static bool page_is_sound(Str page) {
-    PageType type = (PageType)page.at[0];
+    PageType type = (PageType)page.data[0];
     Bytes offsets = page_cell_offsets(page);
     int64_t previous = INT64_MIN;
     while (!offsets.failed && offsets.rest.len > 0) {
@@ -101,7 +101,7 @@ static bool is_btree_page(Str page, uint64_t offset) {
     uint64_t number = offset / page.len + 1;
     bool is_pointer_map = (number - 2) % (page.len / POINTER_MAP_ENTRY_BYTES + 1) == 0;
     return page.len >= MIN_PAGE_BYTES && !is_pointer_map && number < MAX_CHECKED_PAGE &&
-           (is_interior(page) || page.at[0] == INDEX_LEAF || page.at[0] == TABLE_LEAF);
+           (is_interior(page) || page.data[0] == INDEX_LEAF || page.data[0] == TABLE_LEAF);
 }
 
 static int read_checked(sqlite3_file *file, void *into, int count, sqlite3_int64 offset) {

@@ -40,14 +40,14 @@ void record_find_facets(Json facets[FACETS], const Json *fields) {
 
 bool record_index(Record *record, Error *error) {
     static JsonDoc doc; /* reused, since this is on the way of every call */
-    if (doc.nodes.room > KEPT_NODES)
+    if (doc.nodes.cap > KEPT_NODES)
         json_doc_clear(&doc);
     const Json *fields = record_parse(&doc, record->message.fields, error);
     if (!fields)
         return false;
     JSON_EACH_MEMBER (key, value, fields)
         LIST_EACH (name, record_common_fields)
-            if ((key->escaped || key->at[1] == name[0]) && json_string_is(key, name))
+            if ((key->escaped || key->data[1] == name[0]) && json_string_is(key, name))
                 return error_set(error, "only auditd sets %s", name);
     record->message.fields = json_raw(fields);
     if (str(record->message.intent).len > 0 && json_get(fields, "intent"))
@@ -84,10 +84,10 @@ void record_put_line(Buf *out, const Record *record, int64_t seq) {
         json_add_text(out, "receipt_sha256", digest_of(message->receipt).hex);
 
     size_t from = out->len;
-    Str members = {message->fields.at + 1, message->fields.len - 1};
-    if (memchr(members.at, '"', members.len))
+    Str members = {message->fields.data + 1, message->fields.len - 1};
+    if (memchr(members.data, '"', members.len))
         buf_putc(out, ',');
     buf_put(out, members);
-    blank_breaks(out->at + from, out->at + out->len, '\n');
-    blank_breaks(out->at + from, out->at + out->len, '\r');
+    blank_breaks(out->data + from, out->data + out->len, '\n');
+    blank_breaks(out->data + from, out->data + out->len, '\r');
 }

@@ -70,10 +70,11 @@ static bool refuse_damage(int64_t seq, Error *error) {
 /* The time column is not signed, and an edit of it must not get a record removed early. */
 static bool line_has_time(Str line, int64_t time) {
     char wanted[64];
-    const char *field = memmem(line.at, line.len, "\"timestamp\":", strlen("\"timestamp\":"));
+    const char *field = memmem(line.data, line.len, "\"timestamp\":", strlen("\"timestamp\":"));
     size_t len = (size_t)snprintf(wanted, sizeof(wanted), "\"timestamp\":\"%s\"",
                                   timestamp_format((uint64_t)time).text);
-    return field && len <= line.len - (size_t)(field - line.at) && memcmp(field, wanted, len) == 0;
+    return field && len <= line.len - (size_t)(field - line.data) &&
+           memcmp(field, wanted, len) == 0;
 }
 
 /*

@@ -76,7 +76,7 @@ Salvage *salvage_new(Database *trail) {
     for (uint32_t page = salvage->pages; page > 1; page--)
         find_cells(salvage, page);
     if (salvage->cells.count)
-        qsort(salvage->cells.at, salvage->cells.count, sizeof(Cell), compare_cells);
+        qsort(salvage->cells.data, salvage->cells.count, sizeof(Cell), compare_cells);
     return salvage;
 }
 
@@ -90,7 +90,7 @@ void salvage_free(Salvage *salvage) {
 }
 
 int64_t salvage_last(const Salvage *salvage) {
-    return salvage->cells.count ? salvage->cells.at[salvage->cells.count - 1].seq : 0;
+    return salvage->cells.count ? salvage->cells.data[salvage->cells.count - 1].seq : 0;
 }
 
 /* How much of a payload stays on its leaf. The rest is in a chain of overflow pages. */
@@ -134,7 +134,7 @@ static Value take_value(Bytes *payload, uint64_t type) {
 
 bool salvage_row(Salvage *salvage, int64_t seq, Value columns[RECORD_COLUMNS]) {
     const Cell *cell = salvage->cells.count
-                           ? bsearch(&(Cell){seq}, salvage->cells.at, salvage->cells.count,
+                           ? bsearch(&(Cell){seq}, salvage->cells.data, salvage->cells.count,
                                      sizeof(Cell), compare_cells)
                            : NULL;
     if (!cell || !read_payload(salvage, cell))

@@ -107,7 +107,7 @@ static bool insert_record(Trail *trail, const Record *record, int64_t seq, Error
         error);
     for (size_t i = 0; i < FACETS; i++)
         buf_clear(&scratch[i]);
-    if (trail->line.room > KEPT_LINE_BYTES)
+    if (trail->line.cap > KEPT_LINE_BYTES)
         buf_clear(&trail->line);
     return inserted && terms_note(trail->database, seq, error);
 }

@@ -39,7 +39,7 @@ void changes_put_call(Buf *out, const Json *call) {
 static bool is_uncertain(const Json *call) {
     Str text = json_raw(json_get(call, "tool_args"));
     LIST_EACH (mark, LIST(REDACTED, "[cut: "))
-        if (text.len && memmem(text.at, text.len, mark, strlen(mark)))
+        if (text.len && memmem(text.data, text.len, mark, strlen(mark)))
             return true;
     return false;
 }

@@ -97,7 +97,7 @@ static Kind kind_of(const Judgement *then, const Judgement *now, Answer answer, 
 
 static bool same_rules(const Strings *a, const Strings *b) {
     for (size_t i = 0; a->count == b->count && i < a->count; i++)
-        if (!streq(a->at[i], b->at[i]))
+        if (!streq(a->data[i], b->data[i]))
             return false;
     return a->count == b->count;
 }
@@ -176,7 +176,7 @@ static int compare_lessons(const void *left, const void *right) {
         return a->kind < b->kind ? -1 : 1;
     if (a->count != b->count)
         return a->count > b->count ? -1 : 1;
-    return strverscmp(a->samples.at[0].line, b->samples.at[0].line); /* by seq */
+    return strverscmp(a->samples.data[0].line, b->samples.data[0].line); /* by seq */
 }
 
 bool lessons_learn(Lessons *lessons, Reader *reader, const Query *query, Replay *replay,
@@ -191,7 +191,7 @@ bool lessons_learn(Lessons *lessons, Reader *reader, const Query *query, Replay 
         if (done && (*lesson)->kind != KIND_OVERREACH && !(*lesson)->note)
             done = lesson_choose_rules(*lesson, &study.denied, replay, reader, error);
     if (lessons->count)
-        qsort(lessons->at, lessons->count, sizeof(Lesson *), compare_lessons);
+        qsort(lessons->data, lessons->count, sizeof(Lesson *), compare_lessons);
     map_free_values(&study.prompts);
     map_clear(&study.by_key);
     map_clear(&study.denials_seen);

@@ -22,7 +22,7 @@ void lesson_put_common(Buf *out, const Json *arguments, const Json *common) {
     JSON_EACH_MEMBER (key, value, arguments) {
         const Json *before = json_get_str(common, json_string(key, &scratch));
         if (value->type >= JSON_ARRAY || key->len + value->len > MAX_PINNED_BYTES ||
-            memmem(value->at, value->len, REDACTED, strlen(REDACTED)) ||
+            memmem(value->data, value->len, REDACTED, strlen(REDACTED)) ||
             (common && !(before && json_equal(before, value))) || ++count > MAX_PINNED)
             continue;
         json_add_spliced(out, json_raw(key));
@@ -33,7 +33,7 @@ void lesson_put_common(Buf *out, const Json *arguments, const Json *common) {
 
 /* `rule` has no args, and gets those of the object `pinned`. */
 static void add_pinned(Strings *rules, const char *rule, const Buf *pinned) {
-    AUTO_FREE char *text = xprintf("%.*s,\"args\":%s}", (int)strlen(rule) - 1, rule, pinned->at);
+    AUTO_FREE char *text = xprintf("%.*s,\"args\":%s}", (int)strlen(rule) - 1, rule, pinned->data);
     strings_add_once(rules, pinned->len > strlen("{}") ? text : rule);
 }
 
@@ -66,7 +66,7 @@ static bool usual_is_too_wide(const Lesson *lesson) {
     if (lesson->deletion || !lesson->has_paths || lesson->usual.count == 0)
         return lesson->deletion;
     return !lesson->has_more &&
-           (lesson->samples.count == 1 || strstr(lesson->usual.at[0], "\".\""));
+           (lesson->samples.count == 1 || strstr(lesson->usual.data[0], "\".\""));
 }
 
 static bool judge(const Trial *trial, const char *line, Judgement *judgement, Error *error) {
@@ -99,7 +99,7 @@ static bool object_to(const Trial *trial, const Strings *rules, Error *error) {
     }
     for (size_t i = 0; !lesson->note && i < trial->denied->count; i++) {
         SCOPED(Judgement) judgement = {0};
-        if (!judge(trial, trial->denied->at[i], &judgement, error))
+        if (!judge(trial, trial->denied->data[i], &judgement, error))
             return false;
         if (judgement.outcome == OUTCOME_ALLOW && strstr(judgement.rule, "suggested"))
             lesson->note = "Any rule for it would also allow a call that a person denied.";

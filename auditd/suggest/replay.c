@@ -87,13 +87,13 @@ static bool was_granted(Case c) {
 static void find_forms(Case c, const ToolCall *call, Strings *forms) {
     SCOPED(Inquiry) inquiry;
     inquiry_init(&inquiry, c.setting->policy, call, NULL);
-    const char *only = inquiry.path_args.count == 1 ? inquiry.path_args.at[0].text : NULL;
+    const char *only = inquiry.path_args.count == 1 ? inquiry.path_args.data[0].text : NULL;
     const Json *led = json_first(json_get(json_get(c.call, "side_effect"), "target"), JSON_ARRAY);
     AUTO_FREE char *real = json_cstring(led);
     VEC_EACH (path, &inquiry.paths) {
         resolve_argument(&c.setting->site, *path, forms);
         for (size_t i = 0; only && real && streq(*path, only) && i <= PATH_LEXICAL; i++) {
-            char **form = &forms->at[forms->count - PATH_FORMS + i];
+            char **form = &forms->data[forms->count - PATH_FORMS + i];
             free(*form);
             *form = xstrdup(real);
         }
@@ -173,7 +173,7 @@ static bool find_review(Reader *reader, const Json *call, ReviewOutcome *review,
 static char *propose_for_part(const Part *part, size_t words) {
     AUTO_FREE char *rule = part_allow_rule(part, words);
     if (!rule || !part->grant_min || words < part->grant_min ||
-        list_has(LIST("cp", "mkdir", "mv", "tee", "touch"), part->words.at[0]))
+        list_has(LIST("cp", "mkdir", "mv", "tee", "touch"), part->words.data[0]))
         return steal(&rule);
     return xprintf("%.*s,\"everyday\":true}", (int)strlen(rule) - 1, rule);
 }

@@ -63,7 +63,7 @@ static void put_lesson_text(Buf *out, const Lesson *lesson) {
     put_line(out, "  ", head);
     for (size_t i = 0; i < MIN(lesson->samples.count, MAX_EXAMPLES); i++) {
         buf_puts(out, "      ");
-        changes_put_call(out, record_parse(&doc, str(lesson->samples.at[i].line), &(Error){0}));
+        changes_put_call(out, record_parse(&doc, str(lesson->samples.data[i].line), &(Error){0}));
         buf_putc(out, '\n');
     }
     VEC_EACH (rule, &lesson->rules)

@@ -30,15 +30,15 @@ void attachment_save(Call *call, Str name, Str media_type, Str bytes) {
 /* Unlike base64_read(), it takes line breaks and any length. */
 static bool decode_base64(Str text, Buf *bytes) {
     /* OpenSSL takes a dash for the end of the text, and calls what came before it a success. */
-    if (memchr(text.at, '-', text.len))
+    if (memchr(text.data, '-', text.len))
         return false;
     EVP_ENCODE_CTX *decoder = must(EVP_ENCODE_CTX_new());
     unsigned char *out = (unsigned char *)buf_reserve(bytes, text.len + 4);
     int len = 0, rest = 0;
     EVP_DecodeInit(decoder);
-    bool ok =
-        EVP_DecodeUpdate(decoder, out, &len, (const unsigned char *)text.at, (int)text.len) >= 0 &&
-        EVP_DecodeFinal(decoder, out + len, &rest) == 1;
+    bool ok = EVP_DecodeUpdate(decoder, out, &len, (const unsigned char *)text.data,
+                               (int)text.len) >= 0 &&
+              EVP_DecodeFinal(decoder, out + len, &rest) == 1;
     EVP_ENCODE_CTX_free(decoder);
     buf_resize(bytes, ok ? (size_t)len + (size_t)rest : 0);
     return ok;

@@ -18,8 +18,8 @@ void capture_add(Capture *capture, Str bytes, size_t shown) {
     size_t taken = MIN(room, bytes.len);
     capture->total += bytes.len;
     kept_bytes += taken;
-    buf_put(&capture->start, (Str){bytes.at, taken});
-    buf_put(&capture->end, (Str){bytes.at + taken, bytes.len - taken});
+    buf_put(&capture->start, (Str){bytes.data, taken});
+    buf_put(&capture->end, (Str){bytes.data + taken, bytes.len - taken});
     if (capture->end.len > 2 * shown)
         buf_consume(&capture->end, capture->end.len - shown);
 }

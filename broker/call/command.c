@@ -120,7 +120,7 @@ static bool put_output(Output *output, const Output *other, Buf *shown) {
         kept = buf_str(&masked);
     redact_text(call_redactor(output->call), &clean, kept);
     attachment_save(output->call, str(output->name), str("text/plain"),
-                    (Str){clean.at, MIN(clean.len, STORE_MAX_ATTACHMENT)});
+                    (Str){clean.data, MIN(clean.len, STORE_MAX_ATTACHMENT)});
     return true;
 }
 
@@ -187,7 +187,7 @@ static void finish(Call *call, const Message_process_ended *ended) {
     json_add_number(&result, "exit_code", ended->status);
     json_add_string(&result, "stdout", buf_str(&out));
     json_add_string(&result, "stderr", buf_str(&err));
-    json_add_text(&result, "notes", notes.len ? notes.at + 1 : NULL);
+    json_add_text(&result, "notes", notes.len ? notes.data + 1 : NULL);
     buf_puts(&result, "}}");
     call_finish_text(call, status, buf_str(&result));
 }

@@ -193,7 +193,7 @@ Step find_time_left(Call *call) {
 }
 
 Step find_valid_arguments(Call *call) {
-    static const Json none = {.at = "{}", .len = 2, .span = 1, .type = JSON_OBJECT};
+    static const Json none = {.data = "{}", .len = 2, .span = 1, .type = JSON_OBJECT};
     SCOPED(Buf) why = {0};
     call->refused_by = "schema";
     if (!call->once.validated &&
@@ -203,7 +203,7 @@ Step find_valid_arguments(Call *call) {
         return call_fail(call, STATUS_INVALID_ARGUMENTS,
                          "The arguments do not fit the schema of %s, so no call was made: %s\n"
                          "Correct them, and call again.",
-                         call->name, why.at);
+                         call->name, why.data);
     }
     call->once.validated = true;
     call->refused_by = "undecided";

@@ -43,7 +43,7 @@ static size_t put_page(Buf *out, const Entries *entries, size_t first, bool whol
     buf_puts(out, "{\"tools\":[");
     for (; next < entries->count; next++) {
         size_t before = out->len;
-        put_tool(out, entries->at[next], whole);
+        put_tool(out, entries->data[next], whole);
         if (next > first && out->len + (whole ? 2 : FRAME_BYTES) > max) {
             buf_resize(out, before);
             break;

@@ -13,7 +13,7 @@ void permit_clear(Permit *permit) {
     strings_clear(&permit->forms);
     VEC_EACH (grant, &permit->grants) {
         free((char *)grant->key);
-        free((char *)grant->value.at);
+        free((char *)grant->value.data);
     }
     vec_clear(&permit->grants);
     decision_clear(&permit->decision);
@@ -75,7 +75,7 @@ static ServerConfig for_method(const ServerConfig *server, const Json *params) {
     static char *uri_key[] = {"uri", NULL};
     SCOPED(Buf) scratch = {0};
     Str uri = json_string(json_get(params, "uri"), &scratch);
-    bool is_file = uri.len >= 5 && strncasecmp(uri.at, "file:", 5) == 0;
+    bool is_file = uri.len >= 5 && strncasecmp(uri.data, "file:", 5) == 0;
     bool checks_paths = server->path_args.given ? server->path_args.names.count
                                                 : server->sandbox.enabled && !server->remote;
     ServerConfig adjusted = *server;
@@ -103,7 +103,7 @@ Step permit_decide_subject(Call *call, const ToolCall *subject) {
     Step step = resolve(call, subject);
     if (step != STEP_GO)
         return step;
-    Facts facts = {strings_list(&permit->forms), permit->grants.at, permit->grants.count,
+    Facts facts = {strings_list(&permit->forms), permit->grants.data, permit->grants.count,
                    call->explain};
     policy_decide(broker.policy, subject, &facts, &permit->decision);
     /* Read each time, so that a revoked grant is gone at once. Without them, a person is asked. */

@@ -106,8 +106,8 @@ static void open_fields(Call *call, Buf *out) {
     add_redacted(call_redactor(call), out, "intent", intent.len ? intent : str(run->intent),
                  INTENT_BYTES);
     Str trace = json_string(json_get(call->meta, "traceparent"), &scratch);
-    if (trace.len > TRACE_ID_AT + TRACE_ID_BYTES && trace.at[TRACE_ID_AT + TRACE_ID_BYTES] == '-')
-        json_add_string(out, "trace_id", (Str){trace.at + TRACE_ID_AT, TRACE_ID_BYTES});
+    if (trace.len > TRACE_ID_AT + TRACE_ID_BYTES && trace.data[TRACE_ID_AT + TRACE_ID_BYTES] == '-')
+        json_add_string(out, "trace_id", (Str){trace.data + TRACE_ID_AT, TRACE_ID_BYTES});
     json_add_text(out, "server", call_server(call));
     if (call->tool) {
         json_add_text(out, "tool_name", call->tool->name);
@@ -235,7 +235,7 @@ void record_end(Call *call, Status status, const Json *result) {
     if (call->masked)
         json_add_number(&fields, "masked", call->masked);
     if (call->attachments.len)
-        buf_printf(&fields, ",\"attachments\":[%s]", call->attachments.at);
+        buf_printf(&fields, ",\"attachments\":[%s]", call->attachments.data);
     if (call->attachments_lost)
         json_add_number(&fields, "attachments_not_kept", call->attachments_lost);
     buf_putc(&fields, '}');

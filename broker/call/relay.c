@@ -69,7 +69,7 @@ static void conclude(Call *call, Relayed *relayed, const char *status, const Jso
     record(call, relayed, status, answer);
     buf_clear(&relayed->fields);
     free(relayed->key);
-    vec_remove(&call->relay.open, (size_t)(relayed - call->relay.open.at));
+    vec_remove(&call->relay.open, (size_t)(relayed - call->relay.open.data));
 }
 
 /* Every line of it is quoted, so that none can pass for Postern's own. */
@@ -79,11 +79,11 @@ static void add_labelled_message(const char *server, const Json *message, Buf *o
     Str rest = json_string(message, &scratch);
     buf_printf(&text, "The server \"%s\" asks this. Your answer goes to that server:", server);
     while (rest.len) {
-        const char *end = memchr(rest.at, '\n', rest.len);
-        size_t len = end ? (size_t)(end - rest.at) : rest.len;
+        const char *end = memchr(rest.data, '\n', rest.len);
+        size_t len = end ? (size_t)(end - rest.data) : rest.len;
         buf_puts(&text, "\n> ");
-        buf_put_visible(&text, (Str){rest.at, len});
-        rest = (Str){rest.at + len + !!end, rest.len - len - !!end};
+        buf_put_visible(&text, (Str){rest.data, len});
+        rest = (Str){rest.data + len + !!end, rest.len - len - !!end};
     }
     json_add_string(out, "message", buf_str(&text));
 }
@@ -196,7 +196,7 @@ static void withdraw(Call *call, Relayed *relayed) {
 
 void relay_withdraw_all(Call *call) {
     while (call->relay.open.count)
-        withdraw(call, call->relay.open.at);
+        withdraw(call, call->relay.open.data);
     vec_clear(&call->relay.open);
 }
 
@@ -208,7 +208,7 @@ static void answer(Call *call, Relayed *relayed, const Json *result) {
 
 static void take_answers(Call *call, const Json *answers) {
     for (size_t i = call->relay.open.count; i-- > 0;) {
-        Relayed *relayed = &call->relay.open.at[i];
+        Relayed *relayed = &call->relay.open.data[i];
         SCOPED(JsonDoc) doc = {0};
         SCOPED(Buf) scratch = {0};
         Error error;
@@ -238,8 +238,8 @@ static void settle(Call *call) {
 void relay_on_asked(void *context) {
     Call *call = context;
     for (size_t i = call->relay.open.count; i-- > 0;)
-        if (!query_find(call->request, call->relay.open.at[i].key))
-            withdraw(call, &call->relay.open.at[i]);
+        if (!query_find(call->request, call->relay.open.data[i].key))
+            withdraw(call, &call->relay.open.data[i]);
     for (Query *query; (query = first_new(call));)
         if (admit(call, query) == STEP_ENDED)
             return;

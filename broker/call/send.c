@@ -130,7 +130,7 @@ static void take_result(Call *call, const Json *result) {
     else
         call_fail(call, STATUS_FAILED,
                   "The result from the server %s is not valid: %s\nA retry is unlikely to help.",
-                  call->upstream->name, why.at);
+                  call->upstream->name, why.data);
 }
 
 /* The others say that the request was wrong, and the server well. */
@@ -201,7 +201,7 @@ static void on_reply(void *context, const Reply *reply) {
     call->masked += masked;
     call_fail(call, lost && call->sent && call->may_write ? STATUS_UNKNOWN : STATUS_FAILED,
               "The server %s %s: %s\n%s", upstream->name,
-              lost && !reply->failure ? "ended during the call" : "failed", why.at,
+              lost && !reply->failure ? "ended during the call" : "failed", why.data,
               advice(call, reply));
 }
 

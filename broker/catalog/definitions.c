@@ -31,7 +31,7 @@ static size_t record_definitions(const Member *member, size_t next) {
     json_add_text(&fields, "server", member->name);
     json_open(&fields, "tools", '[');
     for (; next < catalog->tools.count && fields.len < RECORD_BYTES; next++) {
-        const Tool *tool = catalog->tools.at[next];
+        const Tool *tool = catalog->tools.data[next];
         json_add_spliced(&fields, str("{"));
         json_add_text(&fields, "tool_hash", tool->hash.hex);
         json_add_text(&fields, "withheld", tool->problem);

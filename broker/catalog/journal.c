@@ -143,7 +143,7 @@ static void resume(Run *run, const Json *journal) {
         vec_push(&run->members, (Member){.run = run});
     const Json *next = json_first(servers, JSON_ARRAY);
     for (size_t i = 0; next && i < run->members.count; i++, next = json_after(servers, next)) {
-        Member *member = &run->members.at[i];
+        Member *member = &run->members.data[i];
         if (!read_member(member, next)) {
             member->state = MEMBER_PINNING;
             refuse(run, "its journal is damaged");

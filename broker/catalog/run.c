@@ -199,7 +199,7 @@ static bool has_its_turn(const Member *member) {
     const Run *run = member->run;
     if (clock_ms() - run->opened_ms >= broker.config->timeouts.list)
         return true;
-    for (const Member *earlier = run->members.at; earlier < member; earlier++)
+    for (const Member *earlier = run->members.data; earlier < member; earlier++)
         if (is_on_its_way(earlier) && prefixes_may_clash(earlier->prefix, member->prefix))
             return false;
     return true;

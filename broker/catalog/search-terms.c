@@ -17,7 +17,7 @@ typedef struct Letter {
 } Letter;
 
 typedef struct Word {
-    Letter at[MAX_WORD_LETTERS];
+    Letter data[MAX_WORD_LETTERS];
     size_t count;
 } Word;
 
@@ -94,7 +94,7 @@ static Kind kind_of(uint32_t c) {
 static Letter take_letter(Str *text) {
     uint32_t c = ' ';
     size_t size = utf8_decode(*text, &c) ?: 1;
-    *text = (Str){text->at + size, text->len - size};
+    *text = (Str){text->data + size, text->len - size};
     if (c >= 'a' && c <= 'z')
         return (Letter){c, KIND_LOWER};
     if (c >= 0xff01 && c <= 0xff5e) /* full-width ASCII */
@@ -113,7 +113,7 @@ static size_t encode_letter(Letter letter, char out[4]) {
 static bool ends_in(Str word, const char *ending, size_t min_stem) {
     size_t length = strlen(ending);
     return word.len >= min_stem + length &&
-           memcmp(word.at + word.len - length, ending, length) == 0;
+           memcmp(word.data + word.len - length, ending, length) == 0;
 }
 
 static bool is_vowel(char c) {
@@ -128,10 +128,10 @@ static size_t ending_length(Str word) {
         return 3;
     size_t verb = ends_in(word, "ing", 2) ? 3 : ends_in(word, "ed", 2) ? 2 : 0;
     for (size_t i = 0; verb && i < word.len - verb; i++)
-        if (is_vowel(word.at[i])) /* "string" and "shed" have none left */
-            return verb == 2 && word.at[word.len - 3] == 'e' ? 0 : verb;
-    char last = word.at[word.len - 1];
-    return word.len > 3 && last == word.at[word.len - 2] && last >= 'a' && last <= 'z' &&
+        if (is_vowel(word.data[i])) /* "string" and "shed" have none left */
+            return verb == 2 && word.data[word.len - 3] == 'e' ? 0 : verb;
+    char last = word.data[word.len - 1];
+    return word.len > 3 && last == word.data[word.len - 2] && last >= 'a' && last <= 'z' &&
            last != 's' && !is_vowel(last);
 }
 
@@ -155,11 +155,11 @@ static void visit_letters(const Letter *letters, size_t count, TermVisit *visit,
 }
 
 static bool starts_part(const Word *word, size_t i) {
-    Kind before = word->at[i - 1].kind, here = word->at[i].kind;
+    Kind before = word->data[i - 1].kind, here = word->data[i].kind;
     if (before != KIND_UPPER || here == KIND_DIGIT)
         return before != here;
     /* The last capital of "HTTPServer" starts a part, and that of "URLs" does not. */
-    const Letter *next = &word->at[i + 1];
+    const Letter *next = &word->data[i + 1];
     if (here != KIND_UPPER || i + 1 == word->count || next->kind != KIND_LOWER)
         return false;
     return next->folded != 's' || (i + 2 < word->count && next[1].kind == KIND_LOWER);
@@ -169,13 +169,13 @@ static void finish_word(Word *word, TermVisit *visit, void *context) {
     size_t start = 0;
     for (size_t i = 1; i < word->count; i++) {
         if (starts_part(word, i)) {
-            visit_letters(word->at + start, i - start, visit, context);
+            visit_letters(word->data + start, i - start, visit, context);
             start = i;
         }
     }
     if (start > 0)
-        visit_letters(word->at + start, word->count - start, visit, context);
-    visit_letters(word->at, word->count, visit, context);
+        visit_letters(word->data + start, word->count - start, visit, context);
+    visit_letters(word->data, word->count, visit, context);
     word->count = 0;
 }
 
@@ -190,7 +190,7 @@ void terms_each(Str text, TermVisit *visit, void *context) {
         if (!in_word || word.count == MAX_WORD_LETTERS)
             finish_word(&word, visit, context);
         if (in_word)
-            word.at[word.count++] = letter;
+            word.data[word.count++] = letter;
         pair[0] = pair[1];
         pair[1] = letter;
         if (letter.kind == KIND_UNSPACED)

@@ -108,8 +108,8 @@ static Term *term_for(Map *terms, Str text) {
 }
 
 static Posting *posting_for(Postings *postings, size_t owner) {
-    if (postings->count > 0 && postings->at[postings->count - 1].owner == owner)
-        return &postings->at[postings->count - 1];
+    if (postings->count > 0 && postings->data[postings->count - 1].owner == owner)
+        return &postings->data[postings->count - 1];
     return vec_push(postings, (Posting){.owner = (uint32_t)owner});
 }
 
@@ -150,9 +150,9 @@ void search_index_add(SearchIndex *index, void *item, Str name, Str description)
     name = str_head(name, SEARCH_MAX_NAME_BYTES);
     add_name(index, name);
     /* People and prompts also know "files__read" as "read". */
-    const char *joint = name.len ? memmem(name.at, name.len, "__", 2) : NULL;
+    const char *joint = name.len ? memmem(name.data, name.len, "__", 2) : NULL;
     if (joint)
-        add_name(index, (Str){joint + 2, name.len - (size_t)(joint + 2 - name.at)});
+        add_name(index, (Str){joint + 2, name.len - (size_t)(joint + 2 - name.data)});
 
     Entry entry = {.item = item};
     entry.length[FIELD_NAME] = add_field(index, false, FIELD_NAME, name);
@@ -160,7 +160,7 @@ void search_index_add(SearchIndex *index, void *item, Str name, Str description)
     for (Field field = 0; field < FIELDS; field++)
         index->total_length[field] += entry.length[field];
     vec_push(&index->tools, entry);
-    index->servers.at[index->servers.count - 1].end++;
+    index->servers.data[index->servers.count - 1].end++;
 }
 
 /* A count, weighed down where the field is longer than most. */
@@ -169,7 +169,7 @@ static double field_frequency(const SearchIndex *index, const Posting *posting, 
     if (posting->count[field] == 0)
         return 0;
     double mean = (double)index->total_length[field] / (double)index->tools.count;
-    double length = index->tools.at[posting->owner].length[field];
+    double length = index->tools.data[posting->owner].length[field];
     return posting->count[field] / (1 - slope[field] + slope[field] * length / mean);
 }
 
@@ -181,7 +181,7 @@ static void add_frequency(Query *query, size_t tool, double frequency) {
 
 static void add_servers(Query *query, const Term *term, Field field, double frequency) {
     VEC_EACH (posting, &term->servers) {
-        Range range = query->index->servers.at[posting->owner];
+        Range range = query->index->servers.data[posting->owner];
         for (size_t tool = range.first; posting->count[field] && tool < range.end; tool++)
             add_frequency(query, tool, frequency);
     }
@@ -244,7 +244,7 @@ static size_t pick_best(const Query *query, void **best, size_t limit) {
         count += count < limit;
     }
     for (size_t i = 0; i < count; i++)
-        best[i] = index->tools.at[order[i]].item;
+        best[i] = index->tools.data[order[i]].item;
     return count;
 }
 

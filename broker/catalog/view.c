@@ -131,7 +131,7 @@ static void publish(Run *run) {
 }
 
 static void unload(View *view, size_t index) {
-    view->loaded.at[index]->loaded = false;
+    view->loaded.data[index]->loaded = false;
     vec_remove(&view->loaded, index);
 }
 
@@ -202,7 +202,7 @@ void view_arrange(Run *run) {
     view->room_to_load =
         less(broker.config->limits.tools, count_builtins(view) + view->direct.count);
     for (size_t i = view->loaded.count; i-- > 0;)
-        if (view->loaded.at[i]->exposure != EXPOSURE_DEFERRED)
+        if (view->loaded.data[i]->exposure != EXPOSURE_DEFERRED)
             unload(view, i);
     while (view->loaded.count > view->room_to_load)
         unload(view, 0);
@@ -245,7 +245,7 @@ size_t view_search(Run *run, Str query, Entry **best, size_t limit) {
     for (size_t i = 0; view->loaded.count > view->room_to_load;) {
         bool found = false;
         for (size_t j = 0; j < count; j++)
-            found |= best[j] == view->loaded.at[i];
+            found |= best[j] == view->loaded.data[i];
         if (found)
             i++;
         else

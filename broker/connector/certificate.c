@@ -7,7 +7,7 @@ DEFINE_AUTO(EVP_PKEY, EVP_PKEY_free)
 DEFINE_AUTO(X509, X509_free)
 
 static BIO *reader_of(Str pem) {
-    return must(BIO_new_mem_buf(pem.at, (int)pem.len));
+    return must(BIO_new_mem_buf(pem.data, (int)pem.len));
 }
 
 /* With no passphrase at all, OpenSSL would ask the terminal for one. */

@@ -17,7 +17,7 @@ static const char *take_value(const char *at, Buf *value) {
 }
 
 static bool is_named(Str word, const char *name) {
-    return word.len == strlen(name) && strncasecmp(word.at, name, word.len) == 0;
+    return word.len == strlen(name) && strncasecmp(word.data, name, word.len) == 0;
 }
 
 char *challenge_parameter(const char *header, const char *name) {
@@ -39,7 +39,8 @@ char *challenge_parameter(const char *header, const char *name) {
 
 static bool is_scope(Str word) {
     for (size_t i = 0; i < word.len; i++)
-        if (word.at[i] <= ' ' || word.at[i] > '~' || word.at[i] == '"' || word.at[i] == '\\')
+        if (word.data[i] <= ' ' || word.data[i] > '~' || word.data[i] == '"' ||
+            word.data[i] == '\\')
             return false;
     return true;
 }
@@ -52,12 +53,12 @@ bool scope_add(char **scope, const char *more) {
         Str word = {at, strcspn(at, " ")};
         AUTO_FREE char *spaced = xprintf(" %.*s ", STR_FORMAT(word));
         at += word.len;
-        if (all.len + word.len <= MAX_SCOPE_BYTES && is_scope(word) && !strstr(all.at, spaced))
+        if (all.len + word.len <= MAX_SCOPE_BYTES && is_scope(word) && !strstr(all.data, spaced))
             buf_puts(&all, spaced + 1);
     }
     if (all.len == before)
         return false;
     free(*scope);
-    *scope = str_dup((Str){all.at + 1, all.len - 2});
+    *scope = str_dup((Str){all.data + 1, all.len - 2});
     return true;
 }

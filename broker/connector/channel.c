@@ -95,7 +95,7 @@ Route *route_new(List settings, List environment, uint64_t timeout_ms, int lifel
     }
     /* A name stays as it is spelt, since a final dot matters to the resolver. */
     const Str name =
-        host.literal ? str(host.name) : str_head(authority, strcspn(authority.at, ":"));
+        host.literal ? str(host.name) : str_head(authority, strcspn(authority.data, ":"));
     route = (Route){.host = str_dup(name),
                     .port = xprintf("%d", host.port
                                               ?: secure ? 6514
@@ -245,10 +245,10 @@ bool channel_write(Channel *channel, Str bytes, Error *error) {
         return false;
     while (bytes.len > 0) {
         forget_errors();
-        long put = channel->tls ? SSL_write(channel->tls, bytes.at, (int)bytes.len)
-                                : write(channel->fd, bytes.at, bytes.len);
+        long put = channel->tls ? SSL_write(channel->tls, bytes.data, (int)bytes.len)
+                                : write(channel->fd, bytes.data, bytes.len);
         if (put > 0) {
-            bytes = (Str){bytes.at + put, bytes.len - (size_t)put};
+            bytes = (Str){bytes.data + put, bytes.len - (size_t)put};
             be_patient(channel);
         } else if (!await_retry(channel, put, POLLOUT, "read", error)) {
             return false;

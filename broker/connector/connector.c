@@ -35,7 +35,7 @@ void keys_add(const char *key) {
         Strings kept = {0};
         for (size_t i = 0; i < keys.count; i++)
             if (i != MAX_KEYS / 2)
-                strings_add(&kept, keys.at[i]);
+                strings_add(&kept, keys.data[i]);
         strings_clear(&keys);
         keys = kept;
     }

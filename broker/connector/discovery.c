@@ -49,11 +49,11 @@ static void on_document(void *context UNUSED, const HttpAnswer *answer) {
 
 static void search_on(void) {
     if (search.next == search.urls.count ||
-        !check_address(search.urls.at[search.next], &search.problem)) {
+        !check_address(search.urls.data[search.next], &search.problem)) {
         search.found(NULL, search.problem.text);
         return;
     }
-    AUTO_FREE char *url = xstrdup(search.urls.at[search.next++]);
+    AUTO_FREE char *url = xstrdup(search.urls.data[search.next++]);
     oauth_send((HttpAsk){.method = "GET",
                          .url = url,
                          .headers = LIST("Accept: application/json"),

@@ -11,22 +11,22 @@ static void replace(Buf *buf, Str text) {
 }
 
 static void take_field(Events *events, Str line) {
-    const char *colon = memchr(line.at, ':', line.len);
-    Str name = {line.at, colon ? (size_t)(colon - line.at) : line.len};
+    const char *colon = memchr(line.data, ':', line.len);
+    Str name = {line.data, colon ? (size_t)(colon - line.data) : line.len};
     size_t skip = colon ? name.len + 1 + (colon[1] == ' ') : line.len;
-    Str value = {line.at + skip, line.len - skip};
+    Str value = {line.data + skip, line.len - skip};
     if (str_equal(name, str("data"))) {
         buf_put(&events->data, value);
         buf_putc(&events->data, '\n');
     } else if (str_equal(name, str("event"))) {
         replace(&events->type, str_head(value, MAX_ID_BYTES));
     } else if (str_equal(name, str("id")) && value.len <= MAX_ID_BYTES &&
-               strlen(value.at) == value.len) {
+               strlen(value.data) == value.len) {
         replace(&events->pending_id, value);
         events->has_id = true;
     } else if (str_equal(name, str("retry")) && value.len && value.len <= MAX_RETRY_DIGITS &&
-               strspn(value.at, "0123456789") == value.len) {
-        events->retry_ms = strtoul(value.at, NULL, 10);
+               strspn(value.data, "0123456789") == value.len) {
+        events->retry_ms = strtoul(value.data, NULL, 10);
     }
 }
 
@@ -40,7 +40,7 @@ static bool take_line(Events *events) {
         buf_consume(&line, strlen(BYTE_ORDER_MARK));
     events->started = true;
     /* Half an id would resume the stream at the wrong place. Only data is of use when cut. */
-    if (line.len && (!events->oversize || starts_with(line.at, "data:")))
+    if (line.len && (!events->oversize || starts_with(line.data, "data:")))
         take_field(events, buf_str(&line));
     if (line.len || skipped)
         return false;
@@ -60,15 +60,15 @@ bool events_next(Events *events, Str *bytes, size_t max) {
     }
     for (events->whole = false; bytes->len && !events->whole;) {
         size_t len = 0;
-        while (len < bytes->len && bytes->at[len] != '\n' && bytes->at[len] != '\r')
+        while (len < bytes->len && bytes->data[len] != '\n' && bytes->data[len] != '\r')
             len++;
         bool ends = len < bytes->len;
-        bool second_half = events->after_return && len == 0 && bytes->at[0] == '\n';
-        events->after_return = ends && bytes->at[len] == '\r';
+        bool second_half = events->after_return && len == 0 && bytes->data[0] == '\n';
+        events->after_return = ends && bytes->data[len] == '\r';
         if (events->oversize)
             events->skipping_line |= len > 0;
         else
-            buf_put(&events->line, (Str){bytes->at, len});
+            buf_put(&events->line, (Str){bytes->data, len});
         if (!events->oversize && events->data.len + events->line.len > max + FIELD_NAME_BYTES) {
             events->oversize = true;
             take_line(events);
@@ -77,7 +77,7 @@ bool events_next(Events *events, Str *bytes, size_t max) {
         } else if (ends && !second_half) {
             events->whole = take_line(events);
         }
-        *bytes = (Str){bytes->at + len + ends, bytes->len - len - ends};
+        *bytes = (Str){bytes->data + len + ends, bytes->len - len - ends};
     }
     return events->whole;
 }

@@ -14,10 +14,10 @@ _Noreturn void syslog_run(Message_forward_open *message);
 
 /* Takes the first line off a batch's messages. False if there is none. */
 static inline UNUSED bool batch_next(Str *messages, Str *line) {
-    const char *end = messages->len ? memchr(messages->at, '\n', messages->len) : NULL;
+    const char *end = messages->len ? memchr(messages->data, '\n', messages->len) : NULL;
     if (!end)
         return false;
-    *line = (Str){messages->at, (size_t)(end - messages->at)};
+    *line = (Str){messages->data, (size_t)(end - messages->data)};
     *messages = (Str){end + 1, messages->len - line->len - 1};
     return true;
 }

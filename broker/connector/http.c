@@ -166,13 +166,13 @@ void http_client_ca_paths(const HttpClient *client, Strings *paths) {
 
 static bool header_value(Str line, const char *name, Str *value) {
     size_t skip = strlen(name);
-    if (line.len < skip || strncasecmp(line.at, name, skip) != 0)
+    if (line.len < skip || strncasecmp(line.data, name, skip) != 0)
         return false;
-    while (skip < line.len && strchr(" \t", line.at[skip]))
+    while (skip < line.len && strchr(" \t", line.data[skip]))
         skip++;
-    while (line.len > skip && strchr(" \t\r\n", line.at[line.len - 1]))
+    while (line.len > skip && strchr(" \t\r\n", line.data[line.len - 1]))
         line.len--;
-    *value = (Str){line.at + skip, line.len - skip};
+    *value = (Str){line.data + skip, line.len - skip};
     return true;
 }
 
@@ -265,7 +265,8 @@ static bool set_options(HttpRequest *request, const HttpAsk *ask) {
     failed |= curl_easy_setopt(easy, CURLOPT_HTTPHEADER, request->headers);
     if (streq(ask->method, "POST")) {
         failed |= curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE, (long)ask->body.len);
-        failed |= curl_easy_setopt(easy, CURLOPT_COPYPOSTFIELDS, ask->body.len ? ask->body.at : "");
+        failed |=
+            curl_easy_setopt(easy, CURLOPT_COPYPOSTFIELDS, ask->body.len ? ask->body.data : "");
     } else {
         failed |= curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, ask->method);
     }

@@ -90,7 +90,8 @@ static void send_person(void) {
     form_add(&query, "code_challenge_method", "S256");
     form_add(&query, "resource", grant.resource);
     form_add(&query, "scope", grant.scope);
-    AUTO_FREE char *url = xprintf("%s%c%s", endpoint, strchr(endpoint, '?') ? '&' : '?', query.at);
+    AUTO_FREE char *url =
+        xprintf("%s%c%s", endpoint, strchr(endpoint, '?') ? '&' : '?', query.data);
     login.awaits_return = true;
     if (!link_send(login.command, login_visit, .url = url, .issuer = grant.issuer,
                    .scope = grant.scope))

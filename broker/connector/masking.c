@@ -17,7 +17,7 @@ void masking_add_token(const char *token) {
         return;
     Strings kept = {0};
     for (size_t i = tokens.count == MAX_TOKENS; i < tokens.count; i++)
-        strings_add(&kept, tokens.at[i]);
+        strings_add(&kept, tokens.data[i]);
     strings_add(&kept, token);
     strings_clear(&tokens);
     tokens = kept;

@@ -15,9 +15,9 @@ static size_t kept_bytes;
 
 static bool is_plain(Str value) {
     for (size_t i = 0; i < value.len; i++)
-        if (value.at[i] < ' ' || value.at[i] > '~')
+        if (value.data[i] < ' ' || value.data[i] > '~')
             return false;
-    return value.at[0] != ' ' && value.at[value.len - 1] != ' ' &&
+    return value.data[0] != ' ' && value.data[value.len - 1] != ' ' &&
            !(str_equal(str_head(value, 9), str("=?base64?")) &&
              str_equal(str_tail(value, 2), str("?=")));
 }
@@ -43,7 +43,7 @@ static void add_header(Strings *headers, const char *prefix, Str name, const Jso
 }
 
 static bool has_keyword(const Json *schema) {
-    return schema && memmem(schema->at, schema->len, KEYWORD, strlen(KEYWORD));
+    return schema && memmem(schema->data, schema->len, KEYWORD, strlen(KEYWORD));
 }
 
 static void add_arguments(Strings *headers, const Json *schema, const Json *value) {

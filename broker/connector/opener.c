@@ -143,7 +143,7 @@ bool opener_allow(List paths, Error *error) {
     buf_putc(&list, '\0');
     if (list.len > MAX_REQUEST_BYTES)
         return error_set(error, "the paths of CAs are over %zu KiB", MAX_REQUEST_BYTES / KIB);
-    return packet_send(requests, list.at, list.len, -1) ||
+    return packet_send(requests, list.data, list.len, -1) ||
            error_errno(error, "cannot reach the opener");
 }
 

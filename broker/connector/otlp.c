@@ -75,7 +75,7 @@ static uint64_t first_seq(const Otlp *otlp) {
 }
 
 static void go_on(Otlp *otlp) {
-    otlp->left = (Str){otlp->left.at + otlp->sent.len, otlp->left.len - otlp->sent.len};
+    otlp->left = (Str){otlp->left.data + otlp->sent.len, otlp->left.len - otlp->sent.len};
     otlp->step = STEP_MESSAGES;
     if (otlp->left.len > 0) {
         send_some(otlp, otlp->count * 2);
@@ -127,7 +127,7 @@ static void on_answer(void *context, const HttpAnswer *answer) {
     SCOPED(JsonDoc) doc = {0};
     SCOPED(Buf) scratch = {0};
     const Json *body = json_parse(&doc, answer->body, &(Error){0});
-    if (answer->status / 100 == 2 && answer->body.len > 0 && answer->body.at[0] == '<') {
+    if (answer->status / 100 == 2 && answer->body.len > 0 && answer->body.data[0] == '<') {
         fail_batch(otlp, "it answered with a web page; check its \"url\"", 0);
         return;
     }
@@ -191,7 +191,7 @@ static void send_some(Otlp *otlp, uint64_t max) {
     Str rest = otlp->left, line;
     for (otlp->count = 0; otlp->count < max && batch_next(&rest, &line);)
         otlp->count++;
-    otlp->sent = (Str){otlp->left.at, otlp->left.len - rest.len};
+    otlp->sent = (Str){otlp->left.data, otlp->left.len - rest.len};
     post(otlp, otlp->sent);
 }
 

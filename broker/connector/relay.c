@@ -118,7 +118,7 @@ void relay_take(Exchange *from, Buf *text, bool oversize) {
         return;
     }
     /* In valid JSON a line break is only space. */
-    for (char *at = text->at; (at = strpbrk(at, "\r\n"));)
+    for (char *at = text->data; (at = strpbrk(at, "\r\n"));)
         *at = ' ';
     take_message(from, root);
     JSON_EACH (message, root)

@@ -69,7 +69,7 @@ static void put_words(Buf *out, Str body) {
             buf_put(out, json_string(places[i], &scratch));
         }
     }
-    if (!root && body.len && body.at[0] != '<') {
+    if (!root && body.len && body.data[0] != '<') {
         buf_puts(out, ": ");
         buf_put(out, body);
     }

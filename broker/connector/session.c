@@ -68,7 +68,7 @@ static void repeat(Errand errand, const char *line) {
         buf_printf(&again, "\"id\":\"postern-%llu\"", (unsigned long long)++last_id);
     json_add_members(&again, earlier, LIST("id"));
     buf_putc(&again, '}');
-    if (rpc_parse(&rpc, &doc, again.at, again.len, &fault))
+    if (rpc_parse(&rpc, &doc, again.data, again.len, &fault))
         exchange_new(errand, &rpc, buf_str(&again))->own = true;
 }
 

@@ -147,7 +147,7 @@ static bool reach_broker(Tunnel *tunnel) {
         return false;
     setsockopt(bufferevent_getfd(tunnel->broker), IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     bufferevent_setcb(tunnel->broker, on_read, on_written, on_broker_event, tunnel);
-    bufferevent_write(tunnel->broker, line.at, line.len);
+    bufferevent_write(tunnel->broker, line.data, line.len);
     bufferevent_enable(tunnel->broker, EV_READ);
     return true;
 }

@@ -120,7 +120,7 @@ static bool refresh_bundle(Trust *trust) {
     }
     return trust->bundle ||
            error_set(&trust->problem, "cannot read the CA certificates in %s",
-                     trust->pem ? "tls.ca, or a variable's file" : trust->files.at[0]);
+                     trust->pem ? "tls.ca, or a variable's file" : trust->files.data[0]);
 }
 
 static CURLcode add_bundle(CURL *easy UNUSED, void *tls, void *context) {

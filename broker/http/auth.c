@@ -15,13 +15,13 @@ static char *base_url(const Exchange *exchange) {
     if (!listen->url)
         return xprintf("%s://%s", listen->tls ? "https" : "http", exchange->headers.host);
     Str authority = url_authority(listen->url);
-    return str_dup((Str){listen->url, (size_t)(authority.at + authority.len - listen->url)});
+    return str_dup((Str){listen->url, (size_t)(authority.data + authority.len - listen->url)});
 }
 
 /* RFC 9728 puts the public path last, so that one host can have several resources. */
 static char *metadata_path(const Listen *listen) {
     Str authority = listen->url ? url_authority(listen->url) : (Str){0};
-    const char *path = listen->url ? authority.at + authority.len : LISTEN_PATH;
+    const char *path = listen->url ? authority.data + authority.len : LISTEN_PATH;
     return xprintf(METADATA_PATH "%.*s", streq(path, "/") ? 0 : (int)strcspn(path, "?"), path);
 }
 
@@ -59,7 +59,7 @@ static bool challenge(Exchange *exchange, int status, const char *code, const ch
         buf_printf(&header, ", resource_metadata=\"%s%s\"", base, path);
     }
     for (size_t i = 0; i < listen->scopes.count; i++)
-        buf_printf(&header, "%s%s%s", i ? " " : ", scope=\"", listen->scopes.at[i],
+        buf_printf(&header, "%s%s%s", i ? " " : ", scope=\"", listen->scopes.data[i],
                    i + 1 == listen->scopes.count ? "\"" : "");
     if (listen->auth != AUTH_CERTIFICATE)
         exchange_add_header(exchange, "WWW-Authenticate", buf_text(&header));

@@ -35,7 +35,8 @@ void exchange_add_header(Exchange *exchange, const char *name, const char *value
 }
 
 static void add_bytes(const Exchange *exchange, Str bytes) {
-    if (evbuffer_add(evhttp_request_get_output_buffer(exchange->request), bytes.at, bytes.len) < 0)
+    if (evbuffer_add(evhttp_request_get_output_buffer(exchange->request), bytes.data, bytes.len) <
+        0)
         abort();
 }
 
@@ -75,7 +76,7 @@ bool exchange_refuse(Exchange *exchange, int status, int code, const char *forma
     va_end(args);
     rpc_put_error(&line, json_raw(exchange->rpc.method ? exchange->rpc.id : NULL), code,
                   buf_text(&words), (Str){0});
-    exchange_answer(exchange, status, (Str){line.at, line.len - 1});
+    exchange_answer(exchange, status, (Str){line.data, line.len - 1});
     return false;
 }
 
@@ -94,9 +95,9 @@ void exchange_begin_stream(Exchange *exchange) {
 }
 
 static bool skip(Str *rest, Str prefix) {
-    if (!str_equal((Str){rest->at, MIN(rest->len, prefix.len)}, prefix))
+    if (!str_equal((Str){rest->data, MIN(rest->len, prefix.len)}, prefix))
         return false;
-    *rest = (Str){rest->at + prefix.len, rest->len - prefix.len};
+    *rest = (Str){rest->data + prefix.len, rest->len - prefix.len};
     return true;
 }
 
@@ -127,7 +128,7 @@ static int response_status(const Exchange *exchange, Str line) {
 static bool send_lines(Exchange *exchange) {
     SCOPED(Buf) lines = exchange->out;
     exchange->out = (Buf){0};
-    for (char *at = lines.at, *end; at && (end = strchr(at, '\n')); at = end + 1) {
+    for (char *at = lines.data, *end; at && (end = strchr(at, '\n')); at = end + 1) {
         Str line = {at, (size_t)(end - at)};
         int status = response_status(exchange, line);
         if (status) {

@@ -83,9 +83,9 @@ static bool is_our_host(const Endpoint *endpoint, const char *host) {
 static bool is_near_origin(const Exchange *exchange) {
     Str authority = url_authority(exchange->headers.origin);
     AUTO_FREE char *host = authority_host(authority);
-    if (!host || authority.at[authority.len])
+    if (!host || authority.data[authority.len])
         return false;
-    return strcasecmp(authority.at, exchange->headers.host) == 0 ||
+    return strcasecmp(authority.data, exchange->headers.host) == 0 ||
            (exchange->endpoint->listen.loopback && host_spells_loopback(host));
 }
 

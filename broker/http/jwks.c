@@ -73,8 +73,8 @@ static EVP_PKEY *read_rsa(const Json *jwk) {
     SCOPED(Buf) e = {0};
     if (!read_member(jwk, "n", &n) || !read_member(jwk, "e", &e))
         return NULL;
-    AUTO(BIGNUM) *modulus = number_of(n.at, n.len);
-    AUTO(BIGNUM) *exponent = number_of(e.at, e.len);
+    AUTO(BIGNUM) *modulus = number_of(n.data, n.len);
+    AUTO(BIGNUM) *exponent = number_of(e.data, e.len);
     AUTO(OSSL_PARAM_BLD) *builder = must(OSSL_PARAM_BLD_new());
     if (BN_num_bits(modulus) < MIN_RSA_BITS || BN_num_bits(modulus) > MAX_RSA_BITS ||
         BN_num_bits(exponent) < 2)
@@ -89,7 +89,7 @@ static EVP_PKEY *read_on_curve(const Json *jwk, const Algorithm *algorithm) {
     SCOPED(Buf) point = {0};
     if (!algorithm->coordinate_bytes)
         return read_member(jwk, "x", &point)
-                   ? EVP_PKEY_new_raw_public_key(EVP_PKEY_ED25519, NULL, (uint8_t *)point.at,
+                   ? EVP_PKEY_new_raw_public_key(EVP_PKEY_ED25519, NULL, (uint8_t *)point.data,
                                                  point.len)
                    : NULL;
     buf_putc(&point, POINT_CONVERSION_UNCOMPRESSED);
@@ -100,7 +100,7 @@ static EVP_PKEY *read_on_curve(const Json *jwk, const Algorithm *algorithm) {
     }
     AUTO(OSSL_PARAM_BLD) *builder = must(OSSL_PARAM_BLD_new());
     OSSL_PARAM_BLD_push_utf8_string(builder, OSSL_PKEY_PARAM_GROUP_NAME, algorithm->curve, 0);
-    OSSL_PARAM_BLD_push_octet_string(builder, OSSL_PKEY_PARAM_PUB_KEY, point.at, point.len);
+    OSSL_PARAM_BLD_push_octet_string(builder, OSSL_PKEY_PARAM_PUB_KEY, point.data, point.len);
     return build_key("EC", builder);
 }
 
@@ -138,7 +138,7 @@ Jwks *jwks_new(Str json, Error *error) {
     /* A confined process cannot open OpenSSL's config. */
     OPENSSL_init_crypto(OPENSSL_INIT_NO_LOAD_CONFIG, NULL);
     if (str_equal(str_head(json, strlen(mark)), str(mark)))
-        json = (Str){json.at + strlen(mark), json.len - strlen(mark)};
+        json = (Str){json.data + strlen(mark), json.len - strlen(mark)};
     const Json *root = json_parse_copy(&jwks->doc, json, error);
     if (!root || (!json_is(json_get(root, "keys"), JSON_ARRAY) &&
                   !error_set(error, "it has no list of \"keys\"")))
@@ -160,7 +160,7 @@ size_t jwks_count(const Jwks *jwks) {
 static void put_der(Buf *out, Str signature) {
     size_t half = signature.len / 2;
     AUTO(ECDSA_SIG) *pair = must(ECDSA_SIG_new());
-    ECDSA_SIG_set0(pair, number_of(signature.at, half), number_of(signature.at + half, half));
+    ECDSA_SIG_set0(pair, number_of(signature.data, half), number_of(signature.data + half, half));
     uint8_t *at = (uint8_t *)buf_reserve(out, (size_t)i2d_ECDSA_SIG(pair, NULL));
     buf_resize(out, (size_t)i2d_ECDSA_SIG(pair, &at));
 }
@@ -180,8 +180,8 @@ static bool verify(EVP_PKEY *key, const Algorithm *algorithm, Str text, Str sign
                 (!algorithm->pss ||
                  (EVP_PKEY_CTX_set_rsa_padding(settings, RSA_PKCS1_PSS_PADDING) > 0 &&
                   EVP_PKEY_CTX_set_rsa_pss_saltlen(settings, RSA_PSS_SALTLEN_DIGEST) > 0)) &&
-                EVP_DigestVerify(context, (const uint8_t *)signature.at, signature.len,
-                                 (const uint8_t *)text.at, text.len) == 1;
+                EVP_DigestVerify(context, (const uint8_t *)signature.data, signature.len,
+                                 (const uint8_t *)text.data, text.len) == 1;
     ERR_clear_error();
     return good;
 }
@@ -195,7 +195,7 @@ Signature jwks_verify(const Jwks *jwks, const Json *header, Str text, Str signat
     if (!algorithm || json_get(header, "crit") || !signature.len)
         return SIGNATURE_REFUSED;
     for (size_t i = 0; jwks && i < jwks->keys.count; i++) {
-        const PublicKey *key = &jwks->keys.at[i];
+        const PublicKey *key = &jwks->keys.data[i];
         const Json *own_id = json_get(key->jwk, "kid");
         if (fits(key->jwk, algorithm) && (!id || !own_id || json_equal(id, own_id)) &&
             verify(key->key, algorithm, text, signature))

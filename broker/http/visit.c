@@ -7,7 +7,7 @@ static VEC(Visit *) asking;
 
 static Visit *stop_asking(uint64_t id) {
     for (size_t i = 0; i < asking.count; i++) {
-        Visit *visit = asking.at[i];
+        Visit *visit = asking.data[i];
         if (visit->asked == id) {
             vec_remove(&asking, i);
             visit->asked = 0;

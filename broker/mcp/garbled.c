@@ -2,14 +2,14 @@
 
 Str garbled_feed(Garbled *garbled, Str line) {
     if (!garbled->continues) {
-        const char *brace = memchr(line.at, '{', line.len);
+        const char *brace = memchr(line.data, '{', line.len);
         if (!brace)
             return (Str){0};
-        line = (Str){brace, line.len - (size_t)(brace - line.at)};
+        line = (Str){brace, line.len - (size_t)(brace - line.data)};
         *garbled = (Garbled){.continues = line.len == 1 || (line.len == 2 && brace[1] == '\r')};
     }
     sniff_feed(&garbled->sniff, line);
-    garbled->names_protocol |= memmem(line.at, line.len, "\"jsonrpc\"", 9) != NULL;
+    garbled->names_protocol |= memmem(line.data, line.len, "\"jsonrpc\"", 9) != NULL;
     if (garbled->sniff.depth > 0)
         return (Str){0};
     garbled->continues = false;

@@ -16,7 +16,7 @@ static bool has_message_shape(const Rpc *rpc) {
         if (!json_string_in(key, LIST("jsonrpc", "id", "method", "params", "result", "error")))
             return false;
     if (rpc->method)
-        return rpc_is(rpc, "ping") || memchr(rpc->method->at, '/', rpc->method->len);
+        return rpc_is(rpc, "ping") || memchr(rpc->method->data, '/', rpc->method->len);
     return rpc->id && (json_is(rpc->result, JSON_OBJECT) || json_get(rpc->error, "message"));
 }
 
@@ -61,8 +61,8 @@ static void blank_returns(const Json *root, char *line, size_t len) {
     char *from = line;
     for (const Json *node = root; node < root + root->span;) {
         if (node->len >= LONG_VALUE_BYTES && node->type == JSON_STRING) {
-            blank_returns_between(from, node->at);
-            from = line + (node->at - line) + node->len;
+            blank_returns_between(from, node->data);
+            from = line + (node->data - line) + node->len;
         }
         node += node->len < LONG_VALUE_BYTES ? node->span : 1;
     }
@@ -104,7 +104,7 @@ size_t rpc_parse_from_server(Rpc *rpc, JsonDoc *doc, char *line, size_t len, Rpc
 
 size_t rpc_padding(Str text) {
     for (size_t at = 0;;) {
-        const char *rest = text.at + at;
+        const char *rest = text.data + at;
         size_t left = text.len - at, size = 2;
         if (left >= 1 && (!rest[0] || isspace((unsigned char)rest[0]))) {
             at++;
@@ -123,10 +123,10 @@ size_t rpc_padding(Str text) {
 uint64_t rpc_id_number(Str id) {
     uint64_t number = 0;
     size_t digits = 0;
-    if (id.len > 2 && id.at[0] == '"')
-        id = (Str){id.at + 1, id.len - 2};
-    while (digits < MIN(id.len, MAX_ID_DIGITS) && isdigit((unsigned char)id.at[digits]))
-        number = number * 10 + (uint64_t)(id.at[digits++] - '0');
+    if (id.len > 2 && id.data[0] == '"')
+        id = (Str){id.data + 1, id.len - 2};
+    while (digits < MIN(id.len, MAX_ID_DIGITS) && isdigit((unsigned char)id.data[digits]))
+        number = number * 10 + (uint64_t)(id.data[digits++] - '0');
     if (digits == id.len)
         return number;
     SCOPED(JsonDoc) doc = {0};

@@ -20,7 +20,7 @@ static void end_value(Sniff *sniff) {
     SCOPED(JsonDoc) doc = {0};
     const Json *id = sniff->in_id ? take_token(sniff, &doc) : NULL;
     if (id && (id->type == JSON_STRING || id->type == JSON_NUMBER))
-        memcpy(sniff->id, id->at, id->len);
+        memcpy(sniff->id, id->data, id->len);
     sniff->token_len = 0;
     sniff->in_value = sniff->in_id = false;
 }
@@ -46,7 +46,7 @@ static bool feed_structure(Sniff *sniff, char byte) {
 
 void sniff_feed(Sniff *sniff, Str bytes) {
     for (size_t i = 0; i < bytes.len; i++) {
-        char byte = bytes.at[i];
+        char byte = bytes.data[i];
         if (sniff->in_string) {
             sniff->in_string = sniff->after_backslash || byte != '"';
             sniff->after_backslash = !sniff->after_backslash && byte == '\\';

@@ -41,7 +41,7 @@ void streams_limit(size_t line_bytes) {
 }
 
 static bool is_spare(const Buf *buf) {
-    return buf->len == 0 && buf->room > KEPT_BUFFER_BYTES;
+    return buf->len == 0 && buf->cap > KEPT_BUFFER_BYTES;
 }
 
 static void on_shrink(void *context) {
@@ -82,9 +82,9 @@ static bool take_line(Stream *stream) {
     Buf *in = &stream->in;
     if (stream->line_start == in->len && !(stream->at_end && stream->skipping))
         return false;
-    char *start = in->at + stream->line_start;
-    char *newline = memchr(in->at + stream->scanned, '\n', in->len - stream->scanned);
-    size_t len = (size_t)((newline ? newline : in->at + in->len) - start);
+    char *start = in->data + stream->line_start;
+    char *newline = memchr(in->data + stream->scanned, '\n', in->len - stream->scanned);
+    size_t len = (size_t)((newline ? newline : in->data + in->len) - start);
     bool whole = newline || stream->at_end;
     stream->scanned = stream->line_start + len + (newline != NULL);
 

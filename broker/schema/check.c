@@ -165,7 +165,7 @@ static bool apply_items(Check *check, const Rule *rule, const Json *array, Marks
     const Nodes *first = rule->items.first;
     size_t index = 0;
     JSON_EACH (item, array) {
-        const Node *node = first && index < first->count ? first->at[index] : rule->items.rest;
+        const Node *node = first && index < first->count ? first->data[index] : rule->items.rest;
         if (!node)
             break;
         if (!apply(check, node, item, NULL))
@@ -212,9 +212,9 @@ static bool apply_unique(Check *check, const Rule *rule, const Json *array) {
 static const Property *find_property(const Members *members, const Json *key) {
     for (size_t low = 0, high = members->count; low < high;) {
         size_t middle = (low + high) / 2;
-        int order = json_string_compare(key, members->at[middle].name);
+        int order = json_string_compare(key, members->data[middle].name);
         if (order == 0)
-            return &members->at[middle];
+            return &members->data[middle];
         if (order < 0)
             high = middle;
         else
@@ -230,12 +230,12 @@ static bool fail_missing(Check *check, const Rule *rule, const Json *object) {
     JSON_EACH_MEMBER (key, value, object) {
         const Property *property = find_property(members, key);
         if (property)
-            present[property - members->at] = true;
+            present[property - members->data] = true;
     }
     size_t missing = 0;
-    while (present[missing] || !members->at[missing].required)
+    while (present[missing] || !members->data[missing].required)
         missing++;
-    return fail(check, (Failure){CAUSE_RULE, 0, object, rule, members->at[missing].name});
+    return fail(check, (Failure){CAUSE_RULE, 0, object, rule, members->data[missing].name});
 }
 
 /* `node` is what `properties` has for this key. Sets *evaluated if any node applied. */
@@ -336,7 +336,7 @@ static bool apply_alternatives(Check *check, const Rule *rule, const Json *value
     Closest closest = {0};
     size_t fits = 0;
     for (size_t i = 0; i < rule->nodes->count && !check->stopped; i++) {
-        if (!attempt(check, rule->nodes->at[i], value, marks))
+        if (!attempt(check, rule->nodes->data[i], value, marks))
             closest_add(&closest, &check->failure, value);
         else if (++fits > 1 && rule->keyword == KEYWORD_ONE_OF)
             return fail(check, (Failure){CAUSE_AMBIGUOUS, .value = value});
@@ -354,13 +354,13 @@ static bool apply_alternatives(Check *check, const Rule *rule, const Json *value
 
 static bool apply_all(Check *check, const Nodes *nodes, const Json *value, Marks *marks) {
     for (size_t i = 0; i < nodes->count; i++)
-        if (!apply(check, nodes->at[i], value, marks))
+        if (!apply(check, nodes->data[i], value, marks))
             return false;
     return true;
 }
 
 static bool apply_condition(Check *check, const Nodes *nodes, const Json *value, Marks *marks) {
-    const Node *branch = nodes->at[attempt(check, nodes->at[0], value, marks) ? 1 : 2];
+    const Node *branch = nodes->data[attempt(check, nodes->data[0], value, marks) ? 1 : 2];
     return !branch || apply(check, branch, value, marks);
 }
 

@@ -54,7 +54,7 @@ static Nodes *nodes_new(Compiler *c, size_t room) {
 static const Nodes *subschemas(Compiler *c, const Json *array) {
     Nodes *nodes = nodes_new(c, array->count);
     JSON_EACH (item, array)
-        nodes->at[nodes->count++] = subschema(c, item);
+        nodes->data[nodes->count++] = subschema(c, item);
     return nodes;
 }
 
@@ -102,17 +102,17 @@ static int property_compare(const void *a, const void *b) {
 
 /* Sorts by name, and joins the entries that share one. */
 static void members_sort(Members *members) {
-    qsort(members->at, members->count, sizeof(Property), property_compare);
+    qsort(members->data, members->count, sizeof(Property), property_compare);
     uint32_t kept = 0;
     for (size_t i = 0; i < members->count; i++) {
-        Property next = members->at[i];
-        if (kept > 0 && property_compare(&members->at[kept - 1], &next) == 0) {
-            Property same = members->at[--kept];
+        Property next = members->data[i];
+        if (kept > 0 && property_compare(&members->data[kept - 1], &next) == 0) {
+            Property same = members->data[--kept];
             members->required_count -= same.required;
             next = (Property){next.name, next.node ?: same.node, next.required || same.required};
         }
         members->required_count += next.required;
-        members->at[kept++] = next;
+        members->data[kept++] = next;
     }
     members->count = kept;
 }
@@ -125,10 +125,10 @@ static Members *members_of(Compiler *c, const Json *properties, const Json *requ
     Members *members =
         members_new(c, (properties ? properties->count : 0) + (required ? required->count : 0));
     JSON_EACH_MEMBER (name, source, properties)
-        members->at[members->count++] = (Property){name, subschema(c, source), false};
+        members->data[members->count++] = (Property){name, subschema(c, source), false};
     JSON_EACH (name, required)
         if (name->type == JSON_STRING)
-            members->at[members->count++] = (Property){name, NULL, true};
+            members->data[members->count++] = (Property){name, NULL, true};
         else
             REFUSE(c, name, "must be a property's name");
     members_sort(members);
@@ -242,7 +242,7 @@ static void add_dependencies(Compiler *c, Keyword keyword) {
         return;
     Members *members = members_new(c, rule->source->count);
     JSON_EACH_MEMBER (name, source, rule->source)
-        members->at[members->count++] = (Property){
+        members->data[members->count++] = (Property){
             name, source->type == JSON_ARRAY ? node_requiring(c, source) : subschema(c, source)};
     members_sort(members);
     rule->keyword = KEYWORD_DEPENDENCIES;
@@ -301,9 +301,9 @@ static void add_logic_rules(Compiler *c) {
         rule->node = subschema(c, rule->source);
     if ((rule = add_given(c, KEYWORD_IF, TYPES_ANY))) {
         Nodes *nodes = nodes_new(c, 3);
-        nodes->at[nodes->count++] = subschema(c, rule->source);
-        nodes->at[nodes->count++] = subschema(c, c->keywords.value[KEYWORD_THEN]);
-        nodes->at[nodes->count++] = subschema(c, c->keywords.value[KEYWORD_ELSE]);
+        nodes->data[nodes->count++] = subschema(c, rule->source);
+        nodes->data[nodes->count++] = subschema(c, c->keywords.value[KEYWORD_THEN]);
+        nodes->data[nodes->count++] = subschema(c, c->keywords.value[KEYWORD_ELSE]);
         rule->nodes = nodes;
     }
 }
@@ -365,7 +365,7 @@ static void compile_document(Compiler *c, const Json *source) {
                 (void *)node_within(c, anchor->schema, resource));
     }
     while (c->jobs.count > 0 && !c->failed) {
-        c->job = c->jobs.at[--c->jobs.count];
+        c->job = c->jobs.data[--c->jobs.count];
         compile_job(c);
     }
 }

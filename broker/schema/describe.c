@@ -40,7 +40,7 @@ static unsigned rule_types(const Rule *rule, unsigned *visits) {
         for (size_t i = 0; i < rule->nodes->count; i++) {
             if (*visits > MAX_VISITS)
                 return TYPES_ANY;
-            unsigned types = node_types(rule->nodes->at[i], visits);
+            unsigned types = node_types(rule->nodes->data[i], visits);
             some |= types;
             all &= types;
         }
@@ -62,7 +62,7 @@ static void gather_members(Summary *summary, const Members *members, bool always
     SCOPED(Buf) scratch = {0};
     summary->closed |= always && members->others && members->others->types == 0;
     summary->patterned |= members->pattern_count > 0;
-    for (const Property *property = members->at; property < members->at + members->count;
+    for (const Property *property = members->data; property < members->data + members->count;
          property++) {
         Str name = json_string(property->name, &scratch);
         Entry *entry = map_get(&summary->entries, name);
@@ -93,7 +93,7 @@ static void gather(Summary *summary, const Node *node, bool always) {
         else if (keyword == KEYWORD_ALL_OF || keyword == KEYWORD_ANY_OF ||
                  keyword == KEYWORD_ONE_OF)
             for (size_t j = 0; j < rule->nodes->count; j++)
-                gather(summary, rule->nodes->at[j], always && keyword == KEYWORD_ALL_OF);
+                gather(summary, rule->nodes->data[j], always && keyword == KEYWORD_ALL_OF);
     }
 }
 

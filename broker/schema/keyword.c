@@ -14,7 +14,7 @@ static const struct {
 static Keyword keyword_find(Str text) {
     for (size_t low = 0, high = text.len ? KEYWORD_COUNT : 0; low < high;) {
         size_t middle = (low + high) / 2;
-        int order = (unsigned char)text.at[0] - table[middle].text.at[0];
+        int order = (unsigned char)text.data[0] - table[middle].text.data[0];
         order = order ? order : str_compare(text, table[middle].text);
         if (order == 0)
             return (Keyword)middle;
@@ -97,10 +97,10 @@ Dialect dialect_named(const Json *uri) {
     };
     SCOPED(Buf) scratch = {0};
     Str name = json_string(uri, &scratch);
-    if (name.len < 6 || memcmp(name.at, "http", 4) != 0)
+    if (name.len < 6 || memcmp(name.data, "http", 4) != 0)
         return 0;
-    size_t scheme = name.at[4] == 's' ? 5 : 4;
-    name = (Str){name.at + scheme, name.len - scheme - (name.at[name.len - 1] == '#')};
+    size_t scheme = name.data[4] == 's' ? 5 : 4;
+    name = (Str){name.data + scheme, name.len - scheme - (name.data[name.len - 1] == '#')};
     for (size_t i = 0; i < COUNT(known); i++)
         if (str_equal(name, str(known[i].name)))
             return known[i].dialect;

@@ -10,7 +10,7 @@ static uint64_t mix(uint64_t hash, uint64_t more) {
 
 static uint64_t mix_bytes(uint64_t hash, Str bytes) {
     for (size_t i = 0; i < bytes.len; i++)
-        hash = mix(hash, (unsigned char)bytes.at[i]);
+        hash = mix(hash, (unsigned char)bytes.data[i]);
     return hash;
 }
 
@@ -33,7 +33,7 @@ uint64_t measure_hash(const Json *value, Buf *scratch) {
             hash += mix(measure_hash(key, scratch) * 3, measure_hash(member, scratch));
         return hash;
     default:
-        return mix(hash, (uint64_t)value->at[0]);
+        return mix(hash, (uint64_t)value->data[0]);
     }
 }
 
@@ -55,13 +55,13 @@ size_t measure_length(const Json *string, Buf *scratch) {
     Str text = json_string(string, scratch);
     size_t length = 0;
     for (size_t i = 0; i < text.len; i++)
-        length += (text.at[i] & 0xc0) != 0x80;
+        length += (text.data[i] & 0xc0) != 0x80;
     return length;
 }
 
 static uint64_t append_digits(uint64_t number, Str digits, uint64_t modulus) {
     for (size_t i = 0; i < digits.len; i++)
-        number = (number * 10 + (uint64_t)(digits.at[i] - '0')) % modulus;
+        number = (number * 10 + (uint64_t)(digits.data[i] - '0')) % modulus;
     return number;
 }
 

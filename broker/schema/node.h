@@ -16,7 +16,7 @@ typedef struct Node Node;
 
 typedef struct Nodes {
     size_t count;
-    const Node *at[];
+    const Node *data[];
 } Nodes;
 
 typedef struct Property {
@@ -35,7 +35,7 @@ typedef struct Members {
     const Node *others;
     PatternProperty *patterns;
     uint32_t pattern_count, required_count, count;
-    Property at[]; /* in order of name */
+    Property data[]; /* in order of name */
 } Members;
 
 /* Keywords that work together share a rule, which is named after the chief of them. */

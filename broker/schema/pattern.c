@@ -44,7 +44,7 @@ Pattern *pattern_compile(Str ecma, Error *error) {
         return NULL;
     Pattern *pattern = xalloc(sizeof(Pattern) + ecma.len);
     *pattern = (Pattern){code, traits, .source_length = ecma.len};
-    memcpy(pattern->source, ecma.at, ecma.len);
+    memcpy(pattern->source, ecma.data, ecma.len);
     pcre2_pattern_info(code, PCRE2_INFO_CAPTURECOUNT, &pattern->captures);
     return pattern;
 }
@@ -104,7 +104,7 @@ void matcher_clear(Matcher *matcher) {
 /* The text is UTF-8 but for lone surrogates, which PCRE2 reads as code points. */
 static int backtrack(Matcher *matcher, const pcre2_code *code, Str text) {
     matcher->position = 0;
-    return pcre2_match(code, (PCRE2_SPTR)text.at, text.len, 0, PCRE2_NO_UTF_CHECK, matcher->data,
+    return pcre2_match(code, (PCRE2_SPTR)text.data, text.len, 0, PCRE2_NO_UTF_CHECK, matcher->data,
                        matcher->context);
 }
 
@@ -133,7 +133,7 @@ Match matcher_search(Matcher *matcher, const Pattern *pattern, Str text) {
         if (matches_possessively(matcher, pattern, text))
             return MATCH_YES;
         int workspace[DFA_WORKSPACE_INTS];
-        result = pcre2_dfa_match(pattern->code, (PCRE2_SPTR)text.at, text.len, 0,
+        result = pcre2_dfa_match(pattern->code, (PCRE2_SPTR)text.data, text.len, 0,
                                  PCRE2_NO_UTF_CHECK | PCRE2_DFA_SHORTEST, matcher->data,
                                  matcher->context, workspace, COUNT(workspace));
     }

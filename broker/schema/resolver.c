@@ -24,7 +24,7 @@ static bool uri_fits(const Resolver *resolver, const Json *node, Str uri, Error 
     if (uri.len > SCHEMA_MAX_URI_BYTES)
         return where_refuse(error, resolver->source, node, "the URI is longer than %zu bytes",
                             SCHEMA_MAX_URI_BYTES);
-    return !memchr(uri.at, '\0', uri.len) ||
+    return !memchr(uri.data, '\0', uri.len) ||
            where_refuse(error, resolver->source, node, "the URI has a NUL");
 }
 
@@ -178,7 +178,7 @@ static const Json *member_at(Place *place, const Json *object, const Buf *token)
         place->children = json_sorted_keys(object);
     SCOPED(Buf) text = {0};
     json_put_string(&text, buf_str(token));
-    Json name = {text.at, (uint32_t)text.len, .type = JSON_STRING, .escaped = true};
+    Json name = {text.data, (uint32_t)text.len, .type = JSON_STRING, .escaped = true};
     const Json **key = bsearch(&name, place->children, object->count, sizeof(*key), token_compare);
     return key ? *key + 1 : NULL;
 }
@@ -187,8 +187,8 @@ static void follow_pointer(Resolver *resolver, Str pointer, Target *target) {
     SCOPED(Buf) token = {0};
     for (size_t at = 0; at < pointer.len && target->schema;) {
         buf_resize(&token, 0);
-        for (at++; at < pointer.len && pointer.at[at] != '/'; at++) {
-            char byte = pointer.at[at], next = at + 1 < pointer.len ? pointer.at[at + 1] : '\0';
+        for (at++; at < pointer.len && pointer.data[at] != '/'; at++) {
+            char byte = pointer.data[at], next = at + 1 < pointer.len ? pointer.data[at + 1] : '\0';
             bool escape = byte == '~' && (next == '0' || next == '1');
             buf_putc(&token, escape && next == '1' ? '/' : byte);
             at += escape;
@@ -204,7 +204,7 @@ static void follow_pointer(Resolver *resolver, Str pointer, Target *target) {
 
 static void follow_fragment(Resolver *resolver, const Buf *decoded, Target *target) {
     Str fragment = buf_str(decoded);
-    if (fragment.len > 0 && fragment.at[0] == '/') {
+    if (fragment.len > 0 && fragment.data[0] == '/') {
         follow_pointer(resolver, fragment, target);
         return;
     }

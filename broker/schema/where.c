@@ -19,10 +19,10 @@ static void put_token(Buf *out, const Json *key) {
     SCOPED(Buf) token = {0};
     Str name = json_string(key, &scratch);
     for (size_t i = 0; i < name.len && token.len <= MAX_TOKEN_BYTES; i++)
-        if (name.at[i] == '~' || name.at[i] == '/')
-            buf_puts(&token, name.at[i] == '~' ? "~0" : "~1");
+        if (name.data[i] == '~' || name.data[i] == '/')
+            buf_puts(&token, name.data[i] == '~' ? "~0" : "~1");
         else
-            buf_putc(&token, name.at[i]);
+            buf_putc(&token, name.data[i]);
     where_quote(out, buf_str(&token), MAX_TOKEN_BYTES);
 }
 

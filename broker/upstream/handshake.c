@@ -70,7 +70,7 @@ static void on_initialized(void *context, const Reply *reply) {
         buf_puts(&why, "it speaks no version of MCP that Postern knows");
     else
         reply_describe(reply, &why);
-    error_set(&handshake->refusal, "its handshake failed: %s", why.at);
+    error_set(&handshake->refusal, "its handshake failed: %s", why.data);
     if (handshake->probe_on_refusal) {
         memory_set(SPACE_ERA, upstream->identity, NULL);
         send_probe(upstream);

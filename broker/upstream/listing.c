@@ -77,7 +77,7 @@ static bool take_page(Upstream *upstream, const Reply *reply, Error *error) {
                                   upstream->catalog, error);
     SCOPED(Buf) why = {0};
     reply_describe(reply, &why);
-    return has_no_tools || error_set(error, "%s", why.at);
+    return has_no_tools || error_set(error, "%s", why.data);
 }
 
 static bool take_cursor(Listing *listing, const Json *cursor, Error *error) {

@@ -42,7 +42,7 @@ static void on_stderr(void *context, Str bytes) {
     if (noise->tail.len > 2 * KEPT_BYTES)
         buf_consume(&noise->tail, noise->tail.len - KEPT_BYTES);
 
-    for (const char *at = bytes.at, *end = at + bytes.len; at < end;) {
+    for (const char *at = bytes.data, *end = at + bytes.len; at < end;) {
         const char *newline = memchr(at, '\n', (size_t)(end - at));
         Str part = {at, (size_t)((newline ? newline : end) - at)};
         buf_put(&noise->line, str_head(part, KEPT_BYTES - noise->line.len));
@@ -73,7 +73,7 @@ void noise_put_tail(const Noise *noise, Buf *out) {
     SCOPED(Buf) masked = {0};
     bool had_secret = mask_text(broker.masker, &masked, buf_str(&noise->tail));
     redact_text(broker.redactor, &clean, buf_str(had_secret ? &masked : &noise->tail));
-    while (clean.len > 0 && clean.at[clean.len - 1] == '\n')
+    while (clean.len > 0 && clean.data[clean.len - 1] == '\n')
         buf_resize(&clean, clean.len - 1);
     if (clean.len > 0)
         buf_printf(out, "\nThe end of its stderr:\n%.*s",

@@ -49,7 +49,7 @@ static void on_page(void *context, const Reply *reply) {
         reply_describe(reply, &why);
         /* Many a server with resources has no templates, and says so in this way. */
         bool has_none = json_double(json_get(reply->value, "code"), 0) == RPC_METHOD_NOT_FOUND;
-        end(offers, has_none ? NULL : why.at);
+        end(offers, has_none ? NULL : why.data);
         return;
     }
     JSON_EACH (item, json_get(reply->value, offers->names->member)) {

@@ -90,7 +90,7 @@ static void repeat_if_answered(Request *request) {
         return;
     SCOPED(Buf) input = {0};
     if (request->answers.len)
-        buf_printf(&input, "\"inputResponses\":{%s}", request->answers.at);
+        buf_printf(&input, "\"inputResponses\":{%s}", request->answers.data);
     json_add_raw(&input, "requestState", buf_str(&request->state));
     buf_clear(&request->answers);
     buf_clear(&request->state);

@@ -279,7 +279,7 @@ static void on_overdue(void *request) {
 
 static void take_unusable(Upstream *upstream, Str line, RpcFault *fault) {
     /* A log line that only mentions an id must not fail that request. */
-    if (line.at[0] == '{' && memmem(line.at, line.len, "\"jsonrpc\"", 9) &&
+    if (line.data[0] == '{' && memmem(line.data, line.len, "\"jsonrpc\"", 9) &&
         !fault->sniff.has_method && fault->sniff.id[0]) {
         error_prefix(&fault->why, "its reply is not valid");
         take_reply(upstream, str(fault->sniff.id), (Reply){REPLY_INVALID, NULL, fault->why.text});

@@ -55,7 +55,7 @@ static void on_line(void *context, char *line, size_t len) {
     if (upstream->state == UPSTREAM_READY)
         timer_stop(upstream->watchdog);
     requests_take_line(upstream, line, len);
-    if (upstream->doc.nodes.room > KEPT_NODES)
+    if (upstream->doc.nodes.cap > KEPT_NODES)
         json_doc_clear(&upstream->doc);
 }
 

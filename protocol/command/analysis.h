@@ -19,15 +19,15 @@ typedef struct Analysis {
 
 /* A program and its arguments. */
 typedef struct Args {
-    const Word *at;
+    const Word *data;
     size_t count;
 } Args;
 
 static inline UNUSED Args args_from(Args args, size_t first) {
-    return first < args.count ? (Args){args.at + first, args.count - first} : (Args){0};
+    return first < args.count ? (Args){args.data + first, args.count - first} : (Args){0};
 }
 static inline UNUSED const char *args_program(Args args) {
-    return basename(args.at[0].text);
+    return basename(args.data[0].text);
 }
 static inline UNUSED bool is_option(const Word *word) {
     return word->text[0] == '-' && word->text[1];

@@ -58,7 +58,7 @@ static void check_assignments(Analysis *analysis, Args assignments, const Places
         "NODE_ENV", "RUST_LOG", "PYTHONUNBUFFERED", "RUST_BACKTRACE", "TERM",   "TZ",
         NULL};
     for (size_t i = 0; i < assignments.count; i++) {
-        const Word *word = &assignments.at[i];
+        const Word *word = &assignments.data[i];
         AUTO_FREE char *name = str_dup((Str){word->text, strcspn(word->text, "=")});
         if (!list_has(inert, name) || !word_is_fixed(word) || strpbrk(word->text, "/$`"))
             note_obstacle(analysis, "it sets a variable, which can change what a program runs");
@@ -73,7 +73,7 @@ static void part_add_word(Part *part, Str text, WordKind kind) {
 
 static void part_add_args(Part *part, Args args) {
     for (size_t i = 0; i < args.count; i++) {
-        const Word *word = &args.at[i];
+        const Word *word = &args.data[i];
         /* Denies look only at the last part of "$VENV/bin/python". */
         bool known_program =
             i == 0 && !word->splits && !word->pattern && strchr(word->text + word->fixed_from, '/');
@@ -87,11 +87,11 @@ static void part_add_args(Part *part, Args args) {
 }
 
 static char *name_of(Args args) {
-    if (!word_is_fixed(args.at))
+    if (!word_is_fixed(args.data))
         return xstrdup("a program whose name is not fixed");
     Buf name = {0};
     for (size_t i = 0, named = program_name_words(args); i < named; i++)
-        buf_printf(&name, "%c%s", i ? ' ' : '`', args.at[i].text);
+        buf_printf(&name, "%c%s", i ? ' ' : '`', args.data[i].text);
     buf_putc(&name, '`');
     return buf_take(&name);
 }
@@ -100,7 +100,7 @@ static Part part_of(Analysis *analysis, const Scope *scope, Args args, const Pla
     Part part = {0};
     bool fixed = !scope->more_words;
     for (size_t i = 0; i < args.count; i++)
-        fixed = fixed && word_is_fixed(&args.at[i]);
+        fixed = fixed && word_is_fixed(&args.data[i]);
     if (!fixed)
         note_obstacle(analysis, "some of its words are known only when it runs");
     part_add_args(&part, args);
@@ -111,7 +111,7 @@ static Part part_of(Analysis *analysis, const Scope *scope, Args args, const Pla
     bool plain = inside && fixed && !scope->altered;
     part.harmless = plain && program_is_harmless(args);
     part.inspects = plain && program_inspects(args);
-    if ((part.harmless || part.inspects) && program_may_be_planted(analysis, in, args.at[0].text))
+    if ((part.harmless || part.inspects) && program_may_be_planted(analysis, in, args.data[0].text))
         part.harmless = part.inspects = false;
     if (!part.deletion) {
         GrantReach reach = grant_reach(args, in);
@@ -145,8 +145,9 @@ static void walk_script(Analysis *analysis, Scope scope, Args script, const Plac
                         Outcome *out) {
     SCOPED(Buf) text = {0};
     for (size_t i = 0; i < script.count; i++) {
-        buf_printf(&text, "%s%s", i ? " " : "", script.at[i].text);
-        if (!word_is_fixed(&script.at[i]) || (scope.more_words && strstr(script.at[i].text, "{}")))
+        buf_printf(&text, "%s%s", i ? " " : "", script.data[i].text);
+        if (!word_is_fixed(&script.data[i]) ||
+            (scope.more_words && strstr(script.data[i].text, "{}")))
             note_unknown(analysis, "it runs shell text that is put together when it runs");
     }
     scope.scripted = true;
@@ -194,11 +195,11 @@ static void walk_wrapped(Analysis *analysis, Scope scope, const Wrapping *wrappi
 
 static bool walk_cd(Analysis *analysis, Args args, const Places *in, Outcome *out) {
     static const Word home = {.text = "~", .home = 1};
-    const char *program = args.at[0].text;
+    const char *program = args.data[0].text;
     if (!list_has(LIST("cd", "pushd", "popd"), program))
         return false;
-    Args operands = args_from(args, args.count > 1 && streq(args.at[1].text, "--") ? 2 : 1);
-    const Word *target = operands.count == 1 ? operands.at : NULL;
+    Args operands = args_from(args, args.count > 1 && streq(args.data[1].text, "--") ? 2 : 1);
+    const Word *target = operands.count == 1 ? operands.data : NULL;
     if (operands.count == 0 && streq(program, "cd"))
         target = &home;
     else if (streq(program, "popd") || (target && strchr("-+", target->text[0])))
@@ -212,7 +213,7 @@ static void walk_args(Analysis *analysis, Scope scope, Args args, const Places *
     SCOPED(Wrapping) wrapping = {0};
     Part part = part_of(analysis, &scope, args, in);
     bool wraps = wrapping_find(&wrapping, args);
-    if (scope.function && scope.forked && streq(args.at[0].text, scope.function))
+    if (scope.function && scope.forked && streq(args.data[0].text, scope.function))
         refuse_catastrophe(analysis, "a function that forks copies of itself");
     if (wraps) {
         part.needs_no_rule = wrapping.transparent;
@@ -253,7 +254,7 @@ static void walk_repeated(Analysis *analysis, Scope scope, const Node *node, con
     SCOPED(Places) before = {0};
     if (node->kind == NODE_FUNCTION) {
         note_obstacle(analysis, "it defines a function, which can stand in for a program");
-        scope.function = node->words.at[0].text;
+        scope.function = node->words.data[0].text;
         scope.forked = false;
     }
     places_merge(&before, in);
@@ -278,7 +279,7 @@ static void walk_compound(Analysis *analysis, Scope scope, const Node *node, con
 /* A file is emptied even if nothing runs, so some part from `first` on must answer for that. */
 static void account_for_write(Command *command, size_t first) {
     for (size_t i = first; i < command->parts.count; i++)
-        if (!command->parts.at[i].needs_no_rule)
+        if (!command->parts.data[i].needs_no_rule)
             return;
     vec_push(&command->parts, (Part){.name = xstrdup("a bare redirection")});
 }
@@ -289,13 +290,13 @@ static void walk_node(Analysis *analysis, Scope scope, const Node *node, const P
     bool writes = false;
     VEC_EACH (redirect, &node->redirects)
         writes |= check_redirect(analysis, in, *redirect);
-    check_assignments(analysis, (Args){node->assignments.at, node->assignments.count}, in);
+    check_assignments(analysis, (Args){node->assignments.data, node->assignments.count}, in);
     if (node->computes)
         note_obstacle(analysis, "it sets or evaluates variables");
     scope.altered |= writes || node->assignments.count > 0;
     scope.node = node;
     if (node->kind == NODE_SIMPLE && node->words.count)
-        walk_args(analysis, scope, (Args){node->words.at, node->words.count}, in, out);
+        walk_args(analysis, scope, (Args){node->words.data, node->words.count}, in, out);
     else
         walk_compound(analysis, scope, node, in, out);
     if (writes)
@@ -333,7 +334,7 @@ static bool enter_cwd(Command *command, const char *cwd, const Site *site,
                       const Protections *protections) {
     SCOPED(Strings) forms = {0};
     resolve_argument(site, cwd, &forms);
-    command->cwd = xstrdup(forms.at[PATH_KERNEL]);
+    command->cwd = xstrdup(forms.data[PATH_KERNEL]);
     bool inside = command->cwd[0] && path_within(command->cwd, site->workspace);
     const char *limit = inside ? protections_check(protections, command->cwd, false, false)
                                : "cwd outside the workspace";

@@ -3,10 +3,11 @@
 
 /* `letters` are short options, and `name` a long one or any start of it. */
 static bool has_option(Args args, const char *letters, const char *name) {
-    for (size_t i = 1; i < args.count && !streq(args.at[i].text, "--"); i++) {
-        const char *word = args.at[i].text;
-        if (is_option(&args.at[i]) && (word[1] == '-' ? strncmp(word, name, strcspn(word, "=")) == 0
-                                                      : strpbrk(word, letters) != NULL))
+    for (size_t i = 1; i < args.count && !streq(args.data[i].text, "--"); i++) {
+        const char *word = args.data[i].text;
+        if (is_option(&args.data[i]) &&
+            (word[1] == '-' ? strncmp(word, name, strcspn(word, "=")) == 0
+                            : strpbrk(word, letters) != NULL))
             return true;
     }
     return false;
@@ -14,7 +15,7 @@ static bool has_option(Args args, const char *letters, const char *name) {
 
 static bool has_word(Args args, List words) {
     for (size_t i = 1; i < args.count; i++)
-        if (list_has(words, args.at[i].text))
+        if (list_has(words, args.data[i].text))
             return true;
     return false;
 }
@@ -24,8 +25,8 @@ static size_t mark_operands(Effects *effects, Args args, size_t first, Use use) 
     size_t last = 0;
     bool options = true;
     for (size_t i = first; i < args.count; i++) {
-        if (options && is_option(&args.at[i]))
-            options = !streq(args.at[i].text, "--");
+        if (options && is_option(&args.data[i]))
+            options = !streq(args.data[i].text, "--");
         else
             effects->uses[last = i] = use;
     }
@@ -34,7 +35,7 @@ static size_t mark_operands(Effects *effects, Args args, size_t first, Use use) 
 
 static size_t first_operand(Args args) {
     size_t at = 1;
-    while (at < args.count && is_option(&args.at[at]))
+    while (at < args.count && is_option(&args.data[at]))
         at++;
     return at;
 }
@@ -42,9 +43,10 @@ static size_t first_operand(Args args) {
 static void copy_effects(Effects *effects, Args args, Use source) {
     size_t last = mark_operands(effects, args, 1, source);
     for (size_t i = 2; i < args.count; i++)
-        if (streq(args.at[i - 1].text, "-t") || streq(args.at[i - 1].text, "--target-directory"))
+        if (streq(args.data[i - 1].text, "-t") ||
+            streq(args.data[i - 1].text, "--target-directory"))
             last = i;
-        else if (starts_with(args.at[i - 1].text, "--target-directory="))
+        else if (starts_with(args.data[i - 1].text, "--target-directory="))
             last = i - 1;
     if (last)
         effects->uses[last] = USE_WRITE;
@@ -52,19 +54,19 @@ static void copy_effects(Effects *effects, Args args, Use source) {
 
 static void git_effects(Effects *effects, Args args) {
     size_t at = 1;
-    while (at < args.count && is_option(&args.at[at]))
+    while (at < args.count && is_option(&args.data[at]))
         at += 1 +
               list_has(LIST("-C", "-c", "--git-dir", "--work-tree", "--namespace", "--config-env"),
-                       args.at[at].text);
+                       args.data[at].text);
     if (at >= args.count)
         return;
     Args rest = args_from(args, at);
     for (size_t i = at + 1; i < args.count; i++)
-        if (list_has(LIST("-m", "-am", "--message", "--grep"), args.at[i - 1].text))
+        if (list_has(LIST("-m", "-am", "--message", "--grep"), args.data[i - 1].text))
             effects->uses[i] = USE_TEXT;
-    if (streq(rest.at[0].text, "clean"))
+    if (streq(rest.data[0].text, "clean"))
         effects->deletion = "clean";
-    else if (streq(rest.at[0].text, "rm"))
+    else if (streq(rest.data[0].text, "rm"))
         effects->deletion = "rm";
     if (effects->deletion)
         effects->deletes_here = !mark_operands(effects, args, at + 1, USE_PRUNE);
@@ -76,26 +78,26 @@ static void find_effects(Effects *effects, Args args) {
         effects->deletion = "-delete";
     bool removes = effects->deletion || has_word(args, LIST("rm"));
     size_t at = 1;
-    while (at < args.count && list_has(LIST("-H", "-L", "-P"), args.at[at].text))
+    while (at < args.count && list_has(LIST("-H", "-L", "-P"), args.data[at].text))
         at++;
     size_t first = at;
     bool filtered = has_word(args, filters);
-    for (; at < args.count && !strchr("-(!", args.at[at].text[0]); at++) {
-        bool whole = !filtered && (args.at[at].home || args.at[at].text[0] == '/');
+    for (; at < args.count && !strchr("-(!", args.data[at].text[0]); at++) {
+        bool whole = !filtered && (args.data[at].home || args.data[at].text[0] == '/');
         effects->uses[at] = !removes ? USE_READ : whole ? USE_DELETE : USE_PRUNE;
     }
     effects->deletes_here = removes && at == first;
     for (; at < args.count; at++)
-        if (list_has(filters, args.at[at - 1].text))
+        if (list_has(filters, args.data[at - 1].text))
             effects->uses[at] = USE_TEXT;
 }
 
 static void rsync_effects(Effects *effects, Args args) {
     size_t last = mark_operands(effects, args, 1, USE_READ);
     for (size_t i = 1; i < args.count; i++)
-        if (starts_with(args.at[i].text, "--del"))
+        if (starts_with(args.data[i].text, "--del"))
             effects->deletion = "--delete";
-        else if (starts_with(args.at[i].text, "--remove-s"))
+        else if (starts_with(args.data[i].text, "--remove-s"))
             effects->deletion = "--remove-source-files";
     if (last)
         effects->uses[last] = effects->deletion ? USE_DELETE : USE_WRITE;
@@ -103,7 +105,7 @@ static void rsync_effects(Effects *effects, Args args) {
 
 static bool names_device(Args args) {
     for (size_t i = 1; i < args.count; i++)
-        if (starts_with(args.at[i].text, "/dev/") || !word_is_fixed(&args.at[i]))
+        if (starts_with(args.data[i].text, "/dev/") || !word_is_fixed(&args.data[i]))
             return true;
     return false;
 }
@@ -123,7 +125,7 @@ Effects effects_of(Args args) {
     Effects effects = {xrealloc(NULL, args.count, sizeof(Use))};
     bool prints = list_has(LIST("echo", "printf", "eval"), program);
     for (size_t i = 0; i < args.count; i++)
-        effects.uses[i] = (i == 0 ? !strchr(args.at[0].text, '/') : prints) ? USE_TEXT : USE_READ;
+        effects.uses[i] = (i == 0 ? !strchr(args.data[0].text, '/') : prints) ? USE_TEXT : USE_READ;
     LIST_EACH (remover, removers)
         if (streq(program, remover))
             effects.deletion = remover;
@@ -145,7 +147,7 @@ Effects effects_of(Args args) {
         mark_pattern(&effects, args);
     } else if (streq(program, "dd")) {
         for (size_t i = 1; i < args.count; i++)
-            if (starts_with(args.at[i].text, "of="))
+            if (starts_with(args.data[i].text, "of="))
                 effects.uses[i] = USE_WRITE;
     } else if (starts_with(program, "mkfs") ||
                list_has(LIST("mke2fs", "mkswap", "wipefs", "blkdiscard", "fdisk", "sfdisk",

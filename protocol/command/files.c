@@ -16,7 +16,7 @@ static bool places_add(Places *places, const char *folder) {
         return false;
     if (places->folders.count == MAX_PLACES) {
         /* The latest are the likeliest, since a cd seldom fails. */
-        free(places->folders.at[0]);
+        free(places->folders.data[0]);
         vec_remove(&places->folders, 0);
         places->elsewhere = true;
     }
@@ -34,8 +34,8 @@ bool places_merge(Places *places, const Places *more) {
 
 static char *word_path(const Analysis *analysis, const Word *word) {
     Str first = {word->text, strcspn(word->text, "/")};
-    bool named_home = word->expands && first.at[0] == '~' &&
-                      str_equal((Str){first.at + 1, first.len - 1}, str(analysis->site->user));
+    bool named_home = word->expands && first.data[0] == '~' &&
+                      str_equal((Str){first.data + 1, first.len - 1}, str(analysis->site->user));
     size_t home = named_home ? first.len : word->home;
     return xprintf("%s%s", home ? analysis->site->home : "", word->text + home);
 }
@@ -160,8 +160,8 @@ static Reach check_absolute(Analysis *analysis, const char *path, Use use) {
     resolve_forms(path, &forms);
     /* Removing or moving a link leaves its target alone, unless a slash follows it. */
     bool entry_only = (use == USE_DELETE || use == USE_MOVE) && path[strlen(path) - 1] != '/';
-    const char *real = forms.at[entry_only ? PATH_ENTRY : PATH_KERNEL];
-    const char *spelt = forms.at[PATH_SPELT];
+    const char *real = forms.data[entry_only ? PATH_ENTRY : PATH_KERNEL];
+    const char *spelt = forms.data[PATH_SPELT];
     if (spelt[0])
         check_form(analysis, spelt, use);
     if (real[0] && !streq(real, spelt))
@@ -235,7 +235,7 @@ bool check_arguments(Analysis *analysis, const Places *places, Args args, Part *
         refuse_catastrophe(analysis, effects.catastrophe);
     analysis->shows_files = args.count && program_reads_files(args_program(args));
     for (size_t i = 0; i < args.count; i++)
-        inside &= check_use(analysis, places, &args.at[i], uses[i]) != REACH_OUTSIDE;
+        inside &= check_use(analysis, places, &args.data[i], uses[i]) != REACH_OUTSIDE;
     analysis->shows_files = false;
     if (effects.deletes_here)
         check_path(analysis, places, ".", USE_PRUNE);

@@ -8,7 +8,7 @@
 #define MAX_PROPOSED_RULES 4 /* a person has to read them */
 
 static CommandMatch part_compare(const Rule *rule, const Part *part) {
-    return command_rule_compare(rule, strings_list(&part->words), part->kinds.at);
+    return command_rule_compare(rule, strings_list(&part->words), part->kinds.data);
 }
 
 static CommandMatch any_part_compare(const Rule *rule, const Command *command) {
@@ -73,7 +73,7 @@ static bool names_deletion(const Rule *rule, const Part *part) {
     LIST_EACH (word, strings_list(&rule->command))
         if (streq(basename(word), part->deletion))
             return true;
-    return rule->any_arg.count == 1 && streq(rule->any_arg.at[0], part->deletion);
+    return rule->any_arg.count == 1 && streq(rule->any_arg.data[0], part->deletion);
 }
 
 static bool is_everyday_for(const Rule *rule, const Part *part) {
@@ -112,7 +112,7 @@ char *part_allow_rule(const Part *part, size_t words) {
     buf_puts(&rule, "{\"effect\":\"allow\",\"command\":[");
     for (size_t i = 0; i < words; i++) {
         json_put_comma(&rule);
-        json_put_string(&rule, str(part->words.at[i]));
+        json_put_string(&rule, str(part->words.data[i]));
     }
     buf_puts(&rule, "]}");
     return buf_take(&rule);
@@ -137,7 +137,7 @@ static void note_uncovered(Assessment *assessment, Proposals *proposals, const P
 
 static char *join_proposals(const Strings *rules) {
     if (rules->count == 1)
-        return xstrdup(rules->at[0]);
+        return xstrdup(rules->data[0]);
     Buf all = {0};
     VEC_EACH (rule, rules)
         buf_printf(&all, "%c%s", all.len ? ',' : '[', *rule);

@@ -77,11 +77,12 @@ static const char discarders[] = "filter-branch filter-repo gc prune prune-packe
 /* A few of their options write a file, or run a program. */
 static bool reader_only_reads(Args args) {
     for (size_t i = 1; i < args.count; i++) {
-        const char *word = args.at[i].text;
+        const char *word = args.data[i].text;
         LIST_EACH (name, LIST("output", "open-files-in-pager", "upload-pack", "exec"))
             if (may_spell_option(word, name))
                 return false;
-        if (streq(args.at[0].text, "grep") && word[0] == '-' && word[1] != '-' && strchr(word, 'O'))
+        if (streq(args.data[0].text, "grep") && word[0] == '-' && word[1] != '-' &&
+            strchr(word, 'O'))
             return false;
     }
     return true;
@@ -105,15 +106,16 @@ static bool may_be_path(const char *name, const Places *places) {
 
 /* All of its options are known here, and none has a value joined to it. */
 static bool has_letter(Args args, char letter) {
-    for (size_t i = 1; i < args.count && !streq(args.at[i].text, "--"); i++)
-        if (is_option(&args.at[i]) && args.at[i].text[1] != '-' && strchr(args.at[i].text, letter))
+    for (size_t i = 1; i < args.count && !streq(args.data[i].text, "--"); i++)
+        if (is_option(&args.data[i]) && args.data[i].text[1] != '-' &&
+            strchr(args.data[i].text, letter))
             return true;
     return false;
 }
 
 static bool has_word(Args args, const char *word) {
-    for (size_t i = 1; i < args.count && !streq(args.at[i].text, "--"); i++)
-        if (streq(args.at[i].text, word))
+    for (size_t i = 1; i < args.count && !streq(args.data[i].text, "--"); i++)
+        if (streq(args.data[i].text, word))
             return true;
     return false;
 }
@@ -139,7 +141,7 @@ static bool are_plain_refspecs(List operands) {
 static bool fits(const Form *form, Args args, const Places *places) {
     SCOPED(Strings) operands = {0};
     if (!options_are_in(args, form->options, &operands) ||
-        (form->actions && operands.count && !is_among(str(operands.at[0]), form->actions)))
+        (form->actions && operands.count && !is_among(str(operands.data[0]), form->actions)))
         return false;
     /* Without that option, it is the working tree that is restored. */
     if (streq(form->subcommand, "restore"))
@@ -150,7 +152,7 @@ static bool fits(const Form *form, Args args, const Places *places) {
 }
 
 bool git_form_is_everyday(Args args, const Places *places) {
-    const char *subcommand = args.at[0].text;
+    const char *subcommand = args.data[0].text;
     for (size_t i = 0; i < COUNT(forms); i++)
         if (streq(subcommand, forms[i].subcommand))
             return fits(&forms[i], args, places);

@@ -89,7 +89,7 @@ static size_t option_words(const char *word, OptionSet set) {
         Str name = {word + 2, strcspn(word + 2, "=")};
         AUTO_FREE char *valued = xprintf("%.*s=", STR_FORMAT(name));
         if (is_among(str(valued), set.names))
-            return name.at[name.len] ? 1 : 2;
+            return name.data[name.len] ? 1 : 2;
         return is_among(name, set.names);
     }
     for (const char *letter = word + 1; *letter; letter++) {
@@ -105,9 +105,9 @@ static size_t option_words(const char *word, OptionSet set) {
 bool options_are_in(Args args, OptionSet set, Strings *operands) {
     bool options = true;
     for (size_t at = 1, taken; at < args.count; at += taken) {
-        const char *word = args.at[at].text;
+        const char *word = args.data[at].text;
         options &= !streq(word, "--");
-        bool is_operand = !options || !is_option(&args.at[at]);
+        bool is_operand = !options || !is_option(&args.data[at]);
         if (is_operand)
             strings_add(operands, word);
         if (!(taken = is_operand ? 1 : option_words(word, set)))
@@ -146,7 +146,7 @@ static bool has_option_of(const char *word, OptionSet set) {
 
 static bool is_wide_option(Args args, const char *word) {
     const char *program = args_program(args);
-    if (is_among(str(program), "docker podman") && streq(args.at[1].text, "compose"))
+    if (is_among(str(program), "docker podman") && streq(args.data[1].text, "compose"))
         program = "docker-compose";
     for (size_t i = 0; i < COUNT(wide_options); i++)
         if (is_among(str(program), wide_options[i].programs) &&
@@ -160,7 +160,7 @@ static bool takes_names(Args args) {
     const char *program = args_program(args);
     return is_among(str(program), "chmod cp jest ln mkdir mv pytest tee touch vitest") ||
            (args.count > 1 && is_among(str(program), "cargo go npm pip pip3 pnpm poetry uv yarn") &&
-            is_among(str(args.at[1].text), "add install test"));
+            is_among(str(args.data[1].text), "add install test"));
 }
 
 /* `named` words are in the grant, so the person saw them. */
@@ -169,10 +169,10 @@ static bool forces_or_destroys(Args args, size_t named) {
     bool only_names = takes_names(args);
     bool own_targets = is_among(str(program), project_tools);
     for (size_t i = 1; i < args.count; i++) {
-        const char *word = args.at[i].text;
+        const char *word = args.data[i].text;
         bool seen = i < named && own_targets && !streq(word, "unpublish");
-        if (is_option(&args.at[i]) ? is_wide_option(args, word)
-                                   : !seen && !only_names && names_destruction(word))
+        if (is_option(&args.data[i]) ? is_wide_option(args, word)
+                                     : !seen && !only_names && names_destruction(word))
             return true;
     }
     return false;
@@ -181,15 +181,15 @@ static bool forces_or_destroys(Args args, size_t named) {
 /* `make test` does not stand for `make test deploy`. */
 static bool names_more_targets(Args args, size_t named) {
     for (size_t i = named; is_among(str(args_program(args)), target_runners) && i < args.count; i++)
-        if (is_action(args.at[i].text) && !is_among(str(args.at[i].text), mild_actions) &&
-            !is_among(str(args.at[i - 1].text), "-C -f -p -pl -x"))
+        if (is_action(args.data[i].text) && !is_among(str(args.data[i].text), mild_actions) &&
+            !is_among(str(args.data[i - 1].text), "-C -f -p -pl -x"))
             return true;
     return false;
 }
 
 /* NULL unless the first `named` words are those of a fetcher. */
 static const OptionSet *fetcher_options(Args args, size_t named) {
-    AUTO_FREE char *name = named == 2 ? xprintf("%s %s", args_program(args), args.at[1].text)
+    AUTO_FREE char *name = named == 2 ? xprintf("%s %s", args_program(args), args.data[1].text)
                                       : xstrdup(args_program(args));
     for (size_t i = 0; i < COUNT(fetchers); i++)
         if (streq(name, fetchers[i].name))
@@ -200,7 +200,7 @@ static const OptionSet *fetcher_options(Args args, size_t named) {
 static bool names_group(Args args) {
     for (size_t i = 0; i < COUNT(grouped); i++)
         if (is_among(str(args_program(args)), grouped[i].programs))
-            return !grouped[i].groups || is_among(str(args.at[1].text), grouped[i].groups);
+            return !grouped[i].groups || is_among(str(args.data[1].text), grouped[i].groups);
     return false;
 }
 
@@ -208,13 +208,13 @@ static bool names_group(Args args) {
 static size_t action_words(Args args) {
     if (args.count == 2)
         return 2;
-    if (!is_action(args.at[2].text) || is_among(str(args.at[2].text), "exec run"))
+    if (!is_action(args.data[2].text) || is_among(str(args.data[2].text), "exec run"))
         return 0;
     /* gcloud nests to any depth, so only an action that is known ends its name. */
     if (!streq(args_program(args), "gcloud"))
         return 3;
-    for (size_t at = 2; at < args.count && is_action(args.at[at].text); at++)
-        if (is_among(str(args.at[at].text), mild_actions))
+    for (size_t at = 2; at < args.count && is_action(args.data[at].text); at++)
+        if (is_among(str(args.data[at].text), mild_actions))
             return at + 1;
     return 0;
 }
@@ -237,6 +237,6 @@ static size_t proposed_words(Args args, size_t named, const Places *places) {
 GrantReach grant_reach(Args args, const Places *places) {
     size_t named = program_grant_words(args);
     size_t proposed = named ? proposed_words(args, named, places) : 0;
-    bool mild = proposed > 1 && is_among(str(args.at[proposed - 1].text), mild_actions);
+    bool mild = proposed > 1 && is_among(str(args.data[proposed - 1].text), mild_actions);
     return (GrantReach){proposed, mild ? 1 : proposed};
 }

@@ -29,12 +29,12 @@ static const struct {
 static bool options_are_within(Args args, const char *letters, List names, size_t max_operands) {
     size_t operands = 0;
     for (size_t i = 1; i < args.count; i++) {
-        const char *word = args.at[i].text;
+        const char *word = args.data[i].text;
         AUTO_FREE char *name = str_dup((Str){word, strcspn(word, "=")});
         /* With POSIXLY_CORRECT, all that follows an operand is one. */
-        if (!is_option(&args.at[i]) || operands)
+        if (!is_option(&args.data[i]) || operands)
             operands++;
-        if (is_option(&args.at[i]) &&
+        if (is_option(&args.data[i]) &&
             (word[1] == '-' ? !list_has(names, name) : word[1 + strspn(word + 1, letters)] != '\0'))
             return false;
     }
@@ -47,9 +47,9 @@ static bool find_is_harmless(Args args) {
     List plain = LIST("-print", "-print0", "-prune", "-empty", "-not", "-o", "-or", "-a", "-and",
                       "-executable", "-ls");
     for (size_t i = 1; i < args.count; i++) {
-        if (list_has(with_value, args.at[i].text))
+        if (list_has(with_value, args.data[i].text))
             i++;
-        else if (is_option(&args.at[i]) && !list_has(plain, args.at[i].text))
+        else if (is_option(&args.data[i]) && !list_has(plain, args.data[i].text))
             return false;
     }
     return true;
@@ -57,9 +57,9 @@ static bool find_is_harmless(Args args) {
 
 /* Only `sed -n 10,20p FILE...`. */
 static bool sed_is_harmless(Args args) {
-    if (args.count < 3 || !streq(args.at[1].text, "-n"))
+    if (args.count < 3 || !streq(args.data[1].text, "-n"))
         return false;
-    const char *script = args.at[2].text;
+    const char *script = args.data[2].text;
     return streq(script + strspn(script, DIGITS ",$"), "p") &&
            options_are_within(args_from(args, 2), "", NULL, SIZE_MAX);
 }
@@ -67,7 +67,7 @@ static bool sed_is_harmless(Args args) {
 /* bash's `test -v` evaluates a subscript, which can run commands. */
 static bool test_is_harmless(Args args) {
     for (size_t i = 1; i < args.count; i++)
-        if (list_has(LIST("-v", "-R"), args.at[i].text))
+        if (list_has(LIST("-v", "-R"), args.data[i].text))
             return false;
     return true;
 }
@@ -80,22 +80,22 @@ bool program_inspects(Args args) {
              "--numstat", "--oneline", "--patch", "--porcelain", "--pretty", "--quiet", "--reverse",
              "--short", "--shortstat", "--since", "--staged", "--stat", "--unified", "--until",
              "--untracked-files");
-    if (!streq(args.at[0].text, "git"))
+    if (!streq(args.data[0].text, "git"))
         return false;
-    Args rest = args_from(args, args.count > 1 && streq(args.at[1].text, "--no-pager") ? 2 : 1);
+    Args rest = args_from(args, args.count > 1 && streq(args.data[1].text, "--no-pager") ? 2 : 1);
     /* HEAD:.env names a file in a way that no hard limit has seen. */
     for (size_t i = 1; i < rest.count; i++)
-        if (!is_option(&rest.at[i]) && strchr(rest.at[i].text, ':'))
+        if (!is_option(&rest.data[i]) && strchr(rest.data[i].text, ':'))
             return false;
-    return rest.count && list_has(LIST("status", "diff", "log", "show"), rest.at[0].text) &&
+    return rest.count && list_has(LIST("status", "diff", "log", "show"), rest.data[0].text) &&
            options_are_within(rest, "bMnopsUuwz" DIGITS, names, SIZE_MAX);
 }
 
 bool program_is_harmless(Args args) {
-    const char *program = args.at[0].text;
+    const char *program = args.data[0].text;
     /* A path glued to a short option, as in -f../x, is one that nothing has checked. */
     for (size_t i = 1; i < args.count; i++) {
-        const char *word = args.at[i].text;
+        const char *word = args.data[i].text;
         if (word[0] == '-' && word[1] != '-' && strlen(word) > 3 && strpbrk(word, "./"))
             return false;
     }
@@ -110,7 +110,7 @@ bool program_is_harmless(Args args) {
     if (streq(program, "test") || streq(program, "["))
         return test_is_harmless(args);
     if (streq(program, "command"))
-        return args.count == 3 && streq(args.at[1].text, "-v");
+        return args.count == 3 && streq(args.data[1].text, "-v");
     return list_has(always_harmless, program);
 }
 
@@ -155,10 +155,11 @@ static bool is_plain_name(const Word *word) {
 size_t program_name_words(Args args) {
     const char *program = args_program(args);
     bool targets = list_has(LIST("make", "ninja", "just"), program);
-    if (args.count < 2 || !(targets || has_subcommands(program)) || !is_plain_name(&args.at[1]))
+    if (args.count < 2 || !(targets || has_subcommands(program)) || !is_plain_name(&args.data[1]))
         return 1;
     /* `npm run` alone would be every script. */
-    return args.count > 2 && streq(args.at[1].text, "run") && is_plain_name(&args.at[2]) ? 3 : 2;
+    return args.count > 2 && streq(args.data[1].text, "run") && is_plain_name(&args.data[2]) ? 3
+                                                                                             : 2;
 }
 
 /* A short path down from the working folder, which no shell or program reads as anything else. */
@@ -170,11 +171,11 @@ static bool is_plain_path(const Word *word) {
 
 /* These give all that follows a script's name to the script. */
 static bool runs_named_script(Args args) {
-    const char *suffix = args.count > 1 ? strrchr(args.at[1].text, '.') : NULL;
-    return suffix && is_plain_path(&args.at[1]) &&
+    const char *suffix = args.count > 1 ? strrchr(args.data[1].text, '.') : NULL;
+    return suffix && is_plain_path(&args.data[1]) &&
            list_has(LIST(".cjs", ".js", ".mjs", ".pl", ".py", ".rb", ".sh", ".ts"), suffix) &&
            list_has(LIST("bash", "node", "perl", "python", "python3", "ruby", "sh", "tsx"),
-                    args.at[0].text);
+                    args.data[0].text);
 }
 
 static bool changes_the_shell(const char *program) {
@@ -189,15 +190,16 @@ size_t program_grant_words(Args args) {
     size_t named = program_name_words(args);
     if (runs_named_script(args))
         return 2;
-    if (!is_plain_path(args.at) || strlen(program) > 24 || is_interpreter(program) ||
+    if (!is_plain_path(args.data) || strlen(program) > 24 || is_interpreter(program) ||
         changes_the_shell(program) || streq(program, "find"))
         return 0;
     if (!has_subcommands(program))
         return named;
     if (named == 3)
         return list_has(LIST("docker", "podman", "poetry", "uv"), program) ? 0 : 3;
-    return named == 2 && !list_has(LIST("config", "dlx", "exec", "run", "x"), args.at[1].text) ? 2
-                                                                                               : 0;
+    return named == 2 && !list_has(LIST("config", "dlx", "exec", "run", "x"), args.data[1].text)
+               ? 2
+               : 0;
 }
 
 bool program_reads_files(const char *program) {

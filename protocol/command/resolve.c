@@ -54,7 +54,7 @@ static Str walk_next(Walk *walk) {
 
 static void walk_up(Walk *walk) {
     if (walk->done.len)
-        buf_resize(&walk->done, (size_t)(strrchr(walk->done.at, '/') - walk->done.at));
+        buf_resize(&walk->done, (size_t)(strrchr(walk->done.data, '/') - walk->done.data));
     if (walk->missing)
         walk->missing--;
 }
@@ -66,18 +66,18 @@ static bool walk_follow(Walk *walk) {
         walk->missing++;
         return true;
     }
-    if (entered && path_within(entered, walk->done.at))
+    if (entered && path_within(entered, walk->done.data))
         return true; /* the workspace's own path is real */
-    ssize_t length = readlink(resolve_reach(walk->done.at), target, sizeof(target));
+    ssize_t length = readlink(resolve_reach(walk->done.data), target, sizeof(target));
     if (length < 0) {
         walk->missing = errno != EINVAL;
         return errno == EINVAL || errno == ENOENT || errno == ENOTDIR;
     }
-    if (length == 0 || ++walk->links > MAX_LINKS || path_within(walk->done.at, "/proc"))
+    if (length == 0 || ++walk->links > MAX_LINKS || path_within(walk->done.data, "/proc"))
         return false;
     Buf rest = {0};
     buf_put(&rest, (Str){target, (size_t)length});
-    buf_puts(&rest, walk->rest.at + walk->at);
+    buf_puts(&rest, walk->rest.data + walk->at);
     buf_clear(&walk->rest);
     walk->rest = rest;
     walk->at = 0;
@@ -151,14 +151,14 @@ static char *path_of_uri(const char *text) {
     const Uri uri = uri_split(str(text));
     const Str host = uri.authority;
     bool local = !host.len || (host.len == strlen("localhost") &&
-                               strncasecmp(host.at, "localhost", host.len) == 0);
-    if (!local || !uri.path.len || uri.path.at[0] != '/')
+                               strncasecmp(host.data, "localhost", host.len) == 0);
+    if (!local || !uri.path.len || uri.path.data[0] != '/')
         return NULL;
     if (strpbrk(text, "?#\\\t\r\n") || (unsigned char)text[strlen(text) - 1] <= ' ')
         return NULL;
     SCOPED(Buf) path = {0};
-    return percent_decode(&path, uri.path) && !memchr(path.at, '\0', path.len) ? buf_take(&path)
-                                                                               : NULL;
+    return percent_decode(&path, uri.path) && !memchr(path.data, '\0', path.len) ? buf_take(&path)
+                                                                                 : NULL;
 }
 
 static char *absolute_path(const Site *site, const char *argument) {
@@ -167,9 +167,9 @@ static char *absolute_path(const Site *site, const char *argument) {
     if (argument[0] == '~') {
         Str name = {argument + 1, strcspn(argument + 1, "/")};
         if (name.len == 0 || str_equal(name, str(site->user)))
-            return site->home[0] == '/' ? xprintf("%s%s", site->home, name.at + name.len) : NULL;
+            return site->home[0] == '/' ? xprintf("%s%s", site->home, name.data + name.len) : NULL;
         /* Some programs take it for another user's home, and some for a file's name. */
-        if (strspn(name.at, "abcdefghijklmnopqrstuvwxyz0123456789_-") == name.len)
+        if (strspn(name.data, "abcdefghijklmnopqrstuvwxyz0123456789_-") == name.len)
             return NULL;
     }
     return path_join(site->workspace, argument);

@@ -430,7 +430,7 @@ Node *shell_guess(ShellBudget *budget, const char *text) {
     for (; *text; text++)
         if (!strchr("'\"\\{}#!", *text))
             buf_putc(&bare, *text);
-    char *rest = bare.at;
+    char *rest = bare.data;
     for (char *piece; !budget->exceeded && (piece = strsep(&rest, ";&|()`\n"));) {
         ShellParse parse = {budget};
         Parser parser = {&parse, piece};

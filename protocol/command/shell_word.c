@@ -195,7 +195,7 @@ static void read_dollar(Reader *reader, bool in_quotes) {
         if (home && reader->text.len == 0)
             reader->word.home = text.len;
         reader->word.splits |=
-            !in_quotes || (text.len && start[1] != '(' && memchr(text.at, '@', text.len));
+            !in_quotes || (text.len && start[1] != '(' && memchr(text.data, '@', text.len));
         put_dynamic(reader, text, &reader->word.expands);
     } else {
         buf_putc(&reader->text, '$');

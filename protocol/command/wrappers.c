@@ -106,7 +106,7 @@ static char long_option_letter(const Wrapper *wrapper, const char *word) {
 
 /* Returns how many words the option at the start of `rest` takes up. */
 static size_t read_option(Wrapping *wrapping, const Wrapper *wrapper, Args rest) {
-    const char *word = rest.at[0].text, *value;
+    const char *word = rest.data[0].text, *value;
     char letter;
     if (word[1] == '-') {
         letter = long_option_letter(wrapper, word);
@@ -120,7 +120,7 @@ static size_t read_option(Wrapping *wrapping, const Wrapper *wrapper, Args rest)
         return 1;
     wrapping->moves |= letter == wrapper->folder_letter;
     if (letter == wrapper->script_letter && (value || rest.count > 1))
-        add_cut_script(wrapping, &rest.at[!value], value ? value : rest.at[1].text);
+        add_cut_script(wrapping, &rest.data[!value], value ? value : rest.data[1].text);
     if (letter == 'S' && streq(wrapper->program, "env"))
         wrapping->unknown = "env -S splits its text by rules of its own";
     return value ? 1 : 2;
@@ -131,7 +131,8 @@ static size_t name_words(const Wrapper *wrapper, Args args) {
     size_t at = 0;
     for (const char *name = wrapper->program; *name; name += *name == ' ', at++) {
         Str wanted = {name, strcspn(name, " ")};
-        if (at == args.count || !str_equal(wanted, str(at ? args.at[at].text : args_program(args))))
+        if (at == args.count ||
+            !str_equal(wanted, str(at ? args.data[at].text : args_program(args))))
             return 0;
         name += wanted.len;
     }
@@ -142,7 +143,7 @@ static void read_wrapper(Wrapping *wrapping, const Wrapper *wrapper, Args args) 
     size_t at = name_words(wrapper, args), operands = wrapper->operands;
     bool options = true, has_options = false;
     while (at < args.count) {
-        const Word *word = &args.at[at];
+        const Word *word = &args.data[at];
         if (options && streq(word->text, "--")) {
             options = false;
             at++;
@@ -157,12 +158,12 @@ static void read_wrapper(Wrapping *wrapping, const Wrapper *wrapper, Args args) 
         }
     }
     size_t first = at;
-    while ((wrapper->traits & ASSIGNS) && at < args.count && strchr(args.at[at].text, '='))
+    while ((wrapper->traits & ASSIGNS) && at < args.count && strchr(args.data[at].text, '='))
         at++;
     if (at > first)
-        wrapping->assignments = (Args){args.at + first, at - first};
+        wrapping->assignments = (Args){args.data + first, at - first};
     for (size_t i = 1; i < MIN(at, args.count); i++)
-        if (args.at[i].splits && wrapper->operands != SIZE_MAX)
+        if (args.data[i].splits && wrapper->operands != SIZE_MAX)
             wrapping->unknown = "a word before the wrapped command may become several";
     if (at < args.count && (wrapper->traits & JOINS))
         vec_push(&wrapping->scripts, args_from(args, at));
@@ -181,8 +182,8 @@ static void read_shell(Wrapping *wrapping, Args args) {
     size_t at = 1;
     wrapping->shell = args_program(args);
     wrapping->transparent = list_has(LIST("sh", "bash", "dash"), wrapping->shell);
-    for (; at < args.count && strchr("-+", args.at[at].text[0]) && args.at[at].text[0]; at++) {
-        const char *word = args.at[at].text;
+    for (; at < args.count && strchr("-+", args.data[at].text[0]) && args.data[at].text[0]; at++) {
+        const char *word = args.data[at].text;
         bool is_short = word[1] != '-';
         if (list_has(LIST("--version", "--help"), word))
             return;
@@ -193,7 +194,7 @@ static void read_shell(Wrapping *wrapping, Args args) {
         if ((is_short && strpbrk(word, "oO")) || list_has(LIST("--rcfile", "--init-file"), word))
             at++;
     }
-    const Word *operand = at < args.count ? &args.at[at] : NULL;
+    const Word *operand = at < args.count ? &args.data[at] : NULL;
     if (inline_text && operand)
         vec_push(&wrapping->scripts, (Args){operand, 1});
     else if (inline_text ||
@@ -206,15 +207,15 @@ static void read_shell(Wrapping *wrapping, Args args) {
 
 static void read_find(Wrapping *wrapping, Args args) {
     for (size_t at = 1; at < args.count; at++) {
-        const char *action = args.at[at].text;
+        const char *action = args.data[at].text;
         if (!list_has(LIST("-exec", "-execdir", "-ok", "-okdir"), action))
             continue;
         size_t first = ++at;
-        while (at < args.count && !streq(args.at[at].text, ";") &&
-               !(streq(args.at[at].text, "+") && streq(args.at[at - 1].text, "{}")))
+        while (at < args.count && !streq(args.data[at].text, ";") &&
+               !(streq(args.data[at].text, "+") && streq(args.data[at - 1].text, "{}")))
             at++;
         if (at > first)
-            vec_push(&wrapping->commands, (Args){args.at + first, at - first});
+            vec_push(&wrapping->commands, (Args){args.data + first, at - first});
         wrapping->moves |= strstr(action, "dir") != NULL;
     }
     wrapping->adds_words = true;
@@ -224,12 +225,12 @@ static void read_find(Wrapping *wrapping, Args args) {
 static void read_deferred(Wrapping *wrapping, Args args, bool alias) {
     wrapping->moves = true;
     for (size_t at = 1; at < args.count; at++) {
-        const char *sign = strchr(args.at[at].text, '=');
+        const char *sign = strchr(args.data[at].text, '=');
         if (alias && sign) {
-            add_cut_script(wrapping, &args.at[at], sign + 1);
+            add_cut_script(wrapping, &args.data[at], sign + 1);
             wrapping->unknown = "it defines an alias, which can stand in for a program";
-        } else if (!alias && args.at[at].text[0] != '-') {
-            vec_push(&wrapping->scripts, (Args){args.at + at, 1});
+        } else if (!alias && args.data[at].text[0] != '-') {
+            vec_push(&wrapping->scripts, (Args){args.data + at, 1});
             return;
         }
     }
@@ -237,13 +238,15 @@ static void read_deferred(Wrapping *wrapping, Args args, bool alias) {
 
 static void read_git(Wrapping *wrapping, Args args) {
     for (size_t at = 2; at < args.count; at++)
-        if (streq(args.at[at - 1].text, "-c") && strncasecmp(args.at[at].text, "alias.", 6) == 0)
+        if (streq(args.data[at - 1].text, "-c") &&
+            strncasecmp(args.data[at].text, "alias.", 6) == 0)
             wrapping->unknown = "it defines an alias, which can stand in for a program";
 }
 
 bool wrapping_find(Wrapping *wrapping, Args args) {
     const char *program = args_program(args);
-    if (streq(program, "command") && args.count > 1 && list_has(LIST("-v", "-V"), args.at[1].text))
+    if (streq(program, "command") && args.count > 1 &&
+        list_has(LIST("-v", "-V"), args.data[1].text))
         return false;
     for (size_t i = 0; i < COUNT(wrappers); i++)
         if (name_words(&wrappers[i], args))
@@ -259,9 +262,9 @@ bool wrapping_find(Wrapping *wrapping, Args args) {
     else if (streq(program, "parallel"))
         wrapping->unknown = "parallel puts its commands together when it runs";
     else if ((streq(program, "source") || streq(program, ".")) && args.count > 1)
-        wrapping->reads_stdin = starts_with(args.at[1].text, "/dev/");
+        wrapping->reads_stdin = starts_with(args.data[1].text, "/dev/");
     /* ./env is whatever the project put there. */
-    wrapping->transparent &= streq(program, args.at[0].text);
+    wrapping->transparent &= streq(program, args.data[0].text);
     return wrapping->commands.count || wrapping->scripts.count || wrapping->reads_stdin ||
            wrapping->unknown;
 }

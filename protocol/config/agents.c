@@ -7,7 +7,7 @@ const Json *agent_profiles(void) {
     Error error;
     if (!doc.nodes.count && !json_parse(&doc, str(agent_profiles_text), &error))
         log_fatal("the built-in profiles are damaged: %s", error.text);
-    return doc.nodes.at;
+    return doc.nodes.data;
 }
 
 const Json *agent_profile(const char *name) {

@@ -29,8 +29,8 @@ static int compare_choices(const void *left, const void *right) {
 }
 
 bool choices_have(const Choices *choices, const Json *value) {
-    return bsearch((const void *)&value, (const void *)choices->at, choices->count,
-                   sizeof(*choices->at), compare_choices);
+    return bsearch((const void *)&value, (const void *)choices->data, choices->count,
+                   sizeof(*choices->data), compare_choices);
 }
 
 static bool add_choice(Choices *choices, const Json *node, RuleError *error) {
@@ -55,7 +55,7 @@ static bool read_choices(Choices *out, const Json *source, const char *test, Rul
     JSON_EACH (item, list)
         if (!add_choice(out, item, error))
             return false;
-    qsort((void *)out->at, out->count, sizeof(*out->at), compare_choices);
+    qsort((void *)out->data, out->count, sizeof(*out->data), compare_choices);
     return true;
 }
 

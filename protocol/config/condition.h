@@ -7,8 +7,8 @@
 
 /* The values of `equals`, `in` or `notIn`: scalars, sorted. */
 typedef struct Choices {
-    const Json **at;
-    size_t count, room;
+    const Json **data;
+    size_t count, cap;
     unsigned types; /* a bit for each JsonType among them */
 } Choices;
 

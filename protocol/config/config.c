@@ -289,7 +289,7 @@ const ServerConfig *config_server(const Config *config, const char *name) {
 /* ---- The whole ---- */
 
 const Json *config_top_key(const Config *config, const char *key) {
-    return json_get(json_first(json_get(config->doc.nodes.at, "blocks"), JSON_ARRAY), key);
+    return json_get(json_first(json_get(config->doc.nodes.data, "blocks"), JSON_ARRAY), key);
 }
 
 static void read_block(Config *config, const Json *block, bool *accept_risk) {
@@ -374,7 +374,7 @@ Config *config_receive(Str plan, Error *error) {
 }
 
 void config_share(const Config *config, Buf *out) {
-    key_copy(out, &plan_layout, config->doc.nodes.at, false);
+    key_copy(out, &plan_layout, config->doc.nodes.data, false);
 }
 
 void config_free(Config *config) {

@@ -117,7 +117,7 @@ bool config_file_same(const ConfigFile *a, const ConfigFile *b) {
     if (a->guardrail_files.count != b->guardrail_files.count)
         return false;
     for (size_t i = 0; i < a->guardrail_files.count; i++)
-        if (!streq(a->guardrail_files.at[i], b->guardrail_files.at[i]))
+        if (!streq(a->guardrail_files.data[i], b->guardrail_files.data[i]))
             return false;
     for (size_t i = 0; i < GUARDRAIL_FILES; i++)
         if (!str_equal(buf_str(&a->guardrails[i].bytes), buf_str(&b->guardrails[i].bytes)))
@@ -190,7 +190,7 @@ static void choose_blocks(const ConfigFile *file, const char *workspace, const c
             vec_push(chosen, *block)->depth = strlen(folder);
     }
     if (chosen->count)
-        qsort(chosen->at, chosen->count, sizeof(Block), compare_blocks);
+        qsort(chosen->data, chosen->count, sizeof(Block), compare_blocks);
 }
 
 /* A protected path in an entry of "workspaces" means the files in that entry's folder, also when a

@@ -45,17 +45,17 @@ static Naming naming_of(Str name) {
     SCOPED(Buf) words = {0};
     buf_putc(&words, '_');
     for (size_t i = 0; i < name.len; i++) {
-        unsigned char byte = (unsigned char)name.at[i];
-        if (i > 0 && isupper(byte) && islower((unsigned char)name.at[i - 1]))
+        unsigned char byte = (unsigned char)name.data[i];
+        if (i > 0 && isupper(byte) && islower((unsigned char)name.data[i - 1]))
             buf_putc(&words, '_');
         buf_putc(&words, isalnum(byte) ? (char)toupper(byte) : '_');
     }
-    const char *last = strrchr(words.at, '_') + 1;
-    if (strstr(words.at, "_SECRET_ID") || strstr(words.at, "_SESSION_ID") ||
-        (strstr(words.at, "WEBHOOK") && list_has(LIST("URL", "WEBHOOK"), last)))
+    const char *last = strrchr(words.data, '_') + 1;
+    if (strstr(words.data, "_SECRET_ID") || strstr(words.data, "_SESSION_ID") ||
+        (strstr(words.data, "WEBHOOK") && list_has(LIST("URL", "WEBHOOK"), last)))
         return NAMED_SECRET;
-    const char *first = words.at + strspn(words.at, "_");
-    if (strstr(words.at, "_PUBLIC_") || strstr(words.at, "_PUBLISHABLE_") ||
+    const char *first = words.data + strspn(words.data, "_");
+    if (strstr(words.data, "_PUBLIC_") || strstr(words.data, "_PUBLISHABLE_") ||
         starts_with(first, "NO_") || list_has(identifiers, last))
         return NAMED_PUBLIC;
     bool secret =
@@ -133,9 +133,9 @@ static void keep(Strings *found, const char *value) {
 }
 
 static void take_part(Strings *found, Naming naming, Str part, unsigned depth) {
-    while (part.len && strchr(" \t\r\n\"'", part.at[0]))
-        part = (Str){part.at + 1, part.len - 1};
-    while (part.len && strchr(" \t\r\n\"'", part.at[part.len - 1]))
+    while (part.len && strchr(" \t\r\n\"'", part.data[0]))
+        part = (Str){part.data + 1, part.len - 1};
+    while (part.len && strchr(" \t\r\n\"'", part.data[part.len - 1]))
         part.len--;
     AUTO_FREE char *value = str_dup(part);
     take(found, naming, value, depth + 1);
@@ -212,7 +212,7 @@ static void take_basic(Strings *found, const char *token) {
         keep(found, colon + 1);
     if (colon)
         take_part(found, colon[1] ? NAMED_NEUTRAL : NAMED_SECRET,
-                  (Str){login.at, (size_t)(colon - login.at)}, MAX_NESTING - 1);
+                  (Str){login.data, (size_t)(colon - login.data)}, MAX_NESTING - 1);
 }
 
 /* "Bearer VALUE" and its kin. NULL for other text. */

@@ -42,7 +42,7 @@ static bool parse_route(Url *url, const char *text, Error *error) {
     if (!url_split(url, str(text)) || url->login.len || strpbrk(text, "?#"))
         return error_set(error, "\"url\" must be like https://api.example.com or "
                                 "https://example.com/v1, with no login or query");
-    while (url->rest.len && url->rest.at[url->rest.len - 1] == '/')
+    while (url->rest.len && url->rest.data[url->rest.len - 1] == '/')
         url->rest.len--;
     return url->secure || host_is_loopback(&url->host) ||
            error_set(error, "\"url\" must be https, or the key would cross the network in clear");
@@ -96,8 +96,8 @@ static bool add_route(Expanded *out, Filler *filler, const Json *entry, Error *e
     const bool bearer = strcasecmp(name, "Authorization") == 0 && !strchr(key, ' ');
     strings_add_owned(&out->routes, xprintf("%s=%.*s", url_variable, STR_FORMAT(url.rest)));
     strings_add_owned(&out->egress,
-                      xprintf("route=%.*s %s: %s%s", (int)(url.rest.at + url.rest.len - text), text,
-                              name, bearer ? "Bearer " : "", key));
+                      xprintf("route=%.*s %s: %s%s", (int)(url.rest.data + url.rest.len - text),
+                              text, name, bearer ? "Bearer " : "", key));
     if (key_variable)
         strings_add_owned(&out->env, xprintf("%s=" DUMMY_KEY, key_variable));
     return true;
@@ -108,8 +108,8 @@ static unsigned registries_for(const Expanded *out, const SandboxConfig *sandbox
         return REGISTRY_NPM | REGISTRY_PYTHON;
     if (sandbox->offline || !out->argv.count)
         return 0;
-    const char *slash = strrchr(out->argv.at[0], '/');
-    const char *program = slash ? slash + 1 : out->argv.at[0];
+    const char *slash = strrchr(out->argv.data[0], '/');
+    const char *program = slash ? slash + 1 : out->argv.data[0];
     return streq(program, "npx") ? REGISTRY_NPM : streq(program, "uvx") ? REGISTRY_PYTHON : 0;
 }
 
@@ -131,7 +131,7 @@ bool egress_expand(Expanded *out, Filler *filler, const SandboxConfig *sandbox, 
                         filler->credentials};
     for (size_t i = 0; i < sandbox->credentials.count; i++)
         if (!add_route(out, i < sandbox->profile_routes ? filler : &connector,
-                       sandbox->credentials.at[i], error))
+                       sandbox->credentials.data[i], error))
             return error_prefix(error, "sandbox.credentials[%zu]", i);
     if (out->hosts.count > MAX_HOSTS || out->routes.count > MAX_ROUTES)
         return error_set(error, "a sandbox takes at most %d hosts and %d credentials", MAX_HOSTS,

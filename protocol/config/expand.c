@@ -42,7 +42,7 @@ static void keep_last(Strings *strings, const char *separator) {
         map_put(&last, (Str){*text, strcspn(*text, separator)}, *text);
     VEC_EACH (text, strings) {
         Str name = {*text, strcspn(*text, separator)};
-        if (map_get(&last, name) == *text && (!*separator || name.at[name.len]))
+        if (map_get(&last, name) == *text && (!*separator || name.data[name.len]))
             strings_add(&kept, *text);
     }
     strings_clear(strings);
@@ -146,7 +146,7 @@ static bool add_argument(Expanded *out, Filler *filler, const Json *value, Error
         return out->argv.count ? error_prefix(error, "args[%zu]", out->argv.count - 1)
                                : error_prefix(error, "command");
     strings_add_owned(&out->argv, argument);
-    return *out->argv.at[0] || error_set(error, "command: it is empty");
+    return *out->argv.data[0] || error_set(error, "command: it is empty");
 }
 
 static bool add_argv(Expanded *out, Filler *filler, const Json *entry, Error *error) {
@@ -185,7 +185,7 @@ bool expand_server(Expanded *out, const ServerConfig *server, const Variables *v
 }
 
 static const Json *blocks_of(const Config *config) {
-    return json_get(config->doc.nodes.at, "blocks");
+    return json_get(config->doc.nodes.data, "blocks");
 }
 
 bool expand_commands(Expanded *out, const Config *config, const Variables *variables,
@@ -202,7 +202,7 @@ bool expand_commands(Expanded *out, const Config *config, const Variables *varia
 /* A profile has a route for each way to log in. Those whose key is set apply. */
 static void drop_keyless_routes(SandboxConfig *sandbox, Filler *filler) {
     for (size_t i = sandbox->credentials.count; i-- > 0;) {
-        const Json *written = json_get(sandbox->credentials.at[i], "key");
+        const Json *written = json_get(sandbox->credentials.data[i], "key");
         AUTO_FREE char *key = template_fill(filler, written, &(Error){0});
         if (key && !*key)
             vec_remove(&sandbox->credentials, i);

@@ -171,16 +171,16 @@ bool host_within(const Host *host, List ranges) {
 }
 
 bool url_split(Url *url, Str text) {
-    *url = (Url){.secure = text.len > 8 && strncasecmp(text.at, "https://", 8) == 0};
-    if (!url->secure && (text.len <= 7 || strncasecmp(text.at, "http://", 7) != 0))
+    *url = (Url){.secure = text.len > 8 && strncasecmp(text.data, "https://", 8) == 0};
+    if (!url->secure && (text.len <= 7 || strncasecmp(text.data, "http://", 7) != 0))
         return false;
     for (size_t i = 0; i < text.len; i++)
-        if ((unsigned char)text.at[i] <= ' ' || (unsigned char)text.at[i] > '~')
+        if ((unsigned char)text.data[i] <= ' ' || (unsigned char)text.data[i] > '~')
             return false;
     const Uri uri = uri_split(text);
     url->login = uri.login;
     url->authority = uri.host_port;
-    url->rest = (Str){uri.path.at, (size_t)(text.at + text.len - uri.path.at)};
+    url->rest = (Str){uri.path.data, (size_t)(text.data + text.len - uri.path.data)};
     if (!host_parse(&url->host, url->authority))
         return false;
     if (!url->host.port)

@@ -35,7 +35,7 @@ Str url_authority(const char *url) {
     if (!starts_with(url, "http://") && !starts_with(url, "https://"))
         return (Str){0};
     const Uri uri = uri_split(str(url));
-    return uri.path.len || (!uri.query.at && !uri.fragment.at) ? uri.authority : (Str){0};
+    return uri.path.len || (!uri.query.data && !uri.fragment.data) ? uri.authority : (Str){0};
 }
 
 static bool address_read(Address *address, const char *text) {
@@ -146,8 +146,8 @@ static bool check_url(const Checker *checker, const Json *value) {
 static bool check_origin(const Checker *checker, const Json *value) {
     AUTO_FREE char *origin = json_cstring(value);
     const Uri uri = uri_split(str(origin));
-    bool has_host = uri.scheme.at && uri.authority.at;
-    return (has_host && is_plain(origin) && !strpbrk(uri.authority.at, "/*")) ||
+    bool has_host = uri.scheme.data && uri.authority.data;
+    return (has_host && is_plain(origin) && !strpbrk(uri.authority.data, "/*")) ||
            checker_fail(checker, value,
                         "an origin is a scheme and a host, such as \"https://app.example.com\", "
                         "with no path or wildcard");

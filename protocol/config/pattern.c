@@ -43,10 +43,10 @@ bool glob_matches_path(const char *glob, const char *path, bool or_above) {
     /* Only the latest `**` ever needs to take more, so the work is at most globs times parts. */
     size_t next = 0, after_stars = 0, taken_to = 0;
     for (size_t part = 0; part < parts.count;) {
-        if (next < globs.count && streq(globs.at[next], "**")) {
+        if (next < globs.count && streq(globs.data[next], "**")) {
             after_stars = ++next;
             taken_to = part;
-        } else if (next < globs.count && fnmatch(globs.at[next], parts.at[part], 0) == 0) {
+        } else if (next < globs.count && fnmatch(globs.data[next], parts.data[part], 0) == 0) {
             next++;
             part++;
         } else if (after_stars) {
@@ -56,7 +56,7 @@ bool glob_matches_path(const char *glob, const char *path, bool or_above) {
             return false;
         }
     }
-    while (next < globs.count && streq(globs.at[next], "**"))
+    while (next < globs.count && streq(globs.data[next], "**"))
         next++;
     return next == globs.count;
 }
@@ -73,9 +73,9 @@ char *path_as_spelt(const char *path, const char *workspace, const char *home) {
         if (!streq(*part, ".."))
             buf_printf(&out, "/%s", *part);
         else if (out.len)
-            buf_resize(&out, (size_t)(strrchr(out.at, '/') - out.at));
+            buf_resize(&out, (size_t)(strrchr(out.data, '/') - out.data));
     }
-    return xstrdup(out.len ? out.at : "/");
+    return xstrdup(out.len ? out.data : "/");
 }
 
 const char *path_after(const char *path, const char *folder) {

@@ -214,7 +214,7 @@ static void add_pattern(Protections *protections, const Site *site, const Group 
 
 static const char *usual_place(const char *assignment) {
     const Str name = {assignment, strcspn(assignment, "=")};
-    for (size_t i = 0; name.at[name.len] && i < COUNT(movers); i++)
+    for (size_t i = 0; name.data[name.len] && i < COUNT(movers); i++)
         if (str_equal(name, str(movers[i].variable)))
             return movers[i].usual;
     return NULL;
@@ -353,7 +353,7 @@ static bool part_matches(const Entry *entry, const Part *part, const char *name)
 /* Bit i of a set of states says that the first i parts have matched. */
 static uint64_t skip_any_depth(const Entry *entry, uint64_t states) {
     for (size_t i = 0; i < entry->parts.count; i++)
-        if (states >> i & 1 && entry->parts.at[i].any_depth)
+        if (states >> i & 1 && entry->parts.data[i].any_depth)
             states |= (uint64_t)2 << i;
     return states;
 }
@@ -371,7 +371,7 @@ static bool names_match(const Entry *entry, const Path *path, size_t from, bool 
         uint64_t waiting = 0;
         named = 0;
         for (size_t i = 0; i < entry->parts.count; i++) {
-            const Part *part = &entry->parts.at[i];
+            const Part *part = &entry->parts.data[i];
             if (states >> i & 1 && part->any_depth)
                 waiting |= (uint64_t)1 << i;
             else if (states >> i & 1 && part_matches(entry, part, path->names + at))

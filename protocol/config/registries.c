@@ -42,10 +42,10 @@ static bool adopt(Expanded *out, const char *variable, const char *urls) {
             continue;
         allow(out, text);
         buf_printf(&value, "%s%.*shttp%s://%s", value.len ? " " : "", (int)(text - word), word,
-                   url.secure ? "s" : "", url.authority.at);
+                   url.secure ? "s" : "", url.authority.data);
     }
     if (value.len && variable && !list_value(strings_list(&out->env), variable))
-        strings_add_owned(&out->env, xprintf("%s=%s", variable, value.at));
+        strings_add_owned(&out->env, xprintf("%s=%s", variable, value.data));
     return value.len > 0;
 }
 
@@ -66,9 +66,10 @@ static bool adopt_arguments(Expanded *out, List flags) {
     bool found = false;
     for (size_t i = 1; i < out->argv.count; i++) {
         LIST_EACH (flag, flags) {
-            const char *word = out->argv.at[i];
-            found |= adopt(out, NULL,
-                           streq(out->argv.at[i - 1], flag) ? word : list_value(LIST(word), flag));
+            const char *word = out->argv.data[i];
+            found |=
+                adopt(out, NULL,
+                      streq(out->argv.data[i - 1], flag) ? word : list_value(LIST(word), flag));
         }
     }
     return found;
@@ -104,7 +105,7 @@ static void read_settings(const Expanded *out, Filler *filler, List names, Strin
             if (line[strspn(line, " \t")] == '[')
                 strings_add(settings, "");
             line = trim(line);
-            char **last = &settings->at[settings->count - 1];
+            char **last = &settings->data[settings->count - 1];
             if (**last && (starts_with(line, "http://") || starts_with(line, "https://"))) {
                 AUTO_FREE char *shorter = *last;
                 *last = xprintf("%s %s", shorter, line);
@@ -183,9 +184,9 @@ static const char *find_indexes(const Strings *settings, Buf *rest) {
     const char *marked = NULL, *url = NULL;
     bool is_default = false;
     for (size_t i = 0; i < settings->count; i++) {
-        url = starts_with(settings->at[i], "url=") ? settings->at[i] + strlen("url=") : url;
-        is_default |= streq(settings->at[i], "default=true");
-        if (i + 1 < settings->count && settings->at[i + 1][0])
+        url = starts_with(settings->data[i], "url=") ? settings->data[i] + strlen("url=") : url;
+        is_default |= streq(settings->data[i], "default=true");
+        if (i + 1 < settings->count && settings->data[i + 1][0])
             continue;
         if (url && !is_default)
             buf_printf(rest, " %s", url);
@@ -236,7 +237,7 @@ static void add_python(Expanded *out, Filler *filler) {
         adopt(out, name, variable(out, filler, LIST(name)));
     adopt(out, "PIP_EXTRA_INDEX_URL", pip_value(&pip, "extra-index-url"));
     adopt(out, "UV_EXTRA_INDEX_URL", list_value(strings_list(&uv), "extra-index-url"));
-    adopt(out, "UV_INDEX", indexes.at);
+    adopt(out, "UV_INDEX", indexes.data);
     adopt_ca(out, filler, LIST("PIP_CERT"), pip_value(&pip, "cert"));
 }
 

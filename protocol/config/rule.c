@@ -46,7 +46,7 @@ static bool read_command(Rule *rule, const Json *source, RuleError *error) {
                          "\"command\" must be a list of words, such as [\"git\", \"status\"]");
     if (!rule_read_texts(&rule->command, command, "a word of \"command\"", error))
         return false;
-    if (strchr(rule->command.at[0], ' ') && !strchr(rule->command.at[0], '/'))
+    if (strchr(rule->command.data[0], ' ') && !strchr(rule->command.data[0], '/'))
         return rule_fail(error, command,
                          "give each word of \"command\" its own string, as in [\"git\", \"push\"]");
     return rule_read_texts(&rule->any_arg, any_arg, "a word of \"anyArg\"", error);
@@ -119,11 +119,11 @@ static char *rule_name(const Rule *rule, const char *origin) {
     VEC_EACH (word, &rule->command)
         buf_printf(&says, " %s", *word);
     VEC_EACH (word, &rule->any_arg)
-        buf_printf(&says, "%s%s", word == rule->any_arg.at ? " with " : " or ", *word);
+        buf_printf(&says, "%s%s", word == rule->any_arg.data ? " with " : " or ", *word);
     VEC_EACH (glob, &rule->unless)
-        buf_printf(&says, "%s%s", glob == rule->unless.at ? " unless " : " or ", *glob);
+        buf_printf(&says, "%s%s", glob == rule->unless.data ? " unless " : " or ", *glob);
     VEC_EACH (condition, &rule->conditions) {
-        buf_puts(&says, condition == rule->conditions.at ? " if " : " and ");
+        buf_puts(&says, condition == rule->conditions.data ? " if " : " and ");
         condition_describe(*condition, &says);
     }
 

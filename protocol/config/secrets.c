@@ -104,7 +104,7 @@ void secrets_from_url(Strings *secrets, const char *text) {
             continue;
         Str value = {at + name.len + 1, strcspn(at + name.len + 1, "&;# ")};
         add_url_part(secrets, value);
-        at = value.at + value.len;
+        at = value.data + value.len;
     }
 }
 

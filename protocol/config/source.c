@@ -20,7 +20,7 @@ static size_t line_at(const Source *source, size_t offset) {
     size_t low = 1, high = source->line_starts.count;
     while (low < high) {
         size_t middle = (low + high) / 2;
-        if (source->line_starts.at[middle] <= offset)
+        if (source->line_starts.data[middle] <= offset)
             low = middle + 1;
         else
             high = middle;
@@ -42,12 +42,12 @@ static bool fail_at(const Source *source, size_t offset, const char *cause, Erro
     size_t line = line_at(source, offset);
     buf_put_visible(&visible, str(cause));
     return error_set(error, "%s:%zu:%zu: %s", source->path, line,
-                     column_at(source, source->line_starts.at[line - 1], offset),
+                     column_at(source, source->line_starts.data[line - 1], offset),
                      buf_text(&visible));
 }
 
 size_t source_line(const Source *source, const Json *node) {
-    return line_at(source, (size_t)(node->at - source->text.at));
+    return line_at(source, (size_t)(node->data - source->text.data));
 }
 
 bool source_fail(const Source *source, const Json *at, Error *error, const char *format, ...) {
@@ -56,7 +56,7 @@ bool source_fail(const Source *source, const Json *at, Error *error, const char 
     va_start(args, format);
     buf_vprintf(&cause, format, args);
     va_end(args);
-    return fail_at(source, (size_t)(at->at - source->text.at), buf_text(&cause), error);
+    return fail_at(source, (size_t)(at->data - source->text.data), buf_text(&cause), error);
 }
 
 /* An unclosed string ends with its line, where the parser will say so. */
@@ -80,11 +80,11 @@ static ptrdiff_t ignored_length(const char *at, const char *end) {
 /* Spaces take the place of what strict JSON lacks, so that offsets hold. */
 static bool blank_extras(Source *source, Error *error) {
     char *comma = NULL, last = '[';
-    for (char *at = source->text.at, *end = at + source->text.len; at < end;) {
+    for (char *at = source->text.data, *end = at + source->text.len; at < end;) {
         ptrdiff_t ignored = ignored_length(at, end);
         if (ignored < 0)
-            return fail_at(source, (size_t)(at - source->text.at), "this comment has no closing */",
-                           error);
+            return fail_at(source, (size_t)(at - source->text.data),
+                           "this comment has no closing */", error);
         memset(at, ' ', (size_t)ignored);
         if (*at == ' ' || *at == '\t' || *at == '\r' || *at == '\n') {
             at++;
@@ -100,19 +100,20 @@ static bool blank_extras(Source *source, Error *error) {
 }
 
 static bool looks_like_utf16(Str bytes) {
-    return bytes.len >= 2 && (starts_with(bytes.at, "\xff\xfe") ||
-                              starts_with(bytes.at, "\xfe\xff") || !bytes.at[0] != !bytes.at[1]);
+    return bytes.len >= 2 &&
+           (starts_with(bytes.data, "\xff\xfe") || starts_with(bytes.data, "\xfe\xff") ||
+            !bytes.data[0] != !bytes.data[1]);
 }
 
 static const char *advice_at(const Source *source) {
-    const char *at = source->text.at + source->doc.fault_at;
+    const char *at = source->text.data + source->doc.fault_at;
     if (source->doc.fault == JSON_FAULT_ENCODING)
         return "; save the file as UTF-8";
     if (*at == '\'' || starts_with(at, "“") || starts_with(at, "”") || starts_with(at, "‘"))
         return "; JSON takes only the plain double quote (\")";
     if (starts_with(at, "```"))
         return "; remove the ``` lines around the JSON";
-    if (source->text.at[strspn(source->text.at, " \t\r\n")] == '"')
+    if (source->text.data[strspn(source->text.data, " \t\r\n")] == '"')
         return "; put { and } around the whole file";
     if (*at == '#')
         return "; comments start with //";
@@ -126,7 +127,7 @@ static bool parse(Source *source, Error *error) {
     buf_put(&source->text, buf_str(&source->bytes));
     if (!blank_extras(source, error))
         return false;
-    if (strspn(source->text.at, " \t\r\n") == source->text.len)
+    if (strspn(source->text.data, " \t\r\n") == source->text.len)
         return true;
     source->root = json_parse(&source->doc, buf_str(&source->text), error);
     if (source->root)

@@ -18,9 +18,9 @@ size_t suggest_distance(Str typed, const char *valid) {
                 continue;
             }
             size_t best = MIN(cost[i - 1][j], cost[i][j - 1]) + 1;
-            best = MIN(best, cost[i - 1][j - 1] + !same_letter(typed.at[i - 1], valid[j - 1]));
-            if (i > 1 && j > 1 && same_letter(typed.at[i - 1], valid[j - 2]) &&
-                same_letter(typed.at[i - 2], valid[j - 1]))
+            best = MIN(best, cost[i - 1][j - 1] + !same_letter(typed.data[i - 1], valid[j - 1]));
+            if (i > 1 && j > 1 && same_letter(typed.data[i - 1], valid[j - 2]) &&
+                same_letter(typed.data[i - 2], valid[j - 1]))
                 best = MIN(best, cost[i - 2][j - 2] + 1);
             cost[i][j] = best;
         }

@@ -188,10 +188,10 @@ char *template_path(Filler *filler, const char *text, Error *error) {
         error_set(error, "the path is %s", filled.len ? "too long" : "empty");
         return NULL;
     }
-    const char *start = filled.at[0] == '/' ? "" : workspace_of(filler, error);
+    const char *start = filled.data[0] == '/' ? "" : workspace_of(filler, error);
     if (!start)
         return NULL;
-    AUTO_FREE char *spelt = xprintf("%s%s%s", start, *start ? "/" : "", filled.at);
+    AUTO_FREE char *spelt = xprintf("%s%s%s", start, *start ? "/" : "", filled.data);
     bool escaped = false;
     AUTO_FREE char *path = resolve(spelt, filler->variables->workspace, &escaped);
     if (!escaped)

@@ -57,7 +57,7 @@ static void link_end(Link *link, const char *fault) {
 static void close_fds(Message *message) {
     MessageFds fds = message_fds(message);
     for (size_t i = 0; i < fds.count; i++)
-        close_fd(fds.at[i]);
+        close_fd(fds.data[i]);
 }
 
 static void parcel_close(Parcel *parcel) {
@@ -76,16 +76,16 @@ static void release_message(Link *link) {
 static void buffer_compact(Buf *buf, size_t *used) {
     buf_consume(buf, *used);
     *used = 0;
-    if (buf->len == 0 && buf->room > KEPT_BUFFER_BYTES)
+    if (buf->len == 0 && buf->cap > KEPT_BUFFER_BYTES)
         buf_clear(buf);
 }
 
 static ssize_t write_some(Link *link) {
-    Parcel *parcel = link->parcels.count ? link->parcels.at : NULL;
+    Parcel *parcel = link->parcels.count ? link->parcels.data : NULL;
     bool attach = parcel && parcel->offset == link->out_sent;
     size_t end = parcel && link->parcels.count > attach ? parcel[attach].offset : link->out.len;
     Control control = {0};
-    struct iovec bytes = {link->out.at + link->out_sent, end - link->out_sent};
+    struct iovec bytes = {link->out.data + link->out_sent, end - link->out_sent};
     struct msghdr header = {.msg_iov = &bytes, .msg_iovlen = 1};
     if (attach) {
         size_t size = parcel->count * sizeof(int);
@@ -127,7 +127,7 @@ static void link_read(Link *link) {
     buffer_compact(&link->in, &link->in_used);
     Control control;
     char *free_space = buf_reserve(&link->in, READ_BYTES);
-    struct iovec bytes = {free_space, link->in.room - link->in.len - 1};
+    struct iovec bytes = {free_space, link->in.cap - link->in.len - 1};
     struct msghdr header = {.msg_iov = &bytes,
                             .msg_iovlen = 1,
                             .msg_control = control.bytes,
@@ -164,7 +164,7 @@ static bool link_next(Link *link) {
     if (link->faulty || have < FRAME_HEADER_BYTES)
         return false;
 
-    const char *frame = link->in.at + link->in_used;
+    const char *frame = link->in.data + link->in_used;
     uint32_t length;
     uint16_t type;
     memcpy(&length, frame, 4);
@@ -189,7 +189,7 @@ static bool link_next(Link *link) {
     if (link->in_fds.count < fds.count)
         return refuse(link, "without its descriptors", rule);
     for (size_t i = 0; i < fds.count; i++) {
-        *fds.at[i] = link->in_fds.at[0];
+        *fds.data[i] = link->in_fds.data[0];
         vec_remove(&link->in_fds, 0);
     }
     link->in_used += FRAME_HEADER_BYTES + length;
@@ -289,7 +289,7 @@ bool link_send_message(Link *link, const Message *message) {
     MessageFds fds = message_fds(&sent);
     Parcel parcel = {.count = fds.count};
     for (size_t i = 0; i < fds.count; i++)
-        parcel.fds[i] = *fds.at[i];
+        parcel.fds[i] = *fds.data[i];
     if (!link_can_queue(link)) {
         parcel_close(&parcel);
         return false;

@@ -69,7 +69,7 @@ static void codec_bytes(Codec *codec, Str *value) {
     if (field)
         *value = (Str){field->via.bin.ptr, field->via.bin.size};
     else if (codec->packer)
-        msgpack_pack_bin_with_body(codec->packer, value->at, value->len);
+        msgpack_pack_bin_with_body(codec->packer, value->data, value->len);
 }
 
 /* A text travels with its NUL, so that the receiver can use it where it lies. */
@@ -79,8 +79,8 @@ static void codec_text(Codec *codec, const char **value) {
     codec_bytes(codec, &bytes);
     if (!codec->next)
         return;
-    if (bytes.len > 0 && strnlen(bytes.at, bytes.len) == bytes.len - 1)
-        *value = bytes.at;
+    if (bytes.len > 0 && strnlen(bytes.data, bytes.len) == bytes.len - 1)
+        *value = bytes.data;
     else
         codec->invalid = true;
 }
@@ -106,7 +106,7 @@ static void codec_texts(Codec *codec, List *value) {
 
 static void codec_fd(Codec *codec, int *value) {
     assert(codec->fds.count < FRAME_MAX_FDS);
-    codec->fds.at[codec->fds.count++] = value;
+    codec->fds.data[codec->fds.count++] = value;
 }
 
 static void codec_walk(Codec *codec, Message *message) {
@@ -162,8 +162,8 @@ bool message_encode(Buf *out, const Message *message, Error *error) {
         return error_set(error, "a %s message is over its limit of %zu bytes or %d items",
                          rule->name, rule->cap, FRAME_MAX_ITEMS);
     }
-    memcpy(out->at + start, &(uint32_t){htobe32((uint32_t)length)}, 4);
-    memcpy(out->at + start + 4, &(uint16_t){htobe16(message->type)}, 2);
+    memcpy(out->data + start, &(uint32_t){htobe32((uint32_t)length)}, 4);
+    memcpy(out->data + start + 4, &(uint16_t){htobe16(message->type)}, 2);
     return true;
 }
 
@@ -171,7 +171,7 @@ static bool take_number(Str *rest, size_t size, uint64_t *number) {
     if (rest->len < size)
         return false;
     for (*number = 0; size > 0; size--, rest->len--)
-        *number = *number << 8 | (unsigned char)*rest->at++;
+        *number = *number << 8 | (unsigned char)*rest->data++;
     return true;
 }
 
@@ -188,7 +188,7 @@ static bool skip_value(Str *rest, unsigned arrays_left, size_t *elements_left) {
     if (tag >= 0xc4 && tag <= 0xc6) {
         if (!take_number(rest, (size_t)1 << (tag - 0xc4), &size) || size > rest->len)
             return false;
-        *rest = (Str){rest->at + size, rest->len - size};
+        *rest = (Str){rest->data + size, rest->len - size};
         return true;
     }
     if (tag >= 0x90 && tag <= 0x9f)
@@ -210,13 +210,13 @@ bool message_decode(Message *message, MessageType type, Str body, msgpack_zone *
     message->type = type;
     Codec survey = message_survey(message);
     for (size_t i = 0; i < survey.fds.count; i++)
-        *survey.fds.at[i] = -1;
+        *survey.fds.data[i] = -1;
 
     Str rest = body;
     msgpack_object array;
     size_t elements = survey.fields + FRAME_MAX_ITEMS;
     if (skip_value(&rest, 2, &elements) && rest.len == 0 &&
-        msgpack_unpack(body.at, body.len, NULL, zone, &array) == MSGPACK_UNPACK_SUCCESS &&
+        msgpack_unpack(body.data, body.len, NULL, zone, &array) == MSGPACK_UNPACK_SUCCESS &&
         array.type == MSGPACK_OBJECT_ARRAY && array.via.array.size == survey.fields) {
         Codec codec = {.next = array.via.array.ptr, .zone = zone};
         codec_walk(&codec, message);

@@ -100,7 +100,7 @@ const MessageRule *message_rule(unsigned type);
 
 /* The addresses of a message's FD fields. */
 typedef struct MessageFds {
-    int *at[FRAME_MAX_FDS];
+    int *data[FRAME_MAX_FDS];
     size_t count;
 } MessageFds;
 MessageFds message_fds(Message *message);

@@ -52,7 +52,7 @@ static void wait_drop_entries(StoreWait *wait) {
     VEC_EACH (entry, &wait->entries) {
         free((char *)entry->workspace);
         free((char *)entry->key);
-        free((char *)entry->value.at);
+        free((char *)entry->value.data);
     }
     vec_clear(&wait->entries);
 }
@@ -96,7 +96,7 @@ static void on_delivery(void *context) {
         if (wait->synced)
             wait->synced(wait->context, wait->problem);
         else
-            wait->read(wait->context, wait->entries.at, wait->entries.count, wait->problem);
+            wait->read(wait->context, wait->entries.data, wait->entries.count, wait->problem);
         wait_free(wait);
     }
     store->delivering = false;
@@ -123,17 +123,17 @@ static void store_send(Store *store) {
         return;
     size_t from = store->sent_bytes, end = store->frames.len;
     while (store->sent < store->last && store->sent_bytes - store->confirmed_bytes < WINDOW_BYTES)
-        store->sent_bytes += store->sizes.at[store->sent++ - store->dropped];
+        store->sent_bytes += store->sizes.data[store->sent++ - store->dropped];
 
     /* Requests ride behind the writes for a moment, so that auditd is woken once for both. */
     bool caught_up = store->sent == store->last;
     if (!caught_up)
-        link_send_frames(store->link, (Str){store->frames.at + from, store->sent_bytes - from});
+        link_send_frames(store->link, (Str){store->frames.data + from, store->sent_bytes - from});
     put_requests(store, &store->reads, &store->frames);
     put_requests(store, &store->syncs, &store->frames);
     from = caught_up ? from : end;
     if (store->frames.len > from)
-        link_send_frames(store->link, (Str){store->frames.at + from, store->frames.len - from});
+        link_send_frames(store->link, (Str){store->frames.data + from, store->frames.len - from});
     buf_resize(&store->frames, end);
 }
 
@@ -146,12 +146,12 @@ static void drop_confirmed(Store *store) {
         return;
     size_t count = store->confirmed - store->dropped;
     store->sizes.count -= count;
-    memmove(store->sizes.at, store->sizes.at + count, store->sizes.count * sizeof(size_t));
+    memmove(store->sizes.data, store->sizes.data + count, store->sizes.count * sizeof(size_t));
     buf_consume(&store->frames, store->confirmed_bytes);
     store->dropped = store->confirmed;
     store->sent_bytes -= store->confirmed_bytes;
     store->confirmed_bytes = 0;
-    if (store->frames.len == 0 && store->frames.room > KEPT_BUFFER_BYTES)
+    if (store->frames.len == 0 && store->frames.cap > KEPT_BUFFER_BYTES)
         buf_clear(&store->frames);
 }
 
@@ -187,7 +187,7 @@ static bool on_stored(Store *store, uint64_t serial) {
     if (advances)
         store->waiting_since_ms = clock_ms();
     while (store->confirmed < serial)
-        store->confirmed_bytes += store->sizes.at[store->confirmed++ - store->dropped];
+        store->confirmed_bytes += store->sizes.data[store->confirmed++ - store->dropped];
     drop_confirmed(store);
     TAILQ_EACH_SAFE (wait, &store->syncs, place) {
         if (wait->after > store->confirmed)

@@ -13,7 +13,7 @@ static const Json *find_by_pairs(const Json *object) {
     JSON_EACH_MEMBER (key, value, object)
         for (const Json *earlier = object + 1; earlier < key; earlier += 1 + earlier[1].span)
             if ((key->escaped || earlier->escaped ||
-                 (key->len == earlier->len && key->at[1] == earlier->at[1])) &&
+                 (key->len == earlier->len && key->data[1] == earlier->data[1])) &&
                 json_string_compare(key, earlier) == 0)
                 return key;
     return NULL;
@@ -34,12 +34,12 @@ static uint64_t mix(uint64_t hash, uint64_t word) {
 
 uint32_t json_hash_key(Str bytes) {
     uint64_t hash = bytes.len, word;
-    for (; bytes.len >= 8; bytes.at += 8, bytes.len -= 8) {
-        memcpy(&word, bytes.at, 8);
+    for (; bytes.len >= 8; bytes.data += 8, bytes.len -= 8) {
+        memcpy(&word, bytes.data, 8);
         hash = mix(hash, word);
     }
     for (word = 0; bytes.len > 0; bytes.len--)
-        word = word << 8 | (unsigned char)*bytes.at++;
+        word = word << 8 | (unsigned char)*bytes.data++;
     return (uint32_t)mix(mix(hash, word), 0);
 }
 
@@ -49,7 +49,7 @@ static const Json *find_by_hash(const Json *object, Slot *slots, size_t slot_cou
     memset(slots, 0, slot_count * sizeof(Slot));
     JSON_EACH_MEMBER (key, value, object) {
         uint32_t hash = json_hash_key(key->escaped ? json_string(key, scratch)
-                                                   : (Str){key->at + 1, key->len - 2});
+                                                   : (Str){key->data + 1, key->len - 2});
         size_t at = hash & (slot_count - 1);
         for (; slots[at].key; at = (at + 1) & (slot_count - 1)) {
             if (slots[at].hash == hash && json_string_compare(key, object + slots[at].key) == 0)

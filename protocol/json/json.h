@@ -25,7 +25,7 @@ typedef enum JsonType {
 
 /* Nodes lie in one array in document order. An object's members are a key node, then a value. */
 typedef struct Json {
-    const char *at; /* the value's bytes, with its quotes or brackets */
+    const char *data; /* the value's bytes, with its quotes or brackets */
     uint32_t len;
     uint32_t span;  /* this node and all below it */
     uint32_t count; /* elements or members */
@@ -63,7 +63,7 @@ static inline UNUSED bool json_is(const Json *node, JsonType type) {
     return node && node->type == type;
 }
 static inline UNUSED Str json_raw(const Json *node) {
-    return node ? (Str){node->at, node->len} : (Str){0};
+    return node ? (Str){node->data, node->len} : (Str){0};
 }
 static inline UNUSED const Json *json_first(const Json *node, JsonType type) {
     return json_is(node, type) && node->count ? node + 1 : NULL;

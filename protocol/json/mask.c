@@ -80,7 +80,7 @@ char *mask_fingerprints(Str secret) {
         buf_printf(&out, "%zx %x %x %s %.*s", bytes.len, form->phase, stride, salt, DIGEST_DIGITS,
                    DIGEST_OF(str(salt), bytes).hex);
         for (size_t back = 0; back < stride; back++)
-            buf_printf(&out, " %x", gram_hash(bytes.at + bytes.len - GRAM_BYTES - back));
+            buf_printf(&out, " %x", gram_hash(bytes.data + bytes.len - GRAM_BYTES - back));
         buf_putc(&out, ';');
     }
     return buf_take(&out);
@@ -154,10 +154,10 @@ static bool ends_at(const Fingerprint *print, Str text, size_t end) {
     if (end > text.len || end < print->length)
         return false;
     for (size_t back = 0; back < print->stride; back++)
-        if (gram_hash(text.at + end - GRAM_BYTES - back) != print->grams[back].hash)
+        if (gram_hash(text.data + end - GRAM_BYTES - back) != print->grams[back].hash)
             return false;
     Digest digest =
-        DIGEST_OF(str(print->salt), (Str){text.at + end - print->length, print->length});
+        DIGEST_OF(str(print->salt), (Str){text.data + end - print->length, print->length});
     return memcmp(digest.hex, print->digest, DIGEST_DIGITS) == 0;
 }
 
@@ -166,7 +166,7 @@ static inline bool is_wanted(const Masker *masker, uint32_t hash) {
 }
 
 static void look_at(const Masker *masker, Str text, size_t at, Spans *spans) {
-    uint32_t hash = gram_hash(text.at + at);
+    uint32_t hash = gram_hash(text.data + at);
     for (const Gram *gram = masker->buckets[hash % BUCKETS]; gram; gram = gram->next) {
         size_t end = at + GRAM_BYTES + (size_t)(gram - gram->of->grams);
         if (gram->hash == hash && ends_at(gram->of, text, end))
@@ -196,17 +196,17 @@ static ALWAYS_INLINE void scan(const Masker *masker, Str text, size_t stride, Sp
     size_t block = BLOCK_SAMPLES * stride, at = 0;
     for (size_t blocks; (blocks = MIN((text.len - at) / block, 64)); at += blocks * block) {
         size_t ahead = MIN(PREFETCH_BYTES, text.len - at - blocks * block);
-        uint64_t left = sift(masker, text.at + at, blocks, stride, ahead);
+        uint64_t left = sift(masker, text.data + at, blocks, stride, ahead);
         for (; left; left &= left - 1) {
             size_t start = at + (size_t)__builtin_ctzll(left) * block;
 #pragma GCC unroll 16
             for (size_t i = 0; i < BLOCK_SAMPLES; i++)
-                if (is_wanted(masker, gram_hash(text.at + start + i * stride)))
+                if (is_wanted(masker, gram_hash(text.data + start + i * stride)))
                     look_at(masker, text, start + i * stride, spans);
         }
     }
     for (; at + GRAM_BYTES <= text.len; at += stride)
-        if (is_wanted(masker, gram_hash(text.at + at)))
+        if (is_wanted(masker, gram_hash(text.data + at)))
             look_at(masker, text, at, spans);
 }
 
@@ -231,12 +231,12 @@ static size_t break_size(Str text, size_t at) {
     size_t end = at;
     for (const char *kind = "\rr\nn"; *kind; kind += 2) {
         size_t letter = end;
-        while (letter < text.len && letter < end + 4 && text.at[letter] == '\\')
+        while (letter < text.len && letter < end + 4 && text.data[letter] == '\\')
             letter++;
-        if (letter < text.len && text.at[letter] == kind[letter > end])
+        if (letter < text.len && text.data[letter] == kind[letter > end])
             end = letter + 1;
     }
-    while (end > at && end < text.len && text.at[end] == ' ')
+    while (end > at && end < text.len && text.data[end] == ' ')
         end++;
     return end - at;
 }
@@ -251,25 +251,25 @@ static size_t scan_joined(const Masker *masker, Str text, size_t start, Spans *s
     for (size_t gap = 1; gap; start = end + gap) {
         /* Most lines are as long as the one before, and need no look at each byte. */
         end = start + width;
-        if (!width || !(gap = break_size(text, end)) || !is_base64(text.at[end - 1])) {
-            for (end = start; end < text.len && is_base64(text.at[end]);)
+        if (!width || !(gap = break_size(text, end)) || !is_base64(text.data[end - 1])) {
+            for (end = start; end < text.len && is_base64(text.data[end]);)
                 end++;
             gap = end > start ? break_size(text, end) : 0;
         }
         width = end - start < WRAP_MIN ? 0 : end - start;
         vec_push(&lines, (Span){start, end});
-        buf_put(&joined, (Str){text.at + start, end - start});
+        buf_put(&joined, (Str){text.data + start, end - start});
     }
     scan_any(masker, buf_str(&joined), &found);
     size_t offset = 0, first = 0;
     if (found.count)
-        qsort(found.at, found.count, sizeof(Span), by_start);
+        qsort(found.data, found.count, sizeof(Span), by_start);
     VEC_EACH (line, &lines) {
         const size_t next = offset + line->to - line->from;
-        while (first < found.count && found.at[first].to <= offset)
+        while (first < found.count && found.data[first].to <= offset)
             first++;
-        for (size_t i = first; i < found.count && found.at[i].from < next; i++) {
-            const Span *span = &found.at[i];
+        for (size_t i = first; i < found.count && found.data[i].from < next; i++) {
+            const Span *span = &found.data[i];
             const size_t from = MAX(span->from, offset), to = MIN(span->to, next);
             if (span->phase < FORM_NOT_BASE64 && from < to)
                 vec_push(spans, (Span){line->from + from - offset, line->from + to - offset,
@@ -292,15 +292,15 @@ static inline bool could_be_base64(const char *at) {
  * text costs one look in every 44 bytes. */
 static void scan_wrapped(const Masker *masker, Str text, char mark, Spans *spans) {
     for (size_t at = 0, done = 0; at + WRAP_SAMPLE <= text.len; at += WRAP_MIN - WRAP_SAMPLE) {
-        if (!could_be_base64(text.at + at))
+        if (!could_be_base64(text.data + at))
             continue;
-        const char *next = memchr(text.at + at, mark, text.len - at);
+        const char *next = memchr(text.data + at, mark, text.len - at);
         if (!next)
             return;
-        at = (size_t)(next - text.at);
+        at = (size_t)(next - text.data);
         const size_t end = at - (at > done && next[-1] == '\r');
         size_t start = end;
-        while (start > done && is_base64(text.at[start - 1]))
+        while (start > done && is_base64(text.data[start - 1]))
             start--;
         if (end - start >= WRAP_MIN && break_size(text, end))
             at = done = scan_joined(masker, text, start, spans);
@@ -316,15 +316,15 @@ static Spans find(const Masker *masker, Str text, bool is_json) {
     scan_wrapped(masker, text, is_json ? '\\' : '\n', &spans);
     if (spans.count == 0)
         return spans;
-    qsort(spans.at, spans.count, sizeof(Span), by_start);
-    Span *last = spans.at;
+    qsort(spans.data, spans.count, sizeof(Span), by_start);
+    Span *last = spans.data;
     VEC_EACH (span, &spans) {
         if (span->from < last->to)
             last->to = MAX(last->to, span->to);
         else
             *++last = *span;
     }
-    spans.count = (size_t)(last - spans.at) + 1;
+    spans.count = (size_t)(last - spans.data) + 1;
     return spans;
 }
 
@@ -342,12 +342,12 @@ size_t mask_text(const Masker *masker, Buf *out, Str text) {
     SCOPED(Spans) spans = find(masker, text, false);
     size_t copied = 0;
     VEC_EACH (span, &spans) {
-        buf_put(out, (Str){text.at + copied, span->from - copied});
+        buf_put(out, (Str){text.data + copied, span->from - copied});
         put_mask(out, span, span->to - span->from);
         copied = span->to;
     }
     if (spans.count)
-        buf_put(out, (Str){text.at + copied, text.len - copied});
+        buf_put(out, (Str){text.data + copied, text.len - copied});
     return spans.count;
 }
 
@@ -366,13 +366,14 @@ static bool touches_secret(Rewrite *rewrite, size_t size) {
 }
 
 static void copy_up_to_here(Rewrite *rewrite) {
-    buf_put(rewrite->out, (Str){rewrite->json.at + rewrite->copied, rewrite->at - rewrite->copied});
+    buf_put(rewrite->out,
+            (Str){rewrite->json.data + rewrite->copied, rewrite->at - rewrite->copied});
     rewrite->copied = rewrite->at;
 }
 
 /* Of the next character in a string, which may be an escape. 0 at the string's end. */
 static size_t character_size(const Rewrite *rewrite) {
-    const unsigned char *at = (const unsigned char *)rewrite->json.at + rewrite->at;
+    const unsigned char *at = (const unsigned char *)rewrite->json.data + rewrite->at;
     size_t left = rewrite->json.len - rewrite->at;
     if (left < 2 || at[0] == '"')
         return 0;
@@ -383,9 +384,9 @@ static size_t character_size(const Rewrite *rewrite) {
 
 static bool is_key(const Rewrite *rewrite) {
     size_t at = rewrite->at + 1;
-    while (at < rewrite->json.len && isspace((unsigned char)rewrite->json.at[at]))
+    while (at < rewrite->json.len && isspace((unsigned char)rewrite->json.data[at]))
         at++;
-    return at < rewrite->json.len && rewrite->json.at[at] == ':';
+    return at < rewrite->json.len && rewrite->json.data[at] == ':';
 }
 
 /* Only whole characters are replaced, wherever a span begins and ends. */
@@ -415,7 +416,7 @@ static void rewrite_string(Rewrite *rewrite) {
 static void rewrite_number(Rewrite *rewrite) {
     size_t size = 1;
     while (rewrite->at + size < rewrite->json.len &&
-           strchr("0123456789+-.eE", rewrite->json.at[rewrite->at + size]))
+           strchr("0123456789+-.eE", rewrite->json.data[rewrite->at + size]))
         size++;
     if (touches_secret(rewrite, size)) {
         copy_up_to_here(rewrite);
@@ -430,9 +431,9 @@ size_t mask_json(const Masker *masker, Buf *out, Str json) {
     SCOPED(Spans) spans = find(masker, json, true);
     if (spans.count == 0)
         return 0;
-    Rewrite rewrite = {out, json, .span = spans.at, .spans_end = spans.at + spans.count};
+    Rewrite rewrite = {out, json, .span = spans.data, .spans_end = spans.data + spans.count};
     while (rewrite.at < json.len && rewrite.span < rewrite.spans_end) {
-        char byte = json.at[rewrite.at];
+        char byte = json.data[rewrite.at];
         if (byte == '"')
             rewrite_string(&rewrite);
         else if (byte == '-' || isdigit((unsigned char)byte))
@@ -475,7 +476,7 @@ size_t mask_reach(const Masker *masker) {
 /* The secret that a cut at this offset would split, or else an empty span there. */
 static Span span_across(const Masker *masker, Str text, size_t cut) {
     size_t from = cut - MIN(cut, masker->longest), to = MIN(text.len, cut + masker->longest);
-    SCOPED(Spans) spans = find(masker, (Str){text.len ? text.at + from : "", to - from}, false);
+    SCOPED(Spans) spans = find(masker, (Str){text.len ? text.data + from : "", to - from}, false);
     VEC_EACH (span, &spans)
         if (from + span->from < cut && cut < from + span->to)
             return (Span){from + span->from, from + span->to};

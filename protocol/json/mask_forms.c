@@ -56,7 +56,7 @@ static Buf json_escaped(Str text, const JsonStyle *style) {
     Buf out = {0};
     for (size_t at = 0, size; at < text.len; at += size) {
         uint32_t character;
-        size = utf8_decode((Str){text.at + at, text.len - at}, &character);
+        size = utf8_decode((Str){text.data + at, text.len - at}, &character);
         if (size == 0) {
             buf_puts(&out, style->ascii ? "\\ufffd" : "\xef\xbf\xbd");
             size = 1;
@@ -68,7 +68,7 @@ static Buf json_escaped(Str text, const JsonStyle *style) {
         else if (chosen || character < ' ' || (character >= 0x80 && style->ascii))
             put_by_number(&out, character, style->upper);
         else
-            buf_put(&out, (Str){text.at + at, size});
+            buf_put(&out, (Str){text.data + at, size});
     }
     return out;
 }
@@ -76,7 +76,7 @@ static Buf json_escaped(Str text, const JsonStyle *style) {
 static Buf percent_encoded(Str text, const PercentStyle *style) {
     Buf out = {0};
     for (size_t at = 0; at < text.len; at++) {
-        unsigned char byte = (unsigned char)text.at[at];
+        unsigned char byte = (unsigned char)text.data[at];
         if (isalnum(byte) || is_among(byte, style->kept))
             buf_putc(&out, (char)byte);
         else if (byte == ' ' && style->plus)
@@ -92,10 +92,10 @@ static Buf html_escaped(Str text) {
     static const char *const entities[] = {"&amp;", "&lt;", "&gt;", "&quot;", "&#39;"};
     Buf out = {0};
     for (size_t at = 0; at < text.len; at++) {
-        if (is_among((unsigned char)text.at[at], bytes))
-            buf_puts(&out, entities[strchr(bytes, text.at[at]) - bytes]);
+        if (is_among((unsigned char)text.data[at], bytes))
+            buf_puts(&out, entities[strchr(bytes, text.data[at]) - bytes]);
         else
-            buf_putc(&out, text.at[at]);
+            buf_putc(&out, text.data[at]);
     }
     return out;
 }
@@ -103,7 +103,8 @@ static Buf html_escaped(Str text) {
 /* Most keys are such that no escaping changes them, and each session spells every key anew. */
 static bool needs_no_escape(Str text) {
     for (size_t at = 0; at < text.len; at++)
-        if (!isalnum((unsigned char)text.at[at]) && !is_among((unsigned char)text.at[at], "-_."))
+        if (!isalnum((unsigned char)text.data[at]) &&
+            !is_among((unsigned char)text.data[at], "-_."))
             return false;
     return true;
 }
@@ -145,11 +146,11 @@ static void add_escaped(SecretForms *forms, Str secret) {
 
 static void add_json_layer(SecretForms *forms) {
     for (size_t i = 0, count = forms->count; i < count; i++) {
-        if (needs_no_escape(buf_str(&forms->at[i].bytes)))
+        if (needs_no_escape(buf_str(&forms->data[i].bytes)))
             continue;
         for (size_t style = 0; style < COUNT(json_styles); style++)
-            add(forms, json_escaped(buf_str(&forms->at[i].bytes), &json_styles[style]),
-                forms->at[i].phase);
+            add(forms, json_escaped(buf_str(&forms->data[i].bytes), &json_styles[style]),
+                forms->data[i].phase);
     }
 }
 

@@ -140,7 +140,7 @@ INLINED const char *parse_value(const Parser *parser, const char *at, unsigned d
     at = skip_space(parser, at);
     if (parser->doc->nodes.count == JSON_MAX_NODES)
         return refuse(parser, at, JSON_FAULT_LIMIT, "more than %d keys and values", JSON_MAX_NODES);
-    Json *node = vec_push(&parser->doc->nodes, (Json){.at = at, .span = 1});
+    Json *node = vec_push(&parser->doc->nodes, (Json){.data = at, .span = 1});
     const char *end;
     if (peek(parser, at) == '{' || peek(parser, at) == '[')
         end = parse_container(parser, at, depth + 1);
@@ -188,7 +188,7 @@ static const char *parse_container(const Parser *parser, const char *at, unsigne
     const char *end = parse_children(parser, at, depth, &count);
     if (!end)
         return NULL;
-    Json *node = &parser->doc->nodes.at[index];
+    Json *node = &parser->doc->nodes.data[index];
     node->type = *at == '{' ? JSON_OBJECT : JSON_ARRAY;
     node->len = (uint32_t)(end - at);
     node->span = (uint32_t)(parser->doc->nodes.count - index);
@@ -197,12 +197,12 @@ static const char *parse_container(const Parser *parser, const char *at, unsigne
     const Json *twice = *at == '{' && count > 1 ? json_find_duplicate(node) : NULL;
     if (!twice)
         return end;
-    return refuse(parser, twice->at, JSON_FAULT_DUPLICATE, "duplicate key %.*s",
+    return refuse(parser, twice->data, JSON_FAULT_DUPLICATE, "duplicate key %.*s",
                   STR_FORMAT(str_head(json_raw(twice), 80)));
 }
 
 const Json *json_parse_deep(JsonDoc *doc, Str text, unsigned depth, Error *error) {
-    const char *start = text.at ? text.at : "";
+    const char *start = text.data ? text.data : "";
     const Parser parser = {doc, start, start + text.len, depth, error};
     doc->nodes.count = 0;
     const char *end = text.len > UINT32_MAX
@@ -210,7 +210,7 @@ const Json *json_parse_deep(JsonDoc *doc, Str text, unsigned depth, Error *error
                           : parse_value(&parser, start, 0);
     if (end && end != parser.end)
         end = refuse(&parser, end, JSON_FAULT_SYNTAX, "more text after the value");
-    return end ? doc->nodes.at : NULL;
+    return end ? doc->nodes.data : NULL;
 }
 
 const Json *json_parse(JsonDoc *doc, Str text, Error *error) {
@@ -226,13 +226,13 @@ const Json *json_parse_copy(JsonDoc *doc, Str text, Error *error) {
 
 const Json *json_keep(JsonDoc *doc, const Json *value) {
     doc->copy = str_dup(json_raw(value));
-    doc->nodes.at = xrealloc(NULL, value->span, sizeof(Json));
-    doc->nodes.count = doc->nodes.room = value->span;
+    doc->nodes.data = xrealloc(NULL, value->span, sizeof(Json));
+    doc->nodes.count = doc->nodes.cap = value->span;
     for (size_t i = 0; i < value->span; i++) {
-        doc->nodes.at[i] = value[i];
-        doc->nodes.at[i].at = doc->copy + (value[i].at - value->at);
+        doc->nodes.data[i] = value[i];
+        doc->nodes.data[i].data = doc->copy + (value[i].data - value->data);
     }
-    return doc->nodes.at;
+    return doc->nodes.data;
 }
 
 void json_doc_clear(JsonDoc *doc) {

@@ -37,14 +37,14 @@ static unsigned edge_of(const char *at) {
 }
 
 static unsigned end_of(Str secret) {
-    return edge_of(secret.at + secret.len - REDACT_MIN_SECRET);
+    return edge_of(secret.data + secret.len - REDACT_MIN_SECRET);
 }
 
 static void put_print(Buf *out, Str secret) {
     static char salt[SALT_DIGITS + 1];
     if (!salt[0])
         random_hex(salt, sizeof(salt));
-    buf_printf(out, "%zx %x %x %s %s;", secret.len, edge_of(secret.at), end_of(secret), salt,
+    buf_printf(out, "%zx %x %x %s %s;", secret.len, edge_of(secret.data), end_of(secret), salt,
                DIGEST_OF(str(salt), secret).hex);
 }
 
@@ -57,7 +57,7 @@ char *secret_print(Str secret) {
     /* Servers often answer with JSON inside a text, where the secret is escaped. */
     json_put_string(&quoted, secret);
     if (quoted.len - 2 != secret.len)
-        put_print(&print, (Str){quoted.at + 1, quoted.len - 2});
+        put_print(&print, (Str){quoted.data + 1, quoted.len - 2});
     return buf_take(&print);
 }
 
@@ -82,7 +82,7 @@ static void add_print(Redactor *redactor, Str text) {
     AUTO_FREE Print *print = NEW(Print);
     unsigned start;
     if (map_get(&redactor->known, text) ||
-        sscanf(text.at, "%zx %x %x %32[0-9a-f] %64[0-9a-f]", &print->length, &start, &print->end,
+        sscanf(text.data, "%zx %x %x %32[0-9a-f] %64[0-9a-f]", &print->length, &start, &print->end,
                print->salt, print->digest.hex) != 5 ||
         print->length < REDACT_MIN_SECRET || start >> EDGE_BITS)
         return;
@@ -118,7 +118,7 @@ static void learn_string(Redactor *redactor, const Json *string) {
             text = str_tail(text, text.len - strlen(scheme));
     learn_text(redactor, text);
     if (string->escaped)
-        learn_text(redactor, (Str){string->at + 1, string->len - 2});
+        learn_text(redactor, (Str){string->data + 1, string->len - 2});
 }
 
 static void learn(Redactor *redactor, const Json *value, bool secret) {
@@ -143,9 +143,9 @@ static void mark_prints(const Redactor *redactor, Marks *marks) {
     Str text = marks->text;
     size_t starts = MIN(marks->max, text.len - REDACT_MIN_SECRET + 1);
     for (size_t at = 0; at < starts; at++) {
-        for (const Print *print = redactor->by_start[edge_of(text.at + at)]; print;
+        for (const Print *print = redactor->by_start[edge_of(text.data + at)]; print;
              print = print->next) {
-            Str here = {text.at + at, print->length};
+            Str here = {text.data + at, print->length};
             if (here.len <= text.len - at && end_of(here) == print->end &&
                 streq(DIGEST_OF(str(print->salt), here).hex, print->digest.hex))
                 marks_set(marks, at, at + here.len);
@@ -154,9 +154,9 @@ static void mark_prints(const Redactor *redactor, Marks *marks) {
 }
 
 static void mark_learnt(Str value, Marks *marks) {
-    const char *start = marks->text.at;
+    const char *start = marks->text.data;
     const char *end = start + MIN(marks->text.len, marks->max + value.len - 1);
-    for (const char *at = start; (at = memmem(at, (size_t)(end - at), value.at, value.len));
+    for (const char *at = start; (at = memmem(at, (size_t)(end - at), value.data, value.len));
          at += value.len)
         marks_set(marks, (size_t)(at - start), (size_t)(at - start) + value.len);
 }
@@ -180,7 +180,7 @@ void marks_put(Buf *out, const Marks *marks) {
     for (size_t at = 0; at < marks->max;) {
         const char *next = flags ? memchr(flags + at, !flags[at], marks->max - at) : NULL;
         size_t end = next ? (size_t)(next - flags) : marks->max;
-        buf_put(out, flags && flags[at] ? str(REDACTED) : (Str){marks->text.at + at, end - at});
+        buf_put(out, flags && flags[at] ? str(REDACTED) : (Str){marks->text.data + at, end - at});
         at = end;
     }
 }

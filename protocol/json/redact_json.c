@@ -55,9 +55,9 @@ static void write_scalar(Writer *writer, const Json *value) {
 
 static bool ends_in_place(Str key) {
     size_t at = key.len;
-    while (at > 0 && key.at[at - 1] >= '0' && key.at[at - 1] <= '9')
+    while (at > 0 && key.data[at - 1] >= '0' && key.data[at - 1] <= '9')
         at--;
-    return at < key.len && at >= 2 && key.at[at - 1] == '#' && key.at[at - 2] == ' ';
+    return at < key.len && at >= 2 && key.data[at - 1] == '#' && key.data[at - 2] == ' ';
 }
 
 /* A key that already ends like a changed one gets its place too, or it could equal one. */
@@ -85,7 +85,7 @@ static void write_rest(Writer *writer, const Json *parent, const Json *first, si
         buf_printf(writer->out, "\"[cut] #%zu\":", place);
     buf_putc(writer->out, '"');
     put_cut_note(writer, writer->out,
-                 (Str){first->at, (size_t)(parent->at + parent->len - 1 - first->at)});
+                 (Str){first->data, (size_t)(parent->data + parent->len - 1 - first->data)});
     buf_putc(writer->out, '"');
 }
 
@@ -94,7 +94,7 @@ static void write_value(Writer *writer, const Json *value, bool secret);
 static void write_children(Writer *writer, const Json *parent, bool secret) {
     const Json *before = NULL;
     size_t place = 1;
-    buf_putc(writer->out, parent->at[0]);
+    buf_putc(writer->out, parent->data[0]);
     for (const Json *child = json_first(parent, parent->type); child;
          before = child, child = json_after(parent, child), place++) {
         json_put_comma(writer->out);
@@ -114,7 +114,7 @@ static void write_children(Writer *writer, const Json *parent, bool secret) {
         buf_putc(writer->out, ':');
         write_value(writer, child, secret || member_is_secret(parent, key));
     }
-    buf_putc(writer->out, parent->at[parent->len - 1]);
+    buf_putc(writer->out, parent->data[parent->len - 1]);
 }
 
 static void write_value(Writer *writer, const Json *value, bool secret) {

@@ -39,9 +39,9 @@ static bool matches(Str word, const Str *table, size_t count, bool as_ending) {
     for (const Str *entry = table; entry < table + count; entry++) {
         if (as_ending ? word.len < entry->len : word.len != entry->len)
             continue;
-        const char *tail = word.at + word.len - entry->len;
+        const char *tail = word.data + word.len - entry->len;
         size_t same = 0;
-        while (same < entry->len && (tail[same] | 0x20) == entry->at[same])
+        while (same < entry->len && (tail[same] | 0x20) == entry->data[same])
             same++;
         if (same == entry->len)
             return true;
@@ -64,7 +64,7 @@ static bool is_lower(char c) {
 
 /* Splits at whatever is no letter, and as in apiKey and APIKey. Empty at the end. */
 static Str take_word(Str *rest) {
-    const char *at = rest->at, *end = at + rest->len;
+    const char *at = rest->data, *end = at + rest->len;
     while (at < end && !is_upper(*at) && !is_lower(*at))
         at++;
     const char *from = at;
@@ -84,7 +84,7 @@ static bool word_is_secret(Str word, Str before) {
     if ((key || is_word(word, "token")) && IS_ONE_OF(before, harmless_kinds))
         return false;
     if (key) /* any variable such as STRIPE_KEY, but not every argument such as issueKey */
-        return IS_ONE_OF(before, kinds_of_key) || (before.len > 0 && word.at[1] == 'E');
+        return IS_ONE_OF(before, kinds_of_key) || (before.len > 0 && word.data[1] == 'E');
     return matches(word, endings, COUNT(endings), true) || IS_ONE_OF(word, whole_words) ||
            (before.len > 0 && IS_ONE_OF(word, short_words));
 }
@@ -109,7 +109,7 @@ bool member_is_secret(const Json *object, const Json *key) {
 }
 
 bool follows_secret_flag(const Json *before, const Json *item) {
-    return before && before->type == JSON_STRING && before->at[1] == '-' &&
-           !memchr(before->at, '=', before->len) && !memchr(before->at, ' ', before->len) &&
-           json_is(item, JSON_STRING) && item->at[1] != '-' && names_secret(before);
+    return before && before->type == JSON_STRING && before->data[1] == '-' &&
+           !memchr(before->data, '=', before->len) && !memchr(before->data, ' ', before->len) &&
+           json_is(item, JSON_STRING) && item->data[1] != '-' && names_secret(before);
 }

@@ -80,15 +80,15 @@ static bool is_token(const Scan *scan, Str word) {
         "sk-",      "sk_live_", "sk_test_", "rk_live_", "whsec_", "xoxb-",       "xoxp-",
         "xoxa-",    "xoxs-",    "xapp-",    "AIza",     "pypi-",  "dop_v1_",     "shpat_",
         "lin_api_", "ntn_",     "gsk_",     "hf_",      "npm_",   "postern_"};
-    if (word.len == 20 && (comes(scan, word.at, "AKIA") || comes(scan, word.at, "ASIA")))
+    if (word.len == 20 && (comes(scan, word.data, "AKIA") || comes(scan, word.data, "ASIA")))
         return true;
     for (size_t i = 0; i < COUNT(prefixes); i++) {
-        if (word.at[0] != prefixes[i][0] || !comes(scan, word.at, prefixes[i]))
+        if (word.data[0] != prefixes[i][0] || !comes(scan, word.data, prefixes[i]))
             continue;
         /* Names such as npm_package_dependencies have no long run between separators. */
         size_t run = 0;
         for (size_t at = strlen(prefixes[i]); at < word.len && run < 16; at++)
-            run = word.at[at] == '_' || word.at[at] == '-' ? 0 : run + 1;
+            run = word.data[at] == '_' || word.data[at] == '-' ? 0 : run + 1;
         return run == 16;
     }
     return false;
@@ -97,14 +97,14 @@ static bool is_token(const Scan *scan, Str word) {
 /* Each of these returns where the scan goes on, or NULL if the shape is not there. */
 
 static const char *take_token(Scan *scan, Str word) {
-    const char *end = word.at + word.len;
+    const char *end = word.data + word.len;
     if (word.len < MIN_TOKEN)
         return NULL;
-    if (comes(scan, word.at, "eyJ") && comes(scan, end, ".eyJ")) {
+    if (comes(scan, word.data, "eyJ") && comes(scan, end, ".eyJ")) {
         end = skip_word(scan, end + 1, "");
-        return mark(scan, word.at, comes(scan, end, ".") ? skip_word(scan, end + 1, "") : end);
+        return mark(scan, word.data, comes(scan, end, ".") ? skip_word(scan, end + 1, "") : end);
     }
-    return is_token(scan, word) ? mark(scan, word.at, end) : NULL;
+    return is_token(scan, word) ? mark(scan, word.data, end) : NULL;
 }
 
 /* Line breaks may be written as \n, where the key lies in JSON inside a string. */
@@ -117,7 +117,7 @@ static const char *skip_break(const Scan *scan, const char *at) {
 static const char *take_private_key(Scan *scan, Str word) {
     if (!str_equal(word, str("-----BEGIN")))
         return NULL;
-    const char *label = word.at + word.len;
+    const char *label = word.data + word.len;
     const char *kind = memmem(label, MIN((size_t)(scan->end - label), MAX_KEY_LABEL),
                               " PRIVATE KEY-----", strlen(" PRIVATE KEY-----"));
     if (!kind)
@@ -166,26 +166,26 @@ static const char *skip_quote(const Scan *scan, const char *at) {
 
 /* NAME=VALUE, "name": "VALUE", Name: Bearer VALUE, --name VALUE and Bearer VALUE. */
 static const char *take_assignment(Scan *scan, Str name) {
-    const char *end = name.at + name.len, *sign = skip_quote(scan, end);
+    const char *end = name.data + name.len, *sign = skip_quote(scan, end);
     sign += sign < scan->end && *sign == ' ';
     if (sign == scan->end)
         return NULL;
     if (*sign != '=' && *sign != ':') {
         if (*end == ' ' && str_equal(name, str("Bearer")))
             return take_value(scan, sign, false);
-        bool flag = *end == ' ' && comes(scan, name.at, "--") && name_looks_secret(name);
+        bool flag = *end == ' ' && comes(scan, name.data, "--") && name_looks_secret(name);
         return flag ? take_value(scan, skip_quote(scan, sign), true) : NULL;
     }
     if (!name_looks_secret(name))
         return NULL;
     const char *bare = skip_any(scan, sign + 1, " "),
                *value = skip_scheme(scan, skip_quote(scan, bare));
-    bool shell = *sign == '=' && sign == end && name.at[0] < 'a'; /* NAME= or --name= */
+    bool shell = *sign == '=' && sign == end && name.data[0] < 'a'; /* NAME= or --name= */
     return take_value(scan, value, value != bare || shell);
 }
 
 void marks_add_shapes(Marks *marks) {
-    const char *at = marks->text.at, *last = at + marks->max;
+    const char *at = marks->text.data, *last = at + marks->max;
     Scan scan = {marks, at, at + marks->text.len, at};
     while (at < last) {
         if (!in_word(*at)) {

@@ -13,7 +13,7 @@ static void put_escape(Buf *out, unsigned char byte) {
 
 /* With `surrogates` the text is from json_string(), where only a lone surrogate is not UTF-8. */
 static void put_quoted(Buf *out, Str text, bool surrogates) {
-    const char *at = text.len ? text.at : "", *end = at + text.len, *plain = at;
+    const char *at = text.len ? text.data : "", *end = at + text.len, *plain = at;
     buf_putc(out, '"');
     while (at < end) {
         unsigned char byte = *at;
@@ -42,7 +42,7 @@ void json_put_string(Buf *out, Str text) {
 }
 
 void json_put_comma(Buf *out) {
-    if (out->len > 0 && out->at[out->len - 1] != '{' && out->at[out->len - 1] != '[')
+    if (out->len > 0 && out->data[out->len - 1] != '{' && out->data[out->len - 1] != '[')
         buf_putc(out, ',');
 }
 
@@ -115,7 +115,7 @@ void json_add_members(Buf *out, const Json *object, List except) {
 }
 
 Str json_inside(Str object) {
-    return object.len >= 2 ? (Str){object.at + 1, object.len - 2} : (Str){0};
+    return object.len >= 2 ? (Str){object.data + 1, object.len - 2} : (Str){0};
 }
 
 void json_put_canonical(Buf *out, const Json *value) {
@@ -154,7 +154,7 @@ static void put_layout(Buf *out, const Json *value, bool pretty, unsigned indent
         (pretty ? buf_put_visible : buf_put)(out, json_raw(value));
         return;
     }
-    buf_putc(out, value->at[0]);
+    buf_putc(out, value->data[0]);
     for (const Json *child = json_first(value, value->type); child;
          child = json_after(value, child)) {
         json_put_comma(out);
@@ -166,7 +166,7 @@ static void put_layout(Buf *out, const Json *value, bool pretty, unsigned indent
         put_layout(out, child, pretty, indent + 2);
     }
     put_break(out, pretty && value->count, indent);
-    buf_putc(out, value->at[value->len - 1]);
+    buf_putc(out, value->data[value->len - 1]);
 }
 
 void json_put_compact(Buf *out, const Json *value) {

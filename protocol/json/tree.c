@@ -7,7 +7,7 @@ void json_put_tree(Buf *out, const cJSON *tree) {
     uint32_t unused;
     for (Str rest = str(text); rest.len > 0;) {
         size_t size = utf8_decode(rest, &unused);
-        buf_put(out, size ? (Str){rest.at, size} : str("\xef\xbf\xbd"));
-        rest = (Str){rest.at + MAX(size, 1), rest.len - MAX(size, 1)};
+        buf_put(out, size ? (Str){rest.data, size} : str("\xef\xbf\xbd"));
+        rest = (Str){rest.data + MAX(size, 1), rest.len - MAX(size, 1)};
     }
 }

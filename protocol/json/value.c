@@ -10,15 +10,15 @@ const char *json_type_name(JsonType type) {
 }
 
 bool json_is_true(const Json *node) {
-    return json_is(node, JSON_BOOL) && node->at[0] == 't';
+    return json_is(node, JSON_BOOL) && node->data[0] == 't';
 }
 
 bool json_is_false(const Json *node) {
-    return json_is(node, JSON_BOOL) && node->at[0] == 'f';
+    return json_is(node, JSON_BOOL) && node->data[0] == 'f';
 }
 
 static Str between_quotes(const Json *string) {
-    return (Str){string->at + 1, string->len - 2};
+    return (Str){string->data + 1, string->len - 2};
 }
 
 static uint32_t read_hex4(const char *at) {
@@ -59,7 +59,7 @@ Str json_string_start(const Json *node, size_t min, Buf *scratch) {
         return raw;
     buf_resize(scratch, 0);
     char *out = buf_reserve(scratch, MIN(raw.len, min) + 4), *enough = out + MIN(raw.len, min);
-    for (const char *at = raw.at, *end = raw.at + raw.len; at < end && out < enough;) {
+    for (const char *at = raw.data, *end = raw.data + raw.len; at < end && out < enough;) {
         size_t span = (size_t)MIN(end - at, enough - out);
         const char *escape = memchr(at, '\\', span);
         span = escape ? (size_t)(escape - at) : span;
@@ -68,7 +68,7 @@ Str json_string_start(const Json *node, size_t min, Buf *scratch) {
         if (escape)
             out += unescape_one(&at, out);
     }
-    buf_resize(scratch, (size_t)(out - scratch->at));
+    buf_resize(scratch, (size_t)(out - scratch->data));
     return buf_str(scratch);
 }
 
@@ -83,7 +83,7 @@ char *json_cstring(const Json *node) {
     Str text = json_string(node, &scratch);
     uint32_t c = 0;
     for (size_t at = 0, size; node->escaped && at < text.len; at += size) {
-        size = utf8_decode((Str){text.at + at, text.len - at}, &c);
+        size = utf8_decode((Str){text.data + at, text.len - at}, &c);
         if (size == 0 || c == 0)
             return NULL;
     }
@@ -99,7 +99,7 @@ typedef struct Reader {
 } Reader;
 
 static Reader reader_new(Str bytes, bool escapes) {
-    return (Reader){.at = bytes.at, .end = bytes.at + bytes.len, .escapes = escapes};
+    return (Reader){.at = bytes.data, .end = bytes.data + bytes.len, .escapes = escapes};
 }
 
 static int reader_next(Reader *reader) {
@@ -186,18 +186,18 @@ static Str take_digits(const char **at, const char *end) {
 
 static size_t trim_leading_zeros(Str *digits) {
     size_t trimmed = 0;
-    for (; digits->len && digits->at[0] == '0'; digits->len--, trimmed++)
-        digits->at++;
+    for (; digits->len && digits->data[0] == '0'; digits->len--, trimmed++)
+        digits->data++;
     return trimmed;
 }
 
 static void trim_trailing_zeros(Str *digits) {
-    while (digits->len && digits->at[digits->len - 1] == '0')
+    while (digits->len && digits->data[digits->len - 1] == '0')
         digits->len--;
 }
 
 JsonDecimal json_decimal(const Json *number) {
-    const char *at = number->at, *end = at + number->len;
+    const char *at = number->data, *end = at + number->len;
     JsonDecimal decimal = {.sign = *at == '-' ? -1 : 1};
     at += *at == '-';
     decimal.whole = take_digits(&at, end);
@@ -229,9 +229,9 @@ bool json_is_integer(const Json *node) {
 
 static int digit_at(const JsonDecimal *decimal, size_t index) {
     if (index < decimal->whole.len)
-        return decimal->whole.at[index];
+        return decimal->whole.data[index];
     index -= decimal->whole.len;
-    return index < decimal->fraction.len ? decimal->fraction.at[index] : 0;
+    return index < decimal->fraction.len ? decimal->fraction.data[index] : 0;
 }
 
 int json_number_compare(const Json *a, const Json *b) {
@@ -274,6 +274,6 @@ bool json_equal(const Json *a, const Json *b) {
                 return false;
         return true;
     default:
-        return a->at[0] == b->at[0];
+        return a->data[0] == b->data[0];
     }
 }

@@ -13,7 +13,7 @@ static bool glob_matches(const char *glob, Str text, bool or_longer) {
         if (*glob == '*') {
             star = ++glob;
             resume = at;
-        } else if (*glob && glob[escaped] == text.at[at]) {
+        } else if (*glob && glob[escaped] == text.data[at]) {
             glob += 1 + escaped;
             at++;
         } else if (star) {
@@ -54,7 +54,7 @@ static bool is_excepted(const Rule *rule, List words, const WordKind *kinds) {
 
 CommandMatch command_glob_compare(const Rule *rule, List words, const WordKind *kinds) {
     SCOPED(Buf) line = {0};
-    const char *glob = rule->command.at[0];
+    const char *glob = rule->command.data[0];
     const bool allow = rule->effect == EFFECT_ALLOW, whole = join(&line, words, kinds, allow);
     if (allow)
         return whole && glob_matches(glob, buf_str(&line), false) ? COMMAND_MATCHES
@@ -73,9 +73,9 @@ CommandMatch command_glob_compare(const Rule *rule, List words, const WordKind *
 }
 
 static Str trim(Str text) {
-    while (text.len && strchr(" \t\n", text.at[0]))
-        text = (Str){text.at + 1, text.len - 1};
-    while (text.len && strchr(" \t\n", text.at[text.len - 1]))
+    while (text.len && strchr(" \t\n", text.data[0]))
+        text = (Str){text.data + 1, text.len - 1};
+    while (text.len && strchr(" \t\n", text.data[text.len - 1]))
         text.len--;
     return text;
 }
@@ -83,7 +83,7 @@ static Str trim(Str text) {
 bool command_glob_matches_text(const Rule *rule, const char *text) {
     if (!rule->is_glob || rule->unless.count)
         return false;
-    const char *glob = rule->command.at[0];
+    const char *glob = rule->command.data[0];
     /* A glob that has a pipe spans one. */
     const char *operators = strpbrk(glob, "|(`") ? ";&\n" : OPERATORS;
     for (const char *at = text; *at; at += *at != '\0') {

@@ -163,7 +163,7 @@ static bool matches_strictly(const Rule *rule, const Words *words) {
             return false;
         if (at >= rule->command.count)
             has_any_arg = has_any_arg || list_has(strings_list(&rule->any_arg), words->text[at]);
-        else if (!streq(words->text[at], rule->command.at[at]))
+        else if (!streq(words->text[at], rule->command.data[at]))
             return false;
     }
     return words->count >= rule->command.count && has_any_arg;

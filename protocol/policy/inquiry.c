@@ -43,7 +43,7 @@ static void take_forms(Inquiry *inquiry, List forms) {
     if (list_count(forms) != inquiry->paths.count * PATH_FORMS)
         return;
     for (size_t i = 0; i < inquiry->paths.count; i++)
-        map_put(&inquiry->forms, str(inquiry->paths.at[i]), (void *)(forms + i * PATH_FORMS));
+        map_put(&inquiry->forms, str(inquiry->paths.data[i]), (void *)(forms + i * PATH_FORMS));
 }
 
 void inquiry_init(Inquiry *inquiry, const Policy *policy, const ToolCall *call,

@@ -21,25 +21,27 @@ static const char *const usual_names[] = {
 
 /* Takes one letter, in lower case. Go also reads the Kelvin sign as k, and the long s as s. */
 static char take_folded(Str *text) {
-    uint32_t letter = (unsigned char)text->at[0];
+    uint32_t letter = (unsigned char)text->data[0];
     size_t size = letter < 0x80 ? 1 : utf8_decode(*text, &letter);
     bool special = size > 1 && (letter == 0x212a || letter == 0x17f);
-    char folded = special ? (letter == 0x17f ? 's' : 'k') : (char)tolower((unsigned char)*text->at);
+    char folded =
+        special ? (letter == 0x17f ? 's' : 'k') : (char)tolower((unsigned char)*text->data);
     size = special ? size : 1;
-    *text = (Str){text->at + size, text->len - size};
+    *text = (Str){text->data + size, text->len - size};
     return folded;
 }
 
 KeyMatch key_match(const Json *key, const char *dotted, const char **rest) {
     SCOPED(Buf) scratch = {0};
     Str name = json_string(key, &scratch), left = name, wanted = str(dotted);
-    while (left.len && left.at[0])
+    while (left.len && left.data[0])
         if (wanted.len == 0 || take_folded(&left) != take_folded(&wanted))
             return KEY_DIFFERS;
-    if (wanted.len && wanted.at[0] != '.')
+    if (wanted.len && wanted.data[0] != '.')
         return KEY_DIFFERS;
-    *rest = wanted.len ? wanted.at + 1 : NULL;
-    return str_equal(name, (Str){dotted, (size_t)(wanted.at - dotted)}) ? KEY_SAME : KEY_LOOKALIKE;
+    *rest = wanted.len ? wanted.data + 1 : NULL;
+    return str_equal(name, (Str){dotted, (size_t)(wanted.data - dotted)}) ? KEY_SAME
+                                                                          : KEY_LOOKALIKE;
 }
 
 bool is_web_address(const char *text) {
@@ -63,7 +65,7 @@ static void trail_put(Buf *out, const Trail *trail) {
     trail_put(out, trail->parent);
     if (trail->parent)
         buf_putc(out, '.');
-    Str spelt = {trail->key->at + 1, trail->key->len - 2};
+    Str spelt = {trail->key->data + 1, trail->key->len - 2};
     buf_put(out, str_head(spelt, MAX_KEY_BYTES - MIN(out->len, MAX_KEY_BYTES)));
 }
 
@@ -110,7 +112,7 @@ static bool is_usual(const Json *key, bool at_top) {
     SCOPED(Buf) scratch = {0};
     char name[MAX_USUAL_BYTES + 1];
     size_t length = 0;
-    for (Str left = json_string(key, &scratch); left.len && left.at[0];) {
+    for (Str left = json_string(key, &scratch); left.len && left.data[0];) {
         char letter = take_folded(&left);
         if (length == MAX_USUAL_BYTES)
             return false;
@@ -149,7 +151,7 @@ void path_args_find(PathArgs *out, const ServerConfig *server, const Json *argum
     VEC_EACH (name, &server->path_args.names)
         find_named(out, arguments, *name, NULL);
     if (out->count > 1)
-        qsort(out->at, out->count, sizeof(*out->at), place_compare);
+        qsort(out->data, out->count, sizeof(*out->data), place_compare);
 }
 
 static bool is_anchored(const char *path) {
@@ -176,7 +178,7 @@ static void add_literal_reading(PathArgs *args, PathArg *arg) {
         }
         /* No file has such a name, though a URI's escapes may need one. */
         if (part.len > NAME_MAX && !path_climbs(arg->text))
-            reach = MIN(reach, (size_t)(part.at - arg->text));
+            reach = MIN(reach, (size_t)(part.data - arg->text));
     }
     strings_add_owned(&args->addresses, xprintf("./%.*s", (int)reach, arg->text));
 }
@@ -188,7 +190,7 @@ void path_args_add_readings(PathArgs *args, const char *cwd) {
         return;
     PathArgs both = {.addresses = args->addresses};
     for (size_t i = 0, count = both.addresses.count; i < count; i++)
-        strings_add_owned(&both.addresses, path_from_cwd(cwd, both.addresses.at[i]));
+        strings_add_owned(&both.addresses, path_from_cwd(cwd, both.addresses.data[i]));
     VEC_EACH (arg, args) {
         char *other = arg->text ? path_from_cwd(cwd, arg->text) : NULL;
         if (other)
@@ -209,6 +211,6 @@ void path_args_clear(PathArgs *args) {
 }
 
 bool path_args_has(const PathArgs *args, const Json *value) {
-    return args->count && bsearch(&(PathArg){.value = value}, args->at, args->count,
-                                  sizeof(*args->at), place_compare);
+    return args->count && bsearch(&(PathArg){.value = value}, args->data, args->count,
+                                  sizeof(*args->data), place_compare);
 }

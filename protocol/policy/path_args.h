@@ -25,8 +25,8 @@ typedef struct PathArg {
 
 /* In the order of the call's text. Finding stops at one past PATH_ARGS_MAX. */
 typedef struct PathArgs {
-    PathArg *at;
-    size_t count, room;
+    PathArg *data;
+    size_t count, cap;
     Strings addresses; /* web addresses in their place, each spelt as a relative path */
 } PathArgs;
 

@@ -105,7 +105,7 @@ static void add_targets(const Inquiry *inquiry, Strings *targets) {
 static const Rule *near_miss(const Inquiry *inquiry, const Findings *found, const Ruling *ruling) {
     const Rules *allows = &inquiry->profile->rules[EFFECT_ALLOW];
     bool unmatched = streq(ruling->decided_by, "unmatched");
-    return unmatched && !found->allow && allows->count ? allows->at[0] : NULL;
+    return unmatched && !found->allow && allows->count ? allows->data[0] : NULL;
 }
 
 static bool is_about_data(const Inquiry *inquiry, const Findings *found, const Ruling *ruling) {
@@ -145,7 +145,7 @@ void policy_decide(const Policy *policy, const ToolCall *call, const Facts *fact
                       .deletion = inquiry.deletion,
                       .role = role};
     found.hard_limit = limits_check(&inquiry, &detail);
-    found.hard_detail = detail.at;
+    found.hard_detail = detail.data;
     find_rules(&inquiry, &found);
 
     SCOPED(Grants) grants = {0};

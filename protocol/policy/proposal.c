@@ -104,7 +104,7 @@ static bool put_arguments(Buf *out, const Inquiry *inquiry) {
         json_put_string(out, str(arg->key));
         buf_puts(out, ":{");
         if (folders.count == 1)
-            json_add_text(out, "under", folders.at[0]);
+            json_add_text(out, "under", folders.data[0]);
         else
             json_add_list(out, "under", strings_list(&folders));
         buf_putc(out, '}');

@@ -53,5 +53,6 @@ char *roles_describe(const Config *config, const Site *site) {
     VEC_EACH (role, &config->roles)
         if (role_is_held(role, site))
             buf_printf(&held, "%s%s", held.len ? ", " : "", role->name);
-    return xprintf("the roles of user %s (%s)", caller_of(site).user, held.len ? held.at : "none");
+    return xprintf("the roles of user %s (%s)", caller_of(site).user,
+                   held.len ? held.data : "none");
 }

@@ -151,7 +151,7 @@ static Match place_test(const Subject *subject, const Place *place, const char *
 static Match under_test(const Trial *trial, const Place *place) {
     Match match = MATCH_NO;
     for (size_t i = 0; i < trial->condition->under.count && match != MATCH_YES; i++) {
-        Match one = place_test(trial->subject, place, trial->condition->under.at[i], true);
+        Match one = place_test(trial->subject, place, trial->condition->under.data[i], true);
         match = MAX(match, one);
     }
     return match;
@@ -308,7 +308,7 @@ static Match text_test(Trial *trial, const Json *value, const char *text) {
     const Condition *condition = trial->condition;
     bool names_spelling =
         spelt == MATCH_YES && (condition->equals.count || condition->in.count ||
-                               memchr(condition->source->at, '%', condition->source->len));
+                               memchr(condition->source->data, '%', condition->source->len));
     return spelt == read || names_spelling ? spelt : MATCH_UNSURE;
 }
 
@@ -381,7 +381,7 @@ Match rule_match(const Rule *rule, const Subject *subject) {
     Trial trial = {.subject = subject, .allow = rule->effect == EFFECT_ALLOW};
     Match match = MATCH_YES;
     for (size_t i = 0; i < rule->conditions.count && match != MATCH_NO; i++) {
-        trial.condition = rule->conditions.at[i];
+        trial.condition = rule->conditions.data[i];
         match = match_and(match, values_test(&trial, subject->arguments, trial.condition->key));
         if (trial.allow && match == MATCH_UNSURE)
             match = MATCH_NO;
@@ -406,7 +406,7 @@ bool rule_matches_run_command(const Rule *rule, const Site *site, const char *co
     if (!rule_covers(rule, COMMAND_SERVER, COMMAND_TOOL))
         return false;
     bool server_named =
-        !json_get(rule->text.nodes.at, "server") || streq(rule->server, COMMAND_SERVER);
+        !json_get(rule->text.nodes.data, "server") || streq(rule->server, COMMAND_SERVER);
     if (rule->effect == EFFECT_ALLOW && !(server_named && rule_names_tool(rule)))
         return false;
     SCOPED(Buf) text = {0};
@@ -421,7 +421,7 @@ bool rule_matches_run_command(const Rule *rule, const Site *site, const char *co
         return rule->effect != EFFECT_ALLOW;
     PathArg folder = {.value = json_get(arguments, "cwd")};
     Subject subject = {.arguments = arguments,
-                       .path_args = &(PathArgs){.at = &folder, .count = 1},
+                       .path_args = &(PathArgs){.data = &folder, .count = 1},
                        .workspace = site->workspace,
                        .home = site->home};
     return rule_match(rule, &subject) != MATCH_NO;

@@ -98,26 +98,26 @@ int steal_fd(int *fd);
 /* A growing array. A zeroed one is empty; vec_clear() frees the array, not what it points to. */
 #define VEC(Type)                                                                                  \
     struct {                                                                                       \
-        Type *at;                                                                                  \
-        size_t count, room;                                                                        \
+        Type *data;                                                                                \
+        size_t count, cap;                                                                         \
     }
 #define vec_push(vec, ...)                                                                         \
     ({                                                                                             \
         __auto_type vec_ = (vec);                                                                  \
-        if (vec_->count == vec_->room) {                                                           \
-            vec_->room = vec_->room ? vec_->room * 2 : 4;                                          \
-            vec_->at = xrealloc(vec_->at, vec_->room, sizeof(*vec_->at));                          \
+        if (vec_->count == vec_->cap) {                                                            \
+            vec_->cap = vec_->cap ? vec_->cap * 2 : 4;                                             \
+            vec_->data = xrealloc(vec_->data, vec_->cap, sizeof(*vec_->data));                     \
         }                                                                                          \
-        vec_->at[vec_->count] = (__VA_ARGS__);                                                     \
-        &vec_->at[vec_->count++];                                                                  \
+        vec_->data[vec_->count] = (__VA_ARGS__);                                                   \
+        &vec_->data[vec_->count++];                                                                \
     })
 #define vec_remove(vec, index)                                                                     \
-    memmove((vec)->at + (index), (vec)->at + (index) + 1,                                          \
-            (--(vec)->count - (index)) * sizeof(*(vec)->at))
-#define vec_clear(vec) (free((vec)->at), (vec)->at = NULL, (vec)->count = (vec)->room = 0)
+    memmove((vec)->data + (index), (vec)->data + (index) + 1,                                      \
+            (--(vec)->count - (index)) * sizeof(*(vec)->data))
+#define vec_clear(vec) (free((vec)->data), (vec)->data = NULL, (vec)->count = (vec)->cap = 0)
 /* `item` points at each element in turn. */
 #define VEC_EACH(item, vec)                                                                        \
-    for (__auto_type item = (vec)->at; item && item < (vec)->at + (vec)->count; item++)
+    for (__auto_type item = (vec)->data; item && item < (vec)->data + (vec)->count; item++)
 
 /* Like TAILQ_FOREACH, but declares `item`, and the body may free it (and no other element). */
 #define TAILQ_EACH_SAFE(item, head, field)                                                         \

@@ -31,14 +31,14 @@ static Digest digest_finish(SHA256_CTX *context) {
 Digest digest_of(Str bytes) {
     SHA256_CTX context;
     SHA256_Init(&context);
-    SHA256_Update(&context, bytes.at, bytes.len);
+    SHA256_Update(&context, bytes.data, bytes.len);
     return digest_finish(&context);
 }
 
 static void digest_add_part(SHA256_CTX *context, Str part) {
     uint64_t length = htobe64(part.len);
     SHA256_Update(context, &length, sizeof(length));
-    SHA256_Update(context, part.at, part.len);
+    SHA256_Update(context, part.data, part.len);
 }
 
 Digest digest_of_parts(const Str *parts, size_t count) {

@@ -39,7 +39,7 @@ int open_real(const char *path, int flags) {
 
 bool fd_write_all(int fd, Str bytes, Error *error) {
     for (size_t done = 0; done < bytes.len;) {
-        ssize_t wrote = TEMP_FAILURE_RETRY(write(fd, bytes.at + done, bytes.len - done));
+        ssize_t wrote = TEMP_FAILURE_RETRY(write(fd, bytes.data + done, bytes.len - done));
         if (wrote < 0)
             return error_errno(error, "cannot write");
         done += (size_t)wrote;

@@ -37,7 +37,7 @@ void *map_put(Map *map, Str key, void *value) {
     if (!entry) {
         entry = xalloc(sizeof(Entry) + key.len + 1);
         if (key.len)
-            memcpy(entry->bytes, key.at, key.len);
+            memcpy(entry->bytes, key.data, key.len);
         entry->key = (Str){entry->bytes, key.len};
         must(tsearch(entry, &map->root, entry_compare));
         map->count++;

@@ -36,8 +36,8 @@ bool pem_read(const char *text, PemKind kind, uint8_t key[ED25519_KEY_BYTES]) {
             buf_putc(&body, *at);
     }
     if (!base64_read(buf_str(&body), &der) || der.len != prefix.len + ED25519_KEY_BYTES ||
-        memcmp(der.at, prefix.at, prefix.len) != 0)
+        memcmp(der.data, prefix.data, prefix.len) != 0)
         return false;
-    memcpy(key, der.at + prefix.len, ED25519_KEY_BYTES);
+    memcpy(key, der.data + prefix.len, ED25519_KEY_BYTES);
     return true;
 }

@@ -5,19 +5,19 @@
 #include <strings.h>
 
 bool str_equal(Str a, Str b) {
-    return a.len == b.len && (a.len == 0 || memcmp(a.at, b.at, a.len) == 0);
+    return a.len == b.len && (a.len == 0 || memcmp(a.data, b.data, a.len) == 0);
 }
 
 int str_compare(Str a, Str b) {
     size_t common = MIN(a.len, b.len);
-    int order = common ? memcmp(a.at, b.at, common) : 0;
+    int order = common ? memcmp(a.data, b.data, common) : 0;
     return order ? order : (a.len > b.len) - (a.len < b.len);
 }
 
 char *str_dup(Str s) {
     char *copy = xrealloc(NULL, s.len + 1, 1);
     if (s.len)
-        memcpy(copy, s.at, s.len);
+        memcpy(copy, s.data, s.len);
     copy[s.len] = '\0';
     return copy;
 }
@@ -29,22 +29,22 @@ static bool is_continuation(char byte) {
 Str str_head(Str s, size_t max) {
     if (s.len <= max)
         return s;
-    for (int back = 0; back < 3 && max > 0 && is_continuation(s.at[max]); back++)
+    for (int back = 0; back < 3 && max > 0 && is_continuation(s.data[max]); back++)
         max--;
-    return (Str){s.at, max};
+    return (Str){s.data, max};
 }
 
 Str str_tail(Str s, size_t max) {
     if (s.len <= max)
         return s;
-    for (int on = 0; on < 3 && max > 0 && is_continuation(s.at[s.len - max]); on++)
+    for (int on = 0; on < 3 && max > 0 && is_continuation(s.data[s.len - max]); on++)
         max--;
-    return (Str){s.at + s.len - max, max};
+    return (Str){s.data + s.len - max, max};
 }
 
 bool is_http_token(Str s) {
     for (size_t i = 0; i < s.len; i++)
-        if (s.at[i] <= ' ' || s.at[i] > '~' || strchr("\"(),/:;<=>?@[\\]{}", s.at[i]))
+        if (s.data[i] <= ' ' || s.data[i] > '~' || strchr("\"(),/:;<=>?@[\\]{}", s.data[i]))
             return false;
     return s.len > 0;
 }
@@ -61,7 +61,7 @@ size_t utf8_decode(Str s, uint32_t *code_point) {
     static const uint32_t min[] = {0, 0, 0x80, 0x800, 0x10000};
     if (s.len == 0)
         return 0;
-    unsigned char lead = s.at[0];
+    unsigned char lead = s.data[0];
     if (lead < 0x80) {
         *code_point = lead;
         return 1;
@@ -71,9 +71,9 @@ size_t utf8_decode(Str s, uint32_t *code_point) {
         return 0;
     uint32_t value = lead & (0x7f >> size);
     for (size_t i = 1; i < size; i++) {
-        if (!is_continuation(s.at[i]))
+        if (!is_continuation(s.data[i]))
             return 0;
-        value = value << 6 | (s.at[i] & 0x3f);
+        value = value << 6 | (s.data[i] & 0x3f);
     }
     if (value < min[size] || value > 0x10ffff || (value >= 0xd800 && value <= 0xdfff))
         return 0;
@@ -90,34 +90,34 @@ size_t utf8_encode(uint32_t code_point, char out[4]) {
 }
 
 void buf_clear(Buf *buf) {
-    free(buf->at);
+    free(buf->data);
     *buf = (Buf){0};
 }
 
 char *buf_reserve(Buf *buf, size_t more) {
-    if (!buf->at || more >= buf->room - buf->len) {
+    if (!buf->data || more >= buf->cap - buf->len) {
         size_t needed = buf->len + more + 1;
         assert(needed > more);
         /* Room that is never touched still counts against a limit on memory. */
-        size_t growth = buf->room < 64 * MIB ? buf->room : buf->room / 4;
-        buf->room = MAX(MAX(needed, buf->room + growth), 128);
-        buf->at = xrealloc(buf->at, buf->room, 1);
-        buf->at[buf->len] = '\0';
+        size_t growth = buf->cap < 64 * MIB ? buf->cap : buf->cap / 4;
+        buf->cap = MAX(MAX(needed, buf->cap + growth), 128);
+        buf->data = xrealloc(buf->data, buf->cap, 1);
+        buf->data[buf->len] = '\0';
     }
-    return buf->at + buf->len;
+    return buf->data + buf->len;
 }
 
 void buf_resize(Buf *buf, size_t len) {
-    assert(len == 0 || len < buf->room);
+    assert(len == 0 || len < buf->cap);
     buf->len = len;
-    if (buf->at)
-        buf->at[len] = '\0';
+    if (buf->data)
+        buf->data[len] = '\0';
 }
 
 void buf_put(Buf *buf, Str bytes) {
     char *end = buf_reserve(buf, bytes.len);
     if (bytes.len)
-        memcpy(end, bytes.at, bytes.len);
+        memcpy(end, bytes.data, bytes.len);
     end[bytes.len] = '\0';
     buf->len += bytes.len;
 }
@@ -166,15 +166,15 @@ static bool is_unseen(uint32_t c) {
 void buf_put_visible(Buf *buf, Str text) {
     for (size_t at = 0; at < text.len;) {
         uint32_t c = 0;
-        size_t size = utf8_decode((Str){text.at + at, text.len - at}, &c);
+        size_t size = utf8_decode((Str){text.data + at, text.len - at}, &c);
         if (size == 0)
-            buf_printf(buf, "\\x%02x", (unsigned char)text.at[at]);
+            buf_printf(buf, "\\x%02x", (unsigned char)text.data[at]);
         else if (c == '\n' || c == '\t' || c == '\r')
             buf_puts(buf, c == '\n' ? "\\n" : c == '\t' ? "\\t" : "\\r");
         else if (is_unseen(c))
             buf_printf(buf, "\\u{%x}", c);
         else
-            buf_put(buf, (Str){text.at + at, size});
+            buf_put(buf, (Str){text.data + at, size});
         at += MAX(size, 1);
     }
 }
@@ -202,7 +202,7 @@ void buf_consume(Buf *buf, size_t count) {
     assert(count <= buf->len);
     if (count == 0)
         return;
-    memmove(buf->at, buf->at + count, buf->len - count);
+    memmove(buf->data, buf->data + count, buf->len - count);
     buf_resize(buf, buf->len - count);
 }
 
@@ -211,11 +211,11 @@ Str buf_str(const Buf *buf) {
 }
 
 const char *buf_text(const Buf *buf) {
-    return buf->at ? buf->at : "";
+    return buf->data ? buf->data : "";
 }
 
 char *buf_take(Buf *buf) {
-    char *text = buf->at ? buf->at : xstrdup("");
+    char *text = buf->data ? buf->data : xstrdup("");
     *buf = (Buf){0};
     return text;
 }
@@ -269,7 +269,7 @@ void strings_add_once(Strings *strings, const char *text) {
 }
 
 List strings_list(const Strings *strings) {
-    return (List)strings->at;
+    return (List)strings->data;
 }
 
 bool path_within(const char *path, const char *folder) {

@@ -5,12 +5,12 @@
 
 /* Bytes that someone else owns. They may hold NULs, and need not end in one. */
 typedef struct Str {
-    const char *at;
+    const char *data;
     size_t len;
 } Str;
 
 /* For printf's "%.*s". */
-#define STR_FORMAT(s) (int)(s).len, (s).at ? (s).at : ""
+#define STR_FORMAT(s) (int)(s).len, (s).data ? (s).data : ""
 
 static inline UNUSED Str str(const char *text) {
     return (Str){text, text ? strlen(text) : 0};
@@ -37,8 +37,8 @@ size_t utf8_encode(uint32_t code_point, char out[4]);
 
 /* A zeroed Buf is empty. Once anything was added, a NUL follows the bytes. */
 typedef struct Buf {
-    char *at;
-    size_t len, room;
+    char *data;
+    size_t len, cap;
 } Buf;
 
 void buf_clear(Buf *buf);

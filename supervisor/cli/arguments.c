@@ -32,7 +32,7 @@ char *arguments_of_tool(const Options *options) {
 static void add_exactly(const Options *options, Buf *out, const char *key, Str text) {
     uint32_t code_point;
     for (size_t at = 0, size; at < text.len; at += size)
-        if (!(size = utf8_decode((Str){text.at + at, text.len - at}, &code_point)))
+        if (!(size = utf8_decode((Str){text.data + at, text.len - at}, &code_point)))
             usage_error(options, "the %s is not valid UTF-8", key);
     json_add_string(out, key, text);
 }

@@ -67,7 +67,7 @@ static void put_content(Buf *out, const Json *item) {
                 buf_printf(out, " %s", member_text(&texts, body, key));
         buf_puts(out, "; --json shows it whole]");
     }
-    if (out->len > 0 && out->at[out->len - 1] != '\n')
+    if (out->len > 0 && out->data[out->len - 1] != '\n')
         buf_putc(out, '\n');
 }
 

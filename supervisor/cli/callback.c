@@ -18,9 +18,9 @@
 static uint16_t local_port(const char *url) {
     const Uri uri = uri_split(str(url));
     LIST_EACH (host, LIST("127.0.0.1:", "localhost:"))
-        if (str_equal(uri.scheme, str("http")) && uri.authority.at &&
-            starts_with(uri.authority.at, host))
-            return (uint16_t)strtoul(uri.authority.at + strlen(host), NULL, 10);
+        if (str_equal(uri.scheme, str("http")) && uri.authority.data &&
+            starts_with(uri.authority.data, host))
+            return (uint16_t)strtoul(uri.authority.data + strlen(host), NULL, 10);
     return 0;
 }
 
@@ -145,7 +145,7 @@ char *callback_wait(Callback *callback, int *typed, int watched, uint64_t until_
     *visitor = NULL;
     for (uint64_t now; (now = clock_ms()) < until_ms;) {
         if (callback->waiting.count) {
-            *visitor = callback->waiting.at[0];
+            *visitor = callback->waiting.data[0];
             vec_remove(&callback->waiting, 0);
             return xstrdup(evhttp_request_get_uri(*visitor));
         }

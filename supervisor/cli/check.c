@@ -73,7 +73,7 @@ static void check_server(Check *check, const ServerConfig *server) {
     const char *search_path =
         list_value(strings_list(&expanded.env), "PATH") ?: getenv("PATH") ?: DEFAULT_PATH;
     const char *cwd = expanded.cwd ? expanded.cwd : folder[0] ? folder : "/";
-    AUTO_FREE char *program = program_find(expanded.argv.at[0], search_path, cwd, &error);
+    AUTO_FREE char *program = program_find(expanded.argv.data[0], search_path, cwd, &error);
     if (!program)
         warn(check, "server %s cannot start: %s", server->name, error.text);
     if (!server->sandbox.enabled)

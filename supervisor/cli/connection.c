@@ -42,8 +42,8 @@ void executable_exec(const char *name, List arguments, Error *error) {
     SCOPED(Strings) argv = {0};
     strings_add_owned(&argv, executable_path(name));
     strings_add_all(&argv, arguments);
-    execv(argv.at[0], (char *const *)strings_list(&argv));
-    error_errno(error, "Postern's executables must lie in one folder: cannot run %s", argv.at[0]);
+    execv(argv.data[0], (char *const *)strings_list(&argv));
+    error_errno(error, "Postern's executables must lie in one folder: cannot run %s", argv.data[0]);
 }
 
 void supervisor_exec(const Options *options, const char *mode, Error *error) {

@@ -184,9 +184,9 @@ static void on_signal(evutil_socket_t number, short what UNUSED, void *context) 
         event_base_loopbreak(loop());
     for (size_t i = console->jobs.count; i-- > 0;) {
         int status;
-        if (waitpid(console->jobs.at[i].pid, &status, WNOHANG) <= 0)
+        if (waitpid(console->jobs.data[i].pid, &status, WNOHANG) <= 0)
             continue;
-        link_send(console->link, console_job_ended, .job = console->jobs.at[i].id,
+        link_send(console->link, console_job_ended, .job = console->jobs.data[i].id,
                   .ok = status == 0);
         vec_remove(&console->jobs, i);
     }

@@ -35,7 +35,7 @@ static bool explain_end(Mcp *mcp, Error *error) {
 
 static bool send_line(Mcp *mcp, Str line, Error *error) {
     for (size_t done = 0; done < line.len;) {
-        ssize_t sent = send(mcp->fd, line.at + done, line.len - done, MSG_NOSIGNAL);
+        ssize_t sent = send(mcp->fd, line.data + done, line.len - done, MSG_NOSIGNAL);
         if (sent < 0 && errno != EINTR)
             return explain_end(mcp, error);
         done += (size_t)MAX(sent, 0);
@@ -71,9 +71,9 @@ static const Json *next_message(Mcp *mcp, Error *error) {
         if (!read_more(mcp, error))
             return NULL;
     }
-    mcp->line_bytes = (size_t)(end - mcp->in.at) + 1;
+    mcp->line_bytes = (size_t)(end - mcp->in.data) + 1;
     const Json *message =
-        json_parse_deep(&mcp->doc, (Str){mcp->in.at, mcp->line_bytes}, REPLY_DEPTH, error);
+        json_parse_deep(&mcp->doc, (Str){mcp->in.data, mcp->line_bytes}, REPLY_DEPTH, error);
     if (!message)
         error_prefix(error, "cannot read the broker's answer");
     return message;

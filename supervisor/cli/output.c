@@ -16,19 +16,19 @@ static void put_bytes(FILE *stream, Str bytes) {
     if (stream != stdout)
         fflush(stdout);
     if (bytes.len > 0)
-        fwrite(bytes.at, 1, bytes.len, stream);
+        fwrite(bytes.data, 1, bytes.len, stream);
 }
 
 /* Returns what lies before `separator`, or all if that is NULL, and leaves what lies after. */
 static Str cut_at(Str *rest, const char *separator) {
-    Str head = {rest->at, separator ? (size_t)(separator - rest->at) : rest->len};
+    Str head = {rest->data, separator ? (size_t)(separator - rest->data) : rest->len};
     size_t used = head.len + (separator != NULL);
-    *rest = (Str){rest->at + used, rest->len - used};
+    *rest = (Str){rest->data + used, rest->len - used};
     return head;
 }
 
 static Str take_line(Str *rest) {
-    return cut_at(rest, memchr(rest->at, '\n', rest->len));
+    return cut_at(rest, memchr(rest->data, '\n', rest->len));
 }
 
 /* The columns that a terminal has left after a margin. No limit for a file or pipe. */
@@ -48,7 +48,7 @@ static void say_line(const char *margin, Str text, size_t room) {
     while (rest.len > room) {
         Str row = str_head(rest, room);
         printf("%.*s\n%.*s>", STR_FORMAT(row), (int)strlen(margin) - 1, margin);
-        rest = (Str){rest.at + row.len, rest.len - row.len};
+        rest = (Str){rest.data + row.len, rest.len - row.len};
     }
     put_bytes(stdout, rest);
     say_nothing();
@@ -87,13 +87,13 @@ void print_foreign(FILE *stream, Str text) {
     }
     size_t start = 0;
     for (size_t at = 0; at < text.len; at++) {
-        if (text.at[at] == '\n' || text.at[at] == '\t') {
-            buf_put_visible(&shown, (Str){text.at + start, at - start});
-            buf_putc(&shown, text.at[at]);
+        if (text.data[at] == '\n' || text.data[at] == '\t') {
+            buf_put_visible(&shown, (Str){text.data + start, at - start});
+            buf_putc(&shown, text.data[at]);
             start = at + 1;
         }
     }
-    buf_put_visible(&shown, (Str){text.at + start, text.len - start});
+    buf_put_visible(&shown, (Str){text.data + start, text.len - start});
     put_bytes(stream, buf_str(&shown));
 }
 
@@ -126,9 +126,9 @@ const char *member_text(Strings *keep, const Json *object, const char *key) {
         return "";
     Str bytes = value->type == JSON_STRING ? json_string(value, &scratch) : json_raw(value);
     for (size_t i = 0; i < bytes.len; i++)
-        buf_put(&text, bytes.at[i] ? (Str){bytes.at + i, 1} : str("\\u{0}"));
+        buf_put(&text, bytes.data[i] ? (Str){bytes.data + i, 1} : str("\\u{0}"));
     strings_add(keep, buf_text(&text));
-    return keep->at[keep->count - 1];
+    return keep->data[keep->count - 1];
 }
 
 char *summary_of(Str text, size_t max) {
@@ -151,7 +151,7 @@ void table_add(Table *table, List cells) {
 static Str take_words(Str *rest, size_t width) {
     const char *end = NULL;
     if (rest->len > width)
-        end = memrchr(rest->at, ' ', width + 1) ?: memchr(rest->at, ' ', rest->len);
+        end = memrchr(rest->data, ' ', width + 1) ?: memchr(rest->data, ' ', rest->len);
     return cut_at(rest, end);
 }
 
@@ -176,15 +176,15 @@ void table_print(const Table *table) {
     size_t widths[MAX_COLUMNS] = {0};
     VEC_EACH (row, &table->rows)
         for (size_t i = 0; i < MIN(row->count, MAX_COLUMNS); i++)
-            widths[i] = MAX(widths[i], characters_in(row->at[i]));
+            widths[i] = MAX(widths[i], characters_in(row->data[i]));
     VEC_EACH (row, &table->rows) {
         size_t padding = table->indent;
         for (size_t i = 0; i < MIN(row->count, MAX_COLUMNS); i++) {
-            if (row->at[i][0]) {
-                printf("%*s%s", (int)padding, "", row->at[i]);
+            if (row->data[i][0]) {
+                printf("%*s%s", (int)padding, "", row->data[i]);
                 padding = 0;
             }
-            padding += widths[i] - characters_in(row->at[i]) + COLUMN_GAP;
+            padding += widths[i] - characters_in(row->data[i]) + COLUMN_GAP;
         }
         say_nothing();
     }

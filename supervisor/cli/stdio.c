@@ -57,7 +57,7 @@ static bool must_wait(ssize_t result) {
 /* Does the one read or write that poll() found ready. */
 static bool copy_input(Channel *in, Error *error) {
     if (in->unsent.len > 0) {
-        ssize_t wrote = write(in->near, in->unsent.at, in->unsent.len);
+        ssize_t wrote = write(in->near, in->unsent.data, in->unsent.len);
         if (wrote >= 0)
             buf_consume(&in->unsent, (size_t)wrote);
         else if (!must_wait(wrote))

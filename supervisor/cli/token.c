@@ -57,7 +57,7 @@ static const char *time_of(Strings *keep, const Json *key, const char *field) {
     if (!json_get(key, field))
         return NULL;
     strings_add(keep, timestamp_format((uint64_t)json_double(json_get(key, field), 0)).text);
-    return keep->at[keep->count - 1];
+    return keep->data[keep->count - 1];
 }
 
 static bool has_expired(const Json *key) {

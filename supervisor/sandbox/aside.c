@@ -142,9 +142,9 @@ bool aside_sweep(const Plan *plan, Strings *set_aside, Error *error) {
     const Sweep sweep = {plan, set_aside, error};
     bool ok = true;
     for (size_t i = 0; i < plan->absent.count; i++) {
-        const char *grant = plan_writable(plan, plan->absent.at[i]);
+        const char *grant = plan_writable(plan, plan->absent.data[i]);
         if (grant)
-            ok &= sweep_one(&sweep, grant, plan->absent.at[i], plan->below.at[i]);
+            ok &= sweep_one(&sweep, grant, plan->absent.data[i], plan->below.data[i]);
     }
     return ok;
 }

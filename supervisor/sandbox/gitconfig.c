@@ -34,7 +34,7 @@ DEFINE_SCOPED(Reader, reader_clear)
 static bool reader_open(Reader *reader, const char *real_path) {
     if (!read_regular(real_path, MAX_CONFIG_BYTES, &reader->text))
         return false;
-    reader->rest = reader->text.at;
+    reader->rest = reader->text.data;
     reader->section = reader->subsection = "";
     reader->odd = strlen(buf_text(&reader->text)) != reader->text.len;
     return true;

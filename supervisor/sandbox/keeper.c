@@ -127,11 +127,11 @@ static _Noreturn void run_program(const Cell *cell, int failure) {
         give_up(failure, START_REFUSED, &error);
     if (plan->launch->agent) {
         lodging_argv(cell, &entry);
-        execve(entry.at[0], (char *const *)strings_list(&entry), env.at);
-        error_errno(&error, "cannot run %s in the sandbox", entry.at[0]);
+        execve(entry.data[0], (char *const *)strings_list(&entry), env.data);
+        error_errno(&error, "cannot run %s in the sandbox", entry.data[0]);
         give_up(failure, START_FAILED, &error);
     }
-    execvpe(plan->program, (char *const *)plan->launch->argv, env.at);
+    execvpe(plan->program, (char *const *)plan->launch->argv, env.data);
     if ((errno == ENOENT || errno == EACCES) && cell->kind != CELL_OPEN)
         error_errno(&error,
                     "cannot run %s (if it, its link's target or its interpreter lies outside the "

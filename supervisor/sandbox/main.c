@@ -25,7 +25,7 @@ static void keep_launch(Message *kept, Message *message, Buf *frame, msgpack_zon
     Error error;
     if (!message_encode(frame, message, &error) ||
         !message_decode(kept, MESSAGE_launch,
-                        (Str){frame->at + FRAME_HEADER_BYTES, frame->len - FRAME_HEADER_BYTES},
+                        (Str){frame->data + FRAME_HEADER_BYTES, frame->len - FRAME_HEADER_BYTES},
                         zone, &error))
         log_fatal("%s", error.text);
     kept->launch.in = steal_fd(&message->launch.in);

@@ -35,7 +35,7 @@ static bool map_ids(pid_t child, const char *name, unsigned own_id, Error *error
         buf_printf(&map, "%u %u 1\n", own_id, own_id);
     else if (!file_read(path, 16 * KIB, &ours, error))
         return false;
-    for (char *at = ours.at; at && at[strspn(at, " \n")];) {
+    for (char *at = ours.data; at && at[strspn(at, " \n")];) {
         unsigned long range[3];
         for (size_t i = 0; i < COUNT(range); i++)
             range[i] = strtoul(at, &at, 10);

@@ -56,9 +56,9 @@ static int compare_paths(const void *left, const void *right) {
 void paths_outermost(Strings *paths) {
     Strings kept = {0};
     if (paths->count)
-        qsort(paths->at, paths->count, sizeof(*paths->at), compare_paths);
+        qsort(paths->data, paths->count, sizeof(*paths->data), compare_paths);
     LIST_EACH (path, strings_list(paths))
-        if (!kept.count || !path_within(path, kept.at[kept.count - 1]))
+        if (!kept.count || !path_within(path, kept.data[kept.count - 1]))
             strings_add(&kept, path);
     strings_clear(paths);
     *paths = kept;

@@ -32,10 +32,10 @@ static void protect(Plan *plan, const char *folder, List patterns) {
 static char *read_pointer(const char *folder, const char *name, const char *label) {
     AUTO_FREE char *path = path_join(folder, name);
     SCOPED(Buf) text = {0};
-    if (!read_regular(path, PATH_MAX, &text) || !text.len || !starts_with(text.at, label))
+    if (!read_regular(path, PATH_MAX, &text) || !text.len || !starts_with(text.data, label))
         return NULL;
-    text.at[strcspn(text.at, "\r\n")] = '\0';
-    return path_join(folder, text.at + strlen(label));
+    text.data[strcspn(text.data, "\r\n")] = '\0';
+    return path_join(folder, text.data + strlen(label));
 }
 
 /* Anyone in the workspace can write a `.git` file. It is believed only if the repository, which
@@ -119,8 +119,8 @@ size_t plan_tracked_size(const Plan *plan, const char *path) {
     const char *name = path + strlen(plan->repository) + 1;
     buf_put(&wanted, (Str){(char[]){(char)(strlen(name) >> 8), (char)strlen(name)}, 2});
     buf_put(&wanted, (Str){name, strlen(name) + 1});
-    const char *found = memmem(plan->index.at, plan->index.len, wanted.at, wanted.len);
-    if (!found || (size_t)(found - plan->index.at) < size_to_name)
+    const char *found = memmem(plan->index.data, plan->index.len, wanted.data, wanted.len);
+    if (!found || (size_t)(found - plan->index.data) < size_to_name)
         return 0;
     memcpy(&size, found - size_to_name, sizeof(size));
     return be32toh(size) <= MAX_TRACKED_BYTES ? be32toh(size) : 0;

@@ -114,9 +114,9 @@ static bool read_interpreter(Plan *plan, const char *script, int depth) {
     if (!words.count)
         return true;
     read_script_neighbours(plan, script, depth);
-    AUTO_FREE char *interpreter = streq(path_name(words.at[0]), "env")
+    AUTO_FREE char *interpreter = streq(path_name(words.data[0]), "env")
                                       ? program_behind_env(plan, strings_list(&words) + 1)
-                                      : xstrdup(words.at[0]);
+                                      : xstrdup(words.data[0]);
     return interpreter && read_code(plan, interpreter, depth + 1);
 }
 

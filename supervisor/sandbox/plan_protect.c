@@ -132,7 +132,7 @@ static bool expand_wildcard(Search *search, Buf *path, const char *part, const c
     const size_t length = path->len, literal = strcspn(part, "*?[\\");
     const Strings *names = list_folder(&search->listings, buf_text(path));
     if (!names) {
-        AUTO_FREE char *closed = errno == EACCES ? realpath(path->at, NULL) : NULL;
+        AUTO_FREE char *closed = errno == EACCES ? realpath(path->data, NULL) : NULL;
         return !closed || check_closed(search->plan, closed, search->error);
     }
     LIST_EACH (name, strings_list(names)) {

@@ -11,23 +11,23 @@
 
 static void drop_last_part(Buf *path) {
     if (path->len)
-        buf_resize(path, (size_t)(strrchr(path->at, '/') - path->at));
+        buf_resize(path, (size_t)(strrchr(path->data, '/') - path->data));
 }
 
 /* Looks at the last part of `done`. For a link, returns its target and steps back. */
 static char *trace_step(Trace *trace, Buf *done) {
     char target[PATH_MAX] = "";
-    if (lstat(done->at, &trace->status) < 0) {
+    if (lstat(done->data, &trace->status) < 0) {
         trace->problem = errno;
         return NULL;
     }
     if (!S_ISLNK(trace->status.st_mode))
         return NULL;
-    if (trace->links.count == MAX_LINKS || readlink(done->at, target, sizeof(target) - 1) <= 0) {
+    if (trace->links.count == MAX_LINKS || readlink(done->data, target, sizeof(target) - 1) <= 0) {
         trace->problem = ELOOP;
         return NULL;
     }
-    strings_add(&trace->links, done->at);
+    strings_add(&trace->links, done->data);
     strings_add(&trace->targets, target);
     if (target[0] == '/')
         buf_resize(done, 0);

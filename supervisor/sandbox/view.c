@@ -113,8 +113,8 @@ static bool make_skeleton(const Plan *plan, const Sources *sources, Error *error
         if (!make_link(device_links[i][0], device_links[i][1], error))
             return false;
     for (size_t i = 0; i < plan->links.count; i++)
-        if (!path_within(plan->links.at[i], "/proc") &&
-            !make_link(plan->links.at[i], plan->targets.at[i], error))
+        if (!path_within(plan->links.data[i], "/proc") &&
+            !make_link(plan->links.data[i], plan->targets.data[i], error))
             return false;
     /* A working folder that no grant shows is there, and empty. */
     AUTO_FREE char *in_cwd = path_join(plan->launch->cwd, "x");

@@ -8,21 +8,21 @@
 #include <stdio.h>
 
 Str fuzz_take(Str *rest, size_t max) {
-    Str taken = {rest->at, MIN(max, rest->len)};
-    *rest = (Str){rest->at + taken.len, rest->len - taken.len};
+    Str taken = {rest->data, MIN(max, rest->len)};
+    *rest = (Str){rest->data + taken.len, rest->len - taken.len};
     return taken;
 }
 
 Str fuzz_take_until(Str *rest, const char *separator) {
-    const char *found = memmem(rest->at, rest->len, separator, strlen(separator));
-    Str taken = fuzz_take(rest, found ? (size_t)(found - rest->at) : rest->len);
+    const char *found = memmem(rest->data, rest->len, separator, strlen(separator));
+    Str taken = fuzz_take(rest, found ? (size_t)(found - rest->data) : rest->len);
     fuzz_take(rest, strlen(separator));
     return taken;
 }
 
 char *fuzz_exact(Str bytes) {
     char *copy = xalloc(MAX(bytes.len, 1));
-    return bytes.len ? memcpy(copy, bytes.at, bytes.len) : copy;
+    return bytes.len ? memcpy(copy, bytes.data, bytes.len) : copy;
 }
 
 const Json *fuzz_must_parse(JsonDoc *doc, Str text) {

@@ -83,7 +83,7 @@ ssize_t dial_read(Dial *dial, char *bytes, size_t max) {
 
 ssize_t dial_write(Dial *dial, Str bytes) {
     size_t count = 0;
-    const CURLcode result = curl_easy_send(dial->easy, bytes.at, bytes.len, &count);
+    const CURLcode result = curl_easy_send(dial->easy, bytes.data, bytes.len, &count);
     return outcome(result, count);
 }
 

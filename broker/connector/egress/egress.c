@@ -34,7 +34,7 @@ static void set_doors(bool open) {
 
 void egress_connection_ended(void) {
     connections--;
-    if (doors.count && !event_pending(doors.at[0]->event, EV_READ, NULL))
+    if (doors.count && !event_pending(doors.data[0]->event, EV_READ, NULL))
         set_doors(true);
 }
 
@@ -81,7 +81,7 @@ static bool aim_door(Door *door, const Message_egress_door *message) {
     if (index >= egress.routes.count || getsockname(message->listener, (struct sockaddr *)&address,
                                                     &(socklen_t){sizeof(address)}) < 0)
         return false;
-    Route *route = &egress.routes.at[index];
+    Route *route = &egress.routes.data[index];
     route->port = host_of_address((const struct sockaddr *)&address).port;
     route->shared = message->shared;
     door->route = route;

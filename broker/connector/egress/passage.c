@@ -65,7 +65,7 @@ static void fail(Passage *passage, unsigned status, const char *reason) {
     buf_put_visible(&line, str(reason));
     AUTO_FREE char *answer = xprintf("HTTP/1.1 %u %s\r\nContent-Type: text/plain\r\n"
                                      "Content-Length: %zu\r\nConnection: close\r\n\r\n%s\n",
-                                     status, line.at, line.len + 1, line.at);
+                                     status, line.data, line.len + 1, line.data);
     hand_over(passage, NULL, str(passage->way == WAY_TCP ? NULL : answer));
 }
 
@@ -150,12 +150,12 @@ static const char *proxy_for(const Passage *passage, bool secure) {
 
 static void take_body(Passage *passage, const Request *request) {
     const size_t early = MIN(passage->in.len - request->head_bytes, request->body_bytes);
-    buf_put(&passage->up, (Str){passage->in.at + request->head_bytes, early});
+    buf_put(&passage->up, (Str){passage->in.data + request->head_bytes, early});
     passage->more_up = request->body_bytes - early;
 }
 
 static const char *slash_before(Str rest) {
-    return rest.len && rest.at[0] == '/' ? "" : "/";
+    return rest.len && rest.data[0] == '/' ? "" : "/";
 }
 
 /* An HTTP proxy gets plain requests as they are, since many open no tunnel to port 80. An upgrade
@@ -178,7 +178,7 @@ static void forward(Passage *passage, const Request *request) {
         url_put_login(&login, via.login);
     }
     request_put(&passage->up, request,
-                &(Rewrite){buf_str(&target), url->authority, LIST(login.at)});
+                &(Rewrite){buf_str(&target), url->authority, LIST(login.data)});
     take_body(passage, request);
     passage->proxied = whole;
     if (whole)
@@ -189,9 +189,9 @@ static void forward(Passage *passage, const Request *request) {
 
 static bool take_token(Str *rest) {
     const size_t length = strlen(egress.token);
-    if (rest->len < length || CRYPTO_memcmp(rest->at, egress.token, length) != 0)
+    if (rest->len < length || CRYPTO_memcmp(rest->data, egress.token, length) != 0)
         return false;
-    *rest = (Str){rest->at + length, rest->len - length};
+    *rest = (Str){rest->data + length, rest->len - length};
     return true;
 }
 

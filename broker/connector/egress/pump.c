@@ -24,13 +24,13 @@ struct Pump {
 
 size_t key_blank(Buf *bytes, const char *key) {
     const size_t length = strlen(key);
-    if (!bytes->at)
+    if (!bytes->data)
         return 0;
-    for (char *at = bytes->at;
-         (at = memmem(at, bytes->len - (size_t)(at - bytes->at), key, length)); at += length)
+    for (char *at = bytes->data;
+         (at = memmem(at, bytes->len - (size_t)(at - bytes->data), key, length)); at += length)
         memset(at, '*', length);
     size_t held = MIN(length - 1, bytes->len);
-    while (held && memcmp(bytes->at + bytes->len - held, key, held) != 0)
+    while (held && memcmp(bytes->data + bytes->len - held, key, held) != 0)
         held--;
     return bytes->len - held;
 }
@@ -106,7 +106,7 @@ static bool write_down(Pump *pump) {
     Flow *down = &pump->down;
     if (down->closed || (!down->ready && !down->ended))
         return false;
-    const ssize_t put = down->ready ? send(pump->ask.inside, down->bytes.at, down->ready, 0) : 0;
+    const ssize_t put = down->ready ? send(pump->ask.inside, down->bytes.data, down->ready, 0) : 0;
     if (put < 0 && errno == EAGAIN)
         return false;
     down->closed = put < 0 || !down->ready;

@@ -12,15 +12,16 @@ static const List for_this_hop =
 
 /* Takes what comes before the separator off `text`, or all of it if there is none. */
 static Str take_until(Str *text, const char *separator) {
-    const char *end = text->len ? memmem(text->at, text->len, separator, strlen(separator)) : NULL;
-    const Str taken = {text->at, end ? (size_t)(end - text->at) : text->len};
+    const char *end =
+        text->len ? memmem(text->data, text->len, separator, strlen(separator)) : NULL;
+    const Str taken = {text->data, end ? (size_t)(end - text->data) : text->len};
     const size_t used = taken.len + (end ? strlen(separator) : 0);
-    *text = (Str){text->at + used, text->len - used};
+    *text = (Str){text->data + used, text->len - used};
     return taken;
 }
 
 static bool is_named(Str name, const char *header) {
-    return name.len == strcspn(header, ":") && strncasecmp(name.at, header, name.len) == 0;
+    return name.len == strcspn(header, ":") && strncasecmp(name.data, header, name.len) == 0;
 }
 
 static bool is_among(Str name, List headers) {
@@ -31,16 +32,16 @@ static bool is_among(Str name, List headers) {
 }
 
 static bool parse_length(Str value, uint64_t *length) {
-    while (value.len && isblank((unsigned char)value.at[0]))
-        value = (Str){value.at + 1, value.len - 1};
-    while (value.len && isblank((unsigned char)value.at[value.len - 1]))
+    while (value.len && isblank((unsigned char)value.data[0]))
+        value = (Str){value.data + 1, value.len - 1};
+    while (value.len && isblank((unsigned char)value.data[value.len - 1]))
         value.len--;
     if (value.len == 0 || value.len > MAX_LENGTH_DIGITS)
         return false;
     for (size_t i = 0; i < value.len; i++) {
-        if (!isdigit((unsigned char)value.at[i]))
+        if (!isdigit((unsigned char)value.data[i]))
             return false;
-        *length = *length * 10 + (uint64_t)(value.at[i] - '0');
+        *length = *length * 10 + (uint64_t)(value.data[i] - '0');
     }
     return true;
 }
@@ -74,7 +75,7 @@ static RequestForm parse_target(Request *request, Str target, Error *error) {
         request->body_bytes = BODY_UNTIL_CLOSE;
         if (host_parse(&request->url.host, target) && request->url.host.port)
             return REQUEST_CONNECT;
-    } else if (target.len && target.at[0] == '/') {
+    } else if (target.len && target.data[0] == '/') {
         request->url.rest = target;
         return REQUEST_PATH;
     } else if (url_split(&request->url, target) && !request->url.login.len) {
@@ -87,13 +88,13 @@ static RequestForm parse_target(Request *request, Str target, Error *error) {
 /* Sets `head_bytes` if the head is all there. What is sent on must end its lines where we did. */
 static bool find_head(Request *request, Str bytes, Error *error) {
     for (size_t i = 0; i < bytes.len && !request->head_bytes; i++) {
-        const unsigned char byte = (unsigned char)bytes.at[i];
+        const unsigned char byte = (unsigned char)bytes.data[i];
         if (i == MAX_HEAD_BYTES)
             return error_set(error, "its head is longer than %zu bytes", MAX_HEAD_BYTES);
-        if ((byte == '\n') != (i > 0 && bytes.at[i - 1] == '\r') ||
+        if ((byte == '\n') != (i > 0 && bytes.data[i - 1] == '\r') ||
             (iscntrl(byte) && byte != '\r' && byte != '\n' && byte != '\t'))
             return error_set(error, "it is not HTTP");
-        if (byte == '\n' && i >= 3 && bytes.at[i - 2] == '\n')
+        if (byte == '\n' && i >= 3 && bytes.data[i - 2] == '\n')
             request->head_bytes = i + 1;
     }
     return true;
@@ -105,11 +106,11 @@ RequestForm request_parse(Request *request, Str bytes, Error *error) {
         return REQUEST_BAD;
     if (!request->head_bytes)
         return REQUEST_INCOMPLETE;
-    request->headers = (Str){bytes.at, request->head_bytes - strlen("\r\n")};
+    request->headers = (Str){bytes.data, request->head_bytes - strlen("\r\n")};
     request->version = take_until(&request->headers, "\r\n");
     request->method = take_until(&request->version, " ");
     const Str target = take_until(&request->version, " ");
-    if (!is_http_token(request->method) || memchr(target.at, '\t', target.len) ||
+    if (!is_http_token(request->method) || memchr(target.data, '\t', target.len) ||
         !(str_equal(request->version, str("HTTP/1.1")) ||
           str_equal(request->version, str("HTTP/1.0")))) {
         error_set(error, "it is not HTTP/1");
@@ -128,7 +129,7 @@ void request_put(Buf *out, const Request *request, const Rewrite *rewrite) {
         Str value = line;
         const Str name = take_until(&value, ":");
         const bool has_dummy = is_among(name, LIST("Authorization", "X-Api-Key", "Api-Key")) &&
-                               memmem(value.at, value.len, DUMMY_KEY, strlen(DUMMY_KEY));
+                               memmem(value.data, value.len, DUMMY_KEY, strlen(DUMMY_KEY));
         if (!is_among(name, for_this_hop) && !is_among(name, rewrite->headers) && !has_dummy)
             buf_printf(out, "%.*s\r\n", STR_FORMAT(line));
     }
@@ -141,10 +142,10 @@ bool path_is_below(Str rest, Str prefix) {
     const Str path = take_until(&rest, "?");
     if (!prefix.len)
         return true;
-    if (path.len < prefix.len || memcmp(path.at, prefix.at, prefix.len) != 0 ||
-        (path.len > prefix.len && path.at[prefix.len] != '/'))
+    if (path.len < prefix.len || memcmp(path.data, prefix.data, prefix.len) != 0 ||
+        (path.len > prefix.len && path.data[prefix.len] != '/'))
         return false;
-    AUTO_FREE char *below = str_dup((Str){path.at + prefix.len, path.len - prefix.len});
+    AUTO_FREE char *below = str_dup((Str){path.data + prefix.len, path.len - prefix.len});
     /* Dots that run into a word, as in main...next, are no server's name for the parent. */
     for (const char *at = below; (at = strstr(at, ".."));) {
         at += strspn(at, ".");

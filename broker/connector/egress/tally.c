@@ -15,7 +15,7 @@ static struct {
 
 static const char *keep(const char *text) {
     strings_add_owned(&tally.texts, str_dup(str(text)));
-    return tally.texts.at[tally.texts.count - 1];
+    return tally.texts.data[tally.texts.count - 1];
 }
 
 static void send_decided(Link *supervisor, const Message_egress_decided *decided) {

@@ -149,7 +149,7 @@ static void read_main_checkout(const Reader *like) {
     AUTO_FREE char *file = path_join(like->folder, ".git");
     if (!read_regular(file, PATH_MAX, &link) || !starts_with(buf_text(&link), "gitdir: "))
         return;
-    AUTO_FREE char *own = path_join(like->folder, link.at + strlen("gitdir: "));
+    AUTO_FREE char *own = path_join(like->folder, link.data + strlen("gitdir: "));
     const char *inside = strstr(own, "/.git/worktrees/");
     AUTO_FREE char *path =
         inside ? xprintf("%.*s/.claude/settings.local.json", (int)(inside - own), own) : NULL;

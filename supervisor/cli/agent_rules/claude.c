@@ -14,7 +14,7 @@ static void add_command(Reader *reader, Effect effect, const char *written) {
         else
             buf_putc(&glob, streq(at, ":*") ? ' ' : *at);
     }
-    reader_add_glob(reader, effect, glob.len ? glob.at : "*", 0);
+    reader_add_glob(reader, effect, glob.len ? glob.data : "*", 0);
 }
 
 /* As in a .gitignore, a single name matches at any depth. */

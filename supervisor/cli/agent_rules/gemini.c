@@ -106,13 +106,13 @@ static void add_regex(Reader *reader, Effect effect, const Json *rule) {
         }
     }
     buf_putc(&own, ')');
-    if (!regex || strchr(own.at, '"') || strstr(own.at, "\\\\"))
+    if (!regex || strchr(own.data, '"') || strstr(own.data, "\\\\"))
         reader_fail(reader,
                     "the pattern %s depends on how a command is written in JSON; use "
                     "commandPrefix, or commandRegex with no quote",
                     written ?: "");
     else
-        reader_add_regex(reader, effect, own.at);
+        reader_add_regex(reader, effect, own.data);
 }
 
 static void read_policy(Reader *reader, const Json *rule) {

@@ -104,10 +104,10 @@ static bool read_member(Scan *scan, unsigned depth) {
 /* TOML's dates and odd numbers mean nothing to a rule. In Starlark a word is a variable. */
 static bool read_word(Scan *scan) {
     const Str word = {scan->at, strspn(scan->at, WORD ".:")};
-    const bool number = word.len && word.len < 10 && strspn(word.at, "0123456789") == word.len;
+    const bool number = word.len && word.len < 10 && strspn(word.data, "0123456789") == word.len;
     scan->at += word.len;
     if (number)
-        buf_put_number(scan->out, strtoul(word.at, NULL, 10));
+        buf_put_number(scan->out, strtoul(word.data, NULL, 10));
     else
         buf_puts(scan->out, "null");
     return word.len && (!scan->starlark || str_equal(word, str("None")));

@@ -13,7 +13,7 @@ void requests_add(Requests *requests, const Message_approval_item *item) {
                             &own->tool, &own->arguments, &own->cwd,  &own->reason, &own->grant};
     for (size_t i = 0; i < COUNT(texts); i++) {
         strings_add(&request->texts, *texts[i]);
-        *texts[i] = request->texts.at[i];
+        *texts[i] = request->texts.data[i];
     }
     strings_add_all(&request->paths, item->paths);
     own->paths = strings_list(&request->paths);
@@ -26,8 +26,8 @@ static void request_clear(Request *request) {
 
 void requests_remove(Requests *requests, const char *id) {
     for (size_t i = 0; i < requests->count; i++) {
-        if (streq(requests->at[i].item.id, id)) {
-            request_clear(&requests->at[i]);
+        if (streq(requests->data[i].item.id, id)) {
+            request_clear(&requests->data[i]);
             vec_remove(requests, i);
             return;
         }

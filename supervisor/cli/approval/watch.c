@@ -67,7 +67,7 @@ static void show_next(Watch *watch) {
         say("Waiting for requests; q quits.");
         return;
     }
-    const Message_approval_item *item = &watch->requests.at[0].item;
+    const Message_approval_item *item = &watch->requests.data[0].item;
     free(watch->id);
     watch->id = xstrdup(item->id);
     say_nothing();
@@ -96,7 +96,7 @@ static void send_choice(Watch *watch, Choice choice) {
 }
 
 static void skip(Watch *watch) {
-    Request first = watch->requests.at[0];
+    Request first = watch->requests.data[0];
     vec_remove(&watch->requests, 0);
     vec_push(&watch->requests, first);
     end_prompt(watch);

@@ -239,7 +239,8 @@ static void check_claude(const Layer *layer, const Json *settings) {
         if (is_set(json_get(settings, "allowManagedHooksOnly")))
             add_switch(layer, "\"allowManagedHooksOnly\"");
         if (json_is_true(plugins_only) ||
-            (plugins_only && memmem(plugins_only->at, plugins_only->len, "hooks", strlen("hooks"))))
+            (plugins_only &&
+             memmem(plugins_only->data, plugins_only->len, "hooks", strlen("hooks"))))
             add_switch(layer, "\"strictPluginOnlyCustomization\"");
     }
     check_env(layer, json_get(settings, "env"));
@@ -363,15 +364,15 @@ static bool check_file(const Layer *layer, Error *error) {
     if (text.len == 0)
         return true;
     if (starts_with(path_name(path), ".env")) {
-        check_env_file(layer, text.at);
+        check_env_file(layer, text.data);
         return true;
     }
     if (path_ends_with(path, ".md")) {
-        check_prompt(layer, text.at);
+        check_prompt(layer, text.data);
         return true;
     }
     const bool toml = path_ends_with(path, ".toml");
-    if (toml && !toml_to_json(&json, text.at, error))
+    if (toml && !toml_to_json(&json, text.data, error))
         return error_prefix(error, "%s", path);
     if (!source_parse(&source, path, buf_str(toml ? &json : &text), error))
         return false;
@@ -379,8 +380,8 @@ static bool check_file(const Layer *layer, Error *error) {
     /* Postern takes comments and a comma too many, but these two then drop the whole file. */
     SCOPED(JsonDoc) strict = {0};
     if (!toml && !streq(layer->scan->agent, "gemini") && !layer->scan->under_run &&
-        strstr(text.at, "postern") && !json_parse(&strict, buf_str(&text), &(Error){0}) &&
-        !starts_with(text.at, "\xef\xbb\xbf"))
+        strstr(text.data, "postern") && !json_parse(&strict, buf_str(&text), &(Error){0}) &&
+        !starts_with(text.data, "\xef\xbb\xbf"))
         note(&layer->scan->if_installed, "%s is not plain JSON, so %s may ignore it and its hooks",
              path, layer->scan->agent);
     return true;
@@ -392,7 +393,7 @@ static void check_matches(Layer layer, const char *base, const char *pattern) {
     for (const char *at = streq(base, "/") ? "" : base; *at; at++)
         buf_printf(&whole, "%s%c", strchr("*?[]{},\\", *at) ? "\\" : "", *at);
     buf_printf(&whole, "/%s", pattern);
-    if (glob(whole.at, GLOB_BRACE, NULL, &paths) != 0)
+    if (glob(whole.data, GLOB_BRACE, NULL, &paths) != 0)
         return;
     for (size_t i = 0; i < paths.gl_pathc; i++) {
         struct stat status;

@@ -23,7 +23,7 @@ static char *trim(char *line) {
             start = start ? start : line;
             end = line + size;
         }
-        rest.at = line += size;
+        rest.data = line += size;
     }
     *end = '\0';
     return start ? start : end;
@@ -85,8 +85,8 @@ static bool add_paths(const HookCall *call, Strings *paths, bool *deletes, Error
 static bool add_decoded(Strings *paths, Error *error) {
     for (size_t i = 0; i < paths->count; i++) {
         SCOPED(Buf) decoded = {0};
-        percent_decode(&decoded, str(paths->at[i]));
-        if (!streq(buf_text(&decoded), paths->at[i]))
+        percent_decode(&decoded, str(paths->data[i]));
+        if (!streq(buf_text(&decoded), paths->data[i]))
             strings_add(paths, buf_text(&decoded));
         if (paths->count > PATH_ARGS_MAX)
             return error_set(error, "it has more than %d paths", PATH_ARGS_MAX);
@@ -132,10 +132,10 @@ bool hook_file(const HookCall *call, Buf *answer, Error *error) {
     if (!add_paths(call, &paths, &deletes, error) || (gemini && !add_decoded(&paths, error)))
         return false;
     if (gemini)
-        put_judged_path(answer, call, paths.at[0]);
+        put_judged_path(answer, call, paths.data[0]);
     buf_putc(&arguments, '{');
     if (paths.count == 1)
-        json_add_text(&arguments, "path", paths.at[0]);
+        json_add_text(&arguments, "path", paths.data[0]);
     else
         json_add_list(&arguments, "path", strings_list(&paths));
     json_put_compact(&line, call->input);

@@ -61,7 +61,7 @@ static bool mark_turn(const Options *options, const Json *event, Error *error) {
     if (!json_is(json_get(event, "prompt"), JSON_STRING))
         return error_set(error, "the hook's input needs \"prompt\", as text");
     /* Claude Code reports a background command's end as a prompt, but the model caused that. */
-    if (starts_with(json_get(event, "prompt")->at, "\"<task-notification>"))
+    if (starts_with(json_get(event, "prompt")->data, "\"<task-notification>"))
         return true;
     alarm(PROMPT_MS / 1000);
     return (session = mcp_open(options, error)) &&

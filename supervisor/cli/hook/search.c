@@ -106,9 +106,9 @@ static void add_linked_names(Walk *walk) {
     VEC_EACH (link, &walk->folder_links) {
         AUTO_FREE char *target = count ? realpath(*link, NULL) : NULL;
         for (size_t i = 0; target && i < count; i++)
-            if (path_within(walk->found.at[i], target))
+            if (path_within(walk->found.data[i], target))
                 strings_add_owned(&walk->found,
-                                  xprintf("%s%s", *link, walk->found.at[i] + strlen(target)));
+                                  xprintf("%s%s", *link, walk->found.data[i] + strlen(target)));
     }
 }
 
@@ -203,7 +203,7 @@ bool hook_guard_search(const HookCall *call, List paths, const char *reply, Buf 
     LIST_EACH (path, paths) {
         AUTO_FREE char *full = path_is_in_home(path) ? xprintf("%s%s", home, path + 1) : NULL;
         AUTO_FREE char *real = realpath(full ?: path, NULL);
-        if (!real || (starts.count && path_within(real, starts.at[0])))
+        if (!real || (starts.count && path_within(real, starts.data[0])))
             continue;
         strings_add(&starts, real);
         walk_folder(&walk, real);
@@ -215,7 +215,7 @@ bool hook_guard_search(const HookCall *call, List paths, const char *reply, Buf 
     if (found.count == 0)
         return true;
     if (kind == SEARCH_REFUSED || found.count > MAX_EXCLUDED)
-        return refuse(call, found.at[0], error);
+        return refuse(call, found.data[0], error);
     AUTO_FREE char *cwd = json_cstring(json_get(call->event, "cwd"));
     strings_add_owned(&starts, realpath(cwd, NULL) ?: xstrdup(cwd));
     strings_add(&starts, workspace);

@@ -73,7 +73,7 @@ cJSON *hook_settings(const HookAgent *agent, const char *command) {
     /* Only status 2 blocks, and a shell that cannot find Postern gives 127. */
     AUTO_FREE char *blocking = xprintf("%s || exit 2", command);
     cJSON *settings = must(cJSON_CreateObject());
-    add_event(settings, agent, agent->tool_event, matcher.at, blocking);
+    add_event(settings, agent, agent->tool_event, matcher.data, blocking);
     add_event(settings, agent, agent->prompt_event, NULL, command);
     return settings;
 }

@@ -114,8 +114,8 @@ static bool copy_agent(Import *import, const Origin *origin, Error *error) {
     const char *agent = origin ? origin->agent->name : "codex";
     strings_add(&projects, import->workspace);
     for (size_t i = 0; origin && i < origin->settings.count; i++)
-        if (origin->settings.at[i]->folder)
-            strings_add_once(&projects, origin->settings.at[i]->folder);
+        if (origin->settings.data[i]->folder)
+            strings_add_once(&projects, origin->settings.data[i]->folder);
     agent_rules_read(&rules, agent, import->home, NULL);
     LIST_EACH (project, strings_list(&projects))
         agent_rules_read(&rules, agent, import->home, project);

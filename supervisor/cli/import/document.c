@@ -44,7 +44,7 @@ const Json *document_get(const Document *document, List path) {
 /* ---- Places in the text ---- */
 
 static size_t start_of(const Source *source, const Json *node) {
-    return (size_t)(node->at - source->text.at);
+    return (size_t)(node->data - source->text.data);
 }
 
 static size_t end_of(const Source *source, const Json *node) {
@@ -53,7 +53,7 @@ static size_t end_of(const Source *source, const Json *node) {
 
 /* The first comma between two tokens, or 0. One in a comment does not count. */
 static size_t comma_between(const Source *source, size_t from, size_t to) {
-    const char *bytes = source->bytes.at;
+    const char *bytes = source->bytes.data;
     for (size_t at = from; at < to; at++) {
         if (bytes[at] == ',')
             return at;
@@ -66,14 +66,14 @@ static size_t comma_between(const Source *source, size_t from, size_t to) {
 }
 
 static size_t back_over(const Source *source, size_t at, const char *characters) {
-    while (at > 0 && strchr(characters, source->bytes.at[at - 1]))
+    while (at > 0 && strchr(characters, source->bytes.data[at - 1]))
         at--;
     return at;
 }
 
 static Str margin_at(const Source *source, size_t at) {
-    const char *before = memrchr(source->bytes.at, '\n', at);
-    const char *line = before ? before + 1 : source->bytes.at;
+    const char *before = memrchr(source->bytes.data, '\n', at);
+    const char *line = before ? before + 1 : source->bytes.data;
     return (Str){line, strspn(line, " \t")};
 }
 
@@ -95,7 +95,7 @@ static void put_value(Buf *out, const Json *value, const Style *style, const cha
     bool object = value->type == JSON_OBJECT;
     bool flat = !margin || strlen(margin) + value->len + value->span < LINE_BYTES;
     AUTO_FREE char *inner = flat ? NULL : xprintf("%s%.*s", margin, STR_FORMAT(style->step));
-    buf_putc(out, value->at[0]);
+    buf_putc(out, value->data[0]);
     for (const Json *item = json_first(value, value->type); item; item = json_after(value, item)) {
         if (item > value + 1)
             buf_puts(out, flat ? ", " : ",");
@@ -143,7 +143,7 @@ static bool insert(Document *document, const Json *parent, const char *key, Str 
     size_t close = end_of(source, parent) - 1, place = back_over(source, close, " \t\r\n");
     size_t last_end = last ? end_of(source, last) : place;
     bool trailing_comma = last && comma_between(source, last_end, close);
-    bool one_line = !memchr(source->bytes.at + start_of(source, parent), '\n', parent->len);
+    bool one_line = !memchr(source->bytes.data + start_of(source, parent), '\n', parent->len);
     Str outer = margin_at(source, start_of(source, parent));
     AUTO_FREE char *margin = xprintf("%.*s%.*s", STR_FORMAT(outer), STR_FORMAT(style.step));
 
@@ -231,9 +231,9 @@ bool document_remove(Document *document, List path, Error *error) {
     size_t hole = out.len;
     put_span(&out, source, to, after ? after : to);
     put_span(&out, source, after ? after + 1 : to, source->bytes.len);
-    size_t blank = strspn(out.at + hole, " \t\r");
-    if (out.at[hole - 1] == '\n' && out.at[hole + blank] == '\n') {
-        memmove(out.at + hole, out.at + hole + blank + 1, out.len - hole - blank - 1);
+    size_t blank = strspn(out.data + hole, " \t\r");
+    if (out.data[hole - 1] == '\n' && out.data[hole + blank] == '\n') {
+        memmove(out.data + hole, out.data + hole + blank + 1, out.len - hole - blank - 1);
         buf_resize(&out, out.len - blank - 1);
     }
     return replace_text(document, buf_str(&out), error);

@@ -41,15 +41,15 @@ static const char *put_dollar(Buf *out, const char *at, const Dialect *dialect) 
     bool braced = at[1] == '{';
     Str name = {at + 1 + braced, name_length(at + 1 + braced)};
     bool own = is_servers_own(dialect, name);
-    if (braced && (kind == AGENT_OPENCODE || (own && name.at[name.len] == '}'))) {
+    if (braced && (kind == AGENT_OPENCODE || (own && name.data[name.len] == '}'))) {
         buf_puts(out, "$${");
-        return name.at;
+        return name.data;
     }
     if (kind == AGENT_GEMINI && !own)
         note_variable(dialect->origin, name);
     if (kind == AGENT_GEMINI && !own && !braced && name.len) {
         buf_printf(out, "${%.*s}", STR_FORMAT(name));
-        return name.at + name.len;
+        return name.data + name.len;
     }
     buf_putc(out, '$');
     return at + 1;
@@ -90,7 +90,7 @@ static void put_value(Buf *out, const Json *value, const Dialect *dialect) {
         put_text(out, value, dialect);
         return;
     }
-    buf_putc(out, value->at[0]);
+    buf_putc(out, value->data[0]);
     JSON_EACH (item, value) {
         json_put_comma(out);
         put_value(out, item, dialect);
@@ -100,7 +100,7 @@ static void put_value(Buf *out, const Json *value, const Dialect *dialect) {
         buf_printf(out, "%.*s:", STR_FORMAT(json_raw(key)));
         put_value(out, member, dialect);
     }
-    buf_putc(out, value->at[value->len - 1]);
+    buf_putc(out, value->data[value->len - 1]);
 }
 
 /* opencode has the program and its arguments in one list, and Cursor also takes them in one string.
@@ -168,7 +168,7 @@ void entry_translate(Buf *out, Origin *origin, const Server *server, Strings *dr
             json_open(out, "timeouts", '{');
             buf_printf(out, "\"call\":%.10g}", json_double(value, 0) / 1000);
         } else {
-            strings_add_owned(dropped, str_dup((Str){key->at + 1, key->len - 2}));
+            strings_add_owned(dropped, str_dup((Str){key->data + 1, key->len - 2}));
         }
     }
     if (server->disabled)

@@ -54,7 +54,7 @@ static void put_entry(Buf *out, const Import *import, const Origin *origin) {
         json_add_list(out, "command", strings_list(&words));
     } else {
         json_add_text(out, "type", kind == AGENT_CLAUDE || kind == AGENT_VSCODE ? "stdio" : NULL);
-        json_add_text(out, "command", words.at[0]);
+        json_add_text(out, "command", words.data[0]);
         json_add_list(out, "args", strings_list(&words) + 1);
     }
     buf_putc(out, '}');
@@ -134,8 +134,8 @@ static bool allow_rewritten(Document *document, Error *error) {
     for (size_t i = 0; i < COUNT(lists); i++) {
         bool narrows = false;
         JSON_EACH (item, document_get(document, lists[i]))
-            narrows |= starts_with(item->at, "\"run_shell_command(") ||
-                       starts_with(item->at, "\"ShellTool(");
+            narrows |= starts_with(item->data, "\"run_shell_command(") ||
+                       starts_with(item->data, "\"ShellTool(");
         if (narrows && !document_append(document, lists[i], buf_str(&json), error))
             return false;
     }

@@ -91,7 +91,7 @@ static bool check_entry(Source *source, const Server *server, Str text, Error *e
     if (!json_is(server->source, JSON_OBJECT))
         return error_set(error, "it is not an object in { }");
     LIST_EACH (mark, LIST("${input:", "${command:", "${config:"))
-        if (strstr(text.at, mark))
+        if (strstr(text.data, mark))
             return error_set(error, "only the editor can fill in %s...}; use ${env:NAME}", mark);
     if (source_parse(source, "", text, error) &&
         key_check(&server_entry, source->root, &(Checker){source, error}))

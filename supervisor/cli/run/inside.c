@@ -27,7 +27,7 @@ static bool save(const char *path, Str text, Error *error) {
     AUTO_CLOSE int fd = mkostemp(fresh, O_CLOEXEC);
     if (fd < 0 || !fd_write_all(fd, text, error) || rename(fresh, path) < 0)
         return error_errno(error, "cannot write %s", path);
-    return !starts_with(text.at ?: "", "#!") || fchmod(fd, 0700) == 0;
+    return !starts_with(text.data ?: "", "#!") || fchmod(fd, 0700) == 0;
 }
 
 static bool set_in_json(const char *path, const Json *set, Error *error) {
@@ -59,11 +59,11 @@ static bool set_with(const char *path, const Json *variable, const Json *set, Er
     SCOPED(Buf) text = {0};
     SCOPED(JsonDoc) doc = {0};
     AUTO_FREE char *name = json_cstring(variable);
-    const char *value = getenv(name), *place = memmem(set->at, set->len, "\"$\"", 3);
+    const char *value = getenv(name), *place = memmem(set->data, set->len, "\"$\"", 3);
     if (value && place) {
-        buf_put(&text, (Str){set->at, (size_t)(place - set->at)});
+        buf_put(&text, (Str){set->data, (size_t)(place - set->data)});
         json_put_string(&text, str(value));
-        buf_put(&text, (Str){place + 3, set->len - (size_t)(place + 3 - set->at)});
+        buf_put(&text, (Str){place + 3, set->len - (size_t)(place + 3 - set->data)});
         if (!(set = json_parse(&doc, buf_str(&text), error)))
             return false;
     }

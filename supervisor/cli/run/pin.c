@@ -61,8 +61,8 @@ static void put_anchored(Buf *out, const char *json, const char *folder) {
         LIST_EACH (tool, *at == '(' && at[1] == '/' && at[2] != '/'
                              ? LIST("\"Read(", "\"Edit(", "\"Write(")
                              : NULL)
-            if (out->len >= strlen(tool) && streq(out->at + out->len - strlen(tool), tool))
-                buf_printf(out, "/%.*s", (int)quoted.len - 2, quoted.at + 1);
+            if (out->len >= strlen(tool) && streq(out->data + out->len - strlen(tool), tool))
+                buf_printf(out, "/%.*s", (int)quoted.len - 2, quoted.data + 1);
     }
 }
 
@@ -85,7 +85,7 @@ static bool pin_claude(Pin *pin, const Source *own, const char *folder, const Js
     if (!over)
         return false;
     profile_put_merged(&merged, own->root, over, NULL);
-    put_anchored(&text, merged.at, folder);
+    put_anchored(&text, merged.data, folder);
     /* In a file, since every user of the machine can read a command line. */
     AUTO_FREE char *path = path_join(getenv("TMPDIR") ?: "/tmp", "postern-settings-XXXXXX.json");
     AUTO_CLOSE int fd = mkostemps(path, strlen(".json"), O_CLOEXEC);

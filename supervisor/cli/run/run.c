@@ -50,7 +50,7 @@ static bool request_start(Link *link, void *context, Error *error) {
     Message message = {.type = MESSAGE_agent_start, .agent_start = host->request};
     const MessageFds fds = message_fds(&message);
     for (size_t i = 0; i < fds.count; i++)
-        if ((*fds.at[i] = fcntl(host->terminal.given[i], F_DUPFD_CLOEXEC, 0)) < 0)
+        if ((*fds.data[i] = fcntl(host->terminal.given[i], F_DUPFD_CLOEXEC, 0)) < 0)
             return error_errno(error, "cannot hand over the agent's streams");
     link_send_message(link, &message);
     return answer_expect(link, MESSAGE_attached, error);

@@ -25,7 +25,7 @@ void markdown_put_text(Buf *out, Str text) {
     SCOPED(Buf) visible = {0};
     buf_put_visible(&visible, str_head(text, CELL_BYTES));
     for (const char *at = buf_text(&visible); *at; at++) {
-        if (!is_markup(visible.at, at))
+        if (!is_markup(visible.data, at))
             buf_putc(out, *at);
         else /* GitHub looks for mentions and addresses after it has read the escapes */
             buf_printf(out, "&#%d;%s", *at, strchr("@#", *at) ? "&#8203;" : "");

@@ -111,7 +111,7 @@ void terminal_copy(Terminal *terminal, const struct pollfd watched[TERMINAL_WATC
         terminal->typing = got > 0 || (got < 0 && errno == EAGAIN);
     }
     if (typed->len > 0) {
-        ssize_t wrote = write(terminal->master, typed->at, typed->len);
+        ssize_t wrote = write(terminal->master, typed->data, typed->len);
         buf_consume(typed, (size_t)MAX(wrote, 0));
     }
     if (watched[1].revents)

@@ -53,11 +53,11 @@ static const char *put_escape(Buf *out, const char *at, const char *end) {
 /* What a bare key or a string of any of the four kinds stands for. */
 static char *token_text(Str token) {
     SCOPED(Buf) text = {0};
-    const char quote = token.at[0];
+    const char quote = token.data[0];
     if (token.len < 2 || (quote != '"' && quote != '\''))
         return str_dup(token);
-    const size_t marks = token.len >= 6 && token.at[1] == quote && token.at[2] == quote ? 3 : 1;
-    const char *at = token.at + marks, *end = token.at + token.len - marks;
+    const size_t marks = token.len >= 6 && token.data[1] == quote && token.data[2] == quote ? 3 : 1;
+    const char *at = token.data + marks, *end = token.data + token.len - marks;
     if (marks == 3)
         at += starts_with(at, "\r\n") ? 2 : *at == '\n';
     while (at < end)
@@ -101,7 +101,7 @@ static const char *read_statement(Statement *statement, const char *at, List nam
         const char next = *(strchr(BLANKS, *at) ? at : end + strspn(end, BLANKS));
         bool named = (statement->table || next == '=' || next == '.') && is_one_of(token, names);
         if (named && anywhere && !statement->table && separator) {
-            const bool leads = statement->text.at[separator] == '{';
+            const bool leads = statement->text.data[separator] == '{';
             buf_resize(&statement->text, separator + leads);
             at = skip_member(at);
             at += leads && *at == ',';
@@ -142,10 +142,10 @@ void toml_omit(Buf *out, Str text, List names, bool anywhere) {
 
 /* JSON's strings, numbers and lists of them are TOML's too. */
 static void put_member(Buf *out, const Json *key, const Json *value) {
-    const Str name = {key->at + 1, key->len - 2};
+    const Str name = {key->data + 1, key->len - 2};
     bool bare = name.len > 0;
     for (size_t i = 0; i < name.len; i++)
-        bare &= isalnum((unsigned char)name.at[i]) || name.at[i] == '_' || name.at[i] == '-';
+        bare &= isalnum((unsigned char)name.data[i]) || name.data[i] == '_' || name.data[i] == '-';
     buf_put(out, bare ? name : json_raw(key));
     buf_puts(out, " = ");
     if (!json_is(value, JSON_OBJECT)) {

@@ -36,7 +36,7 @@ static void list_tools(unsigned long count) {
 static void put_call_result(Buf *out, const Json *params) {
     Str text = json_raw(json_get(json_get(params, "arguments"), "text"));
     buf_puts(out, ",\"result\":{\"content\":[{\"type\":\"text\",\"text\":");
-    buf_put(out, (Str){text.at, text.len - 1});
+    buf_put(out, (Str){text.data, text.len - 1});
     if (json_string_is(json_get(params, "name"), "large")) {
         while (prose.len < 8 * MIB)
             buf_puts(&prose, "A line of about the usual length, with a \\\"quote\\\" in it.\\n");
@@ -54,7 +54,7 @@ static void answer(Buf *out, const Json *request) {
     if (json_string_is(method, "tools/call"))
         put_call_result(out, params);
     else if (json_string_is(method, "tools/list"))
-        buf_printf(out, ",\"result\":{\"tools\":%s}", tools.at);
+        buf_printf(out, ",\"result\":{\"tools\":%s}", tools.data);
     else if (json_string_is(method, "initialize"))
         buf_printf(out,
                    ",\"result\":{\"protocolVersion\":%.*s,\"capabilities\":{\"tools\":{}},"
@@ -75,10 +75,10 @@ int main(int argc, char **argv) {
     list_tools(argc > 1 ? strtoul(argv[1], NULL, 10) : 0);
     for (ssize_t got; (got = read(STDIN_FILENO, buf_reserve(&in, READ_BYTES), READ_BYTES)) > 0;) {
         buf_resize(&in, in.len + (size_t)got);
-        const char *line = in.at;
+        const char *line = in.data;
         for (const char *end; (end = strchr(line, '\n')); line = end + 1)
             answer(&out, json_parse(&doc, (Str){line, (size_t)(end - line)}, &error));
-        buf_consume(&in, (size_t)(line - in.at));
+        buf_consume(&in, (size_t)(line - in.data));
         if (!fd_write_all(STDOUT_FILENO, buf_str(&out), &error))
             log_fatal("%s", error.text);
         buf_resize(&out, 0);

@@ -47,7 +47,7 @@ static Str take_bytes(size_t count) {
     while (peer.received.len - peer.taken < count)
         receive();
     peer.taken += count;
-    return (Str){peer.received.at + peer.taken - count, count};
+    return (Str){peer.received.data + peer.taken - count, count};
 }
 
 static Str take_line(void) {
@@ -61,7 +61,7 @@ static Str take_line(void) {
 }
 
 static bool is_header(Str line, const char *name) {
-    return strncasecmp(line.at, name, strlen(name)) == 0;
+    return strncasecmp(line.data, name, strlen(name)) == 0;
 }
 
 /* The body, or the data of the last event in it. */
@@ -70,7 +70,7 @@ static Str take_http_reply(void) {
     bool chunked = false;
     for (Str line; (line = take_line()).len > 2;) {
         if (is_header(line, "content-length:"))
-            length = strtoul(strchr(line.at, ':') + 1, NULL, 10);
+            length = strtoul(strchr(line.data, ':') + 1, NULL, 10);
         if (is_header(line, "mcp-session-id:"))
             snprintf(peer.session, sizeof(peer.session), "%.*s", STR_FORMAT(line));
         chunked |= is_header(line, "transfer-encoding:");
@@ -78,7 +78,7 @@ static Str take_http_reply(void) {
     buf_resize(&peer.body, 0);
     buf_put(&peer.body, take_bytes(length));
     while (chunked) {
-        length = strtoul(take_line().at, NULL, 16);
+        length = strtoul(take_line().data, NULL, 16);
         buf_put(&peer.body, take_bytes(length));
         take_line();
         chunked = length > 0;
@@ -125,10 +125,10 @@ static uint64_t check_reply(const char *tool, Str text) {
     const Json *reply = json_parse(&doc, text, &error), *result = json_get(reply, "result");
     const Json *said = json_get(json_first(json_get(result, "content"), JSON_ARRAY), "text");
     const Json *exit_code = json_get(json_get(result, "structuredContent"), "exit_code");
-    uint64_t id = json_get(reply, "id") ? strtoull(json_get(reply, "id")->at, NULL, 10) : 0;
+    uint64_t id = json_get(reply, "id") ? strtoull(json_get(reply, "id")->data, NULL, 10) : 0;
     bool right = streq(tool, "run_command")
                      ? json_double(exit_code, 1) == 0
-                     : said && strtoull(said->at + strlen("\"true"), NULL, 10) == id &&
+                     : said && strtoull(said->data + strlen("\"true"), NULL, 10) == id &&
                            (said->len > 8 * MIB) == streq(tool, "large");
     if (!id || !right || json_is_true(json_get(result, "isError")))
         log_fatal("a wrong reply: %.*s", STR_FORMAT(str_head(text, 500)));

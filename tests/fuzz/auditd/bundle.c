@@ -31,7 +31,7 @@ static void put_signed(Buf *out, const Signer *signer, Str lines) {
         buf_printf(&body, "{\"seq\":%lld,", (long long)tree.size + 1);
         buf_put(&body, fuzz_take_until(&lines, "\n"));
         buf_putc(&body, '}');
-        Hash leaf = leaf_hash((Str){body.at + start, body.len - start});
+        Hash leaf = leaf_hash((Str){body.data + start, body.len - start});
         buf_putc(&body, '\n');
         tree_add(&tree, leaf);
         marks[marked++] = leaf_mark(&leaf);
@@ -59,15 +59,15 @@ FUZZ(input) {
     if (input.len < 4)
         return;
 
-    const uint8_t *edit = (const uint8_t *)fuzz_take(&input, 3).at;
+    const uint8_t *edit = (const uint8_t *)fuzz_take(&input, 3).data;
     const Trust trust = {true, *signer_key(signer)};
     SCOPED(Buf) bundle = {0};
     put_signed(&bundle, signer, input);
     /* A record of retention must match what was pruned, and here nothing was. */
     if (!verifies(buf_str(&bundle), &trust)) {
-        assert(memmem(input.at, input.len, "\"retention\"", strlen("\"retention\"")));
+        assert(memmem(input.data, input.len, "\"retention\"", strlen("\"retention\"")));
         return;
     }
-    bundle.at[(size_t)(edit[0] << 8 | edit[1]) % bundle.len] ^= (char)(edit[2] ? edit[2] : 1);
+    bundle.data[(size_t)(edit[0] << 8 | edit[1]) % bundle.len] ^= (char)(edit[2] ? edit[2] : 1);
     assert(!verifies(buf_str(&bundle), &trust));
 }

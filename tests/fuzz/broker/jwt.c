@@ -36,7 +36,7 @@ static void put_token(Buf *out, Str header, Str claims) {
     buf_putc(out, '.');
     base64url_put(out, claims);
     assert(EVP_DigestSignInit(context, NULL, NULL, NULL, key) == 1);
-    assert(EVP_DigestSign(context, signature, &(size_t){sizeof(signature)}, (uint8_t *)out->at,
+    assert(EVP_DigestSign(context, signature, &(size_t){sizeof(signature)}, (uint8_t *)out->data,
                           out->len) == 1);
     EVP_MD_CTX_free(context);
     buf_putc(out, '.');
@@ -60,14 +60,14 @@ FUZZ(input) {
     Str header = fuzz_take_until(&input, "\n"), claims = fuzz_take_until(&input, "\n");
     put_token(&token, header, claims);
     Jwks *other = jwks_new(input, &(Error){0});
-    admits(token.at, other);
+    admits(token.data, other);
     jwks_free(other);
-    if (!admits(token.at, known))
+    if (!admits(token.data, known))
         return;
     SCOPED(JsonDoc) doc = {0};
     const Json *root = fuzz_must_parse(&doc, claims);
     assert(json_string_is(json_get(root, "iss"), "i") && json_get(root, "aud"));
     assert(json_double(json_get(root, "exp"), 0) > 1e9);
-    token.at[claims.len % token.len] ^= 1;
-    assert(!admits(token.at, known));
+    token.data[claims.len % token.len] ^= 1;
+    assert(!admits(token.data, known));
 }

@@ -64,12 +64,12 @@ static void check_quoting(const char *text, char quote, const char *special, con
                    *at == '\'' && quote == '\'' ? "'" : "");
     buf_putc(&line, quote);
     ShellParse parse = {&(ShellBudget){0}};
-    AUTO(Node) *tree = shell_parse(&parse, line.at);
+    AUTO(Node) *tree = shell_parse(&parse, line.data);
     const Node *node = tree;
     while (node->children.count == 1)
-        node = node->children.at[0];
+        node = node->children.data[0];
     assert(!parse.problem && node->words.count == 2 && !node->substitutions.count);
-    assert(word_is_fixed(&node->words.at[1]) && streq(node->words.at[1].text, text));
+    assert(word_is_fixed(&node->words.data[1]) && streq(node->words.data[1].text, text));
 }
 
 FUZZ(input) {

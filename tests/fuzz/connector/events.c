@@ -7,7 +7,7 @@ static void transcribe(Buf *out, Str input, size_t piece, size_t max) {
     while (input.len) {
         Str bytes = fuzz_take(&input, piece);
         AUTO_FREE char *copy = fuzz_exact(bytes);
-        for (bytes.at = copy; events_next(&events, &bytes, max);) {
+        for (bytes.data = copy; events_next(&events, &bytes, max);) {
             assert(!strpbrk(buf_text(&events.id), "\r\n")); /* it goes into a header */
             if (events.oversize) {
                 buf_puts(out, "oversize\n");

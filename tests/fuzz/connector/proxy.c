@@ -12,7 +12,7 @@ static size_t count_headers(Str headers, const char *start) {
     size_t count = 0;
     while (headers.len) {
         Str line = fuzz_take_until(&headers, "\n");
-        count += line.len >= strlen(start) && strncasecmp(line.at, start, strlen(start)) == 0;
+        count += line.len >= strlen(start) && strncasecmp(line.data, start, strlen(start)) == 0;
     }
     return count;
 }
@@ -42,7 +42,7 @@ static void check_host(const Host *host) {
     assert(again.port == host->port && again.literal == host->literal);
     if (entry && !host->literal)
         assert(streq(host->name, "a.example") ||
-               streq(str_tail(str(host->name), 10).at, ".b.example"));
+               streq(str_tail(str(host->name), 10).data, ".b.example"));
     if (host->literal)
         verdict_address(entries, entries[0], host);
     verdict_proxy(LIST("https_proxy=http://p.example", "no_proxy=.b.example, 192.0.2.0/24"), host,
@@ -54,7 +54,7 @@ static void blank(Buf *out, Str input, size_t piece) {
     while (input.len) {
         buf_put(&held, fuzz_take(&input, piece));
         size_t ready = key_blank(&held, KEY);
-        buf_put(out, (Str){held.at, ready});
+        buf_put(out, (Str){held.data, ready});
         buf_consume(&held, ready);
     }
     buf_put(out, buf_str(&held));
@@ -73,8 +73,8 @@ FUZZ(input) {
     if (form == REQUEST_INCOMPLETE || form == REQUEST_BAD)
         return;
     assert(request.head_bytes <= MIN(input.len, MAX_HEAD_BYTES));
-    assert(request_parse(&part, (Str){input.at, request.head_bytes}, &error) == form);
-    assert(request_parse(&part, (Str){input.at, request.head_bytes - 1}, &error) ==
+    assert(request_parse(&part, (Str){input.data, request.head_bytes}, &error) == form);
+    assert(request_parse(&part, (Str){input.data, request.head_bytes - 1}, &error) ==
            REQUEST_INCOMPLETE);
     if (form != REQUEST_PATH)
         check_host(&request.url.host);

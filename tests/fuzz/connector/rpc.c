@@ -21,7 +21,7 @@ static void check_line(Str input) {
         assert(streq(sniff.id, fault.sniff.id) && sniff.has_method == fault.sniff.has_method);
         rpc_put_error(&answer, str(sniff.id), fault.code, fault.why.text, (Str){0});
         fuzz_must_parse(&other, buf_str(&answer));
-        assert(strpbrk(answer.at, "\r\n") == answer.at + answer.len - 1);
+        assert(strpbrk(answer.data, "\r\n") == answer.data + answer.len - 1);
         return;
     }
     assert(!memchr(line, '\r', input.len) && (rpc.method || !rpc.result != !rpc.error));

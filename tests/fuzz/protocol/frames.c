@@ -15,7 +15,7 @@ static void check_round_trip(MessageType type, Str body) {
     msgpack_zone *zone = must(msgpack_zone_new(256));
     if (message_decode(&message, type, body, zone, &error) &&
         message_encode(&frame, &message, &error)) {
-        Str ours = {frame.at + FRAME_HEADER_BYTES, frame.len - FRAME_HEADER_BYTES};
+        Str ours = {frame.data + FRAME_HEADER_BYTES, frame.len - FRAME_HEADER_BYTES};
         assert(ours.len <= body.len);
         assert(message_decode(&message, type, ours, zone, &error));
         assert(message_encode(&again, &message, &error));
@@ -32,7 +32,7 @@ static void transcribe(Buf *out, Role self, Role peer, Str stream, size_t piece)
     AUTO_CLOSE int theirs = ends[1];
     while (stream.len) {
         Str bytes = fuzz_take(&stream, piece);
-        assert(send(theirs, bytes.at, bytes.len, 0) == (ssize_t)bytes.len);
+        assert(send(theirs, bytes.data, bytes.len, 0) == (ssize_t)bytes.len);
         for (Message *message; (message = link_wait(link, 0, &error));) {
             const MessageRule *rule = message_rule(message->type);
             assert((rule->from & peer) && (rule->to & self) && message_fds(message).count == 0);
@@ -48,7 +48,7 @@ static void transcribe(Buf *out, Role self, Role peer, Str stream, size_t piece)
 FUZZ(input) {
     if (input.len == 0 || input.len > 32 * KIB)
         return;
-    uint8_t roles = fuzz_take(&input, 1).at[0];
+    uint8_t roles = fuzz_take(&input, 1).data[0];
     Role self = 1 << (roles >> 4 & 7), peer = 1 << (roles & 7);
     SCOPED(Buf) whole = {0}, cut = {0};
     transcribe(&whole, self, peer, input, SIZE_MAX);

@@ -42,11 +42,11 @@ static void check_spellings(const Json *root) {
     SCOPED(Buf) compact = {0}, canonical = {0}, again = {0}, spliced = {0}, pretty = {0};
     json_put_compact(&compact, root);
     assert(json_equal(root, fuzz_must_parse(&doc, buf_str(&compact))));
-    assert(!memchr(compact.at, '\n', compact.len));
+    assert(!memchr(compact.data, '\n', compact.len));
 
     json_put_canonical(&canonical, root);
     assert(json_equal(root, fuzz_must_parse(&doc, buf_str(&canonical))));
-    json_put_canonical(&again, doc.nodes.at);
+    json_put_canonical(&again, doc.nodes.data);
     assert(str_equal(buf_str(&canonical), buf_str(&again)));
 
     buf_putc(&spliced, '{');
@@ -56,7 +56,7 @@ static void check_spellings(const Json *root) {
     assert(root->type != JSON_OBJECT || json_equal(root, fuzz_must_parse(&doc, buf_str(&spliced))));
 
     json_put_pretty(&pretty, root, 0);
-    assert(!strchr(pretty.at, '\x1b') && !strstr(pretty.at, "\xc2\x9b"));
+    assert(!strchr(pretty.data, '\x1b') && !strstr(pretty.data, "\xc2\x9b"));
 }
 
 static void check_redacted_json(const Redactor *parent, const Json *root) {
@@ -69,11 +69,11 @@ static void check_redacted_json(const Redactor *parent, const Json *root) {
         SCOPED(JsonDoc) doc = {0};
         redact_json(redactor, &out, root, limits[i]);
         fuzz_must_parse(&doc, buf_str(&out));
-        assert(!memchr(out.at, '\n', out.len));
+        assert(!memchr(out.data, '\n', out.len));
         VEC_EACH (node, &doc.nodes) {
             Str text = json_string(node, &scratch);
             assert(limits[i].to_read || !text.len ||
-                   !memmem(text.at, text.len, SECRET, strlen(SECRET)));
+                   !memmem(text.data, text.len, SECRET, strlen(SECRET)));
         }
     }
 }
@@ -114,7 +114,7 @@ FUZZ(input) {
     uint32_t unused;
     for (Str rest = input; rest.len;)
         assert(fuzz_take(&rest, utf8_decode(rest, &unused)).len > 0);
-    AUTO(cJSON) *other = cJSON_ParseWithOpts(padded.at, NULL, true);
+    AUTO(cJSON) *other = cJSON_ParseWithOpts(padded.data, NULL, true);
     if (other)
         check_against_cjson(root, other);
     check_numbers(root);

@@ -11,7 +11,8 @@ static void check_reply(Str text) {
     assert(reply.paths.count <= REPLY_MAX_PATHS && reply.risk <= RISK_CRITICAL);
     if (reply.safe) {
         SCOPED(JsonDoc) doc = {0};
-        const char *first = memchr(text.at, '{', text.len), *last = memrchr(text.at, '}', text.len);
+        const char *first = memchr(text.data, '{', text.len),
+                   *last = memrchr(text.data, '}', text.len);
         const Json *root = fuzz_must_parse(&doc, (Str){first, (size_t)(last - first) + 1});
         assert(reply.kind == REPLY_VERDICT && json_string_is(json_get(root, "verdict"), "safe"));
     }

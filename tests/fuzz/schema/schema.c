@@ -4,7 +4,7 @@
 
 /* {"not": SCHEMA}, or NULL where wrapping would change what the schema means. */
 static Schema *compile_opposite(JsonDoc *doc, const Json *source) {
-    if (memchr(source->at, '$', source->len) || memchr(source->at, '\\', source->len))
+    if (memchr(source->data, '$', source->len) || memchr(source->data, '\\', source->len))
         return NULL;
     AUTO_FREE char *text = xprintf("{\"not\":%.*s}", STR_FORMAT(json_raw(source)));
     const Json *root = json_parse_copy(doc, str(text), &(Error){0});

@@ -102,7 +102,7 @@ static void hear(Peer *peer, Message *message) {
     SCOPED(Buf) frame = {0};
     assert(message_encode(&frame, message, &(Error){0}));
     assert((peer->role & (ROLE_LAUNCHER | ROLE_CONNECTOR)) ||
-           !memmem(frame.at, frame.len, SECRET, strlen(SECRET)));
+           !memmem(frame.data, frame.len, SECRET, strlen(SECRET)));
     peer_remember(peer, message);
     const Message_command_judge *judge = &message->command_judge;
     const Message_approval_item *item = &message->approval_item;
@@ -130,7 +130,7 @@ static void settle(void) {
     children_reap(&supervisor);
     run_loop();
     for (size_t i = 0; i < peers.count; i++) {
-        Peer *peer = peers.at[i];
+        Peer *peer = peers.data[i];
         Error error = {0};
         for (Message *message; peer->link && (message = link_wait(peer->link, 0, &error));)
             hear(peer, message);
@@ -143,11 +143,11 @@ static void settle(void) {
 static Peer *find_peer(Str word) {
     size_t skip = last_digit(word);
     for (size_t i = peers.count; i-- > 0;) {
-        Peer *peer = peers.at[i];
+        Peer *peer = peers.data[i];
         const char *name = peer->role == ROLE_CLI ? "person"
                            : peer->pid            ? role_name(peer->role)
                                                   : "store";
-        if (peer->link && word.at[0] == name[0] && skip-- == 0)
+        if (peer->link && word.data[0] == name[0] && skip-- == 0)
             return peer;
     }
     return NULL;
@@ -195,13 +195,13 @@ static void play(Str line) {
     Str first = fuzz_take_until(&script.words, " ");
     if (!first.len)
         return;
-    if (first.at[0] == 'n') {
+    if (first.data[0] == 'n') {
         connect_person(&script);
-    } else if (first.at[0] == 'i') {
+    } else if (first.data[0] == 'i') {
         connect_inside();
-    } else if (first.at[0] == 'e') {
+    } else if (first.data[0] == 'e') {
         free(fuzz_write("config.json", str(configs[last_digit(line) % COUNT(configs)])));
-    } else if (first.at[0] == 'w') {
+    } else if (first.data[0] == 'w') {
         uint64_t until_ms = now_ms + ((uint64_t)1000 << 2 * last_digit(line));
         for (int i = 0; i < 32 && !stopped && alarm_ring(until_ms); i++)
             settle();

@@ -24,13 +24,13 @@ static void script_clear(Script *script) {
 DEFINE_SCOPED(Script, script_clear)
 
 static size_t last_digit(Str word) {
-    unsigned digit = word.len ? (unsigned)(word.at[word.len - 1] - '0') : 0;
+    unsigned digit = word.len ? (unsigned)(word.data[word.len - 1] - '0') : 0;
     return digit <= 9 ? digit : 0;
 }
 
 static const char *recall(const Peer *peer, const char *field, size_t skip) {
     for (size_t i = peer ? peer->heard.count : 0; i-- > 0;) {
-        const char *value = list_value(LIST(peer->heard.at[i]), field);
+        const char *value = list_value(LIST(peer->heard.data[i]), field);
         if (value && skip-- == 0)
             return value;
     }
@@ -39,21 +39,21 @@ static const char *recall(const Peer *peer, const char *field, size_t skip) {
 
 static const char *script_spell(Script *script, Str word) {
     Buf text = {0};
-    for (const char *at = word.at; at < word.at + word.len; at++) {
+    for (const char *at = word.data; at < word.data + word.len; at++) {
         if (*at == '@')
             buf_printf(&text, "%s/", fuzz_scratch());
         else if (!strchr("/~Z", *at) && word.len > (*at == '_') &&
-                 (*at != '.' || !text.len || text.at[text.len - 1] != '.'))
+                 (*at != '.' || !text.len || text.data[text.len - 1] != '.'))
             buf_putc(&text, *at);
     }
     strings_add_owned(&script->texts, buf_take(&text));
-    return script->texts.at[script->texts.count - 1];
+    return script->texts.data[script->texts.count - 1];
 }
 
 static const char *script_text(Script *script, const char *field) {
     Str word = fuzz_take_until(&script->words, " ");
-    return !word.len || word.at[0] == '$' ? recall(script->peer, field, last_digit(word))
-                                          : script_spell(script, word);
+    return !word.len || word.data[0] == '$' ? recall(script->peer, field, last_digit(word))
+                                            : script_spell(script, word);
 }
 
 static List script_list(Script *script) {
@@ -83,7 +83,7 @@ static MessageType script_type(Role role, Str word) {
         allowed[count++] = type;
     }
     for (size_t i = 0; i < word.len; i++)
-        sum += (uint8_t)word.at[i];
+        sum += (uint8_t)word.data[i];
     assert(count > 0);
     return allowed[sum % count];
 }

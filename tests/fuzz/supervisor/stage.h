@@ -74,8 +74,8 @@ WRAP(int, posix_spawn, pid_t *pid, const char *path) {
 
 WRAP(int, kill, pid_t pid, int number) {
     size_t index = (size_t)(pid - FIRST_PID);
-    assert(index < peers.count && peers.at[index]->pid == pid); /* its own, and not yet reaped */
-    peer_exit(peers.at[index], number);
+    assert(index < peers.count && peers.data[index]->pid == pid); /* its own, and not yet reaped */
+    peer_exit(peers.data[index], number);
     return 0;
 }
 
@@ -154,7 +154,7 @@ WRAP(uint64_t, clock_ms, void) {
 
 static void alarm_forget(const Timer *timer) {
     for (size_t i = alarms.count; i-- > 0;)
-        if (alarms.at[i].timer == timer)
+        if (alarms.data[i].timer == timer)
             vec_remove(&alarms, i);
 }
 

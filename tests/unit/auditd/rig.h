@@ -54,7 +54,7 @@ static pid_t rig_spawn(List arguments, const int from[4]) {
     for (int i = 0; i < 4; i++)
         if (from[i] >= 0)
             posix_spawn_file_actions_adddup2(&actions, from[i], i);
-    assert_int_equal(posix_spawn(&pid, path, &actions, NULL, argv.at, (char *[]){NULL}), 0);
+    assert_int_equal(posix_spawn(&pid, path, &actions, NULL, argv.data, (char *[]){NULL}), 0);
     posix_spawn_file_actions_destroy(&actions);
     return pid;
 }

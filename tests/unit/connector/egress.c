@@ -94,8 +94,8 @@ TEST(a_request_is_sent_on_for_the_host_that_was_checked) {
     assert_string_equal(request.url.host.name, "a.test");
     assert_int_equal(request.body_bytes, 4);
     request_put(&out, &request, &(Rewrite){str("/?q"), request.url.authority, LIST("key: new")});
-    assert_string_equal(out.at, "POST /?q HTTP/1.1\r\nHost: A.test:81\r\nConnection: close\r\n"
-                                "Content-Length: 4\r\nkey: new\r\n\r\n");
+    assert_string_equal(out.data, "POST /?q HTTP/1.1\r\nHost: A.test:81\r\nConnection: close\r\n"
+                                  "Content-Length: 4\r\nkey: new\r\n\r\n");
 }
 
 TEST(doubtful_requests_are_refused) {
@@ -155,9 +155,9 @@ TEST(a_key_is_blanked_however_the_bytes_are_cut) {
         SCOPED(Buf) held = {0};
         SCOPED(Buf) seen = {0};
         for (size_t at = 0; at < answer.len; at += size) {
-            buf_put(&held, (Str){answer.at + at, MIN(size, answer.len - at)});
+            buf_put(&held, (Str){answer.data + at, MIN(size, answer.len - at)});
             const size_t ready = key_blank(&held, "sk-secret");
-            buf_put(&seen, (Str){held.at, ready});
+            buf_put(&seen, (Str){held.data, ready});
             buf_consume(&held, ready);
         }
         assert_string_equal(buf_text(&seen), "s sk-*********, *********\n");

@@ -17,7 +17,7 @@ TEST(events_are_the_same_however_the_bytes_are_cut) {
         SCOPED(Buf) seen = {0};
         Events events = {0};
         for (size_t at = 0; at < stream.len; at += size)
-            for (Str part = {stream.at + at, MIN(size, stream.len - at)};
+            for (Str part = {stream.data + at, MIN(size, stream.len - at)};
                  events_next(&events, &part, 20);)
                 buf_printf(&seen, "[%s|%s]", buf_text(&events.type),
                            events.oversize ? "too long" : buf_text(&events.data));

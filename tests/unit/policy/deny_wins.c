@@ -66,7 +66,7 @@ static bool loosen(World *world) {
     AUTO_FREE char *rule = random_rule("allow");
     size_t how = below(3);
     if (how == 0) {
-        Rule *added = world_add_rule(world, rule), **rules = world->config.rules.at;
+        Rule *added = world_add_rule(world, rule), **rules = world->config.rules.data;
         size_t place = below(world->config.rules.count);
         memmove(rules + place + 1, rules + place,
                 (world->config.rules.count - 1 - place) * sizeof(*rules));

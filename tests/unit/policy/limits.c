@@ -22,7 +22,7 @@ static void refused(World *world, const char *tool, const char *arguments, const
 TEST(paths_stay_in_the_roots) {
     AUTO(World) *world = open_world();
     refused(world, "write", "{'path':'out/x'}", "outside the server's roots");
-    assert_string_equal(world->decision.targets.at[0], "/outside/x");
+    assert_string_equal(world->decision.targets.data[0], "/outside/x");
     assert_contains(world->decision.reason, "sandbox.write");
     refused(world, "write", "{'path':'../x'}", "outside the server's roots");
     refused(world, "write", "{'path':'/ws2/x'}", "outside the server's roots");
@@ -32,7 +32,7 @@ TEST(paths_stay_in_the_roots) {
     assert_contains(world->decision.reason, "Path 2 of 2 in the argument \"paths\"");
     passes(world, "write", "{'path':'/way-in/new/file','paths':['new/file','']}");
     assert_int_equal(world->decision.targets.count, 2);
-    assert_string_equal(world->decision.targets.at[0], "/ws/new/file");
+    assert_string_equal(world->decision.targets.data[0], "/ws/new/file");
 }
 
 TEST(only_a_read_may_name_a_read_only_root_or_an_outside_link) {

@@ -8,8 +8,8 @@ static void assert_error(const RuleError *error, const Json *source, const char 
     AUTO_FREE char *expected = requote(at);
     assert_contains(error->error.text, says);
     assert_true(error->at >= source && error->at < source + source->span);
-    if (!starts_with(error->at->at, expected))
-        fail_msg("\"%s\" points at %s", says, error->at->at);
+    if (!starts_with(error->at->data, expected))
+        fail_msg("\"%s\" points at %s", says, error->at->data);
 }
 
 static void bad(const char *text, const char *at, const char *says) {
@@ -78,7 +78,7 @@ TEST(a_bad_role_is_an_error) {
 static bool examples_hold(const char *rule_start, const char *examples, Error *error) {
     AUTO_FREE char *text = xprintf("%s,'examples':%s}", rule_start, examples);
     AUTO(World) *world = world_new(LIST(text));
-    return rule_check_examples(world->config.rules.at[0], &world->config, "/ws", "/home/ann",
+    return rule_check_examples(world->config.rules.data[0], &world->config, "/ws", "/home/ann",
                                error);
 }
 
@@ -108,7 +108,8 @@ TEST(examples_of_commands) {
 
 static bool covers_make(const char *text) {
     AUTO(World) *world = world_new(LIST(text));
-    return rule_matches_run_command(world->config.rules.at[0], &world->site, "make all", "/ws/src");
+    return rule_matches_run_command(world->config.rules.data[0], &world->site, "make all",
+                                    "/ws/src");
 }
 
 TEST(an_allow_covers_commands_only_by_name) {

@@ -115,7 +115,7 @@ static inline void world_add_grant(World *world, const char *rule, const char *r
     json_add_text(&saved, "run", run);
     json_add_text(&saved, "rule", json);
     buf_putc(&saved, '}');
-    strings_add(&world->grants, saved.at);
+    strings_add(&world->grants, saved.data);
 }
 
 static inline World *world_new(List rules) {
@@ -171,7 +171,7 @@ static inline Effect decide(World *world, const char *tool, const char *argument
         resolve(*path, &forms);
     AUTO_FREE StoreEntry *grants = xalloc((world->grants.count + 1) * sizeof(StoreEntry));
     for (size_t i = 0; i < world->grants.count; i++)
-        grants[i] = (StoreEntry){"/ws", "key", str(world->grants.at[i])};
+        grants[i] = (StoreEntry){"/ws", "key", str(world->grants.data[i])};
 
     Facts facts = {strings_list(&forms), grants, world->grants.count, .explain = true};
     policy_decide(world->policy, &call, &facts, &world->decision);

@@ -26,7 +26,7 @@ static const char whole[] =
 
 static void assert_whole_servers(const Config *config) {
     assert_int_equal(config->servers.count, 3);
-    const ServerConfig *files = &config->servers.at[0], *remote = &config->servers.at[1];
+    const ServerConfig *files = &config->servers.data[0], *remote = &config->servers.data[1];
     assert_string_equal(files->name, "my files");
     assert_string_equal(files->prefix, "");
     assert_true(files->global && !files->hold_pins);
@@ -51,9 +51,9 @@ static void assert_whole(const Config *config) {
     assert_whole_servers(config);
     assert_true(config->mode == MODE_FULL && config->unmatched_deny && config->allow_env_files);
     assert_int_equal(config->rules.count, 2);
-    assert_contains(config->rules.at[0]->name, "config.json:10");
-    assert_contains(config->rules.at[1]->name, "config.json:11");
-    assert_string_equal(config->roles.at[0].name, "ci");
+    assert_contains(config->rules.data[0]->name, "config.json:10");
+    assert_contains(config->rules.data[1]->name, "config.json:11");
+    assert_string_equal(config->roles.data[0].name, "ci");
     assert_list(&config->protect, LIST("*.pem"));
     assert_true(config->elicit == ELICIT_ALL && config->sync_all && !config->commands_enabled);
     assert_string_equal(config->service_user, "postern");
@@ -79,7 +79,7 @@ TEST(a_child_gets_the_same_config_and_no_secret) {
     AUTO(Config) *child = as_child(config);
     assert_whole(config);
     assert_whole(child);
-    assert_string_equal(child->rules.at[1]->name, config->rules.at[1]->name);
+    assert_string_equal(child->rules.data[1]->name, config->rules.data[1]->name);
     assert_null(config_receive(str("{}"), &error));
 }
 
@@ -146,7 +146,7 @@ TEST(settings_with_no_effect_are_warned_of) {
             xprintf("{'mcpServers': {'files': {'command': 'x'}},\n%s}", cases[i][0]);
         warnings_of(json, &warnings);
         assert_int_equal(warnings.count, 1);
-        assert_contains(warnings.at[0], cases[i][1]);
+        assert_contains(warnings.data[0], cases[i][1]);
     }
     SCOPED(Strings) empty = {0};
     warnings_of("", &empty);
@@ -185,11 +185,11 @@ TEST(workspaces_apply_from_the_outside_in) {
     AUTO_FREE char *in_home = xprintf("%s/**/1", home);
     assert_list(&config->protect, LIST("0", "1", "2", in_home));
     assert_int_equal(config->rules.count, 3);
-    assert_string_equal(config->rules.at[2]->tool, "2");
+    assert_string_equal(config->rules.data[2]->tool, "2");
     assert_int_equal(config->servers.count, 2);
-    assert_string_equal(config->servers.at[0].prefix, "a__");
-    assert_string_equal(config->servers.at[1].name, "c");
-    assert_true(config->servers.at[0].timeouts.call == 3000 && config->timeouts.run == 2000);
+    assert_string_equal(config->servers.data[0].prefix, "a__");
+    assert_string_equal(config->servers.data[1].name, "c");
+    assert_true(config->servers.data[0].timeouts.call == 3000 && config->timeouts.run == 2000);
 
     AUTO_FREE char *below = xprintf("%s/sub", workspace);
     AUTO_FREE char *beside = xprintf("%s2", workspace);
@@ -225,12 +225,12 @@ TEST(guardrails_come_first_and_lower_defaults) {
     set_guardrails(strict);
     AUTO(Config) *parent = load("{'permissions': {'rules': [{'effect': 'allow', 'tool': 'g'}]}}");
     AUTO(Config) *config = as_child(parent);
-    assert_true(config->rules.at[0]->guardrail && !config->rules.at[1]->guardrail);
-    assert_contains(config->rules.at[0]->name, "rails.json:2");
+    assert_true(config->rules.data[0]->guardrail && !config->rules.data[1]->guardrail);
+    assert_contains(config->rules.data[0]->name, "rails.json:2");
     assert_true(config->unmatched_deny && config->elicit == ELICIT_NONE);
     assert_false(config->commands_enabled);
     assert_list(&config->protect, LIST("/srv/keys"));
-    assert_contains(config->guardrail_files.at[config->guardrail_files.count - 1], "/rails.json");
+    assert_contains(config->guardrail_files.data[config->guardrail_files.count - 1], "/rails.json");
 }
 
 TEST(guardrails_never_loosen) {

@@ -7,7 +7,7 @@ static Expanded expanded_with(List environment, const char *folder, const char *
     AUTO(Config) *config = load(json);
     Expanded out = {0};
     Error error;
-    if (!expand_server(&out, &config->servers.at[0], &(Variables){environment, folder, home},
+    if (!expand_server(&out, &config->servers.data[0], &(Variables){environment, folder, home},
                        &error))
         fail_msg("%s", error.text);
     return out;
@@ -109,7 +109,7 @@ TEST(a_user_with_no_settings_has_the_builds_registries) {
     SCOPED(Expanded) npx = expanded_in(workspace, "'command': 'npx'");
     SCOPED(Expanded) uvx = expanded_in(workspace, "'command': 'uvx'");
     assert_true(npx.hosts.count > 0 && uvx.hosts.count > 0);
-    assert_string_not_equal(npx.hosts.at[0], uvx.hosts.at[0]);
+    assert_string_not_equal(npx.hosts.data[0], uvx.hosts.data[0]);
 }
 
 TEST(a_route_is_kept_from_children_and_the_sandbox) {

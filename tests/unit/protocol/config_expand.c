@@ -17,7 +17,7 @@ static bool expand(Expanded *out, const char *members, Error *error) {
     AUTO_FREE char *json = xprintf("{'servers': {'s': {%s}}}", members);
     AUTO(Config) *config = load(json);
     Variables with = variables();
-    return expand_server(out, &config->servers.at[0], &with, error);
+    return expand_server(out, &config->servers.data[0], &with, error);
 }
 
 static Expanded expanded(const char *members) {
@@ -60,15 +60,15 @@ TEST(folders_are_filled_in) {
     out = expanded(
         "'args': ['${workspace}', '${workspaceFolder}/a', '~/srv', '${userHome}', '${NO:-~}'], "
         "'cwd': 'sub/', 'sandbox': {'read': ['~/link/new/x', '../other'], 'write': ['.']}");
-    assert_under(out.argv.at[1], workspace, "");
-    assert_under(out.argv.at[2], workspace, "/a");
-    assert_under(out.argv.at[3], home, "/srv");
-    assert_under(out.argv.at[4], home, "");
-    assert_under(out.argv.at[5], home, "");
+    assert_under(out.argv.data[1], workspace, "");
+    assert_under(out.argv.data[2], workspace, "/a");
+    assert_under(out.argv.data[3], home, "/srv");
+    assert_under(out.argv.data[4], home, "");
+    assert_under(out.argv.data[5], home, "");
     assert_under(out.cwd, workspace, "/sub");
-    assert_under(out.read.at[0], workspace, "/new/x");
-    assert_under(out.read.at[1], home, "/other");
-    assert_under(out.write.at[0], workspace, "");
+    assert_under(out.read.data[0], workspace, "/new/x");
+    assert_under(out.read.data[1], home, "/other");
+    assert_under(out.write.data[0], workspace, "");
     assert_int_equal(out.secrets.count, 0);
 }
 
@@ -92,7 +92,7 @@ TEST(a_link_in_the_workspace_cannot_widen_a_grant) {
     assert_off("'sandbox': {'write': ['in/new/../dangling']}", "leads out of the workspace");
     assert_off("'args': ['${file:out/key}']", "leads out of the workspace");
     SCOPED(Expanded) out = expanded("'sandbox': {'write': ['in/x']}");
-    assert_under(out.write.at[0], workspace, "/x");
+    assert_under(out.write.data[0], workspace, "/x");
 }
 
 TEST(files_are_regular_bounded_and_trimmed) {
@@ -111,7 +111,7 @@ TEST(files_are_regular_bounded_and_trimmed) {
     buf_printf(&text, "%*s", (int)MAX_VALUE_FILE_BYTES, "x");
     write_bytes("home/key", buf_str(&text));
     SCOPED(Expanded) largest = expanded("'args': ['${file:~/key}']");
-    assert_int_equal(strlen(largest.argv.at[1]), MAX_VALUE_FILE_BYTES);
+    assert_int_equal(strlen(largest.argv.data[1]), MAX_VALUE_FILE_BYTES);
 #define FOUR "${file:~/key}${file:~/key}${file:~/key}${file:~/key}"
     assert_off("'args': ['" FOUR FOUR FOUR FOUR "']", "more than 1048576 bytes");
     buf_putc(&text, 'x');

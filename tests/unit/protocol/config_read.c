@@ -55,9 +55,9 @@ TEST(utf16_is_named) {
 TEST(the_size_limit_is_exact) {
     SCOPED(Buf) text = {0};
     buf_printf(&text, "{}%*s", (int)SOURCE_MAX_BYTES - 2, "");
-    config_free(load(text.at));
+    config_free(load(text.data));
     buf_putc(&text, ' ');
-    assert_refused(text.at, "larger than the limit of 16777216 bytes");
+    assert_refused(text.data, "larger than the limit of 16777216 bytes");
 }
 
 TEST(syntax_errors_have_a_place_and_a_cause) {

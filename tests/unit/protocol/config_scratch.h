@@ -64,7 +64,7 @@ static inline UNUSED void assert_refused(const char *json, const char *cause) {
 
 static inline UNUSED void assert_list(const Strings *strings, List expected) {
     for (size_t i = 0; i < strings->count && i < list_count(expected); i++)
-        assert_string_equal(strings->at[i], expected[i]);
+        assert_string_equal(strings->data[i], expected[i]);
     assert_int_equal(strings->count, list_count(expected));
 }
 

@@ -64,7 +64,7 @@ static void send_raw(const Ends *ends, Str bytes, int fd, size_t fd_count) {
     } control = {.header = {CMSG_LEN(fd_count * sizeof(int)), SOL_SOCKET, SCM_RIGHTS}};
     for (size_t i = 0; i < fd_count; i++)
         memcpy(control.bytes + CMSG_LEN(i * sizeof(int)), &fd, sizeof(int));
-    struct msghdr header = {.msg_iov = &(struct iovec){(void *)bytes.at, bytes.len},
+    struct msghdr header = {.msg_iov = &(struct iovec){(void *)bytes.data, bytes.len},
                             .msg_iovlen = 1,
                             .msg_control = fd_count ? control.bytes : NULL,
                             .msg_controllen = fd_count ? CMSG_SPACE(fd_count * sizeof(int)) : 0};
@@ -165,7 +165,7 @@ TEST(frames_arrive_in_order_however_they_are_cut) {
     assert_true(message_encode(&frame, MESSAGE_OF(status_report, .json = str("{}")), &(Error){0}));
     for (size_t i = 0; i < frame.len; i++) {
         assert_int_equal(ends.messages, 0);
-        send_raw(&ends, (Str){frame.at + i, 1}, -1, 0);
+        send_raw(&ends, (Str){frame.data + i, 1}, -1, 0);
         serve();
     }
     AUTO_FREE char *large = xalloc(MIB);
@@ -274,7 +274,7 @@ TEST(a_peer_that_stops_reading_is_at_fault) {
     ends_open(&ends, ROLE_SUPERVISOR, ROLE_BROKER, true);
     while (queued < 2 * LINK_MAX_QUEUED && link_send(ends.link, configure, .config = config))
         queued += config.len;
-    free((void *)config.at);
+    free((void *)config.data);
     assert_in_range(queued, LINK_MAX_QUEUED, LINK_MAX_QUEUED + config.len);
     assert_int_equal(ends.closings, 0);
     serve();

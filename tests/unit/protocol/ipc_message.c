@@ -5,11 +5,11 @@
 #define BODY(bytes) ((Str){bytes, sizeof(bytes) - 1})
 
 static Str body_of(const Buf *frame) {
-    return (Str){frame->at + FRAME_HEADER_BYTES, frame->len - FRAME_HEADER_BYTES};
+    return (Str){frame->data + FRAME_HEADER_BYTES, frame->len - FRAME_HEADER_BYTES};
 }
 
 static bool decodes(MessageType type, Str body) {
-    AUTO_FREE char *exact = memcpy(xalloc(body.len), body.at, body.len);
+    AUTO_FREE char *exact = memcpy(xalloc(body.len), body.data, body.len);
     msgpack_zone *zone = must(msgpack_zone_new(KIB));
     Message message;
     bool decoded = message_decode(&message, type, (Str){exact, body.len}, zone, &(Error){0});
@@ -54,12 +54,12 @@ TEST(every_message_comes_back_whole_and_only_whole) {
         assert_true(str_equal(buf_str(&frame), buf_str(&again)));
         MessageFds fds = message_fds(&received);
         for (size_t i = 0; i < fds.count; i++)
-            assert_int_equal(*fds.at[i], -1);
+            assert_int_equal(*fds.data[i], -1);
         msgpack_zone_free(zone);
 
         Str body = body_of(&frame);
         for (size_t length = 0; length < body.len; length++)
-            assert_false(decodes(type, (Str){body.at, length}));
+            assert_false(decodes(type, (Str){body.data, length}));
         buf_putc(&frame, 0);
         assert_false(decodes(type, body_of(&frame)));
     }

@@ -28,7 +28,7 @@ TEST(nodes_keep_their_bytes) {
     SCOPED(JsonDoc) doc = {0};
     const char *text = " {\"a\" : [ 1.50e0 , \"\\u0041\" ] , \"b\":{ } }\r\n";
     const Json *root = json_parse(&doc, str(text), &(Error){0});
-    assert_ptr_equal(root->at, text + 1);
+    assert_ptr_equal(root->data, text + 1);
     assert_int_equal(root->len, strlen(text) - 3);
     assert_int_equal(root->count, 2);
     assert_int_equal(root->span, 7);
@@ -78,9 +78,9 @@ TEST(no_cut_text_is_read_past_its_end) {
     assert_parses(buf_str(&whole));
     for (size_t length = 0; length < whole.len; length++) {
         SCOPED(JsonDoc) doc = {0};
-        AUTO_FREE char *exact = memcpy(xalloc(length), whole.at, length);
+        AUTO_FREE char *exact = memcpy(xalloc(length), whole.data, length);
         assert_null(json_parse(&doc, (Str){exact, length}, &(Error){0}));
-        assert_null(json_parse(&doc, (Str){whole.at, length}, &(Error){0}));
+        assert_null(json_parse(&doc, (Str){whole.data, length}, &(Error){0}));
         assert_in_range(doc.fault_at, 0, length);
     }
 }
@@ -98,16 +98,17 @@ static void assert_judged(Buf *text, Str part, size_t offset, bool valid) {
     SCOPED(JsonDoc) doc = {0};
     put_placed(text, part, offset);
     if ((json_parse(&doc, buf_str(text), &(Error){0}) != NULL) != valid)
-        fail_msg("%s", text->at);
+        fail_msg("%s", text->data);
 #ifdef __SSE2__
-    const char *stop = json_skip_mixed(text->at, text->at + 4, text->at + text->len, &(bool){0});
-    assert_true(!valid || stop == strrchr(text->at, '"'));
+    const char *stop =
+        json_skip_mixed(text->data, text->data + 4, text->data + text->len, &(bool){0});
+    assert_true(!valid || stop == strrchr(text->data, '"'));
 #endif
 }
 
 static bool is_utf8(Str bytes) {
     uint32_t unused;
-    for (size_t size; bytes.len > 0; bytes = (Str){bytes.at + size, bytes.len - size})
+    for (size_t size; bytes.len > 0; bytes = (Str){bytes.data + size, bytes.len - size})
         if ((size = utf8_decode(bytes, &unused)) == 0)
             return false;
     return true;
@@ -153,7 +154,7 @@ TEST(escapes_are_judged_on_both_sides_of_a_block_edge) {
 
 /* `members` is an open object whose last member ends in a comma. */
 static void assert_pair(const Buf *members, const char *first, const char *second, bool equal) {
-    AUTO_FREE char *text = xprintf("[%s\"%s\":{\"x\":1},\"%s\":2}]", members->at, first, second);
+    AUTO_FREE char *text = xprintf("[%s\"%s\":{\"x\":1},\"%s\":2}]", members->data, first, second);
     if (equal)
         assert_refused(str(text), JSON_FAULT_DUPLICATE, strlen(text) - strlen(second) - 6,
                        "duplicate key");

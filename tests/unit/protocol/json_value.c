@@ -79,7 +79,7 @@ TEST(values_are_equal_whatever_their_spelling) {
 TEST(any_bytes_become_a_valid_string) {
     SCOPED(Buf) out = {0};
     json_put_string(&out, (Str){"\"\\\n\0\x1b é\xff\xed\xa0\x80\xe5", 13});
-    assert_string_equal(out.at, "\"\\\"\\\\\\n\\u0000\\u001b é\ufffd\ufffd\ufffd\ufffd\ufffd\"");
+    assert_string_equal(out.data, "\"\\\"\\\\\\n\\u0000\\u001b é\ufffd\ufffd\ufffd\ufffd\ufffd\"");
 
     for (int byte = 0; byte < 0x80; byte++) {
         SCOPED(JsonDoc) doc = {0};
@@ -87,13 +87,13 @@ TEST(any_bytes_become_a_valid_string) {
         Str text = {(char[]){(char)byte, '"', (char)byte}, 3};
         buf_resize(&out, 0);
         json_put_string(&out, text);
-        assert_true(str_equal(json_string(parse(&doc, out.at), &scratch), text));
+        assert_true(str_equal(json_string(parse(&doc, out.data), &scratch), text));
     }
 
     AUTO(cJSON) *tree = cJSON_CreateString("a\xff é");
     buf_resize(&out, 0);
     json_put_tree(&out, tree);
-    assert_string_equal(out.at, "\"a\ufffd é\"");
+    assert_string_equal(out.data, "\"a\ufffd é\"");
 }
 
 TEST(spliced_members_keep_their_bytes) {
@@ -111,7 +111,7 @@ TEST(spliced_members_keep_their_bytes) {
     json_add_list(&out, "list", LIST("[", ""));
     json_add_list(&out, "none", NULL);
     buf_putc(&out, '}');
-    assert_string_equal(out.at,
+    assert_string_equal(out.data,
                         "{\"n\\/\":[ 1.0E2 ],\"idle\":\"\\u0041\",\"id\":18446744073709551615,"
                         "\"text\":\"{\",\"flag\":false,\"list\":[\"[\",\"\"],\"none\":[]}");
 }

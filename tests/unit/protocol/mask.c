@@ -117,9 +117,9 @@ static void check_in_base64(const Masker *masker, Str before, Str secret, Str af
     unwrap(&text, 1);
     assert_true(base64_read(buf_str(&text), &bytes));
     assert_int_equal(bytes.len, before.len + secret.len + after.len);
-    assert_memory_equal(bytes.at, before.at, before.len);
-    assert_true(strspn(bytes.at + before.len + 1, "*") >= secret.len - 2);
-    assert_memory_equal(bytes.at + before.len + secret.len, after.at, after.len);
+    assert_memory_equal(bytes.data, before.data, before.len);
+    assert_true(strspn(bytes.data + before.len + 1, "*") >= secret.len - 2);
+    assert_memory_equal(bytes.data + before.len + secret.len, after.data, after.len);
 }
 
 TEST(any_secret_at_any_place_and_nothing_else) {
@@ -135,7 +135,7 @@ TEST(any_secret_at_any_place_and_nothing_else) {
         for (int turn = 0; turn < 40; turn++) {
             SCOPED(Buf) before = {0};
             SCOPED(Buf) after = {0};
-            Str secret = str(secrets.at[below(secrets.count)]);
+            Str secret = str(secrets.data[below(secrets.count)]);
             put_random(&before, below(150), false);
             buf_putc(&before, '.');
             buf_putc(&after, '.');
@@ -145,9 +145,9 @@ TEST(any_secret_at_any_place_and_nothing_else) {
 
             size_t changed = before.len + below(secret.len);
             buf_put(&before, secret);
-            if ((unsigned char)before.at[changed] >= 0x80)
+            if ((unsigned char)before.data[changed] >= 0x80)
                 continue;
-            before.at[changed] = '#';
+            before.data[changed] = '#';
             wrap(&before, 1);
             assert_int_equal(mask_json_from(masker, &before, 0), 0);
         }
@@ -156,7 +156,7 @@ TEST(any_secret_at_any_place_and_nothing_else) {
 
 static void check_found(const Strings *found, const char *input, const char *expected) {
     if (expected ? !list_has(strings_list(found), expected) : found->count > 0)
-        fail_msg("%s gave %s", input, found->count ? found->at[0] : "nothing");
+        fail_msg("%s gave %s", input, found->count ? found->data[0] : "nothing");
 }
 
 TEST(what_counts_as_a_credential) {
@@ -235,12 +235,13 @@ TEST(wrapped_base64_is_masked_wherever_the_break_falls) {
                 base64_put(&encoded, str(plain));
                 buf_printf(&text, "\"%*s", before % 50, "");
                 for (size_t at = 0; at < encoded.len; at += width)
-                    buf_printf(&text, "%.*s%s", (int)width, encoded.at + at, gap);
+                    buf_printf(&text, "%.*s%s", (int)width, encoded.data + at, gap);
                 buf_putc(&text, '"');
                 assert_true(
                     (gap[0] == '\\' ? mask_json : mask_text)(masker, &masked, buf_str(&text)));
                 assert_int_equal(masked.len, text.len);
-                for (const char *at = masked.at; *at; at += starts_with(at, gap) ? strlen(gap) : 1)
+                for (const char *at = masked.data; *at;
+                     at += starts_with(at, gap) ? strlen(gap) : 1)
                     if (!starts_with(at, gap))
                         buf_putc(&joined, *at);
                 assert_non_null(strstr(buf_text(&joined), "KioqKioqKioqKioqKioqKioqKioq"));

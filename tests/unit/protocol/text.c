@@ -55,12 +55,12 @@ TEST(a_buffer_ends_in_a_nul_as_it_grows_and_shrinks) {
     assert_string_equal(buf_text(&buf), "");
     for (size_t i = 1; i <= 1000; i++) {
         buf_putc(&buf, 'x');
-        assert_int_equal(strlen(buf.at), i);
+        assert_int_equal(strlen(buf.data), i);
     }
     buf_consume(&buf, 999);
     buf_put_number(&buf, 0);
     buf_put_number(&buf, UINT64_MAX);
-    buf_printf(&buf, "<%s>", buf.at);
+    buf_printf(&buf, "<%s>", buf.data);
     assert_str(buf_str(&buf), "x018446744073709551615<x018446744073709551615>");
 
     memset(buf_reserve(&buf, MIB), 'y', MIB);
@@ -83,7 +83,7 @@ TEST(nothing_unseen_reaches_a_terminal) {
     for (size_t i = 0; i < COUNT(rows); i++) {
         SCOPED(Buf) out = {0};
         buf_put_visible(&out, str(rows[i][0]));
-        assert_string_equal(out.at, rows[i][1]);
+        assert_string_equal(out.data, rows[i][1]);
     }
 }
 
@@ -127,7 +127,7 @@ TEST(a_map_copies_its_keys_and_visits_them_in_order) {
     assert_null(map_get(&map, str("c")));
     assert_int_equal(map.count, 3);
     map_each(&map, put_value, &visited);
-    assert_string_equal(visited.at, "123");
+    assert_string_equal(visited.data, "123");
 }
 
 TEST(errors_gain_context_and_stay_within_their_size) {

@@ -4,10 +4,10 @@
 
 static void assert_part(Str part, const char *expected) {
     if (!expected) {
-        assert_null(part.at);
+        assert_null(part.data);
         return;
     }
-    assert_non_null(part.at);
+    assert_non_null(part.data);
     AUTO_FREE char *text = str_dup(part);
     assert_string_equal(text, expected);
 }

@@ -111,15 +111,15 @@ TEST(nothing_that_writes_runs_or_leaves_is_harmless) {
 TEST(a_command_too_large_to_judge_is_refused) {
     SCOPED(Buf) text = {0};
     buf_printf(&text, "echo %0*d", (int)COMMAND_MAX_BYTES - 5, 0);
-    expect(EFFECT_ALLOW, "harmless", LIST(text.at));
+    expect(EFFECT_ALLOW, "harmless", LIST(text.data));
     buf_putc(&text, '0');
-    expect_limit("command size", LIST(text.at));
+    expect_limit("command size", LIST(text.data));
     use_permissions(FULL);
     LIST_EACH (piece, LIST("env ", "eval ", "$(", "a;")) {
         buf_resize(&text, 0);
         for (size_t i = 0; i < 5000; i++)
             buf_puts(&text, piece);
-        expect_limit("command size", LIST(text.at));
+        expect_limit("command size", LIST(text.data));
     }
 }
 

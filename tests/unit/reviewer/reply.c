@@ -23,7 +23,7 @@ TEST(the_three_replies_are_read) {
     assert_true(parse(&reply, "{'action':'read_files','paths':['a','b\\u0020c'],'reason':'r'}"));
     assert_int_equal(reply.kind, REPLY_READ);
     assert_int_equal(reply.paths.count, 2);
-    assert_string_equal(reply.paths.at[1], "b c");
+    assert_string_equal(reply.paths.data[1], "b c");
     assert_true(parse(&reply, "{'reason':'no idea','action':'unavailable'}"));
     assert_int_equal(reply.kind, REPLY_UNAVAILABLE);
     assert_string_equal(reply.reason, "no idea");
@@ -111,7 +111,7 @@ TEST(a_reply_is_bounded) {
         for (int i = 1; i < REPLY_MAX_PATHS + excess; i++)
             buf_puts(&text, ",'a'");
         buf_puts(&text, "]}");
-        assert_int_equal(parse(&reply, text.at), !excess);
+        assert_int_equal(parse(&reply, text.data), !excess);
     }
 }
 
@@ -129,7 +129,7 @@ TEST(each_api_gets_its_own_request) {
         SCOPED(Buf) body = {0};
         AUTO_FREE char *json = requote(wanted[api]);
         dialogue_put_request(&dialogue, api, "m", &body);
-        assert_string_equal(body.at, json);
+        assert_string_equal(body.data, json);
     }
     dialogue_clear(&dialogue);
 }

@@ -204,8 +204,8 @@ TEST(no_text_after_a_denied_line_lifts_the_deny) {
         buf_puts(&text, "git clean\n");
         for (size_t left = next_random(&seed, 14); left > 0; left--)
             buf_puts(&text, pieces[next_random(&seed, COUNT(pieces))]);
-        if (judge(text.at) != EFFECT_DENY)
-            fail_msg("%s", text.at);
+        if (judge(text.data) != EFFECT_DENY)
+            fail_msg("%s", text.data);
     }
 }
 

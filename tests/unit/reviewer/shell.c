@@ -7,7 +7,7 @@ static void show(Buf *out, const Node *node) {
     VEC_EACH (substitution, &node->substitutions)
         show(out, *substitution);
     for (size_t i = 0; node->kind == NODE_SIMPLE && i < node->words.count; i++)
-        buf_printf(out, "%s%s", i ? "|" : out->len ? " ; " : "", node->words.at[i].text);
+        buf_printf(out, "%s%s", i ? "|" : out->len ? " ; " : "", node->words.data[i].text);
     VEC_EACH (child, &node->children)
         show(out, *child);
 }
@@ -164,7 +164,7 @@ TEST(words_know_what_is_not_fixed) {
     for (size_t i = 0; i < COUNT(rows); i++) {
         ShellParse parse = {&(ShellBudget){0}};
         AUTO(Node) *tree = shell_parse(&parse, rows[i].text);
-        const Word *word = tree->children.at[0]->children.at[0]->words.at;
+        const Word *word = tree->children.data[0]->children.data[0]->words.data;
         if (word->expands != rows[i].expands || word->splits != rows[i].splits ||
             word->pattern != rows[i].pattern || word->home != rows[i].home)
             fail_msg("%s", rows[i].text);

@@ -9,7 +9,7 @@ static const char *evidence_of(const char *name) {
         assert_true(file_read(evidence.real_path, MIB, &content, &(Error){0}));
     evidence.sha256 = digest_of(buf_str(&content));
     strings_add_owned(&rig.kept, evidence_encode(&evidence));
-    return rig.kept.at[rig.kept.count - 1];
+    return rig.kept.data[rig.kept.count - 1];
 }
 
 #define REVIEWED "rm -rf workspace/*; cd workspace; echo one >a; cp a twin; ln -s a link"

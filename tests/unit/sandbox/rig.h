@@ -52,7 +52,7 @@ static Rig rig;
 /* A path in the scratch folder. */
 static UNUSED const char *at(const char *name) {
     strings_add_owned(&rig.kept, path_join(rig.root, name));
-    return rig.kept.at[rig.kept.count - 1];
+    return rig.kept.data[rig.kept.count - 1];
 }
 
 static UNUSED void assert_has(const Buf *text, const char *part) {
