@@ -23,7 +23,7 @@ static bool story_is_whole(Database *trail, const char *id) {
     return database_number(trail,
                            "SELECT 1 FROM records WHERE (call_id = ?1 AND event = 'call')"
                            " OR (run = ?1 AND event = 'run.start')",
-                           VALUES(SQL_TEXT(id)), &whole, &(Error){0}) &&
+                           VALUES(SQL_TEXT(id)), &whole, IGNORE_ERROR) &&
            whole;
 }
 
@@ -33,7 +33,7 @@ static bool reaches_pruned(Database *trail, const Options *options, Error *notic
     if ((options->verb == VERB_TAIL && !query->has_since && !query->after) ||
         (options->verb == VERB_SHOW && story_is_whole(trail, options->id)))
         return false;
-    return head_pruned_notice(trail, query, notice, &(Error){0}) && notice->text[0];
+    return head_pruned_notice(trail, query, notice, IGNORE_ERROR) && notice->text[0];
 }
 
 /* Says why the answer may hold less than the person expects. */

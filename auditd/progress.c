@@ -21,13 +21,13 @@ void progress_show(const char *doing, uint64_t records, double share) {
         return;
     AUTO_FREE char *text = xprintf("\r%s: %llu records, %.0f%%\x1b[K", doing,
                                    (unsigned long long)records, share * 100);
-    fd_write_all(STDERR_FILENO, str(text), &(Error){0});
+    fd_write_all(STDERR_FILENO, str(text), IGNORE_ERROR);
     line.shown = true;
     line.due_ms = clock_ms() + EVERY_MS;
 }
 
 void progress_end(void) {
     if (line.shown)
-        fd_write_all(STDERR_FILENO, str("\r\x1b[K"), &(Error){0});
+        fd_write_all(STDERR_FILENO, str("\r\x1b[K"), IGNORE_ERROR);
     line.shown = false;
 }

@@ -150,7 +150,7 @@ static uint64_t count_of(const Json *usage, const char *key) {
 
 Usage dialogue_read_usage(ReviewApi api, Str body) {
     SCOPED(JsonDoc) doc = {0};
-    const Json *usage = json_get(json_parse(&doc, body, &(Error){0}), "usage");
+    const Json *usage = json_get(json_parse(&doc, body, IGNORE_ERROR), "usage");
     if (api != REVIEW_ANTHROPIC)
         return (Usage){count_of(usage, "prompt_tokens"), count_of(usage, "completion_tokens")};
     return (Usage){count_of(usage, "input_tokens") + count_of(usage, "cache_read_input_tokens") +
@@ -160,6 +160,6 @@ Usage dialogue_read_usage(ReviewApi api, Str body) {
 
 void dialogue_read_error(Str body, Buf *message) {
     SCOPED(JsonDoc) doc = {0};
-    const Json *error = json_get(json_parse(&doc, body, &(Error){0}), "error");
+    const Json *error = json_get(json_parse(&doc, body, IGNORE_ERROR), "error");
     put_string(message, json_is(error, JSON_OBJECT) ? json_get(error, "message") : error);
 }

@@ -48,7 +48,7 @@ void audit_record_gap(const Child *child, const char *fate) {
 
 static int send_link(Supervisor *supervisor, Message_store_link request) {
     int ends[2];
-    if (!link_pair(ends, &(Error){0}))
+    if (!link_pair(ends, IGNORE_ERROR))
         return -1;
     request.link = ends[0];
     if (!link_send_message(child_link(supervisor->auditd.child),
@@ -156,7 +156,7 @@ static void on_ended_at_stop(Supervisor *supervisor, const Child *child) {
     supervisor->auditd.child = NULL;
     if (child->status == 0)
         return;
-    if (supervisor->log.last_starts++ < MAX_LAST_STARTS && start_auditd(supervisor, &(Error){0}))
+    if (supervisor->log.last_starts++ < MAX_LAST_STARTS && start_auditd(supervisor, IGNORE_ERROR))
         audit_stop(supervisor);
     else
         drain_note_loss(supervisor, fate);

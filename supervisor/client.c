@@ -77,7 +77,7 @@ static Client *client_new(Supervisor *supervisor, const Identity *identity, int 
 void client_adopt(Agent *agent, int fd) {
     Client *client = client_new(agent->supervisor, &agent->owner->identity, fd);
     client->within = agent;
-    if (!may_connect(client, &(Error){0}))
+    if (!may_connect(client, IGNORE_ERROR))
         client_free(client);
 }
 

@@ -27,11 +27,11 @@ void logfile_drain(void) {
     struct stat status;
     ssize_t got = read(pipe_out, bytes, sizeof(bytes));
     if (got > 0)
-        fd_write_all(STDERR_FILENO, (Str){bytes, (size_t)got}, &(Error){0});
+        fd_write_all(STDERR_FILENO, (Str){bytes, (size_t)got}, IGNORE_ERROR);
     if (file_path && fstat(STDERR_FILENO, &status) == 0 && (size_t)status.st_size > LOG_MAX_BYTES) {
         AUTO_FREE char *older = xprintf("%s.1", file_path);
         rename(file_path, older);
-        reopen(&(Error){0});
+        reopen(IGNORE_ERROR);
     }
 }
 

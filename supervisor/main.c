@@ -146,7 +146,7 @@ int main(int argc, char **argv) {
         fcntl(STARTUP_REPORT_FD, F_SETFD, FD_CLOEXEC);
     if (!start(&supervisor, argv[2], argv[3], &error)) {
         if (supervisor.on_demand)
-            fd_write_all(STARTUP_REPORT_FD, str(error.text), &(Error){0});
+            fd_write_all(STARTUP_REPORT_FD, str(error.text), IGNORE_ERROR);
         log_fatal("%s", error.text);
     }
     log_with_time();

@@ -185,7 +185,7 @@ const char *reload_delay(const Supervisor *supervisor) {
 }
 
 char *reload_path(const Supervisor *supervisor) {
-    return supervisor->config_name ? config_path_choose(supervisor->config_name, &(Error){0})
+    return supervisor->config_name ? config_path_choose(supervisor->config_name, IGNORE_ERROR)
                                    : xstrdup(supervisor->config_path);
 }
 
@@ -233,7 +233,7 @@ void reload_on_signal(Supervisor *supervisor) {
     if (supervisor->reload)
         supervisor->reload->signalled = true;
     else if (supervisor->phase == PHASE_SERVING)
-        reload_begin(supervisor, path, RELOAD_BY_SIGNAL, &(Error){0});
+        reload_begin(supervisor, path, RELOAD_BY_SIGNAL, IGNORE_ERROR);
 }
 
 void reload_cancel(Supervisor *supervisor) {

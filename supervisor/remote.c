@@ -22,7 +22,7 @@ struct Remote {
 
 static Buf read_login(const Remote *remote) {
     Buf login = {0};
-    if (!file_read(remote->file, MAX_LOGIN_BYTES, &login, &(Error){0}))
+    if (!file_read(remote->file, MAX_LOGIN_BYTES, &login, IGNORE_ERROR))
         buf_clear(&login);
     return login;
 }

@@ -19,7 +19,7 @@ static bool root_is_the_only_user(void) {
     SCOPED(Buf) map = {0};
     unsigned inside, outside, count;
     char more;
-    return file_read("/proc/self/uid_map", 16 * KIB, &map, &(Error){0}) &&
+    return file_read("/proc/self/uid_map", 16 * KIB, &map, IGNORE_ERROR) &&
            sscanf(buf_text(&map), "%u %u %u %c", &inside, &outside, &count, &more) == 3 &&
            count == 1;
 }
@@ -55,7 +55,7 @@ static bool read_group(const Json *setting, const char *usual, gid_t *gid, Error
 }
 
 bool config_has_service(const ConfigFile *file) {
-    AUTO(Config) *config = config_new(file, "", "", &(Error){0});
+    AUTO(Config) *config = config_new(file, "", "", IGNORE_ERROR);
     return config && config_top_key(config, "service");
 }
 

@@ -222,7 +222,7 @@ static bool on_broker_message(void *context, Message *message) {
 /* Ready for the agents that come back. It has no session yet, so if it dies too, none follows. */
 static void replace_broker(const Workspace *lost) {
     Workspace *next =
-        workspace_get_as(lost->supervisor, &lost->identity, lost->site.workspace, &(Error){0});
+        workspace_get_as(lost->supervisor, &lost->identity, lost->site.workspace, IGNORE_ERROR);
     if (next)
         workspace_configure(next);
 }

@@ -36,7 +36,7 @@ static bool read_saved(const char *path, Buf *text, Error *error) {
 static void unwrap(Buf *text, const char *field) {
     SCOPED(JsonDoc) doc = {0};
     AUTO_FREE char *inner =
-        json_cstring(json_get(json_parse(&doc, buf_str(text), &(Error){0}), field));
+        json_cstring(json_get(json_parse(&doc, buf_str(text), IGNORE_ERROR), field));
     if (inner) {
         buf_resize(text, 0);
         buf_puts(text, inner);
@@ -161,7 +161,7 @@ static bool skip_line(void *context UNUSED, Str line UNUSED, Error *error UNUSED
 static void survey_damage(Reader *reader, const Error *fault) {
     if (fault->code == ERROR_DAMAGED)
         damage_note(&reader->damage, "it has a bad page");
-    reader_each(reader, &(Query){0}, skip_line, NULL, &(Error){0});
+    reader_each(reader, &(Query){0}, skip_line, NULL, IGNORE_ERROR);
     reader_report_damage(reader);
 }
 

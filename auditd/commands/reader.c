@@ -179,7 +179,7 @@ void reader_remark(const char *text, const char *advice) {
     buf_puts(&line, "postern audit: ");
     buf_put_visible(&line, str(text));
     buf_printf(&line, "\n%s", advice);
-    fd_write_all(STDERR_FILENO, buf_str(&line), &(Error){0});
+    fd_write_all(STDERR_FILENO, buf_str(&line), IGNORE_ERROR);
 }
 
 /* Retention goes on while the output waits, and may take records after `seq` before their turn. */

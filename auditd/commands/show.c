@@ -34,7 +34,7 @@ static void subject_clear(Subject *subject) {
 DEFINE_SCOPED(Subject, subject_clear)
 
 static void meet_record(Subject *subject, const Found *found) {
-    const Json *record = record_parse(&subject->doc, found->line, &(Error){0});
+    const Json *record = record_parse(&subject->doc, found->line, IGNORE_ERROR);
     if (!record)
         return;
     AUTO_FREE char *user = record_text(record, "user");
@@ -157,7 +157,7 @@ static bool put_related(Subject *subject, Error *error) {
 
 /* Whether `text` is the receipt that the call's record names. If it is not, a remark says so. */
 static bool check_receipt(Subject *subject, Str text) {
-    const Json *call = record_parse(&subject->doc, str(subject->line), &(Error){0});
+    const Json *call = record_parse(&subject->doc, str(subject->line), IGNORE_ERROR);
     const Json *hash = json_get(call, "receipt_sha256");
     if (!hash || json_string_is(hash, digest_of(text).hex))
         return true;
@@ -179,7 +179,7 @@ static bool put_receipt(Subject *subject, Error *error) {
         return false;
     if (!check_receipt(subject, text))
         text = str("null");
-    const Json *receipt = json_parse_deep(&subject->doc, text, RECORD_MAX_DEPTH, &(Error){0});
+    const Json *receipt = json_parse_deep(&subject->doc, text, RECORD_MAX_DEPTH, IGNORE_ERROR);
     if (!receipt) { /* auditd stores it unread */
         json_put_string(&quoted, text);
         receipt = json_parse(&subject->doc, buf_str(&quoted), error);

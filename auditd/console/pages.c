@@ -86,10 +86,10 @@ static void tell_request(Page *page, const Message_approval_item *item) {
     json_add_bool(&news, "deletion", item->deletion);
     json_add_text(&news, "rule", item->grant);
     const Json *arguments =
-        item->server[0] ? json_parse(&doc, str(item->arguments), &(Error){0}) : NULL;
+        item->server[0] ? json_parse(&doc, str(item->arguments), IGNORE_ERROR) : NULL;
     if (!arguments) {
         json_put_string(&quoted, str(item->arguments));
-        arguments = json_parse(&doc, buf_str(&quoted), &(Error){0});
+        arguments = json_parse(&doc, buf_str(&quoted), IGNORE_ERROR);
     }
     json_add_arguments(&news, arguments);
     buf_putc(&news, '}');
@@ -151,7 +151,8 @@ static void on_tick(void *context) {
     if (page->stage == STAGE_APART)
         page_connect(page, false);
     if (page->behind ||
-        !database_number(console.trail, "SELECT max(seq) FROM records", NULL, &last, &(Error){0}) ||
+        !database_number(console.trail, "SELECT max(seq) FROM records", NULL, &last,
+                         IGNORE_ERROR) ||
         last == page->last_seq)
         return;
     page->last_seq = last;

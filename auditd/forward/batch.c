@@ -163,7 +163,7 @@ static bool put_kept_checkpoint(Batcher *batcher, Database *trail, Damage *damag
 static void put_record(Batcher *batcher, Buf *batch, const Found *found, JsonDoc *doc) {
     Str line = found->line;
     const Json *record =
-        memchr(line.data, '\n', line.len) ? NULL : record_parse(doc, line, &(Error){0});
+        memchr(line.data, '\n', line.len) ? NULL : record_parse(doc, line, IGNORE_ERROR);
     batcher->at.seq = found->seq - 1;
     if (record && line.len <= room(batcher)) {
         put_message(batcher, batch, record, found->time);

@@ -48,7 +48,7 @@ bool cursor_load(Cursor *cursor, Ledger *ledger, const char *name, Error *error)
                     &(Message_state_read){.space = SPACE_CURSOR, .key = name}, keep_value, &text,
                     error))
         return false;
-    const Json *saved = json_parse(&doc, buf_str(&text), &(Error){0});
+    const Json *saved = json_parse(&doc, buf_str(&text), IGNORE_ERROR);
     *cursor = (Cursor){{member(saved, "seq"), member(saved, "checkpoint")},
                        member(saved, "pruned"),
                        member(saved, "rejected")};

@@ -338,7 +338,7 @@ void feeds_put_status(Feeds *feeds, Buf *out) {
 
 /* A checkpoint follows its records, so the last one stands for them all. */
 static bool is_behind(Feed *feed, Extent *extent) {
-    return look(feed, extent, &(Error){0}) && feed->cursor.at.checkpoint < extent->last;
+    return look(feed, extent, IGNORE_ERROR) && feed->cursor.at.checkpoint < extent->last;
 }
 
 static bool any_is_trying(Feeds *feeds) {

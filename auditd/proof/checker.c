@@ -78,7 +78,7 @@ static int64_t take_seq(Str *rest) {
 
 static void note_retention(LogChecker *checker, Str line) {
     SCOPED(JsonDoc) doc = {0};
-    const Json *record = record_parse(&doc, line, &(Error){0});
+    const Json *record = record_parse(&doc, line, IGNORE_ERROR);
     double last = json_double(json_get(record, "last"), -1);
     if (!json_string_is(json_get(record, "action"), "prune") || last < 0 ||
         last > (double)TREE_MAX_SIZE)
@@ -95,7 +95,7 @@ static void copy_member(char *out, size_t size, const Json *record, const char *
 
 static void note_gap(Verdict *verdict, int64_t seq, Str line) {
     SCOPED(JsonDoc) doc = {0};
-    const Json *record = record_parse(&doc, line, &(Error){0});
+    const Json *record = record_parse(&doc, line, IGNORE_ERROR);
     Gap *gap = &verdict->gaps[verdict->gap_count++ % MAX_GAPS_LISTED];
     gap->seq = seq;
     copy_member(gap->timestamp, sizeof(gap->timestamp), record, "timestamp");

@@ -74,7 +74,7 @@ static bool next_line(Scan *scan, Str *line, Error *error) {
 
 static const Json *parse_proof(Scan *scan, Str line) {
     buf_resize(&scan->expected, 0);
-    return line.len <= CHECKPOINT_MAX_BYTES ? json_parse(&scan->doc, line, &(Error){0}) : NULL;
+    return line.len <= CHECKPOINT_MAX_BYTES ? json_parse(&scan->doc, line, IGNORE_ERROR) : NULL;
 }
 
 static int64_t count_in(const Json *object, const char *key) {

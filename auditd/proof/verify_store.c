@@ -69,7 +69,7 @@ static bool check_row(Walk *walk, const Rows *row, Error *error) {
     if (!checker_add(checker, line, &mark, error))
         return false;
     int64_t seq = checker->tree.size;
-    const Json *record = record_parse(&walk->doc, line, &(Error){0});
+    const Json *record = record_parse(&walk->doc, line, IGNORE_ERROR);
     const Json *receipt_hash = json_get(record, "receipt_sha256");
     if (mark != rows_int(row, COLUMN_MARK))
         return checker_blame(checker, seq, "was edited", error);

@@ -49,7 +49,7 @@ bool needle_is_in(Needle *needle, Str line) {
     if (!memmem(line.data, line.len, "\\u", 2) && !memmem(line.data, line.len, "\\/", 2))
         return false;
     buf_resize(&needle->plain, 0);
-    const Json *record = record_parse(&needle->doc, line, &(Error){0});
+    const Json *record = record_parse(&needle->doc, line, IGNORE_ERROR);
     if (record)
         redact_json(NULL, &needle->plain, record, (RedactLimits){.to_read = true});
     return record && matches(needle, buf_str(&needle->plain));

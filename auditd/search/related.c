@@ -36,7 +36,7 @@ static bool collect(Hunt *hunt, const Query *query, const char *key, Error *erro
         if (!found.seq)
             break;
         /* The text alone could have come from an agent's arguments. */
-        const Json *record = record_parse(&hunt->doc, found.line, &(Error){0});
+        const Json *record = record_parse(&hunt->doc, found.line, IGNORE_ERROR);
         if (!str_equal(json_raw(member(record, key)), json_raw(member(hunt->call, key))) ||
             json_string_is(json_get(record, "event"), "call.begin") ||
             str_equal(json_raw(json_get(record, "call_id")),

@@ -163,7 +163,7 @@ static bool open_salvaged(Scan *scan, int64_t seq) {
 /* Retention goes on while a scan is paused, and what it takes is no damage. */
 static bool skip_pruned(Scan *scan, int64_t seq) {
     int64_t pruned;
-    if (!database_number(scan->trail, "SELECT pruned FROM head", NULL, &pruned, &(Error){0}) ||
+    if (!database_number(scan->trail, "SELECT pruned FROM head", NULL, &pruned, IGNORE_ERROR) ||
         seq > pruned)
         return false;
     scan->low = pruned + 1;

@@ -133,7 +133,7 @@ static bool begin_stretch(Search *search, Error *error) {
 }
 
 static bool has_target(Search *search, Str line) {
-    const Json *record = record_parse(&search->doc, line, &(Error){0});
+    const Json *record = record_parse(&search->doc, line, IGNORE_ERROR);
     const char *literal = search->query->wanted[FIELD_TARGET];
     JSON_EACH (target, json_get(json_get(record, "side_effect"), "target")) {
         AUTO_FREE char *path = json_cstring(target);

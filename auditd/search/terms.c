@@ -24,7 +24,7 @@ void terms_add_path(Terms *terms, Str path) {
 
 static void add_targets(Terms *terms, JsonDoc *doc, Str line) {
     SCOPED(Buf) scratch = {0};
-    const Json *record = record_parse(doc, line, &(Error){0});
+    const Json *record = record_parse(doc, line, IGNORE_ERROR);
     JSON_EACH (target, json_get(json_get(record, "side_effect"), "target"))
         terms_add_path(terms, json_string(target, &scratch));
 }

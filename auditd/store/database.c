@@ -247,5 +247,5 @@ bool database_shrink_journal(Database *database, Error *error) {
 
 void database_rollback(Database *database) {
     if (in_transaction(database))
-        run(database, "ROLLBACK", NULL, &(Error){0});
+        run(database, "ROLLBACK", NULL, IGNORE_ERROR);
 }

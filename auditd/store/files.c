@@ -22,7 +22,7 @@ static const struct {
 
 static int64_t count_changes(Ledger *ledger) {
     int64_t changes;
-    database_number(ledger->trail.database, "SELECT total_changes()", NULL, &changes, &(Error){0});
+    database_number(ledger->trail.database, "SELECT total_changes()", NULL, &changes, IGNORE_ERROR);
     return changes;
 }
 
@@ -33,7 +33,7 @@ void files_note(StoreFiles *files, Ledger *ledger) {
 }
 
 void files_checkpoint(StoreFiles *files, Ledger *ledger) {
-    database_script(ledger->trail.database, "PRAGMA wal_checkpoint", &(Error){0});
+    database_script(ledger->trail.database, "PRAGMA wal_checkpoint", IGNORE_ERROR);
     files->changes = -1;
 }
 
@@ -41,7 +41,8 @@ void files_checkpoint(StoreFiles *files, Ledger *ledger) {
  */
 static bool empty_journal(Database *database) {
     int64_t busy;
-    return database_number(database, "PRAGMA wal_checkpoint(TRUNCATE)", NULL, &busy, &(Error){0}) &&
+    return database_number(database, "PRAGMA wal_checkpoint(TRUNCATE)", NULL, &busy,
+                           IGNORE_ERROR) &&
            !busy;
 }
 

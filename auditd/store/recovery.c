@@ -33,7 +33,7 @@ static bool end_call(Trail *trail, Database *state, uint64_t origin, int64_t seq
                              VALUES(SQL_INT(origin), SQL_INT(seq)), error);
         if (!rows_next(&row))
             return !row.failed;
-        const Json *begin = record_parse(&doc, rows_bytes(&row, 0), &(Error){0});
+        const Json *begin = record_parse(&doc, rows_bytes(&row, 0), IGNORE_ERROR);
         if (!begin)
             return true; /* only an edit from outside removes a begin */
         caller = json_get(begin, "account") ? record_text(begin, "user") : NULL;

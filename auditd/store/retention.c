@@ -226,7 +226,7 @@ bool retention_step(Retention *retention, Trail *trail, Database *state, Error *
     timeline_commit(state, trail->database,
                     retention->keep_ms ? MIN(retention->keep_ms / 16, MILESTONE_PAUSE_MS)
                                        : MILESTONE_PAUSE_MS,
-                    &(Error){0});
+                    IGNORE_ERROR);
     if (!retention->keep_ms && !retention->max_bytes)
         return true;
     /* Damage among the attachments must not let the log outgrow its limit. */

@@ -30,7 +30,7 @@ bool state_open_to_read(Database *trail, Database **state, Error *error) {
         return false;
     /* A log that cannot say is taken to have some. */
     bool is_new =
-        !trail || (database_number(trail, "SELECT 1 FROM head", NULL, &has_records, &(Error){0}) &&
+        !trail || (database_number(trail, "SELECT 1 FROM head", NULL, &has_records, IGNORE_ERROR) &&
                    !has_records);
     return *state || is_new || error_set(error, STATE_LOST);
 }
@@ -55,7 +55,7 @@ Database *state_open(Database *trail, Error *error) {
 
 void state_close(Database *state, Database *trail) {
     if (state)
-        timeline_commit(state, trail, 0, &(Error){0});
+        timeline_commit(state, trail, 0, IGNORE_ERROR);
     database_free(state);
 }
 

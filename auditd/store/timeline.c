@@ -89,7 +89,8 @@ static bool read_clock(Database *state, AgeClock *clock, Error *error) {
     SCOPED(JsonDoc) doc = {0};
     SCOPED(Rows)
     row = database_query(state, "SELECT value FROM state WHERE " CLOCK_ROW, VALUES(SPACE), error);
-    const Json *saved = rows_next(&row) ? json_parse(&doc, rows_bytes(&row, 0), &(Error){0}) : NULL;
+    const Json *saved =
+        rows_next(&row) ? json_parse(&doc, rows_bytes(&row, 0), IGNORE_ERROR) : NULL;
     *clock = (AgeClock){0};
     if (member(saved, "version") == CLOCK_FORMAT)
         *clock = (AgeClock){member(saved, "now"),          member(saved, "offset"),
@@ -158,12 +159,12 @@ bool timeline_load(Database *state, Database *trail, Error *error) {
     if (!read_clock(state, &timeline.clock, error))
         return false;
     bool noted =
-        (timeline.clock.now || adopt_checkpoints(state, trail, &log, &(Error){0})) &&
-        add_milestone(state, &log, log.last, age_clock_latest(&timeline.clock), &(Error){0});
+        (timeline.clock.now || adopt_checkpoints(state, trail, &log, IGNORE_ERROR)) &&
+        add_milestone(state, &log, log.last, age_clock_latest(&timeline.clock), IGNORE_ERROR);
     timeline.clock.now = timeline.clock.now ?: (int64_t)clock_wall_ms();
     advance(true);
     /* A full disk must not keep auditd from starting. */
-    if (!noted || !save(state, &(Error){0}) || !database_commit(state, &(Error){0}))
+    if (!noted || !save(state, IGNORE_ERROR) || !database_commit(state, IGNORE_ERROR))
         database_rollback(state);
     timeline.committed_at = clock_ms();
     return true;

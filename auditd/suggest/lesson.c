@@ -106,7 +106,7 @@ static void add_sample(Lesson *lesson, const Json *call, const Judgement *now) {
     SCOPED(JsonDoc) doc = {0};
     Buf common = {0};
     lesson_put_common(&common, json_get(call, "tool_args"),
-                      json_parse(&doc, buf_str(&lesson->common), &(Error){0}));
+                      json_parse(&doc, buf_str(&lesson->common), IGNORE_ERROR));
     buf_clear(&lesson->common);
     lesson->common = common;
     lesson->count++;

@@ -53,7 +53,7 @@ static void add_exact(const Lesson *lesson, Strings *rules) {
     VEC_EACH (sample, &lesson->samples) {
         SCOPED(JsonDoc) doc = {0};
         SCOPED(Buf) pinned = {0};
-        const Json *call = record_parse(&doc, str(sample->line), &(Error){0});
+        const Json *call = record_parse(&doc, str(sample->line), IGNORE_ERROR);
         lesson_put_common(&pinned, pins_arguments(lesson) ? json_get(call, "tool_args") : NULL,
                           NULL);
         VEC_EACH (rule, &sample->exact)

@@ -41,7 +41,7 @@ static void put_lesson_json(Buf *out, const Lesson *lesson) {
     put_rules_json(out, &lesson->rules);
     buf_puts(out, "],\"examples\":[");
     VEC_EACH (sample, &lesson->samples) {
-        const Json *call = record_parse(&doc, str(sample->line), &(Error){0});
+        const Json *call = record_parse(&doc, str(sample->line), IGNORE_ERROR);
         json_add_spliced(out, str("{"));
         LIST_EACH (key, LIST("call_id", "server", "tool_name", "tool_args"))
             json_add_raw(out, key, json_raw(json_get(call, key)));
@@ -63,7 +63,7 @@ static void put_lesson_text(Buf *out, const Lesson *lesson) {
     put_line(out, "  ", head);
     for (size_t i = 0; i < MIN(lesson->samples.count, MAX_EXAMPLES); i++) {
         buf_puts(out, "      ");
-        changes_put_call(out, record_parse(&doc, str(lesson->samples.data[i].line), &(Error){0}));
+        changes_put_call(out, record_parse(&doc, str(lesson->samples.data[i].line), IGNORE_ERROR));
         buf_putc(out, '\n');
     }
     VEC_EACH (rule, &lesson->rules)

@@ -138,7 +138,7 @@ static const Json *without_secrets(Call *call, const Json *value, JsonDoc *doc) 
     if (masked == 0)
         return value;
     call->masked += masked;
-    const Json *root = json_parse_deep(&parsed, buf_str(&text), 2 * JSON_MAX_DEPTH, &(Error){0});
+    const Json *root = json_parse_deep(&parsed, buf_str(&text), 2 * JSON_MAX_DEPTH, IGNORE_ERROR);
     return root ? json_keep(doc, root) : NULL;
 }
 
@@ -168,7 +168,7 @@ static const Json *fit_output_schema(const Call *call, const Json *result, JsonD
     buf_putc(&text, ']');
     json_add_raw(&text, "_meta", json_raw(json_get(result, "_meta")));
     buf_putc(&text, '}');
-    return json_parse_copy(doc, buf_str(&text), &(Error){0}) ?: result;
+    return json_parse_copy(doc, buf_str(&text), IGNORE_ERROR) ?: result;
 }
 
 static Step finish(Call *call, Status status, const Json *result, bool own) {

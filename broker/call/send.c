@@ -108,7 +108,7 @@ static void explain_without_secrets(Call *call, const Json *result, Buf *why) {
     if (masked == 0)
         return;
     call->masked += masked;
-    const Json *clean = json_parse(&doc, buf_str(&text), &(Error){0});
+    const Json *clean = json_parse(&doc, buf_str(&text), IGNORE_ERROR);
     buf_resize(why, 0);
     if (clean && !check_result(call, clean, why))
         return;

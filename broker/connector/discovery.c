@@ -36,7 +36,7 @@ static void search_on(void);
 static void on_document(void *context UNUSED, const HttpAnswer *answer) {
     json_doc_clear(search.doc);
     const Json *document =
-        answer->status == 200 ? json_parse_copy(search.doc, answer->body, &(Error){0}) : NULL;
+        answer->status == 200 ? json_parse_copy(search.doc, answer->body, IGNORE_ERROR) : NULL;
     if (json_is(document, JSON_OBJECT)) {
         search.found(document, NULL);
         return;

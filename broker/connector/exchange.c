@@ -125,7 +125,7 @@ static bool holds_reply(const Exchange *exchange, const HttpAnswer *answer) {
         return answer->body.len > 0;
     if (answer->status != 400 && answer->status != 404)
         return false;
-    const Json *root = json_parse(&doc, answer->body, &(Error){0});
+    const Json *root = json_parse(&doc, answer->body, IGNORE_ERROR);
     return json_get(root, "error") && str_equal(json_raw(json_get(root, "id")), str(exchange->id));
 }
 
@@ -134,7 +134,7 @@ static bool deserves_second_try(Exchange *exchange, const HttpAnswer *answer) {
     SCOPED(JsonDoc) doc = {0};
     if (exchange->errand != ERRAND_DISCOVER || answer->status != 400 || exchange->had_second_try)
         return false;
-    const Json *error = json_get(json_parse(&doc, answer->body, &(Error){0}), "error");
+    const Json *error = json_get(json_parse(&doc, answer->body, IGNORE_ERROR), "error");
     JSON_EACH (version, json_get(json_get(error, "data"), "supported"))
         exchange->had_second_try |= json_string_is(version, MCP_MODERN);
     return exchange->had_second_try;

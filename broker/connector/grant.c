@@ -39,7 +39,7 @@ void grant_set(char **field, const char *value) {
 
 void grant_load(Str saved) {
     SCOPED(JsonDoc) doc = {0};
-    const Json *root = json_parse(&doc, saved, &(Error){0});
+    const Json *root = json_parse(&doc, saved, IGNORE_ERROR);
     if (json_double(json_get(root, "version"), 0) != GRANT_VERSION)
         root = NULL;
     for (size_t i = 0; i < COUNT(fields); i++) {
@@ -49,7 +49,7 @@ void grant_load(Str saved) {
     grant.stale_at_ms = (uint64_t)MAX(json_double(json_get(root, "stale_at"), 0), 0);
     const char *issuer = server_setting("issuer");
     if (issuer)
-        grant_bind(issuer, &(Error){0});
+        grant_bind(issuer, IGNORE_ERROR);
 }
 
 bool grant_bind(const char *issuer, Error *error) {

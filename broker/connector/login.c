@@ -19,7 +19,7 @@ static struct {
 
 static _Noreturn void finish(const char *problem) {
     link_send(login.command, login_ended, .problem = problem);
-    link_drain(login.command, END_WAIT_MS, &(Error){0});
+    link_drain(login.command, END_WAIT_MS, IGNORE_ERROR);
     server_exit("");
 }
 

@@ -64,7 +64,7 @@ void mirror_add_headers(Strings *headers, const Rpc *request) {
     const char *schema =
         rpc_is(request, "tools/call") ? map_get(&schemas, json_string(name, &scratch)) : NULL;
     if (schema)
-        add_arguments(headers, json_parse(&doc, str(schema), &(Error){0}),
+        add_arguments(headers, json_parse(&doc, str(schema), IGNORE_ERROR),
                       json_get(request->params, "arguments"));
 }
 

@@ -66,7 +66,7 @@ static uint64_t first_seq(const Otlp *otlp) {
     SCOPED(JsonDoc) doc = {0};
     Str lines = otlp->left, line = {0};
     batch_next(&lines, &line);
-    JSON_EACH (attribute, json_get(json_parse(&doc, line, &(Error){0}), "attributes")) {
+    JSON_EACH (attribute, json_get(json_parse(&doc, line, IGNORE_ERROR), "attributes")) {
         AUTO_FREE char *digits = json_cstring(json_get(json_get(attribute, "value"), "intValue"));
         if (digits && json_string_is(json_get(attribute, "key"), "postern.seq"))
             return strtoull(digits, NULL, 10);
@@ -126,7 +126,7 @@ static void on_answer(void *context, const HttpAnswer *answer) {
     Otlp *otlp = context;
     SCOPED(JsonDoc) doc = {0};
     SCOPED(Buf) scratch = {0};
-    const Json *body = json_parse(&doc, answer->body, &(Error){0});
+    const Json *body = json_parse(&doc, answer->body, IGNORE_ERROR);
     if (answer->status / 100 == 2 && answer->body.len > 0 && answer->body.data[0] == '<') {
         fail_batch(otlp, "it answered with a web page; check its \"url\"", 0);
         return;

@@ -48,7 +48,7 @@ static bool take_tokens(Str body, Error *error) {
 /* Issuers send it with 400, 401, 403 or even 200. */
 bool redeem_is_refused(const HttpAnswer *answer) {
     SCOPED(JsonDoc) doc = {0};
-    const Json *reason = json_get(json_parse(&doc, answer->body, &(Error){0}), "error");
+    const Json *reason = json_get(json_parse(&doc, answer->body, IGNORE_ERROR), "error");
     return json_is(reason, JSON_STRING) && answer->status < 500 && answer->status != 429 &&
            !json_string_is(reason, "temporarily_unavailable") &&
            !json_string_is(reason, "server_error");

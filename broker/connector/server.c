@@ -52,7 +52,7 @@ void server_init(const char *name, List settings, List environment, uint64_t con
 
 void server_exit(const char *problem) {
     link_send(server.supervisor, process_ended, .ran = true, .problem = problem);
-    link_drain(server.supervisor, EXIT_WAIT_MS, &(Error){0});
+    link_drain(server.supervisor, EXIT_WAIT_MS, IGNORE_ERROR);
     connector_on_closed(NULL, NULL);
 }
 
@@ -60,7 +60,7 @@ void server_exit(const char *problem) {
 static void put_words(Buf *out, Str body) {
     SCOPED(JsonDoc) doc = {0};
     SCOPED(Buf) scratch = {0};
-    const Json *root = json_parse(&doc, body, &(Error){0}), *error = json_get(root, "error");
+    const Json *root = json_parse(&doc, body, IGNORE_ERROR), *error = json_get(root, "error");
     const Json *places[] = {error, json_get(error, "message"), json_get(root, "error_description"),
                             json_get(root, "message")};
     for (size_t i = 0; i < COUNT(places); i++) {

@@ -160,7 +160,7 @@ static bool means_no_session(const HttpAnswer *answer) {
 /* An HTTP+SSE server may word its refusal as JSON-RPC too, but it has not read the request. */
 static bool knows_streamable_http(const Exchange *exchange, const HttpAnswer *answer) {
     SCOPED(JsonDoc) doc = {0};
-    const Json *root = json_parse(&doc, answer->body, &(Error){0});
+    const Json *root = json_parse(&doc, answer->body, IGNORE_ERROR);
     double code = json_double(json_get(json_get(root, "error"), "code"), 0);
     return str_equal(json_raw(json_get(root, "id")), str(exchange->id)) ||
            (code <= RPC_HEADER_MISMATCH && code >= RPC_UNSUPPORTED_VERSION);
@@ -251,6 +251,6 @@ void session_close(void) {
                    .max_answer_bytes = KIB,
                    .done = on_deleted,
                    .follow = true};
-    session.deleting = session.id && http_send(server.client, &ask, &(Error){0});
+    session.deleting = session.id && http_send(server.client, &ask, IGNORE_ERROR);
     timer_start(session.closing, 0);
 }

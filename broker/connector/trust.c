@@ -76,7 +76,7 @@ static char *read_files(List files) {
     SCOPED(Buf) all = {0};
     LIST_EACH (path, files) {
         SCOPED(Buf) text = {0};
-        if (!file_read(path, MAX_BUNDLE_BYTES, &text, &(Error){0}) || !text.len)
+        if (!file_read(path, MAX_BUNDLE_BYTES, &text, IGNORE_ERROR) || !text.len)
             return NULL;
         buf_printf(&all, "%s\n", buf_text(&text));
     }

@@ -94,7 +94,7 @@ static void take_introduction(Connection *connection, struct evbuffer *input) {
     AUTO_FREE char *line = evbuffer_readln(input, &len, EVBUFFER_EOL_LF);
     if (!line && evbuffer_get_length(input) <= MAX_INTRODUCTION_BYTES)
         return;
-    const Json *said = line ? json_parse(&doc, (Str){line, len}, &(Error){0}) : NULL;
+    const Json *said = line ? json_parse(&doc, (Str){line, len}, IGNORE_ERROR) : NULL;
     const char *ours = connection->endpoint->secret;
     AUTO_FREE char *secret = json_cstring(json_get(said, "secret"));
     if (secret && strlen(secret) == strlen(ours) && !CRYPTO_memcmp(secret, ours, strlen(ours)) &&

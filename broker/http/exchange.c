@@ -104,7 +104,7 @@ static bool skip(Str *rest, Str prefix) {
 /* The older era has no statuses for errors, and there a 404 would mean a lost session. */
 static int error_status(const Exchange *exchange, Str line) {
     SCOPED(JsonDoc) doc = {0};
-    const Json *root = exchange->modern ? json_parse(&doc, line, &(Error){0}) : NULL;
+    const Json *root = exchange->modern ? json_parse(&doc, line, IGNORE_ERROR) : NULL;
     double code = json_double(json_get(json_get(root, "error"), "code"), 0);
     if (code == RPC_METHOD_NOT_FOUND)
         return HTTP_NOTFOUND;

@@ -85,7 +85,7 @@ void api_keys_replace(List values) {
     SCOPED(JsonDoc) doc = {0};
     identities_clear(&api_keys);
     LIST_EACH (value, values)
-        add_key(json_parse(&doc, str(value), &(Error){0}));
+        add_key(json_parse(&doc, str(value), IGNORE_ERROR));
     loaded = true;
 }
 

@@ -11,7 +11,7 @@
 static const Json *read_part(JsonDoc *doc, const char *start, const char *end) {
     SCOPED(Buf) bytes = {0};
     const Json *part = base64url_read((Str){start, (size_t)(end - start)}, &bytes)
-                           ? json_parse_copy(doc, buf_str(&bytes), &(Error){0})
+                           ? json_parse_copy(doc, buf_str(&bytes), IGNORE_ERROR)
                            : NULL;
     return json_is(part, JSON_OBJECT) ? part : NULL;
 }

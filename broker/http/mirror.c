@@ -29,7 +29,7 @@ static bool says(const char *header, const Json *value) {
         return false;
     if (json_is(value, JSON_STRING))
         return str_equal(buf_str(&said), json_string(value, &scratch));
-    const Json *parsed = json_parse(&doc, buf_str(&said), &(Error){0});
+    const Json *parsed = json_parse(&doc, buf_str(&said), IGNORE_ERROR);
     return parsed && json_equal(parsed, value);
 }
 

@@ -95,7 +95,7 @@ size_t rpc_parse_from_server(Rpc *rpc, JsonDoc *doc, char *line, size_t len, Rpc
     const Json *root = json_parse(doc, (Str){line, len}, &fault->why);
     if (!root && doc->fault == JSON_FAULT_SYNTAX && doc->fault_at < len) {
         size_t first = doc->fault_at;
-        root = json_parse(doc, (Str){line, first}, &(Error){0});
+        root = json_parse(doc, (Str){line, first}, IGNORE_ERROR);
         len = root ? first : len;
         doc->fault_at = first;
     }
@@ -130,7 +130,7 @@ uint64_t rpc_id_number(Str id) {
     if (digits == id.len)
         return number;
     SCOPED(JsonDoc) doc = {0};
-    const Json *root = json_parse(&doc, id, &(Error){0});
+    const Json *root = json_parse(&doc, id, IGNORE_ERROR);
     double value = json_is_integer(root) ? json_double(root, 0) : 0;
     return value >= 1 && value < 1e15 ? (uint64_t)value : 0;
 }

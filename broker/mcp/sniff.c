@@ -5,7 +5,7 @@
 static const Json *take_token(Sniff *sniff, JsonDoc *doc) {
     Str token = {sniff->token, sniff->token_len};
     sniff->token_len = 0;
-    return token.len <= SNIFF_MAX_ID ? json_parse(doc, token, &(Error){0}) : NULL;
+    return token.len <= SNIFF_MAX_ID ? json_parse(doc, token, IGNORE_ERROR) : NULL;
 }
 
 static void end_key(Sniff *sniff) {

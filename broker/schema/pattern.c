@@ -113,7 +113,7 @@ static bool matches_possessively(Matcher *matcher, const Pattern *pattern, Str t
     if (pattern->traits.negates)
         return false;
     pcre2_code *code = code_new((Str){pattern->source, pattern->source_length}, true,
-                                &(EcmaTraits){0}, &(Error){0});
+                                &(EcmaTraits){0}, IGNORE_ERROR);
     bool matched = code && backtrack(matcher, code, text) >= 0;
     pcre2_code_free(code);
     return matched;

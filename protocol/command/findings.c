@@ -33,7 +33,7 @@ static CommandMatch files_compare(const Rule *rule, const Command *command, cons
     buf_putc(&text, '{');
     json_add_list(&text, key[0], strings_list(files));
     buf_putc(&text, '}');
-    const Json *arguments = json_parse(&doc, buf_str(&text), &(Error){0});
+    const Json *arguments = json_parse(&doc, buf_str(&text), IGNORE_ERROR);
     if (!arguments)
         return COMMAND_COULD_MATCH;
     path_args_find(&paths, &(ServerConfig){.path_args = {true, {key, 1}}}, arguments);

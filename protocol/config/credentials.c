@@ -228,7 +228,7 @@ static void take(Strings *found, Naming naming, const char *value, unsigned dept
     SCOPED(JsonDoc) doc = {0};
     if (!found || depth > MAX_NESTING || strlen(value) < MASK_MIN_SECRET)
         return;
-    const Json *json = strchr("{[", value[0]) ? json_parse(&doc, str(value), &(Error){0}) : NULL;
+    const Json *json = strchr("{[", value[0]) ? json_parse(&doc, str(value), IGNORE_ERROR) : NULL;
     const char *token = after_scheme(value), *url = strstr(value, "://");
     bool is_pem = starts_with(value, "-----BEGIN");
     if (json) {

@@ -203,7 +203,7 @@ bool expand_commands(Expanded *out, const Config *config, const Variables *varia
 static void drop_keyless_routes(SandboxConfig *sandbox, Filler *filler) {
     for (size_t i = sandbox->credentials.count; i-- > 0;) {
         const Json *written = json_get(sandbox->credentials.data[i], "key");
-        AUTO_FREE char *key = template_fill(filler, written, &(Error){0});
+        AUTO_FREE char *key = template_fill(filler, written, IGNORE_ERROR);
         if (key && !*key)
             vec_remove(&sandbox->credentials, i);
     }

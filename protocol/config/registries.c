@@ -78,14 +78,14 @@ static bool adopt_arguments(Expanded *out, List flags) {
 /* No file is believed that the sandbox could have written. */
 static char *read_file(const Expanded *out, Filler *filler, const char *name) {
     Filler own = *filler;
-    AUTO_FREE char *path = template_path(&own, name, &(Error){0});
+    AUTO_FREE char *path = template_path(&own, name, IGNORE_ERROR);
     const char *workspace = filler->variables->workspace;
     if (!path || (workspace[0] && path_within(path, workspace)))
         return NULL;
     VEC_EACH (folder, &out->write)
         if (path_within(path, *folder))
             return NULL;
-    return template_file(&own, name, &(Error){0});
+    return template_file(&own, name, IGNORE_ERROR);
 }
 
 static void cut_comment(char *line) {
@@ -136,7 +136,7 @@ static const char *variable_or(const Expanded *out, const Filler *filler, List n
 
 static void adopt_ca(Expanded *out, Filler *filler, List variables, const char *file) {
     AUTO_FREE char *path = file && (file[0] == '/' || file[0] == '~')
-                               ? template_path(filler, file, &(Error){0})
+                               ? template_path(filler, file, IGNORE_ERROR)
                                : NULL;
     if (path && !variable(out, filler, variables))
         strings_add_owned(&out->cas, xprintf("%s=%s", variables[0], path));
@@ -148,7 +148,7 @@ static void adopt_npm(Expanded *out, Filler *filler, const char *name, const cha
         return;
     SCOPED(Strings) ignored = {0};
     Filler plain = {filler->variables, filler->global, &ignored};
-    AUTO_FREE char *filled = template_text(&plain, url, &(Error){0});
+    AUTO_FREE char *filled = template_text(&plain, url, IGNORE_ERROR);
     adopt(out, name, filled);
 }
 

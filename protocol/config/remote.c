@@ -111,7 +111,7 @@ void remote_add_ambient_cas(Strings *settings, const Filler *filler) {
             continue;
         strings_add(&seen, path);
         Filler own = *filler;
-        AUTO_FREE char *text = template_large_file(&own, path, MAX_PEM_BYTES, &(Error){0});
+        AUTO_FREE char *text = template_large_file(&own, path, MAX_PEM_BYTES, IGNORE_ERROR);
         if (!text || !strstr(text, "-----BEGIN "))
             continue;
         buf_printf(&all, "%s\n", text);

@@ -183,7 +183,7 @@ static bool link_next(Link *link) {
         return false;
 
     Str body = {frame + FRAME_HEADER_BYTES, length};
-    if (!message_decode(&link->message, be16toh(type), body, &link->zone, &(Error){0}))
+    if (!message_decode(&link->message, be16toh(type), body, &link->zone, IGNORE_ERROR))
         return refuse(link, "that is malformed", rule);
     MessageFds fds = message_fds(&link->message);
     if (link->in_fds.count < fds.count)

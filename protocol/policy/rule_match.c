@@ -301,7 +301,7 @@ static Match text_test(Trial *trial, const Json *value, const char *text) {
     SCOPED(Buf) quoted = {0};
     SCOPED(JsonDoc) doc = {0};
     json_put_string(&quoted, buf_str(&normal));
-    const Json *other = json_parse(&doc, buf_str(&quoted), &(Error){0});
+    const Json *other = json_parse(&doc, buf_str(&quoted), IGNORE_ERROR);
     Match read = other && strlen(buf_text(&normal)) == normal.len
                      ? tests_run(trial, other, buf_text(&normal), NULL)
                      : MATCH_UNSURE;

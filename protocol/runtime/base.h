@@ -50,6 +50,9 @@ typedef struct Error {
     ErrorCode code;
 } Error;
 
+/* For a caller that needs to know only whether the function failed. */
+#define IGNORE_ERROR (&(Error){0})
+
 /* Each returns false, so that a failing path is one statement. */
 bool error_set(Error *error, const char *format, ...) PRINTF(2, 3);
 bool error_set_code(Error *error, ErrorCode code, const char *format, ...) PRINTF(3, 4);

@@ -51,7 +51,7 @@ bool read_regular(const char *real_path, size_t max, Buf *out) {
     AUTO_CLOSE int fd = open_real(real_path, O_RDONLY | O_NONBLOCK | O_NOCTTY);
     struct stat status;
     return fd >= 0 && fstat(fd, &status) == 0 && S_ISREG(status.st_mode) &&
-           fd_read_all(fd, max, out, &(Error){0});
+           fd_read_all(fd, max, out, IGNORE_ERROR);
 }
 
 bool file_create(const char *folder, const char *name, Str text, mode_t mode, Error *error) {

@@ -21,7 +21,7 @@ PRINTF(1, 0) static void log_write(const char *format, va_list args) {
     buf_printf(&line, "%s: ", program_invocation_short_name);
     buf_put_visible(&line, str_head(buf_str(&message), 4 * KIB));
     buf_putc(&line, '\n');
-    fd_write_all(STDERR_FILENO, buf_str(&line), &(Error){0});
+    fd_write_all(STDERR_FILENO, buf_str(&line), IGNORE_ERROR);
 }
 
 void log_line(const char *format, ...) {

@@ -38,7 +38,7 @@ static void add_exactly(const Options *options, Buf *out, const char *key, Str t
 }
 
 static void add_cwd(const Options *options, Buf *out) {
-    AUTO_FREE char *workspace = options_workspace(options, &(Error){0});
+    AUTO_FREE char *workspace = options_workspace(options, IGNORE_ERROR);
     AUTO_FREE char *here = getcwd(NULL, 0);
     if (options->cwd)
         add_exactly(options, out, "cwd", str(options->cwd));
@@ -49,7 +49,7 @@ static void add_cwd(const Options *options, Buf *out) {
 
 static void add_timeout(const Options *options, Buf *out) {
     SCOPED(JsonDoc) doc = {0};
-    const Json *seconds = json_parse(&doc, str(options->timeout), &(Error){0});
+    const Json *seconds = json_parse(&doc, str(options->timeout), IGNORE_ERROR);
     if (json_double(seconds, 0) <= 0)
         usage_error(options, "--timeout takes a number of seconds above 0, such as 30 or 0.5");
     json_add_raw(out, "timeout", json_raw(seconds));

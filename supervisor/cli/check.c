@@ -187,7 +187,7 @@ static void show_check(const Check *check) {
 }
 
 static void check_service(Check *check, const Options *options) {
-    AUTO_FREE char *state_dir = state_dir_choose(options->state_dir, &(Error){0});
+    AUTO_FREE char *state_dir = state_dir_choose(options->state_dir, IGNORE_ERROR);
     if (state_dir && state_is_system(state_dir) && !config_path_named(options->config))
         warn(check, "the system service serves you, and it does not read this config. `postern "
                     "status` names its own; check that one with --config");

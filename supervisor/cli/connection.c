@@ -71,7 +71,7 @@ static _Noreturn void detach_supervisor(const Options *options, int report) {
         closefrom(STARTUP_REPORT_FD + 1);
         supervisor_exec(options, "on-demand", &error);
     }
-    fd_write_all(STARTUP_REPORT_FD, str(error.text), &(Error){0});
+    fd_write_all(STARTUP_REPORT_FD, str(error.text), IGNORE_ERROR);
     _exit(1);
 }
 

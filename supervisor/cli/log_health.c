@@ -29,7 +29,7 @@ static _Noreturn void become_examiner(const Options *options, int link, bool wit
     if (dup2(link, STDOUT_FILENO) >= 0 &&
         dup2(open("/dev/null", O_WRONLY | O_CLOEXEC), STDERR_FILENO) >= 0)
         executable_exec("postern-auditd", LIST(HEALTH_EXAMINE, with_key ? "key" : NULL),
-                        &(Error){0});
+                        IGNORE_ERROR);
     _exit(EXIT_FAILURE);
 }
 

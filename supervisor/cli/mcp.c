@@ -169,7 +169,7 @@ void mcp_close(Mcp *mcp) {
         return;
     shutdown(mcp->fd, SHUT_WR);
     if (mcp->supervisor && !mcp->ended)
-        answer_next(mcp->supervisor, GOODBYE_WAIT_MS, &(Error){0});
+        answer_next(mcp->supervisor, GOODBYE_WAIT_MS, IGNORE_ERROR);
     link_free(mcp->supervisor);
     close_fd(&mcp->fd);
     buf_clear(&mcp->in);

@@ -87,7 +87,7 @@ static void on_entries(void *context, const StoreEntry *found, size_t count, con
                                                           .key = xstrdup(found[i].key)});
         buf_put(&entry->text, found[i].value);
         entry->value =
-            json_parse_deep(&entry->doc, buf_str(&entry->text), JSON_MAX_DEPTH + 2, &(Error){0});
+            json_parse_deep(&entry->doc, buf_str(&entry->text), JSON_MAX_DEPTH + 2, IGNORE_ERROR);
     }
     on_finished(context, problem);
 }

@@ -52,7 +52,7 @@ static void add_reported(Buf *array, const char *workspace, const Json *items) {
 
 static void add_workspace(Status *status, const Message_status_workspace *workspace) {
     SCOPED(JsonDoc) doc = {0};
-    const Json *report = json_parse(&doc, workspace->json, &(Error){0});
+    const Json *report = json_parse(&doc, workspace->json, IGNORE_ERROR);
     if (workspace->workspace[0])
         bypass_warnings(&status->hook_warnings, workspace->workspace);
     open_item(&status->workspaces, workspace->workspace);
@@ -129,7 +129,7 @@ static void put_status(Buf *out, Status *status, const char *state_dir) {
     json_add_list(out, "hook_warnings", strings_list(&status->hook_warnings));
     buf_printf(out, ",\"listeners\":[%s]", buf_text(&status->listeners));
     SCOPED(JsonDoc) doc = {0};
-    const Json *collectors = json_parse(&doc, buf_str(&status->collectors), &(Error){0});
+    const Json *collectors = json_parse(&doc, buf_str(&status->collectors), IGNORE_ERROR);
     json_add_raw(out, "collectors",
                  json_is(collectors, JSON_ARRAY) ? json_raw(collectors) : str("[]"));
     buf_printf(out, ",\"processes\":[%s],\"workspaces\":[%s],\"servers\":[%s],\"runs\":[%s]}",

@@ -90,7 +90,7 @@ static bool copy_output(Channel *out, Error *error) {
 static bool wait_for_end(Link *link, Channel *in, Channel *out, int signals, Error *error) {
     while (!answer_next(link, 0, error)) {
         if (error->code != ERROR_TIMED_OUT) {
-            copy_output(out, &(Error){0});
+            copy_output(out, IGNORE_ERROR);
             return false;
         }
         struct pollfd input = in->unsent.len > 0 || in->near < 0

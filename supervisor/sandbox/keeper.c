@@ -61,7 +61,7 @@ static void pass_on_doors(const Keeper *keeper, bool shared) {
             continue;
         memcpy(&listener, CMSG_DATA(&control.header), sizeof(int));
         link_send(keeper->supervisor, egress_door, packet + 1, shared, listener);
-        link_drain(keeper->supervisor, -1, &(Error){0});
+        link_drain(keeper->supervisor, -1, IGNORE_ERROR);
     }
 }
 
@@ -88,7 +88,7 @@ static bool make_channel(int ends[2], Error *error) {
 static bool is_own_child(const char *pid) {
     AUTO_FREE char *path = xprintf("/proc/%s/stat", pid);
     SCOPED(Buf) line = {0};
-    if (!file_read(path, 4 * KIB, &line, &(Error){0}))
+    if (!file_read(path, 4 * KIB, &line, IGNORE_ERROR))
         return false;
     const char *name_end = strrchr(buf_text(&line), ')'); /* then the state and the parent */
     return name_end && strtol(name_end + strlen(") S "), NULL, 10) == getpid();

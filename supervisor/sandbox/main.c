@@ -72,7 +72,7 @@ static void report_end(Link *link, const Plan *plan, int wait_status, bool by_it
     SCOPED(Strings) set_aside = {0};
     Error problem = {0};
     reach_as_caller(plan->launch);
-    recheck_evidence(plan->launch->evidence, &changed, &(Error){0});
+    recheck_evidence(plan->launch->evidence, &changed, IGNORE_ERROR);
     /* Not after a server: over its long life the user makes such files too. */
     if (plan->launch->command && !plan->launch->read_only &&
         !aside_sweep(plan, &set_aside, &problem))

@@ -104,7 +104,7 @@ static void read_shebang(const char *path, Strings *words) {
 static char *program_behind_env(const Plan *plan, List arguments) {
     LIST_EACH (word, arguments)
         if (word[0] != '-' && !strchr(word, '='))
-            return program_find(word, list_value(plan->launch->env, "PATH"), "/", &(Error){0});
+            return program_find(word, list_value(plan->launch->env, "PATH"), "/", IGNORE_ERROR);
     return NULL;
 }
 

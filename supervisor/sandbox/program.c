@@ -61,7 +61,7 @@ void program_files(List argv, const char *path, const char *workspace, const cha
     const Bounds bounds = {workspace, real_home ? real_home : home};
     SCOPED(Strings) scripts = {0};
     AUTO_FREE char *program =
-        list_count(argv) ? program_find(argv[0], path, workspace, &(Error){0}) : NULL;
+        list_count(argv) ? program_find(argv[0], path, workspace, IGNORE_ERROR) : NULL;
     if (!program)
         return;
     add_code(program, false, bounds, files);

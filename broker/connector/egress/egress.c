@@ -102,7 +102,7 @@ bool egress_add_door(Message_egress_door *message) {
 void egress_close(void) {
     passages_abandon();
     tally_flush(egress.supervisor);
-    if (egress.supervisor && !link_drain(egress.supervisor, EXIT_WAIT_MS, &(Error){0}))
+    if (egress.supervisor && !link_drain(egress.supervisor, EXIT_WAIT_MS, IGNORE_ERROR))
         _exit(EXIT_FAILURE); /* so that the supervisor records a gap */
     connector_on_closed(NULL, NULL);
 }

@@ -90,7 +90,7 @@ static void read_given_settings(Reader *reader, const char *given) {
     SCOPED(Source) source = {0};
     AUTO_FREE char *path = path_join(reader->folder, given);
     AUTO_FREE char *pattern = glob_escape(path);
-    if (source_parse(&source, reader->path, str(given), &(Error){0}))
+    if (source_parse(&source, reader->path, str(given), IGNORE_ERROR))
         claude_read_settings(reader, source.root);
     else
         reader_read_files(reader, pattern, claude_read_settings);

@@ -59,7 +59,7 @@ static void put_request(Buf *out, const Message_approval_item *item) {
         json_add_text(out, "cwd", item->cwd);
     } else {
         json_add_text(out, "server", item->server);
-        if (json_parse(&doc, str(item->arguments), &(Error){0}))
+        if (json_parse(&doc, str(item->arguments), IGNORE_ERROR))
             json_add_raw(out, "arguments", str(item->arguments));
         else
             json_add_text(out, "arguments", item->arguments);
@@ -67,7 +67,7 @@ static void put_request(Buf *out, const Message_approval_item *item) {
     json_add_list(out, "paths", item->paths);
     json_add_text(out, "reason", item->reason);
     json_add_bool(out, "deletion", item->deletion);
-    json_add_raw(out, "grant", json_raw(json_parse(&doc, str(item->grant), &(Error){0})));
+    json_add_raw(out, "grant", json_raw(json_parse(&doc, str(item->grant), IGNORE_ERROR)));
     buf_putc(out, '}');
 }
 

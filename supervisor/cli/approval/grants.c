@@ -12,7 +12,7 @@ static void put_grant(Buf *out, const Entry *grant) {
     json_add_text(out, "id", grant->key);
     json_add_text(out, "workspace", grant->workspace);
     json_add_members(out, grant->value, LIST("version", "id", "workspace", "rule"));
-    json_add_raw(out, "rule", json_raw(json_parse(&doc, str(rule), &(Error){0})));
+    json_add_raw(out, "rule", json_raw(json_parse(&doc, str(rule), IGNORE_ERROR)));
     buf_putc(out, '}');
 }
 

@@ -58,7 +58,7 @@ bool requests_fetch(Requests *requests, Link *link, bool watch, Error *error) {
 
 static void show_arguments(const char *text) {
     SCOPED(JsonDoc) doc = {0};
-    const Json *value = json_parse(&doc, str(text), &(Error){0});
+    const Json *value = json_parse(&doc, str(text), IGNORE_ERROR);
     if (value)
         say_json(MARGIN, value);
     else

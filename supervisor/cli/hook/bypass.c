@@ -380,7 +380,7 @@ static bool check_file(const Layer *layer, Error *error) {
     /* Postern takes comments and a comma too many, but these two then drop the whole file. */
     SCOPED(JsonDoc) strict = {0};
     if (!toml && !streq(layer->scan->agent, "gemini") && !layer->scan->under_run &&
-        strstr(text.data, "postern") && !json_parse(&strict, buf_str(&text), &(Error){0}) &&
+        strstr(text.data, "postern") && !json_parse(&strict, buf_str(&text), IGNORE_ERROR) &&
         !starts_with(text.data, "\xef\xbb\xbf"))
         note(&layer->scan->if_installed, "%s is not plain JSON, so %s may ignore it and its hooks",
              path, layer->scan->agent);
@@ -446,7 +446,7 @@ void bypass_scan_files(BypassScan *scan, const char *folder) {
 }
 
 void bypass_warnings(Strings *warnings, const char *folder) {
-    AUTO_FREE char *home = home_choose(&(Error){0});
+    AUTO_FREE char *home = home_choose(IGNORE_ERROR);
     for (size_t i = 0; home && i < COUNT(agents); i++) {
         SCOPED(BypassScan) scan = {.agent = agents[i].name, .home = home};
         const HookAgent *hooked = hook_agent(scan.agent);

@@ -110,7 +110,7 @@ static void put_judged_path(Buf *answer, const HookCall *call, const char *path)
 /* Where the agent has its model keep plans and notes, and read long outputs. */
 static void add_own_folders(const HookAgent *agent, Buf *meta) {
     SCOPED(Strings) folders = {0};
-    AUTO_FREE char *home = home_choose(&(Error){0});
+    AUTO_FREE char *home = home_choose(IGNORE_ERROR);
     AUTO_FREE char *temporary = realpath(getenv("TMPDIR") ?: "/tmp", NULL);
     if (home && streq(agent->name, "gemini"))
         strings_add_owned(&folders, xprintf("%s/.gemini/tmp", home));

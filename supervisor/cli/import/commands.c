@@ -56,7 +56,7 @@ static bool protect_unreadable(Import *import, const AgentRule *rule, Error *err
     JSON_EACH (each, json_get(json_get(json_get(source, "args"), "path"), "glob")) {
         AUTO_FREE char *glob = json_cstring(each);
         const size_t before = import->config.source.bytes.len;
-        if (!glob || programs_need(glob) || !protect_pattern_check(glob, &(Error){0}))
+        if (!glob || programs_need(glob) || !protect_pattern_check(glob, IGNORE_ERROR))
             continue;
         if (!document_append(&import->config, strings_list(&path), json_raw(each), error))
             return false;

@@ -124,7 +124,7 @@ static const Json *command_words(JsonDoc *doc, const Json *command) {
         json_put_string(&list, str(word));
     }
     buf_putc(&list, ']');
-    return json_parse_copy(doc, buf_str(&list), &(Error){0});
+    return json_parse_copy(doc, buf_str(&list), IGNORE_ERROR);
 }
 
 static void put_command(Buf *out, const Json *words, const Json *args, const Dialect *dialect) {

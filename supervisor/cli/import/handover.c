@@ -13,7 +13,7 @@
  * upgrades. */
 static char *own_program(void) {
     AUTO_FREE char *self = executable_path("postern");
-    AUTO_FREE char *found = program_find("postern", getenv("PATH") ?: "", "/", &(Error){0});
+    AUTO_FREE char *found = program_find("postern", getenv("PATH") ?: "", "/", IGNORE_ERROR);
     AUTO_FREE char *real = found ? realpath(found, NULL) : NULL;
     return real && streq(real, self) ? steal(&found) : steal(&self);
 }
@@ -21,7 +21,7 @@ static char *own_program(void) {
 static void own_command(Strings *words, const Import *import, List verb) {
     strings_add_owned(words, own_program());
     strings_add_all(words, verb);
-    AUTO_FREE char *config = config_name_choose(import->options->config, &(Error){0});
+    AUTO_FREE char *config = config_name_choose(import->options->config, IGNORE_ERROR);
     /* Not every agent passes on the variables that chose these. */
     if (config_path_named(import->options->config) || getenv("XDG_CONFIG_HOME"))
         strings_add_all(words, LIST("--config", config ?: import->config_path));

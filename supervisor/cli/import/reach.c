@@ -45,7 +45,7 @@ DEFINE_SCOPED(Reach, reach_clear)
 static char *fill(const Reach *reach, const Json *value) {
     SCOPED(Strings) ignored = {0};
     Filler filler = {&(Variables){(List)environ, ".", reach->import->home}, false, &ignored};
-    return (value ? template_fill(&filler, value, &(Error){0}) : NULL) ?: xstrdup("");
+    return (value ? template_fill(&filler, value, IGNORE_ERROR) : NULL) ?: xstrdup("");
 }
 
 static bool launches_container(List words) {

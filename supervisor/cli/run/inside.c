@@ -91,7 +91,7 @@ static const Json *hooks_of(JsonDoc *doc, const HookAgent *agent) {
     buf_puts(&text, "{\"hooks\":");
     json_put_tree(&text, hooks);
     buf_putc(&text, '}');
-    return json_parse_copy(doc, buf_str(&text), &(Error){0});
+    return json_parse_copy(doc, buf_str(&text), IGNORE_ERROR);
 }
 
 /* Codex skips a hook until its config holds the hash of the hook's normal form. This also undoes

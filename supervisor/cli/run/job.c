@@ -135,7 +135,7 @@ static bool audit_read(const Options *options, List words, Reader *reader, void 
     FILE *output = must(fdopen(ends[0], "r"));
     bool complete = reader(context, output, error);
     fclose(output);
-    return audit_finish(pid, complete ? error : &(Error){0}) && complete;
+    return audit_finish(pid, complete ? error : IGNORE_ERROR) && complete;
 }
 
 static bool read_records(void *tally, FILE *output, Error *error) {

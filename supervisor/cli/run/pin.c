@@ -118,7 +118,7 @@ static bool prepare_claude(BypassScan *scan, Pin *pin, List words, const char *c
     EACH_USE(use, words, "--plugin-dir") {
         SCOPED(Source) plugin = {0};
         AUTO_FREE char *path = path_join(use.value, "hooks/hooks.json");
-        if (source_load(&plugin, path, true, &(Error){0}))
+        if (source_load(&plugin, path, true, IGNORE_ERROR))
             bypass_scan_settings(scan, path, plugin.root);
     }
     if (settings.value) {
@@ -143,8 +143,8 @@ static void scan_codex_override(BypassScan *scan, const char *override) {
     SCOPED(Buf) json = {0};
     SCOPED(JsonDoc) doc = {0};
     /* Codex takes a value that is not TOML for a string, and so does this reader. */
-    if (toml_to_json(&json, override, &(Error){0}))
-        bypass_scan_settings(scan, COMMAND_LINE, json_parse(&doc, buf_str(&json), &(Error){0}));
+    if (toml_to_json(&json, override, IGNORE_ERROR))
+        bypass_scan_settings(scan, COMMAND_LINE, json_parse(&doc, buf_str(&json), IGNORE_ERROR));
     else if (starts_with(override + strspn(override, " "), "hooks"))
         bypass_add(scan, COMMAND_LINE, override);
 }

@@ -226,7 +226,7 @@ static void put_refusals(const Gathering *gathering, const char *name, const Jso
     Buf *out = gathering->out;
     AUTO_FREE char *in_home = xprintf("~/%s", name);
     AUTO_FREE char *path = agent_path(gathering->home, in_home, NULL);
-    if (!wanted || !source_load(&source, path, true, &(Error){0}))
+    if (!wanted || !source_load(&source, path, true, IGNORE_ERROR))
         return;
     json_open(out, name, '{');
     JSON_EACH_MEMBER (key, lists, wanted) {

@@ -28,7 +28,7 @@ static _Noreturn void copy_all(int from, int to) {
     dup2(to, STDOUT_FILENO);
     closefrom(STDERR_FILENO);
     for (ssize_t got; (got = read(STDIN_FILENO, bytes, sizeof(bytes))) > 0;)
-        if (!fd_write_all(STDOUT_FILENO, (Str){bytes, (size_t)got}, &(Error){0}))
+        if (!fd_write_all(STDOUT_FILENO, (Str){bytes, (size_t)got}, IGNORE_ERROR))
             break;
     _exit(0);
 }
@@ -99,7 +99,7 @@ static bool show_output(Terminal *terminal) {
     char bytes[COPY_BYTES];
     ssize_t got = read(terminal->master, bytes, sizeof(bytes));
     if (got > 0)
-        fd_write_all(terminal->screen, (Str){bytes, (size_t)got}, &(Error){0});
+        fd_write_all(terminal->screen, (Str){bytes, (size_t)got}, IGNORE_ERROR);
     return got > 0;
 }
 

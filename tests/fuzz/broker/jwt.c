@@ -25,7 +25,7 @@ static void set_up(void) {
     buf_puts(&json, "{\"keys\":[{\"kty\":\"OKP\",\"crv\":\"Ed25519\",\"kid\":\"k\",\"x\":\"");
     base64url_put(&json, (Str){(char *)public, sizeof(public)});
     buf_puts(&json, "\"}]}");
-    known = must(jwks_new(buf_str(&json), &(Error){0}));
+    known = must(jwks_new(buf_str(&json), IGNORE_ERROR));
     strings_add(&listener.scopes, "mcp");
 }
 
@@ -59,7 +59,7 @@ FUZZ(input) {
     SCOPED(Buf) token = {0};
     Str header = fuzz_take_until(&input, "\n"), claims = fuzz_take_until(&input, "\n");
     put_token(&token, header, claims);
-    Jwks *other = jwks_new(input, &(Error){0});
+    Jwks *other = jwks_new(input, IGNORE_ERROR);
     admits(token.data, other);
     jwks_free(other);
     if (!admits(token.data, known))

@@ -8,9 +8,9 @@ static void check(const char *text, bool (*literal)(Buf *, const char *, Error *
     SCOPED(JsonDoc) doc = {0};
     SCOPED(AgentRules) rules = {0};
     Reader reader = {&rules, "/home/a", "file"};
-    if (!literal(&json, text, &(Error){0}))
+    if (!literal(&json, text, IGNORE_ERROR))
         return;
-    const Json *root = json_parse(&doc, buf_str(&json), &(Error){0});
+    const Json *root = json_parse(&doc, buf_str(&json), IGNORE_ERROR);
     assert(root || doc.fault != JSON_FAULT_SYNTAX);
     read(&reader, root);
     reader_finish(&reader);

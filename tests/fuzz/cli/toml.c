@@ -16,5 +16,5 @@ FUZZ(input) {
            without_any.len == all.len);
     assert(!starts_with(buf_text(&without_top), "\n[mcp_servers."));
     SCOPED(Buf) json = {0};
-    assert(!toml_to_json(&json, buf_text(&all), &(Error){0}) || json.data[0] == '{');
+    assert(!toml_to_json(&json, buf_text(&all), IGNORE_ERROR) || json.data[0] == '{');
 }

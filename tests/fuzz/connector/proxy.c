@@ -24,7 +24,7 @@ static void check_sent_on(const Request *request) {
     request_put(&out, request, &(Rewrite){str("/"), str("a.example"), LIST("X-Api-Key: " KEY)});
     if (out.len > MAX_HEAD_BYTES)
         return;
-    assert(request_parse(&again, buf_str(&out), &(Error){0}) == REQUEST_PATH);
+    assert(request_parse(&again, buf_str(&out), IGNORE_ERROR) == REQUEST_PATH);
     assert(again.head_bytes == out.len && again.body_bytes == request->body_bytes);
     assert(count_headers(again.headers, "Host:") == 1);
     assert(count_headers(again.headers, "X-Api-Key:") == 1);

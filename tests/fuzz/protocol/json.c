@@ -100,13 +100,13 @@ FUZZ(input) {
     check_text(redactor, input);
 
     SCOPED(JsonDoc) doc = {0}, moved = {0};
-    const Json *root = json_parse(&doc, input, &(Error){0});
+    const Json *root = json_parse(&doc, input, IGNORE_ERROR);
     /* Strings are scanned in blocks, and how much text is left must not change the verdict. */
     SCOPED(Buf) padded = {0};
     buf_printf(&padded, "%7s", "");
     buf_put(&padded, input);
     buf_printf(&padded, "%130s", "");
-    assert(!root == !json_parse(&moved, buf_str(&padded), &(Error){0}));
+    assert(!root == !json_parse(&moved, buf_str(&padded), IGNORE_ERROR));
     if (!root) {
         assert(doc.fault_at <= input.len);
         return;

@@ -5,7 +5,7 @@
 
 static void check_reply(Str text) {
     SCOPED(Reply) reply = {0}, twice = {0};
-    if (!reply_parse(&reply, text, &(Error){0}))
+    if (!reply_parse(&reply, text, IGNORE_ERROR))
         return;
     assert(reply.reason && (reply.kind == REPLY_READ) == (reply.paths.count > 0));
     assert(reply.paths.count <= REPLY_MAX_PATHS && reply.risk <= RISK_CRITICAL);
@@ -20,7 +20,7 @@ static void check_reply(Str text) {
     SCOPED(Buf) both = {0};
     buf_put(&both, text);
     buf_put(&both, text);
-    assert(!reply_parse(&twice, buf_str(&both), &(Error){0}));
+    assert(!reply_parse(&twice, buf_str(&both), IGNORE_ERROR));
 }
 
 /* What the model said goes back to it in the next request. */
@@ -42,7 +42,7 @@ FUZZ(input) {
     check_reply(input);
     for (ReviewApi api = REVIEW_OPENAI; api <= REVIEW_ANTHROPIC; api++) {
         SCOPED(Buf) text = {0};
-        if (dialogue_read_answer(api, input, &text, &(Error){0}) == ANSWER_BROKEN)
+        if (dialogue_read_answer(api, input, &text, IGNORE_ERROR) == ANSWER_BROKEN)
             continue;
         check_reply(buf_str(&text));
         check_next_request(api, buf_str(&text));

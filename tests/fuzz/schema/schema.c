@@ -7,8 +7,8 @@ static Schema *compile_opposite(JsonDoc *doc, const Json *source) {
     if (memchr(source->data, '$', source->len) || memchr(source->data, '\\', source->len))
         return NULL;
     AUTO_FREE char *text = xprintf("{\"not\":%.*s}", STR_FORMAT(json_raw(source)));
-    const Json *root = json_parse_copy(doc, str(text), &(Error){0});
-    return root ? schema_compile(root, &(Error){0}) : NULL;
+    const Json *root = json_parse_copy(doc, str(text), IGNORE_ERROR);
+    return root ? schema_compile(root, IGNORE_ERROR) : NULL;
 }
 
 static bool fits(const Schema *schema, const Json *value) {
@@ -20,8 +20,8 @@ static bool fits(const Schema *schema, const Json *value) {
 
 FUZZ(input) {
     SCOPED(JsonDoc) doc = {0}, opposite_doc = {0}, value_doc = {0};
-    const Json *source = json_parse(&doc, fuzz_take_until(&input, "\n"), &(Error){0});
-    AUTO(Schema) *schema = source ? schema_compile(source, &(Error){0}) : NULL;
+    const Json *source = json_parse(&doc, fuzz_take_until(&input, "\n"), IGNORE_ERROR);
+    AUTO(Schema) *schema = source ? schema_compile(source, IGNORE_ERROR) : NULL;
     if (!schema)
         return;
     AUTO(Schema) *opposite = compile_opposite(&opposite_doc, source);
@@ -30,7 +30,7 @@ FUZZ(input) {
     assert(described.len <= SCHEMA_MAX_TEXT_BYTES);
     fits(schema, source);
     for (int i = 0; i < 8 && input.len; i++) {
-        const Json *value = json_parse(&value_doc, fuzz_take_until(&input, "\n"), &(Error){0});
+        const Json *value = json_parse(&value_doc, fuzz_take_until(&input, "\n"), IGNORE_ERROR);
         if (value && fits(schema, value))
             assert(!opposite || !fits(opposite, value));
     }

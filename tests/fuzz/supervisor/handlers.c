@@ -100,7 +100,7 @@ static bool is_awaited(const Message_record *record) {
 
 static void hear(Peer *peer, Message *message) {
     SCOPED(Buf) frame = {0};
-    assert(message_encode(&frame, message, &(Error){0}));
+    assert(message_encode(&frame, message, IGNORE_ERROR));
     assert((peer->role & (ROLE_LAUNCHER | ROLE_CONNECTOR)) ||
            !memmem(frame.data, frame.len, SECRET, strlen(SECRET)));
     peer_remember(peer, message);
@@ -172,7 +172,7 @@ static void connect_person(Script *script) {
     size_t who = last_digit(fuzz_take_until(&script->words, " ")) % 3;
     uid_t owner = supervisor.system ? 0 : geteuid();
     next_client = (Identity){who ? APPROVERS + 1 + who : owner, who == 2 ? APPROVERS : NOBODY};
-    Link *link = control_connect(supervisor.state_dir, script_text(script, "config"), &(Error){0});
+    Link *link = control_connect(supervisor.state_dir, script_text(script, "config"), IGNORE_ERROR);
     peer_add(ROLE_CLI, must(link))->approver = who != 1;
 }
 
@@ -182,7 +182,7 @@ static void connect_inside(void) {
     TAILQ_FOREACH (client, &supervisor.clients, entry)
         agent = client->agent ?: agent;
     int ends[2];
-    if (!agent || !link_pair(ends, &(Error){0}))
+    if (!agent || !link_pair(ends, IGNORE_ERROR))
         return;
     Peer *peer = peer_add(ROLE_CLI, link_new(ends[0], ROLE_CLI, ROLE_SUPERVISOR, NULL));
     peer->inside = true;

@@ -65,7 +65,7 @@ static List script_list(Script *script) {
 
 static int script_fd(void) {
     int ends[2];
-    assert(link_pair(ends, &(Error){0}));
+    assert(link_pair(ends, IGNORE_ERROR));
     close_fd(&ends[1]);
     return ends[0];
 }

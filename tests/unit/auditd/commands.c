@@ -62,7 +62,7 @@ TEST(a_long_export_has_each_record_once) {
     expect_lines(LIST("export"), 2000);
     assert_int_equal(rig_command(LIST("show", "task", "--json")), 0);
     SCOPED(JsonDoc) doc = {0};
-    const Json *records = json_get(json_parse(&doc, buf_str(&rig.out), &(Error){0}), "records");
+    const Json *records = json_get(json_parse(&doc, buf_str(&rig.out), IGNORE_ERROR), "records");
     assert_true(records && records->count == 2000);
 }
 
@@ -120,7 +120,7 @@ TEST(show_tells_a_call_and_keeps_foreign_text_as_text) {
 
     assert_int_equal(rig_command(LIST("show", "c1", "--json")), 0);
     SCOPED(JsonDoc) doc = {0};
-    const Json *shown = json_parse(&doc, buf_str(&rig.out), &(Error){0});
+    const Json *shown = json_parse(&doc, buf_str(&rig.out), IGNORE_ERROR);
     assert_non_null(shown);
     assert_int_equal(json_get(shown, "records")->count, 2);
     assert_int_equal(json_get(shown, "attachments")->count, 1);

@@ -68,7 +68,7 @@ static int rig_reap(pid_t pid) {
 /* Returns the sender's end. */
 static int rig_link(const Peer *peer) {
     int ends[2];
-    assert_true(link_pair(ends, &(Error){0}));
+    assert_true(link_pair(ends, IGNORE_ERROR));
     assert_true(link_send(rig.link, store_link, peer->role, peer->origin, peer->user,
                           peer->workspace, ends[0], peer->only_revokes));
     return ends[1];
@@ -82,12 +82,12 @@ static void rig_recover(void) {
 static bool rig_start(void) {
     AUTO_FREE char *uid = xprintf("%u", geteuid()), *gid = xprintf("%u", getegid());
     int ends[2];
-    assert_true(link_pair(ends, &(Error){0}));
+    assert_true(link_pair(ends, IGNORE_ERROR));
     rig.pid = rig_spawn(LIST("--child", uid, gid, rig.folder), (int[]){-1, -1, -1, ends[1]});
     close_fd(&ends[1]);
-    rig.control = control_listen(rig.state, &(Error){0});
+    rig.control = control_listen(rig.state, IGNORE_ERROR);
     rig.link = link_new(ends[0], ROLE_SUPERVISOR, ROLE_AUDITD, NULL);
-    const Message *first = link_wait(rig.link, PATIENCE_MS, &(Error){0});
+    const Message *first = link_wait(rig.link, PATIENCE_MS, IGNORE_ERROR);
     if (!first || first->type != MESSAGE_ready)
         return false;
     for (Peer *peer = rig.peers; peer < rig.peers + rig.peer_count; peer++)
@@ -154,7 +154,7 @@ static void rig_serve_control(int alive) {
     while (poll(watched, COUNT(watched), PATIENCE_MS) > 0 && !watched[0].revents) {
         AUTO(Link) *link = link_new(accept4(rig.control, NULL, NULL, SOCK_CLOEXEC), ROLE_SUPERVISOR,
                                     ROLE_CLI, NULL);
-        for (const Message *request; (request = link_wait(link, PATIENCE_MS, &(Error){0}));)
+        for (const Message *request; (request = link_wait(link, PATIENCE_MS, IGNORE_ERROR));)
             if (request->type == MESSAGE_flush_all)
                 link_send(link, done, .ok = !rig.flush_problem, .text = rig.flush_problem);
     }
@@ -167,7 +167,7 @@ static UNUSED int rig_command(List words) {
     strings_add_all(&arguments, LIST("--state-dir", rig.state));
     strings_add_all(&arguments, words);
     int ends[2];
-    assert_true(link_pair(ends, &(Error){0}));
+    assert_true(link_pair(ends, IGNORE_ERROR));
     pid_t pid = rig_spawn(strings_list(&arguments), (int[]){ends[1], out, err, -1});
     close_fd(&ends[1]);
     rig_serve_control(ends[0]);
@@ -175,8 +175,8 @@ static UNUSED int rig_command(List words) {
     int status = rig_reap(pid);
     buf_clear(&rig.out);
     buf_clear(&rig.err);
-    assert_true(lseek(out, 0, SEEK_SET) == 0 && fd_read_all(out, SIZE_MAX, &rig.out, &(Error){0}));
-    assert_true(lseek(err, 0, SEEK_SET) == 0 && fd_read_all(err, SIZE_MAX, &rig.err, &(Error){0}));
+    assert_true(lseek(out, 0, SEEK_SET) == 0 && fd_read_all(out, SIZE_MAX, &rig.out, IGNORE_ERROR));
+    assert_true(lseek(err, 0, SEEK_SET) == 0 && fd_read_all(err, SIZE_MAX, &rig.err, IGNORE_ERROR));
     return status;
 }
 
@@ -192,7 +192,7 @@ static int rig_set_up(void **state UNUSED) {
     rig.state = xprintf("%s/postern-XXXXXX", getenv("TMPDIR") ? getenv("TMPDIR") : "/tmp");
     assert_non_null(mkdtemp(rig.state));
     rig.folder = xprintf("%s/" STATE_STORE, rig.state);
-    return folder_make(rig.folder, &(Error){0}) && rig_start() ? 0 : -1;
+    return folder_make(rig.folder, IGNORE_ERROR) && rig_start() ? 0 : -1;
 }
 
 static int rig_remove(const char *path, const struct stat *status UNUSED, int kind UNUSED,

@@ -66,7 +66,7 @@ TEST(the_supervisor_saves_a_grant_and_a_person_removes_it) {
 
 static const Message *next_but_health(Link *link) {
     const Message *message;
-    while ((message = link_wait(link, PATIENCE_MS, &(Error){0})) &&
+    while ((message = link_wait(link, PATIENCE_MS, IGNORE_ERROR)) &&
            message->type == MESSAGE_store_health)
         continue;
     return message;
@@ -74,7 +74,7 @@ static const Message *next_but_health(Link *link) {
 
 static void expect_fault_of(Peer peer, const Message *message, const char *reason) {
     AUTO(Link) *link = link_new(rig_link(&peer), peer.role, ROLE_AUDITD, NULL);
-    assert_true(link_send_message(link, message) && link_drain(link, PATIENCE_MS, &(Error){0}));
+    assert_true(link_send_message(link, message) && link_drain(link, PATIENCE_MS, IGNORE_ERROR));
     const Message *report = next_but_health(rig.link);
     assert_non_null(report);
     assert_int_equal(report->type, MESSAGE_peer_fault);

@@ -22,7 +22,7 @@ static void configure(Link *supervisor) {
 
 TEST(a_session_that_has_lost_a_reply_closes_even_if_its_agent_catches_up) {
     int link[2], in[2], out[2];
-    assert_true(link_pair(link, &(Error){0}));
+    assert_true(link_pair(link, IGNORE_ERROR));
     assert_int_equal(pipe2(in, O_CLOEXEC) | pipe2(out, O_CLOEXEC), 0);
     broker_start(link[0]);
     static Link *supervisor; /* the broker exits if it closes */

@@ -64,7 +64,7 @@ static void assert_loopback(const char *name, bool expected) {
     SCOPED(JsonDoc) doc = {0};
     SCOPED(Listen) listen = {0};
     Host host;
-    listen_init(&listen, json_parse(&doc, str(entry), &(Error){0}));
+    listen_init(&listen, json_parse(&doc, str(entry), IGNORE_ERROR));
     assert_true(host_parse(&host, str(name)));
     assert_int_equal(host_is_loopback(&host), expected);
     assert_int_equal(url_is_loopback(url), expected);

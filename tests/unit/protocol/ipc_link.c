@@ -46,7 +46,7 @@ static void on_closed(void *context, const char *fault) {
 
 static void ends_open(Ends *ends, Role self, Role peer, bool served) {
     int fds[2];
-    assert_true(link_pair(fds, &(Error){0}));
+    assert_true(link_pair(fds, IGNORE_ERROR));
     ends->link =
         link_new(fds[0], self, peer, served ? &(LinkHandler){on_message, on_closed, ends} : NULL);
     ends->peer = link_new(fds[1], peer, self, NULL);
@@ -162,7 +162,7 @@ TEST(frames_arrive_in_order_however_they_are_cut) {
     SCOPED(Ends) ends = {0};
     SCOPED(Buf) frame = {0};
     ends_open(&ends, ROLE_SUPERVISOR, ROLE_BROKER, true);
-    assert_true(message_encode(&frame, MESSAGE_OF(status_report, .json = str("{}")), &(Error){0}));
+    assert_true(message_encode(&frame, MESSAGE_OF(status_report, .json = str("{}")), IGNORE_ERROR));
     for (size_t i = 0; i < frame.len; i++) {
         assert_int_equal(ends.messages, 0);
         send_raw(&ends, (Str){frame.data + i, 1}, -1, 0);
@@ -173,7 +173,7 @@ TEST(frames_arrive_in_order_however_they_are_cut) {
     for (size_t id = 1; id < 20; bytes += MIB >> id++)
         assert_true(link_send(ends.peer, status_report, .id = id, .json = {large, MIB >> id}));
     assert_false(link_send(ends.peer, status_report, .json = {large, MIB}));
-    while (!link_drain(ends.peer, 0, &(Error){0}))
+    while (!link_drain(ends.peer, 0, IGNORE_ERROR))
         serve();
     serve();
     assert_int_equal(ends.messages, 20);
@@ -212,7 +212,7 @@ TEST(descriptors_stay_with_their_message_in_a_full_queue) {
         assert_true(link_send(ends.peer, wire, .role = i, .link = fds[1]));
     }
     for (size_t i = 0; i < COUNT(reading);) {
-        link_drain(ends.peer, 0, &(Error){0});
+        link_drain(ends.peer, 0, IGNORE_ERROR);
         Error error;
         Message *message = link_wait(ends.link, 0, &error);
         assert_true(message || error.code == ERROR_TIMED_OUT);
@@ -247,7 +247,7 @@ TEST(a_wrong_number_of_descriptors_is_a_fault_and_leaks_none) {
         int fds[2];
         assert_int_equal(pipe2(fds, O_NONBLOCK), 0);
         ends_open(&ends, ROLE_BROKER, ROLE_SUPERVISOR, true);
-        assert_true(message_encode(&frame, MESSAGE_OF(process_started), &(Error){0}));
+        assert_true(message_encode(&frame, MESSAGE_OF(process_started), IGNORE_ERROR));
         send_raw(&ends, buf_str(&frame), fds[1], rows[i].sent);
         close(fds[1]);
         serve();
@@ -295,7 +295,7 @@ static bool holds_little(void *context) {
 TEST(whole_requests_cannot_pile_up_answers_past_the_owners_bound) {
     SCOPED(Ends) ends = {0};
     int fds[2];
-    assert_true(link_pair(fds, &(Error){0}));
+    assert_true(link_pair(fds, IGNORE_ERROR));
     ends.link = link_new(fds[0], ROLE_SUPERVISOR, ROLE_CLI,
                          &(LinkHandler){answer_at_length, on_closed, &ends, holds_little});
     ends.peer = link_new(fds[1], ROLE_CLI, ROLE_SUPERVISOR, NULL);

@@ -12,7 +12,7 @@ static bool decodes(MessageType type, Str body) {
     AUTO_FREE char *exact = memcpy(xalloc(body.len), body.data, body.len);
     msgpack_zone *zone = must(msgpack_zone_new(KIB));
     Message message;
-    bool decoded = message_decode(&message, type, (Str){exact, body.len}, zone, &(Error){0});
+    bool decoded = message_decode(&message, type, (Str){exact, body.len}, zone, IGNORE_ERROR);
     msgpack_zone_free(zone);
     return decoded;
 }
@@ -111,7 +111,7 @@ static void assert_refused_unread(MessageType type, Str body) {
     msgpack_zone *zone = must(msgpack_zone_new(KIB));
     msgpack_zone_chunk_list before = zone->chunk_list;
     Message message;
-    assert_false(message_decode(&message, type, body, zone, &(Error){0}));
+    assert_false(message_decode(&message, type, body, zone, IGNORE_ERROR));
     assert_ptr_equal(zone->chunk_list.head, before.head);
     assert_ptr_equal(zone->chunk_list.ptr, before.ptr);
     msgpack_zone_free(zone);

@@ -27,7 +27,7 @@ static void put_times(Buf *out, const char *part, size_t count) {
 TEST(nodes_keep_their_bytes) {
     SCOPED(JsonDoc) doc = {0};
     const char *text = " {\"a\" : [ 1.50e0 , \"\\u0041\" ] , \"b\":{ } }\r\n";
-    const Json *root = json_parse(&doc, str(text), &(Error){0});
+    const Json *root = json_parse(&doc, str(text), IGNORE_ERROR);
     assert_ptr_equal(root->data, text + 1);
     assert_int_equal(root->len, strlen(text) - 3);
     assert_int_equal(root->count, 2);
@@ -79,8 +79,8 @@ TEST(no_cut_text_is_read_past_its_end) {
     for (size_t length = 0; length < whole.len; length++) {
         SCOPED(JsonDoc) doc = {0};
         AUTO_FREE char *exact = memcpy(xalloc(length), whole.data, length);
-        assert_null(json_parse(&doc, (Str){exact, length}, &(Error){0}));
-        assert_null(json_parse(&doc, (Str){whole.data, length}, &(Error){0}));
+        assert_null(json_parse(&doc, (Str){exact, length}, IGNORE_ERROR));
+        assert_null(json_parse(&doc, (Str){whole.data, length}, IGNORE_ERROR));
         assert_in_range(doc.fault_at, 0, length);
     }
 }
@@ -97,7 +97,7 @@ static void put_placed(Buf *text, Str part, size_t offset) {
 static void assert_judged(Buf *text, Str part, size_t offset, bool valid) {
     SCOPED(JsonDoc) doc = {0};
     put_placed(text, part, offset);
-    if ((json_parse(&doc, buf_str(text), &(Error){0}) != NULL) != valid)
+    if ((json_parse(&doc, buf_str(text), IGNORE_ERROR) != NULL) != valid)
         fail_msg("%s", text->data);
 #ifdef __SSE2__
     const char *stop =
@@ -212,7 +212,7 @@ TEST(depth_is_bounded) {
     assert_parses(buf_str(&text));
     put_nested(&text, JSON_MAX_DEPTH + 1);
     assert_refused(buf_str(&text), JSON_FAULT_LIMIT, JSON_MAX_DEPTH, "deeper than 128 levels");
-    assert_non_null(json_parse_deep(&doc, buf_str(&text), JSON_MAX_DEPTH + 1, &(Error){0}));
+    assert_non_null(json_parse_deep(&doc, buf_str(&text), JSON_MAX_DEPTH + 1, IGNORE_ERROR));
     put_nested(&text, 1000000);
     assert_refused(buf_str(&text), JSON_FAULT_LIMIT, JSON_MAX_DEPTH, "deeper than 128 levels");
 }
@@ -231,10 +231,10 @@ TEST(the_number_of_nodes_is_bounded) {
 TEST(a_document_can_be_used_again_and_own_its_text) {
     SCOPED(JsonDoc) doc = {0};
     char text[] = "{\"inner\":[1,2]}";
-    assert_null(json_parse(&doc, str("[[1,"), &(Error){0}));
-    const Json *root = json_parse_copy(&doc, str(text), &(Error){0});
+    assert_null(json_parse(&doc, str("[[1,"), IGNORE_ERROR));
+    const Json *root = json_parse_copy(&doc, str(text), IGNORE_ERROR);
     memset(text, ' ', strlen(text));
-    root = json_parse_copy(&doc, json_raw(json_get(root, "inner")), &(Error){0});
+    root = json_parse_copy(&doc, json_raw(json_get(root, "inner")), IGNORE_ERROR);
     assert_true(str_equal(json_raw(root), str("[1,2]")));
     assert_int_equal(root->span, 3);
 }

@@ -88,7 +88,7 @@ static void unwrap(Buf *text, size_t layers) {
     while (layers-- > 0) {
         SCOPED(JsonDoc) doc = {0};
         SCOPED(Buf) scratch = {0};
-        const Json *root = json_parse_copy(&doc, buf_str(text), &(Error){0});
+        const Json *root = json_parse_copy(&doc, buf_str(text), IGNORE_ERROR);
         assert_true(json_is(root, JSON_STRING));
         buf_resize(text, 0);
         buf_put(text, json_string(root, &scratch));

@@ -135,7 +135,7 @@ TEST(a_learnt_value_is_caught_in_an_echo) {
     redactor_learn(redactor, json_parse(&doc,
                                         str("{\"a\":[{\"Authorization\":\"Bearer kiwi-heron\"}],"
                                             "\"passcode\":31415926,\"b\":\"public-word\"}"),
-                                        &(Error){0}));
+                                        IGNORE_ERROR));
     expect_text(redactor, "kiwi-heron public-word", REDACTED " public-word");
     expect_json(redactor, "[31415926]", "[\"" REDACTED "\"]");
     expect_text(parent, "kiwi-heron", "kiwi-heron");

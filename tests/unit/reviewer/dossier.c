@@ -80,12 +80,12 @@ TEST(evidence_has_the_link_its_target_and_absent_files) {
 
     dossier_evidence(&dossier, &encoded);
     assert_int_equal(encoded.count, 2);
-    assert_true(evidence_decode(&link, encoded.data[0], &(Error){0}));
+    assert_true(evidence_decode(&link, encoded.data[0], IGNORE_ERROR));
     assert_string_equal(link.path + strlen(workspace), "/link");
     assert_string_equal(link.real_path + strlen(workspace), "/src/real");
     assert_string_equal(link.sha256.hex,
                         "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad");
-    assert_true(evidence_decode(&absent, encoded.data[1], &(Error){0}));
+    assert_true(evidence_decode(&absent, encoded.data[1], IGNORE_ERROR));
     assert_string_equal(absent.path, none);
     assert_null(absent.real_path);
 }

@@ -15,7 +15,7 @@ static char *requote(const char *text) {
 static bool parse(Reply *reply, const char *text) {
     AUTO_FREE char *json = requote(text);
     reply_clear(reply);
-    return reply_parse(reply, str(json), &(Error){0});
+    return reply_parse(reply, str(json), IGNORE_ERROR);
 }
 
 TEST(the_three_replies_are_read) {
@@ -164,7 +164,7 @@ TEST(an_answer_is_one_whole_text) {
     for (size_t i = 0; i < COUNT(rows); i++) {
         SCOPED(Buf) text = {0};
         AUTO_FREE char *body = requote(rows[i].body);
-        if (dialogue_read_answer(rows[i].api, str(body), &text, &(Error){0}) != rows[i].answer ||
+        if (dialogue_read_answer(rows[i].api, str(body), &text, IGNORE_ERROR) != rows[i].answer ||
             (rows[i].text && !streq(buf_text(&text), rows[i].text)))
             fail_msg("%s", body);
     }

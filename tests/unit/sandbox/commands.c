@@ -6,7 +6,7 @@ static const char *evidence_of(const char *name) {
     SCOPED(Evidence) evidence = {xstrdup(at(name)), realpath(at(name), NULL)};
     SCOPED(Buf) content = {0};
     if (evidence.real_path)
-        assert_true(file_read(evidence.real_path, MIB, &content, &(Error){0}));
+        assert_true(file_read(evidence.real_path, MIB, &content, IGNORE_ERROR));
     evidence.sha256 = digest_of(buf_str(&content));
     strings_add_owned(&rig.kept, evidence_encode(&evidence));
     return rig.kept.data[rig.kept.count - 1];

@@ -124,7 +124,7 @@ static void launch_begin(List argv) {
     Site site;
     int ends[2], output[2];
     rig_protect(&site, &hidden, &readonly);
-    assert_true(link_pair(ends, &(Error){0}));
+    assert_true(link_pair(ends, IGNORE_ERROR));
     assert_int_equal(pipe2(output, O_CLOEXEC), 0);
     assert_true(rig.who != WHO_ROOTLESS || fchown(output[0], NOBODY, NOBODY) == 0);
     if ((rig.launcher = fork()) == 0)
@@ -146,7 +146,7 @@ static void launch_begin(List argv) {
     launch->out = output[1];
     launch->err = fcntl(output[1], F_DUPFD_CLOEXEC, 0);
     assert_true(link_send_message(rig.link, &message));
-    assert_true(link_drain(rig.link, PATIENCE_MS, &(Error){0}));
+    assert_true(link_drain(rig.link, PATIENCE_MS, IGNORE_ERROR));
     site_clear(&site);
     Buf *results[] = {&rig.output, &rig.problem, &rig.losses, &rig.changed, &rig.set_aside};
     for (size_t i = 0; i < COUNT(results); i++)

@@ -104,7 +104,7 @@ TEST(servers_programs_are_read_only) {
 
 static bool write_own(const char *file, const char *text) {
     AUTO_CLOSE int fd = open(file, O_WRONLY);
-    return fd >= 0 && fd_write_all(fd, str(text), &(Error){0});
+    return fd >= 0 && fd_write_all(fd, str(text), IGNORE_ERROR);
 }
 
 /* In a mount namespace that only this launcher has. */

@@ -126,7 +126,7 @@ TEST(common_slips_are_borne_and_others_refused) {
         {"{'$ref':1}", "1", "refused: at /$ref: must be a string"},
     };
     EXPECT_ROWS(rows);
-    assert_null(schema_compile(NULL, &(Error){0}));
+    assert_null(schema_compile(NULL, IGNORE_ERROR));
 }
 
 TEST(references_stay_inside_the_document) {
@@ -172,7 +172,7 @@ TEST(uris_resolve) {
 static char *description(const char *text) {
     SCOPED(JsonDoc) doc = {0};
     Buf out = {0};
-    AUTO(Schema) *schema = schema_compile(parse_quoted(&doc, text), &(Error){0});
+    AUTO(Schema) *schema = schema_compile(parse_quoted(&doc, text), IGNORE_ERROR);
     assert_non_null(schema);
     schema_describe(schema, &out);
     assert_in_range(out.len, 1, SCHEMA_MAX_TEXT_BYTES);
