@@ -16,7 +16,7 @@ typedef struct Cell {
     CellKind kind;
     char *home, *tmp, *settings; /* as the program sees them; an open cell has no settings */
     char *scratch;               /* holds them, where no mount can */
-    Doors doors;                 /* known in the keeper alone */
+    Doors doors;                 /* known in the init process alone */
     Strings losses;
     int run_socket; /* of an agent */
 } Cell;

@@ -12,8 +12,8 @@ typedef struct Doors {
 /* Hands a listener on, and leaves it open. */
 typedef bool DoorOpened(const char *target, int listener);
 
-/* In the keeper, while it has its capabilities. With `own_network`, a listed host also gets a door
- * for plain TCP. */
+/* In the init process, while it has its capabilities. With `own_network`, a listed host also gets a
+ * door for plain TCP. */
 bool doors_open(Doors *doors, const Launch *launch, bool own_network, DoorOpened *opened,
                 Error *error);
 /* An /etc/hosts that leads each listed name to its door. */

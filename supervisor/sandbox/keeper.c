@@ -22,8 +22,8 @@
 #define DOOR_MARK 'D'
 #define STATUS_KILLED W_EXITCODE(0, SIGKILL)
 
-/* The keeper sends its doors, a Start and its sentence, and at the end the wait status. A byte
- * from the launcher is a signal to pass on. */
+/* The init process sends its doors, a Start and its sentence, and at the end the wait status. A
+ * byte from the launcher is a signal to pass on. */
 static void report(int fd, Start start, const char *problem) {
     AUTO_FREE char *packet = xprintf("%c%s", '0' + start, problem);
     send(fd, packet, strlen(packet), MSG_NOSIGNAL);
@@ -47,9 +47,9 @@ static bool report_door(const char *target, int listener) {
     return sendmsg(CHANNEL_FD, &message, MSG_NOSIGNAL) >= 0;
 }
 
-static void pass_on_doors(const Keeper *keeper, bool shared) {
+static void pass_on_doors(const SandboxInit *init, bool shared) {
     for (char mark;
-         TEMP_FAILURE_RETRY(recv(keeper->channel, &mark, 1, MSG_PEEK)) == 1 && mark == DOOR_MARK;) {
+         TEMP_FAILURE_RETRY(recv(init->channel, &mark, 1, MSG_PEEK)) == 1 && mark == DOOR_MARK;) {
         char packet[KIB / 2] = "";
         OneDescriptor control = {0};
         struct msghdr message = {.msg_iov = &(struct iovec){packet, sizeof(packet) - 1},
@@ -57,11 +57,11 @@ static void pass_on_doors(const Keeper *keeper, bool shared) {
                                  .msg_control = &control,
                                  .msg_controllen = sizeof(control)};
         int listener;
-        if (recvmsg(keeper->channel, &message, MSG_CMSG_CLOEXEC) < 0 || !message.msg_controllen)
+        if (recvmsg(init->channel, &message, MSG_CMSG_CLOEXEC) < 0 || !message.msg_controllen)
             continue;
         memcpy(&listener, CMSG_DATA(&control.header), sizeof(int));
-        link_send(keeper->supervisor, egress_door, packet + 1, shared, listener);
-        link_drain(keeper->supervisor, -1, IGNORE_ERROR);
+        link_send(init->supervisor, egress_door, packet + 1, shared, listener);
+        link_drain(init->supervisor, -1, IGNORE_ERROR);
     }
 }
 
@@ -248,45 +248,46 @@ static _Noreturn void keep(Cell *cell, int channel) {
     _exit(0);
 }
 
-Start keeper_start(Keeper *keeper, Cell *cell, Error *error) {
+Start sandbox_init_start(SandboxInit *init, Cell *cell, Error *error) {
     const bool namespaces = cell->kind == CELL_NAMESPACES;
     int ends[2];
     if (!make_channel(ends, error))
         return START_FAILED;
     prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0);
     error_set(error, "cannot start the sandbox's first process");
-    keeper->pid = namespaces ? namespaces_fork(cell->plan->launch->network, error) : fork();
-    if (keeper->pid == 0)
+    init->pid = namespaces ? namespaces_fork(cell->plan->launch->network, error) : fork();
+    if (init->pid == 0)
         keep(cell, ends[1]);
     close(ends[1]);
-    keeper->channel = ends[0];
-    Start start = keeper->pid < 0 && namespaces ? START_NO_NAMESPACES : START_FAILED;
-    pass_on_doors(keeper, !has_own_network(cell));
-    if (!receive_report(keeper->channel, &start, error) || start != START_RUNNING)
-        keeper_reap(keeper);
+    init->channel = ends[0];
+    Start start = init->pid < 0 && namespaces ? START_NO_NAMESPACES : START_FAILED;
+    pass_on_doors(init, !has_own_network(cell));
+    if (!receive_report(init->channel, &start, error) || start != START_RUNNING)
+        sandbox_init_reap(init);
     return start;
 }
 
-void keeper_signal(const Keeper *keeper, int number) {
-    send(keeper->channel, &(char){(char)number}, 1, MSG_NOSIGNAL | MSG_DONTWAIT);
+void sandbox_init_signal(const SandboxInit *init, int number) {
+    send(init->channel, &(char){(char)number}, 1, MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 
-int keeper_finish(Keeper *keeper) {
+int sandbox_init_finish(SandboxInit *init) {
     int status = STATUS_KILLED;
-    ssize_t got = recv(keeper->channel, &status, sizeof(status), MSG_DONTWAIT);
-    if (got < 0 && errno == ECONNRESET) /* the keeper left a request unread */
-        got = recv(keeper->channel, &status, sizeof(status), MSG_DONTWAIT);
-    if (got != sizeof(status)) /* else only the keeper is left, and its namespaces are slow to go */
-        keeper_reap(keeper);
+    ssize_t got = recv(init->channel, &status, sizeof(status), MSG_DONTWAIT);
+    if (got < 0 && errno == ECONNRESET) /* the init process left a request unread */
+        got = recv(init->channel, &status, sizeof(status), MSG_DONTWAIT);
+    if (got !=
+        sizeof(status)) /* else only the init process is left, and its namespaces are slow to go */
+        sandbox_init_reap(init);
     return status;
 }
 
-void keeper_reap(Keeper *keeper) {
-    if (keeper->pid > 0) {
-        kill(keeper->pid, SIGKILL);
-        TEMP_FAILURE_RETRY(waitpid(keeper->pid, NULL, 0));
+void sandbox_init_reap(SandboxInit *init) {
+    if (init->pid > 0) {
+        kill(init->pid, SIGKILL);
+        TEMP_FAILURE_RETRY(waitpid(init->pid, NULL, 0));
     }
-    keeper->pid = -1;
+    init->pid = -1;
     end_descendants();
-    close_fd(&keeper->channel);
+    close_fd(&init->channel);
 }

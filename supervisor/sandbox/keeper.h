@@ -17,17 +17,17 @@ typedef enum Start {
     START_NO_NAMESPACES, /* a lesser kind of cell may still work */
 } Start;
 
-typedef struct Keeper {
+typedef struct SandboxInit {
     pid_t pid;
     int channel;      /* readable once the tree has ended */
     Link *supervisor; /* is sent the doors */
-} Keeper;
+} SandboxInit;
 
 /* Returns once the program was executed. Otherwise no process is left. */
-Start keeper_start(Keeper *keeper, Cell *cell, Error *error);
+Start sandbox_init_start(SandboxInit *init, Cell *cell, Error *error);
 /* SIGTERM goes to the whole tree, and any other signal to the program's group. */
-void keeper_signal(const Keeper *keeper, int number);
+void sandbox_init_signal(const SandboxInit *init, int number);
 /* Kills what is left of the tree, and returns the program's status as waitpid() has it. */
-int keeper_finish(Keeper *keeper);
-/* Ends the keeper itself too. */
-void keeper_reap(Keeper *keeper);
+int sandbox_init_finish(SandboxInit *init);
+/* Ends the init process itself too. */
+void sandbox_init_reap(SandboxInit *init);

@@ -5,10 +5,10 @@
 #include "supervisor/sandbox/cell.h"
 
 #define LODGING_SOCKET "run.sock"
-/* Where the keeper has the run's socket, until it is bound. */
+/* Where the init process has the run's socket, until it is bound. */
 #define LODGING_SOCKET_FD 4
 
-/* In the keeper, before the folder is sealed. */
+/* In the init process, before the folder is sealed. */
 bool lodging_furnish(const Launch *launch, const char *folder, Error *error);
 /* Puts `postern` first on the PATH, and names the socket. */
 void lodging_environment(const Cell *cell, Strings *env);

@@ -46,12 +46,11 @@ static void discard_some(int *fd) {
 }
 
 /* Whether the tree ends within this time. */
-static bool ends_within(const Keeper *keeper, Outputs *outputs, uint64_t ms) {
+static bool ends_within(const SandboxInit *init, Outputs *outputs, uint64_t ms) {
     const uint64_t deadline = clock_ms() + ms;
     for (uint64_t left = ms;; left = deadline - MIN(clock_ms(), deadline)) {
-        struct pollfd ready[] = {{outputs->fds[0], POLLIN, 0},
-                                 {outputs->fds[1], POLLIN, 0},
-                                 {keeper->channel, POLLIN, 0}};
+        struct pollfd ready[] = {
+            {outputs->fds[0], POLLIN, 0}, {outputs->fds[1], POLLIN, 0}, {init->channel, POLLIN, 0}};
         poll(ready, COUNT(ready), (int)left);
         if (ready[2].revents || left == 0)
             return ready[2].revents;
@@ -61,13 +60,13 @@ static bool ends_within(const Keeper *keeper, Outputs *outputs, uint64_t ms) {
     }
 }
 
-static Cause await_cause(const Keeper *keeper, int stop_signals) {
-    Link *link = keeper->supervisor;
+static Cause await_cause(const SandboxInit *init, int stop_signals) {
+    Link *link = init->supervisor;
     for (;;) {
         Error error;
         const Message *message = link_wait(link, 0, &error);
         if (message && message->type == MESSAGE_agent_signal) {
-            keeper_signal(keeper, (int)message->agent_signal.number);
+            sandbox_init_signal(init, (int)message->agent_signal.number);
             continue;
         }
         if (message)
@@ -75,21 +74,21 @@ static Cause await_cause(const Keeper *keeper, int stop_signals) {
         if (error.code != ERROR_TIMED_OUT && error.code != ERROR_INTERRUPTED)
             return CAUSE_ORPHANED;
         struct pollfd ready[] = {
-            {keeper->channel, POLLIN, 0}, {stop_signals, POLLIN, 0}, {link_fd(link), POLLIN, 0}};
+            {init->channel, POLLIN, 0}, {stop_signals, POLLIN, 0}, {link_fd(link), POLLIN, 0}};
         poll(ready, COUNT(ready), -1);
         if (ready[0].revents || ready[1].revents)
             return ready[0].revents ? CAUSE_EXIT : CAUSE_ORPHANED;
     }
 }
 
-bool shutdown_await(const Keeper *keeper, const Launch *launch, Outputs *outputs,
+bool shutdown_await(const SandboxInit *init, const Launch *launch, Outputs *outputs,
                     int stop_signals) {
-    const Cause cause = await_cause(keeper, stop_signals);
-    if (cause == CAUSE_EXIT || (launch->command && ends_within(keeper, outputs, 0)))
+    const Cause cause = await_cause(init, stop_signals);
+    if (cause == CAUSE_EXIT || (launch->command && ends_within(init, outputs, 0)))
         return true;
-    if (launch->command ? cause == CAUSE_STOP : !ends_within(keeper, outputs, SERVER_GRACE_MS)) {
-        keeper_signal(keeper, SIGTERM);
-        ends_within(keeper, outputs, launch->command ? COMMAND_GRACE_MS : SERVER_GRACE_MS);
+    if (launch->command ? cause == CAUSE_STOP : !ends_within(init, outputs, SERVER_GRACE_MS)) {
+        sandbox_init_signal(init, SIGTERM);
+        ends_within(init, outputs, launch->command ? COMMAND_GRACE_MS : SERVER_GRACE_MS);
     }
     return false;
 }

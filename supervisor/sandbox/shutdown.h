@@ -22,4 +22,5 @@ DEFINE_SCOPED(Outputs, outputs_close)
 
 /* Returns when the tree has ended, or must be killed. True if it ended before any stop came.
  * `stop_signals` is readable once the launcher itself was told to exit. */
-bool shutdown_await(const Keeper *keeper, const Launch *launch, Outputs *outputs, int stop_signals);
+bool shutdown_await(const SandboxInit *init, const Launch *launch, Outputs *outputs,
+                    int stop_signals);
