@@ -75,7 +75,7 @@ static void read_limits(Limits *limits, const Json *section) {
     read_count(&limits->retries, json_get(section, "retries"));
 }
 
-void sandbox_read(SandboxConfig *sandbox, const Json *section) {
+void sandbox_config_read(SandboxConfig *sandbox, const Json *section) {
     if (section)
         sandbox->enabled = !json_is_false(section);
     const Json *network = json_get(section, "network");
@@ -92,7 +92,7 @@ void sandbox_read(SandboxConfig *sandbox, const Json *section) {
     append_texts(&sandbox->write, json_get(section, "write"));
 }
 
-void sandbox_clear(SandboxConfig *sandbox) {
+void sandbox_config_clear(SandboxConfig *sandbox) {
     strings_clear(&sandbox->hosts);
     vec_clear(&sandbox->credentials);
     strings_clear(&sandbox->read);
@@ -198,7 +198,7 @@ static ServerConfig server_from(const char *name, const Json *entry, Timeouts ti
         .timeouts = timeouts,
         .source = entry,
     };
-    sandbox_read(&server.sandbox, json_get(entry, "sandbox"));
+    sandbox_config_read(&server.sandbox, json_get(entry, "sandbox"));
     read_timeouts(&server.timeouts, json_get(entry, "timeouts"));
     read_tools(&server.tools, entry);
     return server;
@@ -210,7 +210,7 @@ static void server_clear(ServerConfig *server) {
     strings_clear(&server->read_only.names);
     strings_clear(&server->deletes.names);
     strings_clear(&server->path_args.names);
-    sandbox_clear(&server->sandbox);
+    sandbox_config_clear(&server->sandbox);
     map_free_values(&server->tools.named);
 }
 
@@ -302,7 +302,7 @@ static void read_block(Config *config, const Json *block, bool *accept_risk) {
 
     const Json *commands = json_get(block, "commands");
     read_bool(&config->commands_enabled, json_get(commands, "enabled"));
-    sandbox_read(&config->commands_sandbox, json_get(commands, "sandbox"));
+    sandbox_config_read(&config->commands_sandbox, json_get(commands, "sandbox"));
 
     const Json *review = json_get(block, "review"), *api = json_get(review, "api");
     if (api || (review && config->review_api == REVIEW_NONE))
@@ -391,7 +391,7 @@ void config_free(Config *config) {
     vec_clear(&config->roles);
     strings_clear(&config->protect);
     strings_clear(&config->guardrail_files);
-    sandbox_clear(&config->commands_sandbox);
+    sandbox_config_clear(&config->commands_sandbox);
     free(config->service_user);
     json_doc_clear(&config->doc);
     free(config);

@@ -60,9 +60,9 @@ typedef struct SandboxConfig {
 } SandboxConfig;
 
 /* Lays a checked "sandbox" object, or NULL, over what it has. */
-void sandbox_read(SandboxConfig *sandbox, const Json *section);
-void sandbox_clear(SandboxConfig *sandbox);
-DEFINE_SCOPED(SandboxConfig, sandbox_clear)
+void sandbox_config_read(SandboxConfig *sandbox, const Json *section);
+void sandbox_config_clear(SandboxConfig *sandbox);
+DEFINE_SCOPED(SandboxConfig, sandbox_config_clear)
 
 /* A list whose absence means something else than an empty one. */
 typedef struct NameList {

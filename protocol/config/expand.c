@@ -215,12 +215,12 @@ bool expand_agent(Expanded *out, SandboxConfig *sandbox, const Config *config, c
     Filler filler = {variables, false, &out->secrets};
     const Json *profile = agent_profile(name);
     *sandbox = (SandboxConfig){.enabled = true};
-    sandbox_read(sandbox, json_get(profile, "sandbox"));
+    sandbox_config_read(sandbox, json_get(profile, "sandbox"));
     drop_keyless_routes(sandbox, &filler);
     bool ok = add_environment(out, &filler, json_get(profile, "env"), error);
     JSON_EACH (block, blocks_of(config)) {
         const Json *entry = json_get(json_get(block, "agents"), name);
-        sandbox_read(sandbox, json_get(entry, "sandbox"));
+        sandbox_config_read(sandbox, json_get(entry, "sandbox"));
         ok = ok && add_environment(out, &filler, json_get(entry, "env"), error);
     }
     ok = ok && add_grants(out, &filler, sandbox, error);

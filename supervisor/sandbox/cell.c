@@ -28,28 +28,28 @@ static bool make_home(const Launch *launch, Error *error) {
     return true;
 }
 
-static bool make_scratch(Cell *cell, Error *error) {
+static bool make_scratch(Sandbox *sandbox, Error *error) {
     AUTO_FREE char *scratch = xstrdup("/tmp/postern-sandbox-XXXXXX");
     if (!mkdtemp(scratch))
         return error_errno(error, "cannot make a folder in /tmp");
-    cell->scratch = steal(&scratch);
-    cell->settings = xstrdup(cell->scratch);
-    cell->tmp = path_join(cell->scratch, "tmp");
-    if (path_exists(cell->plan->launch->home, ".")) {
-        cell->home = xstrdup(cell->plan->launch->home);
+    sandbox->scratch = steal(&scratch);
+    sandbox->settings = xstrdup(sandbox->scratch);
+    sandbox->tmp = path_join(sandbox->scratch, "tmp");
+    if (path_exists(sandbox->plan->launch->home, ".")) {
+        sandbox->home = xstrdup(sandbox->plan->launch->home);
     } else {
-        cell->home = path_join(cell->scratch, "home");
-        strings_add(&cell->losses, "no namespaces: HOME does not persist, since this account "
-                                   "cannot enter the state folder");
+        sandbox->home = path_join(sandbox->scratch, "home");
+        strings_add(&sandbox->losses, "no namespaces: HOME does not persist, since this account "
+                                      "cannot enter the state folder");
     }
-    return folder_make(cell->tmp, error) && folder_make(cell->home, error) &&
-           gitconfig_write(cell->plan, cell->settings, error) &&
-           npmrc_write(cell->plan->launch, cell->settings, error);
+    return folder_make(sandbox->tmp, error) && folder_make(sandbox->home, error) &&
+           gitconfig_write(sandbox->plan, sandbox->settings, error) &&
+           npmrc_write(sandbox->plan->launch, sandbox->settings, error);
 }
 
 /* Landlock can hold a program to its doors' ports, but not to their address. */
-static bool accept_shared_doors(Cell *cell, Error *error) {
-    if (!cell->plan->launch->outer_sandbox)
+static bool accept_shared_doors(Sandbox *sandbox, Error *error) {
+    if (!sandbox->plan->launch->outer_sandbox)
         return error_set(error, "a host list (which npx and uvx have by default) or a credentials "
                                 "route needs namespaces, and they are refused here: see `postern "
                                 "doctor`, or set \"network\": true to open all of the network");
@@ -57,7 +57,7 @@ static bool accept_shared_doors(Cell *cell, Error *error) {
         return error_set(error, "without namespaces, a host list or a credentials route needs "
                                 "Landlock's TCP rules (Linux 6.7): set \"network\": true to open "
                                 "all of the network");
-    strings_add_all(&cell->losses,
+    strings_add_all(&sandbox->losses,
                     LIST("no namespaces: any host is reachable, unrecorded, on the port numbers of "
                          "the proxy and the credentials routes",
                          "no namespaces: other local processes can use the proxy",
@@ -66,69 +66,70 @@ static bool accept_shared_doors(Cell *cell, Error *error) {
     return true;
 }
 
-static bool prepare_landlock(Cell *cell, Error *error) {
-    const Plan *plan = cell->plan;
+static bool prepare_landlock(Sandbox *sandbox, Error *error) {
+    const Plan *plan = sandbox->plan;
     AUTO_FREE char *launcher = executable_path("postern-launcher");
     const char *exposed = plan_writable(plan, launcher) ? launcher : plan->own_shown;
     if (landlock_abi() == 0)
         return error_set(error, "this kernel gives neither namespaces nor Landlock: see `postern "
                                 "doctor`, or set \"sandbox\": false to run unconfined");
     if (plan->launch->agent && landlock_abi() < 9)
-        strings_add(&cell->losses, "Landlock is below ABI 9: the agent can reach its user's unix "
-                                   "sockets, such as another supervisor's");
+        strings_add(&sandbox->losses,
+                    "Landlock is below ABI 9: the agent can reach its user's unix "
+                    "sockets, such as another supervisor's");
     if (exposed)
         return error_set(error,
                          "a granted folder holds Postern's own %s, which cannot be protected "
                          "without namespaces: move it out, or see `postern doctor`",
                          exposed);
-    if (doors_alone(plan->launch) && !accept_shared_doors(cell, error))
+    if (doors_alone(plan->launch) && !accept_shared_doors(sandbox, error))
         return false;
     reach_as_account(plan->launch);
-    bool made = make_scratch(cell, error);
+    bool made = make_scratch(sandbox, error);
     reach_as_launcher();
     return made;
 }
 
-void cell_remove_scratch(const Cell *cell) {
-    if (!cell->scratch)
+void sandbox_remove_scratch(const Sandbox *sandbox) {
+    if (!sandbox->scratch)
         return;
-    reach_as_account(cell->plan->launch);
-    folder_remove(cell->scratch);
+    reach_as_account(sandbox->plan->launch);
+    folder_remove(sandbox->scratch);
     reach_as_launcher();
 }
 
-void cell_clear(Cell *cell) {
-    cell_remove_scratch(cell);
-    free(steal(&cell->scratch));
-    free(steal(&cell->home));
-    free(steal(&cell->tmp));
-    free(steal(&cell->settings));
-    strings_clear(&cell->losses);
+void sandbox_clear(Sandbox *sandbox) {
+    sandbox_remove_scratch(sandbox);
+    free(steal(&sandbox->scratch));
+    free(steal(&sandbox->home));
+    free(steal(&sandbox->tmp));
+    free(steal(&sandbox->settings));
+    strings_clear(&sandbox->losses);
 }
 
-bool cell_prepare(Cell *cell, CellKind kind, Error *error) {
-    const Launch *launch = cell->plan->launch;
-    cell_clear(cell);
-    cell->kind = kind;
-    if (kind == CELL_OPEN) {
-        cell->home = xstrdup(launch->user_home);
-        cell->tmp = xstrdup("/tmp");
-        strings_add(&cell->losses, "\"sandbox\" is false: the program can do what its user can");
+bool sandbox_prepare(Sandbox *sandbox, SandboxKind kind, Error *error) {
+    const Launch *launch = sandbox->plan->launch;
+    sandbox_clear(sandbox);
+    sandbox->kind = kind;
+    if (kind == SANDBOX_OPEN) {
+        sandbox->home = xstrdup(launch->user_home);
+        sandbox->tmp = xstrdup("/tmp");
+        strings_add(&sandbox->losses, "\"sandbox\" is false: the program can do what its user can");
         return true;
     }
-    Probe probe = {.namespaces = kind == CELL_NAMESPACES,
+    Probe probe = {.namespaces = kind == SANDBOX_NAMESPACES,
                    .seccomp = true, /* or the launch fails */
                    .landlock_abi = landlock_abi()};
     probe_assess(&probe);
     for (size_t i = 0; i < probe.loss_count; i++)
-        strings_add(&cell->losses, probe.losses[i].what);
+        strings_add(&sandbox->losses, probe.losses[i].what);
     if (!make_home(launch, error))
         return false;
-    if (kind == CELL_LANDLOCK)
-        return prepare_landlock(cell, error);
-    cell->home = xstrdup(VIEW_HOME);
-    cell->tmp = xstrdup("/tmp");
-    cell->settings = xstrdup(VIEW_SETTINGS);
+    if (kind == SANDBOX_LANDLOCK)
+        return prepare_landlock(sandbox, error);
+    sandbox->home = xstrdup(VIEW_HOME);
+    sandbox->tmp = xstrdup("/tmp");
+    sandbox->settings = xstrdup(VIEW_SETTINGS);
     return true;
 }
 
@@ -152,25 +153,25 @@ static bool is_for_read_only(const char *entry) {
     return false;
 }
 
-void cell_environment(const Cell *cell, Strings *env) {
-    add_defaults(env, strings_list(&cell->doors.env));
-    LIST_EACH (entry, cell->plan->launch->env)
-        if (!cell->plan->launch->read_only || is_for_read_only(entry))
+void sandbox_environment(const Sandbox *sandbox, Strings *env) {
+    add_defaults(env, strings_list(&sandbox->doors.env));
+    LIST_EACH (entry, sandbox->plan->launch->env)
+        if (!sandbox->plan->launch->read_only || is_for_read_only(entry))
             add_defaults(env, LIST(entry));
-    if (cell->plan->launch->agent)
-        lodging_environment(cell, env);
-    add_default(env, "HOME", cell->home);
-    add_default(env, "TMPDIR", cell->tmp);
-    add_default(env, "USER", cell->user);
-    add_default(env, "LOGNAME", cell->user);
-    if (cell->plan->launch->uid == 0) /* tar would expect the right to give files away */
+    if (sandbox->plan->launch->agent)
+        lodging_environment(sandbox, env);
+    add_default(env, "HOME", sandbox->home);
+    add_default(env, "TMPDIR", sandbox->tmp);
+    add_default(env, "USER", sandbox->user);
+    add_default(env, "LOGNAME", sandbox->user);
+    if (sandbox->plan->launch->uid == 0) /* tar would expect the right to give files away */
         add_default(env, "TAR_OPTIONS", "--no-same-owner");
-    if (cell->settings) {
-        AUTO_FREE char *gitconfig = path_join(cell->settings, "gitconfig");
+    if (sandbox->settings) {
+        AUTO_FREE char *gitconfig = path_join(sandbox->settings, "gitconfig");
         add_default(env, "GIT_CONFIG_SYSTEM", gitconfig);
-        npmrc_add_variable(cell->plan->launch, cell->settings, env);
+        npmrc_add_variable(sandbox->plan->launch, sandbox->settings, env);
     }
-    add_defaults(env, strings_list(&cell->plan->env));
+    add_defaults(env, strings_list(&sandbox->plan->env));
 }
 
 static bool allow_all(Landlock *ruleset, List paths, Access access, Error *error) {
@@ -225,19 +226,19 @@ static bool allow_doors(Landlock *ruleset, const Doors *doors, Error *error) {
 }
 
 /* /dev/stderr leads to the terminal by its path outside, which no other rule covers. */
-static bool allow_lodging(Landlock *ruleset, const Cell *cell, Error *error) {
-    AUTO_FREE char *run_socket = path_join(cell->settings, LODGING_SOCKET);
+static bool allow_lodging(Landlock *ruleset, const Sandbox *sandbox, Error *error) {
+    AUTO_FREE char *run_socket = path_join(sandbox->settings, LODGING_SOCKET);
     const int terminal = lodging_terminal();
     return landlock_allow(ruleset, run_socket, ACCESS_WRITE, error) &&
            (terminal < 0 || landlock_allow_fd(ruleset, terminal, ACCESS_WRITE, error));
 }
 
-static bool restrict_files(const Cell *cell, Error *error) {
-    const Plan *plan = cell->plan;
-    const bool namespaces = cell->kind == CELL_NAMESPACES;
+static bool restrict_files(const Sandbox *sandbox, Error *error) {
+    const Plan *plan = sandbox->plan;
+    const bool namespaces = sandbox->kind == SANDBOX_NAMESPACES;
     /* With namespaces, the root holds only what was granted, and the network is only loopback. */
-    List readable = namespaces ? LIST("/") : LIST("/proc", cell->settings);
-    List writable = namespaces ? LIST("/dev", cell->tmp) : LIST(cell->tmp);
+    List readable = namespaces ? LIST("/") : LIST("/proc", sandbox->settings);
+    List writable = namespaces ? LIST("/dev", sandbox->tmp) : LIST(sandbox->tmp);
     const Access granted = plan->launch->read_only ? ACCESS_EXECUTE : ACCESS_WRITE;
     Landlock ruleset;
     if (namespaces && landlock_abi() < 2)
@@ -248,9 +249,9 @@ static bool restrict_files(const Cell *cell, Error *error) {
            (namespaces || (allow_read_grants(&ruleset, plan, error) &&
                            allow_all(&ruleset, view_devices, ACCESS_WRITE, error))) &&
            allow_all(&ruleset, strings_list(&plan->write), granted, error) &&
-           (namespaces || plan->launch->network || allow_doors(&ruleset, &cell->doors, error)) &&
-           landlock_allow(&ruleset, cell->home, granted, error) &&
-           (!plan->launch->agent || allow_lodging(&ruleset, cell, error)) &&
+           (namespaces || plan->launch->network || allow_doors(&ruleset, &sandbox->doors, error)) &&
+           landlock_allow(&ruleset, sandbox->home, granted, error) &&
+           (!plan->launch->agent || allow_lodging(&ruleset, sandbox, error)) &&
            landlock_enforce(&ruleset, error);
 }
 
@@ -263,9 +264,9 @@ static bool set_limit(int resource, rlim_t soft, rlim_t hard) {
     return setrlimit(resource, &limit) == 0;
 }
 
-static bool reset_process(const Cell *cell, Error *error) {
-    const Launch *launch = cell->plan->launch;
-    const char *cwd = *launch->cwd ? launch->cwd : cell->home;
+static bool reset_process(const Sandbox *sandbox, Error *error) {
+    const Launch *launch = sandbox->plan->launch;
+    const char *cwd = *launch->cwd ? launch->cwd : sandbox->home;
     sigset_t none;
     sigemptyset(&none);
     for (int number = 1; number < NSIG; number++)
@@ -274,18 +275,19 @@ static bool reset_process(const Cell *cell, Error *error) {
     /* Outside a user namespace the count of processes would be the whole account's. */
     if (setsid() < 0 || sigprocmask(SIG_SETMASK, &none, NULL) < 0 ||
         !set_limit(RLIMIT_CORE, 0, 0) || !set_limit(RLIMIT_NOFILE, OPEN_FILES, RLIM_INFINITY) ||
-        (cell->kind == CELL_NAMESPACES && !set_limit(RLIMIT_NPROC, MAX_PROCESSES, MAX_PROCESSES)))
+        (sandbox->kind == SANDBOX_NAMESPACES &&
+         !set_limit(RLIMIT_NPROC, MAX_PROCESSES, MAX_PROCESSES)))
         return error_errno(error, "cannot set up the process");
     return chdir(cwd) == 0 || error_errno(error, "cannot enter %s", cwd);
 }
 
-bool cell_enter(const Cell *cell, Error *error) {
-    const Launch *launch = cell->plan->launch;
+bool sandbox_enter(const Sandbox *sandbox, Error *error) {
+    const Launch *launch = sandbox->plan->launch;
     const Sockets sockets = launch->network       ? SOCKETS_NETWORK
                             : doors_alone(launch) ? SOCKETS_TCP
                                                   : SOCKETS_NONE;
-    return reset_process(cell, error) && (!launch->agent || lodging_take_terminal(error)) &&
-           (cell->kind == CELL_OPEN ||
-            (restrict_files(cell, error) &&
-             filter_install(cell->kind == CELL_NAMESPACES, sockets, launch->agent, error)));
+    return reset_process(sandbox, error) && (!launch->agent || lodging_take_terminal(error)) &&
+           (sandbox->kind == SANDBOX_OPEN ||
+            (restrict_files(sandbox, error) &&
+             filter_install(sandbox->kind == SANDBOX_NAMESPACES, sockets, launch->agent, error)));
 }

@@ -4,31 +4,31 @@
 #include "supervisor/sandbox/doors.h"
 #include "supervisor/sandbox/plan.h"
 
-typedef enum CellKind {
-    CELL_NAMESPACES,
-    CELL_LANDLOCK, /* and seccomp */
-    CELL_OPEN,     /* "sandbox": false */
-} CellKind;
+typedef enum SandboxKind {
+    SANDBOX_NAMESPACES,
+    SANDBOX_LANDLOCK, /* and seccomp */
+    SANDBOX_OPEN,     /* "sandbox": false */
+} SandboxKind;
 
-typedef struct Cell {
+typedef struct Sandbox {
     const Plan *plan;
     const char *user;
-    CellKind kind;
-    char *home, *tmp, *settings; /* as the program sees them; an open cell has no settings */
+    SandboxKind kind;
+    char *home, *tmp, *settings; /* as the program sees them; an open sandbox has no settings */
     char *scratch;               /* holds them, where no mount can */
     Doors doors;                 /* known in the init process alone */
     Strings losses;
     int run_socket; /* of an agent */
-} Cell;
+} Sandbox;
 
 /* Makes the folders that this kind needs, or refuses it. May be called again for a lesser kind. */
-bool cell_prepare(Cell *cell, CellKind kind, Error *error);
+bool sandbox_prepare(Sandbox *sandbox, SandboxKind kind, Error *error);
 /* Removes what was temporary. The program's processes must all be gone. */
-void cell_remove_scratch(const Cell *cell);
+void sandbox_remove_scratch(const Sandbox *sandbox);
 /* Does that too. */
-void cell_clear(Cell *cell);
-DEFINE_SCOPED(Cell, cell_clear)
+void sandbox_clear(Sandbox *sandbox);
+DEFINE_SCOPED(Sandbox, sandbox_clear)
 
 /* In the program's own process, once it is the account: all that comes before exec. */
-bool cell_enter(const Cell *cell, Error *error);
-void cell_environment(const Cell *cell, Strings *env);
+bool sandbox_enter(const Sandbox *sandbox, Error *error);
+void sandbox_environment(const Sandbox *sandbox, Strings *env);

@@ -116,23 +116,23 @@ static void end_descendants(void) {
     }
 }
 
-static _Noreturn void run_program(const Cell *cell, int failure) {
-    const Plan *plan = cell->plan;
+static _Noreturn void run_program(const Sandbox *sandbox, int failure) {
+    const Plan *plan = sandbox->plan;
     Strings env = {0}, changed = {0}, entry = {0};
     Error error;
-    cell_environment(cell, &env);
-    if (!cell_enter(cell, &error))
+    sandbox_environment(sandbox, &env);
+    if (!sandbox_enter(sandbox, &error))
         give_up(failure, START_FAILED, &error);
     if (!recheck_evidence(plan->launch->evidence, &changed, &error))
         give_up(failure, START_REFUSED, &error);
     if (plan->launch->agent) {
-        lodging_argv(cell, &entry);
+        lodging_argv(sandbox, &entry);
         execve(entry.data[0], (char *const *)strings_list(&entry), env.data);
         error_errno(&error, "cannot run %s in the sandbox", entry.data[0]);
         give_up(failure, START_FAILED, &error);
     }
     execvpe(plan->program, (char *const *)plan->launch->argv, env.data);
-    if ((errno == ENOENT || errno == EACCES) && cell->kind != CELL_OPEN)
+    if ((errno == ENOENT || errno == EACCES) && sandbox->kind != SANDBOX_OPEN)
         error_errno(&error,
                     "cannot run %s (if it, its link's target or its interpreter lies outside the "
                     "sandbox, add that folder to sandbox.read)",
@@ -155,13 +155,13 @@ static void build_view(const Plan *plan) {
         give_up(CHANNEL_FD, START_FAILED, &error);
 }
 
-static pid_t start_program(const Cell *cell) {
+static pid_t start_program(const Sandbox *sandbox) {
     int ends[2];
     Error error;
-    const Launch *launch = cell->plan->launch;
-    const bool unfurnished = launch->agent && cell->kind == CELL_LANDLOCK;
+    const Launch *launch = sandbox->plan->launch;
+    const bool unfurnished = launch->agent && sandbox->kind == SANDBOX_LANDLOCK;
     if (!account_become(launch, &error) ||
-        (unfurnished && !lodging_furnish(launch, cell->settings, &error)) ||
+        (unfurnished && !lodging_furnish(launch, sandbox->settings, &error)) ||
         !make_channel(ends, &error))
         give_up(CHANNEL_FD, START_FAILED, &error);
     AUTO_CLOSE int outcome = ends[0];
@@ -171,7 +171,7 @@ static pid_t start_program(const Cell *cell) {
         give_up(CHANNEL_FD, START_FAILED, &error);
     }
     if (program == 0)
-        run_program(cell, ends[1]);
+        run_program(sandbox, ends[1]);
     close(ends[1]);
     for (int fd = 0; fd < CHANNEL_FD; fd++)
         close(fd);
@@ -208,60 +208,61 @@ static int watch(pid_t program, bool is_server, int child_signals, pid_t tree) {
 
 /* Leaves the program's pipes on 0 to 2, the channel on CHANNEL_FD, an agent's socket after it, and
  * nothing else. */
-static bool arrange_descriptors(const Cell *cell, int channel) {
-    const Launch *launch = cell->plan->launch;
+static bool arrange_descriptors(const Sandbox *sandbox, int channel) {
+    const Launch *launch = sandbox->plan->launch;
     return dup2(launch->in, 0) >= 0 && dup2(launch->out, 1) >= 0 && dup2(launch->err, 2) >= 0 &&
            dup3(channel, CHANNEL_FD, O_CLOEXEC) >= 0 &&
-           (!launch->agent || dup2(cell->run_socket, LODGING_SOCKET_FD) >= 0) &&
+           (!launch->agent || dup2(sandbox->run_socket, LODGING_SOCKET_FD) >= 0) &&
            syscall(SYS_close_range, LODGING_SOCKET_FD + launch->agent, ~0U, 0) == 0;
 }
 
-static bool has_own_network(const Cell *cell) {
-    return cell->kind == CELL_NAMESPACES && !cell->plan->launch->network;
+static bool has_own_network(const Sandbox *sandbox) {
+    return sandbox->kind == SANDBOX_NAMESPACES && !sandbox->plan->launch->network;
 }
 
-static _Noreturn void keep(Cell *cell, int channel) {
-    const bool is_init = cell->kind == CELL_NAMESPACES && getpid() == 1;
+static _Noreturn void keep(Sandbox *sandbox, int channel) {
+    const bool is_init = sandbox->kind == SANDBOX_NAMESPACES && getpid() == 1;
     sigset_t signals;
     sigemptyset(&signals);
     sigaddset(&signals, SIGCHLD);
     /* A session of its own, so that what kills the launcher's group leaves it to clean up. */
-    if (!arrange_descriptors(cell, channel) || setsid() < 0 ||
+    if (!arrange_descriptors(sandbox, channel) || setsid() < 0 ||
         prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) < 0 || sigprocmask(SIG_BLOCK, &signals, NULL) < 0)
         _exit(1);
     int child_signals = signalfd(-1, &signals, SFD_CLOEXEC);
     if (child_signals < 0)
         _exit(1);
-    if (cell->kind == CELL_NAMESPACES)
-        build_view(cell->plan);
+    if (sandbox->kind == SANDBOX_NAMESPACES)
+        build_view(sandbox->plan);
     Error error;
-    if (!doors_open(&cell->doors, cell->plan->launch, has_own_network(cell), report_door, &error))
+    if (!doors_open(&sandbox->doors, sandbox->plan->launch, has_own_network(sandbox), report_door,
+                    &error))
         give_up(CHANNEL_FD, START_FAILED, &error);
-    pid_t program = start_program(cell);
+    pid_t program = start_program(sandbox);
     int status =
-        watch(program, !cell->plan->launch->command, child_signals, is_init ? -1 : -program);
+        watch(program, !sandbox->plan->launch->command, child_signals, is_init ? -1 : -program);
     if (is_init)
         kill(-1, SIGKILL);
     end_descendants();
     if (send(CHANNEL_FD, &status, sizeof(status), MSG_NOSIGNAL) < 0)
-        cell_remove_scratch(cell); /* the launcher is not there to do it */
+        sandbox_remove_scratch(sandbox); /* the launcher is not there to do it */
     _exit(0);
 }
 
-Start sandbox_init_start(SandboxInit *init, Cell *cell, Error *error) {
-    const bool namespaces = cell->kind == CELL_NAMESPACES;
+Start sandbox_init_start(SandboxInit *init, Sandbox *sandbox, Error *error) {
+    const bool namespaces = sandbox->kind == SANDBOX_NAMESPACES;
     int ends[2];
     if (!make_channel(ends, error))
         return START_FAILED;
     prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0);
     error_set(error, "cannot start the sandbox's first process");
-    init->pid = namespaces ? namespaces_fork(cell->plan->launch->network, error) : fork();
+    init->pid = namespaces ? namespaces_fork(sandbox->plan->launch->network, error) : fork();
     if (init->pid == 0)
-        keep(cell, ends[1]);
+        keep(sandbox, ends[1]);
     close(ends[1]);
     init->channel = ends[0];
     Start start = init->pid < 0 && namespaces ? START_NO_NAMESPACES : START_FAILED;
-    pass_on_doors(init, !has_own_network(cell));
+    pass_on_doors(init, !has_own_network(sandbox));
     if (!receive_report(init->channel, &start, error) || start != START_RUNNING)
         sandbox_init_reap(init);
     return start;

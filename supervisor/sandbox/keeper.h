@@ -14,7 +14,7 @@ typedef enum Start {
     START_RUNNING,
     START_FAILED,
     START_REFUSED,       /* by the evidence */
-    START_NO_NAMESPACES, /* a lesser kind of cell may still work */
+    START_NO_NAMESPACES, /* a lesser kind of sandbox may still work */
 } Start;
 
 typedef struct SandboxInit {
@@ -24,7 +24,7 @@ typedef struct SandboxInit {
 } SandboxInit;
 
 /* Returns once the program was executed. Otherwise no process is left. */
-Start sandbox_init_start(SandboxInit *init, Cell *cell, Error *error);
+Start sandbox_init_start(SandboxInit *init, Sandbox *sandbox, Error *error);
 /* SIGTERM goes to the whole tree, and any other signal to the program's group. */
 void sandbox_init_signal(const SandboxInit *init, int number);
 /* Kills what is left of the tree, and returns the program's status as waitpid() has it. */

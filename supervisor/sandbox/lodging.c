@@ -38,22 +38,22 @@ bool lodging_furnish(const Launch *launch, const char *folder, Error *error) {
            file_create(folder, SETTINGS_FILE, launch->settings, 0444, error);
 }
 
-void lodging_environment(const Cell *cell, Strings *env) {
-    strings_add_owned(env, xprintf(RUN_SOCKET_VARIABLE "=%s/" LODGING_SOCKET, cell->settings));
+void lodging_environment(const Sandbox *sandbox, Strings *env) {
+    strings_add_owned(env, xprintf(RUN_SOCKET_VARIABLE "=%s/" LODGING_SOCKET, sandbox->settings));
     VEC_EACH (entry, env) {
         if (!starts_with(*entry, "PATH="))
             continue;
         AUTO_FREE char *old = *entry;
-        *entry = xprintf("PATH=%s/bin:%s", cell->settings, old + strlen("PATH="));
+        *entry = xprintf("PATH=%s/bin:%s", sandbox->settings, old + strlen("PATH="));
     }
 }
 
-void lodging_argv(const Cell *cell, Strings *argv) {
+void lodging_argv(const Sandbox *sandbox, Strings *argv) {
     strings_add_owned(argv, executable_path("postern"));
     strings_add(argv, "--inside");
-    strings_add_owned(argv, path_join(cell->settings, SETTINGS_FILE));
-    strings_add(argv, cell->plan->program);
-    strings_add_all(argv, cell->plan->launch->argv);
+    strings_add_owned(argv, path_join(sandbox->settings, SETTINGS_FILE));
+    strings_add(argv, sandbox->plan->program);
+    strings_add_all(argv, sandbox->plan->launch->argv);
 }
 
 int lodging_terminal(void) {

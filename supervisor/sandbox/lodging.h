@@ -11,9 +11,9 @@
 /* In the init process, before the folder is sealed. */
 bool lodging_furnish(const Launch *launch, const char *folder, Error *error);
 /* Puts `postern` first on the PATH, and names the socket. */
-void lodging_environment(const Cell *cell, Strings *env);
+void lodging_environment(const Sandbox *sandbox, Strings *env);
 /* The first program, which installs the settings and becomes the agent. */
-void lodging_argv(const Cell *cell, Strings *argv);
+void lodging_argv(const Sandbox *sandbox, Strings *argv);
 /* A standard stream that is the caller's new pty, or -1. */
 int lodging_terminal(void);
 /* Makes that pty the controlling terminal, if there is one. */

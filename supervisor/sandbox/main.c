@@ -42,14 +42,14 @@ static void hand_over_stream(const Launch *launch, int fd) {
         log_line("cannot hand over a stream: %s", strerror(errno));
 }
 
-static Start start_cell(SandboxInit *init, Cell *cell, Error *error) {
-    const Launch *launch = cell->plan->launch;
+static Start start_sandbox(SandboxInit *init, Sandbox *sandbox, Error *error) {
+    const Launch *launch = sandbox->plan->launch;
     hand_over_stream(launch, launch->in);
     hand_over_stream(launch, launch->out);
     hand_over_stream(launch, launch->err);
-    if (!cell_prepare(cell, launch->sandbox ? CELL_NAMESPACES : CELL_OPEN, error))
+    if (!sandbox_prepare(sandbox, launch->sandbox ? SANDBOX_NAMESPACES : SANDBOX_OPEN, error))
         return START_FAILED;
-    Start start = sandbox_init_start(init, cell, error);
+    Start start = sandbox_init_start(init, sandbox, error);
     if (start != START_NO_NAMESPACES)
         return start;
     const Error cause = *error;
@@ -60,10 +60,10 @@ static Start start_cell(SandboxInit *init, Cell *cell, Error *error) {
                   cause.text);
         return START_FAILED;
     }
-    if (!cell_prepare(cell, CELL_LANDLOCK, error))
+    if (!sandbox_prepare(sandbox, SANDBOX_LANDLOCK, error))
         return START_FAILED;
-    strings_add_owned(&cell->losses, xprintf("no namespaces: %s", cause.text));
-    return sandbox_init_start(init, cell, error);
+    strings_add_owned(&sandbox->losses, xprintf("no namespaces: %s", cause.text));
+    return sandbox_init_start(init, sandbox, error);
 }
 
 static void report_end(Link *link, const Plan *plan, int wait_status, bool by_itself) {
@@ -86,21 +86,21 @@ static void report_end(Link *link, const Plan *plan, int wait_status, bool by_it
 
 /* The evidence is checked again just before exec, but a link that leaves the sandbox dangles there
  * and so passes for absent. */
-static Start plan_and_start(SandboxInit *init, Cell *cell, Plan *plan, const Launch *launch,
+static Start plan_and_start(SandboxInit *init, Sandbox *sandbox, Plan *plan, const Launch *launch,
                             Error *error) {
     SCOPED(Strings) changed = {0};
     reach_as_caller(launch);
     bool unchanged = recheck_evidence(launch->evidence, &changed, error);
     bool planned = unchanged && plan_make(plan, launch, error);
     reach_as_launcher();
-    return planned ? start_cell(init, cell, error) : unchanged ? START_FAILED : START_REFUSED;
+    return planned ? start_sandbox(init, sandbox, error) : unchanged ? START_FAILED : START_REFUSED;
 }
 
 /* A server's launcher has only to wait now. A command's still has the caller's files to look at,
  * and without namespaces only its uid keeps the program from killing it. */
-static bool step_down(const Cell *cell, Error *error) {
-    const Launch *launch = cell->plan->launch;
-    if (launch->command || (cell->kind != CELL_NAMESPACES && launch->uid != geteuid()))
+static bool step_down(const Sandbox *sandbox, Error *error) {
+    const Launch *launch = sandbox->plan->launch;
+    if (launch->command || (sandbox->kind != SANDBOX_NAMESPACES && launch->uid != geteuid()))
         return true;
     return account_become(launch, error) && filter_install(false, SOCKETS_NONE, false, error);
 }
@@ -109,16 +109,16 @@ static void run(Link *link, Launch *launch, int stop_signals) {
     SCOPED(Plan) plan = {0};
     Error error;
     AUTO_FREE char *user = account_join(launch, &error);
-    SCOPED(Cell) cell = {.plan = &plan, .user = user};
+    SCOPED(Sandbox) sandbox = {.plan = &plan, .user = user};
     SandboxInit init = {-1, -1, link};
     SCOPED(Outputs) outputs = outputs_hold(launch);
-    AUTO_CLOSE int run_socket = cell.run_socket =
+    AUTO_CLOSE int run_socket = sandbox.run_socket =
         launch->agent ? socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0) : -1;
-    Start start = user ? plan_and_start(&init, &cell, &plan, launch, &error) : START_FAILED;
+    Start start = user ? plan_and_start(&init, &sandbox, &plan, launch, &error) : START_FAILED;
     close_fd(&launch->in);
     close_fd(&launch->out);
     close_fd(&launch->err);
-    if (start == START_RUNNING && !step_down(&cell, &error)) {
+    if (start == START_RUNNING && !step_down(&sandbox, &error)) {
         sandbox_init_reap(&init);
         start = START_FAILED;
     }
@@ -128,10 +128,10 @@ static void run(Link *link, Launch *launch, int stop_signals) {
     }
     if (launch->agent)
         link_send(link, agent_socket, .listener = steal_fd(&run_socket));
-    link_send(link, launched, .losses = strings_list(&cell.losses));
+    link_send(link, launched, .losses = strings_list(&sandbox.losses));
     bool by_itself = shutdown_await(&init, launch, &outputs, stop_signals);
     int status = sandbox_init_finish(&init);
-    cell_clear(&cell);
+    sandbox_clear(&sandbox);
     report_end(link, &plan, status, by_itself);
     sandbox_init_reap(&init);
 }
