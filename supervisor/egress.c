@@ -9,15 +9,15 @@
 
 #include <fcntl.h>
 
-#define MAX_DOORS (1 + MAX_ROUTES + 2 * MAX_HOSTS)
+#define MAX_EGRESS_LISTENERS (1 + MAX_ROUTES + 2 * MAX_HOSTS)
 #define MAX_REFUSALS 5
 
-typedef struct Door {
+typedef struct EgressListener {
     char *target;
     bool shared;
     int listener;
     struct event *knock;
-} Door;
+} EgressListener;
 
 struct Egress {
     Supervisor *supervisor;
@@ -25,7 +25,7 @@ struct Egress {
     Launch *launch;
     char *run, *call_id, *intent;
     char token[33];
-    VEC(Door) doors;
+    VEC(EgressListener) listeners;
     Service connector;
     Redactor *redactor;
     Strings refusals;
@@ -102,16 +102,17 @@ static void on_ended(void *context, Child *child) {
         egress_free(egress);
 }
 
-static void watch_doors(void *context) {
+static void watch_egress_listeners(void *context) {
     Egress *egress = context;
-    VEC_EACH (door, &egress->doors)
-        event_add(door->knock, NULL);
+    VEC_EACH (egress_listener, &egress->listeners)
+        event_add(egress_listener->knock, NULL);
 }
 
-static void send_door(const Egress *egress, const Door *door) {
-    int copy = egress->connector.child ? fcntl(door->listener, F_DUPFD_CLOEXEC, 0) : -1;
+static void send_egress_listener(const Egress *egress, const EgressListener *egress_listener) {
+    int copy = egress->connector.child ? fcntl(egress_listener->listener, F_DUPFD_CLOEXEC, 0) : -1;
     if (copy >= 0)
-        link_send(egress->connector.child->link, egress_door, door->target, door->shared, copy);
+        link_send(egress->connector.child->link, egress_listener, egress_listener->target,
+                  egress_listener->shared, copy);
 }
 
 static void on_knock(evutil_socket_t listener UNUSED, short what UNUSED, void *context) {
@@ -133,8 +134,8 @@ static void on_knock(evutil_socket_t listener UNUSED, short what UNUSED, void *c
     link_send(egress->connector.child->link, egress_open, .hosts = strings_list(&launch->hosts),
               .settings = strings_list(&launch->egress), .env = strings_list(&launch->proxies),
               .place = launch->place, .token = egress->token);
-    VEC_EACH (door, &egress->doors)
-        send_door(egress, door);
+    VEC_EACH (egress_listener, &egress->listeners)
+        send_egress_listener(egress, egress_listener);
 }
 
 Egress *egress_new(const Workspace *workspace, Launch *launch, const char *run,
@@ -150,7 +151,7 @@ Egress *egress_new(const Workspace *workspace, Launch *launch, const char *run,
                        .run = str_dup(str(run)),
                        .call_id = str_dup(str(call_id)),
                        .intent = str_dup(str(run_intent(workspace->supervisor, &about))),
-                       .connector.restart = timer_new(watch_doors, egress),
+                       .connector.restart = timer_new(watch_egress_listeners, egress),
                        .redactor = redactor_new(NULL)};
     redactor_add_prints(egress->redactor, strings_list(&launch->prints));
     random_hex(egress->token, sizeof(egress->token));
@@ -160,12 +161,12 @@ Egress *egress_new(const Workspace *workspace, Launch *launch, const char *run,
 void egress_release(Egress *egress) {
     if (!egress)
         return;
-    VEC_EACH (door, &egress->doors) {
-        event_free(door->knock);
-        close_fd(&door->listener);
-        free(door->target);
+    VEC_EACH (egress_listener, &egress->listeners) {
+        event_free(egress_listener->knock);
+        close_fd(&egress_listener->listener);
+        free(egress_listener->target);
     }
-    vec_clear(&egress->doors);
+    vec_clear(&egress->listeners);
     egress->site = NULL;
     Child *child = egress->connector.child;
     if (!child) {
@@ -184,14 +185,16 @@ void egress_describe(const Egress *egress, Message_launch *request) {
     request->route_token = egress->token;
 }
 
-bool egress_take_door(Egress *egress, Message_egress_door *door) {
-    if (!egress || egress->doors.count == MAX_DOORS)
+bool egress_take_listener(Egress *egress, Message_egress_listener *egress_listener) {
+    if (!egress || egress->listeners.count == MAX_EGRESS_LISTENERS)
         return false;
-    const int listener = steal_fd(&door->listener);
+    const int listener = steal_fd(&egress_listener->listener);
     struct event *knock = must(event_new(loop(), listener, EV_READ, on_knock, egress));
     event_add(knock, NULL);
-    send_door(egress, vec_push(&egress->doors,
-                               (Door){xstrdup(door->target), door->shared, listener, knock}));
+    send_egress_listener(
+        egress,
+        vec_push(&egress->listeners, (EgressListener){xstrdup(egress_listener->target),
+                                                      egress_listener->shared, listener, knock}));
     return true;
 }
 

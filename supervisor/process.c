@@ -151,8 +151,8 @@ static bool on_launcher_message(void *context, Message *message) {
         process_end(process, message->process_ended);
         return true;
     }
-    if (message->type == MESSAGE_egress_door && !process->started)
-        return egress_take_door(process->egress, &message->egress_door);
+    if (message->type == MESSAGE_egress_listener && !process->started)
+        return egress_take_listener(process->egress, &message->egress_listener);
     if (message->type == MESSAGE_agent_socket && process->agent && !process->agent->listener) {
         agent_listen(process->agent, steal_fd(&message->agent_socket.listener));
         return true;

@@ -11,8 +11,8 @@ static bool on_supervisor_message(void *context, Message *message) {
     bool *has_peer = context;
     if (message->type == MESSAGE_tls_keys)
         return tls_take_keys(&message->tls_keys);
-    if (message->type == MESSAGE_egress_door)
-        return egress_add_door(&message->egress_door);
+    if (message->type == MESSAGE_egress_listener)
+        return egress_add_listener(&message->egress_listener);
     if (message->type == MESSAGE_egress_close)
         egress_close();
     if (*has_peer)

@@ -47,8 +47,8 @@ static bool make_scratch(Sandbox *sandbox, Error *error) {
            npmrc_write(sandbox->plan->launch, sandbox->settings, error);
 }
 
-/* Landlock can hold a program to its doors' ports, but not to their address. */
-static bool accept_shared_doors(Sandbox *sandbox, Error *error) {
+/* Landlock can hold a program to its egress listeners' ports, but not to their address. */
+static bool accept_shared_egress_listeners(Sandbox *sandbox, Error *error) {
     if (!sandbox->plan->launch->outer_sandbox)
         return error_set(error, "a host list (which npx and uvx have by default) or a credentials "
                                 "route needs namespaces, and they are refused here: see `postern "
@@ -82,7 +82,7 @@ static bool prepare_landlock(Sandbox *sandbox, Error *error) {
                          "a granted folder holds Postern's own %s, which cannot be protected "
                          "without namespaces: move it out, or see `postern doctor`",
                          exposed);
-    if (doors_alone(plan->launch) && !accept_shared_doors(sandbox, error))
+    if (egress_is_proxied(plan->launch) && !accept_shared_egress_listeners(sandbox, error))
         return false;
     reach_as_account(plan->launch);
     bool made = make_scratch(sandbox, error);
@@ -154,7 +154,7 @@ static bool is_for_read_only(const char *entry) {
 }
 
 void sandbox_environment(const Sandbox *sandbox, Strings *env) {
-    add_defaults(env, strings_list(&sandbox->doors.env));
+    add_defaults(env, strings_list(&sandbox->listeners.env));
     LIST_EACH (entry, sandbox->plan->launch->env)
         if (!sandbox->plan->launch->read_only || is_for_read_only(entry))
             add_defaults(env, LIST(entry));
@@ -218,8 +218,9 @@ static bool allow_read_grants(Landlock *ruleset, const Plan *plan, Error *error)
     return true;
 }
 
-static bool allow_doors(Landlock *ruleset, const Doors *doors, Error *error) {
-    VEC_EACH (port, &doors->ports)
+static bool allow_egress_listeners(Landlock *ruleset, const EgressListeners *listeners,
+                                   Error *error) {
+    VEC_EACH (port, &listeners->ports)
         if (!landlock_allow_port(ruleset, *port, error))
             return false;
     return true;
@@ -249,7 +250,8 @@ static bool restrict_files(const Sandbox *sandbox, Error *error) {
            (namespaces || (allow_read_grants(&ruleset, plan, error) &&
                            allow_all(&ruleset, view_devices, ACCESS_WRITE, error))) &&
            allow_all(&ruleset, strings_list(&plan->write), granted, error) &&
-           (namespaces || plan->launch->network || allow_doors(&ruleset, &sandbox->doors, error)) &&
+           (namespaces || plan->launch->network ||
+            allow_egress_listeners(&ruleset, &sandbox->listeners, error)) &&
            landlock_allow(&ruleset, sandbox->home, granted, error) &&
            (!plan->launch->agent || allow_lodging(&ruleset, sandbox, error)) &&
            landlock_enforce(&ruleset, error);
@@ -283,9 +285,9 @@ static bool reset_process(const Sandbox *sandbox, Error *error) {
 
 bool sandbox_enter(const Sandbox *sandbox, Error *error) {
     const Launch *launch = sandbox->plan->launch;
-    const Sockets sockets = launch->network       ? SOCKETS_NETWORK
-                            : doors_alone(launch) ? SOCKETS_TCP
-                                                  : SOCKETS_NONE;
+    const Sockets sockets = launch->network             ? SOCKETS_NETWORK
+                            : egress_is_proxied(launch) ? SOCKETS_TCP
+                                                        : SOCKETS_NONE;
     return reset_process(sandbox, error) && (!launch->agent || lodging_take_terminal(error)) &&
            (sandbox->kind == SANDBOX_OPEN ||
             (restrict_files(sandbox, error) &&

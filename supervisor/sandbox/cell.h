@@ -16,7 +16,7 @@ typedef struct Sandbox {
     SandboxKind kind;
     char *home, *tmp, *settings; /* as the program sees them; an open sandbox has no settings */
     char *scratch;               /* holds them, where no mount can */
-    Doors doors;                 /* known in the init process alone */
+    EgressListeners listeners;   /* known in the init process alone */
     Strings losses;
     int run_socket; /* of an agent */
 } Sandbox;

@@ -11,7 +11,7 @@
 #define OWN_LOOPBACK "localhost,127.0.0.1,::1"
 #define LOOPBACK_INDEX 1
 
-bool doors_alone(const Launch *launch) {
+bool egress_is_proxied(const Launch *launch) {
     return !launch->network && (list_count(launch->hosts) || list_count(launch->routes));
 }
 
@@ -73,7 +73,7 @@ static Host stand_in(const Launch *launch, const Host *named) {
     return parse_at(text, named->port);
 }
 
-void doors_put_names(const Launch *launch, Buf *out) {
+void egress_listeners_put_names(const Launch *launch, Buf *out) {
     struct utsname machine = {0};
     SCOPED(Strings) seen = {0};
     Host host;
@@ -90,14 +90,15 @@ void doors_put_names(const Launch *launch, Buf *out) {
         buf_printf(out, "127.0.1.1 %s\n", machine.nodename);
 }
 
-static bool open_plain(Host place, const Host *host, DoorOpened *opened) {
+static bool open_plain(Host place, const Host *host, EgressListenerOpened *opened) {
     AUTO_FREE char *target = host_text(host);
     AUTO_CLOSE int listener = listen_at(&place);
     /* Another entry has opened it, or the kernel has no IPv6. */
     return listener < 0 ? errno == EADDRINUSE || errno == EAFNOSUPPORT : opened(target, listener);
 }
 
-static bool open_host(const Launch *launch, size_t index, const Host *host, DoorOpened *opened) {
+static bool open_host(const Launch *launch, size_t index, const Host *host,
+                      EgressListenerOpened *opened) {
     if (streq(host->name, "localhost"))
         return open_plain(parse_at("127.0.0.1", host->port), host, opened) &&
                open_plain(parse_at("[::1]", host->port), host, opened);
@@ -107,7 +108,7 @@ static bool open_host(const Launch *launch, size_t index, const Host *host, Door
            open_plain(*host, host, opened);
 }
 
-static bool open_hosts(const Launch *launch, DoorOpened *opened, Error *error) {
+static bool open_hosts(const Launch *launch, EgressListenerOpened *opened, Error *error) {
     static const uint16_t web_ports[] = {443, 80}; /* for programs that ignore proxies */
     Host host;
     for (size_t i = 0; i < list_count(launch->hosts); i++) {
@@ -126,20 +127,22 @@ static bool open_hosts(const Launch *launch, DoorOpened *opened, Error *error) {
 }
 
 /* Returns the port, or 0. */
-static unsigned open_any(Doors *doors, const char *target, DoorOpened *opened, Error *error) {
+static unsigned open_any(EgressListeners *listeners, const char *target,
+                         EgressListenerOpened *opened, Error *error) {
     Host place = parse_at("127.0.0.1", 0);
     AUTO_CLOSE int listener = listen_at(&place);
     if (listener < 0 || !opened(target, listener))
         return error_errno(error, "cannot open a way out of the sandbox");
-    return *vec_push(&doors->ports, place.port);
+    return *vec_push(&listeners->ports, place.port);
 }
 
-static void set_all(Doors *doors, List names, const char *value) {
+static void set_all(EgressListeners *listeners, List names, const char *value) {
     LIST_EACH (name, names)
-        strings_add_owned(&doors->env, xprintf("%s=%s", name, value));
+        strings_add_owned(&listeners->env, xprintf("%s=%s", name, value));
 }
 
-/* Whether the list has ports of the machine's loopback that have no door of their own. */
+/* Whether the list has ports of the machine's loopback that have no egress listener of their own.
+ */
 static bool loopback_needs_proxy(const Launch *launch) {
     const Host usual = parse_at("127.0.0.1", 0), six = parse_at("[::1]", 0);
     HostRule rule;
@@ -150,43 +153,44 @@ static bool loopback_needs_proxy(const Launch *launch) {
     return false;
 }
 
-static bool open_proxy(Doors *doors, const Launch *launch, bool own_network, DoorOpened *opened,
-                       Error *error) {
-    const unsigned port = open_any(doors, "", opened, error);
+static bool open_proxy(EgressListeners *listeners, const Launch *launch, bool own_network,
+                       EgressListenerOpened *opened, Error *error) {
+    const unsigned port = open_any(listeners, "", opened, error);
     AUTO_FREE char *url = xprintf("http://127.0.0.1:%u", port);
-    set_all(doors, LIST("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"), url);
-    set_all(doors, LIST("no_proxy", "NO_PROXY"),
+    set_all(listeners, LIST("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"), url);
+    set_all(listeners, LIST("no_proxy", "NO_PROXY"),
             own_network && !loopback_needs_proxy(launch) ? OWN_LOOPBACK : "");
-    set_all(doors, LIST("NODE_USE_ENV_PROXY"), "1");
+    set_all(listeners, LIST("NODE_USE_ENV_PROXY"), "1");
     return port;
 }
 
 /* The user's own proxy could not reach a route. */
-static void bypass_proxy(Doors *doors, const Launch *launch) {
+static void bypass_proxy(EgressListeners *listeners, const Launch *launch) {
     const char *given = list_value(launch->env, "no_proxy");
     given = given ? given : list_value(launch->env, "NO_PROXY");
     AUTO_FREE char *value = xprintf("%s%s" OWN_LOOPBACK, given ? given : "", given ? "," : "");
     if (!given || !streq(given, "*"))
-        set_all(doors, LIST("no_proxy", "NO_PROXY"), value);
+        set_all(listeners, LIST("no_proxy", "NO_PROXY"), value);
 }
 
-bool doors_open(Doors *doors, const Launch *launch, bool own_network, DoorOpened *opened,
-                Error *error) {
+bool egress_listeners_open(EgressListeners *listeners, const Launch *launch, bool own_network,
+                           EgressListenerOpened *opened, Error *error) {
     if (list_count(launch->hosts) && ((own_network && !open_hosts(launch, opened, error)) ||
-                                      !open_proxy(doors, launch, own_network, opened, error)))
+                                      !open_proxy(listeners, launch, own_network, opened, error)))
         return false;
     if (list_count(launch->routes) && launch->network)
-        bypass_proxy(doors, launch);
+        bypass_proxy(listeners, launch);
     /* From the last, since the first setting of a variable wins. */
     for (size_t i = list_count(launch->routes); i-- > 0;) {
         AUTO_FREE char *target = xprintf("#%zu", i);
         const char *route = launch->routes[i], *path = strchr(route, '=') + 1;
-        const unsigned port = open_any(doors, target, opened, error);
+        const unsigned port = open_any(listeners, target, opened, error);
         if (!port)
             return false;
-        strings_add_owned(&doors->env, xprintf("%.*shttp://127.0.0.1:%u%s%s%s", (int)(path - route),
-                                               route, port, own_network ? "" : "/",
-                                               own_network ? "" : launch->route_token, path));
+        strings_add_owned(&listeners->env,
+                          xprintf("%.*shttp://127.0.0.1:%u%s%s%s", (int)(path - route), route, port,
+                                  own_network ? "" : "/", own_network ? "" : launch->route_token,
+                                  path));
     }
     return true;
 }

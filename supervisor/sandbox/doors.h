@@ -4,19 +4,19 @@
 #include "supervisor/sandbox/account.h"
 
 /* Where they are. A zeroed one has none. */
-typedef struct Doors {
+typedef struct EgressListeners {
     VEC(uint16_t) ports; /* of the proxy and the routes */
     Strings env;         /* tells the program; it overrides the launch's */
-} Doors;
+} EgressListeners;
 
 /* Hands a listener on, and leaves it open. */
-typedef bool DoorOpened(const char *target, int listener);
+typedef bool EgressListenerOpened(const char *target, int listener);
 
-/* In the init process, while it has its capabilities. With `own_network`, a listed host also gets a
- * door for plain TCP. */
-bool doors_open(Doors *doors, const Launch *launch, bool own_network, DoorOpened *opened,
-                Error *error);
-/* An /etc/hosts that leads each listed name to its door. */
-void doors_put_names(const Launch *launch, Buf *out);
-/* Whether the launch needs doors, and has no network besides. */
-bool doors_alone(const Launch *launch);
+/* In the init process, while it has its capabilities. With `own_network`, a listed host also gets
+ * an egress listener for plain TCP. */
+bool egress_listeners_open(EgressListeners *listeners, const Launch *launch, bool own_network,
+                           EgressListenerOpened *opened, Error *error);
+/* An /etc/hosts that leads each listed name to its egress listener. */
+void egress_listeners_put_names(const Launch *launch, Buf *out);
+/* Whether the launch needs egress listeners, and has no network besides. */
+bool egress_is_proxied(const Launch *launch);

@@ -19,11 +19,11 @@
 #include <unistd.h>
 
 #define CHANNEL_FD 3
-#define DOOR_MARK 'D'
+#define EGRESS_LISTENER_MARK 'D'
 #define STATUS_KILLED W_EXITCODE(0, SIGKILL)
 
-/* The init process sends its doors, a Start and its sentence, and at the end the wait status. A
- * byte from the launcher is a signal to pass on. */
+/* The init process sends its egress listeners, a Start and its sentence, and at the end the wait
+ * status. A byte from the launcher is a signal to pass on. */
 static void report(int fd, Start start, const char *problem) {
     AUTO_FREE char *packet = xprintf("%c%s", '0' + start, problem);
     send(fd, packet, strlen(packet), MSG_NOSIGNAL);
@@ -34,8 +34,8 @@ typedef union OneDescriptor {
     struct cmsghdr header;
 } OneDescriptor;
 
-static bool report_door(const char *target, int listener) {
-    AUTO_FREE char *packet = xprintf("%c%s", DOOR_MARK, target);
+static bool report_egress_listener(const char *target, int listener) {
+    AUTO_FREE char *packet = xprintf("%c%s", EGRESS_LISTENER_MARK, target);
     OneDescriptor control = {0};
     control.header =
         (struct cmsghdr){CMSG_LEN(sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
@@ -47,9 +47,9 @@ static bool report_door(const char *target, int listener) {
     return sendmsg(CHANNEL_FD, &message, MSG_NOSIGNAL) >= 0;
 }
 
-static void pass_on_doors(const SandboxInit *init, bool shared) {
-    for (char mark;
-         TEMP_FAILURE_RETRY(recv(init->channel, &mark, 1, MSG_PEEK)) == 1 && mark == DOOR_MARK;) {
+static void pass_on_egress_listeners(const SandboxInit *init, bool shared) {
+    for (char mark; TEMP_FAILURE_RETRY(recv(init->channel, &mark, 1, MSG_PEEK)) == 1 &&
+                    mark == EGRESS_LISTENER_MARK;) {
         char packet[KIB / 2] = "";
         OneDescriptor control = {0};
         struct msghdr message = {.msg_iov = &(struct iovec){packet, sizeof(packet) - 1},
@@ -60,7 +60,7 @@ static void pass_on_doors(const SandboxInit *init, bool shared) {
         if (recvmsg(init->channel, &message, MSG_CMSG_CLOEXEC) < 0 || !message.msg_controllen)
             continue;
         memcpy(&listener, CMSG_DATA(&control.header), sizeof(int));
-        link_send(init->supervisor, egress_door, packet + 1, shared, listener);
+        link_send(init->supervisor, egress_listener, packet + 1, shared, listener);
         link_drain(init->supervisor, -1, IGNORE_ERROR);
     }
 }
@@ -235,8 +235,8 @@ static _Noreturn void keep(Sandbox *sandbox, int channel) {
     if (sandbox->kind == SANDBOX_NAMESPACES)
         build_view(sandbox->plan);
     Error error;
-    if (!doors_open(&sandbox->doors, sandbox->plan->launch, has_own_network(sandbox), report_door,
-                    &error))
+    if (!egress_listeners_open(&sandbox->listeners, sandbox->plan->launch, has_own_network(sandbox),
+                               report_egress_listener, &error))
         give_up(CHANNEL_FD, START_FAILED, &error);
     pid_t program = start_program(sandbox);
     int status =
@@ -262,7 +262,7 @@ Start sandbox_init_start(SandboxInit *init, Sandbox *sandbox, Error *error) {
     close(ends[1]);
     init->channel = ends[0];
     Start start = init->pid < 0 && namespaces ? START_NO_NAMESPACES : START_FAILED;
-    pass_on_doors(init, !has_own_network(sandbox));
+    pass_on_egress_listeners(init, !has_own_network(sandbox));
     if (!receive_report(init->channel, &start, error) || start != START_RUNNING)
         sandbox_init_reap(init);
     return start;

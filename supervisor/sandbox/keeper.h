@@ -20,7 +20,7 @@ typedef enum Start {
 typedef struct SandboxInit {
     pid_t pid;
     int channel;      /* readable once the tree has ended */
-    Link *supervisor; /* is sent the doors */
+    Link *supervisor; /* is sent the egress listeners */
 } SandboxInit;
 
 /* Returns once the program was executed. Otherwise no process is left. */

@@ -186,11 +186,11 @@ static bool cover(const Plan *plan, Error *error) {
     return true;
 }
 
-static bool name_doors(const Plan *plan, Error *error) {
+static bool name_egress_listeners(const Plan *plan, Error *error) {
     if (!list_count(plan->launch->hosts))
         return true;
     SCOPED(Buf) names = {0};
-    doors_put_names(plan->launch, &names);
+    egress_listeners_put_names(plan->launch, &names);
     AUTO_FREE char *real = realpath("/etc/hosts", NULL);
     const char *place = real ? real : "/etc/hosts";
     AUTO_CLOSE int fd = open(VIEW_SETTINGS "/hosts", O_WRONLY | O_CREAT | O_CLOEXEC, 0444);
@@ -207,5 +207,6 @@ bool view_build(const Plan *plan, Sources *sources, Error *error) {
         close_fd(&source->copy);
     }
     vec_clear(sources);
-    return ok && name_doors(plan, error) && cover(plan, error) && mount_make_readonly("/", error);
+    return ok && name_egress_listeners(plan, error) && cover(plan, error) &&
+           mount_make_readonly("/", error);
 }

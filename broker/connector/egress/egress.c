@@ -12,41 +12,42 @@
 #define MAX_CONNECTIONS 256
 #define EXIT_WAIT_MS 2000
 
-typedef struct Door {
+typedef struct EgressListener {
     struct event *event;
     const Route *route;
     Host host;
-} Door;
+} EgressListener;
 
 Egress egress;
-static VEC(Door *) doors;
+static VEC(EgressListener *) listeners;
 static size_t connections;
 
 /* While they are shut, new connections wait in the kernel's queue. */
-static void set_doors(bool open) {
-    VEC_EACH (door, &doors) {
+static void set_egress_listeners(bool open) {
+    VEC_EACH (egress_listener, &listeners) {
         if (open)
-            event_add((*door)->event, NULL);
+            event_add((*egress_listener)->event, NULL);
         else
-            event_del((*door)->event);
+            event_del((*egress_listener)->event);
     }
 }
 
 void egress_connection_ended(void) {
     connections--;
-    if (doors.count && !event_pending(doors.data[0]->event, EV_READ, NULL))
-        set_doors(true);
+    if (listeners.count && !event_pending(listeners.data[0]->event, EV_READ, NULL))
+        set_egress_listeners(true);
 }
 
 static void on_knock(evutil_socket_t listener, short what UNUSED, void *context) {
-    const Door *door = context;
+    const EgressListener *egress_listener = context;
     const int inside = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (inside < 0 ? errno == EMFILE : ++connections >= MAX_CONNECTIONS)
-        set_doors(false);
+        set_egress_listeners(false);
     if (inside < 0)
         return;
     setsockopt(inside, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-    passage_start(inside, door->route, door->host.port ? &door->host : NULL);
+    passage_start(inside, egress_listener->route,
+                  egress_listener->host.port ? &egress_listener->host : NULL);
 }
 
 static void add_route(const char *setting) {
@@ -73,9 +74,10 @@ void egress_open(Link *supervisor, const Message_egress_open *message) {
                     .ca_files = list_value(strings_list(&egress.settings), "caFiles")});
 }
 
-static bool aim_door(Door *door, const Message_egress_door *message) {
+static bool aim_egress_listener(EgressListener *egress_listener,
+                                const Message_egress_listener *message) {
     if (message->target[0] != '#')
-        return !message->target[0] || host_parse(&door->host, str(message->target));
+        return !message->target[0] || host_parse(&egress_listener->host, str(message->target));
     const size_t index = strtoul(message->target + 1, NULL, 10);
     struct sockaddr_storage address = {0};
     if (index >= egress.routes.count || getsockname(message->listener, (struct sockaddr *)&address,
@@ -84,18 +86,18 @@ static bool aim_door(Door *door, const Message_egress_door *message) {
     Route *route = &egress.routes.data[index];
     route->port = host_of_address((const struct sockaddr *)&address).port;
     route->shared = message->shared;
-    door->route = route;
+    egress_listener->route = route;
     return true;
 }
 
-bool egress_add_door(Message_egress_door *message) {
-    AUTO_FREE Door *door = NEW(Door);
-    if (!egress.supervisor || !aim_door(door, message))
+bool egress_add_listener(Message_egress_listener *message) {
+    AUTO_FREE EgressListener *egress_listener = NEW(EgressListener);
+    if (!egress.supervisor || !aim_egress_listener(egress_listener, message))
         return false;
-    door->event =
-        must(event_new(loop(), steal_fd(&message->listener), EV_READ | EV_PERSIST, on_knock, door));
-    event_add(door->event, NULL);
-    vec_push(&doors, steal(&door));
+    egress_listener->event = must(event_new(loop(), steal_fd(&message->listener),
+                                            EV_READ | EV_PERSIST, on_knock, egress_listener));
+    event_add(egress_listener->event, NULL);
+    vec_push(&listeners, steal(&egress_listener));
     return true;
 }
 

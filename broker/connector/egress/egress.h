@@ -1,4 +1,4 @@
-/* A connector that serves one sandbox's doors: see docs/network.md. */
+/* A connector that serves one sandbox's egress listeners: see docs/network.md. */
 #pragma once
 
 #include "broker/connector/connector.h"
@@ -8,8 +8,8 @@ typedef struct Route {
     Url url;
     const char *header; /* as "Name: value" */
     const char *key;    /* its end, or NULL if that is too short to look for */
-    uint16_t port;      /* of its door */
-    bool shared;        /* others can reach the door, so a path must start with the token */
+    uint16_t port;      /* of its egress listener */
+    bool shared; /* others can reach the egress listener, so a path must start with the token */
 } Route;
 
 typedef struct Egress {
@@ -24,7 +24,7 @@ extern Egress egress;
 
 void egress_open(Link *supervisor, const Message_egress_open *message);
 /* False for a fault. */
-bool egress_add_door(Message_egress_door *message);
+bool egress_add_listener(Message_egress_listener *message);
 /* Sends the last decisions, and exits. */
 _Noreturn void egress_close(void);
 /* Makes room for another. */

@@ -1,4 +1,5 @@
-/* A sandbox's doors. Nothing serves them here, so a connection gets no further than their queue. */
+/* A sandbox's egress listeners. Nothing serves them here, so a connection gets no further than
+ * their queue. */
 #include "protocol/runtime/landlock.h"
 #include "tests/unit/sandbox/rig.h"
 
