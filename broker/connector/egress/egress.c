@@ -46,8 +46,8 @@ static void on_knock(evutil_socket_t listener, short what UNUSED, void *context)
     if (inside < 0)
         return;
     setsockopt(inside, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-    passage_start(inside, egress_listener->route,
-                  egress_listener->host.port ? &egress_listener->host : NULL);
+    proxy_conn_start(inside, egress_listener->route,
+                     egress_listener->host.port ? &egress_listener->host : NULL);
 }
 
 static void add_route(const char *setting) {
@@ -102,7 +102,7 @@ bool egress_add_listener(Message_egress_listener *message) {
 }
 
 void egress_close(void) {
-    passages_abandon();
+    proxy_conns_abandon();
     tally_flush(egress.supervisor);
     if (egress.supervisor && !link_drain(egress.supervisor, EXIT_WAIT_MS, IGNORE_ERROR))
         _exit(EXIT_FAILURE); /* so that the supervisor records a gap */

@@ -32,6 +32,6 @@ void egress_connection_ended(void);
 
 /* passage.c: a connection, from its accept until it is pumped. With neither a `route` nor a `host`,
  * it came to the proxy. */
-void passage_start(int inside, const Route *route, const Host *host);
+void proxy_conn_start(int inside, const Route *route, const Host *host);
 /* Records those that are still being dialled. */
-void passages_abandon(void);
+void proxy_conns_abandon(void);

@@ -24,8 +24,8 @@ typedef enum Way {
 
 static const char *const way_names[] = {"http", "connect", "tcp", "credentials"};
 
-typedef struct Passage {
-    TAILQ_ENTRY(Passage) entry;
+typedef struct ProxyConn {
+    TAILQ_ENTRY(ProxyConn) entry;
     int inside;
     struct event *readable;
     uint64_t deadline_ms; /* for its head */
@@ -38,65 +38,65 @@ typedef struct Passage {
     Dial *dial;
     bool proxied, dialled;
     Error refusal; /* of the first address that was not dialled */
-} Passage;
+} ProxyConn;
 
-static TAILQ_HEAD(, Passage) passages = TAILQ_HEAD_INITIALIZER(passages);
+static TAILQ_HEAD(, ProxyConn) proxy_conns = TAILQ_HEAD_INITIALIZER(proxy_conns);
 
 /* With no Dial, the sandbox gets `answer` and nothing more. */
-static void hand_over(Passage *passage, Dial *dial, Str answer) {
-    event_free(passage->readable);
-    pump_start(&(PumpAsk){.inside = passage->inside,
+static void hand_over(ProxyConn *conn, Dial *dial, Str answer) {
+    event_free(conn->readable);
+    pump_start(&(PumpAsk){.inside = conn->inside,
                           .outside = dial,
-                          .up = dial ? buf_str(&passage->up) : (Str){0},
+                          .up = dial ? buf_str(&conn->up) : (Str){0},
                           .down = answer,
-                          .more_up = passage->more_up,
-                          .key = passage->route ? passage->route->key : NULL,
+                          .more_up = conn->more_up,
+                          .key = conn->route ? conn->route->key : NULL,
                           .ended = egress_connection_ended});
-    TAILQ_REMOVE(&passages, passage, entry);
-    dial_free(passage->dial);
-    buf_clear(&passage->in);
-    buf_clear(&passage->up);
-    free(passage);
+    TAILQ_REMOVE(&proxy_conns, conn, entry);
+    dial_free(conn->dial);
+    buf_clear(&conn->in);
+    buf_clear(&conn->up);
+    free(conn);
 }
 
 /* The reason is in the status line too, since that is all that many clients show of a CONNECT. */
-static void fail(Passage *passage, unsigned status, const char *reason) {
+static void fail(ProxyConn *conn, unsigned status, const char *reason) {
     SCOPED(Buf) line = {0};
     buf_put_visible(&line, str(reason));
     AUTO_FREE char *answer = xprintf("HTTP/1.1 %u %s\r\nContent-Type: text/plain\r\n"
                                      "Content-Length: %zu\r\nConnection: close\r\n\r\n%s\n",
                                      status, line.data, line.len + 1, line.data);
-    hand_over(passage, NULL, str(passage->way == WAY_TCP ? NULL : answer));
+    hand_over(conn, NULL, str(conn->way == WAY_TCP ? NULL : answer));
 }
 
-static void record(const Passage *passage, bool allowed, const char *address, const char *reason) {
-    const char *rule = allowed && !passage->route ? passage->listed : NULL;
+static void record(const ProxyConn *conn, bool allowed, const char *address, const char *reason) {
+    const char *rule = allowed && !conn->route ? conn->listed : NULL;
     tally_add(egress.supervisor,
               (Message_egress_decided){
                   .allowed = allowed,
-                  .host = passage->host.name,
-                  .port = passage->host.port,
-                  .way = way_names[passage->way],
+                  .host = conn->host.name,
+                  .port = conn->host.port,
+                  .way = way_names[conn->way],
                   .address = address,
                   .rule = rule && rule[0] == HOST_TRUSTED ? HOSTS_REGISTRIES : rule,
                   .reason = reason,
               });
 }
 
-static void refuse(Passage *passage, const char *why) {
-    AUTO_FREE char *host = host_text(&passage->host);
+static void refuse(ProxyConn *conn, const char *why) {
+    AUTO_FREE char *host = host_text(&conn->host);
     AUTO_FREE char *reason = xprintf("Postern refused a connection to %s: %s", host, why);
-    record(passage, false, NULL, reason);
-    fail(passage, 403, reason);
+    record(conn, false, NULL, reason);
+    fail(conn, 403, reason);
 }
 
 static bool check_address(void *context, const Host *address) {
-    Passage *passage = context;
-    const char *kind = verdict_address(strings_list(&egress.hosts), passage->listed, address);
+    ProxyConn *conn = context;
+    const char *kind = verdict_address(strings_list(&egress.hosts), conn->listed, address);
     AUTO_FREE char *text = host_text(address);
-    passage->dialled |= !kind;
-    if (kind && !passage->refusal.text[0])
-        error_set(&passage->refusal,
+    conn->dialled |= !kind;
+    if (kind && !conn->refusal.text[0])
+        error_set(&conn->refusal,
                   "it leads to %s address, which must be listed itself. To allow it, add \"%s\" to "
                   "%s in Postern's config.",
                   kind, text, egress.place);
@@ -104,54 +104,53 @@ static bool check_address(void *context, const Host *address) {
 }
 
 static void on_dialled(void *context, const char *problem) {
-    Passage *passage = context;
+    ProxyConn *conn = context;
     if (!problem) {
-        record(passage, true, passage->proxied ? "proxy" : dial_address(passage->dial), NULL);
-        hand_over(passage, steal(&passage->dial),
-                  str(passage->way == WAY_CONNECT ? TUNNEL_OPEN : NULL));
-    } else if (passage->refusal.text[0] && !passage->dialled) {
-        refuse(passage, passage->refusal.text);
+        record(conn, true, conn->proxied ? "proxy" : dial_address(conn->dial), NULL);
+        hand_over(conn, steal(&conn->dial), str(conn->way == WAY_CONNECT ? TUNNEL_OPEN : NULL));
+    } else if (conn->refusal.text[0] && !conn->dialled) {
+        refuse(conn, conn->refusal.text);
     } else {
-        AUTO_FREE char *host = host_text(&passage->host);
+        AUTO_FREE char *host = host_text(&conn->host);
         AUTO_FREE char *reason = xprintf("Postern could not reach %s%s: %s", host,
-                                         passage->proxied ? " through your proxy" : "", problem);
-        record(passage, true, NULL, reason);
-        fail(passage, 502, reason);
+                                         conn->proxied ? " through your proxy" : "", problem);
+        record(conn, true, NULL, reason);
+        fail(conn, 502, reason);
     }
 }
 
 /* `tunnel` is the user's own proxy, which resolves the name. */
-static void dial(Passage *passage, const Host *host, bool secure, const char *tunnel) {
-    event_del(passage->readable);
-    passage->proxied |= tunnel != NULL;
-    passage->dial = dial_new(egress.client, &(DialAsk){host, secure, tunnel,
-                                                       passage->proxied ? NULL : check_address,
-                                                       on_dialled, passage});
+static void dial(ProxyConn *conn, const Host *host, bool secure, const char *tunnel) {
+    event_del(conn->readable);
+    conn->proxied |= tunnel != NULL;
+    conn->dial =
+        dial_new(egress.client, &(DialAsk){host, secure, tunnel,
+                                           conn->proxied ? NULL : check_address, on_dialled, conn});
 }
 
 /* False once it was refused. */
-static bool admit(Passage *passage) {
-    passage->listed = verdict_entry(strings_list(&egress.hosts), &passage->host);
-    AUTO_FREE char *host = host_text(&passage->host);
-    if (!passage->listed)
-        error_set(&passage->refusal,
+static bool admit(ProxyConn *conn) {
+    conn->listed = verdict_entry(strings_list(&egress.hosts), &conn->host);
+    AUTO_FREE char *host = host_text(&conn->host);
+    if (!conn->listed)
+        error_set(&conn->refusal,
                   "it is not on this sandbox's host list. To allow it, add \"%s\" to %s in "
                   "Postern's config.",
                   host, egress.place);
-    else if (!passage->host.literal || check_address(passage, &passage->host))
+    else if (!conn->host.literal || check_address(conn, &conn->host))
         return true;
-    refuse(passage, passage->refusal.text);
+    refuse(conn, conn->refusal.text);
     return false;
 }
 
-static const char *proxy_for(const Passage *passage, bool secure) {
-    return verdict_proxy(strings_list(&egress.env), &passage->host, secure);
+static const char *proxy_for(const ProxyConn *conn, bool secure) {
+    return verdict_proxy(strings_list(&egress.env), &conn->host, secure);
 }
 
-static void take_body(Passage *passage, const Request *request) {
-    const size_t early = MIN(passage->in.len - request->head_bytes, request->body_bytes);
-    buf_put(&passage->up, (Str){passage->in.data + request->head_bytes, early});
-    passage->more_up = request->body_bytes - early;
+static void take_body(ProxyConn *conn, const Request *request) {
+    const size_t early = MIN(conn->in.len - request->head_bytes, request->body_bytes);
+    buf_put(&conn->up, (Str){conn->in.data + request->head_bytes, early});
+    conn->more_up = request->body_bytes - early;
 }
 
 static const char *slash_before(Str rest) {
@@ -161,9 +160,9 @@ static const char *slash_before(Str rest) {
 /* An HTTP proxy gets plain requests as they are, since many open no tunnel to port 80. An upgrade
  * needs the tunnel: if it were declined, what follows would be requests to that proxy, for any
  * host. */
-static void forward(Passage *passage, const Request *request) {
+static void forward(ProxyConn *conn, const Request *request) {
     const Url *url = &request->url;
-    const char *proxy = proxy_for(passage, url->secure);
+    const char *proxy = proxy_for(conn, url->secure);
     AUTO_FREE char *full =
         xprintf("%s%s", proxy && !strstr(proxy, "://") ? "http://" : "", proxy ? proxy : "");
     Url via;
@@ -177,14 +176,13 @@ static void forward(Passage *passage, const Request *request) {
         buf_puts(&login, "Proxy-Authorization: Basic ");
         url_put_login(&login, via.login);
     }
-    request_put(&passage->up, request,
-                &(Rewrite){buf_str(&target), url->authority, LIST(login.data)});
-    take_body(passage, request);
-    passage->proxied = whole;
+    request_put(&conn->up, request, &(Rewrite){buf_str(&target), url->authority, LIST(login.data)});
+    take_body(conn, request);
+    conn->proxied = whole;
     if (whole)
-        dial(passage, &via.host, via.secure, NULL);
+        dial(conn, &via.host, via.secure, NULL);
     else
-        dial(passage, &passage->host, url->secure, proxy);
+        dial(conn, &conn->host, url->secure, proxy);
 }
 
 static bool take_token(Str *rest) {
@@ -195,28 +193,28 @@ static bool take_token(Str *rest) {
     return true;
 }
 
-static void follow_route(Passage *passage, const Request *request) {
+static void follow_route(ProxyConn *conn, const Request *request) {
     static const char trusted[] = {HOST_TRUSTED, '\0'};
-    const Url *url = &passage->route->url;
+    const Url *url = &conn->route->url;
     Str rest = request->url.rest;
-    passage->way = WAY_ROUTE;
-    passage->host = url->host;
-    passage->listed = trusted;
-    if ((passage->route->shared && !take_token(&rest)) || !path_is_below(rest, url->rest)) {
-        refuse(passage, "the request is not below the base URL of this credentials route.");
+    conn->way = WAY_ROUTE;
+    conn->host = url->host;
+    conn->listed = trusted;
+    if ((conn->route->shared && !take_token(&rest)) || !path_is_below(rest, url->rest)) {
+        refuse(conn, "the request is not below the base URL of this credentials route.");
         return;
     }
     if (str_equal(request->method, str("TRACE"))) {
-        refuse(passage, "the answer to TRACE would hold the key.");
+        refuse(conn, "the answer to TRACE would hold the key.");
         return;
     }
     AUTO_FREE char *target = xprintf("%s%.*s", slash_before(rest), STR_FORMAT(rest));
     /* Uncompressed, so that a key which the server quotes can be found. */
-    request_put(&passage->up, request,
+    request_put(&conn->up, request,
                 &(Rewrite){str(target), url->authority,
-                           LIST(passage->route->header, "Accept-Encoding: identity")});
-    take_body(passage, request);
-    dial(passage, &url->host, url->secure, proxy_for(passage, url->secure));
+                           LIST(conn->route->header, "Accept-Encoding: identity")});
+    take_body(conn, request);
+    dial(conn, &url->host, url->secure, proxy_for(conn, url->secure));
 }
 
 /* Some clients send even a route's requests to the proxy. */
@@ -227,80 +225,79 @@ static const Route *route_at(const Host *host) {
     return NULL;
 }
 
-static void take_request(Passage *passage) {
+static void take_request(ProxyConn *conn) {
     Request request;
     Error error;
-    const RequestForm form = request_parse(&request, buf_str(&passage->in), &error);
+    const RequestForm form = request_parse(&request, buf_str(&conn->in), &error);
     if (form == REQUEST_INCOMPLETE)
         return;
     const bool names_host = form == REQUEST_CONNECT || form == REQUEST_ABSOLUTE;
     const Route *named = names_host ? route_at(&request.url.host) : NULL;
-    if (form == REQUEST_BAD ||
-        (passage->route ? names_host && named != passage->route : !names_host)) {
+    if (form == REQUEST_BAD || (conn->route ? names_host && named != conn->route : !names_host)) {
         AUTO_FREE char *reason = xprintf("Postern cannot use this request: %s.",
                                          form == REQUEST_BAD ? error.text
                                          : names_host        ? "a credentials route is not a proxy"
                                                       : "a request to a proxy needs a whole URL");
-        fail(passage, 400, reason);
+        fail(conn, 400, reason);
     } else if (named && form == REQUEST_CONNECT) {
-        passage->route = named;
-        buf_consume(&passage->in, request.head_bytes);
-        send(passage->inside, TUNNEL_OPEN, strlen(TUNNEL_OPEN), 0);
-        event_active(passage->readable, EV_READ, 0);
-    } else if (named || passage->route) {
-        passage->route = named ? named : passage->route;
-        follow_route(passage, &request);
+        conn->route = named;
+        buf_consume(&conn->in, request.head_bytes);
+        send(conn->inside, TUNNEL_OPEN, strlen(TUNNEL_OPEN), 0);
+        event_active(conn->readable, EV_READ, 0);
+    } else if (named || conn->route) {
+        conn->route = named ? named : conn->route;
+        follow_route(conn, &request);
     } else {
-        passage->way = form == REQUEST_CONNECT ? WAY_CONNECT : WAY_HTTP;
-        passage->host = request.url.host;
-        if (!admit(passage))
+        conn->way = form == REQUEST_CONNECT ? WAY_CONNECT : WAY_HTTP;
+        conn->host = request.url.host;
+        if (!admit(conn))
             return;
         if (form == REQUEST_ABSOLUTE) {
-            forward(passage, &request);
+            forward(conn, &request);
             return;
         }
-        take_body(passage, &request);
-        dial(passage, &passage->host, false, proxy_for(passage, true));
+        take_body(conn, &request);
+        dial(conn, &conn->host, false, proxy_for(conn, true));
     }
 }
 
 static void on_readable(evutil_socket_t inside, short what, void *context) {
-    Passage *passage = context;
-    const ssize_t got = recv(inside, buf_reserve(&passage->in, READ_BYTES), READ_BYTES, 0);
+    ProxyConn *conn = context;
+    const ssize_t got = recv(inside, buf_reserve(&conn->in, READ_BYTES), READ_BYTES, 0);
     /* libevent's clock is coarse, so its timeout can come just before the deadline. */
-    const bool late = (what & EV_TIMEOUT) || clock_ms() >= passage->deadline_ms;
+    const bool late = (what & EV_TIMEOUT) || clock_ms() >= conn->deadline_ms;
     if (got == 0 || (got < 0 && errno != EAGAIN) || late) {
-        hand_over(passage, NULL, (Str){0});
+        hand_over(conn, NULL, (Str){0});
         return;
     }
-    buf_resize(&passage->in, passage->in.len + (size_t)MAX(got, 0));
-    take_request(passage);
+    buf_resize(&conn->in, conn->in.len + (size_t)MAX(got, 0));
+    take_request(conn);
 }
 
-void passage_start(int inside, const Route *route, const Host *host) {
-    Passage *passage = NEW(Passage);
-    *passage = (Passage){
+void proxy_conn_start(int inside, const Route *route, const Host *host) {
+    ProxyConn *conn = NEW(ProxyConn);
+    *conn = (ProxyConn){
         .inside = inside,
-        .readable = must(event_new(loop(), inside, EV_READ | EV_PERSIST, on_readable, passage)),
+        .readable = must(event_new(loop(), inside, EV_READ | EV_PERSIST, on_readable, conn)),
         .deadline_ms = clock_ms() + HEAD_SECONDS * 1000ULL,
         .more_up = BODY_UNTIL_CLOSE,
         .route = route};
-    TAILQ_INSERT_TAIL(&passages, passage, entry);
+    TAILQ_INSERT_TAIL(&proxy_conns, conn, entry);
     if (!host) {
-        event_add(passage->readable, &(struct timeval){.tv_sec = HEAD_SECONDS});
+        event_add(conn->readable, &(struct timeval){.tv_sec = HEAD_SECONDS});
         return;
     }
-    passage->way = WAY_TCP;
-    passage->host = *host;
+    conn->way = WAY_TCP;
+    conn->host = *host;
     /* Outside a sandbox, too, only the web goes through the user's proxy. */
     const bool web = host->port == 443 || host->port == 80;
-    if (admit(passage))
-        dial(passage, host, false, web ? proxy_for(passage, host->port == 443) : NULL);
+    if (admit(conn))
+        dial(conn, host, false, web ? proxy_for(conn, host->port == 443) : NULL);
 }
 
-void passages_abandon(void) {
-    const Passage *passage;
-    TAILQ_FOREACH (passage, &passages, entry)
-        if (passage->dial)
-            record(passage, true, NULL, "The sandbox ended before the connection was made.");
+void proxy_conns_abandon(void) {
+    const ProxyConn *conn;
+    TAILQ_FOREACH (conn, &proxy_conns, entry)
+        if (conn->dial)
+            record(conn, true, NULL, "The sandbox ended before the connection was made.");
 }
