@@ -159,7 +159,7 @@ void sandbox_environment(const Sandbox *sandbox, Strings *env) {
         if (!sandbox->plan->launch->read_only || is_for_read_only(entry))
             add_defaults(env, LIST(entry));
     if (sandbox->plan->launch->agent)
-        lodging_environment(sandbox, env);
+        agent_env_variables(sandbox, env);
     add_default(env, "HOME", sandbox->home);
     add_default(env, "TMPDIR", sandbox->tmp);
     add_default(env, "USER", sandbox->user);
@@ -227,9 +227,9 @@ static bool allow_egress_listeners(Landlock *ruleset, const EgressListeners *lis
 }
 
 /* /dev/stderr leads to the terminal by its path outside, which no other rule covers. */
-static bool allow_lodging(Landlock *ruleset, const Sandbox *sandbox, Error *error) {
-    AUTO_FREE char *run_socket = path_join(sandbox->settings, LODGING_SOCKET);
-    const int terminal = lodging_terminal();
+static bool allow_agent_env(Landlock *ruleset, const Sandbox *sandbox, Error *error) {
+    AUTO_FREE char *run_socket = path_join(sandbox->settings, AGENT_ENV_SOCKET);
+    const int terminal = agent_env_terminal();
     return landlock_allow(ruleset, run_socket, ACCESS_WRITE, error) &&
            (terminal < 0 || landlock_allow_fd(ruleset, terminal, ACCESS_WRITE, error));
 }
@@ -253,7 +253,7 @@ static bool restrict_files(const Sandbox *sandbox, Error *error) {
            (namespaces || plan->launch->network ||
             allow_egress_listeners(&ruleset, &sandbox->listeners, error)) &&
            landlock_allow(&ruleset, sandbox->home, granted, error) &&
-           (!plan->launch->agent || allow_lodging(&ruleset, sandbox, error)) &&
+           (!plan->launch->agent || allow_agent_env(&ruleset, sandbox, error)) &&
            landlock_enforce(&ruleset, error);
 }
 
@@ -288,7 +288,7 @@ bool sandbox_enter(const Sandbox *sandbox, Error *error) {
     const Sockets sockets = launch->network             ? SOCKETS_NETWORK
                             : egress_is_proxied(launch) ? SOCKETS_TCP
                                                         : SOCKETS_NONE;
-    return reset_process(sandbox, error) && (!launch->agent || lodging_take_terminal(error)) &&
+    return reset_process(sandbox, error) && (!launch->agent || agent_env_take_terminal(error)) &&
            (sandbox->kind == SANDBOX_OPEN ||
             (restrict_files(sandbox, error) &&
              filter_install(sandbox->kind == SANDBOX_NAMESPACES, sockets, launch->agent, error)));

@@ -126,7 +126,7 @@ static _Noreturn void run_program(const Sandbox *sandbox, int failure) {
     if (!recheck_evidence(plan->launch->evidence, &changed, &error))
         give_up(failure, START_REFUSED, &error);
     if (plan->launch->agent) {
-        lodging_argv(sandbox, &entry);
+        agent_env_argv(sandbox, &entry);
         execve(entry.data[0], (char *const *)strings_list(&entry), env.data);
         error_errno(&error, "cannot run %s in the sandbox", entry.data[0]);
         give_up(failure, START_FAILED, &error);
@@ -159,9 +159,9 @@ static pid_t start_program(const Sandbox *sandbox) {
     int ends[2];
     Error error;
     const Launch *launch = sandbox->plan->launch;
-    const bool unfurnished = launch->agent && sandbox->kind == SANDBOX_LANDLOCK;
+    const bool unpopulated = launch->agent && sandbox->kind == SANDBOX_LANDLOCK;
     if (!account_become(launch, &error) ||
-        (unfurnished && !lodging_furnish(launch, sandbox->settings, &error)) ||
+        (unpopulated && !agent_env_populate(launch, sandbox->settings, &error)) ||
         !make_channel(ends, &error))
         give_up(CHANNEL_FD, START_FAILED, &error);
     AUTO_CLOSE int outcome = ends[0];
@@ -212,8 +212,8 @@ static bool arrange_descriptors(const Sandbox *sandbox, int channel) {
     const Launch *launch = sandbox->plan->launch;
     return dup2(launch->in, 0) >= 0 && dup2(launch->out, 1) >= 0 && dup2(launch->err, 2) >= 0 &&
            dup3(channel, CHANNEL_FD, O_CLOEXEC) >= 0 &&
-           (!launch->agent || dup2(sandbox->run_socket, LODGING_SOCKET_FD) >= 0) &&
-           syscall(SYS_close_range, LODGING_SOCKET_FD + launch->agent, ~0U, 0) == 0;
+           (!launch->agent || dup2(sandbox->run_socket, AGENT_ENV_SOCKET_FD) >= 0) &&
+           syscall(SYS_close_range, AGENT_ENV_SOCKET_FD + launch->agent, ~0U, 0) == 0;
 }
 
 static bool has_own_network(const Sandbox *sandbox) {

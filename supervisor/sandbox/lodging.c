@@ -16,7 +16,7 @@ static bool write_command(const char *folder, Error *error) {
     AUTO_FREE char *bin = path_join(folder, "bin");
     AUTO_FREE char *program = executable_path("postern");
     SCOPED(Buf) script = {0};
-    AUTO_FREE char *socket = path_join(folder, LODGING_SOCKET);
+    AUTO_FREE char *socket = path_join(folder, AGENT_ENV_SOCKET);
     buf_puts(&script, "#!/bin/sh\n" RUN_SOCKET_VARIABLE "=");
     buf_put_shell_word(&script, socket);
     buf_puts(&script, " exec ");
@@ -26,10 +26,10 @@ static bool write_command(const char *folder, Error *error) {
     return file_create(bin, "postern", buf_str(&script), 0555, error);
 }
 
-bool lodging_furnish(const Launch *launch, const char *folder, Error *error) {
-    AUTO_CLOSE int listener = LODGING_SOCKET_FD;
+bool agent_env_populate(const Launch *launch, const char *folder, Error *error) {
+    AUTO_CLOSE int listener = AGENT_ENV_SOCKET_FD;
     struct sockaddr_un address = {.sun_family = AF_UNIX};
-    snprintf(address.sun_path, sizeof(address.sun_path), "%s/" LODGING_SOCKET, folder);
+    snprintf(address.sun_path, sizeof(address.sun_path), "%s/" AGENT_ENV_SOCKET, folder);
     /* Only this sandbox can enter the folder. */
     if (bind(listener, (struct sockaddr *)&address, sizeof(address)) < 0 ||
         chmod(address.sun_path, 0666) < 0 || listen(listener, SOMAXCONN) < 0)
@@ -38,8 +38,8 @@ bool lodging_furnish(const Launch *launch, const char *folder, Error *error) {
            file_create(folder, SETTINGS_FILE, launch->settings, 0444, error);
 }
 
-void lodging_environment(const Sandbox *sandbox, Strings *env) {
-    strings_add_owned(env, xprintf(RUN_SOCKET_VARIABLE "=%s/" LODGING_SOCKET, sandbox->settings));
+void agent_env_variables(const Sandbox *sandbox, Strings *env) {
+    strings_add_owned(env, xprintf(RUN_SOCKET_VARIABLE "=%s/" AGENT_ENV_SOCKET, sandbox->settings));
     VEC_EACH (entry, env) {
         if (!starts_with(*entry, "PATH="))
             continue;
@@ -48,7 +48,7 @@ void lodging_environment(const Sandbox *sandbox, Strings *env) {
     }
 }
 
-void lodging_argv(const Sandbox *sandbox, Strings *argv) {
+void agent_env_argv(const Sandbox *sandbox, Strings *argv) {
     strings_add_owned(argv, executable_path("postern"));
     strings_add(argv, "--inside");
     strings_add_owned(argv, path_join(sandbox->settings, SETTINGS_FILE));
@@ -56,22 +56,22 @@ void lodging_argv(const Sandbox *sandbox, Strings *argv) {
     strings_add_all(argv, sandbox->plan->launch->argv);
 }
 
-int lodging_terminal(void) {
+int agent_env_terminal(void) {
     for (int fd = 0; fd <= STDERR_FILENO; fd++)
         if (isatty(fd))
             return fd;
     return -1;
 }
 
-bool lodging_take_terminal(Error *error) {
-    int fd = lodging_terminal();
+bool agent_env_take_terminal(Error *error) {
+    int fd = agent_env_terminal();
     return fd < 0 || ioctl(fd, TIOCSCTTY, 0) == 0 ||
            error_errno(error, "cannot give the agent its terminal");
 }
 
-char *lodging_terminal_path(void) {
+char *agent_env_terminal_path(void) {
     char path[64];
-    int fd = lodging_terminal();
+    int fd = agent_env_terminal();
     bool named = fd >= 0 && ttyname_r(fd, path, sizeof(path)) == 0;
     return named && starts_with(path, "/dev/pts/") ? xstrdup(path) : NULL;
 }

@@ -4,19 +4,19 @@
 
 #include "supervisor/sandbox/cell.h"
 
-#define LODGING_SOCKET "run.sock"
+#define AGENT_ENV_SOCKET "run.sock"
 /* Where the init process has the run's socket, until it is bound. */
-#define LODGING_SOCKET_FD 4
+#define AGENT_ENV_SOCKET_FD 4
 
 /* In the init process, before the folder is sealed. */
-bool lodging_furnish(const Launch *launch, const char *folder, Error *error);
+bool agent_env_populate(const Launch *launch, const char *folder, Error *error);
 /* Puts `postern` first on the PATH, and names the socket. */
-void lodging_environment(const Sandbox *sandbox, Strings *env);
+void agent_env_variables(const Sandbox *sandbox, Strings *env);
 /* The first program, which installs the settings and becomes the agent. */
-void lodging_argv(const Sandbox *sandbox, Strings *argv);
+void agent_env_argv(const Sandbox *sandbox, Strings *argv);
 /* A standard stream that is the caller's new pty, or -1. */
-int lodging_terminal(void);
+int agent_env_terminal(void);
 /* Makes that pty the controlling terminal, if there is one. */
-bool lodging_take_terminal(Error *error);
+bool agent_env_take_terminal(Error *error);
 /* The path of that pty, or NULL. */
-char *lodging_terminal_path(void);
+char *agent_env_terminal_path(void);

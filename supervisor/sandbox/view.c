@@ -58,7 +58,7 @@ bool view_gather(const Plan *plan, Sources *sources, Error *error) {
         !gather_all(sources, view_devices, DEVICE, error))
         return false;
     /* Under a name that ttyname() finds, as /dev/pts is a new one. */
-    AUTO_FREE char *terminal = plan->launch->agent ? lodging_terminal_path() : NULL;
+    AUTO_FREE char *terminal = plan->launch->agent ? agent_env_terminal_path() : NULL;
     if (terminal && !gather(sources, terminal, "/dev/console", DEVICE, error))
         return false;
     reach_as_caller(plan->launch);
@@ -101,7 +101,7 @@ static bool make_skeleton(const Plan *plan, const Sources *sources, Error *error
         !make_place(EMPTY_FILE, false, error) || !make_place(EMPTY_FOLDER, true, error) ||
         !gitconfig_write(plan, VIEW_SETTINGS, error) ||
         !npmrc_write(plan->launch, VIEW_SETTINGS, error) ||
-        (plan->launch->agent && !lodging_furnish(plan->launch, VIEW_SETTINGS, error)))
+        (plan->launch->agent && !agent_env_populate(plan->launch, VIEW_SETTINGS, error)))
         return false;
     /* It can be listed but not entered, or git would take the files under a mask for deleted. */
     if (chmod(EMPTY_FOLDER, 0444) < 0)
