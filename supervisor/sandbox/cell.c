@@ -127,9 +127,9 @@ bool sandbox_prepare(Sandbox *sandbox, SandboxKind kind, Error *error) {
         return false;
     if (kind == SANDBOX_LANDLOCK)
         return prepare_landlock(sandbox, error);
-    sandbox->home = xstrdup(VIEW_HOME);
+    sandbox->home = xstrdup(SANDBOX_HOME);
     sandbox->tmp = xstrdup("/tmp");
-    sandbox->settings = xstrdup(VIEW_SETTINGS);
+    sandbox->settings = xstrdup(SANDBOX_SETTINGS);
     return true;
 }
 
@@ -248,7 +248,7 @@ static bool restrict_files(const Sandbox *sandbox, Error *error) {
            allow_all(&ruleset, readable, ACCESS_EXECUTE, error) &&
            allow_all(&ruleset, writable, ACCESS_WRITE, error) &&
            (namespaces || (allow_read_grants(&ruleset, plan, error) &&
-                           allow_all(&ruleset, view_devices, ACCESS_WRITE, error))) &&
+                           allow_all(&ruleset, sandbox_devices, ACCESS_WRITE, error))) &&
            allow_all(&ruleset, strings_list(&plan->write), granted, error) &&
            (namespaces || plan->launch->network ||
             allow_egress_listeners(&ruleset, &sandbox->listeners, error)) &&

@@ -142,16 +142,16 @@ static _Noreturn void run_program(const Sandbox *sandbox, int failure) {
     give_up(failure, START_FAILED, &error);
 }
 
-static void build_view(const Plan *plan) {
+static void build_mounts(const Plan *plan) {
     Sources sources = {0};
     Error error;
     if (!namespaces_prepare(plan->launch->network, &error))
         give_up(CHANNEL_FD, START_NO_NAMESPACES, &error);
-    if (!view_gather(plan, &sources, &error))
+    if (!mounts_gather(plan, &sources, &error))
         give_up(CHANNEL_FD, START_FAILED, &error);
     if (!namespaces_pivot(&error))
         give_up(CHANNEL_FD, START_NO_NAMESPACES, &error);
-    if (!view_build(plan, &sources, &error))
+    if (!mounts_build(plan, &sources, &error))
         give_up(CHANNEL_FD, START_FAILED, &error);
 }
 
@@ -233,7 +233,7 @@ static _Noreturn void keep(Sandbox *sandbox, int channel) {
     if (child_signals < 0)
         _exit(1);
     if (sandbox->kind == SANDBOX_NAMESPACES)
-        build_view(sandbox->plan);
+        build_mounts(sandbox->plan);
     Error error;
     if (!egress_listeners_open(&sandbox->listeners, sandbox->plan->launch, has_own_network(sandbox),
                                report_egress_listener, &error))

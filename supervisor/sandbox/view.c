@@ -16,10 +16,10 @@
 #define READONLY (WRITABLE | MOUNT_ATTR_RDONLY)
 /* A device is still written through a read-only mount, but uid 0 cannot change its mode. */
 #define DEVICE (MOUNT_ATTR_NOSUID | MOUNT_ATTR_RDONLY)
-#define EMPTY_FILE VIEW_SETTINGS "/empty-file"
-#define EMPTY_FOLDER VIEW_SETTINGS "/empty-folder"
+#define EMPTY_FILE SANDBOX_SETTINGS "/empty-file"
+#define EMPTY_FOLDER SANDBOX_SETTINGS "/empty-folder"
 
-const List view_devices =
+const List sandbox_devices =
     LIST("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty");
 
 static const char *const device_links[][2] = {
@@ -51,11 +51,11 @@ static bool gather_all(Sources *sources, List paths, uint64_t attributes, Error 
     return true;
 }
 
-bool view_gather(const Plan *plan, Sources *sources, Error *error) {
+bool mounts_gather(const Plan *plan, Sources *sources, Error *error) {
     AUTO_FREE char *home = realpath(plan->launch->home, NULL);
     const uint64_t writable = plan->launch->read_only ? READONLY : WRITABLE;
-    if (!gather(sources, home ? home : plan->launch->home, VIEW_HOME, writable, error) ||
-        !gather_all(sources, view_devices, DEVICE, error))
+    if (!gather(sources, home ? home : plan->launch->home, SANDBOX_HOME, writable, error) ||
+        !gather_all(sources, sandbox_devices, DEVICE, error))
         return false;
     /* Under a name that ttyname() finds, as /dev/pts is a new one. */
     AUTO_FREE char *terminal = plan->launch->agent ? agent_env_terminal_path() : NULL;
@@ -99,9 +99,9 @@ static bool make_skeleton(const Plan *plan, const Sources *sources, Error *error
         !make_private("tmpfs", "/dev/shm", NULL, error) ||
         !make_private("devpts", "/dev/pts", LIST("ptmxmode", "666"), error) ||
         !make_place(EMPTY_FILE, false, error) || !make_place(EMPTY_FOLDER, true, error) ||
-        !gitconfig_write(plan, VIEW_SETTINGS, error) ||
-        !npmrc_write(plan->launch, VIEW_SETTINGS, error) ||
-        (plan->launch->agent && !agent_env_populate(plan->launch, VIEW_SETTINGS, error)))
+        !gitconfig_write(plan, SANDBOX_SETTINGS, error) ||
+        !npmrc_write(plan->launch, SANDBOX_SETTINGS, error) ||
+        (plan->launch->agent && !agent_env_populate(plan->launch, SANDBOX_SETTINGS, error)))
         return false;
     /* It can be listed but not entered, or git would take the files under a mask for deleted. */
     if (chmod(EMPTY_FOLDER, 0444) < 0)
@@ -151,7 +151,7 @@ static bool pin_within(const Plan *plan, const char *grant, Error *error) {
 
 /* git takes a file of another size for modified, without asking the filter that says otherwise. */
 static bool mask_with_blank_lines(const char *path, size_t size, Error *error) {
-    AUTO_FREE char *blank = xprintf(VIEW_SETTINGS "/blank-%zu", size);
+    AUTO_FREE char *blank = xprintf(SANDBOX_SETTINGS "/blank-%zu", size);
     AUTO_CLOSE int fd = open(blank, O_WRONLY | O_CREAT | O_CLOEXEC, 0444);
     AUTO_FREE char *lines = memset(xrealloc(NULL, size, 1), '\n', size);
     if (fd < 0)
@@ -193,14 +193,14 @@ static bool name_egress_listeners(const Plan *plan, Error *error) {
     egress_listeners_put_names(plan->launch, &names);
     AUTO_FREE char *real = realpath("/etc/hosts", NULL);
     const char *place = real ? real : "/etc/hosts";
-    AUTO_CLOSE int fd = open(VIEW_SETTINGS "/hosts", O_WRONLY | O_CREAT | O_CLOEXEC, 0444);
+    AUTO_CLOSE int fd = open(SANDBOX_SETTINGS "/hosts", O_WRONLY | O_CREAT | O_CLOEXEC, 0444);
     if (fd < 0)
         return error_errno(error, "cannot make the sandbox's /etc/hosts");
     return fd_write_all(fd, buf_str(&names), error) && (real || make_place(place, false, error)) &&
-           bind_over(VIEW_SETTINGS "/hosts", place, READONLY, error);
+           bind_over(SANDBOX_SETTINGS "/hosts", place, READONLY, error);
 }
 
-bool view_build(const Plan *plan, Sources *sources, Error *error) {
+bool mounts_build(const Plan *plan, Sources *sources, Error *error) {
     bool ok = make_skeleton(plan, sources, error);
     VEC_EACH (source, sources) {
         ok = ok && mount_attach(source->copy, source->path, error);

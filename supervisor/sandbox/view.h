@@ -3,8 +3,8 @@
 
 #include "supervisor/sandbox/plan.h"
 
-#define VIEW_HOME "/postern-home"
-#define VIEW_SETTINGS "/postern-sandbox"
+#define SANDBOX_HOME "/postern-home"
+#define SANDBOX_SETTINGS "/postern-sandbox"
 
 typedef struct Source {
     const char *path; /* in the sandbox */
@@ -14,9 +14,9 @@ typedef struct Source {
 typedef VEC(Source) Sources;
 
 /* Before the pivot: copies the mounts of all that the plan grants. */
-bool view_gather(const Plan *plan, Sources *sources, Error *error);
+bool mounts_gather(const Plan *plan, Sources *sources, Error *error);
 /* After it: fills the empty root, covers what is protected, and seals it. Empties `sources`. */
-bool view_build(const Plan *plan, Sources *sources, Error *error);
+bool mounts_build(const Plan *plan, Sources *sources, Error *error);
 
 /* The devices that every sandbox may use. */
-extern const List view_devices;
+extern const List sandbox_devices;
