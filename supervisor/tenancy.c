@@ -25,7 +25,7 @@ static bool root_is_the_only_user(void) {
 }
 
 static bool choose_service_account(const Config *config, Account *service, Error *error) {
-    const char *name = config->service_user;
+    const char *name = config->service_account;
     *service = (Account){geteuid(), getegid()};
     if (geteuid() != 0 || (!name && root_is_the_only_user()))
         return true;

@@ -313,8 +313,8 @@ static void read_block(Config *config, const Json *block, bool *accept_risk) {
     read_timeouts(&config->timeouts, json_get(block, "timeouts"));
     read_limits(&config->limits, json_get(block, "limits"));
     read_choice(&config->sync_all, json_get(json_get(block, "audit"), "sync"), "all");
-    if (!config->service_user)
-        config->service_user = json_cstring(json_get(block, "serviceUser"));
+    if (!config->service_account)
+        config->service_account = json_cstring(json_get(block, "serviceUser"));
 }
 
 static bool read_rules(Config *config, const Json *rules, Error *error) {
@@ -392,7 +392,7 @@ void config_free(Config *config) {
     strings_clear(&config->protect);
     strings_clear(&config->guardrail_files);
     sandbox_config_clear(&config->commands_sandbox);
-    free(config->service_user);
+    free(config->service_account);
     json_doc_clear(&config->doc);
     free(config);
 }

@@ -115,8 +115,8 @@ typedef struct Config {
     Timeouts timeouts;
     Limits limits;
     bool sync_all;
-    char *service_user; /* NULL for `nobody` */
-    JsonDoc doc;        /* what it was built from: see layout.h */
+    char *service_account; /* NULL for `nobody` */
+    JsonDoc doc;           /* what it was built from: see layout.h */
 } Config;
 
 typedef struct ConfigFile ConfigFile;

@@ -56,7 +56,7 @@ static void assert_whole(const Config *config) {
     assert_string_equal(config->roles.data[0].name, "ci");
     assert_list(&config->protect, LIST("*.pem"));
     assert_true(config->elicit == ELICIT_ALL && config->sync_all && !config->commands_enabled);
-    assert_string_equal(config->service_user, "postern");
+    assert_string_equal(config->service_account, "postern");
     assert_list(&config->commands_sandbox.write, LIST("/w"));
     assert_int_equal(config->review_api, REVIEW_ANTHROPIC);
     assert_true(times->connect == 1000 && times->start == 2000 && times->list == 3000);
@@ -92,7 +92,7 @@ TEST(defaults) {
     assert_true(times->connect == 5000 && times->start == 90000 && times->idle == 30000);
     assert_true(times->call == 120000 && times->run == 0 && !times->idle_from_start);
     assert_true(config->limits.tools == 128 && config->limits.message_bytes == 64 * MIB);
-    assert_null(config->service_user);
+    assert_null(config->service_account);
 }
 
 TEST(other_agents_tool_lists_only_narrow) {
