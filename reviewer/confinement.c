@@ -21,12 +21,13 @@ static bool forbid_opening_to_write(Error *error) {
     return !failed || error_set(error, "cannot install the seccomp filter");
 }
 
-/* The path may lead elsewhere since the supervisor checked it, so a guest's own rights decide. */
+/* The path may lead elsewhere since the supervisor checked it, so a service user's own rights
+ * decide. */
 static bool enter(const ChildStart *start, Error *error) {
-    if (start->guest && (setegid(start->gid) < 0 || seteuid(start->uid) < 0))
+    if (start->service_user && (setegid(start->gid) < 0 || seteuid(start->uid) < 0))
         return error_errno(error, "cannot become user %u", start->uid);
-    return resolve_enter(start->folder, error) &&
-           (!start->guest || seteuid(0) == 0 || error_errno(error, "cannot finish the start"));
+    return resolve_enter(start->folder, error) && (!start->service_user || seteuid(0) == 0 ||
+                                                   error_errno(error, "cannot finish the start"));
 }
 
 bool reviewer_confine(const ChildStart *start, Error *error) {

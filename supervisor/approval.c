@@ -292,13 +292,13 @@ void approval_decide(Client *client, const char *id, Choice choice) {
     }
 }
 
-/* A flood pushes out only its own workspace's oldest request, or for a guest their own. */
+/* A flood pushes out only its own workspace's oldest request, or for a service user their own. */
 static void make_room(const Workspace *workspace) {
     Approval *approval, *oldest = NULL;
     size_t count = 0;
     TAILQ_FOREACH (approval, &workspace->supervisor->approvals, entry)
         if (streq(approval->user, workspace->site.user) &&
-            (workspace->guest || streq(approval->workspace, workspace->site.workspace)) &&
+            (workspace->service_user || streq(approval->workspace, workspace->site.workspace)) &&
             !approval->saving && !count++)
             oldest = approval;
     if (count >= MAX_PER_WORKSPACE)

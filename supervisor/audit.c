@@ -208,7 +208,7 @@ static bool start_auditd(Supervisor *supervisor, Error *error) {
         return error_set(error, "the state folder %s has gone", supervisor->state_dir);
     if (!log->loss.text[0] && store_folder_lost_log(supervisor->state_dir))
         error_set(&log->loss, "the earlier log was deleted or moved, so a new one began");
-    if (!store_folder_prepare(folder, &supervisor->tenancy, error) ||
+    if (!store_folder_prepare(folder, &supervisor->multiuser, error) ||
         !(supervisor->auditd.child = child_start(supervisor, &spec, error)))
         return false;
 

@@ -185,11 +185,11 @@ void children_reap(Supervisor *supervisor) {
 static Account account_for(const Supervisor *supervisor, const ChildSpec *spec) {
     switch (spec->role) {
     case ROLE_BROKER:
-        return supervisor->tenancy.broker;
+        return supervisor->multiuser.broker;
     case ROLE_CONNECTOR:
-        return supervisor->tenancy.connector;
+        return supervisor->multiuser.connector;
     case ROLE_AUDITD:
-        return supervisor->tenancy.auditd;
+        return supervisor->multiuser.auditd;
     default:
         return spec->acts_for->account;
     }
@@ -197,11 +197,11 @@ static Account account_for(const Supervisor *supervisor, const ChildSpec *spec) 
 
 /* Its own session keeps a terminal's signals, and the terminal itself, from it. */
 static pid_t spawn(const ChildSpec *spec, Account account, int link, int log, Error *error) {
-    const Identity *guest = spec->acts_for ? spec->acts_for->guest : NULL;
+    const Identity *service_user = spec->acts_for ? spec->acts_for->service_user : NULL;
     AUTO_FREE char *name = xprintf("postern-%s", role_name(spec->role));
     AUTO_FREE char *path = executable_path(name);
     AUTO_FREE char *uid = xprintf("%u", account.uid);
-    AUTO_FREE char *gid = xprintf("%u%s", account.gid, guest ? "+" : "");
+    AUTO_FREE char *gid = xprintf("%u%s", account.gid, service_user ? "+" : "");
     char *argv[] = {path, "--child", uid, gid, (char *)spec->folder, NULL};
     posix_spawn_file_actions_t actions;
     posix_spawnattr_t attributes;
@@ -213,7 +213,7 @@ static pid_t spawn(const ChildSpec *spec, Account account, int link, int log, Er
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGDEF);
     posix_spawn_file_actions_init(&actions);
     bool planned =
-        (!guest || setgroups(guest->group_count, guest->groups) == 0) &&
+        (!service_user || setgroups(service_user->group_count, service_user->groups) == 0) &&
         !posix_spawn_file_actions_adddup2(&actions, log, STDERR_FILENO) &&
         !posix_spawn_file_actions_adddup2(&actions, link, CHILD_LINK_FD) &&
         !posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDWR, 0) &&
@@ -222,7 +222,7 @@ static pid_t spawn(const ChildSpec *spec, Account account, int link, int log, Er
         planned ? posix_spawn(&pid, path, &actions, &attributes, argv, (char *[]){NULL}) : ENOMEM;
     if (errno)
         error_errno(error, "cannot start %s", path);
-    if (guest && setgroups(0, NULL) < 0)
+    if (service_user && setgroups(0, NULL) < 0)
         abort();
     posix_spawn_file_actions_destroy(&actions);
     posix_spawnattr_destroy(&attributes);

@@ -14,7 +14,8 @@ typedef struct ChildHandler {
 /* The role decides the account, so that no caller can leave a child at uid 0 by omission. */
 typedef struct ChildSpec {
     Role role;
-    const Workspace *acts_for; /* a reviewer or launcher has its account, and its guest's groups */
+    const Workspace
+        *acts_for; /* a reviewer or launcher has its account, and its service user's groups */
     const char *folder;
     const Site *site; /* whose it is; NULL for the supervisor's own */
     bool quiet;       /* its start and a clean exit are not recorded */

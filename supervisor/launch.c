@@ -57,11 +57,11 @@ void environment_add_network(Strings *out, List environment, bool logins) {
     environment_copy(out, environment, certificate_names, true);
 }
 
-/* A guest can read what their own programs are given, so those get no secret of the supervisor's.
- * `kept` holds what is left. */
+/* A service user can read what their own programs are given, so those get no secret of the
+ * supervisor's. `kept` holds what is left. */
 static Variables variables_for_program(const Workspace *workspace, const char *folder,
                                        List environment, Strings *kept) {
-    if (!workspace->guest)
+    if (!workspace->service_user)
         return (Variables){environment, folder, workspace->site.home};
     strings_add_owned(kept, xprintf("HOME=%s", workspace->site.home));
     strings_add_owned(kept, xprintf("USER=%s", workspace->site.user));
@@ -93,7 +93,7 @@ static void launch_fill_egress(Launch *launch, const Expanded *expanded,
     strings_add_all(&launch->hosts, strings_list(&expanded->hosts));
     strings_add_all(&launch->routes, strings_list(&expanded->routes));
     strings_add_all(&launch->egress, strings_list(&expanded->egress));
-    if (!variables->service) /* a guest's files can set these */
+    if (!variables->service) /* a service user's files can set these */
         environment_copy(&launch->proxies, strings_list(&expanded->stated), proxy_names, true);
     environment_copy(&launch->proxies, environment, proxy_names, true);
     environment_copy(&launch->proxies, environment, LIST("SSL_CERT_DIR"), true);
@@ -184,7 +184,7 @@ Launch *launch_for_server(const Workspace *workspace, const ServerConfig *server
                           mode_t mask) {
     const Supervisor *supervisor = workspace->supervisor;
     const char *folder = server->global ? "" : workspace->site.workspace;
-    WITH_RIGHTS_OF(workspace->guest);
+    WITH_RIGHTS_OF(workspace->service_user);
     SCOPED(Strings) kept = {0};
     SCOPED(Expanded) expanded = {0};
     Error error;
@@ -221,7 +221,7 @@ Launch *launch_for_server(const Workspace *workspace, const ServerConfig *server
 }
 
 Launch *launch_for_commands(const Workspace *workspace, List environment) {
-    WITH_RIGHTS_OF(workspace->guest);
+    WITH_RIGHTS_OF(workspace->service_user);
     SCOPED(Strings) kept = {0};
     Variables variables =
         variables_for_program(workspace, workspace->site.workspace, environment, &kept);
@@ -239,9 +239,9 @@ Launch *launch_for_commands(const Workspace *workspace, List environment) {
 }
 
 Launch *launch_for_agent(const Workspace *workspace, const char *name, List environment) {
-    WITH_RIGHTS_OF(workspace->guest);
+    WITH_RIGHTS_OF(workspace->service_user);
     Variables variables = {environment, workspace->site.workspace, workspace->site.home,
-                           .service = workspace->guest ? (List)environ : NULL};
+                           .service = workspace->service_user ? (List)environ : NULL};
     SCOPED(Expanded) expanded = {0};
     SCOPED(SandboxConfig) sandbox = {0};
     Error error;

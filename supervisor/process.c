@@ -186,7 +186,7 @@ static void describe_launch(const Workspace *workspace, const Launch *launch,
     request->uid = workspace->account.uid;
     request->gid = workspace->account.gid;
     request->for_root = workspace->identity.uid == 0;
-    request->has_groups = workspace->guest != NULL;
+    request->has_groups = workspace->service_user != NULL;
     request->workspace = workspace->site.workspace;
     request->user_home = workspace->site.home;
     request->own = strings_list(&workspace->site.own);

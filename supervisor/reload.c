@@ -58,8 +58,8 @@ static bool read_audit_settings(const Supervisor *supervisor, const Config *conf
 static bool take_config(Supervisor *supervisor, const ConfigFile *file, bool commit, Error *error) {
     AUTO(Config) *top = config_new(file, "", supervisor->home, error);
     AuditSettings audit;
-    Tenancy tenancy;
-    bool valid = top && tenancy_read(supervisor, top, &tenancy, error) &&
+    Multiuser multiuser;
+    bool valid = top && multiuser_read(supervisor, top, &multiuser, error) &&
                  read_audit_settings(supervisor, top, &audit, error);
     Workspace *workspace;
     TAILQ_FOREACH (workspace, &supervisor->workspaces, entry) {
@@ -74,7 +74,7 @@ static bool take_config(Supervisor *supervisor, const ConfigFile *file, bool com
         config_free(supervisor->config);
         supervisor->config = steal(&top);
         supervisor->audit = audit;
-        supervisor->tenancy = tenancy;
+        supervisor->multiuser = multiuser;
         audit_configure(supervisor);
     }
     TAILQ_FOREACH (workspace, &supervisor->workspaces, entry) {

@@ -58,8 +58,9 @@ static bool check_guardrails(const Supervisor *supervisor, List environment, Err
 }
 
 Workspace *client_workspace(const Client *client, const char *path, Error *error) {
-    /* Root resolves nothing for a guest, who would learn from the answer what only root can see. */
-    AUTO_FREE char *real = as_guest(client->supervisor, &client->identity) && path[0]
+    /* Root resolves nothing for a service user, who would learn from the answer what only root can
+     * see. */
+    AUTO_FREE char *real = as_service_user(client->supervisor, &client->identity) && path[0]
                                ? xstrdup(path)
                                : realpath(path, NULL);
     if (real)

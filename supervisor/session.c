@@ -19,7 +19,7 @@ static void session_unbind(Session *session) {
 
 static void bind_config(Session *session) {
     const Workspace *workspace = session->workspace;
-    WITH_RIGHTS_OF(workspace->guest);
+    WITH_RIGHTS_OF(workspace->service_user);
     List environment = strings_list(&session->environment);
     Variables variables = {environment, workspace->site.workspace, workspace->site.home, true};
     Error error;

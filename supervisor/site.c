@@ -28,7 +28,7 @@ void site_protect_moved(Workspace *workspace, List environment) {
         const char *value = protect_is_moved_by(assignment) ? strchr(assignment, '=') + 1 : "";
         if (!*value || strlen(value) >= PATH_MAX || site->moved.count == MAX_MOVED)
             continue;
-        WITH_RIGHTS_OF(workspace->guest);
+        WITH_RIGHTS_OF(workspace->service_user);
         AUTO_FREE char *spelt = path_as_spelt(value, site->workspace, site->home);
         AUTO_FREE char *real = realpath(spelt, NULL);
         AUTO_FREE char *moved =
@@ -67,21 +67,21 @@ static void site_describe(Workspace *workspace, const char *path) {
     Identity member = workspace->identity;
     site->workspace = xstrdup(path);
     site->user = account_name(workspace->identity.uid);
-    site->home =
-        workspace->guest ? home_of(workspace->identity.uid) : xstrdup(workspace->supervisor->home);
-    if (workspace->guest)
+    site->home = workspace->service_user ? home_of(workspace->identity.uid)
+                                         : xstrdup(workspace->supervisor->home);
+    if (workspace->service_user)
         strings_add_owned(&site->groups, group_name(member.gid));
     else
         identity_of_account(&member, workspace->identity.uid, NOBODY);
     identity_name_groups(&member, &site->groups);
 }
 
-/* This is for the message. The reviewer and the launcher use the guest's rights too, so a path that
- * changes after it gains nothing. */
-bool site_admits(const Identity *guest, const char *path, Error *error) {
-    if (!guest)
+/* This is for the message. The reviewer and the launcher use the service user's rights too, so a
+ * path that changes after it gains nothing. */
+bool site_admits(const Identity *service_user, const char *path, Error *error) {
+    if (!service_user)
         return true;
-    WITH_RIGHTS_OF(guest);
+    WITH_RIGHTS_OF(service_user);
     AUTO_CLOSE int folder = open_real(path, O_RDONLY | O_DIRECTORY);
     AUTO_CLOSE int inside = folder < 0 ? -1 : openat(folder, ".", O_PATH | O_CLOEXEC);
     AUTO_FREE char *real = inside < 0 ? NULL : realpath(path, NULL);
@@ -93,7 +93,7 @@ bool site_admits(const Identity *guest, const char *path, Error *error) {
 /* Under root, work is done as the user who asked for it, or else as the folder's owner. */
 static void take_account(Workspace *workspace, uid_t uid, gid_t gid) {
     const struct passwd *owner = getpwuid(uid);
-    gid_t otherwise = gid ? gid : workspace->supervisor->tenancy.connector.gid;
+    gid_t otherwise = gid ? gid : workspace->supervisor->multiuser.connector.gid;
     workspace->account = (Account){uid, owner ? owner->pw_gid : otherwise};
 }
 
@@ -103,7 +103,7 @@ bool site_open(Workspace *workspace, const char *path, Error *error) {
     site_protect_own(workspace);
     if (!workspace_is_global(workspace))
         site_protect_moved(workspace, (List)environ);
-    WITH_RIGHTS_OF(workspace->guest);
+    WITH_RIGHTS_OF(workspace->service_user);
     workspace->account = (Account){geteuid(), getegid()};
     if (geteuid() == 0 && workspace->identity.uid != 0)
         take_account(workspace, workspace->identity.uid, 0);

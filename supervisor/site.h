@@ -4,8 +4,9 @@
 
 #include "supervisor/workspace.h"
 
-/* Whether `path` is a real path of a folder that the guest may list and enter. True for NULL. */
-bool site_admits(const Identity *guest, const char *path, Error *error);
+/* Whether `path` is a real path of a folder that the service user may list and enter. True for
+ * NULL. */
+bool site_admits(const Identity *service_user, const char *path, Error *error);
 /* Fills in `site`, `folder` and the accounts. `path` is a real path, or "" for global servers. */
 bool site_open(Workspace *workspace, const char *path, Error *error);
 bool site_was_removed(const Workspace *workspace);

@@ -22,10 +22,11 @@ static bool hand_over_file(int folder, const char *name, uid_t old, Account owne
 
 /* Auditors may read the log, but neither the key nor the saved state. SQLite gives its side files
  * the log's mode, and the folder gives them its group. */
-static bool hand_over_store(DIR *entries, const Tenancy *tenancy) {
+static bool hand_over_store(DIR *entries, const Multiuser *multiuser) {
     const int folder = dirfd(entries);
-    const bool shared = tenancy->auditors != NO_GROUP;
-    const Account owner = {tenancy->auditd.uid, shared ? tenancy->auditors : tenancy->auditd.gid};
+    const bool shared = multiuser->auditors != NO_GROUP;
+    const Account owner = {multiuser->auditd.uid,
+                           shared ? multiuser->auditors : multiuser->auditd.gid};
     struct stat before;
     bool ok = fstat(folder, &before) == 0 &&
               (!shared || mknodat(folder, STORE_LOG, S_IFREG | 0600, 0) == 0 || errno == EEXIST);
@@ -36,15 +37,15 @@ static bool hand_over_store(DIR *entries, const Tenancy *tenancy) {
            fchmod(folder, shared ? 02750 : 0700) == 0;
 }
 
-bool store_folder_prepare(const char *path, const Tenancy *tenancy, Error *error) {
+bool store_folder_prepare(const char *path, const Multiuser *multiuser, Error *error) {
     if (!folder_make(path, error))
         return false;
     int fd = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (fd < 0)
         return error_errno(error, "cannot use the folder %s", path);
     DIR *entries = must(fdopendir(fd));
-    bool ok = (geteuid() == 0 ? hand_over_store(entries, tenancy) : fchmod(fd, 0700) == 0) ||
-              error_errno(error, "cannot give %s to uid %u", path, tenancy->auditd.uid);
+    bool ok = (geteuid() == 0 ? hand_over_store(entries, multiuser) : fchmod(fd, 0700) == 0) ||
+              error_errno(error, "cannot give %s to uid %u", path, multiuser->auditd.uid);
     closedir(entries);
     return ok;
 }

@@ -4,7 +4,7 @@
 #include "supervisor/supervisor.h"
 
 /* Makes it and, under root, gives it to auditd's account and the auditors' group. */
-bool store_folder_prepare(const char *path, const Tenancy *tenancy, Error *error);
+bool store_folder_prepare(const char *path, const Multiuser *multiuser, Error *error);
 /* 0 if it is missing. */
 ino_t store_folder_inode(const char *state_dir);
 /* Notes, outside the store, that this state folder has had a log. */

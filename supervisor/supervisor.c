@@ -169,7 +169,7 @@ bool supervisor_start(Supervisor *supervisor, Error *error) {
 
     if (!reload_first(supervisor, error) || !audit_start(supervisor, error))
         return false;
-    tenancy_note_losses(supervisor);
+    multiuser_note_losses(supervisor);
     record_self(supervisor, "start");
     reload_record_first(supervisor);
     supervisor_changed(supervisor);

@@ -45,11 +45,11 @@ typedef struct Account {
 #define NO_GROUP ((gid_t)-1)
 
 /* The roles' accounts and, for the system service, its groups and its limits for one user. */
-typedef struct Tenancy {
+typedef struct Multiuser {
     Account broker, connector, auditd;
     gid_t users, approvers, auditors;
     size_t connections, workspaces, processes;
-} Tenancy;
+} Multiuser;
 
 /* A child that is started again when it ends. */
 typedef struct Service {
@@ -93,7 +93,7 @@ typedef struct Supervisor {
     Config *config; /* the top level */
     Reload *reload; /* the change that is under way, if any */
     Digest refusal; /* of why the last change was refused */
-    Tenancy tenancy;
+    Multiuser multiuser;
     char salt[33];
     int lock;     /* on the state folder */
     int log_pipe; /* the children's stderr */

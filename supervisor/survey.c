@@ -109,7 +109,7 @@ static void on_own_flush(void *context, const char *problem) {
 
 void survey_flush(Client *client) {
     Survey *survey = survey_new(client, MESSAGE_flushed, FLUSH_WAIT_MS);
-    bool auditor = identity_in_group(&client->identity, client->supervisor->tenancy.auditors);
+    bool auditor = identity_in_group(&client->identity, client->supervisor->multiuser.auditors);
     const Child *child;
     TAILQ_FOREACH (child, &client->supervisor->children, entry)
         if (child_writes_records(child) && (auditor || client_sees(client, child->user)) &&

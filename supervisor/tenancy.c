@@ -59,43 +59,45 @@ bool config_has_service(const ConfigFile *file) {
     return config && config_top_key(config, "service");
 }
 
-static bool read_service(const Json *service, Tenancy *tenancy, Error *error) {
+static bool read_service(const Json *service, Multiuser *multiuser, Error *error) {
     const Json *accounts = json_get(service, "accounts"), *limits = json_get(service, "limits");
-    tenancy->connections = (size_t)json_double(json_get(limits, "connections"), 128);
-    tenancy->workspaces = (size_t)json_double(json_get(limits, "workspaces"), 32);
-    tenancy->processes = (size_t)json_double(json_get(limits, "processes"), 256);
-    return read_account(json_get(accounts, "broker"), "postern-broker", &tenancy->broker, error) &&
-           read_account(json_get(accounts, "connector"), "postern-connector", &tenancy->connector,
+    multiuser->connections = (size_t)json_double(json_get(limits, "connections"), 128);
+    multiuser->workspaces = (size_t)json_double(json_get(limits, "workspaces"), 32);
+    multiuser->processes = (size_t)json_double(json_get(limits, "processes"), 256);
+    return read_account(json_get(accounts, "broker"), "postern-broker", &multiuser->broker,
                         error) &&
-           read_account(json_get(accounts, "auditd"), "postern-audit", &tenancy->auditd, error) &&
-           read_group(json_get(service, "users"), NULL, &tenancy->users, error) &&
-           read_group(json_get(service, "approvers"), "postern-approvers", &tenancy->approvers,
+           read_account(json_get(accounts, "connector"), "postern-connector", &multiuser->connector,
+                        error) &&
+           read_account(json_get(accounts, "auditd"), "postern-audit", &multiuser->auditd, error) &&
+           read_group(json_get(service, "users"), NULL, &multiuser->users, error) &&
+           read_group(json_get(service, "approvers"), "postern-approvers", &multiuser->approvers,
                       error) &&
-           read_group(json_get(service, "auditors"), "postern-auditors", &tenancy->auditors, error);
+           read_group(json_get(service, "auditors"), "postern-auditors", &multiuser->auditors,
+                      error);
 }
 
-bool tenancy_read(const Supervisor *supervisor, const Config *config, Tenancy *tenancy,
-                  Error *error) {
-    const Tenancy *old = &supervisor->tenancy;
+bool multiuser_read(const Supervisor *supervisor, const Config *config, Multiuser *multiuser,
+                    Error *error) {
+    const Multiuser *old = &supervisor->multiuser;
     Account shared;
     if (!choose_service_account(config, &shared, error))
         return false;
-    *tenancy = (Tenancy){shared, shared, shared, NO_GROUP, NO_GROUP, NO_GROUP};
-    if (supervisor->system && !read_service(config_top_key(config, "service"), tenancy, error))
+    *multiuser = (Multiuser){shared, shared, shared, NO_GROUP, NO_GROUP, NO_GROUP};
+    if (supervisor->system && !read_service(config_top_key(config, "service"), multiuser, error))
         return false;
     if (!supervisor->config)
         return true;
-    if (tenancy->broker.uid != old->broker.uid || tenancy->auditd.uid != old->auditd.uid ||
-        tenancy->connector.uid != old->connector.uid)
+    if (multiuser->broker.uid != old->broker.uid || multiuser->auditd.uid != old->auditd.uid ||
+        multiuser->connector.uid != old->connector.uid)
         return error_set(error, "the service user changes only at a start; run `postern stop`");
-    return tenancy->auditors == old->auditors ||
+    return multiuser->auditors == old->auditors ||
            error_set(error, "service.auditors changes only at a start; run `postern stop`");
 }
 
-void tenancy_note_losses(Supervisor *supervisor) {
-    const Tenancy *tenancy = &supervisor->tenancy;
-    uid_t broker = tenancy->broker.uid, connector = tenancy->connector.uid;
-    uid_t auditd = tenancy->auditd.uid;
+void multiuser_note_losses(Supervisor *supervisor) {
+    const Multiuser *multiuser = &supervisor->multiuser;
+    uid_t broker = multiuser->broker.uid, connector = multiuser->connector.uid;
+    uid_t auditd = multiuser->auditd.uid;
     if (!broker || !connector || !auditd)
         supervisor_note_loss(supervisor, "brokers, connectors and auditd stay at uid 0");
     if (supervisor->system && (broker == connector || broker == auditd || connector == auditd))
@@ -103,17 +105,17 @@ void tenancy_note_losses(Supervisor *supervisor) {
                                          "one for each in service.accounts");
 }
 
-const Identity *as_guest(const Supervisor *supervisor, const Identity *identity) {
+const Identity *as_service_user(const Supervisor *supervisor, const Identity *identity) {
     return supervisor->system && identity->uid != 0 ? identity : NULL;
 }
 
 bool is_approver(const Supervisor *supervisor, const Identity *identity) {
-    return !as_guest(supervisor, identity) ||
-           identity_in_group(identity, supervisor->tenancy.approvers);
+    return !as_service_user(supervisor, identity) ||
+           identity_in_group(identity, supervisor->multiuser.approvers);
 }
 
 bool client_sees(const Client *client, const char *user) {
-    return !as_guest(client->supervisor, &client->identity) || streq(client->user, user);
+    return !as_service_user(client->supervisor, &client->identity) || streq(client->user, user);
 }
 
 typedef struct Load {
@@ -142,26 +144,26 @@ static bool at_limit(Error *error, const char *what, size_t max) {
 
 bool may_connect(const Client *client, Error *error) {
     const Supervisor *supervisor = client->supervisor;
-    const Tenancy *tenancy = &supervisor->tenancy;
-    if (!as_guest(supervisor, &client->identity))
+    const Multiuser *multiuser = &supervisor->multiuser;
+    if (!as_service_user(supervisor, &client->identity))
         return client->identity.uid == geteuid() || client->identity.uid == 0 ||
                error_set(error, "this supervisor serves only its own user and root");
-    if (tenancy->users != NO_GROUP && !identity_in_group(&client->identity, tenancy->users) &&
-        !identity_in_group(&client->identity, tenancy->auditors) &&
+    if (multiuser->users != NO_GROUP && !identity_in_group(&client->identity, multiuser->users) &&
+        !identity_in_group(&client->identity, multiuser->auditors) &&
         !is_approver(supervisor, &client->identity))
         return error_set(error, "the system service serves only the group in service.users");
-    return load_of(supervisor, client->identity.uid).connections <= tenancy->connections ||
-           at_limit(error, "connections", tenancy->connections);
+    return load_of(supervisor, client->identity.uid).connections <= multiuser->connections ||
+           at_limit(error, "connections", multiuser->connections);
 }
 
 bool may_hold_more(const Client *client) {
-    return !as_guest(client->supervisor, &client->identity) ||
+    return !as_service_user(client->supervisor, &client->identity) ||
            load_of(client->supervisor, client->identity.uid).held_bytes <= MAX_HELD_BYTES;
 }
 
 bool may_request(const Client *client, MessageType request, Error *error) {
     const Supervisor *supervisor = client->supervisor;
-    if (!as_guest(supervisor, &client->identity))
+    if (!as_service_user(supervisor, &client->identity))
         return true;
     const Load load = load_of(supervisor, client->identity.uid);
     if (load.held_bytes > MAX_HELD_BYTES)
@@ -188,18 +190,19 @@ bool may_request(const Client *client, MessageType request, Error *error) {
 }
 
 bool may_add_workspace(const Supervisor *supervisor, const Identity *identity, Error *error) {
-    size_t count = 0, max = supervisor->tenancy.workspaces;
+    size_t count = 0, max = supervisor->multiuser.workspaces;
     const Workspace *workspace;
     TAILQ_FOREACH (workspace, &supervisor->workspaces, entry)
         count += workspace->identity.uid == identity->uid;
-    return !as_guest(supervisor, identity) || count < max || at_limit(error, "workspaces", max);
+    return !as_service_user(supervisor, identity) || count < max ||
+           at_limit(error, "workspaces", max);
 }
 
 bool may_add_process(const Workspace *workspace, Error *error) {
-    size_t count = 0, max = workspace->supervisor->tenancy.processes;
+    size_t count = 0, max = workspace->supervisor->multiuser.processes;
     const Workspace *other;
     const Process *process;
-    if (!workspace->guest)
+    if (!workspace->service_user)
         return true;
     TAILQ_FOREACH (other, &workspace->supervisor->workspaces, entry)
         TAILQ_FOREACH (process, &other->processes, entry)

@@ -280,7 +280,7 @@ static Workspace *workspace_new(Supervisor *supervisor, const Identity *identity
     Workspace *workspace = NEW(Workspace);
     workspace->supervisor = supervisor;
     workspace->identity = *identity;
-    workspace->guest = as_guest(supervisor, &workspace->identity);
+    workspace->service_user = as_service_user(supervisor, &workspace->identity);
     workspace->folder = -1;
     workspace->tick = timer_new(on_tick, workspace);
     workspace->reviewer.restart = timer_new(start_reviewer, workspace);
@@ -315,12 +315,12 @@ Workspace *workspace_get_as(Supervisor *supervisor, const Identity *identity, co
         error_set(error, "%s", audit_problem(supervisor));
         return NULL;
     }
-    if (path[0] && !site_admits(as_guest(supervisor, identity), path, error))
+    if (path[0] && !site_admits(as_service_user(supervisor, identity), path, error))
         return NULL;
     TAILQ_FOREACH (workspace, &supervisor->workspaces, entry) {
         if (workspace->ending || workspace->identity.uid != identity->uid ||
             !streq(workspace->site.workspace, path) ||
-            (workspace->guest && !identity_equal(workspace->guest, identity)))
+            (workspace->service_user && !identity_equal(workspace->service_user, identity)))
             continue;
         end_if_removed(workspace);
         workspace->idle_ticks = 0;

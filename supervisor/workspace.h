@@ -15,10 +15,10 @@ typedef struct Connector {
 struct Workspace {
     TAILQ_ENTRY(Workspace) entry;
     Supervisor *supervisor;
-    Account account;       /* of its reviewer, servers and commands */
-    Identity identity;     /* its user. A guest has a workspace for each set of groups */
-    const Identity *guest; /* the same if that is a guest, else NULL */
-    int folder;            /* held, so that a new folder of the same name is told apart */
+    Account account;   /* of its reviewer, servers and commands */
+    Identity identity; /* its user. A service user has a workspace for each set of groups */
+    const Identity *service_user; /* the same if that is a service user, else NULL */
+    int folder;                   /* held, so that a new folder of the same name is told apart */
     Site site;
     Config *config, *next_config;
     uint64_t generation; /* counts reloads */

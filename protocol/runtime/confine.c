@@ -57,7 +57,7 @@ bool child_start_parse(ChildStart *start, int argc, char **argv) {
         return false;
     start->folder = argv[4];
     AUTO_FREE char *gid = str_dup((Str){argv[3], strcspn(argv[3], "+")});
-    start->guest = !streq(gid, argv[3]);
+    start->service_user = !streq(gid, argv[3]);
     return parse_id(argv[2], &start->uid) && parse_id(gid, &start->gid);
 }
 
@@ -95,7 +95,7 @@ bool drop_capabilities(Error *error) {
 }
 
 static bool drop_privileges(const ChildStart *start, const char *root, Error *error) {
-    if (!start->guest && !join_groups(start->uid, start->gid, error))
+    if (!start->service_user && !join_groups(start->uid, start->gid, error))
         return false;
     if (root && (chroot(root) < 0 || chdir("/") < 0))
         return error_errno(error, "cannot enter %s", root);

@@ -3,8 +3,8 @@
  *
  * The supervisor execs `postern-ROLE --child UID GID [FOLDER]` with an empty environment,
  * /dev/null on 0 and 1, the log on 2 and its link on CHILD_LINK_FD. The child calls confine()
- * before it reads a byte, and exits if that fails. A GID that ends in + marks a guest of the system
- * service, whose other groups the child has inherited.
+ * before it reads a byte, and exits if that fails. A GID that ends in + marks a service user of the
+ * system service, whose other groups the child has inherited.
  */
 #pragma once
 
@@ -19,7 +19,7 @@ typedef struct ChildStart {
     uid_t uid; /* the account to become, if the child starts as root */
     gid_t gid;
     const char *folder; /* the reviewer's workspace or auditd's store; NULL for the others */
-    bool guest;
+    bool service_user;
 } ChildStart;
 
 /* False if these are not a child's arguments. */

@@ -2,13 +2,11 @@
  * The supervisor's handlers, under any order of messages, deaths and timeouts. The first line is
  * `serve`, `on-demand` or `system`. Of each other line's first word, the first letter counts:
  *
- *   new [WHO [CONFIG]]   a command connects: 0 is the owner, 1 a guest, 2 a guest who may approve
- *   inside               a command connects from within the newest `postern run`
- *   wait [N]             4^N seconds pass, or 32 timers fire
- *   edit N               the config changes on disk
- *   person, broker, reviewer, connector, launcher, auditd, store
- *                        the newest such peer, or with a digit an older one, does what follows:
- *                        `exit N`, `hang-up`, or a message as script.h reads it
+ *   new [WHO [CONFIG]]   a command connects: 0 is the owner, 1 a service user, 2 a service user who
+ * may approve inside               a command connects from within the newest `postern run` wait [N]
+ * 4^N seconds pass, or 32 timers fire edit N               the config changes on disk person,
+ * broker, reviewer, connector, launcher, auditd, store the newest such peer, or with a digit an
+ * older one, does what follows: `exit N`, `hang-up`, or a message as script.h reads it
  */
 #include "supervisor/agent.h"
 #include "supervisor/child.h"
