@@ -56,7 +56,7 @@ static void commit(Daemon *daemon) {
     }
     if (!daemon->tried) {
         if (daemon->supervisor_origin && health_current().state == HEALTH_WRONG_KEY)
-            gap_mark(&daemon->ledger.trail, daemon->supervisor_origin);
+            gap_mark(&daemon->ledger.audit_log, daemon->supervisor_origin);
         daemon->tried = true;
         announce_health(daemon);
     }
@@ -71,7 +71,7 @@ static void on_look(void *context) {
     Daemon *daemon = context;
     Error error;
     exit_if_files_are_lost(daemon);
-    if (seal_key_is_kept(&daemon->ledger.trail.seal, &error))
+    if (seal_key_is_kept(&daemon->ledger.audit_log.seal, &error))
         health_clear(CHECK_KEY);
     else
         health_report_failure(CHECK_KEY, &error);
@@ -130,9 +130,9 @@ static bool configure(Daemon *daemon, const Message_store_configure *message) {
     if (message->key.len != 0 && message->key.len != ED25519_KEY_BYTES)
         return false;
     if (message->key.len != 0)
-        seal_supply_key(&ledger->trail.seal, (const uint8_t *)message->key.data);
+        seal_supply_key(&ledger->audit_log.seal, (const uint8_t *)message->key.data);
     ledger->retention = keepers_settle(ledger->state, message);
-    if (!retention_fit_journals(&ledger->retention, &ledger->trail, ledger->state, &error))
+    if (!retention_fit_journals(&ledger->retention, &ledger->audit_log, ledger->state, &error))
         log_line("%s", error.text);
     on_prune(daemon);
     return true;
@@ -143,7 +143,7 @@ static void finish_log(Daemon *daemon) {
     Error error;
     for (int steps = 0; steps < MAX_LAST_STEPS && retention_due(&ledger->retention); steps++)
         ledger_prune(ledger);
-    if (!trail_commit(&ledger->trail, true, &error))
+    if (!audit_log_commit(&ledger->audit_log, true, &error))
         log_line("cannot keep the last checkpoint: %s", error.text);
 }
 

@@ -18,9 +18,9 @@
 #define EXIT_USAGE 2
 
 /* A call that has its end, or a run that has its start, has lost nothing that `show` tells. */
-static bool story_is_whole(Database *trail, const char *id) {
+static bool story_is_whole(Database *audit_log, const char *id) {
     int64_t whole;
-    return database_number(trail,
+    return database_number(audit_log,
                            "SELECT 1 FROM records WHERE (call_id = ?1 AND event = 'call')"
                            " OR (run = ?1 AND event = 'run.start')",
                            VALUES(SQL_TEXT(id)), &whole, IGNORE_ERROR) &&
@@ -28,19 +28,19 @@ static bool story_is_whole(Database *trail, const char *id) {
 }
 
 /* Whether what the command asks for may have been pruned. If so, `notice` says how far. */
-static bool reaches_pruned(Database *trail, const Options *options, Error *notice) {
+static bool reaches_pruned(Database *audit_log, const Options *options, Error *notice) {
     const Query *query = &options->query;
     if ((options->verb == VERB_TAIL && !query->has_since && !query->after) ||
-        (options->verb == VERB_SHOW && story_is_whole(trail, options->id)))
+        (options->verb == VERB_SHOW && story_is_whole(audit_log, options->id)))
         return false;
-    return head_pruned_notice(trail, query, notice, IGNORE_ERROR) && notice->text[0];
+    return head_pruned_notice(audit_log, query, notice, IGNORE_ERROR) && notice->text[0];
 }
 
 /* Says why the answer may hold less than the person expects. */
 static void remark_on_gaps(const Reader *reader, const Options *options) {
     const Query *query = &options->query;
     Error notice;
-    if (!reader_has_log(reader, &notice) || reaches_pruned(reader->trail, options, &notice))
+    if (!reader_has_log(reader, &notice) || reaches_pruned(reader->audit_log, options, &notice))
         reader_remark(notice.text, "");
     if (query->has_since && query->has_until && query->since >= query->until)
         reader_remark("nothing can match, since --until is no later than --since",
@@ -50,8 +50,9 @@ static void remark_on_gaps(const Reader *reader, const Options *options) {
 static bool print_answer(Reader *reader, const Options *options, Replay *replay, Error *error) {
     switch (options->verb) {
     case VERB_EXPORT:
-        return options->bundle ? bundle_export(reader->trail, &reader->damage, STDOUT_FILENO, error)
-                               : export(reader, options, error);
+        return options->bundle
+                   ? bundle_export(reader->audit_log, &reader->damage, STDOUT_FILENO, error)
+                   : export(reader, options, error);
     case VERB_TAIL:
         return tail(reader, options, error);
     case VERB_STATS:

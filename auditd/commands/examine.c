@@ -35,31 +35,31 @@ static bool check_pages(Database *database, const Schema *schema, Error *error) 
 }
 
 /* As the next auditd would. A log that has not begun would be begun by that, and takes any key. */
-static bool check_seal(Database *trail, const AuditSettings *audit, Error *error) {
+static bool check_seal(Database *audit_log, const AuditSettings *audit, Error *error) {
     int64_t begun = 0;
     Seal seal = {0};
-    if (trail && !database_number(trail, "SELECT count(*) FROM head", NULL, &begun, error))
+    if (audit_log && !database_number(audit_log, "SELECT count(*) FROM head", NULL, &begun, error))
         return false;
     if (audit->has_key)
         seal_supply_key(&seal, audit->key);
-    bool fits = !begun || seal_begin(&seal, trail, error);
+    bool fits = !begun || seal_begin(&seal, audit_log, error);
     seal_clear(&seal);
     return fits;
 }
 
 /* `audit` is NULL to leave the key alone. */
 static void examine_files(const AuditSettings *audit, bool as_writer) {
-    AUTO(Database) *trail = NULL;
+    AUTO(Database) *audit_log = NULL;
     AUTO(Database) *state = NULL;
     Error error;
     if (as_writer && access(STORE_LOG, W_OK) < 0 && errno != ENOENT) {
         error_errno(&error, "cannot write " STORE_LOG);
         health_report_failure(CHECK_COMMIT, &error);
-    } else if (!database_open_to_read(&trail_schema, &trail, &error) ||
-               (as_writer && !state_open_to_read(trail, &state, &error)) ||
-               (as_writer && audit && !check_seal(trail, audit, &error))) {
+    } else if (!database_open_to_read(&audit_log_schema, &audit_log, &error) ||
+               (as_writer && !state_open_to_read(audit_log, &state, &error)) ||
+               (as_writer && audit && !check_seal(audit_log, audit, &error))) {
         health_report_failure(CHECK_COMMIT, &error);
-    } else if (!check_pages(trail, &trail_schema, &error) ||
+    } else if (!check_pages(audit_log, &audit_log_schema, &error) ||
                !check_pages(state, &state_schema, &error)) {
         health_report_failure(CHECK_RETENTION, &error);
     }

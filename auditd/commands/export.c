@@ -36,7 +36,7 @@ static bool skip_to_last(Reader *reader, Query *query, int64_t count, Error *err
     Query newest = *query;
     newest.sort = SORT_NEWEST;
     newest.damage = &reader->damage;
-    AUTO(Search) *search = search_new(reader->trail, &newest, error);
+    AUTO(Search) *search = search_new(reader->audit_log, &newest, error);
     Found found;
     if (!search)
         return false;
@@ -53,8 +53,8 @@ static bool pause_unless_unread(void) {
     return poll(&(struct pollfd){.fd = STDOUT_FILENO}, 1, FOLLOW_PAUSE_MS) <= 0;
 }
 
-static bool await_trail(Reader *reader, const Options *options, Error *error) {
-    return reader->confined ? database_open_to_read(&trail_schema, &reader->trail, error)
+static bool await_audit_log(Reader *reader, const Options *options, Error *error) {
+    return reader->confined ? database_open_to_read(&audit_log_schema, &reader->audit_log, error)
                             : reader_open(reader, options, error);
 }
 
@@ -63,11 +63,11 @@ bool tail(Reader *reader, const Options *options, Error *error) {
     Query query = options->query;
     bool from_a_start = query.has_since || query.after;
     format_put_head(&reader->out, options->format);
-    if (reader->trail && (options->lines >= 0 || !from_a_start) &&
+    if (reader->audit_log && (options->lines >= 0 || !from_a_start) &&
         !skip_to_last(reader, &query, options->lines >= 0 ? options->lines : TAIL_RECORDS, error))
         return false;
     do {
-        if (!reader->trail && !await_trail(reader, options, error))
+        if (!reader->audit_log && !await_audit_log(reader, options, error))
             return false;
         if (!reader_each(reader, &query, put_line, &printer, error))
             return false;

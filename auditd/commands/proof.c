@@ -173,7 +173,7 @@ static bool verify(Reader *reader, const Options *options, Error *error) {
     bool whole = read_trust(&trust, &note, options, error) &&
                  (options->id ? check_bundle(options->id, &trust, &verdict, error)
                               : open_store(reader, options, error) &&
-                                    verify_store(reader->trail, &trust, &verdict, error) &&
+                                    verify_store(reader->audit_log, &trust, &verdict, error) &&
                                     reader_is_current(reader, error));
     if (!whole)
         survey_damage(reader, error);
@@ -213,7 +213,7 @@ bool proof_run(const Options *options, Error *error) {
     SCOPED(Head) head = {0};
     if (options->verb == VERB_VERIFY)
         return verify(&reader, options, error);
-    if (!open_store(&reader, options, error) || !head_load(&head, reader.trail, error))
+    if (!open_store(&reader, options, error) || !head_load(&head, reader.audit_log, error))
         return false;
     if (!head.found)
         return error_set(error, "the log has no checkpoint");

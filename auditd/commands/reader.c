@@ -61,17 +61,17 @@ static bool write_recovery(const AuditSettings *audit, Error *error) {
     if (!ledger_open(&ledger, error))
         return false;
     if (audit->has_key)
-        seal_supply_key(&ledger.trail.seal, audit->key);
+        seal_supply_key(&ledger.audit_log.seal, audit->key);
     ledger_add_handover(&ledger, (Handover){0});
     ledger_add_recovery(&ledger, (Origins){0});
     return ledger_commit(&ledger, error);
 }
 
-static bool end_open_calls(Database *trail, const AuditSettings *audit, Error *error) {
+static bool end_open_calls(Database *audit_log, const AuditSettings *audit, Error *error) {
     int64_t open_calls;
     uint64_t marked;
-    if (!database_number(trail, "SELECT count(*) FROM open_calls", NULL, &open_calls, error) ||
-        !origin_load(trail, GAP_MARK_ORIGIN, &marked, error))
+    if (!database_number(audit_log, "SELECT count(*) FROM open_calls", NULL, &open_calls, error) ||
+        !origin_load(audit_log, GAP_MARK_ORIGIN, &marked, error))
         return false;
     if (open_calls == 0 && !marked)
         return true;
@@ -87,7 +87,7 @@ static bool end_open_calls(Database *trail, const AuditSettings *audit, Error *e
 /* The calls that a bad state.db keeps open are ended once it is mended. No record is missing. */
 static void recover(Reader *reader) {
     Error error;
-    if (end_open_calls(reader->trail, &reader->audit, &error))
+    if (end_open_calls(reader->audit_log, &reader->audit, &error))
         return;
     error_prefix(&error, "cannot end the calls left by a crash");
     if (reader->state_problem.text[0] || strstr(error.text, state_schema.file)) {
@@ -100,14 +100,14 @@ static void recover(Reader *reader) {
 
 /* auditd gives the file its tables before it makes state.db, so a bare one has lost them. */
 static bool open_log(Reader *reader, bool abandoned, Error *error) {
-    if (!database_open_to_read(&trail_schema, &reader->trail, error)) {
+    if (!database_open_to_read(&audit_log_schema, &reader->audit_log, error)) {
         Error cause = *error;
         if (strstr(cause.text, sqlite3_errstr(SQLITE_CORRUPT)) ||
             strstr(cause.text, sqlite3_errstr(SQLITE_NOTADB)))
             error_set(error, "%s, so no record can be read. " DAMAGE_REMEDY, cause.text);
         return false;
     }
-    if (reader->trail || !abandoned || access(trail_schema.file, F_OK) < 0 ||
+    if (reader->audit_log || !abandoned || access(audit_log_schema.file, F_OK) < 0 ||
         database_is_absent(&state_schema))
         return true;
     return error_set(error, STORE_LOG " is empty, so no record can be read. " DAMAGE_REMEDY);
@@ -141,8 +141,8 @@ bool reader_open(Reader *reader, const Options *options, Error *error) {
     if (!open_log(reader, abandoned, error))
         return error_prefix(error, "%s", path);
     if (!auditor)
-        state_open_to_read(reader->trail, &reader->state, &reader->state_problem);
-    if (abandoned && reader->trail)
+        state_open_to_read(reader->audit_log, &reader->state, &reader->state_problem);
+    if (abandoned && reader->audit_log)
         recover(reader);
     return true;
 }
@@ -158,7 +158,8 @@ bool reader_report_damage(Reader *reader) {
 }
 
 bool reader_has_log(const Reader *reader, Error *error) {
-    return reader->trail || error_set(error, "nothing has been recorded in %s", reader->state_dir);
+    return reader->audit_log ||
+           error_set(error, "nothing has been recorded in %s", reader->state_dir);
 }
 
 bool reader_is_current(const Reader *reader, Error *error) {
@@ -168,7 +169,7 @@ bool reader_is_current(const Reader *reader, Error *error) {
 
 void reader_close(Reader *reader) {
     damage_clear(&reader->damage);
-    database_free(reader->trail);
+    database_free(reader->audit_log);
     database_free(reader->state);
     buf_clear(&reader->out);
     free(reader->state_dir);
@@ -186,15 +187,15 @@ void reader_remark(const char *text, const char *advice) {
 static bool remark_if_overtaken(Reader *reader, Query query, int64_t seq, Error *error) {
     Error notice;
     int64_t pruned, before = reader->pruned;
-    if (!database_number(reader->trail, "SELECT pruned FROM head", NULL, &pruned, error))
-        return scan_tolerate(reader->trail, &reader->damage, error);
+    if (!database_number(reader->audit_log, "SELECT pruned FROM head", NULL, &pruned, error))
+        return scan_tolerate(reader->audit_log, &reader->damage, error);
     reader->pruned = pruned;
     query.after = query.sort == SORT_OLDEST ? seq : query.after;
     bool overtaken = reader->has_read && pruned != before;
     reader->has_read = true;
     if (!overtaken)
         return true;
-    if (!head_pruned_notice(reader->trail, &query, &notice, error))
+    if (!head_pruned_notice(reader->audit_log, &query, &notice, error))
         return false;
     if (notice.text[0])
         reader_remark(notice.text, "Some of them had not been read yet, and are left out.\n");
@@ -209,13 +210,13 @@ bool reader_print(Reader *reader, Error *error) {
 
 bool reader_each(Reader *reader, const Query *query, LineVisit *visit, void *context,
                  Error *error) {
-    if (!reader->trail)
+    if (!reader->audit_log)
         return true;
     if (!remark_if_overtaken(reader, *query, query->after, error))
         return false;
     Query tolerant = *query;
     tolerant.damage = &reader->damage;
-    AUTO(Search) *search = search_new(reader->trail, &tolerant, error);
+    AUTO(Search) *search = search_new(reader->audit_log, &tolerant, error);
     Found found;
     bool done = search;
     for (uint64_t count = 1; done && (done = search_next(search, &found, error)) && found.seq;
@@ -238,7 +239,7 @@ bool reader_first(Reader *reader, const Query *query, char **line, Error *error)
     Query tolerant = *query;
     Found found;
     tolerant.damage = &reader->damage;
-    AUTO(Search) *search = search_new(reader->trail, &tolerant, error);
+    AUTO(Search) *search = search_new(reader->audit_log, &tolerant, error);
     if (!search || !search_next(search, &found, error))
         return false;
     *line = found.seq ? str_dup(found.line) : NULL;

@@ -7,9 +7,9 @@
 
 typedef struct Reader {
     char *state_dir;
-    AuditSettings audit;     /* for its key */
-    Database *trail, *state; /* NULL where nothing was ever stored */
-    Error state_problem;     /* why `state` is NULL, or "". The log is read all the same */
+    AuditSettings audit;         /* for its key */
+    Database *audit_log, *state; /* NULL where nothing was ever stored */
+    Error state_problem;         /* why `state` is NULL, or "". The log is read all the same */
     Damage damage;
     uint64_t damage_told; /* its `changes`, when it was last described */
     bool behind;          /* recent records may be missing, and `warning` says why */

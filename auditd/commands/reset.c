@@ -12,15 +12,15 @@
 /* The record goes first, so that no reset is missing from the log. */
 static bool record_reset(const AuditSettings *audit, Error *error) {
     SCOPED(Buf) fields = {0};
-    Trail trail;
+    AuditLog audit_log;
     buf_putc(&fields, '{');
     json_add_text(&fields, "action", "reset_state");
-    bool done = trail_open(&trail, error);
+    bool done = audit_log_open(&audit_log, error);
     if (done && audit->has_key)
-        seal_supply_key(&trail.seal, audit->key);
-    done = done && trail_append_own(&trail, RETENTION_EVENT, &fields, error) &&
-           trail_commit(&trail, true, error);
-    trail_close(&trail);
+        seal_supply_key(&audit_log.seal, audit->key);
+    done = done && audit_log_append_own(&audit_log, RETENTION_EVENT, &fields, error) &&
+           audit_log_commit(&audit_log, true, error);
+    audit_log_close(&audit_log);
     return done;
 }
 

@@ -66,7 +66,7 @@ static bool find_owner(Subject *subject, Field field, const char *workspace, Err
     Query query = {.wanted[FIELD_WORKSPACE] = (char *)workspace,
                    .damage = &subject->reader->damage};
     query.wanted[field] = (char *)subject->id;
-    AUTO(Search) *search = search_new(subject->reader->trail, &query, error);
+    AUTO(Search) *search = search_new(subject->reader->audit_log, &query, error);
     Found found;
     bool read = search;
     while (read && (read = search_next(search, &found, error)) && found.seq)
@@ -82,7 +82,7 @@ static bool find_owner(Subject *subject, Field field, const char *workspace, Err
 }
 
 static bool find_subject(Subject *subject, const char *workspace, Error *error) {
-    if (subject->reader->trail) {
+    if (subject->reader->audit_log) {
         if (!find_owner(subject, FIELD_CALL, workspace, error))
             return false;
         subject->is_call = subject->user;
@@ -135,7 +135,7 @@ static bool find_related(Subject *subject, Strings *lines, Error *error) {
         return true;
     Reader *reader = subject->reader;
     const Json *call = record_parse(&subject->doc, str(subject->line), error);
-    return call && related_find(reader->trail, &reader->damage, call, lines, error);
+    return call && related_find(reader->audit_log, &reader->damage, call, lines, error);
 }
 
 static bool put_related(Subject *subject, Error *error) {
@@ -172,10 +172,10 @@ static bool put_receipt(Subject *subject, Error *error) {
     Buf *out = &subject->reader->out;
     SCOPED(Buf) quoted = {0};
     SCOPED(Rows)
-    row = database_query(subject->reader->trail, "SELECT receipt FROM receipts WHERE seq = ?",
+    row = database_query(subject->reader->audit_log, "SELECT receipt FROM receipts WHERE seq = ?",
                          VALUES(SQL_INT(subject->seq)), error);
     Str text = rows_next(&row) ? rows_bytes(&row, 0) : str("null");
-    if (row.failed && !scan_tolerate(subject->reader->trail, &subject->reader->damage, error))
+    if (row.failed && !scan_tolerate(subject->reader->audit_log, &subject->reader->damage, error))
         return false;
     if (!check_receipt(subject, text))
         text = str("null");

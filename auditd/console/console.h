@@ -14,7 +14,7 @@
 
 typedef struct Console {
     Link *parent; /* to `postern console` */
-    Database *trail;
+    Database *audit_log;
 } Console;
 extern Console console;
 

@@ -12,8 +12,8 @@ static struct {
 } files[] = {{"", -1}, {"-wal", -1}, {"-shm", -1}};
 
 static int file_named(const char *name) {
-    for (size_t i = 0; i < COUNT(files) && starts_with(name, trail_schema.file); i++)
-        if (streq(name + strlen(trail_schema.file), files[i].suffix))
+    for (size_t i = 0; i < COUNT(files) && starts_with(name, audit_log_schema.file); i++)
+        if (streq(name + strlen(audit_log_schema.file), files[i].suffix))
             return files[i].fd;
     errno = ENOENT;
     return -1;
@@ -50,7 +50,7 @@ static int leave_owner(int fd UNUSED, uid_t uid UNUSED, gid_t gid UNUSED) {
 
 Database *log_open(Message_console_start *start, Error *error) {
     sqlite3_vfs *vfs = database_vfs();
-    Database *trail = NULL;
+    Database *audit_log = NULL;
     files[0].fd = steal_fd(&start->log);
     files[1].fd = steal_fd(&start->wal);
     files[2].fd = steal_fd(&start->shm);
@@ -59,7 +59,7 @@ Database *log_open(Message_console_start *start, Error *error) {
     vfs->xSetSystemCall(vfs, "access", (sqlite3_syscall_ptr)access_given);
     vfs->xSetSystemCall(vfs, "fchmod", (sqlite3_syscall_ptr)leave_mode);
     vfs->xSetSystemCall(vfs, "fchown", (sqlite3_syscall_ptr)leave_owner);
-    if (database_open_to_read(&trail_schema, &trail, error) && !trail)
+    if (database_open_to_read(&audit_log_schema, &audit_log, error) && !audit_log)
         error_set(error, "nothing has been recorded yet");
-    return trail;
+    return audit_log;
 }

@@ -7,14 +7,14 @@
 static void start(Message_console_start *message) {
     Error error;
     gate_set_up(message->token, (unsigned)message->port);
-    console.trail = log_open(message, &error);
-    if (!console.trail || !routes_listen(steal_fd(&message->listener), &error))
+    console.audit_log = log_open(message, &error);
+    if (!console.audit_log || !routes_listen(steal_fd(&message->listener), &error))
         log_fatal("%s", error.text);
     link_send_message(console.parent, &(Message){.type = MESSAGE_console_ready});
 }
 
 static bool on_message(void *context UNUSED, Message *message) {
-    if ((message->type == MESSAGE_console_start) != !console.trail)
+    if ((message->type == MESSAGE_console_start) != !console.audit_log)
         return false;
     switch (message->type) {
     case MESSAGE_console_start:

@@ -151,7 +151,7 @@ static void on_tick(void *context) {
     if (page->stage == STAGE_APART)
         page_connect(page, false);
     if (page->behind ||
-        !database_number(console.trail, "SELECT max(seq) FROM records", NULL, &last,
+        !database_number(console.audit_log, "SELECT max(seq) FROM records", NULL, &last,
                          IGNORE_ERROR) ||
         last == page->last_seq)
         return;

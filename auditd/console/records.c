@@ -47,7 +47,7 @@ void serve_call(Visit *visit) {
     SCOPED(Strings) related = {0};
     Error error = {"There is no such record."};
     SCOPED(Rows)
-    row = database_query(console.trail,
+    row = database_query(console.audit_log,
                          "SELECT line, receipt FROM records LEFT JOIN receipts USING (seq)"
                          " WHERE seq = ?",
                          VALUES(SQL_INT(visit_number(visit, "seq"))), &error);
@@ -56,7 +56,7 @@ void serve_call(Visit *visit) {
         reply_problem(visit->request, HTTP_NOTFOUND, error.text);
         return;
     }
-    if (!related_find(console.trail, NULL, record, &related, &error)) {
+    if (!related_find(console.audit_log, NULL, record, &related, &error)) {
         reply_problem(visit->request, HTTP_INTERNAL, error.text);
         return;
     }

@@ -29,7 +29,7 @@ static bool search_window(Slice *slice, Query query, Error *error) {
     int64_t high = back || whole ? slice->high : MIN(slice->high, low + WINDOW_RECORDS - 1);
     query.after = low - 1;
     query.before = high + 1;
-    AUTO(Search) *search = search_new(console.trail, &query, error);
+    AUTO(Search) *search = search_new(console.audit_log, &query, error);
     Found found = {0};
     do {
         if (!search || !search_next(search, &found, error) ||
@@ -46,8 +46,8 @@ static bool search_window(Slice *slice, Query query, Error *error) {
 static bool search_slice(Slice *slice, const Query *query, Buf *out, Error *error) {
     int64_t first, last;
     uint64_t deadline = clock_ms() + SLICE_MS;
-    if (!database_number(console.trail, "SELECT min(seq) FROM records", NULL, &first, error) ||
-        !database_number(console.trail, "SELECT max(seq) FROM records", NULL, &last, error))
+    if (!database_number(console.audit_log, "SELECT min(seq) FROM records", NULL, &first, error) ||
+        !database_number(console.audit_log, "SELECT max(seq) FROM records", NULL, &last, error))
         return false;
     slice->low = MAX(first, query->after + 1);
     slice->high = query->before ? MIN(last, query->before - 1) : last;

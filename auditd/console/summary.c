@@ -79,7 +79,7 @@ static Str run_key(Buf *key, const Rows *row) {
 static bool count_call(void *context, const Found *found, bool *full, Error *error) {
     Summary *summary = context;
     SCOPED(Rows)
-    row = database_query(console.trail,
+    row = database_query(console.audit_log,
                          "SELECT server, tool, approver, user, workspace, run, time, status,"
                          " effect, duration_us FROM records WHERE seq = ?",
                          VALUES(SQL_INT(found->seq)), error);

@@ -148,16 +148,16 @@ static bool put_parts(Batcher *batcher, Buf *batch, Error *error) {
     return true;
 }
 
-static bool put_kept_checkpoint(Batcher *batcher, Database *trail, Damage *damage, Buf *batch,
+static bool put_kept_checkpoint(Batcher *batcher, Database *audit_log, Damage *damage, Buf *batch,
                                 Error *error) {
     if (batcher->at.checkpoint >= batcher->at.seq || batcher->part_head.len > 0)
         return true;
     SCOPED(Rows)
-    row = database_query(trail, "SELECT note, time FROM checkpoints WHERE size = ?",
+    row = database_query(audit_log, "SELECT note, time FROM checkpoints WHERE size = ?",
                          VALUES(SQL_INT(batcher->at.seq)), error);
     return rows_next(&row)
                ? put_checkpoint(batcher, batch, rows_text(&row, 0), rows_int(&row, 1), error)
-               : !row.failed || scan_tolerate(trail, damage, error);
+               : !row.failed || scan_tolerate(audit_log, damage, error);
 }
 
 static void put_record(Batcher *batcher, Buf *batch, const Found *found, JsonDoc *doc) {
@@ -173,15 +173,15 @@ static void put_record(Batcher *batcher, Buf *batch, const Found *found, JsonDoc
     }
 }
 
-bool batcher_add_records(Batcher *batcher, Database *trail, int64_t last, Damage *damage,
+bool batcher_add_records(Batcher *batcher, Database *audit_log, int64_t last, Damage *damage,
                          Buf *batch, Error *error) {
     SCOPED(JsonDoc) doc = {0};
     const Query all = {.damage = damage};
-    Scan scan = {trail, &all, SCAN_TABLE, .low = batcher_reach(batcher) + 1, .high = last};
+    Scan scan = {audit_log, &all, SCAN_TABLE, .low = batcher_reach(batcher) + 1, .high = last};
     Found found;
     bool done;
     while ((done = put_parts(batcher, batch, error) &&
-                   put_kept_checkpoint(batcher, trail, damage, batch, error)) &&
+                   put_kept_checkpoint(batcher, audit_log, damage, batch, error)) &&
            !is_full(batcher, batch) && scan.low <= last &&
            (done = scan_next(&scan, &found, error))) {
         if (found.seq)
@@ -193,8 +193,8 @@ bool batcher_add_records(Batcher *batcher, Database *trail, int64_t last, Damage
     return done;
 }
 
-bool batcher_add_latest(Batcher *batcher, Database *trail, Buf *batch, Error *error) {
-    SCOPED(Rows) row = database_query(trail, "SELECT note FROM head", NULL, error);
+bool batcher_add_latest(Batcher *batcher, Database *audit_log, Buf *batch, Error *error) {
+    SCOPED(Rows) row = database_query(audit_log, "SELECT note FROM head", NULL, error);
     return rows_next(&row)
                ? put_checkpoint(batcher, batch, rows_text(&row, 0), (int64_t)clock_wall_ms(), error)
                : !row.failed;

@@ -21,7 +21,7 @@ int64_t batcher_reach(const Batcher *batcher);
 /* Adds a line for each record after `at` and each kept checkpoint among them, until the batch is
  * full or has `last`. Retention must not have passed its reach. It passes the records that cannot
  * be read, and notes them in `damage`. */
-bool batcher_add_records(Batcher *batcher, Database *trail, int64_t last, Damage *damage,
+bool batcher_add_records(Batcher *batcher, Database *audit_log, int64_t last, Damage *damage,
                          Buf *batch, Error *error);
 /* Adds the latest checkpoint. `at` must be the end of the log. */
-bool batcher_add_latest(Batcher *batcher, Database *trail, Buf *batch, Error *error);
+bool batcher_add_latest(Batcher *batcher, Database *audit_log, Buf *batch, Error *error);

@@ -6,9 +6,9 @@
 
 #define CURSOR_FORMAT 1
 
-bool extent_read(Extent *extent, Database *trail, Error *error) {
+bool extent_read(Extent *extent, Database *audit_log, Error *error) {
     SCOPED(Rows)
-    row = database_query(trail, "SELECT pruned, note FROM head", NULL, error);
+    row = database_query(audit_log, "SELECT pruned, note FROM head", NULL, error);
     *extent = (Extent){0};
     if (!rows_next(&row))
         return !row.failed;
@@ -22,10 +22,10 @@ bool extent_read(Extent *extent, Database *trail, Error *error) {
 /* Tells a record from the one that took its place when an older copy of the log was put back. It
  * is 0 for one that is gone or cannot be read, and has few enough bits for a JSON number. */
 static bool read_mark(Ledger *ledger, int64_t seq, int64_t *mark, Error *error) {
-    return database_number(ledger->trail.database,
+    return database_number(ledger->audit_log.database,
                            "SELECT mark & 0xffffffffffff FROM records WHERE seq = ?",
                            VALUES(SQL_INT(seq)), mark, error) ||
-           !database_is_unavailable(ledger->trail.database);
+           !database_is_unavailable(ledger->audit_log.database);
 }
 
 static bool keep_value(void *saved, const StoreEntry *entry, Error *error UNUSED) {
@@ -43,7 +43,7 @@ bool cursor_load(Cursor *cursor, Ledger *ledger, const char *name, Error *error)
     SCOPED(JsonDoc) doc = {0};
     Extent extent;
     int64_t mark;
-    if (!extent_read(&extent, ledger->trail.database, error) ||
+    if (!extent_read(&extent, ledger->audit_log.database, error) ||
         !state_read(ledger->state, (Owner){"", ""},
                     &(Message_state_read){.space = SPACE_CURSOR, .key = name}, keep_value, &text,
                     error))
@@ -65,7 +65,7 @@ bool cursor_save(const Cursor *cursor, Ledger *ledger, const char *name, Error *
     SCOPED(Buf) text = {0};
     Extent extent;
     int64_t mark;
-    if (!extent_read(&extent, ledger->trail.database, error) ||
+    if (!extent_read(&extent, ledger->audit_log.database, error) ||
         !read_mark(ledger, cursor->at.seq, &mark, error))
         return false;
     buf_putc(&text, '{');

@@ -20,7 +20,7 @@ typedef struct Extent {
     char origin[128]; /* "" while nothing was ever recorded */
 } Extent;
 
-bool extent_read(Extent *extent, Database *trail, Error *error);
+bool extent_read(Extent *extent, Database *audit_log, Error *error);
 /* A collector that is new, or whose cursor belongs to another log, starts at the oldest record. */
 bool cursor_load(Cursor *cursor, Ledger *ledger, const char *name, Error *error);
 /* Returns once it is on disk. */

@@ -82,7 +82,7 @@ static void save_soon(Feed *feed) {
 
 /* A cursor names its log, so it waits for the first record. */
 static bool look(Feed *feed, Extent *extent, Error *error) {
-    if (!extent_read(extent, feed->ledger->trail.database, error))
+    if (!extent_read(extent, feed->ledger->audit_log.database, error))
         return false;
     if (feed->loaded || !extent->origin[0])
         return true;
@@ -96,21 +96,21 @@ static bool look(Feed *feed, Extent *extent, Error *error) {
 
 static bool send_batch(Feed *feed, const Extent *extent, Error *error) {
     Batcher *batcher = &feed->batcher;
-    Database *trail = feed->ledger->trail.database;
+    Database *audit_log = feed->ledger->audit_log.database;
     SCOPED(Buf) batch = {0};
     if (extent->pruned > batcher_reach(batcher)) {
         vec_push(&feed->gaps, (Gap){batcher->at.seq + 1, extent->pruned});
         batcher_rewind(batcher, (Position){extent->pruned, batcher->at.checkpoint});
     }
     SCOPED(Damage) damage = {0};
-    if (!batcher_add_records(batcher, trail, extent->last, &damage, &batch, error))
+    if (!batcher_add_records(batcher, audit_log, extent->last, &damage, &batch, error))
         return false;
     VEC_EACH (range, &damage.lost)
         vec_push(&feed->gaps, (Gap){range->first, range->last, .damaged = true});
     bool at_end = batcher->at.seq == extent->last;
     if (at_end && batcher->at.checkpoint < extent->last &&
         (feed->finishing || !timer_running(feed->checkpoint))) {
-        if (!batcher_add_latest(batcher, trail, &batch, error))
+        if (!batcher_add_latest(batcher, audit_log, &batch, error))
             return false;
         timer_start(feed->checkpoint, CHECKPOINT_EVERY_MS);
     }
@@ -144,7 +144,7 @@ static void wake(void *context) {
 }
 
 static void record_gap(Feed *feed, Gap gap) {
-    Trail *trail = &feed->ledger->trail;
+    AuditLog *audit_log = &feed->ledger->audit_log;
     SCOPED(Buf) fields = {0};
     Error error;
     error_set(&error, "records %lld to %lld %s", (long long)gap.first, (long long)gap.last,
@@ -158,9 +158,9 @@ static void record_gap(Feed *feed, Gap gap) {
     json_add_text(&fields, "collector", feed->name);
     json_add_number(&fields, "first", (uint64_t)gap.first);
     json_add_number(&fields, "last", (uint64_t)gap.last);
-    if (!trail_append_own(trail, FORWARD_EVENT, &fields, &error) ||
-        !trail_commit(trail, feed->finishing, &error)) {
-        trail_rollback(trail);
+    if (!audit_log_append_own(audit_log, FORWARD_EVENT, &fields, &error) ||
+        !audit_log_commit(audit_log, feed->finishing, &error)) {
+        audit_log_rollback(audit_log);
         log_line("collector %s: cannot record that: %s", feed->name, error.text);
     }
     feeds_wake(feed->feeds);
@@ -303,7 +303,7 @@ static void put_status(Feed *feed, Buf *out) {
     Error error;
     int64_t oldest = 0, now = (int64_t)clock_wall_ms();
     if (!look(feed, &extent, &error) ||
-        !database_number(feed->ledger->trail.database,
+        !database_number(feed->ledger->audit_log.database,
                          "SELECT time FROM records WHERE seq > ? ORDER BY seq LIMIT 1",
                          VALUES(SQL_INT(feed->cursor.at.seq)), &oldest, &error))
         note_problem(feed, error.text, false);

@@ -38,7 +38,7 @@ void bundle_put_checkpoint(Buf *out, Str note) {
 }
 
 typedef struct Writer {
-    Database *trail;
+    Database *audit_log;
     Query all; /* with the Damage */
     Head head;
     bool has_checkpoints; /* the earlier ones can be read */
@@ -49,7 +49,7 @@ typedef struct Writer {
 } Writer;
 
 static void writer_clear(Writer *writer) {
-    database_rollback(writer->trail);
+    database_rollback(writer->audit_log);
     head_clear(&writer->head);
     buf_clear(&writer->out);
     progress_end();
@@ -74,16 +74,16 @@ static bool put_start(Writer *writer, Error *error) {
     Head *head = &writer->head;
     int64_t earlier;
     Damage *damage = writer->all.damage;
-    if (!head_load(head, writer->trail, error)) {
-        scan_tolerate(writer->trail, damage, error);
+    if (!head_load(head, writer->audit_log, error)) {
+        scan_tolerate(writer->audit_log, damage, error);
         return error_prefix(error, "no bundle can be made, though a plain export may work");
     }
     if (!head->found)
         return error_set(error, "the log has no checkpoint");
     writer->has_checkpoints = database_number(
-        writer->trail, "SELECT count(*) FROM checkpoints WHERE size > ? AND size < ?",
+        writer->audit_log, "SELECT count(*) FROM checkpoints WHERE size > ? AND size < ?",
         VALUES(SQL_INT(head->pruned.size), SQL_INT(head->tree.size)), &earlier, error);
-    if (!writer->has_checkpoints && !scan_tolerate(writer->trail, damage, error))
+    if (!writer->has_checkpoints && !scan_tolerate(writer->audit_log, damage, error))
         return false;
     bundle_put_header(&writer->out, &head->key, &head->pruned, earlier + 1, buf_str(&head->note));
     buf_putc(&writer->out, '\n');
@@ -98,11 +98,11 @@ static bool put_record(Writer *writer, const Found *found, Error *error) {
     buf_putc(&writer->out, '\n');
     if (writer->has_checkpoints && found->seq < writer->head.tree.size) {
         SCOPED(Rows)
-        row = database_query(writer->trail, "SELECT note FROM checkpoints WHERE size = ?",
+        row = database_query(writer->audit_log, "SELECT note FROM checkpoints WHERE size = ?",
                              VALUES(SQL_INT(found->seq)), error);
         if (rows_next(&row))
             put_checkpoint(writer, rows_bytes(&row, 0));
-        if (row.failed && !scan_tolerate(writer->trail, writer->all.damage, error))
+        if (row.failed && !scan_tolerate(writer->audit_log, writer->all.damage, error))
             return false;
     }
     if (writer->mark_count == BUNDLE_MAX_MARKS)
@@ -112,12 +112,13 @@ static bool put_record(Writer *writer, const Found *found, Error *error) {
 
 static bool put_page(Writer *writer, bool *more, Error *error) {
     int64_t pruned, last = writer->head.tree.size;
-    if (!database_number(writer->trail, "SELECT pruned FROM head", NULL, &pruned, error))
+    if (!database_number(writer->audit_log, "SELECT pruned FROM head", NULL, &pruned, error))
         return false;
     if (pruned > writer->after)
         return error_set(error, "retention pruned records that the bundle still needed; export "
                                 "again, straight to a file");
-    Scan scan = {writer->trail, &writer->all, SCAN_TABLE, .low = writer->after + 1, .high = last};
+    Scan scan = {writer->audit_log, &writer->all, SCAN_TABLE, .low = writer->after + 1,
+                 .high = last};
     Found found;
     bool done = true;
     while (done && scan.low <= last && writer->out.len < PAGE_BYTES)
@@ -127,14 +128,14 @@ static bool put_page(Writer *writer, bool *more, Error *error) {
     return done;
 }
 
-bool bundle_export(Database *trail, Damage *damage, int fd, Error *error) {
+bool bundle_export(Database *audit_log, Damage *damage, int fd, Error *error) {
     struct stat status;
-    if (!trail)
+    if (!audit_log)
         return error_set(error, "there is no log");
-    SCOPED(Writer) writer = {.trail = trail, .all.damage = damage};
+    SCOPED(Writer) writer = {.audit_log = audit_log, .all.damage = damage};
     /* A read that stayed open while a pipe waits would make auditd's journal grow without end. */
     bool may_wait = fstat(fd, &status) < 0 || !S_ISREG(status.st_mode);
-    if (!database_script(trail, "BEGIN", error) || !put_start(&writer, error))
+    if (!database_script(audit_log, "BEGIN", error) || !put_start(&writer, error))
         return false;
     int64_t pruned = writer.head.pruned.size, total = writer.head.tree.size - pruned;
     for (bool more = true; more;) {
@@ -144,8 +145,8 @@ bool bundle_export(Database *trail, Damage *damage, int fd, Error *error) {
             put_checkpoint(&writer, buf_str(&writer.head.note));
         /* The new transaction reads nothing until the next page. */
         if (may_wait)
-            database_rollback(trail);
-        if ((may_wait && !database_script(trail, "BEGIN", error)) ||
+            database_rollback(audit_log);
+        if ((may_wait && !database_script(audit_log, "BEGIN", error)) ||
             !fd_write_all(fd, buf_str(&writer.out), error))
             return false;
         buf_resize(&writer.out, 0);

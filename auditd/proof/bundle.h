@@ -18,4 +18,4 @@ void bundle_put_marks(Buf *out, const int64_t *marks, size_t count);
 void bundle_put_checkpoint(Buf *out, Str note);
 
 /* Writes every record up to the latest checkpoint to `fd`, in constant memory. */
-bool bundle_export(Database *trail, Damage *damage, int fd, Error *error);
+bool bundle_export(Database *audit_log, Damage *damage, int fd, Error *error);

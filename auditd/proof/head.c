@@ -2,14 +2,15 @@
 
 #include "protocol/runtime/clock.h"
 
-bool head_load(Head *head, Database *trail, Error *error) {
+bool head_load(Head *head, Database *audit_log, Error *error) {
     head_clear(head);
-    if (!trail)
+    if (!audit_log)
         return true;
     SCOPED(Rows)
     row = database_query(
-        trail, "SELECT key, note, edge, pruned, pruned_edge, pruned_until, pruned_note FROM head",
-        NULL, error);
+        audit_log,
+        "SELECT key, note, edge, pruned, pruned_edge, pruned_until, pruned_note FROM head", NULL,
+        error);
     if (!rows_next(&row))
         return !row.failed;
     if (!key_parse(&head->key, rows_bytes(&row, 0)))
@@ -34,13 +35,13 @@ void head_clear(Head *head) {
     *head = (Head){0};
 }
 
-bool head_pruned_notice(Database *trail, const Query *query, Error *notice, Error *error) {
+bool head_pruned_notice(Database *audit_log, const Query *query, Error *notice, Error *error) {
     notice->text[0] = '\0';
-    if (!trail)
+    if (!audit_log)
         return true;
     SCOPED(Rows)
     row = database_query(
-        trail, "SELECT pruned, pruned_until FROM head WHERE pruned > ? AND pruned_until >= ?",
+        audit_log, "SELECT pruned, pruned_until FROM head WHERE pruned > ? AND pruned_until >= ?",
         VALUES(SQL_INT(query->after), SQL_INT(query->has_since ? query->since : INT64_MIN)), error);
     if (rows_next(&row))
         error_set(notice, "retention has pruned records 1 to %lld, up to %s",

@@ -28,10 +28,10 @@ typedef struct Head {
     Buf pruned_note;      /* signed, so that auditd never carries on from a cut it did not make */
 } Head;
 
-/* Fails if the row contradicts itself. `trail` may be NULL. */
-bool head_load(Head *head, Database *trail, Error *error);
+/* Fails if the row contradicts itself. `audit_log` may be NULL. */
+bool head_load(Head *head, Database *audit_log, Error *error);
 void head_clear(Head *head);
 DEFINE_SCOPED(Head, head_clear)
 
 /* Sets `notice` to a sentence if the query reaches pruned records, and else to "". */
-bool head_pruned_notice(Database *trail, const Query *query, Error *notice, Error *error);
+bool head_pruned_notice(Database *audit_log, const Query *query, Error *notice, Error *error);

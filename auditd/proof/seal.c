@@ -19,22 +19,23 @@ void seal_clear(Seal *seal) {
     head_clear(&seal->head);
 }
 
-static bool start_log(Seal *seal, Database *trail, Error *error) {
+static bool start_log(Seal *seal, Database *audit_log, Error *error) {
     Head *head = &seal->head;
     head->key = *signer_key(seal->signer);
     snprintf(head->latest.origin, sizeof(head->latest.origin), "postern/%s", uuid_new().text);
     KeyText key = key_format(&head->key);
-    return database_change(trail, "INSERT INTO head VALUES (?, '', x'', 0, x'', 0, '')",
+    return database_change(audit_log, "INSERT INTO head VALUES (?, '', x'', 0, x'', 0, '')",
                            VALUES(SQL_TEXT(key.text)), error);
 }
 
-static bool load(Seal *seal, Database *trail, Error *error) {
+static bool load(Seal *seal, Database *audit_log, Error *error) {
     Head *head = &seal->head;
     int64_t last;
-    if (!database_number(trail, "SELECT max(seq) FROM records", NULL, &last, error) ||
-        !database_number(trail, "SELECT max(size) FROM checkpoints", NULL, &seal->kept_size, error))
+    if (!database_number(audit_log, "SELECT max(seq) FROM records", NULL, &last, error) ||
+        !database_number(audit_log, "SELECT max(size) FROM checkpoints", NULL, &seal->kept_size,
+                         error))
         return false;
-    if (!head_load(head, trail, error))
+    if (!head_load(head, audit_log, error))
         return error_prefix(error, SEAL_BROKEN);
     if (last != head->tree.size) {
         error_set(error, "the log ends at record %lld, but its latest checkpoint at %lld",
@@ -46,7 +47,7 @@ static bool load(Seal *seal, Database *trail, Error *error) {
     if (!seal->signer && !(seal->signer = signer_load(!head->found, error)))
         return head->found && error_prefix(error, SEAL_WRONG_KEY);
     if (!head->found)
-        return start_log(seal, trail, error);
+        return start_log(seal, audit_log, error);
     if (key_equal(&head->key, signer_key(seal->signer)))
         return true;
     error_set(error, "the log is signed by another key, %s", key_format(&head->key).text);
@@ -63,15 +64,15 @@ bool seal_key_is_kept(const Seal *seal, Error *error) {
                                                    " was deleted or replaced");
 }
 
-bool seal_begin(Seal *seal, Database *trail, Error *error) {
+bool seal_begin(Seal *seal, Database *audit_log, Error *error) {
     if (!seal->head.found) {
-        seal->head.found = load(seal, trail, error);
+        seal->head.found = load(seal, audit_log, error);
         seal->kept_at = clock_ms();
     }
     return seal->head.found;
 }
 
-bool seal_sign(Seal *seal, Database *trail, bool keep, Error *error) {
+bool seal_sign(Seal *seal, Database *audit_log, bool keep, Error *error) {
     Head *head = &seal->head;
     int64_t size = head->tree.size;
     if (!head->found)
@@ -82,7 +83,7 @@ bool seal_sign(Seal *seal, Database *trail, bool keep, Error *error) {
         head->latest.size = size;
         head->latest.root = tree_root(&head->tree);
         if (!database_change(
-                trail, "UPDATE head SET note = ?, edge = ?",
+                audit_log, "UPDATE head SET note = ?, edge = ?",
                 VALUES(SQL_STR(buf_str(&head->note)), SQL_BLOB(tree_edge(&head->tree))), error))
             return false;
     }
@@ -93,7 +94,7 @@ bool seal_sign(Seal *seal, Database *trail, bool keep, Error *error) {
     seal->kept_size = size;
     seal->kept_at = clock_ms();
     return database_change(
-        trail, "INSERT INTO checkpoints VALUES (?, ?, ?)",
+        audit_log, "INSERT INTO checkpoints VALUES (?, ?, ?)",
         VALUES(SQL_INT(size), SQL_INT(clock_wall_ms()), SQL_STR(buf_str(&head->note))), error);
 }
 
@@ -111,13 +112,13 @@ bool seal_made_cut(const Seal *seal) {
            str_equal(buf_str(&note), buf_str(&seal->head.pruned_note));
 }
 
-bool seal_cut(Seal *seal, Database *trail, const Tree *pruned, int64_t until_ms, Error *error) {
+bool seal_cut(Seal *seal, Database *audit_log, const Tree *pruned, int64_t until_ms, Error *error) {
     Head *head = &seal->head;
     head->pruned = *pruned;
     head->pruned_until = until_ms;
     sign_cut(seal, &head->pruned_note);
     return database_change(
-        trail, "UPDATE head SET pruned = ?, pruned_edge = ?, pruned_until = ?, pruned_note = ?",
+        audit_log, "UPDATE head SET pruned = ?, pruned_edge = ?, pruned_until = ?, pruned_note = ?",
         VALUES(SQL_INT(pruned->size), SQL_BLOB(tree_edge(pruned)), SQL_INT(until_ms),
                SQL_STR(buf_str(&head->pruned_note))),
         error);

@@ -21,14 +21,14 @@ void seal_supply_key(Seal *seal, const uint8_t secret[ED25519_KEY_BYTES]);
 void seal_clear(Seal *seal);
 
 /* Loads the head, or starts a log. Fails rather than sign on top of what it did not sign itself. */
-bool seal_begin(Seal *seal, Database *trail, Error *error);
+bool seal_begin(Seal *seal, Database *audit_log, Error *error);
 /* Fails if the store no longer holds the key that is in use, so that a restart would end the log.
  */
 bool seal_key_is_kept(const Seal *seal, Error *error);
 /* The last step of a transaction. With `keep`, the checkpoint is kept whether or not one is due. */
-bool seal_sign(Seal *seal, Database *trail, bool keep, Error *error);
+bool seal_sign(Seal *seal, Database *audit_log, bool keep, Error *error);
 
 /* Whether auditd itself made the present cut. */
 bool seal_made_cut(const Seal *seal);
 /* Moves the cut, after which the records up to it can be deleted. */
-bool seal_cut(Seal *seal, Database *trail, const Tree *pruned, int64_t until_ms, Error *error);
+bool seal_cut(Seal *seal, Database *audit_log, const Tree *pruned, int64_t until_ms, Error *error);

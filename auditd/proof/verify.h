@@ -5,6 +5,6 @@
 #include "auditd/store/database.h"
 
 /* The records of one moment, with their receipts and all that searches rely on. */
-bool verify_store(Database *trail, const Trust *trust, Verdict *verdict, Error *error);
+bool verify_store(Database *audit_log, const Trust *trust, Verdict *verdict, Error *error);
 /* `fd` is read to its end. */
 bool verify_bundle(int fd, const Trust *trust, Verdict *verdict, Error *error);

@@ -55,7 +55,7 @@ static bool columns_match(Walk *walk, const Rows *row, const Json *record) {
     }
     record_find_facets(facets, record);
     for (size_t i = 0; i < FACETS; i++, column++)
-        if (!column_is(row, column, trail_facet_value(&facets[i], &walk->scratch)))
+        if (!column_is(row, column, audit_log_facet_value(&facets[i], &walk->scratch)))
             return false;
     return sqlite3_column_type(row->statement, COLUMN_TIME) == SQLITE_INTEGER &&
            json_string_is(json_get(record, "timestamp"),
@@ -83,13 +83,14 @@ static bool check_row(Walk *walk, const Rows *row, Error *error) {
     return true;
 }
 
-static bool check_rows(Walk *walk, Database *trail, Error *error) {
+static bool check_rows(Walk *walk, Database *audit_log, Error *error) {
     LogChecker *checker = &walk->checker;
     const Verdict *verdict = checker->verdict;
-    SCOPED(Rows) rows = database_query(trail, SELECT_ROWS, NULL, error);
+    SCOPED(Rows) rows = database_query(audit_log, SELECT_ROWS, NULL, error);
     SCOPED(Rows)
-    notes = database_query(trail, "SELECT size, note FROM checkpoints WHERE size > ? ORDER BY size",
-                           VALUES(SQL_INT(verdict->pruned)), error);
+    notes =
+        database_query(audit_log, "SELECT size, note FROM checkpoints WHERE size > ? ORDER BY size",
+                       VALUES(SQL_INT(verdict->pruned)), error);
     bool has_note = rows_next(&notes);
     while (!notes.failed && rows_next(&rows)) {
         bool indexed;
@@ -101,7 +102,7 @@ static bool check_rows(Walk *walk, Database *trail, Error *error) {
                 return false;
             has_note = rows_next(&notes);
         }
-        if (!terms_check(trail, seq, &indexed, error))
+        if (!terms_check(audit_log, seq, &indexed, error))
             return false;
         if (!indexed)
             return checker_blame(checker, seq, "or one before it is hidden from searches", error);
@@ -116,43 +117,43 @@ static bool check_rows(Walk *walk, Database *trail, Error *error) {
            (!has_note || checker_checkpoint(checker, rows_bytes(&notes, 1), error));
 }
 
-static bool check_file(Database *trail, Error *error) {
-    SCOPED(Rows) row = database_query(trail, "PRAGMA integrity_check(1)", NULL, error);
+static bool check_file(Database *audit_log, Error *error) {
+    SCOPED(Rows) row = database_query(audit_log, "PRAGMA integrity_check(1)", NULL, error);
     return rows_next(&row) &&
            (streq(rows_text(&row, 0), "ok") ||
             error_set_code(error, ERROR_DAMAGED, "audit.db is damaged: %s", rows_text(&row, 0)));
 }
 
-static bool check_store(Database *trail, const Trust *trust, Verdict *verdict, Error *error) {
+static bool check_store(Database *audit_log, const Trust *trust, Verdict *verdict, Error *error) {
     SCOPED(Head) head = {0};
     SCOPED(Walk) walk = {0};
-    if (!head_load(&head, trail, error))
+    if (!head_load(&head, audit_log, error))
         return false;
     if (!head.found)
         return error_set(error, "the log has no checkpoint");
     if (!checker_begin(&walk.checker, trust, &head.key, &head.pruned, buf_str(&head.note), verdict,
                        error) ||
-        !check_rows(&walk, trail, error))
+        !check_rows(&walk, audit_log, error))
         return false;
     if (head.pruned.size > 0 &&
         !streq(walk.checker.recorded_until, timestamp_format((uint64_t)head.pruned_until).text))
         return error_set(error, "the time up to which records were pruned was edited");
     bool read;
-    if (!terms_check_end(trail, head.tree.size, &read, error))
+    if (!terms_check_end(audit_log, head.tree.size, &read, error))
         return false;
     if (!read)
         return checker_blame(&walk.checker, head.tree.size,
                              "or one near it is hidden from searches", error);
-    return check_file(trail, error);
+    return check_file(audit_log, error);
 }
 
-bool verify_store(Database *trail, const Trust *trust, Verdict *verdict, Error *error) {
+bool verify_store(Database *audit_log, const Trust *trust, Verdict *verdict, Error *error) {
     *verdict = (Verdict){.kept_size = -1};
-    if (!trail)
+    if (!audit_log)
         return error_set(error, "there is no log");
     bool whole =
-        database_script(trail, "BEGIN", error) && check_store(trail, trust, verdict, error);
-    database_rollback(trail);
+        database_script(audit_log, "BEGIN", error) && check_store(audit_log, trust, verdict, error);
+    database_rollback(audit_log);
     progress_end();
     return whole;
 }

@@ -47,9 +47,9 @@ void damage_lose(Damage *damage, int64_t seq) {
     }
 }
 
-Salvage *damage_salvage(Damage *damage, Database *trail) {
+Salvage *damage_salvage(Damage *damage, Database *audit_log) {
     if (damage->may_salvage && !damage->salvage)
-        damage->salvage = salvage_new(trail);
+        damage->salvage = salvage_new(audit_log);
     return damage->salvage;
 }
 

@@ -30,6 +30,6 @@ DEFINE_SCOPED(Damage, damage_clear)
 void damage_note(Damage *damage, const char *cause);
 void damage_lose(Damage *damage, int64_t seq);
 /* NULL unless `may_salvage`. */
-Salvage *damage_salvage(Damage *damage, Database *trail);
+Salvage *damage_salvage(Damage *damage, Database *audit_log);
 /* One sentence, with every range that is lost. */
 void damage_describe(const Damage *damage, Buf *out);

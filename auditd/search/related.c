@@ -10,7 +10,7 @@
 #define TRIES_WITHIN_MS ((int64_t)3600 * 1000)
 
 typedef struct Hunt {
-    Database *trail;
+    Database *audit_log;
     Damage *damage;
     const Json *call;
     Map found; /* lines by seq, spelt so that they sort */
@@ -28,7 +28,7 @@ static bool want(Query *query, Field field, const Json *value) {
 }
 
 static bool collect(Hunt *hunt, const Query *query, const char *key, Error *error) {
-    AUTO(Search) *search = search_new(hunt->trail, query, error);
+    AUTO(Search) *search = search_new(hunt->audit_log, query, error);
     Found found;
     for (size_t count = 0; search && count < MAX_EACH_WAY;) {
         if (!search_next(search, &found, error))
@@ -85,8 +85,9 @@ static void take_line(Str place UNUSED, void *line, void *lines) {
     strings_add_owned(lines, line);
 }
 
-bool related_find(Database *trail, Damage *damage, const Json *call, Strings *lines, Error *error) {
-    Hunt hunt = {trail, damage, call};
+bool related_find(Database *audit_log, Damage *damage, const Json *call, Strings *lines,
+                  Error *error) {
+    Hunt hunt = {audit_log, damage, call};
     bool done = follow(&hunt, "approval", error) && follow(&hunt, "grant_id", error) &&
                 follow(&hunt, "tool_args", error);
     map_each(&hunt.found, take_line, lines);

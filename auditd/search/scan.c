@@ -51,9 +51,9 @@ void scan_pause(Scan *scan) {
     scan->open = false;
 }
 
-bool scan_tolerate(Database *trail, Damage *damage, const Error *error) {
+bool scan_tolerate(Database *audit_log, Damage *damage, const Error *error) {
     static const char file[] = STORE_LOG ": ";
-    if (!damage || database_is_unavailable(trail))
+    if (!damage || database_is_unavailable(audit_log))
         return false;
     damage_note(damage, error->text + (starts_with(error->text, file) ? strlen(file) : 0));
     return true;
@@ -72,8 +72,9 @@ static Rows query_rows(const Scan *scan, const Value *salvaged, Error *error) {
         *at++ = SQL_INT(scan->duration);
     if (salvaged)
         memcpy(at, salvaged, RECORD_COLUMNS * sizeof(Value));
-    return database_query(
-        scan->trail, salvaged ? select_salvaged : statements[scan->way][scan->back], values, error);
+    return database_query(scan->audit_log,
+                          salvaged ? select_salvaged : statements[scan->way][scan->back], values,
+                          error);
 }
 
 /* The seq with which a line starts, or 0. */
@@ -141,14 +142,14 @@ static bool next_as_listed(Scan *scan, Found *found, Error *error) {
         return true;
     if (!whole)
         error_set(error, "a record fails its check");
-    scan_tolerate(scan->trail, damage, error);
+    scan_tolerate(scan->audit_log, damage, error);
     return false;
 }
 
 /* Leaves the salvaged row open. The next step finds no other, and so seeks in the table again. */
 static bool open_salvaged(Scan *scan, int64_t seq) {
     static Error ignored;
-    Salvage *salvage = damage_salvage(scan->query->damage, scan->trail);
+    Salvage *salvage = damage_salvage(scan->query->damage, scan->audit_log);
     Value columns[RECORD_COLUMNS];
     if (!salvage || !salvage_row(salvage, seq, columns))
         return false;
@@ -163,7 +164,7 @@ static bool open_salvaged(Scan *scan, int64_t seq) {
 /* Retention goes on while a scan is paused, and what it takes is no damage. */
 static bool skip_pruned(Scan *scan, int64_t seq) {
     int64_t pruned;
-    if (!database_number(scan->trail, "SELECT pruned FROM head", NULL, &pruned, IGNORE_ERROR) ||
+    if (!database_number(scan->audit_log, "SELECT pruned FROM head", NULL, &pruned, IGNORE_ERROR) ||
         seq > pruned)
         return false;
     scan->low = pruned + 1;
@@ -178,7 +179,7 @@ static bool next_in_turn(Scan *scan, Found *found, Error *error) {
         bool sought = !scan->open;
         bool there = step(scan, error) && rows_int(&scan->rows, COLUMN_SEQ) == due;
         if (!there || !row_is_whole(&scan->rows)) {
-            if (scan->rows.failed && !scan_tolerate(scan->trail, damage, error))
+            if (scan->rows.failed && !scan_tolerate(scan->audit_log, damage, error))
                 return false;
             scan_pause(scan);
             if (!sought || skip_pruned(scan, due))
@@ -204,9 +205,9 @@ bool scan_next(Scan *scan, Found *found, Error *error) {
 }
 
 /* The table's first or last seq. With a Damage, 0 if that row is not to be believed. */
-static bool read_end(Database *trail, Damage *damage, bool last, int64_t *seq, Error *error) {
+static bool read_end(Database *audit_log, Damage *damage, bool last, int64_t *seq, Error *error) {
     SCOPED(Rows)
-    row = database_query(trail,
+    row = database_query(audit_log,
                          last ? "SELECT seq, line FROM records ORDER BY seq DESC LIMIT 1"
                               : "SELECT seq, line FROM records ORDER BY seq LIMIT 1",
                          NULL, error);
@@ -215,27 +216,27 @@ static bool read_end(Database *trail, Damage *damage, bool last, int64_t *seq, E
         damage_note(damage, "a record fails its check");
         *seq = 0;
     }
-    return !row.failed || scan_tolerate(trail, damage, error);
+    return !row.failed || scan_tolerate(audit_log, damage, error);
 }
 
 /* The signed head knows of records that are missing at either end. */
-bool scan_extent(Database *trail, Damage *damage, int64_t *first, int64_t *last, Error *error) {
+bool scan_extent(Database *audit_log, Damage *damage, int64_t *first, int64_t *last, Error *error) {
     SCOPED(Head) head = {0};
-    if (!read_end(trail, damage, false, first, error) ||
-        !read_end(trail, damage, true, last, error))
+    if (!read_end(audit_log, damage, false, first, error) ||
+        !read_end(audit_log, damage, true, last, error))
         return false;
     if (!damage)
         return true;
-    bool loaded = head_load(&head, trail, error);
+    bool loaded = head_load(&head, audit_log, error);
     if (loaded && head.found) {
         *first = head.pruned.size + 1;
         *last = MAX(*last, head.tree.size);
         return true;
     }
-    if (!loaded && !scan_tolerate(trail, damage, error))
+    if (!loaded && !scan_tolerate(audit_log, damage, error))
         return false;
     if (*last == 0 && damage->found) {
-        const Salvage *salvage = damage_salvage(damage, trail);
+        const Salvage *salvage = damage_salvage(damage, audit_log);
         *last = salvage ? salvage_last(salvage) : 0;
         damage->end_unknown = true;
     }

@@ -26,7 +26,7 @@ typedef struct Found {
 
 /* Set all before `rows`, and zero the rest. */
 typedef struct Scan {
-    Database *trail;
+    Database *audit_log;
     const Query *query;
     ScanWay way;
     bool back;         /* from the newest */
@@ -42,7 +42,7 @@ bool scan_next(Scan *scan, Found *found, Error *error);
 /* Ends the open read. A scan in the order of seq goes on where it was. */
 void scan_pause(Scan *scan);
 /* The first and the last seq that the log should have. `damage` may be NULL. */
-bool scan_extent(Database *trail, struct Damage *damage, int64_t *first, int64_t *last,
+bool scan_extent(Database *audit_log, struct Damage *damage, int64_t *first, int64_t *last,
                  Error *error);
 /* After a failure: if damage caused it and `damage` is not NULL, notes that and returns true. */
-bool scan_tolerate(Database *trail, struct Damage *damage, const Error *error);
+bool scan_tolerate(Database *audit_log, struct Damage *damage, const Error *error);

@@ -30,7 +30,7 @@ typedef enum Way {
 } Way;
 
 struct Search {
-    Database *trail;
+    Database *audit_log;
     const Query *query;
     Way way;
     bool back;           /* from the newest */
@@ -68,8 +68,8 @@ void search_free(Search *search) {
 
 static void begin_scan(Search *search, ScanWay way, int64_t low, int64_t high) {
     scan_pause(&search->scan);
-    search->scan =
-        (Scan){search->trail, search->query, way, search->back, low, high, search->place.duration};
+    search->scan = (Scan){search->audit_log,     search->query, way, search->back, low, high,
+                          search->place.duration};
     search->scanning = true;
 }
 
@@ -77,7 +77,7 @@ static void begin_scan(Search *search, ScanWay way, int64_t low, int64_t high) {
 static bool do_without_indexes(Search *search, const Error *error) {
     if (search->unaided)
         return false;
-    search->unaided = scan_tolerate(search->trail, search->query->damage, error);
+    search->unaided = scan_tolerate(search->audit_log, search->query->damage, error);
     return search->unaided;
 }
 
@@ -89,7 +89,7 @@ static bool find_block(const Search *search, int64_t *block, Error *error) {
         Value wanted = SQL_INT(by_time ? search->since : search->terms.data[i % tests]);
         int64_t next;
         if (!database_number(
-                search->trail, (by_time ? block_by_time : block_by_term)[search->back],
+                search->audit_log, (by_time ? block_by_time : block_by_term)[search->back],
                 VALUES(SQL_INT(*block), wanted, by_time ? SQL_INT(search->until) : (Value){0}),
                 &next, error))
             return false;
@@ -267,18 +267,18 @@ static void want_target(Search *search, const char *target) {
     terms_add_path(&search->terms, str(target));
 }
 
-Search *search_new(Database *trail, const Query *query, Error *error) {
+Search *search_new(Database *audit_log, const Query *query, Error *error) {
     AUTO(Search) *search = NEW(Search);
-    *search = (Search){.trail = trail,
+    *search = (Search){.audit_log = audit_log,
                        .query = query,
                        .back = query->sort == SORT_NEWEST,
                        .since = query->has_since ? query->since : INT64_MIN,
                        .until = query->has_until ? query->until : INT64_MAX};
     if ((query_filters(query) &&
-         !database_number(trail, "SELECT max(block) + 1 FROM blocks", NULL, &search->unindexed,
+         !database_number(audit_log, "SELECT max(block) + 1 FROM blocks", NULL, &search->unindexed,
                           error) &&
          !do_without_indexes(search, error)) ||
-        !scan_extent(trail, query->damage, &search->first, &search->last, error))
+        !scan_extent(audit_log, query->damage, &search->first, &search->last, error))
         return NULL;
     search->low = search->first = MAX(search->first, query->after + 1);
     search->high = search->last =

@@ -7,7 +7,7 @@
 typedef struct Search Search;
 
 /* It sees the records that are there now. Both arguments must outlive it. */
-Search *search_new(Database *trail, const Query *query, Error *error);
+Search *search_new(Database *audit_log, const Query *query, Error *error);
 void search_free(Search *search);
 DEFINE_AUTO(Search, search_free)
 

@@ -34,11 +34,11 @@ static int compare_terms(const void *left, const void *right) {
     return (a > b) - (a < b);
 }
 
-static bool collect(Database *trail, int64_t first, Terms *terms, Error *error) {
+static bool collect(Database *audit_log, int64_t first, Terms *terms, Error *error) {
     SCOPED(JsonDoc) doc = {0};
     int64_t previous[FIELD_RUN] = {0};
     SCOPED(Rows)
-    rows = database_query(trail,
+    rows = database_query(audit_log,
                           "SELECT event, user, workspace, server, tool, status, effect, approver,"
                           " line FROM records WHERE seq >= ? AND seq < ? ORDER BY seq",
                           VALUES(SQL_INT(first), SQL_INT(first + BLOCK_RECORDS)), error);
@@ -57,59 +57,59 @@ static bool collect(Database *trail, int64_t first, Terms *terms, Error *error) 
     return !rows.failed;
 }
 
-bool terms_note(Database *trail, int64_t seq, Error *error) {
+bool terms_note(Database *audit_log, int64_t seq, Error *error) {
     if (seq % BLOCK_RECORDS != BLOCK_RECORDS - 1)
         return true;
     int64_t block = seq / BLOCK_RECORDS, first = block * BLOCK_RECORDS;
     Terms terms = {0};
-    bool done = collect(trail, first, &terms, error);
+    bool done = collect(audit_log, first, &terms, error);
     VEC_EACH (term, &terms)
         if (done && (term == terms.data || term[-1] != *term))
-            done = database_change(trail, "INSERT OR IGNORE INTO terms VALUES (?, ?)",
+            done = database_change(audit_log, "INSERT OR IGNORE INTO terms VALUES (?, ?)",
                                    VALUES(SQL_INT(*term), SQL_INT(block)), error);
     vec_clear(&terms);
-    return done && database_change(trail,
+    return done && database_change(audit_log,
                                    "INSERT OR REPLACE INTO blocks SELECT ?, min(time), max(time)"
                                    " FROM records WHERE seq >= ?",
                                    VALUES(SQL_INT(block), SQL_INT(first)), error);
 }
 
-bool terms_check(Database *trail, int64_t seq, bool *indexed, Error *error) {
+bool terms_check(Database *audit_log, int64_t seq, bool *indexed, Error *error) {
     int64_t block = seq / BLOCK_RECORDS, first = block * BLOCK_RECORDS, found = 1;
     Terms terms = {0};
     bool done =
         seq % BLOCK_RECORDS != BLOCK_RECORDS - 1 ||
-        (collect(trail, first, &terms, error) &&
-         database_number(trail,
+        (collect(audit_log, first, &terms, error) &&
+         database_number(audit_log,
                          "SELECT min(time) >= earliest AND max(time) <= latest FROM records,"
                          " blocks WHERE block = ? AND seq BETWEEN ? AND ?",
                          VALUES(SQL_INT(block), SQL_INT(first), SQL_INT(seq)), &found, error));
     VEC_EACH (term, &terms)
         if (done && found && (term == terms.data || term[-1] != *term))
-            done = database_number(trail, "SELECT 1 FROM terms WHERE term = ? AND block = ?",
+            done = database_number(audit_log, "SELECT 1 FROM terms WHERE term = ? AND block = ?",
                                    VALUES(SQL_INT(*term), SQL_INT(block)), &found, error);
     vec_clear(&terms);
     *indexed = found;
     return done;
 }
 
-bool terms_check_end(Database *trail, int64_t last, bool *read, Error *error) {
+bool terms_check_end(Database *audit_log, int64_t last, bool *read, Error *error) {
     int64_t early;
-    bool done = database_number(trail, "SELECT 1 FROM blocks WHERE block >= ?",
+    bool done = database_number(audit_log, "SELECT 1 FROM blocks WHERE block >= ?",
                                 VALUES(SQL_INT((last + 1) / BLOCK_RECORDS)), &early, error);
     *read = !early;
     return done;
 }
 
-bool terms_prune(Database *trail, int64_t first_kept, Error *error) {
+bool terms_prune(Database *audit_log, int64_t first_kept, Error *error) {
     const Value *kept = VALUES(SQL_INT(first_kept / BLOCK_RECORDS));
     int64_t stale, all;
-    if (!database_number(trail, "SELECT count(*) FROM blocks WHERE block < ?", kept, &stale,
+    if (!database_number(audit_log, "SELECT count(*) FROM blocks WHERE block < ?", kept, &stale,
                          error) ||
-        !database_number(trail, "SELECT count(*) FROM blocks", NULL, &all, error))
+        !database_number(audit_log, "SELECT count(*) FROM blocks", NULL, &all, error))
         return false;
     /* It takes a pass over all terms, so it waits until that frees a fair share of them. */
     return stale * 16 <= all ||
-           (database_change(trail, "DELETE FROM terms WHERE block < ?", kept, error) &&
-            database_change(trail, "DELETE FROM blocks WHERE block < ?", kept, error));
+           (database_change(audit_log, "DELETE FROM terms WHERE block < ?", kept, error) &&
+            database_change(audit_log, "DELETE FROM blocks WHERE block < ?", kept, error));
 }

@@ -23,10 +23,10 @@ void terms_add(Terms *terms, Field field, Str value);
 void terms_add_path(Terms *terms, Str path);
 
 /* Call after each insert, in its transaction. It indexes the block that `seq` fills, if any. */
-bool terms_note(Database *trail, int64_t seq, Error *error);
+bool terms_note(Database *audit_log, int64_t seq, Error *error);
 /* If `seq` ends a block: whether searches find each of its records. */
-bool terms_check(Database *trail, int64_t seq, bool *indexed, Error *error);
+bool terms_check(Database *audit_log, int64_t seq, bool *indexed, Error *error);
 /* Whether searches still read the block that is not full, in a log that ends at `last`. */
-bool terms_check_end(Database *trail, int64_t last, bool *read, Error *error);
+bool terms_check_end(Database *audit_log, int64_t last, bool *read, Error *error);
 /* Forgets the blocks that lie wholly before `first_kept`. */
-bool terms_prune(Database *trail, int64_t first_kept, Error *error);
+bool terms_prune(Database *audit_log, int64_t first_kept, Error *error);

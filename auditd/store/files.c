@@ -12,17 +12,18 @@ static const struct {
     bool is_side_file;
     bool has_one_writer; /* a change that this process did not make is damage */
 } watched[STORE_FILES] = {
-    {STORE_LOG, BOOK_TRAIL, .has_one_writer = true},
-    {STORE_LOG "-wal", BOOK_TRAIL, .is_side_file = true, .has_one_writer = true},
+    {STORE_LOG, BOOK_AUDIT_LOG, .has_one_writer = true},
+    {STORE_LOG "-wal", BOOK_AUDIT_LOG, .is_side_file = true, .has_one_writer = true},
     {"state.db", BOOK_STATE},
     {"state.db-wal", BOOK_STATE, .is_side_file = true},
-    {STORE_LOG "-shm", BOOK_TRAIL, .is_side_file = true},
+    {STORE_LOG "-shm", BOOK_AUDIT_LOG, .is_side_file = true},
     {"state.db-shm", BOOK_STATE, .is_side_file = true},
 };
 
 static int64_t count_changes(Ledger *ledger) {
     int64_t changes;
-    database_number(ledger->trail.database, "SELECT total_changes()", NULL, &changes, IGNORE_ERROR);
+    database_number(ledger->audit_log.database, "SELECT total_changes()", NULL, &changes,
+                    IGNORE_ERROR);
     return changes;
 }
 
@@ -33,7 +34,7 @@ void files_note(StoreFiles *files, Ledger *ledger) {
 }
 
 void files_checkpoint(StoreFiles *files, Ledger *ledger) {
-    database_script(ledger->trail.database, "PRAGMA wal_checkpoint", IGNORE_ERROR);
+    database_script(ledger->audit_log.database, "PRAGMA wal_checkpoint", IGNORE_ERROR);
     files->changes = -1;
 }
 
@@ -48,14 +49,14 @@ static bool empty_journal(Database *database) {
 
 static void salvage(Ledger *ledger, size_t lost, Error *loss) {
     const bool saved[BOOKS] = {[BOOK_STATE] = empty_journal(ledger->state),
-                               [BOOK_TRAIL] = empty_journal(ledger->trail.database)};
+                               [BOOK_AUDIT_LOG] = empty_journal(ledger->audit_log.database)};
     const char *name = watched[lost].name;
     log_line("%s was deleted, moved or replaced", name);
     *loss = (Error){0};
     if (!watched[lost].is_side_file || !saved[watched[lost].book])
         error_set(loss, "%s was deleted, moved or replaced while Postern ran, with the %s in it",
                   name,
-                  watched[lost].book == BOOK_TRAIL ? "records" : "attachments and saved state");
+                  watched[lost].book == BOOK_AUDIT_LOG ? "records" : "attachments and saved state");
 }
 
 static bool is_unchanged(const struct stat *before, const struct stat *now) {

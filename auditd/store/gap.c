@@ -4,26 +4,26 @@
 #include "protocol/ipc/health.h"
 #include "protocol/json/splice.h"
 
-static bool record_gap(Trail *trail, const char *reason, const char *message, Error *error) {
+static bool record_gap(AuditLog *audit_log, const char *reason, const char *message, Error *error) {
     SCOPED(Buf) fields = {0};
     buf_putc(&fields, '{');
     json_add_text(&fields, "reason", reason);
     json_add_text(&fields, "message", message);
-    return trail_append_own(trail, GAP_EVENT, &fields, error);
+    return audit_log_append_own(audit_log, GAP_EVENT, &fields, error);
 }
 
-bool gap_record_loss(Trail *trail, const char *loss, Error *error) {
-    return record_gap(trail, "store_lost", loss, error);
+bool gap_record_loss(AuditLog *audit_log, const char *loss, Error *error) {
+    return record_gap(audit_log, "store_lost", loss, error);
 }
 
-bool gap_hand_over(Trail *trail, Handover handover, Error *error) {
-    Database *database = trail->database;
+bool gap_hand_over(AuditLog *audit_log, Handover handover, Error *error) {
+    Database *database = audit_log->database;
     uint64_t marked;
-    if ((handover.to && !seal_begin(&trail->seal, database, error)) ||
+    if ((handover.to && !seal_begin(&audit_log->seal, database, error)) ||
         !origin_load(database, GAP_MARK_ORIGIN, &marked, error))
         return false;
     if (marked && marked != handover.from &&
-        !record_gap(trail, "unfinished",
+        !record_gap(audit_log, "unfinished",
                     "Postern was killed, or gave up at a stop, before its last records were stored",
                     error))
         return false;
@@ -34,10 +34,10 @@ bool gap_hand_over(Trail *trail, Handover handover, Error *error) {
                                          VALUES(SQL_INT(GAP_MARK_ORIGIN)), error);
 }
 
-void gap_mark(Trail *trail, uint64_t supervisor) {
+void gap_mark(AuditLog *audit_log, uint64_t supervisor) {
     Error ignored;
-    if (!database_change(trail->database, "INSERT OR IGNORE INTO origins VALUES (?, ?)",
+    if (!database_change(audit_log->database, "INSERT OR IGNORE INTO origins VALUES (?, ?)",
                          VALUES(SQL_INT(GAP_MARK_ORIGIN), SQL_INT(supervisor)), &ignored) ||
-        !database_commit(trail->database, &ignored))
-        database_rollback(trail->database);
+        !database_commit(audit_log->database, &ignored))
+        database_rollback(audit_log->database);
 }

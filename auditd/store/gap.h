@@ -18,8 +18,8 @@ typedef struct Handover {
 } Handover;
 
 /* With a `to`, this also fails unless the log can be carried on. */
-bool gap_hand_over(Trail *trail, Handover handover, Error *error);
+bool gap_hand_over(AuditLog *audit_log, Handover handover, Error *error);
 /* Commits the mark alone, for a supervisor whose records cannot be signed. */
-void gap_mark(Trail *trail, uint64_t supervisor);
+void gap_mark(AuditLog *audit_log, uint64_t supervisor);
 /* `loss` says which of the store's files were lost. */
-bool gap_record_loss(Trail *trail, const char *loss, Error *error);
+bool gap_record_loss(AuditLog *audit_log, const char *loss, Error *error);

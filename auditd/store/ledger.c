@@ -32,13 +32,14 @@ typedef struct Entry {
 bool ledger_open(Ledger *ledger, Error *error) {
     *ledger = (Ledger){0};
     STAILQ_INIT(&ledger->queue);
-    return trail_open(&ledger->trail, error) &&
-           (ledger->state = state_open(ledger->trail.database, error));
+    return audit_log_open(&ledger->audit_log, error) &&
+           (ledger->state = state_open(ledger->audit_log.database, error));
 }
 
 bool ledger_meet(Ledger *ledger, Author *author, Error *error) {
     if (!origin_load(ledger->state, author->origin, &author->saved[BOOK_STATE], error) ||
-        !origin_load(ledger->trail.database, author->origin, &author->saved[BOOK_TRAIL], error))
+        !origin_load(ledger->audit_log.database, author->origin, &author->saved[BOOK_AUDIT_LOG],
+                     error))
         return false;
     memcpy(author->applied, author->saved, sizeof(author->applied));
     return true;
@@ -100,8 +101,8 @@ static void dequeue(Ledger *ledger) {
 void ledger_close(Ledger *ledger) {
     while (!STAILQ_EMPTY(&ledger->queue))
         dequeue(ledger);
-    state_close(steal(&ledger->state), ledger->trail.database);
-    trail_close(&ledger->trail);
+    state_close(steal(&ledger->state), ledger->audit_log.database);
+    audit_log_close(&ledger->audit_log);
 }
 
 bool ledger_add_record(Ledger *ledger, Author *author, const Message_record *record, Error *error) {
@@ -166,17 +167,17 @@ bool ledger_holds_back(const Ledger *ledger, const Author *author, const Message
 static bool apply(Ledger *ledger, const Entry *entry, Error *error) {
     Author *author = entry->author;
     if (entry->kind == ENTRY_HANDOVER)
-        return gap_hand_over(&ledger->trail, entry->handover, error);
+        return gap_hand_over(&ledger->audit_log, entry->handover, error);
     if (entry->kind == ENTRY_LOSS)
-        return gap_record_loss(&ledger->trail, entry->loss, error);
+        return gap_record_loss(&ledger->audit_log, entry->loss, error);
     if (!author)
-        return recover_calls(&ledger->trail, ledger->state, &entry->living, error);
-    uint64_t *applied = &author->applied[entry->kind == ENTRY_RECORD ? BOOK_TRAIL : BOOK_STATE];
+        return recover_calls(&ledger->audit_log, ledger->state, &entry->living, error);
+    uint64_t *applied = &author->applied[entry->kind == ENTRY_RECORD ? BOOK_AUDIT_LOG : BOOK_STATE];
     if (entry->serial <= *applied)
         return true;
     *applied = entry->serial;
     if (entry->kind == ENTRY_RECORD)
-        return trail_append(&ledger->trail, author->origin, &entry->record, error);
+        return audit_log_append(&ledger->audit_log, author->origin, &entry->record, error);
     if (entry->kind == ENTRY_WRITE)
         return state_write(ledger->state, &entry->write, error);
     return state_attach(ledger->state, author->owner, &entry->attachment, error);
@@ -192,7 +193,7 @@ static void authors_add(Authors *authors, Author *author) {
 }
 
 static bool commit_book(Ledger *ledger, Book book, const Authors *authors, Error *error) {
-    Database *database = book == BOOK_STATE ? ledger->state : ledger->trail.database;
+    Database *database = book == BOOK_STATE ? ledger->state : ledger->audit_log.database;
     VEC_EACH (each, authors) {
         const Author *author = *each;
         if (author->applied[book] != author->saved[book] &&
@@ -200,7 +201,7 @@ static bool commit_book(Ledger *ledger, Book book, const Authors *authors, Error
             return false;
     }
     if (book == BOOK_STATE ? !database_commit(database, error)
-                           : !trail_commit(&ledger->trail, false, error))
+                           : !audit_log_commit(&ledger->audit_log, false, error))
         return false;
     VEC_EACH (author, authors)
         (*author)->saved[book] = (*author)->applied[book];
@@ -221,10 +222,10 @@ static bool commit_part(Ledger *ledger, Error *error) {
         count++;
     }
     done = done && commit_book(ledger, BOOK_STATE, &authors, error) &&
-           commit_book(ledger, BOOK_TRAIL, &authors, error);
+           commit_book(ledger, BOOK_AUDIT_LOG, &authors, error);
     if (!done) {
         database_rollback(ledger->state);
-        trail_rollback(&ledger->trail);
+        audit_log_rollback(&ledger->audit_log);
         VEC_EACH (author, &authors)
             memcpy((*author)->applied, (*author)->saved, sizeof((*author)->applied));
     }
@@ -237,7 +238,7 @@ static bool commit_part(Ledger *ledger, Error *error) {
 
 void ledger_prune(Ledger *ledger) {
     Error error;
-    if (retention_step(&ledger->retention, &ledger->trail, ledger->state, &error)) {
+    if (retention_step(&ledger->retention, &ledger->audit_log, ledger->state, &error)) {
         health_clear(CHECK_RETENTION);
         return;
     }

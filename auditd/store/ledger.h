@@ -12,7 +12,7 @@
 
 typedef enum Book {
     BOOK_STATE,
-    BOOK_TRAIL,
+    BOOK_AUDIT_LOG,
     BOOKS
 } Book;
 
@@ -27,7 +27,7 @@ typedef struct Author {
 } Author;
 
 typedef struct Ledger {
-    Trail trail;
+    AuditLog audit_log;
     Database *state;
     Retention retention;
     STAILQ_HEAD(, Entry) queue;

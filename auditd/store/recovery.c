@@ -20,14 +20,15 @@ static void put_fields(Buf *out, const Json *begin) {
     buf_putc(out, '}');
 }
 
-static bool end_call(Trail *trail, Database *state, uint64_t origin, int64_t seq, Error *error) {
+static bool end_call(AuditLog *audit_log, Database *state, uint64_t origin, int64_t seq,
+                     Error *error) {
     SCOPED(JsonDoc) doc = {0};
     SCOPED(Buf) fields = {0};
     AUTO_FREE char *user = NULL, *workspace = NULL, *run = NULL, *call_id = NULL, *hash = NULL;
     AUTO_FREE char *caller = NULL;
     {
         SCOPED(Rows)
-        row = database_query(trail->database,
+        row = database_query(audit_log->database,
                              "SELECT coalesce(line, pruned_line) FROM open_calls"
                              " LEFT JOIN records USING (seq) WHERE origin = ? AND seq = ?",
                              VALUES(SQL_INT(origin), SQL_INT(seq)), error);
@@ -64,21 +65,21 @@ static bool end_call(Trail *trail, Database *state, uint64_t origin, int64_t seq
         put_fields(&fields, NULL);
         end.message.fields = buf_str(&fields);
     }
-    return record_index(&end, error) && trail_append(trail, origin, &end, error) &&
+    return record_index(&end, error) && audit_log_append(audit_log, origin, &end, error) &&
            (!hash || state_write(state, &doubt, error));
 }
 
-bool recover_calls(Trail *trail, Database *state, const Origins *living, Error *error) {
+bool recover_calls(AuditLog *audit_log, Database *state, const Origins *living, Error *error) {
     /* The rows are sorted before the first is returned, so the table may change meanwhile. */
     SCOPED(Rows)
-    open = database_query(trail->database, "SELECT origin, seq FROM open_calls ORDER BY seq", NULL,
-                          error);
+    open = database_query(audit_log->database, "SELECT origin, seq FROM open_calls ORDER BY seq",
+                          NULL, error);
     while (rows_next(&open)) {
         uint64_t origin = (uint64_t)rows_int(&open, 0);
         if (!origins_have(living, origin) &&
-            !end_call(trail, state, origin, rows_int(&open, 1), error))
+            !end_call(audit_log, state, origin, rows_int(&open, 1), error))
             return false;
     }
-    return !open.failed && origins_keep_only(trail->database, living, error) &&
+    return !open.failed && origins_keep_only(audit_log->database, living, error) &&
            origins_keep_only(state, living, error);
 }

@@ -9,4 +9,4 @@
  * `unknown`, and an entry in SPACE_DOUBT. Those senders are then forgotten. The caller commits
  * `state` first: to repeat that half is harmless, and the other half says that the work is done.
  */
-bool recover_calls(Trail *trail, Database *state, const Origins *living, Error *error);
+bool recover_calls(AuditLog *audit_log, Database *state, const Origins *living, Error *error);

@@ -27,7 +27,7 @@ typedef struct Cut {
     const char *reason; /* of the last record taken; NULL if there is nothing worth a cut */
 } Cut;
 
-bool retention_fit_journals(const Retention *retention, Trail *trail, Database *state,
+bool retention_fit_journals(const Retention *retention, AuditLog *audit_log, Database *state,
                             Error *error) {
     uint64_t bytes = MAX_JOURNAL_BYTES;
     if (retention->max_bytes)
@@ -35,7 +35,7 @@ bool retention_fit_journals(const Retention *retention, Trail *trail, Database *
     AUTO_FREE char *settings =
         xprintf("PRAGMA journal_size_limit = %llu; PRAGMA wal_autocheckpoint = %llu",
                 (unsigned long long)bytes, (unsigned long long)(bytes / 2 / PAGE_BYTES));
-    return database_script(trail->database, settings, error) &&
+    return database_script(audit_log->database, settings, error) &&
            database_script(state, settings, error);
 }
 
@@ -82,16 +82,16 @@ static bool line_has_time(Str line, int64_t time) {
  * may be wrong. The timeline is not signed, though, so the signed time of this record must say so
  * too. Earlier records are at least as old, whatever times they carry.
  */
-static bool find_expired(const Retention *retention, Trail *trail, Database *state, int64_t *seq,
-                         Error *error) {
+static bool find_expired(const Retention *retention, AuditLog *audit_log, Database *state,
+                         int64_t *seq, Error *error) {
     int64_t aged = 0;
     *seq = 0;
     if (retention->keep_ms &&
-        !timeline_last_aged(state, trail->database, retention->keep_ms, &aged, error))
+        !timeline_last_aged(state, audit_log->database, retention->keep_ms, &aged, error))
         return false;
     SCOPED(Rows)
     row = database_query(
-        trail->database,
+        audit_log->database,
         "SELECT seq, time, mark, line FROM records WHERE seq <= ? AND time < ? ORDER BY seq DESC",
         VALUES(SQL_INT(aged), SQL_INT((int64_t)clock_wall_ms() - (int64_t)retention->keep_ms)),
         error);
@@ -106,16 +106,16 @@ static bool find_expired(const Retention *retention, Trail *trail, Database *sta
 
 /* The tree at the cut comes from the lines, so an edit among them still shows once they are gone.
  */
-static bool choose_cut(Retention *retention, Trail *trail, int64_t expired, Cut *cut,
+static bool choose_cut(Retention *retention, AuditLog *audit_log, int64_t expired, Cut *cut,
                        Error *error) {
-    const Head *head = &trail->seal.head;
+    const Head *head = &audit_log->seal.head;
     int64_t size, taken = 0, now = (int64_t)clock_wall_ms();
     *cut = (Cut){head->pruned, head->pruned_until};
-    if (!measure(trail->database, &size, error))
+    if (!measure(audit_log->database, &size, error))
         return false;
     int64_t wanted = excess(size, RECORDS_SHARE(retention->max_bytes));
     SCOPED(Rows)
-    rows = database_query(trail->database,
+    rows = database_query(audit_log->database,
                           "SELECT seq, time, event, mark, line, length(receipt) FROM records"
                           " LEFT JOIN receipts USING (seq) WHERE seq > ? ORDER BY seq",
                           VALUES(SQL_INT(head->pruned.size)), error);
@@ -157,24 +157,25 @@ static Buf fields_begin(const Retention *retention, const char *action, const ch
 }
 
 /* The cut, its record and the checkpoint over both are one transaction. */
-static bool prune_records(Retention *retention, Trail *trail, Database *state, Error *error) {
+static bool prune_records(Retention *retention, AuditLog *audit_log, Database *state,
+                          Error *error) {
     Cut cut;
     int64_t expired;
-    if (!find_expired(retention, trail, state, &expired, error) ||
-        !choose_cut(retention, trail, expired, &cut, error))
+    if (!find_expired(retention, audit_log, state, &expired, error) ||
+        !choose_cut(retention, audit_log, expired, &cut, error))
         return false;
     if (!cut.reason)
         return true;
-    if (!seal_made_cut(&trail->seal))
-        return refuse_damage(trail->seal.head.pruned.size + 1, error);
+    if (!seal_made_cut(&audit_log->seal))
+        return refuse_damage(audit_log->seal.head.pruned.size + 1, error);
     SCOPED(Buf) fields = fields_begin(retention, "prune", cut.reason);
-    json_add_number(&fields, "first", (uint64_t)trail->seal.head.pruned.size + 1);
+    json_add_number(&fields, "first", (uint64_t)audit_log->seal.head.pruned.size + 1);
     json_add_number(&fields, "last", (uint64_t)cut.tree.size);
     json_add_text(&fields, "until", timestamp_format((uint64_t)cut.until_ms).text);
-    return trail_append_own(trail, RETENTION_EVENT, &fields, error) &&
-           seal_cut(&trail->seal, trail->database, &cut.tree, cut.until_ms, error) &&
-           trail_remove_pruned(trail, error) && trail_commit(trail, true, error) &&
-           database_shrink_journal(trail->database, error);
+    return audit_log_append_own(audit_log, RETENTION_EVENT, &fields, error) &&
+           seal_cut(&audit_log->seal, audit_log->database, &cut.tree, cut.until_ms, error) &&
+           audit_log_remove_pruned(audit_log, error) && audit_log_commit(audit_log, true, error) &&
+           database_shrink_journal(audit_log->database, error);
 }
 
 static bool choose_attachments(const Retention *retention, Database *state, int64_t *last,
@@ -205,41 +206,42 @@ static bool choose_attachments(const Retention *retention, Database *state, int6
 }
 
 /* The record goes first: a crash between the two files repeats it, and never loses it. */
-static bool prune_attachments(const Retention *retention, Trail *trail, Database *state,
+static bool prune_attachments(const Retention *retention, AuditLog *audit_log, Database *state,
                               Error *error) {
     SCOPED(Buf) fields = {0};
     int64_t last = 0;
     if (!choose_attachments(retention, state, &last, &fields, error))
         return false;
-    return last == 0 || (trail_append_own(trail, RETENTION_EVENT, &fields, error) &&
-                         trail_commit(trail, false, error) &&
+    return last == 0 || (audit_log_append_own(audit_log, RETENTION_EVENT, &fields, error) &&
+                         audit_log_commit(audit_log, false, error) &&
                          database_change(state, "DELETE FROM attachments WHERE id <= ?",
                                          VALUES(SQL_INT(last)), error) &&
                          database_change(state, "PRAGMA incremental_vacuum", NULL, error) &&
                          database_commit(state, error) && database_shrink_journal(state, error));
 }
 
-bool retention_step(Retention *retention, Trail *trail, Database *state, Error *error) {
+bool retention_step(Retention *retention, AuditLog *audit_log, Database *state, Error *error) {
     retention->unmeasured = 0;
     retention->unfinished = false;
     /* Without a milestone, records only count as younger than they are. */
-    timeline_commit(state, trail->database,
+    timeline_commit(state, audit_log->database,
                     retention->keep_ms ? MIN(retention->keep_ms / 16, MILESTONE_PAUSE_MS)
                                        : MILESTONE_PAUSE_MS,
                     IGNORE_ERROR);
     if (!retention->keep_ms && !retention->max_bytes)
         return true;
     /* Damage among the attachments must not let the log outgrow its limit. */
-    bool attachments_done = seal_begin(&trail->seal, trail->database, error) &&
-                            prune_attachments(retention, trail, state, error);
+    bool attachments_done = seal_begin(&audit_log->seal, audit_log->database, error) &&
+                            prune_attachments(retention, audit_log, state, error);
     if (!attachments_done) {
         database_rollback(state);
-        trail_rollback(trail);
+        audit_log_rollback(audit_log);
     }
-    if (seal_begin(&trail->seal, trail->database, error) &&
-        prune_records(retention, trail, state, error) && trail_commit(trail, false, error))
+    if (seal_begin(&audit_log->seal, audit_log->database, error) &&
+        prune_records(retention, audit_log, state, error) &&
+        audit_log_commit(audit_log, false, error))
         return attachments_done;
     retention->unfinished = false;
-    trail_rollback(trail);
+    audit_log_rollback(audit_log);
     return false;
 }

@@ -11,11 +11,11 @@ typedef struct Retention {
 } Retention;
 
 /* Sizes the files' journals to suit the limit. */
-bool retention_fit_journals(const Retention *retention, Trail *trail, Database *state,
+bool retention_fit_journals(const Retention *retention, AuditLog *audit_log, Database *state,
                             Error *error);
 /* The most that one transaction should add. */
 size_t retention_batch_bytes(const Retention *retention);
 /* Whether enough was written, or left undone, to call for a step. */
 bool retention_due(const Retention *retention);
 /* One short step, in transactions of its own. Records that fail their check are never removed. */
-bool retention_step(Retention *retention, Trail *trail, Database *state, Error *error);
+bool retention_step(Retention *retention, AuditLog *audit_log, Database *state, Error *error);

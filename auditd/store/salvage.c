@@ -60,9 +60,9 @@ static int compare_cells(const void *left, const void *right) {
 }
 
 /* It shares SQLite's descriptor, since closing a second one would drop SQLite's locks. */
-Salvage *salvage_new(Database *trail) {
+Salvage *salvage_new(Database *audit_log) {
     Salvage *salvage = NEW(Salvage);
-    sqlite3_file *file = salvage->file = database_file(trail);
+    sqlite3_file *file = salvage->file = database_file(audit_log);
     sqlite3_int64 size;
     char field[2];
     if (file->pMethods->xFileSize(file, &size) != SQLITE_OK ||

@@ -15,7 +15,7 @@
 typedef struct Salvage Salvage;
 
 /* Reads the whole file once, and keeps 16 bytes for each row. */
-Salvage *salvage_new(Database *trail);
+Salvage *salvage_new(Database *audit_log);
 void salvage_free(Salvage *salvage);
 /* The highest seq in the file, or 0. */
 int64_t salvage_last(const Salvage *salvage);

@@ -24,14 +24,14 @@ const Schema state_schema = {
               "CREATE INDEX attachments_by_expiry ON attachments (expires);" ORIGINS_TABLE,
 };
 
-bool state_open_to_read(Database *trail, Database **state, Error *error) {
+bool state_open_to_read(Database *audit_log, Database **state, Error *error) {
     int64_t has_records = 0;
     if (!database_open_to_read(&state_schema, state, error))
         return false;
     /* A log that cannot say is taken to have some. */
-    bool is_new =
-        !trail || (database_number(trail, "SELECT 1 FROM head", NULL, &has_records, IGNORE_ERROR) &&
-                   !has_records);
+    bool is_new = !audit_log || (database_number(audit_log, "SELECT 1 FROM head", NULL,
+                                                 &has_records, IGNORE_ERROR) &&
+                                 !has_records);
     return *state || is_new || error_set(error, STATE_LOST);
 }
 
@@ -44,18 +44,18 @@ static bool check_values(Database *state, Error *error) {
 }
 
 /* It is checked before it is opened to write, so that a bad file stays as it was. */
-Database *state_open(Database *trail, Error *error) {
+Database *state_open(Database *audit_log, Error *error) {
     AUTO(Database) *state = NULL;
-    if (!state_open_to_read(trail, &state, error) || (state && !check_values(state, error)))
+    if (!state_open_to_read(audit_log, &state, error) || (state && !check_values(state, error)))
         return NULL;
     database_free(state);
     state = database_open(&state_schema, error);
-    return state && timeline_load(state, trail, error) ? steal(&state) : NULL;
+    return state && timeline_load(state, audit_log, error) ? steal(&state) : NULL;
 }
 
-void state_close(Database *state, Database *trail) {
+void state_close(Database *state, Database *audit_log) {
     if (state)
-        timeline_commit(state, trail, 0, IGNORE_ERROR);
+        timeline_commit(state, audit_log, 0, IGNORE_ERROR);
     database_free(state);
 }
 

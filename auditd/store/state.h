@@ -20,11 +20,11 @@ extern const Schema state_schema;
 
 /* A pin or an idempotency key that is missing would let more through. So this refuses a file whose
  * saved values are damaged, and makes a new one only beside a log that has no records. */
-Database *state_open(Database *trail, Error *error);
+Database *state_open(Database *audit_log, Error *error);
 /* Saves the clock. Accepts NULL. */
-void state_close(Database *state, Database *trail);
-/* Succeeds with a NULL *state if nothing was ever stored. `trail` may be NULL. */
-bool state_open_to_read(Database *trail, Database **state, Error *error);
+void state_close(Database *state, Database *audit_log);
+/* Succeeds with a NULL *state if nothing was ever stored. `audit_log` may be NULL. */
+bool state_open_to_read(Database *audit_log, Database **state, Error *error);
 
 bool state_may_write(Role role, const Message_state_write *write);
 bool state_may_read(Role role, uint64_t space);

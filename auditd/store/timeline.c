@@ -105,10 +105,10 @@ typedef struct LogEnds {
     int64_t pruned, last;
 } LogEnds;
 
-static LogEnds read_ends(Database *trail) {
+static LogEnds read_ends(Database *audit_log) {
     LogEnds ends = {0};
     Error ignored;
-    SCOPED(Rows) row = database_query(trail, "SELECT pruned, note FROM head", NULL, &ignored);
+    SCOPED(Rows) row = database_query(audit_log, "SELECT pruned, note FROM head", NULL, &ignored);
     if (!rows_next(&row))
         return ends;
     const char *note = rows_text(&row, 1);
@@ -131,11 +131,13 @@ static bool add_milestone(Database *state, const LogEnds *log, int64_t seq, int6
 }
 
 /* A time that goes back is not believed, nor one that the machine's clock has yet to reach. */
-static bool adopt_checkpoints(Database *state, Database *trail, const LogEnds *log, Error *error) {
+static bool adopt_checkpoints(Database *state, Database *audit_log, const LogEnds *log,
+                              Error *error) {
     Error ignored;
     int64_t wall = (int64_t)clock_wall_ms(), latest = 0, noted = 0;
     SCOPED(Rows)
-    rows = database_query(trail, "SELECT size, time FROM checkpoints WHERE time <= ? ORDER BY size",
+    rows = database_query(audit_log,
+                          "SELECT size, time FROM checkpoints WHERE time <= ? ORDER BY size",
                           VALUES(SQL_INT(wall)), &ignored);
     for (int64_t size = 0; rows_next(&rows); size = rows_int(&rows, 0)) {
         if (size && rows_int(&rows, 1) >= noted + HOUR_MS) {
@@ -147,19 +149,19 @@ static bool adopt_checkpoints(Database *state, Database *trail, const LogEnds *l
     }
     /* A log that was never stopped in good order may have no kept checkpoint. */
     int64_t newest;
-    database_number(trail, "SELECT time FROM records ORDER BY seq DESC LIMIT 1", NULL, &newest,
+    database_number(audit_log, "SELECT time FROM records ORDER BY seq DESC LIMIT 1", NULL, &newest,
                     &ignored);
     timeline.clock.now = MAX(latest, MIN(newest, wall)) ?: wall;
     return true;
 }
 
 /* What the last auditd left without a milestone is as old as the clock that it saved. */
-bool timeline_load(Database *state, Database *trail, Error *error) {
-    LogEnds log = read_ends(trail);
+bool timeline_load(Database *state, Database *audit_log, Error *error) {
+    LogEnds log = read_ends(audit_log);
     if (!read_clock(state, &timeline.clock, error))
         return false;
     bool noted =
-        (timeline.clock.now || adopt_checkpoints(state, trail, &log, IGNORE_ERROR)) &&
+        (timeline.clock.now || adopt_checkpoints(state, audit_log, &log, IGNORE_ERROR)) &&
         add_milestone(state, &log, log.last, age_clock_latest(&timeline.clock), IGNORE_ERROR);
     timeline.clock.now = timeline.clock.now ?: (int64_t)clock_wall_ms();
     advance(true);
@@ -170,11 +172,11 @@ bool timeline_load(Database *state, Database *trail, Error *error) {
     return true;
 }
 
-bool timeline_commit(Database *state, Database *trail, uint64_t pause_ms, Error *error) {
+bool timeline_commit(Database *state, Database *audit_log, uint64_t pause_ms, Error *error) {
     int64_t latest = age_clock_latest(timeline_clock());
     if (clock_ms() - timeline.committed_at < pause_ms)
         return true;
-    LogEnds log = read_ends(trail);
+    LogEnds log = read_ends(audit_log);
     timeline.committed_at = clock_ms();
     if (save(state, error) && add_milestone(state, &log, log.last, latest, error) &&
         (!log.origin.text[0] ||
@@ -190,9 +192,9 @@ bool timeline_commit(Database *state, Database *trail, uint64_t pause_ms, Error 
     return false;
 }
 
-bool timeline_last_aged(Database *state, Database *trail, uint64_t age_ms, int64_t *seq,
+bool timeline_last_aged(Database *state, Database *audit_log, uint64_t age_ms, int64_t *seq,
                         Error *error) {
-    LogEnds log = read_ends(trail);
+    LogEnds log = read_ends(audit_log);
     return database_number(
         state,
         "SELECT max(CAST(key AS INTEGER)) FROM state WHERE " MILESTONES

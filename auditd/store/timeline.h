@@ -10,14 +10,14 @@
 #include "auditd/store/database.h"
 
 /* A store that has no clock yet takes it, and its milestones, from the log's kept checkpoints. */
-bool timeline_load(Database *state, Database *trail, Error *error);
+bool timeline_load(Database *state, Database *audit_log, Error *error);
 /* Brings the clock up to date, and tells the health state if the machine's has jumped. */
 const AgeClock *timeline_clock(void);
 /* Saves the clock in the open transaction, so that a kill loses little running time. */
 bool timeline_save_if_due(Database *state, Error *error);
 /* Commits the clock, and a milestone if the log has grown. It does nothing within `pause_ms` of
  * the last time. */
-bool timeline_commit(Database *state, Database *trail, uint64_t pause_ms, Error *error);
+bool timeline_commit(Database *state, Database *audit_log, uint64_t pause_ms, Error *error);
 /* The last record that is certainly `age_ms` old, or 0. */
-bool timeline_last_aged(Database *state, Database *trail, uint64_t age_ms, int64_t *seq,
+bool timeline_last_aged(Database *state, Database *audit_log, uint64_t age_ms, int64_t *seq,
                         Error *error);

@@ -18,7 +18,7 @@
 
 /* `line` is the record, byte for byte as it is exported. The other columns only help to find it. */
 /* clang-format off */
-const Schema trail_schema = {
+const Schema audit_log_schema = {
     .file = STORE_LOG,
     .version = 1,
     /* So that a file whose oldest records were removed can be made smaller. */
@@ -38,46 +38,46 @@ const Schema trail_schema = {
 };
 /* clang-format on */
 
-bool trail_open(Trail *trail, Error *error) {
-    *trail = (Trail){.database = database_open(&trail_schema, error)};
-    return trail->database;
+bool audit_log_open(AuditLog *audit_log, Error *error) {
+    *audit_log = (AuditLog){.database = database_open(&audit_log_schema, error)};
+    return audit_log->database;
 }
 
-void trail_close(Trail *trail) {
-    database_free(steal(&trail->database));
-    seal_clear(&trail->seal);
-    buf_clear(&trail->line);
+void audit_log_close(AuditLog *audit_log) {
+    database_free(steal(&audit_log->database));
+    seal_clear(&audit_log->seal);
+    buf_clear(&audit_log->line);
 }
 
-void trail_rollback(Trail *trail) {
-    database_rollback(trail->database);
-    head_clear(&trail->seal.head);
+void audit_log_rollback(AuditLog *audit_log) {
+    database_rollback(audit_log->database);
+    head_clear(&audit_log->seal.head);
 }
 
-bool trail_commit(Trail *trail, bool keep, Error *error) {
-    return seal_sign(&trail->seal, trail->database, keep, error) &&
-           database_commit(trail->database, error);
+bool audit_log_commit(AuditLog *audit_log, bool keep, Error *error) {
+    return seal_sign(&audit_log->seal, audit_log->database, keep, error) &&
+           database_commit(audit_log->database, error);
 }
 
-bool trail_remove_pruned(Trail *trail, Error *error) {
+bool audit_log_remove_pruned(AuditLog *audit_log, Error *error) {
     /* A call can outlast its begin, and recovery needs that line to end it. */
     const char *keep_begins = "UPDATE open_calls SET pruned_line = (SELECT line FROM records"
                               " WHERE seq = open_calls.seq) WHERE seq <= ? AND pruned_line IS NULL";
     LIST_EACH (sql, LIST(keep_begins, "DELETE FROM records WHERE seq <= ?",
                          "DELETE FROM receipts WHERE seq <= ?",
                          "DELETE FROM checkpoints WHERE size <= ?"))
-        if (!database_change(trail->database, sql, VALUES(SQL_INT(trail->seal.head.pruned.size)),
-                             error))
+        if (!database_change(audit_log->database, sql,
+                             VALUES(SQL_INT(audit_log->seal.head.pruned.size)), error))
             return false;
-    return terms_prune(trail->database, trail->seal.head.pruned.size + 1, error) &&
-           database_script(trail->database, "PRAGMA incremental_vacuum", error);
+    return terms_prune(audit_log->database, audit_log->seal.head.pruned.size + 1, error) &&
+           database_script(audit_log->database, "PRAGMA incremental_vacuum", error);
 }
 
 static Value text_or_null(const char *text) {
     return text[0] ? SQL_TEXT(text) : SQL_NULL;
 }
 
-Value trail_facet_value(const Json *facet, Buf *scratch) {
+Value audit_log_facet_value(const Json *facet, Buf *scratch) {
     if (facet->type == JSON_STRING)
         return SQL_STR(json_string(facet, scratch));
     double ms = json_double(facet, -1);
@@ -85,40 +85,40 @@ Value trail_facet_value(const Json *facet, Buf *scratch) {
 }
 
 /* OR FAIL spares SQLite a journal for each statement; any failure undoes the whole batch anyway. */
-static bool insert_record(Trail *trail, const Record *record, int64_t seq, Error *error) {
+static bool insert_record(AuditLog *audit_log, const Record *record, int64_t seq, Error *error) {
     const Message_record *message = &record->message;
     Buf scratch[FACETS] = {0};
     Value facets[FACETS];
     for (size_t i = 0; i < FACETS; i++)
-        facets[i] = trail_facet_value(&record->facets[i], &scratch[i]);
-    buf_resize(&trail->line, 0);
-    record_put_line(&trail->line, record, seq);
-    Hash leaf = leaf_hash(buf_str(&trail->line));
-    tree_add(&trail->seal.head.tree, leaf);
+        facets[i] = audit_log_facet_value(&record->facets[i], &scratch[i]);
+    buf_resize(&audit_log->line, 0);
+    record_put_line(&audit_log->line, record, seq);
+    Hash leaf = leaf_hash(buf_str(&audit_log->line));
+    tree_add(&audit_log->seal.head.tree, leaf);
     bool inserted = database_change(
-        trail->database,
+        audit_log->database,
         "INSERT OR FAIL INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         VALUES(SQL_INT(seq), SQL_INT(message->time), SQL_TEXT(message->event),
                SQL_TEXT(record_user(message)), SQL_TEXT(message->workspace),
                text_or_null(message->run), text_or_null(message->call_id), facets[FACET_SERVER],
                facets[FACET_TOOL], facets[FACET_STATUS], facets[FACET_EFFECT],
                facets[FACET_APPROVER], facets[FACET_DURATION], SQL_INT(leaf_mark(&leaf)),
-               SQL_STR(buf_str(&trail->line))),
+               SQL_STR(buf_str(&audit_log->line))),
         error);
     for (size_t i = 0; i < FACETS; i++)
         buf_clear(&scratch[i]);
-    if (trail->line.cap > KEPT_LINE_BYTES)
-        buf_clear(&trail->line);
-    return inserted && terms_note(trail->database, seq, error);
+    if (audit_log->line.cap > KEPT_LINE_BYTES)
+        buf_clear(&audit_log->line);
+    return inserted && terms_note(audit_log->database, seq, error);
 }
 
-bool trail_append(Trail *trail, uint64_t origin, const Record *record, Error *error) {
-    Database *database = trail->database;
+bool audit_log_append(AuditLog *audit_log, uint64_t origin, const Record *record, Error *error) {
+    Database *database = audit_log->database;
     const Message_record *message = &record->message;
-    if (!seal_begin(&trail->seal, database, error))
+    if (!seal_begin(&audit_log->seal, database, error))
         return false;
-    int64_t seq = trail->seal.head.tree.size + 1;
-    if (!insert_record(trail, record, seq, error))
+    int64_t seq = audit_log->seal.head.tree.size + 1;
+    if (!insert_record(audit_log, record, seq, error))
         return false;
     if (message->receipt.len > 0 &&
         !database_change(database, "INSERT OR FAIL INTO receipts VALUES (?, ?)",
@@ -133,7 +133,7 @@ bool trail_append(Trail *trail, uint64_t origin, const Record *record, Error *er
                            VALUES(SQL_INT(origin), SQL_TEXT(message->call_id)), error);
 }
 
-bool trail_append_own(Trail *trail, const char *event, Buf *fields, Error *error) {
+bool audit_log_append_own(AuditLog *audit_log, const char *event, Buf *fields, Error *error) {
     buf_putc(fields, '}');
     Record record = {.message = {.time = clock_wall_ms(),
                                  .event = event,
@@ -142,5 +142,5 @@ bool trail_append_own(Trail *trail, const char *event, Buf *fields, Error *error
                                  .run = "",
                                  .call_id = "",
                                  .fields = buf_str(fields)}};
-    return record_index(&record, error) && trail_append(trail, 0, &record, error);
+    return record_index(&record, error) && audit_log_append(audit_log, 0, &record, error);
 }

@@ -5,24 +5,24 @@
 #include "auditd/store/database.h"
 #include "auditd/store/record.h"
 
-extern const Schema trail_schema;
+extern const Schema audit_log_schema;
 
-typedef struct Trail {
+typedef struct AuditLog {
     Database *database;
     Seal seal;
     Buf line;
-} Trail;
+} AuditLog;
 
-bool trail_open(Trail *trail, Error *error);
-void trail_close(Trail *trail);
+bool audit_log_open(AuditLog *audit_log, Error *error);
+void audit_log_close(AuditLog *audit_log);
 /* A `call.begin` opens a call for this origin, and a `call` closes it. */
-bool trail_append(Trail *trail, uint64_t origin, const Record *record, Error *error);
+bool audit_log_append(AuditLog *audit_log, uint64_t origin, const Record *record, Error *error);
 /* Ends `fields`, and appends them as a record of auditd's own. */
-bool trail_append_own(Trail *trail, const char *event, Buf *fields, Error *error);
+bool audit_log_append_own(AuditLog *audit_log, const char *event, Buf *fields, Error *error);
 /* Deletes what belongs to the records up to the seal's cut, and gives the space back. */
-bool trail_remove_pruned(Trail *trail, Error *error);
+bool audit_log_remove_pruned(AuditLog *audit_log, Error *error);
 /* Signs what was appended, and puts both on disk. See seal_sign() for `keep`. */
-bool trail_commit(Trail *trail, bool keep, Error *error);
-void trail_rollback(Trail *trail);
+bool audit_log_commit(AuditLog *audit_log, bool keep, Error *error);
+void audit_log_rollback(AuditLog *audit_log);
 /* What a facet's column holds. It may point into `scratch`. */
-Value trail_facet_value(const Json *facet, Buf *scratch);
+Value audit_log_facet_value(const Json *facet, Buf *scratch);

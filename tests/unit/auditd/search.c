@@ -63,7 +63,7 @@ static int compare_rows(const void *left, const void *right, void *sort) {
     return (int)(*(Sort *)sort == SORT_OLDEST ? a->seq - b->seq : b->seq - a->seq);
 }
 
-static void check_one_query(Database *trail) {
+static void check_one_query(Database *audit_log) {
     static const char *const spellings[] = {"/a/d%s", "d%s/f.c", "/a/d%s/*.c", "./d%s/"};
     SCOPED(Query) query = {.sort = pick(3), .limit = pick(2) ? pick(30) : 0};
     unsigned tool = pick(13), folder = pick(13);
@@ -83,7 +83,7 @@ static void check_one_query(Database *trail) {
 
     Error error;
     Found found;
-    AUTO(Search) *search = search_new(trail, &query, &error);
+    AUTO(Search) *search = search_new(audit_log, &query, &error);
     int64_t given = 0;
     assert_non_null(search);
     qsort_r(rows, RECORDS, sizeof(Row), compare_rows, &query.sort);
@@ -105,17 +105,17 @@ static void check_one_query(Database *trail) {
 }
 
 TEST(a_search_finds_what_a_scan_finds) {
-    AUTO(Database) *trail = NULL;
+    AUTO(Database) *audit_log = NULL;
     Error error;
     int64_t blocks;
     assert_int_equal(rig_stop(0), 0);
     assert_int_equal(chdir(rig.folder), 0);
     fill();
-    assert_true(database_open_to_read(&trail_schema, &trail, &error));
-    assert_true(database_number(trail, "SELECT count(*) FROM blocks", NULL, &blocks, &error));
+    assert_true(database_open_to_read(&audit_log_schema, &audit_log, &error));
+    assert_true(database_number(audit_log, "SELECT count(*) FROM blocks", NULL, &blocks, &error));
     assert_int_equal(blocks, RECORDS / BLOCK_RECORDS);
     for (int i = 0; i < QUERIES; i++)
-        check_one_query(trail);
+        check_one_query(audit_log);
     assert_int_equal(chdir("/"), 0);
 }
 

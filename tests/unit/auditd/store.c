@@ -174,7 +174,7 @@ TEST(a_file_of_another_version_is_refused) {
         assert_int_equal(strstr(buf_text(&rig.err), "has format 99") != NULL, is_log);
         AUTO_FREE char *restore =
             xprintf("PRAGMA user_version = %d",
-                    (streq(file, "audit.db") ? trail_schema : state_schema).version);
+                    (streq(file, "audit.db") ? audit_log_schema : state_schema).version);
         assert_int_equal(run_sql(file, restore), SQLITE_OK);
     }
 }
