@@ -34,7 +34,7 @@ static void announce_health(void *context) {
  * there now. */
 static void exit_if_files_are_lost(Daemon *daemon) {
     Error loss;
-    if (files_are_in_place(&daemon->files, &daemon->ledger, &loss))
+    if (files_are_in_place(&daemon->files, &daemon->write_queue, &loss))
         return;
     link_send(daemon->supervisor, store_lost, loss.text);
     _exit(EXIT_FAILURE);
@@ -44,7 +44,7 @@ static void commit(Daemon *daemon) {
     bool was_troubled = daemon->troubled;
     timer_stop(daemon->commit);
     exit_if_files_are_lost(daemon);
-    daemon->troubled = !ledger_commit(&daemon->ledger, &daemon->trouble);
+    daemon->troubled = !write_queue_commit(&daemon->write_queue, &daemon->trouble);
     exit_if_files_are_lost(daemon);
     if (daemon->troubled) {
         timer_start(daemon->commit, RETRY_MS);
@@ -56,13 +56,13 @@ static void commit(Daemon *daemon) {
     }
     if (!daemon->tried) {
         if (daemon->supervisor_origin && health_current().state == HEALTH_WRONG_KEY)
-            gap_mark(&daemon->ledger.audit_log, daemon->supervisor_origin);
+            gap_mark(&daemon->write_queue.audit_log, daemon->supervisor_origin);
         daemon->tried = true;
         announce_health(daemon);
     }
     senders_report(daemon);
     feeds_wake(&daemon->feeds);
-    if (retention_due(&daemon->ledger.retention))
+    if (retention_due(&daemon->write_queue.retention))
         timer_start(daemon->prune, 0);
 }
 
@@ -71,13 +71,13 @@ static void on_look(void *context) {
     Daemon *daemon = context;
     Error error;
     exit_if_files_are_lost(daemon);
-    if (seal_key_is_kept(&daemon->ledger.audit_log.seal, &error))
+    if (seal_key_is_kept(&daemon->write_queue.audit_log.seal, &error))
         health_clear(CHECK_KEY);
     else
         health_report_failure(CHECK_KEY, &error);
     if (!daemon->mark_is_safe && daemon->tried && !daemon->troubled) {
         daemon->mark_is_safe = true;
-        files_checkpoint(&daemon->files, &daemon->ledger);
+        files_checkpoint(&daemon->files, &daemon->write_queue);
         exit_if_files_are_lost(daemon);
     }
     timer_start(daemon->look, LOOK_MS);
@@ -95,7 +95,7 @@ void daemon_commit_now(Daemon *daemon) {
 void daemon_commit_soon(Daemon *daemon, bool urgent) {
     if (daemon->troubled)
         return;
-    if (urgent || daemon->ledger.queued_bytes >= BATCH_BYTES)
+    if (urgent || daemon->write_queue.queued_bytes >= BATCH_BYTES)
         timer_start(daemon->commit, 0);
     else if (!timer_running(daemon->commit))
         timer_start(daemon->commit, BATCH_MS);
@@ -104,7 +104,7 @@ void daemon_commit_soon(Daemon *daemon, bool urgent) {
 static void on_sweep(void *context) {
     Daemon *daemon = context;
     Error error;
-    if (!state_sweep(daemon->ledger.state, &error))
+    if (!state_sweep(daemon->write_queue.state, &error))
         log_line("cannot remove what has expired: %s", error.text);
     timer_start(daemon->sweep, SWEEP_MS);
 }
@@ -112,10 +112,10 @@ static void on_sweep(void *context) {
 /* Between steps the loop serves the senders. */
 static void on_prune(void *context) {
     Daemon *daemon = context;
-    const Retention *retention = &daemon->ledger.retention;
+    const Retention *retention = &daemon->write_queue.retention;
     uint64_t pause = retention->keep_ms ? MAX(retention->keep_ms / 8, MIN_PRUNE_MS) : SWEEP_MS;
     exit_if_files_are_lost(daemon);
-    ledger_prune(&daemon->ledger);
+    write_queue_prune(&daemon->write_queue);
     exit_if_files_are_lost(daemon);
     feeds_wake(&daemon->feeds);
     if (retention->unfinished)
@@ -125,25 +125,26 @@ static void on_prune(void *context) {
 }
 
 static bool configure(Daemon *daemon, const Message_store_configure *message) {
-    Ledger *ledger = &daemon->ledger;
+    WriteQueue *write_queue = &daemon->write_queue;
     Error error;
     if (message->key.len != 0 && message->key.len != ED25519_KEY_BYTES)
         return false;
     if (message->key.len != 0)
-        seal_supply_key(&ledger->audit_log.seal, (const uint8_t *)message->key.data);
-    ledger->retention = keepers_settle(ledger->state, message);
-    if (!retention_fit_journals(&ledger->retention, &ledger->audit_log, ledger->state, &error))
+        seal_supply_key(&write_queue->audit_log.seal, (const uint8_t *)message->key.data);
+    write_queue->retention = keepers_settle(write_queue->state, message);
+    if (!retention_fit_journals(&write_queue->retention, &write_queue->audit_log,
+                                write_queue->state, &error))
         log_line("%s", error.text);
     on_prune(daemon);
     return true;
 }
 
 static void finish_log(Daemon *daemon) {
-    Ledger *ledger = &daemon->ledger;
+    WriteQueue *write_queue = &daemon->write_queue;
     Error error;
-    for (int steps = 0; steps < MAX_LAST_STEPS && retention_due(&ledger->retention); steps++)
-        ledger_prune(ledger);
-    if (!audit_log_commit(&ledger->audit_log, true, &error))
+    for (int steps = 0; steps < MAX_LAST_STEPS && retention_due(&write_queue->retention); steps++)
+        write_queue_prune(write_queue);
+    if (!audit_log_commit(&write_queue->audit_log, true, &error))
         log_line("cannot keep the last checkpoint: %s", error.text);
 }
 
@@ -153,9 +154,10 @@ static void recover_if_due(Daemon *daemon) {
         return;
     daemon->recovery_due = false;
     if (daemon->finishing)
-        ledger_add_handover(&daemon->ledger,
-                            (Handover){.from = daemon->complete ? daemon->supervisor_origin : 0});
-    ledger_add_recovery(&daemon->ledger, senders_linked(daemon));
+        write_queue_add_handover(
+            &daemon->write_queue,
+            (Handover){.from = daemon->complete ? daemon->supervisor_origin : 0});
+    write_queue_add_recovery(&daemon->write_queue, senders_linked(daemon));
     daemon_commit_soon(daemon, true);
     if (daemon->finishing)
         event_base_loopbreak(loop());
@@ -179,13 +181,13 @@ static bool report_status(Daemon *daemon, uint64_t id) {
 static bool take_link(Daemon *daemon, Message_store_link *link) {
     if (link->role == ROLE_SUPERVISOR) {
         daemon->supervisor_origin = link->origin;
-        ledger_add_handover(&daemon->ledger, (Handover){link->origin, link->origin});
+        write_queue_add_handover(&daemon->write_queue, (Handover){link->origin, link->origin});
     }
     return sender_link(daemon, link);
 }
 
 static bool take_loss(Daemon *daemon, const char *loss) {
-    ledger_add_loss(&daemon->ledger, loss);
+    write_queue_add_loss(&daemon->write_queue, loss);
     health_report(CHECK_FILES, HEALTH_DELETED, loss,
                   "Recording goes on, and `postern audit verify` shows the gap. Only a backup or a "
                   "collector has what was lost");
@@ -214,7 +216,7 @@ static bool on_message(void *context, Message *message) {
     if (message->type == MESSAGE_status_ask)
         return report_status(daemon, message->status_ask.id);
     if (message->type != MESSAGE_store_recover)
-        return feeds_take(&daemon->feeds, &daemon->ledger, message);
+        return feeds_take(&daemon->feeds, &daemon->write_queue, message);
     daemon->recovery_due = true;
     recover_if_due(daemon);
     return true;
@@ -242,16 +244,16 @@ int daemon_run(void) {
     struct stat status;
     if (stat(STORE_LOG, &status) < 0 ? errno == ENOENT : status.st_size == 0)
         unlink(STORE_LOG "-shm");
-    if (!ledger_open(&daemon.ledger, &error)) {
+    if (!write_queue_open(&daemon.write_queue, &error)) {
         AUTO(Link) *link = link_new(CHILD_LINK_FD, ROLE_AUDITD, ROLE_SUPERVISOR, NULL);
         health_report_failure(CHECK_COMMIT, &error);
         Health health = health_current();
         Message message = health_message(&health);
         link_send_message(link, &message);
-        ledger_close(&daemon.ledger);
+        write_queue_close(&daemon.write_queue);
         return EXIT_FAILURE;
     }
-    files_note(&daemon.files, &daemon.ledger);
+    files_note(&daemon.files, &daemon.write_queue);
     health_watch(announce_health, &daemon);
 
     TAILQ_INIT(&daemon.senders);
@@ -269,7 +271,7 @@ int daemon_run(void) {
 
     commit(&daemon);
     if (daemon.troubled)
-        log_line("%zu bytes of records and state are lost: %s", daemon.ledger.queued_bytes,
+        log_line("%zu bytes of records and state are lost: %s", daemon.write_queue.queued_bytes,
                  daemon.trouble.text);
     else
         finish_log(&daemon);
@@ -277,7 +279,7 @@ int daemon_run(void) {
     timer_stop(daemon.prune);
     timer_stop(daemon.look);
     feeds_finish(&daemon.feeds);
-    ledger_close(&daemon.ledger);
+    write_queue_close(&daemon.write_queue);
     timer_free(daemon.commit);
     timer_free(daemon.sweep);
     timer_free(daemon.prune);

@@ -9,7 +9,7 @@
 
 typedef struct Daemon {
     Link *supervisor;
-    Ledger ledger;
+    WriteQueue write_queue;
     TAILQ_HEAD(, Sender) senders;
     Feeds feeds;
     StoreFiles files;

@@ -50,7 +50,7 @@ void senders_report(Daemon *daemon) {
     TAILQ_EACH_SAFE (sender, &daemon->senders, place) {
         if (sender->link) {
             sender_report(sender, false);
-            if (daemon->ledger.queued_bytes <= MAX_QUEUED)
+            if (daemon->write_queue.queued_bytes <= MAX_QUEUED)
                 link_pause(sender->link, false);
         } else if (sender->author.queued == 0) {
             sender_free(sender);
@@ -83,14 +83,14 @@ static bool take_record(Sender *sender, Message_record *record) {
         record->user = sender->user;
         record->workspace = sender->workspace;
     }
-    return ledger_add_record(&sender->daemon->ledger, &sender->author, record, &error) ||
+    return write_queue_add_record(&sender->daemon->write_queue, &sender->author, record, &error) ||
            refuse(sender, "a malformed record", error.text);
 }
 
 static bool take_attachment(Sender *sender, const Message_attachment *attachment) {
     if (attachment->bytes.len > STORE_MAX_ATTACHMENT)
         return refuse(sender, "an attachment over the limit", attachment->name);
-    ledger_add_attachment(&sender->daemon->ledger, &sender->author, attachment);
+    write_queue_add_attachment(&sender->daemon->write_queue, &sender->author, attachment);
     return true;
 }
 
@@ -102,7 +102,7 @@ static bool take_write(Sender *sender, Message_state_write *write) {
         write->user = sender->user;
     if (sender->role == ROLE_BROKER)
         write->workspace = sender->workspace;
-    ledger_add_write(&sender->daemon->ledger, &sender->author, write);
+    write_queue_add_write(&sender->daemon->write_queue, &sender->author, write);
     return true;
 }
 
@@ -139,11 +139,11 @@ static bool answer_read(Sender *sender, const Message_state_read *read) {
     const char *problem = "";
     if (!state_may_read(sender->role, read->space))
         return refuse(sender, "a read that its role may not make", read->key);
-    if (daemon->ledger.queued_for_state > 0)
+    if (daemon->write_queue.queued_for_state > 0)
         daemon_commit_now(daemon);
-    if (daemon->troubled && ledger_holds_back(&daemon->ledger, &sender->author, read))
+    if (daemon->troubled && write_queue_holds_back(&daemon->write_queue, &sender->author, read))
         problem = daemon->trouble.text;
-    else if (!state_read(daemon->ledger.state, owner, read, send_entry, &answer, &error))
+    else if (!state_read(daemon->write_queue.state, owner, read, send_entry, &answer, &error))
         problem = error.text;
     link_send(sender->link, state_read_end, read->serial, problem);
     return true;
@@ -182,7 +182,7 @@ static bool on_message(void *context, Message *message) {
     if (!take(sender, message))
         return false;
     daemon_commit_soon(daemon, false);
-    if (daemon->ledger.queued_bytes > MAX_QUEUED && !daemon->finishing)
+    if (daemon->write_queue.queued_bytes > MAX_QUEUED && !daemon->finishing)
         link_pause(sender->link, true);
     return true;
 }
@@ -214,7 +214,7 @@ static Sender *sender_get(Daemon *daemon, const Message_store_link *message) {
     sender->author = (Author){message->origin, {sender->user, sender->workspace}};
     TAILQ_INSERT_TAIL(&daemon->senders, sender, place);
     /* Without this, its repeats would be stored twice. The next auditd links it again. */
-    if (!ledger_meet(&daemon->ledger, &sender->author, &error)) {
+    if (!write_queue_meet(&daemon->write_queue, &sender->author, &error)) {
         daemon->tried = true;
         health_report_failure(CHECK_COMMIT, &error);
         _exit(EXIT_FAILURE);

@@ -57,14 +57,14 @@ void reader_find_key(AuditSettings *audit, const Options *options) {
 }
 
 static bool write_recovery(const AuditSettings *audit, Error *error) {
-    SCOPED(Ledger) ledger = {0};
-    if (!ledger_open(&ledger, error))
+    SCOPED(WriteQueue) write_queue = {0};
+    if (!write_queue_open(&write_queue, error))
         return false;
     if (audit->has_key)
-        seal_supply_key(&ledger.audit_log.seal, audit->key);
-    ledger_add_handover(&ledger, (Handover){0});
-    ledger_add_recovery(&ledger, (Origins){0});
-    return ledger_commit(&ledger, error);
+        seal_supply_key(&write_queue.audit_log.seal, audit->key);
+    write_queue_add_handover(&write_queue, (Handover){0});
+    write_queue_add_recovery(&write_queue, (Origins){0});
+    return write_queue_commit(&write_queue, error);
 }
 
 static bool end_open_calls(Database *audit_log, const AuditSettings *audit, Error *error) {

@@ -21,11 +21,11 @@ bool extent_read(Extent *extent, Database *audit_log, Error *error) {
 
 /* Tells a record from the one that took its place when an older copy of the log was put back. It
  * is 0 for one that is gone or cannot be read, and has few enough bits for a JSON number. */
-static bool read_mark(Ledger *ledger, int64_t seq, int64_t *mark, Error *error) {
-    return database_number(ledger->audit_log.database,
+static bool read_mark(WriteQueue *write_queue, int64_t seq, int64_t *mark, Error *error) {
+    return database_number(write_queue->audit_log.database,
                            "SELECT mark & 0xffffffffffff FROM records WHERE seq = ?",
                            VALUES(SQL_INT(seq)), mark, error) ||
-           !database_is_unavailable(ledger->audit_log.database);
+           !database_is_unavailable(write_queue->audit_log.database);
 }
 
 static bool keep_value(void *saved, const StoreEntry *entry, Error *error UNUSED) {
@@ -38,13 +38,13 @@ static int64_t member(const Json *saved, const char *key) {
     return number > 0 && number < 1e18 ? (int64_t)number : 0;
 }
 
-bool cursor_load(Cursor *cursor, Ledger *ledger, const char *name, Error *error) {
+bool cursor_load(Cursor *cursor, WriteQueue *write_queue, const char *name, Error *error) {
     SCOPED(Buf) text = {0};
     SCOPED(JsonDoc) doc = {0};
     Extent extent;
     int64_t mark;
-    if (!extent_read(&extent, ledger->audit_log.database, error) ||
-        !state_read(ledger->state, (Owner){"", ""},
+    if (!extent_read(&extent, write_queue->audit_log.database, error) ||
+        !state_read(write_queue->state, (Owner){"", ""},
                     &(Message_state_read){.space = SPACE_CURSOR, .key = name}, keep_value, &text,
                     error))
         return false;
@@ -52,7 +52,7 @@ bool cursor_load(Cursor *cursor, Ledger *ledger, const char *name, Error *error)
     *cursor = (Cursor){{member(saved, "seq"), member(saved, "checkpoint")},
                        member(saved, "pruned"),
                        member(saved, "rejected")};
-    if (!read_mark(ledger, cursor->at.seq, &mark, error))
+    if (!read_mark(write_queue, cursor->at.seq, &mark, error))
         return false;
     if (member(saved, "version") != CURSOR_FORMAT ||
         !json_string_is(json_get(saved, "origin"), extent.origin) ||
@@ -61,12 +61,12 @@ bool cursor_load(Cursor *cursor, Ledger *ledger, const char *name, Error *error)
     return true;
 }
 
-bool cursor_save(const Cursor *cursor, Ledger *ledger, const char *name, Error *error) {
+bool cursor_save(const Cursor *cursor, WriteQueue *write_queue, const char *name, Error *error) {
     SCOPED(Buf) text = {0};
     Extent extent;
     int64_t mark;
-    if (!extent_read(&extent, ledger->audit_log.database, error) ||
-        !read_mark(ledger, cursor->at.seq, &mark, error))
+    if (!extent_read(&extent, write_queue->audit_log.database, error) ||
+        !read_mark(write_queue, cursor->at.seq, &mark, error))
         return false;
     buf_putc(&text, '{');
     json_add_number(&text, "version", CURSOR_FORMAT);
@@ -79,8 +79,9 @@ bool cursor_save(const Cursor *cursor, Ledger *ledger, const char *name, Error *
     buf_putc(&text, '}');
     const Message_state_write write = {
         .space = SPACE_CURSOR, .user = "", .workspace = "", .key = name, .value = buf_str(&text)};
-    if (state_write(ledger->state, &write, error) && database_commit(ledger->state, error))
+    if (state_write(write_queue->state, &write, error) &&
+        database_commit(write_queue->state, error))
         return true;
-    database_rollback(ledger->state);
+    database_rollback(write_queue->state);
     return false;
 }

@@ -22,6 +22,6 @@ typedef struct Extent {
 
 bool extent_read(Extent *extent, Database *audit_log, Error *error);
 /* A collector that is new, or whose cursor belongs to another log, starts at the oldest record. */
-bool cursor_load(Cursor *cursor, Ledger *ledger, const char *name, Error *error);
+bool cursor_load(Cursor *cursor, WriteQueue *write_queue, const char *name, Error *error);
 /* Returns once it is on disk. */
-bool cursor_save(const Cursor *cursor, Ledger *ledger, const char *name, Error *error);
+bool cursor_save(const Cursor *cursor, WriteQueue *write_queue, const char *name, Error *error);

@@ -25,7 +25,7 @@ typedef struct Gap {
 typedef struct Feed {
     TAILQ_ENTRY(Feed) entry;
     Feeds *feeds;
-    Ledger *ledger;
+    WriteQueue *write_queue;
     char *name;
     Link *connector;
     Cursor cursor;
@@ -71,7 +71,7 @@ static void set_back(Feed *feed, const char *problem, uint64_t wait_ms) {
 static void on_save(void *context) {
     Feed *feed = context;
     Error error;
-    if (!cursor_save(&feed->cursor, feed->ledger, feed->name, &error))
+    if (!cursor_save(&feed->cursor, feed->write_queue, feed->name, &error))
         log_line("collector %s: its cursor is not saved: %s", feed->name, error.text);
 }
 
@@ -82,11 +82,11 @@ static void save_soon(Feed *feed) {
 
 /* A cursor names its log, so it waits for the first record. */
 static bool look(Feed *feed, Extent *extent, Error *error) {
-    if (!extent_read(extent, feed->ledger->audit_log.database, error))
+    if (!extent_read(extent, feed->write_queue->audit_log.database, error))
         return false;
     if (feed->loaded || !extent->origin[0])
         return true;
-    if (!cursor_load(&feed->cursor, feed->ledger, feed->name, error))
+    if (!cursor_load(&feed->cursor, feed->write_queue, feed->name, error))
         return false;
     start_over(feed);
     save_soon(feed);
@@ -96,7 +96,7 @@ static bool look(Feed *feed, Extent *extent, Error *error) {
 
 static bool send_batch(Feed *feed, const Extent *extent, Error *error) {
     Batcher *batcher = &feed->batcher;
-    Database *audit_log = feed->ledger->audit_log.database;
+    Database *audit_log = feed->write_queue->audit_log.database;
     SCOPED(Buf) batch = {0};
     if (extent->pruned > batcher_reach(batcher)) {
         vec_push(&feed->gaps, (Gap){batcher->at.seq + 1, extent->pruned});
@@ -144,7 +144,7 @@ static void wake(void *context) {
 }
 
 static void record_gap(Feed *feed, Gap gap) {
-    AuditLog *audit_log = &feed->ledger->audit_log;
+    AuditLog *audit_log = &feed->write_queue->audit_log;
     SCOPED(Buf) fields = {0};
     Error error;
     error_set(&error, "records %lld to %lld %s", (long long)gap.first, (long long)gap.last,
@@ -240,12 +240,12 @@ static Feed *feed_find(Feeds *feeds, const char *name) {
     return feed;
 }
 
-static bool feed_set(Feeds *feeds, Ledger *ledger, const Message_forward_set *settings) {
+static bool feed_set(Feeds *feeds, WriteQueue *write_queue, const Message_forward_set *settings) {
     Feed *feed = feed_find(feeds, settings->name);
     if (!feed) {
         feed = NEW(Feed);
         *feed = (Feed){.feeds = feeds,
-                       .ledger = ledger,
+                       .write_queue = write_queue,
                        .name = xstrdup(settings->name),
                        .send = timer_new(on_send, feed),
                        .checkpoint = timer_new(wake, feed),
@@ -279,9 +279,9 @@ static bool feed_wire(Feed *feed, int *link) {
     return true;
 }
 
-bool feeds_take(Feeds *feeds, Ledger *ledger, Message *message) {
+bool feeds_take(Feeds *feeds, WriteQueue *write_queue, Message *message) {
     if (message->type == MESSAGE_forward_set)
-        return feed_set(feeds, ledger, &message->forward_set);
+        return feed_set(feeds, write_queue, &message->forward_set);
     if (message->type == MESSAGE_forward_wire)
         return feed_wire(feed_find(feeds, message->forward_wire.name), &message->forward_wire.link);
     if (message->type != MESSAGE_forward_keep)
@@ -303,7 +303,7 @@ static void put_status(Feed *feed, Buf *out) {
     Error error;
     int64_t oldest = 0, now = (int64_t)clock_wall_ms();
     if (!look(feed, &extent, &error) ||
-        !database_number(feed->ledger->audit_log.database,
+        !database_number(feed->write_queue->audit_log.database,
                          "SELECT time FROM records WHERE seq > ? ORDER BY seq LIMIT 1",
                          VALUES(SQL_INT(feed->cursor.at.seq)), &oldest, &error))
         note_problem(feed, error.text, false);

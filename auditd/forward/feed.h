@@ -9,7 +9,7 @@
 typedef TAILQ_HEAD(, Feed) Feeds;
 
 /* Takes the supervisor's forward_keep, forward_set and forward_wire. False for anything else. */
-bool feeds_take(Feeds *feeds, Ledger *ledger, Message *message);
+bool feeds_take(Feeds *feeds, WriteQueue *write_queue, Message *message);
 /* The log has changed. */
 void feeds_wake(Feeds *feeds);
 /* Appends a JSON array for `postern status`. */

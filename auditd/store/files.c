@@ -20,21 +20,21 @@ static const struct {
     {"state.db-shm", BOOK_STATE, .is_side_file = true},
 };
 
-static int64_t count_changes(Ledger *ledger) {
+static int64_t count_changes(WriteQueue *write_queue) {
     int64_t changes;
-    database_number(ledger->audit_log.database, "SELECT total_changes()", NULL, &changes,
+    database_number(write_queue->audit_log.database, "SELECT total_changes()", NULL, &changes,
                     IGNORE_ERROR);
     return changes;
 }
 
-void files_note(StoreFiles *files, Ledger *ledger) {
-    *files = (StoreFiles){.changes = count_changes(ledger)};
+void files_note(StoreFiles *files, WriteQueue *write_queue) {
+    *files = (StoreFiles){.changes = count_changes(write_queue)};
     for (size_t i = 0; i < STORE_FILES; i++)
         stat(watched[i].name, &files->seen[i]);
 }
 
-void files_checkpoint(StoreFiles *files, Ledger *ledger) {
-    database_script(ledger->audit_log.database, "PRAGMA wal_checkpoint", IGNORE_ERROR);
+void files_checkpoint(StoreFiles *files, WriteQueue *write_queue) {
+    database_script(write_queue->audit_log.database, "PRAGMA wal_checkpoint", IGNORE_ERROR);
     files->changes = -1;
 }
 
@@ -47,9 +47,9 @@ static bool empty_journal(Database *database) {
            !busy;
 }
 
-static void salvage(Ledger *ledger, size_t lost, Error *loss) {
-    const bool saved[BOOKS] = {[BOOK_STATE] = empty_journal(ledger->state),
-                               [BOOK_AUDIT_LOG] = empty_journal(ledger->audit_log.database)};
+static void salvage(WriteQueue *write_queue, size_t lost, Error *loss) {
+    const bool saved[BOOKS] = {[BOOK_STATE] = empty_journal(write_queue->state),
+                               [BOOK_AUDIT_LOG] = empty_journal(write_queue->audit_log.database)};
     const char *name = watched[lost].name;
     log_line("%s was deleted, moved or replaced", name);
     *loss = (Error){0};
@@ -64,14 +64,14 @@ static bool is_unchanged(const struct stat *before, const struct stat *now) {
            before->st_mtim.tv_nsec == now->st_mtim.tv_nsec;
 }
 
-bool files_are_in_place(StoreFiles *files, Ledger *ledger, Error *loss) {
-    int64_t changes = count_changes(ledger);
+bool files_are_in_place(StoreFiles *files, WriteQueue *write_queue, Error *loss) {
+    int64_t changes = count_changes(write_queue);
     for (size_t i = 0; i < STORE_FILES; i++) {
         struct stat now = {0}, *seen = &files->seen[i];
         if (!seen->st_ino || (stat(watched[i].name, &now) < 0 && errno != ENOENT))
             continue;
         if (now.st_ino != seen->st_ino) {
-            salvage(ledger, i, loss);
+            salvage(write_queue, i, loss);
             return false;
         }
         if (watched[i].has_one_writer && changes == files->changes && !is_unchanged(seen, &now))

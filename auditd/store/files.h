@@ -15,11 +15,11 @@ typedef struct StoreFiles {
     int64_t changes;               /* that this process had made to the log by then */
 } StoreFiles;
 
-/* Call once the ledger is open. */
-void files_note(StoreFiles *files, Ledger *ledger);
+/* Call once the write queue is open. */
+void files_note(StoreFiles *files, WriteQueue *write_queue);
 /* Call before and after each write: another program's change shows only if this one made none.
- * If not, the ledger must be neither used nor closed: the store is to be opened anew. What the
+ * If not, the write queue must be neither used nor closed: the store is to be opened anew. What the
  * journals held is saved first, where that can be done. `loss` is "" if that was everything. */
-bool files_are_in_place(StoreFiles *files, Ledger *ledger, Error *loss);
+bool files_are_in_place(StoreFiles *files, WriteQueue *write_queue, Error *loss);
 /* Copies the log's journal into audit.db, as far as readers allow. */
-void files_checkpoint(StoreFiles *files, Ledger *ledger);
+void files_checkpoint(StoreFiles *files, WriteQueue *write_queue);

@@ -29,17 +29,17 @@ typedef struct Entry {
     char bytes[];
 } Entry;
 
-bool ledger_open(Ledger *ledger, Error *error) {
-    *ledger = (Ledger){0};
-    STAILQ_INIT(&ledger->queue);
-    return audit_log_open(&ledger->audit_log, error) &&
-           (ledger->state = state_open(ledger->audit_log.database, error));
+bool write_queue_open(WriteQueue *write_queue, Error *error) {
+    *write_queue = (WriteQueue){0};
+    STAILQ_INIT(&write_queue->queue);
+    return audit_log_open(&write_queue->audit_log, error) &&
+           (write_queue->state = state_open(write_queue->audit_log.database, error));
 }
 
-bool ledger_meet(Ledger *ledger, Author *author, Error *error) {
-    if (!origin_load(ledger->state, author->origin, &author->saved[BOOK_STATE], error) ||
-        !origin_load(ledger->audit_log.database, author->origin, &author->saved[BOOK_AUDIT_LOG],
-                     error))
+bool write_queue_meet(WriteQueue *write_queue, Author *author, Error *error) {
+    if (!origin_load(write_queue->state, author->origin, &author->saved[BOOK_STATE], error) ||
+        !origin_load(write_queue->audit_log.database, author->origin,
+                     &author->saved[BOOK_AUDIT_LOG], error))
         return false;
     memcpy(author->applied, author->saved, sizeof(author->applied));
     return true;
@@ -75,21 +75,21 @@ static bool changes_state(const Entry *entry) {
     return entry->kind == ENTRY_WRITE || entry->kind == ENTRY_RECOVERY;
 }
 
-static void enqueue(Ledger *ledger, Entry *entry, Author *author, uint64_t serial) {
+static void enqueue(WriteQueue *write_queue, Entry *entry, Author *author, uint64_t serial) {
     entry->author = author;
     entry->serial = serial;
     if (author)
         author->queued++;
-    ledger->queued_bytes += entry->size;
-    ledger->queued_for_state += changes_state(entry);
-    STAILQ_INSERT_TAIL(&ledger->queue, entry, place);
+    write_queue->queued_bytes += entry->size;
+    write_queue->queued_for_state += changes_state(entry);
+    STAILQ_INSERT_TAIL(&write_queue->queue, entry, place);
 }
 
-static void dequeue(Ledger *ledger) {
-    AUTO_FREE Entry *entry = STAILQ_FIRST(&ledger->queue);
-    STAILQ_REMOVE_HEAD(&ledger->queue, place);
-    ledger->queued_bytes -= entry->size;
-    ledger->queued_for_state -= changes_state(entry);
+static void dequeue(WriteQueue *write_queue) {
+    AUTO_FREE Entry *entry = STAILQ_FIRST(&write_queue->queue);
+    STAILQ_REMOVE_HEAD(&write_queue->queue, place);
+    write_queue->queued_bytes -= entry->size;
+    write_queue->queued_for_state -= changes_state(entry);
     if (entry->author) {
         entry->author->queued--;
         entry->author->committed = MAX(entry->author->committed, entry->serial);
@@ -98,14 +98,15 @@ static void dequeue(Ledger *ledger) {
     }
 }
 
-void ledger_close(Ledger *ledger) {
-    while (!STAILQ_EMPTY(&ledger->queue))
-        dequeue(ledger);
-    state_close(steal(&ledger->state), ledger->audit_log.database);
-    audit_log_close(&ledger->audit_log);
+void write_queue_close(WriteQueue *write_queue) {
+    while (!STAILQ_EMPTY(&write_queue->queue))
+        dequeue(write_queue);
+    state_close(steal(&write_queue->state), write_queue->audit_log.database);
+    audit_log_close(&write_queue->audit_log);
 }
 
-bool ledger_add_record(Ledger *ledger, Author *author, const Message_record *record, Error *error) {
+bool write_queue_add_record(WriteQueue *write_queue, Author *author, const Message_record *record,
+                            Error *error) {
     Message_record copy = *record;
     AUTO_FREE Entry *entry = entry_new(ENTRY_RECORD,
                                        TEXTS_AT(&copy.event, &copy.user, &copy.workspace, &copy.run,
@@ -114,48 +115,51 @@ bool ledger_add_record(Ledger *ledger, Author *author, const Message_record *rec
     entry->record.message = copy;
     if (!record_index(&entry->record, error))
         return false;
-    enqueue(ledger, steal(&entry), author, copy.serial);
+    enqueue(write_queue, steal(&entry), author, copy.serial);
     return true;
 }
 
-void ledger_add_attachment(Ledger *ledger, Author *author, const Message_attachment *attachment) {
+void write_queue_add_attachment(WriteQueue *write_queue, Author *author,
+                                const Message_attachment *attachment) {
     Message_attachment copy = *attachment;
     Entry *entry = entry_new(ENTRY_ATTACHMENT,
                              TEXTS_AT(&copy.run, &copy.call_id, &copy.name, &copy.media_type),
                              SLICES_AT(&copy.bytes));
     entry->attachment = copy;
-    enqueue(ledger, entry, author, copy.serial);
+    enqueue(write_queue, entry, author, copy.serial);
 }
 
-void ledger_add_write(Ledger *ledger, Author *author, const Message_state_write *write) {
+void write_queue_add_write(WriteQueue *write_queue, Author *author,
+                           const Message_state_write *write) {
     Message_state_write copy = *write;
     Entry *entry = entry_new(ENTRY_WRITE, TEXTS_AT(&copy.user, &copy.workspace, &copy.key),
                              SLICES_AT(&copy.value));
     entry->write = copy;
-    enqueue(ledger, entry, author, copy.serial);
+    enqueue(write_queue, entry, author, copy.serial);
 }
 
-void ledger_add_recovery(Ledger *ledger, Origins living) {
+void write_queue_add_recovery(WriteQueue *write_queue, Origins living) {
     Entry *entry = entry_new(ENTRY_RECOVERY, TEXTS_AT(NULL), SLICES_AT(NULL));
     vec_push(&living, GAP_MARK_ORIGIN);
     entry->living = living;
-    enqueue(ledger, entry, NULL, 0);
+    enqueue(write_queue, entry, NULL, 0);
 }
 
-void ledger_add_handover(Ledger *ledger, Handover handover) {
+void write_queue_add_handover(WriteQueue *write_queue, Handover handover) {
     Entry *entry = entry_new(ENTRY_HANDOVER, TEXTS_AT(NULL), SLICES_AT(NULL));
     entry->handover = handover;
-    enqueue(ledger, entry, NULL, 0);
+    enqueue(write_queue, entry, NULL, 0);
 }
 
-void ledger_add_loss(Ledger *ledger, const char *loss) {
+void write_queue_add_loss(WriteQueue *write_queue, const char *loss) {
     Entry *entry = entry_new(ENTRY_LOSS, TEXTS_AT(&loss), SLICES_AT(NULL));
     entry->loss = loss;
-    enqueue(ledger, entry, NULL, 0);
+    enqueue(write_queue, entry, NULL, 0);
 }
 
-bool ledger_holds_back(const Ledger *ledger, const Author *author, const Message_state_read *read) {
-    for (const Entry *entry = STAILQ_FIRST(&ledger->queue); entry;
+bool write_queue_holds_back(const WriteQueue *write_queue, const Author *author,
+                            const Message_state_read *read) {
+    for (const Entry *entry = STAILQ_FIRST(&write_queue->queue); entry;
          entry = STAILQ_NEXT(entry, place))
         if (entry->kind == ENTRY_WRITE && entry->author == author &&
             entry->write.space == read->space &&
@@ -164,23 +168,23 @@ bool ledger_holds_back(const Ledger *ledger, const Author *author, const Message
     return false;
 }
 
-static bool apply(Ledger *ledger, const Entry *entry, Error *error) {
+static bool apply(WriteQueue *write_queue, const Entry *entry, Error *error) {
     Author *author = entry->author;
     if (entry->kind == ENTRY_HANDOVER)
-        return gap_hand_over(&ledger->audit_log, entry->handover, error);
+        return gap_hand_over(&write_queue->audit_log, entry->handover, error);
     if (entry->kind == ENTRY_LOSS)
-        return gap_record_loss(&ledger->audit_log, entry->loss, error);
+        return gap_record_loss(&write_queue->audit_log, entry->loss, error);
     if (!author)
-        return recover_calls(&ledger->audit_log, ledger->state, &entry->living, error);
+        return recover_calls(&write_queue->audit_log, write_queue->state, &entry->living, error);
     uint64_t *applied = &author->applied[entry->kind == ENTRY_RECORD ? BOOK_AUDIT_LOG : BOOK_STATE];
     if (entry->serial <= *applied)
         return true;
     *applied = entry->serial;
     if (entry->kind == ENTRY_RECORD)
-        return audit_log_append(&ledger->audit_log, author->origin, &entry->record, error);
+        return audit_log_append(&write_queue->audit_log, author->origin, &entry->record, error);
     if (entry->kind == ENTRY_WRITE)
-        return state_write(ledger->state, &entry->write, error);
-    return state_attach(ledger->state, author->owner, &entry->attachment, error);
+        return state_write(write_queue->state, &entry->write, error);
+    return state_attach(write_queue->state, author->owner, &entry->attachment, error);
 }
 
 typedef VEC(Author *) Authors;
@@ -192,8 +196,8 @@ static void authors_add(Authors *authors, Author *author) {
     vec_push(authors, author);
 }
 
-static bool commit_book(Ledger *ledger, Book book, const Authors *authors, Error *error) {
-    Database *database = book == BOOK_STATE ? ledger->state : ledger->audit_log.database;
+static bool commit_book(WriteQueue *write_queue, Book book, const Authors *authors, Error *error) {
+    Database *database = book == BOOK_STATE ? write_queue->state : write_queue->audit_log.database;
     VEC_EACH (each, authors) {
         const Author *author = *each;
         if (author->applied[book] != author->saved[book] &&
@@ -201,7 +205,7 @@ static bool commit_book(Ledger *ledger, Book book, const Authors *authors, Error
             return false;
     }
     if (book == BOOK_STATE ? !database_commit(database, error)
-                           : !audit_log_commit(&ledger->audit_log, false, error))
+                           : !audit_log_commit(&write_queue->audit_log, false, error))
         return false;
     VEC_EACH (author, authors)
         (*author)->saved[book] = (*author)->applied[book];
@@ -209,36 +213,37 @@ static bool commit_book(Ledger *ledger, Book book, const Authors *authors, Error
 }
 
 /* State goes first, so that no record on disk speaks of an attachment that is not. */
-static bool commit_part(Ledger *ledger, Error *error) {
+static bool commit_part(WriteQueue *write_queue, Error *error) {
     Authors authors = {0};
-    size_t count = 0, bytes = 0, max = retention_batch_bytes(&ledger->retention);
+    size_t count = 0, bytes = 0, max = retention_batch_bytes(&write_queue->retention);
     bool done = true;
-    for (const Entry *entry = STAILQ_FIRST(&ledger->queue); done && entry && bytes < max;
+    for (const Entry *entry = STAILQ_FIRST(&write_queue->queue); done && entry && bytes < max;
          entry = STAILQ_NEXT(entry, place)) {
         if (entry->author)
             authors_add(&authors, entry->author);
-        done = apply(ledger, entry, error);
+        done = apply(write_queue, entry, error);
         bytes += entry->size;
         count++;
     }
-    done = done && commit_book(ledger, BOOK_STATE, &authors, error) &&
-           commit_book(ledger, BOOK_AUDIT_LOG, &authors, error);
+    done = done && commit_book(write_queue, BOOK_STATE, &authors, error) &&
+           commit_book(write_queue, BOOK_AUDIT_LOG, &authors, error);
     if (!done) {
-        database_rollback(ledger->state);
-        audit_log_rollback(&ledger->audit_log);
+        database_rollback(write_queue->state);
+        audit_log_rollback(&write_queue->audit_log);
         VEC_EACH (author, &authors)
             memcpy((*author)->applied, (*author)->saved, sizeof((*author)->applied));
     }
-    ledger->retention.unmeasured += done ? bytes : 0;
+    write_queue->retention.unmeasured += done ? bytes : 0;
     while (done && count-- > 0)
-        dequeue(ledger);
+        dequeue(write_queue);
     vec_clear(&authors);
     return done;
 }
 
-void ledger_prune(Ledger *ledger) {
+void write_queue_prune(WriteQueue *write_queue) {
     Error error;
-    if (retention_step(&ledger->retention, &ledger->audit_log, ledger->state, &error)) {
+    if (retention_step(&write_queue->retention, &write_queue->audit_log, write_queue->state,
+                       &error)) {
         health_clear(CHECK_RETENTION);
         return;
     }
@@ -248,11 +253,11 @@ void ledger_prune(Ledger *ledger) {
 
 /* A long queue goes in parts, so that it keeps to the size limit, and moves on as soon as a full
  * disk has a little room. */
-bool ledger_commit(Ledger *ledger, Error *error) {
-    while (!STAILQ_EMPTY(&ledger->queue)) {
-        if (retention_due(&ledger->retention) && ledger->retention.unmeasured > 0)
-            ledger_prune(ledger);
-        if (!commit_part(ledger, error))
+bool write_queue_commit(WriteQueue *write_queue, Error *error) {
+    while (!STAILQ_EMPTY(&write_queue->queue)) {
+        if (retention_due(&write_queue->retention) && write_queue->retention.unmeasured > 0)
+            write_queue_prune(write_queue);
+        if (!commit_part(write_queue, error))
             return false;
     }
     return true;

@@ -16,7 +16,7 @@ typedef enum Book {
     BOOKS
 } Book;
 
-/* One sender, as the ledger sees it. It must outlive its queued writes. */
+/* One sender, as the write queue sees it. It must outlive its queued writes. */
 typedef struct Author {
     uint64_t origin;
     Owner owner;
@@ -26,37 +26,41 @@ typedef struct Author {
     uint64_t applied[BOOKS]; /* the same, with the open transaction */
 } Author;
 
-typedef struct Ledger {
+typedef struct WriteQueue {
     AuditLog audit_log;
     Database *state;
     Retention retention;
     STAILQ_HEAD(, Entry) queue;
     size_t queued_bytes;
     size_t queued_for_state; /* entries that can change what a read sees */
-} Ledger;
+} WriteQueue;
 
 /* The caller holds the folder's lock. */
-bool ledger_open(Ledger *ledger, Error *error);
+bool write_queue_open(WriteQueue *write_queue, Error *error);
 /* What is still queued is dropped. */
-void ledger_close(Ledger *ledger);
-DEFINE_SCOPED(Ledger, ledger_close)
+void write_queue_close(WriteQueue *write_queue);
+DEFINE_SCOPED(WriteQueue, write_queue_close)
 
 /* Looks up how far `origin` had got. */
-bool ledger_meet(Ledger *ledger, Author *author, Error *error);
+bool write_queue_meet(WriteQueue *write_queue, Author *author, Error *error);
 
 /* Each copies what it is given. The first fails if the record is malformed. */
-bool ledger_add_record(Ledger *ledger, Author *author, const Message_record *record, Error *error);
-void ledger_add_attachment(Ledger *ledger, Author *author, const Message_attachment *attachment);
-void ledger_add_write(Ledger *ledger, Author *author, const Message_state_write *write);
+bool write_queue_add_record(WriteQueue *write_queue, Author *author, const Message_record *record,
+                            Error *error);
+void write_queue_add_attachment(WriteQueue *write_queue, Author *author,
+                                const Message_attachment *attachment);
+void write_queue_add_write(WriteQueue *write_queue, Author *author,
+                           const Message_state_write *write);
 /* See recover_calls(). Takes `living`. */
-void ledger_add_recovery(Ledger *ledger, Origins living);
+void write_queue_add_recovery(WriteQueue *write_queue, Origins living);
 /* See gap.h. */
-void ledger_add_handover(Ledger *ledger, Handover handover);
-void ledger_add_loss(Ledger *ledger, const char *loss);
+void write_queue_add_handover(WriteQueue *write_queue, Handover handover);
+void write_queue_add_loss(WriteQueue *write_queue, const char *loss);
 
 /* Whether this author has a queued write that the read would see. */
-bool ledger_holds_back(const Ledger *ledger, const Author *author, const Message_state_read *read);
+bool write_queue_holds_back(const WriteQueue *write_queue, const Author *author,
+                            const Message_state_read *read);
 /* Puts the whole queue on disk. After a failure, the part that is not there is still queued. */
-bool ledger_commit(Ledger *ledger, Error *error);
+bool write_queue_commit(WriteQueue *write_queue, Error *error);
 /* One step of retention. A failure is reported as its health, and stops no recording. */
-void ledger_prune(Ledger *ledger);
+void write_queue_prune(WriteQueue *write_queue);

@@ -39,9 +39,9 @@ static void put_fields(Buf *out, unsigned number, bool rare) {
 
 static bool fill(unsigned count, unsigned batch, Error *error) {
     Author author = {.origin = 1};
-    SCOPED(Ledger) ledger = {0};
+    SCOPED(WriteQueue) write_queue = {0};
     uint64_t start = clock_wall_ms() - (uint64_t)count * 1000;
-    if (!ledger_open(&ledger, error))
+    if (!write_queue_open(&write_queue, error))
         return false;
     for (unsigned number = 1; number <= count; number++) {
         bool rare = number % MAX(count / RARE_CALLS, 1) == 0;
@@ -58,8 +58,8 @@ static bool fill(unsigned count, unsigned batch, Error *error) {
                                        .call_id = id.text,
                                        .caller = "",
                                        .fields = buf_str(&fields)};
-        if (!ledger_add_record(&ledger, &author, &record, error) ||
-            ((number % batch == 0 || number == count) && !ledger_commit(&ledger, error)))
+        if (!write_queue_add_record(&write_queue, &author, &record, error) ||
+            ((number % batch == 0 || number == count) && !write_queue_commit(&write_queue, error)))
             return false;
     }
     return true;

@@ -30,9 +30,9 @@ static unsigned pick_skewed(void) {
 
 static void fill(void) {
     Author author = {.origin = 1};
-    SCOPED(Ledger) ledger = {0};
+    SCOPED(WriteQueue) write_queue = {0};
     Error error;
-    assert_true(ledger_open(&ledger, &error));
+    assert_true(write_queue_open(&write_queue, &error));
     for (int i = 0; i < RECORDS; i++) {
         Row *row = &rows[i];
         *row = (Row){i + 1,         START_MS + i * 10 + pick(300),
@@ -51,9 +51,9 @@ static void fill(void) {
                                        .call_id = "c",
                                        .caller = "",
                                        .fields = str(fields)};
-        assert_true(ledger_add_record(&ledger, &author, &record, &error));
+        assert_true(write_queue_add_record(&write_queue, &author, &record, &error));
     }
-    assert_true(ledger_commit(&ledger, &error));
+    assert_true(write_queue_commit(&write_queue, &error));
 }
 
 static int compare_rows(const void *left, const void *right, void *sort) {
