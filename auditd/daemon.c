@@ -71,7 +71,7 @@ static void on_look(void *context) {
     Daemon *daemon = context;
     Error error;
     exit_if_files_are_lost(daemon);
-    if (seal_key_is_kept(&daemon->write_queue.audit_log.seal, &error))
+    if (log_signer_key_is_kept(&daemon->write_queue.audit_log.log_signer, &error))
         health_clear(CHECK_KEY);
     else
         health_report_failure(CHECK_KEY, &error);
@@ -130,7 +130,8 @@ static bool configure(Daemon *daemon, const Message_store_configure *message) {
     if (message->key.len != 0 && message->key.len != ED25519_KEY_BYTES)
         return false;
     if (message->key.len != 0)
-        seal_supply_key(&write_queue->audit_log.seal, (const uint8_t *)message->key.data);
+        log_signer_supply_key(&write_queue->audit_log.log_signer,
+                              (const uint8_t *)message->key.data);
     write_queue->retention = keepers_settle(write_queue->state, message);
     if (!retention_fit_journals(&write_queue->retention, &write_queue->audit_log,
                                 write_queue->state, &error))

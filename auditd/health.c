@@ -52,7 +52,7 @@ void health_report_failure(HealthCheck check, const Error *failure) {
                                strerror(EFBIG))))
         health_report(check, HEALTH_FULL, problem,
                       "Free some space on the state folder's disk, and recording will go on");
-    else if (mentions(failure, LIST(SEAL_WRONG_KEY)))
+    else if (mentions(failure, LIST(LOG_SIGNER_WRONG_KEY)))
         health_report(check, HEALTH_WRONG_KEY, problem,
                       "Put the log's key back in store/" SIGNING_KEY_FILE
                       ", or in audit.signingKey and then run `postern stop`. Or " NEW_LOG);
@@ -62,7 +62,7 @@ void health_report_failure(HealthCheck check, const Error *failure) {
              mentions(failure, LIST(sqlite3_errstr(SQLITE_CORRUPT), sqlite3_errstr(SQLITE_NOTADB))))
         health_report(check, HEALTH_DAMAGED, problem, STATE_REMEDY);
     else if (mentions(failure, LIST(sqlite3_errstr(SQLITE_CORRUPT), sqlite3_errstr(SQLITE_NOTADB),
-                                    SEAL_BROKEN, "fails its check")))
+                                    LOG_SIGNER_BROKEN, "fails its check")))
         health_report(check, HEALTH_DAMAGED, problem,
                       "See what is left with `postern audit verify`. Then " NEW_LOG);
     else if (mentions(failure, LIST("has format")))

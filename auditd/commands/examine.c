@@ -35,15 +35,15 @@ static bool check_pages(Database *database, const Schema *schema, Error *error) 
 }
 
 /* As the next auditd would. A log that has not begun would be begun by that, and takes any key. */
-static bool check_seal(Database *audit_log, const AuditSettings *audit, Error *error) {
+static bool check_log_signer(Database *audit_log, const AuditSettings *audit, Error *error) {
     int64_t begun = 0;
-    Seal seal = {0};
+    LogSigner log_signer = {0};
     if (audit_log && !database_number(audit_log, "SELECT count(*) FROM head", NULL, &begun, error))
         return false;
     if (audit->has_key)
-        seal_supply_key(&seal, audit->key);
-    bool fits = !begun || seal_begin(&seal, audit_log, error);
-    seal_clear(&seal);
+        log_signer_supply_key(&log_signer, audit->key);
+    bool fits = !begun || log_signer_begin(&log_signer, audit_log, error);
+    log_signer_clear(&log_signer);
     return fits;
 }
 
@@ -57,7 +57,7 @@ static void examine_files(const AuditSettings *audit, bool as_writer) {
         health_report_failure(CHECK_COMMIT, &error);
     } else if (!database_open_to_read(&audit_log_schema, &audit_log, &error) ||
                (as_writer && !state_open_to_read(audit_log, &state, &error)) ||
-               (as_writer && audit && !check_seal(audit_log, audit, &error))) {
+               (as_writer && audit && !check_log_signer(audit_log, audit, &error))) {
         health_report_failure(CHECK_COMMIT, &error);
     } else if (!check_pages(audit_log, &audit_log_schema, &error) ||
                !check_pages(state, &state_schema, &error)) {

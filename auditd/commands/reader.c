@@ -61,7 +61,7 @@ static bool write_recovery(const AuditSettings *audit, Error *error) {
     if (!write_queue_open(&write_queue, error))
         return false;
     if (audit->has_key)
-        seal_supply_key(&write_queue.audit_log.seal, audit->key);
+        log_signer_supply_key(&write_queue.audit_log.log_signer, audit->key);
     write_queue_add_handover(&write_queue, (Handover){0});
     write_queue_add_recovery(&write_queue, (Origins){0});
     return write_queue_commit(&write_queue, error);

@@ -17,7 +17,7 @@ static bool record_reset(const AuditSettings *audit, Error *error) {
     json_add_text(&fields, "action", "reset_state");
     bool done = audit_log_open(&audit_log, error);
     if (done && audit->has_key)
-        seal_supply_key(&audit_log.seal, audit->key);
+        log_signer_supply_key(&audit_log.log_signer, audit->key);
     done = done && audit_log_append_own(&audit_log, RETENTION_EVENT, &fields, error) &&
            audit_log_commit(&audit_log, true, error);
     audit_log_close(&audit_log);

@@ -19,7 +19,7 @@ bool gap_record_loss(AuditLog *audit_log, const char *loss, Error *error) {
 bool gap_hand_over(AuditLog *audit_log, Handover handover, Error *error) {
     Database *database = audit_log->database;
     uint64_t marked;
-    if ((handover.to && !seal_begin(&audit_log->seal, database, error)) ||
+    if ((handover.to && !log_signer_begin(&audit_log->log_signer, database, error)) ||
         !origin_load(database, GAP_MARK_ORIGIN, &marked, error))
         return false;
     if (marked && marked != handover.from &&

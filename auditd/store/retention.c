@@ -108,7 +108,7 @@ static bool find_expired(const Retention *retention, AuditLog *audit_log, Databa
  */
 static bool choose_cut(Retention *retention, AuditLog *audit_log, int64_t expired, Cut *cut,
                        Error *error) {
-    const Head *head = &audit_log->seal.head;
+    const Head *head = &audit_log->log_signer.head;
     int64_t size, taken = 0, now = (int64_t)clock_wall_ms();
     *cut = (Cut){head->pruned, head->pruned_until};
     if (!measure(audit_log->database, &size, error))
@@ -166,14 +166,15 @@ static bool prune_records(Retention *retention, AuditLog *audit_log, Database *s
         return false;
     if (!cut.reason)
         return true;
-    if (!seal_made_cut(&audit_log->seal))
-        return refuse_damage(audit_log->seal.head.pruned.size + 1, error);
+    if (!log_signer_made_cut(&audit_log->log_signer))
+        return refuse_damage(audit_log->log_signer.head.pruned.size + 1, error);
     SCOPED(Buf) fields = fields_begin(retention, "prune", cut.reason);
-    json_add_number(&fields, "first", (uint64_t)audit_log->seal.head.pruned.size + 1);
+    json_add_number(&fields, "first", (uint64_t)audit_log->log_signer.head.pruned.size + 1);
     json_add_number(&fields, "last", (uint64_t)cut.tree.size);
     json_add_text(&fields, "until", timestamp_format((uint64_t)cut.until_ms).text);
     return audit_log_append_own(audit_log, RETENTION_EVENT, &fields, error) &&
-           seal_cut(&audit_log->seal, audit_log->database, &cut.tree, cut.until_ms, error) &&
+           log_signer_cut(&audit_log->log_signer, audit_log->database, &cut.tree, cut.until_ms,
+                          error) &&
            audit_log_remove_pruned(audit_log, error) && audit_log_commit(audit_log, true, error) &&
            database_shrink_journal(audit_log->database, error);
 }
@@ -231,13 +232,13 @@ bool retention_step(Retention *retention, AuditLog *audit_log, Database *state, 
     if (!retention->keep_ms && !retention->max_bytes)
         return true;
     /* Damage among the attachments must not let the log outgrow its limit. */
-    bool attachments_done = seal_begin(&audit_log->seal, audit_log->database, error) &&
+    bool attachments_done = log_signer_begin(&audit_log->log_signer, audit_log->database, error) &&
                             prune_attachments(retention, audit_log, state, error);
     if (!attachments_done) {
         database_rollback(state);
         audit_log_rollback(audit_log);
     }
-    if (seal_begin(&audit_log->seal, audit_log->database, error) &&
+    if (log_signer_begin(&audit_log->log_signer, audit_log->database, error) &&
         prune_records(retention, audit_log, state, error) &&
         audit_log_commit(audit_log, false, error))
         return attachments_done;

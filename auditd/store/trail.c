@@ -45,17 +45,17 @@ bool audit_log_open(AuditLog *audit_log, Error *error) {
 
 void audit_log_close(AuditLog *audit_log) {
     database_free(steal(&audit_log->database));
-    seal_clear(&audit_log->seal);
+    log_signer_clear(&audit_log->log_signer);
     buf_clear(&audit_log->line);
 }
 
 void audit_log_rollback(AuditLog *audit_log) {
     database_rollback(audit_log->database);
-    head_clear(&audit_log->seal.head);
+    head_clear(&audit_log->log_signer.head);
 }
 
 bool audit_log_commit(AuditLog *audit_log, bool keep, Error *error) {
-    return seal_sign(&audit_log->seal, audit_log->database, keep, error) &&
+    return log_signer_sign(&audit_log->log_signer, audit_log->database, keep, error) &&
            database_commit(audit_log->database, error);
 }
 
@@ -67,9 +67,9 @@ bool audit_log_remove_pruned(AuditLog *audit_log, Error *error) {
                          "DELETE FROM receipts WHERE seq <= ?",
                          "DELETE FROM checkpoints WHERE size <= ?"))
         if (!database_change(audit_log->database, sql,
-                             VALUES(SQL_INT(audit_log->seal.head.pruned.size)), error))
+                             VALUES(SQL_INT(audit_log->log_signer.head.pruned.size)), error))
             return false;
-    return terms_prune(audit_log->database, audit_log->seal.head.pruned.size + 1, error) &&
+    return terms_prune(audit_log->database, audit_log->log_signer.head.pruned.size + 1, error) &&
            database_script(audit_log->database, "PRAGMA incremental_vacuum", error);
 }
 
@@ -94,7 +94,7 @@ static bool insert_record(AuditLog *audit_log, const Record *record, int64_t seq
     buf_resize(&audit_log->line, 0);
     record_put_line(&audit_log->line, record, seq);
     Hash leaf = leaf_hash(buf_str(&audit_log->line));
-    tree_add(&audit_log->seal.head.tree, leaf);
+    tree_add(&audit_log->log_signer.head.tree, leaf);
     bool inserted = database_change(
         audit_log->database,
         "INSERT OR FAIL INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
@@ -115,9 +115,9 @@ static bool insert_record(AuditLog *audit_log, const Record *record, int64_t seq
 bool audit_log_append(AuditLog *audit_log, uint64_t origin, const Record *record, Error *error) {
     Database *database = audit_log->database;
     const Message_record *message = &record->message;
-    if (!seal_begin(&audit_log->seal, database, error))
+    if (!log_signer_begin(&audit_log->log_signer, database, error))
         return false;
-    int64_t seq = audit_log->seal.head.tree.size + 1;
+    int64_t seq = audit_log->log_signer.head.tree.size + 1;
     if (!insert_record(audit_log, record, seq, error))
         return false;
     if (message->receipt.len > 0 &&

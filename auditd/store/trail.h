@@ -9,7 +9,7 @@ extern const Schema audit_log_schema;
 
 typedef struct AuditLog {
     Database *database;
-    Seal seal;
+    LogSigner log_signer;
     Buf line;
 } AuditLog;
 
@@ -19,9 +19,9 @@ void audit_log_close(AuditLog *audit_log);
 bool audit_log_append(AuditLog *audit_log, uint64_t origin, const Record *record, Error *error);
 /* Ends `fields`, and appends them as a record of auditd's own. */
 bool audit_log_append_own(AuditLog *audit_log, const char *event, Buf *fields, Error *error);
-/* Deletes what belongs to the records up to the seal's cut, and gives the space back. */
+/* Deletes what belongs to the records up to the log signer's cut, and gives the space back. */
 bool audit_log_remove_pruned(AuditLog *audit_log, Error *error);
-/* Signs what was appended, and puts both on disk. See seal_sign() for `keep`. */
+/* Signs what was appended, and puts both on disk. See log_signer_sign() for `keep`. */
 bool audit_log_commit(AuditLog *audit_log, bool keep, Error *error);
 void audit_log_rollback(AuditLog *audit_log);
 /* What a facet's column holds. It may point into `scratch`. */
