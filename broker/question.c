@@ -1,41 +1,41 @@
 #include "broker/question.h"
 
-static TAILQ_HEAD(, Question) questions = TAILQ_HEAD_INITIALIZER(questions);
+static TAILQ_HEAD(, PendingIpc) pending = TAILQ_HEAD_INITIALIZER(pending);
 
-uint64_t question_open(Question *question, Role peer, void (*answered)(void *, Message *),
-                       void *context) {
+uint64_t pending_ipc_open(PendingIpc *ipc, Role peer, void (*answered)(void *, Message *),
+                          void *context) {
     static uint64_t last_id;
-    question_close(question);
-    *question = (Question){++last_id, peer, answered, context};
-    TAILQ_INSERT_TAIL(&questions, question, entry);
-    return question->id;
+    pending_ipc_close(ipc);
+    *ipc = (PendingIpc){++last_id, peer, answered, context};
+    TAILQ_INSERT_TAIL(&pending, ipc, entry);
+    return ipc->id;
 }
 
-void question_close(Question *question) {
-    if (question->id)
-        TAILQ_REMOVE(&questions, question, entry);
-    question->id = 0;
+void pending_ipc_close(PendingIpc *ipc) {
+    if (ipc->id)
+        TAILQ_REMOVE(&pending, ipc, entry);
+    ipc->id = 0;
 }
 
-bool questions_deliver(Role peer, uint64_t id, Message *answer) {
-    TAILQ_EACH_SAFE (question, &questions, entry) {
-        if (question->id == id && question->peer == peer) {
-            question->answered(question->context, answer);
+bool pending_ipc_deliver(Role peer, uint64_t id, Message *answer) {
+    TAILQ_EACH_SAFE (ipc, &pending, entry) {
+        if (ipc->id == id && ipc->peer == peer) {
+            ipc->answered(ipc->context, answer);
             break;
         }
     }
     return true;
 }
 
-void questions_abandon(Role peer) {
+void pending_ipc_abandon(Role peer) {
     /* An answer may close other questions, so each search starts over. */
     for (;;) {
-        Question *question = TAILQ_FIRST(&questions);
-        while (question && question->peer != peer)
-            question = TAILQ_NEXT(question, entry);
-        if (!question)
+        PendingIpc *ipc = TAILQ_FIRST(&pending);
+        while (ipc && ipc->peer != peer)
+            ipc = TAILQ_NEXT(ipc, entry);
+        if (!ipc)
             return;
-        question_close(question);
-        question->answered(question->context, NULL);
+        pending_ipc_close(ipc);
+        ipc->answered(ipc->context, NULL);
     }
 }

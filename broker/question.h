@@ -1,23 +1,23 @@
-/* A question to the supervisor or the reviewer, whose answers come back under its id. */
+/* A request to the supervisor or the reviewer, whose answers come back under its id. */
 #pragma once
 
 #include "protocol/ipc/message.h"
 
-typedef struct Question {
+typedef struct PendingIpc {
     uint64_t id; /* 0 while closed */
     Role peer;
-    /* `answer` is NULL if the peer has gone, and the question is then closed. */
+    /* `answer` is NULL if the peer has gone, and the request is then closed. */
     void (*answered)(void *context, Message *answer);
     void *context;
-    TAILQ_ENTRY(Question) entry;
-} Question;
+    TAILQ_ENTRY(PendingIpc) entry;
+} PendingIpc;
 
 /* Returns the id to ask under. */
-uint64_t question_open(Question *question, Role peer, void (*answered)(void *, Message *),
-                       void *context);
-void question_close(Question *question);
+uint64_t pending_ipc_open(PendingIpc *ipc, Role peer, void (*answered)(void *, Message *),
+                          void *context);
+void pending_ipc_close(PendingIpc *ipc);
 
 /* Always true: an answer that nobody waits for any more is no fault. */
-bool questions_deliver(Role peer, uint64_t id, Message *answer);
+bool pending_ipc_deliver(Role peer, uint64_t id, Message *answer);
 /* The peer has gone. */
-void questions_abandon(Role peer);
+void pending_ipc_abandon(Role peer);

@@ -52,14 +52,14 @@ static void finish(void) {
 
 static bool on_reviewer_message(void *context UNUSED, Message *message) {
     return message->type == MESSAGE_paths_resolved &&
-           questions_deliver(ROLE_REVIEWER, message->paths_resolved.id, message);
+           pending_ipc_deliver(ROLE_REVIEWER, message->paths_resolved.id, message);
 }
 
 static void on_reviewer_closed(void *context UNUSED, const char *fault) {
     if (fault)
         link_send(broker.supervisor, peer_fault, .role = ROLE_REVIEWER, .fault = fault);
     link_free(steal(&broker.reviewer));
-    questions_abandon(ROLE_REVIEWER);
+    pending_ipc_abandon(ROLE_REVIEWER);
 }
 
 static bool wire(Message_wire *message) {
@@ -169,15 +169,15 @@ static bool on_supervisor_message(void *context UNUSED, Message *message) {
         close_session(message->session_close.session);
         return true;
     case MESSAGE_server_reclaim:
-        return questions_deliver(ROLE_SUPERVISOR, message->server_reclaim.id, message);
+        return pending_ipc_deliver(ROLE_SUPERVISOR, message->server_reclaim.id, message);
     case MESSAGE_command_verdict:
-        return questions_deliver(ROLE_SUPERVISOR, message->command_verdict.id, message);
+        return pending_ipc_deliver(ROLE_SUPERVISOR, message->command_verdict.id, message);
     case MESSAGE_process_started:
-        return questions_deliver(ROLE_SUPERVISOR, message->process_started.id, message);
+        return pending_ipc_deliver(ROLE_SUPERVISOR, message->process_started.id, message);
     case MESSAGE_process_ended:
-        return questions_deliver(ROLE_SUPERVISOR, message->process_ended.id, message);
+        return pending_ipc_deliver(ROLE_SUPERVISOR, message->process_ended.id, message);
     case MESSAGE_approval_news:
-        return questions_deliver(ROLE_SUPERVISOR, message->approval_news.id, message);
+        return pending_ipc_deliver(ROLE_SUPERVISOR, message->approval_news.id, message);
     default:
         return endpoints_take(message, &staged);
     }

@@ -75,7 +75,7 @@ typedef enum PermitState {
 
 typedef struct Permit {
     PermitState state;
-    Question question; /* to the reviewer */
+    PendingIpc ipc; /* to the reviewer */
     Strings forms;
     VEC(StoreEntry) grants;
     Decision decision;
@@ -121,7 +121,7 @@ typedef enum FormState {
 
 typedef struct Consent {
     Asking asking;
-    Question question;
+    PendingIpc ipc;
     FormState form;
     bool has_news; /* `state` is the answer of whoever is being asked now */
     ApprovalState state;

@@ -17,7 +17,7 @@ typedef struct Output {
 } Output;
 
 struct Command {
-    Question question; /* its id is the ticket, then the process */
+    PendingIpc ipc; /* its id is the ticket, then the process */
     char *text, *cwd, *decided_by, *report;
     Digest fingerprint;
     bool started;
@@ -27,7 +27,7 @@ struct Command {
 };
 
 uint64_t command_ticket(const Call *call) {
-    return call->command ? call->command->question.id : 0;
+    return call->command ? call->command->ipc.id : 0;
 }
 
 Digest command_fingerprint(const Call *call) {
@@ -41,9 +41,9 @@ Str command_report(const Call *call) {
 void command_free(Command *command) {
     if (!command)
         return;
-    if (command->question.id)
-        link_send(broker.supervisor, process_stop, .id = command->question.id);
-    question_close(&command->question);
+    if (command->ipc.id)
+        link_send(broker.supervisor, process_stop, .id = command->ipc.id);
+    pending_ipc_close(&command->ipc);
     command->out.call = command->err.call = NULL;
     tap_free(command->out.tap);
     tap_free(command->err.tap);
@@ -194,7 +194,7 @@ static void finish(Call *call, const Message_process_ended *ended) {
 
 static void take_end(Call *call, const Message_process_ended *ended) {
     Command *command = call->command;
-    question_close(&command->question);
+    pending_ipc_close(&command->ipc);
     tap_free(steal(&command->out.tap));
     tap_free(steal(&command->err.tap));
     call->sent = ended->ran;
@@ -256,7 +256,7 @@ Step command_decide(Call *call) {
     JSON_EACH (item, hook_is_caller(call) ? json_get(call->meta, "postern/agentRules") : NULL)
         strings_add_owned(&rules, json_cstring(item) ?: xstrdup(""));
     if (!link_send(broker.supervisor, command_submit,
-                   .id = question_open(&command->question, ROLE_SUPERVISOR, on_news, call),
+                   .id = pending_ipc_open(&command->ipc, ROLE_SUPERVISOR, on_news, call),
                    .session = call->session->id, .purpose = purpose_of(call),
                    .call_id = call->call_id.text, .command = command->text, .cwd = command->cwd,
                    .agent_rules = strings_list(&rules)))
@@ -276,8 +276,7 @@ Step command_run(Call *call) {
     if (call->own_timeout)
         call->timeouts.call = MAX((uint64_t)asked_ms, 1);
     command->started = call->sent = true;
-    link_send(broker.supervisor, command_start, .id = command->question.id,
-              .session = call->session->id,
+    link_send(broker.supervisor, command_start, .id = command->ipc.id, .session = call->session->id,
               .elicited = consent_is_given(call) && call->consent.via &&
                           streq(call->consent.via, CONSENT_VIA_CLIENT));
     call_note_sending(call);
@@ -289,7 +288,7 @@ bool command_stop(Call *call, Status status, const char *words) {
     if (command->started && !command->stop_words) {
         command->stop_status = status;
         command->stop_words = xstrdup(words);
-        link_send(broker.supervisor, process_stop, .id = command->question.id);
+        link_send(broker.supervisor, process_stop, .id = command->ipc.id);
     }
     return command->started;
 }

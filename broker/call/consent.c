@@ -74,7 +74,7 @@ static Step ask_supervisor(Call *call, Asking asking) {
     assert(asking != ASKING_EARLIER || consent->asking == ASKING_NOBODY);
     consent->asking = asking;
     consent->has_news = false;
-    uint64_t id = question_open(&consent->question, ROLE_SUPERVISOR, on_news, call);
+    uint64_t id = pending_ipc_open(&consent->ipc, ROLE_SUPERVISOR, on_news, call);
     if (!link_send(broker.supervisor, approval_ask, .id = id, .session = call->session->id,
                    .probe = asking == ASKING_EARLIER, .if_watched = hook_can_ask(call),
                    .ticket = command_ticket(call), .call_id = call->call_id.text,
@@ -95,9 +95,9 @@ void consent_stop_asking(Call *call) {
         return;
     if (consent->asking == ASKING_QUEUE &&
         (!consent->has_news || consent->state == APPROVAL_WAITING))
-        link_send(broker.supervisor, approval_leave, .id = consent->question.id);
+        link_send(broker.supervisor, approval_leave, .id = consent->ipc.id);
     elicit_withdraw(call);
-    question_close(&consent->question);
+    pending_ipc_close(&consent->ipc);
     progress_wait_for(call, NULL);
     consent->asking = ASKING_NOBODY;
 }

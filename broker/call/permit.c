@@ -9,7 +9,7 @@ void permit_enter(Permit *permit, PermitState next) {
 }
 
 void permit_clear(Permit *permit) {
-    question_close(&permit->question);
+    pending_ipc_close(&permit->ipc);
     strings_clear(&permit->forms);
     VEC_EACH (grant, &permit->grants) {
         free((char *)grant->key);
@@ -24,7 +24,7 @@ void permit_clear(Permit *permit) {
 /* If the reviewer has gone, its successor is asked. */
 static void on_resolved(void *context, Message *answer) {
     Call *call = context;
-    question_close(&call->pass.permit.question);
+    pending_ipc_close(&call->pass.permit.ipc);
     if (!answer)
         return;
     strings_add_all(&call->pass.permit.forms, answer->paths_resolved.forms);
@@ -47,9 +47,9 @@ static Step resolve(Call *call, const ToolCall *subject) {
         return call_fail(call, STATUS_FAILED,
                          "Its paths could not be checked, because Postern's reviewer does not "
                          "answer. Try again in a moment.");
-    if (permit->question.id || !broker.reviewer)
+    if (permit->ipc.id || !broker.reviewer)
         return STEP_WAIT;
-    uint64_t id = question_open(&permit->question, ROLE_REVIEWER, on_resolved, call);
+    uint64_t id = pending_ipc_open(&permit->ipc, ROLE_REVIEWER, on_resolved, call);
     /* If the reviewer has died unnoticed, the question is abandoned once its link closes. */
     if (!link_send(broker.reviewer, paths_resolve, .id = id, .paths = strings_list(&paths)) &&
         link_is_open(broker.reviewer))

@@ -101,7 +101,7 @@ static Step close_reply(Call *call, Buf *out) {
         return STEP_ENDED;
     }
     call_enter(call, CALL_REPLYING);
-    question_close(&call->pass.permit.question);
+    pending_ipc_close(&call->pass.permit.ipc);
     command_free(steal(&call->command));
     repeat_clear(call);
     store_cancel(&call->pass.store_wait);

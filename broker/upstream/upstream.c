@@ -17,7 +17,7 @@ static void drop_process(Upstream *upstream, const char *problem) {
     uint64_t written = upstream->stream ? stream_written(upstream->stream) : 0;
     if (upstream->process.id)
         link_send(broker.supervisor, process_stop, .id = upstream->process.id);
-    question_close(&upstream->process);
+    pending_ipc_close(&upstream->process);
     stream_free(steal(&upstream->stream));
     timer_stop(upstream->watchdog);
     handshake_clear(upstream);
@@ -93,7 +93,7 @@ static bool retry_without_probe(Upstream *upstream) {
 
 static void on_ended(Upstream *upstream, const Message_process_ended *ended) {
     uint64_t starts = upstream->starts;
-    question_close(&upstream->process);
+    pending_ipc_close(&upstream->process);
     if (upstream->stream)
         stream_read_rest(upstream->stream);
     if (upstream->starts != starts || (ended->ran && retry_without_probe(upstream)))
@@ -129,7 +129,8 @@ void upstream_start(Upstream *upstream) {
     upstream->start_timed_out = NULL;
     timer_start(upstream->watchdog, upstream_timeouts(upstream).start);
     link_send(broker.supervisor, server_start,
-              .id = question_open(&upstream->process, ROLE_SUPERVISOR, on_process_news, upstream),
+              .id =
+                  pending_ipc_open(&upstream->process, ROLE_SUPERVISOR, on_process_news, upstream),
               .key = upstream->key);
 }
 

@@ -91,7 +91,7 @@ struct Upstream {
     Timer *reclaim;
     uint64_t used_ms, reported_ms;
 
-    Question process;
+    PendingIpc process;
     Stream *stream;
     JsonDoc doc;
     Noise noise;
