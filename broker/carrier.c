@@ -18,7 +18,7 @@ typedef struct Carried {
     Carrier *carrier;
     char *id, *progress_token;
     Request *request;
-    Strings asked; /* the keys of the server's queries that were passed on */
+    Strings asked; /* the keys of the server's server requests that were passed on */
     bool is_listing;
     uint64_t fresh_at;
 } Carried;
@@ -112,8 +112,8 @@ static void on_progress(void *context, const Json *params) {
     rpc_close(out);
 }
 
-/* A query's id on the way out names the call and the query's place in `asked`. */
-static char *query_id(const Carried *carried, size_t index) {
+/* A server request's id on the way out names the call and the server request's place in `asked`. */
+static char *server_request_id(const Carried *carried, size_t index) {
     return xprintf("\"%zu/%s\"", index, digest_of(str(carried->id)).hex);
 }
 
@@ -128,12 +128,12 @@ static void put_related(const Carried *carried, Str id, const Json *method, cons
 
 static void on_asked(void *context) {
     Carried *carried = context;
-    TAILQ_EACH_SAFE (query, &carried->request->queries, entry) {
-        if (list_has(strings_list(&carried->asked), query->key))
+    TAILQ_EACH_SAFE (server_request, &carried->request->server_requests, entry) {
+        if (list_has(strings_list(&carried->asked), server_request->key))
             continue;
-        AUTO_FREE char *id = query_id(carried, carried->asked.count);
-        strings_add(&carried->asked, query->key);
-        put_related(carried, str(id), query->method, query->params);
+        AUTO_FREE char *id = server_request_id(carried, carried->asked.count);
+        strings_add(&carried->asked, server_request->key);
+        put_related(carried, str(id), server_request->method, server_request->params);
     }
 }
 
@@ -146,15 +146,16 @@ static void on_notice(void *context, const Rpc *rpc) {
 static void pass_answer(Carrier *carrier, const Rpc *rpc) {
     TAILQ_EACH_SAFE (carried, &carrier->carried, entry) {
         for (size_t i = 0; i < carried->asked.count; i++) {
-            AUTO_FREE char *id = query_id(carried, i);
-            Query *query = query_find(carried->request, carried->asked.data[i]);
-            if (!query || !str_equal(str(id), json_raw(rpc->id)))
+            AUTO_FREE char *id = server_request_id(carried, i);
+            ServerRequest *server_request =
+                server_request_find(carried->request, carried->asked.data[i]);
+            if (!server_request || !str_equal(str(id), json_raw(rpc->id)))
                 continue;
             AUTO_FREE char *why = json_cstring(json_get(rpc->error, "message"));
             carried->asked.data[i][0] = '\0'; /* a later round may use the key again */
             if (json_is(rpc->result, JSON_OBJECT)) {
-                query_answer(query, json_raw(rpc->result));
-            } else if (!query_refuse(query, why ? why : "refused")) {
+                server_request_answer(server_request, json_raw(rpc->result));
+            } else if (!server_request_refuse(server_request, why ? why : "refused")) {
                 request_forget(&carried->request);
                 on_reply(carried, &(Reply){REPLY_INVALID, NULL, why ? why : "refused"});
             }

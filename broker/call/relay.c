@@ -29,20 +29,20 @@ void relay_add_abilities(const Call *call, Buf *out) {
         json_add_raw(out, "sampling", json_raw(json_get(agent, "sampling")));
 }
 
-static const char *why_impossible(const Call *call, const Query *query) {
+static const char *why_impossible(const Call *call, const ServerRequest *server_request) {
     const ServerConfig *server = config_server(broker.config, call->member->name);
     const Json *agent = relay_agent_abilities(call);
-    if (!server || starts_with(query->key, "\"postern"))
+    if (!server || starts_with(server_request->key, "\"postern"))
         return "Postern does not pass this on";
-    if (json_string_is(query->method, "roots/list"))
+    if (json_string_is(server_request->method, "roots/list"))
         return json_get(agent, "roots") ? NULL : "the agent's client has no roots";
-    if (json_string_is(query->method, SAMPLE) && !server->sampling)
+    if (json_string_is(server_request->method, SAMPLE) && !server->sampling)
         return "sampling is off until this server has \"sampling\": true in Postern's config";
-    if (json_string_is(query->method, SAMPLE))
+    if (json_string_is(server_request->method, SAMPLE))
         return json_get(agent, "sampling") ? NULL : "the agent's client does not offer sampling";
-    if (!json_string_is(query->method, ELICIT))
+    if (!json_string_is(server_request->method, ELICIT))
         return "Method not found";
-    bool by_url = json_string_is(json_get(query->params, "mode"), "url");
+    bool by_url = json_string_is(json_get(server_request->params, "mode"), "url");
     return (by_url ? json_get(json_get(agent, "elicitation"), "url") != NULL
                    : elicit_is_offered(agent))
                ? NULL
@@ -88,22 +88,23 @@ static void add_labelled_message(const char *server, const Json *message, Buf *o
     json_add_string(out, "message", buf_str(&text));
 }
 
-static void add_params(const Call *call, const Query *query, const Relayed *relayed, Buf *out) {
+static void add_params(const Call *call, const ServerRequest *server_request,
+                       const Relayed *relayed, Buf *out) {
     const char *server = call->member->name;
-    if (json_string_is(query->method, ELICIT)) {
-        add_labelled_message(server, json_get(query->params, "message"), out);
-        json_add_members(out, query->params, LIST("_meta", "message", "task"));
-        if (!call->modern && json_get(query->params, "url") &&
-            !json_get(query->params, "elicitationId"))
+    if (json_string_is(server_request->method, ELICIT)) {
+        add_labelled_message(server, json_get(server_request->params, "message"), out);
+        json_add_members(out, server_request->params, LIST("_meta", "message", "task"));
+        if (!call->modern && json_get(server_request->params, "url") &&
+            !json_get(server_request->params, "elicitationId"))
             json_add_text(out, "elicitationId", relayed->ticket);
-    } else if (json_string_is(query->method, SAMPLE)) {
+    } else if (json_string_is(server_request->method, SAMPLE)) {
         SCOPED(Buf) scratch = {0};
         SCOPED(Buf) prompt = {0};
         buf_printf(&prompt, "This request comes from the MCP server \"%s\".\n", server);
-        buf_put(&prompt, json_string(json_get(query->params, "systemPrompt"), &scratch));
+        buf_put(&prompt, json_string(json_get(server_request->params, "systemPrompt"), &scratch));
         json_add_string(out, "systemPrompt", buf_str(&prompt));
         /* To the client all servers are one, so no context can be this server's alone. */
-        json_add_members(out, query->params,
+        json_add_members(out, server_request->params,
                          LIST("_meta", "systemPrompt", "includeContext", "task"));
     }
     json_open(out, "_meta", '{');
@@ -111,12 +112,12 @@ static void add_params(const Call *call, const Query *query, const Relayed *rela
     buf_putc(out, '}');
 }
 
-static void send_request(Call *call, const Query *query, const Relayed *relayed) {
+static void send_request(Call *call, const ServerRequest *server_request, const Relayed *relayed) {
     AUTO_FREE char *id = xprintf("\"%s\"", relayed->ticket);
-    AUTO_FREE char *method = json_cstring(query->method);
+    AUTO_FREE char *method = json_cstring(server_request->method);
     Buf *out = session_output(call->session, call->lane);
     rpc_open_request(out, str(id), method);
-    add_params(call, query, relayed, out);
+    add_params(call, server_request, relayed, out);
     outbound_close(call->session, call, method, out);
 }
 
@@ -129,12 +130,12 @@ static void park(Call *call) {
     json_add_text(out, "resultType", "input_required");
     json_open(out, "inputRequests", '{');
     VEC_EACH (relayed, &call->relay.open) {
-        const Query *query = query_find(call->request, relayed->key);
+        const ServerRequest *server_request = server_request_find(call->request, relayed->key);
         json_add_spliced(out, str(relayed->key));
         buf_puts(out, ":{");
-        json_add_raw(out, "method", json_raw(query->method));
+        json_add_raw(out, "method", json_raw(server_request->method));
         json_open(out, "params", '{');
-        add_params(call, query, relayed, out);
+        add_params(call, server_request, relayed, out);
         buf_puts(out, "}}");
     }
     buf_putc(out, '}');
@@ -149,8 +150,8 @@ bool relay_is_parked(const Call *call) {
 }
 
 /* A modern server has no way to hear of a refusal, so that ends the call. */
-static Step refuse(Call *call, Query *query, const char *why) {
-    if (query_refuse(query, why))
+static Step refuse(Call *call, ServerRequest *server_request, const char *why) {
+    if (server_request_refuse(server_request, why))
         return STEP_GO;
     request_forget(&call->request);
     call->sent = true;
@@ -158,15 +159,16 @@ static Step refuse(Call *call, Query *query, const char *why) {
                      call->member->name, why);
 }
 
-static Step admit(Call *call, Query *query) {
+static Step admit(Call *call, ServerRequest *server_request) {
     SCOPED(Decision) decision = {0};
     SCOPED(Buf) scratch = {0};
-    AUTO_FREE char *method = str_dup(str_head(json_string(query->method, &scratch), 128));
-    const char *refusal = why_impossible(call, query);
-    if (!refusal && !permit_allows(call->session, call->member, method, query->params, &decision))
+    AUTO_FREE char *method = str_dup(str_head(json_string(server_request->method, &scratch), 128));
+    const char *refusal = why_impossible(call, server_request);
+    if (!refusal &&
+        !permit_allows(call->session, call->member, method, server_request->params, &decision))
         refusal = decision.reason ? decision.reason : "Postern's rules do not allow it";
 
-    Relayed *relayed = vec_push(&call->relay.open, (Relayed){.key = xstrdup(query->key)});
+    Relayed *relayed = vec_push(&call->relay.open, (Relayed){.key = xstrdup(server_request->key)});
     Buf *fields = &relayed->fields;
     random_hex(relayed->ticket, sizeof(relayed->ticket));
     buf_putc(fields, '{');
@@ -174,17 +176,17 @@ static Step admit(Call *call, Query *query) {
     json_add_text(fields, "method", method);
     json_add_text(fields, "rule", decision.rule);
     json_add_text(fields, "refusal", refusal);
-    if (query->params) {
+    if (server_request->params) {
         json_put_key(fields, "params");
-        redact_json(call_redactor(call), fields, query->params,
+        redact_json(call_redactor(call), fields, server_request->params,
                     (RedactLimits){RECORDED_STRING_BYTES, RECORDED_BYTES});
     }
     if (refusal) {
         conclude(call, relayed, "denied", NULL);
-        return refuse(call, query, refusal);
+        return refuse(call, server_request, refusal);
     }
     if (!call->modern)
-        send_request(call, query, relayed);
+        send_request(call, server_request, relayed);
     return STEP_GO;
 }
 
@@ -201,9 +203,9 @@ void relay_withdraw_all(Call *call) {
 }
 
 static void answer(Call *call, Relayed *relayed, const Json *result) {
-    Query *query = query_find(call->request, relayed->key);
+    ServerRequest *server_request = server_request_find(call->request, relayed->key);
     conclude(call, relayed, "ok", result);
-    query_answer(query, json_raw(result));
+    server_request_answer(server_request, json_raw(result));
 }
 
 static void take_answers(Call *call, const Json *answers) {
@@ -218,13 +220,13 @@ static void take_answers(Call *call, const Json *answers) {
     }
 }
 
-static Query *first_new(const Call *call) {
-    TAILQ_EACH_SAFE (query, &call->request->queries, entry) {
+static ServerRequest *first_new(const Call *call) {
+    TAILQ_EACH_SAFE (server_request, &call->request->server_requests, entry) {
         bool known = false;
         VEC_EACH (relayed, &call->relay.open)
-            known |= streq(relayed->key, query->key);
+            known |= streq(relayed->key, server_request->key);
         if (!known)
-            return query;
+            return server_request;
     }
     return NULL;
 }
@@ -238,10 +240,10 @@ static void settle(Call *call) {
 void relay_on_asked(void *context) {
     Call *call = context;
     for (size_t i = call->relay.open.count; i-- > 0;)
-        if (!query_find(call->request, call->relay.open.data[i].key))
+        if (!server_request_find(call->request, call->relay.open.data[i].key))
             withdraw(call, &call->relay.open.data[i]);
-    for (Query *query; (query = first_new(call));)
-        if (admit(call, query) == STEP_ENDED)
+    for (ServerRequest *server_request; (server_request = first_new(call));)
+        if (admit(call, server_request) == STEP_ENDED)
             return;
     /* A client may send answers with its first request, if it knows what will be asked. */
     if (call->modern && call->relay.phase == RELAY_UNASKED)
@@ -259,9 +261,9 @@ void relay_take_response(Session *session, const Rpc *rpc) {
             if (json_is(rpc->result, JSON_OBJECT)) {
                 answer(call, relayed, rpc->result);
             } else {
-                Query *query = query_find(call->request, relayed->key);
+                ServerRequest *server_request = server_request_find(call->request, relayed->key);
                 conclude(call, relayed, "failed", NULL);
-                if (refuse(call, query, "the agent's client refused it") == STEP_ENDED)
+                if (refuse(call, server_request, "the agent's client refused it") == STEP_ENDED)
                     return;
             }
             settle(call);

@@ -8,7 +8,7 @@
 
 #define MAX_ROUNDS 32
 #define MAX_OPEN 16
-#define MAX_QUERY_MIB 8
+#define MAX_SERVER_REQUEST_MIB 8
 /* A cancelled call may go on asking for this long. */
 #define ECHO_MS 10000
 /* A server that floods us with requests and reads no answers gets no more of them. */
@@ -35,23 +35,23 @@ static bool is_for_our_roots(const Upstream *upstream, const Json *method) {
     return json_string_is(method, "roots/list") && !(server && server->agent_roots);
 }
 
-static Query *query_new(Request *request, char *key, const Json *source) {
-    Query *query = NEW(Query);
-    const Json *kept = json_keep(&query->doc, source);
-    query->request = request;
-    query->key = key;
-    query->id = json_get(kept, "id");
-    query->method = json_get(kept, "method");
-    query->params = json_get(kept, "params");
-    TAILQ_INSERT_TAIL(&request->queries, query, entry);
-    return query;
+static ServerRequest *server_request_new(Request *request, char *key, const Json *source) {
+    ServerRequest *server_request = NEW(ServerRequest);
+    const Json *kept = json_keep(&server_request->doc, source);
+    server_request->request = request;
+    server_request->key = key;
+    server_request->id = json_get(kept, "id");
+    server_request->method = json_get(kept, "method");
+    server_request->params = json_get(kept, "params");
+    TAILQ_INSERT_TAIL(&request->server_requests, server_request, entry);
+    return server_request;
 }
 
-static void query_free(Query *query) {
-    TAILQ_REMOVE(&query->request->queries, query, entry);
-    json_doc_clear(&query->doc);
-    free(query->key);
-    free(query);
+static void server_request_free(ServerRequest *server_request) {
+    TAILQ_REMOVE(&server_request->request->server_requests, server_request, entry);
+    json_doc_clear(&server_request->doc);
+    free(server_request->key);
+    free(server_request);
 }
 
 static void send_error(Upstream *upstream, const Json *id, int code, const char *why) {
@@ -66,17 +66,17 @@ static void send_result(Upstream *upstream, const Json *id, Str result) {
     rpc_close(out);
 }
 
-bool query_refuse(Query *query, const char *why) {
-    Upstream *upstream = query->request->upstream;
+bool server_request_refuse(ServerRequest *server_request, const char *why) {
+    Upstream *upstream = server_request->request->upstream;
     if (!upstream->modern)
-        send_error(upstream, query->id, RPC_METHOD_NOT_FOUND, why);
-    query_free(query);
+        send_error(upstream, server_request->id, RPC_METHOD_NOT_FOUND, why);
+    server_request_free(server_request);
     return !upstream->modern;
 }
 
-void queries_drop(Request *request) {
-    TAILQ_EACH_SAFE (query, &request->queries, entry)
-        query_refuse(query, "the call that this belongs to has ended");
+void server_requests_drop(Request *request) {
+    TAILQ_EACH_SAFE (server_request, &request->server_requests, entry)
+        server_request_refuse(server_request, "the call that this belongs to has ended");
 }
 
 static void add_answer(Request *request, Str key, Str result) {
@@ -86,7 +86,7 @@ static void add_answer(Request *request, Str key, Str result) {
 }
 
 static void repeat_if_answered(Request *request) {
-    if (!TAILQ_EMPTY(&request->queries))
+    if (!TAILQ_EMPTY(&request->server_requests))
         return;
     SCOPED(Buf) input = {0};
     if (request->answers.len)
@@ -97,34 +97,34 @@ static void repeat_if_answered(Request *request) {
     request_repeat(request, buf_str(&input));
 }
 
-void query_answer(Query *query, Str result) {
-    Request *request = query->request;
+void server_request_answer(ServerRequest *server_request, Str result) {
+    Request *request = server_request->request;
     if (request->upstream->modern)
-        add_answer(request, str(query->key), result);
+        add_answer(request, str(server_request->key), result);
     else
-        send_result(request->upstream, query->id, result);
-    query_free(query);
+        send_result(request->upstream, server_request->id, result);
+    server_request_free(server_request);
     if (request->upstream->modern)
         repeat_if_answered(request);
 }
 
-Query *query_find(Request *request, const char *key) {
+ServerRequest *server_request_find(Request *request, const char *key) {
     if (request)
-        TAILQ_EACH_SAFE (query, &request->queries, entry)
-            if (streq(query->key, key))
-                return query;
+        TAILQ_EACH_SAFE (server_request, &request->server_requests, entry)
+            if (streq(server_request->key, key))
+                return server_request;
     return NULL;
 }
 
-const char *queries_take_result(Request *request, const Json *result) {
+const char *server_requests_take_result(Request *request, const Json *result) {
     const Json *wanted = json_get(result, "inputRequests");
-    if (!request->upstream->modern || !TAILQ_EMPTY(&request->queries))
+    if (!request->upstream->modern || !TAILQ_EMPTY(&request->server_requests))
         return "it keeps asking for input";
     if (++request->rounds > MAX_ROUNDS)
         return "it keeps asking for input, more than " SPELL(MAX_ROUNDS) " times";
-    if (result->len > MAX_QUERY_MIB * MIB || (wanted && wanted->count > MAX_OPEN))
+    if (result->len > MAX_SERVER_REQUEST_MIB * MIB || (wanted && wanted->count > MAX_OPEN))
         return "it asked for too much input: more than " SPELL(MAX_OPEN) " questions or " SPELL(
-            MAX_QUERY_MIB) " MiB";
+            MAX_SERVER_REQUEST_MIB) " MiB";
     buf_put(&request->state, json_raw(json_get(result, "requestState")));
     JSON_EACH_MEMBER (key, source, wanted) {
         if (is_for_our_roots(request->upstream, json_get(source, "method"))) {
@@ -132,12 +132,12 @@ const char *queries_take_result(Request *request, const Json *result) {
             put_roots(request->upstream, &roots);
             add_answer(request, json_raw(key), buf_str(&roots));
         } else if (request->handler.asked) {
-            query_new(request, str_dup(json_raw(key)), source);
+            server_request_new(request, str_dup(json_raw(key)), source);
         } else {
             return "it asked for input where none can be given";
         }
     }
-    if (TAILQ_EMPTY(&request->queries))
+    if (TAILQ_EMPTY(&request->server_requests))
         repeat_if_answered(request);
     else
         request->handler.asked(request->handler.context);
@@ -169,17 +169,17 @@ static void pass_on(Upstream *upstream, const Rpc *rpc) {
         send_error(upstream, rpc->id, RPC_METHOD_NOT_FOUND,
                    "Postern cannot tell which agent this is for: it passes a request on only "
                    "during a call, and while no other run has a call to this server");
-    } else if (++request->rounds > MAX_ROUNDS || rpc->root->len > MAX_QUERY_MIB * MIB) {
-        send_error(
-            upstream, rpc->id, RPC_INVALID_REQUEST,
-            "a call may ask " SPELL(MAX_ROUNDS) " times, with " SPELL(MAX_QUERY_MIB) " MiB each");
+    } else if (++request->rounds > MAX_ROUNDS || rpc->root->len > MAX_SERVER_REQUEST_MIB * MIB) {
+        send_error(upstream, rpc->id, RPC_INVALID_REQUEST,
+                   "a call may ask " SPELL(MAX_ROUNDS) " times, with " SPELL(
+                       MAX_SERVER_REQUEST_MIB) " MiB each");
     } else {
-        query_new(request, xprintf("\"request-%u\"", request->rounds), rpc->root);
+        server_request_new(request, xprintf("\"request-%u\"", request->rounds), rpc->root);
         request->handler.asked(request->handler.context);
     }
 }
 
-void queries_take_request(Upstream *upstream, const Rpc *rpc) {
+void server_requests_take_request(Upstream *upstream, const Rpc *rpc) {
     SCOPED(Buf) roots = {0};
     if (stream_queued(upstream->stream) > MAX_QUEUED_FOR_ANSWERS)
         return;
@@ -193,11 +193,12 @@ void queries_take_request(Upstream *upstream, const Rpc *rpc) {
     }
 }
 
-void queries_take_cancel(Upstream *upstream, const Json *id) {
+void server_requests_take_cancel(Upstream *upstream, const Json *id) {
     TAILQ_EACH_SAFE (request, &upstream->requests, entry) {
-        TAILQ_EACH_SAFE (query, &request->queries, entry) {
-            if (id && query->id && !upstream->modern && json_equal(query->id, id)) {
-                query_free(query);
+        TAILQ_EACH_SAFE (server_request, &request->server_requests, entry) {
+            if (id && server_request->id && !upstream->modern &&
+                json_equal(server_request->id, id)) {
+                server_request_free(server_request);
                 request->handler.asked(request->handler.context);
                 return;
             }

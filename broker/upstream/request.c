@@ -16,7 +16,7 @@ void requests_on_stray_notice(StrayNoticeHandler *handler) {
 }
 
 static void request_free(Request *request) {
-    queries_drop(request);
+    server_requests_drop(request);
     timer_free(request->overdue);
     buf_clear(&request->state);
     buf_clear(&request->answers);
@@ -57,7 +57,7 @@ Request *request_send(Upstream *upstream, const char *method, Str params, Str me
     request->handler = handler;
     request->run = handler.run ? xstrdup(handler.run) : NULL;
     request->offset = stream_written(upstream->stream) + stream_queued(upstream->stream);
-    TAILQ_INIT(&request->queries);
+    TAILQ_INIT(&request->server_requests);
     if (upstream->modern) {
         buf_put(&request->params, params);
         buf_put(&request->meta, meta);
@@ -227,7 +227,7 @@ static void take_reply(Upstream *upstream, Str id, Reply reply) {
     if (reply.kind == REPLY_RESULT && !json_is(reply.value, JSON_OBJECT)) {
         reply.problem = "its result is not an object";
     } else if (reply.kind == REPLY_RESULT && json_string_is(type, "input_required")) {
-        reply.problem = queries_take_result(request, reply.value);
+        reply.problem = server_requests_take_result(request, reply.value);
         if (!reply.problem)
             return;
     } else if (reply.kind == REPLY_RESULT && type && !json_string_is(type, "complete")) {
@@ -258,7 +258,7 @@ static void take_notification(Upstream *upstream, const Rpc *rpc) {
         watches_take_update(upstream, rpc->params);
     } else if (rpc_is(rpc, "notifications/cancelled")) {
         subscriptions_take_cancel(upstream, json_get(rpc->params, "requestId"));
-        queries_take_cancel(upstream, json_get(rpc->params, "requestId"));
+        server_requests_take_cancel(upstream, json_get(rpc->params, "requestId"));
     } else if (json_is(rpc->params, JSON_OBJECT) &&
                (rpc_is(rpc, "notifications/message") ||
                 rpc_is(rpc, "notifications/elicitation/complete"))) {
@@ -313,7 +313,7 @@ static void take_message(Upstream *upstream, const Rpc *rpc) {
                    rpc->error ? (Reply){REPLY_ERROR, rpc->error}
                               : (Reply){REPLY_RESULT, rpc->result});
     else if (rpc->id)
-        queries_take_request(upstream, rpc);
+        server_requests_take_request(upstream, rpc);
     else
         take_notification(upstream, rpc);
 }

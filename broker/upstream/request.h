@@ -26,7 +26,7 @@ typedef struct RequestHandler {
     /* Optional. With it, the server is asked for progress. */
     void (*progress)(void *context, const Json *params);
     void *context;
-    /* The rest is for a request that an agent made. Its queries have changed: */
+    /* The rest is for a request that an agent made. Its server requests have changed: */
     void (*asked)(void *context);
     /* The server sent a log message, or another notice for the agent, during it. */
     void (*notice)(void *context, const Rpc *rpc);
@@ -37,13 +37,13 @@ typedef struct RequestHandler {
 } RequestHandler;
 
 /* A question of the server's that is still open. */
-typedef struct Query {
-    TAILQ_ENTRY(Query) entry;
+typedef struct ServerRequest {
+    TAILQ_ENTRY(ServerRequest) entry;
     Request *request;
     char *key; /* a JSON string */
     JsonDoc doc;
     const Json *id, *method, *params;
-} Query;
+} ServerRequest;
 
 struct Request {
     TAILQ_ENTRY(Request) entry;
@@ -53,7 +53,7 @@ struct Request {
     const char *method;
     RequestHandler handler;
     char *run;
-    TAILQ_HEAD(, Query) queries;
+    TAILQ_HEAD(, ServerRequest) server_requests;
     unsigned rounds;
     size_t masked;
     Timer *overdue; /* runs once something like its reply was seen among a server's noise */
@@ -83,13 +83,13 @@ size_t reply_describe(const Reply *reply, Buf *out);
 /* NULL on the last page of a list. */
 const Json *reply_next_cursor(const Upstream *upstream, const Reply *reply);
 
-/* ---- query.c. An answer or a refusal frees the query. ---- */
+/* ---- query.c. An answer or a refusal frees the server request. ---- */
 
 /* Accepts a NULL request. */
-Query *query_find(Request *request, const char *key);
-void query_answer(Query *query, Str result);
+ServerRequest *server_request_find(Request *request, const char *key);
+void server_request_answer(ServerRequest *server_request, Str result);
 /* False if the server cannot be told, so that its request must be given up. */
-bool query_refuse(Query *query, const char *why);
+bool server_request_refuse(ServerRequest *server_request, const char *why);
 
 /* ---- Between request.c and query.c ---- */
 
@@ -100,10 +100,10 @@ void request_repeat(Request *request, Str input);
 Request *request_behind(Upstream *upstream, const Rpc *rpc);
 /* Takes an `input_required`. Returns what is wrong with it; if nothing is, the request may be gone.
  */
-const char *queries_take_result(Request *request, const Json *result);
-void queries_take_request(Upstream *upstream, const Rpc *rpc);
-void queries_take_cancel(Upstream *upstream, const Json *id);
-void queries_drop(Request *request);
+const char *server_requests_take_result(Request *request, const Json *result);
+void server_requests_take_request(Upstream *upstream, const Rpc *rpc);
+void server_requests_take_cancel(Upstream *upstream, const Json *id);
+void server_requests_drop(Request *request);
 
 /* For upstream.c. */
 void requests_take_line(Upstream *upstream, char *line, size_t len);
