@@ -85,12 +85,12 @@ static bool was_granted(Case c) {
 
 /* The targets of a call with one path say where that path led. */
 static void find_forms(Case c, const ToolCall *call, Strings *forms) {
-    SCOPED(Inquiry) inquiry;
-    inquiry_init(&inquiry, c.setting->policy, call, NULL);
-    const char *only = inquiry.path_args.count == 1 ? inquiry.path_args.data[0].text : NULL;
+    SCOPED(PolicyEval) eval;
+    policy_eval_init(&eval, c.setting->policy, call, NULL);
+    const char *only = eval.path_args.count == 1 ? eval.path_args.data[0].text : NULL;
     const Json *led = json_first(json_get(json_get(c.call, "side_effect"), "target"), JSON_ARRAY);
     AUTO_FREE char *real = json_cstring(led);
-    VEC_EACH (path, &inquiry.paths) {
+    VEC_EACH (path, &eval.paths) {
         resolve_argument(&c.setting->site, *path, forms);
         for (size_t i = 0; only && real && streq(*path, only) && i <= PATH_LEXICAL; i++) {
             char **form = &forms->data[forms->count - PATH_FORMS + i];
@@ -107,12 +107,12 @@ static void add_unless_null(Strings *rules, char *rule) {
 
 static void propose_for_tool(Case c, const ToolCall *call, const Facts *facts,
                              Judgement *judgement) {
-    SCOPED(Inquiry) inquiry;
-    inquiry_init(&inquiry, c.setting->policy, call, facts);
-    judgement->has_paths = inquiry.path_args.count > 0;
-    add_unless_null(&judgement->usual, propose_narrow_rule(&inquiry));
-    inquiry.exact = true;
-    add_unless_null(&judgement->exact, propose_narrow_rule(&inquiry));
+    SCOPED(PolicyEval) eval;
+    policy_eval_init(&eval, c.setting->policy, call, facts);
+    judgement->has_paths = eval.path_args.count > 0;
+    add_unless_null(&judgement->usual, propose_narrow_rule(&eval));
+    eval.exact = true;
+    add_unless_null(&judgement->exact, propose_narrow_rule(&eval));
 }
 
 static void judge_tool(Case c, Judgement *judgement) {

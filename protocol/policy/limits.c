@@ -12,9 +12,9 @@ static bool is_within_any(const char *path, List folders) {
     return false;
 }
 
-static void put_argument(Buf *out, const Inquiry *inquiry, const PathArg *arg) {
+static void put_argument(Buf *out, const PolicyEval *eval, const PathArg *arg) {
     size_t position = 0, count = 0;
-    VEC_EACH (other, &inquiry->path_args)
+    VEC_EACH (other, &eval->path_args)
         if (!other->from_cwd && streq(other->key, arg->key)) {
             count++;
             position += other->value <= arg->value;
@@ -48,13 +48,13 @@ static const char *check_known(const PathArg *arg, List forms, Buf *detail) {
     return "a path that cannot be judged";
 }
 
-static const char *check_protections(const Inquiry *inquiry, List forms, Buf *detail) {
-    const Subject *subject = &inquiry->subject;
+static const char *check_protections(const PolicyEval *eval, List forms, Buf *detail) {
+    const Subject *subject = &eval->subject;
     for (size_t i = 0; i < PATH_FORMS; i++) {
         if (i > 0 && streq(forms[i], forms[i - 1]))
             continue;
-        const char *limit = protections_check(inquiry->policy->protections, forms[i],
-                                              subject->writing, subject->whole_tree);
+        const char *limit = protections_check(eval->policy->protections, forms[i], subject->writing,
+                                              subject->whole_tree);
         if (!limit)
             continue;
         buf_puts(detail, subject->whole_tree ? "leads there, or to a folder that may hold it."
@@ -67,10 +67,10 @@ static const char *check_protections(const Inquiry *inquiry, List forms, Buf *de
 }
 
 /* PATH_SPELT is left out: a root is a real path, and may be reached through a link. */
-static const char *check_roots(const Inquiry *inquiry, List forms, Buf *detail) {
-    const ToolCall *call = inquiry->call;
-    bool writing = inquiry->subject.writing;
-    for (size_t i = 0; i < inquiry_touched_forms(inquiry); i++) {
+static const char *check_roots(const PolicyEval *eval, List forms, Buf *detail) {
+    const ToolCall *call = eval->call;
+    bool writing = eval->subject.writing;
+    for (size_t i = 0; i < policy_eval_touched_forms(eval); i++) {
         if (is_within_any(forms[i], call->writable) ||
             (!writing && is_within_any(forms[i], call->roots)))
             continue;
@@ -96,13 +96,13 @@ static const char *check_roots(const Inquiry *inquiry, List forms, Buf *detail) 
     return NULL;
 }
 
-static const char *check_argument(const Inquiry *inquiry, const PathArg *arg, Buf *detail) {
-    List forms = inquiry_forms(inquiry, arg);
+static const char *check_argument(const PolicyEval *eval, const PathArg *arg, Buf *detail) {
+    List forms = policy_eval_forms(eval, arg);
     const char *limit = check_known(arg, forms, detail);
     if (!limit)
-        limit = check_protections(inquiry, forms, detail);
+        limit = check_protections(eval, forms, detail);
     if (!limit)
-        limit = check_roots(inquiry, forms, detail);
+        limit = check_roots(eval, forms, detail);
     if (!limit && arg->climbs_out) {
         buf_puts(detail, "names another file to a server that does not know ~ or file: URIs. Write "
                          "it without \"..\".");
@@ -112,37 +112,37 @@ static const char *check_argument(const Inquiry *inquiry, const PathArg *arg, Bu
 }
 
 /* A server may open "http://a/b" as a relative path, and a link named "http:" leads anywhere. */
-static bool addresses_are_plain(const Inquiry *inquiry) {
-    VEC_EACH (address, &inquiry->path_args.addresses) {
-        List forms = inquiry_forms(inquiry, &(PathArg){.text = *address});
+static bool addresses_are_plain(const PolicyEval *eval) {
+    VEC_EACH (address, &eval->path_args.addresses) {
+        List forms = policy_eval_forms(eval, &(PathArg){.text = *address});
         if (!forms || !streq(forms[PATH_KERNEL], forms[PATH_SPELT]))
             return false;
     }
     return true;
 }
 
-const char *limits_check(const Inquiry *inquiry, Buf *detail) {
-    if (inquiry->too_many) {
+const char *limits_check(const PolicyEval *eval, Buf *detail) {
+    if (eval->too_many) {
         buf_printf(detail,
                    "A call may have %d path arguments and, with the paths in its rules, %d "
                    "different paths of %zu MiB in all. Split it into smaller calls.",
-                   PATH_ARGS_MAX, INQUIRY_MAX_PATHS, INQUIRY_MAX_BYTES / MIB);
+                   PATH_ARGS_MAX, POLICY_EVAL_MAX_PATHS, POLICY_EVAL_MAX_BYTES / MIB);
         return "too many paths";
     }
-    VEC_EACH (arg, &inquiry->path_args) {
+    VEC_EACH (arg, &eval->path_args) {
         SCOPED(Buf) trouble = {0};
-        const char *limit = check_argument(inquiry, arg, &trouble);
+        const char *limit = check_argument(eval, arg, &trouble);
         if (!limit)
             continue;
-        put_argument(detail, inquiry, arg);
+        put_argument(detail, eval, arg);
         buf_put(detail, buf_str(&trouble));
-        if (inquiry_is_ambiguous(inquiry))
+        if (policy_eval_is_ambiguous(eval))
             buf_puts(detail, " " AMBIGUOUS_PATH);
-        if (!inquiry->call->server->path_args.given)
+        if (!eval->call->server->path_args.given)
             buf_puts(detail, " If it is no local path, the user can set the server's pathArgs.");
         return limit;
     }
-    if (!addresses_are_plain(inquiry)) {
+    if (!addresses_are_plain(eval)) {
         buf_puts(detail,
                  "A path argument holds a URI or ~ which, read as a relative path, is too long "
                  "or goes through a link. If that argument is no local path, the user can "

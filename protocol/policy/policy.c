@@ -31,10 +31,10 @@ bool policy_lists(const Policy *policy, const Caller *caller, const char *server
 }
 
 void policy_paths(const Policy *policy, const ToolCall *call, Strings *paths) {
-    SCOPED(Inquiry) inquiry;
-    inquiry_init(&inquiry, policy, call, NULL);
-    if (!inquiry.too_many)
-        strings_add_all(paths, strings_list(&inquiry.paths));
+    SCOPED(PolicyEval) eval;
+    policy_eval_init(&eval, policy, call, NULL);
+    if (!eval.too_many)
+        strings_add_all(paths, strings_list(&eval.paths));
 }
 
 void decision_clear(Decision *decision) {
@@ -47,12 +47,12 @@ void decision_clear(Decision *decision) {
     *decision = (Decision){0};
 }
 
-static const Rule *find_refusal(const Inquiry *inquiry, Effect effect, bool *unjudged) {
-    VEC_EACH (rule, &inquiry->profile->rules[effect]) {
+static const Rule *find_refusal(const PolicyEval *eval, Effect effect, bool *unjudged) {
+    VEC_EACH (rule, &eval->profile->rules[effect]) {
         if ((*rule)->access &&
-            (*rule)->access != (inquiry->call->read_only ? FILES_READ : FILES_WRITTEN))
+            (*rule)->access != (eval->call->read_only ? FILES_READ : FILES_WRITTEN))
             continue;
-        Match match = rule_match(*rule, &inquiry->subject);
+        Match match = rule_match(*rule, &eval->subject);
         *unjudged = match == MATCH_UNSURE;
         if (match != MATCH_NO)
             return *rule;
@@ -60,41 +60,41 @@ static const Rule *find_refusal(const Inquiry *inquiry, Effect effect, bool *unj
     return NULL;
 }
 
-static void find_allow(const Inquiry *inquiry, Findings *found) {
-    VEC_EACH (rule, &inquiry->profile->rules[EFFECT_ALLOW]) {
-        if (rule_match(*rule, &inquiry->subject) == MATCH_NO)
+static void find_allow(const PolicyEval *eval, Findings *found) {
+    VEC_EACH (rule, &eval->profile->rules[EFFECT_ALLOW]) {
+        if (rule_match(*rule, &eval->subject) == MATCH_NO)
             continue;
         found->allow = *rule;
-        found->allow_names_deletion = inquiry->deletion && rule_names_tool(*rule);
-        if (!inquiry->deletion || found->allow_names_deletion)
+        found->allow_names_deletion = eval->deletion && rule_names_tool(*rule);
+        if (!eval->deletion || found->allow_names_deletion)
             return;
     }
 }
 
 /* What comes after the first find is not looked for, since it could not decide. */
-static void find_rules(const Inquiry *inquiry, Findings *found) {
+static void find_rules(const PolicyEval *eval, Findings *found) {
     if (!found->hard_limit)
-        found->deny = find_refusal(inquiry, EFFECT_DENY, &found->unjudged);
+        found->deny = find_refusal(eval, EFFECT_DENY, &found->unjudged);
     if (found->hard_limit || found->deny || found->role)
         return;
-    found->ask = find_refusal(inquiry, EFFECT_ASK, &found->unjudged);
+    found->ask = find_refusal(eval, EFFECT_ASK, &found->unjudged);
     if (!found->ask)
-        find_allow(inquiry, found);
+        find_allow(eval, found);
 }
 
-static const Grant *find_grant(const Inquiry *inquiry, const Grants *grants) {
+static const Grant *find_grant(const PolicyEval *eval, const Grants *grants) {
     VEC_EACH (grant, grants)
-        if (grant_covers(inquiry, grant->rule))
+        if (grant_covers(eval, grant->rule))
             return grant;
     return NULL;
 }
 
-static void add_targets(const Inquiry *inquiry, Strings *targets) {
+static void add_targets(const PolicyEval *eval, Strings *targets) {
     SCOPED(Map) seen = {0};
     /* A write goes through a link. Only a move or a deletion may act on the link itself. */
-    size_t count = (inquiry->subject.whole_tree ? PATH_ENTRY : PATH_LEXICAL) + 1;
-    VEC_EACH (arg, &inquiry->path_args) {
-        List forms = inquiry_forms(inquiry, arg);
+    size_t count = (eval->subject.whole_tree ? PATH_ENTRY : PATH_LEXICAL) + 1;
+    VEC_EACH (arg, &eval->path_args) {
+        List forms = policy_eval_forms(eval, arg);
         for (size_t i = 0; forms && i < count; i++)
             if (!map_put(&seen, str(forms[i]), targets))
                 strings_add(targets, forms[i]);
@@ -102,28 +102,28 @@ static void add_targets(const Inquiry *inquiry, Strings *targets) {
 }
 
 /* An allow that is about this tool, but not about these arguments. */
-static const Rule *near_miss(const Inquiry *inquiry, const Findings *found, const Ruling *ruling) {
-    const Rules *allows = &inquiry->profile->rules[EFFECT_ALLOW];
+static const Rule *near_miss(const PolicyEval *eval, const Findings *found, const Ruling *ruling) {
+    const Rules *allows = &eval->profile->rules[EFFECT_ALLOW];
     bool unmatched = streq(ruling->decided_by, "unmatched");
     return unmatched && !found->allow && allows->count ? allows->data[0] : NULL;
 }
 
-static bool is_about_data(const Inquiry *inquiry, const Findings *found, const Ruling *ruling) {
+static bool is_about_data(const PolicyEval *eval, const Findings *found, const Ruling *ruling) {
     const Rule *const rules[] = {found->deny, found->ask, found->allow, found->grant};
     for (size_t i = 0; i < COUNT(rules); i++)
         if (rules[i] && rules[i]->name == ruling->rule)
             return rules[i]->conditions.count > 0;
-    return found->hard_limit || near_miss(inquiry, found, ruling);
+    return found->hard_limit || near_miss(eval, found, ruling);
 }
 
-static char *explain(const Inquiry *inquiry, const Findings *found, const Ruling *ruling) {
+static char *explain(const PolicyEval *eval, const Findings *found, const Ruling *ruling) {
     if (!streq(ruling->decided_by, "unmatched"))
         return order_reason(found, ruling, NULL);
-    AUTO_FREE char *proposal = propose_narrow_rule(inquiry);
+    AUTO_FREE char *proposal = propose_narrow_rule(eval);
     if (!proposal)
-        proposal = propose_tool_rule(inquiry->call);
+        proposal = propose_tool_rule(eval->call);
     AUTO_FREE char *reason = order_reason(found, ruling, proposal);
-    const Rule *near = near_miss(inquiry, found, ruling);
+    const Rule *near = near_miss(eval, found, ruling);
     return near ? xprintf("The arguments fall outside the rule %s. %s", near->name, reason)
                 : steal(&reason);
 }
@@ -131,29 +131,29 @@ static char *explain(const Inquiry *inquiry, const Findings *found, const Ruling
 void policy_decide(const Policy *policy, const ToolCall *call, const Facts *facts,
                    Decision *decision) {
     decision_clear(decision);
-    SCOPED(Inquiry) inquiry;
-    inquiry_init(&inquiry, policy, call, facts);
+    SCOPED(PolicyEval) eval;
+    policy_eval_init(&eval, policy, call, facts);
 
     SCOPED(Buf) detail = {0};
     const Site site = site_with_caller(policy->site, call->caller);
     bool role_allows = site.caller
                            ? roles_allow(policy->config, &site, call->server->name, call->tool)
-                           : inquiry.profile->role_allows;
+                           : eval.profile->role_allows;
     AUTO_FREE char *role = role_allows ? NULL : roles_describe(policy->config, &site);
     Findings found = {.harmless = call->read_only,
                       .agents_own = call->agents_own,
-                      .deletion = inquiry.deletion,
+                      .deletion = eval.deletion,
                       .role = role};
-    found.hard_limit = limits_check(&inquiry, &detail);
+    found.hard_limit = limits_check(&eval, &detail);
     found.hard_detail = detail.data;
-    find_rules(&inquiry, &found);
+    find_rules(&eval, &found);
 
     SCOPED(Grants) grants = {0};
     if (facts->grant_count && order_decide(policy->config, &found, NULL).wants_grants)
         grants_read(&grants, facts->grants, facts->grant_count, call->scope);
-    const Grant *grant = find_grant(&inquiry, &grants);
+    const Grant *grant = find_grant(&eval, &grants);
     found.grant = grant ? grant->rule : NULL;
-    if (inquiry.work < 0 && !found.hard_limit)
+    if (eval.work < 0 && !found.hard_limit)
         found = (Findings){.hard_limit = "too much to check", .hard_detail = TOO_MUCH_WORK};
 
     SCOPED(Buf) steps = {0};
@@ -163,27 +163,27 @@ void policy_decide(const Policy *policy, const ToolCall *call, const Facts *fact
         .effect = ruling.effect,
         .decided_by = ruling.decided_by,
         .rule = xstrdup(ruling.rule),
-        .reason = explain(&inquiry, &found, &ruling),
-        .about_data = is_about_data(&inquiry, &found, &ruling),
-        .deletion = inquiry.deletion,
+        .reason = explain(&eval, &found, &ruling),
+        .about_data = is_about_data(&eval, &found, &ruling),
+        .deletion = eval.deletion,
         .grant_could_allow = ruling.wants_grants,
         .grant_id = granted ? xstrdup(grant->id) : NULL,
         .approver = granted ? xstrdup(grant->approver) : NULL,
         .steps = facts->explain ? buf_take(&steps) : NULL,
     };
     if (decision->reason && decision->about_data && !found.hard_limit &&
-        inquiry_is_ambiguous(&inquiry)) {
+        policy_eval_is_ambiguous(&eval)) {
         AUTO_FREE char *reason = decision->reason;
         decision->reason = xprintf("%s " AMBIGUOUS_PATH, reason);
     }
-    add_targets(&inquiry, &decision->targets);
+    add_targets(&eval, &decision->targets);
 }
 
 char *policy_propose_grant(const Policy *policy, const ToolCall *call, const Facts *facts,
                            const Decision *decision) {
     if (decision->effect != EFFECT_ASK || !decision->grant_could_allow)
         return NULL;
-    SCOPED(Inquiry) inquiry;
-    inquiry_init(&inquiry, policy, call, facts);
-    return propose_narrow_rule(&inquiry);
+    SCOPED(PolicyEval) eval;
+    policy_eval_init(&eval, policy, call, facts);
+    return propose_narrow_rule(&eval);
 }

@@ -34,16 +34,16 @@ static bool is_forced(const Json *arguments, bool nested) {
     return false;
 }
 
-bool grant_covers(const Inquiry *inquiry, const Rule *grant) {
-    if (!rule_covers(grant, inquiry->call->server->name, inquiry->call->tool) ||
-        is_forced(inquiry->subject.arguments, false))
+bool grant_covers(const PolicyEval *eval, const Rule *grant) {
+    if (!rule_covers(grant, eval->call->server->name, eval->call->tool) ||
+        is_forced(eval->subject.arguments, false))
         return false;
     /* The person saw no such path, so the grant does not stretch to it. */
-    VEC_EACH (arg, &inquiry->path_args)
+    VEC_EACH (arg, &eval->path_args)
         if (!rule_tests(grant, arg->key))
             return false;
     /* Its folders were real when it was made. A link put there since must not move it. */
-    Subject subject = inquiry->subject;
+    Subject subject = eval->subject;
     subject.rule_as_spelt = true;
     return rule_match(grant, &subject) == MATCH_YES;
 }
@@ -64,24 +64,24 @@ char *propose_tool_rule(const ToolCall *call) {
 }
 
 /* The folder that a path lies in, never above a root, and relative where it is in the workspace. */
-static char *folder_of(const Inquiry *inquiry, const char *path) {
-    bool is_root = list_has(inquiry->call->roots, path) || list_has(inquiry->call->writable, path);
-    size_t length = is_root || inquiry->exact ? strlen(path) : (size_t)(strrchr(path, '/') - path);
+static char *folder_of(const PolicyEval *eval, const char *path) {
+    bool is_root = list_has(eval->call->roots, path) || list_has(eval->call->writable, path);
+    size_t length = is_root || eval->exact ? strlen(path) : (size_t)(strrchr(path, '/') - path);
     AUTO_FREE char *folder = str_dup((Str){path, MAX(length, 1)});
-    const char *after = path_after(folder, inquiry->subject.workspace);
+    const char *after = path_after(folder, eval->subject.workspace);
     if (!after)
         return steal(&folder);
     bool reads_otherwise = after[0] == '~' || strchr(after, ':');
     return xprintf("%s%s", reads_otherwise ? "./" : "", *after ? after : ".");
 }
 
-static bool find_folders(const Inquiry *inquiry, const char *key, Strings *folders) {
-    VEC_EACH (arg, &inquiry->path_args) {
-        List forms = inquiry_forms(inquiry, arg);
+static bool find_folders(const PolicyEval *eval, const char *key, Strings *folders) {
+    VEC_EACH (arg, &eval->path_args) {
+        List forms = policy_eval_forms(eval, arg);
         if (!forms)
             return false;
-        for (size_t i = 0; streq(arg->key, key) && i < inquiry_touched_forms(inquiry); i++) {
-            AUTO_FREE char *folder = folder_of(inquiry, forms[i]);
+        for (size_t i = 0; streq(arg->key, key) && i < policy_eval_touched_forms(eval); i++) {
+            AUTO_FREE char *folder = folder_of(eval, forms[i]);
             strings_add_once(folders, folder);
         }
         if (folders->count > MAX_FOLDERS)
@@ -90,15 +90,15 @@ static bool find_folders(const Inquiry *inquiry, const char *key, Strings *folde
     return folders->count > 0;
 }
 
-static bool put_arguments(Buf *out, const Inquiry *inquiry) {
+static bool put_arguments(Buf *out, const PolicyEval *eval) {
     SCOPED(Strings) keys = {0};
     buf_puts(out, ",\"args\":{");
-    VEC_EACH (arg, &inquiry->path_args) {
+    VEC_EACH (arg, &eval->path_args) {
         if (list_has(strings_list(&keys), arg->key))
             continue;
         strings_add(&keys, arg->key);
         SCOPED(Strings) folders = {0};
-        if (keys.count > MAX_ARGUMENTS || !find_folders(inquiry, arg->key, &folders))
+        if (keys.count > MAX_ARGUMENTS || !find_folders(eval, arg->key, &folders))
             return false;
         json_put_comma(out);
         json_put_string(out, str(arg->key));
@@ -114,23 +114,23 @@ static bool put_arguments(Buf *out, const Inquiry *inquiry) {
 }
 
 /* Not every name survives being written as a rule, and not every shape of argument fits one. */
-static bool allows_own_call(const Inquiry *inquiry, Str text) {
+static bool allows_own_call(const PolicyEval *eval, Str text) {
     SCOPED(JsonDoc) doc = {0};
     RuleError ignored;
     const Json *source = json_parse(&doc, text, &ignored.error);
     AUTO(Rule) *rule = source ? rule_new(source, "", &ignored) : NULL;
-    return rule && grant_covers(inquiry, rule);
+    return rule && grant_covers(eval, rule);
 }
 
-char *propose_narrow_rule(const Inquiry *inquiry) {
-    if (is_forced(inquiry->subject.arguments, false))
+char *propose_narrow_rule(const PolicyEval *eval) {
+    if (is_forced(eval->subject.arguments, false))
         return NULL;
-    if (inquiry->path_args.count == 0)
-        return propose_tool_rule(inquiry->call);
+    if (eval->path_args.count == 0)
+        return propose_tool_rule(eval->call);
     SCOPED(Buf) out = {0};
-    put_head(&out, inquiry->call);
-    if (!put_arguments(&out, inquiry))
+    put_head(&out, eval->call);
+    if (!put_arguments(&out, eval))
         return NULL;
     buf_putc(&out, '}');
-    return out.len <= MAX_BYTES && allows_own_call(inquiry, buf_str(&out)) ? buf_take(&out) : NULL;
+    return out.len <= MAX_BYTES && allows_own_call(eval, buf_str(&out)) ? buf_take(&out) : NULL;
 }
