@@ -23,7 +23,7 @@ typedef struct Broker {
     Masker *masker;     /* for agents */
     /* A reload replaces these, so keep no pointer into them across a wait. */
     Config *config;
-    Site site;
+    WorkspaceContext ctx;
     Policy *policy;
     uint64_t generation;
     Timer *wake; /* behind broker_wake() */

@@ -36,7 +36,7 @@ static void put_servers(Buf *out) {
         map_put(&pooled, str(upstream->name), out);
         put_server(out, upstream->name, upstream, NULL);
     }
-    if (broker.site.workspace[0])
+    if (broker.ctx.workspace[0])
         VEC_EACH (server, &broker.config->servers)
             if (!map_get(&pooled, str(server->name)))
                 put_server(out, server->name, NULL, pool_why_off(server->name));
@@ -47,7 +47,7 @@ static void put_run(Buf *out, const Session *session) {
     json_add_spliced(out, str("{"));
     json_add_text(out, "id", run->id);
     json_add_text(out, "verb", session_verb_name(session->verb));
-    json_add_text(out, "user", run->caller.user ? run->caller.user : broker.site.user);
+    json_add_text(out, "user", run->caller.user ? run->caller.user : broker.ctx.user);
     json_add_text(out, "client", session->client ? session->client : "");
     json_add_number(out, "listed", view_count(run));
     json_add_number(out, "overflow", run->view.overflow);

@@ -82,14 +82,14 @@ static void configure(const Message_configure *message) {
     if (broker.config) {
         policy_free(broker.policy);
         config_free(broker.config);
-        site_clear(&broker.site);
+        workspace_context_clear(&broker.ctx);
     }
     if (message->cannot_approve)
         config->elicit = ELICIT_NONE;
     broker.config = config;
     streams_limit(config->limits.message_bytes);
-    site_init(&broker.site, message);
-    broker.policy = policy_new(config, &broker.site);
+    workspace_context_init(&broker.ctx, message);
+    broker.policy = policy_new(config, &broker.ctx);
     if (++broker.generation == 1)
         memory_load();
     pool_configure();

@@ -164,11 +164,11 @@ static void advance(void *context) {
     command_analyse(&command,
                     &(CommandLine){request->command, request->shell, request->cwd, request->path,
                                    strings_list(&judgement->writable)},
-                    &reviewer->site, reviewer->protections);
-    const Site site = site_with_caller(&reviewer->site, &judgement->caller);
-    assess(&assessment, &command, request->command, reviewer->config, &site, &judgement->grants);
+                    &reviewer->ctx, reviewer->protections);
+    const WorkspaceContext ctx = workspace_context_with_caller(&reviewer->ctx, &judgement->caller);
+    assess(&assessment, &command, request->command, reviewer->config, &ctx, &judgement->grants);
     VEC_EACH (rule, &judgement->agent_rules)
-        assess_agent_rule(&assessment, *rule, &command, request->command, reviewer->config, &site);
+        assess_agent_rule(&assessment, *rule, &command, request->command, reviewer->config, &ctx);
     if (judgement->rules_broken)
         assessment.findings.hard_limit = "one of the agent's own rules is malformed";
     if (redact_text(judgement->redactor, &scratch, str(assessment.proposal)))

@@ -53,7 +53,7 @@ static bool on_broker_message(void *context, Message *message) {
     LIST_EACH (path, message->paths_resolve.paths) {
         /* Half of the answer is kept for the empty forms of paths that no longer fit. */
         if (bytes < cap / 2)
-            resolve_argument(&reviewer->site, path, &forms);
+            resolve_argument(&reviewer->ctx, path, &forms);
         else
             resolve_forms(NULL, &forms);
         for (size_t i = forms.count - PATH_FORMS; i < forms.count; i++)
@@ -89,10 +89,10 @@ static void configure(Reviewer *reviewer, const Message_configure *message) {
     reviewer->config = config_receive(message->config, &error);
     if (!reviewer->config)
         log_fatal("cannot take the config: %s", error.text);
-    site_clear(&reviewer->site);
-    site_init(&reviewer->site, message);
+    workspace_context_clear(&reviewer->ctx);
+    workspace_context_init(&reviewer->ctx, message);
     protections_free(reviewer->protections);
-    reviewer->protections = protections_new(reviewer->config, &reviewer->site);
+    reviewer->protections = protections_new(reviewer->config, &reviewer->ctx);
     if (reviewer->broker)
         link_pause(reviewer->broker, false);
 }

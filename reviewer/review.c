@@ -124,9 +124,9 @@ static void read_files(Review *review, List paths) {
     LIST_EACH (asked, paths) {
         SCOPED(Buf) text = {0};
         bool repeat;
-        AUTO_FREE char *path = starts_with(asked, "~/") ? path_join(reviewer->site.home, asked + 2)
+        AUTO_FREE char *path = starts_with(asked, "~/") ? path_join(reviewer->ctx.home, asked + 2)
                                                         : path_join(review->cwd, asked);
-        const DossierFile *file = dossier_add(&review->dossier, path, reviewer->site.workspace,
+        const DossierFile *file = dossier_add(&review->dossier, path, reviewer->ctx.workspace,
                                               reviewer->protections, &text, &repeat);
         review->refused_file |= file->state == FILE_REFUSED;
         prompt_put_file(&review->prompter, &message, file, buf_str(&text), repeat);
@@ -240,7 +240,7 @@ static void open_dialogue(Review *review, const Command *command) {
     dialogue_add(&review->dialogue, "system", buf_str(&instructions));
     prompt_put_command(&review->prompter, &message,
                        &(CommandLine){request->command, request->shell}, command,
-                       review->reviewer->site.workspace);
+                       review->reviewer->ctx.workspace);
     ask(review, &message);
 }
 

@@ -1,4 +1,4 @@
-/* What all of the reviewer's work shares. A reload replaces `config`, `site` and `protections`, so
+/* What all of the reviewer's work shares. A reload replaces `config`, `ctx` and `protections`, so
  * nothing keeps a pointer into them across a turn of the loop. */
 #pragma once
 
@@ -11,7 +11,7 @@ typedef struct Reviewer {
     Store *store;
     Connectors *connectors;
     Config *config;
-    Site site;
+    WorkspaceContext ctx;
     Protections *protections;
     TAILQ_HEAD(, Judgement) judgements;
     size_t reviews; /* that are going on */

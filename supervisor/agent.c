@@ -86,7 +86,7 @@ static bool admit_within(const Agent *agent, Message *request, Error *error) {
     const Session *held = agent->owner->session;
     if (request->type != MESSAGE_attach || !session_verb_works_in_run(request->attach.verb))
         return error_set(error, RUN_REFUSAL);
-    request->attach.workspace = held->workspace->site.workspace;
+    request->attach.workspace = held->workspace->ctx.workspace;
     request->attach.run = held->run;
     request->attach.env = strings_list(&held->environment);
     return true;
@@ -125,8 +125,8 @@ const char *run_intent(const Supervisor *supervisor, const Message_record *recor
     TAILQ_FOREACH (client, &supervisor->clients, entry) {
         const Session *held = client->agent ? client->session : NULL;
         if (held && str_equal(str(record->run), str(held->run)) &&
-            str_equal(str(record->user), str(held->workspace->site.user)) &&
-            str_equal(str(record->workspace), str(held->workspace->site.workspace)))
+            str_equal(str(record->user), str(held->workspace->ctx.user)) &&
+            str_equal(str(record->workspace), str(held->workspace->ctx.workspace)))
             return held->intent;
     }
     return NULL;

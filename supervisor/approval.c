@@ -172,15 +172,15 @@ void approval_note_elicited(Workspace *workspace, const Message_approval_elicite
         return;
     approval_record(
         &(Approval){.supervisor = workspace->supervisor,
-                    .user = (char *)workspace->site.user,
+                    .user = (char *)workspace->ctx.user,
                     .caller = session->caller.user,
-                    .workspace = (char *)workspace->site.workspace,
+                    .workspace = (char *)workspace->ctx.workspace,
                     .run = session->run,
                     .call_id = (char *)answer->call_id,
                     .server = (char *)answer->server,
                     .tool = (char *)answer->tool,
                     .choice = answer->approved ? CHOICE_ONCE : CHOICE_DENY,
-                    .approver = session->caller.user ? session->caller.user : workspace->site.user,
+                    .approver = session->caller.user ? session->caller.user : workspace->ctx.user,
                     .via = "elicitation"});
 }
 
@@ -297,8 +297,8 @@ static void make_room(const Workspace *workspace) {
     Approval *approval, *oldest = NULL;
     size_t count = 0;
     TAILQ_FOREACH (approval, &workspace->supervisor->approvals, entry)
-        if (streq(approval->user, workspace->site.user) &&
-            (workspace->service_user || streq(approval->workspace, workspace->site.workspace)) &&
+        if (streq(approval->user, workspace->ctx.user) &&
+            (workspace->service_user || streq(approval->workspace, workspace->ctx.workspace)) &&
             !approval->saving && !count++)
             oldest = approval;
     if (count >= MAX_PER_WORKSPACE)
@@ -312,9 +312,9 @@ static Approval *approval_new(const Session *session, const Message_approval_ask
     Approval *approval = NEW(Approval);
     approval->supervisor = workspace->supervisor;
     approval->expiry = timer_new(on_expiry, approval);
-    approval->user = xstrdup(workspace->site.user);
+    approval->user = xstrdup(workspace->ctx.user);
     approval->caller = session->caller.user ? xstrdup(session->caller.user) : NULL;
-    approval->workspace = xstrdup(workspace->site.workspace);
+    approval->workspace = xstrdup(workspace->ctx.workspace);
     approval->scope = xstrdup(session->scope);
     approval->server = xstrdup(ticket ? "" : ask->server);
     approval->tool = xstrdup(ticket ? "run_command" : ask->tool);
@@ -336,8 +336,8 @@ static Approval *approval_new(const Session *session, const Message_approval_ask
  */
 static Digest subject_of(const Session *session, const Message_approval_ask *ask,
                          const Ticket *ticket) {
-    const Site *site = &session->workspace->site;
-    return DIGEST_OF(str(site->user), str(site->workspace), str(session->scope),
+    const WorkspaceContext *ctx = &session->workspace->ctx;
+    return DIGEST_OF(str(ctx->user), str(ctx->workspace), str(session->scope),
                      str(ticket ? "command" : "tool"),
                      str(ticket ? ticket->subject.hex : ask->fingerprint));
 }

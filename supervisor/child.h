@@ -17,8 +17,8 @@ typedef struct ChildSpec {
     const Workspace
         *acts_for; /* a reviewer or launcher has its account, and its service user's groups */
     const char *folder;
-    const Site *site; /* whose it is; NULL for the supervisor's own */
-    bool quiet;       /* its start and a clean exit are not recorded */
+    const WorkspaceContext *ctx; /* whose it is; NULL for the supervisor's own */
+    bool quiet;                  /* its start and a clean exit are not recorded */
     ChildHandler handler;
 } ChildSpec;
 

@@ -21,7 +21,7 @@ typedef struct EgressListener {
 
 struct Egress {
     Supervisor *supervisor;
-    const Site *site; /* NULL once released */
+    const WorkspaceContext *ctx; /* NULL once released */
     Launch *launch;
     char *run, *call_id, *intent;
     char token[33];
@@ -96,7 +96,7 @@ static void on_ended(void *context, Child *child) {
         AUTO_FREE char *fate = child_fate(child);
         audit_record_gap(child, fate);
     }
-    if (egress->site)
+    if (egress->ctx)
         service_restart_later(&egress->connector);
     else
         egress_free(egress);
@@ -120,7 +120,7 @@ static void on_knock(evutil_socket_t listener UNUSED, short what UNUSED, void *c
     const Launch *launch = egress->launch;
     Error error = {AUDIT_BACKLOG};
     ChildSpec spec = {.role = ROLE_CONNECTOR,
-                      .site = egress->site,
+                      .ctx = egress->ctx,
                       .quiet = true,
                       .handler = {on_message, on_ended, egress}};
     if (egress->connector.child)
@@ -142,11 +142,11 @@ Egress *egress_new(const Workspace *workspace, Launch *launch, const char *run,
                    const char *call_id) {
     if (!launch->hosts.count && !launch->routes.count)
         return NULL;
-    const Site *site = &workspace->site;
-    const Message_record about = {.user = site->user, .workspace = site->workspace, .run = run};
+    const WorkspaceContext *ctx = &workspace->ctx;
+    const Message_record about = {.user = ctx->user, .workspace = ctx->workspace, .run = run};
     Egress *egress = NEW(Egress);
     *egress = (Egress){.supervisor = workspace->supervisor,
-                       .site = site,
+                       .ctx = ctx,
                        .launch = launch_keep(launch),
                        .run = str_dup(str(run)),
                        .call_id = str_dup(str(call_id)),
@@ -167,7 +167,7 @@ void egress_release(Egress *egress) {
         free(egress_listener->target);
     }
     vec_clear(&egress->listeners);
-    egress->site = NULL;
+    egress->ctx = NULL;
     Child *child = egress->connector.child;
     if (!child) {
         egress_free(egress);

@@ -62,12 +62,12 @@ void environment_add_network(Strings *out, List environment, bool logins) {
 static Variables variables_for_program(const Workspace *workspace, const char *folder,
                                        List environment, Strings *kept) {
     if (!workspace->service_user)
-        return (Variables){environment, folder, workspace->site.home};
-    strings_add_owned(kept, xprintf("HOME=%s", workspace->site.home));
-    strings_add_owned(kept, xprintf("USER=%s", workspace->site.user));
+        return (Variables){environment, folder, workspace->ctx.home};
+    strings_add_owned(kept, xprintf("HOME=%s", workspace->ctx.home));
+    strings_add_owned(kept, xprintf("USER=%s", workspace->ctx.user));
     environment_add_plain(kept, environment);
     environment_add_network(kept, environment, false);
-    return (Variables){strings_list(kept), folder, workspace->site.home, .service = (List)environ};
+    return (Variables){strings_list(kept), folder, workspace->ctx.home, .service = (List)environ};
 }
 
 void prints_add(Strings *prints, List secrets) {
@@ -183,7 +183,7 @@ static Launch *launch_new(const char *server) {
 Launch *launch_for_server(const Workspace *workspace, const ServerConfig *server, List environment,
                           mode_t mask) {
     const Supervisor *supervisor = workspace->supervisor;
-    const char *folder = server->global ? "" : workspace->site.workspace;
+    const char *folder = server->global ? "" : workspace->ctx.workspace;
     WITH_RIGHTS_OF(workspace->service_user);
     SCOPED(Strings) kept = {0};
     SCOPED(Expanded) expanded = {0};
@@ -193,7 +193,7 @@ Launch *launch_for_server(const Workspace *workspace, const ServerConfig *server
     launch->umask = server->remote ? 0 : mask & ACCESSPERMS;
     strings_add_all(&launch->variables, environment);
     Variables variables = server->remote
-                              ? (Variables){environment, folder, workspace->site.home, true}
+                              ? (Variables){environment, folder, workspace->ctx.home, true}
                               : variables_for_program(workspace, folder, environment, &kept);
     if (!expand_server(&expanded, server, &variables, &error))
         launch->problem = xstrdup(error.text);
@@ -213,7 +213,7 @@ Launch *launch_for_server(const Workspace *workspace, const ServerConfig *server
     strings_add_all(&launch->roots, strings_list(&expanded.read));
     if (!launch->problem && !server->remote)
         program_files(strings_list(&launch->argv), list_value(strings_list(&launch->env), "PATH"),
-                      folder, workspace->site.home, &launch->programs);
+                      folder, workspace->ctx.home, &launch->programs);
     launch->identity = launch_identity(&expanded);
     launch->key =
         launch_key(launch, supervisor, server->global ? supervisor->config : workspace->config);
@@ -224,7 +224,7 @@ Launch *launch_for_commands(const Workspace *workspace, List environment) {
     WITH_RIGHTS_OF(workspace->service_user);
     SCOPED(Strings) kept = {0};
     Variables variables =
-        variables_for_program(workspace, workspace->site.workspace, environment, &kept);
+        variables_for_program(workspace, workspace->ctx.workspace, environment, &kept);
     SCOPED(Expanded) expanded = {0};
     Error error;
     Launch *launch = launch_new("");
@@ -240,7 +240,7 @@ Launch *launch_for_commands(const Workspace *workspace, List environment) {
 
 Launch *launch_for_agent(const Workspace *workspace, const char *name, List environment) {
     WITH_RIGHTS_OF(workspace->service_user);
-    Variables variables = {environment, workspace->site.workspace, workspace->site.home,
+    Variables variables = {environment, workspace->ctx.workspace, workspace->ctx.home,
                            .service = workspace->service_user ? (List)environ : NULL};
     SCOPED(Expanded) expanded = {0};
     SCOPED(SandboxConfig) sandbox = {0};

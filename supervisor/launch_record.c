@@ -99,8 +99,8 @@ void launch_record_write(const LaunchRecord *record, Buf *fields) {
     const Workspace *workspace = record->workspace;
     audit_record(workspace->supervisor,
                  (Message_record){.event = record->is_agent ? "run.agent" : "process",
-                                  .user = workspace->site.user,
-                                  .workspace = workspace->site.workspace,
+                                  .user = workspace->ctx.user,
+                                  .workspace = workspace->ctx.workspace,
                                   .run = record->run,
                                   .call_id = record->call_id,
                                   .caller = record->caller,

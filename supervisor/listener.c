@@ -92,14 +92,14 @@ static void add_file(Strings *paths, const Supervisor *supervisor, const char *s
         strings_add_once(paths, path);
 }
 
-void listeners_protect(const Supervisor *supervisor, Site *site) {
+void listeners_protect(const Supervisor *supervisor, WorkspaceContext *ctx) {
     JSON_EACH (entry, config_top_key(supervisor->config, "listen")) {
         SCOPED(Listen) listen = {0};
         listen_init(&listen, entry);
-        add_file(&site->own, supervisor, listen.key);
-        add_file(&site->programs, supervisor, listen.cert);
-        add_file(&site->programs, supervisor, listen.client_ca);
-        add_file(&site->programs, supervisor, listen.jwks);
+        add_file(&ctx->own, supervisor, listen.key);
+        add_file(&ctx->programs, supervisor, listen.cert);
+        add_file(&ctx->programs, supervisor, listen.client_ca);
+        add_file(&ctx->programs, supervisor, listen.jwks);
     }
 }
 

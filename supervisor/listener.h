@@ -36,7 +36,7 @@ bool listeners_prepare(Supervisor *supervisor, const Config *config, Error *erro
 void listeners_settle(Supervisor *supervisor, bool take);
 void listeners_stop(Supervisor *supervisor);
 /* Whoever reads a TLS key can pose as the listener, and whoever writes a CA or a JWKS as anyone. */
-void listeners_protect(const Supervisor *supervisor, Site *site);
+void listeners_protect(const Supervisor *supervisor, WorkspaceContext *ctx);
 /* For `postern status`. */
 void listeners_report(const Supervisor *supervisor, Link *link);
 

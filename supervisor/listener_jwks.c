@@ -39,7 +39,7 @@ static void on_ended(void *context, Child *child) {
 static bool fetch(Listener *listener, Error *error) {
     SCOPED(Strings) environment = {0};
     ChildSpec spec = {.role = ROLE_CONNECTOR,
-                      .site = &listener->workspace->site,
+                      .ctx = &listener->workspace->ctx,
                       .quiet = true,
                       .handler = {on_message, on_ended, listener}};
     if (!(listener->fetcher = child_start(listener->supervisor, &spec, error)))

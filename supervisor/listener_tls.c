@@ -76,10 +76,10 @@ static void start_connector(void *context) {
     Listener *listener = context;
     Tls *tls = &listener->tls;
     Error error;
-    ChildSpec spec = {
-        .role = ROLE_CONNECTOR,
-        .site = &(Site){.workspace = listener->folder, .user = listener->supervisor->user},
-        .handler = {.ended = on_ended, .context = listener}};
+    ChildSpec spec = {.role = ROLE_CONNECTOR,
+                      .ctx = &(WorkspaceContext){.workspace = listener->folder,
+                                                 .user = listener->supervisor->user},
+                      .handler = {.ended = on_ended, .context = listener}};
     AUTO_CLOSE int socket = fcntl(listener->socket, F_DUPFD_CLOEXEC, 0);
     if (socket < 0)
         error_errno(&error, "cannot hand the socket on");

@@ -82,6 +82,6 @@ void pool_reload(Workspace *workspace) {
         if (!process->launch->server[0])
             continue;
         process->stale = !is_current(workspace, process->launch);
-        site_protect(workspace, strings_list(&process->launch->programs));
+        workspace_context_protect(workspace, strings_list(&process->launch->programs));
     }
 }

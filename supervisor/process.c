@@ -187,9 +187,9 @@ static void describe_launch(const Workspace *workspace, const Launch *launch,
     request->gid = workspace->account.gid;
     request->for_root = workspace->identity.uid == 0;
     request->has_groups = workspace->service_user != NULL;
-    request->workspace = workspace->site.workspace;
-    request->user_home = workspace->site.home;
-    request->own = strings_list(&workspace->site.own);
+    request->workspace = workspace->ctx.workspace;
+    request->user_home = workspace->ctx.home;
+    request->own = strings_list(&workspace->ctx.own);
     request->env = strings_list(&launch->env);
     request->sandbox = launch->sandbox;
     request->network = launch->network && !request->read_only;
@@ -201,12 +201,12 @@ static void describe_launch(const Workspace *workspace, const Launch *launch,
 static void process_launch(Process *process, Message_launch request, const char *run,
                            const char *call_id, Streams *streams) {
     Workspace *workspace = process->workspace;
-    const Site *site = &workspace->site;
+    const WorkspaceContext *ctx = &workspace->ctx;
     const Launch *launch = process->launch;
     Error error;
     ChildSpec spec = {.role = ROLE_LAUNCHER,
                       .acts_for = workspace,
-                      .site = site,
+                      .ctx = ctx,
                       .quiet = request.command,
                       .handler = {on_launcher_message, on_launcher_ended, process}};
     AUTO_FREE char *homes = xprintf("%s/" STATE_HOMES, workspace->supervisor->state_dir);
@@ -218,8 +218,8 @@ static void process_launch(Process *process, Message_launch request, const char 
     AUTO_FREE char *owner = xprintf("%u:%u", workspace->identity.uid, workspace->account.uid);
     AUTO_FREE char *home = xprintf(
         "%s/%s%.24s", homes, launch->agent ? "agent-" : "",
-        DIGEST_OF(str(owner), str(site->workspace), str(launch->agent ?: launch->server)).hex);
-    AUTO(Protections) *protections = protections_new(workspace->config, site);
+        DIGEST_OF(str(owner), str(ctx->workspace), str(launch->agent ?: launch->server)).hex);
+    AUTO(Protections) *protections = protections_new(workspace->config, ctx);
     SCOPED(Strings) hidden = {0};
     SCOPED(Strings) readonly = {0};
     protections_mounts(protections, &hidden, &readonly);
@@ -287,7 +287,7 @@ static bool has_predecessor(const Process *process) {
     const Process *other;
     TAILQ_FOREACH (workspace, &own->supervisor->workspaces, entry) {
         if (workspace->identity.uid != own->identity.uid ||
-            !streq(workspace->site.workspace, own->site.workspace))
+            !streq(workspace->ctx.workspace, own->ctx.workspace))
             continue;
         TAILQ_FOREACH (other, &workspace->processes, entry)
             if (other->stopping && streq(other->launch->server, process->launch->server))
@@ -381,14 +381,14 @@ void process_start_agent(Agent *agent, Workspace *workspace, Launch *launch,
                          Message_agent_start *start) {
     SCOPED(Streams) streams = {steal_fd(&start->in), steal_fd(&start->out), steal_fd(&start->err)};
     LaunchRecord *record = launch_record_new(workspace, launch, agent->owner->session, NULL,
-                                             start->argv, workspace->site.workspace);
+                                             start->argv, workspace->ctx.workspace);
     Process *process = process_new(workspace, 0, agent, launch, record, &streams);
     if (!process)
         return;
     agent->process = process;
     process_launch(process,
                    (Message_launch){.argv = start->argv,
-                                    .cwd = workspace->site.workspace,
+                                    .cwd = workspace->ctx.workspace,
                                     .command = true,
                                     .agent = true,
                                     .outer_sandbox = start->outer_sandbox,

@@ -64,7 +64,7 @@ static bool take_config(Supervisor *supervisor, const ConfigFile *file, bool com
     Workspace *workspace;
     TAILQ_FOREACH (workspace, &supervisor->workspaces, entry) {
         workspace->next_config =
-            valid ? config_new(file, workspace->site.workspace, workspace->site.home, error) : NULL;
+            valid ? config_new(file, workspace->ctx.workspace, workspace->ctx.home, error) : NULL;
         valid = workspace->next_config != NULL;
     }
     valid = valid && listeners_prepare(supervisor, top, error);

@@ -94,9 +94,8 @@ static Remote *remote_new(const Workspace *workspace, const Launch *launch, Erro
     Supervisor *supervisor = workspace->supervisor;
     List settings = strings_list(&launch->remote);
     Remote *remote = NEW(Remote);
-    ChildSpec spec = {.role = ROLE_CONNECTOR,
-                      .site = &workspace->site,
-                      .handler = {on_message, on_ended, remote}};
+    ChildSpec spec = {
+        .role = ROLE_CONNECTOR, .ctx = &workspace->ctx, .handler = {on_message, on_ended, remote}};
     remote->child = child_start(supervisor, &spec, error);
     if (!remote->child) {
         free(remote);

@@ -85,7 +85,7 @@ bool client_attach(Client *client, Message_attach *attach, Error *error) {
     if (client->agent && !agent_settle(agent, workspace, attach->run, error))
         return false;
     if (!client->within) /* a hosted agent chooses its own variables */
-        site_protect_moved(workspace, attach->env);
+        workspace_context_protect_moved(workspace, attach->env);
     supervisor->config_claimed = true;
     link_send(client->link, attached);
     client->session =

@@ -38,7 +38,7 @@ bool review_connector_get(const Session *session, Digest *name, Error *error) {
     AUTO_CLOSE int connector_end = ends[0];
     AUTO_CLOSE int reviewer_end = ends[1];
     ChildSpec spec = {.role = ROLE_CONNECTOR,
-                      .site = &workspace->site,
+                      .ctx = &workspace->ctx,
                       .handler = {.ended = on_ended, .context = workspace}};
     Child *child = child_start(workspace->supervisor, &spec, error);
     if (!child)

@@ -21,7 +21,7 @@ static void bind_config(Session *session) {
     const Workspace *workspace = session->workspace;
     WITH_RIGHTS_OF(workspace->service_user);
     List environment = strings_list(&session->environment);
-    Variables variables = {environment, workspace->site.workspace, workspace->site.home, true};
+    Variables variables = {environment, workspace->ctx.workspace, workspace->ctx.home, true};
     Error error;
     session_unbind(session);
     session->commands = launch_for_commands(workspace, environment);
@@ -46,7 +46,7 @@ void session_bind(Session *session) {
     if (!workspace_is_global(session->workspace))
         bind_config(session);
     VEC_EACH (launch, &session->servers)
-        site_protect(session->workspace, strings_list(&(*launch)->programs));
+        workspace_context_protect(session->workspace, strings_list(&(*launch)->programs));
 }
 
 static void send_masks(const Session *session, const Launch *launch) {

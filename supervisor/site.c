@@ -13,47 +13,47 @@
 
 #define MAX_MOVED 128
 
-void site_protect(Workspace *workspace, List programs) {
+void workspace_context_protect(Workspace *workspace, List programs) {
     LIST_EACH (path, programs) {
-        if (list_has(strings_list(&workspace->site.programs), path))
+        if (list_has(strings_list(&workspace->ctx.programs), path))
             continue;
-        strings_add(&workspace->site.programs, path);
+        strings_add(&workspace->ctx.programs, path);
         workspace->configured = false;
     }
 }
 
-void site_protect_moved(Workspace *workspace, List environment) {
-    Site *site = &workspace->site;
+void workspace_context_protect_moved(Workspace *workspace, List environment) {
+    WorkspaceContext *ctx = &workspace->ctx;
     LIST_EACH (assignment, environment) {
         const char *value = protect_is_moved_by(assignment) ? strchr(assignment, '=') + 1 : "";
-        if (!*value || strlen(value) >= PATH_MAX || site->moved.count == MAX_MOVED)
+        if (!*value || strlen(value) >= PATH_MAX || ctx->moved.count == MAX_MOVED)
             continue;
         WITH_RIGHTS_OF(workspace->service_user);
-        AUTO_FREE char *spelt = path_as_spelt(value, site->workspace, site->home);
+        AUTO_FREE char *spelt = path_as_spelt(value, ctx->workspace, ctx->home);
         AUTO_FREE char *real = realpath(spelt, NULL);
         AUTO_FREE char *moved =
             xprintf("%.*s%s", (int)(value - assignment), assignment, real ?: spelt);
-        if (list_has(strings_list(&site->moved), moved))
+        if (list_has(strings_list(&ctx->moved), moved))
             continue;
-        strings_add(&site->moved, moved);
+        strings_add(&ctx->moved, moved);
         workspace->configured = false;
     }
 }
 
-void site_protect_own(Workspace *workspace) {
+void workspace_context_protect_own(Workspace *workspace) {
     const Supervisor *supervisor = workspace->supervisor;
-    Strings *own = &workspace->site.own;
+    Strings *own = &workspace->ctx.own;
     strings_clear(own);
     strings_add_all(own, LIST(supervisor->config_path, supervisor->state_dir, GUARDRAILS_PATH));
     LIST_EACH (path, strings_list(&supervisor->config->guardrail_files))
         strings_add_once(own, path);
-    strings_clear(&workspace->site.programs);
+    strings_clear(&workspace->ctx.programs);
     for (Role role = ROLE_CLI; role <= ROLE_LAST; role <<= 1) {
         AUTO_FREE char *name = xprintf("postern-%s", role_name(role));
-        strings_add_owned(&workspace->site.programs,
+        strings_add_owned(&workspace->ctx.programs,
                           executable_path(role == ROLE_CLI ? "postern" : name));
     }
-    listeners_protect(supervisor, &workspace->site);
+    listeners_protect(supervisor, &workspace->ctx);
 }
 
 static char *home_of(uid_t uid) {
@@ -62,23 +62,23 @@ static char *home_of(uid_t uid) {
     return realpath(home, NULL) ?: xstrdup(home);
 }
 
-static void site_describe(Workspace *workspace, const char *path) {
-    Site *site = &workspace->site;
+static void workspace_context_describe(Workspace *workspace, const char *path) {
+    WorkspaceContext *ctx = &workspace->ctx;
     Identity member = workspace->identity;
-    site->workspace = xstrdup(path);
-    site->user = account_name(workspace->identity.uid);
-    site->home = workspace->service_user ? home_of(workspace->identity.uid)
-                                         : xstrdup(workspace->supervisor->home);
+    ctx->workspace = xstrdup(path);
+    ctx->user = account_name(workspace->identity.uid);
+    ctx->home = workspace->service_user ? home_of(workspace->identity.uid)
+                                        : xstrdup(workspace->supervisor->home);
     if (workspace->service_user)
-        strings_add_owned(&site->groups, group_name(member.gid));
+        strings_add_owned(&ctx->groups, group_name(member.gid));
     else
         identity_of_account(&member, workspace->identity.uid, NOBODY);
-    identity_name_groups(&member, &site->groups);
+    identity_name_groups(&member, &ctx->groups);
 }
 
 /* This is for the message. The reviewer and the launcher use the service user's rights too, so a
  * path that changes after it gains nothing. */
-bool site_admits(const Identity *service_user, const char *path, Error *error) {
+bool workspace_context_admits(const Identity *service_user, const char *path, Error *error) {
     if (!service_user)
         return true;
     WITH_RIGHTS_OF(service_user);
@@ -97,12 +97,12 @@ static void take_account(Workspace *workspace, uid_t uid, gid_t gid) {
     workspace->account = (Account){uid, owner ? owner->pw_gid : otherwise};
 }
 
-bool site_open(Workspace *workspace, const char *path, Error *error) {
+bool workspace_context_open(Workspace *workspace, const char *path, Error *error) {
     struct stat status;
-    site_describe(workspace, path);
-    site_protect_own(workspace);
+    workspace_context_describe(workspace, path);
+    workspace_context_protect_own(workspace);
     if (!workspace_is_global(workspace))
-        site_protect_moved(workspace, (List)environ);
+        workspace_context_protect_moved(workspace, (List)environ);
     WITH_RIGHTS_OF(workspace->service_user);
     workspace->account = (Account){geteuid(), getegid()};
     if (geteuid() == 0 && workspace->identity.uid != 0)
@@ -126,11 +126,11 @@ bool site_open(Workspace *workspace, const char *path, Error *error) {
 
 /* Other errors say nothing about the folder: a parent may be unsearchable for a moment, or a
  * network file system slow or in trouble. */
-bool site_was_removed(const Workspace *workspace) {
+bool workspace_context_was_removed(const Workspace *workspace) {
     struct stat held, named;
     if (workspace_is_global(workspace))
         return false;
-    if (stat(workspace->site.workspace, &named) < 0)
+    if (stat(workspace->ctx.workspace, &named) < 0)
         return errno == ENOENT || errno == ENOTDIR || errno == ELOOP;
     /* NFS says ESTALE of a folder that another machine removed. */
     if (fstat(workspace->folder, &held) < 0)

@@ -62,7 +62,7 @@ static void report_workspace(const Survey *survey, const Workspace *workspace, S
     if (workspace->config->commands_enabled && !workspace->config->commands_sandbox.enabled &&
         !workspace_is_global(workspace))
         strings_add(&unsandboxed, "run_command");
-    link_send(survey->client->link, status_workspace, .workspace = workspace->site.workspace,
+    link_send(survey->client->link, status_workspace, .workspace = workspace->ctx.workspace,
               .uid = workspace->account.uid, .unsandboxed = strings_list(&unsandboxed),
               .json = json);
 }

@@ -220,7 +220,7 @@ bool ticket_take_verdict(Workspace *workspace, const Message_command_verdict *ve
         return true;
     bool denied = verdict->effect == EFFECT_DENY;
     if (verdict->effect > EFFECT_ALLOW ||
-        (!denied && !path_within(verdict->cwd, workspace->site.workspace)))
+        (!denied && !path_within(verdict->cwd, workspace->ctx.workspace)))
         return false;
     timer_stop(ticket->deadline);
     ticket->read_only |= verdict->read_only;

@@ -18,7 +18,7 @@
 #define MAX_IDLE_TICKS 2
 
 bool workspace_is_global(const Workspace *workspace) {
-    return !workspace->site.workspace[0];
+    return !workspace->ctx.workspace[0];
 }
 
 Link *workspace_link(const Workspace *workspace) {
@@ -26,17 +26,17 @@ Link *workspace_link(const Workspace *workspace) {
 }
 
 static void send_config(Workspace *workspace, Child *child) {
-    const Site *site = &workspace->site;
+    const WorkspaceContext *ctx = &workspace->ctx;
     SCOPED(Buf) shared = {0};
     bool cannot_approve = !is_approver(workspace->supervisor, &workspace->identity);
     if (cannot_approve) /* the agent's own prompt would let them approve */
         workspace->config->elicit = ELICIT_NONE;
     config_share(workspace->config, &shared);
     if (!link_send(child_link(child), configure, .config = buf_str(&shared),
-                   .workspace = site->workspace, .user = site->user,
-                   .groups = strings_list(&site->groups), .home = site->home,
-                   .own = strings_list(&site->own), .programs = strings_list(&site->programs),
-                   .moved = strings_list(&site->moved), .cannot_approve = cannot_approve))
+                   .workspace = ctx->workspace, .user = ctx->user,
+                   .groups = strings_list(&ctx->groups), .home = ctx->home,
+                   .own = strings_list(&ctx->own), .programs = strings_list(&ctx->programs),
+                   .moved = strings_list(&ctx->moved), .cannot_approve = cannot_approve))
         child_kill(child, "it could not be given the config");
 }
 
@@ -76,7 +76,7 @@ void workspace_reload(Workspace *workspace, Config *config) {
     workspace->configured = false;
     if (workspace->ending)
         return;
-    site_protect_own(workspace);
+    workspace_context_protect_own(workspace);
     TAILQ_FOREACH (session, &workspace->sessions, entry)
         session_bind(session);
     pool_reload(workspace);
@@ -92,7 +92,7 @@ static void workspace_free(Workspace *workspace) {
     timer_free(workspace->tick);
     timer_free(workspace->reviewer.restart);
     close_fd(&workspace->folder);
-    site_clear(&workspace->site);
+    workspace_context_clear(&workspace->ctx);
     config_free(workspace->config);
     free(workspace->ending);
     free(workspace);
@@ -163,8 +163,8 @@ static void start_reviewer(void *context) {
     Error error;
     ChildSpec spec = {.role = ROLE_REVIEWER,
                       .acts_for = workspace,
-                      .folder = workspace->site.workspace,
-                      .site = &workspace->site,
+                      .folder = workspace->ctx.workspace,
+                      .ctx = &workspace->ctx,
                       .handler = {on_reviewer_message, on_reviewer_ended, workspace}};
     if (workspace->ending)
         return;
@@ -222,7 +222,7 @@ static bool on_broker_message(void *context, Message *message) {
 /* Ready for the agents that come back. It has no session yet, so if it dies too, none follows. */
 static void replace_broker(const Workspace *lost) {
     Workspace *next =
-        workspace_get_as(lost->supervisor, &lost->identity, lost->site.workspace, IGNORE_ERROR);
+        workspace_get_as(lost->supervisor, &lost->identity, lost->ctx.workspace, IGNORE_ERROR);
     if (next)
         workspace_configure(next);
 }
@@ -252,7 +252,7 @@ static void on_broker_ended(void *context, Child *child) {
 }
 
 static void end_if_removed(Workspace *workspace) {
-    if (site_was_removed(workspace))
+    if (workspace_context_was_removed(workspace))
         workspace_end(workspace, "the workspace was removed");
 }
 
@@ -290,10 +290,10 @@ static Workspace *workspace_new(Supervisor *supervisor, const Identity *identity
     TAILQ_INSERT_TAIL(&supervisor->workspaces, workspace, entry);
 
     ChildSpec broker = {.role = ROLE_BROKER,
-                        .site = &workspace->site,
+                        .ctx = &workspace->ctx,
                         .handler = {on_broker_message, on_broker_ended, workspace}};
-    if (!site_open(workspace, path, error) ||
-        !(workspace->config = config_new(supervisor->file, path, workspace->site.home, error)) ||
+    if (!workspace_context_open(workspace, path, error) ||
+        !(workspace->config = config_new(supervisor->file, path, workspace->ctx.home, error)) ||
         !(workspace->broker = child_start(supervisor, &broker, error))) {
         workspace_free(workspace);
         return NULL;
@@ -315,11 +315,11 @@ Workspace *workspace_get_as(Supervisor *supervisor, const Identity *identity, co
         error_set(error, "%s", audit_problem(supervisor));
         return NULL;
     }
-    if (path[0] && !site_admits(as_service_user(supervisor, identity), path, error))
+    if (path[0] && !workspace_context_admits(as_service_user(supervisor, identity), path, error))
         return NULL;
     TAILQ_FOREACH (workspace, &supervisor->workspaces, entry) {
         if (workspace->ending || workspace->identity.uid != identity->uid ||
-            !streq(workspace->site.workspace, path) ||
+            !streq(workspace->ctx.workspace, path) ||
             (workspace->service_user && !identity_equal(workspace->service_user, identity)))
             continue;
         end_if_removed(workspace);

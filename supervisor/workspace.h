@@ -19,10 +19,10 @@ struct Workspace {
     Identity identity; /* its user. A service user has a workspace for each set of groups */
     const Identity *service_user; /* the same if that is a service user, else NULL */
     int folder;                   /* held, so that a new folder of the same name is told apart */
-    Site site;
+    WorkspaceContext ctx;
     Config *config, *next_config;
     uint64_t generation; /* counts reloads */
-    bool configured;     /* its children know `config` and `site` as they are now */
+    bool configured;     /* its children know `config` and `ctx` as they are now */
 
     Child *broker;
     Service reviewer;

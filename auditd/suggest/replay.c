@@ -91,7 +91,7 @@ static void find_forms(Case c, const ToolCall *call, Strings *forms) {
     const Json *led = json_first(json_get(json_get(c.call, "side_effect"), "target"), JSON_ARRAY);
     AUTO_FREE char *real = json_cstring(led);
     VEC_EACH (path, &eval.paths) {
-        resolve_argument(&c.setting->site, *path, forms);
+        resolve_argument(&c.setting->ctx, *path, forms);
         for (size_t i = 0; only && real && streq(*path, only) && i <= PATH_LEXICAL; i++) {
             char **form = &forms->data[forms->count - PATH_FORMS + i];
             free(*form);
@@ -127,7 +127,7 @@ static void judge_tool(Case c, Judgement *judgement) {
         decide(judgement, EFFECT_DENY, "visibility", "the config does not offer this tool");
         return;
     }
-    List anywhere = LIST(c.setting->site.workspace, "/");
+    List anywhere = LIST(c.setting->ctx.workspace, "/");
     const ToolCall call = {.server = server,
                            .tool = tool,
                            .arguments = json_get(c.call, "tool_args"),
@@ -201,9 +201,9 @@ static bool judge_command(Case c, Reader *reader, Judgement *judgement, Error *e
         decide(judgement, EFFECT_DENY, "visibility", "commands.enabled is false");
         return true;
     }
-    command_analyse(&command, &(CommandLine){text, "/bin/bash", cwd}, &c.setting->site,
+    command_analyse(&command, &(CommandLine){text, "/bin/bash", cwd}, &c.setting->ctx,
                     c.setting->protections);
-    assess(&assessment, &command, text, config, &c.setting->site, &(Grants){0});
+    assess(&assessment, &command, text, config, &c.setting->ctx, &(Grants){0});
     if (streq(c.then->decided_by, "harmless") || streq(c.then->rule, "unmatched: ask"))
         found->harmless = c.then->outcome == OUTCOME_ALLOW;
     if (order_decide(config, found, NULL).wants_review &&

@@ -12,7 +12,7 @@ static void free_setting(Str key UNUSED, void *value, void *context UNUSED) {
     policy_free(setting->policy);
     protections_free(setting->protections);
     config_free(setting->config);
-    site_clear(&setting->site);
+    workspace_context_clear(&setting->ctx);
 }
 
 static void forget_made(Settings *settings) {
@@ -119,12 +119,13 @@ const Setting *settings_get(Settings *settings, const char *user, const char *wo
         forget_made(settings);
     setting = NEW(Setting);
     setting->config = config;
-    site_init(&setting->site, &(Message_configure){.workspace = workspace,
-                                                   .user = user,
-                                                   .home = settings->home,
-                                                   .groups = groups ? strings_list(groups) : NULL});
-    setting->policy = policy_new(config, &setting->site);
-    setting->protections = protections_new(config, &setting->site);
+    workspace_context_init(&setting->ctx,
+                           &(Message_configure){.workspace = workspace,
+                                                .user = user,
+                                                .home = settings->home,
+                                                .groups = groups ? strings_list(groups) : NULL});
+    setting->policy = policy_new(config, &setting->ctx);
+    setting->protections = protections_new(config, &setting->ctx);
     map_put(&settings->made, str(key), setting);
     return setting;
 }

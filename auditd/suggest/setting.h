@@ -6,7 +6,7 @@
 
 typedef struct Setting {
     Config *config;
-    Site site;
+    WorkspaceContext ctx;
     Policy *policy;
     Protections *protections;
 } Setting;

@@ -113,7 +113,7 @@ void consent_take_answer(Call *call, Answer answer) {
     if (consent->state == APPROVAL_NONE)
         return;
     const char *caller = call->session->run->caller.user;
-    replace(&consent->approver, caller ? caller : broker.site.user);
+    replace(&consent->approver, caller ? caller : broker.ctx.user);
     replace(&consent->via, CONSENT_VIA_CLIENT);
     link_send(broker.supervisor, approval_elicited, .session = call->session->id,
               .call_id = call->call_id.text, .server = call->command ? "" : call_server(call),
@@ -146,7 +146,7 @@ static Step leave_pending(Call *call, bool waited) {
                      !waited                ? ""
                      : hook_is_caller(call) ? "Nobody decided in the time that a hook has. "
                                             : "Nobody decided within timeouts.approval. ",
-                     broker.site.cannot_approve ? "an approver" : "the user", id ? id : "--watch");
+                     broker.ctx.cannot_approve ? "an approver" : "the user", id ? id : "--watch");
 }
 
 static Step follow_news(Call *call) {

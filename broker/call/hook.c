@@ -29,7 +29,7 @@ bool hook_finds_file_tool(Call *call) {
 
 /* An agent keeps its plans and notes outside the workspace, in folders that its hook names. */
 static void add_roots(const Call *call, Strings *roots, Strings *writable) {
-    strings_add(writable, broker.site.workspace);
+    strings_add(writable, broker.ctx.workspace);
     strings_add_all(writable, strings_list(&call->session->may_write));
     JSON_EACH (folder, json_get(call->meta, "postern/folders")) {
         char *path = json_cstring(folder);
@@ -64,9 +64,9 @@ Step hook_decide_file(Call *call) {
 static void add_protected(Buf *result) {
     json_open(result, "structuredContent", '{');
     json_open(result, "protected", '{');
-    json_add_text(result, "workspace", broker.site.workspace);
-    json_add_text(result, "home", broker.site.home);
-    json_add_list(result, "own", strings_list(&broker.site.own));
+    json_add_text(result, "workspace", broker.ctx.workspace);
+    json_add_text(result, "home", broker.ctx.home);
+    json_add_list(result, "own", strings_list(&broker.ctx.own));
     json_add_list(result, "protect", strings_list(&broker.config->protect));
     json_add_bool(result, "allowEnvFiles", broker.config->allow_env_files);
     buf_puts(result, "}}");

@@ -71,7 +71,7 @@ static void add_key(const Json *key) {
     Digest owner;
     if (json_double(json_get(key, "version"), 0) != API_KEY_VERSION || !caller_name_valid(user) ||
         !id || !hash || strlen(hash) != sizeof(owner.hex) - 1 ||
-        (workspace && !json_string_is(workspace, broker.site.workspace)))
+        (workspace && !json_string_is(workspace, broker.ctx.workspace)))
         return;
     memcpy(owner.hex, hash, sizeof(owner.hex));
     Identity *identity = identity_new(AUTH_TOKEN, owner, xprintf("token %s", id));

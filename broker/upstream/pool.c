@@ -78,7 +78,7 @@ void pool_configure(void) {
     Upstream *upstream;
     TAILQ_FOREACH (upstream, &pool, entry) {
         upstream->retired |=
-            broker.site.workspace[0] && !config_server(broker.config, upstream->name);
+            broker.ctx.workspace[0] && !config_server(broker.config, upstream->name);
         pool_review(upstream);
     }
 }

@@ -7,7 +7,7 @@
 
 typedef struct Analysis {
     Command *command;
-    const Site *site;
+    const WorkspaceContext *ctx;
     const Protections *protections;
     const CommandLine *line;
     ShellBudget budget;

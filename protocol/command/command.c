@@ -330,29 +330,29 @@ static void refuse_size(Command *command, const char *excess) {
                                     excess);
 }
 
-static bool enter_cwd(Command *command, const char *cwd, const Site *site,
+static bool enter_cwd(Command *command, const char *cwd, const WorkspaceContext *ctx,
                       const Protections *protections) {
     SCOPED(Strings) forms = {0};
-    resolve_argument(site, cwd, &forms);
+    resolve_argument(ctx, cwd, &forms);
     command->cwd = xstrdup(forms.data[PATH_KERNEL]);
-    bool inside = command->cwd[0] && path_within(command->cwd, site->workspace);
+    bool inside = command->cwd[0] && path_within(command->cwd, ctx->workspace);
     const char *limit = inside ? protections_check(protections, command->cwd, false, false)
                                : "cwd outside the workspace";
     if (limit) {
         command->limit = xstrdup(limit);
         command->limit_detail =
-            xprintf("The cwd must be an unprotected folder in %s.", site->workspace);
+            xprintf("The cwd must be an unprotected folder in %s.", ctx->workspace);
         command->limit_is_path = true;
     }
     return !limit;
 }
 
-void command_analyse(Command *command, const CommandLine *line, const Site *site,
+void command_analyse(Command *command, const CommandLine *line, const WorkspaceContext *ctx,
                      const Protections *protections) {
-    Analysis analysis = {command, site, protections, line};
+    Analysis analysis = {command, ctx, protections, line};
     SCOPED(Places) start = {0};
     SCOPED(Outcome) end = {0};
-    if (!enter_cwd(command, line->cwd, site, protections))
+    if (!enter_cwd(command, line->cwd, ctx, protections))
         return;
     if (strlen(line->text) > COMMAND_MAX_BYTES) {
         refuse_size(command, "more than 131071 bytes");

@@ -46,5 +46,5 @@ typedef struct CommandLine {
 } CommandLine;
 
 /* Looks at no file's content, but follows links. */
-void command_analyse(Command *command, const CommandLine *line, const Site *site,
+void command_analyse(Command *command, const CommandLine *line, const WorkspaceContext *ctx,
                      const Protections *protections);

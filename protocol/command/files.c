@@ -35,13 +35,13 @@ bool places_merge(Places *places, const Places *more) {
 static char *word_path(const Analysis *analysis, const Word *word) {
     Str first = {word->text, strcspn(word->text, "/")};
     bool named_home = word->expands && first.data[0] == '~' &&
-                      str_equal((Str){first.data + 1, first.len - 1}, str(analysis->site->user));
+                      str_equal((Str){first.data + 1, first.len - 1}, str(analysis->ctx->user));
     size_t home = named_home ? first.len : word->home;
-    return xprintf("%s%s", home ? analysis->site->home : "", word->text + home);
+    return xprintf("%s%s", home ? analysis->ctx->home : "", word->text + home);
 }
 
 static bool in_workspace(const Analysis *analysis, const char *path) {
-    return path && path[0] && path_within(path, analysis->site->workspace);
+    return path && path[0] && path_within(path, analysis->ctx->workspace);
 }
 
 void places_enter(Analysis *analysis, Places *out, const Places *from, const Word *target) {
@@ -106,7 +106,7 @@ static bool is_vital(const Analysis *analysis, const char *path) {
         *name = '\0';
     if (!folder[0] || (strrchr(folder, '/') == folder && strpbrk(folder, "*?[{")))
         return true;
-    return path_within(analysis->site->home, folder) ||
+    return path_within(analysis->ctx->home, folder) ||
            list_has(LIST("/", "/bin", "/boot", "/dev", "/etc", "/home", "/lib", "/lib64", "/opt",
                          "/root", "/sbin", "/usr", "/var"),
                     folder);
@@ -195,7 +195,7 @@ static char *embedded_path(const Analysis *analysis, const char *text) {
     const char *path = sign + (sign[1] == '@' ? 2 : 1);
     LIST_EACH (home, LIST("~/", "$HOME/", "${HOME}/"))
         if (starts_with(path, home))
-            return path_join(analysis->site->home, path + strlen(home));
+            return path_join(analysis->ctx->home, path + strlen(home));
     return *path ? xstrdup(path) : NULL;
 }
 
@@ -254,7 +254,7 @@ static bool is_planted_in(const Analysis *analysis, const char *folder, const ch
         return false;
     AUTO_FREE char *real = resolve_links(file);
     LIST_EACH (path, LIST(file, real))
-        if ((path_within(path, analysis->site->workspace) ||
+        if ((path_within(path, analysis->ctx->workspace) ||
              path_within_any(path, analysis->line->writable)) &&
             !protections_check(analysis->protections, path, true, false))
             return true;

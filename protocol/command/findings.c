@@ -21,7 +21,8 @@ static CommandMatch any_part_compare(const Rule *rule, const Command *command) {
     return best;
 }
 
-static CommandMatch files_compare(const Rule *rule, const Command *command, const Site *site) {
+static CommandMatch files_compare(const Rule *rule, const Command *command,
+                                  const WorkspaceContext *ctx) {
     SCOPED(Buf) text = {0};
     SCOPED(JsonDoc) doc = {0};
     SCOPED(PathArgs) paths = {0};
@@ -37,19 +38,19 @@ static CommandMatch files_compare(const Rule *rule, const Command *command, cons
     if (!arguments)
         return COMMAND_COULD_MATCH;
     path_args_find(&paths, &(ServerConfig){.path_args = {true, {key, 1}}}, arguments);
-    if (rule_match(rule, &(Subject){arguments, &paths, site->workspace, site->home,
-                                    .work = &work}) != MATCH_NO)
+    if (rule_match(rule, &(Subject){arguments, &paths, ctx->workspace, ctx->home, .work = &work}) !=
+        MATCH_NO)
         return COMMAND_MATCHES;
     return command->names_more ? COMMAND_COULD_MATCH : COMMAND_DIFFERS;
 }
 
 /* For a deny or an ask of any kind. */
 static CommandMatch refusal_compare(const Rule *rule, const Command *command, const char *text,
-                                    const Site *site) {
+                                    const WorkspaceContext *ctx) {
     if (rule->access)
-        return files_compare(rule, command, site);
+        return files_compare(rule, command, ctx);
     if (rule->command.count ? command_glob_matches_text(rule, text)
-                            : rule_matches_run_command(rule, site, text, command->cwd))
+                            : rule_matches_run_command(rule, ctx, text, command->cwd))
         return COMMAND_MATCHES;
     return any_part_compare(rule, command);
 }
@@ -175,10 +176,10 @@ static void cover_parts(Assessment *assessment, const Command *command, const Co
 }
 
 void assess(Assessment *assessment, const Command *command, const char *text, const Config *config,
-            const Site *site, const Grants *grants) {
+            const WorkspaceContext *ctx, const Grants *grants) {
     Findings *found = &assessment->findings;
-    if (!roles_allow(config, site, COMMAND_SERVER, COMMAND_TOOL))
-        assessment->role = roles_describe(config, site);
+    if (!roles_allow(config, ctx, COMMAND_SERVER, COMMAND_TOOL))
+        assessment->role = roles_describe(config, ctx);
     *found = (Findings){.command = true,
                         .harmless = !command->obstacle,
                         .deletion = command->deletion,
@@ -195,8 +196,8 @@ void assess(Assessment *assessment, const Command *command, const char *text, co
     assessment->inspects &= found->harmless;
     VEC_EACH (rule, &config->rules) {
         if ((*rule)->effect != EFFECT_ALLOW)
-            note_rule(found, *rule, refusal_compare(*rule, command, text, site), config);
-        else if (!command->obstacle && rule_matches_run_command(*rule, site, text, command->cwd))
+            note_rule(found, *rule, refusal_compare(*rule, command, text, ctx), config);
+        else if (!command->obstacle && rule_matches_run_command(*rule, ctx, text, command->cwd))
             keep_first(&found->allow, *rule);
     }
     if (command->obstacle)
@@ -208,12 +209,12 @@ void assess(Assessment *assessment, const Command *command, const char *text, co
 }
 
 void assess_agent_rule(Assessment *assessment, const Rule *rule, const Command *command,
-                       const char *text, const Config *config, const Site *site) {
+                       const char *text, const Config *config, const WorkspaceContext *ctx) {
     Findings *found = &assessment->findings;
     if (command->limit || rule->effect == EFFECT_ALLOW)
         return;
     const Rule *asked = steal(&found->ask);
-    note_rule(found, rule, refusal_compare(rule, command, text, site), config);
+    note_rule(found, rule, refusal_compare(rule, command, text, ctx), config);
     /* The config's question is the one that mode full waives. */
     if (asked && (!found->ask || asked->guardrail || asked->of_agent))
         found->ask = asked;

@@ -28,7 +28,7 @@ bool part_needs_rule(const Part *part, const Config *config);
 char *part_allow_rule(const Part *part, size_t words);
 
 void assess(Assessment *assessment, const Command *command, const char *text, const Config *config,
-            const Site *site, const Grants *grants);
+            const WorkspaceContext *ctx, const Grants *grants);
 /* Then adds a rule from the agent's own settings, which can only make it stricter. */
 void assess_agent_rule(Assessment *assessment, const Rule *rule, const Command *command,
-                       const char *text, const Config *config, const Site *site);
+                       const char *text, const Config *config, const WorkspaceContext *ctx);

@@ -161,21 +161,21 @@ static char *path_of_uri(const char *text) {
                                                                                  : NULL;
 }
 
-static char *absolute_path(const Site *site, const char *argument) {
+static char *absolute_path(const WorkspaceContext *ctx, const char *argument) {
     if (strncasecmp(argument, "file:", 5) == 0)
         return path_of_uri(argument);
     if (argument[0] == '~') {
         Str name = {argument + 1, strcspn(argument + 1, "/")};
-        if (name.len == 0 || str_equal(name, str(site->user)))
-            return site->home[0] == '/' ? xprintf("%s%s", site->home, name.data + name.len) : NULL;
+        if (name.len == 0 || str_equal(name, str(ctx->user)))
+            return ctx->home[0] == '/' ? xprintf("%s%s", ctx->home, name.data + name.len) : NULL;
         /* Some programs take it for another user's home, and some for a file's name. */
         if (strspn(name.data, "abcdefghijklmnopqrstuvwxyz0123456789_-") == name.len)
             return NULL;
     }
-    return path_join(site->workspace, argument);
+    return path_join(ctx->workspace, argument);
 }
 
-void resolve_argument(const Site *site, const char *argument, Strings *forms) {
-    AUTO_FREE char *path = absolute_path(site, argument);
+void resolve_argument(const WorkspaceContext *ctx, const char *argument, Strings *forms) {
+    AUTO_FREE char *path = absolute_path(ctx, argument);
     resolve_forms(path, forms);
 }

@@ -17,7 +17,7 @@ bool resolve_is_missing(const char *path);
 
 /* Appends the PATH_FORMS readings of a tool's path argument: a file: URI, a path that starts with
  * "~", or one relative to the workspace. */
-void resolve_argument(const Site *site, const char *argument, Strings *forms);
+void resolve_argument(const WorkspaceContext *ctx, const char *argument, Strings *forms);
 /* The same for an absolute path, taken literally. */
 void resolve_forms(const char *path, Strings *forms);
 

@@ -397,26 +397,26 @@ void config_free(Config *config) {
     free(config);
 }
 
-void site_init(Site *site, const Message_configure *message) {
-    *site = (Site){
+void workspace_context_init(WorkspaceContext *ctx, const Message_configure *message) {
+    *ctx = (WorkspaceContext){
         .workspace = xstrdup(message->workspace),
         .user = xstrdup(message->user),
         .home = xstrdup(message->home),
         .cannot_approve = message->cannot_approve,
     };
-    strings_add_all(&site->groups, message->groups);
-    strings_add_all(&site->own, message->own);
-    strings_add_all(&site->programs, message->programs);
-    strings_add_all(&site->moved, message->moved);
+    strings_add_all(&ctx->groups, message->groups);
+    strings_add_all(&ctx->own, message->own);
+    strings_add_all(&ctx->programs, message->programs);
+    strings_add_all(&ctx->moved, message->moved);
 }
 
-void site_clear(Site *site) {
-    free(site->workspace);
-    free(site->user);
-    free(site->home);
-    strings_clear(&site->groups);
-    strings_clear(&site->own);
-    strings_clear(&site->programs);
-    strings_clear(&site->moved);
-    *site = (Site){0};
+void workspace_context_clear(WorkspaceContext *ctx) {
+    free(ctx->workspace);
+    free(ctx->user);
+    free(ctx->home);
+    strings_clear(&ctx->groups);
+    strings_clear(&ctx->own);
+    strings_clear(&ctx->programs);
+    strings_clear(&ctx->moved);
+    *ctx = (WorkspaceContext){0};
 }

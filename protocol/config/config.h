@@ -149,15 +149,15 @@ void config_share(const Config *config, Buf *out);
 Config *config_receive(Str plan, Error *error);
 
 /* Who and where a Config is for. */
-typedef struct Site {
+typedef struct WorkspaceContext {
     char *workspace, *user, *home;
     Strings groups;
     bool cannot_approve;  /* a user of the system service who is no approver */
     Strings own;          /* Postern's config and state: real paths, never to be seen */
     Strings programs;     /* executables, servers' programs and CAs: never to be written */
     Strings moved;        /* NAME=/path, for each variable that moves protected files */
-    const Caller *caller; /* only in a copy from site_with_caller() */
-} Site;
+    const Caller *caller; /* only in a copy from workspace_context_with_caller() */
+} WorkspaceContext;
 
-void site_init(Site *site, const Message_configure *message);
-void site_clear(Site *site);
+void workspace_context_init(WorkspaceContext *ctx, const Message_configure *message);
+void workspace_context_clear(WorkspaceContext *ctx);

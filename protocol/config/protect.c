@@ -198,14 +198,14 @@ static Entry *add_entry(Protections *protections, const char *base, const char *
     return entry;
 }
 
-static void add_pattern(Protections *protections, const Site *site, const Group *group,
+static void add_pattern(Protections *protections, const WorkspaceContext *ctx, const Group *group,
                         const char *pattern, bool anywhere) {
     bool exception = pattern[0] == '!';
     pattern += exception;
     Entry *entry = pattern[0] == '/' ? add_entry(protections, "/", pattern, false)
                    : path_is_in_home(pattern)
-                       ? add_entry(protections, site->home, pattern + 1, false)
-                       : add_entry(protections, site->workspace, pattern, anywhere);
+                       ? add_entry(protections, ctx->home, pattern + 1, false)
+                       : add_entry(protections, ctx->workspace, pattern, anywhere);
     entry->label = xprintf("%s (%s)", group->kind, pattern);
     entry->guard = group->guard;
     entry->group = group;
@@ -233,13 +233,14 @@ static const char *pattern_below(const char *pattern, const char *usual) {
     return rest && (!*rest || *rest == '/') ? rest : NULL;
 }
 
-static void add_moved(Protections *protections, const Site *site, const char *assignment) {
+static void add_moved(Protections *protections, const WorkspaceContext *ctx,
+                      const char *assignment) {
     const char *usual = usual_place(assignment);
     const char *folder = usual ? strchr(assignment, '=') + 1 : "";
     if (folder[0] != '/')
         return;
     /* Where the folder is the workspace or the home, it holds much else. */
-    bool is_shared = path_within(site->workspace, folder) || path_within(site->home, folder);
+    bool is_shared = path_within(ctx->workspace, folder) || path_within(ctx->home, folder);
     for (const Group *group = built_in; group < built_in + COUNT(built_in); group++)
         LIST_EACH (pattern, group->patterns) {
             const char *rest = pattern_below(pattern, usual);
@@ -298,24 +299,24 @@ bool protect_pattern_anchor(const char *pattern, const char *folder, Strings *pa
     return true;
 }
 
-Protections *protections_new(const Config *config, const Site *site) {
+Protections *protections_new(const Config *config, const WorkspaceContext *ctx) {
     static const Group configured = {"permissions.protect", HIDDEN};
     Protections *protections = NEW(Protections);
-    protections->home = xstrdup(site->home);
+    protections->home = xstrdup(ctx->home);
     for (const Group *group = built_in; group < built_in + COUNT(built_in); group++)
         if (!(group->guard & ENV_FILES && config->allow_env_files))
             LIST_EACH (pattern, group->patterns)
-                add_pattern(protections, site, group, pattern, true);
-    LIST_EACH (assignment, strings_list(&site->moved))
-        add_moved(protections, site, assignment);
+                add_pattern(protections, ctx, group, pattern, true);
+    LIST_EACH (assignment, strings_list(&ctx->moved))
+        add_moved(protections, ctx, assignment);
     VEC_EACH (entry, &protections->entries)
         entry->guard |= BUILT_IN;
-    add_paths(protections, "Postern's own files", HIDDEN, strings_list(&site->own));
+    add_paths(protections, "Postern's own files", HIDDEN, strings_list(&ctx->own));
     LIST_EACH (pattern, strings_list(&config->protect))
-        add_pattern(protections, site, &configured, pattern, is_bare_name(pattern));
+        add_pattern(protections, ctx, &configured, pattern, is_bare_name(pattern));
     add_paths(protections, "the guardrails", READ_ONLY, strings_list(&config->guardrail_files));
     add_paths(protections, "programs and keys that Postern trusts", READ_ONLY,
-              strings_list(&site->programs));
+              strings_list(&ctx->programs));
     return protections;
 }
 

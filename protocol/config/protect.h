@@ -17,7 +17,7 @@ bool protect_is_moved_by(const char *assignment);
 typedef struct Protections Protections;
 
 /* Opens no file, and keeps neither argument. */
-Protections *protections_new(const Config *config, const Site *site);
+Protections *protections_new(const Config *config, const WorkspaceContext *ctx);
 void protections_free(Protections *protections);
 DEFINE_AUTO(Protections, protections_free)
 

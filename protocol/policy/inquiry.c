@@ -50,11 +50,11 @@ void policy_eval_init(PolicyEval *eval, const Policy *policy, const ToolCall *ca
                       const Facts *facts) {
     const ServerConfig *server = call->server;
     const Profile *profile =
-        profiles_get(policy->profiles, policy->config, policy->site, server, call->tool);
+        profiles_get(policy->profiles, policy->config, policy->ctx, server, call->tool);
     bool deletion = server->deletes.given
                         ? list_has(strings_list(&server->deletes.names), call->tool)
                         : profile->name.deletes;
-    bool own_cwd = call->cwd && call->cwd[0] && !streq(call->cwd, policy->site->workspace);
+    bool own_cwd = call->cwd && call->cwd[0] && !streq(call->cwd, policy->ctx->workspace);
     *eval = (PolicyEval){
         .policy = policy,
         .call = call,
@@ -63,8 +63,8 @@ void policy_eval_init(PolicyEval *eval, const Policy *policy, const ToolCall *ca
         .work = RULES_MAX_WORK,
         .subject = {.arguments = call->arguments,
                     .path_args = &eval->path_args,
-                    .workspace = policy->site->workspace,
-                    .home = policy->site->home,
+                    .workspace = policy->ctx->workspace,
+                    .home = policy->ctx->home,
                     .cwd = own_cwd ? call->cwd : NULL,
                     .resolve = resolve_path,
                     .context = eval,

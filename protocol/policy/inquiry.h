@@ -12,7 +12,7 @@
 
 struct Policy {
     const Config *config;
-    const Site *site;
+    const WorkspaceContext *ctx;
     Protections *protections;
     Profiles *profiles;
 };

@@ -9,9 +9,9 @@
     "Holding these arguments against this tool's rules takes more steps than a call may have. "    \
     "Split it into smaller calls."
 
-Policy *policy_new(const Config *config, const Site *site) {
+Policy *policy_new(const Config *config, const WorkspaceContext *ctx) {
     Policy *policy = NEW(Policy);
-    *policy = (Policy){config, site, protections_new(config, site), NEW(Profiles)};
+    *policy = (Policy){config, ctx, protections_new(config, ctx), NEW(Profiles)};
     return policy;
 }
 
@@ -26,8 +26,8 @@ void policy_free(Policy *policy) {
 
 bool policy_lists(const Policy *policy, const Caller *caller, const char *server,
                   const char *tool) {
-    const Site site = site_with_caller(policy->site, caller);
-    return roles_allow(policy->config, &site, server, tool);
+    const WorkspaceContext ctx = workspace_context_with_caller(policy->ctx, caller);
+    return roles_allow(policy->config, &ctx, server, tool);
 }
 
 void policy_paths(const Policy *policy, const ToolCall *call, Strings *paths) {
@@ -135,11 +135,11 @@ void policy_decide(const Policy *policy, const ToolCall *call, const Facts *fact
     policy_eval_init(&eval, policy, call, facts);
 
     SCOPED(Buf) detail = {0};
-    const Site site = site_with_caller(policy->site, call->caller);
-    bool role_allows = site.caller
-                           ? roles_allow(policy->config, &site, call->server->name, call->tool)
+    const WorkspaceContext ctx = workspace_context_with_caller(policy->ctx, call->caller);
+    bool role_allows = ctx.caller
+                           ? roles_allow(policy->config, &ctx, call->server->name, call->tool)
                            : eval.profile->role_allows;
-    AUTO_FREE char *role = role_allows ? NULL : roles_describe(policy->config, &site);
+    AUTO_FREE char *role = role_allows ? NULL : roles_describe(policy->config, &ctx);
     Findings found = {.harmless = call->read_only,
                       .agents_own = call->agents_own,
                       .deletion = eval.deletion,

@@ -8,7 +8,7 @@
 typedef struct Policy Policy;
 
 /* Both must outlive it. */
-Policy *policy_new(const Config *config, const Site *site);
+Policy *policy_new(const Config *config, const WorkspaceContext *ctx);
 void policy_free(Policy *policy);
 
 /* False for a tool that the caller's roles may never call. */

@@ -28,7 +28,7 @@ static bool is_about(const Rule *rule, const ServerConfig *server, const char *t
     return rule_covers(rule, server->name, listed);
 }
 
-const Profile *profiles_get(Profiles *profiles, const Config *config, const Site *site,
+const Profile *profiles_get(Profiles *profiles, const Config *config, const WorkspaceContext *ctx,
                             const ServerConfig *server, const char *tool) {
     SCOPED(Buf) key = {0};
     buf_put(&key, (Str){server->name, strlen(server->name) + 1});
@@ -40,7 +40,7 @@ const Profile *profiles_get(Profiles *profiles, const Config *config, const Site
         profiles_clear(profiles);
 
     profile = NEW(Profile);
-    profile->role_allows = roles_allow(config, site, server->name, tool);
+    profile->role_allows = roles_allow(config, ctx, server->name, tool);
     profile->name = name_says(tool);
     profiles->bytes += sizeof(Profile) + key.len;
     VEC_EACH (rule, &config->rules)

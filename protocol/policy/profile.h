@@ -23,6 +23,6 @@ typedef struct Profiles {
 } Profiles;
 
 /* Valid until the next call. */
-const Profile *profiles_get(Profiles *profiles, const Config *config, const Site *site,
+const Profile *profiles_get(Profiles *profiles, const Config *config, const WorkspaceContext *ctx,
                             const ServerConfig *server, const char *tool);
 void profiles_clear(Profiles *profiles);

@@ -2,18 +2,18 @@
 
 #include <fnmatch.h>
 
-Site site_with_caller(const Site *site, const Caller *caller) {
-    Site copy = *site;
+WorkspaceContext workspace_context_with_caller(const WorkspaceContext *ctx, const Caller *caller) {
+    WorkspaceContext copy = *ctx;
     copy.caller = caller && caller->user ? caller : NULL;
     return copy;
 }
 
-static Caller caller_of(const Site *site) {
-    return site->caller ? *site->caller : (Caller){site->user, site->groups};
+static Caller caller_of(const WorkspaceContext *ctx) {
+    return ctx->caller ? *ctx->caller : (Caller){ctx->user, ctx->groups};
 }
 
-static bool role_is_held(const CallerRole *role, const Site *site) {
-    const Caller caller = caller_of(site);
+static bool role_is_held(const CallerRole *role, const WorkspaceContext *ctx) {
+    const Caller caller = caller_of(ctx);
     List users = strings_list(&role->users);
     bool named = list_has(strings_list(&caller.roles), role->name);
     if (named || caller.roles_alone)
@@ -41,18 +41,18 @@ static bool role_lists(const CallerRole *role, const char *server, const char *t
     return any_matches(&role->servers, server) && !any_matches(&role->narrowed, server);
 }
 
-bool roles_allow(const Config *config, const Site *site, const char *server, const char *tool) {
+bool roles_allow(const Config *config, const WorkspaceContext *ctx, const char *server,
+                 const char *tool) {
     VEC_EACH (role, &config->roles)
-        if (role_is_held(role, site) && role_lists(role, server, tool))
+        if (role_is_held(role, ctx) && role_lists(role, server, tool))
             return true;
     return config->roles.count == 0;
 }
 
-char *roles_describe(const Config *config, const Site *site) {
+char *roles_describe(const Config *config, const WorkspaceContext *ctx) {
     SCOPED(Buf) held = {0};
     VEC_EACH (role, &config->roles)
-        if (role_is_held(role, site))
+        if (role_is_held(role, ctx))
             buf_printf(&held, "%s%s", held.len ? ", " : "", role->name);
-    return xprintf("the roles of user %s (%s)", caller_of(site).user,
-                   held.len ? held.data : "none");
+    return xprintf("the roles of user %s (%s)", caller_of(ctx).user, held.len ? held.data : "none");
 }

@@ -401,7 +401,7 @@ void rule_paths(const Rule *rule, const Subject *subject, void (*want)(void *, c
     }
 }
 
-bool rule_matches_run_command(const Rule *rule, const Site *site, const char *command,
+bool rule_matches_run_command(const Rule *rule, const WorkspaceContext *ctx, const char *command,
                               const char *cwd) {
     if (!rule_covers(rule, COMMAND_SERVER, COMMAND_TOOL))
         return false;
@@ -422,7 +422,7 @@ bool rule_matches_run_command(const Rule *rule, const Site *site, const char *co
     PathArg folder = {.value = json_get(arguments, "cwd")};
     Subject subject = {.arguments = arguments,
                        .path_args = &(PathArgs){.data = &folder, .count = 1},
-                       .workspace = site->workspace,
-                       .home = site->home};
+                       .workspace = ctx->workspace,
+                       .home = ctx->home};
     return rule_match(rule, &subject) != MATCH_NO;
 }

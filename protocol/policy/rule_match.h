@@ -40,5 +40,5 @@ void rule_paths(const Rule *rule, const Subject *subject, void (*want)(void *, c
 /* Whether a rule about tools applies to this whole command, as a call of COMMAND_TOOL with the
  * arguments `command` and `cwd` (a real path). An allow must name that tool, and have no wildcard
  * in its server. It never names a deletion. */
-bool rule_matches_run_command(const Rule *rule, const Site *site, const char *command,
+bool rule_matches_run_command(const Rule *rule, const WorkspaceContext *ctx, const char *command,
                               const char *cwd);

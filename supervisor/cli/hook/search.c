@@ -26,12 +26,12 @@ static void add_texts(Strings *out, const Json *list) {
 
 static Protections *read_protections(const Json *told, const char *workspace, const char *home) {
     Config config = {.allow_env_files = json_is_true(json_get(told, "allowEnvFiles"))};
-    Site site = {.workspace = (char *)workspace, .home = (char *)home};
+    WorkspaceContext ctx = {.workspace = (char *)workspace, .home = (char *)home};
     add_texts(&config.protect, json_get(told, "protect"));
-    add_texts(&site.own, json_get(told, "own"));
-    Protections *protections = protections_new(&config, &site);
+    add_texts(&ctx.own, json_get(told, "own"));
+    Protections *protections = protections_new(&config, &ctx);
     strings_clear(&config.protect);
-    strings_clear(&site.own);
+    strings_clear(&ctx.own);
     return protections;
 }
 

@@ -83,8 +83,8 @@ static bool load(Import *import, Error *error) {
     AUTO(Config) *config = file ? config_new(file, import->workspace, import->home, error) : NULL;
     if (!config)
         return false;
-    import->protections =
-        protections_new(config, &(Site){.workspace = import->workspace, .home = import->home});
+    import->protections = protections_new(
+        config, &(WorkspaceContext){.workspace = import->workspace, .home = import->home});
     return document_load(&import->config, import->config_path, error);
 }
 

@@ -10,7 +10,7 @@
     "{\"effect\":\"ask\",\"command\":[\"npm\",\"publish\"]},"                                      \
     "{\"effect\":\"allow\",\"command\":[\"make\"]}]}}"
 
-static Site site = {.workspace = "/home/ann/app", .user = "ann", .home = "/home/ann"};
+static WorkspaceContext ctx = {.workspace = "/home/ann/app", .user = "ann", .home = "/home/ann"};
 static Config *config;
 static Protections *protections;
 
@@ -18,8 +18,8 @@ static void set_up(void) {
     Error error;
     AUTO_FREE char *path = fuzz_write("config.json", str(RULES));
     AUTO(ConfigFile) *file = must(config_file_load(path, false, &error));
-    config = must(config_new(file, "", site.home, &error));
-    protections = protections_new(config, &site);
+    config = must(config_new(file, "", ctx.home, &error));
+    protections = protections_new(config, &ctx);
     resolve_without_files();
 }
 
@@ -28,8 +28,8 @@ static Effect judge(const char *text, const char *shell) {
     SCOPED(Assessment) assessment = {0};
     SCOPED(JsonDoc) doc = {0};
     SCOPED(Buf) steps = {0};
-    command_analyse(&command, &(CommandLine){text, shell, ""}, &site, protections);
-    assess(&assessment, &command, text, config, &site, &(Grants){0});
+    command_analyse(&command, &(CommandLine){text, shell, ""}, &ctx, protections);
+    assess(&assessment, &command, text, config, &ctx, &(Grants){0});
     Ruling ruling = order_decide(config, &assessment.findings, &steps);
     fuzz_must_parse(&doc, buf_str(&steps));
     if (assessment.proposal)

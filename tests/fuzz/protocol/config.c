@@ -32,7 +32,7 @@ static void check_shared(const Config *config) {
 
 FUZZ(input) {
     Error error;
-    Site site = {
+    WorkspaceContext ctx = {
         .workspace = (char *)fuzz_scratch(), .user = "ann", .home = (char *)fuzz_scratch()};
     AUTO_FREE char *path = fuzz_write("config.json", fuzz_take_until(&input, "\f"));
     AUTO_FREE char *guardrails = input.len ? fuzz_write("guardrails.json", input) : NULL;
@@ -43,15 +43,15 @@ FUZZ(input) {
         return;
     }
     SCOPED(Strings) warnings = {0};
-    config_file_warnings(file, site.home, &warnings);
-    LIST_EACH (workspace, LIST("", site.workspace)) {
+    config_file_warnings(file, ctx.home, &warnings);
+    LIST_EACH (workspace, LIST("", ctx.workspace)) {
         /* A file that passed the check must work in every workspace that keeps `acceptRisk`. */
-        AUTO(Config) *config = config_new(file, workspace, site.home, &error);
+        AUTO(Config) *config = config_new(file, workspace, ctx.home, &error);
         if (!config) {
             assert(workspace[0] && strstr(error.text, "acceptRisk"));
             continue;
         }
         check_shared(config);
-        protections_free(protections_new(config, &site));
+        protections_free(protections_new(config, &ctx));
     }
 }

@@ -49,16 +49,16 @@ TEST(equality_is_by_value_and_type) {
 }
 
 TEST(another_spelling_of_a_uri_escapes_no_deny) {
-    const char *hr = "{'u':{'glob':'wiki://hr/**'}}", *site = "{'u':{'glob':'https://a.test/*'}}";
+    const char *hr = "{'u':{'glob':'wiki://hr/**'}}", *ctx = "{'u':{'glob':'https://a.test/*'}}";
     check(hr, "{'u':'wiki://hr/pay%20scale'}", YES);
     check(hr, "{'u':'wiki://%68r/pay'}", UNSURE);
     check(hr, "{'u':'wiki://hr%2Fpay'}", UNSURE);
     check(hr, "{'u':'wiki://HR/pay'}", UNSURE);
     check(hr, "{'u':'wiki://hr/%2e%2e/sales'}", UNSURE);
     check(hr, "{'u':'wiki://sales/pay%20scale'}", NO);
-    check(site, "{'u':'HTTPS://A.test:443/x'}", UNSURE);
-    check(site, "{'u':'https://me@a.test./x'}", UNSURE);
-    check(site, "{'u':'https://a.test:8443/x'}", NO);
+    check(ctx, "{'u':'HTTPS://A.test:443/x'}", UNSURE);
+    check(ctx, "{'u':'https://me@a.test./x'}", UNSURE);
+    check(ctx, "{'u':'https://a.test:8443/x'}", NO);
     check("{'u':{'regex':'^https://a[.]test'}}", "{'u':'https://a.test@b.test/'}", UNSURE);
     check("{'u':{'notIn':['note:hr']}}", "{'u':'note:%68r'}", UNSURE);
     check("{'u':'note:a%20b'}", "{'u':'note:a%20b'}", YES);

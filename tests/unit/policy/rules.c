@@ -108,7 +108,7 @@ TEST(examples_of_commands) {
 
 static bool covers_make(const char *text) {
     AUTO(World) *world = world_new(LIST(text));
-    return rule_matches_run_command(world->config.rules.data[0], &world->site, "make all",
+    return rule_matches_run_command(world->config.rules.data[0], &world->ctx, "make all",
                                     "/ws/src");
 }
 

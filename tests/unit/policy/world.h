@@ -11,7 +11,7 @@
 
 typedef struct World {
     Config config;
-    Site site;
+    WorkspaceContext ctx;
     ServerConfig server;
     Policy *policy;
     bool read_only;
@@ -120,8 +120,8 @@ static inline void world_add_grant(World *world, const char *rule, const char *r
 
 static inline World *world_new(List rules) {
     World *world = NEW(World);
-    world->site = (Site){.workspace = "/ws", .user = "ann", .home = "/home/ann"};
-    strings_add(&world->site.groups, "staff");
+    world->ctx = (WorkspaceContext){.workspace = "/ws", .user = "ann", .home = "/home/ann"};
+    strings_add(&world->ctx.groups, "staff");
     world->server = (ServerConfig){.name = "files", .sandbox.enabled = true};
     world->scope = "run-1";
     LIST_EACH (rule, rules)
@@ -138,7 +138,7 @@ static inline void world_free(World *world) {
         role_clear(role);
     vec_clear(&world->config.roles);
     strings_clear(&world->config.protect);
-    strings_clear(&world->site.groups);
+    strings_clear(&world->ctx.groups);
     strings_clear(&world->server.path_args.names);
     strings_clear(&world->server.deletes.names);
     strings_clear(&world->grants);
@@ -150,7 +150,7 @@ DEFINE_AUTO(World, world_free)
 
 static inline Policy *world_policy(World *world) {
     if (!world->policy)
-        world->policy = policy_new(&world->config, &world->site);
+        world->policy = policy_new(&world->config, &world->ctx);
     return world->policy;
 }
 

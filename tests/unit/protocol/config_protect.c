@@ -6,14 +6,14 @@
 
 static Protections *protect(const char *json, const char *folder) {
     AUTO(Config) *config = load(json);
-    Site site;
-    site_init(&site, &(Message_configure){.workspace = folder,
-                                          .user = "u",
-                                          .home = "/home/u",
-                                          .own = LIST("/home/u/.local/state/postern"),
-                                          .programs = LIST(WORK "/tools/s[1].js")});
-    Protections *protections = protections_new(config, &site);
-    site_clear(&site);
+    WorkspaceContext ctx;
+    workspace_context_init(&ctx, &(Message_configure){.workspace = folder,
+                                                      .user = "u",
+                                                      .home = "/home/u",
+                                                      .own = LIST("/home/u/.local/state/postern"),
+                                                      .programs = LIST(WORK "/tools/s[1].js")});
+    Protections *protections = protections_new(config, &ctx);
+    workspace_context_clear(&ctx);
     return protections;
 }
 

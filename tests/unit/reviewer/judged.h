@@ -5,7 +5,7 @@
 #include "tests/unit/protocol/config_scratch.h"
 
 static Config *config;
-static Site site;
+static WorkspaceContext ctx;
 static Protections *protections;
 static Grants grants;
 static const char *cwd, *shell;
@@ -20,14 +20,14 @@ static inline UNUSED void use_permissions(const char *members) {
     config_free(config);
     protections_free(protections);
     config = load(json);
-    protections = protections_new(config, &site);
+    protections = protections_new(config, &ctx);
 }
 
 static inline UNUSED Effect judge(const char *text) {
     command_clear(&command);
     assessment_clear(&assessment);
-    command_analyse(&command, &(CommandLine){text, shell, cwd}, &site, protections);
-    assess(&assessment, &command, text, config, &site, &grants);
+    command_analyse(&command, &(CommandLine){text, shell, cwd}, &ctx, protections);
+    assess(&assessment, &command, text, config, &ctx, &grants);
     ruling = order_decide(config, &assessment.findings, NULL);
     return ruling.effect;
 }
@@ -46,7 +46,7 @@ static inline UNUSED void expect(Effect effect, const char *decided_by, List tex
 
 static inline UNUSED int judged_enter(void **state) {
     int failed = scratch_enter(state);
-    site = (Site){.workspace = workspace, .user = "ann", .home = home};
+    ctx = (WorkspaceContext){.workspace = workspace, .user = "ann", .home = home};
     cwd = "";
     shell = "/bin/bash";
     make_folder("home/app/src");

@@ -102,17 +102,17 @@ static _Noreturn void rig_exec_launcher(int link) {
     _exit(126);
 }
 
-static void rig_protect(Site *site, Strings *hidden, Strings *readonly) {
+static void rig_protect(WorkspaceContext *ctx, Strings *hidden, Strings *readonly) {
     Error error;
-    *site = (Site){xstrdup(rig.launch.workspace), xstrdup("user"), xstrdup(rig.launch.user_home)};
-    strings_add_all(&site->own,
-                    rig.launch.own ? rig.launch.own : LIST(rig.config, at("own/state")));
-    strings_add_all(&site->programs, rig.programs);
+    *ctx = (WorkspaceContext){xstrdup(rig.launch.workspace), xstrdup("user"),
+                              xstrdup(rig.launch.user_home)};
+    strings_add_all(&ctx->own, rig.launch.own ? rig.launch.own : LIST(rig.config, at("own/state")));
+    strings_add_all(&ctx->programs, rig.programs);
     AUTO(ConfigFile) *file = config_file_load(rig.config, true, &error);
-    AUTO(Config) *config = file ? config_new(file, site->workspace, site->home, &error) : NULL;
+    AUTO(Config) *config = file ? config_new(file, ctx->workspace, ctx->home, &error) : NULL;
     if (!config)
         fail_msg("%s", error.text);
-    AUTO(Protections) *protections = protections_new(config, site);
+    AUTO(Protections) *protections = protections_new(config, ctx);
     protections_mounts(protections, hidden, readonly);
 }
 
@@ -121,9 +121,9 @@ static void launch_begin(List argv) {
     SCOPED(Strings) readonly = {0};
     AUTO_FREE char *path = xprintf("PATH=%s", rig.path);
     AUTO_FREE char *root = xprintf("ROOT=%s", rig.root);
-    Site site;
+    WorkspaceContext ctx;
     int ends[2], output[2];
-    rig_protect(&site, &hidden, &readonly);
+    rig_protect(&ctx, &hidden, &readonly);
     assert_true(link_pair(ends, IGNORE_ERROR));
     assert_int_equal(pipe2(output, O_CLOEXEC), 0);
     assert_true(rig.who != WHO_ROOTLESS || fchown(output[0], NOBODY, NOBODY) == 0);
@@ -139,7 +139,7 @@ static void launch_begin(List argv) {
     launch->argv = argv;
     launch->env = env;
     launch->cwd = launch->cwd ? launch->cwd : launch->workspace;
-    launch->own = strings_list(&site.own);
+    launch->own = strings_list(&ctx.own);
     launch->hidden = strings_list(&hidden);
     launch->readonly = strings_list(&readonly);
     launch->in = open("/dev/null", O_RDONLY | O_CLOEXEC);
@@ -147,7 +147,7 @@ static void launch_begin(List argv) {
     launch->err = fcntl(output[1], F_DUPFD_CLOEXEC, 0);
     assert_true(link_send_message(rig.link, &message));
     assert_true(link_drain(rig.link, PATIENCE_MS, IGNORE_ERROR));
-    site_clear(&site);
+    workspace_context_clear(&ctx);
     Buf *results[] = {&rig.output, &rig.problem, &rig.losses, &rig.changed, &rig.set_aside};
     for (size_t i = 0; i < COUNT(results); i++)
         buf_clear(results[i]);
