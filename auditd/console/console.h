@@ -21,10 +21,10 @@ extern Console console;
 typedef struct evhttp_request Request;
 
 /* A request that was let in. The handler must answer it, or start a Stream. */
-typedef struct Visit {
+typedef struct PageRequest {
     Request *request;
     struct evkeyvalq parameters;
-} Visit;
+} PageRequest;
 
 /* ---- log.c ---- */
 
@@ -58,8 +58,8 @@ void reply_json(Request *request, const Buf *json);
 /* Returns false. */
 bool reply_problem(Request *request, int status, const char *text);
 /* "" if it is missing. */
-const char *visit_text(const Visit *visit, const char *name);
-int64_t visit_number(const Visit *visit, const char *name);
+const char *visit_text(const PageRequest *asked, const char *name);
+int64_t visit_number(const PageRequest *asked, const char *name);
 /* A call's arguments for a person, as "arguments": [{name, text, is_text}]. Numbers keep their
  * digits, which they would not in JavaScript. */
 void json_add_arguments(Buf *out, const Json *arguments);
@@ -84,23 +84,23 @@ void stream_end(Stream *stream, bool whole);
 
 bool routes_listen(int listener, Error *error);
 
-/* files.c. Its `key` is "" but for the visit that spent the token. */
+/* files.c. Its `key` is "" but for the request that spent the token. */
 void files_serve_page(Request *request, const char *key);
 void files_serve(Request *request, const char *name);
 
 /* records.c and summary.c */
-void serve_records(Visit *visit);
-void serve_call(Visit *visit);
-void serve_summary(Visit *visit);
+void serve_records(PageRequest *asked);
+void serve_call(PageRequest *asked);
+void serve_summary(PageRequest *asked);
 
 /* pages.c */
-void serve_events(Visit *visit);
-void serve_decide(Visit *visit);
+void serve_events(PageRequest *asked);
+void serve_decide(PageRequest *asked);
 void page_connected(uint64_t id, int link);
 void page_unconnected(uint64_t id, const char *problem);
 
 /* jobs.c */
-void serve_verify(Visit *visit);
-void serve_export(Visit *visit);
-void serve_download(Visit *visit);
+void serve_verify(PageRequest *asked);
+void serve_export(PageRequest *asked);
+void serve_download(PageRequest *asked);
 void job_ended(uint64_t id, bool ok);

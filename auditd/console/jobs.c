@@ -102,14 +102,14 @@ static void job_start(Request *request, bool verify, List options) {
               .out = ends[1]);
 }
 
-void serve_verify(Visit *visit) {
-    job_start(visit->request, true, NULL);
+void serve_verify(PageRequest *asked) {
+    job_start(asked->request, true, NULL);
 }
 
-static bool read_options(Strings *options, const Visit *visit, Error *error) {
+static bool read_options(Strings *options, const PageRequest *asked, Error *error) {
     SCOPED(Query) query = {0};
     const struct evkeyval *parameter;
-    TAILQ_FOREACH (parameter, &visit->parameters, next) {
+    TAILQ_FOREACH (parameter, &asked->parameters, next) {
         if (!streq(parameter->key, "format")) {
             if (!query_set(&query, parameter->key, parameter->value, error))
                 return false;
@@ -122,28 +122,28 @@ static bool read_options(Strings *options, const Visit *visit, Error *error) {
     return true;
 }
 
-void serve_export(Visit *visit) {
+void serve_export(PageRequest *asked) {
     SCOPED(Buf) out = {0};
     Error error;
     ticket.secret[0] = '\0';
     strings_clear(&ticket.options);
-    if (!read_options(&ticket.options, visit, &error)) {
-        reply_problem(visit->request, HTTP_BADREQUEST, error.text);
+    if (!read_options(&ticket.options, asked, &error)) {
+        reply_problem(asked->request, HTTP_BADREQUEST, error.text);
         return;
     }
     random_hex(ticket.secret, sizeof(ticket.secret));
     ticket.expires = clock_ms() + TICKET_LIFE_MS;
     buf_printf(&out, "{\"ticket\":\"%s\"}", ticket.secret);
-    reply_json(visit->request, &out);
+    reply_json(asked->request, &out);
 }
 
-void serve_download(Visit *visit) {
-    if (!secret_matches(ticket.secret, str(visit_text(visit, "ticket"))) ||
+void serve_download(PageRequest *asked) {
+    if (!secret_matches(ticket.secret, str(visit_text(asked, "ticket"))) ||
         clock_ms() > ticket.expires) {
-        reply_problem(visit->request, HTTP_FORBIDDEN, "That download has expired.");
+        reply_problem(asked->request, HTTP_FORBIDDEN, "That download has expired.");
         return;
     }
     ticket.secret[0] = '\0';
-    reply_add_header(visit->request, "Content-Disposition", "attachment");
-    job_start(visit->request, false, strings_list(&ticket.options));
+    reply_add_header(asked->request, "Content-Disposition", "attachment");
+    job_start(asked->request, false, strings_list(&ticket.options));
 }

@@ -171,16 +171,16 @@ static void on_gone(void *context) {
     free(page);
 }
 
-void serve_events(Visit *visit) {
+void serve_events(PageRequest *asked) {
     static uint64_t last_id;
     Page **slot = page_slot(0);
     if (!slot) {
-        reply_problem(visit->request, HTTP_CONFLICT, "Too many of the console's pages are open.");
+        reply_problem(asked->request, HTTP_CONFLICT, "Too many of the console's pages are open.");
         return;
     }
     Page *page = *slot = NEW(Page);
     page->id = ++last_id;
-    page->stream = (Stream){visit->request, "application/x-ndjson", on_drained, on_gone, page};
+    page->stream = (Stream){asked->request, "application/x-ndjson", on_drained, on_gone, page};
     page->tick = timer_new(on_tick, page);
     stream_open(&page->stream);
     AUTO_FREE char *id = xprintf("%llu", (unsigned long long)page->id);
@@ -190,19 +190,19 @@ void serve_events(Visit *visit) {
 }
 
 /* The supervisor holds the rules for a decision. Its answer comes as news. */
-void serve_decide(Visit *visit) {
-    Page *page = page_find((uint64_t)visit_number(visit, "page"));
-    const char *id = visit_text(visit, "id");
+void serve_decide(PageRequest *asked) {
+    Page *page = page_find((uint64_t)visit_number(asked, "page"));
+    const char *id = visit_text(asked, "id");
     Choice choice = 0;
-    while (choice < CHOICES && !streq(choice_name(choice), visit_text(visit, "choice")))
+    while (choice < CHOICES && !streq(choice_name(choice), visit_text(asked, "choice")))
         choice++;
     if (choice == CHOICES || !run_id_valid(id)) {
-        reply_problem(visit->request, HTTP_BADREQUEST, "that is no decision");
+        reply_problem(asked->request, HTTP_BADREQUEST, "that is no decision");
     } else if (!page || page->stage != STAGE_WATCHING) {
-        reply_problem(visit->request, HTTP_CONFLICT, "this page cannot decide just now");
+        reply_problem(asked->request, HTTP_CONFLICT, "this page cannot decide just now");
     } else {
         page->stage = STAGE_DECIDING;
         link_send(page->supervisor, approval_decide, .id = id, .choice = choice);
-        reply_bytes(visit->request, HTTP_OK, "application/json", str("{}"));
+        reply_bytes(asked->request, HTTP_OK, "application/json", str("{}"));
     }
 }

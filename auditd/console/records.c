@@ -27,21 +27,21 @@ static bool add_record(void *context, const Found *found, bool *full, Error *err
     return true;
 }
 
-void serve_records(Visit *visit) {
-    SCOPED(Listing) listing = {.room = MIN(visit_number(visit, "limit") ?: 50, MAX_RECORDS)};
+void serve_records(PageRequest *asked) {
+    SCOPED(Listing) listing = {.room = MIN(visit_number(asked, "limit") ?: 50, MAX_RECORDS)};
     SCOPED(Buf) out = {0};
     buf_putc(&out, '{');
     buf_putc(&listing.lines, '[');
-    if (!slice_run(visit, LIST("limit"), add_record, &listing, &out))
+    if (!slice_run(asked, LIST("limit"), add_record, &listing, &out))
         return;
     buf_putc(&listing.lines, ']');
     json_add_raw(&out, "records", buf_str(&listing.lines));
     buf_putc(&out, '}');
-    reply_json(visit->request, &out);
+    reply_json(asked->request, &out);
 }
 
 /* The rest of the story of the record `seq`. A receipt is stored unread, so it goes as a string. */
-void serve_call(Visit *visit) {
+void serve_call(PageRequest *asked) {
     SCOPED(JsonDoc) doc = {0};
     SCOPED(Buf) out = {0};
     SCOPED(Strings) related = {0};
@@ -50,14 +50,14 @@ void serve_call(Visit *visit) {
     row = database_query(console.audit_log,
                          "SELECT line, receipt FROM records LEFT JOIN receipts USING (seq)"
                          " WHERE seq = ?",
-                         VALUES(SQL_INT(visit_number(visit, "seq"))), &error);
+                         VALUES(SQL_INT(visit_number(asked, "seq"))), &error);
     const Json *record = rows_next(&row) ? record_parse(&doc, rows_bytes(&row, 0), &error) : NULL;
     if (!record) {
-        reply_problem(visit->request, HTTP_NOTFOUND, error.text);
+        reply_problem(asked->request, HTTP_NOTFOUND, error.text);
         return;
     }
     if (!related_find(console.audit_log, NULL, record, &related, &error)) {
-        reply_problem(visit->request, HTTP_INTERNAL, error.text);
+        reply_problem(asked->request, HTTP_INTERNAL, error.text);
         return;
     }
     buf_putc(&out, '{');
@@ -69,5 +69,5 @@ void serve_call(Visit *visit) {
     json_add_string(&out, "receipt", rows_bytes(&row, 1));
     json_add_string(&out, "line", rows_bytes(&row, 0));
     buf_putc(&out, '}');
-    reply_json(visit->request, &out);
+    reply_json(asked->request, &out);
 }

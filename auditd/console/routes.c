@@ -26,7 +26,7 @@ typedef struct Route {
     enum evhttp_cmd_type method;
     Pass pass;
     const char *path;
-    void (*serve)(Visit *visit);
+    void (*serve)(PageRequest *asked);
 } Route;
 
 static const Route routes[] = {
@@ -41,18 +41,18 @@ static const Route routes[] = {
     {EVHTTP_REQ_GET, PASS_COOKIE, "/download", serve_download},
 };
 
-static void route(Visit *visit, const char *path) {
-    Request *request = visit->request;
+static void route(PageRequest *asked, const char *path) {
+    Request *request = asked->request;
     enum evhttp_cmd_type method = evhttp_request_get_command(request);
     for (const Route *each = routes; each < routes + COUNT(routes); each++) {
         if (each->method == method && streq(each->path, path)) {
             if (gate_check_pass(request, each->pass))
-                each->serve(visit);
+                each->serve(asked);
             return;
         }
     }
     bool is_page = method == EVHTTP_REQ_GET && streq(path, "/");
-    const char *key = is_page ? gate_exchange(request, visit_text(visit, "token")) : NULL;
+    const char *key = is_page ? gate_exchange(request, visit_text(asked, "token")) : NULL;
     if (!key && !gate_check_pass(request, PASS_COOKIE))
         return;
     if (is_page)
@@ -63,16 +63,16 @@ static void route(Visit *visit, const char *path) {
 
 static void on_request(Request *request, void *context UNUSED) {
     const struct evhttp_uri *uri = evhttp_request_get_evhttp_uri(request);
-    Visit visit = {.request = request};
+    PageRequest asked = {.request = request};
     for (size_t i = 0; i < COUNT(headers); i++)
         reply_add_header(request, headers[i][0], headers[i][1]);
     if (!gate_check_source(request))
         return;
-    if (evhttp_parse_query_str(evhttp_uri_get_query(uri) ?: "", &visit.parameters) < 0)
+    if (evhttp_parse_query_str(evhttp_uri_get_query(uri) ?: "", &asked.parameters) < 0)
         reply_problem(request, HTTP_BADREQUEST, "The address is malformed.");
     else
-        route(&visit, evhttp_uri_get_path(uri) ?: "");
-    evhttp_clear_headers(&visit.parameters);
+        route(&asked, evhttp_uri_get_path(uri) ?: "");
+    evhttp_clear_headers(&asked.parameters);
 }
 
 static void accept_again(evutil_socket_t fd UNUSED, short what UNUSED, void *listener) {

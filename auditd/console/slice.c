@@ -12,9 +12,9 @@ typedef struct Slice {
     int64_t low, high; /* what is left to search */
 } Slice;
 
-static bool read_query(Query *query, const Visit *visit, List own, Error *error) {
+static bool read_query(Query *query, const PageRequest *asked, List own, Error *error) {
     const struct evkeyval *parameter;
-    TAILQ_FOREACH (parameter, &visit->parameters, next)
+    TAILQ_FOREACH (parameter, &asked->parameters, next)
         if (!list_has(own, parameter->key) &&
             !query_set(query, parameter->key, parameter->value, error))
             return false;
@@ -62,11 +62,11 @@ static bool search_slice(Slice *slice, const Query *query, Buf *out, Error *erro
     return true;
 }
 
-bool slice_run(Visit *visit, List own, SliceVisit *each, void *context, Buf *out) {
+bool slice_run(PageRequest *asked, List own, SliceVisit *each, void *context, Buf *out) {
     SCOPED(Query) query = {0};
     Error error;
-    if (!read_query(&query, visit, own, &error))
-        return reply_problem(visit->request, HTTP_BADREQUEST, error.text);
+    if (!read_query(&query, asked, own, &error))
+        return reply_problem(asked->request, HTTP_BADREQUEST, error.text);
     return search_slice(&(Slice){each, context}, &query, out, &error) ||
-           reply_problem(visit->request, HTTP_INTERNAL, error.text);
+           reply_problem(asked->request, HTTP_INTERNAL, error.text);
 }

@@ -15,4 +15,4 @@ typedef bool SliceVisit(void *context, const Found *found, bool *full, Error *er
  * object `first` and `last`, which are the log's bounds on seq, and `next` if there is more: the
  * value for `before` (newest first) or `after`. On failure it answers the request.
  */
-bool slice_run(Visit *visit, List own, SliceVisit *each, void *context, Buf *out);
+bool slice_run(PageRequest *asked, List own, SliceVisit *each, void *context, Buf *out);

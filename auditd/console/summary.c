@@ -153,14 +153,14 @@ static void add_bars(Buf *out, Summary *summary) {
     buf_putc(out, ']');
 }
 
-void serve_summary(Visit *visit) {
+void serve_summary(PageRequest *asked) {
     AUTO(Summary) *summary = NEW(Summary);
     SCOPED(Buf) out = {0};
-    summary->start = MAX(visit_number(visit, "start"), 0);
-    summary->step = MAX(visit_number(visit, "step"), 1);
-    summary->by_run = streq(visit_text(visit, "by"), "run");
+    summary->start = MAX(visit_number(asked, "start"), 0);
+    summary->step = MAX(visit_number(asked, "step"), 1);
+    summary->by_run = streq(visit_text(asked, "by"), "run");
     buf_putc(&out, '{');
-    if (!slice_run(visit, LIST("start", "step", "by"), count_call, summary, &out))
+    if (!slice_run(asked, LIST("start", "step", "by"), count_call, summary, &out))
         return;
     json_open(&out, "groups", '{');
     json_open(&out, "all", '[');
@@ -171,5 +171,5 @@ void serve_summary(Visit *visit) {
     add_groups(&out, "run", &summary->runs);
     add_bars(&out, summary);
     buf_putc(&out, '}');
-    reply_json(visit->request, &out);
+    reply_json(asked->request, &out);
 }

@@ -25,7 +25,7 @@ static void on_accept_failed(struct evconnlistener *acceptor, void *http UNUSED)
 
 static void on_closed(void *context) {
     Endpoint *endpoint = context;
-    if (!TAILQ_EMPTY(&endpoint->visits)) {
+    if (!TAILQ_EMPTY(&endpoint->http_sessions)) {
         timer_start(endpoint->closing, CLOSING_MS);
         return;
     }
@@ -33,7 +33,7 @@ static void on_closed(void *context) {
     evhttp_free(endpoint->http);
     timer_free(endpoint->accept_again);
     timer_free(endpoint->closing);
-    map_clear(&endpoint->visits_by_key);
+    map_clear(&endpoint->http_sessions_by_key);
     map_free_values(&endpoint->allowances);
     strings_clear(&endpoint->hosts);
     auth_clear(&endpoint->issuer);
@@ -47,8 +47,8 @@ static void endpoint_close(Endpoint *endpoint, const char *reason) {
     evhttp_del_accept_socket(endpoint->http, steal(&endpoint->bound));
     endpoint->acceptor = NULL;
     timer_stop(endpoint->accept_again);
-    TAILQ_EACH_SAFE (visit, &endpoint->visits, entry)
-        visit_end(visit, reason);
+    TAILQ_EACH_SAFE (http_session, &endpoint->http_sessions, entry)
+        http_session_end(http_session, reason);
     TAILQ_EACH_SAFE (connection, &endpoint->connections, entry)
         if (connection->state != CONNECTION_ANSWERING)
             connection_drop(connection);
@@ -85,7 +85,7 @@ static void endpoint_open(Message_listener_open *message) {
     endpoint->accept_again = timer_new(accept_again, endpoint);
     endpoint->closing = timer_new(on_closed, endpoint);
     TAILQ_INIT(&endpoint->connections);
-    TAILQ_INIT(&endpoint->visits);
+    TAILQ_INIT(&endpoint->http_sessions);
     TAILQ_INSERT_TAIL(&endpoints, endpoint, entry);
 
     endpoint->http = must(evhttp_new(loop()));
@@ -104,9 +104,10 @@ static void endpoint_open(Message_listener_open *message) {
 static void take_keys(List values) {
     api_keys_replace(values);
     TAILQ_EACH_SAFE (endpoint, &endpoints, entry)
-        TAILQ_EACH_SAFE (visit, &endpoint->visits, entry)
-            if (visit->identity->auth == AUTH_TOKEN && !api_keys_find(&visit->identity->owner))
-                visit_end(visit, "The key was revoked");
+        TAILQ_EACH_SAFE (http_session, &endpoint->http_sessions, entry)
+            if (http_session->identity->auth == AUTH_TOKEN &&
+                !api_keys_find(&http_session->identity->owner))
+                http_session_end(http_session, "The key was revoked");
     broker_wake();
 }
 
@@ -129,10 +130,10 @@ bool endpoints_take(Message *message, Bindings *bindings) {
                 auth_take_jwks(endpoint, &message->jwks);
         return true;
     case MESSAGE_session_granted:
-        visits_take_grant(&message->session_granted, bindings);
+        http_sessions_take_grant(&message->session_granted, bindings);
         return true;
     case MESSAGE_session_refused:
-        visits_take_refusal(&message->session_refused);
+        http_sessions_take_refusal(&message->session_refused);
         return true;
     default:
         return false;

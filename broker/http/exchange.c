@@ -20,7 +20,7 @@ static struct evhttp_request *exchange_free(Exchange *exchange) {
     struct evhttp_request *request = exchange->request;
     exchange->connection->exchange = NULL;
     stop_waiting(exchange);
-    visit_leave(exchange);
+    http_session_leave(exchange);
     identity_unref(exchange->identity);
     timer_free(exchange->flush);
     timer_free(exchange->beat);
@@ -160,10 +160,10 @@ static void on_beat(void *context) {
         return;
     }
     /* A call may finish, but nobody listens on with a credential that has expired. */
-    if (exchange->visit && identity_expired(exchange->identity) &&
+    if (exchange->http_session && identity_expired(exchange->identity) &&
         (exchange->lane == LANE_MAIN || rpc_is(&exchange->rpc, "subscriptions/listen")))
         connection_drop(exchange->connection);
-    if (exchange->may_stream && exchange->visit) {
+    if (exchange->may_stream && exchange->http_session) {
         exchange_begin_stream(exchange);
         add_bytes(exchange, str(": heartbeat\n\n"));
         send_chunk(exchange);
@@ -230,7 +230,8 @@ void exchange_end(Exchange *exchange, const char *problem) {
 
 void exchange_abandon(Exchange *exchange) {
     /* In the older era a lost connection is no cancellation. */
-    Session *session = exchange->visit && exchange->modern ? exchange->visit->session : NULL;
+    Session *session =
+        exchange->http_session && exchange->modern ? exchange->http_session->session : NULL;
     Lane lane = exchange->lane;
     struct evhttp_request *request = exchange_free(exchange);
     /* evhttp leaves an unanswered request to us, if it was the one to see the caller go. */

@@ -1,8 +1,8 @@
 /*
  *   Endpoint ─┬─ Connection ── Exchange   one request, until its answer is handed to evhttp
- *             └─ Visit ── Session         a run: an older era's session, or a credential's
+ *             └─ HttpSession ── Session         a run: an older era's session, or a credential's
  *
- * An exchange is a lane of its visit's session. The older era's GET stream is LANE_MAIN.
+ * An exchange is a lane of its HTTP session's session. The older era's GET stream is LANE_MAIN.
  */
 #pragma once
 
@@ -29,7 +29,7 @@ enum {
 
 typedef struct Connection Connection;
 typedef struct Exchange Exchange;
-typedef struct Visit Visit;
+typedef struct HttpSession HttpSession;
 typedef TAILQ_HEAD(, Exchange) Exchanges;
 
 /* A minute's worth of requests, which fills up again evenly. A zeroed one is full. */
@@ -60,8 +60,8 @@ typedef struct Endpoint {
 
     TAILQ_HEAD(, Connection) connections; /* the longest unused first */
     size_t connection_count, held_bytes;
-    TAILQ_HEAD(, Visit) visits;
-    Map visits_by_key, allowances;
+    TAILQ_HEAD(, HttpSession) http_sessions;
+    Map http_sessions_by_key, allowances;
     Allowance records; /* of refused callers */
 } Endpoint;
 
@@ -103,7 +103,7 @@ struct Exchange {
     Rpc rpc;
     bool modern, waiting, wanted, may_stream;
 
-    Visit *visit;
+    HttpSession *http_session;
     Lane lane;
     Buf out; /* lines from the session */
     Timer *flush, *beat;
@@ -111,8 +111,8 @@ struct Exchange {
     bool streaming;
 };
 
-struct Visit {
-    TAILQ_ENTRY(Visit) entry;
+struct HttpSession {
+    TAILQ_ENTRY(HttpSession) entry;
     Endpoint *endpoint;
     char key[sizeof(Digest)]; /* the session id, or in the modern era the owner */
     Identity *identity;       /* as it was at the start */
@@ -196,13 +196,13 @@ bool mirror_check_arguments(Exchange *exchange, const Tool *tool);
 /* ---- visit.c ---- */
 
 /* NULL if there is none, or it is another's. */
-Visit *visit_find(const Exchange *exchange);
+HttpSession *http_session_find(const Exchange *exchange);
 /* NULL if its owner has too many in use. */
-Visit *visit_new(const Exchange *exchange);
-void visit_join(Visit *visit, Exchange *exchange);
-void visit_leave(Exchange *exchange);
-Exchange *visit_find_lane(const Visit *visit, Lane lane);
+HttpSession *http_session_new(const Exchange *exchange);
+void http_session_join(HttpSession *http_session, Exchange *exchange);
+void http_session_leave(Exchange *exchange);
+Exchange *http_session_find_lane(const HttpSession *http_session, Lane lane);
 /* Answers its calls with `reason`. It is freed later, from the loop. */
-void visit_end(Visit *visit, const char *reason);
-void visits_take_grant(const Message_session_granted *granted, Bindings *bindings);
-void visits_take_refusal(const Message_session_refused *refused);
+void http_session_end(HttpSession *http_session, const char *reason);
+void http_sessions_take_grant(const Message_session_granted *granted, Bindings *bindings);
+void http_sessions_take_refusal(const Message_session_refused *refused);

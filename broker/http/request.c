@@ -105,22 +105,22 @@ static bool choose_era(Exchange *exchange) {
     return false;
 }
 
-static bool find_visit(Exchange *exchange) {
+static bool find_http_session(Exchange *exchange) {
     bool opens = !exchange->modern && exchange->rpc.id && rpc_is(&exchange->rpc, "initialize");
     if (!exchange->modern && !opens && !exchange->headers.session)
         return exchange_refuse(exchange, HTTP_BADREQUEST, RPC_INVALID_REQUEST,
                                "the header Mcp-Session-Id is missing; send initialize first");
-    Visit *visit = opens ? NULL : visit_find(exchange);
-    if (!visit && !opens && !exchange->modern)
+    HttpSession *http_session = opens ? NULL : http_session_find(exchange);
+    if (!http_session && !opens && !exchange->modern)
         return exchange_refuse(exchange, HTTP_NOTFOUND, RPC_REFUSED,
                                "there is no such session; send initialize again");
-    if (!visit && !(visit = visit_new(exchange)))
+    if (!http_session && !(http_session = http_session_new(exchange)))
         return exchange_refuse(exchange, HTTP_TOO_MANY, RPC_REFUSED,
                                "you have %zu sessions in use, which is the limit",
                                exchange->endpoint->listen.sessions);
     if (opens)
-        exchange_add_header(exchange, "Mcp-Session-Id", visit->key);
-    visit_join(visit, exchange);
+        exchange_add_header(exchange, "Mcp-Session-Id", http_session->key);
+    http_session_join(http_session, exchange);
     return true;
 }
 
@@ -135,25 +135,25 @@ static bool admit(Exchange *exchange) {
         (!exchange->headers.session || (verb != EVHTTP_REQ_GET && verb != EVHTTP_REQ_DELETE)))
         return refuse_verb(exchange);
     return (verb != EVHTTP_REQ_POST || read_body(exchange)) && choose_era(exchange) &&
-           find_visit(exchange);
+           find_http_session(exchange);
 }
 
 /* The newer stream wins: the caller may have lost the older one without our knowing. */
 static void open_main_stream(Exchange *exchange) {
-    Visit *visit = exchange->visit;
+    HttpSession *http_session = exchange->http_session;
     if (!exchange->may_stream) {
         exchange_refuse(exchange, HTTP_NOT_ACCEPTABLE, RPC_REFUSED,
                         "Accept must list text/event-stream");
         return;
     }
-    Exchange *older = visit_find_lane(visit, LANE_MAIN);
+    Exchange *older = http_session_find_lane(http_session, LANE_MAIN);
     if (older)
         exchange_end(older, NULL);
     exchange->lane = LANE_MAIN;
     exchange_begin_stream(exchange);
     exchange_expect(exchange);
-    buf_put(exchange_output(exchange), buf_str(&visit->backlog));
-    buf_clear(&visit->backlog);
+    buf_put(exchange_output(exchange), buf_str(&http_session->backlog));
+    buf_clear(&http_session->backlog);
 }
 
 /* Only the tool's definition says which arguments have headers. */
@@ -174,19 +174,19 @@ static bool check_arguments(Exchange *exchange, Run *run) {
 }
 
 /* A cancelled request gets no response, so nothing else would end its exchange. */
-static void end_cancelled(Visit *visit, const Json *id) {
-    TAILQ_EACH_SAFE (exchange, &visit->exchanges, entry)
+static void end_cancelled(HttpSession *http_session, const Json *id) {
+    TAILQ_EACH_SAFE (exchange, &http_session->exchanges, entry)
         if (id && exchange->rpc.method && exchange->rpc.id && json_equal(exchange->rpc.id, id))
             exchange_end(exchange, NULL);
 }
 
 static void deliver(Exchange *exchange) {
-    Session *session = exchange->visit->session;
+    Session *session = exchange->http_session->session;
     const Rpc *rpc = &exchange->rpc;
     if (!rpc->method || !rpc->id) {
         methods_take(session, LANE_MAIN, rpc);
         if (rpc_is(rpc, "notifications/cancelled"))
-            end_cancelled(exchange->visit, json_get(rpc->params, "requestId"));
+            end_cancelled(exchange->http_session, json_get(rpc->params, "requestId"));
         exchange_answer(exchange, HTTP_ACCEPTED, (Str){0});
     } else if (!session_takes_requests(session)) {
         exchange_wait(exchange);
@@ -198,17 +198,17 @@ static void deliver(Exchange *exchange) {
 }
 
 void request_advance(Exchange *exchange) {
-    if (!exchange->visit && !admit(exchange))
+    if (!exchange->http_session && !admit(exchange))
         return;
-    Visit *visit = exchange->visit;
-    if (visit->ended)
+    HttpSession *http_session = exchange->http_session;
+    if (http_session->ended)
         return; /* which answers its exchanges */
     if (verb_of(exchange) == EVHTTP_REQ_DELETE) {
         exchange_answer(exchange, HTTP_OK, (Str){0});
-        visit_end(visit, "The agent ended its session");
+        http_session_end(http_session, "The agent ended its session");
     } else if (verb_of(exchange) == EVHTTP_REQ_GET) {
         open_main_stream(exchange);
-    } else if (visit->session) {
+    } else if (http_session->session) {
         deliver(exchange);
     } else {
         exchange_wait(exchange);

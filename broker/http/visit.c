@@ -3,162 +3,166 @@
 #define SESSION_ID_DIGITS 32
 #define MAX_BACKLOG_BYTES (64 * KIB)
 
-static VEC(Visit *) asking;
+static VEC(HttpSession *) asking;
 
-static Visit *stop_asking(uint64_t id) {
+static HttpSession *stop_asking(uint64_t id) {
     for (size_t i = 0; i < asking.count; i++) {
-        Visit *visit = asking.data[i];
-        if (visit->asked == id) {
+        HttpSession *http_session = asking.data[i];
+        if (http_session->asked == id) {
             vec_remove(&asking, i);
-            visit->asked = 0;
-            return visit;
+            http_session->asked = 0;
+            return http_session;
         }
     }
     return NULL;
 }
 
-static void visit_free(Visit *visit) {
-    TAILQ_EACH_SAFE (exchange, &visit->exchanges, entry)
-        exchange_end(exchange, visit->ended);
-    stop_asking(visit->asked);
-    TAILQ_REMOVE(&visit->endpoint->visits, visit, entry);
-    timer_free(visit->timer);
-    buf_clear(&visit->backlog);
-    identity_unref(visit->identity);
-    free(visit->ended);
-    free(visit);
+static void http_session_free(HttpSession *http_session) {
+    TAILQ_EACH_SAFE (exchange, &http_session->exchanges, entry)
+        exchange_end(exchange, http_session->ended);
+    stop_asking(http_session->asked);
+    TAILQ_REMOVE(&http_session->endpoint->http_sessions, http_session, entry);
+    timer_free(http_session->timer);
+    buf_clear(&http_session->backlog);
+    identity_unref(http_session->identity);
+    free(http_session->ended);
+    free(http_session);
 }
 
-void visit_end(Visit *visit, const char *reason) {
-    if (!visit->ended) {
-        visit->ended = xstrdup(reason);
-        map_remove(&visit->endpoint->visits_by_key, str(visit->key));
+void http_session_end(HttpSession *http_session, const char *reason) {
+    if (!http_session->ended) {
+        http_session->ended = xstrdup(reason);
+        map_remove(&http_session->endpoint->http_sessions_by_key, str(http_session->key));
     }
-    if (visit->session)
-        session_end(visit->session, reason);
+    if (http_session->session)
+        session_end(http_session->session, reason);
     else
-        timer_start(visit->timer, 0);
+        timer_start(http_session->timer, 0);
 }
 
-static bool is_in_use(const Visit *visit) {
-    return !TAILQ_EMPTY(&visit->exchanges) || (visit->session && visit->session->call_count);
+static bool is_in_use(const HttpSession *http_session) {
+    return !TAILQ_EMPTY(&http_session->exchanges) ||
+           (http_session->session && http_session->session->call_count);
 }
 
 static void on_timer(void *context) {
-    Visit *visit = context;
-    uint64_t max_ms = visit->endpoint->listen.idle_ms;
-    uint64_t idle_ms = is_in_use(visit) ? 0 : clock_ms() - visit->used_ms;
-    if (visit->ended && !visit->session)
-        visit_free(visit);
+    HttpSession *http_session = context;
+    uint64_t max_ms = http_session->endpoint->listen.idle_ms;
+    uint64_t idle_ms = is_in_use(http_session) ? 0 : clock_ms() - http_session->used_ms;
+    if (http_session->ended && !http_session->session)
+        http_session_free(http_session);
     else if (idle_ms < max_ms)
-        timer_start(visit->timer, max_ms - idle_ms);
+        timer_start(http_session->timer, max_ms - idle_ms);
     else
-        visit_end(visit, "The run was idle");
+        http_session_end(http_session, "The run was idle");
 }
 
-Visit *visit_find(const Exchange *exchange) {
+HttpSession *http_session_find(const Exchange *exchange) {
     const char *owner = exchange->identity->owner.hex;
-    Visit *visit = map_get(&exchange->endpoint->visits_by_key,
-                           str(exchange->modern ? owner : exchange->headers.session));
-    return visit && visit->modern == exchange->modern && streq(visit->identity->owner.hex, owner)
-               ? visit
+    HttpSession *http_session = map_get(&exchange->endpoint->http_sessions_by_key,
+                                        str(exchange->modern ? owner : exchange->headers.session));
+    return http_session && http_session->modern == exchange->modern &&
+                   streq(http_session->identity->owner.hex, owner)
+               ? http_session
                : NULL;
 }
 
 /* Clients seldom end their sessions. Nobody loses one to another's, though. */
 static bool make_room(Endpoint *endpoint, const Digest *owner) {
-    Visit *visit, *oldest = NULL;
+    HttpSession *http_session, *oldest = NULL;
     size_t count = 0;
-    TAILQ_FOREACH (visit, &endpoint->visits, entry) {
-        if (visit->ended || visit->modern || !streq(visit->identity->owner.hex, owner->hex))
+    TAILQ_FOREACH (http_session, &endpoint->http_sessions, entry) {
+        if (http_session->ended || http_session->modern ||
+            !streq(http_session->identity->owner.hex, owner->hex))
             continue;
         count++;
-        if (!is_in_use(visit) && (!oldest || visit->used_ms < oldest->used_ms))
-            oldest = visit;
+        if (!is_in_use(http_session) && (!oldest || http_session->used_ms < oldest->used_ms))
+            oldest = http_session;
     }
     if (count >= endpoint->listen.sessions && oldest)
-        visit_end(oldest, "A newer session took its place");
+        http_session_end(oldest, "A newer session took its place");
     return count < endpoint->listen.sessions || oldest;
 }
 
-Visit *visit_new(const Exchange *exchange) {
+HttpSession *http_session_new(const Exchange *exchange) {
     static uint64_t last_id;
     Endpoint *endpoint = exchange->endpoint;
     Identity *identity = exchange->identity;
     if (!exchange->modern && !make_room(endpoint, &identity->owner))
         return NULL;
-    Visit *visit = NEW(Visit);
-    *visit = (Visit){.endpoint = endpoint,
-                     .identity = identity_ref(identity),
-                     .modern = exchange->modern,
-                     .asked = ++last_id,
-                     .timer = timer_new(on_timer, visit)};
-    if (visit->modern)
-        memcpy(visit->key, visit->identity->owner.hex, sizeof(visit->key));
+    HttpSession *http_session = NEW(HttpSession);
+    *http_session = (HttpSession){.endpoint = endpoint,
+                                  .identity = identity_ref(identity),
+                                  .modern = exchange->modern,
+                                  .asked = ++last_id,
+                                  .timer = timer_new(on_timer, http_session)};
+    if (http_session->modern)
+        memcpy(http_session->key, http_session->identity->owner.hex, sizeof(http_session->key));
     else
-        random_hex(visit->key, SESSION_ID_DIGITS + 1);
-    TAILQ_INIT(&visit->exchanges);
-    TAILQ_INSERT_TAIL(&endpoint->visits, visit, entry);
-    map_put(&endpoint->visits_by_key, str(visit->key), visit);
-    vec_push(&asking, visit);
-    timer_start(visit->timer, endpoint->listen.idle_ms);
-    link_send(broker.supervisor, session_ask, .id = visit->asked, .listener = endpoint->id,
+        random_hex(http_session->key, SESSION_ID_DIGITS + 1);
+    TAILQ_INIT(&http_session->exchanges);
+    TAILQ_INSERT_TAIL(&endpoint->http_sessions, http_session, entry);
+    map_put(&endpoint->http_sessions_by_key, str(http_session->key), http_session);
+    vec_push(&asking, http_session);
+    timer_start(http_session->timer, endpoint->listen.idle_ms);
+    link_send(broker.supervisor, session_ask, .id = http_session->asked, .listener = endpoint->id,
               CALLER_FIELDS(&identity->caller));
-    return visit;
+    return http_session;
 }
 
-void visit_join(Visit *visit, Exchange *exchange) {
-    exchange->visit = visit;
-    TAILQ_INSERT_TAIL(&visit->exchanges, exchange, entry);
+void http_session_join(HttpSession *http_session, Exchange *exchange) {
+    exchange->http_session = http_session;
+    TAILQ_INSERT_TAIL(&http_session->exchanges, exchange, entry);
 }
 
-void visit_leave(Exchange *exchange) {
-    Visit *visit = steal(&exchange->visit);
-    if (!visit)
+void http_session_leave(Exchange *exchange) {
+    HttpSession *http_session = steal(&exchange->http_session);
+    if (!http_session)
         return;
-    TAILQ_REMOVE(&visit->exchanges, exchange, entry);
-    visit->used_ms = clock_ms();
+    TAILQ_REMOVE(&http_session->exchanges, exchange, entry);
+    http_session->used_ms = clock_ms();
 }
 
-Exchange *visit_find_lane(const Visit *visit, Lane lane) {
+Exchange *http_session_find_lane(const HttpSession *http_session, Lane lane) {
     Exchange *exchange;
-    TAILQ_FOREACH (exchange, &visit->exchanges, entry)
+    TAILQ_FOREACH (exchange, &http_session->exchanges, entry)
         if (exchange->lane == lane)
             break;
     return exchange;
 }
 
 static Buf *lane_output(void *context, Lane lane) {
-    Visit *visit = context;
-    Exchange *exchange = visit_find_lane(visit, lane);
+    HttpSession *http_session = context;
+    Exchange *exchange = http_session_find_lane(http_session, lane);
     if (exchange)
         return exchange_output(exchange);
-    return lane == LANE_MAIN && !visit->modern && visit->backlog.len < MAX_BACKLOG_BYTES
-               ? &visit->backlog
+    return lane == LANE_MAIN && !http_session->modern &&
+                   http_session->backlog.len < MAX_BACKLOG_BYTES
+               ? &http_session->backlog
                : NULL;
 }
 
 static size_t unsent_bytes(const void *context) {
-    const Visit *visit = context;
+    const HttpSession *http_session = context;
     const Exchange *exchange;
     size_t bytes = 0;
-    TAILQ_FOREACH (exchange, &visit->exchanges, entry)
+    TAILQ_FOREACH (exchange, &http_session->exchanges, entry)
         bytes += exchange->connection->unsent;
     return bytes;
 }
 
 static void on_session_closed(void *context, const char *problem) {
-    Visit *visit = context;
-    visit->session = NULL;
-    visit_end(visit, problem ? problem : "The session has ended");
+    HttpSession *http_session = context;
+    http_session->session = NULL;
+    http_session_end(http_session, problem ? problem : "The session has ended");
 }
 
-void visits_take_grant(const Message_session_granted *granted, Bindings *bindings) {
-    Visit *visit = stop_asking(granted->id);
+void http_sessions_take_grant(const Message_session_granted *granted, Bindings *bindings) {
+    HttpSession *http_session = stop_asking(granted->id);
     /* A run is recorded with the request that began it, so it needs one. */
-    if (visit && TAILQ_EMPTY(&visit->exchanges))
-        visit_end(visit, "The caller has gone");
-    if (!visit || visit->ended) {
+    if (http_session && TAILQ_EMPTY(&http_session->exchanges))
+        http_session_end(http_session, "The caller has gone");
+    if (!http_session || http_session->ended) {
         bindings_clear(bindings);
         link_send(broker.supervisor, session_closed, .session = granted->session);
         return;
@@ -168,14 +172,14 @@ void visits_take_grant(const Message_session_granted *granted, Bindings *binding
                                     .verb = SESSION_VERB_HTTP,
                                     .run = granted->run,
                                     .scope = granted->run};
-    visit->session =
-        session_open_lanes(&opening, bindings, &visit->identity->caller,
-                           (Lanes){lane_output, unsent_bytes, on_session_closed, visit});
-    auth_record_run(TAILQ_FIRST(&visit->exchanges), granted->run);
+    http_session->session =
+        session_open_lanes(&opening, bindings, &http_session->identity->caller,
+                           (Lanes){lane_output, unsent_bytes, on_session_closed, http_session});
+    auth_record_run(TAILQ_FIRST(&http_session->exchanges), granted->run);
 }
 
-void visits_take_refusal(const Message_session_refused *refused) {
-    Visit *visit = stop_asking(refused->id);
-    if (visit)
-        visit_end(visit, refused->problem);
+void http_sessions_take_refusal(const Message_session_refused *refused) {
+    HttpSession *http_session = stop_asking(refused->id);
+    if (http_session)
+        http_session_end(http_session, refused->problem);
 }
