@@ -43,9 +43,9 @@ static void on_line(void *context, char *line, size_t len) {
     Rpc rpc;
     RpcFault fault;
     if (rpc_parse(&rpc, &session->doc, line, len, &fault))
-        methods_take(session, LANE_MAIN, &rpc);
+        methods_take(session, MAIN_CHANNEL, &rpc);
     else
-        rpc_put_error(session_output(session, LANE_MAIN), str(fault.sniff.id), fault.code,
+        rpc_put_error(session_output(session, MAIN_CHANNEL), str(fault.sniff.id), fault.code,
                       fault.why.text, (Str){0});
     if (session->doc.nodes.cap > KEPT_NODES)
         json_doc_clear(&session->doc);
@@ -57,8 +57,8 @@ static void on_oversize(void *context, const Sniff *sniff) {
     Error why;
     error_set(&why, "the message is over the limit of %zu bytes (limits.messageBytes)",
               broker.config->limits.message_bytes);
-    rpc_put_error(session_output(session, LANE_MAIN), str(sniff->id), RPC_INVALID_REQUEST, why.text,
-                  (Str){0});
+    rpc_put_error(session_output(session, MAIN_CHANNEL), str(sniff->id), RPC_INVALID_REQUEST,
+                  why.text, (Str){0});
 }
 
 static void on_broken(void *session) {
@@ -78,14 +78,14 @@ static void on_wrote(void *session) {
     session_note_written(session);
 }
 
-Session *session_open_lanes(const Message_session_open *message, Bindings *bindings,
-                            const Caller *caller, Lanes lanes) {
+Session *session_open_channels(const Message_session_open *message, Bindings *bindings,
+                               const Caller *caller, ReplyChannels channels) {
     Session *session = NEW(Session);
     session->id = message->session;
     session->verb = (SessionVerb)message->verb;
     session->scope = xstrdup(message->scope);
-    session->is_agent = lanes.context || message->verb == SESSION_VERB_STDIO;
-    session->lanes = lanes;
+    session->is_agent = channels.context || message->verb == SESSION_VERB_STDIO;
+    session->channels = channels;
     session->batch = message->batch;
     session->opened_ms = clock_ms();
     session->wake = timer_new(look_again, NULL);
@@ -101,7 +101,7 @@ Session *session_open_lanes(const Message_session_open *message, Bindings *bindi
 }
 
 void session_open(Message_session_open *message, Bindings *bindings) {
-    Session *session = session_open_lanes(message, bindings, &(Caller){0}, (Lanes){0});
+    Session *session = session_open_channels(message, bindings, &(Caller){0}, (ReplyChannels){0});
     session->stream = stream_new(
         steal_fd(&message->in), steal_fd(&message->out),
         (StreamHandler){on_line, on_oversize, on_input_ended, on_broken, on_wrote, session});
@@ -133,7 +133,7 @@ static void begin_reading(Session *session) {
     uint64_t waited = clock_ms() - session->opened_ms;
     if (session->run->problem)
         session_drop(session, session->run->problem);
-    else if (session->run->caller.user && !session->lanes.context)
+    else if (session->run->caller.user && !session->channels.context)
         session_drop(session, "that run belongs to an HTTP caller");
     else if (memory_loaded() || waited >= MEMORY_WAIT_MS)
         session_enter(session, SESSION_SERVING);

@@ -6,8 +6,8 @@
 
 /* Takes `bindings`. */
 void session_open(Message_session_open *message, Bindings *bindings);
-Session *session_open_lanes(const Message_session_open *message, Bindings *bindings,
-                            const Caller *caller, Lanes lanes);
+Session *session_open_channels(const Message_session_open *message, Bindings *bindings,
+                               const Caller *caller, ReplyChannels channels);
 /* Answers every call, then closes. */
 void session_end(Session *session, const char *reason);
 /* Closes now, and cancels every call. */

@@ -18,8 +18,8 @@ static void note_client(Session *session, const Json *info) {
     session->client = str_dup(str_head(json_string(name, &scratch), MAX_CLIENT_BYTES));
 }
 
-static Buf *open_result(Session *session, Lane lane, Str id, bool modern) {
-    Buf *out = session_output(session, lane);
+static Buf *open_result(Session *session, ReplyChannel channel, Str id, bool modern) {
+    Buf *out = session_output(session, channel);
     rpc_open_result(out, id);
     json_add_text(out, "resultType", modern ? "complete" : NULL);
     return out;
@@ -54,11 +54,11 @@ static void keep_capabilities(Session *session, const Json *capabilities) {
     session->capabilities = usable ? json_keep(&session->capabilities_doc, capabilities) : NULL;
 }
 
-static void initialize(Session *session, Lane lane, const Rpc *rpc) {
+static void initialize(Session *session, ReplyChannel channel, const Rpc *rpc) {
     const char *version = mcp_legacy_version(json_get(rpc->params, "protocolVersion"));
     note_client(session, json_get(rpc->params, "clientInfo"));
     keep_capabilities(session, json_get(rpc->params, "capabilities"));
-    Buf *out = open_result(session, lane, json_raw(rpc->id), false);
+    Buf *out = open_result(session, channel, json_raw(rpc->id), false);
     json_add_text(out, "protocolVersion", version ? version : MCP_NEWEST_LEGACY);
     add_capabilities(out);
     json_add_raw(out, "serverInfo", str(MCP_SELF));
@@ -66,8 +66,8 @@ static void initialize(Session *session, Lane lane, const Rpc *rpc) {
     outbound_close(session, NULL, "initialize", out);
 }
 
-static void discover(Session *session, Lane lane, const Rpc *rpc) {
-    Buf *out = open_result(session, lane, json_raw(rpc->id), true);
+static void discover(Session *session, ReplyChannel channel, const Rpc *rpc) {
+    Buf *out = open_result(session, channel, json_raw(rpc->id), true);
     json_add_list(out, "supportedVersions", LIST(MCP_MODERN, MCP_LEGACY_VERSIONS));
     add_capabilities(out);
     json_add_spliced(out, str(MCP_UNCACHED ",\"_meta\":{\"" MCP_META "serverInfo\":" MCP_SELF "}"));
@@ -122,7 +122,7 @@ void methods_answer_listings(Session *session) {
     if (session->is_agent ? run_listing_wait_ms(run) > 0 : !run_settled(run, NULL))
         return;
     VEC_EACH (listing, &session->listings) {
-        Buf *out = open_result(session, listing->lane, str(listing->id), listing->modern);
+        Buf *out = open_result(session, listing->channel, str(listing->id), listing->modern);
         view_add_tools(run, listing->modern, out);
         if (listing->modern)
             json_add_spliced(out, str(MCP_UNCACHED));
@@ -138,42 +138,42 @@ void methods_answer_listings(Session *session) {
     session->listings.count = 0;
 }
 
-static void list_tools(Session *session, Lane lane, const Rpc *rpc, bool modern) {
-    vec_push(&session->listings, (Deferred){str_dup(json_raw(rpc->id)), modern, lane});
+static void list_tools(Session *session, ReplyChannel channel, const Rpc *rpc, bool modern) {
+    vec_push(&session->listings, (Deferred){str_dup(json_raw(rpc->id)), modern, channel});
     session->listing_is_new = true;
     methods_answer_listings(session);
     broker_wake();
 }
 
 /* Servers are shared, so each is asked for all its logs, and they are sifted here. */
-static void set_log_level(Session *session, Lane lane, const Rpc *rpc) {
+static void set_log_level(Session *session, ReplyChannel channel, const Rpc *rpc) {
     int level = news_log_level(json_get(rpc->params, "level"));
     if (level < 0) {
-        session_refuse_params(session, lane, rpc, "no such level");
+        session_refuse_params(session, channel, rpc, "no such level");
         return;
     }
     session->news.min_level = level;
     session->news.level_is_set = true;
-    rpc_close(open_result(session, lane, json_raw(rpc->id), false));
+    rpc_close(open_result(session, channel, json_raw(rpc->id), false));
 }
 
-static void begin_turn(Session *session, Lane lane, const Rpc *rpc) {
+static void begin_turn(Session *session, ReplyChannel channel, const Rpc *rpc) {
     SCOPED(Buf) scratch = {0};
     run_begin_turn(session->run, json_string(json_get(rpc->params, "intent"), &scratch));
-    rpc_close(open_result(session, lane, json_raw(rpc->id), false));
+    rpc_close(open_result(session, channel, json_raw(rpc->id), false));
 }
 
 /* What 2026-07-28 removed. */
-static bool take_older_request(Session *session, Lane lane, const Rpc *rpc) {
+static bool take_older_request(Session *session, ReplyChannel channel, const Rpc *rpc) {
     if (rpc_is(rpc, "initialize")) {
-        initialize(session, lane, rpc);
+        initialize(session, channel, rpc);
     } else if (rpc_is(rpc, "ping")) {
-        rpc_close(open_result(session, lane, json_raw(rpc->id), false));
+        rpc_close(open_result(session, channel, json_raw(rpc->id), false));
     } else if (rpc_is(rpc, "logging/setLevel")) {
-        set_log_level(session, lane, rpc);
+        set_log_level(session, channel, rpc);
     } else if (rpc_is(rpc, "resources/unsubscribe")) {
         news_unwatch(&session->news.older, json_get(rpc->params, "uri"));
-        rpc_close(open_result(session, lane, json_raw(rpc->id), false));
+        rpc_close(open_result(session, channel, json_raw(rpc->id), false));
     } else {
         return false;
     }
@@ -186,7 +186,7 @@ static bool asks_for_later_page(const Rpc *rpc) {
            (rpc_is(rpc, "tools/list") || method_is_list(method_of(rpc)));
 }
 
-static void take_request(Session *session, Lane lane, const Rpc *rpc) {
+static void take_request(Session *session, ReplyChannel channel, const Rpc *rpc) {
     const Json *meta = json_get(rpc->params, "_meta");
     const Json *version = json_get(meta, MCP_META "protocolVersion");
     bool modern = json_string_is(version, MCP_MODERN);
@@ -195,27 +195,28 @@ static void take_request(Session *session, Lane lane, const Rpc *rpc) {
         note_client(session, json_get(meta, MCP_META "clientInfo"));
 
     if (version && !modern && !mcp_legacy_version(version))
-        rpc_put_unknown_version(session_output(session, lane), json_raw(rpc->id),
+        rpc_put_unknown_version(session_output(session, channel), json_raw(rpc->id),
                                 json_raw(version));
     else if (modern && !json_is(json_get(meta, MCP_META "clientCapabilities"), JSON_OBJECT))
-        session_refuse_params(session, lane, rpc, "_meta lacks " MCP_META "clientCapabilities");
+        session_refuse_params(session, channel, rpc, "_meta lacks " MCP_META "clientCapabilities");
     else if (rpc_is(rpc, explains ? "postern/explain" : "tools/call"))
-        call_start(session, lane, rpc, modern, explains);
+        call_start(session, channel, rpc, modern, explains);
     else if (asks_for_later_page(rpc))
-        session_refuse_params(session, lane, rpc, "the list has one page, so no cursor is valid");
+        session_refuse_params(session, channel, rpc,
+                              "the list has one page, so no cursor is valid");
     else if (method_of(rpc) && !(modern && method_of(rpc) == METHOD_SUBSCRIBE))
-        call_start(session, lane, rpc, modern, false);
+        call_start(session, channel, rpc, modern, false);
     else if (rpc_is(rpc, "tools/list"))
-        list_tools(session, lane, rpc, modern);
+        list_tools(session, channel, rpc, modern);
     else if (rpc_is(rpc, "postern/turn") && session->verb == SESSION_VERB_HOOK &&
              session->run->hosted)
-        begin_turn(session, lane, rpc);
+        begin_turn(session, channel, rpc);
     else if (rpc_is(rpc, "server/discover"))
-        discover(session, lane, rpc);
+        discover(session, channel, rpc);
     else if (modern && rpc_is(rpc, "subscriptions/listen"))
-        news_listen(session, lane, rpc);
-    else if (modern || !take_older_request(session, lane, rpc))
-        rpc_put_unknown_method(session_output(session, lane), json_raw(rpc->id));
+        news_listen(session, channel, rpc);
+    else if (modern || !take_older_request(session, channel, rpc))
+        rpc_put_unknown_method(session_output(session, channel), json_raw(rpc->id));
 }
 
 static void cancel(Session *session, const Json *id) {
@@ -224,7 +225,7 @@ static void cancel(Session *session, const Json *id) {
     TAILQ_EACH_SAFE (call, &session->calls, entry)
         if (json_equal(call->id, id) && !relay_is_parked(call))
             call_cancel(call, "the agent cancelled it");
-    news_cancel(session, LANE_MAIN, id);
+    news_cancel(session, MAIN_CHANNEL, id);
     for (size_t i = session->listings.count; i-- > 0;) {
         if (str_equal(str(session->listings.data[i].id), json_raw(id))) {
             free(session->listings.data[i].id);
@@ -233,20 +234,20 @@ static void cancel(Session *session, const Json *id) {
     }
 }
 
-void methods_take(Session *session, Lane lane, const Rpc *rpc) {
+void methods_take(Session *session, ReplyChannel channel, const Rpc *rpc) {
     if (!rpc->method) {
         elicit_take_response(session, rpc);
         relay_take_response(session, rpc);
     } else if (rpc->id) {
-        take_request(session, lane, rpc);
+        take_request(session, channel, rpc);
     } else if (rpc_is(rpc, "notifications/cancelled")) {
         cancel(session, json_get(rpc->params, "requestId"));
     }
 }
 
-void methods_close_lane(Session *session, Lane lane) {
+void methods_close_channel(Session *session, ReplyChannel channel) {
     TAILQ_EACH_SAFE (call, &session->calls, entry)
-        if (call->lane == lane)
+        if (call->channel == channel)
             call_cancel(call, "the agent closed its stream");
-    news_cancel(session, lane, NULL);
+    news_cancel(session, channel, NULL);
 }

@@ -3,8 +3,8 @@
 
 #include "broker/session.h"
 
-void methods_take(Session *session, Lane lane, const Rpc *rpc);
+void methods_take(Session *session, ReplyChannel channel, const Rpc *rpc);
 /* Cancels what was asked on it. */
-void methods_close_lane(Session *session, Lane lane);
+void methods_close_channel(Session *session, ReplyChannel channel);
 /* Answers the listings that need wait no longer. */
 void methods_answer_listings(Session *session);

@@ -36,7 +36,7 @@ static void add_subscription(const Listener *listener, Buf *out) {
 }
 
 static Buf *open_notice(Session *session, const Listener *listener, const char *method) {
-    Buf *out = session_output(session, listener->lane);
+    Buf *out = session_output(session, listener->channel);
     rpc_open_request(out, (Str){0}, method);
     if (listener->id)
         add_subscription(listener, out);
@@ -207,13 +207,13 @@ static void request_watch(Session *session, Listener *listener, const Rpc *liste
     const Json *root = json_parse(&doc, str(text), &error);
     Rpc rpc = {
         .id = listen->id, .method = json_get(root, "method"), .params = json_get(root, "params")};
-    Call *call = call_new(session, listener->lane, &rpc, true);
+    Call *call = call_new(session, listener->channel, &rpc, true);
     call->listener = listener;
     call->unanswered = true;
     call_advance(call);
 }
 
-void news_listen(Session *session, Lane lane, const Rpc *rpc) {
+void news_listen(Session *session, ReplyChannel channel, const Rpc *rpc) {
     const Json *wanted = json_get(rpc->params, "notifications");
     const Json *uris = json_get(wanted, "resourceSubscriptions");
     const char *wrong = !json_is(wanted, JSON_OBJECT) ? "no notifications named"
@@ -223,11 +223,11 @@ void news_listen(Session *session, Lane lane, const Rpc *rpc) {
                             ? "a subscription may name " SPELL(MAX_LISTENED_URIS) " resources"
                             : NULL;
     if (wrong) {
-        session_refuse_params(session, lane, rpc, wrong);
+        session_refuse_params(session, channel, rpc, wrong);
         return;
     }
     Listener *listener = NEW(Listener);
-    *listener = (Listener){.id = str_dup(json_raw(rpc->id)), .lane = lane};
+    *listener = (Listener){.id = str_dup(json_raw(rpc->id)), .channel = channel};
     for (Topic topic = 0; topic < TOPICS; topic++) {
         listener->wants[topic] = json_is_true(json_get(wanted, topics[topic].filter));
         listener->told[topic] = edition(session, listener, topic);
@@ -258,10 +258,10 @@ static void remove_listener(Session *session, size_t index) {
     vec_remove(&session->news.listeners, index);
 }
 
-void news_cancel(Session *session, Lane lane, const Json *id) {
+void news_cancel(Session *session, ReplyChannel channel, const Json *id) {
     for (size_t i = session->news.listeners.count; i-- > 0;) {
         const Listener *listener = session->news.listeners.data[i];
-        if (id ? str_equal(str(listener->id), json_raw(id)) : listener->lane == lane)
+        if (id ? str_equal(str(listener->id), json_raw(id)) : listener->channel == channel)
             remove_listener(session, i);
     }
 }
@@ -269,7 +269,7 @@ void news_cancel(Session *session, Lane lane, const Json *id) {
 void news_end(Session *session) {
     while (session->news.listeners.count) {
         const Listener *listener = session->news.listeners.data[0];
-        Buf *out = session_output(session, listener->lane);
+        Buf *out = session_output(session, listener->channel);
         rpc_open_result(out, str(listener->id));
         json_add_text(out, "resultType", "complete");
         add_subscription(listener, out);
@@ -299,7 +299,7 @@ static void pass_notice(Session *session, Member *member, Call *call, const Rpc 
                          : json_get(json_get(session->capabilities, "elicitation"), "url") != NULL;
     if (!wanted || !screen(session, member, method, rpc->params, call ? call->call_id.text : NULL))
         return;
-    Buf *out = session_output(session, call ? call->lane : LANE_MAIN);
+    Buf *out = session_output(session, call ? call->channel : MAIN_CHANNEL);
     rpc_open_request(out, (Str){0}, method);
     json_add_members(out, rpc->params, LIST("_meta", "logger"));
     if (is_log) {

@@ -8,9 +8,9 @@ bool news_tell(Session *session);
 /* An agent of the older era has this list, and hears of its changes from now on. */
 void news_note_listing(Session *session, Topic topic);
 void news_note_modern_listing(Session *session);
-void news_listen(Session *session, Lane lane, const Rpc *rpc);
-/* Drops the subscription with this id or, for NULL, those on this lane. */
-void news_cancel(Session *session, Lane lane, const Json *id);
+void news_listen(Session *session, ReplyChannel channel, const Rpc *rpc);
+/* Drops the subscription with this id or, for NULL, those on this reply channel. */
+void news_cancel(Session *session, ReplyChannel channel, const Json *id);
 void news_unwatch(Listener *listener, const Json *uri);
 /* Ends every subscription in good order. */
 void news_end(Session *session);

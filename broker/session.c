@@ -24,9 +24,11 @@ void session_enter(Session *session, SessionState next) {
     session->state = next;
 }
 
-Buf *session_output(Session *session, Lane lane) {
+Buf *session_output(Session *session, ReplyChannel channel) {
     static Buf nowhere;
-    Buf *out = session->lanes.context ? session->lanes.output(session->lanes.context, lane) : NULL;
+    Buf *out = session->channels.context
+                   ? session->channels.output(session->channels.context, channel)
+                   : NULL;
     if (out)
         return out;
     if (session->stream) {
@@ -39,14 +41,15 @@ Buf *session_output(Session *session, Lane lane) {
     return &nowhere;
 }
 
-void session_refuse_params(Session *session, Lane lane, const Rpc *rpc, const char *why) {
-    rpc_put_error(session_output(session, lane), json_raw(rpc->id), RPC_INVALID_PARAMS, why,
+void session_refuse_params(Session *session, ReplyChannel channel, const Rpc *rpc,
+                           const char *why) {
+    rpc_put_error(session_output(session, channel), json_raw(rpc->id), RPC_INVALID_PARAMS, why,
                   (Str){0});
 }
 
 bool session_is_behind(const Session *session) {
-    if (session->lanes.context)
-        return session->lanes.unsent(session->lanes.context) > MIB;
+    if (session->channels.context)
+        return session->channels.unsent(session->channels.context) > MIB;
     return !session->stream || stream_queued(session->stream) > MIB;
 }
 
@@ -72,7 +75,7 @@ void session_pace(Session *session) {
 void session_note_room(Session *session) {
     session_pace(session);
     if (session->input_ended || session->state >= SESSION_ENDING ||
-        (session->lanes.context && session->held_back))
+        (session->channels.context && session->held_back))
         broker_wake();
 }
 
@@ -81,8 +84,8 @@ void session_close_transport(Session *session, const char *problem) {
         return;
     session_enter(session, SESSION_CLOSED);
     stream_free(steal(&session->stream));
-    if (session->lanes.context)
-        session->lanes.closed(steal(&session->lanes.context), problem);
+    if (session->channels.context)
+        session->channels.closed(steal(&session->channels.context), problem);
     timer_stop(session->stall);
     if (!session->held_commands)
         link_send(broker.supervisor, session_closed, .session = session->id, .problem = problem);

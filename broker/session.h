@@ -7,23 +7,24 @@
 typedef struct Call Call;
 
 /* Where the answer to one request goes, with all that is sent about it first. A transport with one
- * stream has only LANE_MAIN, which also takes what concerns no request. */
-typedef uint64_t Lane;
-#define LANE_MAIN 0
+ * stream has only MAIN_CHANNEL, which also takes what concerns no request. */
+typedef uint64_t ReplyChannel;
+#define MAIN_CHANNEL 0
 
-/* A transport that has a lane for each request. */
-typedef struct Lanes {
-    Buf *(*output)(void *context, Lane lane); /* NULL once that lane is closed */
+/* A transport that has a reply channel for each request. */
+typedef struct ReplyChannels {
+    Buf *(*output)(void *context,
+                   ReplyChannel channel); /* NULL once that reply channel is closed */
     size_t (*unsent)(const void *context);
     void (*closed)(void *context, const char *problem);
     void *context;
-} Lanes;
+} ReplyChannels;
 
 /* A request that is answered later. */
 typedef struct Deferred {
     char *id;
     bool modern;
-    Lane lane;
+    ReplyChannel channel;
 } Deferred;
 
 typedef enum Topic {
@@ -38,7 +39,7 @@ typedef struct Watcher Watcher;
 /* A modern subscription, or the connection itself in the older era. */
 typedef struct Listener {
     char *id; /* JSON; NULL in the older era */
-    Lane lane;
+    ReplyChannel channel;
     bool acknowledged, wants[TOPICS];
     uint64_t told[TOPICS];
     VEC(Watcher *) watchers;
@@ -76,7 +77,7 @@ typedef struct Session {
 
     /* It has one of these until it is closed. */
     Stream *stream;
-    Lanes lanes;
+    ReplyChannels channels;
     JsonDoc doc;
     bool held_back; /* session_takes_requests() last said no */
     bool started_servers;
@@ -111,8 +112,8 @@ bool session_takes_requests(Session *session);
 Session *session_find(uint64_t id);
 
 /* Where to append whole lines. After the close they go nowhere. */
-Buf *session_output(Session *session, Lane lane);
-void session_refuse_params(Session *session, Lane lane, const Rpc *rpc, const char *why);
+Buf *session_output(Session *session, ReplyChannel channel);
+void session_refuse_params(Session *session, ReplyChannel channel, const Rpc *rpc, const char *why);
 /* Whether the agent is behind with reading, so that news may be left out. */
 bool session_is_behind(const Session *session);
 /* A call has ended, or output was written. */

@@ -247,10 +247,10 @@ static const char *check_params(const Json *params) {
     return NULL;
 }
 
-Call *call_new(Session *session, Lane lane, const Rpc *rpc, bool modern) {
+Call *call_new(Session *session, ReplyChannel channel, const Rpc *rpc, bool modern) {
     Call *call = NEW(Call);
     call->session = session;
-    call->lane = lane;
+    call->channel = channel;
     call->method = method_of(rpc);
     call->id = json_keep(&call->id_doc, rpc->id);
     call->params = rpc->params ? json_keep(&call->doc, rpc->params) : NULL;
@@ -277,18 +277,18 @@ Call *call_new(Session *session, Lane lane, const Rpc *rpc, bool modern) {
     return call;
 }
 
-void call_start(Session *session, Lane lane, const Rpc *rpc, bool modern, bool explain) {
+void call_start(Session *session, ReplyChannel channel, const Rpc *rpc, bool modern, bool explain) {
     const Json *state = modern ? json_get(rpc->params, "requestState") : NULL;
     const char *wrong = method_of(rpc) ? NULL : check_params(rpc->params);
-    if ((state && relay_resume(session, lane, rpc)) || hook_take_over(session, lane, rpc))
+    if ((state && relay_resume(session, channel, rpc)) || hook_take_over(session, channel, rpc))
         return;
     if (state && !elicit_knows_state(session, state))
         wrong = "this requestState is unknown, was used, or belongs to another request";
     if (wrong) {
-        session_refuse_params(session, lane, rpc, wrong);
+        session_refuse_params(session, channel, rpc, wrong);
         return;
     }
-    Call *call = call_new(session, lane, rpc, modern);
+    Call *call = call_new(session, channel, rpc, modern);
     call->explain = explain;
     session->run->calls += !explain;
     call_advance(call);

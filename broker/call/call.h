@@ -205,7 +205,7 @@ struct Call {
 
     /* The request. */
     Session *session;
-    Lane lane;
+    ReplyChannel channel;
     size_t bytes;
     JsonDoc id_doc, doc, arguments_doc;
     Method method;
@@ -269,9 +269,9 @@ struct Call {
 
 /* ---- call.c ---- */
 
-void call_start(Session *session, Lane lane, const Rpc *rpc, bool modern, bool explain);
+void call_start(Session *session, ReplyChannel channel, const Rpc *rpc, bool modern, bool explain);
 /* It waits for call_advance(). */
-Call *call_new(Session *session, Lane lane, const Rpc *rpc, bool modern);
+Call *call_new(Session *session, ReplyChannel channel, const Rpc *rpc, bool modern);
 void call_advance(Call *call);
 /* Changes `state`, and asserts that the change is legal. */
 void call_enter(Call *call, CallState next);
@@ -379,7 +379,7 @@ void relay_on_asked(void *context);
 void relay_take_response(Session *session, const Rpc *rpc);
 bool relay_is_parked(const Call *call);
 /* False unless this repeats a parked call, with its requestState. */
-bool relay_resume(Session *session, Lane lane, const Rpc *rpc);
+bool relay_resume(Session *session, ReplyChannel channel, const Rpc *rpc);
 void relay_withdraw_all(Call *call);
 Step news_watch(Call *call);
 void news_on_call_notice(void *context, const Rpc *rpc);
@@ -415,7 +415,7 @@ bool hook_can_ask(const Call *call);
 Step hook_hold(Call *call);
 bool hook_is_held(const Call *call);
 /* False unless this request has the ticket of a held command, and the same arguments. */
-bool hook_take_over(Session *session, Lane lane, const Rpc *rpc);
+bool hook_take_over(Session *session, ReplyChannel channel, const Rpc *rpc);
 void hook_clear(Hook *hook);
 
 /* ---- progress.c ---- */

@@ -80,7 +80,7 @@ Step elicit_ask(Call *call, Digest fingerprint) {
     SCOPED(Buf) id = {0};
     random_hex(call->consent.elicitation, sizeof(call->consent.elicitation));
     json_put_string(&id, str(call->consent.elicitation));
-    Buf *out = session_output(call->session, call->lane);
+    Buf *out = session_output(call->session, call->channel);
     rpc_open_request(out, buf_str(&id), "elicitation/create");
     json_add_spliced(out, buf_str(&asked));
     rpc_close(out);
@@ -118,7 +118,7 @@ bool elicit_collect(Call *call, Digest fingerprint, Answer *answer) {
 void elicit_withdraw(Call *call) {
     if (!call->consent.elicitation[0])
         return;
-    rpc_put_cancel(session_output(call->session, call->lane), call->consent.elicitation);
+    rpc_put_cancel(session_output(call->session, call->channel), call->consent.elicitation);
     call->consent.elicitation[0] = '\0';
 }
 

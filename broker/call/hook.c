@@ -107,7 +107,7 @@ bool hook_is_held(const Call *call) {
 }
 
 static void answer_with_ticket(Call *call) {
-    Buf *out = session_output(call->session, call->lane);
+    Buf *out = session_output(call->session, call->channel);
     random_hex(call->hook.ticket, sizeof(call->hook.ticket));
     rpc_open_result(out, json_raw(call->id));
     json_add_text(out, "ticket", call->hook.ticket);
@@ -156,7 +156,7 @@ static void move_call(Call *call, Session *to) {
     to->client = from->client ? xstrdup(from->client) : NULL;
 }
 
-bool hook_take_over(Session *session, Lane lane, const Rpc *rpc) {
+bool hook_take_over(Session *session, ReplyChannel channel, const Rpc *rpc) {
     const Json *ticket = json_get(json_get(rpc->params, "_meta"), "postern/ticket");
     Call *call =
         ticket && session->verb == SESSION_VERB_EXEC ? find_held(session->run, ticket) : NULL;
@@ -166,7 +166,7 @@ bool hook_take_over(Session *session, Lane lane, const Rpc *rpc) {
     move_call(call, session);
     json_doc_clear(&call->id_doc);
     call->id = json_keep(&call->id_doc, rpc->id);
-    call->lane = lane;
+    call->channel = channel;
     call->unanswered = false;
     /* The agent starts it only if the person agreed, and only the agent knows the ticket. */
     if (call->hook.agent_asks)

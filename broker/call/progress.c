@@ -22,7 +22,7 @@ static void send_pending(Call *call) {
         start_timer(call, GAP_MS + 1 - (since <= GAP_MS ? since : 0));
         return;
     }
-    Buf *out = session_output(call->session, call->lane);
+    Buf *out = session_output(call->session, call->channel);
     rpc_open_request(out, (Str){0}, "notifications/progress");
     json_add_raw(out, "progressToken", json_raw(progress->token));
     json_add_spliced(out, buf_str(&progress->pending));

@@ -115,14 +115,14 @@ static void add_params(const Call *call, const ServerRequest *server_request,
 static void send_request(Call *call, const ServerRequest *server_request, const Relayed *relayed) {
     AUTO_FREE char *id = xprintf("\"%s\"", relayed->ticket);
     AUTO_FREE char *method = json_cstring(server_request->method);
-    Buf *out = session_output(call->session, call->lane);
+    Buf *out = session_output(call->session, call->channel);
     rpc_open_request(out, str(id), method);
     add_params(call, server_request, relayed, out);
     outbound_close(call->session, call, method, out);
 }
 
 static void park(Call *call) {
-    Buf *out = session_output(call->session, call->lane);
+    Buf *out = session_output(call->session, call->channel);
     assert(call->relay.phase == RELAY_ASKED);
     call->relay.phase = RELAY_PARKED;
     random_hex(call->relay.state, sizeof(call->relay.state));
@@ -142,7 +142,7 @@ static void park(Call *call) {
     json_add_text(out, "requestState", call->relay.state);
     outbound_close(call->session, call, NULL, out);
     progress_clear(&call->progress);
-    call->lane = LANE_MAIN;
+    call->channel = MAIN_CHANNEL;
 }
 
 bool relay_is_parked(const Call *call) {
@@ -192,7 +192,7 @@ static Step admit(Call *call, ServerRequest *server_request) {
 
 static void withdraw(Call *call, Relayed *relayed) {
     if (!call->modern)
-        rpc_put_cancel(session_output(call->session, call->lane), relayed->ticket);
+        rpc_put_cancel(session_output(call->session, call->channel), relayed->ticket);
     conclude(call, relayed, "cancelled", NULL);
 }
 
@@ -281,7 +281,7 @@ static bool is_repeat_of(const Call *call, Method method, const Json *params) {
     return call->method == method;
 }
 
-bool relay_resume(Session *session, Lane lane, const Rpc *rpc) {
+bool relay_resume(Session *session, ReplyChannel channel, const Rpc *rpc) {
     const Json *state = json_get(rpc->params, "requestState");
     TAILQ_EACH_SAFE (call, &session->calls, entry) {
         if (!relay_is_parked(call) || !json_string_is(state, call->relay.state) ||
@@ -292,7 +292,7 @@ bool relay_resume(Session *session, Lane lane, const Rpc *rpc) {
         json_doc_clear(&call->relay.token_doc);
         call->id = json_keep(&call->id_doc, rpc->id);
         call->progress.token = token ? json_keep(&call->relay.token_doc, token) : NULL;
-        call->lane = lane;
+        call->channel = channel;
         call->relay.phase = RELAY_ASKED;
         if (call->state == CALL_REPLYING) {
             result_release(call);

@@ -62,7 +62,7 @@ static void add_result(const Call *call, const Json *result, Buf *out) {
 static void send_held(void *context) {
     Call *call = context;
     if (!call->unanswered && !relay_is_parked(call)) {
-        Buf *out = session_output(call->session, call->lane);
+        Buf *out = session_output(call->session, call->channel);
         rpc_open(out, json_raw(call->id));
         json_add_spliced(out, buf_str(&call->held_reply));
     }
@@ -86,7 +86,7 @@ static Buf *open_reply(Call *call, const char *member) {
     relay_withdraw_all(call);
     progress_clear(&call->progress);
     if (!call->unanswered && !relay_is_parked(call) && !broker.config->sync_all) {
-        out = session_output(call->session, call->lane);
+        out = session_output(call->session, call->channel);
         rpc_open(out, json_raw(call->id));
     }
     json_open(out, member, '{');

@@ -161,7 +161,7 @@ static void on_beat(void *context) {
     }
     /* A call may finish, but nobody listens on with a credential that has expired. */
     if (exchange->http_session && identity_expired(exchange->identity) &&
-        (exchange->lane == LANE_MAIN || rpc_is(&exchange->rpc, "subscriptions/listen")))
+        (exchange->channel == MAIN_CHANNEL || rpc_is(&exchange->rpc, "subscriptions/listen")))
         connection_drop(exchange->connection);
     if (exchange->may_stream && exchange->http_session) {
         exchange_begin_stream(exchange);
@@ -172,12 +172,12 @@ static void on_beat(void *context) {
 }
 
 Exchange *exchange_new(Connection *connection, struct evhttp_request *request) {
-    static Lane last_lane = LANE_MAIN;
+    static ReplyChannel last_channel = MAIN_CHANNEL;
     Exchange *exchange = NEW(Exchange);
     exchange->endpoint = connection->endpoint;
     exchange->connection = connection;
     exchange->request = request;
-    exchange->lane = ++last_lane;
+    exchange->channel = ++last_channel;
     exchange->flush = timer_new(on_flush, exchange);
     exchange->beat = timer_new(on_beat, exchange);
     connection->exchange = exchange;
@@ -232,11 +232,11 @@ void exchange_abandon(Exchange *exchange) {
     /* In the older era a lost connection is no cancellation. */
     Session *session =
         exchange->http_session && exchange->modern ? exchange->http_session->session : NULL;
-    Lane lane = exchange->lane;
+    ReplyChannel channel = exchange->channel;
     struct evhttp_request *request = exchange_free(exchange);
     /* evhttp leaves an unanswered request to us, if it was the one to see the caller go. */
     if (!evhttp_request_get_connection(request))
         evhttp_request_free(request);
     if (session)
-        methods_close_lane(session, lane);
+        methods_close_channel(session, channel);
 }

@@ -2,7 +2,8 @@
  *   Endpoint ─┬─ Connection ── Exchange   one request, until its answer is handed to evhttp
  *             └─ HttpSession ── Session         a run: an older era's session, or a credential's
  *
- * An exchange is a lane of its HTTP session's session. The older era's GET stream is LANE_MAIN.
+ * An exchange is a reply channel of its HTTP session's session. The older era's GET stream is
+ * MAIN_CHANNEL.
  */
 #pragma once
 
@@ -104,7 +105,7 @@ struct Exchange {
     bool modern, waiting, wanted, may_stream;
 
     HttpSession *http_session;
-    Lane lane;
+    ReplyChannel channel;
     Buf out; /* lines from the session */
     Timer *flush, *beat;
     unsigned beats;
@@ -201,7 +202,7 @@ HttpSession *http_session_find(const Exchange *exchange);
 HttpSession *http_session_new(const Exchange *exchange);
 void http_session_join(HttpSession *http_session, Exchange *exchange);
 void http_session_leave(Exchange *exchange);
-Exchange *http_session_find_lane(const HttpSession *http_session, Lane lane);
+Exchange *http_session_find_channel(const HttpSession *http_session, ReplyChannel channel);
 /* Answers its calls with `reason`. It is freed later, from the loop. */
 void http_session_end(HttpSession *http_session, const char *reason);
 void http_sessions_take_grant(const Message_session_granted *granted, Bindings *bindings);

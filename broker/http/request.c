@@ -146,10 +146,10 @@ static void open_main_stream(Exchange *exchange) {
                         "Accept must list text/event-stream");
         return;
     }
-    Exchange *older = http_session_find_lane(http_session, LANE_MAIN);
+    Exchange *older = http_session_find_channel(http_session, MAIN_CHANNEL);
     if (older)
         exchange_end(older, NULL);
-    exchange->lane = LANE_MAIN;
+    exchange->channel = MAIN_CHANNEL;
     exchange_begin_stream(exchange);
     exchange_expect(exchange);
     buf_put(exchange_output(exchange), buf_str(&http_session->backlog));
@@ -184,7 +184,7 @@ static void deliver(Exchange *exchange) {
     Session *session = exchange->http_session->session;
     const Rpc *rpc = &exchange->rpc;
     if (!rpc->method || !rpc->id) {
-        methods_take(session, LANE_MAIN, rpc);
+        methods_take(session, MAIN_CHANNEL, rpc);
         if (rpc_is(rpc, "notifications/cancelled"))
             end_cancelled(exchange->http_session, json_get(rpc->params, "requestId"));
         exchange_answer(exchange, HTTP_ACCEPTED, (Str){0});
@@ -193,7 +193,7 @@ static void deliver(Exchange *exchange) {
     } else if (!exchange->modern || !rpc_is(rpc, "tools/call") ||
                check_arguments(exchange, session->run)) {
         exchange_expect(exchange);
-        methods_take(session, exchange->lane, rpc);
+        methods_take(session, exchange->channel, rpc);
     }
 }
 

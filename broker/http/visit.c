@@ -123,20 +123,20 @@ void http_session_leave(Exchange *exchange) {
     http_session->used_ms = clock_ms();
 }
 
-Exchange *http_session_find_lane(const HttpSession *http_session, Lane lane) {
+Exchange *http_session_find_channel(const HttpSession *http_session, ReplyChannel channel) {
     Exchange *exchange;
     TAILQ_FOREACH (exchange, &http_session->exchanges, entry)
-        if (exchange->lane == lane)
+        if (exchange->channel == channel)
             break;
     return exchange;
 }
 
-static Buf *lane_output(void *context, Lane lane) {
+static Buf *channel_output(void *context, ReplyChannel channel) {
     HttpSession *http_session = context;
-    Exchange *exchange = http_session_find_lane(http_session, lane);
+    Exchange *exchange = http_session_find_channel(http_session, channel);
     if (exchange)
         return exchange_output(exchange);
-    return lane == LANE_MAIN && !http_session->modern &&
+    return channel == MAIN_CHANNEL && !http_session->modern &&
                    http_session->backlog.len < MAX_BACKLOG_BYTES
                ? &http_session->backlog
                : NULL;
@@ -172,9 +172,9 @@ void http_sessions_take_grant(const Message_session_granted *granted, Bindings *
                                     .verb = SESSION_VERB_HTTP,
                                     .run = granted->run,
                                     .scope = granted->run};
-    http_session->session =
-        session_open_lanes(&opening, bindings, &http_session->identity->caller,
-                           (Lanes){lane_output, unsent_bytes, on_session_closed, http_session});
+    http_session->session = session_open_channels(
+        &opening, bindings, &http_session->identity->caller,
+        (ReplyChannels){channel_output, unsent_bytes, on_session_closed, http_session});
     auth_record_run(TAILQ_FIRST(&http_session->exchanges), granted->run);
 }
 

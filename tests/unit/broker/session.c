@@ -35,10 +35,10 @@ TEST(a_session_that_has_lost_a_reply_closes_even_if_its_agent_catches_up) {
 
     /* Just over the bound, so that the next write to the pipe brings it below. */
     const size_t unread = 16 * MIB + 2 * KIB + 1;
-    Buf *queue = session_output(session, LANE_MAIN);
+    Buf *queue = session_output(session, MAIN_CHANNEL);
     memset(buf_reserve(queue, unread), '\n', unread);
     buf_resize(queue, unread);
-    assert_ptr_not_equal(session_output(session, LANE_MAIN), queue);
+    assert_ptr_not_equal(session_output(session, MAIN_CHANNEL), queue);
     event_base_loop(loop(), EVLOOP_NONBLOCK);
     assert_null(session_find(1));
 }
