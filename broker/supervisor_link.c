@@ -108,7 +108,7 @@ static void flush(uint64_t id) {
 }
 
 static void open_session(Message_session_open *message) {
-    redactor_add_prints(broker.redactor, message->secrets);
+    redactor_add_fingerprints(broker.redactor, message->secrets);
     if (message->verb == SESSION_VERB_CARRY)
         carrier_open(message, &staged);
     else
@@ -117,7 +117,7 @@ static void open_session(Message_session_open *message) {
 
 static void rebind_session(const Message_session_rebind *message) {
     Session *session = session_find(message->session);
-    redactor_add_prints(broker.redactor, message->secrets);
+    redactor_add_fingerprints(broker.redactor, message->secrets);
     if (session)
         bindings_replace(&session->bindings, &staged);
     bindings_clear(&staged);

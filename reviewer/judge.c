@@ -225,7 +225,7 @@ void judge_start(Reviewer *reviewer, const Message_command_judge *request) {
         *texts[i] = judgement->texts.data[i];
     }
     judgement->redactor = redactor_new(NULL);
-    redactor_add_prints(judgement->redactor, request->secrets);
+    redactor_add_fingerprints(judgement->redactor, request->secrets);
     TAILQ_INSERT_TAIL(&reviewer->judgements, judgement, entry);
     advance(judgement);
 }

@@ -32,7 +32,7 @@ struct Approval {
     char *user, *caller, *workspace, *scope, *run, *call_id;
     char *server, *tool, *arguments, *cwd, *reason, *grant;
     bool deletion;
-    Strings paths, evidence, prints;
+    Strings paths, evidence, fingerprints;
 
     Choice choice;
     char *approver;
@@ -119,7 +119,7 @@ static void approval_free(Approval *approval) {
         free(texts[i]);
     strings_clear(&approval->paths);
     strings_clear(&approval->evidence);
-    strings_clear(&approval->prints);
+    strings_clear(&approval->fingerprints);
     free(approval);
 }
 
@@ -150,7 +150,7 @@ static void approval_record(const Approval *approval) {
     if (approval->grant_id[0]) {
         AUTO(Redactor) *redactor = redactor_new(NULL);
         SCOPED(Buf) rule = {0};
-        redactor_add_prints(redactor, strings_list(&approval->prints));
+        redactor_add_fingerprints(redactor, strings_list(&approval->fingerprints));
         redact_text(redactor, &rule, str(approval->grant));
         json_add_text(&fields, "grant_id", approval->grant_id);
         json_add_string(&fields, "rule", buf_str(&rule));
@@ -325,7 +325,7 @@ static Approval *approval_new(const Session *session, const Message_approval_ask
     approval->grant = xstrdup(approval->deletion ? "" : ticket ? ticket->grant : ask->grant);
     strings_add_all(&approval->paths, ticket ? strings_list(&ticket->targets) : ask->paths);
     strings_add_all(&approval->evidence, ticket ? strings_list(&ticket->evidence) : NULL);
-    strings_add_all(&approval->prints, strings_list(&session->all_prints));
+    strings_add_all(&approval->fingerprints, strings_list(&session->all_fingerprints));
     TAILQ_INSERT_TAIL(&approval->supervisor->approvals, approval, entry);
     supervisor_changed(approval->supervisor);
     approval_open(approval);

@@ -153,7 +153,7 @@ Egress *egress_new(const Workspace *workspace, Launch *launch, const char *run,
                        .intent = str_dup(str(run_intent(workspace->supervisor, &about))),
                        .connector.restart = timer_new(watch_egress_listeners, egress),
                        .redactor = redactor_new(NULL)};
-    redactor_add_prints(egress->redactor, strings_list(&launch->prints));
+    redactor_add_fingerprints(egress->redactor, strings_list(&launch->fingerprints));
     random_hex(egress->token, sizeof(egress->token));
     return egress;
 }

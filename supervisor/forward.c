@@ -118,10 +118,10 @@ bool forward_has_child(const Child *child) {
     return false;
 }
 
-void forward_add_prints(const Supervisor *supervisor, Strings *prints) {
+void forward_add_fingerprints(const Supervisor *supervisor, Strings *fingerprints) {
     const Forwarder *forwarder;
     TAILQ_FOREACH (forwarder, &supervisor->forwarders, entry)
-        prints_add(prints, strings_list(&forwarder->collector.secrets));
+        fingerprints_add(fingerprints, strings_list(&forwarder->collector.secrets));
 }
 
 void forward_stop(const Supervisor *supervisor) {

@@ -7,8 +7,8 @@
 void forward_configure(Supervisor *supervisor);
 /* Such a child stays for auditd's last words. */
 bool forward_has_child(const Child *child);
-/* Adds prints of the collectors' credentials, to keep them out of records. */
-void forward_add_prints(const Supervisor *supervisor, Strings *prints);
+/* Adds fingerprints of the collectors' credentials, to keep them out of records. */
+void forward_add_fingerprints(const Supervisor *supervisor, Strings *fingerprints);
 /* The connectors are to exit when auditd does. */
 void forward_stop(const Supervisor *supervisor);
 /* While stopping: gives up the last delivery, and leaves it to the next supervisor. */

@@ -70,19 +70,19 @@ static Variables variables_for_program(const Workspace *workspace, const char *f
     return (Variables){strings_list(kept), folder, workspace->ctx.home, .service = (List)environ};
 }
 
-void prints_add(Strings *prints, List secrets) {
+void fingerprints_add(Strings *fingerprints, List secrets) {
     LIST_EACH (secret, secrets) {
-        char *print = secret_print(str(secret));
-        if (print)
-            strings_add_owned(prints, print);
+        char *fingerprint = secret_fingerprint(str(secret));
+        if (fingerprint)
+            strings_add_owned(fingerprints, fingerprint);
     }
 }
 
 static void launch_note_secrets(Launch *launch, const Expanded *expanded) {
-    prints_add(&launch->prints, strings_list(&expanded->secrets));
+    fingerprints_add(&launch->fingerprints, strings_list(&expanded->secrets));
     VEC_EACH (credential, &expanded->credentials) {
         if (!list_has(strings_list(&expanded->secrets), *credential))
-            prints_add(&launch->prints, LIST(*credential));
+            fingerprints_add(&launch->fingerprints, LIST(*credential));
         strings_add_owned(&launch->masks, mask_fingerprints(str(*credential)));
     }
 }
@@ -267,10 +267,11 @@ Launch *launch_keep(Launch *launch) {
 void launch_drop(Launch *launch) {
     if (!launch || --launch->references > 0)
         return;
-    Strings *lists[] = {&launch->argv,      &launch->env,      &launch->read,     &launch->write,
-                        &launch->roots,     &launch->writable, &launch->programs, &launch->prints,
-                        &launch->variables, &launch->remote,   &launch->hosts,    &launch->routes,
-                        &launch->egress,    &launch->proxies,  &launch->masks};
+    Strings *lists[] = {&launch->argv,     &launch->env,          &launch->read,
+                        &launch->write,    &launch->roots,        &launch->writable,
+                        &launch->programs, &launch->fingerprints, &launch->variables,
+                        &launch->remote,   &launch->hosts,        &launch->routes,
+                        &launch->egress,   &launch->proxies,      &launch->masks};
     for (size_t i = 0; i < COUNT(lists); i++)
         strings_clear(lists[i]);
     free(launch->server);

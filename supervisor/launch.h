@@ -19,7 +19,7 @@ typedef struct Launch {
     Strings hosts, routes, egress; /* as in Expanded */
     Strings proxies;               /* the user's own, for the connector that serves those */
     char *place;                   /* the config's key for `hosts` */
-    Strings prints;                /* of its secrets */
+    Strings fingerprints;          /* of its secrets */
     Strings masks;                 /* fingerprints of those that agents must not see */
     Strings variables;             /* what a server was expanded from, for the next reload */
 } Launch;
@@ -34,4 +34,4 @@ void launch_drop(Launch *launch);
 /* Adds the proxy, certificate and registry settings in `environment`. Without `logins`, one whose
  * URL holds a user or password is left out. */
 void environment_add_network(Strings *out, List environment, bool logins);
-void prints_add(Strings *prints, List secrets);
+void fingerprints_add(Strings *fingerprints, List secrets);

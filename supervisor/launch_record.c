@@ -56,14 +56,15 @@ static void add_arguments(const Redactor *redactor, Buf *out, List argv) {
 static Redactor *redactor_for(const Launch *launch, const Session *session, List argv) {
     Redactor *redactor = redactor_new(NULL);
     SCOPED(Strings) secrets = {0};
-    SCOPED(Strings) prints = {0};
-    if (launch->agent) /* a server's are among its prints, and a command is not split into words */
+    SCOPED(Strings) fingerprints = {0};
+    if (launch->agent) /* a server's are among its fingerprints, and a command is not split into
+                          words */
         secrets_from_arguments(&secrets, argv);
-    prints_add(&prints, strings_list(&secrets));
-    redactor_add_prints(redactor, strings_list(&prints));
-    redactor_add_prints(redactor, strings_list(&launch->prints));
+    fingerprints_add(&fingerprints, strings_list(&secrets));
+    redactor_add_fingerprints(redactor, strings_list(&fingerprints));
+    redactor_add_fingerprints(redactor, strings_list(&launch->fingerprints));
     if (session)
-        redactor_add_prints(redactor, strings_list(&session->all_prints));
+        redactor_add_fingerprints(redactor, strings_list(&session->all_fingerprints));
     return redactor;
 }
 

@@ -13,8 +13,8 @@ static void session_unbind(Session *session) {
     launch_drop(steal(&session->commands));
     expanded_clear(&session->review);
     free(steal(&session->review_problem));
-    strings_clear(&session->own_prints);
-    strings_clear(&session->all_prints);
+    strings_clear(&session->own_fingerprints);
+    strings_clear(&session->all_fingerprints);
 }
 
 static void bind_config(Session *session) {
@@ -30,14 +30,14 @@ static void bind_config(Session *session) {
     else if (!expand_review(&session->review, workspace->config, &variables, &error))
         session->review_problem = xstrdup(error.text);
 
-    prints_add(&session->own_prints, strings_list(&session->review.secrets));
-    forward_add_prints(workspace->supervisor, &session->own_prints);
-    strings_add_all(&session->own_prints, strings_list(&session->commands->prints));
-    strings_add_all(&session->all_prints, strings_list(&session->own_prints));
+    fingerprints_add(&session->own_fingerprints, strings_list(&session->review.secrets));
+    forward_add_fingerprints(workspace->supervisor, &session->own_fingerprints);
+    strings_add_all(&session->own_fingerprints, strings_list(&session->commands->fingerprints));
+    strings_add_all(&session->all_fingerprints, strings_list(&session->own_fingerprints));
     VEC_EACH (server, &workspace->config->servers) {
         Launch *launch = launch_for_server(workspace, server, environment, session->server_umask);
         vec_push(&session->servers, launch);
-        strings_add_all(&session->all_prints, strings_list(&launch->prints));
+        strings_add_all(&session->all_fingerprints, strings_list(&launch->fingerprints));
     }
 }
 
@@ -60,18 +60,19 @@ static void send_bindings(const Session *session) {
     VEC_EACH (each, &session->servers) {
         const Launch *launch = *each;
         send_masks(session, launch);
-        link_send(
-            workspace_link(session->workspace), binding, .server = launch->server,
-            .key = launch->key.hex, .identity = launch->identity.hex, .problem = launch->problem,
-            .cwd = launch->cwd, .roots = strings_list(&launch->roots),
-            .writable = strings_list(&launch->writable), .secrets = strings_list(&launch->prints));
+        link_send(workspace_link(session->workspace), binding, .server = launch->server,
+                  .key = launch->key.hex, .identity = launch->identity.hex,
+                  .problem = launch->problem, .cwd = launch->cwd,
+                  .roots = strings_list(&launch->roots),
+                  .writable = strings_list(&launch->writable),
+                  .secrets = strings_list(&launch->fingerprints));
     }
 }
 
 void session_send_rebind(const Session *session) {
     send_bindings(session);
     link_send(workspace_link(session->workspace), session_rebind, .session = session->id,
-              .secrets = strings_list(&session->own_prints));
+              .secrets = strings_list(&session->own_fingerprints));
 }
 
 static void session_host(Session *session, const Hosting *hosting) {
@@ -82,7 +83,7 @@ static void session_host(Session *session, const Hosting *hosting) {
         return;
     AUTO(Redactor) *redactor = redactor_new(NULL);
     SCOPED(Buf) text = {0};
-    redactor_add_prints(redactor, strings_list(&session->all_prints));
+    redactor_add_fingerprints(redactor, strings_list(&session->all_fingerprints));
     redact_text(redactor, &text, str(hosting->intent));
     session->intent = buf_take(&text);
 }
@@ -117,11 +118,11 @@ Session *session_open(Workspace *workspace, const SessionSpec *spec) {
     if (spec->asked)
         link_send(workspace_link(workspace), session_granted, .id = spec->asked->id,
                   .session = session->id, .run = session->run,
-                  .secrets = strings_list(&session->own_prints));
+                  .secrets = strings_list(&session->own_fingerprints));
     else
         link_send(workspace_link(workspace), session_open, .session = session->id,
                   .verb = spec->verb, .run = session->run, .named = named, .scope = session->scope,
-                  .batch = spec->batch, .secrets = strings_list(&session->own_prints),
+                  .batch = spec->batch, .secrets = strings_list(&session->own_fingerprints),
                   .hosted = session->hosted, .ci = hosting.ci, .run_ms = hosting.limit_ms,
                   .intent = session->intent,
                   .may_read = commands ? strings_list(&commands->read) : NULL,

@@ -35,7 +35,7 @@ struct Session {
     Launch *commands; /* NULL if it only carries calls */
     Expanded review;
     char *review_problem;
-    Strings own_prints, all_prints; /* of the secrets of no server, and of all */
+    Strings own_fingerprints, all_fingerprints; /* of the secrets of no server, and of all */
 };
 
 typedef struct SessionSpec {

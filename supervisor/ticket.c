@@ -106,7 +106,7 @@ static void ticket_judge(Ticket *ticket) {
                    .path = list_value(strings_list(&session->commands->env), "PATH"),
                    .writable = strings_list(&session->commands->write),
                    .connector = problem ? "" : connector.hex, .model = session->review.model,
-                   .problem = problem, .secrets = strings_list(&session->all_prints),
+                   .problem = problem, .secrets = strings_list(&session->all_fingerprints),
                    .agent_rules = strings_list(&ticket->agent_rules),
                    CALLER_FIELDS(&session->caller)))
         ticket->review = 0;

@@ -167,7 +167,7 @@ void http_sessions_take_grant(const Message_session_granted *granted, Bindings *
         link_send(broker.supervisor, session_closed, .session = granted->session);
         return;
     }
-    redactor_add_prints(broker.redactor, granted->secrets);
+    redactor_add_fingerprints(broker.redactor, granted->secrets);
     Message_session_open opening = {.session = granted->session,
                                     .verb = SESSION_VERB_HTTP,
                                     .run = granted->run,

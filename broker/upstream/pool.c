@@ -100,7 +100,7 @@ const char *pool_why_off(const char *server) {
 
 void bindings_add(Bindings *bindings, const Message_binding *message) {
     Binding *binding = vec_push(bindings, (Binding){.server = xstrdup(message->server)});
-    redactor_add_prints(broker.redactor, message->secrets);
+    redactor_add_fingerprints(broker.redactor, message->secrets);
     free(map_remove(&why_off, str(message->server)));
     if (message->problem[0]) {
         map_put(&why_off, str(message->server), xstrdup(message->problem));

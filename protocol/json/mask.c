@@ -96,23 +96,24 @@ void masker_free(Masker *masker) {
     free(masker);
 }
 
-static bool fingerprint_read(Fingerprint *print, Str text) {
+static bool fingerprint_read(Fingerprint *fingerprint, Str text) {
     AUTO_FREE char *copy = str_dup(text);
     int used = 0;
     if (sscanf(copy, "%zx %x %x %" SPELL(SALT_DIGITS) "s %" SPELL(DIGEST_DIGITS) "s%n",
-               &print->length, &print->phase, &print->stride, print->salt, print->digest,
-               &used) != 5 ||
-        (print->stride != SHORT_STRIDE && print->stride != LONG_STRIDE) ||
-        print->length < print->stride + GRAM_BYTES - 1)
+               &fingerprint->length, &fingerprint->phase, &fingerprint->stride, fingerprint->salt,
+               fingerprint->digest, &used) != 5 ||
+        (fingerprint->stride != SHORT_STRIDE && fingerprint->stride != LONG_STRIDE) ||
+        fingerprint->length < fingerprint->stride + GRAM_BYTES - 1)
         return false;
     char *at = copy + used;
-    for (size_t back = 0; back < print->stride; back++)
-        print->grams[back] = (Gram){NULL, print, strtoul(at, &at, 16) % (1 << GRAM_BITS)};
+    for (size_t back = 0; back < fingerprint->stride; back++)
+        fingerprint->grams[back] =
+            (Gram){NULL, fingerprint, strtoul(at, &at, 16) % (1 << GRAM_BITS)};
     return true;
 }
 
-static void want_grams(Masker *masker, const Fingerprint *print) {
-    for (const Gram *gram = print->grams; gram < print->grams + masker->stride; gram++)
+static void want_grams(Masker *masker, const Fingerprint *fingerprint) {
+    for (const Gram *gram = fingerprint->grams; gram < fingerprint->grams + masker->stride; gram++)
         masker->wanted[gram->hash / 8] |= (uint8_t)(1 << gram->hash % 8);
 }
 
@@ -129,18 +130,18 @@ static void set_stride(Masker *masker, unsigned stride) {
 static void add_fingerprint(Masker *masker, Str text) {
     if (map_get(&masker->fingerprints, text))
         return;
-    AUTO_FREE Fingerprint *print = NEW(Fingerprint);
-    if (!fingerprint_read(print, text))
+    AUTO_FREE Fingerprint *fingerprint = NEW(Fingerprint);
+    if (!fingerprint_read(fingerprint, text))
         return;
-    if (!masker->stride || print->stride < masker->stride)
-        set_stride(masker, print->stride);
-    for (Gram *gram = print->grams; gram < print->grams + masker->stride; gram++) {
+    if (!masker->stride || fingerprint->stride < masker->stride)
+        set_stride(masker, fingerprint->stride);
+    for (Gram *gram = fingerprint->grams; gram < fingerprint->grams + masker->stride; gram++) {
         gram->next = masker->buckets[gram->hash % BUCKETS];
         masker->buckets[gram->hash % BUCKETS] = gram;
     }
-    want_grams(masker, print);
-    masker->longest = MAX(masker->longest, print->length);
-    map_put(&masker->fingerprints, text, steal(&print));
+    want_grams(masker, fingerprint);
+    masker->longest = MAX(masker->longest, fingerprint->length);
+    map_put(&masker->fingerprints, text, steal(&fingerprint));
 }
 
 void masker_add(Masker *masker, const char *fingerprints) {
@@ -150,15 +151,15 @@ void masker_add(Masker *masker, const char *fingerprints) {
 
 /* ---- Finding ---- */
 
-static bool ends_at(const Fingerprint *print, Str text, size_t end) {
-    if (end > text.len || end < print->length)
+static bool ends_at(const Fingerprint *fingerprint, Str text, size_t end) {
+    if (end > text.len || end < fingerprint->length)
         return false;
-    for (size_t back = 0; back < print->stride; back++)
-        if (gram_hash(text.data + end - GRAM_BYTES - back) != print->grams[back].hash)
+    for (size_t back = 0; back < fingerprint->stride; back++)
+        if (gram_hash(text.data + end - GRAM_BYTES - back) != fingerprint->grams[back].hash)
             return false;
-    Digest digest =
-        DIGEST_OF(str(print->salt), (Str){text.data + end - print->length, print->length});
-    return memcmp(digest.hex, print->digest, DIGEST_DIGITS) == 0;
+    Digest digest = DIGEST_OF(str(fingerprint->salt),
+                              (Str){text.data + end - fingerprint->length, fingerprint->length});
+    return memcmp(digest.hex, fingerprint->digest, DIGEST_DIGITS) == 0;
 }
 
 static inline bool is_wanted(const Masker *masker, uint32_t hash) {

@@ -11,19 +11,19 @@
 #define SALT_DIGITS 32
 #define MAX_LEARNT_BYTES (16 * KIB)
 
-typedef struct Print {
-    struct Print *next; /* with the same start */
+typedef struct Fingerprint {
+    struct Fingerprint *next; /* with the same start */
     size_t length;
     unsigned end;
     char salt[SALT_DIGITS + 1];
     Digest digest;
-} Print;
+} Fingerprint;
 
 struct Redactor {
     const Redactor *parent;
-    Print **by_start; /* NULL until it has a print */
-    Map known;        /* prints, by their text */
-    size_t longest;   /* of the prints */
+    Fingerprint **by_start; /* NULL until it has a fingerprint */
+    Map known;              /* fingerprints, by their text */
+    size_t longest;         /* of the fingerprints */
     VEC(Buf) learnt;
 };
 
@@ -40,7 +40,7 @@ static unsigned end_of(Str secret) {
     return edge_of(secret.data + secret.len - REDACT_MIN_SECRET);
 }
 
-static void put_print(Buf *out, Str secret) {
+static void put_fingerprint(Buf *out, Str secret) {
     static char salt[SALT_DIGITS + 1];
     if (!salt[0])
         random_hex(salt, sizeof(salt));
@@ -48,17 +48,17 @@ static void put_print(Buf *out, Str secret) {
                DIGEST_OF(str(salt), secret).hex);
 }
 
-char *secret_print(Str secret) {
-    Buf print = {0};
+char *secret_fingerprint(Str secret) {
+    Buf fingerprint = {0};
     SCOPED(Buf) quoted = {0};
     if (secret.len < REDACT_MIN_SECRET)
         return NULL;
-    put_print(&print, secret);
+    put_fingerprint(&fingerprint, secret);
     /* Servers often answer with JSON inside a text, where the secret is escaped. */
     json_put_string(&quoted, secret);
     if (quoted.len - 2 != secret.len)
-        put_print(&print, (Str){quoted.data + 1, quoted.len - 2});
-    return buf_take(&print);
+        put_fingerprint(&fingerprint, (Str){quoted.data + 1, quoted.len - 2});
+    return buf_take(&fingerprint);
 }
 
 Redactor *redactor_new(const Redactor *parent) {
@@ -78,26 +78,26 @@ void redactor_free(Redactor *redactor) {
     free(redactor);
 }
 
-static void add_print(Redactor *redactor, Str text) {
-    AUTO_FREE Print *print = NEW(Print);
+static void add_fingerprint(Redactor *redactor, Str text) {
+    AUTO_FREE Fingerprint *fingerprint = NEW(Fingerprint);
     unsigned start;
     if (map_get(&redactor->known, text) ||
-        sscanf(text.data, "%zx %x %x %32[0-9a-f] %64[0-9a-f]", &print->length, &start, &print->end,
-               print->salt, print->digest.hex) != 5 ||
-        print->length < REDACT_MIN_SECRET || start >> EDGE_BITS)
+        sscanf(text.data, "%zx %x %x %32[0-9a-f] %64[0-9a-f]", &fingerprint->length, &start,
+               &fingerprint->end, fingerprint->salt, fingerprint->digest.hex) != 5 ||
+        fingerprint->length < REDACT_MIN_SECRET || start >> EDGE_BITS)
         return;
     if (!redactor->by_start)
-        redactor->by_start = xalloc(sizeof(Print *) << EDGE_BITS);
-    redactor->longest = MAX(redactor->longest, print->length);
-    print->next = redactor->by_start[start];
-    redactor->by_start[start] = print;
-    map_put(&redactor->known, text, steal(&print));
+        redactor->by_start = xalloc(sizeof(Fingerprint *) << EDGE_BITS);
+    redactor->longest = MAX(redactor->longest, fingerprint->length);
+    fingerprint->next = redactor->by_start[start];
+    redactor->by_start[start] = fingerprint;
+    map_put(&redactor->known, text, steal(&fingerprint));
 }
 
-void redactor_add_prints(Redactor *redactor, List prints) {
-    LIST_EACH (text, prints)
+void redactor_add_fingerprints(Redactor *redactor, List fingerprints) {
+    LIST_EACH (text, fingerprints)
         for (const char *at = text, *end; (end = strchr(at, ';')); at = end + 1)
-            add_print(redactor, (Str){at, (size_t)(end - at)});
+            add_fingerprint(redactor, (Str){at, (size_t)(end - at)});
 }
 
 static void learn_text(Redactor *redactor, Str text) {
@@ -139,15 +139,15 @@ void redactor_learn(Redactor *redactor, const Json *value) {
     learn(redactor, value, false);
 }
 
-static void mark_prints(const Redactor *redactor, Marks *marks) {
+static void mark_fingerprints(const Redactor *redactor, Marks *marks) {
     Str text = marks->text;
     size_t starts = MIN(marks->max, text.len - REDACT_MIN_SECRET + 1);
     for (size_t at = 0; at < starts; at++) {
-        for (const Print *print = redactor->by_start[edge_of(text.data + at)]; print;
-             print = print->next) {
-            Str here = {text.data + at, print->length};
-            if (here.len <= text.len - at && end_of(here) == print->end &&
-                streq(DIGEST_OF(str(print->salt), here).hex, print->digest.hex))
+        for (const Fingerprint *fingerprint = redactor->by_start[edge_of(text.data + at)];
+             fingerprint; fingerprint = fingerprint->next) {
+            Str here = {text.data + at, fingerprint->length};
+            if (here.len <= text.len - at && end_of(here) == fingerprint->end &&
+                streq(DIGEST_OF(str(fingerprint->salt), here).hex, fingerprint->digest.hex))
                 marks_set(marks, at, at + here.len);
         }
     }
@@ -167,7 +167,7 @@ Marks marks_find(const Redactor *redactor, Str text, size_t max) {
         return marks;
     for (; redactor; redactor = redactor->parent) {
         if (redactor->by_start)
-            mark_prints(redactor, &marks);
+            mark_fingerprints(redactor, &marks);
         VEC_EACH (value, &redactor->learnt)
             mark_learnt(buf_str(value), &marks);
     }

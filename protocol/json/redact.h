@@ -2,8 +2,8 @@
  * Taking secrets out of text that is stored or shown: configured secrets, the values of
  * secret-looking keys, and well-known token shapes.
  *
- * The processes that redact may not hold the configured secrets. They get a print of each, which
- * is enough to recognise it: its length, a few bits of its start and of its end, and a salted
+ * The processes that redact may not hold the configured secrets. They get a fingerprint of each,
+ * which is enough to recognise it: its length, a few bits of its start and of its end, and a salted
  * SHA-256.
  */
 #pragma once
@@ -15,7 +15,7 @@
 #define REDACT_MAX_LEARNT 64
 
 /* For the supervisor. The same within one process. NULL if the secret is too short to look for. */
-char *secret_print(Str secret);
+char *secret_fingerprint(Str secret);
 /* Whether a key, variable, header or flag with this name usually holds a secret. */
 bool name_looks_secret(Str name);
 
@@ -26,7 +26,7 @@ Redactor *redactor_new(const Redactor *parent);
 void redactor_free(Redactor *redactor);
 DEFINE_AUTO(Redactor, redactor_free)
 /* Ignores those that it has. */
-void redactor_add_prints(Redactor *redactor, List prints);
+void redactor_add_fingerprints(Redactor *redactor, List fingerprints);
 /* Learns the values under secret-looking keys, so that an echo of them elsewhere is caught. One
  * redactor learns at most REDACT_MAX_LEARNT, of up to 16 KiB each. */
 void redactor_learn(Redactor *redactor, const Json *value);

@@ -93,9 +93,9 @@ static void check_text(const Redactor *redactor, Str input) {
 FUZZ(input) {
     static Redactor *redactor;
     if (!redactor) {
-        AUTO_FREE char *print = secret_print(str(SECRET));
+        AUTO_FREE char *print = secret_fingerprint(str(SECRET));
         redactor = redactor_new(NULL);
-        redactor_add_prints(redactor, LIST(print));
+        redactor_add_fingerprints(redactor, LIST(print));
     }
     check_text(redactor, input);
 

@@ -6,9 +6,9 @@
 static Redactor *knowing(List secrets) {
     Redactor *redactor = redactor_new(NULL);
     LIST_EACH (secret, secrets) {
-        AUTO_FREE char *print = secret_print(str(secret));
+        AUTO_FREE char *print = secret_fingerprint(str(secret));
         assert_null(strstr(print, secret));
-        redactor_add_prints(redactor, LIST(print, print));
+        redactor_add_fingerprints(redactor, LIST(print, print));
     }
     return redactor;
 }
@@ -48,7 +48,7 @@ TEST(configured_secrets_are_found_anywhere) {
     expect_text(redactor, "{\"a\":\"say \\\"hi\\\" twice\"}", "{\"a\":\"" REDACTED "\"}");
     expect_text(redactor, "", "");
     expect_json(redactor, "[\"\\u0070lum-walrus\"]", "[\"" REDACTED "\"]");
-    assert_null(secret_print(str("short")));
+    assert_null(secret_fingerprint(str("short")));
 }
 
 TEST(a_secret_across_a_cut_is_found) {
