@@ -7,7 +7,7 @@
 
 #define KEPT_NODES 4096
 /* The handshake waits this long for the servers' saved instructions. */
-#define MEMORY_WAIT_MS 250
+#define STATE_CACHE_WAIT_MS 250
 
 static void look_again(void *context UNUSED) {
     broker_wake();
@@ -135,10 +135,10 @@ static void begin_reading(Session *session) {
         session_drop(session, session->run->problem);
     else if (session->run->caller.user && !session->channels.context)
         session_drop(session, "that run belongs to an HTTP caller");
-    else if (memory_loaded() || waited >= MEMORY_WAIT_MS)
+    else if (state_cache_loaded() || waited >= STATE_CACHE_WAIT_MS)
         session_enter(session, SESSION_SERVING);
     else
-        timer_start(session->wake, MEMORY_WAIT_MS - waited);
+        timer_start(session->wake, STATE_CACHE_WAIT_MS - waited);
 }
 
 static void close_when_done(Session *session) {

@@ -49,16 +49,16 @@ static void on_read(void *context, const StoreEntry *entries, size_t count, cons
     broker_wake();
 }
 
-void memory_load(void) {
+void state_cache_load(void) {
     for (size_t i = 0; i < COUNT(shelves); i++)
         store_read(broker.store, shelves[i].space, "", true, on_read, &shelves[i]);
 }
 
-bool memory_loaded(void) {
+bool state_cache_loaded(void) {
     return shelves[COUNT(shelves) - 1].loaded; /* reads are answered in order */
 }
 
-const char *memory_get(Space space, const char *key) {
+const char *state_cache_get(Space space, const char *key) {
     const Shelf *shelf = shelf_of(space);
     const Memo *memo = map_get(&shelf->memos, str(key));
     if (!memo || (shelf->keep_ms && clock_ms() - memo->since_ms > shelf->keep_ms))
@@ -66,7 +66,7 @@ const char *memory_get(Space space, const char *key) {
     return memo->value;
 }
 
-void memory_set(Space space, const char *key, const char *value) {
+void state_cache_set(Space space, const char *key, const char *value) {
     Shelf *shelf = shelf_of(space);
     if (value)
         shelf_put(shelf, key, str(value));

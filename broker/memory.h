@@ -3,9 +3,9 @@
 
 #include "protocol/ipc/store.h"
 
-void memory_load(void);
-bool memory_loaded(void);
+void state_cache_load(void);
+bool state_cache_loaded(void);
 /* For SPACE_ERA, SPACE_DOUBT and SPACE_INSTRUCTIONS. NULL if it is absent, or has expired. */
-const char *memory_get(Space space, const char *key);
+const char *state_cache_get(Space space, const char *key);
 /* A NULL value removes it. */
-void memory_set(Space space, const char *key, const char *value);
+void state_cache_set(Space space, const char *key, const char *value);

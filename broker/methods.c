@@ -29,7 +29,7 @@ static Buf *open_result(Session *session, ReplyChannel channel, Str id, bool mod
 static void add_instructions(Buf *out) {
     SCOPED(Buf) all = {0};
     VEC_EACH (server, &broker.config->servers) {
-        const char *text = memory_get(SPACE_INSTRUCTIONS, server->name);
+        const char *text = state_cache_get(SPACE_INSTRUCTIONS, server->name);
         if (text && text[0] && server->tools.usual == EXPOSURE_DIRECT &&
             !broker.config->roles.count && all.len + strlen(text) <= MAX_INSTRUCTIONS_BYTES)
             buf_printf(&all, "%s## %s\n%s", all.len ? "\n\n" : "", server->name, text);

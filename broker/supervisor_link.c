@@ -91,7 +91,7 @@ static void configure(const Message_configure *message) {
     workspace_context_init(&broker.ctx, message);
     broker.policy = policy_new(config, &broker.ctx);
     if (++broker.generation == 1)
-        memory_load();
+        state_cache_load();
     pool_configure();
     sessions_configure();
 }

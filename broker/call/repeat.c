@@ -135,11 +135,11 @@ static uint64_t whole_seconds(uint64_t ms) {
 }
 
 static Step hold_doubtful(Call *call) {
-    const char *doubt = call->may_write ? memory_get(SPACE_DOUBT, call_hash(call)) : NULL;
+    const char *doubt = call->may_write ? state_cache_get(SPACE_DOUBT, call_hash(call)) : NULL;
     if (!doubt || call->tool->idempotent_hint)
         return STEP_GO;
     AUTO_FREE char *earlier = xstrdup(doubt);
-    memory_set(SPACE_DOUBT, call_hash(call), NULL);
+    state_cache_set(SPACE_DOUBT, call_hash(call), NULL);
     return call_fail(call, STATUS_FAILED,
                      "The same call (%s) was sent before and its outcome is unknown, so it may "
                      "already have happened. Check that first. If it must be done again, repeat "
@@ -182,7 +182,7 @@ Step repeat_check_breaker(Call *call, const Upstream *upstream) {
 Step repeat_hold_back(Call *call) {
     if (call->repeat.let_through || !(call->member || call->command))
         return STEP_GO;
-    if (call->may_write && !memory_loaded())
+    if (call->may_write && !state_cache_loaded())
         return call_waited(call, PEER_WAIT_MS)
                    ? call_fail(call, STATUS_FAILED,
                                "Postern's audit log does not answer, and nothing that may write is "
@@ -226,7 +226,7 @@ static void note_outcome(Call *call, Status status) {
         free(map_remove(all, str(call_hash(call))));
     if (call->may_write && !call->tool->idempotent_hint &&
         (status == STATUS_TIMEOUT || status == STATUS_UNKNOWN))
-        memory_set(SPACE_DOUBT, call_hash(call), call->call_id.text);
+        state_cache_set(SPACE_DOUBT, call_hash(call), call->call_id.text);
 }
 
 void repeat_note_end(Call *call, Status status, const Json *result) {

@@ -71,9 +71,9 @@ static void freeze(Member *member, const Catalog *pinned) {
     member->frozen_hash = catalog_hash(member->frozen);
     member->state = MEMBER_FROZEN;
 
-    const char *known = memory_get(SPACE_INSTRUCTIONS, member->name);
+    const char *known = state_cache_get(SPACE_INSTRUCTIONS, member->name);
     if (!streq(known ? known : "", member->frozen->instructions))
-        memory_set(SPACE_INSTRUCTIONS, member->name, member->frozen->instructions);
+        state_cache_set(SPACE_INSTRUCTIONS, member->name, member->frozen->instructions);
 }
 
 static void on_pin(void *context, const StoreEntry *entries, size_t count, const char *problem) {

@@ -206,7 +206,7 @@ static bool has_its_turn(const Member *member) {
 }
 
 void run_poll(Run *run, const Bindings *bindings) {
-    if (!run->ready || !memory_loaded())
+    if (!run->ready || !state_cache_loaded())
         return;
     unsigned turns = run->turns;
     VEC_EACH (member, &run->members) {

@@ -60,7 +60,7 @@ static void on_initialized(void *context, const Reply *reply) {
     const char *version = mcp_legacy_version(json_get(reply->value, "protocolVersion"));
     if (reply->kind == REPLY_RESULT && version) {
         if (handshake->probe || upstream->skip_probe)
-            memory_set(SPACE_ERA, upstream->identity, "legacy");
+            state_cache_set(SPACE_ERA, upstream->identity, "legacy");
         settle(upstream, version, reply->value);
         return;
     }
@@ -72,7 +72,7 @@ static void on_initialized(void *context, const Reply *reply) {
         reply_describe(reply, &why);
     error_set(&handshake->refusal, "its handshake failed: %s", why.data);
     if (handshake->probe_on_refusal) {
-        memory_set(SPACE_ERA, upstream->identity, NULL);
+        state_cache_set(SPACE_ERA, upstream->identity, NULL);
         send_probe(upstream);
     } else if (!handshake->probe) {
         upstream_stop(upstream, handshake->refusal.text);
@@ -127,7 +127,7 @@ static void send_probe(Upstream *upstream) {
 }
 
 void handshake_begin(Upstream *upstream) {
-    if (upstream->skip_probe || memory_get(SPACE_ERA, upstream->identity)) {
+    if (upstream->skip_probe || state_cache_get(SPACE_ERA, upstream->identity)) {
         upstream->handshake.probe_on_refusal = true;
         send_initialize(upstream);
         return;
