@@ -1,6 +1,6 @@
 /*
  * The broker of global servers lets many workspaces' brokers share one process. To each it looks
- * like that server, in the older era. It decides nothing and records nothing: they do.
+ * like that server, in the legacy era. It decides nothing and records nothing: they do.
  */
 #pragma once
 

@@ -18,10 +18,10 @@ static void note_client(Session *session, const Json *info) {
     session->client = str_dup(str_head(json_string(name, &scratch), MAX_CLIENT_BYTES));
 }
 
-static Buf *open_result(Session *session, ReplyChannel channel, Str id, bool modern) {
+static Buf *open_result(Session *session, ReplyChannel channel, Str id, bool stateless) {
     Buf *out = session_output(session, channel);
     rpc_open_result(out, id);
-    json_add_text(out, "resultType", modern ? "complete" : NULL);
+    json_add_text(out, "resultType", stateless ? "complete" : NULL);
     return out;
 }
 
@@ -68,7 +68,7 @@ static void initialize(Session *session, ReplyChannel channel, const Rpc *rpc) {
 
 static void discover(Session *session, ReplyChannel channel, const Rpc *rpc) {
     Buf *out = open_result(session, channel, json_raw(rpc->id), true);
-    json_add_list(out, "supportedVersions", LIST(MCP_MODERN, MCP_LEGACY_VERSIONS));
+    json_add_list(out, "supportedVersions", LIST(MCP_STATELESS, MCP_LEGACY_VERSIONS));
     add_capabilities(out);
     json_add_spliced(out, str(MCP_UNCACHED ",\"_meta\":{\"" MCP_META "serverInfo\":" MCP_SELF "}"));
     add_instructions(out);
@@ -122,15 +122,15 @@ void methods_answer_listings(Session *session) {
     if (session->is_agent ? run_listing_wait_ms(run) > 0 : !run_settled(run, NULL))
         return;
     VEC_EACH (listing, &session->listings) {
-        Buf *out = open_result(session, listing->channel, str(listing->id), listing->modern);
-        view_add_tools(run, listing->modern, out);
-        if (listing->modern)
+        Buf *out = open_result(session, listing->channel, str(listing->id), listing->stateless);
+        view_add_tools(run, listing->stateless, out);
+        if (listing->stateless)
             json_add_spliced(out, str(MCP_UNCACHED));
         if (!session->is_agent)
             add_notices(run, out);
         outbound_close(session, NULL, "tools/list", out);
-        if (listing->modern)
-            news_note_modern_listing(session);
+        if (listing->stateless)
+            news_note_stateless_listing(session);
         else
             news_note_listing(session, TOPIC_TOOLS);
         free(listing->id);
@@ -138,8 +138,8 @@ void methods_answer_listings(Session *session) {
     session->listings.count = 0;
 }
 
-static void list_tools(Session *session, ReplyChannel channel, const Rpc *rpc, bool modern) {
-    vec_push(&session->listings, (Deferred){str_dup(json_raw(rpc->id)), modern, channel});
+static void list_tools(Session *session, ReplyChannel channel, const Rpc *rpc, bool stateless) {
+    vec_push(&session->listings, (Deferred){str_dup(json_raw(rpc->id)), stateless, channel});
     session->listing_is_new = true;
     methods_answer_listings(session);
     broker_wake();
@@ -164,7 +164,7 @@ static void begin_turn(Session *session, ReplyChannel channel, const Rpc *rpc) {
 }
 
 /* What 2026-07-28 removed. */
-static bool take_older_request(Session *session, ReplyChannel channel, const Rpc *rpc) {
+static bool take_legacy_request(Session *session, ReplyChannel channel, const Rpc *rpc) {
     if (rpc_is(rpc, "initialize")) {
         initialize(session, channel, rpc);
     } else if (rpc_is(rpc, "ping")) {
@@ -172,7 +172,7 @@ static bool take_older_request(Session *session, ReplyChannel channel, const Rpc
     } else if (rpc_is(rpc, "logging/setLevel")) {
         set_log_level(session, channel, rpc);
     } else if (rpc_is(rpc, "resources/unsubscribe")) {
-        news_unwatch(&session->news.older, json_get(rpc->params, "uri"));
+        news_unwatch(&session->news.legacy, json_get(rpc->params, "uri"));
         rpc_close(open_result(session, channel, json_raw(rpc->id), false));
     } else {
         return false;
@@ -189,33 +189,33 @@ static bool asks_for_later_page(const Rpc *rpc) {
 static void take_request(Session *session, ReplyChannel channel, const Rpc *rpc) {
     const Json *meta = json_get(rpc->params, "_meta");
     const Json *version = json_get(meta, MCP_META "protocolVersion");
-    bool modern = json_string_is(version, MCP_MODERN);
+    bool stateless = json_string_is(version, MCP_STATELESS);
     bool explains = session->verb == SESSION_VERB_EXPLAIN || session->verb == SESSION_VERB_REVIEW;
-    if (modern)
+    if (stateless)
         note_client(session, json_get(meta, MCP_META "clientInfo"));
 
-    if (version && !modern && !mcp_legacy_version(version))
+    if (version && !stateless && !mcp_legacy_version(version))
         rpc_put_unknown_version(session_output(session, channel), json_raw(rpc->id),
                                 json_raw(version));
-    else if (modern && !json_is(json_get(meta, MCP_META "clientCapabilities"), JSON_OBJECT))
+    else if (stateless && !json_is(json_get(meta, MCP_META "clientCapabilities"), JSON_OBJECT))
         session_refuse_params(session, channel, rpc, "_meta lacks " MCP_META "clientCapabilities");
     else if (rpc_is(rpc, explains ? "postern/explain" : "tools/call"))
-        call_start(session, channel, rpc, modern, explains);
+        call_start(session, channel, rpc, stateless, explains);
     else if (asks_for_later_page(rpc))
         session_refuse_params(session, channel, rpc,
                               "the list has one page, so no cursor is valid");
-    else if (method_of(rpc) && !(modern && method_of(rpc) == METHOD_SUBSCRIBE))
-        call_start(session, channel, rpc, modern, false);
+    else if (method_of(rpc) && !(stateless && method_of(rpc) == METHOD_SUBSCRIBE))
+        call_start(session, channel, rpc, stateless, false);
     else if (rpc_is(rpc, "tools/list"))
-        list_tools(session, channel, rpc, modern);
+        list_tools(session, channel, rpc, stateless);
     else if (rpc_is(rpc, "postern/turn") && session->verb == SESSION_VERB_HOOK &&
              session->run->hosted)
         begin_turn(session, channel, rpc);
     else if (rpc_is(rpc, "server/discover"))
         discover(session, channel, rpc);
-    else if (modern && rpc_is(rpc, "subscriptions/listen"))
+    else if (stateless && rpc_is(rpc, "subscriptions/listen"))
         news_listen(session, channel, rpc);
-    else if (modern || !take_older_request(session, channel, rpc))
+    else if (stateless || !take_legacy_request(session, channel, rpc))
         rpc_put_unknown_method(session_output(session, channel), json_raw(rpc->id));
 }
 

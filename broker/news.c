@@ -74,12 +74,12 @@ static bool tell(Session *session, Listener *listener) {
 }
 
 void news_note_listing(Session *session, Topic topic) {
-    Listener *listener = &session->news.older;
+    Listener *listener = &session->news.legacy;
     listener->wants[topic] = true;
     listener->told[topic] = edition(session, listener, topic);
 }
 
-void news_note_modern_listing(Session *session) {
+void news_note_stateless_listing(Session *session) {
     session->news.listed = edition(session, &(Listener){.id = ""}, TOPIC_TOOLS);
 }
 
@@ -133,7 +133,7 @@ void news_unwatch(Listener *listener, const Json *uri) {
 
 Step news_watch(Call *call) {
     Session *session = call->session;
-    Listener *listener = call->listener ? call->listener : &session->news.older;
+    Listener *listener = call->listener ? call->listener : &session->news.legacy;
     AUTO_FREE char *uri = json_cstring(json_get(call->arguments, "uri"));
     if (!call->upstream->can.subscribe)
         return call_fail(call, STATUS_FAILED, "The server %s offers no subscriptions.",
@@ -194,8 +194,8 @@ bool news_tell(Session *session) {
         if ((*each)->acknowledged)
             tell(session, *each);
     }
-    follow_bindings(session, &session->news.older);
-    return tell(session, &session->news.older);
+    follow_bindings(session, &session->news.legacy);
+    return tell(session, &session->news.legacy);
 }
 
 static void request_watch(Session *session, Listener *listener, const Rpc *listen,
@@ -277,7 +277,7 @@ void news_end(Session *session) {
         remove_listener(session, 0);
     }
     vec_clear(&session->news.listeners);
-    clear_listener(&session->news.older);
+    clear_listener(&session->news.legacy);
 }
 
 int news_log_level(const Json *name) {
@@ -292,7 +292,7 @@ int news_log_level(const Json *name) {
 static void pass_notice(Session *session, Member *member, Call *call, const Rpc *rpc) {
     bool is_log = rpc_is(rpc, MESSAGE);
     const char *method = is_log ? MESSAGE : "notifications/elicitation/complete";
-    int min = call && call->modern    ? news_log_level(json_get(call->meta, MCP_META "logLevel"))
+    int min = call && call->stateless ? news_log_level(json_get(call->meta, MCP_META "logLevel"))
               : session->capabilities ? session->news.min_level
                                       : -1;
     bool wanted = is_log ? min >= 0 && news_log_level(json_get(rpc->params, "level")) >= min

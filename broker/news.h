@@ -3,11 +3,12 @@
 
 #include "broker/session.h"
 
-/* Sends what is due. Returns whether an agent of the older era was told that a list has changed. */
+/* Sends what is due. Returns whether an agent of the legacy era was told that a list has changed.
+ */
 bool news_tell(Session *session);
-/* An agent of the older era has this list, and hears of its changes from now on. */
+/* An agent of the legacy era has this list, and hears of its changes from now on. */
 void news_note_listing(Session *session, Topic topic);
-void news_note_modern_listing(Session *session);
+void news_note_stateless_listing(Session *session);
 void news_listen(Session *session, ReplyChannel channel, const Rpc *rpc);
 /* Drops the subscription with this id or, for NULL, those on this reply channel. */
 void news_cancel(Session *session, ReplyChannel channel, const Json *id);

@@ -23,7 +23,7 @@ typedef struct ReplyChannels {
 /* A request that is answered later. */
 typedef struct Deferred {
     char *id;
-    bool modern;
+    bool stateless;
     ReplyChannel channel;
 } Deferred;
 
@@ -36,9 +36,9 @@ typedef enum Topic {
 
 typedef struct Watcher Watcher;
 
-/* A modern subscription, or the connection itself in the older era. */
+/* A stateless subscription, or the connection itself in the legacy era. */
 typedef struct Listener {
-    char *id; /* JSON; NULL in the older era */
+    char *id; /* JSON; NULL in the legacy era */
     ReplyChannel channel;
     bool acknowledged, wants[TOPICS];
     uint64_t told[TOPICS];
@@ -46,11 +46,11 @@ typedef struct Listener {
 } Listener;
 
 typedef struct News {
-    Listener older;
+    Listener legacy;
     VEC(Listener *) listeners;
-    uint64_t listed; /* the tools that a modern agent last got */
+    uint64_t listed; /* the tools that a stateless agent last got */
     size_t watch_count;
-    int min_level; /* of logs, in the older era */
+    int min_level; /* of logs, in the legacy era */
     bool level_is_set;
     uint64_t window_ms;
     unsigned in_window;
@@ -89,7 +89,7 @@ typedef struct Session {
 
     char *client;
     JsonDoc capabilities_doc;
-    const Json *capabilities; /* the agent's, from a handshake of the older era */
+    const Json *capabilities; /* the agent's, from a handshake of the legacy era */
     VEC(Deferred) listings;
     bool listing_is_new;
     News news;

@@ -247,7 +247,7 @@ static const char *check_params(const Json *params) {
     return NULL;
 }
 
-Call *call_new(Session *session, ReplyChannel channel, const Rpc *rpc, bool modern) {
+Call *call_new(Session *session, ReplyChannel channel, const Rpc *rpc, bool stateless) {
     Call *call = NEW(Call);
     call->session = session;
     call->channel = channel;
@@ -255,7 +255,7 @@ Call *call_new(Session *session, ReplyChannel channel, const Rpc *rpc, bool mode
     call->id = json_keep(&call->id_doc, rpc->id);
     call->params = rpc->params ? json_keep(&call->doc, rpc->params) : NULL;
     call->meta = json_get(call->params, "_meta");
-    call->modern = modern;
+    call->stateless = stateless;
     call->call_id = uuid_new();
     call->started_us = clock_us();
     call->pass.generation = broker.generation;
@@ -277,8 +277,9 @@ Call *call_new(Session *session, ReplyChannel channel, const Rpc *rpc, bool mode
     return call;
 }
 
-void call_start(Session *session, ReplyChannel channel, const Rpc *rpc, bool modern, bool explain) {
-    const Json *state = modern ? json_get(rpc->params, "requestState") : NULL;
+void call_start(Session *session, ReplyChannel channel, const Rpc *rpc, bool stateless,
+                bool explain) {
+    const Json *state = stateless ? json_get(rpc->params, "requestState") : NULL;
     const char *wrong = method_of(rpc) ? NULL : check_params(rpc->params);
     if ((state && relay_resume(session, channel, rpc)) || hook_take_over(session, channel, rpc))
         return;
@@ -288,7 +289,7 @@ void call_start(Session *session, ReplyChannel channel, const Rpc *rpc, bool mod
         session_refuse_params(session, channel, rpc, wrong);
         return;
     }
-    Call *call = call_new(session, channel, rpc, modern);
+    Call *call = call_new(session, channel, rpc, stateless);
     call->explain = explain;
     session->run->calls += !explain;
     call_advance(call);

@@ -211,7 +211,7 @@ struct Call {
     Method method;
     Listener *listener; /* the subscription that it is made for */
     const Json *id, *params, *meta;
-    bool modern, explain;
+    bool stateless, explain;
     Uuid call_id;
     uint64_t started_us;
 
@@ -269,9 +269,10 @@ struct Call {
 
 /* ---- call.c ---- */
 
-void call_start(Session *session, ReplyChannel channel, const Rpc *rpc, bool modern, bool explain);
+void call_start(Session *session, ReplyChannel channel, const Rpc *rpc, bool stateless,
+                bool explain);
 /* It waits for call_advance(). */
-Call *call_new(Session *session, ReplyChannel channel, const Rpc *rpc, bool modern);
+Call *call_new(Session *session, ReplyChannel channel, const Rpc *rpc, bool stateless);
 void call_advance(Call *call);
 /* Changes `state`, and asserts that the change is legal. */
 void call_enter(Call *call, CallState next);
@@ -348,7 +349,7 @@ typedef enum Answer {
 void consent_take_answer(Call *call, Answer answer);
 bool elicit_is_offered(const Json *capabilities);
 bool elicit_is_possible(const Call *call);
-/* In the modern era this ends the call, and its repeat brings the answer. */
+/* In the stateless era this ends the call, and its repeat brings the answer. */
 Step elicit_ask(Call *call, Digest fingerprint);
 /* False unless this is such a repeat. */
 bool elicit_collect(Call *call, Digest fingerprint, Answer *answer);

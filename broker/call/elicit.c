@@ -9,7 +9,7 @@
     "{\"type\":\"object\",\"properties\":{\"approve\":{\"type\":\"boolean\",\"title\":"            \
     "\"Allow this call, once\"}},\"required\":[\"approve\"]}"
 
-/* In the modern era: kept under its requestState, which is random and is used once. */
+/* In the stateless era: kept under its requestState, which is random and is used once. */
 typedef struct OpenQuestion {
     Digest fingerprint;
     uint64_t due_ms;
@@ -23,7 +23,7 @@ bool elicit_is_offered(const Json *capabilities) {
 bool elicit_is_possible(const Call *call) {
     /* A hosted agent could answer for the person. */
     return !call->listener && !call->session->run->hosted &&
-           !(call->modern && call->method == METHOD_COMPLETE) &&
+           !(call->stateless && call->method == METHOD_COMPLETE) &&
            elicit_is_offered(relay_agent_abilities(call)) &&
            broker.config->elicit >= (call->command ? ELICIT_ALL : ELICIT_TOOLS);
 }
@@ -75,7 +75,7 @@ Step elicit_ask(Call *call, Digest fingerprint) {
     SCOPED(Buf) asked = {0};
     if (!add_question(call, &asked))
         return consent_refuse_too_large(call);
-    if (call->modern)
+    if (call->stateless)
         return ask_for_repeat(call, fingerprint, buf_str(&asked));
     SCOPED(Buf) id = {0};
     random_hex(call->consent.elicitation, sizeof(call->consent.elicitation));

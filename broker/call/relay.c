@@ -1,8 +1,9 @@
 /*
  * Passing a server's questions to the agent whose call caused them.
  *
- * An agent of the older era gets a request. A modern one gets an `input_required` result; the call
- * is then parked, still one call with one record, until the agent's repeat brings its requestState.
+ * An agent of the legacy era gets a request. A stateless one gets an `input_required` result; the
+ * call is then parked, still one call with one record, until the agent's repeat brings its
+ * requestState.
  */
 #include "broker/call/call.h"
 #include "broker/outbound.h"
@@ -15,8 +16,8 @@
 #define SAMPLE "sampling/createMessage"
 
 const Json *relay_agent_abilities(const Call *call) {
-    return call->modern ? json_get(call->meta, MCP_META "clientCapabilities")
-                        : call->session->capabilities;
+    return call->stateless ? json_get(call->meta, MCP_META "clientCapabilities")
+                           : call->session->capabilities;
 }
 
 void relay_add_abilities(const Call *call, Buf *out) {
@@ -94,7 +95,7 @@ static void add_params(const Call *call, const ServerRequest *server_request,
     if (json_string_is(server_request->method, ELICIT)) {
         add_labelled_message(server, json_get(server_request->params, "message"), out);
         json_add_members(out, server_request->params, LIST("_meta", "message", "task"));
-        if (!call->modern && json_get(server_request->params, "url") &&
+        if (!call->stateless && json_get(server_request->params, "url") &&
             !json_get(server_request->params, "elicitationId"))
             json_add_text(out, "elicitationId", relayed->ticket);
     } else if (json_string_is(server_request->method, SAMPLE)) {
@@ -149,7 +150,7 @@ bool relay_is_parked(const Call *call) {
     return call->relay.phase == RELAY_PARKED;
 }
 
-/* A modern server has no way to hear of a refusal, so that ends the call. */
+/* A stateless server has no way to hear of a refusal, so that ends the call. */
 static Step refuse(Call *call, ServerRequest *server_request, const char *why) {
     if (server_request_refuse(server_request, why))
         return STEP_GO;
@@ -185,13 +186,13 @@ static Step admit(Call *call, ServerRequest *server_request) {
         conclude(call, relayed, "denied", NULL);
         return refuse(call, server_request, refusal);
     }
-    if (!call->modern)
+    if (!call->stateless)
         send_request(call, server_request, relayed);
     return STEP_GO;
 }
 
 static void withdraw(Call *call, Relayed *relayed) {
-    if (!call->modern)
+    if (!call->stateless)
         rpc_put_cancel(session_output(call->session, call->channel), relayed->ticket);
     conclude(call, relayed, "cancelled", NULL);
 }
@@ -232,7 +233,7 @@ static ServerRequest *first_new(const Call *call) {
 }
 
 static void settle(Call *call) {
-    if (call->modern && call->relay.open.count && !relay_is_parked(call))
+    if (call->stateless && call->relay.open.count && !relay_is_parked(call))
         park(call);
     call_await_input(call, call->relay.open.count || relay_is_parked(call));
 }
@@ -246,7 +247,7 @@ void relay_on_asked(void *context) {
         if (admit(call, server_request) == STEP_ENDED)
             return;
     /* A client may send answers with its first request, if it knows what will be asked. */
-    if (call->modern && call->relay.phase == RELAY_UNASKED)
+    if (call->stateless && call->relay.phase == RELAY_UNASKED)
         take_answers(call, json_get(call->params, "inputResponses"));
     if (call->relay.phase == RELAY_UNASKED)
         call->relay.phase = RELAY_ASKED;

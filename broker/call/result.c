@@ -43,8 +43,8 @@ static void add_meta(const Call *call, Status status, const Json *result, bool o
 
 /* Content passes as its bytes. Only what the agent's era could not parse is left out. */
 static void add_result(const Call *call, const Json *result, Buf *out) {
-    json_add_text(out, "resultType", call->modern ? "complete" : NULL);
-    if (call->modern && (call->method == METHOD_READ || method_is_list(call->method)))
+    json_add_text(out, "resultType", call->stateless ? "complete" : NULL);
+    if (call->stateless && (call->method == METHOD_READ || method_is_list(call->method)))
         json_add_spliced(out, str(MCP_UNCACHED));
     if (!call->method && !json_get(result, "content"))
         json_add_raw(out, "content", str("[]"));
@@ -53,7 +53,7 @@ static void add_result(const Call *call, const Json *result, Buf *out) {
             json_string_is(key, "ttlMs") || json_string_is(key, "cacheScope") ||
             (json_string_is(key, "isError") && value->type == JSON_NULL) ||
             (json_string_is(key, "structuredContent") && value->type != JSON_OBJECT &&
-             !call->modern))
+             !call->stateless))
             continue;
         json_add_member(out, key, value);
     }
@@ -224,7 +224,7 @@ Step call_finish_error(Call *call, const Json *error) {
     repeat_note_end(call, STATUS_FAILED, NULL);
     Buf *out = open_reply(call, "error");
     buf_printf(out, "\"code\":%d",
-               call->modern && code == RPC_RESOURCE_NOT_FOUND ? RPC_INVALID_PARAMS : code);
+               call->stateless && code == RPC_RESOURCE_NOT_FOUND ? RPC_INVALID_PARAMS : code);
     json_add_string(out, "message", json_string(json_get(error, "message"), &scratch));
     json_add_raw(out, "data", json_raw(json_get(error, "data")));
     return close_reply(call, out);

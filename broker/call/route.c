@@ -199,7 +199,7 @@ Step route_find(Call *call) {
     call->member = wanted ? choose(call, wanted, odd) : NULL;
     route_clear(call);
     if (!call->member) {
-        call->error_code = prompt || call->modern ? RPC_INVALID_PARAMS : RPC_RESOURCE_NOT_FOUND;
+        call->error_code = prompt || call->stateless ? RPC_INVALID_PARAMS : RPC_RESOURCE_NOT_FOUND;
         return call_fail(call, STATUS_DENIED, "No server in this run has that %s.%s",
                          prompt ? "prompt" : "resource",
                          odd ? " Spell its URI with a lowercase scheme, and without dot segments, "
@@ -235,7 +235,7 @@ Step route_answer_list(Call *call) {
             if (result.len + item->len < broker.config->limits.message_bytes)
                 put_item(&result, &seen, source->member, kind, item);
     buf_puts(&result, "]}");
-    if (!call->modern)
+    if (!call->stateless)
         news_note_listing(call->session, kind == OFFER_PROMPTS ? TOPIC_PROMPTS : TOPIC_RESOURCES);
     return call_finish_text(call, STATUS_OK, buf_str(&result));
 }

@@ -192,7 +192,7 @@ static void on_reply(void *context, const Reply *reply) {
     }
     /* A tool's failure is a result, but for the one that only the agent's client can mend. */
     double code = json_double(json_get(reply->value, "code"), 0);
-    bool for_client = call->modern && code == RPC_MISSING_CAPABILITY;
+    bool for_client = call->stateless && code == RPC_MISSING_CAPABILITY;
     /* A client would put the questions in that one to the person, unlabelled and unjudged. */
     if (reply->kind == REPLY_ERROR && code != RPC_NEEDS_VISIT && (call->method || for_client)) {
         call_finish_error(call, reply->value);
@@ -244,10 +244,10 @@ Step send_call(Call *call) {
         json_add_raw(&params, "arguments", call_arguments(call));
     }
     put_meta(call, &meta);
-    if (call->modern ? json_get(call->meta, MCP_META "logLevel") != NULL
-                     : call->session->news.level_is_set)
+    if (call->stateless ? json_get(call->meta, MCP_META "logLevel") != NULL
+                        : call->session->news.level_is_set)
         upstream_ask_for_logs(upstream, &meta);
-    if (upstream->modern)
+    if (upstream->stateless)
         relay_add_abilities(call, &abilities);
     call->request = request_send(
         upstream, call->method ? call->tool->name : "tools/call", buf_str(&params), buf_str(&meta),

@@ -65,9 +65,9 @@ bool tool_same(const Tool *a, const Tool *b) {
     return a && b && (a == b || streq(a->hash.hex, b->hash.hex));
 }
 
-void tool_add_members(Buf *out, const Tool *tool, const char *exposed_name, bool modern) {
+void tool_add_members(Buf *out, const Tool *tool, const char *exposed_name, bool stateless) {
     const Json *output_type = json_get(json_get(tool->definition, "outputSchema"), "type");
-    bool too_new = !modern && !json_string_is(output_type, "object");
+    bool too_new = !stateless && !json_string_is(output_type, "object");
     json_add_text(out, "name", exposed_name);
     shape_add_members(out, tool->definition, &tool_shape,
                       too_new ? LIST("name", "outputSchema") : LIST("name"));

@@ -31,7 +31,7 @@ Tool *tool_ref(Tool *tool);
 void tool_unref(Tool *tool);
 bool tool_same(const Tool *a, const Tool *b);
 /* Adds the members of its definition as an agent of that era is to see them. */
-void tool_add_members(Buf *out, const Tool *tool, const char *exposed_name, bool modern);
+void tool_add_members(Buf *out, const Tool *tool, const char *exposed_name, bool stateless);
 
 typedef struct Catalog {
     unsigned references;

@@ -143,7 +143,7 @@ void view_arrange(Run *run);
 /* Loads the best matches. The earliest loaded make room. */
 size_t view_search(Run *run, Str query, Entry **best, size_t limit);
 /* Adds `"tools":[...]`. */
-void view_add_tools(const Run *run, bool modern, Buf *out);
+void view_add_tools(const Run *run, bool stateless, Buf *out);
 size_t view_count(const Run *run);
 /* Whether the config lets this caller know of the tool. */
 bool view_may_show(const Member *member, const char *tool);

@@ -78,23 +78,23 @@ static void put_builtin(const Run *run, Builtin builtin, Buf *out) {
     buf_putc(out, '}');
 }
 
-static void put_entry(const Entry *entry, bool modern, Buf *out) {
+static void put_entry(const Entry *entry, bool stateless, Buf *out) {
     json_add_spliced(out, str("{"));
-    tool_add_members(out, entry->tool, entry->name.text, modern);
+    tool_add_members(out, entry->tool, entry->name.text, stateless);
     buf_putc(out, '}');
 }
 
-void view_add_tools(const Run *run, bool modern, Buf *out) {
+void view_add_tools(const Run *run, bool stateless, Buf *out) {
     json_open(out, "tools", '[');
     VEC_EACH (entry, &run->view.direct)
-        put_entry(*entry, modern, out);
+        put_entry(*entry, stateless, out);
     for (Builtin builtin = 0; builtin < BUILTINS; builtin++)
         if (lists(&run->view, builtin))
             put_builtin(run, builtin, out);
-    /* In the modern era a list must not change because of another request. */
-    if (!modern)
+    /* In the stateless era a list must not change because of another request. */
+    if (!stateless)
         VEC_EACH (entry, &run->view.loaded)
-            put_entry(*entry, modern, out);
+            put_entry(*entry, stateless, out);
     buf_putc(out, ']');
 }
 

@@ -136,7 +136,7 @@ static bool deserves_second_try(Exchange *exchange, const HttpAnswer *answer) {
         return false;
     const Json *error = json_get(json_parse(&doc, answer->body, IGNORE_ERROR), "error");
     JSON_EACH (version, json_get(json_get(error, "data"), "supported"))
-        exchange->had_second_try |= json_string_is(version, MCP_MODERN);
+        exchange->had_second_try |= json_string_is(version, MCP_STATELESS);
     return exchange->had_second_try;
 }
 

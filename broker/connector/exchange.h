@@ -3,7 +3,7 @@
  *
  *   relay.c     the lines to and from the broker
  *   exchange.c  one message's way to the server: its POST, its stream, and resuming that
- *   session.c   the older era's session: its handshake, its own stream, and renewing it
+ *   session.c   the legacy era's session: its handshake, its own stream, and renewing it
  */
 #pragma once
 
@@ -18,8 +18,8 @@ typedef enum Errand {
     ERRAND_INITIALIZED,
     ERRAND_LIST_TOOLS,
     ERRAND_CALL,
-    ERRAND_SUBSCRIPTIONS, /* the modern era's stream of news */
-    ERRAND_NEWS,          /* the older era's: a GET */
+    ERRAND_SUBSCRIPTIONS, /* the stateless era's stream of news */
+    ERRAND_NEWS,          /* the legacy era's: a GET */
     ERRAND_OLD_STREAM,    /* HTTP+SSE: a GET that carries all that the server says */
 } Errand;
 
@@ -28,7 +28,7 @@ typedef struct Exchange {
     Errand errand;
     char *id; /* as JSON; NULL unless it is a request */
     Buf body;
-    Strings mirrored; /* headers; only the modern era has any */
+    Strings mirrored; /* headers; only the stateless era has any */
     bool own;         /* the broker did not ask, and does not hear of it */
 
     bool waiting; /* for its turn to be sent */

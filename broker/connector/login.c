@@ -207,14 +207,14 @@ static void probe(void) {
     strings_add_all(&headers, strings_list(&server.headers));
     strings_add_all(&headers, old ? LIST(ACCEPT_EVENTS)
                                   : LIST(ACCEPT_BOTH, CONTENT_JSON, "Mcp-Method: tools/list",
-                                         ("MCP-Protocol-Version: " MCP_MODERN)));
+                                         ("MCP-Protocol-Version: " MCP_STATELESS)));
     HttpAsk ask = {
         .method = old ? "GET" : "POST",
         .url = server.url,
         .headers = strings_list(&headers),
         .body =
             str("{\"jsonrpc\":\"2.0\",\"id\":1,\"method\":\"tools/list\",\"params\":{\"_meta\":{"
-                "\"" MCP_META "protocolVersion\":\"" MCP_MODERN "\",\"" MCP_META
+                "\"" MCP_META "protocolVersion\":\"" MCP_STATELESS "\",\"" MCP_META
                 "clientInfo\":" MCP_SELF ",\"" MCP_META "clientCapabilities\":{}}}}"),
         .timeout_ms = 2 * server.connect_ms,
         .max_answer_bytes = OAUTH_MAX_BYTES,

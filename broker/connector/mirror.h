@@ -1,4 +1,4 @@
-/* The headers in which the modern era repeats parts of a request, for those that route it. */
+/* The headers in which the stateless era repeats parts of a request, for those that route it. */
 #pragma once
 
 #include "broker/mcp/rpc.h"

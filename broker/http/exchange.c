@@ -101,10 +101,10 @@ static bool skip(Str *rest, Str prefix) {
     return true;
 }
 
-/* The older era has no statuses for errors, and there a 404 would mean a lost session. */
+/* The legacy era has no statuses for errors, and there a 404 would mean a lost session. */
 static int error_status(const Exchange *exchange, Str line) {
     SCOPED(JsonDoc) doc = {0};
-    const Json *root = exchange->modern ? json_parse(&doc, line, IGNORE_ERROR) : NULL;
+    const Json *root = exchange->stateless ? json_parse(&doc, line, IGNORE_ERROR) : NULL;
     double code = json_double(json_get(json_get(root, "error"), "code"), 0);
     if (code == RPC_METHOD_NOT_FOUND)
         return HTTP_NOTFOUND;
@@ -229,9 +229,9 @@ void exchange_end(Exchange *exchange, const char *problem) {
 }
 
 void exchange_abandon(Exchange *exchange) {
-    /* In the older era a lost connection is no cancellation. */
+    /* In the legacy era a lost connection is no cancellation. */
     Session *session =
-        exchange->http_session && exchange->modern ? exchange->http_session->session : NULL;
+        exchange->http_session && exchange->stateless ? exchange->http_session->session : NULL;
     ReplyChannel channel = exchange->channel;
     struct evhttp_request *request = exchange_free(exchange);
     /* evhttp leaves an unanswered request to us, if it was the one to see the caller go. */

@@ -1,8 +1,8 @@
 /*
  *   Endpoint ─┬─ Connection ── Exchange   one request, until its answer is handed to evhttp
- *             └─ HttpSession ── Session         a run: an older era's session, or a credential's
+ *             └─ HttpSession ── Session         a run: a legacy era's session, or a credential's
  *
- * An exchange is a reply channel of its HTTP session's session. The older era's GET stream is
+ * An exchange is a reply channel of its HTTP session's session. The legacy era's GET stream is
  * MAIN_CHANNEL.
  */
 #pragma once
@@ -102,7 +102,7 @@ struct Exchange {
     Identity *identity;
     JsonDoc doc;
     Rpc rpc;
-    bool modern, waiting, wanted, may_stream;
+    bool stateless, waiting, wanted, may_stream;
 
     HttpSession *http_session;
     ReplyChannel channel;
@@ -115,9 +115,9 @@ struct Exchange {
 struct HttpSession {
     TAILQ_ENTRY(HttpSession) entry;
     Endpoint *endpoint;
-    char key[sizeof(Digest)]; /* the session id, or in the modern era the owner */
+    char key[sizeof(Digest)]; /* the session id, or in the stateless era the owner */
     Identity *identity;       /* as it was at the start */
-    bool modern;
+    bool stateless;
     uint64_t asked;   /* the id of our session_ask, until it is answered */
     Session *session; /* NULL before that, and after its end */
     char *ended;      /* why */
@@ -189,7 +189,7 @@ void auth_record_run(const Exchange *exchange, const char *run);
 void auth_take_jwks(Endpoint *endpoint, const Message_jwks *message);
 void auth_clear(Issuer *issuer);
 
-/* ---- mirror.c: the modern era's headers, which repeat parts of the body. Likewise. ---- */
+/* ---- mirror.c: the stateless era's headers, which repeat parts of the body. Likewise. ---- */
 
 bool mirror_check(Exchange *exchange);
 bool mirror_check_arguments(Exchange *exchange, const Tool *tool);

@@ -87,11 +87,12 @@ static bool choose_era(Exchange *exchange) {
     const Json *version = json_get(json_get(rpc->params, "_meta"), MCP_META "protocolVersion");
     if (!version && rpc_is(rpc, "initialize"))
         return true;
-    if (header && !is_legacy(header) && !streq(header, MCP_MODERN) &&
+    if (header && !is_legacy(header) && !streq(header, MCP_STATELESS) &&
         (!version || json_string_is(version, header)))
         return refuse_version(exchange);
-    exchange->modern = (header && !is_legacy(header)) || (version && !mcp_legacy_version(version));
-    if (!exchange->modern)
+    exchange->stateless =
+        (header && !is_legacy(header)) || (version && !mcp_legacy_version(version));
+    if (!exchange->stateless)
         return true;
     if (verb_of(exchange) != EVHTTP_REQ_POST)
         return refuse_verb(exchange);
@@ -106,12 +107,12 @@ static bool choose_era(Exchange *exchange) {
 }
 
 static bool find_http_session(Exchange *exchange) {
-    bool opens = !exchange->modern && exchange->rpc.id && rpc_is(&exchange->rpc, "initialize");
-    if (!exchange->modern && !opens && !exchange->headers.session)
+    bool opens = !exchange->stateless && exchange->rpc.id && rpc_is(&exchange->rpc, "initialize");
+    if (!exchange->stateless && !opens && !exchange->headers.session)
         return exchange_refuse(exchange, HTTP_BADREQUEST, RPC_INVALID_REQUEST,
                                "the header Mcp-Session-Id is missing; send initialize first");
     HttpSession *http_session = opens ? NULL : http_session_find(exchange);
-    if (!http_session && !opens && !exchange->modern)
+    if (!http_session && !opens && !exchange->stateless)
         return exchange_refuse(exchange, HTTP_NOTFOUND, RPC_REFUSED,
                                "there is no such session; send initialize again");
     if (!http_session && !(http_session = http_session_new(exchange)))
@@ -146,9 +147,9 @@ static void open_main_stream(Exchange *exchange) {
                         "Accept must list text/event-stream");
         return;
     }
-    Exchange *older = http_session_find_channel(http_session, MAIN_CHANNEL);
-    if (older)
-        exchange_end(older, NULL);
+    Exchange *legacy = http_session_find_channel(http_session, MAIN_CHANNEL);
+    if (legacy)
+        exchange_end(legacy, NULL);
     exchange->channel = MAIN_CHANNEL;
     exchange_begin_stream(exchange);
     exchange_expect(exchange);
@@ -190,7 +191,7 @@ static void deliver(Exchange *exchange) {
         exchange_answer(exchange, HTTP_ACCEPTED, (Str){0});
     } else if (!session_takes_requests(session)) {
         exchange_wait(exchange);
-    } else if (!exchange->modern || !rpc_is(rpc, "tools/call") ||
+    } else if (!exchange->stateless || !rpc_is(rpc, "tools/call") ||
                check_arguments(exchange, session->run)) {
         exchange_expect(exchange);
         methods_take(session, exchange->channel, rpc);

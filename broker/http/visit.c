@@ -59,9 +59,10 @@ static void on_timer(void *context) {
 
 HttpSession *http_session_find(const Exchange *exchange) {
     const char *owner = exchange->identity->owner.hex;
-    HttpSession *http_session = map_get(&exchange->endpoint->http_sessions_by_key,
-                                        str(exchange->modern ? owner : exchange->headers.session));
-    return http_session && http_session->modern == exchange->modern &&
+    HttpSession *http_session =
+        map_get(&exchange->endpoint->http_sessions_by_key,
+                str(exchange->stateless ? owner : exchange->headers.session));
+    return http_session && http_session->stateless == exchange->stateless &&
                    streq(http_session->identity->owner.hex, owner)
                ? http_session
                : NULL;
@@ -72,7 +73,7 @@ static bool make_room(Endpoint *endpoint, const Digest *owner) {
     HttpSession *http_session, *oldest = NULL;
     size_t count = 0;
     TAILQ_FOREACH (http_session, &endpoint->http_sessions, entry) {
-        if (http_session->ended || http_session->modern ||
+        if (http_session->ended || http_session->stateless ||
             !streq(http_session->identity->owner.hex, owner->hex))
             continue;
         count++;
@@ -88,15 +89,15 @@ HttpSession *http_session_new(const Exchange *exchange) {
     static uint64_t last_id;
     Endpoint *endpoint = exchange->endpoint;
     Identity *identity = exchange->identity;
-    if (!exchange->modern && !make_room(endpoint, &identity->owner))
+    if (!exchange->stateless && !make_room(endpoint, &identity->owner))
         return NULL;
     HttpSession *http_session = NEW(HttpSession);
     *http_session = (HttpSession){.endpoint = endpoint,
                                   .identity = identity_ref(identity),
-                                  .modern = exchange->modern,
+                                  .stateless = exchange->stateless,
                                   .asked = ++last_id,
                                   .timer = timer_new(on_timer, http_session)};
-    if (http_session->modern)
+    if (http_session->stateless)
         memcpy(http_session->key, http_session->identity->owner.hex, sizeof(http_session->key));
     else
         random_hex(http_session->key, SESSION_ID_DIGITS + 1);
@@ -136,7 +137,7 @@ static Buf *channel_output(void *context, ReplyChannel channel) {
     Exchange *exchange = http_session_find_channel(http_session, channel);
     if (exchange)
         return exchange_output(exchange);
-    return channel == MAIN_CHANNEL && !http_session->modern &&
+    return channel == MAIN_CHANNEL && !http_session->stateless &&
                    http_session->backlog.len < MAX_BACKLOG_BYTES
                ? &http_session->backlog
                : NULL;

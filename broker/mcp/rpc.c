@@ -195,7 +195,7 @@ void rpc_put_unknown_method(Buf *out, Str id) {
 void rpc_put_unknown_version(Buf *out, Str id, Str requested) {
     SCOPED(Buf) data = {0};
     buf_putc(&data, '{');
-    json_add_list(&data, "supported", LIST(MCP_MODERN, MCP_LEGACY_VERSIONS));
+    json_add_list(&data, "supported", LIST(MCP_STATELESS, MCP_LEGACY_VERSIONS));
     json_add_raw(&data, "requested", requested);
     buf_putc(&data, '}');
     rpc_put_error(out, id, RPC_UNSUPPORTED_VERSION, "Unsupported protocol version", buf_str(&data));

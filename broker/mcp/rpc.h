@@ -4,8 +4,8 @@
 #include "broker/mcp/sniff.h"
 #include "protocol/json/splice.h"
 
-/* The modern era has no handshake: each request carries its version in `_meta`. */
-#define MCP_MODERN "2026-07-28"
+/* The stateless era has no handshake: each request carries its version in `_meta`. */
+#define MCP_STATELESS "2026-07-28"
 #define MCP_NEWEST_LEGACY "2025-11-25"
 #define MCP_LEGACY_VERSIONS MCP_NEWEST_LEGACY, "2025-06-18", "2025-03-26", "2024-11-05"
 #define MCP_META "io.modelcontextprotocol/"
@@ -24,7 +24,7 @@ enum {
     RPC_METHOD_NOT_FOUND = -32601,
     RPC_INVALID_PARAMS = -32602,
     RPC_INTERNAL_ERROR = -32603,
-    RPC_RESOURCE_NOT_FOUND = -32002, /* in the older era */
+    RPC_RESOURCE_NOT_FOUND = -32002, /* in the legacy era */
     RPC_NEEDS_VISIT = -32042,        /* in 2025-11-25: an error that holds elicitations */
     RPC_HEADER_MISMATCH = -32020,
     RPC_MISSING_CAPABILITY = -32021,
@@ -59,7 +59,7 @@ uint64_t rpc_id_number(Str id);
 bool rpc_is(const Rpc *rpc, const char *method);
 /* The tool, prompt or resource that a request is for, which Mcp-Name repeats. May be NULL. */
 const Json *rpc_subject(const Rpc *rpc);
-/* The same version as a constant, or NULL if it is none of the older era. */
+/* The same version as a constant, or NULL if it is none of the legacy era. */
 const char *mcp_legacy_version(const Json *version);
 
 /* Every line starts with this, up to its `id`. The HTTP endpoint relies on that. */

@@ -39,12 +39,12 @@ static void settle(Upstream *upstream, const char *version, const Json *result) 
     if (upstream->remote)
         timer_start(upstream->watchdog, upstream_timeouts(upstream).start);
     upstream->version = version;
-    upstream->modern = streq(version, MCP_MODERN);
+    upstream->stateless = streq(version, MCP_STATELESS);
     upstream->announces_tools = tools != NULL;
     free(upstream->instructions);
     upstream->instructions = json_cstring(json_get(result, "instructions"));
 
-    if (upstream->modern)
+    if (upstream->stateless)
         listen_for_changes(upstream, can);
     else
         rpc_put_notification(stream_output(upstream->stream), "notifications/initialized");
@@ -85,7 +85,7 @@ static void send_initialize(void *context) {
     if (handshake->initialized_once)
         return;
     handshake->initialized_once = true;
-    upstream->modern = false;
+    upstream->stateless = false;
     const ServerConfig *server = config_server(broker.config, upstream->name);
     AUTO_FREE char *params =
         xprintf("\"protocolVersion\":\"" MCP_NEWEST_LEGACY "\",\"clientInfo\":" MCP_SELF
@@ -95,10 +95,10 @@ static void send_initialize(void *context) {
                                          (RequestHandler){on_initialized, NULL, upstream});
 }
 
-static bool offers_modern(const Reply *reply) {
+static bool offers_stateless(const Reply *reply) {
     if (reply->kind == REPLY_RESULT)
         JSON_EACH (version, json_get(reply->value, "supportedVersions"))
-            if (json_string_is(version, MCP_MODERN))
+            if (json_string_is(version, MCP_STATELESS))
                 return true;
     return false;
 }
@@ -109,19 +109,19 @@ static void on_probed(void *context, const Reply *reply) {
     handshake->probe = NULL;
     if (reply->kind == REPLY_LOST)
         return;
-    if (!handshake->initialize && offers_modern(reply)) {
-        settle(upstream, MCP_MODERN, reply->value);
+    if (!handshake->initialize && offers_stateless(reply)) {
+        settle(upstream, MCP_STATELESS, reply->value);
     } else if (!handshake->initialized_once) {
         send_initialize(upstream);
     } else if (!handshake->initialize) {
         upstream_stop(upstream, handshake->refusal.text);
-    } else if (offers_modern(reply)) {
+    } else if (offers_stateless(reply)) {
         handshake->probe_on_refusal = true; /* `initialize` is on its way, and may still win */
     }
 }
 
 static void send_probe(Upstream *upstream) {
-    upstream->modern = true;
+    upstream->stateless = true;
     upstream->handshake.probe = request_send(upstream, "server/discover", (Str){0}, (Str){0},
                                              (RequestHandler){on_probed, NULL, upstream});
 }

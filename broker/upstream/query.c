@@ -1,6 +1,7 @@
 /*
- * What a server asks of its client. In the older era that is a request of its own, which is put
- * down to a call in flight. In the modern era it is a result that asks for the call to be repeated.
+ * What a server asks of its client. In the legacy era that is a request of its own, which is put
+ * down to a call in flight. In the stateless era it is a result that asks for the call to be
+ * repeated.
  */
 #include "broker/upstream/request.h"
 
@@ -68,10 +69,10 @@ static void send_result(Upstream *upstream, const Json *id, Str result) {
 
 bool server_request_refuse(ServerRequest *server_request, const char *why) {
     Upstream *upstream = server_request->request->upstream;
-    if (!upstream->modern)
+    if (!upstream->stateless)
         send_error(upstream, server_request->id, RPC_METHOD_NOT_FOUND, why);
     server_request_free(server_request);
-    return !upstream->modern;
+    return !upstream->stateless;
 }
 
 void server_requests_drop(Request *request) {
@@ -99,12 +100,12 @@ static void repeat_if_answered(Request *request) {
 
 void server_request_answer(ServerRequest *server_request, Str result) {
     Request *request = server_request->request;
-    if (request->upstream->modern)
+    if (request->upstream->stateless)
         add_answer(request, str(server_request->key), result);
     else
         send_result(request->upstream, server_request->id, result);
     server_request_free(server_request);
-    if (request->upstream->modern)
+    if (request->upstream->stateless)
         repeat_if_answered(request);
 }
 
@@ -118,7 +119,7 @@ ServerRequest *server_request_find(Request *request, const char *key) {
 
 const char *server_requests_take_result(Request *request, const Json *result) {
     const Json *wanted = json_get(result, "inputRequests");
-    if (!request->upstream->modern || !TAILQ_EMPTY(&request->server_requests))
+    if (!request->upstream->stateless || !TAILQ_EMPTY(&request->server_requests))
         return "it keeps asking for input";
     if (++request->rounds > MAX_ROUNDS)
         return "it keeps asking for input, more than " SPELL(MAX_ROUNDS) " times";
@@ -164,7 +165,7 @@ Request *request_behind(Upstream *upstream, const Rpc *rpc) {
 }
 
 static void pass_on(Upstream *upstream, const Rpc *rpc) {
-    Request *request = upstream->modern ? NULL : request_behind(upstream, rpc);
+    Request *request = upstream->stateless ? NULL : request_behind(upstream, rpc);
     if (!request || !request->handler.asked) {
         send_error(upstream, rpc->id, RPC_METHOD_NOT_FOUND,
                    "Postern cannot tell which agent this is for: it passes a request on only "
@@ -196,7 +197,7 @@ void server_requests_take_request(Upstream *upstream, const Rpc *rpc) {
 void server_requests_take_cancel(Upstream *upstream, const Json *id) {
     TAILQ_EACH_SAFE (request, &upstream->requests, entry) {
         TAILQ_EACH_SAFE (server_request, &request->server_requests, entry) {
-            if (id && server_request->id && !upstream->modern &&
+            if (id && server_request->id && !upstream->stateless &&
                 json_equal(server_request->id, id)) {
                 server_request_free(server_request);
                 request->handler.asked(request->handler.context);

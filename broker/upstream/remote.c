@@ -31,7 +31,7 @@ bool remote_take_failure(Upstream *upstream, const Rpc *rpc, Reply *reply, Error
     if (lost && kind != FAILURE_RENEWED)
         breaker_note(&upstream->breaker, false);
 
-    /* An older server may answer the first request in any way; nothing else is worth a second. */
+    /* A legacy server may answer the first request in any way; nothing else is worth a second. */
     if (upstream->state == UPSTREAM_STARTING && (wait > 0 || !sent || kind == FAILURE_LOGIN)) {
         upstream->start_timed_out = kind == FAILURE_SLOW ? "connect" : NULL;
         upstream_stop(upstream, problem->text);

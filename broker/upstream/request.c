@@ -58,12 +58,13 @@ Request *request_send(Upstream *upstream, const char *method, Str params, Str me
     request->run = handler.run ? xstrdup(handler.run) : NULL;
     request->offset = stream_written(upstream->stream) + stream_queued(upstream->stream);
     TAILQ_INIT(&request->server_requests);
-    if (upstream->modern) {
+    if (upstream->stateless) {
         buf_put(&request->params, params);
         buf_put(&request->meta, meta);
-        json_add_spliced(&request->meta, str("\"" MCP_META "protocolVersion\":\"" MCP_MODERN "\","
-                                             "\"" MCP_META "clientInfo\":" MCP_SELF ","
-                                             "\"" MCP_META "clientCapabilities\":{"));
+        json_add_spliced(&request->meta,
+                         str("\"" MCP_META "protocolVersion\":\"" MCP_STATELESS "\","
+                             "\"" MCP_META "clientInfo\":" MCP_SELF ","
+                             "\"" MCP_META "clientCapabilities\":{"));
         buf_put(&request->meta, handler.run ? handler.abilities : str("\"roots\":{}"));
         buf_putc(&request->meta, '}');
         meta = buf_str(&request->meta);
@@ -160,7 +161,7 @@ size_t reply_describe(const Reply *reply, Buf *out) {
 const Json *reply_next_cursor(const Upstream *upstream, const Reply *reply) {
     const Json *cursor = reply->kind == REPLY_RESULT ? json_get(reply->value, "nextCursor") : NULL;
     /* Some libraries write "no more" as null, or as "", which is a cursor from 2026-07-28 on. */
-    bool ends = json_is(cursor, JSON_NULL) || (!upstream->modern && json_string_is(cursor, ""));
+    bool ends = json_is(cursor, JSON_NULL) || (!upstream->stateless && json_string_is(cursor, ""));
     return ends ? NULL : cursor;
 }
 

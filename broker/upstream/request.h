@@ -31,7 +31,7 @@ typedef struct RequestHandler {
     /* The server sent a log message, or another notice for the agent, during it. */
     void (*notice)(void *context, const Rpc *rpc);
     const char *run;
-    Str abilities; /* the members of a modern request's clientCapabilities */
+    Str abilities; /* the members of a stateless request's clientCapabilities */
     /* Takes a reply that comes after request_cancel(), in place of the audit log. */
     void (*late)(const char *run, const char *call_id, const Reply *reply);
 } RequestHandler;
@@ -57,8 +57,9 @@ struct Request {
     unsigned rounds;
     size_t masked;
     Timer *overdue; /* runs once something like its reply was seen among a server's noise */
-    Buf params, meta, state, answers; /* in the modern era, where a server may ask for a repeat */
-    char *call_id, *caller, *intent;  /* once abandoned */
+    Buf params, meta, state,
+        answers;                     /* in the stateless era, where a server may ask for a repeat */
+    char *call_id, *caller, *intent; /* once abandoned */
     uint64_t abandoned_ms;
 };
 

@@ -1,4 +1,4 @@
-/* A modern server's `subscriptions/listen`. If the server ends it, it is opened again. */
+/* A stateless server's `subscriptions/listen`. If the server ends it, it is opened again. */
 #pragma once
 
 #include "broker/upstream/request.h"

@@ -81,7 +81,7 @@ static void on_started(Upstream *upstream, Message_process_started *pipes) {
     handshake_begin(upstream);
 }
 
-/* Some servers of the older era do not survive a request that they do not know. */
+/* Some servers of the legacy era do not survive a request that they do not know. */
 static bool retry_without_probe(Upstream *upstream) {
     if (!upstream->handshake.probe || upstream->skip_probe || upstream->remote)
         return false;
@@ -147,14 +147,14 @@ void upstream_check_alive(Upstream *upstream) {
     if (upstream->state != UPSTREAM_READY || timer_running(upstream->watchdog))
         return;
     /* Any line at all will do. */
-    request_post(upstream, upstream->modern ? "server/discover" : "ping", (Str){0});
+    request_post(upstream, upstream->stateless ? "server/discover" : "ping", (Str){0});
     timer_start(upstream->watchdog, upstream_timeouts(upstream).connect);
 }
 
 void upstream_ask_for_logs(Upstream *upstream, Buf *meta) {
     if (!upstream->can.logging)
         return;
-    if (upstream->modern)
+    if (upstream->stateless)
         json_add_text(meta, MCP_META "logLevel", "debug");
     else if (upstream->logs_asked != upstream->starts)
         request_post(upstream, "logging/setLevel", str("\"level\":\"debug\""));

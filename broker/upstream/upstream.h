@@ -104,9 +104,9 @@ struct Upstream {
     Handshake handshake;
     bool skip_probe;     /* the last process died of it */
     const char *version; /* NULL until the handshake is done */
-    bool modern, announces_tools;
+    bool stateless, announces_tools;
     char *instructions;
-    Subscription *list_changes; /* in the modern era */
+    Subscription *list_changes; /* in the stateless era */
     Listing listing;
     Catalog *catalog; /* complete, and from this process; NULL unless READY */
     Abilities can;

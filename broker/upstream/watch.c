@@ -3,7 +3,7 @@
 #include "broker/upstream/pool.h"
 #include "broker/upstream/subscription.h"
 
-static void tell_older_server(Watch *watch, const char *method) {
+static void tell_legacy_server(Watch *watch, const char *method) {
     SCOPED(Buf) params = {0};
     json_add_text(&params, "uri", watch->uri);
     request_post(watch->upstream, method, buf_str(&params));
@@ -11,8 +11,8 @@ static void tell_older_server(Watch *watch, const char *method) {
 
 static void subscribe(Watch *watch) {
     subscription_free(steal(&watch->listen));
-    if (!watch->upstream->modern) {
-        tell_older_server(watch, "resources/subscribe");
+    if (!watch->upstream->stateless) {
+        tell_legacy_server(watch, "resources/subscribe");
         return;
     }
     SCOPED(Buf) filter = {0};
@@ -40,8 +40,8 @@ void watch_free(Watch *watch) {
     TAILQ_EACH_SAFE (other, &upstream->watches, entry)
         shared |= streq(other->uri, watch->uri);
     subscription_free(watch->listen);
-    if (upstream->state == UPSTREAM_READY && !upstream->modern && !shared)
-        tell_older_server(watch, "resources/unsubscribe");
+    if (upstream->state == UPSTREAM_READY && !upstream->stateless && !shared)
+        tell_legacy_server(watch, "resources/unsubscribe");
     pool_release(upstream);
     free(watch->uri);
     free(watch);
@@ -60,7 +60,7 @@ void watches_take_update(Upstream *upstream, const Json *params) {
         size_t len = strlen(watch->uri);
         bool within = starts_with(uri, watch->uri) &&
                       (!uri[len] || uri[len] == '/' || (len && uri[len - 1] == '/'));
-        if (upstream->modern ? subscription_carried(watch->listen, params) : within)
+        if (upstream->stateless ? subscription_carried(watch->listen, params) : within)
             watch->updated(watch->context, params);
     }
 }

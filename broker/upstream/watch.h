@@ -7,7 +7,7 @@ struct Watch {
     TAILQ_ENTRY(Watch) entry;
     Upstream *upstream;
     char *uri;
-    Subscription *listen; /* in the modern era */
+    Subscription *listen; /* in the stateless era */
     /* May not free any watch. */
     void (*updated)(void *context, const Json *params);
     void *context;
