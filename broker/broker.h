@@ -36,7 +36,7 @@ typedef struct RecordOrigin {
     const char *run, *caller, *intent;
 } RecordOrigin;
 
-/* Has every session, carrier and endpoint polled once, from the loop. */
+/* Has every session, shared proxy and endpoint polled once, from the loop. */
 void broker_wake(void);
 /* Writes an event that is no call's own record. `call_id` may be NULL. */
 void broker_record(const char *event, RecordOrigin origin, const char *call_id, const Buf *fields);

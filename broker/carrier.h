@@ -7,6 +7,6 @@
 #include "broker/upstream/pool.h"
 
 /* Takes `bindings`, which has the one server. */
-void carrier_open(Message_session_open *message, Bindings *bindings);
-void carrier_close(uint64_t session);
-void carriers_poll(void);
+void shared_proxy_open(Message_session_open *message, Bindings *bindings);
+void shared_proxy_close(uint64_t session);
+void shared_proxies_poll(void);

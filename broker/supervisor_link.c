@@ -35,7 +35,7 @@ static void exit_when_drained(void *context UNUSED) {
 
 static void on_wake(void *context UNUSED) {
     sessions_poll();
-    carriers_poll();
+    shared_proxies_poll();
     endpoints_poll();
     if (finishing && TAILQ_EMPTY(&sessions))
         exit_when_drained(NULL);
@@ -110,7 +110,7 @@ static void flush(uint64_t id) {
 static void open_session(Message_session_open *message) {
     redactor_add_fingerprints(broker.redactor, message->secrets);
     if (message->verb == SESSION_VERB_CARRY)
-        carrier_open(message, &staged);
+        shared_proxy_open(message, &staged);
     else
         session_open(message, &staged);
 }
@@ -128,7 +128,7 @@ static void close_session(uint64_t id) {
     Session *session = session_find(id);
     if (session)
         session_drop(session, NULL);
-    carrier_close(id);
+    shared_proxy_close(id);
 }
 
 static bool on_supervisor_message(void *context UNUSED, Message *message) {

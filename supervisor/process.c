@@ -39,7 +39,7 @@ static void process_free(Process *process) {
     timer_free(process->turn);
     streams_close(&process->waiting);
     child_release(&process->launcher);
-    session_close(process->carrier);
+    session_close(process->shared_proxy);
     remote_release(process->remote);
     egress_release(process->egress);
     launch_drop(process->launch);
@@ -243,14 +243,14 @@ static void process_launch(Process *process, Message_launch request, const char 
 
 static void on_stand_in_ended(void *context, const char *problem) {
     Process *process = context;
-    process->carrier = NULL;
+    process->shared_proxy = NULL;
     process->remote = NULL;
     process_end(process,
                 (Message_process_ended){.ran = true, .problem = problem, .status = !!problem[0]});
 }
 
 /* To the asking broker, a session on the global broker looks like the server itself. */
-static void process_carry(Process *process, Streams *streams) {
+static void process_share(Process *process, Streams *streams) {
     Error error;
     Workspace *global =
         workspace_get_as(process->workspace->supervisor, &process->workspace->identity, "", &error);
@@ -258,13 +258,13 @@ static void process_carry(Process *process, Streams *streams) {
         process_fail(process, error.text);
         return;
     }
-    process->carrier = session_open(global, &(SessionSpec){.verb = SESSION_VERB_CARRY,
-                                                           .run = "",
-                                                           .carried = process->launch,
-                                                           .in = steal_fd(&streams->in),
-                                                           .out = steal_fd(&streams->out),
-                                                           .ended = on_stand_in_ended,
-                                                           .context = process});
+    process->shared_proxy = session_open(global, &(SessionSpec){.verb = SESSION_VERB_CARRY,
+                                                                .run = "",
+                                                                .proxied = process->launch,
+                                                                .in = steal_fd(&streams->in),
+                                                                .out = steal_fd(&streams->out),
+                                                                .ended = on_stand_in_ended,
+                                                                .context = process});
     process_announce(process);
 }
 
@@ -339,7 +339,7 @@ bool process_start_server(Workspace *workspace, const Message_server_start *star
     SCOPED(Streams) streams = {-1, -1, -1};
     Process *process = process_new(workspace, start->id, NULL, launch, NULL, &streams);
     if (process && launch->global && !workspace_is_global(workspace))
-        process_carry(process, &streams);
+        process_share(process, &streams);
     else if (process && launch->remote.count)
         process_connect(process, &streams);
     else if (process)

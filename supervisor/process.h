@@ -18,11 +18,11 @@ struct Process {
     LaunchRecord *record;
     Child *launcher;
     Egress *egress;
-    Session *carrier; /* in place of a launcher, for a global server */
-    Remote *remote;   /* or for a remote one */
-    int in, out, err; /* the broker's ends, until it has started */
-    Timer *turn;      /* while a server waits for the one before it to exit */
-    Streams waiting;  /* and its own ends meanwhile */
+    Session *shared_proxy; /* in place of a launcher, for a global server */
+    Remote *remote;        /* or for a remote one */
+    int in, out, err;      /* the broker's ends, until it has started */
+    Timer *turn;           /* while a server waits for the one before it to exit */
+    Streams waiting;       /* and its own ends meanwhile */
     bool started, stopping, reclaiming;
     bool abandoned; /* only the log hears of its end */
     bool stale;     /* the config no longer comes to this launch */

@@ -90,7 +90,7 @@ static void session_host(Session *session, const Hosting *hosting) {
 
 Session *session_open(Workspace *workspace, const SessionSpec *spec) {
     bool named = spec->run[0];
-    bool from_shell = spec->verb != SESSION_VERB_STDIO && !spec->carried && !spec->asked;
+    bool from_shell = spec->verb != SESSION_VERB_STDIO && !spec->proxied && !spec->asked;
     Session *session = NEW(Session);
     session->workspace = workspace;
     session->id = ++workspace->supervisor->serial;
@@ -104,8 +104,8 @@ Session *session_open(Workspace *workspace, const SessionSpec *spec) {
     strings_add_all(&session->environment, spec->environment);
     if (spec->asked)
         caller_take(&session->caller, spec->asked);
-    if (spec->carried)
-        vec_push(&session->servers, launch_keep(spec->carried));
+    if (spec->proxied)
+        vec_push(&session->servers, launch_keep(spec->proxied));
     TAILQ_INSERT_TAIL(&workspace->sessions, session, entry);
 
     session_bind(session);

@@ -45,7 +45,7 @@ typedef struct SessionSpec {
     List environment;
     mode_t umask;
     const Hosting *hosting;           /* or NULL */
-    Launch *carried;                  /* its one server, in place of the config's */
+    Launch *proxied;                  /* its one server, in place of the config's */
     int in, out;                      /* owned by session_open() */
     const Message_session_ask *asked; /* for an HTTP caller, in place of those */
     SessionEnded *ended;

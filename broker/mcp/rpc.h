@@ -11,11 +11,11 @@
 #define MCP_META "io.modelcontextprotocol/"
 #define MCP_UNCACHED "\"ttlMs\":0,\"cacheScope\":\"private\""
 #define MCP_SELF "{\"name\":\"postern\",\"version\":\"" POSTERN_VERSION "\"}"
-/* A connector or carrier adds this to a server's message: the id of the request behind it. */
+/* A connector or shared proxy adds this to a server's message: the id of the request behind it. */
 #define RPC_RELATED "postern/related"
 /* They add this too: how many secrets the connector masked in it. */
 #define RPC_MASKED "postern/masked"
-/* In `_meta`, tells a carrier which calls belong together. */
+/* In `_meta`, tells a shared proxy which calls belong together. */
 #define RPC_RUN "postern/run"
 
 enum {
