@@ -110,7 +110,7 @@ void session_open(Message_session_open *message, Bindings *bindings) {
 
 static void session_free(Session *session) {
     TAILQ_REMOVE(&sessions, session, entry);
-    news_end(session);
+    notifications_end(session);
     run_close(session->run);
     bindings_clear(&session->bindings);
     json_doc_clear(&session->doc);
@@ -145,7 +145,7 @@ static void close_when_done(Session *session) {
     bool answered = session->call_count == 0 && (session->ending || !session->listings.count);
     if (!session_is_open(session) || !answered || !(session->input_ended || session->ending))
         return;
-    news_end(session);
+    notifications_end(session);
     if (!session->stream || stream_queued(session->stream) == 0)
         session_close_transport(session, session->ending);
     else if (!session->batch && !timer_running(session->stall))
@@ -166,7 +166,7 @@ static void session_poll(Session *session) {
         if (wait_ms)
             timer_start(session->wake, wait_ms);
         methods_answer_listings(session);
-        news_tell(session);
+        notifications_tell(session);
     }
     TAILQ_EACH_SAFE (call, &session->calls, entry)
         call_advance(call);

@@ -130,9 +130,9 @@ void methods_answer_listings(Session *session) {
             add_notices(run, out);
         outbound_close(session, NULL, "tools/list", out);
         if (listing->stateless)
-            news_note_stateless_listing(session);
+            notifications_note_stateless_listing(session);
         else
-            news_note_listing(session, TOPIC_TOOLS);
+            notifications_note_listing(session, TOPIC_TOOLS);
         free(listing->id);
     }
     session->listings.count = 0;
@@ -147,13 +147,13 @@ static void list_tools(Session *session, ReplyChannel channel, const Rpc *rpc, b
 
 /* Servers are shared, so each is asked for all its logs, and they are sifted here. */
 static void set_log_level(Session *session, ReplyChannel channel, const Rpc *rpc) {
-    int level = news_log_level(json_get(rpc->params, "level"));
+    int level = notifications_log_level(json_get(rpc->params, "level"));
     if (level < 0) {
         session_refuse_params(session, channel, rpc, "no such level");
         return;
     }
-    session->news.min_level = level;
-    session->news.level_is_set = true;
+    session->notifications.min_level = level;
+    session->notifications.level_is_set = true;
     rpc_close(open_result(session, channel, json_raw(rpc->id), false));
 }
 
@@ -172,7 +172,7 @@ static bool take_legacy_request(Session *session, ReplyChannel channel, const Rp
     } else if (rpc_is(rpc, "logging/setLevel")) {
         set_log_level(session, channel, rpc);
     } else if (rpc_is(rpc, "resources/unsubscribe")) {
-        news_unwatch(&session->news.legacy, json_get(rpc->params, "uri"));
+        notifications_unwatch(&session->notifications.legacy, json_get(rpc->params, "uri"));
         rpc_close(open_result(session, channel, json_raw(rpc->id), false));
     } else {
         return false;
@@ -214,7 +214,7 @@ static void take_request(Session *session, ReplyChannel channel, const Rpc *rpc)
     else if (rpc_is(rpc, "server/discover"))
         discover(session, channel, rpc);
     else if (stateless && rpc_is(rpc, "subscriptions/listen"))
-        news_listen(session, channel, rpc);
+        notifications_listen(session, channel, rpc);
     else if (stateless || !take_legacy_request(session, channel, rpc))
         rpc_put_unknown_method(session_output(session, channel), json_raw(rpc->id));
 }
@@ -225,7 +225,7 @@ static void cancel(Session *session, const Json *id) {
     TAILQ_EACH_SAFE (call, &session->calls, entry)
         if (json_equal(call->id, id) && !relay_is_parked(call))
             call_cancel(call, "the agent cancelled it");
-    news_cancel(session, MAIN_CHANNEL, id);
+    notifications_cancel(session, MAIN_CHANNEL, id);
     for (size_t i = session->listings.count; i-- > 0;) {
         if (str_equal(str(session->listings.data[i].id), json_raw(id))) {
             free(session->listings.data[i].id);
@@ -249,5 +249,5 @@ void methods_close_channel(Session *session, ReplyChannel channel) {
     TAILQ_EACH_SAFE (call, &session->calls, entry)
         if (call->channel == channel)
             call_cancel(call, "the agent closed its stream");
-    news_cancel(session, channel, NULL);
+    notifications_cancel(session, channel, NULL);
 }

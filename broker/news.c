@@ -73,29 +73,29 @@ static bool tell(Session *session, Listener *listener) {
     return told;
 }
 
-void news_note_listing(Session *session, Topic topic) {
-    Listener *listener = &session->news.legacy;
+void notifications_note_listing(Session *session, Topic topic) {
+    Listener *listener = &session->notifications.legacy;
     listener->wants[topic] = true;
     listener->told[topic] = edition(session, listener, topic);
 }
 
-void news_note_stateless_listing(Session *session) {
-    session->news.listed = edition(session, &(Listener){.id = ""}, TOPIC_TOOLS);
+void notifications_note_stateless_listing(Session *session) {
+    session->notifications.listed = edition(session, &(Listener){.id = ""}, TOPIC_TOOLS);
 }
 
 /* Whether it may pass. What passes is recorded. */
 static bool screen(Session *session, Member *member, const char *method, const Json *params,
                    const char *call_id) {
-    News *news = &session->news;
-    if (clock_ms() - news->window_ms > LOG_WINDOW_MS) {
-        news->window_ms = clock_ms();
-        news->in_window = 0;
+    Notifications *notifications = &session->notifications;
+    if (clock_ms() - notifications->window_ms > LOG_WINDOW_MS) {
+        notifications->window_ms = clock_ms();
+        notifications->in_window = 0;
     }
-    if (news->in_window >= LOGS_PER_WINDOW || params->len > MAX_LOG_BYTES ||
+    if (notifications->in_window >= LOGS_PER_WINDOW || params->len > MAX_LOG_BYTES ||
         session_is_behind(session) || !view_may_show(member, method) ||
         !permit_allows(session, member, method, params, NULL))
         return false;
-    news->in_window++;
+    notifications->in_window++;
     SCOPED(Buf) fields = {0};
     buf_putc(&fields, '{');
     json_add_text(&fields, "server", member->name);
@@ -119,34 +119,34 @@ static void on_updated(void *context, const Json *params) {
 
 static void unwatch(Listener *listener, size_t index) {
     Watcher *watcher = listener->watchers.data[index];
-    watcher->session->news.watch_count--;
+    watcher->session->notifications.watch_count--;
     watch_free(watcher->watch);
     free(watcher);
     vec_remove(&listener->watchers, index);
 }
 
-void news_unwatch(Listener *listener, const Json *uri) {
+void notifications_unwatch(Listener *listener, const Json *uri) {
     for (size_t i = listener->watchers.count; i-- > 0;)
         if (json_string_is(uri, listener->watchers.data[i]->watch->uri))
             unwatch(listener, i);
 }
 
-Step news_watch(Call *call) {
+Step notifications_watch(Call *call) {
     Session *session = call->session;
-    Listener *listener = call->listener ? call->listener : &session->news.legacy;
+    Listener *listener = call->listener ? call->listener : &session->notifications.legacy;
     AUTO_FREE char *uri = json_cstring(json_get(call->arguments, "uri"));
     if (!call->upstream->can.subscribe)
         return call_fail(call, STATUS_FAILED, "The server %s offers no subscriptions.",
                          call->member->name);
-    if (session->news.watch_count == MAX_WATCHES)
+    if (session->notifications.watch_count == MAX_WATCHES)
         return call_fail(call, STATUS_FAILED, "A session can watch at most %d resources.",
                          MAX_WATCHES);
     Watcher *watcher = NEW(Watcher);
     *watcher = (Watcher){session, listener, call->member,
                          watch_new(call->upstream, uri, on_updated, watcher)};
-    news_unwatch(listener, json_get(call->arguments, "uri"));
+    notifications_unwatch(listener, json_get(call->arguments, "uri"));
     vec_push(&listener->watchers, watcher);
-    session->news.watch_count++;
+    session->notifications.watch_count++;
     call->sent = true;
     return call_finish_text(call, STATUS_OK, str("{}"));
 }
@@ -186,16 +186,16 @@ static void acknowledge(Session *session, Listener *listener) {
     listener->acknowledged = true;
 }
 
-bool news_tell(Session *session) {
-    VEC_EACH (each, &session->news.listeners) {
+bool notifications_tell(Session *session) {
+    VEC_EACH (each, &session->notifications.listeners) {
         follow_bindings(session, *each);
         if (!(*each)->acknowledged)
             acknowledge(session, *each);
         if ((*each)->acknowledged)
             tell(session, *each);
     }
-    follow_bindings(session, &session->news.legacy);
-    return tell(session, &session->news.legacy);
+    follow_bindings(session, &session->notifications.legacy);
+    return tell(session, &session->notifications.legacy);
 }
 
 static void request_watch(Session *session, Listener *listener, const Rpc *listen,
@@ -213,11 +213,11 @@ static void request_watch(Session *session, Listener *listener, const Rpc *liste
     call_advance(call);
 }
 
-void news_listen(Session *session, ReplyChannel channel, const Rpc *rpc) {
+void notifications_listen(Session *session, ReplyChannel channel, const Rpc *rpc) {
     const Json *wanted = json_get(rpc->params, "notifications");
     const Json *uris = json_get(wanted, "resourceSubscriptions");
     const char *wrong = !json_is(wanted, JSON_OBJECT) ? "no notifications named"
-                        : session->news.listeners.count == MAX_SUBSCRIPTIONS
+                        : session->notifications.listeners.count == MAX_SUBSCRIPTIONS
                             ? "a session may have " SPELL(MAX_SUBSCRIPTIONS) " subscriptions"
                         : uris && uris->count > MAX_LISTENED_URIS
                             ? "a subscription may name " SPELL(MAX_LISTENED_URIS) " resources"
@@ -232,13 +232,13 @@ void news_listen(Session *session, ReplyChannel channel, const Rpc *rpc) {
         listener->wants[topic] = json_is_true(json_get(wanted, topics[topic].filter));
         listener->told[topic] = edition(session, listener, topic);
     }
-    if (session->news.listed)
-        listener->told[TOPIC_TOOLS] = session->news.listed;
-    vec_push(&session->news.listeners, listener);
+    if (session->notifications.listed)
+        listener->told[TOPIC_TOOLS] = session->notifications.listed;
+    vec_push(&session->notifications.listeners, listener);
     JSON_EACH (uri, uris)
         if (json_is(uri, JSON_STRING))
             request_watch(session, listener, rpc, uri);
-    news_tell(session);
+    notifications_tell(session);
 }
 
 static void clear_listener(Listener *listener) {
@@ -249,26 +249,26 @@ static void clear_listener(Listener *listener) {
 }
 
 static void remove_listener(Session *session, size_t index) {
-    Listener *listener = session->news.listeners.data[index];
+    Listener *listener = session->notifications.listeners.data[index];
     TAILQ_EACH_SAFE (call, &session->calls, entry)
         if (call->listener == listener)
             call_cancel(call, "its subscription has ended");
     clear_listener(listener);
     free(listener);
-    vec_remove(&session->news.listeners, index);
+    vec_remove(&session->notifications.listeners, index);
 }
 
-void news_cancel(Session *session, ReplyChannel channel, const Json *id) {
-    for (size_t i = session->news.listeners.count; i-- > 0;) {
-        const Listener *listener = session->news.listeners.data[i];
+void notifications_cancel(Session *session, ReplyChannel channel, const Json *id) {
+    for (size_t i = session->notifications.listeners.count; i-- > 0;) {
+        const Listener *listener = session->notifications.listeners.data[i];
         if (id ? str_equal(str(listener->id), json_raw(id)) : listener->channel == channel)
             remove_listener(session, i);
     }
 }
 
-void news_end(Session *session) {
-    while (session->news.listeners.count) {
-        const Listener *listener = session->news.listeners.data[0];
+void notifications_end(Session *session) {
+    while (session->notifications.listeners.count) {
+        const Listener *listener = session->notifications.listeners.data[0];
         Buf *out = session_output(session, listener->channel);
         rpc_open_result(out, str(listener->id));
         json_add_text(out, "resultType", "complete");
@@ -276,11 +276,11 @@ void news_end(Session *session) {
         rpc_close(out);
         remove_listener(session, 0);
     }
-    vec_clear(&session->news.listeners);
-    clear_listener(&session->news.legacy);
+    vec_clear(&session->notifications.listeners);
+    clear_listener(&session->notifications.legacy);
 }
 
-int news_log_level(const Json *name) {
+int notifications_log_level(const Json *name) {
     static const char *const levels[] = {"debug", "info",     "notice", "warning",
                                          "error", "critical", "alert",  "emergency"};
     for (size_t i = 0; i < COUNT(levels); i++)
@@ -292,11 +292,13 @@ int news_log_level(const Json *name) {
 static void pass_notice(Session *session, Member *member, Call *call, const Rpc *rpc) {
     bool is_log = rpc_is(rpc, MESSAGE);
     const char *method = is_log ? MESSAGE : "notifications/elicitation/complete";
-    int min = call && call->stateless ? news_log_level(json_get(call->meta, MCP_META "logLevel"))
-              : session->capabilities ? session->news.min_level
+    int min = call && call->stateless
+                  ? notifications_log_level(json_get(call->meta, MCP_META "logLevel"))
+              : session->capabilities ? session->notifications.min_level
                                       : -1;
-    bool wanted = is_log ? min >= 0 && news_log_level(json_get(rpc->params, "level")) >= min
-                         : json_get(json_get(session->capabilities, "elicitation"), "url") != NULL;
+    bool wanted = is_log
+                      ? min >= 0 && notifications_log_level(json_get(rpc->params, "level")) >= min
+                      : json_get(json_get(session->capabilities, "elicitation"), "url") != NULL;
     if (!wanted || !screen(session, member, method, rpc->params, call ? call->call_id.text : NULL))
         return;
     Buf *out = session_output(session, call ? call->channel : MAIN_CHANNEL);
@@ -310,13 +312,13 @@ static void pass_notice(Session *session, Member *member, Call *call, const Rpc 
     outbound_close(session, call, method, out);
 }
 
-void news_on_call_notice(void *context, const Rpc *rpc) {
+void notifications_on_call_notice(void *context, const Rpc *rpc) {
     Call *call = context;
     if (!relay_is_parked(call))
         pass_notice(call->session, call->member, call, rpc);
 }
 
-void news_take_stray_notice(Upstream *upstream, const Rpc *rpc) {
+void notifications_take_stray_notice(Upstream *upstream, const Rpc *rpc) {
     Session *session, *only = NULL;
     Member *member = NULL;
     TAILQ_FOREACH (session, &sessions, entry) {

@@ -45,7 +45,7 @@ typedef struct Listener {
     VEC(Watcher *) watchers;
 } Listener;
 
-typedef struct News {
+typedef struct Notifications {
     Listener legacy;
     VEC(Listener *) listeners;
     uint64_t listed; /* the tools that a stateless agent last got */
@@ -54,7 +54,7 @@ typedef struct News {
     bool level_is_set;
     uint64_t window_ms;
     unsigned in_window;
-} News;
+} Notifications;
 
 /* It only moves down this list, and may skip steps. */
 typedef enum SessionState {
@@ -92,7 +92,7 @@ typedef struct Session {
     const Json *capabilities; /* the agent's, from a handshake of the legacy era */
     VEC(Deferred) listings;
     bool listing_is_new;
-    News news;
+    Notifications notifications;
     Map questions; /* see call/elicit.c */
 
     TAILQ_HEAD(, Call) calls;
@@ -114,7 +114,7 @@ Session *session_find(uint64_t id);
 /* Where to append whole lines. After the close they go nowhere. */
 Buf *session_output(Session *session, ReplyChannel channel);
 void session_refuse_params(Session *session, ReplyChannel channel, const Rpc *rpc, const char *why);
-/* Whether the agent is behind with reading, so that news may be left out. */
+/* Whether the agent is behind with reading, so that notifications may be left out. */
 bool session_is_behind(const Session *session);
 /* A call has ended, or output was written. */
 void session_note_room(Session *session);

@@ -176,8 +176,8 @@ static bool on_supervisor_message(void *context UNUSED, Message *message) {
         return pending_ipc_deliver(ROLE_SUPERVISOR, message->process_started.id, message);
     case MESSAGE_process_ended:
         return pending_ipc_deliver(ROLE_SUPERVISOR, message->process_ended.id, message);
-    case MESSAGE_approval_news:
-        return pending_ipc_deliver(ROLE_SUPERVISOR, message->approval_news.id, message);
+    case MESSAGE_approval_update:
+        return pending_ipc_deliver(ROLE_SUPERVISOR, message->approval_update.id, message);
     default:
         return endpoints_take(message, &staged);
     }
@@ -195,7 +195,7 @@ void broker_start(int supervisor_fd) {
     broker.masker = masker_new();
     broker.wake = timer_new(on_wake, NULL);
     finish_timer = timer_new(exit_when_drained, NULL);
-    requests_on_stray_notice(news_take_stray_notice);
+    requests_on_stray_notice(notifications_take_stray_notice);
     store_watch(broker.store, broker_wake);
     link_send(broker.supervisor, ready);
 }

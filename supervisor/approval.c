@@ -91,12 +91,12 @@ static void tell_waiter(const Approval *approval, Waiter waiter, ApprovalState s
     if (state == APPROVAL_APPROVED && ticket && ticket->review == waiter.review &&
         ticket->state == TICKET_ASK)
         ticket_approve(ticket, strings_list(&approval->evidence));
-    link_send(workspace_link(workspace), approval_news, .id = waiter.id, .state = state,
+    link_send(workspace_link(workspace), approval_update, .id = waiter.id, .state = state,
               .approval = approval->id, .approver = approval->approver, .via = approval->via,
               .grant_id = approval->grant_id);
 }
 
-/* After any news but APPROVAL_WAITING, a call waits no longer. */
+/* After any update but APPROVAL_WAITING, a call waits no longer. */
 static void tell_waiters(Approval *approval, ApprovalState state) {
     VEC_EACH (waiter, &approval->waiters)
         tell_waiter(approval, *waiter, state);
@@ -350,7 +350,7 @@ bool approval_ask(Workspace *workspace, const Message_approval_ask *ask) {
         return false;
     bool probe = ask->probe || (ask->if_watched && !is_watched(workspace->supervisor));
     if (session && session->unattended) {
-        link_send(workspace_link(workspace), approval_news, .id = ask->id,
+        link_send(workspace_link(workspace), approval_update, .id = ask->id,
                   .state = ask->probe || ask->if_watched ? APPROVAL_NONE : APPROVAL_PENDING);
         return true;
     }
@@ -364,7 +364,7 @@ bool approval_ask(Workspace *workspace, const Message_approval_ask *ask) {
             (approval = approval_new(session, ask, ticket))->subject = subject;
     }
     if (!approval || (probe && approval->state == APPROVAL_PENDING)) {
-        link_send(workspace_link(workspace), approval_news, .id = ask->id,
+        link_send(workspace_link(workspace), approval_update, .id = ask->id,
                   .state = probe ? APPROVAL_NONE : APPROVAL_DENIED);
         return true;
     }

@@ -21,7 +21,7 @@ static Step dispatch(Call *call) {
     if (method_is_list(call->method))
         return route_answer_list(call);
     if (call->method == METHOD_SUBSCRIBE)
-        return news_watch(call);
+        return notifications_watch(call);
     if (call->member)
         return send_call(call);
     if (call->hook.file_tool)

@@ -123,7 +123,7 @@ typedef struct Consent {
     Asking asking;
     PendingIpc ipc;
     FormState form;
-    bool has_news; /* `state` is the answer of whoever is being asked now */
+    bool has_update; /* `state` is the answer of whoever is being asked now */
     ApprovalState state;
     char *id, *approver, *via, *grant_id;
     Digest asked_for, given_for; /* fingerprints */
@@ -382,8 +382,8 @@ bool relay_is_parked(const Call *call);
 /* False unless this repeats a parked call, with its requestState. */
 bool relay_resume(Session *session, ReplyChannel channel, const Rpc *rpc);
 void relay_withdraw_all(Call *call);
-Step news_watch(Call *call);
-void news_on_call_notice(void *context, const Rpc *rpc);
+Step notifications_watch(Call *call);
+void notifications_on_call_notice(void *context, const Rpc *rpc);
 
 /* ---- gateway.c: Postern's tools for finding tools ---- */
 

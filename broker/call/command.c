@@ -216,15 +216,15 @@ static void take_end(Call *call, const Message_process_ended *ended) {
     }
 }
 
-static void on_news(void *context, Message *news) {
+static void on_update(void *context, Message *notifications) {
     Call *call = context;
     bool started = call->command->started;
-    if (news->type == MESSAGE_command_verdict && call->pass.permit.state != PERMIT_DECIDED)
-        take_verdict(call, &news->command_verdict);
-    else if (news->type == MESSAGE_process_started && started && !call->command->out.tap)
-        take_pipes(call, &news->process_started);
-    else if (news->type == MESSAGE_process_ended && started)
-        take_end(call, &news->process_ended);
+    if (notifications->type == MESSAGE_command_verdict && call->pass.permit.state != PERMIT_DECIDED)
+        take_verdict(call, &notifications->command_verdict);
+    else if (notifications->type == MESSAGE_process_started && started && !call->command->out.tap)
+        take_pipes(call, &notifications->process_started);
+    else if (notifications->type == MESSAGE_process_ended && started)
+        take_end(call, &notifications->process_ended);
 }
 
 static Purpose purpose_of(const Call *call) {
@@ -256,7 +256,7 @@ Step command_decide(Call *call) {
     JSON_EACH (item, hook_is_caller(call) ? json_get(call->meta, "postern/agentRules") : NULL)
         strings_add_owned(&rules, json_cstring(item) ?: xstrdup(""));
     if (!link_send(broker.supervisor, command_submit,
-                   .id = pending_ipc_open(&command->ipc, ROLE_SUPERVISOR, on_news, call),
+                   .id = pending_ipc_open(&command->ipc, ROLE_SUPERVISOR, on_update, call),
                    .session = call->session->id, .purpose = purpose_of(call),
                    .call_id = call->call_id.text, .command = command->text, .cwd = command->cwd,
                    .agent_rules = strings_list(&rules)))

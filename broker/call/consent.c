@@ -21,19 +21,19 @@ static void replace(char **text, const char *next) {
     *text = next && next[0] ? xstrdup(next) : NULL;
 }
 
-static void on_news(void *context, Message *message) {
+static void on_update(void *context, Message *message) {
     Call *call = context;
     Consent *consent = &call->consent;
-    if (message->type != MESSAGE_approval_news)
+    if (message->type != MESSAGE_approval_update)
         return;
-    const Message_approval_news *news = &message->approval_news;
-    consent->has_news = true;
+    const Message_approval_update *update = &message->approval_update;
+    consent->has_update = true;
     consent->state =
-        news->state <= APPROVAL_APPROVED ? (ApprovalState)news->state : APPROVAL_DENIED;
-    replace(&consent->id, news->approval);
-    replace(&consent->approver, news->approver);
-    replace(&consent->via, news->via);
-    replace(&consent->grant_id, news->grant_id);
+        update->state <= APPROVAL_APPROVED ? (ApprovalState)update->state : APPROVAL_DENIED;
+    replace(&consent->id, update->approval);
+    replace(&consent->approver, update->approver);
+    replace(&consent->via, update->via);
+    replace(&consent->grant_id, update->grant_id);
     call_advance(call);
 }
 
@@ -73,8 +73,8 @@ static Step ask_supervisor(Call *call, Asking asking) {
         return consent_refuse_too_large(call);
     assert(asking != ASKING_EARLIER || consent->asking == ASKING_NOBODY);
     consent->asking = asking;
-    consent->has_news = false;
-    uint64_t id = pending_ipc_open(&consent->ipc, ROLE_SUPERVISOR, on_news, call);
+    consent->has_update = false;
+    uint64_t id = pending_ipc_open(&consent->ipc, ROLE_SUPERVISOR, on_update, call);
     if (!link_send(broker.supervisor, approval_ask, .id = id, .session = call->session->id,
                    .probe = asking == ASKING_EARLIER, .if_watched = hook_can_ask(call),
                    .ticket = command_ticket(call), .call_id = call->call_id.text,
@@ -94,7 +94,7 @@ void consent_stop_asking(Call *call) {
     if (consent->asking == ASKING_NOBODY)
         return;
     if (consent->asking == ASKING_QUEUE &&
-        (!consent->has_news || consent->state == APPROVAL_WAITING))
+        (!consent->has_update || consent->state == APPROVAL_WAITING))
         link_send(broker.supervisor, approval_leave, .id = consent->ipc.id);
     elicit_withdraw(call);
     pending_ipc_close(&consent->ipc);
@@ -105,7 +105,7 @@ void consent_stop_asking(Call *call) {
 void consent_take_answer(Call *call, Answer answer) {
     Consent *consent = &call->consent;
     consent->asking = ASKING_CLIENT;
-    consent->has_news = true;
+    consent->has_update = true;
     consent->state = answer == ANSWER_YES  ? APPROVAL_APPROVED
                      : answer == ANSWER_NO ? APPROVAL_DENIED
                                            : APPROVAL_NONE;
@@ -149,15 +149,15 @@ static Step leave_pending(Call *call, bool waited) {
                      broker.ctx.cannot_approve ? "an approver" : "the user", id ? id : "--watch");
 }
 
-static Step follow_news(Call *call) {
+static Step follow_notifications(Call *call) {
     Consent *consent = &call->consent;
     bool late = clock_ms() >= consent->due_ms;
     call->due_ms[DEADLINE_STAGE] = late ? 0 : consent->due_ms;
-    if (consent->asking == ASKING_CLIENT && !consent->has_news && late) {
+    if (consent->asking == ASKING_CLIENT && !consent->has_update && late) {
         elicit_withdraw(call);
         return ask_supervisor(call, ASKING_QUEUE);
     }
-    if (!consent->has_news)
+    if (!consent->has_update)
         return STEP_WAIT;
     switch (consent->state) {
     case APPROVAL_NONE:
@@ -169,7 +169,7 @@ static Step follow_news(Call *call) {
         if (consent->asking == ASKING_CLIENT || consent->form != FORM_OUTSTANDING)
             return ask_supervisor(call, ASKING_QUEUE);
         consent->asking = ASKING_CLIENT;
-        consent->has_news = false;
+        consent->has_update = false;
         return elicit_ask(call, consent->asked_for);
     case APPROVAL_WAITING:
         progress_wait_for(call, consent->id);
@@ -212,7 +212,7 @@ Step consent_get(Call *call) {
         if (step != STEP_GO)
             return step;
     }
-    return follow_news(call);
+    return follow_notifications(call);
 }
 
 void consent_clear(Call *call) {

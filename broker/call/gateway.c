@@ -98,7 +98,8 @@ static Step search(Call *call) {
                       count ? "These are loaded. Call them by name, or with call_mcp_tool."
                             : "Nothing matches. Try other words.");
         buf_putc(&call->found, '}');
-        if (!news_tell(session) || !session->client || !list_has(SLOW_LISTENERS, session->client))
+        if (!notifications_tell(session) || !session->client ||
+            !list_has(SLOW_LISTENERS, session->client))
             return finish_with(call, &call->found);
     }
     return call_waited(call, LISTENER_MS) ? finish_with(call, &call->found) : STEP_WAIT;

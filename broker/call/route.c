@@ -236,7 +236,8 @@ Step route_answer_list(Call *call) {
                 put_item(&result, &seen, source->member, kind, item);
     buf_puts(&result, "]}");
     if (!call->stateless)
-        news_note_listing(call->session, kind == OFFER_PROMPTS ? TOPIC_PROMPTS : TOPIC_RESOURCES);
+        notifications_note_listing(call->session,
+                                   kind == OFFER_PROMPTS ? TOPIC_PROMPTS : TOPIC_RESOURCES);
     return call_finish_text(call, STATUS_OK, buf_str(&result));
 }
 

@@ -245,13 +245,13 @@ Step send_call(Call *call) {
     }
     put_meta(call, &meta);
     if (call->stateless ? json_get(call->meta, MCP_META "logLevel") != NULL
-                        : call->session->news.level_is_set)
+                        : call->session->notifications.level_is_set)
         upstream_ask_for_logs(upstream, &meta);
     if (upstream->stateless)
         relay_add_abilities(call, &abilities);
     call->request = request_send(
         upstream, call->method ? call->tool->name : "tools/call", buf_str(&params), buf_str(&meta),
-        (RequestHandler){on_reply, on_progress, call, relay_on_asked, news_on_call_notice,
+        (RequestHandler){on_reply, on_progress, call, relay_on_asked, notifications_on_call_notice,
                          call->session->run->id, buf_str(&abilities)});
     call_note_sending(call);
     return STEP_WAIT;

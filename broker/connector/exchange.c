@@ -23,7 +23,7 @@ static bool is_get(const Exchange *exchange) {
 }
 
 static bool is_standing(const Exchange *exchange) {
-    return exchange->errand == ERRAND_NEWS || exchange->errand == ERRAND_SUBSCRIPTIONS;
+    return exchange->errand == ERRAND_NOTIFICATIONS || exchange->errand == ERRAND_SUBSCRIPTIONS;
 }
 
 static void exchange_free(Exchange *exchange) {

@@ -18,8 +18,8 @@ typedef enum Errand {
     ERRAND_INITIALIZED,
     ERRAND_LIST_TOOLS,
     ERRAND_CALL,
-    ERRAND_SUBSCRIPTIONS, /* the stateless era's stream of news */
-    ERRAND_NEWS,          /* the legacy era's: a GET */
+    ERRAND_SUBSCRIPTIONS, /* the stateless era's stream of notifications */
+    ERRAND_NOTIFICATIONS, /* the legacy era's: a GET */
     ERRAND_OLD_STREAM,    /* HTTP+SSE: a GET that carries all that the server says */
 } Errand;
 
@@ -65,7 +65,7 @@ size_t relay_max_bytes(void);
 /* Passes on a body, or an event's data, that came on this exchange. It may change the bytes. */
 void relay_take(Exchange *from, Buf *text, bool oversize);
 void relay_failure(Str id, FailureKind kind, bool sent, const char *problem, uint64_t retry_after);
-/* News may have been missed. */
+/* Notifications may have been missed. */
 void relay_suspect_changes(void);
 
 /* ---- session.c ---- */

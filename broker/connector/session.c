@@ -3,7 +3,7 @@
 #include "protocol/runtime/map.h"
 
 #define MAX_STANDING 4096
-#define NEWS_WAIT_MS 2000
+#define NOTIFICATIONS_WAIT_MS 2000
 #define CLOSE_WAIT_MS 1000
 #define CLOSE_CHECK_MS 10
 /* A new session that is refused this soon, before any call, shows that another would be too. */
@@ -25,8 +25,8 @@ static struct {
     bool announce_renewal;
     char *initialize;
     Map standing; /* lines that set a log level or subscribe, by what they are about */
-    Exchange *news;
-    Timer *news_wait;
+    Exchange *notifications;
+    Timer *notifications_wait;
 
     bool fell_back;
     Exchange *old_stream;
@@ -87,7 +87,8 @@ bool session_admits(const Exchange *exchange) {
         repeat(ERRAND_INITIALIZE, session.initialize);
     }
     /* A server may ask its questions on its own stream, and drops them if that is not open yet. */
-    if (exchange->errand == ERRAND_CALL && session.news && timer_running(session.news_wait))
+    if (exchange->errand == ERRAND_CALL && session.notifications &&
+        timer_running(session.notifications_wait))
         return false;
     /* Requests on other connections could overtake the end of the handshake. */
     if (exchange->errand == ERRAND_INITIALIZED)
@@ -111,14 +112,14 @@ const char *session_address(Exchange *exchange, Strings *headers) {
     return session.endpoint ? session.endpoint : server.url;
 }
 
-static void stop_awaiting_news(void *context UNUSED) {
-    timer_stop(session.news_wait);
+static void stop_awaiting_notifications(void *context UNUSED) {
+    timer_stop(session.notifications_wait);
     exchanges_wake();
 }
 
 void session_take_head(const Exchange *exchange, const HttpAnswer *answer) {
-    if (exchange == session.news)
-        stop_awaiting_news(NULL);
+    if (exchange == session.notifications)
+        stop_awaiting_notifications(NULL);
     if (exchange->errand != ERRAND_INITIALIZE || exchange->resuming)
         return;
     free(session.id);
@@ -177,8 +178,9 @@ bool session_takes_refusal(Exchange *exchange, const HttpAnswer *answer) {
         return session.fell_back = true;
     }
     /* Subscribers would wait in vain. A 404 for a stream that never opened only says "no GET". */
-    bool cuts_news = exchange == session.news && exchange->streamed_ms && session.standing.count;
-    if (!exchange->session || !(exchange->id || cuts_news) || !means_no_session(answer))
+    bool cuts_notifications =
+        exchange == session.notifications && exchange->streamed_ms && session.standing.count;
+    if (!exchange->session || !(exchange->id || cuts_notifications) || !means_no_session(answer))
         return false;
     bool hopeless = false;
     if (exchange->session == session.number && session.state == STATE_OPEN) {
@@ -200,13 +202,13 @@ static void take_confirmation(const Exchange *exchange) {
         if (session.announce_renewal)
             relay_suspect_changes();
     }
-    if (session.news)
-        exchange_finish(session.news);
+    if (session.notifications)
+        exchange_finish(session.notifications);
     if (!session_is_old_transport())
-        session.news = exchange_new(ERRAND_NEWS, NULL, (Str){0});
-    if (!session.news_wait)
-        session.news_wait = timer_new(stop_awaiting_news, NULL);
-    timer_start(session.news_wait, NEWS_WAIT_MS);
+        session.notifications = exchange_new(ERRAND_NOTIFICATIONS, NULL, (Str){0});
+    if (!session.notifications_wait)
+        session.notifications_wait = timer_new(stop_awaiting_notifications, NULL);
+    timer_start(session.notifications_wait, NOTIFICATIONS_WAIT_MS);
     exchanges_wake();
 }
 
@@ -214,9 +216,9 @@ void session_take_end(const Exchange *exchange, FailureKind kind, const char *pr
                       uint64_t retry_after) {
     if (exchange == session.old_stream) {
         server_exit(session.fell_back && !session.endpoint ? session.first_refusal.text : problem);
-    } else if (exchange == session.news) {
-        session.news = NULL;
-        stop_awaiting_news(NULL);
+    } else if (exchange == session.notifications) {
+        session.notifications = NULL;
+        stop_awaiting_notifications(NULL);
     } else if (exchange->errand == ERRAND_INITIALIZED) {
         take_confirmation(exchange); /* if it failed, the next request finds out more */
     } else if (exchange->errand == ERRAND_INITIALIZE && exchange->own) {

@@ -111,13 +111,13 @@ static void on_ended(Upstream *upstream, const Message_process_ended *ended) {
     upstream_stop(upstream, words);
 }
 
-static void on_process_news(void *context, Message *news) {
+static void on_process_update(void *context, Message *notifications) {
     Upstream *upstream = context;
-    if (news->type == MESSAGE_process_started && !upstream->stream)
-        on_started(upstream, &news->process_started);
-    else if (news->type == MESSAGE_process_ended)
-        on_ended(upstream, &news->process_ended);
-    else if (news->type == MESSAGE_server_reclaim)
+    if (notifications->type == MESSAGE_process_started && !upstream->stream)
+        on_started(upstream, &notifications->process_started);
+    else if (notifications->type == MESSAGE_process_ended)
+        on_ended(upstream, &notifications->process_ended);
+    else if (notifications->type == MESSAGE_server_reclaim)
         pool_reclaim(upstream);
 }
 
@@ -128,10 +128,10 @@ void upstream_start(Upstream *upstream) {
     upstream->starts++;
     upstream->start_timed_out = NULL;
     timer_start(upstream->watchdog, upstream_timeouts(upstream).start);
-    link_send(broker.supervisor, server_start,
-              .id =
-                  pending_ipc_open(&upstream->process, ROLE_SUPERVISOR, on_process_news, upstream),
-              .key = upstream->key);
+    link_send(
+        broker.supervisor, server_start,
+        .id = pending_ipc_open(&upstream->process, ROLE_SUPERVISOR, on_process_update, upstream),
+        .key = upstream->key);
 }
 
 void upstream_became_ready(Upstream *upstream) {

@@ -46,7 +46,7 @@ typedef enum Purpose {
 typedef enum ApprovalState {
     APPROVAL_NONE,    /* the answer to a probe: nobody has decided */
     APPROVAL_PENDING, /* queued, and nobody is watching: final for this call */
-    APPROVAL_WAITING, /* someone is watching: more news follows */
+    APPROVAL_WAITING, /* someone is watching: more updates follow */
     APPROVAL_DENIED,
     APPROVAL_APPROVED,
 } ApprovalState;
