@@ -23,7 +23,7 @@ static void on_read(void *context, const StoreEntry *entries, size_t count, cons
     /* A broker answers the flush after it has taken the keys. */
     TAILQ_EACH_SAFE (client, &supervisor->clients, entry) {
         if (client->awaits_keys)
-            survey_flush(client);
+            gather_flush(client);
         client->awaits_keys = false;
     }
 }

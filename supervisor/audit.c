@@ -136,7 +136,7 @@ static bool on_message(void *context, Message *message) {
         return true;
     }
     if (message->type != MESSAGE_peer_fault)
-        return survey_take(NULL, supervisor->auditd.child, message);
+        return gather_take(NULL, supervisor->auditd.child, message);
     Child *child;
     TAILQ_FOREACH (child, &supervisor->children, entry)
         if (child_writes_records(child) && child->origin == message->peer_fault.origin)

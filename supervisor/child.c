@@ -80,7 +80,7 @@ static void child_finish(Child *child) {
         audit_record_gap(child, fate);
     }
     TAILQ_REMOVE(&supervisor->children, child, entry);
-    surveys_forget(supervisor, child);
+    gathers_forget(supervisor, child);
     if (!child->released)
         child->handler.ended(child->handler.context, child);
     timer_free(child->deadline);

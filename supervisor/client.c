@@ -36,7 +36,7 @@ void client_free(Client *client) {
     approvals_forget_client(client);
     session_close(client->session);
     remote_release(client->login);
-    survey_free(client->survey);
+    gather_free(client->gather);
     held_request_free(client->held);
     link_free(client->link);
     client_close_store(client);

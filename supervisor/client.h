@@ -20,7 +20,7 @@ struct Client {
     Agent *within; /* the one on whose socket it came */
     bool doubted;  /* it came while an agent could reach the control socket */
     Remote *login;
-    Survey *survey;
+    Gather *gather;
     HeldRequest *held; /* it waits for a change of the config */
 };
 

@@ -167,10 +167,10 @@ static bool serve(Client *client, Message *message) {
         client_done(client, true, supervisor->config_path);
         return true;
     case MESSAGE_flush_all:
-        survey_flush(client);
+        gather_flush(client);
         return true;
     case MESSAGE_status_get:
-        survey_status(client);
+        gather_status(client);
         return true;
     case MESSAGE_approvals_list:
         if (message->approvals_list.watch && !is_approver(supervisor, &client->identity)) {

@@ -110,7 +110,7 @@ typedef struct Supervisor {
     Phase phase;
     Drain drain;
     Timer *settle, *deadline, *orphan_look;
-    uint64_t serial; /* the last id given to a session, a review or a survey */
+    uint64_t serial; /* the last id given to a session, a review or a gather */
     TAILQ_HEAD(, Client) clients;
     TAILQ_HEAD(, Workspace) workspaces;
     TAILQ_HEAD(, Approval) approvals;

@@ -3,12 +3,12 @@
 
 #include "supervisor/supervisor.h"
 
-typedef struct Survey Survey;
+typedef struct Gather Gather;
 
-void survey_flush(Client *client);
-void survey_status(Client *client);
-void survey_free(Survey *survey);
-/* False if the message is no answer to a survey. */
-bool survey_take(Workspace *workspace, const Child *child, const Message *message);
+void gather_flush(Client *client);
+void gather_status(Client *client);
+void gather_free(Gather *gather);
+/* False if the message is no answer to a gather. */
+bool gather_take(Workspace *workspace, const Child *child, const Message *message);
 /* The child has gone, and will not answer. */
-void surveys_forget(Supervisor *supervisor, const Child *child);
+void gathers_forget(Supervisor *supervisor, const Child *child);

@@ -141,7 +141,7 @@ static bool on_reviewer_message(void *context, Message *message) {
     case MESSAGE_peer_fault:
         return on_peer_fault(workspace, workspace->reviewer.child, &message->peer_fault);
     default:
-        return survey_take(workspace, workspace->reviewer.child, message);
+        return gather_take(workspace, workspace->reviewer.child, message);
     }
 }
 
@@ -215,7 +215,7 @@ static bool on_broker_message(void *context, Message *message) {
     case MESSAGE_peer_fault:
         return on_peer_fault(workspace, workspace->broker, &message->peer_fault);
     default:
-        return survey_take(workspace, workspace->broker, message);
+        return gather_take(workspace, workspace->broker, message);
     }
 }
 
