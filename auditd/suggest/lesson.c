@@ -17,7 +17,7 @@ typedef struct Prompt {
 } Prompt;
 
 typedef struct Study {
-    Lessons *lessons;
+    Suggestions *suggestions;
     Reader *reader;
     Replay *replay;
     Map prompts, by_key;
@@ -26,22 +26,22 @@ typedef struct Study {
     JsonDoc doc;
 } Study;
 
-void lessons_clear(Lessons *lessons) {
-    VEC_EACH (each, lessons) {
-        Lesson *lesson = *each;
-        VEC_EACH (sample, &lesson->samples) {
+void suggestions_clear(Suggestions *suggestions) {
+    VEC_EACH (each, suggestions) {
+        Suggestion *suggestion = *each;
+        VEC_EACH (sample, &suggestion->samples) {
             free(sample->line);
             strings_clear(&sample->exact);
         }
-        vec_clear(&lesson->samples);
-        strings_clear(&lesson->rules);
-        strings_clear(&lesson->usual);
-        buf_clear(&lesson->common);
-        free(lesson->workspace);
-        free(lesson->why);
-        free(lesson);
+        vec_clear(&suggestion->samples);
+        strings_clear(&suggestion->rules);
+        strings_clear(&suggestion->usual);
+        buf_clear(&suggestion->common);
+        free(suggestion->workspace);
+        free(suggestion->why);
+        free(suggestion);
     }
-    vec_clear(lessons);
+    vec_clear(suggestions);
 }
 
 static void put_members(Buf *key, const Json *record, List names) {
@@ -102,23 +102,23 @@ static bool same_rules(const Strings *a, const Strings *b) {
     return a->count == b->count;
 }
 
-static void add_sample(Lesson *lesson, const Json *call, const Judgement *now) {
+static void add_sample(Suggestion *suggestion, const Json *call, const Judgement *now) {
     SCOPED(JsonDoc) doc = {0};
     Buf common = {0};
-    lesson_put_common(&common, json_get(call, "tool_args"),
-                      json_parse(&doc, buf_str(&lesson->common), IGNORE_ERROR));
-    buf_clear(&lesson->common);
-    lesson->common = common;
-    lesson->count++;
+    suggestion_put_common(&common, json_get(call, "tool_args"),
+                          json_parse(&doc, buf_str(&suggestion->common), IGNORE_ERROR));
+    buf_clear(&suggestion->common);
+    suggestion->common = common;
+    suggestion->count++;
     /* Without paths or words, only its arguments tell one call from another. */
     AUTO_FREE char *arguments = str_dup(json_raw(json_get(call, "tool_args")));
     bool by_rules = now->exact.count && (now->is_command || now->has_paths);
-    VEC_EACH (sample, &lesson->samples)
+    VEC_EACH (sample, &suggestion->samples)
         if (by_rules ? same_rules(&sample->exact, &now->exact) : !!strstr(sample->line, arguments))
             return;
-    lesson->has_more = lesson->samples.count == MAX_SAMPLES;
-    if (!lesson->has_more)
-        strings_add_all(&vec_push(&lesson->samples, (Sample){str_dup(json_raw(call))})->exact,
+    suggestion->has_more = suggestion->samples.count == MAX_SAMPLES;
+    if (!suggestion->has_more)
+        strings_add_all(&vec_push(&suggestion->samples, (Sample){str_dup(json_raw(call))})->exact,
                         strings_list(&now->exact));
 }
 
@@ -131,21 +131,21 @@ static void add_call(Study *study, const Json *call, const Judgement *then, cons
     buf_printf(&key, "%d %d %s", now->deletion, now->outcome == OUTCOME_ALLOW, buf_text(&why));
     VEC_EACH (rule, &now->usual)
         buf_puts(&key, *rule);
-    Lesson *lesson = map_get(&study->by_key, buf_str(&key));
-    if (!lesson) {
-        lesson = *vec_push(study->lessons, NEW(Lesson));
-        *lesson = (Lesson){.kind = kind,
-                           .workspace = json_cstring(json_get(call, "workspace")),
-                           .why = buf_take(&why),
-                           .deletion = now->deletion,
-                           .is_command = now->is_command,
-                           .has_paths = now->has_paths};
+    Suggestion *suggestion = map_get(&study->by_key, buf_str(&key));
+    if (!suggestion) {
+        suggestion = *vec_push(study->suggestions, NEW(Suggestion));
+        *suggestion = (Suggestion){.kind = kind,
+                                   .workspace = json_cstring(json_get(call, "workspace")),
+                                   .why = buf_take(&why),
+                                   .deletion = now->deletion,
+                                   .is_command = now->is_command,
+                                   .has_paths = now->has_paths};
         if (now->outcome == OUTCOME_ALLOW)
-            lesson->note = "The config allows it now.";
-        strings_add_all(&lesson->usual, strings_list(&now->usual));
-        map_put(&study->by_key, buf_str(&key), lesson);
+            suggestion->note = "The config allows it now.";
+        strings_add_all(&suggestion->usual, strings_list(&now->usual));
+        map_put(&study->by_key, buf_str(&key), suggestion);
     }
-    add_sample(lesson, call, now);
+    add_sample(suggestion, call, now);
 }
 
 static bool note_call(void *context, Str line, Error *error) {
@@ -170,8 +170,8 @@ static bool note_call(void *context, Str line, Error *error) {
     return true;
 }
 
-static int compare_lessons(const void *left, const void *right) {
-    const Lesson *a = *(Lesson *const *)left, *b = *(Lesson *const *)right;
+static int compare_suggestions(const void *left, const void *right) {
+    const Suggestion *a = *(Suggestion *const *)left, *b = *(Suggestion *const *)right;
     if (a->kind != b->kind)
         return a->kind < b->kind ? -1 : 1;
     if (a->count != b->count)
@@ -179,19 +179,19 @@ static int compare_lessons(const void *left, const void *right) {
     return strverscmp(a->samples.data[0].line, b->samples.data[0].line); /* by seq */
 }
 
-bool lessons_learn(Lessons *lessons, Reader *reader, const Query *query, Replay *replay,
-                   Error *error) {
-    Study study = {lessons, reader, replay};
+bool suggestions_learn(Suggestions *suggestions, Reader *reader, const Query *query, Replay *replay,
+                       Error *error) {
+    Study study = {suggestions, reader, replay};
     Query answers = {.has_since = query->has_since, .since = query->since}, calls = *query;
     answers.wanted[FIELD_EVENT] = "approval";
     calls.wanted[FIELD_EVENT] = "call";
     bool done = reader_each(reader, &answers, note_answer, &study, error) &&
                 reader_each(reader, &calls, note_call, &study, error);
-    VEC_EACH (lesson, lessons)
-        if (done && (*lesson)->kind != KIND_OVERREACH && !(*lesson)->note)
-            done = lesson_choose_rules(*lesson, &study.denied, replay, reader, error);
-    if (lessons->count)
-        qsort(lessons->data, lessons->count, sizeof(Lesson *), compare_lessons);
+    VEC_EACH (suggestion, suggestions)
+        if (done && (*suggestion)->kind != KIND_OVERREACH && !(*suggestion)->note)
+            done = suggestion_choose_rules(*suggestion, &study.denied, replay, reader, error);
+    if (suggestions->count)
+        qsort(suggestions->data, suggestions->count, sizeof(Suggestion *), compare_suggestions);
     map_free_values(&study.prompts);
     map_clear(&study.by_key);
     map_clear(&study.denials_seen);

@@ -12,13 +12,13 @@ typedef enum Kind {
     KINDS
 } Kind;
 
-/* A call that differs from the others of its lesson in its paths or words. */
+/* A call that differs from the others of its suggestion in its paths or words. */
 typedef struct Sample {
     char *line;
     Strings exact;
 } Sample;
 
-typedef struct Lesson {
+typedef struct Suggestion {
     Kind kind;
     char *workspace;
     char *why; /* in a few words */
@@ -31,18 +31,18 @@ typedef struct Lesson {
     Strings usual;
     Buf common; /* an object of the short arguments that all its calls share */
     bool has_more, deletion, is_command, has_paths;
-} Lesson;
+} Suggestion;
 
-typedef VEC(Lesson *) Lessons;
-void lessons_clear(Lessons *lessons);
-DEFINE_SCOPED(Lessons, lessons_clear)
+typedef VEC(Suggestion *) Suggestions;
+void suggestions_clear(Suggestions *suggestions);
+DEFINE_SCOPED(Suggestions, suggestions_clear)
 
 /* In order of kind, and then the most frequent first. */
-bool lessons_learn(Lessons *lessons, Reader *reader, const Query *query, Replay *replay,
-                   Error *error);
+bool suggestions_learn(Suggestions *suggestions, Reader *reader, const Query *query, Replay *replay,
+                       Error *error);
 
 /* Adds the members of `arguments` that a rule could pin, or those of them that `common` has too. */
-void lesson_put_common(Buf *out, const Json *arguments, const Json *common);
+void suggestion_put_common(Buf *out, const Json *arguments, const Json *common);
 /* Chooses its rules. `denied` has the lines of the calls that a person denied. */
-bool lesson_choose_rules(Lesson *lesson, const Strings *denied, Replay *replay, Reader *reader,
-                         Error *error);
+bool suggestion_choose_rules(Suggestion *suggestion, const Strings *denied, Replay *replay,
+                             Reader *reader, Error *error);

@@ -1,4 +1,4 @@
-/* Choosing a lesson's rules. Each choice is tried by a replay before it is offered. */
+/* Choosing a suggestion's rules. Each choice is tried by a replay before it is offered. */
 #include "auditd/store/record.h"
 #include "auditd/suggest/lesson.h"
 #include "protocol/json/redact.h"
@@ -9,13 +9,13 @@
 #define MAX_RULE_BYTES (2 * KIB)
 
 typedef struct Trial {
-    Lesson *lesson;
+    Suggestion *suggestion;
     const Strings *denied;
     Replay *replay;
     Reader *reader;
 } Trial;
 
-void lesson_put_common(Buf *out, const Json *arguments, const Json *common) {
+void suggestion_put_common(Buf *out, const Json *arguments, const Json *common) {
     SCOPED(Buf) scratch = {0};
     size_t count = 0;
     buf_putc(out, '{');
@@ -37,36 +37,36 @@ static void add_pinned(Strings *rules, const char *rule, const Buf *pinned) {
     strings_add_once(rules, pinned->len > strlen("{}") ? text : rule);
 }
 
-static bool pins_arguments(const Lesson *lesson) {
-    return !lesson->is_command && !lesson->has_paths;
+static bool pins_arguments(const Suggestion *suggestion) {
+    return !suggestion->is_command && !suggestion->has_paths;
 }
 
-static void add_usual(const Lesson *lesson, Strings *rules) {
-    VEC_EACH (rule, &lesson->usual)
-        if (pins_arguments(lesson))
-            add_pinned(rules, *rule, &lesson->common);
+static void add_usual(const Suggestion *suggestion, Strings *rules) {
+    VEC_EACH (rule, &suggestion->usual)
+        if (pins_arguments(suggestion))
+            add_pinned(rules, *rule, &suggestion->common);
         else
             strings_add_once(rules, *rule);
 }
 
-static void add_exact(const Lesson *lesson, Strings *rules) {
-    VEC_EACH (sample, &lesson->samples) {
+static void add_exact(const Suggestion *suggestion, Strings *rules) {
+    VEC_EACH (sample, &suggestion->samples) {
         SCOPED(JsonDoc) doc = {0};
         SCOPED(Buf) pinned = {0};
         const Json *call = record_parse(&doc, str(sample->line), IGNORE_ERROR);
-        lesson_put_common(&pinned, pins_arguments(lesson) ? json_get(call, "tool_args") : NULL,
-                          NULL);
+        suggestion_put_common(
+            &pinned, pins_arguments(suggestion) ? json_get(call, "tool_args") : NULL, NULL);
         VEC_EACH (rule, &sample->exact)
             add_pinned(rules, *rule, &pinned);
     }
 }
 
 /* One path is no reason to open its folder, nor are a few to open the whole workspace. */
-static bool usual_is_too_wide(const Lesson *lesson) {
-    if (lesson->deletion || !lesson->has_paths || lesson->usual.count == 0)
-        return lesson->deletion;
-    return !lesson->has_more &&
-           (lesson->samples.count == 1 || strstr(lesson->usual.data[0], "\".\""));
+static bool usual_is_too_wide(const Suggestion *suggestion) {
+    if (suggestion->deletion || !suggestion->has_paths || suggestion->usual.count == 0)
+        return suggestion->deletion;
+    return !suggestion->has_more &&
+           (suggestion->samples.count == 1 || strstr(suggestion->usual.data[0], "\".\""));
 }
 
 static bool judge(const Trial *trial, const char *line, Judgement *judgement, Error *error) {
@@ -86,58 +86,62 @@ static const char *why_no_rule_helps(const Judgement *judgement) {
 
 /* Sets the note, unless the rules allow each sample and nothing that a person denied. */
 static bool object_to(const Trial *trial, const Strings *rules, Error *error) {
-    Lesson *lesson = trial->lesson;
+    Suggestion *suggestion = trial->suggestion;
     VEC_EACH (rule, rules)
         if (strstr(*rule, REDACTED) || strlen(*rule) > MAX_RULE_BYTES)
-            lesson->note = "A rule for it would be too long, or hold a secret.";
-    VEC_EACH (sample, &lesson->samples) {
+            suggestion->note = "A rule for it would be too long, or hold a secret.";
+    VEC_EACH (sample, &suggestion->samples) {
         SCOPED(Judgement) judgement = {0};
         if (!judge(trial, sample->line, &judgement, error))
             return false;
         if (judgement.outcome != OUTCOME_ALLOW && judgement.outcome != OUTCOME_REVIEW)
-            lesson->note = why_no_rule_helps(&judgement);
+            suggestion->note = why_no_rule_helps(&judgement);
     }
-    for (size_t i = 0; !lesson->note && i < trial->denied->count; i++) {
+    for (size_t i = 0; !suggestion->note && i < trial->denied->count; i++) {
         SCOPED(Judgement) judgement = {0};
         if (!judge(trial, trial->denied->data[i], &judgement, error))
             return false;
         if (judgement.outcome == OUTCOME_ALLOW && strstr(judgement.rule, "suggested"))
-            lesson->note = "Any rule for it would also allow a call that a person denied.";
+            suggestion->note = "Any rule for it would also allow a call that a person denied.";
     }
     return true;
 }
 
-static bool try_rules(const Trial *trial, void (*add)(const Lesson *, Strings *), Error *error) {
-    Lesson *lesson = trial->lesson;
+static bool try_rules(const Trial *trial, void (*add)(const Suggestion *, Strings *),
+                      Error *error) {
+    Suggestion *suggestion = trial->suggestion;
     SCOPED(Strings) rules = {0};
-    add(lesson, &rules);
-    lesson->note = NULL;
-    replay_add_rules(trial->replay, lesson->workspace, strings_list(&rules));
+    add(suggestion, &rules);
+    suggestion->note = NULL;
+    replay_add_rules(trial->replay, suggestion->workspace, strings_list(&rules));
     bool done = object_to(trial, &rules, error);
     replay_drop_rules(trial->replay);
-    if (!lesson->note)
-        strings_add_all(&lesson->rules, strings_list(&rules));
+    if (!suggestion->note)
+        strings_add_all(&suggestion->rules, strings_list(&rules));
     return done;
 }
 
-bool lesson_choose_rules(Lesson *lesson, const Strings *denied, Replay *replay, Reader *reader,
-                         Error *error) {
-    const Trial trial = {lesson, denied, replay, reader};
+bool suggestion_choose_rules(Suggestion *suggestion, const Strings *denied, Replay *replay,
+                             Reader *reader, Error *error) {
+    const Trial trial = {suggestion, denied, replay, reader};
     /* One command is no reason to allow others, unless its words cannot stand in a rule. */
-    bool exact_first = lesson->is_command && lesson->samples.count == 1 && !lesson->deletion;
+    bool exact_first =
+        suggestion->is_command && suggestion->samples.count == 1 && !suggestion->deletion;
     if (exact_first && !try_rules(&trial, add_exact, error))
         return false;
-    if (!lesson->rules.count && !usual_is_too_wide(lesson) && !try_rules(&trial, add_usual, error))
+    if (!suggestion->rules.count && !usual_is_too_wide(suggestion) &&
+        !try_rules(&trial, add_usual, error))
         return false;
-    if (lesson->rules.count)
+    if (suggestion->rules.count)
         return true;
     if (!try_rules(&trial, add_exact, error))
         return false;
-    if (!lesson->note && lesson->has_more)
-        lesson->note = "These rules cover only the first of its calls.";
-    lesson->by_hand = lesson->rules.count && lesson->is_command && lesson->deletion;
-    if (lesson->by_hand)
-        lesson->note = "More words may follow a rule's, so this would let other files be deleted "
-                       "too. It is left out of the block to paste.";
+    if (!suggestion->note && suggestion->has_more)
+        suggestion->note = "These rules cover only the first of its calls.";
+    suggestion->by_hand = suggestion->rules.count && suggestion->is_command && suggestion->deletion;
+    if (suggestion->by_hand)
+        suggestion->note =
+            "More words may follow a rule's, so this would let other files be deleted "
+            "too. It is left out of the block to paste.";
     return true;
 }

@@ -30,17 +30,17 @@ static void put_rules_json(Buf *out, const Strings *rules) {
         json_add_spliced(out, str(*rule));
 }
 
-static void put_lesson_json(Buf *out, const Lesson *lesson) {
+static void put_suggestion_json(Buf *out, const Suggestion *suggestion) {
     SCOPED(JsonDoc) doc = {0};
     json_add_spliced(out, str("{"));
-    json_add_text(out, "workspace", lesson->workspace);
-    json_add_number(out, "count", lesson->count);
-    json_add_text(out, "why", lesson->why);
-    json_add_text(out, "note", lesson->note);
+    json_add_text(out, "workspace", suggestion->workspace);
+    json_add_number(out, "count", suggestion->count);
+    json_add_text(out, "why", suggestion->why);
+    json_add_text(out, "note", suggestion->note);
     json_open(out, "rules", '[');
-    put_rules_json(out, &lesson->rules);
+    put_rules_json(out, &suggestion->rules);
     buf_puts(out, "],\"examples\":[");
-    VEC_EACH (sample, &lesson->samples) {
+    VEC_EACH (sample, &suggestion->samples) {
         const Json *call = record_parse(&doc, str(sample->line), IGNORE_ERROR);
         json_add_spliced(out, str("{"));
         LIST_EACH (key, LIST("call_id", "server", "tool_name", "tool_args"))
@@ -56,33 +56,35 @@ static void put_line(Buf *out, const char *before, const char *text) {
     buf_putc(out, '\n');
 }
 
-static void put_lesson_text(Buf *out, const Lesson *lesson) {
+static void put_suggestion_text(Buf *out, const Suggestion *suggestion) {
     SCOPED(JsonDoc) doc = {0};
-    AUTO_FREE char *head = xprintf("%zu time%s in %s: %s", lesson->count,
-                                   lesson->count == 1 ? "" : "s", lesson->workspace, lesson->why);
+    AUTO_FREE char *head =
+        xprintf("%zu time%s in %s: %s", suggestion->count, suggestion->count == 1 ? "" : "s",
+                suggestion->workspace, suggestion->why);
     put_line(out, "  ", head);
-    for (size_t i = 0; i < MIN(lesson->samples.count, MAX_EXAMPLES); i++) {
+    for (size_t i = 0; i < MIN(suggestion->samples.count, MAX_EXAMPLES); i++) {
         buf_puts(out, "      ");
-        changes_put_call(out, record_parse(&doc, str(lesson->samples.data[i].line), IGNORE_ERROR));
+        changes_put_call(out,
+                         record_parse(&doc, str(suggestion->samples.data[i].line), IGNORE_ERROR));
         buf_putc(out, '\n');
     }
-    VEC_EACH (rule, &lesson->rules)
+    VEC_EACH (rule, &suggestion->rules)
         put_line(out, "    + ", *rule);
-    if (lesson->note)
-        put_line(out, "    ", lesson->note);
+    if (suggestion->note)
+        put_line(out, "    ", suggestion->note);
 }
 
-static void put_lessons(Buf *out, const Lessons *lessons, bool json) {
+static void put_suggestions(Buf *out, const Suggestions *suggestions, bool json) {
     for (Kind kind = 0; kind < KINDS; kind++) {
         size_t count = 0;
         if (json)
             json_open(out, kinds[kind].key, '[');
         else
             buf_printf(out, "%s\n", kinds[kind].heading);
-        VEC_EACH (lesson, lessons)
-            if ((*lesson)->kind == kind) {
+        VEC_EACH (suggestion, suggestions)
+            if ((*suggestion)->kind == kind) {
                 count++;
-                (json ? put_lesson_json : put_lesson_text)(out, *lesson);
+                (json ? put_suggestion_json : put_suggestion_text)(out, *suggestion);
             }
         buf_puts(out, json ? "]" : count ? "\n" : "  None.\n\n");
     }
@@ -123,16 +125,17 @@ static void put_workspace(Str workspace, void *value, void *context) {
 }
 
 /* Prints it, and adds its rules to the replay. */
-static void put_proposal(Buf *out, const Lessons *lessons, Replay *replay, bool json) {
+static void put_proposal(Buf *out, const Suggestions *suggestions, Replay *replay, bool json) {
     Proposal proposal = {out, replay, json};
-    VEC_EACH (each, lessons) {
-        const Lesson *lesson = *each;
-        if (lesson->kind != KIND_FALSE_ALARM || lesson->rules.count == 0 || lesson->by_hand)
+    VEC_EACH (each, suggestions) {
+        const Suggestion *suggestion = *each;
+        if (suggestion->kind != KIND_FALSE_ALARM || suggestion->rules.count == 0 ||
+            suggestion->by_hand)
             continue;
-        if (!map_get(&proposal.by_workspace, str(lesson->workspace)))
-            map_put(&proposal.by_workspace, str(lesson->workspace), NEW(Strings));
-        Strings *rules = map_get(&proposal.by_workspace, str(lesson->workspace));
-        VEC_EACH (rule, &lesson->rules)
+        if (!map_get(&proposal.by_workspace, str(suggestion->workspace)))
+            map_put(&proposal.by_workspace, str(suggestion->workspace), NEW(Strings));
+        Strings *rules = map_get(&proposal.by_workspace, str(suggestion->workspace));
+        VEC_EACH (rule, &suggestion->rules)
             strings_add_once(rules, *rule);
     }
     bool any = proposal.by_workspace.count > 0;
@@ -147,15 +150,16 @@ static void put_proposal(Buf *out, const Lessons *lessons, Replay *replay, bool 
 }
 
 bool suggest(Reader *reader, const Options *options, Replay *replay, Error *error) {
-    SCOPED(Lessons) lessons = {0};
+    SCOPED(Suggestions) suggestions = {0};
     Buf *out = &reader->out;
-    if (!options->replay && !lessons_learn(&lessons, reader, &options->query, replay, error))
+    if (!options->replay &&
+        !suggestions_learn(&suggestions, reader, &options->query, replay, error))
         return false;
     if (options->json)
         buf_printf(out, "{\"schema_version\":%d", SUGGEST_FORMAT);
     if (!options->replay) {
-        put_lessons(out, &lessons, options->json);
-        put_proposal(out, &lessons, replay, options->json);
+        put_suggestions(out, &suggestions, options->json);
+        put_proposal(out, &suggestions, replay, options->json);
     }
     if (!changes_print(reader, options, replay,
                        options->json || options->replay ? 0 : MAX_CHANGES_SHOWN, error))
