@@ -105,49 +105,50 @@ static bool examine(const Bounds *bounds, Evidence *evidence, Buf *text, Error *
     return true;
 }
 
-static bool is_repeat(const Dossier *dossier, const Evidence *evidence) {
-    VEC_EACH (file, &dossier->files)
+static bool is_repeat(const EvidenceSet *evidence_set, const Evidence *evidence) {
+    VEC_EACH (file, &evidence_set->files)
         if (file->state == FILE_READ && streq(file->evidence.real_path, evidence->real_path) &&
             streq(file->evidence.sha256.hex, evidence->sha256.hex))
             return true;
     return false;
 }
 
-static bool charge(Dossier *dossier, size_t bytes, Error *error) {
-    if (dossier->read == DOSSIER_MAX_FILES)
-        return error_set(error, "a review reads at most %d files", DOSSIER_MAX_FILES);
-    if (dossier->bytes + bytes > DOSSIER_MAX_BYTES)
-        return error_set(error, "a review reads at most %zu bytes in all", DOSSIER_MAX_BYTES);
-    dossier->read++;
-    dossier->bytes += bytes;
+static bool charge(EvidenceSet *evidence_set, size_t bytes, Error *error) {
+    if (evidence_set->read == EVIDENCE_SET_MAX_FILES)
+        return error_set(error, "a review reads at most %d files", EVIDENCE_SET_MAX_FILES);
+    if (evidence_set->bytes + bytes > EVIDENCE_SET_MAX_BYTES)
+        return error_set(error, "a review reads at most %zu bytes in all", EVIDENCE_SET_MAX_BYTES);
+    evidence_set->read++;
+    evidence_set->bytes += bytes;
     return true;
 }
 
-const DossierFile *dossier_add(Dossier *dossier, const char *path, const char *workspace,
-                               const Protections *protections, Buf *text, bool *repeat) {
-    DossierFile file = {.evidence.path = xstrdup(path)};
+const EvidenceFile *evidence_set_add(EvidenceSet *evidence_set, const char *path,
+                                     const char *workspace, const Protections *protections,
+                                     Buf *text, bool *repeat) {
+    EvidenceFile file = {.evidence.path = xstrdup(path)};
     Error error;
     bool good = examine(&(Bounds){workspace, protections}, &file.evidence, text, &error);
-    *repeat = good && file.evidence.real_path && is_repeat(dossier, &file.evidence);
+    *repeat = good && file.evidence.real_path && is_repeat(evidence_set, &file.evidence);
     if (good && file.evidence.real_path && !*repeat)
-        good = charge(dossier, text->len, &error);
+        good = charge(evidence_set, text->len, &error);
     file.state = !good ? FILE_REFUSED : file.evidence.real_path ? FILE_READ : FILE_ABSENT;
     file.refusal = good ? NULL : xstrdup(error.text);
     if (!good || *repeat)
         buf_clear(text);
-    return vec_push(&dossier->files, file);
+    return vec_push(&evidence_set->files, file);
 }
 
-void dossier_evidence(const Dossier *dossier, Strings *evidence) {
-    VEC_EACH (file, &dossier->files)
+void evidence_set_describe(const EvidenceSet *evidence_set, Strings *evidence) {
+    VEC_EACH (file, &evidence_set->files)
         if (file->state != FILE_REFUSED)
             strings_add_owned(evidence, evidence_encode(&file->evidence));
 }
 
-void dossier_put_json(const Dossier *dossier, Buf *out) {
+void evidence_set_put_json(const EvidenceSet *evidence_set, Buf *out) {
     static const char *const states[] = {"read", "absent", "refused"};
     buf_putc(out, '[');
-    VEC_EACH (file, &dossier->files) {
+    VEC_EACH (file, &evidence_set->files) {
         json_put_comma(out);
         buf_putc(out, '{');
         json_add_text(out, "path", file->evidence.path);
@@ -162,11 +163,11 @@ void dossier_put_json(const Dossier *dossier, Buf *out) {
     buf_putc(out, ']');
 }
 
-void dossier_clear(Dossier *dossier) {
-    VEC_EACH (file, &dossier->files) {
+void evidence_set_clear(EvidenceSet *evidence_set) {
+    VEC_EACH (file, &evidence_set->files) {
         evidence_clear(&file->evidence);
         free(file->refusal);
     }
-    vec_clear(&dossier->files);
-    dossier->read = dossier->bytes = 0;
+    vec_clear(&evidence_set->files);
+    evidence_set->read = evidence_set->bytes = 0;
 }

@@ -4,8 +4,8 @@
 #include "protocol/config/protect.h"
 #include "protocol/ipc/evidence.h"
 
-#define DOSSIER_MAX_FILES 12
-#define DOSSIER_MAX_BYTES (192 * KIB)
+#define EVIDENCE_SET_MAX_FILES 12
+#define EVIDENCE_SET_MAX_BYTES (192 * KIB)
 
 typedef enum FileState {
     FILE_READ,
@@ -13,29 +13,30 @@ typedef enum FileState {
     FILE_REFUSED,
 } FileState;
 
-typedef struct DossierFile {
+typedef struct EvidenceFile {
     FileState state;
     Evidence evidence; /* only `path` counts for a refused file */
     char *refusal;
-} DossierFile;
+} EvidenceFile;
 
 /* A zeroed one is empty. */
-typedef struct Dossier {
-    VEC(DossierFile) files;
+typedef struct EvidenceSet {
+    VEC(EvidenceFile) files;
     size_t read, bytes;
-} Dossier;
+} EvidenceSet;
 
-void dossier_clear(Dossier *dossier);
-DEFINE_SCOPED(Dossier, dossier_clear)
+void evidence_set_clear(EvidenceSet *evidence_set);
+DEFINE_SCOPED(EvidenceSet, evidence_set_clear)
 
-/* Looks at the absolute `path`. `text` gets the whole file, unless the dossier already has that
- * very file, which sets *repeat. The result lasts until the next call. */
-const DossierFile *dossier_add(Dossier *dossier, const char *path, const char *workspace,
-                               const Protections *protections, Buf *text, bool *repeat);
+/* Looks at the absolute `path`. `text` gets the whole file, unless the evidence set already has
+ * that very file, which sets *repeat. The result lasts until the next call. */
+const EvidenceFile *evidence_set_add(EvidenceSet *evidence_set, const char *path,
+                                     const char *workspace, const Protections *protections,
+                                     Buf *text, bool *repeat);
 /* For the launcher's recheck. */
-void dossier_evidence(const Dossier *dossier, Strings *evidence);
+void evidence_set_describe(const EvidenceSet *evidence_set, Strings *evidence);
 /* As a JSON array of {path, real_path?, sha256?, state, problem?}. */
-void dossier_put_json(const Dossier *dossier, Buf *out);
+void evidence_set_put_json(const EvidenceSet *evidence_set, Buf *out);
 
 /* `type` is statfs()'s. */
 bool filesystem_is_local(unsigned long type);

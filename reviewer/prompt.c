@@ -33,8 +33,8 @@ void prompt_put_instructions(const Prompter *prompter, Buf *out) {
         "{\"action\":\"unavailable\",\"reason\":\"...\"}\n"
         "Use the last if you cannot tell. You may ask for files %d times, and get at most %d text "
         "files from the workspace, of %zu KiB each and %zu KiB together.",
-        prompter->mark, prompter->mark, REVIEW_MAX_ROUNDS, DOSSIER_MAX_FILES,
-        EVIDENCE_MAX_FILE_BYTES / KIB, DOSSIER_MAX_BYTES / KIB);
+        prompter->mark, prompter->mark, REVIEW_MAX_ROUNDS, EVIDENCE_SET_MAX_FILES,
+        EVIDENCE_MAX_FILE_BYTES / KIB, EVIDENCE_SET_MAX_BYTES / KIB);
 }
 
 /* Quoted, so that a name cannot start a line of its own. */
@@ -66,7 +66,8 @@ void prompt_put_command(Prompter *prompter, Buf *out, const CommandLine *line,
     put_untrusted(prompter, out, str(line->text));
 }
 
-void prompt_put_file(Prompter *prompter, Buf *out, const DossierFile *file, Str text, bool repeat) {
+void prompt_put_file(Prompter *prompter, Buf *out, const EvidenceFile *file, Str text,
+                     bool repeat) {
     put_path(prompter, out, "File ", file->evidence.path);
     if (file->state == FILE_REFUSED) {
         buf_printf(out, " is refused: %s.\n", file->refusal);

@@ -15,4 +15,4 @@ void prompter_init(Prompter *prompter, const Redactor *redactor);
 void prompt_put_instructions(const Prompter *prompter, Buf *out);
 void prompt_put_command(Prompter *prompter, Buf *out, const CommandLine *line,
                         const Command *command, const char *workspace);
-void prompt_put_file(Prompter *prompter, Buf *out, const DossierFile *file, Str text, bool repeat);
+void prompt_put_file(Prompter *prompter, Buf *out, const EvidenceFile *file, Str text, bool repeat);

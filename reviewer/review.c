@@ -23,7 +23,7 @@ struct Review {
     Post *post;
     Prompter prompter;
     Dialogue dialogue;
-    Dossier dossier;
+    EvidenceSet evidence_set;
     unsigned rounds, retries, calls;
     bool refused_file;
     size_t sent_bytes;   /* in the last request */
@@ -126,8 +126,9 @@ static void read_files(Review *review, List paths) {
         bool repeat;
         AUTO_FREE char *path = starts_with(asked, "~/") ? path_join(reviewer->ctx.home, asked + 2)
                                                         : path_join(review->cwd, asked);
-        const DossierFile *file = dossier_add(&review->dossier, path, reviewer->ctx.workspace,
-                                              reviewer->protections, &text, &repeat);
+        const EvidenceFile *file =
+            evidence_set_add(&review->evidence_set, path, reviewer->ctx.workspace,
+                             reviewer->protections, &text, &repeat);
         review->refused_file |= file->state == FILE_REFUSED;
         prompt_put_file(&review->prompter, &message, file, buf_str(&text), repeat);
     }
@@ -279,7 +280,7 @@ void review_free(Review *review) {
     timer_free(review->timer);
     dialogue_clear(&review->dialogue);
     strings_clear(&review->check_words);
-    dossier_clear(&review->dossier);
+    evidence_set_clear(&review->evidence_set);
     buf_clear(&review->reason);
     free(review->cwd);
     free(review);
@@ -291,7 +292,7 @@ ReviewOutcome review_outcome(const Review *review, const char **reason) {
 }
 
 void review_evidence(const Review *review, Strings *evidence) {
-    dossier_evidence(&review->dossier, evidence);
+    evidence_set_describe(&review->evidence_set, evidence);
 }
 
 void review_put_json(const Review *review, bool with_dialogue, Buf *out) {
@@ -308,7 +309,7 @@ void review_put_json(const Review *review, bool with_dialogue, Buf *out) {
         dialogue_put_json(&review->dialogue, 0, out);
     }
     json_put_key(out, "files");
-    dossier_put_json(&review->dossier, out);
+    evidence_set_put_json(&review->evidence_set, out);
     json_add_text(out, "verdict", review->verdict);
     json_add_text(out, "risk", review->risk);
     json_add_string(out, "reason", buf_str(&review->reason));

@@ -6,11 +6,12 @@
 #include <sys/stat.h>
 
 /* A refusal is NULL for a file that is read. */
-static void expect_file(Dossier *dossier, const char *name, const char *refusal) {
+static void expect_file(EvidenceSet *evidence_set, const char *name, const char *refusal) {
     AUTO_FREE char *path = xprintf("%s/%s", workspace, name);
     SCOPED(Buf) text = {0};
     bool repeat;
-    const DossierFile *file = dossier_add(dossier, path, workspace, protections, &text, &repeat);
+    const EvidenceFile *file =
+        evidence_set_add(evidence_set, path, workspace, protections, &text, &repeat);
     if (file->state != (refusal ? FILE_REFUSED : FILE_READ))
         fail_msg("%s is in state %d", name, file->state);
     if (refusal) {
@@ -21,50 +22,50 @@ static void expect_file(Dossier *dossier, const char *name, const char *refusal)
     }
 }
 
-static void expect_size(Dossier *dossier, size_t size, const char *refusal) {
-    AUTO_FREE char *path = xprintf("home/app/%zu", dossier->files.count);
+static void expect_size(EvidenceSet *evidence_set, size_t size, const char *refusal) {
+    AUTO_FREE char *path = xprintf("home/app/%zu", evidence_set->files.count);
     AUTO_FREE char *text = xprintf("%*s", (int)size, "");
     write_bytes(path, str(text));
-    expect_file(dossier, basename(path), refusal);
+    expect_file(evidence_set, basename(path), refusal);
 }
 
 TEST(each_bound_holds_at_its_limit_and_one_past_it) {
-    SCOPED(Dossier) dossier = {0};
-    expect_size(&dossier, 64 * KIB + 1, "65536 bytes");
+    SCOPED(EvidenceSet) evidence_set = {0};
+    expect_size(&evidence_set, 64 * KIB + 1, "65536 bytes");
     for (size_t i = 0; i < 3; i++)
-        expect_size(&dossier, 64 * KIB, NULL);
-    expect_size(&dossier, 1, "196608 bytes");
-    dossier_clear(&dossier);
+        expect_size(&evidence_set, 64 * KIB, NULL);
+    expect_size(&evidence_set, 1, "196608 bytes");
+    evidence_set_clear(&evidence_set);
     for (size_t i = 0; i < 12; i++)
-        expect_size(&dossier, i, NULL);
-    expect_size(&dossier, 0, "12 files");
-    expect_file(&dossier, "src/../1", NULL);
+        expect_size(&evidence_set, i, NULL);
+    expect_size(&evidence_set, 0, "12 files");
+    expect_file(&evidence_set, "src/../1", NULL);
 }
 
 TEST(only_plain_text_in_the_workspace_is_read) {
-    SCOPED(Dossier) dossier = {0};
+    SCOPED(EvidenceSet) evidence_set = {0};
     write_bytes("home/app/nul", (Str){"a\0b", 3});
     write_bytes("home/app/latin", str("caf\xe9"));
     assert_false(mkfifo("home/app/fifo", 0600) || mknod("home/app/socket", S_IFSOCK | 0600, 0) ||
                  symlink("loop", "home/app/loop") || symlink("../none", "home/app/dangling"));
     LIST_EACH (name, LIST("../diary", "up/diary", "top/dev/null", "../none", "dangling"))
-        expect_file(&dossier, name, "outside the workspace");
+        expect_file(&evidence_set, name, "outside the workspace");
     LIST_EACH (name, LIST(".env", "notes", "src/.env"))
-        expect_file(&dossier, name, "protected");
+        expect_file(&evidence_set, name, "protected");
     LIST_EACH (name, LIST("fifo", "socket", "src"))
-        expect_file(&dossier, name, "not a regular file");
+        expect_file(&evidence_set, name, "not a regular file");
     write_bytes("home/app/controls", str("\177ELF\2\1\1"));
     LIST_EACH (name, LIST("nul", "latin", "controls"))
-        expect_file(&dossier, name, "not UTF-8 text");
+        expect_file(&evidence_set, name, "not UTF-8 text");
     assert_int_equal(link("home/app/.env", "home/app/hard"), 0);
-    expect_file(&dossier, "hard", "another name");
-    expect_file(&dossier, "loop", "cannot be resolved");
+    expect_file(&evidence_set, "hard", "another name");
+    expect_file(&evidence_set, "loop", "cannot be resolved");
     assert_false(filesystem_is_local(NFS_SUPER_MAGIC) || filesystem_is_local(V9FS_MAGIC));
     assert_true(filesystem_is_local(EXT4_SUPER_MAGIC) && filesystem_is_local(TMPFS_MAGIC));
 }
 
 TEST(evidence_has_the_link_its_target_and_absent_files) {
-    SCOPED(Dossier) dossier = {0};
+    SCOPED(EvidenceSet) evidence_set = {0};
     SCOPED(Strings) encoded = {0};
     SCOPED(Evidence) link = {0};
     SCOPED(Evidence) absent = {0};
@@ -73,12 +74,13 @@ TEST(evidence_has_the_link_its_target_and_absent_files) {
     bool repeat;
     write_bytes("home/app/src/real", str("abc"));
     assert_false(symlink("src/real", "home/app/link"));
-    expect_file(&dossier, "link", NULL);
-    expect_file(&dossier, ".env", "protected");
-    assert_int_equal(dossier_add(&dossier, none, workspace, protections, &text, &repeat)->state,
-                     FILE_ABSENT);
+    expect_file(&evidence_set, "link", NULL);
+    expect_file(&evidence_set, ".env", "protected");
+    assert_int_equal(
+        evidence_set_add(&evidence_set, none, workspace, protections, &text, &repeat)->state,
+        FILE_ABSENT);
 
-    dossier_evidence(&dossier, &encoded);
+    evidence_set_describe(&evidence_set, &encoded);
     assert_int_equal(encoded.count, 2);
     assert_true(evidence_decode(&link, encoded.data[0], IGNORE_ERROR));
     assert_string_equal(link.path + strlen(workspace), "/link");
