@@ -93,7 +93,7 @@ static bool screen(Session *session, Member *member, const char *method, const J
     }
     if (notifications->in_window >= LOGS_PER_WINDOW || params->len > MAX_LOG_BYTES ||
         session_is_behind(session) || !view_may_show(member, method) ||
-        !permit_allows(session, member, method, params, NULL))
+        !authz_allows(session, member, method, params, NULL))
         return false;
     notifications->in_window++;
     SCOPED(Buf) fields = {0};

@@ -9,7 +9,7 @@
 #define ARRIVAL_LOOK_MS 100
 
 static Step explain_or_refuse(Call *call) {
-    const Decision *decision = &call->pass.permit.decision;
+    const Decision *decision = &call->pass.authz.decision;
     if (call->explain)
         return call_finish(call, STATUS_OK, NULL);
     if (decision->effect == EFFECT_DENY)
@@ -34,7 +34,7 @@ static Step (*const stages[])(Call *) = {
     record_possible,      /* or no person is asked, and no model */
     find_time_left,       /* timeouts.run */
     find_valid_arguments, /* by the frozen schema */
-    permit_decide,        /* hard limits, rules, review, grants */
+    authz_decide,         /* hard limits, rules, review, grants */
     explain_or_refuse,
     repeat_replay,    /* an idempotency key's stored result */
     repeat_hold_back, /* doubt, backoff and the breaker */
@@ -99,8 +99,8 @@ void call_rewind(Call *call) {
     store_cancel(&pass->store_wait);
     /* The supervisor judges a command again itself, when its ticket is used. */
     if (!call->command)
-        permit_clear(&pass->permit);
-    *pass = (Pass){.generation = broker.generation, .permit = pass->permit};
+        authz_clear(&pass->authz);
+    *pass = (Pass){.generation = broker.generation, .authz = pass->authz};
 }
 
 void call_advance(Call *call) {
@@ -306,7 +306,7 @@ void call_free(Call *call) {
     json_doc_clear(&call->relay.token_doc);
     json_doc_clear(&call->arguments_doc);
     store_cancel(&call->pass.store_wait);
-    permit_clear(&call->pass.permit);
+    authz_clear(&call->pass.authz);
     consent_clear(call);
     repeat_clear(call);
     progress_clear(&call->progress);

@@ -19,7 +19,7 @@
  *         |             |             |
  *         +-------------+-------------+--> REPLYING
  *
- * The parts of a call (Permit, Consent, Repeat, Relay) have small states of their own, and only
+ * The parts of a call (Authz, Consent, Repeat, Relay) have small states of their own, and only
  * the file of that name changes them.
  *
  * The end. Every call ends in result.c, through call_fail() or a call_finish function, which writes
@@ -65,29 +65,29 @@ typedef enum Deadline {
 } Deadline;
 
 /* It only moves down this list, and may skip steps. */
-typedef enum PermitState {
-    PERMIT_NEW,
-    PERMIT_RESOLVED,    /* `forms` has the reviewer's answer about the paths */
-    PERMIT_GRANTS_READ, /* and `grants` has the saved approvals */
-    PERMIT_DECIDED,
-    PERMIT_WITHDRAWN, /* a later check has refused the call, whatever `decision` says */
-} PermitState;
+typedef enum AuthzState {
+    AUTHZ_NEW,
+    AUTHZ_RESOLVED,    /* `forms` has the reviewer's answer about the paths */
+    AUTHZ_GRANTS_READ, /* and `grants` has the saved approvals */
+    AUTHZ_DECIDED,
+    AUTHZ_WITHDRAWN, /* a later check has refused the call, whatever `decision` says */
+} AuthzState;
 
-typedef struct Permit {
-    PermitState state;
+typedef struct Authz {
+    AuthzState state;
     PendingIpc ipc; /* to the reviewer */
     Strings forms;
     VEC(StoreEntry) grants;
     Decision decision;
     char *proposal; /* the rule that a person may save */
-} Permit;
+} Authz;
 
 /* One way through the stages. call_rewind() clears it, but for the permit of a command. */
 typedef struct Pass {
     unsigned stage;
     uint64_t generation; /* of the config that it began under */
     StoreWait *store_wait;
-    Permit permit;
+    Authz authz;
 } Pass;
 
 /* Work of find.c that no later pass repeats. */
@@ -307,15 +307,15 @@ Step find_valid_arguments(Call *call);
 
 /* ---- permit.c ---- */
 
-Step permit_decide(Call *call);
-Step permit_decide_subject(Call *call, const ToolCall *subject);
+Step authz_decide(Call *call);
+Step authz_decide_subject(Call *call, const ToolCall *subject);
 /* For what cannot wait for a person: lists, and servers' questions and notices. `decision` may be
  * NULL. */
-bool permit_allows(const Session *session, const Member *member, const char *method,
-                   const Json *params, Decision *decision);
+bool authz_allows(const Session *session, const Member *member, const char *method,
+                  const Json *params, Decision *decision);
 /* Asserts that `next` comes after the present state. */
-void permit_enter(Permit *permit, PermitState next);
-void permit_clear(Permit *permit);
+void authz_enter(Authz *authz, AuthzState next);
+void authz_clear(Authz *authz);
 
 /* ---- repeat.c ---- */
 

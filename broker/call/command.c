@@ -68,7 +68,7 @@ static void take_verdict(Call *call, const Message_command_verdict *verdict) {
     command->fingerprint = DIGEST_OF(str(command->text), str(verdict->cwd), buf_str(&evidence));
     command->decided_by = xstrdup(verdict->decided_by);
     command->report = str_dup(verdict->report);
-    call->pass.permit.decision = (Decision){
+    call->pass.authz.decision = (Decision){
         .effect = verdict->effect <= EFFECT_ALLOW ? (Effect)verdict->effect : EFFECT_DENY,
         .decided_by = command->decided_by,
         .rule = xstrdup(verdict->rule),
@@ -78,8 +78,8 @@ static void take_verdict(Call *call, const Message_command_verdict *verdict) {
         .grant_id = copy_unless_empty(verdict->grant_id),
         .approver = copy_unless_empty(verdict->approver),
     };
-    strings_add_all(&call->pass.permit.decision.targets, verdict->targets);
-    permit_enter(&call->pass.permit, PERMIT_DECIDED);
+    strings_add_all(&call->pass.authz.decision.targets, verdict->targets);
+    authz_enter(&call->pass.authz, AUTHZ_DECIDED);
     call_advance(call);
 }
 
@@ -206,7 +206,7 @@ static void take_end(Call *call, const Message_process_ended *ended) {
         call_fail(call, command->stop_status, "%s", command->stop_words);
     } else if (ended->refused) {
         call->refused_by = "recheck";
-        permit_enter(&call->pass.permit, PERMIT_WITHDRAWN);
+        authz_enter(&call->pass.authz, AUTHZ_WITHDRAWN);
         call_fail(call, STATUS_DENIED,
                   "The command was refused at the last check: %s.\nSubmit it again to have it "
                   "judged afresh.",
@@ -219,7 +219,7 @@ static void take_end(Call *call, const Message_process_ended *ended) {
 static void on_update(void *context, Message *notifications) {
     Call *call = context;
     bool started = call->command->started;
-    if (notifications->type == MESSAGE_command_verdict && call->pass.permit.state != PERMIT_DECIDED)
+    if (notifications->type == MESSAGE_command_verdict && call->pass.authz.state != AUTHZ_DECIDED)
         take_verdict(call, &notifications->command_verdict);
     else if (notifications->type == MESSAGE_process_started && started && !call->command->out.tap)
         take_pipes(call, &notifications->process_started);

@@ -11,7 +11,7 @@ static Digest fingerprint_of(Call *call) {
     if (call->command)
         return command_fingerprint(call);
     SCOPED(Buf) targets = {0};
-    json_add_list(&targets, "targets", strings_list(&call->pass.permit.decision.targets));
+    json_add_list(&targets, "targets", strings_list(&call->pass.authz.decision.targets));
     return DIGEST_OF(str(call_hash(call)), str(call->tool->hash.hex),
                      str(call->member ? call->member->identity : ""), buf_str(&targets));
 }
@@ -54,7 +54,7 @@ bool consent_show(const Call *call, Buf *arguments, Buf *reason) {
     }
     if (arguments->len != whole)
         buf_printf(reason, "WARNING: the arguments have %zu bytes, and NOT ALL ARE SHOWN. ", whole);
-    buf_puts(reason, call->pass.permit.decision.reason);
+    buf_puts(reason, call->pass.authz.decision.reason);
     return true;
 }
 
@@ -65,7 +65,7 @@ Step consent_refuse_too_large(Call *call) {
 
 static Step ask_supervisor(Call *call, Asking asking) {
     Consent *consent = &call->consent;
-    const Decision *decision = &call->pass.permit.decision;
+    const Decision *decision = &call->pass.authz.decision;
     SCOPED(Buf) shown = {0};
     SCOPED(Buf) reason = {0};
     /* The supervisor shows a command from its ticket. */
@@ -81,7 +81,7 @@ static Step ask_supervisor(Call *call, Asking asking) {
                    .fingerprint = consent->asked_for.hex, .server = call_server(call),
                    .tool = call->tool->name, .arguments = buf_text(&shown),
                    .paths = strings_list(&decision->targets), .reason = buf_text(&reason),
-                   .deletion = decision->deletion, .grant = call->pass.permit.proposal))
+                   .deletion = decision->deletion, .grant = call->pass.authz.proposal))
         return link_is_open(broker.supervisor)
                    ? consent_refuse_too_large(call)
                    : call_fail(call, STATUS_FAILED,
@@ -136,10 +136,10 @@ static Step leave_pending(Call *call, bool waited) {
         return call_fail(call, STATUS_NEEDS_APPROVAL,
                          "%s\nNobody can approve it, since this run has approvals off. Go on "
                          "without it, or say that it is needed.",
-                         call->pass.permit.decision.reason);
+                         call->pass.authz.decision.reason);
     return call_fail(call, STATUS_NEEDS_APPROVAL,
                      "%s\n%s%sAsk %s to run `postern approve %s`, then repeat this exact call.",
-                     call->pass.permit.decision.reason,
+                     call->pass.authz.decision.reason,
                      call->consent.form == FORM_RETURNED_EMPTY
                          ? "The client accepted the form without \"approve\": true. "
                          : "",
@@ -192,7 +192,7 @@ bool consent_is_given(const Call *call) {
 
 Step consent_get(Call *call) {
     Consent *consent = &call->consent;
-    if (call->pass.permit.decision.effect == EFFECT_ALLOW) {
+    if (call->pass.authz.decision.effect == EFFECT_ALLOW) {
         if (consent->asking != ASKING_NOBODY) {
             consent_stop_asking(call);
             consent->asked_for = (Digest){0};

@@ -34,7 +34,7 @@ static void put_line(Buf *out, const char *label, Str text) {
 }
 
 static bool add_question(const Call *call, Buf *out) {
-    const Decision *decision = &call->pass.permit.decision;
+    const Decision *decision = &call->pass.authz.decision;
     SCOPED(Buf) message = {0};
     SCOPED(Buf) arguments = {0};
     SCOPED(Buf) reason = {0};

@@ -50,14 +50,14 @@ Step hook_decide_file(Call *call) {
     ServerConfig server = {.name = COMMAND_SERVER,
                            .path_args = {true, {path_key, 1}},
                            .deletes = {true, {deleting, deletes}}};
-    return permit_decide_subject(call, &(ToolCall){.server = &server,
-                                                   .tool = call->tool->name,
-                                                   .arguments = call->arguments,
-                                                   .read_only = !call->may_write,
-                                                   .agents_own = true,
-                                                   .roots = strings_list(&roots),
-                                                   .writable = strings_list(&writable),
-                                                   .scope = call->session->scope});
+    return authz_decide_subject(call, &(ToolCall){.server = &server,
+                                                  .tool = call->tool->name,
+                                                  .arguments = call->arguments,
+                                                  .read_only = !call->may_write,
+                                                  .agents_own = true,
+                                                  .roots = strings_list(&roots),
+                                                  .writable = strings_list(&writable),
+                                                  .scope = call->session->scope});
 }
 
 /* The hook keeps these out of a search, since the broker cannot look at files. */
@@ -112,7 +112,7 @@ static void answer_with_ticket(Call *call) {
     rpc_open_result(out, json_raw(call->id));
     json_add_text(out, "ticket", call->hook.ticket);
     AUTO_FREE char *question =
-        call->hook.agent_asks ? xprintf("Postern: %s", call->pass.permit.decision.reason) : NULL;
+        call->hook.agent_asks ? xprintf("Postern: %s", call->pass.authz.decision.reason) : NULL;
     json_add_text(out, "ask", question);
     rpc_close(out);
 }

@@ -3,41 +3,41 @@
 
 #include <assert.h>
 
-void permit_enter(Permit *permit, PermitState next) {
-    assert(next > permit->state);
-    permit->state = next;
+void authz_enter(Authz *authz, AuthzState next) {
+    assert(next > authz->state);
+    authz->state = next;
 }
 
-void permit_clear(Permit *permit) {
-    pending_ipc_close(&permit->ipc);
-    strings_clear(&permit->forms);
-    VEC_EACH (grant, &permit->grants) {
+void authz_clear(Authz *authz) {
+    pending_ipc_close(&authz->ipc);
+    strings_clear(&authz->forms);
+    VEC_EACH (grant, &authz->grants) {
         free((char *)grant->key);
         free((char *)grant->value.data);
     }
-    vec_clear(&permit->grants);
-    decision_clear(&permit->decision);
-    free(permit->proposal);
-    *permit = (Permit){0};
+    vec_clear(&authz->grants);
+    decision_clear(&authz->decision);
+    free(authz->proposal);
+    *authz = (Authz){0};
 }
 
 /* If the reviewer has gone, its successor is asked. */
 static void on_resolved(void *context, Message *answer) {
     Call *call = context;
-    pending_ipc_close(&call->pass.permit.ipc);
+    pending_ipc_close(&call->pass.authz.ipc);
     if (!answer)
         return;
-    strings_add_all(&call->pass.permit.forms, answer->paths_resolved.forms);
-    permit_enter(&call->pass.permit, PERMIT_RESOLVED);
+    strings_add_all(&call->pass.authz.forms, answer->paths_resolved.forms);
+    authz_enter(&call->pass.authz, AUTHZ_RESOLVED);
     call_advance(call);
 }
 
 static Step resolve(Call *call, const ToolCall *subject) {
-    Permit *permit = &call->pass.permit;
+    Authz *authz = &call->pass.authz;
     SCOPED(Strings) paths = {0};
-    bool resolved = permit->state >= PERMIT_RESOLVED;
+    bool resolved = authz->state >= AUTHZ_RESOLVED;
     policy_paths(broker.policy, subject, &paths);
-    if (paths.count == 0 || (resolved && permit->forms.count == paths.count * PATH_FORMS))
+    if (paths.count == 0 || (resolved && authz->forms.count == paths.count * PATH_FORMS))
         return STEP_GO;
     if (resolved)
         return call_fail(call, STATUS_FAILED,
@@ -47,9 +47,9 @@ static Step resolve(Call *call, const ToolCall *subject) {
         return call_fail(call, STATUS_FAILED,
                          "Its paths could not be checked, because Postern's reviewer does not "
                          "answer. Try again in a moment.");
-    if (permit->ipc.id || !broker.reviewer)
+    if (authz->ipc.id || !broker.reviewer)
         return STEP_WAIT;
-    uint64_t id = pending_ipc_open(&permit->ipc, ROLE_REVIEWER, on_resolved, call);
+    uint64_t id = pending_ipc_open(&authz->ipc, ROLE_REVIEWER, on_resolved, call);
     /* If the reviewer has died unnoticed, the question is abandoned once its link closes. */
     if (!link_send(broker.reviewer, paths_resolve, .id = id, .paths = strings_list(&paths)) &&
         link_is_open(broker.reviewer))
@@ -62,11 +62,11 @@ static void on_grants(void *context, const StoreEntry *entries, size_t count,
     Call *call = context;
     call->pass.store_wait = NULL;
     for (size_t i = 0; i < count; i++)
-        vec_push(&call->pass.permit.grants,
+        vec_push(&call->pass.authz.grants,
                  (StoreEntry){"",
                               xstrdup(entries[i].key),
                               {str_dup(entries[i].value), entries[i].value.len}});
-    permit_enter(&call->pass.permit, PERMIT_GRANTS_READ);
+    authz_enter(&call->pass.authz, AUTHZ_GRANTS_READ);
     call_advance(call);
 }
 
@@ -83,8 +83,8 @@ static ServerConfig for_method(const ServerConfig *server, const Json *params) {
     return adjusted;
 }
 
-bool permit_allows(const Session *session, const Member *member, const char *method,
-                   const Json *params, Decision *decision) {
+bool authz_allows(const Session *session, const Member *member, const char *method,
+                  const Json *params, Decision *decision) {
     SCOPED(Decision) unwanted = {0};
     const ServerConfig *server = config_server(broker.config, member->name);
     if (!server)
@@ -98,16 +98,16 @@ bool permit_allows(const Session *session, const Member *member, const char *met
     return decision->effect == EFFECT_ALLOW;
 }
 
-Step permit_decide_subject(Call *call, const ToolCall *subject) {
-    Permit *permit = &call->pass.permit;
+Step authz_decide_subject(Call *call, const ToolCall *subject) {
+    Authz *authz = &call->pass.authz;
     Step step = resolve(call, subject);
     if (step != STEP_GO)
         return step;
-    Facts facts = {strings_list(&permit->forms), permit->grants.data, permit->grants.count,
+    Facts facts = {strings_list(&authz->forms), authz->grants.data, authz->grants.count,
                    call->explain};
-    policy_decide(broker.policy, subject, &facts, &permit->decision);
+    policy_decide(broker.policy, subject, &facts, &authz->decision);
     /* Read each time, so that a revoked grant is gone at once. Without them, a person is asked. */
-    if (permit->decision.grant_could_allow && permit->state < PERMIT_GRANTS_READ &&
+    if (authz->decision.grant_could_allow && authz->state < AUTHZ_GRANTS_READ &&
         !call_waited(call, PEER_WAIT_MS)) {
         if (!call->pass.store_wait)
             call->pass.store_wait =
@@ -115,9 +115,9 @@ Step permit_decide_subject(Call *call, const ToolCall *subject) {
         return STEP_WAIT;
     }
     store_cancel(&call->pass.store_wait);
-    permit->proposal = policy_propose_grant(broker.policy, subject, &facts, &permit->decision);
-    permit_enter(permit, PERMIT_DECIDED);
-    call->may_write |= permit->decision.deletion;
+    authz->proposal = policy_propose_grant(broker.policy, subject, &facts, &authz->decision);
+    authz_enter(authz, AUTHZ_DECIDED);
+    call->may_write |= authz->decision.deletion;
     return STEP_GO;
 }
 
@@ -137,11 +137,11 @@ static Step decide_tool(Call *call) {
                         .writable = strings_list(&binding->upstream->writable),
                         .scope = call->session->scope,
                         .caller = &call->session->run->caller};
-    return permit_decide_subject(call, &subject);
+    return authz_decide_subject(call, &subject);
 }
 
-Step permit_decide(Call *call) {
-    if (call->pass.permit.state == PERMIT_DECIDED)
+Step authz_decide(Call *call) {
+    if (call->pass.authz.state == AUTHZ_DECIDED)
         return STEP_GO;
     if (call->member)
         return decide_tool(call);
@@ -150,8 +150,8 @@ Step permit_decide(Call *call) {
     if (call->builtin == BUILTIN_COMMAND)
         return command_decide(call);
     /* Listing and searching only show what the config and the caller's roles already expose. */
-    call->pass.permit.decision =
+    call->pass.authz.decision =
         (Decision){.effect = EFFECT_ALLOW, .decided_by = "read_only", .rule = xstrdup("a listing")};
-    permit_enter(&call->pass.permit, PERMIT_DECIDED);
+    authz_enter(&call->pass.authz, AUTHZ_DECIDED);
     return STEP_GO;
 }

@@ -39,9 +39,9 @@ static void add_redacted(const Redactor *redactor, Buf *out, const char *key, St
 }
 
 static void add_permission(Call *call, Buf *out) {
-    const Decision *decision = &call->pass.permit.decision;
+    const Decision *decision = &call->pass.authz.decision;
     const Consent *consent = &call->consent;
-    bool decided = call->pass.permit.state == PERMIT_DECIDED;
+    bool decided = call->pass.authz.state == AUTHZ_DECIDED;
     bool by_person = decided && consent->approver && decision->effect != EFFECT_DENY;
     bool allowed = decided && (decision->effect == EFFECT_ALLOW ||
                                (decision->effect == EFFECT_ASK && consent_is_given(call)));
@@ -68,7 +68,7 @@ static void add_permission(Call *call, Buf *out) {
 }
 
 static const char *effect_type(const Call *call) {
-    const Decision *decision = &call->pass.permit.decision;
+    const Decision *decision = &call->pass.authz.decision;
     if (!call->may_write)
         return "none";
     if (decision->deletion && (decision->targets.count || !call->target))
@@ -87,7 +87,7 @@ static void add_side_effect(Call *call, Buf *out, bool happens) {
     if (happens && streq(type, "command"))
         json_add_text(out, "files", "unknown");
     json_open(out, "target", '[');
-    VEC_EACH (path, &call->pass.permit.decision.targets) {
+    VEC_EACH (path, &call->pass.authz.decision.targets) {
         json_put_comma(out);
         put_redacted(broker.redactor, out, str(*path), strlen(*path));
     }

@@ -166,7 +166,7 @@ static Step admit(Call *call, ServerRequest *server_request) {
     AUTO_FREE char *method = str_dup(str_head(json_string(server_request->method, &scratch), 128));
     const char *refusal = why_impossible(call, server_request);
     if (!refusal &&
-        !permit_allows(call->session, call->member, method, server_request->params, &decision))
+        !authz_allows(call->session, call->member, method, server_request->params, &decision))
         refusal = decision.reason ? decision.reason : "Postern's rules do not allow it";
 
     Relayed *relayed = vec_push(&call->relay.open, (Relayed){.key = xstrdup(server_request->key)});

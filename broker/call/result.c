@@ -101,7 +101,7 @@ static Step close_reply(Call *call, Buf *out) {
         return STEP_ENDED;
     }
     call_enter(call, CALL_REPLYING);
-    pending_ipc_close(&call->pass.permit.ipc);
+    pending_ipc_close(&call->pass.authz.ipc);
     command_free(steal(&call->command));
     repeat_clear(call);
     store_cancel(&call->pass.store_wait);
@@ -114,7 +114,7 @@ static Step close_reply(Call *call, Buf *out) {
 }
 
 static Step finish_explaining(Call *call, const char *refusal) {
-    const Decision *decision = &call->pass.permit.decision;
+    const Decision *decision = &call->pass.authz.decision;
     Buf *out = open_reply(call, "result");
     json_add_text(out, "decision", effect_word(refusal ? EFFECT_DENY : decision->effect));
     json_add_text(out, "decided_by", refusal ? call->refused_by : decision->decided_by);

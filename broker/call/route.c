@@ -61,7 +61,7 @@ static void find_sources(Call *call, const char *wanted) {
             (wanted && is_about_prompts(call) && !starts_with(wanted, member->prefix)))
             continue;
         if (method_is_list(call->method) &&
-            !permit_allows(call->session, member, call->tool->name, NULL, NULL))
+            !authz_allows(call->session, member, call->tool->name, NULL, NULL))
             continue;
         vec_push(&call->sources, (Source){member, pool_hold(upstream), upstream->failed_starts});
     }

@@ -53,7 +53,7 @@ Step send_connect(Call *call) {
     }
     if (!is_unchanged(call)) {
         call->refused_by = "definition";
-        permit_enter(&call->pass.permit, PERMIT_WITHDRAWN);
+        authz_enter(&call->pass.authz, AUTHZ_WITHDRAWN);
         return call_fail(call, STATUS_DENIED,
                          "The server has changed or removed %s since this run began, and a run "
                          "keeps to the definitions that it began with. Only a new session can "
