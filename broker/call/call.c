@@ -38,7 +38,7 @@ static Step (*const stages[])(Call *) = {
     explain_or_refuse,
     repeat_replay,    /* an idempotency key's stored result */
     repeat_hold_back, /* doubt, backoff and the breaker */
-    consent_get,      /* a person, where the decision is to ask */
+    approval_get,     /* a person, where the decision is to ask */
     hook_hold,        /* a hook's command waits for its `postern exec` */
     send_connect,     /* the live definition is the frozen one */
     record_begin,     /* on disk first, if it may write */
@@ -82,7 +82,7 @@ static void arm(Call *call) {
     bool unattended =
         call->session->input_ended && (!call->session->batch || call->due_ms[DEADLINE_INPUT]);
     if (unattended && call->state != CALL_STOPPING && !call->due_ms[DEADLINE_GRACE] &&
-        (has_left(call) || call->consent.asking != ASKING_NOBODY))
+        (has_left(call) || call->approval.asking != ASKING_NOBODY))
         call_limit(call, DEADLINE_GRACE, GRACE_MS);
     for (Deadline each = 0; each < DEADLINES; each++)
         if (call->due_ms[each] && (!due || call->due_ms[each] < due))
@@ -307,7 +307,7 @@ void call_free(Call *call) {
     json_doc_clear(&call->arguments_doc);
     store_cancel(&call->pass.store_wait);
     authz_clear(&call->pass.authz);
-    consent_clear(call);
+    approval_clear(call);
     repeat_clear(call);
     progress_clear(&call->progress);
     command_free(call->command);

@@ -19,7 +19,7 @@
  *         |             |             |
  *         +-------------+-------------+--> REPLYING
  *
- * The parts of a call (Authz, Consent, Repeat, Relay) have small states of their own, and only
+ * The parts of a call (Authz, CallApproval, Repeat, Relay) have small states of their own, and only
  * the file of that name changes them.
  *
  * The end. Every call ends in result.c, through call_fail() or a call_finish function, which writes
@@ -119,7 +119,7 @@ typedef enum FormState {
     FORM_RETURNED_EMPTY, /* accepted, with neither a yes nor a no */
 } FormState;
 
-typedef struct Consent {
+typedef struct CallApproval {
     Asking asking;
     PendingIpc ipc;
     FormState form;
@@ -129,7 +129,7 @@ typedef struct Consent {
     Digest asked_for, given_for; /* fingerprints */
     uint64_t due_ms;
     char elicitation[33]; /* the id of our request to the client, while it is open */
-} Consent;
+} CallApproval;
 
 /* A call's idempotency key. It only moves down this list, and may skip steps. */
 typedef enum KeyState {
@@ -239,7 +239,7 @@ struct Call {
 
     /* What the stages have learnt and done. */
     const char *refused_by; /* the check that ended it before any decision */
-    Consent consent;
+    CallApproval approval;
     Repeat repeat;
     Progress progress;
     Relay relay;
@@ -329,15 +329,15 @@ void repeat_clear(Call *call);
 
 /* ---- consent.c and elicit.c ---- */
 
-#define CONSENT_VIA_CLIENT "elicitation"
+#define APPROVAL_VIA_CLIENT "elicitation"
 
-Step consent_get(Call *call);
-bool consent_is_given(const Call *call);
-void consent_stop_asking(Call *call);
-void consent_clear(Call *call);
+Step approval_get(Call *call);
+bool approval_is_given(const Call *call);
+void approval_stop_asking(Call *call);
+void approval_clear(Call *call);
 /* Fills two empty buffers with what an approver sees. False if the call is too large for that. */
-bool consent_show(const Call *call, Buf *arguments, Buf *reason);
-Step consent_refuse_too_large(Call *call);
+bool approval_show(const Call *call, Buf *arguments, Buf *reason);
+Step approval_refuse_too_large(Call *call);
 
 typedef enum Answer {
     ANSWER_NONE,
@@ -346,7 +346,7 @@ typedef enum Answer {
     ANSWER_NO,
 } Answer;
 
-void consent_take_answer(Call *call, Answer answer);
+void approval_take_answer(Call *call, Answer answer);
 bool elicit_is_offered(const Json *capabilities);
 bool elicit_is_possible(const Call *call);
 /* In the stateless era this ends the call, and its repeat brings the answer. */

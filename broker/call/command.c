@@ -277,8 +277,8 @@ Step command_run(Call *call) {
         call->timeouts.call = MAX((uint64_t)asked_ms, 1);
     command->started = call->sent = true;
     link_send(broker.supervisor, command_start, .id = command->ipc.id, .session = call->session->id,
-              .elicited = consent_is_given(call) && call->consent.via &&
-                          streq(call->consent.via, CONSENT_VIA_CLIENT));
+              .elicited = approval_is_given(call) && call->approval.via &&
+                          streq(call->approval.via, APPROVAL_VIA_CLIENT));
     call_note_sending(call);
     return STEP_WAIT;
 }

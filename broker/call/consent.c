@@ -23,23 +23,23 @@ static void replace(char **text, const char *next) {
 
 static void on_update(void *context, Message *message) {
     Call *call = context;
-    Consent *consent = &call->consent;
+    CallApproval *approval = &call->approval;
     if (message->type != MESSAGE_approval_update)
         return;
     const Message_approval_update *update = &message->approval_update;
-    consent->has_update = true;
-    consent->state =
+    approval->has_update = true;
+    approval->state =
         update->state <= APPROVAL_APPROVED ? (ApprovalState)update->state : APPROVAL_DENIED;
-    replace(&consent->id, update->approval);
-    replace(&consent->approver, update->approver);
-    replace(&consent->via, update->via);
-    replace(&consent->grant_id, update->grant_id);
+    replace(&approval->id, update->approval);
+    replace(&approval->approver, update->approver);
+    replace(&approval->via, update->via);
+    replace(&approval->grant_id, update->grant_id);
     call_advance(call);
 }
 
 /* Nothing is redacted, since the agent chooses what looks secret. Only the ends of long strings are
  * ever left out, so that padding cannot push an argument out of sight. */
-bool consent_show(const Call *call, Buf *arguments, Buf *reason) {
+bool approval_show(const Call *call, Buf *arguments, Buf *reason) {
     if (call->arguments)
         redact_json(NULL, arguments, call->arguments, (RedactLimits){.to_read = true});
     else
@@ -58,63 +58,63 @@ bool consent_show(const Call *call, Buf *arguments, Buf *reason) {
     return true;
 }
 
-Step consent_refuse_too_large(Call *call) {
+Step approval_refuse_too_large(Call *call) {
     return call_fail(call, STATUS_DENIED,
                      "It needs approval, and is too large to show to a person. Split it up.");
 }
 
 static Step ask_supervisor(Call *call, Asking asking) {
-    Consent *consent = &call->consent;
+    CallApproval *approval = &call->approval;
     const Decision *decision = &call->pass.authz.decision;
     SCOPED(Buf) shown = {0};
     SCOPED(Buf) reason = {0};
     /* The supervisor shows a command from its ticket. */
-    if (!call->command && !consent_show(call, &shown, &reason))
-        return consent_refuse_too_large(call);
-    assert(asking != ASKING_EARLIER || consent->asking == ASKING_NOBODY);
-    consent->asking = asking;
-    consent->has_update = false;
-    uint64_t id = pending_ipc_open(&consent->ipc, ROLE_SUPERVISOR, on_update, call);
+    if (!call->command && !approval_show(call, &shown, &reason))
+        return approval_refuse_too_large(call);
+    assert(asking != ASKING_EARLIER || approval->asking == ASKING_NOBODY);
+    approval->asking = asking;
+    approval->has_update = false;
+    uint64_t id = pending_ipc_open(&approval->ipc, ROLE_SUPERVISOR, on_update, call);
     if (!link_send(broker.supervisor, approval_ask, .id = id, .session = call->session->id,
                    .probe = asking == ASKING_EARLIER, .if_watched = hook_can_ask(call),
                    .ticket = command_ticket(call), .call_id = call->call_id.text,
-                   .fingerprint = consent->asked_for.hex, .server = call_server(call),
+                   .fingerprint = approval->asked_for.hex, .server = call_server(call),
                    .tool = call->tool->name, .arguments = buf_text(&shown),
                    .paths = strings_list(&decision->targets), .reason = buf_text(&reason),
                    .deletion = decision->deletion, .grant = call->pass.authz.proposal))
         return link_is_open(broker.supervisor)
-                   ? consent_refuse_too_large(call)
+                   ? approval_refuse_too_large(call)
                    : call_fail(call, STATUS_FAILED,
                                "It needs approval, and Postern's supervisor has ended.");
     return STEP_WAIT;
 }
 
-void consent_stop_asking(Call *call) {
-    Consent *consent = &call->consent;
-    if (consent->asking == ASKING_NOBODY)
+void approval_stop_asking(Call *call) {
+    CallApproval *approval = &call->approval;
+    if (approval->asking == ASKING_NOBODY)
         return;
-    if (consent->asking == ASKING_QUEUE &&
-        (!consent->has_update || consent->state == APPROVAL_WAITING))
-        link_send(broker.supervisor, approval_leave, .id = consent->ipc.id);
+    if (approval->asking == ASKING_QUEUE &&
+        (!approval->has_update || approval->state == APPROVAL_WAITING))
+        link_send(broker.supervisor, approval_leave, .id = approval->ipc.id);
     elicit_withdraw(call);
-    pending_ipc_close(&consent->ipc);
+    pending_ipc_close(&approval->ipc);
     progress_wait_for(call, NULL);
-    consent->asking = ASKING_NOBODY;
+    approval->asking = ASKING_NOBODY;
 }
 
-void consent_take_answer(Call *call, Answer answer) {
-    Consent *consent = &call->consent;
-    consent->asking = ASKING_CLIENT;
-    consent->has_update = true;
-    consent->state = answer == ANSWER_YES  ? APPROVAL_APPROVED
-                     : answer == ANSWER_NO ? APPROVAL_DENIED
-                                           : APPROVAL_NONE;
-    consent->form = answer == ANSWER_EMPTY ? FORM_RETURNED_EMPTY : FORM_RETURNED;
-    if (consent->state == APPROVAL_NONE)
+void approval_take_answer(Call *call, Answer answer) {
+    CallApproval *approval = &call->approval;
+    approval->asking = ASKING_CLIENT;
+    approval->has_update = true;
+    approval->state = answer == ANSWER_YES  ? APPROVAL_APPROVED
+                      : answer == ANSWER_NO ? APPROVAL_DENIED
+                                            : APPROVAL_NONE;
+    approval->form = answer == ANSWER_EMPTY ? FORM_RETURNED_EMPTY : FORM_RETURNED;
+    if (approval->state == APPROVAL_NONE)
         return;
     const char *caller = call->session->run->caller.user;
-    replace(&consent->approver, caller ? caller : broker.ctx.user);
-    replace(&consent->via, CONSENT_VIA_CLIENT);
+    replace(&approval->approver, caller ? caller : broker.ctx.user);
+    replace(&approval->via, APPROVAL_VIA_CLIENT);
     link_send(broker.supervisor, approval_elicited, .session = call->session->id,
               .call_id = call->call_id.text, .server = call->command ? "" : call_server(call),
               .tool = call->tool->name, .approved = answer == ANSWER_YES);
@@ -124,14 +124,14 @@ static Step begin_asking(Call *call) {
     Answer answer;
     if (!elicit_is_possible(call))
         return ask_supervisor(call, ASKING_QUEUE);
-    if (!elicit_collect(call, call->consent.asked_for, &answer))
+    if (!elicit_collect(call, call->approval.asked_for, &answer))
         return ask_supervisor(call, ASKING_EARLIER);
-    consent_take_answer(call, answer);
+    approval_take_answer(call, answer);
     return STEP_GO;
 }
 
 static Step leave_pending(Call *call, bool waited) {
-    const char *id = call->consent.id;
+    const char *id = call->approval.id;
     if (!id && call->session->run->hosted && !waited)
         return call_fail(call, STATUS_NEEDS_APPROVAL,
                          "%s\nNobody can approve it, since this run has approvals off. Go on "
@@ -140,7 +140,7 @@ static Step leave_pending(Call *call, bool waited) {
     return call_fail(call, STATUS_NEEDS_APPROVAL,
                      "%s\n%s%sAsk %s to run `postern approve %s`, then repeat this exact call.",
                      call->pass.authz.decision.reason,
-                     call->consent.form == FORM_RETURNED_EMPTY
+                     call->approval.form == FORM_RETURNED_EMPTY
                          ? "The client accepted the form without \"approve\": true. "
                          : "",
                      !waited                ? ""
@@ -150,35 +150,35 @@ static Step leave_pending(Call *call, bool waited) {
 }
 
 static Step follow_notifications(Call *call) {
-    Consent *consent = &call->consent;
-    bool late = clock_ms() >= consent->due_ms;
-    call->due_ms[DEADLINE_STAGE] = late ? 0 : consent->due_ms;
-    if (consent->asking == ASKING_CLIENT && !consent->has_update && late) {
+    CallApproval *approval = &call->approval;
+    bool late = clock_ms() >= approval->due_ms;
+    call->due_ms[DEADLINE_STAGE] = late ? 0 : approval->due_ms;
+    if (approval->asking == ASKING_CLIENT && !approval->has_update && late) {
         elicit_withdraw(call);
         return ask_supervisor(call, ASKING_QUEUE);
     }
-    if (!consent->has_update)
+    if (!approval->has_update)
         return STEP_WAIT;
-    switch (consent->state) {
+    switch (approval->state) {
     case APPROVAL_NONE:
         if (hook_can_ask(call)) {
-            consent_stop_asking(call);
+            approval_stop_asking(call);
             call->hook.agent_asks = true;
             return STEP_GO;
         }
-        if (consent->asking == ASKING_CLIENT || consent->form != FORM_OUTSTANDING)
+        if (approval->asking == ASKING_CLIENT || approval->form != FORM_OUTSTANDING)
             return ask_supervisor(call, ASKING_QUEUE);
-        consent->asking = ASKING_CLIENT;
-        consent->has_update = false;
-        return elicit_ask(call, consent->asked_for);
+        approval->asking = ASKING_CLIENT;
+        approval->has_update = false;
+        return elicit_ask(call, approval->asked_for);
     case APPROVAL_WAITING:
-        progress_wait_for(call, consent->id);
+        progress_wait_for(call, approval->id);
         return late ? leave_pending(call, true) : STEP_WAIT;
     case APPROVAL_PENDING:
         return leave_pending(call, false);
     case APPROVAL_APPROVED:
-        consent->given_for = consent->asked_for;
-        consent_stop_asking(call);
+        approval->given_for = approval->asked_for;
+        approval_stop_asking(call);
         return STEP_AGAIN;
     default:
         return call_fail(call, STATUS_DENIED,
@@ -186,28 +186,28 @@ static Step follow_notifications(Call *call) {
     }
 }
 
-bool consent_is_given(const Call *call) {
-    return call->consent.given_for.hex[0];
+bool approval_is_given(const Call *call) {
+    return call->approval.given_for.hex[0];
 }
 
-Step consent_get(Call *call) {
-    Consent *consent = &call->consent;
+Step approval_get(Call *call) {
+    CallApproval *approval = &call->approval;
     if (call->pass.authz.decision.effect == EFFECT_ALLOW) {
-        if (consent->asking != ASKING_NOBODY) {
-            consent_stop_asking(call);
-            consent->asked_for = (Digest){0};
+        if (approval->asking != ASKING_NOBODY) {
+            approval_stop_asking(call);
+            approval->asked_for = (Digest){0};
         }
         return STEP_GO;
     }
     Digest fingerprint = fingerprint_of(call);
-    if (streq(fingerprint.hex, consent->given_for.hex) || call->hook.agent_asks)
+    if (streq(fingerprint.hex, approval->given_for.hex) || call->hook.agent_asks)
         return STEP_GO;
-    if (!streq(fingerprint.hex, consent->asked_for.hex)) {
-        consent_stop_asking(call);
-        replace(&consent->approver, NULL);
-        consent->asked_for = fingerprint;
-        consent->given_for = (Digest){0};
-        consent->due_ms = clock_ms() + hook_approval_ms(call);
+    if (!streq(fingerprint.hex, approval->asked_for.hex)) {
+        approval_stop_asking(call);
+        replace(&approval->approver, NULL);
+        approval->asked_for = fingerprint;
+        approval->given_for = (Digest){0};
+        approval->due_ms = clock_ms() + hook_approval_ms(call);
         Step step = begin_asking(call);
         if (step != STEP_GO)
             return step;
@@ -215,10 +215,10 @@ Step consent_get(Call *call) {
     return follow_notifications(call);
 }
 
-void consent_clear(Call *call) {
-    Consent *consent = &call->consent;
-    free(consent->id);
-    free(consent->approver);
-    free(consent->via);
-    free(consent->grant_id);
+void approval_clear(Call *call) {
+    CallApproval *approval = &call->approval;
+    free(approval->id);
+    free(approval->approver);
+    free(approval->via);
+    free(approval->grant_id);
 }

@@ -38,7 +38,7 @@ static bool add_question(const Call *call, Buf *out) {
     SCOPED(Buf) message = {0};
     SCOPED(Buf) arguments = {0};
     SCOPED(Buf) reason = {0};
-    if (!consent_show(call, &arguments, &reason))
+    if (!approval_show(call, &arguments, &reason))
         return false;
     buf_printf(&message, "Postern: allow this %s?", decision->deletion ? "deletion" : "call");
     put_line(&message, "Server", str(call_server(call)));
@@ -57,7 +57,7 @@ static Step ask_for_repeat(Call *call, Digest fingerprint, Str asked) {
     char state[33];
     random_hex(state, sizeof(state));
     OpenQuestion *question = NEW(OpenQuestion);
-    *question = (OpenQuestion){fingerprint, call->consent.due_ms};
+    *question = (OpenQuestion){fingerprint, call->approval.due_ms};
     if (open->count == MAX_OPEN_QUESTIONS)
         map_free_values(open);
     map_put(open, str(state), question);
@@ -74,12 +74,12 @@ static Step ask_for_repeat(Call *call, Digest fingerprint, Str asked) {
 Step elicit_ask(Call *call, Digest fingerprint) {
     SCOPED(Buf) asked = {0};
     if (!add_question(call, &asked))
-        return consent_refuse_too_large(call);
+        return approval_refuse_too_large(call);
     if (call->stateless)
         return ask_for_repeat(call, fingerprint, buf_str(&asked));
     SCOPED(Buf) id = {0};
-    random_hex(call->consent.elicitation, sizeof(call->consent.elicitation));
-    json_put_string(&id, str(call->consent.elicitation));
+    random_hex(call->approval.elicitation, sizeof(call->approval.elicitation));
+    json_put_string(&id, str(call->approval.elicitation));
     Buf *out = session_output(call->session, call->channel);
     rpc_open_request(out, buf_str(&id), "elicitation/create");
     json_add_spliced(out, buf_str(&asked));
@@ -116,19 +116,19 @@ bool elicit_collect(Call *call, Digest fingerprint, Answer *answer) {
 }
 
 void elicit_withdraw(Call *call) {
-    if (!call->consent.elicitation[0])
+    if (!call->approval.elicitation[0])
         return;
-    rpc_put_cancel(session_output(call->session, call->channel), call->consent.elicitation);
-    call->consent.elicitation[0] = '\0';
+    rpc_put_cancel(session_output(call->session, call->channel), call->approval.elicitation);
+    call->approval.elicitation[0] = '\0';
 }
 
 void elicit_take_response(Session *session, const Rpc *rpc) {
     TAILQ_EACH_SAFE (call, &session->calls, entry) {
-        if (call->consent.elicitation[0] && json_string_is(rpc->id, call->consent.elicitation)) {
-            call->consent.elicitation[0] = '\0';
+        if (call->approval.elicitation[0] && json_string_is(rpc->id, call->approval.elicitation)) {
+            call->approval.elicitation[0] = '\0';
             /* A reload may have switched elicitation off since the question went out. */
-            consent_take_answer(call,
-                                elicit_is_possible(call) ? read_answer(rpc->result) : ANSWER_NONE);
+            approval_take_answer(call,
+                                 elicit_is_possible(call) ? read_answer(rpc->result) : ANSWER_NONE);
             call_advance(call);
             return;
         }

@@ -170,7 +170,7 @@ bool hook_take_over(Session *session, ReplyChannel channel, const Rpc *rpc) {
     call->unanswered = false;
     /* The agent starts it only if the person agreed, and only the agent knows the ticket. */
     if (call->hook.agent_asks)
-        consent_take_answer(call, ANSWER_YES);
+        approval_take_answer(call, ANSWER_YES);
     call->hook.agent_asks = false;
     call_rewind(call);
     call_advance(call);

@@ -40,11 +40,11 @@ static void add_redacted(const Redactor *redactor, Buf *out, const char *key, St
 
 static void add_permission(Call *call, Buf *out) {
     const Decision *decision = &call->pass.authz.decision;
-    const Consent *consent = &call->consent;
+    const CallApproval *approval = &call->approval;
     bool decided = call->pass.authz.state == AUTHZ_DECIDED;
-    bool by_person = decided && consent->approver && decision->effect != EFFECT_DENY;
+    bool by_person = decided && approval->approver && decision->effect != EFFECT_DENY;
     bool allowed = decided && (decision->effect == EFFECT_ALLOW ||
-                               (decision->effect == EFFECT_ASK && consent_is_given(call)));
+                               (decision->effect == EFFECT_ASK && approval_is_given(call)));
     json_open(out, "permission_check", '{');
     json_add_bool(out, "tool_allowed", allowed || (decided && decision->about_data));
     json_add_bool(out, "data_allowed", allowed);
@@ -54,11 +54,11 @@ static void add_permission(Call *call, Buf *out) {
                             : call->refused_by);
     if (decided)
         add_redacted(broker.redactor, out, "rule", str(decision->rule), ARGUMENT_STRING_BYTES);
-    json_add_text(out, "approval", consent->id);
+    json_add_text(out, "approval", approval->id);
     if (by_person) {
-        json_add_text(out, "approver", consent->approver);
-        json_add_text(out, "via", consent->via);
-        json_add_text(out, "grant_id", consent->grant_id);
+        json_add_text(out, "approver", approval->approver);
+        json_add_text(out, "via", approval->via);
+        json_add_text(out, "grant_id", approval->grant_id);
     } else if (decided && decision->grant_id) {
         json_add_text(out, "approver", decision->approver);
         json_add_text(out, "via", "grant");

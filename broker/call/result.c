@@ -21,7 +21,7 @@ static void add_status(const Call *call, Status status, Buf *out) {
     json_add_text(out, "postern/status", status_names[status]);
     json_add_bool(out, "postern/sent", call->sent);
     if (status == STATUS_NEEDS_APPROVAL)
-        json_add_text(out, "postern/approval", call->consent.id);
+        json_add_text(out, "postern/approval", call->approval.id);
 }
 
 static void add_meta(const Call *call, Status status, const Json *result, bool own, Buf *out) {
@@ -82,7 +82,7 @@ static void on_record_synced(void *context, const char *problem UNUSED) {
 /* `member` is "result" or "error". */
 static Buf *open_reply(Call *call, const char *member) {
     Buf *out = &call->held_reply;
-    consent_stop_asking(call);
+    approval_stop_asking(call);
     relay_withdraw_all(call);
     progress_clear(&call->progress);
     if (!call->unanswered && !relay_is_parked(call) && !broker.config->sync_all) {
