@@ -88,22 +88,23 @@ static void add_notices(const Run *run, Buf *out) {
     size_t count = 0;
     json_open(out, "_meta", '{');
     json_open(out, "postern/notices", '[');
-    VEC_EACH (member, &run->members)
-        if (member->state == MEMBER_FAILED)
-            add_notice(out, &count, xprintf("%s has no tools: %s", member->name, member->problem));
-    VEC_EACH (member, &run->members) {
-        if (member->state != MEMBER_JOINED)
+    VEC_EACH (run_server, &run->servers)
+        if (run_server->state == RUN_SERVER_FAILED)
+            add_notice(out, &count,
+                       xprintf("%s has no tools: %s", run_server->name, run_server->problem));
+    VEC_EACH (run_server, &run->servers) {
+        if (run_server->state != RUN_SERVER_JOINED)
             continue;
-        if (member->held.count || member->instructions_held)
+        if (run_server->held.count || run_server->instructions_held)
             add_notice(out, &count,
                        xprintf("%s has changed since it was pinned, and what changed is held; see "
                                "`postern pins`",
-                               member->name));
-        VEC_EACH (tool, &member->frozen->tools)
+                               run_server->name));
+        VEC_EACH (tool, &run_server->frozen->tools)
             if ((*tool)->problem)
                 add_notice(out, &count,
-                           xprintf("%s: the tool %s is withheld: %s", member->name, (*tool)->name,
-                                   (*tool)->problem));
+                           xprintf("%s: the tool %s is withheld: %s", run_server->name,
+                                   (*tool)->name, (*tool)->problem));
     }
     if (run->view.overflow)
         add_notice(out, &count,

@@ -25,7 +25,7 @@ static const struct {
 struct Watcher {
     Session *session;
     Listener *listener;
-    Member *member;
+    RunServer *run_server;
     Watch *watch;
 };
 
@@ -51,8 +51,8 @@ static uint64_t edition(const Session *session, const Listener *listener, Topic 
         memcpy(&sum, listener->id ? run->view.fixed_hash.hex : run->view.hash.hex, sizeof(sum));
         return sum;
     }
-    VEC_EACH (member, &run->members) {
-        const Upstream *upstream = member_upstream(member, &session->bindings);
+    VEC_EACH (run_server, &run->servers) {
+        const Upstream *upstream = run_server_upstream(run_server, &session->bindings);
         if (upstream && (topic == TOPIC_PROMPTS ? upstream->can.prompts : upstream->can.resources))
             sum +=
                 1 +
@@ -84,7 +84,7 @@ void notifications_note_stateless_listing(Session *session) {
 }
 
 /* Whether it may pass. What passes is recorded. */
-static bool screen(Session *session, Member *member, const char *method, const Json *params,
+static bool screen(Session *session, RunServer *run_server, const char *method, const Json *params,
                    const char *call_id) {
     Notifications *notifications = &session->notifications;
     if (clock_ms() - notifications->window_ms > LOG_WINDOW_MS) {
@@ -92,13 +92,13 @@ static bool screen(Session *session, Member *member, const char *method, const J
         notifications->in_window = 0;
     }
     if (notifications->in_window >= LOGS_PER_WINDOW || params->len > MAX_LOG_BYTES ||
-        session_is_behind(session) || !view_may_show(member, method) ||
-        !authz_allows(session, member, method, params, NULL))
+        session_is_behind(session) || !view_may_show(run_server, method) ||
+        !authz_allows(session, run_server, method, params, NULL))
         return false;
     notifications->in_window++;
     SCOPED(Buf) fields = {0};
     buf_putc(&fields, '{');
-    json_add_text(&fields, "server", member->name);
+    json_add_text(&fields, "server", run_server->name);
     json_add_text(&fields, "method", method);
     json_put_key(&fields, "params");
     redact_json(broker.redactor, &fields, params, (RedactLimits){0, RECORDED_LOG_BYTES});
@@ -110,7 +110,7 @@ static bool screen(Session *session, Member *member, const char *method, const J
 static void on_updated(void *context, const Json *params) {
     Watcher *watcher = context;
     if ((watcher->listener->id && !watcher->listener->acknowledged) ||
-        !screen(watcher->session, watcher->member, UPDATED, params, NULL))
+        !screen(watcher->session, watcher->run_server, UPDATED, params, NULL))
         return;
     Buf *out = open_notice(watcher->session, watcher->listener, UPDATED);
     json_add_members(out, params, LIST("_meta"));
@@ -137,12 +137,12 @@ Step notifications_watch(Call *call) {
     AUTO_FREE char *uri = json_cstring(json_get(call->arguments, "uri"));
     if (!call->upstream->can.subscribe)
         return call_fail(call, STATUS_FAILED, "The server %s offers no subscriptions.",
-                         call->member->name);
+                         call->run_server->name);
     if (session->notifications.watch_count == MAX_WATCHES)
         return call_fail(call, STATUS_FAILED, "A session can watch at most %d resources.",
                          MAX_WATCHES);
     Watcher *watcher = NEW(Watcher);
-    *watcher = (Watcher){session, listener, call->member,
+    *watcher = (Watcher){session, listener, call->run_server,
                          watch_new(call->upstream, uri, on_updated, watcher)};
     notifications_unwatch(listener, json_get(call->arguments, "uri"));
     vec_push(&listener->watchers, watcher);
@@ -155,7 +155,7 @@ Step notifications_watch(Call *call) {
 static void follow_bindings(Session *session, Listener *listener) {
     for (size_t i = listener->watchers.count; i-- > 0;) {
         Watcher *watcher = listener->watchers.data[i];
-        Upstream *upstream = member_upstream(watcher->member, &session->bindings);
+        Upstream *upstream = run_server_upstream(watcher->run_server, &session->bindings);
         Watch *before = watcher->watch;
         if (!upstream) {
             unwatch(listener, i);
@@ -289,7 +289,7 @@ int notifications_log_level(const Json *name) {
     return -1;
 }
 
-static void pass_notice(Session *session, Member *member, Call *call, const Rpc *rpc) {
+static void pass_notice(Session *session, RunServer *run_server, Call *call, const Rpc *rpc) {
     bool is_log = rpc_is(rpc, MESSAGE);
     const char *method = is_log ? MESSAGE : "notifications/elicitation/complete";
     int min = call && call->stateless
@@ -299,14 +299,16 @@ static void pass_notice(Session *session, Member *member, Call *call, const Rpc 
     bool wanted = is_log
                       ? min >= 0 && notifications_log_level(json_get(rpc->params, "level")) >= min
                       : json_get(json_get(session->capabilities, "elicitation"), "url") != NULL;
-    if (!wanted || !screen(session, member, method, rpc->params, call ? call->call_id.text : NULL))
+    if (!wanted ||
+        !screen(session, run_server, method, rpc->params, call ? call->call_id.text : NULL))
         return;
     Buf *out = session_output(session, call ? call->channel : MAIN_CHANNEL);
     rpc_open_request(out, (Str){0}, method);
     json_add_members(out, rpc->params, LIST("_meta", "logger"));
     if (is_log) {
         AUTO_FREE char *own = json_cstring(json_get(rpc->params, "logger"));
-        AUTO_FREE char *logger = xprintf("%s%s%s", member->name, own ? "/" : "", own ? own : "");
+        AUTO_FREE char *logger =
+            xprintf("%s%s%s", run_server->name, own ? "/" : "", own ? own : "");
         json_add_text(out, "logger", logger);
     }
     outbound_close(session, call, method, out);
@@ -315,22 +317,22 @@ static void pass_notice(Session *session, Member *member, Call *call, const Rpc 
 void notifications_on_call_notice(void *context, const Rpc *rpc) {
     Call *call = context;
     if (!relay_is_parked(call))
-        pass_notice(call->session, call->member, call, rpc);
+        pass_notice(call->session, call->run_server, call, rpc);
 }
 
 void notifications_take_stray_notice(Upstream *upstream, const Rpc *rpc) {
     Session *session, *only = NULL;
-    Member *member = NULL;
+    RunServer *run_server = NULL;
     TAILQ_FOREACH (session, &sessions, entry) {
-        VEC_EACH (each, &session->run->members) {
-            if (member_upstream(each, &session->bindings) != upstream)
+        VEC_EACH (each, &session->run->servers) {
+            if (run_server_upstream(each, &session->bindings) != upstream)
                 continue;
             if (only && only->run != session->run)
                 return;
             only = session;
-            member = each;
+            run_server = each;
         }
     }
     if (only)
-        pass_notice(only, member, NULL, rpc);
+        pass_notice(only, run_server, NULL, rpc);
 }

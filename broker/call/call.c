@@ -22,7 +22,7 @@ static Step dispatch(Call *call) {
         return route_answer_list(call);
     if (call->method == METHOD_SUBSCRIBE)
         return notifications_watch(call);
-    if (call->member)
+    if (call->run_server)
         return send_call(call);
     if (call->hook.file_tool)
         return hook_release_file(call);
@@ -328,8 +328,8 @@ void call_free(Call *call) {
 }
 
 const char *call_server(const Call *call) {
-    if (call->member)
-        return call->member->name;
+    if (call->run_server)
+        return call->run_server->name;
     return call->builtin || call->hook.file_tool ? COMMAND_SERVER : NULL;
 }
 

@@ -160,7 +160,7 @@ typedef struct Progress {
 
 /* A server whose resources or prompts are being looked at. */
 typedef struct Source {
-    Member *member;
+    RunServer *run_server;
     Upstream *upstream;
     uint64_t failed_starts;
     bool asked;
@@ -220,7 +220,7 @@ struct Call {
     const Json *arguments; /* may be NULL */
     Builtin builtin;
     Entry *target;
-    Member *member; /* the server that it goes to */
+    RunServer *run_server; /* the server that it goes to */
     VEC(Source) sources;
     bool has_sources;
     const Tool *tool;
@@ -311,7 +311,7 @@ Step authz_decide(Call *call);
 Step authz_decide_subject(Call *call, const ToolCall *subject);
 /* For what cannot wait for a person: lists, and servers' questions and notices. `decision` may be
  * NULL. */
-bool authz_allows(const Session *session, const Member *member, const char *method,
+bool authz_allows(const Session *session, const RunServer *run_server, const char *method,
                   const Json *params, Decision *decision);
 /* Asserts that `next` comes after the present state. */
 void authz_enter(Authz *authz, AuthzState next);

@@ -13,7 +13,7 @@ static Digest fingerprint_of(Call *call) {
     SCOPED(Buf) targets = {0};
     json_add_list(&targets, "targets", strings_list(&call->pass.authz.decision.targets));
     return DIGEST_OF(str(call_hash(call)), str(call->tool->hash.hex),
-                     str(call->member ? call->member->identity : ""), buf_str(&targets));
+                     str(call->run_server ? call->run_server->identity : ""), buf_str(&targets));
 }
 
 static void replace(char **text, const char *next) {

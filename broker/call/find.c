@@ -21,33 +21,35 @@ static Step refuse_unknown(Call *call) {
                      call->name);
 }
 
-static bool is_held(const Member *member, const char *name) {
-    VEC_EACH (tool, &member->held)
-        if (streq(name_usual(member->prefix, *tool).text, name) && view_may_show(member, *tool))
+static bool is_held(const RunServer *run_server, const char *name) {
+    VEC_EACH (tool, &run_server->held)
+        if (streq(name_usual(run_server->prefix, *tool).text, name) &&
+            view_may_show(run_server, *tool))
             return true;
     return false;
 }
 
 static Step refuse_absent(Call *call) {
-    VEC_EACH (member, &call->session->run->members) {
-        const ServerConfig *server = config_server(broker.config, member->name);
-        if (!server || !name_may_be_from(call->name, member->prefix))
+    VEC_EACH (run_server, &call->session->run->servers) {
+        const ServerConfig *server = config_server(broker.config, run_server->name);
+        if (!server || !name_may_be_from(call->name, run_server->prefix))
             continue;
-        if (is_held(member, call->name))
+        if (is_held(run_server, call->name))
             return call_fail(call, STATUS_DENIED,
                              "%s is held, because it is new or has changed since its server was "
                              "pinned. The user can check `postern pins`, run `postern pins accept "
                              "%s`, and start a new session.",
-                             call->name, member->name);
+                             call->name, run_server->name);
         /* A hidden tool gets whichever answer a name that does not exist would get. */
-        const char *own_name = call->name + MIN(strlen(member->prefix), strlen(call->name));
-        if (member->state != MEMBER_FAILED || !member->prefix[0] ||
-            !(view_may_show(member, own_name) || view_may_show(member, "")))
+        const char *own_name = call->name + MIN(strlen(run_server->prefix), strlen(call->name));
+        if (run_server->state != RUN_SERVER_FAILED || !run_server->prefix[0] ||
+            !(view_may_show(run_server, own_name) || view_may_show(run_server, "")))
             continue;
-        const Binding *binding = bindings_find(&call->session->bindings, member->name);
-        call->timeout_layer = member->timed_out;
-        return call_fail(call, member->timed_out ? STATUS_TIMEOUT : STATUS_FAILED,
-                         "The server %s is not available: %s\n%s", member->name, member->problem,
+        const Binding *binding = bindings_find(&call->session->bindings, run_server->name);
+        call->timeout_layer = run_server->timed_out;
+        return call_fail(call, run_server->timed_out ? STATUS_TIMEOUT : STATUS_FAILED,
+                         "The server %s is not available: %s\n%s", run_server->name,
+                         run_server->problem,
                          binding && binding->upstream ? "You may try again later."
                                                       : "Only the user can mend that.");
     }
@@ -56,9 +58,9 @@ static Step refuse_absent(Call *call) {
 
 static Step check_entry(Call *call) {
     const Entry *entry = call->target;
-    const Member *member = entry->member;
-    const ServerConfig *server = config_server(broker.config, member->name);
-    const Binding *binding = bindings_find(&call->session->bindings, member->name);
+    const RunServer *run_server = entry->run_server;
+    const ServerConfig *server = config_server(broker.config, run_server->name);
+    const Binding *binding = bindings_find(&call->session->bindings, run_server->name);
     /* Where a role hides it, `explain` goes on to say so. */
     bool hidden = !server ? !entry->was_shown
                           : entry->exposure == EXPOSURE_HIDDEN &&
@@ -73,19 +75,20 @@ static Step check_entry(Call *call) {
     if (hidden)
         return refuse_absent(call);
     if (!server || !binding)
-        return call_fail(call, STATUS_DENIED, "The server %s is no longer enabled.", member->name);
+        return call_fail(call, STATUS_DENIED, "The server %s is no longer enabled.",
+                         run_server->name);
     if (entry->exposure == EXPOSURE_DEFERRED && !entry->loaded && !call->explain)
         return call_fail(call, STATUS_DENIED,
                          "%s is not loaded. Find it with search_mcp_tools, then call it again.",
                          call->name);
     if (!binding->upstream)
-        return call_fail(call, STATUS_FAILED, "The server %s is off: %s", member->name,
+        return call_fail(call, STATUS_FAILED, "The server %s is off: %s", run_server->name,
                          binding->problem);
-    if (!streq(binding->upstream->identity, member->identity))
+    if (!streq(binding->upstream->identity, run_server->identity))
         return call_fail(call, STATUS_DENIED,
                          "The program behind the server %s has changed since this run began. A "
                          "new session can use it.",
-                         member->name);
+                         run_server->name);
     return STEP_GO;
 }
 
@@ -118,15 +121,15 @@ static Step find_offer(Call *call) {
     if (find_valid_arguments(call) == STEP_ENDED)
         return STEP_ENDED;
     call->refused_by = "visibility";
-    Step step = !call->member && must_wait(call, NULL) ? STEP_WAIT : route_find(call);
-    if (step != STEP_GO || !call->member)
+    Step step = !call->run_server && must_wait(call, NULL) ? STEP_WAIT : route_find(call);
+    if (step != STEP_GO || !call->run_server)
         return step;
-    if (!member_upstream(call->member, &call->session->bindings) ||
-        !view_may_show(call->member, call->tool->name))
+    if (!run_server_upstream(call->run_server, &call->session->bindings) ||
+        !view_may_show(call->run_server, call->tool->name))
         return call_fail(call, STATUS_DENIED, "The server %s is no longer enabled.",
-                         call->member->name);
-    call->timeouts =
-        server_tool_timeouts(config_server(broker.config, call->member->name), call->tool->name);
+                         call->run_server->name);
+    call->timeouts = server_tool_timeouts(config_server(broker.config, call->run_server->name),
+                                          call->tool->name);
     return STEP_GO;
 }
 
@@ -170,7 +173,7 @@ Step find_tool(Call *call) {
     call->target = map_get(&run->by_name, str(call->name));
     if (call->target) {
         call->tool = call->target->tool;
-        call->member = call->target->member;
+        call->run_server = call->target->run_server;
         return check_entry(call);
     }
     if (find_time_left(call) == STEP_ENDED)

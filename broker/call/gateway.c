@@ -29,7 +29,8 @@ static bool is_asked_for(const Call *call, const Entry *entry) {
     const Json *server = json_get(call->arguments, "server");
     const Json *name = json_get(call->arguments, "name");
     /* Models fill in optional fields with empty strings. */
-    return (!server || json_string_is(server, "") || json_string_is(server, entry->member->name)) &&
+    return (!server || json_string_is(server, "") ||
+            json_string_is(server, entry->run_server->name)) &&
            (!name || json_string_is(name, "") || json_string_is(name, entry->name.text) ||
             json_string_is(name, entry->tool->name));
 }
@@ -109,15 +110,15 @@ static Step held(Call *call) {
     SCOPED(Buf) page = {0};
     SCOPED(Strings) instructions = {0};
     buf_puts(&page, "{\"tools\":[");
-    VEC_EACH (member, &call->session->run->members) {
-        if (member->instructions_held)
-            strings_add(&instructions, member->name);
-        VEC_EACH (tool, &member->held) {
-            if (!view_may_show(member, *tool) ||
+    VEC_EACH (run_server, &call->session->run->servers) {
+        if (run_server->instructions_held)
+            strings_add(&instructions, run_server->name);
+        VEC_EACH (tool, &run_server->held) {
+            if (!view_may_show(run_server, *tool) ||
                 page.len + 2 * FRAME_BYTES > broker.config->limits.tool_output_bytes)
                 continue;
             json_add_spliced(&page, str("{"));
-            json_add_text(&page, "name", name_usual(member->prefix, *tool).text);
+            json_add_text(&page, "name", name_usual(run_server->prefix, *tool).text);
             buf_putc(&page, '}');
         }
     }

@@ -83,10 +83,10 @@ static ServerConfig for_method(const ServerConfig *server, const Json *params) {
     return adjusted;
 }
 
-bool authz_allows(const Session *session, const Member *member, const char *method,
+bool authz_allows(const Session *session, const RunServer *run_server, const char *method,
                   const Json *params, Decision *decision) {
     SCOPED(Decision) unwanted = {0};
-    const ServerConfig *server = config_server(broker.config, member->name);
+    const ServerConfig *server = config_server(broker.config, run_server->name);
     if (!server)
         return false;
     ServerConfig adjusted = for_method(server, NULL);
@@ -122,11 +122,11 @@ Step authz_decide_subject(Call *call, const ToolCall *subject) {
 }
 
 static Step decide_tool(Call *call) {
-    const Member *member = call->member;
-    const Binding *binding = bindings_find(&call->session->bindings, member->name);
+    const RunServer *run_server = call->run_server;
+    const Binding *binding = bindings_find(&call->session->bindings, run_server->name);
     if (!binding || !binding->upstream)
         return STEP_AGAIN;
-    const ServerConfig *server = config_server(broker.config, member->name);
+    const ServerConfig *server = config_server(broker.config, run_server->name);
     ServerConfig adjusted = for_method(server, call->arguments);
     ToolCall subject = {.server = call->method ? &adjusted : server,
                         .tool = call->tool->name,
@@ -143,7 +143,7 @@ static Step decide_tool(Call *call) {
 Step authz_decide(Call *call) {
     if (call->pass.authz.state == AUTHZ_DECIDED)
         return STEP_GO;
-    if (call->member)
+    if (call->run_server)
         return decide_tool(call);
     if (call->hook.file_tool)
         return hook_decide_file(call);

@@ -21,7 +21,7 @@ const Json *relay_agent_abilities(const Call *call) {
 }
 
 void relay_add_abilities(const Call *call, Buf *out) {
-    const ServerConfig *server = config_server(broker.config, call->member->name);
+    const ServerConfig *server = config_server(broker.config, call->run_server->name);
     const Json *agent = relay_agent_abilities(call);
     if (!server->agent_roots || json_get(agent, "roots"))
         json_add_raw(out, "roots", str("{}"));
@@ -31,7 +31,7 @@ void relay_add_abilities(const Call *call, Buf *out) {
 }
 
 static const char *why_impossible(const Call *call, const ServerRequest *server_request) {
-    const ServerConfig *server = config_server(broker.config, call->member->name);
+    const ServerConfig *server = config_server(broker.config, call->run_server->name);
     const Json *agent = relay_agent_abilities(call);
     if (!server || starts_with(server_request->key, "\"postern"))
         return "Postern does not pass this on";
@@ -91,7 +91,7 @@ static void add_labelled_message(const char *server, const Json *message, Buf *o
 
 static void add_params(const Call *call, const ServerRequest *server_request,
                        const Relayed *relayed, Buf *out) {
-    const char *server = call->member->name;
+    const char *server = call->run_server->name;
     if (json_string_is(server_request->method, ELICIT)) {
         add_labelled_message(server, json_get(server_request->params, "message"), out);
         json_add_members(out, server_request->params, LIST("_meta", "message", "task"));
@@ -157,7 +157,7 @@ static Step refuse(Call *call, ServerRequest *server_request, const char *why) {
     request_forget(&call->request);
     call->sent = true;
     return call_fail(call, STATUS_FAILED, "The server %s needs input that it cannot have: %s",
-                     call->member->name, why);
+                     call->run_server->name, why);
 }
 
 static Step admit(Call *call, ServerRequest *server_request) {
@@ -166,14 +166,14 @@ static Step admit(Call *call, ServerRequest *server_request) {
     AUTO_FREE char *method = str_dup(str_head(json_string(server_request->method, &scratch), 128));
     const char *refusal = why_impossible(call, server_request);
     if (!refusal &&
-        !authz_allows(call->session, call->member, method, server_request->params, &decision))
+        !authz_allows(call->session, call->run_server, method, server_request->params, &decision))
         refusal = decision.reason ? decision.reason : "Postern's rules do not allow it";
 
     Relayed *relayed = vec_push(&call->relay.open, (Relayed){.key = xstrdup(server_request->key)});
     Buf *fields = &relayed->fields;
     random_hex(relayed->ticket, sizeof(relayed->ticket));
     buf_putc(fields, '{');
-    json_add_text(fields, "server", call->member->name);
+    json_add_text(fields, "server", call->run_server->name);
     json_add_text(fields, "method", method);
     json_add_text(fields, "rule", decision.rule);
     json_add_text(fields, "refusal", refusal);

@@ -180,7 +180,7 @@ Step repeat_check_breaker(Call *call, const Upstream *upstream) {
 }
 
 Step repeat_hold_back(Call *call) {
-    if (call->repeat.let_through || !(call->member || call->command))
+    if (call->repeat.let_through || !(call->run_server || call->command))
         return STEP_GO;
     if (call->may_write && !state_cache_loaded())
         return call_waited(call, PEER_WAIT_MS)
@@ -189,7 +189,7 @@ Step repeat_hold_back(Call *call) {
                                "sent unrecorded. Try again in a moment.")
                    : STEP_WAIT;
     const Binding *binding =
-        call->member ? bindings_find(&call->session->bindings, call_server(call)) : NULL;
+        call->run_server ? bindings_find(&call->session->bindings, call_server(call)) : NULL;
     /* The warning about a doubt is given once, so it comes last of the three. */
     if ((binding && binding->upstream &&
          repeat_check_breaker(call, binding->upstream) != STEP_GO) ||

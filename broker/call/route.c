@@ -55,15 +55,16 @@ void route_take_arguments(Call *call, const char *own_name) {
 }
 
 static void find_sources(Call *call, const char *wanted) {
-    VEC_EACH (member, &call->session->run->members) {
-        Upstream *upstream = member_upstream(member, &call->session->bindings);
-        if (!upstream || !view_may_show(member, call->tool->name) ||
-            (wanted && is_about_prompts(call) && !starts_with(wanted, member->prefix)))
+    VEC_EACH (run_server, &call->session->run->servers) {
+        Upstream *upstream = run_server_upstream(run_server, &call->session->bindings);
+        if (!upstream || !view_may_show(run_server, call->tool->name) ||
+            (wanted && is_about_prompts(call) && !starts_with(wanted, run_server->prefix)))
             continue;
         if (method_is_list(call->method) &&
-            !authz_allows(call->session, member, call->tool->name, NULL, NULL))
+            !authz_allows(call->session, run_server, call->tool->name, NULL, NULL))
             continue;
-        vec_push(&call->sources, (Source){member, pool_hold(upstream), upstream->failed_starts});
+        vec_push(&call->sources,
+                 (Source){run_server, pool_hold(upstream), upstream->failed_starts});
     }
 }
 
@@ -127,14 +128,15 @@ static bool fits_template(const char *template, const char *uri) {
 }
 
 static Claim claim_of(const Call *call, const Source *source, const char *wanted) {
-    bool linked = map_get(&call->session->run->links, str(wanted)) == source->member;
+    bool linked = map_get(&call->session->run->links, str(wanted)) == source->run_server;
     Claim best = linked && !is_about_prompts(call) ? CLAIM_LINK : CLAIM_NONE;
     for (OfferKind kind = 0; kind < OFFER_KINDS; kind++) {
         JSON_EACH (item, needs(call, kind) ? source->upstream->offers[kind].items : NULL) {
             AUTO_FREE char *key = json_cstring(json_get(item, offer_names[kind].key));
             if (!key)
                 continue;
-            if (streq(key, wanted + (kind == OFFER_PROMPTS ? strlen(source->member->prefix) : 0)))
+            if (streq(key,
+                      wanted + (kind == OFFER_PROMPTS ? strlen(source->run_server->prefix) : 0)))
                 return CLAIM_EXACT;
             if (kind == OFFER_TEMPLATES && strchr(key, '{') && fits_template(key, wanted))
                 best = MAX(best, CLAIM_TEMPLATE);
@@ -145,8 +147,8 @@ static Claim claim_of(const Call *call, const Source *source, const char *wanted
     return best;
 }
 
-static Member *choose(const Call *call, const char *wanted, bool only_listed) {
-    Member *chosen = NULL;
+static RunServer *choose(const Call *call, const char *wanted, bool only_listed) {
+    RunServer *chosen = NULL;
     Claim best = CLAIM_NONE;
     size_t equals = 0;
     VEC_EACH (source, &call->sources) {
@@ -155,7 +157,7 @@ static Member *choose(const Call *call, const char *wanted, bool only_listed) {
         Claim claim = claim_of(call, source, wanted);
         equals += claim == best;
         if (!chosen || claim > best) {
-            chosen = source->member;
+            chosen = source->run_server;
             best = claim;
             equals = 1;
         }
@@ -184,7 +186,7 @@ static bool is_plain_uri(const char *uri) {
 }
 
 Step route_find(Call *call) {
-    if (call->member)
+    if (call->run_server)
         return STEP_GO;
     bool prompt = is_about_prompts(call);
     AUTO_FREE char *wanted = json_cstring(json_get(subject_of(call), prompt ? "name" : "uri"));
@@ -196,9 +198,9 @@ Step route_find(Call *call) {
     if (method_is_list(call->method))
         return STEP_GO;
     bool odd = wanted && !prompt && !is_plain_uri(wanted);
-    call->member = wanted ? choose(call, wanted, odd) : NULL;
+    call->run_server = wanted ? choose(call, wanted, odd) : NULL;
     route_clear(call);
-    if (!call->member) {
+    if (!call->run_server) {
         call->error_code = prompt || call->stateless ? RPC_INVALID_PARAMS : RPC_RESOURCE_NOT_FOUND;
         return call_fail(call, STATUS_DENIED, "No server in this run has that %s.%s",
                          prompt ? "prompt" : "resource",
@@ -207,14 +209,15 @@ Step route_find(Call *call) {
                              : "");
     }
     if (prompt)
-        route_take_arguments(call, wanted + strlen(call->member->prefix));
+        route_take_arguments(call, wanted + strlen(call->run_server->prefix));
     return STEP_GO;
 }
 
-static void put_item(Buf *out, Map *seen, const Member *member, OfferKind kind, const Json *item) {
+static void put_item(Buf *out, Map *seen, const RunServer *run_server, OfferKind kind,
+                     const Json *item) {
     AUTO_FREE char *own = json_cstring(json_get(item, offer_names[kind].key));
     AUTO_FREE char *key =
-        xprintf("%s%s", kind == OFFER_PROMPTS ? member->prefix : "", own ? own : "");
+        xprintf("%s%s", kind == OFFER_PROMPTS ? run_server->prefix : "", own ? own : "");
     if (!own || map_put(seen, str(key), seen))
         return;
     json_add_spliced(out, str("{"));
@@ -233,7 +236,7 @@ Step route_answer_list(Call *call) {
     VEC_EACH (source, &call->sources)
         JSON_EACH (item, source->upstream->offers[kind].items)
             if (result.len + item->len < broker.config->limits.message_bytes)
-                put_item(&result, &seen, source->member, kind, item);
+                put_item(&result, &seen, source->run_server, kind, item);
     buf_puts(&result, "]}");
     if (!call->stateless)
         notifications_note_listing(call->session,
@@ -252,7 +255,7 @@ void route_note_links(const Call *call, const Json *result) {
         if (links->count == MAX_LINKS)
             map_clear(links);
         if (!map_get(links, json_string(uri, &scratch)))
-            map_put(links, json_string(uri, &scratch), call->member);
+            map_put(links, json_string(uri, &scratch), call->run_server);
     }
 }
 

@@ -38,9 +38,9 @@ static bool is_unchanged(const Call *call) {
 }
 
 Step send_connect(Call *call) {
-    if (!call->member)
+    if (!call->run_server)
         return STEP_GO;
-    Upstream *upstream = member_upstream(call->member, &call->session->bindings);
+    Upstream *upstream = run_server_upstream(call->run_server, &call->session->bindings);
     if (!upstream)
         return STEP_AGAIN;
     if (call->upstream != upstream)
@@ -217,7 +217,7 @@ static void put_meta(const Call *call, Buf *out) {
             json_add_raw(out, key, json_raw(value));
     }
     json_add_text(out, "postern/operationId", call->may_write ? call->call_id.text : NULL);
-    if (config_server(broker.config, call->member->name)->global)
+    if (config_server(broker.config, call->run_server->name)->global)
         json_add_text(out, RPC_RUN, call->session->run->id);
 }
 

@@ -7,34 +7,34 @@
 /* Written again after a day's use, a catalog outlives every journal that names it. */
 #define CATALOG_KEEP_MS (JOURNAL_KEEP_MS + 2 * DAY_MS)
 
-static void save_catalog(const Member *member) {
+static void save_catalog(const RunServer *run_server) {
     static Map saved;
     static uint64_t saved_since_ms;
     if (clock_wall_ms() - saved_since_ms > DAY_MS) {
         map_clear(&saved);
         saved_since_ms = clock_wall_ms();
     }
-    if (map_put(&saved, str(member->frozen_hash.hex), &saved))
+    if (map_put(&saved, str(run_server->frozen_hash.hex), &saved))
         return;
     SCOPED(Buf) value = {0};
-    catalog_encode(member->frozen, &value);
+    catalog_encode(run_server->frozen, &value);
     store_write(broker.store, (Message_state_write){.space = SPACE_CATALOG,
-                                                    .key = member->frozen_hash.hex,
+                                                    .key = run_server->frozen_hash.hex,
                                                     .value = buf_str(&value),
                                                     .keep_ms = CATALOG_KEEP_MS});
 }
 
-static void put_member(Buf *out, const Member *member) {
+static void put_run_server(Buf *out, const RunServer *run_server) {
     json_add_spliced(out, str("{"));
-    json_add_text(out, "name", member->name);
-    json_add_text(out, "prefix", member->prefix);
-    if (member->state == MEMBER_JOINED) {
-        save_catalog(member);
-        json_add_text(out, "identity", member->identity);
-        json_add_text(out, "catalog", member->frozen_hash.hex);
-        json_add_number(out, "turn", member->turn);
-        json_add_list(out, "held", strings_list(&member->held));
-        json_add_bool(out, "instructions_held", member->instructions_held);
+    json_add_text(out, "name", run_server->name);
+    json_add_text(out, "prefix", run_server->prefix);
+    if (run_server->state == RUN_SERVER_JOINED) {
+        save_catalog(run_server);
+        json_add_text(out, "identity", run_server->identity);
+        json_add_text(out, "catalog", run_server->frozen_hash.hex);
+        json_add_number(out, "turn", run_server->turn);
+        json_add_list(out, "held", strings_list(&run_server->held));
+        json_add_bool(out, "instructions_held", run_server->instructions_held);
     }
     buf_putc(out, '}');
 }
@@ -48,8 +48,8 @@ void journal_save(const Run *run) {
     json_add_number(&value, "started", run->started_wall_ms);
     json_add_text(&value, "view", run->view.hash.hex);
     json_open(&value, "servers", '[');
-    VEC_EACH (member, &run->members)
-        put_member(&value, member);
+    VEC_EACH (run_server, &run->servers)
+        put_run_server(&value, run_server);
     buf_putc(&value, ']');
     json_open(&value, "loaded", '[');
     VEC_EACH (entry, &run->view.loaded) {
@@ -79,17 +79,17 @@ static void read_texts(Strings *out, const Json *array) {
 }
 
 static void resume_when_whole(Run *run) {
-    VEC_EACH (member, &run->members)
-        if (member->state == MEMBER_PINNING)
+    VEC_EACH (run_server, &run->servers)
+        if (run_server->state == RUN_SERVER_PINNING)
             return;
     for (;;) {
-        Member *next = NULL;
-        VEC_EACH (member, &run->members)
-            if (member->state == MEMBER_FROZEN && (!next || member->turn < next->turn))
-                next = member;
+        RunServer *next = NULL;
+        VEC_EACH (run_server, &run->servers)
+            if (run_server->state == RUN_SERVER_FROZEN && (!next || run_server->turn < next->turn))
+                next = run_server;
         if (!next)
             break;
-        member_join(next);
+        run_server_join(next);
     }
     VEC_EACH (name, &run->loaded_before) {
         Entry *entry = map_get(&run->by_name, str(*name));
@@ -103,49 +103,50 @@ static void resume_when_whole(Run *run) {
 
 static void on_catalog(void *context, const StoreEntry *entries, size_t count,
                        const char *problem) {
-    Member *member = context;
+    RunServer *run_server = context;
     Error error = {"its tools are no longer stored"};
-    member->read = NULL;
-    member->frozen = count ? catalog_decode(entries[0].value, NULL, &error) : NULL;
-    if (!member->frozen) {
-        refuse(member->run, problem ? problem : error.text);
+    run_server->read = NULL;
+    run_server->frozen = count ? catalog_decode(entries[0].value, NULL, &error) : NULL;
+    if (!run_server->frozen) {
+        refuse(run_server->run, problem ? problem : error.text);
         return;
     }
-    member->frozen_hash = catalog_hash(member->frozen);
-    member->state = MEMBER_FROZEN;
-    resume_when_whole(member->run);
+    run_server->frozen_hash = catalog_hash(run_server->frozen);
+    run_server->state = RUN_SERVER_FROZEN;
+    resume_when_whole(run_server->run);
 }
 
-static bool read_member(Member *member, const Json *source) {
+static bool read_run_server(RunServer *run_server, const Json *source) {
     AUTO_FREE char *hash = json_cstring(json_get(source, "catalog"));
-    member->name = json_cstring(json_get(source, "name"));
-    member->prefix = json_cstring(json_get(source, "prefix"));
-    member->identity = json_cstring(json_get(source, "identity"));
-    member->turn = (unsigned)json_double(json_get(source, "turn"), 0);
-    member->instructions_held = json_is_true(json_get(source, "instructions_held"));
-    read_texts(&member->held, json_get(source, "held"));
-    if (!member->name || !member->prefix || (hash && !member->identity))
+    run_server->name = json_cstring(json_get(source, "name"));
+    run_server->prefix = json_cstring(json_get(source, "prefix"));
+    run_server->identity = json_cstring(json_get(source, "identity"));
+    run_server->turn = (unsigned)json_double(json_get(source, "turn"), 0);
+    run_server->instructions_held = json_is_true(json_get(source, "instructions_held"));
+    read_texts(&run_server->held, json_get(source, "held"));
+    if (!run_server->name || !run_server->prefix || (hash && !run_server->identity))
         return false;
     if (hash) {
-        member->state = MEMBER_PINNING;
-        member->read = store_read(broker.store, SPACE_CATALOG, hash, false, on_catalog, member);
+        run_server->state = RUN_SERVER_PINNING;
+        run_server->read =
+            store_read(broker.store, SPACE_CATALOG, hash, false, on_catalog, run_server);
     }
     return true;
 }
 
 static void resume(Run *run, const Json *journal) {
     const Json *servers = json_get(journal, "servers");
-    VEC_EACH (member, &run->members)
-        member_clear(member);
-    vec_clear(&run->members);
+    VEC_EACH (run_server, &run->servers)
+        run_server_clear(run_server);
+    vec_clear(&run->servers);
     /* All are added before any is read, since reads keep their addresses. */
     JSON_EACH (source, servers)
-        vec_push(&run->members, (Member){.run = run});
+        vec_push(&run->servers, (RunServer){.run = run});
     const Json *next = json_first(servers, JSON_ARRAY);
-    for (size_t i = 0; next && i < run->members.count; i++, next = json_after(servers, next)) {
-        Member *member = &run->members.data[i];
-        if (!read_member(member, next)) {
-            member->state = MEMBER_PINNING;
+    for (size_t i = 0; next && i < run->servers.count; i++, next = json_after(servers, next)) {
+        RunServer *run_server = &run->servers.data[i];
+        if (!read_run_server(run_server, next)) {
+            run_server->state = RUN_SERVER_PINNING;
             refuse(run, "its journal is damaged");
             return;
         }

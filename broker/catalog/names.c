@@ -56,7 +56,7 @@ bool prefixes_may_clash(const char *a, const char *b) {
 }
 
 static bool claim(Entry *entry, Name name) {
-    Map *taken = &entry->member->run->by_name;
+    Map *taken = &entry->run_server->run->by_name;
     if (builtin_named(name.text) != BUILTIN_NONE || map_get(taken, str(name.text)))
         return false;
     entry->name = name;
@@ -64,18 +64,18 @@ static bool claim(Entry *entry, Name name) {
     return true;
 }
 
-void names_assign(Member *member) {
+void names_assign(RunServer *run_server) {
     Name name;
     /* Names that fit go first, so that a made one never takes the place of a real one. */
-    VEC_EACH (entry, &member->entries)
-        if (spell(&name, member->prefix, entry->tool->name))
+    VEC_EACH (entry, &run_server->entries)
+        if (spell(&name, run_server->prefix, entry->tool->name))
             claim(entry, name);
-    VEC_EACH (entry, &member->entries) {
-        if (entry->name.text[0] || claim(entry, name_usual(member->prefix, entry->tool->name)))
+    VEC_EACH (entry, &run_server->entries) {
+        if (entry->name.text[0] || claim(entry, name_usual(run_server->prefix, entry->tool->name)))
             continue;
         for (unsigned round = 0; !entry->name.text[0]; round++) {
-            AUTO_FREE char *salt = xprintf("%s %u", member->name, round);
-            claim(entry, name_tagged(member->prefix, entry->tool->name, salt));
+            AUTO_FREE char *salt = xprintf("%s %u", run_server->name, round);
+            claim(entry, name_tagged(run_server->prefix, entry->tool->name, salt));
         }
     }
 }

@@ -13,9 +13,9 @@ void run_begin(Run *run, bool resumed) {
     buf_putc(&fields, '{');
     json_add_text(&fields, "verb", session_verb_name(run->verb));
     json_open(&fields, "servers", '[');
-    VEC_EACH (member, &run->members) {
+    VEC_EACH (run_server, &run->servers) {
         json_put_comma(&fields);
-        json_put_string(&fields, str(member->name));
+        json_put_string(&fields, str(run_server->name));
     }
     buf_puts(&fields, "]}");
     broker_record(resumed ? "run.resume" : "run.start", run_origin(run), NULL, &fields);
@@ -59,9 +59,9 @@ Run *run_open(const Message_session_open *message, const Bindings *bindings, con
     VEC_EACH (binding, bindings) {
         const ServerConfig *server = config_server(broker.config, binding->server);
         if (server)
-            vec_push(&run->members, (Member){.run = run,
-                                             .name = xstrdup(server->name),
-                                             .prefix = xstrdup(server->prefix)});
+            vec_push(&run->servers, (RunServer){.run = run,
+                                                .name = xstrdup(server->name),
+                                                .prefix = xstrdup(server->prefix)});
     }
     if (message->named)
         journal_restore(run);
@@ -86,18 +86,18 @@ void run_begin_turn(Run *run, Str intent) {
         view_unload_all(run);
 }
 
-void member_clear(Member *member) {
-    pool_release(member->source);
-    store_cancel(&member->marker_read);
-    store_cancel(&member->read);
-    catalog_unref(member->listed);
-    catalog_unref(member->frozen);
-    strings_clear(&member->held);
-    vec_clear(&member->entries);
-    free(member->name);
-    free(member->prefix);
-    free(member->identity);
-    free(member->problem);
+void run_server_clear(RunServer *run_server) {
+    pool_release(run_server->source);
+    store_cancel(&run_server->marker_read);
+    store_cancel(&run_server->read);
+    catalog_unref(run_server->listed);
+    catalog_unref(run_server->frozen);
+    strings_clear(&run_server->held);
+    vec_clear(&run_server->entries);
+    free(run_server->name);
+    free(run_server->prefix);
+    free(run_server->identity);
+    free(run_server->problem);
 }
 
 void run_close(Run *run) {
@@ -113,9 +113,9 @@ void run_close(Run *run) {
     TAILQ_REMOVE(&runs, run, entry);
     store_cancel(&run->read);
     view_clear(&run->view);
-    VEC_EACH (member, &run->members)
-        member_clear(member);
-    vec_clear(&run->members);
+    VEC_EACH (run_server, &run->servers)
+        run_server_clear(run_server);
+    vec_clear(&run->servers);
     map_clear(&run->by_name);
     map_clear(&run->links);
     map_free_values(&run->failures);
@@ -128,79 +128,79 @@ void run_close(Run *run) {
     free(run);
 }
 
-void member_fail(Member *member, const char *problem) {
-    free(member->problem);
-    member->problem = xstrdup(problem);
-    member->state = MEMBER_FAILED;
-    member->failed_ms = clock_ms();
-    member->timed_out = member->source ? member->source->start_timed_out : NULL;
-    pool_release(steal(&member->source));
+void run_server_fail(RunServer *run_server, const char *problem) {
+    free(run_server->problem);
+    run_server->problem = xstrdup(problem);
+    run_server->state = RUN_SERVER_FAILED;
+    run_server->failed_ms = clock_ms();
+    run_server->timed_out = run_server->source ? run_server->source->start_timed_out : NULL;
+    pool_release(steal(&run_server->source));
     broker_wake();
 }
 
-static void member_follow(Member *member, Upstream *upstream) {
-    pool_release(member->source);
-    member->source = pool_hold(upstream);
-    member->failed_starts = upstream->failed_starts;
+static void run_server_follow(RunServer *run_server, Upstream *upstream) {
+    pool_release(run_server->source);
+    run_server->source = pool_hold(upstream);
+    run_server->failed_starts = upstream->failed_starts;
     /* A server that was already running may have changed without saying so. */
     if (upstream->state == UPSTREAM_READY)
         listing_recheck(upstream);
-    member->fresh_at = listing_fresh_at(upstream);
+    run_server->fresh_at = listing_fresh_at(upstream);
 }
 
-static void member_poll(Member *member, const Binding *binding) {
+static void run_server_poll(RunServer *run_server, const Binding *binding) {
     Upstream *upstream = binding ? binding->upstream : NULL;
     if (!upstream) {
-        member_fail(member, binding ? binding->problem : "it is no longer enabled");
+        run_server_fail(run_server, binding ? binding->problem : "it is no longer enabled");
         return;
     }
     /* The sessions of a run may be bound to different processes. The first one's is kept. */
-    if (!member->source || (member->source != upstream && member->source->retired))
-        member_follow(member, upstream);
-    upstream = member->source;
-    if (upstream->state == UPSTREAM_READY && upstream->listing.finished >= member->fresh_at) {
-        free(member->identity);
-        member->identity = xstrdup(upstream->identity);
-        member->listed = catalog_ref(upstream->catalog);
-        member->state = MEMBER_PINNING;
-        pins_freeze(member);
-    } else if (upstream->failed_starts != member->failed_starts ||
+    if (!run_server->source || (run_server->source != upstream && run_server->source->retired))
+        run_server_follow(run_server, upstream);
+    upstream = run_server->source;
+    if (upstream->state == UPSTREAM_READY && upstream->listing.finished >= run_server->fresh_at) {
+        free(run_server->identity);
+        run_server->identity = xstrdup(upstream->identity);
+        run_server->listed = catalog_ref(upstream->catalog);
+        run_server->state = RUN_SERVER_PINNING;
+        pins_freeze(run_server);
+    } else if (upstream->failed_starts != run_server->failed_starts ||
                (upstream->state == UPSTREAM_STOPPED && breaker_wait_ms(&upstream->breaker))) {
-        member_fail(member, upstream->problem ? upstream->problem : "it keeps failing");
+        run_server_fail(run_server, upstream->problem ? upstream->problem : "it keeps failing");
     } else {
         upstream_start(upstream);
     }
 }
 
-void member_join(Member *member) {
-    VEC_EACH (tool, &member->frozen->tools)
+void run_server_join(RunServer *run_server) {
+    VEC_EACH (tool, &run_server->frozen->tools)
         if (!(*tool)->problem)
-            vec_push(&member->entries, (Entry){.member = member, .tool = *tool});
-    names_assign(member);
-    member->state = MEMBER_JOINED;
-    member->turn = ++member->run->turns;
-    pool_release(steal(&member->source));
+            vec_push(&run_server->entries, (Entry){.run_server = run_server, .tool = *tool});
+    names_assign(run_server);
+    run_server->state = RUN_SERVER_JOINED;
+    run_server->turn = ++run_server->run->turns;
+    pool_release(steal(&run_server->source));
 }
 
-Upstream *member_upstream(const Member *member, const Bindings *bindings) {
-    const Binding *binding = bindings_find(bindings, member->name);
-    bool same = member->state == MEMBER_JOINED && binding && binding->upstream &&
-                streq(binding->upstream->identity, member->identity);
-    return same && config_server(broker.config, member->name) ? binding->upstream : NULL;
+Upstream *run_server_upstream(const RunServer *run_server, const Bindings *bindings) {
+    const Binding *binding = bindings_find(bindings, run_server->name);
+    bool same = run_server->state == RUN_SERVER_JOINED && binding && binding->upstream &&
+                streq(binding->upstream->identity, run_server->identity);
+    return same && config_server(broker.config, run_server->name) ? binding->upstream : NULL;
 }
 
-static bool is_on_its_way(const Member *member) {
-    return member->state != MEMBER_IDLE && member->state != MEMBER_FAILED &&
-           member->state != MEMBER_JOINED;
+static bool is_on_its_way(const RunServer *run_server) {
+    return run_server->state != RUN_SERVER_IDLE && run_server->state != RUN_SERVER_FAILED &&
+           run_server->state != RUN_SERVER_JOINED;
 }
 
 /* Which of two servers keeps a name must not depend on which started faster. */
-static bool has_its_turn(const Member *member) {
-    const Run *run = member->run;
+static bool has_its_turn(const RunServer *run_server) {
+    const Run *run = run_server->run;
     if (clock_ms() - run->opened_ms >= broker.config->timeouts.list)
         return true;
-    for (const Member *earlier = run->members.data; earlier < member; earlier++)
-        if (is_on_its_way(earlier) && prefixes_may_clash(earlier->prefix, member->prefix))
+    for (const RunServer *earlier = run->servers.data; earlier < run_server; earlier++)
+        if (is_on_its_way(earlier) && prefixes_may_clash(earlier->prefix, run_server->prefix))
             return false;
     return true;
 }
@@ -209,11 +209,11 @@ void run_poll(Run *run, const Bindings *bindings) {
     if (!run->ready || !state_cache_loaded())
         return;
     unsigned turns = run->turns;
-    VEC_EACH (member, &run->members) {
-        if (member->state == MEMBER_STARTING)
-            member_poll(member, bindings_find(bindings, member->name));
-        if (member->state == MEMBER_FROZEN && has_its_turn(member))
-            member_join(member);
+    VEC_EACH (run_server, &run->servers) {
+        if (run_server->state == RUN_SERVER_STARTING)
+            run_server_poll(run_server, bindings_find(bindings, run_server->name));
+        if (run_server->state == RUN_SERVER_FROZEN && has_its_turn(run_server))
+            run_server_join(run_server);
     }
     if (run->turns != turns) {
         view_arrange(run);
@@ -222,20 +222,20 @@ void run_poll(Run *run, const Bindings *bindings) {
 }
 
 void run_want(Run *run, const char *name) {
-    VEC_EACH (member, &run->members) {
-        bool retry =
-            member->state == MEMBER_FAILED && clock_ms() - member->failed_ms >= RETRY_GAP_MS;
-        if ((member->state == MEMBER_IDLE || retry) &&
-            (!name || name_may_be_from(name, member->prefix))) {
-            member->state = MEMBER_STARTING;
+    VEC_EACH (run_server, &run->servers) {
+        bool retry = run_server->state == RUN_SERVER_FAILED &&
+                     clock_ms() - run_server->failed_ms >= RETRY_GAP_MS;
+        if ((run_server->state == RUN_SERVER_IDLE || retry) &&
+            (!name || name_may_be_from(name, run_server->prefix))) {
+            run_server->state = RUN_SERVER_STARTING;
             broker_wake();
         }
     }
 }
 
 bool run_settled(const Run *run, const char *name) {
-    VEC_EACH (member, &run->members)
-        if (is_on_its_way(member) && (!name || name_may_be_from(name, member->prefix)))
+    VEC_EACH (run_server, &run->servers)
+        if (is_on_its_way(run_server) && (!name || name_may_be_from(name, run_server->prefix)))
             return false;
     return run->ready;
 }

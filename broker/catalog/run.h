@@ -15,12 +15,12 @@ typedef struct Name {
     char text[NAME_MAX_BYTES + 1];
 } Name;
 
-typedef struct Member Member;
+typedef struct RunServer RunServer;
 typedef struct Run Run;
 
 /* A tool that the run was authorised for. It lasts as long as the run. */
 typedef struct Entry {
-    Member *member;
+    RunServer *run_server;
     Tool *tool;
     Name name;
     /* These follow the config of the moment. A direct tool that does not fit is a gateway one. */
@@ -29,20 +29,20 @@ typedef struct Entry {
     bool was_shown; /* under any config so far */
 } Entry;
 
-typedef enum MemberState {
-    MEMBER_IDLE, /* nothing has needed it yet */
-    MEMBER_STARTING,
-    MEMBER_FAILED,
-    MEMBER_PINNING,
-    MEMBER_FROZEN, /* and waiting for its turn to take names */
-    MEMBER_JOINED,
-} MemberState;
+typedef enum RunServerState {
+    RUN_SERVER_IDLE, /* nothing has needed it yet */
+    RUN_SERVER_STARTING,
+    RUN_SERVER_FAILED,
+    RUN_SERVER_PINNING,
+    RUN_SERVER_FROZEN, /* and waiting for its turn to take names */
+    RUN_SERVER_JOINED,
+} RunServerState;
 
 /* A server that the run admitted. */
-struct Member {
+struct RunServer {
     Run *run;
     char *name, *prefix, *identity;
-    MemberState state;
+    RunServerState state;
 
     Upstream *source; /* held while it starts */
     uint64_t fresh_at, failed_starts, failed_ms;
@@ -80,13 +80,13 @@ struct Run {
     char *intent;       /* the prompt of the user's latest turn, redacted, or NULL */
     char *problem;      /* why it cannot be resumed */
     uint64_t started_wall_ms, opened_ms, calls;
-    VEC(Member) members; /* in the config's order; fixed once it is ready */
+    VEC(RunServer) servers; /* in the config's order; fixed once it is ready */
     unsigned turns;
     Map by_name;
     View view;
     StoreWait *read;
     Strings loaded_before; /* from the journal */
-    Map links;             /* the member that each URI in a result came from */
+    Map links;             /* the server that each URI in a result came from */
     Map failures;          /* see call/repeat.c */
 };
 
@@ -108,12 +108,12 @@ bool run_settled(const Run *run, const char *name);
 /* 0 once a listing should wait no longer for slow servers. Otherwise, when to ask again. */
 uint64_t run_listing_wait_ms(const Run *run);
 /* NULL unless it has joined, is still enabled, and is the same program. */
-Upstream *member_upstream(const Member *member, const Bindings *bindings);
+Upstream *run_server_upstream(const RunServer *run_server, const Bindings *bindings);
 /* For journal.c and pins.c. */
 void run_begin(Run *run, bool resumed);
-void member_join(Member *member);
-void member_fail(Member *member, const char *problem);
-void member_clear(Member *member);
+void run_server_join(RunServer *run_server);
+void run_server_fail(RunServer *run_server, const char *problem);
+void run_server_clear(RunServer *run_server);
 
 /* ---- names.c ---- */
 
@@ -121,15 +121,15 @@ void member_clear(Member *member);
 Name name_usual(const char *prefix, const char *tool);
 bool name_may_be_from(const char *name, const char *prefix);
 bool prefixes_may_clash(const char *a, const char *b);
-void names_assign(Member *member);
+void names_assign(RunServer *run_server);
 
 /* ---- pins.c: holds `listed` against what was seen first, and makes `frozen` of it. ---- */
 
-void pins_freeze(Member *member);
+void pins_freeze(RunServer *run_server);
 
 /* ---- definitions.c: records `listed`, unless the log has it from the last week. ---- */
 
-void definitions_record(Member *member);
+void definitions_record(RunServer *run_server);
 
 /* ---- journal.c ---- */
 
@@ -146,6 +146,6 @@ size_t view_search(Run *run, Str query, Entry **best, size_t limit);
 void view_add_tools(const Run *run, bool stateless, Buf *out);
 size_t view_count(const Run *run);
 /* Whether the config lets this caller know of the tool. */
-bool view_may_show(const Member *member, const char *tool);
+bool view_may_show(const RunServer *run_server, const char *tool);
 void view_unload_all(Run *run);
 void view_clear(View *view);

@@ -40,22 +40,22 @@ static Exposure exposure_of(const Run *run, const ServerConfig *server, const ch
                : EXPOSURE_HIDDEN;
 }
 
-bool view_may_show(const Member *member, const char *tool) {
-    return exposure_of(member->run, config_server(broker.config, member->name), tool) !=
+bool view_may_show(const RunServer *run_server, const char *tool) {
+    return exposure_of(run_server->run, config_server(broker.config, run_server->name), tool) !=
            EXPOSURE_HIDDEN;
 }
 
-static size_t count_held(const Member *member) {
-    size_t count = member->instructions_held && config_server(broker.config, member->name);
-    VEC_EACH (name, &member->held)
-        count += view_may_show(member, *name);
+static size_t count_held(const RunServer *run_server) {
+    size_t count = run_server->instructions_held && config_server(broker.config, run_server->name);
+    VEC_EACH (name, &run_server->held)
+        count += view_may_show(run_server, *name);
     return count;
 }
 
-static bool offers(const Member *member, Builtin builtin) {
+static bool offers(const RunServer *run_server, Builtin builtin) {
     if (builtin == BUILTIN_HELD)
-        return count_held(member) > 0;
-    VEC_EACH (entry, &member->entries)
+        return count_held(run_server) > 0;
+    VEC_EACH (entry, &run_server->entries)
         if ((builtin == BUILTIN_LIST && entry->exposure == EXPOSURE_GATEWAY) ||
             (builtin == BUILTIN_SEARCH && entry->exposure == EXPOSURE_DEFERRED))
             return true;
@@ -67,9 +67,9 @@ static void put_builtin(const Run *run, Builtin builtin, Buf *out) {
     const Json *definition = builtin_tool(builtin)->definition;
     SCOPED(Buf) description = {0};
     SCOPED(Buf) servers = {0};
-    VEC_EACH (member, &run->members)
-        if (servers.len < MAX_SERVER_NAMES_BYTES && offers(member, builtin))
-            buf_printf(&servers, "%s%s", servers.len ? ", " : " Servers: ", member->name);
+    VEC_EACH (run_server, &run->servers)
+        if (servers.len < MAX_SERVER_NAMES_BYTES && offers(run_server, builtin))
+            buf_printf(&servers, "%s%s", servers.len ? ", " : " Servers: ", run_server->name);
     AUTO_FREE char *usual = json_cstring(json_get(definition, "description"));
     buf_printf(&description, "%s%s", usual, buf_text(&servers));
     json_add_spliced(out, str("{"));
@@ -142,15 +142,15 @@ void view_unload_all(Run *run) {
 }
 
 /* Returns how many tools ask to be listed. */
-static size_t classify(View *view, Member *member) {
-    const ServerConfig *server = config_server(broker.config, member->name);
+static size_t classify(View *view, RunServer *run_server) {
+    const ServerConfig *server = config_server(broker.config, run_server->name);
     SCOPED(Map) read_only = {0};
     size_t direct = 0;
     if (server)
         VEC_EACH (name, &server->read_only.names)
-            map_put(&read_only, str(*name), member);
-    VEC_EACH (entry, &member->entries) {
-        entry->exposure = exposure_of(member->run, server, entry->tool->name);
+            map_put(&read_only, str(*name), run_server);
+    VEC_EACH (entry, &run_server->entries) {
+        entry->exposure = exposure_of(run_server->run, server, entry->tool->name);
         entry->read_only = server && server->read_only.given
                                ? map_get(&read_only, str(entry->tool->name)) != NULL
                                : entry->tool->read_only_hint;
@@ -160,7 +160,7 @@ static size_t classify(View *view, Member *member) {
         if (entry->exposure == EXPOSURE_GATEWAY)
             vec_push(&view->gateway, entry);
     }
-    view->held += count_held(member);
+    view->held += count_held(run_server);
     return direct;
 }
 
@@ -181,14 +181,14 @@ void view_arrange(Run *run) {
     view->direct.count = view->gateway.count = view->deferred = view->overflow = view->held = 0;
     view->commands = broker.config->commands_enabled &&
                      policy_lists(broker.policy, &run->caller, COMMAND_SERVER, COMMAND_TOOL);
-    VEC_EACH (member, &run->members)
-        direct += classify(view, member);
+    VEC_EACH (run_server, &run->servers)
+        direct += classify(view, run_server);
 
     view->overflow = direct > room_for_direct(view); /* the gateway's own tools then take room */
     size_t room = room_for_direct(view);
     view->overflow = less(direct, room);
-    VEC_EACH (member, &run->members) {
-        VEC_EACH (entry, &member->entries) {
+    VEC_EACH (run_server, &run->servers) {
+        VEC_EACH (entry, &run_server->entries) {
             if (entry->exposure != EXPOSURE_DIRECT)
                 continue;
             if (view->direct.count < room) {
@@ -212,10 +212,10 @@ void view_arrange(Run *run) {
 static SearchIndex *index_deferred(const Run *run) {
     SearchIndex *index = search_index_new();
     SCOPED(Buf) scratch = {0};
-    VEC_EACH (member, &run->members) {
-        if (member->state == MEMBER_JOINED)
-            search_index_begin(index, str(member->name), str(member->frozen->instructions));
-        VEC_EACH (entry, &member->entries)
+    VEC_EACH (run_server, &run->servers) {
+        if (run_server->state == RUN_SERVER_JOINED)
+            search_index_begin(index, str(run_server->name), str(run_server->frozen->instructions));
+        VEC_EACH (entry, &run_server->entries)
             if (entry->exposure == EXPOSURE_DEFERRED)
                 search_index_add(
                     index, entry, str(entry->tool->name),
