@@ -23,7 +23,8 @@ static bool is_get(const Exchange *exchange) {
 }
 
 static bool is_standing(const Exchange *exchange) {
-    return exchange->errand == ERRAND_NOTIFICATIONS || exchange->errand == ERRAND_SUBSCRIPTIONS;
+    return exchange->request_kind == REQUEST_KIND_NOTIFICATIONS ||
+           exchange->request_kind == REQUEST_KIND_SUBSCRIPTIONS;
 }
 
 static void exchange_free(Exchange *exchange) {
@@ -98,16 +99,17 @@ static void on_stream(void *context, const HttpAnswer *part) {
     Events *events = &exchange->events;
     if (!exchange->streamed) {
         session_take_head(exchange, part);
-        if (exchange->errand == ERRAND_SUBSCRIPTIONS && exchange->setbacks)
+        if (exchange->request_kind == REQUEST_KIND_SUBSCRIPTIONS && exchange->setbacks)
             relay_suspect_changes();
         exchange->streamed_ms = clock_ms();
     }
     exchange->streamed = true;
     for (Str rest = part->body; events_next(events, &rest, relay_max_bytes());) {
         const char *type = buf_text(&events->type);
-        if ((events->id.len || events->data.len) && exchange->errand != ERRAND_SUBSCRIPTIONS)
+        if ((events->id.len || events->data.len) &&
+            exchange->request_kind != REQUEST_KIND_SUBSCRIPTIONS)
             exchange->setbacks = 0;
-        if (streq(type, "endpoint") && exchange->errand == ERRAND_OLD_STREAM)
+        if (streq(type, "endpoint") && exchange->request_kind == REQUEST_KIND_OLD_STREAM)
             session_take_endpoint(buf_text(&events->data));
         else if ((!type[0] || streq(type, "message")) && events->data.len)
             relay_take(exchange, &events->data, events->oversize);
@@ -132,7 +134,8 @@ static bool holds_reply(const Exchange *exchange, const HttpAnswer *answer) {
 /* A server may refuse a version and name that very one, if it was upgraded that moment. */
 static bool deserves_second_try(Exchange *exchange, const HttpAnswer *answer) {
     SCOPED(JsonDoc) doc = {0};
-    if (exchange->errand != ERRAND_DISCOVER || answer->status != 400 || exchange->had_second_try)
+    if (exchange->request_kind != REQUEST_KIND_DISCOVER || answer->status != 400 ||
+        exchange->had_second_try)
         return false;
     const Json *error = json_get(json_parse(&doc, answer->body, IGNORE_ERROR), "error");
     JSON_EACH (version, json_get(json_get(error, "data"), "supported"))
@@ -244,7 +247,7 @@ static void exchange_send(Exchange *exchange) {
                    .done = on_done,
                    .stream = on_stream,
                    .context = exchange,
-                   .once = !get && exchange->errand != ERRAND_LIST_TOOLS,
+                   .once = !get && exchange->request_kind != REQUEST_KIND_LIST_TOOLS,
                    .follow = true};
     bool full = exchange->id && connected >= MAX_EXCHANGES;
     if (full)
@@ -264,7 +267,7 @@ static void send_waiting(void *context UNUSED) {
         if (!exchange->waiting || !token_is_ready() || !session_admits(exchange))
             continue;
         /* The broker first holds a call against the tools of the new session. */
-        if (exchange->had_new_session && exchange->errand == ERRAND_CALL)
+        if (exchange->had_new_session && exchange->request_kind == REQUEST_KIND_CALL)
             exchange_fail(exchange, FAILURE_RENEWED, false, "its session had ended", 0);
         else
             exchange_send(exchange);
@@ -291,9 +294,9 @@ void exchanges_fail_waiting(FailureKind kind, const char *problem, uint64_t retr
     }
 }
 
-Exchange *exchange_new(Errand errand, const Rpc *rpc, Str line) {
+Exchange *exchange_new(RequestKind request_kind, const Rpc *rpc, Str line) {
     Exchange *exchange = NEW(Exchange);
-    exchange->errand = errand;
+    exchange->request_kind = request_kind;
     exchange->timer = timer_new(on_timer, exchange);
     buf_put(&exchange->body, line);
     if (rpc && rpc->method && rpc->id) {

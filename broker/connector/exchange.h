@@ -11,21 +11,21 @@
 #include "broker/connector/server.h"
 #include "broker/mcp/failure.h"
 
-typedef enum Errand {
-    ERRAND_OTHER,
-    ERRAND_DISCOVER,
-    ERRAND_INITIALIZE,
-    ERRAND_INITIALIZED,
-    ERRAND_LIST_TOOLS,
-    ERRAND_CALL,
-    ERRAND_SUBSCRIPTIONS, /* the stateless era's stream of notifications */
-    ERRAND_NOTIFICATIONS, /* the legacy era's: a GET */
-    ERRAND_OLD_STREAM,    /* HTTP+SSE: a GET that carries all that the server says */
-} Errand;
+typedef enum RequestKind {
+    REQUEST_KIND_OTHER,
+    REQUEST_KIND_DISCOVER,
+    REQUEST_KIND_INITIALIZE,
+    REQUEST_KIND_INITIALIZED,
+    REQUEST_KIND_LIST_TOOLS,
+    REQUEST_KIND_CALL,
+    REQUEST_KIND_SUBSCRIPTIONS, /* the stateless era's stream of notifications */
+    REQUEST_KIND_NOTIFICATIONS, /* the legacy era's: a GET */
+    REQUEST_KIND_OLD_STREAM,    /* HTTP+SSE: a GET that carries all that the server says */
+} RequestKind;
 
 typedef struct Exchange {
     TAILQ_ENTRY(Exchange) entry;
-    Errand errand;
+    RequestKind request_kind;
     char *id; /* as JSON; NULL unless it is a request */
     Buf body;
     Strings mirrored; /* headers; only the stateless era has any */
@@ -46,7 +46,7 @@ typedef struct Exchange {
 /* ---- exchange.c ---- */
 
 /* `rpc` is `line`, parsed. Both are NULL or empty for a GET. It is sent from the loop. */
-Exchange *exchange_new(Errand errand, const Rpc *rpc, Str line);
+Exchange *exchange_new(RequestKind request_kind, const Rpc *rpc, Str line);
 Exchange *exchange_find(Str id);
 /* It has had its answer. The stream may still end in good order, which keeps the connection. */
 void exchange_finish(Exchange *exchange);

@@ -70,7 +70,8 @@ static void take_message(Exchange *from, const Json *message) {
     if (message->type != JSON_OBJECT)
         return;
     /* A server that shuts down ends its subscriptions so. They are taken up with its successor. */
-    if (answered && answered->errand == ERRAND_SUBSCRIPTIONS && answered->streamed && rpc.result)
+    if (answered && answered->request_kind == REQUEST_KIND_SUBSCRIPTIONS && answered->streamed &&
+        rpc.result)
         return;
     if (answered) {
         exchange_finish(answered);
@@ -78,7 +79,7 @@ static void take_message(Exchange *from, const Json *message) {
         if (answered->own)
             return;
     }
-    bool lists_tools = answered && answered->errand == ERRAND_LIST_TOOLS &&
+    bool lists_tools = answered && answered->request_kind == REQUEST_KIND_LIST_TOOLS &&
                        answered->mirrored.count &&
                        json_is(json_get(rpc.result, "tools"), JSON_ARRAY);
     Buf *out = output();
@@ -89,7 +90,7 @@ static void take_message(Exchange *from, const Json *message) {
         LIST("jsonrpc", FAILURE_KEY, RPC_RELATED, RPC_MASKED, lists_tools ? "result" : NULL));
     if (lists_tools)
         put_usable_tools(out, rpc.result);
-    if (rpc.method && !from->own && from->errand != ERRAND_SUBSCRIPTIONS)
+    if (rpc.method && !from->own && from->request_kind != REQUEST_KIND_SUBSCRIPTIONS)
         json_add_raw(out, RPC_RELATED, str(from->id));
     rpc_close_noting_masked(out, mask_json_from(masking_masker(), out, start));
 }
@@ -127,19 +128,20 @@ void relay_take(Exchange *from, Buf *text, bool oversize) {
 
 /* ---- From the broker ---- */
 
-static Errand errand_of(const Rpc *rpc) {
+static RequestKind request_kind_of(const Rpc *rpc) {
     static const char *const methods[] = {
-        [ERRAND_DISCOVER] = "server/discover",
-        [ERRAND_INITIALIZE] = "initialize",
-        [ERRAND_INITIALIZED] = "notifications/initialized",
-        [ERRAND_LIST_TOOLS] = "tools/list",
-        [ERRAND_CALL] = "tools/call",
-        [ERRAND_SUBSCRIPTIONS] = "subscriptions/listen",
+        [REQUEST_KIND_DISCOVER] = "server/discover",
+        [REQUEST_KIND_INITIALIZE] = "initialize",
+        [REQUEST_KIND_INITIALIZED] = "notifications/initialized",
+        [REQUEST_KIND_LIST_TOOLS] = "tools/list",
+        [REQUEST_KIND_CALL] = "tools/call",
+        [REQUEST_KIND_SUBSCRIPTIONS] = "subscriptions/listen",
     };
-    for (size_t errand = ERRAND_OTHER + 1; errand < COUNT(methods); errand++)
-        if (rpc_is(rpc, methods[errand]))
-            return (Errand)errand;
-    return ERRAND_OTHER;
+    for (size_t request_kind = REQUEST_KIND_OTHER + 1; request_kind < COUNT(methods);
+         request_kind++)
+        if (rpc_is(rpc, methods[request_kind]))
+            return (RequestKind)request_kind;
+    return REQUEST_KIND_OTHER;
 }
 
 /* An answer to a question of the server's may have the id of a call that was sent. */
@@ -167,7 +169,7 @@ static void on_line(void *context UNUSED, char *line, size_t len) {
         rpc_put_unknown_method(output(), json_raw(rpc.id));
         return;
     }
-    Exchange *exchange = exchange_new(errand_of(&rpc), &rpc, (Str){line, len});
+    Exchange *exchange = exchange_new(request_kind_of(&rpc), &rpc, (Str){line, len});
     if (version) {
         strings_add_owned(&exchange->mirrored, xprintf("MCP-Protocol-Version: %s", version));
         mirror_add_headers(&exchange->mirrored, &rpc);

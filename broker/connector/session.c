@@ -56,7 +56,7 @@ void session_note_request(const Rpc *rpc, Str line) {
 }
 
 /* Sends one of the broker's earlier lines again, under an id that the broker never uses. */
-static void repeat(Errand errand, const char *line) {
+static void repeat(RequestKind request_kind, const char *line) {
     static uint64_t last_id;
     SCOPED(JsonDoc) doc = {0};
     SCOPED(Buf) again = {0};
@@ -69,32 +69,32 @@ static void repeat(Errand errand, const char *line) {
     json_add_members(&again, earlier, LIST("id"));
     buf_putc(&again, '}');
     if (rpc_parse(&rpc, &doc, again.data, again.len, &fault))
-        exchange_new(errand, &rpc, buf_str(&again))->own = true;
+        exchange_new(request_kind, &rpc, buf_str(&again))->own = true;
 }
 
 static void repeat_standing(Str subject UNUSED, void *line, void *context UNUSED) {
-    repeat(ERRAND_OTHER, line);
+    repeat(REQUEST_KIND_OTHER, line);
 }
 
 bool session_admits(const Exchange *exchange) {
     if (session_is_old_transport() && !session.endpoint) {
         if (!session.old_stream)
-            session.old_stream = exchange_new(ERRAND_OLD_STREAM, NULL, (Str){0});
+            session.old_stream = exchange_new(REQUEST_KIND_OLD_STREAM, NULL, (Str){0});
         return exchange == session.old_stream;
     }
     if (session.state == STATE_ENDED) {
         session.state = STATE_RENEWING;
-        repeat(ERRAND_INITIALIZE, session.initialize);
+        repeat(REQUEST_KIND_INITIALIZE, session.initialize);
     }
     /* A server may ask its questions on its own stream, and drops them if that is not open yet. */
-    if (exchange->errand == ERRAND_CALL && session.notifications &&
+    if (exchange->request_kind == REQUEST_KIND_CALL && session.notifications &&
         timer_running(session.notifications_wait))
         return false;
     /* Requests on other connections could overtake the end of the handshake. */
-    if (exchange->errand == ERRAND_INITIALIZED)
+    if (exchange->request_kind == REQUEST_KIND_INITIALIZED)
         session.state = STATE_CONFIRMING;
-    return session.state == STATE_OPEN || exchange->errand == ERRAND_INITIALIZE ||
-           exchange->errand == ERRAND_INITIALIZED;
+    return session.state == STATE_OPEN || exchange->request_kind == REQUEST_KIND_INITIALIZE ||
+           exchange->request_kind == REQUEST_KIND_INITIALIZED;
 }
 
 static void add_headers(Strings *headers) {
@@ -105,7 +105,8 @@ static void add_headers(Strings *headers) {
 }
 
 const char *session_address(Exchange *exchange, Strings *headers) {
-    bool in_session = !exchange->mirrored.count && exchange->errand != ERRAND_INITIALIZE;
+    bool in_session =
+        !exchange->mirrored.count && exchange->request_kind != REQUEST_KIND_INITIALIZE;
     exchange->session = in_session && session.id ? session.number : 0;
     if (in_session)
         add_headers(headers);
@@ -120,7 +121,7 @@ static void stop_awaiting_notifications(void *context UNUSED) {
 void session_take_head(const Exchange *exchange, const HttpAnswer *answer) {
     if (exchange == session.notifications)
         stop_awaiting_notifications(NULL);
-    if (exchange->errand != ERRAND_INITIALIZE || exchange->resuming)
+    if (exchange->request_kind != REQUEST_KIND_INITIALIZE || exchange->resuming)
         return;
     free(session.id);
     session.id = answer->session[0] ? xstrdup(answer->session) : NULL;
@@ -128,8 +129,8 @@ void session_take_head(const Exchange *exchange, const HttpAnswer *answer) {
 }
 
 void session_take_reply(const Exchange *exchange, const Rpc *reply) {
-    if (exchange->errand != ERRAND_INITIALIZE) {
-        if (!exchange->own && exchange->errand != ERRAND_LIST_TOOLS)
+    if (exchange->request_kind != REQUEST_KIND_INITIALIZE) {
+        if (!exchange->own && exchange->request_kind != REQUEST_KIND_LIST_TOOLS)
             session.on_probation_until_ms = 0;
         return;
     }
@@ -138,7 +139,7 @@ void session_take_reply(const Exchange *exchange, const Rpc *reply) {
         server_exit("its session ended, and it does not begin another like it");
     session.version = version;
     if (exchange->own)
-        repeat(ERRAND_INITIALIZED,
+        repeat(REQUEST_KIND_INITIALIZED,
                "{\"jsonrpc\":\"2.0\",\"method\":\"notifications/initialized\"}");
 }
 
@@ -171,8 +172,9 @@ bool session_takes_refusal(Exchange *exchange, const HttpAnswer *answer) {
     long status = answer->status;
     if (session.endpoint && status == 404)
         server_exit("its session has ended");
-    if (exchange->errand == ERRAND_INITIALIZE && !exchange->own && !exchange->resuming &&
-        !session_is_old_transport() && (status == 400 || status == 404 || status == 405) &&
+    if (exchange->request_kind == REQUEST_KIND_INITIALIZE && !exchange->own &&
+        !exchange->resuming && !session_is_old_transport() &&
+        (status == 400 || status == 404 || status == 405) &&
         !knows_streamable_http(exchange, answer)) {
         answer_describe(answer, &session.first_refusal);
         return session.fell_back = true;
@@ -205,7 +207,7 @@ static void take_confirmation(const Exchange *exchange) {
     if (session.notifications)
         exchange_finish(session.notifications);
     if (!session_is_old_transport())
-        session.notifications = exchange_new(ERRAND_NOTIFICATIONS, NULL, (Str){0});
+        session.notifications = exchange_new(REQUEST_KIND_NOTIFICATIONS, NULL, (Str){0});
     if (!session.notifications_wait)
         session.notifications_wait = timer_new(stop_awaiting_notifications, NULL);
     timer_start(session.notifications_wait, NOTIFICATIONS_WAIT_MS);
@@ -219,9 +221,9 @@ void session_take_end(const Exchange *exchange, FailureKind kind, const char *pr
     } else if (exchange == session.notifications) {
         session.notifications = NULL;
         stop_awaiting_notifications(NULL);
-    } else if (exchange->errand == ERRAND_INITIALIZED) {
+    } else if (exchange->request_kind == REQUEST_KIND_INITIALIZED) {
         take_confirmation(exchange); /* if it failed, the next request finds out more */
-    } else if (exchange->errand == ERRAND_INITIALIZE && exchange->own) {
+    } else if (exchange->request_kind == REQUEST_KIND_INITIALIZE && exchange->own) {
         session.state = STATE_ENDED;
         exchanges_fail_waiting(kind, problem, retry_after);
     }
