@@ -188,7 +188,7 @@ static void on_reply(void *context, const Reply *reply) {
             reply->blameless || (reply->kind == REPLY_ERROR && !blames_server(reply->value));
         breaker_note(&upstream->breaker, well);
         if (!well)
-            noise_put_tail(&upstream->noise, &why);
+            server_log_put_tail(&upstream->server_log, &why);
     }
     /* A tool's failure is a result, but for the one that only the agent's client can mend. */
     double code = json_double(json_get(reply->value, "code"), 0);

@@ -40,7 +40,7 @@ static void publish(Upstream *upstream) {
     VEC_EACH (tool, &catalog->tools)
         if ((*tool)->problem && catalog_find(upstream->catalog, (*tool)->name) != *tool) {
             AUTO_FREE char *line = xprintf("%s: %s", (*tool)->name, (*tool)->problem);
-            noise_log(&upstream->noise, "has a tool withheld", str(line));
+            server_log_write(&upstream->server_log, "has a tool withheld", str(line));
         }
     catalog_unref(upstream->catalog);
     upstream->catalog = catalog;

@@ -4,19 +4,19 @@
 
 #include "broker/tap.h"
 
-typedef struct Noise {
+typedef struct ServerLog {
     const char *server;
     Tap *tap;
     Buf line, tail;
     uint64_t window_ms;
     unsigned lines_in_window;
-} Noise;
+} ServerLog;
 
 /* Starts over with a new process's stderr. */
-void noise_listen(Noise *noise, int fd);
+void server_log_listen(ServerLog *server_log, int fd);
 /* Reads what is left, and closes. The tail stays. */
-void noise_stop(Noise *noise);
-void noise_clear(Noise *noise);
-void noise_log(Noise *noise, const char *source, Str line);
+void server_log_stop(ServerLog *server_log);
+void server_log_clear(ServerLog *server_log);
+void server_log_write(ServerLog *server_log, const char *source, Str line);
 /* Appends a sentence with the redacted end of its stderr, if it printed anything. */
-void noise_put_tail(const Noise *noise, Buf *out);
+void server_log_put_tail(const ServerLog *server_log, Buf *out);

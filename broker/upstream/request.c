@@ -212,7 +212,7 @@ static void take_late(Upstream *upstream, Str id, const Reply *reply) {
         buf_puts(&words, ": ");
         reply_describe(reply, &words);
     }
-    noise_log(&upstream->noise, "reply that matches no call", buf_str(&words));
+    server_log_write(&upstream->server_log, "reply that matches no call", buf_str(&words));
 }
 
 static void take_reply(Upstream *upstream, Str id, Reply reply) {
@@ -286,7 +286,7 @@ static void take_unusable(Upstream *upstream, Str line, RpcFault *fault) {
         take_reply(upstream, str(fault->sniff.id), (Reply){REPLY_INVALID, NULL, fault->why.text});
         return;
     }
-    noise_log(&upstream->noise, "stdout (not MCP)", line);
+    server_log_write(&upstream->server_log, "stdout (not MCP)", line);
     Request *request = request_find(upstream, garbled_feed(&upstream->garbled, line));
     if (request && !request->overdue) {
         request->overdue = timer_new(on_overdue, request);
@@ -339,7 +339,7 @@ void requests_take_oversize(Upstream *upstream, const Sniff *sniff) {
     Error why;
     error_set(&why, "its reply is over the limit of %zu bytes (limits.messageBytes)",
               broker.config->limits.message_bytes);
-    noise_log(&upstream->noise, "stdout", str(why.text));
+    server_log_write(&upstream->server_log, "stdout", str(why.text));
     if (!sniff->has_method)
         take_reply(upstream, str(sniff->id),
                    (Reply){REPLY_INVALID, NULL, why.text, .too_large = true});

@@ -33,12 +33,12 @@ static void drop_process(Upstream *upstream, const char *problem) {
 void upstream_stop(Upstream *upstream, const char *problem) {
     if (upstream->state == UPSTREAM_STOPPED)
         return;
-    noise_stop(&upstream->noise);
+    server_log_stop(&upstream->server_log);
     if (problem) {
         SCOPED(Buf) whole = {0};
         buf_puts(&whole, problem);
         log_line("%s: %s", upstream->name, problem);
-        noise_put_tail(&upstream->noise, &whole);
+        server_log_put_tail(&upstream->server_log, &whole);
         free(upstream->problem);
         upstream->problem = buf_take(&whole);
         upstream->failed_starts += !upstream->catalog;
@@ -75,7 +75,7 @@ static void on_started(Upstream *upstream, Message_process_started *pipes) {
     upstream->stream = stream_new(
         steal_fd(&pipes->out), steal_fd(&pipes->in),
         (StreamHandler){on_line, on_oversize, on_pipe_closed, on_pipe_closed, NULL, upstream});
-    noise_listen(&upstream->noise, steal_fd(&pipes->err));
+    server_log_listen(&upstream->server_log, steal_fd(&pipes->err));
     if (upstream->remote)
         timer_start(upstream->watchdog, upstream_timeouts(upstream).connect);
     handshake_begin(upstream);
@@ -192,7 +192,7 @@ Upstream *upstream_new(const Message_binding *binding) {
     upstream->remote = server && server->remote;
     strings_add_all(&upstream->roots, binding->roots);
     strings_add_all(&upstream->writable, binding->writable);
-    upstream->noise.server = upstream->name;
+    upstream->server_log.server = upstream->name;
     upstream->watchdog = timer_new(on_watchdog, upstream);
     TAILQ_INIT(&upstream->requests);
     TAILQ_INIT(&upstream->abandoned);
@@ -202,7 +202,7 @@ Upstream *upstream_new(const Message_binding *binding) {
 
 void upstream_free(Upstream *upstream) {
     drop_process(upstream, "it was stopped");
-    noise_clear(&upstream->noise);
+    server_log_clear(&upstream->server_log);
     json_doc_clear(&upstream->doc);
     timer_free(upstream->watchdog);
     strings_clear(&upstream->roots);

@@ -94,7 +94,7 @@ struct Upstream {
     PendingIpc process;
     Stream *stream;
     JsonDoc doc;
-    Noise noise;
+    ServerLog server_log;
     TAILQ_HEAD(, Request) requests, abandoned;
     size_t abandoned_count;
     uint64_t last_request_id;
