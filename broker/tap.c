@@ -9,42 +9,44 @@
 /* More than a pipe holds, and a bound if something still writes to it. */
 #define MAX_LAST_READS 32
 
-struct Tap {
+struct PipeReader {
     int fd;
     struct event *readable;
     void (*data)(void *context, Str bytes);
     void *context;
 };
 
-static bool tap_read(Tap *tap) {
+static bool pipe_reader_read(PipeReader *pipe_reader) {
     char bytes[READ_BYTES];
-    ssize_t got = read(tap->fd, bytes, sizeof(bytes));
+    ssize_t got = read(pipe_reader->fd, bytes, sizeof(bytes));
     if (got > 0)
-        tap->data(tap->context, (Str){bytes, (size_t)got});
+        pipe_reader->data(pipe_reader->context, (Str){bytes, (size_t)got});
     else if (got == 0 || (errno != EAGAIN && errno != EINTR))
-        event_del(tap->readable);
+        event_del(pipe_reader->readable);
     return got > 0;
 }
 
-static void on_tap_readable(evutil_socket_t fd UNUSED, short what UNUSED, void *tap) {
-    tap_read(tap);
+static void on_pipe_reader_readable(evutil_socket_t fd UNUSED, short what UNUSED,
+                                    void *pipe_reader) {
+    pipe_reader_read(pipe_reader);
 }
 
-Tap *tap_new(int fd, void (*data)(void *context, Str bytes), void *context) {
-    Tap *tap = NEW(Tap);
-    *tap = (Tap){.fd = fd, .data = data, .context = context};
+PipeReader *pipe_reader_new(int fd, void (*data)(void *context, Str bytes), void *context) {
+    PipeReader *pipe_reader = NEW(PipeReader);
+    *pipe_reader = (PipeReader){.fd = fd, .data = data, .context = context};
     evutil_make_socket_nonblocking(fd);
-    tap->readable = must(event_new(loop(), fd, EV_READ | EV_PERSIST, on_tap_readable, tap));
-    event_add(tap->readable, NULL);
-    return tap;
+    pipe_reader->readable =
+        must(event_new(loop(), fd, EV_READ | EV_PERSIST, on_pipe_reader_readable, pipe_reader));
+    event_add(pipe_reader->readable, NULL);
+    return pipe_reader;
 }
 
-void tap_free(Tap *tap) {
-    if (!tap)
+void pipe_reader_free(PipeReader *pipe_reader) {
+    if (!pipe_reader)
         return;
-    for (int i = 0; i < MAX_LAST_READS && tap_read(tap); i++)
+    for (int i = 0; i < MAX_LAST_READS && pipe_reader_read(pipe_reader); i++)
         continue;
-    event_free(tap->readable);
-    close_fd(&tap->fd);
-    free(tap);
+    event_free(pipe_reader->readable);
+    close_fd(&pipe_reader->fd);
+    free(pipe_reader);
 }

@@ -3,9 +3,9 @@
 
 #include "protocol/runtime/text.h"
 
-typedef struct Tap Tap;
+typedef struct PipeReader PipeReader;
 
 /* Owns the descriptor. */
-Tap *tap_new(int fd, void (*data)(void *context, Str bytes), void *context);
+PipeReader *pipe_reader_new(int fd, void (*data)(void *context, Str bytes), void *context);
 /* Hands over what can be read right now, then closes. */
-void tap_free(Tap *tap);
+void pipe_reader_free(PipeReader *pipe_reader);

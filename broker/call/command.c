@@ -12,7 +12,7 @@
 typedef struct Output {
     Call *call;
     const char *name;
-    Tap *tap;
+    PipeReader *pipe_reader;
     Capture capture;
 } Output;
 
@@ -45,8 +45,8 @@ void command_free(Command *command) {
         link_send(broker.supervisor, process_stop, .id = command->ipc.id);
     pending_ipc_close(&command->ipc);
     command->out.call = command->err.call = NULL;
-    tap_free(command->out.tap);
-    tap_free(command->err.tap);
+    pipe_reader_free(command->out.pipe_reader);
+    pipe_reader_free(command->err.pipe_reader);
     capture_clear(&command->out.capture);
     capture_clear(&command->err.capture);
     free(command->text);
@@ -102,8 +102,8 @@ static void on_output(void *context, Str bytes) {
 /* The sandbox's stdin closes with the message, so the command reads an end of file. */
 static void take_pipes(Call *call, Message_process_started *pipes) {
     Command *command = call->command;
-    command->out.tap = tap_new(steal_fd(&pipes->out), on_output, &command->out);
-    command->err.tap = tap_new(steal_fd(&pipes->err), on_output, &command->err);
+    command->out.pipe_reader = pipe_reader_new(steal_fd(&pipes->out), on_output, &command->out);
+    command->err.pipe_reader = pipe_reader_new(steal_fd(&pipes->err), on_output, &command->err);
 }
 
 /* Each stream gets half of the limit, and what the other does not use. */
@@ -195,8 +195,8 @@ static void finish(Call *call, const Message_process_ended *ended) {
 static void take_end(Call *call, const Message_process_ended *ended) {
     Command *command = call->command;
     pending_ipc_close(&command->ipc);
-    tap_free(steal(&command->out.tap));
-    tap_free(steal(&command->err.tap));
+    pipe_reader_free(steal(&command->out.pipe_reader));
+    pipe_reader_free(steal(&command->err.pipe_reader));
     call->sent = ended->ran;
     if (ended->by_itself) /* only the news of that was late */
         free(steal(&command->stop_words));
@@ -221,7 +221,8 @@ static void on_update(void *context, Message *notifications) {
     bool started = call->command->started;
     if (notifications->type == MESSAGE_command_verdict && call->pass.authz.state != AUTHZ_DECIDED)
         take_verdict(call, &notifications->command_verdict);
-    else if (notifications->type == MESSAGE_process_started && started && !call->command->out.tap)
+    else if (notifications->type == MESSAGE_process_started && started &&
+             !call->command->out.pipe_reader)
         take_pipes(call, &notifications->process_started);
     else if (notifications->type == MESSAGE_process_ended && started)
         take_end(call, &notifications->process_ended);

@@ -54,11 +54,11 @@ static void on_stderr(void *context, Str bytes) {
 
 void server_log_listen(ServerLog *server_log, int fd) {
     server_log_clear(server_log);
-    server_log->tap = tap_new(fd, on_stderr, server_log);
+    server_log->pipe_reader = pipe_reader_new(fd, on_stderr, server_log);
 }
 
 void server_log_stop(ServerLog *server_log) {
-    tap_free(steal(&server_log->tap));
+    pipe_reader_free(steal(&server_log->pipe_reader));
     end_line(server_log);
 }
 

@@ -6,7 +6,7 @@
 
 typedef struct ServerLog {
     const char *server;
-    Tap *tap;
+    PipeReader *pipe_reader;
     Buf line, tail;
     uint64_t window_ms;
     unsigned lines_in_window;
