@@ -18,7 +18,7 @@
 #define EXIT_USAGE 2
 
 /* A call that has its end, or a run that has its start, has lost nothing that `show` tells. */
-static bool story_is_whole(Database *audit_log, const char *id) {
+static bool format_text_is_whole(Database *audit_log, const char *id) {
     int64_t whole;
     return database_number(audit_log,
                            "SELECT 1 FROM records WHERE (call_id = ?1 AND event = 'call')"
@@ -31,7 +31,7 @@ static bool story_is_whole(Database *audit_log, const char *id) {
 static bool reaches_pruned(Database *audit_log, const Options *options, Error *notice) {
     const Query *query = &options->query;
     if ((options->verb == VERB_TAIL && !query->has_since && !query->after) ||
-        (options->verb == VERB_SHOW && story_is_whole(audit_log, options->id)))
+        (options->verb == VERB_SHOW && format_text_is_whole(audit_log, options->id)))
         return false;
     return head_pruned_notice(audit_log, query, notice, IGNORE_ERROR) && notice->text[0];
 }

@@ -108,7 +108,7 @@ static bool put_record(void *context, Str line, Error *error) {
     if (subject->json)
         buf_printf(out, "%s%.*s", subject->records++ ? "," : "", STR_FORMAT(line));
     else
-        story_put_event(out, record);
+        format_text_put_event(out, record);
     return true;
 }
 
@@ -121,12 +121,12 @@ static bool put_records(Subject *subject, Error *error) {
 
 static bool put_call(Subject *subject, Error *error) {
     if (!subject->line) { /* so far it has only a review or an approval */
-        story_put_field(&subject->reader->out, "Call", str(subject->id));
+        format_text_put_field(&subject->reader->out, "Call", str(subject->id));
         return true;
     }
     const Json *record = record_parse(&subject->doc, str(subject->line), error);
     if (record)
-        story_put_call(&subject->reader->out, record);
+        format_text_put_call(&subject->reader->out, record);
     return record;
 }
 
@@ -150,7 +150,7 @@ static bool put_related(Subject *subject, Error *error) {
         if (subject->json)
             json_add_spliced(out, str(*line));
         else
-            story_put_event(out, record_parse(&subject->doc, str(*line), error));
+            format_text_put_event(out, record_parse(&subject->doc, str(*line), error));
     buf_puts(out, subject->json ? "]" : "");
     return true;
 }
@@ -190,7 +190,7 @@ static bool put_receipt(Subject *subject, Error *error) {
         buf_puts(out, ",\"receipt\":");
         json_put_compact(out, receipt);
     } else if (receipt->type != JSON_NULL) {
-        story_put_section(out, "Receipt", receipt);
+        format_text_put_section(out, "Receipt", receipt);
     }
     return true;
 }
@@ -315,9 +315,9 @@ static bool show_call(Subject *subject, Error *error) {
 
 static bool show_run(Subject *subject, Error *error) {
     Buf *out = &subject->reader->out;
-    story_put_field(out, "Run", str(subject->id));
-    story_put_field(out, "Workspace", str(subject->workspace));
-    story_put_field(out, "User", str(subject->user));
+    format_text_put_field(out, "Run", str(subject->id));
+    format_text_put_field(out, "Workspace", str(subject->workspace));
+    format_text_put_field(out, "User", str(subject->user));
     buf_puts(out, "\nEvents\n");
     if (!put_records(subject, error))
         return false;

@@ -140,7 +140,7 @@ bool format_put(Buf *out, Format format, Str line, JsonDoc *doc, Error *error) {
     static void (*const put[])(Buf *, const Json *) = {[FORMAT_CSV] = put_csv,
                                                        [FORMAT_OCSF] = format_put_ocsf,
                                                        [FORMAT_SYSLOG] = format_put_syslog,
-                                                       [FORMAT_TEXT] = story_put_line};
+                                                       [FORMAT_TEXT] = format_text_put_line};
     if (format == FORMAT_JSONL) {
         buf_put(out, line);
     } else {

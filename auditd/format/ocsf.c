@@ -124,7 +124,7 @@ void format_put_ocsf(Buf *out, const Json *record) {
     json_add_number(out, "type_uid", CLASS_UID * 100 + activity.id);
     add_choice(out, "severity_id", "severity", severities[format_severity(record)]);
     json_add_number(out, "time",
-                    timestamp && moment_parse_date(timestamp, &wall_ms) ? (uint64_t)wall_ms : 0);
+                    timestamp && time_parse_date(timestamp, &wall_ms) ? (uint64_t)wall_ms : 0);
     add_metadata(out, record);
     add_parties(out, record);
     add_api(out, record);

@@ -20,7 +20,7 @@ static void put_part(Buf *out, const char *before, const Json *value, const char
     buf_puts(out, after);
 }
 
-void story_put_field(Buf *out, const char *label, Str text) {
+void format_text_put_field(Buf *out, const char *label, Str text) {
     if (text.len == 0)
         return;
     buf_printf(out, "%-12s", label);
@@ -31,7 +31,7 @@ void story_put_field(Buf *out, const char *label, Str text) {
 static void put_member(Buf *out, const char *label, const Json *object, const char *key) {
     SCOPED(Buf) text = {0};
     put_part(&text, "", json_get(object, key), "");
-    story_put_field(out, label, buf_str(&text));
+    format_text_put_field(out, label, buf_str(&text));
 }
 
 static void describe_tool(Buf *text, const Json *record) {
@@ -102,10 +102,10 @@ static void put_described(Buf *out, const char *label, void (*describe)(Buf *, c
                           const Json *record) {
     SCOPED(Buf) text = {0};
     describe(&text, record);
-    story_put_field(out, label, buf_str(&text));
+    format_text_put_field(out, label, buf_str(&text));
 }
 
-void story_put_section(Buf *out, const char *heading, const Json *value) {
+void format_text_put_section(Buf *out, const char *heading, const Json *value) {
     if (!value)
         return;
     buf_printf(out, "\n%s\n  ", heading);
@@ -113,7 +113,7 @@ void story_put_section(Buf *out, const char *heading, const Json *value) {
     buf_putc(out, '\n');
 }
 
-void story_put_call(Buf *out, const Json *record) {
+void format_text_put_call(Buf *out, const Json *record) {
     put_member(out, "Call", record, "call_id");
     put_described(out, "Tool", describe_tool, record);
     put_described(out, "Outcome", describe_outcome, record);
@@ -127,7 +127,7 @@ void story_put_call(Buf *out, const Json *record) {
     put_described(out, "Effect", describe_effect, record);
     put_described(out, "Result", describe_size, record);
     put_member(out, "Summary", json_get(record, "result"), "output_summary");
-    story_put_section(out, "Arguments", json_get(record, "tool_args"));
+    format_text_put_section(out, "Arguments", json_get(record, "tool_args"));
 }
 
 static void put_brief(Buf *text, Str whole) {
@@ -193,12 +193,12 @@ static void put_event(Buf *out, const Json *record, bool with_user) {
     buf_put_visible(out, buf_str(&text));
 }
 
-void story_put_event(Buf *out, const Json *record) {
+void format_text_put_event(Buf *out, const Json *record) {
     buf_puts(out, "  ");
     put_event(out, record, false);
     buf_putc(out, '\n');
 }
 
-void story_put_line(Buf *out, const Json *record) {
+void format_text_put_line(Buf *out, const Json *record) {
     put_event(out, record, true);
 }

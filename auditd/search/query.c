@@ -32,7 +32,7 @@ static bool set_field(Query *query, Field field, const char *value, Error *error
 static bool set_time(Query *query, const char *name, const char *value, Error *error) {
     bool since = !streq(name, "until"), until = !streq(name, "since");
     int64_t wall_ms;
-    if (!moment_parse(value, &wall_ms))
+    if (!time_parse(value, &wall_ms))
         return error_set(error,
                          "--%s takes an age such as 2h, a date such as 2026-01-15 or a day such as "
                          "yesterday or tuesday, not \"%s\"",

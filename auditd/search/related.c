@@ -55,7 +55,7 @@ static bool follow(Hunt *hunt, const char *key, Error *error) {
     AUTO_FREE char *timestamp = json_cstring(json_get(call, "timestamp"));
     SCOPED(Query) query = {.sort = SORT_NEWEST, .exact = true, .damage = hunt->damage};
     int64_t time, seq = (int64_t)json_double(json_get(call, "seq"), 0);
-    if (!value || !timestamp || !moment_parse_date(timestamp, &time) ||
+    if (!value || !timestamp || !time_parse_date(timestamp, &time) ||
         !want(&query, FIELD_USER, json_get(call, "user")) ||
         !want(&query, FIELD_WORKSPACE, json_get(call, "workspace")))
         return true;

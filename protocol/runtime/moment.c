@@ -16,7 +16,7 @@ static bool parse_age(const char *text, int64_t *wall_ms) {
     return true;
 }
 
-bool moment_parse_date(const char *text, int64_t *wall_ms) {
+bool time_parse_date(const char *text, int64_t *wall_ms) {
     LIST_EACH (format, LIST("%Y-%m-%dT%H:%M:%S", "%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M",
                             "%Y-%m-%d %H:%M", "%Y-%m-%d")) {
         struct tm date = {0}, zone = {0};
@@ -50,6 +50,6 @@ static bool parse_day(const char *text, int64_t *wall_ms) {
     return true;
 }
 
-bool moment_parse(const char *text, int64_t *wall_ms) {
-    return parse_age(text, wall_ms) || moment_parse_date(text, wall_ms) || parse_day(text, wall_ms);
+bool time_parse(const char *text, int64_t *wall_ms) {
+    return parse_age(text, wall_ms) || time_parse_date(text, wall_ms) || parse_day(text, wall_ms);
 }

@@ -29,7 +29,7 @@ static double read_life_s(const char *text, uint64_t now) {
     } units[] = {{"", 1},      {"s", 1},         {"m", 60},         {"h", 3600},
                  {"d", DAY_S}, {"w", 7 * DAY_S}, {"y", 365 * DAY_S}};
     int64_t date_ms;
-    if (moment_parse_date(text, &date_ms))
+    if (time_parse_date(text, &date_ms))
         return ((double)date_ms - (double)now) / 1000;
 
     char *unit;

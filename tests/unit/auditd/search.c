@@ -123,14 +123,14 @@ TEST(times_are_read_as_people_write_them) {
     int64_t ms, today;
     LIST_EACH (text, LIST("2023-11-14T22:13:20Z", "2023-11-14 22:13:20",
                           "2023-11-15T00:13:20+02:00", "2023-11-14T17:13:20.000-0500")) {
-        assert_true(moment_parse(text, &ms));
+        assert_true(time_parse(text, &ms));
         assert_int_equal(ms, START_MS);
     }
     LIST_EACH (text, LIST("", "last", "2h ago", "2023-02-30", "2023-11-14x", "mondays"))
-        assert_false(moment_parse(text, &ms));
+        assert_false(time_parse(text, &ms));
     int weekday = 0;
     LIST_EACH (day, LIST("sunday", "Mon", "last Tuesday", "wed", "thursday", "friday", "sat")) {
-        assert_true(moment_parse(day, &ms) && moment_parse("today", &today));
+        assert_true(time_parse(day, &ms) && time_parse("today", &today));
         assert_int_equal(gmtime(&(time_t){ms / 1000})->tm_wday, weekday++);
         assert_in_range(today - ms, DAY_MS, 7 * DAY_MS);
     }
