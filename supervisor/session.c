@@ -116,7 +116,7 @@ Session *session_open(Workspace *workspace, const SessionSpec *spec) {
     send_bindings(session);
     const Launch *commands = session->commands;
     if (spec->asked)
-        link_send(workspace_link(workspace), session_granted, .id = spec->asked->id,
+        link_send(workspace_link(workspace), session_admitted, .id = spec->asked->id,
                   .session = session->id, .run = session->run,
                   .secrets = strings_list(&session->own_fingerprints));
     else

@@ -97,7 +97,8 @@ static bool covers_server(const char *claimed) {
 
 static char *choose_issuer(const Json *protected) {
     const Json *all = json_get(protected, "authorization_servers");
-    const char *preferred = server_setting("issuer") ? server_setting("issuer") : grant.issuer;
+    const char *preferred =
+        server_setting("issuer") ? server_setting("issuer") : saved_login.issuer;
     JSON_EACH (each, all)
         if (preferred && json_string_is(each, preferred))
             return xstrdup(preferred);
@@ -146,8 +147,8 @@ void discovery_start(void (*done)(const Discovery *found, const char *problem)) 
         return;
     }
     search_begin(&protected_doc, on_protected);
-    if (grant.metadata_url && check_address(grant.metadata_url, &error))
-        strings_add(&search.urls, grant.metadata_url);
+    if (saved_login.metadata_url && check_address(saved_login.metadata_url, &error))
+        strings_add(&search.urls, saved_login.metadata_url);
     if (path[0])
         strings_add_owned(&search.urls, xprintf("%s" PROTECTED "%s", origin, path));
     strings_add_owned(&search.urls, xprintf("%s" PROTECTED, origin));
@@ -181,23 +182,23 @@ const char *discovery_auth_method(const Discovery *found, bool has_secret) {
 
 bool discovery_adopt(const Discovery *found, Error *error) {
     AUTO_FREE char *endpoint = discovery_endpoint(found, "token_endpoint", error);
-    if (!endpoint || !grant_bind(found->issuer, error))
+    if (!endpoint || !saved_login_bind(found->issuer, error))
         return false;
-    grant_set(&grant.token_endpoint, endpoint);
-    grant_set(&grant.resource, found->resource);
+    saved_login_set(&saved_login.token_endpoint, endpoint);
+    saved_login_set(&saved_login.resource, found->resource);
     /* The config's scopes are all that is ever asked for: no server can add to them. */
     if (server_setting("scope"))
-        grant_set(&grant.scope, NULL);
-    scope_add(&grant.scope, server_setting("scope") ?: grant.wanted_scope);
-    JSON_EACH (each, grant.scope ? NULL : json_get(found->protected, "scopes_supported")) {
+        saved_login_set(&saved_login.scope, NULL);
+    scope_add(&saved_login.scope, server_setting("scope") ?: saved_login.wanted_scope);
+    JSON_EACH (each, saved_login.scope ? NULL : json_get(found->protected, "scopes_supported")) {
         AUTO_FREE char *scope = json_cstring(each);
-        scope_add(&grant.scope, scope);
+        scope_add(&saved_login.scope, scope);
     }
-    grant_set(&grant.wanted_scope, NULL);
+    saved_login_set(&saved_login.wanted_scope, NULL);
     if (server_setting("clientId")) {
-        grant_set(&grant.client_id, server_setting("clientId"));
-        grant_set(&grant.auth_method,
-                  discovery_auth_method(found, server_setting("clientSecret") != NULL));
+        saved_login_set(&saved_login.client_id, server_setting("clientId"));
+        saved_login_set(&saved_login.auth_method,
+                        discovery_auth_method(found, server_setting("clientSecret") != NULL));
     }
     return true;
 }

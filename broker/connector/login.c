@@ -24,20 +24,20 @@ static _Noreturn void finish(const char *problem) {
 }
 
 static void on_lent(Str earlier UNUSED) {
-    grant_return(true);
+    saved_login_return(true);
     finish("");
 }
 
 static void on_redeemed(const HttpAnswer *answer UNUSED, const char *problem) {
     if (problem)
         finish(problem);
-    grant_borrow(on_lent);
+    saved_login_borrow(on_lent);
 }
 
 /* Against a mix-up, nothing else in the response is looked at before this holds. */
 static bool is_from_issuer(const char *url) {
     AUTO_FREE char *issuer = url_parameter(url, "iss");
-    return issuer ? streq(issuer, grant.issuer)
+    return issuer ? streq(issuer, saved_login.issuer)
                   : !json_is_true(json_get(login.found->metadata,
                                            "authorization_response_iss_parameter_supported"));
 }
@@ -66,7 +66,7 @@ static void take_return(const char *url) {
     form_add(&form, "code", code);
     form_add(&form, "redirect_uri", login.redirect);
     form_add(&form, "code_verifier", login.verifier);
-    grant_set(&grant.refresh_token, NULL);
+    saved_login_set(&saved_login.refresh_token, NULL);
     redeem(&form, on_redeemed);
 }
 
@@ -83,18 +83,18 @@ static void send_person(void) {
     SHA256((const unsigned char *)login.verifier, strlen(login.verifier), hash);
     base64url_put(&challenge, (Str){(const char *)hash, sizeof(hash)});
     form_add(&query, "response_type", "code");
-    form_add(&query, "client_id", grant.client_id);
+    form_add(&query, "client_id", saved_login.client_id);
     form_add(&query, "redirect_uri", login.redirect);
     form_add(&query, "state", login.state);
     form_add(&query, "code_challenge", buf_text(&challenge));
     form_add(&query, "code_challenge_method", "S256");
-    form_add(&query, "resource", grant.resource);
-    form_add(&query, "scope", grant.scope);
+    form_add(&query, "resource", saved_login.resource);
+    form_add(&query, "scope", saved_login.scope);
     AUTO_FREE char *url =
         xprintf("%s%c%s", endpoint, strchr(endpoint, '?') ? '&' : '?', query.data);
     login.awaits_return = true;
-    if (!link_send(login.command, login_visit, .url = url, .issuer = grant.issuer,
-                   .scope = grant.scope))
+    if (!link_send(login.command, login_visit, .url = url, .issuer = saved_login.issuer,
+                   .scope = saved_login.scope))
         finish("the address to log in at is too long");
 }
 
@@ -110,10 +110,10 @@ static void on_registered(void *context UNUSED, const HttpAnswer *answer) {
         error_prefix(&error, "cannot register Postern as a client; oauth.clientId can name one");
         finish(error.text);
     }
-    grant_set(&grant.client_id, id);
-    grant_set(&grant.client_secret, secret);
+    saved_login_set(&saved_login.client_id, id);
+    saved_login_set(&saved_login.client_secret, secret);
     if (method)
-        grant_set(&grant.auth_method, method);
+        saved_login_set(&saved_login.auth_method, method);
     send_person();
 }
 
@@ -127,15 +127,15 @@ static void register_client(void) {
         finish(error.text);
     }
     bool needs_secret = !discovery_lists(login.found, methods, "none");
-    grant_set(&grant.auth_method, discovery_auth_method(login.found, needs_secret));
+    saved_login_set(&saved_login.auth_method, discovery_auth_method(login.found, needs_secret));
     buf_putc(&body, '{');
     json_add_text(&body, "client_name", "Postern");
     json_add_text(&body, "application_type", "native");
     json_add_list(&body, "redirect_uris", LIST(login.redirect));
     json_add_list(&body, "grant_types", LIST("authorization_code", "refresh_token"));
     json_add_list(&body, "response_types", LIST("code"));
-    json_add_text(&body, "token_endpoint_auth_method", grant.auth_method);
-    json_add_text(&body, "scope", grant.scope);
+    json_add_text(&body, "token_endpoint_auth_method", saved_login.auth_method);
+    json_add_text(&body, "scope", saved_login.scope);
     buf_putc(&body, '}');
     oauth_send((HttpAsk){.method = "POST",
                          .url = endpoint,
@@ -156,8 +156,8 @@ static void choose_client(void) {
         send_person();
     } else if (document && json_is_true(json_get(login.found->metadata,
                                                  "client_id_metadata_document_supported"))) {
-        grant_set(&grant.client_id, document);
-        grant_set(&grant.client_secret, NULL);
+        saved_login_set(&saved_login.client_id, document);
+        saved_login_set(&saved_login.client_secret, NULL);
         send_person();
     } else {
         register_client();
@@ -175,8 +175,8 @@ static void on_discovered(const Discovery *found, const char *problem) {
     }
     if (!discovery_lists(found, "code_challenge_methods_supported", "S256"))
         finish("the authorization server does not offer PKCE with S256, so no login is safe");
-    if (grant.scope && discovery_lists(found, "scopes_supported", "offline_access"))
-        scope_add(&grant.scope, "offline_access");
+    if (saved_login.scope && discovery_lists(found, "scopes_supported", "offline_access"))
+        scope_add(&saved_login.scope, "offline_access");
     choose_client();
 }
 
@@ -188,9 +188,9 @@ static void on_probed(void *context UNUSED, const HttpAnswer *answer) {
         answer_describe(answer, &error);
         finish(error.text);
     }
-    scope_add(&grant.wanted_scope, scope);
+    scope_add(&saved_login.wanted_scope, scope);
     if (url)
-        grant_set(&grant.metadata_url, url);
+        saved_login_set(&saved_login.metadata_url, url);
     discovery_start(on_discovered);
 }
 
@@ -240,7 +240,7 @@ static bool on_command_message(void *context UNUSED, Message *message) {
 
 void login_open(Message_remote_login *message) {
     server_init(message->server, message->settings, message->env, message->connect_ms);
-    grant_load(message->login);
+    saved_login_load(message->login);
     login.command = link_new(steal_fd(&message->link), ROLE_CONNECTOR, ROLE_CLI,
                              &(LinkHandler){on_command_message, connector_on_closed, NULL});
 }

@@ -16,7 +16,8 @@ static bool on_supervisor_message(void *context, Message *message) {
     if (message->type == MESSAGE_egress_close)
         egress_close();
     if (*has_peer)
-        return message->type == MESSAGE_login_lent && grant_take_lent(message->login_lent.login);
+        return message->type == MESSAGE_login_lent &&
+               saved_login_take_lent(message->login_lent.login);
     *has_peer = true;
     if (message->type == MESSAGE_connect_to)
         review_open(&message->connect_to);

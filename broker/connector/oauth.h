@@ -19,27 +19,27 @@
 /* ---- grant.c ---- */
 
 /* Each may be NULL. All after `issuer` come from that issuer, and are sent to no other. */
-typedef struct Grant {
+typedef struct SavedLogin {
     char *wanted_scope, *metadata_url; /* from the server's challenges since the last login */
     char *issuer, *token_endpoint, *resource;
     char *client_id, *client_secret, *auth_method;
     char *scope; /* as it was asked for */
     char *access_token, *refresh_token;
     uint64_t stale_at_ms; /* since 1970, or 0 */
-} Grant;
+} SavedLogin;
 
-extern Grant grant;
+extern SavedLogin saved_login;
 
-/* Anything but a saved grant of this version is none. */
-void grant_load(Str saved);
+/* Anything but a saved login of this version is none. */
+void saved_login_load(Str saved);
 /* Copies `value` into a field. */
-void grant_set(char **field, const char *value);
+void saved_login_set(char **field, const char *value);
 /* Forgets all that another issuer gave. Fails if the config's client belongs to another. */
-bool grant_bind(const char *issuer, Error *error);
-/* Waits until no other connector holds the saved grant, and gives it to `lent`. */
-void grant_borrow(void (*lent)(Str saved));
-bool grant_take_lent(Str saved);
-void grant_return(bool save);
+bool saved_login_bind(const char *issuer, Error *error);
+/* Waits until no other connector holds the saved login, and gives it to `lent`. */
+void saved_login_borrow(void (*lent)(Str saved));
+bool saved_login_take_lent(Str saved);
+void saved_login_return(bool save);
 
 /* ---- challenge.c ---- */
 
@@ -60,7 +60,7 @@ void discovery_start(void (*done)(const Discovery *found, const char *problem));
 /* The endpoint under this key of the metadata, if credentials may go there. */
 char *discovery_endpoint(const Discovery *found, const char *key, Error *error);
 bool discovery_lists(const Discovery *found, const char *key, const char *item);
-/* Binds the grant to the issuer, and sets its endpoint, resource and scope. */
+/* Binds the saved login to the issuer, and sets its endpoint, resource and scope. */
 bool discovery_adopt(const Discovery *found, Error *error);
 /* How a client with a secret, or without, best proves itself there. */
 const char *discovery_auth_method(const Discovery *found, bool has_secret);
@@ -69,8 +69,8 @@ const char *discovery_auth_method(const Discovery *found, bool has_secret);
 
 /* A request that carries none of the server's headers. `done` may be called before this returns. */
 void oauth_send(HttpAsk ask);
-/* Posts the form with the client's credentials, and puts the tokens into the grant. `problem` is
- * NULL if that worked. */
+/* Posts the form with the client's credentials, and puts the tokens into the saved login. `problem`
+ * is NULL if that worked. */
 void redeem(Buf *form, void (*done)(const HttpAnswer *answer, const char *problem));
 /* The same for a client that needs no person. */
 void redeem_client_credentials(void (*done)(const HttpAnswer *answer, const char *problem));

@@ -36,12 +36,12 @@ static bool take_tokens(Str body, Error *error) {
                          OAUTH_MAX_VALUE_BYTES / KIB);
     if (!is_token(access) || (type && strcasecmp(type, "Bearer") != 0))
         return error_set(error, "its answer holds no bearer token");
-    grant_set(&grant.access_token, access);
+    saved_login_set(&saved_login.access_token, access);
     if (is_token(refresh))
-        grant_set(&grant.refresh_token, refresh);
+        saved_login_set(&saved_login.refresh_token, refresh);
     double seconds = json_double(json_get(root, "expires_in"), 0);
     uint64_t ms = seconds > 0 ? (uint64_t)(MIN(seconds, MAX_LIFETIME_S) * 1000) : 0;
-    grant.stale_at_ms = ms ? clock_wall_ms() + ms - MIN(ms / 10, MAX_EARLY_MS) : 0;
+    saved_login.stale_at_ms = ms ? clock_wall_ms() + ms - MIN(ms / 10, MAX_EARLY_MS) : 0;
     return true;
 }
 
@@ -67,7 +67,7 @@ static void on_answer(void *context UNUSED, const HttpAnswer *answer) {
 static char *basic_header(const char *secret) {
     SCOPED(Buf) pair = {0};
     SCOPED(Buf) header = {0};
-    form_put_escaped(&pair, grant.client_id);
+    form_put_escaped(&pair, saved_login.client_id);
     buf_putc(&pair, ':');
     form_put_escaped(&pair, secret);
     buf_puts(&header, "Authorization: Basic ");
@@ -77,18 +77,19 @@ static char *basic_header(const char *secret) {
 
 void redeem(Buf *form, void (*done)(const HttpAnswer *answer, const char *problem)) {
     const char *secret =
-        server_setting("clientId") ? server_setting("clientSecret") : grant.client_secret;
-    const char *method =
-        secret && grant.client_id && grant.auth_method ? grant.auth_method : "none";
+        server_setting("clientId") ? server_setting("clientSecret") : saved_login.client_secret;
+    const char *method = secret && saved_login.client_id && saved_login.auth_method
+                             ? saved_login.auth_method
+                             : "none";
     AUTO_FREE char *basic = streq(method, "client_secret_basic") ? basic_header(secret) : NULL;
     if (!basic)
-        form_add(form, "client_id", grant.client_id);
+        form_add(form, "client_id", saved_login.client_id);
     if (streq(method, "client_secret_post"))
         form_add(form, "client_secret", secret);
-    form_add(form, "resource", grant.resource);
+    form_add(form, "resource", saved_login.resource);
     redeemed = done;
     oauth_send((HttpAsk){.method = "POST",
-                         .url = grant.token_endpoint,
+                         .url = saved_login.token_endpoint,
                          .headers = LIST("Content-Type: application/x-www-form-urlencoded",
                                          "Accept: application/json", basic),
                          .body = buf_str(form),
@@ -98,6 +99,6 @@ void redeem(Buf *form, void (*done)(const HttpAnswer *answer, const char *proble
 void redeem_client_credentials(void (*done)(const HttpAnswer *answer, const char *problem)) {
     SCOPED(Buf) form = {0};
     form_add(&form, "grant_type", "client_credentials");
-    form_add(&form, "scope", grant.scope);
+    form_add(&form, "scope", saved_login.scope);
     redeem(&form, done);
 }

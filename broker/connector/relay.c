@@ -197,7 +197,7 @@ void relay_open(Message_remote_open *message) {
     server_init(message->server, message->settings, message->env, message->connect_ms);
     masking_add_settings(message->settings);
     if (server_setting("oauth"))
-        grant_load(message->login);
+        saved_login_load(message->login);
     token_watch(on_token);
     max_bytes = message->message_bytes;
     streams_limit(max_bytes + LINE_MARGIN);

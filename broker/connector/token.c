@@ -26,13 +26,13 @@ static bool needs_no_person(void) {
 }
 
 static void finish(bool save, const char *problem, FailureKind kind, uint64_t retry_after) {
-    grant_return(save);
+    saved_login_return(save);
     renewal.running = false;
     renewed_ms = clock_ms();
     token_is_fresh = save && !problem;
     token_number += !problem;
     if (problem)
-        grant.stale_at_ms = 0;
+        saved_login.stale_at_ms = 0;
     watcher(renewal.early ? NULL : problem, kind, retry_after);
 }
 
@@ -47,7 +47,7 @@ static void on_redeemed(const HttpAnswer *answer, const char *problem) {
     bool refused = final || answer->status == 400 || answer->status == 401;
     if (problem && refused && !needs_no_person()) {
         if (final)
-            grant_set(&grant.refresh_token, NULL);
+            saved_login_set(&saved_login.refresh_token, NULL);
         ask_for_login(problem);
     } else {
         finish(!problem, problem, refused ? FAILURE_LOGIN : FAILURE_BROKEN, answer->retry_after);
@@ -65,7 +65,7 @@ static void on_discovered(const Discovery *found, const char *problem) {
 
 /* A new token with the same scopes would be refused too, so each scope is asked for once. */
 static bool check_step_up(Error *error) {
-    AUTO_FREE char *asked = grant.scope ? xstrdup(grant.scope) : NULL;
+    AUTO_FREE char *asked = saved_login.scope ? xstrdup(saved_login.scope) : NULL;
     const char *scope = renewal.scope ? renewal.scope : "";
     if (!scope_add(&asked, scope))
         return error_set(error,
@@ -77,17 +77,17 @@ static bool check_step_up(Error *error) {
 }
 
 static bool is_stale(void) {
-    return grant.stale_at_ms && clock_wall_ms() >= grant.stale_at_ms;
+    return saved_login.stale_at_ms && clock_wall_ms() >= saved_login.stale_at_ms;
 }
 
 static void on_lent(Str saved) {
     SCOPED(Buf) form = {0};
     Error error;
     if (saved.len)
-        grant_load(saved);
+        saved_login_load(saved);
     /* A login, or another workspace's connector, may have been there first. */
-    bool differs =
-        grant.access_token && !(renewal.old_token && streq(grant.access_token, renewal.old_token));
+    bool differs = saved_login.access_token &&
+                   !(renewal.old_token && streq(saved_login.access_token, renewal.old_token));
     if (differs && !is_stale()) {
         finish(false, NULL, FAILURE_LOGIN, 0);
         return;
@@ -96,17 +96,17 @@ static void on_lent(Str saved) {
         finish(false, error.text, FAILURE_LOGIN, 0);
         return;
     }
-    scope_add(&grant.wanted_scope, renewal.scope);
+    scope_add(&saved_login.wanted_scope, renewal.scope);
     if (renewal.url)
-        grant_set(&grant.metadata_url, renewal.url);
+        saved_login_set(&saved_login.metadata_url, renewal.url);
     if (needs_no_person()) {
         discovery_start(on_discovered);
     } else if (renewal.wants_scope) {
         error_set(&error, "it wants more scope: \"%.300s\"", renewal.scope);
         ask_for_login(error.text);
-    } else if (grant.refresh_token && grant.token_endpoint) {
+    } else if (saved_login.refresh_token && saved_login.token_endpoint) {
         form_add(&form, "grant_type", "refresh_token");
-        form_add(&form, "refresh_token", grant.refresh_token);
+        form_add(&form, "refresh_token", saved_login.refresh_token);
         redeem(&form, on_redeemed);
     } else {
         ask_for_login(renewal.refusal.text);
@@ -117,9 +117,9 @@ static void begin(bool early) {
     renewal.running = true;
     renewal.early = early;
     renewal.wants_scope = false;
-    grant_set(&renewal.old_token, grant.access_token);
+    saved_login_set(&renewal.old_token, saved_login.access_token);
     free(steal(&renewal.scope));
-    grant_borrow(on_lent);
+    saved_login_borrow(on_lent);
 }
 
 bool token_is_renewing(void) {
@@ -133,8 +133,8 @@ bool token_is_ready(void) {
 }
 
 uint64_t token_add_header(Strings *headers) {
-    if (grant.access_token)
-        strings_add_owned(headers, xprintf("Authorization: Bearer %s", grant.access_token));
+    if (saved_login.access_token)
+        strings_add_owned(headers, xprintf("Authorization: Bearer %s", saved_login.access_token));
     return token_number;
 }
 
@@ -163,7 +163,7 @@ bool token_renew(const HttpAnswer *answer, uint64_t sent_with, unsigned tries, E
     renewal.early = false;
     renewal.wants_scope |= wants_scope;
     scope_add(&renewal.scope, scope);
-    grant_set(&renewal.url, url);
+    saved_login_set(&renewal.url, url);
     answer_describe(answer, &renewal.refusal);
     return true;
 }

@@ -129,8 +129,8 @@ bool endpoints_take(Message *message, Bindings *bindings) {
             if (endpoint->id == message->jwks.listener)
                 auth_take_jwks(endpoint, &message->jwks);
         return true;
-    case MESSAGE_session_granted:
-        http_sessions_take_grant(&message->session_granted, bindings);
+    case MESSAGE_session_admitted:
+        http_sessions_take_admission(&message->session_admitted, bindings);
         return true;
     case MESSAGE_session_refused:
         http_sessions_take_refusal(&message->session_refused);

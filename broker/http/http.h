@@ -205,5 +205,5 @@ void http_session_leave(Exchange *exchange);
 Exchange *http_session_find_channel(const HttpSession *http_session, ReplyChannel channel);
 /* Answers its calls with `reason`. It is freed later, from the loop. */
 void http_session_end(HttpSession *http_session, const char *reason);
-void http_sessions_take_grant(const Message_session_granted *granted, Bindings *bindings);
+void http_sessions_take_admission(const Message_session_admitted *admitted, Bindings *bindings);
 void http_sessions_take_refusal(const Message_session_refused *refused);

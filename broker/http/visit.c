@@ -158,25 +158,25 @@ static void on_session_closed(void *context, const char *problem) {
     http_session_end(http_session, problem ? problem : "The session has ended");
 }
 
-void http_sessions_take_grant(const Message_session_granted *granted, Bindings *bindings) {
-    HttpSession *http_session = stop_asking(granted->id);
+void http_sessions_take_admission(const Message_session_admitted *admitted, Bindings *bindings) {
+    HttpSession *http_session = stop_asking(admitted->id);
     /* A run is recorded with the request that began it, so it needs one. */
     if (http_session && TAILQ_EMPTY(&http_session->exchanges))
         http_session_end(http_session, "The caller has gone");
     if (!http_session || http_session->ended) {
         bindings_clear(bindings);
-        link_send(broker.supervisor, session_closed, .session = granted->session);
+        link_send(broker.supervisor, session_closed, .session = admitted->session);
         return;
     }
-    redactor_add_fingerprints(broker.redactor, granted->secrets);
-    Message_session_open opening = {.session = granted->session,
+    redactor_add_fingerprints(broker.redactor, admitted->secrets);
+    Message_session_open opening = {.session = admitted->session,
                                     .verb = SESSION_VERB_HTTP,
-                                    .run = granted->run,
-                                    .scope = granted->run};
+                                    .run = admitted->run,
+                                    .scope = admitted->run};
     http_session->session = session_open_channels(
         &opening, bindings, &http_session->identity->caller,
         (ReplyChannels){channel_output, unsent_bytes, on_session_closed, http_session});
-    auth_record_run(TAILQ_FIRST(&http_session->exchanges), granted->run);
+    auth_record_run(TAILQ_FIRST(&http_session->exchanges), admitted->run);
 }
 
 void http_sessions_take_refusal(const Message_session_refused *refused) {

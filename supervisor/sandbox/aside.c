@@ -124,12 +124,14 @@ static bool sweep_matches(const Sweep *sweep, int folder, const char *path, cons
     return ok;
 }
 
-/* Walks down from the grant and follows no link: there was none on the way before the command. */
-static bool sweep_one(const Sweep *sweep, const char *grant, const char *path, const char *below) {
-    AUTO_CLOSE int folder = open_real(grant, O_PATH);
+/* Walks down from the allowed path and follows no link: there was none on the way before the
+ * command. */
+static bool sweep_one(const Sweep *sweep, const char *allowed_path, const char *path,
+                      const char *below) {
+    AUTO_CLOSE int folder = open_real(allowed_path, O_PATH);
     if (folder < 0)
-        return errno == ENOENT || error_errno(sweep->error, "cannot look into %s", grant);
-    for (const char *end = path + strlen(grant); *end && folder >= 0;) {
+        return errno == ENOENT || error_errno(sweep->error, "cannot look into %s", allowed_path);
+    for (const char *end = path + strlen(allowed_path); *end && folder >= 0;) {
         end = strchrnul(end + 1, '/');
         AUTO_FREE char *step = str_dup((Str){path, (size_t)(end - path)});
         if (!step_into(sweep, &folder, step, !*end && !*below))
@@ -142,9 +144,9 @@ bool aside_sweep(const Plan *plan, Strings *set_aside, Error *error) {
     const Sweep sweep = {plan, set_aside, error};
     bool ok = true;
     for (size_t i = 0; i < plan->absent.count; i++) {
-        const char *grant = plan_writable(plan, plan->absent.data[i]);
-        if (grant)
-            ok &= sweep_one(&sweep, grant, plan->absent.data[i], plan->below.data[i]);
+        const char *allowed_path = plan_writable(plan, plan->absent.data[i]);
+        if (allowed_path)
+            ok &= sweep_one(&sweep, allowed_path, plan->absent.data[i], plan->below.data[i]);
     }
     return ok;
 }

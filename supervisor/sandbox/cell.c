@@ -211,7 +211,7 @@ static bool allow_reading(Landlock *ruleset, const char *path, List withheld, Er
     return ok;
 }
 
-static bool allow_read_grants(Landlock *ruleset, const Plan *plan, Error *error) {
+static bool allow_read_allowed_paths(Landlock *ruleset, const Plan *plan, Error *error) {
     LIST_EACH (path, strings_list(&plan->read))
         if (!allow_reading(ruleset, path, strings_list(&plan->withheld), error))
             return false;
@@ -247,7 +247,7 @@ static bool restrict_files(const Sandbox *sandbox, Error *error) {
     return landlock_begin(&ruleset, namespaces || plan->launch->network, error) &&
            allow_all(&ruleset, readable, ACCESS_EXECUTE, error) &&
            allow_all(&ruleset, writable, ACCESS_WRITE, error) &&
-           (namespaces || (allow_read_grants(&ruleset, plan, error) &&
+           (namespaces || (allow_read_allowed_paths(&ruleset, plan, error) &&
                            allow_all(&ruleset, sandbox_devices, ACCESS_WRITE, error))) &&
            allow_all(&ruleset, strings_list(&plan->write), granted, error) &&
            (namespaces || plan->launch->network ||

@@ -151,7 +151,7 @@ static int prepare_process(void) {
     /* The link's closing tells of the supervisor's death, and leaves time to clean up. */
     prctl(PR_SET_PDEATHSIG, 0, 0, 0, 0);
     prctl(PR_SET_DUMPABLE, 0, 0, 0, 0);
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0) /* each grant takes a descriptor */
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0) /* each allowed path takes a descriptor */
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
     return signalfd(-1, &signals, SFD_CLOEXEC);
 }

@@ -1,6 +1,6 @@
 /*
- * New namespaces with an empty root. No step here depends on a launch's grants, so a failure means
- * that this kernel or container does not allow them.
+ * New namespaces with an empty root. No step here depends on a launch's allowed paths, so a failure
+ * means that this kernel or container does not allow them.
  */
 #pragma once
 

@@ -5,7 +5,7 @@
 
 #include <dirent.h>
 
-#define MAX_GRANTS 256
+#define MAX_ALLOWED_PATHS 256
 
 const char *plan_writable(const Plan *plan, const char *path) {
     LIST_EACH (folder, strings_list(&plan->write))
@@ -64,20 +64,20 @@ void paths_outermost(Strings *paths) {
     *paths = kept;
 }
 
-/* The sandbox has a root of its own, so a grant of "/" stands for the folders in it. */
-static void add_top_folders(Strings *grants) {
+/* The sandbox has a root of its own, so an allowed path of "/" stands for the folders in it. */
+static void add_top_folders(Strings *allowed_paths) {
     DIR *root = opendir("/");
     for (const struct dirent *entry; root && (entry = readdir(root));)
         if (entry->d_type != DT_LNK &&
             !list_has(LIST(".", "..", "proc", "sys", "dev", "tmp"), entry->d_name))
-            strings_add_owned(grants, path_join("/", entry->d_name));
+            strings_add_owned(allowed_paths, path_join("/", entry->d_name));
     if (root)
         closedir(root);
 }
 
-static bool add_grant(Plan *plan, const char *path, bool writable, Error *error) {
+static bool add_allowed_path(Plan *plan, const char *path, bool writable, Error *error) {
     SCOPED(Trace) trace = {0};
-    Strings *grants = writable ? &plan->write : &plan->read;
+    Strings *allowed_paths = writable ? &plan->write : &plan->read;
     if (path[0] != '/')
         return error_set(error, "the sandbox grant \"%s\" is not an absolute path", path);
     if (!trace_path(&trace, path)) {
@@ -85,21 +85,21 @@ static bool add_grant(Plan *plan, const char *path, bool writable, Error *error)
         return true;
     }
     if (plantable_link(plan, &trace))
-        return true; /* check_grants() decides */
+        return true; /* check_allowed_paths() decides */
     if (path_within(trace.path, "/proc") || streq(trace.path, "/dev"))
         return error_set(error, "%s cannot be granted: a sandbox has its own", path);
     if (writable && path_within(trace.path, "/sys")) /* uid 0 needs no capability there */
         return error_set(error, "%s can be granted only for reading", path);
     keep_links(plan, &trace);
     if (streq(trace.path, "/"))
-        add_top_folders(grants);
+        add_top_folders(allowed_paths);
     else
-        strings_add(grants, trace.path);
+        strings_add(allowed_paths, trace.path);
     return true;
 }
 
-/* A grant by way of a link in a writable folder stands only if it adds nothing. */
-static bool check_grants(const Plan *plan, List paths, bool writable, Error *error) {
+/* An allowed path by way of a link in a writable folder stands only if it adds nothing. */
+static bool check_allowed_paths(const Plan *plan, List paths, bool writable, Error *error) {
     LIST_EACH (path, paths) {
         SCOPED(Trace) trace = {0};
         const char *link = trace_path(&trace, path) ? plantable_link(plan, &trace) : NULL;
@@ -125,7 +125,8 @@ static bool add_writable(Plan *plan, Error *error) {
         strings_add(&wanted, launch->workspace);
     }
     strings_add_all(&wanted, launch->write);
-    /* A later grant may hold the link that an earlier one passes, so all are looked at first. */
+    /* A later allowed path may hold the link that an earlier one passes, so all are looked at
+     * first. */
     LIST_EACH (path, strings_list(&wanted)) {
         AUTO_FREE char *real = realpath(path, NULL);
         if (real)
@@ -138,9 +139,9 @@ static bool add_writable(Plan *plan, Error *error) {
     }
     strings_clear(&plan->write);
     LIST_EACH (path, strings_list(&direct))
-        if (!add_grant(plan, path, true, error))
+        if (!add_allowed_path(plan, path, true, error))
             return false;
-    return check_grants(plan, launch->write, true, error);
+    return check_allowed_paths(plan, launch->write, true, error);
 }
 
 static void simplify(Plan *plan) {
@@ -153,20 +154,20 @@ static void simplify(Plan *plan) {
             strings_add(&plan->read, path);
 }
 
-static bool plan_grants(Plan *plan, Error *error) {
+static bool plan_allowed_paths(Plan *plan, Error *error) {
     const Launch *launch = plan->launch;
-    if (list_count(launch->read) + list_count(launch->write) > MAX_GRANTS)
-        return error_set(error, "a sandbox takes at most %d grants", MAX_GRANTS);
+    if (list_count(launch->read) + list_count(launch->write) > MAX_ALLOWED_PATHS)
+        return error_set(error, "a sandbox takes at most %d grants", MAX_ALLOWED_PATHS);
     if (!add_writable(plan, error))
         return false;
     plan_git(plan);
     plan_system(plan);
     plan_program(plan);
     LIST_EACH (path, launch->read)
-        if (!add_grant(plan, path, false, error))
+        if (!add_allowed_path(plan, path, false, error))
             return false;
     simplify(plan);
-    return check_grants(plan, launch->read, false, error);
+    return check_allowed_paths(plan, launch->read, false, error);
 }
 
 bool plan_make(Plan *plan, const Launch *launch, Error *error) {
@@ -182,7 +183,7 @@ bool plan_make(Plan *plan, const Launch *launch, Error *error) {
         program_find(launch->argv[0], list_value(launch->env, "PATH"), launch->cwd, error);
     if (!plan->program || !launch->sandbox)
         return plan->program != NULL;
-    if (!plan_grants(plan, error) || !plan_protect(plan, error))
+    if (!plan_allowed_paths(plan, error) || !plan_protect(plan, error))
         return false;
     plan_repository(plan);
     return true;

@@ -21,17 +21,19 @@ typedef struct Plan {
     Strings read, write;
     Strings links, targets; /* on the way to those, to be made again in the sandbox */
 
-    Strings hidden, readonly; /* what exists, where a grant would show it */
+    Strings hidden, readonly; /* what exists, where an allowed path would show it */
     Strings pinned;           /* folders above those and links to them: never to be renamed */
     Strings absent;           /* protected, within `write`, and not there to be mounted on */
     Strings below; /* for each of those, "" or the pattern that protected files in it match */
-    /* Postern's own files within grants, for a sandbox that cannot mount a mask over them. */
-    Strings withheld; /* plain files in read-only grants, which Landlock can leave out */
+    /* Postern's own files within allowed paths, for a sandbox that cannot mount a mask over them.
+     */
+    Strings withheld; /* plain files in read-only allowed paths, which Landlock can leave out */
     char *own_shown;  /* one that it cannot, if any */
 
     Strings patterns; /* read-only, besides the launch's own */
     Strings env;      /* where toolchains are, since HOME no longer tells */
-    char *repository; /* the top of the work tree that holds the workspace, if a grant shows it */
+    char *repository; /* the top of the work tree that holds the workspace, if an allowed path shows
+                         it */
     Buf index;        /* the start of its index, if a masked file may be in there */
     Buf identity;     /* lines for git's [user] */
     Buf ignores;      /* the user's own for git, so that `git add .` takes no more than outside */
@@ -46,7 +48,7 @@ const char *plan_writable(const Plan *plan, const char *path);
 bool plan_shows(const Plan *plan, const char *path);
 /* Traces `path`. False if it is missing, or a sandbox could have chosen where it leads. */
 bool plan_trace(const Plan *plan, const char *path, Trace *trace);
-/* Grants what a successful plan_trace() found. */
+/* Allowed paths what a successful plan_trace() found. */
 void plan_read_traced(Plan *plan, const Trace *trace);
 void plan_read(Plan *plan, const char *path);
 /* The size that git's index has for a small file, or 0. */

@@ -40,7 +40,7 @@ static char *read_pointer(const char *folder, const char *name, const char *labe
 
 /* Anyone in the workspace can write a `.git` file. It is believed only if the repository, which
  * they cannot write, points back at it. Returns the worktree's own git folder. */
-static char *grant_worktree(Plan *plan, const char *dot_git) {
+static char *allowed_path_worktree(Plan *plan, const char *dot_git) {
     SCOPED(Trace) trace = {0};
     AUTO_FREE char *named = read_pointer(plan->launch->workspace, ".git", "gitdir: ");
     if (!named || !plan_trace(plan, named, &trace) || plan_writable(plan, trace.path))
@@ -60,9 +60,9 @@ static char *grant_worktree(Plan *plan, const char *dot_git) {
 
 void plan_git(Plan *plan) {
     const Launch *launch = plan->launch;
-    LIST_EACH (grant, strings_list(&plan->write)) {
-        AUTO_FREE char *repository = path_join(grant, ".git");
-        if (!streq(grant, launch->workspace) && path_exists(repository, "HEAD"))
+    LIST_EACH (allowed_path, strings_list(&plan->write)) {
+        AUTO_FREE char *repository = path_join(allowed_path, ".git");
+        if (!streq(allowed_path, launch->workspace) && path_exists(repository, "HEAD"))
             protect(plan, repository, steering_files);
     }
     if (!*launch->workspace)
@@ -72,7 +72,7 @@ void plan_git(Plan *plan) {
     struct stat status;
     if (lstat(dot_git, &status) == 0 && S_ISREG(status.st_mode)) {
         protect(plan, launch->workspace, LIST(".git"));
-        linked = launch->command ? grant_worktree(plan, dot_git) : NULL;
+        linked = launch->command ? allowed_path_worktree(plan, dot_git) : NULL;
     } else {
         protect(plan, dot_git, steering_files);
     }

@@ -1,4 +1,4 @@
-/* Grants a server its own program, and a command the toolchains on its PATH. */
+/* Allowed paths a server its own program, and a command the toolchains on its PATH. */
 #include "protocol/runtime/file.h"
 #include "supervisor/sandbox/plan.h"
 #include "supervisor/sandbox/program.h"

@@ -1,4 +1,4 @@
-/* Finds the protected files that the grants would show, without walking any tree. */
+/* Finds the protected files that the allowed paths would show, without walking any tree. */
 #include "supervisor/sandbox/plan.h"
 
 #include "protocol/runtime/file.h"
@@ -26,7 +26,7 @@ static bool holds_any(const char *folder, const Strings *paths) {
     return false;
 }
 
-static bool touches_grant(const Plan *plan, const char *path) {
+static bool touches_allowed_path(const Plan *plan, const char *path) {
     return plan_shows(plan, path) || holds_any(path, &plan->read) || holds_any(path, &plan->write);
 }
 
@@ -39,9 +39,9 @@ static bool is_excepted(List patterns, const char *path) {
 
 /* Pins `path` and the folders above it, as far as they could be renamed. */
 static void pin(Plan *plan, const char *path) {
-    const char *grant = plan_writable(plan, path);
+    const char *allowed_path = plan_writable(plan, path);
     AUTO_FREE char *at = xstrdup(path);
-    for (; grant && !streq(at, grant) && !list_has(strings_list(&plan->pinned), at);
+    for (; allowed_path && !streq(at, allowed_path) && !list_has(strings_list(&plan->pinned), at);
          *strrchr(at, '/') = '\0')
         strings_add(&plan->pinned, at);
 }
@@ -73,8 +73,9 @@ static bool note_path(Search *search, const char *path) {
     Plan *plan = search->plan;
     SCOPED(Trace) trace = {0};
     bool exists = trace_path(&trace, path);
-    bool matters = trace.links.count || (trace.problem == ENOENT ? !!plan_writable(plan, trace.path)
-                                                                 : touches_grant(plan, trace.path));
+    bool matters =
+        trace.links.count || (trace.problem == ENOENT ? !!plan_writable(plan, trace.path)
+                                                      : touches_allowed_path(plan, trace.path));
     if (!matters || is_excepted(search->patterns, path))
         return true;
     if (search->found->count + plan->pinned.count + plan->absent.count >= MAX_PROTECTED)
@@ -83,7 +84,7 @@ static bool note_path(Search *search, const char *path) {
     LIST_EACH (link, strings_list(&trace.links))
         pin(plan, link);
     if (exists) {
-        if (touches_grant(plan, trace.path))
+        if (touches_allowed_path(plan, trace.path))
             strings_add(search->found, trace.path);
     } else if (trace.problem == EACCES) {
         trace.path[trace.known] = '\0';
@@ -223,17 +224,19 @@ static bool protect_own(Plan *plan, const char *path, Error *error) {
     return true;
 }
 
-/* Moves the grants that lie within one of `limits` to `demoted`, or drops them. */
-static void withdraw(Strings *grants, const Strings *limits, List patterns, Strings *demoted) {
-    SCOPED(Strings) before = *grants;
-    *grants = (Strings){0};
-    LIST_EACH (grant, strings_list(&before)) {
-        if (!path_within_any(grant, strings_list(limits)) || is_excepted(patterns, grant))
-            strings_add(grants, grant);
+/* Moves the allowed paths that lie within one of `limits` to `demoted`, or drops them. */
+static void withdraw(Strings *allowed_paths, const Strings *limits, List patterns,
+                     Strings *demoted) {
+    SCOPED(Strings) before = *allowed_paths;
+    *allowed_paths = (Strings){0};
+    LIST_EACH (allowed_path, strings_list(&before)) {
+        if (!path_within_any(allowed_path, strings_list(limits)) ||
+            is_excepted(patterns, allowed_path))
+            strings_add(allowed_paths, allowed_path);
         else if (demoted)
-            strings_add(demoted, grant);
+            strings_add(demoted, allowed_path);
         else
-            log_line("%s is left out of the sandbox: it is protected", grant);
+            log_line("%s is left out of the sandbox: it is protected", allowed_path);
     }
 }
 

@@ -62,7 +62,8 @@ bool mounts_gather(const Plan *plan, Sources *sources, Error *error) {
     if (terminal && !gather(sources, terminal, "/dev/console", DEVICE, error))
         return false;
     reach_as_caller(plan->launch);
-    /* In this order, since a writable grant may lie in a read-only one and never the reverse. */
+    /* In this order, since a writable allowed path may lie in a read-only one and never the
+     * reverse. */
     bool ok = gather_all(sources, strings_list(&plan->read), READONLY, error) &&
               gather_all(sources, strings_list(&plan->write), writable, error);
     reach_as_launcher();
@@ -116,7 +117,7 @@ static bool make_skeleton(const Plan *plan, const Sources *sources, Error *error
         if (!path_within(plan->links.data[i], "/proc") &&
             !make_link(plan->links.data[i], plan->targets.data[i], error))
             return false;
-    /* A working folder that no grant shows is there, and empty. */
+    /* A working folder that no allowed path shows is there, and empty. */
     AUTO_FREE char *in_cwd = path_join(plan->launch->cwd, "x");
     make_parents(in_cwd);
     return true;
@@ -130,23 +131,23 @@ static bool bind_over(const char *from, const char *to, uint64_t attributes, Err
 
 /*
  * A mount point cannot be renamed or removed through any mount in the namespace. So the pins are
- * bound onto themselves under a second copy of the grant: they hold, and yet files move in and out
- * of a pinned folder without EXDEV.
+ * bound onto themselves under a second copy of the allowed path: they hold, and yet files move in
+ * and out of a pinned folder without EXDEV.
  */
-static bool pin_within(const Plan *plan, const char *grant, Error *error) {
+static bool pin_within(const Plan *plan, const char *allowed_path, Error *error) {
     AUTO_CLOSE int top = -1;
     LIST_EACH (path, strings_list(&plan->pinned)) {
-        if (!path_within(path, grant))
+        if (!path_within(path, allowed_path))
             continue;
         if (top < 0) {
-            AUTO_CLOSE int fd = open_real(grant, O_PATH);
+            AUTO_CLOSE int fd = open_real(allowed_path, O_PATH);
             if ((top = mount_copy(fd, WRITABLE)) < 0)
-                return error_errno(error, "cannot mount %s", grant);
+                return error_errno(error, "cannot mount %s", allowed_path);
         }
         if (!bind_over(path, path, WRITABLE, error))
             return false;
     }
-    return top < 0 || mount_attach(top, grant, error);
+    return top < 0 || mount_attach(top, allowed_path, error);
 }
 
 /* git takes a file of another size for modified, without asking the filter that says otherwise. */
@@ -171,8 +172,8 @@ static bool mask(const Plan *plan, const char *path, Error *error) {
 }
 
 static bool cover(const Plan *plan, Error *error) {
-    LIST_EACH (grant, strings_list(&plan->write))
-        if (!pin_within(plan, grant, error))
+    LIST_EACH (allowed_path, strings_list(&plan->write))
+        if (!pin_within(plan, allowed_path, error))
             return false;
     LIST_EACH (path, strings_list(&plan->readonly))
         if (!bind_over(path, path, READONLY, error))

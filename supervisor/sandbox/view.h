@@ -13,7 +13,7 @@ typedef struct Source {
 } Source;
 typedef VEC(Source) Sources;
 
-/* Before the pivot: copies the mounts of all that the plan grants. */
+/* Before the pivot: copies the mounts of all that the plan allowed paths. */
 bool mounts_gather(const Plan *plan, Sources *sources, Error *error);
 /* After it: fills the empty root, covers what is protected, and seals it. Empties `sources`. */
 bool mounts_build(const Plan *plan, Sources *sources, Error *error);

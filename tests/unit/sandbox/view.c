@@ -4,7 +4,7 @@
 #include <sched.h>
 #include <sys/mount.h>
 
-TEST(only_grants_are_there) {
+TEST(only_allowed_paths_are_there) {
     need_namespaces();
     outside("mkdir shared cache other; echo s >shared/a; echo o >other/a; echo h >home/a;"
             "ln -s ../other/a workspace/link");
@@ -174,7 +174,7 @@ TEST(a_closed_folder_cannot_hide_protected_files) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        RIG_TEST(only_grants_are_there),
+        RIG_TEST(only_allowed_paths_are_there),
         RIG_TEST(the_program_has_the_account_and_no_privilege),
         RIG_TEST(home_is_private_and_persists),
         RIG_TEST(protected_files_are_masked_or_read_only),
