@@ -28,7 +28,7 @@ static bool format_text_is_whole(Database *audit_log, const char *id) {
 }
 
 /* Whether what the command asks for may have been pruned. If so, `notice` says how far. */
-static bool reaches_pruned(Database *audit_log, const Options *options, Error *notice) {
+static bool reaches_pruned(Database *audit_log, const AuditOptions *options, Error *notice) {
     const Query *query = &options->query;
     if ((options->verb == VERB_TAIL && !query->has_since && !query->after) ||
         (options->verb == VERB_SHOW && format_text_is_whole(audit_log, options->id)))
@@ -37,7 +37,7 @@ static bool reaches_pruned(Database *audit_log, const Options *options, Error *n
 }
 
 /* Says why the answer may hold less than the person expects. */
-static void remark_on_gaps(const Reader *reader, const Options *options) {
+static void remark_on_gaps(const StoreReader *reader, const AuditOptions *options) {
     const Query *query = &options->query;
     Error notice;
     if (!reader_has_log(reader, &notice) || reaches_pruned(reader->audit_log, options, &notice))
@@ -47,7 +47,8 @@ static void remark_on_gaps(const Reader *reader, const Options *options) {
                       "For all of one day, use --on DAY.\n");
 }
 
-static bool print_answer(Reader *reader, const Options *options, Replay *replay, Error *error) {
+static bool print_answer(StoreReader *reader, const AuditOptions *options, Replay *replay,
+                         Error *error) {
     switch (options->verb) {
     case VERB_EXPORT:
         return options->bundle
@@ -65,14 +66,14 @@ static bool print_answer(Reader *reader, const Options *options, Replay *replay,
 }
 
 /* If the newest records cannot be had, it prints the others and then fails. */
-static bool run_command(const Options *options, Error *error) {
-    const Verb verb = options->verb;
+static bool run_command(const AuditOptions *options, Error *error) {
+    const AuditVerb verb = options->verb;
     if (verb == VERB_KEY || verb == VERB_CHECKPOINT || verb == VERB_VERIFY)
         return proof_run(options, error);
     if (verb == VERB_RESET_STATE)
         return reset_state(options, error);
 
-    SCOPED(Reader) reader = {0};
+    SCOPED(StoreReader) reader = {0};
     AUTO(Replay) *replay = NULL;
     format_host();
     progress_set_up(verb != VERB_STATS);
@@ -99,7 +100,7 @@ int main(int argc, char **argv) {
     if (argc > 1 && streq(argv[1], HEALTH_EXAMINE))
         return examine_main(argc > 2);
 
-    SCOPED(Options) options = {0};
+    SCOPED(AuditOptions) options = {0};
     if (!options_parse(&options, argc, argv, &error)) {
         reader_remark(error.text, options_usage);
         return EXIT_USAGE;

@@ -113,14 +113,14 @@ static bool take_serial(Sender *sender, uint64_t serial) {
     return true;
 }
 
-typedef struct Answer {
+typedef struct StateAnswer {
     Link *link;
     uint64_t serial;
     size_t bytes;
-} Answer;
+} StateAnswer;
 
 static bool send_entry(void *context, const StoreEntry *entry, Error *error) {
-    Answer *answer = context;
+    StateAnswer *answer = context;
     answer->bytes +=
         ENTRY_OVERHEAD_BYTES + strlen(entry->workspace) + strlen(entry->key) + entry->value.len;
     if (answer->bytes > MAX_READ_BYTES)
@@ -133,7 +133,7 @@ static bool send_entry(void *context, const StoreEntry *entry, Error *error) {
 /* On a full disk most reads still work. One that would miss the sender's own write fails. */
 static bool answer_read(Sender *sender, const Message_state_read *read) {
     Daemon *daemon = sender->daemon;
-    Answer answer = {.link = sender->link, .serial = read->serial};
+    StateAnswer answer = {.link = sender->link, .serial = read->serial};
     Owner owner = {sender->user, sender->role == ROLE_CLI ? NULL : sender->workspace};
     Error error;
     const char *problem = "";

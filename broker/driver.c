@@ -13,14 +13,14 @@ static void look_again(void *context UNUSED) {
     broker_wake();
 }
 
-void session_drop(Session *session, const char *problem) {
+void session_drop(AgentSession *session, const char *problem) {
     TAILQ_EACH_SAFE (call, &session->calls, entry)
         if (!hook_is_held(call))
             call_cancel(call, problem ? problem : "the agent has gone");
     session_close_transport(session, problem);
 }
 
-void session_end(Session *session, const char *reason) {
+void session_end(AgentSession *session, const char *reason) {
     if (session->ending)
         return;
     session->ending = xstrdup(reason);
@@ -33,13 +33,13 @@ void session_end(Session *session, const char *reason) {
 }
 
 static void on_stall(void *context) {
-    Session *session = context;
+    AgentSession *session = context;
     log_line("%s: the agent does not read its replies, and is disconnected", session->run->id);
     session_drop(session, "the agent stopped reading its replies");
 }
 
 static void on_line(void *context, char *line, size_t len) {
-    Session *session = context;
+    AgentSession *session = context;
     Rpc rpc;
     RpcFault fault;
     if (rpc_parse(&rpc, &session->doc, line, len, &fault))
@@ -53,7 +53,7 @@ static void on_line(void *context, char *line, size_t len) {
 }
 
 static void on_oversize(void *context, const Sniff *sniff) {
-    Session *session = context;
+    AgentSession *session = context;
     Error why;
     error_set(&why, "the message is over the limit of %zu bytes (limits.messageBytes)",
               broker.config->limits.message_bytes);
@@ -67,7 +67,7 @@ static void on_broken(void *session) {
 
 /* `echo REQUEST | postern stdio` ends its input too, and still waits for the answer. */
 static void on_input_ended(void *context) {
-    Session *session = context;
+    AgentSession *session = context;
     session->input_ended = true;
     if (stream_reader_gone(session->stream))
         session_drop(session, NULL);
@@ -78,9 +78,9 @@ static void on_wrote(void *session) {
     session_note_written(session);
 }
 
-Session *session_open_channels(const Message_session_open *message, Bindings *bindings,
-                               const Caller *caller, ReplyChannels channels) {
-    Session *session = NEW(Session);
+AgentSession *session_open_channels(const Message_session_open *message, Bindings *bindings,
+                                    const Caller *caller, ReplyChannels channels) {
+    AgentSession *session = NEW(AgentSession);
     session->id = message->session;
     session->verb = (SessionVerb)message->verb;
     session->scope = xstrdup(message->scope);
@@ -101,14 +101,15 @@ Session *session_open_channels(const Message_session_open *message, Bindings *bi
 }
 
 void session_open(Message_session_open *message, Bindings *bindings) {
-    Session *session = session_open_channels(message, bindings, &(Caller){0}, (ReplyChannels){0});
+    AgentSession *session =
+        session_open_channels(message, bindings, &(Caller){0}, (ReplyChannels){0});
     session->stream = stream_new(
         steal_fd(&message->in), steal_fd(&message->out),
         (StreamHandler){on_line, on_oversize, on_input_ended, on_broken, on_wrote, session});
     session_pace(session);
 }
 
-static void session_free(Session *session) {
+static void session_free(AgentSession *session) {
     TAILQ_REMOVE(&sessions, session, entry);
     notifications_end(session);
     run_close(session->run);
@@ -129,7 +130,7 @@ static void session_free(Session *session) {
     free(session);
 }
 
-static void begin_reading(Session *session) {
+static void begin_reading(AgentSession *session) {
     uint64_t waited = clock_ms() - session->opened_ms;
     if (session->run->problem)
         session_drop(session, session->run->problem);
@@ -141,7 +142,7 @@ static void begin_reading(Session *session) {
         timer_start(session->wake, STATE_CACHE_WAIT_MS - waited);
 }
 
-static void close_when_done(Session *session) {
+static void close_when_done(AgentSession *session) {
     bool answered = session->call_count == 0 && (session->ending || !session->listings.count);
     if (!session_is_open(session) || !answered || !(session->input_ended || session->ending))
         return;
@@ -152,7 +153,7 @@ static void close_when_done(Session *session) {
         timer_start(session->stall, STALL_MS);
 }
 
-static void session_poll(Session *session) {
+static void session_poll(AgentSession *session) {
     Run *run = session->run;
     if (session->state == SESSION_OPENING || run->problem)
         begin_reading(session);
@@ -182,7 +183,7 @@ void sessions_poll(void) {
 }
 
 void sessions_configure(void) {
-    Session *session;
+    AgentSession *session;
     TAILQ_FOREACH (session, &sessions, entry)
         if (session->run->ready)
             view_arrange(session->run);

@@ -6,11 +6,11 @@
 
 /* Takes `bindings`. */
 void session_open(Message_session_open *message, Bindings *bindings);
-Session *session_open_channels(const Message_session_open *message, Bindings *bindings,
-                               const Caller *caller, ReplyChannels channels);
+AgentSession *session_open_channels(const Message_session_open *message, Bindings *bindings,
+                                    const Caller *caller, ReplyChannels channels);
 /* Answers every call, then closes. */
-void session_end(Session *session, const char *reason);
+void session_end(AgentSession *session, const char *reason);
 /* Closes now, and cancels every call. */
-void session_drop(Session *session, const char *problem);
+void session_drop(AgentSession *session, const char *problem);
 void sessions_poll(void);
 void sessions_configure(void);

@@ -9,7 +9,7 @@
 #define MAX_CAPABILITIES_BYTES (64 * KIB)
 #define MAX_NOTICES 200
 
-static void note_client(Session *session, const Json *info) {
+static void note_client(AgentSession *session, const Json *info) {
     const Json *name = json_get(info, "name");
     if (!name || (session->client && json_string_is(name, session->client)))
         return;
@@ -18,7 +18,7 @@ static void note_client(Session *session, const Json *info) {
     session->client = str_dup(str_head(json_string(name, &scratch), MAX_CLIENT_BYTES));
 }
 
-static Buf *open_result(Session *session, ReplyChannel channel, Str id, bool stateless) {
+static Buf *open_result(AgentSession *session, ReplyChannel channel, Str id, bool stateless) {
     Buf *out = session_output(session, channel);
     rpc_open_result(out, id);
     json_add_text(out, "resultType", stateless ? "complete" : NULL);
@@ -48,13 +48,13 @@ static void add_capabilities(Buf *out) {
     buf_putc(out, '}');
 }
 
-static void keep_capabilities(Session *session, const Json *capabilities) {
+static void keep_capabilities(AgentSession *session, const Json *capabilities) {
     bool usable = json_is(capabilities, JSON_OBJECT) && capabilities->len <= MAX_CAPABILITIES_BYTES;
     json_doc_clear(&session->capabilities_doc);
     session->capabilities = usable ? json_keep(&session->capabilities_doc, capabilities) : NULL;
 }
 
-static void initialize(Session *session, ReplyChannel channel, const Rpc *rpc) {
+static void initialize(AgentSession *session, ReplyChannel channel, const Rpc *rpc) {
     const char *version = mcp_legacy_version(json_get(rpc->params, "protocolVersion"));
     note_client(session, json_get(rpc->params, "clientInfo"));
     keep_capabilities(session, json_get(rpc->params, "capabilities"));
@@ -66,7 +66,7 @@ static void initialize(Session *session, ReplyChannel channel, const Rpc *rpc) {
     outbound_close(session, NULL, "initialize", out);
 }
 
-static void discover(Session *session, ReplyChannel channel, const Rpc *rpc) {
+static void discover(AgentSession *session, ReplyChannel channel, const Rpc *rpc) {
     Buf *out = open_result(session, channel, json_raw(rpc->id), true);
     json_add_list(out, "supportedVersions", LIST(MCP_STATELESS, MCP_LEGACY_VERSIONS));
     add_capabilities(out);
@@ -113,7 +113,7 @@ static void add_notices(const Run *run, Buf *out) {
     buf_puts(out, "]}");
 }
 
-void methods_answer_listings(Session *session) {
+void methods_answer_listings(AgentSession *session) {
     Run *run = session->run;
     if (session->listings.count == 0 || !run->ready)
         return;
@@ -139,7 +139,8 @@ void methods_answer_listings(Session *session) {
     session->listings.count = 0;
 }
 
-static void list_tools(Session *session, ReplyChannel channel, const Rpc *rpc, bool stateless) {
+static void list_tools(AgentSession *session, ReplyChannel channel, const Rpc *rpc,
+                       bool stateless) {
     vec_push(&session->listings, (Deferred){str_dup(json_raw(rpc->id)), stateless, channel});
     session->listing_is_new = true;
     methods_answer_listings(session);
@@ -147,7 +148,7 @@ static void list_tools(Session *session, ReplyChannel channel, const Rpc *rpc, b
 }
 
 /* Servers are shared, so each is asked for all its logs, and they are sifted here. */
-static void set_log_level(Session *session, ReplyChannel channel, const Rpc *rpc) {
+static void set_log_level(AgentSession *session, ReplyChannel channel, const Rpc *rpc) {
     int level = notifications_log_level(json_get(rpc->params, "level"));
     if (level < 0) {
         session_refuse_params(session, channel, rpc, "no such level");
@@ -158,14 +159,14 @@ static void set_log_level(Session *session, ReplyChannel channel, const Rpc *rpc
     rpc_close(open_result(session, channel, json_raw(rpc->id), false));
 }
 
-static void begin_turn(Session *session, ReplyChannel channel, const Rpc *rpc) {
+static void begin_turn(AgentSession *session, ReplyChannel channel, const Rpc *rpc) {
     SCOPED(Buf) scratch = {0};
     run_begin_turn(session->run, json_string(json_get(rpc->params, "intent"), &scratch));
     rpc_close(open_result(session, channel, json_raw(rpc->id), false));
 }
 
 /* What 2026-07-28 removed. */
-static bool take_legacy_request(Session *session, ReplyChannel channel, const Rpc *rpc) {
+static bool take_legacy_request(AgentSession *session, ReplyChannel channel, const Rpc *rpc) {
     if (rpc_is(rpc, "initialize")) {
         initialize(session, channel, rpc);
     } else if (rpc_is(rpc, "ping")) {
@@ -187,7 +188,7 @@ static bool asks_for_later_page(const Rpc *rpc) {
            (rpc_is(rpc, "tools/list") || method_is_list(method_of(rpc)));
 }
 
-static void take_request(Session *session, ReplyChannel channel, const Rpc *rpc) {
+static void take_request(AgentSession *session, ReplyChannel channel, const Rpc *rpc) {
     const Json *meta = json_get(rpc->params, "_meta");
     const Json *version = json_get(meta, MCP_META "protocolVersion");
     bool stateless = json_string_is(version, MCP_STATELESS);
@@ -220,7 +221,7 @@ static void take_request(Session *session, ReplyChannel channel, const Rpc *rpc)
         rpc_put_unknown_method(session_output(session, channel), json_raw(rpc->id));
 }
 
-static void cancel(Session *session, const Json *id) {
+static void cancel(AgentSession *session, const Json *id) {
     if (!id)
         return;
     TAILQ_EACH_SAFE (call, &session->calls, entry)
@@ -235,7 +236,7 @@ static void cancel(Session *session, const Json *id) {
     }
 }
 
-void methods_take(Session *session, ReplyChannel channel, const Rpc *rpc) {
+void methods_take(AgentSession *session, ReplyChannel channel, const Rpc *rpc) {
     if (!rpc->method) {
         elicit_take_response(session, rpc);
         relay_take_response(session, rpc);
@@ -246,7 +247,7 @@ void methods_take(Session *session, ReplyChannel channel, const Rpc *rpc) {
     }
 }
 
-void methods_close_channel(Session *session, ReplyChannel channel) {
+void methods_close_channel(AgentSession *session, ReplyChannel channel) {
     TAILQ_EACH_SAFE (call, &session->calls, entry)
         if (call->channel == channel)
             call_cancel(call, "the agent closed its stream");

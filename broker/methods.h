@@ -3,8 +3,8 @@
 
 #include "broker/session.h"
 
-void methods_take(Session *session, ReplyChannel channel, const Rpc *rpc);
+void methods_take(AgentSession *session, ReplyChannel channel, const Rpc *rpc);
 /* Cancels what was asked on it. */
-void methods_close_channel(Session *session, ReplyChannel channel);
+void methods_close_channel(AgentSession *session, ReplyChannel channel);
 /* Answers the listings that need wait no longer. */
-void methods_answer_listings(Session *session);
+void methods_answer_listings(AgentSession *session);

@@ -23,19 +23,19 @@ static const struct {
 };
 
 struct Watcher {
-    Session *session;
-    Listener *listener;
+    AgentSession *session;
+    Subscriber *listener;
     RunServer *run_server;
     Watch *watch;
 };
 
-static void add_subscription(const Listener *listener, Buf *out) {
+static void add_subscription(const Subscriber *listener, Buf *out) {
     json_open(out, "_meta", '{');
     json_add_raw(out, MCP_META "subscriptionId", str(listener->id));
     buf_putc(out, '}');
 }
 
-static Buf *open_notice(Session *session, const Listener *listener, const char *method) {
+static Buf *open_notice(AgentSession *session, const Subscriber *listener, const char *method) {
     Buf *out = session_output(session, listener->channel);
     rpc_open_request(out, (Str){0}, method);
     if (listener->id)
@@ -44,7 +44,7 @@ static Buf *open_notice(Session *session, const Listener *listener, const char *
 }
 
 /* Differs whenever the list may differ. */
-static uint64_t edition(const Session *session, const Listener *listener, Topic topic) {
+static uint64_t edition(const AgentSession *session, const Subscriber *listener, Topic topic) {
     const Run *run = session->run;
     uint64_t sum = 0;
     if (topic == TOPIC_TOOLS) {
@@ -61,7 +61,7 @@ static uint64_t edition(const Session *session, const Listener *listener, Topic 
     return sum;
 }
 
-static bool tell(Session *session, Listener *listener) {
+static bool tell(AgentSession *session, Subscriber *listener) {
     bool told = false;
     for (Topic topic = 0; topic < TOPICS; topic++) {
         if (!listener->wants[topic] || listener->told[topic] == edition(session, listener, topic))
@@ -73,19 +73,19 @@ static bool tell(Session *session, Listener *listener) {
     return told;
 }
 
-void notifications_note_listing(Session *session, Topic topic) {
-    Listener *listener = &session->notifications.legacy;
+void notifications_note_listing(AgentSession *session, Topic topic) {
+    Subscriber *listener = &session->notifications.legacy;
     listener->wants[topic] = true;
     listener->told[topic] = edition(session, listener, topic);
 }
 
-void notifications_note_stateless_listing(Session *session) {
-    session->notifications.listed = edition(session, &(Listener){.id = ""}, TOPIC_TOOLS);
+void notifications_note_stateless_listing(AgentSession *session) {
+    session->notifications.listed = edition(session, &(Subscriber){.id = ""}, TOPIC_TOOLS);
 }
 
 /* Whether it may pass. What passes is recorded. */
-static bool screen(Session *session, RunServer *run_server, const char *method, const Json *params,
-                   const char *call_id) {
+static bool screen(AgentSession *session, RunServer *run_server, const char *method,
+                   const Json *params, const char *call_id) {
     Notifications *notifications = &session->notifications;
     if (clock_ms() - notifications->window_ms > LOG_WINDOW_MS) {
         notifications->window_ms = clock_ms();
@@ -117,7 +117,7 @@ static void on_updated(void *context, const Json *params) {
     outbound_close(watcher->session, NULL, UPDATED, out);
 }
 
-static void unwatch(Listener *listener, size_t index) {
+static void unwatch(Subscriber *listener, size_t index) {
     Watcher *watcher = listener->watchers.data[index];
     watcher->session->notifications.watch_count--;
     watch_free(watcher->watch);
@@ -125,15 +125,15 @@ static void unwatch(Listener *listener, size_t index) {
     vec_remove(&listener->watchers, index);
 }
 
-void notifications_unwatch(Listener *listener, const Json *uri) {
+void notifications_unwatch(Subscriber *listener, const Json *uri) {
     for (size_t i = listener->watchers.count; i-- > 0;)
         if (json_string_is(uri, listener->watchers.data[i]->watch->uri))
             unwatch(listener, i);
 }
 
 Step notifications_watch(Call *call) {
-    Session *session = call->session;
-    Listener *listener = call->listener ? call->listener : &session->notifications.legacy;
+    AgentSession *session = call->session;
+    Subscriber *listener = call->listener ? call->listener : &session->notifications.legacy;
     AUTO_FREE char *uri = json_cstring(json_get(call->arguments, "uri"));
     if (!call->upstream->can.subscribe)
         return call_fail(call, STATUS_FAILED, "The server %s offers no subscriptions.",
@@ -152,7 +152,7 @@ Step notifications_watch(Call *call) {
 }
 
 /* After a reload, a watch moves to its server's new process, or ends. */
-static void follow_bindings(Session *session, Listener *listener) {
+static void follow_bindings(AgentSession *session, Subscriber *listener) {
     for (size_t i = listener->watchers.count; i-- > 0;) {
         Watcher *watcher = listener->watchers.data[i];
         Upstream *upstream = run_server_upstream(watcher->run_server, &session->bindings);
@@ -168,7 +168,7 @@ static void follow_bindings(Session *session, Listener *listener) {
 }
 
 /* The acknowledgement names the resources that were granted, so it waits for their decisions. */
-static void acknowledge(Session *session, Listener *listener) {
+static void acknowledge(AgentSession *session, Subscriber *listener) {
     TAILQ_EACH_SAFE (call, &session->calls, entry)
         if (call->listener == listener)
             return;
@@ -186,7 +186,7 @@ static void acknowledge(Session *session, Listener *listener) {
     listener->acknowledged = true;
 }
 
-bool notifications_tell(Session *session) {
+bool notifications_tell(AgentSession *session) {
     VEC_EACH (each, &session->notifications.listeners) {
         follow_bindings(session, *each);
         if (!(*each)->acknowledged)
@@ -198,7 +198,7 @@ bool notifications_tell(Session *session) {
     return tell(session, &session->notifications.legacy);
 }
 
-static void request_watch(Session *session, Listener *listener, const Rpc *listen,
+static void request_watch(AgentSession *session, Subscriber *listener, const Rpc *listen,
                           const Json *uri) {
     SCOPED(JsonDoc) doc = {0};
     AUTO_FREE char *text = xprintf("{\"method\":\"resources/subscribe\",\"params\":{\"uri\":%.*s}}",
@@ -213,7 +213,7 @@ static void request_watch(Session *session, Listener *listener, const Rpc *liste
     call_advance(call);
 }
 
-void notifications_listen(Session *session, ReplyChannel channel, const Rpc *rpc) {
+void notifications_listen(AgentSession *session, ReplyChannel channel, const Rpc *rpc) {
     const Json *wanted = json_get(rpc->params, "notifications");
     const Json *uris = json_get(wanted, "resourceSubscriptions");
     const char *wrong = !json_is(wanted, JSON_OBJECT) ? "no notifications named"
@@ -226,8 +226,8 @@ void notifications_listen(Session *session, ReplyChannel channel, const Rpc *rpc
         session_refuse_params(session, channel, rpc, wrong);
         return;
     }
-    Listener *listener = NEW(Listener);
-    *listener = (Listener){.id = str_dup(json_raw(rpc->id)), .channel = channel};
+    Subscriber *listener = NEW(Subscriber);
+    *listener = (Subscriber){.id = str_dup(json_raw(rpc->id)), .channel = channel};
     for (Topic topic = 0; topic < TOPICS; topic++) {
         listener->wants[topic] = json_is_true(json_get(wanted, topics[topic].filter));
         listener->told[topic] = edition(session, listener, topic);
@@ -241,15 +241,15 @@ void notifications_listen(Session *session, ReplyChannel channel, const Rpc *rpc
     notifications_tell(session);
 }
 
-static void clear_listener(Listener *listener) {
+static void clear_listener(Subscriber *listener) {
     while (listener->watchers.count)
         unwatch(listener, listener->watchers.count - 1);
     vec_clear(&listener->watchers);
     free(listener->id);
 }
 
-static void remove_listener(Session *session, size_t index) {
-    Listener *listener = session->notifications.listeners.data[index];
+static void remove_listener(AgentSession *session, size_t index) {
+    Subscriber *listener = session->notifications.listeners.data[index];
     TAILQ_EACH_SAFE (call, &session->calls, entry)
         if (call->listener == listener)
             call_cancel(call, "its subscription has ended");
@@ -258,17 +258,17 @@ static void remove_listener(Session *session, size_t index) {
     vec_remove(&session->notifications.listeners, index);
 }
 
-void notifications_cancel(Session *session, ReplyChannel channel, const Json *id) {
+void notifications_cancel(AgentSession *session, ReplyChannel channel, const Json *id) {
     for (size_t i = session->notifications.listeners.count; i-- > 0;) {
-        const Listener *listener = session->notifications.listeners.data[i];
+        const Subscriber *listener = session->notifications.listeners.data[i];
         if (id ? str_equal(str(listener->id), json_raw(id)) : listener->channel == channel)
             remove_listener(session, i);
     }
 }
 
-void notifications_end(Session *session) {
+void notifications_end(AgentSession *session) {
     while (session->notifications.listeners.count) {
-        const Listener *listener = session->notifications.listeners.data[0];
+        const Subscriber *listener = session->notifications.listeners.data[0];
         Buf *out = session_output(session, listener->channel);
         rpc_open_result(out, str(listener->id));
         json_add_text(out, "resultType", "complete");
@@ -289,7 +289,7 @@ int notifications_log_level(const Json *name) {
     return -1;
 }
 
-static void pass_notice(Session *session, RunServer *run_server, Call *call, const Rpc *rpc) {
+static void pass_notice(AgentSession *session, RunServer *run_server, Call *call, const Rpc *rpc) {
     bool is_log = rpc_is(rpc, MESSAGE);
     const char *method = is_log ? MESSAGE : "notifications/elicitation/complete";
     int min = call && call->stateless
@@ -321,7 +321,7 @@ void notifications_on_call_notice(void *context, const Rpc *rpc) {
 }
 
 void notifications_take_stray_notice(Upstream *upstream, const Rpc *rpc) {
-    Session *session, *only = NULL;
+    AgentSession *session, *only = NULL;
     RunServer *run_server = NULL;
     TAILQ_FOREACH (session, &sessions, entry) {
         VEC_EACH (each, &session->run->servers) {

@@ -2,7 +2,7 @@
 
 #include "broker/call/call.h"
 
-void outbound_close(Session *session, Call *call, const char *method, Buf *out) {
+void outbound_close(AgentSession *session, Call *call, const char *method, Buf *out) {
     const char *earlier = memrchr(out->data, '\n', out->len);
     size_t start = earlier ? (size_t)(earlier + 1 - out->data) : 0;
     rpc_close(out);

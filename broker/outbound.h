@@ -8,4 +8,4 @@
 
 /* Like rpc_close(), and masks the configured secrets in that line. If there were any, the call's
  * record says so or, where `call` is NULL, a record of its own. */
-void outbound_close(Session *session, Call *call, const char *method, Buf *out);
+void outbound_close(AgentSession *session, Call *call, const char *method, Buf *out);

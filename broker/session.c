@@ -15,16 +15,16 @@ static size_t max_unread(void) {
     return 2 * broker.config->limits.message_bytes + BEHIND_BYTES;
 }
 
-bool session_is_open(const Session *session) {
+bool session_is_open(const AgentSession *session) {
     return session->state != SESSION_CLOSED;
 }
 
-void session_enter(Session *session, SessionState next) {
+void session_enter(AgentSession *session, SessionState next) {
     assert(next > session->state);
     session->state = next;
 }
 
-Buf *session_output(Session *session, ReplyChannel channel) {
+Buf *session_output(AgentSession *session, ReplyChannel channel) {
     static Buf nowhere;
     Buf *out = session->channels.context
                    ? session->channels.output(session->channels.context, channel)
@@ -41,19 +41,19 @@ Buf *session_output(Session *session, ReplyChannel channel) {
     return &nowhere;
 }
 
-void session_refuse_params(Session *session, ReplyChannel channel, const Rpc *rpc,
+void session_refuse_params(AgentSession *session, ReplyChannel channel, const Rpc *rpc,
                            const char *why) {
     rpc_put_error(session_output(session, channel), json_raw(rpc->id), RPC_INVALID_PARAMS, why,
                   (Str){0});
 }
 
-bool session_is_behind(const Session *session) {
+bool session_is_behind(const AgentSession *session) {
     if (session->channels.context)
         return session->channels.unsent(session->channels.context) > MIB;
     return !session->stream || stream_queued(session->stream) > MIB;
 }
 
-bool session_takes_requests(Session *session) {
+bool session_takes_requests(AgentSession *session) {
     bool full = store_full(broker.store);
     if (full)
         timer_start(session->wake, STORE_LOOK_MS);
@@ -63,7 +63,7 @@ bool session_takes_requests(Session *session) {
     return !session->held_back;
 }
 
-void session_pace(Session *session) {
+void session_pace(AgentSession *session) {
     if (!session->stream)
         return;
     bool behind = stream_queued(session->stream) > BEHIND_BYTES;
@@ -72,14 +72,14 @@ void session_pace(Session *session) {
     stream_pause(session->stream, !session_takes_requests(session) || behind);
 }
 
-void session_note_room(Session *session) {
+void session_note_room(AgentSession *session) {
     session_pace(session);
     if (session->input_ended || session->state >= SESSION_ENDING ||
         (session->channels.context && session->held_back))
         broker_wake();
 }
 
-void session_close_transport(Session *session, const char *problem) {
+void session_close_transport(AgentSession *session, const char *problem) {
     if (!session_is_open(session))
         return;
     session_enter(session, SESSION_CLOSED);
@@ -92,21 +92,21 @@ void session_close_transport(Session *session, const char *problem) {
     broker_wake();
 }
 
-void session_note_hold_ended(Session *session) {
+void session_note_hold_ended(AgentSession *session) {
     if (--session->held_commands == 0 && !session_is_open(session))
         link_send(broker.supervisor, session_closed, .session = session->id);
     broker_wake();
 }
 
-Session *session_find(uint64_t id) {
-    Session *session;
+AgentSession *session_find(uint64_t id) {
+    AgentSession *session;
     TAILQ_FOREACH (session, &sessions, entry)
         if (session->id == id)
             break;
     return session;
 }
 
-void session_note_written(Session *session) {
+void session_note_written(AgentSession *session) {
     if (!session->overrun && stream_queued(session->stream) <= max_unread())
         timer_stop(session->stall);
     session_note_room(session);

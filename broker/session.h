@@ -37,17 +37,17 @@ typedef enum Topic {
 typedef struct Watcher Watcher;
 
 /* A stateless subscription, or the connection itself in the legacy era. */
-typedef struct Listener {
+typedef struct Subscriber {
     char *id; /* JSON; NULL in the legacy era */
     ReplyChannel channel;
     bool acknowledged, wants[TOPICS];
     uint64_t told[TOPICS];
     VEC(Watcher *) watchers;
-} Listener;
+} Subscriber;
 
 typedef struct Notifications {
-    Listener legacy;
-    VEC(Listener *) listeners;
+    Subscriber legacy;
+    VEC(Subscriber *) listeners;
     uint64_t listed; /* the tools that a stateless agent last got */
     size_t watch_count;
     int min_level; /* of logs, in the legacy era */
@@ -64,8 +64,8 @@ typedef enum SessionState {
     SESSION_CLOSED, /* it has no transport, and is freed once its calls have ended */
 } SessionState;
 
-typedef struct Session {
-    TAILQ_ENTRY(Session) entry;
+typedef struct AgentSession {
+    TAILQ_ENTRY(AgentSession) entry;
     SessionState state; /* see session_enter() */
     uint64_t id;
     SessionVerb verb;
@@ -101,24 +101,25 @@ typedef struct Session {
     /* Of a hook. The supervisor keeps the session, and its tickets, while a command is held. */
     size_t held_commands;
     Strings may_read, may_write; /* the folders in commands.sandbox */
-} Session;
+} AgentSession;
 
-typedef TAILQ_HEAD(Sessions, Session) Sessions;
+typedef TAILQ_HEAD(Sessions, AgentSession) Sessions;
 extern Sessions sessions;
 
-bool session_is_open(const Session *session);
+bool session_is_open(const AgentSession *session);
 /* If not, ask again after a broker_wake(). */
-bool session_takes_requests(Session *session);
-Session *session_find(uint64_t id);
+bool session_takes_requests(AgentSession *session);
+AgentSession *session_find(uint64_t id);
 
 /* Where to append whole lines. After the close they go nowhere. */
-Buf *session_output(Session *session, ReplyChannel channel);
-void session_refuse_params(Session *session, ReplyChannel channel, const Rpc *rpc, const char *why);
+Buf *session_output(AgentSession *session, ReplyChannel channel);
+void session_refuse_params(AgentSession *session, ReplyChannel channel, const Rpc *rpc,
+                           const char *why);
 /* Whether the agent is behind with reading, so that notifications may be left out. */
-bool session_is_behind(const Session *session);
+bool session_is_behind(const AgentSession *session);
 /* A call has ended, or output was written. */
-void session_note_room(Session *session);
-void session_note_hold_ended(Session *session);
+void session_note_room(AgentSession *session);
+void session_note_hold_ended(AgentSession *session);
 
 /* ---- For driver.c ---- */
 
@@ -126,10 +127,10 @@ void session_note_hold_ended(Session *session);
 #define STALL_MS 5000
 
 /* Asserts that `next` comes after the present state. */
-void session_enter(Session *session, SessionState next);
+void session_enter(AgentSession *session, SessionState next);
 /* Pauses or resumes the reading of its stream, by how much work and output it holds. */
-void session_pace(Session *session);
+void session_pace(AgentSession *session);
 /* The agent has read some of its output. */
-void session_note_written(Session *session);
+void session_note_written(AgentSession *session);
 /* Closes the stream or the lanes, and leaves the calls alone. */
-void session_close_transport(Session *session, const char *problem);
+void session_close_transport(AgentSession *session, const char *problem);

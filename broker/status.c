@@ -42,7 +42,7 @@ static void put_servers(Buf *out) {
                 put_server(out, server->name, NULL, pool_why_off(server->name));
 }
 
-static void put_run(Buf *out, const Session *session) {
+static void put_run(Buf *out, const AgentSession *session) {
     const Run *run = session->run;
     json_add_spliced(out, str("{"));
     json_add_text(out, "id", run->id);
@@ -60,7 +60,7 @@ void status_report(uint64_t id) {
     buf_puts(&out, "{\"servers\":[");
     put_servers(&out);
     buf_puts(&out, "],\"runs\":[");
-    const Session *session;
+    const AgentSession *session;
     TAILQ_FOREACH (session, &sessions, entry)
         if (session_is_open(session) && out.len < 2 * MAX_LIST_BYTES)
             put_run(&out, session);

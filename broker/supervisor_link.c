@@ -116,7 +116,7 @@ static void open_session(Message_session_open *message) {
 }
 
 static void rebind_session(const Message_session_rebind *message) {
-    Session *session = session_find(message->session);
+    AgentSession *session = session_find(message->session);
     redactor_add_fingerprints(broker.redactor, message->secrets);
     if (session)
         bindings_replace(&session->bindings, &staged);
@@ -125,7 +125,7 @@ static void rebind_session(const Message_session_rebind *message) {
 }
 
 static void close_session(uint64_t id) {
-    Session *session = session_find(id);
+    AgentSession *session = session_find(id);
     if (session)
         session_drop(session, NULL);
     shared_proxy_close(id);

@@ -2,16 +2,16 @@
 
 #include "protocol/runtime/map.h"
 
-typedef struct Connector {
+typedef struct ConnectorLink {
     Connectors *all;
     char *name;
     Link *link;
     TAILQ_HEAD(, Post) posts;
-} Connector;
+} ConnectorLink;
 
 struct Post {
     TAILQ_ENTRY(Post) entry;
-    Connector *connector;
+    ConnectorLink *connector;
     uint64_t id;
     PostDone *done;
     void *context;
@@ -36,7 +36,7 @@ static void post_finish(Post *post, const Message_http_answer *answer) {
 }
 
 static bool on_message(void *context, Message *message) {
-    Connector *connector = context;
+    ConnectorLink *connector = context;
     Post *post;
     if (message->type != MESSAGE_http_answer)
         return false;
@@ -50,7 +50,7 @@ static bool on_message(void *context, Message *message) {
 }
 
 static void on_closed(void *context, const char *fault) {
-    Connector *connector = context;
+    ConnectorLink *connector = context;
     if (fault)
         link_send(connector->all->supervisor, peer_fault, .role = ROLE_CONNECTOR, .fault = fault);
     map_remove(&connector->all->by_name, str(connector->name));
@@ -63,10 +63,10 @@ static void on_closed(void *context, const char *fault) {
 }
 
 void connectors_attach(Connectors *connectors, const char *name, int fd) {
-    Connector *earlier = map_get(&connectors->by_name, str(name));
+    ConnectorLink *earlier = map_get(&connectors->by_name, str(name));
     if (earlier)
         on_closed(earlier, NULL);
-    Connector *connector = NEW(Connector);
+    ConnectorLink *connector = NEW(ConnectorLink);
     connector->all = connectors;
     connector->name = xstrdup(name);
     connector->link = link_new(fd, ROLE_REVIEWER, ROLE_CONNECTOR,
@@ -76,13 +76,13 @@ void connectors_attach(Connectors *connectors, const char *name, int fd) {
 }
 
 bool connectors_is_running(const Connectors *connectors, const char *name) {
-    const Connector *connector = map_get(&connectors->by_name, str(name));
+    const ConnectorLink *connector = map_get(&connectors->by_name, str(name));
     return connector && link_is_open(connector->link);
 }
 
 Post *connectors_post(Connectors *connectors, const char *name, Str body, uint64_t timeout_ms,
                       PostDone *done, void *context) {
-    Connector *connector = map_get(&connectors->by_name, str(name));
+    ConnectorLink *connector = map_get(&connectors->by_name, str(name));
     uint64_t id = ++connectors->last_id;
     if (!connector || !link_send(connector->link, http_post, id, timeout_ms, body))
         return NULL;

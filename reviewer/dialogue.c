@@ -107,7 +107,7 @@ static bool is_refusal(const Json *choice, const Json *message, const Json *stop
             !json_string_is(refusal, ""));
 }
 
-Answer dialogue_read_answer(ReviewApi api, Str body, Buf *text, Error *error) {
+ModelAnswer dialogue_read_answer(ReviewApi api, Str body, Buf *text, Error *error) {
     SCOPED(JsonDoc) doc = {0};
     const Json *root = json_parse(&doc, body, error);
     if (!root) {

@@ -27,15 +27,15 @@ size_t dialogue_bytes(const Dialogue *dialogue);
 void dialogue_gather(Dialogue *out, const Dialogue *dialogue, bool always);
 void dialogue_put_request(const Dialogue *dialogue, ReviewApi api, const char *model, Buf *out);
 
-typedef enum Answer {
+typedef enum ModelAnswer {
     ANSWER_TEXT,
     ANSWER_FLAWED,  /* cut short, or more than text: the model may try again */
     ANSWER_REFUSED, /* by the model or by a filter: asking again would only wear that down */
     ANSWER_BROKEN,  /* not that API's answer at all */
-} Answer;
+} ModelAnswer;
 
 /* Appends what the model said to `text`. */
-Answer dialogue_read_answer(ReviewApi api, Str body, Buf *text, Error *error);
+ModelAnswer dialogue_read_answer(ReviewApi api, Str body, Buf *text, Error *error);
 
 /* Tokens, as the server counted them. 0 where it does not say. */
 typedef struct Usage {

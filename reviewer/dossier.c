@@ -11,10 +11,10 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
-typedef struct Bounds {
+typedef struct EvidenceBounds {
     const char *workspace;
     const Protections *protections;
-} Bounds;
+} EvidenceBounds;
 
 bool filesystem_is_local(unsigned long type) {
     static const uint32_t others[] = {
@@ -40,14 +40,14 @@ bool filesystem_is_local(unsigned long type) {
     return true;
 }
 
-static bool check_unprotected(const Bounds *bounds, const char *path, Error *error) {
+static bool check_unprotected(const EvidenceBounds *bounds, const char *path, Error *error) {
     if (!path)
         return error_set(error, "its path cannot be resolved");
     const char *limit = protections_check(bounds->protections, path, false, false);
     return !limit || error_set(error, "it is protected: %s", limit);
 }
 
-static bool check_real_path(const Bounds *bounds, const char *path, Error *error) {
+static bool check_real_path(const EvidenceBounds *bounds, const char *path, Error *error) {
     if (path && !path_within(path, bounds->workspace))
         return error_set(error, "it lies outside the workspace");
     return check_unprotected(bounds, path, error);
@@ -81,7 +81,7 @@ static bool check_text(Str text, Error *error) {
 
 /* O_PATH holds the file without opening it, so no device or FIFO is stirred, and what is checked
  * is what is then read, whatever happens to the path. */
-static bool examine(const Bounds *bounds, Evidence *evidence, Buf *text, Error *error) {
+static bool examine(const EvidenceBounds *bounds, Evidence *evidence, Buf *text, Error *error) {
     AUTO_FREE char *spelt = resolve_dots(evidence->path);
     AUTO_FREE char *leads_to = resolve_links(evidence->path);
     if (!check_unprotected(bounds, spelt, error) || !check_real_path(bounds, leads_to, error))
@@ -128,7 +128,7 @@ const EvidenceFile *evidence_set_add(EvidenceSet *evidence_set, const char *path
                                      Buf *text, bool *repeat) {
     EvidenceFile file = {.evidence.path = xstrdup(path)};
     Error error;
-    bool good = examine(&(Bounds){workspace, protections}, &file.evidence, text, &error);
+    bool good = examine(&(EvidenceBounds){workspace, protections}, &file.evidence, text, &error);
     *repeat = good && file.evidence.real_path && is_repeat(evidence_set, &file.evidence);
     if (good && file.evidence.real_path && !*repeat)
         good = charge(evidence_set, text->len, &error);

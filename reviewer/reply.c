@@ -9,10 +9,10 @@ const char *risk_name(Risk risk) {
     return (const char *const[]){"low", "medium", "high", "critical"}[risk];
 }
 
-void reply_clear(Reply *reply) {
+void reply_clear(ModelReply *reply) {
     strings_clear(&reply->paths);
     free(reply->reason);
-    *reply = (Reply){0};
+    *reply = (ModelReply){0};
 }
 
 static Str trim(Str text) {
@@ -33,7 +33,7 @@ static Str without_fence(Str text) {
     return inner;
 }
 
-static bool read_paths(Reply *reply, const Json *paths, Error *error) {
+static bool read_paths(ModelReply *reply, const Json *paths, Error *error) {
     reply->kind = REPLY_READ;
     if (!json_is(paths, JSON_ARRAY) || paths->count == 0 || paths->count > REPLY_MAX_PATHS)
         return error_set(error, "\"paths\" must be an array of 1 to %d paths", REPLY_MAX_PATHS);
@@ -46,7 +46,7 @@ static bool read_paths(Reply *reply, const Json *paths, Error *error) {
     return true;
 }
 
-static bool read_verdict(Reply *reply, const Json *root, Error *error) {
+static bool read_verdict(ModelReply *reply, const Json *root, Error *error) {
     reply->kind = REPLY_VERDICT;
     reply->safe = json_string_is(json_get(root, "verdict"), "safe");
     if (!reply->safe && !json_string_is(json_get(root, "verdict"), "unsafe"))
@@ -57,7 +57,7 @@ static bool read_verdict(Reply *reply, const Json *root, Error *error) {
     return error_set(error, "\"risk\" must be \"low\", \"medium\", \"high\" or \"critical\"");
 }
 
-bool reply_parse(Reply *reply, Str text, Error *error) {
+bool reply_parse(ModelReply *reply, Str text, Error *error) {
     SCOPED(JsonDoc) doc = {0};
     if (text.len > REPLY_MAX_BYTES)
         return error_set(error, "it is longer than %zu bytes", REPLY_MAX_BYTES);

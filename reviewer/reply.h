@@ -6,11 +6,11 @@
 #define REPLY_MAX_BYTES (16 * KIB)
 #define REPLY_MAX_PATHS 64
 
-typedef enum ReplyKind {
+typedef enum ModelReplyKind {
     REPLY_READ,
     REPLY_VERDICT,
     REPLY_UNAVAILABLE,
-} ReplyKind;
+} ModelReplyKind;
 
 typedef enum Risk {
     RISK_LOW,
@@ -21,15 +21,15 @@ typedef enum Risk {
 
 const char *risk_name(Risk risk);
 
-typedef struct Reply {
-    ReplyKind kind;
+typedef struct ModelReply {
+    ModelReplyKind kind;
     Strings paths;
     bool safe;
     Risk risk;
     char *reason;
-} Reply;
+} ModelReply;
 
-void reply_clear(Reply *reply);
-DEFINE_SCOPED(Reply, reply_clear)
+void reply_clear(ModelReply *reply);
+DEFINE_SCOPED(ModelReply, reply_clear)
 /* The whole text must be one of them, bare or in one code fence. The error is for the model. */
-bool reply_parse(Reply *reply, Str text, Error *error);
+bool reply_parse(ModelReply *reply, Str text, Error *error);

@@ -136,7 +136,7 @@ static void read_files(Review *review, List paths) {
 }
 
 /* If it did not, the review has ended or the model has been asked again. */
-static bool had_everything(Review *review, Reply *reply) {
+static bool had_everything(Review *review, ModelReply *reply) {
     SCOPED(Buf) message = {0};
     const bool challenged = review->doubt;
     if (challenged ? coverage_proven(reply->reason, strings_list(&review->check_words),
@@ -157,7 +157,7 @@ static bool had_everything(Review *review, Reply *reply) {
     return false;
 }
 
-static void take_verdict(Review *review, Reply *reply) {
+static void take_verdict(Review *review, ModelReply *reply) {
     /* Any other verdict lets nothing run. */
     if (reply->safe && reply->risk <= RISK_MEDIUM && !had_everything(review, reply))
         return;
@@ -193,8 +193,8 @@ static void retry(Review *review, const char *flaw) {
     ask(review, &message);
 }
 
-static void take_text(Review *review, Answer answer, Str text, Error *error) {
-    SCOPED(Reply) reply = {0};
+static void take_text(Review *review, ModelAnswer answer, Str text, Error *error) {
+    SCOPED(ModelReply) reply = {0};
     /* Anthropic's API refuses a turn that is blank. */
     bool blank = text.data[strspn(text.data, " \t\r\n")] == '\0';
     dialogue_add(&review->dialogue, "assistant",
@@ -221,7 +221,7 @@ static void on_answer(void *context, const Message_http_answer *answer) {
         give_up(review, "the model's server answered HTTP %u%s%s", (unsigned)answer->status,
                 text.len ? ": " : "", buf_text(&text));
     } else {
-        Answer read = dialogue_read_answer(review->api, answer->body, &text, &error);
+        ModelAnswer read = dialogue_read_answer(review->api, answer->body, &text, &error);
         review->usage = dialogue_read_usage(review->api, answer->body);
         if (read == ANSWER_BROKEN)
             give_up(review, "%s", error.text);

@@ -85,7 +85,7 @@ bool audit_is_failing(const Supervisor *supervisor) {
 }
 
 Health audit_health(const Supervisor *supervisor, bool answered) {
-    const AuditLog *log = &supervisor->log;
+    const AuditdState *log = &supervisor->log;
     if (answered || audit_is_failing(supervisor))
         return log->health;
     return log->loss.text[0] ? (Health){HEALTH_DELETED, .problem = log->loss,
@@ -111,7 +111,7 @@ static void on_unusable(Supervisor *supervisor, const char *problem) {
 }
 
 static bool on_health(Supervisor *supervisor, const Message_store_health *message) {
-    AuditLog *log = &supervisor->log;
+    AuditdState *log = &supervisor->log;
     if (!health_read(&log->health, message))
         return false;
     if (!supervisor->auditd.child->ready) {
@@ -180,7 +180,7 @@ static void on_ended(void *context, Child *child) {
 }
 
 void audit_check_folder(Supervisor *supervisor) {
-    AuditLog *log = &supervisor->log;
+    AuditdState *log = &supervisor->log;
     if (!supervisor->auditd.child || log->reopening ||
         store_folder_inode(supervisor->state_dir) == log->folder)
         return;
@@ -203,7 +203,7 @@ static bool start_auditd(Supervisor *supervisor, Error *error) {
     AUTO_FREE char *folder = xprintf("%s/" STATE_STORE, supervisor->state_dir);
     ChildSpec spec = {
         .role = ROLE_AUDITD, .folder = folder, .handler = {on_message, on_ended, supervisor}};
-    AuditLog *log = &supervisor->log;
+    AuditdState *log = &supervisor->log;
     if (orphan_check(supervisor) == ORPHAN_WITHOUT_FOLDER)
         return error_set(error, "the state folder %s has gone", supervisor->state_dir);
     if (!log->loss.text[0] && store_folder_lost_log(supervisor->state_dir))

@@ -66,14 +66,14 @@ typedef enum Phase {
 } Phase;
 
 /* What the supervisor knows of the store. See audit.h. */
-typedef struct AuditLog {
+typedef struct AuditdState {
     Health health;     /* auditd's last word; zeroed before its first */
     bool has_recorded; /* so calls may have been answered */
     ino_t folder;      /* the one that auditd was started in */
     bool reopening;    /* auditd ends because its files were lost */
     Error loss;        /* which files, until a log says so */
     unsigned last_starts;
-} AuditLog;
+} AuditdState;
 
 /* A stop's wait for records. See drain.h. */
 typedef struct Drain {
@@ -101,7 +101,7 @@ typedef struct Supervisor {
 
     Service auditd;
     char *store_problem; /* read it with audit_problem() */
-    AuditLog log;
+    AuditdState log;
     AuditSettings audit;
     Store *store;
     uint64_t origin;

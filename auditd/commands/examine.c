@@ -25,7 +25,7 @@ static bool check_room(const char *folder, Error *error) {
     return error_errno(error, "%s", folder);
 }
 
-static bool check_pages(Database *database, const Schema *schema, Error *error) {
+static bool check_pages(Database *database, const DatabaseSchema *schema, Error *error) {
     if (!database)
         return true;
     SCOPED(Rows) row = database_query(database, "PRAGMA quick_check(1)", NULL, error);
@@ -79,7 +79,7 @@ int examine_main(bool with_key) {
     } else if (stat(folder, &status) == 0) {
         /* The service user wrote these files, so root reads them with no more rights than that. */
         ChildStart start = {geteuid() == 0 ? status.st_uid : geteuid(), status.st_gid, folder};
-        reader_find_key(&audit, &(Options){0});
+        reader_find_key(&audit, &(AuditOptions){0});
         if (!auditd_confine(&start, &error))
             return EXIT_FAILURE;
         examine_files(with_key ? &audit : NULL, start.uid == status.st_uid);

@@ -10,7 +10,7 @@
 #define FOLLOW_PAUSE_MS 100
 
 typedef struct Printer {
-    Reader *reader;
+    StoreReader *reader;
     Format format;
     JsonDoc doc;
 } Printer;
@@ -25,14 +25,14 @@ static bool put_line(void *context, Str line, Error *error) {
     return format_put(&printer->reader->out, printer->format, line, &printer->doc, error);
 }
 
-bool export(Reader *reader, const Options *options, Error *error) {
+bool export(StoreReader *reader, const AuditOptions *options, Error *error) {
     SCOPED(Printer) printer = {reader, options->format};
     format_put_head(&reader->out, options->format);
     return reader_each(reader, &options->query, put_line, &printer, error);
 }
 
 /* Moves `after` to just before the last `count` matches. */
-static bool skip_to_last(Reader *reader, Query *query, int64_t count, Error *error) {
+static bool skip_to_last(StoreReader *reader, Query *query, int64_t count, Error *error) {
     Query newest = *query;
     newest.sort = SORT_NEWEST;
     newest.damage = &reader->damage;
@@ -53,12 +53,12 @@ static bool pause_unless_unread(void) {
     return poll(&(struct pollfd){.fd = STDOUT_FILENO}, 1, FOLLOW_PAUSE_MS) <= 0;
 }
 
-static bool await_audit_log(Reader *reader, const Options *options, Error *error) {
+static bool await_audit_log(StoreReader *reader, const AuditOptions *options, Error *error) {
     return reader->confined ? database_open_to_read(&audit_log_schema, &reader->audit_log, error)
                             : reader_open(reader, options, error);
 }
 
-bool tail(Reader *reader, const Options *options, Error *error) {
+bool tail(StoreReader *reader, const AuditOptions *options, Error *error) {
     SCOPED(Printer) printer = {reader, options->format};
     Query query = options->query;
     bool from_a_start = query.has_since || query.after;

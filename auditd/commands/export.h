@@ -3,6 +3,6 @@
 
 #include "auditd/commands/reader.h"
 
-bool export(Reader *reader, const Options *options, Error *error);
+bool export(StoreReader *reader, const AuditOptions *options, Error *error);
 /* With --follow it returns once nobody reads its output. */
-bool tail(Reader *reader, const Options *options, Error *error);
+bool tail(StoreReader *reader, const AuditOptions *options, Error *error);

@@ -58,7 +58,7 @@ static const struct {
     [VERB_RESET_STATE] = {"reset-state"},
 };
 
-static const char **text_option(Options *options, const char *name) {
+static const char **text_option(AuditOptions *options, const char *name) {
     return streq(name, "state-dir")    ? &options->state_dir
            : streq(name, "config")     ? &options->config
            : streq(name, "key")        ? &options->key
@@ -70,7 +70,7 @@ static const char **text_option(Options *options, const char *name) {
                                        : NULL;
 }
 
-static bool take_option(Options *options, const char *name, const char *value, Error *error) {
+static bool take_option(AuditOptions *options, const char *name, const char *value, Error *error) {
     const char **text = text_option(options, name);
     options->json |= streq(name, "json");
     options->follow |= streq(name, "follow");
@@ -88,27 +88,27 @@ static bool take_option(Options *options, const char *name, const char *value, E
     return query_set(&options->query, name, real ? real : value, error);
 }
 
-static bool take_word(Options *options, const char *word, Error *error) {
+static bool take_word(AuditOptions *options, const char *word, Error *error) {
     if (options->verb != VERB_NONE) {
         if (options->id || !verbs[options->verb].takes_id)
             return error_set(error, "unexpected argument \"%s\"", word);
         options->id = word;
         return true;
     }
-    for (Verb verb = VERB_NONE + 1; verb < VERBS; verb++)
+    for (AuditVerb verb = VERB_NONE + 1; verb < VERBS; verb++)
         if (streq(word, verbs[verb].name))
             options->verb = verb;
     return options->verb != VERB_NONE || streq(word, "audit") ||
            error_set(error, "there is no command \"audit %s\"", word);
 }
 
-static bool verb_takes(Verb verb, const char *name) {
+static bool verb_takes(AuditVerb verb, const char *name) {
     bool is_filter = list_has(query_names, name) && !list_has(LIST("sort", "limit"), name);
     return list_has(for_every_verb, name) || list_has(verbs[verb].options, name) ||
            (is_filter && verbs[verb].takes_filters);
 }
 
-static bool choose_format(Options *options, Error *error) {
+static bool choose_format(AuditOptions *options, Error *error) {
     bool for_a_person = options->verb == VERB_TAIL && !options->json && isatty(STDOUT_FILENO);
     options->format = for_a_person ? FORMAT_TEXT : FORMAT_JSONL;
     return !options->format_name || format_named(options->format_name, &options->format) ||
@@ -117,7 +117,7 @@ static bool choose_format(Options *options, Error *error) {
                      options->format_name);
 }
 
-static bool check_together(Options *options, List given, Error *error) {
+static bool check_together(AuditOptions *options, List given, Error *error) {
     if (options->verb == VERB_NONE)
         return error_set(error, "expected a command");
     LIST_EACH (name, given)
@@ -168,7 +168,7 @@ static bool refuse_option(const struct option *table, int code, const char *word
                   : error_set(error, "there is no option %.*s", (int)strcspn(word, "="), word);
 }
 
-bool options_parse(Options *options, int argc, char **argv, Error *error) {
+bool options_parse(AuditOptions *options, int argc, char **argv, Error *error) {
     const int word = 1; /* what the "-" makes it return for one */
     AUTO_FREE struct option *table = table_new();
     SCOPED(Strings) given = {0};
@@ -190,6 +190,6 @@ bool options_parse(Options *options, int argc, char **argv, Error *error) {
     return check_together(options, strings_list(&given), error);
 }
 
-void options_clear(Options *options) {
+void options_clear(AuditOptions *options) {
     query_clear(&options->query);
 }

@@ -4,7 +4,7 @@
 #include "auditd/format/format.h"
 #include "auditd/search/query.h"
 
-typedef enum Verb {
+typedef enum AuditVerb {
     VERB_NONE,
     VERB_EXPORT,
     VERB_TAIL,
@@ -16,10 +16,10 @@ typedef enum Verb {
     VERB_SUGGEST,
     VERB_RESET_STATE,
     VERBS
-} Verb;
+} AuditVerb;
 
-typedef struct Options {
-    Verb verb;
+typedef struct AuditOptions {
+    AuditVerb verb;
     const char *id; /* of a call or run, or for `verify` a bundle's path */
     const char *state_dir, *config, *attachment, *format_name, *by, *replay;
     const char *key, *checkpoint; /* files */
@@ -27,11 +27,11 @@ typedef struct Options {
     Format format;
     int64_t lines; /* -1 if not given */
     bool bundle, json, follow, help;
-} Options;
+} AuditOptions;
 
 extern const char options_usage[];
 
 /* The words may start with "audit". A failure is wrong usage. */
-bool options_parse(Options *options, int argc, char **argv, Error *error);
-void options_clear(Options *options);
-DEFINE_SCOPED(Options, options_clear)
+bool options_parse(AuditOptions *options, int argc, char **argv, Error *error);
+void options_clear(AuditOptions *options);
+DEFINE_SCOPED(AuditOptions, options_clear)

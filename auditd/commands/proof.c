@@ -43,7 +43,7 @@ static void unwrap(Buf *text, const char *field) {
     }
 }
 
-static bool read_trust(Trust *trust, Buf *note, const Options *options, Error *error) {
+static bool read_trust(Trust *trust, Buf *note, const AuditOptions *options, Error *error) {
     SCOPED(Buf) key = {0};
     if ((options->key && !read_saved(options->key, &key, error)) ||
         (options->checkpoint && !read_saved(options->checkpoint, note, error)))
@@ -149,7 +149,7 @@ static bool check_bundle(const char *path, const Trust *trust, Verdict *verdict,
            (verify_bundle(fd, trust, verdict, error) || error_prefix(error, "%s", path));
 }
 
-static bool open_store(Reader *reader, const Options *options, Error *error) {
+static bool open_store(StoreReader *reader, const AuditOptions *options, Error *error) {
     return reader_open(reader, options, error) && reader_has_log(reader, error);
 }
 
@@ -158,14 +158,14 @@ static bool skip_line(void *context UNUSED, Str line UNUSED, Error *error UNUSED
 }
 
 /* The proof ends at the first fault. This reads on, to name every record that is lost. */
-static void survey_damage(Reader *reader, const Error *fault) {
+static void survey_damage(StoreReader *reader, const Error *fault) {
     if (fault->code == ERROR_DAMAGED)
         damage_note(&reader->damage, "it has a bad page");
     reader_each(reader, &(Query){0}, skip_line, NULL, IGNORE_ERROR);
     reader_report_damage(reader);
 }
 
-static bool verify(Reader *reader, const Options *options, Error *error) {
+static bool verify(StoreReader *reader, const AuditOptions *options, Error *error) {
     SCOPED(Buf) note = {0};
     Trust trust = {0};
     Verdict verdict = {0};
@@ -208,8 +208,8 @@ static void put_checkpoint(Buf *out, const Head *head, bool json) {
     buf_puts(out, "}\n");
 }
 
-bool proof_run(const Options *options, Error *error) {
-    SCOPED(Reader) reader = {0};
+bool proof_run(const AuditOptions *options, Error *error) {
+    SCOPED(StoreReader) reader = {0};
     SCOPED(Head) head = {0};
     if (options->verb == VERB_VERIFY)
         return verify(&reader, options, error);

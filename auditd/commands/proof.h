@@ -4,4 +4,4 @@
 #include "auditd/commands/reader.h"
 
 /* Confines the process, to the store or, for a bundle, to nothing. */
-bool proof_run(const Options *options, Error *error);
+bool proof_run(const AuditOptions *options, Error *error);

@@ -45,7 +45,7 @@ static bool lock_if_abandoned(const char *state_dir, int folder) {
     return false;
 }
 
-void reader_find_key(AuditSettings *audit, const Options *options) {
+void reader_find_key(AuditSettings *audit, const AuditOptions *options) {
     Error ignored;
     AUTO_FREE char *path = config_path_choose(options->config, &ignored);
     AUTO_FREE char *home = home_choose(&ignored);
@@ -85,7 +85,7 @@ static bool end_open_calls(Database *audit_log, const AuditSettings *audit, Erro
 }
 
 /* The calls that a bad state.db keeps open are ended once it is mended. No record is missing. */
-static void recover(Reader *reader) {
+static void recover(StoreReader *reader) {
     Error error;
     if (end_open_calls(reader->audit_log, &reader->audit, &error))
         return;
@@ -99,7 +99,7 @@ static void recover(Reader *reader) {
 }
 
 /* auditd gives the file its tables before it makes state.db, so a bare one has lost them. */
-static bool open_log(Reader *reader, bool abandoned, Error *error) {
+static bool open_log(StoreReader *reader, bool abandoned, Error *error) {
     if (!database_open_to_read(&audit_log_schema, &reader->audit_log, error)) {
         Error cause = *error;
         if (strstr(cause.text, sqlite3_errstr(SQLITE_CORRUPT)) ||
@@ -113,7 +113,7 @@ static bool open_log(Reader *reader, bool abandoned, Error *error) {
     return error_set(error, STORE_LOG " is empty, so no record can be read. " DAMAGE_REMEDY);
 }
 
-bool reader_open(Reader *reader, const Options *options, Error *error) {
+bool reader_open(StoreReader *reader, const AuditOptions *options, Error *error) {
     if (!reader->state_dir && !(reader->state_dir = state_dir_choose(options->state_dir, error)))
         return false;
     const char *state_dir = reader->state_dir;
@@ -147,7 +147,7 @@ bool reader_open(Reader *reader, const Options *options, Error *error) {
     return true;
 }
 
-bool reader_report_damage(Reader *reader) {
+bool reader_report_damage(StoreReader *reader) {
     SCOPED(Buf) text = {0};
     if (reader->damage.found && reader->damage_told != reader->damage.changes) {
         damage_describe(&reader->damage, &text);
@@ -157,17 +157,17 @@ bool reader_report_damage(Reader *reader) {
     return !reader->damage.found;
 }
 
-bool reader_has_log(const Reader *reader, Error *error) {
+bool reader_has_log(const StoreReader *reader, Error *error) {
     return reader->audit_log ||
            error_set(error, "nothing has been recorded in %s", reader->state_dir);
 }
 
-bool reader_is_current(const Reader *reader, Error *error) {
+bool reader_is_current(const StoreReader *reader, Error *error) {
     return !reader->behind ||
            error_set(error, "recent records may be missing: %s", reader->warning.text);
 }
 
-void reader_close(Reader *reader) {
+void reader_close(StoreReader *reader) {
     damage_clear(&reader->damage);
     database_free(reader->audit_log);
     database_free(reader->state);
@@ -184,7 +184,7 @@ void reader_remark(const char *text, const char *advice) {
 }
 
 /* Retention goes on while the output waits, and may take records after `seq` before their turn. */
-static bool remark_if_overtaken(Reader *reader, Query query, int64_t seq, Error *error) {
+static bool remark_if_overtaken(StoreReader *reader, Query query, int64_t seq, Error *error) {
     Error notice;
     int64_t pruned, before = reader->pruned;
     if (!database_number(reader->audit_log, "SELECT pruned FROM head", NULL, &pruned, error))
@@ -202,13 +202,13 @@ static bool remark_if_overtaken(Reader *reader, Query query, int64_t seq, Error 
     return true;
 }
 
-bool reader_print(Reader *reader, Error *error) {
+bool reader_print(StoreReader *reader, Error *error) {
     bool printed = fd_write_all(STDOUT_FILENO, buf_str(&reader->out), error);
     buf_resize(&reader->out, 0);
     return printed;
 }
 
-bool reader_each(Reader *reader, const Query *query, LineVisit *visit, void *context,
+bool reader_each(StoreReader *reader, const Query *query, LineVisit *visit, void *context,
                  Error *error) {
     if (!reader->audit_log)
         return true;
@@ -235,7 +235,7 @@ bool reader_each(Reader *reader, const Query *query, LineVisit *visit, void *con
     return done && reader_print(reader, error);
 }
 
-bool reader_first(Reader *reader, const Query *query, char **line, Error *error) {
+bool reader_first(StoreReader *reader, const Query *query, char **line, Error *error) {
     Query tolerant = *query;
     Found found;
     tolerant.damage = &reader->damage;

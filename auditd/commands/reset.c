@@ -26,13 +26,13 @@ static bool record_reset(const AuditSettings *audit, Error *error) {
 
 static bool check_absent(Error *error) {
     return (database_is_absent(&state_schema) &&
-            database_is_absent(&(Schema){.file = "state.db-wal"})) ||
+            database_is_absent(&(DatabaseSchema){.file = "state.db-wal"})) ||
            error_set(error, "to start without what state.db holds, first run `postern stop` and "
                             "move state.db* out of the store");
 }
 
-bool reset_state(const Options *options, Error *error) {
-    SCOPED(Reader) reader = {0};
+bool reset_state(const AuditOptions *options, Error *error) {
+    SCOPED(StoreReader) reader = {0};
     if (!reader_open(&reader, options, error) || !reader_has_log(&reader, error) ||
         !check_absent(error))
         return false;

@@ -4,4 +4,4 @@
 #include "auditd/commands/options.h"
 
 /* Makes an empty state.db where there is none, and records that. It removes nothing. */
-bool reset_state(const Options *options, Error *error);
+bool reset_state(const AuditOptions *options, Error *error);

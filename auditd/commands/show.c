@@ -10,8 +10,8 @@
 #include "protocol/runtime/digest.h"
 
 /* A call or a run. Only records and attachments of its own user and workspace belong to it. */
-typedef struct Subject {
-    Reader *reader;
+typedef struct ShownSubject {
+    StoreReader *reader;
     const char *id;
     bool is_call, json;
     char *user, *workspace, *run;
@@ -21,9 +21,9 @@ typedef struct Subject {
     Strings others; /* the other users and workspaces that have the id */
     JsonDoc doc;
     size_t records, calls, unsuccessful;
-} Subject;
+} ShownSubject;
 
-static void subject_clear(Subject *subject) {
+static void subject_clear(ShownSubject *subject) {
     free(subject->user);
     free(subject->workspace);
     free(subject->run);
@@ -31,9 +31,9 @@ static void subject_clear(Subject *subject) {
     strings_clear(&subject->others);
     json_doc_clear(&subject->doc);
 }
-DEFINE_SCOPED(Subject, subject_clear)
+DEFINE_SCOPED(ShownSubject, subject_clear)
 
-static void meet_record(Subject *subject, const Found *found) {
+static void meet_record(ShownSubject *subject, const Found *found) {
     const Json *record = record_parse(&subject->doc, found->line, IGNORE_ERROR);
     if (!record)
         return;
@@ -61,7 +61,7 @@ static void meet_record(Subject *subject, const Found *found) {
     }
 }
 
-static bool find_owner(Subject *subject, Field field, const char *workspace, Error *error) {
+static bool find_owner(ShownSubject *subject, Field field, const char *workspace, Error *error) {
     SCOPED(Buf) others = {0};
     Query query = {.wanted[FIELD_WORKSPACE] = (char *)workspace,
                    .damage = &subject->reader->damage};
@@ -81,7 +81,7 @@ static bool find_owner(Subject *subject, Field field, const char *workspace, Err
                      subject->id, subject->workspace, subject->user, buf_text(&others));
 }
 
-static bool find_subject(Subject *subject, const char *workspace, Error *error) {
+static bool find_subject(ShownSubject *subject, const char *workspace, Error *error) {
     if (subject->reader->audit_log) {
         if (!find_owner(subject, FIELD_CALL, workspace, error))
             return false;
@@ -95,7 +95,7 @@ static bool find_subject(Subject *subject, const char *workspace, Error *error) 
 }
 
 static bool put_record(void *context, Str line, Error *error) {
-    Subject *subject = context;
+    ShownSubject *subject = context;
     Buf *out = &subject->reader->out;
     const Json *record = record_parse(&subject->doc, line, error);
     if (!record)
@@ -112,14 +112,14 @@ static bool put_record(void *context, Str line, Error *error) {
     return true;
 }
 
-static bool put_records(Subject *subject, Error *error) {
+static bool put_records(ShownSubject *subject, Error *error) {
     Query query = {
         .wanted = {[FIELD_USER] = subject->user, [FIELD_WORKSPACE] = subject->workspace}};
     query.wanted[subject->is_call ? FIELD_CALL : FIELD_RUN] = (char *)subject->id;
     return reader_each(subject->reader, &query, put_record, subject, error);
 }
 
-static bool put_call(Subject *subject, Error *error) {
+static bool put_call(ShownSubject *subject, Error *error) {
     if (!subject->line) { /* so far it has only a review or an approval */
         format_text_put_field(&subject->reader->out, "Call", str(subject->id));
         return true;
@@ -130,15 +130,15 @@ static bool put_call(Subject *subject, Error *error) {
     return record;
 }
 
-static bool find_related(Subject *subject, Strings *lines, Error *error) {
+static bool find_related(ShownSubject *subject, Strings *lines, Error *error) {
     if (!subject->line)
         return true;
-    Reader *reader = subject->reader;
+    StoreReader *reader = subject->reader;
     const Json *call = record_parse(&subject->doc, str(subject->line), error);
     return call && related_find(reader->audit_log, &reader->damage, call, lines, error);
 }
 
-static bool put_related(Subject *subject, Error *error) {
+static bool put_related(ShownSubject *subject, Error *error) {
     Buf *out = &subject->reader->out;
     SCOPED(Strings) lines = {0};
     if (!find_related(subject, &lines, error))
@@ -156,7 +156,7 @@ static bool put_related(Subject *subject, Error *error) {
 }
 
 /* Whether `text` is the receipt that the call's record names. If it is not, a remark says so. */
-static bool check_receipt(Subject *subject, Str text) {
+static bool check_receipt(ShownSubject *subject, Str text) {
     const Json *call = record_parse(&subject->doc, str(subject->line), IGNORE_ERROR);
     const Json *hash = json_get(call, "receipt_sha256");
     if (!hash || json_string_is(hash, digest_of(text).hex))
@@ -168,7 +168,7 @@ static bool check_receipt(Subject *subject, Str text) {
     return false;
 }
 
-static bool put_receipt(Subject *subject, Error *error) {
+static bool put_receipt(ShownSubject *subject, Error *error) {
     Buf *out = &subject->reader->out;
     SCOPED(Buf) quoted = {0};
     SCOPED(Rows)
@@ -208,7 +208,7 @@ typedef enum AttachmentColumn {
     "SELECT id, call_id, name, media_type, length(bytes), expires FROM attachments"                \
     " WHERE " condition " AND run = ?2 AND user = ?3 AND workspace = ?4 ORDER BY id"
 
-static Rows query_attachments(const Subject *subject, Error *error) {
+static Rows query_attachments(const ShownSubject *subject, Error *error) {
     return database_query(subject->reader->state,
                           subject->is_call ? SELECT_ATTACHMENTS("call_id = ?1")
                                            : SELECT_ATTACHMENTS("true"),
@@ -241,8 +241,8 @@ static void put_attachment_text(Buf *out, const Rows *row, size_t number) {
 }
 
 /* The story comes from the log, so it is told whatever state.db holds. */
-static void put_attachments(Subject *subject) {
-    Reader *reader = subject->reader;
+static void put_attachments(ShownSubject *subject) {
+    StoreReader *reader = subject->reader;
     Error problem = reader->state_problem;
     if (reader->state) {
         SCOPED(Rows) rows = query_attachments(subject, &problem);
@@ -256,7 +256,7 @@ static void put_attachments(Subject *subject) {
     }
 }
 
-static bool put_bytes(Reader *reader, int64_t id, Error *error) {
+static bool put_bytes(StoreReader *reader, int64_t id, Error *error) {
     SCOPED(Rows)
     row = database_query(reader->state, "SELECT bytes FROM attachments WHERE id = ?",
                          VALUES(SQL_INT(id)), error);
@@ -267,7 +267,7 @@ static bool put_bytes(Reader *reader, int64_t id, Error *error) {
 }
 
 /* A number is never taken for a name: the server chose the names. */
-static bool show_attachment(Subject *subject, const char *wanted, Error *error) {
+static bool show_attachment(ShownSubject *subject, const char *wanted, Error *error) {
     bool by_number = wanted[strspn(wanted, "0123456789")] == '\0';
     if (subject->reader->state_problem.text[0])
         return error_set(error, "%s", subject->reader->state_problem.text);
@@ -284,7 +284,7 @@ static bool show_attachment(Subject *subject, const char *wanted, Error *error) 
                      subject->id, wanted, STORE_MAX_ATTACHMENT / MIB, ATTACHMENT_KEEP_DAYS);
 }
 
-static bool show_json(Subject *subject, Error *error) {
+static bool show_json(ShownSubject *subject, Error *error) {
     Buf *out = &subject->reader->out;
     buf_putc(out, '{');
     json_add_number(out, "schema_version", RECORD_FORMAT);
@@ -302,7 +302,7 @@ static bool show_json(Subject *subject, Error *error) {
     return true;
 }
 
-static bool show_call(Subject *subject, Error *error) {
+static bool show_call(ShownSubject *subject, Error *error) {
     if (!put_call(subject, error))
         return false;
     buf_puts(&subject->reader->out, "\nEvents\n");
@@ -313,7 +313,7 @@ static bool show_call(Subject *subject, Error *error) {
     return true;
 }
 
-static bool show_run(Subject *subject, Error *error) {
+static bool show_run(ShownSubject *subject, Error *error) {
     Buf *out = &subject->reader->out;
     format_text_put_field(out, "Run", str(subject->id));
     format_text_put_field(out, "Workspace", str(subject->workspace));
@@ -327,8 +327,8 @@ static bool show_run(Subject *subject, Error *error) {
     return true;
 }
 
-bool show(Reader *reader, const Options *options, Error *error) {
-    SCOPED(Subject) subject = {.reader = reader, .id = options->id, .json = options->json};
+bool show(StoreReader *reader, const AuditOptions *options, Error *error) {
+    SCOPED(ShownSubject) subject = {.reader = reader, .id = options->id, .json = options->json};
     if (!find_subject(&subject, options->query.wanted[FIELD_WORKSPACE], error))
         return false;
     if (options->attachment)

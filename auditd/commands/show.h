@@ -3,4 +3,4 @@
 
 #include "auditd/commands/reader.h"
 
-bool show(Reader *reader, const Options *options, Error *error);
+bool show(StoreReader *reader, const AuditOptions *options, Error *error);

@@ -16,17 +16,17 @@ static const unsigned percents[] = {50, 95, 99};
 
 typedef VEC(float) Durations;
 
-typedef struct Group {
+typedef struct StatsGroup {
     char *name, *server; /* the server only by tool */
     uint64_t calls, ok, refusals, prompts, errors, timeouts, by_layer[COUNT(layers)];
     /* Of calls that were sent. Those that waited for a person count only if there is no other. */
     Durations prompt_free, prompted;
-} Group;
+} StatsGroup;
 
 typedef struct Stats {
     const char *by; /* tool, server, user, run or workspace */
     Map by_name;
-    VEC(Group *) groups;
+    VEC(StatsGroup *) groups;
     Buf key;
     JsonDoc doc;
 } Stats;
@@ -45,7 +45,7 @@ static void stats_clear(Stats *stats) {
 }
 DEFINE_SCOPED(Stats, stats_clear)
 
-static Group *group_of(Stats *stats, const Json *record) {
+static StatsGroup *group_of(Stats *stats, const Json *record) {
     SCOPED(Buf) scratch = {0};
     bool by_tool = streq(stats->by, "tool");
     const Json *server = by_tool ? json_get(record, "server") : NULL;
@@ -55,9 +55,9 @@ static Group *group_of(Stats *stats, const Json *record) {
     buf_resize(&stats->key, 0);
     buf_put(&stats->key, json_raw(server));
     buf_put(&stats->key, json_raw(name));
-    Group *group = map_get(&stats->by_name, buf_str(&stats->key));
+    StatsGroup *group = map_get(&stats->by_name, buf_str(&stats->key));
     if (!group) {
-        group = *vec_push(&stats->groups, NEW(Group));
+        group = *vec_push(&stats->groups, NEW(StatsGroup));
         group->name = str_dup(json_string(name, &scratch));
         group->server = json_cstring(server);
         map_put(&stats->by_name, buf_str(&stats->key), group);
@@ -70,7 +70,7 @@ static void stats_add(Stats *stats, const Json *record) {
     const Json *check = json_get(record, "permission_check");
     bool by_person = json_string_is(json_get(check, "decided_by"), "person");
     bool waits = json_string_is(status, "needs_approval");
-    Group *group = group_of(stats, record);
+    StatsGroup *group = group_of(stats, record);
     group->calls++;
     group->prompts += by_person || waits;
     if (json_string_is(status, "ok")) {
@@ -98,14 +98,14 @@ static int compare_floats(const void *left, const void *right) {
 }
 
 static int compare_groups(const void *left, const void *right) {
-    const Group *a = *(Group *const *)left, *b = *(Group *const *)right;
+    const StatsGroup *a = *(StatsGroup *const *)left, *b = *(StatsGroup *const *)right;
     if (a->calls != b->calls)
         return a->calls > b->calls ? -1 : 1;
     int order = str_compare(str(a->server), str(b->server));
     return order ? order : strcmp(a->name, b->name);
 }
 
-static Durations *timed(Group *group) {
+static Durations *timed(StatsGroup *group) {
     return group->prompt_free.count ? &group->prompt_free : &group->prompted;
 }
 
@@ -114,7 +114,7 @@ static void stats_sort(Stats *stats) {
         if (timed(*group)->count)
             qsort(timed(*group)->data, timed(*group)->count, sizeof(float), compare_floats);
     if (stats->groups.count)
-        qsort(stats->groups.data, stats->groups.count, sizeof(Group *), compare_groups);
+        qsort(stats->groups.data, stats->groups.count, sizeof(StatsGroup *), compare_groups);
 }
 
 /* By nearest rank, so it is a time that some call took. */
@@ -127,11 +127,11 @@ static double suggested_timeout(const Durations *sorted) {
     return (floor(percentile(sorted, 99) * TIMEOUT_MARGIN / 100) + 1) / 10;
 }
 
-static bool is_flagged(const Group *group) {
+static bool is_flagged(const StatsGroup *group) {
     return group->timeouts * FLAG_ONE_IN > group->calls;
 }
 
-static void put_group_json(Buf *out, const char *by, Group *group) {
+static void put_group_json(Buf *out, const char *by, StatsGroup *group) {
     json_add_spliced(out, str("{"));
     json_add_text(out, "server", group->server);
     json_add_text(out, by, group->name);
@@ -167,7 +167,7 @@ static void stats_put_json(Buf *out, Stats *stats) {
     buf_puts(out, "]}");
 }
 
-static char *label_of(const Group *group) {
+static char *label_of(const StatsGroup *group) {
     SCOPED(Buf) label = {0};
     buf_put_visible(&label, str(group->server));
     buf_puts(&label, group->server ? "/" : "");
@@ -175,7 +175,7 @@ static char *label_of(const Group *group) {
     return buf_take(&label);
 }
 
-static void put_row(Buf *out, Group *group, int width) {
+static void put_row(Buf *out, StatsGroup *group, int width) {
     AUTO_FREE char *label = label_of(group);
     buf_printf(out, "%-*s %7llu %7llu %7llu %8llu", width, label, (unsigned long long)group->calls,
                (unsigned long long)group->refusals, (unsigned long long)group->errors,
@@ -190,7 +190,7 @@ static void put_row(Buf *out, Group *group, int width) {
     buf_puts(out, is_flagged(group) ? "  !\n" : "\n");
 }
 
-static void put_timeouts(Buf *out, const Group *group) {
+static void put_timeouts(Buf *out, const StatsGroup *group) {
     AUTO_FREE char *label = label_of(group);
     const char *separator = ": ";
     buf_printf(out, "%s %s", is_flagged(group) ? "!" : " ", label);
@@ -230,7 +230,7 @@ static bool add_line(void *context, Str line, Error *error) {
     return record;
 }
 
-bool stats(Reader *reader, const Options *options, Error *error) {
+bool stats(StoreReader *reader, const AuditOptions *options, Error *error) {
     SCOPED(Stats) all = {.by = options->by ?: "tool"};
     Query calls = options->query;
     calls.wanted[FIELD_EVENT] = "call";

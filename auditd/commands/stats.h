@@ -3,4 +3,4 @@
 
 #include "auditd/commands/reader.h"
 
-bool stats(Reader *reader, const Options *options, Error *error);
+bool stats(StoreReader *reader, const AuditOptions *options, Error *error);

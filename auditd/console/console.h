@@ -20,7 +20,7 @@ extern Console console;
 
 typedef struct evhttp_request Request;
 
-/* A request that was let in. The handler must answer it, or start a Stream. */
+/* A request that was let in. The handler must answer it, or start a PageStream. */
 typedef struct PageRequest {
     Request *request;
     struct evkeyvalq parameters;
@@ -65,20 +65,20 @@ int64_t visit_number(const PageRequest *asked, const char *name);
 void json_add_arguments(Buf *out, const Json *arguments);
 
 /* A reply that is sent bit by bit. */
-typedef struct Stream {
+typedef struct PageStream {
     Request *request; /* NULL once it is over */
     const char *media_type;
     void (*drained)(void *context);
     void (*gone)(void *context); /* the browser has left; it may free the stream */
     void *context;
     bool started;
-} Stream;
+} PageStream;
 
-void stream_open(Stream *stream);
+void stream_open(PageStream *stream);
 /* `drained` is called once all that was sent has left. */
-void stream_send(Stream *stream, Str bytes);
+void stream_send(PageStream *stream, Str bytes);
 /* Unless it is `whole`, the browser sees a failure. */
-void stream_end(Stream *stream, bool whole);
+void stream_end(PageStream *stream, bool whole);
 
 /* ---- routes.c and the handlers that it calls ---- */
 

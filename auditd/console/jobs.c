@@ -15,16 +15,16 @@
 #define CHUNK_BYTES (64 * KIB)
 #define TICKET_LIFE_MS 30000
 
-typedef struct Job {
-    TAILQ_ENTRY(Job) entry;
+typedef struct PageJob {
+    TAILQ_ENTRY(PageJob) entry;
     uint64_t id;
-    Stream stream;
+    PageStream stream;
     int output; /* -1 after its end */
     struct event *readable;
     bool verify, ended, ok;
-} Job;
+} PageJob;
 
-static TAILQ_HEAD(, Job) jobs = TAILQ_HEAD_INITIALIZER(jobs);
+static TAILQ_HEAD(, PageJob) jobs = TAILQ_HEAD_INITIALIZER(jobs);
 
 /* The export that was last asked for, until its download begins. */
 static struct {
@@ -34,7 +34,7 @@ static struct {
 } ticket;
 
 static void job_free(void *context) {
-    Job *job = context;
+    PageJob *job = context;
     if (!job->ended)
         link_send(console.parent, console_job_cancel, .job = job->id);
     TAILQ_REMOVE(&jobs, job, entry);
@@ -44,7 +44,7 @@ static void job_free(void *context) {
 }
 
 /* A verification that finds a fault exits with 1, and its report is whole all the same. */
-static void finish_if_done(Job *job) {
+static void finish_if_done(PageJob *job) {
     if (!job->ended || job->output >= 0)
         return;
     stream_end(&job->stream, job->ok || (job->verify && job->stream.started));
@@ -52,14 +52,14 @@ static void finish_if_done(Job *job) {
 }
 
 static void read_on(void *context) {
-    Job *job = context;
+    PageJob *job = context;
     if (job->output >= 0)
         event_add(job->readable, NULL);
 }
 
 static void on_readable(evutil_socket_t fd, short what UNUSED, void *context) {
     static char chunk[CHUNK_BYTES];
-    Job *job = context;
+    PageJob *job = context;
     ssize_t got = TEMP_FAILURE_RETRY(read(fd, chunk, sizeof(chunk)));
     if (got > 0) {
         stream_send(&job->stream, (Str){chunk, (size_t)got});
@@ -70,7 +70,7 @@ static void on_readable(evutil_socket_t fd, short what UNUSED, void *context) {
 }
 
 void job_ended(uint64_t id, bool ok) {
-    Job *job;
+    PageJob *job;
     TAILQ_FOREACH (job, &jobs, entry)
         if (job->id == id)
             break;
@@ -88,13 +88,13 @@ static void job_start(Request *request, bool verify, List options) {
         reply_problem(request, HTTP_SERVUNAVAIL, strerror(errno));
         return;
     }
-    Job *job = NEW(Job);
-    *job = (Job){.id = ++last_id,
-                 .stream = {request, verify ? "application/json" : "application/octet-stream",
-                            read_on, job_free, job},
-                 .output = ends[0],
-                 .readable = must(event_new(loop(), ends[0], EV_READ, on_readable, job)),
-                 .verify = verify};
+    PageJob *job = NEW(PageJob);
+    *job = (PageJob){.id = ++last_id,
+                     .stream = {request, verify ? "application/json" : "application/octet-stream",
+                                read_on, job_free, job},
+                     .output = ends[0],
+                     .readable = must(event_new(loop(), ends[0], EV_READ, on_readable, job)),
+                     .verify = verify};
     TAILQ_INSERT_TAIL(&jobs, job, entry);
     stream_open(&job->stream);
     read_on(job);

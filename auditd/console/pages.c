@@ -10,20 +10,20 @@
 #define MAX_PAGES 4
 #define TICK_MS 500
 
-typedef enum Stage {
+typedef enum PageStage {
     STAGE_APART,
     STAGE_CONNECTING,
     STAGE_LISTING,
     STAGE_WATCHING,
     STAGE_DECIDING,
-} Stage;
+} PageStage;
 
 typedef struct Page {
     uint64_t id;
-    Stream stream;
+    PageStream stream;
     Timer *tick;
     Link *supervisor;
-    Stage stage;
+    PageStage stage;
     bool behind; /* it has not taken all that it was sent */
     int64_t last_seq;
     Error problem; /* the last that it was told */
@@ -180,7 +180,7 @@ void serve_events(PageRequest *asked) {
     }
     Page *page = *slot = NEW(Page);
     page->id = ++last_id;
-    page->stream = (Stream){asked->request, "application/x-ndjson", on_drained, on_gone, page};
+    page->stream = (PageStream){asked->request, "application/x-ndjson", on_drained, on_gone, page};
     page->tick = timer_new(on_tick, page);
     stream_open(&page->stream);
     AUTO_FREE char *id = xprintf("%llu", (unsigned long long)page->id);

@@ -6,20 +6,20 @@
 #define MAX_RECORDS 200
 #define ENOUGH_BYTES MIB
 
-typedef struct Listing {
+typedef struct RecordListing {
     Buf lines;
     int64_t room;
     JsonDoc doc;
-} Listing;
+} RecordListing;
 
-static void listing_clear(Listing *listing) {
+static void listing_clear(RecordListing *listing) {
     buf_clear(&listing->lines);
     json_doc_clear(&listing->doc);
 }
-DEFINE_SCOPED(Listing, listing_clear)
+DEFINE_SCOPED(RecordListing, listing_clear)
 
 static bool add_record(void *context, const Found *found, bool *full, Error *error) {
-    Listing *listing = context;
+    RecordListing *listing = context;
     if (!record_parse(&listing->doc, found->line, error))
         return error_prefix(error, "record %lld", (long long)found->seq);
     json_add_spliced(&listing->lines, found->line);
@@ -28,7 +28,7 @@ static bool add_record(void *context, const Found *found, bool *full, Error *err
 }
 
 void serve_records(PageRequest *asked) {
-    SCOPED(Listing) listing = {.room = MIN(visit_number(asked, "limit") ?: 50, MAX_RECORDS)};
+    SCOPED(RecordListing) listing = {.room = MIN(visit_number(asked, "limit") ?: 50, MAX_RECORDS)};
     SCOPED(Buf) out = {0};
     buf_putc(&out, '{');
     buf_putc(&listing.lines, '[');

@@ -64,7 +64,7 @@ void json_add_arguments(Buf *out, const Json *arguments) {
 
 /* libevent leaves a request that is unanswered, and has lost its connection, for us to free. */
 static void on_gone(struct evhttp_connection *connection UNUSED, void *context) {
-    Stream *stream = context;
+    PageStream *stream = context;
     Request *request = steal(&stream->request);
     if (!evhttp_request_get_connection(request))
         evhttp_request_free(request);
@@ -72,11 +72,11 @@ static void on_gone(struct evhttp_connection *connection UNUSED, void *context) 
 }
 
 static void on_drained(struct evhttp_connection *connection UNUSED, void *context) {
-    Stream *stream = context;
+    PageStream *stream = context;
     stream->drained(stream->context);
 }
 
-void stream_open(Stream *stream) {
+void stream_open(PageStream *stream) {
     struct evhttp_connection *connection = evhttp_request_get_connection(stream->request);
     struct bufferevent *socket = evhttp_connection_get_bufferevent(connection);
     evhttp_connection_set_closecb(connection, on_gone, stream);
@@ -86,7 +86,7 @@ void stream_open(Stream *stream) {
     reply_add_header(stream->request, "Connection", "close");
 }
 
-static void stream_start(Stream *stream) {
+static void stream_start(PageStream *stream) {
     if (stream->started)
         return;
     stream->started = true;
@@ -94,7 +94,7 @@ static void stream_start(Stream *stream) {
     evhttp_send_reply_start(stream->request, HTTP_OK, NULL);
 }
 
-void stream_send(Stream *stream, Str bytes) {
+void stream_send(PageStream *stream, Str bytes) {
     struct evbuffer *chunk = must(evbuffer_new());
     evbuffer_add(chunk, bytes.data, bytes.len);
     stream_start(stream);
@@ -102,7 +102,7 @@ void stream_send(Stream *stream, Str bytes) {
     evbuffer_free(chunk);
 }
 
-void stream_end(Stream *stream, bool whole) {
+void stream_end(PageStream *stream, bool whole) {
     struct evhttp_connection *connection = evhttp_request_get_connection(stream->request);
     evhttp_connection_set_closecb(connection, NULL, NULL);
     if (whole) {

@@ -22,14 +22,14 @@ static const char *const headers[][2] = {
     {"X-Frame-Options", "DENY"},
 };
 
-typedef struct Route {
+typedef struct PageRoute {
     enum evhttp_cmd_type method;
     Pass pass;
     const char *path;
     void (*serve)(PageRequest *asked);
-} Route;
+} PageRoute;
 
-static const Route routes[] = {
+static const PageRoute routes[] = {
     {EVHTTP_REQ_GET, PASS_KEY, "/api/records", serve_records},
     {EVHTTP_REQ_GET, PASS_KEY, "/api/call", serve_call},
     {EVHTTP_REQ_GET, PASS_KEY, "/api/summary", serve_summary},
@@ -44,7 +44,7 @@ static const Route routes[] = {
 static void route(PageRequest *asked, const char *path) {
     Request *request = asked->request;
     enum evhttp_cmd_type method = evhttp_request_get_command(request);
-    for (const Route *each = routes; each < routes + COUNT(routes); each++) {
+    for (const PageRoute *each = routes; each < routes + COUNT(routes); each++) {
         if (each->method == method && streq(each->path, path)) {
             if (gate_check_pass(request, each->pass))
                 each->serve(asked);

@@ -26,31 +26,31 @@ typedef enum Column {
 static const char *const facet_names[COLUMN_RUN] = {"server", "tool", "approver", "user",
                                                     "workspace"};
 
-typedef struct Tally {
+typedef struct CallCounts {
     uint64_t calls, refused, failed, changes;
     int64_t earliest, latest;
-} Tally;
+} CallCounts;
 
-typedef struct Summary {
+typedef struct SliceSummary {
     int64_t start, step; /* of the bars, in ms */
     bool by_run;
-    Tally total, bars[BARS];
+    CallCounts total, bars[BARS];
     uint32_t durations[BARS][BINS];
     Map facets[COLUMN_RUN], runs;
     size_t groups;
     Buf key;
-} Summary;
+} SliceSummary;
 
-static void summary_free(Summary *summary) {
+static void summary_free(SliceSummary *summary) {
     for (size_t i = 0; i < COUNT(summary->facets); i++)
         map_free_values(&summary->facets[i]);
     map_free_values(&summary->runs);
     buf_clear(&summary->key);
     free(summary);
 }
-DEFINE_AUTO(Summary, summary_free)
+DEFINE_AUTO(SliceSummary, summary_free)
 
-static void tally_add(Tally *tally, const Tally *call) {
+static void tally_add(CallCounts *tally, const CallCounts *call) {
     tally->earliest = tally->calls ? MIN(tally->earliest, call->earliest) : call->earliest;
     tally->latest = MAX(tally->latest, call->latest);
     tally->calls++;
@@ -59,10 +59,10 @@ static void tally_add(Tally *tally, const Tally *call) {
     tally->changes += call->changes;
 }
 
-static void group_add(Summary *summary, Map *groups, Str key, const Tally *call) {
-    Tally *tally = map_get(groups, key);
+static void group_add(SliceSummary *summary, Map *groups, Str key, const CallCounts *call) {
+    CallCounts *tally = map_get(groups, key);
     if (!tally) {
-        map_put(groups, key, tally = NEW(Tally));
+        map_put(groups, key, tally = NEW(CallCounts));
         summary->groups++;
     }
     tally_add(tally, call);
@@ -77,7 +77,7 @@ static Str run_key(Buf *key, const Rows *row) {
 }
 
 static bool count_call(void *context, const Found *found, bool *full, Error *error) {
-    Summary *summary = context;
+    SliceSummary *summary = context;
     SCOPED(Rows)
     row = database_query(console.audit_log,
                          "SELECT server, tool, approver, user, workspace, run, time, status,"
@@ -88,11 +88,11 @@ static bool count_call(void *context, const Found *found, bool *full, Error *err
     const char *status = rows_text(&row, COLUMN_STATUS);
     int64_t time = rows_int(&row, COLUMN_TIME), duration = rows_int(&row, COLUMN_DURATION);
     bool refused = list_has(LIST("denied", "needs_approval", "invalid_arguments"), status);
-    const Tally call = {.refused = refused,
-                        .failed = !refused && !streq(status, "ok"),
-                        .changes = !list_has(LIST("none", ""), rows_text(&row, COLUMN_EFFECT)),
-                        .earliest = time,
-                        .latest = time};
+    const CallCounts call = {.refused = refused,
+                             .failed = !refused && !streq(status, "ok"),
+                             .changes = !list_has(LIST("none", ""), rows_text(&row, COLUMN_EFFECT)),
+                             .earliest = time,
+                             .latest = time};
     tally_add(&summary->total, &call);
     if (summary->by_run)
         group_add(summary, &summary->runs, run_key(&summary->key, &row), &call);
@@ -112,7 +112,7 @@ static bool count_call(void *context, const Found *found, bool *full, Error *err
 }
 
 static void put_tally(Str name, void *value, void *context) {
-    const Tally *tally = value;
+    const CallCounts *tally = value;
     Buf *out = context;
     json_put_comma(out);
     buf_putc(out, '{');
@@ -133,7 +133,7 @@ static void add_groups(Buf *out, const char *name, const Map *groups) {
 }
 
 /* Each bar as a tally named by its number, and `durations` as [bar, microseconds, calls]. */
-static void add_bars(Buf *out, Summary *summary) {
+static void add_bars(Buf *out, SliceSummary *summary) {
     json_open(out, "bar", '[');
     for (size_t bar = 0; bar < BARS; bar++) {
         AUTO_FREE char *name = xprintf("%zu", bar);
@@ -154,7 +154,7 @@ static void add_bars(Buf *out, Summary *summary) {
 }
 
 void serve_summary(PageRequest *asked) {
-    AUTO(Summary) *summary = NEW(Summary);
+    AUTO(SliceSummary) *summary = NEW(SliceSummary);
     SCOPED(Buf) out = {0};
     summary->start = MAX(visit_number(asked, "start"), 0);
     summary->step = MAX(visit_number(asked, "step"), 1);

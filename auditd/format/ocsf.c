@@ -7,12 +7,12 @@
 #define CATEGORY_UID 6
 #define MAX_DURATION_MS 1e12
 
-typedef struct Choice {
+typedef struct OcsfEnum {
     unsigned id;
     const char *name;
-} Choice;
+} OcsfEnum;
 
-static void add_choice(Buf *out, const char *id_key, const char *name_key, Choice choice) {
+static void add_choice(Buf *out, const char *id_key, const char *name_key, OcsfEnum choice) {
     json_add_number(out, id_key, choice.id);
     json_add_text(out, name_key, choice.name);
 }
@@ -31,13 +31,13 @@ static void add_wrapped(Buf *out, const char *object, const char *key, const Jso
     buf_putc(out, '}');
 }
 
-static Choice activity_of(const Json *record) {
+static OcsfEnum activity_of(const Json *record) {
     const Json *effect = json_get(record, "side_effect"), *type = json_get(effect, "intended");
     type = type ? type : json_get(effect, "type");
-    return json_string_is(type, "none")          ? (Choice){2, "Read"}
-           : json_string_is(type, "file_write")  ? (Choice){3, "Update"}
-           : json_string_is(type, "file_delete") ? (Choice){4, "Delete"}
-                                                 : (Choice){99, "Other"};
+    return json_string_is(type, "none")          ? (OcsfEnum){2, "Read"}
+           : json_string_is(type, "file_write")  ? (OcsfEnum){3, "Update"}
+           : json_string_is(type, "file_delete") ? (OcsfEnum){4, "Delete"}
+                                                 : (OcsfEnum){99, "Other"};
 }
 
 static void add_metadata(Buf *out, const Json *record) {
@@ -93,17 +93,17 @@ static void add_outcome(Buf *out, const Json *record) {
                    !json_is_false(json_get(check, "data_allowed"));
     if (check) {
         add_choice(out, "action_id", "action",
-                   allowed ? (Choice){1, "Allowed"} : (Choice){2, "Denied"});
+                   allowed ? (OcsfEnum){1, "Allowed"} : (OcsfEnum){2, "Denied"});
         add_choice(out, "disposition_id", "disposition",
-                   allowed ? (Choice){1, "Allowed"} : (Choice){2, "Blocked"});
+                   allowed ? (OcsfEnum){1, "Allowed"} : (OcsfEnum){2, "Blocked"});
         add_wrapped(out, "policy", "name", json_get(check, "rule"));
     }
     if (!status)
         return;
     add_choice(out, "status_id", "status",
-               json_string_is(status, "ok")        ? (Choice){1, "Success"}
-               : json_string_is(status, "unknown") ? (Choice){0, "Unknown"}
-                                                   : (Choice){2, "Failure"});
+               json_string_is(status, "ok")        ? (OcsfEnum){1, "Success"}
+               : json_string_is(status, "unknown") ? (OcsfEnum){0, "Unknown"}
+                                                   : (OcsfEnum){2, "Failure"});
     copy(out, "status_code", status);
     copy(out, "status_detail", json_get(result, "output_summary"));
     double ms = json_double(json_get(result, "duration_ms"), -1);
@@ -112,14 +112,14 @@ static void add_outcome(Buf *out, const Json *record) {
 }
 
 void format_put_ocsf(Buf *out, const Json *record) {
-    static const Choice severities[] = {{1, "Informational"}, {2, "Low"}, {3, "Medium"}};
+    static const OcsfEnum severities[] = {{1, "Informational"}, {2, "Low"}, {3, "Medium"}};
     AUTO_FREE char *timestamp = json_cstring(json_get(record, "timestamp"));
-    Choice activity = activity_of(record);
+    OcsfEnum activity = activity_of(record);
     int64_t wall_ms;
     buf_putc(out, '{');
-    add_choice(out, "class_uid", "class_name", (Choice){CLASS_UID, "API Activity"});
+    add_choice(out, "class_uid", "class_name", (OcsfEnum){CLASS_UID, "API Activity"});
     add_choice(out, "category_uid", "category_name",
-               (Choice){CATEGORY_UID, "Application Activity"});
+               (OcsfEnum){CATEGORY_UID, "Application Activity"});
     add_choice(out, "activity_id", "activity_name", activity);
     json_add_number(out, "type_uid", CLASS_UID * 100 + activity.id);
     add_choice(out, "severity_id", "severity", severities[format_severity(record)]);

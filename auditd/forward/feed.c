@@ -17,10 +17,10 @@
 /* Well within the time that the supervisor gives a child to exit. */
 #define FINISH_MS 3000
 
-typedef struct Gap {
+typedef struct FeedGap {
     int64_t first, last;
     bool damaged; /* else pruned */
-} Gap;
+} FeedGap;
 
 typedef struct Feed {
     TAILQ_ENTRY(Feed) entry;
@@ -30,7 +30,7 @@ typedef struct Feed {
     Link *connector;
     Cursor cursor;
     Batcher batcher;
-    VEC(Gap) gaps; /* records that are gone, between the cursor and the batcher */
+    VEC(FeedGap) gaps; /* records that are gone, between the cursor and the batcher */
     Timer *send, *checkpoint, *save;
     uint64_t failures; /* that this connector has reported */
     unsigned setbacks; /* since the last delivery */
@@ -99,14 +99,14 @@ static bool send_batch(Feed *feed, const Extent *extent, Error *error) {
     Database *audit_log = feed->write_queue->audit_log.database;
     SCOPED(Buf) batch = {0};
     if (extent->pruned > batcher_reach(batcher)) {
-        vec_push(&feed->gaps, (Gap){batcher->at.seq + 1, extent->pruned});
+        vec_push(&feed->gaps, (FeedGap){batcher->at.seq + 1, extent->pruned});
         batcher_rewind(batcher, (Position){extent->pruned, batcher->at.checkpoint});
     }
     SCOPED(Damage) damage = {0};
     if (!batcher_add_records(batcher, audit_log, extent->last, &damage, &batch, error))
         return false;
     VEC_EACH (range, &damage.lost)
-        vec_push(&feed->gaps, (Gap){range->first, range->last, .damaged = true});
+        vec_push(&feed->gaps, (FeedGap){range->first, range->last, .damaged = true});
     bool at_end = batcher->at.seq == extent->last;
     if (at_end && batcher->at.checkpoint < extent->last &&
         (feed->finishing || !timer_running(feed->checkpoint))) {
@@ -143,7 +143,7 @@ static void wake(void *context) {
         timer_start(feed->send, GATHER_MS);
 }
 
-static void record_gap(Feed *feed, Gap gap) {
+static void record_gap(Feed *feed, FeedGap gap) {
     AuditLog *audit_log = &feed->write_queue->audit_log;
     SCOPED(Buf) fields = {0};
     Error error;

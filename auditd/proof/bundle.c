@@ -37,7 +37,7 @@ void bundle_put_checkpoint(Buf *out, Str note) {
     buf_putc(out, '}');
 }
 
-typedef struct Writer {
+typedef struct BundleWriter {
     Database *audit_log;
     Query all; /* with the Damage */
     Head head;
@@ -46,17 +46,17 @@ typedef struct Writer {
     int64_t marks[BUNDLE_MAX_MARKS];
     size_t mark_count;
     Buf out;
-} Writer;
+} BundleWriter;
 
-static void writer_clear(Writer *writer) {
+static void writer_clear(BundleWriter *writer) {
     database_rollback(writer->audit_log);
     head_clear(&writer->head);
     buf_clear(&writer->out);
     progress_end();
 }
-DEFINE_SCOPED(Writer, writer_clear)
+DEFINE_SCOPED(BundleWriter, writer_clear)
 
-static void end_marks(Writer *writer) {
+static void end_marks(BundleWriter *writer) {
     if (writer->mark_count == 0)
         return;
     bundle_put_marks(&writer->out, writer->marks, writer->mark_count);
@@ -64,13 +64,13 @@ static void end_marks(Writer *writer) {
     writer->mark_count = 0;
 }
 
-static void put_checkpoint(Writer *writer, Str note) {
+static void put_checkpoint(BundleWriter *writer, Str note) {
     end_marks(writer);
     bundle_put_checkpoint(&writer->out, note);
     buf_putc(&writer->out, '\n');
 }
 
-static bool put_start(Writer *writer, Error *error) {
+static bool put_start(BundleWriter *writer, Error *error) {
     Head *head = &writer->head;
     int64_t earlier;
     Damage *damage = writer->all.damage;
@@ -91,7 +91,7 @@ static bool put_start(Writer *writer, Error *error) {
     return true;
 }
 
-static bool put_record(Writer *writer, const Found *found, Error *error) {
+static bool put_record(BundleWriter *writer, const Found *found, Error *error) {
     writer->after = found->seq;
     writer->marks[writer->mark_count++] = found->mark;
     buf_put(&writer->out, found->line);
@@ -110,7 +110,7 @@ static bool put_record(Writer *writer, const Found *found, Error *error) {
     return true;
 }
 
-static bool put_page(Writer *writer, bool *more, Error *error) {
+static bool put_page(BundleWriter *writer, bool *more, Error *error) {
     int64_t pruned, last = writer->head.tree.size;
     if (!database_number(writer->audit_log, "SELECT pruned FROM head", NULL, &pruned, error))
         return false;
@@ -132,7 +132,7 @@ bool bundle_export(Database *audit_log, Damage *damage, int fd, Error *error) {
     struct stat status;
     if (!audit_log)
         return error_set(error, "there is no log");
-    SCOPED(Writer) writer = {.audit_log = audit_log, .all.damage = damage};
+    SCOPED(BundleWriter) writer = {.audit_log = audit_log, .all.damage = damage};
     /* A read that stayed open while a pipe waits would make auditd's journal grow without end. */
     bool may_wait = fstat(fd, &status) < 0 || !S_ISREG(status.st_mode);
     if (!database_script(audit_log, "BEGIN", error) || !put_start(&writer, error))

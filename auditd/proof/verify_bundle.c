@@ -12,7 +12,7 @@
 #define MAX_LINE_BYTES (32 * MIB)
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
-typedef struct Scan {
+typedef struct BundleScan {
     int fd;
     bool ended;
     Buf in;
@@ -24,9 +24,9 @@ typedef struct Scan {
     size_t mark_count;
     JsonDoc doc;
     Buf text, expected, latest;
-} Scan;
+} BundleScan;
 
-static void scan_clear(Scan *scan) {
+static void scan_clear(BundleScan *scan) {
     buf_clear(&scan->in);
     buf_clear(&scan->text);
     buf_clear(&scan->expected);
@@ -34,13 +34,13 @@ static void scan_clear(Scan *scan) {
     json_doc_clear(&scan->doc);
     progress_end();
 }
-DEFINE_SCOPED(Scan, scan_clear)
+DEFINE_SCOPED(BundleScan, scan_clear)
 
 static bool has_start(Str line, const char *start) {
     return line.len >= strlen(start) && memcmp(line.data, start, strlen(start)) == 0;
 }
 
-static bool read_more(Scan *scan, Error *error) {
+static bool read_more(BundleScan *scan, Error *error) {
     buf_consume(&scan->in, scan->used);
     scan->used = 0;
     if (scan->in.len > MAX_LINE_BYTES)
@@ -55,7 +55,7 @@ static bool read_more(Scan *scan, Error *error) {
 }
 
 /* At the end, line->data is NULL. No record holds a carriage return, so one is a line ending. */
-static bool next_line(Scan *scan, Str *line, Error *error) {
+static bool next_line(BundleScan *scan, Str *line, Error *error) {
     scan->number++;
     for (size_t searched = 0;;) {
         Str rest = {buf_text(&scan->in) + scan->used, scan->in.len - scan->used};
@@ -72,7 +72,7 @@ static bool next_line(Scan *scan, Str *line, Error *error) {
     }
 }
 
-static const Json *parse_proof(Scan *scan, Str line) {
+static const Json *parse_proof(BundleScan *scan, Str line) {
     buf_resize(&scan->expected, 0);
     return line.len <= CHECKPOINT_MAX_BYTES ? json_parse(&scan->doc, line, IGNORE_ERROR) : NULL;
 }
@@ -97,7 +97,8 @@ static bool refuse_file(Str line, Error *error) {
     return error_set(error, "this is not a whole bundle: %s", why);
 }
 
-static bool take_header(Scan *scan, Str line, const Trust *trust, Verdict *verdict, Error *error) {
+static bool take_header(BundleScan *scan, Str line, const Trust *trust, Verdict *verdict,
+                        Error *error) {
     SCOPED(Buf) edge = {0};
     PublicKey key;
     Tree pruned;
@@ -126,7 +127,7 @@ static bool take_header(Scan *scan, Str line, const Trust *trust, Verdict *verdi
     return error_set(error, "the header was edited");
 }
 
-static bool take_marks(Scan *scan, Str line, Error *error) {
+static bool take_marks(BundleScan *scan, Str line, Error *error) {
     size_t count = scan->mark_count, same = 0, start = strlen(BUNDLE_MARKS_START);
     int64_t size = scan->checker.tree.size;
     scan->mark_count = 0;
@@ -149,7 +150,7 @@ static bool take_marks(Scan *scan, Str line, Error *error) {
 }
 
 /* Each must prove more than the last, and nothing but the one signature may ride along. */
-static bool take_checkpoint(Scan *scan, Str line, Error *error) {
+static bool take_checkpoint(BundleScan *scan, Str line, Error *error) {
     LogChecker *checker = &scan->checker;
     int64_t size = checker->tree.size, proven = checker->proven;
     Str note = json_string(json_get(parse_proof(scan, line), "note"), &scan->text);
@@ -170,7 +171,7 @@ static bool take_checkpoint(Scan *scan, Str line, Error *error) {
     return true;
 }
 
-static bool take_record(Scan *scan, Str line, Error *error) {
+static bool take_record(BundleScan *scan, Str line, Error *error) {
     const Verdict *verdict = scan->checker.verdict;
     int64_t mark;
     if (!checker_add(&scan->checker, line, &mark, error))
@@ -185,7 +186,7 @@ static bool take_record(Scan *scan, Str line, Error *error) {
     return true;
 }
 
-static bool take_lines(Scan *scan, const Trust *trust, Verdict *verdict, Error *error) {
+static bool take_lines(BundleScan *scan, const Trust *trust, Verdict *verdict, Error *error) {
     Str line;
     if (!next_line(scan, &line, error) || !take_header(scan, line, trust, verdict, error))
         return false;
@@ -210,7 +211,7 @@ static bool take_lines(Scan *scan, const Trust *trust, Verdict *verdict, Error *
 }
 
 bool verify_bundle(int fd, const Trust *trust, Verdict *verdict, Error *error) {
-    SCOPED(Scan) scan = {.fd = fd};
+    SCOPED(BundleScan) scan = {.fd = fd};
     *verdict = (Verdict){.kept_size = -1};
     return take_lines(&scan, trust, verdict, error) ||
            error_prefix(error, "line %lld", (long long)scan.number);

@@ -22,17 +22,17 @@ enum {
 };
 static const char *const text_fields[] = {"event", "user", "workspace", "session_id", "call_id"};
 
-typedef struct Walk {
+typedef struct StoreWalk {
     LogChecker checker;
     JsonDoc doc;
     Buf scratch;
-} Walk;
+} StoreWalk;
 
-static void walk_clear(Walk *walk) {
+static void walk_clear(StoreWalk *walk) {
     json_doc_clear(&walk->doc);
     buf_clear(&walk->scratch);
 }
-DEFINE_SCOPED(Walk, walk_clear)
+DEFINE_SCOPED(StoreWalk, walk_clear)
 
 static bool column_is(const Rows *row, int column, Value value) {
     return sqlite3_column_type(row->statement, column) == value.type &&
@@ -41,7 +41,7 @@ static bool column_is(const Rows *row, int column, Value value) {
 }
 
 /* The columns are not signed, and an edit of one would hide its record from searches. */
-static bool columns_match(Walk *walk, const Rows *row, const Json *record) {
+static bool columns_match(StoreWalk *walk, const Rows *row, const Json *record) {
     int column = COLUMN_TEXTS;
     Json facets[FACETS];
     for (size_t i = 0; i < COUNT(text_fields); i++, column++) {
@@ -62,7 +62,7 @@ static bool columns_match(Walk *walk, const Rows *row, const Json *record) {
                           timestamp_format((uint64_t)rows_int(row, COLUMN_TIME)).text);
 }
 
-static bool check_row(Walk *walk, const Rows *row, Error *error) {
+static bool check_row(StoreWalk *walk, const Rows *row, Error *error) {
     LogChecker *checker = &walk->checker;
     Str line = rows_bytes(row, COLUMN_LINE), receipt = rows_bytes(row, COLUMN_RECEIPT);
     int64_t mark;
@@ -83,7 +83,7 @@ static bool check_row(Walk *walk, const Rows *row, Error *error) {
     return true;
 }
 
-static bool check_rows(Walk *walk, Database *audit_log, Error *error) {
+static bool check_rows(StoreWalk *walk, Database *audit_log, Error *error) {
     LogChecker *checker = &walk->checker;
     const Verdict *verdict = checker->verdict;
     SCOPED(Rows) rows = database_query(audit_log, SELECT_ROWS, NULL, error);
@@ -126,7 +126,7 @@ static bool check_file(Database *audit_log, Error *error) {
 
 static bool check_store(Database *audit_log, const Trust *trust, Verdict *verdict, Error *error) {
     SCOPED(Head) head = {0};
-    SCOPED(Walk) walk = {0};
+    SCOPED(StoreWalk) walk = {0};
     if (!head_load(&head, audit_log, error))
         return false;
     if (!head.found)

@@ -19,20 +19,20 @@ static const char *const block_by_time[] = {
     "SELECT block + 1 FROM blocks WHERE block <= ?1 AND latest >= ?2 AND earliest < ?3"
     " ORDER BY block DESC LIMIT 1"};
 
-typedef struct Place {
+typedef struct SearchPosition {
     int64_t duration, seq;
-} Place;
+} SearchPosition;
 
-typedef enum Way {
+typedef enum SearchOrder {
     WAY_SEQ,
     WAY_SORTED,
     WAY_DURATION,
-} Way;
+} SearchOrder;
 
 struct Search {
     Database *audit_log;
     const Query *query;
-    Way way;
+    SearchOrder way;
     bool back;           /* from the newest */
     bool unaided;        /* an index has failed, so every row is read */
     int64_t first, last; /* the bounds on seq */
@@ -42,8 +42,8 @@ struct Search {
     Terms terms;
     char *target; /* as a glob */
     Needle *needle;
-    VEC(Place) sorted;
-    Place place; /* the last record given by duration */
+    VEC(SearchPosition) sorted;
+    SearchPosition place; /* the last record given by duration */
     bool scanning;
     Scan scan;
     JsonDoc doc;
@@ -188,7 +188,7 @@ static bool next_sorted(Search *search, Found *found, Error *error) {
 }
 
 static int compare_places(const void *left, const void *right) {
-    const Place *a = left, *b = right;
+    const SearchPosition *a = left, *b = right;
     if (a->duration != b->duration)
         return a->duration < b->duration ? -1 : 1;
     return (a->seq > b->seq) - (a->seq < b->seq);
@@ -205,14 +205,14 @@ static bool sort_matches(Search *search, size_t max, Error *error) {
     do {
         if (!next_by_seq(search, &found, error))
             return false;
-        Place place = {found.duration, found.seq};
+        SearchPosition place = {found.duration, found.seq};
         if (found.seq && found.duration >= 0 && compare_places(&place, &search->place) < 0)
             vec_push(&search->sorted, place);
     } while (found.seq && search->sorted.count < max);
     search->way = found.seq ? WAY_DURATION : WAY_SORTED;
     search_pause(search);
     if (search->way == WAY_SORTED && search->sorted.count)
-        qsort(search->sorted.data, search->sorted.count, sizeof(Place), compare_places);
+        qsort(search->sorted.data, search->sorted.count, sizeof(SearchPosition), compare_places);
     return true;
 }
 
@@ -230,7 +230,7 @@ static bool walk_durations(Search *search, Found *found, Error *error) {
 static bool next_by_duration(Search *search, Found *found, Error *error) {
     if (!search->unaided && walk_durations(search, found, error)) {
         if (found->seq)
-            search->place = (Place){found->duration, found->seq};
+            search->place = (SearchPosition){found->duration, found->seq};
         return true;
     }
     return (search->unaided || do_without_indexes(search, error)) &&
@@ -249,7 +249,7 @@ static bool plan_by_duration(Search *search, Error *error) {
     size_t blocks = 0;
     bool few = query_filters(search->query);
     search->way = WAY_DURATION;
-    search->place = (Place){INT64_MAX, 0};
+    search->place = (SearchPosition){INT64_MAX, 0};
     if (few && !search->unaided && !has_own_index(search->query) &&
         !count_blocks(search, &blocks, error) && !do_without_indexes(search, error))
         return false;

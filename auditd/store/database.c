@@ -15,7 +15,7 @@ typedef struct Prepared {
 } Prepared;
 
 struct Database {
-    const Schema *schema;
+    const DatabaseSchema *schema;
     sqlite3 *handle;
     VEC(Prepared) prepared;
     bool unavailable;
@@ -70,7 +70,8 @@ bool database_script(Database *database, const char *sql, Error *error) {
 }
 
 /* The version is 0 for a file with no tables yet. */
-static Database *database_new(const Schema *schema, int flags, int64_t *version, Error *error) {
+static Database *database_new(const DatabaseSchema *schema, int flags, int64_t *version,
+                              Error *error) {
     AUTO(Database) *database = NEW(Database);
     database->schema = schema;
     sqlite_set_up();
@@ -99,7 +100,7 @@ static Database *database_new(const Schema *schema, int flags, int64_t *version,
     return NULL;
 }
 
-Database *database_open(const Schema *schema, Error *error) {
+Database *database_open(const DatabaseSchema *schema, Error *error) {
     /* The checkpoint syncs what a killed writer committed and did not live to sync. */
     static const char settings[] = "PRAGMA journal_mode = wal; PRAGMA synchronous = full;"
                                    "PRAGMA journal_size_limit = 8388608;"
@@ -116,14 +117,14 @@ Database *database_open(const Schema *schema, Error *error) {
     return steal(&database);
 }
 
-bool database_is_absent(const Schema *schema) {
+bool database_is_absent(const DatabaseSchema *schema) {
     sqlite3_vfs *vfs = database_vfs();
     int (*look)(const char *, struct stat *) = (void *)vfs->xGetSystemCall(vfs, "stat");
     struct stat status;
     return look(schema->file, &status) < 0 ? errno == ENOENT : status.st_size == 0;
 }
 
-bool database_open_to_read(const Schema *schema, Database **database, Error *error) {
+bool database_open_to_read(const DatabaseSchema *schema, Database **database, Error *error) {
     int64_t version;
     *database = NULL;
     if (database_is_absent(schema))

@@ -5,23 +5,23 @@
 
 #include <sqlite3.h>
 
-typedef struct Schema {
+typedef struct DatabaseSchema {
     const char *file;
     int version;
     const char *settings; /* for a writer, before anything else */
     const char *tables;
-} Schema;
+} DatabaseSchema;
 
 typedef struct Database Database;
 
 /* How SQLite reaches files, for a process that must replace its system calls. */
 sqlite3_vfs *database_vfs(void);
 /* Makes the file if it is missing. Refuses one of another version. */
-Database *database_open(const Schema *schema, Error *error);
+Database *database_open(const DatabaseSchema *schema, Error *error);
 /* Missing or empty. To open an empty file, even to read, would delete the WAL beside it. */
-bool database_is_absent(const Schema *schema);
+bool database_is_absent(const DatabaseSchema *schema);
 /* Succeeds with a NULL *database if nothing was ever stored. */
-bool database_open_to_read(const Schema *schema, Database **database, Error *error);
+bool database_open_to_read(const DatabaseSchema *schema, Database **database, Error *error);
 void database_free(Database *database);
 DEFINE_AUTO(Database, database_free)
 

@@ -12,8 +12,8 @@ typedef enum EntryKind {
     ENTRY_LOSS,
 } EntryKind;
 
-typedef struct Entry {
-    STAILQ_ENTRY(Entry) place;
+typedef struct QueuedWrite {
+    STAILQ_ENTRY(QueuedWrite) place;
     EntryKind kind;
     Author *author; /* NULL for auditd's own */
     uint64_t serial;
@@ -27,7 +27,7 @@ typedef struct Entry {
         const char *loss;
     };
     char bytes[];
-} Entry;
+} QueuedWrite;
 
 bool write_queue_open(WriteQueue *write_queue, Error *error) {
     *write_queue = (WriteQueue){0};
@@ -47,14 +47,14 @@ bool write_queue_meet(WriteQueue *write_queue, Author *author, Error *error) {
 
 /* Copies what the texts and slices point at into one new entry, and points them at the copies.
  * As on a link, a NULL text becomes "". */
-static Entry *entry_new(EntryKind kind, const char **const *texts, Str *const *slices) {
-    size_t size = sizeof(Entry);
+static QueuedWrite *entry_new(EntryKind kind, const char **const *texts, Str *const *slices) {
+    size_t size = sizeof(QueuedWrite);
     for (size_t i = 0; texts[i]; i++)
         size += str(*texts[i]).len + 1;
     for (size_t i = 0; slices[i]; i++)
         size += slices[i]->len;
-    Entry *entry = xrealloc(NULL, size, 1);
-    *entry = (Entry){.kind = kind, .size = size};
+    QueuedWrite *entry = xrealloc(NULL, size, 1);
+    *entry = (QueuedWrite){.kind = kind, .size = size};
     char *at = entry->bytes;
     for (size_t i = 0; texts[i]; i++) {
         const char *text = *texts[i] ?: "";
@@ -71,11 +71,11 @@ static Entry *entry_new(EntryKind kind, const char **const *texts, Str *const *s
 #define TEXTS_AT(...) ((const char **const[]){__VA_ARGS__, NULL})
 #define SLICES_AT(...) ((Str *const[]){__VA_ARGS__, NULL})
 
-static bool changes_state(const Entry *entry) {
+static bool changes_state(const QueuedWrite *entry) {
     return entry->kind == ENTRY_WRITE || entry->kind == ENTRY_RECOVERY;
 }
 
-static void enqueue(WriteQueue *write_queue, Entry *entry, Author *author, uint64_t serial) {
+static void enqueue(WriteQueue *write_queue, QueuedWrite *entry, Author *author, uint64_t serial) {
     entry->author = author;
     entry->serial = serial;
     if (author)
@@ -86,7 +86,7 @@ static void enqueue(WriteQueue *write_queue, Entry *entry, Author *author, uint6
 }
 
 static void dequeue(WriteQueue *write_queue) {
-    AUTO_FREE Entry *entry = STAILQ_FIRST(&write_queue->queue);
+    AUTO_FREE QueuedWrite *entry = STAILQ_FIRST(&write_queue->queue);
     STAILQ_REMOVE_HEAD(&write_queue->queue, place);
     write_queue->queued_bytes -= entry->size;
     write_queue->queued_for_state -= changes_state(entry);
@@ -108,10 +108,11 @@ void write_queue_close(WriteQueue *write_queue) {
 bool write_queue_add_record(WriteQueue *write_queue, Author *author, const Message_record *record,
                             Error *error) {
     Message_record copy = *record;
-    AUTO_FREE Entry *entry = entry_new(ENTRY_RECORD,
-                                       TEXTS_AT(&copy.event, &copy.user, &copy.workspace, &copy.run,
-                                                &copy.call_id, &copy.caller, &copy.intent),
-                                       SLICES_AT(&copy.fields, &copy.receipt));
+    AUTO_FREE QueuedWrite *entry =
+        entry_new(ENTRY_RECORD,
+                  TEXTS_AT(&copy.event, &copy.user, &copy.workspace, &copy.run, &copy.call_id,
+                           &copy.caller, &copy.intent),
+                  SLICES_AT(&copy.fields, &copy.receipt));
     entry->record.message = copy;
     if (!record_index(&entry->record, error))
         return false;
@@ -122,9 +123,9 @@ bool write_queue_add_record(WriteQueue *write_queue, Author *author, const Messa
 void write_queue_add_attachment(WriteQueue *write_queue, Author *author,
                                 const Message_attachment *attachment) {
     Message_attachment copy = *attachment;
-    Entry *entry = entry_new(ENTRY_ATTACHMENT,
-                             TEXTS_AT(&copy.run, &copy.call_id, &copy.name, &copy.media_type),
-                             SLICES_AT(&copy.bytes));
+    QueuedWrite *entry = entry_new(ENTRY_ATTACHMENT,
+                                   TEXTS_AT(&copy.run, &copy.call_id, &copy.name, &copy.media_type),
+                                   SLICES_AT(&copy.bytes));
     entry->attachment = copy;
     enqueue(write_queue, entry, author, copy.serial);
 }
@@ -132,34 +133,34 @@ void write_queue_add_attachment(WriteQueue *write_queue, Author *author,
 void write_queue_add_write(WriteQueue *write_queue, Author *author,
                            const Message_state_write *write) {
     Message_state_write copy = *write;
-    Entry *entry = entry_new(ENTRY_WRITE, TEXTS_AT(&copy.user, &copy.workspace, &copy.key),
-                             SLICES_AT(&copy.value));
+    QueuedWrite *entry = entry_new(ENTRY_WRITE, TEXTS_AT(&copy.user, &copy.workspace, &copy.key),
+                                   SLICES_AT(&copy.value));
     entry->write = copy;
     enqueue(write_queue, entry, author, copy.serial);
 }
 
 void write_queue_add_recovery(WriteQueue *write_queue, Origins living) {
-    Entry *entry = entry_new(ENTRY_RECOVERY, TEXTS_AT(NULL), SLICES_AT(NULL));
+    QueuedWrite *entry = entry_new(ENTRY_RECOVERY, TEXTS_AT(NULL), SLICES_AT(NULL));
     vec_push(&living, GAP_MARK_ORIGIN);
     entry->living = living;
     enqueue(write_queue, entry, NULL, 0);
 }
 
 void write_queue_add_handover(WriteQueue *write_queue, Handover handover) {
-    Entry *entry = entry_new(ENTRY_HANDOVER, TEXTS_AT(NULL), SLICES_AT(NULL));
+    QueuedWrite *entry = entry_new(ENTRY_HANDOVER, TEXTS_AT(NULL), SLICES_AT(NULL));
     entry->handover = handover;
     enqueue(write_queue, entry, NULL, 0);
 }
 
 void write_queue_add_loss(WriteQueue *write_queue, const char *loss) {
-    Entry *entry = entry_new(ENTRY_LOSS, TEXTS_AT(&loss), SLICES_AT(NULL));
+    QueuedWrite *entry = entry_new(ENTRY_LOSS, TEXTS_AT(&loss), SLICES_AT(NULL));
     entry->loss = loss;
     enqueue(write_queue, entry, NULL, 0);
 }
 
 bool write_queue_holds_back(const WriteQueue *write_queue, const Author *author,
                             const Message_state_read *read) {
-    for (const Entry *entry = STAILQ_FIRST(&write_queue->queue); entry;
+    for (const QueuedWrite *entry = STAILQ_FIRST(&write_queue->queue); entry;
          entry = STAILQ_NEXT(entry, place))
         if (entry->kind == ENTRY_WRITE && entry->author == author &&
             entry->write.space == read->space &&
@@ -168,7 +169,7 @@ bool write_queue_holds_back(const WriteQueue *write_queue, const Author *author,
     return false;
 }
 
-static bool apply(WriteQueue *write_queue, const Entry *entry, Error *error) {
+static bool apply(WriteQueue *write_queue, const QueuedWrite *entry, Error *error) {
     Author *author = entry->author;
     if (entry->kind == ENTRY_HANDOVER)
         return gap_hand_over(&write_queue->audit_log, entry->handover, error);
@@ -217,7 +218,7 @@ static bool commit_part(WriteQueue *write_queue, Error *error) {
     Authors authors = {0};
     size_t count = 0, bytes = 0, max = retention_batch_bytes(&write_queue->retention);
     bool done = true;
-    for (const Entry *entry = STAILQ_FIRST(&write_queue->queue); done && entry && bytes < max;
+    for (const QueuedWrite *entry = STAILQ_FIRST(&write_queue->queue); done && entry && bytes < max;
          entry = STAILQ_NEXT(entry, place)) {
         if (entry->author)
             authors_add(&authors, entry->author);

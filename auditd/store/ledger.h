@@ -30,7 +30,7 @@ typedef struct WriteQueue {
     AuditLog audit_log;
     Database *state;
     Retention retention;
-    STAILQ_HEAD(, Entry) queue;
+    STAILQ_HEAD(, QueuedWrite) queue;
     size_t queued_bytes;
     size_t queued_for_state; /* entries that can change what a read sees */
 } WriteQueue;

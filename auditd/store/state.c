@@ -8,7 +8,7 @@
 #define MAX_KEEP_MS (35 * DAY_MS)
 
 /* The large column comes last in each table, so that reading the others does not walk it. */
-const Schema state_schema = {
+const DatabaseSchema state_schema = {
     .file = "state.db",
     .version = 1,
     .settings = "PRAGMA auto_vacuum = incremental",

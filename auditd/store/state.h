@@ -16,7 +16,7 @@
     "Run `postern stop`. Then restore state.db from a backup, or move state.db* out of the store " \
     "and run `postern audit reset-state`, which starts without pins, saved approvals and API keys"
 
-extern const Schema state_schema;
+extern const DatabaseSchema state_schema;
 
 /* A pin or an idempotency key that is missing would let more through. So this refuses a file whose
  * saved values are damaged, and makes a new one only beside a log that has no records. */

@@ -18,7 +18,7 @@
 
 /* `line` is the record, byte for byte as it is exported. The other columns only help to find it. */
 /* clang-format off */
-const Schema audit_log_schema = {
+const DatabaseSchema audit_log_schema = {
     .file = STORE_LOG,
     .version = 1,
     /* So that a file whose oldest records were removed can be made smaller. */

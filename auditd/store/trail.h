@@ -5,7 +5,7 @@
 #include "auditd/store/database.h"
 #include "auditd/store/record.h"
 
-extern const Schema audit_log_schema;
+extern const DatabaseSchema audit_log_schema;
 
 typedef struct AuditLog {
     Database *database;

@@ -6,13 +6,13 @@
 
 #define MAX_BRIEF_BYTES 120
 
-typedef struct Tally {
-    Reader *reader;
+typedef struct ChangeTally {
+    StoreReader *reader;
     Replay *replay;
     bool json;
     size_t max, replayed, changed, by_outcomes[OUTCOMES][OUTCOMES];
     JsonDoc doc;
-} Tally;
+} ChangeTally;
 
 static void put_member(Buf *out, const Json *object, const char *key, const char *after) {
     SCOPED(Buf) scratch = {0};
@@ -44,7 +44,8 @@ static bool is_uncertain(const Json *call) {
     return false;
 }
 
-static void put_json(Buf *out, const Json *call, const Judgement *then, const Judgement *now) {
+static void put_json(Buf *out, const Json *call, const ReplayDecision *then,
+                     const ReplayDecision *now) {
     buf_putc(out, '{');
     LIST_EACH (key, LIST("call_id", "timestamp", "workspace", "server", "tool_name", "tool_args"))
         json_add_raw(out, key, json_raw(json_get(call, key)));
@@ -57,7 +58,8 @@ static void put_json(Buf *out, const Json *call, const Judgement *then, const Ju
     buf_putc(out, '}');
 }
 
-static void put_text(Buf *out, const Json *call, const Judgement *then, const Judgement *now) {
+static void put_text(Buf *out, const Json *call, const ReplayDecision *then,
+                     const ReplayDecision *now) {
     buf_printf(out, "  %s -> %s  ", outcome_word(then->outcome), outcome_word(now->outcome));
     changes_put_call(out, call);
     buf_puts(out, "\n      call ");
@@ -70,9 +72,9 @@ static void put_text(Buf *out, const Json *call, const Judgement *then, const Ju
 }
 
 static bool replay_line(void *context, Str line, Error *error) {
-    Tally *tally = context;
-    SCOPED(Judgement) then = {0};
-    SCOPED(Judgement) now = {0};
+    ChangeTally *tally = context;
+    SCOPED(ReplayDecision) then = {0};
+    SCOPED(ReplayDecision) now = {0};
     const Json *call = record_parse(&tally->doc, line, error);
     if (!call || !judgement_recorded(&then, call))
         return call;
@@ -89,13 +91,13 @@ static bool replay_line(void *context, Str line, Error *error) {
     return true;
 }
 
-static void put_totals(Buf *out, const Tally *tally) {
+static void put_totals(Buf *out, const ChangeTally *tally) {
     const char *separator = ": ";
     if (tally->max && tally->changed > tally->max)
         buf_printf(out, "  and %zu more, which --json lists\n", tally->changed - tally->max);
     buf_printf(out, "%zu of %zu decisions would change", tally->changed, tally->replayed);
-    for (Outcome was = 0; was < OUTCOMES; was++)
-        for (Outcome now = 0; now < OUTCOMES; now++)
+    for (ReplayOutcome was = 0; was < OUTCOMES; was++)
+        for (ReplayOutcome now = 0; now < OUTCOMES; now++)
             if (tally->by_outcomes[was][now]) {
                 buf_printf(out, "%s%zu from %s to %s", separator, tally->by_outcomes[was][now],
                            outcome_word(was), outcome_word(now));
@@ -104,9 +106,9 @@ static void put_totals(Buf *out, const Tally *tally) {
     buf_puts(out, ". Nothing was applied.\n");
 }
 
-bool changes_print(Reader *reader, const Options *options, Replay *replay, size_t max,
+bool changes_print(StoreReader *reader, const AuditOptions *options, Replay *replay, size_t max,
                    Error *error) {
-    Tally tally = {reader, replay, options->json, max};
+    ChangeTally tally = {reader, replay, options->json, max};
     Query calls = options->query;
     calls.wanted[FIELD_EVENT] = "call";
     if (options->json)

@@ -4,21 +4,21 @@
 
 #define MAX_SAMPLES 16
 
-typedef enum Answer {
+typedef enum PastAnswer {
     ANSWER_NONE,
     ANSWER_YES,
     ANSWER_NO,
-} Answer;
+} PastAnswer;
 
 /* One request for approval. An agent that retries meanwhile meets the same one. */
 typedef struct Prompt {
-    Answer answer;
+    PastAnswer answer;
     bool counted;
 } Prompt;
 
 typedef struct Study {
     Suggestions *suggestions;
-    Reader *reader;
+    StoreReader *reader;
     Replay *replay;
     Map prompts, by_key;
     Map denials_seen;
@@ -75,7 +75,8 @@ static void note_denial(Study *study, const Json *call) {
         strings_add_owned(&study->denied, str_dup(json_raw(call)));
 }
 
-static Kind kind_of(const Judgement *then, const Judgement *now, Answer answer, Buf *why) {
+static SuggestionKind kind_of(const ReplayDecision *then, const ReplayDecision *now,
+                              PastAnswer answer, Buf *why) {
     if (answer != ANSWER_NONE) {
         buf_printf(why, "a person %s it (%s)", answer == ANSWER_YES ? "approved" : "denied",
                    then->rule);
@@ -102,7 +103,7 @@ static bool same_rules(const Strings *a, const Strings *b) {
     return a->count == b->count;
 }
 
-static void add_sample(Suggestion *suggestion, const Json *call, const Judgement *now) {
+static void add_sample(Suggestion *suggestion, const Json *call, const ReplayDecision *now) {
     SCOPED(JsonDoc) doc = {0};
     Buf common = {0};
     suggestion_put_common(&common, json_get(call, "tool_args"),
@@ -122,11 +123,11 @@ static void add_sample(Suggestion *suggestion, const Json *call, const Judgement
                         strings_list(&now->exact));
 }
 
-static void add_call(Study *study, const Json *call, const Judgement *then, const Judgement *now,
-                     Answer answer) {
+static void add_call(Study *study, const Json *call, const ReplayDecision *then,
+                     const ReplayDecision *now, PastAnswer answer) {
     SCOPED(Buf) why = {0};
     SCOPED(Buf) key = {0};
-    Kind kind = kind_of(then, now, answer, &why);
+    SuggestionKind kind = kind_of(then, now, answer, &why);
     put_members(&key, call, LIST("workspace", "server", "tool_name"));
     buf_printf(&key, "%d %d %s", now->deletion, now->outcome == OUTCOME_ALLOW, buf_text(&why));
     VEC_EACH (rule, &now->usual)
@@ -150,8 +151,8 @@ static void add_call(Study *study, const Json *call, const Judgement *then, cons
 
 static bool note_call(void *context, Str line, Error *error) {
     Study *study = context;
-    SCOPED(Judgement) then = {0};
-    SCOPED(Judgement) now = {0};
+    SCOPED(ReplayDecision) then = {0};
+    SCOPED(ReplayDecision) now = {0};
     const Json *call = record_parse(&study->doc, line, error);
     if (!call || !judgement_recorded(&then, call) || then.outcome == OUTCOME_ALLOW)
         return call;
@@ -179,8 +180,8 @@ static int compare_suggestions(const void *left, const void *right) {
     return strverscmp(a->samples.data[0].line, b->samples.data[0].line); /* by seq */
 }
 
-bool suggestions_learn(Suggestions *suggestions, Reader *reader, const Query *query, Replay *replay,
-                       Error *error) {
+bool suggestions_learn(Suggestions *suggestions, StoreReader *reader, const Query *query,
+                       Replay *replay, Error *error) {
     Study study = {suggestions, reader, replay};
     Query answers = {.has_since = query->has_since, .since = query->since}, calls = *query;
     answers.wanted[FIELD_EVENT] = "approval";

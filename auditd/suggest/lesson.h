@@ -5,12 +5,12 @@
 #include "auditd/suggest/replay.h"
 #include "protocol/runtime/map.h"
 
-typedef enum Kind {
+typedef enum SuggestionKind {
     KIND_FALSE_ALARM, /* a person approved it, or it could change nothing */
     KIND_UNDECIDED,   /* no rule spoke of it, and no person has */
     KIND_OVERREACH,   /* a hard limit, a deny rule, a review or a person refused it */
     KINDS
-} Kind;
+} SuggestionKind;
 
 /* A call that differs from the others of its suggestion in its paths or words. */
 typedef struct Sample {
@@ -19,7 +19,7 @@ typedef struct Sample {
 } Sample;
 
 typedef struct Suggestion {
-    Kind kind;
+    SuggestionKind kind;
     char *workspace;
     char *why; /* in a few words */
     size_t count;
@@ -38,11 +38,11 @@ void suggestions_clear(Suggestions *suggestions);
 DEFINE_SCOPED(Suggestions, suggestions_clear)
 
 /* In order of kind, and then the most frequent first. */
-bool suggestions_learn(Suggestions *suggestions, Reader *reader, const Query *query, Replay *replay,
-                       Error *error);
+bool suggestions_learn(Suggestions *suggestions, StoreReader *reader, const Query *query,
+                       Replay *replay, Error *error);
 
 /* Adds the members of `arguments` that a rule could pin, or those of them that `common` has too. */
 void suggestion_put_common(Buf *out, const Json *arguments, const Json *common);
 /* Chooses its rules. `denied` has the lines of the calls that a person denied. */
 bool suggestion_choose_rules(Suggestion *suggestion, const Strings *denied, Replay *replay,
-                             Reader *reader, Error *error);
+                             StoreReader *reader, Error *error);

@@ -8,12 +8,12 @@
 #define MAX_PINNED_BYTES 80
 #define MAX_RULE_BYTES (2 * KIB)
 
-typedef struct Trial {
+typedef struct RuleTrial {
     Suggestion *suggestion;
     const Strings *denied;
     Replay *replay;
-    Reader *reader;
-} Trial;
+    StoreReader *reader;
+} RuleTrial;
 
 void suggestion_put_common(Buf *out, const Json *arguments, const Json *common) {
     SCOPED(Buf) scratch = {0};
@@ -69,13 +69,14 @@ static bool usual_is_too_wide(const Suggestion *suggestion) {
            (suggestion->samples.count == 1 || strstr(suggestion->usual.data[0], "\".\""));
 }
 
-static bool judge(const Trial *trial, const char *line, Judgement *judgement, Error *error) {
+static bool judge(const RuleTrial *trial, const char *line, ReplayDecision *judgement,
+                  Error *error) {
     SCOPED(JsonDoc) doc = {0};
     const Json *call = record_parse(&doc, str(line), error);
     return call && replay_judge(trial->replay, trial->reader, call, false, judgement, error);
 }
 
-static const char *why_no_rule_helps(const Judgement *judgement) {
+static const char *why_no_rule_helps(const ReplayDecision *judgement) {
     if (streq(judgement->decided_by, "review"))
         return "In mode auto the review decides before any allow rule.";
     if (streq(judgement->decided_by, "unmatched"))
@@ -85,20 +86,20 @@ static const char *why_no_rule_helps(const Judgement *judgement) {
 }
 
 /* Sets the note, unless the rules allow each sample and nothing that a person denied. */
-static bool object_to(const Trial *trial, const Strings *rules, Error *error) {
+static bool object_to(const RuleTrial *trial, const Strings *rules, Error *error) {
     Suggestion *suggestion = trial->suggestion;
     VEC_EACH (rule, rules)
         if (strstr(*rule, REDACTED) || strlen(*rule) > MAX_RULE_BYTES)
             suggestion->note = "A rule for it would be too long, or hold a secret.";
     VEC_EACH (sample, &suggestion->samples) {
-        SCOPED(Judgement) judgement = {0};
+        SCOPED(ReplayDecision) judgement = {0};
         if (!judge(trial, sample->line, &judgement, error))
             return false;
         if (judgement.outcome != OUTCOME_ALLOW && judgement.outcome != OUTCOME_REVIEW)
             suggestion->note = why_no_rule_helps(&judgement);
     }
     for (size_t i = 0; !suggestion->note && i < trial->denied->count; i++) {
-        SCOPED(Judgement) judgement = {0};
+        SCOPED(ReplayDecision) judgement = {0};
         if (!judge(trial, trial->denied->data[i], &judgement, error))
             return false;
         if (judgement.outcome == OUTCOME_ALLOW && strstr(judgement.rule, "suggested"))
@@ -107,7 +108,7 @@ static bool object_to(const Trial *trial, const Strings *rules, Error *error) {
     return true;
 }
 
-static bool try_rules(const Trial *trial, void (*add)(const Suggestion *, Strings *),
+static bool try_rules(const RuleTrial *trial, void (*add)(const Suggestion *, Strings *),
                       Error *error) {
     Suggestion *suggestion = trial->suggestion;
     SCOPED(Strings) rules = {0};
@@ -122,8 +123,8 @@ static bool try_rules(const Trial *trial, void (*add)(const Suggestion *, String
 }
 
 bool suggestion_choose_rules(Suggestion *suggestion, const Strings *denied, Replay *replay,
-                             Reader *reader, Error *error) {
-    const Trial trial = {suggestion, denied, replay, reader};
+                             StoreReader *reader, Error *error) {
+    const RuleTrial trial = {suggestion, denied, replay, reader};
     /* One command is no reason to allow others, unless its words cannot stand in a rule. */
     bool exact_first =
         suggestion->is_command && suggestion->samples.count == 1 && !suggestion->deletion;

@@ -8,30 +8,31 @@
 #include "protocol/policy/inquiry.h"
 
 struct Replay {
-    Settings settings;
+    ReplaySettings settings;
 };
 
 /* One call, and what was decided about it then. */
-typedef struct Case {
+typedef struct ReplayCase {
     const Setting *setting;
     const Json *call;
-    const Judgement *then;
+    const ReplayDecision *then;
     bool propose;
-} Case;
+} ReplayCase;
 
-const char *outcome_word(Outcome outcome) {
+const char *outcome_word(ReplayOutcome outcome) {
     return (const char *[]){"deny", "ask", "allow", "review"}[outcome];
 }
 
-void judgement_clear(Judgement *judgement) {
+void judgement_clear(ReplayDecision *judgement) {
     free(judgement->decided_by);
     free(judgement->rule);
     strings_clear(&judgement->usual);
     strings_clear(&judgement->exact);
-    *judgement = (Judgement){0};
+    *judgement = (ReplayDecision){0};
 }
 
-static void decide(Judgement *judgement, Effect effect, const char *decided_by, const char *rule) {
+static void decide(ReplayDecision *judgement, Effect effect, const char *decided_by,
+                   const char *rule) {
     judgement->outcome = effect == EFFECT_ALLOW ? OUTCOME_ALLOW
                          : effect == EFFECT_ASK ? OUTCOME_ASK
                                                 : OUTCOME_DENY;
@@ -39,7 +40,7 @@ static void decide(Judgement *judgement, Effect effect, const char *decided_by, 
     judgement->rule = xstrdup(rule);
 }
 
-bool judgement_recorded(Judgement *judgement, const Json *call) {
+bool judgement_recorded(ReplayDecision *judgement, const Json *call) {
     const Json *check = json_get(call, "permission_check");
     const Json *effect = json_get(call, "side_effect");
     bool own = json_string_is(json_get(call, "server"), COMMAND_SERVER);
@@ -79,12 +80,12 @@ void replay_drop_rules(Replay *replay) {
     settings_drop_rules(&replay->settings);
 }
 
-static bool was_granted(Case c) {
+static bool was_granted(ReplayCase c) {
     return streq(c.then->decided_by, "grant");
 }
 
 /* The targets of a call with one path say where that path led. */
-static void find_forms(Case c, const ToolCall *call, Strings *forms) {
+static void find_forms(ReplayCase c, const ToolCall *call, Strings *forms) {
     SCOPED(PolicyEval) eval;
     policy_eval_init(&eval, c.setting->policy, call, NULL);
     const char *only = eval.path_args.count == 1 ? eval.path_args.data[0].text : NULL;
@@ -105,8 +106,8 @@ static void add_unless_null(Strings *rules, char *rule) {
         strings_add_owned(rules, rule);
 }
 
-static void propose_for_tool(Case c, const ToolCall *call, const Facts *facts,
-                             Judgement *judgement) {
+static void propose_for_tool(ReplayCase c, const ToolCall *call, const Facts *facts,
+                             ReplayDecision *judgement) {
     SCOPED(PolicyEval) eval;
     policy_eval_init(&eval, c.setting->policy, call, facts);
     judgement->has_paths = eval.path_args.count > 0;
@@ -115,7 +116,7 @@ static void propose_for_tool(Case c, const ToolCall *call, const Facts *facts,
     add_unless_null(&judgement->exact, propose_narrow_rule(&eval));
 }
 
-static void judge_tool(Case c, Judgement *judgement) {
+static void judge_tool(ReplayCase c, ReplayDecision *judgement) {
     AUTO_FREE char *name = record_text(c.call, "server"), *tool = record_text(c.call, "tool_name");
     const Config *config = c.setting->config;
     const ServerConfig *server = config_server(config, name);
@@ -152,7 +153,8 @@ static void judge_tool(Case c, Judgement *judgement) {
         propose_for_tool(c, &call, &facts, judgement);
 }
 
-static bool find_review(Reader *reader, const Json *call, ReviewOutcome *review, Error *error) {
+static bool find_review(StoreReader *reader, const Json *call, ReviewOutcome *review,
+                        Error *error) {
     AUTO_FREE char *id = record_text(call, "call_id");
     SCOPED(JsonDoc) doc = {0};
     const Query query = {.wanted = {[FIELD_CALL] = id, [FIELD_EVENT] = "review"}};
@@ -179,7 +181,7 @@ static char *propose_for_part(const Part *part, size_t words) {
 }
 
 static void propose_for_command(const Config *config, const Command *command,
-                                Judgement *judgement) {
+                                ReplayDecision *judgement) {
     VEC_EACH (part, &command->parts) {
         if (command->obstacle || !part_needs_rule(part, config))
             continue;
@@ -190,7 +192,8 @@ static void propose_for_command(const Config *config, const Command *command,
     }
 }
 
-static bool judge_command(Case c, Reader *reader, Judgement *judgement, Error *error) {
+static bool judge_command(ReplayCase c, StoreReader *reader, ReplayDecision *judgement,
+                          Error *error) {
     const Json *arguments = json_get(c.call, "tool_args");
     AUTO_FREE char *text = record_text(arguments, "command"), *cwd = record_text(arguments, "cwd");
     const Config *config = c.setting->config;
@@ -223,18 +226,18 @@ static bool judge_command(Case c, Reader *reader, Judgement *judgement, Error *e
     return true;
 }
 
-static bool limit_still_holds(const Judgement *then, const Config *config) {
+static bool limit_still_holds(const ReplayDecision *then, const Config *config) {
     return streq(then->decided_by, "hard_limit") &&
            !(config->allow_env_files && starts_with(then->rule, "environment files"));
 }
 
-bool replay_judge(Replay *replay, Reader *reader, const Json *call, bool propose,
-                  Judgement *judgement, Error *error) {
+bool replay_judge(Replay *replay, StoreReader *reader, const Json *call, bool propose,
+                  ReplayDecision *judgement, Error *error) {
     AUTO_FREE char *user = record_text(call, "user"), *workspace = record_text(call, "workspace");
-    SCOPED(Judgement) then = {0};
+    SCOPED(ReplayDecision) then = {0};
     if (!judgement_recorded(&then, call) || workspace[0] != '/')
         return error_set(error, "it holds no decision to replay");
-    Case c = {settings_get(&replay->settings, user, workspace, error), call, &then, propose};
+    ReplayCase c = {settings_get(&replay->settings, user, workspace, error), call, &then, propose};
     if (!c.setting)
         return false;
     judgement->is_command = then.is_command;

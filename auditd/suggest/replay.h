@@ -10,29 +10,29 @@
 #include "auditd/commands/reader.h"
 #include "protocol/json/json.h"
 
-typedef enum Outcome {
+typedef enum ReplayOutcome {
     OUTCOME_DENY,
     OUTCOME_ASK,
     OUTCOME_ALLOW,
     OUTCOME_REVIEW, /* a model would be asked, which it was not then */
     OUTCOMES
-} Outcome;
-const char *outcome_word(Outcome outcome);
+} ReplayOutcome;
+const char *outcome_word(ReplayOutcome outcome);
 
-typedef struct Judgement {
-    Outcome outcome;
+typedef struct ReplayDecision {
+    ReplayOutcome outcome;
     char *decided_by, *rule;
     bool deletion, harmless;
     /* If asked for: the JSON of rules that would allow it, and of those that would allow only the
      * same paths or words. Either may be empty. */
     Strings usual, exact;
     bool is_command, has_paths;
-} Judgement;
-void judgement_clear(Judgement *judgement);
-DEFINE_SCOPED(Judgement, judgement_clear)
+} ReplayDecision;
+void judgement_clear(ReplayDecision *judgement);
+DEFINE_SCOPED(ReplayDecision, judgement_clear)
 
 /* What was decided then. False for a call that ended before the permission order saw it. */
-bool judgement_recorded(Judgement *judgement, const Json *call);
+bool judgement_recorded(ReplayDecision *judgement, const Json *call);
 
 typedef struct Replay Replay;
 
@@ -44,5 +44,5 @@ DEFINE_AUTO(Replay, replay_free)
 void replay_add_rules(Replay *replay, const char *workspace, List rules);
 void replay_drop_rules(Replay *replay);
 /* For a call that judgement_recorded() accepts. `judgement` starts zeroed. */
-bool replay_judge(Replay *replay, Reader *reader, const Json *call, bool propose,
-                  Judgement *judgement, Error *error);
+bool replay_judge(Replay *replay, StoreReader *reader, const Json *call, bool propose,
+                  ReplayDecision *judgement, Error *error);

@@ -15,7 +15,7 @@ static void free_setting(Str key UNUSED, void *value, void *context UNUSED) {
     workspace_context_clear(&setting->ctx);
 }
 
-static void forget_made(Settings *settings) {
+static void forget_made(ReplaySettings *settings) {
     map_each(&settings->made, free_setting, NULL);
     map_free_values(&settings->made);
 }
@@ -30,7 +30,7 @@ static Strings *strings_at(Map *map, const char *key) {
     return map_get(map, str(key));
 }
 
-static void load_groups(Settings *settings) {
+static void load_groups(ReplaySettings *settings) {
     for (const struct passwd *account; (account = getpwent());) {
         Identity identity;
         Strings *names = strings_at(&settings->groups, account->pw_name);
@@ -40,7 +40,7 @@ static void load_groups(Settings *settings) {
     endpwent();
 }
 
-bool settings_load(Settings *settings, const char *config_path, bool optional, Error *error) {
+bool settings_load(ReplaySettings *settings, const char *config_path, bool optional, Error *error) {
     AUTO(ConfigFile) *file = config_file_load(config_path, optional, error);
     SCOPED(Strings) folders = {0};
     bool has_roles = false;
@@ -62,18 +62,18 @@ bool settings_load(Settings *settings, const char *config_path, bool optional, E
     return true;
 }
 
-void settings_add_rules(Settings *settings, const char *workspace, List rules) {
+void settings_add_rules(ReplaySettings *settings, const char *workspace, List rules) {
     forget_made(settings);
     strings_add_all(strings_at(&settings->added, workspace), rules);
 }
 
-void settings_drop_rules(Settings *settings) {
+void settings_drop_rules(ReplaySettings *settings) {
     forget_made(settings);
     map_each(&settings->added, clear_strings, NULL);
     map_free_values(&settings->added);
 }
 
-void settings_clear(Settings *settings) {
+void settings_clear(ReplaySettings *settings) {
     settings_drop_rules(settings);
     map_each(&settings->groups, clear_strings, NULL);
     map_free_values(&settings->groups);
@@ -82,7 +82,7 @@ void settings_clear(Settings *settings) {
 }
 
 /* That of the nearest folder at or above the workspace. */
-static const char *shared_for(const Settings *settings, const char *workspace) {
+static const char *shared_for(const ReplaySettings *settings, const char *workspace) {
     for (Str folder = str(workspace); folder.len > 0; folder.len--) {
         bool whole = !workspace[folder.len] || workspace[folder.len] == '/' || folder.len == 1;
         if (whole && map_get(&settings->shared, folder))
@@ -102,7 +102,7 @@ static void add_rules(Config *config, const Strings *rules) {
     }
 }
 
-const Setting *settings_get(Settings *settings, const char *user, const char *workspace,
+const Setting *settings_get(ReplaySettings *settings, const char *user, const char *workspace,
                             Error *error) {
     AUTO_FREE char *key = xprintf("%s\n%s", user, workspace);
     Setting *setting = map_get(&settings->made, str(key));

@@ -18,7 +18,7 @@ static const struct {
     {"overreach", "Real overreach: no rule is suggested"},
 };
 
-Replay *suggest_prepare(const Options *options, Error *error) {
+Replay *suggest_prepare(const AuditOptions *options, Error *error) {
     AUTO_FREE char *path =
         config_path_choose(options->replay ? options->replay : options->config, error);
     bool optional = !options->replay && !config_path_named(options->config);
@@ -75,7 +75,7 @@ static void put_suggestion_text(Buf *out, const Suggestion *suggestion) {
 }
 
 static void put_suggestions(Buf *out, const Suggestions *suggestions, bool json) {
-    for (Kind kind = 0; kind < KINDS; kind++) {
+    for (SuggestionKind kind = 0; kind < KINDS; kind++) {
         size_t count = 0;
         if (json)
             json_open(out, kinds[kind].key, '[');
@@ -149,7 +149,7 @@ static void put_proposal(Buf *out, const Suggestions *suggestions, Replay *repla
     map_free_values(&proposal.by_workspace);
 }
 
-bool suggest(Reader *reader, const Options *options, Replay *replay, Error *error) {
+bool suggest(StoreReader *reader, const AuditOptions *options, Replay *replay, Error *error) {
     SCOPED(Suggestions) suggestions = {0};
     Buf *out = &reader->out;
     if (!options->replay &&

@@ -5,5 +5,5 @@
 #include "auditd/suggest/replay.h"
 
 /* Loads the config that --replay names, or else the user's. Call it before reader_open(). */
-Replay *suggest_prepare(const Options *options, Error *error);
-bool suggest(Reader *reader, const Options *options, Replay *replay, Error *error);
+Replay *suggest_prepare(const AuditOptions *options, Error *error);
+bool suggest(StoreReader *reader, const AuditOptions *options, Replay *replay, Error *error);

@@ -247,7 +247,7 @@ static const char *check_params(const Json *params) {
     return NULL;
 }
 
-Call *call_new(Session *session, ReplyChannel channel, const Rpc *rpc, bool stateless) {
+Call *call_new(AgentSession *session, ReplyChannel channel, const Rpc *rpc, bool stateless) {
     Call *call = NEW(Call);
     call->session = session;
     call->channel = channel;
@@ -277,7 +277,7 @@ Call *call_new(Session *session, ReplyChannel channel, const Rpc *rpc, bool stat
     return call;
 }
 
-void call_start(Session *session, ReplyChannel channel, const Rpc *rpc, bool stateless,
+void call_start(AgentSession *session, ReplyChannel channel, const Rpc *rpc, bool stateless,
                 bool explain) {
     const Json *state = stateless ? json_get(rpc->params, "requestState") : NULL;
     const char *wrong = method_of(rpc) ? NULL : check_params(rpc->params);
@@ -296,7 +296,7 @@ void call_start(Session *session, ReplyChannel channel, const Rpc *rpc, bool sta
 }
 
 void call_free(Call *call) {
-    Session *session = call->session;
+    AgentSession *session = call->session;
     TAILQ_REMOVE(&session->calls, call, entry);
     session->call_count--;
     session->call_bytes -= call->bytes;

@@ -148,7 +148,7 @@ typedef struct Repeat {
     char *earlier;    /* what is stored under the key */
 } Repeat;
 
-typedef struct Progress {
+typedef struct CallProgress {
     const Json *token; /* the agent's */
     bool any, told_any;
     double latest, told; /* from the server, and to the agent */
@@ -156,15 +156,15 @@ typedef struct Progress {
     uint64_t sent_ms;
     char *waiting_for;
     Timer *timer;
-} Progress;
+} CallProgress;
 
 /* A server whose resources or prompts are being looked at. */
-typedef struct Source {
+typedef struct ListSource {
     RunServer *run_server;
     Upstream *upstream;
     uint64_t failed_starts;
     bool asked;
-} Source;
+} ListSource;
 
 /* A server's question that the agent has. */
 typedef struct Relayed {
@@ -191,12 +191,13 @@ typedef struct Relay {
 /* A call from `postern hook`. */
 typedef struct Hook {
     Tool *file_tool; /* stands for the agent's own */
-    Session *origin; /* once a command is held: the hook's session, which its ticket belongs to */
+    AgentSession
+        *origin; /* once a command is held: the hook's session, which its ticket belongs to */
     char ticket[33];
     bool agent_asks; /* the agent puts it to a person before it starts the command */
 } Hook;
 
-typedef struct Command Command;
+typedef struct CommandCall CommandCall;
 
 struct Call {
     TAILQ_ENTRY(Call) entry;
@@ -204,12 +205,12 @@ struct Call {
     Pass pass;       /* all that follows survives call_rewind() */
 
     /* The request. */
-    Session *session;
+    AgentSession *session;
     ReplyChannel channel;
     size_t bytes;
     JsonDoc id_doc, doc, arguments_doc;
     Method method;
-    Listener *listener; /* the subscription that it is made for */
+    Subscriber *listener; /* the subscription that it is made for */
     const Json *id, *params, *meta;
     bool stateless, explain;
     Uuid call_id;
@@ -219,9 +220,9 @@ struct Call {
     char *name;
     const Json *arguments; /* may be NULL */
     Builtin builtin;
-    Entry *target;
+    RunTool *target;
     RunServer *run_server; /* the server that it goes to */
-    VEC(Source) sources;
+    VEC(ListSource) sources;
     bool has_sources;
     const Tool *tool;
     Digest view_hash, hash;
@@ -241,7 +242,7 @@ struct Call {
     const char *refused_by; /* the check that ended it before any decision */
     CallApproval approval;
     Repeat repeat;
-    Progress progress;
+    CallProgress progress;
     Relay relay;
     Hook hook;
 
@@ -252,7 +253,7 @@ struct Call {
     bool sent;           /* on any pass, so it may have had effects */
     unsigned attempts;
     Request *request;
-    Command *command;
+    CommandCall *command;
     Buf found; /* by a search */
 
     /* For its record and its reply. */
@@ -269,10 +270,10 @@ struct Call {
 
 /* ---- call.c ---- */
 
-void call_start(Session *session, ReplyChannel channel, const Rpc *rpc, bool stateless,
+void call_start(AgentSession *session, ReplyChannel channel, const Rpc *rpc, bool stateless,
                 bool explain);
 /* It waits for call_advance(). */
-Call *call_new(Session *session, ReplyChannel channel, const Rpc *rpc, bool stateless);
+Call *call_new(AgentSession *session, ReplyChannel channel, const Rpc *rpc, bool stateless);
 void call_advance(Call *call);
 /* Changes `state`, and asserts that the change is legal. */
 void call_enter(Call *call, CallState next);
@@ -311,7 +312,7 @@ Step authz_decide(Call *call);
 Step authz_decide_subject(Call *call, const ToolCall *subject);
 /* For what cannot wait for a person: lists, and servers' questions and notices. `decision` may be
  * NULL. */
-bool authz_allows(const Session *session, const RunServer *run_server, const char *method,
+bool authz_allows(const AgentSession *session, const RunServer *run_server, const char *method,
                   const Json *params, Decision *decision);
 /* Asserts that `next` comes after the present state. */
 void authz_enter(Authz *authz, AuthzState next);
@@ -339,23 +340,23 @@ void approval_clear(Call *call);
 bool approval_show(const Call *call, Buf *arguments, Buf *reason);
 Step approval_refuse_too_large(Call *call);
 
-typedef enum Answer {
+typedef enum ApprovalAnswer {
     ANSWER_NONE,
     ANSWER_EMPTY, /* accepted, with neither a yes nor a no in the form */
     ANSWER_YES,
     ANSWER_NO,
-} Answer;
+} ApprovalAnswer;
 
-void approval_take_answer(Call *call, Answer answer);
+void approval_take_answer(Call *call, ApprovalAnswer answer);
 bool elicit_is_offered(const Json *capabilities);
 bool elicit_is_possible(const Call *call);
 /* In the stateless era this ends the call, and its repeat brings the answer. */
 Step elicit_ask(Call *call, Digest fingerprint);
 /* False unless this is such a repeat. */
-bool elicit_collect(Call *call, Digest fingerprint, Answer *answer);
-bool elicit_knows_state(const Session *session, const Json *state);
+bool elicit_collect(Call *call, Digest fingerprint, ApprovalAnswer *answer);
+bool elicit_knows_state(const AgentSession *session, const Json *state);
 void elicit_withdraw(Call *call);
-void elicit_take_response(Session *session, const Rpc *rpc);
+void elicit_take_response(AgentSession *session, const Rpc *rpc);
 
 /* ---- send.c: to a server ---- */
 
@@ -377,10 +378,10 @@ const Json *relay_agent_abilities(const Call *call);
 /* Adds what its server may ask for, as members of clientCapabilities. */
 void relay_add_abilities(const Call *call, Buf *out);
 void relay_on_asked(void *context);
-void relay_take_response(Session *session, const Rpc *rpc);
+void relay_take_response(AgentSession *session, const Rpc *rpc);
 bool relay_is_parked(const Call *call);
 /* False unless this repeats a parked call, with its requestState. */
-bool relay_resume(Session *session, ReplyChannel channel, const Rpc *rpc);
+bool relay_resume(AgentSession *session, ReplyChannel channel, const Rpc *rpc);
 void relay_withdraw_all(Call *call);
 Step notifications_watch(Call *call);
 void notifications_on_call_notice(void *context, const Rpc *rpc);
@@ -400,7 +401,7 @@ Digest command_fingerprint(const Call *call);
 Str command_report(const Call *call);
 /* True if it is running. The call then ends in this way once the process has gone. */
 bool command_stop(Call *call, Status status, const char *words);
-void command_free(Command *command);
+void command_free(CommandCall *command);
 
 /* ---- hook.c: an agent's own tools ---- */
 
@@ -416,7 +417,7 @@ bool hook_can_ask(const Call *call);
 Step hook_hold(Call *call);
 bool hook_is_held(const Call *call);
 /* False unless this request has the ticket of a held command, and the same arguments. */
-bool hook_take_over(Session *session, ReplyChannel channel, const Rpc *rpc);
+bool hook_take_over(AgentSession *session, ReplyChannel channel, const Rpc *rpc);
 void hook_clear(Hook *hook);
 
 /* ---- progress.c ---- */
@@ -425,7 +426,7 @@ void hook_clear(Hook *hook);
 void progress_take(Call *call, const Json *params);
 /* Keeps the agent from giving up while a person decides. NULL ends that. */
 void progress_wait_for(Call *call, const char *approval);
-void progress_clear(Progress *progress);
+void progress_clear(CallProgress *progress);
 
 /* ---- result.c ---- */
 

@@ -16,7 +16,7 @@ typedef struct Output {
     Capture capture;
 } Output;
 
-struct Command {
+struct CommandCall {
     PendingIpc ipc; /* its id is the ticket, then the process */
     char *text, *cwd, *decided_by, *report;
     Digest fingerprint;
@@ -38,7 +38,7 @@ Str command_report(const Call *call) {
     return str(call->command->report);
 }
 
-void command_free(Command *command) {
+void command_free(CommandCall *command) {
     if (!command)
         return;
     if (command->ipc.id)
@@ -62,7 +62,7 @@ static char *copy_unless_empty(const char *text) {
 }
 
 static void take_verdict(Call *call, const Message_command_verdict *verdict) {
-    Command *command = call->command;
+    CommandCall *command = call->command;
     SCOPED(Buf) evidence = {0};
     json_add_list(&evidence, "evidence", verdict->evidence);
     command->fingerprint = DIGEST_OF(str(command->text), str(verdict->cwd), buf_str(&evidence));
@@ -101,7 +101,7 @@ static void on_output(void *context, Str bytes) {
 
 /* The sandbox's stdin closes with the message, so the command reads an end of file. */
 static void take_pipes(Call *call, Message_process_started *pipes) {
-    Command *command = call->command;
+    CommandCall *command = call->command;
     command->out.pipe_reader = pipe_reader_new(steal_fd(&pipes->out), on_output, &command->out);
     command->err.pipe_reader = pipe_reader_new(steal_fd(&pipes->err), on_output, &command->err);
 }
@@ -143,7 +143,7 @@ static void note_files(Call *call, const char *key, const char *sentence, List p
 }
 
 static void finish(Call *call, const Message_process_ended *ended) {
-    Command *command = call->command;
+    CommandCall *command = call->command;
     SCOPED(Buf) out = {0};
     SCOPED(Buf) err = {0};
     SCOPED(Buf) notes = {0};
@@ -193,7 +193,7 @@ static void finish(Call *call, const Message_process_ended *ended) {
 }
 
 static void take_end(Call *call, const Message_process_ended *ended) {
-    Command *command = call->command;
+    CommandCall *command = call->command;
     pending_ipc_close(&command->ipc);
     pipe_reader_free(steal(&command->out.pipe_reader));
     pipe_reader_free(steal(&command->err.pipe_reader));
@@ -238,7 +238,7 @@ Step command_decide(Call *call) {
     if (call->command)
         return STEP_WAIT;
     const Json *cwd = json_get(call->arguments, "cwd");
-    Command *command = call->command = NEW(Command);
+    CommandCall *command = call->command = NEW(CommandCall);
     command->text = json_cstring(json_get(call->arguments, "command"));
     command->cwd = cwd ? json_cstring(cwd) : xstrdup("");
     command->out = (Output){.call = call, .name = "stdout"};
@@ -266,7 +266,7 @@ Step command_decide(Call *call) {
 }
 
 Step command_run(Call *call) {
-    Command *command = call->command;
+    CommandCall *command = call->command;
     if (command->stop_words && call_waited(call, PEER_WAIT_MS))
         return call_fail(call, command->stop_status, "%s", command->stop_words);
     if (command->started)
@@ -285,7 +285,7 @@ Step command_run(Call *call) {
 }
 
 bool command_stop(Call *call, Status status, const char *words) {
-    Command *command = call->command;
+    CommandCall *command = call->command;
     if (command->started && !command->stop_words) {
         command->stop_status = status;
         command->stop_words = xstrdup(words);

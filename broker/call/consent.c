@@ -102,7 +102,7 @@ void approval_stop_asking(Call *call) {
     approval->asking = ASKING_NOBODY;
 }
 
-void approval_take_answer(Call *call, Answer answer) {
+void approval_take_answer(Call *call, ApprovalAnswer answer) {
     CallApproval *approval = &call->approval;
     approval->asking = ASKING_CLIENT;
     approval->has_update = true;
@@ -121,7 +121,7 @@ void approval_take_answer(Call *call, Answer answer) {
 }
 
 static Step begin_asking(Call *call) {
-    Answer answer;
+    ApprovalAnswer answer;
     if (!elicit_is_possible(call))
         return ask_supervisor(call, ASKING_QUEUE);
     if (!elicit_collect(call, call->approval.asked_for, &answer))

@@ -88,7 +88,7 @@ Step elicit_ask(Call *call, Digest fingerprint) {
     return STEP_WAIT;
 }
 
-static Answer read_answer(const Json *result) {
+static ApprovalAnswer read_answer(const Json *result) {
     const Json *action = json_get(result, "action");
     const Json *approve = json_get(json_get(result, "content"), "approve");
     if (json_string_is(action, "accept"))
@@ -98,12 +98,12 @@ static Answer read_answer(const Json *result) {
     return json_string_is(action, "decline") ? ANSWER_NO : ANSWER_NONE;
 }
 
-bool elicit_knows_state(const Session *session, const Json *state) {
+bool elicit_knows_state(const AgentSession *session, const Json *state) {
     SCOPED(Buf) scratch = {0};
     return map_get(&session->questions, json_string(state, &scratch));
 }
 
-bool elicit_collect(Call *call, Digest fingerprint, Answer *answer) {
+bool elicit_collect(Call *call, Digest fingerprint, ApprovalAnswer *answer) {
     SCOPED(Buf) scratch = {0};
     Str state = json_string(json_get(call->params, "requestState"), &scratch);
     AUTO_FREE OpenQuestion *question = map_remove(&call->session->questions, state);
@@ -122,7 +122,7 @@ void elicit_withdraw(Call *call) {
     call->approval.elicitation[0] = '\0';
 }
 
-void elicit_take_response(Session *session, const Rpc *rpc) {
+void elicit_take_response(AgentSession *session, const Rpc *rpc) {
     TAILQ_EACH_SAFE (call, &session->calls, entry) {
         if (call->approval.elicitation[0] && json_string_is(rpc->id, call->approval.elicitation)) {
             call->approval.elicitation[0] = '\0';

@@ -57,7 +57,7 @@ static Step refuse_absent(Call *call) {
 }
 
 static Step check_entry(Call *call) {
-    const Entry *entry = call->target;
+    const RunTool *entry = call->target;
     const RunServer *run_server = entry->run_server;
     const ServerConfig *server = config_server(broker.config, run_server->name);
     const Binding *binding = bindings_find(&call->session->bindings, run_server->name);

@@ -16,7 +16,7 @@ static Step finish_with(Call *call, const Buf *structured) {
     return call_finish_text(call, STATUS_OK, buf_str(&result));
 }
 
-static void put_tool(Buf *out, const Entry *entry, bool whole) {
+static void put_tool(Buf *out, const RunTool *entry, bool whole) {
     json_add_spliced(out, str("{"));
     if (whole)
         tool_add_members(out, entry->tool, entry->name.text, true);
@@ -25,7 +25,7 @@ static void put_tool(Buf *out, const Entry *entry, bool whole) {
     buf_putc(out, '}');
 }
 
-static bool is_asked_for(const Call *call, const Entry *entry) {
+static bool is_asked_for(const Call *call, const RunTool *entry) {
     const Json *server = json_get(call->arguments, "server");
     const Json *name = json_get(call->arguments, "name");
     /* Models fill in optional fields with empty strings. */
@@ -35,10 +35,10 @@ static bool is_asked_for(const Call *call, const Entry *entry) {
             json_string_is(name, entry->tool->name));
 }
 
-typedef VEC(const Entry *) Entries;
+typedef VEC(const RunTool *) RunTools;
 
 /* Returns the index of the first that did not fit. One always does. */
-static size_t put_page(Buf *out, const Entries *entries, size_t first, bool whole) {
+static size_t put_page(Buf *out, const RunTools *entries, size_t first, bool whole) {
     size_t max = broker.config->limits.tool_output_bytes, next = first;
     buf_clear(out);
     buf_puts(out, "{\"tools\":[");
@@ -55,7 +55,7 @@ static size_t put_page(Buf *out, const Entries *entries, size_t first, bool whol
 }
 
 static Step list(Call *call) {
-    Entries entries = {0};
+    RunTools entries = {0};
     SCOPED(Buf) page = {0};
     VEC_EACH (entry, &call->session->run->view.gateway)
         if (is_asked_for(call, *entry))
@@ -80,13 +80,13 @@ static Step list(Call *call) {
 }
 
 static Step search(Call *call) {
-    Session *session = call->session;
+    AgentSession *session = call->session;
     if (session->run->view.deferred && !session->run->view.room_to_load)
         return call_fail(call, STATUS_FAILED,
                          "limits.tools leaves no room to load a tool. Only the user can raise it.");
     if (!call->found.len) {
         SCOPED(Buf) scratch = {0};
-        Entry *best[SEARCH_MAX_RESULTS];
+        RunTool *best[SEARCH_MAX_RESULTS];
         double limit = json_double(json_get(call->arguments, "limit"), SEARCH_MAX_RESULTS);
         size_t count =
             view_search(session->run, json_string(json_get(call->arguments, "query"), &scratch),

@@ -143,8 +143,8 @@ static Call *find_held(const Run *run, const Json *ticket) {
     return NULL;
 }
 
-static void move_call(Call *call, Session *to) {
-    Session *from = call->session;
+static void move_call(Call *call, AgentSession *to) {
+    AgentSession *from = call->session;
     TAILQ_REMOVE(&from->calls, call, entry);
     from->call_count--;
     from->call_bytes -= call->bytes;
@@ -156,7 +156,7 @@ static void move_call(Call *call, Session *to) {
     to->client = from->client ? xstrdup(from->client) : NULL;
 }
 
-bool hook_take_over(Session *session, ReplyChannel channel, const Rpc *rpc) {
+bool hook_take_over(AgentSession *session, ReplyChannel channel, const Rpc *rpc) {
     const Json *ticket = json_get(json_get(rpc->params, "_meta"), "postern/ticket");
     Call *call =
         ticket && session->verb == SESSION_VERB_EXEC ? find_held(session->run, ticket) : NULL;

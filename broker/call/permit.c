@@ -83,7 +83,7 @@ static ServerConfig for_method(const ServerConfig *server, const Json *params) {
     return adjusted;
 }
 
-bool authz_allows(const Session *session, const RunServer *run_server, const char *method,
+bool authz_allows(const AgentSession *session, const RunServer *run_server, const char *method,
                   const Json *params, Decision *decision) {
     SCOPED(Decision) unwanted = {0};
     const ServerConfig *server = config_server(broker.config, run_server->name);

@@ -16,7 +16,7 @@ static void start_timer(Call *call, uint64_t ms) {
 }
 
 static void send_pending(Call *call) {
-    Progress *progress = &call->progress;
+    CallProgress *progress = &call->progress;
     uint64_t since = clock_ms() - progress->sent_ms;
     if (since <= GAP_MS || session_is_behind(call->session)) {
         start_timer(call, GAP_MS + 1 - (since <= GAP_MS ? since : 0));
@@ -35,7 +35,7 @@ static void send_pending(Call *call) {
 
 /* Where to write the members of the next notification, or NULL if it is not to be sent. */
 static Buf *offer(Call *call, double value) {
-    Progress *progress = &call->progress;
+    CallProgress *progress = &call->progress;
     bool wanted = json_is(progress->token, JSON_STRING) || json_is(progress->token, JSON_NUMBER);
     if (!wanted || call->unanswered || (progress->told_any && value <= progress->told))
         return NULL;
@@ -46,7 +46,7 @@ static Buf *offer(Call *call, double value) {
 }
 
 static void beat(Call *call) {
-    Progress *progress = &call->progress;
+    CallProgress *progress = &call->progress;
     double value = progress->told + BEAT_STEP;
     Buf *members = offer(call, value);
     if (!members)
@@ -75,7 +75,7 @@ void progress_wait_for(Call *call, const char *approval) {
 }
 
 void progress_take(Call *call, const Json *params) {
-    Progress *progress = &call->progress;
+    CallProgress *progress = &call->progress;
     const Json *number = json_get(params, "progress"), *total = json_get(params, "total");
     const Json *message = json_get(params, "message");
     double value = json_double(number, 0);
@@ -101,9 +101,9 @@ void progress_take(Call *call, const Json *params) {
         start_timer(call, GAP_MS + 1);
 }
 
-void progress_clear(Progress *progress) {
+void progress_clear(CallProgress *progress) {
     timer_free(progress->timer);
     buf_clear(&progress->pending);
     free(progress->waiting_for);
-    *progress = (Progress){0};
+    *progress = (CallProgress){0};
 }

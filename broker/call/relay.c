@@ -254,7 +254,7 @@ void relay_on_asked(void *context) {
     settle(call);
 }
 
-void relay_take_response(Session *session, const Rpc *rpc) {
+void relay_take_response(AgentSession *session, const Rpc *rpc) {
     TAILQ_EACH_SAFE (call, &session->calls, entry) {
         VEC_EACH (relayed, &call->relay.open) {
             if (!json_string_is(rpc->id, relayed->ticket))
@@ -282,7 +282,7 @@ static bool is_repeat_of(const Call *call, Method method, const Json *params) {
     return call->method == method;
 }
 
-bool relay_resume(Session *session, ReplyChannel channel, const Rpc *rpc) {
+bool relay_resume(AgentSession *session, ReplyChannel channel, const Rpc *rpc) {
     const Json *state = json_get(rpc->params, "requestState");
     TAILQ_EACH_SAFE (call, &session->calls, entry) {
         if (!relay_is_parked(call) || !json_string_is(state, call->relay.state) ||

@@ -64,17 +64,17 @@ static void find_sources(Call *call, const char *wanted) {
             !authz_allows(call->session, run_server, call->tool->name, NULL, NULL))
             continue;
         vec_push(&call->sources,
-                 (Source){run_server, pool_hold(upstream), upstream->failed_starts});
+                 (ListSource){run_server, pool_hold(upstream), upstream->failed_starts});
     }
 }
 
-static bool may_have_it(const Call *call, const Source *source) {
+static bool may_have_it(const Call *call, const ListSource *source) {
     const Abilities *can = &source->upstream->can;
     return is_about_prompts(call) ? can->prompts : can->resources;
 }
 
 /* Whether there is nothing more to wait for from it. */
-static bool consult(const Call *call, Source *source, bool needs_lists) {
+static bool consult(const Call *call, ListSource *source, bool needs_lists) {
     Upstream *upstream = source->upstream;
     bool done = true;
     if (upstream->can.known && (!needs_lists || !may_have_it(call, source)))
@@ -127,7 +127,7 @@ static bool fits_template(const char *template, const char *uri) {
     return true;
 }
 
-static Claim claim_of(const Call *call, const Source *source, const char *wanted) {
+static Claim claim_of(const Call *call, const ListSource *source, const char *wanted) {
     bool linked = map_get(&call->session->run->links, str(wanted)) == source->run_server;
     Claim best = linked && !is_about_prompts(call) ? CLAIM_LINK : CLAIM_NONE;
     for (OfferKind kind = 0; kind < OFFER_KINDS; kind++) {

@@ -92,7 +92,7 @@ static void resume_when_whole(Run *run) {
         run_server_join(next);
     }
     VEC_EACH (name, &run->loaded_before) {
-        Entry *entry = map_get(&run->by_name, str(*name));
+        RunTool *entry = map_get(&run->by_name, str(*name));
         if (entry && !entry->loaded) {
             entry->loaded = true;
             vec_push(&run->view.loaded, entry);

@@ -55,7 +55,7 @@ bool prefixes_may_clash(const char *a, const char *b) {
     return true;
 }
 
-static bool claim(Entry *entry, Name name) {
+static bool claim(RunTool *entry, Name name) {
     Map *taken = &entry->run_server->run->by_name;
     if (builtin_named(name.text) != BUILTIN_NONE || map_get(taken, str(name.text)))
         return false;

@@ -175,7 +175,7 @@ static void run_server_poll(RunServer *run_server, const Binding *binding) {
 void run_server_join(RunServer *run_server) {
     VEC_EACH (tool, &run_server->frozen->tools)
         if (!(*tool)->problem)
-            vec_push(&run_server->entries, (Entry){.run_server = run_server, .tool = *tool});
+            vec_push(&run_server->entries, (RunTool){.run_server = run_server, .tool = *tool});
     names_assign(run_server);
     run_server->state = RUN_SERVER_JOINED;
     run_server->turn = ++run_server->run->turns;

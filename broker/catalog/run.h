@@ -19,7 +19,7 @@ typedef struct RunServer RunServer;
 typedef struct Run Run;
 
 /* A tool that the run was authorised for. It lasts as long as the run. */
-typedef struct Entry {
+typedef struct RunTool {
     RunServer *run_server;
     Tool *tool;
     Name name;
@@ -27,7 +27,7 @@ typedef struct Entry {
     Exposure exposure;
     bool read_only, loaded;
     bool was_shown; /* under any config so far */
-} Entry;
+} RunTool;
 
 typedef enum RunServerState {
     RUN_SERVER_IDLE, /* nothing has needed it yet */
@@ -56,11 +56,11 @@ struct RunServer {
     Strings held; /* tools that differ from their pins */
     bool instructions_held;
     unsigned turn; /* from 1: the order of joining decides who keeps a contested name */
-    VEC(Entry) entries;
+    VEC(RunTool) entries;
 };
 
 typedef struct View {
-    VEC(Entry *) direct, gateway, loaded;
+    VEC(RunTool *) direct, gateway, loaded;
     size_t deferred, overflow, held, room_to_load;
     bool commands;
     Digest fixed_hash, hash; /* without and with the loaded tools */
@@ -141,7 +141,7 @@ void journal_save(const Run *run);
 /* After a join or a reload. */
 void view_arrange(Run *run);
 /* Loads the best matches. The earliest loaded make room. */
-size_t view_search(Run *run, Str query, Entry **best, size_t limit);
+size_t view_search(Run *run, Str query, RunTool **best, size_t limit);
 /* Adds `"tools":[...]`. */
 void view_add_tools(const Run *run, bool stateless, Buf *out);
 size_t view_count(const Run *run);

@@ -2,24 +2,24 @@
 
 #define MAX_WORD_LETTERS 64 /* a longer run is cut into several words */
 
-typedef enum Kind {
+typedef enum LetterKind {
     KIND_BREAK,
     KIND_MARK, /* a combining accent, which is skipped */
     KIND_LOWER,
     KIND_UPPER,
     KIND_DIGIT,
     KIND_UNSPACED,
-} Kind;
+} LetterKind;
 
 typedef struct Letter {
     uint32_t folded;
-    Kind kind;
+    LetterKind kind;
 } Letter;
 
-typedef struct Word {
+typedef struct SearchWord {
     Letter data[MAX_WORD_LETTERS];
     size_t count;
-} Word;
+} SearchWord;
 
 static uint32_t lower_case(uint32_t c) {
     /* From `first` to `last`, every `step`th character is a capital. */
@@ -66,10 +66,10 @@ static uint32_t without_accent(uint32_t c) {
 }
 
 /* Any character that is not listed is taken for a letter. */
-static Kind kind_of(uint32_t c) {
+static LetterKind kind_of(uint32_t c) {
     static const struct {
         uint32_t first, last;
-        Kind kind;
+        LetterKind kind;
     } ranges[] = {
         {0x0, 0x2f, KIND_BREAK},         {0x30, 0x39, KIND_DIGIT},
         {0x3a, 0x40, KIND_BREAK},        {0x5b, 0x60, KIND_BREAK},
@@ -154,8 +154,8 @@ static void visit_letters(const Letter *letters, size_t count, TermVisit *visit,
         visit(stem(text, length), context);
 }
 
-static bool starts_part(const Word *word, size_t i) {
-    Kind before = word->data[i - 1].kind, here = word->data[i].kind;
+static bool starts_part(const SearchWord *word, size_t i) {
+    LetterKind before = word->data[i - 1].kind, here = word->data[i].kind;
     if (before != KIND_UPPER || here == KIND_DIGIT)
         return before != here;
     /* The last capital of "HTTPServer" starts a part, and that of "URLs" does not. */
@@ -165,7 +165,7 @@ static bool starts_part(const Word *word, size_t i) {
     return next->folded != 's' || (i + 2 < word->count && next[1].kind == KIND_LOWER);
 }
 
-static void finish_word(Word *word, TermVisit *visit, void *context) {
+static void finish_word(SearchWord *word, TermVisit *visit, void *context) {
     size_t start = 0;
     for (size_t i = 1; i < word->count; i++) {
         if (starts_part(word, i)) {
@@ -180,7 +180,7 @@ static void finish_word(Word *word, TermVisit *visit, void *context) {
 }
 
 void terms_each(Str text, TermVisit *visit, void *context) {
-    Word word = {0};
+    SearchWord word = {0};
     Letter pair[2] = {0};
     while (text.len > 0) {
         Letter letter = take_letter(&text);

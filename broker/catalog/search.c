@@ -12,11 +12,11 @@
 #define SERVER_WEIGHT 1.0
 #define INSTRUCTIONS_WEIGHT 0.1
 
-typedef enum Field {
+typedef enum SearchField {
     FIELD_NAME,
     FIELD_TEXT, /* a description, or instructions */
     FIELDS,
-} Field;
+} SearchField;
 
 /* How well the whole query spells a tool's name. This outranks any score. */
 typedef enum Naming {
@@ -35,17 +35,17 @@ typedef struct Term {
     Postings tools, servers;
 } Term;
 
-typedef struct Entry {
+typedef struct IndexedItem {
     void *item;
     uint32_t length[FIELDS]; /* in terms */
-} Entry;
+} IndexedItem;
 
 typedef struct Range {
     size_t first, end;
 } Range;
 
 struct SearchIndex {
-    VEC(Entry) tools;
+    VEC(IndexedItem) tools;
     VEC(Range) servers;
     Map terms, exact_names, folded_names; /* each to a Term */
     size_t total_length[FIELDS];
@@ -54,7 +54,7 @@ struct SearchIndex {
 typedef struct Adding {
     SearchIndex *index;
     bool server;
-    Field field;
+    SearchField field;
     uint32_t length;
 } Adding;
 
@@ -64,12 +64,12 @@ typedef struct Candidate {
     Naming naming;
 } Candidate;
 
-typedef struct Query {
+typedef struct ToolQuery {
     const SearchIndex *index;
     Candidate *candidates; /* one for each tool */
     VEC(size_t) touched;   /* those with a frequency */
     Map seen;
-} Query;
+} ToolQuery;
 
 SearchIndex *search_index_new(void) {
     return NEW(SearchIndex);
@@ -123,7 +123,7 @@ static void add_term(Str text, void *context) {
     adding->length++;
 }
 
-static uint32_t add_field(SearchIndex *index, bool server, Field field, Str text) {
+static uint32_t add_field(SearchIndex *index, bool server, SearchField field, Str text) {
     Adding adding = {index, server, field};
     size_t max = field == FIELD_NAME ? SEARCH_MAX_NAME_BYTES : SEARCH_MAX_TEXT_BYTES;
     terms_each(str_head(text, max), add_term, &adding);
@@ -154,17 +154,17 @@ void search_index_add(SearchIndex *index, void *item, Str name, Str description)
     if (joint)
         add_name(index, (Str){joint + 2, name.len - (size_t)(joint + 2 - name.data)});
 
-    Entry entry = {.item = item};
+    IndexedItem entry = {.item = item};
     entry.length[FIELD_NAME] = add_field(index, false, FIELD_NAME, name);
     entry.length[FIELD_TEXT] = add_field(index, false, FIELD_TEXT, description);
-    for (Field field = 0; field < FIELDS; field++)
+    for (SearchField field = 0; field < FIELDS; field++)
         index->total_length[field] += entry.length[field];
     vec_push(&index->tools, entry);
     index->servers.data[index->servers.count - 1].end++;
 }
 
 /* A count, weighed down where the field is longer than most. */
-static double field_frequency(const SearchIndex *index, const Posting *posting, Field field) {
+static double field_frequency(const SearchIndex *index, const Posting *posting, SearchField field) {
     static const double slope[FIELDS] = {[FIELD_NAME] = 0.5, [FIELD_TEXT] = 0.75}; /* BM25's b */
     if (posting->count[field] == 0)
         return 0;
@@ -173,13 +173,13 @@ static double field_frequency(const SearchIndex *index, const Posting *posting, 
     return posting->count[field] / (1 - slope[field] + slope[field] * length / mean);
 }
 
-static void add_frequency(Query *query, size_t tool, double frequency) {
+static void add_frequency(ToolQuery *query, size_t tool, double frequency) {
     if (query->candidates[tool].frequency == 0)
         vec_push(&query->touched, tool);
     query->candidates[tool].frequency += frequency;
 }
 
-static void add_servers(Query *query, const Term *term, Field field, double frequency) {
+static void add_servers(ToolQuery *query, const Term *term, SearchField field, double frequency) {
     VEC_EACH (posting, &term->servers) {
         Range range = query->index->servers.data[posting->owner];
         for (size_t tool = range.first; posting->count[field] && tool < range.end; tool++)
@@ -194,7 +194,7 @@ static bool is_filler(Str term) {
 }
 
 static void score_term(Str text, void *context) {
-    Query *query = context;
+    ToolQuery *query = context;
     const SearchIndex *index = query->index;
     Term *term = map_get(&index->terms, text);
     if (!term || is_filler(text) || map_put(&query->seen, text, term))
@@ -218,7 +218,7 @@ static void score_term(Str text, void *context) {
     query->touched.count = 0;
 }
 
-static void mark_named(Query *query, const Map *names, Str name, Naming naming) {
+static void mark_named(ToolQuery *query, const Map *names, Str name, Naming naming) {
     const Term *term = map_get(names, name);
     if (term)
         VEC_EACH (posting, &term->tools)
@@ -229,7 +229,7 @@ static bool is_better(const Candidate *a, const Candidate *b) {
     return a->naming != b->naming ? a->naming > b->naming : a->score > b->score;
 }
 
-static size_t pick_best(const Query *query, void **best, size_t limit) {
+static size_t pick_best(const ToolQuery *query, void **best, size_t limit) {
     const SearchIndex *index = query->index;
     const Candidate *all = query->candidates;
     AUTO_FREE size_t *order = xalloc((limit + 1) * sizeof(size_t));
@@ -251,7 +251,7 @@ static size_t pick_best(const Query *query, void **best, size_t limit) {
 size_t search_index_find(SearchIndex *index, Str query, void **best, size_t limit) {
     Str text = str_head(query, SEARCH_MAX_QUERY_BYTES);
     AUTO_FREE Candidate *candidates = xalloc(index->tools.count * sizeof(Candidate));
-    Query state = {index, candidates};
+    ToolQuery state = {index, candidates};
     SCOPED(Buf) folded = {0};
     terms_each(text, score_term, &state);
     terms_put_folded(&folded, text);

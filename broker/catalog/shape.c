@@ -4,11 +4,12 @@
 
 #include <fnmatch.h>
 
-struct Shape {
+struct ListedShape {
     const char *key;
     JsonType type;
     bool (*holds)(const Json *value);
-    const Shape *inner; /* an array's element, or an object's members up to one without a key */
+    const ListedShape
+        *inner; /* an array's element, or an object's members up to one without a key */
 };
 
 static bool has_source(const Json *icon) {
@@ -41,20 +42,21 @@ static bool is_zoned_time(const Json *value) {
            (fnmatch("*-*-*T*:*:*Z", text, 0) == 0 || fnmatch("*-*-*T*:*:*[+-]*:*", text, 0) == 0);
 }
 
-#define MEMBERS(...) .inner = ((const Shape[]){__VA_ARGS__, {0}})
-#define ELEMENT(...) .inner = (&(const Shape){NULL, __VA_ARGS__})
+#define MEMBERS(...) .inner = ((const ListedShape[]){__VA_ARGS__, {0}})
+#define ELEMENT(...) .inner = (&(const ListedShape){NULL, __VA_ARGS__})
 
-static const Shape icon = {NULL, JSON_OBJECT, has_source,
-                           MEMBERS({"mimeType", JSON_STRING}, {"theme", JSON_STRING, is_theme},
-                                   {"sizes", JSON_ARRAY, ELEMENT(JSON_STRING)})};
-static const Shape property = {NULL, JSON_OBJECT}; /* under any key */
-static const Shape schema[] = {
+static const ListedShape icon = {NULL, JSON_OBJECT, has_source,
+                                 MEMBERS({"mimeType", JSON_STRING},
+                                         {"theme", JSON_STRING, is_theme},
+                                         {"sizes", JSON_ARRAY, ELEMENT(JSON_STRING)})};
+static const ListedShape property = {NULL, JSON_OBJECT}; /* under any key */
+static const ListedShape schema[] = {
     {"$schema", JSON_STRING},
     {"required", JSON_ARRAY, ELEMENT(JSON_STRING)},
     {"properties", JSON_OBJECT, .inner = &property},
     {0},
 };
-static const Shape of_every_entry[] = {
+static const ListedShape of_every_entry[] = {
     {"title", JSON_STRING},
     {"description", JSON_STRING},
     {"_meta", JSON_OBJECT},
@@ -62,27 +64,27 @@ static const Shape of_every_entry[] = {
     {0},
 };
 
-const Shape tool_shape = {MEMBERS(
+const ListedShape tool_shape = {MEMBERS(
     {"inputSchema", JSON_OBJECT, .inner = schema}, {"outputSchema", JSON_OBJECT, .inner = schema},
     {"execution", JSON_OBJECT, MEMBERS({"taskSupport", JSON_STRING, is_task_support})},
     {"annotations", JSON_OBJECT,
      MEMBERS({"title", JSON_STRING}, {"readOnlyHint", JSON_BOOL}, {"destructiveHint", JSON_BOOL},
              {"idempotentHint", JSON_BOOL}, {"openWorldHint", JSON_BOOL})})};
 
-const Shape resource_shape = {
+const ListedShape resource_shape = {
     MEMBERS({"mimeType", JSON_STRING}, {"size", JSON_NUMBER},
             {"annotations", JSON_OBJECT,
              MEMBERS({"audience", JSON_ARRAY, ELEMENT(JSON_STRING, is_role)},
                      {"priority", JSON_NUMBER, is_priority},
                      {"lastModified", JSON_STRING, is_zoned_time})})};
 
-const Shape prompt_shape = {
+const ListedShape prompt_shape = {
     MEMBERS({"arguments", JSON_ARRAY,
              ELEMENT(JSON_OBJECT, has_name,
                      MEMBERS({"title", JSON_STRING}, {"description", JSON_STRING},
                              {"required", JSON_BOOL}))})};
 
-static const Shape *find(const Shape *members, const Json *key) {
+static const ListedShape *find(const ListedShape *members, const Json *key) {
     if (members == &property)
         return members;
     for (; members->key; members++)
@@ -91,13 +93,13 @@ static const Shape *find(const Shape *members, const Json *key) {
     return NULL;
 }
 
-static bool fits(const Json *value, const Shape *shape) {
+static bool fits(const Json *value, const ListedShape *shape) {
     return json_is(value, shape->type) && (!shape->holds || shape->holds(value));
 }
 
-static void put_value(Buf *out, const Json *value, const Shape *shape);
+static void put_value(Buf *out, const Json *value, const ListedShape *shape);
 
-static void add_member(Buf *out, const Json *key, const Json *value, const Shape *shape) {
+static void add_member(Buf *out, const Json *key, const Json *value, const ListedShape *shape) {
     bool is_boolean_schema = shape == &property && value->type == JSON_BOOL;
     if (shape && !fits(value, shape) && !is_boolean_schema)
         return;
@@ -109,7 +111,7 @@ static void add_member(Buf *out, const Json *key, const Json *value, const Shape
         put_value(out, value, shape);
 }
 
-static void put_value(Buf *out, const Json *value, const Shape *shape) {
+static void put_value(Buf *out, const Json *value, const ListedShape *shape) {
     if (!shape || !shape->inner) {
         buf_put(out, json_raw(value));
         return;
@@ -129,7 +131,7 @@ static void put_value(Buf *out, const Json *value, const Shape *shape) {
     buf_putc(out, value->type == JSON_ARRAY ? ']' : '}');
 }
 
-void shape_add_members(Buf *out, const Json *object, const Shape *shape, List except) {
+void shape_add_members(Buf *out, const Json *object, const ListedShape *shape, List except) {
     JSON_EACH_MEMBER (key, value, object)
         if (value->type != JSON_NULL && !json_string_in(key, except))
             add_member(out, key, value, find(shape->inner, key) ?: find(of_every_entry, key));

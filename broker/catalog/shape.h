@@ -6,9 +6,9 @@
 
 #include "protocol/json/json.h"
 
-typedef struct Shape Shape;
+typedef struct ListedShape ListedShape;
 
-extern const Shape tool_shape, resource_shape, prompt_shape;
+extern const ListedShape tool_shape, resource_shape, prompt_shape;
 
 /* Like json_add_members(), for those that have the shape. */
-void shape_add_members(Buf *out, const Json *object, const Shape *shape, List except);
+void shape_add_members(Buf *out, const Json *object, const ListedShape *shape, List except);

@@ -78,7 +78,7 @@ static void put_builtin(const Run *run, Builtin builtin, Buf *out) {
     buf_putc(out, '}');
 }
 
-static void put_entry(const Entry *entry, bool stateless, Buf *out) {
+static void put_entry(const RunTool *entry, bool stateless, Buf *out) {
     json_add_spliced(out, str("{"));
     tool_add_members(out, entry->tool, entry->name.text, stateless);
     buf_putc(out, '}');
@@ -224,12 +224,12 @@ static SearchIndex *index_deferred(const Run *run) {
     return index;
 }
 
-size_t view_search(Run *run, Str query, Entry **best, size_t limit) {
+size_t view_search(Run *run, Str query, RunTool **best, size_t limit) {
     View *view = &run->view;
     if (!view->index)
         view->index = index_deferred(run);
     limit = MIN(limit, view->room_to_load);
-    Entry *named = map_get(&run->by_name, query);
+    RunTool *named = map_get(&run->by_name, query);
     size_t count = 0;
     if (named && named->exposure == EXPOSURE_DEFERRED && limit > 0)
         best[count++] = named;

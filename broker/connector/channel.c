@@ -20,7 +20,7 @@
 #define SEND_BUFFER_BYTES (128 * 1024)
 #define LAST_ACK_POLL_MS 5
 
-struct Route {
+struct SyslogRoute {
     char *host, *port;
     SSL_CTX *tls;                          /* NULL for plain TCP */
     const char *ca, *ca_files, *ca_folder; /* each may be NULL */
@@ -28,8 +28,8 @@ struct Route {
     int lifeline;
 };
 
-struct Channel {
-    const Route *route;
+struct SyslogChannel {
+    const SyslogRoute *route;
     int fd;
     SSL *tls;
     uint64_t deadline;
@@ -42,7 +42,7 @@ static bool tls_error(Error *error, const char *what) {
 }
 
 /* Anew for each connection, since the files may have been replaced. */
-static bool set_trust(const Route *route, Error *error) {
+static bool set_trust(const SyslogRoute *route, Error *error) {
     SSL_CTX *tls = route->tls;
     SSL_CTX_set_cert_store(tls, must(X509_STORE_new()));
     if (!route->ca)
@@ -61,7 +61,7 @@ static bool set_identity(SSL_CTX *tls, const char *cert, const char *key, Error 
     return certificate_use_key(tls, str(key ? key : cert)) || tls_error(error, "tls.key");
 }
 
-static bool set_tls(Route *route, List settings, List environment, Error *error) {
+static bool set_tls(SyslogRoute *route, List settings, List environment, Error *error) {
     SSL_CTX *tls = route->tls = must(SSL_CTX_new(TLS_client_method()));
     X509_VERIFY_PARAM *checks = SSL_CTX_get0_param(tls);
     const char *cert = list_value(settings, "cert"),
@@ -83,8 +83,9 @@ static bool set_tls(Route *route, List settings, List environment, Error *error)
            (!cert || set_identity(tls, cert, list_value(settings, "key"), error));
 }
 
-Route *route_new(List settings, List environment, uint64_t timeout_ms, int lifeline, Error *error) {
-    static Route route;
+SyslogRoute *route_new(List settings, List environment, uint64_t timeout_ms, int lifeline,
+                       Error *error) {
+    static SyslogRoute route;
     const char *text = list_value(settings, "url");
     bool secure = strncasecmp(text, "tls:", strlen("tls:")) == 0;
     const Str authority = uri_split(str(text)).authority;
@@ -96,21 +97,21 @@ Route *route_new(List settings, List environment, uint64_t timeout_ms, int lifel
     /* A name stays as it is spelt, since a final dot matters to the resolver. */
     const Str name =
         host.literal ? str(host.name) : str_head(authority, strcspn(authority.data, ":"));
-    route = (Route){.host = str_dup(name),
-                    .port = xprintf("%d", host.port
-                                              ?: secure ? 6514
-                                                        : 514),
-                    .timeout_ms = timeout_ms,
-                    .lifeline = lifeline};
+    route = (SyslogRoute){.host = str_dup(name),
+                          .port = xprintf("%d", host.port
+                                                    ?: secure ? 6514
+                                                              : 514),
+                          .timeout_ms = timeout_ms,
+                          .lifeline = lifeline};
     return !secure || set_tls(&route, settings, environment, error) ? &route : NULL;
 }
 
-static void be_patient(Channel *channel) {
+static void be_patient(SyslogChannel *channel) {
     channel->deadline = clock_ms() + channel->route->timeout_ms;
 }
 
 /* With no events it only lets a moment pass. */
-static bool await(const Channel *channel, short events, const char *what, Error *error) {
+static bool await(const SyslogChannel *channel, short events, const char *what, Error *error) {
     struct pollfd fds[] = {{channel->route->lifeline, POLLRDHUP}, {channel->fd, events}};
     uint64_t now = clock_ms();
     int ready = now >= channel->deadline ? 0
@@ -123,7 +124,7 @@ static bool await(const Channel *channel, short events, const char *what, Error 
                      (double)channel->route->timeout_ms / 1000);
 }
 
-static bool is_sound(const Channel *channel) {
+static bool is_sound(const SyslogChannel *channel) {
     int fault = 0;
     if (getsockopt(channel->fd, SOL_SOCKET, SO_ERROR, &fault, &(socklen_t){sizeof(fault)}) < 0)
         return false;
@@ -137,7 +138,7 @@ static bool broken(Error *error) {
 }
 
 /* After a call that made no progress: waits until it is worth making again, or says why not. */
-static bool await_retry(Channel *channel, long result, short events, const char *what,
+static bool await_retry(SyslogChannel *channel, long result, short events, const char *what,
                         Error *error) {
     if (!channel->tls)
         return errno == EAGAIN ? await(channel, events, what, error) : broken(error);
@@ -157,8 +158,8 @@ static void forget_errors(void) {
     errno = 0;
 }
 
-static bool connect_to(Channel *channel, const struct addrinfo *address, Error *error) {
-    const Route *route = channel->route;
+static bool connect_to(SyslogChannel *channel, const struct addrinfo *address, Error *error) {
+    const SyslogRoute *route = channel->route;
     close_fd(&channel->fd);
     channel->fd = socket(address->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (channel->fd >= 0 &&
@@ -175,8 +176,8 @@ static bool connect_to(Channel *channel, const struct addrinfo *address, Error *
     return error_errno(error, "cannot connect to %s port %s", route->host, route->port);
 }
 
-static bool shake_hands(Channel *channel, Error *error) {
-    const Route *route = channel->route;
+static bool shake_hands(SyslogChannel *channel, Error *error) {
+    const SyslogRoute *route = channel->route;
     if (!set_trust(route, error))
         return false;
     channel->tls = must(SSL_new(route->tls));
@@ -194,7 +195,7 @@ static bool shake_hands(Channel *channel, Error *error) {
     }
 }
 
-Channel *channel_open(const Route *route, Error *error) {
+SyslogChannel *channel_open(const SyslogRoute *route, Error *error) {
     struct addrinfo *addresses;
     int fault = getaddrinfo(route->host, route->port,
                             &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &addresses);
@@ -202,8 +203,8 @@ Channel *channel_open(const Route *route, Error *error) {
         error_set(error, "cannot look up %s: %s", route->host, gai_strerror(fault));
         return NULL;
     }
-    AUTO(Channel) *channel = NEW(Channel);
-    *channel = (Channel){.route = route, .fd = -1};
+    AUTO(SyslogChannel) *channel = NEW(SyslogChannel);
+    *channel = (SyslogChannel){.route = route, .fd = -1};
     bool connected = false;
     for (const struct addrinfo *each = addresses; each && !connected; each = each->ai_next)
         connected = connect_to(channel, each, error);
@@ -218,7 +219,7 @@ typedef enum Heard {
 } Heard;
 
 /* Syslog has no answers, so whatever comes is dropped. */
-static Heard listen_now(Channel *channel, Error *error) {
+static Heard listen_now(SyslogChannel *channel, Error *error) {
     char bytes[4096];
     long got;
     do {
@@ -233,14 +234,14 @@ static Heard listen_now(Channel *channel, Error *error) {
     return await_retry(channel, got, POLLIN, "listen", error) ? HEARD_NOTHING : HEARD_FAULT;
 }
 
-static bool is_open(Channel *channel, Error *error) {
+static bool is_open(SyslogChannel *channel, Error *error) {
     be_patient(channel);
     Heard heard = listen_now(channel, error);
     return heard == HEARD_END ? error_set(error, "it closed the connection")
                               : heard == HEARD_NOTHING;
 }
 
-bool channel_write(Channel *channel, Str bytes, Error *error) {
+bool channel_write(SyslogChannel *channel, Str bytes, Error *error) {
     if (!is_open(channel, error))
         return false;
     while (bytes.len > 0) {
@@ -259,7 +260,7 @@ bool channel_write(Channel *channel, Str bytes, Error *error) {
 
 /* A close of its own accord may have crossed our last bytes. Its kernel then answers them with a
  * reset, where otherwise it acknowledges them and the connection ends. */
-static bool await_last_ack(Channel *channel, Error *error) {
+static bool await_last_ack(SyslogChannel *channel, Error *error) {
     for (;;) {
         struct tcp_info info;
         if (getsockopt(channel->fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof(info)}) < 0 ||
@@ -272,7 +273,7 @@ static bool await_last_ack(Channel *channel, Error *error) {
     }
 }
 
-bool channel_finish(Channel *channel, Error *error) {
+bool channel_finish(SyslogChannel *channel, Error *error) {
     if (!is_open(channel, error))
         return false;
     while (channel->tls) {
@@ -292,7 +293,7 @@ bool channel_finish(Channel *channel, Error *error) {
     return heard == HEARD_END && await_last_ack(channel, error);
 }
 
-void channel_free(Channel *channel) {
+void channel_free(SyslogChannel *channel) {
     if (!channel)
         return;
     SSL_free(channel->tls);

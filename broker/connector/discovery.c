@@ -4,14 +4,14 @@
 #define OAUTH "/.well-known/oauth-authorization-server"
 #define OPENID "/.well-known/openid-configuration"
 
-typedef void Found(const Json *document, const char *problem);
+typedef void Discovered(const Json *document, const char *problem);
 
 /* Addresses that are tried in turn, until one has a JSON object. */
 static struct {
     Strings urls;
     size_t next;
     JsonDoc *doc;
-    Found *found;
+    Discovered *found;
     Error problem;
 } search;
 
@@ -60,7 +60,7 @@ static void search_on(void) {
                          .done = on_document});
 }
 
-static void search_begin(JsonDoc *doc, Found *found) {
+static void search_begin(JsonDoc *doc, Discovered *found) {
     strings_clear(&search.urls);
     search.next = 0;
     search.doc = doc;

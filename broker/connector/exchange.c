@@ -13,21 +13,21 @@
 #define MAX_RETRY_MS 60000
 #define STEADY_MS 10000
 
-static TAILQ_HEAD(, Exchange) exchanges = TAILQ_HEAD_INITIALIZER(exchanges);
+static TAILQ_HEAD(, RemoteExchange) exchanges = TAILQ_HEAD_INITIALIZER(exchanges);
 static size_t connected;
 static Map by_id;
 static Timer *waker;
 
-static bool is_get(const Exchange *exchange) {
+static bool is_get(const RemoteExchange *exchange) {
     return exchange->resuming || !exchange->body.len;
 }
 
-static bool is_standing(const Exchange *exchange) {
+static bool is_standing(const RemoteExchange *exchange) {
     return exchange->request_kind == REQUEST_KIND_NOTIFICATIONS ||
            exchange->request_kind == REQUEST_KIND_SUBSCRIPTIONS;
 }
 
-static void exchange_free(Exchange *exchange) {
+static void exchange_free(RemoteExchange *exchange) {
     TAILQ_REMOVE(&exchanges, exchange, entry);
     connected -= exchange->http != NULL;
     http_cancel(exchange->http);
@@ -40,7 +40,7 @@ static void exchange_free(Exchange *exchange) {
 }
 
 /* It is freed from the loop, so that whoever is handling it may go on. */
-static void retire(Exchange *exchange, uint64_t after_ms) {
+static void retire(RemoteExchange *exchange, uint64_t after_ms) {
     if (exchange->id && !exchange->finished)
         map_remove(&by_id, str(exchange->id));
     exchange->finished = true;
@@ -48,11 +48,11 @@ static void retire(Exchange *exchange, uint64_t after_ms) {
     timer_start(exchange->timer, after_ms);
 }
 
-void exchange_finish(Exchange *exchange) {
+void exchange_finish(RemoteExchange *exchange) {
     retire(exchange, exchange->http ? LINGER_MS : 0);
 }
 
-void exchange_fail(Exchange *exchange, FailureKind kind, bool sent, const char *problem,
+void exchange_fail(RemoteExchange *exchange, FailureKind kind, bool sent, const char *problem,
                    uint64_t retry_after) {
     if (exchange->finished)
         return;
@@ -62,7 +62,7 @@ void exchange_fail(Exchange *exchange, FailureKind kind, bool sent, const char *
     session_take_end(exchange, kind, problem, retry_after);
 }
 
-bool exchange_cancel(Exchange *exchange) {
+bool exchange_cancel(RemoteExchange *exchange) {
     bool tell = !exchange->mirrored.count && (!exchange->waiting || exchange->resuming);
     exchange->cancelled = true;
     if (tell && !exchange->waiting)
@@ -72,13 +72,13 @@ bool exchange_cancel(Exchange *exchange) {
     return tell;
 }
 
-static void wait_for_turn(Exchange *exchange) {
+static void wait_for_turn(RemoteExchange *exchange) {
     exchange->waiting = true;
     exchanges_wake();
 }
 
 static void on_timer(void *context) {
-    Exchange *exchange = context;
+    RemoteExchange *exchange = context;
     if (!exchange->finished && !exchange->cancelled) {
         wait_for_turn(exchange);
         return;
@@ -87,7 +87,7 @@ static void on_timer(void *context) {
     exchange_free(exchange);
 }
 
-static void reconnect(Exchange *exchange, uint64_t retry_after) {
+static void reconnect(RemoteExchange *exchange, uint64_t retry_after) {
     uint64_t asked = exchange->events.retry_ms, ms = asked ? asked : USUAL_RETRY_MS;
     ms = MIN(MAX(ms, MIN_RETRY_MS) << MIN(exchange->setbacks, 12), MAX(asked, MAX_RETRY_MS));
     exchange->setbacks++;
@@ -95,7 +95,7 @@ static void reconnect(Exchange *exchange, uint64_t retry_after) {
 }
 
 static void on_stream(void *context, const HttpAnswer *part) {
-    Exchange *exchange = context;
+    RemoteExchange *exchange = context;
     Events *events = &exchange->events;
     if (!exchange->streamed) {
         session_take_head(exchange, part);
@@ -121,7 +121,7 @@ static bool is_passing(const HttpAnswer *answer) {
 }
 
 /* A reply that JSON-RPC has words for may come with any of HTTP's lesser errors. */
-static bool holds_reply(const Exchange *exchange, const HttpAnswer *answer) {
+static bool holds_reply(const RemoteExchange *exchange, const HttpAnswer *answer) {
     SCOPED(JsonDoc) doc = {0};
     if (answer->status / 100 == 2)
         return answer->body.len > 0;
@@ -132,7 +132,7 @@ static bool holds_reply(const Exchange *exchange, const HttpAnswer *answer) {
 }
 
 /* A server may refuse a version and name that very one, if it was upgraded that moment. */
-static bool deserves_second_try(Exchange *exchange, const HttpAnswer *answer) {
+static bool deserves_second_try(RemoteExchange *exchange, const HttpAnswer *answer) {
     SCOPED(JsonDoc) doc = {0};
     if (exchange->request_kind != REQUEST_KIND_DISCOVER || answer->status != 400 ||
         exchange->had_second_try)
@@ -156,7 +156,7 @@ static FailureKind kind_of(const HttpAnswer *answer) {
     return answer->status / 100 == 4 ? FAILURE_REFUSED : FAILURE_BROKEN;
 }
 
-static void take_trouble(Exchange *exchange, const HttpAnswer *answer) {
+static void take_trouble(RemoteExchange *exchange, const HttpAnswer *answer) {
     Error why;
     bool cut_off = exchange->streamed || answer->status / 100 == 2;
     if (answer->status / 100 == 2)
@@ -183,7 +183,7 @@ static void take_trouble(Exchange *exchange, const HttpAnswer *answer) {
 }
 
 /* The server turned it away unread, so it can go again once there is a better token. */
-static void take_challenge(Exchange *exchange, const HttpAnswer *answer) {
+static void take_challenge(RemoteExchange *exchange, const HttpAnswer *answer) {
     Error why;
     if (token_renew(answer, exchange->token, exchange->challenges, &why)) {
         exchange->challenges++;
@@ -197,7 +197,7 @@ static void take_challenge(Exchange *exchange, const HttpAnswer *answer) {
 }
 
 static void on_done(void *context, const HttpAnswer *answer) {
-    Exchange *exchange = context;
+    RemoteExchange *exchange = context;
     bool accepted = answer->status / 100 == 2;
     exchange->http = NULL;
     connected--;
@@ -223,7 +223,7 @@ static void on_done(void *context, const HttpAnswer *answer) {
     }
 }
 
-static void exchange_send(Exchange *exchange) {
+static void exchange_send(RemoteExchange *exchange) {
     SCOPED(Strings) headers = {0};
     Error error;
     bool get = is_get(exchange);
@@ -262,7 +262,7 @@ static void exchange_send(Exchange *exchange) {
 }
 
 static void send_waiting(void *context UNUSED) {
-    Exchange *exchange;
+    RemoteExchange *exchange;
     TAILQ_FOREACH (exchange, &exchanges, entry) {
         if (!exchange->waiting || !token_is_ready() || !session_admits(exchange))
             continue;
@@ -281,7 +281,7 @@ void exchanges_wake(void) {
 }
 
 void exchanges_fail_waiting(FailureKind kind, const char *problem, uint64_t retry_after) {
-    Exchange *exchange;
+    RemoteExchange *exchange;
     TAILQ_FOREACH (exchange, &exchanges, entry) {
         if (!exchange->waiting)
             continue;
@@ -294,8 +294,8 @@ void exchanges_fail_waiting(FailureKind kind, const char *problem, uint64_t retr
     }
 }
 
-Exchange *exchange_new(RequestKind request_kind, const Rpc *rpc, Str line) {
-    Exchange *exchange = NEW(Exchange);
+RemoteExchange *exchange_new(RequestKind request_kind, const Rpc *rpc, Str line) {
+    RemoteExchange *exchange = NEW(RemoteExchange);
     exchange->request_kind = request_kind;
     exchange->timer = timer_new(on_timer, exchange);
     buf_put(&exchange->body, line);
@@ -308,8 +308,8 @@ Exchange *exchange_new(RequestKind request_kind, const Rpc *rpc, Str line) {
     return exchange;
 }
 
-Exchange *exchange_find(Str id) {
-    Exchange *exact = id.len ? map_get(&by_id, id) : NULL;
+RemoteExchange *exchange_find(Str id) {
+    RemoteExchange *exact = id.len ? map_get(&by_id, id) : NULL;
     if (exact || !rpc_id_number(id))
         return exact;
     SCOPED(Buf) respelt = {0};

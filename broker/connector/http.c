@@ -16,7 +16,7 @@
 
 struct HttpClient {
     Multi multi;
-    Trust *trust;
+    TrustedCas *trust;
     HttpPeer peer;
     /* With bytes to hand over. That waits, since no callback of libcurl's may call libcurl. */
     TAILQ_HEAD(, HttpRequest) streaming;

@@ -31,14 +31,14 @@ static const List syscalls = LIST(
  * answer, so threads need no lock. A packet without one is opener_allow()'s list. */
 static int requests = -1;
 
-typedef union Control {
+typedef union OpenerControl {
     struct cmsghdr header;
     char bytes[CMSG_SPACE(sizeof(int))];
-} Control;
+} OpenerControl;
 
 /* `fd` goes along unless it is negative. */
 static bool packet_send(int to, const void *bytes, size_t size, int fd) {
-    Control control = {.bytes = {0}};
+    OpenerControl control = {.bytes = {0}};
     struct msghdr packet = {.msg_iov = &(struct iovec){(void *)bytes, size}, .msg_iovlen = 1};
     if (fd >= 0) {
         control.header.cmsg_len = CMSG_LEN(sizeof(fd));
@@ -53,7 +53,7 @@ static bool packet_send(int to, const void *bytes, size_t size, int fd) {
 
 /* Sets *fd to the descriptor that came along, or to -1. */
 static ssize_t packet_receive(int from, void *bytes, size_t size, int *fd) {
-    Control control = {.bytes = {0}};
+    OpenerControl control = {.bytes = {0}};
     struct msghdr packet = {.msg_iov = &(struct iovec){bytes, size},
                             .msg_iovlen = 1,
                             .msg_control = &control,

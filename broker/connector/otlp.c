@@ -17,11 +17,11 @@
  * that refuses everything must lose none. So a message is passed over only if it is refused alone,
  * a notice of that is taken, and it is then refused again.
  */
-typedef enum Step {
+typedef enum OtlpStep {
     STEP_MESSAGES,
     STEP_NOTICE,
     STEP_LAST_TRY,
-} Step;
+} OtlpStep;
 
 typedef struct Otlp {
     Link *auditd;
@@ -36,7 +36,7 @@ typedef struct Otlp {
     Buf messages;
     Str left, sent; /* `sent` is the start of `left` */
     uint64_t count; /* of `sent` */
-    Step step;
+    OtlpStep step;
 } Otlp;
 
 static void send_some(Otlp *otlp, uint64_t max);

@@ -60,13 +60,13 @@ static void put_usable_tools(Buf *out, const Json *result) {
     buf_puts(out, "]}");
 }
 
-static void take_message(Exchange *from, const Json *message) {
+static void take_message(RemoteExchange *from, const Json *message) {
     Rpc rpc = {.id = json_get(message, "id"),
                .method = json_get(message, "method"),
                .result = json_get(message, "result")};
     if (json_is(rpc.method, JSON_NULL))
         rpc.method = NULL;
-    Exchange *answered = rpc.method ? NULL : exchange_find(json_raw(rpc.id));
+    RemoteExchange *answered = rpc.method ? NULL : exchange_find(json_raw(rpc.id));
     if (message->type != JSON_OBJECT)
         return;
     /* A server that shuts down ends its subscriptions so. They are taken up with its successor. */
@@ -96,17 +96,17 @@ static void take_message(Exchange *from, const Json *message) {
 }
 
 /* Such bytes never reach the broker, which could read lines of their own out of them. */
-static void take_unusable(Exchange *from, Str text, bool oversize, const char *problem) {
+static void take_unusable(RemoteExchange *from, Str text, bool oversize, const char *problem) {
     Sniff sniff = {0};
     sniff_feed(&sniff, text);
-    Exchange *meant = exchange_find(str(sniff.id));
+    RemoteExchange *meant = exchange_find(str(sniff.id));
     if (!meant && oversize && from->id)
         meant = from;
     if (meant && !sniff.has_method)
         exchange_fail(meant, FAILURE_BROKEN, true, problem, 0);
 }
 
-void relay_take(Exchange *from, Buf *text, bool oversize) {
+void relay_take(RemoteExchange *from, Buf *text, bool oversize) {
     SCOPED(JsonDoc) doc = {0};
     Error error;
     buf_consume(text, rpc_padding(buf_str(text)));
@@ -159,7 +159,7 @@ static void on_line(void *context UNUSED, char *line, size_t len) {
         return;
     }
     if (rpc_is(&rpc, "notifications/cancelled")) {
-        Exchange *cancelled = exchange_find(json_raw(json_get(rpc.params, "requestId")));
+        RemoteExchange *cancelled = exchange_find(json_raw(json_get(rpc.params, "requestId")));
         if (!cancelled || !exchange_cancel(cancelled))
             return;
     }
@@ -169,7 +169,7 @@ static void on_line(void *context UNUSED, char *line, size_t len) {
         rpc_put_unknown_method(output(), json_raw(rpc.id));
         return;
     }
-    Exchange *exchange = exchange_new(request_kind_of(&rpc), &rpc, (Str){line, len});
+    RemoteExchange *exchange = exchange_new(request_kind_of(&rpc), &rpc, (Str){line, len});
     if (version) {
         strings_add_owned(&exchange->mirrored, xprintf("MCP-Protocol-Version: %s", version));
         mirror_add_headers(&exchange->mirrored, &rpc);

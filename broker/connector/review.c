@@ -5,28 +5,28 @@
 
 #define MAX_ANSWER_BYTES MIB
 
-typedef struct Review {
+typedef struct ModelClient {
     Link *reviewer;
     HttpClient *client;
     char *url;
     Strings headers;
-    TAILQ_HEAD(, Posting) postings;
-} Review;
+    TAILQ_HEAD(, ModelPost) postings;
+} ModelClient;
 
-typedef struct Posting {
-    TAILQ_ENTRY(Posting) entry;
-    Review *review;
+typedef struct ModelPost {
+    TAILQ_ENTRY(ModelPost) entry;
+    ModelClient *review;
     uint64_t id;
     HttpRequest *request;
-} Posting;
+} ModelPost;
 
-static void posting_free(Posting *posting) {
+static void posting_free(ModelPost *posting) {
     TAILQ_REMOVE(&posting->review->postings, posting, entry);
     free(posting);
 }
 
 static void on_answer(void *context, const HttpAnswer *answer) {
-    Posting *posting = context;
+    ModelPost *posting = context;
     SCOPED(Buf) problem = {0};
     SCOPED(Buf) body = {0};
     buf_put(&problem, str(answer->problem));
@@ -39,10 +39,10 @@ static void on_answer(void *context, const HttpAnswer *answer) {
     posting_free(posting);
 }
 
-static void post(Review *review, const Message_http_post *message) {
-    Posting *posting = NEW(Posting);
+static void post(ModelClient *review, const Message_http_post *message) {
+    ModelPost *posting = NEW(ModelPost);
     Error error;
-    *posting = (Posting){.review = review, .id = message->id};
+    *posting = (ModelPost){.review = review, .id = message->id};
     TAILQ_INSERT_TAIL(&review->postings, posting, entry);
     const HttpAsk request = {.method = "POST",
                              .url = review->url,
@@ -57,7 +57,7 @@ static void post(Review *review, const Message_http_post *message) {
         on_answer(posting, &(HttpAnswer){.problem = error.text});
 }
 
-static void cancel(Review *review, uint64_t id) {
+static void cancel(ModelClient *review, uint64_t id) {
     TAILQ_EACH_SAFE (posting, &review->postings, entry) {
         if (posting->id == id) {
             http_cancel(posting->request);
@@ -77,7 +77,7 @@ static bool on_reviewer_message(void *review, Message *message) {
 }
 
 void review_open(Message_connect_to *peer) {
-    static Review review = {.postings = TAILQ_HEAD_INITIALIZER(review.postings)};
+    static ModelClient review = {.postings = TAILQ_HEAD_INITIALIZER(review.postings)};
     review.client = connector_client_new(peer->env, NULL);
     review.url = xstrdup(peer->url);
     strings_add_all(&review.headers,

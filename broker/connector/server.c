@@ -9,7 +9,7 @@
 #define MAX_QUOTED_BYTES 300
 #define EXIT_WAIT_MS 2000
 
-Server server;
+RemoteServer server;
 
 const char *server_setting(const char *name) {
     return list_value(strings_list(&server.settings), name);

@@ -10,16 +10,16 @@
 #define ACCEPT_EVENTS "Accept: text/event-stream"
 #define CONTENT_JSON "Content-Type: application/json"
 
-typedef struct Server {
+typedef struct RemoteServer {
     Link *supervisor;
     char *name;
     const char *url;
     Strings settings, headers;
     HttpClient *client;
     uint64_t connect_ms;
-} Server;
+} RemoteServer;
 
-extern Server server;
+extern RemoteServer server;
 
 void server_init(const char *name, List settings, List environment, uint64_t connect_ms);
 /* One of protocol/config/remote.h, or NULL. */

@@ -25,11 +25,11 @@ static struct {
     bool announce_renewal;
     char *initialize;
     Map standing; /* lines that set a log level or subscribe, by what they are about */
-    Exchange *notifications;
+    RemoteExchange *notifications;
     Timer *notifications_wait;
 
     bool fell_back;
-    Exchange *old_stream;
+    RemoteExchange *old_stream;
     char *endpoint;
     Error first_refusal;
 
@@ -76,7 +76,7 @@ static void repeat_standing(Str subject UNUSED, void *line, void *context UNUSED
     repeat(REQUEST_KIND_OTHER, line);
 }
 
-bool session_admits(const Exchange *exchange) {
+bool session_admits(const RemoteExchange *exchange) {
     if (session_is_old_transport() && !session.endpoint) {
         if (!session.old_stream)
             session.old_stream = exchange_new(REQUEST_KIND_OLD_STREAM, NULL, (Str){0});
@@ -104,7 +104,7 @@ static void add_headers(Strings *headers) {
         strings_add_owned(headers, xprintf("MCP-Protocol-Version: %s", session.version));
 }
 
-const char *session_address(Exchange *exchange, Strings *headers) {
+const char *session_address(RemoteExchange *exchange, Strings *headers) {
     bool in_session =
         !exchange->mirrored.count && exchange->request_kind != REQUEST_KIND_INITIALIZE;
     exchange->session = in_session && session.id ? session.number : 0;
@@ -118,7 +118,7 @@ static void stop_awaiting_notifications(void *context UNUSED) {
     exchanges_wake();
 }
 
-void session_take_head(const Exchange *exchange, const HttpAnswer *answer) {
+void session_take_head(const RemoteExchange *exchange, const HttpAnswer *answer) {
     if (exchange == session.notifications)
         stop_awaiting_notifications(NULL);
     if (exchange->request_kind != REQUEST_KIND_INITIALIZE || exchange->resuming)
@@ -128,7 +128,7 @@ void session_take_head(const Exchange *exchange, const HttpAnswer *answer) {
     session.number++;
 }
 
-void session_take_reply(const Exchange *exchange, const Rpc *reply) {
+void session_take_reply(const RemoteExchange *exchange, const Rpc *reply) {
     if (exchange->request_kind != REQUEST_KIND_INITIALIZE) {
         if (!exchange->own && exchange->request_kind != REQUEST_KIND_LIST_TOOLS)
             session.on_probation_until_ms = 0;
@@ -160,7 +160,7 @@ static bool means_no_session(const HttpAnswer *answer) {
 }
 
 /* An HTTP+SSE server may word its refusal as JSON-RPC too, but it has not read the request. */
-static bool knows_streamable_http(const Exchange *exchange, const HttpAnswer *answer) {
+static bool knows_streamable_http(const RemoteExchange *exchange, const HttpAnswer *answer) {
     SCOPED(JsonDoc) doc = {0};
     const Json *root = json_parse(&doc, answer->body, IGNORE_ERROR);
     double code = json_double(json_get(json_get(root, "error"), "code"), 0);
@@ -168,7 +168,7 @@ static bool knows_streamable_http(const Exchange *exchange, const HttpAnswer *an
            (code <= RPC_HEADER_MISMATCH && code >= RPC_UNSUPPORTED_VERSION);
 }
 
-bool session_takes_refusal(Exchange *exchange, const HttpAnswer *answer) {
+bool session_takes_refusal(RemoteExchange *exchange, const HttpAnswer *answer) {
     long status = answer->status;
     if (session.endpoint && status == 404)
         server_exit("its session has ended");
@@ -196,7 +196,7 @@ bool session_takes_refusal(Exchange *exchange, const HttpAnswer *answer) {
     return exchange->had_new_session = true;
 }
 
-static void take_confirmation(const Exchange *exchange) {
+static void take_confirmation(const RemoteExchange *exchange) {
     session.state = STATE_OPEN;
     if (exchange->own) {
         session.on_probation_until_ms = clock_ms() + PROBATION_MS;
@@ -214,7 +214,7 @@ static void take_confirmation(const Exchange *exchange) {
     exchanges_wake();
 }
 
-void session_take_end(const Exchange *exchange, FailureKind kind, const char *problem,
+void session_take_end(const RemoteExchange *exchange, FailureKind kind, const char *problem,
                       uint64_t retry_after) {
     if (exchange == session.old_stream) {
         server_exit(session.fell_back && !session.endpoint ? session.first_refusal.text : problem);

@@ -25,11 +25,11 @@ typedef struct Stretch {
 
 typedef struct Syslog {
     Link *auditd;
-    const Route *route; /* NULL if the settings are at fault, as `no_route` says */
+    const SyslogRoute *route; /* NULL if the settings are at fault, as `no_route` says */
     Error no_route;
     bool newlines;
     uint64_t settle_ms, failures;
-    Channel *channel;
+    SyslogChannel *channel;
     Stretch written; /* to `channel` */
     Stretch read;    /* by the collector, from the channel before */
     uint64_t settled_at;
@@ -37,7 +37,7 @@ typedef struct Syslog {
 
 static bool turn_over(Syslog *syslog, Error *error) {
     bool settled = clock_ms() >= syslog->settled_at;
-    AUTO(Channel) *ending = steal(&syslog->channel);
+    AUTO(SyslogChannel) *ending = steal(&syslog->channel);
     if ((syslog->written.any && !(syslog->channel = channel_open(syslog->route, error))) ||
         !channel_finish(ending, error))
         return false;

@@ -15,7 +15,7 @@
 
 typedef STACK_OF(X509_INFO) Bundle;
 
-struct Trust {
+struct TrustedCas {
     const char *pem; /* for when `files` cannot be read, as by an account other than their owner */
     Strings files;
     char *folder;
@@ -33,8 +33,8 @@ static char *first_value(List environment, List names) {
     return NULL;
 }
 
-Trust *trust_new(List environment) {
-    Trust *trust = NEW(Trust);
+TrustedCas *trust_new(List environment) {
+    TrustedCas *trust = NEW(TrustedCas);
     AUTO_FREE char *file =
         first_value(environment, LIST("CURL_CA_BUNDLE", "SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS"));
     if (file)
@@ -50,13 +50,13 @@ static void add_parts(Strings *out, const char *text, const char *separator) {
             strings_add(out, part);
 }
 
-void trust_set_bundle(Trust *trust, const char *pem, const char *files) {
+void trust_set_bundle(TrustedCas *trust, const char *pem, const char *files) {
     trust->pem = pem;
     strings_clear(&trust->files);
     add_parts(&trust->files, files, "\n");
 }
 
-void trust_add_paths(const Trust *trust, Strings *paths) {
+void trust_add_paths(const TrustedCas *trust, Strings *paths) {
     strings_add_all(paths, strings_list(&trust->files));
     add_parts(paths, trust->folder, ":");
 }
@@ -103,7 +103,7 @@ static Buf files_version(List files) {
 }
 
 /* While a file is missing, empty or cut short by whatever replaces it, the last bundle stays. */
-static bool refresh_bundle(Trust *trust) {
+static bool refresh_bundle(TrustedCas *trust) {
     List files = strings_list(&trust->files);
     SCOPED(Buf) version = files_version(files);
     if (trust->bundle && str_equal(buf_str(&version), buf_str(&trust->version)))
@@ -124,7 +124,7 @@ static bool refresh_bundle(Trust *trust) {
 }
 
 static CURLcode add_bundle(CURL *easy UNUSED, void *tls, void *context) {
-    Trust *trust = context;
+    TrustedCas *trust = context;
     if (!refresh_bundle(trust))
         return CURLE_SSL_CACERT_BADFILE;
     for (int i = 0; i < sk_X509_INFO_num(trust->bundle); i++) {
@@ -144,7 +144,7 @@ static const char *system_bundle(CURL *easy UNUSED) {
     return path;
 }
 
-unsigned trust_apply(Trust *trust, CURL *easy) {
+unsigned trust_apply(TrustedCas *trust, CURL *easy) {
     unsigned failed = curl_easy_setopt(easy, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);
     if (trust->folder)
         failed |= curl_easy_setopt(easy, CURLOPT_CAPATH, trust->folder) |
@@ -161,7 +161,7 @@ unsigned trust_apply(Trust *trust, CURL *easy) {
            curl_easy_setopt(easy, CURLOPT_SSL_CTX_DATA, trust);
 }
 
-const char *trust_problem(const Trust *trust) {
+const char *trust_problem(const TrustedCas *trust) {
     return trust->problem.text[0] ? trust->problem.text
                                   : curl_easy_strerror(CURLE_SSL_CACERT_BADFILE);
 }

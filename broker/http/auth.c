@@ -10,7 +10,7 @@
 #define FAILURES_PER_MINUTE 120 /* from one address */
 #define RECORDS_PER_MINUTE 120
 
-static char *base_url(const Exchange *exchange) {
+static char *base_url(const HttpExchange *exchange) {
     const Listen *listen = &exchange->endpoint->listen;
     if (!listen->url)
         return xprintf("%s://%s", listen->tls ? "https" : "http", exchange->headers.host);
@@ -30,7 +30,7 @@ bool auth_is_metadata_path(const Listen *listen, const char *path) {
     return list_has(LIST(own, METADATA_PATH, METADATA_PATH LISTEN_PATH), path);
 }
 
-void auth_answer_metadata(Exchange *exchange) {
+void auth_answer_metadata(HttpExchange *exchange) {
     const Listen *listen = &exchange->endpoint->listen;
     AUTO_FREE char *base = base_url(exchange);
     AUTO_FREE char *reached = xprintf("%s" LISTEN_PATH, base);
@@ -47,7 +47,7 @@ void auth_answer_metadata(Exchange *exchange) {
 }
 
 /* `code` is NULL if the caller showed nothing. */
-static bool challenge(Exchange *exchange, int status, const char *code, const char *why) {
+static bool challenge(HttpExchange *exchange, int status, const char *code, const char *why) {
     const Listen *listen = &exchange->endpoint->listen;
     SCOPED(Buf) header = {0};
     buf_puts(&header, "Bearer realm=\"postern\"");
@@ -66,8 +66,8 @@ static bool challenge(Exchange *exchange, int status, const char *code, const ch
     return exchange_refuse(exchange, status, RPC_REFUSED, "%s", why);
 }
 
-static void record(const char *event, const char *run, const Exchange *exchange, const char *key,
-                   const char *text) {
+static void record(const char *event, const char *run, const HttpExchange *exchange,
+                   const char *key, const char *text) {
     SCOPED(Buf) fields = {0};
     buf_putc(&fields, '{');
     json_add_text(&fields, "listener", exchange->endpoint->listen.address);
@@ -78,11 +78,11 @@ static void record(const char *event, const char *run, const Exchange *exchange,
     broker_record(event, open ? run_origin(open) : (RecordOrigin){.run = run}, NULL, &fields);
 }
 
-void auth_record_run(const Exchange *exchange, const char *run) {
+void auth_record_run(const HttpExchange *exchange, const char *run) {
     record("caller", run, exchange, "credential", exchange->identity->credential);
 }
 
-static bool refuse(Exchange *exchange, int status, const char *code, const char *why) {
+static bool refuse(HttpExchange *exchange, int status, const char *code, const char *why) {
     if (!guard_rate(exchange, connection_peer(exchange->connection), FAILURES_PER_MINUTE))
         return false;
     if (!store_full(broker.store) &&
@@ -91,18 +91,18 @@ static bool refuse(Exchange *exchange, int status, const char *code, const char 
     return challenge(exchange, status, code, why);
 }
 
-static bool refuse_token(Exchange *exchange, const char *why) {
+static bool refuse_token(HttpExchange *exchange, const char *why) {
     return refuse(exchange, HTTP_UNAUTHORIZED, "invalid_token", why);
 }
 
-static bool accept_as(Exchange *exchange, Identity *identity) {
+static bool accept_as(HttpExchange *exchange, CallerIdentity *identity) {
     if (identity_expired(identity))
         return refuse_token(exchange, "the credential has expired");
     exchange->identity = identity_ref(identity);
     return true;
 }
 
-static bool wait_for_keys(Exchange *exchange) {
+static bool wait_for_keys(HttpExchange *exchange) {
     exchange_wait(exchange);
     return false;
 }
@@ -139,14 +139,14 @@ void auth_clear(Issuer *issuer) {
     identities_clear(&issuer->known_tokens);
 }
 
-static bool check_jwt(Exchange *exchange, const char *token, const Digest *hash) {
+static bool check_jwt(HttpExchange *exchange, const char *token, const Digest *hash) {
     Endpoint *endpoint = exchange->endpoint;
     Issuer *issuer = &endpoint->issuer;
     JwtFault fault;
     Error error;
     if (issuer->jwks && clock_ms() - issuer->got_ms > JWKS_FRESH_MS)
         ask_for_jwks(endpoint);
-    Identity *identity = map_get(&issuer->known_tokens, str(hash->hex));
+    CallerIdentity *identity = map_get(&issuer->known_tokens, str(hash->hex));
     if (identity)
         return accept_as(exchange, identity);
     if (exchange->waiting && issuer->asking)
@@ -177,8 +177,8 @@ static const char *bearer_token(const char *header) {
     return header + strlen(scheme) + strspn(header + strlen(scheme), " ");
 }
 
-bool auth_identify(Exchange *exchange) {
-    static Identity nobody = {.references = 1, .auth = AUTH_NONE, .credential = "none"};
+bool auth_identify(HttpExchange *exchange) {
+    static CallerIdentity nobody = {.references = 1, .auth = AUTH_NONE, .credential = "none"};
     unsigned auth = exchange->endpoint->listen.auth;
     const char *token = bearer_token(exchange->headers.authorization);
     if (auth == AUTH_NONE)
@@ -196,7 +196,7 @@ bool auth_identify(Exchange *exchange) {
         return check_jwt(exchange, token, &hash);
     if (!api_keys_loaded())
         return wait_for_keys(exchange);
-    Identity *key = api_keys_find(&hash);
+    CallerIdentity *key = api_keys_find(&hash);
     return key ? accept_as(exchange, key)
                : refuse_token(exchange, "the key is unknown here, or was revoked");
 }

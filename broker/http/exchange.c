@@ -9,14 +9,14 @@
 
 static Exchanges waiting = TAILQ_HEAD_INITIALIZER(waiting);
 
-static void stop_waiting(Exchange *exchange) {
+static void stop_waiting(HttpExchange *exchange) {
     if (exchange->waiting)
         TAILQ_REMOVE(&waiting, exchange, waiting_entry);
     exchange->waiting = false;
 }
 
 /* Returns the request, which evhttp may free as soon as its answer ends. */
-static struct evhttp_request *exchange_free(Exchange *exchange) {
+static struct evhttp_request *exchange_free(HttpExchange *exchange) {
     struct evhttp_request *request = exchange->request;
     exchange->connection->exchange = NULL;
     stop_waiting(exchange);
@@ -30,27 +30,27 @@ static struct evhttp_request *exchange_free(Exchange *exchange) {
     return request;
 }
 
-void exchange_add_header(Exchange *exchange, const char *name, const char *value) {
+void exchange_add_header(HttpExchange *exchange, const char *name, const char *value) {
     evhttp_add_header(evhttp_request_get_output_headers(exchange->request), name, value);
 }
 
-static void add_bytes(const Exchange *exchange, Str bytes) {
+static void add_bytes(const HttpExchange *exchange, Str bytes) {
     if (evbuffer_add(evhttp_request_get_output_buffer(exchange->request), bytes.data, bytes.len) <
         0)
         abort();
 }
 
-static void add_event(const Exchange *exchange, Str json) {
+static void add_event(const HttpExchange *exchange, Str json) {
     add_bytes(exchange, str("event: message\ndata: "));
     add_bytes(exchange, json);
     add_bytes(exchange, str("\n\n"));
 }
 
-static void send_chunk(const Exchange *exchange) {
+static void send_chunk(const HttpExchange *exchange) {
     evhttp_send_reply_chunk(exchange->request, evhttp_request_get_output_buffer(exchange->request));
 }
 
-void exchange_answer(Exchange *exchange, int status, Str json) {
+void exchange_answer(HttpExchange *exchange, int status, Str json) {
     if (exchange->streaming) {
         if (json.len)
             add_event(exchange, json);
@@ -67,7 +67,7 @@ void exchange_answer(Exchange *exchange, int status, Str json) {
                       status == HTTP_TOO_MANY ? "Too Many Requests" : NULL, NULL);
 }
 
-bool exchange_refuse(Exchange *exchange, int status, int code, const char *format, ...) {
+bool exchange_refuse(HttpExchange *exchange, int status, int code, const char *format, ...) {
     SCOPED(Buf) words = {0};
     SCOPED(Buf) line = {0};
     va_list args;
@@ -80,7 +80,7 @@ bool exchange_refuse(Exchange *exchange, int status, int code, const char *forma
     return false;
 }
 
-void exchange_begin_stream(Exchange *exchange) {
+void exchange_begin_stream(HttpExchange *exchange) {
     if (exchange->streaming)
         return;
     exchange->streaming = true;
@@ -102,7 +102,7 @@ static bool skip(Str *rest, Str prefix) {
 }
 
 /* The legacy era has no statuses for errors, and there a 404 would mean a lost session. */
-static int error_status(const Exchange *exchange, Str line) {
+static int error_status(const HttpExchange *exchange, Str line) {
     SCOPED(JsonDoc) doc = {0};
     const Json *root = exchange->stateless ? json_parse(&doc, line, IGNORE_ERROR) : NULL;
     double code = json_double(json_get(json_get(root, "error"), "code"), 0);
@@ -114,7 +114,7 @@ static int error_status(const Exchange *exchange, Str line) {
 
 /* 0 unless the line is the response. All lines begin as mcp/rpc.c writes them, so a large result
  * need not be read again. */
-static int response_status(const Exchange *exchange, Str line) {
+static int response_status(const HttpExchange *exchange, Str line) {
     Str rest = line;
     if (!exchange->rpc.id || !skip(&rest, str("{\"jsonrpc\":\"2.0\",\"id\":")) ||
         !skip(&rest, json_raw(exchange->rpc.id)))
@@ -125,7 +125,7 @@ static int response_status(const Exchange *exchange, Str line) {
 }
 
 /* True if that ended the exchange. */
-static bool send_lines(Exchange *exchange) {
+static bool send_lines(HttpExchange *exchange) {
     SCOPED(Buf) lines = exchange->out;
     exchange->out = (Buf){0};
     for (char *at = lines.data, *end; at && (end = strchr(at, '\n')); at = end + 1) {
@@ -150,7 +150,7 @@ static void on_flush(void *exchange) {
 }
 
 static void on_beat(void *context) {
-    Exchange *exchange = context;
+    HttpExchange *exchange = context;
     uint64_t heartbeat_ms = exchange->endpoint->listen.heartbeat_ms;
     if (exchange->beats++ == 0) {
         connection_watch(exchange->connection);
@@ -171,9 +171,9 @@ static void on_beat(void *context) {
     timer_start(exchange->beat, heartbeat_ms);
 }
 
-Exchange *exchange_new(Connection *connection, struct evhttp_request *request) {
+HttpExchange *exchange_new(Connection *connection, struct evhttp_request *request) {
     static ReplyChannel last_channel = MAIN_CHANNEL;
-    Exchange *exchange = NEW(Exchange);
+    HttpExchange *exchange = NEW(HttpExchange);
     exchange->endpoint = connection->endpoint;
     exchange->connection = connection;
     exchange->request = request;
@@ -184,13 +184,13 @@ Exchange *exchange_new(Connection *connection, struct evhttp_request *request) {
     return exchange;
 }
 
-void exchange_expect(Exchange *exchange) {
+void exchange_expect(HttpExchange *exchange) {
     stop_waiting(exchange);
     exchange->beats = 0;
     timer_start(exchange->beat, WATCH_AFTER_MS);
 }
 
-void exchange_wait(Exchange *exchange) {
+void exchange_wait(HttpExchange *exchange) {
     if (exchange->waiting)
         return;
     exchange_expect(exchange);
@@ -203,20 +203,20 @@ void exchanges_poll(void) {
     size_t turns = 0;
     TAILQ_EACH_SAFE (exchange, &waiting, waiting_entry)
         turns++;
-    for (Exchange *exchange; turns-- > 0 && (exchange = TAILQ_FIRST(&waiting));) {
+    for (HttpExchange *exchange; turns-- > 0 && (exchange = TAILQ_FIRST(&waiting));) {
         TAILQ_REMOVE(&waiting, exchange, waiting_entry);
         TAILQ_INSERT_TAIL(&waiting, exchange, waiting_entry);
         request_advance(exchange);
     }
 }
 
-Buf *exchange_output(Exchange *exchange) {
+Buf *exchange_output(HttpExchange *exchange) {
     if (exchange->out.len == 0)
         timer_start(exchange->flush, 0);
     return &exchange->out;
 }
 
-void exchange_end(Exchange *exchange, const char *problem) {
+void exchange_end(HttpExchange *exchange, const char *problem) {
     if (send_lines(exchange))
         return;
     if (problem && (exchange->rpc.method || !exchange->streaming)) {
@@ -228,9 +228,9 @@ void exchange_end(Exchange *exchange, const char *problem) {
     exchange_answer(exchange, HTTP_ACCEPTED, (Str){0});
 }
 
-void exchange_abandon(Exchange *exchange) {
+void exchange_abandon(HttpExchange *exchange) {
     /* In the legacy era a lost connection is no cancellation. */
-    Session *session =
+    AgentSession *session =
         exchange->http_session && exchange->stateless ? exchange->http_session->session : NULL;
     ReplyChannel channel = exchange->channel;
     struct evhttp_request *request = exchange_free(exchange);

@@ -25,14 +25,14 @@ static const struct {
 };
 
 /* A proxy in front could read such a request otherwise than we do, and what follows it too. */
-static bool refuse_unclear(Exchange *exchange, const char *name) {
+static bool refuse_unclear(HttpExchange *exchange, const char *name) {
     exchange_add_header(exchange, "Connection", "close");
     return exchange_refuse(exchange, HTTP_BADREQUEST,
                            strncasecmp(name, "Mcp-", 4) ? RPC_INVALID_REQUEST : RPC_HEADER_MISMATCH,
                            "the header %s is repeated, or out of place", name);
 }
 
-bool guard_headers(Exchange *exchange) {
+bool guard_headers(HttpExchange *exchange) {
     Headers *headers = &exchange->headers;
     const struct evkeyval *header;
     bool has_accept = false;
@@ -80,7 +80,7 @@ static bool is_our_host(const Endpoint *endpoint, const char *host) {
 }
 
 /* These get no CORS headers, so a browser lets only the endpoint's own origin send a call. */
-static bool is_near_origin(const Exchange *exchange) {
+static bool is_near_origin(const HttpExchange *exchange) {
     Str authority = url_authority(exchange->headers.origin);
     AUTO_FREE char *host = authority_host(authority);
     if (!host || authority.data[authority.len])
@@ -89,7 +89,7 @@ static bool is_near_origin(const Exchange *exchange) {
            (exchange->endpoint->listen.loopback && host_spells_loopback(host));
 }
 
-bool guard_origin(Exchange *exchange) {
+bool guard_origin(HttpExchange *exchange) {
     const Headers *headers = &exchange->headers;
     AUTO_FREE char *host = authority_host(str(headers->host));
     if (!host || !is_our_host(exchange->endpoint, host))
@@ -123,7 +123,7 @@ unsigned allowance_spend(Allowance *allowance, size_t per_minute) {
     return 0;
 }
 
-bool guard_rate(Exchange *exchange, const char *key, size_t per_minute) {
+bool guard_rate(HttpExchange *exchange, const char *key, size_t per_minute) {
     Map *allowances = &exchange->endpoint->allowances;
     Allowance *allowance = map_get(allowances, str(key));
     if (!allowance) {

@@ -1,6 +1,7 @@
 /*
- *   Endpoint ─┬─ Connection ── Exchange   one request, until its answer is handed to evhttp
- *             └─ HttpSession ── Session         a run: a legacy era's session, or a credential's
+ *   Endpoint ─┬─ Connection ── HttpExchange   one request, until its answer is handed to evhttp
+ *             └─ HttpSession ── AgentSession         a run: a legacy era's session, or a
+ * credential's
  *
  * An exchange is a reply channel of its HTTP session's session. The legacy era's GET stream is
  * MAIN_CHANNEL.
@@ -29,9 +30,9 @@ enum {
 };
 
 typedef struct Connection Connection;
-typedef struct Exchange Exchange;
+typedef struct HttpExchange HttpExchange;
 typedef struct HttpSession HttpSession;
-typedef TAILQ_HEAD(, Exchange) Exchanges;
+typedef TAILQ_HEAD(, HttpExchange) Exchanges;
 
 /* A minute's worth of requests, which fills up again evenly. A zeroed one is full. */
 typedef struct Allowance {
@@ -82,9 +83,9 @@ struct Connection {
     Timer *timer;
     uint64_t began_ms;
     size_t received, unsent; /* of this request, and of answers */
-    Exchange *exchange;
-    char *peer;          /* with TLS: the caller's address, once the connector has said it */
-    Identity *certified; /* by a client certificate */
+    HttpExchange *exchange;
+    char *peer;                /* with TLS: the caller's address, once the connector has said it */
+    CallerIdentity *certified; /* by a client certificate */
 };
 
 /* Each is NULL if the request lacks it. They point into the request. */
@@ -93,13 +94,13 @@ typedef struct Headers {
     const char *session, *version, *method, *name;
 } Headers;
 
-struct Exchange {
-    TAILQ_ENTRY(Exchange) entry, waiting_entry;
+struct HttpExchange {
+    TAILQ_ENTRY(HttpExchange) entry, waiting_entry;
     Endpoint *endpoint;
     Connection *connection;
     struct evhttp_request *request;
     Headers headers;
-    Identity *identity;
+    CallerIdentity *identity;
     JsonDoc doc;
     Rpc rpc;
     bool stateless, waiting, wanted, may_stream;
@@ -116,11 +117,11 @@ struct HttpSession {
     TAILQ_ENTRY(HttpSession) entry;
     Endpoint *endpoint;
     char key[sizeof(Digest)]; /* the session id, or in the stateless era the owner */
-    Identity *identity;       /* as it was at the start */
+    CallerIdentity *identity; /* as it was at the start */
     bool stateless;
-    uint64_t asked;   /* the id of our session_ask, until it is answered */
-    Session *session; /* NULL before that, and after its end */
-    char *ended;      /* why */
+    uint64_t asked;        /* the id of our session_ask, until it is answered */
+    AgentSession *session; /* NULL before that, and after its end */
+    char *ended;           /* why */
     Exchanges exchanges;
     Buf backlog; /* for a GET stream that is not open yet */
     Timer *timer;
@@ -146,63 +147,63 @@ void connections_close(Endpoint *endpoint);
 /* For evhttp_set_gencb(). */
 void request_take(struct evhttp_request *request, void *endpoint);
 /* Takes it as far as it can go now. It may be gone afterwards. */
-void request_advance(Exchange *exchange);
+void request_advance(HttpExchange *exchange);
 
 /* ---- exchange.c. Each function that answers also frees the exchange. ---- */
 
-Exchange *exchange_new(Connection *connection, struct evhttp_request *request);
-void exchange_add_header(Exchange *exchange, const char *name, const char *value);
+HttpExchange *exchange_new(Connection *connection, struct evhttp_request *request);
+void exchange_add_header(HttpExchange *exchange, const char *name, const char *value);
 /* `json` may be empty. */
-void exchange_answer(Exchange *exchange, int status, Str json);
+void exchange_answer(HttpExchange *exchange, int status, Str json);
 /* Answers with a JSON-RPC error. Returns false. */
-bool exchange_refuse(Exchange *exchange, int status, int code, const char *format, ...)
+bool exchange_refuse(HttpExchange *exchange, int status, int code, const char *format, ...)
     PRINTF(4, 5);
 /* Has request_advance() called again after each broker_wake(). */
-void exchange_wait(Exchange *exchange);
+void exchange_wait(HttpExchange *exchange);
 void exchanges_poll(void);
 /* Its answer now comes through exchange_output(). */
-void exchange_expect(Exchange *exchange);
-Buf *exchange_output(Exchange *exchange);
-void exchange_begin_stream(Exchange *exchange);
+void exchange_expect(HttpExchange *exchange);
+Buf *exchange_output(HttpExchange *exchange);
+void exchange_begin_stream(HttpExchange *exchange);
 /* Sends what it has, and ends it. Without an answer by then, it gets `problem`, unless NULL. */
-void exchange_end(Exchange *exchange, const char *problem);
+void exchange_end(HttpExchange *exchange, const char *problem);
 /* Its connection is closing. */
-void exchange_abandon(Exchange *exchange);
+void exchange_abandon(HttpExchange *exchange);
 
 /* ---- guard.c. Each refuses the exchange if it returns false. ---- */
 
-bool guard_headers(Exchange *exchange);
-bool guard_origin(Exchange *exchange);
+bool guard_headers(HttpExchange *exchange);
+bool guard_origin(HttpExchange *exchange);
 /* `key` names whose allowance it is. */
-bool guard_rate(Exchange *exchange, const char *key, size_t per_minute);
+bool guard_rate(HttpExchange *exchange, const char *key, size_t per_minute);
 /* 0 if there was some left; otherwise the seconds until there is. */
 unsigned allowance_spend(Allowance *allowance, size_t per_minute);
 
 /* ---- auth.c ---- */
 
 /* Sets its identity. If not, it was refused, or waits for keys. */
-bool auth_identify(Exchange *exchange);
+bool auth_identify(HttpExchange *exchange);
 bool auth_is_metadata_path(const Listen *listen, const char *path);
-void auth_answer_metadata(Exchange *exchange);
+void auth_answer_metadata(HttpExchange *exchange);
 /* Says in the audit log how the caller who began this run got in. */
-void auth_record_run(const Exchange *exchange, const char *run);
+void auth_record_run(const HttpExchange *exchange, const char *run);
 void auth_take_jwks(Endpoint *endpoint, const Message_jwks *message);
 void auth_clear(Issuer *issuer);
 
 /* ---- mirror.c: the stateless era's headers, which repeat parts of the body. Likewise. ---- */
 
-bool mirror_check(Exchange *exchange);
-bool mirror_check_arguments(Exchange *exchange, const Tool *tool);
+bool mirror_check(HttpExchange *exchange);
+bool mirror_check_arguments(HttpExchange *exchange, const Tool *tool);
 
 /* ---- visit.c ---- */
 
 /* NULL if there is none, or it is another's. */
-HttpSession *http_session_find(const Exchange *exchange);
+HttpSession *http_session_find(const HttpExchange *exchange);
 /* NULL if its owner has too many in use. */
-HttpSession *http_session_new(const Exchange *exchange);
-void http_session_join(HttpSession *http_session, Exchange *exchange);
-void http_session_leave(Exchange *exchange);
-Exchange *http_session_find_channel(const HttpSession *http_session, ReplyChannel channel);
+HttpSession *http_session_new(const HttpExchange *exchange);
+void http_session_join(HttpSession *http_session, HttpExchange *exchange);
+void http_session_leave(HttpExchange *exchange);
+HttpExchange *http_session_find_channel(const HttpSession *http_session, ReplyChannel channel);
 /* Answers its calls with `reason`. It is freed later, from the loop. */
 void http_session_end(HttpSession *http_session, const char *reason);
 void http_sessions_take_admission(const Message_session_admitted *admitted, Bindings *bindings);

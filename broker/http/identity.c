@@ -5,19 +5,19 @@
 static Map api_keys;
 static bool loaded;
 
-Identity *identity_new(Auth auth, Digest owner, char *credential) {
-    Identity *identity = NEW(Identity);
-    *identity = (Identity){.references = 1, .auth = auth, .owner = owner};
+CallerIdentity *identity_new(Auth auth, Digest owner, char *credential) {
+    CallerIdentity *identity = NEW(CallerIdentity);
+    *identity = (CallerIdentity){.references = 1, .auth = auth, .owner = owner};
     identity->credential = credential;
     return identity;
 }
 
-Identity *identity_ref(Identity *identity) {
+CallerIdentity *identity_ref(CallerIdentity *identity) {
     identity->references++;
     return identity;
 }
 
-void identity_unref(Identity *identity) {
+void identity_unref(CallerIdentity *identity) {
     if (!identity || --identity->references > 0)
         return;
     caller_clear(&identity->caller);
@@ -25,7 +25,7 @@ void identity_unref(Identity *identity) {
     free(identity);
 }
 
-bool identity_expired(const Identity *identity) {
+bool identity_expired(const CallerIdentity *identity) {
     return identity->expires_ms && clock_wall_ms() >= identity->expires_ms;
 }
 
@@ -50,13 +50,14 @@ void names_add(Strings *names, const Json *value) {
         add_name(names, each);
 }
 
-Identity *identity_from_certificate(const Json *introduction) {
+CallerIdentity *identity_from_certificate(const Json *introduction) {
     AUTO_FREE char *user = json_cstring(json_get(introduction, "user"));
     AUTO_FREE char *hash = json_cstring(json_get(introduction, "sha256"));
     if (!hash || !caller_name_valid(user))
         return NULL;
-    Identity *identity = identity_new(AUTH_CERTIFICATE, DIGEST_OF(str("certificate"), str(hash)),
-                                      xprintf("certificate %s", hash));
+    CallerIdentity *identity =
+        identity_new(AUTH_CERTIFICATE, DIGEST_OF(str("certificate"), str(hash)),
+                     xprintf("certificate %s", hash));
     identity->caller.user = steal(&user);
     identity->expires_ms = (uint64_t)json_double(json_get(introduction, "expires"), 1);
     names_add(&identity->caller.groups, json_get(introduction, "groups"));
@@ -74,7 +75,7 @@ static void add_key(const Json *key) {
         (workspace && !json_string_is(workspace, broker.ctx.workspace)))
         return;
     memcpy(owner.hex, hash, sizeof(owner.hex));
-    Identity *identity = identity_new(AUTH_TOKEN, owner, xprintf("token %s", id));
+    CallerIdentity *identity = identity_new(AUTH_TOKEN, owner, xprintf("token %s", id));
     identity->caller = (Caller){.user = steal(&user), .roles_alone = role != NULL};
     identity->expires_ms = (uint64_t)json_double(json_get(key, "expires"), 0);
     names_add(&identity->caller.roles, role);
@@ -94,6 +95,6 @@ bool api_keys_loaded(void) {
 }
 
 /* The time that this takes tells only of hashes. */
-Identity *api_keys_find(const Digest *hash) {
+CallerIdentity *api_keys_find(const Digest *hash) {
     return map_get(&api_keys, str(hash->hex));
 }

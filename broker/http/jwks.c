@@ -40,14 +40,14 @@ static const struct Algorithm {
 };
 typedef struct Algorithm Algorithm;
 
-typedef struct PublicKey {
+typedef struct JwkKey {
     const Json *jwk;
     EVP_PKEY *key;
-} PublicKey;
+} JwkKey;
 
 struct Jwks {
     JsonDoc doc;
-    VEC(PublicKey) keys;
+    VEC(JwkKey) keys;
 };
 
 static bool read_member(const Json *jwk, const char *name, Buf *bytes) {
@@ -146,7 +146,7 @@ Jwks *jwks_new(Str json, Error *error) {
     JSON_EACH (jwk, json_get(root, "keys")) {
         EVP_PKEY *key = jwks->keys.count < MAX_KEYS ? read_key(jwk) : NULL;
         if (key)
-            vec_push(&jwks->keys, (PublicKey){jwk, key});
+            vec_push(&jwks->keys, (JwkKey){jwk, key});
     }
     ERR_clear_error();
     return steal(&jwks);
@@ -195,7 +195,7 @@ Signature jwks_verify(const Jwks *jwks, const Json *header, Str text, Str signat
     if (!algorithm || json_get(header, "crit") || !signature.len)
         return SIGNATURE_REFUSED;
     for (size_t i = 0; jwks && i < jwks->keys.count; i++) {
-        const PublicKey *key = &jwks->keys.data[i];
+        const JwkKey *key = &jwks->keys.data[i];
         const Json *own_id = json_get(key->jwk, "kid");
         if (fits(key->jwk, algorithm) && (!id || !own_id || json_equal(id, own_id)) &&
             verify(key->key, algorithm, text, signature))

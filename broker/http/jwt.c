@@ -59,14 +59,15 @@ static bool check_claims(const Json *claims, const Listen *listen, Error *error)
 }
 
 /* A renewed token carries on with the sessions of the one before, unless its rights differ. */
-static Identity *identify(const Json *claims, const Listen *listen, Error *error) {
+static CallerIdentity *identify(const Json *claims, const Listen *listen, Error *error) {
     AUTO_FREE char *user = json_cstring(find_claim(claims, listen->user_claim));
     SCOPED(Buf) owner = {0};
     if (!caller_name_valid(user)) {
         error_set(error, "the token names no user");
         return NULL;
     }
-    Identity *identity = identity_new(AUTH_JWT, (Digest){0}, xprintf("jwt %s", listen->issuer));
+    CallerIdentity *identity =
+        identity_new(AUTH_JWT, (Digest){0}, xprintf("jwt %s", listen->issuer));
     identity->caller.user = steal(&user);
     identity->expires_ms =
         (uint64_t)(MIN(json_double(json_get(claims, "exp"), 0), LATEST_S) * 1000);
@@ -81,8 +82,8 @@ static Identity *identify(const Json *claims, const Listen *listen, Error *error
     return identity;
 }
 
-Identity *jwt_check(const char *token, const Listen *listen, const Jwks *jwks, JwtFault *fault,
-                    Error *error) {
+CallerIdentity *jwt_check(const char *token, const Listen *listen, const Jwks *jwks,
+                          JwtFault *fault, Error *error) {
     SCOPED(JsonDoc) header_doc = {0};
     SCOPED(JsonDoc) claims_doc = {0};
     SCOPED(Buf) signature = {0};

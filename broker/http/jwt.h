@@ -11,5 +11,5 @@ typedef enum JwtFault {
 } JwtFault;
 
 /* The text of `error` holds nothing from the token, and can stand between quotes in a header. */
-Identity *jwt_check(const char *token, const Listen *listen, const Jwks *jwks, JwtFault *fault,
-                    Error *error);
+CallerIdentity *jwt_check(const char *token, const Listen *listen, const Jwks *jwks,
+                          JwtFault *fault, Error *error);

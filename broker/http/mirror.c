@@ -33,12 +33,12 @@ static bool says(const char *header, const Json *value) {
     return parsed && json_equal(parsed, value);
 }
 
-static bool refuse(Exchange *exchange, const char *name, const char *header) {
+static bool refuse(HttpExchange *exchange, const char *name, const char *header) {
     return exchange_refuse(exchange, HTTP_BADREQUEST, RPC_HEADER_MISMATCH, "Header mismatch: %s %s",
                            name, header ? "does not match the body" : "is missing");
 }
 
-bool mirror_check(Exchange *exchange) {
+bool mirror_check(HttpExchange *exchange) {
     const Headers *headers = &exchange->headers;
     const Rpc *rpc = &exchange->rpc;
     const Json *meta = json_get(rpc->params, "_meta"), *name = rpc_subject(rpc);
@@ -57,7 +57,7 @@ bool mirror_check(Exchange *exchange) {
            refuse(exchange, "Mcp-Name", headers->name);
 }
 
-static bool check_param(Exchange *exchange, const char *suffix, const Json *value) {
+static bool check_param(HttpExchange *exchange, const char *suffix, const Json *value) {
     AUTO_FREE char *name = xprintf(PARAM_PREFIX "%s", suffix);
     const struct evkeyval *header;
     bool found = false;
@@ -74,7 +74,7 @@ static bool check_param(Exchange *exchange, const char *suffix, const Json *valu
 }
 
 /* As deep as the definition, which JSON_MAX_DEPTH bounds. */
-static bool check_properties(Exchange *exchange, const Json *schema, const Json *object) {
+static bool check_properties(HttpExchange *exchange, const Json *schema, const Json *object) {
     SCOPED(Buf) scratch = {0};
     JSON_EACH_MEMBER (key, property, json_get(schema, "properties")) {
         AUTO_FREE char *suffix = json_cstring(json_get(property, ANNOTATION));
@@ -88,7 +88,7 @@ static bool check_properties(Exchange *exchange, const Json *schema, const Json 
     return true;
 }
 
-bool mirror_check_arguments(Exchange *exchange, const Tool *tool) {
+bool mirror_check_arguments(HttpExchange *exchange, const Tool *tool) {
     return check_properties(exchange, json_get(tool->definition, "inputSchema"),
                             json_get(exchange->rpc.params, "arguments"));
 }

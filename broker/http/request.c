@@ -6,7 +6,7 @@
 
 #define METHODS "GET, POST, DELETE"
 
-static enum evhttp_cmd_type verb_of(const Exchange *exchange) {
+static enum evhttp_cmd_type verb_of(const HttpExchange *exchange) {
     return evhttp_request_get_command(exchange->request);
 }
 
@@ -14,13 +14,13 @@ static bool is_legacy(const char *version) {
     return list_has(LIST(MCP_LEGACY_VERSIONS), version);
 }
 
-static bool refuse_verb(Exchange *exchange) {
+static bool refuse_verb(HttpExchange *exchange) {
     exchange_add_header(exchange, "Allow", exchange->headers.session ? METHODS : "POST");
     return exchange_refuse(exchange, HTTP_BADMETHOD, RPC_REFUSED,
                            "send POST; only a session takes GET and DELETE");
 }
 
-static void answer_preflight(Exchange *exchange) {
+static void answer_preflight(HttpExchange *exchange) {
     const char *wanted = evhttp_find_header(evhttp_request_get_input_headers(exchange->request),
                                             "Access-Control-Request-Headers");
     exchange_add_header(exchange, "Access-Control-Allow-Methods", METHODS);
@@ -31,7 +31,7 @@ static void answer_preflight(Exchange *exchange) {
 
 /* Each step from here on returns false once it has answered the exchange, or made it wait. */
 
-static bool check_path(Exchange *exchange) {
+static bool check_path(HttpExchange *exchange) {
     const char *path = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(exchange->request));
     if (verb_of(exchange) == EVHTTP_REQ_OPTIONS) {
         answer_preflight(exchange);
@@ -47,7 +47,7 @@ static bool check_path(Exchange *exchange) {
            exchange_refuse(exchange, HTTP_NOTFOUND, RPC_REFUSED, "the endpoint is " LISTEN_PATH);
 }
 
-static bool read_body(Exchange *exchange) {
+static bool read_body(HttpExchange *exchange) {
     static const char json[] = "application/json";
     const char *type = exchange->headers.content_type;
     /* A page can send any other type without asking first. */
@@ -72,7 +72,7 @@ static bool read_body(Exchange *exchange) {
     return true;
 }
 
-static bool refuse_version(Exchange *exchange) {
+static bool refuse_version(HttpExchange *exchange) {
     SCOPED(Buf) requested = {0};
     SCOPED(Buf) line = {0};
     json_put_string(&requested, str(exchange->headers.version));
@@ -81,7 +81,7 @@ static bool refuse_version(Exchange *exchange) {
     return false;
 }
 
-static bool choose_era(Exchange *exchange) {
+static bool choose_era(HttpExchange *exchange) {
     const Rpc *rpc = &exchange->rpc;
     const char *header = exchange->headers.version;
     const Json *version = json_get(json_get(rpc->params, "_meta"), MCP_META "protocolVersion");
@@ -106,7 +106,7 @@ static bool choose_era(Exchange *exchange) {
     return false;
 }
 
-static bool find_http_session(Exchange *exchange) {
+static bool find_http_session(HttpExchange *exchange) {
     bool opens = !exchange->stateless && exchange->rpc.id && rpc_is(&exchange->rpc, "initialize");
     if (!exchange->stateless && !opens && !exchange->headers.session)
         return exchange_refuse(exchange, HTTP_BADREQUEST, RPC_INVALID_REQUEST,
@@ -125,7 +125,7 @@ static bool find_http_session(Exchange *exchange) {
     return true;
 }
 
-static bool admit(Exchange *exchange) {
+static bool admit(HttpExchange *exchange) {
     enum evhttp_cmd_type verb = verb_of(exchange);
     if (!exchange->endpoint->acceptor)
         return exchange_refuse(exchange, HTTP_SERVUNAVAIL, RPC_REFUSED, "the listener was closed");
@@ -140,14 +140,14 @@ static bool admit(Exchange *exchange) {
 }
 
 /* The newer stream wins: the caller may have lost the older one without our knowing. */
-static void open_main_stream(Exchange *exchange) {
+static void open_main_stream(HttpExchange *exchange) {
     HttpSession *http_session = exchange->http_session;
     if (!exchange->may_stream) {
         exchange_refuse(exchange, HTTP_NOT_ACCEPTABLE, RPC_REFUSED,
                         "Accept must list text/event-stream");
         return;
     }
-    Exchange *legacy = http_session_find_channel(http_session, MAIN_CHANNEL);
+    HttpExchange *legacy = http_session_find_channel(http_session, MAIN_CHANNEL);
     if (legacy)
         exchange_end(legacy, NULL);
     exchange->channel = MAIN_CHANNEL;
@@ -158,11 +158,11 @@ static void open_main_stream(Exchange *exchange) {
 }
 
 /* Only the tool's definition says which arguments have headers. */
-static bool check_arguments(Exchange *exchange, Run *run) {
+static bool check_arguments(HttpExchange *exchange, Run *run) {
     AUTO_FREE char *name = json_cstring(json_get(exchange->rpc.params, "name"));
     if (!name || builtin_named(name))
         return true;
-    const Entry *entry = map_get(&run->by_name, str(name));
+    const RunTool *entry = map_get(&run->by_name, str(name));
     if (entry)
         return entry->exposure == EXPOSURE_HIDDEN || mirror_check_arguments(exchange, entry->tool);
     if (!exchange->wanted)
@@ -181,8 +181,8 @@ static void end_cancelled(HttpSession *http_session, const Json *id) {
             exchange_end(exchange, NULL);
 }
 
-static void deliver(Exchange *exchange) {
-    Session *session = exchange->http_session->session;
+static void deliver(HttpExchange *exchange) {
+    AgentSession *session = exchange->http_session->session;
     const Rpc *rpc = &exchange->rpc;
     if (!rpc->method || !rpc->id) {
         methods_take(session, MAIN_CHANNEL, rpc);
@@ -198,7 +198,7 @@ static void deliver(Exchange *exchange) {
     }
 }
 
-void request_advance(Exchange *exchange) {
+void request_advance(HttpExchange *exchange) {
     if (!exchange->http_session && !admit(exchange))
         return;
     HttpSession *http_session = exchange->http_session;
@@ -222,7 +222,7 @@ void request_take(struct evhttp_request *request, void *endpoint UNUSED) {
         evhttp_send_error(request, HTTP_SERVUNAVAIL, NULL);
         return;
     }
-    Exchange *exchange = exchange_new(connection, request);
+    HttpExchange *exchange = exchange_new(connection, request);
     if (guard_headers(exchange) && guard_origin(exchange) && check_path(exchange))
         request_advance(exchange);
 }

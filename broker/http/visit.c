@@ -57,7 +57,7 @@ static void on_timer(void *context) {
         http_session_end(http_session, "The run was idle");
 }
 
-HttpSession *http_session_find(const Exchange *exchange) {
+HttpSession *http_session_find(const HttpExchange *exchange) {
     const char *owner = exchange->identity->owner.hex;
     HttpSession *http_session =
         map_get(&exchange->endpoint->http_sessions_by_key,
@@ -85,10 +85,10 @@ static bool make_room(Endpoint *endpoint, const Digest *owner) {
     return count < endpoint->listen.sessions || oldest;
 }
 
-HttpSession *http_session_new(const Exchange *exchange) {
+HttpSession *http_session_new(const HttpExchange *exchange) {
     static uint64_t last_id;
     Endpoint *endpoint = exchange->endpoint;
-    Identity *identity = exchange->identity;
+    CallerIdentity *identity = exchange->identity;
     if (!exchange->stateless && !make_room(endpoint, &identity->owner))
         return NULL;
     HttpSession *http_session = NEW(HttpSession);
@@ -111,12 +111,12 @@ HttpSession *http_session_new(const Exchange *exchange) {
     return http_session;
 }
 
-void http_session_join(HttpSession *http_session, Exchange *exchange) {
+void http_session_join(HttpSession *http_session, HttpExchange *exchange) {
     exchange->http_session = http_session;
     TAILQ_INSERT_TAIL(&http_session->exchanges, exchange, entry);
 }
 
-void http_session_leave(Exchange *exchange) {
+void http_session_leave(HttpExchange *exchange) {
     HttpSession *http_session = steal(&exchange->http_session);
     if (!http_session)
         return;
@@ -124,8 +124,8 @@ void http_session_leave(Exchange *exchange) {
     http_session->used_ms = clock_ms();
 }
 
-Exchange *http_session_find_channel(const HttpSession *http_session, ReplyChannel channel) {
-    Exchange *exchange;
+HttpExchange *http_session_find_channel(const HttpSession *http_session, ReplyChannel channel) {
+    HttpExchange *exchange;
     TAILQ_FOREACH (exchange, &http_session->exchanges, entry)
         if (exchange->channel == channel)
             break;
@@ -134,7 +134,7 @@ Exchange *http_session_find_channel(const HttpSession *http_session, ReplyChanne
 
 static Buf *channel_output(void *context, ReplyChannel channel) {
     HttpSession *http_session = context;
-    Exchange *exchange = http_session_find_channel(http_session, channel);
+    HttpExchange *exchange = http_session_find_channel(http_session, channel);
     if (exchange)
         return exchange_output(exchange);
     return channel == MAIN_CHANNEL && !http_session->stateless &&
@@ -145,7 +145,7 @@ static Buf *channel_output(void *context, ReplyChannel channel) {
 
 static size_t unsent_bytes(const void *context) {
     const HttpSession *http_session = context;
-    const Exchange *exchange;
+    const HttpExchange *exchange;
     size_t bytes = 0;
     TAILQ_FOREACH (exchange, &http_session->exchanges, entry)
         bytes += exchange->connection->unsent;

@@ -6,14 +6,14 @@
 #define BYTES_PER_STEP 16
 #define SORT_STEPS 4 /* for each item */
 
-typedef struct Scope {
+typedef struct DynamicScope {
     uint32_t resource;
-    const struct Scope *outer;
-} Scope;
+    const struct DynamicScope *outer;
+} DynamicScope;
 
-typedef struct Check {
+typedef struct Validation {
     const Schema *schema;
-    const Scope *scope; /* the resources that were entered, innermost first */
+    const DynamicScope *scope; /* the resources that were entered, innermost first */
     unsigned depth;
     int64_t steps; /* what is left */
     Matcher matcher;
@@ -21,25 +21,25 @@ typedef struct Check {
     /* A limit was reached. From then on all fails, so that `not` cannot turn it into a pass. */
     bool stopped;
     Failure failure;
-} Check;
+} Validation;
 
 /* One bit for each member or item that some rule evaluated. NULL where nothing will ask. */
-typedef uint8_t Marks;
+typedef uint8_t Annotations;
 
-static bool apply(Check *check, const Node *node, const Json *value, Marks *marks);
+static bool apply(Validation *check, const SchemaNode *node, const Json *value, Annotations *marks);
 
-static bool fail(Check *check, Failure failure) {
+static bool fail(Validation *check, Failure failure) {
     if (!check->stopped)
         check->failure = failure;
     check->stopped |= failure.cause >= CAUSE_DEPTH;
     return false;
 }
 
-static bool broken(Check *check, const Rule *rule, const Json *value) {
+static bool broken(Validation *check, const SchemaRule *rule, const Json *value) {
     return fail(check, (Failure){CAUSE_RULE, .value = value, .rule = rule});
 }
 
-static bool spend(Check *check, const Json *value, size_t steps) {
+static bool spend(Validation *check, const Json *value, size_t steps) {
     check->steps -= (int64_t)steps;
     return (check->steps >= 0 && !check->stopped) ||
            fail(check, (Failure){CAUSE_STEPS, .value = value});
@@ -54,21 +54,22 @@ static size_t marks_bytes(const Json *value) {
     return value->count / 8 + 1;
 }
 
-static Marks *marks_new(Check *check, const Json *value) {
+static Annotations *marks_new(Validation *check, const Json *value) {
     check->steps -= value->count / 4; /* which also bounds the memory of nested ones */
     return xalloc(marks_bytes(value));
 }
 
-static void mark(Marks *marks, size_t index) {
+static void mark(Annotations *marks, size_t index) {
     if (marks)
         marks[index / 8] |= 1U << index % 8;
 }
 
 /* For a node whose failure is not the end: then its marks must not count. */
-static bool attempt(Check *check, const Node *node, const Json *value, Marks *marks) {
+static bool attempt(Validation *check, const SchemaNode *node, const Json *value,
+                    Annotations *marks) {
     if (!marks)
         return apply(check, node, value, NULL);
-    AUTO_FREE Marks *own = marks_new(check, value);
+    AUTO_FREE Annotations *own = marks_new(check, value);
     if (!apply(check, node, value, own))
         return false;
     for (size_t i = 0; i < marks_bytes(value); i++)
@@ -78,7 +79,7 @@ static bool attempt(Check *check, const Node *node, const Json *value, Marks *ma
 
 /* ---- Rules on the value itself ---- */
 
-static bool equal(Check *check, const Json *value, const Json *other) {
+static bool equal(Validation *check, const Json *value, const Json *other) {
     if (value->type != other->type || value->span != other->span)
         return false;
     size_t steps = value->type == JSON_STRING   ? MIN(bulk(value), bulk(other))
@@ -87,7 +88,7 @@ static bool equal(Check *check, const Json *value, const Json *other) {
     return spend(check, value, steps) && json_equal(value, other);
 }
 
-static bool is_choice(Check *check, const Rule *rule, const Json *value) {
+static bool is_choice(Validation *check, const SchemaRule *rule, const Json *value) {
     if (!spend(check, value, bulk(value)))
         return false;
     uint64_t hash = measure_hash(value, &check->scratch);
@@ -105,7 +106,7 @@ static bool is_choice(Check *check, const Rule *rule, const Json *value) {
     return false;
 }
 
-static bool is_within(Check *check, const Rule *rule, const Json *number) {
+static bool is_within(Validation *check, const SchemaRule *rule, const Json *number) {
     if (!spend(check, number, bulk(number) + bulk(rule->source)))
         return false;
     int order = json_number_compare(number, rule->source);
@@ -116,23 +117,24 @@ static bool is_within(Check *check, const Rule *rule, const Json *number) {
 }
 
 /* A character takes 1 to 12 bytes of JSON, so a count is seldom needed. */
-static bool is_shorter(Check *check, const Json *string, uint64_t length) {
+static bool is_shorter(Validation *check, const Json *string, uint64_t length) {
     size_t bytes = string->len - 2;
     if (bytes < length || bytes / 12 >= length)
         return bytes < length;
     return spend(check, string, bulk(string)) && measure_length(string, &check->scratch) < length;
 }
 
-static bool matches(Check *check, const Pattern *pattern, const Json *string) {
+static bool matches(Validation *check, const Pattern *pattern, const Json *string) {
     if (!spend(check, string, string->escaped ? bulk(string) : 1))
         return false;
-    Match match = matcher_search(&check->matcher, pattern, json_string(string, &check->scratch));
+    PatternMatch match =
+        matcher_search(&check->matcher, pattern, json_string(string, &check->scratch));
     if (match == MATCH_TOO_COSTLY)
         fail(check, (Failure){CAUSE_REGEX, .value = string});
     return match == MATCH_YES;
 }
 
-static bool holds(Check *check, const Rule *rule, const Json *value) {
+static bool holds(Validation *check, const SchemaRule *rule, const Json *value) {
     switch (rule->keyword) {
     case KEYWORD_CONST:
         return equal(check, value, rule->source);
@@ -161,11 +163,13 @@ static bool holds(Check *check, const Rule *rule, const Json *value) {
 
 /* ---- Arrays ---- */
 
-static bool apply_items(Check *check, const Rule *rule, const Json *array, Marks *marks) {
-    const Nodes *first = rule->items.first;
+static bool apply_items(Validation *check, const SchemaRule *rule, const Json *array,
+                        Annotations *marks) {
+    const SchemaNodes *first = rule->items.first;
     size_t index = 0;
     JSON_EACH (item, array) {
-        const Node *node = first && index < first->count ? first->data[index] : rule->items.rest;
+        const SchemaNode *node =
+            first && index < first->count ? first->data[index] : rule->items.rest;
         if (!node)
             break;
         if (!apply(check, node, item, NULL))
@@ -175,7 +179,8 @@ static bool apply_items(Check *check, const Rule *rule, const Json *array, Marks
     return true;
 }
 
-static bool apply_contains(Check *check, const Rule *rule, const Json *array, Marks *marks) {
+static bool apply_contains(Validation *check, const SchemaRule *rule, const Json *array,
+                           Annotations *marks) {
     size_t index = 0, found = 0;
     bool needs_all = marks || rule->contains.max < array->count;
     JSON_EACH (item, array) {
@@ -191,7 +196,7 @@ static bool apply_contains(Check *check, const Rule *rule, const Json *array, Ma
            broken(check, rule, array);
 }
 
-static bool apply_unique(Check *check, const Rule *rule, const Json *array) {
+static bool apply_unique(Validation *check, const SchemaRule *rule, const Json *array) {
     if (array->count < 2)
         return true;
     if (!spend(check, array, bulk(array) + (size_t)array->count * SORT_STEPS))
@@ -223,7 +228,7 @@ static const Property *find_property(const Members *members, const Json *key) {
     return NULL;
 }
 
-static bool fail_missing(Check *check, const Rule *rule, const Json *object) {
+static bool fail_missing(Validation *check, const SchemaRule *rule, const Json *object) {
     const Members *members = rule->members;
     spend(check, object, object->count + members->count / 4);
     AUTO_FREE bool *present = xalloc(members->count);
@@ -239,8 +244,8 @@ static bool fail_missing(Check *check, const Rule *rule, const Json *object) {
 }
 
 /* `node` is what `properties` has for this key. Sets *evaluated if any node applied. */
-static bool apply_member(Check *check, const Members *members, const Node *node, const Json *key,
-                         bool *evaluated) {
+static bool apply_member(Validation *check, const Members *members, const SchemaNode *node,
+                         const Json *key, bool *evaluated) {
     *evaluated = node != NULL;
     if (node && !apply(check, node, key + 1, NULL))
         return false;
@@ -257,7 +262,8 @@ static bool apply_member(Check *check, const Members *members, const Node *node,
     return apply(check, members->others, key + 1, NULL);
 }
 
-static bool apply_properties(Check *check, const Rule *rule, const Json *object, Marks *marks) {
+static bool apply_properties(Validation *check, const SchemaRule *rule, const Json *object,
+                             Annotations *marks) {
     const Members *members = rule->members;
     size_t index = 0, required = 0;
     JSON_EACH_MEMBER (key, value, object) {
@@ -272,7 +278,7 @@ static bool apply_properties(Check *check, const Rule *rule, const Json *object,
     return required == members->required_count || fail_missing(check, rule, object);
 }
 
-static bool apply_names(Check *check, const Node *node, const Json *object) {
+static bool apply_names(Validation *check, const SchemaNode *node, const Json *object) {
     JSON_EACH_MEMBER (key, value, object) {
         if (!apply(check, node, key, NULL)) {
             check->failure.in_name = true;
@@ -282,7 +288,8 @@ static bool apply_names(Check *check, const Node *node, const Json *object) {
     return true;
 }
 
-static bool apply_dependencies(Check *check, const Rule *rule, const Json *object, Marks *marks) {
+static bool apply_dependencies(Validation *check, const SchemaRule *rule, const Json *object,
+                               Annotations *marks) {
     JSON_EACH_MEMBER (key, value, object) {
         const Property *property = find_property(rule->members, key);
         if (!spend(check, key, bulk(key)) ||
@@ -292,8 +299,8 @@ static bool apply_dependencies(Check *check, const Rule *rule, const Json *objec
     return true;
 }
 
-static bool apply_unevaluated(Check *check, const Node *node, const Json *parent,
-                              const Marks *marks) {
+static bool apply_unevaluated(Validation *check, const SchemaNode *node, const Json *parent,
+                              const Annotations *marks) {
     assert(marks); /* from apply_closed() */
     const Json *child = parent + 1;
     for (size_t index = 0; index < parent->count; index++, child += child->span) {
@@ -332,7 +339,8 @@ static void closest_add(Closest *closest, const Failure *failure, const Json *va
     }
 }
 
-static bool apply_alternatives(Check *check, const Rule *rule, const Json *value, Marks *marks) {
+static bool apply_alternatives(Validation *check, const SchemaRule *rule, const Json *value,
+                               Annotations *marks) {
     Closest closest = {0};
     size_t fits = 0;
     for (size_t i = 0; i < rule->nodes->count && !check->stopped; i++) {
@@ -352,29 +360,31 @@ static bool apply_alternatives(Check *check, const Rule *rule, const Json *value
     return fail(check, closest.failure);
 }
 
-static bool apply_all(Check *check, const Nodes *nodes, const Json *value, Marks *marks) {
+static bool apply_all(Validation *check, const SchemaNodes *nodes, const Json *value,
+                      Annotations *marks) {
     for (size_t i = 0; i < nodes->count; i++)
         if (!apply(check, nodes->data[i], value, marks))
             return false;
     return true;
 }
 
-static bool apply_condition(Check *check, const Nodes *nodes, const Json *value, Marks *marks) {
-    const Node *branch = nodes->data[attempt(check, nodes->data[0], value, marks) ? 1 : 2];
+static bool apply_condition(Validation *check, const SchemaNodes *nodes, const Json *value,
+                            Annotations *marks) {
+    const SchemaNode *branch = nodes->data[attempt(check, nodes->data[0], value, marks) ? 1 : 2];
     return !branch || apply(check, branch, value, marks);
 }
 
-static const Node *dynamic_target(Check *check, const Rule *rule) {
-    const Node *outermost = rule->dynamic.initial;
-    for (const Scope *scope = check->scope; scope; scope = scope->outer, check->steps -= 2)
+static const SchemaNode *dynamic_target(Validation *check, const SchemaRule *rule) {
+    const SchemaNode *outermost = rule->dynamic.initial;
+    for (const DynamicScope *scope = check->scope; scope; scope = scope->outer, check->steps -= 2)
         outermost = map_get(&check->schema->dynamic_anchors,
                             ANCHOR_KEY(scope->resource, rule->dynamic.name))
                         ?: outermost;
     return outermost;
 }
 
-static bool apply_rule(Check *check, const Node *node, const Rule *rule, const Json *value,
-                       Marks *marks) {
+static bool apply_rule(Validation *check, const SchemaNode *node, const SchemaRule *rule,
+                       const Json *value, Annotations *marks) {
     switch (rule->keyword) {
     case KEYWORD_ITEMS:
         return apply_items(check, rule, value, marks);
@@ -407,8 +417,9 @@ static bool apply_rule(Check *check, const Node *node, const Rule *rule, const J
     }
 }
 
-static bool apply_rules(Check *check, const Node *node, const Json *value, Marks *marks) {
-    for (const Rule *rule = node->rules; rule < node->rules + node->rule_count; rule++)
+static bool apply_rules(Validation *check, const SchemaNode *node, const Json *value,
+                        Annotations *marks) {
+    for (const SchemaRule *rule = node->rules; rule < node->rules + node->rule_count; rule++)
         if ((rule->types & TYPE_BIT(value->type)) &&
             (!apply_rule(check, node, rule, value, marks) || check->stopped))
             return false;
@@ -416,20 +427,22 @@ static bool apply_rules(Check *check, const Node *node, const Json *value, Marks
 }
 
 /* An `unevaluated` rule sees only its own node's marks, and leaves nothing unevaluated. */
-static bool apply_closed(Check *check, const Node *node, const Json *value, Marks *marks) {
-    AUTO_FREE Marks *own = marks_new(check, value);
+static bool apply_closed(Validation *check, const SchemaNode *node, const Json *value,
+                         Annotations *marks) {
+    AUTO_FREE Annotations *own = marks_new(check, value);
     if (marks)
         memset(marks, 0xff, marks_bytes(value));
     return apply_rules(check, node, value, own);
 }
 
-static bool has_type(Check *check, unsigned types, const Json *value) {
+static bool has_type(Validation *check, unsigned types, const Json *value) {
     return (types & TYPE_BIT(value->type)) ||
            ((types & TYPE_INTEGER) && value->type == JSON_NUMBER &&
             spend(check, value, value->len / BYTES_PER_STEP) && json_is_integer(value));
 }
 
-static bool apply(Check *check, const Node *node, const Json *value, Marks *marks) {
+static bool apply(Validation *check, const SchemaNode *node, const Json *value,
+                  Annotations *marks) {
     if (!spend(check, value, 1))
         return false;
     if (check->depth == SCHEMA_MAX_DEPTH)
@@ -439,7 +452,7 @@ static bool apply(Check *check, const Node *node, const Json *value, Marks *mark
     if (node->rule_count == 0)
         return true;
 
-    const Scope scope = {node->resource, check->scope};
+    const DynamicScope scope = {node->resource, check->scope};
     if (!scope.outer || scope.outer->resource != scope.resource)
         check->scope = &scope;
     check->depth++;
@@ -452,7 +465,7 @@ static bool apply(Check *check, const Node *node, const Json *value, Marks *mark
 
 bool schema_check(const Schema *schema, const Json *value, Buf *why) {
     int64_t steps = SCHEMA_BASE_STEPS + (int64_t)value->span * SCHEMA_STEPS_PER_NODE + value->len;
-    Check check = {
+    Validation check = {
         .schema = schema,
         .steps = MIN(steps, SCHEMA_MAX_STEPS),
         .matcher.work = SCHEMA_BASE_REGEX_WORK + (int64_t)value->len * SCHEMA_REGEX_WORK_PER_BYTE,

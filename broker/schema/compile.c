@@ -3,26 +3,26 @@
 #include "broker/schema/resolver.h"
 #include "broker/schema/where.h"
 
-typedef struct Job {
-    Node *node;
+typedef struct CompileJob {
+    SchemaNode *node;
     const Json *source;
     const Resource *resource;
-} Job;
+} CompileJob;
 
 /* After a failure the rest of the current node is still built, and then thrown away. */
 typedef struct Compiler {
     Schema *schema;
     Resolver resolver;
-    Node **nodes; /* by position in the source */
-    VEC(Job) jobs;
+    SchemaNode **nodes; /* by position in the source */
+    VEC(CompileJob) jobs;
     Map anchor_names; /* to the first string that has the name */
     Buf scratch;
     bool failed;
     Error *error;
 
-    Job job;
+    CompileJob job;
     Keywords keywords;
-    Rule *rules;
+    SchemaRule *rules;
 } Compiler;
 
 #define REFUSE(c, node, ...)                                                                       \
@@ -33,26 +33,26 @@ static void *allocate(Compiler *c, size_t size) {
     return *vec_push(&c->schema->blocks, xalloc(size));
 }
 
-static const Node *node_within(Compiler *c, const Json *source, const Resource *resource) {
-    Node **node = &c->nodes[source - c->resolver.source];
+static const SchemaNode *node_within(Compiler *c, const Json *source, const Resource *resource) {
+    SchemaNode **node = &c->nodes[source - c->resolver.source];
     if (!*node) {
-        *node = allocate(c, sizeof(Node));
+        *node = allocate(c, sizeof(SchemaNode));
         vec_push(&c->jobs,
-                 (Job){*node, source, resolver_resource(&c->resolver, source) ?: resource});
+                 (CompileJob){*node, source, resolver_resource(&c->resolver, source) ?: resource});
     }
     return *node;
 }
 
-static const Node *subschema(Compiler *c, const Json *source) {
+static const SchemaNode *subschema(Compiler *c, const Json *source) {
     return source ? node_within(c, source, c->job.resource) : NULL;
 }
 
-static Nodes *nodes_new(Compiler *c, size_t room) {
-    return allocate(c, sizeof(Nodes) + room * sizeof(Node *));
+static SchemaNodes *nodes_new(Compiler *c, size_t room) {
+    return allocate(c, sizeof(SchemaNodes) + room * sizeof(SchemaNode *));
 }
 
-static const Nodes *subschemas(Compiler *c, const Json *array) {
-    Nodes *nodes = nodes_new(c, array->count);
+static const SchemaNodes *subschemas(Compiler *c, const Json *array) {
+    SchemaNodes *nodes = nodes_new(c, array->count);
     JSON_EACH (item, array)
         nodes->data[nodes->count++] = subschema(c, item);
     return nodes;
@@ -135,19 +135,19 @@ static Members *members_of(Compiler *c, const Json *properties, const Json *requ
     return members;
 }
 
-static Rule *add_rule(Compiler *c, Keyword keyword, unsigned types) {
-    Rule *rule = &c->rules[c->job.node->rule_count++];
-    *rule = (Rule){.keyword = keyword, .types = types, .source = c->keywords.value[keyword]};
+static SchemaRule *add_rule(Compiler *c, Keyword keyword, unsigned types) {
+    SchemaRule *rule = &c->rules[c->job.node->rule_count++];
+    *rule = (SchemaRule){.keyword = keyword, .types = types, .source = c->keywords.value[keyword]};
     return rule;
 }
 
 /* NULL if the schema lacks the keyword. */
-static Rule *add_given(Compiler *c, Keyword keyword, unsigned types) {
+static SchemaRule *add_given(Compiler *c, Keyword keyword, unsigned types) {
     return c->keywords.value[keyword] ? add_rule(c, keyword, types) : NULL;
 }
 
 static void add_counts(Compiler *c, Keyword min, Keyword max, JsonType type) {
-    Rule *rule;
+    SchemaRule *rule;
     if ((rule = add_given(c, min, TYPE_BIT(type))))
         rule->count = count_of(rule->source, 0);
     if ((rule = add_given(c, max, TYPE_BIT(type))))
@@ -156,7 +156,7 @@ static void add_counts(Compiler *c, Keyword min, Keyword max, JsonType type) {
 
 static void add_bounds(Compiler *c, Keyword inclusive, Keyword exclusive) {
     const Json *flag = c->keywords.value[exclusive];
-    Rule *rule = add_given(c, inclusive, TYPE_BIT(JSON_NUMBER));
+    SchemaRule *rule = add_given(c, inclusive, TYPE_BIT(JSON_NUMBER));
     if (rule && json_is_true(flag))
         rule->keyword = exclusive;
     if (json_is(flag, JSON_NUMBER))
@@ -170,7 +170,7 @@ static unsigned type_of(const Json *value) {
 }
 
 static void add_scalar_rules(Compiler *c) {
-    Rule *rule;
+    SchemaRule *rule;
     if ((rule = add_given(c, KEYWORD_CONST, TYPES_ANY)))
         rule->value_types = type_of(rule->source);
     if ((rule = add_given(c, KEYWORD_ENUM, TYPES_ANY))) {
@@ -199,7 +199,7 @@ static void add_array_rules(Compiler *c) {
         first = rest;
         rest = given[KEYWORD_ADDITIONAL_ITEMS];
     }
-    Rule *rule;
+    SchemaRule *rule;
     if (first || rest) {
         rule = add_rule(c, KEYWORD_ITEMS, TYPE_BIT(JSON_ARRAY));
         rule->items.first = first ? subschemas(c, first) : NULL;
@@ -227,17 +227,17 @@ static void add_properties(Compiler *c) {
 }
 
 /* What {"required": names} compiles to. */
-static const Node *node_requiring(Compiler *c, const Json *names) {
-    Rule *rule = allocate(c, sizeof(Rule));
-    *rule =
-        (Rule){KEYWORD_PROPERTIES, TYPE_BIT(JSON_OBJECT), .members = members_of(c, NULL, names)};
-    Node *node = allocate(c, sizeof(Node));
-    *node = (Node){rule, c->job.node->resource, .rule_count = 1, .types = TYPES_ANY};
+static const SchemaNode *node_requiring(Compiler *c, const Json *names) {
+    SchemaRule *rule = allocate(c, sizeof(SchemaRule));
+    *rule = (SchemaRule){KEYWORD_PROPERTIES, TYPE_BIT(JSON_OBJECT),
+                         .members = members_of(c, NULL, names)};
+    SchemaNode *node = allocate(c, sizeof(SchemaNode));
+    *node = (SchemaNode){rule, c->job.node->resource, .rule_count = 1, .types = TYPES_ANY};
     return node;
 }
 
 static void add_dependencies(Compiler *c, Keyword keyword) {
-    Rule *rule = add_given(c, keyword, TYPE_BIT(JSON_OBJECT));
+    SchemaRule *rule = add_given(c, keyword, TYPE_BIT(JSON_OBJECT));
     if (!rule)
         return;
     Members *members = members_new(c, rule->source->count);
@@ -254,7 +254,7 @@ static void add_object_rules(Compiler *c) {
     if (c->keywords.present & (KEYWORD_BIT(PROPERTIES) | KEYWORD_BIT(PATTERN_PROPERTIES) |
                                KEYWORD_BIT(REQUIRED) | KEYWORD_BIT(ADDITIONAL_PROPERTIES)))
         add_properties(c);
-    Rule *rule = add_given(c, KEYWORD_PROPERTY_NAMES, TYPE_BIT(JSON_OBJECT));
+    SchemaRule *rule = add_given(c, KEYWORD_PROPERTY_NAMES, TYPE_BIT(JSON_OBJECT));
     if (rule)
         rule->node = subschema(c, rule->source);
     add_dependencies(c, KEYWORD_DEPENDENCIES);
@@ -278,19 +278,19 @@ static void add_reference(Compiler *c, Keyword keyword) {
     c->failed = !resolver_follow(&c->resolver, c->job.resource, source, &target, c->error);
     if (c->failed)
         return;
-    const Node *node = node_within(c, target.schema, target.resource);
+    const SchemaNode *node = node_within(c, target.schema, target.resource);
     if (keyword == KEYWORD_REF || !target.dynamic_name) {
         add_rule(c, KEYWORD_REF, TYPES_ANY)->node = node;
         return;
     }
-    Rule *rule = add_rule(c, KEYWORD_DYNAMIC_REF, TYPES_ANY);
+    SchemaRule *rule = add_rule(c, KEYWORD_DYNAMIC_REF, TYPES_ANY);
     rule->dynamic.initial = node;
     rule->dynamic.name = anchor_number(c, target.dynamic_name);
 }
 
 static void add_logic_rules(Compiler *c) {
     static const Keyword lists[] = {KEYWORD_ALL_OF, KEYWORD_ANY_OF, KEYWORD_ONE_OF};
-    Rule *rule;
+    SchemaRule *rule;
     add_reference(c, KEYWORD_REF);
     add_reference(c, KEYWORD_DYNAMIC_REF);
     add_reference(c, KEYWORD_RECURSIVE_REF);
@@ -300,7 +300,7 @@ static void add_logic_rules(Compiler *c) {
     if ((rule = add_given(c, KEYWORD_NOT, TYPES_ANY)))
         rule->node = subschema(c, rule->source);
     if ((rule = add_given(c, KEYWORD_IF, TYPES_ANY))) {
-        Nodes *nodes = nodes_new(c, 3);
+        SchemaNodes *nodes = nodes_new(c, 3);
         nodes->data[nodes->count++] = subschema(c, rule->source);
         nodes->data[nodes->count++] = subschema(c, c->keywords.value[KEYWORD_THEN]);
         nodes->data[nodes->count++] = subschema(c, c->keywords.value[KEYWORD_ELSE]);
@@ -309,7 +309,7 @@ static void add_logic_rules(Compiler *c) {
 }
 
 static void add_unevaluated(Compiler *c, Keyword keyword, JsonType type) {
-    Rule *rule = add_given(c, keyword, TYPE_BIT(type));
+    SchemaRule *rule = add_given(c, keyword, TYPE_BIT(type));
     if (!rule)
         return;
     rule->node = subschema(c, rule->source);
@@ -317,7 +317,7 @@ static void add_unevaluated(Compiler *c, Keyword keyword, JsonType type) {
 }
 
 static void read_keywords(Compiler *c) {
-    Dialect dialect = c->job.resource->dialect;
+    SchemaDialect dialect = c->job.resource->dialect;
     keywords_read(&c->keywords, c->job.source, dialect);
     const Json *reference = c->keywords.value[KEYWORD_REF];
     if (reference && (dialect & DIALECT_DRAFTS))
@@ -331,7 +331,7 @@ static void read_keywords(Compiler *c) {
 }
 
 static void compile_job(Compiler *c) {
-    Node *node = c->job.node;
+    SchemaNode *node = c->job.node;
     const Json *source = c->job.source;
     if (source->type != JSON_OBJECT && source->type != JSON_BOOL)
         REFUSE(c, source, "a schema must be an object or a boolean");
@@ -351,12 +351,12 @@ static void compile_job(Compiler *c) {
     add_logic_rules(c);
     add_unevaluated(c, KEYWORD_UNEVALUATED_ITEMS, JSON_ARRAY);
     add_unevaluated(c, KEYWORD_UNEVALUATED_PROPERTIES, JSON_OBJECT);
-    size_t size = node->rule_count * sizeof(Rule);
+    size_t size = node->rule_count * sizeof(SchemaRule);
     node->rules = memcpy(allocate(c, size), c->rules, size);
 }
 
 static void compile_document(Compiler *c, const Json *source) {
-    c->nodes = xalloc(source->span * sizeof(Node *));
+    c->nodes = xalloc(source->span * sizeof(SchemaNode *));
     c->schema->root = node_within(c, source, resolver_resource(&c->resolver, source));
     VEC_EACH (anchor, &c->resolver.dynamic_anchors) {
         const Resource *resource = resolver_resource(&c->resolver, anchor->schema);
@@ -388,7 +388,7 @@ Schema *schema_compile(const Json *source, Error *error) {
         error_set(error, "the schema has more than %d keys and values", SCHEMA_MAX_NODES);
         return NULL;
     }
-    Rule rules[KEYWORD_COUNT]; /* no keyword makes more than one */
+    SchemaRule rules[KEYWORD_COUNT]; /* no keyword makes more than one */
     AUTO(Schema) *schema = NEW(Schema);
     SCOPED(Compiler) compiler = {.schema = schema, .error = error, .rules = rules};
     if (!resolver_scan(&compiler.resolver, source, error))

@@ -6,27 +6,27 @@
 #define MAX_NAME_BYTES 96
 #define MAX_LIST_BYTES 1700
 
-typedef struct Entry {
-    const Node *node;
+typedef struct DescribedProperty {
+    const SchemaNode *node;
     bool required;
-} Entry;
+} DescribedProperty;
 
-typedef struct Summary {
+typedef struct SchemaSummary {
     Map entries; /* by name */
     bool closed, patterned;
-    const Node *visited[MAX_VISITS];
+    const SchemaNode *visited[MAX_VISITS];
     size_t visits;
-} Summary;
+} SchemaSummary;
 
-typedef struct Listing {
+typedef struct PropertyListing {
     Buf *out;
     bool only_required;
     size_t start, shown, left_out;
-} Listing;
+} PropertyListing;
 
-static unsigned node_types(const Node *node, unsigned *visits);
+static unsigned node_types(const SchemaNode *node, unsigned *visits);
 
-static unsigned rule_types(const Rule *rule, unsigned *visits) {
+static unsigned rule_types(const SchemaRule *rule, unsigned *visits) {
     unsigned some = 0, all = TYPES_ANY;
     switch (rule->keyword) {
     case KEYWORD_REF:
@@ -51,23 +51,23 @@ static unsigned rule_types(const Rule *rule, unsigned *visits) {
 }
 
 /* Never fewer than the types that can fit. */
-static unsigned node_types(const Node *node, unsigned *visits) {
+static unsigned node_types(const SchemaNode *node, unsigned *visits) {
     unsigned types = node->types;
     for (size_t i = 0; ++*visits <= MAX_VISITS && i < node->rule_count; i++)
         types &= rule_types(&node->rules[i], visits);
     return types;
 }
 
-static void gather_members(Summary *summary, const Members *members, bool always) {
+static void gather_members(SchemaSummary *summary, const Members *members, bool always) {
     SCOPED(Buf) scratch = {0};
     summary->closed |= always && members->others && members->others->types == 0;
     summary->patterned |= members->pattern_count > 0;
     for (const Property *property = members->data; property < members->data + members->count;
          property++) {
         Str name = json_string(property->name, &scratch);
-        Entry *entry = map_get(&summary->entries, name);
+        DescribedProperty *entry = map_get(&summary->entries, name);
         if (!entry) {
-            entry = NEW(Entry);
+            entry = NEW(DescribedProperty);
             map_put(&summary->entries, name, entry);
         }
         entry->node = entry->node ?: property->node;
@@ -76,7 +76,7 @@ static void gather_members(Summary *summary, const Members *members, bool always
 }
 
 /* `always` is false within an alternative, which may allow a property but cannot require it. */
-static void gather(Summary *summary, const Node *node, bool always) {
+static void gather(SchemaSummary *summary, const SchemaNode *node, bool always) {
     for (size_t i = 0; i < summary->visits; i++)
         if (summary->visited[i] == node)
             return;
@@ -84,7 +84,7 @@ static void gather(Summary *summary, const Node *node, bool always) {
         return;
     summary->visited[summary->visits++] = node;
     for (size_t i = 0; i < node->rule_count; i++) {
-        const Rule *rule = &node->rules[i];
+        const SchemaRule *rule = &node->rules[i];
         Keyword keyword = rule->keyword;
         if (keyword == KEYWORD_PROPERTIES)
             gather_members(summary, rule->members, always);
@@ -98,8 +98,8 @@ static void gather(Summary *summary, const Node *node, bool always) {
 }
 
 static void put_entry(Str name, void *value, void *context) {
-    const Entry *entry = value;
-    Listing *listing = context;
+    const DescribedProperty *entry = value;
+    PropertyListing *listing = context;
     Buf *out = listing->out;
     if (listing->only_required ? !entry->required : entry->node && entry->node->types == 0)
         return;
@@ -115,8 +115,8 @@ static void put_entry(Str name, void *value, void *context) {
     buf_putc(out, ')');
 }
 
-static size_t put_entries(Buf *out, const Summary *summary, bool only_required) {
-    Listing listing = {out, only_required, out->len};
+static size_t put_entries(Buf *out, const SchemaSummary *summary, bool only_required) {
+    PropertyListing listing = {out, only_required, out->len};
     map_each(&summary->entries, put_entry, &listing);
     if (listing.left_out > 0)
         buf_printf(out, ", and %zu more", listing.left_out);
@@ -124,7 +124,7 @@ static size_t put_entries(Buf *out, const Summary *summary, bool only_required) 
 }
 
 void schema_describe(const Schema *schema, Buf *out) {
-    Summary summary = {0};
+    SchemaSummary summary = {0};
     gather(&summary, schema->root, true);
     buf_puts(out, "Required properties: ");
     buf_puts(out, put_entries(out, &summary, true) ? "." : "none.");

@@ -43,7 +43,7 @@ static const char *const phrases[KEYWORD_COUNT][2] = {
 };
 
 static void put_rule(Buf *out, const Json *root, const Failure *failure) {
-    const Rule *rule = failure->rule;
+    const SchemaRule *rule = failure->rule;
     if (rule->keyword == KEYWORD_PROPERTIES) {
         buf_puts(out, "lacks the required property ");
         where_quote(out, json_raw(failure->other), MAX_QUOTE_BYTES);

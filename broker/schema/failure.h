@@ -16,7 +16,7 @@ typedef struct Failure {
     Cause cause;
     unsigned types; /* for CAUSE_TYPE, those that would do */
     const Json *value;
-    const Rule *rule;
+    const SchemaRule *rule;
     const Json *other; /* a missing name, or the earlier of two equal items */
     bool in_name;      /* `value` is a key */
     bool closest;      /* it is from the best of several alternatives */

@@ -2,8 +2,8 @@
 
 static const struct {
     Str text;
-    Dialect dialects;
-    Shape shape;
+    SchemaDialect dialects;
+    KeywordShape shape;
 } table[] = {
 #define X(name, text, dialects, shape)                                                             \
     {{text, sizeof(text) - 1}, DIALECT_##dialects, SHAPE_##shape},
@@ -36,7 +36,7 @@ static bool means_unset(Keyword keyword, const Json *value) {
            table[keyword].shape == SHAPE_SCHEMA_MAP;
 }
 
-void keywords_read(Keywords *keywords, const Json *object, Dialect dialect) {
+void keywords_read(Keywords *keywords, const Json *object, SchemaDialect dialect) {
     SCOPED(Buf) scratch = {0};
     *keywords = (Keywords){0};
     JSON_EACH_MEMBER (key, value, object) {
@@ -55,7 +55,7 @@ Keyword keyword_take(uint64_t *set) {
     return keyword;
 }
 
-Shape keyword_shape(Keyword keyword) {
+KeywordShape keyword_shape(Keyword keyword) {
     return table[keyword].shape;
 }
 
@@ -83,10 +83,10 @@ const char *keyword_mismatch(Keyword keyword, const Json *value) {
     }
 }
 
-Dialect dialect_named(const Json *uri) {
+SchemaDialect dialect_named(const Json *uri) {
     static const struct {
         const char *name;
-        Dialect dialect;
+        SchemaDialect dialect;
     } known[] = {
         {"://json-schema.org/draft-07/schema", DIALECT_07},
         {"://json-schema.org/draft/2020-12/schema", DIALECT_2020},

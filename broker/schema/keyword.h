@@ -3,7 +3,7 @@
 
 #include "protocol/json/json.h"
 
-typedef enum Dialect {
+typedef enum SchemaDialect {
     DIALECT_04 = 1 << 0,
     DIALECT_07 = 1 << 1, /* and draft-06, of which it is a superset */
     DIALECT_2019 = 1 << 2,
@@ -11,9 +11,9 @@ typedef enum Dialect {
     DIALECT_DRAFTS = DIALECT_04 | DIALECT_07,
     DIALECT_DATED = DIALECT_2019 | DIALECT_2020,
     DIALECT_ALL = DIALECT_DRAFTS | DIALECT_DATED,
-} Dialect;
+} SchemaDialect;
 
-typedef enum Shape {
+typedef enum KeywordShape {
     SHAPE_ANY,
     SHAPE_STRING,
     SHAPE_BOOL,
@@ -25,7 +25,7 @@ typedef enum Shape {
     SHAPE_SCHEMAS,
     SHAPE_ITEMS, /* either of the two above */
     SHAPE_SCHEMA_MAP,
-} Shape;
+} KeywordShape;
 
 /* X(name, text, dialects, shape), in byte order of the texts. */
 #define KEYWORDS(X)                                                                                \
@@ -96,11 +96,11 @@ typedef struct Keywords {
 } Keywords;
 
 /* Leaves out what the dialect ignores, and what servers write to mean "not set". */
-void keywords_read(Keywords *keywords, const Json *object, Dialect dialect);
+void keywords_read(Keywords *keywords, const Json *object, SchemaDialect dialect);
 /* Removes the lowest keyword from a set that is not empty. */
 Keyword keyword_take(uint64_t *set);
-Shape keyword_shape(Keyword keyword);
+KeywordShape keyword_shape(Keyword keyword);
 /* NULL if `value` suits the keyword; otherwise what it must be. */
 const char *keyword_mismatch(Keyword keyword, const Json *value);
 /* The dialect that a `$schema` names, or 0. */
-Dialect dialect_named(const Json *uri);
+SchemaDialect dialect_named(const Json *uri);

@@ -12,34 +12,34 @@
 #define TYPE_INTEGER (1U << 6)
 #define TYPES_ANY 0x7fU
 
-typedef struct Node Node;
+typedef struct SchemaNode SchemaNode;
 
-typedef struct Nodes {
+typedef struct SchemaNodes {
     size_t count;
-    const Node *data[];
-} Nodes;
+    const SchemaNode *data[];
+} SchemaNodes;
 
 typedef struct Property {
     const Json *name;
-    const Node *node; /* NULL if it is only required */
+    const SchemaNode *node; /* NULL if it is only required */
     bool required;
 } Property;
 
 typedef struct PatternProperty {
     const Pattern *pattern;
-    const Node *node;
+    const SchemaNode *node;
 } PatternProperty;
 
 /* All that is said about an object's members by name, so that one pass over them does it. */
 typedef struct Members {
-    const Node *others;
+    const SchemaNode *others;
     PatternProperty *patterns;
     uint32_t pattern_count, required_count, count;
     Property data[]; /* in order of name */
 } Members;
 
 /* Keywords that work together share a rule, which is named after the chief of them. */
-typedef struct Rule {
+typedef struct SchemaRule {
     Keyword keyword;
     uint8_t types;       /* it says nothing about other values */
     uint8_t value_types; /* of the values that `const` or `enum` lists */
@@ -49,26 +49,27 @@ typedef struct Rule {
         Divisor divisor;
         const Hashed *choices;
         const Pattern *pattern;
-        const Node *node;
-        const Nodes *nodes; /* for `if`: the three schemas, of which the last two may be NULL */
+        const SchemaNode *node;
+        const SchemaNodes
+            *nodes; /* for `if`: the three schemas, of which the last two may be NULL */
         const Members *members;
         struct {
-            const Nodes *first; /* either may be NULL */
-            const Node *rest;
+            const SchemaNodes *first; /* either may be NULL */
+            const SchemaNode *rest;
         } items;
         struct {
-            const Node *node;
+            const SchemaNode *node;
             uint32_t min, max;
         } contains;
         struct {
-            const Node *initial;
+            const SchemaNode *initial;
             uint32_t name;
         } dynamic;
     };
-} Rule;
+} SchemaRule;
 
-struct Node {
-    const Rule *rules;
+struct SchemaNode {
+    const SchemaRule *rules;
     uint32_t resource;
     uint8_t rule_count;
     uint8_t types;        /* empty for `false` */
@@ -83,8 +84,8 @@ typedef struct AnchorKey {
     ((Str){(const char *)&(AnchorKey){resource, name}, sizeof(AnchorKey)})
 
 struct Schema {
-    const Node *root;
-    Map dynamic_anchors; /* AnchorKey to Node */
+    const SchemaNode *root;
+    Map dynamic_anchors; /* AnchorKey to SchemaNode */
     VEC(void *) blocks;
     VEC(Pattern *) patterns;
     size_t regex_bytes;

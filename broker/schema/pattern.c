@@ -119,7 +119,7 @@ static bool matches_possessively(Matcher *matcher, const Pattern *pattern, Str t
     return matched;
 }
 
-Match matcher_search(Matcher *matcher, const Pattern *pattern, Str text) {
+PatternMatch matcher_search(Matcher *matcher, const Pattern *pattern, Str text) {
     matcher->work -= (int64_t)text.len + ITEM_WORK;
     if (matcher->work < 0)
         return MATCH_TOO_COSTLY;

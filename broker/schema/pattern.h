@@ -22,11 +22,11 @@ typedef struct Matcher {
 
 void matcher_clear(Matcher *matcher);
 
-typedef enum Match {
+typedef enum PatternMatch {
     MATCH_NO,
     MATCH_YES,
     MATCH_TOO_COSTLY,
-} Match;
+} PatternMatch;
 
 /* `text` is from json_string(). */
-Match matcher_search(Matcher *matcher, const Pattern *pattern, Str text);
+PatternMatch matcher_search(Matcher *matcher, const Pattern *pattern, Str text);

@@ -8,7 +8,7 @@
 
 #include <ctype.h>
 
-struct Place {
+struct SchemaPlace {
     Resource *resource;
     const Json *dynamic_name;
     const Json **children; /* sorted keys, or items; made when a pointer first passes through */
@@ -16,7 +16,7 @@ struct Place {
 
 static bool scan(Resolver *resolver, const Json *schema, Resource *resource, Error *error);
 
-static Place *place_of(const Resolver *resolver, const Json *node) {
+static SchemaPlace *place_of(const Resolver *resolver, const Json *node) {
     return &resolver->places[node - resolver->source];
 }
 
@@ -28,7 +28,7 @@ static bool uri_fits(const Resolver *resolver, const Json *node, Str uri, Error 
            where_refuse(error, resolver->source, node, "the URI has a NUL");
 }
 
-static Resource *resource_add(Resolver *resolver, const Json *root, Dialect dialect) {
+static Resource *resource_add(Resolver *resolver, const Json *root, SchemaDialect dialect) {
     Resource *resource = NEW(Resource);
     *resource = (Resource){.root = root, .dialect = dialect};
     resource->number = (uint32_t)resolver->resources.count;
@@ -91,8 +91,8 @@ static void scan_anchors(Resolver *resolver, const Json *schema, const Keywords 
         vec_push(&resolver->dynamic_anchors, (DynamicAnchor){schema, dynamic});
 }
 
-static bool scan_keyword(Resolver *resolver, Shape shape, const Json *value, Resource *resource,
-                         Error *error) {
+static bool scan_keyword(Resolver *resolver, KeywordShape shape, const Json *value,
+                         Resource *resource, Error *error) {
     if (shape == SHAPE_SCHEMA_MAP)
         JSON_EACH_MEMBER (key, schema, value)
             if (!scan(resolver, schema, resource, error))
@@ -107,7 +107,7 @@ static bool scan_keyword(Resolver *resolver, Shape shape, const Json *value, Res
 
 static bool scan(Resolver *resolver, const Json *schema, Resource *resource, Error *error) {
     Keywords keywords;
-    Dialect outer = resource->dialect;
+    SchemaDialect outer = resource->dialect;
     keywords_read(&keywords, schema, outer);
     const Json *id = keywords.value[KEYWORD_ID] ?: keywords.value[KEYWORD_OLD_ID];
     /* In the drafts a `$ref` hides its siblings, but the document still needs its name. */
@@ -132,7 +132,7 @@ static bool scan(Resolver *resolver, const Json *schema, Resource *resource, Err
 }
 
 bool resolver_scan(Resolver *resolver, const Json *source, Error *error) {
-    *resolver = (Resolver){.source = source, .places = xalloc(source->span * sizeof(Place))};
+    *resolver = (Resolver){.source = source, .places = xalloc(source->span * sizeof(SchemaPlace))};
     Resource *root = resource_add(resolver, source, DIALECT_2020);
     return scan_dialect(resolver, json_get(source, "$schema"), root, error) &&
            scan(resolver, source, root, error);
@@ -157,7 +157,7 @@ const Resource *resolver_resource(const Resolver *resolver, const Json *schema) 
     return place_of(resolver, schema)->resource;
 }
 
-static const Json *item_at(Place *place, const Json *array, const char *token) {
+static const Json *item_at(SchemaPlace *place, const Json *array, const char *token) {
     if (!place->children) {
         const Json **next = place->children = xrealloc(NULL, array->count, sizeof(*next));
         JSON_EACH (item, array)
@@ -173,7 +173,7 @@ static int token_compare(const void *token, const void *key) {
     return json_string_compare(token, *(const Json *const *)key);
 }
 
-static const Json *member_at(Place *place, const Json *object, const Buf *token) {
+static const Json *member_at(SchemaPlace *place, const Json *object, const Buf *token) {
     if (!place->children)
         place->children = json_sorted_keys(object);
     SCOPED(Buf) text = {0};
@@ -194,7 +194,7 @@ static void follow_pointer(Resolver *resolver, Str pointer, Target *target) {
             at += escape;
         }
         const Json *parent = target->schema;
-        Place *place = place_of(resolver, parent);
+        SchemaPlace *place = place_of(resolver, parent);
         target->resource = place->resource ?: target->resource;
         target->schema = parent->type == JSON_OBJECT  ? member_at(place, parent, &token)
                          : parent->type == JSON_ARRAY ? item_at(place, parent, buf_text(&token))

@@ -8,7 +8,7 @@
 typedef struct Resource {
     const Json *root;
     char *uri; /* NULL if the document gives none */
-    Dialect dialect;
+    SchemaDialect dialect;
     uint32_t number;
     Map anchors; /* name to schema */
 } Resource;
@@ -19,11 +19,11 @@ typedef struct DynamicAnchor {
     const Json *name; /* a string, or `true` */
 } DynamicAnchor;
 
-typedef struct Place Place;
+typedef struct SchemaPlace SchemaPlace;
 
 typedef struct Resolver {
     const Json *source;
-    Place *places; /* one for each node of the source */
+    SchemaPlace *places; /* one for each node of the source */
     VEC(Resource *) resources;
     VEC(DynamicAnchor) dynamic_anchors;
     Map by_uri;

@@ -4,7 +4,7 @@
 #include "protocol/command/resolve.h"
 
 /* What a command inherits from those around it. */
-typedef struct Scope {
+typedef struct ShellScope {
     const char *shell;
     const Node *node;     /* the simple command, for its here-documents */
     const char *function; /* that is being defined */
@@ -13,26 +13,28 @@ typedef struct Scope {
     bool scripted;   /* it is text for another shell */
     bool more_words; /* from xargs or find */
     bool vouched;    /* a rule for a wrapper around it covers it too, unless it deletes */
-} Scope;
+} ShellScope;
 
 /* Where the shell is once a command has succeeded, or failed. */
-typedef struct Outcome {
+typedef struct ShellOutcome {
     Places passed, failed;
-} Outcome;
+} ShellOutcome;
 
-static void outcome_clear(Outcome *outcome) {
+static void outcome_clear(ShellOutcome *outcome) {
     places_clear(&outcome->passed);
     places_clear(&outcome->failed);
 }
-DEFINE_SCOPED(Outcome, outcome_clear)
+DEFINE_SCOPED(ShellOutcome, outcome_clear)
 
-static void outcome_add(Outcome *outcome, const Places *places) {
+static void outcome_add(ShellOutcome *outcome, const Places *places) {
     places_merge(&outcome->passed, places);
     places_merge(&outcome->failed, places);
 }
 
-static void walk(Analysis *analysis, Scope scope, const Node *node, const Places *in, Outcome *out);
-static void walk_args(Analysis *analysis, Scope scope, Args args, const Places *in, Outcome *out);
+static void walk(Analysis *analysis, ShellScope scope, const Node *node, const Places *in,
+                 ShellOutcome *out);
+static void walk_args(Analysis *analysis, ShellScope scope, Args args, const Places *in,
+                      ShellOutcome *out);
 
 void note_hint(Analysis *analysis, const char *hint) {
     if (hint)
@@ -96,7 +98,7 @@ static char *name_of(Args args) {
     return buf_take(&name);
 }
 
-static Part part_of(Analysis *analysis, const Scope *scope, Args args, const Places *in) {
+static Part part_of(Analysis *analysis, const ShellScope *scope, Args args, const Places *in) {
     Part part = {0};
     bool fixed = !scope->more_words;
     for (size_t i = 0; i < args.count; i++)
@@ -122,8 +124,8 @@ static Part part_of(Analysis *analysis, const Scope *scope, Args args, const Pla
     return part;
 }
 
-static void walk_text(Analysis *analysis, Scope scope, const char *text, const Places *in,
-                      Outcome *out) {
+static void walk_text(Analysis *analysis, ShellScope scope, const char *text, const Places *in,
+                      ShellOutcome *out) {
     ShellParse parse = {&analysis->budget};
     AUTO(Node) *tree = shell_parse(&parse, text);
     walk(analysis, scope, tree, in, out);
@@ -141,8 +143,8 @@ static void walk_text(Analysis *analysis, Scope scope, const char *text, const P
     }
 }
 
-static void walk_script(Analysis *analysis, Scope scope, Args script, const Places *in,
-                        Outcome *out) {
+static void walk_script(Analysis *analysis, ShellScope scope, Args script, const Places *in,
+                        ShellOutcome *out) {
     SCOPED(Buf) text = {0};
     for (size_t i = 0; i < script.count; i++) {
         buf_printf(&text, "%s%s", i ? " " : "", script.data[i].text);
@@ -155,7 +157,7 @@ static void walk_script(Analysis *analysis, Scope scope, Args script, const Plac
     walk_text(analysis, scope, buf_text(&text), in, out);
 }
 
-static void walk_stdin(Analysis *analysis, Scope scope, const Places *in, Outcome *out) {
+static void walk_stdin(Analysis *analysis, ShellScope scope, const Places *in, ShellOutcome *out) {
     const Redirect *last = NULL;
     VEC_EACH (redirect, &scope.node->redirects)
         last = (*redirect)->to_stdin ? *redirect : last;
@@ -165,10 +167,10 @@ static void walk_stdin(Analysis *analysis, Scope scope, const Places *in, Outcom
         note_unknown(analysis, "it feeds a shell commands that are not written in it");
 }
 
-static void walk_wrapped(Analysis *analysis, Scope scope, const Wrapping *wrapping,
-                         const Places *in, Outcome *out) {
+static void walk_wrapped(Analysis *analysis, ShellScope scope, const Wrapping *wrapping,
+                         const Places *in, ShellOutcome *out) {
     SCOPED(Places) start = {.elsewhere = wrapping->moves};
-    SCOPED(Outcome) apart = {0};
+    SCOPED(ShellOutcome) apart = {0};
     places_merge(&start, in);
     outcome_add(out, in);
     if (!wrapping->same_shell)
@@ -193,7 +195,7 @@ static void walk_wrapped(Analysis *analysis, Scope scope, const Wrapping *wrappi
     analysis->budget.depth--;
 }
 
-static bool walk_cd(Analysis *analysis, Args args, const Places *in, Outcome *out) {
+static bool walk_cd(Analysis *analysis, Args args, const Places *in, ShellOutcome *out) {
     static const Word home = {.text = "~", .home = 1};
     const char *program = args.data[0].text;
     if (!list_has(LIST("cd", "pushd", "popd"), program))
@@ -209,7 +211,8 @@ static bool walk_cd(Analysis *analysis, Args args, const Places *in, Outcome *ou
     return true;
 }
 
-static void walk_args(Analysis *analysis, Scope scope, Args args, const Places *in, Outcome *out) {
+static void walk_args(Analysis *analysis, ShellScope scope, Args args, const Places *in,
+                      ShellOutcome *out) {
     SCOPED(Wrapping) wrapping = {0};
     Part part = part_of(analysis, &scope, args, in);
     bool wraps = wrapping_find(&wrapping, args);
@@ -230,13 +233,13 @@ static void walk_args(Analysis *analysis, Scope scope, Args args, const Places *
         walk_wrapped(analysis, scope, &wrapping, in, out);
 }
 
-static void walk_children(Analysis *analysis, Scope scope, const Node *node, const Places *in,
-                          Outcome *out) {
-    SCOPED(Outcome) now = {0};
+static void walk_children(Analysis *analysis, ShellScope scope, const Node *node, const Places *in,
+                          ShellOutcome *out) {
+    SCOPED(ShellOutcome) now = {0};
     outcome_add(&now, in);
     VEC_EACH (child, &node->children) {
         SCOPED(Places) start = {0};
-        Outcome next = {0};
+        ShellOutcome next = {0};
         Join join = (*child)->join;
         places_merge(join == JOIN_OR ? &next.passed : &start, &now.passed);
         places_merge(join == JOIN_AND ? &next.failed : &start, &now.failed);
@@ -249,8 +252,8 @@ static void walk_children(Analysis *analysis, Scope scope, const Node *node, con
 }
 
 /* A body that changes folder starts somewhere else each time it runs. */
-static void walk_repeated(Analysis *analysis, Scope scope, const Node *node, const Places *in,
-                          Outcome *out) {
+static void walk_repeated(Analysis *analysis, ShellScope scope, const Node *node, const Places *in,
+                          ShellOutcome *out) {
     SCOPED(Places) before = {0};
     if (node->kind == NODE_FUNCTION) {
         note_obstacle(analysis, "it defines a function, which can stand in for a program");
@@ -263,8 +266,8 @@ static void walk_repeated(Analysis *analysis, Scope scope, const Node *node, con
         places_enter(analysis, &out->passed, in, NULL);
 }
 
-static void walk_compound(Analysis *analysis, Scope scope, const Node *node, const Places *in,
-                          Outcome *out) {
+static void walk_compound(Analysis *analysis, ShellScope scope, const Node *node, const Places *in,
+                          ShellOutcome *out) {
     VEC_EACH (word, &node->words)
         if (node->kind == NODE_LOOP)
             check_word(analysis, in, word);
@@ -284,8 +287,8 @@ static void account_for_write(Command *command, size_t first) {
     vec_push(&command->parts, (Part){.name = xstrdup("a bare redirection")});
 }
 
-static void walk_node(Analysis *analysis, Scope scope, const Node *node, const Places *in,
-                      Outcome *out) {
+static void walk_node(Analysis *analysis, ShellScope scope, const Node *node, const Places *in,
+                      ShellOutcome *out) {
     size_t first = analysis->command->parts.count;
     bool writes = false;
     VEC_EACH (redirect, &node->redirects)
@@ -304,9 +307,9 @@ static void walk_node(Analysis *analysis, Scope scope, const Node *node, const P
 }
 
 /* Adds to `out`. */
-static void walk(Analysis *analysis, Scope scope, const Node *node, const Places *in,
-                 Outcome *out) {
-    SCOPED(Outcome) own = {0};
+static void walk(Analysis *analysis, ShellScope scope, const Node *node, const Places *in,
+                 ShellOutcome *out) {
+    SCOPED(ShellOutcome) own = {0};
     scope.forked |= node->forked;
     VEC_EACH (substitution, &node->substitutions) {
         walk(analysis, scope, *substitution, in, &own);
@@ -351,7 +354,7 @@ void command_analyse(Command *command, const CommandLine *line, const WorkspaceC
                      const Protections *protections) {
     Analysis analysis = {command, ctx, protections, line};
     SCOPED(Places) start = {0};
-    SCOPED(Outcome) end = {0};
+    SCOPED(ShellOutcome) end = {0};
     if (!enter_cwd(command, line->cwd, ctx, protections))
         return;
     if (strlen(line->text) > COMMAND_MAX_BYTES) {
@@ -359,7 +362,7 @@ void command_analyse(Command *command, const CommandLine *line, const WorkspaceC
         return;
     }
     strings_add(&start.folders, command->cwd);
-    walk_text(&analysis, (Scope){.shell = line->shell}, line->text, &start, &end);
+    walk_text(&analysis, (ShellScope){.shell = line->shell}, line->text, &start, &end);
     if (analysis.budget.exceeded)
         refuse_size(command, analysis.budget.exceeded);
     map_clear(&analysis.targets);

@@ -149,13 +149,13 @@ static void add_target(Analysis *analysis, const char *path) {
     }
 }
 
-typedef enum Reach {
+typedef enum PathReach {
     REACH_INSIDE,
     REACH_NOTHING, /* outside the workspace, where there is no such file */
     REACH_OUTSIDE,
-} Reach;
+} PathReach;
 
-static Reach check_absolute(Analysis *analysis, const char *path, Use use) {
+static PathReach check_absolute(Analysis *analysis, const char *path, Use use) {
     SCOPED(Strings) forms = {0};
     resolve_forms(path, &forms);
     /* Removing or moving a link leaves its target alone, unless a slash follows it. */
@@ -173,15 +173,15 @@ static Reach check_absolute(Analysis *analysis, const char *path, Use use) {
     return real[0] && resolve_is_missing(real) ? REACH_NOTHING : REACH_OUTSIDE;
 }
 
-static Reach check_path(Analysis *analysis, const Places *places, const char *path, Use use) {
+static PathReach check_path(Analysis *analysis, const Places *places, const char *path, Use use) {
     if (is_stream(path) && use <= USE_WRITE)
         return REACH_INSIDE;
     if (path[0] == '/')
         return check_absolute(analysis, path, use);
-    Reach widest = places->elsewhere ? REACH_OUTSIDE : REACH_INSIDE;
+    PathReach widest = places->elsewhere ? REACH_OUTSIDE : REACH_INSIDE;
     VEC_EACH (folder, &places->folders) {
         AUTO_FREE char *joined = path_join(*folder, path);
-        Reach reach = check_absolute(analysis, joined, use);
+        PathReach reach = check_absolute(analysis, joined, use);
         widest = MAX(widest, reach);
     }
     return widest;
@@ -199,13 +199,14 @@ static char *embedded_path(const Analysis *analysis, const char *text) {
     return *path ? xstrdup(path) : NULL;
 }
 
-static Reach check_use(Analysis *analysis, const Places *places, const Word *word, Use use) {
+static PathReach check_use(Analysis *analysis, const Places *places, const Word *word, Use use) {
     AUTO_FREE char *path = word_path(analysis, word);
     AUTO_FREE char *embedded = embedded_path(analysis, word->text);
     if (use == USE_TEXT || !path[0])
         return REACH_INSIDE;
-    Reach whole = check_path(analysis, places, path, use);
-    Reach part = embedded && use <= USE_WRITE ? check_path(analysis, places, embedded, use) : whole;
+    PathReach whole = check_path(analysis, places, path, use);
+    PathReach part =
+        embedded && use <= USE_WRITE ? check_path(analysis, places, embedded, use) : whole;
     return MAX(whole, part);
 }
 

@@ -30,21 +30,21 @@ const char *resolve_reach(const char *path) {
     return *rest ? rest : ".";
 }
 
-typedef struct Walk {
+typedef struct PathWalk {
     Buf done; /* free of links; empty for the root */
     Buf rest; /* what is still to walk, from `at` */
     size_t at;
     size_t missing; /* how many of the last parts of `done` do not exist */
     unsigned links;
-} Walk;
+} PathWalk;
 
-static void walk_clear(Walk *walk) {
+static void walk_clear(PathWalk *walk) {
     buf_clear(&walk->done);
     buf_clear(&walk->rest);
 }
-DEFINE_SCOPED(Walk, walk_clear)
+DEFINE_SCOPED(PathWalk, walk_clear)
 
-static Str walk_next(Walk *walk) {
+static Str walk_next(PathWalk *walk) {
     const char *start = buf_text(&walk->rest) + walk->at;
     start += strspn(start, "/");
     Str part = {start, strcspn(start, "/")};
@@ -52,7 +52,7 @@ static Str walk_next(Walk *walk) {
     return part;
 }
 
-static void walk_up(Walk *walk) {
+static void walk_up(PathWalk *walk) {
     if (walk->done.len)
         buf_resize(&walk->done, (size_t)(strrchr(walk->done.data, '/') - walk->done.data));
     if (walk->missing)
@@ -60,7 +60,7 @@ static void walk_up(Walk *walk) {
 }
 
 /* If the last part is a link, puts its target in its place. */
-static bool walk_follow(Walk *walk) {
+static bool walk_follow(PathWalk *walk) {
     char target[PATH_MAX];
     if (walk->missing) {
         walk->missing++;
@@ -89,7 +89,7 @@ static bool walk_follow(Walk *walk) {
 }
 
 static char *resolve(const char *path, bool follow) {
-    SCOPED(Walk) walk = {0};
+    SCOPED(PathWalk) walk = {0};
     follow = follow && !without_files;
     if (strnlen(path, PATH_MAX) == PATH_MAX)
         return NULL;

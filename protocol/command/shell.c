@@ -4,8 +4,8 @@
 #define RESERVED_CLOSERS "then", "elif", "else", "fi", "do", "done", "esac", "}"
 #define RESERVED_OPENERS "if", "while", "until", "for", "select", "case", "function", "{", "!"
 
-static void parse_list(Parser *parser, Node *parent);
-static Node *parse_command(Parser *parser);
+static void parse_list(ShellParser *parser, Node *parent);
+static Node *parse_command(ShellParser *parser);
 
 static Node *node_new(NodeKind kind) {
     Node *node = NEW(Node);
@@ -47,32 +47,32 @@ bool shell_budget_descend(ShellBudget *budget) {
     return !budget->exceeded;
 }
 
-void parser_fail(Parser *parser, const char *problem) {
+void parser_fail(ShellParser *parser, const char *problem) {
     if (!parser->parse->problem)
         parser->parse->problem = problem;
     parser->at = "";
 }
 
-bool parser_descend(Parser *parser) {
+bool parser_descend(ShellParser *parser) {
     if (shell_budget_descend(parser->parse->budget))
         return true;
     parser_fail(parser, parser->parse->budget->exceeded);
     return false;
 }
 
-bool parser_take(Parser *parser, const char *text) {
+bool parser_take(ShellParser *parser, const char *text) {
     bool there = starts_with(parser->at, text);
     parser->at += there ? strlen(text) : 0;
     return there;
 }
 
-bool parser_sees_bash(Parser *parser, const char *text) {
+bool parser_sees_bash(ShellParser *parser, const char *text) {
     bool there = starts_with(parser->at, text);
     parser->parse->dialects_vary |= there;
     return there && !parser->parse->plain_sh;
 }
 
-static void skip_blanks(Parser *parser) {
+static void skip_blanks(ShellParser *parser) {
     do
         parser->at += strspn(parser->at, " \t");
     while (parser_take(parser, "\\\n"));
@@ -80,12 +80,12 @@ static void skip_blanks(Parser *parser) {
         parser->at += strcspn(parser->at, "\n");
 }
 
-static void skip_lines(Parser *parser) {
+static void skip_lines(ShellParser *parser) {
     for (skip_blanks(parser); parser_take(parser, "\n"); skip_blanks(parser))
         parse_here_documents(parser);
 }
 
-static bool sees_any(Parser *parser, List reserved) {
+static bool sees_any(ShellParser *parser, List reserved) {
     skip_blanks(parser);
     LIST_EACH (word, reserved)
         if (starts_with(parser->at, word) && strchr(SHELL_WORD_ENDS, parser->at[strlen(word)]))
@@ -93,28 +93,28 @@ static bool sees_any(Parser *parser, List reserved) {
     return false;
 }
 
-static bool take_reserved(Parser *parser, const char *word) {
+static bool take_reserved(ShellParser *parser, const char *word) {
     return sees_any(parser, LIST(word)) && parser_take(parser, word);
 }
 
-static void expect_reserved(Parser *parser, const char *word) {
+static void expect_reserved(ShellParser *parser, const char *word) {
     if (!take_reserved(parser, word))
         parser_fail(parser, "an if, a case, a loop or a group is not complete");
 }
 
-static void expect_close(Parser *parser) {
+static void expect_close(ShellParser *parser) {
     skip_blanks(parser);
     if (!parser_take(parser, ")"))
         parser_fail(parser, "a parenthesis is not closed");
 }
 
-static void add_word(Parser *parser, Node *node, Words *words) {
+static void add_word(ShellParser *parser, Node *node, Words *words) {
     skip_blanks(parser);
     Word word = parse_word(parser, node);
     vec_push(words, word);
 }
 
-static void add_words(Parser *parser, Node *node, Words *words) {
+static void add_words(ShellParser *parser, Node *node, Words *words) {
     for (skip_blanks(parser); parser_sees_word(parser); skip_blanks(parser))
         add_word(parser, node, words);
 }
@@ -129,7 +129,7 @@ static size_t descriptor_length(const char *at) {
     return at[length] == '<' || at[length] == '>' ? length : 0;
 }
 
-static bool parse_redirect(Parser *parser, Node *node) {
+static bool parse_redirect(ShellParser *parser, Node *node) {
     static const struct {
         const char *text;
         RedirectKind kind;
@@ -173,14 +173,14 @@ static bool parse_redirect(Parser *parser, Node *node) {
     return true;
 }
 
-static void parse_array(Parser *parser, Node *node) {
+static void parse_array(ShellParser *parser, Node *node) {
     node->computes = true;
     for (skip_lines(parser); parser_sees_word(parser); skip_lines(parser))
         free(parse_word(parser, node).text);
     expect_close(parser);
 }
 
-static void parse_function_body(Parser *parser, Node *node) {
+static void parse_function_body(ShellParser *parser, Node *node) {
     node->kind = NODE_FUNCTION;
     skip_blanks(parser);
     if (parser_take(parser, "("))
@@ -193,7 +193,7 @@ static void parse_function_body(Parser *parser, Node *node) {
     }
 }
 
-static void parse_simple(Parser *parser, Node *node) {
+static void parse_simple(ShellParser *parser, Node *node) {
     for (;;) {
         if (parse_redirect(parser, node))
             continue;
@@ -214,7 +214,7 @@ static void parse_simple(Parser *parser, Node *node) {
         parser_fail(parser, "a command is missing");
 }
 
-static void parse_if(Parser *parser, Node *node) {
+static void parse_if(ShellParser *parser, Node *node) {
     do {
         parse_list(parser, node);
         expect_reserved(parser, "then");
@@ -225,14 +225,14 @@ static void parse_if(Parser *parser, Node *node) {
     expect_reserved(parser, "fi");
 }
 
-static void parse_loop_body(Parser *parser, Node *node) {
+static void parse_loop_body(ShellParser *parser, Node *node) {
     node->kind = NODE_LOOP;
     expect_reserved(parser, "do");
     parse_list(parser, node);
     expect_reserved(parser, "done");
 }
 
-static void parse_for(Parser *parser, Node *node) {
+static void parse_for(ShellParser *parser, Node *node) {
     node->computes = true;
     skip_blanks(parser);
     if (!starts_with(parser->at, "((") || !parse_arithmetic(parser, node)) {
@@ -247,7 +247,7 @@ static void parse_for(Parser *parser, Node *node) {
     parse_loop_body(parser, node);
 }
 
-static void parse_case(Parser *parser, Node *node) {
+static void parse_case(ShellParser *parser, Node *node) {
     add_word(parser, node, &node->words);
     skip_lines(parser);
     expect_reserved(parser, "in");
@@ -265,7 +265,7 @@ static void parse_case(Parser *parser, Node *node) {
     expect_reserved(parser, "esac");
 }
 
-static void parse_condition(Parser *parser, Node *node) {
+static void parse_condition(ShellParser *parser, Node *node) {
     node->computes = true;
     for (skip_lines(parser); *parser->at && !sees_any(parser, LIST("]]")); skip_lines(parser)) {
         if (parser_sees_word(parser))
@@ -276,7 +276,7 @@ static void parse_condition(Parser *parser, Node *node) {
     expect_reserved(parser, "]]");
 }
 
-static void parse_compound(Parser *parser, Node *node) {
+static void parse_compound(ShellParser *parser, Node *node) {
     if (parser_sees_bash(parser, "((") && parse_arithmetic(parser, node)) {
         node->computes = true;
     } else if (parser_take(parser, "(")) {
@@ -305,12 +305,12 @@ static void parse_compound(Parser *parser, Node *node) {
     }
 }
 
-static bool sees_compound(Parser *parser) {
+static bool sees_compound(ShellParser *parser) {
     return sees_any(parser, LIST(RESERVED_OPENERS)) || *parser->at == '(' ||
            (sees_any(parser, LIST("[[")) && parser_sees_bash(parser, "[["));
 }
 
-static Node *parse_command(Parser *parser) {
+static Node *parse_command(ShellParser *parser) {
     Node *node = node_new(sees_compound(parser) ? NODE_GROUP : NODE_SIMPLE);
     if (node->kind == NODE_SIMPLE) {
         parse_simple(parser, node);
@@ -324,7 +324,7 @@ static Node *parse_command(Parser *parser) {
 }
 
 /* Before a simple command, `time` is left to be read as a wrapper. */
-static bool take_time(Parser *parser) {
+static bool take_time(ShellParser *parser) {
     const char *start = parser->at;
     if (take_reserved(parser, "time")) {
         take_reserved(parser, "-p");
@@ -335,13 +335,13 @@ static bool take_time(Parser *parser) {
     return false;
 }
 
-static bool take_pipe(Parser *parser) {
+static bool take_pipe(ShellParser *parser) {
     skip_blanks(parser);
     return !starts_with(parser->at, "||") &&
            (parser_take(parser, "|&") || parser_take(parser, "|"));
 }
 
-static Node *parse_pipeline(Parser *parser) {
+static Node *parse_pipeline(ShellParser *parser) {
     bool negated = false;
     for (bool bang; (bang = take_reserved(parser, "!")) || take_time(parser);)
         negated ^= bang;
@@ -362,7 +362,7 @@ static Node *parse_pipeline(Parser *parser) {
     return node;
 }
 
-static Node *parse_chain(Parser *parser) {
+static Node *parse_chain(ShellParser *parser) {
     Node *chain = node_new(NODE_GROUP);
     Join join = JOIN_ALWAYS;
     do {
@@ -377,12 +377,12 @@ static Node *parse_chain(Parser *parser) {
     return chain;
 }
 
-static bool sees_list_end(Parser *parser) {
+static bool sees_list_end(ShellParser *parser) {
     return sees_any(parser, LIST(RESERVED_CLOSERS)) || !*parser->at || *parser->at == ')' ||
            starts_with(parser->at, ";;") || starts_with(parser->at, ";&");
 }
 
-static void parse_list(Parser *parser, Node *parent) {
+static void parse_list(ShellParser *parser, Node *parent) {
     for (skip_lines(parser); !sees_list_end(parser); skip_lines(parser)) {
         Node *chain = parse_chain(parser);
         vec_push(&parent->children, chain);
@@ -393,16 +393,16 @@ static void parse_list(Parser *parser, Node *parent) {
     }
 }
 
-static void finish_text(Parser *parser) {
+static void finish_text(ShellParser *parser) {
     if (parser->pending.count)
         parser_fail(parser, "a here-document has no text");
     vec_clear(&parser->pending);
 }
 
-Node *parse_substitution(Parser *parser) {
+Node *parse_substitution(ShellParser *parser) {
     Node *node = node_new(NODE_SUBSHELL);
     if (parser_descend(parser)) {
-        Parser inner = {parser->parse, parser->at, .in_substitution = true};
+        ShellParser inner = {parser->parse, parser->at, .in_substitution = true};
         parse_list(&inner, node);
         expect_close(&inner);
         finish_text(&inner);
@@ -413,7 +413,7 @@ Node *parse_substitution(Parser *parser) {
 }
 
 Node *shell_parse(ShellParse *parse, const char *text) {
-    Parser parser = {parse, text};
+    ShellParser parser = {parse, text};
     Node *root = node_new(NODE_GROUP);
     if ((parse->budget->bytes += strlen(text)) > SHELL_MAX_PARSED_BYTES)
         parser_fail(&parser, parse->budget->exceeded = "more than 1 MiB of nested shell text");
@@ -433,7 +433,7 @@ Node *shell_guess(ShellBudget *budget, const char *text) {
     char *rest = bare.data;
     for (char *piece; !budget->exceeded && (piece = strsep(&rest, ";&|()`\n"));) {
         ShellParse parse = {budget};
-        Parser parser = {&parse, piece};
+        ShellParser parser = {&parse, piece};
         while (sees_any(&parser, LIST(RESERVED_OPENERS, RESERVED_CLOSERS, "coproc")))
             parser.at += strcspn(parser.at, SHELL_WORD_ENDS);
         if (*parser.at)

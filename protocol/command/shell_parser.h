@@ -13,27 +13,27 @@ typedef struct Pending {
 } Pending;
 typedef VEC(Pending) Pendings;
 
-typedef struct Parser {
+typedef struct ShellParser {
     ShellParse *parse;
     const char *at;
     Pendings pending;
     bool in_substitution;
-} Parser;
+} ShellParser;
 
 /* Moves to the end of the text, which ends every loop, so callers need not check. */
-void parser_fail(Parser *parser, const char *problem);
-bool parser_descend(Parser *parser);
-bool parser_take(Parser *parser, const char *text);
+void parser_fail(ShellParser *parser, const char *problem);
+bool parser_descend(ShellParser *parser);
+bool parser_take(ShellParser *parser, const char *text);
 /* Whether `text` comes next and this dialect has it. */
-bool parser_sees_bash(Parser *parser, const char *text);
+bool parser_sees_bash(ShellParser *parser, const char *text);
 
 /* Commands up to the ")" of a substitution, which is consumed. */
-Node *parse_substitution(Parser *parser);
+Node *parse_substitution(ShellParser *parser);
 
 /* Substitutions in what these read are added to `node`. */
-bool parser_sees_word(const Parser *parser);
-Word parse_word(Parser *parser, Node *node);
+bool parser_sees_word(const ShellParser *parser);
+Word parse_word(ShellParser *parser, Node *node);
 /* After "((". False, with nothing consumed, if these are two subshells. */
-bool parse_arithmetic(Parser *parser, Node *node);
+bool parse_arithmetic(ShellParser *parser, Node *node);
 /* After a newline. */
-void parse_here_documents(Parser *parser);
+void parse_here_documents(ShellParser *parser);

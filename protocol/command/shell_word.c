@@ -5,20 +5,20 @@
 
 #define NAME_BYTES "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
 
-typedef struct Reader {
-    Parser *parser;
+typedef struct WordReader {
+    ShellParser *parser;
     Node *node;
     Buf text;
     Word word;
     size_t brace_end; /* just after the first "{", or 0 */
     bool brace_list;
-} Reader;
+} WordReader;
 
-static void read_double_quoted(Reader *reader, char end);
-static void read_unquoted_part(Reader *reader);
+static void read_double_quoted(WordReader *reader, char end);
+static void read_unquoted_part(WordReader *reader);
 
 /* Adds text whose value is known only when the command runs. */
-static void put_dynamic(Reader *reader, Str text, bool *kind) {
+static void put_dynamic(WordReader *reader, Str text, bool *kind) {
     if (word_is_fixed(&reader->word))
         reader->word.fixed_start = reader->text.len;
     *kind = true;
@@ -26,7 +26,7 @@ static void put_dynamic(Reader *reader, Str text, bool *kind) {
     reader->word.fixed_from = reader->text.len;
 }
 
-static Word reader_finish(Reader *reader) {
+static Word reader_finish(WordReader *reader) {
     if (word_is_fixed(&reader->word))
         reader->word.fixed_start = reader->text.len;
     reader->word.text = buf_take(&reader->text);
@@ -34,11 +34,11 @@ static Word reader_finish(Reader *reader) {
 }
 
 /* What was consumed since `start`. After a failure the position means nothing. */
-static Str consumed(const Parser *parser, const char *start) {
+static Str consumed(const ShellParser *parser, const char *start) {
     return parser->parse->problem ? (Str){0} : (Str){start, (size_t)(parser->at - start)};
 }
 
-static void read_single_quoted(Reader *reader) {
+static void read_single_quoted(WordReader *reader) {
     const char *end = strchr(reader->parser->at, '\'');
     if (!end) {
         parser_fail(reader->parser, "a single quote is not closed");
@@ -80,8 +80,8 @@ static bool put_c_escape(Buf *out, const char **at) {
     return true;
 }
 
-static void read_c_quoted(Reader *reader) {
-    Parser *parser = reader->parser;
+static void read_c_quoted(WordReader *reader) {
+    ShellParser *parser = reader->parser;
     while (*parser->at && *parser->at != '\'') {
         char byte = *parser->at++;
         if (byte != '\\')
@@ -93,8 +93,8 @@ static void read_c_quoted(Reader *reader) {
         parser_fail(parser, "a single quote is not closed");
 }
 
-static void read_backticks(Reader *reader, bool in_quotes) {
-    Parser *parser = reader->parser;
+static void read_backticks(WordReader *reader, bool in_quotes) {
+    ShellParser *parser = reader->parser;
     const char *start = parser->at++;
     SCOPED(Buf) inner = {0};
     for (; *parser->at && *parser->at != '`'; parser->at++) {
@@ -115,11 +115,11 @@ static void read_backticks(Reader *reader, bool in_quotes) {
     put_dynamic(reader, consumed(parser, start), &reader->word.expands);
 }
 
-static void read_dollar(Reader *reader, bool in_quotes);
+static void read_dollar(WordReader *reader, bool in_quotes);
 
 /* Up to the `close` that matches an `open` already read, for the substitutions inside. */
-static void skip_bracketed(Parser *parser, Node *node, char open, char close, bool in_quotes) {
-    Reader inner = {parser, node};
+static void skip_bracketed(ShellParser *parser, Node *node, char open, char close, bool in_quotes) {
+    WordReader inner = {parser, node};
     size_t unclosed = 1;
     if (!parser_descend(parser))
         return;
@@ -142,7 +142,7 @@ static void skip_bracketed(Parser *parser, Node *node, char open, char close, bo
     buf_clear(&inner.text);
 }
 
-bool parse_arithmetic(Parser *parser, Node *node) {
+bool parse_arithmetic(ShellParser *parser, Node *node) {
     const char *at = parser->at + 2;
     for (size_t unclosed = 1; *at && unclosed; at++)
         unclosed += (*at == '(') - (*at == ')');
@@ -156,7 +156,7 @@ bool parse_arithmetic(Parser *parser, Node *node) {
 }
 
 /* After the "$". False if that is only a dollar sign. */
-static bool skip_expansion(Parser *parser, Node *node, bool in_quotes) {
+static bool skip_expansion(ShellParser *parser, Node *node, bool in_quotes) {
     char first = *parser->at;
     if (first == '(') {
         if (parser->at[1] != '(' || !parse_arithmetic(parser, node)) {
@@ -179,8 +179,8 @@ static bool skip_expansion(Parser *parser, Node *node, bool in_quotes) {
     return true;
 }
 
-static void read_dollar(Reader *reader, bool in_quotes) {
-    Parser *parser = reader->parser;
+static void read_dollar(WordReader *reader, bool in_quotes) {
+    ShellParser *parser = reader->parser;
     const char *start = parser->at++;
     if (!in_quotes && parser_sees_bash(parser, "'")) {
         parser->at++;
@@ -203,8 +203,8 @@ static void read_dollar(Reader *reader, bool in_quotes) {
 }
 
 /* `end` is the quote, or NUL for a here-document. */
-static void read_double_quoted(Reader *reader, char end) {
-    Parser *parser = reader->parser;
+static void read_double_quoted(WordReader *reader, char end) {
+    ShellParser *parser = reader->parser;
     while (*parser->at && *parser->at != end) {
         char byte = parser->at[0], next = parser->at[1];
         if (byte == '$') {
@@ -220,12 +220,12 @@ static void read_double_quoted(Reader *reader, char end) {
         parser_fail(parser, "a double quote is not closed");
 }
 
-static bool sees_process_substitution(const Parser *parser) {
+static bool sees_process_substitution(const ShellParser *parser) {
     return starts_with(parser->at, "<(") || starts_with(parser->at, ">(");
 }
 
-static void read_unquoted_part(Reader *reader) {
-    Parser *parser = reader->parser;
+static void read_unquoted_part(WordReader *reader) {
+    ShellParser *parser = reader->parser;
     const char *start = parser->at;
     if (parser_take(parser, "\\\n"))
         return;
@@ -249,7 +249,7 @@ static void read_unquoted_part(Reader *reader) {
     }
 }
 
-static bool sees_glob(const Reader *reader) {
+static bool sees_glob(const WordReader *reader) {
     const char *at = reader->parser->at;
     if (*at == '[')
         return reader->text.len > 0 || !strchr(SHELL_WORD_ENDS, at[1]);
@@ -257,7 +257,7 @@ static bool sees_glob(const Reader *reader) {
 }
 
 /* Braces expand only around a comma or "..", which leaves {} and HEAD@{1} alone. */
-static void note_braces(Reader *reader) {
+static void note_braces(WordReader *reader) {
     const char *at = reader->parser->at;
     Word *word = &reader->word;
     if (*at == '{' && !reader->brace_end) {
@@ -280,7 +280,7 @@ static bool starts_assignment(const char *at) {
     return name && at[*at == '+'] == '=';
 }
 
-static void read_tilde(Reader *reader) {
+static void read_tilde(WordReader *reader) {
     const char *at = reader->parser->at++;
     if (strchr("/" SHELL_WORD_ENDS, at[1])) {
         reader->word.home = 1;
@@ -290,12 +290,12 @@ static void read_tilde(Reader *reader) {
     }
 }
 
-bool parser_sees_word(const Parser *parser) {
+bool parser_sees_word(const ShellParser *parser) {
     return !strchr(SHELL_WORD_ENDS, *parser->at) || sees_process_substitution(parser);
 }
 
-Word parse_word(Parser *parser, Node *node) {
-    Reader reader = {parser, node, .word.assigns = starts_assignment(parser->at)};
+Word parse_word(ShellParser *parser, Node *node) {
+    WordReader reader = {parser, node, .word.assigns = starts_assignment(parser->at)};
     if (++parser->parse->budget->words > SHELL_MAX_WORDS)
         parser_fail(parser, parser->parse->budget->exceeded = "more than 4096 words");
     if (!parser_sees_word(parser))
@@ -313,7 +313,7 @@ Word parse_word(Parser *parser, Node *node) {
 }
 
 /* Appends one line of a here-document. Returns whether backslashes joined several into it. */
-static bool read_line(Parser *parser, Buf *out, bool joins) {
+static bool read_line(ShellParser *parser, Buf *out, bool joins) {
     bool joined = false;
     while (*parser->at && !parser_take(parser, "\n")) {
         if (joins && parser_take(parser, "\\\n")) {
@@ -327,7 +327,7 @@ static bool read_line(Parser *parser, Buf *out, bool joins) {
     return joined;
 }
 
-static void read_here_text(Parser *parser, const Pending *pending, Buf *text) {
+static void read_here_text(ShellParser *parser, const Pending *pending, Buf *text) {
     const Word *end = &pending->redirect->word;
     while (*parser->at) {
         size_t start = text->len;
@@ -348,12 +348,12 @@ static void read_here_text(Parser *parser, const Pending *pending, Buf *text) {
     parser_fail(parser, "a here-document has no last line");
 }
 
-static void parse_here_document(Parser *parser, const Pending *pending) {
+static void parse_here_document(ShellParser *parser, const Pending *pending) {
     Word *word = &pending->redirect->word;
     SCOPED(Buf) text = {0};
     read_here_text(parser, pending, &text);
-    Parser inner = {parser->parse, buf_text(&text)};
-    Reader reader = {&inner, pending->node};
+    ShellParser inner = {parser->parse, buf_text(&text)};
+    WordReader reader = {&inner, pending->node};
     if (word->quoted)
         buf_put(&reader.text, buf_str(&text));
     else
@@ -364,7 +364,7 @@ static void parse_here_document(Parser *parser, const Pending *pending) {
         parser_fail(parser, parser->parse->problem);
 }
 
-void parse_here_documents(Parser *parser) {
+void parse_here_documents(ShellParser *parser) {
     VEC_EACH (pending, &parser->pending)
         parse_here_document(parser, pending);
     vec_clear(&parser->pending);

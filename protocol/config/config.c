@@ -242,18 +242,18 @@ static void read_excluded_everywhere(ServerConfig *server, const Json *list) {
 }
 
 /* Named entries in the order of first mention. A later one takes the place of its namesake. */
-typedef struct Entries {
+typedef struct NamedEntries {
     Strings names;
     Map latest;
-} Entries;
+} NamedEntries;
 
-static void entries_clear(Entries *entries) {
+static void entries_clear(NamedEntries *entries) {
     strings_clear(&entries->names);
     map_clear(&entries->latest);
 }
-DEFINE_SCOPED(Entries, entries_clear)
+DEFINE_SCOPED(NamedEntries, entries_clear)
 
-static void entries_add(Entries *entries, const Json *object) {
+static void entries_add(NamedEntries *entries, const Json *object) {
     JSON_EACH_MEMBER (key, value, object) {
         AUTO_FREE char *name = json_cstring(key);
         if (!map_put(&entries->latest, str(name), (void *)value))
@@ -262,7 +262,7 @@ static void entries_add(Entries *entries, const Json *object) {
 }
 
 static void read_servers(Config *config, const Json *blocks) {
-    SCOPED(Entries) servers = {0};
+    SCOPED(NamedEntries) servers = {0};
     JSON_EACH (block, blocks)
         JSON_EACH_MEMBER (key, section, block)
             if (word_index(key, server_sections, -1) >= 0)
@@ -331,7 +331,7 @@ static bool read_rules(Config *config, const Json *rules, Error *error) {
 }
 
 static bool read_roles(Config *config, const Json *blocks, Error *error) {
-    SCOPED(Entries) roles = {0};
+    SCOPED(NamedEntries) roles = {0};
     JSON_EACH (block, blocks)
         entries_add(&roles, json_get(json_get(block, "permissions"), "roles"));
     LIST_EACH (name, strings_list(&roles.names)) {

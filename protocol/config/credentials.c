@@ -21,11 +21,11 @@
 #define MAX_NESTING 4
 
 /* What a value's name says of it. */
-typedef enum Naming {
+typedef enum SecretNaming {
     NAMED_PUBLIC,
     NAMED_NEUTRAL,
     NAMED_SECRET,
-} Naming;
+} SecretNaming;
 
 /* Last words of names. Values under the first kind look random, and are still no secrets. */
 static const char *const identifiers[] = {"ID",     "IDS",  "UUID",     "GUID",     "SHA",
@@ -39,9 +39,9 @@ static const char *const subjects[] = {
     "PATH",      "DIR",     "ROOT",     "FILE",     "PROVIDER", "ISSUER",  "SCOPE",
     "SCOPES",    "TIMEOUT", "MS",       "SECONDS",  NULL};
 
-static void take(Strings *found, Naming naming, const char *value, unsigned depth);
+static void take(Strings *found, SecretNaming naming, const char *value, unsigned depth);
 
-static Naming naming_of(Str name) {
+static SecretNaming naming_of(Str name) {
     SCOPED(Buf) words = {0};
     buf_putc(&words, '_');
     for (size_t i = 0; i < name.len; i++) {
@@ -132,7 +132,7 @@ static void keep(Strings *found, const char *value) {
         strings_add_once(found, value);
 }
 
-static void take_part(Strings *found, Naming naming, Str part, unsigned depth) {
+static void take_part(Strings *found, SecretNaming naming, Str part, unsigned depth) {
     while (part.len && strchr(" \t\r\n\"'", part.data[0]))
         part = (Str){part.data + 1, part.len - 1};
     while (part.len && strchr(" \t\r\n\"'", part.data[part.len - 1]))
@@ -141,7 +141,7 @@ static void take_part(Strings *found, Naming naming, Str part, unsigned depth) {
     take(found, naming, value, depth + 1);
 }
 
-static void take_url(Strings *found, Naming naming, const char *url) {
+static void take_url(Strings *found, SecretNaming naming, const char *url) {
     SCOPED(Strings) parts = {0};
     secrets_from_url(&parts, url);
     VEC_EACH (part, &parts)
@@ -155,7 +155,7 @@ static void take_url(Strings *found, Naming naming, const char *url) {
     }
 }
 
-static void take_json(Strings *found, Naming naming, const Json *value, unsigned depth) {
+static void take_json(Strings *found, SecretNaming naming, const Json *value, unsigned depth) {
     SCOPED(Buf) scratch = {0};
     AUTO_FREE char *text = json_cstring(value);
     if (text)
@@ -178,7 +178,7 @@ static void take_pairs(Strings *found, const char *text, unsigned depth) {
         }
         const char *value = sign + 1 + strspn(sign + 1, " ");
         size_t len = strcspn(value, header ? "\r\n" : "; \t\r\n");
-        Naming naming = str_equal(name, str("Pwd")) ? NAMED_SECRET : naming_of(name);
+        SecretNaming naming = str_equal(name, str("Pwd")) ? NAMED_SECRET : naming_of(name);
         take_part(found, naming, (Str){value, len}, depth);
         at = value + len;
     }
@@ -224,7 +224,7 @@ static const char *after_scheme(const char *value) {
     return NULL;
 }
 
-static void take(Strings *found, Naming naming, const char *value, unsigned depth) {
+static void take(Strings *found, SecretNaming naming, const char *value, unsigned depth) {
     SCOPED(JsonDoc) doc = {0};
     if (!found || depth > MAX_NESTING || strlen(value) < MASK_MIN_SECRET)
         return;
@@ -273,7 +273,7 @@ void credentials_from_assignment(Strings *found, const char *text) {
 }
 
 void credentials_from_arguments(Strings *found, List arguments) {
-    Naming naming = NAMED_PUBLIC; /* of the program */
+    SecretNaming naming = NAMED_PUBLIC; /* of the program */
     LIST_EACH (argument, arguments) {
         bool is_flag = argument[0] == '-' && (naming != NAMED_SECRET || argument[1] == '-');
         bool is_secret = naming == NAMED_SECRET && !is_flag;

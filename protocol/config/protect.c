@@ -23,16 +23,16 @@ typedef enum Guard {
  * ("~/"), or else at any depth, and is then mounted at the top of the workspace and of home.
  * One that starts with "!" is an exception within its group.
  */
-typedef struct Group {
+typedef struct ProtectedGroup {
     const char *kind;
     unsigned guard;
     List patterns;
-} Group;
+} ProtectedGroup;
 
 #define PATTERNS(...) ((const char *const[]){__VA_ARGS__, NULL})
 
 // clang-format off
-static const Group built_in[] = {
+static const ProtectedGroup built_in[] = {
     /* First, so that in a list of mounts its exceptions follow nothing else. */
     {"environment files", HIDDEN | ENV_FILES, PATTERNS(
         ".env", ".env.*", "!.env*.example", "!.env*.sample", "!.env*.template")},
@@ -160,35 +160,36 @@ static const struct {
     {"PASSWORD_STORE_DIR", ".password-store"},
 };
 
-typedef struct Part {
+typedef struct PatternPart {
     char *text;
     bool wild, any_depth;
-} Part;
+} PatternPart;
 
-typedef struct Entry {
+typedef struct ProtectedEntry {
     char *label;
     unsigned guard;
     const void *group; /* an exception lifts only the entries of its own group */
     bool exception, anywhere;
     char *base; /* a literal folder, or NULL. Outside it, only `anywhere` entries match. */
-    VEC(Part) parts;
-} Entry;
+    VEC(PatternPart) parts;
+} ProtectedEntry;
 
 struct Protections {
-    VEC(Entry) entries;
+    VEC(ProtectedEntry) entries;
     char *home;
 };
 
-static void add_part(Entry *entry, const char *text) {
+static void add_part(ProtectedEntry *entry, const char *text) {
     vec_push(&entry->parts,
-             (Part){xstrdup(text), strpbrk(text, "*?[\\") != NULL, streq(text, ANY_DEPTH)});
+             (PatternPart){xstrdup(text), strpbrk(text, "*?[\\") != NULL, streq(text, ANY_DEPTH)});
 }
 
 /* `pattern` is relative to `base`. */
-static Entry *add_entry(Protections *protections, const char *base, const char *pattern,
-                        bool anywhere) {
-    Entry *entry = vec_push(&protections->entries,
-                            (Entry){.base = *base ? xstrdup(base) : NULL, .anywhere = anywhere});
+static ProtectedEntry *add_entry(Protections *protections, const char *base, const char *pattern,
+                                 bool anywhere) {
+    ProtectedEntry *entry =
+        vec_push(&protections->entries,
+                 (ProtectedEntry){.base = *base ? xstrdup(base) : NULL, .anywhere = anywhere});
     AUTO_FREE char *copy = xstrdup(pattern);
     if (anywhere)
         add_part(entry, ANY_DEPTH);
@@ -198,14 +199,14 @@ static Entry *add_entry(Protections *protections, const char *base, const char *
     return entry;
 }
 
-static void add_pattern(Protections *protections, const WorkspaceContext *ctx, const Group *group,
-                        const char *pattern, bool anywhere) {
+static void add_pattern(Protections *protections, const WorkspaceContext *ctx,
+                        const ProtectedGroup *group, const char *pattern, bool anywhere) {
     bool exception = pattern[0] == '!';
     pattern += exception;
-    Entry *entry = pattern[0] == '/' ? add_entry(protections, "/", pattern, false)
-                   : path_is_in_home(pattern)
-                       ? add_entry(protections, ctx->home, pattern + 1, false)
-                       : add_entry(protections, ctx->workspace, pattern, anywhere);
+    ProtectedEntry *entry = pattern[0] == '/' ? add_entry(protections, "/", pattern, false)
+                            : path_is_in_home(pattern)
+                                ? add_entry(protections, ctx->home, pattern + 1, false)
+                                : add_entry(protections, ctx->workspace, pattern, anywhere);
     entry->label = xprintf("%s (%s)", group->kind, pattern);
     entry->guard = group->guard;
     entry->group = group;
@@ -241,12 +242,12 @@ static void add_moved(Protections *protections, const WorkspaceContext *ctx,
         return;
     /* Where the folder is the workspace or the home, it holds much else. */
     bool is_shared = path_within(ctx->workspace, folder) || path_within(ctx->home, folder);
-    for (const Group *group = built_in; group < built_in + COUNT(built_in); group++)
+    for (const ProtectedGroup *group = built_in; group < built_in + COUNT(built_in); group++)
         LIST_EACH (pattern, group->patterns) {
             const char *rest = pattern_below(pattern, usual);
             if (!rest || (!*rest && is_shared))
                 continue;
-            Entry *entry = add_entry(protections, folder, rest, false);
+            ProtectedEntry *entry = add_entry(protections, folder, rest, false);
             entry->label = xprintf("%s (%s, with %s)", group->kind, pattern, assignment);
             entry->guard = group->guard;
             entry->group = group;
@@ -255,7 +256,7 @@ static void add_moved(Protections *protections, const WorkspaceContext *ctx,
 
 static void add_paths(Protections *protections, const char *kind, unsigned guard, List paths) {
     LIST_EACH (path, paths) {
-        Entry *entry = add_entry(protections, path, "", false);
+        ProtectedEntry *entry = add_entry(protections, path, "", false);
         entry->label = xprintf("%s (%s)", kind, path);
         entry->guard = guard;
     }
@@ -300,10 +301,10 @@ bool protect_pattern_anchor(const char *pattern, const char *folder, Strings *pa
 }
 
 Protections *protections_new(const Config *config, const WorkspaceContext *ctx) {
-    static const Group configured = {"permissions.protect", HIDDEN};
+    static const ProtectedGroup configured = {"permissions.protect", HIDDEN};
     Protections *protections = NEW(Protections);
     protections->home = xstrdup(ctx->home);
-    for (const Group *group = built_in; group < built_in + COUNT(built_in); group++)
+    for (const ProtectedGroup *group = built_in; group < built_in + COUNT(built_in); group++)
         if (!(group->guard & ENV_FILES && config->allow_env_files))
             LIST_EACH (pattern, group->patterns)
                 add_pattern(protections, ctx, group, pattern, true);
@@ -343,7 +344,7 @@ typedef struct Path {
     size_t len;
 } Path;
 
-static bool part_matches(const Entry *entry, const Part *part, const char *name) {
+static bool part_matches(const ProtectedEntry *entry, const PatternPart *part, const char *name) {
     /* On a file system that ignores case, .GIT/hooks is .git/hooks. */
     bool fold = entry->anywhere && entry->guard & BUILT_IN;
     if (part->wild)
@@ -352,14 +353,15 @@ static bool part_matches(const Entry *entry, const Part *part, const char *name)
 }
 
 /* Bit i of a set of states says that the first i parts have matched. */
-static uint64_t skip_any_depth(const Entry *entry, uint64_t states) {
+static uint64_t skip_any_depth(const ProtectedEntry *entry, uint64_t states) {
     for (size_t i = 0; i < entry->parts.count; i++)
         if (states >> i & 1 && entry->parts.data[i].any_depth)
             states |= (uint64_t)2 << i;
     return states;
 }
 
-static bool names_match(const Entry *entry, const Path *path, size_t from, bool whole_tree) {
+static bool names_match(const ProtectedEntry *entry, const Path *path, size_t from,
+                        bool whole_tree) {
     const uint64_t done = (uint64_t)1 << entry->parts.count;
     uint64_t states = skip_any_depth(entry, 1);
     /* The states that the last name reached by matching a part of its own. */
@@ -372,7 +374,7 @@ static bool names_match(const Entry *entry, const Path *path, size_t from, bool 
         uint64_t waiting = 0;
         named = 0;
         for (size_t i = 0; i < entry->parts.count; i++) {
-            const Part *part = &entry->parts.data[i];
+            const PatternPart *part = &entry->parts.data[i];
             if (states >> i & 1 && part->any_depth)
                 waiting |= (uint64_t)1 << i;
             else if (states >> i & 1 && part_matches(entry, part, path->names + at))
@@ -383,7 +385,7 @@ static bool names_match(const Entry *entry, const Path *path, size_t from, bool 
     return states & done || (whole_tree && named);
 }
 
-static bool entry_matches(const Entry *entry, const Path *path, bool whole_tree) {
+static bool entry_matches(const ProtectedEntry *entry, const Path *path, bool whole_tree) {
     if (entry->base && whole_tree && path_within(entry->base, path->text))
         return true;
     /* A workspace inside ~/.ssh stays protected, but one in /data is not what "data" means. */
@@ -394,7 +396,8 @@ static bool entry_matches(const Entry *entry, const Path *path, bool whole_tree)
     return entry->anywhere && names_match(entry, path, 0, whole_tree);
 }
 
-static bool is_excepted(const Protections *protections, const Entry *entry, const Path *path) {
+static bool is_excepted(const Protections *protections, const ProtectedEntry *entry,
+                        const Path *path) {
     VEC_EACH (other, &protections->entries)
         if (other->exception && other->group == entry->group && entry_matches(other, path, false))
             return true;
@@ -424,7 +427,7 @@ const char *protections_check(const Protections *protections, const char *path, 
 /* ---- Mounts ---- */
 
 /* "Any depth" becomes no depth, so that no launch pays for a walk of the tree. */
-static void add_mount(Strings *mounts, const Entry *entry, const char *base) {
+static void add_mount(Strings *mounts, const ProtectedEntry *entry, const char *base) {
     SCOPED(Buf) glob = {0};
     if (entry->exception)
         buf_putc(&glob, '!');

@@ -24,15 +24,15 @@
 #define WRAP_SAMPLE 16
 #define ALWAYS_INLINE inline __attribute__((always_inline))
 
-typedef struct Fingerprint Fingerprint;
+typedef struct MaskFingerprint MaskFingerprint;
 
 typedef struct Gram {
     struct Gram *next; /* in its bucket */
-    const Fingerprint *of;
+    const MaskFingerprint *of;
     uint32_t hash;
 } Gram;
 
-struct Fingerprint {
+struct MaskFingerprint {
     size_t length;
     unsigned phase, stride;
     char salt[SALT_DIGITS + 1], digest[DIGEST_DIGITS + 1];
@@ -96,7 +96,7 @@ void masker_free(Masker *masker) {
     free(masker);
 }
 
-static bool fingerprint_read(Fingerprint *fingerprint, Str text) {
+static bool fingerprint_read(MaskFingerprint *fingerprint, Str text) {
     AUTO_FREE char *copy = str_dup(text);
     int used = 0;
     if (sscanf(copy, "%zx %x %x %" SPELL(SALT_DIGITS) "s %" SPELL(DIGEST_DIGITS) "s%n",
@@ -112,7 +112,7 @@ static bool fingerprint_read(Fingerprint *fingerprint, Str text) {
     return true;
 }
 
-static void want_grams(Masker *masker, const Fingerprint *fingerprint) {
+static void want_grams(Masker *masker, const MaskFingerprint *fingerprint) {
     for (const Gram *gram = fingerprint->grams; gram < fingerprint->grams + masker->stride; gram++)
         masker->wanted[gram->hash / 8] |= (uint8_t)(1 << gram->hash % 8);
 }
@@ -130,7 +130,7 @@ static void set_stride(Masker *masker, unsigned stride) {
 static void add_fingerprint(Masker *masker, Str text) {
     if (map_get(&masker->fingerprints, text))
         return;
-    AUTO_FREE Fingerprint *fingerprint = NEW(Fingerprint);
+    AUTO_FREE MaskFingerprint *fingerprint = NEW(MaskFingerprint);
     if (!fingerprint_read(fingerprint, text))
         return;
     if (!masker->stride || fingerprint->stride < masker->stride)
@@ -151,7 +151,7 @@ void masker_add(Masker *masker, const char *fingerprints) {
 
 /* ---- Finding ---- */
 
-static bool ends_at(const Fingerprint *fingerprint, Str text, size_t end) {
+static bool ends_at(const MaskFingerprint *fingerprint, Str text, size_t end) {
     if (end > text.len || end < fingerprint->length)
         return false;
     for (size_t back = 0; back < fingerprint->stride; back++)
@@ -352,28 +352,28 @@ size_t mask_text(const Masker *masker, Buf *out, Str text) {
     return spans.count;
 }
 
-typedef struct Rewrite {
+typedef struct MaskRewrite {
     Buf *out;
     Str json;
     size_t at, copied, masked;
     const Span *span, *spans_end;
-} Rewrite;
+} MaskRewrite;
 
 /* Whether a secret lies in the next `size` bytes. If so, `span` is the first. */
-static bool touches_secret(Rewrite *rewrite, size_t size) {
+static bool touches_secret(MaskRewrite *rewrite, size_t size) {
     while (rewrite->span < rewrite->spans_end && rewrite->span->to <= rewrite->at)
         rewrite->span++;
     return rewrite->span < rewrite->spans_end && rewrite->span->from < rewrite->at + size;
 }
 
-static void copy_up_to_here(Rewrite *rewrite) {
+static void copy_up_to_here(MaskRewrite *rewrite) {
     buf_put(rewrite->out,
             (Str){rewrite->json.data + rewrite->copied, rewrite->at - rewrite->copied});
     rewrite->copied = rewrite->at;
 }
 
 /* Of the next character in a string, which may be an escape. 0 at the string's end. */
-static size_t character_size(const Rewrite *rewrite) {
+static size_t character_size(const MaskRewrite *rewrite) {
     const unsigned char *at = (const unsigned char *)rewrite->json.data + rewrite->at;
     size_t left = rewrite->json.len - rewrite->at;
     if (left < 2 || at[0] == '"')
@@ -383,7 +383,7 @@ static size_t character_size(const Rewrite *rewrite) {
     return MIN(left, at[0] >= 0xf0 ? 4U : at[0] >= 0xe0 ? 3U : at[0] >= 0xc0 ? 2U : 1U);
 }
 
-static bool is_key(const Rewrite *rewrite) {
+static bool is_key(const MaskRewrite *rewrite) {
     size_t at = rewrite->at + 1;
     while (at < rewrite->json.len && isspace((unsigned char)rewrite->json.data[at]))
         at++;
@@ -391,7 +391,7 @@ static bool is_key(const Rewrite *rewrite) {
 }
 
 /* Only whole characters are replaced, wherever a span begins and ends. */
-static void rewrite_string(Rewrite *rewrite) {
+static void rewrite_string(MaskRewrite *rewrite) {
     size_t before = rewrite->masked;
     rewrite->at++;
     for (size_t size; (size = character_size(rewrite));) {
@@ -414,7 +414,7 @@ static void rewrite_string(Rewrite *rewrite) {
     rewrite->at++;
 }
 
-static void rewrite_number(Rewrite *rewrite) {
+static void rewrite_number(MaskRewrite *rewrite) {
     size_t size = 1;
     while (rewrite->at + size < rewrite->json.len &&
            strchr("0123456789+-.eE", rewrite->json.data[rewrite->at + size]))
@@ -432,7 +432,7 @@ size_t mask_json(const Masker *masker, Buf *out, Str json) {
     SCOPED(Spans) spans = find(masker, json, true);
     if (spans.count == 0)
         return 0;
-    Rewrite rewrite = {out, json, .span = spans.data, .spans_end = spans.data + spans.count};
+    MaskRewrite rewrite = {out, json, .span = spans.data, .spans_end = spans.data + spans.count};
     while (rewrite.at < json.len && rewrite.span < rewrite.spans_end) {
         char byte = json.data[rewrite.at];
         if (byte == '"')

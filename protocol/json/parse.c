@@ -8,17 +8,18 @@
 /* For what runs once a node: the calls would cost as much as the work. */
 #define INLINED __attribute__((always_inline)) static inline
 
-typedef struct Parser {
+typedef struct JsonParser {
     JsonDoc *doc;
     const char *start, *end;
     unsigned max_depth;
     Error *error;
-} Parser;
+} JsonParser;
 
-static const char *parse_container(const Parser *parser, const char *at, unsigned depth);
+static const char *parse_container(const JsonParser *parser, const char *at, unsigned depth);
 
 __attribute__((cold)) PRINTF(4, 5) static const
-    char *refuse(const Parser *parser, const char *at, JsonFault fault, const char *format, ...) {
+    char *refuse(const JsonParser *parser, const char *at, JsonFault fault, const char *format,
+                 ...) {
     SCOPED(Buf) why = {0};
     va_list args;
     va_start(args, format);
@@ -31,29 +32,29 @@ __attribute__((cold)) PRINTF(4, 5) static const
     return NULL;
 }
 
-static const char *expected(const Parser *parser, const char *at, const char *what) {
+static const char *expected(const JsonParser *parser, const char *at, const char *what) {
     return refuse(parser, at, JSON_FAULT_SYNTAX, "expected %s", what);
 }
 
-static inline char peek(const Parser *parser, const char *at) {
+static inline char peek(const JsonParser *parser, const char *at) {
     return at < parser->end ? *at : '\0';
 }
 
-static inline const char *skip_space(const Parser *parser, const char *at) {
+static inline const char *skip_space(const JsonParser *parser, const char *at) {
     for (char c;
          (c = peek(parser, at)) <= ' ' && (c == ' ' || c == '\n' || c == '\t' || c == '\r');)
         at++;
     return at;
 }
 
-static inline const char *parse_digits(const Parser *parser, const char *from) {
+static inline const char *parse_digits(const JsonParser *parser, const char *from) {
     const char *at = from;
     while (peek(parser, at) >= '0' && peek(parser, at) <= '9')
         at++;
     return at > from ? at : expected(parser, at, "a digit");
 }
 
-static const char *parse_number(const Parser *parser, const char *at) {
+static const char *parse_number(const JsonParser *parser, const char *at) {
     at += *at == '-';
     at = peek(parser, at) == '0' ? at + 1 : parse_digits(parser, at);
     if (at && peek(parser, at) == '.')
@@ -65,7 +66,7 @@ static const char *parse_number(const Parser *parser, const char *at) {
     return at;
 }
 
-static inline const char *parse_word(const Parser *parser, const char *at, const char *word) {
+static inline const char *parse_word(const JsonParser *parser, const char *at, const char *word) {
     size_t length = strlen(word);
     if ((size_t)(parser->end - at) < length || memcmp(at, word, length) != 0)
         return expected(parser, at, "a value");
@@ -73,7 +74,7 @@ static inline const char *parse_word(const Parser *parser, const char *at, const
 }
 
 /* `at` is past the backslash. */
-static const char *parse_escape(const Parser *parser, const char *at) {
+static const char *parse_escape(const JsonParser *parser, const char *at) {
     char kind = peek(parser, at);
     if (!kind || !strchr("\"\\/bfnrtu", kind))
         return expected(parser, at, "one of \"\\/bfnrtu after a backslash");
@@ -84,7 +85,7 @@ static const char *parse_escape(const Parser *parser, const char *at) {
     return at;
 }
 
-static const char *parse_character(const Parser *parser, const char *at, bool *escaped) {
+static const char *parse_character(const JsonParser *parser, const char *at, bool *escaped) {
     if (at == parser->end)
         return expected(parser, at, "a closing quote");
     if ((unsigned char)*at < ' ')
@@ -99,7 +100,7 @@ static const char *parse_character(const Parser *parser, const char *at, bool *e
     return size ? at + size : refuse(parser, at, JSON_FAULT_ENCODING, "invalid UTF-8");
 }
 
-static const char *parse_string_rest(const Parser *parser, const char *at, bool *escaped) {
+static const char *parse_string_rest(const JsonParser *parser, const char *at, bool *escaped) {
     while (at) {
         at = json_skip_plain(json_skip_mixed(parser->start, at, parser->end, escaped), parser->end);
         if (peek(parser, at) == '"')
@@ -109,12 +110,12 @@ static const char *parse_string_rest(const Parser *parser, const char *at, bool 
     return NULL;
 }
 
-static inline const char *parse_string(const Parser *parser, const char *at, bool *escaped) {
+static inline const char *parse_string(const JsonParser *parser, const char *at, bool *escaped) {
     at = json_skip_plain(at + 1, parser->end);
     return peek(parser, at) == '"' ? at + 1 : parse_string_rest(parser, at, escaped);
 }
 
-INLINED const char *parse_scalar(const Parser *parser, const char *at, Json *node) {
+INLINED const char *parse_scalar(const JsonParser *parser, const char *at, Json *node) {
     switch (peek(parser, at)) {
     case '"':
         node->type = JSON_STRING;
@@ -136,7 +137,7 @@ INLINED const char *parse_scalar(const Parser *parser, const char *at, Json *nod
 }
 
 /* Also passes the space on both sides. */
-INLINED const char *parse_value(const Parser *parser, const char *at, unsigned depth) {
+INLINED const char *parse_value(const JsonParser *parser, const char *at, unsigned depth) {
     at = skip_space(parser, at);
     if (parser->doc->nodes.count == JSON_MAX_NODES)
         return refuse(parser, at, JSON_FAULT_LIMIT, "more than %d keys and values", JSON_MAX_NODES);
@@ -149,7 +150,7 @@ INLINED const char *parse_value(const Parser *parser, const char *at, unsigned d
     return end ? skip_space(parser, end) : NULL;
 }
 
-static inline const char *parse_key(const Parser *parser, const char *at, unsigned depth) {
+static inline const char *parse_key(const JsonParser *parser, const char *at, unsigned depth) {
     at = skip_space(parser, at);
     if (peek(parser, at) != '"')
         return expected(parser, at, "a key in double quotes");
@@ -159,7 +160,7 @@ static inline const char *parse_key(const Parser *parser, const char *at, unsign
 }
 
 /* From the opening bracket to the closing one. */
-static inline const char *parse_children(const Parser *parser, const char *at, unsigned depth,
+static inline const char *parse_children(const JsonParser *parser, const char *at, unsigned depth,
                                          uint32_t *count) {
     bool object = *at == '{';
     char close = object ? '}' : ']';
@@ -179,7 +180,7 @@ static inline const char *parse_children(const Parser *parser, const char *at, u
 }
 
 /* Completes the newest node. */
-static const char *parse_container(const Parser *parser, const char *at, unsigned depth) {
+static const char *parse_container(const JsonParser *parser, const char *at, unsigned depth) {
     if (depth > parser->max_depth)
         return refuse(parser, at, JSON_FAULT_LIMIT, "nested deeper than %u levels",
                       parser->max_depth);
@@ -203,7 +204,7 @@ static const char *parse_container(const Parser *parser, const char *at, unsigne
 
 const Json *json_parse_deep(JsonDoc *doc, Str text, unsigned depth, Error *error) {
     const char *start = text.data ? text.data : "";
-    const Parser parser = {doc, start, start + text.len, depth, error};
+    const JsonParser parser = {doc, start, start + text.len, depth, error};
     doc->nodes.count = 0;
     const char *end = text.len > UINT32_MAX
                           ? refuse(&parser, start, JSON_FAULT_LIMIT, "longer than 4 GiB")

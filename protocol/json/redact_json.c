@@ -6,20 +6,20 @@
 #define SPARE_MEMBER_BYTES (5 * KIB)
 #define KEPT_KEY_BYTES 256
 
-typedef struct Writer {
+typedef struct RedactWriter {
     const Redactor *redactor;
     Buf *out;
     const Json *root;
     size_t string_bytes, full_at, spare_until;
     bool to_read, unhashed;
     Buf unescaped, changed;
-} Writer;
+} RedactWriter;
 
-static size_t room_left(const Writer *writer) {
+static size_t room_left(const RedactWriter *writer) {
     return writer->full_at - MIN(writer->out->len, writer->full_at);
 }
 
-static void put_cut_note(const Writer *writer, Buf *out, Str whole) {
+static void put_cut_note(const RedactWriter *writer, Buf *out, Str whole) {
     if (writer->unhashed)
         buf_puts(out, "[cut]");
     else
@@ -27,7 +27,7 @@ static void put_cut_note(const Writer *writer, Buf *out, Str whole) {
 }
 
 /* False if the text can stay as it is. Otherwise `changed` holds what to write in its place. */
-static bool change_text(Writer *writer, Str text, size_t max) {
+static bool change_text(RedactWriter *writer, Str text, size_t max) {
     Marks marks = writer->to_read ? (Marks){text, str_head(text, max).len, NULL}
                                   : marks_find(writer->redactor, text, max);
     AUTO_FREE char *found = marks.secret;
@@ -40,7 +40,7 @@ static bool change_text(Writer *writer, Str text, size_t max) {
     return true;
 }
 
-static void write_scalar(Writer *writer, const Json *value) {
+static void write_scalar(RedactWriter *writer, const Json *value) {
     size_t max = MIN(MIN(writer->string_bytes, room_left(writer)), value->len);
     size_t needed = writer->unhashed ? max + redact_reach(writer->redactor) : SIZE_MAX;
     Str text = value->type == JSON_STRING ? json_string_start(value, needed, &writer->unescaped)
@@ -61,7 +61,7 @@ static bool ends_in_place(Str key) {
 }
 
 /* A key that already ends like a changed one gets its place too, or it could equal one. */
-static void write_key(Writer *writer, const Json *key, size_t place) {
+static void write_key(RedactWriter *writer, const Json *key, size_t place) {
     Str text = json_string(key, &writer->unescaped);
     if (writer->to_read) {
         json_put_string(writer->out, text);
@@ -80,7 +80,7 @@ static void write_key(Writer *writer, const Json *key, size_t place) {
     json_put_string(writer->out, buf_str(&writer->changed));
 }
 
-static void write_rest(Writer *writer, const Json *parent, const Json *first, size_t place) {
+static void write_rest(RedactWriter *writer, const Json *parent, const Json *first, size_t place) {
     if (parent->type == JSON_OBJECT)
         buf_printf(writer->out, "\"[cut] #%zu\":", place);
     buf_putc(writer->out, '"');
@@ -89,9 +89,9 @@ static void write_rest(Writer *writer, const Json *parent, const Json *first, si
     buf_putc(writer->out, '"');
 }
 
-static void write_value(Writer *writer, const Json *value, bool secret);
+static void write_value(RedactWriter *writer, const Json *value, bool secret);
 
-static void write_children(Writer *writer, const Json *parent, bool secret) {
+static void write_children(RedactWriter *writer, const Json *parent, bool secret) {
     const Json *before = NULL;
     size_t place = 1;
     buf_putc(writer->out, parent->data[0]);
@@ -117,7 +117,7 @@ static void write_children(Writer *writer, const Json *parent, bool secret) {
     buf_putc(writer->out, parent->data[parent->len - 1]);
 }
 
-static void write_value(Writer *writer, const Json *value, bool secret) {
+static void write_value(RedactWriter *writer, const Json *value, bool secret) {
     if (value->type == JSON_OBJECT || value->type == JSON_ARRAY)
         write_children(writer, value, secret);
     else if (value->type == JSON_BOOL || value->type == JSON_NULL)
@@ -129,7 +129,7 @@ static void write_value(Writer *writer, const Json *value, bool secret) {
 }
 
 void redact_json(const Redactor *redactor, Buf *out, const Json *value, RedactLimits limits) {
-    Writer writer = {
+    RedactWriter writer = {
         .redactor = redactor,
         .out = out,
         .root = value,

@@ -13,11 +13,11 @@
 #define MIN_KEY_LINE 20
 #define MAX_KEY_LABEL 40
 
-typedef struct Scan {
+typedef struct ShapeScan {
     Marks *marks;
     const char *start, *end;
     const char *judged; /* no value starts before this */
-} Scan;
+} ShapeScan;
 
 void marks_set(Marks *marks, size_t from, size_t to) {
     to = MIN(to, marks->max);
@@ -28,7 +28,7 @@ void marks_set(Marks *marks, size_t from, size_t to) {
     memset(marks->secret + from, 1, to - from);
 }
 
-static const char *mark(Scan *scan, const char *from, const char *to) {
+static const char *mark(ShapeScan *scan, const char *from, const char *to) {
     marks_set(scan->marks, (size_t)(from - scan->start), (size_t)(to - scan->start));
     return to;
 }
@@ -51,19 +51,19 @@ static bool is_among(char c, const char *set) {
 }
 
 /* Past letters, digits, '_', '-' and the characters in `also`. */
-static const char *skip_word(const Scan *scan, const char *at, const char *also) {
+static const char *skip_word(const ShapeScan *scan, const char *at, const char *also) {
     while (at < scan->end && (in_word(*at) || (*also && is_among(*at, also))))
         at++;
     return at;
 }
 
-static const char *skip_any(const Scan *scan, const char *at, const char *set) {
+static const char *skip_any(const ShapeScan *scan, const char *at, const char *set) {
     while (at < scan->end && is_among(*at, set))
         at++;
     return at;
 }
 
-static bool comes(const Scan *scan, const char *at, const char *text) {
+static bool comes(const ShapeScan *scan, const char *at, const char *text) {
     size_t length = strlen(text);
     return (size_t)(scan->end - at) >= length && memcmp(at, text, length) == 0;
 }
@@ -74,7 +74,7 @@ static bool has_digit(const char *from, const char *to) {
     return from < to;
 }
 
-static bool is_token(const Scan *scan, Str word) {
+static bool is_token(const ShapeScan *scan, Str word) {
     static const char *const prefixes[] = {
         "ghp_",     "gho_",     "ghu_",     "ghs_",     "ghr_",   "github_pat_", "glpat-",
         "sk-",      "sk_live_", "sk_test_", "rk_live_", "whsec_", "xoxb-",       "xoxp-",
@@ -96,7 +96,7 @@ static bool is_token(const Scan *scan, Str word) {
 
 /* Each of these returns where the scan goes on, or NULL if the shape is not there. */
 
-static const char *take_token(Scan *scan, Str word) {
+static const char *take_token(ShapeScan *scan, Str word) {
     const char *end = word.data + word.len;
     if (word.len < MIN_TOKEN)
         return NULL;
@@ -108,13 +108,13 @@ static const char *take_token(Scan *scan, Str word) {
 }
 
 /* Line breaks may be written as \n, where the key lies in JSON inside a string. */
-static const char *skip_break(const Scan *scan, const char *at) {
+static const char *skip_break(const ShapeScan *scan, const char *at) {
     while (at = skip_any(scan, at, " \t\r\n"), comes(scan, at, "\\n") || comes(scan, at, "\\r"))
         at += 2;
     return at;
 }
 
-static const char *take_private_key(Scan *scan, Str word) {
+static const char *take_private_key(ShapeScan *scan, Str word) {
     if (!str_equal(word, str("-----BEGIN")))
         return NULL;
     const char *label = word.data + word.len;
@@ -133,7 +133,7 @@ static const char *take_private_key(Scan *scan, Str word) {
     return mark(scan, from, to);
 }
 
-static const char *take_url_password(Scan *scan, const char *after_scheme) {
+static const char *take_url_password(ShapeScan *scan, const char *after_scheme) {
     const char *colon = skip_word(scan, after_scheme + strlen("://"), ".%+");
     if (!comes(scan, colon, ":"))
         return NULL;
@@ -142,7 +142,7 @@ static const char *take_url_password(Scan *scan, const char *after_scheme) {
 }
 
 /* Unless `literal`, the value may as well be a name in a program or a word in a sentence. */
-static const char *take_value(Scan *scan, const char *from, bool literal) {
+static const char *take_value(ShapeScan *scan, const char *from, bool literal) {
     if (from < scan->judged || from == scan->end || !in_word(*from) || *from == '-')
         return NULL;
     const char *to = scan->judged = skip_word(scan, from, ".+/=~!@#%^*:");
@@ -153,19 +153,19 @@ static const char *take_value(Scan *scan, const char *from, bool literal) {
     return literal || has_digit(from, to) ? mark(scan, from, to) : NULL;
 }
 
-static const char *skip_scheme(const Scan *scan, const char *at) {
+static const char *skip_scheme(const ShapeScan *scan, const char *at) {
     LIST_EACH (scheme, LIST("Bearer ", "Basic ", "Token "))
         if ((size_t)(scan->end - at) > strlen(scheme) && !strncasecmp(at, scheme, strlen(scheme)))
             return at + strlen(scheme);
     return at;
 }
 
-static const char *skip_quote(const Scan *scan, const char *at) {
+static const char *skip_quote(const ShapeScan *scan, const char *at) {
     return at + (comes(scan, at, "\\\"") ? 2 : at < scan->end && (*at == '"' || *at == '\''));
 }
 
 /* NAME=VALUE, "name": "VALUE", Name: Bearer VALUE, --name VALUE and Bearer VALUE. */
-static const char *take_assignment(Scan *scan, Str name) {
+static const char *take_assignment(ShapeScan *scan, Str name) {
     const char *end = name.data + name.len, *sign = skip_quote(scan, end);
     sign += sign < scan->end && *sign == ' ';
     if (sign == scan->end)
@@ -186,7 +186,7 @@ static const char *take_assignment(Scan *scan, Str name) {
 
 void marks_add_shapes(Marks *marks) {
     const char *at = marks->text.data, *last = at + marks->max;
-    Scan scan = {marks, at, at + marks->text.len, at};
+    ShapeScan scan = {marks, at, at + marks->text.len, at};
     while (at < last) {
         if (!in_word(*at)) {
             at += *at == '\\' && at + 1 < last && is_among(at[1], "nrt") ? 2 : 1;

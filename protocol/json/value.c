@@ -91,18 +91,18 @@ char *json_cstring(const Json *node) {
 }
 
 /* Yields a string's bytes one by one, so that a comparison costs only the common start. */
-typedef struct Reader {
+typedef struct StringReader {
     const char *at, *end;
     bool escapes;
     char pending[4];
     size_t next, count;
-} Reader;
+} StringReader;
 
-static Reader reader_new(Str bytes, bool escapes) {
-    return (Reader){.at = bytes.data, .end = bytes.data + bytes.len, .escapes = escapes};
+static StringReader reader_new(Str bytes, bool escapes) {
+    return (StringReader){.at = bytes.data, .end = bytes.data + bytes.len, .escapes = escapes};
 }
 
-static int reader_next(Reader *reader) {
+static int reader_next(StringReader *reader) {
     if (reader->next == reader->count) {
         if (reader->at == reader->end)
             return -1;
@@ -114,7 +114,7 @@ static int reader_next(Reader *reader) {
     return (unsigned char)reader->pending[reader->next++];
 }
 
-static int reader_compare(Reader a, Reader b) {
+static int reader_compare(StringReader a, StringReader b) {
     for (;;) {
         int left = reader_next(&a), right = reader_next(&b);
         if (left != right || left < 0)

@@ -4,14 +4,14 @@
 
 #include <fnmatch.h>
 
-typedef struct Words {
+typedef struct CommandWords {
     List text;
     const WordKind *kinds;
     size_t count;
     bool guessing; /* a word that is not fixed counts as whatever it could become */
-} Words;
+} CommandWords;
 
-static WordKind kind_of(const Words *words, size_t at) {
+static WordKind kind_of(const CommandWords *words, size_t at) {
     return words->kinds ? words->kinds[at] : WORD_FIXED;
 }
 
@@ -23,7 +23,7 @@ static bool is_short_option(const char *word) {
     return is_option(word) && word[1] != '-';
 }
 
-static bool could_become(const Words *words, size_t at, const char *wanted) {
+static bool could_become(const CommandWords *words, size_t at, const char *wanted) {
     return words->guessing &&
            (kind_of(words, at) == WORD_ANY || starts_with(wanted, words->text[at]));
 }
@@ -38,12 +38,12 @@ static bool spells(const char *word, const char *wanted) {
     return length > 2 && strncmp(word, wanted, length) == 0;
 }
 
-static bool word_is(const Words *words, size_t at, const char *wanted) {
+static bool word_is(const CommandWords *words, size_t at, const char *wanted) {
     return kind_of(words, at) == WORD_FIXED ? spells(words->text[at], wanted)
                                             : could_become(words, at, wanted);
 }
 
-static bool some_word_is(const Words *words, const char *wanted) {
+static bool some_word_is(const CommandWords *words, const char *wanted) {
     for (size_t at = 1; at < words->count; at++)
         if (word_is(words, at, wanted))
             return true;
@@ -51,7 +51,7 @@ static bool some_word_is(const Words *words, const char *wanted) {
 }
 
 /* A rule's -rf is also met by -fr, and by -r -f. */
-static bool has_argument(const Words *words, const char *wanted) {
+static bool has_argument(const CommandWords *words, const char *wanted) {
     if (some_word_is(words, wanted))
         return true;
     if (!is_short_option(wanted))
@@ -62,7 +62,7 @@ static bool has_argument(const Words *words, const char *wanted) {
     return true;
 }
 
-static bool program_is(const Words *words, const char *wanted) {
+static bool program_is(const CommandWords *words, const char *wanted) {
     if (kind_of(words, 0) != WORD_FIXED)
         return words->guessing;
     return streq(basename(words->text[0]), basename(wanted));
@@ -76,7 +76,7 @@ static List next_operand(List wanted) {
 
 /* Nobody knows which options take a value, so the word after one may be either. A word that
  * matches too early may have been such a value, so it may also come again. */
-static bool has_operands(const Words *words, List wanted) {
+static bool has_operands(const CommandWords *words, List wanted) {
     const char *matched = NULL;
     bool may_be_value = false;
     wanted = next_operand(wanted);
@@ -110,7 +110,7 @@ static const struct {
      LIST("remote.*.push=:?*", "remote.*.mirror*")},
 };
 
-static bool some_word_fits(const Words *words, List globs, const char *after) {
+static bool some_word_fits(const CommandWords *words, List globs, const char *after) {
     for (size_t at = 1; at < words->count; at++)
         LIST_EACH (glob, !after || streq(words->text[at - 1], after) ? globs : NULL)
             if (fnmatch(glob, words->text[at], FNM_CASEFOLD) == 0)
@@ -119,7 +119,7 @@ static bool some_word_fits(const Words *words, List globs, const char *after) {
 }
 
 /* Whether the command has this option of the rule, or another way to the same end. */
-static bool has_meaning(const Rule *rule, const Words *words, const char *wanted) {
+static bool has_meaning(const Rule *rule, const CommandWords *words, const char *wanted) {
     List command = strings_list(&rule->command);
     if (has_argument(words, wanted))
         return true;
@@ -141,7 +141,7 @@ static bool has_meaning(const Rule *rule, const Words *words, const char *wanted
     return false;
 }
 
-static bool matches_loosely(const Rule *rule, const Words *words) {
+static bool matches_loosely(const Rule *rule, const CommandWords *words) {
     List command = strings_list(&rule->command);
     if (words->guessing && kind_of(words, 0) == WORD_ANY)
         return true;
@@ -156,7 +156,7 @@ static bool matches_loosely(const Rule *rule, const Words *words) {
     return rule->any_arg.count == 0;
 }
 
-static bool matches_strictly(const Rule *rule, const Words *words) {
+static bool matches_strictly(const Rule *rule, const CommandWords *words) {
     bool has_any_arg = rule->any_arg.count == 0;
     for (size_t at = 0; at < words->count; at++) {
         if (kind_of(words, at) != WORD_FIXED)
@@ -170,7 +170,7 @@ static bool matches_strictly(const Rule *rule, const Words *words) {
 }
 
 CommandMatch command_rule_compare(const Rule *rule, List words, const WordKind *kinds) {
-    Words command = {words, kinds, list_count(words)};
+    CommandWords command = {words, kinds, list_count(words)};
     if (rule->command.count == 0 || command.count == 0)
         return COMMAND_DIFFERS;
     if (rule->is_glob)

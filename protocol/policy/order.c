@@ -2,10 +2,10 @@
 
 #include "protocol/json/splice.h"
 
-typedef struct Case {
+typedef struct OrderInput {
     const Config *config;
     const Findings *found;
-} Case;
+} OrderInput;
 
 /* A step that passes has no `decided_by`, and its `rule` says why it passed. */
 static Ruling pass(const char *why) {
@@ -20,40 +20,40 @@ static Ruling by_rule(Effect effect, const Rule *rule) {
     return decide(effect, rule->guardrail ? "guardrail" : "rule", rule->name);
 }
 
-static bool is_reviewed(Case c) {
+static bool is_reviewed(OrderInput c) {
     return c.config->mode == MODE_AUTO && c.found->command && !c.found->harmless;
 }
 
-static bool config_allows(Case c) {
+static bool config_allows(OrderInput c) {
     return c.found->allow && (!c.found->deletion || c.found->allow_names_deletion);
 }
 
-static bool grant_allows(Case c) {
+static bool grant_allows(OrderInput c) {
     return c.found->grant && !c.found->deletion;
 }
 
 /* Doubt goes to a person, but must not open a way to a call that is denied when there is none. */
-static bool denied_as_unmatched(Case c) {
+static bool denied_as_unmatched(OrderInput c) {
     return c.config->unmatched_deny && !c.found->ask && !config_allows(c) && !grant_allows(c);
 }
 
-static Ruling step_hard_limit(Case c) {
+static Ruling step_hard_limit(OrderInput c) {
     return c.found->hard_limit ? decide(EFFECT_DENY, "hard_limit", c.found->hard_limit)
                                : pass("none is touched");
 }
 
-static Ruling step_guardrail(Case c) {
+static Ruling step_guardrail(OrderInput c) {
     return c.found->deny && c.found->deny->guardrail ? by_rule(EFFECT_DENY, c.found->deny)
                                                      : pass("none matches");
 }
 
-static Ruling step_role(Case c) {
+static Ruling step_role(OrderInput c) {
     if (c.found->role)
         return decide(EFFECT_DENY, "role", c.found->role);
     return pass(c.config->roles.count ? "a role of the caller lists it" : "no roles are defined");
 }
 
-static Ruling step_deny(Case c) {
+static Ruling step_deny(OrderInput c) {
     if (c.found->deny)
         return by_rule(EFFECT_DENY, c.found->deny);
     if (!c.found->could_deny)
@@ -67,7 +67,7 @@ static Ruling step_deny(Case c) {
     return ruling;
 }
 
-static Ruling step_review(Case c) {
+static Ruling step_review(OrderInput c) {
     if (!is_reviewed(c))
         return pass("only in mode auto, for commands that are not harmless");
     if (c.found->review == REVIEWED_DENY)
@@ -85,7 +85,7 @@ static Ruling step_review(Case c) {
     return ruling;
 }
 
-static Ruling step_mode(Case c) {
+static Ruling step_mode(OrderInput c) {
     /* The user's mode cannot waive the administrator's question, and this mode never waits. */
     if (c.config->mode == MODE_FULL && c.found->ask && c.found->ask->guardrail)
         return by_rule(EFFECT_DENY, c.found->ask);
@@ -96,11 +96,11 @@ static Ruling step_mode(Case c) {
     return pass(c.config->mode == MODE_AUTO ? "mode: auto" : "mode: default");
 }
 
-static Ruling step_ask(Case c) {
+static Ruling step_ask(OrderInput c) {
     return c.found->ask ? by_rule(EFFECT_ASK, c.found->ask) : pass("none matches");
 }
 
-static Ruling step_allow(Case c) {
+static Ruling step_allow(OrderInput c) {
     if (config_allows(c))
         return by_rule(EFFECT_ALLOW, c.found->allow);
     if (is_reviewed(c) && c.found->review == REVIEWED_ALLOW && !c.found->deletion &&
@@ -109,13 +109,13 @@ static Ruling step_allow(Case c) {
     return pass(c.found->allow ? "one matches, but does not name this deletion" : "none matches");
 }
 
-static Ruling step_grant(Case c) {
+static Ruling step_grant(OrderInput c) {
     if (grant_allows(c))
         return decide(EFFECT_ALLOW, "grant", c.found->grant->name);
     return pass(c.found->deletion ? "none covers a deletion" : "none matches");
 }
 
-static Ruling step_unmatched(Case c) {
+static Ruling step_unmatched(OrderInput c) {
     bool deny = c.config->unmatched_deny;
     if (!deny && c.found->harmless && !c.found->deletion)
         return c.found->command ? decide(EFFECT_ALLOW, "harmless", "a harmless command")
@@ -130,7 +130,7 @@ static Ruling step_unmatched(Case c) {
 
 static const struct {
     const char *name;
-    Ruling (*take)(Case);
+    Ruling (*take)(OrderInput);
 } order[] = {
     {"hard limits", step_hard_limit}, {"guardrails", step_guardrail}, {"roles", step_role},
     {"deny rules", step_deny},        {"review", step_review},        {"mode", step_mode},
@@ -152,7 +152,7 @@ Ruling order_decide(const Config *config, const Findings *findings, Buf *steps) 
     if (steps)
         buf_putc(steps, '[');
     for (size_t i = 0; i < COUNT(order) && !ruling.decided_by; i++) {
-        ruling = order[i].take((Case){config, findings});
+        ruling = order[i].take((OrderInput){config, findings});
         if (steps)
             put_step(steps, order[i].name, &ruling);
     }

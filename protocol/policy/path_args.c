@@ -54,12 +54,12 @@ static bool is_full(const PathArgs *args) {
 }
 
 /* The keys that lead to a value, innermost first. */
-typedef struct Trail {
+typedef struct KeyPath {
     const Json *key;
-    const struct Trail *parent;
-} Trail;
+    const struct KeyPath *parent;
+} KeyPath;
 
-static void trail_put(Buf *out, const Trail *trail) {
+static void trail_put(Buf *out, const KeyPath *trail) {
     if (!trail)
         return;
     trail_put(out, trail->parent);
@@ -69,7 +69,7 @@ static void trail_put(Buf *out, const Trail *trail) {
     buf_put(out, str_head(spelt, MAX_KEY_BYTES - MIN(out->len, MAX_KEY_BYTES)));
 }
 
-static void add_path(PathArgs *out, const Json *value, const Trail *trail, bool judgeable) {
+static void add_path(PathArgs *out, const Json *value, const KeyPath *trail, bool judgeable) {
     AUTO_FREE char *text = judgeable ? json_cstring(value) : NULL;
     if (text && is_web_address(text)) {
         strings_add_owned(&out->addresses, xprintf("./%s", text));
@@ -81,7 +81,7 @@ static void add_path(PathArgs *out, const Json *value, const Trail *trail, bool 
 }
 
 /* `dotted` is what is left of a name in pathArgs, or NULL once `value` is that argument. */
-static void find_named(PathArgs *out, const Json *value, const char *dotted, const Trail *trail) {
+static void find_named(PathArgs *out, const Json *value, const char *dotted, const KeyPath *trail) {
     if (is_full(out) || json_is(value, JSON_NULL))
         return;
     if (json_is(value, JSON_ARRAY)) {
@@ -97,9 +97,9 @@ static void find_named(PathArgs *out, const Json *value, const char *dotted, con
         const char *rest;
         KeyMatch match = key_match(key, dotted, &rest);
         if (match == KEY_SAME)
-            find_named(out, member, rest, &(Trail){key, trail});
+            find_named(out, member, rest, &(KeyPath){key, trail});
         else if (match == KEY_LOOKALIKE && !is_full(out))
-            add_path(out, member, &(Trail){key, trail}, false);
+            add_path(out, member, &(KeyPath){key, trail}, false);
     }
 }
 
@@ -126,7 +126,7 @@ static bool is_usual(const Json *key, bool at_top) {
     return bsearch(name, usual_names, COUNT(usual_names), sizeof(*usual_names), name_compare);
 }
 
-static void find_usual(PathArgs *out, const Json *value, bool named, const Trail *trail) {
+static void find_usual(PathArgs *out, const Json *value, bool named, const KeyPath *trail) {
     if (is_full(out))
         return;
     if (named && json_is(value, JSON_STRING))
@@ -135,7 +135,7 @@ static void find_usual(PathArgs *out, const Json *value, bool named, const Trail
         find_usual(out, item, named, trail);
     JSON_EACH_MEMBER (key, member, value)
         find_usual(out, member, member->type >= JSON_STRING && is_usual(key, !trail),
-                   &(Trail){key, trail});
+                   &(KeyPath){key, trail});
 }
 
 static int place_compare(const void *a, const void *b) {

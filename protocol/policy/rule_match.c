@@ -17,7 +17,7 @@
 #define WORK_PER_PATH_TEST 32
 
 /* One rule held against one call. */
-typedef struct Trial {
+typedef struct MatchAttempt {
     const Subject *subject;
     bool allow;
     const Condition *condition;
@@ -28,7 +28,7 @@ typedef struct Trial {
     void (*want)(void *context, const char *path);
     void *context;
     bool named_wanted;
-} Trial;
+} MatchAttempt;
 
 static Match match_if(bool holds) {
     return holds ? MATCH_YES : MATCH_NO;
@@ -47,7 +47,7 @@ static bool spend(const Subject *subject, size_t work) {
 
 /* PCRE2's own match limit starts afresh at each position, and does not count scanning. */
 static int regex_step(pcre2_callout_block *block, void *context) {
-    Trial *trial = context;
+    MatchAttempt *trial = context;
     size_t at = block->current_position;
     size_t cost = 1 + MAX(at, trial->position) - MIN(at, trial->position);
     trial->position = at;
@@ -56,7 +56,7 @@ static int regex_step(pcre2_callout_block *block, void *context) {
                                                                             : PCRE2_ERROR_CALLOUT;
 }
 
-static Match regex_test(Trial *trial, const char *text) {
+static Match regex_test(MatchAttempt *trial, const char *text) {
     if (!trial->limits) {
         trial->limits = must(pcre2_match_context_create(NULL));
         trial->captures = must(pcre2_match_data_create(1, NULL));
@@ -93,17 +93,17 @@ static Match range_test(const Condition *condition, const Json *value) {
 
 /* ---- Paths ---- */
 
-typedef struct Place {
+typedef struct RulePath {
     const char *form[PATH_FORMS];
     char *spelt;
-} Place;
+} RulePath;
 
-static void place_clear(Place *place) {
+static void place_clear(RulePath *place) {
     free(place->spelt);
 }
-DEFINE_SCOPED(Place, place_clear)
+DEFINE_SCOPED(RulePath, place_clear)
 
-static bool place_find(Place *place, const Subject *subject, const char *path, bool of_rule) {
+static bool place_find(RulePath *place, const Subject *subject, const char *path, bool of_rule) {
     if (!subject->resolve || (of_rule && subject->rule_as_spelt)) {
         place->spelt = path_as_spelt(path, subject->workspace, subject->home);
         for (size_t i = 0; i < PATH_FORMS; i++)
@@ -131,9 +131,9 @@ static Match forms_combine(const Subject *subject, const Match match[PATH_FORMS]
 }
 
 /* Whether a path is a rule's `named` path or, with `or_below`, lies below it. */
-static Match place_test(const Subject *subject, const Place *place, const char *named,
+static Match place_test(const Subject *subject, const RulePath *place, const char *named,
                         bool or_below) {
-    SCOPED(Place) base = {0};
+    SCOPED(RulePath) base = {0};
     if (!place_find(&base, subject, named, true))
         return MATCH_UNSURE;
     Match match[PATH_FORMS] = {MATCH_NO};
@@ -148,7 +148,7 @@ static Match place_test(const Subject *subject, const Place *place, const char *
     return forms_combine(subject, match);
 }
 
-static Match under_test(const Trial *trial, const Place *place) {
+static Match under_test(const MatchAttempt *trial, const RulePath *place) {
     Match match = MATCH_NO;
     for (size_t i = 0; i < trial->condition->under.count && match != MATCH_YES; i++) {
         Match one = place_test(trial->subject, place, trial->condition->under.data[i], true);
@@ -176,7 +176,7 @@ static Match form_glob_test(const Subject *subject, const char *glob, const char
     return near ? MATCH_UNSURE : MATCH_NO;
 }
 
-static Match form_globs_test(Trial *trial, const char *path) {
+static Match form_globs_test(MatchAttempt *trial, const char *path) {
     Match match = MATCH_NO;
     VEC_EACH (glob, &trial->condition->globs) {
         Match one = form_glob_test(trial->subject, *glob, path);
@@ -185,7 +185,7 @@ static Match form_globs_test(Trial *trial, const char *path) {
     return match;
 }
 
-static Match form_regex_test(Trial *trial, const char *path) {
+static Match form_regex_test(MatchAttempt *trial, const char *path) {
     const char *after = path_after(path, trial->subject->workspace);
     if (!after || !*after || trial->condition->regex_absolute)
         return regex_test(trial, path);
@@ -196,7 +196,8 @@ static Match form_regex_test(Trial *trial, const char *path) {
     return match;
 }
 
-static Match forms_test(Trial *trial, const Place *place, Match (*test)(Trial *, const char *)) {
+static Match forms_test(MatchAttempt *trial, const RulePath *place,
+                        Match (*test)(MatchAttempt *, const char *)) {
     Match match[PATH_FORMS];
     for (size_t i = 0; i < PATH_FORMS; i++)
         match[i] = i > 0 && streq(place->form[i], place->form[i - 1]) ? match[i - 1]
@@ -206,8 +207,8 @@ static Match forms_test(Trial *trial, const Place *place, Match (*test)(Trial *,
 
 /* ---- One value. `place` is given if it is a path. ---- */
 
-static Match choices_test(const Trial *trial, const Choices *choices, const Json *value,
-                          const Place *place) {
+static Match choices_test(const MatchAttempt *trial, const Choices *choices, const Json *value,
+                          const RulePath *place) {
     if (!(choices->types & 1U << value->type))
         return MATCH_UNSURE;
     if (!place)
@@ -226,7 +227,7 @@ static Match match_and(Match a, Match b) {
 }
 
 /* What tests_run() takes, but for the steps of a regex. */
-static size_t tests_work(const Condition *condition, const Json *value, const Place *place) {
+static size_t tests_work(const Condition *condition, const Json *value, const RulePath *place) {
     if (!place)
         return condition->globs.count * (WORK_PER_TEST + value->len / BYTES_PER_WORK);
     size_t count = condition->globs.count + condition->under.count + condition->equals.count +
@@ -234,7 +235,8 @@ static size_t tests_work(const Condition *condition, const Json *value, const Pl
     return count * (WORK_PER_PATH_TEST + strlen(place->form[PATH_KERNEL]));
 }
 
-static Match tests_run(Trial *trial, const Json *value, const char *text, const Place *place) {
+static Match tests_run(MatchAttempt *trial, const Json *value, const char *text,
+                       const RulePath *place) {
     const Condition *condition = trial->condition;
     if (!spend(trial->subject, tests_work(condition, value, place)))
         return MATCH_UNSURE;
@@ -258,7 +260,7 @@ static Match tests_run(Trial *trial, const Json *value, const char *text, const 
     return match;
 }
 
-static void want_choices(const Trial *trial, const Choices *choices) {
+static void want_choices(const MatchAttempt *trial, const Choices *choices) {
     VEC_EACH (choice, choices) {
         AUTO_FREE char *named = json_cstring(*choice);
         if (named)
@@ -266,7 +268,7 @@ static void want_choices(const Trial *trial, const Choices *choices) {
     }
 }
 
-static void want_paths(Trial *trial, const char *path) {
+static void want_paths(MatchAttempt *trial, const char *path) {
     trial->want(trial->context, path);
     if (trial->named_wanted)
         return;
@@ -278,8 +280,8 @@ static void want_paths(Trial *trial, const char *path) {
     want_choices(trial, &trial->condition->not_in);
 }
 
-static Match path_test(Trial *trial, const Json *value, const char *text, const char *path) {
-    SCOPED(Place) place = {0};
+static Match path_test(MatchAttempt *trial, const Json *value, const char *text, const char *path) {
+    SCOPED(RulePath) place = {0};
     if (!spend(trial->subject, WORK_PER_PATH_TEST))
         return MATCH_UNSURE;
     if (trial->want) {
@@ -293,7 +295,7 @@ static Match path_test(Trial *trial, const Json *value, const char *text, const 
 /* A server may read wiki://%68r or https://EXAMPLE.com:443 as another spelling of what a rule
  * names, so a URI is tested in its normal form too. A rule that lists the call's own spelling, or
  * has escapes itself, still matches. */
-static Match text_test(Trial *trial, const Json *value, const char *text) {
+static Match text_test(MatchAttempt *trial, const Json *value, const char *text) {
     SCOPED(Buf) normal = {0};
     Match spelt = tests_run(trial, value, text, NULL);
     if (!uri_put_normalized(&normal, str(text)) || str_equal(buf_str(&normal), str(text)))
@@ -312,7 +314,7 @@ static Match text_test(Trial *trial, const Json *value, const char *text) {
     return spelt == read || names_spelling ? spelt : MATCH_UNSURE;
 }
 
-static Match value_test(Trial *trial, const Json *value) {
+static Match value_test(MatchAttempt *trial, const Json *value) {
     const Subject *subject = trial->subject;
     bool is_path = trial->condition->under.count || path_args_has(subject->path_args, value);
     if (trial->want && !is_path)
@@ -334,18 +336,18 @@ static Match value_test(Trial *trial, const Json *value) {
 
 /* ---- All the values under one name: an allow needs every one, and a deny needs any. ---- */
 
-static Match absent_test(const Trial *trial) {
+static Match absent_test(const MatchAttempt *trial) {
     return trial->condition->not_in.count ? MATCH_UNSURE : MATCH_NO;
 }
 
 /* Adds one more value's match, and says whether the rest could still change the answer. */
-static bool gather(const Trial *trial, Match *all, Match one) {
+static bool gather(const MatchAttempt *trial, Match *all, Match one) {
     *all = trial->allow ? MIN(*all, one) : MAX(*all, one);
     return trial->want || *all == match_if(trial->allow);
 }
 
 /* `dotted` is what is left of the condition's key, or NULL once `value` is that argument. */
-static Match values_test(Trial *trial, const Json *value, const char *dotted) {
+static Match values_test(MatchAttempt *trial, const Json *value, const char *dotted) {
     Match all = match_if(trial->allow);
     size_t count = value ? value->count : 0;
     if (!spend(trial->subject, 1 + count))
@@ -378,7 +380,7 @@ static Match values_test(Trial *trial, const Json *value, const char *dotted) {
 }
 
 Match rule_match(const Rule *rule, const Subject *subject) {
-    Trial trial = {.subject = subject, .allow = rule->effect == EFFECT_ALLOW};
+    MatchAttempt trial = {.subject = subject, .allow = rule->effect == EFFECT_ALLOW};
     Match match = MATCH_YES;
     for (size_t i = 0; i < rule->conditions.count && match != MATCH_NO; i++) {
         trial.condition = rule->conditions.data[i];
@@ -394,7 +396,7 @@ Match rule_match(const Rule *rule, const Subject *subject) {
 void rule_paths(const Rule *rule, const Subject *subject, void (*want)(void *, const char *path),
                 void *context) {
     VEC_EACH (condition, &rule->conditions) {
-        Trial trial = {
+        MatchAttempt trial = {
             .subject = subject, .condition = *condition, .want = want, .context = context};
         if ((*condition)->under.count || subject->path_args->count)
             values_test(&trial, subject->arguments, (*condition)->key);

@@ -2,23 +2,23 @@
 
 #include <search.h>
 
-typedef struct Entry {
+typedef struct MapNode {
     Str key;
     void *value;
     char bytes[];
-} Entry;
+} MapNode;
 
-typedef struct Walk {
+typedef struct MapWalk {
     void (*visit)(Str key, void *value, void *context);
     void *context;
-} Walk;
+} MapWalk;
 
 static int entry_compare(const void *a, const void *b) {
-    return str_compare(((const Entry *)a)->key, ((const Entry *)b)->key);
+    return str_compare(((const MapNode *)a)->key, ((const MapNode *)b)->key);
 }
 
-static Entry *map_find(const Map *map, Str key) {
-    Entry **found = tfind(&(Entry){.key = key}, &map->root, entry_compare);
+static MapNode *map_find(const Map *map, Str key) {
+    MapNode **found = tfind(&(MapNode){.key = key}, &map->root, entry_compare);
     return found ? *found : NULL;
 }
 
@@ -28,14 +28,14 @@ void map_clear(Map *map) {
 }
 
 void *map_get(const Map *map, Str key) {
-    Entry *entry = map_find(map, key);
+    MapNode *entry = map_find(map, key);
     return entry ? entry->value : NULL;
 }
 
 void *map_put(Map *map, Str key, void *value) {
-    Entry *entry = map_find(map, key);
+    MapNode *entry = map_find(map, key);
     if (!entry) {
-        entry = xalloc(sizeof(Entry) + key.len + 1);
+        entry = xalloc(sizeof(MapNode) + key.len + 1);
         if (key.len)
             memcpy(entry->bytes, key.data, key.len);
         entry->key = (Str){entry->bytes, key.len};
@@ -48,7 +48,7 @@ void *map_put(Map *map, Str key, void *value) {
 }
 
 void *map_remove(Map *map, Str key) {
-    AUTO_FREE Entry *entry = map_find(map, key);
+    AUTO_FREE MapNode *entry = map_find(map, key);
     if (!entry)
         return NULL;
     tdelete(entry, &map->root, entry_compare);
@@ -57,14 +57,14 @@ void *map_remove(Map *map, Str key) {
 }
 
 static void walk_node(const void *node, VISIT order, void *argument) {
-    const Walk *walk = argument;
-    const Entry *entry = *(Entry *const *)node;
+    const MapWalk *walk = argument;
+    const MapNode *entry = *(MapNode *const *)node;
     if (order == postorder || order == leaf)
         walk->visit(entry->key, entry->value, walk->context);
 }
 
 void map_each(const Map *map, void (*visit)(Str key, void *value, void *context), void *context) {
-    twalk_r(map->root, walk_node, &(Walk){visit, context});
+    twalk_r(map->root, walk_node, &(MapWalk){visit, context});
 }
 
 static void free_value(Str key UNUSED, void *value, void *context UNUSED) {

@@ -12,15 +12,15 @@
 
 #define DEFAULT_PATH "/usr/local/bin:/usr/bin:/bin"
 
-typedef struct Check {
+typedef struct ConfigCheck {
     char *path, *workspace, *home;
     ConfigFile *file;
     Config *config; /* for `workspace` */
     size_t examples;
     Strings errors, warnings;
-} Check;
+} ConfigCheck;
 
-static void check_clear(Check *check) {
+static void check_clear(ConfigCheck *check) {
     free(check->path);
     free(check->workspace);
     free(check->home);
@@ -29,11 +29,11 @@ static void check_clear(Check *check) {
     strings_clear(&check->errors);
     strings_clear(&check->warnings);
 }
-DEFINE_SCOPED(Check, check_clear)
+DEFINE_SCOPED(ConfigCheck, check_clear)
 
 #define warn(check, ...) strings_add_owned(&(check)->warnings, xprintf(__VA_ARGS__))
 
-static bool load(Check *check, const Options *options, Error *error) {
+static bool load(ConfigCheck *check, const Options *options, Error *error) {
     return (check->path = config_path_choose(options->config, error)) &&
            (check->workspace = options_workspace(options, error)) &&
            (check->home = home_choose(error)) &&
@@ -44,7 +44,7 @@ static bool load(Check *check, const Options *options, Error *error) {
 
 /* Sandboxes cannot write a server's own files, but an editor or `git pull` can, and the server may
  * load others beside them. */
-static void check_code_origin(Check *check, const char *name, const Expanded *expanded,
+static void check_code_origin(ConfigCheck *check, const char *name, const Expanded *expanded,
                               const char *search_path, const char *folder) {
     SCOPED(Strings) files = {0};
     program_files(strings_list(&expanded->argv), search_path, folder, check->home, &files);
@@ -59,7 +59,7 @@ static void check_code_origin(Check *check, const char *name, const Expanded *ex
     }
 }
 
-static void check_server(Check *check, const ServerConfig *server) {
+static void check_server(ConfigCheck *check, const ServerConfig *server) {
     SCOPED(Expanded) expanded = {0};
     Error error;
     const char *folder = server->global ? "" : check->workspace;
@@ -81,7 +81,7 @@ static void check_server(Check *check, const ServerConfig *server) {
     check_code_origin(check, server->name, &expanded, search_path, folder);
 }
 
-static void check_commands(Check *check) {
+static void check_commands(ConfigCheck *check) {
     const Config *config = check->config;
     const Variables variables = {(List)environ, check->workspace, check->home};
     SCOPED(Expanded) commands = {0};
@@ -97,11 +97,11 @@ static void check_commands(Check *check) {
         warn(check, "the review is off: %s", error.text);
 }
 
-static void add_error(Check *check, const Error *error) {
+static void add_error(ConfigCheck *check, const Error *error) {
     strings_add_once(&check->errors, error->text);
 }
 
-static void check_audit(Check *check) {
+static void check_audit(ConfigCheck *check) {
     AuditSettings audit;
     Error error;
     if (!audit_settings_read(&audit, check->config, &(Variables){(List)environ, "", check->home},
@@ -115,7 +115,7 @@ static void check_audit(Check *check) {
 }
 
 /* Returns how many there are. */
-static size_t run_examples(Check *check, const Config *config, const char *workspace) {
+static size_t run_examples(ConfigCheck *check, const Config *config, const char *workspace) {
     size_t count = 0;
     Error error;
     VEC_EACH (rule, &config->rules) {
@@ -126,7 +126,7 @@ static size_t run_examples(Check *check, const Config *config, const char *works
     return count;
 }
 
-static void check_examples(Check *check) {
+static void check_examples(ConfigCheck *check) {
     SCOPED(Strings) folders = {0};
     Error error;
     check->examples = run_examples(check, check->config, check->workspace);
@@ -144,7 +144,7 @@ static const char *mode_name(Mode mode) {
     return mode == MODE_FULL ? "full" : mode == MODE_AUTO ? "auto" : "default";
 }
 
-static void print_check_json(const Check *check) {
+static void print_check_json(const ConfigCheck *check) {
     SCOPED(Buf) out = {0};
     buf_putc(&out, '{');
     json_add_bool(&out, "ok", check->errors.count == 0);
@@ -166,7 +166,7 @@ static const char *plural(size_t count) {
     return count == 1 ? "" : "s";
 }
 
-static void show_check(const Check *check) {
+static void show_check(const ConfigCheck *check) {
     const Config *config = check->config;
     VEC_EACH (warning, &check->warnings)
         say("warning: %s", *warning);
@@ -186,7 +186,7 @@ static void show_check(const Check *check) {
             check->examples, plural(check->examples));
 }
 
-static void check_service(Check *check, const Options *options) {
+static void check_service(ConfigCheck *check, const Options *options) {
     AUTO_FREE char *state_dir = state_dir_choose(options->state_dir, IGNORE_ERROR);
     if (state_dir && state_is_system(state_dir) && !config_path_named(options->config))
         warn(check, "the system service serves you, and it does not read this config. `postern "
@@ -194,7 +194,7 @@ static void check_service(Check *check, const Options *options) {
 }
 
 int check_main(const Options *options) {
-    SCOPED(Check) check = {0};
+    SCOPED(ConfigCheck) check = {0};
     Error error;
     if (load(&check, options, &error)) {
         config_file_warnings(check.file, check.home, &check.warnings);

@@ -17,25 +17,25 @@
 
 #define MAX_JOBS 8
 
-typedef struct Job {
+typedef struct ConsoleChild {
     uint64_t id;
     pid_t pid;
-} Job;
+} ConsoleChild;
 
-typedef struct Console {
+typedef struct ConsoleHost {
     const Options *options;
     const char *state_dir;
     char token[65];
     uint16_t port;
     pid_t pid;
     Link *link;
-    VEC(Job) jobs;
+    VEC(ConsoleChild) jobs;
     int status;
-} Console;
+} ConsoleHost;
 
 /* Under root the service account owns the folder, and must not choose what root opens. */
-static bool open_log_file(const Console *console, const char *suffix, int *fd, struct stat *owner,
-                          Error *error) {
+static bool open_log_file(const ConsoleHost *console, const char *suffix, int *fd,
+                          struct stat *owner, Error *error) {
     AUTO_FREE char *folder = xprintf("%s/" STATE_STORE, console->state_dir);
     AUTO_FREE char *path = xprintf("%s/audit.db%s", folder, suffix);
     struct stat file;
@@ -52,7 +52,7 @@ static bool open_log_file(const Console *console, const char *suffix, int *fd, s
            error_set(error, "%s is not a file of its folder's owner", path);
 }
 
-static bool open_log(const Console *console, Message_console_start *start, struct stat *owner,
+static bool open_log(const ConsoleHost *console, Message_console_start *start, struct stat *owner,
                      Error *error) {
     return open_log_file(console, "", &start->log, owner, error) &&
            open_log_file(console, "-wal", &start->wal, owner, error) &&
@@ -65,7 +65,7 @@ static bool ask(Link *link, void *type, Error *error) {
 }
 
 /* A supervisor makes the store, if there is none yet. */
-static bool open_or_make_log(const Console *console, Message_console_start *start,
+static bool open_or_make_log(const ConsoleHost *console, Message_console_start *start,
                              struct stat *owner, Error *error) {
     if (open_log(console, start, owner, error))
         return true;
@@ -93,7 +93,7 @@ static pid_t spawn(const char *name, List arguments, int fd, int place) {
     _exit(fail(&error));
 }
 
-static Link *connect_approver(const Console *console, bool start, Error *error) {
+static Link *connect_approver(const ConsoleHost *console, bool start, Error *error) {
     MessageType request = MESSAGE_become_approver;
     bool absent;
     if (console->options->read_only) {
@@ -108,7 +108,7 @@ static Link *connect_approver(const Console *console, bool start, Error *error) 
     return link && ask(link, &request, error) ? steal(&link) : NULL;
 }
 
-static void connect_page(const Console *console, const Message_console_connect *wish) {
+static void connect_page(const ConsoleHost *console, const Message_console_connect *wish) {
     Error error = {"out of descriptors"};
     AUTO(Link) *link = connect_approver(console, wish->start, &error);
     int fd = link ? fcntl(link_fd(link), F_DUPFD_CLOEXEC, 0) : -1;
@@ -119,7 +119,7 @@ static void connect_page(const Console *console, const Message_console_connect *
 }
 
 /* False for an option that could do more than choose records and their format. */
-static bool start_job(Console *console, const Message_console_job *job) {
+static bool start_job(ConsoleHost *console, const Message_console_job *job) {
     const List allowed = LIST("format", "since", "until", "on", "after", "before", "limit", "sort",
                               "event", "user", "workspace", "server", "tool", "status", "effect",
                               "approver", "run", "call", "target", "contains");
@@ -138,20 +138,20 @@ static bool start_job(Console *console, const Message_console_job *job) {
                     ? spawn("postern-auditd", strings_list(&arguments), job->out, STDOUT_FILENO)
                     : -1;
     if (pid > 0)
-        vec_push(&console->jobs, (Job){job->job, pid});
+        vec_push(&console->jobs, (ConsoleChild){job->job, pid});
     else
         link_send(console->link, console_job_ended, .job = job->job);
     return true;
 }
 
-static void announce(const Console *console) {
+static void announce(const ConsoleHost *console) {
     printf("http://127.0.0.1:%u/?token=%s\n", console->port, console->token);
     fflush(stdout);
     fputs("Open this link in a browser. It works once. Ctrl-C ends the console.\n", stderr);
 }
 
 static bool on_message(void *context, Message *message) {
-    Console *console = context;
+    ConsoleHost *console = context;
     switch (message->type) {
     case MESSAGE_console_ready:
         announce(console);
@@ -172,14 +172,14 @@ static bool on_message(void *context, Message *message) {
 }
 
 static void on_closed(void *context, const char *fault) {
-    Console *console = context;
+    ConsoleHost *console = context;
     log_line("%s", fault ?: "postern-console has ended");
     console->status = EXIT_FAILURE;
     event_base_loopbreak(loop());
 }
 
 static void on_signal(evutil_socket_t number, short what UNUSED, void *context) {
-    Console *console = context;
+    ConsoleHost *console = context;
     if (number != SIGCHLD)
         event_base_loopbreak(loop());
     for (size_t i = console->jobs.count; i-- > 0;) {
@@ -192,7 +192,7 @@ static void on_signal(evutil_socket_t number, short what UNUSED, void *context) 
     }
 }
 
-static bool start_console(Console *console, Error *error) {
+static bool start_console(ConsoleHost *console, Error *error) {
     Message message = {MESSAGE_console_start, .console_start = {.log = -1, .wal = -1, .shm = -1}};
     Message_console_start *start = &message.console_start;
     struct stat owner = {0};
@@ -221,7 +221,7 @@ static void end_process(pid_t pid) {
     waitpid(pid, NULL, 0);
 }
 
-static void serve(Console *console) {
+static void serve(ConsoleHost *console) {
     static const int numbers[] = {SIGCHLD, SIGINT, SIGTERM};
     struct event *signals[COUNT(numbers)];
     for (size_t i = 0; i < COUNT(numbers); i++) {
@@ -245,7 +245,7 @@ int console_main(const Options *options) {
     if (*end || port > UINT16_MAX)
         usage_error(options, "--port takes a number up to %d", UINT16_MAX);
     AUTO_FREE char *state_dir = state_dir_choose(options->state_dir, &error);
-    Console console = {.options = options, .state_dir = state_dir, .port = (uint16_t)port};
+    ConsoleHost console = {.options = options, .state_dir = state_dir, .port = (uint16_t)port};
     if (!state_dir || !start_console(&console, &error))
         return fail(&error);
     serve(&console);

@@ -13,14 +13,14 @@
 #define PERSON_WAIT_MS (10 * 60 * 1000)
 #define CONNECTOR_WAIT_MS (5 * 60 * 1000)
 
-typedef struct Opening {
+typedef struct LoginOpening {
     Message request;
     char *redirect;
     int link;
-} Opening;
+} LoginOpening;
 
 static bool open_login(Link *link, void *context, Error *error) {
-    Opening *opening = context;
+    LoginOpening *opening = context;
     link_send_message(link, &opening->request);
     Message *answer = answer_expect(link, MESSAGE_login_opened, error);
     if (!answer)
@@ -87,7 +87,7 @@ static bool converse(const Options *options, Link *connector, Callback *callback
 int login_main(const Options *options) {
     Error error;
     AUTO_FREE char *workspace = options_workspace(options, &error);
-    Opening opening = {*MESSAGE_OF(login_open, options->words[0], workspace, (List)environ)};
+    LoginOpening opening = {*MESSAGE_OF(login_open, options->words[0], workspace, (List)environ)};
     AUTO(Link) *supervisor =
         workspace ? connect_starting(options, true, open_login, &opening, &error) : NULL;
     if (!supervisor)

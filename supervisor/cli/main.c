@@ -14,11 +14,11 @@
 #define ANY UINT16_MAX
 #define SESSION (FLAG_WORKSPACE | FLAG_RUN)
 
-typedef enum Words {
+typedef enum WordStyle {
     WORDS_MIXED,   /* flags may come anywhere */
     WORDS_COMMAND, /* the first word ends the flags */
     WORDS_PASSED,  /* another executable reads them all */
-} Words;
+} WordStyle;
 
 typedef struct Verb {
     const char *name;
@@ -26,7 +26,7 @@ typedef struct Verb {
     unsigned flags;
     uint16_t min, max; /* words */
     const char *usage, *summary, *details;
-    Words words;
+    WordStyle words;
 } Verb;
 
 static const Verb verbs[] = {

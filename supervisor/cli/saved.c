@@ -8,21 +8,21 @@
 
 #define STORE_WAIT_MS 15000
 
-typedef struct Outcome {
-    Entries *entries;
+typedef struct StoreOutcome {
+    SavedEntries *entries;
     Error *error;
     StoreWait *wait;
     bool ok;
-} Outcome;
+} StoreOutcome;
 
-typedef struct Opening {
+typedef struct StoreOpening {
     const char *user;
     bool may_accept;
     int fd;
-} Opening;
+} StoreOpening;
 
 static bool open_store(Link *link, void *context, Error *error) {
-    Opening *opening = context;
+    StoreOpening *opening = context;
     link_send(link, store_open, .user = opening->user);
     Message *opened = answer_expect(link, MESSAGE_store_opened, error);
     if (!opened)
@@ -34,7 +34,7 @@ static bool open_store(Link *link, void *context, Error *error) {
 }
 
 bool saved_open(Saved *saved, const Options *options, const char *user, Error *error) {
-    Opening opening = {user, .fd = -1};
+    StoreOpening opening = {user, .fd = -1};
     AUTO_FREE char *state_dir = state_dir_choose(options->state_dir, error);
     if (!state_dir)
         return false;
@@ -56,7 +56,7 @@ void saved_close(Saved *saved) {
     link_free(saved->supervisor);
 }
 
-void entries_clear(Entries *entries) {
+void entries_clear(SavedEntries *entries) {
     VEC_EACH (entry, entries) {
         free(entry->workspace);
         free(entry->key);
@@ -66,7 +66,8 @@ void entries_clear(Entries *entries) {
     vec_clear(entries);
 }
 
-const Entry *entries_find(const Entries *entries, const char *workspace, const char *key) {
+const SavedEntry *entries_find(const SavedEntries *entries, const char *workspace,
+                               const char *key) {
     VEC_EACH (entry, entries)
         if (streq(entry->key, key) && (!workspace || streq(entry->workspace, workspace)))
             return entry;
@@ -74,17 +75,18 @@ const Entry *entries_find(const Entries *entries, const char *workspace, const c
 }
 
 static void on_finished(void *context, const char *problem) {
-    Outcome *outcome = context;
+    StoreOutcome *outcome = context;
     outcome->wait = NULL;
     outcome->ok = !problem || error_set(outcome->error, "cannot use the saved state: %s", problem);
     event_base_loopbreak(loop());
 }
 
 static void on_entries(void *context, const StoreEntry *found, size_t count, const char *problem) {
-    const Outcome *outcome = context;
+    const StoreOutcome *outcome = context;
     for (size_t i = 0; i < count; i++) {
-        Entry *entry = vec_push(outcome->entries, (Entry){.workspace = xstrdup(found[i].workspace),
-                                                          .key = xstrdup(found[i].key)});
+        SavedEntry *entry =
+            vec_push(outcome->entries, (SavedEntry){.workspace = xstrdup(found[i].workspace),
+                                                    .key = xstrdup(found[i].key)});
         buf_put(&entry->text, found[i].value);
         entry->value =
             json_parse_deep(&entry->doc, buf_str(&entry->text), JSON_MAX_DEPTH + 2, IGNORE_ERROR);
@@ -93,12 +95,12 @@ static void on_entries(void *context, const StoreEntry *found, size_t count, con
 }
 
 static void on_late(void *context) {
-    Outcome *outcome = context;
+    StoreOutcome *outcome = context;
     store_cancel(&outcome->wait);
     on_finished(outcome, "auditd does not answer; try again");
 }
 
-static bool await(Outcome *outcome) {
+static bool await(StoreOutcome *outcome) {
     Timer *deadline = timer_new(on_late, outcome);
     timer_start(deadline, STORE_WAIT_MS);
     event_base_dispatch(loop());
@@ -106,8 +108,8 @@ static bool await(Outcome *outcome) {
     return outcome->ok;
 }
 
-bool saved_read(Saved *saved, Space space, Entries *entries, Error *error) {
-    Outcome outcome = {entries, error};
+bool saved_read(Saved *saved, Space space, SavedEntries *entries, Error *error) {
+    StoreOutcome outcome = {entries, error};
     if (!saved->store)
         return true;
     outcome.wait = store_read(saved->store, space, "", true, on_entries, &outcome);
@@ -115,7 +117,7 @@ bool saved_read(Saved *saved, Space space, Entries *entries, Error *error) {
 }
 
 bool saved_commit(Saved *saved, const Message *report, Error *error) {
-    Outcome outcome = {.error = error};
+    StoreOutcome outcome = {.error = error};
     outcome.wait = store_sync(saved->store, on_finished, &outcome);
     if (!await(&outcome))
         return false;

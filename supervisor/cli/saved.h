@@ -17,19 +17,19 @@ bool saved_open(Saved *saved, const Options *options, const char *user, Error *e
 void saved_close(Saved *saved);
 DEFINE_SCOPED(Saved, saved_close)
 
-typedef struct Entry {
+typedef struct SavedEntry {
     char *workspace, *key;
     Buf text;
     JsonDoc doc;
     const Json *value; /* NULL if the text is not JSON */
-} Entry;
+} SavedEntry;
 
-typedef VEC(Entry) Entries;
-void entries_clear(Entries *entries);
-DEFINE_SCOPED(Entries, entries_clear)
+typedef VEC(SavedEntry) SavedEntries;
+void entries_clear(SavedEntries *entries);
+DEFINE_SCOPED(SavedEntries, entries_clear)
 /* A NULL `workspace` is any. */
-const Entry *entries_find(const Entries *entries, const char *workspace, const char *key);
+const SavedEntry *entries_find(const SavedEntries *entries, const char *workspace, const char *key);
 
-bool saved_read(Saved *saved, Space space, Entries *entries, Error *error);
+bool saved_read(Saved *saved, Space space, SavedEntries *entries, Error *error);
 /* Waits until all that store_write() queued is on disk. Then has the supervisor record `report`. */
 bool saved_commit(Saved *saved, const Message *report, Error *error);

@@ -11,16 +11,16 @@
 #include <unistd.h>
 
 /* Each array is still open. */
-typedef struct Status {
+typedef struct StatusReport {
     char *config;
     bool on_demand;
     Strings losses, hook_warnings;
     Health health;
     Buf processes, workspaces, servers, runs, listeners;
     Buf collectors; /* as auditd gave it */
-} Status;
+} StatusReport;
 
-static void status_clear(Status *status) {
+static void status_clear(StatusReport *status) {
     free(status->config);
     strings_clear(&status->losses);
     strings_clear(&status->hook_warnings);
@@ -31,7 +31,7 @@ static void status_clear(Status *status) {
     buf_clear(&status->listeners);
     buf_clear(&status->collectors);
 }
-DEFINE_SCOPED(Status, status_clear)
+DEFINE_SCOPED(StatusReport, status_clear)
 
 /* Opens an element that starts with its workspace, which is null where there is none. */
 static void open_item(Buf *array, const char *workspace) {
@@ -50,7 +50,7 @@ static void add_reported(Buf *array, const char *workspace, const Json *items) {
     }
 }
 
-static void add_workspace(Status *status, const Message_status_workspace *workspace) {
+static void add_workspace(StatusReport *status, const Message_status_workspace *workspace) {
     SCOPED(JsonDoc) doc = {0};
     const Json *report = json_parse(&doc, workspace->json, IGNORE_ERROR);
     if (workspace->workspace[0])
@@ -64,20 +64,20 @@ static void add_workspace(Status *status, const Message_status_workspace *worksp
     add_reported(&status->runs, workspace->workspace, json_get(report, "runs"));
 }
 
-static void add_process(Status *status, const Message_status_process *process) {
+static void add_process(StatusReport *status, const Message_status_process *process) {
     open_item(&status->processes, process->workspace);
     json_add_text(&status->processes, "role", role_name((Role)process->role));
     json_add_number(&status->processes, "pid", process->pid);
     buf_putc(&status->processes, '}');
 }
 
-static void add_listener(Status *status, const Message_status_listener *listener) {
+static void add_listener(StatusReport *status, const Message_status_listener *listener) {
     open_item(&status->listeners, listener->workspace);
     json_add_text(&status->listeners, "url", listener->url);
     buf_putc(&status->listeners, '}');
 }
 
-static bool status_gather(Status *status, Link *link, Error *error) {
+static bool status_gather(StatusReport *status, Link *link, Error *error) {
     link_send_message(link, &(Message){.type = MESSAGE_status_get});
     const Message *message = answer_expect(link, MESSAGE_status_summary, error);
     if (!message)
@@ -101,7 +101,7 @@ static bool status_gather(Status *status, Link *link, Error *error) {
 }
 
 /* The supervisor knows only what its launches lost so far, so the kernel is asked as well. */
-static void put_protection(Buf *out, Status *status) {
+static void put_protection(Buf *out, StatusReport *status) {
     Probe probe;
     probe_run(&probe, geteuid(), getegid());
     for (size_t i = 0; i < probe.loss_count; i++)
@@ -115,7 +115,7 @@ static void put_protection(Buf *out, Status *status) {
     buf_putc(out, '}');
 }
 
-static void put_status(Buf *out, Status *status, const char *state_dir) {
+static void put_status(Buf *out, StatusReport *status, const char *state_dir) {
     buf_putc(out, '{');
     json_add_bool(out, "running", status->config != NULL);
     json_add_text(out, "version", POSTERN_VERSION);
@@ -209,7 +209,7 @@ static void show_notes(const Json *document, List losses) {
         say("warning: %s", *note);
 }
 
-static void show_status(const Json *document, const Status *status) {
+static void show_status(const Json *document, const StatusReport *status) {
     SCOPED(Strings) texts = {0};
     say("Supervisor  %s", status->on_demand ? "started on demand; exits when idle" : "serving");
     say("Config      %s", status->config);
@@ -233,7 +233,7 @@ static void show_status(const Json *document, const Status *status) {
 }
 
 int status_main(const Options *options) {
-    SCOPED(Status) status = {0};
+    SCOPED(StatusReport) status = {0};
     SCOPED(Buf) text = {0};
     SCOPED(JsonDoc) doc = {0};
     Error error;

@@ -19,26 +19,26 @@
 #define COPY_BYTES (64 * KIB)
 #define DETACH_WAIT_MS 2000
 
-typedef struct Channel {
+typedef struct StdioEnd {
     int given;     /* what the broker gets */
     int near;      /* our end of the pipe, or -1 if there is none */
     int own_flags; /* the broker makes what it gets non-blocking, for all who share it */
     Buf unsent;
-} Channel;
+} StdioEnd;
 
-static void channel_clear(Channel *channel) {
+static void channel_clear(StdioEnd *channel) {
     close_fd(&channel->given);
     close_fd(&channel->near);
     buf_clear(&channel->unsent);
 }
-DEFINE_SCOPED(Channel, channel_clear)
+DEFINE_SCOPED(StdioEnd, channel_clear)
 
 static mode_t type_of(int fd) {
     struct stat status;
     return fstat(fd, &status) == 0 ? status.st_mode & S_IFMT : 0;
 }
 
-static bool channel_open(Channel *channel, int fd, Error *error) {
+static bool channel_open(StdioEnd *channel, int fd, Error *error) {
     int ends[2];
     channel->own_flags = fcntl(fd, F_GETFL);
     if (type_of(fd) == S_IFIFO || type_of(fd) == S_IFSOCK) {
@@ -55,7 +55,7 @@ static bool must_wait(ssize_t result) {
 }
 
 /* Does the one read or write that poll() found ready. */
-static bool copy_input(Channel *in, Error *error) {
+static bool copy_input(StdioEnd *in, Error *error) {
     if (in->unsent.len > 0) {
         ssize_t wrote = write(in->near, in->unsent.data, in->unsent.len);
         if (wrote >= 0)
@@ -72,7 +72,7 @@ static bool copy_input(Channel *in, Error *error) {
     return got >= 0 || must_wait(got) || error_errno(error, "cannot read stdin");
 }
 
-static bool copy_output(Channel *out, Error *error) {
+static bool copy_output(StdioEnd *out, Error *error) {
     char bytes[COPY_BYTES];
     while (out->near >= 0) {
         ssize_t got = read(out->near, bytes, sizeof(bytes));
@@ -87,7 +87,7 @@ static bool copy_output(Channel *out, Error *error) {
 }
 
 /* Returns at the session's end, or with `signals` readable. */
-static bool wait_for_end(Link *link, Channel *in, Channel *out, int signals, Error *error) {
+static bool wait_for_end(Link *link, StdioEnd *in, StdioEnd *out, int signals, Error *error) {
     while (!answer_next(link, 0, error)) {
         if (error->code != ERROR_TIMED_OUT) {
             copy_output(out, IGNORE_ERROR);
@@ -112,8 +112,8 @@ static bool wait_for_end(Link *link, Channel *in, Channel *out, int signals, Err
 }
 
 int stdio_main(const Options *options) {
-    SCOPED(Channel) in = {.given = -1, .near = -1};
-    SCOPED(Channel) out = {.given = -1, .near = -1};
+    SCOPED(StdioEnd) in = {.given = -1, .near = -1};
+    SCOPED(StdioEnd) out = {.given = -1, .near = -1};
     Error error;
     if (!channel_open(&in, STDIN_FILENO, &error) || !channel_open(&out, STDOUT_FILENO, &error))
         return fail(&error);

@@ -144,7 +144,7 @@ static bool create(const Options *options, const Saved *saved, uint64_t expires,
     return true;
 }
 
-static void list(const Options *options, const Entries *keys) {
+static void list(const Options *options, const SavedEntries *keys) {
     SCOPED(Buf) out = {0};
     SCOPED(Strings) texts = {0};
     SCOPED(Table) table = {0};
@@ -178,7 +178,7 @@ static char *id_in(const char *word) {
                : xstrdup(word);
 }
 
-static bool revoke_all(const Saved *saved, const Entries *keys, List words, Error *error) {
+static bool revoke_all(const Saved *saved, const SavedEntries *keys, List words, Error *error) {
     SCOPED(Strings) ids = {0};
     LIST_EACH (word, words)
         strings_add_owned(&ids, id_in(word));
@@ -199,7 +199,7 @@ static bool revoke_all(const Saved *saved, const Entries *keys, List words, Erro
 static int create_main(const Options *given) {
     Options named = *given, *options = &named;
     SCOPED(Saved) saved = {0};
-    SCOPED(Entries) keys = {0};
+    SCOPED(SavedEntries) keys = {0};
     Error error;
     if (!options->user)
         options->user = options->words[1];
@@ -222,7 +222,7 @@ static int create_main(const Options *given) {
 
 int token_main(const Options *options) {
     SCOPED(Saved) saved = {0};
-    SCOPED(Entries) keys = {0};
+    SCOPED(SavedEntries) keys = {0};
     Error error;
     const char *action = options->words[0];
     bool alone = options->word_count == 1, revoking = !alone && streq(action, "revoke");

@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-char *account_join(const Launch *launch, Error *error) {
+char *account_join(const LaunchSpec *launch, Error *error) {
     if (launch->uid >= UINT32_MAX || launch->gid >= UINT32_MAX ||
         (geteuid() != 0 && launch->uid != geteuid())) {
         error_set(error, "cannot run a program as user %ju", (uintmax_t)launch->uid);
@@ -27,7 +27,7 @@ char *account_join(const Launch *launch, Error *error) {
     return steal(&name);
 }
 
-void reach_as_account(const Launch *launch) {
+void reach_as_account(const LaunchSpec *launch) {
     if (geteuid() != 0)
         return;
     setfsgid(launch->gid);
@@ -42,14 +42,14 @@ void reach_as_launcher(void) {
     setfsgid(getegid());
 }
 
-void reach_as_caller(const Launch *launch) {
+void reach_as_caller(const LaunchSpec *launch) {
     if (launch->for_root)
         reach_as_launcher();
     else
         reach_as_account(launch);
 }
 
-bool account_may_enter(const Launch *launch, const char *folder) {
+bool account_may_enter(const LaunchSpec *launch, const char *folder) {
     if (launch->uid == geteuid())
         return true;
     AUTO_CLOSE int fd = open(folder, O_PATH | O_CLOEXEC);
@@ -59,7 +59,7 @@ bool account_may_enter(const Launch *launch, const char *folder) {
     return may;
 }
 
-bool account_become(const Launch *launch, Error *error) {
+bool account_become(const LaunchSpec *launch, Error *error) {
     if (geteuid() == 0) {
         /* The bounding set can be emptied only before the change of user, which needs the rest. */
         for (unsigned long capability = 0; prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) == 0;)

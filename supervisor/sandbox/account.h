@@ -7,16 +7,16 @@
 
 #include "protocol/ipc/message.h"
 
-typedef Message_launch Launch;
+typedef Message_launch LaunchSpec;
 
 /* Takes on the account's groups, and returns its name. */
-char *account_join(const Launch *launch, Error *error);
+char *account_join(const LaunchSpec *launch, Error *error);
 /* Files are reached as the caller may reach them. */
-void reach_as_caller(const Launch *launch);
+void reach_as_caller(const LaunchSpec *launch);
 /* Files are reached and made as the account. */
-void reach_as_account(const Launch *launch);
+void reach_as_account(const LaunchSpec *launch);
 void reach_as_launcher(void);
 /* Whether the account may search this folder, whatever lies above it. Leaves the caller's reach. */
-bool account_may_enter(const Launch *launch, const char *folder);
+bool account_may_enter(const LaunchSpec *launch, const char *folder);
 /* For good: the account, no capabilities, no new privileges, not dumpable. */
-bool account_become(const Launch *launch, Error *error);
+bool account_become(const LaunchSpec *launch, Error *error);

@@ -19,7 +19,7 @@
 #define OPEN_FILES 8192
 #define MAX_PROCESSES 8192
 
-static bool make_home(const Launch *launch, Error *error) {
+static bool make_home(const LaunchSpec *launch, Error *error) {
     if (!folder_make(launch->home, error))
         return false;
     AUTO_CLOSE int fd = open(launch->home, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
@@ -108,7 +108,7 @@ void sandbox_clear(Sandbox *sandbox) {
 }
 
 bool sandbox_prepare(Sandbox *sandbox, SandboxKind kind, Error *error) {
-    const Launch *launch = sandbox->plan->launch;
+    const LaunchSpec *launch = sandbox->plan->launch;
     sandbox_clear(sandbox);
     sandbox->kind = kind;
     if (kind == SANDBOX_OPEN) {
@@ -267,7 +267,7 @@ static bool set_limit(int resource, rlim_t soft, rlim_t hard) {
 }
 
 static bool reset_process(const Sandbox *sandbox, Error *error) {
-    const Launch *launch = sandbox->plan->launch;
+    const LaunchSpec *launch = sandbox->plan->launch;
     const char *cwd = *launch->cwd ? launch->cwd : sandbox->home;
     sigset_t none;
     sigemptyset(&none);
@@ -284,7 +284,7 @@ static bool reset_process(const Sandbox *sandbox, Error *error) {
 }
 
 bool sandbox_enter(const Sandbox *sandbox, Error *error) {
-    const Launch *launch = sandbox->plan->launch;
+    const LaunchSpec *launch = sandbox->plan->launch;
     const Sockets sockets = launch->network             ? SOCKETS_NETWORK
                             : egress_is_proxied(launch) ? SOCKETS_TCP
                                                         : SOCKETS_NONE;

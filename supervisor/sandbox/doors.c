@@ -11,7 +11,7 @@
 #define OWN_LOOPBACK "localhost,127.0.0.1,::1"
 #define LOOPBACK_INDEX 1
 
-bool egress_is_proxied(const Launch *launch) {
+bool egress_is_proxied(const LaunchSpec *launch) {
     return !launch->network && (list_count(launch->hosts) || list_count(launch->routes));
 }
 
@@ -65,7 +65,7 @@ static bool single_host(const char *entry, Host *host) {
 }
 
 /* The address on loopback that stands for a name: the same for each entry that has it. */
-static Host stand_in(const Launch *launch, const Host *named) {
+static Host stand_in(const LaunchSpec *launch, const Host *named) {
     unsigned index = 0;
     for (Host host; !single_host(launch->hosts[index], &host) || !streq(host.name, named->name);)
         index++;
@@ -73,7 +73,7 @@ static Host stand_in(const Launch *launch, const Host *named) {
     return parse_at(text, named->port);
 }
 
-void egress_listeners_put_names(const Launch *launch, Buf *out) {
+void egress_listeners_put_names(const LaunchSpec *launch, Buf *out) {
     struct utsname machine = {0};
     SCOPED(Strings) seen = {0};
     Host host;
@@ -97,7 +97,7 @@ static bool open_plain(Host place, const Host *host, EgressListenerOpened *opene
     return listener < 0 ? errno == EADDRINUSE || errno == EAFNOSUPPORT : opened(target, listener);
 }
 
-static bool open_host(const Launch *launch, size_t index, const Host *host,
+static bool open_host(const LaunchSpec *launch, size_t index, const Host *host,
                       EgressListenerOpened *opened) {
     if (streq(host->name, "localhost"))
         return open_plain(parse_at("127.0.0.1", host->port), host, opened) &&
@@ -108,7 +108,7 @@ static bool open_host(const Launch *launch, size_t index, const Host *host,
            open_plain(*host, host, opened);
 }
 
-static bool open_hosts(const Launch *launch, EgressListenerOpened *opened, Error *error) {
+static bool open_hosts(const LaunchSpec *launch, EgressListenerOpened *opened, Error *error) {
     static const uint16_t web_ports[] = {443, 80}; /* for programs that ignore proxies */
     Host host;
     for (size_t i = 0; i < list_count(launch->hosts); i++) {
@@ -143,7 +143,7 @@ static void set_all(EgressListeners *listeners, List names, const char *value) {
 
 /* Whether the list has ports of the machine's loopback that have no egress listener of their own.
  */
-static bool loopback_needs_proxy(const Launch *launch) {
+static bool loopback_needs_proxy(const LaunchSpec *launch) {
     const Host usual = parse_at("127.0.0.1", 0), six = parse_at("[::1]", 0);
     HostRule rule;
     LIST_EACH (entry, launch->hosts)
@@ -153,7 +153,7 @@ static bool loopback_needs_proxy(const Launch *launch) {
     return false;
 }
 
-static bool open_proxy(EgressListeners *listeners, const Launch *launch, bool own_network,
+static bool open_proxy(EgressListeners *listeners, const LaunchSpec *launch, bool own_network,
                        EgressListenerOpened *opened, Error *error) {
     const unsigned port = open_any(listeners, "", opened, error);
     AUTO_FREE char *url = xprintf("http://127.0.0.1:%u", port);
@@ -165,7 +165,7 @@ static bool open_proxy(EgressListeners *listeners, const Launch *launch, bool ow
 }
 
 /* The user's own proxy could not reach a route. */
-static void bypass_proxy(EgressListeners *listeners, const Launch *launch) {
+static void bypass_proxy(EgressListeners *listeners, const LaunchSpec *launch) {
     const char *given = list_value(launch->env, "no_proxy");
     given = given ? given : list_value(launch->env, "NO_PROXY");
     AUTO_FREE char *value = xprintf("%s%s" OWN_LOOPBACK, given ? given : "", given ? "," : "");
@@ -173,7 +173,7 @@ static void bypass_proxy(EgressListeners *listeners, const Launch *launch) {
         set_all(listeners, LIST("no_proxy", "NO_PROXY"), value);
 }
 
-bool egress_listeners_open(EgressListeners *listeners, const Launch *launch, bool own_network,
+bool egress_listeners_open(EgressListeners *listeners, const LaunchSpec *launch, bool own_network,
                            EgressListenerOpened *opened, Error *error) {
     if (list_count(launch->hosts) && ((own_network && !open_hosts(launch, opened, error)) ||
                                       !open_proxy(listeners, launch, own_network, opened, error)))

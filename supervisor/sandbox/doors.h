@@ -14,9 +14,9 @@ typedef bool EgressListenerOpened(const char *target, int listener);
 
 /* In the init process, while it has its capabilities. With `own_network`, a listed host also gets
  * an egress listener for plain TCP. */
-bool egress_listeners_open(EgressListeners *listeners, const Launch *launch, bool own_network,
+bool egress_listeners_open(EgressListeners *listeners, const LaunchSpec *launch, bool own_network,
                            EgressListenerOpened *opened, Error *error);
 /* An /etc/hosts that leads each listed name to its egress listener. */
-void egress_listeners_put_names(const Launch *launch, Buf *out);
+void egress_listeners_put_names(const LaunchSpec *launch, Buf *out);
 /* Whether the launch needs egress listeners, and has no network besides. */
-bool egress_is_proxied(const Launch *launch);
+bool egress_is_proxied(const LaunchSpec *launch);

@@ -18,20 +18,20 @@ static const List inert_keys = LIST(
 /* clang-format on */
 
 /* Reads the plain form that git itself writes. Any other line sets `odd`, and is skipped. */
-typedef struct Reader {
+typedef struct GitConfigReader {
     Buf text;
     char *rest;
     const char *section, *subsection, *value;
     char key[128]; /* "section.name", in lower case */
     bool odd;
-} Reader;
+} GitConfigReader;
 
-static void reader_clear(Reader *reader) {
+static void reader_clear(GitConfigReader *reader) {
     buf_clear(&reader->text);
 }
-DEFINE_SCOPED(Reader, reader_clear)
+DEFINE_SCOPED(GitConfigReader, reader_clear)
 
-static bool reader_open(Reader *reader, const char *real_path) {
+static bool reader_open(GitConfigReader *reader, const char *real_path) {
     if (!read_regular(real_path, MAX_CONFIG_BYTES, &reader->text))
         return false;
     reader->rest = reader->text.data;
@@ -55,7 +55,7 @@ static char *unquote(char *text) {
     return text + 1;
 }
 
-static void reader_header(Reader *reader, char *line) {
+static void reader_header(GitConfigReader *reader, char *line) {
     char *end = strchr(line, ']');
     reader->odd |= !end || end[1];
     if (end)
@@ -64,7 +64,7 @@ static void reader_header(Reader *reader, char *line) {
     reader->subsection = line ? unquote(trim(line)) : "";
 }
 
-static bool reader_next(Reader *reader) {
+static bool reader_next(GitConfigReader *reader) {
     for (char *line; (line = strsep(&reader->rest, "\n"));) {
         line = trim(line);
         if (!*line || *line == '#' || *line == ';')
@@ -85,14 +85,14 @@ static bool reader_next(Reader *reader) {
     return false;
 }
 
-static bool is_module_folder(const Reader *reader, const char *module) {
+static bool is_module_folder(const GitConfigReader *reader, const char *module) {
     const char *top = "../../../";
     return module && module[0] != '.' && streq(reader->key, "core.worktree") &&
            starts_with(reader->value, top) && streq(reader->value + strlen(top), module);
 }
 
 bool gitconfig_is_inert(const char *path, const char *module) {
-    SCOPED(Reader) reader = {0};
+    SCOPED(GitConfigReader) reader = {0};
     if (!reader_open(&reader, path))
         return false;
     while (reader_next(&reader))
@@ -106,7 +106,7 @@ static char *expand(const Plan *plan, const char *folder, const char *path) {
     return starts_with(path, "~/") ? path_join(plan->user_home, path + 2) : path_join(folder, path);
 }
 
-static bool is_included(const Plan *plan, const Reader *reader, const char *git_folder) {
+static bool is_included(const Plan *plan, const GitConfigReader *reader, const char *git_folder) {
     if (!streq(reader->key, "includeif.path") || !starts_with(reader->subsection, "gitdir:"))
         return streq(reader->key, "include.path");
     AUTO_FREE char *place = expand(plan, "*", reader->subsection + strlen("gitdir:"));
@@ -128,7 +128,7 @@ static void read_ignores(Plan *plan, const char *path) {
 /* A file is `believed` if no sandbox can write it, or any file that led to it. */
 static void read_user(Plan *plan, const char *path, const char *git_folder, bool believed,
                       int *files_left) {
-    SCOPED(Reader) reader = {0};
+    SCOPED(GitConfigReader) reader = {0};
     SCOPED(Trace) trace = {0};
     AUTO_FREE char *folder = path_parent(path);
     believed &= plan_trace(plan, path, &trace) && !plan_writable(plan, trace.path);

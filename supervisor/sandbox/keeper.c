@@ -143,7 +143,7 @@ static _Noreturn void run_program(const Sandbox *sandbox, int failure) {
 }
 
 static void build_mounts(const Plan *plan) {
-    Sources sources = {0};
+    MountSources sources = {0};
     Error error;
     if (!namespaces_prepare(plan->launch->network, &error))
         give_up(CHANNEL_FD, START_NO_NAMESPACES, &error);
@@ -158,7 +158,7 @@ static void build_mounts(const Plan *plan) {
 static pid_t start_program(const Sandbox *sandbox) {
     int ends[2];
     Error error;
-    const Launch *launch = sandbox->plan->launch;
+    const LaunchSpec *launch = sandbox->plan->launch;
     const bool unpopulated = launch->agent && sandbox->kind == SANDBOX_LANDLOCK;
     if (!account_become(launch, &error) ||
         (unpopulated && !agent_env_populate(launch, sandbox->settings, &error)) ||
@@ -209,7 +209,7 @@ static int watch(pid_t program, bool is_server, int child_signals, pid_t tree) {
 /* Leaves the program's pipes on 0 to 2, the channel on CHANNEL_FD, an agent's socket after it, and
  * nothing else. */
 static bool arrange_descriptors(const Sandbox *sandbox, int channel) {
-    const Launch *launch = sandbox->plan->launch;
+    const LaunchSpec *launch = sandbox->plan->launch;
     return dup2(launch->in, 0) >= 0 && dup2(launch->out, 1) >= 0 && dup2(launch->err, 2) >= 0 &&
            dup3(channel, CHANNEL_FD, O_CLOEXEC) >= 0 &&
            (!launch->agent || dup2(sandbox->run_socket, AGENT_ENV_SOCKET_FD) >= 0) &&

@@ -26,7 +26,7 @@ static bool write_command(const char *folder, Error *error) {
     return file_create(bin, "postern", buf_str(&script), 0555, error);
 }
 
-bool agent_env_populate(const Launch *launch, const char *folder, Error *error) {
+bool agent_env_populate(const LaunchSpec *launch, const char *folder, Error *error) {
     AUTO_CLOSE int listener = AGENT_ENV_SOCKET_FD;
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     snprintf(address.sun_path, sizeof(address.sun_path), "%s/" AGENT_ENV_SOCKET, folder);

@@ -9,7 +9,7 @@
 #define AGENT_ENV_SOCKET_FD 4
 
 /* In the init process, before the folder is sealed. */
-bool agent_env_populate(const Launch *launch, const char *folder, Error *error);
+bool agent_env_populate(const LaunchSpec *launch, const char *folder, Error *error);
 /* Puts `postern` first on the PATH, and names the socket. */
 void agent_env_variables(const Sandbox *sandbox, Strings *env);
 /* The first program, which installs the settings and becomes the agent. */

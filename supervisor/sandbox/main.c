@@ -34,7 +34,7 @@ static void keep_launch(Message *kept, Message *message, Buf *frame, msgpack_zon
 }
 
 /* Opening /dev/stdout checks who owns the pipe, or the terminal that was made for an agent. */
-static void hand_over_stream(const Launch *launch, int fd) {
+static void hand_over_stream(const LaunchSpec *launch, int fd) {
     struct stat status;
     if (geteuid() == 0 && (!launch->agent || launch->for_root) && fstat(fd, &status) == 0 &&
         (S_ISFIFO(status.st_mode) || (launch->agent && isatty(fd))) &&
@@ -43,7 +43,7 @@ static void hand_over_stream(const Launch *launch, int fd) {
 }
 
 static Start start_sandbox(SandboxInit *init, Sandbox *sandbox, Error *error) {
-    const Launch *launch = sandbox->plan->launch;
+    const LaunchSpec *launch = sandbox->plan->launch;
     hand_over_stream(launch, launch->in);
     hand_over_stream(launch, launch->out);
     hand_over_stream(launch, launch->err);
@@ -86,8 +86,8 @@ static void report_end(Link *link, const Plan *plan, int wait_status, bool by_it
 
 /* The evidence is checked again just before exec, but a link that leaves the sandbox dangles there
  * and so passes for absent. */
-static Start plan_and_start(SandboxInit *init, Sandbox *sandbox, Plan *plan, const Launch *launch,
-                            Error *error) {
+static Start plan_and_start(SandboxInit *init, Sandbox *sandbox, Plan *plan,
+                            const LaunchSpec *launch, Error *error) {
     SCOPED(Strings) changed = {0};
     reach_as_caller(launch);
     bool unchanged = recheck_evidence(launch->evidence, &changed, error);
@@ -99,13 +99,13 @@ static Start plan_and_start(SandboxInit *init, Sandbox *sandbox, Plan *plan, con
 /* A server's launcher has only to wait now. A command's still has the caller's files to look at,
  * and without namespaces only its uid keeps the program from killing it. */
 static bool step_down(const Sandbox *sandbox, Error *error) {
-    const Launch *launch = sandbox->plan->launch;
+    const LaunchSpec *launch = sandbox->plan->launch;
     if (launch->command || (sandbox->kind != SANDBOX_NAMESPACES && launch->uid != geteuid()))
         return true;
     return account_become(launch, error) && filter_install(false, SOCKETS_NONE, false, error);
 }
 
-static void run(Link *link, Launch *launch, int stop_signals) {
+static void run(Link *link, LaunchSpec *launch, int stop_signals) {
     SCOPED(Plan) plan = {0};
     Error error;
     AUTO_FREE char *user = account_join(launch, &error);

@@ -4,7 +4,7 @@
 
 #define PREFIX "npm_config_"
 
-static Buf scope_lines(const Launch *launch) {
+static Buf scope_lines(const LaunchSpec *launch) {
     Buf lines = {0};
     LIST_EACH (entry, launch->env)
         if (!launch->read_only && starts_with(entry, PREFIX "@") && strstr(entry, ":registry=") &&
@@ -13,12 +13,12 @@ static Buf scope_lines(const Launch *launch) {
     return lines;
 }
 
-bool npmrc_write(const Launch *launch, const char *folder, Error *error) {
+bool npmrc_write(const LaunchSpec *launch, const char *folder, Error *error) {
     SCOPED(Buf) lines = scope_lines(launch);
     return !lines.len || file_create(folder, "npmrc", buf_str(&lines), 0444, error);
 }
 
-void npmrc_add_variable(const Launch *launch, const char *folder, Strings *env) {
+void npmrc_add_variable(const LaunchSpec *launch, const char *folder, Strings *env) {
     SCOPED(Buf) lines = scope_lines(launch);
     List set = strings_list(env);
     if (!lines.len)

@@ -8,6 +8,6 @@
 #include "supervisor/sandbox/plan.h"
 
 /* Writes `npmrc` in `folder`, if the launch has a scope. */
-bool npmrc_write(const Launch *launch, const char *folder, Error *error);
+bool npmrc_write(const LaunchSpec *launch, const char *folder, Error *error);
 /* Points npm at that file, in place of a settings file that `env` does not name. */
-void npmrc_add_variable(const Launch *launch, const char *folder, Strings *env);
+void npmrc_add_variable(const LaunchSpec *launch, const char *folder, Strings *env);

@@ -114,7 +114,7 @@ static bool check_allowed_paths(const Plan *plan, List paths, bool writable, Err
 }
 
 static bool add_writable(Plan *plan, Error *error) {
-    const Launch *launch = plan->launch;
+    const LaunchSpec *launch = plan->launch;
     SCOPED(Strings) wanted = {0};
     SCOPED(Strings) direct = {0};
     if (*launch->workspace) {
@@ -155,7 +155,7 @@ static void simplify(Plan *plan) {
 }
 
 static bool plan_allowed_paths(Plan *plan, Error *error) {
-    const Launch *launch = plan->launch;
+    const LaunchSpec *launch = plan->launch;
     if (list_count(launch->read) + list_count(launch->write) > MAX_ALLOWED_PATHS)
         return error_set(error, "a sandbox takes at most %d grants", MAX_ALLOWED_PATHS);
     if (!add_writable(plan, error))
@@ -170,7 +170,7 @@ static bool plan_allowed_paths(Plan *plan, Error *error) {
     return check_allowed_paths(plan, launch->read, false, error);
 }
 
-bool plan_make(Plan *plan, const Launch *launch, Error *error) {
+bool plan_make(Plan *plan, const LaunchSpec *launch, Error *error) {
     *plan = (Plan){.launch = launch, .user_home = realpath(launch->user_home, NULL)};
     if (!plan->user_home)
         plan->user_home = xstrdup(launch->user_home);

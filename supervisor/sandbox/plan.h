@@ -12,7 +12,7 @@
 #include "supervisor/sandbox/trace.h"
 
 typedef struct Plan {
-    const Launch *launch;
+    const LaunchSpec *launch;
     char *program;   /* absolute, as it was found */
     char *user_home; /* real */
     Bounds bounds;
@@ -39,7 +39,7 @@ typedef struct Plan {
     Buf ignores;      /* the user's own for git, so that `git add .` takes no more than outside */
 } Plan;
 
-bool plan_make(Plan *plan, const Launch *launch, Error *error);
+bool plan_make(Plan *plan, const LaunchSpec *launch, Error *error);
 void plan_clear(Plan *plan);
 DEFINE_SCOPED(Plan, plan_clear)
 

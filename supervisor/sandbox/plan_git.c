@@ -59,7 +59,7 @@ static char *allowed_path_worktree(Plan *plan, const char *dot_git) {
 }
 
 void plan_git(Plan *plan) {
-    const Launch *launch = plan->launch;
+    const LaunchSpec *launch = plan->launch;
     LIST_EACH (allowed_path, strings_list(&plan->write)) {
         AUTO_FREE char *repository = path_join(allowed_path, ".git");
         if (!streq(allowed_path, launch->workspace) && path_exists(repository, "HEAD"))

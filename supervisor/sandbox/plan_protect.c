@@ -11,13 +11,13 @@
 
 #define MAX_PROTECTED 2048
 
-typedef struct Search {
+typedef struct ProtectedSearch {
     Plan *plan;
     Strings *found;
     List patterns; /* for the exceptions among them */
     Error *error;
     Map listings;
-} Search;
+} ProtectedSearch;
 
 static bool holds_any(const char *folder, const Strings *paths) {
     LIST_EACH (path, strings_list(paths))
@@ -69,7 +69,7 @@ static void note_absent(Plan *plan, const char *path, const char *below) {
     strings_add(&plan->below, below);
 }
 
-static bool note_path(Search *search, const char *path) {
+static bool note_path(ProtectedSearch *search, const char *path) {
     Plan *plan = search->plan;
     SCOPED(Trace) trace = {0};
     bool exists = trace_path(&trace, path);
@@ -96,7 +96,7 @@ static bool note_path(Search *search, const char *path) {
 }
 
 /* More files may come to match than do now. */
-static void note_wildcard(Search *search, const char *folder, const char *pattern) {
+static void note_wildcard(ProtectedSearch *search, const char *folder, const char *pattern) {
     Plan *plan = search->plan;
     SCOPED(Trace) trace = {0};
     trace_path(&trace, folder);
@@ -107,7 +107,7 @@ static void note_wildcard(Search *search, const char *folder, const char *patter
         note_absent(plan, trace.path, pattern);
 }
 
-static bool expand(Search *search, Buf *path, const char *pattern);
+static bool expand(ProtectedSearch *search, Buf *path, const char *pattern);
 
 /* Many patterns share a folder, so each is read once. NULL with errno if it cannot be. */
 static const Strings *list_folder(Map *listings, const char *path) {
@@ -129,7 +129,8 @@ static void free_listing(Str path UNUSED, void *names, void *context UNUSED) {
     free(names);
 }
 
-static bool expand_wildcard(Search *search, Buf *path, const char *part, const char *rest) {
+static bool expand_wildcard(ProtectedSearch *search, Buf *path, const char *part,
+                            const char *rest) {
     const size_t length = path->len, literal = strcspn(part, "*?[\\");
     const Strings *names = list_folder(&search->listings, buf_text(path));
     if (!names) {
@@ -148,7 +149,7 @@ static bool expand_wildcard(Search *search, Buf *path, const char *part, const c
 }
 
 /* Like glob(), which would drop what is absent or closed without a word. */
-static bool expand(Search *search, Buf *path, const char *pattern) {
+static bool expand(ProtectedSearch *search, Buf *path, const char *pattern) {
     while (*(pattern += strspn(pattern, "/"))) {
         const char *end = strchrnul(pattern, '/');
         const size_t length = path->len;
@@ -169,7 +170,7 @@ static bool expand(Search *search, Buf *path, const char *pattern) {
 }
 
 static bool find(Plan *plan, List patterns, Strings *found, Error *error) {
-    Search search = {plan, found, patterns, error};
+    ProtectedSearch search = {plan, found, patterns, error};
     bool ok = true;
     LIST_EACH (pattern, patterns) {
         SCOPED(Buf) path = {0};
@@ -255,7 +256,7 @@ static void settle(Plan *plan, Strings *paths, bool hidden) {
 }
 
 bool plan_protect(Plan *plan, Error *error) {
-    const Launch *launch = plan->launch;
+    const LaunchSpec *launch = plan->launch;
     if (!find(plan, launch->readonly, &plan->readonly, error) ||
         !find(plan, strings_list(&plan->patterns), &plan->readonly, error))
         return false;

@@ -10,31 +10,32 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-typedef struct Account {
+typedef struct ProbeAccount {
     uid_t uid;
     gid_t gid;
-} Account;
+} ProbeAccount;
 
-static bool try_namespaces(Account account, Error *error) {
+static bool try_namespaces(ProbeAccount account, Error *error) {
     if (!namespaces_prepare(false, error) || !namespaces_pivot(error))
         return false;
     return geteuid() != 0 || (setgid(account.gid) == 0 && setuid(account.uid) == 0) ||
            error_errno(error, "cannot become user %u", account.uid);
 }
 
-static bool try_landlock(Account account UNUSED, Error *error) {
+static bool try_landlock(ProbeAccount account UNUSED, Error *error) {
     Landlock ruleset;
     prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
     return landlock_begin(&ruleset, true, error) && landlock_enforce(&ruleset, error);
 }
 
-static bool try_seccomp(Account account UNUSED, Error *error) {
+static bool try_seccomp(ProbeAccount account UNUSED, Error *error) {
     prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
     return filter_install(true, SOCKETS_NONE, false, error);
 }
 
 /* The answer comes by pipe, so that it does not matter who reaps the child. */
-static bool try_in_child(bool (*attempt)(Account, Error *), Account account, Error *error) {
+static bool try_in_child(bool (*attempt)(ProbeAccount, Error *), ProbeAccount account,
+                         Error *error) {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
         return error_errno(error, "cannot make a pipe");
@@ -57,7 +58,7 @@ static bool try_in_child(bool (*attempt)(Account, Error *), Account account, Err
 }
 
 void probe_run(Probe *probe, uid_t uid, gid_t gid) {
-    const Account account = {uid, gid};
+    const ProbeAccount account = {uid, gid};
     Error ignored;
     *probe = (Probe){0};
     probe->namespaces = try_in_child(try_namespaces, account, &probe->namespaces_problem);

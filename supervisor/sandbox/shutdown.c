@@ -13,11 +13,11 @@
 /* After the end of its input, and again after SIGTERM, as in the official TypeScript SDK. */
 #define SERVER_GRACE_MS 2000
 
-typedef enum Cause {
+typedef enum ShutdownCause {
     CAUSE_EXIT,    /* the tree has ended */
     CAUSE_STOP,    /* the supervisor asks for that */
     CAUSE_ORPHANED /* the supervisor has gone, or the launcher was signalled */
-} Cause;
+} ShutdownCause;
 
 /* Opening a pipe by its name in /proc gives whichever end is asked for. */
 static int open_reading_end(int writing_end) {
@@ -28,7 +28,7 @@ static int open_reading_end(int writing_end) {
                : -1;
 }
 
-Outputs outputs_hold(const Launch *launch) {
+Outputs outputs_hold(const LaunchSpec *launch) {
     if (launch->command)
         return (Outputs){{-1, -1}};
     return (Outputs){{open_reading_end(launch->out), open_reading_end(launch->err)}};
@@ -60,7 +60,7 @@ static bool ends_within(const SandboxInit *init, Outputs *outputs, uint64_t ms) 
     }
 }
 
-static Cause await_cause(const SandboxInit *init, int stop_signals) {
+static ShutdownCause await_cause(const SandboxInit *init, int stop_signals) {
     Link *link = init->supervisor;
     for (;;) {
         Error error;
@@ -81,9 +81,9 @@ static Cause await_cause(const SandboxInit *init, int stop_signals) {
     }
 }
 
-bool shutdown_await(const SandboxInit *init, const Launch *launch, Outputs *outputs,
+bool shutdown_await(const SandboxInit *init, const LaunchSpec *launch, Outputs *outputs,
                     int stop_signals) {
-    const Cause cause = await_cause(init, stop_signals);
+    const ShutdownCause cause = await_cause(init, stop_signals);
     if (cause == CAUSE_EXIT || (launch->command && ends_within(init, outputs, 0)))
         return true;
     if (launch->command ? cause == CAUSE_STOP : !ends_within(init, outputs, SERVER_GRACE_MS)) {

@@ -16,11 +16,11 @@ typedef struct Outputs {
 } Outputs;
 
 /* Call it while the launch's streams are open. */
-Outputs outputs_hold(const Launch *launch);
+Outputs outputs_hold(const LaunchSpec *launch);
 void outputs_close(Outputs *outputs);
 DEFINE_SCOPED(Outputs, outputs_close)
 
 /* Returns when the tree has ended, or must be killed. True if it ended before any stop came.
  * `stop_signals` is readable once the launcher itself was told to exit. */
-bool shutdown_await(const SandboxInit *init, const Launch *launch, Outputs *outputs,
+bool shutdown_await(const SandboxInit *init, const LaunchSpec *launch, Outputs *outputs,
                     int stop_signals);

@@ -33,25 +33,25 @@ static const List kernel_files =
     LIST("/proc/keys", "/proc/timer_list", "/proc/vmallocinfo", "/proc/slabinfo",
          "/proc/kpageflags", "/proc/kpagecount", "/proc/kpagecgroup");
 
-static bool gather(Sources *sources, const char *from, const char *to, uint64_t attributes,
+static bool gather(MountSources *sources, const char *from, const char *to, uint64_t attributes,
                    Error *error) {
     AUTO_CLOSE int fd = open_real(from, O_PATH);
     int copy = mount_copy(fd, attributes);
     struct stat status;
     if (copy < 0 || fstat(copy, &status) < 0)
         return error_errno(error, "cannot bring %s into the sandbox", from);
-    vec_push(sources, (Source){to, copy, S_ISDIR(status.st_mode)});
+    vec_push(sources, (MountSource){to, copy, S_ISDIR(status.st_mode)});
     return true;
 }
 
-static bool gather_all(Sources *sources, List paths, uint64_t attributes, Error *error) {
+static bool gather_all(MountSources *sources, List paths, uint64_t attributes, Error *error) {
     LIST_EACH (path, paths)
         if (!gather(sources, path, path, attributes, error))
             return false;
     return true;
 }
 
-bool mounts_gather(const Plan *plan, Sources *sources, Error *error) {
+bool mounts_gather(const Plan *plan, MountSources *sources, Error *error) {
     AUTO_FREE char *home = realpath(plan->launch->home, NULL);
     const uint64_t writable = plan->launch->read_only ? READONLY : WRITABLE;
     if (!gather(sources, home ? home : plan->launch->home, SANDBOX_HOME, writable, error) ||
@@ -95,7 +95,7 @@ static bool make_private(const char *type, const char *path, List options, Error
 }
 
 /* Nothing of the machine's is attached yet, so none of this can write to it. */
-static bool make_skeleton(const Plan *plan, const Sources *sources, Error *error) {
+static bool make_skeleton(const Plan *plan, const MountSources *sources, Error *error) {
     if (!make_private("tmpfs", "/tmp", NULL, error) ||
         !make_private("tmpfs", "/dev/shm", NULL, error) ||
         !make_private("devpts", "/dev/pts", LIST("ptmxmode", "666"), error) ||
@@ -201,7 +201,7 @@ static bool name_egress_listeners(const Plan *plan, Error *error) {
            bind_over(SANDBOX_SETTINGS "/hosts", place, READONLY, error);
 }
 
-bool mounts_build(const Plan *plan, Sources *sources, Error *error) {
+bool mounts_build(const Plan *plan, MountSources *sources, Error *error) {
     bool ok = make_skeleton(plan, sources, error);
     VEC_EACH (source, sources) {
         ok = ok && mount_attach(source->copy, source->path, error);

@@ -12,14 +12,14 @@
 #define MAX_CONNECTIONS 256
 #define EXIT_WAIT_MS 2000
 
-typedef struct EgressListener {
+typedef struct ProxyListener {
     struct event *event;
-    const Route *route;
+    const CredentialRoute *route;
     Host host;
-} EgressListener;
+} ProxyListener;
 
-Egress egress;
-static VEC(EgressListener *) listeners;
+EgressProxy egress;
+static VEC(ProxyListener *) listeners;
 static size_t connections;
 
 /* While they are shut, new connections wait in the kernel's queue. */
@@ -39,7 +39,7 @@ void egress_connection_ended(void) {
 }
 
 static void on_knock(evutil_socket_t listener, short what UNUSED, void *context) {
-    const EgressListener *egress_listener = context;
+    const ProxyListener *egress_listener = context;
     const int inside = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (inside < 0 ? errno == EMFILE : ++connections >= MAX_CONNECTIONS)
         set_egress_listeners(false);
@@ -52,7 +52,8 @@ static void on_knock(evutil_socket_t listener, short what UNUSED, void *context)
 
 static void add_route(const char *setting) {
     const char *space = strchr(setting, ' '), *key = strrchr(setting, ' ') + 1;
-    Route route = {.header = space + 1, .key = strlen(key) >= REDACT_MIN_SECRET ? key : NULL};
+    CredentialRoute route = {.header = space + 1,
+                             .key = strlen(key) >= REDACT_MIN_SECRET ? key : NULL};
     if (!url_split(&route.url, (Str){setting, (size_t)(space - setting)}))
         connector_on_closed(NULL, "a route's URL is not valid");
     vec_push(&egress.routes, route);
@@ -74,7 +75,7 @@ void egress_open(Link *supervisor, const Message_egress_open *message) {
                     .ca_files = list_value(strings_list(&egress.settings), "caFiles")});
 }
 
-static bool aim_egress_listener(EgressListener *egress_listener,
+static bool aim_egress_listener(ProxyListener *egress_listener,
                                 const Message_egress_listener *message) {
     if (message->target[0] != '#')
         return !message->target[0] || host_parse(&egress_listener->host, str(message->target));
@@ -83,7 +84,7 @@ static bool aim_egress_listener(EgressListener *egress_listener,
     if (index >= egress.routes.count || getsockname(message->listener, (struct sockaddr *)&address,
                                                     &(socklen_t){sizeof(address)}) < 0)
         return false;
-    Route *route = &egress.routes.data[index];
+    CredentialRoute *route = &egress.routes.data[index];
     route->port = host_of_address((const struct sockaddr *)&address).port;
     route->shared = message->shared;
     egress_listener->route = route;
@@ -91,7 +92,7 @@ static bool aim_egress_listener(EgressListener *egress_listener,
 }
 
 bool egress_add_listener(Message_egress_listener *message) {
-    AUTO_FREE EgressListener *egress_listener = NEW(EgressListener);
+    AUTO_FREE ProxyListener *egress_listener = NEW(ProxyListener);
     if (!egress.supervisor || !aim_egress_listener(egress_listener, message))
         return false;
     egress_listener->event = must(event_new(loop(), steal_fd(&message->listener),

@@ -4,23 +4,23 @@
 #include "broker/connector/connector.h"
 #include "protocol/config/hosts.h"
 
-typedef struct Route {
+typedef struct CredentialRoute {
     Url url;
     const char *header; /* as "Name: value" */
     const char *key;    /* its end, or NULL if that is too short to look for */
     uint16_t port;      /* of its egress listener */
     bool shared; /* others can reach the egress listener, so a path must start with the token */
-} Route;
+} CredentialRoute;
 
-typedef struct Egress {
+typedef struct EgressProxy {
     Link *supervisor;
     HttpClient *client;
     Strings hosts, settings, env;
     char *place, *token;
-    VEC(Route) routes;
-} Egress;
+    VEC(CredentialRoute) routes;
+} EgressProxy;
 
-extern Egress egress;
+extern EgressProxy egress;
 
 void egress_open(Link *supervisor, const Message_egress_open *message);
 /* False for a fault. */
@@ -32,6 +32,6 @@ void egress_connection_ended(void);
 
 /* passage.c: a connection, from its accept until it is pumped. With neither a `route` nor a `host`,
  * it came to the proxy. */
-void proxy_conn_start(int inside, const Route *route, const Host *host);
+void proxy_conn_start(int inside, const CredentialRoute *route, const Host *host);
 /* Records those that are still being dialled. */
 void proxy_conns_abandon(void);

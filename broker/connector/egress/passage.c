@@ -15,12 +15,12 @@
 #define READ_BYTES (16 * KIB)
 #define TUNNEL_OPEN "HTTP/1.1 200 Connection established\r\n\r\n"
 
-typedef enum Way {
+typedef enum ProxyMode {
     WAY_HTTP,
     WAY_CONNECT,
     WAY_TCP,
     WAY_ROUTE,
-} Way;
+} ProxyMode;
 
 static const char *const way_names[] = {"http", "connect", "tcp", "credentials"};
 
@@ -31,8 +31,8 @@ typedef struct ProxyConn {
     uint64_t deadline_ms; /* for its head */
     Buf in, up;           /* as it came, and as it is sent on */
     uint64_t more_up;
-    Way way;
-    const Route *route;
+    ProxyMode way;
+    const CredentialRoute *route;
     Host host;
     const char *listed; /* the entry that allows the host */
     Dial *dial;
@@ -147,7 +147,7 @@ static const char *proxy_for(const ProxyConn *conn, bool secure) {
     return verdict_proxy(strings_list(&egress.env), &conn->host, secure);
 }
 
-static void take_body(ProxyConn *conn, const Request *request) {
+static void take_body(ProxyConn *conn, const ProxyRequest *request) {
     const size_t early = MIN(conn->in.len - request->head_bytes, request->body_bytes);
     buf_put(&conn->up, (Str){conn->in.data + request->head_bytes, early});
     conn->more_up = request->body_bytes - early;
@@ -160,7 +160,7 @@ static const char *slash_before(Str rest) {
 /* An HTTP proxy gets plain requests as they are, since many open no tunnel to port 80. An upgrade
  * needs the tunnel: if it were declined, what follows would be requests to that proxy, for any
  * host. */
-static void forward(ProxyConn *conn, const Request *request) {
+static void forward(ProxyConn *conn, const ProxyRequest *request) {
     const Url *url = &request->url;
     const char *proxy = proxy_for(conn, url->secure);
     AUTO_FREE char *full =
@@ -193,7 +193,7 @@ static bool take_token(Str *rest) {
     return true;
 }
 
-static void follow_route(ProxyConn *conn, const Request *request) {
+static void follow_route(ProxyConn *conn, const ProxyRequest *request) {
     static const char trusted[] = {HOST_TRUSTED, '\0'};
     const Url *url = &conn->route->url;
     Str rest = request->url.rest;
@@ -218,7 +218,7 @@ static void follow_route(ProxyConn *conn, const Request *request) {
 }
 
 /* Some clients send even a route's requests to the proxy. */
-static const Route *route_at(const Host *host) {
+static const CredentialRoute *route_at(const Host *host) {
     VEC_EACH (route, &egress.routes)
         if (route->port == host->port && streq(host->name, "127.0.0.1"))
             return route;
@@ -226,13 +226,13 @@ static const Route *route_at(const Host *host) {
 }
 
 static void take_request(ProxyConn *conn) {
-    Request request;
+    ProxyRequest request;
     Error error;
     const RequestForm form = request_parse(&request, buf_str(&conn->in), &error);
     if (form == REQUEST_INCOMPLETE)
         return;
     const bool names_host = form == REQUEST_CONNECT || form == REQUEST_ABSOLUTE;
-    const Route *named = names_host ? route_at(&request.url.host) : NULL;
+    const CredentialRoute *named = names_host ? route_at(&request.url.host) : NULL;
     if (form == REQUEST_BAD || (conn->route ? names_host && named != conn->route : !names_host)) {
         AUTO_FREE char *reason = xprintf("Postern cannot use this request: %s.",
                                          form == REQUEST_BAD ? error.text
@@ -274,7 +274,7 @@ static void on_readable(evutil_socket_t inside, short what, void *context) {
     take_request(conn);
 }
 
-void proxy_conn_start(int inside, const Route *route, const Host *host) {
+void proxy_conn_start(int inside, const CredentialRoute *route, const Host *host) {
     ProxyConn *conn = NEW(ProxyConn);
     *conn = (ProxyConn){
         .inside = inside,

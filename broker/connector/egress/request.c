@@ -46,7 +46,7 @@ static bool parse_length(Str value, uint64_t *length) {
     return true;
 }
 
-static bool parse_headers(Request *request, Error *error) {
+static bool parse_headers(ProxyRequest *request, Error *error) {
     bool framed = false;
     for (Str rest = request->headers; rest.len;) {
         const Str line = take_until(&rest, "\r\n");
@@ -70,7 +70,7 @@ static bool parse_headers(Request *request, Error *error) {
     return true;
 }
 
-static RequestForm parse_target(Request *request, Str target, Error *error) {
+static RequestForm parse_target(ProxyRequest *request, Str target, Error *error) {
     if (str_equal(request->method, str("CONNECT"))) {
         request->body_bytes = BODY_UNTIL_CLOSE;
         if (host_parse(&request->url.host, target) && request->url.host.port)
@@ -86,7 +86,7 @@ static RequestForm parse_target(Request *request, Str target, Error *error) {
 }
 
 /* Sets `head_bytes` if the head is all there. What is sent on must end its lines where we did. */
-static bool find_head(Request *request, Str bytes, Error *error) {
+static bool find_head(ProxyRequest *request, Str bytes, Error *error) {
     for (size_t i = 0; i < bytes.len && !request->head_bytes; i++) {
         const unsigned char byte = (unsigned char)bytes.data[i];
         if (i == MAX_HEAD_BYTES)
@@ -100,8 +100,8 @@ static bool find_head(Request *request, Str bytes, Error *error) {
     return true;
 }
 
-RequestForm request_parse(Request *request, Str bytes, Error *error) {
-    *request = (Request){0};
+RequestForm request_parse(ProxyRequest *request, Str bytes, Error *error) {
+    *request = (ProxyRequest){0};
     if (!find_head(request, bytes, error))
         return REQUEST_BAD;
     if (!request->head_bytes)
@@ -119,7 +119,7 @@ RequestForm request_parse(Request *request, Str bytes, Error *error) {
     return parse_headers(request, error) ? parse_target(request, target, error) : REQUEST_BAD;
 }
 
-void request_put(Buf *out, const Request *request, const Rewrite *rewrite) {
+void request_put(Buf *out, const ProxyRequest *request, const Rewrite *rewrite) {
     buf_printf(out, "%.*s %.*s %.*s\r\nHost: %.*s\r\nConnection: %s\r\n",
                STR_FORMAT(request->method), STR_FORMAT(rewrite->target),
                STR_FORMAT(request->version), STR_FORMAT(rewrite->host),

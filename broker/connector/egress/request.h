@@ -15,17 +15,17 @@ typedef enum RequestForm {
 } RequestForm;
 
 /* It points into the bytes that it was read from. */
-typedef struct Request {
+typedef struct ProxyRequest {
     Str method, version;
     Url url;     /* CONNECT fills only `host`, and a path only `rest` */
     Str headers; /* whole lines */
     size_t head_bytes;
     uint64_t body_bytes;
     bool upgrade;
-} Request;
+} ProxyRequest;
 
 /* `error` is set for REQUEST_BAD. */
-RequestForm request_parse(Request *request, Str bytes, Error *error);
+RequestForm request_parse(ProxyRequest *request, Str bytes, Error *error);
 
 typedef struct Rewrite {
     Str target, host;
@@ -33,7 +33,7 @@ typedef struct Rewrite {
 } Rewrite;
 
 /* Appends the head as it is sent on, asking for a connection that serves this request alone. */
-void request_put(Buf *out, const Request *request, const Rewrite *rewrite);
+void request_put(Buf *out, const ProxyRequest *request, const Rewrite *rewrite);
 
 /* Whether a path and query lie at or below `prefix`, however a server decodes them. */
 bool path_is_below(Str rest, Str prefix);

@@ -6,32 +6,32 @@
 #define WORD "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+"
 #define MAX_DEPTH 16
 
-typedef struct Scan {
+typedef struct LiteralScan {
     const char *at;
     Buf *out;
     bool starlark;
-} Scan;
+} LiteralScan;
 
-static char peek(Scan *scan) {
+static char peek(LiteralScan *scan) {
     while (*(scan->at += strspn(scan->at, " \t\r\n")) == '#')
         scan->at = strchrnul(scan->at, '\n');
     return *scan->at;
 }
 
-static bool take(Scan *scan, char mark) {
+static bool take(LiteralScan *scan, char mark) {
     bool found = peek(scan) == mark;
     scan->at += found;
     return found;
 }
 
-static bool at_string(Scan *scan) {
+static bool at_string(LiteralScan *scan) {
     char first = peek(scan);
     first = scan->at[scan->starlark && first == 'r'];
     return first == '"' || first == '\'';
 }
 
 /* After the backslash. */
-static bool read_escape(Scan *scan, Buf *text) {
+static bool read_escape(LiteralScan *scan, Buf *text) {
     static const char letters[] = "btnfre\"'\\", bytes[] = "\b\t\n\f\r\033\"'\\";
     const char letter = *scan->at, *known = letter ? strchr(letters, letter) : NULL;
     const size_t digits = letter == 'x' ? 2 : letter == 'u' ? 4 : letter == 'U' ? 8 : 0;
@@ -54,7 +54,7 @@ static bool read_escape(Scan *scan, Buf *text) {
     return true;
 }
 
-static bool read_string(Scan *scan, Buf *text) {
+static bool read_string(LiteralScan *scan, Buf *text) {
     const bool raw = scan->starlark ? take(scan, 'r') : *scan->at == '\'';
     const char quote[] = {*scan->at, *scan->at, *scan->at, '\0'};
     const size_t marks = starts_with(scan->at, quote) ? 3 : 1;
@@ -76,7 +76,7 @@ static bool read_string(Scan *scan, Buf *text) {
 }
 
 /* Its parts are joined by dots. */
-static bool read_name(Scan *scan, Buf *name) {
+static bool read_name(LiteralScan *scan, Buf *name) {
     for (;; buf_putc(name, '.')) {
         const bool quoted = at_string(scan);
         const size_t length = quoted ? 0 : strspn(scan->at, WORD);
@@ -89,9 +89,9 @@ static bool read_name(Scan *scan, Buf *name) {
     }
 }
 
-static bool read_value(Scan *scan, unsigned depth);
+static bool read_value(LiteralScan *scan, unsigned depth);
 
-static bool read_member(Scan *scan, unsigned depth) {
+static bool read_member(LiteralScan *scan, unsigned depth) {
     SCOPED(Buf) name = {0};
     if (!read_name(scan, &name) || !take(scan, '='))
         return false;
@@ -102,7 +102,7 @@ static bool read_member(Scan *scan, unsigned depth) {
 }
 
 /* TOML's dates and odd numbers mean nothing to a rule. In Starlark a word is a variable. */
-static bool read_word(Scan *scan) {
+static bool read_word(LiteralScan *scan) {
     const Str word = {scan->at, strspn(scan->at, WORD ".:")};
     const bool number = word.len && word.len < 10 && strspn(word.data, "0123456789") == word.len;
     scan->at += word.len;
@@ -113,7 +113,7 @@ static bool read_word(Scan *scan) {
     return word.len && (!scan->starlark || str_equal(word, str("None")));
 }
 
-static bool read_value(Scan *scan, unsigned depth) {
+static bool read_value(LiteralScan *scan, unsigned depth) {
     SCOPED(Buf) text = {0};
     if (at_string(scan)) {
         bool whole = read_string(scan, &text);
@@ -136,13 +136,13 @@ static bool read_value(Scan *scan, unsigned depth) {
     return true;
 }
 
-static void open_item(Scan *scan, const Buf *name) {
+static void open_item(LiteralScan *scan, const Buf *name) {
     json_put_comma(scan->out);
     buf_putc(scan->out, '{');
     json_add_text(scan->out, "", buf_text(name));
 }
 
-static bool read_table(Scan *scan) {
+static bool read_table(LiteralScan *scan) {
     SCOPED(Buf) name = {0};
     if (take(scan, '[')) {
         const bool repeated = take(scan, '[');
@@ -157,7 +157,7 @@ static bool read_table(Scan *scan) {
 }
 
 /* An argument without a name goes by its position. */
-static bool read_call(Scan *scan) {
+static bool read_call(LiteralScan *scan) {
     SCOPED(Buf) name = {0};
     if (!read_name(scan, &name) || !take(scan, '(') || streq(buf_text(&name), "load"))
         return false;
@@ -174,7 +174,7 @@ static bool read_call(Scan *scan) {
 }
 
 static bool read_all(Buf *json, const char *text, bool starlark, Error *error) {
-    Scan scan = {text + (starts_with(text, "\xef\xbb\xbf") ? 3 : 0), json, starlark};
+    LiteralScan scan = {text + (starts_with(text, "\xef\xbb\xbf") ? 3 : 0), json, starlark};
     size_t line = 1;
     bool ok = true;
     buf_putc(json, '[');

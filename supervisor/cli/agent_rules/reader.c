@@ -29,15 +29,15 @@ char *entry_specifier(const char *entry, List tools) {
     return close && close > open ? str_dup((Str){open + 1, (size_t)(close - open - 1)}) : NULL;
 }
 
-Pattern *reader_add_glob(Reader *reader, Effect effect, const char *glob, long rank) {
+RulePattern *reader_add_glob(Reader *reader, Effect effect, const char *glob, long rank) {
     SCOPED(Buf) spaced = {0};
     for (const char *at = glob + strspn(glob, " "); *at; at++)
         if (*at != ' ' || (at[1] && at[1] != ' '))
             buf_putc(&spaced, *at);
-    return vec_push(&reader->patterns, (Pattern){effect, xstrdup(buf_text(&spaced)), rank});
+    return vec_push(&reader->patterns, (RulePattern){effect, xstrdup(buf_text(&spaced)), rank});
 }
 
-Pattern *reader_add_prefix(Reader *reader, Effect effect, const char *prefix, long rank) {
+RulePattern *reader_add_prefix(Reader *reader, Effect effect, const char *prefix, long rank) {
     SCOPED(Buf) glob = {0};
     for (const char *at = prefix; *at; at++)
         buf_printf(&glob, "%s%c", strchr("*\\", *at) ? "\\" : "", *at);
@@ -105,7 +105,7 @@ static bool find_words(Strings *words, const char *glob) {
     return true;
 }
 
-static void add_pattern(Reader *reader, const Pattern *pattern) {
+static void add_pattern(Reader *reader, const RulePattern *pattern) {
     SCOPED(Strings) unless = {0};
     SCOPED(Strings) words = {0};
     SCOPED(Buf) json = {0};

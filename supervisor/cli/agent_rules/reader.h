@@ -4,19 +4,19 @@
 #include "supervisor/cli/agent_rules/agent_rules.h"
 
 /* A glob for a simple command, as in a rule's commandGlob. */
-typedef struct Pattern {
+typedef struct RulePattern {
     Effect effect;
     char *glob;
     long rank; /* in one file, a higher one overrides a lower. Among equals the strictest wins */
     bool own_shell;
-} Pattern;
+} RulePattern;
 
 /* The reading of one file. */
 typedef struct Reader {
     AgentRules *out;
     const char *home, *path;
     const char *folder; /* as in AgentRule */
-    VEC(Pattern) patterns;
+    VEC(RulePattern) patterns;
     /* If set, Gemini CLI's policies go here and become no rules. */
     void (*each_policy)(void *context, const Json *rule);
     void *context;
@@ -33,9 +33,9 @@ void reader_read_files(const Reader *like, const char *pattern, ReadSyntax *read
 /* ---- reader.c ---- */
 
 void reader_fail(Reader *reader, const char *format, ...) PRINTF(2, 3);
-Pattern *reader_add_glob(Reader *reader, Effect effect, const char *glob, long rank);
+RulePattern *reader_add_glob(Reader *reader, Effect effect, const char *glob, long rank);
 /* For commands that start with these words, in which nothing is a wildcard. */
-Pattern *reader_add_prefix(Reader *reader, Effect effect, const char *prefix, long rank);
+RulePattern *reader_add_prefix(Reader *reader, Effect effect, const char *prefix, long rank);
 /* For commands of which the whole text holds a match. */
 void reader_add_regex(Reader *reader, Effect effect, const char *regex);
 /* `access` is "read" or "write". */

@@ -3,7 +3,7 @@
 #include "supervisor/cli/saved.h"
 #include "supervisor/cli/verbs.h"
 
-static void put_grant(Buf *out, const Entry *grant) {
+static void put_grant(Buf *out, const SavedEntry *grant) {
     SCOPED(Strings) texts = {0};
     SCOPED(JsonDoc) doc = {0};
     const char *rule = member_text(&texts, grant->value, "rule");
@@ -16,7 +16,7 @@ static void put_grant(Buf *out, const Entry *grant) {
     buf_putc(out, '}');
 }
 
-static void show_grant(const Entry *grant) {
+static void show_grant(const SavedEntry *grant) {
     SCOPED(Strings) texts = {0};
     const char *run = member_text(&texts, grant->value, "run");
     say("%s  %s%s%s%s, saved by %s at %s", grant->key, run[0] ? "for the run " : "", run,
@@ -25,7 +25,7 @@ static void show_grant(const Entry *grant) {
     say("          %s", member_text(&texts, grant->value, "rule"));
 }
 
-static bool list(const Options *options, const Entries *grants, Error *error) {
+static bool list(const Options *options, const SavedEntries *grants, Error *error) {
     SCOPED(Buf) out = {0};
     AUTO_FREE char *workspace = options_workspace(options, error);
     size_t shown = 0;
@@ -53,7 +53,7 @@ static bool list(const Options *options, const Entries *grants, Error *error) {
     return true;
 }
 
-static bool revoke_all(Saved *saved, const Entries *grants, List ids, Error *error) {
+static bool revoke_all(Saved *saved, const SavedEntries *grants, List ids, Error *error) {
     LIST_EACH (id, ids)
         if (!entries_find(grants, NULL, id))
             return error_set(error,
@@ -75,7 +75,7 @@ static bool revoke_all(Saved *saved, const Entries *grants, List ids, Error *err
 
 int grants_main(const Options *options) {
     SCOPED(Saved) saved = {0};
-    SCOPED(Entries) grants = {0};
+    SCOPED(SavedEntries) grants = {0};
     Error error;
     bool revoking = options->word_count > 1 && streq(options->words[0], "revoke");
     if (!revoking && options->word_count > 0 &&

@@ -10,7 +10,7 @@
 
 typedef struct Pins {
     Saved saved;
-    Entries accepted, held;
+    SavedEntries accepted, held;
     char *workspace;
 } Pins;
 
@@ -22,14 +22,14 @@ static void pins_clear(Pins *pins) {
 }
 DEFINE_SCOPED(Pins, pins_clear)
 
-static Changes changes_of(const Pins *pins, const Entry *held) {
+static Changes changes_of(const Pins *pins, const SavedEntry *held) {
     Changes changes = {0};
-    const Entry *accepted = entries_find(&pins->accepted, held->workspace, held->key);
+    const SavedEntry *accepted = entries_find(&pins->accepted, held->workspace, held->key);
     changes_find(&changes, accepted ? accepted->value : NULL, held->value);
     return changes;
 }
 
-static void show_held(const Pins *pins, const Entry *held) {
+static void show_held(const Pins *pins, const SavedEntry *held) {
     SCOPED(Changes) changes = changes_of(pins, held);
     say("Server %s, in %s:", held->key, held->workspace);
     VEC_EACH (change, &changes)
@@ -37,7 +37,7 @@ static void show_held(const Pins *pins, const Entry *held) {
 }
 
 /* The digest ties the acceptance to what was shown, whatever the server lists in between. */
-static void show_how_to_accept(const Options *options, const Pins *pins, const Entry *held) {
+static void show_how_to_accept(const Options *options, const Pins *pins, const SavedEntry *held) {
     SCOPED(Buf) command = {0};
     buf_puts(&command, "postern pins accept ");
     buf_put_shell_word(&command, held->key);
@@ -53,7 +53,7 @@ static void show_how_to_accept(const Options *options, const Pins *pins, const E
         digest_of(buf_str(&held->text)).hex);
 }
 
-static void put_held(Buf *out, const Pins *pins, const Entry *held) {
+static void put_held(Buf *out, const Pins *pins, const SavedEntry *held) {
     SCOPED(Changes) changes = changes_of(pins, held);
     json_put_comma(out);
     buf_putc(out, '{');
@@ -96,7 +96,7 @@ static void list(const Options *options, const Pins *pins) {
             pins->held.count - shown);
 }
 
-static bool accept_held(const Options *options, Pins *pins, const Entry *held, Error *error) {
+static bool accept_held(const Options *options, Pins *pins, const SavedEntry *held, Error *error) {
     Digest digest = digest_of(buf_str(&held->text));
     Message_state_write change = {.workspace = held->workspace, .key = held->key};
     if (options->digest && !starts_with(digest.hex, options->digest))

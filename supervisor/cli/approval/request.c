@@ -7,7 +7,7 @@
 #define MARGIN "    | "
 
 void requests_add(Requests *requests, const Message_approval_item *item) {
-    Request *request = vec_push(requests, (Request){.item = *item});
+    PendingApproval *request = vec_push(requests, (PendingApproval){.item = *item});
     Message_approval_item *own = &request->item;
     const char **texts[] = {&own->id,   &own->workspace, &own->user, &own->scope,  &own->server,
                             &own->tool, &own->arguments, &own->cwd,  &own->reason, &own->grant};
@@ -19,7 +19,7 @@ void requests_add(Requests *requests, const Message_approval_item *item) {
     own->paths = strings_list(&request->paths);
 }
 
-static void request_clear(Request *request) {
+static void request_clear(PendingApproval *request) {
     strings_clear(&request->texts);
     strings_clear(&request->paths);
 }

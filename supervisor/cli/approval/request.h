@@ -4,12 +4,12 @@
 #include "protocol/ipc/control.h"
 
 /* An `approval_item` that outlives its message. */
-typedef struct Request {
+typedef struct PendingApproval {
     Message_approval_item item;
     Strings texts, paths;
-} Request;
+} PendingApproval;
 
-typedef VEC(Request) Requests;
+typedef VEC(PendingApproval) Requests;
 
 void requests_add(Requests *requests, const Message_approval_item *item);
 void requests_remove(Requests *requests, const char *id);

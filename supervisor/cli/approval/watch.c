@@ -20,48 +20,48 @@
 /* Longer than the delay before a held key repeats. */
 #define QUIET_MS 700
 
-typedef enum Stage {
+typedef enum PromptStage {
     STAGE_IDLE,
     STAGE_CHOOSING,
     STAGE_CONFIRMING, /* a rule is shown, to be saved or not */
     STAGE_SENT,
-} Stage;
+} PromptStage;
 
-typedef struct Watch {
+typedef struct ApprovalWatch {
     Link *link;
     Requests requests;
-    Stage stage;
+    PromptStage stage;
     char *id; /* of the request on the screen */
     Choice choice;
     bool prompting, quitting;
     uint64_t prompt_at;
-} Watch;
+} ApprovalWatch;
 
-static void watch_clear(Watch *watch) {
+static void watch_clear(ApprovalWatch *watch) {
     link_free(watch->link);
     requests_clear(&watch->requests);
     free(watch->id);
 }
-DEFINE_SCOPED(Watch, watch_clear)
+DEFINE_SCOPED(ApprovalWatch, watch_clear)
 
-static bool wants_key(const Watch *watch) {
+static bool wants_key(const ApprovalWatch *watch) {
     return watch->stage == STAGE_CHOOSING || watch->stage == STAGE_CONFIRMING;
 }
 
-static void end_prompt(Watch *watch) {
+static void end_prompt(ApprovalWatch *watch) {
     if (watch->prompting)
         say_nothing();
     watch->prompting = false;
 }
 
-static void enter(Watch *watch, Stage stage) {
+static void enter(ApprovalWatch *watch, PromptStage stage) {
     end_prompt(watch);
     fflush(stdout);
     watch->stage = stage;
     watch->prompt_at = clock_ms() + QUIET_MS;
 }
 
-static void show_next(Watch *watch) {
+static void show_next(ApprovalWatch *watch) {
     if (watch->requests.count == 0) {
         enter(watch, STAGE_IDLE);
         say("Waiting for requests; q quits.");
@@ -77,7 +77,7 @@ static void show_next(Watch *watch) {
     enter(watch, STAGE_CHOOSING);
 }
 
-static void show_prompt(Watch *watch) {
+static void show_prompt(ApprovalWatch *watch) {
     const Message_approval_item *item = requests_find(&watch->requests, watch->id);
     tcflush(STDIN_FILENO, TCIFLUSH);
     if (watch->stage == STAGE_CONFIRMING)
@@ -89,21 +89,21 @@ static void show_prompt(Watch *watch) {
     watch->prompting = true;
 }
 
-static void send_choice(Watch *watch, Choice choice) {
+static void send_choice(ApprovalWatch *watch, Choice choice) {
     watch->choice = choice;
     enter(watch, STAGE_SENT);
     link_send(watch->link, approval_decide, .id = watch->id, .choice = choice);
 }
 
-static void skip(Watch *watch) {
-    Request first = watch->requests.data[0];
+static void skip(ApprovalWatch *watch) {
+    PendingApproval first = watch->requests.data[0];
     vec_remove(&watch->requests, 0);
     vec_push(&watch->requests, first);
     end_prompt(watch);
     show_next(watch);
 }
 
-static void take_key(Watch *watch, char key) {
+static void take_key(ApprovalWatch *watch, char key) {
     const Message_approval_item *item = requests_find(&watch->requests, watch->id);
     if (key > ' ' && key <= '~')
         putchar(key);
@@ -126,7 +126,7 @@ static void take_key(Watch *watch, char key) {
     }
 }
 
-static void read_keys(Watch *watch) {
+static void read_keys(ApprovalWatch *watch) {
     char keys[256];
     ssize_t got = read(STDIN_FILENO, keys, sizeof(keys));
     if (got < 0 && (errno == EAGAIN || errno == EINTR))
@@ -139,7 +139,7 @@ static void read_keys(Watch *watch) {
         enter(watch, watch->stage);
 }
 
-static void take_message(Watch *watch, const Message *message) {
+static void take_message(ApprovalWatch *watch, const Message *message) {
     if (message->type == MESSAGE_approval_item) {
         requests_add(&watch->requests, &message->approval_item);
         if (watch->stage == STAGE_IDLE) {
@@ -162,7 +162,7 @@ static void take_message(Watch *watch, const Message *message) {
     }
 }
 
-static bool watch_loop(Watch *watch, int signals, Error *error) {
+static bool watch_loop(ApprovalWatch *watch, int signals, Error *error) {
     show_next(watch);
     while (!watch->quitting || watch->stage == STAGE_SENT) {
         const Message *message = link_wait(watch->link, 0, error);
@@ -198,7 +198,7 @@ static bool start_watching(Link *link, void *requests, Error *error) {
 }
 
 int watch_main(const Options *options) {
-    SCOPED(Watch) watch = {0};
+    SCOPED(ApprovalWatch) watch = {0};
     Error error;
     struct termios before;
     if (tcgetattr(STDIN_FILENO, &before) < 0 || !isatty(STDOUT_FILENO)) {

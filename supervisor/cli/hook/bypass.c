@@ -22,12 +22,12 @@ typedef struct Layer {
 
 typedef void SettingsCheck(const Layer *layer, const Json *settings);
 
-typedef struct Agent {
+typedef struct HookedAgent {
     const char *name;
     SettingsCheck *check;
     List switches; /* variables that turn hooks off, or move the file that holds them */
     List files;    /* globs: from the root, from the home, or else from each folder of a project */
-} Agent;
+} HookedAgent;
 
 const char *const bypass_pinned_variables[] = {
     "PATH",     "LD_LIBRARY_PATH",   "LD_PRELOAD",      "LD_AUDIT",
@@ -88,7 +88,7 @@ static bool matches(const char *pattern, const char *text, bool if_invalid) {
 
 /* ---- Variables ---- */
 
-static const Agent *agent_named(const char *name);
+static const HookedAgent *agent_named(const char *name);
 
 static bool is_switch(const BypassScan *scan, const char *name, const char *value) {
     if (streq(name, "GEMINI_CLI_TRUST_WORKSPACE"))
@@ -312,7 +312,7 @@ static void check_codex(const Layer *layer, const Json *settings) {
 #define STRINGS(...) ((const char *const[]){__VA_ARGS__, NULL})
 
 // clang-format off
-static const Agent agents[] = {
+static const HookedAgent agents[] = {
     {"claude", check_claude,
      STRINGS("CLAUDE_CODE_SIMPLE", "CLAUDE_CODE_SAFE_MODE", "CLAUDE_CODE_PERSONAL_HOOKS_OFF",
              "CLAUDE_CODE_RESTRICTED", "CLAUDE_CONFIG_DIR"),
@@ -336,7 +336,7 @@ static const Agent agents[] = {
 };
 // clang-format on
 
-static const Agent *agent_named(const char *name) {
+static const HookedAgent *agent_named(const char *name) {
     for (size_t i = 0; i < COUNT(agents); i++)
         if (streq(agents[i].name, name))
             return &agents[i];
@@ -423,7 +423,7 @@ static void check_project(Layer layer, const char *pattern) {
 }
 
 void bypass_scan_files(BypassScan *scan, const char *folder) {
-    const Agent *agent = agent_named(scan->agent);
+    const HookedAgent *agent = agent_named(scan->agent);
     if (!agent)
         return;
     LIST_EACH (entry, (List)environ) {

@@ -9,7 +9,7 @@
 #define OPENCODE_FILES                                                                             \
     LIST("+/opencode/opencode.json", "+/opencode/opencode.jsonc", "opencode.json", "opencode.jsonc")
 
-static const Agent agents[] = {
+static const ImportedAgent agents[] = {
     {AGENT_CLAUDE, "claude", "Claude Code", "mcpServers", LIST("~/.claude.json", ".mcp.json"),
      LIST("~/.claude/settings.json", "~/.claude/settings.local.json", ".claude/settings.json",
           ".claude/settings.local.json", "~/.claude/remote-settings.json",
@@ -69,7 +69,7 @@ static bool is_taken(const Import *import, const char *path) {
     return false;
 }
 
-static const Agent *agent_guess(const char *name, const Json *root) {
+static const ImportedAgent *agent_guess(const char *name, const Json *root) {
     if (streq(name, "claude_desktop_config.json"))
         return &agents[AGENT_DESKTOP];
     JSON_EACH_MEMBER (key, entry, json_get(root, "mcp"))
@@ -84,8 +84,8 @@ static const Agent *agent_guess(const char *name, const Json *root) {
 }
 
 /* `agent` is NULL if the file's name does not tell. */
-static bool add_origin(Import *import, const Agent *agent, const char *path, const char *folder,
-                       Error *error) {
+static bool add_origin(Import *import, const ImportedAgent *agent, const char *path,
+                       const char *folder, Error *error) {
     if (agent == &agents[AGENT_CODEX]) {
         import->codex = true;
         return true;
@@ -109,7 +109,7 @@ static bool add_origin(Import *import, const Agent *agent, const char *path, con
     return true;
 }
 
-static void find_files(Import *import, const Agent *agent) {
+static void find_files(Import *import, const ImportedAgent *agent) {
     Error error;
     LIST_EACH (name, agent->files) {
         AUTO_FREE char *path = agent_file(import, name, import->workspace);
@@ -141,7 +141,7 @@ static bool add_named_file(Import *import, const char *given, Error *error) {
                            given);
     if (path_ends_with(path, ".toml"))
         return add_origin(import, &agents[AGENT_CODEX], path, NULL, error);
-    for (const Agent *agent = agents; agent < agents + COUNT(agents); agent++) {
+    for (const ImportedAgent *agent = agents; agent < agents + COUNT(agents); agent++) {
         LIST_EACH (name, agent->files) {
             AUTO_FREE char *personal = agent_file(import, name, NULL);
             if (same_file(personal, path))

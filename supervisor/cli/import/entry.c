@@ -6,10 +6,10 @@
 #include <ctype.h>
 #include <unistd.h>
 
-typedef struct Dialect {
+typedef struct AgentDialect {
     Origin *origin;
     const Json *own_variables; /* those that the server fills in itself */
-} Dialect;
+} AgentDialect;
 
 static size_t name_length(const char *text) {
     size_t length = 0;
@@ -27,7 +27,7 @@ static void note_variable(Origin *origin, Str name) {
 
 /* As in mcp-remote's "--header", "Authorization:${TOKEN}", with TOKEN in "env". An agent that
  * has the variable too fills it in first. Claude Desktop fills in none. */
-static bool is_servers_own(const Dialect *dialect, Str name) {
+static bool is_servers_own(const AgentDialect *dialect, Str name) {
     AUTO_FREE char *variable = str_dup(name);
     AUTO_FREE char *value = json_cstring(json_get(dialect->own_variables, variable));
     return value && (dialect->origin->agent->kind == AGENT_DESKTOP ||
@@ -36,7 +36,7 @@ static bool is_servers_own(const Dialect *dialect, Str name) {
 
 /* Each of these two takes the reference that `at` starts with, and returns what follows it. */
 
-static const char *put_dollar(Buf *out, const char *at, const Dialect *dialect) {
+static const char *put_dollar(Buf *out, const char *at, const AgentDialect *dialect) {
     AgentKind kind = dialect->origin->agent->kind;
     bool braced = at[1] == '{';
     Str name = {at + 1 + braced, name_length(at + 1 + braced)};
@@ -67,7 +67,7 @@ static const char *put_opencode_reference(Buf *out, const char *at, const Origin
     return end + 1;
 }
 
-static void put_text(Buf *out, const Json *value, const Dialect *dialect) {
+static void put_text(Buf *out, const Json *value, const AgentDialect *dialect) {
     SCOPED(Buf) changed = {0};
     AUTO_FREE char *text = json_cstring(value);
     for (const char *at = text; at && *at;) {
@@ -85,7 +85,7 @@ static void put_text(Buf *out, const Json *value, const Dialect *dialect) {
         buf_put(out, json_raw(value));
 }
 
-static void put_value(Buf *out, const Json *value, const Dialect *dialect) {
+static void put_value(Buf *out, const Json *value, const AgentDialect *dialect) {
     if (value->type < JSON_ARRAY) {
         put_text(out, value, dialect);
         return;
@@ -127,7 +127,8 @@ static const Json *command_words(JsonDoc *doc, const Json *command) {
     return json_parse_copy(doc, buf_str(&list), IGNORE_ERROR);
 }
 
-static void put_command(Buf *out, const Json *words, const Json *args, const Dialect *dialect) {
+static void put_command(Buf *out, const Json *words, const Json *args,
+                        const AgentDialect *dialect) {
     const Json *program = json_first(words, JSON_ARRAY), *lists[] = {words, args};
     json_put_key(out, "command");
     put_value(out, program, dialect);
@@ -142,8 +143,8 @@ static void put_command(Buf *out, const Json *words, const Json *args, const Dia
     buf_putc(out, ']');
 }
 
-void entry_translate(Buf *out, Origin *origin, const Server *server, Strings *dropped) {
-    const Dialect plain = {origin}, of_args = {origin, json_get(server->source, "env")};
+void entry_translate(Buf *out, Origin *origin, const ImportedServer *server, Strings *dropped) {
+    const AgentDialect plain = {origin}, of_args = {origin, json_get(server->source, "env")};
     SCOPED(JsonDoc) doc = {0};
     const Json *words = command_words(&doc, json_get(server->source, "command"));
     buf_putc(out, '{');

@@ -104,7 +104,7 @@ static bool check_new_config(const Import *import, Error *error) {
                      starts_with(cause.text, path) ? strchr(cause.text, ' ') + 1 : cause.text);
 }
 
-static size_t count_servers(const Origin *origin, Progress progress) {
+static size_t count_servers(const Origin *origin, ImportState progress) {
     size_t count = 0;
     VEC_EACH (server, &origin->servers)
         count += server->progress == progress;
@@ -176,7 +176,7 @@ static void offer_hook(Import *import, const char *agent) {
 static void hand_over(Import *import) {
     SCOPED(Strings) hooked = {0};
     VEC_EACH (origin, &import->origins) {
-        const Agent *agent = (*origin)->agent;
+        const ImportedAgent *agent = (*origin)->agent;
         if (switch_over(import, *origin) && agent->has_hook)
             strings_add_once(&hooked, agent->name);
     }

@@ -25,48 +25,48 @@ typedef enum AgentKind {
 
 /* A file's name starts with "~/" in the home, with "+/" in the folder for configs, and is otherwise
  * relative to a project. */
-typedef struct Agent {
+typedef struct ImportedAgent {
     AgentKind kind;
     const char *name, *title;
     const char *section; /* the key that holds its servers */
     List files;          /* those with servers */
     List settings;       /* those with allow and deny lists */
     bool has_hook;
-} Agent;
+} ImportedAgent;
 
-typedef enum Progress {
+typedef enum ImportState {
     SERVER_LEFT, /* cannot be copied */
     SERVER_COPIED,
     SERVER_FAILED,
     SERVER_READY, /* it started, or there is nothing to start */
-} Progress;
+} ImportState;
 
-typedef struct Server {
+typedef struct ImportedServer {
     char *name;    /* the agent's */
     char *as;      /* in Postern's config */
     char *project; /* the key in "projects" that it lies under, or NULL */
     char *folder;  /* its workspace; NULL if it is for all */
     const Json *source;
     bool disabled;
-    Progress progress;
-} Server;
+    ImportState progress;
+} ImportedServer;
 
 /* An object that may hold allow and deny lists. */
-typedef struct Settings {
+typedef struct AgentSettings {
     const Json *root;
     Document document; /* that holds it, unless another's does */
     char *folder;      /* where they hold; NULL for everywhere */
     bool may_allow;
-} Settings;
+} AgentSettings;
 
 /* One file of an agent's. */
 typedef struct Origin {
-    const Agent *agent;
+    const ImportedAgent *agent;
     Document document; /* as it was found; never changed */
     const char *section;
     char *folder; /* the project that it belongs to, or NULL */
-    VEC(Server) servers;
-    VEC(Settings *) settings;
+    VEC(ImportedServer) servers;
+    VEC(AgentSettings *) settings;
     Strings variables; /* that its servers use */
 } Origin;
 
@@ -107,15 +107,15 @@ void config_path_in(Strings *path, const Import *import, const char *folder, Lis
 
 /* Writes a server's members as Postern spells them, and leaves the object open. Adds the keys that
  * mean nothing to Postern to `dropped`. */
-void entry_translate(Buf *out, Origin *origin, const Server *server, Strings *dropped);
+void entry_translate(Buf *out, Origin *origin, const ImportedServer *server, Strings *dropped);
 /* Adds the `sandbox` and `pathArgs` that a translated entry needs to work as before. */
-void reach_add(Buf *out, Import *import, const Server *server, const Json *entry);
+void reach_add(Buf *out, Import *import, const ImportedServer *server, const Json *entry);
 
 bool settings_load(const Import *import, Origin *origin, Error *error);
-void settings_free(Settings *settings);
+void settings_free(AgentSettings *settings);
 /* Whether one file's settings switch the server off, and whether any that hold for it do. */
 bool settings_switch_off(const Json *settings, const Origin *origin, const char *name);
-bool settings_disable(const Origin *origin, const Server *server);
+bool settings_disable(const Origin *origin, const ImportedServer *server);
 
 bool lists_copy(Import *import, const Origin *origin, Error *error);
 

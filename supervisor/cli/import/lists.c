@@ -12,7 +12,7 @@
 typedef struct Carry {
     Import *import;
     const Origin *origin;
-    const Server *server;
+    const ImportedServer *server;
     const char *folder; /* where they hold; NULL for everywhere */
     bool may_allow;
     Error *error;
@@ -190,7 +190,7 @@ static bool carry_all(Carry *carry) {
     if (carry->failed || !carry_entry(carry))
         return false;
     VEC_EACH (each, &carry->origin->settings) {
-        const Settings *settings = *each;
+        const AgentSettings *settings = *each;
         if (own && settings->folder && !path_within(settings->folder, own))
             continue;
         carry->folder = settings->folder ? settings->folder : own;

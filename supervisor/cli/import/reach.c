@@ -24,25 +24,25 @@ static const struct {
     {"mcp-server-git", LIST("repo_path")},
 };
 
-typedef struct Reach {
+typedef struct ImportReach {
     const Import *import;
     const char *workspace, *cwd;
     bool scoped;      /* it runs in this workspace alone */
     bool local_files; /* its arguments name some */
     Strings words, scripts, read, write, secrets;
-} Reach;
+} ImportReach;
 
-static void reach_clear(Reach *reach) {
+static void reach_clear(ImportReach *reach) {
     strings_clear(&reach->words);
     strings_clear(&reach->scripts);
     strings_clear(&reach->read);
     strings_clear(&reach->write);
     strings_clear(&reach->secrets);
 }
-DEFINE_SCOPED(Reach, reach_clear)
+DEFINE_SCOPED(ImportReach, reach_clear)
 
 /* With variables filled in, but for the workspace, which becomes ".". "" if that fails. */
-static char *fill(const Reach *reach, const Json *value) {
+static char *fill(const ImportReach *reach, const Json *value) {
     SCOPED(Strings) ignored = {0};
     Filler filler = {&(Variables){(List)environ, ".", reach->import->home}, false, &ignored};
     return (value ? template_fill(&filler, value, IGNORE_ERROR) : NULL) ?: xstrdup("");
@@ -70,7 +70,7 @@ static bool is_database(const char *path) {
     return extension && list_has(LIST(".db", ".sqlite", ".sqlite3", ".duckdb"), extension);
 }
 
-static void grant(Reach *reach, const char *path, bool may_write) {
+static void grant(ImportReach *reach, const char *path, bool may_write) {
     const Protections *protections = reach->import->protections;
     const char *limit = protections_check(protections, path, false, false);
     bool write =
@@ -87,7 +87,7 @@ static void grant(Reach *reach, const char *path, bool may_write) {
 }
 
 /* Returns whether the word names a local file or folder. */
-static bool grant_named(Reach *reach, const char *word) {
+static bool grant_named(ImportReach *reach, const char *word) {
     struct stat status;
     AUTO_FREE char *path = starts_with(word, "~/") ? path_with_home(word, reach->import->home)
                                                    : path_join(reach->cwd, word);
@@ -115,7 +115,7 @@ static bool grant_named(Reach *reach, const char *word) {
 }
 
 /* Paths inside a word: sqlite:////a/b.db, a list with commas or colons, or a shell's script. */
-static bool grant_inner(Reach *reach, const char *word) {
+static bool grant_inner(ImportReach *reach, const char *word) {
     AUTO_FREE char *copy = xstrdup(word);
     bool found = false;
     for (char *rest = copy, *part; (part = strsep(&rest, SEPARATORS));) {
@@ -138,7 +138,7 @@ static bool grant_inner(Reach *reach, const char *word) {
     return found;
 }
 
-static bool grant_word(Reach *reach, const char *word) {
+static bool grant_word(ImportReach *reach, const char *word) {
     const char *value = word[0] == '-' && strchr(word, '=') ? strchr(word, '=') + 1 : word;
     /* A path may have separators in its own name. */
     const bool whole = access(value, F_OK) == 0 || !strpbrk(value, SEPARATORS);
@@ -146,7 +146,7 @@ static bool grant_word(Reach *reach, const char *word) {
     return (!whole && grant_inner(reach, value)) || named;
 }
 
-static void find_grants(Reach *reach, const Json *entry) {
+static void find_grants(ImportReach *reach, const Json *entry) {
     AUTO_FREE char *given = fill(reach, json_get(entry, "cwd"));
     AUTO_FREE char *cwd = path_join(reach->workspace, given);
     reach->cwd = reach->workspace;
@@ -174,7 +174,8 @@ static void put_grants(Buf *out, const char *key, const Strings *paths) {
         say("    sandbox: may %s %s", key, path);
 }
 
-static void put_sandbox(Buf *out, Import *import, const Server *server, const Reach *reach) {
+static void put_sandbox(Buf *out, Import *import, const ImportedServer *server,
+                        const ImportReach *reach) {
     json_open(out, "sandbox", '{');
     json_add_bool(out, "network", true);
     say("    sandbox: \"network\": true");
@@ -196,7 +197,7 @@ static void show_own_sandbox(const Json *sandbox) {
 }
 
 /* NULL leaves the usual names in force. */
-static List fitting_path_args(const Reach *reach) {
+static List fitting_path_args(const ImportReach *reach) {
     static const char *const none[] = {NULL};
     LIST_EACH (word, strings_list(&reach->words))
         for (size_t i = 0; i < COUNT(known); i++) {
@@ -207,7 +208,7 @@ static List fitting_path_args(const Reach *reach) {
     return reach->local_files ? NULL : none;
 }
 
-static void note_secrets(Import *import, const Json *entry, Reach *reach) {
+static void note_secrets(Import *import, const Json *entry, ImportReach *reach) {
     JSON_EACH_MEMBER (key, value, json_get(entry, "env")) {
         AUTO_FREE char *name = json_cstring(key);
         AUTO_FREE char *text = json_cstring(value);
@@ -218,8 +219,9 @@ static void note_secrets(Import *import, const Json *entry, Reach *reach) {
     import->secrets |= reach->secrets.count || json_get(entry, "headers");
 }
 
-void reach_add(Buf *out, Import *import, const Server *server, const Json *entry) {
-    SCOPED(Reach) reach = {import, server->folder ?: import->workspace, .scoped = server->folder};
+void reach_add(Buf *out, Import *import, const ImportedServer *server, const Json *entry) {
+    SCOPED(ImportReach)
+    reach = {import, server->folder ?: import->workspace, .scoped = server->folder};
     strings_add_owned(&reach.words, fill(&reach, json_get(entry, "command")));
     JSON_EACH (word, json_get(entry, "args"))
         strings_add_owned(&reach.words, fill(&reach, word));

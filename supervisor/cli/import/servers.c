@@ -55,7 +55,7 @@ static bool is_same_server(const Json *ours, const Json *theirs) {
 }
 
 /* Sets server->as. Returns whether the config has the server already. */
-static bool choose_name(const Import *import, const Origin *origin, Server *server,
+static bool choose_name(const Import *import, const Origin *origin, ImportedServer *server,
                         const Json *entry) {
     AUTO_FREE char *base = xstrdup(server->name);
     /* Rules read a server's name as a glob. */
@@ -73,7 +73,7 @@ static bool choose_name(const Import *import, const Origin *origin, Server *serv
 }
 
 /* Claude Code lets a project's entry in ~/.claude.json hide its namesake in .mcp.json. */
-static bool is_shadowed(const Import *import, const Origin *origin, const Server *server) {
+static bool is_shadowed(const Import *import, const Origin *origin, const ImportedServer *server) {
     VEC_EACH (other, &import->origins)
         VEC_EACH (rival, &(*other)->servers)
             if (origin->folder && (*other)->agent == origin->agent && rival->project &&
@@ -82,7 +82,7 @@ static bool is_shadowed(const Import *import, const Origin *origin, const Server
     return false;
 }
 
-static bool check_entry(Source *source, const Server *server, Str text, Error *error) {
+static bool check_entry(Source *source, const ImportedServer *server, Str text, Error *error) {
     SCOPED(Buf) visible = {0};
     buf_put_visible(&visible, str(server->name));
     if (!*server->name || strlen(server->name) > MAX_NAME_BYTES / 2 ||
@@ -101,13 +101,13 @@ static bool check_entry(Source *source, const Server *server, Str text, Error *e
     return error_set(error, "%s", strchr(located.text, ' ') + 1);
 }
 
-static void show_server(const Server *server, const char *outcome) {
+static void show_server(const ImportedServer *server, const char *outcome) {
     say("  %s%s%s%s%s: %s", server->name, streq(server->name, server->as) ? "" : ", as ",
         streq(server->name, server->as) ? "" : server->as, server->folder ? ", only in " : "",
         server->folder ? server->folder : "", outcome);
 }
 
-static bool copy_server(Import *import, Origin *origin, Server *server, Error *error) {
+static bool copy_server(Import *import, Origin *origin, ImportedServer *server, Error *error) {
     SCOPED(Buf) text = {0};
     SCOPED(Source) entry = {0};
     SCOPED(Strings) dropped = {0};
@@ -154,12 +154,12 @@ static bool copy_section(Import *import, Origin *origin, const Json *section, co
                 return false;
         }
         const char *folder = project ? project : origin->folder;
-        Server *server =
-            vec_push(&origin->servers,
-                     (Server){.name = json_cstring(key) ?: xstrdup(""),
-                              .project = project ? xstrdup(project) : NULL,
-                              .folder = folder ? realpath(folder, NULL) ?: xstrdup(folder) : NULL,
-                              .source = entry});
+        ImportedServer *server = vec_push(
+            &origin->servers,
+            (ImportedServer){.name = json_cstring(key) ?: xstrdup(""),
+                             .project = project ? xstrdup(project) : NULL,
+                             .folder = folder ? realpath(folder, NULL) ?: xstrdup(folder) : NULL,
+                             .source = entry});
         if (!copy_server(import, origin, server, error))
             return false;
     }

@@ -25,20 +25,20 @@ bool settings_switch_off(const Json *settings, const Origin *origin, const char 
            (origin->folder && names(json_get(settings, "disabledMcpjsonServers"), name));
 }
 
-void settings_free(Settings *settings) {
+void settings_free(AgentSettings *settings) {
     document_clear(&settings->document);
     free(settings->folder);
     free(settings);
 }
 
-static Settings *add_settings(Origin *origin, const char *folder, bool may_allow) {
-    Settings *settings = *vec_push(&origin->settings, NEW(Settings));
+static AgentSettings *add_settings(Origin *origin, const char *folder, bool may_allow) {
+    AgentSettings *settings = *vec_push(&origin->settings, NEW(AgentSettings));
     settings->folder = folder ? xstrdup(folder) : NULL;
     settings->may_allow = may_allow;
     return settings;
 }
 
-static bool load_file(Settings *settings, const char *path, Error *error) {
+static bool load_file(AgentSettings *settings, const char *path, Error *error) {
     if (!document_load(&settings->document, path, error))
         return error_prefix(error, "cannot read the allow and deny lists");
     settings->root = settings->document.source.root;
@@ -103,7 +103,7 @@ bool settings_load(const Import *import, Origin *origin, Error *error) {
     return load_projects(import, origin, root, error);
 }
 
-bool settings_disable(const Origin *origin, const Server *server) {
+bool settings_disable(const Origin *origin, const ImportedServer *server) {
     VEC_EACH (each, &origin->settings) {
         const char *folder = (*each)->folder;
         if ((!folder || (server->folder && streq(folder, server->folder))) &&

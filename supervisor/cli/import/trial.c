@@ -7,18 +7,18 @@
 #include <errno.h>
 #include <unistd.h>
 
-static const char *workspace_of(const Import *import, const Server *server) {
+static const char *workspace_of(const Import *import, const ImportedServer *server) {
     if (server->folder)
         return server->folder;
     /* Where a project has a server of the same name, that one would be tried in its place. */
     return config_entry(import, import->workspace, server->as) ? import->home : import->workspace;
 }
 
-static bool is_due(const Import *import, const Server *server, const char *workspace) {
+static bool is_due(const Import *import, const ImportedServer *server, const char *workspace) {
     return server->progress == SERVER_COPIED && streq(workspace_of(import, server), workspace);
 }
 
-static void settle(Server *server, const char *problem) {
+static void settle(ImportedServer *server, const char *problem) {
     server->progress = SERVER_FAILED;
     say("  %s did not start:", server->as);
     say_lines("    ", str(problem));

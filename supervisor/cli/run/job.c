@@ -81,7 +81,7 @@ static bool check_usual_state(const Options *options, const char *workspace, Err
                                usual));
 }
 
-bool job_open(Job *job, const Options *options, const char *workspace, Error *error) {
+bool job_open(CiJob *job, const Options *options, const char *workspace, Error *error) {
     const char *step = getenv("GITHUB_STEP_SUMMARY");
     if (!pass_key(options->signing_key, workspace, error) ||
         !check_usual_state(options, workspace, error) ||
@@ -123,9 +123,9 @@ static bool audit_finish(pid_t pid, Error *error) {
            error_set(error, "cannot read the audit log");
 }
 
-typedef bool Reader(void *context, FILE *output, Error *error);
+typedef bool RecordReader(void *context, FILE *output, Error *error);
 
-static bool audit_read(const Options *options, List words, Reader *reader, void *context,
+static bool audit_read(const Options *options, List words, RecordReader *reader, void *context,
                        Error *error) {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
@@ -143,7 +143,7 @@ static bool read_records(void *tally, FILE *output, Error *error) {
 }
 
 static bool read_key(void *context, FILE *output, Error *error) {
-    Job *job = context;
+    CiJob *job = context;
     if (getline(&job->key, &(size_t){0}, output) <= 0)
         return error_set(error, "cannot read the log's key");
     job->key[strcspn(job->key, "\n")] = '\0';
@@ -158,17 +158,17 @@ bool tally_is_possible(const Options *options, Error *error) {
                                       ". With --ci, the run has a log of its own"));
 }
 
-bool tally_run(Tally *tally, const Options *options, uint64_t since, Error *error) {
+bool tally_run(RunTally *tally, const Options *options, uint64_t since, Error *error) {
     const Timestamp first = timestamp_format(since);
     List words = LIST("export", options->ci ? NULL : "--run", options->run, "--since", first.text);
     return audit_read(options, words, read_records, tally, error);
 }
 
-static bool has_log(const Job *job) {
+static bool has_log(const CiJob *job) {
     return path_exists(job->state_dir, STATE_STORE "/audit.db");
 }
 
-static bool export_bundle(Job *job, const Options *options, Error *error) {
+static bool export_bundle(CiJob *job, const Options *options, Error *error) {
     if (!has_log(job)) {
         unlink(job->bundle); /* an earlier job's must not pass for this one's */
         return error_set(error, "there is no bundle, since Postern did not start");
@@ -179,7 +179,7 @@ static bool export_bundle(Job *job, const Options *options, Error *error) {
            audit_read(options, LIST("key"), read_key, job, error);
 }
 
-bool job_save_bundle(Job *job, const Options *options, Error *error) {
+bool job_save_bundle(CiJob *job, const Options *options, Error *error) {
     if (path_exists(job->state_dir, STATE_SOCKET))
         stop_main(options);
     if (!export_bundle(job, options, error))
@@ -195,8 +195,8 @@ static void put_fact(Buf *out, const char *label, const char *text) {
     buf_putc(out, '\n');
 }
 
-bool job_save_summary(const Job *job, const Options *options, const char *outcome,
-                      const Tally *tally, Error *error) {
+bool job_save_summary(const CiJob *job, const Options *options, const char *outcome,
+                      const RunTally *tally, Error *error) {
     SCOPED(Buf) text = {0};
     buf_puts(&text, "## Postern\n\n");
     put_fact(&text, "Agent", path_name(options->words[0]));
@@ -212,7 +212,7 @@ bool job_save_summary(const Job *job, const Options *options, const char *outcom
     return !job->summary || (fd >= 0 && fd_write_all(fd, buf_str(&text), error));
 }
 
-void job_close(Job *job) {
+void job_close(CiJob *job) {
     if (job->problem && has_log(job))
         log_line("the log is kept in the state folder %s", job->state_dir);
     else if (job->state_dir)

@@ -22,7 +22,7 @@
 #define EXIT_SIGNALLED 128
 #define MAX_TIMEOUT_DAYS 30
 
-typedef struct Host {
+typedef struct AgentHost {
     Message_agent_start request;
     Terminal terminal;
     Link *link;
@@ -32,21 +32,21 @@ typedef struct Host {
     bool ended;
     int status;
     char *outcome;
-} Host;
+} AgentHost;
 
-static void conclude(Host *host, int status, char *outcome) {
+static void conclude(AgentHost *host, int status, char *outcome) {
     free(host->outcome);
     host->outcome = outcome;
     host->status = status;
 }
 
-static void conclude_failed(Host *host, const char *problem) {
+static void conclude_failed(AgentHost *host, const char *problem) {
     log_line("%s", problem);
     conclude(host, host->status ?: EXIT_FAILURE, xstrdup(problem));
 }
 
 static bool request_start(Link *link, void *context, Error *error) {
-    const Host *host = context;
+    const AgentHost *host = context;
     Message message = {.type = MESSAGE_agent_start, .agent_start = host->request};
     const MessageFds fds = message_fds(&message);
     for (size_t i = 0; i < fds.count; i++)
@@ -56,7 +56,7 @@ static bool request_start(Link *link, void *context, Error *error) {
     return answer_expect(link, MESSAGE_attached, error);
 }
 
-static void take_end(Host *host, const Message_agent_ended *ended) {
+static void take_end(AgentHost *host, const Message_agent_ended *ended) {
     const int status = (int)ended->status;
     host->ended = true;
     terminal_close(&host->terminal);
@@ -80,7 +80,7 @@ static void take_end(Host *host, const Message_agent_ended *ended) {
 }
 
 /* Ctrl-C comes here only where it is not typed into the agent's terminal. */
-static void take_signal(Host *host, int from, bool ci) {
+static void take_signal(AgentHost *host, int from, bool ci) {
     struct signalfd_siginfo signal;
     if (read(from, &signal, sizeof(signal)) != sizeof(signal))
         return;
@@ -96,7 +96,7 @@ static void take_signal(Host *host, int from, bool ci) {
 }
 
 /* False once the run is over. */
-static bool take_messages(Host *host) {
+static bool take_messages(AgentHost *host) {
     Error error;
     const Message *message;
     while ((message = link_wait(host->link, 0, &error)) && message->type != MESSAGE_done) {
@@ -120,7 +120,7 @@ static bool take_messages(Host *host) {
     return false;
 }
 
-static void attend(Host *host, bool ci) {
+static void attend(AgentHost *host, bool ci) {
     while (take_messages(host)) {
         struct pollfd watched[3 + TERMINAL_WATCHES] = {{host->signals, POLLIN, 0},
                                                        {host->resizes, POLLIN, 0},
@@ -145,7 +145,7 @@ static int hold_resizes(void) {
     return signalfd(-1, &set, SFD_CLOEXEC);
 }
 
-static void host_agent(Host *host, const Options *options, const char *workspace,
+static void host_agent(AgentHost *host, const Options *options, const char *workspace,
                        uint64_t limit_ms) {
     SCOPED(Strings) argv = {0};
     SCOPED(Buf) settings = {0};
@@ -202,7 +202,7 @@ static void check_flags(const Options *options) {
         usage_error(options, "--intent takes at most %zu bytes", INTENT_MAX_BYTES);
 }
 
-static void judge(Host *host, const Tally *tally, unsigned fail_on) {
+static void judge(AgentHost *host, const RunTally *tally, unsigned fail_on) {
     size_t count = 0;
     for (size_t i = 0; i < STATUSES; i++)
         count += fail_on >> i & 1 ? tally->calls[i] : 0;
@@ -213,8 +213,8 @@ static void judge(Host *host, const Tally *tally, unsigned fail_on) {
     conclude_failed(host, problem);
 }
 
-static void report(Host *host, const Options *options, Job *job, unsigned fail_on) {
-    SCOPED(Tally) tally = {0};
+static void report(AgentHost *host, const Options *options, CiJob *job, unsigned fail_on) {
+    SCOPED(RunTally) tally = {0};
     Error error;
     bool saved = !options->ci || job_save_bundle(job, options, &error);
     if (!saved && host->ended)
@@ -234,12 +234,12 @@ int run_main(const Options *given) {
     const uint64_t limit_ms = options_timeout_ms(given, MAX_TIMEOUT_DAYS);
     const Uuid id = uuid_new();
     Options options = *given;
-    Job job = {.step_summary = -1};
+    CiJob job = {.step_summary = -1};
     Error error;
     check_flags(given);
     options.run = given->run ?: id.text;
     /* Held to the end, so that no signal keeps the evidence from being written. */
-    Host host = {.signals = signals_hold(), .resumed_ms = given->run ? clock_wall_ms() : 0};
+    AgentHost host = {.signals = signals_hold(), .resumed_ms = given->run ? clock_wall_ms() : 0};
     AUTO_FREE char *workspace = options_workspace(given, &error);
     if (workspace && (options.ci ? job_open(&job, given, workspace, &error)
                                  : !fail_on || tally_is_possible(given, &error))) {

@@ -34,7 +34,7 @@ void markdown_put_text(Buf *out, Str text) {
         buf_puts(out, "...");
 }
 
-static void rows_add(Rows *rows, List cells) {
+static void rows_add(SummaryRows *rows, List cells) {
     if (++rows->count > MAX_ROWS)
         return;
     LIST_EACH (cell, cells) {
@@ -45,7 +45,7 @@ static void rows_add(Rows *rows, List cells) {
     buf_puts(&rows->text, "|\n");
 }
 
-static void take_call(Tally *tally, const Json *record) {
+static void take_call(RunTally *tally, const Json *record) {
     SCOPED(Strings) texts = {0};
     const Json *check = json_get(record, "permission_check");
     const Json *effect = json_get(record, "side_effect");
@@ -63,7 +63,7 @@ static void take_call(Tally *tally, const Json *record) {
                  LIST(status_names[status], tool, what, member_text(&texts, effect, "type")));
 }
 
-static void take_record(Tally *tally, const Json *record) {
+static void take_record(RunTally *tally, const Json *record) {
     SCOPED(Strings) texts = {0};
     const Json *event = json_get(record, "event");
     if (json_string_is(event, "run.agent") && !tally->intent)
@@ -80,7 +80,7 @@ static void take_record(Tally *tally, const Json *record) {
     }
 }
 
-bool tally_read(Tally *tally, FILE *records, Error *error) {
+bool tally_read(RunTally *tally, FILE *records, Error *error) {
     SCOPED(JsonDoc) doc = {0};
     AUTO_FREE char *line = NULL;
     size_t room = 0;
@@ -94,7 +94,7 @@ bool tally_read(Tally *tally, FILE *records, Error *error) {
     return !ferror(records) || error_errno(error, "cannot read the records");
 }
 
-static void put_rows(Buf *out, const char *heading, const char *columns, const Rows *rows) {
+static void put_rows(Buf *out, const char *heading, const char *columns, const SummaryRows *rows) {
     if (rows->count == 0)
         return;
     buf_printf(out, "\n### %s\n\n%s\n", heading, columns);
@@ -105,7 +105,7 @@ static void put_rows(Buf *out, const char *heading, const char *columns, const R
         buf_printf(out, "\nThe bundle has %zu more.\n", rows->count - MAX_ROWS);
 }
 
-void tally_put_markdown(const Tally *tally, Buf *out) {
+void tally_put_markdown(const RunTally *tally, Buf *out) {
     size_t total = 0;
     buf_puts(out, "\n### Calls\n\n| Status | Calls |\n|---|---|\n");
     for (size_t i = 0; i < STATUSES; i++) {
@@ -126,7 +126,7 @@ void tally_put_markdown(const Tally *tally, Buf *out) {
     }
 }
 
-void tally_clear(Tally *tally) {
+void tally_clear(RunTally *tally) {
     buf_clear(&tally->troubles.text);
     buf_clear(&tally->effects.text);
     buf_clear(&tally->hosts.text);

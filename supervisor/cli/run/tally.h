@@ -6,23 +6,23 @@
 
 #include <stdio.h>
 
-typedef struct Rows {
+typedef struct SummaryRows {
     Buf text; /* of the first few */
     size_t count;
-} Rows;
+} SummaryRows;
 
-typedef struct Tally {
+typedef struct RunTally {
     size_t calls[STATUSES];
-    Rows troubles, effects, hosts;
+    SummaryRows troubles, effects, hosts;
     Strings losses;
     char *intent; /* as it was recorded, without secrets */
-} Tally;
+} RunTally;
 
 /* Takes exported records, one on a line. */
-bool tally_read(Tally *tally, FILE *records, Error *error);
-void tally_put_markdown(const Tally *tally, Buf *out);
-void tally_clear(Tally *tally);
-DEFINE_SCOPED(Tally, tally_clear)
+bool tally_read(RunTally *tally, FILE *records, Error *error);
+void tally_put_markdown(const RunTally *tally, Buf *out);
+void tally_clear(RunTally *tally);
+DEFINE_SCOPED(RunTally, tally_clear)
 
 /* Foreign text for one line or table cell. It makes no markup, link or mention. */
 void markdown_put_text(Buf *out, Str text);

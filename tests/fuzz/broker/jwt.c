@@ -45,7 +45,7 @@ static void put_token(Buf *out, Str header, Str claims) {
 
 static bool admits(const char *token, const Jwks *jwks) {
     Error error;
-    AUTO(Identity) *identity = jwt_check(token, &listener, jwks, &(JwtFault){0}, &error);
+    AUTO(CallerIdentity) *identity = jwt_check(token, &listener, jwks, &(JwtFault){0}, &error);
     assert(identity ? caller_name_valid(identity->caller.user) : !strpbrk(error.text, "\"\\\r\n"));
     return identity;
 }

@@ -18,9 +18,9 @@ static size_t count_headers(Str headers, const char *start) {
 }
 
 /* The next hop must see one request, with the same body, for the host that was checked. */
-static void check_sent_on(const Request *request) {
+static void check_sent_on(const ProxyRequest *request) {
     SCOPED(Buf) out = {0};
-    Request again;
+    ProxyRequest again;
     request_put(&out, request, &(Rewrite){str("/"), str("a.example"), LIST("X-Api-Key: " KEY)});
     if (out.len > MAX_HEAD_BYTES)
         return;
@@ -67,7 +67,7 @@ FUZZ(input) {
     assert(whole.len == input.len && str_equal(buf_str(&whole), buf_str(&cut)));
     assert(!memmem(buf_text(&whole), whole.len, KEY, strlen(KEY)));
 
-    Request request, part;
+    ProxyRequest request, part;
     Error error;
     RequestForm form = request_parse(&request, input, &error);
     if (form == REQUEST_INCOMPLETE || form == REQUEST_BAD)

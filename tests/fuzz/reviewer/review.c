@@ -4,7 +4,7 @@
 #include "tests/fuzz/fuzz.h"
 
 static void check_reply(Str text) {
-    SCOPED(Reply) reply = {0}, twice = {0};
+    SCOPED(ModelReply) reply = {0}, twice = {0};
     if (!reply_parse(&reply, text, IGNORE_ERROR))
         return;
     assert(reply.reason && (reply.kind == REPLY_READ) == (reply.paths.count > 0));

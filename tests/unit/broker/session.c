@@ -31,7 +31,7 @@ TEST(a_session_that_has_lost_a_reply_closes_even_if_its_agent_catches_up) {
     link_send(supervisor, session_open, .session = 1, .verb = SESSION_VERB_STDIO, .run = "run",
               .in = in[0], .out = out[1]);
     event_base_loop(loop(), EVLOOP_NONBLOCK);
-    Session *session = must(session_find(1));
+    AgentSession *session = must(session_find(1));
 
     /* Just over the bound, so that the next write to the pipe brings it below. */
     const size_t unread = 16 * MIB + 2 * KIB + 1;

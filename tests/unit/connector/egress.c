@@ -85,7 +85,7 @@ static const char sample[] = "POST http://A.test:81?q HTTP/1.1\r\nhost: b.test\r
                              "Proxy-Authorization: x\r\nContent-Length: 4\r\n\r\nbody";
 
 TEST(a_request_is_sent_on_for_the_host_that_was_checked) {
-    Request request;
+    ProxyRequest request;
     Error error;
     SCOPED(Buf) out = {0};
     for (size_t len = 0; len < strlen(sample) - strlen("body"); len++)
@@ -107,15 +107,16 @@ TEST(doubtful_requests_are_refused) {
                           "PUT / HTTP/1.1\r\nContent-Length: -1",
                           "PUT / HTTP/1.1\r\nContent-Length: 1\r\nTransfer-Encoding: chunked")) {
         AUTO_FREE char *whole = xprintf("%s\r\n\r\n", head);
-        if (request_parse(&(Request){0}, str(whole), &error) != REQUEST_BAD)
+        if (request_parse(&(ProxyRequest){0}, str(whole), &error) != REQUEST_BAD)
             fail_msg("%s", head);
     }
     AUTO_FREE char *endless = xprintf("GET /%*s", (int)MAX_HEAD_BYTES, "");
-    assert_int_equal(request_parse(&(Request){0}, str(endless), &error), REQUEST_BAD);
+    assert_int_equal(request_parse(&(ProxyRequest){0}, str(endless), &error), REQUEST_BAD);
     for (int excess = 0; excess <= 1; excess++) {
         int pad = (int)(MAX_HEAD_BYTES - strlen("GET / HTTP/1.1\r\nA: \r\n\r\n")) + excess;
         AUTO_FREE char *head = xprintf("GET / HTTP/1.1\r\nA: %0*d\r\n\r\n", pad, 0);
-        assert_int_equal(request_parse(&(Request){0}, str(head), &error) == REQUEST_BAD, excess);
+        assert_int_equal(request_parse(&(ProxyRequest){0}, str(head), &error) == REQUEST_BAD,
+                         excess);
     }
 }
 
@@ -127,7 +128,7 @@ TEST(whatever_is_accepted_is_sent_on_as_one_request) {
         for (int edits = 1 + rand_r(&seed) % 3; edits > 0; edits--)
             bytes[(size_t)rand_r(&seed) % strlen(sample)] =
                 odd[(size_t)rand_r(&seed) % sizeof(odd)];
-        Request request, again;
+        ProxyRequest request, again;
         Error error;
         if (request_parse(&request, (Str){bytes, strlen(sample)}, &error) != REQUEST_ABSOLUTE)
             continue;

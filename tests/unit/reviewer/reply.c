@@ -12,14 +12,14 @@ static char *requote(const char *text) {
     return json;
 }
 
-static bool parse(Reply *reply, const char *text) {
+static bool parse(ModelReply *reply, const char *text) {
     AUTO_FREE char *json = requote(text);
     reply_clear(reply);
     return reply_parse(reply, str(json), IGNORE_ERROR);
 }
 
 TEST(the_three_replies_are_read) {
-    SCOPED(Reply) reply = {0};
+    SCOPED(ModelReply) reply = {0};
     assert_true(parse(&reply, "{'action':'read_files','paths':['a','b\\u0020c'],'reason':'r'}"));
     assert_int_equal(reply.kind, REPLY_READ);
     assert_int_equal(reply.paths.count, 2);
@@ -40,7 +40,7 @@ TEST(the_three_replies_are_read) {
 }
 
 TEST(one_fence_is_tolerated) {
-    SCOPED(Reply) reply = {0};
+    SCOPED(ModelReply) reply = {0};
     LIST_EACH (text, LIST(" \n" SAFE "\n", "```json\n" SAFE "\n```", "```\n" SAFE "\n```\n",
                           "```JSON\r\n" SAFE "\r\n```", "```" SAFE "```",
                           "```json\n{'verdict':'safe','risk':'low','reason':'```'}\n```"))
@@ -95,14 +95,14 @@ TEST(all_else_is_refused) {
         "{'action':'read_files','paths':['a',1],'reason':'r'}",
         "{'action':'read_files','paths':['a\\u0000b'],'reason':'r'}",
     };
-    SCOPED(Reply) reply = {0};
+    SCOPED(ModelReply) reply = {0};
     for (size_t i = 0; i < COUNT(texts); i++)
         if (parse(&reply, texts[i]))
             fail_msg("accepted: %s", texts[i]);
 }
 
 TEST(a_reply_is_bounded) {
-    SCOPED(Reply) reply = {0};
+    SCOPED(ModelReply) reply = {0};
     for (int excess = 0; excess <= 1; excess++) {
         AUTO_FREE char *padded = xprintf("%*s", (int)REPLY_MAX_BYTES + excess, SAFE);
         assert_int_equal(parse(&reply, padded), !excess);
@@ -137,7 +137,7 @@ TEST(each_api_gets_its_own_request) {
 TEST(an_answer_is_one_whole_text) {
     static const struct {
         ReviewApi api;
-        Answer answer;
+        ModelAnswer answer;
         const char *body, *text;
     } rows[] = {
         {REVIEW_OPENAI, ANSWER_TEXT, "{'choices':[{'message':{'content':'a'}}]}", "a"},
