@@ -101,7 +101,7 @@ int main(int argc, char **argv) {
         return examine_main(argc > 2);
 
     SCOPED(AuditOptions) options = {0};
-    if (!options_parse(&options, argc, argv, &error)) {
+    if (!audit_options_parse(&options, argc, argv, &error)) {
         reader_remark(error.text, options_usage);
         return EXIT_USAGE;
     }

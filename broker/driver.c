@@ -20,7 +20,7 @@ void session_drop(AgentSession *session, const char *problem) {
     session_close_transport(session, problem);
 }
 
-void session_end(AgentSession *session, const char *reason) {
+void session_finish(AgentSession *session, const char *reason) {
     if (session->ending)
         return;
     session->ending = xstrdup(reason);
@@ -100,7 +100,7 @@ AgentSession *session_open_channels(const Message_session_open *message, Binding
     return session;
 }
 
-void session_open(Message_session_open *message, Bindings *bindings) {
+void session_open_stream(Message_session_open *message, Bindings *bindings) {
     AgentSession *session =
         session_open_channels(message, bindings, &(Caller){0}, (ReplyChannels){0});
     session->stream = stream_new(

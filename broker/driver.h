@@ -5,11 +5,11 @@
 #include "broker/session.h"
 
 /* Takes `bindings`. */
-void session_open(Message_session_open *message, Bindings *bindings);
+void session_open_stream(Message_session_open *message, Bindings *bindings);
 AgentSession *session_open_channels(const Message_session_open *message, Bindings *bindings,
                                     const Caller *caller, ReplyChannels channels);
 /* Answers every call, then closes. */
-void session_end(AgentSession *session, const char *reason);
+void session_finish(AgentSession *session, const char *reason);
 /* Closes now, and cancels every call. */
 void session_drop(AgentSession *session, const char *problem);
 void sessions_poll(void);

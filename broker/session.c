@@ -98,7 +98,7 @@ void session_note_hold_ended(AgentSession *session) {
     broker_wake();
 }
 
-AgentSession *session_find(uint64_t id) {
+AgentSession *session_by_id(uint64_t id) {
     AgentSession *session;
     TAILQ_FOREACH (session, &sessions, entry)
         if (session->id == id)

@@ -83,7 +83,7 @@ typedef struct AgentSession {
     bool started_servers;
     bool input_ended; /* the agent may still read its replies */
     bool overrun;     /* output was left out, so it is about to be dropped */
-    char *ending;     /* the reason given to session_end(), or NULL */
+    char *ending;     /* the reason given to session_finish(), or NULL */
     Timer *wake, *stall;
     uint64_t opened_ms;
 
@@ -109,7 +109,7 @@ extern Sessions sessions;
 bool session_is_open(const AgentSession *session);
 /* If not, ask again after a broker_wake(). */
 bool session_takes_requests(AgentSession *session);
-AgentSession *session_find(uint64_t id);
+AgentSession *session_by_id(uint64_t id);
 
 /* Where to append whole lines. After the close they go nowhere. */
 Buf *session_output(AgentSession *session, ReplyChannel channel);

@@ -45,7 +45,7 @@ static void finish(void) {
     finishing = true;
     endpoints_finish();
     TAILQ_EACH_SAFE (session, &sessions, entry)
-        session_end(session, "Postern was stopped");
+        session_finish(session, "Postern was stopped");
     timer_start(finish_timer, FINISH_WAIT_MS);
     broker_wake();
 }
@@ -112,11 +112,11 @@ static void open_session(Message_session_open *message) {
     if (message->verb == SESSION_VERB_CARRY)
         shared_proxy_open(message, &staged);
     else
-        session_open(message, &staged);
+        session_open_stream(message, &staged);
 }
 
 static void rebind_session(const Message_session_rebind *message) {
-    AgentSession *session = session_find(message->session);
+    AgentSession *session = session_by_id(message->session);
     redactor_add_fingerprints(broker.redactor, message->secrets);
     if (session)
         bindings_replace(&session->bindings, &staged);
@@ -125,7 +125,7 @@ static void rebind_session(const Message_session_rebind *message) {
 }
 
 static void close_session(uint64_t id) {
-    AgentSession *session = session_find(id);
+    AgentSession *session = session_by_id(id);
     if (session)
         session_drop(session, NULL);
     shared_proxy_close(id);

@@ -168,7 +168,7 @@ static bool refuse_option(const struct option *table, int code, const char *word
                   : error_set(error, "there is no option %.*s", (int)strcspn(word, "="), word);
 }
 
-bool options_parse(AuditOptions *options, int argc, char **argv, Error *error) {
+bool audit_options_parse(AuditOptions *options, int argc, char **argv, Error *error) {
     const int word = 1; /* what the "-" makes it return for one */
     AUTO_FREE struct option *table = table_new();
     SCOPED(Strings) given = {0};

@@ -32,6 +32,6 @@ typedef struct AuditOptions {
 extern const char options_usage[];
 
 /* The words may start with "audit". A failure is wrong usage. */
-bool options_parse(AuditOptions *options, int argc, char **argv, Error *error);
+bool audit_options_parse(AuditOptions *options, int argc, char **argv, Error *error);
 void options_clear(AuditOptions *options);
 DEFINE_SCOPED(AuditOptions, options_clear)

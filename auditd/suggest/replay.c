@@ -63,7 +63,8 @@ bool judgement_recorded(ReplayDecision *judgement, const Json *call) {
 Replay *replay_new(const char *config_path, bool optional, Error *error) {
     AUTO(Replay) *replay = NEW(Replay);
     resolve_without_files();
-    return settings_load(&replay->settings, config_path, optional, error) ? steal(&replay) : NULL;
+    return replay_settings_load(&replay->settings, config_path, optional, error) ? steal(&replay)
+                                                                                 : NULL;
 }
 
 void replay_free(Replay *replay) {

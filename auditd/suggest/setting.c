@@ -40,7 +40,8 @@ static void load_groups(ReplaySettings *settings) {
     endpwent();
 }
 
-bool settings_load(ReplaySettings *settings, const char *config_path, bool optional, Error *error) {
+bool replay_settings_load(ReplaySettings *settings, const char *config_path, bool optional,
+                          Error *error) {
     AUTO(ConfigFile) *file = config_file_load(config_path, optional, error);
     SCOPED(Strings) folders = {0};
     bool has_roles = false;

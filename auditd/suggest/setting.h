@@ -19,7 +19,8 @@ typedef struct ReplaySettings {
     Map made;   /* a cache of Setting */
 } ReplaySettings;
 
-bool settings_load(ReplaySettings *settings, const char *config_path, bool optional, Error *error);
+bool replay_settings_load(ReplaySettings *settings, const char *config_path, bool optional,
+                          Error *error);
 void settings_clear(ReplaySettings *settings);
 void settings_add_rules(ReplaySettings *settings, const char *workspace, List rules);
 void settings_drop_rules(ReplaySettings *settings);

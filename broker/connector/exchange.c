@@ -294,7 +294,7 @@ void exchanges_fail_waiting(FailureKind kind, const char *problem, uint64_t retr
     }
 }
 
-RemoteExchange *exchange_new(RequestKind request_kind, const Rpc *rpc, Str line) {
+RemoteExchange *remote_exchange_new(RequestKind request_kind, const Rpc *rpc, Str line) {
     RemoteExchange *exchange = NEW(RemoteExchange);
     exchange->request_kind = request_kind;
     exchange->timer = timer_new(on_timer, exchange);

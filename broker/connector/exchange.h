@@ -46,7 +46,7 @@ typedef struct RemoteExchange {
 /* ---- exchange.c ---- */
 
 /* `rpc` is `line`, parsed. Both are NULL or empty for a GET. It is sent from the loop. */
-RemoteExchange *exchange_new(RequestKind request_kind, const Rpc *rpc, Str line);
+RemoteExchange *remote_exchange_new(RequestKind request_kind, const Rpc *rpc, Str line);
 RemoteExchange *exchange_find(Str id);
 /* It has had its answer. The stream may still end in good order, which keeps the connection. */
 void exchange_finish(RemoteExchange *exchange);
@@ -86,4 +86,4 @@ void session_take_end(const RemoteExchange *exchange, FailureKind kind, const ch
                       uint64_t retry_after);
 bool session_is_old_transport(void);
 /* Ends the session, and then the process. */
-void session_close(void);
+void remote_session_close(void);

@@ -169,7 +169,7 @@ static void on_line(void *context UNUSED, char *line, size_t len) {
         rpc_put_unknown_method(output(), json_raw(rpc.id));
         return;
     }
-    RemoteExchange *exchange = exchange_new(request_kind_of(&rpc), &rpc, (Str){line, len});
+    RemoteExchange *exchange = remote_exchange_new(request_kind_of(&rpc), &rpc, (Str){line, len});
     if (version) {
         strings_add_owned(&exchange->mirrored, xprintf("MCP-Protocol-Version: %s", version));
         mirror_add_headers(&exchange->mirrored, &rpc);
@@ -184,7 +184,7 @@ static void on_oversize(void *context UNUSED, const Sniff *sniff) {
 
 static void on_broker_gone(void *context UNUSED) {
     stream_pause(broker, true);
-    session_close();
+    remote_session_close();
 }
 
 static void on_token(const char *problem, FailureKind kind, uint64_t retry_after) {

@@ -69,7 +69,7 @@ static void repeat(RequestKind request_kind, const char *line) {
     json_add_members(&again, earlier, LIST("id"));
     buf_putc(&again, '}');
     if (rpc_parse(&rpc, &doc, again.data, again.len, &fault))
-        exchange_new(request_kind, &rpc, buf_str(&again))->own = true;
+        remote_exchange_new(request_kind, &rpc, buf_str(&again))->own = true;
 }
 
 static void repeat_standing(Str subject UNUSED, void *line, void *context UNUSED) {
@@ -79,7 +79,7 @@ static void repeat_standing(Str subject UNUSED, void *line, void *context UNUSED
 bool session_admits(const RemoteExchange *exchange) {
     if (session_is_old_transport() && !session.endpoint) {
         if (!session.old_stream)
-            session.old_stream = exchange_new(REQUEST_KIND_OLD_STREAM, NULL, (Str){0});
+            session.old_stream = remote_exchange_new(REQUEST_KIND_OLD_STREAM, NULL, (Str){0});
         return exchange == session.old_stream;
     }
     if (session.state == STATE_ENDED) {
@@ -207,7 +207,7 @@ static void take_confirmation(const RemoteExchange *exchange) {
     if (session.notifications)
         exchange_finish(session.notifications);
     if (!session_is_old_transport())
-        session.notifications = exchange_new(REQUEST_KIND_NOTIFICATIONS, NULL, (Str){0});
+        session.notifications = remote_exchange_new(REQUEST_KIND_NOTIFICATIONS, NULL, (Str){0});
     if (!session.notifications_wait)
         session.notifications_wait = timer_new(stop_awaiting_notifications, NULL);
     timer_start(session.notifications_wait, NOTIFICATIONS_WAIT_MS);
@@ -240,7 +240,7 @@ static void check_closed(void *context UNUSED) {
     timer_start(session.closing, CLOSE_CHECK_MS);
 }
 
-void session_close(void) {
+void remote_session_close(void) {
     SCOPED(Strings) headers = {0};
     if (session.closing)
         return;

@@ -35,7 +35,7 @@ void http_session_end(HttpSession *http_session, const char *reason) {
         map_remove(&http_session->endpoint->http_sessions_by_key, str(http_session->key));
     }
     if (http_session->session)
-        session_end(http_session->session, reason);
+        session_finish(http_session->session, reason);
     else
         timer_start(http_session->timer, 0);
 }

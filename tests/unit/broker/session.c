@@ -31,7 +31,7 @@ TEST(a_session_that_has_lost_a_reply_closes_even_if_its_agent_catches_up) {
     link_send(supervisor, session_open, .session = 1, .verb = SESSION_VERB_STDIO, .run = "run",
               .in = in[0], .out = out[1]);
     event_base_loop(loop(), EVLOOP_NONBLOCK);
-    AgentSession *session = must(session_find(1));
+    AgentSession *session = must(session_by_id(1));
 
     /* Just over the bound, so that the next write to the pipe brings it below. */
     const size_t unread = 16 * MIB + 2 * KIB + 1;
@@ -40,7 +40,7 @@ TEST(a_session_that_has_lost_a_reply_closes_even_if_its_agent_catches_up) {
     buf_resize(queue, unread);
     assert_ptr_not_equal(session_output(session, MAIN_CHANNEL), queue);
     event_base_loop(loop(), EVLOOP_NONBLOCK);
-    assert_null(session_find(1));
+    assert_null(session_by_id(1));
 }
 
 int main(void) {
