@@ -33,17 +33,17 @@ Database *log_open(Message_console_start *start, Error *error);
 
 /* ---- gate.c: who may come in ---- */
 
-typedef enum Pass {
+typedef enum PageAccess {
     PASS_COOKIE, /* for what holds no record */
     PASS_KEY,    /* the cookie, and the key that only our own origin has */
-} Pass;
+} PageAccess;
 
 #define SECRET_BYTES 65
 
 void gate_set_up(const char *token, unsigned port);
 /* These two answer a request that they refuse. */
 bool gate_check_source(Request *request);
-bool gate_check_pass(Request *request, Pass pass);
+bool gate_check_pass(Request *request, PageAccess pass);
 /* Spends the token and sets the cookie. Returns the key, or NULL if it is not the token. */
 const char *gate_exchange(Request *request, const char *token);
 /* In constant time. An empty secret matches nothing. */

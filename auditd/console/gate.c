@@ -56,7 +56,7 @@ static bool has_cookie(Request *request) {
     return false;
 }
 
-bool gate_check_pass(Request *request, Pass pass) {
+bool gate_check_pass(Request *request, PageAccess pass) {
     bool has_key = secret_matches(gate.key, str(request_header(request, "Postern-Key")));
     return (has_cookie(request) && (pass == PASS_COOKIE || has_key)) ||
            reply_problem(request, HTTP_UNAUTHORIZED,

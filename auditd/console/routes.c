@@ -24,7 +24,7 @@ static const char *const headers[][2] = {
 
 typedef struct PageRoute {
     enum evhttp_cmd_type method;
-    Pass pass;
+    PageAccess pass;
     const char *path;
     void (*serve)(PageRequest *asked);
 } PageRoute;
