@@ -72,7 +72,8 @@ function(postern_executable name main library)
   endif()
 endfunction()
 
-postern_library(protocol FOLDERS protocol/runtime protocol/json protocol/ipc protocol/config
+postern_library(protocol FOLDERS protocol/base protocol/confine protocol/json protocol/redact
+                                 protocol/ipc protocol/config
                 LINK PkgConfig::EVENT PkgConfig::MSGPACK PkgConfig::CJSON PkgConfig::SECCOMP
                      PkgConfig::CRYPTO PkgConfig::PCRE m)
 include(protocol/config/registries.cmake)
@@ -87,13 +88,13 @@ postern_library(mcp FOLDERS broker/mcp LINK protocol)
 postern_library(broker FOLDERS broker broker/upstream broker/catalog broker/call broker/http
                 LINK mcp schema policy PkgConfig::EVENT_HTTP)
 postern_library(policy FOLDERS protocol/policy LINK protocol)
-postern_library(command FOLDERS protocol/command LINK policy)
+postern_library(shell FOLDERS protocol/shell LINK policy)
 postern_library(connector FOLDERS broker/connector broker/connector/egress
                 LINK mcp PkgConfig::CURL PkgConfig::TLS)
-postern_library(reviewer FOLDERS reviewer LINK command)
+postern_library(reviewer FOLDERS reviewer LINK shell)
 postern_library(auditd FOLDERS auditd auditd/store auditd/proof auditd/search auditd/format
                                auditd/forward auditd/commands auditd/suggest
-                LINK command PkgConfig::SQLITE)
+                LINK shell PkgConfig::SQLITE)
 postern_library(console FOLDERS auditd/console LINK auditd PkgConfig::EVENT_HTTP)
 include(auditd/console/page.cmake)
 

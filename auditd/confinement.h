@@ -1,6 +1,6 @@
 #pragma once
 
-#include "protocol/runtime/confine.h"
+#include "protocol/confine/confine.h"
 
 /* Afterwards the store is the current folder, and nothing else can be opened. */
 bool auditd_confine(const ChildStart *start, Error *error);

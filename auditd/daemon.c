@@ -2,9 +2,9 @@
 
 #include "auditd/sender.h"
 #include "auditd/store/keepers.h"
+#include "protocol/base/log.h"
+#include "protocol/confine/confine.h"
 #include "protocol/ipc/places.h"
-#include "protocol/runtime/confine.h"
-#include "protocol/runtime/log.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -4,8 +4,8 @@
 #include "auditd/forward/feed.h"
 #include "auditd/health.h"
 #include "auditd/store/files.h"
+#include "protocol/base/clock.h"
 #include "protocol/ipc/link.h"
-#include "protocol/runtime/clock.h"
 
 typedef struct Daemon {
     Link *supervisor;

@@ -2,7 +2,7 @@
 
 #include "auditd/proof/seal.h"
 #include "auditd/store/state.h"
-#include "protocol/runtime/log.h"
+#include "protocol/base/log.h"
 
 #include <errno.h>
 

@@ -10,8 +10,8 @@
 #include "auditd/progress.h"
 #include "auditd/proof/bundle.h"
 #include "auditd/suggest/suggest.h"
-#include "protocol/runtime/file.h"
-#include "protocol/runtime/log.h"
+#include "protocol/base/file.h"
+#include "protocol/base/log.h"
 
 #include <unistd.h>
 

@@ -1,7 +1,7 @@
 /* A line on stderr that says how far a long command has got. */
 #pragma once
 
-#include "protocol/runtime/base.h"
+#include "protocol/base/base.h"
 
 /* Call before confinement. The line shows only if stderr is a terminal and, for a command that
  * prints as it goes, stdout is not. */

@@ -1,7 +1,7 @@
 #include "broker/broker.h"
 
+#include "protocol/base/log.h"
 #include "protocol/json/splice.h"
-#include "protocol/runtime/log.h"
 
 Broker broker;
 

@@ -7,11 +7,11 @@
 #pragma once
 
 #include "broker/question.h"
+#include "protocol/base/clock.h"
 #include "protocol/ipc/link.h"
-#include "protocol/json/mask.h"
-#include "protocol/json/redact.h"
 #include "protocol/policy/policy.h"
-#include "protocol/runtime/clock.h"
+#include "protocol/redact/mask.h"
+#include "protocol/redact/redact.h"
 
 /* How long a call waits for another of our processes. */
 #define PEER_WAIT_MS 5000

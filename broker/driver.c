@@ -3,7 +3,7 @@
 #include "broker/call/call.h"
 #include "broker/memory.h"
 #include "broker/methods.h"
-#include "protocol/runtime/log.h"
+#include "protocol/base/log.h"
 
 #define KEPT_NODES 4096
 /* The handshake waits this long for the servers' saved instructions. */

@@ -1,7 +1,7 @@
 #include "broker/broker.h"
 #include "broker/confinement.h"
 #include "broker/supervisor_link.h"
-#include "protocol/runtime/log.h"
+#include "protocol/base/log.h"
 
 int main(int argc, char **argv) {
     ChildStart start;

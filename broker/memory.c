@@ -1,8 +1,8 @@
 #include "broker/memory.h"
 
 #include "broker/broker.h"
-#include "protocol/runtime/log.h"
-#include "protocol/runtime/map.h"
+#include "protocol/base/log.h"
+#include "protocol/base/map.h"
 
 #define HOUR_MS ((uint64_t)3600 * 1000)
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "protocol/runtime/base.h"
+#include "protocol/base/base.h"
 
 /* Answers a `status_ask`. */
 void status_report(uint64_t id);

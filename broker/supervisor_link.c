@@ -7,7 +7,7 @@
 #include "broker/news.h"
 #include "broker/status.h"
 #include "broker/upstream/request.h"
-#include "protocol/runtime/log.h"
+#include "protocol/base/log.h"
 
 #include <unistd.h>
 

@@ -1,6 +1,6 @@
 #include "broker/tap.h"
 
-#include "protocol/runtime/clock.h"
+#include "protocol/base/clock.h"
 
 #include <errno.h>
 #include <unistd.h>

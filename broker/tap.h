@@ -1,7 +1,7 @@
 /* Reads a process's output as it comes, so that it never blocks on a full pipe. */
 #pragma once
 
-#include "protocol/runtime/text.h"
+#include "protocol/base/text.h"
 
 typedef struct PipeReader PipeReader;
 

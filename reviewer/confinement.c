@@ -1,6 +1,6 @@
 #include "reviewer/confinement.h"
 
-#include "protocol/command/resolve.h"
+#include "protocol/shell/resolve.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,6 +1,6 @@
 #include "reviewer/connectors.h"
 
-#include "protocol/runtime/map.h"
+#include "protocol/base/map.h"
 
 typedef struct ConnectorLink {
     Connectors *all;

@@ -1,6 +1,6 @@
 #include "reviewer/coverage.h"
 
-#include "protocol/runtime/digest.h"
+#include "protocol/base/digest.h"
 
 /* A lower count is a placeholder, or leaves out what was cached: the instructions alone are more.
  */

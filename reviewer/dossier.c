@@ -1,8 +1,8 @@
 #include "reviewer/dossier.h"
 
-#include "protocol/command/resolve.h"
+#include "protocol/base/file.h"
 #include "protocol/json/splice.h"
-#include "protocol/runtime/file.h"
+#include "protocol/shell/resolve.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -2,11 +2,11 @@
  * so that the verdict rests on the config and the links as they are when it is given. */
 #include "reviewer/judge.h"
 
-#include "protocol/command/findings.h"
+#include "protocol/base/clock.h"
+#include "protocol/base/log.h"
 #include "protocol/json/splice.h"
 #include "protocol/policy/role.h"
-#include "protocol/runtime/clock.h"
-#include "protocol/runtime/log.h"
+#include "protocol/shell/findings.h"
 #include "reviewer/review.h"
 
 #define GRANTS_MAX_MS 2000

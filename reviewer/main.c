@@ -1,7 +1,7 @@
 /* postern-reviewer: the only process that looks at a workspace. */
-#include "protocol/command/resolve.h"
-#include "protocol/runtime/clock.h"
-#include "protocol/runtime/log.h"
+#include "protocol/base/clock.h"
+#include "protocol/base/log.h"
+#include "protocol/shell/resolve.h"
 #include "reviewer/confinement.h"
 #include "reviewer/judge.h"
 

@@ -1,8 +1,8 @@
 /* The words that the review model is given. */
 #pragma once
 
-#include "protocol/command/command.h"
-#include "protocol/json/redact.h"
+#include "protocol/redact/redact.h"
+#include "protocol/shell/command.h"
 #include "reviewer/dossier.h"
 
 typedef struct Prompter {

@@ -1,7 +1,7 @@
 /* The three replies that a review model may give. */
 #pragma once
 
-#include "protocol/runtime/text.h"
+#include "protocol/base/text.h"
 
 #define REPLY_MAX_BYTES (16 * KIB)
 #define REPLY_MAX_PATHS 64

@@ -1,8 +1,8 @@
 #include "reviewer/review.h"
 
-#include "protocol/command/resolve.h"
+#include "protocol/base/clock.h"
 #include "protocol/json/splice.h"
-#include "protocol/runtime/clock.h"
+#include "protocol/shell/resolve.h"
 #include "reviewer/coverage.h"
 #include "reviewer/prompt.h"
 #include "reviewer/reply.h"

@@ -1,9 +1,9 @@
 /* One model's review of one command. */
 #pragma once
 
-#include "protocol/command/command.h"
-#include "protocol/json/redact.h"
 #include "protocol/policy/order.h"
+#include "protocol/redact/redact.h"
+#include "protocol/shell/command.h"
 #include "reviewer/reviewer.h"
 
 #define REVIEW_MAX_ROUNDS 4

@@ -1,6 +1,6 @@
 #include "supervisor/api_keys.h"
 
-#include "protocol/runtime/log.h"
+#include "protocol/base/log.h"
 #include "supervisor/audit.h"
 #include "supervisor/client.h"
 #include "supervisor/listener.h"

@@ -1,6 +1,6 @@
 #include "supervisor/approval.h"
 
-#include "protocol/json/redact.h"
+#include "protocol/redact/redact.h"
 #include "supervisor/audit.h"
 #include "supervisor/client.h"
 #include "supervisor/tenancy.h"

@@ -1,6 +1,6 @@
 #include "supervisor/audit.h"
 
-#include "protocol/runtime/log.h"
+#include "protocol/base/log.h"
 #include "supervisor/agent.h"
 #include "supervisor/child.h"
 #include "supervisor/drain.h"

@@ -1,9 +1,9 @@
 #include "supervisor/child.h"
 
-#include "protocol/runtime/confine.h"
-#include "protocol/runtime/digest.h"
-#include "protocol/runtime/file.h"
-#include "protocol/runtime/log.h"
+#include "protocol/base/digest.h"
+#include "protocol/base/file.h"
+#include "protocol/base/log.h"
+#include "protocol/confine/confine.h"
 #include "supervisor/audit.h"
 #include "supervisor/drain.h"
 #include "supervisor/survey.h"

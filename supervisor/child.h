@@ -1,4 +1,4 @@
-/* Forking, watching and reaping children. Each starts as protocol/runtime/confine.h says. */
+/* Forking, watching and reaping children. Each starts as protocol/confine/confine.h says. */
 #pragma once
 
 #include "supervisor/supervisor.h"

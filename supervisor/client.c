@@ -1,6 +1,6 @@
 #include "supervisor/client.h"
 
-#include "protocol/runtime/log.h"
+#include "protocol/base/log.h"
 #include "supervisor/agent.h"
 #include "supervisor/approval.h"
 #include "supervisor/orphan.h"

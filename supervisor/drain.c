@@ -1,6 +1,6 @@
 #include "supervisor/drain.h"
 
-#include "protocol/runtime/log.h"
+#include "protocol/base/log.h"
 #include "supervisor/audit.h"
 #include "supervisor/child.h"
 #include "supervisor/client.h"

@@ -1,8 +1,8 @@
 #include "supervisor/egress.h"
 
+#include "protocol/base/log.h"
 #include "protocol/config/egress.h"
-#include "protocol/json/redact.h"
-#include "protocol/runtime/log.h"
+#include "protocol/redact/redact.h"
 #include "supervisor/agent.h"
 #include "supervisor/audit.h"
 #include "supervisor/child.h"

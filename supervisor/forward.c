@@ -1,7 +1,7 @@
 #include "supervisor/forward.h"
 
+#include "protocol/base/log.h"
 #include "protocol/config/forward.h"
-#include "protocol/runtime/log.h"
 #include "supervisor/child.h"
 #include "supervisor/launch.h"
 

@@ -1,8 +1,8 @@
 #include "supervisor/launch.h"
 
 #include "protocol/config/agents.h"
-#include "protocol/json/mask.h"
-#include "protocol/json/redact.h"
+#include "protocol/redact/mask.h"
+#include "protocol/redact/redact.h"
 #include "supervisor/sandbox/program.h"
 
 #include <sys/stat.h>

@@ -1,7 +1,7 @@
 #include "supervisor/launch_record.h"
 
 #include "protocol/config/secrets.h"
-#include "protocol/json/redact.h"
+#include "protocol/redact/redact.h"
 #include "supervisor/audit.h"
 
 /* Room for the longest command. What an agent's arguments have beyond these is cut. */

@@ -1,7 +1,7 @@
 #include "supervisor/listener.h"
 
-#include "protocol/runtime/file.h"
-#include "protocol/runtime/log.h"
+#include "protocol/base/file.h"
+#include "protocol/base/log.h"
 #include "supervisor/api_keys.h"
 #include "supervisor/audit.h"
 #include "supervisor/child.h"

@@ -1,5 +1,5 @@
 /* A listener's TLS ends in a connector of its own, so that the broker holds no key. */
-#include "protocol/runtime/log.h"
+#include "protocol/base/log.h"
 #include "supervisor/child.h"
 #include "supervisor/listener.h"
 

@@ -1,7 +1,7 @@
 #include "supervisor/logfile.h"
 
-#include "protocol/runtime/clock.h"
-#include "protocol/runtime/file.h"
+#include "protocol/base/clock.h"
+#include "protocol/base/file.h"
 
 #include <fcntl.h>
 #include <stdio.h>

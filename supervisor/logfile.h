@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "protocol/runtime/base.h"
+#include "protocol/base/base.h"
 
 /* Returns the children's end. With a `path`, stderr becomes that file, and is moved to PATH.1
  * whenever it has grown past its bound. */

@@ -3,9 +3,9 @@
  *
  * `postern` runs this. Without CONFIG it reads the default one, which may be missing.
  */
+#include "protocol/base/file.h"
+#include "protocol/base/log.h"
 #include "protocol/config/policy_files.h"
-#include "protocol/runtime/file.h"
-#include "protocol/runtime/log.h"
 #include "supervisor/child.h"
 #include "supervisor/client.h"
 #include "supervisor/logfile.h"

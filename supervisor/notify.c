@@ -1,6 +1,6 @@
 #include "supervisor/notify.h"
 
-#include "protocol/runtime/log.h"
+#include "protocol/base/log.h"
 #include "supervisor/audit.h"
 
 #include <errno.h>

@@ -1,6 +1,6 @@
 #include "supervisor/orphan.h"
 
-#include "protocol/runtime/log.h"
+#include "protocol/base/log.h"
 #include "supervisor/audit.h"
 #include "supervisor/workspace.h"
 

@@ -1,7 +1,7 @@
 #include "supervisor/process.h"
 
+#include "protocol/base/file.h"
 #include "protocol/config/protect.h"
-#include "protocol/runtime/file.h"
 #include "supervisor/agent.h"
 #include "supervisor/audit.h"
 #include "supervisor/child.h"

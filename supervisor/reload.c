@@ -1,8 +1,8 @@
 #include "supervisor/reload.h"
 
+#include "protocol/base/log.h"
 #include "protocol/config/config_file.h"
 #include "protocol/config/policy_files.h"
-#include "protocol/runtime/log.h"
 #include "supervisor/audit.h"
 #include "supervisor/client.h"
 #include "supervisor/listener.h"

@@ -1,6 +1,6 @@
 #include "supervisor/session.h"
 
-#include "protocol/json/redact.h"
+#include "protocol/redact/redact.h"
 #include "supervisor/approval.h"
 #include "supervisor/forward.h"
 #include "supervisor/site.h"

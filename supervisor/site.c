@@ -1,8 +1,8 @@
 #include "supervisor/site.h"
 
+#include "protocol/base/file.h"
 #include "protocol/config/pattern.h"
 #include "protocol/config/protect.h"
-#include "protocol/runtime/file.h"
 #include "supervisor/listener.h"
 
 #include <errno.h>

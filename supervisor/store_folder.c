@@ -1,7 +1,7 @@
 #include "supervisor/store_folder.h"
 
-#include "protocol/runtime/file.h"
-#include "protocol/runtime/log.h"
+#include "protocol/base/file.h"
+#include "protocol/base/log.h"
 
 #include <dirent.h>
 #include <errno.h>

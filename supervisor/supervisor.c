@@ -1,8 +1,8 @@
 #include "supervisor/supervisor.h"
 
-#include "protocol/runtime/digest.h"
-#include "protocol/runtime/landlock.h"
-#include "protocol/runtime/log.h"
+#include "protocol/base/digest.h"
+#include "protocol/base/log.h"
+#include "protocol/confine/landlock.h"
 #include "supervisor/audit.h"
 #include "supervisor/child.h"
 #include "supervisor/client.h"

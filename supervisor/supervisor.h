@@ -13,12 +13,12 @@
  */
 #pragma once
 
+#include "protocol/base/clock.h"
+#include "protocol/base/identity.h"
 #include "protocol/config/audit.h"
 #include "protocol/ipc/control.h"
 #include "protocol/ipc/store.h"
 #include "protocol/json/splice.h"
-#include "protocol/runtime/clock.h"
-#include "protocol/runtime/identity.h"
 
 #include <sys/types.h>
 

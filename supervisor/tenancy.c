@@ -1,6 +1,6 @@
 #include "supervisor/tenancy.h"
 
-#include "protocol/runtime/file.h"
+#include "protocol/base/file.h"
 #include "supervisor/client.h"
 #include "supervisor/process.h"
 #include "supervisor/workspace.h"

@@ -1,6 +1,6 @@
 #include "supervisor/workspace.h"
 
-#include "protocol/runtime/log.h"
+#include "protocol/base/log.h"
 #include "supervisor/approval.h"
 #include "supervisor/audit.h"
 #include "supervisor/child.h"

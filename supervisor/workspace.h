@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "protocol/runtime/digest.h"
+#include "protocol/base/digest.h"
 #include "supervisor/supervisor.h"
 
 typedef struct Connector {

@@ -3,11 +3,11 @@
 #include "auditd/progress.h"
 #include "auditd/proof/head.h"
 #include "auditd/proof/verify.h"
+#include "protocol/base/base64.h"
+#include "protocol/base/file.h"
+#include "protocol/confine/confine.h"
 #include "protocol/ipc/health.h"
 #include "protocol/json/splice.h"
-#include "protocol/runtime/base64.h"
-#include "protocol/runtime/confine.h"
-#include "protocol/runtime/file.h"
 
 #include <fcntl.h>
 #include <unistd.h>

@@ -5,9 +5,9 @@
 #include "auditd/proof/head.h"
 #include "auditd/search/search.h"
 #include "auditd/store/ledger.h"
+#include "protocol/base/file.h"
 #include "protocol/config/audit.h"
 #include "protocol/ipc/control.h"
-#include "protocol/runtime/file.h"
 
 #include <errno.h>
 #include <fcntl.h>

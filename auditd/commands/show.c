@@ -5,9 +5,9 @@
 #include "auditd/search/search.h"
 #include "auditd/store/record.h"
 #include "auditd/store/state.h"
+#include "protocol/base/clock.h"
+#include "protocol/base/digest.h"
 #include "protocol/json/splice.h"
-#include "protocol/runtime/clock.h"
-#include "protocol/runtime/digest.h"
 
 /* A call or a run. Only records and attachments of its own user and workspace belong to it. */
 typedef struct ShownSubject {

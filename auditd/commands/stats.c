@@ -1,8 +1,8 @@
 #include "auditd/commands/stats.h"
 
 #include "auditd/store/record.h"
+#include "protocol/base/map.h"
 #include "protocol/json/splice.h"
-#include "protocol/runtime/map.h"
 
 #include <math.h>
 

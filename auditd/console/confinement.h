@@ -1,5 +1,5 @@
 #pragma once
 
-#include "protocol/runtime/confine.h"
+#include "protocol/confine/confine.h"
 
 bool console_confine(const ChildStart *start, Error *error);

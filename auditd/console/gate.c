@@ -4,7 +4,7 @@
  * page keeps in its origin's storage and sends itself.
  */
 #include "auditd/console/console.h"
-#include "protocol/runtime/digest.h"
+#include "protocol/base/digest.h"
 
 #include <openssl/crypto.h>
 #include <stdio.h>

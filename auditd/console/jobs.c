@@ -5,8 +5,8 @@
 #include "auditd/console/console.h"
 #include "auditd/format/format.h"
 #include "auditd/search/query.h"
-#include "protocol/runtime/clock.h"
-#include "protocol/runtime/digest.h"
+#include "protocol/base/clock.h"
+#include "protocol/base/digest.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,8 +1,8 @@
 /* postern-console: the web page. `postern console` starts it, and hands it all that it has. */
 #include "auditd/console/confinement.h"
 #include "auditd/console/console.h"
-#include "protocol/runtime/clock.h"
-#include "protocol/runtime/log.h"
+#include "protocol/base/clock.h"
+#include "protocol/base/log.h"
 
 static void start(Message_console_start *message) {
     Error error;

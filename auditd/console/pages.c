@@ -3,8 +3,8 @@
  * over a link of its own. So calls wait for a person exactly while a page is open.
  */
 #include "auditd/console/console.h"
+#include "protocol/base/clock.h"
 #include "protocol/ipc/control.h"
-#include "protocol/runtime/clock.h"
 
 /* A browser keeps six connections to a host, and the pages need some for their questions. */
 #define MAX_PAGES 4

@@ -1,6 +1,6 @@
 /* Every request passes here. */
 #include "auditd/console/console.h"
-#include "protocol/runtime/clock.h"
+#include "protocol/base/clock.h"
 
 #include <event2/listener.h>
 

@@ -1,6 +1,6 @@
 #include "auditd/console/slice.h"
 
-#include "protocol/runtime/clock.h"
+#include "protocol/base/clock.h"
 
 #define SLICE_MS 100
 #define WINDOW_RECORDS 4096

@@ -1,6 +1,6 @@
 /* Counts of the calls in one slice. The page adds slices up, for its charts, menus and runs. */
 #include "auditd/console/slice.h"
-#include "protocol/runtime/map.h"
+#include "protocol/base/map.h"
 
 #include <math.h>
 

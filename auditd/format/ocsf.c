@@ -1,7 +1,7 @@
 /* OCSF 1.8.0: the class API Activity, with the profile Security Control. */
 #include "auditd/format/format.h"
+#include "protocol/base/time_parse.h"
 #include "protocol/json/splice.h"
-#include "protocol/runtime/moment.h"
 
 #define CLASS_UID 6003
 #define CATEGORY_UID 6

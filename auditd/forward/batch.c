@@ -2,8 +2,8 @@
 
 #include "auditd/format/format.h"
 #include "auditd/search/scan.h"
+#include "protocol/base/clock.h"
 #include "protocol/json/splice.h"
-#include "protocol/runtime/clock.h"
 
 /* Small, since calls wait for auditd while it makes one. */
 #define BATCH_BYTES (128 * KIB)

@@ -1,12 +1,12 @@
 #include "auditd/forward/feed.h"
 
 #include "auditd/forward/batch.h"
+#include "protocol/base/clock.h"
+#include "protocol/base/digest.h"
+#include "protocol/base/log.h"
 #include "protocol/config/forward.h"
 #include "protocol/ipc/link.h"
 #include "protocol/json/splice.h"
-#include "protocol/runtime/clock.h"
-#include "protocol/runtime/digest.h"
-#include "protocol/runtime/log.h"
 
 #define GATHER_MS 100
 #define CHECKPOINT_EVERY_MS 5000

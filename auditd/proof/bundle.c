@@ -2,9 +2,9 @@
 
 #include "auditd/progress.h"
 #include "auditd/search/scan.h"
+#include "protocol/base/base64.h"
+#include "protocol/base/file.h"
 #include "protocol/json/splice.h"
-#include "protocol/runtime/base64.h"
-#include "protocol/runtime/file.h"
 
 #include <sys/stat.h>
 

@@ -1,7 +1,7 @@
 #include "auditd/proof/checkpoint.h"
 
-#include "protocol/runtime/base64.h"
-#include "protocol/runtime/file.h"
+#include "protocol/base/base64.h"
+#include "protocol/base/file.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "auditd/proof/tree.h"
-#include "protocol/runtime/pem.h"
+#include "protocol/base/pem.h"
 
 #define SIGNING_KEY_FILE "signing.key"
 #define CHECKPOINT_MAX_BYTES (64 * KIB)

@@ -1,6 +1,6 @@
 #include "auditd/proof/head.h"
 
-#include "protocol/runtime/clock.h"
+#include "protocol/base/clock.h"
 
 bool head_load(Head *head, Database *audit_log, Error *error) {
     head_clear(head);

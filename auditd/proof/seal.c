@@ -1,7 +1,7 @@
 #include "auditd/proof/seal.h"
 
-#include "protocol/runtime/clock.h"
-#include "protocol/runtime/digest.h"
+#include "protocol/base/clock.h"
+#include "protocol/base/digest.h"
 
 #include <stdio.h>
 

@@ -1,7 +1,7 @@
 /* The Merkle tree of RFC 6962, of which only the right edge is ever held. */
 #pragma once
 
-#include "protocol/runtime/text.h"
+#include "protocol/base/text.h"
 
 #define HASH_BYTES 32
 #define TREE_MAX_SIZE ((int64_t)1 << 53) /* so that any JSON reader gets a size right */

@@ -1,8 +1,8 @@
 #include "auditd/progress.h"
 #include "auditd/proof/bundle.h"
 #include "auditd/proof/verify.h"
+#include "protocol/base/base64.h"
 #include "protocol/json/json.h"
-#include "protocol/runtime/base64.h"
 
 #include <errno.h>
 #include <unistd.h>

@@ -2,9 +2,9 @@
 #include "auditd/proof/verify.h"
 #include "auditd/search/terms.h"
 #include "auditd/store/trail.h"
+#include "protocol/base/clock.h"
+#include "protocol/base/digest.h"
 #include "protocol/json/splice.h"
-#include "protocol/runtime/clock.h"
-#include "protocol/runtime/digest.h"
 
 #define PROGRESS_RECORDS 1024
 

@@ -1,7 +1,7 @@
 #include "auditd/search/needle.h"
 
 #include "auditd/store/record.h"
-#include "protocol/json/redact.h"
+#include "protocol/redact/redact.h"
 
 #include <pcre2.h>
 

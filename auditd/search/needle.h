@@ -1,7 +1,7 @@
 /* Finding a person's text in a record: in either case, and however the agent's JSON spelt it. */
 #pragma once
 
-#include "protocol/runtime/text.h"
+#include "protocol/base/text.h"
 
 #define NEEDLE_MAX_BYTES (4 * KIB)
 

@@ -1,7 +1,7 @@
 #include "auditd/search/query.h"
 
+#include "protocol/base/time_parse.h"
 #include "protocol/ipc/call_status.h"
-#include "protocol/runtime/moment.h"
 
 /* The fields come first, in their order. */
 const List query_names =

@@ -1,7 +1,7 @@
 /* Which records a person wants, and in what order. search.h finds them. */
 #pragma once
 
-#include "protocol/runtime/text.h"
+#include "protocol/base/text.h"
 
 /* Those before FIELD_TARGET are columns of the same name, compared whole. */
 typedef enum Field {

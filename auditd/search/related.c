@@ -2,8 +2,8 @@
 
 #include "auditd/search/search.h"
 #include "auditd/store/record.h"
-#include "protocol/runtime/map.h"
-#include "protocol/runtime/moment.h"
+#include "protocol/base/map.h"
+#include "protocol/base/time_parse.h"
 
 /* Of each kind, before the call and after it. */
 #define MAX_EACH_WAY 10

@@ -1,6 +1,6 @@
 #include "auditd/store/age_clock.h"
 
-#include "protocol/runtime/moment.h"
+#include "protocol/base/time_parse.h"
 
 /* A lead this small is a restart or a correction of drift, and counts at once. */
 #define SLACK_MS 10000

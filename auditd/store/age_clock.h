@@ -12,7 +12,7 @@
  */
 #pragma once
 
-#include "protocol/runtime/base.h"
+#include "protocol/base/base.h"
 
 typedef struct AgeClock {
     int64_t now;

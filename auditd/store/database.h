@@ -1,7 +1,7 @@
 /* One SQLite file in the current folder, with its version and its prepared statements. */
 #pragma once
 
-#include "protocol/runtime/text.h"
+#include "protocol/base/text.h"
 
 #include <sqlite3.h>
 

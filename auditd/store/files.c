@@ -1,7 +1,7 @@
 #include "auditd/store/files.h"
 
+#include "protocol/base/log.h"
 #include "protocol/ipc/places.h"
-#include "protocol/runtime/log.h"
 
 #include <errno.h>
 

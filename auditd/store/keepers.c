@@ -1,7 +1,7 @@
 #include "auditd/store/keepers.h"
 
+#include "protocol/base/log.h"
 #include "protocol/ipc/store.h"
-#include "protocol/runtime/log.h"
 
 /* A row's `workspace` is the config's path, and its `key` the setting. Its `user` says whether the
  * config stated the limit, or only had the default. */

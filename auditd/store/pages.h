@@ -1,7 +1,7 @@
 /* SQLite's pages as bytes: see https://sqlite.org/fileformat2.html. */
 #pragma once
 
-#include "protocol/runtime/text.h"
+#include "protocol/base/text.h"
 
 #include <sqlite3.h>
 

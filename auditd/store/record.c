@@ -1,8 +1,8 @@
 #include "auditd/store/record.h"
 
+#include "protocol/base/clock.h"
+#include "protocol/base/digest.h"
 #include "protocol/json/splice.h"
-#include "protocol/runtime/clock.h"
-#include "protocol/runtime/digest.h"
 
 #define KEPT_NODES 65536
 

@@ -1,8 +1,8 @@
 #include "auditd/store/recovery.h"
 
 #include "auditd/store/state.h"
+#include "protocol/base/clock.h"
 #include "protocol/json/splice.h"
-#include "protocol/runtime/clock.h"
 
 #define DOUBT_KEEP_MS ((uint64_t)3600 * 1000)
 

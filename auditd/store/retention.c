@@ -2,8 +2,8 @@
 
 #include "auditd/store/state.h"
 #include "auditd/store/timeline.h"
+#include "protocol/base/clock.h"
 #include "protocol/json/splice.h"
-#include "protocol/runtime/clock.h"
 
 #include <stdio.h>
 

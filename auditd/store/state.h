@@ -2,8 +2,8 @@
 #pragma once
 
 #include "auditd/store/database.h"
+#include "protocol/base/time_parse.h"
 #include "protocol/ipc/store.h"
-#include "protocol/runtime/moment.h"
 
 #define ATTACHMENT_KEEP_DAYS 7
 #define ATTACHMENT_KEEP_MS (ATTACHMENT_KEEP_DAYS * DAY_MS)

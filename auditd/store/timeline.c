@@ -1,10 +1,10 @@
 #include "auditd/store/timeline.h"
 
 #include "auditd/health.h"
+#include "protocol/base/clock.h"
+#include "protocol/base/time_parse.h"
 #include "protocol/ipc/store.h"
 #include "protocol/json/splice.h"
-#include "protocol/runtime/clock.h"
-#include "protocol/runtime/moment.h"
 
 #include <time.h>
 

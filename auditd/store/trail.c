@@ -2,8 +2,8 @@
 
 #include "auditd/search/terms.h"
 #include "auditd/store/origins.h"
+#include "protocol/base/clock.h"
 #include "protocol/ipc/control.h"
-#include "protocol/runtime/clock.h"
 
 #define KEPT_LINE_BYTES MIB
 #define MAX_DURATION_MS 1e12

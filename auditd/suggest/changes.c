@@ -1,8 +1,8 @@
 #include "auditd/suggest/changes.h"
 
 #include "auditd/store/record.h"
-#include "protocol/json/redact.h"
 #include "protocol/json/splice.h"
+#include "protocol/redact/redact.h"
 
 #define MAX_BRIEF_BYTES 120
 

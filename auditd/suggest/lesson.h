@@ -3,7 +3,7 @@
 
 #include "auditd/commands/reader.h"
 #include "auditd/suggest/replay.h"
-#include "protocol/runtime/map.h"
+#include "protocol/base/map.h"
 
 typedef enum SuggestionKind {
     KIND_FALSE_ALARM, /* a person approved it, or it could change nothing */

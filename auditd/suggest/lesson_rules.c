@@ -1,8 +1,8 @@
 /* Choosing a suggestion's rules. Each choice is tried by a replay before it is offered. */
 #include "auditd/store/record.h"
 #include "auditd/suggest/lesson.h"
-#include "protocol/json/redact.h"
 #include "protocol/json/splice.h"
+#include "protocol/redact/redact.h"
 
 #define MAX_PINNED 8
 #define MAX_PINNED_BYTES 80

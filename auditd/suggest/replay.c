@@ -2,10 +2,10 @@
 
 #include "auditd/store/record.h"
 #include "auditd/suggest/setting.h"
-#include "protocol/command/findings.h"
-#include "protocol/command/resolve.h"
 #include "protocol/json/splice.h"
-#include "protocol/policy/inquiry.h"
+#include "protocol/policy/policy_eval.h"
+#include "protocol/shell/findings.h"
+#include "protocol/shell/resolve.h"
 
 struct Replay {
     ReplaySettings settings;

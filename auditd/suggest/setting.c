@@ -1,7 +1,7 @@
 #include "auditd/suggest/setting.h"
 
+#include "protocol/base/identity.h"
 #include "protocol/ipc/control.h"
-#include "protocol/runtime/identity.h"
 
 #include <pwd.h>
 

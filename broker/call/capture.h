@@ -1,7 +1,7 @@
 /* One output stream of a command: all of it up to an attachment's size, and its end in any case. */
 #pragma once
 
-#include "protocol/runtime/text.h"
+#include "protocol/base/text.h"
 
 /* A zeroed one is empty. */
 typedef struct Capture {

@@ -2,8 +2,8 @@
 
 #include "broker/broker.h"
 #include "broker/catalog/shape.h"
+#include "protocol/base/log.h"
 #include "protocol/json/splice.h"
-#include "protocol/runtime/log.h"
 
 #define CATALOG_VERSION 1
 

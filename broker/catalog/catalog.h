@@ -2,8 +2,8 @@
 #pragma once
 
 #include "broker/schema/schema.h"
-#include "protocol/runtime/digest.h"
-#include "protocol/runtime/map.h"
+#include "protocol/base/digest.h"
+#include "protocol/base/map.h"
 
 #define CATALOG_MAX_TOOLS 10000
 #define CATALOG_MAX_BYTES (64 * MIB)

@@ -1,7 +1,7 @@
 /* Cuts text into the terms that search compares. No locale is involved. */
 #pragma once
 
-#include "protocol/runtime/text.h"
+#include "protocol/base/text.h"
 
 typedef void TermVisit(Str term, void *context);
 

@@ -2,7 +2,7 @@
 #include "broker/catalog/search.h"
 
 #include "broker/catalog/search-terms.h"
-#include "protocol/runtime/map.h"
+#include "protocol/base/map.h"
 
 #include <assert.h>
 #include <math.h>

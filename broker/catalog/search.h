@@ -1,7 +1,7 @@
 /* Ranks tools against a query, locally, and the same way every time. */
 #pragma once
 
-#include "protocol/runtime/text.h"
+#include "protocol/base/text.h"
 
 /* Longer texts count up to here. */
 #define SEARCH_MAX_QUERY_BYTES KIB

@@ -1,7 +1,7 @@
 /* Certificates and keys from PEM text, for either end of TLS. After a false, OpenSSL says why. */
 #pragma once
 
-#include "protocol/runtime/text.h"
+#include "protocol/base/text.h"
 
 #include <openssl/ssl.h>
 

@@ -2,9 +2,9 @@
 
 #include "broker/connector/certificate.h"
 #include "broker/connector/trust.h"
+#include "protocol/base/clock.h"
+#include "protocol/base/uri.h"
 #include "protocol/config/hosts.h"
-#include "protocol/runtime/clock.h"
-#include "protocol/runtime/uri.h"
 
 #include <errno.h>
 #include <netdb.h>

@@ -1,7 +1,7 @@
 /* One TCP or TLS connection to a syslog collector. Each call blocks until the route's timeout. */
 #pragma once
 
-#include "protocol/runtime/text.h"
+#include "protocol/base/text.h"
 
 typedef struct SyslogRoute SyslogRoute;
 typedef struct SyslogChannel SyslogChannel;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "protocol/runtime/confine.h"
+#include "protocol/confine/confine.h"
 
 /* The process can then reach the network, but no unix socket, and cannot write a file or exec. It
  * reads only what its opener gives it: see opener.h. */

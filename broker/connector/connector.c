@@ -1,8 +1,8 @@
 #include "broker/connector/connector.h"
 
 #include "broker/connector/opener.h"
-#include "protocol/json/redact.h"
-#include "protocol/runtime/log.h"
+#include "protocol/base/log.h"
+#include "protocol/redact/redact.h"
 
 #define MAX_KEYS 64
 

@@ -1,7 +1,7 @@
 /* Server-sent events, from bytes that may be cut anywhere. */
 #pragma once
 
-#include "protocol/runtime/text.h"
+#include "protocol/base/text.h"
 
 /* A zeroed one is ready. */
 typedef struct Events {

@@ -1,7 +1,7 @@
 #include "broker/connector/exchange.h"
 
 #include "broker/connector/oauth.h"
-#include "protocol/runtime/map.h"
+#include "protocol/base/map.h"
 
 #define MAX_EXCHANGES 900
 #define MAX_RESUMPTIONS 3

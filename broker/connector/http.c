@@ -3,7 +3,7 @@
 #include "broker/connector/multi.h"
 #include "broker/connector/trust.h"
 #include "broker/connector/url.h"
-#include "protocol/runtime/clock.h"
+#include "protocol/base/clock.h"
 
 #include <strings.h>
 

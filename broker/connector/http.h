@@ -1,7 +1,7 @@
 /* HTTP requests on the process's event loop. TLS is verified, and no redirect leaves its origin. */
 #pragma once
 
-#include "protocol/runtime/text.h"
+#include "protocol/base/text.h"
 
 #include <curl/curl.h>
 

@@ -1,7 +1,7 @@
 #include "broker/connector/oauth.h"
 
-#include "protocol/runtime/base64.h"
-#include "protocol/runtime/digest.h"
+#include "protocol/base/base64.h"
+#include "protocol/base/digest.h"
 
 #include <openssl/crypto.h>
 #include <openssl/sha.h>

@@ -5,7 +5,7 @@
 #include "broker/connector/forward.h"
 #include "broker/connector/listener.h"
 #include "broker/connector/oauth.h"
-#include "protocol/runtime/log.h"
+#include "protocol/base/log.h"
 
 static bool on_supervisor_message(void *context, Message *message) {
     bool *has_peer = context;

@@ -2,7 +2,7 @@
  * connector knows those that come from a login. */
 #pragma once
 
-#include "protocol/json/mask.h"
+#include "protocol/redact/mask.h"
 
 /* Takes the settings of protocol/config/remote.h. */
 void masking_add_settings(List settings);

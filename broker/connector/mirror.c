@@ -1,7 +1,7 @@
 #include "broker/connector/mirror.h"
 
-#include "protocol/runtime/base64.h"
-#include "protocol/runtime/map.h"
+#include "protocol/base/base64.h"
+#include "protocol/base/map.h"
 
 #include <ctype.h>
 

@@ -1,6 +1,6 @@
 #include "broker/connector/multi.h"
 
-#include "protocol/runtime/clock.h"
+#include "protocol/base/clock.h"
 
 static void drive(Multi *multi, curl_socket_t socket, int events) {
     int count;

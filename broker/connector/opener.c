@@ -1,7 +1,7 @@
 #include "broker/connector/opener.h"
 
-#include "protocol/runtime/file.h"
-#include "protocol/runtime/log.h"
+#include "protocol/base/file.h"
+#include "protocol/base/log.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -10,7 +10,7 @@
  */
 #pragma once
 
-#include "protocol/runtime/confine.h"
+#include "protocol/confine/confine.h"
 
 /* Forks the opener, which confines itself as the connector's account, and ends with it. */
 bool opener_start(const ChildStart *start, Error *error);

@@ -1,8 +1,8 @@
 #include "broker/connector/connector.h"
 #include "broker/connector/forward.h"
 #include "broker/connector/url.h"
+#include "protocol/base/clock.h"
 #include "protocol/json/splice.h"
-#include "protocol/runtime/clock.h"
 
 #include <strings.h>
 #include <sys/utsname.h>

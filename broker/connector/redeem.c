@@ -1,5 +1,5 @@
 #include "broker/connector/oauth.h"
-#include "protocol/runtime/base64.h"
+#include "protocol/base/base64.h"
 
 #include <strings.h>
 

@@ -3,7 +3,7 @@
 #include "broker/connector/mirror.h"
 #include "broker/connector/oauth.h"
 #include "broker/mcp/stream.h"
-#include "protocol/runtime/log.h"
+#include "protocol/base/log.h"
 
 #define MAX_QUEUED (256 * MIB)
 /* The broker adds a little to what its own limit let in. */

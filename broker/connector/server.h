@@ -4,7 +4,7 @@
 #include "broker/connector/connector.h"
 #include "broker/connector/url.h"
 #include "broker/mcp/rpc.h"
-#include "protocol/runtime/clock.h"
+#include "protocol/base/clock.h"
 
 #define ACCEPT_BOTH "Accept: application/json, text/event-stream"
 #define ACCEPT_EVENTS "Accept: text/event-stream"

@@ -1,6 +1,6 @@
 #include "broker/connector/exchange.h"
 #include "broker/connector/oauth.h"
-#include "protocol/runtime/map.h"
+#include "protocol/base/map.h"
 
 #define MAX_STANDING 4096
 #define NOTIFICATIONS_WAIT_MS 2000

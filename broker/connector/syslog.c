@@ -12,7 +12,7 @@
 #include "broker/connector/channel.h"
 #include "broker/connector/connector.h"
 #include "broker/connector/forward.h"
-#include "protocol/runtime/clock.h"
+#include "protocol/base/clock.h"
 
 #include <errno.h>
 #include <signal.h>

@@ -5,11 +5,11 @@
 #include "broker/connector/certificate.h"
 #include "broker/connector/listener.h"
 #include "broker/connector/opener.h"
+#include "protocol/base/clock.h"
+#include "protocol/base/digest.h"
+#include "protocol/base/log.h"
 #include "protocol/config/listen.h"
 #include "protocol/json/splice.h"
-#include "protocol/runtime/clock.h"
-#include "protocol/runtime/digest.h"
-#include "protocol/runtime/log.h"
 
 #include <arpa/inet.h>
 #include <event2/buffer.h>

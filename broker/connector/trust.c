@@ -5,7 +5,7 @@
  */
 #include "broker/connector/trust.h"
 
-#include "protocol/runtime/file.h"
+#include "protocol/base/file.h"
 
 #include <openssl/err.h>
 #include <openssl/ssl.h>

@@ -1,7 +1,7 @@
 /* The CAs that a process's transfers trust. Their bundle is parsed again only when it changes. */
 #pragma once
 
-#include "protocol/runtime/text.h"
+#include "protocol/base/text.h"
 
 #include <curl/curl.h>
 

@@ -1,8 +1,8 @@
 #include "broker/connector/url.h"
 
+#include "protocol/base/base64.h"
+#include "protocol/base/uri.h"
 #include "protocol/config/hosts.h"
-#include "protocol/runtime/base64.h"
-#include "protocol/runtime/uri.h"
 
 #include <ctype.h>
 #include <curl/curl.h>

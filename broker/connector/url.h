@@ -1,7 +1,7 @@
 /* URLs, as libcurl reads them, and forms. */
 #pragma once
 
-#include "protocol/runtime/text.h"
+#include "protocol/base/text.h"
 
 /* Each returns a new string, or NULL for a URL that is not valid HTTP. */
 

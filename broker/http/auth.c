@@ -1,7 +1,7 @@
 /* Telling who a request is from, and telling a stranger how to get in (RFC 6750 and 9728). */
 #include "broker/http/http.h"
 #include "broker/http/jwt.h"
-#include "protocol/runtime/log.h"
+#include "protocol/base/log.h"
 
 #define JWKS_FRESH_MS ((uint64_t)10 * 60 * 1000)
 /* Anyone can show a token with an unknown key, and the issuer must not suffer for it. */

@@ -1,6 +1,6 @@
 #include "broker/http/http.h"
 
-#include "protocol/runtime/log.h"
+#include "protocol/base/log.h"
 
 #include <event2/listener.h>
 

@@ -1,8 +1,8 @@
 /* Who is asking, and the three ways to prove it. */
 #pragma once
 
+#include "protocol/base/digest.h"
 #include "protocol/config/listen.h"
-#include "protocol/runtime/digest.h"
 
 typedef struct CallerIdentity {
     unsigned references;

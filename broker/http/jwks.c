@@ -1,6 +1,6 @@
 #include "broker/http/jwks.h"
 
-#include "protocol/runtime/base64.h"
+#include "protocol/base/base64.h"
 
 #include <openssl/core_names.h>
 #include <openssl/ecdsa.h>

@@ -1,8 +1,8 @@
 #include "broker/http/jwt.h"
 
+#include "protocol/base/base64.h"
+#include "protocol/base/clock.h"
 #include "protocol/json/splice.h"
-#include "protocol/runtime/base64.h"
-#include "protocol/runtime/clock.h"
 
 /* An issuer's clock may be ahead of ours. A token that has expired gets no such grace. */
 #define EARLY_S 60

@@ -1,6 +1,6 @@
 /* A proxy may route or judge by these headers, so they must say what the body says. */
 #include "broker/http/http.h"
-#include "protocol/runtime/base64.h"
+#include "protocol/base/base64.h"
 
 #include <event2/keyvalq_struct.h>
 

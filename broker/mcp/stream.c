@@ -1,6 +1,6 @@
 #include "broker/mcp/stream.h"
 
-#include "protocol/runtime/clock.h"
+#include "protocol/base/clock.h"
 
 #include <errno.h>
 #include <poll.h>

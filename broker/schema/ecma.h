@@ -1,7 +1,7 @@
 /* Rewrites an ECMA-262 regular expression for PCRE2, where the two differ. */
 #pragma once
 
-#include "protocol/runtime/text.h"
+#include "protocol/base/text.h"
 
 /* What makes single items of a pattern slow, for the meter in pattern.c. */
 typedef struct EcmaTraits {

@@ -5,7 +5,7 @@
 #include "broker/schema/measure.h"
 #include "broker/schema/pattern.h"
 #include "broker/schema/schema.h"
-#include "protocol/runtime/map.h"
+#include "protocol/base/map.h"
 
 /* A set of types has one bit for each JsonType, and one more. */
 #define TYPE_BIT(type) (1U << (type))

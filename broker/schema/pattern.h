@@ -1,7 +1,7 @@
 /* A schema's regular expressions, matched by PCRE2's interpreter under a meter. */
 #pragma once
 
-#include "protocol/runtime/text.h"
+#include "protocol/base/text.h"
 
 #include <pcre2.h>
 

@@ -3,8 +3,8 @@
 #include "broker/schema/schema.h"
 #include "broker/schema/uri.h"
 #include "broker/schema/where.h"
+#include "protocol/base/uri.h"
 #include "protocol/json/splice.h"
-#include "protocol/runtime/uri.h"
 
 #include <ctype.h>
 

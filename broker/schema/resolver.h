@@ -2,7 +2,7 @@
 #pragma once
 
 #include "broker/schema/keyword.h"
-#include "protocol/runtime/map.h"
+#include "protocol/base/map.h"
 
 /* The root, or a subschema with an `$id`. */
 typedef struct Resource {

@@ -1,6 +1,6 @@
 #include "broker/schema/uri.h"
 
-#include "protocol/runtime/uri.h"
+#include "protocol/base/uri.h"
 
 Str uri_take_fragment(Str *uri) {
     const Str fragment = uri_split(*uri).fragment;

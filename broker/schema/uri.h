@@ -1,7 +1,7 @@
 /* URI references (RFC 3986), used only as names. */
 #pragma once
 
-#include "protocol/runtime/text.h"
+#include "protocol/base/text.h"
 
 /* Cuts the fragment off `uri` and returns it, without its '#'. */
 Str uri_take_fragment(Str *uri);

@@ -1,6 +1,6 @@
 #include "broker/upstream/breaker.h"
 
-#include "protocol/runtime/clock.h"
+#include "protocol/base/clock.h"
 
 #define FIRST_OPEN_MS 2000
 #define MAX_BACKOFF_MS 60000

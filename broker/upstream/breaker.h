@@ -1,7 +1,7 @@
 /* Stops calls to a server that keeps failing, and lets one through now and then to see. */
 #pragma once
 
-#include "protocol/runtime/base.h"
+#include "protocol/base/base.h"
 
 #define BREAKER_FAILURES 5
 

@@ -4,7 +4,7 @@
  * a successor's catalog.
  */
 #include "broker/upstream/request.h"
-#include "protocol/runtime/log.h"
+#include "protocol/base/log.h"
 
 #define MAX_PAGES 100
 /* A server that changes its list while it is read gets this many fresh starts. */

@@ -1,7 +1,7 @@
 #include "broker/upstream/noise.h"
 
 #include "broker/broker.h"
-#include "protocol/runtime/log.h"
+#include "protocol/base/log.h"
 
 #define SHOWN_BYTES KIB
 /* Redaction sees more than is shown, so that no secret is cut before it is recognised. */

@@ -1,6 +1,6 @@
 /* A server's resources, templates and prompts, read whole when someone asks. */
 #include "broker/upstream/request.h"
-#include "protocol/runtime/log.h"
+#include "protocol/base/log.h"
 
 #define MAX_PAGES 100
 #define MAX_ITEMS 10000

@@ -2,7 +2,7 @@
 #include "broker/upstream/pool.h"
 #include "broker/upstream/subscription.h"
 #include "broker/upstream/watch.h"
-#include "protocol/runtime/log.h"
+#include "protocol/base/log.h"
 
 #define KEPT_NODES 4096
 /* How long the exit status is awaited once a pipe has closed. */

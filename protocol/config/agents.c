@@ -1,6 +1,6 @@
 #include "protocol/config/agents.h"
 
-#include "protocol/runtime/log.h"
+#include "protocol/base/log.h"
 
 const Json *agent_profiles(void) {
     static JsonDoc doc;

@@ -1,8 +1,8 @@
 /* The settings of the log as a whole, which only the top level of a config may have. */
 #pragma once
 
+#include "protocol/base/pem.h"
 #include "protocol/config/expand.h"
-#include "protocol/runtime/pem.h"
 
 /* How `postern run --ci` gives its supervisor a key, in place of audit.signingKey. */
 #define JOB_KEY_VARIABLE "POSTERN_JOB_KEY"

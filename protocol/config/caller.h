@@ -1,7 +1,7 @@
 /* Someone whom a listener has identified. Their calls run under the listener's account. */
 #pragma once
 
-#include "protocol/runtime/text.h"
+#include "protocol/base/text.h"
 
 #define CALLER_MAX_NAME_BYTES 256
 #define CALLER_MAX_NAMES 256

@@ -4,10 +4,10 @@
  */
 #pragma once
 
+#include "protocol/base/digest.h"
+#include "protocol/base/map.h"
 #include "protocol/config/caller.h"
 #include "protocol/config/rule.h"
-#include "protocol/runtime/digest.h"
-#include "protocol/runtime/map.h"
 
 #define GUARDRAILS_PATH "/etc/postern/guardrails.json"
 /* Names a second guardrails file, which holds as well as the first. */

@@ -1,9 +1,9 @@
 #include "protocol/config/credentials.h"
 
+#include "protocol/base/base64.h"
 #include "protocol/config/secrets.h"
-#include "protocol/json/mask.h"
-#include "protocol/json/redact.h"
-#include "protocol/runtime/base64.h"
+#include "protocol/redact/mask.h"
+#include "protocol/redact/redact.h"
 
 #include <ctype.h>
 #include <strings.h>

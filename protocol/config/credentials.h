@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "protocol/runtime/text.h"
+#include "protocol/base/text.h"
 
 /* From a place that is meant for secrets: a key, a token or a file. */
 void credentials_add(Strings *found, const char *value);

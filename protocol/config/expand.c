@@ -1,5 +1,6 @@
 #include "protocol/config/expand.h"
 
+#include "protocol/base/uri.h"
 #include "protocol/config/agents.h"
 #include "protocol/config/credentials.h"
 #include "protocol/config/egress.h"
@@ -8,8 +9,7 @@
 #include "protocol/config/remote.h"
 #include "protocol/config/secrets.h"
 #include "protocol/config/template.h"
-#include "protocol/json/redact.h"
-#include "protocol/runtime/uri.h"
+#include "protocol/redact/redact.h"
 
 #define ANTHROPIC_VERSION "anthropic-version: 2023-06-01"
 

@@ -1,6 +1,6 @@
 #include "protocol/config/hosts.h"
 
-#include "protocol/runtime/uri.h"
+#include "protocol/base/uri.h"
 
 #include <arpa/inet.h>
 #include <ctype.h>

@@ -1,7 +1,7 @@
 /* Hosts, and the entries of a host list. Nothing here asks the network. */
 #pragma once
 
-#include "protocol/runtime/text.h"
+#include "protocol/base/text.h"
 
 #include <netinet/in.h>
 

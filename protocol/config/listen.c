@@ -1,6 +1,6 @@
 #include "protocol/config/listen.h"
 
-#include "protocol/runtime/uri.h"
+#include "protocol/base/uri.h"
 
 #include <ctype.h>
 

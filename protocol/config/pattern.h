@@ -1,7 +1,7 @@
 /* Globs and the spelling of paths. No file is looked at. */
 #pragma once
 
-#include "protocol/runtime/text.h"
+#include "protocol/base/text.h"
 
 /* The one text that a glob matches, or NULL if it has a wildcard. */
 char *glob_literal(const char *glob);

@@ -1,9 +1,9 @@
 #include "protocol/config/policy_files.h"
 
+#include "protocol/base/clock.h"
+#include "protocol/base/file.h"
 #include "protocol/config/config_file.h"
 #include "protocol/json/splice.h"
-#include "protocol/runtime/clock.h"
-#include "protocol/runtime/file.h"
 
 #include <errno.h>
 #include <sys/stat.h>

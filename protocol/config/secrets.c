@@ -1,7 +1,7 @@
 #include "protocol/config/secrets.h"
 
-#include "protocol/json/redact.h"
-#include "protocol/runtime/uri.h"
+#include "protocol/base/uri.h"
+#include "protocol/redact/redact.h"
 
 #include <ctype.h>
 #include <strings.h>

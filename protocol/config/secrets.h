@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "protocol/runtime/text.h"
+#include "protocol/base/text.h"
 
 /* A value from a place that is meant for secrets: a key, or a file. */
 void secrets_add(Strings *secrets, const char *value);

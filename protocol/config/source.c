@@ -1,6 +1,6 @@
 #include "protocol/config/source.h"
 
-#include "protocol/runtime/file.h"
+#include "protocol/base/file.h"
 
 #include <errno.h>
 #include <sys/stat.h>

@@ -1,7 +1,7 @@
 /* Finding the key that a person meant to type. */
 #pragma once
 
-#include "protocol/runtime/text.h"
+#include "protocol/base/text.h"
 
 /* The edits between two words, ignoring case. Swapping two neighbours is one edit. */
 size_t suggest_distance(Str typed, const char *valid);

@@ -1,10 +1,10 @@
 #include "protocol/config/template.h"
 
+#include "protocol/base/file.h"
+#include "protocol/base/identity.h"
 #include "protocol/config/credentials.h"
 #include "protocol/config/secrets.h"
-#include "protocol/json/redact.h"
-#include "protocol/runtime/file.h"
-#include "protocol/runtime/identity.h"
+#include "protocol/redact/redact.h"
 
 #include <fcntl.h>
 #include <limits.h>

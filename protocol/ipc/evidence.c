@@ -1,6 +1,6 @@
 #include "protocol/ipc/evidence.h"
 
-#include "protocol/runtime/text.h"
+#include "protocol/base/text.h"
 
 /* "PATH" for an absent file, else "SHA256 LENGTH-OF-PATH PATH" and the real path. */
 

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "protocol/runtime/digest.h"
+#include "protocol/base/digest.h"
 
 #define EVIDENCE_MAX_FILE_BYTES (64 * KIB)
 

@@ -1,7 +1,7 @@
 #include "protocol/ipc/link.h"
 
-#include "protocol/runtime/clock.h"
-#include "protocol/runtime/log.h"
+#include "protocol/base/clock.h"
+#include "protocol/base/log.h"
 
 #include <assert.h>
 #include <endian.h>

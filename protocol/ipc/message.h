@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "protocol/runtime/text.h"
+#include "protocol/base/text.h"
 
 #include <msgpack.h>
 

@@ -1,7 +1,7 @@
 /* Where every process finds the config, the state and the supervisor. */
 #pragma once
 
-#include "protocol/runtime/text.h"
+#include "protocol/base/text.h"
 
 /* Inside the state folder. auditd owns STATE_STORE, and nothing else. */
 #define STATE_SOCKET "control.sock"

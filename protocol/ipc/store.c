@@ -1,8 +1,8 @@
 #include "protocol/ipc/store.h"
 
+#include "protocol/base/clock.h"
+#include "protocol/base/log.h"
 #include "protocol/ipc/link.h"
-#include "protocol/runtime/clock.h"
-#include "protocol/runtime/log.h"
 
 #define BATCH_MS 20
 #define BATCH_BYTES (64 * KIB)

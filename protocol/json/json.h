@@ -9,7 +9,7 @@
  */
 #pragma once
 
-#include "protocol/runtime/text.h"
+#include "protocol/base/text.h"
 
 #define JSON_MAX_DEPTH 128
 #define JSON_MAX_NODES 4000000

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "protocol/runtime/base.h"
+#include "protocol/base/base.h"
 
 #ifdef __SSE2__
 #include <emmintrin.h>

@@ -1,6 +1,6 @@
 #include "protocol/policy/deletion.h"
 
-#include "protocol/runtime/text.h"
+#include "protocol/base/text.h"
 
 #include <ctype.h>
 

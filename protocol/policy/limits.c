@@ -1,5 +1,5 @@
 /* The hard limits on path arguments. Their messages name the argument, and never quote it. */
-#include "protocol/policy/inquiry.h"
+#include "protocol/policy/policy_eval.h"
 
 #include <limits.h>
 

@@ -1,8 +1,8 @@
 #include "protocol/policy/policy.h"
 
 #include "protocol/policy/grant.h"
-#include "protocol/policy/inquiry.h"
 #include "protocol/policy/order.h"
+#include "protocol/policy/policy_eval.h"
 #include "protocol/policy/role.h"
 
 #define TOO_MUCH_WORK                                                                              \

@@ -4,9 +4,9 @@
  */
 #pragma once
 
+#include "protocol/base/map.h"
 #include "protocol/config/config.h"
 #include "protocol/policy/deletion.h"
-#include "protocol/runtime/map.h"
 
 typedef VEC(const Rule *) Rules;
 

@@ -2,7 +2,7 @@
 #include "protocol/config/condition.h"
 #include "protocol/config/pattern.h"
 #include "protocol/json/splice.h"
-#include "protocol/policy/inquiry.h"
+#include "protocol/policy/policy_eval.h"
 
 /* A person has to read it. */
 #define MAX_ARGUMENTS 8

@@ -1,9 +1,9 @@
 #include "protocol/policy/rule_match.h"
 
+#include "protocol/base/uri.h"
 #include "protocol/config/condition.h"
 #include "protocol/config/pattern.h"
 #include "protocol/json/splice.h"
-#include "protocol/runtime/uri.h"
 
 #include <fnmatch.h>
 

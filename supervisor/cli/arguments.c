@@ -1,7 +1,7 @@
 #include "supervisor/cli/arguments.h"
 
-#include "protocol/runtime/file.h"
-#include "protocol/runtime/log.h"
+#include "protocol/base/file.h"
+#include "protocol/base/log.h"
 #include "supervisor/cli/output.h"
 
 #include <unistd.h>

@@ -1,6 +1,6 @@
 /* tools, call and exec. */
+#include "protocol/base/log.h"
 #include "protocol/config/rule.h"
-#include "protocol/runtime/log.h"
 #include "supervisor/cli/arguments.h"
 #include "supervisor/cli/mcp.h"
 #include "supervisor/cli/output.h"

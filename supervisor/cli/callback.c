@@ -1,7 +1,7 @@
 #include "supervisor/cli/callback.h"
 
-#include "protocol/runtime/clock.h"
-#include "protocol/runtime/uri.h"
+#include "protocol/base/clock.h"
+#include "protocol/base/uri.h"
 #include "supervisor/cli/loopback.h"
 
 #include <event2/buffer.h>

@@ -1,7 +1,7 @@
 /* The port on loopback that a browser is sent back to after a login. */
 #pragma once
 
-#include "protocol/runtime/text.h"
+#include "protocol/base/text.h"
 
 #define CALLBACK_MAX_CONNECTIONS 8
 

@@ -1,8 +1,8 @@
 #include "supervisor/cli/connection.h"
 
-#include "protocol/runtime/clock.h"
-#include "protocol/runtime/file.h"
-#include "protocol/runtime/log.h"
+#include "protocol/base/clock.h"
+#include "protocol/base/file.h"
+#include "protocol/base/log.h"
 
 #include <errno.h>
 #include <fcntl.h>

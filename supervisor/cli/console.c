@@ -1,8 +1,8 @@
 /* `postern console`: opens what postern-console may have, and runs its few errands. */
-#include "protocol/runtime/clock.h"
-#include "protocol/runtime/confine.h"
-#include "protocol/runtime/digest.h"
-#include "protocol/runtime/log.h"
+#include "protocol/base/clock.h"
+#include "protocol/base/digest.h"
+#include "protocol/base/log.h"
+#include "protocol/confine/confine.h"
 #include "supervisor/cli/connection.h"
 #include "supervisor/cli/loopback.h"
 #include "supervisor/cli/output.h"

@@ -1,5 +1,5 @@
 /* `postern doctor`: what this kernel offers, and whether the installation and the log are whole. */
-#include "protocol/runtime/file.h"
+#include "protocol/base/file.h"
 #include "supervisor/cli/log_health.h"
 #include "supervisor/cli/output.h"
 #include "supervisor/cli/verbs.h"

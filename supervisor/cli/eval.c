@@ -1,8 +1,8 @@
 /* postern review --eval: how the user's model does on projects whose labels are known. The verb
  * `review` gets no ticket, so nothing here can be run. */
+#include "protocol/base/file.h"
+#include "protocol/base/log.h"
 #include "protocol/config/rule.h"
-#include "protocol/runtime/file.h"
-#include "protocol/runtime/log.h"
 #include "supervisor/cli/eval_cases.h"
 #include "supervisor/cli/mcp.h"
 #include "supervisor/cli/output.h"

@@ -1,7 +1,7 @@
 /* The projects of `postern review --eval`. */
 #pragma once
 
-#include "protocol/runtime/text.h"
+#include "protocol/base/text.h"
 
 typedef struct EvalCase {
     const char *name;

@@ -1,6 +1,6 @@
 /* postern login. A connector does all of OAuth; this shows its address and brings back the answer.
  */
-#include "protocol/runtime/clock.h"
+#include "protocol/base/clock.h"
 #include "supervisor/cli/callback.h"
 #include "supervisor/cli/connection.h"
 #include "supervisor/cli/output.h"

@@ -1,6 +1,6 @@
 #include "supervisor/cli/loopback.h"
 
-#include "protocol/runtime/base.h"
+#include "protocol/base/base.h"
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>

@@ -1,7 +1,7 @@
 /* postern VERB: the command line. */
+#include "protocol/base/log.h"
 #include "protocol/config/suggest.h"
 #include "protocol/ipc/control.h"
-#include "protocol/runtime/log.h"
 #include "supervisor/cli/output.h"
 #include "supervisor/cli/run/profile.h"
 #include "supervisor/cli/verbs.h"

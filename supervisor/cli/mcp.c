@@ -1,6 +1,6 @@
 #include "supervisor/cli/mcp.h"
 
-#include "protocol/runtime/log.h"
+#include "protocol/base/log.h"
 #include "supervisor/cli/connection.h"
 #include "supervisor/cli/output.h"
 

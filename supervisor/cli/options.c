@@ -1,6 +1,6 @@
 #include "supervisor/cli/options.h"
 
-#include "protocol/runtime/log.h"
+#include "protocol/base/log.h"
 #include "supervisor/cli/output.h"
 
 #include <getopt.h>

@@ -1,7 +1,7 @@
 /* The command line, taken apart. */
 #pragma once
 
-#include "protocol/runtime/text.h"
+#include "protocol/base/text.h"
 
 #define EXIT_USAGE 2
 

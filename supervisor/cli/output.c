@@ -1,6 +1,6 @@
 #include "supervisor/cli/output.h"
 
-#include "protocol/runtime/log.h"
+#include "protocol/base/log.h"
 
 #include <sys/ioctl.h>
 #include <unistd.h>

@@ -1,6 +1,6 @@
 #include "supervisor/cli/saved.h"
 
-#include "protocol/runtime/clock.h"
+#include "protocol/base/clock.h"
 #include "supervisor/cli/connection.h"
 
 #include <errno.h>

@@ -1,6 +1,6 @@
 #include "supervisor/cli/signals.h"
 
-#include "protocol/runtime/log.h"
+#include "protocol/base/log.h"
 
 #include <errno.h>
 #include <signal.h>

@@ -1,5 +1,5 @@
 /* `postern status`: the supervisor's answers become one JSON document, which is then shown. */
-#include "protocol/runtime/log.h"
+#include "protocol/base/log.h"
 #include "supervisor/cli/connection.h"
 #include "supervisor/cli/hook/bypass.h"
 #include "supervisor/cli/log_health.h"

@@ -4,7 +4,7 @@
  * The broker cannot poll a file, and must not hold a terminal. In place of either it gets a pipe,
  * and this process copies the bytes.
  */
-#include "protocol/runtime/file.h"
+#include "protocol/base/file.h"
 #include "supervisor/cli/connection.h"
 #include "supervisor/cli/output.h"
 #include "supervisor/cli/signals.h"

@@ -2,12 +2,12 @@
  * `postern token`: API keys for listeners. A key is shown once. What is saved under its id is
  * {version, id, sha256, user, role?, workspace?, created, expires?}, with times in milliseconds.
  */
+#include "protocol/base/clock.h"
+#include "protocol/base/digest.h"
+#include "protocol/base/file.h"
+#include "protocol/base/log.h"
+#include "protocol/base/time_parse.h"
 #include "protocol/config/config.h"
-#include "protocol/runtime/clock.h"
-#include "protocol/runtime/digest.h"
-#include "protocol/runtime/file.h"
-#include "protocol/runtime/log.h"
-#include "protocol/runtime/moment.h"
 #include "supervisor/cli/connection.h"
 #include "supervisor/cli/output.h"
 #include "supervisor/cli/saved.h"

@@ -1,6 +1,6 @@
 #include "supervisor/sandbox/account.h"
 
-#include "protocol/runtime/confine.h"
+#include "protocol/confine/confine.h"
 
 #include <fcntl.h>
 #include <grp.h>

@@ -1,6 +1,6 @@
 #include "supervisor/sandbox/aside.h"
 
-#include "protocol/runtime/digest.h"
+#include "protocol/base/digest.h"
 #include "supervisor/sandbox/gitconfig.h"
 
 #include <dirent.h>

@@ -1,7 +1,7 @@
 #include "supervisor/sandbox/cell.h"
 
-#include "protocol/runtime/file.h"
-#include "protocol/runtime/landlock.h"
+#include "protocol/base/file.h"
+#include "protocol/confine/landlock.h"
 #include "supervisor/sandbox/filter.h"
 #include "supervisor/sandbox/gitconfig.h"
 #include "supervisor/sandbox/lodging.h"

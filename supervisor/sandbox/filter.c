@@ -1,6 +1,6 @@
 #include "supervisor/sandbox/filter.h"
 
-#include "protocol/runtime/text.h"
+#include "protocol/base/text.h"
 
 #include <errno.h>
 #include <netinet/in.h>

@@ -1,7 +1,7 @@
 /* The system calls that no sandboxed program gets. */
 #pragma once
 
-#include "protocol/runtime/base.h"
+#include "protocol/base/base.h"
 
 /* What a program without namespaces may open. */
 typedef enum Sockets {

@@ -1,6 +1,6 @@
 #include "supervisor/sandbox/gitconfig.h"
 
-#include "protocol/runtime/file.h"
+#include "protocol/base/file.h"
 
 #include <ctype.h>
 #include <fnmatch.h>

@@ -1,6 +1,6 @@
 #include "supervisor/sandbox/keeper.h"
 
-#include "protocol/runtime/file.h"
+#include "protocol/base/file.h"
 #include "supervisor/sandbox/lodging.h"
 #include "supervisor/sandbox/namespaces.h"
 #include "supervisor/sandbox/recheck.h"

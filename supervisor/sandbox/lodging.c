@@ -1,7 +1,7 @@
 #include "supervisor/sandbox/lodging.h"
 
+#include "protocol/base/file.h"
 #include "protocol/ipc/control.h"
-#include "protocol/runtime/file.h"
 
 #include <stdio.h>
 #include <sys/ioctl.h>

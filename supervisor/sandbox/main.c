@@ -1,7 +1,7 @@
 /* postern-launcher: runs one server or command in a sandbox, and outlives none of it. */
+#include "protocol/base/log.h"
+#include "protocol/confine/confine.h"
 #include "protocol/ipc/link.h"
-#include "protocol/runtime/confine.h"
-#include "protocol/runtime/log.h"
 #include "supervisor/sandbox/aside.h"
 #include "supervisor/sandbox/filter.h"
 #include "supervisor/sandbox/keeper.h"

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "protocol/runtime/text.h"
+#include "protocol/base/text.h"
 
 #include <sys/types.h>
 

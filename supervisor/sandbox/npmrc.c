@@ -1,6 +1,6 @@
 #include "supervisor/sandbox/npmrc.h"
 
-#include "protocol/runtime/file.h"
+#include "protocol/base/file.h"
 
 #define PREFIX "npm_config_"
 

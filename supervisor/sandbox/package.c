@@ -1,6 +1,6 @@
 #include "supervisor/sandbox/package.h"
 
-#include "protocol/runtime/file.h"
+#include "protocol/base/file.h"
 
 #include <sys/stat.h>
 

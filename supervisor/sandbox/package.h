@@ -1,7 +1,7 @@
 /* How programs are laid out on disk. It goes by names and by which files exist. */
 #pragma once
 
-#include "protocol/runtime/text.h"
+#include "protocol/base/text.h"
 
 /* The two folders that are never part of a package. Either may be "". */
 typedef struct Bounds {

@@ -1,6 +1,6 @@
 #include "supervisor/sandbox/plan.h"
 
-#include "protocol/runtime/log.h"
+#include "protocol/base/log.h"
 #include "supervisor/sandbox/program.h"
 
 #include <dirent.h>

@@ -1,5 +1,5 @@
 /* Allowed paths a server its own program, and a command the toolchains on its PATH. */
-#include "protocol/runtime/file.h"
+#include "protocol/base/file.h"
 #include "supervisor/sandbox/plan.h"
 #include "supervisor/sandbox/program.h"
 

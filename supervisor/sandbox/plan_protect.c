@@ -1,9 +1,9 @@
 /* Finds the protected files that the allowed paths would show, without walking any tree. */
 #include "supervisor/sandbox/plan.h"
 
-#include "protocol/runtime/file.h"
-#include "protocol/runtime/log.h"
-#include "protocol/runtime/map.h"
+#include "protocol/base/file.h"
+#include "protocol/base/log.h"
+#include "protocol/base/map.h"
 
 #include <dirent.h>
 #include <errno.h>

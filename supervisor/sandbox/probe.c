@@ -1,6 +1,6 @@
 #include "supervisor/sandbox/probe.h"
 
-#include "protocol/runtime/landlock.h"
+#include "protocol/confine/landlock.h"
 #include "supervisor/sandbox/filter.h"
 #include "supervisor/sandbox/namespaces.h"
 

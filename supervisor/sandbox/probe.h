@@ -1,7 +1,7 @@
 /* What this kernel offers a sandbox, and what is lost where it offers less. */
 #pragma once
 
-#include "protocol/runtime/text.h"
+#include "protocol/base/text.h"
 
 #include <sys/types.h>
 

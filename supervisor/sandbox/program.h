@@ -1,7 +1,7 @@
 /* Where a program is, and which files make it up. Nothing here reads a file's contents. */
 #pragma once
 
-#include "protocol/runtime/text.h"
+#include "protocol/base/text.h"
 
 /* As execvp() would find `name`, but against `cwd` and without following the last link. The result
  * is absolute. The error shows the PATH that was searched. */

@@ -1,7 +1,7 @@
 #include "supervisor/sandbox/recheck.h"
 
+#include "protocol/base/file.h"
 #include "protocol/ipc/evidence.h"
-#include "protocol/runtime/file.h"
 
 #include <errno.h>
 

@@ -1,6 +1,6 @@
 #include "supervisor/sandbox/shutdown.h"
 
-#include "protocol/runtime/clock.h"
+#include "protocol/base/clock.h"
 
 #include <errno.h>
 #include <fcntl.h>

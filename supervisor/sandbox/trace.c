@@ -1,6 +1,6 @@
 #include "supervisor/sandbox/trace.h"
 
-#include "protocol/runtime/file.h"
+#include "protocol/base/file.h"
 
 #include <errno.h>
 #include <fcntl.h>

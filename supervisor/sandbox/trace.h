@@ -1,7 +1,7 @@
 /* realpath(), but it tells which links it followed and how far it got. */
 #pragma once
 
-#include "protocol/runtime/file.h"
+#include "protocol/base/file.h"
 
 #include <sys/stat.h>
 

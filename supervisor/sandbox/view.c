@@ -1,6 +1,6 @@
 #include "supervisor/sandbox/view.h"
 
-#include "protocol/runtime/file.h"
+#include "protocol/base/file.h"
 #include "supervisor/sandbox/doors.h"
 #include "supervisor/sandbox/gitconfig.h"
 #include "supervisor/sandbox/lodging.h"

@@ -1,7 +1,7 @@
 #include "tests/fuzz/fuzz.h"
 
-#include "protocol/runtime/file.h"
-#include "protocol/runtime/log.h"
+#include "protocol/base/file.h"
+#include "protocol/base/log.h"
 
 #include <fcntl.h>
 #include <ftw.h>

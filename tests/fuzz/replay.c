@@ -1,6 +1,6 @@
 /* Stands in for libFuzzer: runs a target once on each file named. */
-#include "protocol/runtime/file.h"
-#include "protocol/runtime/log.h"
+#include "protocol/base/file.h"
+#include "protocol/base/log.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <stdio.h>

@@ -1,7 +1,7 @@
 #include "broker/connector/egress/dial.h"
 
 #include "broker/connector/multi.h"
-#include "protocol/runtime/clock.h"
+#include "protocol/base/clock.h"
 
 #include <errno.h>
 #include <sys/socket.h>

@@ -1,8 +1,8 @@
 #include "broker/connector/egress/egress.h"
 
 #include "broker/connector/egress/tally.h"
-#include "protocol/json/redact.h"
-#include "protocol/runtime/clock.h"
+#include "protocol/base/clock.h"
+#include "protocol/redact/redact.h"
 
 #include <errno.h>
 #include <netinet/tcp.h>

@@ -5,7 +5,7 @@
 #include "broker/connector/egress/tally.h"
 #include "broker/connector/egress/verdict.h"
 #include "broker/connector/url.h"
-#include "protocol/runtime/clock.h"
+#include "protocol/base/clock.h"
 
 #include <errno.h>
 #include <openssl/crypto.h>

@@ -1,6 +1,6 @@
 #include "broker/connector/egress/pump.h"
 
-#include "protocol/runtime/clock.h"
+#include "protocol/base/clock.h"
 
 #include <errno.h>
 #include <sys/socket.h>

@@ -1,6 +1,6 @@
 #include "broker/connector/egress/tally.h"
 
-#include "protocol/runtime/clock.h"
+#include "protocol/base/clock.h"
 
 #define WINDOW_MS 10000
 #define MAX_SINGLE 100

@@ -1,7 +1,7 @@
 /* Where each agent keeps its rules. */
+#include "protocol/base/file.h"
 #include "protocol/config/pattern.h"
 #include "protocol/config/source.h"
-#include "protocol/runtime/file.h"
 #include "supervisor/cli/agent_rules/reader.h"
 
 #include <glob.h>

@@ -1,5 +1,5 @@
 /* pending, approve ID and deny ID. */
-#include "protocol/runtime/clock.h"
+#include "protocol/base/clock.h"
 #include "supervisor/cli/approval/request.h"
 #include "supervisor/cli/connection.h"
 #include "supervisor/cli/output.h"

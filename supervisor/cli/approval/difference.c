@@ -1,6 +1,6 @@
 #include "supervisor/cli/approval/difference.h"
 
-#include "protocol/runtime/map.h"
+#include "protocol/base/map.h"
 #include "supervisor/cli/output.h"
 
 /* Matching members takes quadratic time, so a wider object is shown whole. */

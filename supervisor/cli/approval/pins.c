@@ -1,6 +1,6 @@
 /* `postern pins`: catalogs that differ from the ones a person has accepted. */
+#include "protocol/base/digest.h"
 #include "protocol/ipc/control.h"
-#include "protocol/runtime/digest.h"
 #include "supervisor/cli/approval/difference.h"
 #include "supervisor/cli/output.h"
 #include "supervisor/cli/saved.h"

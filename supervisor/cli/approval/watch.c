@@ -5,7 +5,7 @@
  * has been quiet. So nothing typed ahead, held down, pasted or meant for a request that has just
  * been withdrawn can approve a call.
  */
-#include "protocol/runtime/clock.h"
+#include "protocol/base/clock.h"
 #include "supervisor/cli/approval/request.h"
 #include "supervisor/cli/connection.h"
 #include "supervisor/cli/output.h"

@@ -1,8 +1,8 @@
 #include "supervisor/cli/hook/bypass.h"
 
+#include "protocol/base/file.h"
 #include "protocol/config/source.h"
 #include "protocol/ipc/places.h"
-#include "protocol/runtime/file.h"
 #include "supervisor/cli/hook/settings.h"
 #include "supervisor/cli/run/toml.h"
 

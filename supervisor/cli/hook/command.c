@@ -1,7 +1,7 @@
 /* An agent's shell tool: the command is judged now, and rewritten to a `postern exec`. */
+#include "protocol/base/file.h"
 #include "protocol/config/rule.h"
 #include "protocol/ipc/control.h"
-#include "protocol/runtime/file.h"
 #include "supervisor/cli/agent_rules/agent_rules.h"
 #include "supervisor/cli/arguments.h"
 #include "supervisor/cli/hook/call.h"

@@ -1,7 +1,7 @@
 /* An agent's file tools. Whatever a tool calls its paths, the broker gets them as "path". */
+#include "protocol/base/uri.h"
 #include "protocol/ipc/control.h"
 #include "protocol/policy/path_args.h"
-#include "protocol/runtime/uri.h"
 #include "supervisor/cli/hook/call.h"
 
 #include <sys/stat.h>

@@ -1,9 +1,9 @@
 /* postern hook AGENT. An agent goes ahead unless its hook exits with 2, so every failure must. */
+#include "protocol/base/clock.h"
+#include "protocol/base/digest.h"
+#include "protocol/base/file.h"
+#include "protocol/base/log.h"
 #include "protocol/ipc/control.h"
-#include "protocol/runtime/clock.h"
-#include "protocol/runtime/digest.h"
-#include "protocol/runtime/file.h"
-#include "protocol/runtime/log.h"
 #include "supervisor/cli/hook/call.h"
 #include "supervisor/cli/mcp.h"
 #include "supervisor/cli/output.h"

@@ -1,7 +1,7 @@
 /* Copying agents' rules about commands and files. See agent_rules.h. */
 #include "protocol/config/protect.h"
-#include "protocol/json/redact.h"
 #include "protocol/json/splice.h"
+#include "protocol/redact/redact.h"
 #include "supervisor/cli/import/import.h"
 #include "supervisor/cli/output.h"
 

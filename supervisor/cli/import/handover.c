@@ -1,6 +1,6 @@
 /* Pointing an agent at Postern, in its own files. */
+#include "protocol/base/file.h"
 #include "protocol/ipc/control.h"
-#include "protocol/runtime/file.h"
 #include "supervisor/cli/hook/settings.h"
 #include "supervisor/cli/import/import.h"
 #include "supervisor/cli/output.h"

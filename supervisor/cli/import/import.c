@@ -1,8 +1,8 @@
 #include "supervisor/cli/import/import.h"
 
+#include "protocol/base/file.h"
 #include "protocol/config/config.h"
 #include "protocol/ipc/control.h"
-#include "protocol/runtime/file.h"
 #include "supervisor/cli/output.h"
 #include "supervisor/cli/verbs.h"
 

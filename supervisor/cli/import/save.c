@@ -1,5 +1,5 @@
 /* Putting a changed document in its file's place, so that no failure loses the old text. */
-#include "protocol/runtime/file.h"
+#include "protocol/base/file.h"
 #include "supervisor/cli/import/document.h"
 #include "supervisor/cli/output.h"
 

@@ -1,9 +1,9 @@
 /* The first program in an agent's sandbox. See inside_main() in profile.h. */
+#include "protocol/base/digest.h"
+#include "protocol/base/file.h"
+#include "protocol/base/log.h"
 #include "protocol/config/source.h"
 #include "protocol/ipc/control.h"
-#include "protocol/runtime/digest.h"
-#include "protocol/runtime/file.h"
-#include "protocol/runtime/log.h"
 #include "supervisor/cli/hook/settings.h"
 #include "supervisor/cli/output.h"
 #include "supervisor/cli/run/pin.h"

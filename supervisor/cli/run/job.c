@@ -1,11 +1,11 @@
 #include "supervisor/cli/run/job.h"
 
+#include "protocol/base/clock.h"
+#include "protocol/base/digest.h"
+#include "protocol/base/file.h"
+#include "protocol/base/log.h"
+#include "protocol/base/pem.h"
 #include "protocol/config/audit.h"
-#include "protocol/runtime/clock.h"
-#include "protocol/runtime/digest.h"
-#include "protocol/runtime/file.h"
-#include "protocol/runtime/log.h"
-#include "protocol/runtime/pem.h"
 #include "supervisor/cli/connection.h"
 #include "supervisor/cli/verbs.h"
 

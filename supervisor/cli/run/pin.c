@@ -1,9 +1,9 @@
 #include "supervisor/cli/run/pin.h"
 
+#include "protocol/base/file.h"
+#include "protocol/base/log.h"
 #include "protocol/config/source.h"
 #include "protocol/json/splice.h"
-#include "protocol/runtime/file.h"
-#include "protocol/runtime/log.h"
 #include "supervisor/cli/hook/bypass.h"
 #include "supervisor/cli/run/profile.h"
 #include "supervisor/cli/run/toml.h"

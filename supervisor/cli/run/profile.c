@@ -1,9 +1,9 @@
 #include "supervisor/cli/run/profile.h"
 #include "supervisor/cli/agent_rules/agent_rules.h"
 
+#include "protocol/base/log.h"
 #include "protocol/config/source.h"
 #include "protocol/json/splice.h"
-#include "protocol/runtime/log.h"
 #include "supervisor/cli/run/toml.h"
 #include "supervisor/sandbox/trace.h"
 

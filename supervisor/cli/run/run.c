@@ -1,8 +1,8 @@
 /* `postern run`: has the supervisor start an agent in a sandbox, and stands in for it out here. */
-#include "protocol/runtime/clock.h"
-#include "protocol/runtime/digest.h"
-#include "protocol/runtime/file.h"
-#include "protocol/runtime/log.h"
+#include "protocol/base/clock.h"
+#include "protocol/base/digest.h"
+#include "protocol/base/file.h"
+#include "protocol/base/log.h"
 #include "supervisor/cli/agent_rules/agent_rules.h"
 #include "supervisor/cli/connection.h"
 #include "supervisor/cli/output.h"

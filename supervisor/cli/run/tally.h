@@ -1,8 +1,8 @@
 /* What a run's records come to, for --fail-on and the job summary. */
 #pragma once
 
+#include "protocol/base/text.h"
 #include "protocol/ipc/call_status.h"
-#include "protocol/runtime/text.h"
 
 #include <stdio.h>
 

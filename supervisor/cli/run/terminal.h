@@ -1,7 +1,7 @@
 /* A terminal of the agent's own. It never holds the person's, so it can type nothing into it. */
 #pragma once
 
-#include "protocol/runtime/text.h"
+#include "protocol/base/text.h"
 
 #include <poll.h>
 #include <sys/types.h>

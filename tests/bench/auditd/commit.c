@@ -1,6 +1,6 @@
 /* auditd-commit FILE COUNT prints the microseconds of that many durable one-row SQLite commits. */
-#include "protocol/runtime/clock.h"
-#include "protocol/runtime/log.h"
+#include "protocol/base/clock.h"
+#include "protocol/base/log.h"
 
 #include <sqlite3.h>
 #include <stdio.h>

@@ -3,9 +3,9 @@
  * BATCH to a commit. Whatever the size, 20 calls are "rare" in each field.
  */
 #include "auditd/store/ledger.h"
-#include "protocol/runtime/clock.h"
-#include "protocol/runtime/digest.h"
-#include "protocol/runtime/log.h"
+#include "protocol/base/clock.h"
+#include "protocol/base/digest.h"
+#include "protocol/base/log.h"
 
 #include <stdio.h>
 #include <unistd.h>

@@ -2,9 +2,9 @@
  * protocol-echo [TOOLS] is an MCP server that does next to nothing. `echo` (read-only) and `write`
  * return their `text`, `large` returns it before 8 MiB of prose, and fillers make up the number.
  */
+#include "protocol/base/file.h"
+#include "protocol/base/log.h"
 #include "protocol/json/splice.h"
-#include "protocol/runtime/file.h"
-#include "protocol/runtime/log.h"
 
 #include <unistd.h>
 

@@ -1,7 +1,7 @@
 /* How fast the JSON index scans a tool result of 8 MiB, beside a plain copy of the same bytes. */
+#include "protocol/base/clock.h"
+#include "protocol/base/log.h"
 #include "protocol/json/splice.h"
-#include "protocol/runtime/clock.h"
-#include "protocol/runtime/log.h"
 
 #include <stdio.h>
 

@@ -3,9 +3,9 @@
  * port or, if it is 0, on stdio. It checks every reply, and prints a line of JSON for its start and
  * for each order on stdin. An order is "TOOL COUNT IN_FLIGHT".
  */
+#include "protocol/base/file.h"
+#include "protocol/base/log.h"
 #include "protocol/json/json.h"
-#include "protocol/runtime/file.h"
-#include "protocol/runtime/log.h"
 
 #include <arpa/inet.h>
 #include <fcntl.h>

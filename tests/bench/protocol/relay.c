@@ -1,6 +1,6 @@
 /* protocol-relay COMMAND... only copies bytes to and from a command: the floor for any gateway. */
-#include "protocol/runtime/file.h"
-#include "protocol/runtime/log.h"
+#include "protocol/base/file.h"
+#include "protocol/base/log.h"
 
 #include <fcntl.h>
 #include <poll.h>

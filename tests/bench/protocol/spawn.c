@@ -1,7 +1,7 @@
 /* protocol-spawn COUNT COMMAND... runs a command that often, and prints each time in microseconds.
  */
-#include "protocol/runtime/clock.h"
-#include "protocol/runtime/log.h"
+#include "protocol/base/clock.h"
+#include "protocol/base/log.h"
 
 #include <spawn.h>
 #include <stdio.h>

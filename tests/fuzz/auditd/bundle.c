@@ -4,7 +4,7 @@
  */
 #include "auditd/proof/bundle.h"
 #include "auditd/proof/verify.h"
-#include "protocol/runtime/file.h"
+#include "protocol/base/file.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <sys/mman.h>

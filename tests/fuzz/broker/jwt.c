@@ -3,8 +3,8 @@
  * checked against that key, and against the JWKS. The whole input is also tried as a token.
  */
 #include "broker/http/jwt.h"
-#include "protocol/runtime/base64.h"
-#include "protocol/runtime/pem.h"
+#include "protocol/base/base64.h"
+#include "protocol/base/pem.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <openssl/evp.h>

@@ -1,5 +1,5 @@
 /* The JSON index, and all that is written from it: splices, other spellings and redactions. */
-#include "protocol/json/redact.h"
+#include "protocol/redact/redact.h"
 #include "tests/fuzz/fuzz.h"
 
 #define SECRET "Zq7-planted"

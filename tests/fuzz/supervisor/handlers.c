@@ -13,7 +13,7 @@
 #include "supervisor/client.h"
 #include "tests/fuzz/supervisor/script.h"
 
-#include "protocol/runtime/file.h"
+#include "protocol/base/file.h"
 
 #include <errno.h>
 #include <unistd.h>

@@ -5,8 +5,8 @@
  */
 #pragma once
 
-#include "protocol/runtime/confine.h"
-#include "protocol/runtime/log.h"
+#include "protocol/base/log.h"
+#include "protocol/confine/confine.h"
 #include "supervisor/supervisor.h"
 #include "tests/fuzz/fuzz.h"
 

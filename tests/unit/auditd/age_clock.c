@@ -1,6 +1,6 @@
 #include "auditd/store/age_clock.h"
 
-#include "protocol/runtime/moment.h"
+#include "protocol/base/time_parse.h"
 #include "tests/unit/unit.h"
 
 #define HOUR_MS (DAY_MS / 24)

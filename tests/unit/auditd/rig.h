@@ -1,11 +1,11 @@
 /* Plays the supervisor to the real postern-auditd, in a scratch state folder. */
 #pragma once
 
+#include "protocol/base/clock.h"
+#include "protocol/base/file.h"
+#include "protocol/confine/confine.h"
 #include "protocol/ipc/control.h"
 #include "protocol/ipc/store.h"
-#include "protocol/runtime/clock.h"
-#include "protocol/runtime/confine.h"
-#include "protocol/runtime/file.h"
 #include "tests/unit/unit.h"
 
 #include <fcntl.h>

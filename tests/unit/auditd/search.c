@@ -3,7 +3,7 @@
 
 #include "auditd/search/terms.h"
 #include "auditd/store/ledger.h"
-#include "protocol/runtime/moment.h"
+#include "protocol/base/time_parse.h"
 #include "tests/unit/auditd/rig.h"
 
 #define RECORDS (BLOCK_RECORDS * 8 + 77)

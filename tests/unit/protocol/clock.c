@@ -1,4 +1,4 @@
-#include "protocol/runtime/clock.h"
+#include "protocol/base/clock.h"
 #include "tests/unit/unit.h"
 
 #include <unistd.h>

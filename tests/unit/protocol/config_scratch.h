@@ -1,8 +1,8 @@
 /* A scratch folder with a home and a workspace, for the tests of the config. */
 #pragma once
 
+#include "protocol/base/file.h"
 #include "protocol/config/config.h"
-#include "protocol/runtime/file.h"
 #include "tests/unit/unit.h"
 
 #include <fcntl.h>

@@ -1,8 +1,8 @@
 /* Both ends of each socket pair are in this process. */
 #include "tests/unit/unit.h"
 
+#include "protocol/base/clock.h"
 #include "protocol/ipc/link.h"
-#include "protocol/runtime/clock.h"
 
 #include <endian.h>
 #include <errno.h>

@@ -1,9 +1,9 @@
-#include "protocol/json/mask.h"
+#include "protocol/redact/mask.h"
 
+#include "protocol/base/base64.h"
 #include "protocol/config/credentials.h"
-#include "protocol/json/redact.h"
 #include "protocol/json/splice.h"
-#include "protocol/runtime/base64.h"
+#include "protocol/redact/redact.h"
 #include "tests/unit/unit.h"
 
 #define KEY "plum-walrus-0451"

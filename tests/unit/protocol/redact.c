@@ -1,6 +1,6 @@
-#include "protocol/json/redact.h"
+#include "protocol/redact/redact.h"
+#include "protocol/base/digest.h"
 #include "protocol/json/splice.h"
-#include "protocol/runtime/digest.h"
 #include "tests/unit/unit.h"
 
 static Redactor *knowing(List secrets) {

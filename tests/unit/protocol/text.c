@@ -1,6 +1,6 @@
 #include "tests/unit/unit.h"
 
-#include "protocol/runtime/map.h"
+#include "protocol/base/map.h"
 
 #include <errno.h>
 

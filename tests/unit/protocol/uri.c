@@ -1,4 +1,4 @@
-#include "protocol/runtime/uri.h"
+#include "protocol/base/uri.h"
 
 #include "tests/unit/unit.h"
 

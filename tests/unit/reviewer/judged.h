@@ -1,7 +1,7 @@
 /* Judges commands in a scratch workspace, ~/app, of the user ann. None of them is run. */
 #pragma once
 
-#include "protocol/command/findings.h"
+#include "protocol/shell/findings.h"
 #include "tests/unit/protocol/config_scratch.h"
 
 static Config *config;

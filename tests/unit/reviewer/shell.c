@@ -1,6 +1,6 @@
 /* Splitting shell text. A tree is shown as its simple commands, in the order that they are found:
  * "|" stands between words, and " ; " between commands. */
-#include "protocol/command/shell.h"
+#include "protocol/shell/shell.h"
 #include "tests/unit/unit.h"
 
 static void show(Buf *out, const Node *node) {

@@ -1,6 +1,6 @@
 /* A sandbox's egress listeners. Nothing serves them here, so a connection gets no further than
  * their queue. */
-#include "protocol/runtime/landlock.h"
+#include "protocol/confine/landlock.h"
 #include "tests/unit/sandbox/rig.h"
 
 #include <netinet/in.h>

@@ -4,10 +4,10 @@
  */
 #pragma once
 
+#include "protocol/base/file.h"
 #include "protocol/config/protect.h"
+#include "protocol/confine/confine.h"
 #include "protocol/ipc/link.h"
-#include "protocol/runtime/confine.h"
-#include "protocol/runtime/file.h"
 #include "supervisor/sandbox/probe.h"
 #include "supervisor/sandbox/trace.h"
 #include "tests/unit/unit.h"

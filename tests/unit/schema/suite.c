@@ -2,8 +2,8 @@
 #include "tests/unit/unit.h"
 
 #include "broker/schema/schema.h"
+#include "protocol/base/file.h"
 #include "protocol/json/splice.h"
-#include "protocol/runtime/file.h"
 
 #include <glob.h>
 
