@@ -50,11 +50,11 @@ pkg_check_modules(CURL REQUIRED IMPORTED_TARGET libcurl>=7.80) # CURLOPT_PREREQF
 pkg_check_modules(PCRE REQUIRED IMPORTED_TARGET libpcre2-8>=10.34) # PCRE2_MATCH_INVALID_UTF
 pkg_check_modules(CMOCKA IMPORTED_TARGET cmocka)
 
-# A static library of every source in the folders given, but main.c, so that tests can link it.
+# A static library of every source below the folders given, but main.c, so that tests can link it.
 function(postern_library name)
   cmake_parse_arguments(ARG "" "" "FOLDERS;LINK" ${ARGN})
   list(TRANSFORM ARG_FOLDERS APPEND /*.c)
-  file(GLOB sources CONFIGURE_DEPENDS ${ARG_FOLDERS})
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${ARG_FOLDERS})
   list(FILTER sources EXCLUDE REGEX "/main\\.c$")
   add_library(${name} STATIC ${sources})
   target_include_directories(${name} PUBLIC ${PROJECT_SOURCE_DIR})
@@ -77,12 +77,10 @@ postern_library(protocol FOLDERS protocol/base protocol/confine protocol/json pr
                 LINK PkgConfig::EVENT PkgConfig::MSGPACK PkgConfig::CJSON PkgConfig::SECCOMP
                      PkgConfig::CRYPTO PkgConfig::PCRE m)
 include(protocol/config/registries.cmake)
-include(supervisor/dist/profiles.cmake)
-postern_library(sandbox FOLDERS supervisor/sandbox LINK protocol)
-postern_library(supervisor FOLDERS supervisor LINK sandbox)
-postern_library(cli FOLDERS supervisor/cli supervisor/cli/approval supervisor/cli/hook
-                            supervisor/cli/agent_rules supervisor/cli/import supervisor/cli/run
-                LINK sandbox policy PkgConfig::EVENT_HTTP)
+include(supervisor/profiles/profiles.cmake)
+postern_library(launcher FOLDERS supervisor/launcher LINK protocol)
+postern_library(supervisor FOLDERS supervisor/daemon LINK launcher)
+postern_library(cli FOLDERS supervisor/cli LINK launcher policy PkgConfig::EVENT_HTTP)
 postern_library(schema FOLDERS broker/schema LINK protocol)
 postern_library(mcp FOLDERS broker/mcp LINK protocol)
 postern_library(broker FOLDERS broker broker/upstream broker/catalog broker/call broker/http
@@ -99,8 +97,8 @@ postern_library(console FOLDERS auditd/console LINK auditd PkgConfig::EVENT_HTTP
 include(auditd/console/page.cmake)
 
 postern_executable(postern supervisor/cli/main.c cli)
-postern_executable(postern-supervisor supervisor/main.c supervisor)
-postern_executable(postern-launcher supervisor/sandbox/main.c sandbox)
+postern_executable(postern-supervisor supervisor/daemon/main.c supervisor)
+postern_executable(postern-launcher supervisor/launcher/main.c launcher)
 postern_executable(postern-broker broker/main.c broker)
 postern_executable(postern-connector broker/connector/main.c connector)
 postern_executable(postern-reviewer reviewer/main.c reviewer)

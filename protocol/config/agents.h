@@ -3,7 +3,7 @@
 
 #include "protocol/config/config.h"
 
-/* The text of supervisor/dist/profiles/, as one object by name. The build makes it. */
+/* The text of supervisor/profiles/, as one object by name. The build makes it. */
 extern const char agent_profiles_text[];
 
 const Json *agent_profiles(void);

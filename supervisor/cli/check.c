@@ -6,7 +6,7 @@
 #include "supervisor/cli/hook/bypass.h"
 #include "supervisor/cli/output.h"
 #include "supervisor/cli/verbs.h"
-#include "supervisor/sandbox/program.h"
+#include "supervisor/launcher/plan/program.h"
 
 #include <unistd.h>
 

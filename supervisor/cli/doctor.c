@@ -3,7 +3,7 @@
 #include "supervisor/cli/log_health.h"
 #include "supervisor/cli/output.h"
 #include "supervisor/cli/verbs.h"
-#include "supervisor/sandbox/probe.h"
+#include "supervisor/launcher/enforce/probe.h"
 
 #include <sys/utsname.h>
 #include <unistd.h>

@@ -180,7 +180,7 @@ networked("a registry's CA comes from the user's npm settings", async (site, con
 networked('without namespaces, a host list needs --outer-sandbox', async (site, context, run) => {
   const [listed, other] = [await web(context, 'listed'), await web(context, 'other')];
   allow(site, `localhost:${listed.port}`);
-  const through = [path.join(BUILD, 'tests/sandbox-without'), 'namespaces', '--'];
+  const through = [path.join(BUILD, 'tests/launcher-without'), 'namespaces', '--'];
   assert.match(await run('touch ran', { through }), /host list.*needs namespaces/);
   assert.ok(!site.exists('ran'));
   if (!(await site.run(['doctor'])).output.match(/ABI (\d\d|[4-9])/))

@@ -23,7 +23,7 @@ const NEEDS_CLAUDE = { skip: NEEDS_PACKAGE.skip || agentMissing('claude') };
 const CAPABILITIES = ['chown', 'dac_override', 'fowner', 'fsetid', 'kill', 'setgid', 'setuid', 'setpcap',
   'net_bind_service', 'net_raw', 'sys_chroot', 'mknod', 'audit_write', 'setfcap'];
 const CONTAINER = [
-  path.join(BUILD, 'tests/sandbox-without'), 'namespaces', '--',
+  path.join(BUILD, 'tests/launcher-without'), 'namespaces', '--',
   ...(process.getuid() ? [] : ['setpriv', `--bounding-set=-all,+${CAPABILITIES.join(',+')}`]),
 ];
 

@@ -6,7 +6,7 @@ import path from 'node:path';
 import { assertBlocked, HookCaller } from './harness/hook.js';
 import { assert, BUILD, listener, REPOSITORY, scenario, until } from './harness/index.js';
 
-const without = (...features) => [path.join(BUILD, 'tests/sandbox-without'), ...features, '--'];
+const without = (...features) => [path.join(BUILD, 'tests/launcher-without'), ...features, '--'];
 const agent = (script, ...flags) => ['run', ...flags, '--', 'sh', '-c', script];
 const started = (site) => until('the agent has started', () => site.exists('started'));
 const WAIT_FOR_GO = 'touch started; until [ -e go ]; do sleep 0.05; done';
@@ -233,7 +233,7 @@ scenario('each profile copies the settings without their secrets, and adds Poste
 });
 
 scenario('the shipped profiles pass as config entries', async (site) => {
-  const folder = path.join(REPOSITORY, 'supervisor/dist/profiles');
+  const folder = path.join(REPOSITORY, 'supervisor/profiles');
   for (const file of fs.readdirSync(folder)) {
     const { sandbox, env, version } = JSON.parse(fs.readFileSync(path.join(folder, file)));
     assert.equal(version, 1);

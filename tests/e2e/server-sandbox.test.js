@@ -5,7 +5,7 @@ import path from 'node:path';
 import { BUILD, alive, assert, assertOk, listener, scenario, text } from './harness/index.js';
 import { registry } from './harness/registry.js';
 
-const without = (...features) => [path.join(BUILD, 'tests/sandbox-without'), ...features, '--'];
+const without = (...features) => [path.join(BUILD, 'tests/launcher-without'), ...features, '--'];
 const needsNamespaces = {
   skip:
     spawnSync('unshare', ['-Urm', 'true']).status !== 0 && 'this machine refuses user namespaces',

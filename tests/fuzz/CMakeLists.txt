@@ -1,7 +1,8 @@
 # LIBRARY/NAME.c is a fuzz target that links LIBRARY and is built as fuzz-NAME. With or without
 # libFuzzer, it runs once on each file that it is given, so ctest replays corpus/NAME/.
 file(GLOB targets CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*.c)
-postern_library(replay FOLDERS . LINK protocol)
+add_library(replay STATIC fuzz.c replay.c)
+target_link_libraries(replay PUBLIC protocol)
 foreach(source ${targets})
   get_filename_component(library ${source} DIRECTORY)
   get_filename_component(name ${source} NAME_WE)

@@ -1,6 +1,6 @@
 /* pending, approve ID and deny ID. */
 #include "protocol/base/clock.h"
-#include "supervisor/cli/approval/request.h"
+#include "supervisor/cli/approval/pending.h"
 #include "supervisor/cli/connection.h"
 #include "supervisor/cli/output.h"
 #include "supervisor/cli/verbs.h"

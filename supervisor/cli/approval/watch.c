@@ -6,7 +6,7 @@
  * been withdrawn can approve a call.
  */
 #include "protocol/base/clock.h"
-#include "supervisor/cli/approval/request.h"
+#include "supervisor/cli/approval/pending.h"
 #include "supervisor/cli/connection.h"
 #include "supervisor/cli/output.h"
 #include "supervisor/cli/signals.h"

@@ -1,7 +1,7 @@
 /* Where each agent keeps its servers. */
 #include "supervisor/cli/import/import.h"
 #include "supervisor/cli/output.h"
-#include "supervisor/sandbox/trace.h"
+#include "supervisor/launcher/plan/trace.h"
 
 #include <unistd.h>
 

@@ -1,7 +1,7 @@
 /* One server's entry, from its agent's dialect into Postern's. Other values keep their bytes. */
 #include "protocol/config/layout.h"
 #include "supervisor/cli/import/import.h"
-#include "supervisor/sandbox/trace.h"
+#include "supervisor/launcher/plan/trace.h"
 
 #include <ctype.h>
 #include <unistd.h>

@@ -4,7 +4,7 @@
 #include "supervisor/cli/hook/settings.h"
 #include "supervisor/cli/import/import.h"
 #include "supervisor/cli/output.h"
-#include "supervisor/sandbox/program.h"
+#include "supervisor/launcher/plan/program.h"
 
 /* Claude Desktop has no project, and starts its servers in any folder. */
 #define DESKTOP_WORKSPACE "~/.local/share/postern-desktop"

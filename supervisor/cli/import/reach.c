@@ -4,8 +4,8 @@
 #include "protocol/config/template.h"
 #include "supervisor/cli/import/import.h"
 #include "supervisor/cli/output.h"
-#include "supervisor/sandbox/package.h"
-#include "supervisor/sandbox/trace.h"
+#include "supervisor/launcher/plan/package.h"
+#include "supervisor/launcher/plan/trace.h"
 
 #include <unistd.h>
 

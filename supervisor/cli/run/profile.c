@@ -5,7 +5,7 @@
 #include "protocol/config/source.h"
 #include "protocol/json/splice.h"
 #include "supervisor/cli/run/toml.h"
-#include "supervisor/sandbox/trace.h"
+#include "supervisor/launcher/plan/trace.h"
 
 #include <dirent.h>
 

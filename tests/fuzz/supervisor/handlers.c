@@ -8,9 +8,9 @@
  * broker, reviewer, connector, launcher, auditd, store the newest such peer, or with a digit an
  * older one, does what follows: `exit N`, `hang-up`, or a message as script.h reads it
  */
-#include "supervisor/agent.h"
-#include "supervisor/child.h"
-#include "supervisor/client.h"
+#include "supervisor/daemon/control/client.h"
+#include "supervisor/daemon/core/child.h"
+#include "supervisor/daemon/workspace/agent.h"
 #include "tests/fuzz/supervisor/script.h"
 
 #include "protocol/base/file.h"

@@ -7,7 +7,7 @@
 
 #include "protocol/base/log.h"
 #include "protocol/confine/confine.h"
-#include "supervisor/supervisor.h"
+#include "supervisor/daemon/core/supervisor.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <fcntl.h>

@@ -1,5 +1,5 @@
 /* A server gets its own program, wherever that is installed, and no more. */
-#include "supervisor/sandbox/program.h"
+#include "supervisor/launcher/plan/program.h"
 #include "tests/unit/sandbox/rig.h"
 
 #define NVM "home/.nvm/versions/node/v22"

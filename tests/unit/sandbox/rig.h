@@ -8,8 +8,8 @@
 #include "protocol/config/protect.h"
 #include "protocol/confine/confine.h"
 #include "protocol/ipc/link.h"
-#include "supervisor/sandbox/probe.h"
-#include "supervisor/sandbox/trace.h"
+#include "supervisor/launcher/enforce/probe.h"
+#include "supervisor/launcher/plan/trace.h"
 #include "tests/unit/unit.h"
 
 #include <fcntl.h>
@@ -85,9 +85,9 @@ static void outside(const char *script) {
 /* By descriptor, since `nobody` may not reach the build folder. */
 static _Noreturn void rig_exec_launcher(int link) {
     int launcher = open(executable_path("../bin/postern-launcher"), O_PATH);
-    int wrapper = open(executable_path("sandbox-without"), O_PATH | O_CLOEXEC);
+    int wrapper = open(executable_path("launcher-without"), O_PATH | O_CLOEXEC);
     Strings argv = {0};
-    strings_add(&argv, "sandbox-without");
+    strings_add(&argv, "launcher-without");
     strings_add_all(&argv, rig.without);
     strings_add(&argv, "--");
     strings_add_owned(&argv, xprintf("/proc/self/fd/%d", fcntl(launcher, F_DUPFD, 64)));

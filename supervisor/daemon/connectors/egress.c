@@ -1,0 +1,203 @@
+#include "supervisor/daemon/connectors/egress.h"
+
+#include "protocol/base/log.h"
+#include "protocol/config/egress.h"
+#include "protocol/redact/redact.h"
+#include "supervisor/daemon/control/auditd.h"
+#include "supervisor/daemon/core/child.h"
+#include "supervisor/daemon/workspace/agent.h"
+
+#include <fcntl.h>
+
+#define MAX_EGRESS_LISTENERS (1 + MAX_ROUTES + 2 * MAX_HOSTS)
+#define MAX_REFUSALS 5
+
+typedef struct EgressListener {
+    char *target;
+    bool shared;
+    int listener;
+    struct event *knock;
+} EgressListener;
+
+struct Egress {
+    Supervisor *supervisor;
+    const WorkspaceContext *ctx; /* NULL once released */
+    Launch *launch;
+    char *run, *call_id, *intent;
+    char token[33];
+    VEC(EgressListener) listeners;
+    Service connector;
+    Redactor *redactor;
+    Strings refusals;
+};
+
+static void egress_free(Egress *egress) {
+    timer_free(egress->connector.restart);
+    launch_drop(egress->launch);
+    redactor_free(egress->redactor);
+    strings_clear(&egress->refusals);
+    free(egress->run);
+    free(egress->intent);
+    free(egress->call_id);
+    free(egress);
+}
+
+/* A program can put its secrets in a host's name. */
+static char *redacted(const Egress *egress, const char *text) {
+    Buf clean = {0};
+    redact_text(egress->redactor, &clean, str(text));
+    return buf_take(&clean);
+}
+
+static void record(Egress *egress, const Message_egress_decided *decided) {
+    const Child *child = egress->connector.child;
+    const char *server = egress->launch->server;
+    AUTO_FREE char *host = redacted(egress, decided->host);
+    AUTO_FREE char *reason = redacted(egress, decided->reason);
+    SCOPED(Buf) fields = audit_fields(decided->allowed ? "allow" : "deny");
+    json_add_bool(&fields, "allowed", decided->allowed);
+    json_add_text(&fields, "server", server[0] ? server : NULL);
+    json_add_text(&fields, "host", host);
+    json_add_number(&fields, "port", decided->port);
+    json_add_text(&fields, "way", decided->way);
+    json_add_text(&fields, "address", decided->address[0] ? decided->address : NULL);
+    json_add_text(&fields, "rule", decided->rule[0] ? decided->rule : NULL);
+    json_add_text(&fields, "reason", reason[0] ? reason : NULL);
+    json_add_number(&fields, "count", decided->count);
+    audit_record(egress->supervisor,
+                 (Message_record){.event = "egress",
+                                  .user = child->user,
+                                  .workspace = child->workspace,
+                                  .run = egress->run,
+                                  .intent = egress->intent,
+                                  .call_id = egress->call_id},
+                 &fields);
+    if (decided->allowed || egress->refusals.count == MAX_REFUSALS ||
+        list_has(strings_list(&egress->refusals), reason))
+        return;
+    strings_add(&egress->refusals, reason);
+    log_line("%s", reason);
+}
+
+static bool on_message(void *context, Message *message) {
+    Egress *egress = context;
+    if (message->type != MESSAGE_egress_decided)
+        return false;
+    record(egress, &message->egress_decided);
+    if (store_full(egress->supervisor->store))
+        child_kill(egress->connector.child, AUDIT_BACKLOG);
+    return true;
+}
+
+static void on_ended(void *context, Child *child) {
+    Egress *egress = context;
+    /* It exits with 0 only once it has sent all its decisions. */
+    if (child->ready && (child->status != 0 || child->fault)) {
+        AUTO_FREE char *fate = child_fate(child);
+        audit_record_gap(child, fate);
+    }
+    if (egress->ctx)
+        service_restart_later(&egress->connector);
+    else
+        egress_free(egress);
+}
+
+static void watch_egress_listeners(void *context) {
+    Egress *egress = context;
+    VEC_EACH (egress_listener, &egress->listeners)
+        event_add(egress_listener->knock, NULL);
+}
+
+static void send_egress_listener(const Egress *egress, const EgressListener *egress_listener) {
+    int copy = egress->connector.child ? fcntl(egress_listener->listener, F_DUPFD_CLOEXEC, 0) : -1;
+    if (copy >= 0)
+        link_send(egress->connector.child->link, egress_listener, egress_listener->target,
+                  egress_listener->shared, copy);
+}
+
+static void on_knock(evutil_socket_t listener UNUSED, short what UNUSED, void *context) {
+    Egress *egress = context;
+    const Launch *launch = egress->launch;
+    Error error = {AUDIT_BACKLOG};
+    ChildSpec spec = {.role = ROLE_CONNECTOR,
+                      .ctx = egress->ctx,
+                      .quiet = true,
+                      .handler = {on_message, on_ended, egress}};
+    if (egress->connector.child)
+        return;
+    if (store_full(egress->supervisor->store) ||
+        !(egress->connector.child = child_start(egress->supervisor, &spec, &error))) {
+        log_line("a sandbox's connections must wait: %s", error.text);
+        service_restart_later(&egress->connector);
+        return;
+    }
+    link_send(egress->connector.child->link, egress_open, .hosts = strings_list(&launch->hosts),
+              .settings = strings_list(&launch->egress), .env = strings_list(&launch->proxies),
+              .place = launch->place, .token = egress->token);
+    VEC_EACH (egress_listener, &egress->listeners)
+        send_egress_listener(egress, egress_listener);
+}
+
+Egress *egress_new(const Workspace *workspace, Launch *launch, const char *run,
+                   const char *call_id) {
+    if (!launch->hosts.count && !launch->routes.count)
+        return NULL;
+    const WorkspaceContext *ctx = &workspace->ctx;
+    const Message_record about = {.user = ctx->user, .workspace = ctx->workspace, .run = run};
+    Egress *egress = NEW(Egress);
+    *egress = (Egress){.supervisor = workspace->supervisor,
+                       .ctx = ctx,
+                       .launch = launch_keep(launch),
+                       .run = str_dup(str(run)),
+                       .call_id = str_dup(str(call_id)),
+                       .intent = str_dup(str(run_intent(workspace->supervisor, &about))),
+                       .connector.restart = timer_new(watch_egress_listeners, egress),
+                       .redactor = redactor_new(NULL)};
+    redactor_add_fingerprints(egress->redactor, strings_list(&launch->fingerprints));
+    random_hex(egress->token, sizeof(egress->token));
+    return egress;
+}
+
+void egress_release(Egress *egress) {
+    if (!egress)
+        return;
+    VEC_EACH (egress_listener, &egress->listeners) {
+        event_free(egress_listener->knock);
+        close_fd(&egress_listener->listener);
+        free(egress_listener->target);
+    }
+    vec_clear(&egress->listeners);
+    egress->ctx = NULL;
+    Child *child = egress->connector.child;
+    if (!child) {
+        egress_free(egress);
+        return;
+    }
+    link_send(child->link, egress_close);
+    child_expect_exit(child);
+}
+
+void egress_describe(const Egress *egress, Message_launch *request) {
+    if (!egress)
+        return;
+    request->hosts = strings_list(&egress->launch->hosts);
+    request->routes = strings_list(&egress->launch->routes);
+    request->route_token = egress->token;
+}
+
+bool egress_take_listener(Egress *egress, Message_egress_listener *egress_listener) {
+    if (!egress || egress->listeners.count == MAX_EGRESS_LISTENERS)
+        return false;
+    const int listener = steal_fd(&egress_listener->listener);
+    struct event *knock = must(event_new(loop(), listener, EV_READ, on_knock, egress));
+    event_add(knock, NULL);
+    send_egress_listener(
+        egress,
+        vec_push(&egress->listeners, (EgressListener){xstrdup(egress_listener->target),
+                                                      egress_listener->shared, listener, knock}));
+    return true;
+}
+
+List egress_refusals(const Egress *egress) {
+    return egress ? strings_list(&egress->refusals) : NULL;
+}

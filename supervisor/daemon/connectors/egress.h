@@ -1,0 +1,21 @@
+/*
+ * One running sandbox's way out. The supervisor holds its egress listeners but accepts nothing: a
+ * connector starts when the first connection waits, so a program that makes none costs none.
+ */
+#pragma once
+
+#include "supervisor/daemon/core/launch.h"
+
+typedef struct Egress Egress;
+
+/* NULL if the launch has neither hosts nor routes. `run` and `call_id` may be NULL. */
+Egress *egress_new(const Workspace *workspace, Launch *launch, const char *run,
+                   const char *call_id);
+/* Its connector's last records are still taken. Accepts NULL. */
+void egress_release(Egress *egress);
+/* Adds what the launcher needs to open the egress listeners. Accepts NULL. */
+void egress_describe(const Egress *egress, Message_launch *request);
+/* False for a fault. */
+bool egress_take_listener(Egress *egress, Message_egress_listener *egress_listener);
+/* The first few reasons for which connections were refused. Accepts NULL. */
+List egress_refusals(const Egress *egress);

@@ -1,0 +1,134 @@
+#include "supervisor/daemon/workspace/launch_record.h"
+
+#include "protocol/config/secrets.h"
+#include "protocol/redact/redact.h"
+#include "supervisor/daemon/control/auditd.h"
+
+/* Room for the longest command. What an agent's arguments have beyond these is cut. */
+#define MAX_ARGUMENT_BYTES (256 * KIB)
+#define MAX_ARGUMENTS 1024
+#define MAX_PROBLEM_BYTES KIB
+
+struct LaunchRecord {
+    const Workspace *workspace;
+    Redactor *redactor;
+    bool is_agent;
+    char *run, *call_id, *caller, *intent;
+    Buf subject; /* the members that all its records share */
+};
+
+static void add_redacted(const Redactor *redactor, Buf *out, const char *key, const char *text,
+                         size_t max_bytes) {
+    SCOPED(Buf) clean = {0};
+    redact_text_head(redactor, &clean, str(text), max_bytes);
+    if (clean.len)
+        json_add_string(out, key, buf_str(&clean));
+}
+
+static bool is_secret_flag(const char *argument) {
+    return argument[0] == '-' && !strchr(argument, '=') &&
+           name_looks_secret(str(argument + strspn(argument, "-")));
+}
+
+static void add_arguments(const Redactor *redactor, Buf *out, List argv) {
+    size_t left = MAX_ARGUMENT_BYTES;
+    json_open(out, "arguments", '[');
+    for (size_t i = 1; argv[i]; i++) {
+        SCOPED(Buf) clean = {0};
+        Str argument = str(argv[i]);
+        bool is_cut = argument.len > left || (i == MAX_ARGUMENTS && argv[i + 1]);
+        /* By its place, since a short password is not searched for. */
+        if (is_secret_flag(argv[i - 1]) && !starts_with(argv[i], "--"))
+            buf_puts(&clean, REDACTED);
+        else
+            redact_text_head(redactor, &clean, argument, left);
+        json_put_comma(out);
+        json_put_string(out, buf_str(&clean));
+        if (is_cut) {
+            buf_puts(out, ",\"[cut]\"");
+            break;
+        }
+        left -= argument.len;
+    }
+    buf_putc(out, ']');
+}
+
+static Redactor *redactor_for(const Launch *launch, const Session *session, List argv) {
+    Redactor *redactor = redactor_new(NULL);
+    SCOPED(Strings) secrets = {0};
+    SCOPED(Strings) fingerprints = {0};
+    if (launch->agent) /* a server's are among its fingerprints, and a command is not split into
+                          words */
+        secrets_from_arguments(&secrets, argv);
+    fingerprints_add(&fingerprints, strings_list(&secrets));
+    redactor_add_fingerprints(redactor, strings_list(&fingerprints));
+    redactor_add_fingerprints(redactor, strings_list(&launch->fingerprints));
+    if (session)
+        redactor_add_fingerprints(redactor, strings_list(&session->all_fingerprints));
+    return redactor;
+}
+
+LaunchRecord *launch_record_new(const Workspace *workspace, const Launch *launch,
+                                const Session *session, const char *call_id, List argv,
+                                const char *cwd) {
+    LaunchRecord *record = NEW(LaunchRecord);
+    *record = (LaunchRecord){.workspace = workspace,
+                             .redactor = redactor_for(launch, session, argv),
+                             .is_agent = launch->agent != NULL,
+                             .run = str_dup(str(session ? session->run : NULL)),
+                             .call_id = str_dup(str(call_id)),
+                             .caller = str_dup(str(session ? session->caller.user : NULL)),
+                             .intent = str_dup(str(session ? session->intent : NULL))};
+    Buf *subject = &record->subject;
+    json_add_number(subject, "uid", workspace->account.uid);
+    json_add_text(subject, "role", launch->agent ? NULL : role_name(ROLE_LAUNCHER));
+    json_add_text(subject, "agent", launch->agent);
+    json_add_text(subject, "server", launch->server[0] ? launch->server : NULL);
+    add_redacted(record->redactor, subject, "program", argv[0], MAX_ARGUMENT_BYTES);
+    add_arguments(record->redactor, subject, argv);
+    add_redacted(record->redactor, subject, "cwd", cwd, MAX_ARGUMENT_BYTES);
+    return record;
+}
+
+Buf launch_record_fields(const LaunchRecord *record, const char *action) {
+    Buf fields = audit_fields(action);
+    json_add_spliced(&fields, buf_str(&record->subject));
+    return fields;
+}
+
+void launch_record_write(const LaunchRecord *record, Buf *fields) {
+    const Workspace *workspace = record->workspace;
+    audit_record(workspace->supervisor,
+                 (Message_record){.event = record->is_agent ? "run.agent" : "process",
+                                  .user = workspace->ctx.user,
+                                  .workspace = workspace->ctx.workspace,
+                                  .run = record->run,
+                                  .call_id = record->call_id,
+                                  .caller = record->caller,
+                                  .intent = record->intent},
+                 fields);
+}
+
+void launch_record_end(LaunchRecord *record, const Message_process_ended *ended, bool late) {
+    if (!record)
+        return;
+    SCOPED(Buf) fields = launch_record_fields(record, "exit");
+    json_add_bool(&fields, "ran", ended->ran);
+    json_add_number(&fields, "status", ended->status);
+    if (ended->signal)
+        json_add_number(&fields, "signal", ended->signal);
+    add_redacted(record->redactor, &fields, "problem", ended->problem, MAX_PROBLEM_BYTES);
+    json_add_text(&fields, "stopped", ended->by_itself ? NULL : record->workspace->ending);
+    if (record->is_agent) {
+        json_add_bool(&fields, "late", late);
+        json_add_list(&fields, "set_aside", ended->set_aside);
+    }
+    launch_record_write(record, &fields);
+    redactor_free(record->redactor);
+    free(record->run);
+    free(record->call_id);
+    free(record->caller);
+    free(record->intent);
+    buf_clear(&record->subject);
+    free(record);
+}

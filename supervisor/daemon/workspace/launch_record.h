@@ -1,0 +1,21 @@
+/*
+ * What the audit log says of one server, command or agent: a `launch` and an `exit`, each with the
+ * program and its redacted arguments. The supervisor writes both, so neither rests on a broker.
+ */
+#pragma once
+
+#include "supervisor/daemon/workspace/session.h"
+
+typedef struct LaunchRecord LaunchRecord;
+
+/* Writes nothing yet. A server has no `session`, and only a command has a `call_id`. The result may
+ * outlive the session, but not the workspace. */
+LaunchRecord *launch_record_new(const Workspace *workspace, const Launch *launch,
+                                const Session *session, const char *call_id, List argv,
+                                const char *cwd);
+/* Begins the fields of a record about it. Add to them with json_add_*(). */
+Buf launch_record_fields(const LaunchRecord *record, const char *action);
+void launch_record_write(const LaunchRecord *record, Buf *fields);
+/* Writes the `exit`, and frees the record. `late` is for an agent that ran into its limit.
+ * Accepts NULL. */
+void launch_record_end(LaunchRecord *record, const Message_process_ended *ended, bool late);

@@ -1,0 +1,432 @@
+#include "supervisor/daemon/workspace/process.h"
+
+#include "protocol/base/file.h"
+#include "protocol/config/protect.h"
+#include "supervisor/daemon/connectors/remote.h"
+#include "supervisor/daemon/control/auditd.h"
+#include "supervisor/daemon/control/client.h"
+#include "supervisor/daemon/core/child.h"
+#include "supervisor/daemon/core/multiuser.h"
+#include "supervisor/daemon/workspace/agent.h"
+#include "supervisor/daemon/workspace/pool.h"
+#include "supervisor/daemon/workspace/session.h"
+#include "supervisor/daemon/workspace/ticket.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#define MAX_PROCESSES 1024
+#define TURN_POLL_MS 20
+
+static void streams_close(Streams *streams) {
+    close_fd(&streams->in);
+    close_fd(&streams->out);
+    close_fd(&streams->err);
+}
+DEFINE_SCOPED(Streams, streams_close)
+
+Process *process_find(const Workspace *workspace, uint64_t id) {
+    Process *process;
+    TAILQ_FOREACH (process, &workspace->processes, entry)
+        if (process->id == id && !process->launch->agent)
+            break;
+    return process;
+}
+
+static void process_free(Process *process) {
+    TAILQ_REMOVE(&process->workspace->processes, process, entry);
+    workspace_note_process_ended(process->workspace);
+    timer_free(process->turn);
+    streams_close(&process->waiting);
+    child_release(&process->launcher);
+    session_close(process->shared_proxy);
+    remote_release(process->remote);
+    egress_release(process->egress);
+    launch_drop(process->launch);
+    streams_close(&(Streams){process->in, process->out, process->err});
+    free(process);
+}
+
+static void process_end(Process *process, Message_process_ended ended) {
+    ended.id = process->id;
+    ended.refusals = egress_refusals(process->egress);
+    launch_record_end(steal(&process->record), &ended, process->agent && process->agent->late);
+    if (process->agent)
+        agent_take_end(process->agent, &ended);
+    else if (!process->abandoned)
+        link_send_message(workspace_link(process->workspace),
+                          &(Message){.type = MESSAGE_process_ended, .process_ended = ended});
+    process_free(process);
+}
+
+static void process_fail(Process *process, const char *problem) {
+    process_end(process,
+                (Message_process_ended){.ran = process->started, .problem = problem, .status = 1});
+}
+
+void process_refuse(Workspace *workspace, uint64_t id, const char *problem) {
+    link_send(workspace_link(workspace), process_ended, .id = id, .refused = true,
+              .problem = problem);
+}
+
+static bool make_pipe(int *reading, int *writing, Error *error) {
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return error_errno(error, "cannot make a pipe");
+    *reading = ends[0];
+    *writing = ends[1];
+    return true;
+}
+
+/* NULL once the broker, or the agent, was told why not. An agent has its `streams` already. Takes
+ * `record`, which may be NULL. */
+static Process *process_new(Workspace *workspace, uint64_t id, Agent *agent, Launch *launch,
+                            LaunchRecord *record, Streams *streams) {
+    size_t count = 0;
+    Error error;
+    Process *process;
+    TAILQ_FOREACH (process, &workspace->processes, entry)
+        count++;
+    process = NEW(Process);
+    *process = (Process){.workspace = workspace,
+                         .id = id,
+                         .agent = agent,
+                         .launch = launch_keep(launch),
+                         .record = record,
+                         .waiting = {-1, -1, -1},
+                         .in = -1,
+                         .out = -1,
+                         .err = -1,
+                         .used_ms = clock_ms()};
+    TAILQ_INSERT_TAIL(&workspace->processes, process, entry);
+    if (launch->problem || workspace->ending)
+        error_set(&error, "%s", launch->problem ? launch->problem : workspace->ending);
+    else if (store_full(workspace->supervisor->store))
+        error_set(&error, AUDIT_BACKLOG);
+    else if (count >= MAX_PROCESSES)
+        error_set(&error, "%d servers and commands already run in this workspace", MAX_PROCESSES);
+    else if (may_add_process(workspace, &error) &&
+             (agent || (make_pipe(&streams->in, &process->in, &error) &&
+                        make_pipe(&process->out, &streams->out, &error) &&
+                        make_pipe(&process->err, &streams->err, &error))))
+        return process;
+    process_fail(process, error.text);
+    return NULL;
+}
+
+static void process_announce(Process *process) {
+    process->started = true;
+    link_send(workspace_link(process->workspace), process_started, .id = process->id,
+              .in = steal_fd(&process->in), .out = steal_fd(&process->out),
+              .err = steal_fd(&process->err));
+}
+
+static void add_sandbox(Buf *fields, const Launch *launch, bool read_only) {
+    json_add_bool(fields, "sandbox", launch->sandbox);
+    json_add_bool(fields, "network", launch->network && !read_only);
+    if (launch->hosts.count && !read_only)
+        json_add_list(fields, "hosts", strings_list(&launch->hosts));
+}
+
+/* A command's launch is on record already, but for the protections that it turned out to lack. */
+static void record_start(const Process *process, List losses) {
+    const Launch *launch = process->launch;
+    const bool is_command = !launch->server[0] && !launch->agent;
+    if (is_command && list_count(losses) == 0)
+        return;
+    LIST_EACH (loss, losses)
+        if (launch->sandbox)
+            supervisor_note_loss(process->workspace->supervisor, loss);
+    SCOPED(Buf) fields = launch_record_fields(process->record, is_command ? "losses" : "launch");
+    json_add_number(&fields, "pid", (uint64_t)process->launcher->pid);
+    if (!is_command)
+        add_sandbox(&fields, launch, false);
+    json_add_list(&fields, "losses", losses);
+    launch_record_write(process->record, &fields);
+}
+
+static bool on_launcher_message(void *context, Message *message) {
+    Process *process = context;
+    if (message->type == MESSAGE_process_ended) {
+        process_end(process, message->process_ended);
+        return true;
+    }
+    if (message->type == MESSAGE_egress_listener && !process->started)
+        return egress_take_listener(process->egress, &message->egress_listener);
+    if (message->type == MESSAGE_agent_socket && process->agent && !process->agent->listener) {
+        agent_listen(process->agent, steal_fd(&message->agent_socket.listener));
+        return true;
+    }
+    if (message->type == MESSAGE_agent_socket)
+        return process->abandoned;
+    if (message->type != MESSAGE_launched || process->started)
+        return false;
+    process->started = true;
+    if (process->agent) {
+        agent_take_start(process->agent, message->launched.losses);
+        return true;
+    }
+    record_start(process, message->launched.losses);
+    if (process->abandoned)
+        return true;
+    process_announce(process);
+    pool_trim(process->workspace->supervisor, process->workspace->identity.uid);
+    return true;
+}
+
+static void on_launcher_ended(void *context, Child *child) {
+    Process *process = context;
+    AUTO_FREE char *fate = child_fate(child);
+    process->launcher = NULL;
+    process_fail(process, fate);
+}
+
+static void describe_launch(const Workspace *workspace, const Launch *launch,
+                            Message_launch *request) {
+    request->uid = workspace->account.uid;
+    request->gid = workspace->account.gid;
+    request->for_root = workspace->identity.uid == 0;
+    request->has_groups = workspace->service_user != NULL;
+    request->workspace = workspace->ctx.workspace;
+    request->user_home = workspace->ctx.home;
+    request->own = strings_list(&workspace->ctx.own);
+    request->env = strings_list(&launch->env);
+    request->sandbox = launch->sandbox;
+    request->network = launch->network && !request->read_only;
+    request->read = strings_list(&launch->read);
+    request->write = strings_list(&launch->write);
+}
+
+/* Completes `request`, which has what differs between a server and a command. */
+static void process_launch(Process *process, Message_launch request, const char *run,
+                           const char *call_id, Streams *streams) {
+    Workspace *workspace = process->workspace;
+    const WorkspaceContext *ctx = &workspace->ctx;
+    const Launch *launch = process->launch;
+    Error error;
+    ChildSpec spec = {.role = ROLE_LAUNCHER,
+                      .acts_for = workspace,
+                      .ctx = ctx,
+                      .quiet = request.command,
+                      .handler = {on_launcher_message, on_launcher_ended, process}};
+    AUTO_FREE char *homes = xprintf("%s/" STATE_HOMES, workspace->supervisor->state_dir);
+    if (!folder_make(homes, &error) ||
+        !(process->launcher = child_start(workspace->supervisor, &spec, &error))) {
+        process_fail(process, error.text);
+        return;
+    }
+    AUTO_FREE char *owner = xprintf("%u:%u", workspace->identity.uid, workspace->account.uid);
+    AUTO_FREE char *home = xprintf(
+        "%s/%s%.24s", homes, launch->agent ? "agent-" : "",
+        DIGEST_OF(str(owner), str(ctx->workspace), str(launch->agent ?: launch->server)).hex);
+    AUTO(Protections) *protections = protections_new(workspace->config, ctx);
+    SCOPED(Strings) hidden = {0};
+    SCOPED(Strings) readonly = {0};
+    protections_mounts(protections, &hidden, &readonly);
+    process->launcher->reaches_control = request.outer_sandbox;
+    if (!request.agent)
+        request.outer_sandbox = agents_accept_outer_sandbox(workspace);
+    if (!request.read_only)
+        process->egress = egress_new(workspace, process->launch, run, call_id);
+    egress_describe(process->egress, &request);
+    describe_launch(workspace, launch, &request);
+    request.home = home;
+    request.hidden = strings_list(&hidden);
+    request.readonly = strings_list(&readonly);
+    request.in = steal_fd(&streams->in);
+    request.out = steal_fd(&streams->out);
+    request.err = steal_fd(&streams->err);
+    if (!link_send_message(process->launcher->link,
+                           &(Message){.type = MESSAGE_launch, .launch = request}))
+        child_kill(process->launcher, "it could not be told what to start");
+}
+
+static void on_stand_in_ended(void *context, const char *problem) {
+    Process *process = context;
+    process->shared_proxy = NULL;
+    process->remote = NULL;
+    process_end(process,
+                (Message_process_ended){.ran = true, .problem = problem, .status = !!problem[0]});
+}
+
+/* To the asking broker, a session on the global broker looks like the server itself. */
+static void process_share(Process *process, Streams *streams) {
+    Error error;
+    Workspace *global =
+        workspace_get_as(process->workspace->supervisor, &process->workspace->identity, "", &error);
+    if (!global) {
+        process_fail(process, error.text);
+        return;
+    }
+    process->shared_proxy = session_open(global, &(SessionSpec){.verb = SESSION_VERB_CARRY,
+                                                                .run = "",
+                                                                .proxied = process->launch,
+                                                                .in = steal_fd(&streams->in),
+                                                                .out = steal_fd(&streams->out),
+                                                                .ended = on_stand_in_ended,
+                                                                .context = process});
+    process_announce(process);
+}
+
+static void process_connect(Process *process, Streams *streams) {
+    Workspace *workspace = process->workspace;
+    Error error;
+    process->remote = remote_start(workspace, process->launch, steal_fd(&streams->in),
+                                   steal_fd(&streams->out), on_stand_in_ended, process, &error);
+    if (!process->remote) {
+        process_fail(process, error.text);
+        return;
+    }
+    process_announce(process);
+    pool_trim(workspace->supervisor, workspace->identity.uid);
+}
+
+/* Whether an earlier process of the same server may still be saving what this one would load. */
+static bool has_predecessor(const Process *process) {
+    const Workspace *own = process->workspace, *workspace;
+    const Process *other;
+    TAILQ_FOREACH (workspace, &own->supervisor->workspaces, entry) {
+        if (workspace->identity.uid != own->identity.uid ||
+            !streq(workspace->ctx.workspace, own->ctx.workspace))
+            continue;
+        TAILQ_FOREACH (other, &workspace->processes, entry)
+            if (other->stopping && streq(other->launch->server, process->launch->server))
+                return true;
+    }
+    return false;
+}
+
+static void launch_server_in_turn(void *context) {
+    Process *process = context;
+    const Launch *launch = process->launch;
+    if (has_predecessor(process)) {
+        timer_start(process->turn, TURN_POLL_MS);
+        return;
+    }
+    SCOPED(Streams) streams = process->waiting;
+    process->waiting = (Streams){-1, -1, -1};
+    List argv = strings_list(&launch->argv);
+    process->record = launch_record_new(process->workspace, launch, NULL, NULL, argv, launch->cwd);
+    process_launch(process,
+                   (Message_launch){.argv = argv, .cwd = launch->cwd, .umask = launch->umask}, NULL,
+                   NULL, &streams);
+}
+
+static void process_serve(Process *process, Streams *streams) {
+    process->waiting = *streams;
+    *streams = (Streams){-1, -1, -1};
+    process->turn = timer_new(launch_server_in_turn, process);
+    launch_server_in_turn(process);
+}
+
+/* A server that has outlived its sessions may be started again, while the config still has it. */
+static Launch *find_launch(const Workspace *workspace, const char *key) {
+    const Process *process;
+    TAILQ_FOREACH (process, &workspace->processes, entry)
+        if (process->launch->server[0] && !process->stale && streq(process->launch->key.hex, key))
+            return process->launch;
+    return sessions_find_launch(workspace, key);
+}
+
+bool process_start_server(Workspace *workspace, const Message_server_start *start) {
+    if (process_find(workspace, start->id) || ticket_find(workspace, start->id))
+        return false;
+    Launch *launch = find_launch(workspace, start->key);
+    if (!launch) { /* no fault: a reload or a session's end may have crossed the request */
+        process_refuse(workspace, start->id, "no session uses this server any more");
+        return true;
+    }
+    SCOPED(Streams) streams = {-1, -1, -1};
+    Process *process = process_new(workspace, start->id, NULL, launch, NULL, &streams);
+    if (process && launch->global && !workspace_is_global(workspace))
+        process_share(process, &streams);
+    else if (process && launch->remote.count)
+        process_connect(process, &streams);
+    else if (process)
+        process_serve(process, &streams);
+    return true;
+}
+
+/* With "--", a command that starts with a dash is not the shell's option. */
+#define COMMAND_ARGV(ticket)                                                                       \
+    LIST((ticket)->session->commands->argv.data[0], "-c", "--", (ticket)->command)
+
+LaunchRecord *process_record_command(const Ticket *ticket) {
+    const Session *session = ticket->session;
+    LaunchRecord *record = launch_record_new(session->workspace, session->commands, session,
+                                             ticket->call_id, COMMAND_ARGV(ticket), ticket->cwd);
+    SCOPED(Buf) fields = launch_record_fields(record, "launch");
+    add_sandbox(&fields, session->commands, ticket->read_only);
+    launch_record_write(record, &fields);
+    return record;
+}
+
+void process_start_command(Ticket *ticket) {
+    const Session *session = ticket->session;
+    SCOPED(Streams) streams = {-1, -1, -1};
+    Process *process = process_new(session->workspace, ticket->id, NULL, session->commands,
+                                   steal(&ticket->record), &streams);
+    if (process)
+        process_launch(process,
+                       (Message_launch){.argv = COMMAND_ARGV(ticket),
+                                        .cwd = ticket->cwd,
+                                        .command = true,
+                                        .evidence = strings_list(&ticket->evidence),
+                                        .read_only = ticket->read_only,
+                                        .umask = ticket->umask},
+                       session->run, ticket->call_id, &streams);
+}
+
+void process_start_agent(Agent *agent, Workspace *workspace, Launch *launch,
+                         Message_agent_start *start) {
+    SCOPED(Streams) streams = {steal_fd(&start->in), steal_fd(&start->out), steal_fd(&start->err)};
+    LaunchRecord *record = launch_record_new(workspace, launch, agent->owner->session, NULL,
+                                             start->argv, workspace->ctx.workspace);
+    Process *process = process_new(workspace, 0, agent, launch, record, &streams);
+    if (!process)
+        return;
+    agent->process = process;
+    process_launch(process,
+                   (Message_launch){.argv = start->argv,
+                                    .cwd = workspace->ctx.workspace,
+                                    .command = true,
+                                    .agent = true,
+                                    .outer_sandbox = start->outer_sandbox,
+                                    .settings = start->settings,
+                                    .umask = start->umask},
+                   start->run, NULL, &streams);
+}
+
+void process_signal(Process *process) {
+    if (process->stopping || !process->launcher)
+        return;
+    process->stopping = true;
+    link_send(process->launcher->link, launch_stop);
+    child_expect_exit(process->launcher);
+}
+
+void process_stop(Workspace *workspace, uint64_t id) {
+    Process *process = process_find(workspace, id);
+    if (process && !process->launcher)
+        process_end(process, (Message_process_ended){.ran = process->started});
+    else if (process)
+        process_signal(process);
+}
+
+void process_abandon(Process *process) {
+    if (!process)
+        return;
+    if (!process->launcher) {
+        process_free(process);
+        return;
+    }
+    process->agent = NULL;
+    process->abandoned = true;
+    close_fd(&process->in);
+    process_signal(process);
+}
+
+void processes_abandon(Workspace *workspace) {
+    TAILQ_EACH_SAFE (process, &workspace->processes, entry)
+        process_abandon(process);
+}

@@ -1,0 +1,59 @@
+/*
+ * A command runs only on a ticket: the reviewer's verdict on it, kept here and used once. What is
+ * started is the ticket's own command, folder and evidence; the broker only names the ticket.
+ *
+ * Nor does it start before the supervisor's own record of it is on disk. That record is sent ahead
+ * of an allowing verdict, so the commit that the broker asks for its `call.begin` covers both.
+ */
+#pragma once
+
+#include "supervisor/daemon/workspace/launch_record.h"
+
+typedef enum TicketState {
+    TICKET_JUDGING,
+    TICKET_ASK,
+    TICKET_VALID,      /* allowed, or approved by a person */
+    TICKET_RECHECKING, /* redeemed after a reload or a wait, so it is looked at again first */
+    TICKET_RECORDING,  /* redeemed, and its record is not on disk yet */
+} TicketState;
+
+struct Ticket {
+    TAILQ_ENTRY(Ticket) entry;
+    Session *session;
+    uint64_t id;         /* the broker's */
+    uint64_t review;     /* the reviewer's, which no broker can make repeat; 0 until it is asked */
+    uint64_t generation; /* of the config that it was judged by; 0 if a person had to be asked */
+    Purpose purpose;
+    TicketState state;
+    Timer *deadline;
+    char *call_id, *command;
+    char *cwd;  /* as it was submitted, then as the reviewer resolved it */
+    char *lost; /* what became of the reviewer that had it before */
+
+    Digest subject; /* the command, its folder and the files that it deletes */
+    char *reason, *grant;
+    bool deletion, read_only;
+    Strings agent_rules; /* its run's, then its hook's */
+    Strings targets, evidence;
+
+    mode_t umask;
+    LaunchRecord *record;
+    StoreWait *record_wait;
+    bool recorded;
+};
+
+/* Each of these three returns false for a fault. */
+bool ticket_submit(Workspace *workspace, const Message_command_submit *submit);
+bool ticket_take_verdict(Workspace *workspace, const Message_command_verdict *verdict);
+bool ticket_redeem(Workspace *workspace, const Message_command_start *start);
+
+Ticket *ticket_find(const Workspace *workspace, uint64_t id);
+/* A person said yes, having been shown a request that rested on `evidence`. */
+void ticket_approve(Ticket *ticket, List evidence);
+void ticket_give_up(Workspace *workspace, uint64_t id);
+/* What the reviewer had goes once to the next, which checks the denies and calls no model. So a
+ * review that hung or crashed ends before a person. */
+void tickets_lose_reviewer(Workspace *workspace, const char *fate);
+/* A reviewer has started: hands it the commands that wait for one. */
+void tickets_resume(Workspace *workspace);
+void tickets_forget_session(Session *session);

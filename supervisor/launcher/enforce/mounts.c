@@ -1,0 +1,213 @@
+#include "supervisor/launcher/enforce/mounts.h"
+
+#include "protocol/base/file.h"
+#include "supervisor/launcher/enforce/agent_env.h"
+#include "supervisor/launcher/enforce/egress_listeners.h"
+#include "supervisor/launcher/enforce/namespaces.h"
+#include "supervisor/launcher/enforce/npmrc.h"
+#include "supervisor/launcher/plan/gitconfig.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/mount.h>
+#include <unistd.h>
+
+#define WRITABLE (MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV)
+#define READONLY (WRITABLE | MOUNT_ATTR_RDONLY)
+/* A device is still written through a read-only mount, but uid 0 cannot change its mode. */
+#define DEVICE (MOUNT_ATTR_NOSUID | MOUNT_ATTR_RDONLY)
+#define EMPTY_FILE SANDBOX_SETTINGS "/empty-file"
+#define EMPTY_FOLDER SANDBOX_SETTINGS "/empty-folder"
+
+const List sandbox_devices =
+    LIST("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty");
+
+static const char *const device_links[][2] = {
+    {"/dev/fd", "/proc/self/fd"},       {"/dev/stdin", "/proc/self/fd/0"},
+    {"/dev/stdout", "/proc/self/fd/1"}, {"/dev/stderr", "/proc/self/fd/2"},
+    {"/dev/ptmx", "pts/ptmx"},
+};
+
+/* What uid 0 may read about the kernel with no capability. */
+static const List kernel_files =
+    LIST("/proc/keys", "/proc/timer_list", "/proc/vmallocinfo", "/proc/slabinfo",
+         "/proc/kpageflags", "/proc/kpagecount", "/proc/kpagecgroup");
+
+static bool gather(MountSources *sources, const char *from, const char *to, uint64_t attributes,
+                   Error *error) {
+    AUTO_CLOSE int fd = open_real(from, O_PATH);
+    int copy = mount_copy(fd, attributes);
+    struct stat status;
+    if (copy < 0 || fstat(copy, &status) < 0)
+        return error_errno(error, "cannot bring %s into the sandbox", from);
+    vec_push(sources, (MountSource){to, copy, S_ISDIR(status.st_mode)});
+    return true;
+}
+
+static bool gather_all(MountSources *sources, List paths, uint64_t attributes, Error *error) {
+    LIST_EACH (path, paths)
+        if (!gather(sources, path, path, attributes, error))
+            return false;
+    return true;
+}
+
+bool mounts_gather(const Plan *plan, MountSources *sources, Error *error) {
+    AUTO_FREE char *home = realpath(plan->launch->home, NULL);
+    const uint64_t writable = plan->launch->read_only ? READONLY : WRITABLE;
+    if (!gather(sources, home ? home : plan->launch->home, SANDBOX_HOME, writable, error) ||
+        !gather_all(sources, sandbox_devices, DEVICE, error))
+        return false;
+    /* Under a name that ttyname() finds, as /dev/pts is a new one. */
+    AUTO_FREE char *terminal = plan->launch->agent ? agent_env_terminal_path() : NULL;
+    if (terminal && !gather(sources, terminal, "/dev/console", DEVICE, error))
+        return false;
+    reach_as_caller(plan->launch);
+    /* In this order, since a writable allowed path may lie in a read-only one and never the
+     * reverse. */
+    bool ok = gather_all(sources, strings_list(&plan->read), READONLY, error) &&
+              gather_all(sources, strings_list(&plan->write), writable, error);
+    reach_as_launcher();
+    return ok;
+}
+
+static void make_parents(const char *path) {
+    AUTO_FREE char *copy = xstrdup(path);
+    for (char *slash = copy; (slash = strchr(slash + 1, '/')); *slash = '/') {
+        *slash = '\0';
+        mkdir(copy, 0755); /* a failure shows in the step that needs the folder */
+    }
+}
+
+static bool make_place(const char *path, bool folder, Error *error) {
+    make_parents(path);
+    return (folder ? mkdir(path, 0755) : mknod(path, S_IFREG | 0444, 0)) == 0 || errno == EEXIST ||
+           error_errno(error, "cannot make %s in the sandbox", path);
+}
+
+static bool make_link(const char *path, const char *target, Error *error) {
+    make_parents(path);
+    return symlink(target, path) == 0 || errno == EEXIST ||
+           error_errno(error, "cannot make %s in the sandbox", path);
+}
+
+static bool make_private(const char *type, const char *path, List options, Error *error) {
+    return make_place(path, true, error) && mount_new(type, path, options, error);
+}
+
+/* Nothing of the machine's is attached yet, so none of this can write to it. */
+static bool make_skeleton(const Plan *plan, const MountSources *sources, Error *error) {
+    if (!make_private("tmpfs", "/tmp", NULL, error) ||
+        !make_private("tmpfs", "/dev/shm", NULL, error) ||
+        !make_private("devpts", "/dev/pts", LIST("ptmxmode", "666"), error) ||
+        !make_place(EMPTY_FILE, false, error) || !make_place(EMPTY_FOLDER, true, error) ||
+        !gitconfig_write(plan, SANDBOX_SETTINGS, error) ||
+        !npmrc_write(plan->launch, SANDBOX_SETTINGS, error) ||
+        (plan->launch->agent && !agent_env_populate(plan->launch, SANDBOX_SETTINGS, error)))
+        return false;
+    /* It can be listed but not entered, or git would take the files under a mask for deleted. */
+    if (chmod(EMPTY_FOLDER, 0444) < 0)
+        return error_errno(error, "cannot make a mask");
+    VEC_EACH (source, sources)
+        if (!make_place(source->path, source->folder, error))
+            return false;
+    for (size_t i = 0; i < COUNT(device_links); i++)
+        if (!make_link(device_links[i][0], device_links[i][1], error))
+            return false;
+    for (size_t i = 0; i < plan->links.count; i++)
+        if (!path_within(plan->links.data[i], "/proc") &&
+            !make_link(plan->links.data[i], plan->targets.data[i], error))
+            return false;
+    /* A working folder that no allowed path shows is there, and empty. */
+    AUTO_FREE char *in_cwd = path_join(plan->launch->cwd, "x");
+    make_parents(in_cwd);
+    return true;
+}
+
+static bool bind_over(const char *from, const char *to, uint64_t attributes, Error *error) {
+    AUTO_CLOSE int fd = open_real(from, O_PATH | O_NOFOLLOW);
+    AUTO_CLOSE int copy = mount_copy(fd, attributes);
+    return mount_attach(copy, to, error);
+}
+
+/*
+ * A mount point cannot be renamed or removed through any mount in the namespace. So the pins are
+ * bound onto themselves under a second copy of the allowed path: they hold, and yet files move in
+ * and out of a pinned folder without EXDEV.
+ */
+static bool pin_within(const Plan *plan, const char *allowed_path, Error *error) {
+    AUTO_CLOSE int top = -1;
+    LIST_EACH (path, strings_list(&plan->pinned)) {
+        if (!path_within(path, allowed_path))
+            continue;
+        if (top < 0) {
+            AUTO_CLOSE int fd = open_real(allowed_path, O_PATH);
+            if ((top = mount_copy(fd, WRITABLE)) < 0)
+                return error_errno(error, "cannot mount %s", allowed_path);
+        }
+        if (!bind_over(path, path, WRITABLE, error))
+            return false;
+    }
+    return top < 0 || mount_attach(top, allowed_path, error);
+}
+
+/* git takes a file of another size for modified, without asking the filter that says otherwise. */
+static bool mask_with_blank_lines(const char *path, size_t size, Error *error) {
+    AUTO_FREE char *blank = xprintf(SANDBOX_SETTINGS "/blank-%zu", size);
+    AUTO_CLOSE int fd = open(blank, O_WRONLY | O_CREAT | O_CLOEXEC, 0444);
+    AUTO_FREE char *lines = memset(xrealloc(NULL, size, 1), '\n', size);
+    if (fd < 0)
+        return error_errno(error, "cannot make a mask");
+    return fd_write_all(fd, (Str){lines, size}, error) && bind_over(blank, path, READONLY, error);
+}
+
+static bool mask(const Plan *plan, const char *path, Error *error) {
+    struct stat status;
+    if (lstat(path, &status) < 0)
+        return error_errno(error, "cannot mask %s", path);
+    if (S_ISDIR(status.st_mode))
+        return bind_over(EMPTY_FOLDER, path, READONLY, error);
+    size_t size = plan_tracked_size(plan, path);
+    return size ? mask_with_blank_lines(path, size, error)
+                : bind_over(EMPTY_FILE, path, READONLY, error);
+}
+
+static bool cover(const Plan *plan, Error *error) {
+    LIST_EACH (allowed_path, strings_list(&plan->write))
+        if (!pin_within(plan, allowed_path, error))
+            return false;
+    LIST_EACH (path, strings_list(&plan->readonly))
+        if (!bind_over(path, path, READONLY, error))
+            return false;
+    LIST_EACH (path, strings_list(&plan->hidden))
+        if (!mask(plan, path, error))
+            return false;
+    LIST_EACH (path, kernel_files)
+        if (plan->launch->uid == 0 && access(path, F_OK) == 0 && !mask(plan, path, error))
+            return false;
+    return true;
+}
+
+static bool name_egress_listeners(const Plan *plan, Error *error) {
+    if (!list_count(plan->launch->hosts))
+        return true;
+    SCOPED(Buf) names = {0};
+    egress_listeners_put_names(plan->launch, &names);
+    AUTO_FREE char *real = realpath("/etc/hosts", NULL);
+    const char *place = real ? real : "/etc/hosts";
+    AUTO_CLOSE int fd = open(SANDBOX_SETTINGS "/hosts", O_WRONLY | O_CREAT | O_CLOEXEC, 0444);
+    if (fd < 0)
+        return error_errno(error, "cannot make the sandbox's /etc/hosts");
+    return fd_write_all(fd, buf_str(&names), error) && (real || make_place(place, false, error)) &&
+           bind_over(SANDBOX_SETTINGS "/hosts", place, READONLY, error);
+}
+
+bool mounts_build(const Plan *plan, MountSources *sources, Error *error) {
+    bool ok = make_skeleton(plan, sources, error);
+    VEC_EACH (source, sources) {
+        ok = ok && mount_attach(source->copy, source->path, error);
+        close_fd(&source->copy);
+    }
+    vec_clear(sources);
+    return ok && name_egress_listeners(plan, error) && cover(plan, error) &&
+           mount_make_readonly("/", error);
+}

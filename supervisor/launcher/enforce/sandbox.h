@@ -1,0 +1,34 @@
+/* One launch's sandbox, of whichever kind the kernel allows. */
+#pragma once
+
+#include "supervisor/launcher/enforce/egress_listeners.h"
+#include "supervisor/launcher/plan/plan.h"
+
+typedef enum SandboxKind {
+    SANDBOX_NAMESPACES,
+    SANDBOX_LANDLOCK, /* and seccomp */
+    SANDBOX_OPEN,     /* "sandbox": false */
+} SandboxKind;
+
+typedef struct Sandbox {
+    const Plan *plan;
+    const char *user;
+    SandboxKind kind;
+    char *home, *tmp, *settings; /* as the program sees them; an open sandbox has no settings */
+    char *scratch;               /* holds them, where no mount can */
+    EgressListeners listeners;   /* known in the init process alone */
+    Strings losses;
+    int run_socket; /* of an agent */
+} Sandbox;
+
+/* Makes the folders that this kind needs, or refuses it. May be called again for a lesser kind. */
+bool sandbox_prepare(Sandbox *sandbox, SandboxKind kind, Error *error);
+/* Removes what was temporary. The program's processes must all be gone. */
+void sandbox_remove_scratch(const Sandbox *sandbox);
+/* Does that too. */
+void sandbox_clear(Sandbox *sandbox);
+DEFINE_SCOPED(Sandbox, sandbox_clear)
+
+/* In the program's own process, once it is the account: all that comes before exec. */
+bool sandbox_enter(const Sandbox *sandbox, Error *error);
+void sandbox_environment(const Sandbox *sandbox, Strings *env);

@@ -1,8 +1,0 @@
-/* Protected files that a command made where no mount could stop it. */
-#pragma once
-
-#include "supervisor/sandbox/plan.h"
-
-/* Renames each of the plan's absent paths that now exists, and lists where it was. The command's
- * processes must all be gone. Goes on after a failure. */
-bool aside_sweep(const Plan *plan, Strings *set_aside, Error *error);
