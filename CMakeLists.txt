@@ -83,12 +83,11 @@ postern_library(supervisor FOLDERS supervisor/daemon LINK launcher)
 postern_library(cli FOLDERS supervisor/cli LINK launcher policy PkgConfig::EVENT_HTTP)
 postern_library(schema FOLDERS broker/schema LINK protocol)
 postern_library(mcp FOLDERS broker/mcp LINK protocol)
-postern_library(broker FOLDERS broker broker/upstream broker/catalog broker/call broker/http
+postern_library(broker FOLDERS broker/daemon
                 LINK mcp schema policy PkgConfig::EVENT_HTTP)
 postern_library(policy FOLDERS protocol/policy LINK protocol)
 postern_library(shell FOLDERS protocol/shell LINK policy)
-postern_library(connector FOLDERS broker/connector broker/connector/egress
-                LINK mcp PkgConfig::CURL PkgConfig::TLS)
+postern_library(connector FOLDERS broker/connector LINK mcp PkgConfig::CURL PkgConfig::TLS)
 postern_library(reviewer FOLDERS reviewer LINK shell)
 postern_library(auditd FOLDERS auditd auditd/store auditd/proof auditd/search auditd/format
                                auditd/forward auditd/commands auditd/suggest
@@ -99,7 +98,7 @@ include(auditd/console/page.cmake)
 postern_executable(postern supervisor/cli/main.c cli)
 postern_executable(postern-supervisor supervisor/daemon/main.c supervisor)
 postern_executable(postern-launcher supervisor/launcher/main.c launcher)
-postern_executable(postern-broker broker/main.c broker)
+postern_executable(postern-broker broker/daemon/main.c broker)
 postern_executable(postern-connector broker/connector/main.c connector)
 postern_executable(postern-reviewer reviewer/main.c reviewer)
 postern_executable(postern-auditd auditd/main.c auditd)

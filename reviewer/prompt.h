@@ -3,7 +3,7 @@
 
 #include "protocol/redact/redact.h"
 #include "protocol/shell/command.h"
-#include "reviewer/dossier.h"
+#include "reviewer/evidence_set.h"
 
 typedef struct Prompter {
     char mark[33]; /* around untrusted text, which cannot know it */

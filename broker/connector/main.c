@@ -1,10 +1,10 @@
 /* postern-connector: talks to one remote peer, and alone holds the key to it. */
-#include "broker/connector/confinement.h"
+#include "broker/connector/core/confinement.h"
 #include "broker/connector/egress/egress.h"
-#include "broker/connector/exchange.h"
-#include "broker/connector/forward.h"
-#include "broker/connector/listener.h"
-#include "broker/connector/oauth.h"
+#include "broker/connector/forward/forward.h"
+#include "broker/connector/listener/listener.h"
+#include "broker/connector/oauth/oauth.h"
+#include "broker/connector/remote/exchange.h"
 #include "protocol/base/log.h"
 
 static bool on_supervisor_message(void *context, Message *message) {

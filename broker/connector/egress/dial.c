@@ -1,6 +1,6 @@
 #include "broker/connector/egress/dial.h"
 
-#include "broker/connector/multi.h"
+#include "broker/connector/core/multi.h"
 #include "protocol/base/clock.h"
 
 #include <errno.h>

@@ -1,7 +1,7 @@
 /* One connection out, as a stream of bytes. libcurl resolves, tunnels and speaks TLS. */
 #pragma once
 
-#include "broker/connector/http.h"
+#include "broker/connector/core/http.h"
 #include "protocol/config/hosts.h"
 
 #include <sys/types.h>

@@ -1,7 +1,7 @@
 /* A connector that serves one sandbox's egress listeners: see docs/network.md. */
 #pragma once
 
-#include "broker/connector/connector.h"
+#include "broker/connector/core/connector.h"
 #include "protocol/config/hosts.h"
 
 typedef struct CredentialRoute {
@@ -30,8 +30,8 @@ _Noreturn void egress_close(void);
 /* Makes room for another. */
 void egress_connection_ended(void);
 
-/* passage.c: a connection, from its accept until it is pumped. With neither a `route` nor a `host`,
- * it came to the proxy. */
+/* proxy_conn.c: a connection, from its accept until it is pumped. With neither a `route` nor a
+ * `host`, it came to the proxy. */
 void proxy_conn_start(int inside, const CredentialRoute *route, const Host *host);
 /* Records those that are still being dialled. */
 void proxy_conns_abandon(void);

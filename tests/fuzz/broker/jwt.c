@@ -2,7 +2,7 @@
  * Three lines: a JWT's header, its claims, and a JWKS. The first two are signed by a known key and
  * checked against that key, and against the JWKS. The whole input is also tried as a token.
  */
-#include "broker/http/jwt.h"
+#include "broker/daemon/frontend/http/jwt.h"
 #include "protocol/base/base64.h"
 #include "protocol/base/pem.h"
 #include "tests/fuzz/fuzz.h"

@@ -1,5 +1,5 @@
 /* Server-sent events: where the bytes are cut must not matter. */
-#include "broker/connector/events.h"
+#include "broker/connector/remote/events.h"
 #include "tests/fuzz/fuzz.h"
 
 static void transcribe(Buf *out, Str input, size_t piece, size_t max) {

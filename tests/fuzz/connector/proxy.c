@@ -1,6 +1,6 @@
 /* Requests to the egress proxy, and the key that is blanked in answers. Nothing is dialled. */
+#include "broker/connector/egress/proxy_request.h"
 #include "broker/connector/egress/pump.h"
-#include "broker/connector/egress/request.h"
 #include "broker/connector/egress/verdict.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -1,6 +1,6 @@
 /* What else a server sends: a JSON-RPC line, whole or broken, and an HTTP challenge. */
 #include "broker/mcp/rpc.h"
-#include "broker/connector/oauth.h"
+#include "broker/connector/oauth/oauth.h"
 #include "tests/fuzz/fuzz.h"
 
 static Sniff sniff_in_pieces(Str input, size_t piece) {

@@ -1,7 +1,7 @@
 #include "tests/unit/unit.h"
 
-#include "broker/catalog/search-terms.h"
-#include "broker/catalog/search.h"
+#include "broker/daemon/catalog/search.h"
+#include "broker/daemon/catalog/search_terms.h"
 
 #include <stdio.h>
 

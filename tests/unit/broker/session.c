@@ -1,7 +1,7 @@
 /* The test plays the supervisor and the agent to a broker in its own process. */
-#include "broker/session.h"
+#include "broker/daemon/session/session.h"
 
-#include "broker/supervisor_link.h"
+#include "broker/daemon/frontend/supervisor_link.h"
 #include "protocol/ipc/link.h"
 #include "tests/unit/unit.h"
 

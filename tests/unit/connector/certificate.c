@@ -1,5 +1,5 @@
 /* A damaged certificate must not pass for the end of its file. */
-#include "broker/connector/certificate.h"
+#include "broker/connector/core/certificate.h"
 #include "tests/unit/unit.h"
 
 DEFINE_AUTO(BIO, BIO_free)

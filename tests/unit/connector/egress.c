@@ -1,6 +1,6 @@
 /* What a host list allows, and the requests that ask for it. No address here is dialled. */
+#include "broker/connector/egress/proxy_request.h"
 #include "broker/connector/egress/pump.h"
-#include "broker/connector/egress/request.h"
 #include "broker/connector/egress/verdict.h"
 #include "tests/unit/unit.h"
 

@@ -1,5 +1,5 @@
-#include "broker/connector/events.h"
-#include "broker/connector/oauth.h"
+#include "broker/connector/oauth/oauth.h"
+#include "broker/connector/remote/events.h"
 #include "protocol/config/listen.h"
 #include "tests/unit/unit.h"
 

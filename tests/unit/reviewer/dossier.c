@@ -1,5 +1,5 @@
 /* Which files a review may read. */
-#include "reviewer/dossier.h"
+#include "reviewer/evidence_set.h"
 #include "tests/unit/reviewer/judged.h"
 
 #include <linux/magic.h>

@@ -1,0 +1,55 @@
+#include "broker/daemon/catalog/builtin.h"
+
+#define JSON_TEXT(...) #__VA_ARGS__
+
+/* clang-format off */
+static const struct {
+    const char *name, *members;
+} definitions[BUILTINS] = {
+    [BUILTIN_LIST] = {"list_mcp_tools", JSON_TEXT(
+        "description":"Lists more tools, with their schemas. Call them with call_mcp_tool.",
+        "inputSchema":{"type":"object","properties":{
+            "server":{"type":"string","description":"Only this server's tools"},
+            "name":{"type":"string","description":"Only the tool with this exact name"},
+            "offset":{"type":"integer","minimum":0,"description":"The last page's next_offset"}}},
+        "annotations":{"readOnlyHint":true})},
+    [BUILTIN_SEARCH] = {"search_mcp_tools", JSON_TEXT(
+        "description":"Finds more tools by what they do, and loads them so that they can be called.",
+        "inputSchema":{"type":"object","required":["query"],"properties":{
+            "query":{"type":"string","description":"A few keywords, or a tool's name"},
+            "limit":{"type":"integer","minimum":1,"description":"How many to load; 8 at most"}}},
+        "annotations":{"readOnlyHint":true})},
+    [BUILTIN_CALL] = {"call_mcp_tool", JSON_TEXT(
+        "description":"Calls a tool that a listing or a search has found.",
+        "inputSchema":{"type":"object","required":["name"],"additionalProperties":false,"properties":{
+            "name":{"type":"string","description":"The tool's name, as it was found"},
+            "arguments":{"type":"object","additionalProperties":true,"description":"As its inputSchema asks"}}})},
+    [BUILTIN_HELD] = {"held_mcp_tools", JSON_TEXT(
+        "description":"Names the tools that are withheld because they are new or have changed. To release them, the user checks `postern pins`, runs `postern pins accept`, and starts a new session.",
+        "inputSchema":{"type":"object","properties":{}},
+        "annotations":{"readOnlyHint":true})},
+    [BUILTIN_COMMAND] = {"run_command", JSON_TEXT(
+        "description":"Runs a shell command in a sandbox that has the workspace. It gets no input, and long output is cut in the middle.",
+        "inputSchema":{"type":"object","required":["command"],"additionalProperties":false,"properties":{
+            "command":{"type":"string","minLength":1},
+            "cwd":{"type":"string","description":"A folder in the workspace; its root by default"},
+            "timeout":{"type":"number","exclusiveMinimum":0,"description":"Seconds, within the configured limit"}}})},
+};
+/* clang-format on */
+
+Builtin builtin_named(const char *name) {
+    for (Builtin builtin = BUILTIN_NONE + 1; builtin < BUILTINS; builtin++)
+        if (streq(definitions[builtin].name, name))
+            return builtin;
+    return BUILTIN_NONE;
+}
+
+Tool *builtin_tool(Builtin builtin) {
+    static Tool *tools[BUILTINS];
+    if (!tools[builtin]) {
+        AUTO_FREE char *text = xprintf("{\"name\":\"%s\",%s}", definitions[builtin].name,
+                                       definitions[builtin].members);
+        tools[builtin] = must(tool_new(str(text)));
+    }
+    return tools[builtin];
+}

@@ -1,0 +1,36 @@
+/* The servers that this broker has, by key, and how long each stays. */
+#pragma once
+
+#include "broker/daemon/upstream/upstream.h"
+
+/* What a server's name means for one connection: variables differ between agents. */
+typedef struct Binding {
+    char *server;
+    Upstream *upstream; /* NULL with a problem */
+    char *problem;
+} Binding;
+
+typedef VEC(Binding) Bindings;
+
+void bindings_add(Bindings *bindings, const Message_binding *message);
+void bindings_clear(Bindings *bindings);
+/* Takes `next`, and retires the servers that only the old bindings used. */
+void bindings_replace(Bindings *bindings, Bindings *next);
+const Binding *bindings_find(const Bindings *bindings, const char *server);
+
+typedef TAILQ_HEAD(Pool, Upstream) Pool;
+extern Pool pool;
+
+/* Why the last connection that named this server found it off, or NULL. */
+const char *pool_why_off(const char *server);
+
+/* A call keeps its server from being stopped or freed. */
+Upstream *pool_hold(Upstream *upstream);
+void pool_release(Upstream *upstream);
+/* After a reload: retires the servers that the config no longer has. */
+void pool_configure(void);
+
+/* For upstream.c. */
+void pool_note_use(Upstream *upstream);
+void pool_review(Upstream *upstream);
+void pool_reclaim(Upstream *upstream);

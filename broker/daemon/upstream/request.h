@@ -1,0 +1,112 @@
+/* Requests to a server, the same in both eras, and everything else that arrives from it. */
+#pragma once
+
+#include "broker/daemon/upstream/upstream.h"
+
+typedef enum ReplyKind {
+    REPLY_RESULT,  /* `value` is an object, and complete */
+    REPLY_ERROR,   /* `value` is the JSON-RPC error */
+    REPLY_INVALID, /* something came for this id, and `problem` says what was wrong with it */
+    REPLY_LOST,    /* the server ended; `problem` says how */
+} ReplyKind;
+
+typedef struct Reply {
+    ReplyKind kind;
+    const Json *value;
+    const char *problem;
+    bool sent;           /* false if no byte of the request had left */
+    const Json *failure; /* from a connector: see remote.h */
+    bool blameless, connect_timed_out, too_large;
+    size_t masked; /* by a connector, in all that came for this request */
+} Reply;
+
+typedef struct RequestHandler {
+    /* Optional. Called once, from the loop. The request is gone by then. */
+    void (*reply)(void *context, const Reply *reply);
+    /* Optional. With it, the server is asked for progress. */
+    void (*progress)(void *context, const Json *params);
+    void *context;
+    /* The rest is for a request that an agent made. Its server requests have changed: */
+    void (*asked)(void *context);
+    /* The server sent a log message, or another notice for the agent, during it. */
+    void (*notice)(void *context, const Rpc *rpc);
+    const char *run;
+    Str abilities; /* the members of a stateless request's clientCapabilities */
+    /* Takes a reply that comes after request_cancel(), in place of the audit log. */
+    void (*late)(const char *run, const char *call_id, const Reply *reply);
+} RequestHandler;
+
+/* A question of the server's that is still open. */
+typedef struct ServerRequest {
+    TAILQ_ENTRY(ServerRequest) entry;
+    Request *request;
+    char *key; /* a JSON string */
+    JsonDoc doc;
+    const Json *id, *method, *params;
+} ServerRequest;
+
+struct Request {
+    TAILQ_ENTRY(Request) entry;
+    Upstream *upstream;
+    uint64_t id;
+    uint64_t offset; /* of its first byte in all that goes to the server */
+    const char *method;
+    RequestHandler handler;
+    char *run;
+    TAILQ_HEAD(, ServerRequest) server_requests;
+    unsigned rounds;
+    size_t masked;
+    Timer *overdue; /* runs once something like its reply was seen among a server's noise */
+    Buf params, meta, state,
+        answers;                     /* in the stateless era, where a server may ask for a repeat */
+    char *call_id, *caller, *intent; /* once abandoned */
+    uint64_t abandoned_ms;
+};
+
+/* `params` and `meta` are members without their braces. The server must have a stream. */
+Request *request_send(Upstream *upstream, const char *method, Str params, Str meta,
+                      RequestHandler handler);
+/* Nobody waits for its reply. */
+void request_post(Upstream *upstream, const char *method, Str params);
+/* The two take a NULL *request, and leave one. This one drops the reply unseen. */
+void request_forget(Request **request);
+/* Tells the server. With a `call_id`, a reply that comes anyway is recorded against it. */
+void request_cancel(Request **request, const char *reason, RecordOrigin origin,
+                    const char *call_id);
+
+/* Names the one function that gets the servers' notices that belong to no request. */
+typedef void StrayNoticeHandler(Upstream *upstream, const Rpc *rpc);
+void requests_on_stray_notice(StrayNoticeHandler *handler);
+
+/* Appends what went wrong with a reply that is no result, redacted. Returns how many configured
+ * secrets it masked. */
+size_t reply_describe(const Reply *reply, Buf *out);
+/* NULL on the last page of a list. */
+const Json *reply_next_cursor(const Upstream *upstream, const Reply *reply);
+
+/* ---- server_request.c. An answer or a refusal frees the server request. ---- */
+
+/* Accepts a NULL request. */
+ServerRequest *server_request_find(Request *request, const char *key);
+void server_request_answer(ServerRequest *server_request, Str result);
+/* False if the server cannot be told, so that its request must be given up. */
+bool server_request_refuse(ServerRequest *server_request, const char *why);
+
+/* ---- Between request.c and server_request.c ---- */
+
+Request *request_find(Upstream *upstream, Str id);
+void request_repeat(Request *request, Str input);
+/* The request that a server's message is about. NULL if there is none, or it could be any of
+ * several runs'. */
+Request *request_behind(Upstream *upstream, const Rpc *rpc);
+/* Takes an `input_required`. Returns what is wrong with it; if nothing is, the request may be gone.
+ */
+const char *server_requests_take_result(Request *request, const Json *result);
+void server_requests_take_request(Upstream *upstream, const Rpc *rpc);
+void server_requests_take_cancel(Upstream *upstream, const Json *id);
+void server_requests_drop(Request *request);
+
+/* For upstream.c. */
+void requests_take_line(Upstream *upstream, char *line, size_t len);
+void requests_take_oversize(Upstream *upstream, const Sniff *sniff);
+void requests_lose(Upstream *upstream, const char *problem, uint64_t written);
