@@ -89,8 +89,8 @@ postern_library(policy FOLDERS protocol/policy LINK protocol)
 postern_library(shell FOLDERS protocol/shell LINK policy)
 postern_library(connector FOLDERS broker/connector LINK mcp PkgConfig::CURL PkgConfig::TLS)
 postern_library(reviewer FOLDERS reviewer LINK shell)
-postern_library(auditd FOLDERS auditd auditd/store auditd/proof auditd/search auditd/format
-                               auditd/forward auditd/commands auditd/suggest
+postern_library(auditd FOLDERS auditd/db auditd/proof auditd/search auditd/format auditd/store
+                               auditd/daemon auditd/query
                 LINK shell PkgConfig::SQLITE)
 postern_library(console FOLDERS auditd/console LINK auditd PkgConfig::EVENT_HTTP)
 include(auditd/console/page.cmake)
@@ -101,7 +101,7 @@ postern_executable(postern-launcher supervisor/launcher/main.c launcher)
 postern_executable(postern-broker broker/daemon/main.c broker)
 postern_executable(postern-connector broker/connector/main.c connector)
 postern_executable(postern-reviewer reviewer/main.c reviewer)
-postern_executable(postern-auditd auditd/main.c auditd)
+postern_executable(postern-auditd auditd/daemon/main.c auditd)
 postern_executable(postern-console auditd/console/main.c console)
 
 include(supervisor/dist/install.cmake)

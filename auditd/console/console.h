@@ -1,7 +1,7 @@
 /* What the console's parts share. docs/console.md describes the whole. */
 #pragma once
 
-#include "auditd/store/database.h"
+#include "auditd/db/database.h"
 #include "protocol/ipc/link.h"
 #include "protocol/json/splice.h"
 

@@ -1,6 +1,6 @@
 /* audit.db by way of three read-only descriptors, for a process that can open no file. */
 #include "auditd/console/console.h"
-#include "auditd/store/trail.h"
+#include "auditd/store/audit_log.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,7 +1,7 @@
 /* Records as they are stored, and what else belongs to a call's story. */
 #include "auditd/console/slice.h"
+#include "auditd/db/record.h"
 #include "auditd/search/related.h"
-#include "auditd/store/record.h"
 
 #define MAX_RECORDS 200
 #define ENOUGH_BYTES MIB

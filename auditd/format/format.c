@@ -1,7 +1,7 @@
 #include "auditd/format/format.h"
 
-#include "auditd/format/story.h"
-#include "auditd/store/record.h"
+#include "auditd/db/record.h"
+#include "auditd/format/format_text.h"
 
 #include <limits.h>
 #include <unistd.h>

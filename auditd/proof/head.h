@@ -6,9 +6,9 @@
  */
 #pragma once
 
+#include "auditd/db/database.h"
 #include "auditd/proof/checkpoint.h"
 #include "auditd/search/query.h"
-#include "auditd/store/database.h"
 
 #define HEAD_TABLES                                                                                \
     "CREATE TABLE head (key TEXT NOT NULL, note TEXT NOT NULL, edge BLOB NOT NULL,"                \

@@ -1,7 +1,7 @@
 /* What a reader of audit.db found that it could not read, and what it can still get at. */
 #pragma once
 
-#include "auditd/store/salvage.h"
+#include "auditd/db/salvage.h"
 
 #define DAMAGE_REMEDY                                                                              \
     "Run `postern stop`. Then restore the store from a backup, or move audit.db* out of it to "    \

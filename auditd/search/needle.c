@@ -1,6 +1,6 @@
 #include "auditd/search/needle.h"
 
-#include "auditd/store/record.h"
+#include "auditd/db/record.h"
 #include "protocol/redact/redact.h"
 
 #include <pcre2.h>

@@ -1,7 +1,7 @@
 #include "auditd/search/related.h"
 
+#include "auditd/db/record.h"
 #include "auditd/search/search.h"
-#include "auditd/store/record.h"
 #include "protocol/base/map.h"
 #include "protocol/base/time_parse.h"
 

@@ -6,8 +6,8 @@
  */
 #pragma once
 
+#include "auditd/db/database.h"
 #include "auditd/search/query.h"
-#include "auditd/store/database.h"
 
 typedef enum ScanWay {
     SCAN_TABLE,

@@ -1,8 +1,8 @@
 #include "auditd/search/search.h"
 
+#include "auditd/db/record.h"
 #include "auditd/search/needle.h"
 #include "auditd/search/terms.h"
-#include "auditd/store/record.h"
 #include "protocol/config/pattern.h"
 
 /* A search for the slowest sorts in memory up to these, and else walks the index of durations. */

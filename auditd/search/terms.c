@@ -1,6 +1,6 @@
 #include "auditd/search/terms.h"
 
-#include "auditd/store/record.h"
+#include "auditd/db/record.h"
 
 #define FNV_START 0xcbf29ce484222325
 #define FNV_PRIME 0x100000001b3

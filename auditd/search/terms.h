@@ -5,8 +5,8 @@
  */
 #pragma once
 
+#include "auditd/db/database.h"
 #include "auditd/search/query.h"
-#include "auditd/store/database.h"
 
 /* Block N holds the records whose seq / BLOCK_RECORDS is N. */
 #define BLOCK_RECORDS 256

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "auditd/store/ledger.h"
+#include "auditd/store/write_queue.h"
 
 #include <sys/stat.h>
 

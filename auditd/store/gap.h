@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "auditd/store/trail.h"
+#include "auditd/store/audit_log.h"
 
 /* The mark is this row of `origins`, whose serial is the supervisor's origin. No sender has it. */
 #define GAP_MARK_ORIGIN 0

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "auditd/store/database.h"
+#include "auditd/db/database.h"
 
 #define ORIGINS_TABLE "CREATE TABLE origins (origin INTEGER PRIMARY KEY, serial INTEGER NOT NULL)"
 

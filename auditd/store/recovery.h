@@ -1,8 +1,8 @@
 /* Ending the calls that a crash left open. */
 #pragma once
 
+#include "auditd/store/audit_log.h"
 #include "auditd/store/origins.h"
-#include "auditd/store/trail.h"
 
 /*
  * Each call that a sender outside `living` began and did not end gets a `call` record with status

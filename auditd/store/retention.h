@@ -1,7 +1,7 @@
 /* Removing the oldest records, receipts and attachments, and recording that. */
 #pragma once
 
-#include "auditd/store/trail.h"
+#include "auditd/store/audit_log.h"
 
 /* A zeroed one removes nothing. */
 typedef struct Retention {

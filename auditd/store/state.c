@@ -1,6 +1,6 @@
 #include "auditd/store/state.h"
 
-#include "auditd/health.h"
+#include "auditd/store/health.h"
 #include "auditd/store/origins.h"
 #include "auditd/store/timeline.h"
 

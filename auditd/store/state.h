@@ -1,7 +1,7 @@
 /* state.db: what Postern remembers and may forget. Saved values, and attachments. */
 #pragma once
 
-#include "auditd/store/database.h"
+#include "auditd/db/database.h"
 #include "protocol/base/time_parse.h"
 #include "protocol/ipc/store.h"
 

@@ -1,6 +1,6 @@
 #include "auditd/store/timeline.h"
 
-#include "auditd/health.h"
+#include "auditd/store/health.h"
 #include "protocol/base/clock.h"
 #include "protocol/base/time_parse.h"
 #include "protocol/ipc/store.h"

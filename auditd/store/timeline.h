@@ -6,8 +6,8 @@
  */
 #pragma once
 
+#include "auditd/db/database.h"
 #include "auditd/store/age_clock.h"
-#include "auditd/store/database.h"
 
 /* A store that has no clock yet takes it, and its milestones, from the log's kept checkpoints. */
 bool timeline_load(Database *state, Database *audit_log, Error *error);

@@ -1,4 +1,4 @@
-/* The audit log's health, as every process names it. auditd owns it: see auditd/health.h. */
+/* The audit log's health, as every process names it. auditd owns it: see auditd/store/health.h. */
 #pragma once
 
 #include "protocol/ipc/message.h"

@@ -2,7 +2,7 @@
  * auditd-fill FOLDER COUNT BATCH writes an audit log as auditd would: a call each second up to now,
  * BATCH to a commit. Whatever the size, 20 calls are "rare" in each field.
  */
-#include "auditd/store/ledger.h"
+#include "auditd/store/write_queue.h"
 #include "protocol/base/clock.h"
 #include "protocol/base/digest.h"
 #include "protocol/base/log.h"

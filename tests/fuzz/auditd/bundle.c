@@ -2,8 +2,8 @@
  * Audit bundles. The input is verified as it is. No mutation gets past a signature, so its lines
  * are also made records and signed: that bundle must verify, and no longer once a byte is changed.
  */
-#include "auditd/proof/bundle.h"
-#include "auditd/proof/verify.h"
+#include "auditd/query/bundle.h"
+#include "auditd/query/verify.h"
 #include "protocol/base/file.h"
 #include "tests/fuzz/fuzz.h"
 

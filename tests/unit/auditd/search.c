@@ -2,7 +2,7 @@
 #include "auditd/search/search.h"
 
 #include "auditd/search/terms.h"
-#include "auditd/store/ledger.h"
+#include "auditd/store/write_queue.h"
 #include "protocol/base/time_parse.h"
 #include "tests/unit/auditd/rig.h"
 

@@ -1,6 +1,6 @@
 /* What senders may store and read. */
-#include "auditd/store/ledger.h"
 #include "auditd/store/state.h"
+#include "auditd/store/write_queue.h"
 #include "tests/unit/auditd/rig.h"
 
 static int run_sql(const char *file, const char *sql) {

@@ -1,8 +1,0 @@
-/* `postern audit export` and `postern audit tail` */
-#pragma once
-
-#include "auditd/commands/reader.h"
-
-bool export(StoreReader *reader, const AuditOptions *options, Error *error);
-/* With --follow it returns once nobody reads its output. */
-bool tail(StoreReader *reader, const AuditOptions *options, Error *error);

@@ -1,6 +1,0 @@
-/* `postern audit show ID` */
-#pragma once
-
-#include "auditd/commands/reader.h"
-
-bool show(StoreReader *reader, const AuditOptions *options, Error *error);

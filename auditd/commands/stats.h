@@ -1,6 +1,0 @@
-/* `postern audit stats`: how calls ended and how long they took. */
-#pragma once
-
-#include "auditd/commands/reader.h"
-
-bool stats(StoreReader *reader, const AuditOptions *options, Error *error);

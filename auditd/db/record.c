@@ -1,0 +1,93 @@
+#include "auditd/db/record.h"
+
+#include "protocol/base/clock.h"
+#include "protocol/base/digest.h"
+#include "protocol/json/splice.h"
+
+#define KEPT_NODES 65536
+
+const List record_common_fields =
+    LIST("seq", "event", "event_id", "timestamp", "workspace", "session_id", "call_id", "user",
+         "account", "schema_version", "receipt_sha256");
+
+const Json *record_parse(JsonDoc *doc, Str line, Error *error) {
+    const Json *root = json_parse_deep(doc, line, RECORD_MAX_DEPTH, error);
+    if (!root || root->type == JSON_OBJECT)
+        return root;
+    error_set(error, "expected an object");
+    return NULL;
+}
+
+char *record_text(const Json *object, const char *key) {
+    return json_cstring(json_get(object, key)) ?: xstrdup("");
+}
+
+void record_find_facets(Json facets[FACETS], const Json *fields) {
+    const Json *result = json_get(fields, "result"), *check = json_get(fields, "permission_check");
+    const Json *found[FACETS] = {
+        [FACET_SERVER] = json_get(fields, "server"),
+        [FACET_TOOL] = json_get(fields, "tool_name"),
+        [FACET_STATUS] = json_get(result, "status"),
+        [FACET_EFFECT] = json_get(json_get(fields, "side_effect"), "type"),
+        [FACET_APPROVER] = json_get(check ? check : fields, "approver"),
+        [FACET_DURATION] = json_get(result, "duration_ms"),
+    };
+    for (size_t i = 0; i < FACETS; i++)
+        facets[i] = json_is(found[i], i == FACET_DURATION ? JSON_NUMBER : JSON_STRING)
+                        ? *found[i]
+                        : (Json){.type = JSON_NULL};
+}
+
+bool record_index(Record *record, Error *error) {
+    static JsonDoc doc; /* reused, since this is on the way of every call */
+    if (doc.nodes.cap > KEPT_NODES)
+        json_doc_clear(&doc);
+    const Json *fields = record_parse(&doc, record->message.fields, error);
+    if (!fields)
+        return false;
+    JSON_EACH_MEMBER (key, value, fields)
+        LIST_EACH (name, record_common_fields)
+            if ((key->escaped || key->data[1] == name[0]) && json_string_is(key, name))
+                return error_set(error, "only auditd sets %s", name);
+    record->message.fields = json_raw(fields);
+    if (str(record->message.intent).len > 0 && json_get(fields, "intent"))
+        record->message.intent = "";
+    record_find_facets(record->facets, fields);
+    return true;
+}
+
+/* In valid JSON a line break can only be space between tokens. */
+static void blank_breaks(char *at, const char *end, char line_break) {
+    while ((at = memchr(at, line_break, (size_t)(end - at))))
+        *at++ = ' ';
+}
+
+const char *record_user(const Message_record *message) {
+    return message->caller && message->caller[0] ? message->caller : message->user;
+}
+
+void record_put_line(Buf *out, const Record *record, int64_t seq) {
+    const Message_record *message = &record->message;
+    buf_putc(out, '{');
+    json_add_number(out, "seq", (uint64_t)seq);
+    json_add_text(out, "event", message->event);
+    json_add_text(out, "event_id", uuid_new().text);
+    json_add_text(out, "timestamp", timestamp_format(message->time).text);
+    json_add_text(out, "workspace", message->workspace);
+    json_add_text(out, "session_id", message->run);
+    json_add_text(out, "call_id", message->call_id[0] ? message->call_id : NULL);
+    json_add_text(out, "user", record_user(message));
+    json_add_text(out, "account", record_user(message) == message->user ? NULL : message->user);
+    json_add_number(out, "schema_version", RECORD_FORMAT);
+    json_add_text(out, "intent", str(message->intent).len > 0 ? message->intent : NULL);
+    if (message->receipt.len > 0)
+        json_add_text(out, "receipt_sha256", digest_of(message->receipt).hex);
+
+    size_t from = out->len;
+    Str members = {message->fields.data + 1, message->fields.len - 1};
+    if (memchr(members.data, '"', members.len))
+        buf_putc(out, ',');
+    buf_put(out, members);
+    blank_breaks(out->data + from, out->data + out->len, '\n');
+    blank_breaks(out->data + from, out->data + out->len, '\r');
+}

@@ -1,0 +1,126 @@
+#include "auditd/proof/log_signer.h"
+
+#include "protocol/base/clock.h"
+#include "protocol/base/digest.h"
+
+#include <stdio.h>
+
+#define KEEP_EVERY_RECORDS 1024
+#define KEEP_EVERY_MS 60000
+
+void log_signer_supply_key(LogSigner *log_signer, const uint8_t secret[ED25519_KEY_BYTES]) {
+    log_signer_clear(log_signer);
+    log_signer->signer = signer_new(secret);
+    log_signer->supplied = true;
+}
+
+void log_signer_clear(LogSigner *log_signer) {
+    signer_free(steal(&log_signer->signer));
+    head_clear(&log_signer->head);
+}
+
+static bool start_log(LogSigner *log_signer, Database *audit_log, Error *error) {
+    Head *head = &log_signer->head;
+    head->key = *signer_key(log_signer->signer);
+    snprintf(head->latest.origin, sizeof(head->latest.origin), "postern/%s", uuid_new().text);
+    KeyText key = key_format(&head->key);
+    return database_change(audit_log, "INSERT INTO head VALUES (?, '', x'', 0, x'', 0, '')",
+                           VALUES(SQL_TEXT(key.text)), error);
+}
+
+static bool load(LogSigner *log_signer, Database *audit_log, Error *error) {
+    Head *head = &log_signer->head;
+    int64_t last;
+    if (!database_number(audit_log, "SELECT max(seq) FROM records", NULL, &last, error) ||
+        !database_number(audit_log, "SELECT max(size) FROM checkpoints", NULL,
+                         &log_signer->kept_size, error))
+        return false;
+    if (!head_load(head, audit_log, error))
+        return error_prefix(error, LOG_SIGNER_BROKEN);
+    if (last != head->tree.size) {
+        error_set(error, "the log ends at record %lld, but its latest checkpoint at %lld",
+                  (long long)last, (long long)head->tree.size);
+        return error_prefix(error, LOG_SIGNER_BROKEN);
+    }
+    if (!log_signer->supplied) /* a person may have put the right key back */
+        signer_free(steal(&log_signer->signer));
+    if (!log_signer->signer && !(log_signer->signer = signer_load(!head->found, error)))
+        return head->found && error_prefix(error, LOG_SIGNER_WRONG_KEY);
+    if (!head->found)
+        return start_log(log_signer, audit_log, error);
+    if (key_equal(&head->key, signer_key(log_signer->signer)))
+        return true;
+    error_set(error, "the log is signed by another key, %s", key_format(&head->key).text);
+    return error_prefix(error, LOG_SIGNER_WRONG_KEY);
+}
+
+bool log_signer_key_is_kept(const LogSigner *log_signer, Error *error) {
+    if (log_signer->supplied || !log_signer->head.found)
+        return true;
+    Signer *stored = signer_load(false, error);
+    bool kept = stored && key_equal(signer_key(stored), &log_signer->head.key);
+    signer_free(stored);
+    return kept || error_set(error, LOG_SIGNER_WRONG_KEY " after a restart: " SIGNING_KEY_FILE
+                                                         " was deleted or replaced");
+}
+
+bool log_signer_begin(LogSigner *log_signer, Database *audit_log, Error *error) {
+    if (!log_signer->head.found) {
+        log_signer->head.found = load(log_signer, audit_log, error);
+        log_signer->kept_at = clock_ms();
+    }
+    return log_signer->head.found;
+}
+
+bool log_signer_sign(LogSigner *log_signer, Database *audit_log, bool keep, Error *error) {
+    Head *head = &log_signer->head;
+    int64_t size = head->tree.size;
+    if (!head->found)
+        return true;
+    if (size > head->latest.size || head->note.len == 0) {
+        buf_resize(&head->note, 0);
+        checkpoint_sign(&head->note, log_signer->signer, head->latest.origin, &head->tree);
+        head->latest.size = size;
+        head->latest.root = tree_root(&head->tree);
+        if (!database_change(
+                audit_log, "UPDATE head SET note = ?, edge = ?",
+                VALUES(SQL_STR(buf_str(&head->note)), SQL_BLOB(tree_edge(&head->tree))), error))
+            return false;
+    }
+    bool due = keep || size - log_signer->kept_size >= KEEP_EVERY_RECORDS ||
+               clock_ms() - log_signer->kept_at >= KEEP_EVERY_MS;
+    if (!due || size <= log_signer->kept_size)
+        return true;
+    log_signer->kept_size = size;
+    log_signer->kept_at = clock_ms();
+    return database_change(
+        audit_log, "INSERT INTO checkpoints VALUES (?, ?, ?)",
+        VALUES(SQL_INT(size), SQL_INT(clock_wall_ms()), SQL_STR(buf_str(&head->note))), error);
+}
+
+/* Under an origin of its own, so that it cannot pass for a checkpoint, nor one of those for it. */
+static void sign_cut(const LogSigner *log_signer, Buf *note) {
+    AUTO_FREE char *origin = xprintf("%s/pruned", log_signer->head.latest.origin);
+    buf_resize(note, 0);
+    checkpoint_sign(note, log_signer->signer, origin, &log_signer->head.pruned);
+}
+
+bool log_signer_made_cut(const LogSigner *log_signer) {
+    SCOPED(Buf) note = {0};
+    sign_cut(log_signer, &note);
+    return log_signer->head.pruned.size == 0 ||
+           str_equal(buf_str(&note), buf_str(&log_signer->head.pruned_note));
+}
+
+bool log_signer_cut(LogSigner *log_signer, Database *audit_log, const Tree *pruned,
+                    int64_t until_ms, Error *error) {
+    Head *head = &log_signer->head;
+    head->pruned = *pruned;
+    head->pruned_until = until_ms;
+    sign_cut(log_signer, &head->pruned_note);
+    return database_change(
+        audit_log, "UPDATE head SET pruned = ?, pruned_edge = ?, pruned_until = ?, pruned_note = ?",
+        VALUES(SQL_INT(pruned->size), SQL_BLOB(tree_edge(pruned)), SQL_INT(until_ms),
+               SQL_STR(buf_str(&head->pruned_note))),
+        error);
+}

@@ -1,0 +1,78 @@
+#include "auditd/query/export.h"
+
+#include "auditd/search/search.h"
+#include "auditd/store/audit_log.h"
+
+#include <poll.h>
+#include <unistd.h>
+
+#define TAIL_RECORDS 10
+#define FOLLOW_PAUSE_MS 100
+
+typedef struct Printer {
+    StoreReader *reader;
+    Format format;
+    JsonDoc doc;
+} Printer;
+
+static void printer_clear(Printer *printer) {
+    json_doc_clear(&printer->doc);
+}
+DEFINE_SCOPED(Printer, printer_clear)
+
+static bool put_line(void *context, Str line, Error *error) {
+    Printer *printer = context;
+    return format_put(&printer->reader->out, printer->format, line, &printer->doc, error);
+}
+
+bool export(StoreReader *reader, const AuditOptions *options, Error *error) {
+    SCOPED(Printer) printer = {reader, options->format};
+    format_put_head(&reader->out, options->format);
+    return reader_each(reader, &options->query, put_line, &printer, error);
+}
+
+/* Moves `after` to just before the last `count` matches. */
+static bool skip_to_last(StoreReader *reader, Query *query, int64_t count, Error *error) {
+    Query newest = *query;
+    newest.sort = SORT_NEWEST;
+    newest.damage = &reader->damage;
+    AUTO(Search) *search = search_new(reader->audit_log, &newest, error);
+    Found found;
+    if (!search)
+        return false;
+    for (query->after = search_last(search); count-- > 0; query->after = found.seq - 1) {
+        if (!search_next(search, &found, error))
+            return false;
+        if (!found.seq)
+            break;
+    }
+    return true;
+}
+
+static bool pause_unless_unread(void) {
+    return poll(&(struct pollfd){.fd = STDOUT_FILENO}, 1, FOLLOW_PAUSE_MS) <= 0;
+}
+
+static bool await_audit_log(StoreReader *reader, const AuditOptions *options, Error *error) {
+    return reader->confined ? database_open_to_read(&audit_log_schema, &reader->audit_log, error)
+                            : reader_open(reader, options, error);
+}
+
+bool tail(StoreReader *reader, const AuditOptions *options, Error *error) {
+    SCOPED(Printer) printer = {reader, options->format};
+    Query query = options->query;
+    bool from_a_start = query.has_since || query.after;
+    format_put_head(&reader->out, options->format);
+    if (reader->audit_log && (options->lines >= 0 || !from_a_start) &&
+        !skip_to_last(reader, &query, options->lines >= 0 ? options->lines : TAIL_RECORDS, error))
+        return false;
+    do {
+        if (!reader->audit_log && !await_audit_log(reader, options, error))
+            return false;
+        if (!reader_each(reader, &query, put_line, &printer, error))
+            return false;
+        reader_report_damage(reader);
+        query.after = MAX(query.after, reader->last_seen);
+    } while (options->follow && pause_unless_unread());
+    return true;
+}

@@ -1,0 +1,146 @@
+#include "auditd/store/audit_log.h"
+
+#include "auditd/search/terms.h"
+#include "auditd/store/origins.h"
+#include "protocol/base/clock.h"
+#include "protocol/ipc/control.h"
+
+#define KEPT_LINE_BYTES MIB
+#define MAX_DURATION_MS 1e12
+
+/* The third trigger is for INSERT OR REPLACE, which deletes without firing the second. */
+#define APPEND_ONLY(table)                                                                         \
+    "CREATE TRIGGER " table "_no_update BEFORE UPDATE ON " table REFUSE "CREATE TRIGGER " table    \
+    "_no_delete BEFORE DELETE ON " table " WHEN old.seq > (SELECT pruned FROM head)" REFUSE        \
+    "CREATE TRIGGER " table "_in_order BEFORE INSERT ON " table                                    \
+    " WHEN new.seq <= (SELECT max(seq) FROM " table ")" REFUSE
+#define REFUSE " BEGIN SELECT RAISE(ROLLBACK, 'the audit log is append-only'); END;"
+
+/* `line` is the record, byte for byte as it is exported. The other columns only help to find it. */
+/* clang-format off */
+const DatabaseSchema audit_log_schema = {
+    .file = STORE_LOG,
+    .version = 1,
+    /* So that a file whose oldest records were removed can be made smaller. */
+    .settings = "PRAGMA auto_vacuum = incremental",
+    .tables =
+        "CREATE TABLE records (seq INTEGER PRIMARY KEY, time INTEGER NOT NULL, event TEXT NOT NULL,"
+        " user TEXT NOT NULL, workspace TEXT NOT NULL, run TEXT, call_id TEXT, server TEXT,"
+        " tool TEXT, status TEXT, effect TEXT, approver TEXT, duration_us INTEGER,"
+        " mark INTEGER NOT NULL, line TEXT NOT NULL);"
+        "CREATE INDEX records_by_call ON records (call_id) WHERE call_id IS NOT NULL;"
+        "CREATE INDEX records_by_run ON records (run) WHERE run IS NOT NULL;"
+        TERMS_TABLES
+        "CREATE TABLE receipts (seq INTEGER PRIMARY KEY, receipt BLOB NOT NULL);"
+        "CREATE TABLE open_calls (origin INTEGER, call_id TEXT, seq INTEGER NOT NULL,"
+        " pruned_line TEXT, PRIMARY KEY (origin, call_id)) WITHOUT ROWID;"
+        HEAD_TABLES APPEND_ONLY("records") APPEND_ONLY("receipts") ORIGINS_TABLE,
+};
+/* clang-format on */
+
+bool audit_log_open(AuditLog *audit_log, Error *error) {
+    *audit_log = (AuditLog){.database = database_open(&audit_log_schema, error)};
+    return audit_log->database;
+}
+
+void audit_log_close(AuditLog *audit_log) {
+    database_free(steal(&audit_log->database));
+    log_signer_clear(&audit_log->log_signer);
+    buf_clear(&audit_log->line);
+}
+
+void audit_log_rollback(AuditLog *audit_log) {
+    database_rollback(audit_log->database);
+    head_clear(&audit_log->log_signer.head);
+}
+
+bool audit_log_commit(AuditLog *audit_log, bool keep, Error *error) {
+    return log_signer_sign(&audit_log->log_signer, audit_log->database, keep, error) &&
+           database_commit(audit_log->database, error);
+}
+
+bool audit_log_remove_pruned(AuditLog *audit_log, Error *error) {
+    /* A call can outlast its begin, and recovery needs that line to end it. */
+    const char *keep_begins = "UPDATE open_calls SET pruned_line = (SELECT line FROM records"
+                              " WHERE seq = open_calls.seq) WHERE seq <= ? AND pruned_line IS NULL";
+    LIST_EACH (sql, LIST(keep_begins, "DELETE FROM records WHERE seq <= ?",
+                         "DELETE FROM receipts WHERE seq <= ?",
+                         "DELETE FROM checkpoints WHERE size <= ?"))
+        if (!database_change(audit_log->database, sql,
+                             VALUES(SQL_INT(audit_log->log_signer.head.pruned.size)), error))
+            return false;
+    return terms_prune(audit_log->database, audit_log->log_signer.head.pruned.size + 1, error) &&
+           database_script(audit_log->database, "PRAGMA incremental_vacuum", error);
+}
+
+static Value text_or_null(const char *text) {
+    return text[0] ? SQL_TEXT(text) : SQL_NULL;
+}
+
+Value audit_log_facet_value(const Json *facet, Buf *scratch) {
+    if (facet->type == JSON_STRING)
+        return SQL_STR(json_string(facet, scratch));
+    double ms = json_double(facet, -1);
+    return ms >= 0 && ms < MAX_DURATION_MS ? SQL_INT(ms * 1000) : SQL_NULL;
+}
+
+/* OR FAIL spares SQLite a journal for each statement; any failure undoes the whole batch anyway. */
+static bool insert_record(AuditLog *audit_log, const Record *record, int64_t seq, Error *error) {
+    const Message_record *message = &record->message;
+    Buf scratch[FACETS] = {0};
+    Value facets[FACETS];
+    for (size_t i = 0; i < FACETS; i++)
+        facets[i] = audit_log_facet_value(&record->facets[i], &scratch[i]);
+    buf_resize(&audit_log->line, 0);
+    record_put_line(&audit_log->line, record, seq);
+    Hash leaf = leaf_hash(buf_str(&audit_log->line));
+    tree_add(&audit_log->log_signer.head.tree, leaf);
+    bool inserted = database_change(
+        audit_log->database,
+        "INSERT OR FAIL INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        VALUES(SQL_INT(seq), SQL_INT(message->time), SQL_TEXT(message->event),
+               SQL_TEXT(record_user(message)), SQL_TEXT(message->workspace),
+               text_or_null(message->run), text_or_null(message->call_id), facets[FACET_SERVER],
+               facets[FACET_TOOL], facets[FACET_STATUS], facets[FACET_EFFECT],
+               facets[FACET_APPROVER], facets[FACET_DURATION], SQL_INT(leaf_mark(&leaf)),
+               SQL_STR(buf_str(&audit_log->line))),
+        error);
+    for (size_t i = 0; i < FACETS; i++)
+        buf_clear(&scratch[i]);
+    if (audit_log->line.cap > KEPT_LINE_BYTES)
+        buf_clear(&audit_log->line);
+    return inserted && terms_note(audit_log->database, seq, error);
+}
+
+bool audit_log_append(AuditLog *audit_log, uint64_t origin, const Record *record, Error *error) {
+    Database *database = audit_log->database;
+    const Message_record *message = &record->message;
+    if (!log_signer_begin(&audit_log->log_signer, database, error))
+        return false;
+    int64_t seq = audit_log->log_signer.head.tree.size + 1;
+    if (!insert_record(audit_log, record, seq, error))
+        return false;
+    if (message->receipt.len > 0 &&
+        !database_change(database, "INSERT OR FAIL INTO receipts VALUES (?, ?)",
+                         VALUES(SQL_INT(seq), SQL_BLOB(message->receipt)), error))
+        return false;
+    if (streq(message->event, "call.begin"))
+        return database_change(database, "INSERT OR REPLACE INTO open_calls VALUES (?, ?, ?, NULL)",
+                               VALUES(SQL_INT(origin), SQL_TEXT(message->call_id), SQL_INT(seq)),
+                               error);
+    return !streq(message->event, "call") ||
+           database_change(database, "DELETE FROM open_calls WHERE origin = ? AND call_id = ?",
+                           VALUES(SQL_INT(origin), SQL_TEXT(message->call_id)), error);
+}
+
+bool audit_log_append_own(AuditLog *audit_log, const char *event, Buf *fields, Error *error) {
+    buf_putc(fields, '}');
+    Record record = {.message = {.time = clock_wall_ms(),
+                                 .event = event,
+                                 .user = "",
+                                 .workspace = "",
+                                 .run = "",
+                                 .call_id = "",
+                                 .fields = buf_str(fields)}};
+    return record_index(&record, error) && audit_log_append(audit_log, 0, &record, error);
+}

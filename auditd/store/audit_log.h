@@ -1,0 +1,28 @@
+/* audit.db: records and receipts, which only retention removes, and which calls are open. */
+#pragma once
+
+#include "auditd/db/database.h"
+#include "auditd/db/record.h"
+#include "auditd/proof/log_signer.h"
+
+extern const DatabaseSchema audit_log_schema;
+
+typedef struct AuditLog {
+    Database *database;
+    LogSigner log_signer;
+    Buf line;
+} AuditLog;
+
+bool audit_log_open(AuditLog *audit_log, Error *error);
+void audit_log_close(AuditLog *audit_log);
+/* A `call.begin` opens a call for this origin, and a `call` closes it. */
+bool audit_log_append(AuditLog *audit_log, uint64_t origin, const Record *record, Error *error);
+/* Ends `fields`, and appends them as a record of auditd's own. */
+bool audit_log_append_own(AuditLog *audit_log, const char *event, Buf *fields, Error *error);
+/* Deletes what belongs to the records up to the log signer's cut, and gives the space back. */
+bool audit_log_remove_pruned(AuditLog *audit_log, Error *error);
+/* Signs what was appended, and puts both on disk. See log_signer_sign() for `keep`. */
+bool audit_log_commit(AuditLog *audit_log, bool keep, Error *error);
+void audit_log_rollback(AuditLog *audit_log);
+/* What a facet's column holds. It may point into `scratch`. */
+Value audit_log_facet_value(const Json *facet, Buf *scratch);
