@@ -1,14 +1,20 @@
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests)
 
-# unit/LIBRARY/NAME.c is a cmocka program, and fixtures/LIBRARY/NAME.c or bench/LIBRARY/NAME.c a
-# program that other tests run. Each links LIBRARY and is built as LIBRARY-NAME.
-file(GLOB programs CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
-     unit/*/*.c fixtures/*/*.c bench/*/*.c)
+# unit/PATH/NAME.c is a cmocka program, and fixtures/PATH/NAME.c or bench/PATH/NAME.c a program that
+# other tests run. Each links the last folder in PATH that names a library, and is built as PATH-NAME.
+file(GLOB_RECURSE programs CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
+     unit/*.c fixtures/*.c bench/*.c)
+list(FILTER programs INCLUDE REGEX "/.+/")
 foreach(source ${programs})
-  string(REGEX MATCH "^([a-z]+)/([a-z]+)/(.+)\\.c$" _ ${source})
+  string(REGEX MATCH "^([a-z]+)/(.+)/(.+)\\.c$" _ ${source})
   set(kind ${CMAKE_MATCH_1})
-  set(library ${CMAKE_MATCH_2})
-  set(name ${library}-${CMAKE_MATCH_3})
+  string(REPLACE / - name ${CMAKE_MATCH_2}/${CMAKE_MATCH_3})
+  string(REPLACE / ";" folders ${CMAKE_MATCH_2})
+  foreach(folder ${folders})
+    if(TARGET ${folder})
+      set(library ${folder})
+    endif()
+  endforeach()
   postern_executable(${name} ${source} ${library})
   if(kind STREQUAL unit)
     target_link_libraries(${name} PRIVATE PkgConfig::CMOCKA)
