@@ -36,12 +36,12 @@ static Step (*const stages[])(Call *) = {
     find_valid_arguments, /* by the frozen schema */
     authz_decide,         /* hard limits, rules, review, grants */
     explain_or_refuse,
-    repeat_replay,    /* an idempotency key's stored result */
-    repeat_hold_back, /* doubt, backoff and the breaker */
-    approval_get,     /* a person, where the decision is to ask */
-    hook_hold,        /* a hook's command waits for its `postern exec` */
-    send_connect,     /* the live definition is the frozen one */
-    record_begin,     /* on disk first, if it may write */
+    idempotency_replay, /* an idempotency key's stored result */
+    backoff_hold_back,  /* doubt, backoff and the breaker */
+    approval_get,       /* a person, where the decision is to ask */
+    hook_hold,          /* a hook's command waits for its `postern exec` */
+    send_connect,       /* the live definition is the frozen one */
+    record_begin,       /* on disk first, if it may write */
     dispatch,
 };
 
@@ -308,7 +308,7 @@ void call_free(Call *call) {
     store_cancel(&call->pass.store_wait);
     authz_clear(&call->pass.authz);
     approval_clear(call);
-    repeat_clear(call);
+    idempotency_clear(call);
     progress_clear(&call->progress);
     command_free(call->command);
     hook_clear(&call->hook);

@@ -19,8 +19,8 @@
  *         |             |             |
  *         +-------------+-------------+--> REPLYING
  *
- * The parts of a call (Authz, CallApproval, Repeat, Relay) have small states of their own, and only
- * the file of that name changes them.
+ * The parts of a call (Authz, CallApproval, Idempotency, Relay) have small states of their own, and
+ * only the file of that name changes them.
  *
  * The end. Every call ends in result.c, through call_fail() or a call_finish function, which writes
  * the record and then the reply. Mostly the call is freed there and then, and never is REPLYING.
@@ -82,7 +82,7 @@ typedef struct Authz {
     char *proposal; /* the rule that a person may save */
 } Authz;
 
-/* One way through the stages. call_rewind() clears it, but for the permit of a command. */
+/* One way through the stages. call_rewind() clears it, but for the Authz of a command. */
 typedef struct Pass {
     unsigned stage;
     uint64_t generation; /* of the config that it began under */
@@ -141,12 +141,11 @@ typedef enum KeyState {
     KEY_REPLAYED, /* the call ends with the earlier outcome */
 } KeyState;
 
-typedef struct Repeat {
+typedef struct Idempotency {
     KeyState state;
-    char *key;        /* in the store */
-    bool let_through; /* past doubt, backoff and the breaker */
-    char *earlier;    /* what is stored under the key */
-} Repeat;
+    char *key;     /* in the store */
+    char *earlier; /* what is stored under the key */
+} Idempotency;
 
 typedef struct CallProgress {
     const Json *token; /* the agent's */
@@ -241,7 +240,8 @@ struct Call {
     /* What the stages have learnt and done. */
     const char *refused_by; /* the check that ended it before any decision */
     CallApproval approval;
-    Repeat repeat;
+    Idempotency idempotency;
+    bool past_backoff; /* let through by backoff_hold_back() */
     CallProgress progress;
     Relay relay;
     Hook hook;
@@ -318,15 +318,19 @@ bool authz_allows(const AgentSession *session, const RunServer *run_server, cons
 void authz_enter(Authz *authz, AuthzState next);
 void authz_clear(Authz *authz);
 
-/* ---- repeat.c ---- */
+/* ---- idempotency.c ---- */
 
-Step repeat_replay(Call *call);
-Step repeat_hold_back(Call *call);
-Step repeat_check_breaker(Call *call, const Upstream *upstream);
-/* Before it is sent. */
-void repeat_mark(Call *call);
-void repeat_note_end(Call *call, Status status, const Json *result);
-void repeat_clear(Call *call);
+Step idempotency_replay(Call *call);
+/* Before the call is sent. */
+void idempotency_mark(Call *call);
+void idempotency_note_end(Call *call, Status status, const Json *result);
+void idempotency_clear(Call *call);
+
+/* ---- backoff.c ---- */
+
+Step backoff_hold_back(Call *call);
+Step backoff_check_breaker(Call *call, const Upstream *upstream);
+void backoff_note_end(Call *call, Status status);
 
 /* ---- approval.c and elicit.c ---- */
 

@@ -183,7 +183,7 @@ Step record_begin(Call *call) {
         buf_putc(&fields, '}');
         if (!write_record(call, "call.begin", &fields, (Str){0}))
             return refuse_unrecorded(call, "the record is too large");
-        repeat_mark(call);
+        idempotency_mark(call);
     }
     if (!call->pass.store_wait)
         call->pass.store_wait = store_sync(broker.store, on_begin_synced, call);

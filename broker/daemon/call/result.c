@@ -31,9 +31,9 @@ static void add_meta(const Call *call, Status status, const Json *result, bool o
     JSON_EACH_MEMBER (key, value, json_get(result, "_meta"))
         if (!is_ours(key))
             json_add_member(out, key, value);
-    if (own || call->repeat.state == KEY_REPLAYED)
+    if (own || call->idempotency.state == KEY_REPLAYED)
         add_status(call, status, out);
-    if (call->repeat.state == KEY_REPLAYED)
+    if (call->idempotency.state == KEY_REPLAYED)
         json_add_bool(out, "postern/replayed", true);
     if (out->len == empty)
         buf_resize(out, before);
@@ -103,7 +103,7 @@ static Step close_reply(Call *call, Buf *out) {
     call_enter(call, CALL_REPLYING);
     pending_ipc_close(&call->pass.authz.ipc);
     command_free(steal(&call->command));
-    repeat_clear(call);
+    idempotency_clear(call);
     store_cancel(&call->pass.store_wait);
     if (broker.config->sync_all)
         call->pass.store_wait = store_sync(broker.store, on_record_synced, call);
@@ -171,6 +171,12 @@ static const Json *fit_output_schema(const Call *call, const Json *result, JsonD
     return json_parse_copy(doc, buf_str(&text), IGNORE_ERROR) ?: result;
 }
 
+/* For later calls that repeat this one. */
+static void remember_outcome(Call *call, Status status, const Json *result) {
+    backoff_note_end(call, status);
+    idempotency_note_end(call, status, result);
+}
+
 static Step finish(Call *call, Status status, const Json *result, bool own) {
     SCOPED(JsonDoc) masked = {0};
     SCOPED(JsonDoc) refitted = {0};
@@ -180,7 +186,7 @@ static Step finish(Call *call, Status status, const Json *result, bool own) {
     if (result != given)
         result = fit_output_schema(call, result, &refitted);
     record_end(call, status, result);
-    repeat_note_end(call, status, result);
+    remember_outcome(call, status, result);
     Buf *out = open_reply(call, "result");
     add_result(call, result, out);
     add_meta(call, status, result, own, out);
@@ -221,7 +227,7 @@ Step call_finish_error(Call *call, const Json *error) {
     if (!(error = without_secrets(call, error, &masked)))
         return fail_unmaskable(call);
     record_end(call, STATUS_FAILED, error);
-    repeat_note_end(call, STATUS_FAILED, NULL);
+    remember_outcome(call, STATUS_FAILED, NULL);
     Buf *out = open_reply(call, "error");
     buf_printf(out, "\"code\":%d",
                call->stateless && code == RPC_RESOURCE_NOT_FOUND ? RPC_INVALID_PARAMS : code);
@@ -236,7 +242,7 @@ static Step fail_as_error(Call *call, Status status, Str words, Str result) {
     Error error;
     int usual = status == STATUS_INVALID_ARGUMENTS ? RPC_INVALID_PARAMS : RPC_INTERNAL_ERROR;
     record_end(call, status, json_parse(&doc, result, &error));
-    repeat_note_end(call, status, NULL);
+    remember_outcome(call, status, NULL);
     Buf *out = open_reply(call, "error");
     buf_printf(out, "\"code\":%d", call->error_code ? call->error_code : usual);
     json_add_string(out, "message", words);
@@ -268,7 +274,7 @@ Step call_fail(Call *call, Status status, const char *format, ...) {
 
 Step call_finish_asking(Call *call, Str members) {
     record_end(call, STATUS_NEEDS_APPROVAL, NULL);
-    repeat_note_end(call, STATUS_NEEDS_APPROVAL, NULL);
+    remember_outcome(call, STATUS_NEEDS_APPROVAL, NULL);
     Buf *out = open_reply(call, "result");
     json_add_spliced(out, members);
     return close_reply(call, out);

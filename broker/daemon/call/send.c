@@ -22,7 +22,7 @@ static Step await_server(Call *call) {
     }
     if (upstream->state != UPSTREAM_READY) {
         call->due_ms[DEADLINE_STAGE] = 0; /* its start has a limit of its own */
-        if (upstream->state == UPSTREAM_STOPPED && repeat_check_breaker(call, upstream) != STEP_GO)
+        if (upstream->state == UPSTREAM_STOPPED && backoff_check_breaker(call, upstream) != STEP_GO)
             return STEP_ENDED;
         upstream_start(upstream);
     } else if (call_waited(call, call->timeouts.connect)) {
@@ -230,7 +230,7 @@ Step send_call(Call *call) {
         return STEP_AGAIN;
     if (call->method == METHOD_COMPLETE && !upstream->can.completions)
         return call_finish_text(call, STATUS_OK, str("{\"completion\":{\"values\":[]}}"));
-    if (repeat_check_breaker(call, upstream) != STEP_GO)
+    if (backoff_check_breaker(call, upstream) != STEP_GO)
         return STEP_ENDED;
     breaker_pass(&upstream->breaker);
 

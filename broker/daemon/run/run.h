@@ -87,7 +87,7 @@ struct Run {
     StoreWait *read;
     Strings loaded_before; /* from the journal */
     Map links;             /* the server that each URI in a result came from */
-    Map failures;          /* see call/repeat.c */
+    Map failures;          /* see call/backoff.c */
 };
 
 /* ---- run.c ---- */
