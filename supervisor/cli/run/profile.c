@@ -107,6 +107,7 @@ char *profile_choose(const char *chosen, List words, Strings *argv) {
 typedef struct Gathering {
     Buf *out;
     const char *home, *workspace;
+    size_t rule_bytes; /* of `out`; the rules do not count against the copies' limit */
 } Gathering;
 
 /* A link that an agent could have made must not fetch it a file from outside. */
@@ -140,7 +141,7 @@ static void add_copy(const Gathering *gathering, const char *name, Str text) {
     json_put_string(gathering->out, str(name));
     buf_putc(gathering->out, ':');
     json_put_string(gathering->out, text);
-    if (gathering->out->len + strlen("}}") > MAX_COPIED_BYTES) {
+    if (gathering->out->len - gathering->rule_bytes + strlen("}}") > MAX_COPIED_BYTES) {
         buf_resize(gathering->out, before);
         leave_out(name, TOO_LARGE);
     }
@@ -257,10 +258,11 @@ static void copy_trees(const Gathering *gathering, const Json *list) {
 
 void profile_gather(Buf *out, const char *name, const char *home, const char *workspace,
                     bool trust_hooks) {
-    const Gathering gathering = {out, home, workspace};
+    Gathering gathering = {out, home, workspace};
     const Json *profile = agent_profile(name);
     buf_putc(out, '{');
     json_add_text(out, "profile", name);
+    const size_t rules_start = out->len;
     json_add_bool(out, "trustHooks", trust_hooks);
     json_open(out, "refusals", '{');
     JSON_EACH_MEMBER (key, how, json_get(profile, "settings")) {
@@ -271,6 +273,7 @@ void profile_gather(Buf *out, const char *name, const char *home, const char *wo
     json_open(out, "recopies", '{');
     copy_trees(&gathering, json_get(profile, "recopy"));
     buf_putc(out, '}');
+    gathering.rule_bytes = out->len - rules_start;
     json_open(out, "copies", '{');
     JSON_EACH_MEMBER (key, how, json_get(profile, "settings")) {
         AUTO_FREE char *file = json_cstring(key);

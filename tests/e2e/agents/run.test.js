@@ -234,7 +234,7 @@ scenario('each profile copies the settings without their secrets, and adds Poste
 
 scenario('the shipped profiles pass as config entries', async (site) => {
   const folder = path.join(REPOSITORY, 'supervisor/profiles');
-  for (const file of fs.readdirSync(folder)) {
+  for (const file of fs.readdirSync(folder).filter((name) => name.endsWith('.json'))) {
     const { sandbox, env, version } = JSON.parse(fs.readFileSync(path.join(folder, file)));
     assert.equal(version, 1);
     site.configure({ agents: { [path.basename(file, '.json')]: { sandbox, env } } });

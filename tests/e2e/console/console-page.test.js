@@ -68,6 +68,7 @@ async function approveInPage(site, agent, { page, sees }) {
   }).observe(document.querySelector('.requests'), { childList: true })`);
   await page.getByRole('button', { name: 'Deny' }).first().click();
   assertDenied(await denial);
+  await page.locator('article', { hasText: refused }).waitFor({ state: 'detached' });
   await page.getByRole('button', { name: 'Allow once' }).click({ trial: true });
   assert.equal((await site.pending()).length, 1);
 

@@ -52,7 +52,7 @@ cappedScenario("64 of an issuer's keys count, and 120 bad tokens a minute get a 
 // Making them one by one would take minutes.
 const COPY_KEY = `import sqlite3, sys
 with sqlite3.connect(sys.argv[1], timeout=20) as db:
-    *place, id, expires, value = next(row for row in db.execute("SELECT * FROM state") if b"sha256" in row[5])
+    *place, id, expires, value = next(row for row in db.execute("SELECT * FROM state") if "sha256" in str(row[5]))
     ids = ["%012x" % n for n in range(int(sys.argv[2]))]
     db.executemany("INSERT INTO state VALUES (?, ?, ?, ?, ?, ?)",
                    [(*place, new, expires, value.replace(id.encode(), new.encode())) for new in ids])`;
