@@ -1,4 +1,4 @@
-/* What the console's parts share. docs/console.md describes the whole. */
+/* What the console's parts share. docs/guides/console.md describes the whole. */
 #pragma once
 
 #include "auditd/db/database.h"

@@ -1,4 +1,4 @@
-/* A log and its proof as JSON Lines. docs/audit-proof.md has the format. */
+/* A log and its proof as JSON Lines. docs/reference/audit-proof.md has the format. */
 #pragma once
 
 #include "auditd/proof/head.h"

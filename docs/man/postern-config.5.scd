@@ -635,4 +635,4 @@ can lift.
 *postern*(1), *postern-auditd*(1)
 
 The manual, in _share/doc/postern_ below the installation's prefix, has the
-ranges of values and more examples. Start at configuration.md.
+ranges of values and more examples. Start at reference/configuration.md.

@@ -21,7 +21,7 @@ add_custom_command(
 find_program(SCDOC scdoc)
 if(SCDOC)
   foreach(page postern.1 postern-auditd.1 postern-config.5)
-    set(source ${PROJECT_SOURCE_DIR}/docs/${page}.scd)
+    set(source ${PROJECT_SOURCE_DIR}/docs/man/${page}.scd)
     add_custom_command(OUTPUT ${made}/${page} COMMAND ${SCDOC} < ${source} > ${made}/${page}
                        DEPENDS ${source} VERBATIM)
     list(APPEND described ${made}/${page})
@@ -42,7 +42,7 @@ foreach(folder site-functions vendor-completions)
 endforeach()
 install(FILES README.md DESTINATION share/doc/postern)
 install(FILES LICENSE DESTINATION share/doc/postern RENAME copyright)
-install(DIRECTORY docs DESTINATION share/doc/postern PATTERN *.scd EXCLUDE)
+install(DIRECTORY docs DESTINATION share/doc/postern PATTERN man EXCLUDE)
 
 install(FILES ${dist}/postern.sysusers DESTINATION lib/sysusers.d RENAME postern.conf)
 install(FILES ${dist}/ci-policy.json ${dist}/postern.apparmor DESTINATION share/postern)

@@ -1,4 +1,4 @@
-// Postern beside the floor and its peers, against the targets in docs/performance.md.
+// Postern beside the floor and its peers, against the targets in docs/internals/performance.md.
 import { execFileSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
 import path from 'node:path';

@@ -1,4 +1,4 @@
-// docs/service.md from the package on, under a real systemd. `./dev systemd` runs this in a
+// docs/guides/service.md from the package on, under a real systemd. `./dev systemd` runs this in a
 // container that it then discards. Each test starts where the one before ended.
 import assert from 'node:assert/strict';
 import { spawn, spawnSync } from 'node:child_process';
@@ -49,7 +49,7 @@ test('the package installs, and leaves the service off', () => {
 
 test("the manual's steps start it", () => {
   fs.writeFileSync('/tmp/editor', `#!/bin/sh\nfor file; do :; done; echo '${JSON.stringify(POLICY)}' >"$file"\n`, { mode: 0o755 });
-  run(`export SUDO_EDITOR=/tmp/editor\n${examples('service.md', '# System service')[0].replaceAll('NAME', 'lead')}`);
+  run(`export SUDO_EDITOR=/tmp/editor\n${examples('guides/service.md', '# System service')[0].replaceAll('NAME', 'lead')}`);
   run('postern exec -- ls', 'ann');
   refused('postern exec -- uptime', 'ann', /denied/i);
   assert.deepEqual(JSON.parse(run('postern status --json')).protection.losses, []);
@@ -96,7 +96,7 @@ test('a restart returns only once calls are answered', () => {
 
 test("the manual's settings take effect at a reload", () => {
   run('groupadd developers; groupadd leads');
-  fs.writeFileSync(CONFIG, examples('service.md', '## Settings')[0]);
+  fs.writeFileSync(CONFIG, examples('guides/service.md', '## Settings')[0]);
   run('systemctl reload postern');
   refused('postern exec -- ls', 'ann', /service\.users/);
   run('usermod -aG developers ann');

@@ -1,7 +1,7 @@
 // Talking to postern-console.
 
 /**
- * A stored record. Which other fields it has depends on its event; see docs/audit.md.
+ * A stored record. Which other fields it has depends on its event; see docs/reference/audit.md.
  * @typedef {{seq: number, event: string, timestamp: string, workspace: string, user: string,
  *   session_id: string, call_id?: string, [field: string]: any}} LogRecord
  */

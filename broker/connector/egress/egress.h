@@ -1,4 +1,4 @@
-/* A connector that serves one sandbox's egress listeners: see docs/network.md. */
+/* A connector that serves one sandbox's egress listeners: see docs/guides/network.md. */
 #pragma once
 
 #include "broker/connector/core/connector.h"

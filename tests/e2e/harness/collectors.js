@@ -159,7 +159,7 @@ export class Otlp {
   }
 }
 
-// Puts together what a collector got, as docs/audit-forwarding.md tells: {lines, checkpoints}.
+// Puts together what a collector got, as docs/guides/audit-forwarding.md tells: {lines, checkpoints}.
 // `lines` maps each seq to its record, in the order of arrival.
 export function assemble(bodies) {
   const [lines, begun, checkpoints] = [new Map(), new Map(), []];

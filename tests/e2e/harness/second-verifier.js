@@ -1,4 +1,4 @@
-// A verifier of audit bundles that follows docs/audit-proof.md, and shares no code with Postern's.
+// A verifier of audit bundles that follows docs/reference/audit-proof.md, and shares no code with Postern's.
 import assert from 'node:assert/strict';
 import crypto from 'node:crypto';
 

@@ -1,7 +1,6 @@
 // The manual's own force-push rule, and grants for git. Commands are only explained, never run.
-import fs from 'node:fs';
-import path from 'node:path';
-import { assert, assertAsked, assertOk, REPOSITORY, scenario } from '../harness/index.js';
+import { assert, assertAsked, assertOk, scenario } from '../harness/index.js';
+import { pages } from '../harness/manual.js';
 
 const RULE = /"effect": "deny",\s+"command": \["git", "push"\],\s+"anyArg": \[[^\]]*\]/g;
 
@@ -33,10 +32,8 @@ const assertAll = async (site, commands, decision) =>
   assert.deepEqual(await decisions(site, commands), commands.map((each) => `${each}: ${decision}`));
 
 scenario("the manual's force-push rule catches every way to force, and no other push", async (site) => {
-  const docs = path.join(REPOSITORY, 'docs');
-  const rules = fs.readdirSync(docs)
-    .filter((page) => page.endsWith('.md'))
-    .flatMap((page) => fs.readFileSync(path.join(docs, page), 'utf8').match(RULE) ?? [])
+  const rules = pages()
+    .flatMap(({ text }) => text.match(RULE) ?? [])
     .map((text) => JSON.stringify(JSON.parse(`{${text}}`)));
   assert.ok(rules.length >= 3);
   site.fullMode();

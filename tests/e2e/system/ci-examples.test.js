@@ -1,4 +1,4 @@
-// The examples in docs/ci.md pass the linters of their formats. Each linter also refuses a typo.
+// The examples in docs/guides/ci.md pass the linters of their formats. Each linter also refuses a typo.
 import { spawnSync } from 'node:child_process';
 import path from 'node:path';
 import actions from '@action-validator/core';
@@ -7,7 +7,7 @@ import { assert, REPOSITORY, scenario } from '../harness/index.js';
 import { examples } from '../harness/manual.js';
 
 const NODE_22 = path.join(REPOSITORY, `node_modules/node-linux-${process.arch}/bin/node`);
-const example = (heading) => examples('ci.md', `## ${heading}`)[0];
+const example = (heading) => examples('guides/ci.md', `## ${heading}`)[0];
 
 scenario('the workflow passes action-validator', () => {
   const lint = (text) => actions.validateWorkflow(text).errors;

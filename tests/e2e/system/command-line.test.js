@@ -5,7 +5,7 @@ import path from 'node:path';
 import { assert, assertAsked, REPOSITORY, scenario, tool, until } from '../harness/index.js';
 
 scenario('every verb has help and a place in the manual', async (site) => {
-  const manual = fs.readFileSync(path.join(REPOSITORY, 'docs/commands.md'), 'utf8');
+  const manual = fs.readFileSync(path.join(REPOSITORY, 'docs/reference/commands.md'), 'utf8');
   const verbs = [...(await site.ok(['--help'])).matchAll(/^ {2}([a-z]+)/gm)].map(([, v]) => v);
   assert.ok(verbs.length >= 18, String(verbs));
   for (const verb of verbs) {

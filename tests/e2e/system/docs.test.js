@@ -1,7 +1,9 @@
-// Every config example in the README and the manual passes `postern check`.
+// The README and the manual: every config example passes `postern check`, and every link resolves.
 import fs from 'node:fs';
 import path from 'node:path';
+import test from 'node:test';
 import { assert, REPOSITORY, scenario } from '../harness/index.js';
+import { pages } from '../harness/manual.js';
 
 const BLOCK = /^ *```jsonc?\b(.*)\n([^]*?)^ *```/gm;
 const FIRST_KEY = /^\s*(\{)?(?:\s|\/\/.*)*"([^"]+)"\s*:/;
@@ -16,8 +18,7 @@ function asConfig(text) {
   if (key === 'sandbox' && !brace) return `{"commands": {${text}}}`;
 }
 
-function examplesIn(page) {
-  const text = fs.readFileSync(path.join(REPOSITORY, page), 'utf8');
+function examplesIn({ name: page, text }) {
   return [...text.matchAll(BLOCK)]
     .map(({ 1: label, 2: body, index }) => ({
       place: `${page}:${text.slice(0, index).split('\n').length}`,
@@ -27,13 +28,10 @@ function examplesIn(page) {
     .filter(({ config }) => config);
 }
 
-const examples = ['.', 'docs']
-  .flatMap((folder) => fs.readdirSync(path.join(REPOSITORY, folder)).map((name) => path.join(folder, name)))
-  .filter((page) => page.endsWith('.md'))
-  .flatMap(examplesIn);
+const examples = pages().flatMap(examplesIn);
 
 scenario('every config example in the manual passes `postern check`', async (site) => {
-  for (const page of ['docs/configuration.md', 'docs/permissions.md'])
+  for (const page of ['docs/reference/configuration.md', 'docs/reference/permissions.md'])
     assert.ok(examples.filter(({ place }) => place.startsWith(page)).length >= 4, page);
 
   const refused = [];
@@ -44,4 +42,32 @@ scenario('every config example in the manual passes `postern check`', async (sit
     if (code !== 0) refused.push(`${place}: ${output}`);
   }
   assert.deepEqual(refused, []);
+});
+
+const prose = (text) => text.replace(/^ *```[^]*?^ *```/gm, '');
+
+// The anchors that GitHub gives a page's headings.
+const anchors = (text) =>
+  [...prose(text).matchAll(/^#+ (.*)/gm)].map(([, title]) =>
+    title.toLowerCase().replace(/[^\w -]/g, '').replaceAll(' ', '-'));
+
+// A page's links into the repository.
+const links = ({ name, text }) =>
+  [...prose(text).replace(/`[^`]*`/g, '').matchAll(/\]\((?!https?:)([^)#]*)(?:#([^)]*))?\)/g)].map(
+    ([, file, anchor]) => ({ from: name, to: file ? path.join(path.dirname(name), file) : name, anchor }));
+
+test('every link and anchor in the manual resolves', () => {
+  const all = pages().flatMap(links);
+  assert.ok(all.length > 100);
+  const broken = all.filter(({ to, anchor }) => {
+    const file = path.join(REPOSITORY, to);
+    return !fs.existsSync(file) || (anchor && !anchors(fs.readFileSync(file, 'utf8')).includes(anchor));
+  });
+  assert.deepEqual(broken, []);
+});
+
+test('the README links to every page', () => {
+  const [readme, ...others] = pages();
+  const listed = links(readme).map(({ to }) => to);
+  assert.deepEqual(others.map(({ name }) => name).filter((name) => !listed.includes(name)), []);
 });

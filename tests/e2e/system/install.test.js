@@ -19,7 +19,7 @@ function install(site) {
   return prefix;
 }
 
-// The steps of docs/getting-started.md.
+// The steps of docs/start/getting-started.md.
 async function mainJob(site, prefix) {
   site.bin = path.join(prefix, 'bin');
   site.env.PATH = `${site.bin}:${site.env.PATH}`;

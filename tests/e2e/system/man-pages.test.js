@@ -4,7 +4,7 @@ import { execFileSync, spawnSync } from 'node:child_process';
 import fs from 'node:fs';
 import { BUILD, REPOSITORY, assert, scenario } from '../harness/index.js';
 
-const source = (page) => fs.readFileSync(`${REPOSITORY}/docs/${page}.scd`, 'utf8');
+const source = (page) => fs.readFileSync(`${REPOSITORY}/docs/man/${page}.scd`, 'utf8');
 const section = (page, name) => page.split(/^# /m).find((text) => text.startsWith(`${name}\n`));
 const all = (text, pattern) => [...new Set(text.match(pattern))].sort();
 

@@ -47,11 +47,11 @@ function install() {
 // with the default config.
 const shell = (script, through, env) => [[], { through: [...through, 'bash', '-ec', script], env: { POSTERN_CONFIG: '', ...env } }];
 
-const [LOCAL, MAKE_KEYS] = examples('ci.md', '# CI');
+const [LOCAL, MAKE_KEYS] = examples('guides/ci.md', '# CI');
 const [RUN_LOCAL, VERIFY] = LOCAL.trim().split('\n');
-const GITHUB = examples('ci.md', '## GitHub Actions')[0].match(/Run the agent[^]*?run: \|.*\n([^]*?)\n +- uses/)[1];
-const DOCKER = examples('ci.md', '## Docker')[1].match(/^docker run .* agent-with-postern \\\n([^]*)/m)[1];
-const GITLAB = examples('ci.md', '## GitLab')[0].match(/script:\n([^]*?)\n +artifacts:/)[1].replace(/^ +- \|?/gm, '');
+const GITHUB = examples('guides/ci.md', '## GitHub Actions')[0].match(/Run the agent[^]*?run: \|.*\n([^]*?)\n +- uses/)[1];
+const DOCKER = examples('guides/ci.md', '## Docker')[1].match(/^docker run .* agent-with-postern \\\n([^]*)/m)[1];
+const GITLAB = examples('guides/ci.md', '## GitLab')[0].match(/script:\n([^]*?)\n +artifacts:/)[1].replace(/^ +- \|?/gm, '');
 
 for (const [name, script, around] of [
   ['the first example', RUN_LOCAL, []],
@@ -91,7 +91,7 @@ for (const [name, script, around] of [
 for (const [where, around] of [['on a machine', []], ['in a default container', CONTAINER]])
   scenario(`getting started works ${where}`, async (site) => {
     const through = [...install(), ...around];
-    const step = (heading, nth = 0) => examples('getting-started.md', heading)[nth];
+    const step = (heading, nth = 0) => examples('start/getting-started.md', heading)[nth];
     const doctor = await site.run(...shell(step('## 1. Install').replace(/^sudo apt .*/, ''), through));
     assert.match(doctor.stdout, around === CONTAINER ? /reduced/ : /namespaces/i);
 
