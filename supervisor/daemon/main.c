@@ -7,11 +7,11 @@
 #include "protocol/base/log.h"
 #include "protocol/config/policy_files.h"
 #include "supervisor/daemon/control/client.h"
+#include "supervisor/daemon/control/multiuser.h"
 #include "supervisor/daemon/control/orphan.h"
 #include "supervisor/daemon/control/reload.h"
 #include "supervisor/daemon/core/child.h"
 #include "supervisor/daemon/core/logfile.h"
-#include "supervisor/daemon/core/multiuser.h"
 #include "supervisor/daemon/core/notify.h"
 
 #include <errno.h>

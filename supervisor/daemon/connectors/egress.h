@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "supervisor/daemon/core/launch.h"
+#include "supervisor/daemon/workspace/launch.h"
 
 typedef struct Egress Egress;
 

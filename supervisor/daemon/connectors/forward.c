@@ -3,7 +3,7 @@
 #include "protocol/base/log.h"
 #include "protocol/config/forward.h"
 #include "supervisor/daemon/core/child.h"
-#include "supervisor/daemon/core/launch.h"
+#include "supervisor/daemon/workspace/launch.h"
 
 #include <unistd.h>
 

@@ -2,7 +2,7 @@
  */
 #include "supervisor/daemon/connectors/listener.h"
 #include "supervisor/daemon/core/child.h"
-#include "supervisor/daemon/core/launch.h"
+#include "supervisor/daemon/workspace/launch.h"
 
 #include <unistd.h>
 

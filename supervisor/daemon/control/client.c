@@ -2,8 +2,8 @@
 
 #include "protocol/base/log.h"
 #include "supervisor/daemon/connectors/remote.h"
+#include "supervisor/daemon/control/multiuser.h"
 #include "supervisor/daemon/control/orphan.h"
-#include "supervisor/daemon/core/multiuser.h"
 #include "supervisor/daemon/workspace/agent.h"
 #include "supervisor/daemon/workspace/approval.h"
 

@@ -1,8 +1,8 @@
 /* The control socket, and the commands that are connected to it. */
 #pragma once
 
-#include "supervisor/daemon/control/gather.h"
 #include "supervisor/daemon/control/held_request.h"
+#include "supervisor/daemon/core/gather.h"
 
 struct Client {
     TAILQ_ENTRY(Client) entry;

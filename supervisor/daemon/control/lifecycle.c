@@ -9,10 +9,10 @@
 #include "supervisor/daemon/control/auditd.h"
 #include "supervisor/daemon/control/client.h"
 #include "supervisor/daemon/control/drain.h"
+#include "supervisor/daemon/control/multiuser.h"
 #include "supervisor/daemon/control/orphan.h"
 #include "supervisor/daemon/control/reload.h"
 #include "supervisor/daemon/core/child.h"
-#include "supervisor/daemon/core/multiuser.h"
 #include "supervisor/daemon/workspace/workspace.h"
 
 #include <pwd.h>

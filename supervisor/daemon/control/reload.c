@@ -6,7 +6,7 @@
 #include "supervisor/daemon/connectors/listener.h"
 #include "supervisor/daemon/control/auditd.h"
 #include "supervisor/daemon/control/client.h"
-#include "supervisor/daemon/core/multiuser.h"
+#include "supervisor/daemon/control/multiuser.h"
 #include "supervisor/daemon/workspace/workspace.h"
 
 #include <unistd.h>

@@ -6,7 +6,7 @@
 #include "protocol/confine/confine.h"
 #include "supervisor/daemon/control/auditd.h"
 #include "supervisor/daemon/control/drain.h"
-#include "supervisor/daemon/control/gather.h"
+#include "supervisor/daemon/core/gather.h"
 #include "supervisor/daemon/workspace/workspace.h"
 
 #include <errno.h>

@@ -3,7 +3,7 @@
 #include "protocol/redact/redact.h"
 #include "supervisor/daemon/control/auditd.h"
 #include "supervisor/daemon/control/client.h"
-#include "supervisor/daemon/core/multiuser.h"
+#include "supervisor/daemon/control/multiuser.h"
 #include "supervisor/daemon/workspace/ticket.h"
 
 #define HOUR_MS ((uint64_t)60 * 60 * 1000)

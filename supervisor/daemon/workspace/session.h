@@ -3,7 +3,7 @@
 #pragma once
 
 #include "protocol/ipc/session_verb.h"
-#include "supervisor/daemon/core/launch.h"
+#include "supervisor/daemon/workspace/launch.h"
 
 /* `problem` is "" for an orderly end. The Session is freed after this. */
 typedef void SessionEnded(void *context, const char *problem);

@@ -1,4 +1,4 @@
-#include "supervisor/daemon/core/launch.h"
+#include "supervisor/daemon/workspace/launch.h"
 
 #include "protocol/config/agents.h"
 #include "protocol/redact/mask.h"

@@ -1,10 +1,10 @@
-#include "supervisor/daemon/control/gather.h"
+#include "supervisor/daemon/core/gather.h"
 
 #include "supervisor/daemon/connectors/listener.h"
 #include "supervisor/daemon/control/auditd.h"
 #include "supervisor/daemon/control/client.h"
+#include "supervisor/daemon/control/multiuser.h"
 #include "supervisor/daemon/core/child.h"
-#include "supervisor/daemon/core/multiuser.h"
 #include "supervisor/daemon/workspace/workspace.h"
 
 #include <unistd.h>

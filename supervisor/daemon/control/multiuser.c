@@ -1,4 +1,4 @@
-#include "supervisor/daemon/core/multiuser.h"
+#include "supervisor/daemon/control/multiuser.h"
 
 #include "protocol/base/file.h"
 #include "supervisor/daemon/control/client.h"
