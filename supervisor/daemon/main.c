@@ -26,7 +26,7 @@
 
 #define WANTED_DESCRIPTORS 8192
 
-/* errno is EWOULDBLOCK if another holds the lock. */
+/* ERROR_LOCKED if another holds the lock. */
 static bool lock_state(const char *state_dir, int *lock, Error *error) {
     struct stat status;
     if (!folder_make(state_dir, error))
@@ -34,7 +34,6 @@ static bool lock_state(const char *state_dir, int *lock, Error *error) {
     AUTO_CLOSE int folder = open(state_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (folder < 0 || fstat(folder, &status) < 0)
         return error_errno(error, "cannot open the state folder %s", state_dir);
-    errno = EPERM;
     if (status.st_uid != geteuid() || (status.st_mode & S_ISVTX))
         return error_set(error,
                          "the state folder %s is shared or belongs to another user; "
@@ -46,8 +45,9 @@ static bool lock_state(const char *state_dir, int *lock, Error *error) {
     if (*lock >= 0 && flock(*lock, LOCK_EX | LOCK_NB) == 0)
         return true;
     if (errno == EWOULDBLOCK)
-        return error_set(error, "a supervisor is already running for %s; `postern stop` ends it",
-                         state_dir);
+        return error_set_code(error, ERROR_LOCKED,
+                              "a supervisor is already running for %s; `postern stop` ends it",
+                              state_dir);
     return error_errno(error, "cannot lock %s", state_dir);
 }
 
@@ -116,7 +116,7 @@ static bool start(Supervisor *supervisor, const char *state, const char *config,
         return false;
     if (!lock_state(supervisor->state_dir, &supervisor->lock, error)) {
         /* Of many started at once, one wins, and the others' commands connect to it. */
-        if (errno == EWOULDBLOCK && supervisor->on_demand)
+        if (error->code == ERROR_LOCKED && supervisor->on_demand)
             exit(0);
         return false;
     }

@@ -16,36 +16,6 @@
 #define REOPEN_WAIT_MS 250
 #define MAX_LAST_STARTS 3
 
-Buf audit_fields(const char *action) {
-    Buf fields = {0};
-    buf_putc(&fields, '{');
-    json_add_text(&fields, "action", action);
-    return fields;
-}
-
-void audit_record(Supervisor *supervisor, Message_record record, Buf *fields) {
-    buf_putc(fields, '}');
-    record.fields = buf_str(fields);
-    record.user = record.user ? record.user : supervisor->user;
-    record.intent = record.intent ? record.intent : run_intent(supervisor, &record);
-    if (supervisor->phase != PHASE_ENDING_AUDITD)
-        store_record(supervisor->store, record);
-}
-
-void audit_record_gap(const Child *child, const char *fate) {
-    SCOPED(Buf) fields = {0};
-    AUTO_FREE char *message =
-        xprintf("%s (pid %d), and its last records may be missing", fate, child->pid);
-    buf_putc(&fields, '{');
-    json_add_text(&fields, "reason", "process_lost");
-    json_add_text(&fields, "message", message);
-    audit_record(
-        child->supervisor,
-        (Message_record){.event = GAP_EVENT, .user = child->user, .workspace = child->workspace},
-        &fields);
-    drain_note_loss(child->supervisor, message);
-}
-
 static int send_link(Supervisor *supervisor, Message_store_link request) {
     int ends[2];
     if (!link_pair(ends, IGNORE_ERROR))
@@ -73,24 +43,6 @@ void audit_wire(Child *child) {
         audit_link(child->supervisor, child->role, child->origin, child->user, child->workspace);
     if (fd >= 0)
         link_send(child->link, wire, .role = ROLE_AUDITD, .link = fd);
-}
-
-const char *audit_problem(const Supervisor *supervisor) {
-    const Child *auditd = supervisor->auditd.child;
-    return auditd && auditd->ready ? NULL : supervisor->store_problem;
-}
-
-bool audit_is_failing(const Supervisor *supervisor) {
-    return supervisor->log.health.state != HEALTH_OK && !supervisor->log.health.recording;
-}
-
-Health audit_health(const Supervisor *supervisor, bool answered) {
-    const AuditdState *log = &supervisor->log;
-    if (answered || audit_is_failing(supervisor))
-        return log->health;
-    return log->loss.text[0] ? (Health){HEALTH_DELETED, .problem = log->loss,
-                                        .remedy = {"Wait a moment, and a new log will begin"}}
-                             : health_unanswered;
 }
 
 /* One failure may be chance. Sessions that never had the store would wait for it without end. */

@@ -1,19 +1,13 @@
 /* auditd, everyone's links to it, and the supervisor's own records. */
 #pragma once
 
-#include "supervisor/daemon/core/supervisor.h"
+#include "supervisor/daemon/core/record.h"
 
 /* Why no new work starts while store_full(). */
 #define AUDIT_BACKLOG "too many records are waiting for the audit log; see `postern status`"
 
 /* Makes auditd's folder, and keeps it running from now on. */
 bool audit_start(Supervisor *supervisor, Error *error);
-/* Why auditd cannot open its files, or NULL. */
-const char *audit_problem(const Supervisor *supervisor);
-/* As auditd last gave it, unless that was good and auditd has not `answered` just now. */
-Health audit_health(const Supervisor *supervisor, bool answered);
-/* Whether auditd has said that it cannot record. */
-bool audit_is_failing(const Supervisor *supervisor);
 /* Sends it the log's settings, if it runs. */
 void audit_configure(Supervisor *supervisor);
 /* Starts it anew if its folder was moved or replaced, which it cannot see from inside. */
@@ -25,11 +19,3 @@ void audit_stop(Supervisor *supervisor);
 int audit_link_person(Supervisor *supervisor, const char *user, bool only_revokes);
 /* Gives a broker or reviewer its link. One that misses it is wired when auditd is back. */
 void audit_wire(Child *child);
-
-/* Records that what this child held in its memory is lost. `fate` is how it ended. */
-void audit_record_gap(const Child *child, const char *fate);
-
-/* Begins a record's fields. Add to them with json_add_*(). */
-Buf audit_fields(const char *action);
-/* Ends `fields` and queues the record. Without a user it is the supervisor's own. */
-void audit_record(Supervisor *supervisor, Message_record record, Buf *fields);

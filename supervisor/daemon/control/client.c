@@ -14,13 +14,6 @@
 #define ACCEPT_AGAIN_US 100000
 #define MAX_HELD_FOR_AGENT MIB /* on each connection from its sandbox */
 
-void client_done(Client *client, bool ok, const char *text) {
-    if (!client)
-        return;
-    client->awaits_done = false;
-    link_send(client->link, done, .ok = ok, .text = text);
-}
-
 /* Or a user could pile up links in auditd, and stay within every limit here. */
 void client_close_store(Client *client) {
     if (client->store_end >= 0)

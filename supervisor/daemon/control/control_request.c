@@ -1,5 +1,6 @@
 /* What a command may ask on its link, and in which order each request is checked. */
 #include "supervisor/daemon/connectors/forward.h"
+#include "supervisor/daemon/connectors/listener.h"
 #include "supervisor/daemon/connectors/remote.h"
 #include "supervisor/daemon/control/api_keys.h"
 #include "supervisor/daemon/control/auditd.h"
@@ -146,6 +147,16 @@ static void record_revocation(Client *client, const Message_grant_revoked *revok
     record_person(client, "approval", revoked->workspace, &fields);
 }
 
+static void report_status(Client *client) {
+    const Supervisor *supervisor = client->supervisor;
+    link_send(client->link, status_summary, .config = supervisor->config_path,
+              .on_demand = supervisor->on_demand, .losses = strings_list(&supervisor->losses));
+    link_send(client->link, status_process, .role = ROLE_SUPERVISOR, .pid = (uint64_t)getpid());
+    if (client_sees(client, supervisor->user))
+        listeners_report(supervisor, client->link);
+    gather_status(client);
+}
+
 /* False for a fault. */
 static bool serve(Client *client, Message *message) {
     Supervisor *supervisor = client->supervisor;
@@ -170,7 +181,7 @@ static bool serve(Client *client, Message *message) {
         gather_flush(client);
         return true;
     case MESSAGE_status_get:
-        gather_status(client);
+        report_status(client);
         return true;
     case MESSAGE_approvals_list:
         if (message->approvals_list.watch && !is_approver(supervisor, &client->identity)) {

@@ -16,19 +16,6 @@
 #define FIRST_NOTICE_MS 2000
 #define NOTICE_EVERY_MS 20000
 
-void drain_note_progress(Supervisor *supervisor) {
-    supervisor->drain.progress_ms = clock_ms();
-}
-
-void drain_note_loss(Supervisor *supervisor, const char *cause) {
-    Error *loss = &supervisor->drain.loss;
-    if (supervisor->phase == PHASE_SERVING || loss->text[0] ||
-        (audit_problem(supervisor) && !supervisor->log.has_recorded)) /* no agent was served */
-        return;
-    error_set(loss, "Postern has stopped, but its audit log has a gap: %s", cause);
-    log_line("%s", loss->text);
-}
-
 static bool has_draining_child(const Supervisor *supervisor) {
     const Child *child;
     TAILQ_FOREACH (child, &supervisor->children, entry)

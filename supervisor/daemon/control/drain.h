@@ -5,12 +5,8 @@
  */
 #pragma once
 
-#include "supervisor/daemon/core/supervisor.h"
+#include "supervisor/daemon/core/record.h"
 
-/* Call at the stop's beginning, and whenever a wait begins or more is confirmed. */
-void drain_note_progress(Supervisor *supervisor);
 /* Call every DRAIN_LOOK_MS during a stop. It may set `given_up`, and end those who wait. */
 void drain_look(Supervisor *supervisor);
 #define DRAIN_LOOK_MS 100
-/* During a stop, this makes it fail. The first cause is the one that is told. */
-void drain_note_loss(Supervisor *supervisor, const char *cause);

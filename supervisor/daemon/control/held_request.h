@@ -1,15 +1,15 @@
 /* A copy of a command's request that outlives its handler, with the request's descriptors. */
 #pragma once
 
-#include "protocol/ipc/message.h"
+#include "supervisor/daemon/core/state.h"
 
-typedef struct HeldRequest {
+struct HeldRequest {
     Message message; /* points into `frame` and `zone` */
     Buf frame;
     msgpack_zone *zone;
     bool began_reload; /* the change that it waits for was read on its behalf */
     bool due;          /* clients_resume() has yet to reach it */
-} HeldRequest;
+};
 
 /* Takes the descriptors out of `message`. */
 HeldRequest *held_request_new(Message *message, Error *error);

@@ -15,24 +15,10 @@
 #include "supervisor/daemon/core/child.h"
 #include "supervisor/daemon/workspace/workspace.h"
 
-#include <pwd.h>
 #include <unistd.h>
 
-#define MAX_LOSSES 32
 #define FIRST_COMMAND_WAIT_MS 2000
 #define IDLE_RETRY_MS 1000
-
-char *account_name(uid_t uid) {
-    const struct passwd *account = getpwuid(uid);
-    return account ? xstrdup(account->pw_name) : xprintf("%u", uid);
-}
-
-void supervisor_note_loss(Supervisor *supervisor, const char *loss) {
-    AUTO_FREE char *brief = str_dup(str_head(str(loss), KIB));
-    if (supervisor->losses.count < MAX_LOSSES &&
-        !list_has(strings_list(&supervisor->losses), brief))
-        strings_add(&supervisor->losses, brief);
-}
 
 static void record_self(Supervisor *supervisor, const char *action) {
     SCOPED(Buf) fields = audit_fields(action);
@@ -126,10 +112,6 @@ static void on_settle(void *context) {
     } else if (supervisor->phase == PHASE_ENDING_AUDITD && TAILQ_EMPTY(&supervisor->children)) {
         event_base_loopbreak(loop());
     }
-}
-
-void supervisor_changed(Supervisor *supervisor) {
-    timer_start(supervisor->settle, 0);
 }
 
 void supervisor_stop(Supervisor *supervisor) {

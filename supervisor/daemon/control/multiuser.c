@@ -105,17 +105,9 @@ void multiuser_note_losses(Supervisor *supervisor) {
                                          "one for each in service.accounts");
 }
 
-const Identity *as_service_user(const Supervisor *supervisor, const Identity *identity) {
-    return supervisor->system && identity->uid != 0 ? identity : NULL;
-}
-
 bool is_approver(const Supervisor *supervisor, const Identity *identity) {
     return !as_service_user(supervisor, identity) ||
            identity_in_group(identity, supervisor->multiuser.approvers);
-}
-
-bool client_sees(const Client *client, const char *user) {
-    return !as_service_user(client->supervisor, &client->identity) || streq(client->user, user);
 }
 
 typedef struct Load {

@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "supervisor/daemon/core/supervisor.h"
+#include "supervisor/daemon/core/state.h"
 
 /* Reads the config's "service" and "serviceUser". After the start, accounts may not change. */
 bool multiuser_read(const Supervisor *supervisor, const Config *config, Multiuser *multiuser,
@@ -15,11 +15,7 @@ bool multiuser_read(const Supervisor *supervisor, const Config *config, Multiuse
 void multiuser_note_losses(Supervisor *supervisor);
 bool config_has_service(const ConfigFile *file);
 
-/* `identity` if it is a service user's, else NULL. */
-const Identity *as_service_user(const Supervisor *supervisor, const Identity *identity);
 bool is_approver(const Supervisor *supervisor, const Identity *identity);
-/* Whether the client may learn of this user's processes. */
-bool client_sees(const Client *client, const char *user);
 
 /* For a client that is on the supervisor's list. */
 bool may_connect(const Client *client, Error *error);

@@ -4,10 +4,8 @@
 #include "protocol/base/file.h"
 #include "protocol/base/log.h"
 #include "protocol/confine/confine.h"
-#include "supervisor/daemon/control/auditd.h"
-#include "supervisor/daemon/control/drain.h"
 #include "supervisor/daemon/core/gather.h"
-#include "supervisor/daemon/workspace/workspace.h"
+#include "supervisor/daemon/core/record.h"
 
 #include <errno.h>
 #include <fcntl.h>

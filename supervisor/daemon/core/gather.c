@@ -1,13 +1,7 @@
 #include "supervisor/daemon/core/gather.h"
 
-#include "supervisor/daemon/connectors/listener.h"
-#include "supervisor/daemon/control/auditd.h"
-#include "supervisor/daemon/control/client.h"
-#include "supervisor/daemon/control/multiuser.h"
 #include "supervisor/daemon/core/child.h"
-#include "supervisor/daemon/workspace/workspace.h"
-
-#include <unistd.h>
+#include "supervisor/daemon/core/record.h"
 
 #define FLUSH_WAIT_MS 10000
 #define STATUS_WAIT_MS 2000
@@ -121,11 +115,6 @@ void gather_flush(Client *client) {
 void gather_status(Client *client) {
     const Supervisor *supervisor = client->supervisor;
     Gather *gather = gather_new(client, MESSAGE_status_report, STATUS_WAIT_MS);
-    link_send(client->link, status_summary, .config = supervisor->config_path,
-              .on_demand = supervisor->on_demand, .losses = strings_list(&supervisor->losses));
-    link_send(client->link, status_process, .role = ROLE_SUPERVISOR, .pid = (uint64_t)getpid());
-    if (client_sees(client, supervisor->user))
-        listeners_report(supervisor, client->link);
     const Child *child;
     TAILQ_FOREACH (child, &supervisor->children, entry) {
         if (child->reaped || (child->role != ROLE_AUDITD && !client_sees(client, child->user)))

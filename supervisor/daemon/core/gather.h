@@ -1,9 +1,7 @@
 /* Requests that every broker must answer before a command gets its `done`: flush and status. */
 #pragma once
 
-#include "supervisor/daemon/core/supervisor.h"
-
-typedef struct Gather Gather;
+#include "supervisor/daemon/core/state.h"
 
 void gather_flush(Client *client);
 void gather_status(Client *client);

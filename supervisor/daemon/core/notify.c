@@ -1,7 +1,7 @@
 #include "supervisor/daemon/core/notify.h"
 
 #include "protocol/base/log.h"
-#include "supervisor/daemon/control/auditd.h"
+#include "supervisor/daemon/core/record.h"
 
 #include <errno.h>
 #include <sys/socket.h>

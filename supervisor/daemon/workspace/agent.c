@@ -120,18 +120,6 @@ bool agents_reach_control(const Supervisor *supervisor) {
     return false;
 }
 
-const char *run_intent(const Supervisor *supervisor, const Message_record *record) {
-    const Client *client;
-    TAILQ_FOREACH (client, &supervisor->clients, entry) {
-        const Session *held = client->agent ? client->session : NULL;
-        if (held && str_equal(str(record->run), str(held->run)) &&
-            str_equal(str(record->user), str(held->workspace->ctx.user)) &&
-            str_equal(str(record->workspace), str(held->workspace->ctx.workspace)))
-            return held->intent;
-    }
-    return NULL;
-}
-
 void agent_free(Agent *agent) {
     if (!agent)
         return;

@@ -35,6 +35,3 @@ bool agents_accept_outer_sandbox(const Workspace *workspace);
 void agent_listen(Agent *agent, int listener);
 void agent_take_start(Agent *agent, List losses);
 void agent_take_end(Agent *agent, const Message_process_ended *ended);
-
-/* The --intent of this run, or NULL. */
-const char *run_intent(const Supervisor *supervisor, const Message_record *record);

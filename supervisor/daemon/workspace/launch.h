@@ -4,7 +4,7 @@
 #include "protocol/config/expand.h"
 #include "supervisor/daemon/workspace/workspace.h"
 
-typedef struct Launch {
+struct Launch {
     unsigned references;
     char *server;  /* "" for commands */
     char *agent;   /* its name, if it is one */
@@ -22,7 +22,7 @@ typedef struct Launch {
     Strings fingerprints;          /* of its secrets */
     Strings masks;                 /* fingerprints of those that agents must not see */
     Strings variables;             /* what a server was expanded from, for the next reload */
-} Launch;
+};
 
 Launch *launch_for_server(const Workspace *workspace, const ServerConfig *server, List environment,
                           mode_t mask);

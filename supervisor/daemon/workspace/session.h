@@ -5,9 +5,6 @@
 #include "protocol/ipc/session_verb.h"
 #include "supervisor/daemon/workspace/launch.h"
 
-/* `problem` is "" for an orderly end. The Session is freed after this. */
-typedef void SessionEnded(void *context, const char *problem);
-
 /* What `postern run` adds to each session of its run. */
 typedef struct Hosting {
     bool ci, unattended;
@@ -16,27 +13,6 @@ typedef struct Hosting {
     const char *intent;
     Strings agent_rules; /* as in `command_submit` */
 } Hosting;
-
-struct Session {
-    TAILQ_ENTRY(Session) entry;
-    Workspace *workspace;
-    uint64_t id;
-    char *run, *scope;
-    Caller caller;
-    bool is_hook; /* its tickets wait for `postern exec`, so it lasts until the broker closes it */
-    bool hosted, unattended;
-    char *intent; /* redacted; NULL for none */
-    Strings environment, agent_rules;
-    mode_t umask, server_umask; /* they differ only where a hosted agent has changed its own */
-    SessionEnded *ended;
-    void *context;
-
-    VEC(Launch *) servers;
-    Launch *commands; /* NULL if it only carries calls */
-    Expanded review;
-    char *review_problem;
-    Strings own_fingerprints, all_fingerprints; /* of the secrets of no server, and of all */
-};
 
 typedef struct SessionSpec {
     SessionVerb verb;

@@ -17,14 +17,6 @@
 #define TICK_MS 1000
 #define MAX_IDLE_TICKS 2
 
-bool workspace_is_global(const Workspace *workspace) {
-    return !workspace->ctx.workspace[0];
-}
-
-Link *workspace_link(const Workspace *workspace) {
-    return child_link(workspace->broker);
-}
-
 static void send_config(Workspace *workspace, Child *child) {
     const WorkspaceContext *ctx = &workspace->ctx;
     SCOPED(Buf) shared = {0};
