@@ -13,9 +13,14 @@ foreach(source ${targets})
   set_tests_properties(fuzz-${name} PROPERTIES ENVIRONMENT ASAN_OPTIONS=detect_leaks=1 TIMEOUT 120)
 endforeach()
 
+# See fake_clock.h.
+foreach(name log_line clock_ms timer_start timer_free)
+  target_link_options(fuzz-handlers PRIVATE -Wl,--wrap=${name})
+endforeach()
+
 # See supervisor/stage.h. The last row has no stand-ins, so code that calls one does not link.
 foreach(name posix_spawn posix_spawn_file_actions_adddup2 kill waitpid bind listen connect open mkdir
-             setgroups identity_of_peer rights_borrow log_line clock_ms timer_start timer_free
+             setgroups identity_of_peer rights_borrow
              fork execv execve execvp posix_spawnp killpg getaddrinfo folder_remove)
   target_link_options(fuzz-handlers PRIVATE -Wl,--wrap=${name})
 endforeach()
