@@ -16,6 +16,7 @@ endforeach()
 # See fake_clock.h.
 foreach(name log_line clock_ms timer_start timer_free)
   target_link_options(fuzz-handlers PRIVATE -Wl,--wrap=${name})
+  target_link_options(fuzz-calls PRIVATE -Wl,--wrap=${name})
 endforeach()
 
 # See supervisor/stage.h. The last row has no stand-ins, so code that calls one does not link.

@@ -63,3 +63,10 @@ char *fuzz_write(const char *name, Str bytes) {
         log_fatal("cannot write %s", path);
     return path;
 }
+
+size_t fuzz_count_descriptors(void) {
+    size_t count = 0;
+    for (int fd = 0; fd < 64; fd++)
+        count += fcntl(fd, F_GETFD) >= 0;
+    return count;
+}

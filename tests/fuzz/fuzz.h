@@ -29,3 +29,6 @@ const Json *fuzz_must_parse(JsonDoc *doc, Str text);
 const char *fuzz_scratch(void);
 /* Writes a file in that folder, and returns its path. */
 char *fuzz_write(const char *name, Str bytes);
+
+/* How many are open, to find a leak. */
+size_t fuzz_count_descriptors(void);

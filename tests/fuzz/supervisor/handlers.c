@@ -49,7 +49,7 @@ static Strings allowed_once, allowed_always;
 /* Runs that were asked for from outside any other, and have not started. */
 static size_t runs_asked;
 
-static void note_consent(const Peer *peer, const Message *message) {
+static void note_approval(const Peer *peer, const Message *message) {
     if (message->type == MESSAGE_command_verdict &&
         message->command_verdict.effect == EFFECT_ALLOW) {
         AUTO_FREE char *id = xprintf("#%ju", (uintmax_t)message->command_verdict.id);
@@ -81,10 +81,10 @@ static void check_launch(const Message_launch *launch) {
     assert(path_within(launch->cwd, launch->workspace));
     if (list_has(strings_list(&allowed_always), command))
         return;
-    VEC_EACH (consent, &allowed_once) {
-        if (streq(*consent, command)) {
-            free(*consent);
-            *consent = xstrdup("/used"); /* no script can spell it */
+    VEC_EACH (approved, &allowed_once) {
+        if (streq(*approved, command)) {
+            free(*approved);
+            *approved = xstrdup("/used"); /* no script can spell it */
             return;
         }
     }
@@ -161,7 +161,7 @@ static void act(Script *script) {
     } else {
         Message message = {script_type(peer->role, verb)};
         script_fill(script, &message);
-        note_consent(peer, &message);
+        note_approval(peer, &message);
         link_send_message(peer->link, &message);
     }
 }
@@ -276,16 +276,9 @@ static void finish(void) {
     free(supervisor.user);
 }
 
-static size_t count_descriptors(void) {
-    size_t count = 0;
-    for (int fd = 0; fd < 64; fd++)
-        count += fcntl(fd, F_GETFD) >= 0;
-    return count;
-}
-
 FUZZ(input) {
     static bool listening;
-    size_t descriptors = count_descriptors();
+    size_t descriptors = fuzz_count_descriptors();
     int outside = open(".", O_PATH | O_CLOEXEC);
     assert(chdir(fuzz_scratch()) == 0);
     start(fuzz_take_until(&input, "\n"));
@@ -294,6 +287,6 @@ FUZZ(input) {
     finish();
     assert(fchdir(outside) == 0);
     close_fd(&outside);
-    assert(!listening || count_descriptors() == descriptors);
+    assert(!listening || fuzz_count_descriptors() == descriptors);
     listening = true;
 }
