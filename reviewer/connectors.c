@@ -75,16 +75,12 @@ void connectors_attach(Connectors *connectors, const char *name, int fd) {
     map_put(&connectors->by_name, str(name), connector);
 }
 
-bool connectors_is_running(const Connectors *connectors, const char *name) {
-    const ConnectorLink *connector = map_get(&connectors->by_name, str(name));
-    return connector && link_is_open(connector->link);
-}
-
 Post *connectors_post(Connectors *connectors, const char *name, Str body, uint64_t timeout_ms,
-                      PostDone *done, void *context) {
+                      PostDone *done, void *context, Error *error) {
     ConnectorLink *connector = map_get(&connectors->by_name, str(name));
     uint64_t id = ++connectors->last_id;
-    if (!connector || !link_send(connector->link, http_post, id, timeout_ms, body))
+    if (!link_try_send(connector ? connector->link : NULL,
+                       MESSAGE_OF(http_post, id, timeout_ms, body), error))
         return NULL;
     Post *post = NEW(Post);
     *post = (Post){.connector = connector, .id = id, .done = done, .context = context};

@@ -14,9 +14,8 @@ Connectors *connectors_new(Link *supervisor);
 /* Owns `fd`. It takes the place of any earlier link of that name. */
 void connectors_attach(Connectors *connectors, const char *name, int fd);
 
-bool connectors_is_running(const Connectors *connectors, const char *name);
-/* NULL if that connector is not running, or the body is over the message's cap. */
+/* Fails with ERROR_CLOSED if that connector is not running, or with ERROR_TOO_LARGE. */
 Post *connectors_post(Connectors *connectors, const char *name, Str body, uint64_t timeout_ms,
-                      PostDone *done, void *context);
+                      PostDone *done, void *context, Error *error);
 /* Forgets the callback, and sets *post to NULL. Accepts a NULL *post. */
 void post_cancel(Post **post);

@@ -102,12 +102,14 @@ static void ask(Review *review, Buf *message) {
         coverage_challenge(&sent, &review->check_words);
     review->sent_bytes = dialogue_bytes(&sent);
     dialogue_put_request(&sent, review->api, review->request->model, &body);
+    Error error;
     /* A little over the deadline, which then gives the clearer reason. */
-    review->post = connectors_post(review->reviewer->connectors, review->request->connector,
-                                   buf_str(&body), time_left(review) + 1000, on_answer, review);
+    review->post =
+        connectors_post(review->reviewer->connectors, review->request->connector, buf_str(&body),
+                        time_left(review) + 1000, on_answer, review, &error);
     if (review->post)
         review->calls++;
-    else if (connectors_is_running(review->reviewer->connectors, review->request->connector))
+    else if (error.code == ERROR_TOO_LARGE)
         give_up(review, "the request is too large to send to the review model");
     else
         give_up(review, "the connector to the review model is not running");

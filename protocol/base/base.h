@@ -41,6 +41,7 @@ typedef enum ErrorCode {
     ERROR_PROTOCOL,     /* the peer sent what it may not */
     ERROR_REFUSED,      /* the peer understood, and said no */
     ERROR_LOCKED,       /* another process holds the lock */
+    ERROR_TOO_LARGE,    /* over a limit of size */
     ERROR_TIMED_OUT,
     ERROR_INTERRUPTED, /* by a handled signal */
     ERROR_DAMAGED,     /* stored data is corrupt */

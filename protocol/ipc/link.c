@@ -269,12 +269,8 @@ void link_free(Link *link) {
     free(link);
 }
 
-bool link_is_open(const Link *link) {
-    return link && !link->ended && !link->cannot_write;
-}
-
 static bool link_can_queue(Link *link) {
-    if (!link_is_open(link))
+    if (!link || link->ended || link->cannot_write)
         return false;
     if (link->out.len - link->out_sent <= LINK_MAX_QUEUED)
         return true;
@@ -284,7 +280,7 @@ static bool link_can_queue(Link *link) {
     return false;
 }
 
-bool link_send_message(Link *link, const Message *message) {
+bool link_try_send(Link *link, const Message *message, Error *error) {
     Message sent = *message;
     MessageFds fds = message_fds(&sent);
     Parcel parcel = {.count = fds.count};
@@ -292,15 +288,14 @@ bool link_send_message(Link *link, const Message *message) {
         parcel.fds[i] = *fds.data[i];
     if (!link_can_queue(link)) {
         parcel_close(&parcel);
-        return false;
+        return error_set_code(error, ERROR_CLOSED, "the link is closed");
     }
 
     const MessageRule *rule = message_rule(message->type);
     assert((rule->from & link->self) && (rule->to & link->peer));
-    Error error;
     parcel.offset = link->out.len;
-    if (!message_encode(&link->out, message, &error)) {
-        log_line("%s", error.text);
+    if (!message_encode(&link->out, message, error)) {
+        log_line("%s", error->text);
         parcel_close(&parcel);
         return false;
     }
@@ -308,6 +303,11 @@ bool link_send_message(Link *link, const Message *message) {
         vec_push(&link->parcels, parcel);
     link_write(link);
     return true;
+}
+
+bool link_send_message(Link *link, const Message *message) {
+    Error unwanted; /* IGNORE_ERROR would zero a kilobyte for each message */
+    return link_try_send(link, message, &unwanted);
 }
 
 bool link_send_frames(Link *link, Str frames) {

@@ -31,13 +31,14 @@ DEFINE_AUTO(Link, link_free)
 
 /*
  * Queues a message and writes what the socket takes. It owns the message's descriptors from here
- * on, and never calls a handler. False if the link is NULL or closed, or the message is over its
- * cap, which is logged. A peer that lets LINK_MAX_QUEUED bytes pile up is at fault.
+ * on, and never calls a handler. Fails with ERROR_CLOSED if the link is NULL or closed, and with
+ * ERROR_TOO_LARGE, which is logged and leaves the link usable, if the message is over its cap.
+ * A peer that lets LINK_MAX_QUEUED bytes pile up is at fault.
  */
+bool link_try_send(Link *link, const Message *message, Error *error);
+/* The same, for a caller that treats both failures alike. */
 bool link_send_message(Link *link, const Message *message);
 #define link_send(link, ...) link_send_message(link, MESSAGE_OF(__VA_ARGS__))
-/* After a send that failed: true if the message was over its cap, false if the peer is gone. */
-bool link_is_open(const Link *link);
 /* As link_send_message(), for frames from message_encode() that carry no descriptors. */
 bool link_send_frames(Link *link, Str frames);
 

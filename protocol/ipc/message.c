@@ -159,8 +159,9 @@ bool message_encode(Buf *out, const Message *message, Error *error) {
     size_t length = out->len - start - FRAME_HEADER_BYTES;
     if (length > rule->cap || codec.items > FRAME_MAX_ITEMS) {
         buf_resize(out, start);
-        return error_set(error, "a %s message is over its limit of %zu bytes or %d items",
-                         rule->name, rule->cap, FRAME_MAX_ITEMS);
+        return error_set_code(error, ERROR_TOO_LARGE,
+                              "a %s message is over its limit of %zu bytes or %d items", rule->name,
+                              rule->cap, FRAME_MAX_ITEMS);
     }
     memcpy(out->data + start, &(uint32_t){htobe32((uint32_t)length)}, 4);
     memcpy(out->data + start + 4, &(uint16_t){htobe16(message->type)}, 2);

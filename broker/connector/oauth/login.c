@@ -93,9 +93,12 @@ static void send_person(void) {
     AUTO_FREE char *url =
         xprintf("%s%c%s", endpoint, strchr(endpoint, '?') ? '&' : '?', query.data);
     login.awaits_return = true;
-    if (!link_send(login.command, login_visit, .url = url, .issuer = saved_login.issuer,
-                   .scope = saved_login.scope))
-        finish("the address to log in at is too long");
+    if (!link_try_send(login.command,
+                       MESSAGE_OF(login_visit, .url = url, .issuer = saved_login.issuer,
+                                  .scope = saved_login.scope),
+                       &error))
+        finish(error.code == ERROR_TOO_LARGE ? "the address to log in at is too long"
+                                             : "`postern login` has ended");
 }
 
 static void on_registered(void *context UNUSED, const HttpAnswer *answer) {

@@ -90,8 +90,10 @@ void saved_login_return(bool save) {
         json_add_text(&saved, fields[i].key, *fields[i].field);
     json_add_number(&saved, "stale_at", saved_login.stale_at_ms);
     buf_putc(&saved, '}');
-    if (!link_send(server.supervisor, login_give, .login = save ? buf_str(&saved) : (Str){0}))
-        server_exit(link_is_open(server.supervisor)
+    Error error;
+    if (!link_try_send(server.supervisor,
+                       MESSAGE_OF(login_give, .login = save ? buf_str(&saved) : (Str){0}), &error))
+        server_exit(error.code == ERROR_TOO_LARGE
                         ? "its tokens are too long to be saved"
                         : "its tokens cannot be saved, since the supervisor has ended");
 }

@@ -75,14 +75,18 @@ static Step ask_supervisor(Call *call, Asking asking) {
     approval->asking = asking;
     approval->has_update = false;
     uint64_t id = pending_ipc_open(&approval->ipc, ROLE_SUPERVISOR, on_update, call);
-    if (!link_send(broker.supervisor, approval_ask, .id = id, .session = call->session->id,
-                   .probe = asking == ASKING_EARLIER, .if_watched = hook_can_ask(call),
-                   .ticket = command_ticket(call), .call_id = call->call_id.text,
-                   .fingerprint = approval->asked_for.hex, .server = call_server(call),
-                   .tool = call->tool->name, .arguments = buf_text(&shown),
-                   .paths = strings_list(&decision->targets), .reason = buf_text(&reason),
-                   .deletion = decision->deletion, .grant = call->pass.authz.proposal))
-        return link_is_open(broker.supervisor)
+    Error error;
+    if (!link_try_send(
+            broker.supervisor,
+            MESSAGE_OF(approval_ask, .id = id, .session = call->session->id,
+                       .probe = asking == ASKING_EARLIER, .if_watched = hook_can_ask(call),
+                       .ticket = command_ticket(call), .call_id = call->call_id.text,
+                       .fingerprint = approval->asked_for.hex, .server = call_server(call),
+                       .tool = call->tool->name, .arguments = buf_text(&shown),
+                       .paths = strings_list(&decision->targets), .reason = buf_text(&reason),
+                       .deletion = decision->deletion, .grant = call->pass.authz.proposal),
+            &error))
+        return error.code == ERROR_TOO_LARGE
                    ? approval_refuse_too_large(call)
                    : call_fail(call, STATUS_FAILED,
                                "It needs approval, and Postern's supervisor has ended.");

@@ -50,9 +50,12 @@ static Step resolve(Call *call, const ToolCall *subject) {
     if (authz->ipc.id || !broker.reviewer)
         return STEP_WAIT;
     uint64_t id = pending_ipc_open(&authz->ipc, ROLE_REVIEWER, on_resolved, call);
+    Error error;
     /* If the reviewer has died unnoticed, the question is abandoned once its link closes. */
-    if (!link_send(broker.reviewer, paths_resolve, .id = id, .paths = strings_list(&paths)) &&
-        link_is_open(broker.reviewer))
+    if (!link_try_send(broker.reviewer,
+                       MESSAGE_OF(paths_resolve, .id = id, .paths = strings_list(&paths)),
+                       &error) &&
+        error.code == ERROR_TOO_LARGE)
         return call_fail(call, STATUS_DENIED, "Its path arguments are too long to be checked.");
     return STEP_WAIT;
 }

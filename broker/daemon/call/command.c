@@ -256,12 +256,20 @@ Step command_decide(Call *call) {
     SCOPED(Strings) rules = {0};
     JSON_EACH (item, hook_is_caller(call) ? json_get(call->meta, "postern/agentRules") : NULL)
         strings_add_owned(&rules, json_cstring(item) ?: xstrdup(""));
-    if (!link_send(broker.supervisor, command_submit,
-                   .id = pending_ipc_open(&command->ipc, ROLE_SUPERVISOR, on_update, call),
-                   .session = call->session->id, .purpose = purpose_of(call),
-                   .call_id = call->call_id.text, .command = command->text, .cwd = command->cwd,
-                   .agent_rules = strings_list(&rules)))
-        return call_fail(call, STATUS_DENIED, "The agent's own rules are too long to be checked.");
+    Error error;
+    if (!link_try_send(
+            broker.supervisor,
+            MESSAGE_OF(command_submit,
+                       .id = pending_ipc_open(&command->ipc, ROLE_SUPERVISOR, on_update, call),
+                       .session = call->session->id, .purpose = purpose_of(call),
+                       .call_id = call->call_id.text, .command = command->text, .cwd = command->cwd,
+                       .agent_rules = strings_list(&rules)),
+            &error))
+        return error.code == ERROR_TOO_LARGE
+                   ? call_fail(call, STATUS_DENIED,
+                               "The agent's own rules are too long to be checked.")
+                   : call_fail(call, STATUS_FAILED,
+                               "It cannot be judged, since Postern's supervisor has ended.");
     return STEP_WAIT;
 }
 

@@ -241,11 +241,12 @@ bool ticket_take_verdict(Workspace *workspace, const Message_command_verdict *ve
         ticket_keep(ticket, verdict);
     if (ticket->state == TICKET_VALID)
         record_ahead(ticket);
-    bool sent = link_send_message(workspace_link(workspace), &passed);
+    Error error;
+    bool sent = link_try_send(workspace_link(workspace), &passed, &error);
     if (!sent)
         deny_unjudged(workspace, ticket->id,
-                      link_is_open(workspace_link(workspace)) ? "its verdict is too large"
-                                                              : "its broker has ended");
+                      error.code == ERROR_TOO_LARGE ? "its verdict is too large"
+                                                    : "its broker has ended");
     if (!sent || !kept)
         ticket_free(ticket);
     return true;

@@ -154,7 +154,9 @@ TEST(a_handler_may_refuse_or_free_its_link) {
         assert_string_equal(ends.fault.text,
                             frees ? "" : "the broker sent a ready message out of turn");
         assert_ends(ends.peer, ERROR_CLOSED, "the supervisor has gone");
-        assert_false(link_send(ends.peer, ready));
+        Error error;
+        assert_false(link_try_send(ends.peer, MESSAGE_OF(ready), &error));
+        assert_int_equal(error.code, ERROR_CLOSED);
     }
 }
 
@@ -172,7 +174,9 @@ TEST(frames_arrive_in_order_however_they_are_cut) {
     size_t bytes = 2;
     for (size_t id = 1; id < 20; bytes += MIB >> id++)
         assert_true(link_send(ends.peer, status_report, .id = id, .json = {large, MIB >> id}));
-    assert_false(link_send(ends.peer, status_report, .json = {large, MIB}));
+    Error error;
+    assert_false(link_try_send(ends.peer, MESSAGE_OF(status_report, .json = {large, MIB}), &error));
+    assert_int_equal(error.code, ERROR_TOO_LARGE);
     while (!link_drain(ends.peer, 0, IGNORE_ERROR))
         serve();
     serve();
