@@ -79,7 +79,7 @@ static void on_deadline(void *context) {
         ticket_fail(ticket, "the reviewer is restarting; try again in a moment");
 }
 
-/* With no reviewer it waits for tickets_resume(), or for its deadline. */
+/* With no reviewer it waits for tickets_resume(), or for its deadline. May free the ticket. */
 static void ticket_judge(Ticket *ticket) {
     const Session *session = ticket->session;
     Workspace *workspace = session->workspace;
@@ -99,17 +99,21 @@ static void ticket_judge(Ticket *ticket) {
 
     ticket->review = ++workspace->supervisor->serial;
     ticket->generation = workspace->generation;
-    if (!link_send(reviewer->link, command_judge, .id = ticket->review, .purpose = purpose,
-                   .run = session->run, .scope = session->scope, .call_id = ticket->call_id,
-                   .command = ticket->command, .cwd = ticket->cwd, .intent = session->intent,
-                   .shell = session->commands->argv.data[0],
-                   .path = list_value(strings_list(&session->commands->env), "PATH"),
-                   .writable = strings_list(&session->commands->write),
-                   .connector = problem ? "" : connector.hex, .model = session->review.model,
-                   .problem = problem, .secrets = strings_list(&session->all_fingerprints),
-                   .agent_rules = strings_list(&ticket->agent_rules),
-                   CALLER_FIELDS(&session->caller)))
-        ticket->review = 0;
+    const Message *judge = MESSAGE_OF(
+        command_judge, .id = ticket->review, .purpose = purpose, .run = session->run,
+        .scope = session->scope, .call_id = ticket->call_id, .command = ticket->command,
+        .cwd = ticket->cwd, .intent = session->intent, .shell = session->commands->argv.data[0],
+        .path = list_value(strings_list(&session->commands->env), "PATH"),
+        .writable = strings_list(&session->commands->write),
+        .connector = problem ? "" : connector.hex, .model = session->review.model,
+        .problem = problem, .secrets = strings_list(&session->all_fingerprints),
+        .agent_rules = strings_list(&ticket->agent_rules), CALLER_FIELDS(&session->caller));
+    Error unsent;
+    if (link_try_send(reviewer->link, judge, &unsent))
+        return;
+    ticket->review = 0;
+    if (unsent.code == ERROR_TOO_LARGE)
+        ticket_fail(ticket, "with the agent's own rules, it is too large for the reviewer");
 }
 
 bool ticket_submit(Workspace *workspace, const Message_command_submit *submit) {
