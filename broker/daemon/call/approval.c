@@ -153,7 +153,7 @@ static Step leave_pending(Call *call, bool waited) {
                      broker.ctx.cannot_approve ? "an approver" : "the user", id ? id : "--watch");
 }
 
-static Step follow_notifications(Call *call) {
+static Step follow_updates(Call *call) {
     CallApproval *approval = &call->approval;
     bool late = clock_ms() >= approval->due_ms;
     call->due_ms[DEADLINE_STAGE] = late ? 0 : approval->due_ms;
@@ -216,7 +216,7 @@ Step approval_get(Call *call) {
         if (step != STEP_GO)
             return step;
     }
-    return follow_notifications(call);
+    return follow_updates(call);
 }
 
 void approval_clear(Call *call) {

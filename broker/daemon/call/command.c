@@ -198,7 +198,7 @@ static void take_end(Call *call, const Message_process_ended *ended) {
     pipe_reader_free(steal(&command->out.pipe_reader));
     pipe_reader_free(steal(&command->err.pipe_reader));
     call->sent = ended->ran;
-    if (ended->by_itself) /* only the news of that was late */
+    if (ended->by_itself) /* it had ended before the stop was sent */
         free(steal(&command->stop_words));
     if (ended->ran) {
         finish(call, ended);
@@ -216,16 +216,15 @@ static void take_end(Call *call, const Message_process_ended *ended) {
     }
 }
 
-static void on_update(void *context, Message *notifications) {
+static void on_update(void *context, Message *message) {
     Call *call = context;
     bool started = call->command->started;
-    if (notifications->type == MESSAGE_command_verdict && call->pass.authz.state != AUTHZ_DECIDED)
-        take_verdict(call, &notifications->command_verdict);
-    else if (notifications->type == MESSAGE_process_started && started &&
-             !call->command->out.pipe_reader)
-        take_pipes(call, &notifications->process_started);
-    else if (notifications->type == MESSAGE_process_ended && started)
-        take_end(call, &notifications->process_ended);
+    if (message->type == MESSAGE_command_verdict && call->pass.authz.state != AUTHZ_DECIDED)
+        take_verdict(call, &message->command_verdict);
+    else if (message->type == MESSAGE_process_started && started && !call->command->out.pipe_reader)
+        take_pipes(call, &message->process_started);
+    else if (message->type == MESSAGE_process_ended && started)
+        take_end(call, &message->process_ended);
 }
 
 static Purpose purpose_of(const Call *call) {

@@ -54,7 +54,7 @@ void pool_note_use(Upstream *upstream) {
 void pool_reclaim(Upstream *upstream) {
     if (upstream->calls > 0 || upstream->state != UPSTREAM_READY || upstream->listing.partial)
         report_use(upstream, true);
-    else if (upstream->used_ms > upstream->reported_ms) /* it was chosen on old news */
+    else if (upstream->used_ms > upstream->reported_ms) /* the supervisor chose by an old report */
         report_use(upstream, false);
     else
         upstream_stop(upstream, NULL);

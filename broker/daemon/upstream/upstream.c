@@ -111,13 +111,13 @@ static void on_ended(Upstream *upstream, const Message_process_ended *ended) {
     upstream_stop(upstream, words);
 }
 
-static void on_process_update(void *context, Message *notifications) {
+static void on_process_update(void *context, Message *message) {
     Upstream *upstream = context;
-    if (notifications->type == MESSAGE_process_started && !upstream->stream)
-        on_started(upstream, &notifications->process_started);
-    else if (notifications->type == MESSAGE_process_ended)
-        on_ended(upstream, &notifications->process_ended);
-    else if (notifications->type == MESSAGE_server_reclaim)
+    if (message->type == MESSAGE_process_started && !upstream->stream)
+        on_started(upstream, &message->process_started);
+    else if (message->type == MESSAGE_process_ended)
+        on_ended(upstream, &message->process_ended);
+    else if (message->type == MESSAGE_server_reclaim)
         pool_reclaim(upstream);
 }
 
