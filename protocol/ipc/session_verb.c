@@ -16,7 +16,7 @@ static const struct {
     [SESSION_VERB_REVIEW] = {"review", .may_attach = true},
     [SESSION_VERB_RUN] = {"run"},
     [SESSION_VERB_HTTP] = {"http"},
-    [SESSION_VERB_CARRY] = {"carry"},
+    [SESSION_VERB_SHARED_PROXY] = {"carry"},
 };
 
 const char *session_verb_name(SessionVerb verb) {

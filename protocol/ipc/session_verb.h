@@ -15,9 +15,9 @@ typedef enum SessionVerb {
     SESSION_VERB_EXPLAIN,
     SESSION_VERB_REVIEW,
     /* Only the supervisor opens these. */
-    SESSION_VERB_RUN,   /* keeps the run of `postern run` open */
-    SESSION_VERB_HTTP,  /* a caller of the HTTP endpoint */
-    SESSION_VERB_CARRY, /* another broker's way to a global server */
+    SESSION_VERB_RUN,          /* keeps the run of `postern run` open */
+    SESSION_VERB_HTTP,         /* a caller of the HTTP endpoint */
+    SESSION_VERB_SHARED_PROXY, /* another broker's way to a global server */
     SESSION_VERBS
 } SessionVerb;
 

@@ -1,6 +1,7 @@
 /*
- * The broker of global servers lets many workspaces' brokers share one process. To each it looks
- * like that server, in the legacy era. It decides nothing and records nothing: they do.
+ * The broker of global servers lets many workspaces' brokers share one process. Each of them talks
+ * to a shared proxy here, which looks like that server, in the legacy era. The proxy decides
+ * nothing and records nothing: the workspace's broker does.
  */
 #pragma once
 

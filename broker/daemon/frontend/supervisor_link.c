@@ -109,7 +109,7 @@ static void flush(uint64_t id) {
 
 static void open_session(Message_session_open *message) {
     redactor_add_fingerprints(broker.redactor, message->secrets);
-    if (message->verb == SESSION_VERB_CARRY)
+    if (message->verb == SESSION_VERB_SHARED_PROXY)
         shared_proxy_open(message, &staged);
     else
         session_open_stream(message, &staged);

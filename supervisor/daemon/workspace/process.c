@@ -258,7 +258,7 @@ static void process_share(Process *process, Streams *streams) {
         process_fail(process, error.text);
         return;
     }
-    process->shared_proxy = session_open(global, &(SessionSpec){.verb = SESSION_VERB_CARRY,
+    process->shared_proxy = session_open(global, &(SessionSpec){.verb = SESSION_VERB_SHARED_PROXY,
                                                                 .run = "",
                                                                 .proxied = process->launch,
                                                                 .in = steal_fd(&streams->in),
