@@ -12,7 +12,7 @@
 typedef struct Output {
     Call *call;
     const char *name;
-    PipeReader *pipe_reader;
+    PipeReader *reader;
     Capture capture;
 } Output;
 
@@ -45,8 +45,8 @@ void command_free(CommandCall *command) {
         link_send(broker.supervisor, process_stop, .id = command->ipc.id);
     pending_ipc_close(&command->ipc);
     command->out.call = command->err.call = NULL;
-    pipe_reader_free(command->out.pipe_reader);
-    pipe_reader_free(command->err.pipe_reader);
+    pipe_reader_free(command->out.reader);
+    pipe_reader_free(command->err.reader);
     capture_clear(&command->out.capture);
     capture_clear(&command->err.capture);
     free(command->text);
@@ -102,8 +102,8 @@ static void on_output(void *context, Str bytes) {
 /* The sandbox's stdin closes with the message, so the command reads an end of file. */
 static void take_pipes(Call *call, Message_process_started *pipes) {
     CommandCall *command = call->command;
-    command->out.pipe_reader = pipe_reader_new(steal_fd(&pipes->out), on_output, &command->out);
-    command->err.pipe_reader = pipe_reader_new(steal_fd(&pipes->err), on_output, &command->err);
+    command->out.reader = pipe_reader_new(steal_fd(&pipes->out), on_output, &command->out);
+    command->err.reader = pipe_reader_new(steal_fd(&pipes->err), on_output, &command->err);
 }
 
 /* Each stream gets half of the limit, and what the other does not use. */
@@ -195,8 +195,8 @@ static void finish(Call *call, const Message_process_ended *ended) {
 static void take_end(Call *call, const Message_process_ended *ended) {
     CommandCall *command = call->command;
     pending_ipc_close(&command->ipc);
-    pipe_reader_free(steal(&command->out.pipe_reader));
-    pipe_reader_free(steal(&command->err.pipe_reader));
+    pipe_reader_free(steal(&command->out.reader));
+    pipe_reader_free(steal(&command->err.reader));
     call->sent = ended->ran;
     if (ended->by_itself) /* it had ended before the stop was sent */
         free(steal(&command->stop_words));
@@ -221,7 +221,7 @@ static void on_update(void *context, Message *message) {
     bool started = call->command->started;
     if (message->type == MESSAGE_command_verdict && call->pass.authz.state != AUTHZ_DECIDED)
         take_verdict(call, &message->command_verdict);
-    else if (message->type == MESSAGE_process_started && started && !call->command->out.pipe_reader)
+    else if (message->type == MESSAGE_process_started && started && !call->command->out.reader)
         take_pipes(call, &message->process_started);
     else if (message->type == MESSAGE_process_ended && started)
         take_end(call, &message->process_ended);

@@ -16,37 +16,35 @@ struct PipeReader {
     void *context;
 };
 
-static bool pipe_reader_read(PipeReader *pipe_reader) {
+static bool pipe_reader_read(PipeReader *reader) {
     char bytes[READ_BYTES];
-    ssize_t got = read(pipe_reader->fd, bytes, sizeof(bytes));
+    ssize_t got = read(reader->fd, bytes, sizeof(bytes));
     if (got > 0)
-        pipe_reader->data(pipe_reader->context, (Str){bytes, (size_t)got});
+        reader->data(reader->context, (Str){bytes, (size_t)got});
     else if (got == 0 || (errno != EAGAIN && errno != EINTR))
-        event_del(pipe_reader->readable);
+        event_del(reader->readable);
     return got > 0;
 }
 
-static void on_pipe_reader_readable(evutil_socket_t fd UNUSED, short what UNUSED,
-                                    void *pipe_reader) {
-    pipe_reader_read(pipe_reader);
+static void on_readable(evutil_socket_t fd UNUSED, short what UNUSED, void *reader) {
+    pipe_reader_read(reader);
 }
 
 PipeReader *pipe_reader_new(int fd, void (*data)(void *context, Str bytes), void *context) {
-    PipeReader *pipe_reader = NEW(PipeReader);
-    *pipe_reader = (PipeReader){.fd = fd, .data = data, .context = context};
+    PipeReader *reader = NEW(PipeReader);
+    *reader = (PipeReader){.fd = fd, .data = data, .context = context};
     evutil_make_socket_nonblocking(fd);
-    pipe_reader->readable =
-        must(event_new(loop(), fd, EV_READ | EV_PERSIST, on_pipe_reader_readable, pipe_reader));
-    event_add(pipe_reader->readable, NULL);
-    return pipe_reader;
+    reader->readable = must(event_new(loop(), fd, EV_READ | EV_PERSIST, on_readable, reader));
+    event_add(reader->readable, NULL);
+    return reader;
 }
 
-void pipe_reader_free(PipeReader *pipe_reader) {
-    if (!pipe_reader)
+void pipe_reader_free(PipeReader *reader) {
+    if (!reader)
         return;
-    for (int i = 0; i < MAX_LAST_READS && pipe_reader_read(pipe_reader); i++)
+    for (int i = 0; i < MAX_LAST_READS && pipe_reader_read(reader); i++)
         continue;
-    event_free(pipe_reader->readable);
-    close_fd(&pipe_reader->fd);
-    free(pipe_reader);
+    event_free(reader->readable);
+    close_fd(&reader->fd);
+    free(reader);
 }

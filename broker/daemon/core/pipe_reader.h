@@ -8,4 +8,4 @@ typedef struct PipeReader PipeReader;
 /* Owns the descriptor. */
 PipeReader *pipe_reader_new(int fd, void (*data)(void *context, Str bytes), void *context);
 /* Hands over what can be read right now, then closes. */
-void pipe_reader_free(PipeReader *pipe_reader);
+void pipe_reader_free(PipeReader *reader);
