@@ -6,75 +6,75 @@
 
 #define HOUR_MS ((uint64_t)3600 * 1000)
 
-typedef struct Memo {
+typedef struct CachedValue {
     uint64_t since_ms;
     char value[];
-} Memo;
+} CachedValue;
 
-typedef struct Shelf {
+typedef struct CachedSpace {
     Space space;
     uint64_t keep_ms;
-    Map memos;
+    Map values;
     bool loaded;
-} Shelf;
+} CachedSpace;
 
-static Shelf shelves[] = {
+static CachedSpace caches[] = {
     {SPACE_ERA, 7 * 24 * HOUR_MS}, /* so that a server that was upgraded is probed again */
     {SPACE_DOUBT, HOUR_MS},
     {SPACE_INSTRUCTIONS, 0},
 };
 
-static Shelf *shelf_of(Space space) {
-    for (size_t i = 0; i < COUNT(shelves); i++)
-        if (shelves[i].space == space)
-            return &shelves[i];
+static CachedSpace *cache_of(Space space) {
+    for (size_t i = 0; i < COUNT(caches); i++)
+        if (caches[i].space == space)
+            return &caches[i];
     abort();
 }
 
-static void shelf_put(Shelf *shelf, const char *key, Str value) {
-    Memo *memo = xalloc(sizeof(Memo) + value.len + 1);
-    memo->since_ms = clock_ms();
+static void cache_put(CachedSpace *cache, const char *key, Str value) {
+    CachedValue *cached = xalloc(sizeof(CachedValue) + value.len + 1);
+    cached->since_ms = clock_ms();
     if (value.len)
-        memcpy(memo->value, value.data, value.len);
-    free(map_put(&shelf->memos, str(key), memo));
+        memcpy(cached->value, value.data, value.len);
+    free(map_put(&cache->values, str(key), cached));
 }
 
 static void on_read(void *context, const StoreEntry *entries, size_t count, const char *problem) {
-    Shelf *shelf = context;
+    CachedSpace *cache = context;
     if (problem)
         log_fatal("cannot read the saved state: %s", problem);
     for (size_t i = 0; i < count; i++)
-        shelf_put(shelf, entries[i].key, entries[i].value);
-    shelf->loaded = true;
+        cache_put(cache, entries[i].key, entries[i].value);
+    cache->loaded = true;
     broker_wake();
 }
 
 void state_cache_load(void) {
-    for (size_t i = 0; i < COUNT(shelves); i++)
-        store_read(broker.store, shelves[i].space, "", true, on_read, &shelves[i]);
+    for (size_t i = 0; i < COUNT(caches); i++)
+        store_read(broker.store, caches[i].space, "", true, on_read, &caches[i]);
 }
 
 bool state_cache_loaded(void) {
-    return shelves[COUNT(shelves) - 1].loaded; /* reads are answered in order */
+    return caches[COUNT(caches) - 1].loaded; /* reads are answered in order */
 }
 
 const char *state_cache_get(Space space, const char *key) {
-    const Shelf *shelf = shelf_of(space);
-    const Memo *memo = map_get(&shelf->memos, str(key));
-    if (!memo || (shelf->keep_ms && clock_ms() - memo->since_ms > shelf->keep_ms))
+    const CachedSpace *cache = cache_of(space);
+    const CachedValue *cached = map_get(&cache->values, str(key));
+    if (!cached || (cache->keep_ms && clock_ms() - cached->since_ms > cache->keep_ms))
         return NULL;
-    return memo->value;
+    return cached->value;
 }
 
 void state_cache_set(Space space, const char *key, const char *value) {
-    Shelf *shelf = shelf_of(space);
+    CachedSpace *cache = cache_of(space);
     if (value)
-        shelf_put(shelf, key, str(value));
+        cache_put(cache, key, str(value));
     else
-        free(map_remove(&shelf->memos, str(key)));
+        free(map_remove(&cache->values, str(key)));
     store_write(broker.store, (Message_state_write){.space = space,
                                                     .key = key,
                                                     .value = str(value),
-                                                    .keep_ms = shelf->keep_ms,
+                                                    .keep_ms = cache->keep_ms,
                                                     .remove = !value});
 }
