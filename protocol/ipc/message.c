@@ -129,14 +129,14 @@ static void codec_walk(Codec *codec, Message *message) {
     }
 }
 
-static Codec message_survey(Message *message) {
-    Codec survey = {0};
-    codec_walk(&survey, message);
-    return survey;
+static Codec message_count_fields(Message *message) {
+    Codec counted = {0};
+    codec_walk(&counted, message);
+    return counted;
 }
 
 MessageFds message_fds(Message *message) {
-    return message_survey(message).fds;
+    return message_count_fields(message).fds;
 }
 
 static int pack_into(void *buf, const char *bytes, size_t size) {
@@ -153,7 +153,7 @@ bool message_encode(Buf *out, const Message *message, Error *error) {
     Codec codec = {.packer = &packer};
 
     buf_put(out, (Str){(char[FRAME_HEADER_BYTES]){0}, FRAME_HEADER_BYTES});
-    msgpack_pack_array(&packer, message_survey(&fields).fields);
+    msgpack_pack_array(&packer, message_count_fields(&fields).fields);
     codec_walk(&codec, &fields);
 
     size_t length = out->len - start - FRAME_HEADER_BYTES;
@@ -209,16 +209,16 @@ bool message_decode(Message *message, MessageType type, Str body, msgpack_zone *
                     Error *error) {
     memset(message, 0, sizeof(*message));
     message->type = type;
-    Codec survey = message_survey(message);
-    for (size_t i = 0; i < survey.fds.count; i++)
-        *survey.fds.data[i] = -1;
+    Codec counted = message_count_fields(message);
+    for (size_t i = 0; i < counted.fds.count; i++)
+        *counted.fds.data[i] = -1;
 
     Str rest = body;
     msgpack_object array;
-    size_t elements = survey.fields + FRAME_MAX_ITEMS;
+    size_t elements = counted.fields + FRAME_MAX_ITEMS;
     if (skip_value(&rest, 2, &elements) && rest.len == 0 &&
         msgpack_unpack(body.data, body.len, NULL, zone, &array) == MSGPACK_UNPACK_SUCCESS &&
-        array.type == MSGPACK_OBJECT_ARRAY && array.via.array.size == survey.fields) {
+        array.type == MSGPACK_OBJECT_ARRAY && array.via.array.size == counted.fields) {
         Codec codec = {.next = array.via.array.ptr, .zone = zone};
         codec_walk(&codec, message);
         if (!codec.invalid)

@@ -59,47 +59,48 @@ typedef struct KeyPath {
     const struct KeyPath *parent;
 } KeyPath;
 
-static void trail_put(Buf *out, const KeyPath *trail) {
-    if (!trail)
+static void key_path_put(Buf *out, const KeyPath *key_path) {
+    if (!key_path)
         return;
-    trail_put(out, trail->parent);
-    if (trail->parent)
+    key_path_put(out, key_path->parent);
+    if (key_path->parent)
         buf_putc(out, '.');
-    Str spelt = {trail->key->data + 1, trail->key->len - 2};
+    Str spelt = {key_path->key->data + 1, key_path->key->len - 2};
     buf_put(out, str_head(spelt, MAX_KEY_BYTES - MIN(out->len, MAX_KEY_BYTES)));
 }
 
-static void add_path(PathArgs *out, const Json *value, const KeyPath *trail, bool judgeable) {
+static void add_path(PathArgs *out, const Json *value, const KeyPath *key_path, bool judgeable) {
     AUTO_FREE char *text = judgeable ? json_cstring(value) : NULL;
     if (text && is_web_address(text)) {
         strings_add_owned(&out->addresses, xprintf("./%s", text));
         return;
     }
     SCOPED(Buf) key = {0};
-    trail_put(&key, trail);
+    key_path_put(&key, key_path);
     vec_push(out, (PathArg){value, xstrdup(buf_text(&key)), steal(&text)});
 }
 
 /* `dotted` is what is left of a name in pathArgs, or NULL once `value` is that argument. */
-static void find_named(PathArgs *out, const Json *value, const char *dotted, const KeyPath *trail) {
+static void find_named(PathArgs *out, const Json *value, const char *dotted,
+                       const KeyPath *key_path) {
     if (is_full(out) || json_is(value, JSON_NULL))
         return;
     if (json_is(value, JSON_ARRAY)) {
         JSON_EACH (item, value)
-            find_named(out, item, dotted, trail);
+            find_named(out, item, dotted, key_path);
         return;
     }
     if (!dotted) {
-        add_path(out, value, trail, true);
+        add_path(out, value, key_path, true);
         return;
     }
     JSON_EACH_MEMBER (key, member, value) {
         const char *rest;
         KeyMatch match = key_match(key, dotted, &rest);
         if (match == KEY_SAME)
-            find_named(out, member, rest, &(KeyPath){key, trail});
+            find_named(out, member, rest, &(KeyPath){key, key_path});
         else if (match == KEY_LOOKALIKE && !is_full(out))
-            add_path(out, member, &(KeyPath){key, trail}, false);
+            add_path(out, member, &(KeyPath){key, key_path}, false);
     }
 }
 
@@ -126,16 +127,16 @@ static bool is_usual(const Json *key, bool at_top) {
     return bsearch(name, usual_names, COUNT(usual_names), sizeof(*usual_names), name_compare);
 }
 
-static void find_usual(PathArgs *out, const Json *value, bool named, const KeyPath *trail) {
+static void find_usual(PathArgs *out, const Json *value, bool named, const KeyPath *key_path) {
     if (is_full(out))
         return;
     if (named && json_is(value, JSON_STRING))
-        add_path(out, value, trail, true);
+        add_path(out, value, key_path, true);
     JSON_EACH (item, value)
-        find_usual(out, item, named, trail);
+        find_usual(out, item, named, key_path);
     JSON_EACH_MEMBER (key, member, value)
-        find_usual(out, member, member->type >= JSON_STRING && is_usual(key, !trail),
-                   &(KeyPath){key, trail});
+        find_usual(out, member, member->type >= JSON_STRING && is_usual(key, !key_path),
+                   &(KeyPath){key, key_path});
 }
 
 static int place_compare(const void *a, const void *b) {
