@@ -1,6 +1,7 @@
 /*
  * URIs (RFC 3986): the one splitter and the one percent-decoder. Nothing here validates. Where a
- * URL is dialled, libcurl's reading of it decides instead: see the connector's url.h.
+ * URL is dialled, libcurl's reading of it decides instead: see the connector's
+ * broker/connector/core/url.h.
  */
 #pragma once
 

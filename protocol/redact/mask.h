@@ -5,7 +5,7 @@
  * agent writes back what it has read, so masking replaces known secrets and nothing else, and it
  * runs over every byte of every result.
  *
- * Nothing is decoded. Whoever holds a secret spells it in each form in which programs fingerprint
+ * Nothing is decoded. Whoever holds a secret spells it in each form in which programs print
  * one (mask_forms.c), and makes a fingerprint of each: its length, a salted hash, and hashes of the
  * four-byte pieces of its end. The scan looks up four bytes out of every four or eight, however
  * many secrets there are, and takes the salted hash only where an end fits.

@@ -27,6 +27,5 @@ const char *server_setting(const char *name);
 /* Tells the supervisor why, which is "" for an orderly end. */
 _Noreturn void server_exit(const char *problem);
 
-/* Says what went wrong with an answer that is not the one wanted, in its own words if it has any.
- */
+/* Says what went wrong with an unwanted answer, in the answer's own words if it has any. */
 bool answer_describe(const HttpAnswer *answer, Error *error);

@@ -1,12 +1,12 @@
 /*
  * OAuth 2.1, as MCP's clients use it.
  *
- *   saved_login.c      what a login left behind, which the supervisor keeps
- *   challenge.c  what a server asks for
- *   discovery.c  from there to its authorization server
- *   redeem.c     requests to the token endpoint
- *   token.c      keeping a token that works, while calls go on
- *   login.c      getting one with a person's help
+ *   saved_login.c  what a login left behind, which the supervisor keeps
+ *   challenge.c    what a server asks for
+ *   discovery.c    from there to its authorization server
+ *   redeem.c       requests to the token endpoint
+ *   token.c        keeping a token that works, while calls go on
+ *   login.c        getting one with a person's help
  */
 #pragma once
 

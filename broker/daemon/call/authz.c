@@ -51,7 +51,7 @@ static Step resolve(Call *call, const ToolCall *subject) {
         return STEP_WAIT;
     uint64_t id = pending_ipc_open(&authz->ipc, ROLE_REVIEWER, on_resolved, call);
     Error error;
-    /* If the reviewer has died unnoticed, the question is abandoned once its link closes. */
+    /* If the reviewer has died unnoticed, the request is abandoned once its link closes. */
     if (!link_try_send(broker.reviewer,
                        MESSAGE_OF(paths_resolve, .id = id, .paths = strings_list(&paths)),
                        &error) &&

@@ -28,7 +28,7 @@ bool pending_ipc_deliver(Role peer, uint64_t id, Message *answer) {
 }
 
 void pending_ipc_abandon(Role peer) {
-    /* An answer may close other questions, so each search starts over. */
+    /* An answer may close other requests, so each search starts over. */
     for (;;) {
         PendingIpc *ipc = TAILQ_FIRST(&pending);
         while (ipc && ipc->peer != peer)

@@ -14,8 +14,8 @@ typedef uint64_t ReplyChannel;
 
 /* A transport that has a reply channel for each request. */
 typedef struct ReplyChannels {
-    Buf *(*output)(void *context,
-                   ReplyChannel channel); /* NULL once that reply channel is closed */
+    /* Returns NULL once that channel is closed. */
+    Buf *(*output)(void *context, ReplyChannel channel);
     size_t (*unsent)(const void *context);
     void (*closed)(void *context, const char *problem);
     void *context;
@@ -133,5 +133,5 @@ void session_enter(AgentSession *session, SessionState next);
 void session_pace(AgentSession *session);
 /* The agent has read some of its output. */
 void session_note_written(AgentSession *session);
-/* Closes the stream or the lanes, and leaves the calls alone. */
+/* Closes the stream or the reply channels, and leaves the calls alone. */
 void session_close_transport(AgentSession *session, const char *problem);

@@ -26,7 +26,7 @@ typedef struct RequestHandler {
     /* Optional. With it, the server is asked for progress. */
     void (*progress)(void *context, const Json *params);
     void *context;
-    /* The rest is for a request that an agent made. Its server requests have changed: */
+    /* The rest is for a request that an agent made. A ServerRequest was added or withdrawn: */
     void (*asked)(void *context);
     /* The server sent a log message, or another notice for the agent, during it. */
     void (*notice)(void *context, const Rpc *rpc);
@@ -56,9 +56,9 @@ struct Request {
     TAILQ_HEAD(, ServerRequest) server_requests;
     unsigned rounds;
     size_t masked;
-    Timer *overdue; /* runs once something like its reply was seen among a server's noise */
-    Buf params, meta, state,
-        answers;                     /* in the stateless era, where a server may ask for a repeat */
+    Timer *overdue; /* runs once something like its reply was seen in output that is not MCP */
+    /* In the stateless era, where a server may ask for a repeat. */
+    Buf params, meta, state, answers;
     char *call_id, *caller, *intent; /* once abandoned */
     uint64_t abandoned_ms;
 };
@@ -99,8 +99,7 @@ void request_repeat(Request *request, Str input);
 /* The request that a server's message is about. NULL if there is none, or it could be any of
  * several runs'. */
 Request *request_behind(Upstream *upstream, const Rpc *rpc);
-/* Takes an `input_required`. Returns what is wrong with it; if nothing is, the request may be gone.
- */
+/* Takes an `input_required`. Returns its fault. After NULL, the request may be gone. */
 const char *server_requests_take_result(Request *request, const Json *result);
 void server_requests_take_request(Upstream *upstream, const Rpc *rpc);
 void server_requests_take_cancel(Upstream *upstream, const Json *id);

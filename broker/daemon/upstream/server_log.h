@@ -1,5 +1,5 @@
-/* What a server prints that is not MCP: logged at a bounded rate, and its end kept for diagnosis.
- */
+/* What a server prints that is not MCP: logged at a bounded rate. Its end is kept, to explain a
+ * failure. */
 #pragma once
 
 #include "broker/daemon/core/pipe_reader.h"

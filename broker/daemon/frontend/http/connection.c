@@ -86,8 +86,9 @@ static bool awaits_introduction(const Connection *connection) {
     return connection->endpoint->listen.tls && !connection->peer;
 }
 
-/* The connector's line: see connector/tls.c. evhttp takes nothing before a whole line has come, and
- * this runs first. Any local process can connect, so the line must hold the secret. */
+/* The connector's line: see broker/connector/listener/tls.c. evhttp takes nothing before a whole
+ * line has come, and this runs first. Any local process can connect, so the line must hold the
+ * secret. */
 static void take_introduction(Connection *connection, struct evbuffer *input) {
     SCOPED(JsonDoc) doc = {0};
     size_t len;

@@ -112,8 +112,8 @@ static int error_status(const HttpExchange *exchange, Str line) {
                                                                           : HTTP_OK;
 }
 
-/* 0 unless the line is the response. All lines begin as mcp/rpc.c writes them, so a large result
- * need not be read again. */
+/* 0 unless the line is the response. All lines begin as broker/mcp/rpc.c writes them, so a large
+ * result need not be read again. */
 static int response_status(const HttpExchange *exchange, Str line) {
     Str rest = line;
     if (!exchange->rpc.id || !skip(&rest, str("{\"jsonrpc\":\"2.0\",\"id\":")) ||

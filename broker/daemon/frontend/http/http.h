@@ -1,9 +1,8 @@
 /*
- *   Endpoint ─┬─ Connection ── HttpExchange   one request, until its answer is handed to evhttp
- *             └─ HttpSession ── AgentSession         a run: a legacy era's session, or a
- * credential's
+ *   Endpoint ─┬─ Connection ── HttpExchange    one request, until its answer is handed to evhttp
+ *             └─ HttpSession ── AgentSession   a run: a legacy era's session, or a credential's
  *
- * An exchange is a reply channel of its HTTP session's session. The legacy era's GET stream is
+ * Each HttpExchange is a reply channel of that AgentSession. The legacy era's GET stream is
  * MAIN_CHANNEL.
  */
 #pragma once
