@@ -1,9 +1,26 @@
 /*
- * A process's way to auditd: records, attachments and saved state.
+ * Only auditd opens the databases. A Store is another process's way to them, over a link. It
+ * carries records and attachments for the audit log, and saved state: values under a key, in the
+ * spaces listed below.
  *
- * Writes are queued, sent in batches, and kept until auditd confirms them, so they survive its
- * restart and are stored once. A read sees every write that this process made before it.
- * Callbacks run from the loop, never from the call that asked.
+ * Writes. A write never waits, and fails only if it is too large. It gets the next serial number
+ * and joins a queue, which is sent in batches:
+ *
+ *     queued --> sent --> confirmed (auditd's `stored` says that it is on disk)
+ *
+ * The Store keeps each write until it is confirmed. If auditd dies, the supervisor starts another
+ * and hands out a new link, on which store_attach() sends the unconfirmed writes again. auditd
+ * remembers each sender's last serial, and so stores every write once, and in order. What is still
+ * queued when this process dies is lost.
+ *
+ * Waits. Whoever must not act before its record is on disk calls store_sync(). That and
+ * store_read() return a StoreWait. Its owner cancels it before freeing the callback's context.
+ * Callbacks run from the loop, never from the call that asked. A read sees every write that this
+ * process made before it. No wait has a time limit, so its owner needs a timer.
+ *
+ * Trouble. The Store drops nothing and refuses no work by itself. Before new work, its owner asks
+ * store_trouble() whether a record would reach the disk, and store_full() whether the queue has
+ * room. That is how Postern makes no call that it cannot record.
  */
 #pragma once
 

@@ -1,6 +1,26 @@
 /*
- * A run: the servers that it admitted at its start, the tools that it froze from each, and the part
- * of those that the model sees now. The sessions that name the same run share it.
+ * A run is one task of an agent's, and fixes which tools that task has. The sessions that name the
+ * same run share it, and the last to close frees it. A named run can be resumed from its journal.
+ *
+ * Servers. A run admits the servers that are enabled when it begins, as a RunServer each. A reload
+ * can switch one off, but adds none. A RunServer is not a process: that is an Upstream, which the
+ * pool owns, and which may restart or serve other runs. run_poll() moves each RunServer along:
+ *
+ *     IDLE --> STARTING --> PINNING --> FROZEN --> JOINED
+ *                ^  |          |
+ *                |  v          |
+ *               FAILED <-------+
+ *
+ * It starts when run_want() first needs it. The tools that it lists are held against their pins,
+ * the definitions that were first seen or that a person has accepted since. Those that match are
+ * frozen. It then joins, in its turn, and each frozen tool becomes a RunTool with a name that is
+ * unique in the run.
+ *
+ * Tools. A frozen definition never changes. Arguments are checked against it, and a call is refused
+ * if the live server now defines the tool otherwise.
+ *
+ * The view. Of the run's tools, the model sees those that the config of the moment exposes, and
+ * those that a search has loaded. view_arrange() works that out anew after each join and reload.
  */
 #pragma once
 

@@ -1,9 +1,26 @@
 /*
- * A command runs only on a ticket: the reviewer's verdict on it, kept here and used once. What is
- * started is the ticket's own command, folder and evidence; the broker only names the ticket.
+ * A broker reads what agents and servers send, so it is not trusted to say that a command may run.
+ * It submits the command. The supervisor has the reviewer judge it, and keeps an allowing or asking
+ * verdict as a ticket, which can be used once. What is started is the ticket's own command, folder
+ * and evidence; the broker only names the ticket.
  *
- * Nor does it start before the supervisor's own record of it is on disk. That record is sent ahead
- * of an allowing verdict, so the commit that the broker asks for its `call.begin` covers both.
+ *     JUDGING --> VALID --> [RECHECKING] --> [RECORDING] --> the command starts
+ *        |          ^
+ *        +--> ASK --+
+ *
+ * ticket_submit() makes a ticket, and ticket_take_verdict() moves it on, or frees it on a deny.
+ * ticket_approve() is a person's yes. ticket_redeem() is the broker's request to start. It takes a
+ * ticket that still asks only if the agent's own prompt approved it, and the config allows that.
+ *
+ * A verdict goes stale. After a reload, a wait for a person or a hook, the reviewer looks at the
+ * command again, with no model. It is refused if it is denied now, or its paths lead elsewhere.
+ *
+ * Nor does a command start before the supervisor's own record of it is on disk. That record is sent
+ * ahead of an allowing verdict, so the commit that the broker asks for its `call.begin` covers
+ * both.
+ *
+ * The workspace owns its tickets. One is freed when its command starts or is refused, when the
+ * broker gives it up, or when its session ends.
  */
 #pragma once
 
