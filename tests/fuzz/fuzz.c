@@ -3,6 +3,7 @@
 #include "protocol/base/file.h"
 #include "protocol/base/log.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <ftw.h>
 #include <stdio.h>
@@ -66,7 +67,9 @@ char *fuzz_write(const char *name, Str bytes) {
 
 size_t fuzz_count_descriptors(void) {
     size_t count = 0;
-    for (int fd = 0; fd < 64; fd++)
-        count += fcntl(fd, F_GETFD) >= 0;
+    DIR *open_ones = must(opendir("/proc/self/fd"));
+    while (readdir(open_ones))
+        count++;
+    closedir(open_ones);
     return count;
 }

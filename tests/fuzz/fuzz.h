@@ -30,5 +30,5 @@ const char *fuzz_scratch(void);
 /* Writes a file in that folder, and returns its path. */
 char *fuzz_write(const char *name, Str bytes);
 
-/* How many are open, to find a leak. */
+/* Goes up by one for each descriptor that is open, so that a leak shows. */
 size_t fuzz_count_descriptors(void);

@@ -23,6 +23,7 @@
 #include "broker/daemon/call/call.h"
 #include "broker/daemon/frontend/supervisor_link.h"
 #include "tests/fuzz/broker/ipc_peers.h"
+#include "tests/fuzz/broker/mutator.h"
 
 #include <signal.h>
 
