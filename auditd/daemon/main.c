@@ -1,91 +1,14 @@
-/* postern-auditd: the only writer of the audit log and saved state, and the commands that read. */
+/* postern-auditd: the only writer of the audit log and the saved state. */
 #include "auditd/daemon/daemon.h"
-#include "auditd/query/bundle.h"
-#include "auditd/query/examine.h"
-#include "auditd/query/export.h"
-#include "auditd/query/progress.h"
-#include "auditd/query/proof.h"
-#include "auditd/query/reset.h"
-#include "auditd/query/show.h"
-#include "auditd/query/stats.h"
-#include "auditd/query/suggest/suggest.h"
+#include "auditd/daemon/examine.h"
+#include "auditd/daemon/repair.h"
+#include "auditd/format/format.h"
 #include "auditd/store/confinement.h"
 #include "protocol/base/file.h"
 #include "protocol/base/log.h"
+#include "protocol/ipc/health.h"
 
 #include <unistd.h>
-
-#define EXIT_USAGE 2
-
-/* A call that has its end, or a run that has its start, has lost nothing that `show` tells. */
-static bool format_text_is_whole(Database *audit_log, const char *id) {
-    int64_t whole;
-    return database_number(audit_log,
-                           "SELECT 1 FROM records WHERE (call_id = ?1 AND event = 'call')"
-                           " OR (run = ?1 AND event = 'run.start')",
-                           VALUES(SQL_TEXT(id)), &whole, IGNORE_ERROR) &&
-           whole;
-}
-
-/* Whether what the command asks for may have been pruned. If so, `notice` says how far. */
-static bool reaches_pruned(Database *audit_log, const AuditOptions *options, Error *notice) {
-    const Query *query = &options->query;
-    if ((options->verb == VERB_TAIL && !query->has_since && !query->after) ||
-        (options->verb == VERB_SHOW && format_text_is_whole(audit_log, options->id)))
-        return false;
-    return head_pruned_notice(audit_log, query, notice, IGNORE_ERROR) && notice->text[0];
-}
-
-/* Says why the answer may hold less than the person expects. */
-static void remark_on_gaps(const StoreReader *reader, const AuditOptions *options) {
-    const Query *query = &options->query;
-    Error notice;
-    if (!reader_has_log(reader, &notice) || reaches_pruned(reader->audit_log, options, &notice))
-        reader_remark(notice.text, "");
-    if (query->has_since && query->has_until && query->since >= query->until)
-        reader_remark("nothing can match, since --until is no later than --since",
-                      "For all of one day, use --on DAY.\n");
-}
-
-static bool print_answer(StoreReader *reader, const AuditOptions *options, Replay *replay,
-                         Error *error) {
-    switch (options->verb) {
-    case VERB_EXPORT:
-        return options->bundle
-                   ? bundle_export(reader->audit_log, &reader->damage, STDOUT_FILENO, error)
-                   : export(reader, options, error);
-    case VERB_TAIL:
-        return tail(reader, options, error);
-    case VERB_STATS:
-        return stats(reader, options, error);
-    case VERB_SUGGEST:
-        return suggest(reader, options, replay, error);
-    default:
-        return show(reader, options, error);
-    }
-}
-
-/* If the newest records cannot be had, it prints the others and then fails. */
-static bool run_command(const AuditOptions *options, Error *error) {
-    const AuditVerb verb = options->verb;
-    if (verb == VERB_KEY || verb == VERB_CHECKPOINT || verb == VERB_VERIFY)
-        return proof_run(options, error);
-    if (verb == VERB_RESET_STATE)
-        return reset_state(options, error);
-
-    SCOPED(StoreReader) reader = {0};
-    AUTO(Replay) *replay = NULL;
-    format_host();
-    progress_set_up(verb != VERB_STATS);
-    if ((verb == VERB_SUGGEST && !(replay = suggest_prepare(options, error))) ||
-        !reader_open(&reader, options, error))
-        return false;
-    remark_on_gaps(&reader, options);
-    bool answered = print_answer(&reader, options, replay, error) && reader_print(&reader, error);
-    bool whole = reader_report_damage(&reader);
-    return answered && reader_is_current(&reader, error) &&
-           (whole || error_set(error, "the answer has only what could be read"));
-}
 
 int main(int argc, char **argv) {
     Error error;
@@ -96,18 +19,14 @@ int main(int argc, char **argv) {
             log_fatal("%s", error.text);
         return daemon_run();
     }
-
     if (argc > 1 && streq(argv[1], HEALTH_EXAMINE))
         return examine_main(argc > 2);
+    if (argc > 2 && list_has(LIST(REPAIR_RECOVER, REPAIR_RESET_STATE), argv[1]))
+        return (int)repair_main(argv[1], argv[2], argv[3]);
 
-    SCOPED(AuditOptions) options = {0};
-    if (!audit_options_parse(&options, argc, argv, &error)) {
-        reader_remark(error.text, options_usage);
-        return EXIT_USAGE;
-    }
-    if (options.help ? fd_write_all(STDOUT_FILENO, str(options_usage), &error)
-                     : run_command(&options, &error))
-        return EXIT_SUCCESS;
-    reader_remark(error.text, "");
-    return EXIT_FAILURE;
+    /* Anything else is a person's command. */
+    argv[0] = executable_path("postern-query");
+    execv(argv[0], argv);
+    error_errno(&error, "Postern's executables must lie in one folder: cannot run %s", argv[0]);
+    log_fatal("%s", error.text);
 }

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #define BUSY_WAIT_MS 2000
+#define INDEX_PAUSE_MS 2
 #define RELATIVE_VFS "relative"
 
 typedef struct Prepared {
@@ -49,9 +50,29 @@ static bool database_error(Database *database, Error *error) {
     database->unavailable = code == SQLITE_BUSY || code == SQLITE_LOCKED ||
                             code == SQLITE_PROTOCOL || code == SQLITE_CANTOPEN ||
                             code == SQLITE_READONLY;
-    return error_set_code(error, code == SQLITE_CORRUPT ? ERROR_DAMAGED : ERROR_OTHER, "%s: %s%s%s",
-                          database->schema->file, sqlite3_errmsg(database->handle),
-                          has_cause ? ": " : "", has_cause ? strerror(cause) : "");
+    errno = cause;
+    (has_cause ? error_errno : error_set)(error, "%s: %s", database->schema->file,
+                                          sqlite3_errmsg(database->handle));
+    if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB)
+        error->code = database->schema->damaged;
+    else if (code == SQLITE_FULL)
+        error->code = ERROR_NO_SPACE;
+    else if (code == SQLITE_BUSY)
+        error->code = ERROR_LOCKED;
+    return false;
+}
+
+/*
+ * Whether to try again. A reader that may not write the WAL's index fails at once, and not as busy,
+ * while a writer is building or changing that index. This can only happen as a read begins.
+ */
+static bool await_index(Database *database, int *waited_ms) {
+    int code = sqlite3_extended_errcode(database->handle);
+    if ((code != SQLITE_READONLY_RECOVERY && code != SQLITE_READONLY_CANTINIT) ||
+        *waited_ms >= BUSY_WAIT_MS)
+        return false;
+    *waited_ms += sqlite3_sleep(INDEX_PAUSE_MS);
+    return true;
 }
 
 bool database_is_unavailable(const Database *database) {
@@ -94,9 +115,10 @@ static Database *database_new(const DatabaseSchema *schema, int flags, int64_t *
     /* There is no older format yet. Once there is, its migration belongs here. */
     if (*version == 0 || *version == schema->version)
         return steal(&database);
-    error_set(error, "%s has format %lld, and this version of Postern knows only format %d%s",
-              schema->file, (long long)*version, schema->version,
-              *version > schema->version ? "; use a newer one" : "");
+    error_set_code(error, ERROR_VERSION,
+                   "%s has format %lld, and this version of Postern knows only format %d%s",
+                   schema->file, (long long)*version, schema->version,
+                   *version > schema->version ? "; use a newer one" : "");
     return NULL;
 }
 
@@ -154,7 +176,10 @@ static sqlite3_stmt *prepare(Database *database, const char *sql) {
     VEC_EACH (prepared, &database->prepared)
         if (prepared->sql == sql)
             return prepared->statement;
-    sqlite3_prepare_v2(database->handle, sql, -1, &statement, NULL);
+    for (int waited_ms = 0;
+         sqlite3_prepare_v2(database->handle, sql, -1, &statement, NULL) != SQLITE_OK &&
+         await_index(database, &waited_ms);)
+        continue;
     if (statement)
         vec_push(&database->prepared, (Prepared){sql, statement});
     return statement;
@@ -189,7 +214,10 @@ Rows database_query(Database *database, const char *sql, const Value *values, Er
 bool rows_next(Rows *rows) {
     if (rows->failed)
         return false;
-    int result = sqlite3_step(rows->statement);
+    int result, waited_ms = 0;
+    while ((result = sqlite3_step(rows->statement)) == SQLITE_READONLY &&
+           await_index(rows->database, &waited_ms))
+        sqlite3_reset(rows->statement);
     rows->failed = result != SQLITE_ROW && result != SQLITE_DONE;
     return rows->failed ? database_error(rows->database, rows->error) : result == SQLITE_ROW;
 }

@@ -10,6 +10,7 @@ typedef struct DatabaseSchema {
     int version;
     const char *settings; /* for a writer, before anything else */
     const char *tables;
+    ErrorCode damaged; /* the code of a failure that shows the file to be corrupt */
 } DatabaseSchema;
 
 typedef struct Database Database;

@@ -5,6 +5,7 @@
 #include "protocol/json/splice.h"
 
 #define KEPT_NODES 65536
+#define MAX_DURATION_MS 1e12
 
 const List record_common_fields =
     LIST("seq", "event", "event_id", "timestamp", "workspace", "session_id", "call_id", "user",
@@ -90,4 +91,11 @@ void record_put_line(Buf *out, const Record *record, int64_t seq) {
     buf_put(out, members);
     blank_breaks(out->data + from, out->data + out->len, '\n');
     blank_breaks(out->data + from, out->data + out->len, '\r');
+}
+
+Value record_facet_value(const Json *facet, Buf *scratch) {
+    if (facet->type == JSON_STRING)
+        return SQL_STR(json_string(facet, scratch));
+    double ms = json_double(facet, -1);
+    return ms >= 0 && ms < MAX_DURATION_MS ? SQL_INT(ms * 1000) : SQL_NULL;
 }

@@ -1,6 +1,7 @@
 /* A record on its way into audit.db, and the line of JSON that it becomes. */
 #pragma once
 
+#include "auditd/db/database.h"
 #include "protocol/ipc/message.h"
 #include "protocol/json/json.h"
 
@@ -31,6 +32,8 @@ typedef struct Record {
 /* Checks that the fields are an object that sets none of the common ones, and finds the facets. */
 bool record_index(Record *record, Error *error);
 void record_find_facets(Json facets[FACETS], const Json *fields);
+/* What a facet's column holds. It may point into `scratch`. */
+Value record_facet_value(const Json *facet, Buf *scratch);
 void record_put_line(Buf *out, const Record *record, int64_t seq);
 /* Parses a stored line. */
 const Json *record_parse(JsonDoc *doc, Str line, Error *error);

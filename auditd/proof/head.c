@@ -1,7 +1,5 @@
 #include "auditd/proof/head.h"
 
-#include "protocol/base/clock.h"
-
 bool head_load(Head *head, Database *audit_log, Error *error) {
     head_clear(head);
     if (!audit_log)
@@ -33,18 +31,4 @@ void head_clear(Head *head) {
     buf_clear(&head->note);
     buf_clear(&head->pruned_note);
     *head = (Head){0};
-}
-
-bool head_pruned_notice(Database *audit_log, const Query *query, Error *notice, Error *error) {
-    notice->text[0] = '\0';
-    if (!audit_log)
-        return true;
-    SCOPED(Rows)
-    row = database_query(
-        audit_log, "SELECT pruned, pruned_until FROM head WHERE pruned > ? AND pruned_until >= ?",
-        VALUES(SQL_INT(query->after), SQL_INT(query->has_since ? query->since : INT64_MIN)), error);
-    if (rows_next(&row))
-        error_set(notice, "retention has pruned records 1 to %lld, up to %s",
-                  (long long)rows_int(&row, 0), timestamp_format((uint64_t)rows_int(&row, 1)).text);
-    return !row.failed;
 }

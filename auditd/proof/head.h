@@ -8,14 +8,6 @@
 
 #include "auditd/db/database.h"
 #include "auditd/proof/checkpoint.h"
-#include "auditd/search/query.h"
-
-#define HEAD_TABLES                                                                                \
-    "CREATE TABLE head (key TEXT NOT NULL, note TEXT NOT NULL, edge BLOB NOT NULL,"                \
-    " pruned INTEGER NOT NULL, pruned_edge BLOB NOT NULL, pruned_until INTEGER NOT NULL,"          \
-    " pruned_note TEXT NOT NULL);"                                                                 \
-    "CREATE TABLE checkpoints (size INTEGER PRIMARY KEY, time INTEGER NOT NULL,"                   \
-    " note TEXT NOT NULL);"
 
 typedef struct Head {
     bool found; /* false while nothing was ever recorded */
@@ -32,6 +24,3 @@ typedef struct Head {
 bool head_load(Head *head, Database *audit_log, Error *error);
 void head_clear(Head *head);
 DEFINE_SCOPED(Head, head_clear)
-
-/* Sets `notice` to a sentence if the query reaches pruned records, and else to "". */
-bool head_pruned_notice(Database *audit_log, const Query *query, Error *notice, Error *error);

@@ -7,6 +7,8 @@
 
 #define KEEP_EVERY_RECORDS 1024
 #define KEEP_EVERY_MS 60000
+#define BROKEN "the audit log is not as it was signed"
+#define WRONG_KEY "the audit log cannot be signed"
 
 void log_signer_supply_key(LogSigner *log_signer, const uint8_t secret[ED25519_KEY_BYTES]) {
     log_signer_clear(log_signer);
@@ -28,6 +30,13 @@ static bool start_log(LogSigner *log_signer, Database *audit_log, Error *error) 
                            VALUES(SQL_TEXT(key.text)), error);
 }
 
+/* A failure that has a code already, such as a full disk, keeps it. */
+static bool refuse_log(Error *error, ErrorCode code) {
+    if (error->code == ERROR_OTHER)
+        error->code = code;
+    return error_prefix(error, "%s", code == ERROR_WRONG_KEY ? WRONG_KEY : BROKEN);
+}
+
 static bool load(LogSigner *log_signer, Database *audit_log, Error *error) {
     Head *head = &log_signer->head;
     int64_t last;
@@ -36,22 +45,22 @@ static bool load(LogSigner *log_signer, Database *audit_log, Error *error) {
                          &log_signer->kept_size, error))
         return false;
     if (!head_load(head, audit_log, error))
-        return error_prefix(error, LOG_SIGNER_BROKEN);
+        return refuse_log(error, ERROR_DAMAGED);
     if (last != head->tree.size) {
         error_set(error, "the log ends at record %lld, but its latest checkpoint at %lld",
                   (long long)last, (long long)head->tree.size);
-        return error_prefix(error, LOG_SIGNER_BROKEN);
+        return refuse_log(error, ERROR_DAMAGED);
     }
     if (!log_signer->supplied) /* a person may have put the right key back */
         signer_free(steal(&log_signer->signer));
     if (!log_signer->signer && !(log_signer->signer = signer_load(!head->found, error)))
-        return head->found && error_prefix(error, LOG_SIGNER_WRONG_KEY);
+        return head->found && refuse_log(error, ERROR_WRONG_KEY);
     if (!head->found)
         return start_log(log_signer, audit_log, error);
     if (key_equal(&head->key, signer_key(log_signer->signer)))
         return true;
     error_set(error, "the log is signed by another key, %s", key_format(&head->key).text);
-    return error_prefix(error, LOG_SIGNER_WRONG_KEY);
+    return refuse_log(error, ERROR_WRONG_KEY);
 }
 
 bool log_signer_key_is_kept(const LogSigner *log_signer, Error *error) {
@@ -60,8 +69,9 @@ bool log_signer_key_is_kept(const LogSigner *log_signer, Error *error) {
     Signer *stored = signer_load(false, error);
     bool kept = stored && key_equal(signer_key(stored), &log_signer->head.key);
     signer_free(stored);
-    return kept || error_set(error, LOG_SIGNER_WRONG_KEY " after a restart: " SIGNING_KEY_FILE
-                                                         " was deleted or replaced");
+    return kept || error_set_code(error, ERROR_WRONG_KEY,
+                                  WRONG_KEY " after a restart: " SIGNING_KEY_FILE
+                                            " was deleted or replaced");
 }
 
 bool log_signer_begin(LogSigner *log_signer, Database *audit_log, Error *error) {

@@ -3,10 +3,6 @@
 
 #include "auditd/proof/head.h"
 
-/* One of these starts the message when the stored log cannot be carried on. */
-#define LOG_SIGNER_WRONG_KEY "the audit log cannot be signed"
-#define LOG_SIGNER_BROKEN "the audit log is not as it was signed"
-
 /* A zeroed one is ready, and uses the store's own key. */
 typedef struct LogSigner {
     Signer *signer;
@@ -20,7 +16,8 @@ typedef struct LogSigner {
 void log_signer_supply_key(LogSigner *log_signer, const uint8_t secret[ED25519_KEY_BYTES]);
 void log_signer_clear(LogSigner *log_signer);
 
-/* Loads the head, or starts a log. Fails rather than sign on top of what it did not sign itself. */
+/* Loads the head, or starts a log. Fails rather than sign on top of what it did not sign itself,
+ * with ERROR_DAMAGED or ERROR_WRONG_KEY. */
 bool log_signer_begin(LogSigner *log_signer, Database *audit_log, Error *error);
 /* Fails if the store no longer holds the key that is in use, so that a restart would end the log.
  */

@@ -1,7 +1,6 @@
 #include "auditd/query/export.h"
 
 #include "auditd/search/search.h"
-#include "auditd/store/audit_log.h"
 
 #include <poll.h>
 #include <unistd.h>
@@ -53,11 +52,6 @@ static bool pause_unless_unread(void) {
     return poll(&(struct pollfd){.fd = STDOUT_FILENO}, 1, FOLLOW_PAUSE_MS) <= 0;
 }
 
-static bool await_audit_log(StoreReader *reader, const AuditOptions *options, Error *error) {
-    return reader->confined ? database_open_to_read(&audit_log_schema, &reader->audit_log, error)
-                            : reader_open(reader, options, error);
-}
-
 bool tail(StoreReader *reader, const AuditOptions *options, Error *error) {
     SCOPED(Printer) printer = {reader, options->format};
     Query query = options->query;
@@ -67,7 +61,7 @@ bool tail(StoreReader *reader, const AuditOptions *options, Error *error) {
         !skip_to_last(reader, &query, options->lines >= 0 ? options->lines : TAIL_RECORDS, error))
         return false;
     do {
-        if (!reader->audit_log && !await_audit_log(reader, options, error))
+        if (!reader->audit_log && !reader_open(reader, options, error))
             return false;
         if (!reader_each(reader, &query, put_line, &printer, error))
             return false;

@@ -1,11 +1,11 @@
 #include "auditd/query/proof.h"
 
 #include "auditd/proof/head.h"
+#include "auditd/query/confinement.h"
 #include "auditd/query/progress.h"
 #include "auditd/query/verify.h"
 #include "protocol/base/base64.h"
 #include "protocol/base/file.h"
-#include "protocol/confine/confine.h"
 #include "protocol/ipc/health.h"
 #include "protocol/json/splice.h"
 
@@ -144,8 +144,7 @@ static bool check_bundle(const char *path, const Trust *trust, Verdict *verdict,
     AUTO_CLOSE int fd = streq(path, "-") ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return error_errno(error, "cannot open %s", path);
-    return confine(&(ChildStart){geteuid(), getegid()}, &(Confinement){.finishes_work = true},
-                   error) &&
+    return query_confine(&(ChildStart){geteuid(), getegid()}, error) &&
            (verify_bundle(fd, trust, verdict, error) || error_prefix(error, "%s", path));
 }
 

@@ -1,119 +1,44 @@
 #include "auditd/query/reader.h"
 
-#include "auditd/proof/head.h"
+#include "auditd/db/schema.h"
+#include "auditd/query/confinement.h"
 #include "auditd/query/progress.h"
+#include "auditd/query/writer.h"
 #include "auditd/search/search.h"
-#include "auditd/store/confinement.h"
-#include "auditd/store/write_queue.h"
+#include "protocol/base/clock.h"
 #include "protocol/base/file.h"
-#include "protocol/config/audit.h"
 #include "protocol/ipc/control.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <signal.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #define PAGE_BYTES (256 * KIB)
 #define PAGE_RECORDS 4096
-#define LOCK_TRIES 250
-#define LOCK_PAUSE_US 20000
 
-static bool supervisor_may_run(const char *state_dir) {
-    Error error;
-    AUTO(Link) *link = control_connect(state_dir, "", &error);
-    return link || !control_is_absent(&error);
-}
-
-/*
- * True, with the lock held, if all of Postern is down. The lock comes first: while it is held no
- * call can begin, so with no supervisor after that, every open call's broker is dead. An auditd
- * with no supervisor is finishing, and is waited for.
- */
-static bool lock_if_abandoned(const char *state_dir, int folder) {
-    for (int tries = 0; tries < LOCK_TRIES; tries++) {
-        bool locked = flock(folder, LOCK_EX | LOCK_NB) == 0;
-        if (supervisor_may_run(state_dir))
-            break;
-        if (locked)
-            return true;
-        usleep(LOCK_PAUSE_US);
-    }
-    flock(folder, LOCK_UN);
-    return false;
-}
-
-void reader_find_key(AuditSettings *audit, const AuditOptions *options) {
-    Error ignored;
-    AUTO_FREE char *path = config_path_choose(options->config, &ignored);
-    AUTO_FREE char *home = home_choose(&ignored);
-    AUTO(ConfigFile) *file = path && home ? config_file_load(path, true, &ignored) : NULL;
-    AUTO(Config) *config = file ? config_new(file, "", home, &ignored) : NULL;
-    if (!config ||
-        !audit_settings_read(audit, config, &(Variables){(List)environ, "", home}, &ignored))
-        audit->has_key = false;
-}
-
-static bool write_recovery(const AuditSettings *audit, Error *error) {
-    SCOPED(WriteQueue) write_queue = {0};
-    if (!write_queue_open(&write_queue, error))
-        return false;
-    if (audit->has_key)
-        log_signer_supply_key(&write_queue.audit_log.log_signer, audit->key);
-    write_queue_add_handover(&write_queue, (Handover){0});
-    write_queue_add_recovery(&write_queue, (Origins){0});
-    return write_queue_commit(&write_queue, error);
-}
-
-static bool end_open_calls(Database *audit_log, const AuditSettings *audit, Error *error) {
-    int64_t open_calls;
-    uint64_t marked;
-    if (!database_number(audit_log, "SELECT count(*) FROM open_calls", NULL, &open_calls, error) ||
-        !origin_load(audit_log, GAP_MARK_ORIGIN, &marked, error))
-        return false;
-    if (open_calls == 0 && !marked)
+static bool open_log(StoreReader *reader, Error *error) {
+    if (database_open_to_read(&audit_log_schema, &reader->audit_log, error))
         return true;
-    if (write_recovery(audit, error))
-        return true;
-    /* A copy of a log can be read without its key. */
-    if (open_calls == 0)
-        reader_remark(
-            "Postern was killed, or gave up at a stop, so the log may have a gap at its end", "");
-    return open_calls == 0;
+    if (error->code == ERROR_DAMAGED)
+        error_set(error, "%s, so no record can be read. " DAMAGE_REMEDY, error->text);
+    return error_prefix(error, "%s/" STATE_STORE, reader->state_dir);
 }
 
-/* The calls that a bad state.db keeps open are ended once it is mended. No record is missing. */
-static void recover(StoreReader *reader) {
-    Error error;
-    if (end_open_calls(reader->audit_log, &reader->audit, &error))
-        return;
-    error_prefix(&error, "cannot end the calls left by a crash");
-    if (reader->state_problem.text[0] || strstr(error.text, state_schema.file)) {
-        reader_remark(error.text, "");
-        return;
+static RepairResult have_log_recovered(StoreReader *reader, const char *config_flag, Error *error) {
+    RepairResult result = writer_ask(REPAIR_RECOVER, reader->state_dir, config_flag, error);
+    if (result == REPAIR_DONE && error->text[0])
+        reader_remark(error->text, "");
+    if (result == REPAIR_BEHIND) {
+        reader->warning = *error;
+        reader->behind = true;
     }
-    reader->warning = error;
-    reader->behind = true;
-}
-
-/* auditd gives the file its tables before it makes state.db, so a bare one has lost them. */
-static bool open_log(StoreReader *reader, bool abandoned, Error *error) {
-    if (!database_open_to_read(&audit_log_schema, &reader->audit_log, error)) {
-        Error cause = *error;
-        if (strstr(cause.text, sqlite3_errstr(SQLITE_CORRUPT)) ||
-            strstr(cause.text, sqlite3_errstr(SQLITE_NOTADB)))
-            error_set(error, "%s, so no record can be read. " DAMAGE_REMEDY, cause.text);
-        return false;
-    }
-    if (reader->audit_log || !abandoned || access(audit_log_schema.file, F_OK) < 0 ||
-        database_is_absent(&state_schema))
-        return true;
-    return error_set(error, STORE_LOG " is empty, so no record can be read. " DAMAGE_REMEDY);
+    return result;
 }
 
 bool reader_open(StoreReader *reader, const AuditOptions *options, Error *error) {
+    if (reader->confined)
+        return open_log(reader, error);
     if (!reader->state_dir && !(reader->state_dir = state_dir_choose(options->state_dir, error)))
         return false;
     const char *state_dir = reader->state_dir;
@@ -124,27 +49,40 @@ bool reader_open(StoreReader *reader, const AuditOptions *options, Error *error)
         return error_set(error, ONLY_AUDITORS);
     if (folder < 0 || fstat(folder, &status) < 0)
         return errno == ENOENT || error_errno(error, "cannot open %s", path);
-    reader_find_key(&reader->audit, options);
+    reader->behind = !control_flush(state_dir, &reader->warning);
+    if (faccessat(folder, STORE_LOG, F_OK, 0) < 0 && errno == ENOENT)
+        return true;
 
     /* An auditor of the system service can read the log, and nothing else of the store. */
     bool auditor = geteuid() != 0 && geteuid() != status.st_uid;
-    bool abandoned = !auditor && lock_if_abandoned(state_dir, folder);
-    reader->behind = !abandoned && !control_flush(state_dir, &reader->warning);
+    RepairResult result =
+        auditor ? REPAIR_DONE : have_log_recovered(reader, options->config, error);
+    if (result == REPAIR_FAILED || result == REPAIR_NO_LOG)
+        return result == REPAIR_NO_LOG;
 
     /* The service user wrote these files, so root reads them with no more rights than that. */
     ChildStart start = {geteuid() == 0 ? status.st_uid : geteuid(), status.st_gid, path};
-    if (!auditd_confine(&start, error))
-        return false;
-    reader->confined = true;
-    signal(SIGPIPE, SIG_DFL);
+    reader->confined = query_confine(&start, error);
     reader->damage.may_salvage = true;
-    if (!open_log(reader, abandoned, error))
-        return error_prefix(error, "%s", path);
+    if (!reader->confined || !open_log(reader, error))
+        return false;
     if (!auditor)
         state_open_to_read(reader->audit_log, &reader->state, &reader->state_problem);
-    if (abandoned && reader->audit_log)
-        recover(reader);
     return true;
+}
+
+bool reader_pruned_notice(Database *audit_log, const Query *query, Error *notice, Error *error) {
+    notice->text[0] = '\0';
+    if (!audit_log)
+        return true;
+    SCOPED(Rows)
+    row = database_query(
+        audit_log, "SELECT pruned, pruned_until FROM head WHERE pruned > ? AND pruned_until >= ?",
+        VALUES(SQL_INT(query->after), SQL_INT(query->has_since ? query->since : INT64_MIN)), error);
+    if (rows_next(&row))
+        error_set(notice, "retention has pruned records 1 to %lld, up to %s",
+                  (long long)rows_int(&row, 0), timestamp_format((uint64_t)rows_int(&row, 1)).text);
+    return !row.failed;
 }
 
 bool reader_report_damage(StoreReader *reader) {
@@ -158,8 +96,7 @@ bool reader_report_damage(StoreReader *reader) {
 }
 
 bool reader_has_log(const StoreReader *reader, Error *error) {
-    return reader->audit_log ||
-           error_set(error, "nothing has been recorded in %s", reader->state_dir);
+    return reader->audit_log || error_set(error, NOTHING_RECORDED, reader->state_dir);
 }
 
 bool reader_is_current(const StoreReader *reader, Error *error) {
@@ -195,7 +132,7 @@ static bool remark_if_overtaken(StoreReader *reader, Query query, int64_t seq, E
     reader->has_read = true;
     if (!overtaken)
         return true;
-    if (!head_pruned_notice(reader->audit_log, &query, &notice, error))
+    if (!reader_pruned_notice(reader->audit_log, &query, &notice, error))
         return false;
     if (notice.text[0])
         reader_remark(notice.text, "Some of them had not been read yet, and are left out.\n");

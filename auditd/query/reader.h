@@ -3,25 +3,26 @@
 
 #include "auditd/query/options.h"
 #include "auditd/search/damage.h"
-#include "protocol/config/audit.h"
+
+#define NOTHING_RECORDED "nothing has been recorded in %s"
 
 typedef struct StoreReader {
     char *state_dir;
-    AuditSettings audit;         /* for its key */
     Database *audit_log, *state; /* NULL where nothing was ever stored */
     Error state_problem;         /* why `state` is NULL, or "". The log is read all the same */
     Damage damage;
     uint64_t damage_told; /* its `changes`, when it was last described */
     bool behind;          /* recent records may be missing, and `warning` says why */
     Error warning;
-    bool confined;     /* false while there is no store folder */
+    bool confined;     /* false while there is no log */
     int64_t last_seen; /* the last seq that reader_each() could have visited */
     Buf out;           /* for stdout */
     int64_t pruned;    /* when it last looked, if `has_read` */
     bool has_read;
 } StoreReader;
 
-/* Brings the store up to date, and confines this process to it as auditd is. */
+/* Brings the store up to date, and confines this process. While there is no log, it may be called
+ * again. */
 bool reader_open(StoreReader *reader, const AuditOptions *options, Error *error);
 void reader_close(StoreReader *reader);
 DEFINE_SCOPED(StoreReader, reader_close)
@@ -44,5 +45,5 @@ bool reader_each(StoreReader *reader, const Query *query, LineVisit *visit, void
 /* A copy of the query's first line, or NULL. It may be called from a visit. */
 bool reader_first(StoreReader *reader, const Query *query, char **line, Error *error);
 
-/* The config's signing key, if it has one that can be read. */
-void reader_find_key(AuditSettings *audit, const AuditOptions *options);
+/* Sets `notice` to a sentence if the query reaches pruned records, and else to "". */
+bool reader_pruned_notice(Database *audit_log, const Query *query, Error *notice, Error *error);

@@ -1,12 +1,13 @@
 #include "auditd/query/show.h"
 
 #include "auditd/db/record.h"
+#include "auditd/db/schema.h"
 #include "auditd/format/format_text.h"
 #include "auditd/search/related.h"
 #include "auditd/search/search.h"
-#include "auditd/store/state.h"
 #include "protocol/base/clock.h"
 #include "protocol/base/digest.h"
+#include "protocol/ipc/store.h"
 #include "protocol/json/splice.h"
 
 /* A call or a run. Only records and attachments of its own user and workspace belong to it. */

@@ -1,7 +1,8 @@
+#include "auditd/db/record.h"
+#include "auditd/proof/head.h"
 #include "auditd/query/progress.h"
 #include "auditd/query/verify.h"
 #include "auditd/search/terms.h"
-#include "auditd/store/audit_log.h"
 #include "protocol/base/clock.h"
 #include "protocol/base/digest.h"
 #include "protocol/json/splice.h"
@@ -55,7 +56,7 @@ static bool columns_match(StoreWalk *walk, const Rows *row, const Json *record) 
     }
     record_find_facets(facets, record);
     for (size_t i = 0; i < FACETS; i++, column++)
-        if (!column_is(row, column, audit_log_facet_value(&facets[i], &walk->scratch)))
+        if (!column_is(row, column, record_facet_value(&facets[i], &walk->scratch)))
             return false;
     return sqlite3_column_type(row->statement, COLUMN_TIME) == SQLITE_INTEGER &&
            json_string_is(json_get(record, "timestamp"),

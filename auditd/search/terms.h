@@ -11,11 +11,6 @@
 /* Block N holds the records whose seq / BLOCK_RECORDS is N. */
 #define BLOCK_RECORDS 256
 
-#define TERMS_TABLES                                                                               \
-    "CREATE TABLE blocks (block INTEGER PRIMARY KEY, earliest INTEGER, latest INTEGER);"           \
-    "CREATE TABLE terms (term INTEGER, block INTEGER, PRIMARY KEY (term, block)) WITHOUT ROWID;"   \
-    "CREATE INDEX records_by_duration ON records (duration_us) WHERE duration_us IS NOT NULL;"
-
 /* Hashes of a field and a value. Two that collide only make a search read one block more. */
 typedef VEC(int64_t) Terms;
 void terms_add(Terms *terms, Field field, Str value);

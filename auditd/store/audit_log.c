@@ -3,40 +3,8 @@
 #include "auditd/search/terms.h"
 #include "auditd/store/origins.h"
 #include "protocol/base/clock.h"
-#include "protocol/ipc/control.h"
 
 #define KEPT_LINE_BYTES MIB
-#define MAX_DURATION_MS 1e12
-
-/* The third trigger is for INSERT OR REPLACE, which deletes without firing the second. */
-#define APPEND_ONLY(table)                                                                         \
-    "CREATE TRIGGER " table "_no_update BEFORE UPDATE ON " table REFUSE "CREATE TRIGGER " table    \
-    "_no_delete BEFORE DELETE ON " table " WHEN old.seq > (SELECT pruned FROM head)" REFUSE        \
-    "CREATE TRIGGER " table "_in_order BEFORE INSERT ON " table                                    \
-    " WHEN new.seq <= (SELECT max(seq) FROM " table ")" REFUSE
-#define REFUSE " BEGIN SELECT RAISE(ROLLBACK, 'the audit log is append-only'); END;"
-
-/* `line` is the record, byte for byte as it is exported. The other columns only help to find it. */
-/* clang-format off */
-const DatabaseSchema audit_log_schema = {
-    .file = STORE_LOG,
-    .version = 1,
-    /* So that a file whose oldest records were removed can be made smaller. */
-    .settings = "PRAGMA auto_vacuum = incremental",
-    .tables =
-        "CREATE TABLE records (seq INTEGER PRIMARY KEY, time INTEGER NOT NULL, event TEXT NOT NULL,"
-        " user TEXT NOT NULL, workspace TEXT NOT NULL, run TEXT, call_id TEXT, server TEXT,"
-        " tool TEXT, status TEXT, effect TEXT, approver TEXT, duration_us INTEGER,"
-        " mark INTEGER NOT NULL, line TEXT NOT NULL);"
-        "CREATE INDEX records_by_call ON records (call_id) WHERE call_id IS NOT NULL;"
-        "CREATE INDEX records_by_run ON records (run) WHERE run IS NOT NULL;"
-        TERMS_TABLES
-        "CREATE TABLE receipts (seq INTEGER PRIMARY KEY, receipt BLOB NOT NULL);"
-        "CREATE TABLE open_calls (origin INTEGER, call_id TEXT, seq INTEGER NOT NULL,"
-        " pruned_line TEXT, PRIMARY KEY (origin, call_id)) WITHOUT ROWID;"
-        HEAD_TABLES APPEND_ONLY("records") APPEND_ONLY("receipts") ORIGINS_TABLE,
-};
-/* clang-format on */
 
 bool audit_log_open(AuditLog *audit_log, Error *error) {
     *audit_log = (AuditLog){.database = database_open(&audit_log_schema, error)};
@@ -77,20 +45,13 @@ static Value text_or_null(const char *text) {
     return text[0] ? SQL_TEXT(text) : SQL_NULL;
 }
 
-Value audit_log_facet_value(const Json *facet, Buf *scratch) {
-    if (facet->type == JSON_STRING)
-        return SQL_STR(json_string(facet, scratch));
-    double ms = json_double(facet, -1);
-    return ms >= 0 && ms < MAX_DURATION_MS ? SQL_INT(ms * 1000) : SQL_NULL;
-}
-
 /* OR FAIL spares SQLite a journal for each statement; any failure undoes the whole batch anyway. */
 static bool insert_record(AuditLog *audit_log, const Record *record, int64_t seq, Error *error) {
     const Message_record *message = &record->message;
     Buf scratch[FACETS] = {0};
     Value facets[FACETS];
     for (size_t i = 0; i < FACETS; i++)
-        facets[i] = audit_log_facet_value(&record->facets[i], &scratch[i]);
+        facets[i] = record_facet_value(&record->facets[i], &scratch[i]);
     buf_resize(&audit_log->line, 0);
     record_put_line(&audit_log->line, record, seq);
     Hash leaf = leaf_hash(buf_str(&audit_log->line));

@@ -1,11 +1,9 @@
 /* audit.db: records and receipts, which only retention removes, and which calls are open. */
 #pragma once
 
-#include "auditd/db/database.h"
 #include "auditd/db/record.h"
+#include "auditd/db/schema.h"
 #include "auditd/proof/log_signer.h"
-
-extern const DatabaseSchema audit_log_schema;
 
 typedef struct AuditLog {
     Database *database;
@@ -24,5 +22,3 @@ bool audit_log_remove_pruned(AuditLog *audit_log, Error *error);
 /* Signs what was appended, and puts both on disk. See log_signer_sign() for `keep`. */
 bool audit_log_commit(AuditLog *audit_log, bool keep, Error *error);
 void audit_log_rollback(AuditLog *audit_log);
-/* What a facet's column holds. It may point into `scratch`. */
-Value audit_log_facet_value(const Json *facet, Buf *scratch);

@@ -1,10 +1,8 @@
 #include "auditd/store/health.h"
 
-#include "auditd/proof/log_signer.h"
+#include "auditd/proof/checkpoint.h"
 #include "auditd/store/state.h"
 #include "protocol/base/log.h"
-
-#include <errno.h>
 
 #define NEW_LOG                                                                                    \
     "move audit.db* out of the folder `store` in the state folder, and a new log will begin"
@@ -39,42 +37,41 @@ void health_clear(HealthCheck check) {
     announce();
 }
 
-static bool mentions(const Error *failure, List causes) {
-    LIST_EACH (cause, causes)
-        if (strstr(failure->text, cause))
-            return true;
-    return false;
-}
-
 void health_report_failure(HealthCheck check, const Error *failure) {
     const char *problem = failure->text;
-    if (mentions(failure, LIST(sqlite3_errstr(SQLITE_FULL), strerror(ENOSPC), strerror(EDQUOT),
-                               strerror(EFBIG))))
+    switch (failure->code) {
+    case ERROR_NO_SPACE:
         health_report(check, HEALTH_FULL, problem,
                       "Free some space on the state folder's disk, and recording will go on");
-    else if (mentions(failure, LIST(LOG_SIGNER_WRONG_KEY)))
+        break;
+    case ERROR_WRONG_KEY:
         health_report(check, HEALTH_WRONG_KEY, problem,
                       "Put the log's key back in store/" SIGNING_KEY_FILE
                       ", or in audit.signingKey and then run `postern stop`. Or " NEW_LOG);
-    else if (mentions(failure, LIST(STATE_LOST)))
+        break;
+    case ERROR_STATE_LOST:
         health_report(check, HEALTH_DELETED, problem, STATE_REMEDY);
-    else if (strstr(problem, state_schema.file) &&
-             mentions(failure, LIST(sqlite3_errstr(SQLITE_CORRUPT), sqlite3_errstr(SQLITE_NOTADB))))
+        break;
+    case ERROR_STATE_DAMAGED:
         health_report(check, HEALTH_DAMAGED, problem, STATE_REMEDY);
-    else if (mentions(failure, LIST(sqlite3_errstr(SQLITE_CORRUPT), sqlite3_errstr(SQLITE_NOTADB),
-                                    LOG_SIGNER_BROKEN, "fails its check")))
+        break;
+    case ERROR_DAMAGED:
         health_report(check, HEALTH_DAMAGED, problem,
                       "See what is left with `postern audit verify`. Then " NEW_LOG);
-    else if (mentions(failure, LIST("has format")))
+        break;
+    case ERROR_VERSION:
         health_report(check, HEALTH_UNWRITABLE, problem,
                       "Run the Postern that wrote it, or choose another --state-dir");
-    else if (mentions(failure, LIST(sqlite3_errstr(SQLITE_BUSY))))
+        break;
+    case ERROR_LOCKED:
         health_report(check, HEALTH_UNWRITABLE, problem,
                       "End the other program that has the file open for writing");
-    else
+        break;
+    default:
         health_report(check, HEALTH_UNWRITABLE, problem,
                       "Check the disk under the state folder, and the files in its folder `store`. "
                       "If they cannot be mended, " NEW_LOG);
+    }
 }
 
 Health health_current(void) {

@@ -6,8 +6,6 @@
 
 #include "auditd/db/database.h"
 
-#define ORIGINS_TABLE "CREATE TABLE origins (origin INTEGER PRIMARY KEY, serial INTEGER NOT NULL)"
-
 typedef VEC(uint64_t) Origins;
 bool origins_have(const Origins *origins, uint64_t origin);
 

@@ -63,8 +63,9 @@ static int64_t excess(int64_t bytes, uint64_t share) {
 }
 
 static bool refuse_damage(int64_t seq, Error *error) {
-    return error_set(error, "record %lld fails its check; run `postern audit verify`",
-                     (long long)seq);
+    return error_set_code(error, ERROR_DAMAGED,
+                          "record %lld fails its check; run `postern audit verify`",
+                          (long long)seq);
 }
 
 /* The time column is not signed, and an edit of it must not get a record removed early. */

@@ -7,40 +7,12 @@
 /* Above every life that is asked for. It bounds what was saved while the clock was far ahead. */
 #define MAX_KEEP_MS (35 * DAY_MS)
 
-/* The large column comes last in each table, so that reading the others does not walk it. */
-const DatabaseSchema state_schema = {
-    .file = "state.db",
-    .version = 1,
-    .settings = "PRAGMA auto_vacuum = incremental",
-    .tables = "CREATE TABLE state (user TEXT NOT NULL, space INTEGER NOT NULL,"
-              " workspace TEXT NOT NULL, key TEXT NOT NULL, expires INTEGER, value BLOB NOT NULL,"
-              " UNIQUE (user, space, workspace, key));"
-              "CREATE INDEX state_by_expiry ON state (expires) WHERE expires IS NOT NULL;"
-              "CREATE TABLE attachments (id INTEGER PRIMARY KEY, user TEXT NOT NULL,"
-              " workspace TEXT NOT NULL, run TEXT NOT NULL, call_id TEXT NOT NULL,"
-              " name TEXT NOT NULL, media_type TEXT NOT NULL, expires INTEGER NOT NULL,"
-              " bytes BLOB NOT NULL);"
-              "CREATE INDEX attachments_by_call ON attachments (run, call_id);"
-              "CREATE INDEX attachments_by_expiry ON attachments (expires);" ORIGINS_TABLE,
-};
-
-bool state_open_to_read(Database *audit_log, Database **state, Error *error) {
-    int64_t has_records = 0;
-    if (!database_open_to_read(&state_schema, state, error))
-        return false;
-    /* A log that cannot say is taken to have some. */
-    bool is_new = !audit_log || (database_number(audit_log, "SELECT 1 FROM head", NULL,
-                                                 &has_records, IGNORE_ERROR) &&
-                                 !has_records);
-    return *state || is_new || error_set(error, STATE_LOST);
-}
-
 /* A lookup can miss a row through damage that SQLite does not notice on the way. */
 static bool check_values(Database *state, Error *error) {
     SCOPED(Rows) row = database_query(state, "PRAGMA integrity_check(state)", NULL, error);
-    return rows_next(&row) &&
-           (streq(rows_text(&row, 0), "ok") ||
-            error_set(error, "%s: %s", state_schema.file, sqlite3_errstr(SQLITE_CORRUPT)));
+    return rows_next(&row) && (streq(rows_text(&row, 0), "ok") ||
+                               error_set_code(error, ERROR_STATE_DAMAGED, "%s: %s",
+                                              state_schema.file, sqlite3_errstr(SQLITE_CORRUPT)));
 }
 
 /* It is checked before it is opened to write, so that a bad file stays as it was. */
@@ -61,7 +33,7 @@ void state_close(Database *state, Database *audit_log) {
 
 /* It stands until auditd ends, since the next read that works says nothing about the bad page. */
 static bool report_failure(const Error *error) {
-    if (error->code == ERROR_DAMAGED)
+    if (error->code == ERROR_STATE_DAMAGED)
         health_report(CHECK_STATE, HEALTH_DAMAGED, error->text, STATE_REMEDY);
     return false;
 }

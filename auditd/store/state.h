@@ -1,30 +1,24 @@
 /* state.db: what Postern remembers and may forget. Saved values, and attachments. */
 #pragma once
 
-#include "auditd/db/database.h"
+#include "auditd/db/schema.h"
 #include "protocol/base/time_parse.h"
 #include "protocol/ipc/store.h"
 
-#define ATTACHMENT_KEEP_DAYS 7
 #define ATTACHMENT_KEEP_MS (ATTACHMENT_KEEP_DAYS * DAY_MS)
 /* No attachment is younger than a later one, whatever the clock said of it. */
 #define LAST_ATTACHMENT_EXPIRED_BY                                                                 \
     "(SELECT max(id) FROM attachments INDEXED BY attachments_by_expiry WHERE expires <= ?)"
 
-#define STATE_LOST "state.db is missing or empty, though the log has records"
 #define STATE_REMEDY                                                                               \
     "Run `postern stop`. Then restore state.db from a backup, or move state.db* out of the store " \
     "and run `postern audit reset-state`, which starts without pins, saved approvals and API keys"
-
-extern const DatabaseSchema state_schema;
 
 /* A pin or an idempotency key that is missing would let more through. So this refuses a file whose
  * saved values are damaged, and makes a new one only beside a log that has no records. */
 Database *state_open(Database *audit_log, Error *error);
 /* Saves the clock. Accepts NULL. */
 void state_close(Database *state, Database *audit_log);
-/* Succeeds with a NULL *state if nothing was ever stored. `audit_log` may be NULL. */
-bool state_open_to_read(Database *audit_log, Database **state, Error *error);
 
 bool state_may_write(Role role, const Message_state_write *write);
 bool state_may_read(Role role, uint64_t space);

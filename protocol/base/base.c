@@ -41,6 +41,8 @@ bool error_errno(Error *error, const char *format, ...) {
     va_start(args, format);
     error_compose(error, strerror(saved), format, args);
     va_end(args);
+    if (saved == ENOSPC || saved == EDQUOT || saved == EFBIG)
+        error->code = ERROR_NO_SPACE;
     errno = saved;
     return false;
 }

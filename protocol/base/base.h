@@ -43,8 +43,13 @@ typedef enum ErrorCode {
     ERROR_LOCKED,       /* another process holds the lock */
     ERROR_TOO_LARGE,    /* over a limit of size */
     ERROR_TIMED_OUT,
-    ERROR_INTERRUPTED, /* by a handled signal */
-    ERROR_DAMAGED,     /* stored data is corrupt */
+    ERROR_INTERRUPTED,   /* by a handled signal */
+    ERROR_DAMAGED,       /* stored data is corrupt */
+    ERROR_NO_SPACE,      /* a disk, a quota or a file size limit has no room */
+    ERROR_VERSION,       /* stored data has a format that this version does not know */
+    ERROR_WRONG_KEY,     /* the signing key is missing, or is not the log's */
+    ERROR_STATE_LOST,    /* state.db is missing beside a log that has records */
+    ERROR_STATE_DAMAGED, /* state.db is corrupt, which has another remedy than a corrupt log */
 } ErrorCode;
 
 typedef struct Error {
@@ -58,7 +63,8 @@ typedef struct Error {
 /* Each returns false, so that a failing path is one statement. */
 bool error_set(Error *error, const char *format, ...) PRINTF(2, 3);
 bool error_set_code(Error *error, ErrorCode code, const char *format, ...) PRINTF(3, 4);
-/* Appends ": " and the text of errno, and leaves errno as it was. */
+/* Appends ": " and the text of errno, and leaves errno as it was. Sets ERROR_NO_SPACE if it fits.
+ */
 bool error_errno(Error *error, const char *format, ...) PRINTF(2, 3);
 /* Puts "PREFIX: " before what `error` already says, and keeps its code. */
 bool error_prefix(Error *error, const char *format, ...) PRINTF(2, 3);

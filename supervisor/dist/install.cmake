@@ -14,7 +14,7 @@ list(TRANSFORM described PREPEND ${made}/)
 add_custom_command(
   OUTPUT ${described}
   COMMAND sh ${dist}/describe.sh $<TARGET_FILE:postern> ${made}
-  DEPENDS postern postern-auditd ${dist}/describe.sh ${dist}/completion.awk
+  DEPENDS postern postern-auditd postern-query ${dist}/describe.sh ${dist}/completion.awk
   COMMENT "Writing the completions"
   VERBATIM)
 

@@ -1,9 +1,12 @@
 #include "auditd/query/suggest/setting.h"
 
+#include "auditd/query/child.h"
+#include "protocol/base/file.h"
 #include "protocol/base/identity.h"
 #include "protocol/ipc/control.h"
 
 #include <pwd.h>
+#include <unistd.h>
 
 #define MAX_CACHED 256
 
@@ -40,23 +43,58 @@ static void load_groups(ReplaySettings *settings) {
     endpwent();
 }
 
-bool replay_settings_load(ReplaySettings *settings, const char *config_path, bool optional,
-                          Error *error) {
-    AUTO(ConfigFile) *file = config_file_load(config_path, optional, error);
+typedef struct ConfigSource {
+    const char *path, *home;
+    bool optional;
+} ConfigSource;
+
+/* For each workspace: its folder, and what a reviewer would be told. Each ends in a zero byte. */
+static bool put_shared(const ConfigSource *source, Buf *out, Error *error) {
+    AUTO(ConfigFile) *file = config_file_load(source->path, source->optional, error);
     SCOPED(Strings) folders = {0};
-    bool has_roles = false;
-    if (!file || !(settings->home = home_choose(error)))
+    if (!file)
         return false;
     strings_add(&folders, "");
-    config_file_workspaces(file, settings->home, &folders);
+    config_file_workspaces(file, source->home, &folders);
     VEC_EACH (folder, &folders) {
-        AUTO(Config) *config = config_new(file, *folder, settings->home, error);
-        Buf shared = {0};
+        AUTO(Config) *config = config_new(file, *folder, source->home, error);
+        SCOPED(Buf) shared = {0};
+        if (!config)
+            return false;
+        config_share(config, &shared);
+        buf_printf(out, "%s%c%s%c", *folder, 0, buf_text(&shared), 0);
+    }
+    return true;
+}
+
+static int print_shared(void *source) {
+    SCOPED(Buf) out = {0};
+    Error error;
+    bool loaded = put_shared(source, &out, &error);
+    return fd_write_all(STDOUT_FILENO, loaded ? buf_str(&out) : str(error.text), &error) && loaded
+               ? EXIT_SUCCESS
+               : EXIT_FAILURE;
+}
+
+/* A child reads the file, which may spell out the signing key. */
+bool replay_settings_load(ReplaySettings *settings, const char *config_path, bool optional,
+                          Error *error) {
+    SCOPED(Buf) all = {0};
+    bool has_roles = false;
+    if (!(settings->home = home_choose(error)))
+        return false;
+    int status = child_collect(print_shared, &(ConfigSource){config_path, settings->home, optional},
+                               &all, error);
+    if (status != EXIT_SUCCESS)
+        return status > 0 && error_set(error, "%s", buf_text(&all));
+    for (const char *folder = buf_text(&all); folder < all.data + all.len;) {
+        const char *shared = folder + strlen(folder) + 1;
+        AUTO(Config) *config = config_receive(str(shared), error);
         if (!config)
             return false;
         has_roles |= config->roles.count > 0;
-        config_share(config, &shared);
-        free(map_put(&settings->shared, str(*folder), buf_take(&shared)));
+        free(map_put(&settings->shared, str(folder), xstrdup(shared)));
+        folder = shared + strlen(shared) + 1;
     }
     if (has_roles)
         load_groups(settings);

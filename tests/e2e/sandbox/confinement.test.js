@@ -20,6 +20,7 @@ const MAY = {
   auditd: ['read its folder', 'write its folder'],
   connector: ['connect by TCP'],
   console: [],
+  query: [],
 };
 
 for (const [role, may] of Object.entries(MAY)) {

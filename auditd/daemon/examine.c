@@ -1,8 +1,7 @@
-#include "auditd/query/examine.h"
+#include "auditd/daemon/examine.h"
 
-#include "auditd/query/reader.h"
+#include "auditd/daemon/offline.h"
 #include "auditd/store/audit_log.h"
-#include "auditd/store/confinement.h"
 #include "auditd/store/health.h"
 #include "auditd/store/state.h"
 #include "protocol/ipc/link.h"
@@ -29,9 +28,9 @@ static bool check_pages(Database *database, const DatabaseSchema *schema, Error 
     if (!database)
         return true;
     SCOPED(Rows) row = database_query(database, "PRAGMA quick_check(1)", NULL, error);
-    return rows_next(&row) &&
-           (streq(rows_text(&row, 0), "ok") ||
-            error_set(error, "%s: %s", schema->file, sqlite3_errstr(SQLITE_CORRUPT)));
+    return rows_next(&row) && (streq(rows_text(&row, 0), "ok") ||
+                               error_set_code(error, schema->damaged, "%s: %s", schema->file,
+                                              sqlite3_errstr(SQLITE_CORRUPT)));
 }
 
 /* As the next auditd would. A log that has not begun would be begun by that, and takes any key. */
@@ -77,12 +76,10 @@ int examine_main(bool with_key) {
     if (!check_room(state_dir, &error)) {
         health_report_failure(CHECK_COMMIT, &error);
     } else if (stat(folder, &status) == 0) {
-        /* The service user wrote these files, so root reads them with no more rights than that. */
-        ChildStart start = {geteuid() == 0 ? status.st_uid : geteuid(), status.st_gid, folder};
-        reader_find_key(&audit, &(AuditOptions){0});
-        if (!auditd_confine(&start, &error))
+        offline_find_key(&audit, NULL);
+        if (!offline_confine(folder, &status, &error))
             return EXIT_FAILURE;
-        examine_files(with_key ? &audit : NULL, start.uid == status.st_uid);
+        examine_files(with_key ? &audit : NULL, geteuid() == status.st_uid);
     } else if (errno != ENOENT) {
         return EXIT_FAILURE;
     }

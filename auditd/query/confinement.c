@@ -1,0 +1,45 @@
+#include "auditd/query/confinement.h"
+
+#include "auditd/db/descriptors.h"
+#include "protocol/ipc/places.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/fsuid.h>
+#include <unistd.h>
+
+/* Under root the service user owns the folder, and must not choose what root opens. */
+static bool open_store_files(const ChildStart *start, Error *error) {
+    AUTO_CLOSE int folder = open(start->folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (folder < 0)
+        return error_errno(error, "cannot open %s", start->folder);
+    setfsgid(start->gid);
+    setfsuid(start->uid);
+    LIST_EACH (name, LIST(STORE_LOG, STORE_LOG "-wal", STORE_LOG "-shm", "state.db", "state.db-wal",
+                          "state.db-shm")) {
+        int fd = openat(folder, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+        descriptors_add(name, fd < 0 ? -errno : fd);
+    }
+    setfsuid(geteuid());
+    setfsgid(getegid());
+    return true;
+}
+
+/* The config may take the key from a variable of any name. */
+static void wipe_environment(void) {
+    for (char **variable = environ; *variable; variable++)
+        if (!starts_with(*variable, "TZ=") && !starts_with(*variable, "TZDIR="))
+            explicit_bzero(*variable, strlen(*variable));
+}
+
+bool query_confine(const ChildStart *start, Error *error) {
+    const Confinement confinement = {.syscalls = LIST(DESCRIPTORS_SYSCALLS), .finishes_work = true};
+    if (start->folder && !open_store_files(start, error))
+        return false;
+    wipe_environment();
+    if (!confine(start, &confinement, error))
+        return false;
+    signal(SIGPIPE, SIG_DFL);
+    return true;
+}

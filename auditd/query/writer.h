@@ -1,0 +1,9 @@
+/* Having postern-auditd do what this program may not. */
+#pragma once
+
+#include "auditd/db/repair.h"
+#include "protocol/base/base.h"
+
+/* Runs it, and waits. `words` gets its sentence. `config_flag` may be NULL. */
+RepairResult writer_ask(const char *request, const char *state_dir, const char *config_flag,
+                        Error *words);
