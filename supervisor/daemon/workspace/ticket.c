@@ -113,7 +113,7 @@ static void ticket_judge(Ticket *ticket) {
         return;
     ticket->review = 0;
     if (unsent.code == ERROR_TOO_LARGE)
-        ticket_fail(ticket, "with the agent's own rules, it is too large for the reviewer");
+        ticket_fail(ticket, "with its settings, it is too large to pass to the reviewer");
 }
 
 bool ticket_submit(Workspace *workspace, const Message_command_submit *submit) {

@@ -39,12 +39,11 @@ size_t LLVMFuzzerCustomMutator(uint8_t *bytes, size_t size, size_t max, unsigned
     const char *step = steps + (size_t)rand_r(&seed) % (sizeof(steps) - 1);
     while (step > steps && step[-1] != ',')
         step--;
-    AUTO_FREE char *line =
-        xprintf("%s%.*s\n", choice == 3 ? "+" : "", (int)strcspn(step, ","), step);
-    size_t len = strlen(line);
-    if (size + len > max)
+    SCOPED(Buf) line = {0};
+    buf_printf(&line, "%s%.*s\n", choice == 3 ? "+" : "", (int)strcspn(step, ","), step);
+    if (size + line.len > max)
         return size;
-    memmove(bytes + at + len, rest.data, rest.len);
-    memcpy(bytes + at, line, len);
-    return size + len;
+    memmove(bytes + at + line.len, rest.data, rest.len);
+    memcpy(bytes + at, line.data, line.len);
+    return size + line.len;
 }
