@@ -90,6 +90,9 @@ void sandbox_config_read(SandboxConfig *sandbox, const Json *section) {
         vec_push(&sandbox->credentials, entry);
     append_texts(&sandbox->read, json_get(section, "read"));
     append_texts(&sandbox->write, json_get(section, "write"));
+    read_count(&sandbox->sizes.memory, json_get(section, "memory"));
+    read_count(&sandbox->sizes.tmp, json_get(section, "tmpBytes"));
+    read_count(&sandbox->sizes.home, json_get(section, "homeBytes"));
 }
 
 void sandbox_config_clear(SandboxConfig *sandbox) {

@@ -49,6 +49,11 @@ typedef struct Limits {
     size_t retries;       /* of one failing call, before backoff: 2 */
 } Limits;
 
+/* In bytes, or 0 for the default. */
+typedef struct SandboxSizes {
+    size_t memory, tmp, home;
+} SandboxSizes;
+
 typedef struct SandboxConfig {
     bool enabled;
     bool network;                  /* all of it */
@@ -57,6 +62,7 @@ typedef struct SandboxConfig {
     Strings read, write;           /* not expanded */
     VEC(const Json *) credentials; /* nor these */
     size_t profile_routes;         /* the first of those, which hold the caller's own keys */
+    SandboxSizes sizes;
 } SandboxConfig;
 
 /* Lays a checked "sandbox" object, or NULL, over what it has. */

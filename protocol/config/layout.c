@@ -185,6 +185,7 @@ static bool check_account(const Checker *checker, const Json *value) {
 #define PROTECT {"protect", SHAPE_LIST, 0, EACH(SHAPE_TEXT, KEY_FILLED, .check = check_protected), \
                  .max = MAX_PROTECTED}
 #define RULES(how) {"rules", SHAPE_LIST, KEY_APART, EACH(SHAPE_ANY, .check = (how)), .max = MAX_RULES}
+#define MAX_SANDBOX_BYTES 1e15
 #define MARKS(key) {key, SHAPE_IGNORED, KEY_MARKS}
 
 static const Key sandbox_keys[] = {
@@ -192,6 +193,9 @@ static const Key sandbox_keys[] = {
     TEXTS("write", 0),
     {"network", SHAPE_ANY, .check = check_network},
     {"credentials", SHAPE_LIST, KEY_PRIVATE, &credential_entry, .max = MAX_ROUTES},
+    WHOLE("memory", 16 * MIB, MAX_SANDBOX_BYTES),
+    WHOLE("tmpBytes", 64 * KIB, MAX_SANDBOX_BYTES),
+    WHOLE("homeBytes", MIB, MAX_SANDBOX_BYTES),
     {"filesystem", SHAPE_ANY, .check = refuse_editor_sandbox},
     {0},
 };

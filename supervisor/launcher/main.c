@@ -66,7 +66,8 @@ static Start start_sandbox(SandboxInit *init, Sandbox *sandbox, Error *error) {
     return sandbox_init_start(init, sandbox, error);
 }
 
-static void report_end(Link *link, const Plan *plan, int wait_status, bool by_itself) {
+static void report_end(Link *link, const Plan *plan, int wait_status, bool by_itself,
+                       List limits_met) {
     const uint64_t fatal = WIFSIGNALED(wait_status) ? (uint64_t)WTERMSIG(wait_status) : 0;
     SCOPED(Strings) changed = {0};
     SCOPED(Strings) set_aside = {0};
@@ -80,7 +81,7 @@ static void report_end(Link *link, const Plan *plan, int wait_status, bool by_it
     reach_as_launcher();
     link_send(link, process_ended, .ran = true, .problem = problem.text,
               .status = fatal ? 128 + fatal : (uint64_t)WEXITSTATUS(wait_status), .signal = fatal,
-              .by_itself = by_itself, .changed = strings_list(&changed),
+              .by_itself = by_itself, .refusals = limits_met, .changed = strings_list(&changed),
               .set_aside = strings_list(&set_aside));
 }
 
@@ -102,7 +103,8 @@ static bool step_down(const Sandbox *sandbox, Error *error) {
     const LaunchSpec *launch = sandbox->plan->launch;
     if (launch->command || (sandbox->kind != SANDBOX_NAMESPACES && launch->uid != geteuid()))
         return true;
-    return account_become(launch, error) && filter_install(false, SOCKETS_NONE, false, error);
+    return account_become(launch, error) && filter_install(false, SOCKETS_NONE, false, error) &&
+           filter_forbid_tracing(error);
 }
 
 static void run(Link *link, LaunchSpec *launch, int stop_signals) {
@@ -110,7 +112,9 @@ static void run(Link *link, LaunchSpec *launch, int stop_signals) {
     Error error;
     AUTO_FREE char *user = account_join(launch, &error);
     SCOPED(Sandbox) sandbox = {.plan = &plan, .user = user};
-    SandboxInit init = {-1, -1, link};
+    SandboxInit init = {-1, -1, &sandbox.quota, link};
+    quota_open(&sandbox.quota, launch);
+    const QuotaMark mark = quota_mark(&sandbox.quota);
     SCOPED(Outputs) outputs = outputs_hold(launch);
     AUTO_CLOSE int run_socket = sandbox.run_socket =
         launch->agent ? socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0) : -1;
@@ -124,6 +128,7 @@ static void run(Link *link, LaunchSpec *launch, int stop_signals) {
     }
     if (start != START_RUNNING) {
         link_send(link, process_ended, .refused = start == START_REFUSED, .problem = error.text);
+        quota_close(&sandbox.quota);
         return;
     }
     if (launch->agent)
@@ -131,9 +136,12 @@ static void run(Link *link, LaunchSpec *launch, int stop_signals) {
     link_send(link, launched, .losses = strings_list(&sandbox.losses));
     bool by_itself = shutdown_await(&init, launch, &outputs, stop_signals);
     int status = sandbox_init_finish(&init);
+    SCOPED(Strings) limits_met = {0};
+    quota_explain(&sandbox.quota, mark, status != 0, &limits_met);
     sandbox_clear(&sandbox);
-    report_end(link, &plan, status, by_itself);
+    report_end(link, &plan, status, by_itself, strings_list(&limits_met));
     sandbox_init_reap(&init);
+    quota_close(&sandbox.quota);
 }
 
 /* Returns a descriptor that is readable once the launcher was told to exit. */

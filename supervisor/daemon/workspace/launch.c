@@ -107,6 +107,7 @@ static void launch_fill(Launch *launch, const Expanded *expanded, const SandboxC
                         const Variables *variables) {
     List environment = variables->environment;
     launch->sandbox = sandbox->enabled;
+    launch->sizes = sandbox->sizes;
     launch->network = sandbox->network || !sandbox->enabled;
     launch_note_secrets(launch, expanded);
     strings_add_all(&launch->read, strings_list(&expanded->read));
@@ -149,6 +150,7 @@ static Digest launch_key(const Launch *launch, const Supervisor *supervisor, con
     SCOPED(Buf) all = {0};
     buf_printf(&all, "%s%d%d%d%d%03o", supervisor->salt, launch->global, launch->sandbox,
                launch->network, config->allow_env_files, launch->umask);
+    buf_printf(&all, " %zu %zu %zu ", launch->sizes.memory, launch->sizes.tmp, launch->sizes.home);
     put_list(&all, LIST(launch->server, launch->cwd));
     const Strings *lists[] = {&launch->argv,   &launch->env,     &launch->read,    &launch->write,
                               &launch->roots,  &config->protect, &launch->remote,  &launch->hosts,

@@ -11,6 +11,7 @@ struct Launch {
     char *problem; /* why it is off, or NULL */
     Digest key, identity;
     bool global, sandbox, network;
+    SandboxSizes sizes;
     mode_t umask; /* a server's; a command has its caller's */
     char *cwd;
     Strings argv, env, read, write;

@@ -49,7 +49,10 @@ static void process_free(Process *process) {
 
 static void process_end(Process *process, Message_process_ended ended) {
     ended.id = process->id;
-    ended.refusals = egress_refusals(process->egress);
+    SCOPED(Strings) refusals = {0};
+    strings_add_all(&refusals, ended.refusals);
+    strings_add_all(&refusals, egress_refusals(process->egress));
+    ended.refusals = strings_list(&refusals);
     launch_record_end(steal(&process->record), &ended, process->agent && process->agent->late);
     if (process->agent)
         agent_take_end(process->agent, &ended);
@@ -195,6 +198,9 @@ static void describe_launch(const Workspace *workspace, const Launch *launch,
     request->network = launch->network && !request->read_only;
     request->read = strings_list(&launch->read);
     request->write = strings_list(&launch->write);
+    request->memory = launch->sizes.memory;
+    request->tmp_bytes = launch->sizes.tmp;
+    request->home_bytes = launch->sizes.home;
 }
 
 /* Completes `request`, which has what differs between a server and a command. */

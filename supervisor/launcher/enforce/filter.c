@@ -3,6 +3,7 @@
 #include "protocol/base/text.h"
 
 #include <errno.h>
+#include <linux/seccomp.h>
 #include <netinet/in.h>
 #include <sched.h>
 #include <seccomp.h>
@@ -13,10 +14,15 @@
 static const List forbidden = LIST(
     "setns", "mount", "umount2", "pivot_root", "chroot", "open_tree", "move_mount", "fsopen",
     "fsconfig", "fsmount", "fspick", "mount_setattr", "open_by_handle_at",
-    "ptrace", "process_vm_readv", "process_vm_writev", "pidfd_getfd",
+    "pidfd_getfd",
     "add_key", "request_key", "keyctl", "bpf", "perf_event_open", "userfaultfd", "fanotify_init",
     "init_module", "finit_module", "delete_module", "kexec_load", "kexec_file_load", "reboot",
     "swapon", "swapoff", "acct", "quotactl", "syslog", "iopl", "ioperm");
+
+/* A program may trace. It reaches no process outside its namespaces or its Landlock domain, and
+ * Postern's own inside them are not dumpable. The kernel filters a call after a tracer has changed
+ * it, and every process in reach has this filter. */
+static const List tracing = LIST("ptrace", "process_vm_readv", "process_vm_writev");
 
 /* Programs take ENOSYS as a cue to use the older call, whose arguments a filter can see. */
 static const List unavailable = LIST(
@@ -45,9 +51,9 @@ static int deny_if(scmp_filter_ctx filter, int call, unsigned argument, uint32_t
 }
 
 /* Landlock sees neither other protocols, nor Fast Open, nor a listen() that picks its own port. */
-static int deny_all_but_tcp(scmp_filter_ctx filter) {
+static int deny_all_but_tcp(scmp_filter_ctx filter, bool may_listen) {
     const uint32_t refuse = SCMP_ACT_ERRNO(EPERM);
-    int failed = deny_all(filter, LIST("listen"), EPERM);
+    int failed = may_listen ? 0 : deny_all(filter, LIST("listen"), EPERM);
     failed |= seccomp_rule_add(filter, refuse, SCMP_SYS(socket), 1, SCMP_A0(SCMP_CMP_GT, AF_INET6));
     failed |=
         seccomp_rule_add(filter, refuse, SCMP_SYS(socket), 1, SCMP_A2(SCMP_CMP_GT, IPPROTO_TCP));
@@ -67,8 +73,11 @@ static int deny_shared(scmp_filter_ctx filter, Sockets sockets, bool local) {
     int failed = deny_all(filter, shared_ipc, EPERM);
     if (!local)
         failed |= deny_if(filter, SCMP_SYS(socket), 0, UINT32_MAX, AF_UNIX);
-    if (sockets == SOCKETS_TCP)
-        failed |= deny_all_but_tcp(filter);
+    if (sockets == SOCKETS_TCP || sockets == SOCKETS_LOOPBACK)
+        failed |= deny_all_but_tcp(filter, sockets == SOCKETS_LOOPBACK);
+    if (sockets == SOCKETS_LOOPBACK) /* it could take the helper's place, if that were killed */
+        failed |= deny_if(filter, SCMP_SYS(seccomp), 1, SECCOMP_FILTER_FLAG_NEW_LISTENER,
+                          SECCOMP_FILTER_FLAG_NEW_LISTENER);
     if (sockets == SOCKETS_NONE)
         failed |= seccomp_rule_add(filter, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(socket), 1,
                                    SCMP_A0(SCMP_CMP_NE, AF_UNIX));
@@ -94,6 +103,13 @@ bool filter_install(bool namespaces, Sockets sockets, bool local, Error *error) 
         failed |= deny_shared(filter, sockets, local);
     if (!failed)
         failed = seccomp_load(filter);
+    seccomp_release(filter);
+    return !failed || error_set(error, "cannot install the seccomp filter");
+}
+
+bool filter_forbid_tracing(Error *error) {
+    scmp_filter_ctx filter = must(seccomp_init(SCMP_ACT_ALLOW));
+    const bool failed = deny_all(filter, tracing, EPERM) || seccomp_load(filter);
     seccomp_release(filter);
     return !failed || error_set(error, "cannot install the seccomp filter");
 }

@@ -5,6 +5,7 @@
 #include "supervisor/launcher/enforce/egress_listeners.h"
 #include "supervisor/launcher/enforce/namespaces.h"
 #include "supervisor/launcher/enforce/npmrc.h"
+#include "supervisor/launcher/enforce/quota.h"
 #include "supervisor/launcher/plan/gitconfig.h"
 
 #include <errno.h>
@@ -96,8 +97,9 @@ static bool make_private(const char *type, const char *path, List options, Error
 
 /* Nothing of the machine's is attached yet, so none of this can write to it. */
 static bool make_skeleton(const Plan *plan, const MountSources *sources, Error *error) {
-    if (!make_private("tmpfs", "/tmp", NULL, error) ||
-        !make_private("tmpfs", "/dev/shm", NULL, error) ||
+    if (!make_place("/tmp", true, error) || !quota_mount_tmpfs(plan->launch, "/tmp", error) ||
+        !make_place("/dev/shm", true, error) ||
+        !quota_mount_tmpfs(plan->launch, "/dev/shm", error) ||
         !make_private("devpts", "/dev/pts", LIST("ptmxmode", "666"), error) ||
         !make_place(EMPTY_FILE, false, error) || !make_place(EMPTY_FOLDER, true, error) ||
         !gitconfig_write(plan, SANDBOX_SETTINGS, error) ||

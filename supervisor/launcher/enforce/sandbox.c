@@ -6,6 +6,7 @@
 #include "supervisor/launcher/enforce/filter.h"
 #include "supervisor/launcher/enforce/mounts.h"
 #include "supervisor/launcher/enforce/npmrc.h"
+#include "supervisor/launcher/enforce/outer.h"
 #include "supervisor/launcher/enforce/probe.h"
 #include "supervisor/launcher/plan/gitconfig.h"
 
@@ -17,7 +18,6 @@
 #include <unistd.h>
 
 #define OPEN_FILES 8192
-#define MAX_PROCESSES 8192
 
 static bool make_home(const LaunchSpec *launch, Error *error) {
     if (!folder_make(launch->home, error))
@@ -29,9 +29,9 @@ static bool make_home(const LaunchSpec *launch, Error *error) {
 }
 
 static bool make_scratch(Sandbox *sandbox, Error *error) {
-    AUTO_FREE char *scratch = xstrdup("/tmp/postern-sandbox-XXXXXX");
+    AUTO_FREE char *scratch = path_join(outer_scratch_parent(), "postern-sandbox-XXXXXX");
     if (!mkdtemp(scratch))
-        return error_errno(error, "cannot make a folder in /tmp");
+        return error_errno(error, "cannot make a folder in %s", outer_scratch_parent());
     sandbox->scratch = steal(&scratch);
     sandbox->settings = xstrdup(sandbox->scratch);
     sandbox->tmp = path_join(sandbox->scratch, "tmp");
@@ -84,6 +84,9 @@ static bool prepare_landlock(Sandbox *sandbox, Error *error) {
                          exposed);
     if (egress_is_proxied(plan->launch) && !accept_shared_egress_listeners(sandbox, error))
         return false;
+    if (plan->launch->outer_sandbox)
+        strings_add(&sandbox->losses, "no namespaces: under --outer-sandbox, a sandbox shares the "
+                                      "machine's loopback, /tmp and /dev/shm");
     reach_as_account(plan->launch);
     bool made = make_scratch(sandbox, error);
     reach_as_launcher();
@@ -123,6 +126,7 @@ bool sandbox_prepare(Sandbox *sandbox, SandboxKind kind, Error *error) {
     probe_assess(&probe);
     for (size_t i = 0; i < probe.loss_count; i++)
         strings_add(&sandbox->losses, probe.losses[i].what);
+    quota_losses(&sandbox->quota, &sandbox->losses);
     if (!make_home(launch, error))
         return false;
     if (kind == SANDBOX_LANDLOCK)
@@ -241,17 +245,21 @@ static bool restrict_files(const Sandbox *sandbox, Error *error) {
     List readable = namespaces ? LIST("/") : LIST("/proc", sandbox->settings);
     List writable = namespaces ? LIST("/dev", sandbox->tmp) : LIST(sandbox->tmp);
     const Access granted = plan->launch->read_only ? ACCESS_EXECUTE : ACCESS_WRITE;
+    const bool any_port = namespaces || plan->launch->network || sandbox->loopback;
+    SCOPED(Strings) shared = {0};
+    if (!namespaces)
+        outer_shared_folders(plan, &shared);
     Landlock ruleset;
     if (namespaces && landlock_abi() < 2)
         return true; /* listed as a loss */
-    return landlock_begin(&ruleset, namespaces || plan->launch->network, error) &&
+    return landlock_begin(&ruleset, any_port, error) &&
+           allow_all(&ruleset, strings_list(&shared), ACCESS_WRITE, error) &&
            allow_all(&ruleset, readable, ACCESS_EXECUTE, error) &&
            allow_all(&ruleset, writable, ACCESS_WRITE, error) &&
            (namespaces || (allow_read_allowed_paths(&ruleset, plan, error) &&
                            allow_all(&ruleset, sandbox_devices, ACCESS_WRITE, error))) &&
            allow_all(&ruleset, strings_list(&plan->write), granted, error) &&
-           (namespaces || plan->launch->network ||
-            allow_egress_listeners(&ruleset, &sandbox->listeners, error)) &&
+           (any_port || allow_egress_listeners(&ruleset, &sandbox->listeners, error)) &&
            landlock_allow(&ruleset, sandbox->home, granted, error) &&
            (!plan->launch->agent || allow_agent_env(&ruleset, sandbox, error)) &&
            landlock_enforce(&ruleset, error);
@@ -278,7 +286,7 @@ static bool reset_process(const Sandbox *sandbox, Error *error) {
     if (setsid() < 0 || sigprocmask(SIG_SETMASK, &none, NULL) < 0 ||
         !set_limit(RLIMIT_CORE, 0, 0) || !set_limit(RLIMIT_NOFILE, OPEN_FILES, RLIM_INFINITY) ||
         (sandbox->kind == SANDBOX_NAMESPACES &&
-         !set_limit(RLIMIT_NPROC, MAX_PROCESSES, MAX_PROCESSES)))
+         !set_limit(RLIMIT_NPROC, MAX_SANDBOX_PROCESSES, MAX_SANDBOX_PROCESSES)))
         return error_errno(error, "cannot set up the process");
     return chdir(cwd) == 0 || error_errno(error, "cannot enter %s", cwd);
 }
@@ -286,6 +294,7 @@ static bool reset_process(const Sandbox *sandbox, Error *error) {
 bool sandbox_enter(const Sandbox *sandbox, Error *error) {
     const LaunchSpec *launch = sandbox->plan->launch;
     const Sockets sockets = launch->network             ? SOCKETS_NETWORK
+                            : sandbox->loopback         ? SOCKETS_LOOPBACK
                             : egress_is_proxied(launch) ? SOCKETS_TCP
                                                         : SOCKETS_NONE;
     return reset_process(sandbox, error) && (!launch->agent || agent_env_take_terminal(error)) &&

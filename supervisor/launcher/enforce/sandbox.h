@@ -2,6 +2,7 @@
 #pragma once
 
 #include "supervisor/launcher/enforce/egress_listeners.h"
+#include "supervisor/launcher/enforce/quota.h"
 #include "supervisor/launcher/plan/plan.h"
 
 typedef enum SandboxKind {
@@ -17,6 +18,8 @@ typedef struct Sandbox {
     char *home, *tmp, *settings; /* as the program sees them; an open sandbox has no settings */
     char *scratch;               /* holds them, where no mount can */
     EgressListeners listeners;   /* known in the init process alone */
+    bool loopback;               /* also: it shares the machine's, as outer.h says */
+    Quota quota;
     Strings losses;
     int run_socket; /* of an agent */
 } Sandbox;

@@ -4,6 +4,7 @@
 #include "supervisor/launcher/enforce/agent_env.h"
 #include "supervisor/launcher/enforce/mounts.h"
 #include "supervisor/launcher/enforce/namespaces.h"
+#include "supervisor/launcher/enforce/outer.h"
 #include "supervisor/launcher/enforce/recheck.h"
 
 #include <dirent.h>
@@ -12,6 +13,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/ptrace.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -155,7 +157,7 @@ static void build_mounts(const Plan *plan) {
         give_up(CHANNEL_FD, START_FAILED, &error);
 }
 
-static pid_t start_program(const Sandbox *sandbox) {
+static pid_t start_program(Sandbox *sandbox) {
     int ends[2];
     Error error;
     const LaunchSpec *launch = sandbox->plan->launch;
@@ -165,6 +167,8 @@ static pid_t start_program(const Sandbox *sandbox) {
         !make_channel(ends, &error))
         give_up(CHANNEL_FD, START_FAILED, &error);
     AUTO_CLOSE int outcome = ends[0];
+    sandbox->loopback = sandbox->kind == SANDBOX_LANDLOCK && launch->outer_sandbox &&
+                        !launch->network && !launch->read_only && outer_tie_to_loopback();
     pid_t program = fork();
     if (program < 0) {
         error_errno(&error, "cannot start a process");
@@ -190,7 +194,10 @@ static int watch(pid_t program, bool is_server, int child_signals, pid_t tree) {
         int status;
         pid_t reaped;
         while ((reaped = waitpid(-1, &status, WNOHANG)) > 0)
-            if (reaped == program)
+            if (WIFSTOPPED(status)) /* it asked to be traced by its parent, which is this */
+                ptrace(PTRACE_DETACH, reaped, 0L,
+                       WSTOPSIG(status) == SIGTRAP ? 0L : WSTOPSIG(status));
+            else if (reaped == program)
                 outcome = status;
         if (outcome >= 0 && (!awaits_all || reaped < 0))
             return outcome;
@@ -225,6 +232,9 @@ static _Noreturn void keep(Sandbox *sandbox, int channel) {
     sigset_t signals;
     sigemptyset(&signals);
     sigaddset(&signals, SIGCHLD);
+    Error error;
+    if (!quota_enter(&sandbox->quota, &error))
+        give_up(channel, START_FAILED, &error);
     /* A session of its own, so that what kills the launcher's group leaves it to clean up. */
     if (!arrange_descriptors(sandbox, channel) || setsid() < 0 ||
         prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) < 0 || sigprocmask(SIG_BLOCK, &signals, NULL) < 0)
@@ -234,7 +244,6 @@ static _Noreturn void keep(Sandbox *sandbox, int channel) {
         _exit(1);
     if (sandbox->kind == SANDBOX_NAMESPACES)
         build_mounts(sandbox->plan);
-    Error error;
     if (!egress_listeners_open(&sandbox->listeners, sandbox->plan->launch, has_own_network(sandbox),
                                report_egress_listener, &error))
         give_up(CHANNEL_FD, START_FAILED, &error);

@@ -19,7 +19,8 @@ typedef enum Start {
 
 typedef struct SandboxInit {
     pid_t pid;
-    int channel;      /* readable once the tree has ended */
+    int channel; /* readable once the tree has ended */
+    Quota *quota;
     Link *supervisor; /* is sent the egress listeners */
 } SandboxInit;
 

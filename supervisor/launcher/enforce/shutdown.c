@@ -73,9 +73,13 @@ static ShutdownCause await_cause(const SandboxInit *init, int stop_signals) {
             return message->type == MESSAGE_launch_stop ? CAUSE_STOP : CAUSE_ORPHANED;
         if (error.code != ERROR_TIMED_OUT && error.code != ERROR_INTERRUPTED)
             return CAUSE_ORPHANED;
-        struct pollfd ready[] = {
-            {init->channel, POLLIN, 0}, {stop_signals, POLLIN, 0}, {link_fd(link), POLLIN, 0}};
+        struct pollfd ready[] = {{init->channel, POLLIN, 0},
+                                 {stop_signals, POLLIN, 0},
+                                 {link_fd(link), POLLIN, 0},
+                                 {init->quota->timer, POLLIN, 0}};
         poll(ready, COUNT(ready), -1);
+        if (ready[3].revents)
+            quota_watch(init->quota);
         if (ready[0].revents || ready[1].revents)
             return ready[0].revents ? CAUSE_EXIT : CAUSE_ORPHANED;
     }
