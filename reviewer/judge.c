@@ -18,7 +18,8 @@ typedef struct Judgement {
     Message_command_judge request;
     Caller caller;
     Strings texts; /* that the request points to */
-    Strings writable;
+    Strings writable, folders;
+    Buf input;
     uint64_t started;
     Redactor *redactor;
     Review *review;
@@ -44,6 +45,8 @@ static void judgement_free(Judgement *judgement) {
     redactor_free(judgement->redactor);
     strings_clear(&judgement->texts);
     strings_clear(&judgement->writable);
+    strings_clear(&judgement->folders);
+    buf_clear(&judgement->input);
     caller_clear(&judgement->caller);
     free(judgement->reviewed_cwd);
     free(judgement);
@@ -130,7 +133,9 @@ static void send_verdict(const Judgement *judgement, const Command *command,
                    .cwd = command->cwd, .evidence = strings_list(&evidence),
                    .read_only =
                        assessment_needs_read_only(assessment, judgement->reviewer->config, ruling),
-                   .report = buf_str(&report)))
+                   .report = buf_str(&report), .input_rest = command->input.rest,
+                   .input_held = command->input.held,
+                   .folders = strings_list(&command->input.folders)))
         link_send(supervisor, command_verdict, .id = judgement->request.id, .effect = EFFECT_DENY,
                   .decided_by = "hard_limit", .rule = "command size",
                   .reason =
@@ -163,12 +168,13 @@ static void advance(void *context) {
     SCOPED(Buf) scratch = {0};
     command_analyse(&command,
                     &(CommandLine){request->command, request->shell, request->cwd, request->path,
-                                   strings_list(&judgement->writable)},
+                                   strings_list(&judgement->writable), input_of(request)},
                     &reviewer->ctx, reviewer->protections);
     const WorkspaceContext ctx = workspace_context_with_caller(&reviewer->ctx, &judgement->caller);
-    assess(&assessment, &command, request->command, reviewer->config, &ctx, &judgement->grants);
+    const char *text = request->job[0] && command.input.is_script ? NULL : request->command;
+    assess(&assessment, &command, text, reviewer->config, &ctx, &judgement->grants);
     VEC_EACH (rule, &judgement->agent_rules)
-        assess_agent_rule(&assessment, *rule, &command, request->command, reviewer->config, &ctx);
+        assess_agent_rule(&assessment, *rule, &command, text, reviewer->config, &ctx);
     if (judgement->rules_broken)
         assessment.findings.hard_limit = "one of the agent's own rules is malformed";
     if (redact_text(judgement->redactor, &scratch, str(assessment.proposal)))
@@ -177,6 +183,10 @@ static void advance(void *context) {
         add_review(judgement, &command, &assessment.findings);
 
     Ruling ruling = order_decide(reviewer->config, &assessment.findings, NULL);
+    if (command.input.idle && !assessment.findings.hard_limit && !assessment.findings.role)
+        ruling = (Ruling){.effect = EFFECT_ALLOW,
+                          .decided_by = "harmless",
+                          .rule = "input that sets nothing off yet"};
     if (ruling.wants_grants && !command.obstacle && !judgement->grants_timer) {
         ask_for_grants(judgement);
     } else if (needs_review(judgement, &ruling)) {
@@ -215,11 +225,15 @@ void judge_start(Reviewer *reviewer, const Message_command_judge *request) {
     judgement->rules_broken = !read_agent_rules(judgement, request->agent_rules);
     own->writable = NULL;
     strings_add_all(&judgement->writable, request->writable);
+    strings_add_all(&judgement->folders, request->folders);
+    own->folders = strings_list(&judgement->folders);
+    buf_put(&judgement->input, request->input);
+    own->input = buf_str(&judgement->input);
     caller_take(&judgement->caller, request);
     own->caller = judgement->caller.user;
     const char **texts[] = {&own->run,     &own->scope,  &own->call_id,   &own->command,
                             &own->cwd,     &own->shell,  &own->connector, &own->model,
-                            &own->problem, &own->intent, &own->path};
+                            &own->problem, &own->intent, &own->path,      &own->job};
     for (size_t i = 0; i < COUNT(texts); i++) {
         strings_add(&judgement->texts, *texts[i]);
         *texts[i] = judgement->texts.data[i];

@@ -64,6 +64,16 @@ void prompt_put_command(Prompter *prompter, Buf *out, const CommandLine *line,
         buf_printf(out, "\n- %s", *hint);
     buf_puts(out, "\nCommand:");
     put_untrusted(prompter, out, str(line->text));
+    if (line->input.typed)
+        buf_puts(out, "That command is running already. Judge what this input to it would do:");
+    else if (line->input.bytes.len)
+        buf_puts(out, "Its standard input, which is part of what you judge:");
+    if (line->input.typed || line->input.bytes.len)
+        put_untrusted(prompter, out, line->input.bytes);
+    if (line->input.typed && list_count(line->input.folders))
+        buf_puts(out, "By now its shell may be in any of these folders (\"\" is an unknown one):");
+    LIST_EACH (folder, line->input.folders)
+        put_path(prompter, out, " ", folder);
 }
 
 void prompt_put_file(Prompter *prompter, Buf *out, const EvidenceFile *file, Str text,

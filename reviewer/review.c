@@ -235,6 +235,11 @@ static void on_answer(void *context, const Message_http_answer *answer) {
     }
 }
 
+CommandInput input_of(const Message_command_judge *request) {
+    return (CommandInput){request->input, request->input_flags, request->job[0] != '\0',
+                          request->input_seen, request->folders};
+}
+
 static void open_dialogue(Review *review, const Command *command) {
     const Message_command_judge *request = review->request;
     SCOPED(Buf) instructions = {0};
@@ -242,8 +247,8 @@ static void open_dialogue(Review *review, const Command *command) {
     prompt_put_instructions(&review->prompter, &instructions);
     dialogue_add(&review->dialogue, "system", buf_str(&instructions));
     prompt_put_command(&review->prompter, &message,
-                       &(CommandLine){request->command, request->shell}, command,
-                       review->reviewer->ctx.workspace);
+                       &(CommandLine){request->command, request->shell, .input = input_of(request)},
+                       command, review->reviewer->ctx.workspace);
     ask(review, &message);
 }
 

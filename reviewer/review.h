@@ -25,3 +25,6 @@ void review_free(Review *review);
 ReviewOutcome review_outcome(const Review *review, const char **reason);
 void review_evidence(const Review *review, Strings *evidence);
 void review_put_json(const Review *review, bool with_dialogue, Buf *out);
+
+/* It points into the request. */
+CommandInput input_of(const Message_command_judge *request);

@@ -22,6 +22,7 @@ static const Config defaults = {
     .limits = {.tools = 128,
                .message_bytes = 64 * MIB,
                .tool_output_bytes = 32 * KIB,
+               .jobs = 32,
                .connections = 16,
                .receipt_bytes = MIB,
                .retries = 2},
@@ -64,11 +65,14 @@ static void read_timeouts(Timeouts *timeouts, const Json *section) {
     read_seconds(&timeouts->supervisor, json_get(section, "supervisor"));
     if (json_get(section, "idle"))
         timeouts->idle_from_start = true;
+    if (json_get(section, "call"))
+        timeouts->call_given = true;
 }
 
 static void read_limits(Limits *limits, const Json *section) {
     read_count(&limits->tools, json_get(section, "tools"));
     read_count(&limits->message_bytes, json_get(section, "messageBytes"));
+    read_count(&limits->jobs, json_get(section, "jobs"));
     read_count(&limits->tool_output_bytes, json_get(section, "toolOutputBytes"));
     read_count(&limits->connections, json_get(section, "connections"));
     read_count(&limits->receipt_bytes, json_get(section, "receiptBytes"));

@@ -40,10 +40,11 @@ typedef struct Timeouts {
     uint64_t supervisor; /* one that started on demand exits after this with nothing to do: 30 s */
     /* `idle` was set explicitly, so it does not wait for the first progress. */
     bool idle_from_start;
+    bool call_given; /* `call` was set explicitly, so no command can ask for more */
 } Timeouts;
 
 typedef struct Limits {
-    size_t tools, message_bytes, tool_output_bytes;
+    size_t tools, message_bytes, tool_output_bytes, jobs;
     size_t connections;   /* workspace servers kept per user: 16 */
     size_t receipt_bytes; /* a result is kept whole up to this: 1 MiB */
     size_t retries;       /* of one failing call, before backoff: 2 */

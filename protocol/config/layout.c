@@ -296,6 +296,7 @@ static const Key block_keys[] = {
         WHOLE("tools", 1, 1000000),
         WHOLE("messageBytes", KIB, 64 * MIB),
         WHOLE("toolOutputBytes", 128, 16 * MIB),
+        WHOLE("jobs", 1, 512),
         WHOLE("connections", 1, 1024),
         WHOLE("receiptBytes", 0, 8 * MIB),
         WHOLE("retries", 0, 100))},

@@ -5,6 +5,23 @@
 #include "protocol/shell/command.h"
 #include "protocol/shell/shell.h"
 
+/* The folders that the shell may be in, as `cd` spells them. A `cd` may fail, so there can be
+ * several. */
+typedef struct Places {
+    Strings folders;
+    bool elsewhere; /* or in one that is not known */
+} Places;
+
+/* What the walk has learnt about who reads the command's input. */
+typedef struct InputReader {
+    char *shell; /* that takes its commands from it, or NULL */
+    Places places;
+    bool interactive;
+    bool skips_lines;    /* another program takes some of the lines */
+    bool rebinds;        /* at a terminal, keys may no longer do the usual */
+    const char *unknown; /* why a shell would run something else than the input says */
+} InputReader;
+
 typedef struct Analysis {
     Command *command;
     const WorkspaceContext *ctx;
@@ -15,6 +32,7 @@ typedef struct Analysis {
     size_t target_bytes;
     bool shows_files; /* what is being checked for USE_READ is a file, and not just any word */
     size_t named_bytes;
+    InputReader reader;
 } Analysis;
 
 /* A program and its arguments. */
@@ -33,19 +51,26 @@ static inline UNUSED bool is_option(const Word *word) {
     return word->text[0] == '-' && word->text[1];
 }
 
-/* The folders that the shell may be in, as `cd` spells them. A `cd` may fail, so there can be
- * several. */
-typedef struct Places {
-    Strings folders;
-    bool elsewhere; /* or in one that is not known */
-} Places;
-
 /* ---- command.c ---- */
 
 /* The first of each kind is kept. An unknown is also an obstacle. */
 void note_obstacle(Analysis *analysis, const char *why);
 void note_unknown(Analysis *analysis, const char *why);
 void note_hint(Analysis *analysis, const char *hint);
+/* Walks text that the reader's shell gets from the input, and moves `places` on. With `guess`, it
+ * takes whatever looks like a command. */
+void walk_input(Analysis *analysis, const char *text, bool guess, Places *places);
+
+/* ---- input.c: what the command is given on stdin ---- */
+
+bool input_is_given(const CommandLine *line);
+/* Whether it starts a shell when it is given no command. */
+bool program_opens_shell(Args args);
+/* The walk has met a shell, or any program, whose stdin is or is not the command's own. */
+void input_note_shell(Analysis *analysis, const char *shell, Args args, const Places *places);
+void input_note_program(Analysis *analysis, Args args, bool has_the_input);
+/* After the walk of the command's text. */
+void input_analyse(Analysis *analysis);
 
 /* ---- files.c: the files that a command names, and the hard limits on them ---- */
 

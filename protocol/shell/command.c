@@ -9,6 +9,7 @@ typedef struct ShellScope {
     const Node *node;     /* the simple command, for its here-documents */
     const char *function; /* that is being defined */
     bool forked;
+    bool has_input;  /* its stdin is the input that is judged with the command */
     bool altered;    /* by a wrapper, an assignment or output to a file, so it is not harmless */
     bool scripted;   /* it is text for another shell */
     bool more_words; /* from xargs or find */
@@ -157,12 +158,29 @@ static void walk_script(Analysis *analysis, ShellScope scope, Args script, const
     walk_text(analysis, scope, buf_text(&text), in, out);
 }
 
+void walk_input(Analysis *analysis, const char *text, bool guess, Places *places) {
+    ShellScope scope = {.shell = analysis->reader.shell, .scripted = true, .has_input = true};
+    SCOPED(ShellOutcome) end = {0};
+    AUTO(Node) *guessed = guess ? shell_guess(&analysis->budget, text) : NULL;
+    if (guessed)
+        walk(analysis, scope, guessed, places, &end);
+    else
+        walk_text(analysis, scope, text, places, &end);
+    places_clear(places);
+    *places = (Places){0};
+    places_merge(places, &end.passed);
+    places_merge(places, &end.failed);
+}
+
 static void walk_stdin(Analysis *analysis, ShellScope scope, const Places *in, ShellOutcome *out) {
     const Redirect *last = NULL;
     VEC_EACH (redirect, &scope.node->redirects)
         last = (*redirect)->to_stdin ? *redirect : last;
     if (last && last->kind == REDIRECT_TEXT)
         walk_script(analysis, scope, (Args){&last->word, 1}, in, out);
+    else if (scope.has_input && !scope.more_words)
+        input_note_shell(analysis, scope.shell,
+                         (Args){scope.node->words.data, scope.node->words.count}, in);
     else if (!last || last->kind != REDIRECT_READ || !word_is_fixed(&last->word))
         note_unknown(analysis, "it feeds a shell commands that are not written in it");
 }
@@ -218,6 +236,9 @@ static void walk_args(Analysis *analysis, ShellScope scope, Args args, const Pla
     bool wraps = wrapping_find(&wrapping, args);
     if (scope.function && scope.forked && streq(args.data[0].text, scope.function))
         refuse_catastrophe(analysis, "a function that forks copies of itself");
+    input_note_program(analysis, args, scope.has_input);
+    if (!wraps && scope.has_input && program_opens_shell(args))
+        input_note_shell(analysis, "sh", args, in);
     if (wraps) {
         part.needs_no_rule = wrapping.transparent;
         part.grant_words = part.grant_min = 0;
@@ -258,7 +279,7 @@ static void walk_repeated(Analysis *analysis, ShellScope scope, const Node *node
     if (node->kind == NODE_FUNCTION) {
         note_obstacle(analysis, "it defines a function, which can stand in for a program");
         scope.function = node->words.data[0].text;
-        scope.forked = false;
+        scope.forked = scope.has_input = false;
     }
     places_merge(&before, in);
     walk_children(analysis, scope, node, in, out);
@@ -291,8 +312,10 @@ static void walk_node(Analysis *analysis, ShellScope scope, const Node *node, co
                       ShellOutcome *out) {
     size_t first = analysis->command->parts.count;
     bool writes = false;
-    VEC_EACH (redirect, &node->redirects)
+    VEC_EACH (redirect, &node->redirects) {
         writes |= check_redirect(analysis, in, *redirect);
+        scope.has_input &= !(*redirect)->to_stdin;
+    }
     check_assignments(analysis, (Args){node->assignments.data, node->assignments.count}, in);
     if (node->computes)
         note_obstacle(analysis, "it sets or evaluates variables");
@@ -311,8 +334,11 @@ static void walk(Analysis *analysis, ShellScope scope, const Node *node, const P
                  ShellOutcome *out) {
     SCOPED(ShellOutcome) own = {0};
     scope.forked |= node->forked;
+    scope.has_input &= !node->forked;
+    ShellScope apart = scope;
+    apart.has_input = false; /* as in >(...) */
     VEC_EACH (substitution, &node->substitutions) {
-        walk(analysis, scope, *substitution, in, &own);
+        walk(analysis, apart, *substitution, in, &own);
         outcome_clear(&own);
     }
     walk_node(analysis, scope, node, in, &own);
@@ -362,10 +388,15 @@ void command_analyse(Command *command, const CommandLine *line, const WorkspaceC
         return;
     }
     strings_add(&start.folders, command->cwd);
-    walk_text(&analysis, (ShellScope){.shell = line->shell}, line->text, &start, &end);
+    walk_text(&analysis, (ShellScope){.shell = line->shell, .has_input = input_is_given(line)},
+              line->text, &start, &end);
+    if (input_is_given(line))
+        input_analyse(&analysis);
     if (analysis.budget.exceeded)
         refuse_size(command, analysis.budget.exceeded);
     map_clear(&analysis.targets);
+    free(analysis.reader.shell);
+    places_clear(&analysis.reader.places);
 }
 
 void command_clear(Command *command) {
@@ -379,6 +410,8 @@ void command_clear(Command *command) {
     strings_clear(&command->hints);
     strings_clear(&command->reads);
     strings_clear(&command->writes);
+    strings_clear(&command->input.folders);
+    buf_clear(&command->input.script);
     free(command->cwd);
     free(command->limit);
     free(command->limit_detail);

@@ -20,6 +20,16 @@ typedef struct Part {
     size_t grant_min;   /* how many a grant must name to cover it; 0 if none covers it */
 } Part;
 
+/* What becomes of a command's input. */
+typedef struct InputFate {
+    bool is_script; /* a shell takes its commands from it, and those are among the parts */
+    Buf script;     /* the lines that were walked */
+    bool idle;      /* it is typed into a job, and can set nothing off yet */
+    size_t rest; /* how many of its last bytes are unfinished, and must come again with the next */
+    bool held;   /* those have not been judged, and must not reach the program before that */
+    Strings folders; /* where the shell may be afterwards; "" stands for an unknown one */
+} InputFate;
+
 typedef struct Command {
     char *cwd; /* real */
     VEC(Part) parts;
@@ -33,16 +43,27 @@ typedef struct Command {
     Strings reads, writes;
     bool names_more; /* than those lists can hold */
     Strings hints;   /* for the review model */
+    InputFate input;
 } Command;
 
 void command_clear(Command *command);
 DEFINE_SCOPED(Command, command_clear)
+
+/* A zeroed one is no input at all. */
+typedef struct CommandInput {
+    Str bytes;
+    uint64_t flags; /* a set of InputFlag */
+    bool typed;     /* into a job: the command is running already */
+    size_t seen;    /* how many of the bytes are the `rest` of earlier input */
+    List folders;   /* from the InputFate of earlier input */
+} CommandInput;
 
 typedef struct CommandLine {
     const char *text, *shell;
     const char *cwd;  /* as the agent gave it; "" for the workspace */
     const char *path; /* its PATH, or NULL */
     List writable;    /* what its sandbox may write besides the workspace */
+    CommandInput input;
 } CommandLine;
 
 /* Looks at no file's content, but follows links. */

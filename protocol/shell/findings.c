@@ -44,13 +44,38 @@ static CommandMatch files_compare(const Rule *rule, const Command *command,
     return command->names_more ? COMMAND_COULD_MATCH : COMMAND_DIFFERS;
 }
 
+static bool refuses_text(const Rule *rule, const Command *command, const char *text,
+                         const WorkspaceContext *ctx) {
+    return rule->command.count ? command_glob_matches_text(rule, text)
+                               : rule_matches_run_command(rule, ctx, text, command->cwd);
+}
+
+/* What is given to a shell counts as a command's text: as a whole, and line by line. */
+static bool refuses_input(const Rule *rule, const Command *command, const WorkspaceContext *ctx) {
+    AUTO_FREE char *script = str_dup(buf_str(&command->input.script));
+    if (script[0] && refuses_text(rule, command, script, ctx))
+        return true;
+    for (char *rest = script, *line; (line = strsep(&rest, "\n"));)
+        if (line[0] && refuses_text(rule, command, line, ctx))
+            return true;
+    return false;
+}
+
+/* A rule that allows the text `sh` says nothing about what that shell is then told. */
+static bool allows_text(const Rule *rule, const Command *command, const char *text,
+                        const WorkspaceContext *ctx) {
+    Str script = buf_str(&command->input.script);
+    AUTO_FREE char *input = script.len ? str_dup((Str){script.data, script.len - 1}) : NULL;
+    return (!text || rule_matches_run_command(rule, ctx, text, command->cwd)) &&
+           (input ? rule_matches_run_command(rule, ctx, input, command->cwd) : text != NULL);
+}
+
 /* For a deny or an ask of any kind. */
 static CommandMatch refusal_compare(const Rule *rule, const Command *command, const char *text,
                                     const WorkspaceContext *ctx) {
     if (rule->access)
         return files_compare(rule, command, ctx);
-    if (rule->command.count ? command_glob_matches_text(rule, text)
-                            : rule_matches_run_command(rule, ctx, text, command->cwd))
+    if ((text && refuses_text(rule, command, text, ctx)) || refuses_input(rule, command, ctx))
         return COMMAND_MATCHES;
     return any_part_compare(rule, command);
 }
@@ -197,7 +222,7 @@ void assess(Assessment *assessment, const Command *command, const char *text, co
     VEC_EACH (rule, &config->rules) {
         if ((*rule)->effect != EFFECT_ALLOW)
             note_rule(found, *rule, refusal_compare(*rule, command, text, ctx), config);
-        else if (!command->obstacle && rule_matches_run_command(*rule, ctx, text, command->cwd))
+        else if (!command->obstacle && allows_text(*rule, command, text, ctx))
             keep_first(&found->allow, *rule);
     }
     if (command->obstacle)

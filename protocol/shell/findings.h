@@ -27,6 +27,7 @@ bool part_needs_rule(const Part *part, const Config *config);
 /* The JSON of an allow for its first `words`; NULL for none. */
 char *part_allow_rule(const Part *part, size_t words);
 
+/* `text` is NULL where only input to a running shell is judged. */
 void assess(Assessment *assessment, const Command *command, const char *text, const Config *config,
             const WorkspaceContext *ctx, const Grants *grants);
 /* Then adds a rule from the agent's own settings, which can only make it stricter. */

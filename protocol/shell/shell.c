@@ -48,8 +48,10 @@ bool shell_budget_descend(ShellBudget *budget) {
 }
 
 void parser_fail(ShellParser *parser, const char *problem) {
-    if (!parser->parse->problem)
+    if (!parser->parse->problem) {
         parser->parse->problem = problem;
+        parser->parse->unfinished = parser->at == parser->parse->end;
+    }
     parser->at = "";
 }
 
@@ -415,6 +417,7 @@ Node *parse_substitution(ShellParser *parser) {
 Node *shell_parse(ShellParse *parse, const char *text) {
     ShellParser parser = {parse, text};
     Node *root = node_new(NODE_GROUP);
+    parse->end = parse->end ?: text + strlen(text);
     if ((parse->budget->bytes += strlen(text)) > SHELL_MAX_PARSED_BYTES)
         parser_fail(&parser, parse->budget->exceeded = "more than 1 MiB of nested shell text");
     parse_list(&parser, root);

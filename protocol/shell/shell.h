@@ -88,6 +88,8 @@ typedef struct ShellParse {
     bool plain_sh;       /* read $'..', &>, [[ and (( as a shell without them would */
     bool dialects_vary;  /* set if the text has one of those */
     const char *problem; /* set if it cannot be split; the tree then holds what came before */
+    bool unfinished;     /* and that problem lies at the very end, so more text could mend it */
+    const char *end;     /* of the outermost text */
 } ShellParse;
 
 /* Never NULL. */

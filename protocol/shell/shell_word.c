@@ -41,6 +41,7 @@ static Str consumed(const ShellParser *parser, const char *start) {
 static void read_single_quoted(WordReader *reader) {
     const char *end = strchr(reader->parser->at, '\'');
     if (!end) {
+        reader->parser->at += strlen(reader->parser->at);
         parser_fail(reader->parser, "a single quote is not closed");
         return;
     }

@@ -157,6 +157,14 @@ static void report_status(Client *client) {
     gather_status(client);
 }
 
+static void stop_job(Client *client, const char *job) {
+    const Workspace *workspace;
+    TAILQ_FOREACH (workspace, &client->supervisor->workspaces, entry)
+        if (workspace->configured && client_sees(client, workspace->ctx.user))
+            link_send(workspace_link(workspace), job_stop, .job = job, .person = client->user);
+    client_done(client, true, "");
+}
+
 /* False for a fault. */
 static bool serve(Client *client, Message *message) {
     Supervisor *supervisor = client->supervisor;
@@ -182,6 +190,9 @@ static bool serve(Client *client, Message *message) {
         return true;
     case MESSAGE_status_get:
         report_status(client);
+        return true;
+    case MESSAGE_job_stop:
+        stop_job(client, message->job_stop.job);
         return true;
     case MESSAGE_approvals_list:
         if (message->approvals_list.watch && !is_approver(supervisor, &client->identity)) {

@@ -56,7 +56,8 @@ struct Workspace {
 
     Timer *tick;
     unsigned idle_ticks;
-    char *ending; /* why, once it takes no more sessions */
+    bool jobs_unread; /* see that message */
+    char *ending;     /* why, once it takes no more sessions */
 };
 
 /* `problem` is "" for an orderly end. The Session is freed after this. */

@@ -318,7 +318,7 @@ static Approval *approval_new(const Session *session, const Message_approval_ask
     approval->scope = xstrdup(session->scope);
     approval->server = xstrdup(ticket ? "" : ask->server);
     approval->tool = xstrdup(ticket ? "run_command" : ask->tool);
-    approval->arguments = xstrdup(ticket ? ticket->command : ask->arguments);
+    approval->arguments = ticket ? ticket_describe(ticket) : xstrdup(ask->arguments);
     approval->cwd = xstrdup(ticket ? ticket->cwd : "");
     approval->reason = xstrdup(ticket ? ticket->reason : ask->reason);
     approval->deletion = ticket ? ticket->deletion : ask->deletion;

@@ -6,6 +6,7 @@
 #include "supervisor/daemon/workspace/process.h"
 
 #define MAX_TICKETS 1024
+#define MAX_WAITING_INPUT_BYTES (64 * MIB)
 #define REVIEW_GRACE_MS 1000
 #define RECORD_WAIT_MS 10000
 
@@ -15,6 +16,24 @@ Ticket *ticket_find(const Workspace *workspace, uint64_t id) {
         if (ticket->id == id)
             break;
     return ticket;
+}
+
+char *ticket_describe(const Ticket *ticket) {
+    Buf text = {0};
+    buf_puts(&text, ticket->command);
+    if (ticket->job[0])
+        buf_printf(&text, "\n--- That runs already, as %s. This is typed into it: ---",
+                   ticket->job);
+    else if (ticket->input.len)
+        buf_puts(&text, "\n--- Its input: ---");
+    for (Str rest = buf_str(&ticket->input); rest.len;) {
+        const char *end = memchr(rest.data, '\n', rest.len);
+        size_t length = end ? (size_t)(end - rest.data) : rest.len, taken = length + (end != NULL);
+        buf_putc(&text, '\n');
+        buf_put_visible(&text, (Str){rest.data, length});
+        rest = (Str){rest.data + taken, rest.len - taken};
+    }
+    return buf_take(&text);
 }
 
 static bool awaits_reviewer(const Ticket *ticket) {
@@ -37,6 +56,9 @@ static void ticket_free(Ticket *ticket) {
     free(ticket->call_id);
     free(ticket->command);
     free(ticket->cwd);
+    buf_clear(&ticket->input);
+    free(ticket->job);
+    strings_clear(&ticket->folders);
     free(ticket->lost);
     free(ticket->reason);
     free(ticket->grant);
@@ -107,7 +129,9 @@ static void ticket_judge(Ticket *ticket) {
         .writable = strings_list(&session->commands->write),
         .connector = problem ? "" : connector.hex, .model = session->review.model,
         .problem = problem, .secrets = strings_list(&session->all_fingerprints),
-        .agent_rules = strings_list(&ticket->agent_rules), CALLER_FIELDS(&session->caller));
+        .agent_rules = strings_list(&ticket->agent_rules), .input = buf_str(&ticket->input),
+        .input_flags = ticket->input_flags, .job = ticket->job, .input_seen = ticket->input_seen,
+        .folders = strings_list(&ticket->folders), CALLER_FIELDS(&session->caller));
     Error unsent;
     if (link_try_send(reviewer->link, judge, &unsent))
         return;
@@ -120,15 +144,18 @@ bool ticket_submit(Workspace *workspace, const Message_command_submit *submit) {
     if (workspace_is_global(workspace) || submit->purpose > PURPOSE_REVIEW ||
         ticket_find(workspace, submit->id) || process_find(workspace, submit->id))
         return false;
-    size_t count = 0;
+    size_t count = 0, input_bytes = submit->input.len;
     Ticket *ticket;
-    TAILQ_FOREACH (ticket, &workspace->tickets, entry)
+    TAILQ_FOREACH (ticket, &workspace->tickets, entry) {
         count++;
+        input_bytes += ticket->input.len;
+    }
     Session *session = session_find(workspace, submit->session);
     const char *problem = !session ? "its session has ended"
                           : count >= MAX_TICKETS
                               ? SPELL(MAX_TICKETS) " commands are waiting, which is the limit"
-                              : session->commands->problem;
+                          : input_bytes > MAX_WAITING_INPUT_BYTES ? "too much input is waiting"
+                                                                  : session->commands->problem;
     if (problem) {
         deny_unjudged(workspace, submit->id, problem);
         return true;
@@ -141,6 +168,11 @@ bool ticket_submit(Workspace *workspace, const Message_command_submit *submit) {
     ticket->call_id = xstrdup(submit->call_id);
     ticket->command = xstrdup(submit->command);
     ticket->cwd = xstrdup(submit->cwd);
+    buf_put(&ticket->input, submit->input);
+    ticket->input_flags = submit->input_flags;
+    ticket->input_seen = submit->input_seen;
+    ticket->job = xstrdup(submit->job);
+    strings_add_all(&ticket->folders, submit->folders);
     strings_add_all(&ticket->agent_rules, strings_list(&session->agent_rules));
     strings_add_all(&ticket->agent_rules, submit->agent_rules);
     TAILQ_INSERT_TAIL(&workspace->tickets, ticket, entry);
@@ -162,7 +194,7 @@ static void on_recorded(void *context, const char *problem) {
 
 static void record_ahead(Ticket *ticket) {
     Store *store = ticket->session->workspace->supervisor->store;
-    if (store_full(store))
+    if (store_full(store) || ticket->job[0])
         return;
     ticket->record = process_record_command(ticket);
     ticket->record_wait = store_await(store, on_recorded, ticket);
@@ -186,6 +218,10 @@ static void ticket_run(Ticket *ticket) {
     if (ticket->generation != ticket->session->workspace->generation) {
         ticket->state = TICKET_RECHECKING;
         ticket_judge(ticket);
+    } else if (ticket->job[0]) {
+        link_send(workspace_link(ticket->session->workspace), process_ended, .id = ticket->id,
+                  .ran = true);
+        ticket_free(ticket);
     } else if (!ticket->recorded) {
         await_record(ticket);
     } else {
@@ -196,7 +232,8 @@ static void ticket_run(Ticket *ticket) {
 
 static Digest subject_of(const Ticket *ticket, const Message_command_verdict *verdict) {
     const Digest targets = digest_of_list(verdict->targets);
-    return DIGEST_OF(str(ticket->command), str(verdict->cwd),
+    return DIGEST_OF(str(ticket->command), str(verdict->cwd), buf_str(&ticket->input),
+                     str(ticket->job), (Str){(char *)&ticket->input_flags, sizeof(uint64_t)},
                      str(verdict->deletion ? "deletes" : ""), str(targets.hex));
 }
 

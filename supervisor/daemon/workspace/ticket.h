@@ -47,7 +47,13 @@ struct Ticket {
     char *cwd;  /* as it was submitted, then as the reviewer resolved it */
     char *lost; /* what became of the reviewer that had it before */
 
-    Digest subject; /* the command, its folder and the files that it deletes */
+    /* See `command_submit`. */
+    Buf input;
+    uint64_t input_flags, input_seen;
+    char *job;
+    Strings folders;
+
+    Digest subject; /* the command, its input, its folder and the files that it deletes */
     char *reason, *grant;
     bool deletion, read_only;
     Strings agent_rules; /* its run's, then its hook's */
@@ -64,6 +70,8 @@ bool ticket_submit(Workspace *workspace, const Message_command_submit *submit);
 bool ticket_take_verdict(Workspace *workspace, const Message_command_verdict *verdict);
 bool ticket_redeem(Workspace *workspace, const Message_command_start *start);
 
+/* The command and its input, as an approver reads them. */
+char *ticket_describe(const Ticket *ticket);
 Ticket *ticket_find(const Workspace *workspace, uint64_t id);
 /* A person said yes, having been shown a request that rested on `evidence`. */
 void ticket_approve(Ticket *ticket, List evidence);

@@ -192,6 +192,9 @@ static bool on_broker_message(void *context, Message *message) {
         ticket_give_up(workspace, message->process_stop.id);
         process_stop(workspace, message->process_stop.id);
         return true;
+    case MESSAGE_jobs_unread:
+        workspace->jobs_unread = message->jobs_unread.any;
+        return true;
     case MESSAGE_command_submit:
         return ticket_submit(workspace, &message->command_submit);
     case MESSAGE_command_start:
@@ -256,7 +259,7 @@ static void on_tick(void *context) {
         return;
     }
     bool idle = TAILQ_EMPTY(&workspace->sessions) && TAILQ_EMPTY(&workspace->processes) &&
-                !listeners_use(workspace);
+                !listeners_use(workspace) && !workspace->jobs_unread;
     /* It could not exit anyway, and each later command would leave one more like it. */
     idle &= !audit_is_failing(workspace->supervisor);
     workspace->idle_ticks = idle ? workspace->idle_ticks + 1 : 0;
