@@ -1,9 +1,8 @@
 /* The forms of git's subcommands that a grant covers: those that lose nothing and force nothing. */
 #include "protocol/shell/grant_reach.h"
+#include "protocol/shell/resolve.h"
 
 #include <ctype.h>
-#include <errno.h>
-#include <sys/stat.h>
 
 #define DIGITS "0123456789"
 #define LISTING "list contains no-contains merged no-merged points-at= sort= format= color column "
@@ -97,8 +96,7 @@ static bool may_be_path(const char *name, const Places *places) {
         return true;
     LIST_EACH (folder, strings_list(&places->folders)) {
         AUTO_FREE char *top = xprintf("%s/%.*s", folder, (int)strcspn(name, "/"), name);
-        struct stat status;
-        if (lstat(top, &status) == 0 || errno != ENOENT)
+        if (resolve_may_be_there(top))
             return true;
     }
     return false;

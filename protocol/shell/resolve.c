@@ -116,6 +116,11 @@ bool resolve_is_missing(const char *path) {
     return !without_files && lstat(path, &status) < 0;
 }
 
+bool resolve_may_be_there(const char *path) {
+    struct stat status;
+    return !without_files && (lstat(path, &status) == 0 || errno != ENOENT);
+}
+
 char *resolve_dots(const char *path) {
     return resolve(path, false);
 }

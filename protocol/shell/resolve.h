@@ -14,6 +14,8 @@ const char *resolve_reach(const char *path);
  * a link. */
 void resolve_without_files(void);
 bool resolve_is_missing(const char *path);
+/* For a word that is a path only if such a file exists, as a branch's name. In a replay none is. */
+bool resolve_may_be_there(const char *path);
 
 /* Appends the PATH_FORMS readings of a tool's path argument: a file: URI, a path that starts with
  * "~", or one relative to the workspace. */
