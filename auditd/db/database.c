@@ -44,8 +44,19 @@ sqlite3_vfs *database_vfs(void) {
     return sqlite3_vfs_find(RELATIVE_VFS);
 }
 
+/* For a commit that failed, only the journal's own file remembers why. */
+static int find_errno(sqlite3 *handle) {
+    sqlite3_file *journal = NULL;
+    int cause = sqlite3_system_errno(handle);
+    if (!cause && sqlite3_errcode(handle) == SQLITE_IOERR)
+        sqlite3_file_control(handle, "main", SQLITE_FCNTL_JOURNAL_POINTER, (void *)&journal);
+    if (journal && journal->pMethods)
+        journal->pMethods->xFileControl(journal, SQLITE_FCNTL_LAST_ERRNO, &cause);
+    return cause;
+}
+
 static bool database_error(Database *database, Error *error) {
-    int code = sqlite3_errcode(database->handle), cause = sqlite3_system_errno(database->handle);
+    int code = sqlite3_errcode(database->handle), cause = find_errno(database->handle);
     bool has_cause = cause && (code == SQLITE_IOERR || code == SQLITE_CANTOPEN);
     database->unavailable = code == SQLITE_BUSY || code == SQLITE_LOCKED ||
                             code == SQLITE_PROTOCOL || code == SQLITE_CANTOPEN ||

@@ -1,5 +1,4 @@
 // What calls, stop, status, doctor and verify do when the store is slow, lost, damaged or wrongly keyed.
-import { spawn } from 'node:child_process';
 import { generateKeyPairSync } from 'node:crypto';
 import { once } from 'node:events';
 import fs from 'node:fs';
@@ -84,16 +83,17 @@ describe('a slow store', { concurrency: true }, () => {
     assert.deepEqual(await gaps(site), []);
   });
 
-  scenario('if the next is silent too, the stop gives up and leaves a gap', async (site, context) => {
+  scenario('if the next is silent too, the stop gives up and leaves a gap', async (site) => {
+    const built = site.bin;
+    site.bin = site.folder('bin');
+    fs.cpSync(built, site.bin, { recursive: true });
     site.fixture('fx');
     const exited = once(await site.serve(), 'exit');
     await readWhileStalled(site, await working(site), 10);
-    // It gets the store's lock when the first auditd dies, and keeps the next one waiting.
-    const locker = spawn('flock', [inStore(site), 'cat']);
-    context.after(() => locker.stdin.end());
+    fs.renameSync(site.write('../silent', '#!/bin/sh\nexec /bin/sleep 600\n', 0o755), path.join(site.bin, 'postern-auditd'));
     assert.equal((await site.status()).audit.state, 'slow');
     const stop = await site.run(['stop']);
-    locker.stdin.end();
+    site.bin = built;
     assert.equal(stop.code, 1);
     assert.match(stop.stderr, /has a gap: postern-auditd does not answer/);
     assert.deepEqual(await exited, [1, null]);
@@ -281,4 +281,41 @@ scenario('doctor finds a bad page, with and without a supervisor', async (site) 
   const audit = await until('retention fails', () => site.status().then((s) => s.audit.problem && s.audit));
   assert.deepEqual([audit.state, audit.recording], ['damaged', true]);
   assert.match(audit.problem, /cannot prune/);
+});
+
+// A child may die of its parent's death first.
+function signalIfThere(pid, signal) {
+  try {
+    process.kill(pid, signal);
+  } catch (error) {
+    assert.equal(error.code, 'ESRCH');
+  }
+}
+
+for (const [name, spoil] of Object.entries({
+  'has a bad frame': (file) => fs.writeFileSync(file, fs.readFileSync(file).fill('X', 100, 108)),
+  'is cut short': (file) => fs.truncateSync(file, 5000),
+  'is deleted': (file) => fs.rmSync(file),
+}))
+  scenario(`if the journal ${name} after a crash, the rest verifies with a gap`, async (site) => {
+    const agent = await working(site);
+    // A status makes auditd copy the mark that shows a crash into audit.db itself.
+    const pids = (await site.status()).processes.map(({ pid }) => pid);
+    assertOk(await agent.call('fx__write'));
+    for (const signal of ['SIGSTOP', 'SIGKILL']) for (const pid of pids) signalIfThere(pid, signal);
+    await until('all have ended', () => !pids.some(alive));
+    spoil(inStore(site, 'audit.db-wal'));
+    assert.deepEqual(await gaps(site), ['unfinished']);
+    await site.ok(['call', 'fx__read']);
+  });
+
+scenario('a limit on file size, like a quota, counts as a full disk', async (site) => {
+  site.fixture('fx');
+  site.allowAllTools();
+  const agent = await site.agent({ through: ['prlimit', '--fsize=400000'] });
+  const refusal = await until('a call is refused', () => agent.call('fx__write').then((result) => result.isError && result));
+  assertStatus(refusal, 'failed', false, /File too large.*Free some space/);
+  assert.equal((await site.status()).audit.state, 'full');
+  assert.equal((await site.run(['stop'])).code, 1);
+  assert.deepEqual(await gaps(site), ['unfinished']);
 });
