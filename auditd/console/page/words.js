@@ -196,6 +196,19 @@ function approvalWords({ action, approver, choice, via, grant_id, rule }) {
   return [`${approver} ${verb} the request${reach ?? ''}, ${placeOf(via)}`, saved];
 }
 
+/** A server, a command or one of Postern's own processes. @param {LogRecord} record @returns {Child} */
+function processWords({ action, program, server, role, call_id, ran, status, signal, losses, problem, fault }) {
+  const who = server ? ['The server ', code(server)] : program ? code(program) : `Postern’s ${role}`;
+  const lacking = losses?.length > 0 && ` with less protection: ${losses.join('; ')}`;
+  const why = (problem || fault) && `: ${problem || fault}`;
+  if (action === 'launch' && call_id) return [who, ' was cleared to start'];
+  if (action === 'launch' || action === 'start' || action === 'losses') return [who, ' started', lacking];
+  if (action !== 'exit') return undefined;
+  if (!program) return [who, status ? ' failed' : ' ended', why];
+  if (ran === false) return [who, ' was not started', why];
+  return [who, signal ? ` was killed by signal ${signal}` : ` ended with status ${status}`, why];
+}
+
 /** @type {Record<string, (record: LogRecord) => Child>} */
 const EVENTS = {
   'run.start': ({ servers }) => [
@@ -208,15 +221,8 @@ const EVENTS = {
     code(agent),
     action === 'exit' ? ` ended with status ${status}` : ' started in a sandbox',
   ],
-  process: ({ action, program, ran, status }) =>
-    !program || action === 'losses' ? undefined : [
-      code(program),
-      action === 'launch'
-        ? ' was cleared to start'
-        : ran
-          ? ` ended with status ${status}`
-          : ' was not started',
-    ],
+  process: processWords,
+  gap: ({ message }) => `The log has a gap here: ${message}`,
   'run.turn': () => 'The user gave the agent a new prompt',
   'run.end': ({ calls }) => `The run ended after ${plural(Number(calls), 'call')}`,
   view: ({ tools }) => `The agent was shown ${plural(Object.keys(tools ?? {}).length, 'tool')}`,
