@@ -113,6 +113,8 @@ scenario('a small size cap holds through kills in mid-write, and the rest verifi
     await Promise.all(calls);
     await until('auditd is back', async () => (await site.run(['audit', 'verify'])).code === 0);
   }
+  // Now, since the next burst may prune this record too.
+  assert.ok((await site.audit('retention')).some(({ action }) => action === 'drop_attachments'));
   // Replies are short here, so that the broker dies with none half written.
   const padded = { do: 'result', result: { content: [] }, pad: 'x'.repeat(10_000) };
   const last = Array.from({ length: 200 }, () => agent.call('fx__read', padded).catch(() => {}));
@@ -127,7 +129,6 @@ scenario('a small size cap holds through kills in mid-write, and the rest verifi
   const parsed = records.map((line) => JSON.parse(line));
   assert.ok(pruned > 100 && parsed.length > 5);
   assert.ok(parsed.some(({ action, reason }) => action === 'prune' && reason === 'size'));
-  assert.ok(parsed.some(({ action }) => action === 'drop_attachments'));
   // Its begin was pruned long ago.
   assert.equal(parsed.find(({ recovered }) => recovered).tool_args.word, 'marmot');
 
