@@ -7,7 +7,26 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/fsuid.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
+
+static bool is_read_only(int folder) {
+    struct stat status;
+    struct statvfs disk;
+    return (fstat(folder, &status) == 0 && !(status.st_mode & S_IWUSR)) ||
+           (fstatvfs(folder, &disk) == 0 && (disk.f_flag & ST_RDONLY));
+}
+
+/* SQLite reads nothing without the side files. In a read-only copy, which no writer can give them,
+ * an empty one does as well. */
+static int open_store_file(int folder, const char *name) {
+    int fd = openat(folder, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    if (fd < 0 && errno == ENOENT && strchr(name, '-') && is_read_only(folder))
+        fd = memfd_create(name, MFD_CLOEXEC);
+    return fd < 0 ? -errno : fd;
+}
 
 /* Under root the service user owns the folder, and must not choose what root opens. */
 static bool open_store_files(const ChildStart *start, Error *error) {
@@ -17,10 +36,8 @@ static bool open_store_files(const ChildStart *start, Error *error) {
     setfsgid(start->gid);
     setfsuid(start->uid);
     LIST_EACH (name, LIST(STORE_LOG, STORE_LOG "-wal", STORE_LOG "-shm", "state.db", "state.db-wal",
-                          "state.db-shm")) {
-        int fd = openat(folder, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-        descriptors_add(name, fd < 0 ? -errno : fd);
-    }
+                          "state.db-shm"))
+        descriptors_add(name, open_store_file(folder, name));
     setfsuid(geteuid());
     setfsgid(getegid());
     return true;

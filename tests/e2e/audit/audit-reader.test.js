@@ -98,3 +98,17 @@ scenario('readers that may not write the index keep reading while writers come a
   }
   tail.kill();
 });
+
+scenario('a copy of audit.db alone can be read, also in a read-only folder', async (site) => {
+  await record(site);
+  const whole = await site.ok(['audit', 'export']);
+  for (const mode of [0o700, 0o500]) {
+    const store = site.folder(`copy${mode}/store`);
+    fs.copyFileSync(path.join(site.state, 'store/audit.db'), path.join(store, 'audit.db'));
+    fs.chmodSync(store, mode);
+    const [copy, verdict] = [await site.run(['audit', 'export', '--state-dir', path.dirname(store)]), await site.run(['audit', 'verify', '--state-dir', path.dirname(store)])];
+    fs.chmodSync(store, 0o700);
+    assert.deepEqual([copy.code, copy.stderr, copy.stdout], [0, '', whole]);
+    assert.equal(verdict.code, 0, verdict.output);
+  }
+});
