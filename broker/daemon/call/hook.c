@@ -27,7 +27,8 @@ bool hook_finds_file_tool(Call *call) {
     return call->tool;
 }
 
-/* An agent keeps its plans and notes outside the workspace, in folders that its hook names. */
+/* An agent keeps its plans and notes outside the workspace, in folders that its hook names. The
+ * hook also names what a command could read. */
 static void add_roots(const Call *call, Strings *roots, Strings *writable) {
     strings_add(writable, broker.ctx.workspace);
     strings_add_all(writable, strings_list(&call->session->may_write));
@@ -37,6 +38,11 @@ static void add_roots(const Call *call, Strings *roots, Strings *writable) {
             strings_add_owned(writable, path);
     }
     strings_add_all(roots, strings_list(writable));
+    JSON_EACH (folder, json_get(call->meta, "postern/readable")) {
+        char *path = json_cstring(folder);
+        if (path)
+            strings_add_owned(roots, path);
+    }
     strings_add_all(roots, strings_list(&call->session->may_read));
 }
 

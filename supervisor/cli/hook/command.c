@@ -3,6 +3,7 @@
 #include "protocol/config/rule.h"
 #include "protocol/ipc/control.h"
 #include "supervisor/cli/agent_rules/agent_rules.h"
+#include "supervisor/cli/agent_tools.h"
 #include "supervisor/cli/arguments.h"
 #include "supervisor/cli/hook/call.h"
 #include "supervisor/cli/output.h"
@@ -116,6 +117,8 @@ bool hook_command(const HookCall *call, Buf *answer, Error *error) {
     AUTO_FREE char *command = hook_text(call->input, "command", error);
     if (!command)
         return false;
+    if (!run_socket()) /* `postern run` has done it */
+        agent_tools_inherit(call->agent->name);
     AUTO_FREE char *timeout = timeout_of(call);
     AUTO_FREE char *real = realpath(call->folder, NULL);
     List words = LIST(command);

@@ -3,6 +3,7 @@
 #include "protocol/ipc/control.h"
 #include "protocol/policy/path_args.h"
 #include "supervisor/cli/hook/call.h"
+#include "supervisor/launcher/plan/plan.h"
 
 #include <sys/stat.h>
 #include <unistd.h>
@@ -119,7 +120,32 @@ static void add_own_folders(const HookAgent *agent, Buf *meta) {
         strings_add_owned(&folders, xprintf("%s/.claude/projects", home));
         strings_add_owned(&folders, xprintf("%s/claude-%u", temporary, getuid()));
     }
+    if (run_socket()) /* the agent's sandbox has the run's own */
+        strings_add_all(&folders, LIST("/tmp", temporary));
     json_add_list(meta, "postern/folders", strings_list(&folders));
+}
+
+/* What a command's sandbox would show of the system and the toolchains, if `paths` lie there. */
+static void add_readable(const HookCall *call, List paths, Buf *meta) {
+    const char *workspace = call->options->workspace;
+    SCOPED(Strings) outside = {0};
+    LIST_EACH (path, paths)
+        if (!path_within(path, workspace) || strstr(path, "/.."))
+            strings_add(&outside, path);
+    AUTO_FREE char *home = outside.count ? home_choose(IGNORE_ERROR) : NULL;
+    const LaunchSpec command = {.argv = LIST("/bin/sh"),
+                                .env = (List)environ,
+                                .cwd = workspace,
+                                .uid = geteuid(),
+                                .gid = getegid(),
+                                .user_home = home,
+                                .home = "",
+                                .command = true,
+                                .sandbox = true,
+                                .workspace = workspace};
+    SCOPED(Plan) plan = {0};
+    if (home && plan_make(&plan, &command, IGNORE_ERROR))
+        json_add_list(meta, "postern/readable", strings_list(&plan.read));
 }
 
 bool hook_file(const HookCall *call, Buf *answer, Error *error) {
@@ -146,6 +172,8 @@ bool hook_file(const HookCall *call, Buf *answer, Error *error) {
                   : call->tool->kind == TOOL_READ ? "read"
                                                   : "write");
     add_own_folders(call->agent, &meta);
+    if (call->tool->kind == TOOL_READ)
+        add_readable(call, strings_list(&paths), &meta);
     AUTO_FREE char *reply = hook_submit(call, call->tool->name, buf_str(&arguments), &meta, error);
     return reply && (call->tool->search == SEARCH_NONE ||
                      hook_guard_search(call, strings_list(&paths), reply, answer, error));

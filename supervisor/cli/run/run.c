@@ -4,6 +4,7 @@
 #include "protocol/base/file.h"
 #include "protocol/base/log.h"
 #include "supervisor/cli/agent_rules/agent_rules.h"
+#include "supervisor/cli/agent_tools.h"
 #include "supervisor/cli/connection.h"
 #include "supervisor/cli/output.h"
 #include "supervisor/cli/run/job.h"
@@ -11,6 +12,7 @@
 #include "supervisor/cli/run/terminal.h"
 #include "supervisor/cli/signals.h"
 #include "supervisor/cli/verbs.h"
+#include "supervisor/launcher/plan/program.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -158,6 +160,8 @@ static void host_agent(AgentHost *host, const Options *options, const char *work
         profile_gather(&settings, name, home, workspace, options->trust_hooks);
         agent_rules_for_judge(&rules, name, home, workspace, options->words);
     }
+    AUTO_FREE char *program = program_find(argv.data[0], getenv("PATH"), workspace, IGNORE_ERROR);
+    agent_tools_add_to_path(name, program);
     host->request = (Message_agent_start){.workspace = workspace,
                                           .run = options->run,
                                           .name = name,

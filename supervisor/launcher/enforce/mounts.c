@@ -7,6 +7,7 @@
 #include "supervisor/launcher/enforce/npmrc.h"
 #include "supervisor/launcher/enforce/quota.h"
 #include "supervisor/launcher/plan/gitconfig.h"
+#include "supervisor/launcher/plan/plan_browser.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -119,6 +120,9 @@ static bool make_skeleton(const Plan *plan, const MountSources *sources, Error *
         if (!path_within(plan->links.data[i], "/proc") &&
             !make_link(plan->links.data[i], plan->targets.data[i], error))
             return false;
+    if (access(CHROMIUM_SETTINGS, F_OK) == 0 &&
+        !file_create(CHROMIUM_SETTINGS, "postern", str(CHROMIUM_NO_SANDBOX), 0444, error))
+        return false;
     /* A working folder that no allowed path shows is there, and empty. */
     AUTO_FREE char *in_cwd = path_join(plan->launch->cwd, "x");
     make_parents(in_cwd);

@@ -1,5 +1,5 @@
 /* The part of the system that every sandbox reads. */
-#include "supervisor/launcher/plan/plan.h"
+#include "supervisor/launcher/plan/plan_browser.h"
 
 #include <dirent.h>
 
@@ -52,6 +52,7 @@ void plan_system(Plan *plan) {
         plan_read(plan, path);
     }
     read_versioned(plan);
+    plan_browser(plan);
     LIST_EACH (name, certificate_variables) {
         const char *paths = list_value(plan->launch->env, name);
         if (paths && (plan->launch->network || list_count(plan->launch->hosts)))

@@ -1,0 +1,33 @@
+#include "supervisor/launcher/plan/plan_browser.h"
+
+#include <dirent.h>
+#include <unistd.h>
+
+/* Where @playwright/mcp looks for its default browser. */
+#define GOOGLE_CHROME "/opt/google/chrome/chrome"
+#define DEBIAN_CHROMIUM "/usr/bin/chromium"
+
+/* One by one, so that the folder is the sandbox's own, and takes one more. */
+static void read_chromium_settings(Plan *plan) {
+    DIR *folder = opendir(CHROMIUM_SETTINGS);
+    for (const struct dirent *entry; folder && (entry = readdir(folder));) {
+        AUTO_FREE char *path = path_join(CHROMIUM_SETTINGS, entry->d_name);
+        if (entry->d_name[0] != '.' && !streq(entry->d_name, "README"))
+            plan_read(plan, path);
+    }
+    if (folder)
+        closedir(folder);
+}
+
+void plan_browser(Plan *plan) {
+    LIST_EACH (folder, LIST("/etc/chromium", "/opt/google/chrome", "/opt/microsoft/msedge",
+                            "/var/cache/fontconfig"))
+        plan_read(plan, folder);
+    read_chromium_settings(plan);
+    if (access(GOOGLE_CHROME, F_OK) < 0 && access(DEBIAN_CHROMIUM, X_OK) == 0) {
+        strings_add(&plan->links, GOOGLE_CHROME);
+        strings_add(&plan->targets, DEBIAN_CHROMIUM);
+    }
+    strings_add_all(&plan->env,
+                    LIST("PLAYWRIGHT_MCP_SANDBOX=false", "PUPPETEER_DANGEROUS_NO_SANDBOX=true"));
+}
