@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <fts.h>
 #include <libgen.h>
 #include <linux/openat2.h>
@@ -35,6 +36,13 @@ bool file_read(const char *path, size_t max, Buf *out, Error *error) {
 int open_real(const char *path, int flags) {
     struct open_how how = {.flags = (unsigned)flags | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS};
     return (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof(how));
+}
+
+char *fd_path(int fd) {
+    AUTO_FREE char *link = xprintf("/proc/self/fd/%d", fd);
+    char path[PATH_MAX];
+    ssize_t length = readlink(link, path, sizeof(path));
+    return length < 0 ? NULL : str_dup((Str){path, (size_t)length});
 }
 
 bool fd_write_all(int fd, Str bytes, Error *error) {

@@ -27,3 +27,6 @@ bool folder_sync(const char *path, Error *error);
 char *executable_path(const char *name);
 /* Like `rm -rf`. It follows no link, and stays on one file system. */
 void folder_remove(const char *path);
+
+/* Where the kernel has this open file now, or NULL. It asks no file system, so it cannot hang. */
+char *fd_path(int fd);

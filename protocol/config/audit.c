@@ -1,7 +1,5 @@
 #include "protocol/config/audit.h"
 
-#include "protocol/config/template.h"
-
 #include <math.h>
 
 #define USUAL_DAYS 90
@@ -12,11 +10,9 @@ const Json *audit_setting(const Config *config, const char *name) {
     return json_get(config_top_key(config, "audit"), name);
 }
 
-bool audit_settings_read(AuditSettings *settings, const Config *config, const Variables *variables,
-                         Error *error) {
-    SCOPED(Strings) secrets = {0};
+void audit_settings_init(AuditSettings *settings, const Config *config, List environment) {
     const Json *key = audit_setting(config, "signingKey");
-    const char *given = list_value(variables->environment, JOB_KEY_VARIABLE);
+    const char *given = list_value(environment, JOB_KEY_VARIABLE);
     *settings = (AuditSettings){
         .keep_ms = (uint64_t)ceil(json_double(audit_setting(config, "retentionDays"), USUAL_DAYS) *
                                   DAY_MS),
@@ -25,14 +21,4 @@ bool audit_settings_read(AuditSettings *settings, const Config *config, const Va
         .states_size = audit_setting(config, "retentionBytes") != NULL,
         .has_key = key || given,
     };
-    if (!settings->has_key)
-        return true;
-    AUTO_FREE char *pem =
-        given ? xstrdup(given) : template_fill(&(Filler){variables, true, &secrets}, key, error);
-    if (!pem)
-        return error_prefix(error, "audit.signingKey");
-    return pem_read(pem, PEM_PRIVATE, settings->key) ||
-           error_set(error, "audit.signingKey: expected the text of an unencrypted Ed25519 key, as "
-                            "`openssl genpkey -algorithm ed25519` prints it; write "
-                            "\"${file:PATH}\" for a file");
 }

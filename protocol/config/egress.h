@@ -1,6 +1,7 @@
 /* A sandbox's ways out: its host list and its `credentials` routes. */
 #pragma once
 
+#include "protocol/config/hosts.h"
 #include "protocol/config/keys.h"
 #include "protocol/config/template.h"
 
@@ -11,6 +12,11 @@
 
 extern const Key credential_entry;
 bool egress_check_hosts(const Checker *checker, const Json *list);
+bool route_parse(Url *url, const char *text, Error *error);
+
+/* ---- In egress_expand.c ---- */
 
 /* Fills `hosts`, `routes` and `egress`, and adds to `env`. `argv`, `env` and `write` are filled. */
 bool egress_expand(Expanded *out, Filler *filler, const SandboxConfig *sandbox, Error *error);
+/* The part of that which is for the connector: `routes`, `egress`, and the dummy keys in `env`. */
+bool egress_expand_routes(Expanded *out, Filler *filler, const SandboxConfig *sandbox, Error *error);

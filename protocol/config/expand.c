@@ -1,7 +1,6 @@
 #include "protocol/config/expand.h"
 
 #include "protocol/base/uri.h"
-#include "protocol/config/agents.h"
 #include "protocol/config/credentials.h"
 #include "protocol/config/egress.h"
 #include "protocol/config/env_file.h"
@@ -9,6 +8,7 @@
 #include "protocol/config/remote.h"
 #include "protocol/config/secrets.h"
 #include "protocol/config/template.h"
+#include "protocol/json/splice.h"
 #include "protocol/redact/redact.h"
 
 #define ANTHROPIC_VERSION "anthropic-version: 2023-06-01"
@@ -184,54 +184,39 @@ bool expand_server(Expanded *out, const ServerConfig *server, const Variables *v
                            add_grants(out, &filler, &server->sandbox, error));
 }
 
-static const Json *blocks_of(const Config *config) {
-    return json_get(config->doc.nodes.data, "blocks");
+/* An array of what each block has under `key`. */
+static const Json *entries_of(JsonDoc *doc, const Config *config, const char *key) {
+    SCOPED(Buf) text = {0};
+    buf_putc(&text, '[');
+    JSON_EACH (block, config_blocks(config)) {
+        json_put_comma(&text);
+        buf_put(&text, json_get(block, key) ? json_raw(json_get(block, key)) : str("{}"));
+    }
+    buf_putc(&text, ']');
+    return json_parse_copy(doc, buf_str(&text), IGNORE_ERROR);
+}
+
+bool expand_entries(Expanded *out, const Json *entries, const SandboxConfig *sandbox, bool is_agent, const Variables *variables, Error *error) {
+    Filler filler = {variables, false, &out->secrets, .credentials = is_agent ? NULL : &out->credentials};
+    bool ok = true;
+    JSON_EACH (entry, entries)
+        ok = ok && add_environment(out, &filler, json_get(entry, "env"), error);
+    return finish(out, ok && add_grants(out, &filler, sandbox, error));
 }
 
 bool expand_commands(Expanded *out, const Config *config, const Variables *variables,
                      Error *error) {
-    Filler filler = {variables, false, &out->secrets, .credentials = &out->credentials};
-    bool ok = true;
-    JSON_EACH (block, blocks_of(config))
-        ok = ok &&
-             add_environment(out, &filler, json_get(json_get(block, "commands"), "env"), error);
-    ok = ok && add_grants(out, &filler, &config->commands_sandbox, error);
-    return finish(out, ok || error_prefix(error, "commands"));
+    SCOPED(JsonDoc) doc = {0};
+    return expand_entries(out, entries_of(&doc, config, "commands"), &config->commands_sandbox, false, variables, error) || error_prefix(error, "commands");
 }
 
-/* A profile has a route for each way to log in. Those whose key is set apply. */
-static void drop_keyless_routes(SandboxConfig *sandbox, Filler *filler) {
-    for (size_t i = sandbox->credentials.count; i-- > 0;) {
-        const Json *written = json_get(sandbox->credentials.data[i], "key");
-        AUTO_FREE char *key = template_fill(filler, written, IGNORE_ERROR);
-        if (key && !*key)
-            vec_remove(&sandbox->credentials, i);
-    }
-    sandbox->profile_routes = sandbox->credentials.count;
-}
 
-bool expand_agent(Expanded *out, SandboxConfig *sandbox, const Config *config, const char *name,
-                  const Variables *variables, Error *error) {
-    Filler filler = {variables, false, &out->secrets};
-    const Json *profile = agent_profile(name);
-    *sandbox = (SandboxConfig){.enabled = true};
-    sandbox_config_read(sandbox, json_get(profile, "sandbox"));
-    drop_keyless_routes(sandbox, &filler);
-    bool ok = add_environment(out, &filler, json_get(profile, "env"), error);
-    JSON_EACH (block, blocks_of(config)) {
-        const Json *entry = json_get(json_get(block, "agents"), name);
-        sandbox_config_read(sandbox, json_get(entry, "sandbox"));
-        ok = ok && add_environment(out, &filler, json_get(entry, "env"), error);
-    }
-    ok = ok && add_grants(out, &filler, sandbox, error);
-    return finish(out, ok || error_prefix(error, "agents.%s", name));
-}
 
 /* The innermost block's. */
-static const Json *review_setting(const Config *config, const char *key) {
+static const Json *review_setting(const Json *entries, const char *key) {
     const Json *found = NULL;
-    JSON_EACH (block, blocks_of(config)) {
-        const Json *value = json_get(json_get(block, "review"), key);
+    JSON_EACH (entry, entries) {
+        const Json *value = json_get(entry, key);
         found = value ? value : found;
     }
     return found;
@@ -256,9 +241,9 @@ static char *endpoint(const char *url, ReviewApi api) {
     return xprintf("%.*s%s%s%s", STR_FORMAT(base), version, last, query);
 }
 
-static bool add_review_key(Expanded *out, Filler *filler, const Config *config, Error *error) {
-    const Json *value = review_setting(config, "apiKey");
-    bool anthropic = config->review_api == REVIEW_ANTHROPIC;
+static bool add_review_key(Expanded *out, Filler *filler, const Json *entries, ReviewApi api, Error *error) {
+    const Json *value = review_setting(entries, "apiKey");
+    bool anthropic = api == REVIEW_ANTHROPIC;
     AUTO_FREE char *key = NULL;
     if (value && !fill_into(&key, filler, value, "review.apiKey", error))
         return false;
@@ -275,9 +260,9 @@ static bool add_review_key(Expanded *out, Filler *filler, const Config *config, 
     return true;
 }
 
-static bool add_review_target(Expanded *out, const Variables *variables, const Config *config,
+static bool add_review_target(Expanded *out, const Variables *variables, const Json *entries, ReviewApi api,
                               Error *error) {
-    const Json *url = review_setting(config, "baseUrl"), *model = review_setting(config, "model");
+    const Json *url = review_setting(entries, "baseUrl"), *model = review_setting(entries, "model");
     /* The log names the model, so coming from a variable does not make these secret. */
     SCOPED(Strings) ignored = {0};
     Filler filler = {variables, false, &ignored};
@@ -290,12 +275,17 @@ static bool add_review_target(Expanded *out, const Variables *variables, const C
     secrets_from_url(&out->secrets, base);
     if (!has_http_scheme(base))
         return error_set(error, "review.baseUrl: it must start with http:// or https://");
-    out->url = endpoint(base, config->review_api);
+    out->url = endpoint(base, api);
     return true;
 }
 
-bool expand_review(Expanded *out, const Config *config, const Variables *variables, Error *error) {
+bool expand_review_entries(Expanded *out, const Json *entries, ReviewApi api, const Variables *variables, Error *error) {
     Filler filler = {variables, false, &out->secrets};
-    return finish(out, add_review_key(out, &filler, config, error) &&
-                           add_review_target(out, variables, config, error));
+    return finish(out, add_review_key(out, &filler, entries, api, error) &&
+                           add_review_target(out, variables, entries, api, error));
+}
+
+bool expand_review(Expanded *out, const Config *config, const Variables *variables, Error *error) {
+    SCOPED(JsonDoc) doc = {0};
+    return expand_review_entries(out, entries_of(&doc, config, "review"), config->review_api, variables, error);
 }

@@ -1,19 +1,10 @@
 #include "protocol/config/forward.h"
 
-#include "protocol/config/audit.h"
 #include "protocol/config/remote.h"
-#include "protocol/config/secrets.h"
 
-#include <math.h>
 #include <strings.h>
 
 #define MAX_COLLECTOR_NAME 64
-/* rsyslog, as it comes, cuts a message at 8,096 bytes. */
-#define USUAL_SYSLOG_BYTES 8000
-/* Loki refuses a line of over 256 KB, and nginx a request of over 1 MiB. */
-#define USUAL_OTLP_BYTES 250000
-#define USUAL_TIMEOUT_SECONDS 30
-#define USUAL_SETTLE_SECONDS 1
 
 static bool has_scheme(const char *url, List schemes) {
     LIST_EACH (scheme, schemes)
@@ -23,7 +14,7 @@ static bool has_scheme(const char *url, List schemes) {
 }
 
 /* A setting that is passed over would leave its author trusting in it. */
-static bool check_fit(const Json *entry, const char *url, Error *error) {
+bool collector_check_url(const Json *entry, const char *url, Error *error) {
     const bool otlp = has_http_scheme(url);
     if (!otlp && !has_scheme(url, LIST("tcp://", "tls://")))
         return error_set(error, "\"url\" must start with tcp:// or tls:// for syslog, or with "
@@ -41,7 +32,7 @@ static bool check_collector(const Checker *checker, const Json *entry) {
     Error error;
     if (!url)
         return checker_fail(checker, entry, "a collector needs \"url\"");
-    return starts_with(url, "${") || check_fit(entry, url, &error) ||
+    return starts_with(url, "${") || collector_check_url(entry, url, &error) ||
            checker_fail(checker, entry, "%s", error.text);
 }
 
@@ -70,46 +61,15 @@ static const Key collector_keys[] = {
 
 const Key collector_layout = {NULL, SHAPE_OBJECT, 0, collector_keys, .check = check_collector};
 
-static uint64_t milliseconds(const Json *entry, const char *key, double usual) {
-    return (uint64_t)ceil(json_double(json_get(entry, key), usual) * 1000);
-}
 
-static bool read_collector(Collector *collector, const Json *entry, const Variables *variables,
-                           Error *error) {
-    /* A host's name is no secret, wherever it came from. */
-    SCOPED(Strings) ignored = {0};
-    AUTO_FREE char *url =
-        template_fill(&(Filler){variables, true, &ignored}, json_get(entry, "url"), error);
-    if (!url)
-        return error_prefix(error, "url");
-    secrets_from_url(&collector->secrets, url);
-    collector->otlp = has_http_scheme(url);
-    collector->message_bytes = (uint64_t)json_double(
-        json_get(entry, "messageBytes"), collector->otlp ? USUAL_OTLP_BYTES : USUAL_SYSLOG_BYTES);
-    collector->timeout_ms = milliseconds(entry, "timeout", USUAL_TIMEOUT_SECONDS);
-    collector->settle_ms = milliseconds(entry, "settle", USUAL_SETTLE_SECONDS);
-    strings_add_owned(&collector->settings, xprintf("url=%s", url));
-    if (json_string_is(json_get(entry, "framing"), "newline"))
-        strings_add(&collector->settings, "framing=newline");
-    return remote_expand_access(&collector->settings,
-                                &(Filler){variables, true, &collector->secrets}, entry, error) &&
-           check_fit(entry, url, error);
-}
 
-void collectors_read(Collectors *collectors, const Config *config, const Variables *variables) {
-    JSON_EACH_MEMBER (name, entry, audit_setting(config, "forward")) {
-        Collector *collector = vec_push(collectors, (Collector){.name = json_cstring(name)});
-        Error error;
-        if (!read_collector(collector, entry, variables, &error))
-            collector->problem = xstrdup(error.text);
-    }
-}
 
 void collector_clear(Collector *collector) {
     free(collector->name);
     free(collector->problem);
     strings_clear(&collector->settings);
     strings_clear(&collector->secrets);
+    strings_clear(&collector->fingerprints);
     *collector = (Collector){0};
 }
 

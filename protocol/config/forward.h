@@ -15,12 +15,16 @@ typedef struct Collector {
     uint64_t message_bytes, timeout_ms, settle_ms;
     Strings settings; /* url, header, proxy, ca, cert and key as in remote.h, and framing */
     Strings secrets;
+    Strings fingerprints; /* what the supervisor has in place of `secrets` */
 } Collector;
 typedef VEC(Collector) Collectors;
 
 extern const Key collector_layout;
 bool collectors_check_names(const Checker *checker, const Json *collectors);
+bool collector_check_url(const Json *entry, const char *url, Error *error);
 
+/* In audit_expand.c. `forward` is the object of that name. */
+void collectors_expand(Collectors *collectors, const Json *forward, const Variables *variables);
 void collectors_read(Collectors *collectors, const Config *config, const Variables *variables);
 void collector_clear(Collector *collector);
 void collectors_clear(Collectors *collectors);

@@ -14,6 +14,8 @@
 extern const Key remote_tls_keys[], remote_oauth_keys[];
 bool remote_check_proxy(const Checker *checker, const Json *value);
 
+/* ---- In remote_expand.c ---- */
+
 /* Goes on after a failure, and reports the first, so that the other secrets are still known. */
 bool remote_expand(Strings *settings, Filler *filler, const Json *entry, Error *error);
 /* Sets `ca` to the CAs that the environment names, since a connector's account may not reach their

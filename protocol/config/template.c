@@ -1,7 +1,6 @@
 #include "protocol/config/template.h"
 
 #include "protocol/base/file.h"
-#include "protocol/base/identity.h"
 #include "protocol/config/credentials.h"
 #include "protocol/config/secrets.h"
 #include "protocol/redact/redact.h"
@@ -68,7 +67,7 @@ static bool put_variable(Filler *filler, const char *inside, Buf *out, Error *er
     const char *value = list_value(filler->variables->environment, name);
     if (otherwise && (!value || !*value))
         return fill(filler, otherwise, out, error);
-    if (!value && rights_are_borrowed() && !filler->variables->for_connector)
+    if (!value && filler->variables->service && !filler->variables->for_connector)
         return error_set(error,
                          "the system service gives the variable %s to no program that runs as a "
                          "user; use ${file:PATH}, with a file that the user may read",
@@ -179,7 +178,8 @@ static char *resolve(const char *path, const char *workspace, bool *escaped) {
     return reached;
 }
 
-char *template_path(Filler *filler, const char *text, Error *error) {
+/* Absolute, with its links not yet followed. */
+static char *spell_path(Filler *filler, const char *text, Error *error) {
     SCOPED(Buf) filled = {0};
     if (!fill(filler, text, &filled, error))
         return NULL;
@@ -189,11 +189,12 @@ char *template_path(Filler *filler, const char *text, Error *error) {
         return NULL;
     }
     const char *start = filled.data[0] == '/' ? "" : workspace_of(filler, error);
-    if (!start)
-        return NULL;
-    AUTO_FREE char *spelt = xprintf("%s%s%s", start, *start ? "/" : "", filled.data);
+    return start ? xprintf("%s%s%s", start, *start ? "/" : "", filled.data) : NULL;
+}
+
+static char *follow_path(const Variables *variables, const char *spelt, const char *text, Error *error) {
     bool escaped = false;
-    AUTO_FREE char *path = resolve(spelt, filler->variables->workspace, &escaped);
+    AUTO_FREE char *path = resolve(spelt, variables->workspace, &escaped);
     if (!escaped)
         return steal(&path);
     /* An agent can make such a link, and would choose what is granted or read. */
@@ -202,15 +203,22 @@ char *template_path(Filler *filler, const char *text, Error *error) {
     return NULL;
 }
 
-static bool read_text(const char *path, size_t max, Buf *out, Error *error) {
+char *template_path(Filler *filler, const char *text, Error *error) {
+    AUTO_FREE char *spelt = spell_path(filler, text, error);
+    return spelt ? follow_path(filler->variables, spelt, text, error) : NULL;
+}
+
+static bool read_text(const char *path, bool exact, size_t max, Buf *out, Error *error) {
     struct stat status;
     struct statfs system;
     /* Looked at before it is opened, since opening a device or a FIFO can act or block. */
-    AUTO_CLOSE int handle = rights_are_borrowed() ? open_real(path, O_PATH)
-                                                  : open(path, O_PATH | O_CLOEXEC | O_NOFOLLOW);
+    AUTO_CLOSE int handle = open(path, O_PATH | O_CLOEXEC | O_NOFOLLOW);
     if (handle < 0 || fstat(handle, &status) < 0 || fstatfs(handle, &system) < 0)
         return error_errno(error, "cannot open it");
-    /* A process may read about itself in /proc, whoever's rights it has borrowed. */
+    AUTO_FREE char *opened = exact ? fd_path(handle) : NULL;
+    if (exact && (!opened || !streq(opened, path)))
+        return error_set(error, "it was moved while it was opened");
+    /* /proc would give this process's own memory and descriptors. */
     if (!S_ISREG(status.st_mode) || system.f_type == PROC_SUPER_MAGIC)
         return error_set(error, "not a regular file");
     AUTO_FREE char *same_file = xprintf("/proc/self/fd/%d", handle);
@@ -237,36 +245,35 @@ static bool is_fixed_by_root(const char *text) {
     return true;
 }
 
-/* A file is empty for a moment while it is saved. A server that started then would lack settings
- * that may be what restricts it. So the process remembers each file in which it has found text. */
+Strings *template_files_with_text(void) {
+    static Strings paths;
+    return &paths;
+}
+
 static bool check_not_emptied(const char *path, const Buf *content, Error *error) {
-    static Map had_text;
     if (strspn(buf_text(content), " \t\r\n\xef\xbb\xbf") < content->len)
-        map_put(&had_text, str(path), &had_text);
-    else if (map_get(&had_text, str(path)))
+        strings_add_once(template_files_with_text(), path);
+    else if (list_has(strings_list(template_files_with_text()), path))
         return error_set(error,
                          "it had text, and now is empty; if that is meant, run `postern stop`");
     return true;
 }
 
-static bool read_named(Filler *filler, const char *text, size_t max, Buf *out, Error *error) {
-    AUTO_FREE char *path = template_path(filler, text, error);
-    return path && ((read_text(path, max, out, error) && check_not_emptied(path, out, error)) ||
+bool template_read(const Variables *variables, const char *spelt, const char *text, size_t max, Buf *out, Error *error) {
+    AUTO_FREE char *path = follow_path(variables, spelt, text, error);
+    return path && ((read_text(path, variables->service != NULL, max, out, error) && check_not_emptied(path, out, error)) ||
                     error_prefix(error, "%s", text));
 }
 
-/* While root has borrowed a user's rights, a connector may still have the administrator's files. */
+/* On the system service only a connector may have the administrator's files. */
 static bool read_as_allowed(Filler *filler, const char *text, size_t max, Buf *out, Error *error) {
-    uid_t user = geteuid();
-    if (rights_are_borrowed() && filler->variables->for_connector && seteuid(0) == 0) {
-        bool fixed = is_fixed_by_root(text);
-        bool done = fixed && read_named(filler, text, max, out, error);
-        if (seteuid(user) < 0)
-            abort();
-        if (fixed)
-            return done;
-    }
-    return read_named(filler, text, max, out, error);
+    const Variables *variables = filler->variables;
+    AUTO_FREE char *spelt = spell_path(filler, text, error);
+    if (!spelt)
+        return false;
+    return variables->read_as_user && !(variables->for_connector && is_fixed_by_root(text))
+               ? variables->read_as_user(variables, spelt, text, max, out, error)
+               : template_read(variables, spelt, text, max, out, error);
 }
 
 char *template_file(Filler *filler, const char *text, Error *error) {

@@ -30,6 +30,8 @@ typedef struct Confinement {
     List read, write;    /* all that Landlock lets it open */
     List syscalls;       /* by name, beyond memory, time, the event loop and open descriptors */
     bool network;        /* Landlock leaves TCP and UDP alone */
+    bool only_reads;     /* no openat() may write or create */
+    bool reads_as_root;  /* with that, uid 0 keeps the one capability that reads any file */
     bool threads;        /* may start threads, never processes */
     bool finishes_work;  /* when the supervisor dies, it is left to see its link close */
     OpenHook *open_hook; /* answers every openat(), which `syscalls` must then leave out */

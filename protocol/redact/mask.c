@@ -66,13 +66,12 @@ static inline uint32_t gram_hash(const char *at) {
 }
 
 char *mask_fingerprints(Str secret) {
-    static char salt[SALT_DIGITS + 1];
+    char salt[SALT_DIGITS + 1] = "";
     SCOPED(SecretForms) forms = {0};
     Buf out = {0};
     if (secret.len < MASK_MIN_SECRET)
         return NULL;
-    if (!salt[0])
-        random_hex(salt, sizeof(salt));
+    memcpy(salt, fingerprint_salt(), SALT_DIGITS);
     unsigned stride = secret.len < LONG_SECRET ? SHORT_STRIDE : LONG_STRIDE;
     secret_forms(&forms, secret);
     VEC_EACH (form, &forms) {

@@ -19,7 +19,7 @@
 
 #define MASK_MIN_SECRET 8
 
-/* The same within one process. NULL if the secret is too short to look for. */
+/* The same for one fingerprint_salt(). NULL if the secret is too short to look for. */
 char *mask_fingerprints(Str secret);
 
 typedef struct Masker Masker;

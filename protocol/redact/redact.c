@@ -40,10 +40,20 @@ static unsigned end_of(Str secret) {
     return edge_of(secret.data + secret.len - REDACT_MIN_SECRET);
 }
 
+static char shared_salt[SALT_DIGITS + 1];
+
+const char *fingerprint_salt(void) {
+    if (!shared_salt[0])
+        random_hex(shared_salt, sizeof(shared_salt));
+    return shared_salt;
+}
+
+void fingerprint_salt_set(const char *salt) {
+    memcpy(shared_salt, salt, strnlen(salt, SALT_DIGITS));
+}
+
 static void put_fingerprint(Buf *out, Str secret) {
-    static char salt[SALT_DIGITS + 1];
-    if (!salt[0])
-        random_hex(salt, sizeof(salt));
+    const char *salt = fingerprint_salt();
     buf_printf(out, "%zx %x %x %s %s;", secret.len, edge_of(secret.data), end_of(secret), salt,
                DIGEST_OF(str(salt), secret).hex);
 }
@@ -59,6 +69,14 @@ char *secret_fingerprint(Str secret) {
     if (quoted.len - 2 != secret.len)
         put_fingerprint(&fingerprint, (Str){quoted.data + 1, quoted.len - 2});
     return buf_take(&fingerprint);
+}
+
+void fingerprints_of(Strings *fingerprints, List secrets) {
+    LIST_EACH (secret, secrets) {
+        char *fingerprint = secret_fingerprint(str(secret));
+        if (fingerprint)
+            strings_add_owned(fingerprints, fingerprint);
+    }
 }
 
 Redactor *redactor_new(const Redactor *parent) {

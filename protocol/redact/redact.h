@@ -16,6 +16,11 @@
 
 /* For the supervisor. The same within one process. NULL if the secret is too short to look for. */
 char *secret_fingerprint(Str secret);
+/* Adds one for each secret that is long enough. */
+void fingerprints_of(Strings *fingerprints, List secrets);
+/* Random, unless it was set. Processes with the same salt make the same fingerprints and masks. */
+const char *fingerprint_salt(void);
+void fingerprint_salt_set(const char *salt);
 /* Whether a key, variable, header or flag with this name usually holds a secret. */
 bool name_looks_secret(Str name);
 
