@@ -6,7 +6,6 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-
 /* The path may lead elsewhere since the supervisor checked it, so a service user's own rights
  * decide. */
 static bool enter(const ChildStart *start, Error *error) {
@@ -24,6 +23,5 @@ bool reviewer_confine(const ChildStart *start, Error *error) {
         .only_reads = true,
         .syscalls = LIST("openat", "readlink", "readlinkat", "fstat", "newfstatat", "fstatfs"),
     };
-    return enter(start, error) &&
-           confine(start, &confinement, error);
+    return enter(start, error) && confine(start, &confinement, error);
 }

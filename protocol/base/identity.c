@@ -2,7 +2,6 @@
 
 #include <grp.h>
 #include <pwd.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -54,25 +53,4 @@ char *group_name(gid_t gid) {
 void identity_name_groups(const Identity *identity, Strings *names) {
     for (size_t i = 0; i < identity->group_count; i++)
         strings_add_owned(names, group_name(identity->groups[i]));
-}
-
-bool rights_are_borrowed(void) {
-    return getuid() == 0 && geteuid() != 0;
-}
-
-/* The real and saved ids stay root's, so the user can neither signal nor trace this process. */
-bool rights_borrow(const Identity *identity) {
-    if (!identity || rights_are_borrowed())
-        return false;
-    if (setgroups(identity->group_count, identity->groups) < 0 || setegid(identity->gid) < 0 ||
-        seteuid(identity->uid) < 0)
-        abort();
-    return true;
-}
-
-/* A change of user resets whether the process may be dumped. */
-void rights_return(const bool *borrowed) {
-    if (*borrowed && (seteuid(0) < 0 || setegid(getgid()) < 0 || setgroups(0, NULL) < 0 ||
-                      prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0))
-        abort();
 }

@@ -1,4 +1,4 @@
-/* A user with their groups, and how root borrows their rights to look at files. */
+/* A user with their groups. */
 #pragma once
 
 #include "protocol/base/text.h"
@@ -25,11 +25,3 @@ bool identity_equal(const Identity *one, const Identity *other);
 char *group_name(gid_t gid);
 /* Adds the name of each of `groups`. */
 void identity_name_groups(const Identity *identity, Strings *names);
-
-/* Root has only the rights of `identity` to the end of the scope. NULL, or being in such a scope
- * already, changes nothing. Start no process there. */
-#define WITH_RIGHTS_OF(identity)                                                                   \
-    __attribute__((cleanup(rights_return))) UNUSED bool borrowed_ = rights_borrow(identity)
-bool rights_borrow(const Identity *identity);
-void rights_return(const bool *borrowed);
-bool rights_are_borrowed(void);

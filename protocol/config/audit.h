@@ -17,7 +17,8 @@ typedef struct AuditSettings {
 /* All but the bytes of the key. */
 void audit_settings_init(AuditSettings *settings, const Config *config, List environment);
 /* In audit_expand.c. A failure's text holds no part of the key. */
-bool audit_key_expand(uint8_t key[ED25519_KEY_BYTES], const Json *setting, const Variables *variables, Error *error);
+bool audit_key_expand(uint8_t key[ED25519_KEY_BYTES], const Json *setting,
+                      const Variables *variables, Error *error);
 /* Both of those. */
 bool audit_settings_read(AuditSettings *settings, const Config *config, const Variables *variables,
                          Error *error);

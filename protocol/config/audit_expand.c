@@ -52,11 +52,13 @@ void collectors_read(Collectors *collectors, const Config *config, const Variabl
     collectors_expand(collectors, audit_setting(config, "forward"), variables);
 }
 
-bool audit_key_expand(uint8_t key[ED25519_KEY_BYTES], const Json *setting, const Variables *variables, Error *error) {
+bool audit_key_expand(uint8_t key[ED25519_KEY_BYTES], const Json *setting,
+                      const Variables *variables, Error *error) {
     SCOPED(Strings) secrets = {0};
     const char *given = list_value(variables->environment, JOB_KEY_VARIABLE);
-    AUTO_FREE char *pem =
-        given ? xstrdup(given) : template_fill(&(Filler){variables, true, &secrets}, setting, error);
+    AUTO_FREE char *pem = given
+                              ? xstrdup(given)
+                              : template_fill(&(Filler){variables, true, &secrets}, setting, error);
     if (!pem)
         return error_prefix(error, "audit.signingKey");
     return pem_read(pem, PEM_PRIVATE, key) ||
@@ -68,5 +70,6 @@ bool audit_key_expand(uint8_t key[ED25519_KEY_BYTES], const Json *setting, const
 bool audit_settings_read(AuditSettings *settings, const Config *config, const Variables *variables,
                          Error *error) {
     audit_settings_init(settings, config, variables->environment);
-    return !settings->has_key || audit_key_expand(settings->key, audit_setting(config, "signingKey"), variables, error);
+    return !settings->has_key ||
+           audit_key_expand(settings->key, audit_setting(config, "signingKey"), variables, error);
 }

@@ -1,6 +1,5 @@
 #include "protocol/config/egress.h"
 
-
 bool egress_check_hosts(const Checker *checker, const Json *list) {
     if (list->count > MAX_HOSTS)
         return checker_fail(checker, list, "\"network\" takes at most %d hosts", MAX_HOSTS);
@@ -61,4 +60,3 @@ static const Key credential_keys[] = {
 };
 
 const Key credential_entry = {NULL, SHAPE_OBJECT, 0, credential_keys, .check = check_credential};
-

@@ -19,4 +19,5 @@ bool route_parse(Url *url, const char *text, Error *error);
 /* Fills `hosts`, `routes` and `egress`, and adds to `env`. `argv`, `env` and `write` are filled. */
 bool egress_expand(Expanded *out, Filler *filler, const SandboxConfig *sandbox, Error *error);
 /* The part of that which is for the connector: `routes`, `egress`, and the dummy keys in `env`. */
-bool egress_expand_routes(Expanded *out, Filler *filler, const SandboxConfig *sandbox, Error *error);
+bool egress_expand_routes(Expanded *out, Filler *filler, const SandboxConfig *sandbox,
+                          Error *error);

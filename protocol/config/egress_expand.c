@@ -52,7 +52,8 @@ static unsigned registries_for(const Expanded *out, const SandboxConfig *sandbox
 }
 
 static bool too_many(Error *error) {
-    return error_set(error, "a sandbox takes at most %d hosts and %d credentials", MAX_HOSTS, MAX_ROUTES);
+    return error_set(error, "a sandbox takes at most %d hosts and %d credentials", MAX_HOSTS,
+                     MAX_ROUTES);
 }
 
 static void add_hosts(Expanded *out, Filler *filler, const SandboxConfig *sandbox) {
@@ -73,7 +74,8 @@ static Variables variables_for_connector(const Variables *given) {
     return variables;
 }
 
-bool egress_expand_routes(Expanded *out, Filler *filler, const SandboxConfig *sandbox, Error *error) {
+bool egress_expand_routes(Expanded *out, Filler *filler, const SandboxConfig *sandbox,
+                          Error *error) {
     const Variables variables = variables_for_connector(filler->variables);
     Filler connector = {&variables, filler->global, filler->secrets, filler->bytes,
                         filler->credentials};
@@ -81,7 +83,8 @@ bool egress_expand_routes(Expanded *out, Filler *filler, const SandboxConfig *sa
         const Json *entry = sandbox->credentials.data[i];
         bool of_profile = i < sandbox->profile_routes;
         /* A profile has a route for each way to log in. Those whose key is set apply. */
-        AUTO_FREE char *key = of_profile ? template_fill(filler, json_get(entry, "key"), IGNORE_ERROR) : NULL;
+        AUTO_FREE char *key =
+            of_profile ? template_fill(filler, json_get(entry, "key"), IGNORE_ERROR) : NULL;
         if ((!key || *key) && !add_route(out, of_profile ? filler : &connector, entry, error))
             return error_prefix(error, "sandbox.credentials[%zu]", out->routes.count);
     }
@@ -95,6 +98,7 @@ bool egress_expand(Expanded *out, Filler *filler, const SandboxConfig *sandbox, 
     add_hosts(out, filler, sandbox);
     if (out->hosts.count > MAX_HOSTS)
         return too_many(error);
-    return filler->variables->without_routes || (!out->hosts.count && !sandbox->credentials.count) ||
+    return filler->variables->without_routes ||
+           (!out->hosts.count && !sandbox->credentials.count) ||
            egress_expand_routes(out, filler, sandbox, error);
 }

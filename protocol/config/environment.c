@@ -43,4 +43,3 @@ void environment_add_network(Strings *out, List environment, bool logins) {
     environment_copy(out, environment, registry_names, logins);
     environment_copy(out, environment, certificate_variables, true);
 }
-

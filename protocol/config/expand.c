@@ -196,8 +196,10 @@ static const Json *entries_of(JsonDoc *doc, const Config *config, const char *ke
     return json_parse_copy(doc, buf_str(&text), IGNORE_ERROR);
 }
 
-bool expand_entries(Expanded *out, const Json *entries, const SandboxConfig *sandbox, bool is_agent, const Variables *variables, Error *error) {
-    Filler filler = {variables, false, &out->secrets, .credentials = is_agent ? NULL : &out->credentials};
+bool expand_entries(Expanded *out, const Json *entries, const SandboxConfig *sandbox, bool is_agent,
+                    const Variables *variables, Error *error) {
+    Filler filler = {variables, false, &out->secrets,
+                     .credentials = is_agent ? NULL : &out->credentials};
     bool ok = true;
     JSON_EACH (entry, entries)
         ok = ok && add_environment(out, &filler, json_get(entry, "env"), error);
@@ -207,10 +209,10 @@ bool expand_entries(Expanded *out, const Json *entries, const SandboxConfig *san
 bool expand_commands(Expanded *out, const Config *config, const Variables *variables,
                      Error *error) {
     SCOPED(JsonDoc) doc = {0};
-    return expand_entries(out, entries_of(&doc, config, "commands"), &config->commands_sandbox, false, variables, error) || error_prefix(error, "commands");
+    return expand_entries(out, entries_of(&doc, config, "commands"), &config->commands_sandbox,
+                          false, variables, error) ||
+           error_prefix(error, "commands");
 }
-
-
 
 /* The innermost block's. */
 static const Json *review_setting(const Json *entries, const char *key) {
@@ -241,7 +243,8 @@ static char *endpoint(const char *url, ReviewApi api) {
     return xprintf("%.*s%s%s%s", STR_FORMAT(base), version, last, query);
 }
 
-static bool add_review_key(Expanded *out, Filler *filler, const Json *entries, ReviewApi api, Error *error) {
+static bool add_review_key(Expanded *out, Filler *filler, const Json *entries, ReviewApi api,
+                           Error *error) {
     const Json *value = review_setting(entries, "apiKey");
     bool anthropic = api == REVIEW_ANTHROPIC;
     AUTO_FREE char *key = NULL;
@@ -260,8 +263,8 @@ static bool add_review_key(Expanded *out, Filler *filler, const Json *entries, R
     return true;
 }
 
-static bool add_review_target(Expanded *out, const Variables *variables, const Json *entries, ReviewApi api,
-                              Error *error) {
+static bool add_review_target(Expanded *out, const Variables *variables, const Json *entries,
+                              ReviewApi api, Error *error) {
     const Json *url = review_setting(entries, "baseUrl"), *model = review_setting(entries, "model");
     /* The log names the model, so coming from a variable does not make these secret. */
     SCOPED(Strings) ignored = {0};
@@ -279,7 +282,8 @@ static bool add_review_target(Expanded *out, const Variables *variables, const J
     return true;
 }
 
-bool expand_review_entries(Expanded *out, const Json *entries, ReviewApi api, const Variables *variables, Error *error) {
+bool expand_review_entries(Expanded *out, const Json *entries, ReviewApi api,
+                           const Variables *variables, Error *error) {
     Filler filler = {variables, false, &out->secrets};
     return finish(out, add_review_key(out, &filler, entries, api, error) &&
                            add_review_target(out, variables, entries, api, error));
@@ -287,5 +291,6 @@ bool expand_review_entries(Expanded *out, const Json *entries, ReviewApi api, co
 
 bool expand_review(Expanded *out, const Config *config, const Variables *variables, Error *error) {
     SCOPED(JsonDoc) doc = {0};
-    return expand_review_entries(out, entries_of(&doc, config, "review"), config->review_api, variables, error);
+    return expand_review_entries(out, entries_of(&doc, config, "review"), config->review_api,
+                                 variables, error);
 }

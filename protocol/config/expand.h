@@ -7,10 +7,11 @@ typedef struct Variables {
     List environment;             /* NAME=VALUE */
     const char *workspace, *home; /* real paths; `workspace` may be "" */
     bool for_connector;           /* the values go to no process of the workspace's user */
-    List service; /* the system service's own environment, where `environment` is a user's */
+    List service;        /* the system service's own environment, where `environment` is a user's */
     bool without_routes; /* leaves out what egress_expand_routes() fills */
     /* Where set, it reads each file but the administrator's, as template_read() would. */
-    bool (*read_as_user)(const struct Variables *variables, const char *spelt, const char *text, size_t max, Buf *out, Error *error);
+    bool (*read_as_user)(const struct Variables *variables, const char *spelt, const char *text,
+                         size_t max, Buf *out, Error *error);
 } Variables;
 
 /* A zeroed one is empty. Paths are absolute, and real where they exist. */
@@ -45,8 +46,10 @@ bool expand_server(Expanded *out, const ServerConfig *server, const Variables *v
 /* Fills env and what the sandbox is granted. */
 bool expand_commands(Expanded *out, const Config *config, const Variables *variables, Error *error);
 /* The same from an array of entries, each laid over the one before: for commands, or an agent. */
-bool expand_entries(Expanded *out, const Json *entries, const SandboxConfig *sandbox, bool is_agent, const Variables *variables, Error *error);
+bool expand_entries(Expanded *out, const Json *entries, const SandboxConfig *sandbox, bool is_agent,
+                    const Variables *variables, Error *error);
 /* Fills url (the API's whole endpoint), headers (with the key, as that API wants it) and model. */
 bool expand_review(Expanded *out, const Config *config, const Variables *variables, Error *error);
 /* The same from an array of each block's "review". */
-bool expand_review_entries(Expanded *out, const Json *entries, ReviewApi api, const Variables *variables, Error *error);
+bool expand_review_entries(Expanded *out, const Json *entries, ReviewApi api,
+                           const Variables *variables, Error *error);

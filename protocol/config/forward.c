@@ -61,9 +61,6 @@ static const Key collector_keys[] = {
 
 const Key collector_layout = {NULL, SHAPE_OBJECT, 0, collector_keys, .check = check_collector};
 
-
-
-
 void collector_clear(Collector *collector) {
     free(collector->name);
     free(collector->problem);

@@ -1,7 +1,5 @@
 #include "protocol/config/remote.h"
 
-
-
 static bool check_scopes(const Checker *checker, const Json *value) {
     bool texts = value->type == JSON_STRING || value->type == JSON_ARRAY;
     JSON_EACH (item, value)
@@ -35,4 +33,3 @@ const Key remote_oauth_keys[] = {
     {"scope", SHAPE_TEXT},
     {0},
 };
-

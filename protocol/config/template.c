@@ -192,7 +192,8 @@ static char *spell_path(Filler *filler, const char *text, Error *error) {
     return start ? xprintf("%s%s%s", start, *start ? "/" : "", filled.data) : NULL;
 }
 
-static char *follow_path(const Variables *variables, const char *spelt, const char *text, Error *error) {
+static char *follow_path(const Variables *variables, const char *spelt, const char *text,
+                         Error *error) {
     bool escaped = false;
     AUTO_FREE char *path = resolve(spelt, variables->workspace, &escaped);
     if (!escaped)
@@ -259,9 +260,11 @@ static bool check_not_emptied(const char *path, const Buf *content, Error *error
     return true;
 }
 
-bool template_read(const Variables *variables, const char *spelt, const char *text, size_t max, Buf *out, Error *error) {
+bool template_read(const Variables *variables, const char *spelt, const char *text, size_t max,
+                   Buf *out, Error *error) {
     AUTO_FREE char *path = follow_path(variables, spelt, text, error);
-    return path && ((read_text(path, variables->service != NULL, max, out, error) && check_not_emptied(path, out, error)) ||
+    return path && ((read_text(path, variables->service != NULL, max, out, error) &&
+                     check_not_emptied(path, out, error)) ||
                     error_prefix(error, "%s", text));
 }
 

@@ -25,7 +25,8 @@ char *template_path(Filler *filler, const char *text, Error *error);
 char *template_file(Filler *filler, const char *text, Error *error);
 char *template_large_file(Filler *filler, const char *text, size_t max, Error *error);
 /* The same for `spelt`, an absolute path that `text` was filled in to. */
-bool template_read(const Variables *variables, const char *spelt, const char *text, size_t max, Buf *out, Error *error);
+bool template_read(const Variables *variables, const char *spelt, const char *text, size_t max,
+                   Buf *out, Error *error);
 /* A file is empty for a moment while it is saved. A server that started then would lack settings
  * that may be what restricts it. So the process remembers each file in which it has found text. */
 Strings *template_files_with_text(void);

@@ -100,17 +100,23 @@ static bool keep_reading_capability(Error *error) {
     struct __user_cap_data_struct held[_LINUX_CAPABILITY_U32S_3], kept[COUNT(held)] = {0};
     if (syscall(SYS_capget, &header, held) < 0)
         return error_errno(error, "cannot read capabilities");
-    kept[0].effective = kept[0].permitted = (held[0].permitted & CAP_TO_MASK(CAP_DAC_READ_SEARCH)) ?: (held[0].permitted & CAP_TO_MASK(CAP_DAC_OVERRIDE));
-    return syscall(SYS_capset, &header, kept) == 0 || error_errno(error, "cannot drop capabilities");
+    kept[0].effective = kept[0].permitted =
+        (held[0].permitted & CAP_TO_MASK(CAP_DAC_READ_SEARCH))
+            ?: (held[0].permitted & CAP_TO_MASK(CAP_DAC_OVERRIDE));
+    return syscall(SYS_capset, &header, kept) == 0 ||
+           error_errno(error, "cannot drop capabilities");
 }
 
-static bool drop_privileges(const ChildStart *start, const char *root, bool reads_as_root, Error *error) {
+static bool drop_privileges(const ChildStart *start, const char *root, bool reads_as_root,
+                            Error *error) {
     if (!start->service_user && !join_groups(start->uid, start->gid, error))
         return false;
     if (root && (chroot(root) < 0 || chdir("/") < 0))
         return error_errno(error, "cannot enter %s", root);
     drop_bounding_set();
-    return switch_user(start->uid, start->gid, error) && (reads_as_root && start->uid == 0 ? keep_reading_capability(error) : drop_capabilities(error));
+    return switch_user(start->uid, start->gid, error) &&
+           (reads_as_root && start->uid == 0 ? keep_reading_capability(error)
+                                             : drop_capabilities(error));
 }
 
 static bool restrict_process(const Confinement *confinement, pid_t parent, Error *error) {
@@ -158,7 +164,8 @@ static int add_rules(scmp_filter_ctx filter, uint32_t action, List names, List e
 static bool forbid_opening_to_write(Error *error) {
     static const scmp_datum_t flags[] = {O_WRONLY, O_RDWR, O_CREAT, O_TRUNC};
     scmp_filter_ctx filter = must(seccomp_init(SCMP_ACT_ALLOW));
-    int failed = 0;
+    /* openat2 hides its flags from a filter. */
+    int failed = seccomp_rule_add(filter, SCMP_ACT_ERRNO(EACCES), SCMP_SYS(openat2), 0);
     for (size_t i = 0; i < COUNT(flags); i++)
         failed |= seccomp_rule_add(filter, SCMP_ACT_ERRNO(EACCES), SCMP_SYS(openat), 1,
                                    SCMP_A2(SCMP_CMP_MASKED_EQ, flags[i], flags[i]));
@@ -218,7 +225,10 @@ bool confine(const ChildStart *start, const Confinement *confinement, Error *err
     /* Both need what the filter then forbids. */
     tzset();
     loop();
-    return drop_privileges(start, root, confinement->only_reads && confinement->reads_as_root, error) && restrict_process(confinement, parent, error) &&
+    return drop_privileges(start, root, confinement->only_reads && confinement->reads_as_root,
+                           error) &&
+           restrict_process(confinement, parent, error) &&
            restrict_files(confinement, root != NULL, error) &&
-           (!confinement->only_reads || forbid_opening_to_write(error)) && trap_install(confinement->open_hook, error) && restrict_syscalls(confinement, error);
+           (!confinement->only_reads || forbid_opening_to_write(error)) &&
+           trap_install(confinement->open_hook, error) && restrict_syscalls(confinement, error);
 }

@@ -14,8 +14,8 @@ typedef struct Codec {
 } Codec;
 
 const char *role_name(Role role) {
-    static const char *const names[] = {"cli",    "supervisor", "broker",   "reviewer",
-                                        "auditd", "connector",  "launcher", "console"};
+    static const char *const names[] = {"cli",       "supervisor", "broker",  "reviewer", "auditd",
+                                        "connector", "launcher",   "console", "resolver"};
     return names[__builtin_ctz(role)];
 }
 
@@ -29,6 +29,7 @@ const MessageRule *message_rule(unsigned type) {
         CONNECTOR = ROLE_CONNECTOR,
         LAUNCHER = ROLE_LAUNCHER,
         CONSOLE = ROLE_CONSOLE,
+        RESOLVER = ROLE_RESOLVER,
     };
     static const MessageRule rules[] = {
 #define MESSAGE(name, from, to, cap, fields) {#name, from, to, cap},

@@ -24,8 +24,9 @@ typedef enum Role {
     ROLE_CONNECTOR = 1 << 5,
     ROLE_LAUNCHER = 1 << 6,
     ROLE_CONSOLE = 1 << 7,
+    ROLE_RESOLVER = 1 << 8,
 } Role;
-#define ROLE_LAST ROLE_CONSOLE
+#define ROLE_LAST ROLE_RESOLVER
 
 /* As the executables are named, without "postern-". */
 const char *role_name(Role role);
@@ -42,6 +43,14 @@ typedef enum Purpose {
     PURPOSE_EXPLAIN, /* no model, no ticket, no record */
     PURPOSE_REVIEW,  /* the model in any mode, and no ticket */
 } Purpose;
+
+typedef enum LaunchKind {
+    LAUNCH_SERVER,
+    LAUNCH_REMOTE,
+    LAUNCH_COMMANDS,
+    LAUNCH_AGENT,
+    LAUNCH_REVIEW,
+} LaunchKind;
 
 typedef enum ApprovalState {
     APPROVAL_NONE,    /* the answer to a probe: nobody has decided */

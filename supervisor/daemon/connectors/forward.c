@@ -1,9 +1,10 @@
 #include "supervisor/daemon/connectors/forward.h"
 
 #include "protocol/base/log.h"
+#include "protocol/config/environment.h"
 #include "protocol/config/forward.h"
 #include "supervisor/daemon/core/child.h"
-#include "supervisor/daemon/workspace/launch.h"
+#include "supervisor/daemon/workspace/resolver.h"
 
 #include <unistd.h>
 
@@ -86,13 +87,39 @@ static void take_collector(Supervisor *supervisor, Collector *collector) {
     on_start(forwarder);
 }
 
+static bool take_answer(void *context, const Message *answer) {
+    const Message_collector_resolved *found = &answer->collector_resolved;
+    if (answer->type != MESSAGE_collector_resolved)
+        return answer->type == MESSAGE_audit_resolved;
+    Collector *collector = vec_push(
+        (Collectors *)context,
+        (Collector){xstrdup(found->name), found->problem[0] ? xstrdup(found->problem) : NULL,
+                    found->otlp, found->message_bytes, found->timeout_ms, found->settle_ms});
+    strings_add_all(&collector->settings, found->settings);
+    strings_add_all(&collector->fingerprints, found->fingerprints);
+    return true;
+}
+
+/* Each keeps its name, and so its place in the log, even if its settings cannot be had. */
+static void read_collectors(Supervisor *supervisor, Collectors *collectors) {
+    const Json *forward = audit_setting(supervisor->config, "forward");
+    Error error;
+    if (!forward ||
+        resolver_ask_audit(supervisor, MESSAGE_OF(resolve_audit, true, json_raw(forward)),
+                           take_answer, collectors, &error))
+        return;
+    collectors_clear(collectors);
+    JSON_EACH_MEMBER (name, entry, forward)
+        vec_push(collectors, (Collector){json_cstring(name), xstrdup(error.text)});
+}
+
 void forward_configure(Supervisor *supervisor) {
     Link *auditd = child_link(supervisor->auditd.child);
     SCOPED(Collectors) wanted = {0};
     SCOPED(Strings) names = {0};
     if (!auditd)
         return;
-    collectors_read(&wanted, supervisor->config, &(Variables){(List)environ, "", supervisor->home});
+    read_collectors(supervisor, &wanted);
     TAILQ_EACH_SAFE (forwarder, &supervisor->forwarders, entry) {
         bool stays = false;
         VEC_EACH (collector, &wanted)
@@ -121,7 +148,7 @@ bool forward_has_child(const Child *child) {
 void forward_add_fingerprints(const Supervisor *supervisor, Strings *fingerprints) {
     const Forwarder *forwarder;
     TAILQ_FOREACH (forwarder, &supervisor->forwarders, entry)
-        fingerprints_add(fingerprints, strings_list(&forwarder->collector.secrets));
+        strings_add_all(fingerprints, strings_list(&forwarder->collector.fingerprints));
 }
 
 void forward_stop(const Supervisor *supervisor) {

@@ -5,6 +5,7 @@
 #include "supervisor/daemon/control/api_keys.h"
 #include "supervisor/daemon/control/auditd.h"
 #include "supervisor/daemon/core/child.h"
+#include "supervisor/daemon/workspace/place.h"
 #include "supervisor/daemon/workspace/session.h"
 
 #include <arpa/inet.h>
@@ -24,6 +25,7 @@ static void listener_detach(Listener *listener) {
 
 static void listener_free(Listener *listener) {
     listener_detach(listener);
+    place_free(listener->place);
     child_dismiss(&listener->fetcher);
     tls_clear(&listener->tls);
     timer_free(listener->service.restart);
@@ -40,8 +42,9 @@ static void listeners_clear(Listeners *listeners) {
     TAILQ_INIT(listeners);
 }
 
-static void listener_attach(void *context) {
+static void on_placed(void *context) {
     Listener *listener = context;
+    AUTO(Place) *place = steal(&listener->place);
     Supervisor *supervisor = listener->supervisor;
     Error error;
     AUTO_CLOSE int socket =
@@ -49,7 +52,7 @@ static void listener_attach(void *context) {
     if (socket < 0)
         error_errno(&error, "cannot hand the socket on");
     else
-        listener->workspace = workspace_get(supervisor, listener->uid, listener->folder, &error);
+        listener->workspace = workspace_get(supervisor, &listener->identity, place, &error);
     if (!listener->workspace) {
         log_line("cannot serve %s: %s", listener->listen.address, error.text);
         service_restart_later(&listener->service);
@@ -62,6 +65,13 @@ static void listener_attach(void *context) {
               .names = strings_list(&listener->tls.names), .socket = steal_fd(&socket));
     api_keys_publish(supervisor);
     jwks_send(listener);
+}
+
+static void listener_attach(void *context) {
+    Listener *listener = context;
+    identity_of_account(&listener->identity, listener->uid, NOBODY);
+    listener->place = place_find(listener->supervisor, &listener->identity, listener->folder, NULL,
+                                 on_placed, listener);
 }
 
 int listener_socket(const Address *address, Error *error) {

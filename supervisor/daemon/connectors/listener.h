@@ -20,6 +20,8 @@ struct Listener {
     Buf settings; /* for its children */
     char *folder; /* the workspace's real path */
     uid_t uid;
+    Identity identity; /* that user, with the groups that the account database lists */
+    Place *place;      /* while it is being opened */
     int socket;
     Digest terms; /* a reload that changes any of these ends its sessions */
 

@@ -1,5 +1,6 @@
 /* The keys of a listener's JWT issuer: from a file, or from a connector that lives for one fetch.
  */
+#include "protocol/config/environment.h"
 #include "supervisor/daemon/connectors/listener.h"
 #include "supervisor/daemon/core/child.h"
 #include "supervisor/daemon/workspace/launch.h"

@@ -3,6 +3,8 @@
 #include "protocol/base/file.h"
 #include "protocol/base/log.h"
 #include "supervisor/daemon/core/child.h"
+#include "supervisor/daemon/workspace/binder.h"
+#include "supervisor/daemon/workspace/session.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -145,6 +147,7 @@ void remote_release(Remote *remote) {
 static void on_login_ended(void *context, const char *problem) {
     Client *client = context;
     client->login = NULL;
+    client->session = NULL;
     client_done(client, !problem[0], problem);
 }
 
@@ -177,21 +180,31 @@ static bool start_login(Client *client, const Workspace *workspace, const Launch
     return true;
 }
 
+static void on_login_bound(void *context, const Binder *binder) {
+    Client *client = context;
+    Error error;
+    bool started = binder->launches.count
+                       ? start_login(client, binder->workspace, binder->launches.data[0], &error)
+                       : error_set(&error, "no server named \"%s\" is enabled in %s",
+                                   binder->query.only, client->supervisor->config_path);
+    session_close(steal(&client->session));
+    if (!started)
+        client_done(client, false, error.text);
+}
+
 bool remote_login(Client *client, const Message_login_open *request, Error *error) {
     Supervisor *supervisor = client->supervisor;
-    Workspace *workspace = client_workspace(client, request->workspace, error);
-    if (!workspace)
-        return false;
-    workspace_configure(workspace);
-    const ServerConfig *server = config_server(workspace->config, request->server);
-    if (!server)
-        return error_set(error, "no server named \"%s\" is enabled in %s", request->server,
-                         supervisor->config_path);
-    Launch *launch = launch_for_server(workspace, server,
-                                       supervisor->on_demand ? request->env : (List)environ, 0);
-    bool started = start_login(client, workspace, launch, error);
-    launch_drop(launch);
-    return started;
+    Workspace *workspace = workspace_get(supervisor, &client->identity, client->place, error);
+    if (workspace)
+        client->session = session_open(
+            workspace,
+            &(SessionSpec){.run = "",
+                           .environment = supervisor->on_demand ? request->env : (List)environ,
+                           .only = request->server,
+                           .bound = on_login_bound,
+                           .ended = on_login_ended,
+                           .context = client});
+    return workspace;
 }
 
 void remote_logins_stop(const Supervisor *supervisor) {

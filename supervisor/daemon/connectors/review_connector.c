@@ -1,5 +1,6 @@
 #include "supervisor/daemon/connectors/review_connector.h"
 
+#include "protocol/config/environment.h"
 #include "supervisor/daemon/core/child.h"
 
 #define MAX_CONNECTORS 8
@@ -12,9 +13,9 @@ static void on_ended(void *context, Child *child) {
 }
 
 static Digest connector_name(const Session *session, List environment) {
-    const Digest headers = digest_of_list(strings_list(&session->review.headers));
+    const Digest headers = digest_of_list(strings_list(&session->review->remote));
     const Digest variables = digest_of_list(environment);
-    return DIGEST_OF(str(session->workspace->supervisor->salt), str(session->review.url),
+    return DIGEST_OF(str(session->workspace->supervisor->salt), str(session->review->url),
                      str(headers.hex), str(variables.hex));
 }
 
@@ -44,8 +45,8 @@ bool review_connector_get(const Session *session, Digest *name, Error *error) {
     if (!child)
         return false;
     vec_push(&workspace->connectors, (Connector){*name, child});
-    link_send(child->link, connect_to, .url = session->review.url,
-              .headers = strings_list(&session->review.headers), .env = strings_list(&environment),
+    link_send(child->link, connect_to, .url = session->review->url,
+              .headers = strings_list(&session->review->remote), .env = strings_list(&environment),
               .link = steal_fd(&connector_end));
     link_send(child_link(workspace->reviewer.child), wire_connector, .connector = name->hex,
               .link = steal_fd(&reviewer_end));

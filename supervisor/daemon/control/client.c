@@ -6,6 +6,7 @@
 #include "supervisor/daemon/control/orphan.h"
 #include "supervisor/daemon/workspace/agent.h"
 #include "supervisor/daemon/workspace/approval.h"
+#include "supervisor/daemon/workspace/place.h"
 
 #include <errno.h>
 #include <sys/socket.h>
@@ -31,6 +32,8 @@ void client_free(Client *client) {
     remote_release(client->login);
     gather_free(client->gather);
     held_request_free(client->held);
+    held_request_free(client->placing);
+    place_free(client->place);
     link_free(client->link);
     client_close_store(client);
     free(client->user);

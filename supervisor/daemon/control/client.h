@@ -20,7 +20,7 @@ bool client_take(Client *client, Message *message);
 /* Goes on with the requests that waited for a change of the config. `problem` is why that is not
  * in force, or NULL. */
 void clients_resume(Supervisor *supervisor, const char *problem);
-/* The workspace at `path`, if the client may use it. */
-Workspace *client_workspace(const Client *client, const char *path, Error *error);
+/* Answers each `reload`, unless a workspace is still on its way to the new config. */
+void clients_answer_reload(Supervisor *supervisor);
 /* Opens its session, and says `attached`. */
 bool client_attach(Client *client, Message_attach *attach, Error *error);

@@ -12,6 +12,7 @@
 #include "supervisor/daemon/workspace/workspace_context.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <unistd.h>
 
 static void on_session_ended(void *context, const char *problem) {
@@ -46,28 +47,16 @@ static bool check_config(const Client *client, MessageType request, Error *error
 
 /* Guardrails that a session counts on must not go missing because another started the supervisor.
  */
-static bool check_guardrails(const Supervisor *supervisor, List environment, Error *error) {
+static bool check_guardrails(const Supervisor *supervisor, List environment, const char *real,
+                             Error *error) {
     const char *named = list_value(environment, GUARDRAILS_VARIABLE);
     if (!named || !named[0])
         return true;
-    AUTO_FREE char *real = realpath(named, NULL);
-    return (real && list_has(strings_list(&supervisor->config->guardrail_files), real)) ||
+    return list_has(strings_list(&supervisor->config->guardrail_files), real) ||
            error_set(error,
                      "the supervisor for %s runs without the guardrails in %s. End it with "
                      "`postern stop`",
                      supervisor->state_dir, named);
-}
-
-Workspace *client_workspace(const Client *client, const char *path, Error *error) {
-    /* Root resolves nothing for a service user, who would learn from the answer what only root can
-     * see. */
-    AUTO_FREE char *real = as_service_user(client->supervisor, &client->identity) && path[0]
-                               ? xstrdup(path)
-                               : realpath(path, NULL);
-    if (real)
-        return workspace_get_as(client->supervisor, &client->identity, real, error);
-    error_errno(error, "cannot use %s as a workspace", path);
-    return NULL;
 }
 
 bool client_attach(Client *client, Message_attach *attach, Error *error) {
@@ -78,29 +67,32 @@ bool client_attach(Client *client, Message_attach *attach, Error *error) {
         return error_set(error, "malformed request for a session");
     if (store_full(supervisor->store))
         return error_set(error, AUDIT_BACKLOG);
-    if (!check_guardrails(supervisor, attach->env, error))
+    /* A hosted agent's were checked when its run began. */
+    if (!client->within &&
+        !check_guardrails(supervisor, attach->env, client->place->guardrails, error))
         return false;
-    Workspace *workspace = client_workspace(client, attach->workspace, error);
+    Workspace *workspace = workspace_get(supervisor, &client->identity, client->place, error);
     if (!workspace)
         return false;
     if (client->agent && !agent_settle(agent, workspace, attach->run, error))
         return false;
-    if (!client->within) /* a hosted agent chooses its own variables */
-        workspace_context_protect_moved(workspace, attach->env);
+    workspace_context_protect_moved(workspace, client->place);
     supervisor->config_claimed = true;
     link_send(client->link, attached);
-    client->session =
-        session_open(workspace, &(SessionSpec){.verb = (SessionVerb)attach->verb,
-                                               .run = attach->run,
-                                               .batch = attach->batch,
-                                               .umask = (mode_t)attach->umask,
-                                               .hosting = agent ? &agent->hosting : NULL,
-                                               .environment = supervisor->on_demand ? attach->env
-                                                                                    : (List)environ,
-                                               .in = steal_fd(&attach->in),
-                                               .out = steal_fd(&attach->out),
-                                               .ended = on_session_ended,
-                                               .context = client});
+    client->session = session_open(
+        workspace,
+        &(SessionSpec){.verb = (SessionVerb)attach->verb,
+                       .run = attach->run,
+                       .batch = attach->batch,
+                       .umask = (mode_t)attach->umask,
+                       .hosting = agent ? &agent->hosting : NULL,
+                       .environment = supervisor->on_demand ? attach->env : (List)environ,
+                       .in = steal_fd(&attach->in),
+                       .out = steal_fd(&attach->out),
+                       .agent = client->agent ? &agent->start->message.agent_start : NULL,
+                       .bound = client->agent ? agent_take_launch : NULL,
+                       .ended = on_session_ended,
+                       .context = client});
     return true;
 }
 
@@ -175,7 +167,7 @@ static bool serve(Client *client, Message *message) {
             client_done(client, false, error.text);
         return true;
     case MESSAGE_agent_start:
-        if (!agent_start(client, &message->agent_start, &error))
+        if (!agent_start(client, message, &error))
             client_done(client, false, error.text);
         return true;
     case MESSAGE_login_open:
@@ -183,7 +175,8 @@ static bool serve(Client *client, Message *message) {
             client_done(client, false, error.text);
         return true;
     case MESSAGE_reload:
-        client_done(client, true, supervisor->config_path);
+        client->awaits_reload = true;
+        supervisor_changed(supervisor);
         return true;
     case MESSAGE_flush_all:
         gather_flush(client);
@@ -334,6 +327,48 @@ void clients_resume(Supervisor *supervisor, const char *problem) {
     supervisor_changed(supervisor);
 }
 
+void clients_answer_reload(Supervisor *supervisor) {
+    const Workspace *workspace;
+    Client *client;
+    TAILQ_FOREACH (workspace, &supervisor->workspaces, entry)
+        if (workspace->pending_config && !workspace->ending)
+            return;
+    TAILQ_FOREACH (client, &supervisor->clients, entry) {
+        if (client->awaits_reload)
+            client_done(client, true, supervisor->config_path);
+        client->awaits_reload = false;
+    }
+}
+
+static void on_placed(void *context) {
+    Client *client = context;
+    AUTO(HeldRequest) *held = steal(&client->placing);
+    supervisor_changed(client->supervisor);
+    if (!dispatch(client, &held->message))
+        client_free(client);
+}
+
+/* For a request that names a workspace. A hosted agent chooses its own variables, so they move no
+ * protected file. */
+static void place_and_dispatch(Client *client, Message *message) {
+    const bool is_attach = message->type == MESSAGE_attach,
+               is_run = message->type == MESSAGE_agent_start;
+    const char *path = is_attach ? message->attach.workspace
+                       : is_run  ? message->agent_start.workspace
+                                 : message->login_open.workspace;
+    List environment = is_run                         ? message->agent_start.env
+                       : is_attach && !client->within ? message->attach.env
+                                                      : NULL;
+    Error error;
+    if (strlen(path) >= PATH_MAX)
+        client_done(client, false, "the workspace's path is too long");
+    else if (!(client->placing = held_request_new(message, &error)))
+        client_done(client, false, error.text);
+    else
+        client->place =
+            place_find(client->supervisor, &client->identity, path, environment, on_placed, client);
+}
+
 bool client_take(Client *client, Message *message) {
     Supervisor *supervisor = client->supervisor;
     bool serving = supervisor->phase == PHASE_SERVING;
@@ -345,8 +380,7 @@ bool client_take(Client *client, Message *message) {
         return agent_signal(client->agent, &message->agent_signal);
     if (message->type == MESSAGE_detach) {
         if (client->session)
-            link_send(workspace_link(client->session->workspace), session_close,
-                      .session = client->session->id);
+            session_detach(client->session);
         return true;
     }
     if ((message->type == MESSAGE_hello) != !client->version || client->awaits_done)
@@ -367,5 +401,9 @@ bool client_take(Client *client, Message *message) {
         supervisor_stop(supervisor);
         return true;
     }
-    return dispatch(client, message);
+    if (!serving || (!opens_session(message->type) && message->type != MESSAGE_login_open))
+        return dispatch(client, message);
+    place_free(steal(&client->place));
+    place_and_dispatch(client, message);
+    return true;
 }

@@ -13,6 +13,7 @@
 #include "supervisor/daemon/control/orphan.h"
 #include "supervisor/daemon/control/reload.h"
 #include "supervisor/daemon/core/child.h"
+#include "supervisor/daemon/workspace/resolver.h"
 #include "supervisor/daemon/workspace/workspace.h"
 
 #include <unistd.h>
@@ -33,7 +34,7 @@ static bool is_busy(const Supervisor *supervisor) {
     const Client *client;
     TAILQ_FOREACH (client, &supervisor->clients, entry)
         if (client->session || client->login || client->watching || client->has_store ||
-            client->held)
+            client->held || client->placing || client->awaits_reload)
             return true;
     const Workspace *workspace;
     TAILQ_FOREACH (workspace, &supervisor->workspaces, entry)
@@ -103,6 +104,7 @@ static void watch_idleness(Supervisor *supervisor) {
 
 static void on_settle(void *context) {
     Supervisor *supervisor = context;
+    clients_answer_reload(supervisor);
     if (supervisor->phase == PHASE_SERVING && supervisor->on_demand) {
         watch_idleness(supervisor);
     } else if (supervisor->phase == PHASE_ENDING_WORKSPACES && only_auditd_is_left(supervisor)) {
@@ -124,6 +126,7 @@ void supervisor_stop(Supervisor *supervisor) {
         audit_check_folder(supervisor);
     TAILQ_EACH_SAFE (workspace, &supervisor->workspaces, entry)
         workspace_end(workspace, "the supervisor was stopped");
+    resolvers_stop(supervisor);
     reload_cancel(supervisor);
     clients_resume(supervisor, "the supervisor is stopping");
     listeners_stop(supervisor);
@@ -138,6 +141,8 @@ bool supervisor_start(Supervisor *supervisor, Error *error) {
     TAILQ_INIT(&supervisor->remotes);
     TAILQ_INIT(&supervisor->forwarders);
     TAILQ_INIT(&supervisor->children);
+    TAILQ_INIT(&supervisor->resolvers);
+    TAILQ_INIT(&supervisor->resolver_jobs);
     TAILQ_INIT(&supervisor->listeners);
     TAILQ_INIT(&supervisor->next_listeners);
     supervisor->settle = timer_new(on_settle, supervisor);

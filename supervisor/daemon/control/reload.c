@@ -7,6 +7,7 @@
 #include "supervisor/daemon/control/auditd.h"
 #include "supervisor/daemon/control/client.h"
 #include "supervisor/daemon/control/multiuser.h"
+#include "supervisor/daemon/workspace/resolver.h"
 #include "supervisor/daemon/workspace/workspace.h"
 
 #include <unistd.h>
@@ -43,11 +44,23 @@ static void reload_free(Reload *reload) {
 }
 DEFINE_AUTO(Reload, reload_free)
 
+static bool take_key(void *context, const Message *answer) {
+    AuditSettings *audit = context;
+    if (answer->type != MESSAGE_audit_resolved ||
+        answer->audit_resolved.key.len != sizeof(audit->key))
+        return false;
+    memcpy(audit->key, answer->audit_resolved.key.data, sizeof(audit->key));
+    return true;
+}
+
 /* One log has one key. */
-static bool read_audit_settings(const Supervisor *supervisor, const Config *config,
-                                AuditSettings *audit, Error *error) {
-    return audit_settings_read(audit, config, &(Variables){(List)environ, "", supervisor->home},
-                               error) &&
+static bool read_audit_settings(Supervisor *supervisor, const Config *config, AuditSettings *audit,
+                                Error *error) {
+    const Str setting = json_raw(audit_setting(config, "signingKey"));
+    audit_settings_init(audit, config, (List)environ);
+    return (!audit->has_key ||
+            resolver_ask_audit(supervisor, MESSAGE_OF(resolve_audit, false, setting), take_key,
+                               audit, error)) &&
            (!supervisor->config ||
             memcmp(audit->key, supervisor->audit.key, sizeof(audit->key)) == 0 ||
             error_set(error, "audit.signingKey changes only at a start; run `postern stop`"));

@@ -62,6 +62,15 @@ char *child_fate(const Child *child) {
     return xprintf("the %s exited with status %d", role, child->status);
 }
 
+static void child_free(Child *child) {
+    supervisor_changed(child->supervisor);
+    timer_free(child->deadline);
+    free(child->user);
+    free(child->workspace);
+    free(child->fault);
+    free(child);
+}
+
 static void child_finish(Child *child) {
     Supervisor *supervisor = child->supervisor;
     if (child->link || !child->reaped)
@@ -81,12 +90,16 @@ static void child_finish(Child *child) {
     gathers_forget(supervisor, child);
     if (!child->released)
         child->handler.ended(child->handler.context, child);
-    timer_free(child->deadline);
-    free(child->user);
-    free(child->workspace);
-    free(child->fault);
-    free(child);
-    supervisor_changed(supervisor);
+    child_free(child);
+}
+
+void child_abandon(Child *child) {
+    if (!child)
+        return;
+    child_kill(child, "it was abandoned");
+    TAILQ_REMOVE(&child->supervisor->children, child, entry);
+    link_free(child->link);
+    child_free(child);
 }
 
 void child_kill(Child *child, const char *fault) {
@@ -188,6 +201,9 @@ static Account account_for(const Supervisor *supervisor, const ChildSpec *spec) 
         return supervisor->multiuser.connector;
     case ROLE_AUDITD:
         return supervisor->multiuser.auditd;
+    case ROLE_RESOLVER:
+        return spec->service_user ? (Account){spec->service_user->uid, spec->service_user->gid}
+                                  : (Account){geteuid(), getegid()};
     default:
         return spec->acts_for->account;
     }
@@ -195,7 +211,8 @@ static Account account_for(const Supervisor *supervisor, const ChildSpec *spec) 
 
 /* Its own session keeps a terminal's signals, and the terminal itself, from it. */
 static pid_t spawn(const ChildSpec *spec, Account account, int link, int log, Error *error) {
-    const Identity *service_user = spec->acts_for ? spec->acts_for->service_user : NULL;
+    const Identity *service_user =
+        spec->acts_for ? spec->acts_for->service_user : spec->service_user;
     AUTO_FREE char *name = xprintf("postern-%s", role_name(spec->role));
     AUTO_FREE char *path = executable_path(name);
     AUTO_FREE char *uid = xprintf("%u", account.uid);

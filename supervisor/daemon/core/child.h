@@ -16,6 +16,7 @@ typedef struct ChildSpec {
     Role role;
     const Workspace
         *acts_for; /* a reviewer or launcher has its account, and its service user's groups */
+    const Identity *service_user; /* a resolver is this user, or else the supervisor's own */
     const char *folder;
     const WorkspaceContext *ctx; /* whose it is; NULL for the supervisor's own */
     bool quiet;                  /* its start and a clean exit are not recorded */
@@ -53,6 +54,9 @@ void child_expect_exit(Child *child);
 void child_release(Child **child);
 /* The same for a child that exits when its link closes. */
 void child_dismiss(Child **child);
+/* Kills and frees it, unrecorded. Nothing waits for its end, which a hung mount can put off.
+ * Accepts NULL. */
+void child_abandon(Child *child);
 bool child_writes_records(const Child *child);
 /* How it ended, as in "the broker was killed by signal 9". */
 char *child_fate(const Child *child);

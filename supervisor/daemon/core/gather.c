@@ -117,7 +117,8 @@ void gather_status(Client *client) {
     Gather *gather = gather_new(client, MESSAGE_status_report, STATUS_WAIT_MS);
     const Child *child;
     TAILQ_FOREACH (child, &supervisor->children, entry) {
-        if (child->reaped || (child->role != ROLE_AUDITD && !client_sees(client, child->user)))
+        if (child->reaped || child->role == ROLE_RESOLVER ||
+            (child->role != ROLE_AUDITD && !client_sees(client, child->user)))
             continue;
         link_send(client->link, status_process, .role = child->role, .pid = (uint64_t)child->pid,
                   .workspace = child->workspace);

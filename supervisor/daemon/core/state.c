@@ -44,3 +44,11 @@ const Identity *as_service_user(const Supervisor *supervisor, const Identity *id
 bool client_sees(const Client *client, const char *user) {
     return !as_service_user(client->supervisor, &client->identity) || streq(client->user, user);
 }
+
+const Config *workspace_newest_config(const Workspace *workspace) {
+    return workspace->pending_config ?: workspace->config;
+}
+
+void workspace_changed(Workspace *workspace) {
+    timer_start(workspace->settle, 0);
+}

@@ -2,12 +2,13 @@
  * made and freed by the file of its own name in control/ or workspace/. */
 #pragma once
 
-#include "protocol/config/expand.h"
 #include "supervisor/daemon/core/supervisor.h"
 
+typedef struct Binder Binder;
 typedef struct Gather Gather;
 typedef struct HeldRequest HeldRequest;
 typedef struct Launch Launch;
+typedef struct Place Place;
 
 struct Client {
     TAILQ_ENTRY(Client) entry;
@@ -26,7 +27,10 @@ struct Client {
     bool doubted;  /* it came while an agent could reach the control socket */
     Remote *login;
     Gather *gather;
-    HeldRequest *held; /* it waits for a change of the config */
+    HeldRequest *held;    /* it waits for a change of the config */
+    HeldRequest *placing; /* it waits for `place` */
+    Place *place;         /* the folder that its request names */
+    bool awaits_reload;   /* until every workspace has the new config */
 };
 
 typedef struct Connector {
@@ -42,7 +46,12 @@ struct Workspace {
     const Identity *service_user; /* the same if that is a service user, else NULL */
     int folder;                   /* held, so that a new folder of the same name is told apart */
     WorkspaceContext ctx;
+    char *folder_path; /* what the kernel called that at first */
     Config *config, *next_config;
+    Config *pending_config; /* in force once its sessions' launches are made anew */
+    VEC(Binder *) checks;   /* meanwhile, one for each running server */
+    VEC(Launch *) checked;  /* and those servers' launches, which they borrow from */
+    Timer *settle;
     uint64_t generation; /* counts reloads */
     bool configured;     /* its children know `config` and `ctx` as they are now */
 
@@ -63,6 +72,9 @@ struct Workspace {
 /* `problem` is "" for an orderly end. The Session is freed after this. */
 typedef void SessionEnded(void *context, const char *problem);
 
+/* Its launches are made, and its broker has been told. */
+typedef void SessionBound(void *context, const Binder *binder);
+
 struct Session {
     TAILQ_ENTRY(Session) entry;
     Workspace *workspace;
@@ -77,16 +89,21 @@ struct Session {
     SessionEnded *ended;
     void *context;
 
+    Binder *binder;
+    struct SessionStart *start; /* until it is bound. No broker knows of it before */
     VEC(Launch *) servers;
-    Launch *commands; /* NULL if it only carries calls */
-    Expanded review;
-    char *review_problem;
+    Launch *commands;                           /* NULL if it only carries calls */
+    Launch *review;                             /* the same */
     Strings own_fingerprints, all_fingerprints; /* of the secrets of no server, and of all */
 };
 
 /* Answers its request. Accepts NULL for a client that has gone. */
 void client_done(Client *client, bool ok, const char *text);
 bool workspace_is_global(const Workspace *workspace);
+/* That of a reload which is under way, or else the one in force. */
+const Config *workspace_newest_config(const Workspace *workspace);
+/* Call when something ends that a new session or a reload waits for. */
+void workspace_changed(Workspace *workspace);
 /* NULL once the broker has gone. */
 Link *workspace_link(const Workspace *workspace);
 

@@ -9,6 +9,7 @@
  *               ├─ Approval    a request for a person's decision
  *               ├─ Remote      a remote server's connector, and its turn at the saved login
  *               ├─ Forwarder   a collector of the audit log, and its connector
+ *               ├─ Resolver    a child that reads users' files, and its ResolverJob
  *               └─ Child       every process that it forked
  */
 #pragma once
@@ -32,6 +33,8 @@ typedef TAILQ_HEAD(, Listener) Listeners;
 typedef struct Process Process;
 typedef struct Reload Reload;
 typedef struct Remote Remote;
+typedef struct Resolver Resolver;
+typedef struct ResolverJob ResolverJob;
 typedef struct Session Session;
 typedef struct Ticket Ticket;
 typedef struct Workspace Workspace;
@@ -83,6 +86,11 @@ typedef struct Drain {
     Error loss; /* "" if the stop has lost nothing */
 } Drain;
 
+typedef struct UserFiles {
+    uid_t uid;
+    Strings paths;
+} UserFiles;
+
 typedef struct Supervisor {
     char *state_dir, *config_path, *home, *user;
     char *config_name; /* config_path as it was given, links and all; NULL once another is taken */
@@ -117,6 +125,10 @@ typedef struct Supervisor {
     TAILQ_HEAD(, Remote) remotes;
     TAILQ_HEAD(, Forwarder) forwarders;
     TAILQ_HEAD(, Child) children;
+    TAILQ_HEAD(, Resolver) resolvers;
+    TAILQ_HEAD(, ResolverJob) resolver_jobs;
+    Timer *resolver_turn;
+    VEC(UserFiles) files_with_text;
     Listeners listeners, next_listeners;
 } Supervisor;
 

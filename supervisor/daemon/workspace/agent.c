@@ -2,6 +2,7 @@
 
 #include "supervisor/daemon/control/client.h"
 #include "supervisor/daemon/core/child.h"
+#include "supervisor/daemon/workspace/binder.h"
 #include "supervisor/daemon/workspace/process.h"
 
 #include <errno.h>
@@ -55,7 +56,9 @@ static void on_limit(void *context) {
 bool agent_signal(Agent *agent, const Message_agent_signal *signal) {
     if (!signal->stop && signal->number != SIGINT && signal->number != SIGQUIT)
         return false;
-    if (agent && signal->stop)
+    if (agent && agent->start)
+        session_end(agent->owner->session, "the run was interrupted before its agent started");
+    else if (agent && signal->stop)
         process_signal(agent->process);
     else if (agent)
         link_send(agent->process->launcher->link, agent_signal, .number = signal->number);
@@ -133,6 +136,7 @@ void agent_free(Agent *agent) {
         event_free(agent->listener);
         close(listener);
     }
+    held_request_free(agent->start);
     close_fd(&agent->holder);
     timer_free(agent->limit);
     strings_clear(&agent->hosting.agent_rules);
@@ -145,11 +149,12 @@ bool agent_settle(Agent *agent, const Workspace *workspace, const char *run, Err
         if (streq(session->run, run))
             return error_set(error, "the run %s is in use; choose another with --run", run);
     if (agent->hosting.ci && !agent->hosting.limit_ms)
-        agent->hosting.limit_ms = workspace->config->timeouts.run ?: CI_LIMIT_MS;
+        agent->hosting.limit_ms = workspace_newest_config(workspace)->timeouts.run ?: CI_LIMIT_MS;
     return true;
 }
 
-bool agent_start(Client *client, Message_agent_start *start, Error *error) {
+bool agent_start(Client *client, Message *request, Error *error) {
+    const Message_agent_start *start = &request->agent_start;
     int ends[2];
     if (!start->argv[0] || !start->run[0] || strlen(start->intent) > INTENT_MAX_BYTES ||
         strlen(start->name) > NAME_MAX || start->limit_ms > UINT32_MAX)
@@ -157,11 +162,14 @@ bool agent_start(Client *client, Message_agent_start *start, Error *error) {
     if (start->outer_sandbox && client->supervisor->system)
         return error_set(error, "--outer-sandbox would turn everyone's approvals off; give it a "
                                 "--state-dir of its own");
-    if (!link_pair(ends, error))
+    AUTO(HeldRequest) *kept = held_request_new(request, error);
+    if (!kept || !link_pair(ends, error))
         return false;
+    start = &kept->message.agent_start;
     Agent *agent = client->agent = NEW(Agent);
     *agent = (Agent){.supervisor = client->supervisor,
                      .owner = client,
+                     .start = steal(&kept),
                      .outer_sandbox = start->outer_sandbox,
                      .holder = ends[0],
                      .limit = timer_new(on_limit, agent),
@@ -182,19 +190,22 @@ bool agent_start(Client *client, Message_agent_start *start, Error *error) {
                                   : error_errno(error, "cannot open the run");
     close_fd(&held.in);
     close_fd(&held.out);
-    if (!attached) {
+    if (!attached)
         agent_free(agent);
-        return false;
+    return attached;
+}
+
+void agent_take_launch(void *owner, const Binder *binder) {
+    const Client *client = owner;
+    Agent *agent = client->agent;
+    AUTO(HeldRequest) *start = steal(&agent->start);
+    Session *session = client->session;
+    agent->hosting.intent = session->intent;
+    session->binder->query.agent = NULL;
+    VEC_EACH (launch, &binder->launches) {
+        if ((*launch)->agent) {
+            process_start_agent(agent, session->workspace, *launch, &start->message.agent_start);
+            return;
+        }
     }
-    agent->hosting.intent = client->session->intent;
-    /* The agent is the caller's own program, so the caller's variables come first. */
-    SCOPED(Strings) environment = {0};
-    strings_add_all(&environment, start->env);
-    if (client->identity.uid == geteuid())
-        strings_add_all(&environment, strings_list(&client->session->environment));
-    Workspace *workspace = client->session->workspace;
-    Launch *launch = launch_for_agent(workspace, start->name, strings_list(&environment));
-    process_start_agent(agent, workspace, launch, start);
-    launch_drop(launch);
-    return true;
 }

@@ -11,13 +11,14 @@ struct Agent {
     Client *owner; /* its session holds the run open */
     Hosting hosting;
     bool outer_sandbox, late;
-    int holder; /* the far end of that session */
+    int holder;         /* the far end of that session */
+    HeldRequest *start; /* until its launch is made */
     Process *process;
     struct event *listener;
     Timer *limit;
 };
 
-bool agent_start(Client *client, Message_agent_start *start, Error *error);
+bool agent_start(Client *client, Message *request, Error *error);
 /* Ends its process, and every connection from inside. Accepts NULL. */
 void agent_free(Agent *agent);
 /* False for a signal that may not be sent. */
@@ -30,6 +31,9 @@ bool agents_admit(const Client *client, Message *request, Error *error);
 bool agents_reach_control(const Supervisor *supervisor);
 /* Whether one runs here with --outer-sandbox, which then holds for its servers and commands too. */
 bool agents_accept_outer_sandbox(const Workspace *workspace);
+
+/* The SessionBound of its owner's session: starts its process. */
+void agent_take_launch(void *owner, const Binder *binder);
 
 /* From its process. */
 void agent_listen(Agent *agent, int listener);

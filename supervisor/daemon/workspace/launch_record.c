@@ -1,6 +1,5 @@
 #include "supervisor/daemon/workspace/launch_record.h"
 
-#include "protocol/config/secrets.h"
 #include "protocol/redact/redact.h"
 #include "supervisor/daemon/control/auditd.h"
 
@@ -53,15 +52,8 @@ static void add_arguments(const Redactor *redactor, Buf *out, List argv) {
     buf_putc(out, ']');
 }
 
-static Redactor *redactor_for(const Launch *launch, const Session *session, List argv) {
+static Redactor *redactor_for(const Launch *launch, const Session *session) {
     Redactor *redactor = redactor_new(NULL);
-    SCOPED(Strings) secrets = {0};
-    SCOPED(Strings) fingerprints = {0};
-    if (launch->agent) /* a server's are among its fingerprints, and a command is not split into
-                          words */
-        secrets_from_arguments(&secrets, argv);
-    fingerprints_add(&fingerprints, strings_list(&secrets));
-    redactor_add_fingerprints(redactor, strings_list(&fingerprints));
     redactor_add_fingerprints(redactor, strings_list(&launch->fingerprints));
     if (session)
         redactor_add_fingerprints(redactor, strings_list(&session->all_fingerprints));
@@ -73,7 +65,7 @@ LaunchRecord *launch_record_new(const Workspace *workspace, const Launch *launch
                                 const char *cwd) {
     LaunchRecord *record = NEW(LaunchRecord);
     *record = (LaunchRecord){.workspace = workspace,
-                             .redactor = redactor_for(launch, session, argv),
+                             .redactor = redactor_for(launch, session),
                              .is_agent = launch->agent != NULL,
                              .run = str_dup(str(session ? session->run : NULL)),
                              .call_id = str_dup(str(call_id)),

@@ -1,5 +1,6 @@
 #include "supervisor/daemon/workspace/pool.h"
 
+#include "supervisor/daemon/workspace/binder.h"
 #include "supervisor/daemon/workspace/process.h"
 #include "supervisor/daemon/workspace/session.h"
 #include "supervisor/daemon/workspace/workspace_context.h"
@@ -65,15 +66,36 @@ void pool_take_use(Workspace *workspace, const Message_server_used *used) {
     pool_trim(workspace->supervisor, workspace->identity.uid);
 }
 
+void pool_check_end(Workspace *workspace) {
+    VEC_EACH (check, &workspace->checks)
+        binder_free(*check);
+    VEC_EACH (launch, &workspace->checked)
+        launch_drop(*launch);
+    vec_clear(&workspace->checks);
+    vec_clear(&workspace->checked);
+}
+
+void pool_check(Workspace *workspace) {
+    const Process *process;
+    pool_check_end(workspace);
+    TAILQ_FOREACH (process, &workspace->processes, entry) {
+        Launch *launch = process->launch;
+        if (!launch->server[0])
+            continue;
+        vec_push(&workspace->checked, launch_keep(launch));
+        vec_push(&workspace->checks,
+                 binder_new(workspace, &(BinderQuery){strings_list(&launch->variables),
+                                                      launch->umask, launch->server}));
+    }
+}
+
+/* One that began after pool_check() is current if a session still comes to it. */
 static bool is_current(const Workspace *workspace, const Launch *launch) {
-    const ServerConfig *server = config_server(workspace->config, launch->server);
-    if (!server)
-        return false;
-    Launch *fresh =
-        launch_for_server(workspace, server, strings_list(&launch->variables), launch->umask);
-    bool same = !fresh->problem && streq(fresh->key.hex, launch->key.hex);
-    launch_drop(fresh);
-    return same;
+    VEC_EACH (check, &workspace->checks)
+        VEC_EACH (fresh, &(*check)->launches)
+            if (!(*fresh)->problem && streq((*fresh)->key.hex, launch->key.hex))
+                return true;
+    return !workspace_is_global(workspace) && sessions_find_launch(workspace, launch->key.hex);
 }
 
 void pool_reload(Workspace *workspace) {
@@ -84,4 +106,5 @@ void pool_reload(Workspace *workspace) {
         process->stale = !is_current(workspace, process->launch);
         workspace_context_protect(workspace, strings_list(&process->launch->programs));
     }
+    pool_check_end(workspace);
 }

@@ -12,3 +12,6 @@ void pool_take_use(Workspace *workspace, const Message_server_used *used);
 /* Holds each running server against a new config. A broker learns what a launch has become only
  * through a session, so it cannot do this for a server that has outlived its sessions. */
 void pool_reload(Workspace *workspace);
+/* Before pool_reload(): begins to make each running server's launch anew, in `checks`. */
+void pool_check(Workspace *workspace);
+void pool_check_end(Workspace *workspace);

@@ -258,8 +258,7 @@ static void on_stand_in_ended(void *context, const char *problem) {
 /* To the asking broker, a session on the global broker looks like the server itself. */
 static void process_share(Process *process, Streams *streams) {
     Error error;
-    Workspace *global =
-        workspace_get_as(process->workspace->supervisor, &process->workspace->identity, "", &error);
+    Workspace *global = workspace_get_global(process->workspace, &error);
     if (!global) {
         process_fail(process, error.text);
         return;

@@ -3,48 +3,52 @@
 #include "protocol/redact/redact.h"
 #include "supervisor/daemon/connectors/forward.h"
 #include "supervisor/daemon/workspace/approval.h"
+#include "supervisor/daemon/workspace/binder.h"
 #include "supervisor/daemon/workspace/ticket.h"
 #include "supervisor/daemon/workspace/workspace_context.h"
+
+/* What `session_open` will tell the broker. */
+typedef struct SessionStart {
+    SessionSpec spec; /* without `run`, `environment` and `asked`, which did not last */
+    bool named;
+    uint64_t asked_id;
+} SessionStart;
 
 static void session_unbind(Session *session) {
     VEC_EACH (launch, &session->servers)
         launch_drop(*launch);
     vec_clear(&session->servers);
     launch_drop(steal(&session->commands));
-    expanded_clear(&session->review);
-    free(steal(&session->review_problem));
-    strings_clear(&session->own_fingerprints);
-    strings_clear(&session->all_fingerprints);
+    launch_drop(steal(&session->review));
 }
 
-static void bind_config(Session *session) {
-    const Workspace *workspace = session->workspace;
-    WITH_RIGHTS_OF(workspace->service_user);
-    List environment = strings_list(&session->environment);
-    Variables variables = {environment, workspace->ctx.workspace, workspace->ctx.home, true};
-    Error error;
+static void take_launches(Session *session) {
+    const Binder *binder = session->binder;
     session_unbind(session);
-    session->commands = launch_for_commands(workspace, environment);
-    if (workspace->config->review_api == REVIEW_NONE)
-        session->review_problem = xstrdup("no review model is set under \"review\" in the config");
-    else if (!expand_review(&session->review, workspace->config, &variables, &error))
-        session->review_problem = xstrdup(error.text);
-
-    fingerprints_add(&session->own_fingerprints, strings_list(&session->review.secrets));
-    forward_add_fingerprints(workspace->supervisor, &session->own_fingerprints);
-    strings_add_all(&session->own_fingerprints, strings_list(&session->commands->fingerprints));
-    strings_add_all(&session->all_fingerprints, strings_list(&session->own_fingerprints));
-    VEC_EACH (server, &workspace->config->servers) {
-        Launch *launch = launch_for_server(workspace, server, environment, session->server_umask);
-        vec_push(&session->servers, launch);
-        strings_add_all(&session->all_fingerprints, strings_list(&launch->fingerprints));
+    if (!binder->problem) { /* or else the secrets of the last time are all that is known */
+        strings_clear(&session->own_fingerprints);
+        strings_clear(&session->all_fingerprints);
     }
+    forward_add_fingerprints(session->workspace->supervisor, &session->own_fingerprints);
+    VEC_EACH (each, &binder->launches) {
+        Launch *launch = *each;
+        if (launch->kind == LAUNCH_AGENT)
+            continue;
+        strings_add_all(launch->server[0] ? &session->all_fingerprints : &session->own_fingerprints,
+                        strings_list(&launch->fingerprints));
+        if (launch->server[0])
+            vec_push(&session->servers, launch_keep(launch));
+        else
+            *(launch->kind == LAUNCH_REVIEW ? &session->review : &session->commands) =
+                launch_keep(launch);
+    }
+    strings_add_all(&session->all_fingerprints, strings_list(&session->own_fingerprints));
 }
 
 void session_bind(Session *session) {
     /* A carried server stays as it is, until the broker that asked for it lets it go. */
-    if (!workspace_is_global(session->workspace))
-        bind_config(session);
+    if (session->binder)
+        take_launches(session);
     VEC_EACH (launch, &session->servers)
         workspace_context_protect(session->workspace, strings_list(&(*launch)->programs));
 }
@@ -88,6 +92,46 @@ static void session_host(Session *session, const Hosting *hosting) {
     session->intent = buf_take(&text);
 }
 
+static void session_announce(Session *session) {
+    Workspace *workspace = session->workspace;
+    AUTO_FREE SessionStart *start = steal(&session->start);
+    const SessionSpec *spec = &start->spec;
+    session_bind(session);
+    const Hosting hosting = spec->hosting ? *spec->hosting : (Hosting){0};
+    if (spec->hosting)
+        session_host(session, &hosting);
+    workspace_configure(workspace);
+    send_bindings(session);
+    const Launch *commands = session->commands;
+    if (spec->verb == SESSION_VERB_HTTP)
+        link_send(workspace_link(workspace), session_admitted, .id = start->asked_id,
+                  .session = session->id, .run = session->run,
+                  .secrets = strings_list(&session->own_fingerprints));
+    else
+        link_send(workspace_link(workspace), session_open, .session = session->id,
+                  .verb = spec->verb, .run = session->run, .named = start->named,
+                  .scope = session->scope, .batch = spec->batch,
+                  .secrets = strings_list(&session->own_fingerprints), .hosted = session->hosted,
+                  .ci = hosting.ci, .run_ms = hosting.limit_ms, .intent = session->intent,
+                  .may_read = commands ? strings_list(&commands->read) : NULL,
+                  .may_write = commands ? strings_list(&commands->write) : NULL, .in = spec->in,
+                  .out = spec->out);
+    if (spec->bound)
+        spec->bound(session->context, session->binder);
+}
+
+void session_settle(Session *session) {
+    const Binder *binder = session->binder;
+    const SessionSpec *spec = &session->start->spec;
+    const char *problem = session->workspace->ending ?: binder->problem;
+    if (problem)
+        session_end(session, problem);
+    else if (spec->only)
+        spec->bound(session->context, binder);
+    else
+        session_announce(session);
+}
+
 Session *session_open(Workspace *workspace, const SessionSpec *spec) {
     bool named = spec->run[0];
     bool from_shell = spec->verb != SESSION_VERB_STDIO && !spec->proxied && !spec->asked;
@@ -108,26 +152,17 @@ Session *session_open(Workspace *workspace, const SessionSpec *spec) {
         vec_push(&session->servers, launch_keep(spec->proxied));
     TAILQ_INSERT_TAIL(&workspace->sessions, session, entry);
 
-    session_bind(session);
-    const Hosting hosting = spec->hosting ? *spec->hosting : (Hosting){0};
-    if (spec->hosting)
-        session_host(session, &hosting);
-    workspace_configure(workspace);
-    send_bindings(session);
-    const Launch *commands = session->commands;
-    if (spec->asked)
-        link_send(workspace_link(workspace), session_admitted, .id = spec->asked->id,
-                  .session = session->id, .run = session->run,
-                  .secrets = strings_list(&session->own_fingerprints));
+    SessionStart *start = session->start = NEW(SessionStart);
+    *start = (SessionStart){*spec, named, spec->asked ? spec->asked->id : 0};
+    if (spec->asked || spec->only)
+        start->spec.in = start->spec.out = -1;
+    start->spec.only = spec->only ? xstrdup(spec->only) : NULL;
+    if (spec->proxied)
+        session_announce(session);
     else
-        link_send(workspace_link(workspace), session_open, .session = session->id,
-                  .verb = spec->verb, .run = session->run, .named = named, .scope = session->scope,
-                  .batch = spec->batch, .secrets = strings_list(&session->own_fingerprints),
-                  .hosted = session->hosted, .ci = hosting.ci, .run_ms = hosting.limit_ms,
-                  .intent = session->intent,
-                  .may_read = commands ? strings_list(&commands->read) : NULL,
-                  .may_write = commands ? strings_list(&commands->write) : NULL, .in = spec->in,
-                  .out = spec->out);
+        session->binder = binder_new(workspace, &(BinderQuery){strings_list(&session->environment),
+                                                               session->server_umask,
+                                                               start->spec.only, spec->agent});
     supervisor_changed(workspace->supervisor);
     return session;
 }
@@ -135,7 +170,7 @@ Session *session_open(Workspace *workspace, const SessionSpec *spec) {
 Session *session_find(const Workspace *workspace, uint64_t id) {
     Session *session;
     TAILQ_FOREACH (session, &workspace->sessions, entry)
-        if (session->id == id)
+        if (session->id == id && !session->start)
             break;
     return session;
 }
@@ -154,7 +189,17 @@ static void session_free(Session *session) {
     supervisor_changed(session->workspace->supervisor);
     approvals_forget_session(session);
     tickets_forget_session(session);
+    workspace_changed(session->workspace);
     session_unbind(session);
+    binder_free(session->binder);
+    if (session->start) {
+        close_fd(&session->start->spec.in);
+        close_fd(&session->start->spec.out);
+        free((char *)session->start->spec.only);
+        free(session->start);
+    }
+    strings_clear(&session->own_fingerprints);
+    strings_clear(&session->all_fingerprints);
     strings_clear(&session->environment);
     caller_clear(&session->caller);
     free(session->intent);
@@ -164,16 +209,27 @@ static void session_free(Session *session) {
     free(session);
 }
 
+void session_detach(Session *session) {
+    if (session->start)
+        session_end(session, "");
+    else
+        link_send(workspace_link(session->workspace), session_close, .session = session->id);
+}
+
 void session_close(Session *session) {
     if (!session)
         return;
-    link_send(workspace_link(session->workspace), session_close, .session = session->id);
+    if (!session->start)
+        session_detach(session);
     session->ended = NULL;
-    if (!session->is_hook)
+    if (!session->is_hook || session->start)
         session_free(session);
 }
 
 void session_end(Session *session, const char *problem) {
+    if (session->start && session->start->spec.verb == SESSION_VERB_HTTP)
+        link_send(workspace_link(session->workspace), session_refused,
+                  .id = session->start->asked_id, .problem = problem);
     if (session->ended)
         session->ended(session->context, problem);
     session_free(session);

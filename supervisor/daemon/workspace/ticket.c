@@ -106,7 +106,7 @@ static void ticket_judge(Ticket *ticket) {
     const Session *session = ticket->session;
     Workspace *workspace = session->workspace;
     const Child *reviewer = workspace->reviewer.child;
-    const char *problem = ticket->lost ? ticket->lost : session->review_problem;
+    const char *problem = ticket->lost ? ticket->lost : session->review->problem;
     Purpose purpose = ticket->state == TICKET_RECHECKING ? PURPOSE_EXPLAIN : ticket->purpose;
     Digest connector = {0};
     Error error;
@@ -127,7 +127,7 @@ static void ticket_judge(Ticket *ticket) {
         .cwd = ticket->cwd, .intent = session->intent, .shell = session->commands->argv.data[0],
         .path = list_value(strings_list(&session->commands->env), "PATH"),
         .writable = strings_list(&session->commands->write),
-        .connector = problem ? "" : connector.hex, .model = session->review.model,
+        .connector = problem ? "" : connector.hex, .model = session->review->model,
         .problem = problem, .secrets = strings_list(&session->all_fingerprints),
         .agent_rules = strings_list(&ticket->agent_rules), .input = buf_str(&ticket->input),
         .input_flags = ticket->input_flags, .job = ticket->job, .input_seen = ticket->input_seen,

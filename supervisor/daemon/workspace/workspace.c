@@ -8,12 +8,14 @@
 #include "supervisor/daemon/core/child.h"
 #include "supervisor/daemon/core/gather.h"
 #include "supervisor/daemon/workspace/approval.h"
+#include "supervisor/daemon/workspace/binder.h"
 #include "supervisor/daemon/workspace/pool.h"
 #include "supervisor/daemon/workspace/process.h"
 #include "supervisor/daemon/workspace/session.h"
 #include "supervisor/daemon/workspace/ticket.h"
 #include "supervisor/daemon/workspace/workspace_context.h"
 
+#define REMOVED "the workspace was removed"
 #define TICK_MS 1000
 #define MAX_IDLE_TICKS 2
 
@@ -62,30 +64,76 @@ void workspace_configure(Workspace *workspace) {
 
 void workspace_reload(Workspace *workspace, Config *config) {
     Session *session;
+    config_free(workspace->pending_config);
+    workspace->pending_config = config;
+    TAILQ_FOREACH (session, &workspace->sessions, entry)
+        if (session->binder)
+            binder_restart(session->binder);
+    pool_check(workspace);
+    workspace_changed(workspace);
+}
+
+static bool reload_is_ready(const Workspace *workspace) {
+    const Session *session;
+    TAILQ_FOREACH (session, &workspace->sessions, entry)
+        if (!session->start && binder_is_busy(session->binder))
+            return false;
+    VEC_EACH (check, &workspace->checks)
+        if (binder_is_busy(*check))
+            return false;
+    return true;
+}
+
+/* In one step, so that no call meets the new policy with the old launches, or the reverse. */
+static void finish_reload(Workspace *workspace) {
+    Session *session;
     config_free(workspace->config);
-    workspace->config = config;
+    workspace->config = steal(&workspace->pending_config);
     workspace->generation++;
     workspace->configured = false;
-    if (workspace->ending)
-        return;
     workspace_context_protect_own(workspace);
     TAILQ_FOREACH (session, &workspace->sessions, entry)
-        session_bind(session);
+        if (!session->start)
+            session_bind(session);
     pool_reload(workspace);
     workspace_configure(workspace);
     TAILQ_FOREACH (session, &workspace->sessions, entry)
-        session_send_rebind(session);
+        if (!session->start)
+            session_send_rebind(session);
     pool_trim(workspace->supervisor, workspace->identity.uid);
+    supervisor_changed(workspace->supervisor);
+}
+
+static void on_settle(void *context) {
+    Workspace *workspace = context;
+    Session *session;
+    if (workspace->pending_config && !workspace->ending) {
+        if (!reload_is_ready(workspace))
+            return;
+        finish_reload(workspace);
+    }
+    /* One at a time, since the start or end of one can end others. */
+    TAILQ_FOREACH (session, &workspace->sessions, entry) {
+        if (session->start && !binder_is_busy(session->binder)) {
+            workspace_changed(workspace);
+            session_settle(session);
+            return;
+        }
+    }
 }
 
 static void workspace_free(Workspace *workspace) {
     TAILQ_REMOVE(&workspace->supervisor->workspaces, workspace, entry);
     supervisor_changed(workspace->supervisor);
+    pool_check_end(workspace);
+    timer_free(workspace->settle);
     timer_free(workspace->tick);
     timer_free(workspace->reviewer.restart);
     close_fd(&workspace->folder);
     workspace_context_clear(&workspace->ctx);
     config_free(workspace->config);
+    config_free(workspace->pending_config);
+    free(workspace->folder_path);
     free(workspace->ending);
     free(workspace);
 }
@@ -216,10 +264,12 @@ static bool on_broker_message(void *context, Message *message) {
 
 /* Ready for the agents that come back. It has no session yet, so if it dies too, none follows. */
 static void replace_broker(const Workspace *lost) {
-    Workspace *next =
-        workspace_get_as(lost->supervisor, &lost->identity, lost->ctx.workspace, IGNORE_ERROR);
-    if (next)
-        workspace_configure(next);
+    const Place place = {.path = lost->ctx.workspace,
+                         .home = lost->ctx.home,
+                         .folder = lost->folder,
+                         .moved = lost->ctx.moved};
+    if (!workspace_context_was_removed(lost))
+        workspace_get(lost->supervisor, &lost->identity, &place, IGNORE_ERROR);
 }
 
 static void on_broker_ended(void *context, Child *child) {
@@ -248,7 +298,7 @@ static void on_broker_ended(void *context, Child *child) {
 
 static void end_if_removed(Workspace *workspace) {
     if (workspace_context_was_removed(workspace))
-        workspace_end(workspace, "the workspace was removed");
+        workspace_end(workspace, REMOVED);
 }
 
 /* An unused broker stays for a moment, so that a script's commands share one. */
@@ -270,13 +320,14 @@ static void on_tick(void *context) {
     timer_start(workspace->tick, TICK_MS);
 }
 
-static Workspace *workspace_new(Supervisor *supervisor, const Identity *identity, const char *path,
-                                Error *error) {
+static Workspace *workspace_new(Supervisor *supervisor, const Identity *identity,
+                                const Place *place, Error *error) {
     Workspace *workspace = NEW(Workspace);
     workspace->supervisor = supervisor;
     workspace->identity = *identity;
     workspace->service_user = as_service_user(supervisor, &workspace->identity);
     workspace->folder = -1;
+    workspace->settle = timer_new(on_settle, workspace);
     workspace->tick = timer_new(on_tick, workspace);
     workspace->reviewer.restart = timer_new(start_reviewer, workspace);
     TAILQ_INIT(&workspace->sessions);
@@ -287,20 +338,22 @@ static Workspace *workspace_new(Supervisor *supervisor, const Identity *identity
     ChildSpec broker = {.role = ROLE_BROKER,
                         .ctx = &workspace->ctx,
                         .handler = {on_broker_message, on_broker_ended, workspace}};
-    if (!workspace_context_open(workspace, path, error) ||
-        !(workspace->config = config_new(supervisor->file, path, workspace->ctx.home, error)) ||
+    if (!workspace_context_open(workspace, place, error) ||
+        !(workspace->config =
+              config_new(supervisor->file, place->path, workspace->ctx.home, error)) ||
         !(workspace->broker = child_start(supervisor, &broker, error))) {
         workspace_free(workspace);
         return NULL;
     }
     if (!workspace_is_global(workspace))
         start_reviewer(workspace);
+    workspace_configure(workspace);
     timer_start(workspace->tick, TICK_MS);
     return workspace;
 }
 
-Workspace *workspace_get_as(Supervisor *supervisor, const Identity *identity, const char *path,
-                            Error *error) {
+Workspace *workspace_get(Supervisor *supervisor, const Identity *identity, const Place *place,
+                         Error *error) {
     Workspace *workspace;
     if (supervisor->phase != PHASE_SERVING) {
         error_set(error, "the supervisor is stopping");
@@ -310,25 +363,27 @@ Workspace *workspace_get_as(Supervisor *supervisor, const Identity *identity, co
         error_set(error, "%s", audit_problem(supervisor));
         return NULL;
     }
-    if (path[0] && !workspace_context_admits(as_service_user(supervisor, identity), path, error))
+    if (place->problem) {
+        error_set(error, "%s", place->problem);
         return NULL;
+    }
     TAILQ_FOREACH (workspace, &supervisor->workspaces, entry) {
         if (workspace->ending || workspace->identity.uid != identity->uid ||
-            !streq(workspace->ctx.workspace, path) ||
+            !streq(workspace->ctx.workspace, place->path) ||
             (workspace->service_user && !identity_equal(workspace->service_user, identity)))
             continue;
-        end_if_removed(workspace);
+        if (!workspace_context_is_at(workspace, place))
+            workspace_end(workspace, REMOVED);
         workspace->idle_ticks = 0;
         if (!workspace->ending && !workspace->broker->leaving && !workspace->broker->fault)
             return workspace;
     }
     return may_add_workspace(supervisor, identity, error)
-               ? workspace_new(supervisor, identity, path, error)
+               ? workspace_new(supervisor, identity, place, error)
                : NULL;
 }
 
-Workspace *workspace_get(Supervisor *supervisor, uid_t uid, const char *path, Error *error) {
-    Identity identity;
-    identity_of_account(&identity, uid, NOBODY);
-    return workspace_get_as(supervisor, &identity, path, error);
+Workspace *workspace_get_global(const Workspace *asker, Error *error) {
+    const Place nowhere = {.path = "", .home = asker->ctx.home, .folder = -1};
+    return workspace_get(asker->supervisor, &asker->identity, &nowhere, error);
 }

@@ -7,14 +7,14 @@
 #include "protocol/base/digest.h"
 #include "supervisor/daemon/core/state.h"
 
-/* Finds or starts it. Its children wait for workspace_configure(). */
-Workspace *workspace_get_as(Supervisor *supervisor, const Identity *identity, const char *path,
-                            Error *error);
-/* For a user who has not connected, with the groups that the account database lists. */
-Workspace *workspace_get(Supervisor *supervisor, uid_t uid, const char *path, Error *error);
-/* Brings the children up to date. Call it before anything else is sent to a new broker. */
+/* Finds or starts it, for a Place that has been found. */
+Workspace *workspace_get(Supervisor *supervisor, const Identity *identity, const Place *place,
+                         Error *error);
+/* That of the same user's global servers. */
+Workspace *workspace_get_global(const Workspace *asker, Error *error);
+/* Brings the children up to date. */
 void workspace_configure(Workspace *workspace);
-/* Owns `config`. */
+/* Owns `config`. It is in force once `pending_config` is NULL again. */
 void workspace_reload(Workspace *workspace, Config *config);
 /* Lets the broker finish. The workspace is freed once its children have gone. */
 void workspace_end(Workspace *workspace, const char *reason);

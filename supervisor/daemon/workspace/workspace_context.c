@@ -1,8 +1,6 @@
 #include "supervisor/daemon/workspace/workspace_context.h"
 
 #include "protocol/base/file.h"
-#include "protocol/config/pattern.h"
-#include "protocol/config/protect.h"
 #include "supervisor/daemon/connectors/listener.h"
 
 #include <errno.h>
@@ -10,8 +8,6 @@
 #include <pwd.h>
 #include <sys/stat.h>
 #include <unistd.h>
-
-#define MAX_MOVED 128
 
 void workspace_context_protect(Workspace *workspace, List programs) {
     LIST_EACH (path, programs) {
@@ -22,20 +18,12 @@ void workspace_context_protect(Workspace *workspace, List programs) {
     }
 }
 
-void workspace_context_protect_moved(Workspace *workspace, List environment) {
-    WorkspaceContext *ctx = &workspace->ctx;
-    LIST_EACH (assignment, environment) {
-        const char *value = protect_is_moved_by(assignment) ? strchr(assignment, '=') + 1 : "";
-        if (!*value || strlen(value) >= PATH_MAX || ctx->moved.count == MAX_MOVED)
+void workspace_context_protect_moved(Workspace *workspace, const Place *place) {
+    Strings *known = &workspace->ctx.moved;
+    VEC_EACH (moved, &place->moved) {
+        if (known->count == MAX_MOVED || list_has(strings_list(known), *moved))
             continue;
-        WITH_RIGHTS_OF(workspace->service_user);
-        AUTO_FREE char *spelt = path_as_spelt(value, ctx->workspace, ctx->home);
-        AUTO_FREE char *real = realpath(spelt, NULL);
-        AUTO_FREE char *moved =
-            xprintf("%.*s%s", (int)(value - assignment), assignment, real ?: spelt);
-        if (list_has(strings_list(&ctx->moved), moved))
-            continue;
-        strings_add(&ctx->moved, moved);
+        strings_add(known, *moved);
         workspace->configured = false;
     }
 }
@@ -56,38 +44,17 @@ void workspace_context_protect_own(Workspace *workspace) {
     listeners_protect(supervisor, &workspace->ctx);
 }
 
-static char *home_of(uid_t uid) {
-    const struct passwd *account = getpwuid(uid);
-    const char *home = account && account->pw_dir[0] == '/' ? account->pw_dir : "/nonexistent";
-    return realpath(home, NULL) ?: xstrdup(home);
-}
-
-static void workspace_context_describe(Workspace *workspace, const char *path) {
+static void workspace_context_describe(Workspace *workspace, const Place *place) {
     WorkspaceContext *ctx = &workspace->ctx;
     Identity member = workspace->identity;
-    ctx->workspace = xstrdup(path);
+    ctx->workspace = xstrdup(place->path);
     ctx->user = account_name(workspace->identity.uid);
-    ctx->home = workspace->service_user ? home_of(workspace->identity.uid)
-                                        : xstrdup(workspace->supervisor->home);
+    ctx->home = xstrdup(place->home);
     if (workspace->service_user)
         strings_add_owned(&ctx->groups, group_name(member.gid));
     else
         identity_of_account(&member, workspace->identity.uid, NOBODY);
     identity_name_groups(&member, &ctx->groups);
-}
-
-/* This is for the message. The reviewer and the launcher use the service user's rights too, so a
- * path that changes after it gains nothing. */
-bool workspace_context_admits(const Identity *service_user, const char *path, Error *error) {
-    if (!service_user)
-        return true;
-    WITH_RIGHTS_OF(service_user);
-    AUTO_CLOSE int folder = open_real(path, O_RDONLY | O_DIRECTORY);
-    AUTO_CLOSE int inside = folder < 0 ? -1 : openat(folder, ".", O_PATH | O_CLOEXEC);
-    AUTO_FREE char *real = inside < 0 ? NULL : realpath(path, NULL);
-    if (!real)
-        return error_errno(error, "you cannot use %s as a workspace", path);
-    return streq(real, path) || error_set(error, "the workspace %s is no real path", path);
 }
 
 /* Under root, work is done as the user who asked for it, or else as the folder's owner. */
@@ -97,15 +64,22 @@ static void take_account(Workspace *workspace, uid_t uid, gid_t gid) {
     workspace->account = (Account){uid, owner ? owner->pw_gid : otherwise};
 }
 
-bool workspace_context_open(Workspace *workspace, const char *path, Error *error) {
-    struct stat status;
-    workspace_context_describe(workspace, path);
+/* From what the kernel remembers, so that it cannot hang. */
+static bool look_at(int folder, struct statx *status) {
+    return statx(folder, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_INO | STATX_UID | STATX_GID,
+                 status) == 0;
+}
+
+bool workspace_context_open(Workspace *workspace, const Place *place, Error *error) {
+    const char *path = place->path;
+    struct statx status;
+    workspace_context_describe(workspace, place);
     workspace_context_protect_own(workspace);
-    if (!workspace_is_global(workspace))
-        workspace_context_protect_moved(workspace, (List)environ);
-    WITH_RIGHTS_OF(workspace->service_user);
+    workspace_context_protect_moved(workspace, place);
     workspace->account = (Account){geteuid(), getegid()};
-    if (geteuid() == 0 && workspace->identity.uid != 0)
+    if (workspace->service_user)
+        workspace->account = (Account){workspace->identity.uid, workspace->identity.gid};
+    else if (geteuid() == 0 && workspace->identity.uid != 0)
         take_account(workspace, workspace->identity.uid, 0);
     if (workspace_is_global(workspace))
         return true;
@@ -116,24 +90,24 @@ bool workspace_context_open(Workspace *workspace, const char *path, Error *error
                          "the workspace %s lies in Postern's state folder; choose another "
                          "with --workspace or --state-dir",
                          path);
-    workspace->folder = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    if (workspace->folder < 0 || fstat(workspace->folder, &status) < 0)
+    workspace->folder = fcntl(place->folder, F_DUPFD_CLOEXEC, 0);
+    if (workspace->folder < 0 || !look_at(workspace->folder, &status))
         return error_errno(error, "cannot use %s as a workspace", path);
-    if (workspace->account.uid == 0 && status.st_uid != 0)
-        take_account(workspace, status.st_uid, status.st_gid);
+    workspace->folder_path = fd_path(workspace->folder);
+    if (workspace->account.uid == 0 && status.stx_uid != 0)
+        take_account(workspace, status.stx_uid, status.stx_gid);
     return true;
 }
 
-/* Other errors say nothing about the folder: a parent may be unsearchable for a moment, or a
- * network file system slow or in trouble. */
 bool workspace_context_was_removed(const Workspace *workspace) {
-    struct stat held, named;
-    if (workspace_is_global(workspace))
-        return false;
-    if (stat(workspace->ctx.workspace, &named) < 0)
-        return errno == ENOENT || errno == ENOTDIR || errno == ELOOP;
-    /* NFS says ESTALE of a folder that another machine removed. */
-    if (fstat(workspace->folder, &held) < 0)
-        return errno == ESTALE;
-    return held.st_dev != named.st_dev || held.st_ino != named.st_ino;
+    AUTO_FREE char *now = workspace->folder_path ? fd_path(workspace->folder) : NULL;
+    return now && !streq(now, workspace->folder_path);
+}
+
+bool workspace_context_is_at(const Workspace *workspace, const Place *place) {
+    struct statx held, named;
+    return workspace_is_global(workspace) ||
+           (look_at(workspace->folder, &held) && look_at(place->folder, &named) &&
+            held.stx_ino == named.stx_ino && held.stx_dev_major == named.stx_dev_major &&
+            held.stx_dev_minor == named.stx_dev_minor);
 }

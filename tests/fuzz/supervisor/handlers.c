@@ -7,10 +7,14 @@
  * 4^N seconds pass, or 32 timers fire edit N               the config changes on disk person,
  * broker, reviewer, connector, launcher, auditd, store the newest such peer, or with a digit an
  * older one, does what follows: `exit N`, `hang-up`, or a message as script.h reads it
+ *
+ * Resolvers are the real code. `freeze` stops them from answering, or lets them go on, and `user`
+ * is the newest as a peer.
  */
 #include "supervisor/daemon/control/client.h"
 #include "supervisor/daemon/core/child.h"
 #include "supervisor/daemon/workspace/agent.h"
+#include "supervisor/resolver/resolver.h"
 #include "tests/fuzz/supervisor/script.h"
 
 #include "protocol/base/file.h"
@@ -41,7 +45,7 @@ static const char *const configs[] = {
 };
 
 static Supervisor supervisor;
-static bool stopped;
+static bool stopped, resolvers_frozen;
 /* What was put before the reviewer or a person, as ID=COMMAND. */
 static Strings asked;
 /* One entry for each time that a command may start, or that it may from now on. */
@@ -99,9 +103,16 @@ static bool is_awaited(const Message_record *record) {
 static void hear(Peer *peer, Message *message) {
     SCOPED(Buf) frame = {0};
     assert(message_encode(&frame, message, IGNORE_ERROR));
-    assert((peer->role & (ROLE_LAUNCHER | ROLE_CONNECTOR)) ||
+    assert((peer->role & (ROLE_LAUNCHER | ROLE_CONNECTOR | ROLE_RESOLVER)) ||
            !memmem(frame.data, frame.len, SECRET, strlen(SECRET)));
     peer_remember(peer, message);
+    if (peer->role == ROLE_RESOLVER && message->type != MESSAGE_wire) {
+        /* The review's address and a remote server's stand for all that is only a connector's. */
+        assert(!peer->as_service_user ||
+               !memmem(frame.data, frame.len, "https:", strlen("https:")));
+        resolver_state.supervisor = peer->link;
+        assert(resolver_serve(&peer->as_service_user, message));
+    }
     const Message_command_judge *judge = &message->command_judge;
     const Message_approval_item *item = &message->approval_item;
     if (message->type == MESSAGE_launch)
@@ -124,27 +135,35 @@ static void run_loop(void) {
 
 /* Lets the supervisor do all that it can, and every peer read what it was sent. */
 static void settle(void) {
+    bool resolved = false;
     run_loop();
     children_reap(&supervisor);
     run_loop();
     for (size_t i = 0; i < peers.count; i++) {
         Peer *peer = peers.data[i];
         Error error = {0};
-        for (Message *message; peer->link && (message = link_wait(peer->link, 0, &error));)
+        if (peer->role == ROLE_RESOLVER && resolvers_frozen)
+            continue;
+        for (Message *message; peer->link && (message = link_wait(peer->link, 0, &error));) {
+            resolved |= peer->role == ROLE_RESOLVER;
             hear(peer, message);
+        }
         assert(!peer->link || error.code != ERROR_PROTOCOL);
         if (peer->link && error.code == ERROR_CLOSED && !peer->pid)
             link_free(steal(&peer->link));
     }
+    if (resolved)
+        settle();
 }
 
 static Peer *find_peer(Str word) {
     size_t skip = last_digit(word);
     for (size_t i = peers.count; i-- > 0;) {
         Peer *peer = peers.data[i];
-        const char *name = peer->role == ROLE_CLI ? "person"
-                           : peer->pid            ? role_name(peer->role)
-                                                  : "store";
+        const char *name = peer->role == ROLE_CLI        ? "person"
+                           : peer->role == ROLE_RESOLVER ? "user"
+                           : peer->pid                   ? role_name(peer->role)
+                                                         : "store";
         if (peer->link && word.data[0] == name[0] && skip-- == 0)
             return peer;
     }
@@ -197,6 +216,8 @@ static void play(Str line) {
         connect_person(&script);
     } else if (first.data[0] == 'i') {
         connect_inside();
+    } else if (first.data[0] == 'f') {
+        resolvers_frozen = !resolvers_frozen;
     } else if (first.data[0] == 'e') {
         free(fuzz_write("config.json", str(configs[last_digit(line) % COUNT(configs)])));
     } else if (first.data[0] == 'w') {
@@ -229,7 +250,7 @@ static void start(Str mode) {
         }
         assert(clients_listen(&supervisor, &error));
     }
-    stopped = false;
+    stopped = resolvers_frozen = false;
     now_ms = runs_asked = 0;
     supervisor.file = must(config_file_load(supervisor.config_path, false, &error));
     assert(supervisor_start(&supervisor, &error));
@@ -267,6 +288,10 @@ static void finish(void) {
     free(supervisor.store_problem);
     store_free(supervisor.store);
     __wrap_timer_free(supervisor.settle);
+    __wrap_timer_free(supervisor.resolver_turn);
+    VEC_EACH (files, &supervisor.files_with_text)
+        strings_clear(&files->paths);
+    vec_clear(&supervisor.files_with_text);
     __wrap_timer_free(supervisor.deadline);
     __wrap_timer_free(supervisor.auditd.restart);
     config_free(supervisor.config);

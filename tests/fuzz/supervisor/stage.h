@@ -22,6 +22,7 @@ typedef struct Peer {
     Link *link; /* NULL once it has hung up */
     pid_t pid;  /* 0 for a link that is no child's own, and once it is reaped */
     bool exited, approver, inside;
+    bool as_service_user; /* it was started with a service user's account */
     int status;
     Strings heard; /* FIELD=VALUE, of all that the supervisor sent it */
 } Peer;
@@ -48,13 +49,16 @@ WRAP(int, posix_spawn_file_actions_adddup2, void *actions UNUSED, int from, int 
     return 0;
 }
 
-WRAP(int, posix_spawn, pid_t *pid, const char *path) {
+WRAP(int, posix_spawn, pid_t *pid, const char *path, void *actions UNUSED, void *attributes UNUSED,
+     char **argv) {
     Role role = ROLE_BROKER;
     while (!streq(strrchr(path, '-') + 1, role_name(role)))
         role <<= 1;
     Link *link = link_new(fcntl(next_link, F_DUPFD_CLOEXEC, 0), role, ROLE_SUPERVISOR, NULL);
     *pid = FIRST_PID + (pid_t)peers.count;
-    peer_add(role, link)->pid = *pid;
+    Peer *peer = peer_add(role, link);
+    peer->pid = *pid;
+    peer->as_service_user = strchr(argv[3], '+') != NULL;
     return 0;
 }
 
@@ -115,10 +119,6 @@ WRAP(int, mkdir, const char *path, mode_t mode) {
 WRAP(bool, identity_of_peer, Identity *identity) {
     *identity = next_client;
     return true;
-}
-
-WRAP(bool, rights_borrow, void) {
-    return false;
 }
 
 WRAP(int, setgroups, void) {
