@@ -81,6 +81,15 @@ size_t utf8_decode(Str s, uint32_t *code_point) {
     return size;
 }
 
+size_t utf8_finished_bytes(Str s) {
+    for (size_t back = 1; back <= MIN(s.len, 3); back++) {
+        unsigned char byte = (unsigned char)s.data[s.len - back];
+        if (byte >= 0xc0)
+            return back < (byte >= 0xf0 ? 4U : byte >= 0xe0 ? 3U : 2U) ? s.len - back : s.len;
+    }
+    return s.len;
+}
+
 size_t utf8_encode(uint32_t code_point, char out[4]) {
     size_t size = code_point < 0x80 ? 1 : code_point < 0x800 ? 2 : code_point < 0x10000 ? 3 : 4;
     for (size_t i = size - 1; i > 0; i--, code_point >>= 6)

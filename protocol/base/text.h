@@ -33,6 +33,8 @@ bool has_http_scheme(const char *text);
 
 /* The length of the valid UTF-8 character that `s` starts with, or 0. */
 size_t utf8_decode(Str s, uint32_t *code_point);
+/* Its length without a last character of which bytes are still to come. */
+size_t utf8_finished_bytes(Str s);
 size_t utf8_encode(uint32_t code_point, char out[4]);
 
 /* A zeroed Buf is empty. Once anything was added, a NUL follows the bytes. */

@@ -7,6 +7,7 @@
 /* What commands are called in roles and in rules about tools. */
 #define COMMAND_SERVER "postern"
 #define COMMAND_TOOL "run_command"
+#define JOB_TOOL "manage_job"
 
 typedef struct Condition Condition;
 

@@ -351,6 +351,25 @@ size_t mask_text(const Masker *masker, Buf *out, Str text) {
     return spans.count;
 }
 
+size_t mask_text_part(const Masker *masker, Buf *out, Str text, size_t from, size_t to) {
+    SCOPED(Spans) spans = find(masker, text, false);
+    VEC_EACH (span, &spans) {
+        if (span->to <= from || span->from >= to)
+            continue;
+        size_t start = MAX(span->from, from);
+        buf_put(out, (Str){text.data + from, start - from});
+        put_mask(out, span, span->to - start);
+        from = span->to;
+    }
+    if (from < to)
+        buf_put(out, (Str){text.data + from, to - from});
+    return MAX(from, to);
+}
+
+size_t mask_stream_reach(const Masker *masker) {
+    return masker->longest ? 2 * (masker->longest + WRAP_MIN) : 0;
+}
+
 typedef struct MaskRewrite {
     Buf *out;
     Str json;

@@ -43,6 +43,14 @@ size_t mask_json(const Masker *masker, Buf *out, Str json);
 size_t mask_text_in_place(const Masker *masker, Buf *text);
 size_t mask_json_from(const Masker *masker, Buf *json, size_t from);
 
+/* For a stream, of which `text` is a window: appends its bytes from `from` up to `to`, masked, also
+ * where only a part of a secret lies between them. It goes on to the end of a secret that `to`
+ * would split, and returns where it ended. */
+size_t mask_text_part(const Masker *masker, Buf *out, Str text, size_t from, size_t to);
+/* How much the window must hold on each side, for a secret in wrapped base64 too. 0 for no secrets.
+ */
+size_t mask_stream_reach(const Masker *masker);
+
 /* Like str_head() and str_tail(), but shorter where the cut would leave a part of a secret. */
 Str mask_safe_head(const Masker *masker, Str text, size_t max);
 Str mask_safe_tail(const Masker *masker, Str text, size_t max);

@@ -42,11 +42,15 @@ static const Verb verbs[] = {
      "Waits for every server. Says on stderr which servers are off and which tools are withheld."},
     {"call", call_main, SESSION | FLAG_JSON, 1, 2, "TOOL [JSON]", "Call a tool as an agent would",
      "JSON is an object of arguments; - reads it from stdin. Exits with 1 on a tool error."},
-    {"exec", exec_main, SESSION | FLAG_JSON | FLAG_CWD | FLAG_TIMEOUT | FLAG_TICKET, 1, ANY,
-     "-- COMMAND...", "Run one gated command in the sandbox",
+    {"exec", exec_main, SESSION | FLAG_JSON | FLAG_CWD | FLAG_TIMEOUT | FLAG_TICKET | FLAG_INPUT, 1,
+     ANY, "-- COMMAND...", "Run one gated command in the sandbox",
      "One word is shell text; several are a program and its arguments. Passes on the command's\n"
-     "output and exit code. Exits with 1 if it was refused or cut short.",
+     "output as it comes, and its exit code. Exits with 1 if it was refused or cut short.",
      WORDS_COMMAND},
+    {"jobs", jobs_main, SESSION | FLAG_JSON, 0, ANY, "[stop ID...]",
+     "List or end the commands that are running",
+     "Shows those of every workspace and run, unless you name one. That includes background jobs,\n"
+     "and what a command left running. `stop` returns once a job's processes have all gone."},
     {"hook", hook_main, SESSION | FLAG_TIMEOUT, 1, 1, "claude|codex|gemini",
      "Gate an agent's own shell and file tools",
      "The agent runs this before a tool call, with the call on stdin. A shell command is "
@@ -83,7 +87,8 @@ static const Verb verbs[] = {
      "`create` prints the key, once; only its hash is kept. With --workspace it holds for that\n"
      "workspace's listeners, and without it for all. Revoking a key also ends its runs."},
     {"audit", audit_main, 0, 0, ANY, "ACTION...", "Read the audit log", NULL, WORDS_PASSED},
-    {"console", console_main, FLAG_CONSOLE, 0, 0, "", "See the log and approvals in a browser",
+    {"console", console_main, FLAG_CONSOLE | FLAG_PORT, 0, 0, "",
+     "See the log and approvals in a browser",
      "Prints a link that works once, and serves the page on loopback until Ctrl-C."},
     {"status", status_main, FLAG_JSON, 0, 0, "", "Show processes, servers, runs and protection",
      "Exits with 1 if no supervisor runs."},

@@ -4,12 +4,13 @@
 #include "supervisor/cli/connection.h"
 #include "supervisor/cli/output.h"
 
+#include <assert.h>
 #include <errno.h>
-#include <poll.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #define READ_BYTES (256 * KIB)
+#define MAX_OTHER_WATCHES 4
 #define GOODBYE_WAIT_MS 5000
 /* The broker's own envelope, around values that are as deep as it lets through. */
 #define REPLY_DEPTH (JSON_MAX_DEPTH + 8)
@@ -43,10 +44,19 @@ static bool send_line(Mcp *mcp, Str line, Error *error) {
     return true;
 }
 
-static bool read_more(Mcp *mcp, Error *error) {
-    struct pollfd watched[] = {{mcp->fd, POLLIN, 0}, {link_fd(mcp->supervisor), POLLIN, 0}};
-    if (TEMP_FAILURE_RETRY(poll(watched, COUNT(watched), -1)) < 0)
+static bool read_more(Mcp *mcp, struct pollfd *others, size_t count, Error *error) {
+    struct pollfd watched[2 + MAX_OTHER_WATCHES] = {{mcp->fd, POLLIN, 0},
+                                                    {link_fd(mcp->supervisor), POLLIN, 0}};
+    bool interrupted = false;
+    assert(count <= MAX_OTHER_WATCHES);
+    for (size_t i = 0; i < count; i++)
+        watched[2 + i] = others[i];
+    if (TEMP_FAILURE_RETRY(poll(watched, 2 + count, -1)) < 0)
         return error_errno(error, "cannot wait for the broker");
+    for (size_t i = 0; i < count; i++)
+        interrupted |= (others[i].revents = watched[2 + i].revents) != 0;
+    if (interrupted)
+        return error_set_code(error, ERROR_INTERRUPTED, "interrupted");
     if (!watched[0].revents) {
         if (!answer_next(mcp->supervisor, 0, error) && error->code == ERROR_TIMED_OUT)
             return true;
@@ -60,7 +70,7 @@ static bool read_more(Mcp *mcp, Error *error) {
     return true;
 }
 
-static const Json *next_message(Mcp *mcp, Error *error) {
+const Json *mcp_receive(Mcp *mcp, struct pollfd *others, size_t count, Error *error) {
     buf_consume(&mcp->in, mcp->line_bytes);
     mcp->line_bytes = 0;
     const char *end;
@@ -68,7 +78,7 @@ static const Json *next_message(Mcp *mcp, Error *error) {
          !(end = memchr(buf_text(&mcp->in) + scanned, '\n', mcp->in.len - scanned));) {
         scanned = mcp->in.len;
         error_set(error, "the broker gave no answer");
-        if (!read_more(mcp, error))
+        if (!read_more(mcp, others, count, error))
             return NULL;
     }
     mcp->line_bytes = (size_t)(end - mcp->in.data) + 1;
@@ -79,8 +89,7 @@ static const Json *next_message(Mcp *mcp, Error *error) {
     return message;
 }
 
-/* Above all, this tells a person that the call waits for an approval. */
-static void show_progress(Mcp *mcp, const Json *params) {
+void mcp_show_progress(Mcp *mcp, const Json *params) {
     AUTO_FREE char *text = json_cstring(json_get(params, "message"));
     if (!text || !isatty(STDERR_FILENO) || (mcp->last_progress && streq(text, mcp->last_progress)))
         return;
@@ -89,36 +98,63 @@ static void show_progress(Mcp *mcp, const Json *params) {
     mcp->last_progress = steal(&text);
 }
 
-/* This client declares no capabilities, so the broker sends it no requests. */
-static const Json *request(Mcp *mcp, const char *method, Str params, Error *error) {
+/* `id` is 0 for a notification. */
+static bool send_message(Mcp *mcp, uint64_t id, const char *method, Str params, Error *error) {
     SCOPED(Buf) line = {0};
-    SCOPED(Strings) texts = {0};
     buf_puts(&line, "{\"jsonrpc\":\"2.0\"");
-    json_add_number(&line, "id", ++mcp->last_id);
+    if (id)
+        json_add_number(&line, "id", id);
     json_add_text(&line, "method", method);
     json_add_raw(&line, "params", params);
     buf_puts(&line, "}\n");
-    if (!send_line(mcp, buf_str(&line), error))
-        return NULL;
-    const Json *message;
-    while ((message = next_message(mcp, error)) && json_get(message, "method"))
-        if (json_string_is(json_get(message, "method"), "notifications/progress"))
-            show_progress(mcp, json_get(message, "params"));
+    return send_line(mcp, buf_str(&line), error);
+}
+
+bool mcp_notify(Mcp *mcp, const char *method, Str params, Error *error) {
+    return send_message(mcp, 0, method, params, error);
+}
+
+const Json *mcp_result(const Json *message, Error *error) {
+    SCOPED(Strings) texts = {0};
     if (message && !json_get(message, "result"))
         error_set(error, "%s", member_text(&texts, json_get(message, "error"), "message"));
     return json_get(message, "result");
 }
 
-static const Json *request_about(Mcp *mcp, const char *method, const char *tool, Str arguments,
-                                 Str meta, Error *error) {
+/* This client offers nothing that a broker would ask it for. */
+static const Json *await_result(Mcp *mcp, Error *error) {
+    const Json *message;
+    while ((message = mcp_receive(mcp, NULL, 0, error)) && json_get(message, "method"))
+        if (json_string_is(json_get(message, "method"), "notifications/progress"))
+            mcp_show_progress(mcp, json_get(message, "params"));
+    return mcp_result(message, error);
+}
+
+static const Json *request(Mcp *mcp, const char *method, Str params, Error *error) {
+    return send_message(mcp, ++mcp->last_id, method, params, error) ? await_result(mcp, error)
+                                                                    : NULL;
+}
+
+static bool send_about(Mcp *mcp, const char *method, const char *tool, Str arguments, Str meta,
+                       Error *error) {
     SCOPED(Buf) params = {0};
-    buf_puts(&params, "{\"_meta\":{\"progressToken\":1");
+    buf_puts(&params, "{\"_meta\":{");
+    json_add_number(&params, "progressToken", ++mcp->last_id);
     json_add_spliced(&params, meta);
     buf_putc(&params, '}');
     json_add_text(&params, "name", tool);
     json_add_raw(&params, "arguments", arguments);
     buf_putc(&params, '}');
-    return request(mcp, method, buf_str(&params), error);
+    return send_message(mcp, mcp->last_id, method, buf_str(&params), error);
+}
+
+static const Json *request_about(Mcp *mcp, const char *method, const char *tool, Str arguments,
+                                 Str meta, Error *error) {
+    return send_about(mcp, method, tool, arguments, meta, error) ? await_result(mcp, error) : NULL;
+}
+
+uint64_t mcp_begin_call(Mcp *mcp, const char *tool, Str arguments, Str meta, Error *error) {
+    return send_about(mcp, "tools/call", tool, arguments, meta, error) ? mcp->last_id : 0;
 }
 
 const Json *mcp_list(Mcp *mcp, Error *error) {
@@ -147,10 +183,10 @@ bool mcp_begin_turn(Mcp *mcp, const Json *prompt, Error *error) {
 
 Mcp *mcp_open(const Options *options, Error *error) {
     AUTO_FREE char *hello =
-        xprintf("{\"protocolVersion\":\"2025-11-25\",\"capabilities\":{},"
+        xprintf("{\"protocolVersion\":\"2025-11-25\",\"capabilities\":{%s},"
                 "\"clientInfo\":{\"name\":\"%s\",\"version\":\"" POSTERN_VERSION "\"}}",
+                options->streams ? "\"experimental\":{\"postern/output\":{}}" : "",
                 options->client ?: "postern");
-    static const char ready[] = "{\"jsonrpc\":\"2.0\",\"method\":\"notifications/initialized\"}\n";
     int ends[2];
     if (!link_pair(ends, error))
         return NULL;
@@ -159,7 +195,7 @@ Mcp *mcp_open(const Options *options, Error *error) {
     mcp->supervisor = connect_session(options, ends[1], ends[1], false, error);
     close(ends[1]);
     if (!mcp->supervisor || !request(mcp, "initialize", str(hello), error) ||
-        !send_line(mcp, str(ready), error))
+        !mcp_notify(mcp, "notifications/initialized", (Str){0}, error))
         return NULL;
     return steal(&mcp);
 }
@@ -167,7 +203,7 @@ Mcp *mcp_open(const Options *options, Error *error) {
 void mcp_close(Mcp *mcp) {
     if (!mcp)
         return;
-    shutdown(mcp->fd, SHUT_WR);
+    shutdown(mcp->fd, SHUT_RDWR); /* a call that is still open is cancelled at once */
     if (mcp->supervisor && !mcp->ended)
         answer_next(mcp->supervisor, GOODBYE_WAIT_MS, IGNORE_ERROR);
     link_free(mcp->supervisor);

@@ -4,6 +4,8 @@
 #include "protocol/json/json.h"
 #include "supervisor/cli/options.h"
 
+#include <poll.h>
+
 typedef struct Mcp Mcp;
 
 /* A new session, past its handshake, for the verb, workspace, run, config and state folder in
@@ -22,5 +24,17 @@ const Json *mcp_call_with(Mcp *mcp, const char *tool, Str arguments, Str meta, E
 /* {decision, decided_by, rule, reason, steps, review?}. Only for the verbs `explain` and `review`;
  * the second asks the model. */
 const Json *mcp_explain(Mcp *mcp, const char *tool, Str arguments, Error *error);
+/* For a caller that has more to do meanwhile. The first returns the request's id, which is also its
+ * progress token, or 0. */
+uint64_t mcp_begin_call(Mcp *mcp, const char *tool, Str arguments, Str meta, Error *error);
+bool mcp_notify(Mcp *mcp, const char *method, Str params, Error *error);
+/* The next message, which lasts until the one after it. Fails with ERROR_INTERRUPTED if one of the
+ * `others` is ready first. Their `revents` are set either way. */
+const Json *mcp_receive(Mcp *mcp, struct pollfd *others, size_t count, Error *error);
+/* Of a response. */
+const Json *mcp_result(const Json *message, Error *error);
+/* Above all, this tells a person that a call waits for an approval. */
+void mcp_show_progress(Mcp *mcp, const Json *params);
+
 /* Only for the verb `hook`, under `postern run`. */
 bool mcp_begin_turn(Mcp *mcp, const Json *prompt, Error *error);

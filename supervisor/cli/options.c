@@ -16,6 +16,7 @@ typedef struct Known {
     size_t field;
     Flag flag; /* 0 if every verb takes it */
     const char *help;
+    char letter; /* of its short form, if it has one */
 } Known;
 
 #define FIELD(name) offsetof(Options, name)
@@ -30,7 +31,7 @@ static const Known known[] = {
     {"no-browser", NULL, FIELD(no_browser), FLAG_NO_BROWSER, "only print the address to visit"},
     {"all", NULL, FIELD(all), FLAG_ALL, "list every workspace"},
     {"digest", "HEX", FIELD(digest), FLAG_DIGEST, "accept only the catalog with this digest"},
-    {"port", "NUMBER", FIELD(port), FLAG_CONSOLE, "on 127.0.0.1; default: any free one"},
+    {"port", "NUMBER", FIELD(port), FLAG_PORT, "the one to listen on, on 127.0.0.1"},
     {"read-only", NULL, FIELD(read_only), FLAG_CONSOLE, "no approvals, and start no supervisor"},
     {"system", NULL, FIELD(system), FLAG_SYSTEM,
      "as root: serve every user, from /etc/postern/config.json"},
@@ -52,6 +53,8 @@ static const Known known[] = {
     {"signing-key", "FILE", FIELD(signing_key), FLAG_AGENT,
      "with --ci; default: the text of $POSTERN_SIGNING_KEY"},
     {"cwd", "DIR", FIELD(cwd), FLAG_CWD, "the command's folder, within the workspace"},
+    {"interactive", NULL, FIELD(interactive), FLAG_INPUT, "pass stdin to the command", 'i'},
+    {"tty", NULL, FIELD(terminal), FLAG_INPUT, "give it a terminal, and pass stdin to that", 't'},
     {"timeout", "SECONDS", FIELD(timeout), FLAG_TIMEOUT, "give up after this long"},
     {"ticket", "HEX", FIELD(ticket), FLAG_TICKET, "from `postern hook`, which has judged it"},
     {"run", "ID", FIELD(run), FLAG_RUN, "name the run, or resume the one with this name"},
@@ -101,7 +104,10 @@ void options_parse(Options *options, int argc, char **argv, bool flags_first) {
                                    NULL, FIRST_CODE + (int)i};
     optind = 0;
     for (int code;
-         (code = getopt_long(argc, argv, flags_first ? "+:h" : ":h", table, NULL)) >= 0;) {
+         (code = getopt_long(argc, argv, flags_first ? "+:hit" : ":hit", table, NULL)) >= 0;) {
+        for (size_t i = 0; i < COUNT(known); i++)
+            if (known[i].letter == code)
+                code = FIRST_CODE + (int)i;
         if (code == 'h')
             options->help = true;
         else if (code >= FIRST_CODE)
@@ -130,7 +136,9 @@ void options_describe(unsigned flags) {
     for (size_t i = 0; i < COUNT(known); i++) {
         if (known[i].flag && !(known[i].flag & flags))
             continue;
-        AUTO_FREE char *form = xprintf("--%s %s", known[i].name, known[i].value ?: "");
+        AUTO_FREE char *form = known[i].letter
+                                   ? xprintf("--%s, -%c", known[i].name, known[i].letter)
+                                   : xprintf("--%s %s", known[i].name, known[i].value ?: "");
         table_add(&table, LIST(form, known[i].help));
     }
     table_print(&table);

@@ -26,12 +26,15 @@ typedef enum Flag {
     FLAG_NO_BROWSER = 1 << 16,
     FLAG_CONSOLE = 1 << 17,
     FLAG_KEY = 1 << 18, /* what an API key is made with */
+    FLAG_INPUT = 1 << 19,
+    FLAG_PORT = 1 << 20,
 } Flag;
 
 /* A flag that was not given is NULL or false. */
 typedef struct Options {
     const char *verb;
     const char *client; /* no flag: whom a session is recorded for, if not Postern itself */
+    bool streams;       /* no flag: the session takes a command's output as it comes */
 
     const char *config, *state_dir, *workspace, *run;
     bool json, yes, help, version;
@@ -43,6 +46,7 @@ typedef struct Options {
     const char *intent, *profile, *fail_on, *bundle, *summary, *signing_key; /* run */
     bool ci, outer_sandbox, trust_hooks;                                     /* run */
     bool dry_run, partial, no_hook;                                          /* import */
+    bool interactive, terminal;                                              /* exec */
     bool watch, all, eval, no_browser, read_only, system;
 
     unsigned given; /* a set of Flag */

@@ -97,6 +97,34 @@ void print_foreign(FILE *stream, Str text) {
     put_bytes(stream, buf_str(&shown));
 }
 
+static void put_content(Buf *out, const Json *item) {
+    SCOPED(Strings) texts = {0};
+    SCOPED(Buf) scratch = {0};
+    const Json *body = json_get(item, "resource") ? json_get(item, "resource") : item;
+    if (json_is(json_get(body, "text"), JSON_STRING)) {
+        buf_put(out, json_string(json_get(body, "text"), &scratch));
+    } else {
+        buf_printf(out, "[%s", member_text(&texts, item, "type"));
+        LIST_EACH (key, LIST("mimeType", "uri"))
+            if (json_get(body, key))
+                buf_printf(out, " %s", member_text(&texts, body, key));
+        buf_puts(out, "; --json shows it whole]");
+    }
+    if (out->len > 0 && out->data[out->len - 1] != '\n')
+        buf_putc(out, '\n');
+}
+
+void print_content(FILE *stream, const Json *result) {
+    SCOPED(Buf) text = {0};
+    JSON_EACH (item, json_get(result, "content"))
+        put_content(&text, item);
+    if (text.len == 0 && json_get(result, "structuredContent")) {
+        json_put_compact(&text, json_get(result, "structuredContent"));
+        buf_putc(&text, '\n');
+    }
+    print_foreign(stream, buf_str(&text));
+}
+
 void print_json(Str text) {
     SCOPED(JsonDoc) doc = {0};
     SCOPED(Buf) out = {0};

@@ -15,6 +15,8 @@ void say_lines(const char *margin, Str text);
 void say_json(const char *margin, const Json *value);
 /* A program's output: its own bytes for a file or pipe, and made visible for a terminal. */
 void print_foreign(FILE *stream, Str text);
+/* The content of a tool's result, in the same way. */
+void print_content(FILE *stream, const Json *result);
 /* Valid JSON on stdout: on one line for a file or pipe, and indented for a terminal. */
 void print_json(Str text);
 /* Logs the error, and returns EXIT_FAILURE. */

@@ -21,6 +21,8 @@ int import_main(const Options *options);
 int tools_main(const Options *options);
 int call_main(const Options *options);
 int exec_main(const Options *options);
+int jobs_main(const Options *options);
+int expose_main(const Options *options);
 int hook_main(const Options *options);
 int explain_main(const Options *options);
 int review_main(const Options *options);

@@ -152,6 +152,8 @@ Step authz_decide(Call *call) {
         return hook_decide_file(call);
     if (call->builtin == BUILTIN_COMMAND)
         return command_decide(call);
+    if (call->builtin == BUILTIN_JOB)
+        return manage_job_decide(call);
     /* Listing and searching only show what the config and the caller's roles already expose. */
     call->pass.authz.decision =
         (Decision){.effect = EFFECT_ALLOW, .decided_by = "read_only", .rule = xstrdup("a listing")};

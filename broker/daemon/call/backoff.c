@@ -64,7 +64,8 @@ Step backoff_check_breaker(Call *call, const Upstream *upstream) {
 }
 
 Step backoff_hold_back(Call *call) {
-    if (call->past_backoff || !(call->run_server || call->command))
+    /* The same keys may be typed into a job again and again, and mean something else each time. */
+    if (call->past_backoff || !(call->run_server || call->builtin == BUILTIN_COMMAND))
         return STEP_GO;
     if (call->may_write && !state_cache_loaded())
         return call_waited(call, PEER_WAIT_MS)

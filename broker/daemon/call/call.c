@@ -26,6 +26,8 @@ static Step dispatch(Call *call) {
         return send_call(call);
     if (call->hook.file_tool)
         return hook_release_file(call);
+    if (call->builtin == BUILTIN_JOB)
+        return manage_job_answer(call);
     return call->builtin == BUILTIN_COMMAND ? command_run(call) : gateway_answer(call);
 }
 

@@ -197,6 +197,7 @@ typedef struct Hook {
 } Hook;
 
 typedef struct CommandCall CommandCall;
+typedef struct Job Job;
 
 struct Call {
     TAILQ_ENTRY(Call) entry;
@@ -394,7 +395,7 @@ void notifications_on_call_notice(void *context, const Rpc *rpc);
 
 Step gateway_answer(Call *call);
 
-/* ---- command.c ---- */
+/* ---- command_submit.c and command.c ---- */
 
 Step command_decide(Call *call);
 Step command_run(Call *call);
@@ -406,6 +407,26 @@ Str command_report(const Call *call);
 /* True if it is running. The call then ends in this way once the process has gone. */
 bool command_stop(Call *call, Status status, const char *words);
 void command_free(CommandCall *command);
+/* False for other calls, and for data that is written to a job. */
+bool command_is_code(const Call *call);
+
+/* A write to a job: its decision, the use of its ticket, and then its bytes. */
+Step command_submit_input(Call *call, Job *job, Str bytes, bool last);
+Step command_redeem_input(Call *call);
+void command_send_input(Call *call, Job *job);
+
+/* From an object with `rows` and `columns`, or else the usual. */
+uint64_t command_terminal_rows(const Json *size);
+uint64_t command_terminal_columns(const Json *size);
+void command_put_section(Buf *words, const char *title, const Buf *text);
+/* What the sandbox has to say at an end, each note after a line break. */
+void command_put_notes(Buf *notes, List refusals, List set_aside, List changed);
+
+/* ---- manage_job.c ---- */
+
+bool manage_job_writes(const Call *call);
+Step manage_job_decide(Call *call);
+Step manage_job_answer(Call *call);
 
 /* ---- hook.c: an agent's own tools ---- */
 

@@ -1,42 +1,14 @@
-/* run_command. The reviewer judges it and the supervisor starts it: the broker only asks. */
-#include "broker/daemon/call/call.h"
-#include "broker/daemon/call/capture.h"
-#include "broker/daemon/core/pipe_reader.h"
+/* Running a command that was permitted. The supervisor starts it, and the call follows its job. */
+#include "broker/daemon/call/command.h"
+
+#include "broker/daemon/call/exec_stream.h"
+#include "protocol/ipc/command_input.h"
 
 #include <inttypes.h>
 
-/* One argument of execve() can be no longer. */
-#define MAX_COMMAND_BYTES (128 * KIB - 1)
-#define MAX_CWD_BYTES 4095
-
-typedef struct Output {
-    Call *call;
-    const char *name;
-    PipeReader *reader;
-    Capture capture;
-} Output;
-
-struct CommandCall {
-    PendingIpc ipc; /* its id is the ticket, then the process */
-    char *text, *cwd, *decided_by, *report;
-    Digest fingerprint;
-    bool started;
-    Output out, err;
-    Status stop_status;
-    char *stop_words;
-};
-
-uint64_t command_ticket(const Call *call) {
-    return call->command ? call->command->ipc.id : 0;
-}
-
-Digest command_fingerprint(const Call *call) {
-    return call->command->fingerprint;
-}
-
-Str command_report(const Call *call) {
-    return str(call->command->report);
-}
+/* What a command may ask for, unless the user has set timeouts.call. */
+#define MAX_ASKED_MS ((uint64_t)30 * 60 * 1000)
+#define MAX_TERMINAL_SIDE 10000
 
 void command_free(CommandCall *command) {
     if (!command)
@@ -44,9 +16,15 @@ void command_free(CommandCall *command) {
     if (command->ipc.id)
         link_send(broker.supervisor, process_stop, .id = command->ipc.id);
     pending_ipc_close(&command->ipc);
-    command->out.call = command->err.call = NULL;
-    pipe_reader_free(command->out.reader);
-    pipe_reader_free(command->err.reader);
+    if (command->job)
+        job_release(command->job, false);
+    Job *typed_into = job_find(command->out.call->session, command->typed_into.text);
+    if (typed_into && typed_into->writer == command->out.call) {
+        typed_into->writer = NULL;
+        broker_wake();
+    }
+    buf_clear(&command->input);
+    strings_clear(&command->input_verdict.folders);
     capture_clear(&command->out.capture);
     capture_clear(&command->err.capture);
     free(command->text);
@@ -57,37 +35,9 @@ void command_free(CommandCall *command) {
     free(command);
 }
 
-static char *copy_unless_empty(const char *text) {
-    return text[0] ? xstrdup(text) : NULL;
-}
-
-static void take_verdict(Call *call, const Message_command_verdict *verdict) {
-    CommandCall *command = call->command;
-    SCOPED(Buf) evidence = {0};
-    json_add_list(&evidence, "evidence", verdict->evidence);
-    command->fingerprint = DIGEST_OF(str(command->text), str(verdict->cwd), buf_str(&evidence));
-    command->decided_by = xstrdup(verdict->decided_by);
-    command->report = str_dup(verdict->report);
-    call->pass.authz.decision = (Decision){
-        .effect = verdict->effect <= EFFECT_ALLOW ? (Effect)verdict->effect : EFFECT_DENY,
-        .decided_by = command->decided_by,
-        .rule = xstrdup(verdict->rule),
-        .reason = xstrdup(verdict->reason),
-        .about_data = verdict->about_data,
-        .deletion = verdict->deletion,
-        .grant_id = copy_unless_empty(verdict->grant_id),
-        .approver = copy_unless_empty(verdict->approver),
-    };
-    strings_add_all(&call->pass.authz.decision.targets, verdict->targets);
-    authz_enter(&call->pass.authz, AUTHZ_DECIDED);
-    call_advance(call);
-}
-
 static void on_output(void *context, Str bytes) {
     Output *output = context;
     Call *call = output->call;
-    if (!call)
-        return;
     capture_add(&output->capture, bytes, broker.config->limits.tool_output_bytes);
     if (call->command->stop_words)
         return;
@@ -97,13 +47,6 @@ static void on_output(void *context, Str bytes) {
     SCOPED(JsonDoc) doc = {0};
     Error error;
     progress_take(call, json_parse(&doc, str(params), &error));
-}
-
-/* The sandbox's stdin closes with the message, so the command reads an end of file. */
-static void take_pipes(Call *call, Message_process_started *pipes) {
-    CommandCall *command = call->command;
-    command->out.reader = pipe_reader_new(steal_fd(&pipes->out), on_output, &command->out);
-    command->err.reader = pipe_reader_new(steal_fd(&pipes->err), on_output, &command->err);
 }
 
 /* Each stream gets half of the limit, and what the other does not use. */
@@ -124,22 +67,45 @@ static bool put_output(Output *output, const Output *other, Buf *shown) {
     return true;
 }
 
-static void put_section(Buf *words, const char *title, const Buf *text) {
+void command_put_section(Buf *words, const char *title, const Buf *text) {
     if (text->len == 0)
         return;
     buf_printf(words, "\n%s:\n", title);
     buf_put(words, buf_str(text));
 }
 
-static void note_files(Call *call, const char *key, const char *sentence, List paths, Buf *notes) {
+static void note_files(const char *sentence, List paths, Buf *notes) {
     if (list_count(paths) == 0)
         return;
-    json_add_list(&call->effects, key, paths);
     buf_printf(notes, "\n%s:", sentence);
     LIST_EACH (path, paths) {
         buf_putc(notes, ' ');
         buf_put_visible(notes, str(path));
     }
+}
+
+void command_put_notes(Buf *notes, List refusals, List set_aside, List changed) {
+    LIST_EACH (refusal, refusals)
+        buf_printf(notes, "\n%s", refusal);
+    note_files("These protected files that it made were set aside", set_aside, notes);
+    note_files("These reviewed files changed while it ran", changed, notes);
+}
+
+/* What a command leaves running cannot be refused beforehand, so past the limit it is ended. */
+static const char *let_go_of_leftovers(Call *call, Buf *notes) {
+    Job *job = steal(&call->command->job);
+    if (!job->background && !jobs_have_room(call->session)) {
+        job_stop(job, "Its run had as many jobs as limits.jobs allows.");
+        buf_printf(notes,
+                   "\nWhat it left running was ended, since this run has %zu jobs (limits.jobs).",
+                   broker.config->limits.jobs);
+    } else if (call->session->verb != SESSION_VERB_EXEC && !job->stopped) {
+        buf_printf(notes, "\nIt left processes running, as job %s for " JOB_TOOL ".", job->id.text);
+    }
+    job_input_close(&job->input);
+    job_release(job, true);
+    json_add_text(&call->facts, "job", job->id.text);
+    return job->id.text;
 }
 
 static void finish(Call *call, const Message_process_ended *ended) {
@@ -160,7 +126,7 @@ static void finish(Call *call, const Message_process_ended *ended) {
     else if (ended->problem[0])
         buf_printf(&notes, "\nPostern lost track of the command: %s.\n%s", ended->problem,
                    result_sent_words(call));
-    if (cut_out || cut_err)
+    if ((cut_out || cut_err) && !exec_stream_is_wanted(call))
         buf_printf(&notes,
                    "\nThe output was cut. The user can get it with `postern audit show %s`.",
                    call->call_id.text);
@@ -169,17 +135,17 @@ static void finish(Call *call, const Message_process_ended *ended) {
         buf_puts(&notes, "\nThe sandbox shows nothing above the workspace. If that is a subfolder "
                          "of a repository, the user can add the repository's top to "
                          "commands.sandbox.write, or make it the workspace.");
-    LIST_EACH (refusal, ended->refusals)
-        buf_printf(&notes, "\n%s", refusal);
-    note_files(call, "set_aside", "These protected files that it made were set aside",
-               ended->set_aside, &notes);
-    note_files(call, "evidence_changed", "These reviewed files changed while it ran",
-               ended->changed, &notes);
+    command_put_notes(&notes, ended->refusals, ended->set_aside, ended->changed);
+    const char *job = ended->left_running ? let_go_of_leftovers(call, &notes) : NULL;
+    if (list_count(ended->set_aside))
+        json_add_list(&call->effects, "set_aside", ended->set_aside);
+    if (list_count(ended->changed))
+        json_add_list(&call->effects, "evidence_changed", ended->changed);
     json_add_number(&call->facts, "exit_code", ended->status);
 
     buf_printf(&words, "Exit code %" PRIu64 ".%s", ended->status, buf_text(&notes));
-    put_section(&words, "stdout", &out);
-    put_section(&words, "stderr", &err);
+    command_put_section(&words, "stdout", &out);
+    command_put_section(&words, "stderr", &err);
     buf_putc(&result, '{');
     json_add_raw(&result, "isError", str(status == STATUS_OK ? NULL : "true"));
     result_add_text(&result, buf_str(&words));
@@ -187,22 +153,31 @@ static void finish(Call *call, const Message_process_ended *ended) {
     json_add_number(&result, "exit_code", ended->status);
     json_add_string(&result, "stdout", buf_str(&out));
     json_add_string(&result, "stderr", buf_str(&err));
+    json_add_text(&result, "job", job);
     json_add_text(&result, "notes", notes.len ? notes.data + 1 : NULL);
     buf_puts(&result, "}}");
     call_finish_text(call, status, buf_str(&result));
 }
 
-static void take_end(Call *call, const Message_process_ended *ended) {
+static void on_ended(void *context, const Message_process_ended *ended) {
+    Call *call = context;
     CommandCall *command = call->command;
-    pending_ipc_close(&command->ipc);
-    pipe_reader_free(steal(&command->out.reader));
-    pipe_reader_free(steal(&command->err.reader));
     call->sent = ended->ran;
+    if (command->job->stopped && !command->stop_words) {
+        command->stop_status = STATUS_CANCELLED;
+        command->stop_words = xstrdup(command->job->stopped);
+    }
     if (ended->by_itself) /* it had ended before the stop was sent */
         free(steal(&command->stop_words));
-    if (ended->ran) {
+    if (ended->ran)
         finish(call, ended);
-    } else if (command->stop_words) {
+    else
+        command_fail_start(call, ended);
+}
+
+void command_fail_start(Call *call, const Message_process_ended *ended) {
+    const CommandCall *command = call->command;
+    if (command->stop_words) {
         call_fail(call, command->stop_status, "%s", command->stop_words);
     } else if (ended->refused) {
         call->refused_by = "recheck";
@@ -216,87 +191,145 @@ static void take_end(Call *call, const Message_process_ended *ended) {
     }
 }
 
-static void on_update(void *context, Message *message) {
+static bool answers_at_once(const Call *call) {
+    return json_is_true(json_get(call->arguments, "background"));
+}
+
+/* The job keeps the call's deadlines, which are only those that were asked for, and the run's. */
+static void answer_with_job(Call *call) {
+    SCOPED(Buf) result = {0};
+    Job *job = steal(&call->command->job);
+    uint64_t own = call->due_ms[DEADLINE_CALL], run = call->due_ms[DEADLINE_RUN];
+    uint64_t due = own && run ? MIN(own, run) : own ?: run;
+    job_release(job, true);
+    if (due)
+        timer_start(job->timer, due - MIN(due, clock_ms()));
+    AUTO_FREE char *words =
+        xprintf("It runs as job %s. " JOB_TOOL " reads its output, writes to it and stops it.",
+                job->id.text);
+    json_add_text(&call->facts, "job", job->id.text);
+    buf_putc(&result, '{');
+    result_add_text(&result, str(words));
+    json_open(&result, "structuredContent", '{');
+    json_add_text(&result, "job", job->id.text);
+    buf_puts(&result, "}}");
+    call_finish_text(call, STATUS_OK, buf_str(&result));
+}
+
+static void on_started(void *context) {
     Call *call = context;
-    bool started = call->command->started;
-    if (message->type == MESSAGE_command_verdict && call->pass.authz.state != AUTHZ_DECIDED)
-        take_verdict(call, &message->command_verdict);
-    else if (message->type == MESSAGE_process_started && started && !call->command->out.reader)
-        take_pipes(call, &message->process_started);
-    else if (message->type == MESSAGE_process_ended && started)
-        take_end(call, &message->process_ended);
+    if (answers_at_once(call) && !call->command->stop_words)
+        answer_with_job(call);
+    else
+        exec_stream_announce(call, call->command->job);
 }
 
-static Purpose purpose_of(const Call *call) {
-    if (!call->explain)
-        return PURPOSE_RUN;
-    return call->session->verb == SESSION_VERB_REVIEW ? PURPOSE_REVIEW : PURPOSE_EXPLAIN;
+static void on_masked_output(void *context, Str bytes) {
+    const Output *output = context;
+    exec_stream_put(output->call, output->name, bytes);
+    exec_stream_pace(output->call, output->call->command->job);
 }
 
-Step command_decide(Call *call) {
-    if (call->command)
-        return STEP_WAIT;
-    const Json *cwd = json_get(call->arguments, "cwd");
-    CommandCall *command = call->command = NEW(CommandCall);
-    command->text = json_cstring(json_get(call->arguments, "command"));
-    command->cwd = cwd ? json_cstring(cwd) : xstrdup("");
-    command->out = (Output){.call = call, .name = "stdout"};
-    command->err = (Output){.call = call, .name = "stderr"};
-    call->refused_by = "schema";
-    if (!command->text || !command->cwd)
-        return call_fail(call, STATUS_INVALID_ARGUMENTS,
-                         "A command and its cwd cannot hold a NUL or half of a character.");
-    if (strlen(command->text) > MAX_COMMAND_BYTES || strlen(command->cwd) > MAX_CWD_BYTES)
-        return call_fail(call, STATUS_INVALID_ARGUMENTS,
-                         "A command can have at most %zu bytes, and its cwd %d. Put a longer one "
-                         "in a script.",
-                         MAX_COMMAND_BYTES, MAX_CWD_BYTES);
-    call->refused_by = "undecided";
-    SCOPED(Strings) rules = {0};
-    JSON_EACH (item, hook_is_caller(call) ? json_get(call->meta, "postern/agentRules") : NULL)
-        strings_add_owned(&rules, json_cstring(item) ?: xstrdup(""));
-    Error error;
-    if (!link_try_send(
-            broker.supervisor,
-            MESSAGE_OF(command_submit,
-                       .id = pending_ipc_open(&command->ipc, ROLE_SUPERVISOR, on_update, call),
-                       .session = call->session->id, .purpose = purpose_of(call),
-                       .call_id = call->call_id.text, .command = command->text, .cwd = command->cwd,
-                       .agent_rules = strings_list(&rules)),
-            &error))
-        return error.code == ERROR_TOO_LARGE
-                   ? call_fail(call, STATUS_DENIED,
-                               "The agent's own rules are too long to be checked.")
-                   : call_fail(call, STATUS_FAILED,
-                               "It cannot be judged, since Postern's supervisor has ended.");
-    return STEP_WAIT;
+bool command_is_background(const Call *call) {
+    return answers_at_once(call) || ((call->hook.origin || hook_is_caller(call)) &&
+                                     json_is_true(json_get(call->meta, "postern/background")));
+}
+
+Step command_check_room(Call *call) {
+    SCOPED(Buf) running = {0};
+    if (!command_is_background(call) || jobs_have_room(call->session))
+        return STEP_GO;
+    jobs_describe(call->session, &running);
+    return call_fail(call, STATUS_FAILED,
+                     "This run has %zu jobs, which is its limit (limits.jobs). Stop one first:%s",
+                     broker.config->limits.jobs, buf_text(&running));
+}
+
+/* The default limit is for callers that have none. It does not hold where a person sits at the
+ * command, or an agent ends its own commands. */
+static void choose_time_limit(Call *call) {
+    Timeouts *timeouts = &call->timeouts;
+    double asked_ms = 1000 * json_double(json_get(call->arguments, "timeout"), 0);
+    bool attended = call->session->verb == SESSION_VERB_EXEC &&
+                    (json_is_true(json_get(call->meta, "postern/attended")) ||
+                     (call->command->input_flags & INPUT_OPEN));
+    if (command_is_background(call)) {
+        timeouts->call = 0;
+        timeouts->idle_from_start = false;
+    } else if (!timeouts->call_given && attended) {
+        timeouts->call = 0;
+    } else if (!timeouts->call_given && asked_ms > 0) {
+        timeouts->call = MAX_ASKED_MS;
+    }
+    call->own_timeout = asked_ms > 0 && asked_ms <= (double)(timeouts->call ?: UINT32_MAX);
+    if (call->own_timeout)
+        timeouts->call = MAX((uint64_t)asked_ms, 1);
+}
+
+static uint64_t terminal_side(const Json *size, const char *key, double usual) {
+    double given = json_double(json_get(size, key), 0);
+    return (uint64_t)(given >= 1 && given <= MAX_TERMINAL_SIDE ? given : usual);
+}
+
+uint64_t command_terminal_rows(const Json *size) {
+    return terminal_side(size, "rows", 24);
+}
+
+uint64_t command_terminal_columns(const Json *size) {
+    return terminal_side(size, "columns", 80);
+}
+
+void command_redeem(Call *call) {
+    CommandCall *command = call->command;
+    const Json *size = json_get(call->meta, "postern/size");
+    command->started = true;
+    link_send(broker.supervisor, command_start, .id = command->ipc.id, .session = call->session->id,
+              .elicited = approval_is_given(call) && call->approval.via &&
+                          streq(call->approval.via, APPROVAL_VIA_CLIENT),
+              .background = command_is_background(call),
+              .terminal = command->input_flags & INPUT_TERMINAL,
+              .rows = command_terminal_rows(size), .columns = command_terminal_columns(size));
+}
+
+static void follow_new_job(Call *call) {
+    CommandCall *command = call->command;
+    void (*stream)(void *, Str) = exec_stream_is_wanted(call) ? on_masked_output : NULL;
+    Job *job = command->job =
+        job_new(call->session, &command->ipc, call->call_id, command->text, command->cwd);
+    job->follower = (JobFollower){on_started, on_ended, call};
+    job->background = command_is_background(call);
+    job->out.sink = (OutputSink){on_output, stream, &command->out};
+    job->err.sink = (OutputSink){on_output, stream, &command->err};
+    job->input.terminal = command->input_flags & INPUT_TERMINAL;
+    job->out.echoes = stream && job->input.terminal;
+    job_input_add(&job->input, buf_str(&command->input), &command->input_verdict,
+                  !(command->input_flags & INPUT_OPEN));
 }
 
 Step command_run(Call *call) {
     CommandCall *command = call->command;
     if (command->stop_words && call_waited(call, PEER_WAIT_MS))
         return call_fail(call, command->stop_status, "%s", command->stop_words);
+    if (command->job && exec_stream_is_wanted(call))
+        exec_stream_pace(call, command->job);
     if (command->started)
         return STEP_WAIT;
-    double asked_ms = 1000 * json_double(json_get(call->arguments, "timeout"), 0);
-    uint64_t limit_ms = call->timeouts.call ? call->timeouts.call : UINT32_MAX;
-    call->own_timeout = asked_ms > 0 && asked_ms < (double)limit_ms;
-    if (call->own_timeout)
-        call->timeouts.call = MAX((uint64_t)asked_ms, 1);
-    command->started = call->sent = true;
-    link_send(broker.supervisor, command_start, .id = command->ipc.id, .session = call->session->id,
-              .elicited = approval_is_given(call) && call->approval.via &&
-                          streq(call->approval.via, APPROVAL_VIA_CLIENT));
+    if (command_check_room(call) == STEP_ENDED)
+        return STEP_ENDED;
+    choose_time_limit(call);
+    command_redeem(call);
+    follow_new_job(call);
+    call->sent = true;
     call_note_sending(call);
     return STEP_WAIT;
 }
 
 bool command_stop(Call *call, Status status, const char *words) {
     CommandCall *command = call->command;
-    if (command->started && !command->stop_words) {
+    if (command->job && !command->stop_words) {
         command->stop_status = status;
         command->stop_words = xstrdup(words);
-        link_send(broker.supervisor, process_stop, .id = command->ipc.id);
+        job_stop(command->job, words);
     }
-    return command->started;
+    return command->job;
 }

@@ -104,9 +104,9 @@ static bool must_wait(Call *call, const char *name) {
 
 static Step find_builtin(Call *call) {
     call->tool = builtin_tool(call->builtin);
-    if (call->builtin != BUILTIN_COMMAND)
+    if (call->builtin != BUILTIN_COMMAND && call->builtin != BUILTIN_JOB)
         return must_wait(call, NULL) ? STEP_WAIT : STEP_GO;
-    call->may_write = true;
+    call->may_write = call->builtin == BUILTIN_COMMAND || manage_job_writes(call);
     if (broker.config->commands_enabled && (call->session->run->view.commands || call->explain))
         return STEP_GO;
     if (call->session->is_agent)

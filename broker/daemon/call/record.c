@@ -122,7 +122,7 @@ static void open_fields(Call *call, Buf *out) {
                       : NULL);
     json_put_key(out, "tool_args");
     /* A command is whole in its record, up to the most that can be run. */
-    RedactLimits limits = {call->command ? 0 : ARGUMENT_STRING_BYTES, ARGUMENT_BYTES,
+    RedactLimits limits = {command_is_code(call) ? 0 : ARGUMENT_STRING_BYTES, ARGUMENT_BYTES,
                            ARGUMENT_BYTES};
     if (call->arguments)
         redact_json(broker.redactor, out, call->arguments, limits);

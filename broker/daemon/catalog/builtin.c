@@ -29,11 +29,22 @@ static const struct {
         "inputSchema":{"type":"object","properties":{}},
         "annotations":{"readOnlyHint":true})},
     [BUILTIN_COMMAND] = {"run_command", JSON_TEXT(
-        "description":"Runs a shell command in a sandbox that has the workspace. It gets no input, and long output is cut in the middle.",
+        "description":"Runs a shell command in a sandbox that has the workspace. Long output is cut in the middle.",
         "inputSchema":{"type":"object","required":["command"],"additionalProperties":false,"properties":{
             "command":{"type":"string","minLength":1},
             "cwd":{"type":"string","description":"A folder in the workspace; its root by default"},
-            "timeout":{"type":"number","exclusiveMinimum":0,"description":"Seconds, within the configured limit"}}})},
+            "timeout":{"type":"number","exclusiveMinimum":0,"description":"Seconds; up to 1800, unless the user has set a limit"},
+            "background":{"type":"boolean","description":"Answer at once with a job for manage_job. For servers, watchers and dialogues"},
+            "stdin":{"type":"string","description":"Its input"},
+            "terminal":{"type":"boolean","description":"Give it a terminal in place of pipes"}}})},
+    [BUILTIN_JOB] = {"manage_job", JSON_TEXT(
+        "description":"Reads the new output of a job from run_command, writes to its input, or stops it.",
+        "inputSchema":{"type":"object","required":["job","action"],"additionalProperties":false,"properties":{
+            "job":{"type":"string"},
+            "action":{"type":"string","enum":["read","write","stop"]},
+            "input":{"type":"string","description":"To write. End a line with \n"},
+            "close":{"type":"boolean","description":"End its input after this write"},
+            "wait":{"type":"number","minimum":0,"description":"Seconds to wait for new output or the end. A write with it also reads"}}})},
 };
 /* clang-format on */
 

@@ -12,6 +12,7 @@ typedef enum Builtin {
     BUILTIN_CALL,
     BUILTIN_HELD,
     BUILTIN_COMMAND,
+    BUILTIN_JOB,
     BUILTINS
 } Builtin;
 

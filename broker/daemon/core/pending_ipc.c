@@ -11,6 +11,13 @@ uint64_t pending_ipc_open(PendingIpc *ipc, Role peer, void (*answered)(void *, M
     return ipc->id;
 }
 
+void pending_ipc_move(PendingIpc *to, PendingIpc *from, void (*answered)(void *, Message *),
+                      void *context) {
+    *to = (PendingIpc){from->id, from->peer, answered, context};
+    pending_ipc_close(from);
+    TAILQ_INSERT_TAIL(&pending, to, entry);
+}
+
 void pending_ipc_close(PendingIpc *ipc) {
     if (ipc->id)
         TAILQ_REMOVE(&pending, ipc, entry);

@@ -15,6 +15,9 @@ typedef struct PendingIpc {
 /* Returns the id to ask under. */
 uint64_t pending_ipc_open(PendingIpc *ipc, Role peer, void (*answered)(void *, Message *),
                           void *context);
+/* Closes `from`, and opens `to` under the same id. */
+void pending_ipc_move(PendingIpc *to, PendingIpc *from, void (*answered)(void *, Message *),
+                      void *context);
 void pending_ipc_close(PendingIpc *ipc);
 
 /* Always true: an answer that nobody waits for any more is no fault. */

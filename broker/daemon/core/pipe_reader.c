@@ -39,11 +39,22 @@ PipeReader *pipe_reader_new(int fd, void (*data)(void *context, Str bytes), void
     return reader;
 }
 
+void pipe_reader_pause(PipeReader *reader, bool paused) {
+    if (reader && paused)
+        event_del(reader->readable);
+    else if (reader)
+        event_add(reader->readable, NULL);
+}
+
+void pipe_reader_drain(PipeReader *reader) {
+    for (int i = 0; reader && i < MAX_LAST_READS && pipe_reader_read(reader); i++)
+        continue;
+}
+
 void pipe_reader_free(PipeReader *reader) {
     if (!reader)
         return;
-    for (int i = 0; i < MAX_LAST_READS && pipe_reader_read(reader); i++)
-        continue;
+    pipe_reader_drain(reader);
     event_free(reader->readable);
     close_fd(&reader->fd);
     free(reader);

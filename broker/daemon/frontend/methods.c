@@ -1,6 +1,7 @@
 #include "broker/daemon/frontend/methods.h"
 
 #include "broker/daemon/call/call.h"
+#include "broker/daemon/call/exec_stream.h"
 #include "broker/daemon/call/outbound.h"
 #include "broker/daemon/core/state_cache.h"
 
@@ -244,6 +245,8 @@ void methods_take(AgentSession *session, ReplyChannel channel, const Rpc *rpc) {
         take_request(session, channel, rpc);
     } else if (rpc_is(rpc, "notifications/cancelled")) {
         cancel(session, json_get(rpc->params, "requestId"));
+    } else if (rpc_is(rpc, "postern/resize")) {
+        exec_stream_resize(session, rpc->params);
     }
 }
 

@@ -1,9 +1,10 @@
 #include "broker/daemon/frontend/status.h"
 
-#include "broker/daemon/session/session.h"
+#include "broker/daemon/call/job.h"
 
 /* Keeps the report under its message's cap. */
 #define MAX_LIST_BYTES (400 * KIB)
+#define MAX_REPORT_BYTES (1000 * KIB)
 #define MAX_PROBLEM_BYTES (2 * KIB)
 
 static const char *state_of(const Upstream *upstream) {
@@ -64,6 +65,8 @@ void status_report(uint64_t id) {
     TAILQ_FOREACH (session, &sessions, entry)
         if (session_is_open(session) && out.len < 2 * MAX_LIST_BYTES)
             put_run(&out, session);
+    buf_puts(&out, "],\"jobs\":[");
+    jobs_put_running(&out, MAX_REPORT_BYTES);
     buf_puts(&out, "]}");
     link_send(broker.supervisor, status_report, .id = id, .json = buf_str(&out));
 }

@@ -1,5 +1,6 @@
 #include "broker/daemon/frontend/supervisor_link.h"
 
+#include "broker/daemon/call/job.h"
 #include "broker/daemon/call/notifications.h"
 #include "broker/daemon/core/state_cache.h"
 #include "broker/daemon/frontend/driver.h"
@@ -30,6 +31,7 @@ static void exit_when_drained(void *context UNUSED) {
     draining = true;
     TAILQ_EACH_SAFE (session, &sessions, entry)
         session_drop(session, session->ending);
+    jobs_finish();
     store_drain(broker.store, on_drain_progress, NULL);
 }
 
@@ -176,6 +178,11 @@ static bool on_supervisor_message(void *context UNUSED, Message *message) {
         return pending_ipc_deliver(ROLE_SUPERVISOR, message->process_started.id, message);
     case MESSAGE_process_ended:
         return pending_ipc_deliver(ROLE_SUPERVISOR, message->process_ended.id, message);
+    case MESSAGE_leftovers_ended:
+        return pending_ipc_deliver(ROLE_SUPERVISOR, message->leftovers_ended.id, message);
+    case MESSAGE_job_stop:
+        jobs_stop_for_person(message->job_stop.job, message->job_stop.person);
+        return true;
     case MESSAGE_approval_update:
         return pending_ipc_deliver(ROLE_SUPERVISOR, message->approval_update.id, message);
     default:

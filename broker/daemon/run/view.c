@@ -17,6 +17,7 @@ static bool lists(const View *view, Builtin builtin) {
     case BUILTIN_HELD:
         return view->held > 0;
     case BUILTIN_COMMAND:
+    case BUILTIN_JOB:
         return view->commands;
     default:
         return false;

@@ -109,5 +109,9 @@ AgentSession *session_by_id(uint64_t id) {
 void session_note_written(AgentSession *session) {
     if (!session->overrun && stream_queued(session->stream) <= max_unread())
         timer_stop(session->stall);
+    if (session->awaits_reader && !session_is_behind(session)) {
+        session->awaits_reader = false;
+        broker_wake();
+    }
     session_note_room(session);
 }

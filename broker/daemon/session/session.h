@@ -80,7 +80,8 @@ typedef struct AgentSession {
     Stream *stream;
     ReplyChannels channels;
     JsonDoc doc;
-    bool held_back; /* session_takes_requests() last said no */
+    bool held_back;     /* session_takes_requests() last said no */
+    bool awaits_reader; /* a call holds output back until it is no longer behind */
     bool started_servers;
     bool input_ended; /* the agent may still read its replies */
     bool overrun;     /* output was left out, so it is about to be dropped */

@@ -8,17 +8,24 @@
 #include "supervisor/cli/hook/call.h"
 #include "supervisor/cli/output.h"
 
-/* Output is printed at the end, so the command must end before the agent gives up on it. */
+/* The command ends before the agent gives up on it, so that the agent is told why. */
 #define TIMEOUT_MARGIN_MS 2000
 
 static bool is_agent(const HookCall *call, const char *name) {
     return streq(call->agent->name, name);
 }
 
+/* The agent keeps `postern exec` running and reads its output, and kills it to end the command. */
+static bool runs_in_background(const HookCall *call) {
+    return json_is_true(json_get(call->input, "run_in_background")) ||
+           json_is_true(json_get(call->input, "is_background")) ||
+           streq(call->tool->name, "Monitor");
+}
+
 static char *timeout_of(const HookCall *call) {
     double ms = json_double(json_get(call->input, "timeout"),
                             json_double(json_get(call->input, "timeout_ms"), 0));
-    if (!(ms >= 10 && ms < 1e12))
+    if (!(ms >= 10 && ms < 1e12) || runs_in_background(call))
         return NULL;
     return xprintf("%.3f", (ms - MIN(ms / 10, TIMEOUT_MARGIN_MS)) / 1000);
 }
@@ -128,6 +135,9 @@ bool hook_command(const HookCall *call, Buf *answer, Error *error) {
     exec.timeout = timeout;
     AUTO_FREE char *arguments = arguments_of_command(&exec);
     json_add_bool(&meta, "postern/canAsk", prompts_a_person(call));
+    json_add_bool(&meta, "postern/background", runs_in_background(call));
+    /* Codex turns any command that takes long into a session, and does not tell its hook. */
+    json_add_bool(&meta, "postern/attended", is_agent(call, "codex") && !timeout);
     if (!add_agent_rules(&meta, call, error))
         return false;
     AUTO_FREE char *reply = hook_submit(call, COMMAND_TOOL, str(arguments), &meta, error);
