@@ -31,6 +31,9 @@ static const char *read_envelope(Rpc *rpc, const Json *root, bool lenient) {
         rpc->id = unless_null(rpc->id);
         rpc->method = unless_null(rpc->method);
         rpc->params = unless_null(rpc->params);
+        /* A server that makes its reply out of the request may leave the method in it. */
+        if (rpc->id && (unless_null(rpc->result) || unless_null(rpc->error)))
+            rpc->method = rpc->params = NULL;
     }
     if (!json_string_is(json_get(root, "jsonrpc"), "2.0") && !(lenient && has_message_shape(rpc)))
         return "\"jsonrpc\" must be \"2.0\"";

@@ -13,6 +13,7 @@ const BENT_MESSAGES = [
   `{"id":ID,${RESULT}}`,
   `{"jsonrpc":2.0,"id":ID,${RESULT}}`,
   `{"jsonrpc":"2.0","id":ID,"method":null,"params":null,"error":null,${RESULT}}`,
+  `{"jsonrpc":"2.0","id":ID,"method":"tools/call","params":{"name":"t"},${RESULT}}`,
 ];
 const BENT_LINES = [
   `Starting\r\n\r\n \n${REPLY}\r`,
