@@ -4,8 +4,10 @@ import crypto from 'node:crypto';
 import fs from 'node:fs';
 import path from 'node:path';
 import { BUILD, assert, assertOk, procStatus, scenario, until } from '../harness/index.js';
+import { sanitized } from '../harness/limits.js';
 
-const AS_ROOT = { skip: process.getuid() !== 0 && 'only root can look into a confined process' };
+const NOT_ROOT = process.getuid() !== 0 && 'only root can look into a confined process';
+const COPIES_VARIABLES = sanitized && 'AddressSanitizer keeps a copy of the environment';
 
 async function record(site) {
   site.fixture('fx');
@@ -82,7 +84,7 @@ for (const place of ['a variable', 'the config'])
       for (const form of forms) assert.ok(!memory.includes(form), `${words} holds the key`);
       process.kill(pid);
     }
-  }, AS_ROOT);
+  }, { skip: NOT_ROOT || (place === 'a variable' && COPIES_VARIABLES) });
 
 scenario('readers that may not write the index keep reading while writers come and go', async (site) => {
   await record(site);

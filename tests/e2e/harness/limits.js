@@ -11,7 +11,7 @@ export const MIB = 1024 * KIB;
 export const COSTLY = !process.env.LIMITS_ALL && 'costly: set LIMITS_ALL=1 to run it';
 
 export const CAP = 768 * MIB;
-const sanitized = fs.readFileSync(path.join(BUILD, 'bin/postern')).includes('__asan_init');
+export const sanitized = fs.readFileSync(path.join(BUILD, 'bin/postern')).includes('__asan_init');
 export const UNCAPPED = sanitized && 'AddressSanitizer maps terabytes, so it runs without the cap';
 
 export const x = (count) => 'x'.repeat(count);
