@@ -9,7 +9,8 @@ typedef enum Access {
     ACCESS_LIST,    /* list folders */
     ACCESS_READ,    /* and read files */
     ACCESS_EXECUTE, /* and run them */
-    ACCESS_WRITE,   /* everything but making devices */
+    ACCESS_CHANGE,  /* and make, change and remove them */
+    ACCESS_WRITE,   /* and connect to sockets: everything but making devices */
 } Access;
 
 typedef struct Landlock {

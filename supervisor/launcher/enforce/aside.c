@@ -1,7 +1,7 @@
 #include "supervisor/launcher/enforce/aside.h"
 
 #include "protocol/base/digest.h"
-#include "supervisor/launcher/plan/gitconfig.h"
+#include "supervisor/launcher/plan/gitconfig_reader.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -3,10 +3,11 @@
 #include "protocol/base/file.h"
 #include "supervisor/launcher/enforce/agent_env.h"
 #include "supervisor/launcher/enforce/egress_listeners.h"
+#include "supervisor/launcher/enforce/layers.h"
 #include "supervisor/launcher/enforce/namespaces.h"
 #include "supervisor/launcher/enforce/npmrc.h"
 #include "supervisor/launcher/enforce/quota.h"
-#include "supervisor/launcher/plan/gitconfig.h"
+#include "supervisor/launcher/enforce/settings.h"
 #include "supervisor/launcher/plan/plan_browser.h"
 
 #include <errno.h>
@@ -42,7 +43,7 @@ static bool gather(MountSources *sources, const char *from, const char *to, uint
     struct stat status;
     if (copy < 0 || fstat(copy, &status) < 0)
         return error_errno(error, "cannot bring %s into the sandbox", from);
-    vec_push(sources, (MountSource){to, copy, S_ISDIR(status.st_mode)});
+    vec_push(&sources->list, (MountSource){to, copy, S_ISDIR(status.st_mode)});
     return true;
 }
 
@@ -56,7 +57,7 @@ static bool gather_all(MountSources *sources, List paths, uint64_t attributes, E
 bool mounts_gather(const Plan *plan, MountSources *sources, Error *error) {
     AUTO_FREE char *home = realpath(plan->launch->home, NULL);
     const uint64_t writable = plan->launch->read_only ? READONLY : WRITABLE;
-    if (!gather(sources, home ? home : plan->launch->home, SANDBOX_HOME, writable, error) ||
+    if (!home_gather(&sources->home, plan, home ?: plan->launch->home, error) ||
         !gather_all(sources, sandbox_devices, DEVICE, error))
         return false;
     /* Under a name that ttyname() finds, as /dev/pts is a new one. */
@@ -64,12 +65,10 @@ bool mounts_gather(const Plan *plan, MountSources *sources, Error *error) {
     if (terminal && !gather(sources, terminal, "/dev/console", DEVICE, error))
         return false;
     reach_as_caller(plan->launch);
-    /* In this order, since a writable allowed path may lie in a read-only one and never the
-     * reverse. */
     bool ok = gather_all(sources, strings_list(&plan->read), READONLY, error) &&
               gather_all(sources, strings_list(&plan->write), writable, error);
     reach_as_launcher();
-    return ok;
+    return ok && layers_gather(plan, home, sources, error);
 }
 
 static void make_parents(const char *path) {
@@ -103,14 +102,20 @@ static bool make_skeleton(const Plan *plan, const MountSources *sources, Error *
         !quota_mount_tmpfs(plan->launch, "/dev/shm", error) ||
         !make_private("devpts", "/dev/pts", LIST("ptmxmode", "666"), error) ||
         !make_place(EMPTY_FILE, false, error) || !make_place(EMPTY_FOLDER, true, error) ||
-        !gitconfig_write(plan, SANDBOX_SETTINGS, error) ||
+        !settings_write(plan, SANDBOX_SETTINGS, error) ||
         !npmrc_write(plan->launch, SANDBOX_SETTINGS, error) ||
         (plan->launch->agent && !agent_env_populate(plan->launch, SANDBOX_SETTINGS, error)))
         return false;
     /* It can be listed but not entered, or git would take the files under a mask for deleted. */
     if (chmod(EMPTY_FOLDER, 0444) < 0)
         return error_errno(error, "cannot make a mask");
-    VEC_EACH (source, sources)
+    if (!make_place(SANDBOX_HOME, true, error) || !make_place(plan->home, true, error))
+        return false;
+    for (size_t i = 0; i < plan->alias_places.count; i++)
+        if (!make_place(plan->alias_sources.data[i], true, error) ||
+            !make_place(plan->alias_places.data[i], true, error))
+            return false;
+    VEC_EACH (source, &sources->list)
         if (!make_place(source->path, source->folder, error))
             return false;
     for (size_t i = 0; i < COUNT(device_links); i++)
@@ -177,7 +182,20 @@ static bool mask(const Plan *plan, const char *path, Error *error) {
                 : bind_over(EMPTY_FILE, path, READONLY, error);
 }
 
+static bool seal(const Plan *plan, const char *folder, Error *error) {
+    const char *kept = NULL;
+    LIST_EACH (path, strings_list(&plan->unsealed))
+        if (path_within(path, folder))
+            kept = path;
+    AUTO_CLOSE int fd = kept ? open_real(kept, O_PATH) : -1;
+    AUTO_CLOSE int copy = mount_copy(fd, WRITABLE);
+    return bind_over(folder, folder, READONLY, error) && (!kept || mount_attach(copy, kept, error));
+}
+
 static bool cover(const Plan *plan, Error *error) {
+    LIST_EACH (folder, strings_list(&plan->sealed))
+        if (!seal(plan, folder, error))
+            return false;
     LIST_EACH (allowed_path, strings_list(&plan->write))
         if (!pin_within(plan, allowed_path, error))
             return false;
@@ -207,13 +225,47 @@ static bool name_egress_listeners(const Plan *plan, Error *error) {
            bind_over(SANDBOX_SETTINGS "/hosts", place, READONLY, error);
 }
 
+static bool name_home(const char *accounts, Error *error) {
+    AUTO_FREE char *real = accounts ? realpath("/etc/passwd", NULL) : NULL;
+    return !real || (file_create(SANDBOX_SETTINGS, "passwd", str(accounts), 0444, error) &&
+                     bind_over(SANDBOX_SETTINGS "/passwd", real, READONLY, error));
+}
+
+/* After the masks, which an alias takes along. */
+static bool bind_aliases(const Plan *plan, Error *error) {
+    for (size_t i = 0; i < plan->alias_places.count; i++)
+        if (!bind_over(plan->alias_sources.data[i], plan->alias_places.data[i], WRITABLE, error))
+            return false;
+    return true;
+}
+
+/* A folder comes before what lies in it. Of two sources for one path, the later covers the other.
+ */
+static int compare_sources(const void *left, const void *right) {
+    const MountSource *a = *(MountSource *const *)left, *b = *(MountSource *const *)right;
+    return strcmp(a->path, b->path) ?: (a > b) - (a < b);
+}
+
+static bool attach_sources(const MountSources *sources, Error *error) {
+    VEC(const MountSource *) sorted = {0};
+    bool ok = true;
+    VEC_EACH (source, &sources->list)
+        vec_push(&sorted, source);
+    if (sorted.count)
+        qsort(sorted.data, sorted.count, sizeof(*sorted.data), compare_sources);
+    VEC_EACH (source, &sorted)
+        ok = ok && mount_attach((*source)->copy, (*source)->path, error);
+    vec_clear(&sorted);
+    return ok;
+}
+
 bool mounts_build(const Plan *plan, MountSources *sources, Error *error) {
-    bool ok = make_skeleton(plan, sources, error);
-    VEC_EACH (source, sources) {
-        ok = ok && mount_attach(source->copy, source->path, error);
+    bool ok = make_skeleton(plan, sources, error) && home_attach(&sources->home, plan, error) &&
+              attach_sources(sources, error) && name_home(sources->home.accounts, error);
+    VEC_EACH (source, &sources->list)
         close_fd(&source->copy);
-    }
-    vec_clear(sources);
+    vec_clear(&sources->list);
+    home_clear(&sources->home);
     return ok && name_egress_listeners(plan, error) && cover(plan, error) &&
-           mount_make_readonly("/", error);
+           bind_aliases(plan, error) && mount_make_readonly("/", error);
 }

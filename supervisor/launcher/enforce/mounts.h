@@ -1,17 +1,17 @@
 /* The file system that a sandbox with namespaces sees. */
 #pragma once
 
-#include "supervisor/launcher/plan/plan.h"
-
-#define SANDBOX_HOME "/postern-home"
-#define SANDBOX_SETTINGS "/postern-sandbox"
+#include "supervisor/launcher/enforce/home.h"
 
 typedef struct MountSource {
     const char *path; /* in the sandbox */
     int copy;
     bool folder;
 } MountSource;
-typedef VEC(MountSource) MountSources;
+typedef struct MountSources {
+    VEC(MountSource) list;
+    PrivateHome home;
+} MountSources;
 
 /* Before the pivot: copies the mounts of all that the plan allowed paths. */
 bool mounts_gather(const Plan *plan, MountSources *sources, Error *error);

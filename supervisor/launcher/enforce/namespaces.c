@@ -113,12 +113,13 @@ bool mount_attach(int copy, const char *path, Error *error) {
            error_errno(error, "cannot mount %s", path);
 }
 
-static int mount_create(const char *type, List options, unsigned attributes) {
+int mount_create(const char *type, List options, unsigned attributes) {
     AUTO_CLOSE int context = (int)syscall(SYS_fsopen, type, FSOPEN_CLOEXEC);
     if (context < 0)
         return -1;
     for (List at = options; at && *at; at += 2)
-        if (syscall(SYS_fsconfig, context, FSCONFIG_SET_STRING, at[0], at[1], 0) < 0)
+        if (syscall(SYS_fsconfig, context, *at[1] ? FSCONFIG_SET_STRING : FSCONFIG_SET_FLAG, at[0],
+                    *at[1] ? at[1] : NULL, 0) < 0)
             return -1;
     if (syscall(SYS_fsconfig, context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
         return -1;

@@ -19,6 +19,9 @@ bool namespaces_pivot(Error *error);
 int mount_copy(int fd, uint64_t attributes);
 /* Attaches such a copy, and follows no link on the way to `path`. */
 bool mount_attach(int copy, const char *path, Error *error);
-/* A new file system at `path`. `options` are names and values in turn. */
+/* A new file system, attached nowhere yet. `options` are names and values in turn, with "" as the
+ * value of a flag. */
+int mount_create(const char *type, List options, unsigned attributes);
+/* The same, at `path`. */
 bool mount_new(const char *type, const char *path, List options, Error *error);
 bool mount_make_readonly(const char *path, Error *error);

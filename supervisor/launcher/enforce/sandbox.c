@@ -8,7 +8,7 @@
 #include "supervisor/launcher/enforce/npmrc.h"
 #include "supervisor/launcher/enforce/outer.h"
 #include "supervisor/launcher/enforce/probe.h"
-#include "supervisor/launcher/plan/gitconfig.h"
+#include "supervisor/launcher/enforce/settings.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -43,7 +43,7 @@ static bool make_scratch(Sandbox *sandbox, Error *error) {
                                       "cannot enter the state folder");
     }
     return folder_make(sandbox->tmp, error) && folder_make(sandbox->home, error) &&
-           gitconfig_write(sandbox->plan, sandbox->settings, error) &&
+           settings_write(sandbox->plan, sandbox->settings, error) &&
            npmrc_write(sandbox->plan->launch, sandbox->settings, error);
 }
 
@@ -131,7 +131,7 @@ bool sandbox_prepare(Sandbox *sandbox, SandboxKind kind, Error *error) {
         return false;
     if (kind == SANDBOX_LANDLOCK)
         return prepare_landlock(sandbox, error);
-    sandbox->home = xstrdup(SANDBOX_HOME);
+    sandbox->home = xstrdup(sandbox->plan->home);
     sandbox->tmp = xstrdup("/tmp");
     sandbox->settings = xstrdup(SANDBOX_SETTINGS);
     return true;
@@ -238,6 +238,24 @@ static bool allow_agent_env(Landlock *ruleset, const Sandbox *sandbox, Error *er
            (terminal < 0 || landlock_allow_fd(ruleset, terminal, ACCESS_WRITE, error));
 }
 
+/* A right in the private home holds for all that is mounted below it too. Read-only mounts do not
+ * keep a program from the sockets in them, so a granted folder there costs the home that right. */
+static bool allow_home(Landlock *ruleset, const Plan *plan, Access granted, Error *error) {
+    bool holds_grant = plan->repository && path_within(plan->repository, plan->home) &&
+                       !plan_writable(plan, plan->repository);
+    LIST_EACH (path, plan->launch->read) {
+        AUTO_FREE char *real = realpath(path, NULL);
+        holds_grant |= real && path_within(real, plan->home);
+    }
+    LIST_EACH (source, strings_list(&plan->alias_sources))
+        if (!plan_shows(plan, source) && !allow_all(ruleset, LIST(source), granted, error))
+            return false;
+    return allow_all(ruleset, LIST(SANDBOX_HOME),
+                     holds_grant && granted == ACCESS_WRITE ? ACCESS_CHANGE : granted, error) &&
+           allow_all(ruleset, strings_list(&plan->caches), granted, error) &&
+           allow_all(ruleset, strings_list(&plan->runtimes), granted, error);
+}
+
 static bool restrict_files(const Sandbox *sandbox, Error *error) {
     const Plan *plan = sandbox->plan;
     const bool namespaces = sandbox->kind == SANDBOX_NAMESPACES;
@@ -260,7 +278,8 @@ static bool restrict_files(const Sandbox *sandbox, Error *error) {
                            allow_all(&ruleset, sandbox_devices, ACCESS_WRITE, error))) &&
            allow_all(&ruleset, strings_list(&plan->write), granted, error) &&
            (any_port || allow_egress_listeners(&ruleset, &sandbox->listeners, error)) &&
-           landlock_allow(&ruleset, sandbox->home, granted, error) &&
+           (namespaces ? allow_home(&ruleset, plan, granted, error)
+                       : landlock_allow(&ruleset, sandbox->home, granted, error)) &&
            (!plan->launch->agent || allow_agent_env(&ruleset, sandbox, error)) &&
            landlock_enforce(&ruleset, error);
 }

@@ -2,6 +2,7 @@
 
 #include "protocol/base/file.h"
 #include "supervisor/launcher/enforce/agent_env.h"
+#include "supervisor/launcher/enforce/home_guard.h"
 #include "supervisor/launcher/enforce/mounts.h"
 #include "supervisor/launcher/enforce/namespaces.h"
 #include "supervisor/launcher/enforce/outer.h"
@@ -163,6 +164,7 @@ static pid_t start_program(Sandbox *sandbox) {
     const LaunchSpec *launch = sandbox->plan->launch;
     const bool unpopulated = launch->agent && sandbox->kind == SANDBOX_LANDLOCK;
     if (!account_become(launch, &error) ||
+        (sandbox->kind == SANDBOX_NAMESPACES && !home_guard_start(sandbox->plan, &error)) ||
         (unpopulated && !agent_env_populate(launch, sandbox->settings, &error)) ||
         !make_channel(ends, &error))
         give_up(CHANNEL_FD, START_FAILED, &error);

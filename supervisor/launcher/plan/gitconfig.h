@@ -1,12 +1,17 @@
-/* The little of git's config format that sandboxes need. */
+/*
+ * The user's git settings, for a sandbox. Each of their files gets a copy without logins, and the
+ * copies include each other under the same conditions, so git itself decides which apply. Together
+ * they are the sandbox's system config.
+ *
+ * Git skips a filter or a hook that it cannot find, and then commits something else than it would
+ * outside. So every filter is made `required`, and a hook that is not shown gets a stand-in that
+ * fails.
+ */
 #pragma once
 
 #include "supervisor/launcher/plan/plan.h"
 
-/* Fills the plan's `identity` and `ignores` from the user's config and the files it includes. */
-void gitconfig_read_user(Plan *plan, const char *git_folder);
-/* Whether a repository's config says only what `git init`, `clone` and `remote add` put there.
- * `module` is its name if it is a submodule's, or NULL. */
-bool gitconfig_is_inert(const char *path, const char *module);
-/* Writes the sandbox's system config as `gitconfig` in `folder`, with the files that it names. */
-bool gitconfig_write(const Plan *plan, const char *folder, Error *error);
+/* Before plan_protect(): shows the hooks and templates that the settings name. */
+void gitconfig_show_files(Plan *plan);
+/* After it, and after plan_repository(): adds the copies to the plan's files. */
+void gitconfig_plan(Plan *plan);

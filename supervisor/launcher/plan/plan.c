@@ -1,6 +1,7 @@
 #include "supervisor/launcher/plan/plan.h"
 
 #include "protocol/base/log.h"
+#include "supervisor/launcher/plan/gitconfig.h"
 #include "supervisor/launcher/plan/program.h"
 
 #include <dirent.h>
@@ -29,13 +30,13 @@ bool plan_trace(const Plan *plan, const char *path, Trace *trace) {
     return path[0] == '/' && trace_path(trace, path) && !plantable_link(plan, trace);
 }
 
-static void keep_links(Plan *plan, const Trace *trace) {
+void plan_keep_links(Plan *plan, const Trace *trace) {
     strings_add_all(&plan->links, strings_list(&trace->links));
     strings_add_all(&plan->targets, strings_list(&trace->targets));
 }
 
 void plan_read_traced(Plan *plan, const Trace *trace) {
-    keep_links(plan, trace);
+    plan_keep_links(plan, trace);
     strings_add(&plan->read, trace->path);
 }
 
@@ -43,6 +44,13 @@ void plan_read(Plan *plan, const char *path) {
     SCOPED(Trace) trace = {0};
     if (plan_trace(plan, path, &trace))
         plan_read_traced(plan, &trace);
+}
+
+void plan_add_file(Plan *plan, const char *name, const char *text) {
+    if (list_has(strings_list(&plan->file_names), name))
+        return;
+    strings_add(&plan->file_names, name);
+    strings_add(&plan->file_texts, text);
 }
 
 /* Puts "/" before every other byte, so that a folder's contents follow it directly. */
@@ -90,7 +98,7 @@ static bool add_allowed_path(Plan *plan, const char *path, bool writable, Error 
         return error_set(error, "%s cannot be granted: a sandbox has its own", path);
     if (writable && path_within(trace.path, "/sys")) /* uid 0 needs no capability there */
         return error_set(error, "%s can be granted only for reading", path);
-    keep_links(plan, &trace);
+    plan_keep_links(plan, &trace);
     if (streq(trace.path, "/"))
         add_top_folders(allowed_paths);
     else
@@ -166,6 +174,9 @@ static bool plan_allowed_paths(Plan *plan, Error *error) {
     LIST_EACH (path, launch->read)
         if (!add_allowed_path(plan, path, false, error))
             return false;
+    gitconfig_show_files(plan);
+    plan_home(plan);
+    plan_names(plan);
     simplify(plan);
     return check_allowed_paths(plan, launch->read, false, error);
 }
@@ -185,21 +196,27 @@ bool plan_make(Plan *plan, const LaunchSpec *launch, Error *error) {
         return plan->program != NULL;
     if (!plan_allowed_paths(plan, error) || !plan_protect(plan, error))
         return false;
+    plan_home_settle(plan);
     plan_repository(plan);
+    gitconfig_plan(plan);
     return true;
 }
 
 void plan_clear(Plan *plan) {
-    Strings *lists[] = {&plan->read,   &plan->write,    &plan->links,    &plan->targets,
-                        &plan->hidden, &plan->readonly, &plan->pinned,   &plan->absent,
-                        &plan->below,  &plan->env,      &plan->patterns, &plan->withheld};
+    Strings *lists[] = {&plan->read,         &plan->write,      &plan->links,
+                        &plan->targets,      &plan->hidden,     &plan->readonly,
+                        &plan->pinned,       &plan->absent,     &plan->below,
+                        &plan->env,          &plan->patterns,   &plan->withheld,
+                        &plan->caches,       &plan->runtimes,   &plan->alias_sources,
+                        &plan->alias_places, &plan->sealed,     &plan->unsealed,
+                        &plan->secrets,      &plan->file_names, &plan->file_texts};
     for (size_t i = 0; i < COUNT(lists); i++)
         strings_clear(lists[i]);
     free(plan->program);
     free(plan->user_home);
+    free(plan->home);
+    free(plan->git_folder);
     free(plan->own_shown);
     free(plan->repository);
     buf_clear(&plan->index);
-    buf_clear(&plan->identity);
-    buf_clear(&plan->ignores);
 }

@@ -11,32 +11,46 @@
 #include "supervisor/launcher/plan/package.h"
 #include "supervisor/launcher/plan/trace.h"
 
+/* Paths in a sandbox with namespaces: its private home, the files that Postern makes for it, and
+ * how the names start of those that stand for the user's own. */
+#define SANDBOX_HOME "/postern-home"
+#define SANDBOX_SETTINGS "/postern-sandbox"
+#define SANDBOX_USERS_SETTINGS SANDBOX_SETTINGS "/user-"
+/* In the text of one of a plan's files, stands for the folder that they are written to. */
+#define PLAN_SETTINGS "\1"
+
 typedef struct Plan {
     const LaunchSpec *launch;
     char *program;   /* absolute, as it was found */
     char *user_home; /* real */
+    char *home;      /* $HOME, in a sandbox with namespaces */
     Bounds bounds;
 
     /* After plan_make(), no entry lies within another of its list, nor `read` within `write`. */
     Strings read, write;
-    Strings links, targets; /* on the way to those, to be made again in the sandbox */
+    Strings links, targets;              /* on the way to those, to be made again in the sandbox */
+    Strings caches, runtimes;            /* shown folders of the user's that are copy on write */
+    Strings alias_sources, alias_places; /* folders in the sandbox, and a second place for each */
 
     Strings hidden, readonly; /* what exists, where an allowed path would show it */
-    Strings pinned;           /* folders above those and links to them: never to be renamed */
-    Strings absent;           /* protected, within `write`, and not there to be mounted on */
-    Strings below; /* for each of those, "" or the pattern that protected files in it match */
+    Strings sealed;   /* read-only as a whole, since they hold too much to protect piece by piece */
+    Strings unsealed; /* folders in those that stay writable */
+    Strings pinned;   /* folders above those and links to them: never to be renamed */
+    Strings absent;   /* protected, within `write`, and not there to be mounted on */
+    Strings below;    /* for each of those, "" or the pattern that protected files in it match */
     /* Postern's own files within allowed paths, for a sandbox that cannot mount a mask over them.
      */
     Strings withheld; /* plain files in read-only allowed paths, which Landlock can leave out */
     char *own_shown;  /* one that it cannot, if any */
 
     Strings patterns; /* read-only, besides the launch's own */
+    Strings secrets;  /* hidden, besides the launch's own */
     Strings env;      /* where toolchains are, since HOME no longer tells */
     char *repository; /* the top of the work tree that holds the workspace, if an allowed path shows
                          it */
     Buf index;        /* the start of its index, if a masked file may be in there */
-    Buf identity;     /* lines for git's [user] */
-    Buf ignores;      /* the user's own for git, so that `git add .` takes no more than outside */
+    char *git_folder; /* where that repository has its config and hooks, if that is known */
+    Strings file_names, file_texts; /* to be made in the sandbox's settings folder */
 } Plan;
 
 bool plan_make(Plan *plan, const LaunchSpec *launch, Error *error);
@@ -51,6 +65,12 @@ bool plan_trace(const Plan *plan, const char *path, Trace *trace);
 /* Allowed paths what a successful plan_trace() found. */
 void plan_read_traced(Plan *plan, const Trace *trace);
 void plan_read(Plan *plan, const char *path);
+/* Has the links on a traced path made again in the sandbox. */
+void plan_keep_links(Plan *plan, const Trace *trace);
+/* Adds a file for the settings folder, unless one has that name. */
+void plan_add_file(Plan *plan, const char *name, const char *text);
+/* Whether a path, relative to a home, is where programs keep their own files and people do not. */
+bool home_name_is_programs(const char *name);
 /* The size that git's index has for a small file, or 0. */
 size_t plan_tracked_size(const Plan *plan, const char *path);
 /* Sorts, and removes each path that lies within another. */
@@ -60,5 +80,10 @@ void paths_outermost(Strings *paths);
 void plan_system(Plan *plan);
 void plan_program(Plan *plan);
 void plan_git(Plan *plan);
+/* Adds the secrets below `top`, outside the workspace. False if that is too much to search. */
+bool plan_secrets(Plan *plan, const char *top);
+void plan_home(Plan *plan);
+void plan_home_settle(Plan *plan);
+void plan_names(Plan *plan);
 void plan_repository(Plan *plan);
 bool plan_protect(Plan *plan, Error *error);

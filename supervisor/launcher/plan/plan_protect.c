@@ -158,6 +158,8 @@ static bool expand(ProtectedSearch *search, Buf *path, const char *pattern) {
             if (strchr("*?[", *at)) {
                 AUTO_FREE char *part = str_dup((Str){pattern, (size_t)(end - pattern)});
                 buf_resize(path, length);
+                if (list_has(strings_list(&search->plan->sealed), buf_text(path)))
+                    return true;
                 note_wildcard(search, buf_text(path), pattern);
                 return expand_wildcard(search, path, part, end);
             }
@@ -255,6 +257,22 @@ static void settle(Plan *plan, Strings *paths, bool hidden) {
     paths_outermost(paths);
 }
 
+/* What the rest of a repository holds. A name that is protected within the workspace does not mean
+ * a folder above it. Without mounts, Landlock has to leave these out. */
+static bool find_secrets(Plan *plan, Error *error) {
+    SCOPED(Strings) found = {0};
+    if (!find(plan, strings_list(&plan->secrets), &found, error))
+        return false;
+    LIST_EACH (path, strings_list(&found)) {
+        if (path_within(plan->launch->workspace, path))
+            continue;
+        strings_add(&plan->hidden, path);
+        if (!plan_writable(plan, path))
+            strings_add(&plan->withheld, path);
+    }
+    return true;
+}
+
 bool plan_protect(Plan *plan, Error *error) {
     const LaunchSpec *launch = plan->launch;
     if (!find(plan, launch->readonly, &plan->readonly, error) ||
@@ -266,13 +284,14 @@ bool plan_protect(Plan *plan, Error *error) {
             return false;
     withdraw(&plan->read, &plan->hidden, NULL, NULL);
     withdraw(&plan->write, &plan->hidden, NULL, NULL);
-    if (!find(plan, launch->hidden, &plan->hidden, error))
+    if (!find(plan, launch->hidden, &plan->hidden, error) || !find_secrets(plan, error))
         return false;
     withdraw(&plan->read, &plan->hidden, launch->hidden, NULL);
     withdraw(&plan->write, &plan->hidden, launch->hidden, NULL);
     paths_outermost(&plan->read);
     settle(plan, &plan->hidden, true);
     settle(plan, &plan->readonly, false);
+    settle(plan, &plan->sealed, false);
     if (*launch->workspace && !streq(launch->workspace, "/") &&
         (!plan_shows(plan, launch->workspace) ||
          path_within_any(launch->workspace, strings_list(&plan->hidden))))
