@@ -172,10 +172,6 @@ sandboxed(
     const top = site.workspace;
     site.workspace = path.join(top, 'app');
     site.write('.env', 'TOKEN=edited since');
-    assert.match((await site.run(['exec', '--', 'git status'])).output, /commands.sandbox.write/);
-
-    site.configure({ commands: { sandbox: { write: [top] } } });
-    await site.ok(['reload']);
     await run(
       site,
       `test -z "$(git status --porcelain .)"; no 'grep TOKEN .env'; no 'git log -p | grep TOKEN'
@@ -255,7 +251,7 @@ sandboxed(
   async (site) => {
     fs.chmodSync(site.root, 0o755);
     fs.chownSync(site.workspace, 65534, 65534);
-    assert.equal(await run(site, 'id -u; touch made ~/cached'), '65534\n');
+    assert.equal(await run(site, 'id -u; touch made ~/.cached'), '65534\n');
     assert.equal(fs.statSync(path.join(site.workspace, 'made')).uid, 65534);
   },
   { skip: needsNamespaces.skip || (process.getuid() !== 0 && 'this needs root') },

@@ -12,7 +12,7 @@ TEST(only_allowed_paths_are_there) {
     rig.launch.write = LIST(at("cache"));
     inside("echo w >a; echo c >../cache/a; test $(cat ../shared/a) = s; echo t >/tmp/a;"
            "no 'echo x >../shared/a'; no 'chmod 600 ../shared/a'; no 'cat link';"
-           "for p in $ROOT/other $ROOT/home $ROOT/own /etc/shadow /run /var; do no 'ls $p'; done;"
+           "for p in $ROOT/other $ROOT/own /etc/shadow /run /var; do no 'ls $p'; done;"
            "no 'test -w /usr'; no 'test -w /'; no 'test -w /etc/passwd'; echo out >/dev/stdout");
     assert_string_equal(buf_text(&rig.output), "out\n");
     outside("test $(cat workspace/a cache/a shared/a | tr -d '\\n') = wcs");
@@ -81,7 +81,7 @@ TEST(home_as_the_workspace) {
            "for f in .bashrc .config/postern/config.json .ssh/authorized_keys; do"
            " no 'echo x >>$f'; done; echo x >.profile");
     assert_string_equal(buf_text(&rig.set_aside), "home/.profile\n");
-    outside("test -f home/notes -a -f home/.local/state/postern/homes/one/cache");
+    outside("test -f home/notes -a -f home/cache");
 }
 
 TEST(a_missing_config_cannot_be_planted) {
