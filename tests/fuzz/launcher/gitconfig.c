@@ -1,6 +1,6 @@
 /* A repository's git config: nothing before a key that names a program can make it pass as inert.
  */
-#include "supervisor/launcher/plan/gitconfig.h"
+#include "supervisor/launcher/plan/gitconfig_reader.h"
 #include "tests/fuzz/fuzz.h"
 
 FUZZ(input) {
