@@ -1,9 +1,12 @@
 /* postern-reviewer: the only process that looks at a workspace. */
 #include "protocol/base/clock.h"
 #include "protocol/base/log.h"
+#include "protocol/policy/diagnosis.h"
 #include "protocol/shell/resolve.h"
 #include "reviewer/confinement.h"
 #include "reviewer/judge.h"
+
+#include <sys/stat.h>
 
 #define FLUSH_MAX_MS 5000
 
@@ -43,10 +46,26 @@ static void on_drain_progress(void *context, bool drained) {
     link_send(reviewer->supervisor, draining);
 }
 
+static void find_paths(const Reviewer *reviewer, const Message_paths_find *request) {
+    SCOPED(Buf) presences = {0};
+    struct stat workspace = {0}, status;
+    stat(".", &workspace);
+    LIST_EACH (path, request->paths) {
+        const Presence presence = stat(path, &status) < 0             ? PRESENCE_NONE
+                                  : status.st_uid == workspace.st_uid ? PRESENCE_OWN
+                                  : status.st_mode & S_IROTH          ? PRESENCE_PUBLIC
+                                                                      : PRESENCE_PRIVATE;
+        buf_putc(&presences, (char)presence);
+    }
+    link_send(reviewer->broker, paths_found, .id = request->id, .presences = buf_str(&presences));
+}
+
 static bool on_broker_message(void *context, Message *message) {
     Reviewer *reviewer = context;
+    if (message->type == MESSAGE_paths_find)
+        find_paths(reviewer, &message->paths_find);
     if (message->type != MESSAGE_paths_resolve)
-        return false;
+        return message->type == MESSAGE_paths_find;
     const size_t cap = message_rule(MESSAGE_paths_resolved)->cap;
     SCOPED(Strings) forms = {0};
     size_t bytes = 0;

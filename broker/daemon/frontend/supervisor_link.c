@@ -53,6 +53,8 @@ static void finish(void) {
 }
 
 static bool on_reviewer_message(void *context UNUSED, Message *message) {
+    if (message->type == MESSAGE_paths_found)
+        return pending_ipc_deliver(ROLE_REVIEWER, message->paths_found.id, message);
     return message->type == MESSAGE_paths_resolved &&
            pending_ipc_deliver(ROLE_REVIEWER, message->paths_resolved.id, message);
 }

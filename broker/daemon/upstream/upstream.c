@@ -12,12 +12,14 @@ Timeouts upstream_timeouts(const Upstream *upstream) {
     const ServerConfig *server = config_server(broker.config, upstream->name);
     return server ? server->timeouts : broker.config->timeouts;
 }
+#define MAX_SHOWN_REFUSALS 3
 
 static void drop_process(Upstream *upstream, const char *problem) {
     uint64_t written = upstream->stream ? stream_written(upstream->stream) : 0;
     if (upstream->process.id)
         link_send(broker.supervisor, process_stop, .id = upstream->process.id);
     pending_ipc_close(&upstream->process);
+    hints_cancel(&upstream->hints);
     stream_free(steal(&upstream->stream));
     timer_stop(upstream->watchdog);
     handshake_clear(upstream);
@@ -91,24 +93,36 @@ static bool retry_without_probe(Upstream *upstream) {
     return true;
 }
 
+static void on_diagnosed(void *upstream, const Message_process_ended *ended) {
+    SCOPED(Buf) words = {0};
+    if (ended->problem[0])
+        buf_puts(&words, ended->problem);
+    else if (ended->signal)
+        buf_printf(&words, "it was killed by signal %d", (int)ended->signal);
+    else
+        buf_printf(&words, "it exited with status %d", (int)ended->status);
+    for (size_t i = 0; i < MIN(list_count(ended->refusals), MAX_SHOWN_REFUSALS); i++)
+        buf_printf(&words, " (%s)", ended->refusals[i]);
+    upstream_stop(upstream, buf_text(&words));
+}
+
 static void on_ended(Upstream *upstream, const Message_process_ended *ended) {
     uint64_t starts = upstream->starts;
     pending_ipc_close(&upstream->process);
     if (upstream->stream)
         stream_read_rest(upstream->stream);
-    if (upstream->starts != starts || (ended->ran && retry_without_probe(upstream)))
+    if (upstream->starts != starts || upstream->state == UPSTREAM_STOPPED ||
+        (ended->ran && retry_without_probe(upstream)))
         return;
-    Error problem;
-    if (ended->problem[0])
-        error_set(&problem, "%s", ended->problem);
-    else if (ended->signal)
-        error_set(&problem, "it was killed by signal %d", (int)ended->signal);
-    else
-        error_set(&problem, "it exited with status %d", (int)ended->status);
-    AUTO_FREE char *words = ended->refusals[0]
-                                ? xprintf("%s (%s)", problem.text, ended->refusals[0])
-                                : xstrdup(problem.text);
-    upstream_stop(upstream, words);
+    upstream->state = UPSTREAM_ENDING;
+    timer_stop(upstream->watchdog);
+    server_log_stop(&upstream->server_log);
+    hints_add(&upstream->hints,
+              &(HintSubject){.server = upstream->name,
+                             .cwd = upstream->cwd,
+                             .granted = strings_list(&upstream->roots),
+                             .err = buf_str(&upstream->server_log.tail)},
+              ended, on_diagnosed, upstream);
 }
 
 static void on_process_update(void *context, Message *message) {

@@ -3,6 +3,7 @@
 
 #include "broker/daemon/catalog/catalog.h"
 #include "broker/daemon/core/broker.h"
+#include "broker/daemon/core/hints.h"
 #include "broker/daemon/upstream/breaker.h"
 #include "broker/daemon/upstream/server_log.h"
 #include "broker/mcp/garbled.h"
@@ -92,6 +93,7 @@ struct Upstream {
     uint64_t used_ms, reported_ms;
 
     PendingIpc process;
+    Hints *hints; /* while its failure is looked into */
     Stream *stream;
     JsonDoc doc;
     ServerLog server_log;
