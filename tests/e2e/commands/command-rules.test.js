@@ -13,10 +13,10 @@ function git(site, ...args) {
   return execFileSync('git', [...identity, ...args], options);
 }
 
-scenario('with no config, `run_command` is served alone', async (site) => {
+scenario('with no config, only the tools for commands are served', async (site) => {
   const env = { POSTERN_CONFIG: undefined };
   const agent = await site.agent({ env });
-  assert.deepEqual(names(agent.listed), ['run_command']);
+  assert.deepEqual(names(agent.listed), ['run_command', 'manage_job']);
   assert.equal((await agent.command('echo hello')).structuredContent.stdout, 'hello\n');
 });
 

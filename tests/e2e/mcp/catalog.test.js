@@ -29,7 +29,7 @@ scenario('clashing, dotted and long names become unique, stable and valid', asyn
     Object.fromEntries(agent.listed.map((each) => [each.description, each.name]));
 
   const agent = await site.agent();
-  assert.equal(new Set(names(agent.listed)).size, originals.length + 2);
+  assert.equal(new Set(names(agent.listed)).size, originals.length + 3);
   for (const name of names(agent.listed)) assert.match(name, /^[A-Za-z0-9_-]{1,50}$/);
   assert.equal(mapping(agent).a_b, 'a_b');
   for (const key of [...originals, 'second']) assertOk(await agent.call(mapping(agent)[key]));

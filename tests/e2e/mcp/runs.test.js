@@ -151,6 +151,7 @@ scenario('a changed or new tool is held from new runs until `pins accept`', asyn
     'fx__extra',
     'fx__read',
     'fx__send',
+    'manage_job',
     'run_command',
   ]);
   assertOk(await fresh.call('fx__send'));

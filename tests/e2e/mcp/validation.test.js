@@ -105,7 +105,7 @@ scenario(
     });
     const { output } = await site.run(['tools']);
     for (const word of [/unclosed.*pattern/, /remote.*example\.test/]) assert.match(output, word);
-    assert.deepEqual(names((await site.agent()).listed).sort(), ['fx__good', 'run_command']);
+    assert.deepEqual(names((await site.agent()).listed).sort(), ['fx__good', 'manage_job', 'run_command']);
   },
 );
 

@@ -37,6 +37,7 @@ scenario('each exposure has its own way in, and a hidden tool has none', async (
     'call_mcp_tool',
     'fx__plain',
     'list_mcp_tools',
+    'manage_job',
     'run_command',
     'search_mcp_tools',
   ];

@@ -101,6 +101,7 @@ scenario(
     site.fixture('most', {}, { excludeTools: ['write'] });
     const agent = await site.agent();
     assert.deepEqual(names(agent.listed).sort(), [
+      'manage_job',
       'most__put',
       'most__read',
       'run_command',
@@ -113,13 +114,13 @@ scenario(
 );
 
 scenario(
-  'with no config there is run_command alone, whatever the workspace holds',
+  'with no config there are only the tools for commands, whatever the workspace holds',
   async (site) => {
     const server = site.fixture('fx');
     for (const name of ['.mcp.json', 'postern.json', '.postern/config.json'])
       site.write(name, fs.readFileSync(site.configFile));
     const agent = await site.agent({ env: { POSTERN_CONFIG: undefined } });
-    assert.deepEqual(names(agent.listed), ['run_command']);
+    assert.deepEqual(names(agent.listed), ['run_command', 'manage_job']);
     assert.deepEqual(server.starts(), []);
     await site.ok(['stop'], { env: { POSTERN_CONFIG: undefined } });
   },
