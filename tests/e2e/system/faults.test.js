@@ -281,6 +281,8 @@ scenario('a stop on a disk that stays full fails, and the log shows the gap', as
   const stop = await site.run(['stop']);
   assert.equal(stop.code, 1);
   assert.match(stop.stderr, /waiting for the last records.*Free some space[^]*has a gap/);
+  // The stop has freed the journals, and whatever the sandboxes had set aside.
+  assert.throws(() => fs.appendFileSync(filler, Buffer.alloc(8 * MIB)), { code: 'ENOSPC' });
   const doctor = await site.run(['doctor', '--json']);
   assert.deepEqual([doctor.code, JSON.parse(doctor.stdout).audit.state], [1, 'full']);
   fs.rmSync(filler);
