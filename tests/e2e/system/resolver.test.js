@@ -1,8 +1,10 @@
 // The child that reads users' files. A stopped one stands for a mount that does not answer.
 import fs from 'node:fs';
-import { assert, assertOk, command, scenario, until } from '../harness/index.js';
+import { assert, assertOk, scenario, until } from '../harness/index.js';
 import { alive, descendants, procStatus } from '../harness/processes.js';
 import { NEEDS_USERS, Service } from '../harness/service.js';
+
+const command = (agent, text) => agent.call('run_command', { command: text });
 
 const resolversOf = (supervisor) =>
   descendants(supervisor).filter((pid) => alive(pid) && procStatus(pid).Name?.startsWith('postern-resolve'));
