@@ -18,7 +18,8 @@ static const Config defaults = {
                  .approval = 120000,
                  .list = 4000,
                  .reclaim = 300000,
-                 .supervisor = 30000},
+                 .supervisor = 30000,
+                 .sandbox = 3600000},
     .limits = {.tools = 128,
                .message_bytes = 64 * MIB,
                .tool_output_bytes = 32 * KIB,
@@ -63,6 +64,7 @@ static void read_timeouts(Timeouts *timeouts, const Json *section) {
     read_seconds(&timeouts->list, json_get(section, "list"));
     read_seconds(&timeouts->reclaim, json_get(section, "reclaim"));
     read_seconds(&timeouts->supervisor, json_get(section, "supervisor"));
+    read_seconds(&timeouts->sandbox, json_get(section, "sandbox"));
     if (json_get(section, "idle"))
         timeouts->idle_from_start = true;
     if (json_get(section, "call"))
@@ -426,4 +428,35 @@ void workspace_context_clear(WorkspaceContext *ctx) {
     strings_clear(&ctx->programs);
     strings_clear(&ctx->moved);
     *ctx = (WorkspaceContext){0};
+}
+
+static bool has_all(const Strings *whole, const Strings *part) {
+    LIST_EACH (item, strings_list(part))
+        if (!list_has(strings_list(whole), item))
+            return false;
+    return true;
+}
+
+static bool has_route(const SandboxConfig *sandbox, const Json *route) {
+    VEC_EACH (other, &sandbox->credentials)
+        if (json_equal(*other, route))
+            return true;
+    return false;
+}
+
+/* Entries are compared as they are written, so one that was only respelt counts as taken away. */
+bool config_narrows_commands(const Config *before, const Config *after) {
+    const SandboxConfig *was = &before->commands_sandbox, *is = &after->commands_sandbox;
+    bool narrows = !after->commands_enabled;
+    VEC_EACH (route, &was->credentials)
+        narrows |= !has_route(is, *route);
+    if (narrows || !is->enabled || !was->enabled)
+        return narrows || is->enabled;
+    LIST_EACH (path, strings_list(&was->read))
+        narrows |=
+            !list_has(strings_list(&is->read), path) && !list_has(strings_list(&is->write), path);
+    return narrows || !has_all(&is->write, &was->write) ||
+           (!is->network && (was->network || !has_all(&is->hosts, &was->hosts))) ||
+           !has_all(&before->protect, &after->protect) ||
+           (before->allow_env_files && !after->allow_env_files);
 }

@@ -38,6 +38,8 @@ typedef struct Timeouts {
     uint64_t list;       /* how long a listing waits for servers that are starting: 4 s */
     uint64_t reclaim;    /* an unused server is stopped after this: 300 s */
     uint64_t supervisor; /* one that started on demand exits after this with nothing to do: 30 s */
+    uint64_t
+        sandbox; /* a run's sandbox keeps its jobs and /tmp this long after its last use: 1 h */
     /* `idle` was set explicitly, so it does not wait for the first progress. */
     bool idle_from_start;
     bool call_given; /* `call` was set explicitly, so no command can ask for more */
@@ -168,3 +170,6 @@ typedef struct WorkspaceContext {
 
 void workspace_context_init(WorkspaceContext *ctx, const Message_configure *message);
 void workspace_context_clear(WorkspaceContext *ctx);
+
+/* Whether commands were allowed anything under `before` that they may lack under `after`. */
+bool config_narrows_commands(const Config *before, const Config *after);

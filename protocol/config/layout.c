@@ -291,7 +291,7 @@ static const Key block_keys[] = {
         {"apiKey", SHAPE_TEXT, KEY_PRIVATE})},
     {"timeouts", SHAPE_OBJECT, 0, server_timeout_keys, TABLE(
         SECONDS("list", 0), SECONDS("review", 0.001), SECONDS("approval", 0.001),
-        SECONDS("reclaim", 0.001), SECONDS("supervisor", 0.001))},
+        SECONDS("reclaim", 0.001), SECONDS("supervisor", 0.001), SECONDS("sandbox", 0.001))},
     {"limits", SHAPE_OBJECT, 0, TABLE(
         WHOLE("tools", 1, 1000000),
         WHOLE("messageBytes", KIB, 64 * MIB),

@@ -14,8 +14,9 @@ typedef struct Codec {
 } Codec;
 
 const char *role_name(Role role) {
-    static const char *const names[] = {"cli",       "supervisor", "broker",  "reviewer", "auditd",
-                                        "connector", "launcher",   "console", "resolver"};
+    static const char *const names[] = {"cli",      "supervisor", "broker",   "reviewer",
+                                        "auditd",   "connector",  "launcher", "console",
+                                        "resolver", "sandbox"};
     return names[__builtin_ctz(role)];
 }
 
@@ -29,6 +30,7 @@ const MessageRule *message_rule(unsigned type) {
         CONNECTOR = ROLE_CONNECTOR,
         LAUNCHER = ROLE_LAUNCHER,
         CONSOLE = ROLE_CONSOLE,
+        INIT = ROLE_INIT,
         RESOLVER = ROLE_RESOLVER,
     };
     static const MessageRule rules[] = {

@@ -25,6 +25,7 @@ typedef enum Role {
     ROLE_LAUNCHER = 1 << 6,
     ROLE_CONSOLE = 1 << 7,
     ROLE_RESOLVER = 1 << 8,
+    ROLE_INIT = 1 << 9, /* a sandbox's first process, which has no executable of its own */
 } Role;
 #define ROLE_LAST ROLE_RESOLVER
 

@@ -138,24 +138,57 @@ static void on_knock(evutil_socket_t listener UNUSED, short what UNUSED, void *c
         send_egress_listener(egress, egress_listener);
 }
 
+static Egress *egress_make(Supervisor *supervisor, const WorkspaceContext *ctx, Launch *launch,
+                           const char *run, const char *call_id) {
+    const Message_record about = {.user = ctx->user, .workspace = ctx->workspace, .run = run};
+    Egress *egress = NEW(Egress);
+    *egress = (Egress){.supervisor = supervisor,
+                       .ctx = ctx,
+                       .launch = launch_keep(launch),
+                       .intent = str_dup(str(run_intent(supervisor, &about))),
+                       .connector.restart = timer_new(watch_egress_listeners, egress),
+                       .redactor = redactor_new(NULL)};
+    egress_charge(egress, run, call_id);
+    redactor_add_fingerprints(egress->redactor, strings_list(&launch->fingerprints));
+    return egress;
+}
+
 Egress *egress_new(const Workspace *workspace, Launch *launch, const char *run,
                    const char *call_id) {
     if (!launch->hosts.count && !launch->routes.count)
         return NULL;
-    const WorkspaceContext *ctx = &workspace->ctx;
-    const Message_record about = {.user = ctx->user, .workspace = ctx->workspace, .run = run};
-    Egress *egress = NEW(Egress);
-    *egress = (Egress){.supervisor = workspace->supervisor,
-                       .ctx = ctx,
-                       .launch = launch_keep(launch),
-                       .run = str_dup(str(run)),
-                       .call_id = str_dup(str(call_id)),
-                       .intent = str_dup(str(run_intent(workspace->supervisor, &about))),
-                       .connector.restart = timer_new(watch_egress_listeners, egress),
-                       .redactor = redactor_new(NULL)};
-    redactor_add_fingerprints(egress->redactor, strings_list(&launch->fingerprints));
+    Egress *egress = egress_make(workspace->supervisor, &workspace->ctx, launch, run, call_id);
     random_hex(egress->token, sizeof(egress->token));
     return egress;
+}
+
+void egress_renew(Egress **egress, bool keep_listeners) {
+    Egress *old = *egress;
+    if (!old || (keep_listeners && !old->connector.child))
+        return;
+    *egress = egress_make(old->supervisor, old->ctx, old->launch, old->run, old->call_id);
+    memcpy((*egress)->token, old->token, sizeof(old->token));
+    VEC_EACH (kept, &old->listeners) {
+        event_del(kept->knock);
+        if (keep_listeners)
+            egress_take_listener(*egress, &(Message_egress_listener){kept->target, kept->shared,
+                                                                     steal_fd(&kept->listener)});
+    }
+    egress_release(old);
+}
+
+void egress_charge(Egress *egress, const char *run, const char *call_id) {
+    if (!egress)
+        return;
+    free(egress->run);
+    free(egress->call_id);
+    egress->run = str_dup(str(run));
+    egress->call_id = str_dup(str(call_id));
+}
+
+void egress_forget_refusals(Egress *egress) {
+    if (egress)
+        strings_clear(&egress->refusals);
 }
 
 void egress_release(Egress *egress) {

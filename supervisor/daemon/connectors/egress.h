@@ -13,6 +13,12 @@ Egress *egress_new(const Workspace *workspace, Launch *launch, const char *run,
                    const char *call_id);
 /* Its connector's last records are still taken. Accepts NULL. */
 void egress_release(Egress *egress);
+/* Releases it, and puts one in its place that has no connector yet, and no refusals. Each of these
+ * three accepts NULL. */
+void egress_renew(Egress **egress, bool keep_listeners);
+/* Whom its records name from now on. `call_id` may be NULL. */
+void egress_charge(Egress *egress, const char *run, const char *call_id);
+void egress_forget_refusals(Egress *egress);
 /* Adds what the launcher needs to open the egress listeners. Accepts NULL. */
 void egress_describe(const Egress *egress, Message_launch *request);
 /* False for a fault. */

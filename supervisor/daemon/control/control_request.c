@@ -9,6 +9,7 @@
 #include "supervisor/daemon/control/reload.h"
 #include "supervisor/daemon/workspace/agent.h"
 #include "supervisor/daemon/workspace/approval.h"
+#include "supervisor/daemon/workspace/run_sandbox.h"
 #include "supervisor/daemon/workspace/workspace_context.h"
 
 #include <fcntl.h>
@@ -183,6 +184,9 @@ static bool serve(Client *client, Message *message) {
         return true;
     case MESSAGE_status_get:
         report_status(client);
+        return true;
+    case MESSAGE_port_connect:
+        run_sandbox_connect(client, &message->port_connect);
         return true;
     case MESSAGE_job_stop:
         stop_job(client, message->job_stop.job);

@@ -14,6 +14,7 @@
 #include "supervisor/daemon/control/reload.h"
 #include "supervisor/daemon/core/child.h"
 #include "supervisor/daemon/workspace/resolver.h"
+#include "supervisor/daemon/workspace/run_sandbox.h"
 #include "supervisor/daemon/workspace/workspace.h"
 
 #include <unistd.h>
@@ -38,7 +39,7 @@ static bool is_busy(const Supervisor *supervisor) {
             return true;
     const Workspace *workspace;
     TAILQ_FOREACH (workspace, &supervisor->workspaces, entry)
-        if (!TAILQ_EMPTY(&workspace->tickets))
+        if (!TAILQ_EMPTY(&workspace->tickets) || run_sandboxes_hold_something(workspace))
             return true;
     return !TAILQ_EMPTY(&supervisor->approvals);
 }

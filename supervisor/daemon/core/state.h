@@ -27,10 +27,11 @@ struct Client {
     bool doubted;  /* it came while an agent could reach the control socket */
     Remote *login;
     Gather *gather;
-    HeldRequest *held;    /* it waits for a change of the config */
-    HeldRequest *placing; /* it waits for `place` */
-    Place *place;         /* the folder that its request names */
-    bool awaits_reload;   /* until every workspace has the new config */
+    uint64_t port_request; /* what a run's sandbox knows it by, while it waits for a connection */
+    HeldRequest *held;     /* it waits for a change of the config */
+    HeldRequest *placing;  /* it waits for `place` */
+    Place *place;          /* the folder that its request names */
+    bool awaits_reload;    /* until every workspace has the new config */
 };
 
 typedef struct Connector {
@@ -61,6 +62,7 @@ struct Workspace {
     TAILQ_HEAD(, Session) sessions;
     size_t caller_sessions; /* those of its listeners */
     TAILQ_HEAD(, Process) processes;
+    TAILQ_HEAD(, RunSandbox) run_sandboxes;
     TAILQ_HEAD(, Ticket) tickets;
 
     Timer *tick;

@@ -61,7 +61,8 @@ bool agent_signal(Agent *agent, const Message_agent_signal *signal) {
     else if (agent && signal->stop)
         process_signal(agent->process);
     else if (agent)
-        link_send(agent->process->launcher->link, agent_signal, .number = signal->number);
+        link_send(agent->process->launcher->link, launch_signal, .id = agent->process->launch_id,
+                  .number = signal->number);
     return true;
 }
 

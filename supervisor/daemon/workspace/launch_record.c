@@ -101,12 +101,12 @@ void launch_record_write(const LaunchRecord *record, Buf *fields) {
                  fields);
 }
 
-void launch_record_end(LaunchRecord *record, const Message_process_ended *ended, bool late) {
-    if (!record)
-        return;
+void launch_record_exit(const LaunchRecord *record, const Message_process_ended *ended, bool late) {
     SCOPED(Buf) fields = launch_record_fields(record, "exit");
     json_add_bool(&fields, "ran", ended->ran);
     json_add_number(&fields, "status", ended->status);
+    if (ended->left_running)
+        json_add_bool(&fields, "left_running", true);
     if (ended->signal)
         json_add_number(&fields, "signal", ended->signal);
     add_redacted(record->redactor, &fields, "problem", ended->problem, MAX_PROBLEM_BYTES);
@@ -116,6 +116,25 @@ void launch_record_end(LaunchRecord *record, const Message_process_ended *ended,
         json_add_list(&fields, "set_aside", ended->set_aside);
     }
     launch_record_write(record, &fields);
+}
+
+void launch_record_leftovers(const LaunchRecord *record, const Message_leftovers_ended *ended) {
+    SCOPED(Buf) fields = launch_record_fields(record, "leftovers");
+    add_redacted(record->redactor, &fields, "problem", ended->problem, MAX_PROBLEM_BYTES);
+    json_add_text(&fields, "stopped", record->workspace->ending);
+    json_add_list(&fields, "set_aside", ended->set_aside);
+    launch_record_write(record, &fields);
+}
+
+void launch_record_end(LaunchRecord *record, const Message_process_ended *ended, bool late) {
+    if (record)
+        launch_record_exit(record, ended, late);
+    launch_record_free(record);
+}
+
+void launch_record_free(LaunchRecord *record) {
+    if (!record)
+        return;
     redactor_free(record->redactor);
     free(record->run);
     free(record->call_id);

@@ -16,6 +16,11 @@ LaunchRecord *launch_record_new(const Workspace *workspace, const Launch *launch
 /* Begins the fields of a record about it. Add to them with json_add_*(). */
 Buf launch_record_fields(const LaunchRecord *record, const char *action);
 void launch_record_write(const LaunchRecord *record, Buf *fields);
-/* Writes the `exit`, and frees the record. `late` is for an agent that ran into its limit.
- * Accepts NULL. */
+/* Writes the `exit`. `late` is for an agent that ran into its limit. */
+void launch_record_exit(const LaunchRecord *record, const Message_process_ended *ended, bool late);
+/* Writes that the last process has gone which a command left running. */
+void launch_record_leftovers(const LaunchRecord *record, const Message_leftovers_ended *ended);
+/* Accepts NULL. */
+void launch_record_free(LaunchRecord *record);
+/* Writes the `exit`, and frees the record. Accepts NULL. */
 void launch_record_end(LaunchRecord *record, const Message_process_ended *ended, bool late);

@@ -5,18 +5,22 @@
 #include "supervisor/daemon/connectors/remote.h"
 #include "supervisor/daemon/control/auditd.h"
 #include "supervisor/daemon/control/client.h"
+#include "supervisor/daemon/control/held_request.h"
 #include "supervisor/daemon/control/multiuser.h"
-#include "supervisor/daemon/core/child.h"
 #include "supervisor/daemon/workspace/agent.h"
 #include "supervisor/daemon/workspace/pool.h"
 #include "supervisor/daemon/workspace/session.h"
 #include "supervisor/daemon/workspace/ticket.h"
 
 #include <fcntl.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #define MAX_PROCESSES 1024
+#define RUN_ENDED "its run has ended"
 #define TURN_POLL_MS 20
+/* Its launcher needs less, even for a tree that it must end with its whole sandbox. */
+#define STOP_WAIT_MS 9000
 
 static void streams_close(Streams *streams) {
     close_fd(&streams->in);
@@ -33,33 +37,76 @@ Process *process_find(const Workspace *workspace, uint64_t id) {
     return process;
 }
 
+static Egress *egress_of(const Process *process) {
+    return process->slot ? process->slot->egress : process->egress;
+}
+
+/* Any other process of its run, or NULL. */
+static Process *next_in_run(const Workspace *workspace, const RunSandbox *run, const Process *but) {
+    Process *other;
+    TAILQ_FOREACH (other, &workspace->processes, entry)
+        if (run && other->run == run && other != but)
+            break;
+    return other;
+}
+
 static void process_free(Process *process) {
     TAILQ_REMOVE(&process->workspace->processes, process, entry);
     workspace_note_process_ended(process->workspace);
     timer_free(process->turn);
+    timer_free(process->stop_deadline);
     streams_close(&process->waiting);
-    child_release(&process->launcher);
+    if (process->run && process->launch->agent)
+        run_sandbox_end(process->run, RUN_ENDED);
+    else if (process->run)
+        run_sandbox_changed(process->run, process->slot);
+    else
+        child_dismiss(&process->launcher);
     session_close(process->shared_proxy);
     remote_release(process->remote);
     egress_release(process->egress);
+    launch_record_free(process->record);
     launch_drop(process->launch);
+    held_request_free(process->held_end);
     streams_close(&(Streams){process->in, process->out, process->err});
+    close_fd(&process->terminal);
+    free(process->run_id);
+    free(process->call_id);
     free(process);
 }
 
+static void tell_broker(const Process *process, const Message *message) {
+    if (!process->abandoned)
+        link_send_message(workspace_link(process->workspace), message);
+}
+
 static void process_end(Process *process, Message_process_ended ended) {
-    ended.id = process->id;
     SCOPED(Strings) refusals = {0};
     strings_add_all(&refusals, ended.refusals);
-    strings_add_all(&refusals, egress_refusals(process->egress));
+    strings_add_all(&refusals, egress_refusals(egress_of(process)));
+    ended.id = process->id;
     ended.refusals = strings_list(&refusals);
-    launch_record_end(steal(&process->record), &ended, process->agent && process->agent->late);
+    if (process->is_job && process->stopped_for && !ended.by_itself && !process->abandoned)
+        ended.problem = process->stopped_for;
+    if (process->left_running) {
+        const Message *last = MESSAGE_OF(leftovers_ended, ended.id, str(ended.problem).data,
+                                         ended.set_aside, ended.refusals);
+        launch_record_leftovers(process->record, &last->leftovers_ended);
+        tell_broker(process, last);
+        process_free(process);
+        return;
+    }
+    if (process->record)
+        launch_record_exit(process->record, &ended, process->agent && process->agent->late);
     if (process->agent)
         agent_take_end(process->agent, &ended);
-    else if (!process->abandoned)
-        link_send_message(workspace_link(process->workspace),
-                          &(Message){.type = MESSAGE_process_ended, .process_ended = ended});
-    process_free(process);
+    else
+        tell_broker(process, &(Message){.type = MESSAGE_process_ended, .process_ended = ended});
+    process->left_running = process->is_job = ended.left_running;
+    if (ended.left_running)
+        run_sandbox_changed(process->run, process->slot);
+    else
+        process_free(process);
 }
 
 static void process_fail(Process *process, const char *problem) {
@@ -100,6 +147,7 @@ static Process *process_new(Workspace *workspace, uint64_t id, Agent *agent, Lau
                          .in = -1,
                          .out = -1,
                          .err = -1,
+                         .terminal = -1,
                          .used_ms = clock_ms()};
     TAILQ_INSERT_TAIL(&workspace->processes, process, entry);
     if (launch->problem || workspace->ending)
@@ -148,40 +196,139 @@ static void record_start(const Process *process, List losses) {
     launch_record_write(process->record, &fields);
 }
 
-static bool on_launcher_message(void *context, Message *message) {
-    Process *process = context;
-    if (message->type == MESSAGE_process_ended) {
-        process_end(process, message->process_ended);
-        return true;
-    }
-    if (message->type == MESSAGE_egress_listener && !process->started)
-        return egress_take_listener(process->egress, &message->egress_listener);
-    if (message->type == MESSAGE_agent_socket && process->agent && !process->agent->listener) {
-        agent_listen(process->agent, steal_fd(&message->agent_socket.listener));
-        return true;
-    }
-    if (message->type == MESSAGE_agent_socket)
-        return process->abandoned;
-    if (message->type != MESSAGE_launched || process->started)
-        return false;
+static void take_start(Process *process, List losses) {
     process->started = true;
     if (process->agent) {
-        agent_take_start(process->agent, message->launched.losses);
-        return true;
+        agent_take_start(process->agent, losses);
+        return;
     }
-    record_start(process, message->launched.losses);
+    record_start(process, losses);
     if (process->abandoned)
-        return true;
+        return;
     process_announce(process);
     pool_trim(process->workspace->supervisor, process->workspace->identity.uid);
+}
+
+static bool take_terminal(Process *process, int *master) {
+    if (process->started || process->terminal >= 0)
+        return false;
+    close_fd(&process->in);
+    close_fd(&process->out);
+    process->terminal = steal_fd(master);
+    process->in = fcntl(process->terminal, F_DUPFD_CLOEXEC, 0);
+    process->out = fcntl(process->terminal, F_DUPFD_CLOEXEC, 0);
+    return process->in >= 0 && process->out >= 0;
+}
+
+/* `postern run` returns only when nothing of its run is left, so an agent's end comes last. */
+static bool take_end(Process *process, Message *message) {
+    Workspace *workspace = process->workspace;
+    RunSandbox *run = process->run;
+    Process *other = next_in_run(workspace, run, process);
+    if (process->left_running != (message->type == MESSAGE_leftovers_ended) || process->held_end)
+        return false;
+    if (process->launch->agent && other) {
+        process->held_end = held_request_new(message, IGNORE_ERROR);
+        run_sandbox_end(run, RUN_ENDED);
+        return process->held_end;
+    }
+    const Message_leftovers_ended *last = &message->leftovers_ended;
+    if (process->left_running)
+        process_end(process, (Message_process_ended){.problem = last->problem,
+                                                     .set_aside = last->set_aside,
+                                                     .refusals = last->refusals});
+    else if (message->process_ended.left_running && !process->slot)
+        return false;
+    else
+        process_end(process, message->process_ended);
+    if (other && other->held_end && !next_in_run(workspace, run, other))
+        process_end(other, other->held_end->message.process_ended);
     return true;
 }
 
-static void on_launcher_ended(void *context, Child *child) {
+static uint64_t launch_id_of(const Message *message) {
+    switch (message->type) {
+    case MESSAGE_launched:
+        return message->launched.id;
+    case MESSAGE_launch_terminal:
+        return message->launch_terminal.id;
+    case MESSAGE_egress_listener:
+        return message->egress_listener.id;
+    case MESSAGE_agent_socket:
+        return message->agent_socket.id;
+    case MESSAGE_process_ended:
+        return message->process_ended.id;
+    case MESSAGE_leftovers_ended:
+        return message->leftovers_ended.id;
+    default:
+        return UINT64_MAX;
+    }
+}
+
+bool processes_take(Workspace *workspace, const Child *launcher, Message *message) {
+    const uint64_t id = launch_id_of(message);
+    Process *process;
+    TAILQ_FOREACH (process, &workspace->processes, entry)
+        if (process->launcher == launcher && process->launch_id == id)
+            break;
+    if (!process)
+        return false;
+    switch (message->type) {
+    case MESSAGE_launched:
+        if (process->started)
+            return false;
+        take_start(process, message->launched.losses);
+        return true;
+    case MESSAGE_launch_terminal:
+        return take_terminal(process, &message->launch_terminal.master);
+    case MESSAGE_egress_listener:
+        return !process->started &&
+               egress_take_listener(egress_of(process), &message->egress_listener);
+    case MESSAGE_agent_socket:
+        if (!process->agent || process->agent->listener)
+            return process->abandoned;
+        agent_listen(process->agent, steal_fd(&message->agent_socket.listener));
+        return true;
+    default:
+        return take_end(process, message);
+    }
+}
+
+void process_leave_sandbox(Process *process) {
+    process->run = NULL;
+    process->slot = NULL;
+}
+
+void processes_lose(Workspace *workspace, const Child *launcher) {
+    AUTO_FREE char *fate = child_fate(launcher);
+    for (Process *process = TAILQ_FIRST(&workspace->processes); process;) {
+        if (process->launcher != launcher) {
+            process = TAILQ_NEXT(process, entry);
+            continue;
+        }
+        process->launcher = NULL;
+        process_fail(process, fate);
+        process = TAILQ_FIRST(&workspace->processes); /* one's end can free others */
+    }
+}
+
+static bool on_launcher_message(void *context, Message *message) {
     Process *process = context;
-    AUTO_FREE char *fate = child_fate(child);
-    process->launcher = NULL;
-    process_fail(process, fate);
+    return processes_take(process->workspace, process->launcher, message);
+}
+
+static void on_launcher_ended(void *context, Child *child) {
+    processes_lose(((Process *)context)->workspace, child);
+}
+
+Child *launcher_start(Workspace *workspace, const ChildHandler *handler, bool quiet, Error *error) {
+    AUTO_FREE char *homes = xprintf("%s/" STATE_HOMES, workspace->supervisor->state_dir);
+    const ChildSpec spec = {.role = ROLE_LAUNCHER,
+                            .acts_for = workspace,
+                            .ctx = &workspace->ctx,
+                            .quiet = quiet,
+                            .handler = *handler};
+    return folder_make(homes, error) ? child_start(workspace->supervisor, &spec, error) : NULL;
 }
 
 static void describe_launch(const Workspace *workspace, const Launch *launch,
@@ -203,24 +350,26 @@ static void describe_launch(const Workspace *workspace, const Launch *launch,
     request->home_bytes = launch->sizes.home;
 }
 
-/* Completes `request`, which has what differs between a server and a command. */
-static void process_launch(Process *process, Message_launch request, const char *run,
-                           const char *call_id, Streams *streams) {
+/* Completes `request`, which has what differs between a server, a command and an agent. A server
+ * has no `session`. */
+static void process_launch(Process *process, Message_launch request, const Session *session,
+                           Streams *streams) {
     Workspace *workspace = process->workspace;
     const WorkspaceContext *ctx = &workspace->ctx;
     const Launch *launch = process->launch;
+    const ChildHandler own = {on_launcher_message, on_launcher_ended, process};
     Error error;
-    ChildSpec spec = {.role = ROLE_LAUNCHER,
-                      .acts_for = workspace,
-                      .ctx = ctx,
-                      .quiet = request.command,
-                      .handler = {on_launcher_message, on_launcher_ended, process}};
-    AUTO_FREE char *homes = xprintf("%s/" STATE_HOMES, workspace->supervisor->state_dir);
-    if (!folder_make(homes, &error) ||
-        !(process->launcher = child_start(workspace->supervisor, &spec, &error))) {
+    if (!request.agent)
+        request.outer_sandbox = agents_accept_outer_sandbox(workspace);
+    process->run_id = session ? xstrdup(session->run) : NULL;
+    if (session ? !run_sandbox_join(process, session, &request, &error)
+                : !(process->launcher = launcher_start(workspace, &own, false, &error))) {
         process_fail(process, error.text);
         return;
     }
+    request.id = process->launch_id = process->slot ? ++workspace->supervisor->serial : 0;
+    request.sandbox_id = process->slot ? process->slot->id : 0;
+    AUTO_FREE char *homes = xprintf("%s/" STATE_HOMES, workspace->supervisor->state_dir);
     AUTO_FREE char *owner = xprintf("%u:%u", workspace->identity.uid, workspace->account.uid);
     AUTO_FREE char *home = xprintf(
         "%s/%s%.24s", homes, launch->agent ? "agent-" : "",
@@ -229,12 +378,11 @@ static void process_launch(Process *process, Message_launch request, const char 
     SCOPED(Strings) hidden = {0};
     SCOPED(Strings) readonly = {0};
     protections_mounts(protections, &hidden, &readonly);
-    process->launcher->reaches_control = request.outer_sandbox;
-    if (!request.agent)
-        request.outer_sandbox = agents_accept_outer_sandbox(workspace);
-    if (!request.read_only)
-        process->egress = egress_new(workspace, process->launch, run, call_id);
-    egress_describe(process->egress, &request);
+    process->launcher->reaches_control |= request.agent && request.outer_sandbox;
+    if (!process->slot)
+        process->egress = egress_new(workspace, process->launch, process->run_id, NULL);
+    egress_forget_refusals(egress_of(process));
+    egress_describe(egress_of(process), &request);
     describe_launch(workspace, launch, &request);
     request.home = home;
     request.hidden = strings_list(&hidden);
@@ -314,7 +462,7 @@ static void launch_server_in_turn(void *context) {
     process->record = launch_record_new(process->workspace, launch, NULL, NULL, argv, launch->cwd);
     process_launch(process,
                    (Message_launch){.argv = argv, .cwd = launch->cwd, .umask = launch->umask}, NULL,
-                   NULL, &streams);
+                   &streams);
 }
 
 static void process_serve(Process *process, Streams *streams) {
@@ -371,15 +519,22 @@ void process_start_command(Ticket *ticket) {
     SCOPED(Streams) streams = {-1, -1, -1};
     Process *process = process_new(session->workspace, ticket->id, NULL, session->commands,
                                    steal(&ticket->record), &streams);
-    if (process)
-        process_launch(process,
-                       (Message_launch){.argv = COMMAND_ARGV(ticket),
-                                        .cwd = ticket->cwd,
-                                        .command = true,
-                                        .evidence = strings_list(&ticket->evidence),
-                                        .read_only = ticket->read_only,
-                                        .umask = ticket->umask},
-                       session->run, ticket->call_id, &streams);
+    if (!process)
+        return;
+    process->call_id = xstrdup(ticket->call_id);
+    process->is_job = ticket->start.background;
+    process_launch(process,
+                   (Message_launch){.argv = COMMAND_ARGV(ticket),
+                                    .cwd = ticket->cwd,
+                                    .command = true,
+                                    .evidence = strings_list(&ticket->evidence),
+                                    .read_only = ticket->read_only,
+                                    .umask = ticket->umask,
+                                    .background = ticket->start.background,
+                                    .terminal = ticket->start.terminal,
+                                    .rows = ticket->start.rows,
+                                    .columns = ticket->start.columns},
+                   session, &streams);
 }
 
 void process_start_agent(Agent *agent, Workspace *workspace, Launch *launch,
@@ -399,15 +554,20 @@ void process_start_agent(Agent *agent, Workspace *workspace, Launch *launch,
                                     .outer_sandbox = start->outer_sandbox,
                                     .settings = start->settings,
                                     .umask = start->umask},
-                   start->run, NULL, &streams);
+                   agent->owner->session, &streams);
+}
+
+static void on_stop_deadline(void *context) {
+    child_kill(((Process *)context)->launcher, "it did not end a program in time");
 }
 
 void process_signal(Process *process) {
     if (process->stopping || !process->launcher)
         return;
     process->stopping = true;
-    link_send(process->launcher->link, launch_stop);
-    child_expect_exit(process->launcher);
+    link_send(process->launcher->link, launch_stop, .id = process->launch_id);
+    process->stop_deadline = timer_new(on_stop_deadline, process);
+    timer_start(process->stop_deadline, STOP_WAIT_MS);
 }
 
 void process_stop(Workspace *workspace, uint64_t id) {
@@ -416,6 +576,13 @@ void process_stop(Workspace *workspace, uint64_t id) {
         process_end(process, (Message_process_ended){.ran = process->started});
     else if (process)
         process_signal(process);
+}
+
+void process_resize(Workspace *workspace, const Message_process_resize *resize) {
+    const Process *process = process_find(workspace, resize->id);
+    if (process && process->terminal >= 0)
+        ioctl(process->terminal, TIOCSWINSZ,
+              &(struct winsize){(uint16_t)resize->rows, (uint16_t)resize->columns});
 }
 
 void process_abandon(Process *process) {

@@ -1,8 +1,10 @@
-/* Running servers and commands, each under a launcher. */
+/* Running servers, commands and agents. A server has a launcher of its own, and the others that of
+ * their run's sandbox. */
 #pragma once
 
-#include "supervisor/daemon/connectors/egress.h"
+#include "supervisor/daemon/core/child.h"
 #include "supervisor/daemon/workspace/launch_record.h"
+#include "supervisor/daemon/workspace/run_sandbox.h"
 
 /* The ends that the server or command gets. */
 typedef struct Streams {
@@ -17,12 +19,22 @@ struct Process {
     Launch *launch;
     LaunchRecord *record;
     Child *launcher;
+    uint64_t launch_id; /* the launcher's */
+    RunSandbox *run;    /* which then owns that launcher */
+    SandboxSlot *slot;  /* a command's, which then has its egress */
+    char *run_id, *call_id;
     Egress *egress;
-    Session *shared_proxy; /* in place of a launcher, for a global server */
-    Remote *remote;        /* or for a remote one */
-    int in, out, err;      /* the broker's ends, until it has started */
-    Timer *turn;           /* while a server waits for the one before it to exit */
-    Streams waiting;       /* and its own ends meanwhile */
+    int terminal; /* its master, if it has one */
+    Timer *stop_deadline;
+    const char *stopped_for; /* why its sandbox ended it unasked */
+    HeldRequest *held_end;   /* an agent's, until the rest of its run has ended */
+    bool is_job;             /* no call waits for it */
+    bool left_running;       /* it has ended, but not all of its tree */
+    Session *shared_proxy;   /* in place of a launcher, for a global server */
+    Remote *remote;          /* or for a remote one */
+    int in, out, err;        /* the broker's ends, until it has started */
+    Timer *turn;             /* while a server waits for the one before it to exit */
+    Streams waiting;         /* and its own ends meanwhile */
     bool started, stopping, reclaiming;
     bool abandoned; /* only the log hears of its end */
     bool stale;     /* the config no longer comes to this launch */
@@ -49,3 +61,12 @@ Process *process_find(const Workspace *workspace, uint64_t id);
 void process_stop(Workspace *workspace, uint64_t id);
 /* The broker has gone. */
 void processes_abandon(Workspace *workspace);
+void process_resize(Workspace *workspace, const Message_process_resize *resize);
+
+Child *launcher_start(Workspace *workspace, const ChildHandler *handler, bool quiet, Error *error);
+/* What a launcher says about one of its processes. False for a fault. */
+bool processes_take(Workspace *workspace, const Child *launcher, Message *message);
+/* Its `run` is about to be freed. */
+void process_leave_sandbox(Process *process);
+/* Fails the processes of a launcher that has ended. */
+void processes_lose(Workspace *workspace, const Child *launcher);

@@ -308,6 +308,7 @@ bool ticket_redeem(Workspace *workspace, const Message_command_start *start) {
     bool elicited = start->elicited && workspace->config->elicit == ELICIT_ALL && ticket &&
                     !ticket->session->hosted;
     if (ticket && (ticket->state == TICKET_VALID || elicited)) {
+        ticket->start = *start;
         ticket->umask = (session_find(workspace, start->session) ?: ticket->session)->umask;
         ticket_run(ticket);
         return true;

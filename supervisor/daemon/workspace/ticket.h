@@ -59,6 +59,7 @@ struct Ticket {
     Strings agent_rules; /* its run's, then its hook's */
     Strings targets, evidence;
 
+    Message_command_start start; /* once it is redeemed */
     mode_t umask;
     LaunchRecord *record;
     StoreWait *record_wait;

@@ -87,6 +87,7 @@ static bool reload_is_ready(const Workspace *workspace) {
 /* In one step, so that no call meets the new policy with the old launches, or the reverse. */
 static void finish_reload(Workspace *workspace) {
     Session *session;
+    run_sandboxes_reload(workspace, workspace->pending_config);
     config_free(workspace->config);
     workspace->config = steal(&workspace->pending_config);
     workspace->generation++;
@@ -243,6 +244,9 @@ static bool on_broker_message(void *context, Message *message) {
     case MESSAGE_jobs_unread:
         workspace->jobs_unread = message->jobs_unread.any;
         return true;
+    case MESSAGE_process_resize:
+        process_resize(workspace, &message->process_resize);
+        return true;
     case MESSAGE_command_submit:
         return ticket_submit(workspace, &message->command_submit);
     case MESSAGE_command_start:
@@ -283,6 +287,7 @@ static void on_broker_ended(void *context, Child *child) {
     while (!TAILQ_EMPTY(&workspace->sessions))
         session_end(TAILQ_FIRST(&workspace->sessions), workspace->ending);
     processes_abandon(workspace);
+    run_sandboxes_end(workspace);
     listeners_lose(workspace, child);
     review_connectors_release(workspace);
     link_send(child_link(workspace->supervisor->auditd.child), store_recover);
@@ -308,8 +313,10 @@ static void on_tick(void *context) {
         free_if_vacant(workspace);
         return;
     }
-    bool idle = TAILQ_EMPTY(&workspace->sessions) && TAILQ_EMPTY(&workspace->processes) &&
-                !listeners_use(workspace) && !workspace->jobs_unread;
+    run_sandboxes_tick(workspace);
+    bool idle = TAILQ_EMPTY(&workspace->sessions) && !run_sandboxes_hold_something(workspace) &&
+                TAILQ_EMPTY(&workspace->processes) && !listeners_use(workspace) &&
+                !workspace->jobs_unread;
     /* It could not exit anyway, and each later command would leave one more like it. */
     idle &= !audit_is_failing(workspace->supervisor);
     workspace->idle_ticks = idle ? workspace->idle_ticks + 1 : 0;
@@ -332,6 +339,7 @@ static Workspace *workspace_new(Supervisor *supervisor, const Identity *identity
     workspace->reviewer.restart = timer_new(start_reviewer, workspace);
     TAILQ_INIT(&workspace->sessions);
     TAILQ_INIT(&workspace->processes);
+    TAILQ_INIT(&workspace->run_sandboxes);
     TAILQ_INIT(&workspace->tickets);
     TAILQ_INSERT_TAIL(&supervisor->workspaces, workspace, entry);
 

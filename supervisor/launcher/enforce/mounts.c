@@ -13,6 +13,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/mount.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #define WRITABLE (MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV)
@@ -20,6 +21,7 @@
 /* A device is still written through a read-only mount, but uid 0 cannot change its mode. */
 #define DEVICE (MOUNT_ATTR_NOSUID | MOUNT_ATTR_RDONLY)
 #define EMPTY_FILE SANDBOX_SETTINGS "/empty-file"
+#define PINS SANDBOX_SETTINGS "/pins"
 #define EMPTY_FOLDER SANDBOX_SETTINGS "/empty-folder"
 
 const List sandbox_devices =
@@ -95,9 +97,19 @@ static bool make_private(const char *type, const char *path, List options, Error
     return make_place(path, true, error) && mount_new(type, path, options, error);
 }
 
+static bool mount_tmp(const Plan *plan, int *tmp, Error *error) {
+    if (!make_place("/tmp", true, error))
+        return false;
+    if (*tmp >= 0)
+        return mount_attach(*tmp, "/tmp", error);
+    return quota_mount_tmpfs(plan->launch, "/tmp", error) &&
+           ((*tmp = open("/tmp", O_PATH | O_CLOEXEC)) >= 0 ||
+            error_errno(error, "cannot open /tmp"));
+}
+
 /* Nothing of the machine's is attached yet, so none of this can write to it. */
-static bool make_skeleton(const Plan *plan, const MountSources *sources, Error *error) {
-    if (!make_place("/tmp", true, error) || !quota_mount_tmpfs(plan->launch, "/tmp", error) ||
+static bool make_skeleton(const Plan *plan, const MountSources *sources, int *tmp, Error *error) {
+    if (!mount_tmp(plan, tmp, error) || !make_place(PINS, true, error) ||
         !make_place("/dev/shm", true, error) ||
         !quota_mount_tmpfs(plan->launch, "/dev/shm", error) ||
         !make_private("devpts", "/dev/pts", LIST("ptmxmode", "666"), error) ||
@@ -164,7 +176,9 @@ static bool pin_within(const Plan *plan, const char *allowed_path, Error *error)
 /* git takes a file of another size for modified, without asking the filter that says otherwise. */
 static bool mask_with_blank_lines(const char *path, size_t size, Error *error) {
     AUTO_FREE char *blank = xprintf(SANDBOX_SETTINGS "/blank-%zu", size);
-    AUTO_CLOSE int fd = open(blank, O_WRONLY | O_CREAT | O_CLOEXEC, 0444);
+    AUTO_CLOSE int root = open("/", O_PATH | O_CLOEXEC);
+    AUTO_CLOSE int unsealed = mount_copy_writable(root);
+    AUTO_CLOSE int fd = openat(unsealed, blank + 1, O_WRONLY | O_CREAT | O_CLOEXEC, 0444);
     AUTO_FREE char *lines = memset(xrealloc(NULL, size, 1), '\n', size);
     if (fd < 0)
         return error_errno(error, "cannot make a mask");
@@ -259,13 +273,81 @@ static bool attach_sources(const MountSources *sources, Error *error) {
     return ok;
 }
 
-bool mounts_build(const Plan *plan, MountSources *sources, Error *error) {
-    bool ok = make_skeleton(plan, sources, error) && home_attach(&sources->home, plan, error) &&
-              attach_sources(sources, error) && name_home(sources->home.accounts, error);
+bool mounts_build(const Plan *plan, MountSources *sources, int *tmp, Error *error) {
+    bool ok = make_skeleton(plan, sources, tmp, error) &&
+              (!plan->launch->read_only || mount_make_readonly("/tmp", error)) &&
+              home_attach(&sources->home, plan, error) && attach_sources(sources, error) &&
+              name_home(sources->home.accounts, error);
     VEC_EACH (source, &sources->list)
         close_fd(&source->copy);
     vec_clear(&sources->list);
     home_clear(&sources->home);
     return ok && name_egress_listeners(plan, error) && cover(plan, error) &&
            bind_aliases(plan, error) && mount_make_readonly("/", error);
+}
+
+/* What the sandbox does not show needs no cover. */
+static bool lacks_readonly(const char *path) {
+    AUTO_CLOSE int fd = open_real(path, O_PATH);
+    struct statvfs mount;
+    return fd < 0 ? errno != ENOENT : fstatvfs(fd, &mount) < 0 || !(mount.f_flag & ST_RDONLY);
+}
+
+/* Every mask comes from the sandbox's root. */
+static bool lacks_mask(const char *path) {
+    struct stat file, root;
+    return lstat(path, &file) < 0 ? errno != ENOENT
+                                  : stat("/", &root) < 0 || file.st_dev != root.st_dev;
+}
+
+/* Here the second copy is the hidden one, since jobs have their working folders in the first. */
+static bool pin_aside(const Plan *plan, const char *allowed_path, Error *error) {
+    AUTO_CLOSE int fd = -1;
+    bool ok = true;
+    LIST_EACH (path, strings_list(&plan->pinned)) {
+        if (!ok || !path_within(path, allowed_path))
+            continue;
+        if (fd < 0) {
+            if ((fd = open_real(allowed_path, O_PATH)) < 0)
+                return errno == ENOENT || error_errno(error, "cannot open %s", allowed_path);
+            if (!bind_over(allowed_path, PINS, READONLY, error))
+                return false;
+        }
+        AUTO_FREE char *aside = xprintf(PINS "%s", path + strlen(allowed_path));
+        ok = bind_over(aside, aside, READONLY, error);
+    }
+    return (fd < 0 || bind_over(EMPTY_FOLDER, PINS, READONLY, error)) && ok;
+}
+
+/* `path` itself, and where the aliases show it. */
+static void add_places(const Plan *plan, const char *path, Strings *places) {
+    strings_add(places, path);
+    for (size_t i = 0; i < plan->alias_places.count; i++) {
+        const char *source = plan->alias_sources.data[i];
+        if (path_within(path, source))
+            strings_add_owned(places,
+                              xprintf("%s%s", plan->alias_places.data[i], path + strlen(source)));
+    }
+}
+
+bool mounts_update(const Plan *plan, bool pins_differ, Error *error) {
+    SCOPED(Strings) readonly = {0};
+    SCOPED(Strings) hidden = {0};
+    bool covered_more = false;
+    LIST_EACH (path, strings_list(&plan->sealed))
+        add_places(plan, path, &readonly);
+    LIST_EACH (path, strings_list(&plan->readonly))
+        add_places(plan, path, &readonly);
+    LIST_EACH (path, strings_list(&plan->hidden))
+        add_places(plan, path, &hidden);
+    LIST_EACH (path, strings_list(&readonly))
+        if (lacks_readonly(path) && !(covered_more = seal(plan, path, error)))
+            return false;
+    LIST_EACH (path, strings_list(&hidden))
+        if (lacks_mask(path) && !(covered_more = mask(plan, path, error)))
+            return false;
+    LIST_EACH (allowed_path, strings_list(&plan->write))
+        if ((covered_more || pins_differ) && !pin_aside(plan, allowed_path, error))
+            return false;
+    return true;
 }

@@ -106,6 +106,13 @@ int mount_copy(int fd, uint64_t attributes) {
     return steal_fd(&copy);
 }
 
+int mount_copy_writable(int fd) {
+    AUTO_CLOSE int copy =
+        (int)syscall(SYS_open_tree, fd, "", AT_EMPTY_PATH | OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
+    const struct mount_attr change = {.attr_clr = MOUNT_ATTR_RDONLY};
+    return copy >= 0 && mount_change(copy, "", AT_EMPTY_PATH, change) ? steal_fd(&copy) : -1;
+}
+
 bool mount_attach(int copy, const char *path, Error *error) {
     AUTO_CLOSE int place = copy < 0 ? -1 : open_real(path, O_PATH | O_NOFOLLOW);
     return (place >= 0 && syscall(SYS_move_mount, copy, "", place, "",

@@ -17,6 +17,8 @@ bool namespaces_pivot(Error *error);
 
 /* A copy of the mounts at and below `fd`, attached nowhere yet, with these MOUNT_ATTR_ flags. */
 int mount_copy(int fd, uint64_t attributes);
+/* The same for the one mount at `fd`, writable even if that is not. */
+int mount_copy_writable(int fd);
 /* Attaches such a copy, and follows no link on the way to `path`. */
 bool mount_attach(int copy, const char *path, Error *error);
 /* A new file system, attached nowhere yet. `options` are names and values in turn, with "" as the

@@ -29,16 +29,18 @@ static bool make_home(const LaunchSpec *launch, Error *error) {
 }
 
 static bool make_scratch(Sandbox *sandbox, Error *error) {
-    AUTO_FREE char *scratch = path_join(outer_scratch_parent(), "postern-sandbox-XXXXXX");
-    if (!mkdtemp(scratch))
-        return error_errno(error, "cannot make a folder in %s", outer_scratch_parent());
-    sandbox->scratch = steal(&scratch);
-    sandbox->settings = xstrdup(sandbox->scratch);
-    sandbox->tmp = path_join(sandbox->scratch, "tmp");
+    const LaunchSpec *launch = sandbox->plan->launch;
+    if (!shared_tmp_make_scratch(sandbox->shared_tmp, launch, error))
+        return false;
+    const char *scratch = sandbox->shared_tmp->scratch;
+    sandbox->settings = path_join(scratch, "XXXXXX");
+    if (!mkdtemp(sandbox->settings))
+        return error_errno(error, "cannot make a folder in %s", scratch);
+    sandbox->tmp = path_join(launch->read_only ? sandbox->settings : scratch, "tmp");
     if (path_exists(sandbox->plan->launch->home, ".")) {
         sandbox->home = xstrdup(sandbox->plan->launch->home);
     } else {
-        sandbox->home = path_join(sandbox->scratch, "home");
+        sandbox->home = path_join(scratch, launch->agent ? "agent-home" : "home");
         strings_add(&sandbox->losses, "no namespaces: HOME does not persist, since this account "
                                       "cannot enter the state folder");
     }
@@ -93,17 +95,7 @@ static bool prepare_landlock(Sandbox *sandbox, Error *error) {
     return made;
 }
 
-void sandbox_remove_scratch(const Sandbox *sandbox) {
-    if (!sandbox->scratch)
-        return;
-    reach_as_account(sandbox->plan->launch);
-    folder_remove(sandbox->scratch);
-    reach_as_launcher();
-}
-
 void sandbox_clear(Sandbox *sandbox) {
-    sandbox_remove_scratch(sandbox);
-    free(steal(&sandbox->scratch));
     free(steal(&sandbox->home));
     free(steal(&sandbox->tmp));
     free(steal(&sandbox->settings));
@@ -132,7 +124,7 @@ bool sandbox_prepare(Sandbox *sandbox, SandboxKind kind, Error *error) {
     if (kind == SANDBOX_LANDLOCK)
         return prepare_landlock(sandbox, error);
     sandbox->home = xstrdup(sandbox->plan->home);
-    sandbox->tmp = xstrdup("/tmp");
+    sandbox->tmp = xstrdup(launch->read_only ? "/dev/shm" : "/tmp");
     sandbox->settings = xstrdup(SANDBOX_SETTINGS);
     return true;
 }
@@ -261,7 +253,7 @@ static bool restrict_files(const Sandbox *sandbox, Error *error) {
     const bool namespaces = sandbox->kind == SANDBOX_NAMESPACES;
     /* With namespaces, the root holds only what was granted, and the network is only loopback. */
     List readable = namespaces ? LIST("/") : LIST("/proc", sandbox->settings);
-    List writable = namespaces ? LIST("/dev", sandbox->tmp) : LIST(sandbox->tmp);
+    AUTO_FREE char *run_tmp = namespaces ? NULL : path_join(sandbox->shared_tmp->scratch, "tmp");
     const Access granted = plan->launch->read_only ? ACCESS_EXECUTE : ACCESS_WRITE;
     const bool any_port = namespaces || plan->launch->network || sandbox->loopback;
     SCOPED(Strings) shared = {0};
@@ -273,7 +265,9 @@ static bool restrict_files(const Sandbox *sandbox, Error *error) {
     return landlock_begin(&ruleset, any_port, error) &&
            allow_all(&ruleset, strings_list(&shared), ACCESS_WRITE, error) &&
            allow_all(&ruleset, readable, ACCESS_EXECUTE, error) &&
-           allow_all(&ruleset, writable, ACCESS_WRITE, error) &&
+           (namespaces ? allow_all(&ruleset, LIST("/dev"), ACCESS_WRITE, error)
+                       : landlock_allow(&ruleset, run_tmp, ACCESS_EXECUTE, error)) &&
+           allow_all(&ruleset, LIST(sandbox->tmp), ACCESS_CHANGE, error) &&
            (namespaces || (allow_read_allowed_paths(&ruleset, plan, error) &&
                            allow_all(&ruleset, sandbox_devices, ACCESS_WRITE, error))) &&
            allow_all(&ruleset, strings_list(&plan->write), granted, error) &&
@@ -310,14 +304,20 @@ static bool reset_process(const Sandbox *sandbox, Error *error) {
     return chdir(cwd) == 0 || error_errno(error, "cannot enter %s", cwd);
 }
 
-bool sandbox_enter(const Sandbox *sandbox, Error *error) {
+/* An inspection gets no socket even with namespaces: a job may listen in /tmp or the workspace. */
+bool sandbox_confine(const Sandbox *sandbox, Error *error) {
     const LaunchSpec *launch = sandbox->plan->launch;
     const Sockets sockets = launch->network             ? SOCKETS_NETWORK
                             : sandbox->loopback         ? SOCKETS_LOOPBACK
                             : egress_is_proxied(launch) ? SOCKETS_TCP
                                                         : SOCKETS_NONE;
-    return reset_process(sandbox, error) && (!launch->agent || agent_env_take_terminal(error)) &&
-           (sandbox->kind == SANDBOX_OPEN ||
-            (restrict_files(sandbox, error) &&
-             filter_install(sandbox->kind == SANDBOX_NAMESPACES, sockets, launch->agent, error)));
+    const bool apart = sandbox->kind == SANDBOX_NAMESPACES && !launch->read_only;
+    return sandbox->kind == SANDBOX_OPEN ||
+           (restrict_files(sandbox, error) && filter_install(apart, sockets, launch->agent, error));
+}
+
+bool sandbox_enter(const Sandbox *sandbox, Error *error) {
+    const LaunchSpec *launch = sandbox->plan->launch;
+    return reset_process(sandbox, error) &&
+           (!(launch->agent || launch->terminal) || agent_env_take_terminal(error));
 }

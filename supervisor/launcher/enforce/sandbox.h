@@ -1,8 +1,9 @@
-/* One launch's sandbox, of whichever kind the kernel allows. */
+/* One sandbox, of whichever kind the kernel allows. */
 #pragma once
 
 #include "supervisor/launcher/enforce/egress_listeners.h"
 #include "supervisor/launcher/enforce/quota.h"
+#include "supervisor/launcher/enforce/shared_tmp.h"
 #include "supervisor/launcher/plan/plan.h"
 
 typedef enum SandboxKind {
@@ -16,9 +17,9 @@ typedef struct Sandbox {
     const char *user;
     SandboxKind kind;
     char *home, *tmp, *settings; /* as the program sees them; an open sandbox has no settings */
-    char *scratch;               /* holds them, where no mount can */
-    EgressListeners listeners;   /* known in the init process alone */
-    bool loopback;               /* also: it shares the machine's, as outer.h says */
+    SharedTmp *shared_tmp;
+    EgressListeners listeners; /* known in the init process alone */
+    bool loopback;             /* also: it shares the machine's, as outer.h says */
     Quota quota;
     Strings losses;
     int run_socket; /* of an agent */
@@ -26,12 +27,11 @@ typedef struct Sandbox {
 
 /* Makes the folders that this kind needs, or refuses it. May be called again for a lesser kind. */
 bool sandbox_prepare(Sandbox *sandbox, SandboxKind kind, Error *error);
-/* Removes what was temporary. The program's processes must all be gone. */
-void sandbox_remove_scratch(const Sandbox *sandbox);
-/* Does that too. */
 void sandbox_clear(Sandbox *sandbox);
 DEFINE_SCOPED(Sandbox, sandbox_clear)
 
-/* In the program's own process, once it is the account: all that comes before exec. */
+/* In the init process, once it is the account: Landlock and the filter, which programs inherit. */
+bool sandbox_confine(const Sandbox *sandbox, Error *error);
+/* In a program's own process: all else that comes before exec. */
 bool sandbox_enter(const Sandbox *sandbox, Error *error);
 void sandbox_environment(const Sandbox *sandbox, Strings *env);

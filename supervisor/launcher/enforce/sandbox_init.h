@@ -1,7 +1,11 @@
 /*
- * The process between the launcher and the program. It builds the sandbox, reaps orphans, and ends
- * the whole tree when the program exits or the launcher is gone. With namespaces it is process 1,
- * so that the kernel ends the tree even if it is killed itself.
+ * A sandbox's first process. It builds the sandbox, becomes the account, and confines itself. Each
+ * program is then only a fork of it: that is what makes a warm sandbox quick, and puts all of its
+ * programs in one Landlock domain, where they can signal and trace each other.
+ *
+ * It is not dumpable, so they cannot trace it or reach its link. With namespaces it is process 1:
+ * they cannot signal it either, and the kernel ends them all when it goes. Without namespaces a
+ * keeper stands above it, outside the domain, and ends them all if it is killed or stopped.
  */
 #pragma once
 
@@ -10,25 +14,19 @@
 
 #include <sys/types.h>
 
-typedef enum Start {
-    START_RUNNING,
-    START_FAILED,
-    START_REFUSED,       /* by the evidence */
-    START_NO_NAMESPACES, /* a lesser kind of sandbox may still work */
-} Start;
-
 typedef struct SandboxInit {
-    pid_t pid;
-    int channel; /* readable once the tree has ended */
-    Quota *quota;
-    Link *supervisor; /* is sent the egress listeners */
+    pid_t pid; /* or its keeper's */
+    int link;
+    int root;            /* the sandbox's "/" */
+    int mounts, network; /* its namespaces, which are the machine's where it has none */
 } SandboxInit;
 
-/* Returns once the program was executed. Otherwise no process is left. */
-Start sandbox_init_start(SandboxInit *init, Sandbox *sandbox, Error *error);
-/* SIGTERM goes to the whole tree, and any other signal to the program's group. */
-void sandbox_init_signal(const SandboxInit *init, int number);
-/* Kills what is left of the tree, and returns the program's status as waitpid() has it. */
-int sandbox_init_finish(SandboxInit *init);
-/* Ends the init process itself too. */
-void sandbox_init_reap(SandboxInit *init);
+#define SANDBOX_INIT_NONE ((SandboxInit){-1, -1, -1, -1, -1})
+
+/* Returns once the sandbox takes programs. `first` is the launch that it is built for, and
+ * `supervisor` is sent its egress listeners. After a failure no process is left, and ERROR_REFUSED
+ * says that namespaces were refused, so a lesser kind of sandbox may still work. */
+bool sandbox_init_start(SandboxInit *init, Sandbox *sandbox, const LaunchSpec *first,
+                        Link *supervisor, Error *error);
+/* Kills it, but leaves it to be reaped. */
+void sandbox_init_kill(SandboxInit *init);

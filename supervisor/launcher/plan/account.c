@@ -4,10 +4,12 @@
 
 #include <fcntl.h>
 #include <grp.h>
+#include <linux/capability.h>
 #include <pwd.h>
 #include <sys/fsuid.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 char *account_join(const LaunchSpec *launch, Error *error) {
@@ -71,4 +73,22 @@ bool account_become(const LaunchSpec *launch, Error *error) {
     if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 || prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0)
         return error_errno(error, "cannot restrict the process");
     return drop_capabilities(error);
+}
+
+/* With the account as its real user, reach_as_account() needs no capability. */
+bool account_become_caller(const LaunchSpec *launch, Error *error) {
+    if (!launch->for_root || launch->uid == geteuid())
+        return account_become(launch, error);
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct held[_LINUX_CAPABILITY_U32S_3];
+    const bool known = syscall(SYS_capget, &header, held) == 0;
+    const uint32_t files =
+        known
+            ? held[0].permitted & (CAP_TO_MASK(CAP_DAC_OVERRIDE) | CAP_TO_MASK(CAP_DAC_READ_SEARCH))
+            : 0;
+    const struct __user_cap_data_struct kept[_LINUX_CAPABILITY_U32S_3] = {{files, files}};
+    return (setresgid(launch->gid, (gid_t)-1, (gid_t)-1) == 0 &&
+            setresuid(launch->uid, 0, 0) == 0 && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
+            syscall(SYS_capset, &header, kept) == 0) ||
+           error_errno(error, "cannot restrict the process");
 }

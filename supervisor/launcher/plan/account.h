@@ -20,3 +20,5 @@ void reach_as_launcher(void);
 bool account_may_enter(const LaunchSpec *launch, const char *folder);
 /* For good: the account, no capabilities, no new privileges, not dumpable. */
 bool account_become(const LaunchSpec *launch, Error *error);
+/* The same, but where root asked for another account, it keeps root's reach among files. */
+bool account_become_caller(const LaunchSpec *launch, Error *error);

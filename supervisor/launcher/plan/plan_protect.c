@@ -4,6 +4,7 @@
 #include "protocol/base/file.h"
 #include "protocol/base/log.h"
 #include "protocol/base/map.h"
+#include "supervisor/launcher/plan/witness.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -99,7 +100,8 @@ static bool note_path(ProtectedSearch *search, const char *path) {
 static void note_wildcard(ProtectedSearch *search, const char *folder, const char *pattern) {
     Plan *plan = search->plan;
     SCOPED(Trace) trace = {0};
-    trace_path(&trace, folder);
+    if (trace_path(&trace, folder) && touches_allowed_path(plan, trace.path))
+        witness_listing(trace.path);
     LIST_EACH (link, strings_list(&trace.links))
         pin(plan, link);
     /* Shells and agents keep making histories and backups there, whatever a command does. */

@@ -1,6 +1,7 @@
 /* Finds the secrets in the rest of a repository, which a workspace within it gets to read. */
 #include "protocol/config/pattern.h"
 #include "supervisor/launcher/plan/plan.h"
+#include "supervisor/launcher/plan/witness.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -37,6 +38,7 @@ static bool may_be_secret(List first_parts, const char *name) {
 static bool search_folder(const char *path, List first_parts, Strings *pending) {
     SCOPED(Strings) below = {0};
     bool found = false, generated = false;
+    witness_listing(path);
     DIR *folder = opendir(path);
     if (!folder)
         return true; /* names that are known can still be opened */

@@ -1,6 +1,7 @@
 #include "supervisor/launcher/plan/trace.h"
 
 #include "protocol/base/file.h"
+#include "supervisor/launcher/plan/witness.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -27,6 +28,7 @@ static char *trace_step(Trace *trace, Buf *done) {
         trace->problem = ELOOP;
         return NULL;
     }
+    witness_path(done->data, &trace->status);
     strings_add(&trace->links, done->data);
     strings_add(&trace->targets, target);
     if (target[0] == '/')
@@ -48,10 +50,7 @@ static bool trace_at_once(Trace *trace, const char *path) {
     return true;
 }
 
-bool trace_path(Trace *trace, const char *path) {
-    *trace = (Trace){0};
-    if (trace_at_once(trace, path))
-        return !trace->problem;
+static void trace_stepwise(Trace *trace, const char *path) {
     SCOPED(Buf) done = {0};
     AUTO_FREE char *pending = xstrdup(path);
     for (const char *at = pending; *(at += strspn(at, "/"));) {
@@ -75,6 +74,13 @@ bool trace_path(Trace *trace, const char *path) {
     trace->path = done.len ? buf_take(&done) : xstrdup("/");
     if (!trace->problem && lstat(trace->path, &trace->status) < 0)
         trace->problem = errno;
+}
+
+bool trace_path(Trace *trace, const char *path) {
+    *trace = (Trace){0};
+    if (!trace_at_once(trace, path))
+        trace_stepwise(trace, path);
+    witness_path(trace->path, trace->problem ? NULL : &trace->status);
     return !trace->problem;
 }
 

@@ -100,10 +100,10 @@ TEST(fields_must_have_their_number_and_type) {
     for (size_t i = 0; i < COUNT(bodies); i++)
         assert_false(decodes(MESSAGE_flushed, bodies[i]));
 
-    /* `launched` is a list of texts. */
-    assert_true(decodes(MESSAGE_launched, BODY("\x91\x91\xc4\x01\0")));
-    assert_false(decodes(MESSAGE_launched, BODY("\x91\x91\x01")));
-    assert_false(decodes(MESSAGE_launched, BODY("\x91\x91\x91\xc4\x01\0")));
+    /* `keys` is a list of texts. */
+    assert_true(decodes(MESSAGE_keys, BODY("\x91\x91\xc4\x01\0")));
+    assert_false(decodes(MESSAGE_keys, BODY("\x91\x91\x01")));
+    assert_false(decodes(MESSAGE_keys, BODY("\x91\x91\x91\xc4\x01\0")));
 }
 
 /* The zone's first chunk is all there is, and nothing was taken from it. */
@@ -118,11 +118,11 @@ static void assert_refused_unread(MessageType type, Str body) {
 }
 
 TEST(a_declared_count_reserves_nothing) {
-    assert_refused_unread(MESSAGE_launched, BODY("\xdd\x04\0\0\0"));
-    assert_refused_unread(MESSAGE_launched, BODY("\xdf\x04\0\0\0"));
-    assert_refused_unread(MESSAGE_launched, BODY("\x91\xdd\xff\xff\xff\xff"));
-    assert_refused_unread(MESSAGE_launched, BODY("\x91\xdc\xff\xff\xc4\x01\0"));
-    assert_refused_unread(MESSAGE_launched, BODY("\x91\x91\xc6\xff\xff\xff\xff\0"));
+    assert_refused_unread(MESSAGE_keys, BODY("\xdd\x04\0\0\0"));
+    assert_refused_unread(MESSAGE_keys, BODY("\xdf\x04\0\0\0"));
+    assert_refused_unread(MESSAGE_keys, BODY("\x91\xdd\xff\xff\xff\xff"));
+    assert_refused_unread(MESSAGE_keys, BODY("\x91\xdc\xff\xff\xc4\x01\0"));
+    assert_refused_unread(MESSAGE_keys, BODY("\x91\x91\xc6\xff\xff\xff\xff\0"));
 }
 
 static void put_list(Buf *body, uint32_t count) {

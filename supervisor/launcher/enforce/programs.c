@@ -1,0 +1,236 @@
+#include "supervisor/launcher/enforce/programs.h"
+
+#include "protocol/base/clock.h"
+#include "protocol/base/file.h"
+#include "supervisor/launcher/enforce/agent_env.h"
+#include "supervisor/launcher/enforce/process_tree.h"
+#include "supervisor/launcher/enforce/recheck.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/ptrace.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* The last parts of a pipeline or a substitution get this long, before they count as left running.
+ */
+#define STRAGGLER_MS 20
+#define LOOK_AGAIN_MS 5
+#define MARK_FAILED 'F'
+#define MARK_REFUSED 'R'
+
+typedef struct ProgramTree {
+    uint64_t id;
+    pid_t program;
+    TreeMark mark; /* zeroed for a program that has the sandbox to itself */
+    bool is_server, may_leave;
+    bool exited, by_itself;
+    int status;
+    uint64_t exited_ms;
+    bool stopped;    /* it was sent SIGTERM */
+    bool awaits_all; /* and the rest of it may take its time, even once the program has exited */
+    bool killed, reported;
+} ProgramTree;
+
+static VEC(ProgramTree) trees;
+
+static _Noreturn void give_up(int failure, char mark, const Error *error) {
+    AUTO_FREE char *report = xprintf("%c%s", mark, error->text);
+    fd_write_all(failure, str(report), IGNORE_ERROR);
+    _exit(1);
+}
+
+static _Noreturn void run_program(const Sandbox *shared, const LaunchSpec *launch,
+                                  const TreeMark *mark, int failure) {
+    Plan plan = *shared->plan;
+    Sandbox sandbox = *shared;
+    Strings env = {0}, changed = {0}, entry = {0};
+    Error error = {"cannot give the program its streams"};
+    plan.launch = launch;
+    sandbox.plan = &plan;
+    sandbox_environment(&sandbox, &env);
+    if (dup2(launch->in, 0) < 0 || dup2(launch->out, 1) < 0 || dup2(launch->err, 2) < 0 ||
+        (mark->value && !tree_mark_take(mark, sandbox.kind != SANDBOX_OPEN, &error)) ||
+        !sandbox_enter(&sandbox, &error))
+        give_up(failure, MARK_FAILED, &error);
+    if (!recheck_evidence(launch->evidence, &changed, &error))
+        give_up(failure, MARK_REFUSED, &error);
+    if (launch->agent) {
+        agent_env_argv(&sandbox, &entry);
+        execve(entry.data[0], (char *const *)strings_list(&entry), env.data);
+        error_errno(&error, "cannot run %s in the sandbox", entry.data[0]);
+        give_up(failure, MARK_FAILED, &error);
+    }
+    execvpe(plan.program, (char *const *)launch->argv, env.data);
+    if ((errno == ENOENT || errno == EACCES) && sandbox.kind != SANDBOX_OPEN)
+        error_errno(&error,
+                    "cannot run %s (if it, its link's target or its interpreter lies outside the "
+                    "sandbox, add that folder to sandbox.read)",
+                    plan.program);
+    else
+        error_errno(&error, "cannot run %s", plan.program);
+    give_up(failure, MARK_FAILED, &error);
+}
+
+/* Returns once the program was executed. Fails with ERROR_REFUSED if the evidence differs. */
+static bool spawn(const Sandbox *sandbox, const LaunchSpec *launch, ProgramTree *tree,
+                  Error *error) {
+    int ends[2];
+    SCOPED(Buf) report = {0};
+    if (launch->sandbox_id && !tree_mark_new(&tree->mark, error))
+        return false;
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return error_errno(error, "cannot make a pipe");
+    AUTO_CLOSE int outcome = ends[0];
+    AUTO_CLOSE int failure = ends[1];
+    if ((tree->program = fork()) < 0)
+        return error_errno(error, "cannot start a process");
+    if (tree->program == 0)
+        run_program(sandbox, launch, &tree->mark, failure);
+    close_fd(&failure);
+    fd_read_all(outcome, 2 * sizeof(error->text), &report, error);
+    return !report.len ||
+           error_set_code(error, report.data[0] == MARK_REFUSED ? ERROR_REFUSED : ERROR_OTHER, "%s",
+                          report.data + 1);
+}
+
+static void start_program(const Sandbox *sandbox, Link *launcher, LaunchSpec *launch) {
+    ProgramTree tree = {.id = launch->id,
+                        .is_server = !launch->command,
+                        .may_leave = launch->sandbox_id && !launch->read_only};
+    Error error;
+    const bool started = spawn(sandbox, launch, &tree, &error);
+    close_fd(&launch->in);
+    close_fd(&launch->out);
+    close_fd(&launch->err);
+    if (started) {
+        vec_push(&trees, tree);
+        link_send(launcher, launched, .id = tree.id);
+    } else {
+        link_send(launcher, process_ended, .id = tree.id, .refused = error.code == ERROR_REFUSED,
+                  .problem = error.text);
+    }
+}
+
+/* False if no child is left. */
+static bool reap(void) {
+    int status;
+    pid_t reaped;
+    while ((reaped = waitpid(-1, &status, WNOHANG | __WALL)) > 0) {
+        if (WIFSTOPPED(status)) /* it asked to be traced by its parent, which is this */
+            ptrace(PTRACE_DETACH, reaped, 0L, WSTOPSIG(status) == SIGTRAP ? 0L : WSTOPSIG(status));
+        VEC_EACH (tree, &trees) {
+            if (tree->program != reaped || tree->exited || WIFSTOPPED(status))
+                continue;
+            tree->exited = true;
+            tree->by_itself = !tree->stopped && !tree->killed;
+            tree->status = status;
+            tree->exited_ms = clock_ms();
+        }
+    }
+    return reaped == 0;
+}
+
+static void signal_tree(ProgramTree *tree, int number) {
+    if (tree->mark.value)
+        tree_signal(&tree->mark, number);
+    else
+        kill(getpid() == 1 ? -1 : -tree->program, number);
+}
+
+/* A server's whole tree is awaited after SIGTERM: a wrapper such as npx or sh dies of it at once,
+ * while the server behind it may still be saving. */
+static void take_signal(const Message_launch_signal *signal) {
+    reap();
+    VEC_EACH (tree, &trees) {
+        if (tree->id != signal->id)
+            continue;
+        if (signal->number == SIGKILL) {
+            tree->killed = true;
+        } else if (signal->number == SIGTERM) {
+            tree->stopped = true;
+            tree->awaits_all = tree->is_server || (tree->exited && tree->may_leave);
+            signal_tree(tree, SIGTERM);
+        } else if (!tree->exited) {
+            kill(-tree->program, (int)signal->number);
+        }
+    }
+}
+
+static void report_exit(ProgramTree *tree, Link *launcher, bool left_running) {
+    const uint64_t fatal = WIFSIGNALED(tree->status) ? (uint64_t)WTERMSIG(tree->status) : 0;
+    tree->reported = true;
+    link_send(launcher, process_ended, .id = tree->id, .ran = true,
+              .status = fatal ? 128 + fatal : (uint64_t)WEXITSTATUS(tree->status), .signal = fatal,
+              .by_itself = tree->by_itself, .left_running = left_running);
+}
+
+/* Kills what is due, and says whether anything of the tree is left. */
+static bool tree_lives(ProgramTree *tree, bool any_child) {
+    tree->killed |= tree->exited && !tree->awaits_all && (tree->stopped || !tree->may_leave);
+    if (!tree->exited && !tree->killed)
+        return true;
+    if (!tree->exited)
+        kill(tree->program, SIGKILL);
+    if (tree->mark.value)
+        return (any_child && tree_signal(&tree->mark, tree->killed ? SIGKILL : 0)) || !tree->exited;
+    if (!tree->killed || !tree->exited)
+        return any_child;
+    if (getpid() == 1)
+        kill(-1, SIGKILL);
+    descendants_end(NULL, 0);
+    return false;
+}
+
+/* True if it must be called again soon, even if no child ends. */
+static bool settle(Link *launcher) {
+    const bool any_child = reap();
+    bool unsettled = false;
+    for (size_t i = trees.count; i-- > 0;) {
+        ProgramTree *tree = &trees.data[i];
+        if (tree_lives(tree, any_child)) {
+            const bool undecided = tree->exited && !tree->reported && !tree->stopped;
+            if (undecided && !tree->killed && clock_ms() - tree->exited_ms >= STRAGGLER_MS)
+                report_exit(tree, launcher, true);
+            unsettled |= undecided || tree->killed;
+            continue;
+        }
+        if (tree->reported)
+            link_send(launcher, leftovers_ended, .id = tree->id);
+        else
+            report_exit(tree, launcher, false);
+        vec_remove(&trees, i);
+    }
+    return unsettled;
+}
+
+void programs_serve(const Sandbox *sandbox, Link *launcher) {
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGCHLD);
+    AUTO_CLOSE int child_signals = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
+    if (child_signals < 0 || sigprocmask(SIG_BLOCK, &signals, NULL) < 0)
+        _exit(1);
+    for (;;) {
+        Error error;
+        const bool unsettled = settle(launcher);
+        link_drain(launcher, -1, &error);
+        Message *message = link_wait(launcher, 0, &error);
+        if (message && message->type == MESSAGE_launch) {
+            start_program(sandbox, launcher, &message->launch);
+        } else if (message) {
+            take_signal(&message->launch_signal);
+        } else if (error.code == ERROR_TIMED_OUT || error.code == ERROR_INTERRUPTED) {
+            struct pollfd ready[] = {{link_fd(launcher), POLLIN, 0}, {child_signals, POLLIN, 0}};
+            struct signalfd_siginfo ignored;
+            poll(ready, COUNT(ready), unsettled ? LOOK_AGAIN_MS : -1);
+            if (ready[1].revents && read(child_signals, &ignored, sizeof(ignored)) < 0)
+                _exit(1);
+        } else {
+            return;
+        }
+    }
+}
