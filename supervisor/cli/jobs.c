@@ -1,4 +1,6 @@
 /* `postern jobs`: what the brokers report as running, and ending one of those. */
+#include "supervisor/cli/jobs.h"
+
 #include "protocol/base/clock.h"
 #include "supervisor/cli/connection.h"
 #include "supervisor/cli/output.h"
@@ -10,10 +12,12 @@
 #define STOP_LOOK_MS 25
 #define SHOWN_COMMAND_BYTES 60
 
-static void add_jobs(Buf *out, const Options *options, const Message_status_workspace *status) {
+static void add_reported(Buf *out, const Options *options, const char *member,
+                         const Message_status_workspace *status) {
     SCOPED(JsonDoc) doc = {0};
-    JSON_EACH (job, json_get(json_parse(&doc, status->json, IGNORE_ERROR), "jobs")) {
-        if (options->run && !json_string_is(json_get(job, "run"), options->run))
+    JSON_EACH (job, json_get(json_parse(&doc, status->json, IGNORE_ERROR), member)) {
+        if (options->run &&
+            !json_string_is(json_get(job, "run") ?: json_get(job, "id"), options->run))
             continue;
         json_add_spliced(out, str("{"));
         json_add_members(out, job, LIST("workspace"));
@@ -22,8 +26,7 @@ static void add_jobs(Buf *out, const Options *options, const Message_status_work
     }
 }
 
-/* An array, which is empty where no supervisor runs. */
-static const Json *list_jobs(const Options *options, JsonDoc *doc, Error *error) {
+const Json *jobs_gather(const Options *options, const char *member, JsonDoc *doc, Error *error) {
     SCOPED(Buf) out = {0};
     bool absent;
     AUTO_FREE char *only = options->workspace ? options_workspace(options, error) : NULL;
@@ -38,7 +41,7 @@ static const Json *list_jobs(const Options *options, JsonDoc *doc, Error *error)
     while ((message = answer_next(link, ANSWER_WAIT_MS, error)) && message->type != MESSAGE_done)
         if (message->type == MESSAGE_status_workspace &&
             (!only || streq(only, message->status_workspace.workspace)))
-            add_jobs(&out, options, &message->status_workspace);
+            add_reported(&out, options, member, &message->status_workspace);
     buf_putc(&out, ']');
     return message ? json_parse_copy(doc, buf_str(&out), error) : NULL;
 }
@@ -64,7 +67,7 @@ static void show_jobs(const Json *jobs) {
 
 static bool find_job(const Options *options, const char *id, bool *running, Error *error) {
     SCOPED(JsonDoc) doc = {0};
-    const Json *jobs = list_jobs(options, &doc, error);
+    const Json *jobs = jobs_gather(options, "jobs", &doc, error);
     *running = false;
     JSON_EACH (job, jobs)
         *running |= json_string_is(json_get(job, "id"), id);
@@ -102,7 +105,7 @@ int jobs_main(const Options *options) {
             status = fail(&error);
     if (options->word_count)
         return status;
-    const Json *jobs = list_jobs(options, &doc, &error);
+    const Json *jobs = jobs_gather(options, "jobs", &doc, &error);
     if (!jobs)
         return fail(&error);
     if (options->json)

@@ -51,6 +51,12 @@ static const Verb verbs[] = {
      "List or end the commands that are running",
      "Shows those of every workspace and run, unless you name one. That includes background jobs,\n"
      "and what a command left running. `stop` returns once a job's processes have all gone."},
+    {"expose", expose_main, SESSION | FLAG_PORT, 1, 1, "PORT",
+     "Open a port of a run's sandbox on 127.0.0.1",
+     "Lets a browser reach a server that an agent started, until Ctrl-C. `postern jobs` shows "
+     "the\\n"
+     "run. Without --run, it is the sandbox of the commands that name none.\n"
+     "It listens on the same port, unless you give --port; 0 takes any free one."},
     {"hook", hook_main, SESSION | FLAG_TIMEOUT, 1, 1, "claude|codex|gemini",
      "Gate an agent's own shell and file tools",
      "The agent runs this before a tool call, with the call on stdin. A shell command is "

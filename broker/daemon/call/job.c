@@ -253,6 +253,7 @@ void jobs_put_running(Buf *out, size_t max_bytes) {
         json_add_spliced(out, str("{"));
         json_add_text(out, "id", job->id.text);
         json_add_text(out, "run", job->run);
+        json_add_bool(out, "own_sandbox", streq(job->scope, job->run));
         json_add_text(out, "call_id", job->call_id.text);
         add_redacted(out, "command", str(job->command), SHOWN_COMMAND_BYTES);
         json_add_text(out, "started", timestamp_format(job->started_wall_ms).text);

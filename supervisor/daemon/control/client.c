@@ -2,6 +2,7 @@
 
 #include "protocol/base/log.h"
 #include "supervisor/daemon/connectors/remote.h"
+#include "supervisor/daemon/control/exposure.h"
 #include "supervisor/daemon/control/multiuser.h"
 #include "supervisor/daemon/control/orphan.h"
 #include "supervisor/daemon/workspace/agent.h"
@@ -28,6 +29,7 @@ void client_free(Client *client) {
     TAILQ_REMOVE(&client->supervisor->clients, client, entry);
     supervisor_changed(client->supervisor);
     approvals_forget_client(client);
+    exposure_close(client);
     session_close(client->session);
     remote_release(client->login);
     gather_free(client->gather);

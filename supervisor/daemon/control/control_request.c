@@ -5,6 +5,7 @@
 #include "supervisor/daemon/control/api_keys.h"
 #include "supervisor/daemon/control/auditd.h"
 #include "supervisor/daemon/control/client.h"
+#include "supervisor/daemon/control/exposure.h"
 #include "supervisor/daemon/control/multiuser.h"
 #include "supervisor/daemon/control/reload.h"
 #include "supervisor/daemon/workspace/agent.h"
@@ -188,6 +189,8 @@ static bool serve(Client *client, Message *message) {
     case MESSAGE_port_connect:
         run_sandbox_connect(client, &message->port_connect);
         return true;
+    case MESSAGE_port_expose:
+        return exposure_open(client, &message->port_expose);
     case MESSAGE_job_stop:
         stop_job(client, message->job_stop.job);
         return true;
@@ -398,6 +401,10 @@ bool client_take(Client *client, Message *message) {
     supervisor_changed(supervisor);
     if (!agents_admit(client, message, &error) || !may_request(client, message->type, &error)) {
         client_done(client, false, error.text);
+        return true;
+    }
+    if (message->type == MESSAGE_port_connect && !exposure_covers(client, &message->port_connect)) {
+        client_done(client, false, "that port is not exposed");
         return true;
     }
     if (message->type == MESSAGE_stop_all || (!serving && message->type == MESSAGE_flush_all)) {

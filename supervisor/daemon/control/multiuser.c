@@ -165,6 +165,7 @@ bool may_request(const Client *client, MessageType request, Error *error) {
     case MESSAGE_agent_start:
     case MESSAGE_login_open:
     case MESSAGE_port_connect:
+    case MESSAGE_port_expose:
     case MESSAGE_job_stop:
     case MESSAGE_status_get:
     case MESSAGE_flush_all:

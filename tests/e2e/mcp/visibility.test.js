@@ -246,7 +246,7 @@ scenario('1,000 deferred tools show the model under 2% of the direct bytes', asy
   site.fixture('fx', { tools: catalog(1000) });
   site.configure({ limits: { tools: 1100 } });
   const direct = (await site.agent()).listed;
-  assert.equal(direct.length, 1001);
+  assert.equal(direct.length, 1002);
   await site.ok(['stop']);
 
   site.configure({ mcpServers: { fx: { exposure: 'deferred' } } });
