@@ -265,7 +265,8 @@ For *idle*, *call* and *run*, 0 means no limit.
 	report on.
 
 *call*
-	One whole call. Default: 120.
+	One whole call. Default: 120. Unless it is set, a command may ask for up to
+	30 minutes. It does not apply to background jobs.
 
 *run*
 	A whole run, with its retries and waits. Default: 0.
@@ -355,6 +356,9 @@ For *idle*, *call* and *run*, 0 means no limit.
 
 *toolOutputBytes*
 	A gateway listing, or a command's output. Default: 32 KiB.
+
+*jobs*
+	Background jobs of one run. Default: 32.
 
 *connections*
 	Workspace servers kept running for one user. Default: 16.

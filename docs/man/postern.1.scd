@@ -117,8 +117,14 @@ stdin. Exits with 1 on a tool error.
 ## postern exec [OPTION...] -- COMMAND...
 
 Run one gated command in the sandbox. One word is shell text; several are a
-program and its arguments. Passes on the command's output and exit code. Exits
-with 1 if it was refused or cut short.
+program and its arguments. Passes on the command's output as it comes, and its
+exit code. Exits with 1 if it was refused or cut short.
+
+*--interactive*, *-i*
+	Pass stdin to the command. Input is decided and recorded like a command.
+
+*--tty*, *-t*
+	Give it a terminal, and pass stdin to that.
 
 *--cwd* _DIR_
 	The command's folder, within the workspace.
@@ -137,6 +143,35 @@ with 1 if it was refused or cut short.
 
 *--workspace* _DIR_
 	Default: the current folder.
+
+## postern jobs [OPTION...] [stop ID...]
+
+List or end the commands that are running. Shows those of every workspace and
+run, unless you name one. That includes background jobs, and what a command left
+running. *stop* returns once a job's processes have all gone.
+
+*--run* _ID_
+	Only this run's.
+
+*--json*
+	Print JSON.
+
+*--workspace* _DIR_
+	Only this workspace's.
+
+## postern expose [OPTION...] PORT
+
+Open a port of a run's sandbox on 127.0.0.1. Lets a browser reach a server that
+an agent started, until Ctrl-C. *postern jobs* shows the run.
+
+*--port* _NUMBER_
+	The one to listen on. Default: the same. 0 takes any free one.
+
+*--run* _ID_
+	Default: the commands that name no run.
+
+*--workspace* _DIR_
+	Default: the one that has that run.
 
 ## postern hook [OPTION...] claude|codex|gemini
 

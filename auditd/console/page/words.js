@@ -223,6 +223,13 @@ const EVENTS = {
   ],
   process: processWords,
   gap: ({ message }) => `The log has a gap here: ${message}`,
+  job: ({ job, exit_code: status, reason }) => [
+    'The job ',
+    code(job),
+    reason ? ` was ended. ${reason}` : ` ended with status ${status}`,
+  ],
+  expose: ({ action, port, outside_port: outside }) =>
+    `Port ${port} of the sandbox was ${action === 'open' ? 'opened' : 'closed'} on 127.0.0.1:${outside}`,
   'run.turn': () => 'The user gave the agent a new prompt',
   'run.end': ({ calls }) => `The run ended after ${plural(Number(calls), 'call')}`,
   view: ({ tools }) => `The agent was shown ${plural(Object.keys(tools ?? {}).length, 'tool')}`,
