@@ -4,6 +4,7 @@
 #include "protocol/base/log.h"
 #include "protocol/config/hosts.h"
 #include "supervisor/launcher/enforce/helper.h"
+#include "supervisor/launcher/enforce/layers.h"
 #include "supervisor/launcher/enforce/mounts.h"
 #include "supervisor/launcher/enforce/probe.h"
 #include "supervisor/launcher/enforce/process_tree.h"
@@ -256,6 +257,18 @@ static LaunchSpec common_part(const LaunchSpec *launch, List shell) {
     return common;
 }
 
+static bool forget_task(const void *plan, Buf *reply UNUSED, Error *error UNUSED) {
+    layers_forget(plan);
+    return true;
+}
+
+/* The user may have installed packages since the last command. */
+static void refresh_caches(const LiveSandbox *live) {
+    const Plan *plan = &live->built->plan;
+    if (live->sandbox.kind == SANDBOX_NAMESPACES && (plan->caches.count || plan->runtimes.count))
+        helper_run_inside(live->init.mounts, forget_task, plan, IGNORE_ERROR);
+}
+
 LiveSandbox *live_sandbox_get(const LaunchSpec *launch, Error *error) {
     List shell = LIST(launch->argv[0]);
     const LaunchSpec common = launch->sandbox_id ? common_part(launch, shell) : *launch;
@@ -264,6 +277,8 @@ LiveSandbox *live_sandbox_get(const LaunchSpec *launch, Error *error) {
     if (live) {
         *error = (Error){0};
         const Refresh outcome = refresh(live, &common, error);
+        if (outcome == REFRESH_DONE)
+            refresh_caches(live);
         if (outcome != REFRESH_REBUILD)
             return outcome == REFRESH_DONE ? live : NULL;
         if (TAILQ_EMPTY(&live->programs)) /* or the plan may know files that are now set aside */

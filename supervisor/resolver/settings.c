@@ -8,6 +8,7 @@
 #include "protocol/redact/mask.h"
 #include "protocol/redact/redact.h"
 #include "supervisor/launcher/plan/program.h"
+#include "supervisor/launcher/plan/user_places.h"
 #include "supervisor/resolver/resolver.h"
 
 #define TOO_LARGE "its settings are too large once they are filled in"
@@ -87,6 +88,8 @@ static void inherit(Expanded *expanded, const Message_resolve_program *request, 
         inherit_network(expanded, environment, whole_network, certificates);
     if (request->kind != LAUNCH_SERVER)
         environment_copy(&expanded->env, environment, git_names, true);
+    if (request->kind != LAUNCH_SERVER && request->sandbox)
+        places_inherit(&expanded->env, environment, resolver_state.home, resolver_state.workspace);
     if (request->kind != LAUNCH_AGENT)
         return;
     environment_copy(&expanded->env, environment, agent_names, true);

@@ -7,9 +7,12 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <linux/mount.h>
 #include <stdio.h>
 #include <sys/file.h>
+#include <sys/syscall.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 /* The kernel takes a list of lower folders of at most 256 bytes. */
@@ -91,25 +94,33 @@ static int make_overlay(const Layers *layers, const char *cache, const char *low
     AUTO_CLOSE int work = open_real(path, O_PATH | O_DIRECTORY);
     AUTO_FREE char *upper_name = xprintf("%d", upper);
     AUTO_FREE char *work_name = xprintf("%d", work);
-    return mount_create("overlay",
-                        LIST("userxattr", "", "volatile", "", "lowerdir", lowers, "upperdir",
-                             upper_name, "workdir", work_name),
-                        MOUNT_ATTR_NODEV);
+    int overlay = mount_create("overlay",
+                               LIST("userxattr", "", "volatile", "", "lowerdir", lowers, "upperdir",
+                                    upper_name, "workdir", work_name),
+                               MOUNT_ATTR_NODEV);
+    /* The kernel makes these with mode 0, which would keep `rm -rf` from the state folder. */
+    LIST_EACH (made, LIST("work", "work/incompat", "work/incompat/volatile"))
+        fchmodat(work, made, 0700, 0);
+    return overlay;
 }
 
-/* The real folder is a read-only source already, which will do for a sandbox that writes nothing,
- * and for a runtime where no overlay can be had. A cache is then a private folder. */
+/* Where the state folder cannot carry an overlay, as on NFS, a runtime is read-only and a cache is
+ * a private folder. */
 static void gather_layered(const Layers *layers, const char *cache, bool is_runtime,
                            MountSources *sources) {
     int stacked[MAX_STACKED_SLOTS];
     size_t count = 0;
     SCOPED(Buf) lowers = {0};
+    if (layers->slot < 0) { /* to see what commands will write, their folder must be there now */
+        AUTO_CLOSE int first UNUSED =
+            open_upper(&(Layers){layers->plan, layers->home, layers->folder, 0}, cache);
+    }
     for (int slot = 0; count < COUNT(stacked); slot++) {
         AUTO_FREE char *number = xprintf("%d", slot);
         AUTO_FREE char *path = slot_path(layers, slot, cache, "upper");
         if (!path_exists(layers->folder, number))
             break;
-        if (slot != layers->slot && (stacked[count] = open_if_filled(path)) >= 0)
+        if (slot != layers->slot && (stacked[count] = open_real(path, O_PATH | O_DIRECTORY)) >= 0)
             buf_printf(&lowers, "%d:", stacked[count++]);
     }
     reach_as_caller(layers->plan->launch);
@@ -141,4 +152,21 @@ bool layers_gather(const Plan *plan, const char *home, MountSources *sources, Er
     LIST_EACH (runtime, strings_list(&plan->runtimes))
         gather_layered(&layers, runtime, true, sources);
     return chdir("/") == 0 || error_errno(error, "cannot enter /");
+}
+
+/* Configuring a file system anew, even with no change, drops the names that it has cached. */
+static void forget_names(const char *path) {
+    AUTO_CLOSE int top = open_real(path, O_PATH | O_DIRECTORY);
+    struct statfs kind;
+    if (fstatfs(top, &kind) < 0 || kind.f_type != OVERLAYFS_SUPER_MAGIC)
+        return;
+    AUTO_CLOSE int context = (int)syscall(SYS_fspick, top, "", FSPICK_CLOEXEC | FSPICK_EMPTY_PATH);
+    syscall(SYS_fsconfig, context, FSCONFIG_CMD_RECONFIGURE, NULL, NULL, 0);
+}
+
+void layers_forget(const Plan *plan) {
+    LIST_EACH (cache, strings_list(&plan->caches))
+        forget_names(cache);
+    LIST_EACH (runtime, strings_list(&plan->runtimes))
+        forget_names(runtime);
 }

@@ -72,9 +72,13 @@ static bool is_granted_for_writing(const Plan *plan, const char *path) {
 static bool show_folder(Plan *plan, const char *path, const char *usual, Strings *list) {
     SCOPED(Trace) trace = {0};
     if (!plan_trace(plan, path, &trace) || !S_ISDIR(trace.status.st_mode) ||
-        trace.status.st_uid != plan->launch->uid || folder_is_broad(trace.path, plan->bounds))
+        folder_is_broad(trace.path, plan->bounds))
         return false;
-    if (list && !is_granted_for_writing(plan, trace.path))
+    /* Another user's files cannot be copied up. A runtime for the whole machine is only read. */
+    const bool own = trace.status.st_uid == plan->launch->uid;
+    if (!own && (list == &plan->caches || path_within(trace.path, plan->user_home)))
+        return false;
+    if (list && own && !is_granted_for_writing(plan, trace.path))
         strings_add_once(list, trace.path);
     AUTO_FREE char *place = usual ? path_join(plan->home, usual) : xstrdup(path);
     add_alias(plan, trace.path, place);

@@ -1,6 +1,6 @@
 #include "supervisor/launcher/plan/user_places.h"
 
-#include "protocol/config/pattern.h"
+#define PREFIX "POSTERN_OUTSIDE_"
 
 /* The first that is set and fits a path counts. */
 static const struct {
@@ -24,25 +24,47 @@ static const struct {
     {"XDG_DATA_HOME", ".local/share"},
 };
 
-bool places_wants(const char *assignment) {
-    AUTO_FREE char *name = str_dup((Str){assignment, strcspn(assignment, "=")});
+static void inherit(Strings *env, const char *variable, const char *path) {
+    if (path && path[0] == '/')
+        strings_add_owned(env, xprintf(PREFIX "%s=%s", variable, path));
+}
+
+/* `spelt` may lead to a folder below `real`. */
+static void inherit_spelling(Strings *env, const char *variable, const char *spelt,
+                             const char *real) {
+    AUTO_FREE char *path = xstrdup(spelt ?: "");
+    for (; path[0] == '/' && !path_within(path, real); *strrchr(path, '/') = '\0') {
+        AUTO_FREE char *resolved = realpath(path, NULL);
+        if (resolved && streq(resolved, real)) {
+            inherit(env, variable, path);
+            return;
+        }
+    }
+}
+
+void places_inherit(Strings *env, List caller, const char *home, const char *workspace) {
     for (size_t i = 0; i < COUNT(movers); i++)
-        if (streq(name, movers[i].variable))
-            return true;
-    return list_has(LIST("PWD", "HOME", "GIT_CONFIG_GLOBAL"), name);
+        inherit(env, movers[i].variable, list_value(caller, movers[i].variable));
+    inherit(env, "GIT_CONFIG_GLOBAL", list_value(caller, "GIT_CONFIG_GLOBAL"));
+    inherit_spelling(env, "HOME", list_value(caller, "HOME"), home);
+    inherit_spelling(env, "PWD", list_value(caller, "PWD"), workspace);
 }
 
 const char *places_get(const Plan *plan, const char *variable) {
-    const char *path = list_value(plan->launch->env, variable);
+    AUTO_FREE char *inherited = xprintf(PREFIX "%s", variable);
+    const char *path =
+        list_value(plan->launch->env, variable) ?: list_value(plan->launch->env, inherited);
     return path && path[0] == '/' ? path : NULL;
 }
 
 char *places_find(const Plan *plan, const char *usual) {
     for (size_t i = 0; i < COUNT(movers); i++) {
         const char *moved = places_get(plan, movers[i].variable);
-        const char *rest = moved ? path_after(usual, movers[i].usual) : NULL;
-        if (rest) /* GOPATH is a list, and Go writes to its first folder */
-            return xprintf("%.*s%s%s", (int)strcspn(moved, ":"), moved, *rest ? "/" : "", rest);
+        if (moved &&
+            path_within(usual,
+                        movers[i].usual)) /* GOPATH is a list, and Go writes to its first folder */
+            return xprintf("%.*s%s", (int)strcspn(moved, ":"), moved,
+                           usual + strlen(movers[i].usual));
     }
     return path_join(plan->user_home, usual);
 }

@@ -1,11 +1,13 @@
 /* Where the user keeps things: the caller's variables can move a cache or a settings folder. A
- * sandbox does not get those variables. It finds each thing at its usual place in its own home. */
+ * sandbox's tools do not get those variables. They find each thing at its usual place in the home.
+ */
 #pragma once
 
 #include "supervisor/launcher/plan/plan.h"
 
-/* Whether a NAME=VALUE of the caller's belongs in a launch's `places`. */
-bool places_wants(const char *assignment);
+/* Adds those of the `caller`'s variables to a launch's `env`, under names that no tool goes by. It
+ * also adds HOME and PWD where they spell the real `home` and `workspace` in another way. */
+void places_inherit(Strings *env, List caller, const char *home, const char *workspace);
 /* The absolute path that the variable names, or NULL. */
 const char *places_get(const Plan *plan, const char *variable);
 /* Where the user has what usually lies at `usual` in a home. */

@@ -89,7 +89,7 @@ TEST(each_refused_step_falls_back_to_landlock) {
 TEST(without_landlock_mounts_still_confine) {
     need_namespaces();
     rig.without = LIST("landlock");
-    inside("echo a >a; no 'ls ../home'; no 'test -w /usr'");
+    inside("echo a >a; no 'ls ../own'; no 'test -w /usr'");
     assert_has(&rig.losses, "no Landlock");
 }
 
