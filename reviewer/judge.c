@@ -175,6 +175,11 @@ static void advance(void *context) {
     assess(&assessment, &command, text, reviewer->config, &ctx, &judgement->grants);
     VEC_EACH (rule, &judgement->agent_rules)
         assess_agent_rule(&assessment, *rule, &command, text, reviewer->config, &ctx);
+    /* For input that sets nothing off, the job's own command is no reason to ask again. */
+    if (command.input.idle)
+        assessment.findings.deny = assessment.findings.ask = NULL;
+    if (request->job[0])
+        assess_job_write(&assessment, request->input, reviewer->config, &ctx);
     if (judgement->rules_broken)
         assessment.findings.hard_limit = "one of the agent's own rules is malformed";
     if (redact_text(judgement->redactor, &scratch, str(assessment.proposal)))
@@ -183,7 +188,8 @@ static void advance(void *context) {
         add_review(judgement, &command, &assessment.findings);
 
     Ruling ruling = order_decide(reviewer->config, &assessment.findings, NULL);
-    if (command.input.idle && !assessment.findings.hard_limit && !assessment.findings.role)
+    const Findings *found = &assessment.findings;
+    if (command.input.idle && !found->hard_limit && !found->role && !found->deny && !found->ask)
         ruling = (Ruling){.effect = EFFECT_ALLOW,
                           .decided_by = "harmless",
                           .rule = "input that sets nothing off yet"};

@@ -428,3 +428,19 @@ bool rule_matches_run_command(const Rule *rule, const WorkspaceContext *ctx, con
                        .home = ctx->home};
     return rule_match(rule, &subject) != MATCH_NO;
 }
+
+bool rule_refuses_job_write(const Rule *rule, const WorkspaceContext *ctx, Str input) {
+    if (rule->effect == EFFECT_ALLOW || rule->access || !rule_names_tool(rule) ||
+        !rule_covers(rule, COMMAND_SERVER, JOB_TOOL))
+        return false;
+    SCOPED(Buf) text = {0};
+    SCOPED(JsonDoc) doc = {0};
+    buf_puts(&text, "{\"action\":\"write\"");
+    json_add_string(&text, "input", input);
+    buf_putc(&text, '}');
+    Subject subject = {.arguments = json_parse(&doc, buf_str(&text), IGNORE_ERROR),
+                       .path_args = &(PathArgs){0},
+                       .workspace = ctx->workspace,
+                       .home = ctx->home};
+    return !subject.arguments || rule_match(rule, &subject) != MATCH_NO;
+}

@@ -42,3 +42,5 @@ void rule_paths(const Rule *rule, const Subject *subject, void (*want)(void *, c
  * in its server. It never names a deletion. */
 bool rule_matches_run_command(const Rule *rule, const WorkspaceContext *ctx, const char *command,
                               const char *cwd);
+/* Whether a deny or an ask that names JOB_TOOL applies to a write of this input. */
+bool rule_refuses_job_write(const Rule *rule, const WorkspaceContext *ctx, Str input);

@@ -233,6 +233,13 @@ void assess(Assessment *assessment, const Command *command, const char *text, co
         cover_parts(assessment, command, config, grants);
 }
 
+void assess_job_write(Assessment *assessment, Str input, const Config *config,
+                      const WorkspaceContext *ctx) {
+    VEC_EACH (rule, &config->rules)
+        if (rule_refuses_job_write(*rule, ctx, input))
+            note_rule(&assessment->findings, *rule, COMMAND_MATCHES, config);
+}
+
 void assess_agent_rule(Assessment *assessment, const Rule *rule, const Command *command,
                        const char *text, const Config *config, const WorkspaceContext *ctx) {
     Findings *found = &assessment->findings;

@@ -105,3 +105,18 @@ scenario('the review sees the input', async (site) => {
   assert.match(model.requests[0].raw, /firstMarmot/);
   assert.match(model.requests[1].raw, /running already.*secondWombat/);
 });
+
+scenario('a rule about the text of commands, or about the tool, holds for input', async (site) => {
+  site.addRules(
+    { effect: 'allow', tool: 'run_command', args: { command: { equals: 'sh' } } },
+    { effect: 'deny', tool: 'run_command', args: { command: { equals: 'echo marmot' } } },
+    { effect: 'deny', tool: 'manage_job', args: { input: { equals: 'wombat' } } },
+  );
+  const agent = await site.agent();
+  assertAsked(await agent.command('sh', { stdin: 'touch made' }));
+  const job = await Job.start(agent, 'sh');
+  assertAsked(await job.write('touch made\n'));
+  assertDenied(await job.write('true\necho marmot\n'));
+  assertDenied(await job.write('wombat'));
+  assertOk(await job.write('true\n'));
+});

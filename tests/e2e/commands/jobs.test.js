@@ -107,3 +107,21 @@ scenario('a command gets the time that it asks for, unless the user set a limit'
   const agent = await site.agent();
   assertStatus(await agent.command('sleep 20', { timeout: 600 }), 'timeout', true, /timeouts\.call/);
 });
+
+scenario('what a command leaves running is drained, listed, and stopped as its job', async (site) => {
+  site.fullMode();
+  site.configure({ limits: { jobs: 1 } });
+  const script = site.write('talk.sh', `${gate('go')}; seq 200000 && echo survived; sleep 600`);
+  const agent = await site.agent();
+  const { structuredContent: result } = assertOk(await agent.command(`sh ${script} & echo left`));
+  assert.equal(result.stdout, 'left\n');
+  assert.deepEqual((await site.json(['jobs'])).map((each) => [each.id, each.kind]), [[result.job, 'left running']]);
+  const surplus = site.write('surplus.sh', 'sleep 600; true');
+  assert.match(text(await agent.command(`sh ${surplus} &`)), /was ended.*limits\.jobs/);
+  await until('the one too many has gone', () => !processesWith(surplus).length);
+  site.write('go', '');
+  const job = new Job(agent, result.job);
+  await job.shows(/survived/);
+  assertOk(await job.manage('stop'));
+  assert.deepEqual([processesWith(script), await site.json(['jobs'])], [[], []]);
+});
