@@ -79,10 +79,18 @@ bool landlock_allow(Landlock *ruleset, const char *path, Access access, Error *e
     return landlock_allow_fd(ruleset, fd, access, error) || error_prefix(error, "%s", path);
 }
 
-bool landlock_allow_port(Landlock *ruleset, uint16_t port, Error *error) {
-    const uint64_t rule[] = {NET_CONNECT_TCP, port};
+static bool allow_tcp(Landlock *ruleset, uint64_t rights, uint16_t port, Error *error) {
+    const uint64_t rule[] = {rights, port};
     return syscall(SYS_landlock_add_rule, ruleset->fd, RULE_NET_PORT, rule, 0) == 0 ||
            error_errno(error, "cannot add a Landlock rule");
+}
+
+bool landlock_allow_port(Landlock *ruleset, uint16_t port, Error *error) {
+    return allow_tcp(ruleset, NET_CONNECT_TCP, port, error);
+}
+
+bool landlock_allow_serving(Landlock *ruleset, uint16_t port, Error *error) {
+    return allow_tcp(ruleset, NET_TCP, port, error);
 }
 
 bool landlock_enforce(Landlock *ruleset, Error *error) {

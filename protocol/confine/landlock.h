@@ -30,5 +30,7 @@ bool landlock_allow_fd(Landlock *ruleset, int fd, Access access, Error *error);
 bool landlock_allow(Landlock *ruleset, const char *path, Access access, Error *error);
 /* Allows TCP connections to this port, at any address. */
 bool landlock_allow_port(Landlock *ruleset, uint16_t port, Error *error);
+/* Allows binding to it too. */
+bool landlock_allow_serving(Landlock *ruleset, uint16_t port, Error *error);
 /* Needs no_new_privs. Closes the ruleset. */
 bool landlock_enforce(Landlock *ruleset, Error *error);

@@ -1,5 +1,6 @@
 /* `postern doctor`: what this kernel offers, and whether the installation and the log are whole. */
 #include "protocol/base/file.h"
+#include "protocol/confine/cgroup.h"
 #include "supervisor/cli/log_health.h"
 #include "supervisor/cli/output.h"
 #include "supervisor/cli/verbs.h"
@@ -29,8 +30,17 @@ static char *apparmor_command(void) {
                    path);
 }
 
-static void print_doctor_json(const Probe *probe, const char *kernel, List missing,
-                              const Health *health) {
+/* Does as a supervisor that was started from here would. Leaves `problem` empty if that works. */
+static void try_cgroup(Error *problem) {
+    Cgroup cgroup;
+    cgroup_delegate();
+    if (cgroup_create(&cgroup, 64 * MIB, 1, problem))
+        problem->text[0] = '\0';
+    cgroup_remove(&cgroup);
+}
+
+static void print_doctor_json(const Probe *probe, const char *no_cgroup, const char *kernel,
+                              List missing, const Health *health) {
     SCOPED(Buf) out = {0};
     buf_putc(&out, '{');
     json_add_text(&out, "version", POSTERN_VERSION);
@@ -42,6 +52,8 @@ static void print_doctor_json(const Probe *probe, const char *kernel, List missi
     json_add_text(&out, "apparmor_command", command);
     json_add_number(&out, "landlock_abi", (uint64_t)probe->landlock_abi);
     json_add_bool(&out, "seccomp", probe->seccomp);
+    json_add_bool(&out, "memory_limit", !no_cgroup);
+    json_add_text(&out, "memory_limit_problem", no_cgroup);
     json_add_text(&out, "protection", protection_level_name(probe->level));
     json_add_list(&out, "missing_executables", missing);
     if (health)
@@ -59,8 +71,8 @@ static void print_doctor_json(const Probe *probe, const char *kernel, List missi
     print_json(buf_str(&out));
 }
 
-static void show_doctor(const Probe *probe, const char *kernel, List missing, const Health *health,
-                        const Error *unknown) {
+static void show_doctor(const Probe *probe, const char *no_cgroup, const char *kernel, List missing,
+                        const Health *health, const Error *unknown) {
     say("Postern     " POSTERN_VERSION);
     say("Kernel      Linux %s", kernel);
     if (probe->namespaces)
@@ -72,6 +84,13 @@ static void show_doctor(const Probe *probe, const char *kernel, List missing, co
     else
         say("Landlock    no");
     say("Seccomp     %s", probe->seccomp ? "yes" : "no");
+    if (no_cgroup) {
+        say("Memory      not limited, but a sandbox is the first to be killed for it: %s",
+            no_cgroup);
+        say("            To limit it, " CGROUP_FIX);
+    } else {
+        say("Memory      limited, by a cgroup");
+    }
     say("Protection  %s%s", protection_level_name(probe->level),
         probe->level == PROTECTION_NONE ? ": only what has \"sandbox\": false will start" : "");
     if (health)
@@ -102,13 +121,16 @@ int doctor_main(const Options *options) {
     uname(&system);
     probe_run(&probe, geteuid(), getegid());
     find_missing(&missing);
+    Error cgroup;
+    try_cgroup(&cgroup);
+    const char *no_cgroup = cgroup.text[0] ? cgroup.text : NULL;
     Health found;
     Error unknown;
     const Health *health = log_health_find(options, &found, &unknown) ? &found : NULL;
     if (options->json)
-        print_doctor_json(&probe, system.release, strings_list(&missing), health);
+        print_doctor_json(&probe, no_cgroup, system.release, strings_list(&missing), health);
     else
-        show_doctor(&probe, system.release, strings_list(&missing), health, &unknown);
+        show_doctor(&probe, no_cgroup, system.release, strings_list(&missing), health, &unknown);
     bool bad = probe.level == PROTECTION_NONE || missing.count > 0 ||
                (health && log_health_is_bad(health));
     return bad ? EXIT_FAILURE : EXIT_SUCCESS;

@@ -6,6 +6,7 @@
 #include "protocol/base/file.h"
 #include "protocol/base/log.h"
 #include "protocol/config/policy_files.h"
+#include "protocol/confine/cgroup.h"
 #include "supervisor/daemon/control/client.h"
 #include "supervisor/daemon/control/multiuser.h"
 #include "supervisor/daemon/control/orphan.h"
@@ -124,6 +125,8 @@ static bool start(Supervisor *supervisor, const char *state, const char *config,
         return false;
     if (chdir("/") < 0)
         return error_errno(error, "cannot enter /");
+    cgroup_delegate();
+    cgroups_sweep();
     prepare_process(supervisor);
     AUTO_FREE char *log = xprintf("%s/" STATE_LOG, supervisor->state_dir);
     supervisor->log_pipe = logfile_open(supervisor->on_demand ? log : NULL, error);

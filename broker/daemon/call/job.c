@@ -25,6 +25,8 @@ static void job_free(Job *job) {
     TAILQ_REMOVE(&jobs, job, entry);
     pending_ipc_close(&job->ipc);
     job_input_close(&job->input);
+    hints_cancel(&job->hints);
+    strings_clear(&job->granted);
     job_output_clear(&job->out);
     job_output_clear(&job->err);
     timer_free(job->timer);
@@ -83,6 +85,7 @@ static void forget_oldest_ended(void) {
 }
 
 static void close_streams(Job *job) {
+    hints_cancel(&job->hints);
     pending_ipc_close(&job->ipc);
     job_input_close(&job->input);
     job_output_flush(&job->out, true);
@@ -114,7 +117,8 @@ static void take_start(Job *job, Message_process_started *pipes) {
         job->follower.started(job->follower.context);
 }
 
-static void take_end(Job *job, const Message_process_ended *ended) {
+static void take_end(void *context, const Message_process_ended *ended) {
+    Job *job = context;
     job->status = ended->status;
     if (ended->left_running) {
         job->state = JOB_LEFT_RUNNING;
@@ -133,12 +137,27 @@ static void take_end(Job *job, const Message_process_ended *ended) {
         job_end(job, ended->problem);
 }
 
+static void diagnose_end(Job *job, const Message_process_ended *ended) {
+    if (ended->status) {
+        pipe_reader_drain(job->out.pipe_reader);
+        pipe_reader_drain(job->err.pipe_reader);
+    }
+    hints_add(&job->hints,
+              &(HintSubject){.command = job->command,
+                             .cwd = job->cwd,
+                             .granted = strings_list(&job->granted),
+                             .out = buf_str(&job->out.ends),
+                             .err = buf_str(&job->err.ends)},
+              ended, take_end, job);
+}
+
 static void on_message(void *context, Message *message) {
     Job *job = context;
     if (message->type == MESSAGE_process_started && job->state == JOB_STARTING) {
         take_start(job, &message->process_started);
     } else if (message->type == MESSAGE_process_ended && job->state < JOB_LEFT_RUNNING) {
-        take_end(job, &message->process_ended);
+        if (!job->hints)
+            diagnose_end(job, &message->process_ended);
     } else if (message->type == MESSAGE_leftovers_ended && job->state == JOB_LEFT_RUNNING) {
         const Message_leftovers_ended *ended = &message->leftovers_ended;
         command_put_notes(&job->notes, ended->refusals, ended->set_aside, NULL);
@@ -173,6 +192,8 @@ Job *job_new(const AgentSession *session, PendingIpc *ipc, Uuid call_id, const c
                  .started_wall_ms = clock_wall_ms(),
                  .input = {.fd = -1},
                  .timer = timer_new(on_timer, job)};
+    strings_add_all(&job->granted, strings_list(&session->may_read));
+    strings_add_all(&job->granted, strings_list(&session->may_write));
     random_hex(job->id.text + strlen("job-"), sizeof(job->id.text) - strlen("job-"));
     pending_ipc_move(&job->ipc, ipc, on_message, job);
     TAILQ_INSERT_TAIL(&jobs, job, entry);

@@ -14,6 +14,7 @@
 
 #include "broker/daemon/call/job_input.h"
 #include "broker/daemon/call/job_output.h"
+#include "broker/daemon/core/hints.h"
 #include "broker/daemon/session/session.h"
 
 /* It only moves down this list, and may skip steps. */
@@ -50,6 +51,8 @@ typedef struct Job {
     JobInput input;
     Call *writer; /* whose input is being decided; the next write waits for it */
     JobOutput out, err;
+    Strings granted; /* the folders in commands.sandbox */
+    Hints *hints;    /* while its failure is looked into */
 
     Timer *timer;    /* its time limit, and after its end how long it is kept */
     char *stopped;   /* why Postern was asked to end it, or NULL */

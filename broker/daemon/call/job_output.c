@@ -6,6 +6,7 @@
 #include "broker/daemon/call/job_output.h"
 
 #include "broker/daemon/core/broker.h"
+#include "broker/daemon/core/hints.h"
 
 #include <ctype.h>
 
@@ -63,6 +64,7 @@ static void on_bytes(void *context, Str bytes) {
     JobOutput *output = context;
     size_t reach = mask_stream_reach(broker.masker);
     output->total += bytes.len;
+    hints_keep_ends(&output->ends, bytes);
     if (output->sink.raw)
         output->sink.raw(output->sink.context, bytes);
     if (output->sink.raw && !output->sink.masked)
@@ -114,4 +116,5 @@ void job_output_clear(JobOutput *output) {
     timer_free(output->quiet);
     buf_clear(&output->window);
     buf_clear(&output->unread);
+    buf_clear(&output->ends);
 }

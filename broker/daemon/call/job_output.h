@@ -17,6 +17,7 @@ typedef struct JobOutput {
     OutputSink sink;
     PipeReader *pipe_reader;
     uint64_t total;
+    Buf ends; /* its first and last raw bytes, for the diagnosis of a failure */
 
     Buf window;    /* the last raw bytes, in which a secret may begin */
     size_t passed; /* how many of those have gone on */

@@ -103,6 +103,16 @@ static void on_late(void *context) {
     on_answer(context, NULL);
 }
 
+void hints_keep_ends(Buf *ends, Str bytes) {
+    const size_t first = MIN(bytes.len, READ_BYTES - MIN(ends->len, READ_BYTES));
+    buf_put(ends, (Str){bytes.data, first});
+    buf_put(ends, str_tail((Str){bytes.data + first, bytes.len - first}, READ_BYTES));
+    if (ends->len > 4 * READ_BYTES) {
+        memmove(ends->data + READ_BYTES + 1, ends->data + ends->len - READ_BYTES, READ_BYTES);
+        buf_resize(ends, 2 * READ_BYTES + 1);
+    }
+}
+
 static void put_ends(Buf *output, Str stream) {
     const Str head = str_head(stream, stream.len > 2 * READ_BYTES ? READ_BYTES : stream.len);
     buf_put(output, head);
@@ -136,7 +146,8 @@ void hints_add(Hints **pending, const HintSubject *subject, const Message_proces
     put_ends(&hints->output, subject->out);
     SCOPED(Strings) notes = {0};
     find_notes(hints, &notes);
-    if (!hints->paths.count || !broker.reviewer) {
+    /* News of what was left running must not overtake the end. */
+    if (!hints->paths.count || !broker.reviewer || ended->left_running) {
         conclude(hints, strings_list(&notes));
         return;
     }

@@ -20,5 +20,7 @@ typedef void HintsDone(void *context, const Message_process_ended *ended);
  * once. Keeps none of its arguments but `pending` and `context`. */
 void hints_add(Hints **pending, const HintSubject *subject, const Message_process_ended *ended,
                HintsDone *done, void *context);
+/* Adds a stream's next bytes to `ends`, and drops those in the middle that no diagnosis reads. */
+void hints_keep_ends(Buf *ends, Str bytes);
 /* `done` will not be called. Takes a `*pending` of NULL. */
 void hints_cancel(Hints **pending);

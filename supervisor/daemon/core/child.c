@@ -3,7 +3,9 @@
 #include "protocol/base/digest.h"
 #include "protocol/base/file.h"
 #include "protocol/base/log.h"
+#include "protocol/confine/cgroup.h"
 #include "protocol/confine/confine.h"
+#include "protocol/ipc/homes.h"
 #include "supervisor/daemon/core/gather.h"
 #include "supervisor/daemon/core/record.h"
 
@@ -86,6 +88,9 @@ static void child_finish(Child *child) {
         AUTO_FREE char *fate = child_fate(child);
         audit_record_gap(child, fate);
     }
+    /* One that was killed, or gave up root, has left its cgroup behind. */
+    if (child->role == ROLE_LAUNCHER && (child->status != 0 || geteuid() == 0))
+        cgroups_sweep();
     TAILQ_REMOVE(&supervisor->children, child, entry);
     gathers_forget(supervisor, child);
     if (!child->released)
@@ -274,6 +279,8 @@ Child *child_start(Supervisor *supervisor, const ChildSpec *spec, Error *error) 
     TAILQ_INSERT_TAIL(&supervisor->children, child, entry);
     if (spec->role != ROLE_LAUNCHER)
         timer_start(child->deadline, READY_WAIT_MS);
+    if (spec->role == ROLE_BROKER) /* whenever a workspace comes into use */
+        homes_sweep(supervisor->state_dir);
     if (!spec->quiet)
         child_record(child, "start");
     return child;

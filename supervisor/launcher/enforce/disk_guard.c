@@ -61,10 +61,11 @@ void disk_guard_open(DiskGuard *guard, const char *home, uint64_t home_limit) {
     guard->free_when_measured = guard->free_bytes = disk_guard_free_bytes(guard);
 }
 
-static uint64_t measure(const char *folder) {
+static uint64_t measure(const char *home) {
+    AUTO_FREE char *layers = xprintf("%s.layers", home);
     uint64_t bytes = 0;
-    FTS *walk =
-        fts_open((char *[]){(char *)folder, NULL}, FTS_PHYSICAL | FTS_XDEV | FTS_NOCHDIR, NULL);
+    FTS *walk = fts_open((char *[]){(char *)home, layers, NULL},
+                         FTS_PHYSICAL | FTS_XDEV | FTS_NOCHDIR, NULL);
     for (const FTSENT *entry; walk && (entry = fts_read(walk));) {
         const struct stat *status = entry->fts_statp;
         if (entry->fts_info == FTS_F || entry->fts_info == FTS_D)

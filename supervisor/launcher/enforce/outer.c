@@ -15,6 +15,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#define TCP_STATE_LISTEN 0x0A
+
 const char *outer_scratch_parent(void) {
     return access("/var/tmp", W_OK) == 0 ? "/var/tmp" : "/tmp";
 }
@@ -88,7 +90,8 @@ static int hand_over_tcp_sockets(void) {
 
 bool outer_tie_to_loopback(void) {
     int ends[2];
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+    if (landlock_abi() < LANDLOCK_TCP_ABI ||
+        socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return false;
     AUTO_CLOSE int ours = ends[0];
     AUTO_CLOSE int theirs = ends[1];
@@ -100,4 +103,32 @@ bool outer_tie_to_loopback(void) {
     char served = 'n';
     return helper > 0 && write(ours, &listener, sizeof(listener)) > 0 &&
            TEMP_FAILURE_RETRY(read(ours, &served, 1)) == 1 && served == 'y';
+}
+
+/* A line of the table is "N: ADDRESS:PORT PEER:PORT STATE ...", in hexadecimal. */
+static bool mark_listening(const char *table, bool *listening, Error *error) {
+    SCOPED(Buf) text = {0};
+    if (!file_read(table, 256 * MIB, &text, error))
+        return false;
+    for (char *rest = text.data, *line; (line = strsep(&rest, "\n"));) {
+        char *at = strstr(line, ": ");
+        if (!at || !(at = strchr(at + 1, ':')))
+            continue;
+        const uint16_t port = (uint16_t)strtoul(at + 1, &at, 16);
+        if ((at = strchr(at + 1, ' ')) && strtoul(at, NULL, 16) == TCP_STATE_LISTEN)
+            listening[port] = true;
+    }
+    return true;
+}
+
+bool outer_allow_free_ports(Landlock *ruleset, Error *error) {
+    AUTO_FREE bool *listening = xalloc(UINT16_MAX + 1);
+    if (!mark_listening("/proc/net/tcp", listening, error) ||
+        (access("/proc/net/tcp6", F_OK) == 0 &&
+         !mark_listening("/proc/net/tcp6", listening, error)))
+        return false;
+    for (uint32_t port = 0; port <= UINT16_MAX; port++)
+        if (!listening[port] && !landlock_allow_serving(ruleset, (uint16_t)port, error))
+            return false;
+    return true;
 }

@@ -4,9 +4,11 @@
  *
  * Landlock tells TCP peers apart by port alone. So the sandbox makes no TCP socket itself: a helper
  * outside makes each one, tied to the loopback device, and only a capability can undo that.
+ * Landlock then keeps it from the ports on which something else was listening when it started.
  */
 #pragma once
 
+#include "protocol/confine/landlock.h"
 #include "supervisor/launcher/plan/plan.h"
 
 /* Where sandboxes without namespaces keep their own files, so that /tmp does not show them. */
@@ -17,3 +19,5 @@ void outer_shared_folders(const Plan *plan, Strings *folders);
  * the launcher's child. False, with nothing changed, if this process tree has a seccomp listener.
  */
 bool outer_tie_to_loopback(void);
+/* Allows every TCP port on which nothing listens now. */
+bool outer_allow_free_ports(Landlock *ruleset, Error *error);

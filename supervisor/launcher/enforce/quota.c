@@ -1,5 +1,6 @@
 #include "supervisor/launcher/enforce/quota.h"
 
+#include "protocol/ipc/homes.h"
 #include "supervisor/launcher/enforce/namespaces.h"
 
 #include <fcntl.h>
@@ -46,6 +47,7 @@ void quota_open(Quota *quota, const LaunchSpec *launch) {
         return;
     quota->launch = launch;
     cgroup_create(&quota->cgroup, quota_memory(launch), MAX_SANDBOX_PROCESSES, IGNORE_ERROR);
+    homes_note_use(launch->home, launch->workspace);
     disk_guard_open(&quota->disk, launch->home, launch->home_bytes ?: DEFAULT_HOME);
     quota->timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
     look_again_in(quota, FIRST_LOOK_MS);

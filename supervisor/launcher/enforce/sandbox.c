@@ -255,7 +255,7 @@ static bool restrict_files(const Sandbox *sandbox, Error *error) {
     List readable = namespaces ? LIST("/") : LIST("/proc", sandbox->settings);
     AUTO_FREE char *run_tmp = namespaces ? NULL : path_join(sandbox->shared_tmp->scratch, "tmp");
     const Access granted = plan->launch->read_only ? ACCESS_EXECUTE : ACCESS_WRITE;
-    const bool any_port = namespaces || plan->launch->network || sandbox->loopback;
+    const bool any_port = namespaces || plan->launch->network;
     SCOPED(Strings) shared = {0};
     if (!namespaces)
         outer_shared_folders(plan, &shared);
@@ -271,6 +271,7 @@ static bool restrict_files(const Sandbox *sandbox, Error *error) {
            (namespaces || (allow_read_allowed_paths(&ruleset, plan, error) &&
                            allow_all(&ruleset, sandbox_devices, ACCESS_WRITE, error))) &&
            allow_all(&ruleset, strings_list(&plan->write), granted, error) &&
+           (!sandbox->loopback || outer_allow_free_ports(&ruleset, error)) &&
            (any_port || allow_egress_listeners(&ruleset, &sandbox->listeners, error)) &&
            (namespaces ? allow_home(&ruleset, plan, granted, error)
                        : landlock_allow(&ruleset, sandbox->home, granted, error)) &&

@@ -1,4 +1,4 @@
-#include "supervisor/daemon/workspace/homes.h"
+#include "protocol/ipc/homes.h"
 
 #include "protocol/base/file.h"
 #include "protocol/ipc/places.h"
