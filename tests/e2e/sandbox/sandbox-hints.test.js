@@ -52,12 +52,13 @@ scenario('an ordinary failure gets no note', async (site) => {
     './plain.txt',
     '/usr/bin/python3 absent.py',
     'touch no/folder/x',
-    'echo x > /dev/full',
     'node -e "require(\'./absent\')"',
     saying("curl: (7) Failed to connect to localhost port 3000 after 0 ms: Couldn't connect to server"),
     saying('warning: opening /proc/self/mem file failed: Read-only file system (30)'),
   ])
     assert.equal(await notes(site, agent, script), '', script);
+  const full = await agent.call('run_command', { command: 'echo x > /dev/full' });
+  assert.deepEqual([full.isError, full.structuredContent.notes], [true, undefined]);
   const passed = await agent.call('run_command', { command: 'touch /usr/new; true' });
   assert.equal(passed.structuredContent.notes, undefined);
 });

@@ -18,7 +18,7 @@ scenario('the leak checker passes a correct program, and finds a leak', async (s
   site.fullMode();
   compile(site, 'void *malloc(); int main(int n) { while (--n) { void *volatile p = malloc(9); p = 0; } }', '-fsanitize=address');
   await site.ok(['exec', '--', './a']);
-  assert.match((await site.run(['exec', '--', './a 1 2 3'])).stderr, /detected memory leaks/);
+  assert.equal(await site.ok(['exec', '--', './a 1 2 3 2>&1 | grep -c "detected memory leaks"']), '1\n');
 });
 
 scenario(
@@ -96,7 +96,7 @@ scenario('a file tool reads what a command may, and writes none of it', async (s
   for (const file of ['/usr/include/stdio.h', '/etc/passwd'])
     assert.equal((await claude.ask('Read', { file_path: file })).code, 0, file);
   for (const file of ['/etc/shadow', '/usr/../etc/fstab', site.write('../other/file', '')])
-    assertBlocked(await claude.ask('Read', { file_path: file }), /outside|credentials/);
+    assertBlocked(await claude.ask('Read', { file_path: file }), /outside|system secrets/);
   for (const file of ['/usr/include/stdio.h', '/tmp/new'])
     assertBlocked(await claude.ask('Write', { file_path: file, content: '' }), /outside|read/);
 });
