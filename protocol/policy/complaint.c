@@ -20,7 +20,7 @@ static Str word_at(const char *line, const char *at) {
         end = strstr(at += strlen(OPENING_QUOTE), CLOSING_QUOTE);
     else if (at > line && strchr("'\"`", at[-1]) && strchr("/~.", *at))
         end = strpbrk(at, "'\"`");
-    else if (at > line + 1 && starts_with(at - 2, ": /"))
+    else if (at > line + 1 && starts_with(at - 2, ": ") && strchr("/.", *at))
         end = strstr(at, ": ");
     return (Str){at, end ? (size_t)(end - at) : strcspn(at, BREAKS)};
 }

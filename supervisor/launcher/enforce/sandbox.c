@@ -88,7 +88,8 @@ static bool prepare_landlock(Sandbox *sandbox, Error *error) {
         return false;
     if (plan->launch->outer_sandbox)
         strings_add(&sandbox->losses, "no namespaces: under --outer-sandbox, a sandbox shares the "
-                                      "machine's loopback, /tmp and /dev/shm");
+                                      "machine's /tmp and /dev/shm, and the ports of its loopback "
+                                      "that were free at its start");
     reach_as_account(plan->launch);
     bool made = make_scratch(sandbox, error);
     reach_as_launcher();

@@ -20,8 +20,7 @@ static void read_chromium_settings(Plan *plan) {
 }
 
 void plan_browser(Plan *plan) {
-    LIST_EACH (folder, LIST("/etc/chromium", "/opt/google/chrome", "/opt/microsoft/msedge",
-                            "/var/cache/fontconfig"))
+    LIST_EACH (folder, LIST("/etc/chromium", "/opt/google/chrome", "/opt/microsoft/msedge"))
         plan_read(plan, folder);
     read_chromium_settings(plan);
     if (access(GOOGLE_CHROME, F_OK) < 0 && access(DEBIAN_CHROMIUM, X_OK) == 0) {

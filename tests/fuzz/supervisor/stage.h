@@ -121,6 +121,12 @@ WRAP(bool, identity_of_peer, Identity *identity) {
     return true;
 }
 
+WRAP(void, homes_sweep, void) {
+}
+
+WRAP(void, cgroups_sweep, void) {
+}
+
 WRAP(int, setgroups, void) {
     return 0;
 }
