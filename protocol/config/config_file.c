@@ -3,25 +3,7 @@
 
 #include "protocol/config/guardrails.h"
 #include "protocol/config/protect.h"
-#include "protocol/config/warnings.h"
 #include "protocol/json/splice.h"
-
-#define GUARDRAIL_FILES (CONFIG_SOURCES - 1)
-
-typedef struct Block {
-    const Key *layout;
-    const Json *value;
-    const Json *folder; /* NULL for the top level */
-    size_t depth;
-} Block;
-
-typedef VEC(Block) Blocks;
-
-struct ConfigFile {
-    Source config, guardrails[GUARDRAIL_FILES];
-    Strings guardrail_files;
-    Blocks blocks;
-};
 
 static void blocks_clear(Blocks *blocks) {
     vec_clear(blocks);
@@ -137,39 +119,10 @@ Digest config_file_digest(const ConfigFile *file) {
 }
 
 /* The real path of the folder that a block is for. NULL if there is none. */
-static char *resolve_folder(const Json *folder, const char *home) {
+char *config_folder_resolve(const Json *folder, const char *home) {
     AUTO_FREE char *spelt = json_cstring(folder);
     AUTO_FREE char *path = path_with_home(spelt, home);
     return path[0] == '/' ? realpath(path, NULL) : NULL;
-}
-
-void config_file_workspaces(const ConfigFile *file, const char *home, Strings *folders) {
-    VEC_EACH (block, &file->blocks) {
-        char *folder = block->folder ? resolve_folder(block->folder, home) : NULL;
-        if (folder)
-            strings_add_owned(folders, folder);
-    }
-}
-
-void config_file_warnings(const ConfigFile *file, const char *home, Strings *warnings) {
-    SCOPED(Strings) servers = {0};
-    VEC_EACH (block, &file->blocks)
-        LIST_EACH (section, server_sections)
-            JSON_EACH_MEMBER (name, entry, json_get(block->value, section))
-                strings_add_owned(&servers, json_cstring(name));
-    const Warner warner = {&file->config, strings_list(&servers), warnings};
-    if (!file->config.root && file->config.line_starts.count)
-        strings_add_owned(warnings,
-                          xprintf("%s:1:1: the file holds no settings", file->config.path));
-    VEC_EACH (block, &file->blocks) {
-        if (block->layout == &project_layout)
-            continue;
-        AUTO_FREE char *folder = block->folder ? resolve_folder(block->folder, home) : NULL;
-        if (block->folder && !folder)
-            warn_at(&warner, block->folder,
-                    "there is no such folder, so its settings apply nowhere");
-        warn_about_block(&warner, block->value);
-    }
 }
 
 static int compare_blocks(const void *left, const void *right) {
@@ -183,7 +136,7 @@ static void choose_blocks(const ConfigFile *file, const char *workspace, const c
                           Blocks *chosen) {
     VEC_EACH (block, &file->blocks) {
         AUTO_FREE char *folder =
-            block->folder && *workspace ? resolve_folder(block->folder, home) : NULL;
+            block->folder && *workspace ? config_folder_resolve(block->folder, home) : NULL;
         if (!block->folder)
             vec_push(chosen, *block);
         else if (folder && path_within(workspace, folder))
@@ -199,8 +152,9 @@ static bool anchor_protected(const ConfigFile *file, const char *workspace, cons
                              Strings *anchored, Error *error) {
     VEC_EACH (block, &file->blocks) {
         const Json *patterns = json_get(json_get(block->value, "permissions"), "protect");
-        AUTO_FREE char *folder =
-            block->folder && patterns && *workspace ? resolve_folder(block->folder, home) : NULL;
+        AUTO_FREE char *folder = block->folder && patterns && *workspace
+                                     ? config_folder_resolve(block->folder, home)
+                                     : NULL;
         if (!folder || streq(folder, workspace) ||
             !(path_within(folder, workspace) || path_within(workspace, folder)))
             continue;

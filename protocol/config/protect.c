@@ -5,10 +5,6 @@
 #include <fnmatch.h>
 #include <strings.h>
 
-/* Matching keeps one bit for each part of a pattern. */
-#define MAX_PARTS 60
-#define ANY_DEPTH "**"
-
 typedef enum Guard {
     READ_ONLY = 0,
     HIDDEN = 1 << 0,
@@ -134,32 +130,6 @@ static const ProtectedGroup built_in[] = {
 };
 // clang-format on
 
-/* What each variable names lies at `usual` in the home while the variable is not set. */
-static const struct {
-    const char *variable, *usual;
-} movers[] = {
-    {"CLAUDE_CONFIG_DIR", ".claude"},
-    {"CODEX_HOME", ".codex"},
-    {"GEMINI_CLI_HOME", ""},
-    {"COPILOT_HOME", ".copilot"},
-    {"CURSOR_CONFIG_DIR", ".cursor"},
-    {"OPENCODE_CONFIG_DIR", ".config/opencode"},
-    {"OPENCODE_CONFIG", ".config/opencode"},
-    {"MCP_REMOTE_CONFIG_DIR", ".mcp-auth"},
-    {"XDG_CONFIG_HOME", ".config"},
-    {"XDG_DATA_HOME", ".local/share"},
-    {"XDG_CACHE_HOME", ".cache"},
-    {"AZURE_CONFIG_DIR", ".azure"},
-    {"CARGO_HOME", ".cargo"},
-    {"CLOUDSDK_CONFIG", ".config/gcloud"},
-    {"DOCKER_CONFIG", ".docker"},
-    {"GH_CONFIG_DIR", ".config/gh"},
-    {"GNUPGHOME", ".gnupg"},
-    {"GRADLE_USER_HOME", ".gradle"},
-    {"HF_HOME", ".cache/huggingface"},
-    {"PASSWORD_STORE_DIR", ".password-store"},
-};
-
 typedef struct PatternPart {
     char *text;
     bool wild, any_depth;
@@ -180,8 +150,8 @@ struct Protections {
 };
 
 static void add_part(ProtectedEntry *entry, const char *text) {
-    vec_push(&entry->parts,
-             (PatternPart){xstrdup(text), strpbrk(text, "*?[\\") != NULL, streq(text, ANY_DEPTH)});
+    vec_push(&entry->parts, (PatternPart){xstrdup(text), strpbrk(text, "*?[\\") != NULL,
+                                          streq(text, PROTECT_ANY_DEPTH)});
 }
 
 /* `pattern` is relative to `base`. */
@@ -192,7 +162,7 @@ static ProtectedEntry *add_entry(Protections *protections, const char *base, con
                  (ProtectedEntry){.base = *base ? xstrdup(base) : NULL, .anywhere = anywhere});
     AUTO_FREE char *copy = xstrdup(pattern);
     if (anywhere)
-        add_part(entry, ANY_DEPTH);
+        add_part(entry, PROTECT_ANY_DEPTH);
     for (char *rest = copy, *part; (part = strsep(&rest, "/"));)
         if (*part && !streq(part, "."))
             add_part(entry, part);
@@ -213,18 +183,6 @@ static void add_pattern(Protections *protections, const WorkspaceContext *ctx,
     entry->exception = exception;
 }
 
-static const char *usual_place(const char *assignment) {
-    const Str name = {assignment, strcspn(assignment, "=")};
-    for (size_t i = 0; name.data[name.len] && i < COUNT(movers); i++)
-        if (str_equal(name, str(movers[i].variable)))
-            return movers[i].usual;
-    return NULL;
-}
-
-bool protect_is_moved_by(const char *assignment) {
-    return usual_place(assignment) != NULL;
-}
-
 /* What is left of a pattern below `usual` in the home. NULL if it is about another place. */
 static const char *pattern_below(const char *pattern, const char *usual) {
     pattern += starts_with(pattern, "~/") ? 2 : 0;
@@ -236,7 +194,7 @@ static const char *pattern_below(const char *pattern, const char *usual) {
 
 static void add_moved(Protections *protections, const WorkspaceContext *ctx,
                       const char *assignment) {
-    const char *usual = usual_place(assignment);
+    const char *usual = protect_usual_place(assignment);
     const char *folder = usual ? strchr(assignment, '=') + 1 : "";
     if (folder[0] != '/')
         return;
@@ -262,44 +220,6 @@ static void add_paths(Protections *protections, const char *kind, unsigned guard
     }
 }
 
-bool protect_pattern_check(const char *pattern, Error *error) {
-    AUTO_FREE char *copy = xstrdup(pattern);
-    size_t parts = 0;
-    if (pattern[0] == '!' || strchr(pattern, '{'))
-        return error_set(error, "a protected path takes the wildcards *, **, ? and [ ], but no "
-                                "exceptions, braces or variables");
-    if (pattern[0] == '~' && !path_is_in_home(pattern))
-        return error_set(error, "only ~/ stands for a home folder; write the full path");
-    for (char *rest = copy, *part; (part = strsep(&rest, "/")); parts++)
-        if (streq(part, ".."))
-            return error_set(error, "a protected path cannot hold \"..\"; write the full path");
-    return parts <= MAX_PARTS ||
-           error_set(error, "a protected path has at most %d parts", MAX_PARTS);
-}
-
-/* As in .gitignore, a slash at the end does not tie a name to the top. */
-static bool is_bare_name(const char *pattern) {
-    const char *slash = strchr(pattern, '/');
-    return (!slash || !slash[1]) && !streq(pattern, ".") && !streq(pattern, "./");
-}
-
-bool protect_pattern_anchor(const char *pattern, const char *folder, Strings *patterns,
-                            Error *error) {
-    AUTO_FREE char *base = glob_escape(folder);
-    AUTO_FREE char *anchored =
-        pattern[0] == '/' || path_is_in_home(pattern)
-            ? xstrdup(pattern)
-            : xprintf("%s/%s%s", base, is_bare_name(pattern) ? ANY_DEPTH "/" : "", pattern);
-    size_t parts = 0;
-    for (const char *slash = anchored; (slash = strchr(slash, '/')); slash++)
-        parts++;
-    if (parts > MAX_PARTS)
-        return error_set(error, "the protected path %s has more than %d parts", anchored,
-                         MAX_PARTS);
-    strings_add_owned(patterns, steal(&anchored));
-    return true;
-}
-
 Protections *protections_new(const Config *config, const WorkspaceContext *ctx) {
     static const ProtectedGroup configured = {"permissions.protect", HIDDEN};
     Protections *protections = NEW(Protections);
@@ -314,7 +234,7 @@ Protections *protections_new(const Config *config, const WorkspaceContext *ctx) 
         entry->guard |= BUILT_IN;
     add_paths(protections, "Postern's own files", HIDDEN, strings_list(&ctx->own));
     LIST_EACH (pattern, strings_list(&config->protect))
-        add_pattern(protections, ctx, &configured, pattern, is_bare_name(pattern));
+        add_pattern(protections, ctx, &configured, pattern, protect_is_bare_name(pattern));
     add_paths(protections, "the guardrails", READ_ONLY, strings_list(&config->guardrail_files));
     add_paths(protections, "programs and keys that Postern trusts", READ_ONLY,
               strings_list(&ctx->programs));

@@ -4,6 +4,10 @@
 
 #include "protocol/config/config.h"
 
+/* Matching keeps one bit for each part of a pattern. */
+#define PROTECT_MAX_PARTS 60
+#define PROTECT_ANY_DEPTH "**"
+
 /* Whether this can be an entry of permissions.protect. */
 bool protect_pattern_check(const char *pattern, Error *error);
 /* Adds the entry that means, in any workspace, what `pattern` means in `folder`. */
@@ -13,6 +17,10 @@ bool protect_pattern_anchor(const char *pattern, const char *folder, Strings *pa
 /* Whether the variable of this NAME=VALUE moves protected files out of the home, as CODEX_HOME
  * does. */
 bool protect_is_moved_by(const char *assignment);
+/* Where in the home those files lie while it is not set. NULL if it moves none. */
+const char *protect_usual_place(const char *assignment);
+/* Whether the entry means that name at any depth. */
+bool protect_is_bare_name(const char *pattern);
 
 typedef struct Protections Protections;
 

@@ -1,5 +1,6 @@
 #include "protocol/config/warnings.h"
 
+#include "protocol/config/config_file.h"
 #include "protocol/config/layout.h"
 #include "protocol/config/suggest.h"
 
@@ -83,4 +84,33 @@ void warn_about_block(const Warner *warner, const Json *block) {
         warn_at(warner, mode,
                 "mode \"auto\" has no \"review\" model, so every command that is not harmless "
                 "goes to a person");
+}
+
+void config_file_workspaces(const ConfigFile *file, const char *home, Strings *folders) {
+    VEC_EACH (block, &file->blocks) {
+        char *folder = block->folder ? config_folder_resolve(block->folder, home) : NULL;
+        if (folder)
+            strings_add_owned(folders, folder);
+    }
+}
+
+void config_file_warnings(const ConfigFile *file, const char *home, Strings *warnings) {
+    SCOPED(Strings) servers = {0};
+    VEC_EACH (block, &file->blocks)
+        LIST_EACH (section, server_sections)
+            JSON_EACH_MEMBER (name, entry, json_get(block->value, section))
+                strings_add_owned(&servers, json_cstring(name));
+    const Warner warner = {&file->config, strings_list(&servers), warnings};
+    if (!file->config.root && file->config.line_starts.count)
+        strings_add_owned(warnings,
+                          xprintf("%s:1:1: the file holds no settings", file->config.path));
+    VEC_EACH (block, &file->blocks) {
+        if (block->layout == &project_layout)
+            continue;
+        AUTO_FREE char *folder = block->folder ? config_folder_resolve(block->folder, home) : NULL;
+        if (block->folder && !folder)
+            warn_at(&warner, block->folder,
+                    "there is no such folder, so its settings apply nowhere");
+        warn_about_block(&warner, block->value);
+    }
 }

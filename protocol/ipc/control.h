@@ -5,6 +5,8 @@
 #include "protocol/ipc/places.h"
 #include "protocol/ipc/session_verb.h"
 
+#include <sys/un.h>
+
 #define ONLY_APPROVERS "only root or a member of the system service's approvers group may do that"
 #define ONLY_AUDITORS                                                                              \
     "only root or a member of the system service's auditors group may read its log"
@@ -41,3 +43,6 @@ Link *control_connect(const char *state_dir, const char *config, Error *error);
 bool control_is_absent(const Error *error);
 /* Returns once every call answered so far is on disk, or at once if no supervisor runs. */
 bool control_flush(const char *state_dir, Error *error);
+
+/* The control socket in this open folder, by a name that is short enough for any path. */
+struct sockaddr_un control_address(int folder);

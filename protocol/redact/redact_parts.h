@@ -1,6 +1,8 @@
 /* What the files behind redact.h share. */
 #pragma once
 
+#include "protocol/base/digest.h"
+#include "protocol/base/map.h"
 #include "protocol/redact/redact.h"
 
 /* Which of the first `max` bytes of a text belong to a secret. */
@@ -22,3 +24,36 @@ void marks_put(Buf *out, const Marks *marks);
 bool member_is_secret(const Json *object, const Json *key);
 /* As in ["--password", ...]. */
 bool follows_secret_flag(const Json *before, const Json *item);
+
+#define MAX_LEARNT_BYTES (16 * KIB)
+#define EDGE_BITS 12
+#define SALT_DIGITS 32
+
+typedef struct Fingerprint {
+    struct Fingerprint *next; /* with the same start */
+    size_t length;
+    unsigned end;
+    char salt[SALT_DIGITS + 1];
+    Digest digest;
+} Fingerprint;
+
+struct Redactor {
+    const Redactor *parent;
+    Fingerprint **by_start; /* NULL until it has a fingerprint */
+    Map known;              /* fingerprints, by their text */
+    size_t longest;         /* of the fingerprints */
+    VEC(Buf) learnt;
+};
+
+/* A few bits of the REDACT_MIN_SECRET bytes here: enough to rule out nearly every place. */
+static inline UNUSED unsigned edge_of(const char *at) {
+    uint32_t first;
+    uint16_t second;
+    memcpy(&first, at, sizeof(first));
+    memcpy(&second, at + sizeof(first), sizeof(second));
+    return (unsigned)((((uint64_t)second << 32 | first) * 0x9e3779b97f4a7c15) >> (64 - EDGE_BITS));
+}
+
+static inline UNUSED unsigned end_of(Str secret) {
+    return edge_of(secret.data + secret.len - REDACT_MIN_SECRET);
+}

@@ -174,7 +174,7 @@ static void program_new(LiveSandbox *live, LaunchSpec *launch) {
         program->outputs[1] = hold_output(launch->err);
     }
     Message passed = {.type = MESSAGE_launch, .launch = *launch};
-    passed.launch.hidden = passed.launch.readonly = NULL; /* long, and only for planning */
+    passed.launch.programs = passed.launch.protect = NULL; /* long, and only for planning */
     launch->in = launch->out = launch->err = -1;
     link_send_message(live->link, &passed);
 }

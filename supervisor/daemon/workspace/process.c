@@ -1,7 +1,6 @@
 #include "supervisor/daemon/workspace/process.h"
 
 #include "protocol/base/file.h"
-#include "protocol/config/protect.h"
 #include "supervisor/daemon/connectors/remote.h"
 #include "supervisor/daemon/control/auditd.h"
 #include "supervisor/daemon/control/client.h"
@@ -340,6 +339,11 @@ static void describe_launch(const Workspace *workspace, const Launch *launch,
     request->workspace = workspace->ctx.workspace;
     request->user_home = workspace->ctx.home;
     request->own = strings_list(&workspace->ctx.own);
+    request->programs = strings_list(&workspace->ctx.programs);
+    request->moved = strings_list(&workspace->ctx.moved);
+    request->protect = strings_list(&workspace->config->protect);
+    request->guardrails = strings_list(&workspace->config->guardrail_files);
+    request->allow_env_files = workspace->config->allow_env_files;
     request->env = strings_list(&launch->env);
     request->sandbox = launch->sandbox;
     request->network = launch->network && !request->read_only;
@@ -374,10 +378,6 @@ static void process_launch(Process *process, Message_launch request, const Sessi
     AUTO_FREE char *home = xprintf(
         "%s/%s%.24s", homes, launch->agent ? "agent-" : "",
         DIGEST_OF(str(owner), str(ctx->workspace), str(launch->agent ?: launch->server)).hex);
-    AUTO(Protections) *protections = protections_new(workspace->config, ctx);
-    SCOPED(Strings) hidden = {0};
-    SCOPED(Strings) readonly = {0};
-    protections_mounts(protections, &hidden, &readonly);
     process->launcher->reaches_control |= request.agent && request.outer_sandbox;
     if (!process->slot)
         process->egress = egress_new(workspace, process->launch, process->run_id, NULL);
@@ -385,8 +385,6 @@ static void process_launch(Process *process, Message_launch request, const Sessi
     egress_describe(egress_of(process), &request);
     describe_launch(workspace, launch, &request);
     request.home = home;
-    request.hidden = strings_list(&hidden);
-    request.readonly = strings_list(&readonly);
     request.in = steal_fd(&streams->in);
     request.out = steal_fd(&streams->out);
     request.err = steal_fd(&streams->err);

@@ -1,6 +1,7 @@
 #include "supervisor/launcher/plan/plan.h"
 
 #include "protocol/base/log.h"
+#include "protocol/config/protect.h"
 #include "supervisor/launcher/plan/gitconfig.h"
 #include "supervisor/launcher/plan/program.h"
 
@@ -181,11 +182,30 @@ static bool plan_allowed_paths(Plan *plan, Error *error) {
     return check_allowed_paths(plan, launch->read, false, error);
 }
 
+static void list_protected(const LaunchSpec *launch, Strings *hidden, Strings *readonly) {
+    Config config = {.allow_env_files = launch->allow_env_files};
+    WorkspaceContext ctx;
+    workspace_context_init(&ctx, &(Message_configure){.workspace = launch->workspace,
+                                                      .user = "",
+                                                      .home = launch->user_home,
+                                                      .own = launch->own,
+                                                      .programs = launch->programs,
+                                                      .moved = launch->moved});
+    strings_add_all(&config.protect, launch->protect);
+    strings_add_all(&config.guardrail_files, launch->guardrails);
+    AUTO(Protections) *protections = protections_new(&config, &ctx);
+    protections_mounts(protections, hidden, readonly);
+    strings_clear(&config.protect);
+    strings_clear(&config.guardrail_files);
+    workspace_context_clear(&ctx);
+}
+
 bool plan_make(Plan *plan, const LaunchSpec *launch, Error *error) {
     *plan = (Plan){.launch = launch, .user_home = realpath(launch->user_home, NULL)};
     if (!plan->user_home)
         plan->user_home = xstrdup(launch->user_home);
     plan->bounds = (Bounds){launch->workspace, plan->user_home};
+    list_protected(launch, &plan->hidden_globs, &plan->readonly_globs);
     if (!launch->argv[0])
         return error_set(error, "no program was named");
     if (launch->read_only && !launch->sandbox)
@@ -203,13 +223,13 @@ bool plan_make(Plan *plan, const LaunchSpec *launch, Error *error) {
 }
 
 void plan_clear(Plan *plan) {
-    Strings *lists[] = {&plan->read,         &plan->write,      &plan->links,
-                        &plan->targets,      &plan->hidden,     &plan->readonly,
-                        &plan->pinned,       &plan->absent,     &plan->below,
-                        &plan->env,          &plan->patterns,   &plan->withheld,
-                        &plan->caches,       &plan->runtimes,   &plan->alias_sources,
-                        &plan->alias_places, &plan->sealed,     &plan->unsealed,
-                        &plan->secrets,      &plan->file_names, &plan->file_texts};
+    Strings *lists[] = {
+        &plan->read,          &plan->write,          &plan->links,     &plan->targets,
+        &plan->hidden_globs,  &plan->readonly_globs, &plan->hidden,    &plan->readonly,
+        &plan->pinned,        &plan->absent,         &plan->below,     &plan->env,
+        &plan->patterns,      &plan->withheld,       &plan->caches,    &plan->runtimes,
+        &plan->alias_sources, &plan->alias_places,   &plan->sealed,    &plan->unsealed,
+        &plan->secrets,       &plan->file_names,     &plan->file_texts};
     for (size_t i = 0; i < COUNT(lists); i++)
         strings_clear(lists[i]);
     free(plan->program);

@@ -32,7 +32,8 @@ typedef struct Plan {
     Strings caches, runtimes;            /* shown folders of the user's that are copy on write */
     Strings alias_sources, alias_places; /* folders in the sandbox, and a second place for each */
 
-    Strings hidden, readonly; /* what exists, where an allowed path would show it */
+    Strings hidden_globs, readonly_globs; /* from protections_mounts() */
+    Strings hidden, readonly;             /* what exists, where an allowed path would show it */
     Strings sealed;   /* read-only as a whole, since they hold too much to protect piece by piece */
     Strings unsealed; /* folders in those that stay writable */
     Strings pinned;   /* folders above those and links to them: never to be renamed */

@@ -7,6 +7,7 @@
 #define PLAN_FIELDS(FIELD)                                                                         \
     FIELD(program) FIELD(user_home) FIELD(home) FIELD(read) FIELD(write) FIELD(links)              \
     FIELD(targets) FIELD(caches) FIELD(runtimes) FIELD(alias_sources) FIELD(alias_places)          \
+    FIELD(hidden_globs) FIELD(readonly_globs)                                                      \
     FIELD(hidden) FIELD(readonly) FIELD(sealed) FIELD(unsealed) FIELD(pinned) FIELD(absent)        \
     FIELD(below) FIELD(withheld) FIELD(own_shown) FIELD(patterns) FIELD(secrets) FIELD(env)        \
     FIELD(repository) FIELD(index) FIELD(git_folder) FIELD(file_names) FIELD(file_texts)

@@ -109,7 +109,7 @@ static void show_playwright(Plan *plan) {
 
 static size_t count_protections(const Plan *plan, const char *path) {
     size_t count = 0;
-    LIST_EACH (pattern, plan->launch->hidden)
+    LIST_EACH (pattern, strings_list(&plan->hidden_globs))
         count += fnmatch(pattern, path, FNM_PATHNAME | FNM_LEADING_DIR) == 0;
     return count;
 }

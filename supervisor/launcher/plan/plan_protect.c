@@ -277,19 +277,20 @@ static bool find_secrets(Plan *plan, Error *error) {
 
 bool plan_protect(Plan *plan, Error *error) {
     const LaunchSpec *launch = plan->launch;
-    if (!find(plan, launch->readonly, &plan->readonly, error) ||
+    if (!find(plan, strings_list(&plan->readonly_globs), &plan->readonly, error) ||
         !find(plan, strings_list(&plan->patterns), &plan->readonly, error))
         return false;
-    withdraw(&plan->write, &plan->readonly, launch->readonly, &plan->read);
+    withdraw(&plan->write, &plan->readonly, strings_list(&plan->readonly_globs), &plan->read);
     LIST_EACH (path, launch->own)
         if (!protect_own(plan, path, error))
             return false;
     withdraw(&plan->read, &plan->hidden, NULL, NULL);
     withdraw(&plan->write, &plan->hidden, NULL, NULL);
-    if (!find(plan, launch->hidden, &plan->hidden, error) || !find_secrets(plan, error))
+    if (!find(plan, strings_list(&plan->hidden_globs), &plan->hidden, error) ||
+        !find_secrets(plan, error))
         return false;
-    withdraw(&plan->read, &plan->hidden, launch->hidden, NULL);
-    withdraw(&plan->write, &plan->hidden, launch->hidden, NULL);
+    withdraw(&plan->read, &plan->hidden, strings_list(&plan->hidden_globs), NULL);
+    withdraw(&plan->write, &plan->hidden, strings_list(&plan->hidden_globs), NULL);
     paths_outermost(&plan->read);
     settle(plan, &plan->hidden, true);
     settle(plan, &plan->readonly, false);

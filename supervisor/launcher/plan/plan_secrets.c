@@ -16,7 +16,7 @@ static const List generated_marks = LIST("CACHEDIR.TAG", "pyvenv.cfg");
 /* The launch's patterns for the top of the workspace, without that folder. */
 static void relative_patterns(const Plan *plan, Strings *patterns, Strings *first_parts) {
     AUTO_FREE char *workspace = glob_escape(plan->launch->workspace);
-    LIST_EACH (pattern, plan->launch->hidden) {
+    LIST_EACH (pattern, strings_list(&plan->hidden_globs)) {
         const bool exception = pattern[0] == '!';
         const char *rest = path_after(pattern + exception, workspace);
         if (!rest || !*rest)

@@ -102,28 +102,25 @@ static _Noreturn void rig_exec_launcher(int link) {
     _exit(126);
 }
 
-static void rig_protect(WorkspaceContext *ctx, Strings *hidden, Strings *readonly) {
+static Config *rig_configure(WorkspaceContext *ctx) {
     Error error;
     *ctx = (WorkspaceContext){xstrdup(rig.launch.workspace), xstrdup("user"),
                               xstrdup(rig.launch.user_home)};
     strings_add_all(&ctx->own, rig.launch.own ? rig.launch.own : LIST(rig.config, at("own/state")));
     strings_add_all(&ctx->programs, rig.programs);
     AUTO(ConfigFile) *file = config_file_load(rig.config, true, &error);
-    AUTO(Config) *config = file ? config_new(file, ctx->workspace, ctx->home, &error) : NULL;
+    Config *config = file ? config_new(file, ctx->workspace, ctx->home, &error) : NULL;
     if (!config)
         fail_msg("%s", error.text);
-    AUTO(Protections) *protections = protections_new(config, ctx);
-    protections_mounts(protections, hidden, readonly);
+    return config;
 }
 
 static void launch_begin(List argv) {
-    SCOPED(Strings) hidden = {0};
-    SCOPED(Strings) readonly = {0};
     AUTO_FREE char *path = xprintf("PATH=%s", rig.path);
     AUTO_FREE char *root = xprintf("ROOT=%s", rig.root);
     WorkspaceContext ctx;
     int ends[2], output[2];
-    rig_protect(&ctx, &hidden, &readonly);
+    AUTO(Config) *config = rig_configure(&ctx);
     assert_true(link_pair(ends, IGNORE_ERROR));
     assert_int_equal(pipe2(output, O_CLOEXEC), 0);
     assert_true(rig.who != WHO_ROOTLESS || fchown(output[0], NOBODY, NOBODY) == 0);
@@ -140,8 +137,10 @@ static void launch_begin(List argv) {
     launch->env = env;
     launch->cwd = launch->cwd ? launch->cwd : launch->workspace;
     launch->own = strings_list(&ctx.own);
-    launch->hidden = strings_list(&hidden);
-    launch->readonly = strings_list(&readonly);
+    launch->programs = strings_list(&ctx.programs);
+    launch->protect = strings_list(&config->protect);
+    launch->guardrails = strings_list(&config->guardrail_files);
+    launch->allow_env_files = config->allow_env_files;
     launch->in = open("/dev/null", O_RDONLY | O_CLOEXEC);
     launch->out = output[1];
     launch->err = fcntl(output[1], F_DUPFD_CLOEXEC, 0);
