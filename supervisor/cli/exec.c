@@ -93,6 +93,7 @@ static bool send_input(Exec *exec, Error *error) {
 static bool take_write_result(Exec *exec, const Json *message, Error *error) {
     const Json *result = json_get(message, "result");
     exec->write = 0;
+    exec->input.is_data |= json_is_true(json_get(json_get(result, "structuredContent"), "is_data"));
     if (result && !json_is_true(json_get(result, "isError")))
         return true;
     if (json_is_true(json_get(json_get(result, "structuredContent"), "input_closed"))) {

@@ -15,7 +15,9 @@
 #define GATHER_MS 200
 /* A shell may be reading it, and a command has a limit. */
 #define TEXT_PIECE_BYTES (64 * KIB)
-#define PIECE_BYTES (512 * KIB)
+/* A person must be able to approve it. */
+#define DATA_PIECE_BYTES (240 * KIB)
+#define MAX_UNSENT_BYTES (512 * KIB)
 
 static bool is_text(Str bytes) {
     uint32_t code_point;
@@ -27,7 +29,7 @@ static bool is_text(Str bytes) {
 }
 
 void exec_input_read(ExecInput *input) {
-    size_t room = PIECE_BYTES - input->unsent.len;
+    size_t room = MAX_UNSENT_BYTES - input->unsent.len;
     ssize_t got = read(STDIN_FILENO, buf_reserve(&input->unsent, room), room);
     buf_resize(&input->unsent, input->unsent.len + (size_t)MAX(got, 0));
     input->at_end = got == 0 || (got < 0 && errno != EAGAIN && errno != EINTR);
@@ -99,19 +101,21 @@ void exec_input_begin(ExecInput *input) {
 }
 
 int exec_input_fd(const ExecInput *input) {
-    bool reads = input->wanted && input->begun && !input->at_end && input->unsent.len < PIECE_BYTES;
+    bool reads =
+        input->wanted && input->begun && !input->at_end && input->unsent.len < MAX_UNSENT_BYTES;
     return reads ? STDIN_FILENO : -1;
 }
 
 bool exec_input_take(ExecInput *input, Buf *arguments, Buf *meta) {
-    Str all = buf_str(&input->unsent), piece = str_head(all, TEXT_PIECE_BYTES);
+    Str all = buf_str(&input->unsent),
+        piece = str_head(all, input->is_data ? DATA_PIECE_BYTES : TEXT_PIECE_BYTES);
     SCOPED(Buf) encoded = {0};
     if (!input->wanted || input->end_sent || (!all.len && !input->at_end))
         return false;
     if (is_text(piece)) {
         json_add_string(arguments, "input", piece);
     } else {
-        base64_put(&encoded, piece = all);
+        base64_put(&encoded, piece);
         json_add_string(arguments, "input", buf_str(&encoded));
         json_add_bool(meta, "postern/base64", true);
     }

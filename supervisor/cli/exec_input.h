@@ -8,6 +8,7 @@
 /* One that is zeroed, with `resized` at -1, passes nothing on. */
 typedef struct ExecInput {
     bool wanted, begun, at_end, end_sent;
+    bool is_data; /* no shell reads it, so it can go in larger pieces */
     Buf unsent;
     bool is_terminal, raw;
     struct termios saved;

@@ -2,6 +2,7 @@
 
 #include "auditd/db/record.h"
 #include "auditd/query/suggest/setting.h"
+#include "protocol/ipc/command_input.h"
 #include "protocol/json/splice.h"
 #include "protocol/policy/policy_eval.h"
 #include "protocol/shell/findings.h"
@@ -205,8 +206,12 @@ static bool judge_command(ReplayCase c, StoreReader *reader, ReplayDecision *jud
         decide(judgement, EFFECT_DENY, "visibility", "commands.enabled is false");
         return true;
     }
-    command_analyse(&command, &(CommandLine){text, "/bin/bash", cwd}, &c.setting->ctx,
-                    c.setting->protections);
+    SCOPED(Buf) scratch = {0};
+    CommandInput input = {json_string(json_get(arguments, "stdin"), &scratch),
+                          (json_is_true(json_get(arguments, "background")) ? INPUT_OPEN : 0) |
+                              (json_is_true(json_get(arguments, "terminal")) ? INPUT_TERMINAL : 0)};
+    command_analyse(&command, &(CommandLine){text, "/bin/bash", cwd, .input = input},
+                    &c.setting->ctx, c.setting->protections);
     assess(&assessment, &command, text, config, &c.setting->ctx, &(Grants){0});
     if (streq(c.then->decided_by, "harmless") || streq(c.then->rule, "unmatched: ask"))
         found->harmless = c.then->outcome == OUTCOME_ALLOW;

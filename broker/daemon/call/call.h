@@ -425,6 +425,8 @@ void command_put_notes(Buf *notes, List refusals, List set_aside, List changed);
 /* ---- manage_job.c ---- */
 
 bool manage_job_writes(const Call *call);
+/* Only `postern exec` sends bytes that are no text. */
+bool manage_job_takes_base64(const Call *call);
 Step manage_job_decide(Call *call);
 Step manage_job_answer(Call *call);
 

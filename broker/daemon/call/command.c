@@ -296,6 +296,7 @@ static void follow_new_job(Call *call) {
     void (*stream)(void *, Str) = exec_stream_is_wanted(call) ? on_masked_output : NULL;
     Job *job = command->job =
         job_new(call->session, &command->ipc, call->call_id, command->text, command->cwd);
+    job->has_reader = call->session->verb != SESSION_VERB_EXEC;
     job->follower = (JobFollower){on_started, on_ended, call};
     job->background = command_is_background(call);
     job->out.sink = (OutputSink){on_output, stream, &command->out};

@@ -54,7 +54,7 @@ static void note_typed_line(Call *call, const Job *job) {
     SCOPED(Buf) clean = {0};
     Str finished = {command->input.data,
                     command->input.len - MIN(command->input_verdict.rest, command->input.len)};
-    bool in_arguments = !job->input.rest.len && !json_get(call->meta, "postern/base64");
+    bool in_arguments = !job->input.rest.len && !manage_job_takes_base64(call);
     if (in_arguments || !finished.len || !(command->input_verdict.held || job->input.terminal))
         return;
     redact_text(broker.redactor, &clean, finished);

@@ -102,7 +102,7 @@ static void job_end(Job *job, const char *problem) {
     if (job->stopped)
         buf_printf(&job->notes, "\n%s", job->stopped);
     record_job_end(job, true);
-    job->end_unread = !job->stopped;
+    job->end_unread = job->has_reader && !job->stopped;
     timer_start(job->timer, KEEP_ENDED_MS);
     report_unread();
     broker_wake();

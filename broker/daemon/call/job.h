@@ -58,6 +58,7 @@ typedef struct Job {
     char *stopped;   /* why Postern was asked to end it, or NULL */
     uint64_t status; /* of the command's own process */
     Buf notes;       /* for the next reader */
+    bool has_reader; /* an agent was told its id */
     bool end_unread;
 } Job;
 

@@ -45,12 +45,15 @@ static Step refuse_ended_input(Call *call, const Job *job) {
     return call_finish_text(call, STATUS_FAILED, buf_str(&result));
 }
 
-/* Only `postern exec` sends bytes that are no text. */
+bool manage_job_takes_base64(const Call *call) {
+    return manage_job_writes(call) && call->session->verb == SESSION_VERB_EXEC &&
+           json_is_true(json_get(call->meta, "postern/base64"));
+}
+
 static bool take_new_input(const Call *call, Buf *bytes) {
     SCOPED(Buf) scratch = {0};
     Str text = json_string(json_get(call->arguments, "input"), &scratch);
-    if (call->session->verb == SESSION_VERB_EXEC &&
-        json_is_true(json_get(call->meta, "postern/base64")))
+    if (manage_job_takes_base64(call))
         return base64_read(text, bytes);
     buf_put(bytes, text);
     return true;
@@ -123,6 +126,8 @@ static Step answer(Call *call, Job *job, bool reads) {
     } else {
         buf_puts(&words, "The job is running.");
     }
+    if (call->command && call->session->verb == SESSION_VERB_EXEC)
+        json_add_bool(&state, "is_data", !command_is_code(call) && !job->input.terminal);
     if (call->command && job->input.held && job->input.rest.len)
         buf_puts(&words, " Its shell gets the last command once that is complete, with a line "
                          "break at its end.");

@@ -6,6 +6,8 @@
 
 #define ARGUMENT_STRING_BYTES (16 * KIB)
 #define ARGUMENT_BYTES (256 * KIB)
+#define CODE_STRING_BYTES (256 * KIB)
+#define CODE_BYTES (4 * MIB)
 #define CUT_RECEIPT_STRING_BYTES (16 * KIB)
 #define SUMMARY_BYTES 200
 #define LABEL_BYTES 1024
@@ -96,6 +98,15 @@ static void add_side_effect(Call *call, Buf *out, bool happens) {
     buf_putc(out, '}');
 }
 
+/* A command, and what a shell is told, is whole in its record. No amount of stdin pushes it out. */
+static RedactLimits argument_limits(const Call *call) {
+    if (call->command && manage_job_takes_base64(call))
+        return (RedactLimits){LABEL_BYTES, ARGUMENT_BYTES, ARGUMENT_BYTES};
+    if (command_is_code(call))
+        return (RedactLimits){CODE_STRING_BYTES, CODE_BYTES, CODE_BYTES};
+    return (RedactLimits){ARGUMENT_STRING_BYTES, ARGUMENT_BYTES, ARGUMENT_BYTES};
+}
+
 static void open_fields(Call *call, Buf *out) {
     SCOPED(Buf) scratch = {0};
     buf_putc(out, '{');
@@ -121,9 +132,7 @@ static void open_fields(Call *call, Buf *out) {
                       ? call_hash(call)
                       : NULL);
     json_put_key(out, "tool_args");
-    /* A command is whole in its record, up to the most that can be run. */
-    RedactLimits limits = {command_is_code(call) ? 0 : ARGUMENT_STRING_BYTES, ARGUMENT_BYTES,
-                           ARGUMENT_BYTES};
+    RedactLimits limits = argument_limits(call);
     if (call->arguments)
         redact_json(broker.redactor, out, call->arguments, limits);
     else
