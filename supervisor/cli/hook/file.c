@@ -125,14 +125,27 @@ static void add_own_folders(const HookAgent *agent, Buf *meta) {
     json_add_list(meta, "postern/folders", strings_list(&folders));
 }
 
+/* A search of a folder would read the masked files in it. */
+static bool meets_mask(const Plan *plan, List paths) {
+    LIST_EACH (path, paths) {
+        AUTO_FREE char *whole = path_with_home(path, plan->user_home);
+        AUTO_FREE char *real = realpath(whole, NULL);
+        LIST_EACH (masked, real ? strings_list(&plan->hidden) : NULL)
+            if (path_within(real, masked) || path_within(masked, real))
+                return true;
+    }
+    return false;
+}
+
 /* What a command's sandbox would show of the system and the toolchains, if `paths` lie there. */
 static void add_readable(const HookCall *call, List paths, Buf *meta) {
     const char *workspace = call->options->workspace;
-    SCOPED(Strings) outside = {0};
-    LIST_EACH (path, paths)
-        if (!path_within(path, workspace) || strstr(path, "/.."))
-            strings_add(&outside, path);
-    AUTO_FREE char *home = outside.count ? home_choose(IGNORE_ERROR) : NULL;
+    bool outside = false;
+    LIST_EACH (path, paths) {
+        AUTO_FREE char *real = realpath(path, NULL);
+        outside |= !path_within(real ?: path, workspace);
+    }
+    AUTO_FREE char *home = outside ? home_choose(IGNORE_ERROR) : NULL;
     const LaunchSpec command = {.argv = LIST("/bin/sh"),
                                 .env = (List)environ,
                                 .cwd = workspace,
@@ -144,8 +157,15 @@ static void add_readable(const HookCall *call, List paths, Buf *meta) {
                                 .sandbox = true,
                                 .workspace = workspace};
     SCOPED(Plan) plan = {0};
-    if (home && plan_make(&plan, &command, IGNORE_ERROR))
-        json_add_list(meta, "postern/readable", strings_list(&plan.read));
+    SCOPED(Strings) readable = {0};
+    if (!home || !plan_make(&plan, &command, IGNORE_ERROR) || meets_mask(&plan, paths))
+        return;
+    /* The config says what is secret in a repository around the workspace, and is not known here.
+     * Under `postern run` the agent's own sandbox has those masks. */
+    LIST_EACH (folder, strings_list(&plan.read))
+        if (run_socket() || !plan.repository || !path_within(folder, plan.repository))
+            strings_add(&readable, folder);
+    json_add_list(meta, "postern/readable", strings_list(&readable));
 }
 
 bool hook_file(const HookCall *call, Buf *answer, Error *error) {

@@ -107,6 +107,7 @@ bool sandbox_prepare(Sandbox *sandbox, SandboxKind kind, Error *error) {
     const LaunchSpec *launch = sandbox->plan->launch;
     sandbox_clear(sandbox);
     sandbox->kind = kind;
+    free(executable_path("postern")); /* remembered now, since the new root will not show it */
     if (kind == SANDBOX_OPEN) {
         sandbox->home = xstrdup(launch->user_home);
         sandbox->tmp = xstrdup("/tmp");

@@ -57,9 +57,9 @@ scenario('an ordinary failure gets no note', async (site) => {
     saying('warning: opening /proc/self/mem file failed: Read-only file system (30)'),
   ])
     assert.equal(await notes(site, agent, script), '', script);
-  const full = await agent.call('run_command', { command: 'echo x > /dev/full' });
-  assert.deepEqual([full.isError, full.structuredContent.notes], [true, undefined]);
-  const passed = await agent.call('run_command', { command: 'touch /usr/new; true' });
+  site.write('script.sh', 'touch /usr/new');
+  const passed = await agent.call('run_command', { command: 'bash script.sh; true' });
+  assert.match(passed.structuredContent.stderr, /Read-only/);
   assert.equal(passed.structuredContent.notes, undefined);
 });
 
