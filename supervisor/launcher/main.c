@@ -79,6 +79,7 @@ static int prepare_process(void) {
     prctl(PR_SET_PDEATHSIG, 0, 0, 0, 0);
     prctl(PR_SET_DUMPABLE, 0, 0, 0, 0);
     prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0);
+    free(executable_path("postern")); /* remembered, since a half-built sandbox cannot tell */
     if (getrlimit(RLIMIT_NOFILE, &files) == 0) /* each allowed path takes a descriptor */
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
     return signalfd(-1, &signals, SFD_CLOEXEC);

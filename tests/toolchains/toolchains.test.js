@@ -25,6 +25,7 @@ for (const [name, project] of Object.entries(projects))
       site.workspace = site.folder('home/app');
       site.env.PATH = process.env.PATH;
       site.env.RUSTUP_HOME = process.env.RUSTUP_HOME ?? path.join(os.homedir(), '.rustup');
+      site.env.RUSTUP_AUTO_INSTALL = '0';
       site.fullMode();
       site.configure({ timeouts: { call: 600 } });
       for (const [file, text] of Object.entries(project.files)) site.write(file, text);
