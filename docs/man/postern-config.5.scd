@@ -199,6 +199,17 @@ By default it can write to its workspace, and has no network.
 *credentials*
 	A list of routes to APIs whose keys stay outside the sandbox.
 
+*memory*
+	Bytes of memory for all its processes, where a cgroup can be had. The
+	default is three quarters of the machine's.
+
+*tmpBytes*
+	The size of /tmp, and of /dev/shm. The default is a third of *memory*, and
+	at most 4 GiB.
+
+*homeBytes*
+	The size of its private home. The default is 16 GiB.
+
 *filesystem*
 	VS Code's key, which is refused. Use *read*, *write* and
 	*permissions.protect*.

@@ -98,7 +98,7 @@ scenario('a file tool reads what a command may, and writes none of it', async (s
   for (const file of ['/etc/shadow', '/usr/../etc/fstab', site.write('../other/file', '')])
     assertBlocked(await claude.ask('Read', { file_path: file }), /outside|system secrets/);
   for (const file of ['/usr/include/stdio.h', '/tmp/new'])
-    assertBlocked(await claude.ask('Write', { file_path: file, content: '' }), /outside|read/);
+    assertBlocked(await claude.ask('Write', { file_path: file, content: '' }), /outside|system folders/);
 });
 
 scenario(
@@ -106,11 +106,13 @@ scenario(
   async (site, context) => {
     site.fullMode();
     const agent = await realAgent(site, context, 'claude');
-    const [written, found] = await agent.underRun(
+    const steps = [
       agent.write('/tmp/note.txt', 'needle\n'),
-      agent.shell('echo needle | "$(type -ap rg | tail -1)" -c needle; type -ap rg'),
-    );
-    assert.match(JSON.stringify(written), /created/i);
+      agent.shell('"$(type -ap rg | tail -1)" -c needle /tmp/note.txt; type -ap rg'),
+    ];
+    const { code, output } = await agent.attempt(steps, { after: ['--add-dir', '/tmp'] });
+    assert.equal(code, 0, output);
+    const found = agent.model.results[1];
     assert.match(JSON.stringify(found), /1\\n[^]*agent-tools/);
   },
   { skip: agentMissing('claude') },
