@@ -4,6 +4,7 @@ import { once } from 'node:events';
 import net from 'node:net';
 import { assert, scenario, until } from '../harness/index.js';
 import { Job } from '../harness/jobs.js';
+import { NEEDS_USERS, Service } from '../harness/service.js';
 
 // It answers only after the client's end, with all that it got.
 const SERVER = `require('net').createServer({ allowHalfOpen: true }, (socket) => {
@@ -59,3 +60,24 @@ scenario('an agent under `postern run` can neither expose a port nor stop jobs',
   assert.equal(output.match(/got 1/g)?.length, 2, output);
   assert.deepEqual(await site.audit('expose'), []);
 });
+
+scenario(
+  "on the system service, a user reaches no other user's jobs or ports",
+  async (site) => {
+    const service = new Service(site);
+    const team = service.group('team');
+    const [ann, bob] = [service.user('ann', 'team'), service.user('bob', 'team')];
+    const cwd = service.folder('project', ann.uid, team, 0o777);
+    site.fullMode();
+    await service.start();
+    const job = await Job.start(await ann.agent({ cwd, run: 'web' }), `node -e "${SERVER}" - 127.0.0.1`);
+    await job.shows(/listening/);
+    for (const args of [['expose', '8123', '--port', '0', '--run', 'web'], ['jobs', 'stop', job.id]])
+      assert.equal((await bob.run(args, { cwd })).code, 1);
+    assert.equal((await new Job(await bob.agent({ cwd, run: 'web' }), job.id).manage('stop')).isError, true);
+    const { port } = await expose(ann, ['--run', 'web'], { cwd });
+    assert.equal(`${await echo(port, 'hello')}`, 'hello');
+    await ann.ok(['jobs', 'stop', job.id]);
+  },
+  NEEDS_USERS,
+);

@@ -1,5 +1,6 @@
 /* Shell words, command analysis and the rules. Nothing is run, and no file is looked at. */
 #include "protocol/shell/shell.h"
+#include "protocol/ipc/command_input.h"
 #include "protocol/shell/findings.h"
 #include "protocol/shell/resolve.h"
 #include "tests/fuzz/fuzz.h"
@@ -37,6 +38,28 @@ static Effect judge(const char *text, const char *shell) {
     assert(!command.limit || ruling.effect == EFFECT_DENY);
     assert(ruling.effect != EFFECT_ALLOW || (!command.unknown && !command.deletion));
     return ruling.effect;
+}
+
+/* Types into a shell job in pieces, as the broker does. Returns whether a piece was denied. */
+static bool type_in_pieces(Str text, uint64_t flags, size_t piece_bytes) {
+    SCOPED(Buf) bytes = {0};
+    for (size_t at = 0; at < text.len; at += piece_bytes) {
+        SCOPED(Command) command = {0};
+        SCOPED(Assessment) assessment = {0};
+        size_t seen = bytes.len;
+        bool last = at + piece_bytes >= text.len;
+        buf_put(&bytes, (Str){text.data + at, MIN(piece_bytes, text.len - at)});
+        CommandInput input = {buf_str(&bytes), flags | (last ? 0 : INPUT_OPEN), true, seen};
+        command_analyse(&command, &(CommandLine){"bash", "/bin/sh", "", .input = input}, &ctx,
+                        protections);
+        assess(&assessment, &command, NULL, config, &ctx, &(Grants){0});
+        assert(command.input.rest <= bytes.len);
+        assert(!command.input.idle || (!last && !command.parts.count));
+        if (order_decide(config, &assessment.findings, NULL).effect == EFFECT_DENY)
+            return true;
+        buf_consume(&bytes, bytes.len - command.input.rest);
+    }
+    return false;
 }
 
 static void check_words(const Words *words) {
@@ -84,4 +107,9 @@ FUZZ(input) {
     /* Deny wins, whatever follows. */
     AUTO_FREE char *after_denied = xprintf("forbidden\n%s", text);
     assert(judge(after_denied, "/bin/bash") == EFFECT_DENY);
+    size_t piece_bytes = 1 + input.len % 61;
+    for (uint64_t flags = 0; flags <= INPUT_TERMINAL; flags += INPUT_TERMINAL) {
+        type_in_pieces(str_head(input, KIB), flags, piece_bytes);
+        assert(type_in_pieces(str_head(str(after_denied), KIB), flags, piece_bytes));
+    }
 }

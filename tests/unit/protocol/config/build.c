@@ -62,7 +62,7 @@ static void assert_whole(const Config *config) {
     assert_true(times->connect == 1000 && times->start == 2000 && times->list == 3000);
     assert_true(times->call == 4000 && times->run == 5000 && times->review == 6000);
     assert_true(times->approval == 7000 && times->reclaim == 8000 && times->supervisor == 9000);
-    assert_memory_equal(&config->limits, (&(Limits){10, 2000, 300, 4, 5, 0}), sizeof(Limits));
+    assert_memory_equal(&config->limits, (&(Limits){10, 2000, 300, 32, 4, 5, 0}), sizeof(Limits));
 }
 
 static Config *as_child(const Config *config) {

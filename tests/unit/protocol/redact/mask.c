@@ -248,12 +248,27 @@ TEST(wrapped_base64_is_masked_wherever_the_break_falls) {
             }
 }
 
+TEST(a_stream_that_is_cut_anywhere_never_shows_the_end_of_a_secret) {
+    AUTO(Masker) *masker = masker_of(LIST(KEY));
+    const Str text = str("a " KEY " b");
+    for (size_t cut = 0; cut <= text.len; cut++) {
+        SCOPED(Buf) seen_whole = {0};
+        SCOPED(Buf) seen_late = {0};
+        size_t end = mask_text_part(masker, &seen_whole, text, 0, cut);
+        mask_text_part(masker, &seen_whole, text, end, text.len);
+        assert_string_equal(buf_text(&seen_whole), "a " REDACTED " b");
+        mask_text_part(masker, &seen_late, text, cut, text.len);
+        assert_null(strchr(buf_text(&seen_late), '1'));
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(only_the_secret_changes),
         cmocka_unit_test(spellings_of_real_libraries),
         cmocka_unit_test(wrapped_base64_is_masked_wherever_the_break_falls),
         cmocka_unit_test(a_cut_leaves_no_part),
+        cmocka_unit_test(a_stream_that_is_cut_anywhere_never_shows_the_end_of_a_secret),
         cmocka_unit_test(any_secret_at_any_place_and_nothing_else),
         cmocka_unit_test(what_counts_as_a_credential),
         cmocka_unit_test(credentials_among_arguments),
