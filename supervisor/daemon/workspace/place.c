@@ -29,7 +29,8 @@ static bool take_folder(Place *place, Message_place_resolved *answer) {
     if (!opened || !streq(opened, place->path))
         place->problem = xprintf("the workspace %s is no real path", place->path);
     for (size_t i = 0; i < place->moved.count; i++) {
-        if (strncmp(answer->moved[i], place->moved.data[i], strcspn(place->moved.data[i], "=") + 1))
+        if (strncmp(answer->moved[i], place->moved.data[i],
+                    strcspn(place->moved.data[i], "=") + 1) != 0)
             return false;
         set_text(&place->moved.data[i], answer->moved[i]);
     }
