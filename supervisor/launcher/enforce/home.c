@@ -95,8 +95,8 @@ static bool make_like(const Plan *plan, int folder, const char *path, mode_t typ
         make_way(folder, name, &found);
     }
     const int made = S_ISLNK(type)   ? symlinkat(target, folder, name)
-                     : S_ISDIR(type) ? mkdirat(folder, name, writable ? 0755 : 0555)
-                                     : mknodat(folder, name, S_IFREG | 0444, 0);
+                     : S_ISDIR(type) ? mkdirat(folder, name, writable ? 0700 : 0500)
+                                     : mknodat(folder, name, S_IFREG | 0400, 0);
     if (made < 0)
         return errno == EEXIST; /* another sandbox of this home was quicker */
     return geteuid() != 0 ||

@@ -48,6 +48,7 @@ static struct {
     sem_t ready;
     int listener;
     struct stat home;
+    bool has_two_paths;
 } guard;
 
 /* Reads up to the end of what is mapped. */
@@ -86,7 +87,7 @@ static bool is_refused(const struct seccomp_notif *request, const NamingCall *ca
         path[--end] = '\0';
     const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
     if ((home_name_is_programs(name) && !list_has(start_up_files, name)) ||
-        is_temporary(data, call, name))
+        is_temporary(data, call, name) || (guard.has_two_paths && path_within(path, SANDBOX_HOME)))
         return false;
     const int folder = call->folder == NO_ARGUMENT ? AT_FDCWD : (int)data->args[call->folder];
     if (path[0] == '/')
@@ -142,7 +143,9 @@ static int install_filter(void) {
 bool home_guard_start(const Plan *plan, Error *error) {
     sigset_t all, before;
     pthread_t thread;
-    if (!plan->launch->command || plan->launch->read_only || plan_writable(plan, plan->home))
+    guard.has_two_paths = !streq(plan->home, SANDBOX_HOME);
+    if (!plan->launch->command || plan->launch->read_only || plan_writable(plan, plan->home) ||
+        (plan->launch->agent && !guard.has_two_paths))
         return true;
     if (stat(plan->home, &guard.home) < 0 || sem_init(&guard.ready, 0, 0) < 0)
         return error_errno(error, "cannot guard the private home");

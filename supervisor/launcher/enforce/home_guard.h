@@ -5,7 +5,7 @@
  * would succeed, and the user would never find the result. Yet programs must be able to make
  * dot-folders of any name there, and neither a mount nor Landlock goes by names. So a seccomp
  * listener is shown each call that makes a name, and answers EROFS for the others at the top of the
- * home.
+ * home. A path that starts with SANDBOX_HOME means the private home outright, and is let through.
  *
  * It guards against a mistake, and is no boundary: a program that races it only writes its own
  * private home.

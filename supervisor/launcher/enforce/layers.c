@@ -75,7 +75,7 @@ static int open_upper(const Layers *layers, const char *cache) {
     if (upper >= 0 || !folder_make(work, IGNORE_ERROR))
         return steal_fd(&upper);
     adopt_private_cache(layers, cache, path);
-    mkdir(path, 0755);
+    mkdir(path, 0700);
     upper = open_real(path, O_PATH | O_DIRECTORY);
     if (geteuid() == 0 && fchownat(upper, "", launch->uid, launch->gid, AT_EMPTY_PATH) < 0)
         return -1;

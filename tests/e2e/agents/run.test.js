@@ -12,12 +12,12 @@ const started = (site) => until('the agent has started', () => site.exists('star
 const WAIT_FOR_GO = 'touch started; until [ -e go ]; do sleep 0.05; done';
 
 scenario('an agent has its streams, its exit status and a HOME that lasts', async (site) => {
-  const first = await site.run(agent('cat; echo err >&2; echo kept > ~/note; pwd > made; exit 7'), {
+  const first = await site.run(agent('cat; echo err >&2; echo kept > ~/.note; pwd > made; exit 7'), {
     input: 'typed',
   });
   assert.deepEqual([first.code, first.stdout, first.stderr], [7, 'typed', 'err\n']);
   assert.equal(site.read('made'), `${site.workspace}\n`);
-  assert.equal(await site.ok(agent('cat ~/note')), 'kept\n');
+  assert.equal(await site.ok(agent('cat ~/.note')), 'kept\n');
   assert.deepEqual(fs.readdirSync(site.home), []);
   assert.equal((await site.run(agent('kill -KILL $$'))).code, 137);
 

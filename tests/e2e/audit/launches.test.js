@@ -32,7 +32,8 @@ scenario("programs get their caller's umask, whoever started the supervisor", as
 
   for (const name of ['.', 'homes', ...fs.readdirSync(site.state, { recursive: true })]) {
     const status = fs.lstatSync(path.join(site.state, name));
-    if (!status.isSocket()) assert.equal(status.mode & 0o077, 0, name);
+    if (!status.isSocket() && !status.isSymbolicLink())
+      assert.equal(status.mode & 0o077, 0, name);
   }
 });
 

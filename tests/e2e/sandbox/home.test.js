@@ -37,7 +37,7 @@ for (const workspace of ['home/app', 'home/src/app'])
     );
     assert.equal(outside(site, 'git worktree list | wc -l'), '1\n');
     const { output } = await site.run(['exec', '--', 'touch ~/notes.txt']);
-    assert.match(output, /Read-only file system/);
+    assert.match(output, /Read-only file system[^]*sandbox\.write/);
   });
 
 inHome('what a private home already holds stays, also under its old name', async (site) => {
@@ -48,7 +48,7 @@ inHome('what a private home already holds stays, also under its old name', async
   site.write('../.npm/_cacache/real', 'real\n');
   site.write('../.npmrc', 'fund=false\n');
   const script = `cd; cat notes.txt /postern-home/venv/a .npmrc .npm/_cacache/*
-                  echo b >>notes.txt; echo b >venv/b`;
+                  echo b >>notes.txt; echo b >venv/b; mkdir /postern-home/new; test -d new`;
   assert.equal(await inside(site, script), 'kept\nkept\nkept\nkept\nreal\n');
 });
 
@@ -165,6 +165,12 @@ proxy = me:PLANTED@p.example\n`,
     '<profile></profile></profiles></settings>',
   ])
     assert.ok(seen.includes(kept), `${kept} is not in ${seen}`);
+});
+
+inHome("an agent has the real path too, with the caches", async (site) => {
+  site.write('../.npm/_cacache/a', 'a');
+  const script = 'echo $HOME; cat ~/.npm/_cacache/a; ! touch ~/notes.txt';
+  assert.equal(await site.ok(['run', '--', 'sh', '-c', script]), `${site.home}\na`);
 });
 
 inHome("a server has a home of its own, and none of the user's packages", async (site) => {

@@ -48,7 +48,7 @@ shared('users find the service, work as themselves, and see only their own', asy
   await ann.agent({ run: 'private-run' });
   for (const agent of agents) assertOk(await agent.call('fx__read'));
   assert.notEqual(...server.calls().map((call) => call.instance));
-  assert.equal(await sh(ann, 'id -un; id -Gn; echo x > ~/note', { cwd: project }), 'ann\nann team\n');
+  assert.equal(await sh(ann, 'id -un; id -Gn; echo x > ~/.note', { cwd: project }), 'ann\nann team\n');
   assert.equal(await sh(bob, 'id -un; id -Gn; ls ~', { cwd: project }), 'bob\nbob\n');
   assert.equal(await sh(ann, 'ls ~', { cwd: project }), 'note\n');
   assert.deepEqual(new Set(await uidsOf(site, 'broker')), new Set([service.ids['postern-broker']]));
