@@ -2,6 +2,7 @@
 
 #include "protocol/base/log.h"
 #include "supervisor/cli/output.h"
+#include "supervisor/launcher/plan/user_places.h"
 
 #include <getopt.h>
 #include <math.h>
@@ -159,6 +160,8 @@ char *options_workspace(const Options *options, Error *error) {
     const char *given = options->workspace ? options->workspace : ".";
     AUTO_FREE char *path = realpath(given, NULL);
     struct stat status;
+    if (path && given[0] == '/' && !streq(given, path))
+        setenv(SPELT_WORKSPACE_VARIABLE, given, 1);
     if (!path || stat(path, &status) < 0)
         error_errno(error, "cannot use %s as a workspace",
                     options->workspace ? given : "the current folder");

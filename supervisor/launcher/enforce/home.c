@@ -1,6 +1,7 @@
 #include "supervisor/launcher/enforce/home.h"
 
 #include "protocol/base/digest.h"
+#include "protocol/config/pattern.h"
 #include "supervisor/launcher/enforce/namespaces.h"
 
 #include <dirent.h>
@@ -103,8 +104,18 @@ static bool make_like(const Plan *plan, int folder, const char *path, mode_t typ
            fchownat(folder, name, plan->launch->uid, plan->launch->gid, AT_SYMLINK_NOFOLLOW) == 0;
 }
 
-/* Programs' own folders are made in full. Any other folder at the top leads to projects: it is
- * added to `ways`, to be shown as the skeleton has it, read-only. */
+/* Whether it holds projects, and not programs' files. A dot-folder does if the project lies right
+ * in it, as in ~/.worktrees or ~/go/src/HOST/OWNER. An agent may need that one for itself. */
+static bool leads_to_projects(const Plan *plan, const char *path) {
+    const char *inside = path_after(path, plan->home);
+    AUTO_FREE char *around = path_parent(plan->repository ?: "/");
+    return !home_name_is_programs(inside) ||
+           (streq(path, around) && !plan->launch->agent && !streq(inside, "go") &&
+            !folder_is_broad(path, (Bounds){"", plan->home}));
+}
+
+/* Programs' own folders are made in full. One that leads to projects is added to `ways`, to be
+ * shown as the skeleton has it, read-only. */
 static bool mirror(const Plan *plan, const char *skeleton, int private, Strings *ways,
                    Error *error) {
     DIR *entries = opendir(skeleton);
@@ -114,7 +125,7 @@ static bool mirror(const Plan *plan, const char *skeleton, int private, Strings 
         if (list_has(LIST(".", ".."), name))
             continue;
         AUTO_FREE char *path = path_join(skeleton, name);
-        const bool is_way = ways && !home_name_is_programs(name);
+        const bool is_way = leads_to_projects(plan, path);
         ok = make_like(plan, private, path, DTTOIF(entry->d_type), !is_way) ||
              error_errno(error, "cannot make %s in the private home", path);
         if (!ok || entry->d_type != DT_DIR)
@@ -124,7 +135,7 @@ static bool mirror(const Plan *plan, const char *skeleton, int private, Strings 
             continue;
         }
         AUTO_CLOSE int below = openat(private, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-        ok = mirror(plan, path, below, NULL, error);
+        ok = mirror(plan, path, below, ways, error);
     }
     if (entries)
         closedir(entries);
@@ -140,7 +151,7 @@ static bool attach_over_skeleton(const PrivateHome *home, const Plan *plan, Erro
     LIST_EACH (way, strings_list(&ways)) {
         if (plan_shows(plan, way))
             continue;
-        AUTO_CLOSE int fd = openat(skeleton, path_name(way), O_PATH | O_NOFOLLOW | O_CLOEXEC);
+        AUTO_CLOSE int fd = openat(skeleton, path_after(way, plan->home), O_PATH | O_NOFOLLOW | O_CLOEXEC);
         AUTO_CLOSE int copy = mount_copy(fd, PLAIN | MOUNT_ATTR_RDONLY);
         if (!mount_attach(copy, way, error))
             return false;

@@ -141,7 +141,7 @@ void logins_strip_maven(Buf *out, const char *text) {
             continue;
         }
         next = after(at, starts_with(at, "<!--") ? "-->" : ">");
-        if (at[1] == '!' || at[1] == '?' || next[-2] == '/')
+        if (at[1] == '!' || at[1] == '?' || !at[1] || next[-2] == '/')
             continue;
         const bool closes = at[1] == '/';
         const char *start = at + 1 + closes;

@@ -5,6 +5,9 @@
 
 #include "supervisor/launcher/plan/plan.h"
 
+/* The command line sets this for itself to `--workspace` as it was spelt, which PWD cannot tell. */
+#define SPELT_WORKSPACE_VARIABLE "POSTERN_SPELT_WORKSPACE"
+
 /* Adds those of the `caller`'s variables to a launch's `env`, under names that no tool goes by. It
  * also adds HOME and PWD where they spell the real `home` and `workspace` in another way. */
 void places_inherit(Strings *env, List caller, const char *home, const char *workspace);

@@ -21,7 +21,7 @@ inHome('$HOME and the account database name the real path, and the home is priva
   assert.deepEqual(fs.readdirSync(site.home), ['app', 'notes.txt']);
 });
 
-for (const workspace of ['home/app', 'home/src/app'])
+for (const workspace of ['home/app', 'home/src/app', 'home/.trees/app', 'home/go/src/a/app'])
   inHome(`a write that was meant for the real home fails, from ${workspace}`, async (site) => {
     site.workspace = site.folder(workspace);
     site.folder(`${workspace}/../sibling`);
@@ -196,4 +196,6 @@ inHome('a workspace and a grant exist under the names that the user knows', asyn
   const script = `cat ~/link/f ~/data/g ${entered}/f; : >~/link/made; no 'test -L ~/unrelated'`;
   assert.equal(await inside(site, script, { cwd: entered, env: { PWD: entered } }), 'aba');
   assert.ok(site.exists('made'));
+  await site.ok(['stop']);
+  assert.equal(await site.ok(['exec', '--workspace', entered, '--', `cat ${entered}/f`]), 'a');
 });

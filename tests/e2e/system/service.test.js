@@ -49,8 +49,8 @@ shared('users find the service, work as themselves, and see only their own', asy
   for (const agent of agents) assertOk(await agent.call('fx__read'));
   assert.notEqual(...server.calls().map((call) => call.instance));
   assert.equal(await sh(ann, 'id -un; id -Gn; echo x > ~/.note', { cwd: project }), 'ann\nann team\n');
-  assert.equal(await sh(bob, 'id -un; id -Gn; ls ~', { cwd: project }), 'bob\nbob\n');
-  assert.equal(await sh(ann, 'ls ~', { cwd: project }), 'note\n');
+  assert.equal(await sh(bob, 'id -un; id -Gn; find ~ -name .note', { cwd: project }), 'bob\nbob\n');
+  assert.equal(await sh(ann, 'cat ~/.note', { cwd: project }), 'x\n');
   assert.deepEqual(new Set(await uidsOf(site, 'broker')), new Set([service.ids['postern-broker']]));
   assert.deepEqual(await uidsOf(site, 'auditd'), [service.ids['postern-audit']]);
   assert.deepEqual((await uidsOf(site, 'reviewer')).sort(), [ann.uid, ann.uid, bob.uid]);
