@@ -130,11 +130,6 @@ static void finish(Call *call, const Message_process_ended *ended) {
         buf_printf(&notes,
                    "\nThe output was cut. The user can get it with `postern audit show %s`.",
                    call->call_id.text);
-    if (ended->status && broker.config->commands_sandbox.enabled &&
-        strstr(buf_text(&err), "not a git repository"))
-        buf_puts(&notes, "\nThe sandbox shows nothing above the workspace. If that is a subfolder "
-                         "of a repository, the user can add the repository's top to "
-                         "commands.sandbox.write, or make it the workspace.");
     command_put_notes(&notes, ended->refusals, ended->set_aside, ended->changed);
     const char *job = ended->left_running ? let_go_of_leftovers(call, &notes) : NULL;
     if (list_count(ended->set_aside))

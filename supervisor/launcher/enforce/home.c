@@ -151,7 +151,8 @@ static bool attach_over_skeleton(const PrivateHome *home, const Plan *plan, Erro
     LIST_EACH (way, strings_list(&ways)) {
         if (plan_shows(plan, way))
             continue;
-        AUTO_CLOSE int fd = openat(skeleton, path_after(way, plan->home), O_PATH | O_NOFOLLOW | O_CLOEXEC);
+        AUTO_CLOSE int fd =
+            openat(skeleton, path_after(way, plan->home), O_PATH | O_NOFOLLOW | O_CLOEXEC);
         AUTO_CLOSE int copy = mount_copy(fd, PLAIN | MOUNT_ATTR_RDONLY);
         if (!mount_attach(copy, way, error))
             return false;

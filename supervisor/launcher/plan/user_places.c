@@ -47,7 +47,9 @@ void places_inherit(Strings *env, List caller, const char *home, const char *wor
         inherit(env, movers[i].variable, list_value(caller, movers[i].variable));
     inherit(env, "GIT_CONFIG_GLOBAL", list_value(caller, "GIT_CONFIG_GLOBAL"));
     inherit_spelling(env, "HOME", list_value(caller, "HOME"), home);
-    inherit_spelling(env, "PWD", list_value(caller, SPELT_WORKSPACE_VARIABLE) ?: list_value(caller, "PWD"), workspace);
+    inherit_spelling(env, "PWD",
+                     list_value(caller, SPELT_WORKSPACE_VARIABLE) ?: list_value(caller, "PWD"),
+                     workspace);
 }
 
 const char *places_get(const Plan *plan, const char *variable) {
