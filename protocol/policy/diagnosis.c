@@ -123,12 +123,21 @@ static char *not_shown(const FailedProgram *failed, const char *path) {
 /* Without namespaces, a path outside the grants is refused. With them it is absent. */
 static char *outside_grants(const FailedProgram *failed, const char *line, const char *path) {
     AUTO_FREE char *parent = path_parent(path);
-    const bool absent = !complaint_has(line, denied), wrote = was_writing(failed, line, path);
-    if (is_shown(failed, path) || (!absent && failed->status == STATUS_NOT_EXECUTABLE))
+    const bool refused = complaint_has(line, denied);
+    if (is_shown(failed, path) || (refused && failed->status == STATUS_NOT_EXECUTABLE))
         return NULL;
-    const Presence presence = look(failed, path), around = wrote ? look(failed, parent) : 0;
-    if (wrote && (absent ? around != PRESENCE_NONE : around == PRESENCE_OWN) &&
-        !list_has(LIST("/", "/tmp"), parent))
+    const Presence presence = look(failed, path);
+    /* Only the making of a file that does not exist can be refused. */
+    const bool wrote = was_writing(failed, line, path) || (refused && presence == PRESENCE_NONE);
+    const Presence around = wrote ? look(failed, parent) : PRESENCE_NONE;
+    const bool temporary = list_has(LIST("/tmp", "/dev/shm"), parent);
+    if (refused && temporary && presence == PRESENCE_NONE)
+        return xprintf(
+            "Without namespaces the sandbox cannot write %s. Use $TMPDIR, or see `postern "
+            "doctor`.",
+            parent);
+    if (!temporary && !streq(parent, "/") &&
+        (refused ? around == PRESENCE_OWN : around != PRESENCE_NONE))
         return not_writable(failed, path);
     const bool usable = presence == PRESENCE_OWN || (presence == PRESENCE_PUBLIC && !wrote);
     return usable ? not_shown(failed, path) : NULL;

@@ -87,9 +87,10 @@ static bool prepare_landlock(Sandbox *sandbox, Error *error) {
     if (egress_is_proxied(plan->launch) && !accept_shared_egress_listeners(sandbox, error))
         return false;
     if (plan->launch->outer_sandbox)
-        strings_add(&sandbox->losses, "no namespaces: under --outer-sandbox, a sandbox shares the "
-                                      "machine's /tmp and /dev/shm, and the ports of its loopback "
-                                      "that were free at its start");
+        strings_add(&sandbox->losses,
+                    "no namespaces: under --outer-sandbox, a sandbox may share the "
+                    "machine's /tmp and /dev/shm, and the ports of its loopback "
+                    "that were free at its start");
     reach_as_account(plan->launch);
     bool made = make_scratch(sandbox, error);
     reach_as_launcher();

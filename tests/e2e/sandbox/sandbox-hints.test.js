@@ -1,7 +1,7 @@
 // A result says when the sandbox is the likely cause of a failure, and only then.
 import fs from 'node:fs';
 import path from 'node:path';
-import { assert, scenario } from '../harness/index.js';
+import { assert, BUILD, scenario } from '../harness/index.js';
 
 // In a file, so that the sandbox stops it, and not the check of a command's words.
 async function notes(site, agent, script) {
@@ -37,6 +37,16 @@ scenario('a failure that the sandbox caused names the setting', async (site) => 
     [saying('Could not open a connection to your authentication agent.'), /ssh agent/],
   ])
     assert.match(await notes(site, agent, script), expected, script);
+});
+
+scenario('so does one without namespaces', async (site) => {
+  site.fullMode();
+  const outside = site.write('../other/data.txt', 'data');
+  const agent = await site.agent({ through: [path.join(BUILD, 'tests/launcher-without'), 'namespaces', '--'] });
+  assert.match(await notes(site, agent, `cat ${outside}`), /does not show it.*commands\.sandbox\.read/);
+  assert.match(await notes(site, agent, `echo > ${outside}.new`), /cannot write.*commands\.sandbox\.write/);
+  assert.match(await notes(site, agent, 'echo > /tmp/new-$$'), /Use \$TMPDIR/);
+  assert.equal(await notes(site, agent, `cat ${outside}.absent`), '');
 });
 
 scenario('an ordinary failure gets no note', async (site) => {

@@ -1,5 +1,6 @@
 // Debuggers, browsers and the agents' own programs work in a sandbox, and reach no further.
 import { execFileSync, spawn, spawnSync } from 'node:child_process';
+import fs from 'node:fs';
 import path from 'node:path';
 import { assertBlocked, HookCaller } from '../harness/hook.js';
 import { assert, BUILD, listener, scenario } from '../harness/index.js';
@@ -32,7 +33,7 @@ scenario(
   needs('gdb'),
 );
 
-// Prints whether it can attach to its own child, to the command's parent, and to each argument.
+// Prints whether it can attach to its own child, and to each argument.
 const ATTACH = `import ctypes, os, subprocess, sys
 child = subprocess.Popen(['sleep', '30'])
 for pid in [child.pid, *map(int, sys.argv[1:])]:
@@ -129,6 +130,20 @@ scenario(
   },
   { skip: agentMissing('codex') },
 );
+
+// Python stands for the agent's executable, since it is no shell and runs under any name.
+scenario("a command that comes through the hook has its agent's rg", async (site) => {
+  site.fullMode();
+  const program = path.join(site.folder('installed'), 'claude');
+  fs.copyFileSync(fs.realpathSync('/usr/bin/python3'), program);
+  const claude = new HookCaller(site, 'claude');
+  const { stdout } = await site.run(['hook', 'claude'], {
+    input: claude.event('Bash', { command: 'realpath "$(type -ap rg | tail -1)"' }),
+    through: [program, '-c', 'import subprocess, sys; sys.exit(subprocess.call(sys.argv[1:]))'],
+  });
+  const ran = await claude.start({ code: 0, input: JSON.parse(stdout).hookSpecificOutput.updatedInput });
+  assert.equal(ran.stdout, `${program}\n`, ran.stderr);
+});
 
 const SERVE = `import socket, sys
 def reaches(port):
