@@ -146,5 +146,7 @@ typedef struct Wrapping {
 
 void wrapping_clear(Wrapping *wrapping);
 DEFINE_SCOPED(Wrapping, wrapping_clear)
+/* As /dev/stdin, /dev/tty and /proc/self/fd/0 do. */
+bool may_name_stdin(const char *path);
 /* False if the program is no wrapper. */
 bool wrapping_find(Wrapping *wrapping, Args args);

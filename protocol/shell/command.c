@@ -181,7 +181,8 @@ static void walk_stdin(Analysis *analysis, ShellScope scope, const Places *in, S
     else if (scope.has_input && !scope.more_words)
         input_note_shell(analysis, scope.shell,
                          (Args){scope.node->words.data, scope.node->words.count}, in);
-    else if (!last || last->kind != REDIRECT_READ || !word_is_fixed(&last->word))
+    else if (!last || last->kind != REDIRECT_READ || !word_is_fixed(&last->word) ||
+             (may_name_stdin(last->word.text) && !streq(last->word.text, "/dev/null")))
         note_unknown(analysis, "it feeds a shell commands that are not written in it");
 }
 

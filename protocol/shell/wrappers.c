@@ -177,6 +177,10 @@ static void read_wrapper(Wrapping *wrapping, const Wrapper *wrapper, Args args) 
     wrapping->shell = wrapping->same_shell ? NULL : "sh";
 }
 
+bool may_name_stdin(const char *path) {
+    return starts_with(path, "/dev/") || starts_with(path, "/proc/");
+}
+
 static void read_shell(Wrapping *wrapping, Args args) {
     bool inline_text = false, from_stdin = false;
     size_t at = 1;
@@ -201,7 +205,7 @@ static void read_shell(Wrapping *wrapping, Args args) {
              (operand && operand->expands && (operand->splits || !operand->fixed_start)))
         wrapping->unknown = "it runs shell text that is put together when it runs";
     else
-        wrapping->reads_stdin = from_stdin || !operand || starts_with(operand->text, "/dev/");
+        wrapping->reads_stdin = from_stdin || !operand || may_name_stdin(operand->text);
     wrapping->transparent &= inline_text;
 }
 
@@ -262,7 +266,7 @@ bool wrapping_find(Wrapping *wrapping, Args args) {
     else if (streq(program, "parallel"))
         wrapping->unknown = "parallel puts its commands together when it runs";
     else if ((streq(program, "source") || streq(program, ".")) && args.count > 1)
-        wrapping->reads_stdin = starts_with(args.data[1].text, "/dev/");
+        wrapping->reads_stdin = may_name_stdin(args.data[1].text);
     /* ./env is whatever the project put there. */
     wrapping->transparent &= streq(program, args.data[0].text);
     return wrapping->commands.count || wrapping->scripts.count || wrapping->reads_stdin ||

@@ -51,3 +51,30 @@ scenario(
   },
   { skip: agentMissing('gemini') },
 );
+
+scenario(
+  'codex: a long command shows its output meanwhile, and ends at its Ctrl-C',
+  async (site, context) => {
+    const agent = await realAgent(site, context, 'codex');
+    site.fullMode();
+    const script = site.write('serve.sh', 'echo marmot-is-up; touch up; while :; do sleep 0.1; done');
+    const type = ([first], chars) => ({
+      name: 'write_stdin',
+      input: { session_id: Number(/session ID (\d+)/.exec(first)[1]), chars, yield_time_ms: 300 },
+    });
+    const told = await agent.underRun(
+      { name: 'exec_command', input: { cmd: `sh ${script}`, tty: true, yield_time_ms: 300 } },
+      async (results) => {
+        await until('it runs', () => site.exists('up'));
+        assert.equal((await site.json(['jobs'])).length, 1);
+        return type(results, '\x03');
+      },
+      async () => {
+        await until('it has ended', () => !processesWith(script).length);
+        return agent.shell('true');
+      },
+    );
+    assert.match(told.join(), /marmot-is-up/);
+  },
+  { skip: agentMissing('codex') },
+);

@@ -20,7 +20,7 @@ scenario('stdin reaches a program whole, and is only data to it', async (site) =
 scenario('a deny holds for what a shell is given on stdin', async (site) => {
   denyTouch(site);
   const agent = await site.agent();
-  for (const command of ['sh', 'bash -s', 'env bash', 'cat | sh', '. /dev/stdin', 'xargs -0 sh -c', 'bash -c sh'])
+  for (const command of ['sh', 'bash -s', 'env bash', 'cat | sh', '. /dev/stdin', 'xargs -0 sh -c', 'bash -c sh', 'sh /proc/self/fd/0', 'sh < /dev/stdin', 'script -q /dev/null', 'head -c 0; sh'])
     assertDenied(await agent.command(command, { stdin: 'touch made\n' }));
   for (const stdin of ['touch made', 'tou\0ch made\n', "read x\necho '\ntouch made\n#'\n", 'sh\ntouch made\n'])
     assertDenied(await agent.command('bash', { stdin }));
