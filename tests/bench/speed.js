@@ -2,7 +2,7 @@
 import { execFileSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
 import path from 'node:path';
-import { assert } from '../e2e/harness/index.js';
+import { assert, until } from '../e2e/harness/index.js';
 import * as bench from './contenders.js';
 
 const { CONTENDERS, benchSite, inTurns, median, program } = bench;
@@ -75,15 +75,31 @@ function bubblewrap(workspace) {
   ];
 }
 
+// Each connection is a new run. It is closed only after the rest, which its sandbox's end would slow.
+async function firstCommandMs(site) {
+  const loads = [];
+  const times = [];
+  while (loads.length < 5) {
+    loads.push(await CONTENDERS.postern(site));
+    times.push((await medianOf(loads.at(-1), 'run_command', 1)) / 1000);
+  }
+  await Promise.all(loads.map((load) => load.close()));
+  await until('their sandboxes have ended', async () => (await site.pids('launcher')).length <= 2);
+  return median(times);
+}
+
 async function commands(site, postern) {
   const spawned = (count, command) => medianPrinted('protocol-spawn', [count, ...command]) / 1000;
   const times = await inTurns(ROUNDS, {
     postern: async () => (await medianOf(postern, 'run_command', 25)) / 1000,
+    first: () => firstCommandMs(site),
     'no sandbox': () => spawned(25, SHELL),
     bubblewrap: () => spawned(25, [...bubblewrap(site.workspace), ...SHELL]),
     'sandbox-runtime': () => spawned(1, [bench.peer('srt'), 'true']),
   });
-  report('`true` through `run_command`', 'ms', times, times.bubblewrap);
+  const { first, ...warm } = times;
+  report('`true` through `run_command`', 'ms', warm, (warm.bubblewrap * 2) / 3);
+  report("A run's first `true`", 'ms', { postern: first, bubblewrap: warm.bubblewrap }, 2 * warm.bubblewrap);
 }
 
 async function overHttp(site, loads) {

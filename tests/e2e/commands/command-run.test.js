@@ -137,6 +137,7 @@ scenario('what a command leaves in the background does not hold its result back'
   assertOk(
     await agent.command(command.replace('wait', 'until test -e started; do sleep 0.01; done')),
   );
+  await site.ok(['stop']);
   await gone();
 });
 
