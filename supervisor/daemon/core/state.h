@@ -82,6 +82,7 @@ struct Session {
     Workspace *workspace;
     uint64_t id;
     char *run, *scope;
+    bool rejoinable; /* a later session is likely to have the same scope */
     Caller caller;
     bool is_hook; /* its tickets wait for `postern exec`, so it lasts until the broker closes it */
     bool hosted, unattended;

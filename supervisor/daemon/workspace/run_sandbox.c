@@ -4,8 +4,10 @@
 #include "supervisor/daemon/workspace/process.h"
 
 #define MAX_RUN_SANDBOXES 256
-/* An empty one stays this long for a script's next command, or for a connected agent's. */
-#define EMPTY_UNATTENDED_MS 1500
+/* An empty one waits this long for the next command of a script, of a hooked agent, and of a
+ * connected one. */
+#define EMPTY_SCRIPT_MS 1000
+#define EMPTY_HOOKED_MS 30000
 #define EMPTY_CONNECTED_MS 300000
 
 #define TOO_WIDE "a reload took away something that its sandbox allowed"
@@ -196,6 +198,7 @@ bool run_sandbox_join(Process *process, const Session *session, const Message_la
     if (!run && !(run = run_sandbox_new(session, error)))
         return false;
     process->slot = request->agent ? NULL : slot_get(run, process->launch, request, process);
+    run->linger_ms = session->is_hook ? EMPTY_HOOKED_MS : session->rejoinable ? EMPTY_SCRIPT_MS : 0;
     process->run = run;
     process->launcher = run->launcher;
     run_sandbox_changed(run, process->slot);
@@ -261,7 +264,7 @@ static bool is_attended(const RunSandbox *run) {
     return false;
 }
 
-void run_sandboxes_tick(Workspace *workspace) {
+void run_sandboxes_expire(Workspace *workspace) {
     const uint64_t now = clock_ms(), limit = workspace->config->timeouts.sandbox;
     TAILQ_EACH_SAFE (run, &workspace->run_sandboxes, entry) {
         const bool connected = is_attended(run), holds = holds_something(run);
@@ -269,8 +272,8 @@ void run_sandboxes_tick(Workspace *workspace) {
             run->used_ms = now;
         const uint64_t kept = holds       ? limit
                               : connected ? EMPTY_CONNECTED_MS
-                                          : MIN(limit, EMPTY_UNATTENDED_MS);
-        if (!run->ending && now - run->used_ms > kept)
+                                          : MIN(limit, run->linger_ms);
+        if (!run->ending && !(connected && holds) && now - run->used_ms >= kept)
             run_sandbox_end(run, "its run's sandbox went unused for timeouts.sandbox");
     }
 }

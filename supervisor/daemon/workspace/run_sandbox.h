@@ -7,8 +7,8 @@
  * its jobs, unless it is now too wide.
  *
  * It belongs to the scope that a session's approvals bind to, and outlasts the sessions: for a
- * moment if it is empty, and for timeouts.sandbox if it holds a job or a file. That of `postern
- * run` ends with its agent.
+ * little while if it is empty, and for timeouts.sandbox if it holds a job or a file. That of
+ * `postern run` ends with its agent.
  */
 #pragma once
 
@@ -32,6 +32,7 @@ struct RunSandbox {
     Child *launcher;
     TAILQ_HEAD(, SandboxSlot) slots;
     uint64_t used_ms;
+    uint64_t linger_ms; /* how long it stays when it is empty and no session is connected */
     bool has_files;
     VEC(uint64_t) connecting; /* the clients that wait for a port, by their `port_request` */
     const char *ending;       /* why, once it takes no more commands */
@@ -48,7 +49,7 @@ void run_sandbox_changed(RunSandbox *run, SandboxSlot *slot);
 void run_sandbox_end(RunSandbox *run, const char *reason);
 
 /* Ends those whose time is up. */
-void run_sandboxes_tick(Workspace *workspace);
+void run_sandboxes_expire(Workspace *workspace);
 /* Whether one has a process or a file, which an idle exit would lose. */
 bool run_sandboxes_hold_something(const Workspace *workspace);
 /* Before `next` takes the place of the workspace's config. */

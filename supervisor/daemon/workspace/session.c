@@ -4,6 +4,7 @@
 #include "supervisor/daemon/connectors/forward.h"
 #include "supervisor/daemon/workspace/approval.h"
 #include "supervisor/daemon/workspace/binder.h"
+#include "supervisor/daemon/workspace/run_sandbox.h"
 #include "supervisor/daemon/workspace/ticket.h"
 #include "supervisor/daemon/workspace/workspace_context.h"
 
@@ -140,6 +141,7 @@ Session *session_open(Workspace *workspace, const SessionSpec *spec) {
     session->id = ++workspace->supervisor->serial;
     session->run = xstrdup(named ? spec->run : uuid_new().text);
     session->scope = xstrdup(from_shell && !named ? SCOPE_COMMAND_LINE : session->run);
+    session->rejoinable = named || from_shell;
     session->is_hook = spec->verb == SESSION_VERB_HOOK;
     session->umask = spec->umask;
     session->server_umask = spec->hosting ? spec->hosting->umask : spec->umask;
@@ -189,6 +191,7 @@ static void session_free(Session *session) {
     supervisor_changed(session->workspace->supervisor);
     approvals_forget_session(session);
     tickets_forget_session(session);
+    run_sandboxes_expire(session->workspace);
     workspace_changed(session->workspace);
     session_unbind(session);
     binder_free(session->binder);

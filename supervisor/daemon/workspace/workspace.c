@@ -313,8 +313,8 @@ static void on_tick(void *context) {
         free_if_vacant(workspace);
         return;
     }
-    run_sandboxes_tick(workspace);
-    bool idle = TAILQ_EMPTY(&workspace->sessions) && !run_sandboxes_hold_something(workspace) &&
+    run_sandboxes_expire(workspace);
+    bool idle = TAILQ_EMPTY(&workspace->sessions) && TAILQ_EMPTY(&workspace->run_sandboxes) &&
                 TAILQ_EMPTY(&workspace->processes) && !listeners_use(workspace) &&
                 !workspace->jobs_unread;
     /* It could not exit anyway, and each later command would leave one more like it. */
