@@ -119,7 +119,9 @@ static bool leads_to_projects(const Plan *plan, const char *path) {
 static bool mirror(const Plan *plan, const char *skeleton, int private, Strings *ways,
                    Error *error) {
     DIR *entries = opendir(skeleton);
-    bool ok = entries || error_errno(error, "cannot list %s in the sandbox", skeleton);
+    if (!entries)
+        return error_errno(error, "cannot list %s in the sandbox", skeleton);
+    bool ok = true;
     for (const struct dirent *entry; ok && (entry = readdir(entries));) {
         const char *name = entry->d_name;
         if (list_has(LIST(".", ".."), name))
@@ -137,8 +139,7 @@ static bool mirror(const Plan *plan, const char *skeleton, int private, Strings 
         AUTO_CLOSE int below = openat(private, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
         ok = mirror(plan, path, below, ways, error);
     }
-    if (entries)
-        closedir(entries);
+    closedir(entries);
     return ok;
 }
 

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/filter.h>
 #include <linux/openat2.h>
 #include <pthread.h>
 #include <seccomp.h>
@@ -10,9 +11,13 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
+#define WAIT_KILLABLE (1U << 5) /* SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV */
+#define MAX_INSTRUCTIONS 256
 #define NO_ARGUMENT (-1)
 #define PAGE_BYTES 4096 /* or a divisor of it */
 
@@ -124,6 +129,23 @@ static void *answer_calls(void *unused UNUSED) {
     return NULL;
 }
 
+/* libseccomp 2.5 cannot ask that a signal leave a call alone once the listener has it. So it only
+ * compiles the filter. A signal that comes before that still interrupts the call. */
+static int load_filter(scmp_filter_ctx filter) {
+    struct sock_filter program[MAX_INSTRUCTIONS];
+    AUTO_CLOSE int file = memfd_create("filter", MFD_CLOEXEC);
+    const ssize_t size =
+        seccomp_export_bpf(filter, file) == 0 ? pread(file, program, sizeof(program), 0) : -1;
+    if (size <= 0)
+        return -1;
+    const struct sock_fprog whole = {(unsigned short)((size_t)size / sizeof(*program)), program};
+    const unsigned flags = SECCOMP_FILTER_FLAG_NEW_LISTENER;
+    long listener = syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags | WAIT_KILLABLE, &whole);
+    if (listener < 0 && errno == EINVAL) /* before Linux 5.19 */
+        listener = syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &whole);
+    return (int)listener;
+}
+
 static int install_filter(void) {
     scmp_filter_ctx filter = must(seccomp_init(SCMP_ACT_ALLOW));
     /* Each program's own filter deals with other architectures. */
@@ -135,7 +157,7 @@ static int install_filter(void) {
             ok &= seccomp_rule_add_array(filter, SCMP_ACT_NOTIFY, call->number,
                                          call->flags != NO_ARGUMENT, &creating) == 0;
     }
-    const int listener = ok && seccomp_load(filter) == 0 ? seccomp_notify_fd(filter) : -1;
+    const int listener = ok ? load_filter(filter) : -1;
     seccomp_release(filter);
     return listener;
 }
