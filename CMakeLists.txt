@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(postern VERSION 0.1.0 LANGUAGES C)
+project(postern VERSION 0.2.0 LANGUAGES C)
 
 option(POSTERN_WERROR "Treat warnings as errors" OFF)
 option(POSTERN_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
