@@ -72,7 +72,10 @@ static bool may_record(Role role, const char *event) {
     if (role == ROLE_REVIEWER)
         return streq(event, "review");
     return role == ROLE_SUPERVISOR ||
-           !list_has(LIST("review", "approval", "config", "process"), event);
+           list_has(LIST("call", "call.begin", "call.late", "caller", "caller.refused", "catalog",
+                         GAP_EVENT, "job", "pin", "run.start", "run.resume", "run.turn", "run.end",
+                         "server.masked", "server.notice", "server.request", "view"),
+                    event);
 }
 
 static bool take_record(Sender *sender, Message_record *record) {

@@ -99,7 +99,8 @@ TEST(a_sender_that_oversteps_is_cut_off_and_reported) {
     expect_fault_of((Peer){NULL, ROLE_CLI, 7, "ann", "", .only_revokes = true},
                     MESSAGE_OF(state_write, 1, SPACE_PIN, .remove = true), role);
     expect_fault(ROLE_REVIEWER, MESSAGE_OF(state_read, 1, SPACE_RUN), role);
-    LIST_EACH (event, LIST("approval", "retention", "forward"))
+    LIST_EACH (event,
+               LIST("approval", "retention", "forward", "token", "egress", "run.agent", "other"))
         expect_fault(ROLE_BROKER, MESSAGE_OF(record, 1, .event = event, .fields = str("{}")), role);
     expect_fault(ROLE_REVIEWER, MESSAGE_OF(record, 1, .event = "call", .fields = str("{}")), role);
     expect_fault(ROLE_BROKER, MESSAGE_OF(record, 0, .event = "call", .fields = str("{}")), "turn");
