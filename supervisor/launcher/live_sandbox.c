@@ -153,7 +153,7 @@ static LiveSandbox *live_sandbox_new(Planned *planned, const LaunchSpec *first, 
 
 static void sweep_by(LiveSandbox *live, const Planned *planned) {
     Error error;
-    if (planned_is_current(planned) || planner_sweep(planned, &live->set_aside, &error))
+    if (planner_sweep(planned, &live->set_aside, &error))
         return;
     log_line("%s", error.text);
     live->problem = error;

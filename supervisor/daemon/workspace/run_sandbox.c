@@ -139,6 +139,10 @@ static bool make_room(Workspace *workspace, Error *error) {
                               MAX_RUN_SANDBOXES);
 }
 
+static uint64_t linger_after(const Session *session) {
+    return session->is_hook ? EMPTY_HOOKED_MS : session->rejoinable ? EMPTY_SCRIPT_MS : 0;
+}
+
 static RunSandbox *run_sandbox_new(const Session *session, Error *error) {
     Workspace *workspace = session->workspace;
     AUTO_FREE RunSandbox *run = NEW(RunSandbox);
@@ -147,11 +151,19 @@ static RunSandbox *run_sandbox_new(const Session *session, Error *error) {
         !(run->launcher = launcher_start(workspace, &handler, true, error)))
         return NULL;
     run->workspace = workspace;
+    run->used_ms = clock_ms();
+    run->linger_ms = linger_after(session);
     run->scope = xstrdup(session->scope);
     run->caller = str_dup(str(session->caller.user));
     TAILQ_INIT(&run->slots);
     TAILQ_INSERT_TAIL(&workspace->run_sandboxes, run, entry);
     return steal(&run);
+}
+
+void run_sandbox_expect(const Session *session) {
+    if (!session->hosted && !session->workspace->ending &&
+        !run_sandbox_find(session->workspace, session->scope, session->caller.user))
+        run_sandbox_new(session, IGNORE_ERROR);
 }
 
 /* The secrets count, since one command can read the variables of another in its sandbox. */
@@ -198,7 +210,7 @@ bool run_sandbox_join(Process *process, const Session *session, const Message_la
     if (!run && !(run = run_sandbox_new(session, error)))
         return false;
     process->slot = request->agent ? NULL : slot_get(run, process->launch, request, process);
-    run->linger_ms = session->is_hook ? EMPTY_HOOKED_MS : session->rejoinable ? EMPTY_SCRIPT_MS : 0;
+    run->linger_ms = linger_after(session);
     process->run = run;
     process->launcher = run->launcher;
     run_sandbox_changed(run, process->slot);

@@ -38,6 +38,8 @@ struct RunSandbox {
     const char *ending;       /* why, once it takes no more commands */
 };
 
+/* Starts its launcher ahead of a command, which has its record to wait for. */
+void run_sandbox_expect(const Session *session);
 /* Gives a process of this session its `run` and `launcher` and, unless it is an agent, its `slot`.
  * `request` says what it is allowed. */
 bool run_sandbox_join(Process *process, const Session *session, const Message_launch *request,

@@ -290,6 +290,8 @@ bool ticket_take_verdict(Workspace *workspace, const Message_command_verdict *ve
                                                     : "its broker has ended");
     if (!sent || !kept)
         ticket_free(ticket);
+    else if (ticket->state == TICKET_VALID)
+        run_sandbox_expect(ticket->session);
     return true;
 }
 

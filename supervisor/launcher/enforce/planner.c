@@ -26,9 +26,9 @@ static bool plan_task(const void *launch, Buf *reply, Error *error) {
     SCOPED(Plan) plan = {0};
     SCOPED(Buf) witnesses = {0};
     SCOPED(Buf) shape = {0};
-    witnesses_collect(&witnesses);
+    witnesses_collect();
     const bool made = plan_make(&plan, launch, error);
-    witnesses_collect(NULL);
+    witnesses_take(&witnesses);
     if (!made)
         return false;
     put_shape(&shape, &plan);
@@ -87,11 +87,15 @@ bool planned_is_for(const Planned *planned, const LaunchSpec *launch) {
            str_equal(buf_str(&frame), buf_str(&planned->frame));
 }
 
-bool planned_is_current(const Planned *planned) {
+static bool is_unchanged(const Planned *planned, List folders) {
     reach_as_caller(&planned->launch);
-    const bool current = witnesses_hold(buf_str(&planned->witnesses));
+    const bool current = witnesses_hold(buf_str(&planned->witnesses), folders);
     reach_as_launcher();
     return current;
+}
+
+bool planned_is_current(const Planned *planned) {
+    return is_unchanged(planned, NULL);
 }
 
 /* Both tasks below list paths even when they fail, so their problem travels with the list. */
@@ -130,5 +134,7 @@ static bool sweep_task(const void *plan, Buf *reply, Error *error) {
 }
 
 bool planner_sweep(const Planned *planned, Strings *set_aside, Error *error) {
-    return find(&planned->launch, sweep_task, &planned->plan, set_aside, error);
+    return !planned->plan.absent.count ||
+           is_unchanged(planned, strings_list(&planned->plan.write)) ||
+           find(&planned->launch, sweep_task, &planned->plan, set_aside, error);
 }

@@ -28,5 +28,5 @@ bool planned_is_current(const Planned *planned);
 
 /* As recheck_evidence(), for `evidence`. */
 bool planner_recheck(const LaunchSpec *launch, List evidence, Strings *changed, Error *error);
-/* As aside_sweep(). */
+/* As aside_sweep(). It needs no helper while the writable folders are as the plan found them. */
 bool planner_sweep(const Planned *planned, Strings *set_aside, Error *error);

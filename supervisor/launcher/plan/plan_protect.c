@@ -152,12 +152,18 @@ static bool expand_wildcard(ProtectedSearch *search, Buf *path, const char *part
 
 /* Like glob(), which would drop what is absent or closed without a word. */
 static bool expand(ProtectedSearch *search, Buf *path, const char *pattern) {
+    const char *plain_end = memrchr(pattern, '/', strcspn(pattern, "*?[\\"));
+    /* Most of a pattern is the folder that it is for. */
+    if (plain_end && pattern[0] == '/' && !strstr(pattern, "//")) {
+        buf_put(path, (Str){pattern, (size_t)(plain_end - pattern)});
+        pattern = plain_end;
+    }
     while (*(pattern += strspn(pattern, "/"))) {
         const char *end = strchrnul(pattern, '/');
         const size_t length = path->len;
         buf_putc(path, '/');
         for (const char *at = pattern; at < end; at++) {
-            if (strchr("*?[", *at)) {
+            if (*at == '*' || *at == '?' || *at == '[') {
                 AUTO_FREE char *part = str_dup((Str){pattern, (size_t)(end - pattern)});
                 buf_resize(path, length);
                 if (list_has(strings_list(&search->plan->sealed), buf_text(path)))

@@ -37,11 +37,13 @@ static char *trace_step(Trace *trace, Buf *done) {
     return xstrdup(target);
 }
 
+static bool is_normal(const char *path) {
+    return path[0] == '/' && !strstr(path, "//") && !strstr(path, "/./") && !strstr(path, "/..") &&
+           !list_has(LIST("", "."), path_name(path));
+}
+
 /* Most paths are already real or simply missing, and one system call tells. */
 static bool trace_at_once(Trace *trace, const char *path) {
-    if (strstr(path, "//") || strstr(path, "/./") || strstr(path, "/..") ||
-        list_has(LIST("", "."), path_name(path)))
-        return false;
     AUTO_CLOSE int fd = open_real(path, O_PATH);
     if (fd < 0 ? errno != ENOENT : fstat(fd, &trace->status) < 0)
         return false;
@@ -78,7 +80,12 @@ static void trace_stepwise(Trace *trace, const char *path) {
 
 bool trace_path(Trace *trace, const char *path) {
     *trace = (Trace){0};
-    if (!trace_at_once(trace, path))
+    const bool normal = is_normal(path);
+    if (normal && witness_missing(path)) {
+        *trace = (Trace){.path = xstrdup(path), .problem = ENOENT};
+        return false;
+    }
+    if (!normal || !trace_at_once(trace, path))
         trace_stepwise(trace, path);
     witness_path(trace->path, trace->problem ? NULL : &trace->status);
     return !trace->problem;

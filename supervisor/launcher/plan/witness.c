@@ -10,14 +10,28 @@
 #define FINE_STEP_MS 20
 #define WHOLE_SECONDS_STEP_MS 2000
 
-/* It has no padding, so it is compared and stored as bytes. A path and its NUL follow each. */
+/* It has no padding, so it is compared and stored as bytes. */
 typedef struct Witness {
     uint64_t listed, problem, device, inode, mode, seconds, nanoseconds;
 } Witness;
 
+/* A path and its NUL follow each. After a folder's come `vouched` bytes of further records, which
+ * are looked at only if that folder has changed. */
+typedef struct WitnessRecord {
+    Witness witness;
+    uint64_t vouched;
+} WitnessRecord;
+
+typedef struct WitnessedFolder {
+    Witness witness;
+    Buf names;
+} WitnessedFolder;
+
 static struct {
-    Buf *out;
+    bool on;
+    Buf records;
     Map paths, listings; /* to a Witness each */
+    Map folders;         /* to a WitnessedFolder each */
 } collected;
 
 /* Inode numbers are reused, so a folder is also known by its birth. Whatever else has content that
@@ -38,14 +52,37 @@ static Witness look(const char *path, bool listed, bool by_birth) {
                      .nanoseconds = time.tv_nsec};
 }
 
-static void put(Witness witness, const char *path) {
-    buf_put(collected.out, (Str){(const char *)&witness, sizeof(witness)});
-    buf_put(collected.out, (Str){path, strlen(path) + 1});
+static void put(Buf *out, Witness witness, Str path, Str vouched) {
+    buf_put(out,
+            (Str){(const char *)&(WitnessRecord){witness, vouched.len}, sizeof(WitnessRecord)});
+    buf_put(out, path);
+    buf_putc(out, '\0');
+    buf_put(out, vouched);
 }
 
-/* No path is like this one, so the plan is made again when it is next needed. */
-static void put_doubt(void) {
-    put((Witness){0}, "");
+/* No file is like this, so the plan is made again when it is next needed. */
+static void put_doubt(const char *path) {
+    put(&collected.records, (Witness){0}, str(path), str(NULL));
+}
+
+/* `now` is from before the look. */
+static bool is_recent(const Witness *witness, uint64_t now) {
+    const uint64_t then = witness->seconds * 1000 + witness->nanoseconds / 1000000;
+    return MAX(now, then) - MIN(now, then) <=
+           (witness->nanoseconds ? FINE_STEP_MS : WHOLE_SECONDS_STEP_MS);
+}
+
+static WitnessedFolder *folder_of(const char *path, uint64_t now) {
+    AUTO_FREE char *parent = path_parent(path);
+    WitnessedFolder *folder = map_get(&collected.folders, str(parent));
+    if (folder)
+        return folder;
+    folder = NEW(WitnessedFolder);
+    folder->witness = look(parent, true, false);
+    if (is_recent(&folder->witness, now))
+        folder->witness = (Witness){0};
+    map_put(&collected.folders, str(parent), folder);
+    return folder;
 }
 
 static const Witness *note(const char *path, bool listed) {
@@ -53,27 +90,42 @@ static const Witness *note(const char *path, bool listed) {
     Witness *witness = map_get(known, str(path));
     if (witness)
         return witness;
-    witness = NEW(Witness);
     const uint64_t now = clock_wall_ms();
+    WitnessedFolder *folder = listed ? NULL : folder_of(path, now);
+    witness = NEW(Witness);
     *witness = look(path, listed, false);
     map_put(known, str(path), witness);
-    put(*witness, path);
-    const uint64_t then = witness->seconds * 1000 + witness->nanoseconds / 1000000;
-    if (MAX(now, then) - MIN(now, then) <=
-        (witness->nanoseconds ? FINE_STEP_MS : WHOLE_SECONDS_STEP_MS))
-        put_doubt();
+    if (is_recent(witness, now))
+        put_doubt(path);
+    else
+        put(folder && !S_ISREG(witness->mode) ? &folder->names : &collected.records, *witness,
+            str(path), str(NULL));
     return witness;
 }
 
-void witnesses_collect(Buf *out) {
-    map_free_values(&collected.paths);
-    map_free_values(&collected.listings);
-    collected.out = out;
+void witnesses_collect(void) {
+    collected.on = true;
 }
 
-void witness_path(const char *path, const struct stat *seen) {
-    if (!collected.out)
-        return;
+static void put_folder(Str path, void *value, void *out) {
+    WitnessedFolder *folder = value;
+    if (folder->names.len)
+        put(out, folder->witness, path, buf_str(&folder->names));
+    buf_clear(&folder->names);
+}
+
+void witnesses_take(Buf *out) {
+    buf_put(out, buf_str(&collected.records));
+    map_each(&collected.folders, put_folder, out);
+    buf_clear(&collected.records);
+    map_free_values(&collected.paths);
+    map_free_values(&collected.listings);
+    map_free_values(&collected.folders);
+    collected.on = false;
+}
+
+/* Notes each step down to `path`, as far as they are folders. `whole` says that it got there. */
+static const Witness *note_steps(const char *path, bool *whole) {
     AUTO_FREE char *step = xstrdup(path);
     const Witness *last;
     char *end = step;
@@ -83,30 +135,46 @@ void witness_path(const char *path, const struct stat *seen) {
         last = note(step, false);
         *end = path[end - step];
     } while (*end && S_ISDIR(last->mode));
-    const bool exists = !*end && !last->problem;
-    if (exists != (seen != NULL) || (seen && seen->st_ino != last->inode))
-        put_doubt();
+    *whole = !*end;
+    return last;
+}
+
+bool witness_missing(const char *path) {
+    return collected.on && note_steps(path, &(bool){0})->problem == ENOENT;
+}
+
+void witness_path(const char *path, const struct stat *seen) {
+    if (!collected.on)
+        return;
+    bool whole;
+    const Witness *last = note_steps(path, &whole);
+    if ((whole && !last->problem) != (seen != NULL) || (seen && seen->st_ino != last->inode))
+        put_doubt(path);
 }
 
 void witness_listing(const char *folder) {
-    if (collected.out)
+    if (collected.on)
         note(folder, true);
 }
 
-bool witnesses_hold(Str witnesses) {
-    Witness then;
-    while (witnesses.len > sizeof(then)) {
-        const char *path = witnesses.data + sizeof(then);
-        const size_t size = sizeof(then) + strnlen(path, witnesses.len - sizeof(then)) + 1;
-        if (size > witnesses.len)
+bool witnesses_hold(Str rest, List folders) {
+    WitnessRecord then;
+    while (rest.len > sizeof(then)) {
+        const char *path = rest.data + sizeof(then);
+        size_t size = sizeof(then) + strnlen(path, rest.len - sizeof(then)) + 1;
+        memcpy(&then, rest.data, sizeof(then));
+        if (size > rest.len || then.vouched > rest.len - size)
             return false;
-        memcpy(&then, witnesses.data, sizeof(then));
-        const Witness now = look(path, then.listed, false);
-        if (memcmp(&now, &then, sizeof(now)) != 0)
-            return false;
-        witnesses = (Str){witnesses.data + size, witnesses.len - size};
+        if (!folders || path_within_any(path, folders)) {
+            const Witness now = look(path, then.witness.listed, false);
+            if (memcmp(&now, &then.witness, sizeof(now)) == 0)
+                size += then.vouched;
+            else if (!then.vouched)
+                return false;
+        }
+        rest = (Str){rest.data + size, rest.len - size};
     }
-    return witnesses.len == 0;
+    return rest.len == 0;
 }
 
 void witness_put_identity(Buf *out, const char *path) {
