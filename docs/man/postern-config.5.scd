@@ -353,6 +353,10 @@ For *idle*, *call* and *run*, 0 means no limit.
 *reclaim*
 	How long an unused server keeps running. Default: 300.
 
+*sandbox*
+	How long a run's sandbox keeps its jobs and /tmp after its last use.
+	Default: 3600.
+
 *supervisor*
 	How long a supervisor that started on demand stays with nothing to do.
 	Default: 30.

@@ -203,6 +203,7 @@ function processWords({ action, program, server, role, call_id, ran, status, sig
   const why = (problem || fault) && `: ${problem || fault}`;
   if (action === 'launch' && call_id) return [who, ' was cleared to start'];
   if (action === 'launch' || action === 'start' || action === 'losses') return [who, ' started', lacking];
+  if (action === 'leftovers') return ['What ', who, ' left running has ended', why];
   if (action !== 'exit') return undefined;
   if (!program) return [who, status ? ' failed' : ' ended', why];
   if (ran === false) return [who, ' was not started', why];
