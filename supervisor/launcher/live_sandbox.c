@@ -252,6 +252,7 @@ static LaunchSpec common_part(const LaunchSpec *launch, List shell) {
     common.argv = shell;
     common.cwd = launch->workspace;
     common.evidence = NULL;
+    common.proxy_address = NULL;
     common.id = common.umask = common.rows = common.columns = 0;
     common.background = common.terminal = false;
     return common;

@@ -71,6 +71,9 @@ static void fail(ProxyConn *conn, unsigned status, const char *reason) {
 
 static void record(const ProxyConn *conn, bool allowed, const char *address, const char *reason) {
     const char *rule = allowed && !conn->route ? conn->listed : NULL;
+    Address own = {0};
+    getsockname(conn->inside, &own.any, &(socklen_t){sizeof(own)});
+    const Host reached = own.any.sa_family ? host_of_address(&own.any) : (Host){0};
     tally_add(egress.supervisor,
               (Message_egress_decided){
                   .allowed = allowed,
@@ -80,6 +83,7 @@ static void record(const ProxyConn *conn, bool allowed, const char *address, con
                   .address = address,
                   .rule = rule && rule[0] == HOST_TRUSTED ? HOSTS_REGISTRIES : rule,
                   .reason = reason,
+                  .proxy_address = reached.name,
               });
 }
 

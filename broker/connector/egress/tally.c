@@ -34,7 +34,8 @@ void tally_flush(void *supervisor) {
 static bool count_repeat(const Message_egress_decided *decided) {
     VEC_EACH (known, &tally.counted) {
         if (known->allowed == decided->allowed && known->port == decided->port &&
-            streq(known->host, decided->host) && streq(known->way, decided->way)) {
+            streq(known->host, decided->host) && streq(known->way, decided->way) &&
+            str_equal(str(known->proxy_address), str(decided->proxy_address))) {
             known->count++;
             return true;
         }
@@ -66,6 +67,7 @@ void tally_add(Link *supervisor, Message_egress_decided decided) {
     }
     decided.host = keep(decided.host);
     decided.address = keep(decided.address);
+    decided.proxy_address = keep(decided.proxy_address);
     decided.rule = keep(decided.rule);
     decided.reason = keep(decided.reason);
     vec_push(&tally.counted, decided);

@@ -24,6 +24,7 @@ struct Egress {
     const WorkspaceContext *ctx; /* NULL once released */
     Launch *launch;
     char *run, *call_id, *intent;
+    Strings owners; /* in threes: an address of the proxy, a run and a call */
     char token[33];
     VEC(EgressListener) listeners;
     Service connector;
@@ -36,6 +37,7 @@ static void egress_free(Egress *egress) {
     launch_drop(egress->launch);
     redactor_free(egress->redactor);
     strings_clear(&egress->refusals);
+    strings_clear(&egress->owners);
     free(egress->run);
     free(egress->intent);
     free(egress->call_id);
@@ -54,6 +56,13 @@ static void record(Egress *egress, const Message_egress_decided *decided) {
     const char *server = egress->launch->server;
     AUTO_FREE char *host = redacted(egress, decided->host);
     AUTO_FREE char *reason = redacted(egress, decided->reason);
+    const char *run = egress->run, *call_id = egress->call_id;
+    for (size_t i = 0; i < egress->owners.count; i += 3) {
+        if (streq(egress->owners.data[i], decided->proxy_address)) {
+            run = egress->owners.data[i + 1];
+            call_id = egress->owners.data[i + 2];
+        }
+    }
     SCOPED(Buf) fields = audit_fields(decided->allowed ? "allow" : "deny");
     json_add_bool(&fields, "allowed", decided->allowed);
     json_add_text(&fields, "server", server[0] ? server : NULL);
@@ -68,9 +77,9 @@ static void record(Egress *egress, const Message_egress_decided *decided) {
                  (Message_record){.event = "egress",
                                   .user = child->user,
                                   .workspace = child->workspace,
-                                  .run = egress->run,
+                                  .run = run,
                                   .intent = egress->intent,
-                                  .call_id = egress->call_id},
+                                  .call_id = call_id},
                  &fields);
     if (decided->allowed || egress->refusals.count == MAX_REFUSALS ||
         list_has(strings_list(&egress->refusals), reason))
@@ -167,6 +176,7 @@ void egress_renew(Egress **egress, bool keep_listeners) {
     if (!old || (keep_listeners && !old->connector.child))
         return;
     *egress = egress_make(old->supervisor, old->ctx, old->launch, old->run, old->call_id);
+    strings_add_all(&(*egress)->owners, strings_list(&old->owners));
     memcpy((*egress)->token, old->token, sizeof(old->token));
     VEC_EACH (kept, &old->listeners) {
         event_del(kept->knock);
@@ -180,10 +190,23 @@ void egress_renew(Egress **egress, bool keep_listeners) {
 void egress_charge(Egress *egress, const char *run, const char *call_id) {
     if (!egress)
         return;
+    strings_clear(&egress->owners);
     free(egress->run);
     free(egress->call_id);
     egress->run = str_dup(str(run));
     egress->call_id = str_dup(str(call_id));
+}
+
+char *egress_proxy_address(uint64_t launch_id) {
+    return xprintf("127.66.%u.%u", (unsigned)(launch_id / 250 % 250),
+                   (unsigned)(launch_id % 250) + 1);
+}
+
+void egress_add_owner(Egress *egress, uint64_t launch_id, const char *run, const char *call_id) {
+    if (!egress)
+        return;
+    strings_add_owned(&egress->owners, egress_proxy_address(launch_id));
+    strings_add_all(&egress->owners, LIST(run, call_id));
 }
 
 void egress_forget_refusals(Egress *egress) {

@@ -14,11 +14,14 @@ Egress *egress_new(const Workspace *workspace, Launch *launch, const char *run,
 /* Its connector's last records are still taken. Accepts NULL. */
 void egress_release(Egress *egress);
 /* Releases it, and puts one in its place that has no connector yet, and no refusals. Each of these
- * three accepts NULL. */
+ * four accepts NULL. */
 void egress_renew(Egress **egress, bool keep_listeners);
-/* Whom its records name from now on. `call_id` may be NULL. */
+/* Whom its records name from now on, and forgets the owners. `call_id` may be NULL. */
 void egress_charge(Egress *egress, const char *run, const char *call_id);
+/* The command with this launch id owns the connections that reach the proxy at its address. */
+void egress_add_owner(Egress *egress, uint64_t launch_id, const char *run, const char *call_id);
 void egress_forget_refusals(Egress *egress);
+char *egress_proxy_address(uint64_t launch_id);
 /* Adds what the launcher needs to open the egress listeners. Accepts NULL. */
 void egress_describe(const Egress *egress, Message_launch *request);
 /* False for a fault. */

@@ -371,7 +371,9 @@ static void process_launch(Process *process, Message_launch request, const Sessi
         process_fail(process, error.text);
         return;
     }
-    request.id = process->launch_id = process->slot ? ++workspace->supervisor->serial : 0;
+    AUTO_FREE char *proxy_address = egress_proxy_address(process->launch_id);
+    request.id = process->launch_id;
+    request.proxy_address = proxy_address;
     request.sandbox_id = process->slot ? process->slot->id : 0;
     AUTO_FREE char *homes = xprintf("%s/" STATE_HOMES, workspace->supervisor->state_dir);
     AUTO_FREE char *owner = xprintf("%u:%u", workspace->identity.uid, workspace->account.uid);

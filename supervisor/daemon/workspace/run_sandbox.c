@@ -211,6 +211,7 @@ bool run_sandbox_join(Process *process, const Session *session, const Message_la
         return false;
     process->slot = request->agent ? NULL : slot_get(run, process->launch, request, process);
     run->linger_ms = linger_after(session);
+    process->launch_id = process->slot ? ++run->workspace->supervisor->serial : 0;
     process->run = run;
     process->launcher = run->launcher;
     run_sandbox_changed(run, process->slot);
@@ -231,15 +232,20 @@ static void stop_jobs(RunSandbox *run, const SandboxSlot *slot) {
             stop_for(process, TOO_WIDE);
 }
 
-/* A connection is charged to a command for certain only while that is alone in its sandbox. When
- * the last has gone, the connector is let go, so that it sends what it had only counted. */
+/* A connection that does not use the proxy is charged to a command only while that is alone there.
+ * When the last has gone, the connector is let go, so that it sends what it had only counted. */
 static void charge_connections(const RunSandbox *run, SandboxSlot *slot) {
     const Process *last = NULL;
     const size_t count = count_processes(run, slot, &last);
-    if (count == 0)
+    if (count == 0) {
         egress_renew(&slot->egress, true);
-    else
-        egress_charge(slot->egress, last->run_id, count == 1 ? last->call_id : NULL);
+        return;
+    }
+    egress_charge(slot->egress, last->run_id, count == 1 ? last->call_id : NULL);
+    const Process *process;
+    TAILQ_FOREACH (process, &run->workspace->processes, entry)
+        if (process->slot == slot)
+            egress_add_owner(slot->egress, process->launch_id, process->run_id, process->call_id);
 }
 
 void run_sandbox_changed(RunSandbox *run, SandboxSlot *slot) {

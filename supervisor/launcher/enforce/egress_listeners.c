@@ -9,6 +9,7 @@
 #include <sys/utsname.h>
 
 #define OWN_LOOPBACK "localhost,127.0.0.1,::1"
+#define PROXY_VARIABLES LIST("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY")
 #define LOOPBACK_INDEX 1
 
 bool egress_is_proxied(const LaunchSpec *launch) {
@@ -127,9 +128,9 @@ static bool open_hosts(const LaunchSpec *launch, EgressListenerOpened *opened, E
 }
 
 /* Returns the port, or 0. */
-static unsigned open_any(EgressListeners *listeners, const char *target,
+static unsigned open_any(EgressListeners *listeners, const char *address, const char *target,
                          EgressListenerOpened *opened, Error *error) {
-    Host place = parse_at("127.0.0.1", 0);
+    Host place = parse_at(address, 0);
     AUTO_CLOSE int listener = listen_at(&place);
     if (listener < 0 || !opened(target, listener))
         return error_errno(error, "cannot open a way out of the sandbox");
@@ -155,13 +156,25 @@ static bool loopback_needs_proxy(const LaunchSpec *launch) {
 
 static bool open_proxy(EgressListeners *listeners, const LaunchSpec *launch, bool own_network,
                        EgressListenerOpened *opened, Error *error) {
-    const unsigned port = open_any(listeners, "", opened, error);
+    const bool everywhere = own_network && launch->sandbox_id;
+    const unsigned port =
+        open_any(listeners, everywhere ? "0.0.0.0" : "127.0.0.1", "", opened, error);
+    listeners->open_proxy = everywhere ? port : 0;
     AUTO_FREE char *url = xprintf("http://127.0.0.1:%u", port);
-    set_all(listeners, LIST("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"), url);
+    set_all(listeners, PROXY_VARIABLES, url);
     set_all(listeners, LIST("no_proxy", "NO_PROXY"),
             own_network && !loopback_needs_proxy(launch) ? OWN_LOOPBACK : "");
     set_all(listeners, LIST("NODE_USE_ENV_PROXY"), "1");
     return port;
+}
+
+void egress_listeners_name_proxy(const EgressListeners *listeners, const LaunchSpec *launch,
+                                 Strings *env) {
+    if (!listeners->open_proxy || !*launch->proxy_address)
+        return;
+    LIST_EACH (name, PROXY_VARIABLES)
+        strings_add_owned(
+            env, xprintf("%s=http://%s:%u", name, launch->proxy_address, listeners->open_proxy));
 }
 
 /* The user's own proxy could not reach a route. */
@@ -184,7 +197,7 @@ bool egress_listeners_open(EgressListeners *listeners, const LaunchSpec *launch,
     for (size_t i = list_count(launch->routes); i-- > 0;) {
         AUTO_FREE char *target = xprintf("#%zu", i);
         const char *route = launch->routes[i], *path = strchr(route, '=') + 1;
-        const unsigned port = open_any(listeners, target, opened, error);
+        const unsigned port = open_any(listeners, "127.0.0.1", target, opened, error);
         if (!port)
             return false;
         strings_add_owned(&listeners->env,

@@ -6,6 +6,7 @@
 /* Where they are. A zeroed one has none. */
 typedef struct EgressListeners {
     VEC(uint16_t) ports; /* of the proxy and the routes */
+    unsigned open_proxy; /* its port, if it listens on every address of the sandbox's loopback */
     Strings env;         /* tells the program; it overrides the launch's */
 } EgressListeners;
 
@@ -16,6 +17,9 @@ typedef bool EgressListenerOpened(const char *target, int listener);
  * an egress listener for plain TCP. */
 bool egress_listeners_open(EgressListeners *listeners, const LaunchSpec *launch, bool own_network,
                            EgressListenerOpened *opened, Error *error);
+/* Adds the variables that give one command its own address for the proxy, if it has one. */
+void egress_listeners_name_proxy(const EgressListeners *listeners, const LaunchSpec *launch,
+                                 Strings *env);
 /* An /etc/hosts that leads each listed name to its egress listener. */
 void egress_listeners_put_names(const LaunchSpec *launch, Buf *out);
 /* Whether the launch needs egress listeners, and has no network besides. */

@@ -153,6 +153,7 @@ static bool is_for_read_only(const char *entry) {
 }
 
 void sandbox_environment(const Sandbox *sandbox, Strings *env) {
+    egress_listeners_name_proxy(&sandbox->listeners, sandbox->plan->launch, env);
     add_defaults(env, strings_list(&sandbox->listeners.env));
     LIST_EACH (entry, sandbox->plan->launch->env)
         if (!sandbox->plan->launch->read_only || is_for_read_only(entry))

@@ -36,6 +36,17 @@ networked('the proxy carries what is listed, and names the line for the rest', a
   assert.deepEqual([record.call_id, record.session_id], [call.call_id, call.session_id]);
 });
 
+networked('a connection is charged to the command that made it, or left it to a job', async (site, context) => {
+  const [first, second] = [await web(context, 'first'), await web(context, 'second')];
+  allow(site, `127.0.0.1:${first.port}`, `127.0.0.1:${second.port}`);
+  const agent = await site.agent();
+  const waitFor = (name) => `until test -e ${name}; do sleep 0.05; done`;
+  assertOk(await agent.command(`(${waitFor('go')}; ${PROXIED} ${first.origin}; touch done; sleep 600) &`));
+  assertOk(await agent.command(`touch go; ${waitFor('done')}; ${PROXIED} ${second.origin}`));
+  const ids = async (event) => (await site.audit(event)).map((record) => record.call_id);
+  assert.deepEqual(await ids('egress'), await ids('call'));
+});
+
 networked('the result of a command says which tunnel was refused', async (site, context) => {
   const other = await web(context, 'other');
   allow(site, 'listed.test');
