@@ -13,10 +13,12 @@
 #include <unistd.h>
 
 #define NOTE ".workspace"
+#define MISSED ".missed"
 #define DAY_SECONDS 86400
-#define UNMOUNTED_DAYS 30
+#define GRACE_DAYS 90
 
-/* A link, since it is made whole or not at all. It is made again each day, to date the use. */
+/* A link, since it is made whole or not at all. It is made again each day, since a device's number
+ * can change with a boot. */
 void homes_note_use(const char *home, const char *workspace) {
     AUTO_FREE char *note = xprintf("%s" NOTE, home);
     struct stat status;
@@ -29,10 +31,11 @@ void homes_note_use(const char *home, const char *workspace) {
         return; /* the home is then kept */
 }
 
-static bool is_gone(const char *note) {
+/* False where the workspace's file system is not there to be asked. */
+static bool is_missing(const char *note) {
     char text[PATH_MAX + 32] = "", *workspace;
-    struct stat noted, status;
-    if (readlink(note, text, sizeof(text) - 1) < 0 || lstat(note, &noted) < 0)
+    struct stat status;
+    if (readlink(note, text, sizeof(text) - 1) < 0)
         return false;
     const uintmax_t device = strtoumax(text, &workspace, 10);
     if (workspace[0] != '/' || stat(workspace, &status) == 0 || errno != ENOENT)
@@ -40,16 +43,26 @@ static bool is_gone(const char *note) {
     do
         *strrchr(workspace, '/') = '\0';
     while (stat(*workspace ? workspace : "/", &status) < 0 && *workspace);
-    return status.st_dev == device || time(NULL) - noted.st_mtime > UNMOUNTED_DAYS * DAY_SECONDS;
+    return status.st_dev == device;
 }
 
-static void remove_home(const char *note) {
-    LIST_EACH (ending, LIST("", ".layers")) {
-        AUTO_FREE char *folder =
-            xprintf("%.*s%s", (int)(strlen(note) - strlen(NOTE)), note, ending);
-        folder_remove(folder);
+/* The grace runs from when the workspace was first missed, not from its last use: an old project
+ * that is renamed today has all of it. */
+static void sweep_home(const char *note) {
+    AUTO_FREE char *home = str_dup((Str){note, strlen(note) - strlen(NOTE)});
+    AUTO_FREE char *layers = xprintf("%s.layers", home);
+    AUTO_FREE char *missed = xprintf("%s" MISSED, home);
+    struct stat status;
+    if (!is_missing(note)) {
+        unlink(missed);
+    } else if (lstat(missed, &status) < 0) {
+        AUTO_CLOSE int made UNUSED = open(missed, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    } else if (time(NULL) - status.st_mtime > (time_t)GRACE_DAYS * DAY_SECONDS) {
+        folder_remove(home);
+        folder_remove(layers);
+        unlink(missed);
+        unlink(note);
     }
-    unlink(note);
 }
 
 void homes_sweep(const char *state_dir) {
@@ -60,8 +73,8 @@ void homes_sweep(const char *state_dir) {
     DIR *folder = opendir(homes);
     for (const struct dirent *entry; folder && (entry = readdir(folder));) {
         AUTO_FREE char *note = path_join(homes, entry->d_name);
-        if (streq(strrchr(note, '.') ?: "", NOTE) && is_gone(note))
-            remove_home(note);
+        if (streq(strrchr(note, '.') ?: "", NOTE))
+            sweep_home(note);
     }
     _exit(0);
 }

@@ -1,9 +1,10 @@
 /*
- * Private homes go when their workspace has gone.
+ * Private homes go long after their workspace has gone. They hold agents' logins and history, and
+ * a workspace that was renamed cannot be told from one that was removed.
  *
- * Beside each home, NAME.workspace holds the device number and the path of its workspace. A
- * workspace on a drive that is not mounted now is not taken for gone until it has been unused for
- * a month.
+ * Beside each home, NAME.workspace holds the device number and the path of its workspace, and
+ * NAME.missed dates the day on which that was first found missing. A workspace on a drive that is
+ * not mounted now is not missing.
  */
 #pragma once
 

@@ -90,16 +90,38 @@ scenario(
   { skip: mountsMissing() },
 );
 
-scenario('a private home goes with its workspace, and no other does', async (site) => {
+scenario('a private home outlasts its workspace by 90 days, and no other goes with it', async (site) => {
   site.fullMode();
-  const homes = () => fs.readdirSync(path.join(site.state, 'homes')).filter((name) => /^[0-9a-f]+$/.test(name));
+  const folder = path.join(site.state, 'homes');
+  const names = (pattern) => fs.readdirSync(folder).filter((name) => pattern.test(name));
+  const backdate = (pattern, days) => {
+    const then = new Date(Date.now() - days * 86400_000);
+    for (const name of names(pattern)) fs.lutimesSync(path.join(folder, name), then, then);
+  };
+  const restart = async (cwd, command) => {
+    await site.ok(['stop']);
+    return site.ok(['exec', '--', command], { cwd });
+  };
+  const missAfter = async (change) => {
+    await site.ok(['stop']);
+    change();
+    await site.ok(['exec', '--', 'true']);
+    await until('the workspace is missed', () => names(/missed$/).length === 1);
+  };
   const brief = site.folder('brief');
-  await site.ok(['exec', '--', 'mkdir -p ~/.cache; echo kept > ~/.cache/note']);
-  await site.ok(['exec', '--', 'mkdir -p ~/.cache/locked/in; chmod 0 ~/.cache/locked'], { cwd: brief });
-  assert.equal(homes().length, 2);
-  await site.ok(['stop']);
-  fs.rmSync(brief, { recursive: true });
-  await site.ok(['exec', '--', 'true']);
-  await until('one home is left', () => homes().length === 1);
-  assert.equal(await site.ok(['exec', '--', 'cat ~/.cache/note']), 'kept\n');
+  await site.ok(['exec', '--', 'echo kept > ~/.note']);
+  await site.ok(['exec', '--', 'echo login > ~/.note; mkdir -p ~/.locked/in; chmod 0 ~/.locked'], { cwd: brief });
+
+  backdate(/workspace$/, 400);
+  await missAfter(() => fs.renameSync(brief, `${brief}-renamed`));
+  backdate(/missed$/, 89);
+  await restart(site.workspace, 'true');
+  fs.renameSync(`${brief}-renamed`, brief);
+  assert.equal(await restart(brief, 'cat ~/.note'), 'login\n');
+  await until('the workspace is found again', () => names(/missed$/).length === 0);
+
+  await missAfter(() => fs.rmSync(brief, { recursive: true }));
+  backdate(/missed$/, 91);
+  assert.equal(await restart(site.workspace, 'cat ~/.note'), 'kept\n');
+  await until('one home is left', () => names(/^[0-9a-f]+$/).length === 1);
 });
