@@ -1,5 +1,7 @@
 #include "protocol/config/audit.h"
 
+#include "protocol/config/forward.h"
+
 #include <math.h>
 
 #define USUAL_DAYS 90
@@ -21,4 +23,19 @@ void audit_settings_init(AuditSettings *settings, const Config *config, List env
         .states_size = audit_setting(config, "retentionBytes") != NULL,
         .has_key = key || given,
     };
+}
+
+void collector_clear(Collector *collector) {
+    free(collector->name);
+    free(collector->problem);
+    strings_clear(&collector->settings);
+    strings_clear(&collector->secrets);
+    strings_clear(&collector->fingerprints);
+    *collector = (Collector){0};
+}
+
+void collectors_clear(Collectors *collectors) {
+    VEC_EACH (collector, collectors)
+        collector_clear(collector);
+    vec_clear(collectors);
 }

@@ -1,10 +1,27 @@
 /* Building a Config from a plan. The supervisor and its children run the same code. */
-#include "protocol/config/guardrails.h"
+#include "protocol/config/layout.h"
 
 #include <math.h>
 
 /* A plan wraps the file's values in a few more levels. */
 #define PLAN_DEPTH (JSON_MAX_DEPTH + 4)
+
+const char *const mode_words[] = {"default", "auto", "full", NULL};
+const char *const exposure_words[] = {"direct", "gateway", "deferred", "hidden", NULL};
+const char *const elicit_words[] = {"none", "tools", "all", NULL};
+const char *const server_sections[] = {"mcpServers", "servers", NULL};
+
+bool entry_is_enabled(const Json *server) {
+    return !json_is_true(json_get(server, "disabled")) &&
+           !json_is_false(json_get(server, "enabled"));
+}
+
+const Json *entry_url(const Json *server) {
+    LIST_EACH (key, LIST("httpUrl", "url", "serverUrl"))
+        if (json_is(json_get(server, key), JSON_STRING))
+            return json_get(server, key);
+    return NULL;
+}
 
 static const Config defaults = {
     .elicit = ELICIT_TOOLS,
@@ -250,19 +267,12 @@ static void read_excluded_everywhere(ServerConfig *server, const Json *list) {
     }
 }
 
-/* Named entries in the order of first mention. A later one takes the place of its namesake. */
-typedef struct NamedEntries {
-    Strings names;
-    Map latest;
-} NamedEntries;
-
-static void entries_clear(NamedEntries *entries) {
+void named_entries_clear(NamedEntries *entries) {
     strings_clear(&entries->names);
     map_clear(&entries->latest);
 }
-DEFINE_SCOPED(NamedEntries, entries_clear)
 
-static void entries_add(NamedEntries *entries, const Json *object) {
+void named_entries_add(NamedEntries *entries, const Json *object) {
     JSON_EACH_MEMBER (key, value, object) {
         AUTO_FREE char *name = json_cstring(key);
         if (!map_put(&entries->latest, str(name), (void *)value))
@@ -275,7 +285,7 @@ static void read_servers(Config *config, const Json *blocks) {
     JSON_EACH (block, blocks)
         JSON_EACH_MEMBER (key, section, block)
             if (word_index(key, server_sections, -1) >= 0)
-                entries_add(&servers, section);
+                named_entries_add(&servers, section);
     LIST_EACH (name, strings_list(&servers.names)) {
         const Json *entry = map_get(&servers.latest, str(name));
         if (entry_is_enabled(entry) && !is_switched_off(blocks, name))
@@ -326,31 +336,18 @@ static void read_block(Config *config, const Json *block, bool *accept_risk) {
         config->service_account = json_cstring(json_get(block, "serviceUser"));
 }
 
-static bool read_rules(Config *config, const Json *rules, Error *error) {
-    JSON_EACH (entry, rules) {
-        AUTO_FREE char *origin = json_cstring(json_get(entry, "origin"));
-        RuleError wrong = {0};
-        Rule *rule = rule_new(json_get(entry, "rule"), origin, &wrong);
-        if (!rule)
-            return error_set(error, "%s: %s", origin, wrong.error.text);
-        rule->guardrail = json_is_true(json_get(entry, "guardrail"));
-        vec_push(&config->rules, rule);
-    }
-    return true;
-}
-
-static bool read_roles(Config *config, const Json *blocks, Error *error) {
-    SCOPED(NamedEntries) roles = {0};
-    JSON_EACH (block, blocks)
-        entries_add(&roles, json_get(json_get(block, "permissions"), "roles"));
-    LIST_EACH (name, strings_list(&roles.names)) {
-        CallerRole role = {0};
-        RuleError wrong = {0};
-        if (!role_init(&role, str(name), map_get(&roles.latest, str(name)), &wrong))
-            return error_set(error, "the role %s: %s", name, wrong.error.text);
-        vec_push(&config->roles, role);
-    }
-    return true;
+/* A default above a ceiling is lowered to it. */
+static void guardrails_lower_defaults(Config *config, const Json *guardrails) {
+    Elicit max =
+        word_index(json_get(json_get(guardrails, "approvals"), "elicit"), elicit_words, ELICIT_ALL);
+    config->elicit = MIN(config->elicit, max);
+    if (json_string_is(json_get(json_get(guardrails, "permissions"), "unmatched"), "deny"))
+        config->unmatched_deny = true;
+    if (json_is_false(json_get(json_get(guardrails, "commands"), "enabled")))
+        config->commands_enabled = false;
+    VEC_EACH (server, &config->servers)
+        server->sandbox.offline |=
+            json_is_false(json_get(json_get(guardrails, "sandbox"), "network"));
 }
 
 static bool read_plan(Config *config, const Json *plan, Error *error) {
@@ -370,11 +367,11 @@ static bool read_plan(Config *config, const Json *plan, Error *error) {
     }
     append_texts(&config->protect, json_get(plan, "protect"));
     append_texts(&config->guardrail_files, json_get(plan, "guardrailFiles"));
-    return read_rules(config, json_get(plan, "rules"), error) && read_roles(config, blocks, error);
+    return true;
 }
 
-Config *config_receive(Str plan, Error *error) {
-    AUTO(Config) *config = NEW(Config);
+Config *config_settings_read(Str plan, Error *error) {
+    AUTO(ConfigSettings) *config = NEW(Config);
     *config = defaults;
     config->doc.copy = str_dup(plan);
     const Json *root =
@@ -382,22 +379,14 @@ Config *config_receive(Str plan, Error *error) {
     return root && read_plan(config, root, error) ? steal(&config) : NULL;
 }
 
-void config_share(const Config *config, Buf *out) {
-    key_copy(out, &plan_layout, config->doc.nodes.data, false);
-}
-
-void config_free(Config *config) {
+void config_settings_free(Config *config) {
     if (!config)
         return;
     VEC_EACH (server, &config->servers)
         server_clear(server);
     vec_clear(&config->servers);
-    VEC_EACH (rule, &config->rules)
-        rule_free(*rule);
-    vec_clear(&config->rules);
-    VEC_EACH (role, &config->roles)
-        role_clear(role);
-    vec_clear(&config->roles);
+    buf_clear(&config->shared);
+    strings_clear(&config->shared_listeners);
     strings_clear(&config->protect);
     strings_clear(&config->guardrail_files);
     sandbox_config_clear(&config->commands_sandbox);

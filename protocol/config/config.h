@@ -126,6 +126,9 @@ typedef struct Config {
     bool sync_all;
     char *service_account; /* NULL for `nobody` */
     JsonDoc doc;           /* what it was built from: see layout.h */
+    /* In the supervisor alone: what children get of it, and of each entry of "listen". */
+    Buf shared;
+    Strings shared_listeners;
 } Config;
 
 typedef struct ConfigFile ConfigFile;
@@ -133,6 +136,8 @@ typedef struct ConfigFile ConfigFile;
 /* Checks all of it, every workspace included. An error in the text starts with FILE:LINE:COLUMN. A
  * missing file is an empty config if `optional`. */
 ConfigFile *config_file_load(const char *path, bool optional, Error *error);
+/* The same, but it checks only the syntax. */
+ConfigFile *config_file_read(const char *path, bool optional, Error *error);
 void config_file_free(ConfigFile *file);
 DEFINE_AUTO(ConfigFile, config_file_free)
 /* Whether both were read from the same bytes. */
@@ -156,6 +161,12 @@ const Json *config_top_key(const Config *config, const char *key);
  * or other workspaces. config_receive() reads it, and opens no file. */
 void config_share(const Config *config, Buf *out);
 Config *config_receive(Str plan, Error *error);
+
+/* A Config with no rules or roles, for the supervisor, which judges no call. */
+typedef Config ConfigSettings;
+ConfigSettings *config_settings_read(Str plan, Error *error);
+void config_settings_free(ConfigSettings *config);
+DEFINE_AUTO(ConfigSettings, config_settings_free)
 
 /* Who and where a Config is for. */
 typedef struct WorkspaceContext {

@@ -29,3 +29,8 @@ char *config_folder_resolve(const Json *key, const char *home);
 
 /* The config, then each guardrails file. One that nobody named has no `path`. */
 const Source *config_file_source(const ConfigFile *file, size_t index);
+
+/* What config_file_load() does after config_file_read(). It fills in `blocks`. */
+bool config_file_check(ConfigFile *file, Error *error);
+/* Adds to an error about the guardrails that there is no going on. Returns false. */
+bool guardrails_refuse(Error *error);

@@ -60,18 +60,3 @@ static const Key collector_keys[] = {
 };
 
 const Key collector_layout = {NULL, SHAPE_OBJECT, 0, collector_keys, .check = check_collector};
-
-void collector_clear(Collector *collector) {
-    free(collector->name);
-    free(collector->problem);
-    strings_clear(&collector->settings);
-    strings_clear(&collector->secrets);
-    strings_clear(&collector->fingerprints);
-    *collector = (Collector){0};
-}
-
-void collectors_clear(Collectors *collectors) {
-    VEC_EACH (collector, collectors)
-        collector_clear(collector);
-    vec_clear(collectors);
-}

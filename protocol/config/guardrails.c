@@ -74,14 +74,3 @@ bool guardrails_check(const Source *guardrails, const Source *config, const Json
     return check_mode(&with, block) && check_settings(&with, block) &&
            check_sandbox(&with, json_get(block, "commands"));
 }
-
-void guardrails_lower_defaults(Config *config, const Json *guardrails) {
-    Elicit max = word_index(setting(guardrails, "approvals", "elicit"), elicit_words, ELICIT_ALL);
-    config->elicit = MIN(config->elicit, max);
-    if (json_string_is(setting(guardrails, "permissions", "unmatched"), "deny"))
-        config->unmatched_deny = true;
-    if (json_is_false(setting(guardrails, "commands", "enabled")))
-        config->commands_enabled = false;
-    VEC_EACH (server, &config->servers)
-        server->sandbox.offline |= json_is_false(setting(guardrails, "sandbox", "network"));
-}

@@ -1,4 +1,4 @@
-/* The administrator's ceilings. What the user wrote above one is an error; a default is lowered. */
+/* The administrator's ceilings. What the user wrote above one is an error. */
 #pragma once
 
 #include "protocol/config/layout.h"
@@ -6,4 +6,3 @@
 /* `block` is from `config`. Both files have passed key_check(). */
 bool guardrails_check(const Source *guardrails, const Source *config, const Json *block,
                       Error *error);
-void guardrails_lower_defaults(Config *config, const Json *guardrails);

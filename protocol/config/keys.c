@@ -8,18 +8,6 @@
 static bool check_value(const Key *key, const char *label, const Json *value,
                         const Checker *checker);
 
-int word_index(const Json *node, List words, int otherwise) {
-    for (int i = 0; words[i]; i++)
-        if (json_string_is(node, words[i]))
-            return i;
-    return otherwise;
-}
-
-void append_texts(Strings *target, const Json *list) {
-    JSON_EACH (item, list)
-        strings_add_owned(target, json_cstring(item));
-}
-
 bool checker_needs(const Checker *checker, const Json *object, const char *label, List keys) {
     LIST_EACH (key, keys)
         if (!json_get(object, key))

@@ -64,7 +64,3 @@ void key_copy(Buf *out, const Key *key, const Json *value, bool with_private);
 bool key_is_read(const Key *object, const Json *name);
 /* Whether a key, such as "description", holds a remark for people. */
 bool key_is_note(const Json *name);
-/* The position of a string in `words`, or `otherwise`. */
-int word_index(const Json *node, List words, int otherwise);
-/* Appends each string of a checked list, which may be NULL. */
-void append_texts(Strings *target, const Json *list);

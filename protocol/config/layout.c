@@ -9,23 +9,6 @@
 #define MAX_RULES 10000
 #define MAX_PROTECTED 1000
 
-const char *const mode_words[] = {"default", "auto", "full", NULL};
-const char *const exposure_words[] = {"direct", "gateway", "deferred", "hidden", NULL};
-const char *const elicit_words[] = {"none", "tools", "all", NULL};
-const char *const server_sections[] = {"mcpServers", "servers", NULL};
-
-bool entry_is_enabled(const Json *server) {
-    return !json_is_true(json_get(server, "disabled")) &&
-           !json_is_false(json_get(server, "enabled"));
-}
-
-const Json *entry_url(const Json *server) {
-    LIST_EACH (key, LIST("httpUrl", "url", "serverUrl"))
-        if (json_is(json_get(server, key), JSON_STRING))
-            return json_get(server, key);
-    return NULL;
-}
-
 /* ---- What a table cannot say ---- */
 
 /* VS Code's can deny, so they cannot be ignored. */

@@ -24,3 +24,13 @@ extern const char *const server_sections[];
 bool entry_is_enabled(const Json *server);
 /* NULL for a local server. */
 const Json *entry_url(const Json *server);
+
+/* Named entries in the order of first mention. A later one takes the place of its namesake. */
+typedef struct NamedEntries {
+    Strings names;
+    Map latest;
+} NamedEntries;
+
+void named_entries_add(NamedEntries *entries, const Json *object);
+void named_entries_clear(NamedEntries *entries);
+DEFINE_SCOPED(NamedEntries, named_entries_clear)

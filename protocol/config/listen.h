@@ -30,6 +30,13 @@ typedef struct Listen {
 } Listen;
 
 extern const Key listen_layout;
+/* In the order of Auth's bits. */
+extern const char *const auth_words[];
+
+/* The set of Auth that a checked "auth", or NULL, stands for. */
+unsigned auth_read(const Json *value);
+/* HOST:PORT, where HOST is as for address_read_host(). */
+bool address_read(Address *address, const char *text);
 
 /* `entry` has passed listen_layout. */
 void listen_init(Listen *listen, const Json *entry);

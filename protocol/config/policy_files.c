@@ -56,13 +56,13 @@ static bool check_kept(const PolicyPlace *place, const ConfigFile *file, const C
 }
 
 ConfigFile *policy_files_load(const PolicyPlace *place, const ConfigFile *in_force, Error *error) {
-    AUTO(ConfigFile) *file = config_file_load(place->config_path, place->is_default, error);
+    AUTO(ConfigFile) *file = config_file_read(place->config_path, place->is_default, error);
     if (!file || !check_kept(place, file, in_force, error))
         return NULL;
     if (in_force && config_file_same(file, in_force))
         return steal(&file);
     /* A read that overlaps a save can get the start of one text and the end of another. */
-    AUTO(ConfigFile) *again = config_file_load(place->config_path, place->is_default, error);
+    AUTO(ConfigFile) *again = config_file_read(place->config_path, place->is_default, error);
     if (again && config_file_same(file, again))
         return steal(&file);
     error_set(error, "%s or its guardrails changed while they were read; try again",

@@ -17,7 +17,7 @@ typedef struct PolicyPlace {
     bool is_default; /* nobody named the config, so it may never have existed */
 } PolicyPlace;
 
-/* As config_file_load(), but it also refuses a file that has lost its settings, or that changes
+/* As config_file_read(), but it also refuses a file that has lost its settings, or that changes
  * while it is read. `in_force` is what the result would replace, or NULL. */
 ConfigFile *policy_files_load(const PolicyPlace *place, const ConfigFile *in_force, Error *error);
 /* The same for a start, where no policy is in force: it blocks, for at most two seconds, while a

@@ -159,3 +159,15 @@ void source_clear(Source *source) {
     json_doc_clear(&source->doc);
     *source = (Source){0};
 }
+
+int word_index(const Json *node, List words, int otherwise) {
+    for (int i = 0; words[i]; i++)
+        if (json_string_is(node, words[i]))
+            return i;
+    return otherwise;
+}
+
+void append_texts(Strings *target, const Json *list) {
+    JSON_EACH (item, list)
+        strings_add_owned(target, json_cstring(item));
+}

@@ -24,3 +24,8 @@ size_t source_line(const Source *source, const Json *node);
 /* Returns false, with "FILE:LINE:COLUMN: " and the cause. */
 bool source_fail(const Source *source, const Json *at, Error *error, const char *format, ...)
     PRINTF(4, 5);
+
+/* The position of a string in `words`, or `otherwise`. */
+int word_index(const Json *node, List words, int otherwise);
+/* Appends each string of a checked list, which may be NULL. */
+void append_texts(Strings *target, const Json *list);

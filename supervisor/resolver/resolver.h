@@ -25,6 +25,10 @@ bool user_file_ask(const Variables *variables, const char *spelt, const char *te
                    Buf *out, Error *error);
 void user_file_answer(const Message_user_file_read *request);
 
+/* ---- In config.c ---- */
+
+void resolve_config(const Message_resolve_config *request);
+
 /* ---- In place.c ---- */
 
 void resolve_place(const Message_resolve_place *request);

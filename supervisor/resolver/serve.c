@@ -42,6 +42,9 @@ bool resolver_serve(void *context, Message *message) {
     case MESSAGE_resolve_begin:
         begin(&resolver_state, &message->resolve_begin);
         return true;
+    case MESSAGE_resolve_config:
+        resolve_config(&message->resolve_config);
+        return true;
     case MESSAGE_resolve_place:
         resolve_place(&message->resolve_place);
         return true;

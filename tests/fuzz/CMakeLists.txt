@@ -21,7 +21,7 @@ endforeach()
 
 # See supervisor/stage.h. The last row has no stand-ins, so code that calls one does not link.
 foreach(name posix_spawn posix_spawn_file_actions_adddup2 kill waitpid bind listen connect open mkdir
-             setgroups identity_of_peer homes_sweep cgroups_sweep
+             settings_resolve setgroups identity_of_peer homes_sweep cgroups_sweep
              fork execv execve execvp posix_spawnp killpg getaddrinfo folder_remove)
   target_link_options(fuzz-handlers PRIVATE -Wl,--wrap=${name})
 endforeach()

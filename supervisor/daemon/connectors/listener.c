@@ -155,7 +155,6 @@ static bool listener_find_place(Listener *listener, Error *error) {
 static bool listener_prepare(Listener *listener, const Json *entry, Error *error) {
     const Listen *listen = &listener->listen;
     listen_init(&listener->listen, entry);
-    key_copy(&listener->settings, &listen_layout, entry, false);
     if (!listener_find_place(listener, error) || (listen->tls && !tls_prepare(listener, error)) ||
         (listen->jwks && !jwks_prepare(listener, error)) || !listener_bind(listener, error))
         return error_prefix(error, "cannot listen on %s", listen->address);
@@ -167,12 +166,14 @@ static bool listener_prepare(Listener *listener, const Json *entry, Error *error
 }
 
 bool listeners_prepare(Supervisor *supervisor, const Config *config, Error *error) {
+    List shared = strings_list(&config->shared_listeners);
     /* One that started on demand comes and goes with its agents, so nobody could count on it. */
     JSON_EACH (entry, supervisor->on_demand ? NULL : config_top_key(config, "listen")) {
         Listener *listener = NEW(Listener);
         *listener = (Listener){.supervisor = supervisor, .socket = -1, .tls.inner = -1};
         listener->service.restart = timer_new(listener_attach, listener);
         TAILQ_INSERT_TAIL(&supervisor->next_listeners, listener, entry);
+        buf_puts(&listener->settings, shared && *shared ? *shared++ : "");
         if (!listener_prepare(listener, entry, error))
             return false;
     }

@@ -1,6 +1,7 @@
 #include "supervisor/daemon/control/multiuser.h"
 
 #include "protocol/base/file.h"
+#include "protocol/config/config_file.h"
 #include "supervisor/daemon/control/client.h"
 #include "supervisor/daemon/workspace/process.h"
 #include "supervisor/daemon/workspace/workspace.h"
@@ -55,8 +56,7 @@ static bool read_group(const Json *setting, const char *usual, gid_t *gid, Error
 }
 
 bool config_has_service(const ConfigFile *file) {
-    AUTO(Config) *config = config_new(file, "", "", IGNORE_ERROR);
-    return config && config_top_key(config, "service");
+    return json_get(file->config.root, "service") != NULL;
 }
 
 static bool read_service(const Json *service, Multiuser *multiuser, Error *error) {

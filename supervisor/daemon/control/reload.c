@@ -8,6 +8,7 @@
 #include "supervisor/daemon/control/client.h"
 #include "supervisor/daemon/control/multiuser.h"
 #include "supervisor/daemon/workspace/resolver.h"
+#include "supervisor/daemon/workspace/settings.h"
 #include "supervisor/daemon/workspace/workspace.h"
 
 #include <unistd.h>
@@ -69,22 +70,24 @@ static bool read_audit_settings(Supervisor *supervisor, const Config *config, Au
 /* All or nothing: every workspace's config is made before any is put in place. Without `commit` it
  * only checks that it could be done. */
 static bool take_config(Supervisor *supervisor, const ConfigFile *file, bool commit, Error *error) {
-    AUTO(Config) *top = config_new(file, "", supervisor->home, error);
+    AUTO(ConfigSettings) *top = settings_resolve(supervisor, file, "", supervisor->home, error);
     AuditSettings audit;
     Multiuser multiuser;
     bool valid = top && multiuser_read(supervisor, top, &multiuser, error) &&
                  read_audit_settings(supervisor, top, &audit, error);
     Workspace *workspace;
     TAILQ_FOREACH (workspace, &supervisor->workspaces, entry) {
-        workspace->next_config =
-            valid ? config_new(file, workspace->ctx.workspace, workspace->ctx.home, error) : NULL;
+        workspace->next_config = valid
+                                     ? settings_resolve(supervisor, file, workspace->ctx.workspace,
+                                                        workspace->ctx.home, error)
+                                     : NULL;
         valid = workspace->next_config != NULL;
     }
     valid = valid && listeners_prepare(supervisor, top, error);
     commit &= valid;
     listeners_settle(supervisor, commit);
     if (commit) {
-        config_free(supervisor->config);
+        config_settings_free(supervisor->config);
         supervisor->config = steal(&top);
         supervisor->audit = audit;
         supervisor->multiuser = multiuser;
@@ -93,7 +96,7 @@ static bool take_config(Supervisor *supervisor, const ConfigFile *file, bool com
     TAILQ_FOREACH (workspace, &supervisor->workspaces, entry) {
         if (commit)
             workspace_reload(workspace, steal(&workspace->next_config));
-        config_free(steal(&workspace->next_config));
+        config_settings_free(steal(&workspace->next_config));
     }
     return valid;
 }

@@ -6,7 +6,6 @@
 
 #include <unistd.h>
 
-#define JOB_SECONDS 10
 #define LINGER_MS 5000
 #define MAX_FOR_FOLDER 4
 #define MAX_IDLE_FOR_USER 16
@@ -166,7 +165,7 @@ static void on_deadline(void *context) {
         steal(&job->failure)
             ?: xprintf("reading %s and the files that the config names took over %d seconds; "
                        "one may be on a mount that does not answer",
-                       job->folder[0] ? job->folder : "the home folder", JOB_SECONDS);
+                       job->folder[0] ? job->folder : "the home folder", RESOLVER_JOB_SECONDS);
     log_line("%s", problem);
     job_finish(job, problem);
 }
@@ -183,7 +182,7 @@ void resolver_submit(ResolverJob *job) {
     resolver_cancel(job);
     supervisor->resolver_turn = supervisor->resolver_turn ?: timer_new(on_turn, supervisor);
     job->deadline = timer_new(on_deadline, job);
-    timer_start(job->deadline, JOB_SECONDS * 1000);
+    timer_start(job->deadline, RESOLVER_JOB_SECONDS * 1000);
     TAILQ_INSERT_TAIL(&supervisor->resolver_jobs, job, entry);
     job_try(job);
 }
@@ -218,7 +217,7 @@ bool resolver_ask_audit(Supervisor *supervisor, const Message *request,
     const Message *answer;
     bool ok = true;
     do {
-        answer = link_wait(child->link, JOB_SECONDS * 1000, error);
+        answer = link_wait(child->link, RESOLVER_JOB_SECONDS * 1000, error);
         if (!answer)
             ok = error->code == ERROR_INTERRUPTED ||
                  error_prefix(error, "cannot read the files that \"audit\" names");

@@ -15,6 +15,8 @@
 
 #include "supervisor/daemon/core/state.h"
 
+#define RESOLVER_JOB_SECONDS 10
+
 typedef struct ResolverKind {
     /* Sends the requests, and returns how many answers they will have. */
     size_t (*ask)(ResolverJob *job, Link *user, Link *trusted);

@@ -12,6 +12,7 @@
 #include "supervisor/daemon/workspace/pool.h"
 #include "supervisor/daemon/workspace/process.h"
 #include "supervisor/daemon/workspace/session.h"
+#include "supervisor/daemon/workspace/settings.h"
 #include "supervisor/daemon/workspace/ticket.h"
 #include "supervisor/daemon/workspace/workspace_context.h"
 
@@ -21,12 +22,10 @@
 
 static void send_config(Workspace *workspace, Child *child) {
     const WorkspaceContext *ctx = &workspace->ctx;
-    SCOPED(Buf) shared = {0};
     bool cannot_approve = !is_approver(workspace->supervisor, &workspace->identity);
     if (cannot_approve) /* the agent's own prompt would let them approve */
         workspace->config->elicit = ELICIT_NONE;
-    config_share(workspace->config, &shared);
-    if (!link_send(child_link(child), configure, .config = buf_str(&shared),
+    if (!link_send(child_link(child), configure, .config = buf_str(&workspace->config->shared),
                    .workspace = ctx->workspace, .user = ctx->user,
                    .groups = strings_list(&ctx->groups), .home = ctx->home,
                    .own = strings_list(&ctx->own), .programs = strings_list(&ctx->programs),
@@ -64,7 +63,7 @@ void workspace_configure(Workspace *workspace) {
 
 void workspace_reload(Workspace *workspace, Config *config) {
     Session *session;
-    config_free(workspace->pending_config);
+    config_settings_free(workspace->pending_config);
     workspace->pending_config = config;
     TAILQ_FOREACH (session, &workspace->sessions, entry)
         if (session->binder)
@@ -88,7 +87,7 @@ static bool reload_is_ready(const Workspace *workspace) {
 static void finish_reload(Workspace *workspace) {
     Session *session;
     run_sandboxes_reload(workspace, workspace->pending_config);
-    config_free(workspace->config);
+    config_settings_free(workspace->config);
     workspace->config = steal(&workspace->pending_config);
     workspace->generation++;
     workspace->configured = false;
@@ -132,8 +131,8 @@ static void workspace_free(Workspace *workspace) {
     timer_free(workspace->reviewer.restart);
     close_fd(&workspace->folder);
     workspace_context_clear(&workspace->ctx);
-    config_free(workspace->config);
-    config_free(workspace->pending_config);
+    config_settings_free(workspace->config);
+    config_settings_free(workspace->pending_config);
     free(workspace->folder_path);
     free(workspace->ending);
     free(workspace);
@@ -347,8 +346,8 @@ static Workspace *workspace_new(Supervisor *supervisor, const Identity *identity
                         .ctx = &workspace->ctx,
                         .handler = {on_broker_message, on_broker_ended, workspace}};
     if (!workspace_context_open(workspace, place, error) ||
-        !(workspace->config =
-              config_new(supervisor->file, place->path, workspace->ctx.home, error)) ||
+        !(workspace->config = settings_resolve(supervisor, supervisor->file, place->path,
+                                               workspace->ctx.home, error)) ||
         !(workspace->broker = child_start(supervisor, &broker, error))) {
         workspace_free(workspace);
         return NULL;

@@ -294,7 +294,7 @@ static void finish(void) {
     vec_clear(&supervisor.files_with_text);
     __wrap_timer_free(supervisor.deadline);
     __wrap_timer_free(supervisor.auditd.restart);
-    config_free(supervisor.config);
+    config_settings_free(supervisor.config);
     config_file_free(supervisor.file);
     strings_clear(&supervisor.losses);
     free(supervisor.config_path);

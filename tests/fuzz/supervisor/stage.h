@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "protocol/config/config_file.h"
 #include "protocol/confine/confine.h"
 #include "supervisor/daemon/core/supervisor.h"
 #include "tests/fuzz/fake_clock.h"
@@ -41,6 +42,21 @@ static void peer_exit(Peer *peer, int status) {
     link_free(steal(&peer->link));
     peer->status = peer->exited ? peer->status : status;
     peer->exited = true;
+}
+
+/* The real one waits for a child, on the loop. */
+WRAP(ConfigSettings *, settings_resolve, Supervisor *asking UNUSED, const ConfigFile *file,
+     const char *workspace, const char *home, Error *error) {
+    ConfigFile checked = *file;
+    checked.blocks = (Blocks){0};
+    AUTO(Config) *whole =
+        config_file_check(&checked, error) ? config_new(&checked, workspace, home, error) : NULL;
+    vec_clear(&checked.blocks);
+    ConfigSettings *settings =
+        whole ? config_settings_read(json_raw(whole->doc.nodes.data), error) : NULL;
+    if (settings)
+        config_share(whole, &settings->shared);
+    return settings;
 }
 
 WRAP(int, posix_spawn_file_actions_adddup2, void *actions UNUSED, int from, int to) {
