@@ -270,6 +270,12 @@ void run_sandbox_end(RunSandbox *run, const char *reason) {
     run_sandbox_changed(run, NULL);
 }
 
+void run_sandbox_end_of(const Session *session, const char *reason) {
+    RunSandbox *run = run_sandbox_find(session->workspace, session->scope, session->caller.user);
+    if (run)
+        run_sandbox_end(run, reason);
+}
+
 static bool is_attended(const RunSandbox *run) {
     const Session *session;
     const Process *process;

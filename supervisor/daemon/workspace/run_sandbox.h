@@ -8,7 +8,7 @@
  *
  * It belongs to the scope that a session's approvals bind to, and outlasts the sessions: for a
  * little while if it is empty, and for timeouts.sandbox if it holds a job or a file. That of
- * `postern run` ends with its agent.
+ * `postern run` ends with its agent, and an HTTP caller's with its session.
  */
 #pragma once
 
@@ -49,6 +49,8 @@ bool run_sandbox_join(Process *process, const Session *session, const Message_la
 void run_sandbox_changed(RunSandbox *run, SandboxSlot *slot);
 /* Stops what runs in it, and then frees it. `reason` is static. */
 void run_sandbox_end(RunSandbox *run, const char *reason);
+/* The same for the one that this session uses, if there is one. */
+void run_sandbox_end_of(const Session *session, const char *reason);
 
 /* Ends those whose time is up. */
 void run_sandboxes_expire(Workspace *workspace);
