@@ -19,6 +19,8 @@ bool hook_file(const HookCall *call, Buf *answer, Error *error);
 /* The same for a search of `paths`, its folder first, that the broker permitted with `reply`. */
 bool hook_guard_search(const HookCall *call, List paths, const char *reply, Buf *answer,
                        Error *error);
+/* Whether a SEARCH_REFUSED tool that starts in the folder `start` reads none of these files. */
+bool hook_search_skips(const HookCall *call, const char *start, List paths);
 
 /* Makes the call in the broker, and returns the result as JSON. A refusal is printed, and fails
  * with an empty error. `meta` is members for the request's `_meta`. */

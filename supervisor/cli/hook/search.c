@@ -1,7 +1,7 @@
 /*
  * Keeps protected files out of an agent's own search. The broker judges the folder, and says what
  * is protected. The hook, which may look at files, finds those below the folder. It then adds them
- * to the search's exclusions or, where the tool has none, refuses the search.
+ * to the search's exclusions or, where the tool has none, refuses a search that would read one.
  */
 #include "protocol/config/protect.h"
 #include "supervisor/cli/hook/call.h"
@@ -213,6 +213,9 @@ bool hook_guard_search(const HookCall *call, List paths, const char *reply, Buf 
     SCOPED(Strings) found = walk.found;
     strings_clear(&walk.folder_links);
     if (found.count == 0)
+        return true;
+    if (kind == SEARCH_REFUSED && found.count <= MAX_EXCLUDED && starts.count == 1 &&
+        hook_search_skips(call, starts.data[0], strings_list(&found)))
         return true;
     if (kind == SEARCH_REFUSED || found.count > MAX_EXCLUDED)
         return refuse(call, found.data[0], error);

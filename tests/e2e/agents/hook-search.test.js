@@ -1,4 +1,6 @@
 // An agent's own search shows no line of a protected file.
+import { execFileSync } from 'node:child_process';
+import fs from 'node:fs';
 import { assertBlocked, HookCaller } from '../harness/hook.js';
 import { assert, scenario } from '../harness/index.js';
 
@@ -44,4 +46,30 @@ scenario("Gemini CLI's grep_search is refused where it could read one", async (s
     assertBlocked(await search({ include_pattern }), /protected/);
   for (const more of [{ include_pattern: '*.c' }, { include_pattern: '**/*.{c,h}' }, { dir_path: 'src' }])
     assert.equal((await search(more)).code, 0);
+});
+
+scenario("Gemini CLI's grep_search goes ahead where it passes over them by itself", async (site) => {
+  const gemini = new HookCaller(site, 'gemini');
+  const search = (more) => gemini.ask('grep_search', { pattern: 'KEY|b+', ...more });
+  const git = (...args) => execFileSync('git', args, { cwd: site.workspace });
+  site.configure({ permissions: { protect: ['*.pem'] } });
+  site.write('.gitignore', '.env*\r\n!.env.example\r\n![Bb]uild/\r\n*.pem\r\n');
+  for (const name of ['.env', 'api/.env.local', 'src/a.c']) site.write(name, 'KEY=1\n');
+  assertBlocked(await search(), /protected/);
+  git('init', '-q');
+  git('config', 'core.fsmonitor', 'touch ran');
+  for (const more of [{}, { dir_path: 'api' }, { no_ignore: false }]) assert.equal((await search(more)).code, 0);
+  assert.ok(!site.exists('ran'));
+
+  const patterns = ['(?:KEY)', ')', '--no-exclude-standard'].map((pattern) => ({ pattern }));
+  for (const more of [...patterns, { no_ignore: true }, { include_pattern: '*' }, { max_matches_per_file: 1.5 }])
+    assertBlocked(await search(more), /protected/);
+  const spoilers = { '.ignore': '!.env ', '.geminiignore': '!**/.e*', 'api/.rgignore': '!{a/b,.env.local}', 'a.pem': 'KEY' };
+  for (const [name, text] of Object.entries(spoilers)) {
+    const file = site.write(name, text);
+    assertBlocked(await search(), /protected/);
+    fs.rmSync(file);
+  }
+  site.write('.gitignore', '.env.local\n');
+  assertBlocked(await search(), /protected/);
 });
