@@ -15,7 +15,8 @@ static const List denied = LIST("permission denied", "EACCES", "AccessDeniedExce
 static const List not_permitted = LIST("operation not permitted", "EPERM");
 static const List missing = LIST(
     "no such file", "ENOENT", ": not found", "cannot find module", "does not exist", "can't cd",
-    "cannot open", "can't open", "directory nonexistent", "NoSuchFileException");
+    "cannot open", "can't open", "directory nonexistent", "NoSuchFileException",
+    "does not appear to be a git repository");
 static const List writing = LIST(
     "creat", "touch", "mkdir", "writ", "tee:", "cannot move", "cannot remove", "failed to open");
 static const List no_space = LIST("no space left on device", "ENOSPC");
@@ -92,6 +93,9 @@ static char *protected_file(const FailedProgram *failed, const char *line, const
     const char *limit = protections_check(failed->protections, path, changed, in_use);
     /* A protected file that the workspace lacks is simply missing. */
     if (!limit || (complaint_has(line, missing) && is_shown(failed, path)))
+        return NULL;
+    /* A new repository or worktree elsewhere wants only a grant. */
+    if (streq(path_name(path), ".git") && !is_shown(failed, path))
         return NULL;
     return xprintf("The sandbox protects %s: %s. %s", path, limit,
                    strstr(limit, "permissions.protect") ? "The user can take it off that list."

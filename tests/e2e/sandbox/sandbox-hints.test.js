@@ -31,6 +31,8 @@ scenario('a failure that the sandbox caused names the setting', async (site) => 
     ['echo x > .git/hooks/pre-commit', /protects .*pre-commit/],
     ['echo x >> .env', /protects .*\.env.*permissions\.allowEnvFiles/],
     ['rm .env', /protects .*\.env/],
+    [saying("fatal: could not create leading directories of '../review/.git': Read-only file system"), /^[^.]*cannot write.*sandbox\.write/],
+    [`git init -q /tmp/clone; git -C /tmp/clone fetch '${path.dirname(outside)}'`, /other place exists.*sandbox\.read/],
     ['unshare -U true', /refuses mounts, new namespaces/],
     [saying('curl: (6) Could not resolve host: example.com'), /no network.*commands\.sandbox\.network/],
     [saying('Cannot connect to the Docker daemon at unix:///var/run/docker.sock.'), /container engine/],
