@@ -143,6 +143,7 @@ static bool make_skeleton(const Plan *plan, const MountSources *sources, int *tm
     /* A working folder that no allowed path shows is there, and empty. */
     AUTO_FREE char *in_cwd = path_join(plan->launch->cwd, "x");
     make_parents(in_cwd);
+    make_link("/var/tmp", "/tmp", IGNORE_ERROR); /* last, since a grant there comes first */
     return true;
 }
 

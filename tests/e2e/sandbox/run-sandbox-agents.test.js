@@ -1,5 +1,6 @@
 // A run's sandbox as agents meet it: several at once, over stdio and over HTTP.
 import { spawnSync } from 'node:child_process';
+import fs from 'node:fs';
 import path from 'node:path';
 import { Caller, connectHttpSdk, serveHttp } from '../harness/endpoint.js';
 import { SDK_CLIENTS, assert, assertOk, processesWith, scenario, text, until } from '../harness/index.js';
@@ -11,7 +12,7 @@ const needsNamespaces = {
 const stdout = async (result) => assertOk(await result).structuredContent.stdout;
 
 function inFullMode(name, body) {
-  scenario(name, (site) => (site.fullMode(), body(site)), needsNamespaces);
+  scenario(name, (site, context) => (site.fullMode(), body(site, context)), needsNamespaces);
 }
 
 // A script that ignores SIGTERM, and leaves its session and its parent.
@@ -124,4 +125,14 @@ inFullMode("a key's jobs are its own, and end when it is revoked", async (site) 
   assert.doesNotMatch(await stdout(bob.call('run_command', { command: 'ls /tmp' })), /note/);
   await site.ok(['token', 'revoke', revoked]);
   await left.gone();
+});
+
+inFullMode("/var/tmp is the run's too", async (site, context) => {
+  if (site.root.startsWith('/var/tmp/')) return context.skip('the workspace lies there');
+  const name = `/var/tmp/${path.basename(site.root)}-note`;
+  const [one, two] = [await site.agent(), await site.agent()];
+  assertOk(await one.command(`echo kept >${name}`));
+  assert.equal(await stdout(one.command(`cat ${name}`)), 'kept\n');
+  assert.equal(await stdout(two.command(`test -e ${name} || echo absent`)), 'absent\n');
+  assert.ok(!fs.existsSync(name));
 });
