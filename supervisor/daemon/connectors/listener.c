@@ -287,6 +287,10 @@ void listener_open_session(Workspace *workspace, const Message_session_ask *ask)
                                            .context = workspace});
 }
 
+bool listener_opened(const Session *session) {
+    return session->ended == on_session_ended;
+}
+
 void listener_renew_jwks(Workspace *workspace, uint64_t id) {
     Listener *listener = listener_find(workspace, id);
     if (listener)

@@ -46,6 +46,7 @@ bool listeners_use(const Workspace *workspace);
 /* Its broker has gone. */
 void listeners_lose(Workspace *workspace, Child *broker);
 void listener_open_session(Workspace *workspace, const Message_session_ask *ask);
+bool listener_opened(const Session *session);
 void listener_renew_jwks(Workspace *workspace, uint64_t id);
 
 /* ---- For listener_tls.c and listener_jwks.c ---- */

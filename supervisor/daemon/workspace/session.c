@@ -1,4 +1,5 @@
 #include "supervisor/daemon/workspace/session.h"
+#include "supervisor/daemon/connectors/listener.h"
 
 #include "protocol/redact/redact.h"
 #include "supervisor/daemon/connectors/forward.h"
@@ -233,7 +234,7 @@ void session_end(Session *session, const char *problem) {
     if (session->start && session->start->spec.verb == SESSION_VERB_HTTP)
         link_send(workspace_link(session->workspace), session_refused,
                   .id = session->start->asked_id, .problem = problem);
-    if (session->caller.user) /* no session can join it again, and its key may be revoked */
+    if (listener_opened(session)) /* none can join its run again, and its key may be revoked */
         run_sandbox_end_of(session, "its run over HTTP has ended");
     if (session->ended)
         session->ended(session->context, problem);

@@ -136,3 +136,12 @@ inFullMode("/var/tmp is the run's too", async (site, context) => {
   assert.equal(await stdout(two.command(`test -e ${name} || echo absent`)), 'absent\n');
   assert.ok(!fs.existsSync(name));
 });
+
+inFullMode('the jobs of an HTTP session end with it', async (site) => {
+  const caller = await Caller.session(await serveHttp(site));
+  const left = daemon(site, 'left');
+  assertOk(await caller.call('run_command', { command: left.command }));
+  await left.started();
+  await caller.send({ verb: 'DELETE' });
+  await left.gone();
+});
