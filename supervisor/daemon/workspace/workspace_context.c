@@ -41,6 +41,8 @@ void workspace_context_protect_own(Workspace *workspace) {
         strings_add_owned(&workspace->ctx.programs,
                           executable_path(role == ROLE_CLI ? "postern" : name));
     }
+    /* It has no link, and so no role. */
+    strings_add_owned(&workspace->ctx.programs, executable_path("postern-query"));
     listeners_protect(supervisor, &workspace->ctx);
 }
 
