@@ -14,6 +14,7 @@
 #include "supervisor/daemon/core/child.h"
 #include "supervisor/daemon/core/logfile.h"
 #include "supervisor/daemon/core/notify.h"
+#include "supervisor/daemon/workspace/settings.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -100,6 +101,15 @@ static void prepare_process(Supervisor *supervisor) {
     }
 }
 
+/* Before there is a state folder or a log, so the resolver is the child of a bare stand-in. */
+static bool check_config(const Supervisor *supervisor, Error *error) {
+    Supervisor bare = {.user = "", .log_pipe = STDERR_FILENO};
+    TAILQ_INIT(&bare.children);
+    AUTO(ConfigSettings) *config =
+        settings_resolve(&bare, supervisor->file, "", supervisor->home, error);
+    return config != NULL;
+}
+
 static bool start(Supervisor *supervisor, const char *state, const char *config, Error *error) {
     supervisor->config_optional = !config_path_named(config);
     if (supervisor->system && supervisor->config_optional)
@@ -113,7 +123,7 @@ static bool start(Supervisor *supervisor, const char *state, const char *config,
     supervisor->file = policy_files_await(
         &(PolicyPlace){supervisor->config_path, supervisor->state_dir, supervisor->config_optional},
         error);
-    if (!supervisor->file || !choose_mode(supervisor, error))
+    if (!supervisor->file || !check_config(supervisor, error) || !choose_mode(supervisor, error))
         return false;
     if (!lock_state(supervisor->state_dir, &supervisor->lock, error)) {
         /* Of many started at once, one wins, and the others' commands connect to it. */
