@@ -20,7 +20,7 @@ const terms = (text) => all(all(text, /^\*.*(?=\n\t)/gm).join(' '), /(?<=\*)[\w-
 
 scenario('postern(1) has the verbs and options of --help', async (site) => {
   const page = source('postern.1');
-  const options = (help) => all(help, /(?<=^ {2})--[a-z-]+/gm);
+  const options = (help) => all(help, /(?<=^ {2})--[a-z-]+|(?<=^ {2}--[a-z-]+, )-[a-z]/gm);
   const overview = await site.ok(['--help']);
   const common = options(overview);
   assert.deepEqual(terms(section(page, 'OPTIONS')), common);
