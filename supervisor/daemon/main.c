@@ -101,16 +101,15 @@ static void prepare_process(Supervisor *supervisor) {
     }
 }
 
-/* Before there is a state folder or a log, so the resolver is the child of a bare stand-in. */
-static bool check_config(const Supervisor *supervisor, Error *error) {
-    Supervisor bare = {.user = "", .log_pipe = STDERR_FILENO};
-    TAILQ_INIT(&bare.children);
+static bool check_config(Supervisor *supervisor, Error *error) {
+    supervisor->log_pipe = STDERR_FILENO; /* there is no log yet */
     AUTO(ConfigSettings) *config =
-        settings_resolve(&bare, supervisor->file, "", supervisor->home, error);
+        settings_resolve(supervisor, supervisor->file, "", supervisor->home, error);
     return config != NULL;
 }
 
 static bool start(Supervisor *supervisor, const char *state, const char *config, Error *error) {
+    supervisor_init(supervisor);
     supervisor->config_optional = !config_path_named(config);
     if (supervisor->system && supervisor->config_optional)
         config = SYSTEM_CONFIG;

@@ -135,7 +135,7 @@ void supervisor_stop(Supervisor *supervisor) {
     supervisor_changed(supervisor);
 }
 
-bool supervisor_start(Supervisor *supervisor, Error *error) {
+void supervisor_init(Supervisor *supervisor) {
     TAILQ_INIT(&supervisor->clients);
     TAILQ_INIT(&supervisor->workspaces);
     TAILQ_INIT(&supervisor->approvals);
@@ -149,6 +149,9 @@ bool supervisor_start(Supervisor *supervisor, Error *error) {
     supervisor->settle = timer_new(on_settle, supervisor);
     supervisor->deadline = timer_new(on_deadline, supervisor);
     supervisor->user = account_name(geteuid());
+}
+
+bool supervisor_start(Supervisor *supervisor, Error *error) {
     supervisor->config_claimed = !supervisor->on_demand;
     random_hex(supervisor->salt, sizeof(supervisor->salt));
     if (landlock_abi() == 0)

@@ -132,6 +132,8 @@ typedef struct Supervisor {
     Listeners listeners, next_listeners;
 } Supervisor;
 
+/* First of all. It can then have children. */
+void supervisor_init(Supervisor *supervisor);
 /* Takes the config and starts auditd. The paths, `file`, the flags and `log_pipe` are set. */
 bool supervisor_start(Supervisor *supervisor, Error *error);
 /* Ends everything in order, and then the loop. */

@@ -253,6 +253,7 @@ static void start(Str mode) {
     stopped = resolvers_frozen = false;
     now_ms = runs_asked = 0;
     supervisor.file = must(config_file_load(supervisor.config_path, false, &error));
+    supervisor_init(&supervisor);
     assert(supervisor_start(&supervisor, &error));
     settle();
 }
