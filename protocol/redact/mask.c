@@ -22,6 +22,7 @@
 #define PREFETCH_BYTES 2048
 #define WRAP_MIN 60 /* the shortest lines of base64 in common use are Ruby's */
 #define WRAP_SAMPLE 16
+#define SEAM_BYTES (2 * LONG_STRIDE) /* on each side of a line break */
 #define ALWAYS_INLINE inline __attribute__((always_inline))
 
 typedef struct MaskFingerprint MaskFingerprint;
@@ -150,12 +151,18 @@ void masker_add(Masker *masker, const char *fingerprints) {
 
 /* ---- Finding ---- */
 
-static bool ends_at(const MaskFingerprint *fingerprint, Str text, size_t end) {
-    if (end > text.len || end < fingerprint->length)
+static bool grams_fit(const MaskFingerprint *fingerprint, size_t count, Str text, size_t end) {
+    if (end > text.len || end < count + GRAM_BYTES - 1)
         return false;
-    for (size_t back = 0; back < fingerprint->stride; back++)
+    for (size_t back = 0; back < count; back++)
         if (gram_hash(text.data + end - GRAM_BYTES - back) != fingerprint->grams[back].hash)
             return false;
+    return true;
+}
+
+static bool ends_at(const MaskFingerprint *fingerprint, Str text, size_t end) {
+    if (end < fingerprint->length || !grams_fit(fingerprint, fingerprint->stride, text, end))
+        return false;
     Digest digest = DIGEST_OF(str(fingerprint->salt),
                               (Str){text.data + end - fingerprint->length, fingerprint->length});
     return memcmp(digest.hex, fingerprint->digest, DIGEST_DIGITS) == 0;
@@ -165,13 +172,19 @@ static inline bool is_wanted(const Masker *masker, uint32_t hash) {
     return masker->wanted[hash / 8] >> hash % 8 & 1;
 }
 
-static void look_at(const Masker *masker, Str text, size_t at, Spans *spans) {
+/* True if the end of a form is there, with or without the rest of it. `spans` may be NULL. */
+static bool look_at(const Masker *masker, Str text, size_t at, Spans *spans) {
     uint32_t hash = gram_hash(text.data + at);
+    bool end_seen = false;
     for (const Gram *gram = masker->buckets[hash % BUCKETS]; gram; gram = gram->next) {
         size_t end = at + GRAM_BYTES + (size_t)(gram - gram->of->grams);
-        if (gram->hash == hash && ends_at(gram->of, text, end))
+        if (gram->hash != hash || !grams_fit(gram->of, masker->stride, text, end))
+            continue;
+        end_seen = true;
+        if (spans && ends_at(gram->of, text, end))
             vec_push(spans, (Span){end - gram->of->length, end, gram->of->phase});
     }
+    return end_seen;
 }
 
 /* A bit for each of up to 64 blocks that may hold a wanted gram. This is nearly all of the work. It
@@ -191,9 +204,10 @@ static ALWAYS_INLINE uint64_t sift(const Masker *masker, const char *at, size_t 
     return left;
 }
 
-/* Inlined, so that `stride` is a constant. */
-static ALWAYS_INLINE void scan(const Masker *masker, Str text, size_t stride, Spans *spans) {
+/* Inlined, so that `stride` is a constant. Returns what look_at() does, for the whole text. */
+static ALWAYS_INLINE bool scan(const Masker *masker, Str text, size_t stride, Spans *spans) {
     size_t block = BLOCK_SAMPLES * stride, at = 0;
+    bool end_seen = false;
     for (size_t blocks; (blocks = MIN((text.len - at) / block, 64)); at += blocks * block) {
         size_t ahead = MIN(PREFETCH_BYTES, text.len - at - blocks * block);
         uint64_t left = sift(masker, text.data + at, blocks, stride, ahead);
@@ -202,12 +216,13 @@ static ALWAYS_INLINE void scan(const Masker *masker, Str text, size_t stride, Sp
 #pragma GCC unroll 16
             for (size_t i = 0; i < BLOCK_SAMPLES; i++)
                 if (is_wanted(masker, gram_hash(text.data + start + i * stride)))
-                    look_at(masker, text, start + i * stride, spans);
+                    end_seen |= look_at(masker, text, start + i * stride, spans);
         }
     }
     for (; at + GRAM_BYTES <= text.len; at += stride)
         if (is_wanted(masker, gram_hash(text.data + at)))
-            look_at(masker, text, at, spans);
+            end_seen |= look_at(masker, text, at, spans);
+    return end_seen;
 }
 
 static int by_start(const void *a, const void *b) {
@@ -215,15 +230,13 @@ static int by_start(const void *a, const void *b) {
     return (left->from > right->from) - (left->from < right->from);
 }
 
-static void scan_any(const Masker *masker, Str text, Spans *spans) {
-    if (masker->stride == SHORT_STRIDE)
-        scan(masker, text, SHORT_STRIDE, spans);
-    else
-        scan(masker, text, LONG_STRIDE, spans);
+static bool scan_any(const Masker *masker, Str text, Spans *spans) {
+    return masker->stride == SHORT_STRIDE ? scan(masker, text, SHORT_STRIDE, spans)
+                                          : scan(masker, text, LONG_STRIDE, spans);
 }
 
-static bool is_base64(char byte) {
-    return isalnum((unsigned char)byte) || byte == '+' || byte == '/';
+static inline bool is_base64(char byte) {
+    return isalnum((unsigned char)byte) | (byte == '+') | (byte == '/');
 }
 
 /* The size of a line break at `at`, plain or escaped, with the next line's indent. 0 for none. */
@@ -241,24 +254,79 @@ static size_t break_size(Str text, size_t at) {
     return end - at;
 }
 
+/* A line of base64, and the size of the break after it. The last has none. */
+typedef struct WrappedLine {
+    size_t start, end, gap;
+} WrappedLine;
+
+static WrappedLine line_at(Str text, size_t start) {
+    size_t end = start;
+    while (end < text.len && is_base64(text.data[end]))
+        end++;
+    return (WrappedLine){start, end, end > start ? break_size(text, end) : 0};
+}
+
+/* Whether the break after `line` stands at `at` too, with a line after it. */
+static ALWAYS_INLINE bool has_same_break(Str text, WrappedLine line, size_t at) {
+    if (at + line.gap >= text.len)
+        return false;
+    for (size_t i = 0; i < line.gap; i++)
+        if (text.data[at + i] != text.data[line.end + i])
+            return false;
+    return is_base64(text.data[at + line.gap]);
+}
+
+/* Most lines are as long as the one before, and need no look at each byte. */
+static ALWAYS_INLINE WrappedLine line_after(Str text, WrappedLine line) {
+    const size_t start = line.end + line.gap, end = start + line.end - line.start;
+    if (end - start < WRAP_MIN)
+        return line_at(text, start);
+    const size_t gap = has_same_break(text, line, end) ? line.gap : break_size(text, end);
+    return gap && is_base64(text.data[end - 1]) ? (WrappedLine){start, end, gap}
+                                                : line_at(text, start);
+}
+
+/* Whether a break splits the end of a form, in the lines from `start` on. If none does, `end` is
+ * where they end. Two grams at each break tell, which costs far less than joining the lines. */
+static bool splits_an_end(const Masker *masker, Str text, size_t start, size_t *end) {
+    char seam[2 * SEAM_BYTES] =
+        ""; /* the last bytes of the lines so far, and the next line's first */
+    const size_t first = SEAM_BYTES - GRAM_BYTES + 1, second = first + masker->stride;
+    for (WrappedLine line = line_at(text, start);; line = line_after(text, line)) {
+        const size_t length = line.end - line.start;
+        __builtin_prefetch(text.data + MIN(line.end + PREFETCH_BYTES, text.len));
+        if (length >= SEAM_BYTES)
+            memcpy(seam + SEAM_BYTES, text.data + line.start, SEAM_BYTES);
+        else
+            memcpy(seam + SEAM_BYTES, text.data + line.start, length);
+        if ((is_wanted(masker, gram_hash(seam + first)) &&
+             look_at(masker, (Str){seam, sizeof(seam)}, first, NULL)) ||
+            (is_wanted(masker, gram_hash(seam + second)) &&
+             look_at(masker, (Str){seam, sizeof(seam)}, second, NULL)))
+            return true;
+        if (!line.gap) {
+            *end = line.end;
+            return false;
+        }
+        if (length >= SEAM_BYTES)
+            memcpy(seam, text.data + line.end - SEAM_BYTES, SEAM_BYTES);
+        else
+            memmove(seam, seam + length, SEAM_BYTES);
+    }
+}
+
 /* Scans the lines of base64 from `start` on as one. A secret gets a span in each line that it
  * touches, so that the breaks stay. Returns where the lines end. */
 static size_t scan_joined(const Masker *masker, Str text, size_t start, Spans *spans) {
     SCOPED(Buf) joined = {0};
     SCOPED(Spans) lines = {0};
     SCOPED(Spans) found = {0};
-    size_t end = start, width = 0;
-    for (size_t gap = 1; gap; start = end + gap) {
-        /* Most lines are as long as the one before, and need no look at each byte. */
-        end = start + width;
-        if (!width || !(gap = break_size(text, end)) || !is_base64(text.data[end - 1])) {
-            for (end = start; end < text.len && is_base64(text.data[end]);)
-                end++;
-            gap = end > start ? break_size(text, end) : 0;
-        }
-        width = end - start < WRAP_MIN ? 0 : end - start;
-        vec_push(&lines, (Span){start, end});
-        buf_put(&joined, (Str){text.data + start, end - start});
+    WrappedLine last = line_at(text, start);
+    for (;; last = line_after(text, last)) {
+        vec_push(&lines, (Span){last.start, last.end});
+        buf_put(&joined, (Str){text.data + last.start, last.end - last.start});
+        if (!last.gap)
+            break;
     }
     scan_any(masker, buf_str(&joined), &found);
     size_t offset = 0, first = 0;
@@ -277,7 +345,7 @@ static size_t scan_joined(const Masker *masker, Str text, size_t start, Spans *s
         }
         offset = next;
     }
-    return end;
+    return last.end;
 }
 
 /* Whether none of 16 bytes is below '+', as a space, a quote and a line feed are. */
@@ -289,8 +357,9 @@ static inline bool could_be_base64(const char *at) {
 }
 
 /* `base64`, MIME and PEM break their lines, and a secret with them. `mark` starts a break. Other
- * text costs one look in every 44 bytes. */
-static void scan_wrapped(const Masker *masker, Str text, char mark, Spans *spans) {
+ * text costs one look in every 44 bytes. Lines are joined only where a form's end may lie in them:
+ * whole, as `end_seen` says, or split. */
+static void scan_wrapped(const Masker *masker, Str text, char mark, bool end_seen, Spans *spans) {
     for (size_t at = 0, done = 0; at + WRAP_SAMPLE <= text.len; at += WRAP_MIN - WRAP_SAMPLE) {
         if (!could_be_base64(text.data + at))
             continue;
@@ -302,8 +371,11 @@ static void scan_wrapped(const Masker *masker, Str text, char mark, Spans *spans
         size_t start = end;
         while (start > done && is_base64(text.data[start - 1]))
             start--;
-        if (end - start >= WRAP_MIN && break_size(text, end))
-            at = done = scan_joined(masker, text, start, spans);
+        if (end - start < WRAP_MIN || !break_size(text, end))
+            continue;
+        if (end_seen || splits_an_end(masker, text, start, &done))
+            done = scan_joined(masker, text, start, spans);
+        at = done;
     }
 }
 
@@ -312,8 +384,8 @@ static Spans find(const Masker *masker, Str text, bool is_json) {
     Spans spans = {0};
     if (!masker->stride)
         return spans;
-    scan_any(masker, text, &spans);
-    scan_wrapped(masker, text, is_json ? '\\' : '\n', &spans);
+    const bool end_seen = scan_any(masker, text, &spans);
+    scan_wrapped(masker, text, is_json ? '\\' : '\n', end_seen, &spans);
     if (spans.count == 0)
         return spans;
     qsort(spans.data, spans.count, sizeof(Span), by_start);

@@ -143,8 +143,10 @@ async function masking() {
     for (const [name, site] of Object.entries(sites)) loads[name] = await CONTENDERS.postern(site);
     const small = await inTurns(ROUNDS, each(loads, (load) => medianOf(load, 'echo', 2000)));
     report('Read-only call with 100 secrets to mask', 'µs', small, 1.1 * small.none);
-    const large = await inTurns(ROUNDS, each(loads, async (load) => (await medianOf(load, 'large', 5)) / 1000));
-    report('8 MiB result with 100 secrets to mask', 'ms', large, 1.1 * large.none);
+    for (const [tool, kind] of Object.entries({ large: 'prose', large_base64: 'wrapped base64' })) {
+      const large = await inTurns(ROUNDS, each(loads, async (load) => (await medianOf(load, tool, 5)) / 1000));
+      report(`8 MiB of ${kind} with 100 secrets to mask`, 'ms', large, 1.1 * large.none);
+    }
   } finally {
     await Promise.all(Object.values(loads).map((load) => load.close()));
     await Promise.all(Object.values(sites).map((site) => site.close()));

@@ -1,6 +1,7 @@
 /*
  * protocol-echo [TOOLS] is an MCP server that does next to nothing. `echo` (read-only) and `write`
- * return their `text`, `large` returns it before 8 MiB of prose, and fillers make up the number.
+ * return their `text`, `large` returns it before 8 MiB of prose, `large_base64` before as much
+ * wrapped base64, and fillers make up the number.
  */
 #include "protocol/base/file.h"
 #include "protocol/base/log.h"
@@ -10,7 +11,7 @@
 
 #define READ_BYTES (64 * KIB)
 
-static Buf tools, prose;
+static Buf tools, prose, base64;
 
 static void add_tool(const char *name, bool read_only) {
     json_put_comma(&tools);
@@ -23,14 +24,23 @@ static void add_tool(const char *name, bool read_only) {
 
 static void list_tools(unsigned long count) {
     buf_putc(&tools, '[');
-    for (unsigned long i = 3; i < count; i++) {
+    for (unsigned long i = 4; i < count; i++) {
         AUTO_FREE char *name = xprintf("filler_%lu", i);
         add_tool(name, true);
     }
     add_tool("echo", true);
     add_tool("write", false);
     add_tool("large", true);
+    add_tool("large_base64", true);
     buf_putc(&tools, ']');
+}
+
+static void add_base64_line(void) {
+    static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+    static unsigned seed;
+    buf_puts(&base64, "\\n");
+    for (int column = 0; column < 76; column++)
+        buf_putc(&base64, digits[rand_r(&seed) % 64]);
 }
 
 static void put_call_result(Buf *out, const Json *params) {
@@ -41,6 +51,10 @@ static void put_call_result(Buf *out, const Json *params) {
         while (prose.len < 8 * MIB)
             buf_puts(&prose, "A line of about the usual length, with a \\\"quote\\\" in it.\\n");
         buf_put(out, buf_str(&prose));
+    } else if (json_string_is(json_get(params, "name"), "large_base64")) {
+        while (base64.len < 8 * MIB)
+            add_base64_line();
+        buf_put(out, buf_str(&base64));
     }
     buf_puts(out, "\"}]}");
 }

@@ -129,7 +129,7 @@ static uint64_t check_reply(const char *tool, Str text) {
     bool right = streq(tool, "run_command")
                      ? json_double(exit_code, 1) == 0
                      : said && strtoull(said->data + strlen("\"true"), NULL, 10) == id &&
-                           (said->len > 8 * MIB) == streq(tool, "large");
+                           (said->len > 8 * MIB) == starts_with(tool, "large");
     if (!id || !right || json_is_true(json_get(result, "isError")))
         log_fatal("a wrong reply: %.*s", STR_FORMAT(str_head(text, 500)));
     return id;

@@ -248,6 +248,24 @@ TEST(wrapped_base64_is_masked_wherever_the_break_falls) {
             }
 }
 
+TEST(a_secret_is_masked_over_lines_of_any_length) {
+    LIST_EACH (secret, LIST(RANDOM RANDOM, RANDOM, "x7Kq2mZp")) {
+        AUTO(Masker) *masker = masker_of(LIST(secret));
+        for (int round = 0; round < 3000; round++) {
+            SCOPED(Buf) encoded = {0};
+            SCOPED(Buf) text = {0};
+            SCOPED(Buf) masked = {0};
+            AUTO_FREE char *plain =
+                xprintf("%*s%s%*s", 45 + (int)below(60), "", secret, (int)below(20), "");
+            base64_put(&encoded, str(plain));
+            for (size_t at = 0, width = 64; at < encoded.len;
+                 at += width, width = 1 + below(round % 2 ? 6 : 70))
+                buf_printf(&text, "%.*s\n", (int)width, encoded.data + at);
+            assert_true(mask_text(masker, &masked, buf_str(&text)));
+        }
+    }
+}
+
 TEST(a_stream_that_is_cut_anywhere_never_shows_the_end_of_a_secret) {
     AUTO(Masker) *masker = masker_of(LIST(KEY));
     const Str text = str("a " KEY " b");
