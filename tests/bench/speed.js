@@ -26,8 +26,8 @@ const each = (loads, way) =>
 const medianOf = async (load, tool, count) => (await load.order(tool, count)).medianUs;
 
 // Of a program that prints times.
-function medianPrinted(name, args) {
-  return median(execFileSync(program(name), args, { encoding: 'utf8' }).match(/\d+/g).map(Number));
+function medianPrinted(name, args, env) {
+  return median(execFileSync(program(name), args, { encoding: 'utf8', env }).match(/\d+/g).map(Number));
 }
 
 function hashUs() {
@@ -89,7 +89,8 @@ async function firstCommandMs(site) {
 }
 
 async function commands(site, postern) {
-  const spawned = (count, command) => medianPrinted('protocol-spawn', [count, ...command]) / 1000;
+  const env = { ...site.env, HOME: site.home };
+  const spawned = (count, command) => medianPrinted('protocol-spawn', [count, ...command], env) / 1000;
   const times = await inTurns(ROUNDS, {
     postern: async () => (await medianOf(postern, 'run_command', 25)) / 1000,
     first: () => firstCommandMs(site),
@@ -157,6 +158,8 @@ async function race(starts, ...works) {
   const site = benchSite();
   const loads = {};
   try {
+    // As in a user's session. Both change what bash does as it starts, so every contender has them.
+    Object.assign(site.env, { SHELL: SHELL[0], LANG: 'C.UTF-8' });
     site.write('.env', '');
     execFileSync('git', ['init', '-q', site.workspace]);
     for (const [name, start] of Object.entries(starts)) loads[name] = await start(site);
