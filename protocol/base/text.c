@@ -282,8 +282,12 @@ List strings_list(const Strings *strings) {
 }
 
 bool path_within(const char *path, const char *folder) {
-    size_t length = streq(folder, "/") ? 0 : strlen(folder);
-    return strncmp(path, folder, length) == 0 && (path[length] == '/' || path[length] == '\0');
+    if (streq(folder, "/"))
+        folder++;
+    for (; *folder; path++, folder++) /* most differ within a few bytes */
+        if (*path != *folder)
+            return false;
+    return *path == '/' || *path == '\0';
 }
 
 bool path_is_in_home(const char *path) {

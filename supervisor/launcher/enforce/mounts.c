@@ -81,10 +81,15 @@ static void make_parents(const char *path) {
     }
 }
 
+static bool make_node(const char *path, bool folder) {
+    return (folder ? mkdir(path, 0755) : mknod(path, S_IFREG | 0444, 0)) == 0 || errno == EEXIST;
+}
+
 static bool make_place(const char *path, bool folder, Error *error) {
+    if (make_node(path, folder))
+        return true;
     make_parents(path);
-    return (folder ? mkdir(path, 0755) : mknod(path, S_IFREG | 0444, 0)) == 0 || errno == EEXIST ||
-           error_errno(error, "cannot make %s in the sandbox", path);
+    return make_node(path, folder) || error_errno(error, "cannot make %s in the sandbox", path);
 }
 
 static bool make_link(const char *path, const char *target, Error *error) {

@@ -32,6 +32,7 @@ static struct {
     Buf records;
     Map paths, listings; /* to a Witness each */
     Map folders;         /* to a WitnessedFolder each */
+    Buf walked;          /* the last path noted, up to the step that ended the walk */
 } collected;
 
 /* Inode numbers are reused, so a folder is also known by its birth. Whatever else has content that
@@ -118,23 +119,36 @@ void witnesses_take(Buf *out) {
     buf_put(out, buf_str(&collected.records));
     map_each(&collected.folders, put_folder, out);
     buf_clear(&collected.records);
+    buf_clear(&collected.walked);
     map_free_values(&collected.paths);
     map_free_values(&collected.listings);
     map_free_values(&collected.folders);
     collected.on = false;
 }
 
+/* The length of the leading folders that `path` shares with the last one. They are noted already.
+ */
+static size_t noted_length(const char *path) {
+    size_t length = 0;
+    for (size_t at = 0; at < collected.walked.len && path[at] == collected.walked.data[at]; at++)
+        if (path[at] == '/' && path[at + 1])
+            length = at;
+    return length;
+}
+
 /* Notes each step down to `path`, as far as they are folders. `whole` says that it got there. */
 static const Witness *note_steps(const char *path, bool *whole) {
     AUTO_FREE char *step = xstrdup(path);
     const Witness *last;
-    char *end = step;
+    char *end = step + noted_length(path);
     do {
         end = strchrnul(end + 1, '/');
         *end = '\0';
         last = note(step, false);
         *end = path[end - step];
     } while (*end && S_ISDIR(last->mode));
+    buf_resize(&collected.walked, 0);
+    buf_put(&collected.walked, (Str){path, (size_t)(end - step)});
     *whole = !*end;
     return last;
 }
