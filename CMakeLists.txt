@@ -103,6 +103,13 @@ include(auditd/console/page.cmake)
 postern_executable(postern supervisor/cli/main.c cli)
 postern_executable(postern-supervisor supervisor/daemon/main.c supervisor)
 postern_executable(postern-launcher supervisor/launcher/main.c launcher)
+# The launcher needs only SHA-256 from libcrypto. Loading the whole library would cost each run's
+# first command about a millisecond, and make every later fork dearer.
+find_library(CRYPTO_ARCHIVE libcrypto.a HINTS ${CRYPTO_LIBDIR})
+if(CRYPTO_ARCHIVE)
+  set_property(TARGET postern-launcher PROPERTY LINK_LIBRARIES ${CRYPTO_ARCHIVE} launcher)
+  target_link_options(postern-launcher PRIVATE -Wl,--undefined=SHA256_Init)
+endif()
 postern_executable(postern-resolver supervisor/resolver/main.c resolver)
 postern_executable(postern-broker broker/daemon/main.c broker)
 postern_executable(postern-connector broker/connector/main.c connector)
