@@ -6,6 +6,7 @@
 #include "protocol/redact/redact.h"
 
 #include <ctype.h>
+#include <endian.h>
 #include <stdio.h>
 
 /* A gram is four bytes. A form gives the hashes of its last `stride` grams, which overlap, so a
@@ -22,7 +23,7 @@
 #define PREFETCH_BYTES 2048
 #define WRAP_MIN 60 /* the shortest lines of base64 in common use are Ruby's */
 #define WRAP_SAMPLE 16
-#define SEAM_BYTES (2 * LONG_STRIDE) /* on each side of a line break */
+#define SEAM_BYTES ((size_t)2 * LONG_STRIDE) /* on each side of a line break */
 #define ALWAYS_INLINE inline __attribute__((always_inline))
 
 typedef struct MaskFingerprint MaskFingerprint;
@@ -286,33 +287,49 @@ static ALWAYS_INLINE WrappedLine line_after(Str text, WrappedLine line) {
                                                 : line_at(text, start);
 }
 
-/* Whether a break splits the end of a form, in the lines from `start` on. If none does, `end` is
- * where they end. Two grams at each break tell, which costs far less than joining the lines. */
+/* Two grams tell whether a break splits the end of a form. The first has all but one of its bytes
+ * before the break, and the second lies a stride further. `before` and `after` are the break's two
+ * sides. */
+static inline bool is_seam_wanted(const Masker *masker, const char *before, const char *after) {
+    uint32_t gram;
+    memcpy(&gram, before - GRAM_BYTES, sizeof(gram));
+    gram = htole32(le32toh(gram) >> 8 | (uint32_t)(uint8_t)*after << 24);
+    return is_wanted(masker, gram_hash((const char *)&gram)) |
+           is_wanted(masker, gram_hash(after + masker->stride - (GRAM_BYTES - 1)));
+}
+
+/* The same two grams, looked at closely. `seam` starts with the last bytes before `next`, and is
+ * left starting with the last up to its end. */
+static bool seam_splits_an_end(const Masker *masker, char seam[2 * SEAM_BYTES], Str next) {
+    const size_t first = SEAM_BYTES - (GRAM_BYTES - 1), taken = MIN(next.len, SEAM_BYTES);
+    const Str joined = {seam, 2 * SEAM_BYTES};
+    memcpy(seam + SEAM_BYTES, next.data, taken);
+    const bool splits = look_at(masker, joined, first, NULL) ||
+                        look_at(masker, joined, first + masker->stride, NULL);
+    memmove(seam, seam + taken, SEAM_BYTES - taken);
+    memcpy(seam + SEAM_BYTES - taken, next.data + next.len - taken, taken);
+    return splits;
+}
+
+/* Whether any break does, in the lines from `start` on. If none does, `end` is where they end. */
 static bool splits_an_end(const Masker *masker, Str text, size_t start, size_t *end) {
-    char seam[2 * SEAM_BYTES] =
-        ""; /* the last bytes of the lines so far, and the next line's first */
-    const size_t first = SEAM_BYTES - GRAM_BYTES + 1, second = first + masker->stride;
-    for (WrappedLine line = line_at(text, start);; line = line_after(text, line)) {
-        const size_t length = line.end - line.start;
+    char seam[2 * SEAM_BYTES] = "";
+    WrappedLine line = line_at(text, start);
+    for (WrappedLine next; line.gap; line = next) {
+        next = line_after(text, line);
+        const char *before = text.data + line.end;
+        const Str after = {text.data + next.start, next.end - next.start};
         __builtin_prefetch(text.data + MIN(line.end + PREFETCH_BYTES, text.len));
-        if (length >= SEAM_BYTES)
-            memcpy(seam + SEAM_BYTES, text.data + line.start, SEAM_BYTES);
-        else
-            memcpy(seam + SEAM_BYTES, text.data + line.start, length);
-        if ((is_wanted(masker, gram_hash(seam + first)) &&
-             look_at(masker, (Str){seam, sizeof(seam)}, first, NULL)) ||
-            (is_wanted(masker, gram_hash(seam + second)) &&
-             look_at(masker, (Str){seam, sizeof(seam)}, second, NULL)))
-            return true;
-        if (!line.gap) {
-            *end = line.end;
-            return false;
+        if (line.end - line.start >= SEAM_BYTES) {
+            if (after.len >= SEAM_BYTES && !is_seam_wanted(masker, before, after.data))
+                continue;
+            memcpy(seam, before - SEAM_BYTES, SEAM_BYTES);
         }
-        if (length >= SEAM_BYTES)
-            memcpy(seam, text.data + line.end - SEAM_BYTES, SEAM_BYTES);
-        else
-            memmove(seam, seam + length, SEAM_BYTES);
+        if (seam_splits_an_end(masker, seam, after))
+            return true;
     }
+    *end = line.end;
+    return false;
 }
 
 /* Scans the lines of base64 from `start` on as one. A secret gets a span in each line that it

@@ -285,6 +285,7 @@ int main(void) {
         cmocka_unit_test(only_the_secret_changes),
         cmocka_unit_test(spellings_of_real_libraries),
         cmocka_unit_test(wrapped_base64_is_masked_wherever_the_break_falls),
+        cmocka_unit_test(a_secret_is_masked_over_lines_of_any_length),
         cmocka_unit_test(a_cut_leaves_no_part),
         cmocka_unit_test(a_stream_that_is_cut_anywhere_never_shows_the_end_of_a_secret),
         cmocka_unit_test(any_secret_at_any_place_and_nothing_else),
