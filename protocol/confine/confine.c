@@ -187,9 +187,13 @@ static bool restrict_syscalls(const Confinement *confinement, Error *error) {
     if (confinement->open_hook)
         strings_add(&handled, "openat");
     failed |= add_rules(filter, SCMP_ACT_ERRNO(EACCES), harmless_probes, strings_list(&handled));
-    /* Signals 0 to 30 and 32 to 63: every one but SIGSYS, whatever the upper half holds. */
-    static_assert(SIGSYS == 31, "the two rules below leave out signal 31");
-    failed |= seccomp_rule_add(filter, allow, SCMP_SYS(rt_sigaction), 1, SCMP_A0(SCMP_CMP_LT, 31));
+    /* Signals 0 to 63 but for SIGSYS, whatever the upper half holds. It is 31, or 12 on MIPS. */
+    static_assert(SIGSYS < 32, "the last of these rules allows 32 to 63");
+    failed |=
+        seccomp_rule_add(filter, allow, SCMP_SYS(rt_sigaction), 1, SCMP_A0(SCMP_CMP_LT, SIGSYS));
+    for (scmp_datum_t above = SIGSYS + 1; above < 32; above++)
+        failed |=
+            seccomp_rule_add(filter, allow, SCMP_SYS(rt_sigaction), 1, SCMP_A0(SCMP_CMP_EQ, above));
     failed |= seccomp_rule_add(filter, allow, SCMP_SYS(rt_sigaction), 1,
                                SCMP_A0(SCMP_CMP_MASKED_EQ, ~(scmp_datum_t)31, 32));
     failed |= seccomp_rule_add(filter, allow, SCMP_SYS(mmap), 1, not_executable);

@@ -25,8 +25,6 @@
 #define SECOND(machine) (machine)->__gregs[REG_A0 + 1]
 #define THIRD(machine) (machine)->__gregs[REG_A0 + 2]
 #define RESULT(machine) (machine)->__gregs[REG_A0]
-#else
-#error "name this architecture's system call registers"
 #endif
 
 /* Looked up beforehand: libseccomp allocates, and the trapped call may be the allocator's own. */
@@ -37,16 +35,26 @@ static struct iovec piece(const char *text) {
     return (struct iovec){(void *)text, strlen(text)};
 }
 
-static void on_trap(int number UNUSED, siginfo_t *info, void *context) {
-    mcontext_t *machine = &((ucontext_t *)context)->uc_mcontext;
+bool trap_can_hook_open(void) {
+#ifdef RESULT
+    return true;
+#else
+    return false;
+#endif
+}
+
+static void on_trap(int number UNUSED, siginfo_t *info, void *context UNUSED) {
     const unsigned call = (unsigned)info->si_syscall;
+#ifdef RESULT
     if (info->si_code == CODE_SECCOMP && call == SYS_openat && hook) {
+        mcontext_t *machine = &((ucontext_t *)context)->uc_mcontext;
         const int saved = errno;
         /* NOLINTNEXTLINE(performance-no-int-to-ptr): a register holds the pointer */
         RESULT(machine) = hook((const char *)SECOND(machine), (int)THIRD(machine));
         errno = saved;
         return;
     }
+#endif
     if (info->si_code == CODE_SECCOMP) {
         const struct iovec line[] = {piece(program_invocation_short_name),
                                      piece(": its seccomp filter forbids the system call "),

@@ -14,5 +14,9 @@
  * thread, so it may neither allocate nor lock. */
 typedef int OpenHook(const char *path, int flags);
 
+/* Whether an OpenHook is ever called. That takes the names of this architecture's registers, which
+ * trap.c has for x86-64, ARM64 and RISC-V. */
+bool trap_can_hook_open(void);
+
 /* Call before the filter is loaded. With `open_hook`, openat() is answered by it, and not fatal. */
 bool trap_install(OpenHook *open_hook, Error *error);

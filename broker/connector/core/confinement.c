@@ -15,6 +15,10 @@ static const List syscalls = LIST(
     "sendto", "sendmmsg", "recvfrom", "pipe2", "eventfd2",
     "fstat", "newfstatat", "lseek",
     "uname", "getuid", "geteuid", "getgid", "getegid", "sched_getaffinity", "clock_nanosleep");
+
+/* For a connector that has no opener: see opener.h. */
+static const List own_opening = LIST(
+    "openat", "landlock_create_ruleset", "landlock_add_rule", "landlock_restrict_self");
 /* clang-format on */
 
 /* These get an errno, since libc tries nscd and netlink and copes without. */
@@ -37,13 +41,21 @@ static bool narrow_arguments(Error *error) {
 }
 
 bool connector_confine(const ChildStart *start, Error *error) {
-    const Confinement confinement = {
-        .syscalls = syscalls, .network = true, .threads = true, .open_hook = opener_open};
+    const bool has_opener = trap_can_hook_open();
+    SCOPED(Strings) allowed = {0};
+    strings_add_all(&allowed, syscalls);
+    strings_add_all(&allowed, has_opener ? NULL : own_opening);
+    const Confinement confinement = {.read = has_opener ? NULL : LIST("/"),
+                                     .only_reads = !has_opener,
+                                     .syscalls = strings_list(&allowed),
+                                     .network = true,
+                                     .threads = true,
+                                     .open_hook = has_opener ? opener_open : NULL};
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0) /* a sandbox's connection takes four */
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
     /* Any other source of names is a library to load, and no code can be mapped from here on. */
     __nss_configure_lookup("hosts", "files dns");
-    return opener_start(start, error) && narrow_arguments(error) &&
+    return (!has_opener || opener_start(start, error)) && narrow_arguments(error) &&
            confine(start, &confinement, error);
 }

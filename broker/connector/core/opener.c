@@ -2,6 +2,7 @@
 
 #include "protocol/base/file.h"
 #include "protocol/base/log.h"
+#include "protocol/confine/landlock.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -95,12 +96,16 @@ static int open_listed(const char *path, List allowed) {
                                                                            : -EACCES;
 }
 
+static void add_system_files(Strings *paths) {
+    strings_add_all(paths, system_files);
+    strings_add_all(paths, LIST(X509_get_default_cert_file(), X509_get_default_cert_dir()));
+}
+
 static _Noreturn void serve(const ChildStart *start, int from) {
     static char request[MAX_REQUEST_BYTES + 1];
     Strings allowed = {0};
     Error error;
-    strings_add_all(&allowed, system_files);
-    strings_add_all(&allowed, LIST(X509_get_default_cert_file(), X509_get_default_cert_dir()));
+    add_system_files(&allowed);
     if (!confine(start, &(Confinement){.read = LIST("/"), .syscalls = syscalls}, &error))
         log_fatal("%s", error.text);
     for (bool sealed = false;;) {
@@ -136,7 +141,25 @@ bool opener_start(const ChildStart *start, Error *error) {
     serve(start, CHILD_LINK_FD);
 }
 
+static bool allow_by_landlock(List paths, Error *error) {
+    SCOPED(Strings) allowed = {0};
+    Landlock ruleset;
+    if (landlock_abi() == 0)
+        return true;
+    if (!landlock_begin(&ruleset, true, error))
+        return false;
+    add_system_files(&allowed);
+    strings_add_all(&allowed, paths);
+    /* A file that is left out fails only the requests that need it. */
+    LIST_EACH (path, strings_list(&allowed))
+        if (!landlock_allow(&ruleset, path, ACCESS_READ, error))
+            log_line("%s", error->text);
+    return landlock_enforce(&ruleset, error);
+}
+
 bool opener_allow(List paths, Error *error) {
+    if (!trap_can_hook_open())
+        return allow_by_landlock(paths, error);
     SCOPED(Buf) list = {0};
     LIST_EACH (path, paths)
         buf_put(&list, (Str){path, strlen(path) + 1});

@@ -7,6 +7,10 @@
  * traps each openat(), also those inside libc and OpenSSL, and hands the name to the opener: a
  * process forked before any credential arrived, which has no network. The opener compares the name
  * with its list as the file system is at that moment, and passes back a read-only descriptor.
+ *
+ * On an architecture where trap_can_hook_open() is false there is no opener. The connector opens
+ * files itself, and opener_allow() holds it to the same list by Landlock. So it loses a file that
+ * is replaced, until its next start.
  */
 #pragma once
 

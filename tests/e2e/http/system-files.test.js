@@ -140,6 +140,14 @@ scenario('a syslog collector is trusted once its CA is in the bundle', async (si
   await until('records arrive', () => received.includes('"event"'));
 });
 
+// Whether the fixture connector-NAME succeeds in `attempt`.
+function probe(site, through, name, mode, attempt) {
+  const words = [path.join(BUILD, `tests/connector-${name}`), mode, ...attempt.split(' '), site.workspace];
+  const { stdout, stderr } = spawnSync(through[0], [...through.slice(1), ...words], { encoding: 'utf8' });
+  assert.match(stdout, /allowed|refused/, stderr);
+  return stdout.includes('allowed');
+}
+
 scenario('a connector reads nothing else in /etc, by any name', (site) => {
   const { etc, through } = ownEtc(site);
   site.write(`${etc}/hosts`, '');
@@ -153,13 +161,16 @@ scenario('a connector reads nothing else in /etc, by any name', (site) => {
       'ssl/certs/key.pem', 'ssl/certs/../../passwd', 'ssl/certs/up/passwd'].map((name) => `read /etc/${name}`),
     'write /etc/hosts',
   ];
-  const allowed = (mode) =>
-    attempts.filter((attempt) => {
-      const probe = [path.join(BUILD, 'tests/connector-confined'), mode, ...attempt.split(' '), site.workspace];
-      const { stdout, stderr } = spawnSync(through[0], [...through.slice(1), ...probe], { encoding: 'utf8' });
-      assert.match(stdout, /allowed|refused/, stderr);
-      return stdout.includes('allowed');
-    });
+  const allowed = (mode) => attempts.filter((attempt) => probe(site, through, 'confined', mode, attempt));
   assert.deepEqual(allowed('free'), attempts);
   assert.deepEqual(allowed('confined'), ['read /etc/hosts', 'read /etc/ssl/certs/ca.pem']);
+}, NEEDS_NAMESPACES);
+
+scenario('without an opener, as on other architectures, a connector reads the same files and no others', (site) => {
+  const { etc, through } = ownEtc(site);
+  for (const name of ['hosts', CAS, 'hosts.secret']) site.write(`${etc}/${name}`, '');
+  const attempts = ['read /etc/hosts', `read /etc/${CAS}`, 'read /etc/hosts.secret', 'write /etc/hosts'];
+  const allowed = (mode) => attempts.filter((attempt) => probe(site, through, 'no-registers', mode, attempt));
+  assert.deepEqual(allowed('free'), attempts);
+  assert.deepEqual(allowed('confined'), attempts.slice(0, 2));
 }, NEEDS_NAMESPACES);
