@@ -2,6 +2,7 @@
 import fs from 'node:fs';
 import { text as readText } from 'node:stream/consumers';
 import { SDK_CLIENTS } from '../harness/clients.js';
+import { shiftBrokersClock } from '../harness/clock.js';
 import { AUDIENCE, ISSUER, certificate, jwksOf, jwt, signingKey } from '../harness/credentials.js';
 import { Caller, connectHttpSdk, listenOn, listeningUrl, serveHttp } from '../harness/endpoint.js';
 import {
@@ -207,6 +208,34 @@ scenario('a connector fetches the JWKS, and again for a new key', async (site, c
   assert.ok(fetches < 15, `${fetches} fetches`);
   const { token } = await createKey(site, '--user', 'ci');
   assert.equal(await statusWith(url, { token }), 200);
+});
+
+scenario('the last keys of an issuer that is down hold for a day', async (site, context) => {
+  const key = signingKey('1', 'ed25519');
+  let isUp = true;
+  const issuer = await serve(context, (_request, response) => response.writeHead(isUp ? 200 : 500).end(jwksOf(key)));
+  const advanceTo = shiftBrokersClock(site);
+  const settings = { issuer: ISSUER, audience: AUDIENCE, jwks: `${issuer.origin}/keys` };
+  const url = await serveHttp(site, { auth: 'jwt', jwt: settings });
+  const known = jwt('EdDSA', key);
+  const statuses = async (jti) => [
+    await statusWith(url, { token: known }),
+    await statusWith(url, { token: jwt('EdDSA', key, { jti }) }),
+  ];
+  const HOUR = 3600;
+
+  assert.deepEqual(await statuses(1), [200, 200]);
+  isUp = false;
+  advanceTo(23 * HOUR);
+  assert.deepEqual(await statuses(2), [200, 200]);
+  await until('the log says why', () => /JWKS .* HTTP 500/.test(site.log()));
+  advanceTo(25 * HOUR);
+  assert.deepEqual(await statuses(3), [503, 503]);
+  isUp = true;
+  assert.deepEqual(await statuses(4), [200, 200]);
+  // A day without callers costs the next one nothing but a fetch.
+  advanceTo(50 * HOUR);
+  assert.deepEqual(await statuses(5), [200, 200]);
 });
 
 scenario('the official clients find the issuer, and their token goes no further', async (site, context) => {

@@ -4,6 +4,8 @@
 #include "protocol/base/log.h"
 
 #define JWKS_FRESH_MS ((uint64_t)10 * 60 * 1000)
+/* Whoever has stolen a key, and can cut Postern off from the issuer, must not outlast its end. */
+#define JWKS_MAX_AGE_MS ((uint64_t)24 * 60 * 60 * 1000)
 /* Anyone can show a token with an unknown key, and the issuer must not suffer for it. */
 #define JWKS_ASKS_PER_MINUTE 6
 #define MAX_KNOWN_TOKENS 4096
@@ -115,7 +117,7 @@ static void ask_for_jwks(Endpoint *endpoint) {
     link_send(broker.supervisor, jwks_ask, .listener = endpoint->id);
 }
 
-/* While the issuer cannot be reached, its last keys hold. */
+/* While the issuer cannot be reached, its last keys hold, up to JWKS_MAX_AGE_MS. */
 void auth_take_jwks(Endpoint *endpoint, const Message_jwks *message) {
     Issuer *issuer = &endpoint->issuer;
     Error error;
@@ -144,6 +146,8 @@ static bool check_jwt(HttpExchange *exchange, const char *token, const Digest *h
     Issuer *issuer = &endpoint->issuer;
     JwtFault fault;
     Error error;
+    if (issuer->jwks && clock_ms() - issuer->got_ms > JWKS_MAX_AGE_MS)
+        auth_clear(issuer);
     if (issuer->jwks && clock_ms() - issuer->got_ms > JWKS_FRESH_MS)
         ask_for_jwks(endpoint);
     CallerIdentity *identity = map_get(&issuer->known_tokens, str(hash->hex));
