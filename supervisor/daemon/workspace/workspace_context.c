@@ -33,6 +33,10 @@ void workspace_context_protect_own(Workspace *workspace) {
     Strings *own = &workspace->ctx.own;
     strings_clear(own);
     strings_add_all(own, LIST(supervisor->config_path, supervisor->state_dir, GUARDRAILS_PATH));
+    /* The next start or reload follows the links in these names, so no sandbox may change one. */
+    LIST_EACH (name, LIST(supervisor->config_name ?: "", getenv(GUARDRAILS_VARIABLE)))
+        if (name[0] == '/')
+            strings_add_once(own, name);
     LIST_EACH (path, strings_list(&supervisor->config->guardrail_files))
         strings_add_once(own, path);
     strings_clear(&workspace->ctx.programs);
