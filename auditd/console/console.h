@@ -58,8 +58,8 @@ void reply_json(Request *request, const Buf *json);
 /* Returns false. */
 bool reply_problem(Request *request, int status, const char *text);
 /* "" if it is missing. */
-const char *visit_text(const PageRequest *asked, const char *name);
-int64_t visit_number(const PageRequest *asked, const char *name);
+const char *parameter_text(const PageRequest *asked, const char *name);
+int64_t parameter_number(const PageRequest *asked, const char *name);
 /* A call's arguments for a person, as "arguments": [{name, text, is_text}]. Numbers keep their
  * digits, which they would not in JavaScript. */
 void json_add_arguments(Buf *out, const Json *arguments);

@@ -138,7 +138,7 @@ void serve_export(PageRequest *asked) {
 }
 
 void serve_download(PageRequest *asked) {
-    if (!secret_matches(ticket.secret, str(visit_text(asked, "ticket"))) ||
+    if (!secret_matches(ticket.secret, str(parameter_text(asked, "ticket"))) ||
         clock_ms() > ticket.expires) {
         reply_problem(asked->request, HTTP_FORBIDDEN, "That download has expired.");
         return;

@@ -191,10 +191,10 @@ void serve_events(PageRequest *asked) {
 
 /* The supervisor holds the rules for a decision. Its answer comes as news. */
 void serve_decide(PageRequest *asked) {
-    Page *page = page_find((uint64_t)visit_number(asked, "page"));
-    const char *id = visit_text(asked, "id");
+    Page *page = page_find((uint64_t)parameter_number(asked, "page"));
+    const char *id = parameter_text(asked, "id");
     Choice choice = 0;
-    while (choice < CHOICES && !streq(choice_name(choice), visit_text(asked, "choice")))
+    while (choice < CHOICES && !streq(choice_name(choice), parameter_text(asked, "choice")))
         choice++;
     if (choice == CHOICES || !run_id_valid(id)) {
         reply_problem(asked->request, HTTP_BADREQUEST, "that is no decision");

@@ -28,7 +28,8 @@ static bool add_record(void *context, const Found *found, bool *full, Error *err
 }
 
 void serve_records(PageRequest *asked) {
-    SCOPED(RecordListing) listing = {.room = MIN(visit_number(asked, "limit") ?: 50, MAX_RECORDS)};
+    SCOPED(RecordListing)
+    listing = {.room = MIN(parameter_number(asked, "limit") ?: 50, MAX_RECORDS)};
     SCOPED(Buf) out = {0};
     buf_putc(&out, '{');
     buf_putc(&listing.lines, '[');
@@ -50,7 +51,7 @@ void serve_call(PageRequest *asked) {
     row = database_query(console.audit_log,
                          "SELECT line, receipt FROM records LEFT JOIN receipts USING (seq)"
                          " WHERE seq = ?",
-                         VALUES(SQL_INT(visit_number(asked, "seq"))), &error);
+                         VALUES(SQL_INT(parameter_number(asked, "seq"))), &error);
     const Json *record = rows_next(&row) ? record_parse(&doc, rows_bytes(&row, 0), &error) : NULL;
     if (!record) {
         reply_problem(asked->request, HTTP_NOTFOUND, error.text);

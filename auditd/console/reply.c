@@ -29,12 +29,12 @@ bool reply_problem(Request *request, int status, const char *text) {
     return false;
 }
 
-const char *visit_text(const PageRequest *asked, const char *name) {
+const char *parameter_text(const PageRequest *asked, const char *name) {
     return evhttp_find_header(&asked->parameters, name) ?: "";
 }
 
-int64_t visit_number(const PageRequest *asked, const char *name) {
-    return strtoll(visit_text(asked, name), NULL, 10);
+int64_t parameter_number(const PageRequest *asked, const char *name) {
+    return strtoll(parameter_text(asked, name), NULL, 10);
 }
 
 static void put_argument(Buf *out, const Json *name, const Json *value) {

@@ -52,7 +52,7 @@ static void route(PageRequest *asked, const char *path) {
         }
     }
     bool is_page = method == EVHTTP_REQ_GET && streq(path, "/");
-    const char *key = is_page ? gate_exchange(request, visit_text(asked, "token")) : NULL;
+    const char *key = is_page ? gate_exchange(request, parameter_text(asked, "token")) : NULL;
     if (!key && !gate_check_pass(request, PASS_COOKIE))
         return;
     if (is_page)

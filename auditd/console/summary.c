@@ -156,9 +156,9 @@ static void add_bars(Buf *out, SliceSummary *summary) {
 void serve_summary(PageRequest *asked) {
     AUTO(SliceSummary) *summary = NEW(SliceSummary);
     SCOPED(Buf) out = {0};
-    summary->start = MAX(visit_number(asked, "start"), 0);
-    summary->step = MAX(visit_number(asked, "step"), 1);
-    summary->by_run = streq(visit_text(asked, "by"), "run");
+    summary->start = MAX(parameter_number(asked, "start"), 0);
+    summary->step = MAX(parameter_number(asked, "step"), 1);
+    summary->by_run = streq(parameter_text(asked, "by"), "run");
     buf_putc(&out, '{');
     if (!slice_run(asked, LIST("start", "step", "by"), count_call, summary, &out))
         return;
