@@ -7,14 +7,14 @@ import { exportButton } from './export.js';
 import { advice, filterBar, queryOf, rangePicker, spanOf } from './filters.js';
 import { prunedNotice } from './proof.js';
 import { addressWith } from './route.js';
-import { MOST_BARS, Summary } from './summary.js';
+import { MAX_BARS, Summary } from './summary.js';
 
 /** @import { Query } from './api.js' */
 /** @import { Settings, View } from './route.js' */
 
 const PAGE = 50;
 const SLOWEST = 200;
-const MOST_LIVE_ROWS = 1000;
+const MAX_LIVE_ROWS = 1000;
 
 /** @param {Query} query @param {Settings} settings @param {AbortSignal} signal */
 function callList(query, settings, signal) {
@@ -46,7 +46,7 @@ function callList(query, settings, signal) {
     const found = await findRecords({ ...query, sort: 'newest', after: last }, PAGE, signal);
     last = found.last;
     if (!found.records.length) return;
-    if (found.next || !rows.children.length || rows.children.length > MOST_LIVE_ROWS) {
+    if (found.next || !rows.children.length || rows.children.length > MAX_LIVE_ROWS) {
       fill(rows);
       last = 0;
       await showOlder();
@@ -95,14 +95,14 @@ export function activityView(root, settings, signal) {
   /** @type {Summary | undefined} */
   let summary;
   async function count() {
-    if (!summary || summary.bars > MOST_BARS)
+    if (!summary || summary.bars > MAX_BARS)
       summary = new Summary(queryOf(settings), await spanOf(settings, signal));
     const counted = summary;
     await counted.update(signal, () => {
       figures.draw(counted);
       filters.offer(counted);
     });
-    if (counted.bars > MOST_BARS && counted.to < Date.now() - counted.step) await count();
+    if (counted.bars > MAX_BARS && counted.to < Date.now() - counted.step) await count();
   }
   follow(count, signal, complainIn(trouble));
 }

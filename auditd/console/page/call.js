@@ -17,7 +17,7 @@ import {
 /** @import { Argument, LogRecord } from './api.js' */
 /** @import { Child } from './dom.js' */
 
-const MOST_STEPS = 200;
+const MAX_STEPS = 200;
 
 /** @param {LogRecord} call */
 export function callRow(call) {
@@ -188,7 +188,7 @@ export function openCall(id, signal) {
   let shown = -1;
 
   async function load() {
-    const { records } = await findRecords({ call: id }, MOST_STEPS, signal);
+    const { records } = await findRecords({ call: id }, MAX_STEPS, signal);
     if (records.length === shown) return;
     shown = records.length;
     const call =

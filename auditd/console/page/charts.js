@@ -14,7 +14,7 @@ import {
   shortClock,
   weekdayAndClock,
 } from './format.js';
-import { MOST_BARS } from './summary.js';
+import { MAX_BARS } from './summary.js';
 
 /** @import { Summary } from './summary.js' */
 /**
@@ -130,7 +130,7 @@ function chart(kind) {
   /** @param {Summary} summary */
   function draw(summary) {
     shown = summary;
-    bars = Math.min(summary.bars, MOST_BARS);
+    bars = Math.min(summary.bars, MAX_BARS);
     const columns = Array.from({ length: bars }, (_, bar) => kind.heights(summary, bar));
     const most = Math.max(...columns.flat());
     const rectangles = columns.flatMap((heights, bar) =>

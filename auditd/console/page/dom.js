@@ -6,7 +6,7 @@
 
 // Control, invisible and direction-changing characters. U+FE0F only makes an emoji colourful.
 const UNSEEN = /((?!\ufe0f)[\p{Cc}\p{Cf}\p{Cs}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}])/u;
-const MOST_MARKS = 2000;
+const MAX_MARKS = 2000;
 
 /** @param {string} character */
 function escapeOf(character) {
@@ -26,7 +26,7 @@ function appendText(parent, text, keepsLines) {
   text.split(UNSEEN).forEach((part, index) => {
     if (index % 2 === 0 || (keepsLines && '\n\t'.includes(part))) {
       run += part;
-    } else if (++marks > MOST_MARKS) {
+    } else if (++marks > MAX_MARKS) {
       run += escapeOf(part);
     } else {
       parent.append(run, h('mark', { title: 'An invisible character' }, escapeOf(part)));

@@ -26,7 +26,7 @@ const MENUS = {
   user: 'User',
   workspace: 'Workspace',
 };
-const MOST_CHOICES = 200;
+const MAX_CHOICES = 200;
 
 /** @param {number} time */
 const moment = (time) => `${new Date(time).toISOString().slice(0, 19)}Z`;
@@ -150,7 +150,7 @@ export function filterBar(settings) {
       const commonest = summary
         .group(name)
         .sort((a, b) => b.calls - a.calls)
-        .slice(0, MOST_CHOICES);
+        .slice(0, MAX_CHOICES);
       offer(commonest.map((tally) => tally.name).sort());
     }
   };

@@ -9,7 +9,7 @@ import { DAY, HOUR, MINUTE } from './format.js';
  */
 
 // The console counts in 64 bars. The spare ones are for calls that come while the page is open.
-export const MOST_BARS = 64;
+export const MAX_BARS = 64;
 const USUAL_BARS = 48;
 const STEPS = [
   ...[1, 5, 15, 30].map((seconds) => seconds * 1000),
