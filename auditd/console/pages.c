@@ -1,5 +1,5 @@
 /*
- * Open pages. Each is sent a line of JSON for every piece of news, and watches the approval queue
+ * Open pages. Each is sent a line of JSON for every notification, and watches the approval queue
  * over a link of its own. So calls wait for a person exactly while a page is open.
  */
 #include "auditd/console/console.h"
@@ -43,11 +43,11 @@ static Page *page_find(uint64_t id) {
     return slot ? *slot : NULL;
 }
 
-static Buf news_of(const char *kind) {
-    Buf news = {0};
-    buf_putc(&news, '{');
-    json_add_text(&news, "kind", kind);
-    return news;
+static Buf notification_of(const char *kind) {
+    Buf notification = {0};
+    buf_putc(&notification, '{');
+    json_add_text(&notification, "kind", kind);
+    return notification;
 }
 
 static void set_behind(Page *page, bool behind) {
@@ -56,44 +56,44 @@ static void set_behind(Page *page, bool behind) {
         link_pause(page->supervisor, behind);
 }
 
-static void tell(Page *page, Buf *news) {
-    buf_puts(news, "}\n");
-    stream_send(&page->stream, buf_str(news));
+static void tell(Page *page, Buf *notification) {
+    buf_puts(notification, "}\n");
+    stream_send(&page->stream, buf_str(notification));
     set_behind(page, true);
 }
 
 static void tell_text(Page *page, const char *kind, const char *text) {
-    SCOPED(Buf) news = news_of(kind);
-    json_add_text(&news, "text", text);
-    tell(page, &news);
+    SCOPED(Buf) notification = notification_of(kind);
+    json_add_text(&notification, "text", text);
+    tell(page, &notification);
 }
 
 static void tell_request(Page *page, const Message_approval_item *item) {
-    SCOPED(Buf) news = news_of("request");
+    SCOPED(Buf) notification = notification_of("request");
     SCOPED(Buf) quoted = {0};
     SCOPED(JsonDoc) doc = {0};
-    json_open(&news, "request", '{');
-    json_add_text(&news, "id", item->id);
-    json_add_number(&news, "created", item->created);
-    json_add_text(&news, "workspace", item->workspace);
-    json_add_text(&news, "user", item->user);
-    json_add_text(&news, "run", streq(item->scope, SCOPE_COMMAND_LINE) ? "" : item->scope);
-    json_add_text(&news, "server", item->server);
-    json_add_text(&news, "tool", item->tool);
-    json_add_text(&news, "cwd", item->cwd);
-    json_add_list(&news, "paths", item->paths);
-    json_add_text(&news, "reason", item->reason);
-    json_add_bool(&news, "deletion", item->deletion);
-    json_add_text(&news, "rule", item->grant);
+    json_open(&notification, "request", '{');
+    json_add_text(&notification, "id", item->id);
+    json_add_number(&notification, "created", item->created);
+    json_add_text(&notification, "workspace", item->workspace);
+    json_add_text(&notification, "user", item->user);
+    json_add_text(&notification, "run", streq(item->scope, SCOPE_COMMAND_LINE) ? "" : item->scope);
+    json_add_text(&notification, "server", item->server);
+    json_add_text(&notification, "tool", item->tool);
+    json_add_text(&notification, "cwd", item->cwd);
+    json_add_list(&notification, "paths", item->paths);
+    json_add_text(&notification, "reason", item->reason);
+    json_add_bool(&notification, "deletion", item->deletion);
+    json_add_text(&notification, "rule", item->grant);
     const Json *arguments =
         item->server[0] ? json_parse(&doc, str(item->arguments), IGNORE_ERROR) : NULL;
     if (!arguments) {
         json_put_string(&quoted, str(item->arguments));
         arguments = json_parse(&doc, buf_str(&quoted), IGNORE_ERROR);
     }
-    json_add_arguments(&news, arguments);
-    buf_putc(&news, '}');
-    tell(page, &news);
+    json_add_arguments(&notification, arguments);
+    buf_putc(&notification, '}');
+    tell(page, &notification);
 }
 
 void page_unconnected(uint64_t id, const char *problem) {
@@ -189,7 +189,7 @@ void serve_events(PageRequest *asked) {
     timer_start(page->tick, TICK_MS);
 }
 
-/* The supervisor holds the rules for a decision. Its answer comes as news. */
+/* The supervisor holds the rules for a decision. Its answer comes as a notification. */
 void serve_decide(PageRequest *asked) {
     Page *page = page_find((uint64_t)parameter_number(asked, "page"));
     const char *id = parameter_text(asked, "id");

@@ -64,12 +64,12 @@ static bool converse(const Options *options, Link *connector, Callback *callback
     int typed = STDIN_FILENO;
     uint64_t until_ms = clock_ms() + PERSON_WAIT_MS;
     link_send(connector, login_begin, .redirect = callback->url);
-    for (const Message *news; (news = link_wait(connector, CONNECTOR_WAIT_MS, error));) {
-        if (news->type == MESSAGE_login_ended)
-            return !news->login_ended.problem[0] ||
-                   error_set(error, "%s", news->login_ended.problem);
-        if (news->type == MESSAGE_login_visit)
-            show_visit(options, &news->login_visit);
+    for (const Message *message; (message = link_wait(connector, CONNECTOR_WAIT_MS, error));) {
+        if (message->type == MESSAGE_login_ended)
+            return !message->login_ended.problem[0] ||
+                   error_set(error, "%s", message->login_ended.problem);
+        if (message->type == MESSAGE_login_visit)
+            show_visit(options, &message->login_visit);
         else if (!*visitor)
             say("That address does not belong to this login. Paste all of it, with its code and "
                 "state.");

@@ -80,7 +80,7 @@ export function percentSearched({ first, last, next = first }) {
   return `${Math.floor((100 * (last - next)) / Math.max(last - first, 1))}%`;
 }
 
-/** Calls `hear` with each piece of news, until the console ends. @param {(news: any) => void} hear */
+/** Calls `hear` with each notification, until the console ends. @param {(notification: any) => void} hear */
 export async function listen(hear) {
   const { body } = await send('events', {}, {});
   const reader = body?.pipeThrough(new TextDecoderStream()).getReader();

@@ -182,7 +182,7 @@ function remove(id) {
   rest();
 }
 
-/** @param {{kind: string, text: string, request: Pending}} news */
+/** @param {{kind: string, text: string, request: Pending}} notification */
 export function hearApprovals({ kind, text, request }) {
   if (kind === 'hello') page = text;
   if (kind === 'watching') apart = '';

@@ -126,10 +126,10 @@ function onKey(event) {
 
 async function stayConnected() {
   let problem = 'The console is not running.';
-  await listen((news) => {
+  await listen((notification) => {
     fill(banner);
-    if (news.kind === 'grown') log.dispatchEvent(new Event('grown'));
-    else hearApprovals(news);
+    if (notification.kind === 'grown') log.dispatchEvent(new Event('grown'));
+    else hearApprovals(notification);
   }).catch((error) => (problem = error.message));
   hearApprovals(/** @type {any} */ ({ kind: 'apart', text: problem }));
   if (!banner.firstChild) fill(banner, icon('alert'), `This page is no longer live. ${problem}`);
