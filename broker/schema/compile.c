@@ -12,7 +12,7 @@ typedef struct CompileJob {
 /* After a failure the rest of the current node is still built, and then thrown away. */
 typedef struct Compiler {
     Schema *schema;
-    Resolver resolver;
+    SchemaResolver resolver;
     SchemaNode **nodes; /* by position in the source */
     VEC(CompileJob) jobs;
     Map anchor_names; /* to the first string that has the name */

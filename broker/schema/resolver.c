@@ -14,13 +14,13 @@ struct SchemaPlace {
     const Json **children; /* sorted keys, or items; made when a pointer first passes through */
 };
 
-static bool scan(Resolver *resolver, const Json *schema, Resource *resource, Error *error);
+static bool scan(SchemaResolver *resolver, const Json *schema, Resource *resource, Error *error);
 
-static SchemaPlace *place_of(const Resolver *resolver, const Json *node) {
+static SchemaPlace *place_of(const SchemaResolver *resolver, const Json *node) {
     return &resolver->places[node - resolver->source];
 }
 
-static bool uri_fits(const Resolver *resolver, const Json *node, Str uri, Error *error) {
+static bool uri_fits(const SchemaResolver *resolver, const Json *node, Str uri, Error *error) {
     if (uri.len > SCHEMA_MAX_URI_BYTES)
         return where_refuse(error, resolver->source, node, "the URI is longer than %zu bytes",
                             SCHEMA_MAX_URI_BYTES);
@@ -28,7 +28,7 @@ static bool uri_fits(const Resolver *resolver, const Json *node, Str uri, Error 
            where_refuse(error, resolver->source, node, "the URI has a NUL");
 }
 
-static Resource *resource_add(Resolver *resolver, const Json *root, SchemaDialect dialect) {
+static Resource *resource_add(SchemaResolver *resolver, const Json *root, SchemaDialect dialect) {
     Resource *resource = NEW(Resource);
     *resource = (Resource){.root = root, .dialect = dialect};
     resource->number = (uint32_t)resolver->resources.count;
@@ -42,8 +42,8 @@ static void put_first(Map *map, Str key, const void *value) {
 }
 
 /* Moves *resource to the one that `id` starts, if it starts one. */
-static bool scan_id(Resolver *resolver, const Json *schema, const Json *id, Resource **resource,
-                    Error *error) {
+static bool scan_id(SchemaResolver *resolver, const Json *schema, const Json *id,
+                    Resource **resource, Error *error) {
     SCOPED(Buf) scratch = {0};
     SCOPED(Buf) uri = {0};
     Str reference = json_string(id, &scratch), anchor = uri_take_fragment(&reference);
@@ -64,7 +64,8 @@ static bool scan_id(Resolver *resolver, const Json *schema, const Json *id, Reso
     return true;
 }
 
-static bool scan_dialect(Resolver *resolver, const Json *uri, Resource *resource, Error *error) {
+static bool scan_dialect(SchemaResolver *resolver, const Json *uri, Resource *resource,
+                         Error *error) {
     if (!uri || uri->type == JSON_NULL)
         return true;
     resource->dialect = dialect_named(uri);
@@ -74,7 +75,7 @@ static bool scan_dialect(Resolver *resolver, const Json *uri, Resource *resource
                         STR_FORMAT(str_head(json_raw(uri), 200)));
 }
 
-static void scan_anchors(Resolver *resolver, const Json *schema, const Keywords *keywords,
+static void scan_anchors(SchemaResolver *resolver, const Json *schema, const Keywords *keywords,
                          Resource *resource) {
     SCOPED(Buf) scratch = {0};
     const Json *plain = keywords->value[KEYWORD_ANCHOR];
@@ -91,7 +92,7 @@ static void scan_anchors(Resolver *resolver, const Json *schema, const Keywords 
         vec_push(&resolver->dynamic_anchors, (DynamicAnchor){schema, dynamic});
 }
 
-static bool scan_keyword(Resolver *resolver, KeywordShape shape, const Json *value,
+static bool scan_keyword(SchemaResolver *resolver, KeywordShape shape, const Json *value,
                          Resource *resource, Error *error) {
     if (shape == SHAPE_SCHEMA_MAP)
         JSON_EACH_MEMBER (key, schema, value)
@@ -105,7 +106,7 @@ static bool scan_keyword(Resolver *resolver, KeywordShape shape, const Json *val
            scan(resolver, value, resource, error);
 }
 
-static bool scan(Resolver *resolver, const Json *schema, Resource *resource, Error *error) {
+static bool scan(SchemaResolver *resolver, const Json *schema, Resource *resource, Error *error) {
     Keywords keywords;
     SchemaDialect outer = resource->dialect;
     keywords_read(&keywords, schema, outer);
@@ -131,14 +132,15 @@ static bool scan(Resolver *resolver, const Json *schema, Resource *resource, Err
     return true;
 }
 
-bool resolver_scan(Resolver *resolver, const Json *source, Error *error) {
-    *resolver = (Resolver){.source = source, .places = xalloc(source->span * sizeof(SchemaPlace))};
+bool resolver_scan(SchemaResolver *resolver, const Json *source, Error *error) {
+    *resolver =
+        (SchemaResolver){.source = source, .places = xalloc(source->span * sizeof(SchemaPlace))};
     Resource *root = resource_add(resolver, source, DIALECT_2020);
     return scan_dialect(resolver, json_get(source, "$schema"), root, error) &&
            scan(resolver, source, root, error);
 }
 
-void resolver_clear(Resolver *resolver) {
+void resolver_clear(SchemaResolver *resolver) {
     for (size_t i = 0; resolver->places && i < resolver->source->span; i++)
         if (resolver->places[i].children)
             free(resolver->places[i].children);
@@ -153,7 +155,7 @@ void resolver_clear(Resolver *resolver) {
     map_clear(&resolver->by_uri);
 }
 
-const Resource *resolver_resource(const Resolver *resolver, const Json *schema) {
+const Resource *resolver_resource(const SchemaResolver *resolver, const Json *schema) {
     return place_of(resolver, schema)->resource;
 }
 
@@ -183,7 +185,7 @@ static const Json *member_at(SchemaPlace *place, const Json *object, const Buf *
     return key ? *key + 1 : NULL;
 }
 
-static void follow_pointer(Resolver *resolver, Str pointer, Target *target) {
+static void follow_pointer(SchemaResolver *resolver, Str pointer, Target *target) {
     SCOPED(Buf) token = {0};
     for (size_t at = 0; at < pointer.len && target->schema;) {
         buf_resize(&token, 0);
@@ -202,7 +204,7 @@ static void follow_pointer(Resolver *resolver, Str pointer, Target *target) {
     }
 }
 
-static void follow_fragment(Resolver *resolver, const Buf *decoded, Target *target) {
+static void follow_fragment(SchemaResolver *resolver, const Buf *decoded, Target *target) {
     Str fragment = buf_str(decoded);
     if (fragment.len > 0 && fragment.data[0] == '/') {
         follow_pointer(resolver, fragment, target);
@@ -215,7 +217,7 @@ static void follow_fragment(Resolver *resolver, const Buf *decoded, Target *targ
         target->dynamic_name = name;
 }
 
-bool resolver_follow(Resolver *resolver, const Resource *from, const Json *reference,
+bool resolver_follow(SchemaResolver *resolver, const Resource *from, const Json *reference,
                      Target *target, Error *error) {
     SCOPED(Buf) scratch = {0};
     SCOPED(Buf) text = {0};

@@ -21,13 +21,13 @@ typedef struct DynamicAnchor {
 
 typedef struct SchemaPlace SchemaPlace;
 
-typedef struct Resolver {
+typedef struct SchemaResolver {
     const Json *source;
     SchemaPlace *places; /* one for each node of the source */
     VEC(Resource *) resources;
     VEC(DynamicAnchor) dynamic_anchors;
     Map by_uri;
-} Resolver;
+} SchemaResolver;
 
 typedef struct Target {
     const Json *schema;
@@ -36,10 +36,10 @@ typedef struct Target {
 } Target;
 
 /* Clear it even after a failure. */
-bool resolver_scan(Resolver *resolver, const Json *source, Error *error);
-void resolver_clear(Resolver *resolver);
+bool resolver_scan(SchemaResolver *resolver, const Json *source, Error *error);
+void resolver_clear(SchemaResolver *resolver);
 /* NULL for a schema below an unknown keyword, which belongs to whatever holds it. */
-const Resource *resolver_resource(const Resolver *resolver, const Json *schema);
+const Resource *resolver_resource(const SchemaResolver *resolver, const Json *schema);
 /* `reference` is the string of a reference keyword within `from`. */
-bool resolver_follow(Resolver *resolver, const Resource *from, const Json *reference,
+bool resolver_follow(SchemaResolver *resolver, const Resource *from, const Json *reference,
                      Target *target, Error *error);

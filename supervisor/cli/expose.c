@@ -24,23 +24,23 @@ typedef struct Exposed {
     size_t tunnels;
 } Exposed;
 
-typedef struct Tunnel Tunnel;
+typedef struct ExposedTunnel ExposedTunnel;
 
 /* One direction. It reads only once its last read has been written. */
 typedef struct TunnelFlow {
-    Tunnel *tunnel;
+    ExposedTunnel *tunnel;
     int from, to;
     struct event *readable, *writable;
     Buf bytes;
     bool ended;
 } TunnelFlow;
 
-struct Tunnel {
+struct ExposedTunnel {
     Exposed *exposed;
     TunnelFlow flows[2];
 };
 
-static void tunnel_free(Tunnel *tunnel) {
+static void tunnel_free(ExposedTunnel *tunnel) {
     for (TunnelFlow *flow = tunnel->flows; flow < tunnel->flows + 2; flow++) {
         event_free(flow->readable);
         event_free(flow->writable);
@@ -54,7 +54,7 @@ static void tunnel_free(Tunnel *tunnel) {
 
 static void on_flow_ready(evutil_socket_t fd UNUSED, short what, void *context) {
     TunnelFlow *flow = context;
-    Tunnel *tunnel = flow->tunnel;
+    ExposedTunnel *tunnel = flow->tunnel;
     ssize_t count = what & EV_READ
                         ? read(flow->from, buf_reserve(&flow->bytes, COPY_BYTES), COPY_BYTES)
                         : send(flow->to, flow->bytes.data, flow->bytes.len, MSG_NOSIGNAL);
@@ -76,8 +76,8 @@ static void on_flow_ready(evutil_socket_t fd UNUSED, short what, void *context) 
 
 /* Owns both sockets. */
 static void tunnel_start(Exposed *exposed, int outside, int inside) {
-    Tunnel *tunnel = NEW(Tunnel);
-    *tunnel = (Tunnel){exposed, {{tunnel, outside, inside}, {tunnel, inside, outside}}};
+    ExposedTunnel *tunnel = NEW(ExposedTunnel);
+    *tunnel = (ExposedTunnel){exposed, {{tunnel, outside, inside}, {tunnel, inside, outside}}};
     exposed->tunnels++;
     for (TunnelFlow *flow = tunnel->flows; flow < tunnel->flows + 2; flow++) {
         flow->readable = must(event_new(loop(), flow->from, EV_READ, on_flow_ready, flow));
