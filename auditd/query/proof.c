@@ -157,7 +157,7 @@ static bool skip_line(void *context UNUSED, Str line UNUSED, Error *error UNUSED
 }
 
 /* The proof ends at the first fault. This reads on, to name every record that is lost. */
-static void survey_damage(StoreReader *reader, const Error *fault) {
+static void gather_damage(StoreReader *reader, const Error *fault) {
     if (fault->code == ERROR_DAMAGED)
         damage_note(&reader->damage, "it has a bad page");
     reader_each(reader, &(Query){0}, skip_line, NULL, IGNORE_ERROR);
@@ -175,7 +175,7 @@ static bool verify(StoreReader *reader, const AuditOptions *options, Error *erro
                                     verify_store(reader->audit_log, &trust, &verdict, error) &&
                                     reader_is_current(reader, error));
     if (!whole)
-        survey_damage(reader, error);
+        gather_damage(reader, error);
     if (options->json)
         put_verdict_json(&reader->out, &verdict, whole ? NULL : error->text);
     else if (whole)

@@ -3,7 +3,7 @@
 #include <limits.h>
 
 _Static_assert(PATH_KERNEL == 0 && PATH_LEXICAL == 1 && PATH_ENTRY == 2,
-               "inquiry_touched_forms() counts from the first form");
+               "policy_eval_touched_forms() counts from the first form");
 
 static const char *const unresolved[PATH_FORMS] = {"", "", "", ""};
 
