@@ -10,6 +10,8 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
+#define AS_BINARY_TREE 2
+
 /* clang-format off */
 static const List forbidden = LIST(
     "setns", "mount", "umount2", "pivot_root", "chroot", "open_tree", "move_mount", "fsopen",
@@ -91,6 +93,9 @@ static int deny_shared(scmp_filter_ctx filter, Sockets sockets, bool local) {
 bool filter_install(bool namespaces, Sockets sockets, bool local, Error *error) {
     scmp_filter_ctx filter = must(seccomp_init(SCMP_ACT_ALLOW));
     int failed = seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS);
+    /* The kernel runs a new filter once for every system call, so a tree loads sooner than a list.
+     */
+    failed |= seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, AS_BINARY_TREE);
     failed |= deny_all(filter, forbidden, EPERM);
     failed |= deny_all(filter, unavailable, ENOSYS);
     failed |= deny_if(filter, SCMP_SYS(unshare), 0, CLONE_NEWUSER, CLONE_NEWUSER);
