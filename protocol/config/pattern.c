@@ -13,10 +13,12 @@ char *glob_literal(const char *glob) {
 
 char *glob_escape(const char *text) {
     SCOPED(Buf) glob = {0};
-    for (; *text; text++) {
-        if (strchr("*?[\\", *text))
-            buf_putc(&glob, '\\');
-        buf_putc(&glob, *text);
+    while (*text) {
+        const size_t plain = strcspn(text, "*?[\\");
+        buf_put(&glob, (Str){text, plain});
+        text += plain;
+        if (*text)
+            buf_put(&glob, (Str){(char[]){'\\', *text++}, 2});
     }
     return buf_take(&glob);
 }

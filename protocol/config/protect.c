@@ -353,9 +353,12 @@ static void add_mount(Strings *mounts, const ProtectedEntry *entry, const char *
         buf_putc(&glob, '!');
     AUTO_FREE char *folder = glob_escape(streq(base, "/") && entry->parts.count ? "" : base);
     buf_puts(&glob, folder);
-    VEC_EACH (part, &entry->parts)
-        if (!part->any_depth)
-            buf_printf(&glob, "/%s", part->text);
+    VEC_EACH (part, &entry->parts) {
+        if (part->any_depth)
+            continue;
+        buf_putc(&glob, '/');
+        buf_puts(&glob, part->text);
+    }
     strings_add(mounts, glob.len ? buf_text(&glob) : "/");
 }
 
