@@ -164,6 +164,8 @@ void sandbox_environment(const Sandbox *sandbox, Strings *env) {
     add_default(env, "TMPDIR", sandbox->tmp);
     add_default(env, "USER", sandbox->user);
     add_default(env, "LOGNAME", sandbox->user);
+    if (sandbox->plan->launch->sandbox_id) /* or bash would look the user up, for each command */
+        add_default(env, "SHELL", sandbox->plan->program);
     if (sandbox->plan->launch->uid == 0) /* tar would expect the right to give files away */
         add_default(env, "TAR_OPTIONS", "--no-same-owner");
     if (sandbox->settings) {

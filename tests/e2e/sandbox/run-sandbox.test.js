@@ -94,6 +94,7 @@ onEachKernel('each command has its own variables, umask and folder', async (site
   const look = 'echo ${TZ-none} $(umask)';
   const through = ['sh', '-c', 'umask 077; exec "$@"', 'sh', ...site.through];
   assert.equal(await exec(site, look, 'one', { env: { TZ: 'UTC' }, through }), 'UTC 0077\n');
+  assert.equal(await exec(site, 'printenv SHELL', 'one', { env: { SHELL: '/bin/zsh' } }), '/bin/bash\n');
   assert.match(await exec(site, `${look}; ls $TMPDIR`), /^none 00[02]2\n.*left\.pid/s);
 });
 
