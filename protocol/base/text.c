@@ -301,11 +301,10 @@ char *path_with_home(const char *path, const char *home) {
 char *path_join(const char *folder, const char *path) {
     if (path[0] == '/')
         return xstrdup(path);
-    const size_t length = streq(folder, "/") ? 0 : strlen(folder), rest = strlen(path) + 1;
-    char *joined = xrealloc(NULL, length + 1 + rest, 1);
-    memcpy(joined, folder, length);
-    joined[length] = '/';
-    memcpy(joined + length + 1, path, rest);
+    char *joined = xrealloc(NULL, strlen(folder) + strlen(path) + 2, 1);
+    char *slash = streq(folder, "/") ? joined : stpcpy(joined, folder);
+    *slash = '/';
+    stpcpy(slash + 1, path);
     return joined;
 }
 
