@@ -12,7 +12,8 @@ TEST(only_allowed_paths_are_there) {
     rig.launch.write = LIST(at("cache"));
     inside("echo w >a; echo c >../cache/a; test $(cat ../shared/a) = s; echo t >/tmp/a;"
            "no 'echo x >../shared/a'; no 'chmod 600 ../shared/a'; no 'cat link';"
-           "for p in $ROOT/other $ROOT/own /etc/shadow /run /var; do no 'ls $p'; done;"
+           "for p in $ROOT/other $ROOT/own /etc/shadow /run; do no 'ls $p'; done;"
+           "test \"$(ls /var)\" = tmp;"
            "no 'test -w /usr'; no 'test -w /'; no 'test -w /etc/passwd'; echo out >/dev/stdout");
     assert_string_equal(buf_text(&rig.output), "out\n");
     outside("test $(cat workspace/a cache/a shared/a | tr -d '\\n') = wcs");
