@@ -78,10 +78,11 @@ postern_library(protocol FOLDERS protocol/base protocol/confine protocol/json pr
                      PkgConfig::CRYPTO PkgConfig::PCRE m)
 include(protocol/config/registries.cmake)
 include(supervisor/profiles/profiles.cmake)
-postern_library(launcher FOLDERS supervisor/launcher LINK protocol)
+postern_library(launcher FOLDERS supervisor/launcher LINK journal)
+postern_library(journal FOLDERS supervisor/journal LINK protocol)
 postern_library(supervisor FOLDERS supervisor/daemon LINK launcher)
 postern_library(resolver FOLDERS supervisor/resolver LINK launcher)
-postern_library(cli FOLDERS supervisor/cli LINK launcher policy PkgConfig::EVENT_HTTP)
+postern_library(cli FOLDERS supervisor/cli LINK launcher journal policy PkgConfig::EVENT_HTTP)
 postern_library(schema FOLDERS broker/schema LINK protocol)
 postern_library(mcp FOLDERS broker/mcp LINK protocol)
 postern_library(broker FOLDERS broker/daemon

@@ -1,0 +1,36 @@
+/* The net changes of a call, a turn or a run: what `changes`, `diff` and `undo` all work from. */
+#pragma once
+
+#include "supervisor/journal/reader.h"
+
+typedef enum NetOp {
+    NET_CREATE,
+    NET_MODIFY,
+    NET_DELETE,
+    NET_RENAME,
+    NET_MODE
+} NetOp;
+
+/*
+ * One file, link or folder. A renamed one may differ in content and mode too, and a modified one in
+ * type. A renamed folder is one change: what is in it is listed only where that changed as well.
+ */
+typedef struct NetChange {
+    NetOp op;
+    char *path; /* afterwards; for a deletion, as `from` */
+    char *from; /* before; for a creation, as `path`. They differ below a renamed folder too */
+    Version before, after;
+    VEC(Version) between; /* the others that the selected changes left there */
+    bool interrupted;     /* somebody else edited it between two of the selected changes */
+    bool unsettled;       /* its writer never logged `after`, which is what is there now */
+    bool doubtful;        /* unsettled, and changed after its writer had gone */
+} NetChange;
+
+typedef VEC(NetChange) NetChanges;
+void net_changes_clear(NetChanges *changes);
+DEFINE_SCOPED(NetChanges, net_changes_clear)
+
+/* Sorted by `path`. What ended as it began is left out. */
+void journal_net(Journal *journal, const Selection *selection, NetChanges *changes);
+/* "create", "modify", "delete", "rename" or "mode". */
+const char *net_op_name(NetOp op);

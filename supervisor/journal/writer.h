@@ -1,0 +1,60 @@
+/* Writes one segment of a journal: see journal.h. A writer is for one thread at a time. */
+#pragma once
+
+#include "supervisor/journal/journal.h"
+
+typedef struct JournalWriter JournalWriter;
+
+/* A path that has settled, and differs. It is at `path` now, and was at `from` unless that is NULL.
+ * One call may settle a path several times. */
+typedef void JournalSettled(void *context, const Author *author, const char *path, const char *from,
+                            const Version *before, const Version *after);
+
+typedef struct JournalSettings {
+    const char *workspace;
+    uint64_t max_bytes, max_days; /* undo.bytes and undo.days */
+    JournalSettled *settled;      /* may be NULL */
+    void *context;
+} JournalSettings;
+
+/* `folder` is a descriptor of journal_folder(), which it takes. It writes nothing until the first
+ * change. The process must ignore SIGIO, since open writers are found with leases. */
+JournalWriter *journal_writer_new(int folder, const JournalSettings *settings);
+/* Settles everything first. */
+void journal_writer_free(JournalWriter *writer);
+DEFINE_AUTO(JournalWriter, journal_writer_free)
+
+/* A name that is about to change. `status` is what is there now, or NULL. */
+typedef struct JournalPlace {
+    const char *path; /* real and absolute */
+    int parent;
+    const char *name;
+    const struct stat *status;
+} JournalPlace;
+
+typedef enum JournalAct {
+    JOURNAL_WRITE,  /* make it, open it for writing, or truncate it */
+    JOURNAL_REMOVE, /* unlink or rmdir */
+    JOURNAL_TOUCH,  /* set its mode or its times */
+    JOURNAL_RENAME,
+    JOURNAL_EXCHANGE,
+} JournalAct;
+
+/* Call it before the act, and do not act if it fails. `to` is for the last two acts.
+ * ERROR_NO_SPACE: the disk is full. ERROR_TOO_LARGE or ERROR_FORBIDDEN: the old content cannot be
+ * kept. A person may then allow the act: call it again with `may_lose`. */
+bool journal_prepare(JournalWriter *writer, const Author *author, JournalAct act,
+                     const JournalPlace *place, const JournalPlace *to, bool may_lose,
+                     Error *error);
+/* Follows each journal_prepare() that succeeded, before any other call on this writer. */
+void journal_conclude(JournalWriter *writer, bool done);
+
+/* Settles the paths of a call, or with NULL everybody's. With `ended`, no process of it is left.
+ * Otherwise files that are still open for writing are logged as they are, and stay unsettled. */
+void journal_settle(JournalWriter *writer, const char *call, bool ended);
+/* A server's next call begins: what is written to its open files from now on is `author`'s. */
+void journal_hand_over(JournalWriter *writer, const Author *author);
+/* While it returns true, call it every JOURNAL_TICK_MS. It settles what has been left alone, so
+ * that a person's next edit is told apart. */
+bool journal_tick(JournalWriter *writer);
+#define JOURNAL_TICK_MS 20
