@@ -73,7 +73,7 @@ function(postern_executable name main library)
 endfunction()
 
 postern_library(protocol FOLDERS protocol/base protocol/confine protocol/json protocol/redact
-                                 protocol/ipc protocol/config
+                                 protocol/ipc protocol/config protocol/secrets
                 LINK PkgConfig::EVENT PkgConfig::MSGPACK PkgConfig::CJSON PkgConfig::SECCOMP
                      PkgConfig::CRYPTO PkgConfig::PCRE m)
 include(protocol/config/registries.cmake)
