@@ -7,12 +7,12 @@
  *
  *   - what a person already said about this launch, or a saved answer that covers every target;
  *   - a refusal, where nobody may be asked, as in mode "full" or in CI;
- *   - a refusal that names a request in the queue, if nobody is watching. Once a person has approved
- *     that request, the same ask by the same command is allowed;
+ *   - a refusal that names a request in the queue, if nobody is watching. Once a person has
+ * approved that request, the same ask by the same command is allowed;
  *   - the person's decision. The command's clock stands still meanwhile.
  *
- * The supervisor records each answer, and tells the broker of refusals for the call's result. So the
- * asker keeps nothing, and asks again each time; that is why a revoked answer ends at once.
+ * The supervisor records each answer, and tells the broker of refusals for the call's result. So
+ * the asker keeps nothing, and asks again each time; that is why a revoked answer ends at once.
  */
 #pragma once
 

@@ -1,10 +1,6 @@
 #include "protocol/policy/grant.h"
 
-static bool holds_in(const Json *saved, const char *scope) {
-    const Json *kind = json_get(saved, "scope");
-    return json_string_is(kind, "workspace") || (json_string_is(kind, "run") && scope && *scope &&
-                                                 json_string_is(json_get(saved, "run"), scope));
-}
+#include "protocol/ipc/saved_answer.h"
 
 static void grant_add(Grants *out, const Json *source, const char *id, const char *approver) {
     AUTO_FREE char *origin = xprintf("grant %s", id);
@@ -14,22 +10,14 @@ static void grant_add(Grants *out, const Json *source, const char *id, const cha
 }
 
 static void grant_read(Grants *out, const StoreEntry *entry, const char *scope) {
-    SCOPED(JsonDoc) outer = {0};
-    SCOPED(JsonDoc) inner = {0};
-    RuleError ignored;
-    const Json *saved = json_parse(&outer, entry->value, &ignored.error);
-    if (json_double(json_get(saved, "version"), 0) != 1 || !holds_in(saved, scope))
-        return;
-    AUTO_FREE char *id = json_cstring(json_get(saved, "id"));
-    AUTO_FREE char *approver = json_cstring(json_get(saved, "approver"));
-    AUTO_FREE char *text = json_cstring(json_get(saved, "rule"));
-    const Json *source = text ? json_parse(&inner, str(text), &ignored.error) : NULL;
-    if (!id || !approver || !source)
+    SCOPED(SavedAnswer) saved = {0};
+    const Json *source = saved_answer_read(&saved, entry, scope);
+    if (!source)
         return;
     if (!json_is(source, JSON_ARRAY))
-        grant_add(out, source, id, approver);
+        grant_add(out, source, saved.id, saved.approver);
     JSON_EACH (rule, source) /* one for each part of a command */
-        grant_add(out, rule, id, approver);
+        grant_add(out, rule, saved.id, saved.approver);
 }
 
 void grants_read(Grants *out, const StoreEntry *entries, size_t count, const char *scope) {

@@ -39,6 +39,8 @@ void client_free(Client *client) {
     link_free(client->link);
     client_close_store(client);
     free(client->user);
+    free(client->own_workspace);
+    free(client->own_run);
     free(client->version);
     free(client->config);
     free(client);

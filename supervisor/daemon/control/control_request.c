@@ -199,8 +199,7 @@ static bool serve(Client *client, Message *message) {
             client_done(client, false, ONLY_APPROVERS);
             return true;
         }
-        client->watching |= message->approvals_list.watch;
-        approvals_list(client);
+        approvals_list(client, &message->approvals_list);
         client_done(client, true, "");
         return true;
     case MESSAGE_approval_decide:

@@ -20,7 +20,8 @@ struct Client {
     int store_end;          /* a copy of its end of that link */
     char *version, *config; /* NULL before its hello */
     bool awaits_done, awaits_keys, awaits_exit, watching, has_store;
-    bool only_approves; /* the link is in the console's hands */
+    bool only_approves;            /* the link is in the console's hands */
+    char *own_workspace, *own_run; /* `postern run` sees only that run's requests */
     Session *session;
     Agent *agent;  /* the one that it runs */
     Agent *within; /* the one on whose socket it came */

@@ -4,55 +4,44 @@
 #include "supervisor/daemon/control/auditd.h"
 #include "supervisor/daemon/control/client.h"
 #include "supervisor/daemon/control/multiuser.h"
-#include "supervisor/daemon/workspace/ticket.h"
 
 #define HOUR_MS ((uint64_t)60 * 60 * 1000)
 #define APPROVAL_LIFE_MS (HOUR_MS / 4)
 #define RUN_GRANT_LIFE_MS (HOUR_MS * 24 * 30)
 #define SAVE_WAIT_MS 10000
+/* How long a request that may grow waits for more targets, before a watcher sees it. */
+#define GATHER_MS 200
 #define MAX_PER_WORKSPACE 128
 #define MAX_WAITERS 256
 
-typedef struct Waiter {
-    Session *session;
-    uint64_t id;
-    uint64_t ticket, review; /* a broker may use a ticket's id again, but not its review's */
-} Waiter;
+static bool is_for_run(const Client *client, const ApprovalOwner *owner) {
+    return !client->own_run ||
+           (streq(owner->user, client->user) && streq(owner->workspace, client->own_workspace) &&
+            streq(owner->scope, client->own_run));
+}
 
-struct Approval {
-    TAILQ_ENTRY(Approval) entry;
-    Supervisor *supervisor;
-    char id[7];
-    Digest subject;      /* all that it is bound to */
-    ApprovalState state; /* pending, denied or approved */
-    uint64_t created;
-    Timer *expiry;
-    VEC(Waiter) waiters;
-
-    char *user, *caller, *workspace, *scope, *run, *call_id;
-    char *server, *tool, *arguments, *cwd, *reason, *grant;
-    bool deletion;
-    Strings paths, evidence, fingerprints;
-
-    Choice choice;
-    char *approver;
-    const char *via;
-    char grant_id[9];
-    StoreWait *saving;
-    Client *decider;
-};
-
-static bool is_watched(const Supervisor *supervisor) {
+bool approvals_are_watched(const Supervisor *supervisor, const ApprovalOwner *owner) {
     const Client *client;
     TAILQ_FOREACH (client, &supervisor->clients, entry)
-        if (client->watching && is_approver(supervisor, &client->identity))
+        if (client->watching && is_approver(supervisor, &client->identity) &&
+            is_for_run(client, owner))
             return true;
     return false;
 }
 
+static ApprovalOwner owner_of(const Approval *approval) {
+    return (ApprovalOwner){approval->user, approval->workspace, approval->scope};
+}
+
+static bool is_watched(const Approval *approval) {
+    const ApprovalOwner owner = owner_of(approval);
+    return approvals_are_watched(approval->supervisor, &owner);
+}
+
 static bool is_shown_to(const Approval *approval, const Client *client) {
-    return is_approver(client->supervisor, &client->identity) ||
-           streq(approval->user, client->user);
+    const ApprovalOwner owner = owner_of(approval);
+    return is_for_run(client, &owner) && (is_approver(client->supervisor, &client->identity) ||
+                                          streq(approval->user, client->user));
 }
 
 static Approval *approval_find(const Supervisor *supervisor, const char *id) {
@@ -63,50 +52,54 @@ static Approval *approval_find(const Supervisor *supervisor, const char *id) {
     return approval;
 }
 
-static void approval_show(const Approval *approval, Client *client) {
+static void approval_show(Approval *approval, Client *client) {
+    approval->may_grow = false;
     link_send(client->link, approval_item, .id = approval->id, .created = approval->created,
               .workspace = approval->workspace,
               .user = approval->caller ? approval->caller : approval->user,
               .scope = approval->scope, .server = approval->server, .tool = approval->tool,
               .arguments = approval->arguments, .cwd = approval->cwd,
               .paths = strings_list(&approval->paths), .reason = approval->reason,
-              .deletion = approval->deletion, .grant = approval->grant);
+              .deletion = approval->deletion, .grant = approval->grant, .kind = approval->kind,
+              .question = approval->question, .targets = strings_list(&approval->targets),
+              .details = strings_list(&approval->details), .live = approval->waiters.count > 0);
 }
 
-static void tell_watchers(const Approval *approval, bool open) {
+/* Brings the watchers up to date. */
+static void tell_watchers(Approval *approval) {
+    const Announced before = approval->announced;
     Client *client;
+    approval->announced = approval->state != APPROVAL_PENDING ? ANNOUNCED_NOT
+                          : approval->waiters.count           ? ANNOUNCED_LIVE
+                                                              : ANNOUNCED_LEFT;
     TAILQ_FOREACH (client, &approval->supervisor->clients, entry) {
-        if (!client->watching || !is_shown_to(approval, client))
+        if (approval->announced == before || !client->watching || !is_shown_to(approval, client))
             continue;
-        if (open)
+        if (before == ANNOUNCED_NOT)
             approval_show(approval, client);
-        else
+        else if (approval->announced == ANNOUNCED_NOT)
             link_send(client->link, approval_gone, .id = approval->id);
+        else
+            link_send(client->link, approval_live, approval->id, approval->waiters.count > 0);
     }
 }
 
-static void tell_waiter(const Approval *approval, Waiter waiter, ApprovalState state) {
-    Workspace *workspace = waiter.session->workspace;
-    Ticket *ticket = waiter.ticket ? ticket_find(workspace, waiter.ticket) : NULL;
-    if (state == APPROVAL_APPROVED && ticket && ticket->review == waiter.review &&
-        ticket->state == TICKET_ASK)
-        ticket_approve(ticket, strings_list(&approval->evidence));
-    link_send(workspace_link(workspace), approval_update, .id = waiter.id, .state = state,
-              .approval = approval->id, .approver = approval->approver, .via = approval->via,
-              .grant_id = approval->grant_id);
+static void note_waiters_changed(Approval *approval) {
+    if (approval->announced != ANNOUNCED_NOT)
+        tell_watchers(approval);
 }
 
-/* After any update but APPROVAL_WAITING, a call waits no longer. */
+/* After any update but APPROVAL_WAITING, nobody waits any longer. */
 static void tell_waiters(Approval *approval, ApprovalState state) {
     VEC_EACH (waiter, &approval->waiters)
-        tell_waiter(approval, *waiter, state);
+        waiter->tell(waiter, approval, state);
     if (state != APPROVAL_WAITING)
         vec_clear(&approval->waiters);
+    note_waiters_changed(approval);
 }
 
 static void approval_free(Approval *approval) {
-    if (approval->state == APPROVAL_PENDING)
-        tell_watchers(approval, false);
+    approval->state = APPROVAL_NONE;
     tell_waiters(approval, APPROVAL_PENDING);
     TAILQ_REMOVE(&approval->supervisor->approvals, approval, entry);
     supervisor_changed(approval->supervisor);
@@ -114,16 +107,19 @@ static void approval_free(Approval *approval) {
     char *texts[] = {approval->user,      approval->caller,  approval->workspace, approval->scope,
                      approval->run,       approval->call_id, approval->server,    approval->tool,
                      approval->arguments, approval->cwd,     approval->reason,    approval->grant,
-                     approval->approver};
+                     approval->approver,  approval->question};
     for (size_t i = 0; i < COUNT(texts); i++)
         free(texts[i]);
+    timer_free(approval->announce);
+    strings_clear(&approval->targets);
+    strings_clear(&approval->details);
     strings_clear(&approval->paths);
     strings_clear(&approval->evidence);
     strings_clear(&approval->fingerprints);
     free(approval);
 }
 
-/* Puts it before people, under a new id. */
+/* Gives it a new id. */
 static void approval_open(Approval *approval) {
     char id[sizeof(approval->id)];
     do
@@ -135,22 +131,35 @@ static void approval_open(Approval *approval) {
     approval->via = NULL;
     free(steal(&approval->approver));
     timer_start(approval->expiry, APPROVAL_LIFE_MS);
-    tell_watchers(approval, true);
 }
 
-/* The call's own record has its arguments, under the same `call_id`. */
-static void approval_record(const Approval *approval) {
+void approval_add_redacted(Buf *fields, const char *key, const Redactor *redactor, List texts) {
+    SCOPED(Strings) clean = {0};
+    LIST_EACH (text, texts) {
+        Buf one = {0};
+        redact_text(redactor, &one, str(text));
+        strings_add_owned(&clean, buf_take(&one));
+    }
+    if (clean.count)
+        json_add_list(fields, key, strings_list(&clean));
+}
+
+void approval_record(const Approval *approval) {
+    AUTO(Redactor) *redactor = approval->grant_id[0] || approval->kind ? redactor_new(NULL) : NULL;
+    if (redactor)
+        redactor_add_fingerprints(redactor, strings_list(&approval->fingerprints));
     SCOPED(Buf) fields = audit_fields(approval->choice == CHOICE_DENY ? "deny" : "approve");
     json_add_text(&fields, "approval", approval->id[0] ? approval->id : NULL);
     json_add_text(&fields, "choice", choice_name(approval->choice));
     json_add_text(&fields, "approver", approval->approver);
     json_add_text(&fields, "via", approval->via);
     json_add_text(&fields, "server", approval->server[0] ? approval->server : NULL);
-    json_add_text(&fields, "tool_name", approval->tool);
+    json_add_text(&fields, "tool_name", approval->tool[0] ? approval->tool : NULL);
+    json_add_text(&fields, "kind", approval->kind);
+    approval_add_redacted(&fields, "targets", redactor, strings_list(&approval->targets));
+    approval_add_redacted(&fields, "details", redactor, strings_list(&approval->details));
     if (approval->grant_id[0]) {
-        AUTO(Redactor) *redactor = redactor_new(NULL);
         SCOPED(Buf) rule = {0};
-        redactor_add_fingerprints(redactor, strings_list(&approval->fingerprints));
         redact_text(redactor, &rule, str(approval->grant));
         json_add_text(&fields, "grant_id", approval->grant_id);
         json_add_string(&fields, "rule", buf_str(&rule));
@@ -165,37 +174,19 @@ static void approval_record(const Approval *approval) {
                  &fields);
 }
 
-/* It is the broker's word, and `via` says so. The call's own record repeats it. */
-void approval_note_elicited(Workspace *workspace, const Message_approval_elicited *answer) {
-    const Session *session = session_find(workspace, answer->session);
-    if (!session || store_full(workspace->supervisor->store))
-        return;
-    approval_record(
-        &(Approval){.supervisor = workspace->supervisor,
-                    .user = (char *)workspace->ctx.user,
-                    .caller = session->caller.user,
-                    .workspace = (char *)workspace->ctx.workspace,
-                    .run = session->run,
-                    .call_id = (char *)answer->call_id,
-                    .server = (char *)answer->server,
-                    .tool = (char *)answer->tool,
-                    .choice = answer->approved ? CHOICE_ONCE : CHOICE_DENY,
-                    .approver = session->caller.user ? session->caller.user : workspace->ctx.user,
-                    .via = "elicitation"});
-}
-
 static void approval_conclude(Approval *approval) {
     approval_record(approval);
-    tell_watchers(approval, false);
-    client_done(steal(&approval->decider), true, approval->grant_id);
     approval->state = approval->choice == CHOICE_DENY ? APPROVAL_DENIED : APPROVAL_APPROVED;
+    tell_watchers(approval);
+    client_done(steal(&approval->decider), true, approval->grant_id);
     if (approval->waiters.count == 0) {
         timer_start(approval->expiry, APPROVAL_LIFE_MS);
     } else if (approval->waiters.count > 1 && approval->choice == CHOICE_ONCE) {
         /* Once is once: the same call, waiting twice, is asked about twice. */
-        tell_waiter(approval, approval->waiters.data[0], APPROVAL_APPROVED);
+        approval->waiters.data[0].tell(approval->waiters.data, approval, APPROVAL_APPROVED);
         vec_remove(&approval->waiters, 0);
         approval_open(approval);
+        tell_watchers(approval);
         tell_waiters(approval, APPROVAL_WAITING);
     } else {
         tell_waiters(approval, approval->state);
@@ -282,7 +273,11 @@ void approval_decide(Client *client, const char *id, Choice choice) {
     } else {
         free(approval->approver);
         approval->approver = xstrdup(client->user);
-        approval->via = client->only_approves ? "console" : client->watching ? "watch" : "cli";
+        approval->via = client->only_approves ? "console"
+                        : client->own_run     ? "terminal"
+                        : client->watching    ? "watch"
+                                              : "cli";
+        approval->may_grow = false;
         approval->choice = choice;
         approval->decider = client;
         if (saves)
@@ -305,112 +300,97 @@ static void make_room(const Workspace *workspace) {
         approval_free(oldest);
 }
 
-static Approval *approval_new(const Session *session, const Message_approval_ask *ask,
-                              const Ticket *ticket) {
-    const Workspace *workspace = session->workspace;
+static void on_gathered(void *approval) {
+    tell_watchers(approval);
+}
+
+Approval *approval_new(const Workspace *workspace, const ApprovalRequest *request) {
+    const Message_approval_item *item = &request->item;
     make_room(workspace);
     Approval *approval = NEW(Approval);
-    approval->supervisor = workspace->supervisor;
-    approval->expiry = timer_new(on_expiry, approval);
-    approval->user = xstrdup(workspace->ctx.user);
-    approval->caller = session->caller.user ? xstrdup(session->caller.user) : NULL;
-    approval->workspace = xstrdup(workspace->ctx.workspace);
-    approval->scope = xstrdup(session->scope);
-    approval->server = xstrdup(ticket ? "" : ask->server);
-    approval->tool = xstrdup(ticket ? "run_command" : ask->tool);
-    approval->arguments = ticket ? ticket_describe(ticket) : xstrdup(ask->arguments);
-    approval->cwd = xstrdup(ticket ? ticket->cwd : "");
-    approval->reason = xstrdup(ticket ? ticket->reason : ask->reason);
-    approval->deletion = ticket ? ticket->deletion : ask->deletion;
-    approval->grant = xstrdup(approval->deletion ? "" : ticket ? ticket->grant : ask->grant);
-    strings_add_all(&approval->paths, ticket ? strings_list(&ticket->targets) : ask->paths);
-    strings_add_all(&approval->evidence, ticket ? strings_list(&ticket->evidence) : NULL);
-    strings_add_all(&approval->fingerprints, strings_list(&session->all_fingerprints));
+    *approval = (Approval){.supervisor = workspace->supervisor,
+                           .subject = request->subject,
+                           .expiry = timer_new(on_expiry, approval),
+                           .announce = timer_new(on_gathered, approval),
+                           .may_grow = request->may_grow,
+                           .user = xstrdup(workspace->ctx.user),
+                           .caller = request->caller ? xstrdup(request->caller) : NULL,
+                           .workspace = xstrdup(workspace->ctx.workspace),
+                           .scope = xstrdup(item->scope),
+                           .server = str_dup(str(item->server)),
+                           .tool = str_dup(str(item->tool)),
+                           .arguments = str_dup(str(item->arguments)),
+                           .cwd = str_dup(str(item->cwd)),
+                           .reason = str_dup(str(item->reason)),
+                           .deletion = item->deletion,
+                           .grant = str_dup(str(item->deletion ? NULL : item->grant)),
+                           .kind = item->kind,
+                           .question = str_dup(str(item->question))};
+    strings_add_all(&approval->paths, item->paths);
+    strings_add_all(&approval->targets, item->targets);
+    strings_add_all(&approval->details, item->details);
+    strings_add_all(&approval->evidence, request->evidence);
+    strings_add_all(&approval->fingerprints, request->fingerprints);
     TAILQ_INSERT_TAIL(&approval->supervisor->approvals, approval, entry);
     supervisor_changed(approval->supervisor);
     approval_open(approval);
     return approval;
 }
 
-/* The two kinds are kept apart, so no fingerprint that a broker makes up can stand for a command.
- */
-static Digest subject_of(const Session *session, const Message_approval_ask *ask,
-                         const Ticket *ticket) {
-    const WorkspaceContext *ctx = &session->workspace->ctx;
-    return DIGEST_OF(str(ctx->user), str(ctx->workspace), str(session->scope),
-                     str(ticket ? "command" : "tool"),
-                     str(ticket ? ticket->subject.hex : ask->fingerprint));
+static bool has_waiter(const Approval *approval, const Waiter *waiter) {
+    VEC_EACH (other, &approval->waiters)
+        if (other->owner == waiter->owner && other->id == waiter->id)
+            return true;
+    return false;
 }
 
-bool approval_ask(Workspace *workspace, const Message_approval_ask *ask) {
-    Session *session = session_find(workspace, ask->session);
-    const Ticket *ticket = ask->ticket ? ticket_find(workspace, ask->ticket) : NULL;
-    if (workspace_is_global(workspace) ||
-        (ticket && (ticket->state != TICKET_ASK || ticket->session != session)))
-        return false;
-    bool probe = ask->probe || (ask->if_watched && !is_watched(workspace->supervisor));
-    if (session && session->unattended) {
-        link_send(workspace_link(workspace), approval_update, .id = ask->id,
-                  .state = ask->probe || ask->if_watched ? APPROVAL_NONE : APPROVAL_PENDING);
-        return true;
-    }
-    Approval *approval = NULL;
-    if (session && (ticket || !ask->ticket)) {
-        Digest subject = subject_of(session, ask, ticket);
-        TAILQ_FOREACH (approval, &workspace->supervisor->approvals, entry)
-            if (streq(approval->subject.hex, subject.hex))
-                break;
-        if (!approval && !probe)
-            (approval = approval_new(session, ask, ticket))->subject = subject;
-    }
-    if (!approval || (probe && approval->state == APPROVAL_PENDING)) {
-        link_send(workspace_link(workspace), approval_update, .id = ask->id,
-                  .state = probe ? APPROVAL_NONE : APPROVAL_DENIED);
-        return true;
-    }
-    Waiter waiter = {session, ask->id, ask->ticket, ticket ? ticket->review : 0};
+void approval_await(Approval *approval, Waiter waiter, const char *run, const char *call_id,
+                    bool may_wait) {
     if (approval->state != APPROVAL_PENDING) {
-        tell_waiter(approval, waiter, approval->state);
+        waiter.tell(&waiter, approval, approval->state);
         approval_free(approval);
-        return true;
+        return;
     }
     free(approval->run);
     free(approval->call_id);
-    approval->run = xstrdup(session->run);
-    approval->call_id = xstrdup(ticket ? ticket->call_id : ask->call_id);
-    bool waits = is_watched(workspace->supervisor) && approval->waiters.count < MAX_WAITERS;
-    if (waits)
+    approval->run = str_dup(str(run));
+    approval->call_id = str_dup(str(call_id));
+    const bool waits = may_wait && is_watched(approval) && approval->waiters.count < MAX_WAITERS;
+    if (waits && !has_waiter(approval, &waiter))
         vec_push(&approval->waiters, waiter);
-    tell_waiter(approval, waiter, waits ? APPROVAL_WAITING : APPROVAL_PENDING);
-    return true;
+    if (!approval->may_grow || approval->announced != ANNOUNCED_NOT)
+        tell_watchers(approval);
+    else if (!timer_running(approval->announce))
+        timer_start(approval->announce, GATHER_MS);
+    waiter.tell(&waiter, approval, waits ? APPROVAL_WAITING : APPROVAL_PENDING);
 }
 
-/* Removes a session's waiters or, with no session, the workspace's one with this id. */
-static void remove_waiters(const Workspace *workspace, const Session *session, uint64_t id) {
+void approval_withdraw(Approval *approval, const void *owner, uint64_t id) {
+    for (size_t i = approval->waiters.count; i-- > 0;)
+        if (approval->waiters.data[i].owner == owner && (!id || approval->waiters.data[i].id == id))
+            vec_remove(&approval->waiters, i);
+    note_waiters_changed(approval);
+}
+
+void approvals_withdraw(const Supervisor *supervisor, const void *owner, uint64_t id) {
     Approval *approval;
-    TAILQ_FOREACH (approval, &workspace->supervisor->approvals, entry) {
-        for (size_t i = approval->waiters.count; i-- > 0;) {
-            const Waiter *waiter = &approval->waiters.data[i];
-            if (session ? waiter->session == session
-                        : waiter->session->workspace == workspace && waiter->id == id)
-                vec_remove(&approval->waiters, i);
-        }
+    TAILQ_FOREACH (approval, &supervisor->approvals, entry)
+        approval_withdraw(approval, owner, id);
+}
+
+void approvals_list(Client *client, const Message_approvals_list *request) {
+    Approval *approval;
+    if (request->run[0] && !client->own_run) {
+        client->own_workspace = xstrdup(request->workspace);
+        client->own_run = xstrdup(request->run);
     }
-}
-
-void approval_leave(Workspace *workspace, uint64_t id) {
-    remove_waiters(workspace, NULL, id);
-}
-
-void approvals_forget_session(const Session *session) {
-    remove_waiters(session->workspace, session, 0);
-}
-
-void approvals_list(Client *client) {
-    const Approval *approval;
-    TAILQ_FOREACH (approval, &client->supervisor->approvals, entry)
-        if (approval->state == APPROVAL_PENDING && is_shown_to(approval, client))
-            approval_show(approval, client);
+    TAILQ_FOREACH (approval, &client->supervisor->approvals, entry) {
+        if (approval->state != APPROVAL_PENDING || !is_shown_to(approval, client))
+            continue;
+        tell_watchers(approval);
+        approval_show(approval, client);
+    }
+    client->watching |= request->watch;
 }
 
 void approvals_revoke(Supervisor *supervisor, const char *user, const char *grant_id) {
@@ -421,12 +401,11 @@ void approvals_revoke(Supervisor *supervisor, const char *user, const char *gran
 }
 
 void approvals_forget_client(const Client *client) {
-    bool unwatched = client->watching && !is_watched(client->supervisor);
     Approval *approval;
     TAILQ_FOREACH (approval, &client->supervisor->approvals, entry) {
         if (approval->decider == client)
             approval->decider = NULL;
-        if (unwatched)
+        if (client->watching && !is_watched(approval))
             tell_waiters(approval, APPROVAL_PENDING);
     }
 }

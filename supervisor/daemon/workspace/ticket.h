@@ -52,6 +52,9 @@ struct Ticket {
     uint64_t input_flags, input_seen;
     char *job;
     Strings folders;
+    bool outside;
+    Strings read, write; /* as they were submitted, then the reviewer's, with the granted ones */
+    Strings beyond;      /* see `command_verdict` */
 
     Digest subject; /* the command, its input, its folder and the files that it deletes */
     char *reason, *grant;
