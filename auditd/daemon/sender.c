@@ -74,7 +74,8 @@ static bool may_record(Role role, const char *event) {
     return role == ROLE_SUPERVISOR ||
            list_has(LIST("call", "call.begin", "call.late", "caller", "caller.refused", "catalog",
                          GAP_EVENT, "job", "pin", "run.start", "run.resume", "run.turn", "run.end",
-                         "server.masked", "server.notice", "server.request", "view"),
+                         "server.masked", "server.notice", "server.request", "server.wrote",
+                         "view"),
                     event);
 }
 

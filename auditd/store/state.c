@@ -58,6 +58,7 @@ static const struct {
                      .remove = ROLE_CLI,
                      .read = ROLE_REVIEWER | ROLE_CLI},
     [SPACE_KEY] = {.write = ROLE_SUPERVISOR, .read = ROLE_SUPERVISOR | ROLE_CLI},
+    [SPACE_WROTE] = {.write = ROLE_BROKER},
 };
 
 bool state_may_write(Role role, const Message_state_write *write) {

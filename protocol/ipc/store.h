@@ -45,6 +45,7 @@ typedef enum Space {
     SPACE_CURSOR,       /* auditd alone: how far each collector has got, by its name */
     SPACE_CLOCK,        /* auditd alone: the clock by which things age, and the log's milestones */
     SPACE_RETENTION,    /* auditd alone: the limits that each config gave the log */
+    SPACE_WROTE,        /* broker: read-only tools that changed a file, by server and name */
 } Space;
 
 typedef struct Store Store;

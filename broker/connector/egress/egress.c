@@ -104,6 +104,7 @@ bool egress_add_listener(Message_egress_listener *message) {
 
 void egress_close(void) {
     proxy_conns_abandon();
+    traffic_end_all();
     tally_flush(egress.supervisor);
     if (egress.supervisor && !link_drain(egress.supervisor, EXIT_WAIT_MS, IGNORE_ERROR))
         _exit(EXIT_FAILURE); /* so that the supervisor records a gap */

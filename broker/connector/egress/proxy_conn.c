@@ -36,6 +36,7 @@ typedef struct ProxyConn {
     Host host;
     const char *listed; /* the entry that allows the host */
     Dial *dial;
+    Traffic *traffic; /* once it is made */
     bool proxied, dialled;
     Error refusal; /* of the first address that was not dialled */
 } ProxyConn;
@@ -47,6 +48,7 @@ static void hand_over(ProxyConn *conn, Dial *dial, Str answer) {
     event_free(conn->readable);
     pump_start(&(PumpAsk){.inside = conn->inside,
                           .outside = dial,
+                          .traffic = conn->traffic,
                           .up = dial ? buf_str(&conn->up) : (Str){0},
                           .down = answer,
                           .more_up = conn->more_up,
@@ -69,22 +71,26 @@ static void fail(ProxyConn *conn, unsigned status, const char *reason) {
     hand_over(conn, NULL, str(conn->way == WAY_TCP ? NULL : answer));
 }
 
-static void record(const ProxyConn *conn, bool allowed, const char *address, const char *reason) {
+/* With no `reason`, the connection was made. */
+static void record(ProxyConn *conn, bool allowed, const char *address, const char *reason) {
     const char *rule = allowed && !conn->route ? conn->listed : NULL;
     Address own = {0};
     getsockname(conn->inside, &own.any, &(socklen_t){sizeof(own)});
     const Host reached = own.any.sa_family ? host_of_address(&own.any) : (Host){0};
-    tally_add(egress.supervisor,
-              (Message_egress_decided){
-                  .allowed = allowed,
-                  .host = conn->host.name,
-                  .port = conn->host.port,
-                  .way = way_names[conn->way],
-                  .address = address,
-                  .rule = rule && rule[0] == HOST_TRUSTED ? HOSTS_REGISTRIES : rule,
-                  .reason = reason,
-                  .proxy_address = reached.name,
-              });
+    const Message_egress_decided decided = {
+        .allowed = allowed,
+        .host = conn->host.name,
+        .port = conn->host.port,
+        .way = way_names[conn->way],
+        .address = address,
+        .rule = rule && rule[0] == HOST_TRUSTED ? HOSTS_REGISTRIES : rule,
+        .reason = reason,
+        .proxy_address = reached.name,
+    };
+    if (reason)
+        tally_add(egress.supervisor, decided);
+    else
+        conn->traffic = traffic_begin(egress.supervisor, decided);
 }
 
 static void refuse(ProxyConn *conn, const char *why) {
@@ -300,7 +306,7 @@ void proxy_conn_start(int inside, const CredentialRoute *route, const Host *host
 }
 
 void proxy_conns_abandon(void) {
-    const ProxyConn *conn;
+    ProxyConn *conn;
     TAILQ_FOREACH (conn, &proxy_conns, entry)
         if (conn->dial)
             record(conn, true, NULL, "The sandbox ended before the connection was made.");

@@ -42,6 +42,7 @@ static void pump_free(void *context) {
         event_free(pump->outside);
     timer_free(pump->linger);
     dial_free(pump->ask.outside);
+    traffic_end(pump->ask.traffic);
     close_fd(&pump->ask.inside);
     buf_clear(&pump->up.bytes);
     buf_clear(&pump->down.bytes);
@@ -79,6 +80,7 @@ static bool write_up(Pump *pump) {
     const ssize_t put = up->ready ? dial_write(pump->ask.outside, buf_str(&up->bytes)) : 0;
     if (put < 0 && errno == EAGAIN)
         return false;
+    pump->ask.traffic->ended.sent += (uint64_t)MAX(put, 0);
     up->closed = put < 0 || !up->ready;
     if (up->closed)
         shutdown(dial_socket(pump->ask.outside), SHUT_WR);
@@ -96,6 +98,7 @@ static bool read_down(Pump *pump) {
     if (got < 0 && errno == EAGAIN)
         return false;
     down->ended = got <= 0;
+    pump->ask.traffic->ended.received += (uint64_t)MAX(got, 0);
     buf_resize(&down->bytes, down->bytes.len + (size_t)MAX(got, 0));
     down->ready =
         pump->ask.key && !down->ended ? key_blank(&down->bytes, pump->ask.key) : down->bytes.len;

@@ -134,7 +134,7 @@ static Step decide_tool(Call *call) {
     ToolCall subject = {.server = call->method ? &adjusted : server,
                         .tool = call->tool->name,
                         .arguments = call->arguments,
-                        .read_only = call->method || call->target->read_only,
+                        .read_only = call->method || !call->may_write,
                         .cwd = binding->upstream->cwd,
                         .roots = strings_list(&binding->upstream->roots),
                         .writable = strings_list(&binding->upstream->writable),

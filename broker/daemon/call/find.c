@@ -68,7 +68,8 @@ static Step check_entry(Call *call) {
                                  server_exposure(server, entry->tool->name) == EXPOSURE_HIDDEN);
     call->timeouts = server && !hidden ? server_tool_timeouts(server, entry->tool->name)
                                        : broker.config->timeouts;
-    call->may_write = !entry->read_only;
+    call->may_write = !entry->read_only || (server && !server->read_only.given &&
+                                            conduct_is_distrusted(server->name, entry->tool->name));
     if (find_time_left(call) == STEP_ENDED)
         return STEP_ENDED;
     call->refused_by = "visibility";

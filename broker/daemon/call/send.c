@@ -1,5 +1,6 @@
 /* A call's way to its server, and what comes back. */
 #include "broker/daemon/call/call.h"
+#include "protocol/base/log.h"
 
 #define MAX_ATTEMPTS 2
 #define MAX_TRACE_BYTES (8 * KIB)
@@ -148,6 +149,27 @@ static const char *advice(const Call *call, const Reply *reply) {
     return reply->blameless ? "As things are, a retry would be refused too." : "You may try again.";
 }
 
+/* The user's own `readOnly` stands, whatever the server does. */
+static void flag_write(Call *call) {
+    SCOPED(Buf) fields = {0};
+    const char *name = call->upstream->name;
+    const ServerConfig *server = config_server(broker.config, name);
+    const bool distrusts = !call->method && !(server && server->read_only.given);
+    json_add_bool(&call->effects, "wrote", true);
+    buf_putc(&fields, '{');
+    json_add_text(&fields, "server", name);
+    json_add_text(&fields, "tool_name", call->tool->name);
+    json_add_bool(&fields, "distrusted", distrusts);
+    buf_putc(&fields, '}');
+    broker_record("server.wrote", run_origin(call->session->run), call->call_id.text, &fields);
+    if (!distrusts || conduct_is_distrusted(name, call->tool->name))
+        return;
+    conduct_distrust(name, call->tool->name);
+    log_line("the server %s changed files during a call of %s, which it marks read-only. That "
+             "tool now counts as one that writes",
+             name, call->tool->name);
+}
+
 static void on_reply(void *context, const Reply *reply) {
     Call *call = context;
     Upstream *upstream = call->upstream;
@@ -155,6 +177,8 @@ static void on_reply(void *context, const Reply *reply) {
     call->sent |= reply->sent;
     call->masked += reply->masked;
     relay_withdraw_all(call);
+    if (reply->wrote)
+        flag_write(call);
     if (reply->too_large) { /* the server is well, so other calls must not suffer for it */
         breaker_note(&upstream->breaker, true);
         call_fail(call, STATUS_FAILED, "The server %s answered, but %s.\n%s", upstream->name,
@@ -173,7 +197,7 @@ static void on_reply(void *context, const Reply *reply) {
     }
     bool lost = reply->kind == REPLY_LOST;
     if (lost && call->attempts < MAX_ATTEMPTS && call->relay.phase == RELAY_UNASKED &&
-        !(call->sent && call->may_write)) {
+        !reply->wrote && !(call->sent && call->may_write)) {
         call->progress.any = false;
         if (reply->failure) /* a new session may have other tools */
             call->fresh_at = listing_fresh_at(upstream);
@@ -252,7 +276,8 @@ Step send_call(Call *call) {
     call->request = request_send(
         upstream, call->method ? call->tool->name : "tools/call", buf_str(&params), buf_str(&meta),
         (RequestHandler){on_reply, on_progress, call, relay_on_asked, notifications_on_call_notice,
-                         call->session->run->id, buf_str(&abilities)});
+                         call->session->run->id, buf_str(&abilities), .call_id = call->call_id.text,
+                         .read_only = !call->may_write});
     call_note_sending(call);
     return STEP_WAIT;
 }

@@ -21,6 +21,7 @@ typedef struct CachedSpace {
 static CachedSpace caches[] = {
     {SPACE_ERA, 7 * 24 * HOUR_MS}, /* so that a server that was upgraded is probed again */
     {SPACE_DOUBT, HOUR_MS},
+    {SPACE_WROTE, 0},
     {SPACE_INSTRUCTIONS, 0},
 };
 
@@ -64,6 +65,10 @@ const char *state_cache_get(Space space, const char *key) {
     if (!cached || (cache->keep_ms && clock_ms() - cached->since_ms > cache->keep_ms))
         return NULL;
     return cached->value;
+}
+
+bool state_cache_is_empty(Space space) {
+    return cache_of(space)->values.count == 0;
 }
 
 void state_cache_set(Space space, const char *key, const char *value) {

@@ -70,6 +70,7 @@ Request *request_send(Upstream *upstream, const char *method, Str params, Str me
         meta = buf_str(&request->meta);
     }
     TAILQ_INSERT_TAIL(&upstream->requests, request, entry);
+    conduct_begin(request);
     request_write(request, params, meta, (Str){0});
     return request;
 }
@@ -88,6 +89,7 @@ void request_forget(Request **request) {
     if (!*request)
         return;
     TAILQ_REMOVE(&(*request)->upstream->requests, *request, entry);
+    conduct_end(*request);
     request_free(steal(request));
 }
 
@@ -102,6 +104,7 @@ void request_cancel(Request **request, const char *reason, RecordOrigin origin,
     if (!*request)
         return;
     Upstream *upstream = (*request)->upstream;
+    conduct_note_cancel(*request);
     if (upstream->stream) {
         Buf *out = stream_output(upstream->stream);
         rpc_open_request(out, (Str){0}, "notifications/cancelled");
@@ -128,6 +131,7 @@ void request_cancel(Request **request, const char *reason, RecordOrigin origin,
 
 static void request_finish(Request *request, Reply reply) {
     RequestHandler handler = request->handler;
+    reply.wrote = conduct_wrote(request);
     request_forget(&request);
     if (handler.reply)
         handler.reply(handler.context, &reply);

@@ -18,6 +18,7 @@ typedef struct Reply {
     const Json *failure; /* from a connector: see remote.h */
     bool blameless, connect_timed_out, too_large;
     size_t masked; /* by a connector, in all that came for this request */
+    bool wrote;    /* see conduct_wrote() */
 } Reply;
 
 typedef struct RequestHandler {
@@ -34,6 +35,8 @@ typedef struct RequestHandler {
     Str abilities; /* the members of a stateless request's clientCapabilities */
     /* Takes a reply that comes after request_cancel(), in place of the audit log. */
     void (*late)(const char *run, const char *call_id, const Reply *reply);
+    const char *call_id; /* borrowed while the request lasts; may be NULL */
+    bool read_only;
 } RequestHandler;
 
 /* A question of the server's that is still open. */
@@ -54,6 +57,7 @@ struct Request {
     RequestHandler handler;
     char *run;
     TAILQ_HEAD(, ServerRequest) server_requests;
+    CallConduct conduct;
     unsigned rounds;
     size_t masked;
     Timer *overdue; /* runs once something like its reply was seen in output that is not MCP */

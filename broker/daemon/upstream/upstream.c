@@ -125,12 +125,19 @@ static void on_ended(Upstream *upstream, const Message_process_ended *ended) {
               ended, on_diagnosed, upstream);
 }
 
+static void take_serving_page(Upstream *upstream, int page) {
+    serving_page_free(upstream->conduct.page);
+    upstream->conduct.page = must(serving_page_map(page));
+}
+
 static void on_process_update(void *context, Message *message) {
     Upstream *upstream = context;
     if (message->type == MESSAGE_process_started && !upstream->stream)
         on_started(upstream, &message->process_started);
     else if (message->type == MESSAGE_process_ended)
         on_ended(upstream, &message->process_ended);
+    else if (message->type == MESSAGE_serving_page)
+        take_serving_page(upstream, message->serving_page.page);
     else if (message->type == MESSAGE_server_reclaim)
         pool_reclaim(upstream);
 }
@@ -215,6 +222,7 @@ Upstream *upstream_new(const Message_binding *binding) {
 }
 
 void upstream_free(Upstream *upstream) {
+    serving_page_free(steal(&upstream->conduct.page));
     drop_process(upstream, "it was stopped");
     server_log_clear(&upstream->server_log);
     json_doc_clear(&upstream->doc);

@@ -5,6 +5,7 @@
 #include "broker/daemon/core/broker.h"
 #include "broker/daemon/core/hints.h"
 #include "broker/daemon/upstream/breaker.h"
+#include "broker/daemon/upstream/conduct.h"
 #include "broker/daemon/upstream/server_log.h"
 #include "broker/mcp/garbled.h"
 #include "broker/mcp/rpc.h"
@@ -20,7 +21,6 @@ typedef enum UpstreamState {
     UPSTREAM_ENDING, /* its pipes have closed, and its exit status is awaited */
 } UpstreamState;
 
-typedef struct Request Request;
 typedef struct Subscription Subscription;
 typedef struct Upstream Upstream;
 typedef struct Watch Watch;
@@ -102,6 +102,7 @@ struct Upstream {
     uint64_t last_request_id;
     uint64_t posted[16], post_count; /* the latest requests whose replies nobody waits for */
     Garbled garbled;
+    Conduct conduct;
 
     Handshake handshake;
     bool skip_probe;     /* the last process died of it */

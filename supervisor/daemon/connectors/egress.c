@@ -11,6 +11,7 @@
 
 #define MAX_EGRESS_LISTENERS (1 + MAX_ROUTES + 2 * MAX_HOSTS)
 #define MAX_REFUSALS 5
+#define MAX_OPEN_CONNECTIONS 512
 
 typedef struct EgressListener {
     char *target;
@@ -19,12 +20,19 @@ typedef struct EgressListener {
     struct event *knock;
 } EgressListener;
 
+typedef struct OpenConnection {
+    uint64_t number;
+    Serving owner;
+} OpenConnection;
+
 struct Egress {
     Supervisor *supervisor;
     const WorkspaceContext *ctx; /* NULL once released */
     Launch *launch;
     char *run, *call_id, *intent;
-    Strings owners; /* in threes: an address of the proxy, a run and a call */
+    Strings owners;       /* in threes: an address of the proxy, a run and a call */
+    ServingPage *serving; /* a server's */
+    VEC(OpenConnection) open;
     char token[33];
     VEC(EgressListener) listeners;
     Service connector;
@@ -38,6 +46,8 @@ static void egress_free(Egress *egress) {
     redactor_free(egress->redactor);
     strings_clear(&egress->refusals);
     strings_clear(&egress->owners);
+    serving_page_free(egress->serving);
+    vec_clear(&egress->open);
     free(egress->run);
     free(egress->intent);
     free(egress->call_id);
@@ -51,36 +61,77 @@ static char *redacted(const Egress *egress, const char *text) {
     return buf_take(&clean);
 }
 
-static void record(Egress *egress, const Message_egress_decided *decided) {
-    const Child *child = egress->connector.child;
-    const char *server = egress->launch->server;
-    AUTO_FREE char *host = redacted(egress, decided->host);
-    AUTO_FREE char *reason = redacted(egress, decided->reason);
+static Serving owner_of(const Egress *egress, const char *proxy_address) {
     const char *run = egress->run, *call_id = egress->call_id;
+    Serving owner = {0};
+    if (egress->serving)
+        return serving_load(egress->serving);
     for (size_t i = 0; i < egress->owners.count; i += 3) {
-        if (streq(egress->owners.data[i], decided->proxy_address)) {
+        if (streq(egress->owners.data[i], proxy_address)) {
             run = egress->owners.data[i + 1];
             call_id = egress->owners.data[i + 2];
         }
     }
+    memccpy(owner.run, run, '\0', sizeof(owner.run) - 1);
+    memccpy(owner.call_id, call_id, '\0', sizeof(owner.call_id) - 1);
+    return owner;
+}
+
+static void add_peer(const Egress *egress, Buf *fields, const char *host, uint64_t port,
+                     const char *way) {
+    const char *server = egress->launch->server;
+    AUTO_FREE char *clean = redacted(egress, host);
+    json_add_text(fields, "server", server[0] ? server : NULL);
+    json_add_text(fields, "host", clean);
+    json_add_number(fields, "port", port);
+    json_add_text(fields, "way", way);
+}
+
+static void write_record(const Egress *egress, const char *event, const Serving *owner,
+                         Buf *fields) {
+    const Child *child = egress->connector.child;
+    if (owner->ambiguous)
+        json_add_bool(fields, "ambiguous", true);
+    audit_record(egress->supervisor,
+                 (Message_record){.event = event,
+                                  .user = child->user,
+                                  .workspace = child->workspace,
+                                  .run = owner->run,
+                                  .intent = egress->serving ? NULL : egress->intent,
+                                  .call_id = owner->call_id},
+                 fields);
+}
+
+static void record_end(Egress *egress, const Message_egress_ended *ended) {
+    Serving owner = owner_of(egress, ended->proxy_address);
+    for (size_t i = 0; i < egress->open.count; i++) {
+        if (egress->open.data[i].number == ended->connection) {
+            owner = egress->open.data[i].owner;
+            vec_remove(&egress->open, i);
+            break;
+        }
+    }
+    SCOPED(Buf) fields = audit_fields("close");
+    add_peer(egress, &fields, ended->host, ended->port, ended->way);
+    json_add_number(&fields, "count", ended->count);
+    json_add_number(&fields, "bytes_sent", ended->sent);
+    json_add_number(&fields, "bytes_received", ended->received);
+    write_record(egress, "egress.end", &owner, &fields);
+}
+
+static void record(Egress *egress, const Message_egress_decided *decided) {
+    AUTO_FREE char *reason = redacted(egress, decided->reason);
+    const Serving owner = owner_of(egress, decided->proxy_address);
     SCOPED(Buf) fields = audit_fields(decided->allowed ? "allow" : "deny");
     json_add_bool(&fields, "allowed", decided->allowed);
-    json_add_text(&fields, "server", server[0] ? server : NULL);
-    json_add_text(&fields, "host", host);
-    json_add_number(&fields, "port", decided->port);
-    json_add_text(&fields, "way", decided->way);
+    add_peer(egress, &fields, decided->host, decided->port, decided->way);
     json_add_text(&fields, "address", decided->address[0] ? decided->address : NULL);
     json_add_text(&fields, "rule", decided->rule[0] ? decided->rule : NULL);
     json_add_text(&fields, "reason", reason[0] ? reason : NULL);
     json_add_number(&fields, "count", decided->count);
-    audit_record(egress->supervisor,
-                 (Message_record){.event = "egress",
-                                  .user = child->user,
-                                  .workspace = child->workspace,
-                                  .run = run,
-                                  .intent = egress->intent,
-                                  .call_id = call_id},
-                 &fields);
+    write_record(egress, "egress", &owner, &fields);
+    if (decided->connection && egress->open.count < MAX_OPEN_CONNECTIONS)
+        vec_push(&egress->open, (OpenConnection){decided->connection, owner});
     if (decided->allowed || egress->refusals.count == MAX_REFUSALS ||
         list_has(strings_list(&egress->refusals), reason))
         return;
@@ -90,9 +141,12 @@ static void record(Egress *egress, const Message_egress_decided *decided) {
 
 static bool on_message(void *context, Message *message) {
     Egress *egress = context;
-    if (message->type != MESSAGE_egress_decided)
+    if (message->type == MESSAGE_egress_decided)
+        record(egress, &message->egress_decided);
+    else if (message->type == MESSAGE_egress_ended)
+        record_end(egress, &message->egress_ended);
+    else
         return false;
-    record(egress, &message->egress_decided);
     if (store_full(egress->supervisor->store))
         child_kill(egress->connector.child, AUDIT_BACKLOG);
     return true;
@@ -100,6 +154,7 @@ static bool on_message(void *context, Message *message) {
 
 static void on_ended(void *context, Child *child) {
     Egress *egress = context;
+    vec_clear(&egress->open);
     /* It exits with 0 only once it has sent all its decisions. */
     if (child->ready && (child->status != 0 || child->fault)) {
         AUTO_FREE char *fate = child_fate(child);
@@ -207,6 +262,11 @@ void egress_add_owner(Egress *egress, uint64_t launch_id, const char *run, const
         return;
     strings_add_owned(&egress->owners, egress_proxy_address(launch_id));
     strings_add_all(&egress->owners, LIST(run, call_id));
+}
+
+void egress_follow(Egress *egress, int serving_page) {
+    if (egress)
+        egress->serving = serving_page_map(serving_page);
 }
 
 void egress_forget_refusals(Egress *egress) {

@@ -354,6 +354,15 @@ static void describe_launch(const Workspace *workspace, const Launch *launch,
     request->home_bytes = launch->sizes.home;
 }
 
+static bool share_serving_page(Process *process, Error *error) {
+    const int page = serving_page_make(error);
+    if (page < 0)
+        return false;
+    egress_follow(process->egress, page);
+    link_send(workspace_link(process->workspace), serving_page, process->id, page);
+    return true;
+}
+
 /* Completes `request`, which has what differs between a server, a command and an agent. A server
  * has no `session`. */
 static void process_launch(Process *process, Message_launch request, const Session *session,
@@ -383,6 +392,10 @@ static void process_launch(Process *process, Message_launch request, const Sessi
     process->launcher->reaches_control |= request.agent && request.outer_sandbox;
     if (!process->slot)
         process->egress = egress_new(workspace, process->launch, process->run_id, NULL);
+    if (!session && !share_serving_page(process, &error)) {
+        process_fail(process, error.text);
+        return;
+    }
     egress_forget_refusals(egress_of(process));
     egress_describe(egress_of(process), &request);
     describe_launch(workspace, launch, &request);
