@@ -5,14 +5,16 @@
 #include <fnmatch.h>
 #include <strings.h>
 
-typedef enum Guard {
+typedef enum Handling {
     READ_ONLY = 0,
     HIDDEN = 1 << 0,
     UNMOUNTED = 1 << 1, /* for path arguments alone: a sandbox has its own, or needs to make it */
     ENV_FILES = 1 << 2, /* lifted by permissions.allowEnvFiles */
     LEAF = 1 << 3,      /* the name itself, and nothing below it */
     BUILT_IN = 1 << 4,
-} Guard;
+    SETTINGS = 1 << 5, /* see PROTECTED_SETTINGS */
+    GIT_OWN = 1 << 6,  /* in a repository's own folder */
+} Handling;
 
 /*
  * A pattern covers what it names and all below. It starts at the root ("/"), in the home folder
@@ -74,7 +76,7 @@ static const ProtectedGroup built_in[] = {
         "!/dev/null", "!/dev/zero", "!/dev/stdout", "!/dev/stderr", "!/dev/tty", "!/dev/fd",
         "!/dev/shm")},
 
-    {"start-up files", READ_ONLY, PATTERNS(
+    {"start-up files", SETTINGS, PATTERNS(
         ".profile", ".bashrc", ".bash_profile", ".bash_login", ".bash_logout", ".bash_aliases",
         ".zshenv", ".zprofile", ".zshrc", ".zlogin", ".zlogout", ".envrc",
         "~/.bashrc.d", "~/.cshrc", "~/.tcshrc", "~/.kshrc", "~/.config/fish", "~/.oh-my-zsh",
@@ -82,18 +84,19 @@ static const ProtectedGroup built_in[] = {
         "~/.config/environment.d", "~/.config/systemd", "~/.local/share/systemd", "~/.local/bin",
         "~/bin", "~/.vimrc", "~/.vim", "~/.config/nvim", "~/.emacs", "~/.emacs.d", "~/.tmux.conf")},
 
-    {"git's hooks and settings", READ_ONLY, PATTERNS(
+    {"git's hooks and settings", GIT_OWN, PATTERNS(
         ".git/hooks", ".git/config", ".git/config.worktree", ".git/commondir",
-        ".git/modules/*/**/hooks", ".git/modules/*/**/config", ".git/worktrees/*/config.worktree",
+        ".git/modules/*/**/hooks", ".git/modules/*/**/config", ".git/worktrees/*/config.worktree")},
+    {"git's hooks and settings", SETTINGS, PATTERNS(
         ".husky", ".githooks", "~/.gitconfig", "~/.config/git")},
     /* As files, these send git to another folder's hooks. */
-    {"git's hooks and settings", READ_ONLY | UNMOUNTED | LEAF, PATTERNS(
+    {"git's hooks and settings", GIT_OWN | UNMOUNTED | LEAF, PATTERNS(
         ".git", ".git/worktrees/*/commondir")},
 
     /* Whatever names a program to start, or says what may start unasked. Skills, commands and
      * subagents can hold hooks, servers and shell lines. The agents' folders are not listed whole,
      * since they also hold worktrees and plans. */
-    {"agents' and editors' settings", READ_ONLY, PATTERNS(
+    {"agents' and editors' settings", SETTINGS, PATTERNS(
         ".mcp.json", ".agents/skills", ".agents/plugins",
 
         ".claude/settings.json", ".claude/settings.local.json", ".claude/launch.json",
@@ -133,7 +136,11 @@ static const ProtectedGroup built_in[] = {
 typedef struct PatternPart {
     char *text;
     bool wild, any_depth;
+    size_t plain_start, plain_end; /* how many bytes at each end of a wild one are not wild */
 } PatternPart;
+
+/* A Bloom filter of names. It lets most entries be passed over in one step. */
+typedef unsigned __int128 NameBits;
 
 typedef struct ProtectedEntry {
     char *label;
@@ -142,6 +149,7 @@ typedef struct ProtectedEntry {
     bool exception, anywhere;
     char *base; /* a literal folder, or NULL. Outside it, only `anywhere` entries match. */
     VEC(PatternPart) parts;
+    NameBits names; /* those that every matching path has */
 } ProtectedEntry;
 
 struct Protections {
@@ -149,9 +157,27 @@ struct Protections {
     char *home;
 };
 
+static NameBits bits_of(const char *path) {
+    NameBits bits = 0;
+    while (*(path += strspn(path, "/"))) {
+        uint32_t hash = 0;
+        for (; *path && *path != '/'; path++)
+            hash = (hash + (unsigned char)(*path | 0x20)) * 0x9e3779b1U; /* in either case */
+        bits |= (NameBits)1 << (hash >> 25) | (NameBits)1 << (hash >> 18 & 127);
+    }
+    return bits;
+}
+
 static void add_part(ProtectedEntry *entry, const char *text) {
-    vec_push(&entry->parts, (PatternPart){xstrdup(text), strpbrk(text, "*?[\\") != NULL,
-                                          streq(text, PROTECT_ANY_DEPTH)});
+    const size_t length = strlen(text);
+    PatternPart part = {xstrdup(text), .any_depth = streq(text, PROTECT_ANY_DEPTH),
+                        .plain_start = strcspn(text, "*?[\\")};
+    part.wild = part.plain_start < length;
+    while (part.wild && !strchr("*?[]\\", text[length - 1 - part.plain_end]))
+        part.plain_end++;
+    if (!part.wild)
+        entry->names |= bits_of(text);
+    vec_push(&entry->parts, part);
 }
 
 /* `pattern` is relative to `base`. */
@@ -163,6 +189,8 @@ static ProtectedEntry *add_entry(Protections *protections, const char *base, con
     AUTO_FREE char *copy = xstrdup(pattern);
     if (anywhere)
         add_part(entry, PROTECT_ANY_DEPTH);
+    else
+        entry->names = bits_of(base);
     for (char *rest = copy, *part; (part = strsep(&rest, "/"));)
         if (*part && !streq(part, "."))
             add_part(entry, part);
@@ -262,13 +290,41 @@ void protections_free(Protections *protections) {
 typedef struct Path {
     const char *text, *names;
     size_t len;
+    NameBits bits;
+    char *large, small[256]; /* where `names` is */
 } Path;
+
+static void path_split(Path *path, const char *text) {
+    path->text = text;
+    path->len = strlen(text);
+    path->bits = bits_of(text);
+    path->large = path->len < sizeof(path->small) ? NULL : xalloc(path->len + 1);
+    char *names = memcpy(path->large ?: path->small, text, path->len + 1);
+    for (char *slash = names; (slash = strchr(slash, '/'));)
+        *slash++ = '\0';
+    path->names = names;
+}
+
+static void path_clear(Path *path) {
+    free(path->large);
+}
+DEFINE_SCOPED(Path, path_clear)
+
+/* Far cheaper than fnmatch(), which it mostly spares. */
+static bool ends_could_match(const PatternPart *part, const char *name) {
+    if (part->plain_start)
+        return strncasecmp(name, part->text, part->plain_start) == 0;
+    const size_t length = strlen(name), end = part->plain_end;
+    return length >= end &&
+           strcasecmp(name + length - end, part->text + strlen(part->text) - end) == 0;
+}
 
 static bool part_matches(const ProtectedEntry *entry, const PatternPart *part, const char *name) {
     /* On a file system that ignores case, .GIT/hooks is .git/hooks. */
     bool fold = entry->anywhere && entry->guard & BUILT_IN;
     if (part->wild)
-        return fnmatch(part->text, name, fold ? FNM_CASEFOLD : 0) == 0;
+        return ends_could_match(part, name) &&
+               fnmatch(part->text, name, fold ? FNM_CASEFOLD : 0) == 0;
     return (fold ? strcasecmp : strcmp)(part->text, name) == 0;
 }
 
@@ -306,6 +362,8 @@ static bool names_match(const ProtectedEntry *entry, const Path *path, size_t fr
 }
 
 static bool entry_matches(const ProtectedEntry *entry, const Path *path, bool whole_tree) {
+    if (!whole_tree && entry->names & ~path->bits)
+        return false;
     if (entry->base && whole_tree && path_within(entry->base, path->text))
         return true;
     /* A workspace inside ~/.ssh stays protected, but one in /data is not what "data" means. */
@@ -335,13 +393,48 @@ static const char *find_limit(const Protections *protections, const Path *path, 
 
 const char *protections_check(const Protections *protections, const char *path, bool writing,
                               bool whole_tree) {
-    AUTO_FREE char *names = xstrdup(path);
-    for (char *slash = names; (slash = strchr(slash, '/'));)
-        *slash++ = '\0';
-    const Path split = {path, names, strlen(path)};
+    SCOPED(Path) split;
+    path_split(&split, path);
     /* A limit on the path itself is the clearer reason. */
     const char *limit = find_limit(protections, &split, writing || whole_tree, false);
     return limit || !whole_tree ? limit : find_limit(protections, &split, true, true);
+}
+
+static ProtectedKind kind_of(const ProtectedEntry *entry) {
+    return entry->guard & ENV_FILES  ? PROTECTED_ENV_FILE
+           : entry->guard & SETTINGS ? PROTECTED_SETTINGS
+                                     : PROTECTED_HARD;
+}
+
+Protection protections_find(const Protections *protections, const char *path, bool by_name) {
+    Protection found = {PROTECTED_NOT};
+    SCOPED(Path) split;
+    path_split(&split, path);
+    VEC_EACH (entry, &protections->entries)
+        if (!(entry->names & ~split.bits) && !entry->exception && !(entry->guard & GIT_OWN) &&
+            (by_name || !entry->anywhere) && kind_of(entry) > found.kind &&
+            entry_matches(entry, &split, false) && !is_excepted(protections, entry, &split))
+            found = (Protection){kind_of(entry), entry->label};
+    return found;
+}
+
+/* Whether the entry's first name of its own is nowhere in the path. */
+static bool is_not_begun(const ProtectedEntry *entry, const Path *path) {
+    const PatternPart *first =
+        entry->anywhere && entry->parts.count > 1 ? &entry->parts.data[1] : NULL;
+    return first && !first->wild && bits_of(first->text) & ~path->bits;
+}
+
+Protection protections_find_below(const Protections *protections, const char *path, bool by_name) {
+    Protection found = {PROTECTED_NOT};
+    SCOPED(Path) split;
+    path_split(&split, path);
+    VEC_EACH (entry, &protections->entries)
+        if (!entry->exception && !(entry->guard & GIT_OWN) && (by_name || !entry->anywhere) &&
+            kind_of(entry) > found.kind && !is_not_begun(entry, &split) &&
+            entry_matches(entry, &split, true) && !is_excepted(protections, entry, &split))
+            found = (Protection){kind_of(entry), entry->label};
+    return found;
 }
 
 /* ---- Mounts ---- */

@@ -35,6 +35,27 @@ DEFINE_AUTO(Protections, protections_free)
 const char *protections_check(const Protections *protections, const char *path, bool writing,
                               bool whole_tree);
 
+/* From the weakest to the strongest. */
+typedef enum ProtectedKind {
+    PROTECTED_NOT,
+    PROTECTED_ENV_FILE, /* a secret once it exists, but projects are set up by making one */
+    PROTECTED_SETTINGS, /* a shell, git, an agent or an editor acts on it: a person may allow a
+                           write */
+    PROTECTED_HARD,     /* nobody may */
+} ProtectedKind;
+
+typedef struct Protection {
+    ProtectedKind kind;
+    const char *label; /* as from protections_check() */
+} Protection;
+
+/* For the monitor: the strongest limit on writing `path`. It leaves out what lies in a repository's
+ * own folder, which the monitor judges by content, and without `by_name` the entries that match at
+ * any depth. */
+Protection protections_find(const Protections *protections, const char *path, bool by_name);
+/* The same for what could lie at or below `path`, by an entry that names a part of `path` too. */
+Protection protections_find_below(const Protections *protections, const char *path, bool by_name);
+
 /* The entries of fixed place, for the launcher: absolute paths, as glob(3) patterns. They need not
  * exist. One that starts with "!" is an exception to the patterns before it. */
 void protections_mounts(const Protections *protections, Strings *hidden, Strings *readonly);

@@ -4,7 +4,6 @@
 
 #include <ctype.h>
 
-#define MAX_CONFIG_BYTES MIB
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 /* clang-format off */
@@ -15,14 +14,23 @@ static const List inert_keys = LIST(
     "branch.remote", "branch.merge", "commit.gpgsign", "init.defaultbranch", "pull.rebase");
 /* clang-format on */
 
-bool gitconfig_open(GitConfigReader *reader, const char *real_path) {
-    if (!read_regular(real_path, MAX_CONFIG_BYTES, &reader->text))
-        return false;
+static void begin(GitConfigReader *reader) {
     reader->at = buf_text(&reader->text);
     reader->broken = strlen(reader->at) != reader->text.len;
     if (starts_with(reader->at, BYTE_ORDER_MARK))
         reader->at += strlen(BYTE_ORDER_MARK);
+}
+
+bool gitconfig_open(GitConfigReader *reader, const char *real_path) {
+    if (!read_regular(real_path, GITCONFIG_MAX_BYTES, &reader->text))
+        return false;
+    begin(reader);
     return true;
+}
+
+void gitconfig_open_text(GitConfigReader *reader, Str text) {
+    buf_put(&reader->text, text);
+    begin(reader);
 }
 
 void gitconfig_close(GitConfigReader *reader) {

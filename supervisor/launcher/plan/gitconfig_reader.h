@@ -3,6 +3,8 @@
 
 #include "protocol/base/text.h"
 
+#define GITCONFIG_MAX_BYTES MIB
+
 typedef struct GitConfigReader {
     Buf text;
     const char *at;
@@ -13,6 +15,7 @@ typedef struct GitConfigReader {
 } GitConfigReader;
 
 bool gitconfig_open(GitConfigReader *reader, const char *real_path);
+void gitconfig_open_text(GitConfigReader *reader, Str text);
 /* False at the end of the file, or where it is broken. */
 bool gitconfig_next(GitConfigReader *reader);
 void gitconfig_close(GitConfigReader *reader);
