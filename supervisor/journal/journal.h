@@ -7,7 +7,7 @@
  *                         SEGMENT/    one writer's: a log of entries, and the saved content
  *
  * A writer is a monitor, a hook or an undo. Before a path is changed it logs the path's Version,
- * with the content. The path is then *unsettled*: its Author may go on changing it, through
+ * with the content. The path is then *unsettled*: its author may go on changing it, through
  * descriptors too. Once no process has it open for writing, the writer logs its new Version, and it
  * is *settled*. Whatever happens to a settled path without an entry is somebody else's edit.
  *
@@ -24,20 +24,20 @@
 
 #define STATE_JOURNAL "journal"
 
-typedef enum AuthorKind {
-    AUTHOR_COMMAND,
-    AUTHOR_SERVER,
-    AUTHOR_AGENT, /* under `postern run` */
-    AUTHOR_HOOK,  /* an agent's own file tool, with no sandbox */
-    AUTHOR_UNDO,
-} AuthorKind;
+typedef enum JournalAuthorKind {
+    BY_COMMAND,
+    BY_SERVER,
+    BY_AGENT, /* under `postern run` */
+    BY_HOOK,  /* an agent's own file tool, with no sandbox */
+    BY_UNDO,
+} JournalAuthorKind;
 
 /* Who made a change. A text that is not known is "". */
-typedef struct Author {
-    AuthorKind kind;
+typedef struct JournalAuthor {
+    JournalAuthorKind kind;
     const char *run;
     const char *call;
-} Author;
+} JournalAuthor;
 
 /* Where a Version's content is, in its segment. */
 typedef enum Shelf {

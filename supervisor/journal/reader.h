@@ -5,6 +5,9 @@
 
 typedef struct Journal Journal;
 
+/* Whose journal a workspace's changes go to: this user's, or for root, the folder's owner's. */
+uid_t journal_user(const char *workspace, gid_t *group);
+
 /* A workspace that has no journal gives an empty one. ERROR_VERSION: a newer Postern wrote it. */
 Journal *journal_open(const char *state_dir, const char *workspace, Error *error);
 void journal_free(Journal *journal);

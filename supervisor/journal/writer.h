@@ -7,8 +7,8 @@ typedef struct JournalWriter JournalWriter;
 
 /* A path that has settled, and differs. It is at `path` now, and was at `from` unless that is NULL.
  * One call may settle a path several times. */
-typedef void JournalSettled(void *context, const Author *author, const char *path, const char *from,
-                            const Version *before, const Version *after);
+typedef void JournalSettled(void *context, const JournalAuthor *author, const char *path,
+                            const char *from, const Version *before, const Version *after);
 
 typedef struct JournalSettings {
     const char *workspace;
@@ -43,7 +43,7 @@ typedef enum JournalAct {
 /* Call it before the act, and do not act if it fails. `to` is for the last two acts.
  * ERROR_NO_SPACE: the disk is full. ERROR_TOO_LARGE or ERROR_FORBIDDEN: the old content cannot be
  * kept. A person may then allow the act: call it again with `may_lose`. */
-bool journal_prepare(JournalWriter *writer, const Author *author, JournalAct act,
+bool journal_prepare(JournalWriter *writer, const JournalAuthor *author, JournalAct act,
                      const JournalPlace *place, const JournalPlace *to, bool may_lose,
                      Error *error);
 /* Follows each journal_prepare() that succeeded, before any other call on this writer. */
@@ -53,8 +53,7 @@ void journal_conclude(JournalWriter *writer, bool done);
  * Otherwise files that are still open for writing are logged as they are, and stay unsettled. */
 void journal_settle(JournalWriter *writer, const char *call, bool ended);
 /* A server's next call begins: what is written to its open files from now on is `author`'s. */
-void journal_hand_over(JournalWriter *writer, const Author *author);
-/* While it returns true, call it every JOURNAL_TICK_MS. It settles what has been left alone, so
- * that a person's next edit is told apart. */
-bool journal_tick(JournalWriter *writer);
-#define JOURNAL_TICK_MS 20
+void journal_hand_over(JournalWriter *writer, const JournalAuthor *author);
+/* Settles what has been left alone, so that a person's next edit is told apart. Returns the
+ * milliseconds until it should be called again, or -1 for "after the next change". */
+int journal_tick(JournalWriter *writer);

@@ -1,0 +1,57 @@
+/* The reader's inner parts, which net.c and undo share. */
+#pragma once
+
+#include "supervisor/journal/format.h"
+#include "supervisor/journal/reader.h"
+
+/* The coarsest that a file system keeps. */
+#define FILE_TIME_STEP_MS 2000
+
+/* Its texts point into the log's bytes. */
+typedef struct LogEntry {
+    EntryType type;
+    bool alters;
+    bool last; /* in its log */
+    uint64_t order, time_ms;
+    Version version;
+    const char *path, *second;
+    JournalAuthor author;
+} LogEntry;
+
+typedef struct LogCursor {
+    Str rest;
+    JournalAuthor author;
+    uint32_t segment;
+} LogCursor;
+
+/* ERROR_VERSION. A log whose head was never written has no entries. */
+bool log_begin(Str bytes, uint32_t segment, LogCursor *cursor, Error *error);
+/* False at the end, and from the first entry that is torn or damaged. Paths are absolute, with no
+ * empty, "." or ".." part. */
+bool log_next(LogCursor *cursor, LogEntry *entry);
+
+typedef struct StoredSegment {
+    char *name;
+    Buf bytes; /* of its log, once that is needed */
+    bool loaded;
+    bool live;         /* its writer was running when the log was read */
+    uint64_t alive_ms; /* else the last sign of it */
+} StoredSegment;
+
+struct Journal {
+    int folder;                  /* the workspace's, or -1 */
+    VEC(StoredSegment) segments; /* oldest first */
+    struct {
+        int fd;
+        uint32_t segment;
+        ShelfFloor floor;
+        uint64_t size;
+    } shelves[SHELF_LATER + 1]; /* the last one used, of each kind */
+    Strings texts;
+};
+
+LogCursor journal_log(Journal *journal, uint32_t segment);
+/* Whether this segment can have entries of the run. */
+bool journal_segment_serves(const StoredSegment *segment, const Digest *run);
+/* The shelf that has a Version's content, or -1 if that was not kept. The journal closes it. */
+int journal_shelf(Journal *journal, const Version *version);

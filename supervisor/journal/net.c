@@ -1,0 +1,175 @@
+#include "supervisor/journal/net.h"
+
+#include "supervisor/journal/replay.h"
+
+static bool is_born(const Node *node) {
+    return node->touched && !node->before.mode && node->after.mode;
+}
+
+static bool has_died(const Node *node) {
+    return node->touched && node->before.mode && !node->after.mode;
+}
+
+/* ---- Ways up the tree ---- */
+
+/* As it was. What is new, or is not to be moved back, has no other place than its present one. */
+static const Slot *by_origin(const Node *node) {
+    return node->moved || has_died(node) ? &node->origin : &node->slot;
+}
+
+/* As it is, with what has died put back. */
+static const Slot *by_vacancy(const Node *node) {
+    return has_died(node) ? &node->origin : &node->slot;
+}
+
+/* Two paths below the same moved folder stay the same path, wherever that is put. */
+static const Slot *to_moved(const Node *node) {
+    return node->moved ? NULL : by_vacancy(node);
+}
+
+static char *path_of(const Slot *slot, Ascent *ascent) {
+    Buf path = {0};
+    slot_path(slot, ascent, &path);
+    return buf_take(&path);
+}
+
+static Str place_of(const Slot *slot, Buf *key) {
+    const uintptr_t top = (uintptr_t)slot_path(slot, to_moved, key);
+    buf_put(key, (Str){(const char *)&top, sizeof(top)});
+    return buf_str(key);
+}
+
+/* ---- Folding ---- */
+
+static void find_moves(Replay *replay) {
+    SCOPED(Buf) from = {0};
+    SCOPED(Buf) to = {0};
+    VEC_EACH (each, &replay->nodes) {
+        Node *node = *each;
+        node->moved = node->before.mode && node->after.mode &&
+                      (node->origin.parent != node->slot.parent ||
+                       !str_equal(node->origin.name, node->slot.name));
+    }
+    /* A file may have come back to its path by way of a new folder. */
+    VEC_EACH (node, &replay->nodes)
+        if ((*node)->moved && !S_ISDIR((*node)->before.mode) && !S_ISDIR((*node)->after.mode))
+            (*node)->moved =
+                !str_equal(place_of(&(*node)->origin, &from), place_of(&(*node)->slot, &to));
+}
+
+static bool is_within(const Node *node, List paths, Strings *ends) {
+    AUTO_FREE char *from = path_of(by_origin(node), by_origin);
+    AUTO_FREE char *to = path_of(by_vacancy(node), by_vacancy);
+    const bool within = path_within_any(from, paths) || path_within_any(to, paths);
+    if (within && ends) {
+        strings_add(ends, from);
+        strings_add(ends, to);
+    }
+    return within;
+}
+
+/* With a rename comes what happened at its other end, and with a file the folders that it needs. */
+static void choose(Replay *replay, List paths) {
+    SCOPED(Strings) wider = {0};
+    const bool all = !list_count(paths);
+    strings_add_all(&wider, paths);
+    VEC_EACH (node, &replay->nodes) {
+        SCOPED(Strings) ends = {0};
+        if (!all && (*node)->moved && is_within(*node, paths, &ends))
+            LIST_EACH (end, strings_list(&ends))
+                if (!path_within_any(end, paths))
+                    strings_add(&wider, end);
+    }
+    VEC_EACH (node, &replay->nodes)
+        (*node)->chosen = (*node)->touched && (all || is_within(*node, strings_list(&wider), NULL));
+    VEC_EACH (node, &replay->nodes) {
+        for (Node *up = (*node)->chosen && (*node)->before.mode ? (*node)->origin.parent : NULL;
+             up && has_died(up) && !up->chosen; up = up->origin.parent)
+            up->chosen = true;
+        (*node)->moved &= (*node)->chosen;
+    }
+}
+
+/* What was made in the place of something removed is an edit of that: a save by rename, for one. */
+static void merge_replacements(Replay *replay) {
+    SCOPED(Map) died = {0};
+    SCOPED(Buf) key = {0};
+    VEC_EACH (node, &replay->nodes)
+        if ((*node)->chosen && has_died(*node))
+            map_put(&died, place_of(&(*node)->origin, &key), *node);
+    VEC_EACH (each, &replay->nodes) {
+        Node *node = *each;
+        Node *old = died.count && node->chosen && is_born(node)
+                        ? map_remove(&died, place_of(&node->slot, &key))
+                        : NULL;
+        if (!old)
+            continue;
+        old->merged = true;
+        node->before = old->before;
+        node->interrupted |= old->interrupted;
+        node->foreign = node->foreign ?: steal(&old->foreign);
+        VEC_EACH (version, &old->between)
+            vec_push(&node->between, *version);
+    }
+}
+
+static void add_change(Node *node, NetChanges *changes) {
+    /* Then all that the changes did was to undo somebody else's edit. */
+    if (node->foreign && !node->moved && version_same(&node->before, &node->after)) {
+        node->before = *node->foreign;
+        node->interrupted = false;
+    }
+    const Version *before = &node->before, *after = &node->after;
+    if (!node->moved && version_same(before, after))
+        return;
+    NetChange change = {.op = !before->mode                         ? NET_CREATE
+                              : !after->mode                        ? NET_DELETE
+                              : node->moved                         ? NET_RENAME
+                              : version_same_content(before, after) ? NET_MODE
+                                                                    : NET_MODIFY,
+                        .path = after->mode ? path_of(&node->slot, by_slot)
+                                            : path_of(&node->origin, by_origin),
+                        .slot = path_of(by_origin(node), by_vacancy),
+                        .before = *before,
+                        .after = *after,
+                        .interrupted = node->interrupted,
+                        .unsettled = node->unsettled,
+                        .doubtful = node->doubtful};
+    change.from = before->mode ? path_of(by_origin(node), by_origin) : xstrdup(change.path);
+    VEC_EACH (version, &node->between)
+        vec_push(&change.between, *version);
+    vec_push(changes, change);
+}
+
+static int by_path(const void *left, const void *right) {
+    const NetChange *a = left, *b = right;
+    return strcmp(a->path, b->path) ?: (int)b->op - (int)a->op;
+}
+
+void journal_net(Journal *journal, const Selection *selection, NetChanges *changes) {
+    SCOPED(Replay) replay = {0};
+    replay_run(&replay, journal, selection);
+    find_moves(&replay);
+    choose(&replay, selection->paths);
+    merge_replacements(&replay);
+    VEC_EACH (node, &replay.nodes)
+        if ((*node)->chosen && !(*node)->merged)
+            add_change(*node, changes);
+    if (changes->count)
+        qsort(changes->data, changes->count, sizeof(NetChange), by_path);
+}
+
+void net_changes_clear(NetChanges *changes) {
+    VEC_EACH (change, changes) {
+        free(change->path);
+        free(change->from);
+        free(change->slot);
+        vec_clear(&change->between);
+    }
+    vec_clear(changes);
+}
+
+const char *net_op_name(NetOp op) {
+    static const char *const names[] = {"create", "modify", "delete", "rename", "mode"};
+    return names[op];
+}

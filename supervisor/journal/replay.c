@@ -1,0 +1,273 @@
+#include "supervisor/journal/replay.h"
+
+#include "supervisor/journal/content.h"
+
+#include <limits.h>
+
+/* How long after its last sign of life a writer may have been running. */
+#define ALIVE_SLACK_MS 250
+#define MAX_BETWEEN 64
+
+const Slot *by_slot(const Node *node) {
+    return &node->slot;
+}
+
+const Node *slot_path(const Slot *slot, Ascent *ascent, Buf *path) {
+    const Slot *chain[PATH_MAX / 2];
+    const Node *top = NULL;
+    size_t depth = 0;
+    for (; slot && slot->parent && depth < COUNT(chain); slot = ascent(top = slot->parent))
+        chain[depth++] = slot;
+    buf_resize(path, 0);
+    while (depth--) {
+        buf_putc(path, '/');
+        buf_put(path, chain[depth]->name);
+    }
+    return top;
+}
+
+static Str key_of(Replay *replay, Slot slot) {
+    const uintptr_t parent = (uintptr_t)slot.parent;
+    buf_resize(&replay->key, 0);
+    buf_put(&replay->key, (Str){(const char *)&parent, sizeof(parent)});
+    buf_put(&replay->key, slot.name);
+    return buf_str(&replay->key);
+}
+
+static void place(Replay *replay, Node *node, Slot slot) {
+    node->slot = slot;
+    map_put(&replay->slots, key_of(replay, slot), node);
+}
+
+static Node *node_new(Replay *replay, Slot slot) {
+    Node *node = *vec_push(&replay->nodes, NEW(Node));
+    node->origin = slot;
+    place(replay, node, slot);
+    return node;
+}
+
+static Node *node_in(Replay *replay, Slot slot) {
+    return map_get(&replay->slots, key_of(replay, slot)) ?: node_new(replay, slot);
+}
+
+static Node *node_at(Replay *replay, const char *path) {
+    const char *name = strrchr(path, '/') + 1;
+    const Str folder = {path, (size_t)(name - path)};
+    if (!replay->last_parent || !str_equal(folder, replay->last_folder)) {
+        Node *node = replay->nodes.data[0];
+        for (const char *part = path + 1; part < name; part = strchr(part, '/') + 1)
+            node = node_in(replay, (Slot){node, {part, strcspn(part, "/")}});
+        replay->last_folder = folder;
+        replay->last_parent = node;
+    }
+    return node_in(replay, (Slot){replay->last_parent, str(name)});
+}
+
+/* Completes `version` from another look at the same content. */
+static void learn(Version *version, const Version *other) {
+    if (!version_has_content(version) || !version_same_content(version, other))
+        return;
+    if (!version->hashed && other->hashed) {
+        version->hashed = true;
+        memcpy(version->sha256, other->sha256, sizeof(version->sha256));
+    }
+    if (other->shelf && version->shelf != SHELF_FIRST) {
+        version->shelf = other->shelf;
+        version->segment = other->segment;
+        version->offset = other->offset;
+    }
+}
+
+/* An undo, for one, leaves a file as it was earlier. */
+static bool was_once(const Node *node, const Version *version) {
+    VEC_EACH (earlier, &node->between)
+        if (version_same(earlier, version))
+            return true;
+    return version_same(&node->after, version) || version_same(&node->before, version);
+}
+
+static void begin(Node *node, const Version *found) {
+    node->before = node->after = *found;
+    node->touched = true;
+    node->altered = false;
+}
+
+static void take_before(Node *node, const LogEntry *entry) {
+    const Version *found = &entry->version;
+    if (!node->touched) {
+        begin(node, found);
+    } else if (!node->open && !was_once(node, found)) {
+        if (version_same(&node->before, &node->after) && !node->interrupted) {
+            /* Nothing has come of it so far, so its story starts here. */
+            node->interrupted = node->vacated;
+            vec_clear(&node->between);
+            begin(node, found);
+        } else {
+            node->interrupted = true;
+            node->foreign = node->foreign ?: NEW(Version);
+            *node->foreign = *found;
+        }
+    } else if (!node->open && !version_same(&node->after, &node->before)) {
+        if (node->between.count == MAX_BETWEEN)
+            vec_remove(&node->between, 0);
+        vec_push(&node->between, node->after);
+    }
+    if (!node->altered)
+        learn(&node->before, found);
+    if (node->foreign)
+        learn(node->foreign, found);
+    Version now = *found;
+    learn(&now, &node->after);
+    node->after = now;
+    node->altered |= entry->alters;
+    node->open = entry;
+}
+
+static void set_after(Node *node, Version after) {
+    learn(&after, &node->after);
+    if (!node->altered)
+        learn(&node->before, &after);
+    node->after = after;
+    node->open = NULL;
+}
+
+static bool same_author(const LogEntry *a, const LogEntry *b) {
+    return a->version.segment == b->version.segment && streq(a->author.call, b->author.call);
+}
+
+/* A rename is logged before it is made. As a log's last entry, it may not have been. */
+static bool was_made(const LogEntry *entry) {
+    struct stat status;
+    return !entry->last || lstat(entry->path, &status) < 0 || status.st_ino != entry->version.inode;
+}
+
+static void take_move(Replay *replay, const LogEntry *entry) {
+    Node *moved = node_at(replay, entry->path), *other = node_at(replay, entry->second);
+    const Slot from = moved->slot;
+    if (!moved->touched) {
+        begin(moved, &entry->version);
+        moved->open = entry;
+    }
+    place(replay, moved, other->slot);
+    replay->last_parent = NULL;
+    if (entry->type == ENTRY_EXCHANGE) {
+        place(replay, other, from);
+        return;
+    }
+    other->after = (Version){0};
+    other->open = NULL;
+    Node *vacancy = node_new(replay, from);
+    vacancy->touched = true;
+    vacancy->vacated = moved->before.mode;
+}
+
+static bool is_selected(const LogEntry *entry, const Selection *selection) {
+    /* What began in time is followed to its end. */
+    const bool timely = entry->type == ENTRY_AFTER ||
+                        (entry->time_ms >= selection->since_ms &&
+                         (!selection->until_ms || entry->time_ms < selection->until_ms));
+    return timely && (!selection->run || streq(entry->author.run, selection->run)) &&
+           (!selection->call || streq(entry->author.call, selection->call));
+}
+
+static int by_order(const void *left, const void *right) {
+    const LogEntry *a = left, *b = right;
+    return a->order < b->order ? -1 : a->order > b->order;
+}
+
+static void gather(Replay *replay, Journal *journal, const Selection *selection) {
+    const Digest run = digest_of(str(selection->run ?: ""));
+    size_t logs = 0;
+    for (uint32_t i = 0; i < journal->segments.count; i++) {
+        if (selection->run && !journal_segment_serves(&journal->segments.data[i], &run))
+            continue;
+        LogEntry entry;
+        for (LogCursor cursor = journal_log(journal, i); log_next(&cursor, &entry);)
+            if (is_selected(&entry, selection))
+                vec_push(&replay->entries, entry);
+        logs++;
+    }
+    if (logs > 1 && replay->entries.count)
+        qsort(replay->entries.data, replay->entries.count, sizeof(LogEntry), by_order);
+}
+
+typedef struct Orphan {
+    Node *node;
+    uint64_t next_order; /* of the next writer's entry for its path; 0 if there is none */
+    Version next;
+} Orphan;
+
+static void settle_orphan(Str path, void *value, void *context) {
+    const Orphan *orphan = value;
+    Node *node = orphan->node;
+    const StoredSegment *writer = &((Journal *)context)->segments.data[node->open->version.segment];
+    AUTO_FREE char *name = str_dup(path);
+    Version after = orphan->next;
+    if (!orphan->next_order && !content_look(name, HASHED_BYTES, &after))
+        after = node->after;
+    node->unsettled = !orphan->next_order;
+    node->doubtful = !writer->live && !S_ISDIR(after.mode) &&
+                     (uint64_t)after.changed_ns / 1000000 > writer->alive_ms + ALIVE_SLACK_MS;
+    set_after(node, after);
+}
+
+/* What an unsettled path held in the end is what the next writer found, or what is there now. */
+static void settle_orphans(Replay *replay, Journal *journal) {
+    Map orphans = {0};
+    SCOPED(Buf) path = {0};
+    uint64_t since_ms = UINT64_MAX;
+    VEC_EACH (node, &replay->nodes) {
+        if (!(*node)->open)
+            continue;
+        Orphan *orphan = NEW(Orphan);
+        orphan->node = *node;
+        since_ms = MIN(since_ms, (*node)->open->time_ms);
+        slot_path(&(*node)->slot, by_slot, &path);
+        free(map_put(&orphans, buf_str(&path), orphan));
+    }
+    for (uint32_t i = 0; orphans.count && i < journal->segments.count; i++) {
+        if (journal->segments.data[i].alive_ms + FILE_TIME_STEP_MS < since_ms)
+            continue;
+        LogEntry entry;
+        for (LogCursor cursor = journal_log(journal, i); log_next(&cursor, &entry);) {
+            Orphan *orphan = entry.type == ENTRY_BEFORE ? map_get(&orphans, str(entry.path)) : NULL;
+            if (!orphan || entry.order <= orphan->node->open->order ||
+                same_author(&entry, orphan->node->open) ||
+                (orphan->next_order && orphan->next_order < entry.order))
+                continue;
+            orphan->next_order = entry.order;
+            orphan->next = entry.version;
+        }
+    }
+    map_each(&orphans, settle_orphan, journal);
+    map_free_values(&orphans);
+}
+
+void replay_run(Replay *replay, Journal *journal, const Selection *selection) {
+    gather(replay, journal, selection);
+    node_new(replay, (Slot){NULL, str("")});
+    VEC_EACH (entry, &replay->entries) {
+        if (entry->type == ENTRY_BEFORE) {
+            take_before(node_at(replay, entry->path), entry);
+        } else if (entry->type == ENTRY_AFTER) {
+            Node *node = node_at(replay, entry->path);
+            if (node->open && same_author(node->open, entry))
+                set_after(node, entry->version);
+        } else if (was_made(entry)) {
+            take_move(replay, entry);
+        }
+    }
+    settle_orphans(replay, journal);
+}
+
+void replay_clear(Replay *replay) {
+    VEC_EACH (node, &replay->nodes) {
+        vec_clear(&(*node)->between);
+        free((*node)->foreign);
+        free(*node);
+    }
+    vec_clear(&replay->nodes);
+    vec_clear(&replay->entries);
+    map_clear(&replay->slots);
+    buf_clear(&replay->key);
+}

@@ -1,0 +1,47 @@
+/*
+ * Replays entries on a tree of Nodes. A Node stays in its slot, a name in a folder, when its file
+ * is removed and made again. Only a rename moves it, and all that is below it goes along.
+ */
+#pragma once
+
+#include "protocol/base/map.h"
+#include "supervisor/journal/log.h"
+
+typedef struct Node Node;
+
+typedef struct Slot {
+    Node *parent; /* NULL for the root */
+    Str name;
+} Slot;
+
+struct Node {
+    Slot origin, slot;
+    Version before, after;
+    VEC(Version) between;
+    Version *foreign;     /* the last that somebody else left between two changes */
+    const LogEntry *open; /* its entry, while it is unsettled */
+    bool touched;         /* else it is only on the way to one that is, and has no Versions */
+    bool altered;         /* `before` no longer says what it holds */
+    bool vacated;         /* it fills the slot that a rename left */
+    bool interrupted, unsettled, doubtful;
+    bool moved, chosen, merged; /* for net.c */
+};
+
+typedef struct Replay {
+    VEC(LogEntry) entries;
+    VEC(Node *) nodes;
+    Map slots;
+    Buf key;
+    Str last_folder; /* and its Node, since entries come in runs */
+    Node *last_parent;
+} Replay;
+
+void replay_run(Replay *replay, Journal *journal, const Selection *selection);
+void replay_clear(Replay *replay);
+DEFINE_SCOPED(Replay, replay_clear)
+
+/* Picks the Slot by which a path goes on upward from a Node. NULL ends it there. */
+typedef const Slot *Ascent(const Node *node);
+const Slot *by_slot(const Node *node);
+/* Replaces what `path` holds. Returns the Node at which it ended. */
+const Node *slot_path(const Slot *slot, Ascent *ascent, Buf *path);

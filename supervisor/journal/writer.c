@@ -1,0 +1,475 @@
+#include "supervisor/journal/writer.h"
+
+#include "protocol/base/clock.h"
+#include "protocol/base/map.h"
+#include "supervisor/journal/content.h"
+#include "supervisor/journal/hard_links.h"
+#include "supervisor/journal/snapshot.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+/* Past this many unsettled paths, the oldest settles on the caller's time. */
+#define MAX_UNSETTLED 16384
+#define MAX_UNSETTLED_BYTES (6 * MIB)
+#define QUIET_MS 20
+#define OPEN_CHECK_MS 100
+#define QUEUED_BYTES (64 * KIB)
+/* A tick holds up the next change, so it settles only this many. */
+#define TICK_PATHS 16
+
+/* A run's segment. It stays open while an author has it. */
+typedef struct Volume {
+    Snapshots snapshots;
+    unsigned uses;
+} Volume;
+
+typedef struct HeldAuthor {
+    LIST_ENTRY(HeldAuthor) entry;
+    JournalAuthor author;
+    uint64_t number;
+    Volume *volume;
+    unsigned uses;
+} HeldAuthor;
+
+typedef struct Unsettled {
+    TAILQ_ENTRY(Unsettled) entry;
+    char *path, *from;
+    HeldAuthor *by;
+    Version before;
+    uint64_t inode; /* of the author's file; 0 until that is known */
+    uint64_t due_ms;
+    bool saved; /* the content before is accounted for, so it may change */
+    bool open;  /* which list it is on */
+} Unsettled;
+typedef TAILQ_HEAD(UnsettledList, Unsettled) UnsettledList;
+
+struct JournalWriter {
+    JournalSettings settings;
+    Retention retention;
+    HardLinks hard_links;
+    LIST_HEAD(, HeldAuthor) authors;
+    HeldAuthor *current;
+    uint64_t author_count;
+    Map unsettled;
+    UnsettledList recent, open; /* each by `due_ms` */
+    size_t unsettled_bytes;
+    uint64_t alive_ms;
+
+    /* Between journal_prepare() and journal_conclude(). */
+    JournalAct act;
+    Unsettled *subject, *target;
+    uint64_t rewind_to;
+    bool moves_folder;
+};
+
+static Segment *segment_of(const HeldAuthor *held) {
+    return held->volume->snapshots.segment;
+}
+
+static HeldAuthor *author_hold(HeldAuthor *held) {
+    held->uses++;
+    return held;
+}
+
+static void author_release(HeldAuthor *held) {
+    if (!held || --held->uses)
+        return;
+    if (--held->volume->uses == 0) {
+        segment_free(segment_of(held));
+        snapshots_clear(&held->volume->snapshots);
+        free(held->volume);
+    }
+    LIST_REMOVE(held, entry);
+    free((char *)held->author.run);
+    free((char *)held->author.call);
+    free(held);
+}
+
+/* Makes it the current one. */
+static bool author_choose(JournalWriter *writer, const JournalAuthor *author, Error *error) {
+    HeldAuthor *held;
+    Volume *volume = NULL;
+    LIST_FOREACH(held, &writer->authors, entry) {
+        if (!streq(held->author.run, author->run))
+            continue;
+        volume = held->volume;
+        if (held->author.kind == author->kind && streq(held->author.call, author->call))
+            break;
+    }
+    if (!volume) {
+        Segment *segment =
+            segment_new(&writer->retention, writer->settings.workspace, author->run, error);
+        if (!segment)
+            return false;
+        volume = NEW(Volume);
+        volume->snapshots.segment = segment;
+    }
+    if (!held) {
+        held = NEW(HeldAuthor);
+        held->author = (JournalAuthor){author->kind, xstrdup(author->run), xstrdup(author->call)};
+        held->number = ++writer->author_count;
+        held->volume = volume;
+        volume->uses++;
+        LIST_INSERT_HEAD(&writer->authors, held, entry);
+    }
+    author_hold(held);
+    author_release(writer->current);
+    writer->current = held;
+    return true;
+}
+
+static void queue_author(const HeldAuthor *by) {
+    Segment *segment = segment_of(by);
+    if (segment->author != by->number)
+        segment_queue(segment, ENTRY_AUTHOR, by->author.kind, NULL, by->author.run,
+                      by->author.call);
+    segment->author = by->number;
+}
+
+static void queue(const HeldAuthor *by, EntryType type, bool alters, const Version *version,
+                  const char *path) {
+    queue_author(by);
+    segment_queue(segment_of(by), type, alters, version, path, "");
+    if (segment_of(by)->queued.len > QUEUED_BYTES)
+        segment_flush(segment_of(by), true, IGNORE_ERROR);
+}
+
+/* An entry that must be written before the act. If it is not, it is forgotten. */
+static bool log_now(const HeldAuthor *by, EntryType type, bool alters, const Version *version,
+                    const char *path, const char *second, bool forced, Error *error) {
+    Segment *segment = segment_of(by);
+    queue_author(by);
+    const size_t queued = segment->queued.len;
+    segment_queue(segment, type, alters, version, path, second);
+    if (segment_flush(segment, forced, error))
+        return true;
+    buf_resize(&segment->queued, queued);
+    return false;
+}
+
+static void flush_all(JournalWriter *writer) {
+    HeldAuthor *held;
+    LIST_FOREACH(held, &writer->authors, entry)
+    segment_flush(segment_of(held), true, IGNORE_ERROR);
+}
+
+/* ---- The unsettled paths ---- */
+
+static void schedule(JournalWriter *writer, Unsettled *file, bool open) {
+    TAILQ_REMOVE(file->open ? &writer->open : &writer->recent, file, entry);
+    file->open = open;
+    file->due_ms = clock_ms() + (open ? OPEN_CHECK_MS : QUIET_MS);
+    TAILQ_INSERT_TAIL(open ? &writer->open : &writer->recent, file, entry);
+}
+
+static void unlist(JournalWriter *writer, Unsettled *file) {
+    map_remove(&writer->unsettled, str(file->path));
+    writer->unsettled_bytes -= 2 * strlen(file->path);
+}
+
+static void forget(JournalWriter *writer, Unsettled *file) {
+    unlist(writer, file);
+    TAILQ_REMOVE(file->open ? &writer->open : &writer->recent, file, entry);
+    author_release(file->by);
+    free(file->path);
+    free(file->from);
+    free(file);
+}
+
+static void list_as(JournalWriter *writer, Unsettled *file, char *path) {
+    Unsettled *stale = map_get(&writer->unsettled, str(path));
+    if (stale)
+        forget(writer, stale);
+    free(file->path);
+    file->path = path;
+    map_put(&writer->unsettled, str(path), file);
+    writer->unsettled_bytes += 2 * strlen(path);
+}
+
+static void report(JournalWriter *writer, const Unsettled *file, const Version *after) {
+    const char *from = file->from && !streq(file->from, file->path) ? file->from : NULL;
+    Version before = file->before;
+    if (!before.hashed && version_same_content(&before, after)) {
+        before.hashed = after->hashed;
+        memcpy(before.sha256, after->sha256, sizeof(before.sha256));
+    }
+    if (!writer->settings.settled || (!from && version_same(&before, after)))
+        return;
+    writer->settings.settled(writer->settings.context, &file->by->author,
+                             from && !after->mode ? from : file->path, after->mode ? from : NULL,
+                             &before, after);
+}
+
+static void log_after(JournalWriter *writer, Unsettled *file, const Version *after) {
+    queue(file->by, ENTRY_AFTER, false, after, file->path);
+    report(writer, file, after);
+}
+
+typedef enum Settling {
+    IF_CLOSED,  /* leave it alone while it is open for writing */
+    CHECKPOINT, /* then log it as it is, and begin again from there */
+    FOR_GOOD,
+} Settling;
+
+/* The kernel grants no lease while a descriptor or a mapping can write the file. */
+static bool has_writers(int fd) {
+    if (fcntl(fd, F_SETLEASE, F_RDLCK) < 0)
+        return true;
+    fcntl(fd, F_SETLEASE, F_UNLCK);
+    return false;
+}
+
+/* `heir`, unless NULL, is who has it after a checkpoint. */
+static void settle(JournalWriter *writer, Unsettled *file, Settling how, HeldAuthor *heir) {
+    struct stat status;
+    Version after = {0};
+    const bool there = lstat(file->path, &status) == 0;
+    if (!there && errno != ENOENT && errno != ENOTDIR) {
+        forget(writer, file); /* a reader will look for itself */
+        return;
+    }
+    AUTO_CLOSE int fd = there && S_ISREG(status.st_mode) ? content_open(AT_FDCWD, file->path) : -1;
+    const bool foreign = file->inode && (!there || status.st_ino != file->inode);
+    const bool open = how != FOR_GOOD && !foreign && file->saved && fd >= 0 && has_writers(fd);
+    if (open) {
+        file->inode = status.st_ino;
+        schedule(writer, file, true);
+        if (how == IF_CLOSED)
+            return;
+    }
+    if (foreign) {
+        /* Somebody else has replaced it, and what the author left is gone. */
+        after = file->before;
+    } else if (there && (fd < 0 || fstat(fd, &status) == 0)) {
+        const JournalPlace place = {file->path, AT_FDCWD, file->path, &status};
+        snapshot_after(&file->by->volume->snapshots, &place, fd, &file->before, file->saved,
+                       &after);
+    }
+    log_after(writer, file, &after);
+    if (!open) {
+        forget(writer, file);
+        return;
+    }
+    if (heir) {
+        author_hold(heir);
+        author_release(file->by);
+        file->by = heir;
+    }
+    /* What is not on this author's shelves, an undo of the next stretch would lack. */
+    const JournalPlace place = {file->path, AT_FDCWD, file->path, &status};
+    snapshot_before(&file->by->volume->snapshots, &place, true, &file->before, IGNORE_ERROR);
+    queue(file->by, ENTRY_BEFORE, true, &file->before, file->path);
+    free(steal(&file->from));
+}
+
+/* ---- Before and after an act ---- */
+
+/* Gives the path its entry, unless it has one. With `alters`, its content is about to change. */
+static Unsettled *preserve(JournalWriter *writer, const JournalPlace *place, bool alters,
+                           bool may_lose, Error *error) {
+    HeldAuthor *by = writer->current;
+    Unsettled *file = map_get(&writer->unsettled, str(place->path));
+    const uint64_t inode = place->status ? place->status->st_ino : 0;
+    if (file && (file->by != by || (file->inode && file->inode != inode)))
+        settle(writer, steal(&file), FOR_GOOD, NULL);
+    if (!file || (alters && !file->saved)) {
+        Version before;
+        if (!snapshot_before(&by->volume->snapshots, place, alters, &before, error) &&
+            !(may_lose && error->code != ERROR_NO_SPACE))
+            return NULL;
+        const bool saved = alters || before.shelf;
+        if (!log_now(by, ENTRY_BEFORE, alters, &before, place->path, "", may_lose, error))
+            return NULL;
+        if (file) {
+            before.mode = file->before.mode;
+        } else {
+            file = NEW(Unsettled);
+            file->by = author_hold(by);
+            TAILQ_INSERT_TAIL(&writer->recent, file, entry);
+            list_as(writer, file, xstrdup(place->path));
+        }
+        file->before = before;
+        file->saved = saved;
+    }
+    file->inode = inode;
+    schedule(writer, file, false);
+    return file;
+}
+
+static bool preserve_links(JournalWriter *writer, const JournalPlace *place, bool alters,
+                           bool may_lose, Error *error) {
+    if (!place->status || !S_ISREG(place->status->st_mode) || place->status->st_nlink < 2)
+        return true;
+    SCOPED(Strings) names = {0};
+    hard_links_find(&writer->hard_links, writer->settings.workspace, place->path, place->status,
+                    &names);
+    LIST_EACH (name, strings_list(&names))
+        if (!preserve(writer, &(JournalPlace){name, AT_FDCWD, name, place->status}, alters,
+                      may_lose, error))
+            return false;
+    return true;
+}
+
+static bool prepare_move(JournalWriter *writer, const JournalPlace *place, const JournalPlace *to,
+                         bool may_lose, Error *error) {
+    const bool renames = writer->act == JOURNAL_RENAME;
+    const Version moved = version_of(place->status);
+    Segment *segment = segment_of(writer->current);
+    if (!(writer->target = preserve(writer, to, renames, may_lose, error)))
+        return false;
+    writer->moves_folder = S_ISDIR(moved.mode);
+    queue_author(writer->current);
+    writer->rewind_to = segment->log_end + segment->queued.len;
+    return log_now(writer->current, renames ? ENTRY_RENAME : ENTRY_EXCHANGE, false, &moved,
+                   place->path, to->path, may_lose, error);
+}
+
+bool journal_prepare(JournalWriter *writer, const JournalAuthor *author, JournalAct act,
+                     const JournalPlace *place, const JournalPlace *to, bool may_lose,
+                     Error *error) {
+    const bool moves = act == JOURNAL_RENAME || act == JOURNAL_EXCHANGE;
+    writer->act = act;
+    writer->subject = writer->target = NULL;
+    /* These fail, or do nothing. */
+    if ((act != JOURNAL_WRITE && !place->status) ||
+        (moves && to->status && to->status->st_ino == place->status->st_ino))
+        return true;
+    while (!TAILQ_EMPTY(&writer->recent) && (writer->unsettled.count >= MAX_UNSETTLED ||
+                                             writer->unsettled_bytes >= MAX_UNSETTLED_BYTES))
+        settle(writer, TAILQ_FIRST(&writer->recent), IF_CLOSED, NULL);
+    const bool alters = act == JOURNAL_WRITE || act == JOURNAL_REMOVE;
+    return (author_choose(writer, author, error) &&
+            (writer->subject = preserve(writer, place, alters, may_lose, error)) &&
+            (moves ? prepare_move(writer, place, to, may_lose, error)
+                   : act == JOURNAL_REMOVE ||
+                         preserve_links(writer, place, alters, may_lose, error))) ||
+           error_prefix(error, "cannot save what %s holds",
+                        moves && writer->subject ? to->path : place->path);
+}
+
+typedef VEC(Unsettled *) UnsettledSet;
+
+/* Takes `file` and all that is below it out of the map. */
+static void unlist_tree(JournalWriter *writer, Unsettled *file, bool folder, UnsettledSet *set) {
+    UnsettledList *lists[] = {&writer->recent, &writer->open};
+    Unsettled *other;
+    vec_push(set, file);
+    for (size_t i = 0; folder && i < COUNT(lists); i++)
+        TAILQ_FOREACH (other, lists[i], entry)
+            if (other != file && path_within(other->path, file->path))
+                vec_push(set, other);
+    VEC_EACH (each, set)
+        unlist(writer, *each);
+    if (!file->from && file->before.mode)
+        file->from = xstrdup(file->path);
+}
+
+static void list_tree(JournalWriter *writer, UnsettledSet *set, const char *from, const char *to) {
+    VEC_EACH (each, set)
+        list_as(writer, *each, xprintf("%s%s", to, (*each)->path + strlen(from)));
+    vec_clear(set);
+}
+
+static void conclude_move(JournalWriter *writer) {
+    Unsettled *subject = writer->subject, *target = writer->target;
+    AUTO_FREE char *from = xstrdup(subject->path);
+    AUTO_FREE char *to = xstrdup(target->path);
+    UnsettledSet moved = {0}, swapped = {0};
+    unlist_tree(writer, subject, writer->moves_folder, &moved);
+    if (writer->act == JOURNAL_EXCHANGE) {
+        unlist_tree(writer, target, true, &swapped);
+    } else {
+        /* A new file that takes an old one's place is an edit of that. */
+        if (!subject->before.mode && !target->from)
+            subject->before = target->before;
+        else
+            report(writer, target, &(Version){0});
+        forget(writer, target);
+    }
+    list_tree(writer, &moved, from, to);
+    list_tree(writer, &swapped, to, from);
+}
+
+void journal_conclude(JournalWriter *writer, bool done) {
+    Unsettled *subject = writer->subject;
+    if (writer->target && done) {
+        conclude_move(writer);
+    } else if (writer->target) {
+        segment_rewind(segment_of(writer->current), writer->rewind_to);
+    } else if (subject && done && writer->act == JOURNAL_REMOVE) {
+        log_after(writer, subject, &(Version){0});
+        forget(writer, subject);
+    }
+    writer->subject = writer->target = NULL;
+}
+
+/* ---- Settling ---- */
+
+static void settle_each(JournalWriter *writer, const char *call, Settling how, HeldAuthor *heir) {
+    UnsettledList *lists[] = {&writer->recent, &writer->open};
+    UnsettledSet set = {0};
+    Unsettled *file;
+    for (size_t i = 0; i < COUNT(lists); i++)
+        TAILQ_FOREACH (file, lists[i], entry)
+            if (file->by != heir && (!call || streq(file->by->author.call, call)))
+                vec_push(&set, file);
+    VEC_EACH (each, &set)
+        settle(writer, *each, how, heir);
+    vec_clear(&set);
+    flush_all(writer);
+}
+
+void journal_settle(JournalWriter *writer, const char *call, bool ended) {
+    settle_each(writer, call, ended ? FOR_GOOD : CHECKPOINT, NULL);
+}
+
+void journal_hand_over(JournalWriter *writer, const JournalAuthor *author) {
+    if (writer->unsettled.count && author_choose(writer, author, IGNORE_ERROR))
+        settle_each(writer, NULL, CHECKPOINT, writer->current);
+}
+
+int journal_tick(JournalWriter *writer) {
+    UnsettledList *lists[] = {&writer->recent, &writer->open};
+    const uint64_t now = clock_ms();
+    uint64_t due = UINT64_MAX;
+    for (size_t i = 0; i < COUNT(lists); i++) {
+        Unsettled *file;
+        for (int left = TICK_PATHS; left && (file = TAILQ_FIRST(lists[i])) && file->due_ms <= now;
+             left--)
+            settle(writer, file, IF_CLOSED, NULL);
+        if (!TAILQ_EMPTY(lists[i]))
+            due = MIN(due, TAILQ_FIRST(lists[i])->due_ms);
+    }
+    if (due > now)
+        flush_all(writer);
+    /* If this process is killed, its logs' times say until when changes were its authors'. */
+    if (writer->unsettled.count && now - writer->alive_ms >= OPEN_CHECK_MS / 2) {
+        HeldAuthor *held;
+        LIST_FOREACH(held, &writer->authors, entry)
+        futimens(segment_of(held)->log, NULL);
+        writer->alive_ms = now;
+    }
+    return due == UINT64_MAX ? -1 : (int)(due - MIN(due, now));
+}
+
+JournalWriter *journal_writer_new(int folder, const JournalSettings *settings) {
+    JournalWriter *writer = NEW(JournalWriter);
+    writer->settings = *settings;
+    writer->settings.workspace = xstrdup(settings->workspace);
+    writer->retention = (Retention){folder, settings->max_bytes, settings->max_days};
+    TAILQ_INIT(&writer->recent);
+    TAILQ_INIT(&writer->open);
+    return writer;
+}
+
+void journal_writer_free(JournalWriter *writer) {
+    if (!writer)
+        return;
+    journal_settle(writer, NULL, true);
+    author_release(writer->current);
+    retention_close(&writer->retention);
+    free((char *)writer->settings.workspace);
+    free(writer);
+}
