@@ -98,6 +98,8 @@ static bool wire(Reviewer *reviewer, Message_wire *message) {
         reviewer->broker = link_new(steal_fd(&message->link), ROLE_REVIEWER, ROLE_BROKER,
                                     &(LinkHandler){on_broker_message, on_broker_closed, reviewer});
         link_pause(reviewer->broker, !reviewer->config);
+    } else if (message->role == ROLE_LAUNCHER && reviewer->config) {
+        secrets_serve(reviewer->secrets, steal_fd(&message->link));
     }
     return message->link < 0;
 }
@@ -112,6 +114,7 @@ static void configure(Reviewer *reviewer, const Message_configure *message) {
     workspace_context_init(&reviewer->ctx, message);
     protections_free(reviewer->protections);
     reviewer->protections = protections_new(reviewer->config, &reviewer->ctx);
+    secrets_configure(reviewer->secrets, reviewer->protections, &reviewer->ctx);
     if (reviewer->broker)
         link_pause(reviewer->broker, false);
 }
@@ -168,6 +171,7 @@ int main(int argc, char **argv) {
         link_new(CHILD_LINK_FD, ROLE_REVIEWER, ROLE_SUPERVISOR,
                  &(LinkHandler){on_supervisor_message, on_supervisor_closed, &reviewer});
     reviewer.connectors = connectors_new(reviewer.supervisor);
+    reviewer.secrets = secrets_new(&reviewer_scope);
     TAILQ_INIT(&reviewer.judgements);
     link_send(reviewer.supervisor, ready);
     return event_base_dispatch(loop()) < 0;

@@ -5,6 +5,7 @@
 #include "protocol/config/protect.h"
 #include "protocol/ipc/store.h"
 #include "reviewer/connectors.h"
+#include "reviewer/secrets.h"
 
 typedef struct Reviewer {
     Link *supervisor, *broker;
@@ -13,6 +14,7 @@ typedef struct Reviewer {
     Config *config;
     WorkspaceContext ctx;
     Protections *protections;
+    Secrets *secrets;
     TAILQ_HEAD(, Judgement) judgements;
     size_t reviews; /* that are going on */
 } Reviewer;

@@ -439,7 +439,32 @@ Protection protections_find_below(const Protections *protections, const char *pa
 
 /* ---- Mounts ---- */
 
-/* "Any depth" becomes no depth, so that no launch pays for a walk of the tree. */
+static bool may_match_below(const ProtectedEntry *entry, const char *top) {
+    if (entry->anywhere || !entry->base)
+        return entry->anywhere;
+    AUTO_FREE char *start = entry->parts.count && !entry->parts.data[0].wild
+                                ? path_join(entry->base, entry->parts.data[0].text)
+                                : xstrdup(entry->base);
+    return path_within(start, top) || path_within(top, start);
+}
+
+void protections_hidden_names(const Protections *protections, const char *top, Strings *globs) {
+    VEC_EACH (entry, &protections->entries) {
+        if (entry->exception || !(entry->guard & HIDDEN) || entry->guard & UNMOUNTED ||
+            !may_match_below(entry, top))
+            continue;
+        size_t count = entry->parts.count;
+        while (count && entry->parts.data[count - 1].any_depth)
+            count--;
+        if (count)
+            strings_add(globs, entry->parts.data[count - 1].text);
+        else if (entry->base)
+            strings_add_owned(globs, glob_escape(path_name(entry->base)));
+    }
+}
+
+/* "Any depth" becomes no depth. The rest is the work of the index of secrets, and of the monitor.
+ */
 static void add_mount(Strings *mounts, const ProtectedEntry *entry, const char *base) {
     SCOPED(Buf) glob = {0};
     if (entry->exception)
@@ -461,7 +486,7 @@ void protections_mounts(const Protections *protections, Strings *hidden, Strings
         Strings *mounts = entry->guard & HIDDEN ? hidden : readonly;
         if (entry->guard & UNMOUNTED)
             continue;
-        if (entry->base)
+        if (entry->base && !(entry->guard & ENV_FILES)) /* those are judged by their content */
             add_mount(mounts, entry, entry->base);
         if (entry->anywhere && entry->guard & BUILT_IN && *home &&
             !(entry->base && streq(entry->base, home)))

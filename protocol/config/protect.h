@@ -56,6 +56,9 @@ Protection protections_find(const Protections *protections, const char *path, bo
 /* The same for what could lie at or below `path`, by an entry that names a part of `path` too. */
 Protection protections_find_below(const Protections *protections, const char *path, bool by_name);
 
+/* Adds a glob for the last name of each hidden entry that could match below `top`. */
+void protections_hidden_names(const Protections *protections, const char *top, Strings *globs);
+
 /* The entries of fixed place, for the launcher: absolute paths, as glob(3) patterns. They need not
  * exist. One that starts with "!" is an exception to the patterns before it. */
 void protections_mounts(const Protections *protections, Strings *hidden, Strings *readonly);

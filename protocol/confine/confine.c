@@ -141,6 +141,8 @@ static bool restrict_files(const Confinement *confinement, bool in_root, Error *
     LIST_EACH (path, confinement->read)
         if (!landlock_allow(&ruleset, path, ACCESS_READ, error))
             return false;
+    LIST_EACH (path, confinement->list) /* one that is out of reach is found to be so later */
+        landlock_allow(&ruleset, path, ACCESS_LIST, IGNORE_ERROR);
     List writable = in_root ? LIST("/") : confinement->write;
     LIST_EACH (path, writable)
         if (!landlock_allow(&ruleset, path, ACCESS_WRITE, error))

@@ -28,6 +28,7 @@ bool child_start_parse(ChildStart *start, int argc, char **argv);
 typedef struct Confinement {
     const char *root;    /* as root, chroot here first; `write` is then this folder alone */
     List read, write;    /* all that Landlock lets it open */
+    List list;           /* and folders in which it may read names */
     List syscalls;       /* by name, beyond memory, time, the event loop and open descriptors */
     bool network;        /* Landlock leaves TCP and UDP alone */
     bool only_reads;     /* no openat() may write or create */

@@ -11,11 +11,13 @@
  *
  * A shared sandbox is kept between commands, so it is brought up to date before each one. If the
  * files that its plan rests on are unchanged, that is all. Otherwise it is planned again, and then
- * built anew if nothing runs in it, or else given the masks that it lacks.
+ * built anew if nothing runs in it, or else given the masks that it lacks. The reviewer's index
+ * says which files are secret. When that changes, the same is done for each sandbox in use.
  */
 #pragma once
 
 #include "protocol/base/clock.h"
+#include "supervisor/launcher/enforce/mount_keeper.h"
 #include "supervisor/launcher/enforce/planner.h"
 #include "supervisor/launcher/enforce/sandbox_init.h"
 
@@ -30,6 +32,7 @@ typedef struct LiveSandbox {
     Planned *newest;
     Sandbox sandbox;
     SandboxInit init;
+    MountKeeper keeper; /* a server's */
     Link *link;
     struct event *quota_due; /* watched while it has programs */
     TAILQ_HEAD(, Program) programs;
@@ -56,10 +59,20 @@ LiveSandbox *live_sandbox_get(const LaunchSpec *launch, Error *error);
 void live_sandbox_sweep(LiveSandbox *live);
 /* Does that, and covers what has appeared. For one in which only jobs run. May end it. */
 void live_sandbox_patrol(LiveSandbox *live);
+/* Masks the secrets that have appeared, if anything runs in it. Ends it if that fails. */
+void live_sandbox_mask_secrets(LiveSandbox *live);
 /* Kills what runs in it, reports that with `problem`, and frees it. */
 void live_sandbox_end(LiveSandbox *live, const char *problem);
 /* A connection to a port on its loopback. */
 int live_sandbox_connect(const LiveSandbox *live, uint16_t port, Error *error);
+
+/* ---- In secret_feed.c ---- */
+
+/* Takes a link to the reviewer. */
+void secret_feed_attach(int link);
+/* Waits for the index, and fills in `indexed` and `secrets`. They last until the next call, or the
+ * next turn of the loop. */
+void secret_feed_describe(LaunchSpec *launch);
 
 /* ---- In launches.c ---- */
 

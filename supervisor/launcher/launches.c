@@ -179,6 +179,11 @@ static void program_new(LiveSandbox *live, LaunchSpec *launch) {
     link_send_message(live->link, &passed);
 }
 
+static bool has_masks_if_needed(const LiveSandbox *live, const LaunchSpec *launch, Error *error) {
+    return !launch->needs_masks || live->sandbox.kind == SANDBOX_NAMESPACES ||
+           error_set(error, "it was allowed only with secrets masked, which needs namespaces");
+}
+
 /* The evidence is checked again just before exec, but a link that leaves the sandbox dangles there
  * and so passes for absent. */
 void program_start(LaunchSpec *launch) {
@@ -192,7 +197,8 @@ void program_start(LaunchSpec *launch) {
         launcher.user = account_join(launch, &error);
     if (launcher.user && planner_recheck(launch, launch->evidence, &changed, &error))
         live = live_sandbox_get(launch, &error);
-    if (live && (!launch->terminal || give_terminal(live, launch, &error)))
+    if (live && has_masks_if_needed(live, launch, &error) &&
+        (!launch->terminal || give_terminal(live, launch, &error)))
         program_new(live, launch);
     else
         link_send(launcher.supervisor, process_ended, .id = launch->id,
@@ -201,10 +207,14 @@ void program_start(LaunchSpec *launch) {
 
 /* A server's launcher has only to wait now. A command's still has the caller's files to look at,
  * and without namespaces only its uid keeps the program from killing it. */
-static bool step_down(const Sandbox *sandbox, Error *error) {
+static bool step_down(LiveSandbox *live, Error *error) {
+    const Sandbox *sandbox = &live->sandbox;
     const LaunchSpec *launch = sandbox->plan->launch;
     if (launch->command || (sandbox->kind != SANDBOX_NAMESPACES && launch->uid != geteuid()))
         return true;
+    if (sandbox->kind == SANDBOX_NAMESPACES && *launch->workspace &&
+        !mount_keeper_start(&live->keeper, live->init.mounts, launch, error))
+        return false;
     return account_become(launch, error) && filter_install(false, SOCKETS_NONE, false, error) &&
            filter_forbid_tracing(error);
 }
@@ -212,7 +222,7 @@ static bool step_down(const Sandbox *sandbox, Error *error) {
 static void report_start(Program *program) {
     Sandbox *sandbox = &program->live->sandbox;
     Error error;
-    if (!step_down(sandbox, &error)) {
+    if (!step_down(program->live, &error)) {
         live_sandbox_end(program->live, error.text);
         return;
     }

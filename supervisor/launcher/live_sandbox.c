@@ -44,6 +44,7 @@ static void replace_plan(Planned **held, Planned *planned) {
 
 static void live_sandbox_free(LiveSandbox *live) {
     link_free(live->link);
+    mount_keeper_end(&live->keeper);
     if (live->quota_due)
         event_free(live->quota_due);
     quota_close(&live->sandbox.quota);
@@ -179,10 +180,19 @@ static bool is_too_wide(const LiveSandbox *live) {
     return live->sandbox.kind == SANDBOX_LANDLOCK && plan->own_shown;
 }
 
+static bool pins_differ(const LiveSandbox *live) {
+    return !str_equal(buf_str(&live->newest->shape), buf_str(&live->covered->shape));
+}
+
 static bool cover_task(const void *context, Buf *reply UNUSED, Error *error) {
     const LiveSandbox *live = context;
-    const bool differs = !str_equal(buf_str(&live->newest->shape), buf_str(&live->covered->shape));
-    return mounts_update(&live->newest->plan, differs, error);
+    return mounts_update(&live->newest->plan, pins_differ(live), error);
+}
+
+static bool cover(const LiveSandbox *live, Error *error) {
+    return live->keeper.pid
+               ? mount_keeper_update(&live->keeper, &live->newest->plan, pins_differ(live), error)
+               : helper_run_inside(live->init.mounts, cover_task, live, error);
 }
 
 /* The sandbox's /tmp can hold the way to a folder, and a mount goes when its folder is replaced. */
@@ -217,8 +227,7 @@ static Refresh plan_again(LiveSandbox *live, const LaunchSpec *common, bool idle
         if (idle ? !is_as_built(live) : is_too_wide(live))
             break;
         if (live->sandbox.kind != SANDBOX_NAMESPACES ||
-            (shows_same_folders(live, error) &&
-             helper_run_inside(live->init.mounts, cover_task, live, error))) {
+            (shows_same_folders(live, error) && cover(live, error))) {
             replace_plan(&live->covered, planned);
             return REFRESH_DONE;
         }
@@ -239,11 +248,26 @@ static Refresh refresh(LiveSandbox *live, const LaunchSpec *common, Error *error
     return outcome;
 }
 
-void live_sandbox_patrol(LiveSandbox *live) {
+static Refresh refresh_in_use(LiveSandbox *live, Error *error) {
     AUTO(Planned) *planned = planned_keep(live->newest);
+    LaunchSpec launch = planned->launch;
+    secret_feed_describe(&launch);
+    return refresh(live, &launch, error);
+}
+
+void live_sandbox_patrol(LiveSandbox *live) {
     Error error;
-    if (refresh(live, &planned->launch, &error) == REFRESH_REBUILD)
+    if (refresh_in_use(live, &error) == REFRESH_REBUILD)
         live_sandbox_end(live, error.text);
+}
+
+void live_sandbox_mask_secrets(LiveSandbox *live) {
+    Error error;
+    if (TAILQ_EMPTY(&live->programs) || live->sandbox.kind != SANDBOX_NAMESPACES ||
+        refresh_in_use(live, &error) == REFRESH_DONE)
+        return;
+    error_prefix(&error, "its secrets could not be kept masked");
+    live_sandbox_end(live, error.text);
 }
 
 /* What all the commands of a shared sandbox have in common. */
@@ -254,7 +278,7 @@ static LaunchSpec common_part(const LaunchSpec *launch, List shell) {
     common.evidence = NULL;
     common.proxy_address = NULL;
     common.id = common.umask = common.rows = common.columns = 0;
-    common.background = common.terminal = false;
+    common.background = common.terminal = common.needs_masks = false;
     return common;
 }
 
@@ -272,7 +296,8 @@ static void refresh_caches(const LiveSandbox *live) {
 
 LiveSandbox *live_sandbox_get(const LaunchSpec *launch, Error *error) {
     List shell = LIST(launch->argv[0]);
-    const LaunchSpec common = launch->sandbox_id ? common_part(launch, shell) : *launch;
+    LaunchSpec common = launch->sandbox_id ? common_part(launch, shell) : *launch;
+    secret_feed_describe(&common);
     LiveSandbox *live = live_sandbox_find(launch->sandbox_id);
     AUTO(Planned) *planned = NULL;
     if (live) {

@@ -45,6 +45,9 @@ static bool on_message(void *context UNUSED, Message *message) {
         if (!launcher.leaving)
             program_start(&message->launch);
         return true;
+    case MESSAGE_wire:
+        secret_feed_attach(steal_fd(&message->wire.link));
+        return true;
     case MESSAGE_launch_stop:
         program_stop(message->launch_stop.id);
         return true;

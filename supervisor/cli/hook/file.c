@@ -155,6 +155,7 @@ static void add_readable(const HookCall *call, List paths, Buf *meta) {
                                 .home = "",
                                 .command = true,
                                 .sandbox = true,
+                                .indexed = "/", /* the project's secrets are not needed here */
                                 .workspace = workspace};
     SCOPED(Plan) plan = {0};
     SCOPED(Strings) readable = {0};

@@ -320,6 +320,25 @@ static void on_launcher_ended(void *context, Child *child) {
     processes_lose(((Process *)context)->workspace, child);
 }
 
+/* For the index of secrets. A launcher does without, if it must. */
+static void wire_launcher(const Workspace *workspace, const Child *launcher) {
+    int ends[2];
+    if (!launcher || !workspace->reviewer.child || !link_pair(ends, IGNORE_ERROR))
+        return;
+    link_send(workspace->reviewer.child->link, wire, .role = ROLE_LAUNCHER, .link = ends[0]);
+    link_send(launcher->link, wire, .role = ROLE_REVIEWER, .link = ends[1]);
+}
+
+void launchers_wire(const Workspace *workspace) {
+    const RunSandbox *run;
+    const Process *process;
+    TAILQ_FOREACH (run, &workspace->run_sandboxes, entry)
+        wire_launcher(workspace, run->launcher);
+    TAILQ_FOREACH (process, &workspace->processes, entry)
+        if (!process->run)
+            wire_launcher(workspace, process->launcher);
+}
+
 Child *launcher_start(Workspace *workspace, const ChildHandler *handler, bool quiet, Error *error) {
     AUTO_FREE char *homes = xprintf("%s/" STATE_HOMES, workspace->supervisor->state_dir);
     const ChildSpec spec = {.role = ROLE_LAUNCHER,
@@ -327,7 +346,10 @@ Child *launcher_start(Workspace *workspace, const ChildHandler *handler, bool qu
                             .ctx = &workspace->ctx,
                             .quiet = quiet,
                             .handler = *handler};
-    return folder_make(homes, error) ? child_start(workspace->supervisor, &spec, error) : NULL;
+    Child *launcher =
+        folder_make(homes, error) ? child_start(workspace->supervisor, &spec, error) : NULL;
+    wire_launcher(workspace, launcher);
+    return launcher;
 }
 
 static void describe_launch(const Workspace *workspace, const Launch *launch,

@@ -64,6 +64,8 @@ void processes_abandon(Workspace *workspace);
 void process_resize(Workspace *workspace, const Message_process_resize *resize);
 
 Child *launcher_start(Workspace *workspace, const ChildHandler *handler, bool quiet, Error *error);
+/* Links each of them to a new reviewer. */
+void launchers_wire(const Workspace *workspace);
 /* What a launcher says about one of its processes. False for a fault. */
 bool processes_take(Workspace *workspace, const Child *launcher, Message *message);
 /* Its `run` is about to be freed. */

@@ -215,6 +215,7 @@ static void start_reviewer(void *context) {
     } else if (workspace->generation > 0) {
         send_config(workspace, workspace->reviewer.child);
         wire_reviewer(workspace);
+        launchers_wire(workspace);
         tickets_resume(workspace);
     }
 }

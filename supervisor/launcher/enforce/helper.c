@@ -30,7 +30,7 @@ static bool confine_helper(const LaunchSpec *launch, Error *error) {
            filter_install(false, SOCKETS_NONE, false, error) && filter_forbid_tracing(error);
 }
 
-static bool enter(int namespace, Error *error) {
+bool helper_enter(int namespace, Error *error) {
     AUTO_CLOSE int owner = ioctl(namespace, NS_GET_USERNS);
     return (owner >= 0 && setns(owner, CLONE_NEWUSER) == 0 && setns(namespace, 0) == 0) ||
            error_errno(error, "cannot enter the sandbox");
@@ -42,7 +42,7 @@ static _Noreturn void help(const Helper *helper, int answer) {
     if (helper->confined_as && (answer = dup2(answer, STDOUT_FILENO)) < 0)
         _exit(1);
     const bool ok = (helper->confined_as ? confine_helper(helper->confined_as, &error)
-                                         : enter(helper->namespace, &error)) &&
+                                         : helper_enter(helper->namespace, &error)) &&
                     helper->task(helper->context, &reply, &error);
     if (!fd_write_all(answer, ok ? buf_str(&reply) : str(error.text), IGNORE_ERROR))
         _exit(1);

@@ -14,5 +14,7 @@ bool helper_run_confined(const LaunchSpec *launch, HelperTask *task, const void 
 /* The child enters a sandbox's mount or network namespace, with the capabilities of whoever made
  * that. It stays out of the sight of the sandbox's processes. */
 bool helper_run_inside(int namespace, HelperTask *task, const void *context, Error *error);
-/* The same for a function that opens a descriptor there. */
+/* What that child does first. */
+bool helper_enter(int namespace, Error *error);
+/* As helper_run_inside(), for a function that opens a descriptor there. */
 int helper_open_inside(int namespace, int (*open_it)(int argument), int argument, Error *error);

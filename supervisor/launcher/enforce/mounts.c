@@ -4,6 +4,7 @@
 #include "supervisor/launcher/enforce/agent_env.h"
 #include "supervisor/launcher/enforce/egress_listeners.h"
 #include "supervisor/launcher/enforce/layers.h"
+#include "supervisor/launcher/enforce/masks.h"
 #include "supervisor/launcher/enforce/namespaces.h"
 #include "supervisor/launcher/enforce/npmrc.h"
 #include "supervisor/launcher/enforce/quota.h"
@@ -20,9 +21,8 @@
 #define READONLY (WRITABLE | MOUNT_ATTR_RDONLY)
 /* A device is still written through a read-only mount, but uid 0 cannot change its mode. */
 #define DEVICE (MOUNT_ATTR_NOSUID | MOUNT_ATTR_RDONLY)
-#define EMPTY_FILE SANDBOX_SETTINGS "/empty-file"
 #define PINS SANDBOX_SETTINGS "/pins"
-#define EMPTY_FOLDER SANDBOX_SETTINGS "/empty-folder"
+#define OTHER_PINS SANDBOX_SETTINGS "/other-pins"
 
 const List sandbox_devices =
     LIST("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty");
@@ -118,14 +118,11 @@ static bool make_skeleton(const Plan *plan, const MountSources *sources, int *tm
         !make_place("/dev/shm", true, error) ||
         !quota_mount_tmpfs(plan->launch, "/dev/shm", error) ||
         !make_private("devpts", "/dev/pts", LIST("ptmxmode", "666"), error) ||
-        !make_place(EMPTY_FILE, false, error) || !make_place(EMPTY_FOLDER, true, error) ||
+        !make_place(OTHER_PINS, true, error) || !masks_prepare(error) ||
         !settings_write(plan, SANDBOX_SETTINGS, error) ||
         !npmrc_write(plan->launch, SANDBOX_SETTINGS, error) ||
         (plan->launch->agent && !agent_env_populate(plan->launch, SANDBOX_SETTINGS, error)))
         return false;
-    /* It can be listed but not entered, or git would take the files under a mask for deleted. */
-    if (chmod(EMPTY_FOLDER, 0444) < 0)
-        return error_errno(error, "cannot make a mask");
     if (!make_place(SANDBOX_HOME, true, error) || !make_place(plan->home, true, error))
         return false;
     for (size_t i = 0; i < plan->alias_places.count; i++)
@@ -179,29 +176,6 @@ static bool pin_within(const Plan *plan, const char *allowed_path, Error *error)
     return top < 0 || mount_attach(top, allowed_path, error);
 }
 
-/* git takes a file of another size for modified, without asking the filter that says otherwise. */
-static bool mask_with_blank_lines(const char *path, size_t size, Error *error) {
-    AUTO_FREE char *blank = xprintf(SANDBOX_SETTINGS "/blank-%zu", size);
-    AUTO_CLOSE int root = open("/", O_PATH | O_CLOEXEC);
-    AUTO_CLOSE int unsealed = mount_copy_writable(root);
-    AUTO_CLOSE int fd = openat(unsealed, blank + 1, O_WRONLY | O_CREAT | O_CLOEXEC, 0444);
-    AUTO_FREE char *lines = memset(xrealloc(NULL, size, 1), '\n', size);
-    if (fd < 0)
-        return error_errno(error, "cannot make a mask");
-    return fd_write_all(fd, (Str){lines, size}, error) && bind_over(blank, path, READONLY, error);
-}
-
-static bool mask(const Plan *plan, const char *path, Error *error) {
-    struct stat status;
-    if (lstat(path, &status) < 0)
-        return error_errno(error, "cannot mask %s", path);
-    if (S_ISDIR(status.st_mode))
-        return bind_over(EMPTY_FOLDER, path, READONLY, error);
-    size_t size = plan_tracked_size(plan, path);
-    return size ? mask_with_blank_lines(path, size, error)
-                : bind_over(EMPTY_FILE, path, READONLY, error);
-}
-
 static bool seal(const Plan *plan, const char *folder, Error *error) {
     const char *kept = NULL;
     LIST_EACH (path, strings_list(&plan->unsealed))
@@ -222,11 +196,11 @@ static bool cover(const Plan *plan, Error *error) {
     LIST_EACH (path, strings_list(&plan->readonly))
         if (!bind_over(path, path, READONLY, error))
             return false;
-    LIST_EACH (path, strings_list(&plan->hidden))
-        if (!mask(plan, path, error))
+    for (size_t i = 0; i < plan->hidden.count; i++)
+        if (!mask_put(plan->hidden.data[i], plan->mask_shapes.data[i], &(bool){0}, error))
             return false;
     LIST_EACH (path, kernel_files)
-        if (plan->launch->uid == 0 && access(path, F_OK) == 0 && !mask(plan, path, error))
+        if (plan->launch->uid == 0 && !mask_put(path, "0", &(bool){0}, error))
             return false;
     return true;
 }
@@ -299,15 +273,8 @@ static bool lacks_readonly(const char *path) {
     return fd < 0 ? errno != ENOENT : fstatvfs(fd, &mount) < 0 || !(mount.f_flag & ST_RDONLY);
 }
 
-/* Every mask comes from the sandbox's root. */
-static bool lacks_mask(const char *path) {
-    struct stat file, root;
-    return lstat(path, &file) < 0 ? errno != ENOENT
-                                  : stat("/", &root) < 0 || file.st_dev != root.st_dev;
-}
-
 /* Here the second copy is the hidden one, since jobs have their working folders in the first. */
-static bool pin_aside(const Plan *plan, const char *allowed_path, Error *error) {
+static bool pin_aside(const Plan *plan, const char *allowed_path, const char *place, Error *error) {
     AUTO_CLOSE int fd = -1;
     bool ok = true;
     LIST_EACH (path, strings_list(&plan->pinned)) {
@@ -316,13 +283,25 @@ static bool pin_aside(const Plan *plan, const char *allowed_path, Error *error) 
         if (fd < 0) {
             if ((fd = open_real(allowed_path, O_PATH)) < 0)
                 return errno == ENOENT || error_errno(error, "cannot open %s", allowed_path);
-            if (!bind_over(allowed_path, PINS, READONLY, error))
+            if (!bind_over(allowed_path, place, READONLY, error))
                 return false;
         }
-        AUTO_FREE char *aside = xprintf(PINS "%s", path + strlen(allowed_path));
+        AUTO_FREE char *aside = xprintf("%s%s", place, path + strlen(allowed_path));
         ok = bind_over(aside, aside, READONLY, error);
     }
-    return (fd < 0 || bind_over(EMPTY_FOLDER, PINS, READONLY, error)) && ok;
+    return (fd < 0 || bind_over(EMPTY_FOLDER, place, READONLY, error)) && ok;
+}
+
+/* The new pins hold before the last ones go, so that mounts do not pile up in a long run. */
+static bool pin_anew(const Plan *plan, Error *error) {
+    struct statx status = {0};
+    statx(AT_FDCWD, PINS, 0, 0, &status);
+    const bool taken = status.stx_attributes & STATX_ATTR_MOUNT_ROOT;
+    LIST_EACH (allowed_path, strings_list(&plan->write))
+        if (!pin_aside(plan, allowed_path, taken ? OTHER_PINS : PINS, error))
+            return false;
+    mount_remove_all(taken ? PINS : OTHER_PINS);
+    return true;
 }
 
 /* `path` itself, and where the aliases show it. */
@@ -338,22 +317,22 @@ static void add_places(const Plan *plan, const char *path, Strings *places) {
 
 bool mounts_update(const Plan *plan, bool pins_differ, Error *error) {
     SCOPED(Strings) readonly = {0};
-    SCOPED(Strings) hidden = {0};
     bool covered_more = false;
+    if (!masks_tell_git(plan, error))
+        return false;
+    for (size_t i = 0; i < plan->hidden.count; i++) {
+        SCOPED(Strings) places = {0};
+        add_places(plan, plan->hidden.data[i], &places);
+        LIST_EACH (path, strings_list(&places))
+            if (!mask_put(path, plan->mask_shapes.data[i], &covered_more, error))
+                return false;
+    }
     LIST_EACH (path, strings_list(&plan->sealed))
         add_places(plan, path, &readonly);
     LIST_EACH (path, strings_list(&plan->readonly))
         add_places(plan, path, &readonly);
-    LIST_EACH (path, strings_list(&plan->hidden))
-        add_places(plan, path, &hidden);
     LIST_EACH (path, strings_list(&readonly))
         if (lacks_readonly(path) && !(covered_more = seal(plan, path, error)))
             return false;
-    LIST_EACH (path, strings_list(&hidden))
-        if (lacks_mask(path) && !(covered_more = mask(plan, path, error)))
-            return false;
-    LIST_EACH (allowed_path, strings_list(&plan->write))
-        if ((covered_more || pins_differ) && !pin_aside(plan, allowed_path, error))
-            return false;
-    return true;
+    return !(covered_more || pins_differ) || pin_anew(plan, error);
 }

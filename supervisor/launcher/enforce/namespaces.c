@@ -138,6 +138,11 @@ bool mount_new(const char *type, const char *path, List options, Error *error) {
     return mount_attach(mount, path, error);
 }
 
+void mount_remove_all(const char *path) {
+    while (syscall(SYS_umount2, path, UNMOUNT_DETACH) == 0)
+        ;
+}
+
 bool mount_make_readonly(const char *path, Error *error) {
     return mount_change(AT_FDCWD, path, 0, (struct mount_attr){.attr_set = MOUNT_ATTR_RDONLY}) ||
            error_errno(error, "cannot make %s read-only", path);

@@ -26,4 +26,6 @@ bool mount_attach(int copy, const char *path, Error *error);
 int mount_create(const char *type, List options, unsigned attributes);
 /* The same, at `path`. */
 bool mount_new(const char *type, const char *path, List options, Error *error);
+/* Removes what is mounted at `path`, layer by layer. */
+void mount_remove_all(const char *path);
 bool mount_make_readonly(const char *path, Error *error);

@@ -8,13 +8,8 @@
 
 #define GARBLED "the process that looks at the sandbox's files gave a garbled answer"
 
-/* git rewrites its index all the time, and only the sizes of the masks come from it. */
 static void put_shape(Buf *out, const Plan *plan) {
-    Plan bare = *plan;
-    bare.index = (Buf){0};
-    plan_encode(out, &bare);
-    LIST_EACH (path, strings_list(&plan->hidden))
-        buf_printf(out, "%zu,", plan_tracked_size(plan, path));
+    plan_encode(out, plan);
     const Strings *mounted[] = {&plan->read,   &plan->write,  &plan->hidden, &plan->readonly,
                                 &plan->pinned, &plan->sealed, &plan->caches, &plan->runtimes};
     for (size_t i = 0; i < COUNT(mounted); i++)

@@ -85,16 +85,17 @@ static bool is_outside_sandboxes(const Plan *plan, const char *path) {
 /* Ignores and attributes quote differently; "?" means the same in both. */
 static void put_masked(const Plan *plan, Buf *out, const char *ending) {
     LIST_EACH (path, strings_list(&plan->hidden)) {
-        if (!plan->repository || !path_within(path, plan->repository))
+        AUTO_FREE char *top = plan_work_tree(plan, path);
+        if (!top)
             continue;
-        for (const char *at = path + strlen(plan->repository); *at; at++)
+        for (const char *at = path + strlen(top); *at; at++)
             buf_putc(out, (unsigned char)*at <= ' ' || strchr("\\\"*[", *at) ? '?' : *at);
         buf_puts(out, ending);
     }
 }
 
-/* Copies the user's ignores or attributes, and adds the masked files, which look empty: an
- * untracked one is ignored, and a tracked one is staged as what the index already has. */
+/* Copies the user's ignores or attributes, and adds the masked files: an untracked one is ignored,
+ * and a tracked one is staged as what the index already has. */
 static void copy_list(GitSettings *settings, Buf *out, const char *key, const char *path,
                       bool believed) {
     Plan *plan = settings->plan;
@@ -110,11 +111,7 @@ static void copy_list(GitSettings *settings, Buf *out, const char *key, const ch
     reach_as_caller(plan->launch);
     put_masked(plan, &text,
                streq(key, "core.excludesfile") ? "\n" : " filter=postern-masked -diff\n");
-    if (!text.len) {
-        put_key(out, key, NULL, "/dev/null");
-        return;
-    }
-    AUTO_FREE char *place = xprintf(PLAN_SETTINGS "/git-list-%zu", settings->lists++);
+    AUTO_FREE char *place = xprintf(PLAN_SETTINGS "/" PLAN_GIT_LIST "%zu", settings->lists++);
     plan_add_file(plan, path_name(place), buf_text(&text));
     put_key(out, key, NULL, place);
 }
@@ -304,7 +301,11 @@ void gitconfig_plan(Plan *plan) {
     buf_put(&config, buf_str(&users));
     LIST_EACH (filter, strings_list(&settings.filters))
         put_key(&config, "filter.required", filter, "true");
+    /* The lists hold for every repository, and a mask is told from its namesakes by being
+     * read-only. */
     buf_puts(&config, "[credential]\n\thelper =\n[filter \"postern-masked\"]\n"
-                      "\tclean = git cat-file blob :%f\n\tsmudge = cat\n\trequired = true\n");
+                      "\tclean = test -w %f && test -d " SANDBOX_SETTINGS
+                      " && exec cat || git cat-file blob :%f\n"
+                      "\tsmudge = cat\n\trequired = true\n");
     plan_add_file(plan, "gitconfig", buf_text(&config));
 }

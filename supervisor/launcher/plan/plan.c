@@ -1,7 +1,6 @@
 #include "supervisor/launcher/plan/plan.h"
 
 #include "protocol/base/log.h"
-#include "protocol/config/protect.h"
 #include "supervisor/launcher/plan/gitconfig.h"
 #include "supervisor/launcher/plan/program.h"
 
@@ -182,7 +181,7 @@ static bool plan_allowed_paths(Plan *plan, Error *error) {
     return check_allowed_paths(plan, launch->read, false, error);
 }
 
-static void list_protected(const LaunchSpec *launch, Strings *hidden, Strings *readonly) {
+Protections *launch_protections(const LaunchSpec *launch) {
     Config config = {.allow_env_files = launch->allow_env_files};
     WorkspaceContext ctx;
     workspace_context_init(&ctx, &(Message_configure){.workspace = launch->workspace,
@@ -193,11 +192,11 @@ static void list_protected(const LaunchSpec *launch, Strings *hidden, Strings *r
                                                       .moved = launch->moved});
     strings_add_all(&config.protect, launch->protect);
     strings_add_all(&config.guardrail_files, launch->guardrails);
-    AUTO(Protections) *protections = protections_new(&config, &ctx);
-    protections_mounts(protections, hidden, readonly);
+    Protections *protections = protections_new(&config, &ctx);
     strings_clear(&config.protect);
     strings_clear(&config.guardrail_files);
     workspace_context_clear(&ctx);
+    return protections;
 }
 
 bool plan_make(Plan *plan, const LaunchSpec *launch, Error *error) {
@@ -205,7 +204,8 @@ bool plan_make(Plan *plan, const LaunchSpec *launch, Error *error) {
     if (!plan->user_home)
         plan->user_home = xstrdup(launch->user_home);
     plan->bounds = (Bounds){launch->workspace, plan->user_home};
-    list_protected(launch, &plan->hidden_globs, &plan->readonly_globs);
+    AUTO(Protections) *protections = launch_protections(launch);
+    protections_mounts(protections, &plan->hidden_globs, &plan->readonly_globs);
     if (!launch->argv[0])
         return error_set(error, "no program was named");
     if (launch->read_only && !launch->sandbox)
@@ -214,22 +214,24 @@ bool plan_make(Plan *plan, const LaunchSpec *launch, Error *error) {
         program_find(launch->argv[0], list_value(launch->env, "PATH"), launch->cwd, error);
     if (!plan->program || !launch->sandbox)
         return plan->program != NULL;
-    if (!plan_allowed_paths(plan, error) || !plan_protect(plan, error))
+    if (!plan_allowed_paths(plan, error) || !plan_secrets(plan, protections, error) ||
+        !plan_protect(plan, error))
         return false;
     plan_home_settle(plan);
     plan_repository(plan);
+    plan_masks(plan);
     gitconfig_plan(plan);
     return true;
 }
 
 void plan_clear(Plan *plan) {
     Strings *lists[] = {
-        &plan->read,          &plan->write,          &plan->links,     &plan->targets,
-        &plan->hidden_globs,  &plan->readonly_globs, &plan->hidden,    &plan->readonly,
-        &plan->pinned,        &plan->absent,         &plan->below,     &plan->env,
-        &plan->patterns,      &plan->withheld,       &plan->caches,    &plan->runtimes,
-        &plan->alias_sources, &plan->alias_places,   &plan->sealed,    &plan->unsealed,
-        &plan->secrets,       &plan->file_names,     &plan->file_texts};
+        &plan->read,          &plan->write,          &plan->links,      &plan->targets,
+        &plan->hidden_globs,  &plan->readonly_globs, &plan->hidden,     &plan->readonly,
+        &plan->pinned,        &plan->absent,         &plan->below,      &plan->env,
+        &plan->patterns,      &plan->withheld,       &plan->caches,     &plan->runtimes,
+        &plan->alias_sources, &plan->alias_places,   &plan->sealed,     &plan->unsealed,
+        &plan->secrets,       &plan->file_names,     &plan->file_texts, &plan->mask_shapes};
     for (size_t i = 0; i < COUNT(lists); i++)
         strings_clear(lists[i]);
     free(plan->program);
@@ -238,5 +240,5 @@ void plan_clear(Plan *plan) {
     free(plan->git_folder);
     free(plan->own_shown);
     free(plan->repository);
-    buf_clear(&plan->index);
+    free(plan->around);
 }

@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "protocol/config/protect.h"
 #include "supervisor/launcher/plan/account.h"
 #include "supervisor/launcher/plan/package.h"
 #include "supervisor/launcher/plan/trace.h"
@@ -18,6 +19,8 @@
 #define SANDBOX_USERS_SETTINGS SANDBOX_SETTINGS "/user-"
 /* In the text of one of a plan's files, stands for the folder that they are written to. */
 #define PLAN_SETTINGS "\1"
+/* How the names start of those that hold git's ignores and attributes. */
+#define PLAN_GIT_LIST "git-list-"
 
 typedef struct Plan {
     const LaunchSpec *launch;
@@ -34,6 +37,8 @@ typedef struct Plan {
 
     Strings hidden_globs, readonly_globs; /* from protections_mounts() */
     Strings hidden, readonly;             /* what exists, where an allowed path would show it */
+    Strings mask_shapes; /* for each of `hidden`: its size in git's index or 0, and "x" if it is
+ executable there */
     Strings sealed;   /* read-only as a whole, since they hold too much to protect piece by piece */
     Strings unsealed; /* folders in those that stay writable */
     Strings pinned;   /* folders above those and links to them: never to be renamed */
@@ -49,7 +54,7 @@ typedef struct Plan {
     Strings env;      /* where toolchains are, since HOME no longer tells */
     char *repository; /* the top of the work tree that holds the workspace, if an allowed path shows
                          it */
-    Buf index;        /* the start of its index, if a masked file may be in there */
+    char *around;     /* the same, if that lies above the workspace and is shown for its sake */
     char *git_folder; /* where that repository has its config and hooks, if that is known */
     Strings file_names, file_texts; /* to be made in the sandbox's settings folder */
 } Plan;
@@ -72,8 +77,11 @@ void plan_keep_links(Plan *plan, const Trace *trace);
 void plan_add_file(Plan *plan, const char *name, const char *text);
 /* Whether a path, relative to a home, is where programs keep their own files and people do not. */
 bool home_name_is_programs(const char *name);
-/* The size that git's index has for a small file, or 0. */
-size_t plan_tracked_size(const Plan *plan, const char *path);
+/* The top of the nearest work tree that holds `path`, within `repository`. NULL outside that. */
+char *plan_work_tree(const Plan *plan, const char *path);
+/* The path that a one-line file in `folder` gives after `label`, or NULL. */
+char *git_pointer_read(const char *folder, const char *name, const char *label);
+Protections *launch_protections(const LaunchSpec *launch);
 /* Sorts, and removes each path that lies within another. */
 void paths_outermost(Strings *paths);
 
@@ -81,8 +89,8 @@ void paths_outermost(Strings *paths);
 void plan_system(Plan *plan);
 void plan_program(Plan *plan);
 void plan_git(Plan *plan);
-/* Adds the secrets below `top`, outside the workspace. False if that is too much to search. */
-bool plan_secrets(Plan *plan, const char *top);
+bool plan_secrets(Plan *plan, const Protections *protections, Error *error);
+void plan_masks(Plan *plan);
 void plan_home(Plan *plan);
 void plan_home_settle(Plan *plan);
 void plan_names(Plan *plan);

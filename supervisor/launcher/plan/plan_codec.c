@@ -7,10 +7,10 @@
 #define PLAN_FIELDS(FIELD)                                                                         \
     FIELD(program) FIELD(user_home) FIELD(home) FIELD(read) FIELD(write) FIELD(links)              \
     FIELD(targets) FIELD(caches) FIELD(runtimes) FIELD(alias_sources) FIELD(alias_places)          \
-    FIELD(hidden_globs) FIELD(readonly_globs)                                                      \
+    FIELD(hidden_globs) FIELD(readonly_globs) FIELD(mask_shapes)                                   \
     FIELD(hidden) FIELD(readonly) FIELD(sealed) FIELD(unsealed) FIELD(pinned) FIELD(absent)        \
     FIELD(below) FIELD(withheld) FIELD(own_shown) FIELD(patterns) FIELD(secrets) FIELD(env)        \
-    FIELD(repository) FIELD(index) FIELD(git_folder) FIELD(file_names) FIELD(file_texts)
+    FIELD(repository) FIELD(around) FIELD(git_folder) FIELD(file_names) FIELD(file_texts)
 /* clang-format on */
 
 #define SAME_FIELD(name) __typeof__((Plan){0}.name) name;
@@ -83,6 +83,7 @@ bool plan_decode(Plan *plan, const LaunchSpec *launch, Str *in) {
     plan->launch = launch;
     plan->bounds = (Bounds){launch->workspace, plan->user_home};
     return whole && plan->program && plan->user_home && plan->links.count == plan->targets.count &&
+           plan->hidden.count == plan->mask_shapes.count &&
            plan->absent.count == plan->below.count &&
            plan->file_names.count == plan->file_texts.count &&
            plan->alias_sources.count == plan->alias_places.count;

@@ -1,18 +1,11 @@
 /* The workspace's repository: where it is, what of it is shown, and what stays read-only in it. */
-#include "protocol/base/log.h"
 #include "protocol/config/pattern.h"
 #include "supervisor/launcher/plan/gitconfig_reader.h"
 #include "supervisor/launcher/plan/plan.h"
 
 #include <dirent.h>
-#include <endian.h>
-#include <fcntl.h>
 #include <limits.h>
-#include <unistd.h>
 
-/* An index is sorted, so dot files come early, and no launch reads a large one whole. */
-#define INDEX_HEAD_BYTES MIB
-#define MAX_TRACKED_BYTES (64 * KIB)
 /* Each submodule or worktree costs a launch three mounts. More than this are sealed together. */
 #define MAX_GUARDED_FOLDERS 64
 
@@ -88,8 +81,7 @@ static void protect_repository(Plan *plan, const char *git_folder, const char *o
     }
 }
 
-/* The path that a one-line file in `folder` gives after `label`. */
-static char *read_pointer(const char *folder, const char *name, const char *label) {
+char *git_pointer_read(const char *folder, const char *name, const char *label) {
     AUTO_FREE char *path = path_join(folder, name);
     SCOPED(Buf) text = {0};
     if (!read_regular(path, PATH_MAX, &text) || !text.len || !starts_with(text.data, label))
@@ -102,7 +94,7 @@ static char *read_pointer(const char *folder, const char *name, const char *labe
 static bool is_worktree_of(const char *own, const char *top) {
     AUTO_FREE char *worktrees = path_parent(own);
     AUTO_FREE char *dot_git = path_join(top, ".git");
-    AUTO_FREE char *back = read_pointer(own, "gitdir", "");
+    AUTO_FREE char *back = git_pointer_read(own, "gitdir", "");
     AUTO_FREE char *real_back = back ? realpath(back, NULL) : NULL;
     return real_back && streq(real_back, dot_git) && streq(path_name(worktrees), "worktrees");
 }
@@ -131,7 +123,7 @@ static void grant_repository(Plan *plan, const char *git_folder, const char *own
  * cannot write, points back at it. */
 static void follow_git_file(Plan *plan, const char *top) {
     SCOPED(Trace) trace = {0};
-    AUTO_FREE char *named = read_pointer(top, ".git", "gitdir: ");
+    AUTO_FREE char *named = git_pointer_read(top, ".git", "gitdir: ");
     if (!named || !plan_trace(plan, named, &trace) || plan_writable(plan, trace.path))
         return;
     const bool linked = is_worktree_of(trace.path, top);
@@ -169,10 +161,7 @@ static void show_repository_above(Plan *plan) {
     AUTO_FREE char *top = find_top(plan, &dot_git);
     if (!top || (S_ISDIR(dot_git.status.st_mode) && !path_exists(dot_git.path, "HEAD")))
         return;
-    if (!plan_secrets(plan, top)) {
-        log_line("the repository %s is left out: it is too large to search for secrets", top);
-        return;
-    }
+    plan->around = xstrdup(top);
     strings_add(&plan->read, top);
     if (S_ISDIR(dot_git.status.st_mode))
         grant_repository(plan, dot_git.path, NULL);
@@ -205,19 +194,6 @@ void plan_git(Plan *plan) {
         show_repository_above(plan);
 }
 
-static void read_index(Plan *plan) {
-    SCOPED(Trace) trace = {0};
-    AUTO_FREE char *linked = read_pointer(plan->repository, ".git", "gitdir: ");
-    AUTO_FREE char *path =
-        linked ? path_join(linked, "index") : path_join(plan->repository, ".git/index");
-    if (!plan_trace(plan, path, &trace) || !plan_shows(plan, trace.path) ||
-        !S_ISREG(trace.status.st_mode))
-        return;
-    AUTO_CLOSE int fd = open_real(trace.path, O_RDONLY | O_NONBLOCK);
-    ssize_t length = read(fd, buf_reserve(&plan->index, INDEX_HEAD_BYTES), INDEX_HEAD_BYTES);
-    buf_resize(&plan->index, length < 0 ? 0 : (size_t)length);
-}
-
 void plan_repository(Plan *plan) {
     AUTO_FREE char *top = xstrdup(plan->launch->workspace);
     if (!*top)
@@ -226,27 +202,4 @@ void plan_repository(Plan *plan) {
         *strrchr(top, '/') = '\0';
     /* With none, the command may make one. */
     plan->repository = xstrdup(*top && plan_shows(plan, top) ? top : plan->launch->workspace);
-    bool masks = false;
-    LIST_EACH (path, strings_list(&plan->hidden))
-        masks |= path_within(path, plan->repository);
-    if (masks && plan->launch->command)
-        read_index(plan);
-}
-
-/* An entry of the index has its size, a SHA-1, its name's length and its name, the numbers
- * big-endian. */
-size_t plan_tracked_size(const Plan *plan, const char *path) {
-    const size_t size_to_name = 4 + 20;
-    SCOPED(Buf) wanted = {0};
-    uint32_t size;
-    if (!plan->index.len || !path_within(path, plan->repository) || streq(path, plan->repository))
-        return 0;
-    const char *name = path + strlen(plan->repository) + 1;
-    buf_put(&wanted, (Str){(char[]){(char)(strlen(name) >> 8), (char)strlen(name)}, 2});
-    buf_put(&wanted, (Str){name, strlen(name) + 1});
-    const char *found = memmem(plan->index.data, plan->index.len, wanted.data, wanted.len);
-    if (!found || (size_t)(found - plan->index.data) < size_to_name)
-        return 0;
-    memcpy(&size, found - size_to_name, sizeof(size));
-    return be32toh(size) <= MAX_TRACKED_BYTES ? be32toh(size) : 0;
 }

@@ -10,7 +10,7 @@
 #include <errno.h>
 #include <fnmatch.h>
 
-#define MAX_PROTECTED 2048
+#define MAX_PROTECTED 8192
 
 typedef struct ProtectedSearch {
     Plan *plan;
@@ -265,8 +265,8 @@ static void settle(Plan *plan, Strings *paths, bool hidden) {
     paths_outermost(paths);
 }
 
-/* What the rest of a repository holds. A name that is protected within the workspace does not mean
- * a folder above it. Without mounts, Landlock has to leave these out. */
+/* A link of a secret's name may lead to the workspace, or above it. Without mounts, Landlock has to
+ * leave out those in the rest of a repository. */
 static bool find_secrets(Plan *plan, Error *error) {
     SCOPED(Strings) found = {0};
     if (!find(plan, strings_list(&plan->secrets), &found, error))

@@ -171,6 +171,11 @@ void witness_listing(const char *folder) {
         note(folder, true);
 }
 
+void witness_doubt(const char *path) {
+    if (collected.on)
+        put_doubt(path);
+}
+
 bool witnesses_hold(Str rest, List folders) {
     WitnessRecord then;
     while (rest.len > sizeof(then)) {

@@ -22,6 +22,8 @@ bool witness_missing(const char *path);
 void witness_path(const char *path, const struct stat *seen);
 /* Notes the names in a folder. Call it before they are read. */
 void witness_listing(const char *folder);
+/* Notes that what lies at `path` cannot be vouched for. */
+void witness_doubt(const char *path);
 /* With `folders`, only those at or below one of them are looked at. */
 bool witnesses_hold(Str witnesses, List folders);
 /* Adds what tells the file at `path` from any that replaces it. */
