@@ -48,6 +48,7 @@ pkg_check_modules(CRYPTO REQUIRED IMPORTED_TARGET libcrypto>=3.0) # EVP_PKEY_fro
 pkg_check_modules(TLS REQUIRED IMPORTED_TARGET libevent_openssl libssl)
 pkg_check_modules(CURL REQUIRED IMPORTED_TARGET libcurl>=7.80) # CURLOPT_PREREQFUNCTION
 pkg_check_modules(PCRE REQUIRED IMPORTED_TARGET libpcre2-8>=10.34) # PCRE2_MATCH_INVALID_UTF
+pkg_check_modules(ZLIB REQUIRED IMPORTED_TARGET zlib)
 pkg_check_modules(CMOCKA IMPORTED_TARGET cmocka)
 
 # A static library of every source below the folders given, but main.c, so that tests can link it.
@@ -82,7 +83,8 @@ postern_library(launcher FOLDERS supervisor/launcher LINK journal)
 postern_library(journal FOLDERS supervisor/journal LINK protocol)
 postern_library(supervisor FOLDERS supervisor/daemon LINK launcher)
 postern_library(resolver FOLDERS supervisor/resolver LINK launcher)
-postern_library(cli FOLDERS supervisor/cli LINK launcher journal policy PkgConfig::EVENT_HTTP)
+postern_library(cli FOLDERS supervisor/cli LINK launcher journal policy PkgConfig::EVENT_HTTP
+                                                PkgConfig::ZLIB)
 postern_library(schema FOLDERS broker/schema LINK protocol)
 postern_library(mcp FOLDERS broker/mcp LINK protocol)
 postern_library(broker FOLDERS broker/daemon

@@ -71,6 +71,15 @@ static const Verb verbs[] = {
      "COMMAND... | --eval", "Have the model review a command, without running it",
      "Shows the dialogue, the files that were read and the verdict. One word is shell text.",
      WORDS_COMMAND},
+    {"changes", changes_main, SESSION | FLAG_JSON | FLAG_TURN, 0, ANY, "[ID] [-- PATH...]",
+     "List the files that a run or a call changed",
+     "Without ID, those of this workspace's last run that changed any. It sums up .git and "
+     "ignored\n"
+     "folders in a line each, unless you name them. --json lists every change."},
+    {"diff", diff_main, SESSION | FLAG_TURN, 0, ANY, "[ID] [-- PATH...]",
+     "Show those changes as a patch",
+     "`git apply` takes it. It leaves out .git and ignored folders, unless you name them.\n"
+     "Exits with 1 if a file's content is no longer to be had."},
     {"pending", pending_main, FLAG_JSON, 0, 1, "[ID]", "List the calls that wait for a person",
      "With ID, shows that request in full."},
     {"approve", approve_main, FLAG_WATCH | FLAG_FOR | FLAG_YES, 0, 1, "ID | --watch",

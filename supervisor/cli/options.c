@@ -59,6 +59,7 @@ static const Known known[] = {
     {"timeout", "SECONDS", FIELD(timeout), FLAG_TIMEOUT, "give up after this long"},
     {"ticket", "HEX", FIELD(ticket), FLAG_TICKET, "from `postern hook`, which has judged it"},
     {"run", "ID", FIELD(run), FLAG_RUN, "name the run, or resume the one with this name"},
+    {"turn", "N", FIELD(turn), FLAG_TURN, "only what followed the run's Nth prompt; or last"},
     {"json", NULL, FIELD(json), FLAG_JSON, "print JSON"},
     {"workspace", "DIR", FIELD(workspace), FLAG_WORKSPACE, "default: the current folder"},
     {"config", "FILE", FIELD(config), 0,
@@ -103,6 +104,9 @@ void options_parse(Options *options, int argc, char **argv, bool flags_first) {
     for (size_t i = 0; i < COUNT(known); i++)
         table[i] = (struct option){known[i].name, known[i].value ? required_argument : no_argument,
                                    NULL, FIRST_CODE + (int)i};
+    int dashes = 1;
+    while (dashes < argc && !streq(argv[dashes], "--"))
+        dashes++;
     optind = 0;
     for (int code;
          (code = getopt_long(argc, argv, flags_first ? "+:hit" : ":hit", table, NULL)) >= 0;) {
@@ -124,6 +128,7 @@ void options_parse(Options *options, int argc, char **argv, bool flags_first) {
     }
     options->words = (List)argv + optind;
     options->word_count = (size_t)(argc - optind);
+    options->words_after_dashes = MIN((size_t)MAX(argc - dashes - 1, 0), options->word_count);
 }
 
 void options_limit(const Options *options, unsigned allowed) {

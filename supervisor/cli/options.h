@@ -28,6 +28,7 @@ typedef enum Flag {
     FLAG_KEY = 1 << 18, /* what an API key is made with */
     FLAG_INPUT = 1 << 19,
     FLAG_PORT = 1 << 20,
+    FLAG_TURN = 1 << 21,
 } Flag;
 
 /* A flag that was not given is NULL or false. */
@@ -40,6 +41,7 @@ typedef struct Options {
     bool json, yes, help, version;
     const char *cwd, *timeout, *ticket;                                      /* exec */
     const char *reach;                                                       /* approve --for */
+    const char *turn;                                                        /* changes */
     const char *digest;                                                      /* pins */
     const char *user, *role, *expires;                                       /* token */
     const char *port;                                                        /* console */
@@ -52,6 +54,7 @@ typedef struct Options {
     unsigned given; /* a set of Flag */
     List words;     /* what is neither verb nor flag */
     size_t word_count;
+    size_t words_after_dashes; /* how many of those follow a "--" */
 } Options;
 
 /* Reads the flags in argv[1] onwards, and leaves the rest in `words`. With `flags_first`, the first

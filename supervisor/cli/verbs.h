@@ -28,6 +28,9 @@ int explain_main(const Options *options);
 int review_main(const Options *options);
 int eval_main(const Options *options);
 
+int changes_main(const Options *options);
+int diff_main(const Options *options);
+
 int pending_main(const Options *options);
 int approve_main(const Options *options);
 int deny_main(const Options *options);

@@ -4,6 +4,8 @@
 #include "protocol/base/file.h"
 #include "protocol/base/log.h"
 #include "protocol/ipc/control.h"
+#include "protocol/ipc/places.h"
+#include "supervisor/cli/changes/turns.h"
 #include "supervisor/cli/hook/call.h"
 #include "supervisor/cli/mcp.h"
 #include "supervisor/cli/output.h"
@@ -55,19 +57,6 @@ char *hook_submit(const HookCall *call, const char *tool, Str arguments, Buf *me
     return NULL;
 }
 
-static bool mark_turn(const Options *options, const Json *event, Error *error) {
-    if (!run_socket())
-        return true;
-    if (!json_is(json_get(event, "prompt"), JSON_STRING))
-        return error_set(error, "the hook's input needs \"prompt\", as text");
-    /* Claude Code reports a background command's end as a prompt, but the model caused that. */
-    if (starts_with(json_get(event, "prompt")->data, "\"<task-notification>"))
-        return true;
-    alarm(PROMPT_MS / 1000);
-    return (session = mcp_open(options, error)) &&
-           mcp_begin_turn(session, json_get(event, "prompt"), error);
-}
-
 static char *run_of(const HookAgent *agent, const Json *event, Error *error) {
     AUTO_FREE char *id = hook_text(event, "session_id", error);
     if (!id)
@@ -75,6 +64,39 @@ static char *run_of(const HookAgent *agent, const Json *event, Error *error) {
     AUTO_FREE char *plain = xprintf("%s-%s", agent->name, id);
     return run_id_valid(plain) ? steal(&plain)
                                : xprintf("%s-%.32s", agent->name, digest_of(str(id)).hex);
+}
+
+static char *workspace_of(const HookCall *call, Error *error) {
+    Options options = *call->options;
+    if (!options.workspace && call->agent->project_variable)
+        options.workspace = getenv(call->agent->project_variable);
+    return options_workspace(&options, error);
+}
+
+/* It only helps `--turn`, so a failure must not block the prompt. */
+static void count_turn(const HookCall *call) {
+    Error error;
+    AUTO_FREE char *state_dir = state_dir_choose(call->options->state_dir, &error);
+    AUTO_FREE char *workspace = state_dir ? workspace_of(call, &error) : NULL;
+    AUTO_FREE char *run = workspace ? run_of(call->agent, call->event, &error) : NULL;
+    if (!run || !turn_mark(&(TurnLog){state_dir, workspace, call->options->run ?: run},
+                           clock_wall_ms(), &error))
+        log_line("this turn is not counted: %s", error.text);
+}
+
+static bool mark_turn(const HookCall *call, Error *error) {
+    const Json *prompt = json_get(call->event, "prompt");
+    /* Claude Code reports a background command's end as a prompt, but the model caused that. */
+    if (json_is(prompt, JSON_STRING) && starts_with(prompt->data, "\"<task-notification>"))
+        return true;
+    if (!run_socket()) {
+        count_turn(call);
+        return true;
+    }
+    if (!json_is(prompt, JSON_STRING))
+        return error_set(error, "the hook's input needs \"prompt\", as text");
+    alarm(PROMPT_MS / 1000);
+    return (session = mcp_open(call->options, error)) && mcp_begin_turn(session, prompt, error);
 }
 
 static char *folder_of(const HookCall *call, Error *error) {
@@ -99,9 +121,7 @@ static bool gate_tool(HookCall call, Buf *answer, Error *error) {
         return error_set(error, "the hook's input needs \"tool_input\", as an object");
 
     Options options = *call.options;
-    if (!options.workspace && call.agent->project_variable)
-        options.workspace = getenv(call.agent->project_variable);
-    AUTO_FREE char *workspace = options_workspace(&options, error);
+    AUTO_FREE char *workspace = workspace_of(&call, error);
     AUTO_FREE char *run = workspace ? run_of(call.agent, call.event, error) : NULL;
     AUTO_FREE char *folder = run ? folder_of(&call, error) : NULL;
     if (!folder)
@@ -123,7 +143,7 @@ static bool serve(HookCall call, Error *error) {
         return error_prefix(error, "cannot read the hook's input");
     const Json *name = json_get(call.event, "hook_event_name");
     if (json_string_is(name, call.agent->prompt_event))
-        return mark_turn(call.options, call.event, error);
+        return mark_turn(&call, error);
     if (name && !json_string_is(name, call.agent->tool_event))
         return error_set(error, "`postern hook %s` serves only the events %s and %s",
                          call.agent->name, call.agent->tool_event, call.agent->prompt_event);
