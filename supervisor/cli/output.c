@@ -12,6 +12,26 @@
 /* Room for what a command wraps around a foreign value. */
 #define PRINTED_DEPTH (JSON_MAX_DEPTH + 16)
 
+static struct Capture {
+    FILE *stream;
+    char *text;
+    size_t length, columns;
+} capture;
+
+void output_capture(size_t columns) {
+    capture.stream = must(open_memstream(&capture.text, &capture.length));
+    capture.columns = columns;
+}
+
+char *output_captured(void) {
+    fclose(steal(&capture.stream));
+    return must(steal(&capture.text));
+}
+
+static FILE *said_to(void) {
+    return capture.stream ?: stdout;
+}
+
 static void put_bytes(FILE *stream, Str bytes) {
     if (stream != stdout)
         fflush(stdout);
@@ -34,8 +54,10 @@ static Str take_line(Str *rest) {
 /* The columns that a terminal has left after a margin. No limit for a file or pipe. */
 static size_t room_after(size_t margin) {
     struct winsize size;
-    bool fits = ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col >= margin + MIN_ROOM;
-    return fits ? size.ws_col - margin : SIZE_MAX;
+    const size_t columns = capture.stream                                 ? capture.columns
+                           : ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 ? size.ws_col
+                                                                          : 0;
+    return columns >= margin + MIN_ROOM ? columns - margin : SIZE_MAX;
 }
 
 /* A terminal's own wrapping would let padded text start a row without the margin. No character
@@ -44,13 +66,13 @@ static void say_line(const char *margin, Str text, size_t room) {
     SCOPED(Buf) shown = {0};
     buf_put_visible(&shown, text);
     Str rest = buf_str(&shown);
-    fputs(margin, stdout);
+    fputs(margin, said_to());
     while (rest.len > room) {
         Str row = str_head(rest, room);
-        printf("%.*s\n%.*s>", STR_FORMAT(row), (int)strlen(margin) - 1, margin);
+        fprintf(said_to(), "%.*s\n%.*s>", STR_FORMAT(row), (int)strlen(margin) - 1, margin);
         rest = (Str){rest.data + row.len, rest.len - row.len};
     }
-    put_bytes(stdout, rest);
+    put_bytes(said_to(), rest);
     say_nothing();
 }
 
@@ -64,7 +86,7 @@ void say(const char *format, ...) {
 }
 
 void say_nothing(void) {
-    putchar('\n');
+    fputc('\n', said_to());
 }
 
 void say_lines(const char *margin, Str text) {
@@ -209,7 +231,7 @@ void table_print(const Table *table) {
         size_t padding = table->indent;
         for (size_t i = 0; i < MIN(row->count, MAX_COLUMNS); i++) {
             if (row->data[i][0]) {
-                printf("%*s%s", (int)padding, "", row->data[i]);
+                fprintf(said_to(), "%*s%s", (int)padding, "", row->data[i]);
                 padding = 0;
             }
             padding += widths[i] - characters_in(row->data[i]) + COLUMN_GAP;

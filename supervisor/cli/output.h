@@ -22,6 +22,10 @@ void print_json(Str text);
 /* Logs the error, and returns EXIT_FAILURE. */
 int fail(const Error *error);
 
+/* From one to the other, what is said or tabled is kept and not printed, laid out for `columns`. */
+void output_capture(size_t columns);
+char *output_captured(void);
+
 /* A member as text for display: a string's own, any other value's JSON, "" if it is absent or null.
  * It lasts until `keep` is cleared. */
 const char *member_text(Strings *keep, const Json *object, const char *key);

@@ -141,16 +141,17 @@ static Step leave_pending(Call *call, bool waited) {
                          "%s\nNobody can approve it, since this run has approvals off. Go on "
                          "without it, or say that it is needed.",
                          call->pass.authz.decision.reason);
+    /* The id comes first, since agents cut a long message short. */
     return call_fail(call, STATUS_NEEDS_APPROVAL,
-                     "%s\n%s%sAsk %s to run `postern approve %s`, then repeat this exact call.",
-                     call->pass.authz.decision.reason,
+                     "Ask %s to run `postern approve %s`, then repeat this exact call.\n%s%s%s",
+                     broker.ctx.cannot_approve ? "an approver" : "the user", id ? id : "--watch",
                      call->approval.form == FORM_RETURNED_EMPTY
                          ? "The client accepted the form without \"approve\": true. "
                          : "",
                      !waited                ? ""
                      : hook_is_caller(call) ? "Nobody decided in the time that a hook has. "
                                             : "Nobody decided within timeouts.approval. ",
-                     broker.ctx.cannot_approve ? "an approver" : "the user", id ? id : "--watch");
+                     call->pass.authz.decision.reason);
 }
 
 static Step follow_updates(Call *call) {

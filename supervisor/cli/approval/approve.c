@@ -29,7 +29,7 @@ static bool queue_open(Queue *queue, const Options *options, Error *error) {
     queue->link = connect_running(options, &absent, error);
     if (!queue->link)
         return absent;
-    return requests_fetch(&queue->requests, queue->link, false, error) ||
+    return requests_fetch(&queue->requests, queue->link, (Message_approvals_list){0}, error) ||
            error->code == ERROR_CLOSED;
 }
 
@@ -53,6 +53,13 @@ static void put_request(Buf *out, const Message_approval_item *item) {
     json_add_text(out, "workspace", item->workspace);
     json_add_text(out, "user", item->user);
     json_add_text(out, "run", item->scope);
+    json_add_bool(out, "live", item->live);
+    if (item->kind[0]) {
+        json_add_text(out, "kind", item->kind);
+        json_add_text(out, "question", item->question);
+        json_add_list(out, "targets", item->targets);
+        json_add_list(out, "details", item->details);
+    }
     json_add_text(out, "tool", item->tool);
     if (!item->server[0]) {
         json_add_text(out, "command", item->arguments);
@@ -77,17 +84,22 @@ static void show_queue(const Requests *requests) {
         say("Nothing is waiting for approval.");
         return;
     }
-    table_add(&table, LIST("ID", "AGE", "USER", "WORKSPACE", "TOOL", "ARGUMENTS"));
+    table_add(&table, LIST("ID", "AGE", "CALL", "USER", "WORKSPACE", "TOOL", "ARGUMENTS"));
     VEC_EACH (request, requests) {
         const Message_approval_item *item = &request->item;
         uint64_t now = clock_wall_ms();
         unsigned seconds = (unsigned)((now - MIN(now, item->created)) / 1000);
         AUTO_FREE char *age =
             seconds < 120 ? xprintf("%us", seconds) : xprintf("%um", seconds / 60);
-        AUTO_FREE char *tool =
-            xprintf("%s%s%s", item->server, item->server[0] ? "/" : "", item->tool);
-        AUTO_FREE char *summary = summary_of(str(item->arguments), SUMMARY_BYTES);
-        table_add(&table, LIST(item->id, age, item->user, item->workspace, tool, summary));
+        AUTO_FREE char *tool = xprintf("%s%s%s", item->server,
+                                       item->server[0] && item->tool[0] ? "/" : "", item->tool);
+        AUTO_FREE char *wish =
+            xprintf("%s%s%s", item->question, item->question[0] && item->arguments[0] ? ": " : "",
+                    item->arguments);
+        AUTO_FREE char *summary =
+            summary_of(str(wish), SUMMARY_BYTES + MIN(strlen(item->question), SUMMARY_BYTES));
+        table_add(&table, LIST(item->id, age, item->live ? "waiting" : "not waiting", item->user,
+                               item->workspace, tool, summary));
     }
     table_print(&table);
     say_nothing();
@@ -168,9 +180,7 @@ static int decide(const Options *options, Choice choice) {
     const Message *answer = answer_expect(queue.link, MESSAGE_done, &error);
     if (!answer)
         return fail(&error);
-    request_show_outcome(item->id, choice, answer->done.text);
-    if (choice != CHOICE_DENY)
-        say("Unless the call is still waiting, repeat it now.");
+    request_show_outcome(item->id, item->live, choice, answer->done.text);
     return EXIT_SUCCESS;
 }
 

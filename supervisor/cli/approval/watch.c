@@ -17,9 +17,6 @@
 #include <termios.h>
 #include <unistd.h>
 
-/* Longer than the delay before a held key repeats. */
-#define QUIET_MS 700
-
 typedef enum PromptStage {
     STAGE_IDLE,
     STAGE_CHOOSING,
@@ -31,7 +28,8 @@ typedef struct ApprovalWatch {
     Link *link;
     Requests requests;
     PromptStage stage;
-    char *id; /* of the request on the screen */
+    char *id;  /* of the request on the screen */
+    bool live; /* as it was last shown */
     Choice choice;
     bool prompting, quitting;
     uint64_t prompt_at;
@@ -71,9 +69,8 @@ static void show_next(ApprovalWatch *watch) {
     free(watch->id);
     watch->id = xstrdup(item->id);
     say_nothing();
-    request_show(item);
-    if (request_once_only(item))
-        say("  Note: %s.", request_once_only(item));
+    watch->live = item->live;
+    request_show_with_note(item);
     enter(watch, STAGE_CHOOSING);
 }
 
@@ -81,10 +78,9 @@ static void show_prompt(ApprovalWatch *watch) {
     const Message_approval_item *item = requests_find(&watch->requests, watch->id);
     tcflush(STDIN_FILENO, TCIFLUSH);
     if (watch->stage == STAGE_CONFIRMING)
-        fputs("Save it?  [y] yes  [n] no > ", stdout);
+        fputs(SAVE_QUESTION, stdout);
     else
-        printf("Allow?  [y] once%s  [n] deny%s  [q] quit > ",
-               request_once_only(item) ? "" : "  [r] this run  [w] workspace",
+        printf("%s%s  [q] quit > ", request_choices(item),
                watch->requests.count > 1 ? "  [s] skip" : "");
     watch->prompting = true;
 }
@@ -139,23 +135,39 @@ static void read_keys(ApprovalWatch *watch) {
         enter(watch, watch->stage);
 }
 
+/* A request that nothing waits for gives way to a live one. */
+static void follow_shown(ApprovalWatch *watch, bool another_came) {
+    const Message_approval_item *item = requests_find(&watch->requests, watch->id);
+    const bool gives_way =
+        item && !item->live && watch->requests.data[0].item.live && (another_came || watch->live);
+    if (item && item->live == watch->live && !gives_way)
+        return;
+    end_prompt(watch);
+    if (!item)
+        say("Request %s was decided elsewhere, or has expired.", watch->id);
+    else if (item->live)
+        say("The call of request %s is waiting.", watch->id);
+    else
+        say("The call of request %s is no longer waiting. An approval is kept for its repeat.",
+            watch->id);
+    if (!item || gives_way) {
+        show_next(watch);
+    } else {
+        watch->live = item->live;
+        enter(watch, watch->stage);
+    }
+}
+
 static void take_message(ApprovalWatch *watch, const Message *message) {
-    if (message->type == MESSAGE_approval_item) {
-        requests_add(&watch->requests, &message->approval_item);
-        if (watch->stage == STAGE_IDLE) {
-            putchar('\a');
-            show_next(watch);
-        }
-    } else if (message->type == MESSAGE_approval_gone) {
-        requests_remove(&watch->requests, message->approval_gone.id);
-        if (wants_key(watch) && streq(watch->id, message->approval_gone.id)) {
-            end_prompt(watch);
-            say("Request %s was decided elsewhere, or has expired.", watch->id);
-            show_next(watch);
-        }
+    requests_follow(&watch->requests, message);
+    if (watch->stage == STAGE_IDLE && watch->requests.count > 0) {
+        putchar('\a');
+        show_next(watch);
+    } else if (wants_key(watch)) {
+        follow_shown(watch, message->type != MESSAGE_approval_gone);
     } else if (message->type == MESSAGE_done && watch->stage == STAGE_SENT) {
         if (message->done.ok)
-            request_show_outcome(watch->id, watch->choice, message->done.text);
+            request_show_outcome(watch->id, watch->live, watch->choice, message->done.text);
         else
             say("Not done: %s.", message->done.text);
         show_next(watch);
@@ -194,7 +206,7 @@ static bool watch_loop(ApprovalWatch *watch, int signals, Error *error) {
 
 static bool start_watching(Link *link, void *requests, Error *error) {
     requests_clear(requests);
-    return requests_fetch(requests, link, true, error);
+    return requests_fetch(requests, link, (Message_approvals_list){.watch = true}, error);
 }
 
 int watch_main(const Options *options) {

@@ -9,7 +9,7 @@
 #include "supervisor/cli/output.h"
 #include "supervisor/cli/run/job.h"
 #include "supervisor/cli/run/profile.h"
-#include "supervisor/cli/run/terminal.h"
+#include "supervisor/cli/run/prompt.h"
 #include "supervisor/cli/signals.h"
 #include "supervisor/cli/verbs.h"
 #include "supervisor/launcher/plan/program.h"
@@ -26,7 +26,9 @@
 
 typedef struct AgentHost {
     Message_agent_start request;
+    const Options *options;
     Terminal terminal;
+    Prompt *prompt; /* NULL where nobody can be asked here */
     Link *link;
     int signals, resizes;
     unsigned stopped_by; /* a signal */
@@ -47,8 +49,17 @@ static void conclude_failed(AgentHost *host, const char *problem) {
     conclude(host, host->status ?: EXIT_FAILURE, xstrdup(problem));
 }
 
+static void leave_terminal(AgentHost *host) {
+    prompt_free(steal(&host->prompt));
+    terminal_close(&host->terminal);
+}
+
 static bool request_start(Link *link, void *context, Error *error) {
-    const AgentHost *host = context;
+    AgentHost *host = context;
+    /* First, so that even the agent's first call finds someone to ask. */
+    prompt_free(steal(&host->prompt));
+    if (host->terminal.can_cover && !host->request.ci && !host->request.outer_sandbox)
+        host->prompt = prompt_new(&host->terminal, host->options, host->request.workspace);
     Message message = {.type = MESSAGE_agent_start, .agent_start = host->request};
     const MessageFds fds = message_fds(&message);
     for (size_t i = 0; i < fds.count; i++)
@@ -61,7 +72,7 @@ static bool request_start(Link *link, void *context, Error *error) {
 static void take_end(AgentHost *host, const Message_agent_ended *ended) {
     const int status = (int)ended->status;
     host->ended = true;
-    terminal_close(&host->terminal);
+    leave_terminal(host);
     if (ended->late) {
         host->status = EXIT_LATE;
         conclude_failed(host, "the agent was ended at the run's time limit; --timeout sets it");
@@ -89,6 +100,7 @@ static void take_signal(AgentHost *host, int from, bool ci) {
     const unsigned number = signal.ssi_signo;
     if (number == SIGWINCH) {
         terminal_resize(&host->terminal);
+        prompt_redraw(host->prompt);
         return;
     }
     bool stop = ci || number == SIGTERM || number == SIGHUP;
@@ -112,7 +124,7 @@ static bool take_messages(AgentHost *host) {
     if (!message && error.code == ERROR_TIMED_OUT)
         return true;
     if (!host->ended) {
-        terminal_close(&host->terminal);
+        leave_terminal(host);
         /* A runner may signal every process of the job, the supervisor included. */
         host->status = host->stopped_by ? EXIT_SIGNALLED + (int)host->stopped_by : 0;
         AUTO_FREE char *problem =
@@ -122,20 +134,30 @@ static bool take_messages(AgentHost *host) {
     return false;
 }
 
+/* Of two of poll()'s timeouts. */
+static int sooner(int a, int b) {
+    return a < 0 || b < 0 ? MAX(a, b) : MIN(a, b);
+}
+
 static void attend(AgentHost *host, bool ci) {
     while (take_messages(host)) {
-        struct pollfd watched[3 + TERMINAL_WATCHES] = {{host->signals, POLLIN, 0},
+        SCOPED(Buf) keys = {0};
+        struct pollfd watched[4 + TERMINAL_WATCHES] = {{host->signals, POLLIN, 0},
                                                        {host->resizes, POLLIN, 0},
-                                                       {link_fd(host->link), POLLIN, 0}};
+                                                       {link_fd(host->link), POLLIN, 0},
+                                                       prompt_watch(host->prompt)};
         host->terminal.typing &= !host->ended;
+        host->terminal.can_cover = host->prompt;
         terminal_set_raw(&host->terminal, !host->ended);
-        terminal_watch(&host->terminal, watched + 3);
-        if (TEMP_FAILURE_RETRY(poll(watched, COUNT(watched), -1)) < 0)
+        const int wait =
+            sooner(terminal_watch(&host->terminal, watched + 4), prompt_wait_ms(host->prompt));
+        if (TEMP_FAILURE_RETRY(poll(watched, COUNT(watched), wait)) < 0)
             log_fatal("cannot wait: %s", strerror(errno));
         for (size_t i = 0; i < 2; i++)
             if (watched[i].revents)
                 take_signal(host, watched[i].fd, ci);
-        terminal_copy(&host->terminal, watched + 3);
+        terminal_copy(&host->terminal, watched + 4, &keys);
+        prompt_serve(host->prompt, &host->terminal, buf_str(&keys));
     }
 }
 
@@ -162,6 +184,7 @@ static void host_agent(AgentHost *host, const Options *options, const char *work
     }
     AUTO_FREE char *program = program_find(argv.data[0], getenv("PATH"), workspace, IGNORE_ERROR);
     agent_tools_add_to_path(name, program);
+    host->options = options;
     host->request = (Message_agent_start){.workspace = workspace,
                                           .run = options->run,
                                           .name = name,
@@ -179,7 +202,7 @@ static void host_agent(AgentHost *host, const Options *options, const char *work
         attend(host, options->ci);
     else
         conclude_failed(host, error.text);
-    terminal_close(&host->terminal);
+    leave_terminal(host);
     link_free(steal(&host->link));
 }
 

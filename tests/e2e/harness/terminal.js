@@ -44,6 +44,34 @@ export class Terminal {
     return this.#tmux('send-keys', ...keys);
   }
 
+  // A prompt drops a key that follows other input too soon, and nothing shows that it has. So this
+  // waits longer than a prompt does, and presses again for as long as the question stays.
+  async pressOnceQuiet(key, outcome) {
+    const pause = () => new Promise((resolve) => setTimeout(resolve, 1000));
+    await until(`${key} leads to ${outcome}`, async () => {
+      await pause();
+      const screen = await this.screen();
+      if (!outcome.test(screen) && /^(Allow\?|Save it\?|More below)/m.test(screen)) await this.press(key);
+      return outcome.test(screen);
+    });
+  }
+
+  // Marked as a paste, if the program has asked for that.
+  paste(text) {
+    return this.#tmux('set-buffer', text, ';', 'paste-buffer', '-p');
+  }
+
+  // The cells with their colours, and the cursor, modes and title.
+  async snapshot() {
+    const modes =
+      'mouse=#{mouse_any_flag} wrap=#{wrap_flag} #{mouse_button_flag}#{mouse_all_flag} #{alternate_on} ' +
+      '#{cursor_x},#{cursor_y},#{cursor_flag} #{scroll_region_upper},#{scroll_region_lower} #{pane_title}';
+    return {
+      cells: await this.#tmux('capture-pane', '-p', '-e', '-S', '-'),
+      modes: await this.#tmux('display-message', '-p', modes),
+    };
+  }
+
   resize(columns, rows) {
     return this.#tmux('resize-window', '-x', `${columns}`, '-y', `${rows}`);
   }

@@ -143,6 +143,25 @@ scenario(
   },
 );
 
+scenario('live requests come first, and one that nothing waits for says so', async (site) => {
+  site.fixture('fx');
+  const agent = await site.agent();
+  const asked = await agent.call('fx__write', { n: 1 });
+  const dead = assertAsked(asked);
+  assert.match(asked.content[0].text.split('\n')[0], new RegExp(`^.{0,40}postern approve ${dead}`));
+  const watcher = await site.watch();
+  assert.match(await watcher.prompt(), /State +The call is no longer waiting/);
+
+  const call = agent.begin('fx__write', { n: 2 });
+  assert.match(await watcher.prompt(), /"n": 1[^]*"n": 2/);
+  assert.match(await site.ok(['pending']), new RegExp(`s +waiting .*\\n${dead} .* not waiting `));
+  const [{ id }] = await site.pending();
+  agent.cancel(call);
+  await watcher.terminal.shows(new RegExp(`request ${id} is no longer waiting`));
+  await watcher.answer('once');
+  await watcher.terminal.shows(new RegExp(`Nothing runs until it is repeated.\\nApproved ${id}`));
+});
+
 scenario('a call that was cancelled while it waited is not sent by a later yes', async (site) => {
   const server = site.fixture('fx');
   const agent = await site.agent();
@@ -151,7 +170,7 @@ scenario('a call that was cancelled while it waited is not sent by a later yes',
   await watcher.prompt();
   agent.cancel(id);
   const { result } = await site.recorded('call');
-  await watcher.choose('once');
+  await watcher.answer('once');
   await site.recorded('approval');
   assertOk(await agent.call('fx__read'));
   assert.deepEqual([result.status, result.sent, server.calls().length], ['cancelled', false, 1]);
