@@ -14,7 +14,7 @@
  * A rename is one entry, also for a folder, and saves only what it replaces.
  *
  * writer.h writes; reader.h finds entries and content; net.h folds entries into net changes;
- * undo.h takes those back. docs/reference/journal.md has the format.
+ * undo/ takes those back. docs/reference/journal.md has the format.
  */
 #pragma once
 

@@ -35,13 +35,21 @@ static int by_age(const void *a, const void *b) {
 
 Journal *journal_open(const char *state_dir, const char *workspace, Error *error) {
     AUTO_FREE char *user = journal_folder(state_dir, journal_user(workspace, NULL));
-    AUTO_FREE char *path = path_join(user, journal_workspace_name(workspace).hex);
+    AUTO_CLOSE int folder = open(user, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (folder >= 0 || errno == ENOENT)
+        return journal_open_at(folder, workspace, error);
+    error_errno(error, "cannot read the journal %s", user);
+    return NULL;
+}
+
+Journal *journal_open_at(int folder, const char *workspace, Error *error) {
     AUTO(Journal) *journal = NEW(Journal);
     for (size_t i = 0; i < COUNT(journal->shelves); i++)
         journal->shelves[i].fd = -1;
-    journal->folder = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    if (journal->folder < 0 && errno != ENOENT) {
-        error_errno(error, "cannot read the journal %s", path);
+    journal->folder = openat(folder, journal_workspace_name(workspace).hex,
+                             O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (folder >= 0 && journal->folder < 0 && errno != ENOENT) {
+        error_errno(error, "cannot read the journal");
         return NULL;
     }
     AUTO(DIR) *listing = listing_open(journal->folder, ".");

@@ -10,6 +10,8 @@ uid_t journal_user(const char *workspace, gid_t *group);
 
 /* A workspace that has no journal gives an empty one. ERROR_VERSION: a newer Postern wrote it. */
 Journal *journal_open(const char *state_dir, const char *workspace, Error *error);
+/* The same, from a descriptor of journal_folder(). */
+Journal *journal_open_at(int folder, const char *workspace, Error *error);
 void journal_free(Journal *journal);
 DEFINE_AUTO(Journal, journal_free)
 

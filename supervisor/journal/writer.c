@@ -340,13 +340,15 @@ bool journal_prepare(JournalWriter *writer, const JournalAuthor *author, Journal
                                              writer->unsettled_bytes >= MAX_UNSETTLED_BYTES))
         settle(writer, TAILQ_FIRST(&writer->recent), IF_CLOSED, NULL);
     const bool alters = act == JOURNAL_WRITE || act == JOURNAL_REMOVE;
-    return (author_choose(writer, author, error) &&
-            (writer->subject = preserve(writer, place, alters, may_lose, error)) &&
-            (moves ? prepare_move(writer, place, to, may_lose, error)
-                   : act == JOURNAL_REMOVE ||
-                         preserve_links(writer, place, alters, may_lose, error))) ||
-           error_prefix(error, "cannot save what %s holds",
-                        moves && writer->subject ? to->path : place->path);
+    if (author_choose(writer, author, error) &&
+        (writer->subject = preserve(writer, place, alters, may_lose, error)) &&
+        (moves ? prepare_move(writer, place, to, may_lose, error)
+               : act == JOURNAL_REMOVE || preserve_links(writer, place, alters, may_lose, error)))
+        return true;
+    error_prefix(error, "cannot save what %s holds",
+                 moves && writer->subject ? to->path : place->path);
+    writer->subject = writer->target = NULL;
+    return false;
 }
 
 typedef VEC(Unsettled *) UnsettledSet;
