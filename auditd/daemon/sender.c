@@ -141,6 +141,8 @@ static bool answer_read(Sender *sender, const Message_state_read *read) {
     Owner owner = {sender->user, sender->role == ROLE_CLI ? NULL : sender->workspace};
     Error error;
     const char *problem = "";
+    if (sender->role == ROLE_SUPERVISOR && read->user[0])
+        owner = (Owner){read->user, read->workspace};
     if (!state_may_read(sender->role, read->space))
         return refuse(sender, "a read that its role may not make", read->key);
     if (daemon->write_queue.queued_for_state > 0)

@@ -56,7 +56,7 @@ static const struct {
     [SPACE_DOUBT] = {.write = ROLE_BROKER},
     [SPACE_GRANT] = {.write = ROLE_SUPERVISOR,
                      .remove = ROLE_CLI,
-                     .read = ROLE_REVIEWER | ROLE_CLI},
+                     .read = ROLE_SUPERVISOR | ROLE_REVIEWER | ROLE_CLI},
     [SPACE_KEY] = {.write = ROLE_SUPERVISOR, .read = ROLE_SUPERVISOR | ROLE_CLI},
     [SPACE_WROTE] = {.write = ROLE_BROKER},
 };

@@ -1,6 +1,7 @@
 /* postern-connector: talks to one remote peer, and alone holds the key to it. */
 #include "broker/connector/core/confinement.h"
 #include "broker/connector/egress/egress.h"
+#include "broker/connector/egress/offer.h"
 #include "broker/connector/forward/forward.h"
 #include "broker/connector/listener/listener.h"
 #include "broker/connector/oauth/oauth.h"
@@ -13,6 +14,8 @@ static bool on_supervisor_message(void *context, Message *message) {
         return tls_take_keys(&message->tls_keys);
     if (message->type == MESSAGE_egress_listener)
         return egress_add_listener(&message->egress_listener);
+    if (message->type == MESSAGE_boundary_answer)
+        return offer_take_answer(&message->boundary_answer);
     if (message->type == MESSAGE_egress_close)
         egress_close();
     if (*has_peer)

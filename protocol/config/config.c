@@ -345,9 +345,12 @@ static void guardrails_lower_defaults(Config *config, const Json *guardrails) {
         config->unmatched_deny = true;
     if (json_is_false(json_get(json_get(guardrails, "commands"), "enabled")))
         config->commands_enabled = false;
+    const bool offline = json_is_false(json_get(json_get(guardrails, "sandbox"), "network"));
+    config->forbids_outside |=
+        offline || json_is_true(json_get(json_get(guardrails, "sandbox"), "required"));
+    config->commands_sandbox.offline |= offline;
     VEC_EACH (server, &config->servers)
-        server->sandbox.offline |=
-            json_is_false(json_get(json_get(guardrails, "sandbox"), "network"));
+        server->sandbox.offline |= offline;
 }
 
 static bool read_plan(Config *config, const Json *plan, Error *error) {

@@ -60,7 +60,7 @@ typedef struct SandboxSizes {
 typedef struct SandboxConfig {
     bool enabled;
     bool network;                  /* all of it */
-    bool offline;                  /* set to false, so not even npx has its registry */
+    bool offline;                  /* set to false, so npx has no registry, and nobody is asked */
     Strings hosts;                 /* see hosts.h */
     Strings read, write;           /* not expanded */
     VEC(const Json *) credentials; /* nor these */
@@ -119,6 +119,7 @@ typedef struct Config {
     Strings guardrail_files; /* real paths */
     Elicit elicit;
     bool commands_enabled;
+    bool forbids_outside; /* a guardrail keeps every command in a sandbox */
     SandboxConfig commands_sandbox;
     ReviewApi review_api;
     Timeouts timeouts;

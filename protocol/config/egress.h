@@ -9,6 +9,8 @@
 #define MAX_ROUTES 16
 /* What a sandbox has in place of a route's key. */
 #define DUMMY_KEY "postern-dummy-key"
+/* Starts a connector's setting that names a registry of the user's, which a person may allow. */
+#define EGRESS_OFFER "offer="
 
 extern const Key credential_entry;
 bool egress_check_hosts(const Checker *checker, const Json *list);

@@ -16,6 +16,8 @@
  */
 #pragma once
 
+#include "protocol/base/text.h"
+
 typedef enum BoundaryKind {
     BOUNDARY_HOST,    /* a target is HOST:PORT */
     BOUNDARY_PATH,    /* a real path, to be written */
@@ -27,3 +29,14 @@ typedef enum BoundaryKind {
 
 /* As results, records and saved answers spell it. */
 const char *boundary_kind_name(BoundaryKind kind);
+/* The key of its targets in a saved answer: see saved_answer.h. NULL if none can be saved. */
+const char *boundary_saved_as(BoundaryKind kind);
+/* The rule of such an answer. `server` is "" for commands. */
+char *boundary_saved_rule(BoundaryKind kind, List targets, const char *server);
+
+/* Adds " a, b and c", fit for a terminal. */
+void boundary_put_targets(Buf *out, List targets);
+/* As "connect to example.org:443". */
+char *boundary_question(BoundaryKind kind, List targets);
+/* A sentence. `reason` is an ask's. */
+void boundary_put_refusal(Buf *out, BoundaryKind kind, List targets, const char *reason);

@@ -364,12 +364,17 @@ StoreWait *store_await(Store *store, StoreSynced *done, void *context) {
 
 StoreWait *store_read(Store *store, Space space, const char *key, bool prefix, StoreRead *done,
                       void *context) {
+    return store_read_of(store, (Message_state_read){.space = space, .key = key, .prefix = prefix},
+                         done, context);
+}
+
+StoreWait *store_read_of(Store *store, Message_state_read read, StoreRead *done, void *context) {
     StoreWait *wait = NEW(StoreWait);
     wait->read = done;
     wait->context = context;
-    wait->read_serial = ++store->last_read;
+    wait->read_serial = read.serial = ++store->last_read;
     wait_begin(store, wait, &store->reads,
-               MESSAGE_OF(state_read, wait->read_serial, space, key, prefix));
+               &(Message){.type = MESSAGE_state_read, .state_read = read});
     return wait;
 }
 

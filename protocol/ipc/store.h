@@ -83,6 +83,8 @@ StoreWait *store_await(Store *store, StoreSynced *done, void *context);
  * workspace of its user. It waits through a restart of auditd. */
 StoreWait *store_read(Store *store, Space space, const char *key, bool prefix, StoreRead *done,
                       void *context);
+/* The same, for the supervisor, which may name a user and a workspace. */
+StoreWait *store_read_of(Store *store, Message_state_read read, StoreRead *done, void *context);
 /* Forgets the callback, and sets *wait to NULL. Accepts a NULL *wait. */
 void store_cancel(StoreWait **wait);
 

@@ -4,6 +4,7 @@
 #include "protocol/config/egress.h"
 #include "protocol/config/environment.h"
 #include "protocol/config/forward.h"
+#include "protocol/config/registries.h"
 #include "protocol/config/secrets.h"
 #include "protocol/redact/mask.h"
 #include "protocol/redact/redact.h"
@@ -80,11 +81,33 @@ static void inherit_network(Expanded *expanded, List environment, bool whole,
     }
 }
 
+static bool asks_for_hosts(const Message_resolve_program *request) {
+    return request->sandbox && !request->network && !request->offline &&
+           request->kind != LAUNCH_AGENT;
+}
+
+/* A person may allow the user's registries, even private ones. Commands read the user's settings
+ * for them, so they get only the variables that the user has set: those outrank a project's files.
+ */
+static void find_registries(Expanded *expanded, const Variables *variables, Strings *registries) {
+    SCOPED(Expanded) found = {0};
+    Filler filler = {variables, false, &found.secrets};
+    strings_add_all(&found.write, strings_list(&expanded->write));
+    strings_add_all(&found.stated, strings_list(&expanded->stated));
+    registries_add(&found, &filler, REGISTRY_NPM | REGISTRY_PYTHON);
+    strings_add_all(registries, strings_list(&found.hosts));
+    strings_add_all(&expanded->cas, strings_list(&found.cas));
+    VEC_EACH (setting, &found.env)
+        LIST_EACH (own, variables->environment)
+            if (strncasecmp(own, *setting, strcspn(*setting, "=") + 1) == 0)
+                environment_add(&expanded->env, *setting);
+}
+
 static void inherit(Expanded *expanded, const Message_resolve_program *request, List environment,
                     Strings *certificates) {
     const bool whole_network = request->network || !request->sandbox;
     environment_add_plain(&expanded->env, environment);
-    if (whole_network || expanded->hosts.count)
+    if (whole_network || expanded->hosts.count || asks_for_hosts(request))
         inherit_network(expanded, environment, whole_network, certificates);
     if (request->kind != LAUNCH_SERVER)
         environment_copy(&expanded->env, environment, git_names, true);
@@ -132,6 +155,9 @@ void resolve_program(const Message_resolve_program *request) {
     SCOPED(Strings) masks = {0};
     Error error;
     bool ok = expand_program(&expanded, request, &variables, &error);
+    if (ok && request->kind == LAUNCH_COMMANDS && asks_for_hosts(request) &&
+        !list_has(request->hosts, HOSTS_REGISTRIES))
+        find_registries(&expanded, &variables, &registries);
     inherit(&expanded, request, variables.environment, &certificates);
     VEC_EACH (host, &expanded.hosts)
         if (ok && **host == HOST_TRUSTED)

@@ -2,6 +2,7 @@
 
 #include "broker/connector/egress/tally.h"
 #include "protocol/base/clock.h"
+#include "protocol/config/egress.h"
 #include "protocol/redact/redact.h"
 
 #include <errno.h>
@@ -66,9 +67,13 @@ void egress_open(Link *supervisor, const Message_egress_open *message) {
     strings_add_all(&egress.hosts, message->hosts);
     strings_add_all(&egress.settings, message->settings);
     strings_add_all(&egress.env, message->env);
-    VEC_EACH (setting, &egress.settings)
+    egress.asks_for_hosts = message->asks_for_hosts;
+    VEC_EACH (setting, &egress.settings) {
         if (starts_with(*setting, "route="))
             add_route(*setting + strlen("route="));
+        if (starts_with(*setting, EGRESS_OFFER))
+            strings_add(&egress.registries, *setting + strlen(EGRESS_OFFER));
+    }
     egress.client = connector_client_new(
         message->env,
         &(HttpPeer){.ca = list_value(strings_list(&egress.settings), "ca"),

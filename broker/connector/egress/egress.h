@@ -16,6 +16,8 @@ typedef struct EgressProxy {
     Link *supervisor;
     HttpClient *client;
     Strings hosts, settings, env;
+    bool asks_for_hosts;
+    Strings registries; /* that are not listed: see offer_entry() */
     char *place, *token;
     VEC(CredentialRoute) routes;
 } EgressProxy;

@@ -1,6 +1,7 @@
 /* One connection from the sandbox: where it wants to go, whether it may, and the way there. */
 #include "broker/connector/core/url.h"
 #include "broker/connector/egress/egress.h"
+#include "broker/connector/egress/offer.h"
 #include "broker/connector/egress/proxy_request.h"
 #include "broker/connector/egress/pump.h"
 #include "broker/connector/egress/tally.h"
@@ -35,6 +36,7 @@ typedef struct ProxyConn {
     const CredentialRoute *route;
     Host host;
     const char *listed; /* the entry that allows the host */
+    char *answer;       /* the approval or grant that did so in its place, or "boundary" for a no */
     Dial *dial;
     Traffic *traffic; /* once it is made */
     bool proxied, dialled;
@@ -58,6 +60,7 @@ static void hand_over(ProxyConn *conn, Dial *dial, Str answer) {
     dial_free(conn->dial);
     buf_clear(&conn->in);
     buf_clear(&conn->up);
+    free(conn->answer);
     free(conn);
 }
 
@@ -71,12 +74,18 @@ static void fail(ProxyConn *conn, unsigned status, const char *reason) {
     hand_over(conn, NULL, str(conn->way == WAY_TCP ? NULL : answer));
 }
 
-/* With no `reason`, the connection was made. */
-static void record(ProxyConn *conn, bool allowed, const char *address, const char *reason) {
-    const char *rule = allowed && !conn->route ? conn->listed : NULL;
+/* The address at which the program reached the proxy. */
+static Host reached_at(const ProxyConn *conn) {
     Address own = {0};
     getsockname(conn->inside, &own.any, &(socklen_t){sizeof(own)});
-    const Host reached = own.any.sa_family ? host_of_address(&own.any) : (Host){0};
+    return own.any.sa_family ? host_of_address(&own.any) : (Host){0};
+}
+
+/* With no `reason`, the connection was made. */
+static void record(ProxyConn *conn, bool allowed, const char *address, const char *reason) {
+    const char *rule =
+        allowed == (conn->listed != NULL) && !conn->route ? conn->answer ?: conn->listed : NULL;
+    const Host reached = reached_at(conn);
     const Message_egress_decided decided = {
         .allowed = allowed,
         .host = conn->host.name,
@@ -138,18 +147,49 @@ static void dial(ProxyConn *conn, const Host *host, bool secure, const char *tun
                                            conn->proxied ? NULL : check_address, on_dialled, conn});
 }
 
-/* False once it was refused. */
+static void take_request(ProxyConn *conn);
+
+static void refuse_unlisted(ProxyConn *conn) {
+    AUTO_FREE char *host = host_text(&conn->host);
+    AUTO_FREE char *why =
+        xprintf("it is not on this sandbox's host list. To allow it, add \"%s\" to "
+                "%s in Postern's config.",
+                host, egress.place);
+    refuse(conn, why);
+}
+
+static void on_answered(void *context, const Message_boundary_answer *answer) {
+    ProxyConn *conn = context;
+    if (answer->allowed) {
+        conn->answer = xstrdup(answer->rule);
+        take_request(conn);
+    } else if (answer->reason[0]) {
+        conn->answer = xstrdup("boundary");
+        record(conn, false, NULL, answer->reason);
+        fail(conn, 403, answer->reason);
+    } else {
+        refuse_unlisted(conn);
+    }
+}
+
+/* False once it was refused, or while a person is asked. After a yes, its request is taken anew. */
 static bool admit(ProxyConn *conn) {
     conn->listed = verdict_entry(strings_list(&egress.hosts), &conn->host);
-    AUTO_FREE char *host = host_text(&conn->host);
+    const char *offered = !conn->listed && egress.asks_for_hosts && conn->way != WAY_TCP
+                              ? offer_entry(strings_list(&egress.registries), &conn->host)
+                              : NULL;
+    if (offered && !conn->answer) {
+        event_del(conn->readable);
+        offer_ask(egress.supervisor, &conn->host, reached_at(conn).name, on_answered, conn);
+        return false;
+    }
+    conn->listed = conn->listed ?: offered;
     if (!conn->listed)
-        error_set(&conn->refusal,
-                  "it is not on this sandbox's host list. To allow it, add \"%s\" to %s in "
-                  "Postern's config.",
-                  host, egress.place);
+        refuse_unlisted(conn);
     else if (!conn->host.literal || check_address(conn, &conn->host))
         return true;
-    refuse(conn, conn->refusal.text);
+    else
+        refuse(conn, conn->refusal.text);
     return false;
 }
 

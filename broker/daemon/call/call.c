@@ -98,6 +98,7 @@ void call_rewind(Call *call) {
     Pass *pass = &call->pass;
     call_enter(call, CALL_CHECKING);
     memset(call->due_ms, 0, PASS_DEADLINES * sizeof(call->due_ms[0]));
+    call->clock_stopped = false;
     store_cancel(&pass->store_wait);
     /* The supervisor judges a command again itself, when its ticket is used. */
     if (!call->command)
@@ -136,13 +137,27 @@ void call_note_sending(Call *call) {
         call_limit(call, DEADLINE_IDLE, call->timeouts.idle);
 }
 
+void call_stop_clock(Call *call, bool stopped) {
+    const uint64_t due = call->due_ms[DEADLINE_CALL], now = clock_ms();
+    if (stopped == call->clock_stopped || call->due_ms[DEADLINE_INPUT])
+        return;
+    call->clock_stopped = stopped;
+    if (stopped)
+        call->clock_left_ms = !due ? 0 : due > now ? due - now : 1;
+    call_limit(call, DEADLINE_CALL, stopped ? 0 : call->clock_left_ms);
+    call_limit(call, DEADLINE_IDLE,
+               stopped || !call->timeouts.idle_from_start ? 0 : call->timeouts.idle);
+    arm(call);
+}
+
 void call_prolong(Call *call) {
-    if (!call->due_ms[DEADLINE_INPUT])
+    if (!call->due_ms[DEADLINE_INPUT] && !call->clock_stopped)
         call_limit(call, DEADLINE_IDLE, call->timeouts.idle);
     arm(call);
 }
 
 void call_await_input(Call *call, bool waiting) {
+    call_stop_clock(call, false);
     uint64_t due = call->due_ms[DEADLINE_CALL], now = clock_ms();
     if (waiting && !call->due_ms[DEADLINE_INPUT]) {
         call->relay.left_ms = !due ? 0 : due > now ? due - now : 1;
@@ -317,6 +332,7 @@ void call_free(Call *call) {
     pool_release(call->upstream);
     timer_free(call->timer);
     redactor_free(call->redactor);
+    refusals_clear(&call->refusals);
     buf_clear(&call->attachments);
     buf_clear(&call->facts);
     buf_clear(&call->effects);

@@ -32,6 +32,7 @@
 #pragma once
 
 #include "broker/daemon/call/notifications.h"
+#include "broker/daemon/call/refusals.h"
 #include "broker/daemon/catalog/builtin.h"
 #include "broker/daemon/catalog/method.h"
 #include "broker/daemon/session/session.h"
@@ -237,6 +238,8 @@ struct Call {
     Timer *timer;
     uint64_t armed_ms, fired_ms; /* the deadline that `timer` runs to, and when it last fired */
     uint64_t arrival_ms;         /* how long it has held back for a reply that is arriving */
+    bool clock_stopped;          /* its program waits for a person, at the boundary */
+    uint64_t clock_left_ms;      /* of timeouts.call, meanwhile */
 
     /* What the stages have learnt and done. */
     const char *refused_by; /* the check that ended it before any decision */
@@ -264,6 +267,7 @@ struct Call {
     Redactor *redactor;
     size_t masked;      /* places where a secret was kept from the agent */
     Buf facts, effects; /* more members for the record's `result` and `side_effect` */
+    Refusals refusals;  /* that its server met */
     Buf attachments;
     unsigned attachment_count, attachments_lost;
     Buf held_reply; /* until its record is on disk, or the agent is back */
@@ -293,6 +297,8 @@ void call_note_sending(Call *call);
 void call_prolong(Call *call);
 /* While the agent has a server's question, timeouts.approval stands in for its own limits. */
 void call_await_input(Call *call, bool waiting);
+/* While its program waits for a person, its own limits stand still. */
+void call_stop_clock(Call *call, bool stopped);
 Step call_time_out(Call *call, const char *layer, uint64_t limit_ms);
 const char *call_server(const Call *call);
 Str call_arguments(const Call *call);
@@ -326,6 +332,12 @@ Step idempotency_replay(Call *call);
 void idempotency_mark(Call *call);
 void idempotency_note_end(Call *call, Status status, const Json *result);
 void idempotency_clear(Call *call);
+
+/* ---- boundary.c ---- */
+
+/* Each finds the calls that are with that process. */
+void calls_take_wait(const Message_boundary_wait *wait);
+void calls_take_refusal(const Message_boundary_refused *refused);
 
 /* ---- backoff.c ---- */
 

@@ -130,6 +130,9 @@ static void finish(Call *call, const Message_process_ended *ended) {
         buf_printf(&notes,
                    "\nThe output was cut. The user can get it with `postern audit show %s`.",
                    call->call_id.text);
+    SCOPED(Refusals) refusals = command->job->refusals;
+    command->job->refusals = (Refusals){0};
+    buf_put(&notes, buf_str(&refusals.words));
     command_put_notes(&notes, ended->refusals, ended->set_aside, ended->changed);
     const char *job = ended->left_running ? let_go_of_leftovers(call, &notes) : NULL;
     if (list_count(ended->set_aside))
@@ -149,6 +152,7 @@ static void finish(Call *call, const Message_process_ended *ended) {
     json_add_string(&result, "stdout", buf_str(&out));
     json_add_string(&result, "stderr", buf_str(&err));
     json_add_text(&result, "job", job);
+    refusals_add_member(&result, "refused", &refusals);
     json_add_text(&result, "notes", notes.len ? notes.data + 1 : NULL);
     buf_puts(&result, "}}");
     call_finish_text(call, status, buf_str(&result));
@@ -198,7 +202,7 @@ static void answer_with_job(Call *call) {
     uint64_t due = own && run ? MIN(own, run) : own ?: run;
     job_release(job, true);
     if (due)
-        timer_start(job->timer, due - MIN(due, clock_ms()));
+        job_limit(job, due - MIN(due, clock_ms()));
     AUTO_FREE char *words =
         xprintf("It runs as job %s. " JOB_TOOL " reads its output, writes to it and stops it.",
                 job->id.text);

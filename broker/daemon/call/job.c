@@ -31,6 +31,7 @@ static void job_free(Job *job) {
     job_output_clear(&job->err);
     timer_free(job->timer);
     buf_clear(&job->notes);
+    refusals_clear(&job->refusals);
     free(job->scope);
     free(job->run);
     free(job->caller);
@@ -151,9 +152,29 @@ static void diagnose_end(Job *job, const Message_process_ended *ended) {
               ended, take_end, job);
 }
 
+void job_limit(Job *job, uint64_t ms) {
+    job->due_ms = clock_ms() + ms;
+    job->left_ms = 0;
+    timer_start(job->timer, ms);
+}
+
+static void stop_clock(Job *job, bool stopped) {
+    if (stopped && timer_running(job->timer)) {
+        job->left_ms = MAX(job->due_ms, clock_ms() + 1) - clock_ms();
+        timer_stop(job->timer);
+    } else if (!stopped && job->left_ms) {
+        job_limit(job, job->left_ms);
+    }
+}
+
 static void on_message(void *context, Message *message) {
     Job *job = context;
-    if (message->type == MESSAGE_process_started && job->state == JOB_STARTING) {
+    if (message->type == MESSAGE_boundary_wait) {
+        stop_clock(job, message->boundary_wait.approval[0]);
+    } else if (message->type == MESSAGE_boundary_refused) {
+        refusals_add(&job->refusals, &message->boundary_refused);
+        broker_wake();
+    } else if (message->type == MESSAGE_process_started && job->state == JOB_STARTING) {
         take_start(job, &message->process_started);
     } else if (message->type == MESSAGE_process_ended && job->state < JOB_LEFT_RUNNING) {
         if (!job->hints)
@@ -257,6 +278,7 @@ void jobs_describe(const AgentSession *session, Buf *words) {
 
 void job_note_read(Job *job) {
     buf_clear(&job->notes);
+    refusals_clear(&job->refusals);
     job->end_unread = false;
     report_unread();
 }

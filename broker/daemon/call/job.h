@@ -14,6 +14,7 @@
 
 #include "broker/daemon/call/job_input.h"
 #include "broker/daemon/call/job_output.h"
+#include "broker/daemon/call/refusals.h"
 #include "broker/daemon/core/hints.h"
 #include "broker/daemon/session/session.h"
 
@@ -54,11 +55,13 @@ typedef struct Job {
     Strings granted; /* the folders in commands.sandbox */
     Hints *hints;    /* while its failure is looked into */
 
-    Timer *timer;    /* its time limit, and after its end how long it is kept */
-    char *stopped;   /* why Postern was asked to end it, or NULL */
-    uint64_t status; /* of the command's own process */
-    Buf notes;       /* for the next reader */
-    bool has_reader; /* an agent was told its id */
+    Timer *timer;             /* its time limit, and after its end how long it is kept */
+    uint64_t due_ms, left_ms; /* when that limit ends, or what is left while its clock is stopped */
+    Refusals refusals;        /* for the next reader */
+    char *stopped;            /* why Postern was asked to end it, or NULL */
+    uint64_t status;          /* of the command's own process */
+    Buf notes;                /* for the next reader */
+    bool has_reader;          /* an agent was told its id */
     bool end_unread;
 } Job;
 
@@ -67,6 +70,8 @@ Job *job_new(const AgentSession *session, PendingIpc *ipc, Uuid call_id, const c
              const char *cwd);
 /* The follower lets go. Unless it is to `keep` running, the job is ended and forgotten. */
 void job_release(Job *job, bool keep);
+/* For one that no call follows. */
+void job_limit(Job *job, uint64_t ms);
 /* `why` is a sentence. The first one is kept. */
 void job_stop(Job *job, const char *why);
 /* NULL unless the session's scope and caller have a job with this id. */

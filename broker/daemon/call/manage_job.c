@@ -134,6 +134,8 @@ static Step answer(Call *call, Job *job, bool reads) {
     if (reads) {
         add_output(&job->out, "stdout", &state, &sections, &missed);
         add_output(&job->err, "stderr", &state, &sections, &missed);
+        buf_put(&job->notes, buf_str(&job->refusals.words));
+        refusals_add_member(&state, "refused", &job->refusals);
         buf_put(&words, buf_str(&job->notes));
         json_add_text(&state, "notes", job->notes.len ? job->notes.data + 1 : NULL);
         buf_puts(&words, sections.len ? "" : "\nThere is no new output.");

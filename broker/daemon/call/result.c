@@ -35,10 +35,21 @@ static void add_meta(const Call *call, Status status, const Json *result, bool o
         add_status(call, status, out);
     if (call->idempotency.state == KEY_REPLAYED)
         json_add_bool(out, "postern/replayed", true);
+    refusals_add_member(out, "postern/refused", &call->refusals);
     if (out->len == empty)
         buf_resize(out, before);
     else
         buf_putc(out, '}');
+}
+
+/* A server may not pass on why its connection failed. */
+static void add_content(const Call *call, const Json *content, Buf *out) {
+    json_open(out, "content", '[');
+    JSON_EACH (item, content)
+        json_add_spliced(out, json_raw(item));
+    json_add_spliced(out, str("{\"type\":\"text\""));
+    json_add_text(out, "text", call->refusals.words.data + 1);
+    buf_puts(out, "}]");
 }
 
 /* Content passes as its bytes. Only what the agent's era could not parse is left out. */
@@ -55,7 +66,10 @@ static void add_result(const Call *call, const Json *result, Buf *out) {
             (json_string_is(key, "structuredContent") && value->type != JSON_OBJECT &&
              !call->stateless))
             continue;
-        json_add_member(out, key, value);
+        if (call->refusals.words.len && json_string_is(key, "content") && value->type == JSON_ARRAY)
+            add_content(call, value, out);
+        else
+            json_add_member(out, key, value);
     }
 }
 
@@ -173,7 +187,8 @@ static const Json *fit_output_schema(const Call *call, const Json *result, JsonD
 
 /* For later calls that repeat this one. */
 static void remember_outcome(Call *call, Status status, const Json *result) {
-    backoff_note_end(call, status);
+    if (status != STATUS_TOOL_ERROR || !call->refusals.count) /* or an approval may mend it */
+        backoff_note_end(call, status);
     idempotency_note_end(call, status, result);
 }
 
@@ -185,6 +200,8 @@ static Step finish(Call *call, Status status, const Json *result, bool own) {
         return fail_unmaskable(call);
     if (result != given)
         result = fit_output_schema(call, result, &refitted);
+    call->masked += mask_text_in_place(broker.masker, &call->refusals.words);
+    mask_text_in_place(broker.masker, &call->refusals.elements);
     record_end(call, status, result);
     remember_outcome(call, status, result);
     Buf *out = open_reply(call, "result");

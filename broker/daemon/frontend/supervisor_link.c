@@ -1,5 +1,6 @@
 #include "broker/daemon/frontend/supervisor_link.h"
 
+#include "broker/daemon/call/call.h"
 #include "broker/daemon/call/job.h"
 #include "broker/daemon/call/notifications.h"
 #include "broker/daemon/core/state_cache.h"
@@ -184,6 +185,12 @@ static bool on_supervisor_message(void *context UNUSED, Message *message) {
         return pending_ipc_deliver(ROLE_SUPERVISOR, message->process_ended.id, message);
     case MESSAGE_leftovers_ended:
         return pending_ipc_deliver(ROLE_SUPERVISOR, message->leftovers_ended.id, message);
+    case MESSAGE_boundary_wait:
+        calls_take_wait(&message->boundary_wait);
+        return pending_ipc_deliver(ROLE_SUPERVISOR, message->boundary_wait.id, message);
+    case MESSAGE_boundary_refused:
+        calls_take_refusal(&message->boundary_refused);
+        return pending_ipc_deliver(ROLE_SUPERVISOR, message->boundary_refused.id, message);
     case MESSAGE_job_stop:
         jobs_stop_for_person(message->job_stop.job, message->job_stop.person);
         return true;

@@ -138,6 +138,11 @@ static void on_process_update(void *context, Message *message) {
         on_ended(upstream, &message->process_ended);
     else if (message->type == MESSAGE_serving_page)
         take_serving_page(upstream, message->serving_page.page);
+    else if (message->type == MESSAGE_boundary_wait && upstream->state == UPSTREAM_STARTING)
+        timer_start(upstream->watchdog,
+                    upstream_timeouts(upstream).start + (message->boundary_wait.approval[0]
+                                                             ? broker.config->timeouts.approval
+                                                             : 0));
     else if (message->type == MESSAGE_server_reclaim)
         pool_reclaim(upstream);
 }

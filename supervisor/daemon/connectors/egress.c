@@ -2,10 +2,12 @@
 
 #include "protocol/base/log.h"
 #include "protocol/config/egress.h"
+#include "protocol/ipc/boundary.h"
 #include "protocol/redact/redact.h"
 #include "supervisor/daemon/control/auditd.h"
 #include "supervisor/daemon/core/child.h"
 #include "supervisor/daemon/workspace/agent.h"
+#include "supervisor/daemon/workspace/boundary.h"
 
 #include <fcntl.h>
 
@@ -37,14 +39,14 @@ struct Egress {
     VEC(EgressListener) listeners;
     Service connector;
     Redactor *redactor;
-    Strings refusals;
+    Strings logged, refusals; /* the first few reasons, and those of them that are for a result */
 };
 
 static void egress_free(Egress *egress) {
     timer_free(egress->connector.restart);
     launch_drop(egress->launch);
     redactor_free(egress->redactor);
-    strings_clear(&egress->refusals);
+    egress_forget_refusals(egress);
     strings_clear(&egress->owners);
     serving_page_free(egress->serving);
     vec_clear(&egress->open);
@@ -132,15 +134,40 @@ static void record(Egress *egress, const Message_egress_decided *decided) {
     write_record(egress, "egress", &owner, &fields);
     if (decided->connection && egress->open.count < MAX_OPEN_CONNECTIONS)
         vec_push(&egress->open, (OpenConnection){decided->connection, owner});
-    if (decided->allowed || egress->refusals.count == MAX_REFUSALS ||
-        list_has(strings_list(&egress->refusals), reason))
+    if (decided->allowed || egress->logged.count == MAX_REFUSALS ||
+        list_has(strings_list(&egress->logged), reason))
         return;
-    strings_add(&egress->refusals, reason);
+    strings_add(&egress->logged, reason);
+    if (!decided->rule[0]) /* or the boundary has told the broker */
+        strings_add(&egress->refusals, reason);
     log_line("%s", reason);
+}
+
+/* The one that was given this address, or else the only one in the sandbox, or NULL. */
+static Process *process_behind(const Egress *egress, const char *proxy_address) {
+    const Workspace *workspace;
+    Process *process, *last = NULL;
+    size_t count = 0;
+    TAILQ_FOREACH (workspace, &egress->supervisor->workspaces, entry) {
+        TAILQ_FOREACH (process, &workspace->processes, entry) {
+            if ((process->slot ? process->slot->egress : process->egress) != egress)
+                continue;
+            AUTO_FREE char *address = egress_proxy_address(process->launch_id);
+            if (streq(address, proxy_address))
+                return process;
+            last = process;
+            count++;
+        }
+    }
+    return count == 1 ? last : NULL;
 }
 
 static bool on_message(void *context, Message *message) {
     Egress *egress = context;
+    if (message->type == MESSAGE_boundary_ask)
+        return message->boundary_ask.kind == BOUNDARY_HOST &&
+               boundary_take(process_behind(egress, message->boundary_ask.proxy_address),
+                             egress->connector.child, &message->boundary_ask);
     if (message->type == MESSAGE_egress_decided)
         record(egress, &message->egress_decided);
     else if (message->type == MESSAGE_egress_ended)
@@ -197,7 +224,8 @@ static void on_knock(evutil_socket_t listener UNUSED, short what UNUSED, void *c
     }
     link_send(egress->connector.child->link, egress_open, .hosts = strings_list(&launch->hosts),
               .settings = strings_list(&launch->egress), .env = strings_list(&launch->proxies),
-              .place = launch->place, .token = egress->token);
+              .place = launch->place, .token = egress->token,
+              .asks_for_hosts = launch->asks_for_hosts);
     VEC_EACH (egress_listener, &egress->listeners)
         send_egress_listener(egress, egress_listener);
 }
@@ -219,7 +247,7 @@ static Egress *egress_make(Supervisor *supervisor, const WorkspaceContext *ctx, 
 
 Egress *egress_new(const Workspace *workspace, Launch *launch, const char *run,
                    const char *call_id) {
-    if (!launch->hosts.count && !launch->routes.count)
+    if (!launch->hosts.count && !launch->routes.count && !launch->asks_for_hosts)
         return NULL;
     Egress *egress = egress_make(workspace->supervisor, &workspace->ctx, launch, run, call_id);
     random_hex(egress->token, sizeof(egress->token));
@@ -270,8 +298,10 @@ void egress_follow(Egress *egress, int serving_page) {
 }
 
 void egress_forget_refusals(Egress *egress) {
-    if (egress)
-        strings_clear(&egress->refusals);
+    if (!egress)
+        return;
+    strings_clear(&egress->logged);
+    strings_clear(&egress->refusals);
 }
 
 void egress_release(Egress *egress) {
@@ -299,6 +329,7 @@ void egress_describe(const Egress *egress, Message_launch *request) {
     request->hosts = strings_list(&egress->launch->hosts);
     request->routes = strings_list(&egress->launch->routes);
     request->route_token = egress->token;
+    request->asks_for_hosts = egress->launch->asks_for_hosts;
 }
 
 bool egress_take_listener(Egress *egress, Message_egress_listener *egress_listener) {

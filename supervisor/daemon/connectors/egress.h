@@ -9,7 +9,7 @@
 
 typedef struct Egress Egress;
 
-/* NULL if the launch has neither hosts nor routes. `run` and `call_id` may be NULL. */
+/* NULL if the launch has no hosts or routes, and asks for none. `run` and `call_id` may be NULL. */
 Egress *egress_new(const Workspace *workspace, Launch *launch, const char *run,
                    const char *call_id);
 /* Its connector's last records are still taken. Accepts NULL. */

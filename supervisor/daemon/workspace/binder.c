@@ -59,8 +59,9 @@ static void slot_decide(BinderSlot *slot) {
     }
     slot->registries |= !launch->network && !sandbox->offline && launch->kind == LAUNCH_SERVER &&
                         may_fetch_itself(slot->entries.data[0]);
-    slot->needs_connector = !slot->needs_program || slot->registries || launch->hosts.count ||
-                            (sandbox->enabled && sandbox->credentials.count);
+    launch->asks_for_hosts = !launch->network && !sandbox->offline && launch->kind != LAUNCH_AGENT;
+    slot->needs_connector = !slot->needs_program || launch->asks_for_hosts || slot->registries ||
+                            launch->hosts.count || (sandbox->enabled && sandbox->credentials.count);
 }
 
 static void plan_server(Binder *binder, const ServerConfig *server) {
@@ -69,6 +70,7 @@ static void plan_server(Binder *binder, const ServerConfig *server) {
     Launch *launch = slot->launch;
     const char *folder = server->global ? "" : binder->workspace->ctx.workspace;
     slot_add_entry(slot, server->source);
+    slot->sandbox.offline = server->sandbox.offline;
     launch->global = server->global;
     launch->umask = server->remote ? 0 : binder->query.umask & ACCESSPERMS;
     launch->cwd = xstrdup(folder);
@@ -83,6 +85,7 @@ static void plan_server(Binder *binder, const ServerConfig *server) {
 static void plan_session(Binder *binder, const Config *config) {
     BinderSlot *slot = slot_add(binder, LAUNCH_COMMANDS, "");
     slot_add_blocks(slot, config, "commands", NULL);
+    slot->sandbox.offline = config->commands_sandbox.offline;
     strings_add(&slot->launch->argv, access("/bin/bash", X_OK) == 0 ? "/bin/bash" : "/bin/sh");
     if (!config->commands_enabled)
         slot->launch->problem = xstrdup("commands are turned off by commands.enabled");
@@ -190,7 +193,7 @@ static bool are_paths(List paths, size_t max) {
 static bool is_within_config(const BinderSlot *slot, const Message_program_resolved *answer) {
     const Launch *launch = slot->launch;
     LIST_EACH (host, answer->registries)
-        if (!slot->registries || host[0] != HOST_TRUSTED)
+        if (!(slot->registries || launch->asks_for_hosts) || host[0] != HOST_TRUSTED)
             return false;
     return are_paths(answer->read, slot->sandbox.read.count) &&
            are_paths(answer->write, slot->sandbox.write.count) &&
@@ -216,7 +219,12 @@ static bool take_program(const Binder *binder, BinderSlot *slot,
     take_secrets(launch, answer->problem, answer->fingerprints);
     strings_add_all(&launch->masks, answer->masks);
     strings_add_all(&launch->env, answer->env);
-    strings_add_all(&launch->hosts, answer->registries);
+    LIST_EACH (host, answer->registries) {
+        if (slot->registries)
+            strings_add(&launch->hosts, host);
+        else
+            strings_add_owned(&launch->egress, xprintf(EGRESS_OFFER "%s", host));
+    }
     strings_add_all(&launch->read, answer->read);
     strings_add_all(&launch->write, answer->write);
     LIST_EACH (path, answer->certificates)

@@ -8,8 +8,8 @@ static void put_list(Buf *out, List list) {
 
 static Digest launch_key(const Launch *launch, const Supervisor *supervisor, const Config *config) {
     SCOPED(Buf) all = {0};
-    buf_printf(&all, "%s%d%d%d%d%03o", supervisor->salt, launch->global, launch->sandbox,
-               launch->network, config->allow_env_files, launch->umask);
+    buf_printf(&all, "%s%d%d%d%d%d%03o", supervisor->salt, launch->global, launch->sandbox,
+               launch->network, launch->asks_for_hosts, config->allow_env_files, launch->umask);
     buf_printf(&all, " %zu %zu %zu ", launch->sizes.memory, launch->sizes.tmp, launch->sizes.home);
     put_list(&all, LIST(launch->server, launch->cwd));
     const Strings *lists[] = {&launch->argv,   &launch->env,     &launch->read,    &launch->write,

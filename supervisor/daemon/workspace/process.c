@@ -7,6 +7,7 @@
 #include "supervisor/daemon/control/held_request.h"
 #include "supervisor/daemon/control/multiuser.h"
 #include "supervisor/daemon/workspace/agent.h"
+#include "supervisor/daemon/workspace/boundary.h"
 #include "supervisor/daemon/workspace/pool.h"
 #include "supervisor/daemon/workspace/session.h"
 #include "supervisor/daemon/workspace/ticket.h"
@@ -50,6 +51,7 @@ static Process *next_in_run(const Workspace *workspace, const RunSandbox *run, c
 }
 
 static void process_free(Process *process) {
+    boundary_free(process->boundary);
     TAILQ_REMOVE(&process->workspace->processes, process, entry);
     workspace_note_process_ended(process->workspace);
     timer_free(process->turn);
@@ -81,6 +83,8 @@ static void tell_broker(const Process *process, const Message *message) {
 
 static void process_end(Process *process, Message_process_ended ended) {
     SCOPED(Strings) refusals = {0};
+    if (!ended.left_running)
+        boundary_free(steal(&process->boundary));
     strings_add_all(&refusals, ended.refusals);
     strings_add_all(&refusals, egress_refusals(egress_of(process)));
     ended.id = process->id;
@@ -259,6 +263,8 @@ static uint64_t launch_id_of(const Message *message) {
         return message->process_ended.id;
     case MESSAGE_leftovers_ended:
         return message->leftovers_ended.id;
+    case MESSAGE_boundary_ask:
+        return message->boundary_ask.launch;
     default:
         return UINT64_MAX;
     }
@@ -270,6 +276,8 @@ bool processes_take(Workspace *workspace, const Child *launcher, Message *messag
     TAILQ_FOREACH (process, &workspace->processes, entry)
         if (process->launcher == launcher && process->launch_id == id)
             break;
+    if (message->type == MESSAGE_boundary_ask)
+        return boundary_take(process, launcher, &message->boundary_ask);
     if (!process)
         return false;
     switch (message->type) {
@@ -402,6 +410,7 @@ static void process_launch(Process *process, Message_launch request, const Sessi
         process_fail(process, error.text);
         return;
     }
+    process->boundary = boundary_new(process, session, request.argv, request.cwd);
     AUTO_FREE char *proxy_address = egress_proxy_address(process->launch_id);
     request.id = process->launch_id;
     request.proxy_address = proxy_address;

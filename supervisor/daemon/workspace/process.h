@@ -6,6 +6,8 @@
 #include "supervisor/daemon/workspace/launch_record.h"
 #include "supervisor/daemon/workspace/run_sandbox.h"
 
+typedef struct Boundary Boundary;
+
 /* The ends that the server or command gets. */
 typedef struct Streams {
     int in, out, err;
@@ -24,7 +26,8 @@ struct Process {
     SandboxSlot *slot;  /* a command's, which then has its egress */
     char *run_id, *call_id;
     Egress *egress;
-    int terminal; /* its master, if it has one */
+    Boundary *boundary; /* once it is launched */
+    int terminal;       /* its master, if it has one */
     Timer *stop_deadline;
     const char *stopped_for; /* why its sandbox ended it unasked */
     HeldRequest *held_end;   /* an agent's, until the rest of its run has ended */

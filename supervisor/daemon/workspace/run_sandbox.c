@@ -169,8 +169,8 @@ void run_sandbox_expect(const Session *session) {
 /* The secrets count, since one command can read the variables of another in its sandbox. */
 static Digest slot_key(const Launch *launch, const Message_launch *request) {
     SCOPED(Buf) all = {0};
-    buf_printf(&all, "%d%d%d%d", launch->sandbox, launch->network, request->read_only,
-               request->outer_sandbox);
+    buf_printf(&all, "%d%d%d%d%d", launch->sandbox, launch->network, launch->asks_for_hosts,
+               request->read_only, request->outer_sandbox);
     const Strings *lists[] = {&launch->read,        &launch->write,  &launch->hosts,
                               &launch->routes,      &launch->egress, &launch->proxies,
                               &launch->fingerprints};

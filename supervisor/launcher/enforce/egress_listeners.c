@@ -8,7 +8,7 @@
 #include <sys/ioctl.h>
 #include <sys/utsname.h>
 
-#define OWN_LOOPBACK "localhost,127.0.0.1,::1"
+#define OWN_LOOPBACK "localhost,127.0.0.1,::1,0.0.0.0"
 #define PROXY_VARIABLES LIST("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY")
 #define LOOPBACK_INDEX 1
 
@@ -165,6 +165,9 @@ static bool open_proxy(EgressListeners *listeners, const LaunchSpec *launch, boo
     set_all(listeners, LIST("no_proxy", "NO_PROXY"),
             own_network && !loopback_needs_proxy(launch) ? OWN_LOOPBACK : "");
     set_all(listeners, LIST("NODE_USE_ENV_PROXY"), "1");
+    /* Or a person would be asked about npm's registry for an `npm test`. */
+    if (launch->asks_for_hosts)
+        set_all(listeners, LIST("npm_config_update_notifier"), "false");
     return port;
 }
 
@@ -188,8 +191,9 @@ static void bypass_proxy(EgressListeners *listeners, const LaunchSpec *launch) {
 
 bool egress_listeners_open(EgressListeners *listeners, const LaunchSpec *launch, bool own_network,
                            EgressListenerOpened *opened, Error *error) {
-    if (list_count(launch->hosts) && ((own_network && !open_hosts(launch, opened, error)) ||
-                                      !open_proxy(listeners, launch, own_network, opened, error)))
+    const bool has_proxy = list_count(launch->hosts) || (launch->asks_for_hosts && own_network);
+    if (has_proxy && ((own_network && !open_hosts(launch, opened, error)) ||
+                      !open_proxy(listeners, launch, own_network, opened, error)))
         return false;
     if (list_count(launch->routes) && launch->network)
         bypass_proxy(listeners, launch);

@@ -55,7 +55,8 @@ void plan_system(Plan *plan) {
     plan_browser(plan);
     LIST_EACH (name, certificate_variables) {
         const char *paths = list_value(plan->launch->env, name);
-        if (paths && (plan->launch->network || list_count(plan->launch->hosts)))
+        if (paths && (plan->launch->network || plan->launch->asks_for_hosts ||
+                      list_count(plan->launch->hosts)))
             read_certificates(plan, paths);
     }
 }

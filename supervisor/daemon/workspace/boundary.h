@@ -1,0 +1,16 @@
+/*
+ * What one running program has asked for at the boundary, and what people have said about it. See
+ * protocol/ipc/boundary.h.
+ */
+#pragma once
+
+#include "supervisor/daemon/workspace/process.h"
+
+/* A server has no `session`: it asks in the name of the newest one that uses it. */
+Boundary *boundary_new(Process *process, const Session *session, List argv, const char *cwd);
+/* Refuses what still waits. Accepts NULL. */
+void boundary_free(Boundary *boundary);
+
+/* Ends in one `boundary_answer`, unless the asker has gone by then. `process` is NULL if it has
+ * ended, or cannot be told. False for a fault. */
+bool boundary_take(Process *process, const Child *asker, const Message_boundary_ask *request);
