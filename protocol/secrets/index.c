@@ -241,6 +241,23 @@ static void start_walk(SecretIndex *index) {
     index->root = node_new(index, NULL, xstrdup(index->spec.top));
 }
 
+static void take_name(SecretIndex *index, Node *folder, const WatchEvent *event) {
+    struct stat status = {.st_mode = event->is_folder ? S_IFDIR : S_IFREG};
+    forget(index, folder, event->name);
+    if (event->kind == WATCH_REMOVED)
+        return;
+    if (event->kind == WATCH_MOVED_OUT) {
+        AUTO_FREE char *path = path_join(folder->path, event->name);
+        if (fstatat(index->spec.top_folder, relative(index, path), &status, AT_SYMLINK_NOFOLLOW) <
+                0 &&
+            errno == ENOENT)
+            return;
+    }
+    Node *entry = add_entry(index, folder, event->name, S_ISDIR(status.st_mode));
+    if (entry)
+        entry->is_fresh = event->kind == WATCH_MADE;
+}
+
 static void take_event(void *context, const WatchEvent *event) {
     SecretIndex *index = context;
     Node *node = event->watched;
@@ -252,12 +269,7 @@ static void take_event(void *context, const WatchEvent *event) {
         node->stamp = (Stamp){0};
         make_due(index, node);
     } else {
-        forget(index, node, event->name);
-        Node *entry = event->kind == WATCH_GONE
-                          ? NULL
-                          : add_entry(index, node, event->name, event->is_folder);
-        if (entry)
-            entry->is_fresh = event->kind == WATCH_MADE;
+        take_name(index, node, event);
     }
 }
 

@@ -95,12 +95,13 @@ void watches_remove(Watches *watches, int watch) {
 }
 
 static WatchEventKind kind_of(uint32_t mask) {
-    return mask & IN_Q_OVERFLOW                 ? WATCH_LOST
-           : mask & IN_IGNORED                  ? WATCH_ENDED
-           : mask & IN_CREATE                   ? WATCH_MADE
-           : mask & IN_MOVED_TO                 ? WATCH_MOVED_IN
-           : mask & (IN_DELETE | IN_MOVED_FROM) ? WATCH_GONE
-                                                : WATCH_EDITED;
+    return mask & IN_Q_OVERFLOW   ? WATCH_LOST
+           : mask & IN_IGNORED    ? WATCH_ENDED
+           : mask & IN_CREATE     ? WATCH_MADE
+           : mask & IN_MOVED_TO   ? WATCH_MOVED_IN
+           : mask & IN_MOVED_FROM ? WATCH_MOVED_OUT
+           : mask & IN_DELETE     ? WATCH_REMOVED
+                                  : WATCH_EDITED;
 }
 
 void watches_read(Watches *watches, void (*take)(void *context, const WatchEvent *event),

@@ -9,9 +9,10 @@
 typedef struct Watches Watches;
 
 typedef enum WatchEventKind {
-    WATCH_MADE,     /* `name` was made in the watched folder */
-    WATCH_MOVED_IN, /* perhaps in place of another */
-    WATCH_GONE,
+    WATCH_MADE,      /* `name` was made in the watched folder */
+    WATCH_MOVED_IN,  /* perhaps in place of another */
+    WATCH_MOVED_OUT, /* after an exchange, this comes last although the name is there */
+    WATCH_REMOVED,
     WATCH_EDITED, /* the watched file */
     WATCH_ENDED,  /* its number is free */
     WATCH_LOST,   /* any number of events, of any watch */

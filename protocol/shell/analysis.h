@@ -31,6 +31,8 @@ typedef struct Analysis {
     Map targets;
     size_t target_bytes;
     bool shows_files; /* what is being checked for USE_READ is a file, and not just any word */
+    bool only_named;  /* it has USE_NAME */
+    bool is_exact;    /* the path that is being checked is surely the one that the word means */
     size_t named_bytes;
     InputReader reader;
 } Analysis;
@@ -95,6 +97,7 @@ void check_word(Analysis *analysis, const Places *places, const Word *word);
 
 typedef enum Use {
     USE_TEXT, /* not a file */
+    USE_NAME, /* a file that is left out, or looked for, and not opened */
     USE_READ,
     USE_WRITE,
     USE_MOVE,  /* with all that is below it */

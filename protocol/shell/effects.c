@@ -1,6 +1,8 @@
 /* What well-known programs do to their arguments. Any other's are taken as files that it reads. */
 #include "protocol/shell/analysis.h"
 
+#include "protocol/config/pattern.h"
+
 /* `letters` are short options, and `name` a long one or any start of it. */
 static bool has_option(Args args, const char *letters, const char *name) {
     for (size_t i = 1; i < args.count && !streq(args.data[i].text, "--"); i++) {
@@ -20,14 +22,56 @@ static bool has_word(Args args, List words) {
     return false;
 }
 
+static const List exclusions = LIST("--exclude", "--exclude-dir", "--ignore", "--ignore-dir",
+                                    "--ignore-glob", "--ignore-pattern", "--hide");
+
+/* Whether word `at` is the value of an option that leaves files out. */
+static bool is_excluded(Args args, size_t at) {
+    const char *program = args_program(args), *option = args.data[at - 1].text;
+    if (list_has(exclusions, option))
+        return at < 2 || !list_has(LIST("-e", "--regexp"), args.data[at - 2].text);
+    return (streq(option, "-x") && list_has(LIST("diff", "zip"), program)) ||
+           (streq(option, "-I") && list_has(LIST("ls", "tree"), program)) ||
+           (streq(option, "-E") && streq(program, "fd")) ||
+           (streq(option, "-e") && streq(program, "git") && has_word(args, LIST("clean")));
+}
+
+/* Marks the words that name a file only to leave it out, or to ask whether an env file is there. */
+static void mark_names(Effects *effects, Args args) {
+    const char *program = args_program(args);
+    const bool is_git = streq(program, "git") && args.count > 1;
+    const bool opens_none =
+        list_has(LIST("ls", "stat", "test", "[", "[[", "basename", "dirname"), program) ||
+        (is_git && list_has(LIST("check-ignore", "ls-files", "status"), args.data[1].text));
+    bool options = true, zip_list = false;
+    for (size_t i = 1; i < args.count; i++) {
+        const char *word = args.data[i].text;
+        AUTO_FREE char *option = str_dup((Str){word, strcspn(word, "=")});
+        const bool excluded =
+            options && !is_option(&args.data[i]) && (zip_list || is_excluded(args, i));
+        const bool negated = is_git ? starts_with(word, ":!") || starts_with(word, ":^") ||
+                                          starts_with(word, ":(exclude")
+                                    : word[0] == '!' && streq(program, "rg");
+        zip_list = excluded && streq(program, "zip");
+        options &= !streq(word, "--");
+        if (effects->uses[i] != USE_READ)
+            continue;
+        if (options && list_has(exclusions, option) && !path_climbs(word))
+            effects->uses[i] = USE_TEXT;
+        else if (excluded || negated || (opens_none && starts_with(path_name(word), ".env")))
+            effects->uses[i] = USE_NAME;
+    }
+}
+
 /* Gives `use` to each operand from word `first` on. Returns where the last one is, or 0. */
 static size_t mark_operands(Effects *effects, Args args, size_t first, Use use) {
+    const bool takes_exclusions = list_has(LIST("git", "rsync"), args_program(args));
     size_t last = 0;
     bool options = true;
     for (size_t i = first; i < args.count; i++) {
         if (options && is_option(&args.data[i]))
             options = !streq(args.data[i].text, "--");
-        else
+        else if (!options || !takes_exclusions || !is_excluded(args, i))
             effects->uses[last = i] = use;
     }
     return last;
@@ -73,7 +117,8 @@ static void git_effects(Effects *effects, Args args) {
 }
 
 static void find_effects(Effects *effects, Args args) {
-    List filters = LIST("-name", "-iname", "-path", "-ipath", "-regex", "-iregex", "-empty");
+    List filters =
+        LIST("-name", "-iname", "-path", "-ipath", "-wholename", "-regex", "-iregex", "-empty");
     if (has_word(args, LIST("-delete")))
         effects->deletion = "-delete";
     bool removes = effects->deletion || has_word(args, LIST("rm"));
@@ -161,5 +206,6 @@ Effects effects_of(Args args) {
     } else if (streq(program, "rsync")) {
         rsync_effects(&effects, args);
     }
+    mark_names(&effects, args);
     return effects;
 }

@@ -120,6 +120,16 @@ static void note_named(Analysis *analysis, Strings *named, const char *path) {
         strings_add(named, path);
 }
 
+/* In the workspace, a command is refused for the secrets that it would open, and not for names. */
+static bool spares_secrets(const Analysis *analysis, const char *path, bool whole_tree) {
+    if (!in_workspace(analysis, path))
+        return false;
+    const Protection found =
+        (whole_tree ? protections_find_below : protections_find)(analysis->protections, path, true);
+    return analysis->only_named ||
+           (analysis->is_exact && found.kind == PROTECTED_ENV_FILE && !resolve_holds_secret(path));
+}
+
 static void check_form(Analysis *analysis, const char *path, Use use) {
     if (analysis->shows_files && use <= USE_MOVE)
         note_named(analysis, &analysis->command->reads, path);
@@ -131,7 +141,7 @@ static void check_form(Analysis *analysis, const char *path, Use use) {
     if ((whole_tree || use == USE_RETAG) && is_vital(analysis, path))
         refuse_catastrophe(analysis, "wiping the system or the home folder");
     const char *limit = protections_check(analysis->protections, path, use != USE_READ, whole_tree);
-    if (limit)
+    if (limit && !spares_secrets(analysis, path, whole_tree))
         refuse_path(analysis, path, use, limit);
 }
 
@@ -204,9 +214,13 @@ static PathReach check_use(Analysis *analysis, const Places *places, const Word 
     AUTO_FREE char *embedded = embedded_path(analysis, word->text);
     if (use == USE_TEXT || !path[0])
         return REACH_INSIDE;
+    analysis->only_named = use == USE_NAME;
+    analysis->is_exact = word_is_fixed(word) && !places->elsewhere;
+    use = MAX(use, USE_READ);
     PathReach whole = check_path(analysis, places, path, use);
     PathReach part =
         embedded && use <= USE_WRITE ? check_path(analysis, places, embedded, use) : whole;
+    analysis->only_named = analysis->is_exact = false;
     return MAX(whole, part);
 }
 
@@ -222,9 +236,10 @@ bool check_redirect(Analysis *analysis, const Places *places, const Redirect *re
         return false;
     AUTO_FREE char *path = word_path(analysis, &redirect->word);
     analysis->shows_files = !writes;
+    analysis->is_exact = word_is_fixed(&redirect->word) && !places->elsewhere;
     if (check_path(analysis, places, path, writes ? USE_WRITE : USE_READ) != REACH_INSIDE)
         note_obstacle(analysis, "it is redirected to or from a file outside the workspace");
-    analysis->shows_files = false;
+    analysis->shows_files = analysis->is_exact = false;
     return writes && !is_stream(path);
 }
 

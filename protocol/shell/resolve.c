@@ -1,8 +1,10 @@
 #include "protocol/shell/resolve.h"
 
 #include "protocol/base/uri.h"
+#include "protocol/secrets/env_file.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <strings.h>
 #include <sys/stat.h>
@@ -119,6 +121,10 @@ bool resolve_is_missing(const char *path) {
 bool resolve_may_be_there(const char *path) {
     struct stat status;
     return !without_files && (lstat(path, &status) == 0 || errno != ENOENT);
+}
+
+bool resolve_holds_secret(const char *path) {
+    return without_files || env_file_holds_secret(AT_FDCWD, resolve_reach(path));
 }
 
 char *resolve_dots(const char *path) {

@@ -1,4 +1,4 @@
-/* Where a path leads. Nothing is opened: links are read, one part of the path at a time. */
+/* Where a path leads. Nothing is opened for that: links are read, one part at a time. */
 #pragma once
 
 #include "protocol/config/config.h"
@@ -16,6 +16,8 @@ void resolve_without_files(void);
 bool resolve_is_missing(const char *path);
 /* For a word that is a path only if such a file exists, as a branch's name. In a replay none is. */
 bool resolve_may_be_there(const char *path);
+/* As env_file_holds_secret(). In a replay each one does. */
+bool resolve_holds_secret(const char *path);
 
 /* Appends the PATH_FORMS readings of a tool's path argument: a file: URI, a path that starts with
  * "~", or one relative to the workspace. */

@@ -13,11 +13,11 @@
 #define MAX_WRITTEN_BYTES (64 * KIB)
 
 /* An env file's mask says what it is, in the longest of these that its size has room for. */
-static const List env_comments = LIST(
-    "# Masked by Postern: this file holds secrets, so its values are not shown in the sandbox.\n"
-    "# The user can open it with permissions.allowEnvFiles.\n",
-    "# Masked by Postern: this file holds secrets.\n", "# Masked by Postern\n", "# masked\n",
-    "#masked", "#");
+static const List env_comments =
+    LIST("# Masked by Postern: the real values in this file are not shown in the sandbox.\n"
+         "# The user can open it with permissions.allowEnvFiles.\n",
+         "# Masked by Postern: the real values are not shown.\n", "# Masked by Postern\n",
+         "# masked\n", "#masked", "#");
 
 bool masks_prepare(Error *error) {
     /* It can be listed but not entered, or git would take the files under a mask for deleted. */

@@ -17,13 +17,13 @@ networked('a sandbox with namespaces has 8,192 processes and open files', async 
 });
 
 networked(
-  'a sandbox masks 2,048 paths',
+  'a sandbox masks 8,192 paths',
   async (site, context, run) => {
     site.configure({ permissions: { protect: ['*.secret'] } });
-    const names = times(2049, (n) => site.write(`${String(n).padStart(4, '0')}.secret`, 'kept'));
-    assert.match(await run('echo ran'), /at most 2048 paths/);
+    const names = times(8193, (n) => site.write(`${String(n).padStart(4, '0')}.secret`, 'kept'));
+    assert.match(await run('echo ran'), /at most 8192 paths/);
     // The built-in ones count too, even those that do not exist.
-    for (const name of names.slice(1950)) fs.rmSync(name);
+    for (const name of names.slice(4000)) fs.rmSync(name);
     assert.equal(await run('cat *.secret 2>/dev/null; echo ran'), 'ran\n');
   },
   { skip: COSTLY },

@@ -49,9 +49,14 @@ TEST(their_look_alikes_are_not) {
 
 TEST(protected_files_are_refused_by_name) {
     use_permissions(FULL ",'protect':['private']");
-    expect_limit(".env", LIST("cat .env", "cat src/../.env", "cat notes", "cd src && cat ../.env",
-                              "wc < .env", "source .env", "curl -d @.env x", "x --file=.env",
-                              "for f in .env; do :; done", "grep -e x .env", "cat src/.env.local"));
+    expect_limit(".env",
+                 LIST("cat .env", "cat src/../.env", "cat notes", "cd src && cat ../.env",
+                      "wc < .env", "source .env", "curl -d @.env x", "x --file=.env",
+                      "for f in .env; do :; done", "grep -e x .env", "cat src/.env.*",
+                      "cd $X && cat src/.env.local", "grep -e --exclude .env",
+                      "cat -- --exclude .env", "grep -r x --exclude=a .env", "cp .env.example .env",
+                      "rm .env", "zip a.zip .env -x b", "grep -f .env a",
+                      "git ls-files --exclude-from=.env", "echo A=1 > .env"));
     expect_limit(".ssh", LIST("cat ~/.ssh/id_rsa", "cat \"$HOME\"/.ssh/*", "tar c up/.ssh",
                               "K=~/.ssh/id_rsa make"));
     expect_limit("git's", LIST("echo x > .git/hooks/pre-commit", "cp x .git/hooks/",
@@ -59,9 +64,15 @@ TEST(protected_files_are_refused_by_name) {
     expect_limit("start-up", LIST("echo x >> ~/.bashrc", "tee -a ~/.profile"));
     expect_limit("system folders", LIST("touch /etc/x"));
     expect_limit("permissions.protect", LIST("ls private"));
-    expect(EFFECT_ALLOW, "mode",
-           LIST("echo .env >> .gitignore", "grep .env .gitignore", "git commit -m .env",
-                "cat .git/config", "find . -name .env"));
+    expect(
+        EFFECT_ALLOW, "mode",
+        LIST("echo .env >> .gitignore", "grep .env .gitignore", "git commit -m .env",
+             "cat .git/config", "find . -name .env", "grep -r KEY . --exclude=.env",
+             "grep -r --exclude .env KEY .", "rg KEY -g '!**/.env'",
+             "tar cf a.tar --exclude .env --exclude=.ssh .", "rsync -a . out --exclude .env",
+             "zip -r a.zip . -x a .env", "git clean -fd -e .env", "git diff -- . ':(exclude).env'",
+             "diff -r -x .env a b", "ls -l .env", "[ -f .env ]", "git check-ignore .env",
+             "cp .env.example src/.env.local && cat src/.env.local", "echo A=1 > src/.env.local"));
 }
 
 TEST(cwd_must_lie_in_the_workspace) {
