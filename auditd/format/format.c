@@ -29,6 +29,10 @@ const char *format_host(void) {
 
 Severity format_severity(const Json *record) {
     const Json *status = json_get(json_get(record, "result"), "status");
+    const Json *event = json_get(record, "event");
+    if (json_string_is(event, "server.wrote") ||
+        (json_string_is(event, "exec") && json_get(record, "reason")))
+        return SEVERITY_WARNING;
     if (json_string_is(status, "denied") || json_string_is(status, "unknown"))
         return SEVERITY_WARNING;
     return status && !json_string_is(status, "ok") ? SEVERITY_NOTICE : SEVERITY_INFO;

@@ -1,6 +1,7 @@
 #include "auditd/format/format_text.h"
 
 #include "auditd/db/record.h"
+#include "auditd/format/effect_words.h"
 #include "protocol/json/splice.h"
 
 #define MAX_BRIEF_BYTES 160
@@ -88,6 +89,9 @@ static void describe_effect(Buf *text, const Json *record) {
         put_part(text, separator, target, "");
         separator = ", ";
     }
+    put_part(text, "; changed ", json_get(effect, "changed"), " paths");
+    if (json_is_true(json_get(effect, "wrote")))
+        buf_puts(text, "; but the server changed files");
     put_part(text, "; set aside: ", json_get(effect, "set_aside"), "");
     put_part(text, "; changed after the review: ", json_get(effect, "evidence_changed"), "");
 }
@@ -173,6 +177,28 @@ static void describe_call(Buf *text, const Json *record) {
     describe_decision(text, record);
 }
 
+static bool describe_deed(Buf *text, const Json *record) {
+    SCOPED(Buf) words = {0};
+    if (!effect_words_put(&words, record))
+        return false;
+    buf_putc(text, ' ');
+    put_part(text, "", json_get(record, "call_id"), "  ");
+    buf_put(text, buf_str(&words));
+    return true;
+}
+
+/* Each follows a separator, which may hold a line break. */
+static void put_changes(Buf *out, const Json *record, const char *first, const char *separator) {
+    if (!json_string_is(json_get(record, "event"), "change"))
+        return;
+    JSON_EACH (change, json_get(record, "changes")) {
+        SCOPED(Buf) words = {0};
+        effect_words_put_change(&words, change);
+        buf_puts(out, steal(&first) ?: separator);
+        buf_put_visible(out, buf_str(&words));
+    }
+}
+
 static void put_event(Buf *out, const Json *record, bool with_user) {
     SCOPED(Buf) text = {0};
     const Json *event = json_get(record, "event");
@@ -187,7 +213,7 @@ static void put_event(Buf *out, const Json *record, bool with_user) {
     if (json_string_is(event, "call") || json_string_is(event, "call.begin")) {
         buf_putc(&text, ' ');
         describe_call(&text, record);
-    } else {
+    } else if (!describe_deed(&text, record)) {
         describe_members(&text, record);
     }
     buf_put_visible(out, buf_str(&text));
@@ -196,9 +222,11 @@ static void put_event(Buf *out, const Json *record, bool with_user) {
 void format_text_put_event(Buf *out, const Json *record) {
     buf_puts(out, "  ");
     put_event(out, record, false);
+    put_changes(out, record, NULL, "\n      ");
     buf_putc(out, '\n');
 }
 
 void format_text_put_line(Buf *out, const Json *record) {
     put_event(out, record, true);
+    put_changes(out, record, ": ", "; ");
 }

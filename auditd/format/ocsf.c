@@ -1,4 +1,5 @@
 /* OCSF 1.8.0: the class API Activity, with the profile Security Control. */
+#include "auditd/format/effect_words.h"
 #include "auditd/format/format.h"
 #include "protocol/base/time_parse.h"
 #include "protocol/json/splice.h"
@@ -114,6 +115,7 @@ static void add_outcome(Buf *out, const Json *record) {
 void format_put_ocsf(Buf *out, const Json *record) {
     static const OcsfEnum severities[] = {{1, "Informational"}, {2, "Low"}, {3, "Medium"}};
     AUTO_FREE char *timestamp = json_cstring(json_get(record, "timestamp"));
+    SCOPED(Buf) words = {0};
     OcsfEnum activity = activity_of(record);
     int64_t wall_ms;
     buf_putc(out, '{');
@@ -125,6 +127,8 @@ void format_put_ocsf(Buf *out, const Json *record) {
     add_choice(out, "severity_id", "severity", severities[format_severity(record)]);
     json_add_number(out, "time",
                     timestamp && time_parse_date(timestamp, &wall_ms) ? (uint64_t)wall_ms : 0);
+    if (effect_words_put(&words, record))
+        json_add_string(out, "message", buf_str(&words));
     add_metadata(out, record);
     add_parties(out, record);
     add_api(out, record);

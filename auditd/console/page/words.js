@@ -210,6 +210,20 @@ function processWords({ action, program, server, role, call_id, ran, status, sig
   return [who, signal ? ` was killed by signal ${signal}` : ` ended with status ${status}`, why];
 }
 
+/** @param {LogRecord} record @returns {Leaf[]} */
+const doerOf = ({ server, agent }) =>
+  server ? ['The server ', code(server)] : agent ? ['The agent ', code(agent)] : ['The command'];
+
+/** @param {LogRecord} record @returns {Child} */
+function changeWords(record) {
+  /** @type {{op: string, path: string}[]} */
+  const [{ op, path }, ...others] = record.changes;
+  const verb = op === 'delete' ? 'deleted' : op === 'create' && !others.length ? 'created' : 'changed';
+  const shown = path.startsWith(`${record.workspace}/`) ? path.slice(record.workspace.length + 1) : path;
+  const more = others.length > 0 && ` and ${plural(others.length, 'other')}`;
+  return [...doerOf(record), ` ${verb} `, code(brief(shown, 200)), more];
+}
+
 /** @type {Record<string, (record: LogRecord) => Child>} */
 const EVENTS = {
   'run.start': ({ servers }) => [
@@ -223,6 +237,25 @@ const EVENTS = {
     action === 'exit' ? ` ended with status ${status}` : ' started in a sandbox',
   ],
   process: processWords,
+  change: changeWords,
+  exec: (record) => [
+    ...doerOf(record),
+    record.reason ? ' was not let start ' : ' started ',
+    code(brief([record.program, ...record.arguments].join(' '), 300)),
+    record.reason && `. ${record.reason}`,
+  ],
+  'egress.end': ({ host, port, bytes_sent: sent, bytes_received: received }) => [
+    `${plural(Number(sent), 'byte')} went to `,
+    code(`${host}:${port}`),
+    `, and ${plural(Number(received), 'byte')} came back`,
+  ],
+  'server.wrote': ({ server, tool_name: tool }) => [
+    'The server ',
+    code(server),
+    ' changed files during a call of ',
+    code(tool),
+    ', which was said to be read-only',
+  ],
   gap: ({ message }) => `The log has a gap here: ${message}`,
   job: ({ job, exit_code: status, reason }) => [
     'The job ',

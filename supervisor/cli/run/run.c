@@ -7,6 +7,7 @@
 #include "supervisor/cli/agent_tools.h"
 #include "supervisor/cli/connection.h"
 #include "supervisor/cli/output.h"
+#include "supervisor/cli/run/farewell.h"
 #include "supervisor/cli/run/job.h"
 #include "supervisor/cli/run/profile.h"
 #include "supervisor/cli/run/prompt.h"
@@ -33,7 +34,7 @@ typedef struct AgentHost {
     int signals, resizes;
     unsigned stopped_by; /* a signal */
     uint64_t resumed_ms; /* a named run's earlier calls were not this agent's */
-    bool ended;
+    bool started, ended;
     int status;
     char *outcome;
 } AgentHost;
@@ -203,6 +204,7 @@ static void host_agent(AgentHost *host, const Options *options, const char *work
     else
         conclude_failed(host, error.text);
     leave_terminal(host);
+    host->started = host->link;
     link_free(steal(&host->link));
 }
 
@@ -240,9 +242,24 @@ static void judge(AgentHost *host, const RunTally *tally, unsigned fail_on) {
     conclude_failed(host, problem);
 }
 
+static void tell_changes(const AgentHost *host, const Options *options, RunTally *tally) {
+    SCOPED(ChosenChanges) chosen = {0};
+    SCOPED(Listing) listing = {0};
+    Error error;
+    if (!changes_choose_run(&chosen, options, host->resumed_ms, &error)) {
+        log_line("cannot tell what this run changed: %s", error.text);
+        return;
+    }
+    listing_make(&listing, &chosen);
+    farewell_print(&listing, options, host->resumed_ms > 0);
+    tally_take_changes(tally, &listing);
+}
+
 static void report(AgentHost *host, const Options *options, CiJob *job, unsigned fail_on) {
     SCOPED(RunTally) tally = {0};
     Error error;
+    if (host->started)
+        tell_changes(host, options, &tally);
     bool saved = !options->ci || job_save_bundle(job, options, &error);
     if (!saved && host->ended)
         conclude_failed(host, error.text);

@@ -73,6 +73,10 @@ static void take_record(RunTally *tally, const Json *record) {
     if (json_string_is(event, "egress") && json_is_false(json_get(record, "allowed")))
         rows_add(&tally->hosts,
                  LIST(member_text(&texts, record, "host"), member_text(&texts, record, "port")));
+    if (json_string_is(event, "exec") && json_get(record, "reason"))
+        rows_add(&tally->programs, LIST(member_text(&texts, record, "program"),
+                                        member_text(&texts, record, "arguments"),
+                                        member_text(&texts, record, "reason")));
     JSON_EACH (loss, json_get(record, "losses")) {
         AUTO_FREE char *text = json_cstring(loss);
         if (text)
@@ -92,6 +96,12 @@ bool tally_read(RunTally *tally, FILE *records, Error *error) {
         take_record(tally, record);
     }
     return !ferror(records) || error_errno(error, "cannot read the records");
+}
+
+void tally_take_changes(RunTally *tally, const Listing *listing) {
+    tally->change_counts = listing->lines.count ? xstrdup(listing->counts) : NULL;
+    VEC_EACH (line, &listing->lines)
+        rows_add(&tally->changes, LIST(line->op, line->what));
 }
 
 static void put_rows(Buf *out, const char *heading, const char *columns, const SummaryRows *rows) {
@@ -115,6 +125,10 @@ void tally_put_markdown(const RunTally *tally, Buf *out) {
     }
     buf_printf(out, "| all | %zu |\n", total);
     put_rows(out, "Refused or cut short", "| Status | Tool | Arguments | Rule |", &tally->troubles);
+    put_rows(out, "Refused programs", "| Program | Arguments | Why |", &tally->programs);
+    put_rows(out, "Changes", "| Change | Path |", &tally->changes);
+    if (tally->change_counts)
+        buf_printf(out, "\nIn all: %s.\n", tally->change_counts);
     put_rows(out, "Side effects", "| Status | Tool | Arguments | Kind |", &tally->effects);
     put_rows(out, "Refused connections", "| Host | Port |", &tally->hosts);
     if (tally->losses.count)
@@ -130,6 +144,9 @@ void tally_clear(RunTally *tally) {
     buf_clear(&tally->troubles.text);
     buf_clear(&tally->effects.text);
     buf_clear(&tally->hosts.text);
+    buf_clear(&tally->programs.text);
+    buf_clear(&tally->changes.text);
+    free(tally->change_counts);
     strings_clear(&tally->losses);
     free(tally->intent);
 }

@@ -3,6 +3,7 @@
 
 #include "protocol/base/text.h"
 #include "protocol/ipc/call_status.h"
+#include "supervisor/cli/changes/listing.h"
 
 #include <stdio.h>
 
@@ -13,13 +14,15 @@ typedef struct SummaryRows {
 
 typedef struct RunTally {
     size_t calls[STATUSES];
-    SummaryRows troubles, effects, hosts;
+    SummaryRows troubles, effects, hosts, programs, changes;
+    char *change_counts;
     Strings losses;
     char *intent; /* as it was recorded, without secrets */
 } RunTally;
 
 /* Takes exported records, one on a line. */
 bool tally_read(RunTally *tally, FILE *records, Error *error);
+void tally_take_changes(RunTally *tally, const Listing *listing);
 void tally_put_markdown(const RunTally *tally, Buf *out);
 void tally_clear(RunTally *tally);
 DEFINE_SCOPED(RunTally, tally_clear)
