@@ -231,10 +231,10 @@ bool confine(const ChildStart *start, const Confinement *confinement, Error *err
     /* Both need what the filter then forbids. */
     tzset();
     loop();
-    return drop_privileges(start, root, confinement->only_reads && confinement->reads_as_root,
-                           error) &&
+    const bool reads_as_root = confinement->only_reads && confinement->reads_as_root;
+    return (confinement->in_sandbox || drop_privileges(start, root, reads_as_root, error)) &&
            restrict_process(confinement, parent, error) &&
-           restrict_files(confinement, root != NULL, error) &&
+           (confinement->in_sandbox || restrict_files(confinement, root != NULL, error)) &&
            (!confinement->only_reads || forbid_opening_to_write(error)) &&
            trap_install(confinement->open_hook, error) && restrict_syscalls(confinement, error);
 }

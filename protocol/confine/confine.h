@@ -35,6 +35,7 @@ typedef struct Confinement {
     bool reads_as_root;  /* with that, uid 0 keeps the one capability that reads any file */
     bool threads;        /* may start threads, never processes */
     bool finishes_work;  /* when the supervisor dies, it is left to see its link close */
+    bool in_sandbox;     /* it was started as its account, in its Landlock domain: no ChildStart */
     OpenHook *open_hook; /* answers every openat(), which `syscalls` must then leave out */
 } Confinement;
 

@@ -54,6 +54,7 @@ bool landlock_allow_fd(Landlock *ruleset, int fd, Access access, Error *error) {
         [ACCESS_LIST] = FS_READ_DIR,
         [ACCESS_READ] = FS_READ_DIR | FS_READ_FILE,
         [ACCESS_EXECUTE] = FS_READ_DIR | FS_READ_FILE | FS_EXECUTE,
+        [ACCESS_CONNECT] = FS_READ_DIR | FS_READ_FILE | FS_EXECUTE | FS_RESOLVE_UNIX | FS_IOCTL_DEV,
         [ACCESS_CHANGE] =
             ~(uint64_t)(FS_MAKE_CHAR | FS_MAKE_BLOCK | FS_RESOLVE_UNIX | FS_IOCTL_DEV),
         [ACCESS_WRITE] = ~(uint64_t)(FS_MAKE_CHAR | FS_MAKE_BLOCK),

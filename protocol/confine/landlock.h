@@ -3,14 +3,17 @@
 
 #include "protocol/base/base.h"
 
+#define LANDLOCK_TRUNCATE_ABI 3
 #define LANDLOCK_TCP_ABI 4
+#define LANDLOCK_SCOPE_ABI 6
 
 typedef enum Access {
     ACCESS_LIST,    /* list folders */
     ACCESS_READ,    /* and read files */
     ACCESS_EXECUTE, /* and run them */
-    ACCESS_CHANGE,  /* and make, change and remove them */
-    ACCESS_WRITE,   /* and connect to sockets: everything but making devices */
+    ACCESS_CONNECT, /* and connect to sockets */
+    ACCESS_CHANGE,  /* or instead make, change and remove files */
+    ACCESS_WRITE,   /* or both: everything but making devices */
 } Access;
 
 typedef struct Landlock {

@@ -16,7 +16,7 @@ typedef struct Codec {
 const char *role_name(Role role) {
     static const char *const names[] = {"cli",      "supervisor", "broker",   "reviewer",
                                         "auditd",   "connector",  "launcher", "console",
-                                        "resolver", "sandbox"};
+                                        "resolver", "monitor",    "sandbox"};
     return names[__builtin_ctz(role)];
 }
 
@@ -32,6 +32,7 @@ const MessageRule *message_rule(unsigned type) {
         CONSOLE = ROLE_CONSOLE,
         INIT = ROLE_INIT,
         RESOLVER = ROLE_RESOLVER,
+        MONITOR = ROLE_MONITOR,
     };
     static const MessageRule rules[] = {
 #define MESSAGE(name, from, to, cap, fields) {#name, from, to, cap},

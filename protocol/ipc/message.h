@@ -25,9 +25,10 @@ typedef enum Role {
     ROLE_LAUNCHER = 1 << 6,
     ROLE_CONSOLE = 1 << 7,
     ROLE_RESOLVER = 1 << 8,
-    ROLE_INIT = 1 << 9, /* a sandbox's first process, which has no executable of its own */
+    ROLE_MONITOR = 1 << 9,
+    ROLE_INIT = 1 << 10, /* a sandbox's first process, which has no executable of its own */
 } Role;
-#define ROLE_LAST ROLE_RESOLVER
+#define ROLE_LAST ROLE_MONITOR
 
 /* As the executables are named, without "postern-". */
 const char *role_name(Role role);

@@ -8,6 +8,7 @@
  *
  * The launcher stays outside. Each LiveSandbox has an init process, which starts the programs in
  * it, and each Program is one `launch` from the supervisor. All the sandboxes have one /tmp.
+ * Each has a monitor too, which makes its changes to the workspace.
  *
  * A shared sandbox is kept between commands, so it is brought up to date before each one. If the
  * files that its plan rests on are unchanged, that is all. Otherwise it is planned again, and then
@@ -34,6 +35,7 @@ typedef struct LiveSandbox {
     SandboxInit init;
     MountKeeper keeper; /* a server's */
     Link *link;
+    Link *monitor;           /* or NULL */
     struct event *quota_due; /* watched while it has programs */
     TAILQ_HEAD(, Program) programs;
     Strings set_aside; /* not yet reported */
@@ -74,13 +76,26 @@ void secret_feed_attach(int link);
  * next turn of the loop. */
 void secret_feed_describe(LaunchSpec *launch);
 
+/* ---- In live_monitor.c. Each does nothing for a sandbox that has no monitor. ---- */
+
+/* Once the sandbox is built. */
+void live_monitor_open(LiveSandbox *live);
+/* Has the monitor write in a folder for one launch, or with 0 for all. With namespaces, that works
+ * for any that the sandbox shows on a writable mount; without, for those that it was built with. */
+bool live_monitor_watch(const LiveSandbox *live, const char *path, uint64_t launch_id);
+void live_monitor_begin(const LiveSandbox *live, const LaunchSpec *launch);
+/* A LinkHandler's `message`, for a sandbox's init process. */
+bool live_monitor_take(void *live, Message *message);
+/* Waits until it has settled what the sandbox did. */
+void live_monitor_close(LiveSandbox *live);
+
 /* ---- In launches.c ---- */
 
 void program_start(LaunchSpec *launch);
 /* Each ignores an id that is gone. */
 void program_stop(uint64_t id);
 void program_signal(const Message_launch_signal *signal);
-/* A LinkHandler's `message`, for a sandbox's init process. */
+/* What the init process says about a program. False for a fault. */
 bool programs_take(void *live, Message *message);
 /* Their processes are gone. */
 void programs_lose(LiveSandbox *live, const char *problem);

@@ -173,6 +173,7 @@ static void program_new(LiveSandbox *live, LaunchSpec *launch) {
         program->outputs[0] = hold_output(launch->out);
         program->outputs[1] = hold_output(launch->err);
     }
+    live_monitor_begin(live, launch);
     Message passed = {.type = MESSAGE_launch, .launch = *launch};
     passed.launch.programs = passed.launch.protect = NULL; /* long, and only for planning */
     launch->in = launch->out = launch->err = -1;
@@ -256,6 +257,7 @@ static void report_end(Program *program, Message_process_ended ended) {
     ended.id = program->id;
     ended.problem = str(ended.problem).len ? ended.problem : live->problem.text;
     ended.by_itself &= !program->is_server || !program->stop;
+    strings_add_all(&limits_met, ended.refusals);
     ended.refusals = strings_list(&limits_met);
     ended.changed = strings_list(&changed);
     ended.set_aside = ended.ran ? strings_list(&live->set_aside) : NULL;
@@ -292,8 +294,10 @@ bool programs_take(void *context, Message *message) {
         report_start(program);
         return true;
     }
-    report_end(program, type == MESSAGE_process_ended ? message->process_ended
-                                                      : (Message_process_ended){.ran = true});
+    report_end(program, type == MESSAGE_process_ended
+                            ? message->process_ended
+                            : (Message_process_ended){
+                                  .ran = true, .refusals = message->leftovers_ended.refusals});
     if (!live->id)
         live_sandbox_end(live, "");
     return true;

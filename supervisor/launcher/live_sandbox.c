@@ -71,6 +71,7 @@ static void end_strays(void) {
 void live_sandbox_end(LiveSandbox *live, const char *problem) {
     const pid_t pid = live->init.pid;
     TAILQ_REMOVE(&launcher.sandboxes, live, entry);
+    live_monitor_close(live);
     sandbox_init_kill(&live->init);
     if (live->sandbox.kind == SANDBOX_NAMESPACES)
         TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
@@ -144,7 +145,8 @@ static LiveSandbox *live_sandbox_new(Planned *planned, const LaunchSpec *first, 
         return NULL;
     }
     live->link = link_new(steal_fd(&live->init.link), ROLE_LAUNCHER, ROLE_INIT,
-                          &(LinkHandler){programs_take, on_init_closed, live});
+                          &(LinkHandler){live_monitor_take, on_init_closed, live});
+    live_monitor_open(live);
     if (live->sandbox.quota.timer >= 0)
         live->quota_due = must(
             event_new(loop(), live->sandbox.quota.timer, EV_READ | EV_PERSIST, on_quota_due, live));
@@ -276,8 +278,8 @@ static LaunchSpec common_part(const LaunchSpec *launch, List shell) {
     common.argv = shell;
     common.cwd = launch->workspace;
     common.evidence = NULL;
-    common.proxy_address = NULL;
-    common.id = common.umask = common.rows = common.columns = 0;
+    common.proxy_address = common.call_id = common.run = NULL;
+    common.id = common.turn = common.umask = common.rows = common.columns = 0;
     common.background = common.terminal = common.needs_masks = false;
     return common;
 }

@@ -54,8 +54,8 @@ typedef struct Entry {
     const char *name; /* in `parent`: one component, which is not to be followed */
     bool exists;
     struct stat status; /* of what is there now */
-    /* The watched folder that holds it, O_PATH in the machine's own mounts, and the path from there.
-     * No mask covers this way, and a link or a rename can go from it to the journal. */
+    /* The watched folder that holds it, O_PATH in the machine's own mounts, and the path from
+     * there. No mask covers this way, and a link or a rename can go from it to the journal. */
     int outside;
     const char *below;
 } Entry;
@@ -63,14 +63,15 @@ typedef struct Entry {
 typedef struct Change {
     ChangeKind kind;
     const Author *author;
-    Entry at; /* what is made, changed, removed or replaced */
+    pid_t thread; /* that made the call */
+    Entry at;     /* what is made, changed, removed or replaced */
     /* What is renamed, exchanged or linked to `at`. It is watched too. Its `path` is NULL for other
      * kinds, and for the link of an O_TMPFILE, which has only its `status`. */
     Entry from;
     int flags;          /* of an open or a rename */
     mode_t mode;        /* as asked for, before the umask */
     const char *target; /* of a symbolic link */
-    int opened;         /* after an open that succeeded, the monitor's copy; else -1 */
+    int opened;         /* after an open that succeeded, what the caller is about to get; else -1 */
 } Change;
 
 typedef struct Exec {
@@ -81,15 +82,15 @@ typedef struct Exec {
     const char *cwd;
 } Exec;
 
-typedef enum Ruling {
-    RULING_ALLOW,
-    RULING_REFUSE,
-    RULING_ASK, /* needs a person */
-} Ruling;
+typedef enum Stance {
+    STANCE_ALLOW,
+    STANCE_REFUSE,
+    STANCE_ASK, /* needs a person */
+} Stance;
 
 /* What a check says of a Change or an Exec. A zeroed one allows. */
 typedef struct Objection {
-    Ruling ruling;
+    Stance stance;
     int number;   /* the errno of a refusal */
     char *reason; /* a sentence, which the receiver frees */
 } Objection;

@@ -414,6 +414,8 @@ static void process_launch(Process *process, Message_launch request, const Sessi
     AUTO_FREE char *proxy_address = egress_proxy_address(process->launch_id);
     request.id = process->launch_id;
     request.proxy_address = proxy_address;
+    request.call_id = process->call_id;
+    request.run = process->run_id;
     request.sandbox_id = process->slot ? process->slot->id : 0;
     AUTO_FREE char *homes = xprintf("%s/" STATE_HOMES, workspace->supervisor->state_dir);
     AUTO_FREE char *owner = xprintf("%u:%u", workspace->identity.uid, workspace->account.uid);

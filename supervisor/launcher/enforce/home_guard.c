@@ -66,12 +66,16 @@ static bool read_memory(pid_t pid, uint64_t address, void *out, size_t size) {
     return process_vm_readv(pid, &(struct iovec){out, size}, 1, from, COUNT(from), 0) > 0;
 }
 
-/* sed and Python write a dot-file by way of such a name beside it. */
-static bool is_temporary(const struct seccomp_data *data, const NamingCall *call,
-                         const char *name) {
+bool home_guard_refuses(const char *name, bool private_open) {
+    /* sed and Python write a dot-file by way of such a name beside it. */
+    const bool is_temporary = private_open && !strchr(name, '.') &&
+                              (starts_with(name, "sed") || starts_with(name, "tmp"));
+    return !is_temporary && (!home_name_is_programs(name) || list_has(start_up_files, name));
+}
+
+static bool is_private_open(const struct seccomp_data *data, const NamingCall *call) {
     return call->flags != NO_ARGUMENT && data->args[call->flags] & O_EXCL &&
-           (data->args[call->flags + 1] & ALLPERMS) == 0600 && !strchr(name, '.') &&
-           (starts_with(name, "sed") || starts_with(name, "tmp"));
+           (data->args[call->flags + 1] & ALLPERMS) == 0600;
 }
 
 static bool creates(const struct seccomp_notif *request) {
@@ -91,8 +95,8 @@ static bool is_refused(const struct seccomp_notif *request, const NamingCall *ca
     for (size_t end = strlen(path); end && path[end - 1] == '/';)
         path[--end] = '\0';
     const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
-    if ((home_name_is_programs(name) && !list_has(start_up_files, name)) ||
-        is_temporary(data, call, name) || (guard.has_two_paths && path_within(path, SANDBOX_HOME)))
+    if (!home_guard_refuses(name, is_private_open(data, call)) ||
+        (guard.has_two_paths && path_within(path, SANDBOX_HOME)))
         return false;
     const int folder = call->folder == NO_ARGUMENT ? AT_FDCWD : (int)data->args[call->folder];
     if (path[0] == '/')
@@ -162,12 +166,16 @@ static int install_filter(void) {
     return listener;
 }
 
+bool home_guard_is_due(const Plan *plan) {
+    return plan->launch->command && !plan->launch->read_only && !plan_writable(plan, plan->home) &&
+           !(plan->launch->agent && streq(plan->home, SANDBOX_HOME));
+}
+
 bool home_guard_start(const Plan *plan, Error *error) {
     sigset_t all, before;
     pthread_t thread;
     guard.has_two_paths = !streq(plan->home, SANDBOX_HOME);
-    if (!plan->launch->command || plan->launch->read_only || plan_writable(plan, plan->home) ||
-        (plan->launch->agent && !guard.has_two_paths))
+    if (!home_guard_is_due(plan))
         return true;
     if (stat(plan->home, &guard.home) < 0 || sem_init(&guard.ready, 0, 0) < 0)
         return error_errno(error, "cannot guard the private home");

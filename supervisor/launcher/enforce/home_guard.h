@@ -14,6 +14,12 @@
 
 #include "supervisor/launcher/plan/plan.h"
 
-/* In a sandbox's init process, once it is the account. A new thread answers for the calling one,
- * and for every process that it forks from now on. Does nothing for a server. */
+/* Whether a sandbox with namespaces needs it. One for a server does not. */
+bool home_guard_is_due(const Plan *plan);
+/* Whether a new name at the top of the home is refused. `private_open` says that it is made with
+ * O_EXCL and mode 0600. A sandbox's monitor asks this. */
+bool home_guard_refuses(const char *name, bool private_open);
+/* In the init process of a sandbox with no monitor, once it is the account. A new thread answers
+ * for the calling one, and for every process that it forks from now on. Does nothing unless it is
+ * due. */
 bool home_guard_start(const Plan *plan, Error *error);

@@ -44,7 +44,7 @@ void outer_shared_folders(const Plan *plan, Strings *folders) {
 }
 
 /* A call's arguments are plain numbers, so the caller cannot change them after the look. */
-static void answer(int listener, const struct seccomp_notif *call) {
+void outer_answer_socket(int listener, const struct seccomp_notif *call) {
     const int domain = (int)call->data.args[0], type = (int)call->data.args[1];
     AUTO_CLOSE int made = socket(domain, SOCK_STREAM | (type & SOCK_NONBLOCK), IPPROTO_TCP);
     struct seccomp_notif_addfd gift = {.id = call->id,
@@ -72,7 +72,7 @@ static _Noreturn void serve(int init) {
          poll(&waiting, 1, -1) < 0 || !(waiting.revents & POLLHUP);) {
         struct seccomp_notif call = {0};
         if (ioctl(0, SECCOMP_IOCTL_NOTIF_RECV, &call) == 0)
-            answer(0, &call);
+            outer_answer_socket(0, &call);
     }
     _exit(0);
 }

@@ -1,6 +1,7 @@
 #include "supervisor/launcher/enforce/probe.h"
 
 #include "protocol/confine/landlock.h"
+#include "protocol/confine/listener.h"
 #include "supervisor/launcher/enforce/filter.h"
 #include "supervisor/launcher/enforce/namespaces.h"
 
@@ -64,6 +65,7 @@ void probe_run(Probe *probe, uid_t uid, gid_t gid) {
     probe->namespaces = try_in_child(try_namespaces, account, &probe->namespaces_problem);
     probe->landlock_abi = try_in_child(try_landlock, account, &ignored) ? landlock_abi() : 0;
     probe->seccomp = try_in_child(try_seccomp, account, &ignored);
+    probe->no_monitor = monitor_obstacle();
     probe_assess(probe);
 }
 
@@ -114,8 +116,13 @@ void probe_assess(Probe *probe) {
              "use Linux 5.19 or later");
     if (probe->namespaces && probe->landlock_abi < 6)
         lose(probe,
-             "Landlock is below ABI 6: a sandbox with network can reach abstract unix sockets",
+             "Landlock is below ABI 6: a sandbox with network can reach abstract unix sockets, and "
+             "any can end itself by killing its monitor",
              "use Linux 6.12 or later");
+    if (probe->no_monitor)
+        lose(probe, probe->no_monitor,
+             "use Linux 5.19 or later with Landlock, where a seccomp listener is allowed; until "
+             "then, changes are not recorded and cannot be undone");
     if (!probe->seccomp || (!probe->namespaces && probe->landlock_abi == 0))
         probe->level = PROTECTION_NONE;
     else

@@ -23,6 +23,7 @@ typedef struct Loss {
 typedef struct Probe {
     bool namespaces, seccomp;
     int landlock_abi;         /* 0 for none */
+    const char *no_monitor;   /* from monitor_obstacle() */
     Error namespaces_problem; /* the step that failed, if one did */
     ProtectionLevel level;
     Loss losses[12];
@@ -32,7 +33,7 @@ typedef struct Probe {
 /* Really tries each feature as this account, in a child that it waits for by its pid: a few
  * milliseconds. Only root can name another account than its own. */
 void probe_run(Probe *probe, uid_t uid, gid_t gid);
-/* Works out `level` and `losses` from the first three fields. */
+/* Works out `level` and `losses` from the first four fields. */
 void probe_assess(Probe *probe);
 /* "none", "reduced" or "full". */
 const char *protection_level_name(ProtectionLevel level);

@@ -32,16 +32,36 @@ static const struct {
     const char *label;
 } unused_limits[] = {{RLIMIT_LOCKS, "Max file locks"}, {RLIMIT_RSS, "Max resident set"}};
 
-bool tree_mark_new(TreeMark *mark, Error *error) {
-    *mark = (TreeMark){0};
+static size_t first_unused_limit(void) {
+    size_t index = 0;
+    for (struct rlimit limit; index < COUNT(unused_limits); index++)
+        if (getrlimit(unused_limits[index].resource, &limit) == 0 &&
+            limit.rlim_max == RLIM_INFINITY)
+            break;
+    return index;
+}
+
+bool tree_mark_read(pid_t thread, uint32_t *id) {
+    static size_t index = SIZE_MAX;
+    struct rlimit limit;
+    if (index == SIZE_MAX)
+        index = first_unused_limit();
+    if (index == COUNT(unused_limits) ||
+        prlimit(thread, unused_limits[index].resource, NULL, &limit) < 0)
+        return false;
+    *id = (uint32_t)limit.rlim_max;
+    return limit.rlim_max != RLIM_INFINITY;
+}
+
+bool tree_mark_new(TreeMark *mark, uint64_t id, Error *error) {
+    *mark = (TreeMark){.limit = first_unused_limit()};
     if (getrandom(&mark->value, sizeof(mark->value), 0) != sizeof(mark->value))
         return error_errno(error, "cannot mark the command's processes");
     mark->value = mark->value >> 2 | (LONG_MAX / 2 + 1); /* large, for whoever heeds it */
-    for (struct rlimit limit; mark->limit < COUNT(unused_limits); mark->limit++)
-        if (getrlimit(unused_limits[mark->limit].resource, &limit) == 0 &&
-            limit.rlim_max == RLIM_INFINITY)
-            return true;
-    return error_set(error, "cannot mark the command's processes: Postern needs `ulimit -Hx` or "
+    if (sizeof(mark->value) > sizeof(uint32_t))          /* or there is no monitor to read it */
+        mark->value = (mark->value & ~(unsigned long)UINT32_MAX) | (uint32_t)id;
+    return mark->limit < COUNT(unused_limits) ||
+           error_set(error, "cannot mark the command's processes: Postern needs `ulimit -Hx` or "
                             "`ulimit -Hm` to be unlimited");
 }
 
@@ -129,6 +149,15 @@ static bool is_own_child(pid_t pid) {
 static bool has_children(void) {
     siginfo_t ignored;
     return waitid(P_ALL, 0, &ignored, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0;
+}
+
+bool has_child_besides(pid_t spared) {
+    DIR *proc = open_processes();
+    pid_t pid;
+    while ((pid = next_process(proc)) && (pid == spared || !is_own_child(pid)))
+        ;
+    closedir(proc);
+    return pid != 0;
 }
 
 /* A child's pid cannot be reused before it is reaped, so this hits nothing else. The children of

@@ -18,7 +18,10 @@ typedef struct TreeMark {
     pid_t member; /* the last process that was seen to have it */
 } TreeMark;
 
-bool tree_mark_new(TreeMark *mark, Error *error);
+/* It holds the low half of the launch's id. */
+bool tree_mark_new(TreeMark *mark, uint64_t id, Error *error);
+/* Reads that from a thread of the sandbox, for a process that is itself unmarked. */
+bool tree_mark_read(pid_t thread, uint32_t *id);
 /* In the command's first process. It is `locked` only under a filter that admits one architecture.
  */
 bool tree_mark_take(const TreeMark *mark, bool locked, Error *error);
@@ -26,5 +29,7 @@ bool tree_mark_take(const TreeMark *mark, bool locked, Error *error);
  * inherits the tree's orphans, so one that keeps forking is still seen: as the caller's zombie. */
 bool tree_signal(TreeMark *mark, int number);
 
+/* Whether the caller has a child other than this one. */
+bool has_child_besides(pid_t spared);
 /* For a subreaper: kills and reaps its children and theirs, but for the children in `spared`. */
 void descendants_end(const pid_t *spared, size_t count);

@@ -2,7 +2,9 @@
 
 #include "protocol/base/clock.h"
 #include "protocol/base/file.h"
+#include "protocol/confine/landlock.h"
 #include "supervisor/launcher/enforce/agent_env.h"
+#include "supervisor/launcher/enforce/handed_calls.h"
 #include "supervisor/launcher/enforce/process_tree.h"
 #include "supervisor/launcher/enforce/recheck.h"
 
@@ -36,6 +38,7 @@ typedef struct ProgramTree {
 } ProgramTree;
 
 static VEC(ProgramTree) trees;
+static pid_t monitor; /* if that is a child */
 
 static _Noreturn void give_up(int failure, char mark, const Error *error) {
     AUTO_FREE char *report = xprintf("%c%s", mark, error->text);
@@ -60,11 +63,11 @@ static _Noreturn void run_program(const Sandbox *shared, const LaunchSpec *launc
         give_up(failure, MARK_REFUSED, &error);
     if (launch->agent) {
         agent_env_argv(&sandbox, &entry);
-        execve(entry.data[0], (char *const *)strings_list(&entry), env.data);
+        exec_unseen(entry.data[0], strings_list(&entry), env.data);
         error_errno(&error, "cannot run %s in the sandbox", entry.data[0]);
         give_up(failure, MARK_FAILED, &error);
     }
-    execvpe(plan.program, (char *const *)launch->argv, env.data);
+    exec_unseen(plan.program, launch->argv, env.data);
     if ((errno == ENOENT || errno == EACCES) && sandbox.kind != SANDBOX_OPEN)
         error_errno(&error,
                     "cannot run %s (if it, its link's target or its interpreter lies outside the "
@@ -80,7 +83,7 @@ static bool spawn(const Sandbox *sandbox, const LaunchSpec *launch, ProgramTree 
                   Error *error) {
     int ends[2];
     SCOPED(Buf) report = {0};
-    if (launch->sandbox_id && !tree_mark_new(&tree->mark, error))
+    if (launch->sandbox_id && !tree_mark_new(&tree->mark, launch->id, error))
         return false;
     if (pipe2(ends, O_CLOEXEC) < 0)
         return error_errno(error, "cannot make a pipe");
@@ -115,7 +118,7 @@ static void start_program(const Sandbox *sandbox, Link *launcher, LaunchSpec *la
     }
 }
 
-/* False if no child is left. */
+/* False if no child is left, but for the monitor. */
 static bool reap(void) {
     int status;
     pid_t reaped;
@@ -131,14 +134,19 @@ static bool reap(void) {
             tree->exited_ms = clock_ms();
         }
     }
-    return reaped == 0;
+    return reaped == 0 && (!monitor || has_child_besides(monitor));
+}
+
+/* Whether kill(-1) hits all programs, and nothing else. */
+static bool can_signal_all(void) {
+    return getpid() == 1 && (!monitor || landlock_abi() >= LANDLOCK_SCOPE_ABI);
 }
 
 static void signal_tree(ProgramTree *tree, int number) {
     if (tree->mark.value)
         tree_signal(&tree->mark, number);
     else
-        kill(getpid() == 1 ? -1 : -tree->program, number);
+        kill(can_signal_all() ? -1 : -tree->program, number);
 }
 
 /* A server's whole tree is awaited after SIGTERM: a wrapper such as npx or sh dies of it at once,
@@ -179,9 +187,9 @@ static bool tree_lives(ProgramTree *tree, bool any_child) {
         return (any_child && tree_signal(&tree->mark, tree->killed ? SIGKILL : 0)) || !tree->exited;
     if (!tree->killed || !tree->exited)
         return any_child;
-    if (getpid() == 1)
+    if (can_signal_all())
         kill(-1, SIGKILL);
-    descendants_end(NULL, 0);
+    descendants_end(&monitor, 1);
     return false;
 }
 
@@ -209,6 +217,7 @@ static bool settle(Link *launcher) {
 
 void programs_serve(const Sandbox *sandbox, Link *launcher) {
     sigset_t signals;
+    monitor = sandbox->monitor;
     sigemptyset(&signals);
     sigaddset(&signals, SIGCHLD);
     AUTO_CLOSE int child_signals = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);

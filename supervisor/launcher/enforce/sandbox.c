@@ -2,6 +2,7 @@
 
 #include "protocol/base/file.h"
 #include "protocol/confine/landlock.h"
+#include "protocol/confine/listener.h"
 #include "supervisor/launcher/enforce/agent_env.h"
 #include "supervisor/launcher/enforce/filter.h"
 #include "supervisor/launcher/enforce/mounts.h"
@@ -9,11 +10,13 @@
 #include "supervisor/launcher/enforce/outer.h"
 #include "supervisor/launcher/enforce/probe.h"
 #include "supervisor/launcher/enforce/settings.h"
+#include "supervisor/launcher/enforce/writable.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -108,6 +111,7 @@ bool sandbox_prepare(Sandbox *sandbox, SandboxKind kind, Error *error) {
     const LaunchSpec *launch = sandbox->plan->launch;
     sandbox_clear(sandbox);
     sandbox->kind = kind;
+    sandbox->monitored = kind != SANDBOX_OPEN && !monitor_obstacle();
     free(executable_path("postern")); /* remembered now, since the new root will not show it */
     if (kind == SANDBOX_OPEN) {
         sandbox->home = xstrdup(launch->user_home);
@@ -117,7 +121,8 @@ bool sandbox_prepare(Sandbox *sandbox, SandboxKind kind, Error *error) {
     }
     Probe probe = {.namespaces = kind == SANDBOX_NAMESPACES,
                    .seccomp = true, /* or the launch fails */
-                   .landlock_abi = landlock_abi()};
+                   .landlock_abi = landlock_abi(),
+                   .no_monitor = monitor_obstacle()};
     probe_assess(&probe);
     for (size_t i = 0; i < probe.loss_count; i++)
         strings_add(&sandbox->losses, probe.losses[i].what);
@@ -189,6 +194,26 @@ static bool allow_all(Landlock *ruleset, List paths, Access access, Error *error
     return true;
 }
 
+/* Where the monitor does the writing, the sandbox keeps only the rest of `access`. */
+static bool allow_writing(Landlock *ruleset, const Writable *writable, List paths, Access access,
+                          Error *error) {
+    const Access rest = access == ACCESS_WRITE ? ACCESS_CONNECT : ACCESS_EXECUTE;
+    LIST_EACH (path, paths)
+        if (!allow_all(ruleset, LIST(path), writable_is_withheld(writable, path) ? rest : access,
+                       error))
+            return false;
+    return true;
+}
+
+/* A workspace may lie in /dev/shm. */
+static bool allow_own_dev(Landlock *ruleset, const Writable *writable, Error *error) {
+    if (!writable_is_withheld(writable, "/dev"))
+        return allow_all(ruleset, LIST("/dev"), ACCESS_WRITE, error);
+    return allow_all(ruleset, sandbox_devices, ACCESS_WRITE, error) &&
+           landlock_allow(ruleset, "/dev/console", ACCESS_WRITE, error) &&
+           allow_writing(ruleset, writable, LIST("/dev/pts", "/dev/shm"), ACCESS_WRITE, error);
+}
+
 /* Landlock has no rule that denies. So a folder above a withheld file may only be listed, and each
  * of its other entries is granted by itself. */
 static bool allow_reading(Landlock *ruleset, const char *path, List withheld, Error *error) {
@@ -238,7 +263,8 @@ static bool allow_agent_env(Landlock *ruleset, const Sandbox *sandbox, Error *er
 
 /* A right in the private home holds for all that is mounted below it too. Read-only mounts do not
  * keep a program from the sockets in them, so a granted folder there costs the home that right. */
-static bool allow_home(Landlock *ruleset, const Plan *plan, Access granted, Error *error) {
+static bool allow_home(Landlock *ruleset, const Writable *writable, const Plan *plan,
+                       Access granted, Error *error) {
     bool holds_grant = plan->repository && path_within(plan->repository, plan->home) &&
                        !plan_writable(plan, plan->repository);
     LIST_EACH (path, plan->launch->read) {
@@ -246,42 +272,76 @@ static bool allow_home(Landlock *ruleset, const Plan *plan, Access granted, Erro
         holds_grant |= real && path_within(real, plan->home);
     }
     LIST_EACH (source, strings_list(&plan->alias_sources))
-        if (!plan_shows(plan, source) && !allow_all(ruleset, LIST(source), granted, error))
+        if (!plan_shows(plan, source) &&
+            !allow_writing(ruleset, writable, LIST(source), granted, error))
             return false;
-    return allow_all(ruleset, LIST(SANDBOX_HOME),
-                     holds_grant && granted == ACCESS_WRITE ? ACCESS_CHANGE : granted, error) &&
-           allow_all(ruleset, strings_list(&plan->caches), granted, error) &&
-           allow_all(ruleset, strings_list(&plan->runtimes), granted, error);
+    return allow_writing(ruleset, writable, LIST(SANDBOX_HOME),
+                         holds_grant && granted == ACCESS_WRITE ? ACCESS_CHANGE : granted, error) &&
+           allow_writing(ruleset, writable, strings_list(&plan->caches), granted, error) &&
+           allow_writing(ruleset, writable, strings_list(&plan->runtimes), granted, error);
 }
 
-static bool restrict_files(const Sandbox *sandbox, Error *error) {
+static Access granted_access(const Plan *plan) {
+    return plan->launch->read_only ? ACCESS_EXECUTE : ACCESS_WRITE;
+}
+
+static bool allow_files(Landlock *ruleset, const Sandbox *sandbox, const Writable *writable,
+                        Error *error) {
     const Plan *plan = sandbox->plan;
     const bool namespaces = sandbox->kind == SANDBOX_NAMESPACES;
-    /* With namespaces, the root holds only what was granted, and the network is only loopback. */
+    /* With namespaces, the root holds only what was granted. */
     List readable = namespaces ? LIST("/") : LIST("/proc", sandbox->settings);
     AUTO_FREE char *run_tmp = namespaces ? NULL : path_join(sandbox->shared_tmp->scratch, "tmp");
-    const Access granted = plan->launch->read_only ? ACCESS_EXECUTE : ACCESS_WRITE;
-    const bool any_port = namespaces || plan->launch->network;
+    AUTO_FREE char *home = namespaces ? NULL : realpath(sandbox->home, NULL);
+    const Access granted = granted_access(plan);
     SCOPED(Strings) shared = {0};
     if (!namespaces)
         outer_shared_folders(plan, &shared);
+    return allow_writing(ruleset, writable, strings_list(&shared), ACCESS_WRITE, error) &&
+           allow_all(ruleset, readable, ACCESS_EXECUTE, error) &&
+           (namespaces ? allow_own_dev(ruleset, writable, error)
+                       : landlock_allow(ruleset, run_tmp, ACCESS_EXECUTE, error)) &&
+           allow_writing(ruleset, writable, LIST(sandbox->tmp), ACCESS_CHANGE, error) &&
+           (namespaces || (allow_read_allowed_paths(ruleset, plan, error) &&
+                           allow_all(ruleset, sandbox_devices, ACCESS_WRITE, error))) &&
+           allow_writing(ruleset, writable, strings_list(&plan->write), granted, error) &&
+           (namespaces ? allow_home(ruleset, writable, plan, granted, error)
+                       : allow_writing(ruleset, writable, LIST(home), granted, error)) &&
+           (!plan->launch->agent || allow_agent_env(ruleset, sandbox, error));
+}
+
+static bool restrict_files(const Sandbox *sandbox, Error *error) {
+    const bool namespaces = sandbox->kind == SANDBOX_NAMESPACES;
+    const bool any_port = namespaces || sandbox->plan->launch->network; /* or only loopback's */
+    SCOPED(Writable) writable = {0};
     Landlock ruleset;
     if (namespaces && landlock_abi() < 2)
         return true; /* listed as a loss */
+    writable_find(&writable, sandbox);
     return landlock_begin(&ruleset, any_port, error) &&
-           allow_all(&ruleset, strings_list(&shared), ACCESS_WRITE, error) &&
-           allow_all(&ruleset, readable, ACCESS_EXECUTE, error) &&
-           (namespaces ? allow_all(&ruleset, LIST("/dev"), ACCESS_WRITE, error)
-                       : landlock_allow(&ruleset, run_tmp, ACCESS_EXECUTE, error)) &&
-           allow_all(&ruleset, LIST(sandbox->tmp), ACCESS_CHANGE, error) &&
-           (namespaces || (allow_read_allowed_paths(&ruleset, plan, error) &&
-                           allow_all(&ruleset, sandbox_devices, ACCESS_WRITE, error))) &&
-           allow_all(&ruleset, strings_list(&plan->write), granted, error) &&
+           allow_files(&ruleset, sandbox, &writable, error) &&
            (!sandbox->loopback || outer_allow_free_ports(&ruleset, error)) &&
            (any_port || allow_egress_listeners(&ruleset, &sandbox->listeners, error)) &&
-           (namespaces ? allow_home(&ruleset, plan, granted, error)
-                       : landlock_allow(&ruleset, sandbox->home, granted, error)) &&
-           (!plan->launch->agent || allow_agent_env(&ruleset, sandbox, error)) &&
+           landlock_enforce(&ruleset, error);
+}
+
+/* With namespaces the mounts say where it can write, so a folder can be granted by one more mount.
+ * The grants are named as well, since the monitor also has them in the machine's own mounts. */
+bool sandbox_confine_monitor(const Sandbox *sandbox, const MonitorFiles *files, Error *error) {
+    const Plan *plan = sandbox->plan;
+    Landlock ruleset;
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
+        return error_errno(error, "cannot restrict the process");
+    return landlock_begin(&ruleset, true, error) &&
+           (sandbox->kind == SANDBOX_NAMESPACES
+                ? allow_all(&ruleset, LIST("/"), ACCESS_WRITE, error) &&
+                      allow_all(&ruleset, strings_list(&plan->write), granted_access(plan),
+                                error) &&
+                      (!plan->launch->agent || allow_agent_env(&ruleset, sandbox, error))
+                : allow_files(&ruleset, sandbox, &(Writable){0}, error)) &&
+           landlock_allow_fd(&ruleset, files->program, ACCESS_EXECUTE, error) &&
+           (files->journal < 0 ||
+            landlock_allow_fd(&ruleset, files->journal, ACCESS_CHANGE, error)) &&
            landlock_enforce(&ruleset, error);
 }
 

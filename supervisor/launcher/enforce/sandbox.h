@@ -2,6 +2,7 @@
 #pragma once
 
 #include "supervisor/launcher/enforce/egress_listeners.h"
+#include "supervisor/launcher/enforce/monitor_start.h"
 #include "supervisor/launcher/enforce/quota.h"
 #include "supervisor/launcher/enforce/shared_tmp.h"
 #include "supervisor/launcher/plan/plan.h"
@@ -16,6 +17,8 @@ typedef struct Sandbox {
     const Plan *plan;
     const char *user;
     SandboxKind kind;
+    bool monitored;
+    pid_t monitor;               /* in the init process, where that is its parent; else 0 */
     char *home, *tmp, *settings; /* as the program sees them; an open sandbox has no settings */
     SharedTmp *shared_tmp;
     EgressListeners listeners; /* known in the init process alone */
@@ -30,6 +33,8 @@ bool sandbox_prepare(Sandbox *sandbox, SandboxKind kind, Error *error);
 void sandbox_clear(Sandbox *sandbox);
 DEFINE_SCOPED(Sandbox, sandbox_clear)
 
+/* In the init process: enters the Landlock domain that it shares with its monitor. */
+bool sandbox_confine_monitor(const Sandbox *sandbox, const MonitorFiles *files, Error *error);
 /* In the init process, once it is the account: Landlock and the filter, which programs inherit. */
 bool sandbox_confine(const Sandbox *sandbox, Error *error);
 /* In a program's own process: all else that comes before exec. */

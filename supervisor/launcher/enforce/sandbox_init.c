@@ -1,6 +1,7 @@
 #include "supervisor/launcher/enforce/sandbox_init.h"
 
 #include "supervisor/launcher/enforce/agent_env.h"
+#include "supervisor/launcher/enforce/handed_calls.h"
 #include "supervisor/launcher/enforce/home_guard.h"
 #include "supervisor/launcher/enforce/mounts.h"
 #include "supervisor/launcher/enforce/namespaces.h"
@@ -16,8 +17,14 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define LINK_FD 3
-#define TMP_FD (AGENT_ENV_SOCKET_FD + 1)
+enum {
+    LINK_FD = 3,
+    TMP_FD = AGENT_ENV_SOCKET_FD + 1,
+    MONITOR_LINK_FD,
+    JOURNAL_FD,
+    MONITOR_PROGRAM_FD,
+    LOG_FD,
+};
 
 static Link *launcher_link; /* in the init process */
 
@@ -104,21 +111,52 @@ static bool release_streams(Error *error) {
            error_errno(error, "cannot open /dev/null");
 }
 
+static bool become_account(Sandbox *sandbox, MonitorFiles *monitor, Error *error) {
+    const LaunchSpec *launch = sandbox->plan->launch;
+    if (sandbox->kind != SANDBOX_NAMESPACES)
+        return account_become(launch, error);
+    if (!sandbox->monitored)
+        return account_become(launch, error) && home_guard_start(sandbox->plan, error);
+    return sandbox_confine_monitor(sandbox, monitor, error) &&
+           (sandbox->monitor = monitor_start_below(monitor, launch, error)) > 0 &&
+           account_become(launch, error);
+}
+
+static bool may_share_loopback(const Sandbox *sandbox) {
+    const LaunchSpec *launch = sandbox->plan->launch;
+    return sandbox->kind == SANDBOX_LANDLOCK && launch->outer_sandbox && !launch->network &&
+           !launch->read_only && landlock_abi() >= LANDLOCK_TCP_ABI;
+}
+
+/* From here on, the init process makes none of those calls itself. */
+static bool hand_calls_over(const Sandbox *sandbox, Error *error) {
+    const int listener = handed_calls_install(
+        (Handover){sandbox->loopback, .stay_dumpable = sandbox->kind != SANDBOX_NAMESPACES}, error);
+    return listener >= 0 && link_send(launcher_link, sandbox_listener, .listener = listener);
+}
+
 /* It is built with the first program's streams on 0 to 2, since an agent's terminal is part of its
  * sandbox. */
-static _Noreturn void run_init(Sandbox *sandbox, const LaunchSpec *first, int link, int tmp) {
+static _Noreturn void run_init(Sandbox *sandbox, const LaunchSpec *first, int link, int tmp,
+                               MonitorFiles monitor) {
     const LaunchSpec *launch = sandbox->plan->launch;
     int fds[] = {first->in,
                  first->out,
                  first->err,
                  [LINK_FD] = link,
                  [AGENT_ENV_SOCKET_FD] = sandbox->run_socket,
-                 [TMP_FD] = tmp};
+                 [TMP_FD] = tmp,
+                 [MONITOR_LINK_FD] = monitor.link,
+                 [JOURNAL_FD] = monitor.journal,
+                 [MONITOR_PROGRAM_FD] = monitor.program,
+                 [LOG_FD] = monitor.log};
     Error error;
     const bool entered = quota_enter(&sandbox->quota, &error);
     /* A session of its own, so that what kills the launcher's group leaves it to clean up. */
     if (!arrange_descriptors(fds, COUNT(fds)) || setsid() < 0)
         _exit(1);
+    monitor = (MonitorFiles){MONITOR_LINK_FD, monitor.journal < 0 ? -1 : JOURNAL_FD,
+                             MONITOR_PROGRAM_FD, LOG_FD};
     launcher_link = link_new(LINK_FD, ROLE_INIT, ROLE_LAUNCHER, NULL);
     if (!entered)
         give_up(false, &error);
@@ -127,16 +165,20 @@ static _Noreturn void run_init(Sandbox *sandbox, const LaunchSpec *first, int li
     const Message built = describe_sandbox(tmp);
     if (!egress_listeners_open(&sandbox->listeners, launch, has_own_network(sandbox),
                                report_egress_listener, &error) ||
-        !account_become(launch, &error) ||
-        (sandbox->kind == SANDBOX_NAMESPACES && !home_guard_start(sandbox->plan, &error)) ||
+        !become_account(sandbox, &monitor, &error) ||
         (launch->agent && sandbox->kind == SANDBOX_LANDLOCK &&
          !agent_env_populate(launch, sandbox->settings, &error)))
         give_up(false, &error);
     if (sandbox->kind != SANDBOX_NAMESPACES)
         fork_under_keeper(sandbox);
-    sandbox->loopback = sandbox->kind == SANDBOX_LANDLOCK && launch->outer_sandbox &&
-                        !launch->network && !launch->read_only && outer_tie_to_loopback();
-    if (!sandbox_confine(sandbox, &error) || !release_streams(&error))
+    if (sandbox->kind == SANDBOX_LANDLOCK && sandbox->monitored &&
+        (!sandbox_confine_monitor(sandbox, &monitor, &error) ||
+         !monitor_start_above(&monitor, &error)))
+        give_up(false, &error);
+    sandbox->loopback =
+        may_share_loopback(sandbox) && (sandbox->monitored || outer_tie_to_loopback());
+    if (!sandbox_confine(sandbox, &error) || !release_streams(&error) ||
+        (sandbox->monitored && !hand_calls_over(sandbox, &error)))
         give_up(false, &error);
     link_send_message(launcher_link, &built);
     programs_serve(sandbox, launcher_link);
@@ -165,6 +207,10 @@ static bool await_built(SandboxInit *init, const Sandbox *sandbox, uint64_t id, 
                   .listener = steal_fd(&message->egress_listener.listener));
         link_drain(supervisor, -1, IGNORE_ERROR);
     }
+    if (message && message->type == MESSAGE_sandbox_listener) {
+        init->listener = steal_fd(&message->sandbox_listener.listener);
+        message = link_wait(link, -1, error);
+    }
     if (message && message->type == MESSAGE_sandbox_failed)
         return error_set_code(error,
                               message->sandbox_failed.no_namespaces ? ERROR_REFUSED : ERROR_OTHER,
@@ -181,13 +227,18 @@ bool sandbox_init_start(SandboxInit *init, Sandbox *sandbox, const LaunchSpec *f
     SharedTmp *shared = sandbox->shared_tmp;
     const uint64_t inodes = shared_tmp_inodes(shared);
     AUTO_CLOSE int tmp = -1;
+    SCOPED(MonitorFiles) monitor = MONITOR_FILES_NONE;
     int ends[2];
     if ((namespaces && shared->folder >= 0 && (tmp = shared_tmp_copy(shared, error)) < 0) ||
-        !link_pair(ends, error))
+        (sandbox->monitored &&
+         (init->monitor = monitor_files_open(&monitor, sandbox->plan->launch, error)) < 0) ||
+        !link_pair(ends, error)) {
+        close_fd(&init->monitor);
         return false;
+    }
     init->pid = namespaces ? namespaces_fork(sandbox->plan->launch->network, error) : fork();
     if (init->pid == 0)
-        run_init(sandbox, first, ends[1], tmp);
+        run_init(sandbox, first, ends[1], tmp, monitor);
     if (init->pid < 0 && namespaces)
         error->code = ERROR_REFUSED;
     else if (init->pid < 0)
@@ -213,4 +264,6 @@ void sandbox_init_kill(SandboxInit *init) {
     close_fd(&init->root);
     close_fd(&init->mounts);
     close_fd(&init->network);
+    close_fd(&init->monitor);
+    close_fd(&init->listener);
 }

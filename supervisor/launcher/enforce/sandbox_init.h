@@ -6,6 +6,7 @@
  * It is not dumpable, so they cannot trace it or reach its link. With namespaces it is process 1:
  * they cannot signal it either, and the kernel ends them all when it goes. Without namespaces a
  * keeper stands above it, outside the domain, and ends them all if it is killed or stopped.
+ * monitor_start.h says where the monitor stands.
  */
 #pragma once
 
@@ -17,11 +18,12 @@
 typedef struct SandboxInit {
     pid_t pid; /* or its keeper's */
     int link;
-    int root;            /* the sandbox's "/" */
-    int mounts, network; /* its namespaces, which are the machine's where it has none */
+    int root;              /* the sandbox's "/" */
+    int mounts, network;   /* its namespaces, which are the machine's where it has none */
+    int monitor, listener; /* the link to its monitor, and what that is to serve; or -1 */
 } SandboxInit;
 
-#define SANDBOX_INIT_NONE ((SandboxInit){-1, -1, -1, -1, -1})
+#define SANDBOX_INIT_NONE ((SandboxInit){-1, -1, -1, -1, -1, -1, -1})
 
 /* Returns once the sandbox takes programs. `first` is the launch that it is built for, and
  * `supervisor` is sent its egress listeners. After a failure no process is left, and ERROR_REFUSED

@@ -26,7 +26,8 @@ static bool read_process(pid_t pid, DiskWriter *process) {
         file_read(path, 4 * KIB, &line, IGNORE_ERROR) && line.len ? strrchr(line.data, ')') : NULL;
     if (!rest)
         return false;
-    const bool is_launcher = strstr(line.data, "(postern-launche)");
+    const bool is_launcher =
+        strstr(line.data, "(postern-launche)") || strstr(line.data, "(postern-monitor)");
     uint64_t fields[FIELD_STARTED + 1] = {0};
     rest += strlen(") ");
     for (size_t i = 0; rest && i < COUNT(fields); i++)

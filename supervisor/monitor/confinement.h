@@ -1,0 +1,5 @@
+#pragma once
+
+#include "protocol/confine/confine.h"
+
+extern const Confinement monitor_confinement;
