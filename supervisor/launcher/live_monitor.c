@@ -32,8 +32,11 @@ static void pass_on(Message *message) {
 static bool on_message(void *live, Message *message) {
     if (is_end(message))
         return programs_take(live, message);
-    pass_on(message);
-    return message->type != MESSAGE_monitor_closed;
+    if (message->type == MESSAGE_monitor_closed) /* unasked, as the init process ended or stopped */
+        live_sandbox_end(live, "the sandbox's first process was killed");
+    else
+        pass_on(message);
+    return true;
 }
 
 static void on_closed(void *context, const char *fault) {
