@@ -119,6 +119,16 @@ Effects effects_of(Args args);
 /* ---- programs.c ---- */
 
 bool program_is_harmless(Args args);
+/* Whether it only reads, whatever its arguments. */
+bool program_only_reads(const char *program);
+/* Whether it is a find or an xargs that does nothing but give names to the command `fed`. */
+bool program_only_feeds(Args args, Args fed);
+/* As `python -m pytest` does. The module is then named like a program. */
+bool program_runs_module(Args args);
+/* Whether a project's runner, such as npx, has no option that changes what `inner` means. */
+bool runner_is_plain(Args args, Args inner);
+/* Whether NAME=VALUE before this program changes nothing that a rule for it cares about. */
+bool assignment_is_inert(const char *assignment, const char *program);
 /* Whether it only reads, unless a settings file tells it to run something. */
 bool program_inspects(Args args);
 /* Whether its job is to read the files that it is given. */

@@ -1,6 +1,7 @@
 /* Walks a command's tree, through wrappers and into nested shells, and collects its parts. */
 #include "protocol/shell/analysis.h"
 #include "protocol/shell/grant_reach.h"
+#include "protocol/shell/plain.h"
 #include "protocol/shell/resolve.h"
 
 /* What a command inherits from those around it. */
@@ -9,11 +10,13 @@ typedef struct ShellScope {
     const Node *node;     /* the simple command, for its here-documents */
     const char *function; /* that is being defined */
     bool forked;
-    bool has_input;  /* its stdin is the input that is judged with the command */
-    bool altered;    /* by a wrapper, an assignment or output to a file, so it is not harmless */
-    bool scripted;   /* it is text for another shell */
-    bool more_words; /* from xargs or find */
-    bool vouched;    /* a rule for a wrapper around it covers it too, unless it deletes */
+    bool has_input;   /* its stdin is the input that is judged with the command */
+    bool altered;     /* by a wrapper, an assignment or output to a file, so it is not harmless */
+    bool scripted;    /* it is text for another shell */
+    bool more_words;  /* from xargs or find */
+    bool vouched;     /* a rule for a wrapper around it covers it too, unless it deletes */
+    Speller *speller; /* in the plain reading */
+    const LoopValue *loops;
 } ShellScope;
 
 /* Where the shell is once a command has succeeded, or failed. */
@@ -54,16 +57,12 @@ void note_unknown(Analysis *analysis, const char *why) {
     note_obstacle(analysis, why);
 }
 
-static void check_assignments(Analysis *analysis, Args assignments, const Places *in) {
-    /* These choose no code to run, and are too common to ask about. */
-    static const char *const inert[] = {
-        "CI",       "DEBUG",    "FORCE_COLOR",      "LANG",           "LC_ALL", "NO_COLOR",
-        "NODE_ENV", "RUST_LOG", "PYTHONUNBUFFERED", "RUST_BACKTRACE", "TERM",   "TZ",
-        NULL};
+/* `program` is the one that gets them, or "". */
+static void check_assignments(Analysis *analysis, Args assignments, const char *program,
+                              const Places *in) {
     for (size_t i = 0; i < assignments.count; i++) {
         const Word *word = &assignments.data[i];
-        AUTO_FREE char *name = str_dup((Str){word->text, strcspn(word->text, "=")});
-        if (!list_has(inert, name) || !word_is_fixed(word) || strpbrk(word->text, "/$`"))
+        if (!word_is_fixed(word) || !assignment_is_inert(word->text, program))
             note_obstacle(analysis, "it sets a variable, which can change what a program runs");
         check_word(analysis, in, word);
     }
@@ -154,6 +153,7 @@ static void walk_script(Analysis *analysis, ShellScope scope, Args script, const
             note_unknown(analysis, "it runs shell text that is put together when it runs");
     }
     scope.scripted = true;
+    scope.loops = NULL;
     scope.more_words = false;
     walk_text(analysis, scope, buf_text(&text), in, out);
 }
@@ -198,7 +198,8 @@ static void walk_wrapped(Analysis *analysis, ShellScope scope, const Wrapping *w
         note_obstacle(analysis, "it runs something in a folder that is not known");
     if (wrapping->unknown)
         note_unknown(analysis, wrapping->unknown);
-    check_assignments(analysis, wrapping->assignments, in);
+    check_assignments(analysis, wrapping->assignments,
+                      wrapping->commands.count ? args_program(*wrapping->commands.data) : "", in);
     scope.altered = true;
     scope.more_words |= wrapping->adds_words;
     scope.vouched |= wrapping->vouches;
@@ -230,9 +231,47 @@ static bool walk_cd(Analysis *analysis, Args args, const Places *in, ShellOutcom
     return true;
 }
 
+/* `git -C src --no-pager log` is `git log`, in that folder. */
+static bool walk_plain_git(Analysis *analysis, ShellScope scope, Args args, const Places *in,
+                           ShellOutcome *out) {
+    SCOPED(Places) there = {0};
+    SCOPED(ShellOutcome) apart = {0};
+    const bool moves = args.count > 3 && streq(args.data[1].text, "-C");
+    if (!scope.speller || !streq(args.data[0].text, "git") ||
+        !(moves || (args.count > 2 && streq(args.data[1].text, "--no-pager"))) ||
+        !shell_budget_descend(&analysis->budget))
+        return false;
+    const Args rest = args_from(args, moves ? 2 : 1);
+    AUTO_FREE Word *words =
+        memcpy(xrealloc(NULL, rest.count, sizeof(Word)), rest.data, rest.count * sizeof(Word));
+    words[0] = args.data[0];
+    if (moves)
+        places_enter(analysis, &there, in, &args.data[2]);
+    walk_args(analysis, scope, (Args){words, rest.count}, moves ? &there : in, &apart);
+    outcome_add(out, in);
+    analysis->budget.depth--;
+    return true;
+}
+
+/* A rule for a program that only reads also covers it behind xargs or find, since the sandbox hides
+ * whatever it must not be given. */
+static bool only_feeds_reader(const Analysis *analysis, Args args, const Wrapping *wrapping) {
+    return analysis->line->masked && wrapping->adds_words && wrapping->commands.count == 1 &&
+           program_only_reads(wrapping->commands.data->data[0].text) &&
+           program_only_feeds(args, *wrapping->commands.data);
+}
+
+/* A grant for a project's runner names what it runs, as `npx vitest` does. */
+static void reach_through(Part *runner, const Part *inner, size_t runner_words) {
+    runner->grant_words = inner->grant_words ? runner_words + inner->grant_words : 0;
+    runner->grant_min = inner->grant_min ? runner_words + inner->grant_min : 0;
+}
+
 static void walk_args(Analysis *analysis, ShellScope scope, Args args, const Places *in,
                       ShellOutcome *out) {
     SCOPED(Wrapping) wrapping = {0};
+    if (walk_plain_git(analysis, scope, args, in, out))
+        return;
     Part part = part_of(analysis, &scope, args, in);
     bool wraps = wrapping_find(&wrapping, args);
     if (scope.function && scope.forked && streq(args.data[0].text, scope.function))
@@ -240,6 +279,10 @@ static void walk_args(Analysis *analysis, ShellScope scope, Args args, const Pla
     input_note_program(analysis, args, scope.has_input);
     if (!wraps && scope.has_input && program_opens_shell(args))
         input_note_shell(analysis, "sh", args, in);
+    if (wraps && scope.speller && only_feeds_reader(analysis, args, &wrapping)) {
+        scope.speller->guessed = wrapping.transparent = true;
+        wrapping.adds_words = false;
+    }
     if (wraps) {
         part.needs_no_rule = wrapping.transparent;
         part.grant_words = part.grant_min = 0;
@@ -250,9 +293,14 @@ static void walk_args(Analysis *analysis, ShellScope scope, Args args, const Pla
         outcome_add(out, in);
     }
     part.needs_no_rule |= scope.vouched && !part.deletion;
+    const size_t at = analysis->command->parts.count;
     vec_push(&analysis->command->parts, part);
     if (wraps)
         walk_wrapped(analysis, scope, &wrapping, in, out);
+    Part *parts = analysis->command->parts.data;
+    if (wrapping.vouches && wrapping.commands.count == 1 &&
+        analysis->command->parts.count == at + 2 && runner_is_plain(args, *wrapping.commands.data))
+        reach_through(&parts[at], &parts[at + 1], args.count - wrapping.commands.data->count);
 }
 
 static void walk_children(Analysis *analysis, ShellScope scope, const Node *node, const Places *in,
@@ -309,21 +357,90 @@ static void account_for_write(Command *command, size_t first) {
     vec_push(&command->parts, (Part){.name = xstrdup("a bare redirection")});
 }
 
+static Spelling spelling_of(Analysis *analysis, const ShellScope *scope, const Places *in) {
+    return (Spelling){analysis, scope->speller, in, scope->loops,
+                      streq(basename(scope->shell), "bash")};
+}
+
+/* Returns whether it opens a file for writing. A file right in the run's own /tmp is nobody else's.
+ */
+static bool walk_redirect(Analysis *analysis, const ShellScope *scope, const Redirect *redirect,
+                          const Places *in) {
+    SCOPED(Words) words = {0};
+    Redirect plain = *redirect;
+    if (!scope->speller)
+        return check_redirect(analysis, in, redirect);
+    const Spelling spelling = spelling_of(analysis, scope, in);
+    if (!redirect->word.pattern) {
+        spell_list(&spelling, (Args){&redirect->word, 1}, &words);
+        plain.word = words.data[0];
+    }
+    const char *path = plain.word.text;
+    if (analysis->line->masked && word_is_fixed(&plain.word) && starts_with(path, "/tmp/") &&
+        !strchr(path + strlen("/tmp/"), '/') && !path_within_any(path, analysis->line->writable))
+        return redirect->kind == REDIRECT_WRITE;
+    return check_redirect(analysis, in, &plain);
+}
+
+/* The body, once for each word. */
+static void walk_each(Analysis *analysis, ShellScope scope, const Node *node, const Places *in,
+                      ShellOutcome *out) {
+    SCOPED(Words) values = {0};
+    const Spelling spelling = spelling_of(analysis, &scope, in);
+    LoopValue loop = {node->variable, .outer = scope.loops};
+    spell_list(&spelling, (Args){node->words.data, node->words.count}, &values);
+    scope.loops = &loop;
+    outcome_add(out, in);
+    VEC_EACH (value, &values) {
+        if (!word_is_fixed(value) || value->home ||
+            analysis->command->parts.count > SHELL_MAX_WORDS ||
+            ++scope.speller->passes > SHELL_MAX_WORDS)
+            note_obstacle(analysis, "it sets or evaluates variables");
+        if (analysis->command->obstacle)
+            return;
+        loop.value = value->text;
+        walk_repeated(analysis, scope, node, in, out);
+    }
+}
+
+/* An inner loop with the same variable would change it for the rest of the outer one's body. */
+static bool is_plain_loop(const ShellScope *scope, const Node *node) {
+    for (const LoopValue *loop = scope->loops; loop && node->variable; loop = loop->outer)
+        if (streq(loop->name, node->variable))
+            return false;
+    return scope->speller && !scope->scripted && loop_name_is_plain(node->variable);
+}
+
+static void walk_simple(Analysis *analysis, ShellScope scope, Args args, const Places *in,
+                        ShellOutcome *out) {
+    SCOPED(Words) plain = {0};
+    if (scope.speller) {
+        const Spelling spelling = spelling_of(analysis, &scope, in);
+        spell_command(&spelling, args, &plain);
+        args = (Args){plain.data, plain.count};
+    }
+    walk_args(analysis, scope, args, in, out);
+}
+
 static void walk_node(Analysis *analysis, ShellScope scope, const Node *node, const Places *in,
                       ShellOutcome *out) {
+    const Args args = {node->words.data, node->kind == NODE_SIMPLE ? node->words.count : 0};
     size_t first = analysis->command->parts.count;
     bool writes = false;
     VEC_EACH (redirect, &node->redirects) {
-        writes |= check_redirect(analysis, in, *redirect);
+        writes |= walk_redirect(analysis, &scope, *redirect, in);
         scope.has_input &= !(*redirect)->to_stdin;
     }
-    check_assignments(analysis, (Args){node->assignments.data, node->assignments.count}, in);
-    if (node->computes)
+    check_assignments(analysis, (Args){node->assignments.data, node->assignments.count},
+                      args.count ? args_program(args) : "", in);
+    if (node->computes && !is_plain_loop(&scope, node))
         note_obstacle(analysis, "it sets or evaluates variables");
     scope.altered |= writes || node->assignments.count > 0;
     scope.node = node;
-    if (node->kind == NODE_SIMPLE && node->words.count)
-        walk_args(analysis, scope, (Args){node->words.data, node->words.count}, in, out);
+    if (args.count)
+        walk_simple(analysis, scope, args, in, out);
+    else if (is_plain_loop(&scope, node))
+        walk_each(analysis, scope, node, in, out);
     else
         walk_compound(analysis, scope, node, in, out);
     if (writes)
@@ -377,8 +494,8 @@ static bool enter_cwd(Command *command, const char *cwd, const WorkspaceContext 
     return !limit;
 }
 
-void command_analyse(Command *command, const CommandLine *line, const WorkspaceContext *ctx,
-                     const Protections *protections) {
+static void analyse(Command *command, const CommandLine *line, const WorkspaceContext *ctx,
+                    const Protections *protections, Speller *speller) {
     Analysis analysis = {command, ctx, protections, line};
     SCOPED(Places) start = {0};
     SCOPED(ShellOutcome) end = {0};
@@ -389,8 +506,10 @@ void command_analyse(Command *command, const CommandLine *line, const WorkspaceC
         return;
     }
     strings_add(&start.folders, command->cwd);
-    walk_text(&analysis, (ShellScope){.shell = line->shell, .has_input = input_is_given(line)},
-              line->text, &start, &end);
+    walk_text(
+        &analysis,
+        (ShellScope){.shell = line->shell, .has_input = input_is_given(line), .speller = speller},
+        line->text, &start, &end);
     if (input_is_given(line))
         input_analyse(&analysis);
     if (analysis.budget.exceeded)
@@ -398,6 +517,21 @@ void command_analyse(Command *command, const CommandLine *line, const WorkspaceC
     map_clear(&analysis.targets);
     free(analysis.reader.shell);
     places_clear(&analysis.reader.places);
+}
+
+void command_analyse(Command *command, const CommandLine *line, const WorkspaceContext *ctx,
+                     const Protections *protections) {
+    SCOPED(Command) plain = {0};
+    Speller speller = {0};
+    analyse(command, line, ctx, protections, NULL);
+    if (command->limit || command->unknown || !(command->obstacle || strstr(line->text, "git -")))
+        return;
+    analyse(&plain, line, ctx, protections, &speller);
+    if (plain.limit || plain.obstacle || plain.deletion != command->deletion)
+        return;
+    plain.guessed = speller.guessed;
+    command->plain = memcpy(NEW(Command), &plain, sizeof(plain));
+    plain = (Command){0};
 }
 
 void command_clear(Command *command) {
@@ -413,6 +547,9 @@ void command_clear(Command *command) {
     strings_clear(&command->writes);
     strings_clear(&command->input.folders);
     buf_clear(&command->input.script);
+    if (command->plain)
+        command_clear(command->plain);
+    free(command->plain);
     free(command->cwd);
     free(command->limit);
     free(command->limit_detail);

@@ -44,6 +44,9 @@ typedef struct Command {
     bool names_more; /* than those lists can hold */
     Strings hints;   /* for the review model */
     InputFate input;
+    /* The same with its words spelt out, if that leaves no obstacle: see plain.h. Else NULL. */
+    struct Command *plain;
+    bool guessed; /* in a plain one: the real words may differ, in what only a deny cares about */
 } Command;
 
 void command_clear(Command *command);
@@ -64,6 +67,7 @@ typedef struct CommandLine {
     const char *path; /* its PATH, or NULL */
     List writable;    /* what its sandbox may write besides the workspace */
     CommandInput input;
+    bool masked; /* its sandbox hides every protected file, and has a /tmp of its own */
 } CommandLine;
 
 /* Looks at no file's content, but follows links. */

@@ -71,13 +71,23 @@ static bool allows_text(const Rule *rule, const Command *command, const char *te
 }
 
 /* For a deny or an ask of any kind. */
-static CommandMatch refusal_compare(const Rule *rule, const Command *command, const char *text,
+static CommandMatch reading_compare(const Rule *rule, const Command *command, const char *text,
                                     const WorkspaceContext *ctx) {
     if (rule->access)
         return files_compare(rule, command, ctx);
     if ((text && refuses_text(rule, command, text, ctx)) || refuses_input(rule, command, ctx))
         return COMMAND_MATCHES;
     return any_part_compare(rule, command);
+}
+
+/* The plain reading settles the doubt about a word that it has spelt out for certain. */
+static CommandMatch refusal_compare(const Rule *rule, const Command *command, const char *text,
+                                    const WorkspaceContext *ctx) {
+    const CommandMatch written = reading_compare(rule, command, text, ctx);
+    if (!command->plain || written == COMMAND_MATCHES)
+        return written;
+    const CommandMatch plain = reading_compare(rule, command->plain, text, ctx);
+    return command->plain->guessed ? MAX(written, plain) : plain;
 }
 
 static void keep_first(const Rule **slot, const Rule *rule) {
@@ -200,6 +210,31 @@ static void cover_parts(Assessment *assessment, const Command *command, const Co
     strings_clear(&proposals.rules);
 }
 
+/* Finds what lets one reading of the command pass. */
+static void cover(Assessment *assessment, const Command *command, const char *text,
+                  const Config *config, const WorkspaceContext *ctx, const Grants *grants) {
+    Findings *found = &assessment->findings;
+    free(steal(&assessment->remark));
+    free(steal(&assessment->proposal));
+    found->harmless = !command->obstacle;
+    assessment->inspects = false;
+    VEC_EACH (part, &command->parts) {
+        found->harmless &= part->harmless || (part->inspects && config->commands_sandbox.enabled);
+        assessment->inspects |= part->inspects;
+    }
+    assessment->inspects &= found->harmless;
+    if (command->obstacle) {
+        assessment->remark =
+            xprintf("Allow rules do not apply to this command as it is written, because %s.",
+                    command->unknown ? command->unknown : command->obstacle);
+        return;
+    }
+    VEC_EACH (rule, &config->rules)
+        if ((*rule)->effect == EFFECT_ALLOW && allows_text(*rule, command, text, ctx))
+            keep_first(&found->allow, *rule);
+    cover_parts(assessment, command, config, grants);
+}
+
 void assess(Assessment *assessment, const Command *command, const char *text, const Config *config,
             const WorkspaceContext *ctx, const Grants *grants) {
     Findings *found = &assessment->findings;
@@ -214,23 +249,12 @@ void assess(Assessment *assessment, const Command *command, const char *text, co
     assessment->about_data = command->limit_is_path;
     if (command->limit)
         return;
-    VEC_EACH (part, &command->parts) {
-        found->harmless &= part->harmless || (part->inspects && config->commands_sandbox.enabled);
-        assessment->inspects |= part->inspects;
-    }
-    assessment->inspects &= found->harmless;
-    VEC_EACH (rule, &config->rules) {
+    VEC_EACH (rule, &config->rules)
         if ((*rule)->effect != EFFECT_ALLOW)
             note_rule(found, *rule, refusal_compare(*rule, command, text, ctx), config);
-        else if (!command->obstacle && allows_text(*rule, command, text, ctx))
-            keep_first(&found->allow, *rule);
-    }
-    if (command->obstacle)
-        assessment->remark =
-            xprintf("Allow rules do not apply to this command as it is written, because %s.",
-                    command->unknown ? command->unknown : command->obstacle);
-    else
-        cover_parts(assessment, command, config, grants);
+    cover(assessment, command, text, config, ctx, grants);
+    if (command->plain && !found->harmless && !found->allow && !found->grant)
+        cover(assessment, command->plain, text, config, ctx, grants);
 }
 
 void assess_job_write(Assessment *assessment, Str input, const Config *config,

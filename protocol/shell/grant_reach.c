@@ -235,6 +235,10 @@ static size_t proposed_words(Args args, size_t named, const Places *places) {
 }
 
 GrantReach grant_reach(Args args, const Places *places) {
+    if (program_runs_module(args)) {
+        const GrantReach module = grant_reach(args_from(args, 2), places);
+        return module.proposed ? (GrantReach){module.proposed + 2, module.min + 2} : module;
+    }
     size_t named = program_grant_words(args);
     size_t proposed = named ? proposed_words(args, named, places) : 0;
     bool mild = proposed > 1 && is_among(str(args.data[proposed - 1].text), mild_actions);

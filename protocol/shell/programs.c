@@ -6,10 +6,10 @@
 #define UPPER "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
 
 /* No option or operand makes these write a file or run anything. */
-static const List always_harmless =
-    LIST("basename", "cat", "cmp", "comm", "cut", "dirname", "du", "echo", "egrep", "false",
-         "fgrep", "grep", "head", "id", "ls", "md5sum", "nl", "pwd", "readlink", "realpath",
-         "sha1sum", "sha256sum", "stat", "tail", "tr", "true", "uname", "wc", "which", "whoami");
+static const List always_harmless = LIST(
+    "basename", "cat", "cmp", "comm", "cut", "dirname", "du", "echo", "egrep", "false", "fgrep",
+    "grep", "head", "id", "ls", "md5sum", "nl", "nproc", "pwd", "readlink", "realpath", "sha1sum",
+    "sha256sum", "stat", "tail", "tr", "true", "uname", "wc", "which", "whoami");
 
 /* These are harmless with the options listed, and no others. */
 static const struct {
@@ -53,6 +53,23 @@ static bool find_is_harmless(Args args) {
             return false;
     }
     return true;
+}
+
+bool program_only_reads(const char *program) {
+    return list_has(always_harmless, program);
+}
+
+bool program_only_feeds(Args args, Args fed) {
+    const size_t before = (size_t)(fed.data - args.data);
+    if (streq(args.data[0].text, "find"))
+        return streq(args.data[before - 1].text, "-exec") &&
+               find_is_harmless((Args){args.data, before - 1}) &&
+               find_is_harmless(args_from(args, before + fed.count));
+    /* With -I, the input could also stand for the program's name. */
+    for (size_t i = 1; i < before; i++)
+        if (!list_has(LIST("-0", "-r", "-n", "-n1", "1", "-I{}"), args.data[i].text))
+            return false;
+    return streq(args.data[0].text, "xargs");
 }
 
 /* Only `sed -n 10,20p FILE...`. */
@@ -124,6 +141,28 @@ static bool is_interpreter(const char *program) {
                     family);
 }
 
+static bool is_python(const char *program) {
+    return starts_with(program, "python") && !program[6 + strspn(program + 6, DIGITS ".")];
+}
+
+bool assignment_is_inert(const char *assignment, const char *program) {
+    /* These choose no code to run, and are too common to ask about. */
+    List names = LIST("CARGO_TERM_COLOR", "CGO_ENABLED", "CI", "COLUMNS", "DEBUG", "FORCE_COLOR",
+                      "GIT_TERMINAL_PROMPT", "GOARCH", "GOOS", "LANG", "LC_ALL", "NO_COLOR",
+                      "NODE_ENV", "PORT", "PYTHONDONTWRITEBYTECODE", "PYTHONUNBUFFERED",
+                      "RUST_BACKTRACE", "RUST_LOG", "TERM", "TZ");
+    AUTO_FREE char *name = str_dup((Str){assignment, strcspn(assignment, "=")});
+    const char *value = assignment + strlen(name) + 1;
+    /* These programs run the project's code anyway. */
+    if (streq(name, "PYTHONPATH") && (is_python(program) || streq(program, "pytest")))
+        return value[0] != '/' && !strstr(value, "..") &&
+               !value[strspn(value, LOWER UPPER DIGITS "-._/")];
+    return (list_has(names, name) && !strpbrk(value, "/$`")) ||
+           list_has(
+               LIST("GIT_EDITOR=true", "GIT_PAGER=cat", "GIT_SEQUENCE_EDITOR=true", "PAGER=cat"),
+               assignment);
+}
+
 static bool has_subcommands(const char *program) {
     return list_has(LIST("apt", "apt-get", "aws", "bundle", "cargo", "composer", "conda", "docker",
                          "dotnet", "gcloud", "gem", "gh", "git", "go", "gradle", "helm", "hg",
@@ -152,14 +191,20 @@ static bool is_plain_name(const Word *word) {
            !is_option(word);
 }
 
+/* As `test:e2e`. */
+static bool is_script_name(const Word *word) {
+    size_t length = strspn(word->text, LOWER DIGITS "-:_");
+    return word_is_fixed(word) && length <= 32 && !word->text[length] && strspn(word->text, LOWER);
+}
+
 size_t program_name_words(Args args) {
     const char *program = args_program(args);
     bool targets = list_has(LIST("make", "ninja", "just"), program);
     if (args.count < 2 || !(targets || has_subcommands(program)) || !is_plain_name(&args.data[1]))
         return 1;
     /* `npm run` alone would be every script. */
-    return args.count > 2 && streq(args.data[1].text, "run") && is_plain_name(&args.data[2]) ? 3
-                                                                                             : 2;
+    return args.count > 2 && streq(args.data[1].text, "run") && is_script_name(&args.data[2]) ? 3
+                                                                                              : 2;
 }
 
 /* A short path down from the working folder, which no shell or program reads as anything else. */
@@ -174,8 +219,43 @@ static bool runs_named_script(Args args) {
     const char *suffix = args.count > 1 ? strrchr(args.data[1].text, '.') : NULL;
     return suffix && is_plain_path(&args.data[1]) &&
            list_has(LIST(".cjs", ".js", ".mjs", ".pl", ".py", ".rb", ".sh", ".ts"), suffix) &&
-           list_has(LIST("bash", "node", "perl", "python", "python3", "ruby", "sh", "tsx"),
-                    args.data[0].text);
+           (list_has(LIST("bash", "node", "perl", "ruby", "sh", "tsx"), args.data[0].text) ||
+            (is_plain_path(args.data) && is_python(args_program(args))));
+}
+
+/* What these two words do is clear, though the first alone could do anything. */
+static bool is_named_by_two_words(Args args) {
+    if (args.count < 2 || !is_plain_path(args.data))
+        return false;
+    const char *program = args.data[0].text, *second = args.data[1].text;
+    if (streq(program, "source") || streq(program, "."))
+        return is_plain_path(&args.data[1]) && path_ends_with(second, "/bin/activate");
+    if (args.count == 2 && streq(second, "--version"))
+        return is_interpreter(args_program(args)) || has_subcommands(program);
+    if (!streq(program, "node") || !streq(second, "--test"))
+        return false;
+    for (size_t i = 2; i < args.count; i++)
+        if (is_option(&args.data[i]) && !starts_with(args.data[i].text, "--test-name-pattern"))
+            return false;
+    return true;
+}
+
+bool program_runs_module(Args args) {
+    /* These run whatever their arguments say. */
+    List open = LIST("asyncio", "cProfile", "code", "coverage", "IPython", "pdb", "profile",
+                     "runpy", "timeit", "trace");
+    return args.count > 2 && is_plain_path(args.data) && is_python(args_program(args)) &&
+           streq(args.data[1].text, "-m") && is_plain_path(&args.data[2]) &&
+           !list_has(open, args.data[2].text);
+}
+
+bool runner_is_plain(Args args, Args inner) {
+    for (const Word *word = args.data + 1; word < inner.data; word++)
+        if (is_option(word) && !list_has(LIST("--", "-y", "--yes", "--no-install"), word->text))
+            return false;
+    /* `npm exec` takes options of its own from anywhere before a "--". */
+    return is_plain_path(args.data) &&
+           (!streq(args_program(args), "npm") || streq(inner.data[-1].text, "--"));
 }
 
 static bool changes_the_shell(const char *program) {
@@ -188,7 +268,7 @@ static bool changes_the_shell(const char *program) {
 size_t program_grant_words(Args args) {
     const char *program = args_program(args);
     size_t named = program_name_words(args);
-    if (runs_named_script(args))
+    if (runs_named_script(args) || is_named_by_two_words(args))
         return 2;
     if (!is_plain_path(args.data) || strlen(program) > 24 || is_interpreter(program) ||
         changes_the_shell(program) || streq(program, "find"))

@@ -13,7 +13,7 @@ static Node *node_new(NodeKind kind) {
     return node;
 }
 
-static void words_clear(Words *words) {
+void words_clear(Words *words) {
     VEC_EACH (word, words)
         free(word->text);
     vec_clear(words);
@@ -28,6 +28,7 @@ static void nodes_clear(Nodes *nodes) {
 void node_free(Node *node) {
     if (!node)
         return;
+    free(node->variable);
     words_clear(&node->assignments);
     words_clear(&node->words);
     VEC_EACH (redirect, &node->redirects) {
@@ -151,6 +152,8 @@ static bool parse_redirect(ShellParser *parser, Node *node) {
         return false;
     parser->at = sign + strlen(signs[i].text);
     node->computes |= *start == '{';
+    if (*start == '{')
+        free(steal(&node->variable));
     Redirect *redirect = *vec_push(&node->redirects, NEW(Redirect));
     redirect->kind = signs[i].kind;
     redirect->to_stdin = *start == '<' || starts_with(start, "0<");
@@ -234,14 +237,16 @@ static void parse_loop_body(ShellParser *parser, Node *node) {
     expect_reserved(parser, "done");
 }
 
-static void parse_for(ShellParser *parser, Node *node) {
+static void parse_for(ShellParser *parser, Node *node, bool takes_each) {
     node->computes = true;
     skip_blanks(parser);
     if (!starts_with(parser->at, "((") || !parse_arithmetic(parser, node)) {
-        free(parse_word(parser, node).text);
+        AUTO_FREE char *variable = parse_word(parser, node).text;
         skip_lines(parser);
-        if (take_reserved(parser, "in"))
+        if (take_reserved(parser, "in")) {
             add_words(parser, node, &node->words);
+            node->variable = takes_each ? steal(&variable) : NULL;
+        }
     }
     skip_blanks(parser);
     parser_take(parser, ";");
@@ -293,8 +298,10 @@ static void parse_compound(ShellParser *parser, Node *node) {
     } else if (take_reserved(parser, "while") || take_reserved(parser, "until")) {
         parse_list(parser, node);
         parse_loop_body(parser, node);
-    } else if (take_reserved(parser, "for") || take_reserved(parser, "select")) {
-        parse_for(parser, node);
+    } else if (take_reserved(parser, "for")) {
+        parse_for(parser, node, true);
+    } else if (take_reserved(parser, "select")) {
+        parse_for(parser, node, false);
     } else if (take_reserved(parser, "case")) {
         parse_case(parser, node);
     } else if (take_reserved(parser, "[[")) {

@@ -8,6 +8,15 @@
 #define SHELL_MAX_WORDS 4096
 #define SHELL_MAX_PARSED_BYTES MIB
 
+/* How a byte of a word was written. */
+enum {
+    MARK_QUOTED = 'q',
+    MARK_BARE = 'b',
+    MARK_EXPANSION = '$', /* the first byte of one */
+    MARK_QUOTED_EXPANSION = '"',
+    MARK_MORE = '-', /* its further bytes */
+};
+
 typedef struct Word {
     char *text;         /* without its quotes; expansions and patterns stay as they were written */
     size_t fixed_start; /* how many bytes come before the first expansion or pattern */
@@ -17,10 +26,13 @@ typedef struct Word {
     bool splits;        /* and that may become several words */
     bool pattern;       /* it has a glob or braces */
     bool quoted;
-    bool assigns; /* it starts with NAME= */
+    bool assigns;      /* it starts with NAME= */
+    const char *marks; /* one for each byte, and freed with `text`; NULL if they are not known */
 } Word;
 
 typedef VEC(Word) Words;
+void words_clear(Words *words);
+DEFINE_SCOPED(Words, words_clear)
 
 static inline UNUSED bool word_is_fixed(const Word *word) {
     return !word->expands && !word->pattern;
@@ -61,8 +73,9 @@ struct Node {
     NodeKind kind;
     Join join;
     bool negated;
-    bool forked;   /* in a pipeline or in the background */
-    bool computes; /* it sets or evaluates variables: for, [[ ]], (( )) or {name}> */
+    bool forked;    /* in a pipeline or in the background */
+    bool computes;  /* it sets or evaluates variables: for, [[ ]], (( )) or {name}> */
+    char *variable; /* of `for NAME in WORDS` */
     Words assignments;
     Words words; /* of any but a simple command: those after `in`, patterns and the like */
     VEC(Redirect *) redirects;

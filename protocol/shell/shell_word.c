@@ -8,7 +8,7 @@
 typedef struct WordReader {
     ShellParser *parser;
     Node *node;
-    Buf text;
+    Buf text, marks; /* the marks may lag behind, for bytes that were quoted */
     Word word;
     size_t brace_end; /* just after the first "{", or 0 */
     bool brace_list;
@@ -17,19 +17,34 @@ typedef struct WordReader {
 static void read_double_quoted(WordReader *reader, char end);
 static void read_unquoted_part(WordReader *reader);
 
+/* Marks the last `count` bytes. */
+static void mark_last(WordReader *reader, size_t count, char mark) {
+    while (reader->marks.len < reader->text.len - count)
+        buf_putc(&reader->marks, MARK_QUOTED);
+    for (size_t i = 0; i < count; i++)
+        buf_putc(&reader->marks, i ? (char)MARK_MORE : mark);
+}
+
 /* Adds text whose value is known only when the command runs. */
-static void put_dynamic(WordReader *reader, Str text, bool *kind) {
+static void put_dynamic(WordReader *reader, Str text, char mark) {
     if (word_is_fixed(&reader->word))
         reader->word.fixed_start = reader->text.len;
-    *kind = true;
+    *(mark == MARK_BARE ? &reader->word.pattern : &reader->word.expands) = true;
     buf_put(&reader->text, text);
+    mark_last(reader, text.len, mark);
     reader->word.fixed_from = reader->text.len;
 }
 
 static Word reader_finish(WordReader *reader) {
     if (word_is_fixed(&reader->word))
         reader->word.fixed_start = reader->text.len;
+    const size_t length = reader->text.len;
+    mark_last(reader, 0, MARK_QUOTED);
+    buf_putc(&reader->text, '\0');
+    buf_put(&reader->text, buf_str(&reader->marks));
+    buf_clear(&reader->marks);
     reader->word.text = buf_take(&reader->text);
+    reader->word.marks = reader->word.text + length + 1;
     return reader->word;
 }
 
@@ -113,7 +128,7 @@ static void read_backticks(WordReader *reader, bool in_quotes) {
             parser_fail(parser, parser->parse->problem);
     }
     reader->word.splits |= !in_quotes;
-    put_dynamic(reader, consumed(parser, start), &reader->word.expands);
+    put_dynamic(reader, consumed(parser, start), MARK_EXPANSION);
 }
 
 static void read_dollar(WordReader *reader, bool in_quotes);
@@ -141,6 +156,7 @@ static void skip_bracketed(ShellParser *parser, Node *node, char open, char clos
         parser_fail(parser, "an expansion is not closed");
     parser->parse->budget->depth--;
     buf_clear(&inner.text);
+    buf_clear(&inner.marks);
 }
 
 bool parse_arithmetic(ShellParser *parser, Node *node) {
@@ -197,7 +213,7 @@ static void read_dollar(WordReader *reader, bool in_quotes) {
             reader->word.home = text.len;
         reader->word.splits |=
             !in_quotes || (text.len && start[1] != '(' && memchr(text.data, '@', text.len));
-        put_dynamic(reader, text, &reader->word.expands);
+        put_dynamic(reader, text, in_quotes ? MARK_QUOTED_EXPANSION : MARK_EXPANSION);
     } else {
         buf_putc(&reader->text, '$');
     }
@@ -243,10 +259,11 @@ static void read_unquoted_part(WordReader *reader) {
         parser->at += 2;
         Node *commands = parse_substitution(parser);
         vec_push(&reader->node->substitutions, commands);
-        put_dynamic(reader, str("/dev/fd/N"), &reader->word.expands);
+        put_dynamic(reader, str("/dev/fd/N"), MARK_EXPANSION);
     } else {
         parser->at += *start == '\\' && start[1];
         buf_putc(&reader->text, *parser->at++);
+        mark_last(reader, 1, *start == '\\' ? MARK_QUOTED : MARK_BARE);
     }
 }
 
@@ -266,7 +283,7 @@ static void note_braces(WordReader *reader) {
     } else if (reader->brace_end && (*at == ',' || (at[0] == '.' && strchr(".\\", at[1])))) {
         reader->brace_list = true;
     } else if (*at == '}' && reader->brace_list) {
-        put_dynamic(reader, (Str){0}, &word->pattern);
+        put_dynamic(reader, (Str){0}, MARK_BARE);
         word->fixed_start = MIN(word->fixed_start, reader->brace_end - 1);
     }
 }
@@ -287,7 +304,7 @@ static void read_tilde(WordReader *reader) {
         reader->word.home = 1;
         buf_putc(&reader->text, '~');
     } else {
-        put_dynamic(reader, str("~"), &reader->word.expands);
+        put_dynamic(reader, str("~"), MARK_EXPANSION);
     }
 }
 
@@ -306,7 +323,7 @@ Word parse_word(ShellParser *parser, Node *node) {
     while (parser_sees_word(parser)) {
         note_braces(&reader);
         if (sees_glob(&reader))
-            put_dynamic(&reader, (Str){parser->at++, 1}, &reader.word.pattern);
+            put_dynamic(&reader, (Str){parser->at++, 1}, MARK_BARE);
         else
             read_unquoted_part(&reader);
     }

@@ -228,7 +228,7 @@ static bool judge_command(ReplayCase c, StoreReader *reader, ReplayDecision *jud
     judgement->deletion = command.deletion;
     judgement->harmless = found->harmless;
     if (c.propose)
-        propose_for_command(config, &command, judgement);
+        propose_for_command(config, command.plain ?: &command, judgement);
     return true;
 }
 

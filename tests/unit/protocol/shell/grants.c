@@ -111,6 +111,8 @@ TEST(other_programs_grants_cover_no_other_action) {
         {"make", "|-j4|test|-C src all|CC=gcc", "clean|deploy|-j4 install|test distclean"},
         {"make clean", "|all", "deploy"},
         {"npm install", "|-D left-pad", "-g x|--force|--location=global x"},
+        {"npx vitest", "run|run clean", "--force"},
+        {"python -m pip", "list", "uninstall x|install x"},
         {"npm audit", "", "fix --force"},
         {"npm cache", "ls", "clean"},
         {"npm unpublish", NULL, "x"},

@@ -9,6 +9,7 @@ static WorkspaceContext ctx;
 static Protections *protections;
 static Grants grants;
 static const char *cwd, *shell;
+static bool masked;
 
 /* Of the latest command. */
 static Command command;
@@ -26,7 +27,8 @@ static inline UNUSED void use_permissions(const char *members) {
 static inline UNUSED Effect judge(const char *text) {
     command_clear(&command);
     assessment_clear(&assessment);
-    command_analyse(&command, &(CommandLine){text, shell, cwd}, &ctx, protections);
+    command_analyse(&command, &(CommandLine){text, shell, cwd, .masked = masked}, &ctx,
+                    protections);
     assess(&assessment, &command, text, config, &ctx, &grants);
     ruling = order_decide(config, &assessment.findings, NULL);
     return ruling.effect;
@@ -48,6 +50,7 @@ static inline UNUSED int judged_enter(void **state) {
     int failed = scratch_enter(state);
     ctx = (WorkspaceContext){.workspace = workspace, .user = "ann", .home = home};
     cwd = "";
+    masked = false;
     shell = "/bin/bash";
     make_folder("home/app/src");
     make_folder("home/.ssh");

@@ -105,7 +105,7 @@ TEST(nothing_that_writes_runs_or_leaves_is_harmless) {
         "git show HEAD:.env", "git -c a=b status", "git status > a", "git diff ../diary a", "git",
         "git --no-pager", "./ls", "/tmp/ls", "echo x > a", "> a", "{ ls; } > a", "cd . > a",
         "case a in b) esac > a", "{ CI=1; } > a", "ls >& a", "cat <> a", "ls; touch a", "ls $(ls)",
-        "ls *", "echo $HOME", "cat <<E\n$x\nE", "cat ../diary", "cat ~/diary", "cat up/diary",
+        "ls ../*", "echo $HOME", "cat <<E\n$x\nE", "cat ../diary", "cat ~/diary", "cat up/diary",
         "cat < ../diary", "cd .. && ls", "cd up; ls", "cd - && ls", "ls /", "grep -f../diary a",
         "cat < /dev/tcp/localhost/1", "PATH=. ls", "LD_PRELOAD=x.so ls", "PATH=.; ls",
         "ls() { true; }; ls", "env", "sort -o a b", "sort --compress-program=x a", "uniq a b",
