@@ -118,7 +118,8 @@ static Answer open_served(const Opening *opening) {
     const Entry *entry = &opening->found.entry;
     const int flags = opening->flags;
     const bool is_folder = S_ISDIR(entry->status.st_mode);
-    if (flags & O_CREAT && opening->found.slash)
+    if (flags & O_CREAT && opening->found.slash && opening->found.file < 0 &&
+        !found_is_dots(&opening->found))
         return -EISDIR;
     if (!entry->exists)
         return flags & O_CREAT ? create(opening) : -ENOENT;
@@ -131,20 +132,14 @@ static Answer open_served(const Opening *opening) {
     return open_existing(opening);
 }
 
-/* Has the kernel judge the arguments, and what `resolve` forbids on the way. */
-static int check_how(const Lookup *lookup, const struct open_how *how) {
-    const struct open_how look = {O_PATH | O_CLOEXEC |
-                                      (lookup->last == LAST_FOLLOW ? 0 : O_NOFOLLOW),
-                                  .resolve = how->resolve};
+/* The kernel judges the arguments before it finds that there is no such folder. */
+static int read_how(const Request *request, struct open_how *how) {
+    const int problem = caller_read_sized(request->thread, call_rest(request, 0),
+                                          call_rest(request, 1), how, sizeof(*how));
+    if (problem)
+        return problem;
     AUTO_CLOSE int none = (int)syscall(SYS_openat2, -1, "-", how, sizeof(*how));
-    if (errno != EBADF || !how->resolve)
-        return errno == EBADF ? 0 : -errno;
-    const bool needs_folder = lookup->text[0] != '/' || how->resolve & RESOLVE_IN_ROOT;
-    AUTO_CLOSE int folder = needs_folder ? caller_file(lookup->thread, lookup->folder) : AT_FDCWD;
-    if (needs_folder && folder < 0)
-        return folder;
-    AUTO_CLOSE int file = (int)syscall(SYS_openat2, folder, lookup->text, &look, sizeof(look));
-    return file < 0 && (errno == EXDEV || errno == ELOOP || errno == EAGAIN) ? -errno : 0;
+    return errno == EBADF ? 0 : -errno;
 }
 
 /* Linux 6.4 made the first an error, and earlier ones made a file. */
@@ -159,9 +154,7 @@ Answer answer_open(const Request *request) {
     char text[PATH_MAX];
     if (has_how && !landlock_covers_truncating()) /* its flags could be swapped */
         return -ENOSYS;
-    Answer answer = has_how ? caller_read_sized(request->thread, call_rest(request, 0),
-                                                call_rest(request, 1), &how, sizeof(how))
-                            : 0;
+    Answer answer = has_how ? read_how(request, &how) : 0;
     if (answer)
         return answer;
     Opening opening = {request, (int)how.flags & KNOWN_FLAGS, how.mode & ALLPERMS, FOUND_NONE};
@@ -177,8 +170,8 @@ Answer answer_open(const Request *request) {
     const bool follows = !(flags & O_NOFOLLOW) && !(flags & O_CREAT && flags & O_EXCL);
     Lookup lookup =
         call_lookup(request, request->call->folder, text, follows ? LAST_FOLLOW : LAST_ITSELF);
-    lookup.in_root = how.resolve & RESOLVE_IN_ROOT;
-    if (answer || (has_how && (answer = check_how(&lookup, &how))))
+    lookup.resolve = how.resolve;
+    if (answer)
         return answer;
     if (flags & O_CREAT && text[0] && text[strlen(text) - 1] == '/')
         lookup.last = LAST_NAME;

@@ -8,8 +8,7 @@ static VEC(Place) places;
 static char *private_home;
 static bool home_is_guarded;
 
-/* 0 if it is unknown. */
-static uint64_t mount_of(int folder, const char *path) {
+uint64_t mount_of(int folder, const char *path) {
     struct statx status;
     return statx(folder, path, AT_EMPTY_PATH, STATX_MNT_ID, &status) == 0 ? status.stx_mnt_id + 1
                                                                           : 0;

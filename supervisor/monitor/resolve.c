@@ -15,6 +15,7 @@
 #define MAX_LINKS 40 /* as in the kernel */
 #define PROC_ROOT_INODE 1
 #define NOT_PLAIN 1
+#define SCOPED_TO_FOLDER (RESOLVE_BENEATH | RESOLVE_IN_ROOT)
 
 typedef struct Walk {
     const Lookup *lookup;
@@ -200,9 +201,11 @@ DEFINE_SCOPED(Walk, walk_clear)
 static int move_to(Walk *walk, int next) {
     if (next < 0)
         return next;
+    const bool crosses = walk->lookup->resolve & RESOLVE_NO_XDEV && walk->at >= 0 &&
+                         mount_of(walk->at, "") != mount_of(next, "");
     close_fd(&walk->at);
     walk->at = next;
-    return 0;
+    return crosses ? -EXDEV : 0;
 }
 
 static int or_errno(int fd) {
@@ -218,8 +221,19 @@ static int walk_from(Walk *walk, const char *start) {
     walk->done = 0;
     if (start[0] != '/')
         return 0;
+    if (walk->lookup->resolve & RESOLVE_BENEATH)
+        return -EXDEV;
     return move_to(walk, or_errno(walk->root < 0 ? open("/", O_PATH | O_CLOEXEC)
                                                  : fcntl(walk->root, F_DUPFD_CLOEXEC, 0)));
+}
+
+/* Follows one of /proc's links to an open file. */
+static int jump_to(Walk *walk, int file) {
+    const uint64_t resolve = walk->lookup->resolve;
+    return move_to(walk, file)
+               ?: resolve & RESOLVE_NO_MAGICLINKS ? -ELOOP
+              : resolve & SCOPED_TO_FOLDER        ? -EXDEV
+                                                  : 0;
 }
 
 /* A process that is not dumpable may use its own /proc/self/fd, which nobody else can enter. */
@@ -230,7 +244,7 @@ static int follow_self(Walk *walk) {
         const int file = caller_file(walk->lookup->thread, (int)strtol(digits, NULL, 10));
         if (digits[count] || walk->lookup->last == LAST_FOLLOW) {
             walk->done += strlen("/fd/") + count;
-            return move_to(walk, file == -EBADF ? -ENOENT : file);
+            return jump_to(walk, file == -EBADF ? -ENOENT : file);
         }
         close(file);
     }
@@ -246,7 +260,7 @@ static int follow_into_process(Walk *walk, const char *name) {
     const long owner = strtol(path.data + strlen("/proc/"), NULL, 10);
     if (owner <= 0 || syscall(SYS_tgkill, getpid(), owner, 0) == 0)
         return -EACCES;
-    return move_to(walk, or_errno(openat(walk->at, name, O_PATH | O_CLOEXEC)));
+    return jump_to(walk, or_errno(openat(walk->at, name, O_PATH | O_CLOEXEC)));
 }
 
 static int follow(Walk *walk, const char *name) {
@@ -256,7 +270,7 @@ static int follow(Walk *walk, const char *name) {
     const ssize_t length = readlinkat(walk->at, name, target, sizeof(target) - 1);
     if (length < 0 && errno != ENAMETOOLONG)
         return errno == EINVAL ? -ENOTDIR : -errno;
-    if (++walk->links > MAX_LINKS)
+    if (++walk->links > MAX_LINKS || walk->lookup->resolve & RESOLVE_NO_SYMLINKS)
         return -ELOOP;
     if (fstatfs(walk->at, &system) < 0 || fstat(walk->at, &folder) < 0)
         return -errno;
@@ -275,12 +289,16 @@ static int enter(Walk *walk, const char *name) {
     struct stat at, root;
     if (walk->root >= 0 && streq(name, "..") && fstat(walk->at, &at) == 0 &&
         fstat(walk->root, &root) == 0 && is_same(&at, &root))
-        return 0;
+        return walk->lookup->resolve & RESOLVE_BENEATH ? -EXDEV : 0;
     const int next = openat(walk->at, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     return next < 0 && errno == ENOTDIR ? follow(walk, name) : move_to(walk, or_errno(next));
 }
 
 static int finish_at_name(Walk *walk, Found *found) {
+    if (walk->lookup->resolve & RESOLVE_NO_XDEV && found->entry.exists &&
+        !S_ISLNK(found->entry.status.st_mode) &&
+        mount_of(walk->at, "") != mount_of(walk->at, found->name))
+        return -EXDEV;
     const int problem = folder_path(walk->at, &found->path);
     if (problem)
         return problem;
@@ -294,10 +312,11 @@ static int finish_at_name(Walk *walk, Found *found) {
 /* One part at a time, so that each link can be read as the caller would. */
 static int resolve_by_steps(const Lookup *lookup, Found *found) {
     SCOPED(Walk) walk = {lookup, -1, -1};
-    int problem = lookup->text[0] == '/' && !lookup->in_root
+    int problem = lookup->text[0] == '/' && !(lookup->resolve & RESOLVE_IN_ROOT)
                       ? 0
                       : move_to(&walk, caller_file(lookup->thread, lookup->folder));
-    if (!problem && lookup->in_root && (walk.root = fcntl(walk.at, F_DUPFD_CLOEXEC, 0)) < 0)
+    if (!problem && walk.at >= 0 && lookup->resolve & SCOPED_TO_FOLDER &&
+        (walk.root = fcntl(walk.at, F_DUPFD_CLOEXEC, 0)) < 0)
         return -errno;
     for (problem = problem ?: walk_from(&walk, lookup->text); !problem;) {
         const char *start = walk.text.data + walk.done, *name = start + strspn(start, "/");
@@ -324,6 +343,6 @@ static int resolve_by_steps(const Lookup *lookup, Found *found) {
 int resolve_path(const Lookup *lookup, Found *found) {
     if (!lookup->text[0])
         return -ENOENT;
-    const int outcome = lookup->in_root ? NOT_PLAIN : resolve_plain(lookup, found);
+    const int outcome = lookup->resolve ? NOT_PLAIN : resolve_plain(lookup, found);
     return outcome == NOT_PLAIN ? resolve_by_steps(lookup, found) : outcome;
 }

@@ -21,7 +21,7 @@ typedef struct Lookup {
     int folder; /* the caller's descriptor, or AT_FDCWD */
     const char *text;
     Last last;
-    bool in_root; /* RESOLVE_IN_ROOT */
+    uint64_t resolve; /* as for openat2() */
 } Lookup;
 
 typedef struct Found {
