@@ -13,7 +13,7 @@
 /* A walk gives way to the reviewer's other work this often. */
 #define SLICE_MS 5
 /* In a burst of changes, events are read in batches, and not each as it comes. */
-#define PAUSE_MS 4
+#define PAUSE_MS 2
 #define BLIND_LOOK_MS 1000
 #define SIGN_OF_LIFE_MS 500
 

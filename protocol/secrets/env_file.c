@@ -3,6 +3,7 @@
 #include "protocol/base/digest.h"
 #include "protocol/base/file.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -78,10 +79,22 @@ static bool is_copy_of_example(int fd, off_t size, int folder, const char *path)
     return false;
 }
 
-/* As `python -m venv .env` makes. */
+/* As `python -m venv .env` makes: whole, or while it is made or removed. */
 static bool is_python_environment(int folder, const char *path) {
-    AUTO_FREE char *mark = xprintf("%s/pyvenv.cfg", path);
-    return fstatat(folder, mark, &(struct stat){0}, AT_SYMLINK_NOFOLLOW) == 0;
+    const List parts = LIST(".", "..", "bin", "include", "lib", "lib64", "share", "etc",
+                            ".gitignore", ".lock", "CACHEDIR.TAG");
+    AUTO_CLOSE int fd = openat(folder, path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    DIR *listing = fd < 0 ? NULL : fdopendir(fd);
+    bool marked = false, only_parts = true;
+    if (!listing)
+        return false;
+    steal_fd(&fd);
+    for (const struct dirent *entry; (entry = readdir(listing));) {
+        marked |= streq(entry->d_name, "pyvenv.cfg");
+        only_parts &= list_has(parts, entry->d_name);
+    }
+    closedir(listing);
+    return marked || only_parts;
 }
 
 static bool looks_secret(int folder, const char *path) {

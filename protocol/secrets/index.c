@@ -263,7 +263,7 @@ static void take_event(void *context, const WatchEvent *event) {
     Node *node = event->watched;
     if (event->kind == WATCH_LOST) {
         start_walk(index);
-    } else if (event->kind == WATCH_ENDED || event->kind == WATCH_EDITED ||
+    } else if (event->kind == WATCH_ENDED || node->secrecy || event->kind == WATCH_EDITED ||
                (streq(event->name, PACKAGE_MARK) && is_in_modules(node))) {
         node->watch = event->kind == WATCH_ENDED ? 0 : node->watch;
         node->stamp = (Stamp){0};

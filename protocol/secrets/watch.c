@@ -85,7 +85,8 @@ int watches_add_folder(Watches *watches, int fd, void *watched) {
 int watches_add_file(Watches *watches, int folder, const char *path, void *watched) {
     if (watches->watched.count >= watches->max)
         return 0;
-    return add(watches, folder, path, IN_MODIFY | IN_CLOSE_WRITE | IN_ATTRIB | IN_MOVE_SELF,
+    return add(watches, folder, path,
+               IN_MODIFY | IN_CLOSE_WRITE | IN_ATTRIB | IN_MOVE_SELF | IN_CREATE | IN_MOVED_TO,
                watched);
 }
 

@@ -61,7 +61,9 @@ LiveSandbox *live_sandbox_get(const LaunchSpec *launch, Error *error);
 void live_sandbox_sweep(LiveSandbox *live);
 /* Does that, and covers what has appeared. For one in which only jobs run. May end it. */
 void live_sandbox_patrol(LiveSandbox *live);
-/* Masks the secrets that have appeared, if anything runs in it. Ends it if that fails. */
+/* Both mask the secrets that have appeared, if anything runs in it. The first is quick, and leaves
+ * links, pins and git to the second, which plans again and ends the sandbox if it fails. */
+void live_sandbox_mask_at_once(const LiveSandbox *live);
 void live_sandbox_mask_secrets(LiveSandbox *live);
 /* Kills what runs in it, reports that with `problem`, and frees it. */
 void live_sandbox_end(LiveSandbox *live, const char *problem);

@@ -182,19 +182,25 @@ static bool is_too_wide(const LiveSandbox *live) {
     return live->sandbox.kind == SANDBOX_LANDLOCK && plan->own_shown;
 }
 
-static bool pins_differ(const LiveSandbox *live) {
-    return !str_equal(buf_str(&live->newest->shape), buf_str(&live->covered->shape));
-}
+typedef struct Cover {
+    const Plan *plan;
+    MountUpdate update;
+} Cover;
 
 static bool cover_task(const void *context, Buf *reply UNUSED, Error *error) {
-    const LiveSandbox *live = context;
-    return mounts_update(&live->newest->plan, pins_differ(live), error);
+    const Cover *cover = context;
+    return mounts_update(cover->plan, cover->update, error);
+}
+
+static bool cover_by(const LiveSandbox *live, const Plan *plan, MountUpdate update, Error *error) {
+    return live->keeper.pid
+               ? mount_keeper_update(&live->keeper, plan, update, error)
+               : helper_run_inside(live->init.mounts, cover_task, &(Cover){plan, update}, error);
 }
 
 static bool cover(const LiveSandbox *live, Error *error) {
-    return live->keeper.pid
-               ? mount_keeper_update(&live->keeper, &live->newest->plan, pins_differ(live), error)
-               : helper_run_inside(live->init.mounts, cover_task, live, error);
+    const bool same = str_equal(buf_str(&live->newest->shape), buf_str(&live->covered->shape));
+    return cover_by(live, &live->newest->plan, same ? UPDATE_MISSING : UPDATE_PINS_TOO, error);
 }
 
 /* The sandbox's /tmp can hold the way to a folder, and a mount goes when its folder is replaced. */
@@ -263,10 +269,33 @@ void live_sandbox_patrol(LiveSandbox *live) {
         live_sandbox_end(live, error.text);
 }
 
+static bool needs_masks_now(const LiveSandbox *live) {
+    return !TAILQ_EMPTY(&live->programs) && live->sandbox.kind == SANDBOX_NAMESPACES;
+}
+
+void live_sandbox_mask_at_once(const LiveSandbox *live) {
+    LaunchSpec launch = live->newest->launch;
+    Plan plan = live->newest->plan;
+    SCOPED(Strings) paths = {0};
+    SCOPED(Strings) shapes = {0};
+    if (!needs_masks_now(live))
+        return;
+    secret_feed_describe(&launch);
+    LIST_EACH (path, launch.secrets) {
+        if (!plan_shows(&plan, path) || path_within(launch.workspace, path))
+            continue;
+        strings_add(&paths, path);
+        strings_add(&shapes, "0");
+    }
+    plan.hidden = paths;
+    plan.mask_shapes = shapes;
+    if (paths.count)
+        cover_by(live, &plan, UPDATE_MASKS, IGNORE_ERROR);
+}
+
 void live_sandbox_mask_secrets(LiveSandbox *live) {
     Error error;
-    if (TAILQ_EMPTY(&live->programs) || live->sandbox.kind != SANDBOX_NAMESPACES ||
-        refresh_in_use(live, &error) == REFRESH_DONE)
+    if (!needs_masks_now(live) || refresh_in_use(live, &error) == REFRESH_DONE)
         return;
     error_prefix(&error, "its secrets could not be kept masked");
     live_sandbox_end(live, error.text);

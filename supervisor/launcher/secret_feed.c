@@ -20,6 +20,8 @@ static struct {
 
 static void cover_all(void *context UNUSED) {
     TAILQ_EACH_SAFE (live, &launcher.sandboxes, entry)
+        live_sandbox_mask_at_once(live);
+    TAILQ_EACH_SAFE (live, &launcher.sandboxes, entry)
         live_sandbox_mask_secrets(live);
 }
 

@@ -72,6 +72,15 @@ bool mask_put(const char *path, const char *shape, bool *added, Error *error) {
     return mount_attach(copy, path, error) || errno == ENOENT;
 }
 
+void masks_put_at_once(const Plan *plan) {
+    struct stat masks, shown;
+    if (stat(MASKS, &masks) < 0)
+        return;
+    LIST_EACH (path, strings_list(&plan->hidden))
+        if (lstat(path, &shown) == 0 && !S_ISLNK(shown.st_mode) && shown.st_dev != masks.st_dev)
+            mask_put(path, "0", &(bool){0}, IGNORE_ERROR);
+}
+
 /* By a rename, since a git that runs now must find one list or the other whole. */
 static bool replace_setting(const char *name, const char *text, Error *error) {
     AUTO_FREE char *path = path_join(SANDBOX_SETTINGS, name);

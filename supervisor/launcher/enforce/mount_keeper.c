@@ -2,7 +2,6 @@
 
 #include "protocol/ipc/link.h"
 #include "supervisor/launcher/enforce/helper.h"
-#include "supervisor/launcher/enforce/mounts.h"
 #include "supervisor/launcher/plan/plan_codec.h"
 
 #include <errno.h>
@@ -23,7 +22,7 @@ static const List keepers_calls = LIST(
 
 /* The encoded plan follows it. The answer is an Error, with no text after a success. */
 typedef struct UpdateRequest {
-    uint64_t pins_differ, length;
+    uint64_t update, length;
 } UpdateRequest;
 
 static bool receive(int socket, void *out, size_t size) {
@@ -61,7 +60,7 @@ static bool serve_one(int socket, const LaunchSpec *launch) {
         !receive(socket, buf_reserve(&encoded, request.length), request.length) ||
         !plan_decode(&plan, launch, &(Str){encoded.data, request.length}))
         return false;
-    return answer(socket, mounts_update(&plan, request.pins_differ, &error), &error);
+    return answer(socket, mounts_update(&plan, (MountUpdate)request.update, &error), &error);
 }
 
 static _Noreturn void keep(int socket, int mounts, const LaunchSpec *launch) {
@@ -93,11 +92,11 @@ bool mount_keeper_start(MountKeeper *keeper, int mounts, const LaunchSpec *launc
     return await_answer(keeper, error);
 }
 
-bool mount_keeper_update(const MountKeeper *keeper, const Plan *plan, bool pins_differ,
+bool mount_keeper_update(const MountKeeper *keeper, const Plan *plan, MountUpdate update,
                          Error *error) {
     SCOPED(Buf) encoded = {0};
     plan_encode(&encoded, plan);
-    const UpdateRequest request = {pins_differ, encoded.len};
+    const UpdateRequest request = {update, encoded.len};
     return fd_write_all(keeper->socket, (Str){(const char *)&request, sizeof(request)}, error) &&
            fd_write_all(keeper->socket, buf_str(&encoded), error) && await_answer(keeper, error);
 }

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "supervisor/launcher/plan/plan.h"
+#include "supervisor/launcher/enforce/mounts.h"
 
 typedef struct MountKeeper {
     pid_t pid; /* 0 if there is none */
@@ -16,6 +16,6 @@ typedef struct MountKeeper {
 /* `mounts` is the sandbox's namespace. */
 bool mount_keeper_start(MountKeeper *keeper, int mounts, const LaunchSpec *launch, Error *error);
 /* As mounts_update(). */
-bool mount_keeper_update(const MountKeeper *keeper, const Plan *plan, bool pins_differ,
+bool mount_keeper_update(const MountKeeper *keeper, const Plan *plan, MountUpdate update,
                          Error *error);
 void mount_keeper_end(MountKeeper *keeper);

@@ -315,9 +315,13 @@ static void add_places(const Plan *plan, const char *path, Strings *places) {
     }
 }
 
-bool mounts_update(const Plan *plan, bool pins_differ, Error *error) {
+bool mounts_update(const Plan *plan, MountUpdate update, Error *error) {
     SCOPED(Strings) readonly = {0};
     bool covered_more = false;
+    if (update == UPDATE_MASKS) {
+        masks_put_at_once(plan);
+        return true;
+    }
     if (!masks_tell_git(plan, error))
         return false;
     for (size_t i = 0; i < plan->hidden.count; i++) {
@@ -334,5 +338,5 @@ bool mounts_update(const Plan *plan, bool pins_differ, Error *error) {
     LIST_EACH (path, strings_list(&readonly))
         if (lacks_readonly(path) && !(covered_more = seal(plan, path, error)))
             return false;
-    return !(covered_more || pins_differ) || pin_anew(plan, error);
+    return !(covered_more || update == UPDATE_PINS_TOO) || pin_anew(plan, error);
 }
