@@ -227,7 +227,8 @@ files that were read and the verdict. One word is shell text.
 
 ## postern pending [OPTION...] [ID]
 
-List the calls that wait for a person. With ID, shows that request in full.
+List the requests for a person, those whose call is still waiting first. With
+ID, shows that request in full.
 
 *--json*
 	Print JSON.
