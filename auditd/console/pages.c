@@ -85,6 +85,8 @@ static void tell_request(Page *page, const Message_approval_item *item) {
     json_add_text(&notification, "reason", item->reason);
     json_add_bool(&notification, "deletion", item->deletion);
     json_add_text(&notification, "rule", item->grant);
+    json_add_text(&notification, "question", item->question);
+    json_add_list(&notification, "details", item->details);
     const Json *arguments =
         item->server[0] ? json_parse(&doc, str(item->arguments), IGNORE_ERROR) : NULL;
     if (!arguments) {

@@ -171,12 +171,17 @@ static char *about_service(const FailedProgram *failed, const char *line) {
 }
 
 static char *about_network(const FailedProgram *failed, const char *line) {
-    if (failed->sandbox->network || says(failed, LIST("sandbox.network")))
+    if (failed->sandbox->network || says(failed, LIST("sandbox.network", "refused a connection")))
         return NULL;
     const bool unconnected = complaint_has(line, not_connected);
     if (unconnected && complaint_has(line, loopback) && complaint_has(line, database_ports))
         return xprintf("The sandbox has a loopback of its own. If that server runs outside it, the "
                        "user can list its address and port in %s.network.",
+                       failed->setting);
+    if (unconnected && !failed->sandbox->offline && !complaint_has(line, loopback) &&
+        complaint_has(line, LIST("127.78.", "connect to host")))
+        return xprintf("Postern asks about a host only on the web's ports, or through its proxy. "
+                       "The user can list this one and its port in %s.network.",
                        failed->setting);
     const bool no_route =
         unconnected && strcasestr(line, "failed to connect to") && !complaint_has(line, loopback);

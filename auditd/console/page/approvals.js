@@ -9,9 +9,10 @@ import { ruleWords } from './words.js';
 /** @import { View } from './route.js' */
 /**
  * For a command `server` is "", and its text is the one argument. `run` is "" for the command line.
+ * One at the boundary has a `question`, and no `tool` if a server asks.
  * @typedef {{id: string, created: number, workspace: string, user: string, run: string,
  *   server: string, tool: string, cwd: string, paths: string[], reason: string, deletion: boolean,
- *   rule: string, arguments: Argument[]}} Pending
+ *   rule: string, question: string, details: string[], arguments: Argument[]}} Pending
  */
 /** @typedef {'deny' | 'once' | 'run' | 'workspace'} Choice */
 
@@ -131,9 +132,12 @@ function buttons(request) {
 function card(request) {
   const { id, server, tool, deletion } = request;
   const picture = deletion ? 'trash' : server ? 'write' : 'command';
-  const title = server
-    ? ['An agent wants to call ', code(tool)]
-    : 'An agent wants to run a command';
+  const asker = server ? ['The server ', code(server)] : ['A command'];
+  const title = request.question
+    ? [...asker, ` wants to ${request.question}`]
+    : server
+      ? ['An agent wants to call ', code(tool)]
+      : 'An agent wants to run a command';
   return h(
     'article',
     { class: 'card request', 'aria-label': `Request ${id}` },
@@ -145,9 +149,10 @@ function card(request) {
       deletion && h('span', 'badge bad', 'Deletes files'),
       h('span', 'muted', `${id} · ${clock(request.created)}`),
     ),
-    argumentList(request.arguments),
+    tool && argumentList(request.arguments),
     facts([
-      ['Tool', server && [code(tool), ', of the server ', code(server)]],
+      ['Exactly', request.details.map((line) => h('div', '', code(line)))],
+      ['Tool', server && tool && [code(tool), ', of the server ', code(server)]],
       ['Folder', request.cwd && code(request.cwd)],
       [deletion ? 'Deletes' : 'Paths', request.paths.map((path) => h('div', '', code(path)))],
       ['Workspace', code(request.workspace)],

@@ -29,6 +29,8 @@ void egress_open(Link *supervisor, const Message_egress_open *message);
 bool egress_add_listener(Message_egress_listener *message);
 /* Sends the last decisions, and exits. */
 _Noreturn void egress_close(void);
+/* The address at which a program reached an egress listener. */
+Host egress_reached_at(int inside);
 /* Makes room for another. */
 void egress_connection_ended(void);
 

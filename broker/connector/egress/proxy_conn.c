@@ -74,18 +74,11 @@ static void fail(ProxyConn *conn, unsigned status, const char *reason) {
     hand_over(conn, NULL, str(conn->way == WAY_TCP ? NULL : answer));
 }
 
-/* The address at which the program reached the proxy. */
-static Host reached_at(const ProxyConn *conn) {
-    Address own = {0};
-    getsockname(conn->inside, &own.any, &(socklen_t){sizeof(own)});
-    return own.any.sa_family ? host_of_address(&own.any) : (Host){0};
-}
-
 /* With no `reason`, the connection was made. */
 static void record(ProxyConn *conn, bool allowed, const char *address, const char *reason) {
     const char *rule =
         allowed == (conn->listed != NULL) && !conn->route ? conn->answer ?: conn->listed : NULL;
-    const Host reached = reached_at(conn);
+    const Host reached = egress_reached_at(conn->inside);
     const Message_egress_decided decided = {
         .allowed = allowed,
         .host = conn->host.name,
@@ -148,6 +141,7 @@ static void dial(ProxyConn *conn, const Host *host, bool secure, const char *tun
 }
 
 static void take_request(ProxyConn *conn);
+static void take_plain(ProxyConn *conn);
 
 static void refuse_unlisted(ProxyConn *conn) {
     AUTO_FREE char *host = host_text(&conn->host);
@@ -162,7 +156,7 @@ static void on_answered(void *context, const Message_boundary_answer *answer) {
     ProxyConn *conn = context;
     if (answer->allowed) {
         conn->answer = xstrdup(answer->rule);
-        take_request(conn);
+        (conn->way == WAY_TCP ? take_plain : take_request)(conn);
     } else if (answer->reason[0]) {
         conn->answer = xstrdup("boundary");
         record(conn, false, NULL, answer->reason);
@@ -175,12 +169,13 @@ static void on_answered(void *context, const Message_boundary_answer *answer) {
 /* False once it was refused, or while a person is asked. After a yes, its request is taken anew. */
 static bool admit(ProxyConn *conn) {
     conn->listed = verdict_entry(strings_list(&egress.hosts), &conn->host);
-    const char *offered = !conn->listed && egress.asks_for_hosts && conn->way != WAY_TCP
+    const char *offered = !conn->listed && egress.asks_for_hosts
                               ? offer_entry(strings_list(&egress.registries), &conn->host)
                               : NULL;
     if (offered && !conn->answer) {
         event_del(conn->readable);
-        offer_ask(egress.supervisor, &conn->host, reached_at(conn).name, on_answered, conn);
+        offer_ask(egress.supervisor, &conn->host, egress_reached_at(conn->inside).name, on_answered,
+                  conn);
         return false;
     }
     conn->listed = conn->listed ?: offered;
@@ -324,6 +319,14 @@ static void on_readable(evutil_socket_t inside, short what, void *context) {
     take_request(conn);
 }
 
+static void take_plain(ProxyConn *conn) {
+    const Host *host = &conn->host;
+    /* Outside a sandbox, too, only the web goes through the user's proxy. */
+    const bool web = host->port == 443 || host->port == 80;
+    if (admit(conn))
+        dial(conn, host, false, web ? proxy_for(conn, host->port == 443) : NULL);
+}
+
 void proxy_conn_start(int inside, const CredentialRoute *route, const Host *host) {
     ProxyConn *conn = NEW(ProxyConn);
     *conn = (ProxyConn){
@@ -339,10 +342,7 @@ void proxy_conn_start(int inside, const CredentialRoute *route, const Host *host
     }
     conn->way = WAY_TCP;
     conn->host = *host;
-    /* Outside a sandbox, too, only the web goes through the user's proxy. */
-    const bool web = host->port == 443 || host->port == 80;
-    if (admit(conn))
-        dial(conn, host, false, web ? proxy_for(conn, host->port == 443) : NULL);
+    take_plain(conn);
 }
 
 void proxy_conns_abandon(void) {

@@ -5,6 +5,7 @@
 #include "protocol/ipc/control.h"
 #include "supervisor/cli/output.h"
 #include "supervisor/cli/verbs.h"
+#include "supervisor/launcher/enforce/probe.h"
 
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -83,6 +84,10 @@ static bool load(Import *import, Error *error) {
     AUTO(Config) *config = file ? config_new(file, import->workspace, import->home, error) : NULL;
     if (!config)
         return false;
+    Probe probe;
+    probe_run(&probe, geteuid(), getegid());
+    import->asks_for_hosts =
+        probe.namespaces && !(config->forbids_outside && config->commands_sandbox.offline);
     import->protections = protections_new(
         config, &(WorkspaceContext){.workspace = import->workspace, .home = import->home});
     return document_load(&import->config, import->config_path, error);

@@ -76,10 +76,11 @@ typedef struct Import {
     Document config;
     Protections *protections;
     VEC(Origin *) origins;
-    bool codex;         /* is in use */
-    bool secrets;       /* were copied */
-    Strings unhookable; /* agents whose own rules the hook would break */
-    bool troubled;      /* something was left undone, and that was reported */
+    bool codex;          /* is in use */
+    bool asks_for_hosts; /* that takes namespaces, and no guardrail against it */
+    bool secrets;        /* were copied */
+    Strings unhookable;  /* agents whose own rules the hook would break */
+    bool troubled;       /* something was left undone, and that was reported */
     Strings advice;
 } Import;
 
@@ -130,3 +131,6 @@ bool handover_prepare(const Import *import, const Origin *origin, Error *error);
 /* Loads the agent's settings, and adds the hook if they lack it. */
 bool handover_plan_hook(Document *document, const Import *import, const char *agent, Error *error);
 void handover_print_codex(const Import *import);
+
+/* network.c: adds a server's sandbox.network, if it needs one. `words` and `env` are filled in. */
+void network_add(Buf *out, Import *import, const ImportedServer *server, List words, List env);

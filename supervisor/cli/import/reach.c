@@ -29,11 +29,12 @@ typedef struct ImportReach {
     const char *workspace, *cwd;
     bool scoped;      /* it runs in this workspace alone */
     bool local_files; /* its arguments name some */
-    Strings words, scripts, read, write, secrets;
+    Strings words, env, scripts, read, write, secrets;
 } ImportReach;
 
 static void reach_clear(ImportReach *reach) {
     strings_clear(&reach->words);
+    strings_clear(&reach->env);
     strings_clear(&reach->scripts);
     strings_clear(&reach->read);
     strings_clear(&reach->write);
@@ -157,6 +158,8 @@ static void find_grants(ImportReach *reach, const Json *entry) {
         reach->local_files |= grant_word(reach, word);
     JSON_EACH_MEMBER (key, value, json_get(entry, "env")) {
         AUTO_FREE char *text = fill(reach, value);
+        AUTO_FREE char *name = json_cstring(key);
+        strings_add_owned(&reach->env, xprintf("%s=%s", name ?: "", text));
         if (word_index(key, LIST("PATH", "HOME"), -1) >= 0)
             continue;
         if (text[0] == '/')
@@ -177,12 +180,10 @@ static void put_grants(Buf *out, const char *key, const Strings *paths) {
 static void put_sandbox(Buf *out, Import *import, const ImportedServer *server,
                         const ImportReach *reach) {
     json_open(out, "sandbox", '{');
-    json_add_bool(out, "network", true);
-    say("    sandbox: \"network\": true");
+    network_add(out, import, server, strings_list(&reach->words), strings_list(&reach->env));
     put_grants(out, "read", &reach->read);
     put_grants(out, "write", &reach->write);
     buf_putc(out, '}');
-    import_advise(import, "Set sandbox.network to false, or to a list of hosts", server->as);
     if (reach->write.count)
         import_advise(import, "Narrow sandbox.write, or move paths to sandbox.read", server->as);
 }

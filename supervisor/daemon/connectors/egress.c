@@ -11,7 +11,7 @@
 
 #include <fcntl.h>
 
-#define MAX_EGRESS_LISTENERS (1 + MAX_ROUTES + 2 * MAX_HOSTS)
+#define MAX_EGRESS_LISTENERS (4 + MAX_ROUTES + 2 * MAX_HOSTS)
 #define MAX_REFUSALS 5
 #define MAX_OPEN_CONNECTIONS 512
 
@@ -143,31 +143,35 @@ static void record(Egress *egress, const Message_egress_decided *decided) {
     log_line("%s", reason);
 }
 
-/* The one that was given this address, or else the only one in the sandbox, or NULL. */
-static Process *process_behind(const Egress *egress, const char *proxy_address) {
+/* A program that ignores the proxy has no address of its own. Its connection is put down to the
+ * newest command that a call waits for, or else to the newest job. */
+static bool take_ask(const Egress *egress, Message_boundary_ask ask) {
     const Workspace *workspace;
-    Process *process, *last = NULL;
+    Process *process, *likely = NULL;
     size_t count = 0;
     TAILQ_FOREACH (workspace, &egress->supervisor->workspaces, entry) {
         TAILQ_FOREACH (process, &workspace->processes, entry) {
             if ((process->slot ? process->slot->egress : process->egress) != egress)
                 continue;
             AUTO_FREE char *address = egress_proxy_address(process->launch_id);
-            if (streq(address, proxy_address))
-                return process;
-            last = process;
+            if (streq(address, ask.proxy_address))
+                return boundary_take(process, egress->connector.child, &ask);
+            likely = !likely || likely->is_job || !process->is_job ? process : likely;
             count++;
         }
     }
-    return count == 1 ? last : NULL;
+    AUTO_FREE char *doubt = xprintf("%s Another command or job of this run may be the one that "
+                                    "wants it.",
+                                    ask.reason);
+    ask.reason = count > 1 ? doubt : ask.reason;
+    return boundary_take(likely, egress->connector.child, &ask);
 }
 
 static bool on_message(void *context, Message *message) {
     Egress *egress = context;
     if (message->type == MESSAGE_boundary_ask)
         return message->boundary_ask.kind == BOUNDARY_HOST &&
-               boundary_take(process_behind(egress, message->boundary_ask.proxy_address),
-                             egress->connector.child, &message->boundary_ask);
+               take_ask(egress, message->boundary_ask);
     if (message->type == MESSAGE_egress_decided)
         record(egress, &message->egress_decided);
     else if (message->type == MESSAGE_egress_ended)

@@ -298,9 +298,10 @@ static bool answer_as_decided(Ask *ask) {
         }
         allowed += last != NULL;
     }
-    if (last && allowed == ask->targets.count)
-        allow(ask, "approval", last->approval);
-    return last && allowed == ask->targets.count;
+    if (!last || allowed < ask->targets.count)
+        return false;
+    allow(ask, "approval", last->approval);
+    return true;
 }
 
 static void ask_person(Ask *ask) {

@@ -12,6 +12,8 @@
 #define PROXY_VARIABLES LIST("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY")
 #define LOOPBACK_INDEX 1
 
+static const uint16_t web_ports[] = {443, 80}; /* for programs that ignore proxies */
+
 bool egress_is_proxied(const LaunchSpec *launch) {
     return !launch->network && (list_count(launch->hosts) || list_count(launch->routes));
 }
@@ -29,6 +31,10 @@ static int listen_at(Host *host) {
     socklen_t size = host_to_address(host, &address);
     AUTO_CLOSE int fd =
         socket(address.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    /* A listed host's listener and that for all others have the same port. No program can bind it.
+     */
+    if (fd >= 0 && (host->port == 80 || host->port == 443))
+        setsockopt(fd, SOL_SOCKET, SO_REUSEPORT, &(int){1}, sizeof(int));
     /* An IPv6 address that was just added is not yet ready to be bound. */
     if (fd < 0 || setsockopt(fd, IPPROTO_IP, IP_FREEBIND, &(int){1}, sizeof(int)) < 0 ||
         bind(fd, &address.any, size) < 0 || listen(fd, SOMAXCONN) < 0 ||
@@ -110,7 +116,6 @@ static bool open_host(const LaunchSpec *launch, size_t index, const Host *host,
 }
 
 static bool open_hosts(const LaunchSpec *launch, EgressListenerOpened *opened, Error *error) {
-    static const uint16_t web_ports[] = {443, 80}; /* for programs that ignore proxies */
     Host host;
     for (size_t i = 0; i < list_count(launch->hosts); i++) {
         if (!single_host(launch->hosts[i], &host))
@@ -125,6 +130,21 @@ static bool open_hosts(const LaunchSpec *launch, EgressListenerOpened *opened, E
             return error_errno(error, "cannot open a way to %s", launch->hosts[i]);
     }
     return true;
+}
+
+/* See broker/connector/egress/stand_ins.h. */
+static bool open_stand_ins(EgressListenerOpened *opened, Error *error) {
+    const Host server = parse_at(EGRESS_NAME_SERVER, 53);
+    Address address;
+    const socklen_t size = host_to_address(&server, &address);
+    AUTO_CLOSE int names = socket(AF_INET, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    bool ok = names >= 0 && bind(names, &address.any, size) == 0 && opened("?", names);
+    for (size_t i = 0; ok && i < COUNT(web_ports); i++) {
+        Host place = parse_at("0.0.0.0", web_ports[i]);
+        AUTO_CLOSE int listener = listen_at(&place);
+        ok = listener >= 0 && opened("*", listener);
+    }
+    return ok || error_errno(error, "cannot open a way out of the sandbox");
 }
 
 /* Returns the port, or 0. */
@@ -194,6 +214,8 @@ bool egress_listeners_open(EgressListeners *listeners, const LaunchSpec *launch,
     const bool has_proxy = list_count(launch->hosts) || (launch->asks_for_hosts && own_network);
     if (has_proxy && ((own_network && !open_hosts(launch, opened, error)) ||
                       !open_proxy(listeners, launch, own_network, opened, error)))
+        return false;
+    if (launch->asks_for_hosts && own_network && !open_stand_ins(opened, error))
         return false;
     if (list_count(launch->routes) && launch->network)
         bypass_proxy(listeners, launch);

@@ -3,6 +3,9 @@
 
 #include "supervisor/launcher/plan/account.h"
 
+/* On the loopback of a sandbox that asks for hosts. */
+#define EGRESS_NAME_SERVER "127.0.0.53"
+
 /* Where they are. A zeroed one has none. */
 typedef struct EgressListeners {
     VEC(uint16_t) ports; /* of the proxy and the routes */

@@ -205,18 +205,22 @@ static bool cover(const Plan *plan, Error *error) {
     return true;
 }
 
+static bool replace_in_etc(const char *name, Str text, Error *error) {
+    AUTO_FREE char *path = path_join("/etc", name);
+    AUTO_FREE char *own = path_join(SANDBOX_SETTINGS, name);
+    AUTO_FREE char *real = realpath(path, NULL);
+    return file_create(SANDBOX_SETTINGS, name, text, 0444, error) &&
+           (real || make_place(path, false, error)) &&
+           bind_over(own, real ?: path, READONLY, error);
+}
+
 static bool name_egress_listeners(const Plan *plan, Error *error) {
-    if (!list_count(plan->launch->hosts))
-        return true;
     SCOPED(Buf) names = {0};
-    egress_listeners_put_names(plan->launch, &names);
-    AUTO_FREE char *real = realpath("/etc/hosts", NULL);
-    const char *place = real ? real : "/etc/hosts";
-    AUTO_CLOSE int fd = open(SANDBOX_SETTINGS "/hosts", O_WRONLY | O_CREAT | O_CLOEXEC, 0444);
-    if (fd < 0)
-        return error_errno(error, "cannot make the sandbox's /etc/hosts");
-    return fd_write_all(fd, buf_str(&names), error) && (real || make_place(place, false, error)) &&
-           bind_over(SANDBOX_SETTINGS "/hosts", place, READONLY, error);
+    if (list_count(plan->launch->hosts))
+        egress_listeners_put_names(plan->launch, &names);
+    return (!names.len || replace_in_etc("hosts", buf_str(&names), error)) &&
+           (!plan->launch->asks_for_hosts ||
+            replace_in_etc("resolv.conf", str("nameserver " EGRESS_NAME_SERVER "\n"), error));
 }
 
 static bool name_home(const char *accounts, Error *error) {

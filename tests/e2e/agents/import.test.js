@@ -79,7 +79,7 @@ scenario('Claude Code: servers, projects, lists and the hook move, once', async 
   assert.match(output, /my\.files started.*team started.*local started.*Tighten/s);
   assert.doesNotMatch(plan + output, /hunter2/);
   const config = load(site.configFile);
-  assert.deepEqual(config.mcpServers['my.files'].sandbox, { network: true, write: [notes] });
+  assert.deepEqual(config.mcpServers['my.files'].sandbox, { write: [notes] });
   assert.deepEqual(config.mcpServers['my.files'].pathArgs, [
     'path',
     'paths',
@@ -239,6 +239,23 @@ scenario('a server gets what its entry names, but nothing protected or broad', a
   );
 });
 
+scenario('a server gets the open network only where its hosts cannot be asked about', async (site) => {
+  const npx = (...args) => off({ command: 'npx', args });
+  const servers = {
+    plain: npx('some-server'),
+    named: { ...npx('x', '--api=https://api.a.test/v1'), env: { DOCS: 'http://localhost:8080' } },
+    fetched: off({ command: 'pnpm', args: ['dlx', 'some-server'] }),
+    database: npx('x', 'postgresql://db.a.test/app'),
+    mail: { ...npx('x'), env: { MAIL_HOST: 'mail.a.test' } },
+    browser: npx('@playwright/mcp'),
+  };
+  await site.ok(['import', inHome(site, 'mcp.json', { mcpServers: servers })]);
+  assert.deepEqual(
+    Object.values(load(site.configFile).mcpServers).map((entry) => entry.sandbox.network),
+    [undefined, ['api.a.test:443', 'localhost:8080'], ['@registries'], true, true, true],
+  );
+});
+
 scenario('paths inside a URL, a list or a script are granted too', async (site) => {
   const [a, b, c, d, e] = ['a', 'b', 'c', 'd', 'e'].map((name) => site.folder(name));
   const spaced = site.folder('a b');
@@ -260,8 +277,8 @@ scenario('paths inside a URL, a list or a script are granted too', async (site) 
     Object.values(load(site.configFile).mcpServers).map((entry) => entry.sandbox),
     [
       { network: true, write: [a, b, c, d] },
-      { network: true, read: [code], write: [a] },
-      { network: true, write: [spaced] },
+      { read: [code], write: [a] },
+      { write: [spaced] },
       sandbox,
     ],
   );
