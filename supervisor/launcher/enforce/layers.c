@@ -100,7 +100,7 @@ static int make_overlay(const Layers *layers, const char *cache, const char *low
                                MOUNT_ATTR_NODEV);
     /* The kernel makes these with mode 0, which would keep `rm -rf` from the state folder. */
     LIST_EACH (made, LIST("work", "work/incompat", "work/incompat/volatile"))
-        fchmodat(work, made, 0700, 0);
+        (void)!fchmodat(work, made, 0700, 0);
     return overlay;
 }
 
