@@ -19,6 +19,7 @@ const Confinement monitor_confinement = {
         "chdir", "fchdir", "bind", "socket", "getsockopt", "setsockopt",
         /* The journal, and the other steps. */
         "pwrite64", "ftruncate", "fallocate", "copy_file_range", "flock", "fchmod", "fsync",
-        "fdatasync", "fsetxattr", "memfd_create", "dup3", "nanosleep", "clock_nanosleep"),
+        "fdatasync", "fsetxattr", "memfd_create", "dup3", "nanosleep", "clock_nanosleep",
+        "sendfile"),
 };
 /* clang-format on */

@@ -1,36 +1,43 @@
 #include "supervisor/monitor/steps.h"
 
-bool steps_open(Error *error UNUSED) {
-    return true;
+#include "supervisor/monitor/guarding.h"
+
+bool steps_open(Error *error) {
+    return guarding_open(error);
 }
 
-bool steps_message(Message *message UNUSED) {
-    return false;
+bool steps_message(Message *message) {
+    return guarding_message(message);
 }
 
 void steps_close(void) {
 }
 
-void steps_begin(const Author *author UNUSED) {
+void steps_begin(const Author *author) {
+    guarding_begin(author);
 }
 
-void steps_settle(const Author *author UNUSED, Message_process_ended *ended UNUSED) {
+void steps_settle(const Author *author, Message_process_ended *ended UNUSED) {
+    guarding_settle(author);
 }
 
-void steps_end(const Author *author UNUSED) {
+void steps_end(const Author *author) {
+    guarding_end(author);
 }
 
-Objection steps_check(const Change *change UNUSED) {
-    return (Objection){0};
+Objection steps_check(const Change *change) {
+    return guarding_check(change);
 }
 
-Objection steps_before(const Change *change UNUSED) {
-    return (Objection){0};
+Objection steps_before(const Change *change) {
+    return guarding_before(change);
 }
 
-void steps_after(const Change *change UNUSED, int problem UNUSED) {
+void steps_after(const Change *change, int problem) {
+    guarding_after(change, problem);
 }
 
 Objection steps_check_exec(const Exec *exec UNUSED) {
+    guarding_exec();
     return (Objection){0};
 }

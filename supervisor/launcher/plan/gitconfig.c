@@ -2,6 +2,7 @@
 
 #include "protocol/config/pattern.h"
 #include "supervisor/launcher/plan/gitconfig_reader.h"
+#include "supervisor/launcher/plan/guarded.h"
 #include "supervisor/launcher/plan/logins.h"
 #include "supervisor/launcher/plan/user_places.h"
 
@@ -157,6 +158,21 @@ static void note_filter(GitSettings *settings, const GitConfigReader *reader) {
         strings_add_once(&settings->filters, buf_text(&reader->subsection));
 }
 
+/* Git outside obeys the user's settings in every repository. */
+static void guard_named(const GitSettings *settings, const GitConfigReader *reader) {
+    const char *key = buf_text(&reader->key), *value = buf_text(&reader->value);
+    const bool names_hooks = streq(key, "core.hookspath");
+    AUTO_FREE char *path = path_with_home(value, settings->plan->user_home);
+    if (!settings->copying || (!names_hooks && !streq(key, "init.templatedir")))
+        return;
+    if (path[0] == '/')
+        plan_guard(settings->plan, path);
+    if (names_hooks)
+        strings_add_owned(&settings->plan->guarded, xprintf(GUARDED_HOOKS "%s", path));
+    else
+        strings_add_owned(&settings->plan->guarded, xprintf(GUARDED_TEMPLATES "%s", path));
+}
+
 static void copy_setting(GitSettings *settings, Buf *out, const GitConfigReader *reader,
                          bool believed) {
     const Plan *plan = settings->plan;
@@ -202,6 +218,8 @@ static void copy_config(GitSettings *settings, Buf *out, const char *condition, 
     SCOPED(GitConfigReader) reader = {0};
     SCOPED(Trace) trace = {0};
     SCOPED(Buf) copy = {0};
+    if (settings->copying)
+        plan_guard(plan, path);
     if (!trace_path(&trace, path) || !S_ISREG(trace.status.st_mode))
         return;
     believed &= is_outside_sandboxes(plan, path);
@@ -212,6 +230,7 @@ static void copy_config(GitSettings *settings, Buf *out, const char *condition, 
                         gitconfig_open(&reader, trace.path);
     while (opened && gitconfig_next(&reader)) {
         if (!list_has(LIST("include.path", "includeif.path"), buf_text(&reader.key))) {
+            guard_named(settings, &reader);
             copy_setting(settings, &copy, &reader, believed);
             continue;
         }

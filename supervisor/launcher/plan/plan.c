@@ -231,7 +231,8 @@ void plan_clear(Plan *plan) {
         &plan->pinned,        &plan->absent,         &plan->below,      &plan->env,
         &plan->patterns,      &plan->withheld,       &plan->caches,     &plan->runtimes,
         &plan->alias_sources, &plan->alias_places,   &plan->sealed,     &plan->unsealed,
-        &plan->secrets,       &plan->file_names,     &plan->file_texts, &plan->mask_shapes};
+        &plan->secrets,       &plan->file_names,     &plan->file_texts, &plan->mask_shapes,
+        &plan->guarded};
     for (size_t i = 0; i < COUNT(lists); i++)
         strings_clear(lists[i]);
     free(plan->program);

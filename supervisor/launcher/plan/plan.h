@@ -57,6 +57,7 @@ typedef struct Plan {
     char *around;     /* the same, if that lies above the workspace and is shown for its sake */
     char *git_folder; /* where that repository has its config and hooks, if that is known */
     Strings file_names, file_texts; /* to be made in the sandbox's settings folder */
+    Strings guarded;                /* see guarded.h */
 } Plan;
 
 bool plan_make(Plan *plan, const LaunchSpec *launch, Error *error);

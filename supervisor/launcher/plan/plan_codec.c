@@ -10,7 +10,8 @@
     FIELD(hidden_globs) FIELD(readonly_globs) FIELD(mask_shapes)                                   \
     FIELD(hidden) FIELD(readonly) FIELD(sealed) FIELD(unsealed) FIELD(pinned) FIELD(absent)        \
     FIELD(below) FIELD(withheld) FIELD(own_shown) FIELD(patterns) FIELD(secrets) FIELD(env)        \
-    FIELD(repository) FIELD(around) FIELD(git_folder) FIELD(file_names) FIELD(file_texts)
+    FIELD(repository) FIELD(around) FIELD(git_folder) FIELD(file_names) FIELD(file_texts) \
+    FIELD(guarded)
 /* clang-format on */
 
 #define SAME_FIELD(name) __typeof__((Plan){0}.name) name;

@@ -1,0 +1,90 @@
+#include "supervisor/launcher/plan/guarded.h"
+
+#include <dirent.h>
+
+#define MAX_LOOKED_AT 256
+
+void plan_guard(Plan *plan, const char *path) {
+    SCOPED(Trace) trace = {0};
+    trace_path(&trace, path);
+    if (!path_within(plan->launch->workspace, trace.path))
+        strings_add(&trace.links, trace.path);
+    LIST_EACH (found, strings_list(&trace.links))
+        if (plan_writable(plan, found))
+            strings_add_once(&plan->guarded, found);
+}
+
+static void add_inode(const struct stat *status, Strings *guarded) {
+    if (S_ISREG(status->st_mode) && status->st_nlink > 1)
+        strings_add_owned(guarded, xprintf(GUARDED_INODE "%ju:%ju", (uintmax_t)status->st_dev,
+                                           (uintmax_t)status->st_ino));
+}
+
+/* Of a file, or of the files in a folder. */
+static void add_inodes(const char *path, Strings *guarded) {
+    struct stat status;
+    if (stat(path, &status) < 0)
+        return;
+    add_inode(&status, guarded);
+    DIR *folder = S_ISDIR(status.st_mode) ? opendir(path) : NULL;
+    const struct dirent *entry;
+    for (int count = 0; folder && count < MAX_LOOKED_AT && (entry = readdir(folder)); count++)
+        if (entry->d_type != DT_DIR && fstatat(dirfd(folder), entry->d_name, &status, 0) == 0)
+            add_inode(&status, guarded);
+    if (folder)
+        closedir(folder);
+}
+
+/* The monitor knows the rest by their names, and git's by their content. */
+static bool is_unknown(const Plan *plan, const Protections *protections, const char *path) {
+    return plan_writable(plan, path) && !strstr(path, "/.git/") && !path_ends_with(path, "/.git") &&
+           !(plan->git_folder && path_within(path, plan->git_folder)) &&
+           !protections_find_below(protections, path, true).kind;
+}
+
+static void add_unknown(const Plan *plan, Strings *guarded) {
+    AUTO(Protections) *protections = launch_protections(plan->launch);
+    LIST_EACH (path, plan->launch->own)
+        add_inodes(path, guarded);
+    LIST_EACH (path, strings_list(&plan->hidden)) {
+        add_inodes(path, guarded);
+        if (is_unknown(plan, protections, path))
+            strings_add_owned(guarded, xprintf(GUARDED_SECRET "%s", path));
+    }
+    LIST_EACH (path, strings_list(&plan->readonly)) {
+        add_inodes(path, guarded);
+        if (is_unknown(plan, protections, path))
+            strings_add(guarded, path);
+    }
+    for (size_t i = 0; i < plan->absent.count; i++) {
+        const char *path = plan->absent.data[i], *below = plan->below.data[i];
+        if (is_unknown(plan, protections, path))
+            strings_add_owned(guarded, xprintf("%s%s%s", path, *below ? GUARDED_BELOW : "", below));
+    }
+    LIST_EACH (path, strings_list(&plan->pinned)) {
+        struct stat status;
+        if (lstat(path, &status) == 0 && S_ISLNK(status.st_mode) &&
+            is_unknown(plan, protections, path))
+            strings_add(guarded, path);
+    }
+}
+
+static bool is_above_a_mask(const Plan *plan, const char *folder) {
+    LIST_EACH (path, strings_list(&plan->hidden))
+        if (path_within(path, folder))
+            return true;
+    return false;
+}
+
+void plan_leave_to_monitor(Plan *plan) {
+    add_unknown(plan, &plan->guarded);
+    SCOPED(Strings) pinned = plan->pinned;
+    plan->pinned = (Strings){0};
+    LIST_EACH (path, strings_list(&pinned))
+        if (is_above_a_mask(plan, path))
+            strings_add(&plan->pinned, path);
+    Strings *spared[] = {&plan->readonly, &plan->sealed, &plan->unsealed, &plan->absent,
+                         &plan->below};
+    for (size_t i = 0; i < COUNT(spared); i++)
+        strings_clear(spared[i]);
+}

@@ -1,0 +1,302 @@
+/* Holds a path against the protected files, the rules about paths, and the reviewed files. */
+#include "protocol/config/pattern.h"
+#include "protocol/json/splice.h"
+#include "protocol/policy/rule_match.h"
+#include "protocol/secrets/env_file.h"
+#include "supervisor/monitor/guard/parts.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <stdio.h>
+
+/* A program that copies a file has it open under a low number. */
+#define MAX_COPIERS_FD 64
+
+/* Package managers unpack whatever a package ships in these, and no agent or editor looks there. */
+static const List package_folders =
+    LIST("/node_modules/", "/site-packages/", "/dist-packages/", "/pkg/mod/", "/registry/src/");
+
+/* How much of `path` lies above the first folder of packages. All of it, if there is none. */
+static size_t length_above_packages(const Guard *guard, const char *path) {
+    const size_t start = path_within(path, guard->workspace) ? strlen(guard->workspace) : 0;
+    size_t length = strlen(path);
+    LIST_EACH (name, package_folders) {
+        const char *found = strstr(path + start, name);
+        if (found)
+            length = MIN(length, (size_t)(found - path) + strlen(name) - 1);
+    }
+    return length;
+}
+
+static bool is_among_packages(const Guard *guard, const char *path) {
+    return path[length_above_packages(guard, path)] != '\0';
+}
+
+/* A clone brings its own settings along, which hold for that new folder alone. Git has the lock of
+ * its first index while it writes them. */
+static const char *new_tree_above(const Check *check, const char *path) {
+    VEC_EACH (tree, &check->guard->new_trees)
+        if (tree->author == check->change->author->id && path_within(path, tree->top) &&
+            checkout_is_running(check->guard, check->change->thread))
+            return tree->top;
+    return NULL;
+}
+
+bool places_can_start_tree(const Guard *guard, const char *top) {
+    DIR *folder = fdopendir(open_real(top, O_RDONLY | O_DIRECTORY));
+    bool empty = folder != NULL;
+    for (const struct dirent *entry; empty && (entry = readdir(folder));)
+        empty = list_has(LIST(".", ".."), entry->d_name);
+    if (folder)
+        closedir(folder);
+    return empty && !protections_find_below(guard->protections, top, true).kind;
+}
+
+typedef Protection Finder(const Protections *protections, const char *path, bool by_name);
+
+static Protection find(const Check *check, Finder *finder, const char *path) {
+    const Guard *guard = check->guard;
+    const size_t length = length_above_packages(guard, path);
+    const bool by_name = !check->fixed_only && !new_tree_above(check, path);
+    const Protection found = finder(guard->protections, path, by_name);
+    if (!found.kind || !by_name || !path[length])
+        return found;
+    AUTO_FREE char *above = str_dup((Str){path, length});
+    const Protection of_above = protections_find(guard->protections, above, true);
+    const Protection fixed = finder(guard->protections, path, false);
+    return of_above.kind > fixed.kind ? of_above : fixed;
+}
+
+static void object_to_protected(Check *check, const char *path, Protection protection) {
+    check_object(check, protection.kind == PROTECTED_SETTINGS ? STANCE_ASK : STANCE_REFUSE, path,
+                 "it is protected: %s", protection.label);
+}
+
+/* ---- Copies ---- */
+
+static bool is_open_in(pid_t pid, const struct stat *file) {
+    for (int fd = 0; fd < MAX_COPIERS_FD; fd++) {
+        char link[64];
+        struct stat status;
+        snprintf(link, sizeof(link), "/proc/%d/fd/%d", pid, fd);
+        if (stat(link, &status) == 0 && status.st_ino == file->st_ino &&
+            status.st_dev == file->st_dev)
+            return true;
+    }
+    return false;
+}
+
+bool places_take_copy(Check *check, const char *original) {
+    Intent *intent = &check->guard->intent;
+    struct stat status;
+    if (check->change->at.exists || lstat(original, &status) < 0 ||
+        !is_open_in(check->change->thread, &status) ||
+        !read_regular(original, DRAFT_MAX_BYTES, &intent->text))
+        return false;
+    intent->draft = DRAFT_COPY;
+    intent->remembers = true;
+    return true;
+}
+
+bool places_copy_from_top(Check *check, const char *tail) {
+    AUTO_FREE char *original = xprintf("%s%s", check->guard->workspace, tail);
+    return *check->guard->workspace && places_take_copy(check, original);
+}
+
+/* A copy of the project has the settings that its user chose for the project. */
+static bool copies_settings(Check *check, const char *path, const Arrival *arrival) {
+    const Guard *guard = check->guard;
+    if (arrival->from || !*guard->workspace ||
+        protections_find(guard->protections, path, false).kind)
+        return false;
+    for (const char *tail = path; (tail = strchr(tail + 1, '/'));) {
+        AUTO_FREE char *top = str_dup((Str){path, (size_t)(tail - path)});
+        AUTO_FREE char *original = xprintf("%s%s", guard->workspace, tail);
+        struct stat status;
+        if (!guard_watches(guard, top) || lstat(original, &status) < 0 ||
+            protections_find(guard->protections, original, true).kind != PROTECTED_SETTINGS ||
+            protections_find_below(guard->protections, top, true).kind)
+            continue;
+        if (arrival->opened ? places_take_copy(check, original)
+                            : arrival->type == S_IFDIR && S_ISDIR(status.st_mode))
+            return true;
+    }
+    return false;
+}
+
+/* ---- What is protected by another name ---- */
+
+static bool is_in_inner_tree(Guard *guard, const char *top) {
+    return top && !path_within(guard->workspace, top) &&
+           !list_has(strings_list(&guard->watched), top);
+}
+
+/* A clone, a submodule or a worktree can be deleted whole, in any order. */
+static bool goes_with_its_tree(Guard *guard, const char *path) {
+    if (is_in_inner_tree(guard, repositories_top(guard, path)))
+        return true;
+    for (const char *slash = path; (slash = strchr(slash + 1, '/'));) {
+        AUTO_FREE char *dot_git = xprintf("%.*s/.git", (int)(slash - path), path);
+        if (guard_has_made(guard, dot_git))
+            return true;
+    }
+    return false;
+}
+
+static void check_named(Check *check, const char *path, bool or_above, bool deleted) {
+    NamedPath named;
+    VEC_EACH (guarded, &check->guard->guarded) {
+        const char *rest = path_after(path, guarded->path);
+        if ((rest && (!guarded->below || glob_matches_path(guarded->below, rest, true))) ||
+            (or_above && path_within(guarded->path, path)))
+            check_object(check, guarded->stance, path,
+                         "a protected file or your git settings lead to %s", guarded->path);
+    }
+    if (!repositories_name(check->guard, path, or_above, &named))
+        return;
+    const char *new_tree = new_tree_above(check, path);
+    if (named.unknown)
+        check_object(check, STANCE_ASK, path, "Postern cannot read which files git would run in %s",
+                     named.top);
+    else if (!(new_tree && streq(new_tree, named.top)) &&
+             !(deleted && is_in_inner_tree(check->guard, named.top)))
+        check_object(check, STANCE_ASK, path, "git would run or obey it, by %s in %s", named.by,
+                     named.top);
+}
+
+static void check_other_names(Check *check, const char *path, const struct stat *status) {
+    if (status->st_nlink < 2 || !check->guard->inodes.count)
+        return;
+    AUTO_FREE char *inode =
+        xprintf("%ju:%ju", (uintmax_t)status->st_dev, (uintmax_t)status->st_ino);
+    if (list_has(strings_list(&check->guard->inodes), inode))
+        check_object(check, STANCE_REFUSE, path, "it is another name of a protected file");
+}
+
+/* ---- Rules ---- */
+
+static Stance stance_of(const Rule *rule, const GuardRules *rules) {
+    if (rule->access != FILES_WRITTEN || rule->effect == EFFECT_ALLOW)
+        return STANCE_ALLOW;
+    if (rule->effect == EFFECT_DENY || (rules->mode == MODE_FULL && rule->guardrail))
+        return STANCE_REFUSE;
+    return rules->approved || (rules->mode == MODE_FULL && !rule->of_agent) ? STANCE_ALLOW
+                                                                            : STANCE_ASK;
+}
+
+static bool rule_names(const Guard *guard, const Rule *rule, const char *path) {
+    SCOPED(Buf) text = {0};
+    SCOPED(JsonDoc) doc = {0};
+    buf_putc(&text, '{');
+    json_add_text(&text, "path", path);
+    buf_putc(&text, '}');
+    const Json *arguments = json_parse(&doc, buf_str(&text), IGNORE_ERROR);
+    if (!arguments)
+        return true;
+    PathArg argument = {.value = json_get(arguments, "path")};
+    return rule_match(rule, &(Subject){arguments, &(PathArgs){.data = &argument, .count = 1},
+                                       guard->workspace, guard->home, .writing = true}) != MATCH_NO;
+}
+
+/* A rule about *.lock does not mean the locks that git takes. */
+static void check_rules(Check *check, const char *path) {
+    if (check->rules->count && path_ends_with(path, ".lock") && strstr(path, "/.git/"))
+        return;
+    for (size_t i = 0; i < check->rules->count; i++) {
+        const Rule *rule = check->rules->data[i];
+        const Stance stance = stance_of(rule, check->rules);
+        if (stance && rule_names(check->guard, rule, path))
+            check_object(check, stance, path, "it is under the rule %s", rule->name);
+    }
+}
+
+static void check_reviewed(Check *check, const char *path) {
+    const char *file = reviewed_find(check->guard->reviewed, check->change->author, path);
+    if (file)
+        check_object(check, STANCE_REFUSE, path,
+                     "a review read %s for another command, which is still running", file);
+}
+
+/* ---- Arriving and leaving ---- */
+
+void places_arrive(Check *check, const char *path, const Arrival *arrival) {
+    const bool is_link = arrival->type == S_IFLNK;
+    Protection protection = find(check, is_link ? protections_find_below : protections_find, path);
+    /* An agent takes its own variables from the env file in its folder, so that one is not here. */
+    if (protection.kind == PROTECTED_ENV_FILE && check->change->kind != CHANGE_LINK) {
+        protection.kind = PROTECTED_NOT;
+        check->guard->intent.remembers |=
+            check->change->kind == CHANGE_SYMLINK || check->change->kind == CHANGE_MKDIR;
+    }
+    if (protection.kind &&
+        !(protection.kind == PROTECTED_SETTINGS && copies_settings(check, path, arrival)))
+        object_to_protected(check, path, protection);
+    if (arrival->type != S_IFDIR || arrival->from) {
+        check_named(check, path, is_link || arrival->type == S_IFDIR, false);
+        check_reviewed(check, path);
+    }
+    check_rules(check, path);
+}
+
+/* A folder of that name is as often a Python environment, which can be deleted in any order. */
+static bool is_known_env_file(Check *check, const char *path) {
+    const char *name = strcasestr(path, "/.env");
+    while (name && !strchr("./", name[strlen("/.env")]))
+        name = strcasestr(name + 1, "/.env");
+    if (!name || check->change->kind == CHANGE_LINK)
+        return false;
+    AUTO_FREE char *file = str_dup((Str){path, (size_t)(strchrnul(name + 1, '/') - path)});
+    if (guard_has_made(check->guard, file) && !streq(file, path))
+        return true;
+    if (env_file_holds_secret(AT_FDCWD, file))
+        return false;
+    if (!streq(file, path))
+        guard_remember(check->guard, file);
+    return true;
+}
+
+void places_leave(Check *check, const char *path, const struct stat *status, Departure how) {
+    Guard *guard = check->guard;
+    const bool is_folder = S_ISDIR(status->st_mode), deleted = how == DEPARTURE_DELETED;
+    /* Nothing is lost with an empty folder. A link, or a closed folder, takes a way away. */
+    const bool is_way = S_ISLNK(status->st_mode) ||
+                        (is_folder && how == DEPARTURE_RELABELED &&
+                         check->change->kind == CHANGE_CHMOD && ~check->change->mode & S_IXUSR);
+    const Protection protection =
+        find(check, is_way ? protections_find_below : protections_find, path);
+    const bool is_own = protection.kind && (deleted || how == DEPARTURE_RELABELED) &&
+                        guard_has_made(guard, path) &&
+                        (protection.kind != PROTECTED_ENV_FILE || !S_ISREG(status->st_mode));
+    bool lifted = !protection.kind || is_own;
+    if (!lifted && protection.kind == PROTECTED_ENV_FILE)
+        lifted = is_known_env_file(check, path);
+    else if (!lifted && protection.kind == PROTECTED_SETTINGS)
+        lifted = is_folder ? !is_way && how != DEPARTURE_MOVED
+                           : deleted && !protections_find(guard->protections, path, false).kind &&
+                                 goes_with_its_tree(guard, path);
+    if (!lifted)
+        object_to_protected(check, path, protection);
+    if (!is_folder || is_way || how == DEPARTURE_MOVED)
+        check_named(check, path, is_way || is_folder, deleted);
+    if (!is_folder && !deleted)
+        check_other_names(check, path, status);
+    check_rules(check, path);
+    if (!is_folder || how == DEPARTURE_MOVED)
+        check_reviewed(check, path);
+}
+
+/* A name that is protected at any depth stays so in a folder that moves, unless the folder's own
+ * name is part of the pattern. */
+Search places_search(Check *check, const char *from, const char *to) {
+    const Guard *guard = check->guard;
+    AUTO_FREE char *in_from = path_join(from, "x");
+    AUTO_FREE char *in_to = path_join(to, "x");
+    if (is_among_packages(guard, in_from) != is_among_packages(guard, in_to) ||
+        find(check, protections_find_below, from).kind ||
+        find(check, protections_find_below, to).kind)
+        return SEARCH_ALL;
+    for (size_t i = 0; i < check->rules->count; i++)
+        if (stance_of(check->rules->data[i], check->rules))
+            return SEARCH_FIXED;
+    return guard->spans_folders ? SEARCH_FIXED : SEARCH_NOTHING;
+}

@@ -1,0 +1,169 @@
+/*
+ * While a reviewed command runs, no other launch may change the files that its review read. Other
+ * launches may be in other sandboxes, so a user's monitors share one file, which each has mapped:
+ * a table of paths, in which every change moves a counter. Looking at it costs no system call.
+ *
+ * A row counts only while its monitor holds a lock on it, so one that is killed leaves nothing
+ * behind.
+ */
+#include "protocol/ipc/evidence.h"
+#include "supervisor/launcher/plan/trace.h"
+#include "supervisor/monitor/guard/parts.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdatomic.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define TABLE_FILE "reviewed-1"
+#define MAX_ROWS 1024
+
+typedef struct ReviewedTable {
+    _Atomic uint64_t version;
+    _Atomic uint8_t used[MAX_ROWS];
+} ReviewedTable;
+
+/* The rows follow the table in its file, which has holes where they were never used. */
+#define ROW_AT(row) ((off_t)((row) + 1) * PATH_MAX)
+
+typedef struct HeldPath {
+    char *path;
+    size_t row;
+    uint64_t author;
+} HeldPath;
+
+struct Reviewed {
+    int file;
+    ReviewedTable *table;
+    uint64_t version; /* of `others` */
+    VEC(HeldPath) own, others;
+};
+
+/* A lock belongs to the open file, so the monitor's own never stand in its way. */
+static bool lock_at(const Reviewed *reviewed, int command, short type, off_t place) {
+    struct flock lock = {.l_type = type, .l_start = place, .l_len = 1};
+    return TEMP_FAILURE_RETRY(fcntl(reviewed->file, command, &lock)) == 0 &&
+           (command != F_OFD_GETLK || lock.l_type == F_UNLCK);
+}
+
+Reviewed *reviewed_new(int shared, Error *error) {
+    AUTO_CLOSE int file =
+        shared < 0 ? memfd_create(TABLE_FILE, MFD_CLOEXEC)
+                   : openat(shared, TABLE_FILE, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    /* With its block in place, a full disk cannot turn a store into a signal. */
+    if (file >= 0)
+        errno = posix_fallocate(file, 0, sizeof(ReviewedTable));
+    void *table = file < 0 || errno ? MAP_FAILED
+                                    : mmap(NULL, sizeof(ReviewedTable), PROT_READ | PROT_WRITE,
+                                           MAP_SHARED, file, 0);
+    if (table == MAP_FAILED) {
+        error_errno(error, "cannot open the table of reviewed files");
+        return NULL;
+    }
+    Reviewed *reviewed = NEW(Reviewed);
+    *reviewed = (Reviewed){steal_fd(&file), table};
+    return reviewed;
+}
+
+static void forget_others(Reviewed *reviewed) {
+    VEC_EACH (held, &reviewed->others)
+        free(held->path);
+    vec_clear(&reviewed->others);
+}
+
+void reviewed_free(Reviewed *reviewed) {
+    if (!reviewed)
+        return;
+    reviewed_release(reviewed, NULL);
+    forget_others(reviewed);
+    vec_clear(&reviewed->own);
+    munmap(reviewed->table, sizeof(ReviewedTable));
+    close_fd(&reviewed->file);
+    free(reviewed);
+}
+
+static bool is_own_row(const Reviewed *reviewed, size_t row) {
+    VEC_EACH (held, &reviewed->own)
+        if (held->row == row)
+            return true;
+    return false;
+}
+
+static bool hold(Reviewed *reviewed, const Author *author, const char *path, Error *error) {
+    const size_t size = strlen(path) + 1;
+    size_t row = 0;
+    if (size > PATH_MAX)
+        return true; /* no change has such a path */
+    while (row < MAX_ROWS &&
+           (is_own_row(reviewed, row) || !lock_at(reviewed, F_OFD_SETLK, F_WRLCK, ROW_AT(row))))
+        row++;
+    if (row == MAX_ROWS)
+        return error_set(error, "running commands rest on %d reviewed files already", MAX_ROWS);
+    vec_push(&reviewed->own, (HeldPath){xstrdup(path), row, author->id});
+    if (pwrite(reviewed->file, path, size, ROW_AT(row)) != (ssize_t)size)
+        return error_errno(error, "cannot protect the reviewed file %s", path);
+    reviewed->table->used[row] = true;
+    reviewed->table->version++;
+    return true;
+}
+
+/* The way to a file counts too: each link on it, and the name that was missing. */
+bool reviewed_hold(Reviewed *reviewed, const Author *author, Error *error) {
+    LIST_EACH (text, strings_list(&author->evidence)) {
+        SCOPED(Evidence) evidence = {0};
+        SCOPED(Trace) trace = {0};
+        if (!evidence_decode(&evidence, text, error))
+            return false;
+        trace_path(&trace, evidence.path);
+        strings_add(&trace.links, trace.path);
+        LIST_EACH (path, strings_list(&trace.links))
+            if (!hold(reviewed, author, path, error))
+                return false;
+    }
+    return true;
+}
+
+void reviewed_release(Reviewed *reviewed, const Author *author) {
+    for (size_t i = reviewed->own.count; i-- > 0;) {
+        HeldPath *held = &reviewed->own.data[i];
+        if (author && held->author != author->id)
+            continue;
+        reviewed->table->used[held->row] = false;
+        reviewed->table->version++;
+        lock_at(reviewed, F_OFD_SETLK, F_UNLCK, ROW_AT(held->row));
+        free(held->path);
+        vec_remove(&reviewed->own, i);
+    }
+}
+
+static void read_others(Reviewed *reviewed) {
+    forget_others(reviewed);
+    reviewed->version = reviewed->table->version;
+    for (size_t row = 0; row < MAX_ROWS; row++) {
+        if (!reviewed->table->used[row] || is_own_row(reviewed, row))
+            continue;
+        char path[PATH_MAX + 1] = "";
+        if (pread(reviewed->file, path, PATH_MAX, ROW_AT(row)) > 0)
+            vec_push(&reviewed->others, (HeldPath){xstrdup(path), row});
+    }
+}
+
+const char *reviewed_find(Reviewed *reviewed, const Author *author, const char *path) {
+    const char *found = NULL;
+    if (reviewed->version != reviewed->table->version)
+        read_others(reviewed);
+    VEC_EACH (held, &reviewed->own)
+        if (held->author != author->id && path_within(held->path, path))
+            found = held->path;
+    VEC_EACH (held, &reviewed->others)
+        if (path_within(held->path, path) &&
+            !lock_at(reviewed, F_OFD_GETLK, F_WRLCK, ROW_AT(held->row)))
+            found = held->path;
+    return found;
+}
+
+void reviewed_take_turn(Reviewed *reviewed, bool taken) {
+    lock_at(reviewed, F_OFD_SETLKW, taken ? F_WRLCK : F_UNLCK, 0);
+}

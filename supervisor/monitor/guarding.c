@@ -1,0 +1,84 @@
+#include "supervisor/monitor/guarding.h"
+
+#include "protocol/base/log.h"
+#include "supervisor/monitor/resolve.h"
+#include "supervisor/monitor/steps.h"
+
+#include <errno.h>
+#include <fcntl.h>
+
+static Guard *guard;
+
+static void tell(const Author *author, const char *path UNUSED, const char *sentence) {
+    author_note(author, sentence);
+}
+
+/* It has no thread, which keeps it from being judged. */
+static bool own_change(const Author *author, ChangeKind kind, const char *path,
+                       bool (*work)(const Entry *at, const void *context), const void *context) {
+    SCOPED(Found) found = FOUND_NONE;
+    if (resolve_path(&(Lookup){0, author, AT_FDCWD, path, LAST_NAME}, &found) ||
+        !found_is_watched(&found) || !streq(found.entry.path, path))
+        return false;
+    const Change change = {
+        .kind = kind, .author = author, .at = found.entry, .from.parent = -1, .opened = -1};
+    const Objection objection = steps_before(&change);
+    free(objection.reason);
+    if (objection.stance != STANCE_ALLOW)
+        return false;
+    const bool done = work(&change.at, context);
+    steps_after(&change, done ? 0 : EIO);
+    return done;
+}
+
+bool guarding_open(Error *error) {
+    guard = guard_new(&monitor.launch, monitor.journal, &(GuardCalls){tell, own_change}, error);
+    return guard != NULL;
+}
+
+bool guarding_message(const Message *message UNUSED) {
+    return false;
+}
+
+void guarding_begin(const Author *author) {
+    SCOPED(Strings) watched = {0};
+    Error error;
+    places_watched(&watched);
+    guard_set_watched(guard, strings_list(&watched));
+    if (!guard_begin(guard, author, &error))
+        log_fatal("%s", error.text);
+}
+
+void guarding_settle(const Author *author) {
+    guard_settle(guard, author);
+}
+
+void guarding_end(const Author *author) {
+    guard_end(guard, author);
+}
+
+Objection guarding_check(const Change *change) {
+    const Objection objection = guard_check(guard, change, &(GuardRules){0});
+    if (objection.reason) {
+        tell(change->author, guard_question_path(guard), objection.reason);
+        guard_refused(guard, change->author, change->thread, guard_question_path(guard));
+    }
+    return objection;
+}
+
+Objection guarding_before(const Change *change) {
+    if (!change->thread || guard_before(guard, (Change *)change))
+        return (Objection){0};
+    const int problem = errno;
+    guard_after(guard, change, false);
+    return (Objection){STANCE_REFUSE, problem};
+}
+
+void guarding_after(const Change *change, int problem) {
+    if (change->thread)
+        guard_after(guard, change, !problem);
+}
+
+void guarding_exec(void) {
+    guard_flush(guard);
+}
