@@ -35,7 +35,16 @@ bool file_read(const char *path, size_t max, Buf *out, Error *error) {
 
 int open_real(const char *path, int flags) {
     struct open_how how = {.flags = (unsigned)flags | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS};
-    return (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof(how));
+    const int fd = (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof(how));
+    if (fd >= 0 || errno != ENOSYS || flags & (O_CREAT | O_TRUNC))
+        return fd;
+    /* Before Linux 6.2, a monitor withholds that call from its sandbox. */
+    AUTO_CLOSE int opened = open(path, flags | O_NOFOLLOW | O_CLOEXEC);
+    AUTO_FREE char *real = opened < 0 ? NULL : fd_path(opened);
+    if (real && streq(real, path))
+        return steal_fd(&opened);
+    errno = opened < 0 ? errno : ELOOP;
+    return -1;
 }
 
 char *fd_path(int fd) {

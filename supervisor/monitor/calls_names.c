@@ -136,6 +136,10 @@ Answer answer_link(const Request *request) {
 }
 
 static Answer admit_rename(const Found *from, const Found *at, unsigned flags) {
+    /* As for a mount point. Upon EXDEV, mv would copy the workspace and then empty it. */
+    if (!found_is_dots(from) && (places_lie_below(from->entry.path) ||
+                                 (flags & RENAME_EXCHANGE && places_lie_below(at->entry.path))))
+        return -EBUSY;
     if (crosses_edge(from, at))
         return -EXDEV;
     if (found_is_dots(from) || found_is_dots(at))
@@ -144,9 +148,6 @@ static Answer admit_rename(const Found *from, const Found *at, unsigned flags) {
         return -ENOENT;
     if (flags & RENAME_NOREPLACE && at->entry.exists)
         return -EEXIST;
-    if (places_lie_below(from->entry.path) ||
-        (flags & RENAME_EXCHANGE && places_lie_below(at->entry.path)))
-        return -EBUSY;
     return is_kept_from_home(at) ? -EROFS : 0;
 }
 

@@ -155,8 +155,8 @@ Answer answer_open(const Request *request) {
     if (has_how && !landlock_covers_truncating()) /* its flags could be swapped */
         return -ENOSYS;
     Answer answer = has_how ? read_how(request, &how) : 0;
-    if (answer)
-        return answer;
+    if (answer) /* a program's process cannot be read before its first exec */
+        return answer == -EACCES ? ANSWER_GO_ON : answer;
     Opening opening = {request, (int)how.flags & KNOWN_FLAGS, how.mode & ALLPERMS, FOUND_NONE};
     const int flags = opening.flags;
     if (how.flags & O_PATH || !(flags & (O_ACCMODE | O_CREAT | O_TRUNC)))

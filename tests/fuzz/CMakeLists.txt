@@ -26,3 +26,8 @@ foreach(name posix_spawn posix_spawn_file_actions_adddup2 kill waitpid bind list
   target_link_options(fuzz-handlers PRIVATE -Wl,--wrap=${name})
 endforeach()
 target_link_libraries(fuzz-handlers PRIVATE resolver)
+
+# See monitor/requests.c.
+foreach(name steps_check steps_before steps_after steps_check_exec)
+  target_link_options(fuzz-requests PRIVATE -Wl,--wrap=${name})
+endforeach()

@@ -3,7 +3,6 @@
 #include "protocol/base/text.h"
 
 #include <errno.h>
-#include <linux/seccomp.h>
 #include <netinet/in.h>
 #include <sched.h>
 #include <seccomp.h>
@@ -77,9 +76,6 @@ static int deny_shared(scmp_filter_ctx filter, Sockets sockets, bool local) {
         failed |= deny_if(filter, SCMP_SYS(socket), 0, UINT32_MAX, AF_UNIX);
     if (sockets == SOCKETS_TCP || sockets == SOCKETS_LOOPBACK)
         failed |= deny_all_but_tcp(filter, sockets == SOCKETS_LOOPBACK);
-    if (sockets == SOCKETS_LOOPBACK) /* it could take the helper's place, if that were killed */
-        failed |= deny_if(filter, SCMP_SYS(seccomp), 1, SECCOMP_FILTER_FLAG_NEW_LISTENER,
-                          SECCOMP_FILTER_FLAG_NEW_LISTENER);
     if (sockets == SOCKETS_NONE)
         failed |= seccomp_rule_add(filter, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(socket), 1,
                                    SCMP_A0(SCMP_CMP_NE, AF_UNIX));

@@ -79,7 +79,10 @@ static _Noreturn void serve(int init) {
 
 static int hand_over_tcp_sockets(void) {
     scmp_filter_ctx filter = must(seccomp_init(SCMP_ACT_ALLOW));
-    int failed = 0;
+    /* Or a program could take the helper's place, if that were killed. */
+    int failed = seccomp_rule_add(filter, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(seccomp), 1,
+                                  SCMP_A1(SCMP_CMP_MASKED_EQ, SECCOMP_FILTER_FLAG_NEW_LISTENER,
+                                          SECCOMP_FILTER_FLAG_NEW_LISTENER));
     for (const int *domain = (int[]){AF_INET, AF_INET6, 0}; *domain; domain++)
         failed |= seccomp_rule_add(filter, SCMP_ACT_NOTIFY, SCMP_SYS(socket), 1,
                                    SCMP_A0(SCMP_CMP_MASKED_EQ, UINT32_MAX, (uint32_t)*domain));

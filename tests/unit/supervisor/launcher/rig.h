@@ -82,9 +82,24 @@ static void outside(const char *script) {
         fail_msg("failed outside the sandbox: %s", script);
 }
 
-/* By descriptor, since `nobody` may not reach the build folder. */
+/* `nobody` may not reach the build folder, so it gets copies. */
+static char rig_copies[] = "/var/tmp/postern-test-XXXXXX";
+
+static bool rig_make_copies(void) {
+    bool ok = mkdtemp(rig_copies) && chmod(rig_copies, 0755) == 0;
+    LIST_EACH (name, LIST("../bin/postern-launcher", "../bin/postern-monitor")) {
+        AUTO_FREE char *path = executable_path(name);
+        SCOPED(Buf) bytes = {0};
+        ok = ok && file_read(path, 512 * MIB, &bytes, IGNORE_ERROR) &&
+             file_create(rig_copies, path_name(name), buf_str(&bytes), 0755, IGNORE_ERROR);
+    }
+    return ok;
+}
+
 static _Noreturn void rig_exec_launcher(int link) {
-    int launcher = open(executable_path("../bin/postern-launcher"), O_PATH);
+    int launcher = open(rig.who == WHO_ROOTLESS ? path_join(rig_copies, "postern-launcher")
+                                                : executable_path("../bin/postern-launcher"),
+                        O_PATH);
     int wrapper = open(executable_path("launcher-without"), O_PATH | O_CLOEXEC);
     Strings argv = {0};
     strings_add(&argv, "launcher-without");
@@ -280,11 +295,13 @@ static int rig_tear_down(void **state UNUSED) {
 /* Root runs each test three times, once for each way that a launcher comes by its account. */
 static int rig_run(const struct CMUnitTest *tests, size_t count) {
     static const char *const names[] = {"as this user", "rootless", "root, for another user"};
-    int failed = 0;
+    int failed = getuid() == 0 && !rig_make_copies();
     for (Who who = WHO_SELF; who <= (getuid() == 0 ? WHO_SERVED : WHO_SELF); who++) {
         rig.who = who;
         print_message("%s\n", names[who]);
         failed += _cmocka_run_group_tests(names[who], tests, count, NULL, NULL);
     }
+    if (getuid() == 0)
+        folder_remove(rig_copies);
     return failed;
 }

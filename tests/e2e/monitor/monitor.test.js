@@ -1,0 +1,125 @@
+// The monitor makes a sandbox's changes, and a program cannot tell.
+import { execFileSync, spawnSync } from 'node:child_process';
+import fs from 'node:fs';
+import path from 'node:path';
+import { BUILD, FIXTURES, assert, descendants, procStatus, scenario, until } from '../harness/index.js';
+import { inside } from '../harness/inside.js';
+
+const FILE_CALLS = path.join(BUILD, 'tests/monitor-file_calls');
+const without = (...features) => [path.join(BUILD, 'tests/launcher-without'), ...features, '--'];
+const noNamespaces = spawnSync('unshare', ['-Urm', 'true']).status !== 0 && 'this machine refuses user namespaces';
+const { losses } = JSON.parse(spawnSync(path.join(BUILD, 'bin/postern'), ['doctor', '--json']).stdout);
+const noMonitor = JSON.stringify(losses).match(/no monitor[^"]*/)?.[0];
+
+// MONITOR_SEED and MONITOR_CALLS make it a longer hunt.
+const SEED = process.env.MONITOR_SEED ?? '1';
+const CALLS = process.env.MONITOR_CALLS ?? '1200';
+
+function setUp(site, through = []) {
+  site.workspace = site.folder('home/app');
+  site.through = through;
+  site.fullMode();
+  site.configure({ commands: { sandbox: { read: [site.folder('scripts')] } } });
+  fs.copyFileSync(FILE_CALLS, path.join(site.root, 'scripts/file-calls'));
+  fs.copyFileSync(path.join(FIXTURES, 'monitor/special_calls.py'), path.join(site.root, 'scripts/special.py'));
+}
+
+// The script must print the same in a new folder outside, and in each of these in the sandbox.
+async function assertSame(site, script, folders) {
+  const fresh = (folder) => `cd "$(mktemp -d -p ${folder})"`;
+  const options = { env: site.env, encoding: 'utf8', maxBuffer: 1 << 30 };
+  const expected = execFileSync('sh', ['-ec', `${fresh(site.folder('plain'))}; ${script}`], options).split('\n');
+  for (const folder of folders) {
+    await inside(site, `exec >output; ${fresh(folder)}; ${script}`);
+    const got = site.read('output').split('\n');
+    const first = expected.findIndex((line, index) => line !== got[index]);
+    assert.equal(got[first], expected[first], `in ${folder}, line ${first + 1}`);
+    assert.equal(got.length, expected.length);
+  }
+  return expected;
+}
+
+async function monitorOf(site) {
+  const [launcher] = await site.pids('launcher');
+  return descendants(launcher).find((pid) => procStatus(pid).Name === 'postern-monitor');
+}
+
+for (const namespaces of [true, false]) {
+  const name = namespaces ? 'with namespaces' : 'without namespaces';
+  const skip = noMonitor ?? (namespaces && noNamespaces);
+
+  scenario(`the monitor ${name}`, async (site, context) => {
+    setUp(site, namespaces ? [] : without('namespaces'));
+    const scripts = path.join(site.root, 'scripts');
+    const env = namespaces ? '' : 'NO_SOCKETS=1';
+
+    await context.test("random calls, in threads and under signals, have the kernel's results", async () => {
+      const script = `${env} ${scripts}/file-calls . ${SEED} ${CALLS} 3`;
+      const lines = await assertSame(site, script, namespaces ? ['.', '/postern-home'] : ['.']);
+      assert.ok(lines.filter((line) => line.endsWith('= ok')).length > CALLS / 3);
+    });
+
+    await context.test('so do the calls that are hard to make for another process', async () => {
+      const lines = await assertSame(site, `${env} python3 ${scripts}/special.py`, ['.']);
+      assert.ok(lines.includes("signal_interrupts_that_wait (-1, 'EINTR')"), lines.join('\n'));
+    });
+
+    await context.test('modes and times change only where files may be written', async () => {
+      const file = site.write(`${scripts}/read-only`, '', 0o644);
+      const before = fs.statSync(file).ctimeMs;
+      await inside(
+        site,
+        `ln -s ${file} link; no 'chmod 600 link'; no 'touch -c link'; no 'chmod 600 /dev/fd/5 5<link'
+         no 'python3 -c "import os; os.truncate(\\"link\\", 1)"'
+         touch own $TMPDIR/own; chmod 600 own $TMPDIR/own`,
+      );
+      assert.equal(fs.statSync(file).ctimeMs, before);
+    });
+
+    await context.test('no second name leads out of the workspace, and it cannot be moved', async () => {
+      await inside(
+        site,
+        `echo a >file; no 'ln file $TMPDIR/file'; no 'ln file $HOME/.file'
+         echo b >$TMPDIR/moved; mv $TMPDIR/moved .; no 'mv ${site.home} ${site.root}/elsewhere'`,
+      );
+      assert.equal(site.read('moved'), 'b\n');
+    });
+
+    await context.test('it is confined, and out of the reach of its sandbox', async () => {
+      const { CapEff, NoNewPrivs, Seccomp, NSpid } = procStatus(await monitorOf(site));
+      assert.deepEqual([NoNewPrivs, Seccomp], ['1', '2']);
+      const tracing = 1 << 19;
+      assert.equal(parseInt(CapEff, 16), namespaces ? tracing : 0);
+      const pid = NSpid.split(/\s+/).at(-1);
+      const { landlock_abi: abi } = await site.json(['doctor']);
+      await inside(
+        site,
+        `grep -q postern-monitor /proc/${pid}/comm; ${abi >= 6 ? `no 'kill -0 ${pid}'` : ''}
+         no 'head -c 1 /proc/${pid}/environ'; no 'readlink /proc/${pid}/fd/3'
+         no 'touch /proc/${pid}/root${site.workspace}/through'`,
+      );
+      assert.ok(!site.exists('through'));
+    });
+
+    await context.test('when it dies, its sandbox ends, and the next command gets a new one', async () => {
+      const first = await monitorOf(site);
+      const running = site.run(['exec', '--', 'touch started; sleep 600']);
+      await until('the command runs', () => site.exists('started'));
+      process.kill(first, 'SIGKILL');
+      const { code, output } = await running;
+      assert.notEqual(code, 0);
+      assert.match(output, /monitor was killed|first process was killed/);
+      await inside(site, 'touch again');
+      assert.notEqual(await monitorOf(site), first);
+    });
+  }, { skip });
+}
+
+scenario('where there can be no monitor, doctor and the log say so, and commands still write', async (site) => {
+  setUp(site, without('listener'));
+  assert.match((await site.run(['doctor'])).output, /no monitor: /);
+  await inside(site, 'echo written >file');
+  assert.equal(site.read('file'), 'written\n');
+  assert.equal(await monitorOf(site), undefined);
+  assert.match(JSON.stringify(await site.audit()), /no monitor: /);
+});
