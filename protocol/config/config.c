@@ -24,6 +24,7 @@ const Json *entry_url(const Json *server) {
 }
 
 static const Config defaults = {
+    .undo = {.bytes = 2048 * MIB, .keep_ms = (uint64_t)14 * 24 * 3600 * 1000},
     .elicit = ELICIT_TOOLS,
     .commands_enabled = true,
     .commands_sandbox = {.enabled = true},
@@ -311,6 +312,13 @@ const Json *config_top_key(const Config *config, const char *key) {
     return json_get(json_first(json_get(config->doc.nodes.data, "blocks"), JSON_ARRAY), key);
 }
 
+static void read_undo(UndoLimits *undo, const Json *section) {
+    const double day_ms = 24 * 3600 * 1000;
+    undo->bytes = (uint64_t)json_double(json_get(section, "bytes"), (double)undo->bytes);
+    if (json_get(section, "days"))
+        undo->keep_ms = (uint64_t)(json_double(json_get(section, "days"), 0) * day_ms);
+}
+
 static void read_block(Config *config, const Json *block, bool *accept_risk) {
     const Json *permissions = json_get(block, "permissions");
     config->mode = word_index(json_get(permissions, "mode"), mode_words, config->mode);
@@ -332,6 +340,7 @@ static void read_block(Config *config, const Json *block, bool *accept_risk) {
     read_timeouts(&config->timeouts, json_get(block, "timeouts"));
     read_limits(&config->limits, json_get(block, "limits"));
     read_choice(&config->sync_all, json_get(json_get(block, "audit"), "sync"), "all");
+    read_undo(&config->undo, json_get(block, "undo"));
     if (!config->service_account)
         config->service_account = json_cstring(json_get(block, "serviceUser"));
 }

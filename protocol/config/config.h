@@ -8,6 +8,7 @@
 #include "protocol/base/map.h"
 #include "protocol/config/caller.h"
 #include "protocol/config/rule.h"
+#include "protocol/ipc/undo.h"
 
 #define GUARDRAILS_PATH "/etc/postern/guardrails.json"
 /* Names a second guardrails file, which holds as well as the first. */
@@ -125,6 +126,7 @@ typedef struct Config {
     Timeouts timeouts;
     Limits limits;
     bool sync_all;
+    UndoLimits undo;
     char *service_account; /* NULL for `nobody` */
     JsonDoc doc;           /* what it was built from: see layout.h */
     /* In the supervisor alone: what children get of it, and of each entry of "listen". */

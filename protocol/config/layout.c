@@ -104,6 +104,12 @@ static bool check_retention_bytes(const Checker *checker, const Json *value) {
                "retentionBytes must be a whole number from 1048576 to 1e15; 0 is no limit");
 }
 
+static bool check_undo_days(const Checker *checker, const Json *value) {
+    double days = json_double(value, -1);
+    return (days > 0 && days <= 36500) ||
+           checker_fail(checker, value, "days must be a number above 0, and up to 36500");
+}
+
 static bool check_protected(const Checker *checker, const Json *value) {
     AUTO_FREE char *pattern = json_cstring(value);
     Error error;
@@ -309,6 +315,8 @@ static const Key top_keys[] = {
         {"accounts", SHAPE_OBJECT, 0, TABLE(ACCOUNT("broker"), ACCOUNT("connector"), ACCOUNT("auditd"))},
         {"limits", SHAPE_OBJECT, 0, TABLE(
             WHOLE("connections", 1, 4096), WHOLE("workspaces", 1, 4096), WHOLE("processes", 1, 65536))})},
+    {"undo", SHAPE_OBJECT, 0, TABLE(
+        WHOLE("bytes", 1, 1e15), {"days", SHAPE_ANY, .check = check_undo_days})},
     {"serviceUser", SHAPE_TEXT, KEY_FILLED, .max = MAX_NAME_BYTES},
     {"workspaces", SHAPE_MAP, KEY_APART, &block_layout, .max = MAX_SERVERS,
      .check = check_workspace_names},

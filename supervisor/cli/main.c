@@ -80,6 +80,10 @@ static const Verb verbs[] = {
      "Show those changes as a patch",
      "`git apply` takes it. It leaves out .git and ignored folders, unless you name them.\n"
      "Exits with 1 if a file's content is no longer to be had."},
+    {"undo", undo_main, SESSION | FLAG_TURN | FLAG_YES | FLAG_DRY_RUN | FLAG_FORCE | FLAG_JSON, 0,
+     ANY, "[ID] [-- PATH...]", "Take those changes back",
+     "Shows the plan and asks. If a file has changed since, it touches nothing and exits with 1.\n"
+     "An undo has an id too, so it can be undone."},
     {"pending", pending_main, FLAG_JSON, 0, 1, "[ID]", "List the calls that wait for a person",
      "With ID, shows that request in full."},
     {"approve", approve_main, FLAG_WATCH | FLAG_FOR | FLAG_YES, 0, 1, "ID | --watch",
@@ -111,8 +115,8 @@ static const Verb verbs[] = {
      "Also runs the rules' examples, and warns of servers that are off or at risk. Starts "
      "nothing.\n"
      "Exits with 1 on an error; warnings alone give 0."},
-    {"import", import_main, FLAG_WORKSPACE | FLAG_YES | FLAG_IMPORT, 0, ANY, "[AGENT|FILE...]",
-     "Take over an agent's MCP servers",
+    {"import", import_main, FLAG_WORKSPACE | FLAG_YES | FLAG_DRY_RUN | FLAG_IMPORT, 0, ANY,
+     "[AGENT|FILE...]", "Take over an agent's MCP servers",
      "Copies the servers into Postern's config and starts each once. Then offers to point the\n"
      "agent at Postern and to install its hook. Each file that changes is backed up.\n"
      "AGENT is claude, claude-desktop, cursor, vscode, gemini, opencode or codex. Default: all."},

@@ -29,6 +29,8 @@ typedef enum Flag {
     FLAG_INPUT = 1 << 19,
     FLAG_PORT = 1 << 20,
     FLAG_TURN = 1 << 21,
+    FLAG_DRY_RUN = 1 << 22,
+    FLAG_FORCE = 1 << 23,
 } Flag;
 
 /* A flag that was not given is NULL or false. */
@@ -38,7 +40,7 @@ typedef struct Options {
     bool streams;       /* no flag: the session takes a command's output as it comes */
 
     const char *config, *state_dir, *workspace, *run;
-    bool json, yes, help, version;
+    bool json, yes, dry_run, force, help, version;
     const char *cwd, *timeout, *ticket;                                      /* exec */
     const char *reach;                                                       /* approve --for */
     const char *turn;                                                        /* changes */
@@ -47,7 +49,7 @@ typedef struct Options {
     const char *port;                                                        /* console */
     const char *intent, *profile, *fail_on, *bundle, *summary, *signing_key; /* run */
     bool ci, outer_sandbox, trust_hooks;                                     /* run */
-    bool dry_run, partial, no_hook;                                          /* import */
+    bool partial, no_hook;                                                   /* import */
     bool interactive, terminal;                                              /* exec */
     bool watch, all, eval, no_browser, read_only, system;
 

@@ -31,6 +31,8 @@ int eval_main(const Options *options);
 int changes_main(const Options *options);
 int diff_main(const Options *options);
 
+int undo_main(const Options *options);
+
 int pending_main(const Options *options);
 int approve_main(const Options *options);
 int deny_main(const Options *options);

@@ -30,7 +30,7 @@ typedef enum EntryType {
 typedef struct EntryHead {
     uint32_t size; /* of the whole entry */
     uint8_t type, has_version;
-    uint16_t detail; /* an JournalAuthorKind; or, before a change, whether the content may change */
+    uint16_t detail; /* a JournalAuthorKind, or a flag: see LogEntry */
     uint64_t order;  /* grows across all of a user's segments */
     uint64_t time_ms;
 } EntryHead;

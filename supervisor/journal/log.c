@@ -62,7 +62,8 @@ bool log_next(LogCursor *cursor, LogEntry *entry) {
         Str body = {cursor->rest.data, head.size - sizeof(head)};
         cursor->rest = (Str){body.data + body.len, cursor->rest.len - body.len};
         *entry = (LogEntry){.type = head.type,
-                            .alters = head.detail,
+                            .alters = head.type == ENTRY_BEFORE && head.detail,
+                            .doubtful = head.type == ENTRY_AFTER && head.detail,
                             .last = !cursor->rest.len,
                             .order = head.order,
                             .time_ms = head.time_ms,

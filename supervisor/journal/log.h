@@ -10,8 +10,9 @@
 /* Its texts point into the log's bytes. */
 typedef struct LogEntry {
     EntryType type;
-    bool alters;
-    bool last; /* in its log */
+    bool alters;   /* before: the content may change */
+    bool doubtful; /* after: it may be somebody else's work */
+    bool last;     /* in its log */
     uint64_t order, time_ms;
     Version version;
     const char *path, *second;

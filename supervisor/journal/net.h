@@ -24,7 +24,7 @@ typedef struct NetChange {
     VEC(Version) between; /* the others that the selected changes left there */
     bool interrupted;     /* somebody else edited it between two of the selected changes */
     bool unsettled;       /* its writer never logged `after`, which is what is there now */
-    bool doubtful;        /* unsettled, and changed after its writer had gone */
+    bool doubtful;        /* `after` may be somebody else's work */
 } NetChange;
 
 typedef VEC(NetChange) NetChanges;

@@ -71,6 +71,10 @@ Journal *journal_open_at(int folder, const char *workspace, Error *error) {
     return steal(&journal);
 }
 
+bool journal_exists(const Journal *journal) {
+    return journal->folder >= 0;
+}
+
 void journal_free(Journal *journal) {
     if (!journal)
         return;
@@ -86,6 +90,22 @@ void journal_free(Journal *journal) {
     free(journal);
 }
 
+/* A hook's watcher needs a moment to see a change, and only it can tell whose that is. */
+static bool is_live(int log) {
+    uint8_t start[sizeof(LogHead) + sizeof(EntryHead)] = {0};
+    EntryHead first;
+    if (flock(log, LOCK_SH | LOCK_NB) == 0)
+        return false;
+    const bool whole = pread(log, start, sizeof(start), 0) == sizeof(start);
+    memcpy(&first, start + sizeof(LogHead), sizeof(first));
+    for (int left = whole && first.detail == BY_HOOK ? 16 : 0; left > 0; left--) {
+        usleep(5000);
+        if (flock(log, LOCK_SH | LOCK_NB) == 0)
+            return false;
+    }
+    return true;
+}
+
 LogCursor journal_log(Journal *journal, uint32_t number) {
     StoredSegment *segment = &journal->segments.data[number];
     LogCursor cursor;
@@ -93,7 +113,8 @@ LogCursor journal_log(Journal *journal, uint32_t number) {
     AUTO_CLOSE int log =
         segment->loaded ? -1 : open_part(journal, segment->name, LOG_FILE, &status);
     if (log >= 0) {
-        segment->live = flock(log, LOCK_SH | LOCK_NB) < 0;
+        segment->live = is_live(log);
+        fstat(log, &status);
         segment->alive_ms = (uint64_t)version_of(&status).modified_ns / 1000000;
         buf_reserve(&segment->bytes, (size_t)MIN(status.st_size, status.st_blocks * 512));
         fd_read_all(log, SIZE_MAX / 2, &segment->bytes, IGNORE_ERROR);

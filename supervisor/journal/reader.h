@@ -12,6 +12,8 @@ uid_t journal_user(const char *workspace, gid_t *group);
 Journal *journal_open(const char *state_dir, const char *workspace, Error *error);
 /* The same, from a descriptor of journal_folder(). */
 Journal *journal_open_at(int folder, const char *workspace, Error *error);
+/* Whether anything was ever written for the workspace. */
+bool journal_exists(const Journal *journal);
 void journal_free(Journal *journal);
 DEFINE_AUTO(Journal, journal_free)
 

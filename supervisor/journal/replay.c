@@ -78,6 +78,17 @@ static void learn(Version *version, const Version *other) {
     }
 }
 
+/* A file that was only renamed or given a mode is logged without its content. Any later look at it
+ * supplies that, whatever time it has been given since. */
+static void learn_before(Node *node, const Version *found) {
+    if (node->altered || node->interrupted)
+        return;
+    if (!node->before.hashed && node->before.inode == found->inode &&
+        node->before.size == found->size)
+        node->before.modified_ns = found->modified_ns;
+    learn(&node->before, found);
+}
+
 /* An undo, for one, leaves a file as it was earlier. */
 static bool was_once(const Node *node, const Version *version) {
     VEC_EACH (earlier, &node->between)
@@ -112,8 +123,7 @@ static void take_before(Node *node, const LogEntry *entry) {
             vec_remove(&node->between, 0);
         vec_push(&node->between, node->after);
     }
-    if (!node->altered)
-        learn(&node->before, found);
+    learn_before(node, found);
     if (node->foreign)
         learn(node->foreign, found);
     Version now = *found;
@@ -125,8 +135,7 @@ static void take_before(Node *node, const LogEntry *entry) {
 
 static void set_after(Node *node, Version after) {
     learn(&after, &node->after);
-    if (!node->altered)
-        learn(&node->before, &after);
+    learn_before(node, &after);
     node->after = after;
     node->open = NULL;
 }
@@ -206,8 +215,8 @@ static void settle_orphan(Str path, void *value, void *context) {
     if (!orphan->next_order && !content_look(name, HASHED_BYTES, &after))
         after = node->after;
     node->unsettled = !orphan->next_order;
-    node->doubtful = !writer->live && !S_ISDIR(after.mode) &&
-                     (uint64_t)after.changed_ns / 1000000 > writer->alive_ms + ALIVE_SLACK_MS;
+    node->doubtful |= !writer->live && !S_ISDIR(after.mode) &&
+                      (uint64_t)after.changed_ns / 1000000 > writer->alive_ms + ALIVE_SLACK_MS;
     set_after(node, after);
 }
 
@@ -251,8 +260,10 @@ void replay_run(Replay *replay, Journal *journal, const Selection *selection) {
             take_before(node_at(replay, entry->path), entry);
         } else if (entry->type == ENTRY_AFTER) {
             Node *node = node_at(replay, entry->path);
-            if (node->open && same_author(node->open, entry))
-                set_after(node, entry->version);
+            if (!node->open || !same_author(node->open, entry))
+                continue;
+            node->doubtful |= entry->doubtful && !version_same(&node->after, &entry->version);
+            set_after(node, entry->version);
         } else if (was_made(entry)) {
             take_move(replay, entry);
         }

@@ -14,6 +14,8 @@
 #define HOUR_MS ((uint64_t)3600 * 1000)
 #define RETRY_MS 1000
 #define BLOCK_BYTES 4096
+/* Once content has filled the journal, changes that destroy nothing can still be logged. */
+#define LOG_SLACK_BYTES MIB
 
 /* A segment, as a sweep finds it. */
 typedef struct Kept {
@@ -62,7 +64,7 @@ static void measure(int folder, Kept *kept) {
 }
 
 static bool expired(const Retention *retention, uint64_t used_ms) {
-    return used_ms + retention->max_days * 24 * HOUR_MS < clock_wall_ms();
+    return used_ms + retention->keep_ms < clock_wall_ms();
 }
 
 static void find_segments(const Retention *retention, const char *workspace, KeptList *all) {
@@ -100,7 +102,8 @@ static int by_use(const void *left, const void *right) {
 static void find_all(const Retention *retention, KeptList *all) {
     AUTO(DIR) *listing = listing_open(retention->folder, ".");
     for (const struct dirent *item; (item = listing_next(listing));)
-        find_segments(retention, item->d_name, all);
+        if (item->d_name[strspn(item->d_name, "0123456789abcdef")] == '\0')
+            find_segments(retention, item->d_name, all);
     if (!all->count)
         return;
     qsort(all->data, all->count, sizeof(Kept), by_path);
@@ -198,10 +201,6 @@ static void sweep_alone(Retention *retention, uint64_t wanted, Shelf shelf, cons
     sweep(retention, wanted, shelf, run);
 }
 
-void retention_expire(Retention *retention) {
-    sweep_alone(retention, 0, SHELF_NONE, NULL);
-}
-
 bool retention_open(Retention *retention, Error *error) {
     if (!retention->tally) {
         AUTO_CLOSE int fd =
@@ -214,8 +213,8 @@ bool retention_open(Retention *retention, Error *error) {
             return error_errno(error, "cannot map the journal's tally");
         retention->tally = mapped;
     }
-    if (clock_wall_ms() - retention->tally->swept_ms > HOUR_MS)
-        retention_expire(retention);
+    if (clock_wall_ms() - retention->tally->swept_ms > MIN(HOUR_MS, retention->keep_ms))
+        sweep_alone(retention, 0, SHELF_NONE, NULL);
     return true;
 }
 
@@ -225,25 +224,23 @@ void retention_close(Retention *retention) {
     close_fd(&retention->folder);
 }
 
-static bool fits(const Retention *retention, uint64_t bytes) {
-    return retention->tally->bytes <= retention->max_bytes - bytes;
+static bool fits(const Retention *retention, uint64_t bytes, uint64_t max) {
+    return bytes <= max && retention->tally->bytes <= max - bytes;
 }
 
 bool retention_take(Retention *retention, uint64_t bytes, Shelf shelf, const char *run) {
-    if (bytes > retention->max_bytes)
-        return false;
-    /* What can be done without must not cost a sweep for each file. */
-    const bool hopeless = shelf == SHELF_LATER && retention->failed_ms &&
-                          bytes >= retention->failed_bytes / 16 &&
-                          clock_ms() - retention->failed_ms < RETRY_MS;
-    if (!fits(retention, bytes) && !hopeless) {
+    const uint64_t max = retention->max_bytes;
+    const uint64_t most = max + (shelf == SHELF_NONE ? LOG_SLACK_BYTES : 0);
+    /* A journal that is full must not cost a sweep for each file. */
+    const bool hopeless = shelf != SHELF_FIRST && retention->failed_ms &&
+                          clock_ms() - retention->failed_ms < RETRY_MS &&
+                          (shelf == SHELF_LATER || fits(retention, bytes, most));
+    if (bytes <= max && !fits(retention, bytes, max) && !hopeless) {
         sweep_alone(retention, bytes, shelf, run);
-        if (!fits(retention, bytes)) {
+        if (!fits(retention, bytes, max) && bytes < max / 8)
             retention->failed_ms = clock_ms();
-            retention->failed_bytes = bytes;
-        }
     }
-    if (!fits(retention, bytes))
+    if (!fits(retention, bytes, most))
         return false;
     retention->tally->bytes += bytes;
     return true;

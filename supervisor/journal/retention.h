@@ -13,9 +13,9 @@ typedef struct Tally {
 
 typedef struct Retention {
     int folder; /* the user's */
-    uint64_t max_bytes, max_days;
+    uint64_t max_bytes, keep_ms;
     Tally *tally;
-    uint64_t failed_ms, failed_bytes; /* the last time that there was no room, and for how much */
+    uint64_t failed_ms; /* the last time that it was full */
 } Retention;
 
 /* Maps the tally, unless it is, and sweeps if that is due. */
@@ -24,8 +24,6 @@ void retention_close(Retention *retention);
 /* Counts `bytes` if there is room for them, evicting what it must. Room for SHELF_LATER is only
  * taken from such shelves. Other room never costs `run`, a segment's name, its first versions. */
 bool retention_take(Retention *retention, uint64_t bytes, Shelf shelf, const char *run);
-/* Removes the runs that are older than `max_days`. */
-void retention_expire(Retention *retention);
 
 DEFINE_AUTO(DIR, closedir)
 /* The listing of a folder, or NULL. It follows no link. */

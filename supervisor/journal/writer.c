@@ -13,7 +13,6 @@
 /* Past this many unsettled paths, the oldest settles on the caller's time. */
 #define MAX_UNSETTLED 16384
 #define MAX_UNSETTLED_BYTES (6 * MIB)
-#define QUIET_MS 20
 #define OPEN_CHECK_MS 100
 #define QUEUED_BYTES (64 * KIB)
 /* A tick holds up the next change, so it settles only this many. */
@@ -56,6 +55,7 @@ struct JournalWriter {
     UnsettledList recent, open; /* each by `due_ms` */
     size_t unsettled_bytes;
     uint64_t alive_ms;
+    bool doubts;
 
     /* Between journal_prepare() and journal_conclude(). */
     JournalAct act;
@@ -128,10 +128,10 @@ static void queue_author(const HeldAuthor *by) {
     segment->author = by->number;
 }
 
-static void queue(const HeldAuthor *by, EntryType type, bool alters, const Version *version,
+static void queue(const HeldAuthor *by, EntryType type, bool detail, const Version *version,
                   const char *path) {
     queue_author(by);
-    segment_queue(segment_of(by), type, alters, version, path, "");
+    segment_queue(segment_of(by), type, detail, version, path, "");
     if (segment_of(by)->queued.len > QUEUED_BYTES)
         segment_flush(segment_of(by), true, IGNORE_ERROR);
 }
@@ -160,7 +160,7 @@ static void flush_all(JournalWriter *writer) {
 static void schedule(JournalWriter *writer, Unsettled *file, bool open) {
     TAILQ_REMOVE(file->open ? &writer->open : &writer->recent, file, entry);
     file->open = open;
-    file->due_ms = clock_ms() + (open ? OPEN_CHECK_MS : QUIET_MS);
+    file->due_ms = clock_ms() + (open ? OPEN_CHECK_MS : JOURNAL_QUIET_MS);
     TAILQ_INSERT_TAIL(open ? &writer->open : &writer->recent, file, entry);
 }
 
@@ -203,7 +203,7 @@ static void report(JournalWriter *writer, const Unsettled *file, const Version *
 }
 
 static void log_after(JournalWriter *writer, Unsettled *file, const Version *after) {
-    queue(file->by, ENTRY_AFTER, false, after, file->path);
+    queue(file->by, ENTRY_AFTER, writer->doubts, after, file->path);
     report(writer, file, after);
 }
 
@@ -293,7 +293,8 @@ static Unsettled *preserve(JournalWriter *writer, const JournalPlace *place, boo
         file->before = before;
         file->saved = saved;
     }
-    file->inode = inode;
+    /* A tool behind a hook may save by a rename, which nobody sees. */
+    file->inode = by->author.kind == BY_HOOK ? 0 : inode;
     schedule(writer, file, false);
     return file;
 }
@@ -456,11 +457,19 @@ int journal_tick(JournalWriter *writer) {
     return due == UINT64_MAX ? -1 : (int)(due - MIN(due, now));
 }
 
+void journal_expire(JournalWriter *writer) {
+    retention_open(&writer->retention, IGNORE_ERROR);
+}
+
+void journal_doubt(JournalWriter *writer) {
+    writer->doubts = true;
+}
+
 JournalWriter *journal_writer_new(int folder, const JournalSettings *settings) {
     JournalWriter *writer = NEW(JournalWriter);
     writer->settings = *settings;
     writer->settings.workspace = xstrdup(settings->workspace);
-    writer->retention = (Retention){folder, settings->max_bytes, settings->max_days};
+    writer->retention = (Retention){folder, settings->limits.bytes, settings->limits.keep_ms};
     TAILQ_INIT(&writer->recent);
     TAILQ_INIT(&writer->open);
     return writer;

@@ -1,6 +1,7 @@
 /* Writes one segment of a journal: see journal.h. A writer is for one thread at a time. */
 #pragma once
 
+#include "protocol/ipc/undo.h"
 #include "supervisor/journal/journal.h"
 
 typedef struct JournalWriter JournalWriter;
@@ -12,8 +13,8 @@ typedef void JournalSettled(void *context, const JournalAuthor *author, const ch
 
 typedef struct JournalSettings {
     const char *workspace;
-    uint64_t max_bytes, max_days; /* undo.bytes and undo.days */
-    JournalSettled *settled;      /* may be NULL */
+    UndoLimits limits;
+    JournalSettled *settled; /* may be NULL */
     void *context;
 } JournalSettings;
 
@@ -49,11 +50,17 @@ bool journal_prepare(JournalWriter *writer, const JournalAuthor *author, Journal
 /* Follows each journal_prepare() that succeeded, before any other call on this writer. */
 void journal_conclude(JournalWriter *writer, bool done);
 
+/* Removes what has expired, if that is due. The first change does so too. */
+void journal_expire(JournalWriter *writer);
+/* What settles from now on may be somebody else's work. An undo of it has a conflict. */
+void journal_doubt(JournalWriter *writer);
+
 /* Settles the paths of a call, or with NULL everybody's. With `ended`, no process of it is left.
  * Otherwise files that are still open for writing are logged as they are, and stay unsettled. */
 void journal_settle(JournalWriter *writer, const char *call, bool ended);
 /* A server's next call begins: what is written to its open files from now on is `author`'s. */
 void journal_hand_over(JournalWriter *writer, const JournalAuthor *author);
-/* Settles what has been left alone, so that a person's next edit is told apart. Returns the
- * milliseconds until it should be called again, or -1 for "after the next change". */
+#define JOURNAL_QUIET_MS 20
+/* Settles what has been left alone that long, so that a person's next edit is told apart. Returns
+ * the milliseconds until it should be called again, or -1 for "after the next change". */
 int journal_tick(JournalWriter *writer);

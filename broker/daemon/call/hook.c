@@ -78,12 +78,28 @@ static void add_protected(Buf *result) {
     buf_puts(result, "}}");
 }
 
+/* No monitor sees that tool, so the hook journals what it writes in these folders. */
+static void add_journal_terms(const Call *call, Buf *result) {
+    SCOPED(Strings) folders = {0};
+    strings_add(&folders, broker.ctx.workspace);
+    strings_add_all(&folders, strings_list(&call->session->may_write));
+    json_open(result, "structuredContent", '{');
+    json_open(result, "journal", '{');
+    json_add_text(result, "callId", call->call_id.text);
+    json_add_list(result, "folders", strings_list(&folders));
+    json_add_number(result, "bytes", broker.config->undo.bytes);
+    json_add_number(result, "keepMs", broker.config->undo.keep_ms);
+    buf_puts(result, "}}");
+}
+
 Step hook_release_file(Call *call) {
     SCOPED(Buf) result = {0};
     call->sent = true;
     buf_putc(&result, '{');
     result_add_text(&result, str("Permitted. The agent's own tool carries this out."));
-    if (!call->may_write)
+    if (call->may_write)
+        add_journal_terms(call, &result);
+    else
         add_protected(&result);
     buf_putc(&result, '}');
     return call_finish_text(call, STATUS_OK, buf_str(&result));

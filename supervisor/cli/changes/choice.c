@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 static bool has_journal(const char *state_dir, const char *workspace) {
-    AUTO_FREE char *folder = journal_folder(state_dir, geteuid());
+    AUTO_FREE char *folder = journal_folder(state_dir, journal_user(workspace, NULL));
     return path_exists(folder, journal_workspace_name(workspace).hex);
 }
 
@@ -78,15 +78,17 @@ static bool narrow_to_turn(ChosenChanges *chosen, size_t turn, Error *error) {
     return true;
 }
 
-bool changes_choose(ChosenChanges *chosen, const Options *options, Error *error) {
+bool changes_open(ChosenChanges *chosen, const Options *options, Error *error) {
+    return open_journal(chosen, options, !options->workspace, error);
+}
+
+bool changes_select(ChosenChanges *chosen, const Options *options, Error *error) {
     Selection *selection = &chosen->selection;
     const size_t ids = options->word_count - options->words_after_dashes;
     const size_t turn = options->turn ? read_turn(options) : 0;
     if (ids > 1 || (ids && options->run))
         usage_error(options, "give one id, and put -- before any paths");
     const char *id = ids ? options->words[0] : options->run;
-    if (!open_journal(chosen, options, !options->workspace, error))
-        return false;
     add_paths(chosen, options, options->words + ids);
     if (!journal_select(chosen->journal, id, selection, error)) {
         if (ids && error->code == ERROR_ABSENT && access(id, F_OK) == 0)
@@ -98,7 +100,14 @@ bool changes_choose(ChosenChanges *chosen, const Options *options, Error *error)
     if (!chosen->title)
         chosen->title =
             xprintf("%s %s", selection->call ? "call" : "run", selection->call ?: selection->run);
-    journal_net(chosen->journal, selection, &chosen->changes);
+    return true;
+}
+
+bool changes_choose(ChosenChanges *chosen, const Options *options, Error *error) {
+    if (!changes_open(chosen, options, error) || !changes_select(chosen, options, error))
+        return false;
+    if (chosen->selection.run)
+        journal_net(chosen->journal, &chosen->selection, &chosen->changes);
     return true;
 }
 

@@ -17,6 +17,10 @@ typedef struct ChosenChanges {
 /* Without --workspace, it is the nearest folder from here upwards that has a journal. Exits on
  * wrong usage. */
 bool changes_choose(ChosenChanges *chosen, const Options *options, Error *error);
+/* Its two halves. */
+bool changes_open(ChosenChanges *chosen, const Options *options, Error *error);
+/* This one leaves `changes` empty. */
+bool changes_select(ChosenChanges *chosen, const Options *options, Error *error);
 /* Those of one run, from this time on. A run that changed nothing is no failure. */
 bool changes_choose_run(ChosenChanges *chosen, const Options *options, uint64_t since_ms,
                         Error *error);

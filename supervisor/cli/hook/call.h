@@ -19,6 +19,8 @@ bool hook_file(const HookCall *call, Buf *answer, Error *error);
 /* The same for a search of `paths`, its folder first, that the broker permitted with `reply`. */
 bool hook_guard_search(const HookCall *call, List paths, const char *reply, Buf *answer,
                        Error *error);
+/* Saves the files that a tool is about to write, by the broker's `reply`. */
+bool hook_journal(const HookCall *call, List paths, const char *reply, Error *error);
 /* Whether a SEARCH_REFUSED tool that starts in the folder `start` reads none of these files. */
 bool hook_search_skips(const HookCall *call, const char *start, List paths);
 

@@ -196,6 +196,9 @@ bool hook_file(const HookCall *call, Buf *answer, Error *error) {
     if (call->tool->kind == TOOL_READ)
         add_readable(call, strings_list(&paths), &meta);
     AUTO_FREE char *reply = hook_submit(call, call->tool->name, buf_str(&arguments), &meta, error);
+    /* Under `postern run`, the sandbox's monitor journals it. */
+    if (reply && call->tool->kind != TOOL_READ && !run_socket())
+        return hook_journal(call, strings_list(&paths), reply, error);
     return reply && (call->tool->search == SEARCH_NONE ||
                      hook_guard_search(call, strings_list(&paths), reply, answer, error));
 }

@@ -8,6 +8,7 @@
 #include "supervisor/daemon/control/exposure.h"
 #include "supervisor/daemon/control/multiuser.h"
 #include "supervisor/daemon/control/reload.h"
+#include "supervisor/daemon/control/undo.h"
 #include "supervisor/daemon/workspace/agent.h"
 #include "supervisor/daemon/workspace/approval.h"
 #include "supervisor/daemon/workspace/run_sandbox.h"
@@ -191,6 +192,11 @@ static bool serve(Client *client, Message *message) {
         return true;
     case MESSAGE_port_expose:
         return exposure_open(client, &message->port_expose);
+    case MESSAGE_undo_limits_get:
+        undo_send_limits(client);
+        return true;
+    case MESSAGE_undo_report:
+        return undo_record(client, &message->undo_report);
     case MESSAGE_job_stop:
         stop_job(client, message->job_stop.job);
         return true;

@@ -1,4 +1,5 @@
 #include "supervisor/daemon/workspace/workspace_context.h"
+#include "supervisor/journal/journal.h"
 
 #include "protocol/base/file.h"
 #include "supervisor/daemon/connectors/listener.h"
@@ -102,6 +103,9 @@ bool workspace_context_open(Workspace *workspace, const Place *place, Error *err
     workspace->folder_path = fd_path(workspace->folder);
     if (workspace->account.uid == 0 && status.stx_uid != 0)
         take_account(workspace, status.stx_uid, status.stx_gid);
+    /* For its hooks, whose user may not be able to. Each launch and each hook tries again. */
+    journal_folder_make(workspace->supervisor->state_dir, workspace->account.uid,
+                        workspace->account.gid, IGNORE_ERROR);
     return true;
 }
 

@@ -204,6 +204,13 @@ void undo_plan_clear(UndoPlan *plan) {
     plan->conflicts = 0;
 }
 
+bool undo_plan_acts(const UndoPlan *plan) {
+    VEC_EACH (step, &plan->steps)
+        if (acts(step))
+            return true;
+    return false;
+}
+
 const char *undo_action_name(const UndoStep *step) {
     return !acts(step)                      ? (step->stays ? "keep" : "skip")
            : step->change->op == NET_RENAME ? "move"

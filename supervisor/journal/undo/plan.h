@@ -39,6 +39,8 @@ void undo_plan(Journal *journal, const Selection *selection, UndoPlan *plan);
 void undo_plan_clear(UndoPlan *plan);
 DEFINE_SCOPED(UndoPlan, undo_plan_clear)
 
+/* Whether any step would change a file. */
+bool undo_plan_acts(const UndoPlan *plan);
 /* "restore", "remove", "move", "mode", "keep" or "skip". */
 const char *undo_action_name(const UndoStep *step);
 /* One word, and the rest of a sentence that starts with the path. */

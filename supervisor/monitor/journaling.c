@@ -1,0 +1,123 @@
+#include "supervisor/monitor/journaling.h"
+
+#include "protocol/base/clock.h"
+#include "supervisor/journal/content.h"
+#include "supervisor/journal/writer.h"
+#include "supervisor/monitor/monitor.h"
+
+#include <errno.h>
+
+static JournalWriter *writer;
+static Timer *ticker;
+
+static void on_tick(void *context UNUSED) {
+    const int wait_ms = journal_tick(writer);
+    if (wait_ms > 0)
+        timer_start(ticker, (uint64_t)wait_ms);
+    else if (wait_ms == 0)
+        timer_yield(ticker);
+}
+
+void journaling_open(void) {
+    const Message_launch *launch = &monitor.launch;
+    /* A global server has no workspace. Its changes are found from the folder that it may write. */
+    const char *workspace = launch->workspace[0]        ? launch->workspace
+                            : list_count(launch->write) ? launch->write[0]
+                                                        : "/";
+    if (monitor.journal < 0)
+        return;
+    writer = journal_writer_new(
+        monitor.journal, &(JournalSettings){.workspace = workspace,
+                                            .limits = {launch->undo_bytes, launch->undo_keep_ms}});
+    ticker = timer_new(on_tick, NULL);
+    journal_expire(writer);
+}
+
+void journaling_close(void) {
+    timer_free(steal(&ticker));
+    journal_writer_free(steal(&writer));
+}
+
+static JournalAuthor author_as_logged(const Author *author) {
+    static const JournalAuthorKind kinds[] = {
+        [AUTHOR_COMMAND] = BY_COMMAND, [AUTHOR_SERVER] = BY_SERVER, [AUTHOR_AGENT] = BY_AGENT};
+    return (JournalAuthor){kinds[author->kind], author->run, author->call_id};
+}
+
+static JournalPlace place_of(const Entry *entry) {
+    return (JournalPlace){entry->path, entry->parent, entry->name,
+                          entry->exists ? &entry->status : NULL};
+}
+
+/* False for what an undo does not restore: owners, extended attributes and times. */
+static bool act_of(const Change *change, JournalAct *act) {
+    switch (change->kind) {
+    case CHANGE_CHOWN:
+    case CHANGE_XATTR:
+        return false;
+    case CHANGE_TIMES:
+        /* But a very large file is known by its time. */
+        *act = JOURNAL_TOUCH;
+        return (uint64_t)change->at.status.st_size > HASHED_BYTES;
+    case CHANGE_CHMOD:
+        *act = JOURNAL_TOUCH;
+        return true;
+    case CHANGE_UNLINK:
+    case CHANGE_RMDIR:
+        *act = JOURNAL_REMOVE;
+        return true;
+    case CHANGE_RENAME:
+        *act = JOURNAL_RENAME;
+        return true;
+    case CHANGE_EXCHANGE:
+        *act = JOURNAL_EXCHANGE;
+        return true;
+    default:
+        *act = JOURNAL_WRITE;
+        return true;
+    }
+}
+
+Objection journaling_before(const Change *change, bool may_lose) {
+    JournalAct act;
+    Error error;
+    if (!act_of(change, &act))
+        return (Objection){0};
+    if (!writer)
+        return (Objection){
+            STANCE_REFUSE, EACCES,
+            xprintf("Postern refused a change to %s, since it has no journal.", change->at.path)};
+    const JournalAuthor author = author_as_logged(change->author);
+    const JournalPlace at = place_of(&change->at), from = place_of(&change->from);
+    const bool moves = act == JOURNAL_RENAME || act == JOURNAL_EXCHANGE;
+    const bool saved = journal_prepare(writer, &author, act, moves ? &from : &at,
+                                       moves ? &at : NULL, may_lose, &error);
+    if (!timer_running(ticker))
+        timer_start(ticker, JOURNAL_QUIET_MS);
+    if (saved)
+        return (Objection){0};
+    if (error.code == ERROR_TOO_LARGE || error.code == ERROR_FORBIDDEN)
+        return (Objection){
+            STANCE_ASK, EACCES,
+            xprintf("Postern %s. A change that cannot be undone needs a person.", error.text)};
+    return (Objection){STANCE_REFUSE, error.code == ERROR_NO_SPACE ? ENOSPC : EIO,
+                       xprintf("Postern %s. So it refused the change.", error.text)};
+}
+
+void journaling_after(int problem) {
+    if (writer)
+        journal_conclude(writer, problem == 0);
+}
+
+void journaling_settle(const Author *author, bool ended) {
+    /* A server has its monitor to itself, and its files may be those of any of its calls. */
+    if (writer)
+        journal_settle(writer, author && author->kind != AUTHOR_SERVER ? author->call_id : NULL,
+                       ended);
+}
+
+void journaling_hand_over(const Author *author) {
+    const JournalAuthor heir = author_as_logged(author);
+    if (writer)
+        journal_hand_over(writer, &heir);
+}
