@@ -148,6 +148,9 @@ static char *outside_grants(const FailedProgram *failed, const char *line, const
 }
 
 static char *about_file(const FailedProgram *failed, const char *line) {
+    /* The monitor has told the cause. */
+    if (says(failed, LIST(" may not be changed")) && complaint_has(line, LIST("permission denied")))
+        return NULL;
     const bool refused = complaint_has(line, read_only);
     const bool unreached = complaint_has(line, missing) || complaint_has(line, denied);
     if (!refused && !unreached && !complaint_has(line, busy) && !complaint_has(line, not_permitted))

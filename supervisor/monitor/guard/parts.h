@@ -114,7 +114,7 @@ typedef enum Search {
 Search places_search(Check *check, const char *from, const char *to);
 /* Whether `top`, which is about to get a `.git`, is empty and no protected place. */
 bool places_can_start_tree(const Guard *guard, const char *top);
-/* Has the open write a copy of `original`, if the caller is reading that file. */
+/* Has the open write a copy of `original`, if the caller seems to be copying it. */
 bool places_take_copy(Check *check, const char *original);
 /* The same, if the workspace has the file that `path` ends in, from `tail` on. */
 bool places_copy_from_top(Check *check, const char *tail);

@@ -7,7 +7,9 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
+#include <unistd.h>
 
 /* A program that copies a file has it open under a low number. */
 #define MAX_COPIERS_FD 64
@@ -74,13 +76,15 @@ static void object_to_protected(Check *check, const char *path, Protection prote
 
 /* ---- Copies ---- */
 
-static bool is_open_in(pid_t pid, const struct stat *file) {
+/* Only a guess at what the caller means to write. What it does write is compared. */
+static bool is_reading_the_like(pid_t thread, const char *original, const struct stat *file) {
     for (int fd = 0; fd < MAX_COPIERS_FD; fd++) {
-        char link[64];
+        char link[64], path[PATH_MAX] = "";
         struct stat status;
-        snprintf(link, sizeof(link), "/proc/%d/fd/%d", pid, fd);
-        if (stat(link, &status) == 0 && status.st_ino == file->st_ino &&
-            status.st_dev == file->st_dev)
+        snprintf(link, sizeof(link), "/proc/%d/fd/%d", thread, fd);
+        if (readlink(link, path, sizeof(path) - 1) > 0 &&
+            streq(path_name(path), path_name(original)) && stat(link, &status) == 0 &&
+            status.st_size == file->st_size)
             return true;
     }
     return false;
@@ -90,7 +94,7 @@ bool places_take_copy(Check *check, const char *original) {
     Intent *intent = &check->guard->intent;
     struct stat status;
     if (check->change->at.exists || lstat(original, &status) < 0 ||
-        !is_open_in(check->change->thread, &status) ||
+        !is_reading_the_like(check->change->thread, original, &status) ||
         !read_regular(original, DRAFT_MAX_BYTES, &intent->text))
         return false;
     intent->draft = DRAFT_COPY;
