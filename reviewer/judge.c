@@ -207,15 +207,9 @@ static void advance(void *context) {
 
 static bool read_agent_rules(Judgement *judgement, List pairs) {
     for (; pairs && pairs[0]; pairs += 2) {
-        SCOPED(JsonDoc) doc = {0};
-        SCOPED(Buf) origin = {0};
-        RuleError error;
-        buf_put_visible(&origin, str_head(str(pairs[0]), MAX_REASON_BYTES / 2));
-        const Json *source = json_parse(&doc, str(pairs[1]), &error.error);
-        Rule *rule = source ? rule_new(source, buf_text(&origin), &error) : NULL;
+        Rule *rule = rule_of_agent(pairs[0], pairs[1]);
         if (!rule)
             return false;
-        rule->of_agent = true;
         vec_push(&judgement->agent_rules, rule);
     }
     return true;

@@ -7,6 +7,7 @@
 #include <fnmatch.h>
 
 #define MAX_NAME_BYTES 240
+#define MAX_ORIGIN_BYTES (2 * KIB)
 #define EFFECT_CHOICES "\"allow\", \"ask\" or \"deny\""
 
 static const char *const effects[] = {
@@ -146,6 +147,18 @@ Rule *rule_new(const Json *source, const char *origin, RuleError *error) {
     }
     rule->name = rule_name(rule, origin);
     return steal(&rule);
+}
+
+Rule *rule_of_agent(const char *origin, const char *json) {
+    SCOPED(JsonDoc) doc = {0};
+    SCOPED(Buf) shown = {0};
+    RuleError error;
+    buf_put_visible(&shown, str_head(str(origin), MAX_ORIGIN_BYTES));
+    const Json *source = json_parse(&doc, str(json), &error.error);
+    Rule *rule = source ? rule_new(source, buf_text(&shown), &error) : NULL;
+    if (rule)
+        rule->of_agent = true;
+    return rule;
 }
 
 void rule_free(Rule *rule) {

@@ -51,6 +51,8 @@ typedef struct RuleError {
 
 /* It does not point into `source`. `origin` is such as "config.json:12". */
 Rule *rule_new(const Json *source, const char *origin, RuleError *error);
+/* One from an agent's own settings, as `command_submit` has it. NULL if it is malformed. */
+Rule *rule_of_agent(const char *origin, const char *json);
 void rule_free(Rule *rule);
 DEFINE_AUTO(Rule, rule_free)
 

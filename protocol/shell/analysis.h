@@ -115,6 +115,8 @@ typedef struct Effects {
 
 /* The caller frees `uses`. */
 Effects effects_of(Args args);
+/* In files.c: the catastrophe that this use of an absolute, normal path would be, or NULL. */
+const char *path_catastrophe(const char *path, Use use, const char *home);
 
 /* ---- programs.c ---- */
 

@@ -99,17 +99,24 @@ static bool is_disk(const char *path) {
 }
 
 /* The root, a folder of the system, the home folder or one above it, or all that is in one. */
-static bool is_vital(const Analysis *analysis, const char *path) {
+static bool is_vital(const char *home, const char *path) {
     AUTO_FREE char *folder = xstrdup(path);
     for (char *name;
          (name = strrchr(folder, '/')) && name[1] && !name[1 + strspn(name + 1, "*?.")];)
         *name = '\0';
     if (!folder[0] || (strrchr(folder, '/') == folder && strpbrk(folder, "*?[{")))
         return true;
-    return path_within(analysis->ctx->home, folder) ||
+    return path_within(home, folder) ||
            list_has(LIST("/", "/bin", "/boot", "/dev", "/etc", "/home", "/lib", "/lib64", "/opt",
                          "/root", "/sbin", "/usr", "/var"),
                     folder);
+}
+
+const char *path_catastrophe(const char *path, Use use, const char *home) {
+    if (use != USE_READ && is_disk(path))
+        return "writing to a disk";
+    const bool whole_tree = use == USE_MOVE || use == USE_DELETE || use == USE_RETAG;
+    return whole_tree && is_vital(home, path) ? "wiping the system or the home folder" : NULL;
 }
 
 static void note_named(Analysis *analysis, Strings *named, const char *path) {
@@ -136,10 +143,9 @@ static void check_form(Analysis *analysis, const char *path, Use use) {
     if (use != USE_READ)
         note_named(analysis, &analysis->command->writes, path);
     bool whole_tree = use == USE_MOVE || use == USE_DELETE;
-    if (use != USE_READ && is_disk(path))
-        refuse_catastrophe(analysis, "writing to a disk");
-    if ((whole_tree || use == USE_RETAG) && is_vital(analysis, path))
-        refuse_catastrophe(analysis, "wiping the system or the home folder");
+    const char *catastrophe = path_catastrophe(path, use, analysis->ctx->home);
+    if (catastrophe)
+        refuse_catastrophe(analysis, catastrophe);
     const char *limit = protections_check(analysis->protections, path, use != USE_READ, whole_tree);
     if (limit && !spares_secrets(analysis, path, whole_tree))
         refuse_path(analysis, path, use, limit);

@@ -11,6 +11,7 @@
 #include "protocol/base/log.h"
 #include "supervisor/launcher/enforce/home_guard.h"
 #include "supervisor/launcher/enforce/writable.h"
+#include "supervisor/launcher/monitor_feed.h"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -34,6 +35,8 @@ static bool on_message(void *live, Message *message) {
         return programs_take(live, message);
     if (message->type == MESSAGE_monitor_closed) /* unasked, as the init process ended or stopped */
         live_sandbox_end(live, "the sandbox's first process was killed");
+    else if (message->type == MESSAGE_flushed)
+        monitor_feed_take_flushed(live, message->flushed.id);
     else
         pass_on(message);
     return true;
@@ -65,6 +68,7 @@ void live_monitor_open(LiveSandbox *live) {
     writable_find(&writable, &live->sandbox);
     live->monitor = link_new(steal_fd(&live->init.monitor), ROLE_LAUNCHER, ROLE_MONITOR,
                              &(LinkHandler){on_message, on_closed, live});
+    monitor_feed_open(live);
     LIST_EACH (path, strings_list(&writable.watched))
         if (!live_monitor_watch(live, path, 0))
             log_line("cannot watch %s, so nothing can be written there", path);
@@ -81,6 +85,7 @@ void live_monitor_open(LiveSandbox *live) {
 void live_monitor_begin(const LiveSandbox *live, const LaunchSpec *launch) {
     link_send(live->monitor, monitor_begin, .id = launch->id, .call_id = launch->call_id,
               .run = launch->run, .turn = launch->turn, .argv = launch->argv, .cwd = launch->cwd,
+              .agent_rules = launch->agent_rules, .approved = launch->approved,
               .evidence = launch->evidence);
 }
 
@@ -92,7 +97,7 @@ bool live_monitor_take(void *context, Message *message) {
     return true;
 }
 
-void live_monitor_close(LiveSandbox *live) {
+static void await_close(LiveSandbox *live) {
     const uint64_t deadline = clock_ms() + CLOSE_WAIT_MS;
     AUTO(Link) *link = steal(&live->monitor);
     if (!link_send(link, monitor_close))
@@ -101,7 +106,12 @@ void live_monitor_close(LiveSandbox *live) {
         Message *message = link_wait(link, (int)(deadline - now), IGNORE_ERROR);
         if (!message || message->type == MESSAGE_monitor_closed)
             return;
-        if (!is_end(message))
+        if (!is_end(message) && message->type != MESSAGE_flushed)
             pass_on(message);
     }
+}
+
+void live_monitor_close(LiveSandbox *live) {
+    await_close(live);
+    monitor_feed_forget(live);
 }

@@ -306,7 +306,7 @@ static LaunchSpec common_part(const LaunchSpec *launch, List shell) {
     LaunchSpec common = *launch;
     common.argv = shell;
     common.cwd = launch->workspace;
-    common.evidence = NULL;
+    common.agent_rules = common.approved = common.evidence = NULL;
     common.proxy_address = common.call_id = common.run = NULL;
     common.id = common.turn = common.umask = common.rows = common.columns = 0;
     common.background = common.terminal = common.needs_masks = false;

@@ -2,6 +2,7 @@
 #include "protocol/base/log.h"
 #include "protocol/confine/confine.h"
 #include "supervisor/launcher/launcher.h"
+#include "supervisor/launcher/monitor_feed.h"
 
 #include <signal.h>
 #include <sys/prctl.h>
@@ -62,7 +63,7 @@ static bool on_message(void *context UNUSED, Message *message) {
         connect_to_port(&message->sandbox_connect);
         return true;
     default:
-        return false;
+        return monitor_feed_take(message);
     }
 }
 

@@ -3,6 +3,7 @@
 
 #include "supervisor/launcher/enforce/process_tree.h"
 #include "supervisor/monitor/places.h"
+#include "supervisor/monitor/rules.h"
 #include "supervisor/monitor/steps.h"
 
 #define MAX_NOTES 16
@@ -32,6 +33,7 @@ void authors_begin(const Message_monitor_begin *begin) {
     strings_add_all(&author->argv, begin->argv);
     strings_add_all(&author->evidence, begin->evidence);
     TAILQ_INSERT_HEAD(&all, tracked, entry);
+    rules_begin(begin);
     steps_begin(author);
 }
 
@@ -60,6 +62,7 @@ void author_note(const Author *author, const char *sentence) {
 static void author_end(Tracked *tracked) {
     Author *author = &tracked->author;
     steps_end(author);
+    rules_end(author);
     places_withdraw(author->id);
     TAILQ_REMOVE(&all, tracked, entry);
     strings_clear(&tracked->notes);

@@ -1,13 +1,36 @@
 #include "supervisor/monitor/steps.h"
 
 #include "supervisor/monitor/guarding.h"
+#include "supervisor/monitor/programs.h"
+#include "supervisor/monitor/report.h"
+#include "supervisor/monitor/rules.h"
+#include "supervisor/monitor/server_call.h"
 
 bool steps_open(Error *error) {
     return guarding_open(error);
 }
 
 bool steps_message(Message *message) {
-    return guarding_message(message);
+    switch (message->type) {
+    case MESSAGE_configure:
+        rules_configure(&message->configure);
+        return true;
+    case MESSAGE_launch_approved:
+        rules_take_approval(&message->launch_approved);
+        return true;
+    case MESSAGE_serving_page:
+        server_call_open(&message->serving_page);
+        return true;
+    case MESSAGE_boundary_answer: /* it may be for another of the launcher's monitors */
+        programs_take_answer(&message->boundary_answer);
+        return true;
+    case MESSAGE_flush:
+        report_flush();
+        link_send(monitor.link, flushed, .id = message->flush.id);
+        return true;
+    default:
+        return guarding_message(message);
+    }
 }
 
 void steps_close(void) {
@@ -15,17 +38,22 @@ void steps_close(void) {
 
 void steps_begin(const Author *author) {
     guarding_begin(author);
+    report_begin(author);
 }
 
 void steps_settle(const Author *author, Message_process_ended *ended UNUSED) {
     guarding_settle(author);
+    report_settle(author);
 }
 
 void steps_end(const Author *author) {
     guarding_end(author);
+    programs_end(author);
+    report_end(author);
 }
 
 Objection steps_check(const Change *change) {
+    server_call_follow(change->author);
     return guarding_check(change);
 }
 
@@ -35,9 +63,12 @@ Objection steps_before(const Change *change) {
 
 void steps_after(const Change *change, int problem) {
     guarding_after(change, problem);
+    if (!problem)
+        server_call_note_change(change);
 }
 
-Objection steps_check_exec(const Exec *exec UNUSED) {
+Objection steps_check_exec(const Exec *exec) {
+    server_call_follow(exec->author);
     guarding_exec();
-    return (Objection){0};
+    return programs_check(exec);
 }

@@ -266,6 +266,7 @@ struct Call {
     const char *timeout_layer;
     Redactor *redactor;
     size_t masked;      /* places where a secret was kept from the agent */
+    uint64_t changes;   /* to files, that its command is known to have made */
     Buf facts, effects; /* more members for the record's `result` and `side_effect` */
     Refusals refusals;  /* that its server met */
     Buf attachments;

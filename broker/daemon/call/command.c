@@ -132,6 +132,8 @@ static void finish(Call *call, const Message_process_ended *ended) {
                    call->call_id.text);
     SCOPED(Refusals) refusals = command->job->refusals;
     command->job->refusals = (Refusals){0};
+    AUTO_FREE char *changed = xstrdup(buf_text(&command->job->changed));
+    call->changes = command->job->change_count;
     buf_put(&notes, buf_str(&refusals.words));
     command_put_notes(&notes, ended->refusals, ended->set_aside, ended->changed);
     const char *job = ended->left_running ? let_go_of_leftovers(call, &notes) : NULL;
@@ -152,6 +154,7 @@ static void finish(Call *call, const Message_process_ended *ended) {
     json_add_string(&result, "stdout", buf_str(&out));
     json_add_string(&result, "stderr", buf_str(&err));
     json_add_text(&result, "job", job);
+    json_add_raw(&result, "changed", str(changed));
     refusals_add_member(&result, "refused", &refusals);
     json_add_text(&result, "notes", notes.len ? notes.data + 1 : NULL);
     buf_puts(&result, "}}");

@@ -32,6 +32,7 @@ static void job_free(Job *job) {
     timer_free(job->timer);
     buf_clear(&job->notes);
     refusals_clear(&job->refusals);
+    buf_clear(&job->changed);
     free(job->scope);
     free(job->run);
     free(job->caller);
@@ -167,10 +168,26 @@ static void stop_clock(Job *job, bool stopped) {
     }
 }
 
+static void take_changes(Job *job, const Message_process_changed *sum) {
+    Buf *out = &job->changed;
+    job->change_count = sum->created + sum->modified + sum->deleted + sum->renamed + sum->in_git;
+    buf_resize(out, 0);
+    buf_putc(out, '{');
+    json_add_number(out, "created", sum->created);
+    json_add_number(out, "modified", sum->modified);
+    json_add_number(out, "deleted", sum->deleted);
+    json_add_number(out, "renamed", sum->renamed);
+    json_add_number(out, "in_git", sum->in_git);
+    json_add_list(out, "paths", sum->paths);
+    buf_putc(out, '}');
+}
+
 static void on_message(void *context, Message *message) {
     Job *job = context;
     if (message->type == MESSAGE_boundary_wait) {
         stop_clock(job, message->boundary_wait.approval[0]);
+    } else if (message->type == MESSAGE_process_changed) {
+        take_changes(job, &message->process_changed);
     } else if (message->type == MESSAGE_boundary_refused) {
         refusals_add(&job->refusals, &message->boundary_refused);
         broker_wake();

@@ -57,11 +57,13 @@ typedef struct Job {
 
     Timer *timer;             /* its time limit, and after its end how long it is kept */
     uint64_t due_ms, left_ms; /* when that limit ends, or what is left while its clock is stopped */
-    Refusals refusals;        /* for the next reader */
-    char *stopped;            /* why Postern was asked to end it, or NULL */
-    uint64_t status;          /* of the command's own process */
-    Buf notes;                /* for the next reader */
-    bool has_reader;          /* an agent was told its id */
+    Buf changed;              /* by the command until its own end, as JSON; empty if nothing was */
+    uint64_t change_count;
+    Refusals refusals; /* for the next reader */
+    char *stopped;     /* why Postern was asked to end it, or NULL */
+    uint64_t status;   /* of the command's own process */
+    Buf notes;         /* for the next reader */
+    bool has_reader;   /* an agent was told its id */
     bool end_unread;
 } Job;
 

@@ -87,7 +87,9 @@ static void add_side_effect(Call *call, Buf *out, bool happens) {
     if (!happens && call->may_write)
         json_add_text(out, "intended", type);
     if (happens && streq(type, "command"))
-        json_add_text(out, "files", "unknown");
+        json_add_text(out, "files", call->changes ? "recorded" : "unknown");
+    if (call->changes)
+        json_add_number(out, "changed", call->changes);
     json_open(out, "target", '[');
     VEC_EACH (path, &call->pass.authz.decision.targets) {
         json_put_comma(out);

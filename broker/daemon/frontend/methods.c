@@ -162,6 +162,7 @@ static void set_log_level(AgentSession *session, ReplyChannel channel, const Rpc
 
 static void begin_turn(AgentSession *session, ReplyChannel channel, const Rpc *rpc) {
     SCOPED(Buf) scratch = {0};
+    link_send(broker.supervisor, agent_turn, session->id, clock_wall_ms());
     run_begin_turn(session->run, json_string(json_get(rpc->params, "intent"), &scratch));
     rpc_close(open_result(session, channel, json_raw(rpc->id), false));
 }

@@ -179,6 +179,8 @@ static bool on_supervisor_message(void *context UNUSED, Message *message) {
         return pending_ipc_deliver(ROLE_SUPERVISOR, message->command_verdict.id, message);
     case MESSAGE_serving_page:
         return pending_ipc_deliver(ROLE_SUPERVISOR, message->serving_page.id, message);
+    case MESSAGE_process_changed:
+        return pending_ipc_deliver(ROLE_SUPERVISOR, message->process_changed.id, message);
     case MESSAGE_process_started:
         return pending_ipc_deliver(ROLE_SUPERVISOR, message->process_started.id, message);
     case MESSAGE_process_ended:

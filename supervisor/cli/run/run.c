@@ -3,8 +3,10 @@
 #include "protocol/base/digest.h"
 #include "protocol/base/file.h"
 #include "protocol/base/log.h"
+#include "protocol/ipc/places.h"
 #include "supervisor/cli/agent_rules/agent_rules.h"
 #include "supervisor/cli/agent_tools.h"
+#include "supervisor/cli/changes/turns.h"
 #include "supervisor/cli/connection.h"
 #include "supervisor/cli/output.h"
 #include "supervisor/cli/run/farewell.h"
@@ -110,6 +112,16 @@ static void take_signal(AgentHost *host, int from, bool ci) {
     link_send(host->link, agent_signal, .number = number, .stop = stop);
 }
 
+static void count_turn(AgentHost *host, uint64_t wall_ms) {
+    Error error;
+    AUTO_FREE char *state_dir = state_dir_choose(host->options->state_dir, &error);
+    if (state_dir && turn_mark(&(TurnLog){state_dir, host->request.workspace, host->request.run},
+                               wall_ms, &error))
+        return;
+    terminal_set_raw(&host->terminal, false);
+    log_line("this turn is not counted: %s", error.text);
+}
+
 /* False once the run is over. */
 static bool take_messages(AgentHost *host) {
     Error error;
@@ -117,6 +129,8 @@ static bool take_messages(AgentHost *host) {
     while ((message = link_wait(host->link, 0, &error)) && message->type != MESSAGE_done) {
         if (message->type == MESSAGE_agent_ended) {
             take_end(host, &message->agent_ended);
+        } else if (message->type == MESSAGE_agent_turn) {
+            count_turn(host, message->agent_turn.wall_ms);
         } else if (message->type == MESSAGE_notice) {
             terminal_set_raw(&host->terminal, false);
             log_line("%s", message->notice.text);

@@ -106,7 +106,8 @@ void gather_flush(Client *client) {
     bool auditor = identity_in_group(&client->identity, client->supervisor->multiuser.auditors);
     const Child *child;
     TAILQ_FOREACH (child, &client->supervisor->children, entry)
-        if (child_writes_records(child) && (auditor || client_sees(client, child->user)) &&
+        if ((child_writes_records(child) || child->role == ROLE_LAUNCHER) &&
+            (auditor || client_sees(client, child->user)) &&
             link_send(child->link, flush, .id = gather->id))
             vec_push(&gather->awaited, child);
     gather->own_flush = store_sync(client->supervisor->store, on_own_flush, gather);
@@ -142,7 +143,10 @@ bool gather_take(Workspace *workspace, const Child *child, const Message *messag
         if (gather->answer != message->type || !gather_strike(gather, child))
             return false;
         gather->auditd_answered |= child->role == ROLE_AUDITD;
-        if (flushed)
+        if (child->role == ROLE_LAUNCHER) { /* what its monitors reported is in our own queue */
+            store_cancel(&gather->own_flush);
+            gather->own_flush = store_sync(child->supervisor->store, on_own_flush, gather);
+        } else if (flushed)
             gather_note(gather, message->flushed.problem);
         else if (workspace)
             report_workspace(gather, workspace, message->status_report.json);

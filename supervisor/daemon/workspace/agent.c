@@ -210,3 +210,13 @@ void agent_take_launch(void *owner, const Binder *binder) {
         }
     }
 }
+
+void agent_take_turn(const Session *session, const Message *turn) {
+    const Client *client;
+    if (!session)
+        return;
+    TAILQ_FOREACH (client, &session->workspace->supervisor->clients, entry)
+        if (client->agent && client->session && client->session->workspace == session->workspace &&
+            streq(client->session->run, session->run))
+            link_send_message(client->link, turn);
+}

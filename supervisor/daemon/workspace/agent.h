@@ -35,6 +35,9 @@ bool agents_accept_outer_sandbox(const Workspace *workspace);
 /* The SessionBound of its owner's session: starts its process. */
 void agent_take_launch(void *owner, const Binder *binder);
 
+/* Passes an `agent_turn` to whoever hosts the session's run. Accepts a NULL session. */
+void agent_take_turn(const Session *session, const Message *turn);
+
 /* From its process. */
 void agent_listen(Agent *agent, int listener);
 void agent_take_start(Agent *agent, List losses);

@@ -32,7 +32,7 @@ static bool is_secret_flag(const char *argument) {
 static void add_arguments(const Redactor *redactor, Buf *out, List argv) {
     size_t left = MAX_ARGUMENT_BYTES;
     json_open(out, "arguments", '[');
-    for (size_t i = 1; argv[i]; i++) {
+    for (size_t i = 1; argv[0] && argv[i]; i++) {
         SCOPED(Buf) clean = {0};
         Str argument = str(argv[i]);
         bool is_cut = argument.len > left || (i == MAX_ARGUMENTS && argv[i + 1]);
@@ -60,6 +60,17 @@ static Redactor *redactor_for(const Launch *launch, const Session *session) {
     return redactor;
 }
 
+void launch_record_add_program(const LaunchRecord *record, Buf *fields, const char *program,
+                               List argv, const char *cwd) {
+    add_redacted(record->redactor, fields, "program", program, MAX_ARGUMENT_BYTES);
+    add_arguments(record->redactor, fields, argv);
+    add_redacted(record->redactor, fields, "cwd", cwd, MAX_ARGUMENT_BYTES);
+}
+
+const Redactor *launch_record_redactor(const LaunchRecord *record) {
+    return record->redactor;
+}
+
 LaunchRecord *launch_record_new(const Workspace *workspace, const Launch *launch,
                                 const Session *session, const char *call_id, List argv,
                                 const char *cwd) {
@@ -76,9 +87,7 @@ LaunchRecord *launch_record_new(const Workspace *workspace, const Launch *launch
     json_add_text(subject, "role", launch->agent ? NULL : role_name(ROLE_LAUNCHER));
     json_add_text(subject, "agent", launch->agent);
     json_add_text(subject, "server", launch->server[0] ? launch->server : NULL);
-    add_redacted(record->redactor, subject, "program", argv[0], MAX_ARGUMENT_BYTES);
-    add_arguments(record->redactor, subject, argv);
-    add_redacted(record->redactor, subject, "cwd", cwd, MAX_ARGUMENT_BYTES);
+    launch_record_add_program(record, subject, argv[0], argv, cwd);
     return record;
 }
 
@@ -89,15 +98,20 @@ Buf launch_record_fields(const LaunchRecord *record, const char *action) {
 }
 
 void launch_record_write(const LaunchRecord *record, Buf *fields) {
+    launch_record_write_as(record, record->is_agent ? "run.agent" : "process", NULL, NULL, fields);
+}
+
+void launch_record_write_as(const LaunchRecord *record, const char *event, const char *run,
+                            const char *call_id, Buf *fields) {
     const Workspace *workspace = record->workspace;
     audit_record(workspace->supervisor,
-                 (Message_record){.event = record->is_agent ? "run.agent" : "process",
+                 (Message_record){.event = event,
                                   .user = workspace->ctx.user,
                                   .workspace = workspace->ctx.workspace,
-                                  .run = record->run,
-                                  .call_id = record->call_id,
+                                  .run = run ?: record->run,
+                                  .call_id = call_id ?: record->call_id,
                                   .caller = record->caller,
-                                  .intent = record->intent},
+                                  .intent = run ? NULL : record->intent},
                  fields);
 }
 

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "protocol/redact/redact.h"
 #include "supervisor/daemon/workspace/session.h"
 
 typedef struct LaunchRecord LaunchRecord;
@@ -16,6 +17,13 @@ LaunchRecord *launch_record_new(const Workspace *workspace, const Launch *launch
 /* Begins the fields of a record about it. Add to them with json_add_*(). */
 Buf launch_record_fields(const LaunchRecord *record, const char *action);
 void launch_record_write(const LaunchRecord *record, Buf *fields);
+/* Another event about it. `run` and `call_id` are its own where they are NULL. */
+void launch_record_write_as(const LaunchRecord *record, const char *event, const char *run,
+                            const char *call_id, Buf *fields);
+/* Adds `program`, `arguments` and `cwd`, redacted. */
+void launch_record_add_program(const LaunchRecord *record, Buf *fields, const char *program,
+                               List argv, const char *cwd);
+const Redactor *launch_record_redactor(const LaunchRecord *record);
 /* Writes the `exit`. `late` is for an agent that ran into its limit. */
 void launch_record_exit(const LaunchRecord *record, const Message_process_ended *ended, bool late);
 /* Writes that the last process has gone which a command left running. */

@@ -6,11 +6,14 @@
 #include "supervisor/daemon/control/client.h"
 #include "supervisor/daemon/control/held_request.h"
 #include "supervisor/daemon/control/multiuser.h"
+#include "supervisor/daemon/core/gather.h"
 #include "supervisor/daemon/workspace/agent.h"
 #include "supervisor/daemon/workspace/boundary.h"
+#include "supervisor/daemon/workspace/effects.h"
 #include "supervisor/daemon/workspace/pool.h"
 #include "supervisor/daemon/workspace/session.h"
 #include "supervisor/daemon/workspace/ticket.h"
+#include "supervisor/daemon/workspace/workspace.h"
 
 #include <fcntl.h>
 #include <sys/ioctl.h>
@@ -263,6 +266,12 @@ static uint64_t launch_id_of(const Message *message) {
         return message->process_ended.id;
     case MESSAGE_leftovers_ended:
         return message->leftovers_ended.id;
+    case MESSAGE_files_changed:
+        return message->files_changed.id;
+    case MESSAGE_program_started:
+        return message->program_started.id;
+    case MESSAGE_process_changed:
+        return message->process_changed.id;
     case MESSAGE_boundary_ask:
         return message->boundary_ask.launch;
     default:
@@ -271,6 +280,8 @@ static uint64_t launch_id_of(const Message *message) {
 }
 
 bool processes_take(Workspace *workspace, const Child *launcher, Message *message) {
+    if (message->type == MESSAGE_flushed)
+        return gather_take(workspace, launcher, message);
     const uint64_t id = launch_id_of(message);
     Process *process;
     TAILQ_FOREACH (process, &workspace->processes, entry)
@@ -295,6 +306,14 @@ bool processes_take(Workspace *workspace, const Child *launcher, Message *messag
         if (!process->agent || process->agent->listener)
             return process->abandoned;
         agent_listen(process->agent, steal_fd(&message->agent_socket.listener));
+        return true;
+    case MESSAGE_files_changed:
+    case MESSAGE_program_started:
+        return effects_record(process, message);
+    case MESSAGE_process_changed:
+        message->process_changed.id = process->id;
+        if (process->slot)
+            tell_broker(process, message);
         return true;
     default:
         return take_end(process, message);
@@ -347,6 +366,16 @@ void launchers_wire(const Workspace *workspace) {
             wire_launcher(workspace, process->launcher);
 }
 
+void launchers_configure(Workspace *workspace) {
+    const RunSandbox *run;
+    const Process *process;
+    TAILQ_FOREACH (run, &workspace->run_sandboxes, entry)
+        workspace_send_config(workspace, run->launcher);
+    TAILQ_FOREACH (process, &workspace->processes, entry)
+        if (!process->run)
+            workspace_send_config(workspace, process->launcher);
+}
+
 Child *launcher_start(Workspace *workspace, const ChildHandler *handler, bool quiet, Error *error) {
     AUTO_FREE char *homes = xprintf("%s/" STATE_HOMES, workspace->supervisor->state_dir);
     const ChildSpec spec = {.role = ROLE_LAUNCHER,
@@ -357,6 +386,7 @@ Child *launcher_start(Workspace *workspace, const ChildHandler *handler, bool qu
     Child *launcher =
         folder_make(homes, error) ? child_start(workspace->supervisor, &spec, error) : NULL;
     wire_launcher(workspace, launcher);
+    workspace_send_config(workspace, launcher);
     return launcher;
 }
 
@@ -385,11 +415,15 @@ static void describe_launch(const Workspace *workspace, const Launch *launch,
 }
 
 static bool share_serving_page(Process *process, Error *error) {
-    const int page = serving_page_make(error);
+    AUTO_CLOSE int page = serving_page_make(error);
     if (page < 0)
         return false;
+    const int copy = fcntl(page, F_DUPFD_CLOEXEC, 0);
+    if (copy < 0)
+        return error_errno(error, "cannot share a page");
     egress_follow(process->egress, page);
-    link_send(workspace_link(process->workspace), serving_page, process->id, page);
+    link_send(process->launcher->link, serving_page, .page = copy);
+    link_send(workspace_link(process->workspace), serving_page, process->id, steal_fd(&page));
     return true;
 }
 
@@ -568,19 +602,35 @@ void process_start_command(Ticket *ticket) {
     if (!process)
         return;
     process->call_id = xstrdup(ticket->call_id);
+    process->command = digest_of(str(ticket->command));
     process->is_job = ticket->start.background;
     process_launch(process,
-                   (Message_launch){.argv = COMMAND_ARGV(ticket),
-                                    .cwd = ticket->cwd,
-                                    .command = true,
-                                    .evidence = strings_list(&ticket->evidence),
-                                    .read_only = ticket->read_only,
-                                    .umask = ticket->umask,
-                                    .background = ticket->start.background,
-                                    .terminal = ticket->start.terminal,
-                                    .rows = ticket->start.rows,
-                                    .columns = ticket->start.columns},
+                   (Message_launch){
+                       .argv = COMMAND_ARGV(ticket),
+                       .cwd = ticket->cwd,
+                       .command = true,
+                       .evidence = strings_list(&ticket->evidence),
+                       .agent_rules = strings_list(&ticket->agent_rules),
+                       .approved = ticket->asked ? LIST(ticket->command, ticket->input.data) : NULL,
+                       .read_only = ticket->read_only,
+                       .umask = ticket->umask,
+                       .background = ticket->start.background,
+                       .terminal = ticket->start.terminal,
+                       .rows = ticket->start.rows,
+                       .columns = ticket->start.columns},
                    session, &streams);
+}
+
+/* Only the broker knows a job by its id. Two with one text, in one sandbox, are not told apart. */
+void process_note_approved_input(const Ticket *ticket) {
+    const Session *session = ticket->session;
+    const Digest command = digest_of(str(ticket->command));
+    const Process *process;
+    TAILQ_FOREACH (process, &session->workspace->processes, entry)
+        if (process->slot && streq(process->run->scope, session->scope) &&
+            streq(process->command.hex, command.hex))
+            link_send(child_link(process->launcher), launch_approved, process->launch_id,
+                      buf_text(&ticket->input));
 }
 
 void process_start_agent(Agent *agent, Workspace *workspace, Launch *launch,

@@ -25,6 +25,7 @@ struct Process {
     RunSandbox *run;    /* which then owns that launcher */
     SandboxSlot *slot;  /* a command's, which then has its egress */
     char *run_id, *call_id;
+    Digest command; /* of its text */
     Egress *egress;
     Boundary *boundary; /* once it is launched */
     int terminal;       /* its master, if it has one */
@@ -50,6 +51,8 @@ bool process_start_server(Workspace *workspace, const Message_server_start *star
 LaunchRecord *process_record_command(const Ticket *ticket);
 /* The ticket is valid, and its record is on disk. Takes that record. */
 void process_start_command(Ticket *ticket);
+/* A person has allowed this ticket's input, so its job may start the programs that it names. */
+void process_note_approved_input(const Ticket *ticket);
 /* Takes the streams of `start`. Its end, or its failure to start, goes to agent_take_end(). */
 void process_start_agent(Agent *agent, Workspace *workspace, Launch *launch,
                          Message_agent_start *start);
@@ -69,6 +72,8 @@ void process_resize(Workspace *workspace, const Message_process_resize *resize);
 Child *launcher_start(Workspace *workspace, const ChildHandler *handler, bool quiet, Error *error);
 /* Links each of them to a new reviewer. */
 void launchers_wire(const Workspace *workspace);
+/* For their monitors, at a reload. */
+void launchers_configure(Workspace *workspace);
 /* What a launcher says about one of its processes. False for a fault. */
 bool processes_take(Workspace *workspace, const Child *launcher, Message *message);
 /* Its `run` is about to be freed. */

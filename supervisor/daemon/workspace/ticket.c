@@ -219,6 +219,8 @@ static void ticket_run(Ticket *ticket) {
         ticket->state = TICKET_RECHECKING;
         ticket_judge(ticket);
     } else if (ticket->job[0]) {
+        if (ticket->asked)
+            process_note_approved_input(ticket);
         link_send(workspace_link(ticket->session->workspace), process_ended, .id = ticket->id,
                   .ran = true);
         ticket_free(ticket);
@@ -239,6 +241,7 @@ static Digest subject_of(const Ticket *ticket, const Message_command_verdict *ve
 
 static void ticket_keep(Ticket *ticket, const Message_command_verdict *verdict) {
     ticket->state = verdict->effect == EFFECT_ALLOW ? TICKET_VALID : TICKET_ASK;
+    ticket->asked = ticket->state == TICKET_ASK;
     /* What may wait for long is held against the rules and the files again before it starts. */
     if (ticket->state == TICKET_ASK || ticket->session->is_hook)
         ticket->generation = 0;

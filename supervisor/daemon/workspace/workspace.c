@@ -7,6 +7,7 @@
 #include "supervisor/daemon/control/multiuser.h"
 #include "supervisor/daemon/core/child.h"
 #include "supervisor/daemon/core/gather.h"
+#include "supervisor/daemon/workspace/agent.h"
 #include "supervisor/daemon/workspace/approval.h"
 #include "supervisor/daemon/workspace/binder.h"
 #include "supervisor/daemon/workspace/pool.h"
@@ -20,7 +21,7 @@
 #define TICK_MS 1000
 #define MAX_IDLE_TICKS 2
 
-static void send_config(Workspace *workspace, Child *child) {
+void workspace_send_config(Workspace *workspace, Child *child) {
     const WorkspaceContext *ctx = &workspace->ctx;
     bool cannot_approve = !is_approver(workspace->supervisor, &workspace->identity);
     if (cannot_approve) /* the agent's own prompt would let them approve */
@@ -52,8 +53,9 @@ void workspace_configure(Workspace *workspace) {
     if (workspace->configured)
         return;
     workspace->configured = true;
-    send_config(workspace, workspace->broker);
-    send_config(workspace, workspace->reviewer.child);
+    workspace_send_config(workspace, workspace->broker);
+    workspace_send_config(workspace, workspace->reviewer.child);
+    launchers_configure(workspace);
     if (workspace->generation > 0)
         return;
     workspace->generation = 1;
@@ -213,7 +215,7 @@ static void start_reviewer(void *context) {
         log_line("%s", error.text);
         service_restart_later(&workspace->reviewer);
     } else if (workspace->generation > 0) {
-        send_config(workspace, workspace->reviewer.child);
+        workspace_send_config(workspace, workspace->reviewer.child);
         wire_reviewer(workspace);
         launchers_wire(workspace);
         tickets_resume(workspace);
@@ -240,6 +242,9 @@ static bool on_broker_message(void *context, Message *message) {
     case MESSAGE_process_stop:
         ticket_give_up(workspace, message->process_stop.id);
         process_stop(workspace, message->process_stop.id);
+        return true;
+    case MESSAGE_agent_turn:
+        agent_take_turn(session_find(workspace, message->agent_turn.session), message);
         return true;
     case MESSAGE_jobs_unread:
         workspace->jobs_unread = message->jobs_unread.any;

@@ -14,6 +14,8 @@ Workspace *workspace_get(Supervisor *supervisor, const Identity *identity, const
 Workspace *workspace_get_global(const Workspace *asker, Error *error);
 /* Brings the children up to date. */
 void workspace_configure(Workspace *workspace);
+/* Accepts a NULL child. */
+void workspace_send_config(Workspace *workspace, Child *child);
 /* Owns `config`. It is in force once `pending_config` is NULL again. */
 void workspace_reload(Workspace *workspace, Config *config);
 /* Lets the broker finish. The workspace is freed once its children have gone. */

@@ -1,0 +1,111 @@
+#include "supervisor/daemon/workspace/effects.h"
+
+#include "protocol/ipc/changes.h"
+#include "supervisor/daemon/control/auditd.h"
+
+typedef struct Owner {
+    const char *run, *call_id;
+    bool ambiguous;
+} Owner;
+
+static bool is_id(const char *text) {
+    return !text[0] || run_id_valid(text);
+}
+
+static Buf open_fields(const Process *process, const char *action) {
+    const Launch *launch = process->launch;
+    Buf fields = audit_fields(action);
+    json_add_text(&fields, "agent", launch->agent);
+    json_add_text(&fields, "server", launch->server[0] ? launch->server : NULL);
+    return fields;
+}
+
+/* Only a server serves others than whom the supervisor started it for. */
+static void write_record(const Process *process, const char *event, Owner owner, Buf *fields) {
+    const bool serves = process->launch->server[0];
+    if (serves && owner.ambiguous)
+        json_add_bool(fields, "ambiguous", true);
+    launch_record_write_as(process->record, event, serves ? owner.run : NULL,
+                           serves ? owner.call_id : NULL, fields);
+}
+
+static void put_redacted(const Process *process, Buf *out, const char *path) {
+    SCOPED(Buf) clean = {0};
+    redact_text(launch_record_redactor(process->record), &clean, str(path));
+    json_put_string(out, buf_str(&clean));
+}
+
+static void add_path(const Process *process, const char *key, const char *path, Buf *out,
+                     Buf *targets) {
+    if (!path[0])
+        return;
+    json_put_key(out, key);
+    const size_t start = out->len;
+    put_redacted(process, out, path);
+    json_add_spliced(targets, (Str){out->data + start, out->len - start});
+}
+
+/* Deletions get a record of their own, so that `--effect` finds just those. */
+static void record_changes(const Process *process, const Message_files_changed *batch,
+                           bool deletions) {
+    SCOPED(Buf) fields = open_fields(process, deletions ? "delete" : "write");
+    SCOPED(Buf) targets = {0};
+    buf_putc(&targets, '[');
+    json_open(&fields, "changes", '[');
+    for (List change = batch->changes; change[0]; change += CHANGE_TEXTS) {
+        if (streq(change[CHANGE_TEXT_OP], "delete") != deletions)
+            continue;
+        json_add_spliced(&fields, str("{"));
+        json_add_text(&fields, "op", change[CHANGE_TEXT_OP]);
+        add_path(process, "path", change[CHANGE_TEXT_PATH], &fields, &targets);
+        add_path(process, "from", change[CHANGE_TEXT_FROM], &fields, &targets);
+        json_add_text(&fields, "before",
+                      change[CHANGE_TEXT_BEFORE][0] ? change[CHANGE_TEXT_BEFORE] : NULL);
+        json_add_text(&fields, "after",
+                      change[CHANGE_TEXT_AFTER][0] ? change[CHANGE_TEXT_AFTER] : NULL);
+        buf_putc(&fields, '}');
+    }
+    if (targets.len == 1)
+        return;
+    buf_putc(&fields, ']');
+    json_open(&fields, "side_effect", '{');
+    json_add_text(&fields, "type", deletions ? "file_delete" : "file_write");
+    json_add_raw(&fields, "target", buf_str(&targets));
+    buf_puts(&fields, "]}");
+    write_record(process, "change", (Owner){batch->run, batch->call_id, batch->ambiguous}, &fields);
+}
+
+static void record_program(const Process *process, const Message_program_started *started) {
+    const bool refused = started->refusal[0];
+    SCOPED(Buf) fields = open_fields(process, refused ? "deny" : "start");
+    launch_record_add_program(process->record, &fields, started->program, started->argv,
+                              started->cwd);
+    if (refused) {
+        json_put_key(&fields, "reason");
+        put_redacted(process, &fields, started->refusal);
+    }
+    write_record(process, "exec", (Owner){started->run, started->call_id, started->ambiguous},
+                 &fields);
+}
+
+bool effects_record(Process *process, const Message *message) {
+    const Message_files_changed *batch = &message->files_changed;
+    const Message_program_started *started = &message->program_started;
+    if (message->type == MESSAGE_files_changed) {
+        if (list_count(batch->changes) % CHANGE_TEXTS || !is_id(batch->run) ||
+            !is_id(batch->call_id))
+            return false;
+        record_changes(process, batch, true);
+        record_changes(process, batch, false);
+    } else if (is_id(started->run) && is_id(started->call_id)) {
+        record_program(process, started);
+    } else {
+        return false;
+    }
+    /* It must not go on with what cannot be recorded. */
+    if (store_full(process->workspace->supervisor->store) && !process->stopping) {
+        process->stopped_for = AUDIT_BACKLOG;
+        process_signal(process);
+    }
+    return true;
+}
