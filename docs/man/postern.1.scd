@@ -225,6 +225,39 @@ files that were read and the verdict. One word is shell text.
 *--workspace* _DIR_
 	Default: the current folder.
 
+## postern changes [OPTION...] [ID] [-- PATH...]
+
+List the files that a run or a call changed. Without _ID_, those of this
+workspace's last run that changed any. It sums up .git and ignored folders in a
+line each, unless you name them.
+
+*--run* _ID_
+	The same as giving that run as _ID_.
+
+*--turn* _N_
+	Only what followed the run's Nth prompt; or *last*.
+
+*--json*
+	Print every change, with hashes.
+
+*--workspace* _DIR_
+	Default: the nearest folder, from the current one upwards, that has changes.
+
+## postern diff [OPTION...] [ID] [-- PATH...]
+
+Show those changes as a patch that *git apply* takes. It leaves out .git and
+ignored folders, unless you name them. Exits with 1 if a file's content is no
+longer to be had.
+
+*--run* _ID_
+	The same as giving that run as _ID_.
+
+*--turn* _N_
+	Only what followed the run's Nth prompt; or *last*.
+
+*--workspace* _DIR_
+	Default: the nearest folder, from the current one upwards, that has changes.
+
 ## postern pending [OPTION...] [ID]
 
 List the requests for a person, those whose call is still waiting first. With

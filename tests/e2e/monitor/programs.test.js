@@ -9,7 +9,7 @@ scenario('a denied program does not start, under any of its names', async (site)
   site.fullMode();
   site.addRules({ effect: 'deny', command: ['touch', 'denied'] }, { effect: 'deny', command: ['python3'] });
   site.addRules({ effect: 'ask', command: ['mkdir'] });
-  site.guardrails({ rules: [{ effect: 'ask', commandGlob: 'mkfifo *' }] });
+  site.guardrails({ permissions: { rules: [{ effect: 'ask', commandGlob: 'mkfifo *' }] } });
   site.configure({ commands: { env: { API_TOKEN: SECRET } } });
   site.write('snake', '#!/usr/bin/python3\nopen("denied", "w")\n', 0o755);
   site.link('other', '/usr/bin/touch');
