@@ -18,7 +18,7 @@ const Confinement monitor_confinement = {
         "truncate", "chmod", "fchmodat", "fchownat", "utimensat", "setxattr", "removexattr",
         "chdir", "fchdir", "bind", "socket", "getsockopt", "setsockopt",
         /* The journal, and the other steps. */
-        "pwrite64", "ftruncate", "fallocate", "copy_file_range", "flock", "fchmod", "fsync",
+        "pwrite64", "ftruncate", "fallocate", "sendfile", "flock", "fchmod", "fsync",
         "fdatasync", "fsetxattr", "memfd_create", "dup3", "nanosleep", "clock_nanosleep",
         "sendfile"),
 };

@@ -4,6 +4,7 @@
 #include "supervisor/journal/content.h"
 #include "supervisor/journal/writer.h"
 #include "supervisor/monitor/monitor.h"
+#include "supervisor/monitor/report.h"
 
 #include <errno.h>
 
@@ -28,7 +29,8 @@ void journaling_open(void) {
         return;
     writer = journal_writer_new(
         monitor.journal, &(JournalSettings){.workspace = workspace,
-                                            .limits = {launch->undo_bytes, launch->undo_keep_ms}});
+                                            .limits = {launch->undo_bytes, launch->undo_keep_ms},
+                                            .settled = report_settled});
     ticker = timer_new(on_tick, NULL);
     journal_expire(writer);
 }

@@ -1,12 +1,14 @@
 #include "supervisor/monitor/steps.h"
 
 #include "supervisor/monitor/guarding.h"
+#include "supervisor/monitor/journaling.h"
 #include "supervisor/monitor/programs.h"
 #include "supervisor/monitor/report.h"
 #include "supervisor/monitor/rules.h"
 #include "supervisor/monitor/server_call.h"
 
 bool steps_open(Error *error) {
+    journaling_open();
     return guarding_open(error);
 }
 
@@ -25,6 +27,7 @@ bool steps_message(Message *message) {
         programs_take_answer(&message->boundary_answer);
         return true;
     case MESSAGE_flush:
+        journaling_settle(NULL, false);
         report_flush();
         link_send(monitor.link, flushed, .id = message->flush.id);
         return true;
@@ -34,6 +37,7 @@ bool steps_message(Message *message) {
 }
 
 void steps_close(void) {
+    journaling_close();
 }
 
 void steps_begin(const Author *author) {
@@ -41,8 +45,9 @@ void steps_begin(const Author *author) {
     report_begin(author);
 }
 
-void steps_settle(const Author *author, Message_process_ended *ended UNUSED) {
+void steps_settle(const Author *author, Message_process_ended *ended) {
     guarding_settle(author);
+    journaling_settle(author, !ended || !ended->left_running);
     report_settle(author);
 }
 
@@ -53,22 +58,35 @@ void steps_end(const Author *author) {
 }
 
 Objection steps_check(const Change *change) {
-    server_call_follow(change->author);
+    if (server_call_follow(change->author))
+        journaling_hand_over(change->author);
     return guarding_check(change);
 }
 
 Objection steps_before(const Change *change) {
-    return guarding_before(change);
+    Objection objection = guarding_before(change);
+    if (objection.stance != STANCE_ALLOW)
+        return objection;
+    objection = journaling_before(change, false);
+    if (objection.stance != STANCE_ALLOW)
+        guarding_after(change, objection.number);
+    return objection;
 }
 
 void steps_after(const Change *change, int problem) {
+    journaling_after(problem);
     guarding_after(change, problem);
     if (!problem)
         server_call_note_change(change);
 }
 
 Objection steps_check_exec(const Exec *exec) {
-    server_call_follow(exec->author);
+    if (server_call_follow(exec->author))
+        journaling_hand_over(exec->author);
+    /* A hook may begin a turn, and files that are still open are split there. */
+    if (exec->author->kind == AUTHOR_AGENT && list_count(exec->argv) > 1 &&
+        streq(exec->argv[1], "hook"))
+        journaling_settle(exec->author, false);
     guarding_exec();
     return programs_check(exec);
 }

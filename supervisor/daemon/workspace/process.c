@@ -1,4 +1,5 @@
 #include "supervisor/daemon/workspace/process.h"
+#include "supervisor/journal/journal.h"
 
 #include "protocol/base/file.h"
 #include "supervisor/daemon/connectors/remote.h"
@@ -403,6 +404,8 @@ static void describe_launch(const Workspace *workspace, const Launch *launch,
     request->moved = strings_list(&workspace->ctx.moved);
     request->protect = strings_list(&workspace->config->protect);
     request->guardrails = strings_list(&workspace->config->guardrail_files);
+    request->undo_bytes = workspace->config->undo.bytes;
+    request->undo_keep_ms = workspace->config->undo.keep_ms;
     request->allow_env_files = workspace->config->allow_env_files;
     request->env = strings_list(&launch->env);
     request->sandbox = launch->sandbox;
@@ -439,6 +442,13 @@ static void process_launch(Process *process, Message_launch request, const Sessi
     if (!request.agent)
         request.outer_sandbox = agents_accept_outer_sandbox(workspace);
     process->run_id = session ? xstrdup(session->run) : NULL;
+    const char *state_dir = workspace->supervisor->state_dir;
+    AUTO_FREE char *journal = journal_folder(state_dir, workspace->account.uid);
+    request.journal = journal;
+    if (!journal_folder_make(state_dir, workspace->account.uid, workspace->account.gid, &error)) {
+        process_fail(process, error.text);
+        return;
+    }
     if (session ? !run_sandbox_join(process, session, &request, &error)
                 : !(process->launcher = launcher_start(workspace, &own, false, &error))) {
         process_fail(process, error.text);
