@@ -20,6 +20,6 @@ const Confinement monitor_confinement = {
         /* The journal, and the other steps. */
         "pwrite64", "ftruncate", "fallocate", "sendfile", "flock", "fchmod", "fsync",
         "fdatasync", "fsetxattr", "memfd_create", "dup3", "nanosleep", "clock_nanosleep",
-        "sendfile"),
+        "fgetxattr", "inotify_init1", "inotify_add_watch", "inotify_rm_watch"),
 };
 /* clang-format on */

@@ -2,6 +2,7 @@
 
 #include "supervisor/monitor/guarding.h"
 #include "supervisor/monitor/journaling.h"
+#include "supervisor/monitor/own_env.h"
 #include "supervisor/monitor/programs.h"
 #include "supervisor/monitor/report.h"
 #include "supervisor/monitor/rules.h"
@@ -37,6 +38,7 @@ bool steps_message(Message *message) {
 }
 
 void steps_close(void) {
+    own_env_close();
     journaling_close();
 }
 
@@ -70,14 +72,18 @@ Objection steps_before(const Change *change) {
     objection = journaling_before(change, false);
     if (objection.stance != STANCE_ALLOW)
         guarding_after(change, objection.number);
+    else
+        own_env_before(change);
     return objection;
 }
 
 void steps_after(const Change *change, int problem) {
     journaling_after(problem);
     guarding_after(change, problem);
-    if (!problem)
-        server_call_note_change(change);
+    if (problem)
+        return;
+    own_env_after(change);
+    server_call_note_change(change);
 }
 
 Objection steps_check_exec(const Exec *exec) {

@@ -12,12 +12,18 @@
 /* Past this, a mask is a hole, which takes no memory. */
 #define MAX_WRITTEN_BYTES (64 * KIB)
 
+#define FULL_COMMENT                                                                               \
+    "# Masked by Postern: the real values in this file are not shown in the sandbox.\n"            \
+    "# The user can open it with permissions.allowEnvFiles.\n"
+
 /* An env file's mask says what it is, in the longest of these that its size has room for. */
-static const List env_comments =
-    LIST("# Masked by Postern: the real values in this file are not shown in the sandbox.\n"
-         "# The user can open it with permissions.allowEnvFiles.\n",
-         "# Masked by Postern: the real values are not shown.\n", "# Masked by Postern\n",
-         "# masked\n", "#masked", "#");
+static const char *const env_comments[] = {(FULL_COMMENT),
+                                           "# Masked by Postern: the real values are not shown.\n",
+                                           "# Masked by Postern\n",
+                                           "# masked\n",
+                                           "#masked",
+                                           "#",
+                                           NULL};
 
 bool masks_prepare(Error *error) {
     /* It can be listed but not entered, or git would take the files under a mask for deleted. */
@@ -48,7 +54,7 @@ static bool make_file(const char *path, bool is_env, size_t size, mode_t mode, E
 /* The file that masks of this kind and shape are mounted from. */
 static char *mask_file(const char *path, const char *shape, Error *error) {
     const bool is_env = strncasecmp(path_name(path), ".env", strlen(".env")) == 0;
-    const size_t size = strtoul(shape, NULL, 10) ?: is_env ? strlen(env_comments[0]) : 0;
+    const size_t size = strtoul(shape, NULL, 10) ?: is_env ? strlen(FULL_COMMENT) : 0;
     const mode_t mode = strchr(shape, 'x') ? 0555 : 0444;
     AUTO_FREE char *file = xprintf(MASKS "/%s-%zu-%o", is_env ? "env" : "blank", size, mode);
     return access(file, F_OK) == 0 || make_file(file, is_env, size, mode, error) ? steal(&file)

@@ -104,7 +104,14 @@ inHome("an env file is masked once it holds something of the user's", async (sit
   site.write('.env.example', 'KEY=\n');
   assert.equal(await site.ok(['exec', '--', 'cp .env.example .env && sleep 0.1 && cat .env']), 'KEY=\n');
   assert.equal(await site.ok(['exec', '--', 'cat .env']), 'KEY=\n');
-  outside(site, 'echo KEY=PLANTED >>.env');
-  await inside(site, "no 'grep PLANTED .env'");
+  await inside(
+    site,
+    `mkdir api gone; echo A=1 >api/.env; sleep 0.1; echo B=1 >>api/.env; sed -i s/1/2/ api/.env; cp api/.env gone
+     (echo A=1; sleep 0.1; echo B=1) >gone/.env.local; sleep 0.1; grep -q B=1 gone/.env.local; rm -r gone`,
+  );
+  await site.ok(['stop']);
+  assert.equal(await site.ok(['exec', '--', 'echo C=1 >>api/.env; cat api/.env']), 'A=2\nB=2\nC=1\n');
+  outside(site, 'echo KEY=PLANTED | tee -a .env >>api/.env');
+  await inside(site, "no 'grep PLANTED .env api/.env'");
   assert.notEqual((await site.run(['exec', '--', 'cat .env'])).code, 0);
 });
