@@ -119,6 +119,12 @@ static bool drop_privileges(const ChildStart *start, const char *root, bool read
                                              : drop_capabilities(error));
 }
 
+bool child_become_user(const ChildStart *start, Error *error) {
+    return drop_privileges(start, NULL, false, error) &&
+           (prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) == 0 ||
+            error_errno(error, "cannot restrict the process"));
+}
+
 static bool restrict_process(const Confinement *confinement, pid_t parent, Error *error) {
     const struct rlimit none = {0, 0};
     if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 || prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0 ||

@@ -47,6 +47,9 @@ typedef struct Confinement {
  */
 bool confine(const ChildStart *start, const Confinement *confinement, Error *error);
 
+/* Only drops to the account, for a child that must run its user's programs as that user would. */
+bool child_become_user(const ChildStart *start, Error *error);
+
 /* Empties the effective, permitted, inheritable and ambient sets and, if it may, the bounding
  * set. */
 bool drop_capabilities(Error *error);

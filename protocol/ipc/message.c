@@ -14,9 +14,9 @@ typedef struct Codec {
 } Codec;
 
 const char *role_name(Role role) {
-    static const char *const names[] = {"cli",      "supervisor", "broker",   "reviewer",
-                                        "auditd",   "connector",  "launcher", "console",
-                                        "resolver", "monitor",    "sandbox"};
+    static const char *const names[] = {
+        "cli",     "supervisor", "broker",  "reviewer", "auditd", "connector", "launcher",
+        "console", "resolver",   "monitor", "sandbox",  "git",    "git-gate",  "git-helper"};
     return names[__builtin_ctz(role)];
 }
 
@@ -31,6 +31,9 @@ const MessageRule *message_rule(unsigned type) {
         LAUNCHER = ROLE_LAUNCHER,
         CONSOLE = ROLE_CONSOLE,
         INIT = ROLE_INIT,
+        GIT = ROLE_GIT,
+        GIT_GATE = ROLE_GIT_GATE,
+        GIT_HELPER = ROLE_GIT_HELPER,
         RESOLVER = ROLE_RESOLVER,
         MONITOR = ROLE_MONITOR,
     };

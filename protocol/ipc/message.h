@@ -27,6 +27,9 @@ typedef enum Role {
     ROLE_RESOLVER = 1 << 8,
     ROLE_MONITOR = 1 << 9,
     ROLE_INIT = 1 << 10, /* a sandbox's first process, which has no executable of its own */
+    ROLE_GIT = 1 << 11,
+    ROLE_GIT_GATE = 1 << 12,   /* a fork of that */
+    ROLE_GIT_HELPER = 1 << 13, /* in a sandbox */
 } Role;
 #define ROLE_LAST ROLE_MONITOR
 

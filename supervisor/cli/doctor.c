@@ -13,7 +13,7 @@ static void find_missing(Strings *missing) {
     LIST_EACH (name,
                LIST("postern-supervisor", "postern-broker", "postern-reviewer", "postern-auditd",
                     "postern-connector", "postern-launcher", "postern-monitor", "postern-resolver",
-                    "postern-console", "postern-query")) {
+                    "postern-console", "postern-git", "postern-git-helper", "postern-query")) {
         AUTO_FREE char *path = executable_path(name);
         if (access(path, X_OK) < 0)
             strings_add(missing, path);

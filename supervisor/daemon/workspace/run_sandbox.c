@@ -46,6 +46,7 @@ static bool holds_something(const RunSandbox *run) {
 
 static void slot_free(RunSandbox *run, SandboxSlot *slot) {
     TAILQ_REMOVE(&run->slots, slot, entry);
+    git_remotes_close(run->git, slot->id);
     egress_release(slot->egress);
     free(slot);
 }
@@ -78,6 +79,7 @@ static void run_sandbox_free(RunSandbox *run) {
     vec_clear(&run->connecting);
     TAILQ_EACH_SAFE (slot, &run->slots, entry)
         slot_free(run, slot);
+    git_remotes_free(run->git);
     child_dismiss(&run->launcher);
     free(run->scope);
     free(run->caller);
@@ -91,7 +93,11 @@ static bool on_launcher_message(void *context, Message *message) {
     case MESSAGE_sandbox_tmp:
         run->has_files = message->sandbox_tmp.has_files;
         return true;
+    case MESSAGE_git_listener:
+        git_remotes_listen(run->git, &message->git_listener);
+        return true;
     case MESSAGE_sandbox_ended:
+        git_remotes_close(run->git, message->sandbox_ended.sandbox_id);
         TAILQ_FOREACH (slot, &run->slots, entry)
             if (slot->id == message->sandbox_ended.sandbox_id)
                 egress_renew(&slot->egress, false);
@@ -156,6 +162,7 @@ static RunSandbox *run_sandbox_new(const Session *session, Error *error) {
     run->scope = xstrdup(session->scope);
     run->caller = str_dup(str(session->caller.user));
     TAILQ_INIT(&run->slots);
+    run->git = git_remotes_new(run);
     TAILQ_INSERT_TAIL(&workspace->run_sandboxes, run, entry);
     return steal(&run);
 }
@@ -212,6 +219,7 @@ bool run_sandbox_join(Process *process, const Session *session, const Message_la
     process->slot = request->agent ? NULL : slot_get(run, process->launch, request, process);
     run->linger_ms = linger_after(session);
     process->launch_id = process->slot ? ++run->workspace->supervisor->serial : 0;
+    git_remotes_follow(run->git, session);
     process->run = run;
     process->launcher = run->launcher;
     run_sandbox_changed(run, process->slot);

@@ -13,8 +13,7 @@
 #pragma once
 
 #include "supervisor/daemon/connectors/egress.h"
-
-typedef struct RunSandbox RunSandbox;
+#include "supervisor/daemon/workspace/git_remotes.h"
 
 typedef struct SandboxSlot {
     TAILQ_ENTRY(SandboxSlot) entry;
@@ -31,6 +30,7 @@ struct RunSandbox {
     char *scope, *caller;
     Child *launcher;
     TAILQ_HEAD(, SandboxSlot) slots;
+    GitRemotes *git;
     uint64_t used_ms;
     uint64_t linger_ms; /* how long it stays when it is empty and no session is connected */
     bool has_files;

@@ -3,6 +3,7 @@
 #include "protocol/base/file.h"
 #include "supervisor/launcher/enforce/agent_env.h"
 #include "supervisor/launcher/enforce/egress_listeners.h"
+#include "supervisor/launcher/enforce/git_socket.h"
 #include "supervisor/launcher/enforce/layers.h"
 #include "supervisor/launcher/enforce/masks.h"
 #include "supervisor/launcher/enforce/namespaces.h"
@@ -119,7 +120,7 @@ static bool make_skeleton(const Plan *plan, const MountSources *sources, int *tm
         !quota_mount_tmpfs(plan->launch, "/dev/shm", error) ||
         !make_private("devpts", "/dev/pts", LIST("ptmxmode", "666"), error) ||
         !make_place(OTHER_PINS, true, error) || !masks_prepare(error) ||
-        !settings_write(plan, SANDBOX_SETTINGS, error) ||
+        !settings_write(plan, SANDBOX_SETTINGS, error) || !git_socket_make(plan, error) ||
         !npmrc_write(plan->launch, SANDBOX_SETTINGS, error) ||
         (plan->launch->agent && !agent_env_populate(plan->launch, SANDBOX_SETTINGS, error)))
         return false;

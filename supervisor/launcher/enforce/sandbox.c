@@ -5,6 +5,7 @@
 #include "protocol/confine/listener.h"
 #include "supervisor/launcher/enforce/agent_env.h"
 #include "supervisor/launcher/enforce/filter.h"
+#include "supervisor/launcher/enforce/git_socket.h"
 #include "supervisor/launcher/enforce/mounts.h"
 #include "supervisor/launcher/enforce/npmrc.h"
 #include "supervisor/launcher/enforce/outer.h"
@@ -127,7 +128,7 @@ bool sandbox_prepare(Sandbox *sandbox, SandboxKind kind, Error *error) {
     for (size_t i = 0; i < probe.loss_count; i++)
         strings_add(&sandbox->losses, probe.losses[i].what);
     quota_losses(&sandbox->quota, &sandbox->losses);
-    if (!make_home(launch, error))
+    if (!make_home(launch, error) || !git_socket_distrust(sandbox, error))
         return false;
     if (kind == SANDBOX_LANDLOCK)
         return prepare_landlock(sandbox, error);
@@ -165,6 +166,7 @@ void sandbox_environment(const Sandbox *sandbox, Strings *env) {
             add_defaults(env, LIST(entry));
     if (sandbox->plan->launch->agent)
         agent_env_variables(sandbox, env);
+    git_socket_variables(sandbox, env);
     add_default(env, "HOME", sandbox->home);
     add_default(env, "TMPDIR", sandbox->tmp);
     add_default(env, "USER", sandbox->user);
@@ -322,7 +324,7 @@ static bool restrict_files(const Sandbox *sandbox, Error *error) {
            allow_files(&ruleset, sandbox, &writable, error) &&
            (!sandbox->loopback || outer_allow_free_ports(&ruleset, error)) &&
            (any_port || allow_egress_listeners(&ruleset, &sandbox->listeners, error)) &&
-           landlock_enforce(&ruleset, error);
+           (!namespaces || git_socket_allow(&ruleset, error)) && landlock_enforce(&ruleset, error);
 }
 
 /* With namespaces the mounts say where it can write, so a folder can be granted by one more mount.

@@ -1,6 +1,7 @@
 #include "supervisor/launcher/enforce/sandbox_init.h"
 
 #include "supervisor/launcher/enforce/agent_env.h"
+#include "supervisor/launcher/enforce/git_socket.h"
 #include "supervisor/launcher/enforce/handed_calls.h"
 #include "supervisor/launcher/enforce/home_guard.h"
 #include "supervisor/launcher/enforce/mounts.h"
@@ -162,6 +163,8 @@ static _Noreturn void run_init(Sandbox *sandbox, const LaunchSpec *first, int li
         give_up(false, &error);
     if (sandbox->kind == SANDBOX_NAMESPACES)
         tmp = build_mounts(sandbox->plan, tmp < 0 ? -1 : TMP_FD);
+    git_socket_report(sandbox->plan, launcher_link);
+    link_drain(launcher_link, -1, IGNORE_ERROR);
     const Message built = describe_sandbox(tmp);
     if (!egress_listeners_open(&sandbox->listeners, launch, has_own_network(sandbox),
                                report_egress_listener, &error) ||
@@ -200,8 +203,14 @@ static bool await_built(SandboxInit *init, const Sandbox *sandbox, uint64_t id, 
                         Error *error) {
     AUTO(Link) *link =
         link_new(fcntl(init->link, F_DUPFD_CLOEXEC, 0), ROLE_LAUNCHER, ROLE_INIT, NULL);
-    Message *message;
-    while ((message = link_wait(link, -1, error)) && message->type == MESSAGE_egress_listener) {
+    Message *message = link_wait(link, -1, error);
+    if (message && message->type == MESSAGE_git_listener) {
+        link_send_message(supervisor, message);
+        message->git_listener.listener = -1;
+        message = link_wait(link, -1, error);
+    }
+    for (; message && message->type == MESSAGE_egress_listener;
+         message = link_wait(link, -1, error)) {
         link_send(supervisor, egress_listener, .id = id, .target = message->egress_listener.target,
                   .shared = !has_own_network(sandbox),
                   .listener = steal_fd(&message->egress_listener.listener));

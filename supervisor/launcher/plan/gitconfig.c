@@ -210,6 +210,21 @@ static char *settle_condition(const Plan *plan, const char *folder, const char *
     return xprintf("%.*s%s%s", (int)(pattern - condition), condition, base, pattern + 1);
 }
 
+/* The user's URL rules hold only in the workspace's repository, whose remotes are served from
+ * outside. Elsewhere a rule that turns https into ssh would leave git with no way at all. */
+static void include_url_rules(GitSettings *settings, Buf *out, const char *name, const Buf *rules) {
+    Plan *plan = settings->plan;
+    if (!rules->len || !plan->git_folder || !plan->launch->command)
+        return;
+    AUTO_FREE char *file = xprintf("%s-urls", name);
+    AUTO_FREE char *folder = glob_escape(plan->git_folder);
+    plan_add_file(plan, file, buf_text(rules));
+    LIST_EACH (ending, LIST("", "/")) {
+        AUTO_FREE char *condition = xprintf("gitdir:%s%s", folder, ending);
+        put_key(out, "includeIf.path", condition, file);
+    }
+}
+
 /* Copies a file, and has `out` include the copy under `condition`, which may be NULL. A file is
  * `believed` if no sandbox can write it, or any file that led to it. */
 static void copy_config(GitSettings *settings, Buf *out, const char *condition, const char *path,
@@ -218,6 +233,7 @@ static void copy_config(GitSettings *settings, Buf *out, const char *condition, 
     SCOPED(GitConfigReader) reader = {0};
     SCOPED(Trace) trace = {0};
     SCOPED(Buf) copy = {0};
+    SCOPED(Buf) url_rules = {0};
     if (settings->copying)
         plan_guard(plan, path);
     if (!trace_path(&trace, path) || !S_ISREG(trace.status.st_mode))
@@ -229,6 +245,8 @@ static void copy_config(GitSettings *settings, Buf *out, const char *condition, 
     const bool opened = settings->configs++ < MAX_CONFIG_FILES && depth <= MAX_INCLUDE_DEPTH &&
                         gitconfig_open(&reader, trace.path);
     while (opened && gitconfig_next(&reader)) {
+        if (streq(buf_text(&reader.section), "url"))
+            copy_plain(settings, &url_rules, &reader);
         if (!list_has(LIST("include.path", "includeif.path"), buf_text(&reader.key))) {
             guard_named(settings, &reader);
             copy_setting(settings, &copy, &reader, believed);
@@ -241,6 +259,7 @@ static void copy_config(GitSettings *settings, Buf *out, const char *condition, 
             copy_config(settings, &copy, reader.has_subsection ? buf_text(&plain) : NULL, included,
                         believed, depth + 1);
     }
+    include_url_rules(settings, &copy, name, &url_rules);
     if (!opened || reader.broken) /* git stops at this line, as it would outside */
         buf_puts(&copy, "Postern could not read the file that this one stands for\n");
     if (!settings->copying || !copy.len)

@@ -177,6 +177,7 @@ static bool plan_allowed_paths(Plan *plan, Error *error) {
     gitconfig_show_files(plan);
     plan_home(plan);
     plan_names(plan);
+    plan_remotes(plan);
     simplify(plan);
     return check_allowed_paths(plan, launch->read, false, error);
 }

@@ -19,6 +19,8 @@
 #define SANDBOX_USERS_SETTINGS SANDBOX_SETTINGS "/user-"
 /* In the text of one of a plan's files, stands for the folder that they are written to. */
 #define PLAN_SETTINGS "\1"
+/* A text that starts so is the target of a link. Its name may have folders in it. */
+#define PLAN_LINK "\2"
 /* How the names start of those that hold git's ignores and attributes. */
 #define PLAN_GIT_LIST "git-list-"
 
@@ -95,5 +97,6 @@ void plan_masks(Plan *plan);
 void plan_home(Plan *plan);
 void plan_home_settle(Plan *plan);
 void plan_names(Plan *plan);
+void plan_remotes(Plan *plan);
 void plan_repository(Plan *plan);
 bool plan_protect(Plan *plan, Error *error);

@@ -44,8 +44,12 @@ static void copy_labels(int from, int to) {
 
 /* NULL if the text is right. */
 static char *find_fault(const Guard *guard, const Draft *draft, Str text) {
+    AUTO_FREE char *now = fd_path(draft->real); /* its folder may have moved since it was opened */
+    AUTO_FREE char *folder = path_parent(now ?: "/nonexistent/config");
     if (draft->kind == DRAFT_CONFIG)
-        return git_config_objection(guard, draft->path, str(""), text);
+        return git_config_objection(guard, draft->path, str(""), text)
+                   ?: git_marks_put(guard, folder, str(""), text) ? NULL
+                                                                  : xstrdup(UNMARKED);
     if (draft->kind == DRAFT_POINTER)
         return git_pointer_is_sound(guard, draft->path, text)
                    ? NULL

@@ -182,6 +182,9 @@ static void adopt_config(Check *check, const char *path, const char *from) {
         return;
     }
     AUTO_FREE char *objection = git_config_objection(check->guard, path, str(""), buf_str(&text));
+    AUTO_FREE char *folder = path_parent(from);
+    if (!git_marks_put(check->guard, folder, str(""), buf_str(&text)) && !objection)
+        objection = xstrdup(UNMARKED);
     if (objection)
         check_object(check, STANCE_ASK, path, "as a repository's config it would %s", objection);
     else if (!check->objection.stance)

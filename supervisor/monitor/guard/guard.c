@@ -14,7 +14,7 @@
 Guard *guard_new(const Message_launch *launch, int shared, const GuardCalls *calls, Error *error) {
     AUTO(Guard) *guard = NEW(Guard);
     *guard = (Guard){launch_protections(launch), xstrdup(launch->workspace),
-                     xstrdup(launch->user_home), .calls = *calls};
+                     xstrdup(launch->user_home), .calls = *calls, .shared = shared};
     LIST_EACH (pattern, launch->protect)
         guard->spans_folders |= strstr(pattern, PROTECT_ANY_DEPTH) != NULL;
     guard->reviewed = reviewed_new(shared, error);
@@ -349,7 +349,9 @@ bool guard_before(Guard *guard, Change *change) {
     checkout_before(guard, change);
     if (!intent->seals)
         return true;
-    if (!seal(&change->from, buf_str(&intent->text)))
+    AUTO_FREE char *folder = path_parent(change->at.path);
+    if (!git_marks_put(guard, folder, buf_str(&intent->old), buf_str(&intent->text)) ||
+        !seal(&change->from, buf_str(&intent->text)))
         return false;
     git_config_accepted(guard, change->at.path, buf_str(&intent->old), buf_str(&intent->text));
     return true;

@@ -32,8 +32,8 @@ typedef struct GuardCalls {
                        bool (*work)(const Entry *at, const void *context), const void *context);
 } GuardCalls;
 
-/* It keeps no argument. `shared` is a folder that all of the user's monitors can write, and no
- * sandbox; or -1. */
+/* It keeps no argument but `shared`. `shared` is a folder that all of the user's monitors can
+ * write, and no sandbox; or -1. */
 Guard *guard_new(const Message_launch *launch, int shared, const GuardCalls *calls, Error *error);
 void guard_free(Guard *guard);
 DEFINE_AUTO(Guard, guard_free)

@@ -84,6 +84,7 @@ struct Guard {
     VEC(Checkout *) checkouts;
     Repositories *repositories;
     Reviewed *reviewed;
+    int shared; /* the caller's */
     Intent intent;
     char *question_path;
 };
@@ -165,6 +166,10 @@ void checkout_after(Guard *guard, const Change *change, bool done);
 bool checkout_is_running(const Guard *guard, pid_t thread);
 /* Of `author`, or with NULL everybody's. */
 void checkouts_forget(Guard *guard, const Author *author);
+
+#define UNMARKED "add a remote, and Postern cannot note that in its state folder"
+/* git_marks.c. Call it before `text` becomes the config in that folder; false forbids that. */
+bool git_marks_put(const Guard *guard, const char *real_folder, Str old, Str text);
 
 /* reviewed.c */
 Reviewed *reviewed_new(int shared, Error *error);

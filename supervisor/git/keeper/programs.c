@@ -1,0 +1,167 @@
+/* The programs that the keeper runs, and keeping the sandbox's files out of them. */
+#include "protocol/base/file.h"
+#include "protocol/config/environment.h"
+#include "protocol/confine/landlock.h"
+#include "supervisor/git/keeper/keeper.h"
+#include "supervisor/launcher/enforce/filter.h"
+#include "supervisor/launcher/plan/trace.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define MAX_OUTPUT_BYTES (16 * MIB)
+#define DEFAULT_PATH "/usr/local/bin:/usr/bin:/bin"
+
+/* clang-format off */
+/* Git's other variables name a repository, or would have it print logins. */
+static const List kept_git_variables = LIST(
+    "GIT_SSH", "GIT_SSL_", "GIT_ASKPASS=", "GIT_PROXY_SSL_", "GIT_CONFIG_GLOBAL=",
+    "GIT_CONFIG_SYSTEM=", "GIT_CONFIG_NOSYSTEM=", "GIT_CONFIG_COUNT=", "GIT_CONFIG_KEY_",
+    "GIT_CONFIG_VALUE_");
+static const List system_paths = LIST(
+    "/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/opt", "/nix/store", "/gnu/store",
+    "/etc/ld.so.cache", "/etc/passwd", "/etc/group", "/etc/nsswitch.conf", "/etc/localtime",
+    "/etc/alternatives", "/etc/gitattributes", "/dev/urandom");
+/* clang-format on */
+
+bool keeper_is_exposed(const Keeper *keeper, const char *path) {
+    List writable = strings_list(&keeper->writable);
+    SCOPED(Trace) trace = {0};
+    if (path[0] != '/')
+        return true;
+    trace_path(&trace, path);
+    LIST_EACH (link, strings_list(&trace.links))
+        if (path_within_any(link, writable))
+            return true;
+    return path_within_any(trace.path, writable);
+}
+
+bool keeper_names_exposed(const Keeper *keeper, const char *text) {
+    AUTO_FREE char *copy = xstrdup(text);
+    LIST_EACH (folder, strings_list(&keeper->writable))
+        for (const char *at = text; (at = strstr(at, folder)); at++)
+            if (strchr("/:'\" ", at[strlen(folder)]) && (at == text || strchr("!:='\" ", at[-1])))
+                return true;
+    for (char *rest = copy, *word; (word = strsep(&rest, "!:='\" "));) {
+        AUTO_FREE char *path = path_with_home(word, keeper->home);
+        if (path[0] == '/' && keeper_is_exposed(keeper, path))
+            return true;
+    }
+    return false;
+}
+
+static char *safe_search_path(const Keeper *keeper, const char *given) {
+    AUTO_FREE char *copy = xstrdup(given);
+    Buf path = {0};
+    buf_puts(&path, "PATH=");
+    for (char *rest = copy, *folder; (folder = strsep(&rest, ":"));)
+        if (!keeper_is_exposed(keeper, folder))
+            buf_printf(&path, "%s:", folder);
+    buf_puts(&path, DEFAULT_PATH);
+    return buf_take(&path);
+}
+
+/* A credential helper may go by any variable, so all are kept that cannot do harm. */
+void keeper_take_environment(Keeper *keeper, List env) {
+    strings_add_owned(&keeper->env, safe_search_path(keeper, list_value(env, "PATH") ?: ""));
+    strings_add_owned(&keeper->env, xprintf("HOME=%s", keeper->home));
+    strings_add(&keeper->env, "GIT_TERMINAL_PROMPT=0");
+    LIST_EACH (entry, env) {
+        bool kept = !starts_with(entry, "GIT_") && !starts_with(entry, "PATH=") &&
+                    !starts_with(entry, "HOME=");
+        LIST_EACH (start, kept_git_variables)
+            kept |= starts_with(entry, start);
+        if (kept && strchr(entry, '=') && !keeper_names_exposed(keeper, entry))
+            strings_add(&keeper->env, entry);
+    }
+}
+
+/* Git may be installed in a prefix of its own, above a folder on the PATH. */
+static bool allow_git(Landlock *ruleset, const Keeper *keeper, Error *error) {
+    AUTO_FREE char *path = xstrdup(list_value(strings_list(&keeper->env), "PATH"));
+    for (char *rest = path, *folder; (folder = strsep(&rest, ":"));) {
+        LIST_EACH (part, path_exists(folder, "git") ? LIST(".", "../lib", "../libexec") : NULL) {
+            AUTO_FREE char *near = path_join(folder, part);
+            if (!landlock_allow(ruleset, near, ACCESS_EXECUTE, error))
+                return false;
+        }
+    }
+    return true;
+}
+
+static bool confine_program(const Keeper *keeper, const char *repository, Error *error) {
+    Landlock ruleset;
+    if (landlock_abi() == 0)
+        return error_set(error, "this kernel has no Landlock to confine git with");
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
+        return error_errno(error, "cannot restrict the process");
+    if (!landlock_begin(&ruleset, false, error))
+        return false;
+    LIST_EACH (path, repository ? system_paths : LIST("/"))
+        if (!landlock_allow(&ruleset, path, ACCESS_EXECUTE, error))
+            return false;
+    return landlock_allow(&ruleset, "/dev/null", ACCESS_WRITE, error) &&
+           (!repository || (allow_git(&ruleset, keeper, error) &&
+                            landlock_allow(&ruleset, repository, ACCESS_CHANGE, error))) &&
+           landlock_enforce(&ruleset, error) && filter_install(false, SOCKETS_NONE, false, error);
+}
+
+/* The first setting of a name is the one that counts, so no other is passed. */
+static void add_variables(Strings *env, List entries) {
+    LIST_EACH (entry, entries)
+        environment_add(env, entry);
+}
+
+static _Noreturn void become_program(const Keeper *keeper, const ProgramSpec *spec, int in, int out,
+                                     pid_t parent) {
+    List own = strings_list(&keeper->env);
+    Strings env = {0};
+    Error error = {"cannot give it its streams"};
+    add_variables(&env, spec->env);
+    add_variables(&env,
+                  spec->repository ? LIST("HOME=/nonexistent", "GIT_CONFIG_NOSYSTEM=1") : NULL);
+    add_variables(&env, spec->confined ? LIST(own[0], own[1]) : own);
+    environ = (char **)strings_list(&env);
+    signal(SIGPIPE, SIG_DFL);
+    umask(keeper->umask);
+    if (dup2(in, STDIN_FILENO) >= 0 && dup2(out, STDOUT_FILENO) >= 0 &&
+        dup2(keeper->said, STDERR_FILENO) >= 0 && prctl(PR_SET_PDEATHSIG, SIGTERM, 0, 0, 0) == 0 &&
+        getppid() == parent &&
+        (!spec->confined || confine_program(keeper, spec->repository, &error))) {
+        execvp(spec->argv[0], (char *const *)spec->argv);
+        error_errno(&error, "cannot run %s", spec->argv[0]);
+    }
+    dprintf(STDERR_FILENO, "%s\n", error.text);
+    _exit(127);
+}
+
+pid_t keeper_start(const Keeper *keeper, const ProgramSpec *spec, int in, int out, Error *error) {
+    const pid_t parent = getpid(), pid = fork();
+    if (pid == 0)
+        become_program(keeper, spec, in, out, parent);
+    if (pid < 0)
+        error_errno(error, "cannot start %s", spec->argv[0]);
+    return pid;
+}
+
+bool keeper_wait(pid_t pid) {
+    int status;
+    return pid > 0 && TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) == pid && status == 0;
+}
+
+/* Into a file, since a credential helper may leave a daemon behind that would hold a pipe open. */
+bool keeper_run(const Keeper *keeper, const ProgramSpec *spec, Buf *out) {
+    AUTO_CLOSE int input = memfd_create("input", MFD_CLOEXEC);
+    AUTO_CLOSE int output = memfd_create("output", MFD_CLOEXEC);
+    return input >= 0 && output >= 0 && fd_write_all(input, spec->input, IGNORE_ERROR) &&
+           lseek(input, 0, SEEK_SET) == 0 &&
+           keeper_wait(keeper_start(keeper, spec, input, output, IGNORE_ERROR)) &&
+           lseek(output, 0, SEEK_SET) == 0 &&
+           fd_read_all(output, MAX_OUTPUT_BYTES, out, IGNORE_ERROR);
+}

@@ -1,0 +1,97 @@
+/*
+ * Submodules that the user has not set up. The sandbox can write .gitmodules, so that file only
+ * says where to look. A URL is believed once the default branch of the user's remote names it too,
+ * and a nested one once each repository above it does.
+ */
+#include "supervisor/git/keeper/keeper.h"
+
+#include "protocol/base/file.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+#define MAX_DEPTH 8
+#define MAX_FILES 256
+#define NAMED "HEAD:.gitmodules"
+
+/* Adds the URLs from the wanted one up to a submodule of `parent`, as the work tree has them. */
+static bool find_chain(const Keeper *keeper, const char *folder, const char *parent,
+                       const char *address, int depth, size_t *files, Strings *chain) {
+    AUTO_FREE char *file = path_join(folder, ".gitmodules");
+    SCOPED(GitSettings) modules = {0};
+    if (depth > MAX_DEPTH || !path_exists(folder, ".gitmodules") || ++*files > MAX_FILES)
+        return false;
+    git_settings_read_file(&modules, keeper, file);
+    for (size_t i = 0; i < modules.keys.count; i++) {
+        AUTO_FREE char *name = git_key_middle(modules.keys.data[i], "submodule", "url");
+        if (!name)
+            continue;
+        AUTO_FREE char *url = git_url_below(parent, modules.values.data[i]);
+        AUTO_FREE char *path_key = xprintf("submodule.%s.path", name);
+        const char *path = git_settings_get(&modules, path_key) ?: "..";
+        AUTO_FREE char *below = xprintf("%s/%s", folder, path);
+        if (keeper_url_leads_to(keeper, url, address) ||
+            (!strstr(path, "..") &&
+             find_chain(keeper, below, url, address, depth + 1, files, chain))) {
+            strings_add(chain, url);
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Fetches one commit, and of its files only that one where the server can filter. */
+static void read_from_network(const Keeper *keeper, const char *url, GitSettings *modules) {
+    char scratch[] = P_tmpdir "/postern-git-XXXXXX";
+    SCOPED(Buf) unused = {0};
+    if (keeper_is_exposed(keeper, P_tmpdir) || !mkdtemp(scratch))
+        return;
+    const ProgramSpec clone = {LIST("git", "clone", "-q", "--bare", "--template=", "--depth=1",
+                                    "--filter=blob:none", "--", url, scratch)};
+    if (keeper_run(keeper, &clone, &unused))
+        git_settings_list(
+            modules, keeper,
+            &(ProgramSpec){LIST("git", "-C", scratch, "config", "-z", "--list", "--blob", NAMED)});
+    folder_remove(scratch);
+}
+
+static bool names_submodule(Keeper *keeper, const char *parent, const char *wanted) {
+    AUTO_FREE char *text = keeper_rewrite_url(keeper, parent);
+    SCOPED(GitSettings) modules = {0};
+    SCOPED(GitUrl) url = {0};
+    if (!keeper_may_reach(keeper, text, &url, IGNORE_ERROR))
+        return false;
+    free(keeper->address);
+    keeper->address = git_url_address(&url);
+    if (!keeper_record(keeper, NULL, NULL, IGNORE_ERROR))
+        return false;
+    if (url.scheme == GIT_SCHEME_LOCAL)
+        git_settings_list(
+            &modules, keeper,
+            &(ProgramSpec){LIST("git", "-C", url.path, "config", "-z", "--list", "--blob", NAMED),
+                           .confined = true, .repository = url.path});
+    else
+        read_from_network(keeper, text, &modules);
+    for (size_t i = 0; i < modules.keys.count; i++) {
+        AUTO_FREE char *name = git_key_middle(modules.keys.data[i], "submodule", "url");
+        AUTO_FREE char *named = name ? git_url_below(parent, modules.values.data[i]) : NULL;
+        if (named && streq(named, wanted))
+            return true;
+    }
+    return false;
+}
+
+char *keeper_find_submodule(Keeper *keeper, const char *parent, const char *address) {
+    SCOPED(Strings) chain = {0};
+    if (!find_chain(keeper, keeper->top, parent, address, 0, &(size_t){0}, &chain))
+        return NULL;
+    for (size_t i = chain.count; i-- > 0; parent = chain.data[i]) {
+        SCOPED(GitUrl) url = {0};
+        /* As in git, no remote's word opens a local path. */
+        if (!git_url_parse(&url, chain.data[i], "/") || url.scheme == GIT_SCHEME_LOCAL ||
+            !names_submodule(keeper, parent, chain.data[i]))
+            return NULL;
+    }
+    const bool quiet = ftruncate(keeper->said, 0) == 0 && lseek(keeper->said, 0, SEEK_SET) == 0;
+    return quiet ? keeper_rewrite_url(keeper, parent) : NULL;
+}
