@@ -129,13 +129,13 @@ static bool fits_part(const Strings *words, const Part *part) {
     return part->words.count == words->count;
 }
 
-bool spellings_written_in(const Spellings *spellings, const Command *command) {
+bool spellings_written_in(const Spellings *spellings, const Command *command, bool vaguely) {
     VEC_EACH (part, &command->parts)
         VEC_EACH (words, spellings)
-            if (fits_part(words, part))
+            if (part->words.count && (vaguely || part->kinds.data[0] == WORD_FIXED) &&
+                fits_part(words, part))
                 return true;
-    /* They were told that it could start anything. */
-    return command->unknown;
+    return vaguely && command->unknown;
 }
 
 static int weight_of(const Rule *rule) {

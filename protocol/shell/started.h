@@ -21,8 +21,9 @@ bool spellings_match(const Spellings *spellings, const Rule *rule);
 /* The hard limit on catastrophic commands that it meets, or NULL. It looks at no file. Protected
  * files are no concern here, since they are guarded where they are opened. */
 char *spellings_catastrophe(const Spellings *spellings, const char *cwd, const char *home);
-/* Whether a person who read this command could see that it would start this program. */
-bool spellings_written_in(const Spellings *spellings, const Command *command);
+/* Whether a person who read this command could see that it would start this program. With
+ * `vaguely`, it is enough that the command could start any program. */
+bool spellings_written_in(const Spellings *spellings, const Command *command, bool vaguely);
 
 /* Notes a deny or an ask that matches, unless one that weighs more is there already. */
 void findings_add_refusal(Findings *findings, const Rule *rule);

@@ -32,18 +32,12 @@ typedef struct Asked {
     Spellings spellings;
     uint64_t question; /* 0 once it is allowed */
     Parked *parked;
-    char *program, *cwd;
-    Strings argv;
 } Asked;
 
 static VEC(Asked) asked;
 
 static void forget(size_t index) {
-    Asked *old = &asked.data[index];
-    spellings_clear(&old->spellings);
-    strings_clear(&old->argv);
-    free(old->program);
-    free(old->cwd);
+    spellings_clear(&asked.data[index].spellings);
     vec_remove(&asked, index);
 }
 
@@ -77,6 +71,26 @@ static bool descends_from_allowed(const Exec *exec, const Rule *rule) {
     return false;
 }
 
+static bool asks_about(const Rule *rule, const Command *command) {
+    VEC_EACH (part, &command->parts)
+        if (rule->effect == EFFECT_ASK && command_rule_compare(rule, strings_list(&part->words),
+                                                               part->kinds.data) == COMMAND_MATCHES)
+            return true;
+    return false;
+}
+
+/* Then the person was asked about that part, and not about whatever else the command might start.
+ */
+static bool plainly_meets_an_ask(const Author *author, const Command *command) {
+    VEC_EACH (rule, &rules_config()->rules)
+        if (asks_about(*rule, command))
+            return true;
+    VEC_EACH (rule, &rules_of(author)->of_agent)
+        if (asks_about(*rule, command))
+            return true;
+    return false;
+}
+
 static bool was_approved(const Author *author, const Spellings *spellings) {
     const Strings *texts = &rules_of(author)->approved;
     AUTO(Protections) *protections =
@@ -85,7 +99,7 @@ static bool was_approved(const Author *author, const Spellings *spellings) {
         SCOPED(Command) command = {0};
         command_analyse(&command, &(CommandLine){*text, author->argv.data[0], ""}, rules_context(),
                         protections);
-        if (spellings_written_in(spellings, &command))
+        if (spellings_written_in(spellings, &command, !plainly_meets_an_ask(author, &command)))
             return true;
     }
     return false;
@@ -146,9 +160,6 @@ static Objection ask(const Exec *exec, Spellings *spellings, const char *reason)
     Asked *kept = remember(exec, spellings);
     kept->question = monitor_next_question();
     kept->parked = request_park();
-    kept->program = xstrdup(exec->program);
-    kept->cwd = xstrdup(exec->cwd);
-    strings_add_all(&kept->argv, exec->argv);
     AUTO_FREE char *program = xprintf("The program is %s", exec->program);
     AUTO_FREE char *folder = xprintf("It starts in %s", exec->cwd);
     link_send(monitor.link, boundary_ask, .id = kept->question, .launch = exec->author->id,
@@ -214,9 +225,10 @@ bool programs_take_answer(const Message_boundary_answer *answer) {
             parked_retry(steal(&each->parked));
             return true;
         }
-        report_refusal(&(Exec){each->author, each->process.pid, each->program,
-                               strings_list(&each->argv), each->cwd},
-                       answer->reason);
+        /* The broker tells of a command's or a server's refusals. An agent has only its run's end.
+         */
+        if (each->author->kind == AUTHOR_AGENT)
+            author_note(each->author, answer->reason);
         parked_refuse(each->parked, EPERM);
         forget(i);
         return true;

@@ -132,7 +132,10 @@ void report_program(const Exec *exec, const char *refusal) {
     argv[count] = NULL;
     queue(MESSAGE_OF(program_started, author->id, author->run, author->call_id,
                      server_call_is_ambiguous(), exec->program, argv, exec->cwd, refusal));
-    flush_soon();
+    if (refusal) /* a server's call is told of it, and may be about to end */
+        report_flush();
+    else
+        flush_soon();
 }
 
 void report_begin(const Author *author) {

@@ -14,12 +14,22 @@
 #define MAX_FILE_BYTES (256 * MIB)
 #define NS_PER_SECOND 1000000000
 
+/* What one path held before the changes, or after them. */
+typedef struct Held Held;
+struct Held {
+    Version version;
+    const Held *other;  /* the same file at the other time, or NULL */
+    const char *now_at; /* where its content may still be */
+    char path[];
+};
+
 typedef struct Diff {
     ChosenChanges chosen;
     Bulk bulk;
     char *top; /* what names are given from */
     PatchStyle style;
-    Map present; /* the changes that leave something, by path */
+    Map present;       /* the changes that leave something, by path */
+    Map before, after; /* Held, by path */
     size_t unshown;
     bool failed;
 } Diff;
@@ -28,6 +38,8 @@ static void diff_clear(Diff *diff) {
     chosen_changes_clear(&diff->chosen);
     bulk_clear(&diff->bulk);
     map_clear(&diff->present);
+    map_free_values(&diff->before);
+    map_free_values(&diff->after);
     free(diff->top);
 }
 DEFINE_SCOPED(Diff, diff_clear)
@@ -59,57 +71,36 @@ static bool may_name(const Diff *diff, const char *path) {
     return false;
 }
 
-static PatchSide side_of(const Diff *diff, const char *path, mode_t mode) {
-    const char *name = path_in_workspace(path, diff->top);
-    const bool shown = (S_ISREG(mode) || S_ISLNK(mode)) && may_name(diff, path);
-    return (PatchSide){name + (name[0] == '/'), shown ? mode : 0};
-}
-
 static void note_failure(Diff *diff, const char *path, const char *problem) {
     fflush(stdout);
     log_line("cannot show %s: %s", path_in_workspace(path, diff->chosen.workspace), problem);
     diff->failed = true;
 }
 
-/* Returns whether it had anything to say. */
-static bool print_sides(Diff *diff, const NetChange *change, PatchSide before, PatchSide after) {
-    SCOPED(Buf) old = {0};
-    SCOPED(Buf) new = {0};
-    SCOPED(Buf) text = {0};
-    Journal *journal = diff->chosen.journal;
-    Error error;
-    const bool same =
-        before.mode && after.mode &&
-        (change->op == NET_MODE || version_same_content(&change->before, &change->after));
-    bool done = same || ((!before.mode || journal_content(journal, &change->before, change->path,
-                                                          MAX_FILE_BYTES, &old, &error)) &&
-                         (!after.mode || journal_content(journal, &change->after, change->path,
-                                                         MAX_FILE_BYTES, &new, &error)));
-    before.content = buf_str(&old);
-    after.content = buf_str(&new);
-    if (!done || !patch_put(&text, before, after, diff->style, &error)) {
-        note_failure(diff, change->path, error.text);
-        return true;
-    }
-    fwrite(buf_text(&text), 1, text.len, stdout);
-    return text.len > 0;
+/* ---- Gathering ---- */
+
+static Held *hold(const Diff *diff, Map *all, const char *path, const Version *version) {
+    if (!version_has_content(version) || !may_name(diff, path))
+        return NULL;
+    Held *held = map_get(all, str(path));
+    if (held)
+        return NULL;
+    held = xalloc(sizeof(Held) + strlen(path) + 1);
+    held->version = *version;
+    held->now_at = memcpy(held->path, path, strlen(path));
+    map_put(all, str(path), held);
+    return held;
 }
 
-/* git knows no change of type, but a deletion and then a creation. */
-static void print_change(Diff *diff, const NetChange *change, bool deletions) {
-    PatchSide before = side_of(diff, change->from, change->before.mode);
-    PatchSide after = side_of(diff, change->path, change->after.mode);
-    const bool is_one = (before.mode & S_IFMT) == (after.mode & S_IFMT);
-    if (!before.mode && !after.mode) {
-        diff->unshown += !deletions && !change_is_folder(change);
-    } else if (deletions) {
-        after.mode = 0;
-        if (!is_one && before.mode)
-            print_sides(diff, change, before, after);
-    } else if (after.mode) {
-        before.mode = is_one ? before.mode : 0;
-        diff->unshown += !print_sides(diff, change, before, after);
-    }
+static void add_change(Diff *diff, const NetChange *change) {
+    Held *before = hold(diff, &diff->before, change->from, &change->before);
+    Held *after = hold(diff, &diff->after, change->path, &change->after);
+    diff->unshown += !before && !after && !change_is_folder(change);
+    if (!before || !after)
+        return;
+    before->other = after;
+    before->now_at = after->path;
+    after->other = before;
 }
 
 static bool came_later(const char *path, const NetChange *rename) {
@@ -121,7 +112,7 @@ static bool came_later(const char *path, const NetChange *rename) {
 }
 
 /* The journal has one entry for a folder's rename, and git wants one for each file in it. */
-static void print_moved_files(Diff *diff, const NetChange *rename) {
+static void add_moved_files(Diff *diff, const NetChange *rename) {
     struct stat status;
     if (lstat(rename->path, &status) < 0 || status.st_ino != rename->after.inode) {
         note_failure(diff, rename->path, "this renamed folder has since been moved or removed");
@@ -145,28 +136,78 @@ static void print_moved_files(Diff *diff, const NetChange *rename) {
                                  .from = from,
                                  .before = version,
                                  .after = version};
-        print_change(diff, &moved, true);
-        print_change(diff, &moved, false);
+        add_change(diff, &moved);
     }
     fts_close(walk);
 }
 
-/* Deletions come first, since another file may take such a name. */
-static void print_all(Diff *diff) {
-    VEC_EACH (change, &diff->chosen.changes) {
+static void gather(Diff *diff) {
+    VEC_EACH (change, &diff->chosen.changes)
         if (change->after.mode)
             map_put(&diff->present, str(change->path), change);
-        if (!bulk_folder_of(&diff->bulk, change).len)
-            print_change(diff, change, true);
-    }
     VEC_EACH (change, &diff->chosen.changes) {
         if (bulk_folder_of(&diff->bulk, change).len)
             diff->unshown += !change_is_folder(change);
-        else if (change->op == NET_RENAME && change_is_folder(change))
-            print_moved_files(diff, change);
+        else if (change->op == NET_RENAME && S_ISDIR(change->before.mode) &&
+                 S_ISDIR(change->after.mode))
+            add_moved_files(diff, change);
         else
-            print_change(diff, change, false);
+            add_change(diff, change);
     }
+}
+
+/* ---- Printing ---- */
+
+static bool fill_side(Diff *diff, const Held *held, Buf *content, PatchSide *side, Error *error) {
+    if (!held)
+        return true;
+    const char *name = path_in_workspace(held->path, diff->top);
+    const bool filled = !content || journal_content(diff->chosen.journal, &held->version,
+                                                    held->now_at, MAX_FILE_BYTES, content, error);
+    *side = (PatchSide){name + (name[0] == '/'), held->version.mode,
+                        content ? buf_str(content) : (Str){0}};
+    return filled;
+}
+
+/* Either may be NULL. */
+static void print_pair(Diff *diff, const Held *before, const Held *after) {
+    SCOPED(Buf) old = {0};
+    SCOPED(Buf) new = {0};
+    SCOPED(Buf) text = {0};
+    PatchSide from = {0}, to = {0};
+    Error error;
+    const bool same = before && after && before->other == after &&
+                      version_same_content(&before->version, &after->version);
+    if (!fill_side(diff, before, same ? NULL : &old, &from, &error) ||
+        !fill_side(diff, after, same ? NULL : &new, &to, &error) ||
+        !patch_put(&text, from, to, diff->style, &error))
+        note_failure(diff, (after ?: before)->path, error.text);
+    else if (text.len)
+        fwrite(text.data, 1, text.len, stdout);
+    else
+        diff->unshown++;
+}
+
+/*
+ * What `held` is compared with, from `others`. git knows no change of type. Nor can it always apply
+ * a rename from or to a name that another file takes, so such names are compared as they stand.
+ */
+static const Held *counterpart(const Held *held, const Map *own, const Map *others) {
+    const Held *found = map_get(others, str(held->path));
+    if (!found && held->other && !map_get(own, str(held->other->path)))
+        found = held->other;
+    return found && (found->version.mode & S_IFMT) == (held->version.mode & S_IFMT) ? found : NULL;
+}
+
+static void print_if_deleted(Str path UNUSED, void *held, void *context) {
+    Diff *diff = context;
+    if (!counterpart(held, &diff->before, &diff->after))
+        print_pair(diff, held, NULL);
+}
+
+static void print_present(Str path UNUSED, void *held, void *context) {
+    Diff *diff = context;
+    print_pair(diff, counterpart(held, &diff->after, &diff->before), held);
 }
 
 int diff_main(const Options *options) {
@@ -182,7 +223,10 @@ int diff_main(const Options *options) {
                                         !streq(getenv("TERM") ?: "", "dumb"),
                               .sha256 = names_objects_by_sha256(diff.top)};
     bulk_find(&diff.bulk, chosen->workspace, &chosen->changes, chosen->selection.paths);
-    print_all(&diff);
+    gather(&diff);
+    /* Deletions come first, since another file may take such a name. */
+    map_each(&diff.before, print_if_deleted, &diff);
+    map_each(&diff.after, print_present, &diff);
     fflush(stdout);
     if (diff.unshown)
         log_line("left out: %zu change%s in .git, in ignored folders, outside the project, or of a "

@@ -1,7 +1,11 @@
 #include "supervisor/daemon/workspace/effects.h"
 
+#include "protocol/base/log.h"
+#include "protocol/ipc/boundary.h"
 #include "protocol/ipc/changes.h"
 #include "supervisor/daemon/control/auditd.h"
+
+#define MAX_DENIAL_BYTES (2 * KIB)
 
 typedef struct Owner {
     const char *run, *call_id;
@@ -88,6 +92,19 @@ static void record_program(const Process *process, const Message_program_started
                  &fields);
 }
 
+/* A command's result has its monitor's note, but a server does not end with a call. */
+static void tell_of_denial(const Process *process, const Message_program_started *started) {
+    SCOPED(Buf) words = {0};
+    AUTO_FREE char *plain =
+        xprintf("Postern did not let the server %s start `%s`. %s", process->launch->server,
+                path_name(started->program), started->refusal);
+    redact_text_head(launch_record_redactor(process->record), &words, str(plain), MAX_DENIAL_BYTES);
+    log_line("%s", words.data);
+    if (!process->abandoned)
+        link_send(workspace_link(process->workspace), boundary_refused, process->id,
+                  BOUNDARY_PROGRAM, LIST(started->program), .reason = words.data);
+}
+
 bool effects_record(Process *process, const Message *message) {
     const Message_files_changed *batch = &message->files_changed;
     const Message_program_started *started = &message->program_started;
@@ -99,6 +116,8 @@ bool effects_record(Process *process, const Message *message) {
         record_changes(process, batch, false);
     } else if (is_id(started->run) && is_id(started->call_id)) {
         record_program(process, started);
+        if (process->launch->server[0] && started->refusal[0])
+            tell_of_denial(process, started);
     } else {
         return false;
     }

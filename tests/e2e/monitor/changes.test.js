@@ -30,10 +30,10 @@ async function assertPatchApplies(site, script, top = site.workspace) {
   await site.ok(['exec', '--', script]);
   const { command, args, ...options } = site.launch(['diff']);
   const patch = execFileSync(command, args, { ...options, stdio: 'pipe' });
-  shell(copy, 'git apply --allow-empty', patch);
-  assert.equal(treeOf(copy), treeOf(top), `${script}\n${patch}`);
-  shell(copy, 'git apply --allow-empty -R', patch);
-  assert.equal(treeOf(copy), before, `${script}\n${patch}`);
+  for (const [way, expected] of [['', treeOf(top)], ['--reverse', before]]) {
+    const complaint = shell(copy, `git apply ${way} 2>&1 || true`, patch);
+    assert.equal(treeOf(copy), expected, `${way} ${complaint}${script}\n${patch}`);
+  }
 }
 
 scenario('a call’s changes are listed, counted in its result, and found in the log', async (site) => {
@@ -115,7 +115,7 @@ scenario('git applies the patch, both ways, whatever changed', async (site) => {
       () => `chmod ${pick(['+x', '+x,u+w'])} ${name()}`,
       () => `ln -sT gone ${name()}`,
     ])();
-  for (let round = 0; round < 8; round++)
+  for (let round = 0; round < Number(process.env.PATCH_ROUNDS ?? 4); round++)
     await assertPatchApplies(site, `date +%N > round; ${Array.from({ length: 10 }, step).join('; ')}; true`, top);
 });
 

@@ -44,7 +44,7 @@ scenario('an ask is put once, and covers only what the person saw', async (site)
   assert.ok(site.exists('seen') && site.exists('too') && site.exists('nested'));
   assert.deepEqual(await site.pending(), []);
 
-  const beside = await approved('touch seen; sh job.sh');
+  const beside = await approved('touch seen; $(echo sh) job.sh');
   assert.deepEqual(beside.structuredContent.refused.map(({ kind, target }) => [kind, target]), [['program', 'touch hidden']]);
   const [{ approval }] = (await agent.command('sh job.sh')).structuredContent.refused;
   assert.ok(!site.exists('hidden'));
@@ -78,7 +78,7 @@ function addServer(site, settings = {}) {
     '../server/main.cjs',
     `require('readline').createInterface({ input: process.stdin }).on('line', (line) => {
       const { id, method, params } = JSON.parse(line);
-      if (params?.arguments?.run) require('child_process').execSync(params.arguments.run);
+      if (params?.arguments?.run) require('child_process').spawnSync('sh', ['-c', params.arguments.run]);
       const result = {
         initialize: { protocolVersion: '2025-06-18', capabilities: { tools: {} }, serverInfo: { name: 's', version: '1' } },
         'tools/list': { tools: ${JSON.stringify(tools)} },
@@ -94,7 +94,7 @@ function addServer(site, settings = {}) {
 
 scenario('a server’s changes go to the call that it serves, and a false mark is dropped', async (site) => {
   addServer(site);
-  site.addRules({ effect: 'allow', server: 's', tool: 'save' });
+  site.addRules({ effect: 'allow', server: 's', tool: 'save' }, { effect: 'deny', command: ['touch'] });
   const [first, second] = [await site.agent({ run: 'first' }), await site.agent({ run: 'second' })];
   assertOk(await first.call('s__save', { run: 'echo 1 > f' }));
   assertOk(await second.call('s__save', { run: 'echo 2 > f' }));
@@ -105,6 +105,11 @@ scenario('a server’s changes go to the call that it serves, and a false mark i
   assert.deepEqual(owners(await site.audit('change')), owners([calls[0], calls[1], calls[3]]));
   assert.deepEqual(owners(await site.audit('server.wrote')), owners([calls[3]]));
   assert.match(await site.ok(['diff', 'second']), /^-1\n\+2\n$/m);
+
+  await first.call('s__save', { run: 'touch denied' });
+  assert.equal((await site.audit('exec')).at(-1).action, 'deny');
+  assert.match(site.log(), /did not let the server s start `touch`\. The rule /);
+  assert.ok(!site.exists('denied'));
 
   assertAsked(await second.call('s__look'));
   await site.ok(['stop']);
