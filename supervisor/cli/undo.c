@@ -2,7 +2,6 @@
 #include "supervisor/journal/undo/undo.h"
 #include "protocol/base/file.h"
 #include "protocol/base/log.h"
-#include "protocol/ipc/places.h"
 #include "supervisor/cli/changes/listing.h"
 #include "supervisor/cli/connection.h"
 #include "supervisor/cli/output.h"
@@ -180,7 +179,7 @@ static bool started_by_postern(void) {
             return true;
         pid = end && strlen(end) > 4 ? strtol(end + 4, NULL, 10) : 0;
     }
-    return run_socket();
+    return false;
 }
 
 static bool agrees(const UndoCommand *command, Error *error) {

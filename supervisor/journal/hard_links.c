@@ -36,11 +36,15 @@ static void search(const char *top, const char *skip, const char *path, const st
     }
 }
 
+bool hard_links_may_widen(const HardLinks *links) {
+    return links->spent_until_ms < clock_ms() + ALLOWANCE_MS * COST_FACTOR;
+}
+
 /* The other names are mostly near, so the search widens from the file's own folder. */
 void hard_links_find(HardLinks *links, const char *top, const char *path, const struct stat *status,
                      Strings *names) {
     const uint64_t start = clock_ms();
-    const bool widens = links->spent_until_ms < start + ALLOWANCE_MS * COST_FACTOR;
+    const bool widens = hard_links_may_widen(links);
     AUTO_FREE char *searched = xstrdup(path);
     while (names->count + 1 < status->st_nlink && path_within(searched, top) &&
            !streq(searched, top)) {

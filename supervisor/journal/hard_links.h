@@ -9,6 +9,8 @@ typedef struct HardLinks {
     uint64_t spent_until_ms;
 } HardLinks;
 
+/* Whether the allowance is not used up. */
+bool hard_links_may_widen(const HardLinks *links);
 /* Adds the other names that the file at `path` has below `top`, on the same file system. */
 void hard_links_find(HardLinks *links, const char *top, const char *path, const struct stat *status,
                      Strings *names);

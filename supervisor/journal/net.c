@@ -113,7 +113,21 @@ static void merge_replacements(Replay *replay) {
     }
 }
 
-static void add_change(Node *node, NetChanges *changes) {
+static Str inode_of(const Node *node) {
+    return (Str){(const char *)&node->before.inode, sizeof(node->before.inode)};
+}
+
+/* For each file that had several names, one of them: if there is one, one that needs no undo. */
+static void find_twins(Replay *replay, Map *twins) {
+    VEC_EACH (each, &replay->nodes) {
+        Node *node = *each;
+        if (S_ISREG(node->before.mode) && node->before.links > 1 && !node->merged &&
+            (!map_get(twins, inode_of(node)) || version_same(&node->before, &node->after)))
+            map_put(twins, inode_of(node), node);
+    }
+}
+
+static void add_change(Node *node, const Map *twins, NetChanges *changes) {
     /* Then all that the changes did was to undo somebody else's edit. */
     if (node->foreign && !node->moved && version_same(&node->before, &node->after)) {
         node->before = *node->foreign;
@@ -136,6 +150,9 @@ static void add_change(Node *node, NetChanges *changes) {
                         .unsettled = node->unsettled,
                         .doubtful = node->doubtful};
     change.from = before->mode ? path_of(by_origin(node), by_origin) : xstrdup(change.path);
+    const Node *twin = S_ISREG(before->mode) ? map_get(twins, inode_of(node)) : NULL;
+    if (twin && twin != node)
+        change.twin = path_of(by_origin(twin), by_origin);
     VEC_EACH (version, &node->between)
         vec_push(&change.between, *version);
     vec_push(changes, change);
@@ -152,9 +169,11 @@ void journal_net(Journal *journal, const Selection *selection, NetChanges *chang
     find_moves(&replay);
     choose(&replay, selection->paths);
     merge_replacements(&replay);
+    SCOPED(Map) twins = {0};
+    find_twins(&replay, &twins);
     VEC_EACH (node, &replay.nodes)
         if ((*node)->chosen && !(*node)->merged)
-            add_change(*node, changes);
+            add_change(*node, &twins, changes);
     if (changes->count)
         qsort(changes->data, changes->count, sizeof(NetChange), by_path);
 }
@@ -164,6 +183,7 @@ void net_changes_clear(NetChanges *changes) {
         free(change->path);
         free(change->from);
         free(change->slot);
+        free(change->twin);
         vec_clear(&change->between);
     }
     vec_clear(changes);

@@ -20,6 +20,7 @@ typedef struct NetChange {
     char *path; /* afterwards; for a deletion, as `from` */
     char *from; /* before; for a creation, as `path`. They differ below a renamed folder too */
     char *slot; /* where `from` is now, with the folders above it as they were left */
+    char *twin; /* another name that the file had before, or NULL */
     Version before, after;
     VEC(Version) between; /* the others that the selected changes left there */
     bool interrupted;     /* somebody else edited it between two of the selected changes */

@@ -86,14 +86,14 @@ static bool before_once(Snapshots *snapshots, const JournalPlace *place, bool co
     bool own = known->trusted && same_stamp(&known->version, version);
     if (own)
         *version = known->version;
-    if (!content || version->shelf)
+    if (version->shelf || (own && !content))
         return true;
     const bool opens = S_ISREG(version->mode) && version->size;
     AUTO_CLOSE int fd = opens ? content_open(place->parent, place->name) : -1;
     if ((opens && fd < 0) || !take_in(snapshots, place, fd, version)) {
         error_errno(error, "cannot read it");
         error->code = errno == EACCES ? ERROR_FORBIDDEN : ERROR_OTHER;
-        return false;
+        return !content;
     }
     if (version->hashed && known->version.hashed && known->version.inode == version->inode &&
         version_same_content(&known->version, version)) {
@@ -101,7 +101,7 @@ static bool before_once(Snapshots *snapshots, const JournalPlace *place, bool co
         share_content(version, &known->version);
     }
     /* A version in between that finds no room is only evicted early. */
-    return version->shelf ||
+    return !content || version->shelf ||
            shelve(snapshots, own ? SHELF_LATER : SHELF_FIRST, place, fd, version, error) ||
            (own && error->code == ERROR_TOO_LARGE);
 }

@@ -13,7 +13,7 @@ typedef struct Snapshots {
 
 void snapshots_clear(Snapshots *snapshots);
 
-/* Before a change. Without `content` it only looks. Fails as journal_prepare() does, and `version`
+/* Before a change. Without `content` it only hashes. Fails as journal_prepare() does, and `version`
  * then has no content. */
 bool snapshot_before(Snapshots *snapshots, const JournalPlace *place, bool content,
                      Version *version, Error *error);

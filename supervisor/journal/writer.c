@@ -313,12 +313,20 @@ static bool preserve_links(JournalWriter *writer, const JournalPlace *place, boo
     return true;
 }
 
+/* The names that stay are logged too, so that an undo can make it a link to them again. */
+static bool preserve_twins(JournalWriter *writer, const JournalPlace *place, const Unsettled *file,
+                           bool may_lose, Error *error) {
+    return !file->before.mode || !hard_links_may_widen(&writer->hard_links) ||
+           preserve_links(writer, place, false, may_lose, error);
+}
+
 static bool prepare_move(JournalWriter *writer, const JournalPlace *place, const JournalPlace *to,
                          bool may_lose, Error *error) {
     const bool renames = writer->act == JOURNAL_RENAME;
     const Version moved = version_of(place->status);
     Segment *segment = segment_of(writer->current);
-    if (!(writer->target = preserve(writer, to, renames, may_lose, error)))
+    if (!(writer->target = preserve(writer, to, renames, may_lose, error)) ||
+        (renames && !preserve_twins(writer, to, writer->target, may_lose, error)))
         return false;
     writer->moves_folder = S_ISDIR(moved.mode);
     queue_author(writer->current);
@@ -343,8 +351,9 @@ bool journal_prepare(JournalWriter *writer, const JournalAuthor *author, Journal
     const bool alters = act == JOURNAL_WRITE || act == JOURNAL_REMOVE;
     if (author_choose(writer, author, error) &&
         (writer->subject = preserve(writer, place, alters, may_lose, error)) &&
-        (moves ? prepare_move(writer, place, to, may_lose, error)
-               : act == JOURNAL_REMOVE || preserve_links(writer, place, alters, may_lose, error)))
+        (moves                   ? prepare_move(writer, place, to, may_lose, error)
+         : act == JOURNAL_REMOVE ? preserve_twins(writer, place, writer->subject, may_lose, error)
+                                 : preserve_links(writer, place, alters, may_lose, error)))
         return true;
     error_prefix(error, "cannot save what %s holds",
                  moves && writer->subject ? to->path : place->path);

@@ -3,7 +3,6 @@
 #include "protocol/base/file.h"
 #include "protocol/base/map.h"
 #include "supervisor/journal/content.h"
-#include "supervisor/journal/hard_links.h"
 #include "supervisor/journal/log.h"
 #include "supervisor/journal/undo/editor.h"
 
@@ -26,8 +25,6 @@ typedef struct Work {
     const Undo *undo;
     VEC(Task) tasks;
     Map shifting; /* the paths of folders that come, go or move */
-    Map linked;   /* by inode, the files that had several names: a Task, or the Work if none yet */
-    HardLinks hard_links;
 } Work;
 
 int undo_lock(const Journal *journal, Error *error) {
@@ -69,38 +66,8 @@ static bool take_out(Work *work, Task *task, Error *error) {
     if (!step->move)
         return true;
     AUTO_FREE char *folder = steady_folder(work, step->change->path);
-    task->held = xprintf("%s/.postern-%s-%td", folder, work->undo->id, task - work->tasks.data);
+    task->held = xprintf("%s/.postern-undo-%s", folder, uuid_new().text);
     return editor_move(&work->editor, step->change->path, task->held, error);
-}
-
-static Str inode_of(const Version *version) {
-    return (Str){(const char *)&version->inode, sizeof(version->inode)};
-}
-
-/* Another name of the file that `change` removed, with the same content. */
-static char *other_name(Work *work, const NetChange *change) {
-    const Version *before = &change->before;
-    const void *known = S_ISREG(before->mode) ? map_get(&work->linked, inode_of(before)) : NULL;
-    if (!known)
-        return NULL;
-    if (known != work) {
-        const NetChange *other = ((const Task *)known)->step->change;
-        return version_same(&other->before, before) ? xstrdup(other->from) : NULL;
-    }
-    SCOPED(Strings) names = {0};
-    AUTO_FREE char *folder = path_parent(change->from);
-    struct stat wanted;
-    Version found;
-    if (stat(folder, &wanted) < 0)
-        return NULL;
-    wanted.st_ino = before->inode;
-    wanted.st_nlink = 2;
-    hard_links_find(&work->hard_links, work->undo->settings.workspace, change->from, &wanted,
-                    &names);
-    return names.count && content_look(names.data[0], HASHED_BYTES, &found) &&
-                   version_same(&found, before)
-               ? xstrdup(names.data[0])
-               : NULL;
 }
 
 static bool put_back(Work *work, Task *task, Error *error) {
@@ -109,16 +76,22 @@ static bool put_back(Work *work, Task *task, Error *error) {
         return editor_move(&work->editor, task->held, change->from, error);
     if (!task->step->create)
         return true;
-    AUTO_FREE char *other = other_name(work, change);
-    if (other)
-        return editor_link(&work->editor, other, change->from, error);
     Version version = change->before;
-    if (map_get(&work->linked, inode_of(&version)))
-        map_put(&work->linked, inode_of(&version), task);
     /* In the place of newer content it needs a new time, or a build would not notice. */
     if (change->after.mode && version.size <= HASHED_BYTES)
         version.modified_ns = 0;
     return editor_create(&work->editor, change->from, &version, error);
+}
+
+/* Makes one file again of two that were one, and are alike. */
+static bool join_twin(Editor *editor, const NetChange *change, Error *error) {
+    Version own, twin;
+    if (!change->twin || !content_look(change->from, HASHED_BYTES, &own) ||
+        !content_look(change->twin, HASHED_BYTES, &twin) || own.inode == twin.inode ||
+        !S_ISREG(own.mode) || !version_same(&own, &twin))
+        return true;
+    return editor_remove(editor, change->from, &own, error) &&
+           editor_link(editor, change->twin, change->from, error);
 }
 
 static int by_present_path(const void *a, const void *b) {
@@ -160,16 +133,16 @@ static bool carry_out(Work *work, Error *error) {
             !editor_set_mode(editor, change->from, change->before.mode, error))
             return false;
     }
-    return true;
+    for (size_t i = 0; i < count; i++)
+        if (!join_twin(editor, tasks[i].step->change, error))
+            return false;
+    return editor_leave(editor, error);
 }
 
 static void add_task(Work *work, const UndoStep *step) {
-    const NetChange *change = step->change;
     vec_push(&work->tasks, (Task){step});
     if (S_ISDIR(step->now.mode) && (step->move || step->remove))
         map_put(&work->shifting, str(present_path(step)), work);
-    if (step->create && S_ISREG(change->before.mode) && change->before.links > 1)
-        map_put(&work->linked, inode_of(&change->before), work);
 }
 
 static bool work_through(const Undo *undo, Editor editor, const UndoPlan *plan, Error *error) {
@@ -189,7 +162,6 @@ static bool work_through(const Undo *undo, Editor editor, const UndoPlan *plan, 
         free(task->held);
     vec_clear(&work.tasks);
     map_clear(&work.shifting);
-    map_clear(&work.linked);
     return done;
 }
 

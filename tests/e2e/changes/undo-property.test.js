@@ -26,7 +26,10 @@ async function round(site, seed) {
   await agent.close();
 
   const undo = async (id, wanted, what) => {
-    const { undo_id } = await site.json(['undo', '--yes', id]);
+    const { code, stdout, stderr } = await site.run(['undo', '--json', '--yes', id]);
+    const { undo_id, steps } = JSON.parse(stdout || '{}');
+    const conflicts = JSON.stringify(steps?.filter((step) => step.conflict));
+    assert.equal(code, 0, `seed ${seed}: ${what}: ${stderr}${conflicts}`);
     const tree = treeOf(site.workspace);
     assert.deepEqual(part(tree, false), part(wanted, false), `seed ${seed}: ${what}`);
     assert.deepEqual(part(tree, true), part(trees.at(-1), true), `seed ${seed}: ${what}`);
@@ -34,7 +37,7 @@ async function round(site, seed) {
   };
   const id = await undo(run, trees[0], 'the run');
   if (id) await undo(id, trees.at(-1), 'that undo');
-  const calls = (await site.audit('call')).filter((record) => record.run_id === run);
+  const calls = (await site.audit('call')).filter((record) => record.session_id === run);
   assert.equal(calls.length, 3);
   for (const [index, { call_id }] of [...calls.entries()].reverse())
     if (JSON.stringify(part(trees[index], false)) !== JSON.stringify(part(trees[index + 1], false)))

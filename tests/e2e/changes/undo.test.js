@@ -129,6 +129,7 @@ scenario('the journal keeps within undo.bytes, and a change that it cannot keep 
   await site.ok(['undo', '--yes']);
   assert.equal(outside(site, 'head -c 6 sparse; tail -c 4 sparse; stat -c %s huge'), 'start\nend\n5120000\n');
   assert.ok(fs.statSync(at(site, 'sparse')).blocks < 100);
+  fs.rmSync(at(site, 'sparse'));
 
   // Versions in between go first, and then the oldest run.
   await sh(site, 'older', 'rm old');
@@ -177,17 +178,13 @@ scenario('a killed monitor leaves no change without its entry, and a killed undo
   const random = seeded(16);
   for (let i = 0; i < 300; i++) site.write(`d${i % 10}/f${i}`, `old ${i}\n`);
   const before = treeOf(site.workspace);
-  site.write(
-    '../wreck/wreck.py',
-    `import os
+  const wreck = `import os
 for i in range(10 ** 9):
     name = f"d{i % 10}/f{i % 300}"
     if i % 3: open(name, "w").write(f"new {i}")
     elif os.path.exists(name): os.rename(name, name + ".moved")
     os.rename(f"d{i % 10}", "away"); os.rename("away", f"d{i % 10}")
-    if i == 150: print("going", flush=True)`,
-  );
-  const wreck = fs.readFileSync(path.join(site.root, 'wreck/wreck.py'), 'utf8');
+    if i == 150: print("going", flush=True)`;
   const named = (pid, name) => fs.readFileSync(`/proc/${pid}/comm`, 'utf8').startsWith(name);
   const kill = (pid) => {
     try {
@@ -197,9 +194,9 @@ for i in range(10 ** 9):
     }
   };
   for (let round = 0; round < 3; round++) {
-    const command = site.spawn(['exec', '--run', `r${round}`, '--', 'python3', '-Sc', wreck]);
+    const command = site.spawn(['exec', '--run', `r${round}`, '--', 'python3', '-Sc', wreck, `${round}`]);
     const ended = once(command, 'close');
-    await once(command.stdout, 'data');
+    await Promise.race([once(command.stdout, 'data'), ended.then(() => assert.fail('it ended too soon'))]);
     const [supervisor] = await site.pids('supervisor');
     await sleep(random.below(20));
     for (const pid of descendants(supervisor).filter((each) => named(each, 'postern-monitor'))) kill(pid);
@@ -257,7 +254,7 @@ scenario('no sandbox can read the journal or undo, and a newer format is refused
   site.write('file', 'old\n');
   const undo = `echo new > file; ls ${site.state}/journal/*; ${site.bin}/postern undo --yes`;
   const agent = await site.run(['run', '--', 'sh', '-c', undo]);
-  assert.match(agent.stderr, /ls: cannot [^]*only a person can undo/);
+  assert.match(agent.stderr, /ls: cannot [^]*a person can do this/);
   site.configure({ commands: { sandbox: false } });
   assert.match((await site.run(['exec', '--', `${site.bin}/postern undo --yes`])).output, /only a person/);
   assert.equal(site.read('file'), 'new\n');

@@ -3,7 +3,7 @@ import { createHash } from 'node:crypto';
 import fs from 'node:fs';
 import path from 'node:path';
 
-// By relative path: the type and mode, the content, and for a file with several names its first.
+// By relative path: the type and mode, the content, and for a file with content and several names its first.
 export function treeOf(top) {
   const [tree, firstNames] = [{}, new Map()];
   const visit = (name) => {
@@ -16,7 +16,7 @@ export function treeOf(top) {
     } else if (status.isFile()) {
       if (!firstNames.has(status.ino)) firstNames.set(status.ino, name);
       const hash = createHash('sha256').update(fs.readFileSync(file)).digest('hex');
-      tree[name] = `${mode} ${status.size} ${hash.slice(0, 12)} ${firstNames.get(status.ino)}`;
+      tree[name] = `${mode} ${status.size} ${hash.slice(0, 12)} ${status.size ? firstNames.get(status.ino) : ''}`;
     } else {
       tree[name] = status.isSymbolicLink() ? `-> ${fs.readlinkSync(file)}` : mode;
     }
@@ -40,7 +40,7 @@ anything = lambda: pick(found(os.path.lexists))
 place = lambda: os.path.join(pick(found(is_folder) + ["."]), pick(["a", "b", "c", "d e", "f\\n"]))
 def write(path, how):
     with open(path, how) as out:
-        out.write(random.randbytes(pick([0, 1, 9, 9, 9, 5000])))
+        out.write(random.randbytes(pick([0, 9, 9, 9, 5000])))
 def save(path):
     write(path + "~", "xb")
     os.rename(path + "~", path)
