@@ -14,7 +14,8 @@
 
 /* clang-format off */
 static const List keepers_calls = LIST(
-    "brk", "mmap", "munmap", "mremap", "madvise", "futex", "getrandom", "exit_group",
+    "brk", "mmap", "munmap", "mremap", "madvise", "futex", "getrandom", "getpid", "gettid",
+    "sigaltstack", "rt_sigprocmask", "exit_group",
     "read", "write", "recvfrom", "close", "openat", "openat2", "access", "faccessat", "fstat",
     "newfstatat", "statx", "fstatfs", "ftruncate", "renameat", "renameat2",
     "open_tree", "move_mount", "mount_setattr", "umount2");
