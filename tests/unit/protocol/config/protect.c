@@ -112,7 +112,7 @@ TEST(mounts_are_globs_of_fixed_depth) {
     SCOPED(Strings) hidden = {0};
     SCOPED(Strings) readonly = {0};
     protections_mounts(limits, &hidden, &readonly);
-    LIST_EACH (glob, LIST("/w/\\[a]\\*/.env", "/w/\\[a]\\*/.env.*", "!/w/\\[a]\\*/.env*.example",
+    LIST_EACH (glob, LIST("/w/\\[a]\\*/.aws", "/home/u/.env.*", "!/home/u/.env*.example",
                           "/w/\\[a]\\*/*.pem", "/w/\\[a]\\*/k", "/home/u/.ssh", "/home/u/.npmrc",
                           "/etc/shadow*", "/home/u/.local/state/postern"))
         assert_true(list_has(strings_list(&hidden), glob));
@@ -121,7 +121,8 @@ TEST(mounts_are_globs_of_fixed_depth) {
         assert_true(list_has(strings_list(&readonly), glob));
     LIST_EACH (glob, LIST("/w/\\[a]\\*/.git", "/dev", "/proc"))
         assert_false(list_has(strings_list(&readonly), glob));
-    assert_false(list_has(strings_list(&hidden), "/w/\\[a]\\*/.npmrc"));
+    LIST_EACH (glob, LIST("/w/\\[a]\\*/.npmrc", "/w/\\[a]\\*/.env"))
+        assert_false(list_has(strings_list(&hidden), glob));
     strings_add_all(&hidden, strings_list(&readonly));
     LIST_EACH (glob, strings_list(&hidden))
         assert_true(glob[glob[0] == '!'] == '/' && !strstr(glob, "**") && !strstr(glob, "//"));
