@@ -70,6 +70,10 @@ and [] for each element of a list.
 	and may be any key above but *listen*. Rules and protected paths add to the
 	outer ones; a server or role replaces the outer one of its name.
 
+*undo*
+	How much the journal keeps for *postern undo*, for each user: *bytes*
+	(default: 2 GiB) and *days* (default: 14).
+
 *service*
 	The system service.
 

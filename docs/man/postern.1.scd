@@ -258,6 +258,32 @@ longer to be had.
 *--workspace* _DIR_
 	Default: the nearest folder, from the current one upwards, that has changes.
 
+## postern undo [OPTION...] [ID] [-- PATH...]
+
+Take those changes back. Shows the plan and asks. If a file has changed since,
+it touches nothing and exits with 1. An undo has an id too, so it can be undone.
+
+*--yes*
+	Do not ask.
+
+*--dry-run*
+	Show the plan, and stop.
+
+*--force*
+	Also where a file has changed since. What that overwrites is saved.
+
+*--run* _ID_
+	The same as giving that run as _ID_.
+
+*--turn* _N_
+	Only what followed the run's Nth prompt; or *last*.
+
+*--json*
+	Print the plan as JSON, and never ask.
+
+*--workspace* _DIR_
+	Default: the nearest folder, from the current one upwards, that has changes.
+
 ## postern pending [OPTION...] [ID]
 
 List the requests for a person, those whose call is still waiting first. With
