@@ -77,9 +77,33 @@ void spellings_clear(Spellings *spellings) {
     vec_clear(spellings);
 }
 
+/* A shell's text, and what `postern exec` is given, are judged when their turn comes. */
+static size_t count_own_words(List texts) {
+    SCOPED(Wrapping) wrapping = {0};
+    Words words = fixed_words(texts);
+    size_t own = streq(path_name(texts[0]), "postern") ? MIN(2, words.count) : words.count;
+    if (wrapping_find(&wrapping, (Args){words.data, words.count}) && wrapping.shell)
+        VEC_EACH (script, &wrapping.scripts)
+            for (size_t i = 1; i < own; i++)
+                own = script->data == &words.data[i] ? i : own;
+    vec_clear(&words);
+    return own;
+}
+
+static bool matches(const Rule *rule, const Strings *words) {
+    SCOPED(Strings) own = {0};
+    const bool matched = command_rule_matches(rule, strings_list(words));
+    if (!matched || !rule->is_glob || rule->command.data[0][0] != '*')
+        return matched;
+    /* Such a glob would find its words anywhere. */
+    for (size_t i = 0, count = count_own_words(strings_list(words)); i < count; i++)
+        strings_add(&own, words->data[i]);
+    return command_rule_matches(rule, strings_list(&own));
+}
+
 bool spellings_match(const Spellings *spellings, const Rule *rule) {
     VEC_EACH (words, spellings)
-        if (rule->effect != EFFECT_ALLOW && command_rule_matches(rule, strings_list(words)))
+        if (rule->effect != EFFECT_ALLOW && matches(rule, words))
             return true;
     return false;
 }

@@ -175,13 +175,50 @@ static bool has_command_rules(const Author *author) {
     return rules_of(author)->of_agent.count;
 }
 
+typedef struct FileHead {
+    char text[HEAD_BYTES + 1];
+} FileHead;
+
+/* Empty if it cannot be read. */
+static FileHead head_of(const char *path) {
+    FileHead head = {0};
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    return fd >= 0 && read(fd, head.text, HEAD_BYTES) > 0 ? head : (FileHead){0};
+}
+
 static void find_spellings(Spellings *spellings, const Exec *exec) {
-    char head[HEAD_BYTES];
-    AUTO_CLOSE int fd = has_command_rules(exec->author)
-                            ? open(exec->program, O_RDONLY | O_NONBLOCK | O_CLOEXEC)
-                            : -1;
-    const ssize_t got = fd < 0 ? 0 : read(fd, head, sizeof(head));
-    spellings_find(spellings, exec->program, exec->argv, (Str){head, (size_t)MAX(got, 0)});
+    const FileHead head = has_command_rules(exec->author) ? head_of(exec->program) : (FileHead){0};
+    spellings_find(spellings, exec->program, exec->argv, str(head.text));
+}
+
+/* Whether `env`, from the "#!" line of the script `own`, is starting that script's interpreter. */
+static bool interprets(const Exec *exec, List own) {
+    const size_t count = list_count(exec->argv);
+    if (count <= list_count(own))
+        return false;
+    const List script = exec->argv + count - list_count(own);
+    if (!streq(path_name(script[0]), path_name(own[0])) ||
+        !streq(digest_of_list(script + 1).hex, digest_of_list(own + 1).hex))
+        return false;
+    AUTO_FREE char *path = path_join(exec->cwd, script[0]);
+    FileHead head = head_of(path);
+    head.text[strcspn(head.text, "\n")] = '\0';
+    return starts_with(head.text, "#!") && strstr(head.text, "/env ") &&
+           strstr(head.text, exec->argv[0]);
+}
+
+/* A person named the server or the agent itself. Either has a monitor to itself. */
+static bool is_the_launch(const Exec *exec) {
+    static Strings agent;
+    static bool has_started;
+    if (exec->author->kind == AUTHOR_COMMAND || has_started)
+        return false;
+    if (exec->author->kind == AUTHOR_AGENT && !agent.count) { /* Postern's own program came first */
+        strings_add_all(&agent, exec->argv);
+        return true;
+    }
+    has_started = true;
+    return interprets(exec, strings_list(agent.count ? &agent : &exec->author->argv));
 }
 
 static void hold_rule(Findings *found, const Exec *exec, const Spellings *spellings,
@@ -193,6 +230,8 @@ static void hold_rule(Findings *found, const Exec *exec, const Spellings *spelli
 
 Objection programs_check(const Exec *exec) {
     SCOPED(Spellings) spellings = {0};
+    if (is_the_launch(exec))
+        return (Objection){0};
     find_spellings(&spellings, exec);
     AUTO_FREE char *limit = spellings_catastrophe(&spellings, exec->cwd, rules_context()->home);
     /* The command that starts it was reviewed and allowed, so only a refusal is left to find. */

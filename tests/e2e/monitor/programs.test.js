@@ -57,7 +57,8 @@ scenario('the agent’s own denies hold in a script, and a reload reaches a job'
   site.fullMode();
   site.write('../home/.claude/settings.json', JSON.stringify({ permissions: { deny: ['Bash(touch:*)'] } }));
   site.write('job.sh', 'touch denied');
-  site.write('../home/bin/claude', '#!/bin/sh\npostern exec -- sh job.sh\n', 0o755);
+  site.write('../home/bin/claude', '#!/usr/bin/env bash\npostern exec -- sh job.sh; bash -c ">denied"\n', 0o755);
+  site.addRules({ effect: 'deny', command: ['bash'] }); // but the agent itself starts
   const { stderr } = await site.run(['run', '--', `${site.home}/bin/claude`]);
   assert.match(stderr, /did not let `touch` start.*settings\.json/);
 

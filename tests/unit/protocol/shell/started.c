@@ -44,10 +44,25 @@ static void a_program_goes_by_all_its_names(void **state UNUSED) {
     assert_false(denies(clean, "/bin/sh", LIST("sh", "-c", "echo git clean"), "#!"));
 }
 
+static bool meets_glob(List argv) {
+    SCOPED(Spellings) spellings = {0};
+    AUTO(Rule) *rule = rule_of_agent("a test", "{\"effect\":\"ask\",\"commandGlob\":\"*deploy*\"}");
+    spellings_find(&spellings, argv[0], argv, (Str){0});
+    return spellings_match(&spellings, rule);
+}
+
+static void text_for_later_is_not_searched(void **state UNUSED) {
+    assert_true(meets_glob(LIST("/bin/make", "deploy")));
+    assert_true(meets_glob(LIST("/bin/sh", "deploy.sh")));
+    assert_false(meets_glob(LIST("/bin/bash", "-c", "postern exec -- 'make deploy'")));
+    assert_false(meets_glob(LIST("/bin/postern", "exec", "--", "make deploy")));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(catastrophes_are_found_in_real_words),
         cmocka_unit_test(a_program_goes_by_all_its_names),
+        cmocka_unit_test(text_for_later_is_not_searched),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
