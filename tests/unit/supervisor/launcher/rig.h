@@ -133,9 +133,12 @@ static Config *rig_configure(WorkspaceContext *ctx) {
 static void launch_begin(List argv) {
     AUTO_FREE char *path = xprintf("PATH=%s", rig.path);
     AUTO_FREE char *root = xprintf("ROOT=%s", rig.root);
+    AUTO_FREE char *journal = xprintf("%s/journal", rig.root);
     WorkspaceContext ctx;
     int ends[2], output[2];
     AUTO(Config) *config = rig_configure(&ctx);
+    if (mkdir(journal, 0700) == 0 && rig.who != WHO_SELF)
+        assert_int_equal(chown(journal, NOBODY, NOBODY), 0);
     assert_true(link_pair(ends, IGNORE_ERROR));
     assert_int_equal(pipe2(output, O_CLOEXEC), 0);
     assert_true(rig.who != WHO_ROOTLESS || fchown(output[0], NOBODY, NOBODY) == 0);
@@ -145,10 +148,17 @@ static void launch_begin(List argv) {
     rig.link = link_new(ends[0], ROLE_SUPERVISOR, ROLE_LAUNCHER, NULL);
     rig.output_fd = output[0];
 
+    SCOPED(Buf) shared = {0};
+    config_share(config, &shared);
+    link_send(rig.link, configure, .config = buf_str(&shared), .workspace = ctx.workspace,
+              .home = ctx.home, .own = strings_list(&ctx.own));
     Message message = {.type = MESSAGE_launch, .launch = rig.launch};
     Message_launch *launch = &message.launch;
     List env = LIST(path, root);
     launch->argv = argv;
+    launch->journal = journal;
+    launch->undo_bytes = 64 * MIB;
+    launch->undo_keep_ms = UINT32_MAX;
     launch->env = env;
     launch->cwd = launch->cwd ? launch->cwd : launch->workspace;
     launch->own = strings_list(&ctx.own);
