@@ -2,6 +2,7 @@
 
 #include "protocol/base/log.h"
 #include "supervisor/monitor/resolve.h"
+#include "supervisor/monitor/rules.h"
 #include "supervisor/monitor/steps.h"
 
 #include <errno.h>
@@ -57,8 +58,21 @@ void guarding_end(const Author *author) {
     guard_end(guard, author);
 }
 
+/* Rules about files are about commands and agents' own tools. */
+static GuardRules rules_for(const Author *author) {
+    const Config *config = rules_config();
+    const LaunchRules *own = rules_of(author);
+    if (author->kind == AUTHOR_SERVER)
+        return (GuardRules){0};
+    return (GuardRules){
+        {{config->rules.data, config->rules.count}, {own->of_agent.data, own->of_agent.count}},
+        config->mode,
+        strings_list(&own->approved)};
+}
+
 Objection guarding_check(const Change *change) {
-    const Objection objection = guard_check(guard, change, &(GuardRules){0});
+    const GuardRules rules = rules_for(change->author);
+    const Objection objection = guard_check(guard, change, &rules);
     if (objection.reason) {
         tell(change->author, guard_question_path(guard), objection.reason);
         guard_refused(guard, change->author, change->thread, guard_question_path(guard));

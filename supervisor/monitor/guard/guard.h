@@ -45,10 +45,12 @@ void guard_set_guarded(Guard *guard, List guarded);
 
 /* The rules that an author's changes are held against. They stay the caller's. */
 typedef struct GuardRules {
-    Rule *const *data;
-    size_t count;
+    struct {
+        Rule *const *data;
+        size_t count;
+    } lists[2]; /* the config's, and the agent's own */
     Mode mode;
-    bool approved; /* a person has allowed the launch, and with it what its ask rules asked */
+    List approved; /* commands that a person has allowed, and with them the files that they name */
 } GuardRules;
 
 /* From here to guard_settle(), only this author may change the files that its review read. */

@@ -184,8 +184,7 @@ static Stance stance_of(const Rule *rule, const GuardRules *rules) {
         return STANCE_ALLOW;
     if (rule->effect == EFFECT_DENY || (rules->mode == MODE_FULL && rule->guardrail))
         return STANCE_REFUSE;
-    return rules->approved || (rules->mode == MODE_FULL && !rule->of_agent) ? STANCE_ALLOW
-                                                                            : STANCE_ASK;
+    return rules->mode == MODE_FULL && !rule->of_agent ? STANCE_ALLOW : STANCE_ASK;
 }
 
 static bool rule_names(const Guard *guard, const Rule *rule, const char *path) {
@@ -202,16 +201,46 @@ static bool rule_names(const Guard *guard, const Rule *rule, const char *path) {
                                        guard->workspace, guard->home, .writing = true}) != MATCH_NO;
 }
 
+static bool has_rules(const GuardRules *rules) {
+    for (size_t list = 0; list < COUNT(rules->lists); list++)
+        for (size_t i = 0; i < rules->lists[list].count; i++)
+            if (stance_of(rules->lists[list].data[i], rules))
+                return true;
+    return false;
+}
+
+static bool has_word(const char *text, const char *name) {
+    for (const char *at = text; (at = strstr(at, name)); at++)
+        if ((at == text || strchr("/ \t\n'\"<>=", at[-1])) &&
+            strchr("/ \t\n'\";&|)", at[strlen(name)]))
+            return true;
+    return false;
+}
+
+/* Whether a command that a person allowed names the file, or the folder that it is in: `sed -i`
+ * first writes another file there. */
+static bool is_approved(const Check *check, const char *path) {
+    AUTO_FREE char *folder = path_parent(path);
+    LIST_EACH (text, check->rules->approved)
+        if (has_word(text, path_name(path)) ||
+            (!path_within(check->guard->workspace, folder) && has_word(text, path_name(folder))))
+            return true;
+    return false;
+}
+
 /* A rule about *.lock does not mean the locks that git takes. */
 static void check_rules(Check *check, const char *path) {
-    if (check->rules->count && path_ends_with(path, ".lock") && strstr(path, "/.git/"))
+    const GuardRules *rules = check->rules;
+    if (!has_rules(rules) || (path_ends_with(path, ".lock") && strstr(path, "/.git/")))
         return;
-    for (size_t i = 0; i < check->rules->count; i++) {
-        const Rule *rule = check->rules->data[i];
-        const Stance stance = stance_of(rule, check->rules);
-        if (stance && rule_names(check->guard, rule, path))
-            check_object(check, stance, path, "it is under the rule %s", rule->name);
-    }
+    for (size_t list = 0; list < COUNT(rules->lists); list++)
+        for (size_t i = 0; i < rules->lists[list].count; i++) {
+            const Rule *rule = rules->lists[list].data[i];
+            const Stance stance = stance_of(rule, rules);
+            if (stance && rule_names(check->guard, rule, path) &&
+                (stance == STANCE_REFUSE || !is_approved(check, path)))
+                check_object(check, stance, path, "it is under the rule %s", rule->name);
+        }
 }
 
 static void check_reviewed(Check *check, const char *path) {
@@ -299,8 +328,5 @@ Search places_search(Check *check, const char *from, const char *to) {
         find(check, protections_find_below, from).kind ||
         find(check, protections_find_below, to).kind)
         return SEARCH_ALL;
-    for (size_t i = 0; i < check->rules->count; i++)
-        if (stance_of(check->rules->data[i], check->rules))
-            return SEARCH_FIXED;
-    return guard->spans_folders ? SEARCH_FIXED : SEARCH_NOTHING;
+    return guard->spans_folders || has_rules(check->rules) ? SEARCH_FIXED : SEARCH_NOTHING;
 }

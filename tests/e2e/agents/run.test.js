@@ -1,4 +1,5 @@
 // `postern run`: an agent in a sandbox. A shell script stands for the agent.
+import { execFileSync } from 'node:child_process';
 import { once } from 'node:events';
 import fs from 'node:fs';
 import http from 'node:http';
@@ -80,7 +81,7 @@ scenario('an agent finds no secret, and none of Postern\'s files', async (site) 
   assert.doesNotMatch(output, /planted|SQLite/);
   assert.equal(site.read(site.configFile), config);
   assert.ok(!site.exists('.envrc'));
-  assert.match(output, /\.envrc is protected and was made during the run/);
+  assert.match(output, /\.envrc may not be changed/);
 });
 
 scenario('only a person outside can approve', async (site) => {
@@ -210,8 +211,9 @@ scenario('each profile copies the settings without their secrets, and adds Poste
   const homes = {};
   for (const profile of ['claude', 'codex', 'gemini', 'opencode']) {
     await site.ok(agent('true', '--profile', profile));
-    await site.ok(agent(`cp -r ~ ${profile}`, '--profile', profile));
-    homes[profile] = (name) => site.read(path.join(profile, name));
+    await site.ok(agent(`tar -C ~ -cf ${profile}.tar .`, '--profile', profile));
+    homes[profile] = (name) =>
+      execFileSync('tar', ['-xOf', `${profile}.tar`, `./${name}`], { cwd: site.workspace, encoding: 'utf8' });
     assert.equal((await site.run(agent('grep -r planted ~', '--profile', profile))).code, 1);
   }
   const read = (profile, name) => JSON.parse(homes[profile](name));

@@ -2,7 +2,7 @@
 import { execFileSync, spawnSync } from 'node:child_process';
 import fs from 'node:fs';
 import path from 'node:path';
-import { assert, listener, scenario } from '../harness/index.js';
+import { BUILD, assert, listener, scenario } from '../harness/index.js';
 import { registry } from '../harness/registry.js';
 
 const needsNamespaces = {
@@ -208,7 +208,8 @@ sandboxed(
   needsNamespaces,
 );
 
-sandboxed('a protected file that a command makes is set aside, and recorded', async (site) => {
+sandboxed('without a monitor, a protected file that a command makes is set aside, and recorded', async (site) => {
+  site.through = [path.join(BUILD, 'tests/launcher-without'), 'listener', '--'];
   makeRepository(site);
   const made = ['.mcp.json', '.git/commondir', '.claude/settings.json'];
   await run(site, `mkdir .claude; for f in ${made.join(' ')} kept.txt; do echo made >$f; done`);

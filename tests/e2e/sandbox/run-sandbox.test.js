@@ -226,7 +226,8 @@ for (const busy of [false, true]) {
   });
 }
 
-onEachKernel('a protected file that a job plants is set aside, with no command to wait for', async (site) => {
+shared('without a monitor, a protected file that a job plants is set aside, with no command to wait for', async (site) => {
+  site.through = [path.join(BUILD, 'tests/launcher-without'), 'listener', '--'];
   await exec(site, '(until test -e go; do sleep 0.05; done; echo {} >.mcp.json; sleep 600) >/dev/null 2>&1 &');
   site.write('go', '');
   await until('it is set aside', () => fs.readdirSync(site.workspace).some((name) => name.startsWith('.mcp.json.set-aside')));
@@ -268,7 +269,7 @@ shared('the launcher opens no file of the workspace; a confined child does', asy
   const calls = 'trace=execve,open,openat,openat2,seccomp,capset';
   const supervisor = await site.serve({ through: ['strace', '-f', '-o', trace, '-e', calls] });
   site.write('.env', 'SECRET=1');
-  await exec(site, 'echo {} >.mcp.json');
+  await exec(site, "no 'echo {} >.mcp.json'");
   const [launcher] = await site.pids('launcher');
   assert.equal(procStatus(launcher).Name, 'postern-launche');
   await site.ok(['stop']);

@@ -45,12 +45,15 @@ TEST(malformed_evidence_refuses_the_run) {
     assert_not_started("malformed");
 }
 
+static const List without_monitor = LIST("listener");
+
 static void assert_set_aside(const char *script, const char *name) {
     AUTO_FREE char *line = xprintf("workspace/%s\n", name);
     AUTO_FREE char *check =
         xprintf("cd workspace; chmod -R u+rwX .; test ! -e %s; ls -d %s.set-aside-* >/dev/null;"
                 "cd ..; rm -rf workspace; mkdir workspace",
                 name, name);
+    rig.without = without_monitor;
     inside(script);
     assert_string_equal(buf_text(&rig.set_aside), line);
     outside(check);
@@ -84,6 +87,7 @@ TEST(new_files_that_match_a_wildcard_are_set_aside) {
 }
 
 TEST(ordinary_new_files_stay) {
+    rig.without = without_monitor;
     outside("cd workspace; mkdir -p conf/plugins; ln -s conf .opencode");
     inside("git init -q; git remote add origin ../elsewhere; echo A=1 >.env; echo A=1 >.env.local; "
            "echo A= >.env.example;"
@@ -92,6 +96,7 @@ TEST(ordinary_new_files_stay) {
 }
 
 TEST(a_new_worktree_or_submodule_stays_whole) {
+    rig.without = without_monitor;
     need_namespaces();
     outside("git config --global user.name A; git config --global user.email a@example.com;"
             "git init -q lib; git -C lib commit -qm one --allow-empty; cd workspace; git init -q;"

@@ -147,7 +147,7 @@ TEST(rules_hold_on_each_write) {
         "{'effect':'ask','server':'postern','access':'write','args':{'path':{'glob':'*.sql'}}},"
         "{'effect':'deny','server':'postern','access':'read','args':{'path':{'glob':'*.c'}}}]}}");
     AUTO(Guard) *guard = open_guard(NULL);
-    rules = (GuardRules){config->rules.data, config->rules.count};
+    rules = (GuardRules){{{config->rules.data, config->rules.count}}};
     put("db/a.sql", "");
     put("ready/a", "");
     expect(guard, REFUSE, CHANGE_CREATE, LIST("gen/a/b", "a/Cargo.lock", "gen/\xff\n"));
@@ -155,6 +155,11 @@ TEST(rules_hold_on_each_write) {
     expect_from(guard, REFUSE, CHANGE_RENAME, "ready", "gen");
     expect_from(guard, ASK, CHANGE_RENAME, "db", "away");
     expect(guard, ASK, CHANGE_UNLINK, LIST("db/a.sql"));
+    rules.approved = LIST("sh clean.sh");
+    expect(guard, ASK, CHANGE_UNLINK, LIST("db/a.sql"));
+    rules.approved = LIST("rm db/a.sql");
+    expect(guard, ALLOW, CHANGE_UNLINK, LIST("db/a.sql"));
+    rules.approved = NULL;
     rules.mode = MODE_FULL;
     expect(guard, ALLOW, CHANGE_UNLINK, LIST("db/a.sql"));
     config->rules.data[1]->guardrail = true;
