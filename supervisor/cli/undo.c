@@ -2,7 +2,7 @@
 #include "supervisor/journal/undo/undo.h"
 #include "protocol/base/file.h"
 #include "protocol/base/log.h"
-#include "supervisor/cli/changes/listing.h"
+#include "supervisor/cli/changes/change_list.h"
 #include "supervisor/cli/connection.h"
 #include "supervisor/cli/output.h"
 #include "supervisor/cli/undo_plan.h"

@@ -1,7 +1,7 @@
 #include "supervisor/cli/undo_plan.h"
 
 #include "supervisor/cli/changes/bulk.h"
-#include "supervisor/cli/changes/listing.h"
+#include "supervisor/cli/changes/change_list.h"
 #include "supervisor/cli/output.h"
 
 static void print_step(const UndoStep *step, const char *workspace) {

@@ -2,7 +2,7 @@
 #include "protocol/base/file.h"
 #include "protocol/base/log.h"
 #include "supervisor/cli/changes/bulk.h"
-#include "supervisor/cli/changes/listing.h"
+#include "supervisor/cli/changes/change_list.h"
 #include "supervisor/cli/changes/patch.h"
 #include "supervisor/cli/output.h"
 #include "supervisor/cli/verbs.h"

@@ -11,14 +11,14 @@ static void put_flag(Buf *out, const char *flag, const char *value) {
     buf_put_shell_word(out, value);
 }
 
-void farewell_print(const Listing *listing, const Options *options, bool resumed) {
-    const size_t count = listing->lines.count, shown = count > MAX_LINES ? MAX_LINES - 1 : count;
+void farewell_print(const ChangeList *list, const Options *options, bool resumed) {
+    const size_t count = list->lines.count, shown = count > MAX_LINES ? MAX_LINES - 1 : count;
     SCOPED(Buf) which = {0};
     if (count == 0)
         return;
-    log_line("this run's changes: %s", listing->counts);
+    log_line("this run's changes: %s", list->counts);
     for (size_t i = 0; i < shown; i++)
-        log_line("  %-7s %s", listing->lines.data[i].op, listing->lines.data[i].what);
+        log_line("  %-7s %s", list->lines.data[i].op, list->lines.data[i].what);
     if (shown < count)
         log_line("  and %zu more", count - shown);
     if (options->ci) /* its journal ends with it */

@@ -258,15 +258,15 @@ static void judge(AgentHost *host, const RunTally *tally, unsigned fail_on) {
 
 static void tell_changes(const AgentHost *host, const Options *options, RunTally *tally) {
     SCOPED(ChosenChanges) chosen = {0};
-    SCOPED(Listing) listing = {0};
+    SCOPED(ChangeList) list = {0};
     Error error;
     if (!changes_choose_run(&chosen, options, host->resumed_ms, &error)) {
         log_line("cannot tell what this run changed: %s", error.text);
         return;
     }
-    listing_make(&listing, &chosen);
-    farewell_print(&listing, options, host->resumed_ms > 0);
-    tally_take_changes(tally, &listing);
+    change_list_make(&list, &chosen);
+    farewell_print(&list, options, host->resumed_ms > 0);
+    tally_take_changes(tally, &list);
 }
 
 static void report(AgentHost *host, const Options *options, CiJob *job, unsigned fail_on) {

@@ -77,6 +77,10 @@ static void take_record(RunTally *tally, const Json *record) {
         rows_add(&tally->programs, LIST(member_text(&texts, record, "program"),
                                         member_text(&texts, record, "arguments"),
                                         member_text(&texts, record, "reason")));
+    if (json_string_is(event, "boundary") && json_string_is(json_get(record, "kind"), "program") &&
+        json_string_is(json_get(record, "action"), "deny"))
+        rows_add(&tally->programs,
+                 LIST(member_text(&texts, record, "targets"), "", "A rule asks a person about it"));
     JSON_EACH (loss, json_get(record, "losses")) {
         AUTO_FREE char *text = json_cstring(loss);
         if (text)
@@ -98,9 +102,9 @@ bool tally_read(RunTally *tally, FILE *records, Error *error) {
     return !ferror(records) || error_errno(error, "cannot read the records");
 }
 
-void tally_take_changes(RunTally *tally, const Listing *listing) {
-    tally->change_counts = listing->lines.count ? xstrdup(listing->counts) : NULL;
-    VEC_EACH (line, &listing->lines)
+void tally_take_changes(RunTally *tally, const ChangeList *list) {
+    tally->change_counts = list->lines.count ? xstrdup(list->counts) : NULL;
+    VEC_EACH (line, &list->lines)
         rows_add(&tally->changes, LIST(line->op, line->what));
 }
 

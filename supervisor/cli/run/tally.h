@@ -3,7 +3,7 @@
 
 #include "protocol/base/text.h"
 #include "protocol/ipc/call_status.h"
-#include "supervisor/cli/changes/listing.h"
+#include "supervisor/cli/changes/change_list.h"
 
 #include <stdio.h>
 
@@ -22,7 +22,7 @@ typedef struct RunTally {
 
 /* Takes exported records, one on a line. */
 bool tally_read(RunTally *tally, FILE *records, Error *error);
-void tally_take_changes(RunTally *tally, const Listing *listing);
+void tally_take_changes(RunTally *tally, const ChangeList *list);
 void tally_put_markdown(const RunTally *tally, Buf *out);
 void tally_clear(RunTally *tally);
 DEFINE_SCOPED(RunTally, tally_clear)

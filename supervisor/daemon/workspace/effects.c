@@ -7,10 +7,10 @@
 
 #define MAX_DENIAL_BYTES (2 * KIB)
 
-typedef struct Owner {
+typedef struct Doer {
     const char *run, *call_id;
     bool ambiguous;
-} Owner;
+} Doer;
 
 static bool is_id(const char *text) {
     return !text[0] || run_id_valid(text);
@@ -25,12 +25,12 @@ static Buf open_fields(const Process *process, const char *action) {
 }
 
 /* Only a server serves others than whom the supervisor started it for. */
-static void write_record(const Process *process, const char *event, Owner owner, Buf *fields) {
+static void write_record(const Process *process, const char *event, Doer doer, Buf *fields) {
     const bool serves = process->launch->server[0];
-    if (serves && owner.ambiguous)
+    if (serves && doer.ambiguous)
         json_add_bool(fields, "ambiguous", true);
-    launch_record_write_as(process->record, event, serves ? owner.run : NULL,
-                           serves ? owner.call_id : NULL, fields);
+    launch_record_write_as(process->record, event, serves ? doer.run : NULL,
+                           serves ? doer.call_id : NULL, fields);
 }
 
 static void put_redacted(const Process *process, Buf *out, const char *path) {
@@ -76,7 +76,7 @@ static void record_changes(const Process *process, const Message_files_changed *
     json_add_text(&fields, "type", deletions ? "file_delete" : "file_write");
     json_add_raw(&fields, "target", buf_str(&targets));
     buf_puts(&fields, "]}");
-    write_record(process, "change", (Owner){batch->run, batch->call_id, batch->ambiguous}, &fields);
+    write_record(process, "change", (Doer){batch->run, batch->call_id, batch->ambiguous}, &fields);
 }
 
 static void record_program(const Process *process, const Message_program_started *started) {
@@ -88,7 +88,7 @@ static void record_program(const Process *process, const Message_program_started
         json_put_key(&fields, "reason");
         put_redacted(process, &fields, started->refusal);
     }
-    write_record(process, "exec", (Owner){started->run, started->call_id, started->ambiguous},
+    write_record(process, "exec", (Doer){started->run, started->call_id, started->ambiguous},
                  &fields);
 }
 

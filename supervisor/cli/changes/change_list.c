@@ -1,4 +1,4 @@
-#include "supervisor/cli/changes/listing.h"
+#include "supervisor/cli/changes/change_list.h"
 
 #include "supervisor/cli/changes/bulk.h"
 #include "supervisor/cli/output.h"
@@ -51,7 +51,7 @@ static char *describe(const NetChange *change, const char *workspace) {
 }
 
 typedef struct BulkLines {
-    Listing *listing;
+    ChangeList *list;
     const char *workspace;
 } BulkLines;
 
@@ -62,7 +62,7 @@ static void add_bulk_line(Str key, void *counts, void *context) {
     buf_printf(&text, "%s/ (", path_in_workspace(folder, lines->workspace));
     put_counts(&text, counts);
     buf_putc(&text, ')');
-    vec_push(&lines->listing->lines, (ListedChange){"within", buf_take(&text), true});
+    vec_push(&lines->list->lines, (ListedChange){"within", buf_take(&text), true});
 }
 
 /* That a folder was made or removed goes without saying if that is said of something in it. */
@@ -72,7 +72,7 @@ static void find_parents(Map *parents, const NetChanges *changes) {
                 change);
 }
 
-void listing_make(Listing *listing, const ChosenChanges *chosen) {
+void change_list_make(ChangeList *list, const ChosenChanges *chosen) {
     SCOPED(Bulk) bulk = {0};
     SCOPED(Map) parents = {0};
     Map folders = {0};
@@ -88,7 +88,7 @@ void listing_make(Listing *listing, const ChosenChanges *chosen) {
             continue;
         if (!folder.len) {
             counts.of[change->op]++;
-            vec_push(&listing->lines,
+            vec_push(&list->lines,
                      (ListedChange){net_op_name(change->op), describe(change, chosen->workspace)});
             continue;
         }
@@ -98,25 +98,25 @@ void listing_make(Listing *listing, const ChosenChanges *chosen) {
         own->of[change->op]++;
         in_bulk++;
     }
-    map_each(&folders, add_bulk_line, &(BulkLines){listing, chosen->workspace});
+    map_each(&folders, add_bulk_line, &(BulkLines){list, chosen->workspace});
     map_free_values(&folders);
     put_counts(&words, &counts);
     if (in_bulk)
         buf_printf(&words, "%s%zu change%s in .git or ignored folders", words.len ? ", and " : "",
                    in_bulk, in_bulk == 1 ? "" : "s");
-    listing->counts = xstrdup(buf_text(&words));
+    list->counts = xstrdup(buf_text(&words));
     buf_clear(&words);
 }
 
-void listing_clear(Listing *listing) {
-    VEC_EACH (line, &listing->lines)
+void change_list_clear(ChangeList *list) {
+    VEC_EACH (line, &list->lines)
         free(line->what);
-    vec_clear(&listing->lines);
-    free(listing->counts);
+    vec_clear(&list->lines);
+    free(list->counts);
 }
 
-void listing_print(const Listing *listing) {
-    VEC_EACH (line, &listing->lines)
+void change_list_print(const ChangeList *list) {
+    VEC_EACH (line, &list->lines)
         say("  %-7s %s", line->op, line->what);
 }
 
@@ -134,7 +134,7 @@ static void add_mode(Buf *out, const char *key, const Version *version) {
     buf_printf(out, "\"%o\"", version->mode & ALLPERMS);
 }
 
-void listing_put_json(Buf *out, ChosenChanges *chosen) {
+void change_list_put_json(Buf *out, ChosenChanges *chosen) {
     buf_putc(out, '{');
     json_add_number(out, "schema_version", JSON_FORMAT);
     json_add_text(out, "workspace", chosen->workspace);

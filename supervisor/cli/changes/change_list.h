@@ -10,18 +10,18 @@ typedef struct ListedChange {
     bool is_bulk;
 } ListedChange;
 
-typedef struct Listing {
+typedef struct ChangeList {
     VEC(ListedChange) lines; /* the bulk folders come last */
     char *counts;            /* such as "2 created, 1 deleted", and "" for no changes */
-} Listing;
+} ChangeList;
 
-void listing_make(Listing *listing, const ChosenChanges *chosen);
-void listing_clear(Listing *listing);
-DEFINE_SCOPED(Listing, listing_clear)
+void change_list_make(ChangeList *list, const ChosenChanges *chosen);
+void change_list_clear(ChangeList *list);
+DEFINE_SCOPED(ChangeList, change_list_clear)
 
 /* On stdout, a line for each. */
-void listing_print(const Listing *listing);
+void change_list_print(const ChangeList *list);
 /* The document of `postern changes --json`. Fills in the hashes that the journal lacks. */
-void listing_put_json(Buf *out, ChosenChanges *chosen);
+void change_list_put_json(Buf *out, ChosenChanges *chosen);
 /* Without the workspace's part, if it lies there. */
 const char *path_in_workspace(const char *path, const char *workspace);
