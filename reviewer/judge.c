@@ -8,6 +8,7 @@
 #include "protocol/policy/role.h"
 #include "protocol/shell/findings.h"
 #include "reviewer/review.h"
+#include "reviewer/widening.h"
 
 #define GRANTS_MAX_MS 2000
 #define MAX_REASON_BYTES (4 * KIB)
@@ -18,7 +19,7 @@ typedef struct Judgement {
     Message_command_judge request;
     Caller caller;
     Strings texts; /* that the request points to */
-    Strings writable, folders;
+    Strings writable, readable, folders, read, write;
     Buf input;
     uint64_t started;
     Redactor *redactor;
@@ -27,6 +28,7 @@ typedef struct Judgement {
     VEC(Rule *) agent_rules;
     bool rules_broken; /* one of those could not be read */
     Grants grants;
+    SavedFolders saved_folders;
     StoreWait *grants_wait;
     Timer *grants_timer; /* set once they have been asked for */
 } Judgement;
@@ -46,6 +48,10 @@ static void judgement_free(Judgement *judgement) {
     strings_clear(&judgement->texts);
     strings_clear(&judgement->writable);
     strings_clear(&judgement->folders);
+    strings_clear(&judgement->readable);
+    strings_clear(&judgement->read);
+    strings_clear(&judgement->write);
+    saved_folders_clear(&judgement->saved_folders);
     buf_clear(&judgement->input);
     caller_clear(&judgement->caller);
     free(judgement->reviewed_cwd);
@@ -61,6 +67,9 @@ static void on_grants(void *context, const StoreEntry *entries, size_t count, co
         log_line("cannot read the saved grants: %s", problem);
     else
         grants_read(&judgement->grants, entries, count, judgement->request.scope);
+    if (!problem &&
+        !saved_folders_read(&judgement->saved_folders, entries, count, judgement->request.scope))
+        judgement->reviewer->no_folders_at = judgement->request.grants_saved;
     advance(judgement);
 }
 
@@ -113,11 +122,20 @@ static void put_report(Buf *out, const Judgement *judgement, const Findings *fin
 }
 
 static void send_verdict(const Judgement *judgement, const Command *command,
-                         const Assessment *assessment, const Ruling *ruling) {
+                         const Assessment *assessment, const Widening *widening, Ruling *ruling) {
     SCOPED(Buf) reason = {0};
     SCOPED(Buf) report = {0};
     SCOPED(Strings) evidence = {0};
     put_reason(&reason, judgement, command, assessment, ruling);
+    const bool read_only =
+        !widening->outside &&
+        assessment_needs_read_only(assessment, judgement->reviewer->config, ruling);
+    AUTO_FREE char *words = buf_take(&reason);
+    AUTO_FREE char *folder_rule = NULL;
+    if (widening_decide(widening, ruling, &words, &folder_rule))
+        redact_text_head(judgement->redactor, &reason, str(words), 2 * MAX_REASON_BYTES);
+    else
+        buf_puts(&reason, words);
     put_report(&report, judgement, &assessment->findings);
     if (judgement->review)
         review_evidence(judgement->review, &evidence);
@@ -128,11 +146,12 @@ static void send_verdict(const Judgement *judgement, const Command *command,
                    .effect = ruling->effect, .decided_by = ruling->decided_by, .rule = ruling->rule,
                    .reason = buf_text(&reason), .about_data = assessment->about_data,
                    .approver = grant ? grant->approver : "", .grant_id = grant ? grant->id : "",
-                   .grant = may_save && assessment->proposal ? assessment->proposal : "",
+                   .grant = may_save && assessment->proposal ? assessment->proposal : folder_rule,
                    .deletion = command->deletion, .targets = strings_list(&command->targets),
-                   .cwd = command->cwd, .evidence = strings_list(&evidence),
-                   .read_only =
-                       assessment_needs_read_only(assessment, judgement->reviewer->config, ruling),
+                   .cwd = command->cwd, .evidence = strings_list(&evidence), .read_only = read_only,
+                   .read = strings_list(&widening->read), .write = strings_list(&widening->write),
+                   .beyond = strings_list(&widening->beyond), .make = strings_list(&widening->make),
+                   .folder_grants = strings_list(&judgement->saved_folders.grant_ids),
                    .report = buf_str(&report), .input_rest = command->input.rest,
                    .input_held = command->input.held,
                    .folders = strings_list(&command->input.folders)))
@@ -166,10 +185,22 @@ static void advance(void *context) {
     SCOPED(Command) command = {0};
     SCOPED(Assessment) assessment = {0};
     SCOPED(Buf) scratch = {0};
+    SCOPED(Widening) widening = {0};
+    SCOPED(Strings) writable = {0};
+    if (request->grants_saved != reviewer->no_folders_at && !judgement->grants_timer) {
+        ask_for_grants(judgement);
+        return;
+    }
+    strings_add_all(&writable, request->writable);
+    strings_add_all(&writable, strings_list(&judgement->saved_folders.write));
     command_analyse(&command,
                     &(CommandLine){request->command, request->shell, request->cwd, request->path,
-                                   strings_list(&judgement->writable), input_of(request)},
+                                   strings_list(&writable), input_of(request)},
                     &reviewer->ctx, reviewer->protections);
+    widening_find(&widening,
+                  &(WideningAsk){request, reviewer->config, &reviewer->ctx, reviewer->protections,
+                                 &judgement->saved_folders},
+                  &command);
     const WorkspaceContext ctx = workspace_context_with_caller(&reviewer->ctx, &judgement->caller);
     const char *text = request->job[0] && command.input.is_script ? NULL : request->command;
     assess(&assessment, &command, text, reviewer->config, &ctx, &judgement->grants);
@@ -200,7 +231,7 @@ static void advance(void *context) {
         judgement->review = review_start(reviewer, request, &command, judgement->redactor,
                                          judgement->started, advance, judgement);
     } else {
-        send_verdict(judgement, &command, &assessment, &ruling);
+        send_verdict(judgement, &command, &assessment, &widening, &ruling);
         judgement_free(judgement);
     }
 }
@@ -215,6 +246,11 @@ static bool read_agent_rules(Judgement *judgement, List pairs) {
     return true;
 }
 
+static List keep_list(Strings *kept, List list) {
+    strings_add_all(kept, list);
+    return strings_list(kept);
+}
+
 void judge_start(Reviewer *reviewer, const Message_command_judge *request) {
     Judgement *judgement = NEW(Judgement);
     Message_command_judge *own = &judgement->request;
@@ -223,10 +259,11 @@ void judge_start(Reviewer *reviewer, const Message_command_judge *request) {
     *own = *request;
     own->secrets = own->groups = own->roles = own->agent_rules = NULL;
     judgement->rules_broken = !read_agent_rules(judgement, request->agent_rules);
-    own->writable = NULL;
-    strings_add_all(&judgement->writable, request->writable);
-    strings_add_all(&judgement->folders, request->folders);
-    own->folders = strings_list(&judgement->folders);
+    own->writable = keep_list(&judgement->writable, request->writable);
+    own->readable = keep_list(&judgement->readable, request->readable);
+    own->folders = keep_list(&judgement->folders, request->folders);
+    own->read = keep_list(&judgement->read, request->read);
+    own->write = keep_list(&judgement->write, request->write);
     buf_put(&judgement->input, request->input);
     own->input = buf_str(&judgement->input);
     caller_take(&judgement->caller, request);

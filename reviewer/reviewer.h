@@ -16,5 +16,6 @@ typedef struct Reviewer {
     Protections *protections;
     Secrets *secrets;
     TAILQ_HEAD(, Judgement) judgements;
-    size_t reviews; /* that are going on */
+    uint64_t no_folders_at; /* the `grants_saved` at which no grant was found to name a folder */
+    size_t reviews;         /* that are going on */
 } Reviewer;

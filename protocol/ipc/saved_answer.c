@@ -36,3 +36,10 @@ void saved_answer_targets(const Json *rule, const char *key, const char *server,
             strings_add_owned(targets, target);
     }
 }
+
+bool saved_answer_names_folders(const StoreEntry *entry) {
+    SCOPED(JsonDoc) doc = {0};
+    AUTO_FREE char *rule =
+        json_cstring(json_get(json_parse(&doc, entry->value, IGNORE_ERROR), "rule"));
+    return rule && (starts_with(rule, "{\"" SAVED_READ) || starts_with(rule, "{\"" SAVED_WRITE));
+}

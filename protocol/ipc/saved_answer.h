@@ -27,3 +27,5 @@ DEFINE_SCOPED(SavedAnswer, saved_answer_clear)
 
 /* Adds the targets that a rule lists under `key` for this server, or with "" for commands. */
 void saved_answer_targets(const Json *rule, const char *key, const char *server, Strings *targets);
+/* Whether it may list folders, in whichever scope. */
+bool saved_answer_names_folders(const StoreEntry *entry);

@@ -104,6 +104,12 @@ static char *protected_file(const FailedProgram *failed, const char *line, const
                        : "No setting lifts that, so ask the user to do this step.");
 }
 
+/* For the end of a note. */
+#define OR_ASK(failed, access)                                                                     \
+    (*(failed)->command ? " Or repeat the command with that folder in \"" access                   \
+                          "\", to ask the user."                                                   \
+                        : "")
+
 static char *not_writable(const FailedProgram *failed, const char *path) {
     if (path && *failed->ctx->workspace && path_within(path, failed->ctx->workspace))
         return xprintf("The sandbox keeps %s read-only for this command, although it is in the "
@@ -111,17 +117,18 @@ static char *not_writable(const FailedProgram *failed, const char *path) {
                        path);
     if (path && path_within(path, failed->ctx->home))
         return xprintf("%s is in the user's real home, which the sandbox cannot write. Use the "
-                       "workspace or /tmp, or the user can add its folder to %s.write.",
-                       path, failed->setting);
+                       "workspace or /tmp, or the user can add its folder to %s.write.%s",
+                       path, failed->setting, OR_ASK(failed, "write"));
     return xprintf("The sandbox cannot write %s. Use the workspace or /tmp, or the user can add "
-                   "the folder to %s.write.",
-                   path ?: "there", failed->setting);
+                   "the folder to %s.write.%s",
+                   path ?: "there", failed->setting, OR_ASK(failed, "write"));
 }
 
 static char *not_shown(const FailedProgram *failed, const char *path) {
-    return xprintf("%s exists, but the sandbox does not show it%s. The user can add it to %s.read.",
-                   path, path_within(path, "/tmp") ? ", and has a /tmp of its own" : "",
-                   failed->setting);
+    return xprintf(
+        "%s exists, but the sandbox does not show it%s. The user can add it to %s.read.%s", path,
+        path_within(path, "/tmp") ? ", and has a /tmp of its own" : "", failed->setting,
+        OR_ASK(failed, "read"));
 }
 
 /* Without namespaces, a path outside the grants is refused. With them it is absent. */
@@ -167,9 +174,14 @@ static char *about_file(const FailedProgram *failed, const char *line) {
 static char *about_service(const FailedProgram *failed, const char *line) {
     for (size_t i = 0; i < COUNT(services); i++)
         if (complaint_has(line, services[i].signs))
-            return xprintf("The sandbox keeps out %s. Ask the user to do this step; only setting "
-                           "%s to false would lift that.",
-                           services[i].what, failed->setting);
+            return *failed->command
+                       ? xprintf(
+                             "The sandbox keeps out %s. Repeat the command with \"outside\": true, "
+                             "or `postern exec --outside`, to ask the user.",
+                             services[i].what)
+                       : xprintf(
+                             "The sandbox keeps out %s. Only setting %s to false would lift that.",
+                             services[i].what, failed->setting);
     return NULL;
 }
 

@@ -29,11 +29,15 @@ char *arguments_of_tool(const Options *options) {
 }
 
 /* JSON would carry such bytes as U+FFFD, and another command would run than the one given. */
-static void add_exactly(const Options *options, Buf *out, const char *key, Str text) {
+static void check_utf8(const Options *options, const char *what, Str text) {
     uint32_t code_point;
     for (size_t at = 0, size; at < text.len; at += size)
         if (!(size = utf8_decode((Str){text.data + at, text.len - at}, &code_point)))
-            usage_error(options, "the %s is not valid UTF-8", key);
+            usage_error(options, "the %s is not valid UTF-8", what);
+}
+
+static void add_exactly(const Options *options, Buf *out, const char *key, Str text) {
+    check_utf8(options, key, text);
     json_add_string(out, key, text);
 }
 
@@ -55,6 +59,19 @@ static void add_timeout(const Options *options, Buf *out) {
     json_add_raw(out, "timeout", json_raw(seconds));
 }
 
+/* As the shell that gave them means them, and not from the command's own folder. */
+static void add_folders(const Options *options, Buf *out, const char *key, List folders) {
+    AUTO_FREE char *here = getcwd(NULL, 0);
+    SCOPED(Strings) paths = {0};
+    LIST_EACH (folder, folders) {
+        strings_add_owned(&paths, here && !path_is_in_home(folder) ? path_join(here, folder)
+                                                                   : xstrdup(folder));
+        check_utf8(options, "folder", str(paths.data[paths.count - 1]));
+    }
+    if (paths.count)
+        json_add_list(out, key, strings_list(&paths));
+}
+
 char *arguments_of_command(const Options *options) {
     SCOPED(Buf) command = {0};
     SCOPED(Buf) out = {0};
@@ -68,6 +85,10 @@ char *arguments_of_command(const Options *options) {
     add_cwd(options, &out);
     if (options->timeout)
         add_timeout(options, &out);
+    add_folders(options, &out, "read", options->read);
+    add_folders(options, &out, "write", options->write);
+    if (options->outside)
+        json_add_bool(&out, "outside", true);
     buf_putc(&out, '}');
     return buf_take(&out);
 }

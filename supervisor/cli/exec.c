@@ -180,6 +180,8 @@ int exec_main(const Options *options) {
     Error error;
     if (options->terminal && options->json)
         usage_error(options, "--json cannot show a terminal; leave out one of --json and -t");
+    if (options->outside && (options->interactive || options->terminal))
+        usage_error(options, "--outside takes no input, since a person must see all that it runs");
     const Json *result = begin_command(&exec, &error) ? await_result(&exec, &error) : NULL;
     exec_input_close(&exec.input);
     for (int is_stderr = 0; is_stderr <= 1; is_stderr++)
@@ -189,7 +191,7 @@ int exec_main(const Options *options) {
     const Json *output = json_get(result, "structuredContent");
     if (options->json)
         print_json(json_raw(result));
-    else if (!output)
+    else if (!json_get(output, "exit_code"))
         print_content(stderr, result);
     else
         log_notes(json_get(output, "notes"));

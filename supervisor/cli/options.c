@@ -18,6 +18,7 @@ typedef struct Known {
     Flag flag; /* 0 if every verb takes it */
     const char *help;
     char letter; /* of its short form, if it has one */
+    bool repeats;
 } Known;
 
 #define FIELD(name) offsetof(Options, name)
@@ -55,6 +56,9 @@ static const Known known[] = {
     {"signing-key", "FILE", FIELD(signing_key), FLAG_AGENT,
      "with --ci; default: the text of $POSTERN_SIGNING_KEY"},
     {"cwd", "DIR", FIELD(cwd), FLAG_CWD, "the command's folder, within the workspace"},
+    {"read", "DIR", FIELD(read), FLAG_INPUT, "ask to read this folder too", .repeats = true},
+    {"write", "DIR", FIELD(write), FLAG_INPUT, "ask to write this folder too", .repeats = true},
+    {"outside", NULL, FIELD(outside), FLAG_INPUT, "ask to run it with no sandbox, once"},
     {"interactive", NULL, FIELD(interactive), FLAG_INPUT, "pass stdin to the command", 'i'},
     {"tty", NULL, FIELD(terminal), FLAG_INPUT, "give it a terminal, and pass stdin to that", 't'},
     {"timeout", "SECONDS", FIELD(timeout), FLAG_TIMEOUT, "give up after this long"},
@@ -91,6 +95,10 @@ void usage_error(const Options *options, const char *format, ...) {
 static void take(Options *options, const Known *option, const char *value) {
     void *field = (char *)options + option->field;
     options->given |= option->flag;
+    for (size_t taken = 0; option->repeats && *(const char **)field;
+         field = (const char **)field + 1)
+        if (++taken == MAX_REPEATS)
+            usage_error(options, "--%s can be given at most %d times", option->name, MAX_REPEATS);
     if (!option->value)
         *(bool *)field = true;
     else if (value && value[0])

@@ -4,6 +4,7 @@
 #include "protocol/base/text.h"
 
 #define EXIT_USAGE 2
+#define MAX_REPEATS 8
 
 /* A verb's own flags. Every verb also takes --config, --state-dir and --help. */
 typedef enum Flag {
@@ -50,8 +51,10 @@ typedef struct Options {
     const char *intent, *profile, *fail_on, *bundle, *summary, *signing_key; /* run */
     bool ci, outer_sandbox, trust_hooks;                                     /* run */
     bool partial, no_hook;                                                   /* import */
-    bool interactive, terminal;                                              /* exec */
+    bool interactive, terminal, outside;                                     /* exec */
     bool watch, all, eval, no_browser, read_only, system;
+
+    const char *read[MAX_REPEATS + 1], *write[MAX_REPEATS + 1]; /* exec: two Lists */
 
     unsigned given; /* a set of Flag */
     List words;     /* what is neither verb nor flag */

@@ -1,12 +1,17 @@
 #include "supervisor/monitor/guarding.h"
 
+#include "protocol/base/clock.h"
 #include "protocol/base/log.h"
+#include "supervisor/monitor/asking.h"
 #include "supervisor/monitor/resolve.h"
 #include "supervisor/monitor/rules.h"
 #include "supervisor/monitor/steps.h"
 
 #include <errno.h>
 #include <fcntl.h>
+
+/* An agent or a server runs for long, so a yes covers only the few calls that make up one write. */
+#define ONE_WRITE_MS 2000
 
 static Guard *guard;
 
@@ -70,10 +75,38 @@ static GuardRules rules_for(const Author *author) {
         strings_list(&own->approved)};
 }
 
+static void on_written(void *context UNUSED) {
+    const Author *author = author_of(0);
+    if (author)
+        guard_disapprove(guard, author);
+}
+
+static void take_answer(const Question *question, bool allowed) {
+    static Timer *written;
+    if (!allowed) {
+        guard_refused(guard, question->author, question->thread, question->target);
+        return;
+    }
+    guard_approve(guard, question->author, question->reason);
+    if (question->author->kind != AUTHOR_COMMAND)
+        timer_start(written = written ?: timer_new(on_written, NULL), ONE_WRITE_MS);
+}
+
+/* The request names the path by itself. */
+static void ask(const Change *change, const char *reason) {
+    const char *why = strstr(reason, "approval: ");
+    why = why ? why + strlen("approval: ") : reason;
+    AUTO_FREE char *shown = xprintf("%s%s", why, why[0] && why[strlen(why) - 1] == '.' ? "" : ".");
+    asking_put(&(Question){change->author, change->thread, BOUNDARY_PATH,
+                           guard_question_path(guard), reason, shown, take_answer});
+}
+
 Objection guarding_check(const Change *change) {
     const GuardRules rules = rules_for(change->author);
     const Objection objection = guard_check(guard, change, &rules);
-    if (objection.reason) {
+    if (objection.stance == STANCE_ASK && objection.reason) {
+        ask(change, objection.reason);
+    } else if (objection.reason) {
         tell(change->author, guard_question_path(guard), objection.reason);
         guard_refused(guard, change->author, change->thread, guard_question_path(guard));
     }

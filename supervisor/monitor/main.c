@@ -2,6 +2,7 @@
 #include "protocol/base/clock.h"
 #include "protocol/base/log.h"
 #include "supervisor/launcher/enforce/monitor_start.h"
+#include "supervisor/monitor/asking.h"
 #include "supervisor/monitor/confinement.h"
 #include "supervisor/monitor/request.h"
 #include "supervisor/monitor/steps.h"
@@ -83,7 +84,7 @@ static bool on_message(void *context UNUSED, Message *message) {
         close_monitor();
         return link_send(monitor.link, monitor_closed);
     default:
-        return steps_message(message);
+        return asking_message(message) || steps_message(message);
     }
 }
 

@@ -1,4 +1,5 @@
 /* What the supervisor says of a program at the boundary, for the calls that are with it. */
+#include "protocol/ipc/boundary.h"
 #include "broker/daemon/call/command.h"
 
 /* The supervisor's id of the command that it follows, or of the server that has its request. */
@@ -27,4 +28,22 @@ void calls_take_refusal(const Message_boundary_refused *refused) {
         TAILQ_EACH_SAFE (call, &session->calls, entry)
             if (refused->id && !call->command && process_of(call) == refused->id)
                 refusals_add(&call->refusals, refused);
+}
+
+void call_add_refused(const Call *call, Status status, Buf *result) {
+    const CommandCall *command = call->command;
+    SCOPED(Refusals) refusals = {0};
+    if (!command || !(command->outside || command->beyond.count) ||
+        (status != STATUS_NEEDS_APPROVAL && status != STATUS_DENIED))
+        return;
+    const char *approval = status == STATUS_NEEDS_APPROVAL ? call->approval.id : NULL;
+    refusals_add(&refusals, &(Message_boundary_refused){
+                                .kind = command->outside ? BOUNDARY_OUTSIDE : BOUNDARY_PATH,
+                                .targets = command->outside ? LIST(command->text)
+                                                            : strings_list(&command->beyond),
+                                .approval = approval ?: "",
+                                .reason = ""});
+    json_open(result, "structuredContent", '{');
+    refusals_add_member(result, "refused", &refusals);
+    buf_putc(result, '}');
 }

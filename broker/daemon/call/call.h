@@ -339,6 +339,8 @@ void idempotency_clear(Call *call);
 /* Each finds the calls that are with that process. */
 void calls_take_wait(const Message_boundary_wait *wait);
 void calls_take_refusal(const Message_boundary_refused *refused);
+/* Adds `structuredContent` to the result of a command that did not start for want of a widening. */
+void call_add_refused(const Call *call, Status status, Buf *result);
 
 /* ---- backoff.c ---- */
 

@@ -23,6 +23,7 @@ void command_free(CommandCall *command) {
         typed_into->writer = NULL;
         broker_wake();
     }
+    strings_clear(&command->beyond);
     buf_clear(&command->input);
     strings_clear(&command->input_verdict.folders);
     capture_clear(&command->out.capture);

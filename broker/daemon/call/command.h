@@ -15,7 +15,9 @@ struct CommandCall {
     PendingIpc ipc; /* its id is the ticket, until a job takes that over */
     char *text, *cwd, *decided_by, *report;
     Digest fingerprint;
-    bool started; /* its ticket was used */
+    bool outside;
+    Strings beyond; /* the folders that a person is asked about */
+    bool started;   /* its ticket was used */
 
     Buf input; /* as it is judged */
     uint64_t input_flags;

@@ -65,6 +65,10 @@ static void take_verdict(Call *call, const Message_command_verdict *verdict) {
     CommandCall *command = call->command;
     SCOPED(Buf) evidence = {0};
     json_add_list(&evidence, "evidence", verdict->evidence);
+    json_add_list(&evidence, "beyond", verdict->beyond);
+    json_add_bool(&evidence, "outside", command->outside);
+    LIST_EACH (wish, verdict->beyond)
+        strings_add(&command->beyond, strchr(wish, '/') ?: wish);
     json_add_number(&evidence, "input_flags", command->input_flags);
     command->fingerprint = DIGEST_OF(str(command->text), str(verdict->cwd), buf_str(&evidence),
                                      buf_str(&command->input), str(command->typed_into.text));
@@ -123,12 +127,29 @@ static CommandCall *command_new(Call *call) {
     return command;
 }
 
+/* False for one that no path can be. */
+static bool take_folders(const Json *list, Strings *folders) {
+    JSON_EACH (item, list) {
+        char *folder = json_cstring(item);
+        if (!folder)
+            return false;
+        strings_add_owned(folders, folder);
+    }
+    return true;
+}
+
 /* `earlier` is NULL unless this is input to a job. */
 static Step submit(Call *call, const JobInput *earlier) {
     CommandCall *command = call->command;
     SCOPED(Strings) rules = {0};
+    SCOPED(Strings) read = {0};
+    SCOPED(Strings) write = {0};
     Error error;
     call->refused_by = "schema";
+    if (!take_folders(json_get(call->arguments, "read"), &read) ||
+        !take_folders(json_get(call->arguments, "write"), &write))
+        return call_fail(call, STATUS_INVALID_ARGUMENTS,
+                         "A folder cannot hold a NUL or half of a character.");
     if (command->input.len > INPUT_MAX_BYTES)
         return call_fail(call, STATUS_INVALID_ARGUMENTS,
                          "Input can have at most %zu bytes at a time. Put it in a file.",
@@ -144,7 +165,8 @@ static Step submit(Call *call, const JobInput *earlier) {
                        .call_id = call->call_id.text, .command = command->text, .cwd = command->cwd,
                        .agent_rules = strings_list(&rules), .input = buf_str(&command->input),
                        .input_flags = command->input_flags, .job = command->typed_into.text,
-                       .input_seen = earlier ? earlier->rest.len : 0,
+                       .outside = command->outside, .read = strings_list(&read),
+                       .write = strings_list(&write), .input_seen = earlier ? earlier->rest.len : 0,
                        .folders = earlier ? strings_list(&earlier->folders) : NULL),
             &error))
         return STEP_WAIT;
@@ -155,9 +177,10 @@ static Step submit(Call *call, const JobInput *earlier) {
 }
 
 static uint64_t input_flags_of(const Call *call) {
-    bool open = json_is_true(json_get(call->arguments, "background")) ||
-                (call->session->verb == SESSION_VERB_EXEC &&
-                 json_is_true(json_get(call->meta, "postern/input")));
+    bool open =
+        (json_is_true(json_get(call->arguments, "background")) && !call->command->outside) ||
+        (call->session->verb == SESSION_VERB_EXEC &&
+         json_is_true(json_get(call->meta, "postern/input")));
     bool terminal = json_is_true(json_get(call->arguments, "terminal"));
     return (open ? INPUT_OPEN : 0) | (terminal ? INPUT_TERMINAL : 0);
 }
@@ -170,6 +193,7 @@ Step command_decide(Call *call) {
     CommandCall *command = command_new(call);
     command->text = json_cstring(json_get(call->arguments, "command"));
     command->cwd = cwd ? json_cstring(cwd) : xstrdup("");
+    command->outside = json_is_true(json_get(call->arguments, "outside"));
     command->input_flags = input_flags_of(call);
     buf_put(&command->input, json_string(json_get(call->arguments, "stdin"), &scratch));
     call->refused_by = "schema";

@@ -283,6 +283,7 @@ Step call_fail(Call *call, Status status, const char *format, ...) {
     buf_printf(&words, "\n%s", result_sent_words(call));
     buf_puts(&result, "{\"isError\":true");
     result_add_text(&result, buf_str(&words));
+    call_add_refused(call, status, &result);
     buf_putc(&result, '}');
     if (call->method)
         return fail_as_error(call, status, buf_str(&words), buf_str(&result));

@@ -36,7 +36,10 @@ static const struct {
             "timeout":{"type":"number","exclusiveMinimum":0,"description":"Seconds; up to 1800, unless the user has set a limit"},
             "background":{"type":"boolean","description":"Answer at once with a job for manage_job. For servers, watchers and dialogues"},
             "stdin":{"type":"string","description":"Its input"},
-            "terminal":{"type":"boolean","description":"Give it a terminal in place of pipes"}}})},
+            "terminal":{"type":"boolean","description":"Give it a terminal in place of pipes"},
+            "read":{"type":"array","maxItems":8,"items":{"type":"string","minLength":1,"maxLength":4095},"description":"Folders outside the workspace that it must read. The user is asked"},
+            "write":{"type":"array","maxItems":8,"items":{"type":"string","minLength":1,"maxLength":4095},"description":"Those that it must write, which are made if missing"},
+            "outside":{"type":"boolean","description":"Run it with no sandbox, as for docker or gh. The user is asked each time"}}})},
     [BUILTIN_JOB] = {"manage_job", JSON_TEXT(
         "description":"Reads the new output of a job from run_command, writes to its input, or stops it.",
         "inputSchema":{"type":"object","required":["job","action"],"additionalProperties":false,"properties":{

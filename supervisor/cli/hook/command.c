@@ -30,6 +30,28 @@ static char *timeout_of(const HookCall *call) {
     return xprintf("%.3f", (ms - MIN(ms / 10, TIMEOUT_MARGIN_MS)) / 1000);
 }
 
+/* Claude Code's and Codex's ways to ask for no sandbox. */
+static bool wants_no_sandbox(const HookCall *call) {
+    return json_is_true(json_get(call->input, "dangerouslyDisableSandbox")) ||
+           json_is_true(json_get(call->input, "with_escalated_permissions")) ||
+           json_string_is(json_get(call->input, "sandbox_permissions"), "require_escalated");
+}
+
+/* Gemini CLI's way to ask for more folders. `texts` owns what `folders` is filled with. */
+static bool take_folders(const HookCall *call, const char *access, const char **folders,
+                         Strings *texts, Error *error) {
+    const Json *asked = json_get(json_get(call->input, "additional_permissions"), "fileSystem");
+    size_t count = 0;
+    JSON_EACH (item, json_get(asked, access)) {
+        AUTO_FREE char *name = json_cstring(item);
+        if (!name || count == MAX_REPEATS)
+            return error_set(error, "a command can ask to %s at most %d folders, each by its path",
+                             access, MAX_REPEATS);
+        folders[count++] = *vec_push(texts, hook_path(call->folder, name));
+    }
+    return true;
+}
+
 /* Codex and Gemini CLI may run what a hook asks about, and so may Claude Code's other modes. */
 static bool prompts_a_person(const HookCall *call) {
     const Json *mode = json_get(call->event, "permission_mode");
@@ -64,6 +86,11 @@ static bool put_exec(Buf *out, const HookCall *call, const Options *options, Err
     put_option(out, "--ticket", options->ticket);
     put_option(out, "--cwd", options->cwd);
     put_option(out, "--timeout", options->timeout);
+    LIST_EACH (folder, options->read)
+        put_option(out, "--read", folder);
+    LIST_EACH (folder, options->write)
+        put_option(out, "--write", folder);
+    buf_puts(out, options->outside ? " --outside" : "");
     put_option(out, "--", options->words[0]);
     return true;
 }
@@ -133,6 +160,11 @@ bool hook_command(const HookCall *call, Buf *answer, Error *error) {
     exec.words = words;
     exec.cwd = real ? real : call->folder;
     exec.timeout = timeout;
+    exec.outside = wants_no_sandbox(call);
+    SCOPED(Strings) folders = {0};
+    if (!take_folders(call, "read", exec.read, &folders, error) ||
+        !take_folders(call, "write", exec.write, &folders, error))
+        return false;
     AUTO_FREE char *arguments = arguments_of_command(&exec);
     json_add_bool(&meta, "postern/canAsk", prompts_a_person(call));
     json_add_bool(&meta, "postern/background", runs_in_background(call));

@@ -139,6 +139,7 @@ static void record_revocation(Client *client, const Message_grant_revoked *revok
     SCOPED(Buf) fields = audit_fields("revoke");
     json_add_text(&fields, "grant_id", revoked->id);
     approvals_revoke(client->supervisor, client->store_user, revoked->id);
+    run_sandboxes_revoke(client->supervisor, client->store_user, revoked->id);
     record_person(client, "approval", revoked->workspace, &fields);
 }
 

@@ -118,7 +118,8 @@ typedef struct Supervisor {
     Phase phase;
     Drain drain;
     Timer *settle, *deadline, *orphan_look;
-    uint64_t serial; /* the last id given to a session, a review or a gather */
+    uint64_t serial;       /* the last id given to a session, a review or a gather */
+    uint64_t grants_saved; /* since it started */
     TAILQ_HEAD(, Client) clients;
     TAILQ_HEAD(, Workspace) workspaces;
     TAILQ_HEAD(, Approval) approvals;

@@ -211,6 +211,7 @@ static bool grant_write(const Approval *approval, Str grant) {
 static void on_grant_saved(void *context, const char *problem) {
     Approval *approval = context;
     approval->saving = NULL;
+    approval->supervisor->grants_saved++;
     if (!problem) {
         approval_conclude(approval);
         return;

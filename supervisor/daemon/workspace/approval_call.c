@@ -1,8 +1,6 @@
 /* The requests that a broker makes for a call: a tool's, or a command's with its ticket. */
-#include "protocol/ipc/boundary.h"
-#include "protocol/ipc/saved_answer.h"
 #include "supervisor/daemon/workspace/approval.h"
-#include "supervisor/daemon/workspace/ticket.h"
+#include "supervisor/daemon/workspace/widening.h"
 
 /* It is the broker's word, and `via` says so. The call's own record repeats it. */
 void approval_note_elicited(Workspace *workspace, const Message_approval_elicited *answer) {
@@ -59,6 +57,9 @@ static Approval *approval_for(const Session *session, const Message_approval_ask
                                            .reason = ticket->reason,
                                            .deletion = ticket->deletion,
                                            .grant = ticket->grant};
+    SCOPED(Strings) question = {0};
+    SCOPED(Strings) targets = {0};
+    widening_describe(ticket, &request.item, &question, &targets);
     return approval_new(session->workspace, &request);
 }
 
@@ -68,7 +69,10 @@ static Digest subject_of(const Session *session, const Message_approval_ask *ask
                          const Ticket *ticket) {
     const WorkspaceContext *ctx = &session->workspace->ctx;
     return DIGEST_OF(str(ctx->user), str(ctx->workspace), str(session->scope),
-                     str(ticket ? "command" : "tool"),
+                     str(!ticket           ? "tool"
+                         : ticket->outside ? "outside"
+                                           : "command"),
+                     str(digest_of_list(ticket ? strings_list(&ticket->beyond) : NULL).hex),
                      str(ticket ? ticket->subject.hex : ask->fingerprint));
 }
 

@@ -16,6 +16,7 @@ struct Launch {
     mode_t umask; /* a server's; a command has its caller's */
     char *cwd;
     Strings argv, env, read, write;
+    Strings folder_grants; /* the saved answers that some of those rest on */
     Strings roots, writable, programs;
     Strings remote;                /* a remote server's settings, or the review's headers */
     char *url, *model;             /* the review's */

@@ -13,7 +13,7 @@
 #include "supervisor/daemon/workspace/effects.h"
 #include "supervisor/daemon/workspace/pool.h"
 #include "supervisor/daemon/workspace/session.h"
-#include "supervisor/daemon/workspace/ticket.h"
+#include "supervisor/daemon/workspace/widening.h"
 #include "supervisor/daemon/workspace/workspace.h"
 
 #include <fcntl.h>
@@ -599,7 +599,15 @@ LaunchRecord *process_record_command(const Ticket *ticket) {
     LaunchRecord *record = launch_record_new(session->workspace, session->commands, session,
                                              ticket->call_id, COMMAND_ARGV(ticket), ticket->cwd);
     SCOPED(Buf) fields = launch_record_fields(record, "launch");
-    add_sandbox(&fields, session->commands, ticket->read_only);
+    Launch *launch = widening_launch(ticket);
+    add_sandbox(&fields, launch, ticket->read_only);
+    launch_drop(launch);
+    if (ticket->outside)
+        json_add_bool(&fields, "outside", true);
+    if (ticket->given_read.count)
+        json_add_list(&fields, "read", strings_list(&ticket->given_read));
+    if (ticket->given_write.count)
+        json_add_list(&fields, "write", strings_list(&ticket->given_write));
     launch_record_write(record, &fields);
     return record;
 }
@@ -607,8 +615,10 @@ LaunchRecord *process_record_command(const Ticket *ticket) {
 void process_start_command(Ticket *ticket) {
     const Session *session = ticket->session;
     SCOPED(Streams) streams = {-1, -1, -1};
-    Process *process = process_new(session->workspace, ticket->id, NULL, session->commands,
-                                   steal(&ticket->record), &streams);
+    Launch *launch = widening_launch(ticket);
+    Process *process =
+        process_new(session->workspace, ticket->id, NULL, launch, steal(&ticket->record), &streams);
+    launch_drop(launch);
     if (!process)
         return;
     process->call_id = xstrdup(ticket->call_id);
@@ -623,6 +633,7 @@ void process_start_command(Ticket *ticket) {
                        .agent_rules = strings_list(&ticket->agent_rules),
                        .approved = ticket->asked ? LIST(ticket->command, ticket->input.data) : NULL,
                        .read_only = ticket->read_only,
+                       .make = strings_list(&ticket->make),
                        .umask = ticket->umask,
                        .background = ticket->start.background,
                        .terminal = ticket->start.terminal,

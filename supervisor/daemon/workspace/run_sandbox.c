@@ -331,6 +331,16 @@ void run_sandboxes_reload(Workspace *workspace, const Config *next) {
     }
 }
 
+void run_sandboxes_revoke(Supervisor *supervisor, const char *user, const char *grant_id) {
+    const Workspace *workspace;
+    Process *process;
+    TAILQ_FOREACH (workspace, &supervisor->workspaces, entry)
+        TAILQ_FOREACH (process, &workspace->processes, entry)
+            if (streq(workspace->ctx.user, user) &&
+                list_has(strings_list(&process->launch->folder_grants), grant_id))
+                stop_for(process, "a person revoked the grant of a folder that it had");
+}
+
 void run_sandboxes_end(Workspace *workspace) {
     TAILQ_EACH_SAFE (run, &workspace->run_sandboxes, entry)
         run_sandbox_end(run, "its workspace has ended");

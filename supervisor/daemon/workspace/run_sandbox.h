@@ -58,6 +58,8 @@ void run_sandboxes_expire(Workspace *workspace);
 bool run_sandboxes_hold_something(const Workspace *workspace);
 /* Before `next` takes the place of the workspace's config. */
 void run_sandboxes_reload(Workspace *workspace, const Config *next);
+/* Ends what still has a folder by this grant. */
+void run_sandboxes_revoke(Supervisor *supervisor, const char *user, const char *grant_id);
 void run_sandboxes_end(Workspace *workspace);
 
 /* Answers the client, at once or when the launcher has. */

@@ -4,6 +4,7 @@
 #include "supervisor/daemon/control/auditd.h"
 #include "supervisor/daemon/core/child.h"
 #include "supervisor/daemon/workspace/process.h"
+#include "supervisor/daemon/workspace/widening.h"
 
 #define MAX_TICKETS 1024
 #define MAX_WAITING_INPUT_BYTES (64 * MIB)
@@ -58,7 +59,11 @@ static void ticket_free(Ticket *ticket) {
     free(ticket->cwd);
     buf_clear(&ticket->input);
     free(ticket->job);
-    strings_clear(&ticket->folders);
+    Strings *lists[] = {&ticket->folders,    &ticket->read,         &ticket->write,
+                        &ticket->given_read, &ticket->given_write,  &ticket->beyond,
+                        &ticket->make,       &ticket->folder_grants};
+    for (size_t i = 0; i < COUNT(lists); i++)
+        strings_clear(lists[i]);
     free(ticket->lost);
     free(ticket->reason);
     free(ticket->grant);
@@ -131,7 +136,10 @@ static void ticket_judge(Ticket *ticket) {
         .problem = problem, .secrets = strings_list(&session->all_fingerprints),
         .agent_rules = strings_list(&ticket->agent_rules), .input = buf_str(&ticket->input),
         .input_flags = ticket->input_flags, .job = ticket->job, .input_seen = ticket->input_seen,
-        .folders = strings_list(&ticket->folders), CALLER_FIELDS(&session->caller));
+        .folders = strings_list(&ticket->folders), .outside = ticket->outside,
+        .read = strings_list(&ticket->read), .write = strings_list(&ticket->write),
+        .readable = strings_list(&session->commands->read),
+        .grants_saved = workspace->supervisor->grants_saved + 1, CALLER_FIELDS(&session->caller));
     Error unsent;
     if (link_try_send(reviewer->link, judge, &unsent))
         return;
@@ -173,6 +181,9 @@ bool ticket_submit(Workspace *workspace, const Message_command_submit *submit) {
     ticket->input_seen = submit->input_seen;
     ticket->job = xstrdup(submit->job);
     strings_add_all(&ticket->folders, submit->folders);
+    ticket->outside = submit->outside;
+    strings_add_all(&ticket->read, submit->read);
+    strings_add_all(&ticket->write, submit->write);
     strings_add_all(&ticket->agent_rules, strings_list(&session->agent_rules));
     strings_add_all(&ticket->agent_rules, submit->agent_rules);
     TAILQ_INSERT_TAIL(&workspace->tickets, ticket, entry);
@@ -240,7 +251,9 @@ static Digest subject_of(const Ticket *ticket, const Message_command_verdict *ve
 }
 
 static void ticket_keep(Ticket *ticket, const Message_command_verdict *verdict) {
-    ticket->state = verdict->effect == EFFECT_ALLOW ? TICKET_VALID : TICKET_ASK;
+    ticket->state = verdict->effect == EFFECT_ALLOW && !ticket->outside && !ticket->beyond.count
+                        ? TICKET_VALID
+                        : TICKET_ASK;
     ticket->asked = ticket->state == TICKET_ASK;
     /* What may wait for long is held against the rules and the files again before it starts. */
     if (ticket->state == TICKET_ASK || ticket->session->is_hook)
@@ -274,6 +287,8 @@ bool ticket_take_verdict(Workspace *workspace, const Message_command_verdict *ve
         else if (!streq(subject_of(ticket, verdict).hex, ticket->subject.hex))
             ticket_fail(ticket,
                         "its paths lead elsewhere than when it was checked; submit it again");
+        else if (!widening_take(ticket, verdict, false))
+            ticket_fail(ticket, "it needs a folder that nobody was asked about; submit it again");
         else
             ticket_run(ticket);
         return true;
@@ -281,6 +296,8 @@ bool ticket_take_verdict(Workspace *workspace, const Message_command_verdict *ve
     Message passed = {.type = MESSAGE_command_verdict, .command_verdict = *verdict};
     passed.command_verdict.id = ticket->id;
     bool kept = !denied && ticket->purpose == PURPOSE_RUN;
+    if (kept && !widening_take(ticket, verdict, true))
+        return false;
     if (kept)
         ticket_keep(ticket, verdict);
     if (ticket->state == TICKET_VALID)

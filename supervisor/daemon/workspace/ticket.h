@@ -53,8 +53,9 @@ struct Ticket {
     char *job;
     Strings folders;
     bool outside;
-    Strings read, write; /* as they were submitted, then the reviewer's, with the granted ones */
-    Strings beyond;      /* see `command_verdict` */
+    Strings read, write;
+    /* See `command_verdict`. */
+    Strings given_read, given_write, beyond, make, folder_grants;
 
     Digest subject; /* the command, its input, its folder and the files that it deletes */
     char *reason, *grant;

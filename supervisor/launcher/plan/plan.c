@@ -5,6 +5,8 @@
 #include "supervisor/launcher/plan/program.h"
 
 #include <dirent.h>
+#include <errno.h>
+#include <sys/stat.h>
 
 #define MAX_ALLOWED_PATHS 256
 
@@ -162,10 +164,29 @@ static void simplify(Plan *plan) {
             strings_add(&plan->read, path);
 }
 
+/* A mount needs its folder. The person saw a real path, so no link may lead it elsewhere. */
+static bool make_folder(const char *path, Error *error) {
+    AUTO_FREE char *made = xstrdup(path);
+    for (char *slash = made; slash;) {
+        if ((slash = strchr(slash + 1, '/')))
+            *slash = '\0';
+        struct stat status;
+        if (lstat(made, &status) < 0 ? mkdir(made, 0755) < 0
+                                     : !S_ISDIR(status.st_mode) && (errno = ENOTDIR))
+            return error_errno(error, "cannot make the folder %s", made);
+        if (slash)
+            *slash = '/';
+    }
+    return true;
+}
+
 static bool plan_allowed_paths(Plan *plan, Error *error) {
     const LaunchSpec *launch = plan->launch;
     if (list_count(launch->read) + list_count(launch->write) > MAX_ALLOWED_PATHS)
         return error_set(error, "a sandbox takes at most %d grants", MAX_ALLOWED_PATHS);
+    LIST_EACH (path, launch->make)
+        if (!make_folder(path, error))
+            return false;
     if (!add_writable(plan, error))
         return false;
     plan_git(plan);

@@ -144,11 +144,15 @@ void guard_settle(Guard *guard, const Author *author) {
     reviewed_release(guard->reviewed, author);
 }
 
+void guard_disapprove(Guard *guard, const Author *author) {
+    free_reasons(str(""), map_remove(&guard->approved, key_of(author)), NULL);
+}
+
 void guard_end(Guard *guard, const Author *author) {
     guard_settle(guard, author);
     checkouts_forget(guard, author);
     end_new_trees(guard, author, NULL);
-    free_reasons(str(""), map_remove(&guard->approved, key_of(author)), NULL);
+    guard_disapprove(guard, author);
 }
 
 void guard_approve(Guard *guard, const Author *author, const char *reason) {

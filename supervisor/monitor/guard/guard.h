@@ -74,5 +74,7 @@ void guard_flush(Guard *guard);
 const char *guard_question_path(const Guard *guard);
 /* A person has said yes: this author meets no objection with that reason again. */
 void guard_approve(Guard *guard, const Author *author, const char *reason);
+/* Takes back every such yes. */
+void guard_disapprove(Guard *guard, const Author *author);
 /* An objection about `path` stands. If that thread is in a checkout, that is taken back. */
 void guard_refused(Guard *guard, const Author *author, pid_t thread, const char *path);
