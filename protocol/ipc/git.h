@@ -1,5 +1,5 @@
-/* What the launcher, git's helper, the monitor and the keeper agree on: see
- * supervisor/git/keeper/keeper.h. */
+/* What the launcher, git's helper, the monitor and the courier agree on: see
+ * supervisor/git/courier/courier.h. */
 #pragma once
 
 #include "protocol/base/base.h"

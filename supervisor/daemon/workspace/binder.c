@@ -51,6 +51,7 @@ static void slot_decide(BinderSlot *slot) {
     launch->sandbox = sandbox->enabled || !slot->needs_program;
     launch->network = sandbox->network || !sandbox->enabled || !slot->needs_program;
     launch->sizes = sandbox->sizes;
+    launch->offline = sandbox->offline;
     LIST_EACH (host, launch->network ? NULL : strings_list(&sandbox->hosts)) {
         if (streq(host, HOSTS_REGISTRIES))
             slot->registries = true;

@@ -11,7 +11,7 @@
 #include <sys/socket.h>
 
 /* Further connections wait their turn. */
-#define MAX_KEEPERS 16
+#define MAX_COURIERS 16
 
 typedef struct GitSocket {
     TAILQ_ENTRY(GitSocket) entry;
@@ -28,15 +28,21 @@ typedef struct GitSocket {
 typedef struct GitConnection {
     TAILQ_ENTRY(GitConnection) entry;
     GitSocket *socket;
-    Child *keeper;
+    Child *courier;
     uint64_t launch_id;
     StoreWait *record_wait;
 } GitConnection;
 
-struct GitRemotes {
-    RunSandbox *run;
+/* What a courier needs of the session that started a program, which a job outlives. */
+typedef struct GitCaller {
+    uint64_t launch_id;
     Strings environment, agent_rules, fingerprints;
     mode_t umask;
+} GitCaller;
+
+struct GitRemotes {
+    RunSandbox *run;
+    VEC(GitCaller) callers;
     TAILQ_HEAD(, GitSocket) sockets;
 };
 
@@ -47,18 +53,41 @@ GitRemotes *git_remotes_new(RunSandbox *run) {
     return remotes;
 }
 
-static void forget_session(GitRemotes *remotes) {
-    strings_clear(&remotes->environment);
-    strings_clear(&remotes->agent_rules);
-    strings_clear(&remotes->fingerprints);
+static void forget_caller(GitRemotes *remotes, size_t index) {
+    GitCaller *caller = &remotes->callers.data[index];
+    strings_clear(&caller->environment);
+    strings_clear(&caller->agent_rules);
+    strings_clear(&caller->fingerprints);
+    vec_remove(&remotes->callers, index);
 }
 
-void git_remotes_follow(GitRemotes *remotes, const Session *session) {
-    forget_session(remotes);
-    strings_add_all(&remotes->environment, strings_list(&session->environment));
-    strings_add_all(&remotes->agent_rules, strings_list(&session->agent_rules));
-    strings_add_all(&remotes->fingerprints, strings_list(&session->all_fingerprints));
-    remotes->umask = session->server_umask;
+static bool is_running(const RunSandbox *run, uint64_t launch_id) {
+    const Process *process;
+    TAILQ_FOREACH (process, &run->workspace->processes, entry)
+        if (process->run == run && process->launch_id == launch_id)
+            return true;
+    return false;
+}
+
+void git_remotes_follow(GitRemotes *remotes, uint64_t launch_id, const Session *session,
+                        List agent_rules) {
+    for (size_t i = remotes->callers.count; i-- > 0;)
+        if (!is_running(remotes->run, remotes->callers.data[i].launch_id))
+            forget_caller(remotes, i);
+    GitCaller *caller =
+        vec_push(&remotes->callers, (GitCaller){launch_id, .umask = session->server_umask});
+    strings_add_all(&caller->environment, strings_list(&session->environment));
+    strings_add_all(&caller->agent_rules, strings_list(&session->agent_rules));
+    strings_add_all(&caller->agent_rules, agent_rules);
+    strings_add_all(&caller->fingerprints, strings_list(&session->all_fingerprints));
+}
+
+/* Every process of the run has one. */
+static const GitCaller *caller_of(const GitRemotes *remotes, const Process *process) {
+    const GitCaller *caller = remotes->callers.data;
+    while (caller->launch_id != process->launch_id)
+        caller++;
+    return caller;
 }
 
 static void connection_free(GitConnection *connection) {
@@ -67,7 +96,7 @@ static void connection_free(GitConnection *connection) {
     socket->count--;
     event_add(socket->knock, NULL);
     store_cancel(&connection->record_wait);
-    child_dismiss(&connection->keeper);
+    child_dismiss(&connection->courier);
     free(connection);
 }
 
@@ -83,7 +112,7 @@ static Process *process_of(const GitConnection *connection) {
     return found;
 }
 
-static void open_keeper(GitConnection *connection) {
+static void open_courier(GitConnection *connection) {
     const GitSocket *socket = connection->socket;
     const GitRemotes *remotes = socket->remotes;
     const Workspace *workspace = remotes->run->workspace;
@@ -95,22 +124,24 @@ static void open_keeper(GitConnection *connection) {
                           : workspace->identity.uid != workspace->account.uid
                               ? "root's keys are not used for a folder that another user owns"
                               : NULL;
-    if (problem)
-        link_send(connection->keeper->link, git_refused, problem);
-    else
-        link_send(
-            connection->keeper->link, git_open, .top = socket->top,
-            .git_folder = socket->git_folder, .home = workspace->ctx.home,
-            .writable = strings_list(&socket->writable), .env = strings_list(&remotes->environment),
-            .umask = remotes->umask, .offline = workspace->config->commands_sandbox.offline,
-            .config = buf_str(&workspace->config->shared),
-            .agent_rules = strings_list(&remotes->agent_rules), .journal = steal_fd(&journal));
+    if (problem) {
+        link_send(connection->courier->link, git_refused, problem);
+        return;
+    }
+    const GitCaller *caller = caller_of(remotes, process);
+    link_send(connection->courier->link, git_open, .top = socket->top,
+              .git_folder = socket->git_folder, .home = workspace->ctx.home,
+              .writable = strings_list(&socket->writable),
+              .env = strings_list(&caller->environment), .umask = caller->umask,
+              .offline = process->launch->offline || workspace->config->commands_sandbox.offline,
+              .config = buf_str(&workspace->config->shared),
+              .agent_rules = strings_list(&caller->agent_rules), .journal = steal_fd(&journal));
 }
 
 static void on_recorded(void *context, const char *problem) {
     GitConnection *connection = context;
     connection->record_wait = NULL;
-    link_send(child_link(connection->keeper), git_recorded, problem);
+    link_send(child_link(connection->courier), git_recorded, problem);
 }
 
 static void put_redacted(Buf *fields, const Redactor *redactor, const char *text) {
@@ -130,7 +161,7 @@ static void record(GitConnection *connection, const Message_git_record *about) {
     }
     AUTO(Redactor) *redactor = redactor_new(NULL);
     SCOPED(Buf) fields = audit_fields(!about->push ? "fetch" : about->refs[0] ? "push" : "list");
-    redactor_add_fingerprints(redactor, strings_list(&remotes->fingerprints));
+    redactor_add_fingerprints(redactor, strings_list(&caller_of(remotes, process)->fingerprints));
     json_add_bool(&fields, "allowed", !about->refusal[0]);
     const char *texts[][2] = {
         {"remote", about->name}, {"url", about->url}, {"reason", about->refusal}};
@@ -157,12 +188,12 @@ static void record(GitConnection *connection, const Message_git_record *about) {
     connection->record_wait = store_sync(store, on_recorded, connection);
 }
 
-static bool on_keeper_message(void *context, Message *message) {
+static bool on_courier_message(void *context, Message *message) {
     GitConnection *connection = context;
     switch (message->type) {
     case MESSAGE_git_caller:
         connection->launch_id = message->git_caller.launch;
-        open_keeper(connection);
+        open_courier(connection);
         return true;
     case MESSAGE_git_record:
         if (connection->record_wait)
@@ -171,15 +202,15 @@ static bool on_keeper_message(void *context, Message *message) {
         return true;
     case MESSAGE_boundary_ask:
         return message->boundary_ask.kind == BOUNDARY_PUSH &&
-               boundary_take(process_of(connection), connection->keeper, &message->boundary_ask);
+               boundary_take(process_of(connection), connection->courier, &message->boundary_ask);
     default:
         return false;
     }
 }
 
-static void on_keeper_ended(void *context, Child *child UNUSED) {
+static void on_courier_ended(void *context, Child *child UNUSED) {
     GitConnection *connection = context;
-    connection->keeper = NULL;
+    connection->courier = NULL;
     connection_free(connection);
 }
 
@@ -192,19 +223,19 @@ static void on_knock(evutil_socket_t listener, short what UNUSED, void *context)
                             .acts_for = workspace,
                             .ctx = &workspace->ctx,
                             .quiet = true,
-                            .handler = {on_keeper_message, on_keeper_ended, connection}};
+                            .handler = {on_courier_message, on_courier_ended, connection}};
     Error error;
     if (accepted < 0)
         return;
-    if (!(connection->keeper = child_start(workspace->supervisor, &spec, &error))) {
+    if (!(connection->courier = child_start(workspace->supervisor, &spec, &error))) {
         log_line("%s", error.text);
         return;
     }
-    link_send(connection->keeper->link, git_connection, steal_fd(&accepted));
+    link_send(connection->courier->link, git_connection, steal_fd(&accepted));
     GitConnection *kept = steal(&connection);
     kept->socket = socket;
     TAILQ_INSERT_TAIL(&socket->connections, kept, entry);
-    if (++socket->count == MAX_KEEPERS)
+    if (++socket->count == MAX_COURIERS)
         event_del(socket->knock);
 }
 
@@ -245,6 +276,8 @@ void git_remotes_listen(GitRemotes *remotes, Message_git_listener *message) {
 void git_remotes_free(GitRemotes *remotes) {
     TAILQ_EACH_SAFE (socket, &remotes->sockets, entry)
         socket_free(socket);
-    forget_session(remotes);
+    while (remotes->callers.count)
+        forget_caller(remotes, remotes->callers.count - 1);
+    vec_clear(&remotes->callers);
     free(remotes);
 }

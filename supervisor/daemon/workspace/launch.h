@@ -11,6 +11,7 @@ struct Launch {
     char *problem; /* why it is off, or NULL */
     Digest key, identity;
     bool global, sandbox, network;
+    bool offline;        /* its "network" is false */
     bool asks_for_hosts; /* a person may allow one that is not listed */
     SandboxSizes sizes;
     mode_t umask; /* a server's; a command has its caller's */

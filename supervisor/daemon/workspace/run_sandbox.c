@@ -219,7 +219,7 @@ bool run_sandbox_join(Process *process, const Session *session, const Message_la
     process->slot = request->agent ? NULL : slot_get(run, process->launch, request, process);
     run->linger_ms = linger_after(session);
     process->launch_id = process->slot ? ++run->workspace->supervisor->serial : 0;
-    git_remotes_follow(run->git, session);
+    git_remotes_follow(run->git, process->launch_id, session, request->agent_rules);
     process->run = run;
     process->launcher = run->launcher;
     run_sandbox_changed(run, process->slot);

@@ -21,8 +21,8 @@ static Message *expect(Link *link, MessageType type) {
 bool gate_open_channel(Gate *gate, const Message *request) {
     close_fd(&gate->from);
     close_fd(&gate->to);
-    link_send_message(gate->keeper, request);
-    Message *answer = link_wait(gate->keeper, -1, &gate->problem);
+    link_send_message(gate->courier, request);
+    Message *answer = link_wait(gate->courier, -1, &gate->problem);
     if (answer && answer->type == MESSAGE_git_refused)
         error_set(&gate->problem, "%s", answer->git_refused.problem);
     if (!answer || answer->type != MESSAGE_git_channel)
@@ -62,7 +62,7 @@ void gate_pump(Gate *gate) {
     }
 }
 
-/* A certificate would hold the updates in a form that the keeper cannot write anew. Told that the
+/* A certificate would hold the updates in a form that the courier cannot write anew. Told that the
  * remote takes none, git says so itself. */
 static void hide_signed_push(Buf *line) {
     char *start = memmem(line->data, line->len, SIGNED_PUSH, strlen(SIGNED_PUSH));
@@ -120,23 +120,23 @@ static void serve_request(Gate *gate, Message_git_request *request) {
         (push ? gate_push : gate_fetch)(gate);
     close_fd(&gate->from);
     close_fd(&gate->to);
-    link_send(gate->keeper, git_close, .problem = gate->problem.text);
-    pass_on(gate->keeper, MESSAGE_git_end, gate->helper);
+    link_send(gate->courier, git_close, .problem = gate->problem.text);
+    pass_on(gate->courier, MESSAGE_git_end, gate->helper);
 }
 
-void gate_serve(int keeper_link) {
-    Gate gate = {.keeper = link_new(keeper_link, ROLE_GIT_GATE, ROLE_GIT, NULL),
+void gate_serve(int courier_link) {
+    Gate gate = {.courier = link_new(courier_link, ROLE_GIT_GATE, ROLE_GIT, NULL),
                  .in = -1,
                  .out = -1,
                  .from = -1,
                  .to = -1};
-    Message *message = expect(gate.keeper, MESSAGE_git_connection);
+    Message *message = expect(gate.courier, MESSAGE_git_connection);
     if (!message)
         return;
     gate.helper =
         link_new(steal_fd(&message->git_connection.socket), ROLE_GIT_GATE, ROLE_GIT_HELPER, NULL);
-    if (pass_on(gate.helper, MESSAGE_git_find, gate.keeper) &&
-        pass_on(gate.keeper, MESSAGE_git_found, gate.helper) &&
+    if (pass_on(gate.helper, MESSAGE_git_find, gate.courier) &&
+        pass_on(gate.courier, MESSAGE_git_found, gate.helper) &&
         (message = expect(gate.helper, MESSAGE_git_request)))
         serve_request(&gate, &message->git_request);
 }

@@ -1,8 +1,8 @@
 /*
  * The gate reads all that a sandbox sends toward a remote, and the remote's answers. It has no
- * file, no network and no key: only the pipes of the sandbox's git, and those that the keeper hands
- * it. For a push it gets none that leads to the remote until the keeper has sent the updates
- * itself. supervisor/git/keeper/keeper.h has the whole picture.
+ * file, no network and no key: only the pipes of the sandbox's git, and those that the courier
+ * hands it. For a push it gets none that leads to the remote until the courier has sent the updates
+ * itself. supervisor/git/courier/courier.h has the whole picture.
  */
 #pragma once
 
@@ -10,7 +10,7 @@
 #include "protocol/ipc/link.h"
 
 typedef struct Gate {
-    Link *keeper, *helper;
+    Link *courier, *helper;
     int in, out;    /* from and to the sandbox's git */
     int from, to;   /* the remote's answers, and the way to it; either may be -1 */
     bool stateless; /* over HTTP each request has pipes of its own */
@@ -19,10 +19,10 @@ typedef struct Gate {
     Error problem;  /* "" for none */
 } Gate;
 
-/* Serves the one connection that the keeper passes on. The process is confined already. */
-void gate_serve(int keeper_link);
+/* Serves the one connection that the courier passes on. The process is confined already. */
+void gate_serve(int courier_link);
 
-/* Sends `request` to the keeper, and takes the new `from` and `to` that it answers with. False if
+/* Sends `request` to the courier, and takes the new `from` and `to` that it answers with. False if
  * it answers with a refusal, which is then in `problem`. */
 bool gate_open_channel(Gate *gate, const Message *request);
 /* Copies `in` to `to` and `from` to `out`, until `from` ends. */

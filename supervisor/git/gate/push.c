@@ -1,4 +1,4 @@
-/* A push: reads its updates, finds out which are forced, and puts them to the keeper. */
+/* A push: reads its updates, finds out which are forced, and puts them to the courier. */
 #include "supervisor/git/gate/gate.h"
 
 #include "protocol/base/file.h"

@@ -1,7 +1,7 @@
 /*
  * postern-git-helper runs in a sandbox, under the names of the programs that git reaches a remote
  * with. It hands git's pipes to the outside. Where the remote is not served there, it runs the
- * program that it stands for. Nothing outside trusts it: see supervisor/git/keeper/keeper.h.
+ * program that it stands for. Nothing outside trusts it: see supervisor/git/courier/courier.h.
  */
 #include "protocol/base/file.h"
 #include "protocol/base/log.h"
@@ -94,10 +94,11 @@ static Link *find_outside(const GitUrl *url, Error *error) {
 }
 
 static void offer_history(Link *link, const Message_git_history_wanted *wanted) {
+    static const char script[] = HISTORY;
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
         log_fatal("cannot make a pipe: %s", strerror(errno));
-    start("/bin/sh", LIST("sh", "-c", HISTORY, "sh", wanted->old_id, wanted->new_id), ends[1]);
+    start("/bin/sh", LIST("sh", "-c", script, "sh", wanted->old_id, wanted->new_id), ends[1]);
     close(ends[1]);
     link_send(link, git_history, .commits = ends[0]);
 }
@@ -231,6 +232,7 @@ static int as_lfs(List argv) {
 
 int main(int argc, char **argv) {
     const char *name = argc ? path_name(argv[0]) : "";
+    program_invocation_short_name = "postern"; /* for log_line(), which must not pass for ssh */
     if (streq(name, "ssh"))
         return as_ssh((List)argv);
     if (streq(name, UPLOAD_PACK) || streq(name, RECEIVE_PACK))

@@ -1,7 +1,7 @@
 /*
  * Where a remote is. Git hands a remote helper a URL, ssh a host and a command, and a local service
  * a path. An address is the one spelling that all three have in common with the URL in a config, so
- * the keeper can find what a sandbox asks for by comparing two strings.
+ * the courier can find what a sandbox asks for by comparing two strings.
  */
 #pragma once
 
@@ -26,7 +26,7 @@ typedef struct GitUrl {
 bool git_url_parse(GitUrl *url, const char *text, const char *folder);
 void git_url_clear(GitUrl *url);
 DEFINE_SCOPED(GitUrl, git_url_clear)
-/* It holds no password or token, so it is also what people and the audit log are shown. */
+/* It holds no password or token. */
 char *git_url_address(const GitUrl *url);
 /* A submodule's URL, which is relative to its parent's if it starts with "./" or "../". */
 char *git_url_below(const char *parent, const char *text);

@@ -1,9 +1,9 @@
 /*
  * The start of a push: all that tells the remote what to do. Only a pack follows it.
  *
- * The gate reads it off the wire, and passes it to the keeper as lists of texts. The keeper checks
- * those, shows them, and writes the start anew from them. So none of the sandbox's framing reaches
- * the remote, and what was shown is what is sent.
+ * The gate reads it off the wire, and passes it to the courier as lists of texts. The courier
+ * checks those, shows them, and writes the start anew from them. So none of the sandbox's framing
+ * reaches the remote, and what was shown is what is sent.
  */
 #pragma once
 

@@ -1,5 +1,5 @@
-/* A sandbox's way to git's remotes: see supervisor/git/keeper/keeper.h. Each function does nothing
- * for a plan in which plan_remotes() found no repository or no git. */
+/* A sandbox's way to git's remotes: see supervisor/git/courier/courier.h. Each function does
+ * nothing for a plan in which plan_remotes() found no repository or no git. */
 #pragma once
 
 #include "protocol/confine/landlock.h"

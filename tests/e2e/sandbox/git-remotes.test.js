@@ -226,10 +226,14 @@ test('failures name their cause', async () => {
   const stored = `${site.home}/.git-credentials`;
   fs.renameSync(stored, `${stored}.kept`);
   await fails('git fetch https', /wants a login, and none of your credential helpers has one/);
+  const header = `http.${bases.https}/.extraHeader`;
+  await outside(`git config ${header} 'Authorization: Basic ${btoa(`ada:${PASSWORD}`)}'`);
+  await inside('git fetch -q https');
+  await outside(`git config --unset ${header}`);
   fs.renameSync(`${stored}.kept`, stored);
   await outside(`git remote add missing ${bases.ssh}/missing.git`);
   await fails('git fetch missing', /missing.git' does not appear to be a git repository/, /ran outside the sandbox/);
-  await fails('git lfs fetch ssh HEAD --object-id 2>&1 || git lfs push --object-id ssh 0', /Git LFS reaches its server by itself/);
+  await fails('git lfs push --object-id ssh 0', /Git LFS reaches its server by itself/);
   await reconfigure({ commands: { sandbox: { network: false } } });
   await fails('git fetch ssh', /"network": false/);
   await inside('git fetch -q local');
@@ -251,9 +255,9 @@ test('a SHA-256 repository pushes, and fetches the submodules that its remote na
                  cd ..; ${init} top; cd top; git remote add origin ${bases.https}/top.git
                  git submodule -q add ../lib; git commit -qm top; git clone -q --bare . ../top.git
                  git clone -q ${bases.https}/top.git ${cwd}`);
-  assert.equal(await inside('git clone -q "$(git remote get-url origin | sed s/top.git/lib/)" /tmp/lib; cat /tmp/lib/lib', { cwd }), 'lib');
+  assert.equal(await inside('git submodule -q update --init; cat lib/lib', { cwd }), 'lib');
   const steered = await run(`git config -f .gitmodules submodule.lib.url ${bases.ssh}/private.git; git ls-remote ${bases.ssh}/private.git`, { cwd });
   assert.match(steered.output, /not one of this repository's remotes/);
-  await run(`${COMMIT} next; git push -q`, { cwd });
+  await run(`git checkout -q .gitmodules; ${COMMIT} next; git push -q`, { cwd });
   assert.match((await site.pending())[0].details[0], /trunk: fast-forward, \w{64} -> \w{64}$/);
 });

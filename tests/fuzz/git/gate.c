@@ -1,5 +1,5 @@
 /* The gate on a whole exchange over HTTP: "push" or "fetch", the advertisement, what git says, and
- * the remote's answer to each request, parted by "\n--\n". The keeper allows all of a fetch, and
+ * the remote's answer to each request, parted by "\n--\n". The courier allows all of a fetch, and
  * nothing of a push. */
 #include "supervisor/git/gate/gate.h"
 #include "tests/fuzz/fuzz.h"
@@ -14,16 +14,16 @@ FUZZ(input) {
     const bool push = str_equal(fuzz_take_until(&input, PARTING), str("push"));
     int ends[2];
     assert(link_pair(ends, IGNORE_ERROR));
-    AUTO(Link) *keeper = link_new(ends[0], ROLE_GIT, ROLE_GIT_GATE, NULL);
-    AUTO(Link) *to_keeper = link_new(ends[1], ROLE_GIT_GATE, ROLE_GIT, NULL);
-    Gate gate = {.keeper = to_keeper, .out = stream_of(str("")), .to = -1, .stateless = true};
+    AUTO(Link) *courier = link_new(ends[0], ROLE_GIT, ROLE_GIT_GATE, NULL);
+    AUTO(Link) *to_courier = link_new(ends[1], ROLE_GIT_GATE, ROLE_GIT, NULL);
+    Gate gate = {.courier = to_courier, .out = stream_of(str("")), .to = -1, .stateless = true};
     gate.from = stream_of(fuzz_take_until(&input, PARTING));
     gate.in = stream_of(fuzz_take_until(&input, PARTING));
     for (int i = 0; !push && i < MAX_ANSWERS; i++)
-        link_send(keeper, git_channel, true, stream_of(fuzz_take_until(&input, PARTING)),
+        link_send(courier, git_channel, true, stream_of(fuzz_take_until(&input, PARTING)),
                   stream_of(str("")));
-    link_send(keeper, git_refused, "no");
-    assert(link_drain(keeper, -1, IGNORE_ERROR) && shutdown(ends[0], SHUT_RDWR) == 0);
+    link_send(courier, git_refused, "no");
+    assert(link_drain(courier, -1, IGNORE_ERROR) && shutdown(ends[0], SHUT_RDWR) == 0);
     assert(link_pair(ends, IGNORE_ERROR) && close(ends[0]) == 0);
     AUTO(Link) *helper = gate.helper = link_new(ends[1], ROLE_GIT_GATE, ROLE_GIT_HELPER, NULL);
     if (gate_relay_advertisement(&gate, push))

@@ -1,8 +1,8 @@
-/* postern-git: see keeper.h. */
+/* postern-git: see courier.h. */
 #include "protocol/base/log.h"
 #include "protocol/confine/confine.h"
+#include "supervisor/git/courier/courier.h"
 #include "supervisor/git/gate/gate.h"
-#include "supervisor/git/keeper/keeper.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -30,7 +30,7 @@ static Link *start_gate(const ChildStart *start) {
     _exit(0);
 }
 
-/* The keeper's children are killed when it exits, whatever it was waiting for. */
+/* The courier's children are killed when it exits, whatever it was waiting for. */
 static void *exit_when_closed(void *connection) {
     struct pollfd ends[] = {{*(int *)connection, POLLRDHUP}, {CHILD_LINK_FD, POLLRDHUP}};
     TEMP_FAILURE_RETRY(poll(ends, COUNT(ends), -1));
@@ -38,7 +38,7 @@ static void *exit_when_closed(void *connection) {
 }
 
 int main(int argc, char **argv) {
-    static Keeper keeper = {.to = -1, .from = -1};
+    static Courier courier = {.to = -1, .from = -1};
     static int connection;
     ChildStart start;
     Error error;
@@ -47,26 +47,26 @@ int main(int argc, char **argv) {
         log_line("this program is started by postern-supervisor");
         return 2;
     }
-    keeper.gate = start_gate(&start);
+    courier.gate = start_gate(&start);
     log_with_time();
     signal(SIGPIPE, SIG_IGN);
     if (!child_become_user(&start, &error))
         log_fatal("%s", error.text);
-    keeper.said = memfd_create("said", MFD_CLOEXEC);
-    if (keeper.said < 0 || fcntl(CHILD_LINK_FD, F_SETFD, FD_CLOEXEC) < 0 || chdir("/") < 0)
+    courier.said = memfd_create("said", MFD_CLOEXEC);
+    if (courier.said < 0 || fcntl(CHILD_LINK_FD, F_SETFD, FD_CLOEXEC) < 0 || chdir("/") < 0)
         log_fatal("cannot set up the process: %s", strerror(errno));
-    keeper.supervisor = link_new(CHILD_LINK_FD, ROLE_GIT, ROLE_SUPERVISOR, NULL);
-    link_send(keeper.supervisor, ready);
-    Message *first = link_wait(keeper.supervisor, -1, &error);
+    courier.supervisor = link_new(CHILD_LINK_FD, ROLE_GIT, ROLE_SUPERVISOR, NULL);
+    link_send(courier.supervisor, ready);
+    Message *first = link_wait(courier.supervisor, -1, &error);
     if (!first || first->type != MESSAGE_git_connection)
         return 0;
     connection = steal_fd(&first->git_connection.socket);
-    link_send(keeper.gate, git_connection, fcntl(connection, F_DUPFD_CLOEXEC, 0));
+    link_send(courier.gate, git_connection, fcntl(connection, F_DUPFD_CLOEXEC, 0));
     if (pthread_create(&watcher, NULL, exit_when_closed, &connection) != 0)
         log_fatal("cannot start a thread");
-    keeper_serve(&keeper);
+    courier_serve(&courier);
     /* The gate may still be passing on the last words. */
-    while (link_wait(keeper.gate, -1, &error))
+    while (link_wait(courier.gate, -1, &error))
         continue;
     _exit(0);
 }

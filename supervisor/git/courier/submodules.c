@@ -3,7 +3,7 @@
  * says where to look. A URL is believed once the default branch of the user's remote names it too,
  * and a nested one once each repository above it does.
  */
-#include "supervisor/git/keeper/keeper.h"
+#include "supervisor/git/courier/courier.h"
 
 #include "protocol/base/file.h"
 
@@ -15,13 +15,13 @@
 #define NAMED "HEAD:.gitmodules"
 
 /* Adds the URLs from the wanted one up to a submodule of `parent`, as the work tree has them. */
-static bool find_chain(const Keeper *keeper, const char *folder, const char *parent,
+static bool find_chain(const Courier *courier, const char *folder, const char *parent,
                        const char *address, int depth, size_t *files, Strings *chain) {
     AUTO_FREE char *file = path_join(folder, ".gitmodules");
     SCOPED(GitSettings) modules = {0};
     if (depth > MAX_DEPTH || !path_exists(folder, ".gitmodules") || ++*files > MAX_FILES)
         return false;
-    git_settings_read_file(&modules, keeper, file);
+    git_settings_read_file(&modules, courier, file);
     for (size_t i = 0; i < modules.keys.count; i++) {
         AUTO_FREE char *name = git_key_middle(modules.keys.data[i], "submodule", "url");
         if (!name)
@@ -30,9 +30,9 @@ static bool find_chain(const Keeper *keeper, const char *folder, const char *par
         AUTO_FREE char *path_key = xprintf("submodule.%s.path", name);
         const char *path = git_settings_get(&modules, path_key) ?: "..";
         AUTO_FREE char *below = xprintf("%s/%s", folder, path);
-        if (keeper_url_leads_to(keeper, url, address) ||
+        if (courier_url_leads_to(courier, url, address) ||
             (!strstr(path, "..") &&
-             find_chain(keeper, below, url, address, depth + 1, files, chain))) {
+             find_chain(courier, below, url, address, depth + 1, files, chain))) {
             strings_add(chain, url);
             return true;
         }
@@ -41,37 +41,37 @@ static bool find_chain(const Keeper *keeper, const char *folder, const char *par
 }
 
 /* Fetches one commit, and of its files only that one where the server can filter. */
-static void read_from_network(const Keeper *keeper, const char *url, GitSettings *modules) {
+static void read_from_network(const Courier *courier, const char *url, GitSettings *modules) {
     char scratch[] = P_tmpdir "/postern-git-XXXXXX";
     SCOPED(Buf) unused = {0};
-    if (keeper_is_exposed(keeper, P_tmpdir) || !mkdtemp(scratch))
+    if (courier_is_exposed(courier, P_tmpdir) || !mkdtemp(scratch))
         return;
     const ProgramSpec clone = {LIST("git", "clone", "-q", "--bare", "--template=", "--depth=1",
                                     "--filter=blob:none", "--", url, scratch)};
-    if (keeper_run(keeper, &clone, &unused))
+    if (courier_run(courier, &clone, &unused))
         git_settings_list(
-            modules, keeper,
+            modules, courier,
             &(ProgramSpec){LIST("git", "-C", scratch, "config", "-z", "--list", "--blob", NAMED)});
     folder_remove(scratch);
 }
 
-static bool names_submodule(Keeper *keeper, const char *parent, const char *wanted) {
-    AUTO_FREE char *text = keeper_rewrite_url(keeper, parent);
+static bool names_submodule(Courier *courier, const char *parent, const char *wanted) {
+    AUTO_FREE char *text = courier_rewrite_url(courier, parent);
     SCOPED(GitSettings) modules = {0};
     SCOPED(GitUrl) url = {0};
-    if (!keeper_may_reach(keeper, text, &url, IGNORE_ERROR))
+    if (!courier_may_reach(courier, text, &url, IGNORE_ERROR))
         return false;
-    free(keeper->address);
-    keeper->address = git_url_address(&url);
-    if (!keeper_record(keeper, NULL, NULL, IGNORE_ERROR))
+    free(courier->address);
+    courier->address = git_url_address(&url);
+    if (!courier_record(courier, NULL, NULL, IGNORE_ERROR))
         return false;
     if (url.scheme == GIT_SCHEME_LOCAL)
         git_settings_list(
-            &modules, keeper,
+            &modules, courier,
             &(ProgramSpec){LIST("git", "-C", url.path, "config", "-z", "--list", "--blob", NAMED),
                            .confined = true, .repository = url.path});
     else
-        read_from_network(keeper, text, &modules);
+        read_from_network(courier, text, &modules);
     for (size_t i = 0; i < modules.keys.count; i++) {
         AUTO_FREE char *name = git_key_middle(modules.keys.data[i], "submodule", "url");
         AUTO_FREE char *named = name ? git_url_below(parent, modules.values.data[i]) : NULL;
@@ -81,17 +81,17 @@ static bool names_submodule(Keeper *keeper, const char *parent, const char *want
     return false;
 }
 
-char *keeper_find_submodule(Keeper *keeper, const char *parent, const char *address) {
+char *courier_find_submodule(Courier *courier, const char *parent, const char *address) {
     SCOPED(Strings) chain = {0};
-    if (!find_chain(keeper, keeper->top, parent, address, 0, &(size_t){0}, &chain))
+    if (!find_chain(courier, courier->top, parent, address, 0, &(size_t){0}, &chain))
         return NULL;
     for (size_t i = chain.count; i-- > 0; parent = chain.data[i]) {
         SCOPED(GitUrl) url = {0};
         /* As in git, no remote's word opens a local path. */
         if (!git_url_parse(&url, chain.data[i], "/") || url.scheme == GIT_SCHEME_LOCAL ||
-            !names_submodule(keeper, parent, chain.data[i]))
+            !names_submodule(courier, parent, chain.data[i]))
             return NULL;
     }
-    const bool quiet = ftruncate(keeper->said, 0) == 0 && lseek(keeper->said, 0, SEEK_SET) == 0;
-    return quiet ? keeper_rewrite_url(keeper, parent) : NULL;
+    const bool quiet = ftruncate(courier->said, 0) == 0 && lseek(courier->said, 0, SEEK_SET) == 0;
+    return quiet ? courier_rewrite_url(courier, parent) : NULL;
 }

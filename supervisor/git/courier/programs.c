@@ -1,8 +1,8 @@
-/* The programs that the keeper runs, and keeping the sandbox's files out of them. */
+/* The programs that the courier runs, and keeping the sandbox's files out of them. */
 #include "protocol/base/file.h"
 #include "protocol/config/environment.h"
 #include "protocol/confine/landlock.h"
-#include "supervisor/git/keeper/keeper.h"
+#include "supervisor/git/courier/courier.h"
 #include "supervisor/launcher/enforce/filter.h"
 #include "supervisor/launcher/plan/trace.h"
 
@@ -28,10 +28,14 @@ static const List system_paths = LIST(
     "/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/opt", "/nix/store", "/gnu/store",
     "/etc/ld.so.cache", "/etc/passwd", "/etc/group", "/etc/nsswitch.conf", "/etc/localtime",
     "/etc/alternatives", "/etc/gitattributes", "/dev/urandom");
+/* It may be another user's, whose hooks could do no more than the user's own. */
+static const List repository_variables = LIST(
+    "HOME=/nonexistent", "GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_COUNT=1",
+    "GIT_CONFIG_KEY_0=safe.directory", "GIT_CONFIG_VALUE_0=*");
 /* clang-format on */
 
-bool keeper_is_exposed(const Keeper *keeper, const char *path) {
-    List writable = strings_list(&keeper->writable);
+bool courier_is_exposed(const Courier *courier, const char *path) {
+    List writable = strings_list(&courier->writable);
     SCOPED(Trace) trace = {0};
     if (path[0] != '/')
         return true;
@@ -42,49 +46,49 @@ bool keeper_is_exposed(const Keeper *keeper, const char *path) {
     return path_within_any(trace.path, writable);
 }
 
-bool keeper_names_exposed(const Keeper *keeper, const char *text) {
+bool courier_names_exposed(const Courier *courier, const char *text) {
     AUTO_FREE char *copy = xstrdup(text);
-    LIST_EACH (folder, strings_list(&keeper->writable))
+    LIST_EACH (folder, strings_list(&courier->writable))
         for (const char *at = text; (at = strstr(at, folder)); at++)
             if (strchr("/:'\" ", at[strlen(folder)]) && (at == text || strchr("!:='\" ", at[-1])))
                 return true;
     for (char *rest = copy, *word; (word = strsep(&rest, "!:='\" "));) {
-        AUTO_FREE char *path = path_with_home(word, keeper->home);
-        if (path[0] == '/' && keeper_is_exposed(keeper, path))
+        AUTO_FREE char *path = path_with_home(word, courier->home);
+        if (path[0] == '/' && courier_is_exposed(courier, path))
             return true;
     }
     return false;
 }
 
-static char *safe_search_path(const Keeper *keeper, const char *given) {
+static char *safe_search_path(const Courier *courier, const char *given) {
     AUTO_FREE char *copy = xstrdup(given);
     Buf path = {0};
     buf_puts(&path, "PATH=");
     for (char *rest = copy, *folder; (folder = strsep(&rest, ":"));)
-        if (!keeper_is_exposed(keeper, folder))
+        if (!courier_is_exposed(courier, folder))
             buf_printf(&path, "%s:", folder);
     buf_puts(&path, DEFAULT_PATH);
     return buf_take(&path);
 }
 
 /* A credential helper may go by any variable, so all are kept that cannot do harm. */
-void keeper_take_environment(Keeper *keeper, List env) {
-    strings_add_owned(&keeper->env, safe_search_path(keeper, list_value(env, "PATH") ?: ""));
-    strings_add_owned(&keeper->env, xprintf("HOME=%s", keeper->home));
-    strings_add(&keeper->env, "GIT_TERMINAL_PROMPT=0");
+void courier_take_environment(Courier *courier, List env) {
+    strings_add_owned(&courier->env, safe_search_path(courier, list_value(env, "PATH") ?: ""));
+    strings_add_owned(&courier->env, xprintf("HOME=%s", courier->home));
+    strings_add(&courier->env, "GIT_TERMINAL_PROMPT=0");
     LIST_EACH (entry, env) {
         bool kept = !starts_with(entry, "GIT_") && !starts_with(entry, "PATH=") &&
                     !starts_with(entry, "HOME=");
         LIST_EACH (start, kept_git_variables)
             kept |= starts_with(entry, start);
-        if (kept && strchr(entry, '=') && !keeper_names_exposed(keeper, entry))
-            strings_add(&keeper->env, entry);
+        if (kept && strchr(entry, '=') && !courier_names_exposed(courier, entry))
+            strings_add(&courier->env, entry);
     }
 }
 
 /* Git may be installed in a prefix of its own, above a folder on the PATH. */
-static bool allow_git(Landlock *ruleset, const Keeper *keeper, Error *error) {
-    AUTO_FREE char *path = xstrdup(list_value(strings_list(&keeper->env), "PATH"));
+static bool allow_git(Landlock *ruleset, const Courier *courier, Error *error) {
+    AUTO_FREE char *path = xstrdup(list_value(strings_list(&courier->env), "PATH"));
     for (char *rest = path, *folder; (folder = strsep(&rest, ":"));) {
         LIST_EACH (part, path_exists(folder, "git") ? LIST(".", "../lib", "../libexec") : NULL) {
             AUTO_FREE char *near = path_join(folder, part);
@@ -95,7 +99,8 @@ static bool allow_git(Landlock *ruleset, const Keeper *keeper, Error *error) {
     return true;
 }
 
-static bool confine_program(const Keeper *keeper, const char *repository, Error *error) {
+static bool confine_program(const Courier *courier, const ProgramSpec *spec, Error *error) {
+    const char *repository = spec->repository;
     Landlock ruleset;
     if (landlock_abi() == 0)
         return error_set(error, "this kernel has no Landlock to confine git with");
@@ -107,8 +112,9 @@ static bool confine_program(const Keeper *keeper, const char *repository, Error 
         if (!landlock_allow(&ruleset, path, ACCESS_EXECUTE, error))
             return false;
     return landlock_allow(&ruleset, "/dev/null", ACCESS_WRITE, error) &&
-           (!repository || (allow_git(&ruleset, keeper, error) &&
-                            landlock_allow(&ruleset, repository, ACCESS_CHANGE, error))) &&
+           (!repository || (allow_git(&ruleset, courier, error) &&
+                            landlock_allow(&ruleset, repository,
+                                           spec->pushes ? ACCESS_CHANGE : ACCESS_READ, error))) &&
            landlock_enforce(&ruleset, error) && filter_install(false, SOCKETS_NONE, false, error);
 }
 
@@ -118,22 +124,20 @@ static void add_variables(Strings *env, List entries) {
         environment_add(env, entry);
 }
 
-static _Noreturn void become_program(const Keeper *keeper, const ProgramSpec *spec, int in, int out,
-                                     pid_t parent) {
-    List own = strings_list(&keeper->env);
+static _Noreturn void become_program(const Courier *courier, const ProgramSpec *spec, int in,
+                                     int out, pid_t parent) {
+    List own = strings_list(&courier->env);
     Strings env = {0};
     Error error = {"cannot give it its streams"};
     add_variables(&env, spec->env);
-    add_variables(&env,
-                  spec->repository ? LIST("HOME=/nonexistent", "GIT_CONFIG_NOSYSTEM=1") : NULL);
+    add_variables(&env, spec->repository ? repository_variables : NULL);
     add_variables(&env, spec->confined ? LIST(own[0], own[1]) : own);
     environ = (char **)strings_list(&env);
     signal(SIGPIPE, SIG_DFL);
-    umask(keeper->umask);
+    umask(courier->umask);
     if (dup2(in, STDIN_FILENO) >= 0 && dup2(out, STDOUT_FILENO) >= 0 &&
-        dup2(keeper->said, STDERR_FILENO) >= 0 && prctl(PR_SET_PDEATHSIG, SIGTERM, 0, 0, 0) == 0 &&
-        getppid() == parent &&
-        (!spec->confined || confine_program(keeper, spec->repository, &error))) {
+        dup2(courier->said, STDERR_FILENO) >= 0 && prctl(PR_SET_PDEATHSIG, SIGTERM, 0, 0, 0) == 0 &&
+        getppid() == parent && (!spec->confined || confine_program(courier, spec, &error))) {
         execvp(spec->argv[0], (char *const *)spec->argv);
         error_errno(&error, "cannot run %s", spec->argv[0]);
     }
@@ -141,27 +145,28 @@ static _Noreturn void become_program(const Keeper *keeper, const ProgramSpec *sp
     _exit(127);
 }
 
-pid_t keeper_start(const Keeper *keeper, const ProgramSpec *spec, int in, int out, Error *error) {
+pid_t courier_start(const Courier *courier, const ProgramSpec *spec, int in, int out,
+                    Error *error) {
     const pid_t parent = getpid(), pid = fork();
     if (pid == 0)
-        become_program(keeper, spec, in, out, parent);
+        become_program(courier, spec, in, out, parent);
     if (pid < 0)
         error_errno(error, "cannot start %s", spec->argv[0]);
     return pid;
 }
 
-bool keeper_wait(pid_t pid) {
+bool courier_wait(pid_t pid) {
     int status;
     return pid > 0 && TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) == pid && status == 0;
 }
 
 /* Into a file, since a credential helper may leave a daemon behind that would hold a pipe open. */
-bool keeper_run(const Keeper *keeper, const ProgramSpec *spec, Buf *out) {
+bool courier_run(const Courier *courier, const ProgramSpec *spec, Buf *out) {
     AUTO_CLOSE int input = memfd_create("input", MFD_CLOEXEC);
     AUTO_CLOSE int output = memfd_create("output", MFD_CLOEXEC);
     return input >= 0 && output >= 0 && fd_write_all(input, spec->input, IGNORE_ERROR) &&
            lseek(input, 0, SEEK_SET) == 0 &&
-           keeper_wait(keeper_start(keeper, spec, input, output, IGNORE_ERROR)) &&
+           courier_wait(courier_start(courier, spec, input, output, IGNORE_ERROR)) &&
            lseek(output, 0, SEEK_SET) == 0 &&
            fd_read_all(output, MAX_OUTPUT_BYTES, out, IGNORE_ERROR);
 }

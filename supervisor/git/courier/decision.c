@@ -1,5 +1,5 @@
 /* Whether a push may be sent: the rules first, and then a person. */
-#include "supervisor/git/keeper/keeper.h"
+#include "supervisor/git/courier/courier.h"
 
 #include "protocol/config/config.h"
 #include "protocol/ipc/boundary.h"
@@ -10,7 +10,7 @@
 #define TAGS "refs/tags/"
 
 typedef struct Decision {
-    Keeper *keeper;
+    Courier *courier;
     Config *config;
     const Rule *deny, *ask;
     const char *denied; /* the line of `lines` that `deny` matched */
@@ -26,14 +26,14 @@ static void decision_clear(Decision *decision) {
 DEFINE_SCOPED(Decision, decision_clear)
 
 static bool read_rules(Decision *decision, Error *error) {
-    const Keeper *keeper = decision->keeper;
-    if (!(decision->config = config_receive(buf_str(&keeper->config), error)))
+    const Courier *courier = decision->courier;
+    if (!(decision->config = config_receive(buf_str(&courier->config), error)))
         return false;
-    for (size_t i = 0; i + 1 < keeper->agent_rules.count; i += 2) {
+    for (size_t i = 0; i + 1 < courier->agent_rules.count; i += 2) {
         SCOPED(JsonDoc) doc = {0};
         RuleError problem;
-        const Json *source = json_parse(&doc, str(keeper->agent_rules.data[i + 1]), error);
-        Rule *rule = source ? rule_new(source, keeper->agent_rules.data[i], &problem) : NULL;
+        const Json *source = json_parse(&doc, str(courier->agent_rules.data[i + 1]), error);
+        Rule *rule = source ? rule_new(source, courier->agent_rules.data[i], &problem) : NULL;
         if (!rule)
             return error_set(error, "one of the agent's own rules is malformed");
         vec_push(&decision->config->rules, rule);
@@ -78,8 +78,8 @@ static void hold_update(Decision *decision, const RefUpdate *update, bool forced
                                         : NULL,
                         update->deletes ? "-d" : "-f");
     SCOPED(Strings) remotes = {0};
-    strings_add_all(&remotes, strings_list(&decision->keeper->remote.names));
-    strings_add_all(&remotes, LIST(decision->keeper->address, decision->keeper->url_text));
+    strings_add_all(&remotes, strings_list(&decision->courier->remote.names));
+    strings_add_all(&remotes, LIST(decision->courier->address, decision->courier->url_text));
     LIST_EACH (remote, strings_list(&remotes)) {
         hold_spellings(decision, remote, ref, options);
         if (name[0] != '-' && name[0] != '+') /* or it would read as an option, or a force */
@@ -134,37 +134,37 @@ static char *why_only_once(const Decision *decision, const Push *push) {
         return xstrdup("It sets a tag, or another ref that is no branch");
     if (push->options.count)
         return xstrdup("It has options for the server");
-    AUTO_FREE char *branch = service_default_branch(decision->keeper);
+    AUTO_FREE char *branch = service_default_branch(decision->courier);
     if (!branch)
         return xstrdup("The remote did not say which is its default branch");
     return updates_branch(push, branch) ? xstrdup("It changes the remote's default branch") : NULL;
 }
 
 static bool ask(const Decision *decision, const Push *push, Error *error) {
-    Keeper *keeper = decision->keeper;
-    const Strings *names = &keeper->remote.names;
+    Courier *courier = decision->courier;
+    const Strings *names = &courier->remote.names;
     AUTO_FREE char *once = why_only_once(decision, push);
     SCOPED(Buf) reason = {0};
-    buf_puts(&reason, "A push to ");
-    buf_put_visible(&reason, str(names->count ? names->data[0] : "a remote"));
-    buf_printf(&reason, " cannot be undone.%s%s%s", once ? " " : "", once ?: "", once ? "." : "");
-    if (!link_try_send(keeper->supervisor,
+    buf_puts(&reason, "A push to the remote \"");
+    buf_put_visible(&reason, str(names->count ? names->data[0] : "origin"));
+    buf_printf(&reason, "\" cannot be undone.%s%s%s", once ? " " : "", once ?: "", once ? "." : "");
+    if (!link_try_send(courier->supervisor,
                        MESSAGE_OF(boundary_ask, .id = 1, .kind = BOUNDARY_PUSH,
-                                  .targets = LIST(keeper->address),
+                                  .targets = LIST(courier->address),
                                   .details = strings_list(&decision->lines),
                                   .reason = buf_text(&reason), .may_save = !once),
                        error))
         return error_set(error,
                          "this push has too many refs to show a person; push fewer at a time");
-    const Message *answer = link_wait(keeper->supervisor, -1, error);
+    const Message *answer = link_wait(courier->supervisor, -1, error);
     if (!answer || answer->type != MESSAGE_boundary_answer)
         return error_set(error, "nobody could be asked about this push");
     return answer->boundary_answer.allowed ||
            error_set(error, "%s", answer->boundary_answer.reason);
 }
 
-bool keeper_decide_push(Keeper *keeper, const Push *push, Str forced, Error *error) {
-    SCOPED(Decision) decision = {.keeper = keeper, .only_branches = true};
+bool courier_decide_push(Courier *courier, const Push *push, Str forced, Error *error) {
+    SCOPED(Decision) decision = {.courier = courier, .only_branches = true};
     if (!read_rules(&decision, error))
         return false;
     for (size_t i = 0; i < push->updates.count; i++)
@@ -180,7 +180,7 @@ bool keeper_decide_push(Keeper *keeper, const Push *push, Str forced, Error *err
         error_set(error, "this push is denied by the rule %s, and no approval lifts that: %s",
                   decision.deny->name, decision.denied);
     else if (ask(&decision, push, error))
-        return keeper_record(keeper, lines, NULL, error);
-    keeper_record(keeper, lines, error->text, IGNORE_ERROR);
+        return courier_record(courier, lines, NULL, error);
+    courier_record(courier, lines, error->text, IGNORE_ERROR);
     return false;
 }

@@ -1,5 +1,5 @@
 /* The user's git settings and the repository's, as git itself lists them. */
-#include "supervisor/git/keeper/keeper.h"
+#include "supervisor/git/courier/courier.h"
 
 #include "protocol/base/file.h"
 
@@ -41,38 +41,38 @@ static void add_setting(GitSettings *settings, const char *entry) {
     strings_add(&settings->values, *end ? end + 1 : "true");
 }
 
-static bool list_fields(const Keeper *keeper, const ProgramSpec *spec, Strings *fields) {
+static bool list_fields(const Courier *courier, const ProgramSpec *spec, Strings *fields) {
     SCOPED(Buf) out = {0};
-    const bool listed = keeper_run(keeper, spec, &out);
+    const bool listed = courier_run(courier, spec, &out);
     for (size_t at = 0; listed && at < out.len; at += strlen(out.data + at) + 1)
         strings_add(fields, out.data + at);
     return listed;
 }
 
-bool git_settings_list(GitSettings *settings, const Keeper *keeper, const ProgramSpec *spec) {
+bool git_settings_list(GitSettings *settings, const Courier *courier, const ProgramSpec *spec) {
     SCOPED(Strings) fields = {0};
-    const bool listed = list_fields(keeper, spec, &fields);
+    const bool listed = list_fields(courier, spec, &fields);
     LIST_EACH (entry, strings_list(&fields))
         add_setting(settings, entry);
     return listed;
 }
 
-static void list_text(GitSettings *settings, const Keeper *keeper, const Buf *text) {
+static void list_text(GitSettings *settings, const Courier *courier, const Buf *text) {
     git_settings_list(
-        settings, keeper,
+        settings, courier,
         &(ProgramSpec){LIST("git", "config", "-z", "--no-includes", "--list", "--file", "-"),
                        .confined = true, .input = buf_str(text)});
 }
 
-void git_settings_read_file(GitSettings *settings, const Keeper *keeper, const char *path) {
+void git_settings_read_file(GitSettings *settings, const Courier *courier, const char *path) {
     SCOPED(Buf) text = {0};
     if (read_regular(path, MAX_CONFIG_BYTES, &text))
-        list_text(settings, keeper, &text);
+        list_text(settings, courier, &text);
 }
 
 /* A sandbox can swap the folder at any moment, and edit it while it is no repository. So the text
  * must be both this folder's, and what lies at the guarded path. */
-GitRepository git_repository_read(const Keeper *keeper, const char *real_folder) {
+GitRepository git_repository_read(const Courier *courier, const char *real_folder) {
     GitRepository repository = {xstrdup(real_folder), open_real(real_folder, O_PATH | O_DIRECTORY)};
     AUTO_FREE char *path = path_join(real_folder, "config");
     AUTO_CLOSE int file =
@@ -81,7 +81,7 @@ GitRepository git_repository_read(const Keeper *keeper, const char *real_folder)
     SCOPED(Buf) again = {0};
     if (file >= 0 && fd_read_all(file, MAX_CONFIG_BYTES, &text, IGNORE_ERROR) &&
         read_regular(path, MAX_CONFIG_BYTES, &again) && str_equal(buf_str(&text), buf_str(&again)))
-        list_text(&repository.config, keeper, &text);
+        list_text(&repository.config, courier, &text);
     return repository;
 }
 
@@ -100,41 +100,58 @@ static bool is_for_remotes(const char *entry) {
 
 /* Git's other runs get these settings and no file, so no condition or include is looked at again.
  */
-static void pass_user_settings(Keeper *keeper) {
-    const GitSettings *user = &keeper->user;
-    SCOPED(Strings) old = keeper->env;
-    keeper->env = (Strings){0};
+static void pass_user_settings(Courier *courier) {
+    const GitSettings *user = &courier->user;
+    SCOPED(Strings) old = courier->env;
+    courier->env = (Strings){0};
     LIST_EACH (entry, strings_list(&old))
         if (!starts_with(entry, "GIT_CONFIG_"))
-            strings_add(&keeper->env, entry);
-    strings_add_all(&keeper->env, LIST("GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_GLOBAL=/dev/null"));
+            strings_add(&courier->env, entry);
+    strings_add_all(&courier->env, LIST("GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_GLOBAL=/dev/null"));
     size_t count = 0;
     for (size_t i = 0; i < user->keys.count; i++) {
-        if (starts_with(user->keys.data[i], "url.")) /* each URL is rewritten once, by the keeper */
+        if (starts_with(user->keys.data[i],
+                        "url.")) /* each URL is rewritten once, by the courier */
             continue;
-        strings_add_owned(&keeper->env,
+        strings_add_owned(&courier->env,
                           xprintf("GIT_CONFIG_KEY_%zu=%s", count, user->keys.data[i]));
-        strings_add_owned(&keeper->env,
+        strings_add_owned(&courier->env,
                           xprintf("GIT_CONFIG_VALUE_%zu=%s", count++, user->values.data[i]));
     }
-    strings_add_owned(&keeper->env, xprintf("GIT_CONFIG_COUNT=%zu", count));
+    strings_add_owned(&courier->env, xprintf("GIT_CONFIG_COUNT=%zu", count));
+}
+
+bool git_key_is_extra_header(const char *key) {
+    return starts_with(key, "http.") && streq(strrchr(key, '.'), ".extraheader");
+}
+
+/* A CI service puts the job's token there. It names no program and no other host, and the sandbox
+ * can read it anyway. */
+static void take_extra_headers(Courier *courier) {
+    const GitSettings *config = &courier->repository.config;
+    for (size_t i = 0; i < config->keys.count; i++) {
+        if (!git_key_is_extra_header(config->keys.data[i]))
+            continue;
+        strings_add(&courier->user.keys, config->keys.data[i]);
+        strings_add(&courier->user.values, config->values.data[i]);
+    }
 }
 
 /* Git is told the repository only so that the user's includeIf conditions hold as they do outside.
  * A file that the sandbox can write may include any other, so what follows it is not believed. */
-bool keeper_read_settings(Keeper *keeper, Error *error) {
+bool courier_read_settings(Courier *courier, Error *error) {
     SCOPED(Strings) env = {0};
     SCOPED(Strings) fields = {0};
-    strings_add_owned(&env, xprintf("GIT_DIR=%s", keeper->git_folder));
-    LIST_EACH (entry, strings_list(&keeper->env))
+    strings_add_owned(&env, xprintf("GIT_DIR=%s", courier->git_folder));
+    LIST_EACH (entry, strings_list(&courier->env))
         if (starts_with(entry, "GIT_CONFIG_") || starts_with(entry, "XDG_CONFIG_HOME="))
             strings_add(&env, entry);
     const ProgramSpec spec = {
         LIST("git", "config", "-z", "--list", "--show-scope", "--show-origin"), strings_list(&env),
         .confined = true};
-    if (!list_fields(keeper, &spec, &fields)) {
+    if (!list_fields(courier, &spec, &fields)) {
         char said[512] = "";
-        const ssize_t length = pread(keeper->said, said, sizeof(said) - 1, 0);
+        const ssize_t length = pread(courier->said, said, sizeof(said) - 1, 0);
         return error_set(error, "cannot read your git settings outside the sandbox: %s",
                          length > 0 ? said : "git failed");
     }
@@ -146,13 +163,14 @@ bool keeper_read_settings(Keeper *keeper, Error *error) {
         const char *value = strchrnul(entry, '\n');
         if (!list_has(LIST("system", "global", "command"), scope))
             continue;
-        if (file && keeper_is_exposed(keeper, file))
+        if (file && courier_is_exposed(courier, file))
             believed &= !starts_with(entry, "include");
         else if (believed && is_for_remotes(entry) &&
-                 !keeper_names_exposed(keeper, value + !!*value))
-            add_setting(&keeper->user, entry);
+                 !courier_names_exposed(courier, value + !!*value))
+            add_setting(&courier->user, entry);
     }
-    pass_user_settings(keeper);
-    keeper->repository = git_repository_read(keeper, keeper->git_folder);
+    courier->repository = git_repository_read(courier, courier->git_folder);
+    take_extra_headers(courier);
+    pass_user_settings(courier);
     return true;
 }

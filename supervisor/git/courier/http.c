@@ -1,6 +1,6 @@
 /* Git's smart HTTP protocol, with the user's http settings and credential helpers. The bodies pass
  * through unread. */
-#include "supervisor/git/keeper/keeper.h"
+#include "supervisor/git/courier/courier.h"
 
 #include "protocol/base/file.h"
 #include "protocol/base/uri.h"
@@ -16,7 +16,7 @@
 #define USER_AGENT "git/2.0 (postern/" POSTERN_VERSION ")"
 
 struct GitHttp {
-    const Keeper *keeper;
+    const Courier *courier;
     const char *service;
     CURL *curl;
     char *base;      /* without a login, and after any redirect */
@@ -58,38 +58,38 @@ static bool is_false(const char *value) {
 /* Git's own matching gives only the last value of a key, and there can be several headers. So each
  * is numbered, and git is asked which of them apply. */
 static void read_settings(GitHttp *http, GitSettings *settings) {
-    const Keeper *keeper = http->keeper;
+    const Courier *courier = http->courier;
     SCOPED(Strings) argv = {0};
     strings_add(&argv, "git");
-    for (size_t i = 0; i < keeper->user.keys.count; i++) {
-        const char *key = keeper->user.keys.data[i];
-        if (!starts_with(key, "http.") || !streq(strrchr(key, '.'), ".extraheader"))
+    for (size_t i = 0; i < courier->user.keys.count; i++) {
+        const char *key = courier->user.keys.data[i];
+        if (!git_key_is_extra_header(key))
             continue;
         strings_add(&argv, "-c");
         strings_add_owned(&argv, xprintf("%s-%zu=true", key, i));
     }
     strings_add_all(&argv, LIST("config", "-z", "--get-urlmatch", "http", http->base));
-    git_settings_list(settings, keeper, &(ProgramSpec){strings_list(&argv)});
-    for (size_t i = 0; i < keeper->user.keys.count; i++) {
+    git_settings_list(settings, courier, &(ProgramSpec){strings_list(&argv)});
+    for (size_t i = 0; i < courier->user.keys.count; i++) {
         AUTO_FREE char *numbered = xprintf("http.extraheader-%zu", i);
         if (!git_settings_get(settings, numbered))
             continue;
-        if (keeper->user.values.data[i][0])
-            strings_add(&http->headers, keeper->user.values.data[i]);
+        if (courier->user.values.data[i][0])
+            strings_add(&http->headers, courier->user.values.data[i]);
         else
             strings_clear(&http->headers);
     }
 }
 
 static void apply_settings(GitHttp *http) {
-    const Keeper *keeper = http->keeper;
-    List env = strings_list(&keeper->env);
+    const Courier *courier = http->courier;
+    List env = strings_list(&courier->env);
     SCOPED(GitSettings) settings = {0};
     read_settings(http, &settings);
     for (size_t i = 0; i < COUNT(text_options); i++) {
         const char *value = list_value(env, text_options[i].variable)
                                 ?: git_settings_get(&settings, text_options[i].key);
-        AUTO_FREE char *expanded = value ? path_with_home(value, keeper->home) : NULL;
+        AUTO_FREE char *expanded = value ? path_with_home(value, courier->home) : NULL;
         if (expanded)
             curl_easy_setopt(http->curl, text_options[i].option, expanded);
     }
@@ -149,14 +149,14 @@ static void take_urls_login(GitHttp *http, const char *login) {
     http->has_login = *colon;
 }
 
-GitHttp *git_http_new(const Keeper *keeper) {
+GitHttp *git_http_new(const Courier *courier) {
     GitHttp *http = NEW(GitHttp);
     /* libcurl finds its proxies and .netrc there. */
-    environ = (char **)strings_list(&keeper->env);
-    *http = (GitHttp){.keeper = keeper,
-                      .service = keeper->push ? "git-receive-pack" : "git-upload-pack",
+    environ = (char **)strings_list(&courier->env);
+    *http = (GitHttp){.courier = courier,
+                      .service = courier->push ? "git-receive-pack" : "git-upload-pack",
                       .curl = must(curl_easy_init()),
-                      .base = xstrdup(keeper->address)};
+                      .base = xstrdup(courier->address)};
     CURL *curl = http->curl;
     curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, http->failure);
     curl_easy_setopt(curl, CURLOPT_USERAGENT, USER_AGENT);
@@ -169,14 +169,14 @@ GitHttp *git_http_new(const Keeper *keeper) {
     curl_easy_setopt(curl, CURLOPT_READFUNCTION, on_body_wanted);
     curl_easy_setopt(curl, CURLOPT_READDATA, http);
     apply_settings(http);
-    if (keeper->url.login)
-        take_urls_login(http, keeper->url.login);
+    if (courier->url.login)
+        take_urls_login(http, courier->url.login);
     return http;
 }
 
 static bool run_credential(const GitHttp *http, const char *verb, Str input, Buf *out) {
-    return keeper_run(http->keeper, &(ProgramSpec){LIST("git", "credential", verb), .input = input},
-                      out);
+    return courier_run(http->courier,
+                       &(ProgramSpec){LIST("git", "credential", verb), .input = input}, out);
 }
 
 static char *login_field(const GitHttp *http, const char *label) {
@@ -262,7 +262,7 @@ static CURLcode perform(GitHttp *http, bool version_2, const Buf *body, bool who
 }
 
 static bool explain(const GitHttp *http, CURLcode code, Error *error) {
-    const char *address = http->keeper->address;
+    const char *address = http->courier->address;
     if (http->wrong_type)
         return error_set(error, "%s does not answer in git's smart HTTP protocol", address);
     if (code != CURLE_OK)
