@@ -5,6 +5,7 @@
 #include "protocol/base/clock.h"
 #include "protocol/base/log.h"
 #include "protocol/json/splice.h"
+#include "protocol/policy/containment.h"
 #include "protocol/policy/role.h"
 #include "protocol/shell/findings.h"
 #include "reviewer/review.h"
@@ -21,6 +22,7 @@ typedef struct Judgement {
     Strings texts; /* that the request points to */
     Strings writable, readable, folders, read, write;
     Buf input;
+    Buf not_contained; /* why, in words for the model */
     uint64_t started;
     Redactor *redactor;
     Review *review;
@@ -53,6 +55,7 @@ static void judgement_free(Judgement *judgement) {
     strings_clear(&judgement->write);
     saved_folders_clear(&judgement->saved_folders);
     buf_clear(&judgement->input);
+    buf_clear(&judgement->not_contained);
     caller_clear(&judgement->caller);
     free(judgement->reviewed_cwd);
     free(judgement);
@@ -107,6 +110,8 @@ static void put_reason(Buf *out, const Judgement *judgement, const Command *comm
                ruling->rule == assessment->findings.could_deny->name) {
         buf_printf(&text, " What it runs is not known, because %s.", command->unknown);
     }
+    if (streq(ruling->decided_by, "unmatched") && judgement->not_contained.len > 0)
+        buf_printf(&text, " %s", buf_text(&judgement->not_contained));
     redact_text_head(judgement->redactor, out, buf_str(&text), MAX_REASON_BYTES);
 }
 
@@ -178,12 +183,23 @@ static void add_review(const Judgement *judgement, const Command *command, Findi
     }
 }
 
+static bool is_contained(Judgement *judgement) {
+    const Message_command_judge *request = &judgement->request;
+    buf_clear(&judgement->not_contained);
+    return !request->outside &&
+           containment_holds(judgement->reviewer->config, &judgement->reviewer->ctx,
+                             (ContainmentFacts){request->missing, request->secret_in_env},
+                             &judgement->not_contained);
+}
+
 static void advance(void *context) {
     Judgement *judgement = context;
     Reviewer *reviewer = judgement->reviewer;
     const Message_command_judge *request = &judgement->request;
     SCOPED(Command) command = {0};
-    SCOPED(Assessment) assessment = {0};
+    SCOPED(Assessment) assessment = {.findings.contained = is_contained(judgement)};
+    const bool masked =
+        reviewer->config->commands_sandbox.enabled && !request->outside && !request->missing[0];
     SCOPED(Buf) scratch = {0};
     SCOPED(Widening) widening = {0};
     SCOPED(Strings) writable = {0};
@@ -195,7 +211,7 @@ static void advance(void *context) {
     strings_add_all(&writable, strings_list(&judgement->saved_folders.write));
     command_analyse(&command,
                     &(CommandLine){request->command, request->shell, request->cwd, request->path,
-                                   strings_list(&writable), input_of(request)},
+                                   strings_list(&writable), input_of(request), masked},
                     &reviewer->ctx, reviewer->protections);
     widening_find(&widening,
                   &(WideningAsk){request, reviewer->config, &reviewer->ctx, reviewer->protections,
@@ -270,7 +286,8 @@ void judge_start(Reviewer *reviewer, const Message_command_judge *request) {
     own->caller = judgement->caller.user;
     const char **texts[] = {&own->run,     &own->scope,  &own->call_id,   &own->command,
                             &own->cwd,     &own->shell,  &own->connector, &own->model,
-                            &own->problem, &own->intent, &own->path,      &own->job};
+                            &own->problem, &own->intent, &own->path,      &own->job,
+                            &own->missing};
     for (size_t i = 0; i < COUNT(texts); i++) {
         strings_add(&judgement->texts, *texts[i]);
         *texts[i] = judgement->texts.data[i];

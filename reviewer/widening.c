@@ -168,7 +168,7 @@ static void add_made(Widening *widening, const WideningAsk *ask, Command *comman
 /* To ask holds all of a command back. Where people are not usually asked, a step that can simply
  * fail is left to fail. */
 static bool asks_ahead(const WideningAsk *ask) {
-    return ask->config->mode != MODE_FULL && !ask->config->unmatched_deny;
+    return ask->config->mode != MODE_FULL && ask->config->unmatched != UNMATCHED_DENY;
 }
 
 static void add_parts(Widening *widening, const WideningAsk *ask, Command *command) {

@@ -6,6 +6,7 @@
 /* A plan wraps the file's values in a few more levels. */
 #define PLAN_DEPTH (JSON_MAX_DEPTH + 4)
 
+const char *const unmatched_words[] = {"contain", "ask", "deny", NULL};
 const char *const mode_words[] = {"default", "auto", "full", NULL};
 const char *const exposure_words[] = {"direct", "gateway", "deferred", "hidden", NULL};
 const char *const elicit_words[] = {"none", "tools", "all", NULL};
@@ -323,7 +324,8 @@ static void read_block(Config *config, const Json *block, bool *accept_risk) {
     const Json *permissions = json_get(block, "permissions");
     config->mode = word_index(json_get(permissions, "mode"), mode_words, config->mode);
     read_bool(accept_risk, json_get(permissions, "acceptRisk"));
-    read_choice(&config->unmatched_deny, json_get(permissions, "unmatched"), "deny");
+    config->unmatched =
+        word_index(json_get(permissions, "unmatched"), unmatched_words, config->unmatched);
     read_bool(&config->allow_env_files, json_get(permissions, "allowEnvFiles"));
     append_texts(&config->protect, json_get(permissions, "protect"));
 
@@ -350,8 +352,10 @@ static void guardrails_lower_defaults(Config *config, const Json *guardrails) {
     Elicit max =
         word_index(json_get(json_get(guardrails, "approvals"), "elicit"), elicit_words, ELICIT_ALL);
     config->elicit = MIN(config->elicit, max);
-    if (json_string_is(json_get(json_get(guardrails, "permissions"), "unmatched"), "deny"))
-        config->unmatched_deny = true;
+    const Unmatched least = word_index(json_get(json_get(guardrails, "permissions"), "unmatched"),
+                                       unmatched_words, UNMATCHED_CONTAIN);
+    if (least > UNMATCHED_CONTAIN)
+        config->unmatched = MAX(config->unmatched, least);
     if (json_is_false(json_get(json_get(guardrails, "commands"), "enabled")))
         config->commands_enabled = false;
     const bool offline = json_is_false(json_get(json_get(guardrails, "sandbox"), "network"));
@@ -365,6 +369,7 @@ static void guardrails_lower_defaults(Config *config, const Json *guardrails) {
 static bool read_plan(Config *config, const Json *plan, Error *error) {
     const Json *blocks = json_get(plan, "blocks");
     bool accept_risk = false;
+    config->unmatched = UNMATCHED_UNSET;
     if (!json_is(blocks, JSON_ARRAY))
         return error_set(error, "not a shared config");
     JSON_EACH (block, blocks)

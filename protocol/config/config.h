@@ -27,6 +27,14 @@ typedef enum Exposure {
     EXPOSURE_HIDDEN,
 } Exposure;
 
+/* For a call that no rule matches. Each of the last three is stricter than the one before. */
+typedef enum Unmatched {
+    UNMATCHED_UNSET = -1, /* as the next, unless commands can reach something of the user's */
+    UNMATCHED_CONTAIN,
+    UNMATCHED_ASK,
+    UNMATCHED_DENY,
+} Unmatched;
+
 typedef enum Elicit {
     ELICIT_NONE,
     ELICIT_TOOLS,
@@ -112,7 +120,7 @@ typedef enum ReviewApi {
 typedef struct Config {
     VEC(ServerConfig) servers; /* the enabled ones, in the file's order */
     Mode mode;
-    bool unmatched_deny;
+    Unmatched unmatched;
     VEC(Rule *) rules; /* the guardrails' first */
     VEC(CallerRole) roles;
     Strings protect;

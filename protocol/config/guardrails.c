@@ -32,8 +32,9 @@ static bool check_settings(const Comparison *with, const Json *block) {
     const Json *unmatched = setting(block, "permissions", "unmatched");
     const Json *elicit = setting(block, "approvals", "elicit");
     const Json *enabled = setting(block, "commands", "enabled");
-    if (json_string_is(unmatched, "ask") &&
-        json_string_is(setting(ceilings, "permissions", "unmatched"), "deny"))
+    if (word_index(unmatched, unmatched_words, UNMATCHED_DENY) <
+        word_index(setting(ceilings, "permissions", "unmatched"), unmatched_words,
+                   UNMATCHED_CONTAIN))
         return exceeds(with, unmatched, "unmatched", "permissions", "unmatched");
     if (word_index(elicit, elicit_words, ELICIT_NONE) >
         word_index(setting(ceilings, "approvals", "elicit"), elicit_words, ELICIT_ALL))

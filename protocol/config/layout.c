@@ -241,7 +241,7 @@ const Key server_entry = {"a server", SHAPE_OBJECT, 0, server_keys, foreign_serv
 static const Key permission_keys[] = {
     {"mode", SHAPE_WORD, .words = mode_words},
     {"acceptRisk", SHAPE_BOOL},
-    {"unmatched", WORDS("ask", "deny")},
+    {"unmatched", SHAPE_WORD, .words = unmatched_words},
     RULES(check_rule),
     PROTECT,
     {"allowEnvFiles", SHAPE_BOOL},
@@ -348,7 +348,7 @@ const Key config_layout = {"the config", SHAPE_OBJECT, 0, block_keys, top_keys, 
 const Key guardrails_layout = {"the guardrails", SHAPE_OBJECT, 0, TABLE(
     {"permissions", SHAPE_OBJECT, 0, TABLE(
         {"modes", SHAPE_LIST, 0, EACH(SHAPE_WORD, .words = mode_words), .check = check_modes},
-        {"unmatched", WORDS("ask", "deny")},
+        {"unmatched", SHAPE_WORD, .words = unmatched_words},
         RULES(check_guardrail_rule),
         PROTECT)},
     {"approvals", SHAPE_OBJECT, 0, approval_keys},

@@ -17,7 +17,8 @@
 extern const Key config_layout, block_layout, project_layout, guardrails_layout, plan_layout;
 extern const Key server_entry;
 /* Each in the order of its enum. */
-extern const char *const mode_words[], *const exposure_words[], *const elicit_words[];
+extern const char *const mode_words[], *const exposure_words[], *const elicit_words[],
+                                                                    *const unmatched_words[];
 /* The keys of a block that hold servers. */
 extern const char *const server_sections[];
 

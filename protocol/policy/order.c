@@ -34,7 +34,8 @@ static bool grant_allows(OrderInput c) {
 
 /* Doubt goes to a person, but must not open a way to a call that is denied when there is none. */
 static bool denied_as_unmatched(OrderInput c) {
-    return c.config->unmatched_deny && !c.found->ask && !config_allows(c) && !grant_allows(c);
+    return c.config->unmatched == UNMATCHED_DENY && !c.found->ask && !config_allows(c) &&
+           !grant_allows(c);
 }
 
 static Ruling step_hard_limit(OrderInput c) {
@@ -104,7 +105,7 @@ static Ruling step_allow(OrderInput c) {
     if (config_allows(c))
         return by_rule(EFFECT_ALLOW, c.found->allow);
     if (is_reviewed(c) && c.found->review == REVIEWED_ALLOW && !c.found->deletion &&
-        !c.config->unmatched_deny)
+        c.config->unmatched != UNMATCHED_DENY)
         return decide(EFFECT_ALLOW, "review", "the review found it safe");
     return pass(c.found->allow ? "one matches, but does not name this deletion" : "none matches");
 }
@@ -116,12 +117,14 @@ static Ruling step_grant(OrderInput c) {
 }
 
 static Ruling step_unmatched(OrderInput c) {
-    bool deny = c.config->unmatched_deny;
+    bool deny = c.config->unmatched == UNMATCHED_DENY;
     if (!deny && c.found->harmless && !c.found->deletion)
         return c.found->command ? decide(EFFECT_ALLOW, "harmless", "a harmless command")
                                 : decide(EFFECT_ALLOW, "read_only", "a read-only tool");
     if (!deny && c.found->agents_own && !c.found->deletion)
         return decide(EFFECT_ALLOW, "path_policy", "an agent's own file tool, within its roots");
+    if (c.found->contained && c.config->unmatched < UNMATCHED_ASK)
+        return decide(EFFECT_ALLOW, "contained", "a contained command");
     Ruling ruling = deny ? decide(EFFECT_DENY, "unmatched", "unmatched: deny")
                          : decide(EFFECT_ASK, "unmatched", "unmatched: ask");
     ruling.wants_grants = !c.found->deletion;

@@ -23,6 +23,7 @@ typedef struct Findings {
     bool command;
     bool harmless;   /* a read-only tool, or a command in the harmless set */
     bool agents_own; /* an agent's built-in file tool */
+    bool contained;  /* a command that may run unasked: see containment.h */
     bool deletion;
     const char *hard_limit;  /* the limit that forbids it, such as "credentials (~/.ssh)" */
     const char *hard_detail; /* optional sentences: what ran into it, and what would help */
@@ -41,7 +42,7 @@ typedef struct Findings {
 typedef struct Ruling {
     Effect effect;
     /* hard_limit, guardrail, role, rule, review, mode, grant, read_only, harmless,
-     * path_policy or unmatched */
+     * path_policy, contained or unmatched */
     const char *decided_by;
     const char *rule;  /* never NULL; borrowed from the Findings, or static */
     bool wants_grants; /* a grant would change it; with EFFECT_ASK, a person may save one */

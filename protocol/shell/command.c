@@ -392,9 +392,7 @@ static void walk_each(Analysis *analysis, ShellScope scope, const Node *node, co
     scope.loops = &loop;
     outcome_add(out, in);
     VEC_EACH (value, &values) {
-        if (!word_is_fixed(value) || value->home ||
-            analysis->command->parts.count > SHELL_MAX_WORDS ||
-            ++scope.speller->passes > SHELL_MAX_WORDS)
+        if (!word_is_fixed(value) || value->home || !spelling_may_repeat(&spelling))
             note_obstacle(analysis, "it sets or evaluates variables");
         if (analysis->command->obstacle)
             return;

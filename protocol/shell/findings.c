@@ -96,12 +96,14 @@ static void keep_first(const Rule **slot, const Rule *rule) {
 }
 
 static void note_rule(Findings *found, const Rule *rule, CommandMatch match, const Config *config) {
-    if (match == COMMAND_DIFFERS)
+    /* The monitor holds such a rule against each program that really starts. */
+    const bool settled_later = found->contained && rule->command.count;
+    if (match == COMMAND_DIFFERS || (match == COMMAND_COULD_MATCH && settled_later))
         return;
     if (rule->effect == EFFECT_DENY)
         keep_first(match == COMMAND_MATCHES ? &found->deny : &found->could_deny, rule);
     /* Doubt must not turn what would be denied as unmatched into a question. */
-    else if (match == COMMAND_MATCHES || !config->unmatched_deny)
+    else if (match == COMMAND_MATCHES || config->unmatched != UNMATCHED_DENY)
         keep_first(&found->ask, rule);
 }
 
@@ -126,7 +128,7 @@ static const Rule *allow_for(const Part *part, const Config *config) {
 }
 
 static bool passes_without_rule(const Part *part, const Config *config) {
-    return part->needs_no_rule || (part->harmless && !config->unmatched_deny);
+    return part->needs_no_rule || (part->harmless && config->unmatched != UNMATCHED_DENY);
 }
 
 bool part_needs_rule(const Part *part, const Config *config) {
@@ -241,6 +243,7 @@ void assess(Assessment *assessment, const Command *command, const char *text, co
     if (!roles_allow(config, ctx, COMMAND_SERVER, COMMAND_TOOL))
         assessment->role = roles_describe(config, ctx);
     *found = (Findings){.command = true,
+                        .contained = found->contained,
                         .harmless = !command->obstacle,
                         .deletion = command->deletion,
                         .hard_limit = command->limit,

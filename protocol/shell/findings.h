@@ -30,7 +30,8 @@ char *part_allow_rule(const Part *part, size_t words);
 /* After assess(): adds the rules that are about JOB_TOOL itself. */
 void assess_job_write(Assessment *assessment, Str input, const Config *config,
                       const WorkspaceContext *ctx);
-/* `text` is NULL where only input to a running shell is judged. */
+/* `findings.contained` is set beforehand. `text` is NULL where only input to a running shell is
+ * judged. */
 void assess(Assessment *assessment, const Command *command, const char *text, const Config *config,
             const WorkspaceContext *ctx, const Grants *grants);
 /* Then adds a rule from the agent's own settings, which can only make it stricter. */

@@ -2,6 +2,7 @@
 
 #define MAX_WORDS 16384
 #define MAX_BYTES MIB
+#define MAX_WALKED_BYTES (128 * KIB)
 #define MAX_BRACES 8
 #define LOWER "abcdefghijklmnopqrstuvwxyz"
 /* These stand for a value of which only the sort is known. */
@@ -106,6 +107,8 @@ static bool put_pattern(const Spelling *spelling, const Word *word, Leeway leewa
         /* Unquoted, a value is split and matched again. */
         if (expansion &&
             (!value || (mark == MARK_EXPANSION && (!value[0] || strpbrk(value, " \t\n\\*?[]")))))
+            return false;
+        if (expansion && (spelling->speller->bytes += strlen(value)) > MAX_BYTES)
             return false;
         if (mark == MARK_BARE)
             buf_put(pattern, text);
@@ -231,6 +234,11 @@ void spell_command(const Spelling *spelling, Args args, Words *out) {
 void spell_list(const Spelling *spelling, Args args, Words *out) {
     for (size_t at = 0; at < args.count; at++)
         spell_word(spelling, &args.data[at], (Leeway){0}, out);
+}
+
+bool spelling_may_repeat(const Spelling *spelling) {
+    spelling->speller->walked += strlen(spelling->analysis->line->text);
+    return spelling->speller->walked <= MAX_WALKED_BYTES;
 }
 
 /* Those that shells and programs read have capitals, or an underscore as in http_proxy. */

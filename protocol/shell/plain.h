@@ -17,7 +17,7 @@ typedef struct LoopValue {
 
 /* One for all of a command. A zeroed one is fresh. */
 typedef struct Speller {
-    size_t words, bytes, entries, passes; /* made and read so far, which is bounded */
+    size_t words, bytes, entries, walked; /* made and read so far, which is bounded */
     bool guessed; /* the real words may differ, as when a file is made meanwhile */
 } Speller;
 
@@ -32,6 +32,8 @@ typedef struct Spelling {
 /* Each adds to `out`, which owns its words. */
 void spell_command(const Spelling *spelling, Args args, Words *out);
 void spell_list(const Spelling *spelling, Args args, Words *out);
+/* Counts one pass of a loop. False once that would be too much to judge. */
+bool spelling_may_repeat(const Spelling *spelling);
 /* Whether only the loop itself gives this variable a meaning. */
 bool loop_name_is_plain(const char *name);
 

@@ -12,6 +12,7 @@
 #include "supervisor/daemon/control/orphan.h"
 #include "supervisor/daemon/control/reload.h"
 #include "supervisor/daemon/core/child.h"
+#include "supervisor/daemon/core/kernel_check.h"
 #include "supervisor/daemon/core/logfile.h"
 #include "supervisor/daemon/core/notify.h"
 #include "supervisor/daemon/workspace/settings.h"
@@ -137,10 +138,12 @@ static bool start(Supervisor *supervisor, const char *state, const char *config,
     cgroup_delegate();
     cgroups_sweep();
     prepare_process(supervisor);
+    const int kernel_check = kernel_check_start();
     AUTO_FREE char *log = xprintf("%s/" STATE_LOG, supervisor->state_dir);
     supervisor->log_pipe = logfile_open(supervisor->on_demand ? log : NULL, error);
-    return supervisor->log_pipe >= 0 && supervisor_start(supervisor, error) &&
-           clients_listen(supervisor, error);
+    const bool started = supervisor->log_pipe >= 0 && supervisor_start(supervisor, error);
+    supervisor->missing_protection = kernel_check_finish(kernel_check);
+    return started && clients_listen(supervisor, error);
 }
 
 int main(int argc, char **argv) {

@@ -181,8 +181,10 @@ static void program_new(LiveSandbox *live, LaunchSpec *launch) {
 }
 
 static bool has_masks_if_needed(const LiveSandbox *live, const LaunchSpec *launch, Error *error) {
-    return !launch->needs_masks || live->sandbox.kind == SANDBOX_NAMESPACES ||
-           error_set(error, "it was allowed only with secrets masked, which needs namespaces");
+    return !launch->needs_masks ||
+           (live->sandbox.kind == SANDBOX_NAMESPACES && live->sandbox.monitored) ||
+           error_set(error, "it was judged for a sandbox with masks and a monitor, and one of them "
+                            "cannot be had now; see `postern doctor`, then run `postern stop`");
 }
 
 /* The evidence is checked again just before exec, but a link that leaves the sandbox dangles there

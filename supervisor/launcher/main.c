@@ -1,13 +1,16 @@
 /* postern-launcher: see launcher.h. */
 #include "protocol/base/log.h"
 #include "protocol/confine/confine.h"
+#include "supervisor/launcher/enforce/probe.h"
 #include "supervisor/launcher/launcher.h"
 #include "supervisor/launcher/monitor_feed.h"
 
 #include <signal.h>
+#include <stdio.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
+#include <unistd.h>
 
 #define LAST_REPORT_MS 1000
 
@@ -93,7 +96,18 @@ static int prepare_process(void) {
     return signalfd(-1, &signals, SFD_CLOEXEC);
 }
 
+/* See supervisor/daemon/core/kernel_check.h. */
+static int check_kernel(void) {
+    Probe probe;
+    probe_run(&probe, geteuid(), getegid());
+    return puts(probe.no_monitor
+                    ?: probe.namespaces ? ""
+                                        : "no namespaces: secrets cannot be masked") < 0;
+}
+
 int main(int argc, char **argv) {
+    if (argc == 2 && streq(argv[1], "--check"))
+        return check_kernel();
     if (argc < 2 || !streq(argv[1], "--child")) {
         log_line("this program is started by postern-supervisor");
         return 2;

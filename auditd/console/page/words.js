@@ -40,6 +40,7 @@ const DECIDERS = {
   mode: ['Full mode', 'In full mode, whatever is not denied is allowed without asking.'],
   read_only: ['Read-only tool', 'Tools that only read need no approval.'],
   harmless: ['Harmless command', 'Commands that only inspect need no approval.'],
+  contained: ['Contained command', 'It ran in a sandbox whose changes are recorded and can be undone.'],
   path_policy: ['Path policy', 'An agent’s own file tool needs no approval within the workspace.'],
   unmatched: ['No rule allows it', 'No rule allows this call.'],
   schema: ['Argument check', 'The arguments do not fit the tool’s definition.'],

@@ -4,6 +4,7 @@
 #include "auditd/query/suggest/setting.h"
 #include "protocol/ipc/command_input.h"
 #include "protocol/json/splice.h"
+#include "protocol/policy/containment.h"
 #include "protocol/policy/policy_eval.h"
 #include "protocol/shell/findings.h"
 #include "protocol/shell/resolve.h"
@@ -194,6 +195,15 @@ static void propose_for_command(const Config *config, const Command *command,
     }
 }
 
+/* A record does not say what the machine offered. If the command was asked about, a protection may
+ * have been missing, so only a config that says "contain" counts as a change. */
+static bool would_be_contained(ReplayCase c) {
+    SCOPED(Buf) why_not = {0};
+    const Config *config = c.setting->config;
+    return containment_holds(config, &c.setting->ctx, (ContainmentFacts){""}, &why_not) &&
+           (config->unmatched == UNMATCHED_CONTAIN || !streq(c.then->rule, "unmatched: ask"));
+}
+
 static bool judge_command(ReplayCase c, StoreReader *reader, ReplayDecision *judgement,
                           Error *error) {
     const Json *arguments = json_get(c.call, "tool_args");
@@ -212,6 +222,7 @@ static bool judge_command(ReplayCase c, StoreReader *reader, ReplayDecision *jud
                               (json_is_true(json_get(arguments, "terminal")) ? INPUT_TERMINAL : 0)};
     command_analyse(&command, &(CommandLine){text, "/bin/bash", cwd, .input = input},
                     &c.setting->ctx, c.setting->protections);
+    found->contained = would_be_contained(c);
     assess(&assessment, &command, text, config, &c.setting->ctx, &(Grants){0});
     if (streq(c.then->decided_by, "harmless") || streq(c.then->rule, "unmatched: ask"))
         found->harmless = c.then->outcome == OUTCOME_ALLOW;

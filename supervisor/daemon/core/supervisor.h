@@ -106,6 +106,7 @@ typedef struct Supervisor {
     int lock;     /* on the state folder */
     int log_pipe; /* the children's stderr */
     Strings losses;
+    char *missing_protection; /* from kernel_check_finish() */
 
     Service auditd;
     char *store_problem; /* read it with audit_problem() */

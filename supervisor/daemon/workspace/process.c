@@ -633,6 +633,8 @@ void process_start_command(Ticket *ticket) {
                        .agent_rules = strings_list(&ticket->agent_rules),
                        .approved = ticket->asked ? LIST(ticket->command, ticket->input.data) : NULL,
                        .read_only = ticket->read_only,
+                       .needs_masks = session->commands->sandbox && !ticket->outside &&
+                                      !str(session->workspace->supervisor->missing_protection).len,
                        .make = strings_list(&ticket->make),
                        .umask = ticket->umask,
                        .background = ticket->start.background,

@@ -132,6 +132,8 @@ static void ticket_judge(Ticket *ticket) {
         .cwd = ticket->cwd, .intent = session->intent, .shell = session->commands->argv.data[0],
         .path = list_value(strings_list(&session->commands->env), "PATH"),
         .writable = strings_list(&session->commands->write),
+        .missing = workspace->supervisor->missing_protection,
+        .secret_in_env = session->commands->fingerprints.count > 0,
         .connector = problem ? "" : connector.hex, .model = session->review->model,
         .problem = problem, .secrets = strings_list(&session->all_fingerprints),
         .agent_rules = strings_list(&ticket->agent_rules), .input = buf_str(&ticket->input),
@@ -264,6 +266,7 @@ static void ticket_keep(Ticket *ticket, const Message_command_verdict *verdict) 
     ticket->reason = xstrdup(verdict->reason);
     ticket->grant = xstrdup(verdict->grant);
     ticket->deletion = verdict->deletion;
+    ticket->contained = streq(verdict->decided_by, "contained");
     strings_add_all(&ticket->targets, verdict->targets);
     strings_add_all(&ticket->evidence, verdict->evidence);
 }
@@ -282,7 +285,7 @@ bool ticket_take_verdict(Workspace *workspace, const Message_command_verdict *ve
     timer_stop(ticket->deadline);
     ticket->read_only |= verdict->read_only;
     if (ticket->state == TICKET_RECHECKING) {
-        if (denied)
+        if (denied || (ticket->contained && verdict->effect != EFFECT_ALLOW))
             ticket_fail(ticket, verdict->reason);
         else if (!streq(subject_of(ticket, verdict).hex, ticket->subject.hex))
             ticket_fail(ticket,

@@ -60,6 +60,7 @@ struct Ticket {
     Digest subject; /* the command, its input, its folder and the files that it deletes */
     char *reason, *grant;
     bool deletion, read_only;
+    bool contained;      /* nothing but that allowed it */
     bool asked;          /* so it starts only if a person has allowed it */
     Strings agent_rules; /* its run's, then its hook's */
     Strings targets, evidence;

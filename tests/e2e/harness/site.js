@@ -93,6 +93,11 @@ export class Site {
     this.addRules({ effect: 'allow', server: '*', tool: '*' });
   }
 
+  // Commands that no rule allows go to a person, contained or not.
+  askUnmatched() {
+    this.configure({ permissions: { unmatched: 'ask' } });
+  }
+
   fullMode() {
     this.configure({ permissions: { mode: 'full', acceptRisk: true } });
   }

@@ -13,7 +13,7 @@ static void check_shared(const Config *config) {
     config_share(config, &shared);
     AUTO(Config) *received = config_receive(buf_str(&shared), &error);
     assert(received && received->mode == config->mode);
-    assert(received->unmatched_deny == config->unmatched_deny);
+    assert(received->unmatched == config->unmatched);
     assert(received->rules.count == config->rules.count);
     assert(received->roles.count == config->roles.count);
     assert(received->protect.count == config->protect.count);

@@ -49,7 +49,8 @@ static void assert_whole_servers(const Config *config) {
 static void assert_whole(const Config *config) {
     const Timeouts *times = &config->timeouts;
     assert_whole_servers(config);
-    assert_true(config->mode == MODE_FULL && config->unmatched_deny && config->allow_env_files);
+    assert_true(config->mode == MODE_FULL && config->unmatched == UNMATCHED_DENY &&
+                config->allow_env_files);
     assert_int_equal(config->rules.count, 2);
     assert_contains(config->rules.data[0]->name, "config.json:10");
     assert_contains(config->rules.data[1]->name, "config.json:11");
@@ -86,7 +87,8 @@ TEST(a_child_gets_the_same_config_and_no_secret) {
 TEST(defaults) {
     AUTO(Config) *config = load("{}");
     const Timeouts *times = &config->timeouts;
-    assert_true(config->mode == MODE_DEFAULT && !config->unmatched_deny && !config->sync_all);
+    assert_true(config->mode == MODE_DEFAULT && config->unmatched != UNMATCHED_DENY &&
+                !config->sync_all);
     assert_true(config->elicit == ELICIT_TOOLS && config->review_api == REVIEW_NONE);
     assert_true(config->commands_sandbox.enabled && !config->commands_sandbox.network);
     assert_true(times->connect == 5000 && times->start == 90000 && times->idle == 30000);
@@ -227,7 +229,7 @@ TEST(guardrails_come_first_and_lower_defaults) {
     AUTO(Config) *config = as_child(parent);
     assert_true(config->rules.data[0]->guardrail && !config->rules.data[1]->guardrail);
     assert_contains(config->rules.data[0]->name, "rails.json:2");
-    assert_true(config->unmatched_deny && config->elicit == ELICIT_NONE);
+    assert_true(config->unmatched == UNMATCHED_DENY && config->elicit == ELICIT_NONE);
     assert_false(config->commands_enabled);
     assert_list(&config->protect, LIST("/srv/keys"));
     assert_contains(config->guardrail_files.data[config->guardrail_files.count - 1], "/rails.json");
@@ -238,7 +240,7 @@ TEST(guardrails_never_loosen) {
                    "'commands': {'enabled': true}, 'sandbox': {'network': true}}");
     AUTO(Config) *config =
         load("{'permissions': {'unmatched': 'deny'}, 'commands': {'enabled': false}}");
-    assert_true(config->unmatched_deny && config->elicit == ELICIT_TOOLS);
+    assert_true(config->unmatched == UNMATCHED_DENY && config->elicit == ELICIT_TOOLS);
     assert_true(!config->commands_enabled && !config->commands_sandbox.network);
 }
 

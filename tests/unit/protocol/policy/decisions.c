@@ -10,7 +10,7 @@ TEST(without_rules_a_read_passes_and_a_write_asks) {
     world->read_only = true;
     assert_decided(world, "read", NULL, EFFECT_ALLOW, "read_only");
     assert_null(world->decision.reason);
-    world->config.unmatched_deny = true;
+    world->config.unmatched = UNMATCHED_DENY;
     assert_decided(world, "read", NULL, EFFECT_DENY, "unmatched");
     assert_null(world->proposal);
 }
@@ -151,7 +151,7 @@ TEST(a_proposed_grant_is_narrow_and_holds_no_other_value) {
 
 TEST(the_rule_in_a_refusal_allows_the_call) {
     AUTO(World) *world = world_new(LIST("{'effect':'allow','args':{'path':{'under':'docs'}}}"));
-    world->config.unmatched_deny = true;
+    world->config.unmatched = UNMATCHED_DENY;
     LIST_EACH (tool, LIST("write", "delete")) {
         assert_decided(world, tool, "{'path':'src/a.c'}", EFFECT_DENY, "unmatched");
         assert_true(world->decision.about_data);
@@ -191,7 +191,7 @@ TEST(a_grant_cannot_be_stretched) {
     world->scope = "run-2";
     assert_decided(world, "write", "{'path':'src/a.c'}", EFFECT_ASK, "unmatched");
     world->scope = "run-1";
-    world->config.unmatched_deny = true;
+    world->config.unmatched = UNMATCHED_DENY;
     assert_decided(world, "write", "{'path':'src/a.c'}", EFFECT_ALLOW, "grant");
     world_add_rule(world, "{'effect':'ask','tool':'write'}");
     assert_decided(world, "write", "{'path':'src/a.c'}", EFFECT_ASK, "rule");

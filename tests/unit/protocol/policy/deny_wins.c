@@ -56,7 +56,7 @@ static World *random_world(void) {
     if (below(5) == 0)
         world_add_role(world, "r", "{'groups':['staff'],'tools':{'files':['read_*','write_*']}}");
     world->config.mode = (Mode)below(3);
-    world->config.unmatched_deny = below(2);
+    world->config.unmatched = (Unmatched)below(3);
     world->read_only = below(3) == 0;
     return world;
 }
@@ -110,7 +110,7 @@ TEST(nothing_added_lifts_the_deny_of_a_call) {
 static const Rule plain = {.name = "a rule"},
                   guardrail = {.name = "a guardrail", .guardrail = true};
 
-#define FINDINGS_CASES (2 * 2 * 2 * 2 * 2 * 3 * 2 * 5 * 3 * 3 * 2)
+#define FINDINGS_CASES (2 * 2 * 2 * 2 * 2 * 3 * 2 * 5 * 3 * 3 * 2 * 2)
 
 static size_t take(size_t *number, size_t choices) {
     size_t digit = *number % choices;
@@ -134,6 +134,7 @@ static Findings findings_case(size_t number) {
     found.allow = allow ? &plain : NULL;
     found.allow_names_deletion = allow == 2;
     found.grant = rules[take(&number, 2)];
+    found.contained = take(&number, 2);
     return found;
 }
 
@@ -141,15 +142,18 @@ static void check_case(const Config *config, const Findings *found) {
     Ruling ruling = order_decide(config, found, NULL);
     bool full = config->mode == MODE_FULL, allowed = ruling.effect == EFFECT_ALLOW;
     bool reviewed = config->mode == MODE_AUTO && found->command && !found->harmless;
+    bool unasked = found->contained && config->unmatched == UNMATCHED_CONTAIN;
     bool by_rule = found->deletion ? found->allow_names_deletion : found->allow || found->grant;
 
     if (found->hard_limit || found->role || found->deny || (found->could_deny && full) ||
         (reviewed && found->review == REVIEWED_DENY) ||
-        (config->unmatched_deny && !full && !by_rule && !found->ask))
+        (config->unmatched == UNMATCHED_DENY && !full && !by_rule && !found->ask))
         assert_int_equal(ruling.effect, EFFECT_DENY);
     if (found->could_deny || (reviewed && found->review != REVIEWED_ALLOW) ||
-        (!full && (found->ask || (found->deletion && !by_rule))))
+        (!full && (found->ask || (found->deletion && !by_rule && !unasked))))
         assert_false(allowed);
+    if (allowed && streq(ruling.decided_by, "contained"))
+        assert_true(unasked);
     if (full)
         assert_int_not_equal(ruling.effect, EFFECT_ASK);
     if (ruling.wants_grants)
@@ -163,10 +167,11 @@ static void check_case(const Config *config, const Findings *found) {
 
 TEST(the_order_keeps_its_promises_in_every_case) {
     for (size_t i = 0; i < FINDINGS_CASES; i++)
-        for (size_t setting = 0; setting < 6; setting++) {
+        for (size_t setting = 0; setting < 9; setting++) {
             Findings found = findings_case(i);
-            check_case(&(Config){.mode = (Mode)(setting / 2), .unmatched_deny = setting % 2},
-                       &found);
+            check_case(
+                &(Config){.mode = (Mode)(setting / 3), .unmatched = (Unmatched)(setting % 3)},
+                &found);
         }
 }
 

@@ -7,6 +7,7 @@
         "'pytest'") "," ALLOW("'grep'")
 #define HERE(text) "\"$(cat <<'END'\n" text "\nEND\n)\""
 
+/* NOLINTBEGIN(bugprone-suspicious-missing-comma) */
 TEST(an_allow_covers_words_whose_value_is_known) {
     write_bytes("home/app/src/a.c", str(""));
     use_permissions(RULES "]");
@@ -50,6 +51,8 @@ TEST(a_deny_sees_what_was_spelt_out) {
            LIST("git commit " HERE("--amend"), "git commit --{amend,all}", "cat src/*"));
     expect(EFFECT_ASK, "rule", LIST("for f in a; do git commit $f; done"));
 }
+
+/* NOLINTEND(bugprone-suspicious-missing-comma) */
 
 TEST(with_masks_a_rule_covers_a_reader_that_is_fed_and_the_runs_own_tmp) {
     List texts = LIST("npm test > /tmp/log 2>&1", "find . -name '*.c' | xargs -r grep x",
