@@ -5,7 +5,7 @@
 #include "protocol/base/base.h"
 
 /* In a sandbox's settings folder, and in that. */
-#define GIT_FOLDER "git"
+#define GIT_FOLDER "remotes"
 #define GIT_SOCKET "socket"
 #define GIT_SSH "ssh" /* the helper, under a name that tells git which options to give it */
 #define GIT_PROGRAMS "programs" /* git's exec path, with the helper in place of some */

@@ -2,7 +2,7 @@
 import fs from 'node:fs';
 import { after, before, test } from 'node:test';
 import { GitServers, PASSWORD } from '../harness/git-servers.js';
-import { Site, assert, until } from '../harness/index.js';
+import { BUILD, Site, assert, until } from '../harness/index.js';
 
 const site = new Site();
 const servers = new GitServers(site);
@@ -260,4 +260,14 @@ test('a SHA-256 repository pushes, and fetches the submodules that its remote na
   assert.match(steered.output, /not one of this repository's remotes/);
   await run(`git checkout -q .gitmodules; ${COMMIT} next; git push -q`, { cwd });
   assert.match((await site.pending())[0].details[0], /trunk: fast-forward, \w{64} -> \w{64}$/);
+});
+
+test('without a monitor, only a repository that was there before is trusted', async () => {
+  await site.ok(['stop']);
+  await site.serve({ through: [`${BUILD}/tests/launcher-without`, 'listener', '--'] });
+  await inside('git fetch -q local');
+  const cwd = site.folder('unwatched');
+  site.write(`${cwd}/make.sh`, `git init -q; git remote add origin ${bases.local}/private.git`);
+  await site.ok(['exec', '--', 'sh', '-e', 'make.sh'], { cwd });
+  assert.match((await run('git fetch', { cwd })).output, /was added from a sandbox, or may have been/);
 });
