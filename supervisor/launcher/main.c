@@ -62,10 +62,6 @@ static bool on_message(void *context UNUSED, Message *message) {
         if ((live = live_sandbox_find(message->sandbox_close.sandbox_id)))
             live_sandbox_end(live, "");
         return true;
-    case MESSAGE_boundary_answer:
-        TAILQ_FOREACH (live, &launcher.sandboxes, entry)
-            link_send_message(live->monitor, message);
-        return true;
     case MESSAGE_sandbox_connect:
         connect_to_port(&message->sandbox_connect);
         return true;

@@ -1,11 +1,9 @@
 #include "supervisor/monitor/asking.h"
 
-#include "protocol/base/digest.h"
+#include "supervisor/monitor/rules.h"
 
 #include <errno.h>
 
-/* A person must be able to read all that is approved. */
-#define MAX_TARGET_BYTES (64 * KIB)
 #define MAX_SHOWN_BYTES (4 * KIB)
 
 typedef struct Waiting {
@@ -17,7 +15,6 @@ typedef struct Waiting {
 } Waiting;
 
 static TAILQ_HEAD(, Waiting) all = TAILQ_HEAD_INITIALIZER(all);
-static const Waiting *allowed; /* while its call is examined again */
 
 void asking_put(const Question *question) {
     Waiting *waiting = NEW(Waiting);
@@ -29,31 +26,10 @@ void asking_put(const Question *question) {
                          .parked = request_park()};
     waiting->question.target = waiting->target;
     waiting->question.reason = waiting->question.shown = waiting->reason;
-    /* The launcher hands each answer to all of its monitors. */
-    random_fill(&waiting->id, sizeof(waiting->id));
+    waiting->id = monitor_next_question();
     TAILQ_INSERT_TAIL(&all, waiting, entry);
     link_send(monitor.link, boundary_ask, .id = waiting->id, .launch = waiting->author,
               .kind = question->kind, .targets = LIST(question->target), .reason = shown);
-}
-
-Objection asking_about_exec(const Exec *exec, Objection objection) {
-    SCOPED(Buf) line = {0};
-    if (objection.stance != STANCE_ASK)
-        return objection;
-    buf_put_shell_word(&line, exec->program);
-    LIST_EACH (word, exec->argv + 1) {
-        buf_putc(&line, ' ');
-        buf_put_shell_word(&line, word);
-    }
-    if (allowed && allowed->question.kind == BOUNDARY_PROGRAM &&
-        streq(allowed->target, line.data)) {
-        free(objection.reason);
-        return (Objection){0};
-    }
-    if (line.len <= MAX_TARGET_BYTES)
-        asking_put(&(Question){exec->author, exec->pid, BOUNDARY_PROGRAM, line.data,
-                               .shown = objection.reason});
-    return objection;
 }
 
 bool asking_message(const Message *message) {
@@ -65,7 +41,7 @@ bool asking_message(const Message *message) {
         if (waiting->id == answer->id)
             break;
     if (!waiting)
-        return true;
+        return false;
     TAILQ_REMOVE(&all, waiting, entry);
     Question *question = &waiting->question;
     if ((question->author = author_find(waiting->author)) && question->answered)
@@ -73,12 +49,10 @@ bool asking_message(const Message *message) {
     /* The broker tells of a command's or a server's refusals. An agent has only its run's end. */
     if (question->author && question->author->kind == AUTHOR_AGENT && answer->reason[0])
         author_note(question->author, answer->reason);
-    allowed = waiting;
     if (question->author && answer->allowed)
         parked_retry(waiting->parked);
     else
         parked_refuse(waiting->parked, EACCES);
-    allowed = NULL;
     free(waiting->target);
     free(waiting->reason);
     free(waiting);

@@ -1,5 +1,5 @@
 /*
- * A call that needs a person. It is parked, and put to the supervisor by way of the launcher: see
+ * A change that needs a person. It is parked, and put to the supervisor by way of the launcher: see
  * protocol/ipc/boundary.h. After a yes it is examined afresh, since the files may have changed.
  */
 #pragma once
@@ -21,7 +21,5 @@ struct Question {
 
 /* From a step that then returns STANCE_ASK. It keeps no pointer into the question. */
 void asking_put(const Question *question);
-/* For steps_check_exec(). It takes an objection, and returns the one that stands. */
-Objection asking_about_exec(const Exec *exec, Objection objection);
-/* False for any message but an answer. */
+/* False unless it answers one of those. */
 bool asking_message(const Message *message);

@@ -17,7 +17,8 @@ bool widening_take(Ticket *ticket, const Message_command_verdict *verdict, bool 
             return false;
     replace(&ticket->given_read, verdict->read);
     replace(&ticket->given_write, verdict->write);
-    replace(&ticket->make, verdict->make);
+    replace(&ticket->make, verdict->write);
+    strings_add_all(&ticket->make, verdict->read);
     replace(&ticket->folder_grants, verdict->folder_grants);
     return true;
 }

@@ -172,7 +172,7 @@ static bool make_folder(const char *path, Error *error) {
             *slash = '\0';
         struct stat status;
         if (lstat(made, &status) < 0 ? mkdir(made, 0755) < 0
-                                     : !S_ISDIR(status.st_mode) && (errno = ENOTDIR))
+                                     : S_ISLNK(status.st_mode) && (errno = ELOOP))
             return error_errno(error, "cannot make the folder %s", made);
         if (slash)
             *slash = '/';
@@ -185,7 +185,7 @@ static bool plan_allowed_paths(Plan *plan, Error *error) {
     if (list_count(launch->read) + list_count(launch->write) > MAX_ALLOWED_PATHS)
         return error_set(error, "a sandbox takes at most %d grants", MAX_ALLOWED_PATHS);
     LIST_EACH (path, launch->make)
-        if (!make_folder(path, error))
+        if (list_has(launch->write, path) && !make_folder(path, error))
             return false;
     if (!add_writable(plan, error))
         return false;

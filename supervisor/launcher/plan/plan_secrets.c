@@ -5,6 +5,7 @@
 #include "supervisor/launcher/plan/witness.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 
 /* Nothing watches what this finds, so the plan is good for one use. */
 static bool walk(const Plan *plan, const Protections *protections, const char *top, Strings *found,
@@ -30,6 +31,13 @@ bool plan_secrets(Plan *plan, const Protections *protections, Error *error) {
         strings_add_all(&found, launch->secrets);
     else if (!walk(plan, protections, top, &found, error))
         return false;
+    /* A folder that a person allowed in passing was not chosen with its secrets in mind. */
+    LIST_EACH (folder, launch->make) {
+        struct stat status;
+        if (lstat(folder, &status) == 0 && S_ISDIR(status.st_mode) &&
+            !walk(plan, protections, folder, &found, error))
+            return false;
+    }
     LIST_EACH (path, strings_list(&found))
         if (path[0] == '/' && !path_climbs(path) && plan_shows(plan, path))
             strings_add_owned(&plan->secrets, glob_escape(path));
