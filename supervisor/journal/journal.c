@@ -64,7 +64,8 @@ bool journal_folder_make(const char *state_dir, uid_t user, gid_t group, Error *
     if (lstat(own, &status) == 0 && status.st_uid == user)
         return true;
     /* A user of the system service passes through the first, and cannot list it. */
-    return ((mkdir(all, 0711) == 0 || errno == EEXIST) && chmod(all, 0711) == 0 &&
+    return ((mkdir(all, 0700) == 0 || errno == EEXIST) &&
+            (user == geteuid() || chmod(all, 0711) == 0) &&
             (mkdir(own, 0700) == 0 || errno == EEXIST) && chmod(own, 0700) == 0 &&
             (user == geteuid() || lchown(own, user, group) == 0)) ||
            error_errno(error, "cannot make the journal's folder %s", own);

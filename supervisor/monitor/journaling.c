@@ -3,13 +3,18 @@
 #include "protocol/base/clock.h"
 #include "supervisor/journal/content.h"
 #include "supervisor/journal/writer.h"
-#include "supervisor/monitor/monitor.h"
+#include "supervisor/monitor/asking.h"
 #include "supervisor/monitor/report.h"
 
 #include <errno.h>
 
 static JournalWriter *writer;
 static Timer *ticker;
+/* The last loss that a person has agreed to. It holds for one change. */
+static struct {
+    uint64_t author;
+    char *path;
+} agreed;
 
 static void on_tick(void *context UNUSED) {
     const int wait_ms = journal_tick(writer);
@@ -80,7 +85,30 @@ static bool act_of(const Change *change, JournalAct *act) {
     }
 }
 
-Objection journaling_before(const Change *change, bool may_lose) {
+static void take_answer(const Question *question, bool allowed) {
+    free(agreed.path);
+    agreed.author = question->author->id;
+    agreed.path = allowed ? xstrdup(question->target) : NULL;
+}
+
+static bool spend_agreement(const Change *change) {
+    if (!agreed.path || agreed.author != change->author->id || !streq(agreed.path, change->at.path))
+        return false;
+    free(steal(&agreed.path));
+    return true;
+}
+
+static Objection ask(const Change *change, const Error *error) {
+    char *reason = xprintf("Postern %s. So the change could not be undone.", error->text);
+    /* The monitor's own changes have no call to park. */
+    if (!change->thread)
+        return (Objection){STANCE_REFUSE, EACCES, reason};
+    asking_put(&(Question){change->author, change->thread, BOUNDARY_PATH, change->at.path, reason,
+                           reason, take_answer});
+    return (Objection){STANCE_ASK, EACCES, reason};
+}
+
+Objection journaling_before(const Change *change) {
     JournalAct act;
     Error error;
     if (!act_of(change, &act))
@@ -93,15 +121,13 @@ Objection journaling_before(const Change *change, bool may_lose) {
     const JournalPlace at = place_of(&change->at), from = place_of(&change->from);
     const bool moves = act == JOURNAL_RENAME || act == JOURNAL_EXCHANGE;
     const bool saved = journal_prepare(writer, &author, act, moves ? &from : &at,
-                                       moves ? &at : NULL, may_lose, &error);
+                                       moves ? &at : NULL, spend_agreement(change), &error);
     if (!timer_running(ticker))
         timer_start(ticker, JOURNAL_QUIET_MS);
     if (saved)
         return (Objection){0};
     if (error.code == ERROR_TOO_LARGE || error.code == ERROR_FORBIDDEN)
-        return (Objection){
-            STANCE_ASK, EACCES,
-            xprintf("Postern %s. A change that cannot be undone needs a person.", error.text)};
+        return ask(change, &error);
     return (Objection){STANCE_REFUSE, error.code == ERROR_NO_SPACE ? ENOSPC : EIO,
                        xprintf("Postern %s. So it refused the change.", error.text)};
 }

@@ -6,8 +6,8 @@
 void journaling_open(void);
 void journaling_close(void);
 
-/* STANCE_ASK if the old content cannot be kept. After a person has agreed, pass `may_lose`. */
-Objection journaling_before(const Change *change, bool may_lose);
+/* If the old content cannot be kept, it asks a person. */
+Objection journaling_before(const Change *change);
 void journaling_after(int problem);
 
 /* Logs what an author has left, or with NULL everybody. With `ended`, it has no process left. */

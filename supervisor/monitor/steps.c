@@ -69,7 +69,7 @@ Objection steps_before(const Change *change) {
     Objection objection = guarding_before(change);
     if (objection.stance != STANCE_ALLOW)
         return objection;
-    objection = journaling_before(change, false);
+    objection = journaling_before(change);
     if (objection.stance != STANCE_ALLOW)
         guarding_after(change, objection.number);
     else

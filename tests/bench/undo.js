@@ -1,10 +1,10 @@
-// Undoing 10,000 changes, beside `cp -a` of those files.
+// Undoing 10,000 changes, beside `cp -a` of those files. Removing files has `rm -r` for its floor.
 import { execFileSync } from 'node:child_process';
 import { Site } from '../e2e/harness/site.js';
 import { median, printTable } from './contenders.js';
 
 const FILES = 10_000;
-const ROUNDS = 5;
+const ROUNDS = 3;
 const CHANGES = {
   deleted: 'rm -r tree',
   modified: 'for file in tree/*/*; do echo more >> $file; done',
@@ -36,7 +36,8 @@ try {
     const [undo, copy] = [median(undos), median(copies)];
     rows.push([name, undo.toFixed(0), copy.toFixed(0), (undo / copy).toFixed(2)]);
   }
-  printTable(rows);
+  const removal = await timed(() => execFileSync('rm', ['-r', `${site.root}/created-0`]));
+  printTable([...rows, ['`rm -r` alone', removal.toFixed(0), '', '']]);
 } finally {
   await site.close();
 }

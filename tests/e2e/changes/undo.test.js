@@ -149,6 +149,20 @@ scenario('the journal keeps within undo.bytes, and a change that it cannot keep 
   await refused(site, ['--yes', 'moves'], /no call or run/);
 });
 
+scenario('a person can allow a change that cannot be undone, and undo then says so', async (site) => {
+  site.configure({ undo: { bytes: MIB } });
+  site.addRules({ effect: 'allow', command: ['truncate'] });
+  site.write('huge', Buffer.alloc(2 * MIB, 'x'));
+  const command = ['exec', '--', 'truncate -s 1 huge'];
+  assert.equal((await site.run(command)).code, 1);
+  const [request] = await site.pending();
+  assert.match(request.reason, /could not be undone/);
+  await site.approve(request.id);
+  await site.ok(command);
+  assert.equal(site.read('huge'), 'x');
+  await refused(site, ['--yes'], /huge cannot be restored/);
+});
+
 scenario(
   'a full disk refuses the change, and an undo that meets one changes nothing',
   async (site) => {
