@@ -14,6 +14,7 @@
 #define MAX_UNSETTLED 16384
 #define MAX_UNSETTLED_BYTES (6 * MIB)
 #define OPEN_CHECK_MS 100
+#define LEFT_ALONE_MS 2000
 #define QUEUED_BYTES (64 * KIB)
 /* A tick holds up the next change, so it settles only this many. */
 #define TICK_PATHS 16
@@ -213,10 +214,13 @@ typedef enum Settling {
     FOR_GOOD,
 } Settling;
 
-/* The kernel grants no lease while a descriptor or a mapping can write the file. */
-static bool has_writers(int fd) {
+/* The kernel grants no lease while a descriptor or a mapping can write the file. Nor does it on
+ * another user's file, or on some file systems. Those wait for their command's end, or else until
+ * they are left alone. */
+static bool has_writers(const Unsettled *file, int fd, const struct stat *status) {
     if (fcntl(fd, F_SETLEASE, F_RDLCK) < 0)
-        return true;
+        return errno == EAGAIN || file->by->author.kind == BY_COMMAND ||
+               (uint64_t)version_of(status).changed_ns / 1000000 + LEFT_ALONE_MS > clock_wall_ms();
     fcntl(fd, F_SETLEASE, F_UNLCK);
     return false;
 }
@@ -232,7 +236,8 @@ static void settle(JournalWriter *writer, Unsettled *file, Settling how, HeldAut
     }
     AUTO_CLOSE int fd = there && S_ISREG(status.st_mode) ? content_open(AT_FDCWD, file->path) : -1;
     const bool foreign = file->inode && (!there || status.st_ino != file->inode);
-    const bool open = how != FOR_GOOD && !foreign && file->saved && fd >= 0 && has_writers(fd);
+    const bool open =
+        how != FOR_GOOD && !foreign && file->saved && fd >= 0 && has_writers(file, fd, &status);
     if (open) {
         file->inode = status.st_ino;
         schedule(writer, file, true);
@@ -345,9 +350,11 @@ bool journal_prepare(JournalWriter *writer, const JournalAuthor *author, Journal
     if ((act != JOURNAL_WRITE && !place->status) ||
         (moves && to->status && to->status->st_ino == place->status->st_ino))
         return true;
-    while (!TAILQ_EMPTY(&writer->recent) && (writer->unsettled.count >= MAX_UNSETTLED ||
-                                             writer->unsettled_bytes >= MAX_UNSETTLED_BYTES))
-        settle(writer, TAILQ_FIRST(&writer->recent), IF_CLOSED, NULL);
+    while (writer->unsettled.count >= MAX_UNSETTLED ||
+           writer->unsettled_bytes >= MAX_UNSETTLED_BYTES) {
+        Unsettled *oldest = TAILQ_FIRST(&writer->recent);
+        settle(writer, oldest ?: TAILQ_FIRST(&writer->open), oldest ? IF_CLOSED : FOR_GOOD, NULL);
+    }
     const bool alters = act == JOURNAL_WRITE || act == JOURNAL_REMOVE;
     if (author_choose(writer, author, error) &&
         (writer->subject = preserve(writer, place, alters, may_lose, error)) &&
