@@ -2,19 +2,17 @@
 
 #include "protocol/base/digest.h"
 #include "protocol/base/file.h"
-#include "protocol/ipc/boundary.h"
 #include "protocol/shell/started.h"
+#include "supervisor/monitor/asking.h"
 #include "supervisor/monitor/report.h"
 #include "supervisor/monitor/rules.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <unistd.h>
 
 #define HEAD_BYTES 256 /* as much of a "#!" line as the kernel reads */
 #define MAX_ALLOWED 256
-#define MAX_QUESTIONS 64
 #define MAX_ANCESTORS 64
 #define MAX_NAMED_BYTES 200
 #define MAX_ASKED_BYTES (64 * KIB)
@@ -25,20 +23,19 @@ typedef struct Lineage {
     unsigned long long started;
 } Lineage;
 
-/* A program that a person has allowed, or is being asked about. */
-typedef struct Asked {
+/* A program that a person has allowed. */
+typedef struct AllowedProgram {
     const Author *author;
     Lineage process;
     Spellings spellings;
-    uint64_t question; /* 0 once it is allowed */
-    Parked *parked;
-} Asked;
+} AllowedProgram;
 
-static VEC(Asked) asked;
+static VEC(AllowedProgram) allowed;
+static Digest just_allowed; /* the attempt that is about to be examined again */
 
 static void forget(size_t index) {
-    spellings_clear(&asked.data[index].spellings);
-    vec_remove(&asked, index);
+    spellings_clear(&allowed.data[index].spellings);
+    vec_remove(&allowed, index);
 }
 
 static Lineage lineage_of(pid_t pid) {
@@ -59,11 +56,11 @@ static Lineage lineage_of(pid_t pid) {
 }
 
 static bool descends_from_allowed(const Exec *exec, const Rule *rule) {
-    pid_t pid = asked.count ? exec->pid : 0;
+    pid_t pid = allowed.count ? exec->pid : 0;
     for (int depth = 0; pid > 1 && depth < MAX_ANCESTORS; depth++) {
         const Lineage process = lineage_of(pid);
-        VEC_EACH (each, &asked)
-            if (!each->question && each->author == exec->author && each->process.pid == pid &&
+        VEC_EACH (each, &allowed)
+            if (each->author == exec->author && each->process.pid == pid &&
                 each->process.started == process.started && spellings_match(&each->spellings, rule))
                 return true;
         pid = process.parent;
@@ -106,18 +103,18 @@ static bool was_approved(const Author *author, const Spellings *spellings) {
 }
 
 /* Takes the spellings. */
-static Asked *remember(const Exec *exec, Spellings *spellings) {
-    for (size_t i = 0; i < asked.count && asked.count >= MAX_ALLOWED; i++)
-        if (!asked.data[i].question)
-            forget(i);
-    Asked *kept = vec_push(&asked, (Asked){exec->author, lineage_of(exec->pid), *spellings});
+static void remember(const Exec *exec, Spellings *spellings) {
+    if (allowed.count == MAX_ALLOWED)
+        forget(0);
+    vec_push(&allowed, (AllowedProgram){exec->author, lineage_of(exec->pid), *spellings});
     *spellings = (Spellings){0};
-    return kept;
 }
 
+/* A program can give itself any name, so that is shown only if it is its file's. */
 static char *line_of(const Exec *exec) {
     Buf line = {0};
-    buf_put_shell_word(&line, exec->argv[0]);
+    const bool is_true = streq(exec->argv[0], path_name(exec->program));
+    buf_put_shell_word(&line, is_true ? exec->argv[0] : exec->program);
     LIST_EACH (word, exec->argv + 1) {
         buf_putc(&line, ' ');
         buf_put_shell_word(&line, word);
@@ -125,13 +122,15 @@ static char *line_of(const Exec *exec) {
     return buf_take(&line);
 }
 
+static Digest attempt_of(const Author *author, pid_t pid, const char *line) {
+    return DIGEST_OF(str(line), (Str){(const char *)&pid, sizeof(pid)},
+                     (Str){(const char *)&author->id, sizeof(author->id)});
+}
+
 /* A shell tries each folder of its PATH that has the program, and that is one attempt. */
 static void report_refusal(const Exec *exec, const char *reason) {
     static Digest last;
-    const Digest words = digest_of_list(exec->argv);
-    const Digest attempt =
-        DIGEST_OF(str(words.hex), (Str){(const char *)&exec->pid, sizeof(exec->pid)},
-                  (Str){(const char *)&exec->author->id, sizeof(exec->author->id)});
+    const Digest attempt = attempt_of(exec->author, exec->pid, digest_of_list(exec->argv).hex);
     if (!streq(attempt.hex, last.hex))
         report_program(exec, reason);
     last = attempt;
@@ -146,25 +145,26 @@ static Objection refuse(const Exec *exec, const char *why) {
                        xprintf("Postern did not let `%s` start. %s", buf_text(&name), why)};
 }
 
-static Objection ask(const Exec *exec, Spellings *spellings, const char *reason) {
+static void on_answer(const Question *question, bool yes) {
+    if (yes)
+        just_allowed = attempt_of(question->author, question->thread, question->target);
+}
+
+static Objection ask(const Exec *exec, const Spellings *spellings, const char *reason) {
     AUTO_FREE char *line = line_of(exec);
-    size_t open = 0;
-    VEC_EACH (each, &asked)
-        open += each->question != 0;
-    if (open >= MAX_QUESTIONS || strlen(line) > MAX_ASKED_BYTES) {
-        AUTO_FREE char *why = xprintf("%s But %s.", reason,
-                                      open >= MAX_QUESTIONS ? "too many programs wait for a person"
-                                                            : "it is too long to show to a person");
+    const Digest answered = just_allowed;
+    just_allowed = (Digest){0};
+    if (streq(answered.hex, attempt_of(exec->author, exec->pid, line).hex) ||
+        was_approved(exec->author, spellings))
+        return (Objection){0};
+    if (strlen(line) > MAX_ASKED_BYTES) {
+        AUTO_FREE char *why = xprintf("%s But it is too long to show to a person.", reason);
         return refuse(exec, why);
     }
-    Asked *kept = remember(exec, spellings);
-    kept->question = monitor_next_question();
-    kept->parked = request_park();
-    AUTO_FREE char *program = xprintf("The program is %s", exec->program);
-    AUTO_FREE char *folder = xprintf("It starts in %s", exec->cwd);
-    link_send(monitor.link, boundary_ask, .id = kept->question, .launch = exec->author->id,
-              .kind = BOUNDARY_PROGRAM, .targets = LIST(line), .details = LIST(program, folder),
-              .reason = reason);
+    AUTO_FREE char *shown =
+        xprintf("%s It is %s, and starts in %s.", reason, exec->program, exec->cwd);
+    asking_put(&(Question){exec->author, exec->pid, BOUNDARY_PROGRAM, line, .shown = shown,
+                           .answered = on_answer});
     return (Objection){STANCE_ASK, EACCES};
 }
 
@@ -246,41 +246,18 @@ Objection programs_check(const Exec *exec) {
     AUTO_FREE char *reason = order_reason(&found, &ruling, NULL);
     if (ruling.effect == EFFECT_DENY)
         return refuse(exec, reason);
-    if (ruling.effect == EFFECT_ASK && !was_approved(exec->author, &spellings))
-        return ask(exec, &spellings, reason);
-    if (ruling.effect == EFFECT_ASK)
+    if (ruling.effect == EFFECT_ASK) {
+        const Objection objection = ask(exec, &spellings, reason);
+        if (objection.stance != STANCE_ALLOW)
+            return objection;
         remember(exec, &spellings);
+    }
     report_program(exec, NULL);
     return (Objection){0};
 }
 
-bool programs_take_answer(const Message_boundary_answer *answer) {
-    for (size_t i = 0; i < asked.count; i++) {
-        Asked *each = &asked.data[i];
-        if (!each->question || each->question != answer->id)
-            continue;
-        each->question = 0;
-        if (answer->allowed) {
-            parked_retry(steal(&each->parked));
-            return true;
-        }
-        /* The broker tells of a command's or a server's refusals. An agent has only its run's end.
-         */
-        if (each->author->kind == AUTHOR_AGENT)
-            author_note(each->author, answer->reason);
-        parked_refuse(each->parked, EPERM);
-        forget(i);
-        return true;
-    }
-    return false;
-}
-
 void programs_end(const Author *author) {
-    for (size_t i = asked.count; i-- > 0;) {
-        if (asked.data[i].author != author)
-            continue;
-        if (asked.data[i].parked)
-            parked_refuse(asked.data[i].parked, EPERM);
-        forget(i);
-    }
+    for (size_t i = allowed.count; i-- > 0;)
+        if (allowed.data[i].author == author)
+            forget(i);
 }

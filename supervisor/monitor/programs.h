@@ -9,6 +9,4 @@
 
 /* Also reports the program. For an ask it parks the call. */
 Objection programs_check(const Exec *exec);
-/* False if it answers no question of this file's. */
-bool programs_take_answer(const Message_boundary_answer *answer);
 void programs_end(const Author *author);

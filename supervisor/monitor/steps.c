@@ -24,8 +24,7 @@ bool steps_message(Message *message) {
     case MESSAGE_serving_page:
         server_call_open(&message->serving_page);
         return true;
-    case MESSAGE_boundary_answer: /* it may be for another of the launcher's monitors */
-        programs_take_answer(&message->boundary_answer);
+    case MESSAGE_boundary_answer: /* for another of the launcher's monitors */
         return true;
     case MESSAGE_flush:
         journaling_settle(NULL, false);

@@ -1,7 +1,8 @@
 // Rules about commands hold on each program that starts, and servers answer for what they do.
 import fs from 'node:fs';
 import { networked, web } from '../harness/egress.js';
-import { assert, assertAsked, assertOk, scenario, text, tool } from '../harness/index.js';
+import { assert, assertAsked, assertOk, scenario, text, tool, until } from '../harness/index.js';
+import { Job } from '../harness/jobs.js';
 
 const SECRET = 'k7-planted-0123456789abcdef';
 
@@ -51,6 +52,13 @@ scenario('an ask is put once, and covers only what the person saw', async (site)
   await site.approve(approval);
   assertOk(await agent.command('sh job.sh'));
   assert.ok(site.exists('hidden'));
+
+  site.addRules({ effect: 'allow', command: ['sh'] });
+  await site.ok(['reload']);
+  const job = await Job.start(agent, 'sh');
+  await site.approve(assertAsked(await job.write('sleep 0.2; touch typed\n')));
+  assertOk(await job.write('sleep 0.2; touch typed\n'));
+  await until('the typed program has run', () => site.exists('typed'));
 });
 
 scenario('the agent’s own denies hold in a script, and a reload reaches a job', async (site) => {
