@@ -12,11 +12,23 @@
 
 /* An agent or a server runs for long, so a yes covers only the few calls that make up one write. */
 #define ONE_WRITE_MS 2000
+#define MAX_RECORDED 1024
 
 static Guard *guard;
+static Map recorded; /* a program that tries again and again is recorded once */
 
-static void tell(const Author *author, const char *path UNUSED, const char *sentence) {
+static void record(const Author *author, const char *path, const char *sentence) {
+    AUTO_FREE char *key = xprintf("%ju %s", (uintmax_t)author->id, sentence);
+    if (recorded.count == MAX_RECORDED)
+        map_clear(&recorded);
+    if (!map_put(&recorded, str(key), guard))
+        link_send(monitor.link, change_refused, .launch = author->id, .path = path,
+                  .reason = sentence);
+}
+
+static void tell(const Author *author, const char *path, const char *sentence) {
     author_note(author, sentence);
+    record(author, path, sentence);
 }
 
 /* It has no thread, which keeps it from being judged. */
@@ -42,8 +54,10 @@ bool guarding_open(Error *error) {
     return guard != NULL;
 }
 
-bool guarding_message(const Message *message UNUSED) {
-    return false;
+bool guarding_message(const Message *message) {
+    if (message->type == MESSAGE_monitor_guard)
+        guard_set_guarded(guard, message->monitor_guard.guarded);
+    return message->type == MESSAGE_monitor_guard;
 }
 
 void guarding_begin(const Author *author) {
@@ -84,6 +98,7 @@ static void on_written(void *context UNUSED) {
 static void take_answer(const Question *question, bool allowed) {
     static Timer *written;
     if (!allowed) {
+        record(question->author, question->target, question->reason);
         guard_refused(guard, question->author, question->thread, question->target);
         return;
     }

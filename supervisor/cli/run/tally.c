@@ -81,6 +81,9 @@ static void take_record(RunTally *tally, const Json *record) {
         json_string_is(json_get(record, "action"), "deny"))
         rows_add(&tally->programs,
                  LIST(member_text(&texts, record, "targets"), "", "A rule asks a person about it"));
+    if (json_string_is(json_get(record, "action"), "refused") && json_get(record, "path"))
+        rows_add(&tally->refused_changes,
+                 LIST(member_text(&texts, record, "path"), member_text(&texts, record, "problem")));
     JSON_EACH (loss, json_get(record, "losses")) {
         AUTO_FREE char *text = json_cstring(loss);
         if (text)
@@ -134,6 +137,7 @@ void tally_put_markdown(const RunTally *tally, Buf *out) {
     if (tally->change_counts)
         buf_printf(out, "\nIn all: %s.\n", tally->change_counts);
     put_rows(out, "Side effects", "| Status | Tool | Arguments | Kind |", &tally->effects);
+    put_rows(out, "Refused changes", "| File | Why |", &tally->refused_changes);
     put_rows(out, "Refused connections", "| Host | Port |", &tally->hosts);
     if (tally->losses.count)
         buf_puts(out, "\n### Missing protections\n\n");
@@ -148,6 +152,7 @@ void tally_clear(RunTally *tally) {
     buf_clear(&tally->troubles.text);
     buf_clear(&tally->effects.text);
     buf_clear(&tally->hosts.text);
+    buf_clear(&tally->refused_changes.text);
     buf_clear(&tally->programs.text);
     buf_clear(&tally->changes.text);
     free(tally->change_counts);

@@ -140,6 +140,15 @@ void launch_record_leftovers(const LaunchRecord *record, const Message_leftovers
     launch_record_write(record, &fields);
 }
 
+void launch_record_refusal(const LaunchRecord *record, const Message_change_refused *refused) {
+    if (!record)
+        return;
+    SCOPED(Buf) fields = launch_record_fields(record, "refused");
+    add_redacted(record->redactor, &fields, "path", refused->path, MAX_PROBLEM_BYTES);
+    add_redacted(record->redactor, &fields, "problem", refused->reason, MAX_PROBLEM_BYTES);
+    launch_record_write(record, &fields);
+}
+
 void launch_record_end(LaunchRecord *record, const Message_process_ended *ended, bool late) {
     if (record)
         launch_record_exit(record, ended, late);

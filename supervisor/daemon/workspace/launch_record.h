@@ -28,6 +28,8 @@ const Redactor *launch_record_redactor(const LaunchRecord *record);
 void launch_record_exit(const LaunchRecord *record, const Message_process_ended *ended, bool late);
 /* Writes that the last process has gone which a command left running. */
 void launch_record_leftovers(const LaunchRecord *record, const Message_leftovers_ended *ended);
+/* Writes that its monitor refused a change. Accepts NULL. */
+void launch_record_refusal(const LaunchRecord *record, const Message_change_refused *refused);
 /* Accepts NULL. */
 void launch_record_free(LaunchRecord *record);
 /* Writes the `exit`, and frees the record. Accepts NULL. */

@@ -1,8 +1,10 @@
 #include "supervisor/launcher/enforce/planner.h"
 
+#include "protocol/confine/listener.h"
 #include "supervisor/launcher/enforce/aside.h"
 #include "supervisor/launcher/enforce/helper.h"
 #include "supervisor/launcher/enforce/recheck.h"
+#include "supervisor/launcher/plan/guarded.h"
 #include "supervisor/launcher/plan/plan_codec.h"
 #include "supervisor/launcher/plan/witness.h"
 
@@ -17,15 +19,23 @@ static void put_shape(Buf *out, const Plan *plan) {
             witness_put_identity(out, path);
 }
 
-static bool plan_task(const void *launch, Buf *reply, Error *error) {
+typedef struct PlanJob {
+    const LaunchSpec *launch;
+    bool is_monitored;
+} PlanJob;
+
+static bool plan_task(const void *context, Buf *reply, Error *error) {
+    const PlanJob *job = context;
     SCOPED(Plan) plan = {0};
     SCOPED(Buf) witnesses = {0};
     SCOPED(Buf) shape = {0};
     witnesses_collect();
-    const bool made = plan_make(&plan, launch, error);
+    const bool made = plan_make(&plan, job->launch, error);
     witnesses_take(&witnesses);
     if (!made)
         return false;
+    if (job->is_monitored)
+        plan_leave_to_monitor(&plan);
     put_shape(&shape, &plan);
     plan_encode(reply, &plan);
     pack_bytes(reply, buf_str(&witnesses));
@@ -49,7 +59,8 @@ Planned *planned_new(const LaunchSpec *launch, Error *error) {
                         planned->zone, error))
         return NULL;
     planned->launch = copy.launch;
-    if (!helper_run_confined(launch, plan_task, &planned->launch, &reply, error))
+    const PlanJob job = {&planned->launch, launch->sandbox && !monitor_obstacle()};
+    if (!helper_run_confined(launch, plan_task, &job, &reply, error))
         return NULL;
     Str rest = buf_str(&reply);
     if (plan_decode(&planned->plan, &planned->launch, &rest) &&

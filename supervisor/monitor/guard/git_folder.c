@@ -84,11 +84,14 @@ static bool is_config(const char *path) {
     return is_named(path, "config") || is_named(path, "config.worktree");
 }
 
-/* The `.git` of the workspace or of a grant, or a git folder that is granted by itself. */
+/* The repository of the workspace or of a grant, or a git folder that is granted by itself. */
 static bool is_outermost(const Guard *guard, const char *git_folder) {
     AUTO_FREE char *top = path_parent(git_folder);
+    AUTO_FREE char *own = git_read_pointer(guard->workspace, ".git", "gitdir: ");
     const List watched = strings_list(&guard->watched);
-    return list_has(watched, git_folder) || streq(top, guard->workspace) || list_has(watched, top);
+    return list_has(watched, git_folder) || (own && streq(own, git_folder)) ||
+           (is_named(git_folder, ".git") &&
+            (streq(top, guard->workspace) || list_has(watched, top)));
 }
 
 char *git_read_pointer(const char *folder, const char *name, const char *label) {

@@ -153,7 +153,9 @@ static void read_repository(const Guard *guard, Repository *repository) {
 
 static Repository *find_repository(Guard *guard, Str folder) {
     Repositories *known = guard->repositories;
-    Repository *found = folder.len ? map_get(&known->folders, folder) : &known->none;
+    if (!folder.len)
+        return &known->none;
+    Repository *found = map_get(&known->folders, folder);
     if (found)
         return found;
     const char *slash = memrchr(folder.data, '/', folder.len);

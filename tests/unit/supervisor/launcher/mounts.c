@@ -80,8 +80,7 @@ TEST(home_as_the_workspace) {
            "for f in .config .config/postern .local .local/state .local/state/postern .ssh; do"
            " no 'mv $f moved'; done;"
            "for f in .bashrc .config/postern/config.json .ssh/authorized_keys; do"
-           " no 'echo x >>$f'; done; echo x >.profile");
-    assert_string_equal(buf_text(&rig.set_aside), "home/.profile\n");
+           " no 'echo x >>$f'; done; no 'echo x >.profile'");
     outside("test -f home/notes -a -f home/cache");
 }
 
