@@ -189,7 +189,7 @@ Tools are named exactly as their server names them, with no prefix or wildcard.
 
 ## mcpServers.NAME.sandbox
 
-By default it can write to its workspace, and has no network.
+By default it can write to its workspace, and a person is asked about each host.
 
 *read*, *write*
 	More files and folders to read, or to read and write. A relative path
@@ -197,8 +197,8 @@ By default it can write to its workspace, and has no network.
 
 *network*
 	A list of hosts, such as "example.com:443", "\*.example.com", "10.0.0.0/8"
-	or "@registries"; true for all, or false for none. By default npx and uvx
-	reach their registry.
+	or "@registries"; true for all, or false for none, with nobody asked. By
+	default npx and uvx reach their registry.
 
 *credentials*
 	A list of routes to APIs whose keys stay outside the sandbox.

@@ -126,6 +126,15 @@ exit code. Exits with 1 if it was refused or cut short.
 *--tty*, *-t*
 	Give it a terminal, and pass stdin to that.
 
+*--read* _DIR_
+	Ask a person to let it read this folder too. It can be repeated.
+
+*--write* _DIR_
+	The same for writing. A missing folder is made.
+
+*--outside*
+	Ask a person to let it run with no sandbox, once.
+
 *--cwd* _DIR_
 	The command's folder, within the workspace.
 

@@ -23,6 +23,7 @@ void command_free(CommandCall *command) {
         typed_into->writer = NULL;
         broker_wake();
     }
+    strings_clear(&command->folders);
     strings_clear(&command->beyond);
     buf_clear(&command->input);
     strings_clear(&command->input_verdict.folders);
@@ -299,6 +300,8 @@ static void follow_new_job(Call *call) {
     void (*stream)(void *, Str) = exec_stream_is_wanted(call) ? on_masked_output : NULL;
     Job *job = command->job =
         job_new(call->session, &command->ipc, call->call_id, command->text, command->cwd);
+    strings_add_all(&job->granted, strings_list(&command->folders));
+    job->outside = command->outside;
     job->has_reader = call->session->verb != SESSION_VERB_EXEC;
     job->follower = (JobFollower){on_started, on_ended, call};
     job->background = command_is_background(call);

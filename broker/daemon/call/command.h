@@ -16,8 +16,8 @@ struct CommandCall {
     char *text, *cwd, *decided_by, *report;
     Digest fingerprint;
     bool outside;
-    Strings beyond; /* the folders that a person is asked about */
-    bool started;   /* its ticket was used */
+    Strings folders, beyond; /* that it gets, and those of them that a person is asked about */
+    bool started;            /* its ticket was used */
 
     Buf input; /* as it is judged */
     uint64_t input_flags;

@@ -67,6 +67,8 @@ static void take_verdict(Call *call, const Message_command_verdict *verdict) {
     json_add_list(&evidence, "evidence", verdict->evidence);
     json_add_list(&evidence, "beyond", verdict->beyond);
     json_add_bool(&evidence, "outside", command->outside);
+    strings_add_all(&command->folders, verdict->read);
+    strings_add_all(&command->folders, verdict->write);
     LIST_EACH (wish, verdict->beyond)
         strings_add(&command->beyond, strchr(wish, '/') ?: wish);
     json_add_number(&evidence, "input_flags", command->input_flags);

@@ -140,6 +140,10 @@ static void take_end(void *context, const Message_process_ended *ended) {
 }
 
 static void diagnose_end(Job *job, const Message_process_ended *ended) {
+    if (job->outside || job->refusals.count) { /* then there is nothing to guess */
+        take_end(job, ended);
+        return;
+    }
     if (ended->status) {
         pipe_reader_drain(job->out.pipe_reader);
         pipe_reader_drain(job->err.pipe_reader);

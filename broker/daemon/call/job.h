@@ -46,13 +46,14 @@ typedef struct Job {
     Uuid call_id;
     char *command, *cwd;
     uint64_t started_wall_ms;
+    bool outside;
     bool background; /* it counts against limits.jobs */
 
     JobFollower follower;
     JobInput input;
     Call *writer; /* whose input is being decided; the next write waits for it */
     JobOutput out, err;
-    Strings granted; /* the folders in commands.sandbox */
+    Strings granted; /* the folders in commands.sandbox, and its own */
     Hints *hints;    /* while its failure is looked into */
 
     Timer *timer;             /* its time limit, and after its end how long it is kept */
