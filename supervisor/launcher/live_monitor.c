@@ -85,7 +85,7 @@ void live_monitor_open(LiveSandbox *live) {
 void live_monitor_begin(const LiveSandbox *live, const LaunchSpec *launch) {
     link_send(live->monitor, monitor_guard, .guarded = strings_list(&live->newest->plan.guarded));
     link_send(live->monitor, monitor_begin, .id = launch->id, .call_id = launch->call_id,
-              .run = launch->run, .turn = launch->turn, .argv = launch->argv, .cwd = launch->cwd,
+              .run = launch->run, .argv = launch->argv, .cwd = launch->cwd,
               .agent_rules = launch->agent_rules, .approved = launch->approved,
               .evidence = launch->evidence);
 }

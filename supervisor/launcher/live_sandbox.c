@@ -308,7 +308,7 @@ static LaunchSpec common_part(const LaunchSpec *launch, List shell) {
     common.cwd = launch->workspace;
     common.agent_rules = common.approved = common.evidence = NULL;
     common.proxy_address = common.call_id = common.run = NULL;
-    common.id = common.turn = common.umask = common.rows = common.columns = 0;
+    common.id = common.umask = common.rows = common.columns = 0;
     common.background = common.terminal = common.needs_masks = false;
     return common;
 }

@@ -28,7 +28,6 @@ void authors_begin(const Message_monitor_begin *begin) {
                                                         : AUTHOR_SERVER,
                        .call_id = xstrdup(begin->call_id),
                        .run = xstrdup(begin->run),
-                       .turn = begin->turn,
                        .cwd = xstrdup(begin->cwd)};
     strings_add_all(&author->argv, begin->argv);
     strings_add_all(&author->evidence, begin->evidence);

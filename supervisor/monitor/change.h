@@ -23,8 +23,7 @@ typedef struct Author {
     uint64_t id; /* the launch's */
     AuthorKind kind;
     char *call_id, *run; /* "" where there is none */
-    uint64_t turn;
-    Strings argv; /* of its first program, which makes no Exec */
+    Strings argv;        /* of its first program, which makes no Exec */
     char *cwd;
     Strings evidence; /* the files that its review read */
 } Author;
