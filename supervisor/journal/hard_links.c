@@ -23,7 +23,7 @@ static void search(const char *top, const char *skip, const char *path, const st
     for (size_t i = 0; i < folders.count && names->count + 1 < status->st_nlink; i++) {
         const char *folder = folders.data[i];
         AUTO(DIR) *listing = streq(folder, skip) ? NULL : listing_open(AT_FDCWD, folder);
-        for (const struct dirent *item; (item = listing_next(listing));) {
+        for (const struct dirent *item; listing && (item = listing_next(listing));) {
             if (item->d_type == DT_DIR || item->d_type == DT_UNKNOWN)
                 strings_add_owned(&folders, path_join(folder, item->d_name));
             if (item->d_ino != status->st_ino ||

@@ -69,7 +69,9 @@ static bool expired(const Retention *retention, uint64_t used_ms) {
 
 static void find_segments(const Retention *retention, const char *workspace, KeptList *all) {
     AUTO(DIR) *listing = listing_open(retention->folder, workspace);
-    const bool undoing = listing && faccessat(dirfd(listing), UNDOING_FILE, F_OK, 0) == 0;
+    if (!listing)
+        return;
+    const bool undoing = faccessat(dirfd(listing), UNDOING_FILE, F_OK, 0) == 0;
     for (const struct dirent *item; (item = listing_next(listing));) {
         struct stat status;
         if (fstatat(dirfd(listing), item->d_name, &status, AT_SYMLINK_NOFOLLOW) < 0)
