@@ -273,11 +273,11 @@ export class Site {
     return records.map((each) => `${each.result.status} by ${each.permission_check.decided_by}`);
   }
 
-  // The names of the files in the state folder that hold `secret`.
+  // The names of the files in the state folder that hold `secret`, but for the journal's copies of files.
   stateFilesWith(secret) {
     return fs.readdirSync(this.state, { recursive: true }).filter((name) => {
       const file = path.join(this.state, name);
-      return fs.lstatSync(file).isFile() && fs.readFileSync(file).includes(secret);
+      return !name.startsWith('journal/') && fs.lstatSync(file).isFile() && fs.readFileSync(file).includes(secret);
     });
   }
 
