@@ -66,7 +66,7 @@ async function start(site) {
 }
 
 async function memory(site) {
-  site.configure({ commands: { timeout: 1800 } });
+  site.configure({ timeouts: { call: 1800 } });
   const agent = await site.agent({ run: 'bench' });
   await agent.command('touch $TMPDIR/kept');
   const child = site.spawn(['exec', '--run', 'bench', '--', `${SMALL_FILES} 500000 both`]);
