@@ -108,14 +108,16 @@ include(auditd/console/page.cmake)
 postern_executable(postern supervisor/cli/main.c cli)
 postern_executable(postern-supervisor supervisor/daemon/main.c supervisor)
 postern_executable(postern-launcher supervisor/launcher/main.c launcher)
-# The launcher needs only SHA-256 from libcrypto. Loading the whole library would cost each run's
+postern_executable(postern-monitor supervisor/monitor/main.c monitor)
+# These two need only SHA-256 from libcrypto. Loading the whole library would cost each run's
 # first command about a millisecond, and make every later fork dearer.
 find_library(CRYPTO_ARCHIVE libcrypto.a HINTS ${CRYPTO_LIBDIR})
 if(CRYPTO_ARCHIVE)
   set_property(TARGET postern-launcher PROPERTY LINK_LIBRARIES ${CRYPTO_ARCHIVE} launcher)
+  set_property(TARGET postern-monitor PROPERTY LINK_LIBRARIES ${CRYPTO_ARCHIVE} monitor)
   target_link_options(postern-launcher PRIVATE -Wl,--undefined=SHA256_Init)
+  target_link_options(postern-monitor PRIVATE -Wl,--undefined=SHA256_Init)
 endif()
-postern_executable(postern-monitor supervisor/monitor/main.c monitor)
 postern_executable(postern-resolver supervisor/resolver/main.c resolver)
 postern_executable(postern-git supervisor/git/courier/main.c git)
 postern_executable(postern-git-helper supervisor/git/helper/main.c git)
