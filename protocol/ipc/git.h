@@ -7,7 +7,7 @@
 /* In a sandbox's settings folder, and in that. */
 #define GIT_FOLDER "remotes"
 #define GIT_SOCKET "socket"
-#define GIT_SSH "ssh" /* the helper, under a name that tells git which options to give it */
+#define GIT_SSH "postern-ssh"   /* the helper, under a name that no rule about ssh matches */
 #define GIT_PROGRAMS "programs" /* git's exec path, with the helper in place of some */
 #define GIT_REAL_PROGRAMS "real"
 #define GIT_REAL_LFS "real-lfs"

@@ -58,9 +58,9 @@ static int run(const char *program, List argv) {
 static int run_real(List argv, const char *problem) {
     const char *name = path_name(argv[0]);
     AUTO_FREE char *folder = own_path(GIT_REAL_PROGRAMS);
-    AUTO_FREE char *program = streq(name, "ssh") ? xstrdup("/bin/sh") : path_join(folder, name);
+    AUTO_FREE char *program = streq(name, GIT_SSH) ? xstrdup("/bin/sh") : path_join(folder, name);
     SCOPED(Strings) words = {0};
-    strings_add_all(&words, streq(name, "ssh") ? LIST("sh", "-c", REAL_SSH, name) : LIST(name));
+    strings_add_all(&words, streq(name, GIT_SSH) ? LIST("sh", "-c", REAL_SSH, "ssh") : LIST(name));
     strings_add_all(&words, argv + 1);
     const int status = run(program, strings_list(&words));
     if (status && problem)
@@ -232,8 +232,8 @@ static int as_lfs(List argv) {
 
 int main(int argc, char **argv) {
     const char *name = argc ? path_name(argv[0]) : "";
-    program_invocation_short_name = "postern"; /* for log_line(), which must not pass for ssh */
-    if (streq(name, "ssh"))
+    program_invocation_short_name = "postern"; /* for log_line() */
+    if (streq(name, GIT_SSH))
         return as_ssh((List)argv);
     if (streq(name, UPLOAD_PACK) || streq(name, RECEIVE_PACK))
         return as_service((List)argv);

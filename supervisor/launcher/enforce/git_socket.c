@@ -65,6 +65,7 @@ void git_socket_variables(const Sandbox *sandbox, Strings *env) {
     buf_puts(&command, "GIT_SSH_COMMAND=");
     buf_put_shell_word(&command, ssh);
     strings_add_owned(&own, buf_take(&command));
+    strings_add(&own, "GIT_SSH_VARIANT=ssh");
     strings_add_owned(&own, xprintf("GIT_EXEC_PATH=%s/" GIT_PROGRAMS, folder));
     strings_add_owned(&own, xprintf(GIT_FOLDER_VARIABLE "=%s", folder));
     strings_add_owned(&own,

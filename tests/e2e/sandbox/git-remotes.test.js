@@ -162,6 +162,7 @@ test('deny and ask rules hold on what a script really pushes', async () => {
   const stricter = [
     { effect: 'deny', command: ['git', 'push'], anyArg: ['-f', '--force'] },
     { effect: 'deny', command: ['git', 'push', 'local', 'release'] },
+    { effect: 'deny', command: ['ssh'] },
     { effect: 'ask', command: ['git', 'push'], anyArg: ['second'] },
   ];
   await reconfigure({ permissions: { rules: [...stricter, ...rules] } });
@@ -172,6 +173,7 @@ test('deny and ask rules hold on what a script really pushes', async () => {
   site.write('second.sh', `${COMMIT} again; ${hidden('HEAD:refs/heads/second')}`);
   await fails('sh force.sh', /denied by the rule .*topic: forced/);
   await fails('sh release.sh', /denied by the rule .*release: new/);
+  await inside('git fetch -q ssh');
   assert.deepEqual(await site.pending(), []);
   await refuse(await asked('sh second.sh'));
   await reconfigure({ permissions: { rules } });
