@@ -30,3 +30,5 @@
 bool git_mark_put(int journal, const char *real_folder, const char *url);
 /* `folder` is a descriptor. True also where that cannot be told. */
 bool git_mark_exists(int journal, int folder, const char *url);
+/* What stands for the URL in the mark of url.BASE.insteadOf = PREFIX. */
+#define GIT_RULE_MARK "%s for %s"

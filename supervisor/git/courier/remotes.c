@@ -10,6 +10,11 @@
 #define MAX_SUBMODULE_DEPTH 8
 #define ADOPTED_KEY "postern.remote"
 
+static bool rule_is_marked(const Courier *courier, const char *base, const char *prefix) {
+    AUTO_FREE char *rule = xprintf(GIT_RULE_MARK, base, prefix);
+    return git_mark_exists(courier->journal, courier->repository.folder, rule);
+}
+
 /* The longest prefix wins. NULL if none fits. */
 static char *apply_rules(const Courier *courier, const char *url, const char *rule_name) {
     const GitSettings *both[] = {&courier->user, &courier->repository.config};
@@ -19,7 +24,8 @@ static char *apply_rules(const Courier *courier, const char *url, const char *ru
         for (size_t j = 0; j < both[i]->keys.count; j++) {
             const char *prefix = both[i]->values.data[j];
             AUTO_FREE char *base = git_key_middle(both[i]->keys.data[j], "url", rule_name);
-            if (!base || !starts_with(url, prefix) || (best && strlen(prefix) <= longest))
+            if (!base || !starts_with(url, prefix) || (best && strlen(prefix) <= longest) ||
+                (both[i] != &courier->user && rule_is_marked(courier, base, prefix)))
                 continue;
             free(best);
             longest = strlen(prefix);

@@ -195,6 +195,13 @@ test('a remote that a sandbox added gets no keys in any run, until a person adop
   await inside('git fetch -q mine');
   await outside('git config --global --unset postern.remote; git remote remove mine; git remote remove twin');
 
+  const redirect = `git config url.${url}.insteadOf ${bases.ssh}/ssh.git`;
+  await run(redirect);
+  await site.approve((await site.pending())[0].id);
+  await inside(redirect);
+  await fails('git fetch ssh', /private.git is not one of this repository's remotes/);
+  await outside(`git config --remove-section url.${url}`);
+
   const ways = [
     `git init -q; git remote add origin ${url}`,
     `git init -q new; git -C new remote add origin ${url}; mv new/.git .`,
