@@ -58,8 +58,6 @@ static bool is_given(const Widening *widening, const WideningAsk *ask, const cha
 static void want(Widening *widening, const WideningAsk *ask, const char *path, bool writing) {
     if (is_given(widening, ask, path, writing))
         return;
-    if (writing && resolve_is_missing(path))
-        strings_add(&widening->make, path);
     strings_add(writing ? &widening->write : &widening->read, path);
     strings_add(writing ? &widening->new_write : &widening->new_read, path);
     strings_add_owned(&widening->beyond, xprintf("%s %s", writing ? "write to" : "read", path));
@@ -125,12 +123,12 @@ static void want_if_beside(Widening *widening, const WideningAsk *ask, const cha
         want(widening, ask, folder, writing);
 }
 
-/* The words that may name a folder which it makes, and is as content to find there empty. */
+/* The words that may name a folder which it makes, and which can be made ahead of it. */
 static List folders_made_by(List words) {
     const size_t count = list_count(words);
+    if (count > 1 && streq(path_name(words[0]), "mkdir"))
+        return words + 1;
     const char *program = count > 2 ? path_name(words[0]) : "";
-    if (streq(program, "mkdir"))
-        return list_has(words, "-p") ? words + 1 : NULL;
     if (streq(program, "git") && streq(words[1], "worktree") && streq(words[2], "add"))
         return words + 3;
     return streq(program, "git") && list_has(LIST("clone", "init"), words[1]) ? words + 2 : NULL;
@@ -287,8 +285,8 @@ bool widening_decide(const Widening *widening, Ruling *ruling, char **reason, ch
 }
 
 void widening_clear(Widening *widening) {
-    Strings *lists[] = {&widening->read, &widening->write,    &widening->beyond,
-                        &widening->make, &widening->new_read, &widening->new_write};
+    Strings *lists[] = {&widening->read, &widening->write, &widening->beyond, &widening->new_read,
+                        &widening->new_write};
     for (size_t i = 0; i < COUNT(lists); i++)
         strings_clear(lists[i]);
     free(widening->limit);

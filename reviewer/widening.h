@@ -33,7 +33,7 @@ typedef struct WideningAsk {
 /* A zeroed one is none. Its lists are those of `command_verdict`. */
 typedef struct Widening {
     bool outside;
-    Strings read, write, beyond, make;
+    Strings read, write, beyond;
     Strings new_read, new_write; /* what `beyond` says */
     char *limit, *limit_detail;  /* why it is never offered */
     bool by_guardrail;

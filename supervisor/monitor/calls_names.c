@@ -5,6 +5,7 @@
 #include "supervisor/launcher/enforce/home_guard.h"
 #include "supervisor/monitor/caller.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -33,6 +34,23 @@ static Answer admit_new(const Found *at) {
     return at->entry.exists ? -EEXIST : is_kept_from_home(at) ? -EROFS : 0;
 }
 
+/* A folder that a person allowed was made before the command could, so that it could be mounted. */
+static bool was_made_ahead(const Found *at) {
+    static Strings claimed;
+    const char *path = at->entry.path;
+    if (!at->entry.exists || !list_has(monitor.launch.make, path) ||
+        !list_has(monitor.launch.write, path) || list_has(strings_list(&claimed), path))
+        return false;
+    DIR *folder = opendir(path);
+    size_t entries = 0;
+    while (folder && entries <= 2 && readdir(folder))
+        entries++;
+    if (folder)
+        closedir(folder);
+    strings_add(&claimed, path);
+    return entries == 2;
+}
+
 /* The errno of a path that the monitor may not read is left to Landlock. */
 static Answer unresolved(int problem) {
     return problem == -EACCES ? ANSWER_GO_ON : problem;
@@ -52,6 +70,8 @@ Answer answer_make(const Request *request) {
         return ANSWER_GO_ON; /* no sandbox may make a device */
     if (answer || (answer = call_find_name(request, false, &at)))
         return unresolved((int)answer);
+    if (kind == HANDED_MKDIR && was_made_ahead(&at))
+        return 0;
     if ((answer = admit_new(&at)))
         return answer;
     const int mask = kind == HANDED_SYMLINK ? 0 : caller_umask(request->thread);

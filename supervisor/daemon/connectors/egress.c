@@ -264,6 +264,7 @@ void egress_renew(Egress **egress, bool keep_listeners) {
         return;
     *egress = egress_make(old->supervisor, old->ctx, old->launch, old->run, old->call_id);
     strings_add_all(&(*egress)->owners, strings_list(&old->owners));
+    (*egress)->serving = steal(&old->serving);
     memcpy((*egress)->token, old->token, sizeof(old->token));
     VEC_EACH (kept, &old->listeners) {
         event_del(kept->knock);

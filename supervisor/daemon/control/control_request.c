@@ -11,6 +11,7 @@
 #include "supervisor/daemon/control/undo.h"
 #include "supervisor/daemon/workspace/agent.h"
 #include "supervisor/daemon/workspace/approval.h"
+#include "supervisor/daemon/workspace/boundary.h"
 #include "supervisor/daemon/workspace/run_sandbox.h"
 #include "supervisor/daemon/workspace/workspace_context.h"
 
@@ -139,6 +140,7 @@ static void record_revocation(Client *client, const Message_grant_revoked *revok
     SCOPED(Buf) fields = audit_fields("revoke");
     json_add_text(&fields, "grant_id", revoked->id);
     approvals_revoke(client->supervisor, client->store_user, revoked->id);
+    boundaries_revoke(client->supervisor, client->store_user, revoked->id);
     run_sandboxes_revoke(client->supervisor, client->store_user, revoked->id);
     record_person(client, "approval", revoked->workspace, &fields);
 }

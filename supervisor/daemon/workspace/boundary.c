@@ -45,6 +45,7 @@ struct Boundary {
     char *scope, *run, *caller, *command, *cwd;
     bool unattended;
     Strings fingerprints;
+    Strings host_grants; /* that it has connected by */
     TAILQ_HEAD(, Ask) asks;
     size_t ask_count;
     VEC(Decided) decided;
@@ -179,6 +180,8 @@ static Digest key_of(const char *kind, const char *target, const Strings *detail
 static void remember(Boundary *boundary, const Approval *approval, bool allowed) {
     const bool lasts = is_command(boundary) ||
                        (allowed && streq(approval->kind, boundary_kind_name(BOUNDARY_HOST)));
+    if (approval->grant_id[0] && streq(approval->kind, boundary_kind_name(BOUNDARY_HOST)))
+        strings_add_once(&boundary->host_grants, approval->grant_id);
     if (approval->grant_id[0] || (allowed && !lasts))
         return;
     VEC_EACH (target, &approval->targets) {
@@ -332,6 +335,8 @@ static void on_saved_answers(void *context, const StoreEntry *entries, size_t co
         SCOPED(SavedAnswer) saved = {0};
         const Json *rule = saved_answer_read(&saved, &entries[i], ask->boundary->scope);
         if (rule && strlen(saved.id) < sizeof(((Approval *)0)->grant_id) && is_covered(ask, rule)) {
+            if (ask->kind == BOUNDARY_HOST)
+                strings_add_once(&ask->boundary->host_grants, saved.id);
             allow(ask, "grant", saved.id);
             return;
         }
@@ -444,6 +449,7 @@ void boundary_free(Boundary *boundary) {
         return;
     TAILQ_EACH_SAFE (ask, &boundary->asks, entry)
         refuse(ask, ask->approval ? ask->approval->id : NULL, "It ended before anyone decided.");
+    strings_clear(&boundary->host_grants);
     vec_clear(&boundary->decided);
     strings_clear(&boundary->fingerprints);
     free(boundary->scope);
@@ -452,4 +458,14 @@ void boundary_free(Boundary *boundary) {
     free(boundary->command);
     free(boundary->cwd);
     free(boundary);
+}
+
+void boundaries_revoke(const Supervisor *supervisor, const char *user, const char *grant_id) {
+    const Workspace *workspace;
+    Process *process;
+    TAILQ_FOREACH (workspace, &supervisor->workspaces, entry)
+        TAILQ_FOREACH (process, &workspace->processes, entry)
+            if (streq(workspace->ctx.user, user) && process->boundary &&
+                list_has(strings_list(&process->boundary->host_grants), grant_id))
+                egress_renew(process->slot ? &process->slot->egress : &process->egress, true);
 }

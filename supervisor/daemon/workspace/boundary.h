@@ -14,3 +14,5 @@ void boundary_free(Boundary *boundary);
 /* Ends in one `boundary_answer`, unless the asker has gone by then. `process` is NULL if it has
  * ended, or cannot be told. False for a fault. */
 bool boundary_take(Process *process, const Child *asker, const Message_boundary_ask *request);
+/* Closes the connections of the sandboxes that have used this grant. */
+void boundaries_revoke(const Supervisor *supervisor, const char *user, const char *grant_id);

@@ -1,6 +1,7 @@
 #include "supervisor/launcher/plan/plan.h"
 
 #include "protocol/base/log.h"
+#include "protocol/config/environment.h"
 #include "supervisor/launcher/plan/gitconfig.h"
 #include "supervisor/launcher/plan/program.h"
 
@@ -180,9 +181,21 @@ static bool make_folder(const char *path, Error *error) {
     return true;
 }
 
+/* The user's certificates, and the folders that people allowed, have bounds of their own. */
+static size_t count_configured(const LaunchSpec *launch) {
+    size_t count = list_count(launch->read) + list_count(launch->write);
+    LIST_EACH (path, launch->read) {
+        bool is_certificate = false;
+        LIST_EACH (name, certificate_variables)
+            is_certificate |= str_equal(str(list_value(launch->env, name)), str(path));
+        count -= is_certificate;
+    }
+    return count - MIN(count, list_count(launch->make));
+}
+
 static bool plan_allowed_paths(Plan *plan, Error *error) {
     const LaunchSpec *launch = plan->launch;
-    if (list_count(launch->read) + list_count(launch->write) > MAX_ALLOWED_PATHS)
+    if (count_configured(launch) > MAX_ALLOWED_PATHS)
         return error_set(error, "a sandbox takes at most %d grants", MAX_ALLOWED_PATHS);
     LIST_EACH (path, launch->make)
         if (list_has(launch->write, path) && !make_folder(path, error))

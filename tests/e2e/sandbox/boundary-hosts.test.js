@@ -11,7 +11,7 @@ const stdout = (result) => result.structuredContent.stdout;
 
 function hosted(name, body) {
   const prepared = async (site, context) => {
-    site.addRules({ effect: 'allow', tool: 'run_command' });
+    site.configure({ permissions: { unmatched: 'contain' } });
     const origin = await web(context, 'from the origin');
     await body(site, await outerProxy(site, context, origin.port));
   };
@@ -48,7 +48,7 @@ hosted('with nobody to ask it is refused at once, and the approved repeat goes t
   assert.deepEqual(allowed.map((each) => each.rule), [`approval ${approval}`, `approval ${approval}`]);
 });
 
-hosted('a saved answer covers one host and port, until it is revoked', async (site) => {
+hosted('a saved answer covers one host and port, until it is revoked', async (site, proxy) => {
   const server = site.fixture('fx');
   const [agent, stranger] = [await site.agent(), await site.agent()];
   const save = async (host, choice) =>
@@ -69,7 +69,10 @@ hosted('a saved answer covers one host and port, until it is revoked', async (si
   const script = `${get('b.test')}; touch waiting; until test -e go; do sleep 0.05; done; ${get('b.test')}`;
   const running = agent.command(script);
   await until('the first request', () => site.exists('waiting'));
+  const tunnel = agent.command(`node -e "net.connect(80, 'b.test').resume()"`);
+  await until('the tunnel', () => proxy.tunnels.length);
   await site.ok(['grants', 'revoke', grant.id]);
+  await tunnel;
   site.write('go', '');
   assert.match(stdout(await running), /^from the proxy\nPostern refused a connection to b.test:80/);
 });
