@@ -47,7 +47,7 @@ static bool ask_limits(Link *link, void *context, Error *error) {
     link_send(link, undo_limits_get);
     const Message *answer = answer_expect(link, MESSAGE_undo_limits, error);
     if (answer)
-        command->limits = (UndoLimits){answer->undo_limits.bytes, answer->undo_limits.keep_ms};
+        command->limits.keep_ms = answer->undo_limits.keep_ms;
     return answer && await_done(link, error);
 }
 
@@ -139,7 +139,7 @@ static bool connect_once(UndoCommand *command, Error *error) {
 static bool roll_back(UndoCommand *command, const char *id, Error *error) {
     const bool connected = connect_once(command, IGNORE_ERROR);
     if (!connected)
-        command->limits = (UndoLimits){INT64_MAX, INT64_MAX};
+        command->limits.keep_ms = INT64_MAX;
     if (!work_apart(command, id, NULL, error))
         return error_prefix(error, "an undo is half done, and `postern undo` will try again to "
                                    "roll it back");

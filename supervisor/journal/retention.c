@@ -22,7 +22,8 @@ typedef struct Kept {
     char *path;                      /* WORKSPACE/SEGMENT */
     uint64_t used_ms;                /* the last use of any segment of its run */
     uint64_t bytes[SHELF_LATER + 1]; /* with the log's for SHELF_NONE */
-    bool needed;                     /* its run has a writer, or an undo is unfinished */
+    bool needed;                     /* its run has a writer, or it is pinned */
+    bool pinned;                     /* an undo in its workspace is unfinished */
 } Kept;
 typedef VEC(Kept) KeptList;
 
@@ -77,7 +78,8 @@ static void find_segments(const Retention *retention, const char *workspace, Kep
         if (fstatat(dirfd(listing), item->d_name, &status, AT_SYMLINK_NOFOLLOW) < 0)
             continue;
         if (S_ISDIR(status.st_mode)) {
-            Kept kept = {path_join(workspace, item->d_name), modified_ms(&status), {0}, undoing};
+            Kept kept = {
+                path_join(workspace, item->d_name), modified_ms(&status), {0}, undoing, undoing};
             measure(retention->folder, vec_push(all, kept));
         } else if (!undoing && expired(retention, modified_ms(&status))) {
             unlinkat(dirfd(listing), item->d_name, 0);
@@ -127,6 +129,8 @@ static void find_all(const Retention *retention, KeptList *all) {
 static uint64_t empty_shelf(int folder, Kept *kept, Shelf shelf) {
     AUTO_FREE char *path = file_of(kept, shelf);
     const uint64_t held = kept->bytes[shelf];
+    if (kept->pinned)
+        return 0;
     if (!kept->needed) {
         kept->bytes[shelf] = unlinkat(folder, path, 0) == 0 ? 0 : held;
         return held - kept->bytes[shelf];

@@ -117,6 +117,10 @@ Objection journaling_before(const Change *change) {
         return (Objection){
             STANCE_REFUSE, EACCES,
             xprintf("Postern refused a change to %s, since it has no journal.", change->at.path)};
+    /* What lies in a folder that cannot be searched could not be looked at later. */
+    if (change->kind == CHANGE_CHMOD && S_ISDIR(change->at.status.st_mode) &&
+        !(change->mode & S_IXUSR))
+        journal_settle(writer, NULL, false);
     const JournalAuthor author = author_as_logged(change->author);
     const JournalPlace at = place_of(&change->at), from = place_of(&change->from);
     const bool moves = act == JOURNAL_RENAME || act == JOURNAL_EXCHANGE;

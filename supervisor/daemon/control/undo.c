@@ -5,8 +5,7 @@
 #include "supervisor/daemon/core/record.h"
 
 void undo_send_limits(Client *client) {
-    const UndoLimits *limits = &client->supervisor->config->undo;
-    link_send(client->link, undo_limits, limits->bytes, limits->keep_ms);
+    link_send(client->link, undo_limits, client->supervisor->config->undo.keep_ms);
     client_done(client, true, "");
 }
 

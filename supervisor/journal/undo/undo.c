@@ -147,9 +147,12 @@ static void add_task(Work *work, const UndoStep *step) {
 
 static bool work_through(const Undo *undo, Editor editor, const UndoPlan *plan, Error *error) {
     Work work = {editor, undo};
+    /* To make room, it might evict what it is about to restore. So it goes over the limit, and the
+     * next writer sweeps. */
+    JournalSettings settings = undo->settings;
+    settings.limits.bytes = INT64_MAX;
     work.editor.author = (JournalAuthor){BY_UNDO, undo->id, undo->id};
-    work.editor.writer =
-        journal_writer_new(fcntl(undo->folder, F_DUPFD_CLOEXEC, 0), &undo->settings);
+    work.editor.writer = journal_writer_new(fcntl(undo->folder, F_DUPFD_CLOEXEC, 0), &settings);
     VEC_EACH (step, &plan->steps)
         if (!step->conflict || editor.overwrites)
             add_task(&work, step);

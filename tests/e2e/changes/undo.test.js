@@ -138,9 +138,8 @@ scenario('the journal keeps within undo.bytes, and a change that it cannot keep 
   await sh(site, 'newer', 'rm next');
   assert.ok(parseInt(outside(site, `du -sk ${site.state}/journal`)) < 4 * 1024 + 100);
   await refused(site, ['--yes', 'older'], /no call or run|does not have its old content/);
-  site.configure({ undo: { bytes: 64 * MIB } });
-  await site.ok(['reload']);
-  await site.ok(['undo', '--yes', 'newer']);
+  outside(site, fill('first', 3000));
+  await site.ok(['undo', '--yes', '--force', 'newer']);
   assert.deepEqual([fs.readFileSync(at(site, 'first')).equals(first), site.exists('next')], [true, true]);
 
   await site.ok(['stop']);
