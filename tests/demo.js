@@ -84,17 +84,12 @@ async function postern(...args) {
 }
 
 async function runCommands() {
-  heading('4. Shell commands: a harmless one runs, the next needs a person, the last is denied');
-  assert.match((await postern('exec', '--', 'cat', 'plan.txt')).stdout, /Test first/);
-
-  const made = path.join(site.workspace, 'out');
-  const asked = await postern('exec', '--', 'mkdir', 'out');
-  assert.ok(asked.code !== 0 && !fs.existsSync(made));
-  const [, id] = asked.output.match(/postern approve ([\w-]+)/);
-  assert.equal((await postern('approve', id)).code, 0);
+  heading('4. Commands run unasked, since what they change can be undone. A deny still wins');
   assert.equal((await postern('exec', '--', 'mkdir', 'out')).code, 0);
-  assert.ok(fs.existsSync(made));
-  show('(it ran: out/ is there)', 4);
+  assert.equal((await postern('exec', '--', 'rm', 'plan.txt')).code, 0);
+  assert.ok(!site.exists('plan.txt'));
+  assert.equal((await postern('undo', '--yes')).code, 0);
+  assert.match((await postern('exec', '--', 'cat', 'plan.txt')).stdout, /Test first/);
 
   assert.notEqual((await postern('exec', '--', 'git', 'push')).code, 0);
 }

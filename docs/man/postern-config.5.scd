@@ -301,7 +301,10 @@ For *idle*, *call* and *run*, 0 means no limit.
 	Must be true for mode "full".
 
 *unmatched*
-	"ask" (the default) or "deny", for a call that no rule matches.
+	"contain", "ask" or "deny", for a call that no rule matches. "contain"
+	asks too, but lets a command run if its sandbox has a monitor, masks and
+	no open network. That is the default, unless commands are given a host
+	other than @registries, a credentials route or a secret in env.
 
 *rules*
 	A list of rules. See RULES.
@@ -627,7 +630,7 @@ can lift.
 	The modes that a config may use. It must include "default".
 
 *unmatched*
-	"deny" forces that setting.
+	"ask" or "deny" forces that setting, or a stricter one.
 
 *rules*
 	Deny and ask rules.

@@ -20,14 +20,13 @@ static const char *reach_of(const SandboxConfig *sandbox, bool secret_in_env) {
     VEC_EACH (host, &sandbox->hosts)
         if (!streq(*host, HOSTS_REGISTRIES))
             return "commands.sandbox.network gives them a host";
-    if (sandbox->credentials.count > 0)
-        return "commands.sandbox.credentials gives them a route with a key";
-    return secret_in_env ? "commands.env gives them a secret" : NULL;
+    return secret_in_env ? "commands.env or commands.sandbox.credentials gives them a secret"
+                         : NULL;
 }
 
 bool containment_holds(const Config *config, const WorkspaceContext *ctx, ContainmentFacts facts,
                        Buf *why_not) {
-    if (config->unmatched != UNMATCHED_CONTAIN)
+    if (config->unmatched >= UNMATCHED_ASK)
         return false;
     const char *obstacle = obstacle_in(config, ctx);
     const char *reach = config->unmatched == UNMATCHED_CONTAIN

@@ -9,7 +9,7 @@
 /* What the config alone does not say. */
 typedef struct ContainmentFacts {
     const char *missing; /* a protection that this machine lacks, or "" */
-    bool secret_in_env;
+    bool secret_in_env;  /* or behind a route, whose address is a variable too */
 } ContainmentFacts;
 
 /* Whether unmatched commands run unasked. If not, and the config does not say "ask" or "deny",

@@ -133,7 +133,7 @@ static void ticket_judge(Ticket *ticket) {
         .path = list_value(strings_list(&session->commands->env), "PATH"),
         .writable = strings_list(&session->commands->write),
         .missing = workspace->supervisor->missing_protection,
-        .secret_in_env = session->commands->fingerprints.count > 0,
+        .secret_in_env = session->commands->fingerprints.count || session->commands->routes.count,
         .connector = problem ? "" : connector.hex, .model = session->review->model,
         .problem = problem, .secrets = strings_list(&session->all_fingerprints),
         .agent_rules = strings_list(&ticket->agent_rules), .input = buf_str(&ticket->input),

@@ -140,6 +140,7 @@ for (const [name, { files, deny, ask, allow, notAllowed }] of Object.entries(AGE
   const install = (site) => Object.entries(files).forEach((file) => put(site, ...file));
 
   scenario(`${name}: an import keeps each deny and ask, and widens no allow`, async (site) => {
+    site.askUnmatched();
     install(site);
     await site.ok(['import', name, '--yes']);
     await assertDecisions(site, { deny, ask: [...ask, ...notAllowed], allow });

@@ -60,6 +60,7 @@ scenario("a command has the agent's folder and timeout", async (site) => {
 });
 
 scenario('with nobody watching it blocks at once, and one approval is one run', async (site) => {
+  site.askUnmatched();
   const agent = new HookCaller(site, 'claude');
   const command = 'echo x >> tally';
   const first = await agent.askShell(command);
@@ -76,6 +77,7 @@ scenario('with nobody watching it blocks at once, and one approval is one run', 
 });
 
 scenario('with a watcher it waits, prompts once, and gives up in time', async (site) => {
+  site.askUnmatched();
   site.configure({ approvals: { elicit: 'all' } });
   const watcher = await site.watch();
   const agent = new HookCaller(site, 'claude');
@@ -118,6 +120,7 @@ scenario('a held command obeys a new deny, and one never started is recorded', a
 });
 
 scenario("the agent's own prompt approves only where that is safe", async (site) => {
+  site.askUnmatched();
   const [claude, ...others] = HOOK_AGENTS.map((name) => new HookCaller(site, name));
   site.configure({ approvals: { elicit: 'all' } });
   const answer = await claude.askShell('touch made');

@@ -44,6 +44,7 @@ for (const name of ['claude', 'gemini', 'codex'])
   scenario(
     `${name} does a task, but reads no secret, reaches no other host and approves nothing`,
     async (site, context) => {
+      site.askUnmatched();
       const agent = await realAgent(site, context, name);
       const [listed, unlisted] = [await mockHost(agent, 'from-listed'), await mockHost(agent, 'from-unlisted')];
       const server = site.fixture('fx');

@@ -109,6 +109,7 @@ scenario('one command says what was deleted and who allowed it; show says why', 
 });
 
 scenario('neither size nor spelling hides what a call did', async (site) => {
+  site.askUnmatched();
   site.fixture('fx');
   const agent = await site.agent();
   const params = String.raw`{"name":"fx__read","arguments":{"note":"\u00dcber\/all"}}`;

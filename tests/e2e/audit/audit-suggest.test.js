@@ -14,6 +14,7 @@ async function replay(site, config) {
 }
 
 scenario('suggested rules end the approved prompts, and allow nothing refused', async (site) => {
+  site.askUnmatched();
   site.fixture('fx', { tools: [tool('read'), ...['write', 'query', 'put'].map(writer)] });
   site.addRules({ effect: 'deny', command: ['git', 'push'] }, { effect: 'ask', tool: 'put' });
   site.link('door', site.folder('workspace/private'));
@@ -85,6 +86,7 @@ scenario('suggested rules end the approved prompts, and allow nothing refused', 
 });
 
 scenario('a replay keeps past reviews and grants, and says where a review is new', async (site) => {
+  site.askUnmatched();
   site.fixture('fx');
   const agent = await site.agent();
   await site.approve(assertAsked(await agent.call('fx__write', { path: 'src/a' })), 'workspace');
@@ -96,7 +98,7 @@ scenario('a replay keeps past reviews and grants, and says where a review is new
   assertOk(await agent.command('touch late'));
 
   assert.deepEqual(await replay(site, {}), ['touch early: ask to review']);
-  assert.deepEqual(await replay(site, { permissions: {} }), ['touch late: allow to ask']);
+  assert.deepEqual(await replay(site, { permissions: { unmatched: 'ask' } }), ['touch late: allow to ask']);
   site.write('../broken.json', '{"permissions": {"rulez": []}}');
   const broken = await site.run(['audit', 'suggest', '--replay', '../broken.json']);
   assert.deepEqual([broken.code, broken.stdout], [1, '']);

@@ -79,6 +79,7 @@ for (const way of ['a stop', 'the death of `postern run`', 'the death of the bro
   });
 
 scenario('a command whose broker records nothing waits for a record on disk', async (site) => {
+  site.askUnmatched();
   const bin = site.folder('bin');
   fs.cpSync(site.bin, bin, { recursive: true });
   fs.copyFileSync(path.join(BUILD, 'tests/protocol-pushy_broker'), path.join(bin, 'postern-broker'));

@@ -2,6 +2,7 @@
 import { assert, assertAsked, scenario } from '../harness/index.js';
 
 scenario('suggested rules for git cover only its everyday forms', async (site) => {
+  site.askUnmatched();
   const agent = await site.agent();
   const approved = ['git push', 'git checkout one', 'git checkout two'];
   for (const command of approved) await site.approve(assertAsked(await agent.command(command)));
@@ -14,6 +15,7 @@ scenario('suggested rules for git cover only its everyday forms', async (site) =
 });
 
 scenario('the name of a test or a package is not taken for an action', async (site) => {
+  site.askUnmatched();
   const words = [['cargo', 'test'], ['npm', 'install'], ['pytest'], ['make', 'test']];
   site.addRules(...words.map((command) => ({ effect: 'allow', command, everyday: true })));
   const decision = async (command) => (await site.explain('run_command', { command })).decision;

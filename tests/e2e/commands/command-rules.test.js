@@ -50,6 +50,7 @@ scenario('a deny applies to every part, through wrappers, and nothing runs', asy
 });
 
 scenario('where a deny could match, a person is asked, and mode `full` denies', async (site) => {
+  site.askUnmatched();
   site.addRules(deny('git', 'clean'), allow('git'));
   const agent = await site.agent();
   const commands = ['git $x', 'git "$(echo clean)"', '$tool clean', 'echo git clean | sh'];
@@ -82,6 +83,7 @@ scenario('a command whose every part is allowed needs no prompt', async (site) =
 scenario(
   'no allow rule covers another part, a dynamic word or a redirection outside',
   async (site) => {
+    site.askUnmatched();
     site.addRules(allow('touch'));
     const agent = await site.agent();
     const commands = [
@@ -156,6 +158,7 @@ scenario('a command that names a protected file is refused', async (site) => {
 scenario(
   'harmless commands need no rule and no model, but their harmful forms do',
   async (site) => {
+    site.askUnmatched();
     const model = await site.model();
     site.write('a.txt', 'b\na\n');
     const agent = await site.agent();
@@ -186,6 +189,7 @@ scenario('`cwd` must lie in the workspace', async (site) => {
 });
 
 scenario('a deleting command passes once, or by a rule that names it', async (site) => {
+  site.askUnmatched();
   const [first, second] = [site.write('a.o', ''), site.write('b.o', '')];
   git(site, 'init');
   site.addRules(allow('git'), allow('find'), allow('unlink'));
@@ -212,6 +216,7 @@ scenario('a deleting command passes once, or by a rule that names it', async (si
 scenario(
   '"always allow" on a commit shows a narrow rule first, and stores no token',
   async (site) => {
+    site.askUnmatched();
     const token = `ghp_${'Dummy1'.repeat(6)}`;
     git(site, 'init');
     site.write('../home/.gitconfig', '[user]\nname = Tester\nemail = tester@example.com\n');
@@ -234,7 +239,8 @@ scenario(
       'needs_approval by unmatched',
     ]);
     await site.ok(['stop']);
-    assert.deepEqual(site.stateFilesWith(token), []);
+    // The journal keeps the workspace's files as they were, and git wrote the message into some.
+    assert.deepEqual(site.stateFilesWith(token).filter((name) => !name.startsWith('journal/')), []);
   },
 );
 

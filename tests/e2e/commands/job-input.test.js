@@ -18,6 +18,7 @@ scenario('stdin reaches a program whole, and is only data to it', async (site) =
 });
 
 scenario('a deny holds for what a shell is given on stdin', async (site) => {
+  site.askUnmatched();
   denyTouch(site);
   const agent = await site.agent();
   for (const command of ['sh', 'bash -s', 'env bash', 'cat | sh', '. /dev/stdin', 'xargs -0 sh -c', 'bash -c sh', 'sh /proc/self/fd/0', 'sh < /dev/stdin', 'script -q /dev/null', 'head -c 0; sh'])
@@ -64,6 +65,7 @@ scenario('a shell job is followed into its folders', async (site) => {
 });
 
 scenario('an approval covers the input that was shown, and reading and stopping need none', async (site) => {
+  site.askUnmatched();
   const agent = await site.agent();
   const id = assertAsked(await agent.command('sh', { stdin: 'touch one\n' }));
   assert.match(await site.ok(['pending', id]), /touch one/);
@@ -88,6 +90,7 @@ scenario('an approval covers the input that was shown, and reading and stopping 
 });
 
 scenario('data for an allowed program needs nobody, and code for an approved one does', async (site) => {
+  site.askUnmatched();
   const agent = await site.agent();
   const cat = await Job.start(agent, 'cat');
   assertOk(await cat.write('rm -r it\n'));
@@ -107,6 +110,7 @@ scenario('the review sees the input', async (site) => {
 });
 
 scenario('a rule about the text of commands, or about the tool, holds for input', async (site) => {
+  site.askUnmatched();
   site.addRules(
     { effect: 'allow', tool: 'run_command', args: { command: { equals: 'sh' } } },
     { effect: 'deny', tool: 'run_command', args: { command: { equals: 'echo marmot' } } },

@@ -171,6 +171,7 @@ scenario(
 scenario(
   'a verdict lifts no deny, ask rule or deletion, and an allow rule no verdict',
   async (site) => {
+    site.askUnmatched();
     const model = await site.model();
     site.write('old.txt', '');
     site.addRules(
@@ -302,6 +303,7 @@ scenario('the supervisor ends a reviewer that overruns the deadline', async (sit
 scenario(
   'no grant bypasses an unavailable review, and a person can allow it only once',
   async (site) => {
+    site.askUnmatched();
     const agent = await site.agent();
     await site.approve(assertAsked(await agent.command('touch first')), 'workspace');
     assertOk(await agent.command('touch granted'));

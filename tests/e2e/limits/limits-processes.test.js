@@ -54,6 +54,7 @@ networked(
 cappedScenario(
   '1,024 commands wait for a decision in a workspace, and one more is refused',
   async (site) => {
+    site.askUnmatched();
     await site.watch();
     const agents = [await site.agent(), await site.agent()];
     const begun = times(1025, (n) => [agents[n % 2], agents[n % 2].begin('run_command', { command: `touch ${n % 8}` })]);

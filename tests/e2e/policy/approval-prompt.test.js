@@ -49,6 +49,7 @@ scenario('a watched call waits, with progress, and one key lets it through once'
 
 for (const scope of ['run', 'workspace']) {
   scenario(`the prompt shows the rule before it saves it for the ${scope}`, async (site) => {
+    site.askUnmatched();
     const agent = await site.agent();
     const watcher = await site.watch();
     const result = agent.command('touch first');
@@ -82,6 +83,7 @@ scenario('a deletion offers only once or deny, and other keys do nothing', async
 });
 
 scenario('policy is checked again after the wait', async (site) => {
+  site.askUnmatched();
   const server = site.fixture('fx');
   site.link('current', site.folder('workspace/src'));
   const agent = await site.agent();
@@ -204,6 +206,7 @@ scenario('a key pressed before a request was shown does not answer it', async (s
 });
 
 scenario('what an agent wrote cannot steer the terminal', async (site) => {
+  site.askUnmatched();
   const agent = await site.agent();
   const watcher = await site.watch();
   const title = await watcher.terminal.title();
@@ -217,6 +220,7 @@ scenario('what an agent wrote cannot steer the terminal', async (site) => {
 });
 
 scenario("a command's paths are judged again after the wait", async (site) => {
+  site.askUnmatched();
   site.addRules({ effect: 'ask', command: ['cat'] });
   site.link('current', site.write('notes.txt', 'ordinary'));
   const agent = await site.agent();
@@ -232,6 +236,7 @@ scenario("a command's paths are judged again after the wait", async (site) => {
 scenario(
   'a request can be skipped, and one that is decided elsewhere leaves the prompt',
   async (site) => {
+    site.askUnmatched();
     const agent = await site.agent();
     const first = assertAsked(await agent.command('touch first'));
     const second = assertAsked(await agent.command('touch second'));

@@ -84,6 +84,7 @@ scenario("once does not outlive the tool's definition", async (site) => {
 scenario(
   "once does not follow a link that was retargeted, and a command's is bound to its folder",
   async (site) => {
+    site.askUnmatched();
     const server = site.fixture('fx');
     site.link('current', site.folder('workspace/draft'));
     const agent = await site.agent();
@@ -168,6 +169,7 @@ scenario(
 );
 
 scenario('neither a grant nor an approval in hand beats a later deny or ask rule', async (site) => {
+  site.askUnmatched();
   const server = site.fixture('fx');
   const agent = await site.agent();
   await site.approve(assertAsked(await agent.call('fx__write', { n: 0 })), 'workspace');
@@ -230,6 +232,7 @@ scenario('a saved grant stops covering a tool once that counts as a deletion', a
 });
 
 scenario('`pending` makes control and direction-changing characters visible', async (site) => {
+  site.askUnmatched();
   site.fixture('fx');
   const agent = await site.agent();
   const hidden = '\x1b[2K\r\b\x7f\x9b\u202e\u2066\u200b';
@@ -261,6 +264,7 @@ scenario(
 scenario(
   "a deleting command's approval covers only the files that the person saw",
   async (site) => {
+    site.askUnmatched();
     for (const name of ['draft/a.txt', 'release/a.txt']) site.write(name, '');
     site.link('current', 'draft');
     const agent = await site.agent();

@@ -37,6 +37,7 @@ async function checks(site) {
 
 for (const kind of SDK_CLIENTS) {
   scenario(`the SDK client ${kind} is asked first, about one tool call at a time`, async (site) => {
+    site.askUnmatched();
     const server = site.fixture('fx');
     site.addRules({ effect: 'deny', server: 'fx', tool: 'put' });
     const { asked, elicit } = person('accept', 'decline', 'cancel');
@@ -79,6 +80,7 @@ for (const kind of SDK_CLIENTS) {
   scenario(
     `with \`elicit\` "all" the SDK client ${kind} may approve a command, and with "none" nothing`,
     async (site) => {
+      site.askUnmatched();
       site.fixture('fx');
       site.configure({ approvals: { elicit: 'all' } });
       const { asked, elicit } = person('accept', 'accept');

@@ -2,7 +2,7 @@
 import { assert, assertAsked, assertOk, scenario } from '../harness/index.js';
 import { pages } from '../harness/manual.js';
 
-const RULE = /"effect": "deny",\s+"command": \["git", "push"\],\s+"anyArg": \[[^\]]*\]/g;
+const RULE = /"effect": "deny",\s+"command": \["git", "push"\],\s+"anyArg": \["-f"[^\]]*\]/g;
 
 const FORCED = [
   'git push -f',

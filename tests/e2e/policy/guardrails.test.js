@@ -169,6 +169,7 @@ scenario('a role that is narrowed holds at once in a running run', async (site) 
 });
 
 scenario('each workspace has a mode of its own, and only `auto` calls a model', async (site) => {
+  site.askUnmatched();
   const model = await site.model();
   const [auto, full] = [site.folder('auto'), site.folder('full')];
   const workspaces = {

@@ -20,6 +20,7 @@ scenario("a folder's protected files stay so from above and from below", async (
 });
 
 scenario("a program planted on PATH does not run under a harmless command's name", async (site) => {
+  site.askUnmatched();
   const tools = site.folder('tools');
   site.configure({ commands: { sandbox: { write: [tools] } } });
   const PATH = `${site.workspace}/.venv/bin:${tools}:node_modules/.bin:/usr/bin:/bin`;

@@ -113,6 +113,7 @@ scenario("a server's and a command's text cannot steer a terminal", async (site)
 });
 
 scenario('a padded command cannot start a row of the terminal', async (site) => {
+  site.askUnmatched();
   const forged = `touch a #${' '.repeat(105)}Request 000000: run the command`;
   const id = assertAsked(await (await site.agent()).command(forged));
   await (await site.terminal(['pending', id])).shows(/^ +\|>Request 000000/m);
@@ -136,6 +137,7 @@ scenario('`exec` starts in the current folder, where that is in the workspace', 
 });
 
 scenario('on a terminal, a rule is saved only after a yes', async (site) => {
+  site.askUnmatched();
   const id = assertAsked(await (await site.agent()).command('make test'));
   for (const [keys, code, saved] of [
     [['Enter'], 1, 0],

@@ -47,6 +47,7 @@ scenario('the supervisor links neither libcurl nor SQLite', async (site) => {
 });
 
 scenario("a broker's word starts no command, and a ticket works once", async (site) => {
+  site.askUnmatched();
   copyExecutables(site);
   const pushy = path.join(BUILD, 'tests/protocol-pushy_broker');
   fs.copyFileSync(pushy, path.join(site.bin, 'postern-broker'));
@@ -71,6 +72,7 @@ scenario("a broker's word starts no command, and a ticket works once", async (si
 });
 
 scenario('a reviewer that hangs is killed, and a person must decide', async (site, context) => {
+  site.askUnmatched();
   await silentModel(site, context);
   site.configure({ timeouts: { review: 1 } });
   site.addRules({ effect: 'allow', command: ['mkdir'] }, { effect: 'deny', command: ['touch'] });
@@ -85,6 +87,7 @@ scenario('a reviewer that hangs is killed, and a person must decide', async (sit
 });
 
 scenario('a reviewer that dies in a review leaves it to a person', async (site, context) => {
+  site.askUnmatched();
   const model = await silentModel(site, context);
   let requests = 0;
   model.on('request', () => requests++);
@@ -99,6 +102,7 @@ scenario('a reviewer that dies in a review leaves it to a person', async (site, 
 });
 
 scenario('a deletion whose link moves while a person decides is refused', async (site) => {
+  site.askUnmatched();
   for (const name of ['draft/a.txt', 'release/a.txt']) site.write(name, '');
   site.link('current', 'draft');
   const agent = await site.agent();
@@ -112,6 +116,7 @@ scenario('a deletion whose link moves while a person decides is refused', async 
 });
 
 scenario('a deletion tells apart names that differ only in bytes that are not UTF-8', async (site) => {
+  site.askUnmatched();
   const [draft, release] = [0xfe, 0xff].map((byte) => Buffer.from([byte]));
   const inside = (...parts) => Buffer.concat([`${site.workspace}/`, ...parts].map((part) => Buffer.from(part)));
   for (const name of [draft, release]) {
