@@ -71,8 +71,7 @@ and [] for each element of a list.
 	outer ones; a server or role replaces the outer one of its name.
 
 *undo*
-	How much the journal keeps for *postern undo*, for each user: *bytes*
-	(default: 2 GiB) and *days* (default: 14).
+	How much the journal keeps for *postern undo*, for each user.
 
 *service*
 	The system service.
@@ -504,6 +503,14 @@ For *idle*, *call* and *run*, 0 means no limit.
 
 *idle*
 	With no request or stream open, until the run ends. Default: 1800.
+
+## undo
+
+*bytes*
+	The journal's size. Default: 2 GiB.
+
+*days*
+	How long a run is kept. Default: 14.
 
 ## service
 
