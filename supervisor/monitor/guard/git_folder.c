@@ -250,8 +250,10 @@ static void dot_git_arrives(Check *check, const char *path, const Arrival *arriv
     Guard *guard = check->guard;
     const Change *change = check->change;
     AUTO_FREE char *top = path_parent(path);
+    const bool is_new_tree = !arrival->from && !change->at.exists &&
+                             !streq(top, guard->workspace) && places_can_start_tree(guard, top);
     guard->intent.unsettles = true;
-    if (arrival->opened && !is_outermost(guard, path) &&
+    if (arrival->opened && (is_new_tree || !is_outermost(guard, path)) &&
         (!change->at.exists ||
          (change->flags & O_TRUNC && read_regular(path, PATH_MAX, &guard->intent.old))))
         guard->intent.draft = DRAFT_POINTER;
@@ -260,9 +262,7 @@ static void dot_git_arrives(Check *check, const char *path, const Arrival *arriv
     LIST_EACH (hooks, strings_list(&guard->hook_names))
         if (!change->at.exists && hooks[0] != '/' && !path_climbs(hooks) && may_have(top, hooks))
             ask(check, path, "by your core.hooksPath, the new repository would have hooks");
-    guard->intent.starts_work_tree = !arrival->from && !change->at.exists &&
-                                     !is_outermost(guard, path) &&
-                                     places_can_start_tree(guard, top);
+    guard->intent.starts_work_tree = is_new_tree;
 }
 
 static void commondir_arrives(Check *check, const char *path, const Arrival *arrival) {
