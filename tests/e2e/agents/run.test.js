@@ -81,7 +81,7 @@ scenario('an agent finds no secret, and none of Postern\'s files', async (site) 
   assert.doesNotMatch(output, /planted|SQLite/);
   assert.equal(site.read(site.configFile), config);
   assert.ok(!site.exists('.envrc'));
-  assert.match(output, /\.envrc may not be changed/);
+  assert.match(output, /\.envrc: it is protected/);
 });
 
 scenario('only a person outside can approve', async (site) => {

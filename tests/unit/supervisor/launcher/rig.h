@@ -203,18 +203,37 @@ static int launch_release(void) {
     return status;
 }
 
+/* Reads the output meanwhile, so that the program never waits on it. */
+static const Message *rig_next_message(Error *error) {
+    struct pollfd waiting[] = {{link_fd(rig.link), POLLIN, 0}, {rig.output_fd, POLLIN, 0}};
+    const Message *message;
+    while (!(message = link_wait(rig.link, 0, error)) && error->code == ERROR_TIMED_OUT &&
+           poll(waiting, COUNT(waiting), PATIENCE_MS) > 0) {
+        if (!waiting[1].revents)
+            continue;
+        const ssize_t got = read(rig.output_fd, buf_reserve(&rig.output, 4 * KIB), 4 * KIB);
+        buf_resize(&rig.output, rig.output.len + (size_t)MAX(got, 0));
+        if (got <= 0)
+            waiting[1].fd = -1;
+    }
+    return message;
+}
+
+/* Nobody is there to allow what the launch asks for. */
 static void launch_end(void) {
     Error error;
     const Message *message;
-    await_output(NULL);
-    while ((message = link_wait(rig.link, PATIENCE_MS, &error)) &&
-           message->type != MESSAGE_process_ended)
+    while ((message = rig_next_message(&error)) && message->type != MESSAGE_process_ended) {
         if (message->type == MESSAGE_launched)
             rig_put_lines(&rig.losses, message->launched.losses);
+        if (message->type == MESSAGE_boundary_ask)
+            link_send(rig.link, boundary_answer, .id = message->boundary_ask.id);
+    }
     if (!message) {
         fail_msg("%s", error.text);
         return;
     }
+    await_output(NULL);
     const Message_process_ended *ended = &message->process_ended;
     rig.ran = ended->ran;
     rig.refused = ended->refused;
