@@ -381,6 +381,13 @@ void git_arrive(Check *check, const char *path, const Arrival *arrival) {
             check_completion(check, path);
 }
 
+/* Whether this folder itself is moved or closed. */
+static bool is_taken_out_of_reach(const Change *change, const char *path) {
+    if (change->kind == CHANGE_CHMOD)
+        return (change->mode & S_IRWXU) != S_IRWXU;
+    return change->from.path && (streq(path, change->from.path) || streq(path, change->at.path));
+}
+
 void git_leave(Check *check, const char *path, const struct stat *status, Departure how) {
     Guard *guard = check->guard;
     const mode_t type = status->st_mode & S_IFMT;
@@ -396,8 +403,7 @@ void git_leave(Check *check, const char *path, const struct stat *status, Depart
     } else if (type == S_IFDIR || (type == S_IFLNK && is_way_to_git_folders(path))) {
         if (how == DEPARTURE_MOVED && find_part(path, "worktrees") && is_way_to_git_folders(path))
             ask(check, path, "elsewhere it would send git to another folder's config and hooks");
-        else if (check->change->kind == CHANGE_CHMOD && find_part(path, "hooks") &&
-                 (check->change->mode & S_IRWXU) != S_IRWXU)
+        else if (is_taken_out_of_reach(check->change, path) && find_part(path, "hooks"))
             ask(check, path, "git would no longer find the hooks in it");
     } else if (find_part(path, "hooks")) {
         if (!is_sample(path, type) && !is_own)
