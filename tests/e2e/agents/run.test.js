@@ -107,6 +107,7 @@ scenario('only a person outside can approve', async (site) => {
 });
 
 scenario('an agent cannot approve by answering an elicitation', async (site) => {
+  site.askUnmatched();
   const server = site.fixture('fx');
   site.configure({ approvals: { elicit: 'all' } });
   const through = [path.join(site.bin, 'postern'), 'run', '--'];
