@@ -28,7 +28,7 @@ scenario('a failure that the sandbox caused names the setting', async (site) => 
     [`touch '${path.dirname(outside)}/new'`, /cannot write.*commands\.sandbox\.write/],
     ['touch /usr/new 2>&1', /cannot write \/usr\/new.*commands\.sandbox\.write/],
     ['echo x > ~/notes.txt', /real home.*commands\.sandbox\.write/],
-    ['echo x > .git/hooks/pre-commit', /protects .*pre-commit/],
+    ['echo x > .git/hooks/pre-commit', /refused a write to .*pre-commit.*postern approve/],
     ['echo x >> .env', /protects .*\.env.*permissions\.allowEnvFiles/],
     ['rm .env', /protects .*\.env/],
     [saying("fatal: could not create leading directories of '../review/.git': Read-only file system"), /^[^.]*cannot write.*sandbox\.write/],
