@@ -216,7 +216,9 @@ static void replace_config(Check *check, const char *path, const char *lock) {
 static void config_arrives(Check *check, const char *path, const Arrival *arrival) {
     Intent *intent = &check->guard->intent;
     AUTO_FREE char *lock = xprintf("%s.lock", path);
-    if (arrival->opened && !check->change->at.exists) {
+    /* Copiers open it so, and libraries write a new repository's directly. */
+    if (arrival->opened && !check->change->at.exists &&
+        (check->change->flags & O_EXCL || path_ends_with(path, "/.git/config"))) {
         intent->draft = DRAFT_CONFIG;
         intent->remembers = true;
     } else if (arrival->type == S_IFREG && arrival->in_folder) {

@@ -113,7 +113,7 @@ inHome('git works in a submodule, whose hooks stay protected', async (site) => {
   assert.equal(outside(site, 'git log --format=%s'), 'b\nb\na\n');
 });
 
-inHome('hundreds of submodules and worktrees cost two mounts, and stay protected', async (site) => {
+inHome('hundreds of submodules and worktrees cost no mounts, and stay protected', async (site) => {
   makeRepository(site);
   outside(site, 'git worktree add -q ../linked');
   const count = 'wc -l </proc/self/mountinfo';
@@ -126,7 +126,7 @@ inHome('hundreds of submodules and worktrees cost two mounts, and stay protected
              worktrees/linked/commondir; do no 'echo x >$f'; done
     for f in modules modules/m7 worktrees worktrees/linked; do no 'mv $f moved'; done
     cd - >/dev/null; echo b >>f; git commit -qam b; ${count}`;
-  assert.ok(Number(await inside(site, script)) <= few + 2);
+  assert.ok(Number(await inside(site, script)) <= few);
   await inside(site, script, { cwd: `${site.home}/linked` });
   assert.equal(outside(site, 'git log --format=%s linked'), 'b\na\n');
 });
