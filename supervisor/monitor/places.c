@@ -63,7 +63,7 @@ void places_withdraw(uint64_t author) {
     }
 }
 
-const Place *places_find(const char *path, const Author *author) {
+const Place *place_around(const char *path, const Author *author) {
     const Place *best = NULL;
     bool is_anothers = false;
     VEC_EACH (place, &places) {

@@ -36,7 +36,7 @@ void places_set_home(const char *home, bool guarded);
 void places_withdraw(uint64_t author);
 
 /* The innermost one that holds a path of the sandbox's, or NULL. It lasts until places change. */
-const Place *places_find(const char *path, const Author *author);
+const Place *place_around(const char *path, const Author *author);
 /* A number for the mount that a path lies on, or with "" `folder` itself. 0 if it is unknown. */
 uint64_t mount_of(int folder, const char *path);
 /* Whether `fd` is on the place's own mount, and not on one that lies or was moved below it. */

@@ -70,7 +70,7 @@ static bool is_same(const struct stat *a, const struct stat *b) {
 /* Finds the place of `found->path`, and completes the entry. */
 static void locate(Found *found, const Author *author) {
     Entry *entry = &found->entry;
-    const Place *place = places_find(found->path.data, author);
+    const Place *place = place_around(found->path.data, author);
     if (place && place->kind == PLACE_SERVED &&
         !place_holds(place, found->file >= 0 ? found->file : entry->parent))
         place = NULL;
@@ -82,7 +82,7 @@ static void locate(Found *found, const Author *author) {
     found->place = place;
     entry->path = found->path.data;
     entry->name = found->name;
-    if (found_is_watched(found)) {
+    if (place && place->kind == PLACE_WATCHED) {
         const char *below = entry->path + place->outside_length;
         entry->outside = place->outside;
         entry->below = *below ? below + (*below == '/') : ".";
@@ -173,7 +173,7 @@ static int name_file(Found *found, int file, const Author *author) {
     const int problem = fstat(file, &entry->status) < 0 ? -errno : folder_path(file, &found->path);
     if (problem)
         return problem;
-    const Place *place = places_find(found->path.data, author);
+    const Place *place = place_around(found->path.data, author);
     const size_t slot = entry->status.st_ino % COUNT(linked);
     if (place && place->kind == PLACE_WATCHED && entry->status.st_nlink &&
         !take_name(found, found->path.data) && linked[slot].inode == entry->status.st_ino &&
