@@ -24,6 +24,9 @@ function setUp(site, through = []) {
   fs.copyFileSync(path.join(FIXTURES, 'monitor/special_calls.py'), path.join(site.root, 'scripts/special.py'));
 }
 
+// Some folders end up read-only, and an ordinary user could not remove what is in them.
+const unlock = (site) => execFileSync('chmod', ['-R', 'u+rwX', site.workspace, site.folder('plain'), path.join(site.state, 'homes')]);
+
 // The script must print the same in a new folder outside, and in each of these in the sandbox.
 async function assertSame(site, script, folders) {
   const fresh = (folder) => `cd "$(mktemp -d -p ${folder})"`;
@@ -31,6 +34,7 @@ async function assertSame(site, script, folders) {
   const expected = execFileSync('sh', ['-ec', `${fresh(site.folder('plain'))}; ${script}`], options).split('\n');
   for (const folder of folders) {
     await inside(site, `exec >output; ${fresh(folder)}; ${script}`);
+    unlock(site);
     const got = site.read('output').split('\n');
     const first = expected.findIndex((line, index) => line !== got[index]);
     assert.equal(got[first], expected[first], `in ${folder}, line ${first + 1}`);
@@ -119,6 +123,7 @@ scenario('where there can be no monitor, doctor and the log say so, and commands
   setUp(site, without('listener'));
   assert.match((await site.run(['doctor'])).output, /no monitor: /);
   await inside(site, 'echo written >file');
+  execFileSync('chmod', ['-R', 'u+rwX', path.join(site.state, 'homes')]);
   assert.equal(site.read('file'), 'written\n');
   assert.equal(await monitorOf(site), undefined);
   assert.match(JSON.stringify(await site.audit()), /no monitor: /);
