@@ -20,9 +20,18 @@ DEFINE_SCOPED(RecordListing, listing_clear)
 
 static bool add_record(void *context, const Found *found, bool *full, Error *error) {
     RecordListing *listing = context;
-    if (!record_parse(&listing->doc, found->line, error))
+    const Json *record = record_parse(&listing->doc, found->line, error);
+    if (!record)
         return error_prefix(error, "record %lld", (long long)found->seq);
-    json_add_spliced(&listing->lines, found->line);
+    /* In a copy of several logs, the page asks by a record's place. */
+    if (json_double(json_get(record, "seq"), 0) == (double)found->seq) {
+        json_add_spliced(&listing->lines, found->line);
+    } else {
+        json_add_spliced(&listing->lines, str("{"));
+        json_add_members(&listing->lines, record, LIST("place"));
+        json_add_number(&listing->lines, "place", (uint64_t)found->seq);
+        buf_putc(&listing->lines, '}');
+    }
     *full = --listing->room <= 0 || listing->lines.len >= ENOUGH_BYTES;
     return true;
 }
@@ -57,7 +66,8 @@ void serve_call(PageRequest *asked) {
         reply_problem(asked->request, HTTP_NOTFOUND, error.text);
         return;
     }
-    if (!related_find(console.audit_log, NULL, record, &related, &error)) {
+    if (!related_find(console.audit_log, NULL, record, parameter_number(asked, "seq"), &related,
+                      &error)) {
         reply_problem(asked->request, HTTP_INTERNAL, error.text);
         return;
     }

@@ -1,10 +1,13 @@
 #include "auditd/daemon/daemon.h"
 
+#include "auditd/daemon/forward/heartbeat.h"
 #include "auditd/daemon/sender.h"
 #include "auditd/store/keepers.h"
+#include "auditd/store/rotation.h"
 #include "protocol/base/log.h"
 #include "protocol/confine/confine.h"
 #include "protocol/ipc/places.h"
+#include "protocol/json/splice.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -40,6 +43,30 @@ static void exit_if_files_are_lost(Daemon *daemon) {
     _exit(EXIT_FAILURE);
 }
 
+static void on_beat(void *context) {
+    Daemon *daemon = context;
+    Error error;
+    timer_start(daemon->beat, daemon->heartbeat_ms);
+    if (daemon->troubled || daemon->finishing)
+        return;
+    exit_if_files_are_lost(daemon);
+    if (!heartbeat_record(&daemon->write_queue.audit_log, daemon->folder, daemon->heartbeat_ms,
+                          &error))
+        log_line("cannot record a heartbeat: %s", error.text);
+    exit_if_files_are_lost(daemon);
+    outlets_wake(&daemon->outlets);
+}
+
+/* At a start, the first heartbeat waits for the record that names the policy. */
+static void set_heartbeat(Daemon *daemon) {
+    uint64_t every_ms = outlets_heartbeat_ms(&daemon->outlets);
+    if (every_ms == 0)
+        timer_stop(daemon->beat);
+    else if (every_ms != daemon->heartbeat_ms)
+        timer_start(daemon->beat, daemon->write_queue.audit_log.heartbeat_is_due ? 0 : LOOK_MS);
+    daemon->heartbeat_ms = every_ms;
+}
+
 static void commit(Daemon *daemon) {
     bool was_troubled = daemon->troubled;
     timer_stop(daemon->commit);
@@ -60,10 +87,20 @@ static void commit(Daemon *daemon) {
         daemon->tried = true;
         announce_health(daemon);
     }
+    if (daemon->heartbeat_ms && daemon->write_queue.audit_log.heartbeat_is_due)
+        on_beat(daemon);
     senders_report(daemon);
-    feeds_wake(&daemon->feeds);
+    outlets_wake(&daemon->outlets);
     if (retention_due(&daemon->write_queue.retention))
         timer_start(daemon->prune, 0);
+}
+
+static void take_next_key(Daemon *daemon) {
+    Error error;
+    if (!rotation_take(&daemon->write_queue.audit_log, &error))
+        log_line("cannot change the signing key: %s", error.text);
+    exit_if_files_are_lost(daemon);
+    outlets_wake(&daemon->outlets);
 }
 
 /* What no commit would notice, or not until the next call has been answered. */
@@ -71,6 +108,8 @@ static void on_look(void *context) {
     Daemon *daemon = context;
     Error error;
     exit_if_files_are_lost(daemon);
+    if (daemon->tried && !daemon->troubled && rotation_is_offered())
+        take_next_key(daemon);
     if (log_signer_key_is_kept(&daemon->write_queue.audit_log.log_signer, &error))
         health_clear(CHECK_KEY);
     else
@@ -117,7 +156,7 @@ static void on_prune(void *context) {
     exit_if_files_are_lost(daemon);
     write_queue_prune(&daemon->write_queue);
     exit_if_files_are_lost(daemon);
-    feeds_wake(&daemon->feeds);
+    outlets_wake(&daemon->outlets);
     if (retention->unfinished)
         timer_yield(daemon->prune);
     else
@@ -145,7 +184,12 @@ static void finish_log(Daemon *daemon) {
     Error error;
     for (int steps = 0; steps < MAX_LAST_STEPS && retention_due(&write_queue->retention); steps++)
         write_queue_prune(write_queue);
-    if (!audit_log_commit(&write_queue->audit_log, true, &error))
+    SCOPED(Buf) stop = {0};
+    buf_putc(&stop, '{');
+    json_add_text(&stop, "action", "stop");
+    if (daemon->complete && daemon->heartbeat_ms
+            ? !audit_log_commit_own(&write_queue->audit_log, FORWARD_EVENT, &stop, true, &error)
+            : !audit_log_commit(&write_queue->audit_log, true, &error))
         log_line("cannot keep the last checkpoint: %s", error.text);
 }
 
@@ -173,7 +217,7 @@ static bool report_status(Daemon *daemon, uint64_t id) {
     SCOPED(Buf) json = {0};
     daemon_commit_now(daemon);
     on_look(daemon);
-    feeds_put_status(&daemon->feeds, &json);
+    outlets_put_status(&daemon->outlets, &json);
     link_send(daemon->supervisor, status_report, id, buf_str(&json));
     return true;
 }
@@ -216,8 +260,11 @@ static bool on_message(void *context, Message *message) {
         return configure(daemon, &message->store_configure);
     if (message->type == MESSAGE_status_ask)
         return report_status(daemon, message->status_ask.id);
-    if (message->type != MESSAGE_store_recover)
-        return feeds_take(&daemon->feeds, &daemon->write_queue, message);
+    if (message->type != MESSAGE_store_recover) {
+        bool taken = outlets_take(&daemon->outlets, &daemon->write_queue, message);
+        set_heartbeat(daemon);
+        return taken;
+    }
     daemon->recovery_due = true;
     recover_if_due(daemon);
     return true;
@@ -232,8 +279,8 @@ static void on_closed(void *context, const char *fault) {
         finish(daemon, false);
 }
 
-int daemon_run(void) {
-    Daemon daemon = {0};
+int daemon_run(const char *folder) {
+    Daemon daemon = {.folder = folder};
     Error error;
     /* The auditd of a supervisor that was killed may still be finishing. */
     AUTO_CLOSE int lock = open(".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -258,11 +305,12 @@ int daemon_run(void) {
     health_watch(announce_health, &daemon);
 
     TAILQ_INIT(&daemon.senders);
-    TAILQ_INIT(&daemon.feeds);
+    TAILQ_INIT(&daemon.outlets);
     daemon.commit = timer_new(on_commit, &daemon);
     daemon.sweep = timer_new(on_sweep, &daemon);
     daemon.prune = timer_new(on_prune, &daemon);
     daemon.look = timer_new(on_look, &daemon);
+    daemon.beat = timer_new(on_beat, &daemon);
     timer_start(daemon.look, LOOK_MS);
     daemon.supervisor = link_new(CHILD_LINK_FD, ROLE_AUDITD, ROLE_SUPERVISOR,
                                  &(LinkHandler){on_message, on_closed, &daemon});
@@ -279,11 +327,13 @@ int daemon_run(void) {
     timer_stop(daemon.commit);
     timer_stop(daemon.prune);
     timer_stop(daemon.look);
-    feeds_finish(&daemon.feeds);
+    timer_stop(daemon.beat);
+    outlets_finish(&daemon.outlets);
     write_queue_close(&daemon.write_queue);
     timer_free(daemon.commit);
     timer_free(daemon.sweep);
     timer_free(daemon.prune);
     timer_free(daemon.look);
+    timer_free(daemon.beat);
     return daemon.troubled;
 }

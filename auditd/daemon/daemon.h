@@ -1,7 +1,7 @@
 /* auditd as the supervisor's child: when to commit, and what happens when that fails. */
 #pragma once
 
-#include "auditd/daemon/forward/feed.h"
+#include "auditd/daemon/forward/outlet.h"
 #include "auditd/store/files.h"
 #include "auditd/store/health.h"
 #include "protocol/base/clock.h"
@@ -11,9 +11,11 @@ typedef struct Daemon {
     Link *supervisor;
     WriteQueue write_queue;
     TAILQ_HEAD(, Sender) senders;
-    Feeds feeds;
+    Outlets outlets;
     StoreFiles files;
-    Timer *commit, *sweep, *prune, *look;
+    Timer *commit, *sweep, *prune, *look, *beat;
+    const char *folder;    /* the store's, as others know it */
+    uint64_t heartbeat_ms; /* 0 while there is no collector */
     uint64_t supervisor_origin;
     bool tried;        /* a commit has shown whether the store works, so its health is known */
     bool mark_is_safe; /* gap.h's mark is in audit.db itself, and outlasts a lost journal */
@@ -25,7 +27,7 @@ typedef struct Daemon {
 } Daemon;
 
 /* In the store's folder, confined. Returns the exit status once the supervisor has gone. */
-int daemon_run(void);
+int daemon_run(const char *folder);
 
 /* These are for the senders. While there is trouble, commits keep to their own slow pace. */
 void daemon_commit_now(Daemon *daemon);

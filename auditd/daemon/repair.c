@@ -1,6 +1,7 @@
 #include "auditd/daemon/repair.h"
 
 #include "auditd/daemon/offline.h"
+#include "auditd/daemon/rotate.h"
 #include "auditd/search/damage.h"
 #include "auditd/store/write_queue.h"
 #include "protocol/base/file.h"
@@ -110,8 +111,10 @@ static bool check_never_written(const char *path, Error *error) {
                      path);
 }
 
-static RepairResult repair(bool reset, const char *state_dir, const char *config_flag,
-                           Error *words) {
+static RepairResult repair(const char *request, const char *state_dir, const char *config_flag,
+                           const char *key_file, Error *words) {
+    const bool reset = streq(request, REPAIR_RESET_STATE), rotate = streq(request, REPAIR_ROTATE);
+    uint8_t next_key[ED25519_KEY_BYTES];
     AUTO_FREE char *path = path_join(state_dir, STATE_STORE);
     AUTO_CLOSE int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     AuditSettings audit = {0};
@@ -123,26 +126,37 @@ static RepairResult repair(bool reset, const char *state_dir, const char *config
     bool abandoned = lock_if_abandoned(state_dir, folder);
     if (abandoned || reset)
         offline_find_key(&audit, config_flag);
-    if (!offline_confine(path, &owner, words))
+    if ((key_file && !rotate_read_key(key_file, next_key, words)) ||
+        !offline_confine(path, &owner, words))
         return REPAIR_FAILED;
 
     AUTO(Database) *audit_log = NULL;
     AUTO(Database) *state = NULL;
     /* A reader meets this failure for itself. */
-    if (!database_open_to_read(&audit_log_schema, &audit_log, reset ? words : IGNORE_ERROR))
-        return reset ? REPAIR_FAILED : REPAIR_DONE;
+    if (!database_open_to_read(&audit_log_schema, &audit_log,
+                               reset || rotate ? words : IGNORE_ERROR))
+        return reset || rotate ? REPAIR_FAILED : REPAIR_DONE;
     if (!audit_log)
         return !abandoned || check_never_written(path, words) ? REPAIR_NO_LOG : REPAIR_FAILED;
     if (reset)
         return reset_state(folder, &audit, words) ? REPAIR_DONE : REPAIR_FAILED;
+    if (rotate) {
+        const uint8_t *given = key_file ? next_key : NULL;
+        database_free(steal(&audit_log));
+        if (!(abandoned ? rotate_while_stopped(&audit, given, words)
+                        : rotate_while_running(given, words)))
+            return REPAIR_FAILED;
+        words->text[0] = '\0';
+        return REPAIR_DONE;
+    }
     bool state_is_bad = !state_open_to_read(audit_log, &state, IGNORE_ERROR);
     return abandoned ? recover(audit_log, &audit, state_is_bad, words) : REPAIR_DONE;
 }
 
-RepairResult repair_main(const char *request, const char *state_dir, const char *config_flag) {
+RepairResult repair_main(const char *request, const char *state_dir, const char *config_flag,
+                         const char *key_file) {
     Error words = {0};
-    RepairResult result =
-        repair(streq(request, REPAIR_RESET_STATE), state_dir, config_flag, &words);
+    RepairResult result = repair(request, state_dir, config_flag, key_file, &words);
     fd_write_all(STDOUT_FILENO, str(words.text), IGNORE_ERROR);
     return result;
 }

@@ -3,5 +3,6 @@
 
 #include "auditd/db/repair.h"
 
-/* `config_flag` may be NULL. */
-RepairResult repair_main(const char *request, const char *state_dir, const char *config_flag);
+/* `config_flag` and `key_file` may be NULL. */
+RepairResult repair_main(const char *request, const char *state_dir, const char *config_flag,
+                         const char *key_file);

@@ -67,7 +67,7 @@ static bool refuse(Sender *sender, const char *what, const char *detail) {
 
 /* So that a broker cannot forge a review, or an approval given at the supervisor. */
 static bool may_record(Role role, const char *event) {
-    if (streq(event, RETENTION_EVENT) || streq(event, FORWARD_EVENT))
+    if (list_has(LIST(RETENTION_EVENT, FORWARD_EVENT, HEARTBEAT_EVENT, KEY_EVENT), event))
         return false;
     if (role == ROLE_REVIEWER)
         return streq(event, "review");

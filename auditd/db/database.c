@@ -150,6 +150,15 @@ Database *database_open(const DatabaseSchema *schema, Error *error) {
     return steal(&database);
 }
 
+Database *database_open_scratch(const DatabaseSchema *schema, Error *error) {
+    int64_t version;
+    AUTO(Database) *database = database_new(schema, SQLITE_OPEN_READWRITE, &version, error);
+    AUTO_FREE char *create = xprintf("PRAGMA journal_mode = off; PRAGMA synchronous = off;"
+                                     "PRAGMA cache_size = -32768; %s; PRAGMA user_version = %d",
+                                     schema->tables, schema->version);
+    return database && database_script(database, create, error) ? steal(&database) : NULL;
+}
+
 bool database_is_absent(const DatabaseSchema *schema) {
     sqlite3_vfs *vfs = database_vfs();
     int (*look)(const char *, struct stat *) = (void *)vfs->xGetSystemCall(vfs, "stat");

@@ -19,6 +19,8 @@ typedef struct Database Database;
 sqlite3_vfs *database_vfs(void);
 /* Makes the file if it is missing. Refuses one of another version. */
 Database *database_open(const DatabaseSchema *schema, Error *error);
+/* Gives an empty file its tables. It has no journal, so after a failure it is of no use. */
+Database *database_open_scratch(const DatabaseSchema *schema, Error *error);
 /* Missing or empty. To open an empty file, even to read, would delete the WAL beside it. */
 bool database_is_absent(const DatabaseSchema *schema);
 /* Succeeds with a NULL *database if nothing was ever stored. */

@@ -12,6 +12,7 @@ typedef struct GivenFile {
 } GivenFile;
 
 static VEC(GivenFile) files;
+static int scratch = -1;
 
 static int file_named(const char *name) {
     int fd = -ENOENT;
@@ -28,7 +29,7 @@ static int open_given(const char *name, int flags, int mode UNUSED) {
     int fd = file_named(name);
     if (fd < 0)
         return -1;
-    if ((flags & O_ACCMODE) == O_RDONLY)
+    if ((flags & O_ACCMODE) == O_RDONLY || fd == scratch)
         return fcntl(fd, F_DUPFD_CLOEXEC, 0);
     errno = EACCES;
     return -1;
@@ -65,4 +66,9 @@ void descriptors_add(const char *name, int fd) {
     vfs->xSetSystemCall(vfs, "unlink", (sqlite3_syscall_ptr)leave_file);
     vfs->xSetSystemCall(vfs, "fchmod", (sqlite3_syscall_ptr)leave_mode);
     vfs->xSetSystemCall(vfs, "fchown", (sqlite3_syscall_ptr)leave_owner);
+}
+
+void descriptors_add_scratch(const char *name, int fd) {
+    scratch = fd;
+    descriptors_add(name, fd);
 }

@@ -10,3 +10,5 @@
 /* From the first call on, SQLite finds only the files that were added. Borrows `name` for good, and
  * takes `fd`. A negative `fd` is the negated errno with which the file could not be opened. */
 void descriptors_add(const char *name, int fd);
+/* The same for a scratch file, which SQLite may write. */
+void descriptors_add_scratch(const char *name, int fd);

@@ -4,12 +4,15 @@
 #include "protocol/base/digest.h"
 #include "protocol/json/splice.h"
 
+#include <limits.h>
+#include <unistd.h>
+
 #define KEPT_NODES 65536
 #define MAX_DURATION_MS 1e12
 
 const List record_common_fields =
     LIST("seq", "event", "event_id", "timestamp", "workspace", "session_id", "call_id", "user",
-         "account", "schema_version", "receipt_sha256");
+         "account", "schema_version", "receipt_sha256", "log_id", "log_host");
 
 const Json *record_parse(JsonDoc *doc, Str line, Error *error) {
     const Json *root = json_parse_deep(doc, line, RECORD_MAX_DEPTH, error);
@@ -53,11 +56,12 @@ bool record_index(Record *record, Error *error) {
     record->message.fields = json_raw(fields);
     if (str(record->message.intent).len > 0 && json_get(fields, "intent"))
         record->message.intent = "";
+    record->has_own_host = json_get(fields, "host");
     record_find_facets(record->facets, fields);
     return true;
 }
 
-/* In valid JSON a line break can only be space between tokens. */
+/* In valid JSON a line break or a tab can only be space between tokens. Syslog would escape it. */
 static void blank_breaks(char *at, const char *end, char line_break) {
     while ((at = memchr(at, line_break, (size_t)(end - at))))
         *at++ = ' ';
@@ -67,7 +71,21 @@ const char *record_user(const Message_record *message) {
     return message->caller && message->caller[0] ? message->caller : message->user;
 }
 
-void record_put_line(Buf *out, const Record *record, int64_t seq) {
+const char *record_this_host(void) {
+    static char host[HOST_NAME_MAX + 1];
+    if (!host[0] && (gethostname(host, sizeof(host) - 1) < 0 || !host[0]))
+        host[0] = '-';
+    return host;
+}
+
+const Json *record_host(const Json *record) {
+    if (!json_get(record, "log_id"))
+        return NULL;
+    const Json *host = json_get(record, "log_host") ?: json_get(record, "host");
+    return json_is(host, JSON_STRING) ? host : NULL;
+}
+
+void record_put_line(Buf *out, const Record *record, int64_t seq, const char *log_id) {
     const Message_record *message = &record->message;
     buf_putc(out, '{');
     json_add_number(out, "seq", (uint64_t)seq);
@@ -80,6 +98,8 @@ void record_put_line(Buf *out, const Record *record, int64_t seq) {
     json_add_text(out, "user", record_user(message));
     json_add_text(out, "account", record_user(message) == message->user ? NULL : message->user);
     json_add_number(out, "schema_version", RECORD_FORMAT);
+    json_add_text(out, "log_id", log_id);
+    json_add_text(out, record->has_own_host ? "log_host" : "host", record_this_host());
     json_add_text(out, "intent", str(message->intent).len > 0 ? message->intent : NULL);
     if (message->receipt.len > 0)
         json_add_text(out, "receipt_sha256", digest_of(message->receipt).hex);
@@ -91,6 +111,7 @@ void record_put_line(Buf *out, const Record *record, int64_t seq) {
     buf_put(out, members);
     blank_breaks(out->data + from, out->data + out->len, '\n');
     blank_breaks(out->data + from, out->data + out->len, '\r');
+    blank_breaks(out->data + from, out->data + out->len, '\t');
 }
 
 Value record_facet_value(const Json *facet, Buf *scratch) {

@@ -10,6 +10,10 @@
 /* Events that auditd alone records. */
 #define RETENTION_EVENT "retention"
 #define FORWARD_EVENT "forward"
+#define HEARTBEAT_EVENT "heartbeat"
+#define KEY_EVENT "key"
+/* The supervisor's record of the job that started it. */
+#define CI_EVENT "ci"
 /* A record wraps foreign values, which may have the full depth themselves. */
 #define RECORD_MAX_DEPTH (JSON_MAX_DEPTH + 16)
 
@@ -27,6 +31,7 @@ typedef enum Facet {
 typedef struct Record {
     Message_record message; /* with its true user and workspace */
     Json facets[FACETS];    /* they point into the fields; a missing one is a null */
+    bool has_own_host;      /* see record_host() */
 } Record;
 
 /* Checks that the fields are an object that sets none of the common ones, and finds the facets. */
@@ -34,7 +39,12 @@ bool record_index(Record *record, Error *error);
 void record_find_facets(Json facets[FACETS], const Json *fields);
 /* What a facet's column holds. It may point into `scratch`. */
 Value record_facet_value(const Json *facet, Buf *scratch);
-void record_put_line(Buf *out, const Record *record, int64_t seq);
+void record_put_line(Buf *out, const Record *record, int64_t seq, const char *log_id);
+/* This machine's name. Call it once before confinement. */
+const char *record_this_host(void);
+/* The name of the machine that wrote a record, or NULL if that is older than such names. A record
+ * about a connection has its peer as `host`, and so the machine as `log_host`. */
+const Json *record_host(const Json *record);
 /* Parses a stored line. */
 const Json *record_parse(JsonDoc *doc, Str line, Error *error);
 /* A copy of a member that is a string, and else of "". */

@@ -1,7 +1,8 @@
 /*
  * What postern-query, which can neither write nor sign, asks of the writer.
  *
- * It runs `postern-auditd REQUEST STATE_DIR [CONFIG]`. The writer prints at most one sentence on
+ * It runs `postern-auditd REQUEST STATE_DIR CONFIG KEY_FILE`, the last two "" if there is none.
+ * The writer prints at most one sentence on
  * stdout, and exits with a RepairResult, which says what that sentence is.
  */
 #pragma once
@@ -10,6 +11,8 @@
 #define REPAIR_RECOVER "--recover"
 /* Makes an empty state.db where there is none, and records that. It removes nothing. */
 #define REPAIR_RESET_STATE "--reset-state"
+/* Goes on with a new signing key: the one in KEY_FILE, or else one that it makes. */
+#define REPAIR_ROTATE "--rotate-key"
 
 typedef enum RepairResult {
     REPAIR_DONE,       /* a remark, if there is one */

@@ -3,10 +3,8 @@
 #include "auditd/db/record.h"
 #include "auditd/format/format_text.h"
 
-#include <limits.h>
-#include <unistd.h>
-
 #define SYSLOG_LOG_AUDIT 13
+#define SYSLOG_MAX_HOSTNAME 255
 #define SYSLOG_MAX_MSGID 32
 #define SYSLOG_MAX_SEQUENCE 2147483647
 
@@ -20,11 +18,9 @@ bool format_named(const char *name, Format *format) {
     return false;
 }
 
-const char *format_host(void) {
-    static char host[HOST_NAME_MAX + 1];
-    if (!host[0] && (gethostname(host, sizeof(host) - 1) < 0 || !host[0]))
-        host[0] = '-';
-    return host;
+Str format_host(const Json *record, Buf *scratch) {
+    const Json *host = record_host(record);
+    return host ? json_string(host, scratch) : str(record_this_host());
 }
 
 Severity format_severity(const Json *record) {
@@ -50,7 +46,7 @@ void format_put_syslog(Buf *out, const Json *record) {
     double seq = json_double(json_get(record, "seq"), 0);
     buf_printf(out, "<%d>1", SYSLOG_LOG_AUDIT * 8 + severities[format_severity(record)]);
     put_header_field(out, json_string(json_get(record, "timestamp"), &scratch));
-    put_header_field(out, str(format_host()));
+    put_header_field(out, str_head(format_host(record, &scratch), SYSLOG_MAX_HOSTNAME));
     buf_puts(out, " postern -");
     put_header_field(out,
                      str_head(json_string(json_get(record, "event"), &scratch), SYSLOG_MAX_MSGID));
@@ -98,7 +94,7 @@ void format_put_head(Buf *out, Format format) {
         return;
     for (size_t i = 0; i < COUNT(columns); i++)
         buf_printf(out, "%s,", columns[i].name);
-    buf_puts(out, "details\r\n");
+    buf_puts(out, "details,log_id,host\r\n");
 }
 
 /* A spreadsheet runs a cell that starts like a formula, quoted or not. An apostrophe stops that. */
@@ -137,6 +133,14 @@ static void put_csv(Buf *out, const Json *record) {
     }
     if (!json_get(record, "tool_args"))
         put_cell(out, json_raw(record));
+    const Json *source[] = {json_get(record, "log_id"), record_host(record)};
+    for (size_t i = 0; i < COUNT(source); i++) {
+        buf_putc(out, ',');
+        buf_resize(&visible, 0);
+        buf_put_visible(&visible, json_string(source[i], &scratch));
+        if (source[i])
+            put_cell(out, buf_str(&visible));
+    }
     buf_putc(out, '\r');
 }
 

@@ -13,8 +13,8 @@ typedef enum Format {
 
 /* False if no format has that name. */
 bool format_named(const char *name, Format *format);
-/* This machine's name, for `ocsf` and `syslog`. Call it once before confinement. */
-const char *format_host(void);
+/* For `ocsf` and `syslog`: the record's machine, or else this one. It may lie in `scratch`. */
+Str format_host(const Json *record, Buf *scratch);
 /* What comes before the first record. */
 void format_put_head(Buf *out, Format format);
 /* Appends one line with its line break. `doc` is scratch space, worth keeping between calls. */

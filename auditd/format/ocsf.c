@@ -55,6 +55,7 @@ static void add_metadata(Buf *out, const Json *record) {
 }
 
 static void add_parties(Buf *out, const Json *record) {
+    SCOPED(Buf) scratch = {0};
     const Json *client = json_get(record, "client_type");
     json_open(out, "actor", '{');
     add_wrapped(out, "user", "name", json_get(record, "user"));
@@ -62,7 +63,7 @@ static void add_parties(Buf *out, const Json *record) {
     json_add_raw(out, "app_name", client ? json_raw(client) : str("\"postern\""));
     buf_putc(out, '}');
     json_open(out, "src_endpoint", '{');
-    json_add_text(out, "hostname", format_host());
+    json_add_string(out, "hostname", format_host(record, &scratch));
     buf_putc(out, '}');
 }
 

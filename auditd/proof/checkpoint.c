@@ -9,6 +9,7 @@
 #include <openssl/evp.h>
 #include <stdio.h>
 #include <sys/random.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #define KEY_NAME "postern"
@@ -83,31 +84,45 @@ Signer *signer_new(const uint8_t secret[ED25519_KEY_BYTES]) {
     return signer;
 }
 
-/* Nothing is signed before this returns, so a file that a crash left half written is replaced. */
-static bool make_secret(uint8_t secret[ED25519_KEY_BYTES], Error *error) {
-    SCOPED(Buf) pem = {0};
-    if (getrandom(secret, ED25519_KEY_BYTES, 0) != ED25519_KEY_BYTES)
-        return error_errno(error, "no random bytes");
-    pem_put(&pem, PEM_PRIVATE, secret);
+bool key_files_sync(Error *error) {
     AUTO_CLOSE int folder = open(".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    AUTO_CLOSE int fd =
-        open(SIGNING_KEY_FILE, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600);
-    return (fd >= 0 && fd_write_all(fd, buf_str(&pem), error) && fsync(fd) == 0 &&
-            fsync(folder) == 0) ||
-           error_errno(error, "cannot write " SIGNING_KEY_FILE);
+    return fsync(folder) == 0 || error_errno(error, "cannot sync the store");
 }
 
-Signer *signer_load(bool may_make, Error *error) {
+/* With no flag, glibc would make another system call. */
+bool key_files_advance(Error *error) {
+    return (syscall(SYS_renameat2, AT_FDCWD, NEXT_KEY_FILE, AT_FDCWD, SIGNING_KEY_FILE, 0) == 0 ||
+            error_errno(error, "cannot write " SIGNING_KEY_FILE)) &&
+           key_files_sync(error);
+}
+
+/* Nothing is signed before this returns, so a file that a crash left half written is replaced. */
+Signer *signer_make(const char *file, Error *error) {
     SCOPED(Buf) pem = {0};
     uint8_t secret[ED25519_KEY_BYTES];
-    bool absent = access(SIGNING_KEY_FILE, F_OK) < 0 && errno == ENOENT;
-    if (!absent && !file_read(SIGNING_KEY_FILE, 4 * KIB, &pem, error))
+    if (getrandom(secret, ED25519_KEY_BYTES, 0) != ED25519_KEY_BYTES) {
+        error_errno(error, "no random bytes");
+        return NULL;
+    }
+    pem_put(&pem, PEM_PRIVATE, secret);
+    AUTO_CLOSE int fd = open(file, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600);
+    if (fd >= 0 && fd_write_all(fd, buf_str(&pem), error) && fsync(fd) == 0 &&
+        key_files_sync(error))
+        return signer_new(secret);
+    error_errno(error, "cannot write %s", file);
+    return NULL;
+}
+
+Signer *signer_load(const char *file, Error *error) {
+    SCOPED(Buf) pem = {0};
+    uint8_t secret[ED25519_KEY_BYTES];
+    bool absent = access(file, F_OK) < 0 && errno == ENOENT;
+    if (!absent && !file_read(file, 4 * KIB, &pem, error))
         return NULL;
     if (pem_read(buf_text(&pem), PEM_PRIVATE, secret))
         return signer_new(secret);
-    if (may_make)
-        return make_secret(secret, error) ? signer_new(secret) : NULL;
-    error_set(error, "the log's signing key is neither in audit.signingKey nor in the store");
+    error_set_code(error, ERROR_ABSENT,
+                   "the log's signing key is neither in audit.signingKey nor in the store");
     return NULL;
 }
 
@@ -121,12 +136,12 @@ const PublicKey *signer_key(const Signer *signer) {
     return &signer->key;
 }
 
-void checkpoint_sign(Buf *note, const Signer *signer, const char *origin, const Tree *tree) {
+static void sign(Buf *note, const Signer *signer, const char *origin, int64_t size, Hash root) {
     AUTO(EVP_MD_CTX) *context = must(EVP_MD_CTX_new());
     uint8_t signature[KEY_ID_BYTES + SIGNATURE_BYTES];
-    Hash root = tree_root(tree), id = key_id(&signer->key);
+    Hash id = key_id(&signer->key);
     size_t start = note->len;
-    buf_printf(note, "%s\n%lld\n", origin, (long long)tree->size);
+    buf_printf(note, "%s\n%lld\n", origin, (long long)size);
     base64_put(note, hash_str(&root));
     buf_putc(note, '\n');
     memcpy(signature, id.bytes, KEY_ID_BYTES);
@@ -138,6 +153,18 @@ void checkpoint_sign(Buf *note, const Signer *signer, const char *origin, const 
     buf_puts(note, "\n" SIGNATURE_START);
     base64_put(note, (Str){(const char *)signature, sizeof(signature)});
     buf_putc(note, '\n');
+}
+
+void checkpoint_sign(Buf *note, const Signer *signer, const char *origin, const Tree *tree) {
+    sign(note, signer, origin, tree->size, tree_root(tree));
+}
+
+void checkpoint_sign_again(Buf *note, const Signer *signer, const Checkpoint *checkpoint) {
+    sign(note, signer, checkpoint->origin, checkpoint->size, checkpoint->root);
+}
+
+char *voucher_origin(const char *origin, const PublicKey *next) {
+    return xprintf("%s/key/%s", origin, key_format(next).text);
 }
 
 static bool take_line(Str *rest, Str *line) {
@@ -161,6 +188,10 @@ static bool read_body(Checkpoint *checkpoint, Str *rest) {
     checkpoint->size = strtoll(size.data, NULL, 10);
     memcpy(checkpoint->root.bytes, root.data, HASH_BYTES);
     return checkpoint->size <= TREE_MAX_SIZE;
+}
+
+bool checkpoint_read(Checkpoint *checkpoint, Str note) {
+    return note.len <= CHECKPOINT_MAX_BYTES && read_body(checkpoint, &note);
 }
 
 static bool signature_holds(Str body, const char *signature, const PublicKey *key) {

@@ -5,6 +5,7 @@
 #include "protocol/base/pem.h"
 
 #define SIGNING_KEY_FILE "signing.key"
+#define NEXT_KEY_FILE "signing.key.next" /* see store/rotation.h */
 #define CHECKPOINT_MAX_BYTES (64 * KIB)
 #define CHECKPOINT_LINES 5 /* with one signature */
 
@@ -23,8 +24,14 @@ bool key_equal(const PublicKey *a, const PublicKey *b);
 
 typedef struct Signer Signer;
 Signer *signer_new(const uint8_t secret[ED25519_KEY_BYTES]);
-/* From SIGNING_KEY_FILE. With `may_make`, a new key is saved there if it holds none. */
-Signer *signer_load(bool may_make, Error *error);
+/* Fails with ERROR_ABSENT if the file is missing, or holds no key. */
+Signer *signer_load(const char *file, Error *error);
+/* A new key, which is on disk in that file of the current folder. */
+Signer *signer_make(const char *file, Error *error);
+/* Puts the names in the current folder on disk. */
+bool key_files_sync(Error *error);
+/* NEXT_KEY_FILE becomes SIGNING_KEY_FILE. */
+bool key_files_advance(Error *error);
 void signer_free(Signer *signer);
 const PublicKey *signer_key(const Signer *signer);
 
@@ -36,6 +43,12 @@ typedef struct Checkpoint {
 
 /* Appends the note. The same input always gives the same bytes. */
 void checkpoint_sign(Buf *note, const Signer *signer, const char *origin, const Tree *tree);
+/* The same for what another key had signed. */
+void checkpoint_sign_again(Buf *note, const Signer *signer, const Checkpoint *checkpoint);
+/* The origin of the note in which a log's key vouches for `next`. No log has it. */
+char *voucher_origin(const char *origin, const PublicKey *next);
+/* What a note says, whoever signed it. */
+bool checkpoint_read(Checkpoint *checkpoint, Str note);
 /* Fails, with words that follow "it", unless `key` signed it. Others' signatures are ignored. */
 bool checkpoint_open(Checkpoint *checkpoint, Str note, const PublicKey *key, Error *error);
 bool checkpoint_matches(const Checkpoint *checkpoint, const Tree *tree);

@@ -7,6 +7,7 @@
 
 #define KEEP_EVERY_RECORDS 1024
 #define KEEP_EVERY_MS 60000
+#define MAX_SIGNED_ANEW 1024
 #define BROKEN "the audit log is not as it was signed"
 #define WRONG_KEY "the audit log cannot be signed"
 
@@ -37,6 +38,19 @@ static bool refuse_log(Error *error, ErrorCode code) {
     return error_prefix(error, "%s", code == ERROR_WRONG_KEY ? WRONG_KEY : BROKEN);
 }
 
+/* A crash in a rotation may have left the log's key under its interim name. */
+static Signer *load_stored(const Head *head, Error *error) {
+    Signer *next = head->found ? signer_load(NEXT_KEY_FILE, IGNORE_ERROR) : NULL;
+    if (next && key_equal(signer_key(next), &head->key))
+        return next;
+    signer_free(next);
+    Signer *stored = signer_load(SIGNING_KEY_FILE, error);
+    if (stored || error->code != ERROR_ABSENT)
+        return stored;
+    error->code = ERROR_OTHER;
+    return head->found ? NULL : signer_make(SIGNING_KEY_FILE, error);
+}
+
 static bool load(LogSigner *log_signer, Database *audit_log, Error *error) {
     Head *head = &log_signer->head;
     int64_t last;
@@ -53,7 +67,7 @@ static bool load(LogSigner *log_signer, Database *audit_log, Error *error) {
     }
     if (!log_signer->supplied) /* a person may have put the right key back */
         signer_free(steal(&log_signer->signer));
-    if (!log_signer->signer && !(log_signer->signer = signer_load(!head->found, error)))
+    if (!log_signer->signer && !(log_signer->signer = load_stored(head, error)))
         return head->found && refuse_log(error, ERROR_WRONG_KEY);
     if (!head->found)
         return start_log(log_signer, audit_log, error);
@@ -66,7 +80,7 @@ static bool load(LogSigner *log_signer, Database *audit_log, Error *error) {
 bool log_signer_key_is_kept(const LogSigner *log_signer, Error *error) {
     if (log_signer->supplied || !log_signer->head.found)
         return true;
-    Signer *stored = signer_load(false, error);
+    Signer *stored = load_stored(&log_signer->head, error);
     bool kept = stored && key_equal(signer_key(stored), &log_signer->head.key);
     signer_free(stored);
     return kept || error_set_code(error, ERROR_WRONG_KEY,
@@ -109,15 +123,15 @@ bool log_signer_sign(LogSigner *log_signer, Database *audit_log, bool keep, Erro
 }
 
 /* Under an origin of its own, so that it cannot pass for a checkpoint, nor one of those for it. */
-static void sign_cut(const LogSigner *log_signer, Buf *note) {
+static void sign_cut(const LogSigner *log_signer, const Signer *signer, Buf *note) {
     AUTO_FREE char *origin = xprintf("%s/pruned", log_signer->head.latest.origin);
     buf_resize(note, 0);
-    checkpoint_sign(note, log_signer->signer, origin, &log_signer->head.pruned);
+    checkpoint_sign(note, signer, origin, &log_signer->head.pruned);
 }
 
 bool log_signer_made_cut(const LogSigner *log_signer) {
     SCOPED(Buf) note = {0};
-    sign_cut(log_signer, &note);
+    sign_cut(log_signer, log_signer->signer, &note);
     return log_signer->head.pruned.size == 0 ||
            str_equal(buf_str(&note), buf_str(&log_signer->head.pruned_note));
 }
@@ -127,10 +141,51 @@ bool log_signer_cut(LogSigner *log_signer, Database *audit_log, const Tree *prun
     Head *head = &log_signer->head;
     head->pruned = *pruned;
     head->pruned_until = until_ms;
-    sign_cut(log_signer, &head->pruned_note);
+    sign_cut(log_signer, log_signer->signer, &head->pruned_note);
     return database_change(
         audit_log, "UPDATE head SET pruned = ?, pruned_edge = ?, pruned_until = ?, pruned_note = ?",
         VALUES(SQL_INT(pruned->size), SQL_BLOB(tree_edge(pruned)), SQL_INT(until_ms),
                SQL_STR(buf_str(&head->pruned_note))),
         error);
+}
+
+/* One that the old key did not sign is left as it is, for `verify` to find. */
+static bool sign_kept_anew(const Head *head, Database *audit_log, const Signer *next,
+                           Error *error) {
+    SCOPED(Buf) note = {0};
+    for (int64_t size = -1;;) {
+        Checkpoint kept;
+        SCOPED(Rows)
+        row = database_query(
+            audit_log, "SELECT size, note FROM checkpoints WHERE size > ? ORDER BY size LIMIT 1",
+            VALUES(SQL_INT(size)), error);
+        if (!rows_next(&row))
+            return !row.failed;
+        size = rows_int(&row, 0);
+        if (!checkpoint_open(&kept, rows_bytes(&row, 1), &head->key, IGNORE_ERROR))
+            continue;
+        buf_resize(&note, 0);
+        checkpoint_sign_again(&note, next, &kept);
+        if (!database_change(audit_log, "UPDATE checkpoints SET note = ? WHERE size = ?",
+                             VALUES(SQL_STR(buf_str(&note)), SQL_INT(size)), error))
+            return false;
+    }
+}
+
+bool log_signer_sign_anew(LogSigner *log_signer, Database *audit_log, const Signer *next,
+                          Error *error) {
+    Head *head = &log_signer->head;
+    KeyText key = key_format(signer_key(next));
+    if (head->pruned.size > 0 && log_signer_made_cut(log_signer))
+        sign_cut(log_signer, next, &head->pruned_note);
+    if (!database_change(audit_log,
+                         "DELETE FROM checkpoints WHERE size IN (SELECT size FROM (SELECT size,"
+                         " row_number() OVER (ORDER BY size) AS place FROM checkpoints)"
+                         " WHERE place % (SELECT count(*) / ? + 1 FROM checkpoints) != 0)",
+                         VALUES(SQL_INT(MAX_SIGNED_ANEW)), error) ||
+        !sign_kept_anew(head, audit_log, next, error))
+        return false;
+    head->key = *signer_key(next);
+    return database_change(audit_log, "UPDATE head SET key = ?, pruned_note = ?",
+                           VALUES(SQL_TEXT(key.text), SQL_STR(buf_str(&head->pruned_note))), error);
 }

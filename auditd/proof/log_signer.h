@@ -25,6 +25,11 @@ bool log_signer_key_is_kept(const LogSigner *log_signer, Error *error);
 /* The last step of a transaction. With `keep`, the checkpoint is kept whether or not one is due. */
 bool log_signer_sign(LogSigner *log_signer, Database *audit_log, bool keep, Error *error);
 
+/* Has `next` sign what the log's key had, and makes it the head's. The caller then swaps `signer`.
+ * Of very many kept checkpoints only some stay, so that calls do not wait for long. */
+bool log_signer_sign_anew(LogSigner *log_signer, Database *audit_log, const Signer *next,
+                          Error *error);
+
 /* Whether auditd itself made the present cut. */
 bool log_signer_made_cut(const LogSigner *log_signer);
 /* Moves the cut, after which the records up to it can be deleted. */

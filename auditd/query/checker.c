@@ -1,12 +1,21 @@
 #include "auditd/query/checker.h"
 
 #include "auditd/db/record.h"
+#include "auditd/proof/succession.h"
 #include "protocol/ipc/health.h"
+#include "protocol/json/splice.h"
 
 #include <stdio.h>
 
 #define RECORD_START "{\"seq\":"
 #define MAX_SEQ_DIGITS 16
+
+bool trust_has_key(const Trust *trust, const PublicKey *key) {
+    for (size_t i = 0; i < trust->key_count; i++)
+        if (key_equal(key, &trust->keys[i]))
+            return true;
+    return false;
+}
 
 static bool open_note(Checkpoint *checkpoint, const char *which, Str note, const PublicKey *key,
                       Error *error) {
@@ -23,7 +32,12 @@ static void compare_with_kept(LogChecker *checker) {
 static bool take_kept(LogChecker *checker, Str note, Error *error) {
     Verdict *verdict = checker->verdict;
     const Checkpoint *kept = &checker->kept, *latest = &verdict->latest;
-    if (!open_note(&checker->kept, "the given checkpoint", note, &verdict->key, error))
+    checker->kept_is_signed =
+        open_note(&checker->kept, "the given checkpoint", note, &verdict->key, error);
+    /* An earlier key of this log may have signed it, before the last change of keys. */
+    if (!checker->kept_is_signed &&
+        (!checkpoint_read(&checker->kept, note) || !streq(kept->origin, latest->origin) ||
+         kept->size >= latest->size))
         return false;
     if (!streq(kept->origin, latest->origin))
         return error_set(error, "the given checkpoint is of the log %s, and this is %s",
@@ -42,10 +56,12 @@ static bool take_kept(LogChecker *checker, Str note, Error *error) {
 bool checker_begin(LogChecker *checker, const Trust *trust, const PublicKey *key,
                    const Tree *pruned, Str latest, Verdict *verdict, Error *error) {
     *verdict = (Verdict){.key = *key, .pruned = pruned->size, .kept_size = -1};
-    *checker = (LogChecker){.verdict = verdict, .tree = *pruned, .proven = pruned->size};
-    if (trust->has_key && !key_equal(key, &trust->key))
-        return error_set(error, "the log is signed by %s, which is not the given key",
-                         key_format(key).text);
+    *checker = (LogChecker){.verdict = verdict,
+                            .trust = trust,
+                            .key_is_trusted = trust->key_count == 0 || trust_has_key(trust, key),
+                            .kept_is_signed = true,
+                            .tree = *pruned,
+                            .proven = pruned->size};
     return open_note(&verdict->latest, "the latest checkpoint", latest, key, error) &&
            (trust->checkpoint.len == 0 || take_kept(checker, trust->checkpoint, error));
 }
@@ -103,6 +119,66 @@ static void note_gap(Verdict *verdict, int64_t seq, Str line) {
     copy_member(gap->message, sizeof(gap->message), record, "message");
 }
 
+void ci_source_read(CiSource *ci, const Json *record) {
+    copy_member(ci->repository, sizeof(ci->repository), record, "repository");
+    copy_member(ci->commit, sizeof(ci->commit), record, "commit");
+    copy_member(ci->job, sizeof(ci->job), record, "job");
+}
+
+static bool ci_source_is_empty(const CiSource *ci) {
+    return !ci->repository[0] && !ci->commit[0] && !ci->job[0];
+}
+
+void ci_source_add(Buf *out, const CiSource *ci) {
+    if (ci_source_is_empty(ci))
+        return;
+    json_open(out, "ci", '{');
+    json_add_text(out, "repository", ci->repository);
+    json_add_text(out, "commit", ci->commit);
+    json_add_text(out, "job", ci->job);
+    buf_putc(out, '}');
+}
+
+void ci_source_put(Buf *out, const char *indent, const CiSource *ci) {
+    if (ci_source_is_empty(ci))
+        return;
+    AUTO_FREE char *line =
+        xprintf("%sCI: repository %s, commit %s, job %s", indent,
+                ci->repository[0] ? ci->repository : "unknown",
+                ci->commit[0] ? ci->commit : "unknown", ci->job[0] ? ci->job : "unknown");
+    buf_put_visible(out, str(line));
+    buf_putc(out, '\n');
+}
+
+static void note_ci(Verdict *verdict, Str line) {
+    SCOPED(JsonDoc) doc = {0};
+    ci_source_read(&verdict->ci, record_parse(&doc, line, IGNORE_ERROR));
+}
+
+/* The tree ends just before the record. */
+static bool take_rotation(LogChecker *checker, int64_t seq, Str line, Error *error) {
+    SCOPED(JsonDoc) doc = {0};
+    Verdict *verdict = checker->verdict;
+    Succession succession;
+    Error cause;
+    if (!succession_read(&succession, record_parse(&doc, line, IGNORE_ERROR),
+                         verdict->latest.origin, seq, &cause))
+        return checker_blame(checker, seq, cause.text, error);
+    if (verdict->rotations++ > 0 && !key_equal(&succession.previous, &checker->last_key))
+        return checker_blame(checker, seq, "replaces a key that was not the log's", error);
+    if (!checkpoint_matches(&succession.before, &checker->tree)) {
+        verdict->fault_from = checker->proven + 1;
+        return error_set(error, "the records before %lld are not those that the old key signed",
+                         (long long)seq);
+    }
+    checker->last_key = succession.key;
+    checker->key_is_trusted |= trust_has_key(checker->trust, &succession.previous);
+    checker->kept_is_signed =
+        checker->kept_is_signed || checkpoint_open(&(Checkpoint){0}, checker->trust->checkpoint,
+                                                   &succession.previous, IGNORE_ERROR);
+    return true;
+}
+
 static bool blame_place(LogChecker *checker, int64_t due, int64_t found, Error *error) {
     checker->verdict->fault_from = due;
     if (found == 0)
@@ -120,6 +196,8 @@ bool checker_add(LogChecker *checker, Str line, int64_t *mark, Error *error) {
         return blame_place(checker, due, seq, error);
     if (seq > checker->verdict->latest.size)
         return checker_blame(checker, seq, "was inserted after the latest checkpoint", error);
+    if (skip(&rest, ",\"event\":\"" KEY_EVENT "\",") && !take_rotation(checker, seq, line, error))
+        return false;
     Hash leaf = leaf_hash(line);
     *mark = leaf_mark(&leaf);
     tree_add(&checker->tree, leaf);
@@ -128,6 +206,8 @@ bool checker_add(LogChecker *checker, Str line, int64_t *mark, Error *error) {
         note_retention(checker, line);
     else if (skip(&rest, ",\"event\":\"" GAP_EVENT "\","))
         note_gap(checker->verdict, seq, line);
+    else if (skip(&rest, ",\"event\":\"" CI_EVENT "\","))
+        note_ci(checker->verdict, line);
     return true;
 }
 
@@ -162,6 +242,15 @@ bool checker_end(LogChecker *checker, Error *error) {
     Verdict *verdict = checker->verdict;
     if (!compare(checker, &verdict->latest, error))
         return false;
+    if (verdict->rotations > 0 && !key_equal(&checker->last_key, &verdict->key))
+        return error_set(error, "the log is signed by %s, for which its last key did not vouch",
+                         key_format(&verdict->key).text);
+    if (!checker->key_is_trusted)
+        return error_set(error, "the log is signed by %s, which is not the given key",
+                         key_format(&verdict->key).text);
+    if (!checker->kept_is_signed)
+        return open_note(&checker->kept, "the given checkpoint", checker->trust->checkpoint,
+                         &verdict->key, error);
     /* Anyone can work out the hashes for a cut. Only a signed record makes it retention. */
     if (checker->recorded_cut != verdict->pruned) {
         verdict->fault_from = MIN(checker->recorded_cut, verdict->pruned) + 1;

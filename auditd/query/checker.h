@@ -2,13 +2,17 @@
 #pragma once
 
 #include "auditd/proof/checkpoint.h"
+#include "protocol/json/json.h"
 
 /* What was kept elsewhere. Zeroed, the log is only checked against itself. */
 typedef struct Trust {
-    bool has_key;
-    PublicKey key;
+    const PublicKey *keys; /* one must be the log's, or have been */
+    size_t key_count;
     Str checkpoint; /* a note, or empty */
 } Trust;
+
+/* False if no key was given. */
+bool trust_has_key(const Trust *trust, const PublicKey *key);
 
 #define MAX_GAPS_LISTED 20
 
@@ -18,18 +22,33 @@ typedef struct Gap {
     char timestamp[32], reason[32], message[256];
 } Gap;
 
+/* What a `ci` record says of the job that wrote the log. Each is "" if it says nothing. */
+typedef struct CiSource {
+    char repository[256], commit[80], job[256];
+} CiSource;
+void ci_source_read(CiSource *ci, const Json *record);
+/* Adds "ci" to an object, unless there is nothing to say. */
+void ci_source_add(Buf *out, const CiSource *ci);
+/* The same as a line for a person, after `indent`. */
+void ci_source_put(Buf *out, const char *indent, const CiSource *ci);
+
 typedef struct Verdict {
     PublicKey key;
     Checkpoint latest;
     int64_t pruned;     /* the records are those after this one, up to latest.size */
     int64_t kept_size;  /* of the trusted checkpoint, or -1. Below `pruned`, it was not compared */
     int64_t fault_from; /* the first record that may be at fault, or 0 */
+    size_t rotations;   /* of its key, among the records that are kept */
+    CiSource ci;
     size_t gap_count;
     Gap gaps[MAX_GAPS_LISTED]; /* the newest: gap N, from 0, is at N % MAX_GAPS_LISTED */
 } Verdict;
 
 typedef struct LogChecker {
     Verdict *verdict;
+    const Trust *trust;
+    bool key_is_trusted, kept_is_signed; /* by the log's key, or by an earlier one so far */
+    PublicKey last_key;                  /* that a rotation has named */
     Checkpoint kept;
     bool kept_differs;
     Tree tree;

@@ -50,13 +50,21 @@ static void wipe_environment(void) {
             explicit_bzero(*variable, strlen(*variable));
 }
 
-bool query_confine(const ChildStart *start, Error *error) {
-    const Confinement confinement = {.syscalls = LIST(DESCRIPTORS_SYSCALLS), .finishes_work = true};
-    if (start->folder && !open_store_files(start, error))
-        return false;
+static bool lock_in(const ChildStart *start, List syscalls, Error *error) {
+    const Confinement confinement = {.syscalls = syscalls, .finishes_work = true};
     wipe_environment();
     if (!confine(start, &confinement, error))
         return false;
     signal(SIGPIPE, SIG_DFL);
     return true;
+}
+
+bool query_confine(const ChildStart *start, Error *error) {
+    return (!start->folder || open_store_files(start, error)) &&
+           lock_in(start, LIST(DESCRIPTORS_SYSCALLS), error);
+}
+
+bool query_confine_to_scratch(Error *error) {
+    return lock_in(&(ChildStart){geteuid(), getegid()},
+                   LIST(DESCRIPTORS_SYSCALLS, "pwrite64", "ftruncate"), error);
 }

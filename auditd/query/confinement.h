@@ -8,3 +8,5 @@
  * on a kernel without Landlock. The environment, which may hold that key, is wiped.
  */
 bool query_confine(const ChildStart *start, Error *error);
+/* The same with no store, for a process that has SQLite write a scratch file. */
+bool query_confine_to_scratch(Error *error);

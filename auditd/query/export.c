@@ -1,5 +1,6 @@
 #include "auditd/query/export.h"
 
+#include "auditd/db/record.h"
 #include "auditd/search/search.h"
 
 #include <poll.h>
@@ -21,6 +22,11 @@ DEFINE_SCOPED(Printer, printer_clear)
 
 static bool put_line(void *context, Str line, Error *error) {
     Printer *printer = context;
+    if (printer->reader->is_copy && printer->format == FORMAT_TEXT) {
+        AUTO_FREE char *host = json_cstring(record_host(record_parse(&printer->doc, line, error)));
+        buf_put_visible(&printer->reader->out, str(host ?: "-"));
+        buf_puts(&printer->reader->out, "  ");
+    }
     return format_put(&printer->reader->out, printer->format, line, &printer->doc, error);
 }
 

@@ -5,8 +5,10 @@
  * its signing key. It has the writer do whatever needs those rights (writer.h), opens the store's
  * files to read, and confines itself (confinement.h). Only then does it read a record.
  */
+#include "auditd/db/record.h"
 #include "auditd/query/bundle.h"
 #include "auditd/query/export.h"
+#include "auditd/query/feed/copy.h"
 #include "auditd/query/progress.h"
 #include "auditd/query/proof.h"
 #include "auditd/query/show.h"
@@ -70,9 +72,9 @@ static bool print_answer(StoreReader *reader, const AuditOptions *options, Repla
 
 static bool reset_state(const AuditOptions *options, Error *error) {
     AUTO_FREE char *state_dir = state_dir_choose(options->state_dir, error);
-    RepairResult result = state_dir
-                              ? writer_ask(REPAIR_RESET_STATE, state_dir, options->config, error)
-                              : REPAIR_FAILED;
+    RepairResult result =
+        state_dir ? writer_ask(REPAIR_RESET_STATE, state_dir, options->config, NULL, error)
+                  : REPAIR_FAILED;
     if (result == REPAIR_NO_LOG)
         return error_set(error, NOTHING_RECORDED, state_dir);
     return result == REPAIR_DONE &&
@@ -83,9 +85,24 @@ static bool reset_state(const AuditOptions *options, Error *error) {
                         error);
 }
 
+static bool rotate_key(const AuditOptions *options, Error *error) {
+    AUTO_FREE char *state_dir = state_dir_choose(options->state_dir, error);
+    const char *key_file = options->keys.count ? options->keys.data[0] : NULL;
+    RepairResult result =
+        state_dir ? writer_ask(REPAIR_ROTATE, state_dir, options->config, key_file, error)
+                  : REPAIR_FAILED;
+    if (result == REPAIR_NO_LOG)
+        return error_set(error, NOTHING_RECORDED, state_dir);
+    if (result == REPAIR_DONE && key_file)
+        reader_remark("before the next start, make audit.signingKey give the new key", "");
+    return result == REPAIR_DONE;
+}
+
 /* If the newest records cannot be had, it prints the others and then fails. */
 static bool run_command(const AuditOptions *options, Error *error) {
     const AuditVerb verb = options->verb;
+    if (options->rotate && !rotate_key(options, error))
+        return false;
     if (verb == VERB_KEY || verb == VERB_CHECKPOINT || verb == VERB_VERIFY)
         return proof_run(options, error);
     if (verb == VERB_RESET_STATE)
@@ -93,11 +110,13 @@ static bool run_command(const AuditOptions *options, Error *error) {
 
     SCOPED(StoreReader) reader = {0};
     AUTO(Replay) *replay = NULL;
-    format_host();
+    record_this_host();
     progress_set_up(verb != VERB_STATS);
     if ((verb == VERB_SUGGEST && !(replay = suggest_prepare(options, error))) ||
-        !reader_open(&reader, options, error))
+        !(options->feeds.count ? copy_open : reader_open)(&reader, options, error))
         return false;
+    if (options->copy)
+        return true;
     remark_on_gaps(&reader, options);
     bool answered = print_answer(&reader, options, replay, error) && reader_print(&reader, error);
     bool whole = reader_report_damage(&reader);

@@ -22,11 +22,16 @@ typedef struct AuditOptions {
     AuditVerb verb;
     const char *id; /* of a call or run, or for `verify` a bundle's path */
     const char *state_dir, *config, *attachment, *format_name, *by, *replay;
-    const char *key, *checkpoint; /* files */
-    Query query;                  /* its workspace is a real path, where that still exists */
+    const char *checkpoint; /* a file */
+    Strings keys;           /* files */
+    Strings feeds;          /* the files of --feed or --from */
+    int64_t max_silence_ms;
+    int64_t own_after, own_before; /* with --from: bounds on a record's seq in its own log */
+    Query query;                   /* its workspace is a real path, where that still exists */
     Format format;
     int64_t lines; /* -1 if not given */
-    bool bundle, json, follow, help;
+    bool bundle, json, follow, help, partial, rotate;
+    bool copy; /* `--format copy`, for `postern console`: see feed/copy.h */
 } AuditOptions;
 
 extern const char options_usage[];

@@ -2,6 +2,7 @@
 
 #include "auditd/proof/head.h"
 #include "auditd/query/confinement.h"
+#include "auditd/query/feed/report.h"
 #include "auditd/query/progress.h"
 #include "auditd/query/verify.h"
 #include "protocol/base/base64.h"
@@ -12,12 +13,13 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#define MAX_KEYS_BYTES (16 * MIB)
 #define JSON_START "{\"schema_version\":1"
 
 /* As an editor, a mail or a shell may have left it: the result ends in one line break. */
-static bool read_saved(const char *path, Buf *text, Error *error) {
+static bool read_saved(const char *path, size_t max, Buf *text, Error *error) {
     SCOPED(Buf) raw = {0};
-    if (!file_read(path, CHECKPOINT_MAX_BYTES, &raw, error))
+    if (!file_read(path, max, &raw, error))
         return false;
     const char *at = buf_text(&raw);
     if (strlen(at) != raw.len)
@@ -43,23 +45,61 @@ static void unwrap(Buf *text, const char *field) {
     }
 }
 
-static bool read_trust(Trust *trust, Buf *note, const AuditOptions *options, Error *error) {
-    SCOPED(Buf) key = {0};
-    if ((options->key && !read_saved(options->key, &key, error)) ||
-        (options->checkpoint && !read_saved(options->checkpoint, note, error)))
+typedef VEC(PublicKey) PublicKeys;
+
+static void keys_clear(PublicKeys *keys) {
+    vec_clear(keys);
+}
+DEFINE_SCOPED(PublicKeys, keys_clear)
+
+/* A line may go on after its key, as with the machine's name. */
+static bool take_key_lines(PublicKeys *keys, const char *text) {
+    for (const char *line = text; *line; line += strcspn(line, "\n"), line += strspn(line, "\n")) {
+        PublicKey key;
+        line += strspn(line, " \t");
+        if (*line == '#' || *line == '\n')
+            continue;
+        if (starts_with(line, "-----BEGIN") && pem_read(line, PEM_PUBLIC, key.bytes))
+            line = strstr(line, "-----END") ?: line;
+        else if (!key_parse(&key, (Str){line, strcspn(line, " \t\n")}))
+            return false;
+        vec_push(keys, key);
+    }
+    return true;
+}
+
+static bool read_keys(PublicKeys *keys, const char *path, Error *error) {
+    SCOPED(Buf) text = {0};
+    size_t before = keys->count;
+    PublicKey key;
+    if (!read_saved(path, MAX_KEYS_BYTES, &text, error))
         return false;
-    unwrap(&key, "pem");
-    unwrap(note, "note");
-    trust->checkpoint = buf_str(note);
-    if (options->checkpoint && note->len <= 1)
-        return error_set(error, "%s holds no checkpoint", options->checkpoint);
-    trust->has_key = options->key != NULL;
-    return !options->key || pem_read(buf_text(&key), PEM_PUBLIC, trust->key.bytes) ||
-           (key.len > 0 && key_parse(&trust->key, (Str){key.data, key.len - 1})) ||
-           error_set(error,
+    unwrap(&text, "pem");
+    if (take_key_lines(keys, buf_text(&text)) && keys->count > before)
+        return true;
+    /* One key, with whatever a mail or a secret store has put around it. */
+    if (keys->count == before && pem_read(buf_text(&text), PEM_PUBLIC, key.bytes))
+        return vec_push(keys, key);
+    if (keys->count > before)
+        return error_set(error, "%s has something that is no key after key %zu", path,
+                         keys->count - before);
+    return error_set(error,
                      "%s holds neither what `postern audit key` prints nor a public Ed25519 key as "
                      "PEM",
-                     options->key);
+                     path);
+}
+
+static bool read_trust(Trust *trust, PublicKeys *keys, Buf *note, const AuditOptions *options,
+                       Error *error) {
+    VEC_EACH (path, &options->keys)
+        if (!read_keys(keys, *path, error))
+            return false;
+    if (options->checkpoint && !read_saved(options->checkpoint, CHECKPOINT_MAX_BYTES, note, error))
+        return false;
+    unwrap(note, "note");
+    *trust = (Trust){keys->data, keys->count, buf_str(note)};
+    return !options->checkpoint || note->len > 1 ||
+           error_set(error, "%s holds no checkpoint", options->checkpoint);
 }
 
 static void add_checkpoint(Buf *out, const Checkpoint *checkpoint) {
@@ -113,6 +153,7 @@ static void put_verdict_json(Buf *out, const Verdict *verdict, const char *probl
         json_add_number(out, "pruned", (uint64_t)verdict->pruned);
         json_add_bool(out, "checkpoint_compared", verdict->kept_size >= verdict->pruned);
         add_gaps(out, verdict);
+        ci_source_add(out, &verdict->ci);
     }
     buf_puts(out, "}\n");
 }
@@ -126,6 +167,11 @@ static void put_verdict(Buf *out, const Verdict *verdict, const Trust *trust) {
     buf_puts(out, "\nLog: ");
     buf_put_visible(out, str(verdict->latest.origin));
     buf_printf(out, "\nKey: %s\n", key_format(&verdict->key).text);
+    ci_source_put(out, "", &verdict->ci);
+    if (verdict->rotations > 0)
+        buf_printf(out,
+                   "The key was rotated %zu time%s, each time vouched for by the one before.\n",
+                   verdict->rotations, verdict->rotations > 1 ? "s" : "");
     put_gaps(out, verdict);
     if (pruned > 0)
         buf_printf(out, "Retention has pruned records 1 to %lld, and recorded that.\n", pruned);
@@ -136,7 +182,7 @@ static void put_verdict(Buf *out, const Verdict *verdict, const Trust *trust) {
                    "The log is past the given checkpoint. That ends at record %lld, which is "
                    "pruned, so its hash was not compared.\n",
                    kept);
-    if (!trust->has_key && kept < 0)
+    if (trust->key_count == 0 && kept < 0)
         buf_puts(out, "The key came from the log itself. Use --key to check whose it is.\n");
 }
 
@@ -169,11 +215,17 @@ static bool verify(StoreReader *reader, const AuditOptions *options, Error *erro
     Trust trust = {0};
     Verdict verdict = {0};
     progress_set_up(false);
-    bool whole = read_trust(&trust, &note, options, error) &&
-                 (options->id ? check_bundle(options->id, &trust, &verdict, error)
-                              : open_store(reader, options, error) &&
-                                    verify_store(reader->audit_log, &trust, &verdict, error) &&
-                                    reader_is_current(reader, error));
+    SCOPED(PublicKeys) keys = {0};
+    bool has_trust = read_trust(&trust, &keys, &note, options, error);
+    if (options->feeds.count > 0) {
+        bool ok = has_trust && verify_feed(options, &trust, &reader->out, error);
+        return reader_print(reader, error) && ok;
+    }
+    bool whole =
+        has_trust && (options->id ? check_bundle(options->id, &trust, &verdict, error)
+                                  : open_store(reader, options, error) &&
+                                        verify_store(reader->audit_log, &trust, &verdict, error) &&
+                                        reader_is_current(reader, error));
     if (!whole)
         gather_damage(reader, error);
     if (options->json)

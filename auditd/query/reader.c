@@ -26,7 +26,7 @@ static bool open_log(StoreReader *reader, Error *error) {
 }
 
 static RepairResult have_log_recovered(StoreReader *reader, const char *config_flag, Error *error) {
-    RepairResult result = writer_ask(REPAIR_RECOVER, reader->state_dir, config_flag, error);
+    RepairResult result = writer_ask(REPAIR_RECOVER, reader->state_dir, config_flag, NULL, error);
     if (result == REPAIR_DONE && error->text[0])
         reader_remark(error->text, "");
     if (result == REPAIR_BEHIND) {
@@ -100,6 +100,8 @@ bool reader_has_log(const StoreReader *reader, Error *error) {
 }
 
 bool reader_is_current(const StoreReader *reader, Error *error) {
+    if (reader->flaw.text[0])
+        return error_set(error, "%s", reader->flaw.text);
     return !reader->behind ||
            error_set(error, "recent records may be missing: %s", reader->warning.text);
 }

@@ -19,6 +19,8 @@ typedef struct StoreReader {
     Buf out;           /* for stdout */
     int64_t pruned;    /* when it last looked, if `has_read` */
     bool has_read;
+    bool is_copy; /* see feed/copy.h */
+    Error flaw;   /* of a copy: why the command is to fail after its answer, or "" */
 } StoreReader;
 
 /* Brings the store up to date, and confines this process. While there is no log, it may be called

@@ -16,8 +16,9 @@ typedef struct ShownSubject {
     const char *id;
     bool is_call, json;
     char *user, *workspace, *run;
-    int64_t seq; /* for a call, its end, or else its begin */
-    char *line;  /* of that record */
+    char *log, *host; /* in a copy of several logs: its own, if its records name one */
+    int64_t seq;      /* for a call, its end, or else its begin */
+    char *line;       /* of that record */
     bool ended;
     Strings others; /* the other users and workspaces that have the id */
     JsonDoc doc;
@@ -28,6 +29,8 @@ static void subject_clear(ShownSubject *subject) {
     free(subject->user);
     free(subject->workspace);
     free(subject->run);
+    free(subject->log);
+    free(subject->host);
     free(subject->line);
     strings_clear(&subject->others);
     json_doc_clear(&subject->doc);
@@ -40,11 +43,16 @@ static void meet_record(ShownSubject *subject, const Found *found) {
         return;
     AUTO_FREE char *user = record_text(record, "user");
     AUTO_FREE char *workspace = record_text(record, "workspace");
+    AUTO_FREE char *log =
+        subject->reader->is_copy ? json_cstring(json_get(record, "log_id")) : NULL;
     if (!subject->user) {
+        subject->log = steal(&log);
+        subject->host = json_cstring(record_host(record));
         subject->user = steal(&user);
         subject->workspace = steal(&workspace);
-    } else if (!streq(user, subject->user) || !streq(workspace, subject->workspace)) {
-        AUTO_FREE char *other = xprintf("%s (%s)", workspace, user);
+    } else if (!streq(user, subject->user) || !streq(workspace, subject->workspace) ||
+               (log && subject->log && !streq(log, subject->log))) {
+        AUTO_FREE char *other = xprintf("%s (%s%s%s)", workspace, user, log ? ", " : "", log ?: "");
         strings_add_once(&subject->others, other);
         return;
     }
@@ -62,9 +70,11 @@ static void meet_record(ShownSubject *subject, const Found *found) {
     }
 }
 
-static bool find_owner(ShownSubject *subject, Field field, const char *workspace, Error *error) {
+static bool find_owner(ShownSubject *subject, Field field, const Query *where, Error *error) {
     SCOPED(Buf) others = {0};
-    Query query = {.wanted[FIELD_WORKSPACE] = (char *)workspace,
+    Query query = {.wanted = {[FIELD_WORKSPACE] = where->wanted[FIELD_WORKSPACE],
+                              [FIELD_HOST] = where->wanted[FIELD_HOST],
+                              [FIELD_LOG] = where->wanted[FIELD_LOG]},
                    .damage = &subject->reader->damage};
     query.wanted[field] = (char *)subject->id;
     AUTO(Search) *search = search_new(subject->reader->audit_log, &query, error);
@@ -77,17 +87,19 @@ static bool find_owner(ShownSubject *subject, Field field, const char *workspace
     VEC_EACH (other, &subject->others)
         buf_printf(&others, ", %s", *other);
     return error_set(error,
-                     "%s was used in several places; choose with --workspace, or use "
-                     "export: %s (%s)%s",
-                     subject->id, subject->workspace, subject->user, buf_text(&others));
+                     "%s was used in several places; choose with --workspace%s, or use "
+                     "export: %s (%s%s%s)%s",
+                     subject->id, subject->log ? ", --host or --log" : "", subject->workspace,
+                     subject->user, subject->log ? ", " : "", subject->log ?: "",
+                     buf_text(&others));
 }
 
-static bool find_subject(ShownSubject *subject, const char *workspace, Error *error) {
+static bool find_subject(ShownSubject *subject, const Query *where, Error *error) {
     if (subject->reader->audit_log) {
-        if (!find_owner(subject, FIELD_CALL, workspace, error))
+        if (!find_owner(subject, FIELD_CALL, where, error))
             return false;
         subject->is_call = subject->user;
-        if (!subject->is_call && !find_owner(subject, FIELD_RUN, workspace, error))
+        if (!subject->is_call && !find_owner(subject, FIELD_RUN, where, error))
             return false;
     }
     return subject->user ||
@@ -114,8 +126,9 @@ static bool put_record(void *context, Str line, Error *error) {
 }
 
 static bool put_records(ShownSubject *subject, Error *error) {
-    Query query = {
-        .wanted = {[FIELD_USER] = subject->user, [FIELD_WORKSPACE] = subject->workspace}};
+    Query query = {.wanted = {[FIELD_USER] = subject->user,
+                              [FIELD_WORKSPACE] = subject->workspace,
+                              [FIELD_LOG] = subject->log}};
     query.wanted[subject->is_call ? FIELD_CALL : FIELD_RUN] = (char *)subject->id;
     return reader_each(subject->reader, &query, put_record, subject, error);
 }
@@ -136,7 +149,8 @@ static bool find_related(ShownSubject *subject, Strings *lines, Error *error) {
         return true;
     StoreReader *reader = subject->reader;
     const Json *call = record_parse(&subject->doc, str(subject->line), error);
-    return call && related_find(reader->audit_log, &reader->damage, call, lines, error);
+    return call &&
+           related_find(reader->audit_log, &reader->damage, call, subject->seq, lines, error);
 }
 
 static bool put_related(ShownSubject *subject, Error *error) {
@@ -160,7 +174,7 @@ static bool put_related(ShownSubject *subject, Error *error) {
 static bool check_receipt(ShownSubject *subject, Str text) {
     const Json *call = record_parse(&subject->doc, str(subject->line), IGNORE_ERROR);
     const Json *hash = json_get(call, "receipt_sha256");
-    if (!hash || json_string_is(hash, digest_of(text).hex))
+    if (!hash || subject->reader->is_copy || json_string_is(hash, digest_of(text).hex))
         return true;
     AUTO_FREE char *loss =
         xprintf("the receipt of record %lld cannot be read", (long long)subject->seq);
@@ -270,6 +284,8 @@ static bool put_bytes(StoreReader *reader, int64_t id, Error *error) {
 /* A number is never taken for a name: the server chose the names. */
 static bool show_attachment(ShownSubject *subject, const char *wanted, Error *error) {
     bool by_number = wanted[strspn(wanted, "0123456789")] == '\0';
+    if (subject->reader->is_copy)
+        return error_set(error, "feeds and bundles have no attachments");
     if (subject->reader->state_problem.text[0])
         return error_set(error, "%s", subject->reader->state_problem.text);
     if (subject->reader->state) {
@@ -330,11 +346,15 @@ static bool show_run(ShownSubject *subject, Error *error) {
 
 bool show(StoreReader *reader, const AuditOptions *options, Error *error) {
     SCOPED(ShownSubject) subject = {.reader = reader, .id = options->id, .json = options->json};
-    if (!find_subject(&subject, options->query.wanted[FIELD_WORKSPACE], error))
+    if (!find_subject(&subject, &options->query, error))
         return false;
     if (options->attachment)
         return show_attachment(&subject, options->attachment, error);
     if (options->json)
         return show_json(&subject, error);
+    if (subject.log) {
+        format_text_put_field(&reader->out, "Host", str(subject.host));
+        format_text_put_field(&reader->out, "Log", str(subject.log));
+    }
     return subject.is_call ? show_call(&subject, error) : show_run(&subject, error);
 }

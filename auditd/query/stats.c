@@ -24,7 +24,7 @@ typedef struct StatsGroup {
 } StatsGroup;
 
 typedef struct Stats {
-    const char *by; /* tool, server, user, run or workspace */
+    const char *by; /* tool, server, user, run, workspace, host or log */
     Map by_name;
     VEC(StatsGroup *) groups;
     Buf key;
@@ -49,9 +49,11 @@ static StatsGroup *group_of(Stats *stats, const Json *record) {
     SCOPED(Buf) scratch = {0};
     bool by_tool = streq(stats->by, "tool");
     const Json *server = by_tool ? json_get(record, "server") : NULL;
-    const Json *name = json_get(record, by_tool                   ? "tool_name"
-                                        : streq(stats->by, "run") ? "session_id"
-                                                                  : stats->by);
+    const Json *name = by_tool                    ? json_get(record, "tool_name")
+                       : streq(stats->by, "run")  ? json_get(record, "session_id")
+                       : streq(stats->by, "log")  ? json_get(record, "log_id")
+                       : streq(stats->by, "host") ? record_host(record)
+                                                  : json_get(record, stats->by);
     buf_resize(&stats->key, 0);
     buf_put(&stats->key, json_raw(server));
     buf_put(&stats->key, json_raw(name));

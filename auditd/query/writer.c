@@ -15,9 +15,9 @@ static int become_writer(void *context) {
 }
 
 RepairResult writer_ask(const char *request, const char *state_dir, const char *config_flag,
-                        Error *words) {
+                        const char *key_file, Error *words) {
     AUTO_FREE char *path = executable_path("postern-auditd");
-    const char *argv[] = {path, request, state_dir, config_flag, NULL};
+    const char *argv[] = {path, request, state_dir, config_flag ?: "", key_file ?: "", NULL};
     SCOPED(Buf) said = {0};
     int status = child_collect(become_writer, (void *)argv, &said, words);
     if (status < 0) { /* the log may well be readable all the same */

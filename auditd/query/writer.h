@@ -4,6 +4,6 @@
 #include "auditd/db/repair.h"
 #include "protocol/base/base.h"
 
-/* Runs it, and waits. `words` gets its sentence. `config_flag` may be NULL. */
+/* Runs it, and waits. `words` gets its sentence. `config_flag` and `key_file` may be NULL. */
 RepairResult writer_ask(const char *request, const char *state_dir, const char *config_flag,
-                        Error *words);
+                        const char *key_file, Error *words);

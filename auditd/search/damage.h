@@ -20,6 +20,7 @@ typedef struct Damage {
     bool end_unknown;   /* records after the last that was read may be lost too */
     uint64_t changes;   /* grows whenever the above has news */
     bool may_salvage;   /* the owner can wait while the whole file is read once */
+    bool renumbered;    /* the rows are a copy of several logs, so a line has another seq */
     Salvage *salvage;
 } Damage;
 

@@ -4,9 +4,9 @@
 #include "protocol/ipc/call_status.h"
 
 /* The fields come first, in their order. */
-const List query_names =
-    LIST("event", "user", "workspace", "server", "tool", "status", "effect", "approver", "run",
-         "call", "target", "contains", "since", "until", "on", "after", "before", "limit", "sort");
+const List query_names = LIST("event", "user", "workspace", "server", "tool", "status", "effect",
+                              "approver", "run", "call", "target", "contains", "host", "log",
+                              "since", "until", "on", "after", "before", "limit", "sort");
 
 static bool check_choice(const char *name, const char *value, List choices, Error *error) {
     SCOPED(Buf) all = {0};

@@ -17,6 +17,8 @@ typedef enum Field {
     FIELD_CALL,
     FIELD_TARGET,
     FIELD_CONTAINS,
+    FIELD_HOST, /* the machine that wrote it */
+    FIELD_LOG,  /* its `log_id` */
     FIELDS
 } Field;
 

@@ -13,7 +13,8 @@ typedef struct Hunt {
     Database *audit_log;
     Damage *damage;
     const Json *call;
-    Map found; /* lines by seq, spelt so that they sort */
+    int64_t seq; /* of its row */
+    Map found;   /* lines by seq, spelt so that they sort */
     JsonDoc doc;
 } Hunt;
 
@@ -54,11 +55,13 @@ static bool follow(Hunt *hunt, const char *key, Error *error) {
     const Json *call = hunt->call, *value = member(call, key);
     AUTO_FREE char *timestamp = json_cstring(json_get(call, "timestamp"));
     SCOPED(Query) query = {.sort = SORT_NEWEST, .exact = true, .damage = hunt->damage};
-    int64_t time, seq = (int64_t)json_double(json_get(call, "seq"), 0);
+    int64_t time, seq = hunt->seq;
     if (!value || !timestamp || !time_parse_date(timestamp, &time) ||
         !want(&query, FIELD_USER, json_get(call, "user")) ||
         !want(&query, FIELD_WORKSPACE, json_get(call, "workspace")))
         return true;
+    if (!streq(key, "grant_id")) /* which is random, and may be older than `log_id` */
+        want(&query, FIELD_LOG, json_get(call, "log_id"));
     query.wanted[FIELD_CONTAINS] = xprintf("\"%s\":%.*s", key, STR_FORMAT(json_raw(value)));
     if (streq(key, "grant_id")) {
         query.wanted[FIELD_EVENT] = xstrdup("approval");
@@ -85,9 +88,9 @@ static void take_line(Str place UNUSED, void *line, void *lines) {
     strings_add_owned(lines, line);
 }
 
-bool related_find(Database *audit_log, Damage *damage, const Json *call, Strings *lines,
-                  Error *error) {
-    Hunt hunt = {audit_log, damage, call};
+bool related_find(Database *audit_log, Damage *damage, const Json *call, int64_t seq,
+                  Strings *lines, Error *error) {
+    Hunt hunt = {audit_log, damage, call, seq};
     bool done = follow(&hunt, "approval", error) && follow(&hunt, "grant_id", error) &&
                 follow(&hunt, "tool_args", error);
     map_each(&hunt.found, take_line, lines);

@@ -7,5 +7,5 @@
 /* Adds their lines, oldest first: the request and answer of the approval that the call used, the
  * approval that saved its grant, and the nearest other tries of the same call in its run.
  * `damage` is as in a Query. */
-bool related_find(Database *audit_log, Damage *damage, const Json *call, Strings *lines,
-                  Error *error);
+bool related_find(Database *audit_log, Damage *damage, const Json *call, int64_t seq,
+                  Strings *lines, Error *error);

@@ -92,10 +92,11 @@ static int64_t seq_of_line(Str line) {
 
 /* SQLite notices a page that makes no sense, but not wrong bytes in a value. The line of a row that
  * does not pass is not hashed: its start shows whether the damage reached the columns before it. */
-static bool row_is_whole(const Rows *row) {
+static bool row_is_whole(const Scan *scan) {
+    const Rows *row = &scan->rows;
     Str line = rows_bytes(row, COLUMN_LINE);
     int64_t seq = seq_of_line(line);
-    if (seq == 0 || seq != rows_int(row, COLUMN_SEQ))
+    if (!scan->query->damage->renumbered && (seq == 0 || seq != rows_int(row, COLUMN_SEQ)))
         return false;
     if (!rows_int(row, COLUMN_PASSES))
         return true;
@@ -135,7 +136,7 @@ static bool next_as_listed(Scan *scan, Found *found, Error *error) {
     Damage *damage = scan->query->damage;
     bool whole = true;
     while (whole && step(scan, error))
-        if ((whole = !damage || row_is_whole(&scan->rows)) && take_row(scan, found))
+        if ((whole = !damage || row_is_whole(scan)) && take_row(scan, found))
             return true;
     scan_pause(scan);
     if (whole && !scan->rows.failed)
@@ -155,7 +156,7 @@ static bool open_salvaged(Scan *scan, int64_t seq) {
         return false;
     scan->rows = query_rows(scan, columns, &ignored);
     scan->open = true;
-    if (rows_next(&scan->rows) && row_is_whole(&scan->rows))
+    if (rows_next(&scan->rows) && row_is_whole(scan))
         return true;
     scan_pause(scan);
     return false;
@@ -178,7 +179,7 @@ static bool next_in_turn(Scan *scan, Found *found, Error *error) {
         int64_t due = scan->back ? scan->high : scan->low;
         bool sought = !scan->open;
         bool there = step(scan, error) && rows_int(&scan->rows, COLUMN_SEQ) == due;
-        if (!there || !row_is_whole(&scan->rows)) {
+        if (!there || !row_is_whole(scan)) {
             if (scan->rows.failed && !scan_tolerate(scan->audit_log, damage, error))
                 return false;
             scan_pause(scan);
@@ -212,7 +213,7 @@ static bool read_end(Database *audit_log, Damage *damage, bool last, int64_t *se
                               : "SELECT seq, line FROM records ORDER BY seq LIMIT 1",
                          NULL, error);
     *seq = rows_next(&row) ? rows_int(&row, 0) : 0;
-    if (damage && *seq && *seq != seq_of_line(rows_bytes(&row, 1))) {
+    if (damage && !damage->renumbered && *seq && *seq != seq_of_line(rows_bytes(&row, 1))) {
         damage_note(damage, "a record fails its check");
         *seq = 0;
     }

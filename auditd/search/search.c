@@ -143,6 +143,13 @@ static bool has_target(Search *search, Str line) {
     return false;
 }
 
+static bool has_source(Search *search, Str line) {
+    const char *host = search->query->wanted[FIELD_HOST], *log = search->query->wanted[FIELD_LOG];
+    const Json *record = host || log ? record_parse(&search->doc, line, IGNORE_ERROR) : NULL;
+    return (!host || json_string_is(record_host(record), host)) &&
+           (!log || json_string_is(json_get(record, "log_id"), log));
+}
+
 static bool has_text(Search *search, Str line) {
     const char *text = search->query->wanted[FIELD_CONTAINS];
     return search->needle ? needle_is_in(search->needle, line)
@@ -154,7 +161,7 @@ static bool next_row(Search *search, Found *found, Error *error) {
     do {
         if (!scan_next(&search->scan, found, error))
             return false;
-    } while (found->seq && (!has_text(search, found->line) ||
+    } while (found->seq && (!has_text(search, found->line) || !has_source(search, found->line) ||
                             (search->target && !has_target(search, found->line))));
     search->scanning = found->seq;
     return true;

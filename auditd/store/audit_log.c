@@ -3,6 +3,7 @@
 #include "auditd/search/terms.h"
 #include "auditd/store/origins.h"
 #include "protocol/base/clock.h"
+#include "protocol/json/splice.h"
 
 #define KEPT_LINE_BYTES MIB
 
@@ -15,6 +16,7 @@ void audit_log_close(AuditLog *audit_log) {
     database_free(steal(&audit_log->database));
     log_signer_clear(&audit_log->log_signer);
     buf_clear(&audit_log->line);
+    buf_clear(&audit_log->policy);
 }
 
 void audit_log_rollback(AuditLog *audit_log) {
@@ -53,7 +55,7 @@ static bool insert_record(AuditLog *audit_log, const Record *record, int64_t seq
     for (size_t i = 0; i < FACETS; i++)
         facets[i] = record_facet_value(&record->facets[i], &scratch[i]);
     buf_resize(&audit_log->line, 0);
-    record_put_line(&audit_log->line, record, seq);
+    record_put_line(&audit_log->line, record, seq, audit_log->log_signer.head.latest.origin);
     Hash leaf = leaf_hash(buf_str(&audit_log->line));
     tree_add(&audit_log->log_signer.head.tree, leaf);
     bool inserted = database_change(
@@ -73,6 +75,21 @@ static bool insert_record(AuditLog *audit_log, const Record *record, int64_t seq
     return inserted && terms_note(audit_log->database, seq, error);
 }
 
+void audit_log_note_policy(AuditLog *audit_log, Str record) {
+    SCOPED(JsonDoc) doc = {0};
+    SCOPED(Buf) policy = {0};
+    const Json *fields = record_parse(&doc, record, IGNORE_ERROR);
+    if (!json_get(fields, "policy_sha256"))
+        return;
+    buf_putc(&policy, '{');
+    LIST_EACH (name, LIST("policy_sha256", "policy_version"))
+        json_add_raw(&policy, name, json_raw(json_get(fields, name)));
+    buf_putc(&policy, '}');
+    audit_log->heartbeat_is_due |= !str_equal(buf_str(&policy), buf_str(&audit_log->policy));
+    buf_resize(&audit_log->policy, 0);
+    buf_put(&audit_log->policy, buf_str(&policy));
+}
+
 bool audit_log_append(AuditLog *audit_log, uint64_t origin, const Record *record, Error *error) {
     Database *database = audit_log->database;
     const Message_record *message = &record->message;
@@ -85,6 +102,8 @@ bool audit_log_append(AuditLog *audit_log, uint64_t origin, const Record *record
         !database_change(database, "INSERT OR FAIL INTO receipts VALUES (?, ?)",
                          VALUES(SQL_INT(seq), SQL_BLOB(message->receipt)), error))
         return false;
+    if (streq(message->event, "config") && !message->workspace[0])
+        audit_log_note_policy(audit_log, message->fields);
     if (streq(message->event, "call.begin"))
         return database_change(database, "INSERT OR REPLACE INTO open_calls VALUES (?, ?, ?, NULL)",
                                VALUES(SQL_INT(origin), SQL_TEXT(message->call_id), SQL_INT(seq)),
@@ -104,4 +123,13 @@ bool audit_log_append_own(AuditLog *audit_log, const char *event, Buf *fields, E
                                  .call_id = "",
                                  .fields = buf_str(fields)}};
     return record_index(&record, error) && audit_log_append(audit_log, 0, &record, error);
+}
+
+bool audit_log_commit_own(AuditLog *audit_log, const char *event, Buf *fields, bool keep,
+                          Error *error) {
+    if (audit_log_append_own(audit_log, event, fields, error) &&
+        audit_log_commit(audit_log, keep, error))
+        return true;
+    audit_log_rollback(audit_log);
+    return false;
 }

@@ -9,6 +9,8 @@ typedef struct AuditLog {
     Database *database;
     LogSigner log_signer;
     Buf line;
+    Buf policy;            /* an object with what the last `config` record called it, or empty */
+    bool heartbeat_is_due; /* the policy or the collectors have changed since the last */
 } AuditLog;
 
 bool audit_log_open(AuditLog *audit_log, Error *error);
@@ -17,6 +19,11 @@ void audit_log_close(AuditLog *audit_log);
 bool audit_log_append(AuditLog *audit_log, uint64_t origin, const Record *record, Error *error);
 /* Ends `fields`, and appends them as a record of auditd's own. */
 bool audit_log_append_own(AuditLog *audit_log, const char *event, Buf *fields, Error *error);
+/* The same, in a transaction of its own. See log_signer_sign() for `keep`. */
+bool audit_log_commit_own(AuditLog *audit_log, const char *event, Buf *fields, bool keep,
+                          Error *error);
+/* Takes the policy that a `config` record names, if it names one. */
+void audit_log_note_policy(AuditLog *audit_log, Str record);
 /* Deletes what belongs to the records up to the log signer's cut, and gives the space back. */
 bool audit_log_remove_pruned(AuditLog *audit_log, Error *error);
 /* Signs what was appended, and puts both on disk. See log_signer_sign() for `keep`. */

@@ -10,7 +10,7 @@
 static void put_fields(Buf *out, const Json *begin) {
     SCOPED(Strings) replaced = {0};
     strings_add_all(&replaced, record_common_fields);
-    strings_add_all(&replaced, LIST("result", "recovered"));
+    strings_add_all(&replaced, LIST("host", "result", "recovered"));
     buf_putc(out, '{');
     json_add_members(out, begin, strings_list(&replaced));
     json_add_raw(out, "result",

@@ -6,6 +6,10 @@
 
 /* How `postern run --ci` gives its supervisor a key, in place of audit.signingKey. */
 #define JOB_KEY_VARIABLE "POSTERN_JOB_KEY"
+/* The same way, what the job is of. */
+#define CI_REPOSITORY_VARIABLE "POSTERN_CI_REPOSITORY"
+#define CI_COMMIT_VARIABLE "POSTERN_CI_COMMIT"
+#define CI_JOB_VARIABLE "POSTERN_CI_JOB"
 
 typedef struct AuditSettings {
     uint64_t keep_ms, max_bytes;  /* 0 is no limit */

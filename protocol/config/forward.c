@@ -56,6 +56,7 @@ static const Key collector_keys[] = {
     {"messageBytes", SHAPE_COUNT, .min = MIN_FORWARD_BYTES, .max = MAX_FORWARD_BYTES},
     {"timeout", SHAPE_SECONDS, .min = 0.001, .max = 3600},
     {"settle", SHAPE_SECONDS, .min = 0.1, .max = 3600},
+    {"heartbeat", SHAPE_SECONDS, .min = 0.1, .max = 86400},
     {0},
 };
 

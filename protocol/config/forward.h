@@ -5,6 +5,7 @@
 #include "protocol/config/keys.h"
 
 #define MAX_COLLECTORS 16
+#define USUAL_HEARTBEAT_SECONDS 300
 #define MIN_FORWARD_BYTES (2 * KIB)
 #define MAX_FORWARD_BYTES MIB
 

@@ -4,6 +4,7 @@
 #include "protocol/base/log.h"
 #include "protocol/confine/confine.h"
 #include "supervisor/cli/connection.h"
+#include "supervisor/cli/console_feeds.h"
 #include "supervisor/cli/loopback.h"
 #include "supervisor/cli/output.h"
 #include "supervisor/cli/verbs.h"
@@ -16,6 +17,8 @@
 #include <unistd.h>
 
 #define MAX_JOBS 8
+/* Under root, the account that shows feeds, which no service account owns. */
+#define NOBODY 65534
 
 typedef struct ConsoleChild {
     uint64_t id;
@@ -25,6 +28,7 @@ typedef struct ConsoleChild {
 typedef struct ConsoleHost {
     const Options *options;
     const char *state_dir;
+    Strings feeds; /* with --from */
     char token[65];
     uint16_t port;
     pid_t pid;
@@ -96,8 +100,9 @@ static pid_t spawn(const char *name, List arguments, int fd, int place) {
 static Link *connect_approver(const ConsoleHost *console, bool start, Error *error) {
     MessageType request = MESSAGE_become_approver;
     bool absent;
-    if (console->options->read_only) {
-        error_set(error, "this console was started with --read-only");
+    if (console->options->read_only || console->feeds.count > 0) {
+        error_set(error, "this console was started with %s",
+                  console->feeds.count > 0 ? "--from" : "--read-only");
         return NULL;
     }
     if (start)
@@ -122,10 +127,11 @@ static void connect_page(const ConsoleHost *console, const Message_console_conne
 static bool start_job(ConsoleHost *console, const Message_console_job *job) {
     const List allowed = LIST("format", "since", "until", "on", "after", "before", "limit", "sort",
                               "event", "user", "workspace", "server", "tool", "status", "effect",
-                              "approver", "run", "call", "target", "contains");
+                              "approver", "run", "call", "target", "contains", "host", "log");
     SCOPED(Strings) arguments = {0};
     strings_add_all(&arguments, job->verify ? LIST("verify", "--json") : LIST("export"));
     strings_add_all(&arguments, LIST("--state-dir", console->state_dir));
+    console_feeds_add(&arguments, job->verify ? "feed" : "from", &console->feeds);
     if (console->options->config)
         strings_add_all(&arguments, LIST("--config", console->options->config));
     LIST_EACH (option, job->options) {
@@ -195,11 +201,14 @@ static void on_signal(evutil_socket_t number, short what UNUSED, void *context) 
 static bool start_console(ConsoleHost *console, Error *error) {
     Message message = {MESSAGE_console_start, .console_start = {.log = -1, .wal = -1, .shm = -1}};
     Message_console_start *start = &message.console_start;
-    struct stat owner = {0};
+    struct stat owner = {.st_uid = NOBODY, .st_gid = geteuid() ? getegid() : NOBODY};
+    List from = console->options->from;
     int ends[2];
     if ((start->listener = loopback_listen(&console->port)) < 0)
         return error_errno(error, "cannot listen on 127.0.0.1:%u", console->port);
-    if (!open_or_make_log(console, start, &owner, error) || !link_pair(ends, error))
+    if (!(from[0] ? console_feeds_open(from, &console->feeds, start, error)
+                  : open_or_make_log(console, start, &owner, error)) ||
+        !link_pair(ends, error))
         return false;
     AUTO_CLOSE int theirs = ends[1];
     AUTO_FREE char *uid = xprintf("%u", geteuid() ?: owner.st_uid);
@@ -249,5 +258,6 @@ int console_main(const Options *options) {
     if (!state_dir || !start_console(&console, &error))
         return fail(&error);
     serve(&console);
+    strings_clear(&console.feeds);
     return console.status;
 }

@@ -36,6 +36,8 @@ static const Known known[] = {
     {"digest", "HEX", FIELD(digest), FLAG_DIGEST, "accept only the catalog with this digest"},
     {"port", "NUMBER", FIELD(port), FLAG_PORT, "the one to listen on, on 127.0.0.1"},
     {"read-only", NULL, FIELD(read_only), FLAG_CONSOLE, "no approvals, and start no supervisor"},
+    {"from", "FILE", FIELD(from), FLAG_CONSOLE, "show a feed or a bundle in place of the store",
+     .repeats = true},
     {"system", NULL, FIELD(system), FLAG_SYSTEM,
      "as root: serve every user, from /etc/postern/config.json"},
     {"user", "NAME", FIELD(user), FLAG_USER, "whose key, grants or pins"},

@@ -55,6 +55,7 @@ typedef struct Options {
     bool watch, all, eval, no_browser, read_only, system;
 
     const char *read[MAX_REPEATS + 1], *write[MAX_REPEATS + 1]; /* exec: two Lists */
+    const char *from[MAX_REPEATS + 1];                          /* console: a List */
 
     unsigned given; /* a set of Flag */
     List words;     /* what is neither verb nor flag */

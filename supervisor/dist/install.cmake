@@ -46,6 +46,7 @@ install(DIRECTORY docs DESTINATION share/doc/postern PATTERN man EXCLUDE)
 
 install(FILES ${dist}/postern.sysusers DESTINATION lib/sysusers.d RENAME postern.conf)
 install(FILES ${dist}/ci-policy.json ${dist}/postern.apparmor DESTINATION share/postern)
+install(DIRECTORY ${dist}/fleet DESTINATION share/postern)
 install(FILES ${dist}/postern.service DESTINATION lib/systemd/system)
 # The prefix is known only when installing.
 install(CODE [[

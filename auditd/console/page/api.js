@@ -3,7 +3,7 @@
 /**
  * A stored record. Which other fields it has depends on its event; see docs/reference/audit.md.
  * @typedef {{seq: number, event: string, timestamp: string, workspace: string, user: string,
- *   session_id: string, call_id?: string, [field: string]: any}} LogRecord
+ *   session_id: string, call_id?: string, place?: number, [field: string]: any}} LogRecord
  */
 /** @typedef {Record<string, string | number | undefined>} Query */
 /** @typedef {{first: number, last: number, next?: number}} Slice */

@@ -202,7 +202,7 @@ export function openCall(id, signal) {
     const steps = records.filter(
       ({ user, workspace }) => user === call.user && workspace === call.workspace,
     );
-    fill(body, story(call, steps, await get('call', { seq: call.seq }, signal)));
+    fill(body, story(call, steps, await get('call', { seq: call.place ?? call.seq }, signal)));
   }
   follow(load, signal, complainIn(body));
 }

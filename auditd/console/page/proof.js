@@ -10,6 +10,7 @@ import { count, dayAndClock, plural, when } from './format.js';
 /**
  * @typedef {{ok: true, key: string, origin: string, size: number, root: string, pruned: number,
  *   gap_count: number, gaps: {seq: number, message: string}[]}
+ *   | {ok: true, logs: {log_id: string, host: string | null, state: string, proven: number}[]}
  *   | {ok: false, problem: string, seq?: number}} Verdict
  */
 
@@ -44,6 +45,12 @@ function showVerdict(verdict) {
   if (!verdict.ok) {
     const where = verdict.seq ? `from record ${count(verdict.seq)}` : 'See why';
     show('bad', 'alert', ['Log not verified', where], ['The log does not verify', verdict.problem]);
+    return;
+  }
+  if ('logs' in verdict) {
+    const meaning = `At ${time}, the records of ${plural(verdict.logs.length, 'log')} matched their signed checkpoints.`;
+    show('good', 'shield', ['Logs verified', `at ${time}`], ['The logs are whole', meaning]);
+    report.append(facts(verdict.logs.map((log) => [log.host ?? log.log_id, `${plural(log.proven, 'record')}, ${log.state}`])));
     return;
   }
   const { size, pruned, key, origin, root, gap_count, gaps } = verdict;

@@ -146,7 +146,7 @@ export function runView(root, { run = '', user, workspace }, signal) {
 
   async function showLater() {
     const { records, next } = await findRecords({ ...query, after }, 2 * PAGE, signal);
-    after = records.at(-1)?.seq ?? after;
+    after = records.at(-1)?.place ?? records.at(-1)?.seq ?? after;
     atEnd = next === undefined;
     inOrderOfTime(records).forEach(add);
     const more = button('Show later steps', () => {

@@ -294,12 +294,15 @@ const COMMON = [
   'call_id',
   'user',
   'schema_version',
+  'log_id',
+  'log_host',
+  'place',
 ];
 
 /** One line for any record. @param {LogRecord} record @returns {Child} */
 export function eventWords(record) {
   const own = Object.entries(record).filter(
-    ([name, value]) => !COMMON.includes(name) && typeof value !== 'object',
+    ([name, value]) => !COMMON.includes(name) && typeof value !== 'object' && (name !== 'host' || !record.log_id || record.log_host),
   );
   const rest = own.map(([name, value]) => `${name.replaceAll('_', ' ')} ${value}`).join(', ');
   return lookUp(EVENTS, record.event)?.(record) ?? [`${record.event}: `, code(brief(rest, 300))];

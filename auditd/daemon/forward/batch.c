@@ -2,6 +2,7 @@
 
 #include "auditd/format/format.h"
 #include "auditd/search/scan.h"
+#include "protocol/base/base64.h"
 #include "protocol/base/clock.h"
 #include "protocol/json/splice.h"
 
@@ -48,9 +49,9 @@ static void put_otlp(Buf *out, const Json *record, int64_t time) {
     json_open(out, "attributes", '[');
     if (!json_get(record, "part"))
         add_attribute(out, "log.record.uid", json_get(record, "event_id"));
-    LIST_EACH (name,
-               LIST("postern.event", "postern.seq", "postern.user", "postern.workspace",
-                    "postern.session_id", "postern.call_id", "postern.server", "postern.tool_name"))
+    LIST_EACH (name, LIST("postern.log_id", "postern.event", "postern.seq", "postern.user",
+                          "postern.workspace", "postern.session_id", "postern.call_id",
+                          "postern.server", "postern.tool_name"))
         add_attribute(out, name, json_get(record, name + strlen("postern.")));
     add_attribute(out, "postern.status", json_get(json_get(record, "result"), "status"));
     buf_putc(out, ']');
@@ -76,6 +77,26 @@ static bool put_own(const Batcher *batcher, Buf *batch, Buf *object, int64_t tim
     return record;
 }
 
+static size_t room(const Batcher *batcher) {
+    return batcher->message_bytes - (batcher->otlp ? 0 : SYSLOG_HEADER_BYTES);
+}
+
+static void add_source(const Batcher *batcher, Buf *object) {
+    json_add_text(object, "log_id", batcher->head->latest.origin);
+    json_add_text(object, "host", record_this_host());
+}
+
+/* Only the trees at the log's two ends are known. */
+static void add_edge(const Batcher *batcher, Buf *object) {
+    const Head *head = batcher->head;
+    const Tree *tree = batcher->at.seq == head->tree.size ? &head->tree : &head->pruned;
+    SCOPED(Buf) edge = {0};
+    base64_put(&edge, tree_edge(tree));
+    if (tree->size == batcher->at.seq &&
+        object->len + edge.len + strlen(",\"edge\":\"\"}") <= room(batcher))
+        json_add_string(object, "edge", buf_str(&edge));
+}
+
 static bool put_checkpoint(Batcher *batcher, Buf *batch, const char *note, int64_t time,
                            Error *error) {
     SCOPED(Buf) object = {0};
@@ -86,12 +107,11 @@ static bool put_checkpoint(Batcher *batcher, Buf *batch, const char *note, int64
     json_add_string(&object, "origin", (Str){note, strcspn(note, "\n")});
     json_add_number(&object, "size", (uint64_t)batcher->at.seq);
     json_add_text(&object, "note", note);
+    add_source(batcher, &object);
+    json_add_text(&object, "key", key_format(&batcher->head->key).text);
+    add_edge(batcher, &object);
     batcher->at.checkpoint = batcher->at.seq;
     return put_own(batcher, batch, &object, time, error);
-}
-
-static size_t room(const Batcher *batcher) {
-    return batcher->message_bytes - (batcher->otlp ? 0 : SYSLOG_HEADER_BYTES);
 }
 
 /* So one setting also fits OTLP's requests to a collector's limit. */
@@ -111,6 +131,7 @@ static void begin_parts(Batcher *batcher, Str line, const Json *record, int64_t 
         if (json_raw(json_get(record, key)).len <= MAX_COPIED_BYTES)
             json_add_raw(head, key, json_raw(json_get(record, key)));
     json_add_number(head, "schema_version", RECORD_FORMAT);
+    add_source(batcher, head);
 }
 
 /* The longest start of `text` that takes at most `max` bytes as a JSON string. */
@@ -165,7 +186,8 @@ static void put_record(Batcher *batcher, Buf *batch, const Found *found, JsonDoc
     const Json *record =
         memchr(line.data, '\n', line.len) ? NULL : record_parse(doc, line, IGNORE_ERROR);
     batcher->at.seq = found->seq - 1;
-    if (record && line.len <= room(batcher)) {
+    /* A record from before they named their log goes as a part, which does. */
+    if (json_get(record, "log_id") && line.len <= room(batcher)) {
         put_message(batcher, batch, record, found->time);
         batcher->at.seq++;
     } else {
@@ -191,6 +213,18 @@ bool batcher_add_records(Batcher *batcher, Database *audit_log, int64_t last, Da
     }
     scan_pause(&scan);
     return done;
+}
+
+bool batcher_add_cut(Batcher *batcher, Buf *batch, Error *error) {
+    const LogSigner *log_signer = batcher->log_signer;
+    const Head *head = &log_signer->head;
+    SCOPED(Buf) note = {0};
+    if (!head->found || batcher_reach(batcher) != head->pruned.size ||
+        batcher->at.seq != head->pruned.size || batcher->at.checkpoint >= batcher->at.seq ||
+        !log_signer_made_cut(log_signer))
+        return true;
+    checkpoint_sign(&note, log_signer->signer, head->latest.origin, &head->pruned);
+    return put_checkpoint(batcher, batch, buf_text(&note), (int64_t)clock_wall_ms(), error);
 }
 
 bool batcher_add_latest(Batcher *batcher, Database *audit_log, Buf *batch, Error *error) {

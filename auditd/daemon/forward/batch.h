@@ -5,6 +5,8 @@
 #include "auditd/search/damage.h"
 
 typedef struct Batcher {
+    const LogSigner *log_signer;
+    const Head *head; /* as committed, while a batch is made */
     bool otlp;
     size_t message_bytes;
     Position at; /* of what has been put into batches */
@@ -23,5 +25,8 @@ int64_t batcher_reach(const Batcher *batcher);
  * be read, and notes them in `damage`. */
 bool batcher_add_records(Batcher *batcher, Database *audit_log, int64_t last, Damage *damage,
                          Buf *batch, Error *error);
+/* If `at` is where retention has cut the log, adds a checkpoint from which a collector can prove
+ * what follows. */
+bool batcher_add_cut(Batcher *batcher, Buf *batch, Error *error);
 /* Adds the latest checkpoint. `at` must be the end of the log. */
 bool batcher_add_latest(Batcher *batcher, Database *audit_log, Buf *batch, Error *error);

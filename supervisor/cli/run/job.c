@@ -1,4 +1,5 @@
 #include "supervisor/cli/run/job.h"
+#include "supervisor/cli/run/ci_source.h"
 
 #include "protocol/base/clock.h"
 #include "protocol/base/digest.h"
@@ -83,6 +84,7 @@ static bool check_usual_state(const Options *options, const char *workspace, Err
 
 bool job_open(CiJob *job, const Options *options, const char *workspace, Error *error) {
     const char *step = getenv("GITHUB_STEP_SUMMARY");
+    ci_source_pass();
     if (!pass_key(options->signing_key, workspace, error) ||
         !check_usual_state(options, workspace, error) ||
         !(job->bundle = choose_place(options->bundle ?: USUAL_BUNDLE, error)))

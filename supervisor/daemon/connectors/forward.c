@@ -113,6 +113,20 @@ static void read_collectors(Supervisor *supervisor, Collectors *collectors) {
         vec_push(collectors, (Collector){json_cstring(name), xstrdup(error.text)});
 }
 
+/* Whether the collector that had this name is no longer the one that is sent to. */
+static bool has_moved(const Supervisor *supervisor, const Collector *collector) {
+    const char *url = list_value(strings_list(&collector->settings), "url");
+    const Forwarder *forwarder;
+    TAILQ_FOREACH (forwarder, &supervisor->forwarders, entry) {
+        const Collector *old = &forwarder->collector;
+        if (!old->problem && streq(old->name, collector->name))
+            return collector->problem ||
+                   !str_equal(str(url), str(list_value(strings_list(&old->settings), "url")));
+    }
+    return false;
+}
+
+/* A connector that is released has a few seconds, in which auditd tells its collector so. */
 void forward_configure(Supervisor *supervisor) {
     Link *auditd = child_link(supervisor->auditd.child);
     SCOPED(Collectors) wanted = {0};
@@ -120,6 +134,9 @@ void forward_configure(Supervisor *supervisor) {
     if (!auditd)
         return;
     read_collectors(supervisor, &wanted);
+    VEC_EACH (collector, &wanted)
+        if (!has_moved(supervisor, collector))
+            strings_add(&names, collector->name);
     TAILQ_EACH_SAFE (forwarder, &supervisor->forwarders, entry) {
         bool stays = false;
         VEC_EACH (collector, &wanted)
@@ -127,12 +144,12 @@ void forward_configure(Supervisor *supervisor) {
         if (!stays)
             forwarder_free(forwarder);
     }
-    VEC_EACH (collector, &wanted)
-        strings_add(&names, collector->name);
     link_send(auditd, forward_keep, strings_list(&names));
     VEC_EACH (collector, &wanted) {
+        const Json *entry = json_get(audit_setting(supervisor->config, "forward"), collector->name);
+        double heartbeat = json_double(json_get(entry, "heartbeat"), USUAL_HEARTBEAT_SECONDS);
         link_send(auditd, forward_set, collector->name, collector->otlp, collector->message_bytes,
-                  collector->problem);
+                  collector->problem, (uint64_t)(heartbeat * 1000));
         take_collector(supervisor, collector);
     }
 }

@@ -31,6 +31,16 @@ static void record_self(Supervisor *supervisor, const char *action) {
     audit_record(supervisor, (Message_record){.event = "process"}, &fields);
 }
 
+static void record_ci_job(Supervisor *supervisor) {
+    if (!getenv(CI_JOB_VARIABLE))
+        return;
+    SCOPED(Buf) fields = audit_fields("start");
+    json_add_text(&fields, "repository", getenv(CI_REPOSITORY_VARIABLE));
+    json_add_text(&fields, "commit", getenv(CI_COMMIT_VARIABLE));
+    json_add_text(&fields, "job", getenv(CI_JOB_VARIABLE));
+    audit_record(supervisor, (Message_record){.event = "ci"}, &fields);
+}
+
 static bool is_busy(const Supervisor *supervisor) {
     const Client *client;
     TAILQ_FOREACH (client, &supervisor->clients, entry)
@@ -163,6 +173,7 @@ bool supervisor_start(Supervisor *supervisor, Error *error) {
     multiuser_note_losses(supervisor);
     record_self(supervisor, "start");
     reload_record_first(supervisor);
+    record_ci_job(supervisor);
     supervisor_changed(supervisor);
     return true;
 }

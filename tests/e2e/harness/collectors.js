@@ -4,9 +4,11 @@ import { execFileSync, spawn } from 'node:child_process';
 import { randomInt } from 'node:crypto';
 import { once } from 'node:events';
 import fs from 'node:fs';
+import net from 'node:net';
 import os from 'node:os';
 import path from 'node:path';
 import { text as readText } from 'node:stream/consumers';
+import { REPOSITORY } from './paths.js';
 import { json, serve } from './remote.js';
 import { until } from './wait.js';
 
@@ -178,4 +180,90 @@ export function assemble(bodies) {
     }
   }
   return { lines, checkpoints };
+}
+
+const RECIPE = path.join(REPOSITORY, 'supervisor/dist/fleet');
+const POSTGRESQL = '/usr/lib/postgresql';
+const NOBODY = 65534;
+
+async function freePort(address) {
+  const server = net.createServer().listen(0, address);
+  await once(server, 'listening');
+  const { port } = server.address();
+  await once(server.close(), 'close');
+  return port;
+}
+
+// The shipped recipe: Debian's rsyslog into Debian's PostgreSQL, on an address of their own.
+export class FleetCollector {
+  address = `127.${randomInt(1, 255)}.${randomInt(256)}.${randomInt(1, 255)}`;
+  #children = [];
+  #bin = path.join(POSTGRESQL, `${Math.max(...fs.readdirSync(POSTGRESQL).map(Number))}`, 'bin');
+
+  constructor(context) {
+    this.root = fs.mkdtempSync(path.join(os.tmpdir(), 'collector-'));
+    fs.chmodSync(this.root, 0o755);
+    context.signal.addEventListener('abort', () => this.#close());
+  }
+
+  async #close() {
+    const ends = this.#children.filter(([child, signal]) => child.kill(signal)).map(([child]) => once(child, 'exit'));
+    await Promise.all(ends);
+    fs.rmSync(this.root, { recursive: true, force: true, maxRetries: 3 });
+  }
+
+  // What psql prints, given these arguments.
+  psql(...args) {
+    const server = ['-X', '-vON_ERROR_STOP=1', '-h', this.address, '-p', `${this.port}`, '-U', 'postgres', '-d', 'postern'];
+    const options = { encoding: 'utf8', stdio: 'pipe', env: { PGCLIENTENCODING: 'UTF8' }, maxBuffer: 1 << 28 };
+    return execFileSync(path.join(this.#bin, 'psql'), [...server, ...args], options);
+  }
+
+  rows(query) {
+    return JSON.parse(this.psql('-Atc', `SELECT coalesce(json_agg(q), '[]') FROM (${query}) q`));
+  }
+
+  // The rows of each of the shipped queries.
+  answers() {
+    const text = fs.readFileSync(path.join(RECIPE, 'queries.sql'), 'utf8');
+    return text.split(';').slice(0, -1).map((query) => this.rows(query));
+  }
+
+  async #startDatabase() {
+    const data = path.join(this.root, 'data');
+    // PostgreSQL refuses to run as root.
+    const as = { env: {}, cwd: '/', stdio: 'ignore', ...(process.getuid() === 0 && { uid: NOBODY, gid: NOBODY }) };
+    fs.mkdirSync(data, 0o700);
+    if (as.uid) fs.chownSync(data, NOBODY, NOBODY);
+    execFileSync(path.join(this.#bin, 'initdb'), ['-D', data, '-Upostgres', '-Atrust', '-EUTF8', '--no-sync'], as);
+    this.port = await freePort(this.address);
+    const settings = ['-h', this.address, '-p', `${this.port}`, '-k', '', '-F', '-cshared_buffers=16MB', '-cjit=off'];
+    this.#children.push([spawn(path.join(this.#bin, 'postgres'), ['-D', data, ...settings], as), 'SIGQUIT']);
+    await until('PostgreSQL is ready', () => {
+      const lock = path.join(data, 'postmaster.pid');
+      return fs.existsSync(lock) && /^ready/m.test(fs.readFileSync(lock, 'utf8'));
+    });
+    this.psql('-d', 'postgres', '-c', 'CREATE DATABASE postern');
+    this.psql('-f', path.join(RECIPE, 'schema.sql'));
+  }
+
+  // Returns the collector's entry for a machine's config.
+  async start() {
+    await this.#startDatabase();
+    const [server, client] = [certificate(this, 'cert', this.address), certificate(this, 'ca')];
+    fs.copyFileSync(server.key, path.join(this.root, 'key.pem'));
+    const [config, portFile] = ['rsyslog.conf', 'port'].map((name) => path.join(this.root, name));
+    const shipped = fs.readFileSync(path.join(RECIPE, 'rsyslog.conf'), 'utf8');
+    fs.writeFileSync(
+      config,
+      `global(workDirectory="${this.root}" net.enableDNS="off")\n${shipped}`
+        .replaceAll('/etc/postern-collector', this.root)
+        .replace('server="127.0.0.1" port="5432"', `server="${this.address}" port="${this.port}"`)
+        .replace('port="6514"', `address="${this.address}" port="0" listenPortFileName="${portFile}"`),
+    );
+    assert.doesNotMatch(fs.readFileSync(config, 'utf8'), /port="(5432|6514)"/);
+    this.#children.push([spawn('/usr/sbin/rsyslogd', ['-n', '-iNONE', '-f', config], { stdio: 'ignore', env: {} }), 'SIGKILL']);
+    const port = await until('rsyslog listens', () => fs.existsSync(portFile) && Number(fs.readFileSync(portFile, 'utf8')));
+    return { url: `tls://${this.address}:${port}`, tls: { ca: server.cert, ...client }, settle: 0.1 };
+  }
 }

@@ -60,7 +60,7 @@ FUZZ(input) {
         return;
 
     const uint8_t *edit = (const uint8_t *)fuzz_take(&input, 3).data;
-    const Trust trust = {true, *signer_key(signer)};
+    const Trust trust = {signer_key(signer), 1};
     SCOPED(Buf) bundle = {0};
     put_signed(&bundle, signer, input);
     /* A record of retention must match what was pruned, and here nothing was. */

@@ -1,0 +1,11 @@
+/*
+ * The record that tells a collector that this machine is alive, and under which policy. It is in
+ * the log like any other, so it is signed, and none can be forged or replayed at the collector.
+ */
+#pragma once
+
+#include "auditd/store/audit_log.h"
+
+/* Appends and commits one. The next is promised within `every_ms`. */
+bool heartbeat_record(AuditLog *audit_log, const char *store_folder, uint64_t every_ms,
+                      Error *error);
