@@ -22,6 +22,7 @@ typedef struct Judgement {
     Strings texts; /* that the request points to */
     Strings writable, readable, folders, read, write;
     Buf input;
+    Buf observed;      /* see observation_add() */
     Buf not_contained; /* why, in words for the model */
     uint64_t started;
     Redactor *redactor;
@@ -55,6 +56,7 @@ static void judgement_free(Judgement *judgement) {
     strings_clear(&judgement->write);
     saved_folders_clear(&judgement->saved_folders);
     buf_clear(&judgement->input);
+    buf_clear(&judgement->observed);
     buf_clear(&judgement->not_contained);
     caller_clear(&judgement->caller);
     free(judgement->reviewed_cwd);
@@ -149,8 +151,10 @@ static void send_verdict(const Judgement *judgement, const Command *command,
     Link *supervisor = judgement->reviewer->supervisor;
     if (!link_send(supervisor, command_verdict, .id = judgement->request.id,
                    .effect = ruling->effect, .decided_by = ruling->decided_by, .rule = ruling->rule,
-                   .reason = buf_text(&reason), .about_data = assessment->about_data,
-                   .approver = grant ? grant->approver : "", .grant_id = grant ? grant->id : "",
+                   .rule_id = ruling->by ? ruling->by->id : NULL,
+                   .observed = buf_str(&judgement->observed), .reason = buf_text(&reason),
+                   .about_data = assessment->about_data, .approver = grant ? grant->approver : "",
+                   .grant_id = grant ? grant->id : "",
                    .grant = may_save && assessment->proposal ? assessment->proposal : folder_rule,
                    .deletion = command->deletion, .targets = strings_list(&command->targets),
                    .cwd = command->cwd, .evidence = strings_list(&evidence), .read_only = read_only,
@@ -247,6 +251,8 @@ static void advance(void *context) {
         judgement->review = review_start(reviewer, request, &command, judgement->redactor,
                                          judgement->started, advance, judgement);
     } else {
+        assess_observed(&assessment, &command, text, request->job[0] ? &request->input : NULL,
+                        reviewer->config, &ctx, &judgement->observed);
         send_verdict(judgement, &command, &assessment, &widening, &ruling);
         judgement_free(judgement);
     }

@@ -9,7 +9,7 @@
 #define DAY_MS 86400000
 
 const Json *audit_setting(const Config *config, const char *name) {
-    return json_get(config_top_key(config, "audit"), name);
+    return json_get(json_get(config->doc.nodes.data, "audit"), name);
 }
 
 void audit_settings_init(AuditSettings *settings, const Config *config, List environment) {

@@ -347,6 +347,15 @@ static void read_block(Config *config, const Json *block, bool *accept_risk) {
         config->service_account = json_cstring(json_get(block, "serviceUser"));
 }
 
+static void add_host_cap(Strings *caps, const Json *hosts) {
+    SCOPED(Buf) cap = {0};
+    JSON_EACH (host, hosts) {
+        AUTO_FREE char *text = json_cstring(host);
+        buf_printf(&cap, "%s ", text);
+    }
+    strings_add(caps, buf_text(&cap));
+}
+
 /* A default above a ceiling is lowered to it. */
 static void guardrails_lower_defaults(Config *config, const Json *guardrails) {
     Elicit max =
@@ -359,8 +368,12 @@ static void guardrails_lower_defaults(Config *config, const Json *guardrails) {
     if (json_is_false(json_get(json_get(guardrails, "commands"), "enabled")))
         config->commands_enabled = false;
     const bool offline = json_is_false(json_get(json_get(guardrails, "sandbox"), "network"));
-    config->forbids_outside |=
-        offline || json_is_true(json_get(json_get(guardrails, "sandbox"), "required"));
+    const Json *network = json_get(json_get(guardrails, "sandbox"), "network");
+    if (json_is(network, JSON_ARRAY))
+        add_host_cap(&config->host_caps, network);
+    config->forbids_outside |= offline || config->host_caps.count ||
+                               json_is_true(json_get(json_get(guardrails, "sandbox"), "required"));
+    config->needs_service |= json_is_true(json_get(json_get(guardrails, "service"), "required"));
     config->commands_sandbox.offline |= offline;
     VEC_EACH (server, &config->servers)
         server->sandbox.offline |= offline;
@@ -406,6 +419,7 @@ void config_settings_free(Config *config) {
     strings_clear(&config->shared_listeners);
     strings_clear(&config->protect);
     strings_clear(&config->guardrail_files);
+    strings_clear(&config->host_caps);
     sandbox_config_clear(&config->commands_sandbox);
     free(config->service_account);
     json_doc_clear(&config->doc);
@@ -429,7 +443,7 @@ static bool has_route(const SandboxConfig *sandbox, const Json *route) {
 /* Entries are compared as they are written, so one that was only respelt counts as taken away. */
 bool config_narrows_commands(const Config *before, const Config *after) {
     const SandboxConfig *was = &before->commands_sandbox, *is = &after->commands_sandbox;
-    bool narrows = !after->commands_enabled;
+    bool narrows = !after->commands_enabled || !has_all(&before->host_caps, &after->host_caps);
     VEC_EACH (route, &was->credentials)
         narrows |= !has_route(is, *route);
     if (narrows || !is->enabled || !was->enabled)

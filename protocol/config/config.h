@@ -13,6 +13,9 @@
 #define GUARDRAILS_PATH "/etc/postern/guardrails.json"
 /* Names a second guardrails file, which holds as well as the first. */
 #define GUARDRAILS_VARIABLE "POSTERN_GUARDRAILS"
+/* In a workspace's own folder: settings that hold once a person has trusted them. */
+#define PROJECT_FILE ".postern.json"
+#define PROJECT_MAX_BYTES (256 * KIB)
 
 typedef enum Mode {
     MODE_DEFAULT,
@@ -122,6 +125,8 @@ typedef struct Config {
     Mode mode;
     Unmatched unmatched;
     VEC(Rule *) rules; /* the guardrails' first */
+    /* Those with "observe". They are kept apart, so that no decision can rest on one. */
+    VEC(Rule *) observed;
     VEC(CallerRole) roles;
     Strings protect;
     bool allow_env_files;
@@ -129,6 +134,8 @@ typedef struct Config {
     Elicit elicit;
     bool commands_enabled;
     bool forbids_outside; /* a guardrail keeps every command in a sandbox */
+    bool needs_service;   /* a guardrail lets no other supervisor run */
+    Strings host_caps;    /* see host_caps_allow() */
     SandboxConfig commands_sandbox;
     ReviewApi review_api;
     Timeouts timeouts;
@@ -153,8 +160,13 @@ void config_file_free(ConfigFile *file);
 DEFINE_AUTO(ConfigFile, config_file_free)
 /* Whether both were read from the same bytes. */
 bool config_file_same(const ConfigFile *a, const ConfigFile *b);
-/* Names those bytes. */
+/* Names the policy: what the files say, wherever they lie and however they are laid out. */
 Digest config_file_digest(const ConfigFile *file);
+/* Each file's "policyVersion", joined by ", ". NULL if none has one. */
+char *config_file_version(const ConfigFile *file);
+/* Checks the text of `workspace`'s PROJECT_FILE, and makes it the innermost block of a checked
+ * `file`. Once at most, and config_new() is then only for that workspace. */
+bool config_file_add_project(ConfigFile *file, const char *workspace, Str text, Error *error);
 /* Adds the real path of each existing folder that has settings of its own. */
 void config_file_workspaces(const ConfigFile *file, const char *home, Strings *folders);
 /* Adds a line, starting with FILE:LINE:COLUMN, for each valid setting that can have no effect. */

@@ -1,6 +1,7 @@
 /* Checking the files, and choosing the parts of them that apply to a workspace. */
 #include "protocol/config/config_file.h"
 
+#include "protocol/config/forward.h"
 #include "protocol/config/guardrails.h"
 #include "protocol/config/protect.h"
 #include "protocol/json/splice.h"
@@ -27,28 +28,33 @@ static const Json *inherited(const ConfigFile *file, const Json *block, const ch
     return own ? own : json_get(json_get(file->config.root, section), key);
 }
 
-static bool check_complete(const ConfigFile *file, const Json *block, Error *error) {
+static bool check_complete(const ConfigFile *file, const Source *source, const Json *block,
+                           Error *error) {
     const Json *mode = json_get(json_get(block, "permissions"), "mode");
     const Json *review = json_get(block, "review");
     if (json_string_is(mode, "full") &&
         !json_is_true(inherited(file, block, "permissions", "acceptRisk")))
-        return source_fail(&file->config, mode, error,
+        return source_fail(source, mode, error,
                            "mode \"full\" runs calls without asking, so it needs "
                            "\"acceptRisk\": true beside it");
     LIST_EACH (key, LIST("baseUrl", "model"))
         if (review && !inherited(file, block, "review", key))
-            return source_fail(&file->config, review, error, "\"review\" needs \"%s\"", key);
+            return source_fail(source, review, error, "\"review\" needs \"%s\"", key);
     return true;
 }
 
-static bool check_blocks(const ConfigFile *file, Error *error) {
-    VEC_EACH (block, &file->blocks) {
-        for (size_t i = 0; i < GUARDRAIL_FILES; i++)
-            if (!guardrails_check(&file->guardrails[i], &file->config, block->value, error))
-                return false;
-        if (!check_complete(file, block->value, error))
+static bool check_block(const ConfigFile *file, const Source *source, const Json *block,
+                        Error *error) {
+    VEC_EACH (guardrails, &file->guardrails)
+        if (!guardrails_check(guardrails, source, block, error))
             return false;
-    }
+    return check_complete(file, source, block, error);
+}
+
+static bool check_blocks(const ConfigFile *file, Error *error) {
+    VEC_EACH (block, &file->blocks)
+        if (!check_block(file, &file->config, block->value, error))
+            return false;
     return true;
 }
 
@@ -56,14 +62,46 @@ static bool check_source(const Source *source, const Key *layout, Error *error) 
     return !source->root || key_check(layout, source->root, &(Checker){source, error});
 }
 
+static const Json *collectors_of(const Source *source) {
+    return json_get(json_get(source->root, "audit"), "forward");
+}
+
+/* A collector's name keeps its place in the log, so no file may take over another's. */
+static bool check_collectors(const ConfigFile *file, Error *error) {
+    SCOPED(Map) owners = {0};
+    SCOPED(Buf) scratch = {0};
+    for (size_t i = file->guardrails.count + 1; i-- > 0;) {
+        const Source *source = config_file_source(file, i);
+        JSON_EACH_MEMBER (name, entry, collectors_of(source)) {
+            const char *owner = map_put(&owners, json_string(name, &scratch), source->path);
+            if (owner)
+                return source_fail(source, name, error, "%s already has a collector named %.*s",
+                                   owner, QUOTED(name));
+            if (owners.count > MAX_COLLECTORS)
+                return source_fail(source, name, error,
+                                   "with the guardrails' there are more than %d collectors",
+                                   MAX_COLLECTORS);
+        }
+    }
+    return true;
+}
+
 bool config_file_check(ConfigFile *file, Error *error) {
-    for (size_t i = 0; i < GUARDRAIL_FILES; i++)
-        if (!check_source(&file->guardrails[i], &guardrails_layout, error))
+    VEC_EACH (guardrails, &file->guardrails)
+        if (!check_source(guardrails, &guardrails_layout, error))
             return guardrails_refuse(error);
     if (!check_source(&file->config, &config_layout, error))
         return false;
     find_blocks(file);
-    return check_blocks(file, error);
+    return check_collectors(file, error) && check_blocks(file, error);
+}
+
+bool config_file_add_project(ConfigFile *file, const char *workspace, Str text, Error *error) {
+    AUTO_FREE char *path = path_join(workspace, PROJECT_FILE);
+    Source *project = &file->project;
+    return source_parse(project, path, text, error) &&
+           check_source(project, &project_file_layout, error) &&
+           check_block(file, project, project->root, error);
 }
 
 ConfigFile *config_file_load(const char *path, bool optional, Error *error) {
@@ -141,6 +179,24 @@ static void put_element(Buf *plan, const Key *layout, const Json *value) {
     key_copy(plan, layout, value, true);
 }
 
+static void put_audit(Buf *plan, const ConfigFile *file) {
+    json_open(plan, "audit", '{');
+    json_add_members(plan, json_get(file->config.root, "audit"), LIST("forward"));
+    SCOPED(Buf) all = {0};
+    buf_putc(&all, '{');
+    VEC_EACH (guardrails, &file->guardrails)
+        json_add_members(&all, collectors_of(guardrails), NULL);
+    if (all.len > strlen("{")) {
+        json_add_raw(plan, "required", buf_str(&all));
+        buf_putc(plan, '}');
+    }
+    json_add_members(&all, collectors_of(&file->config), NULL);
+    buf_putc(&all, '}');
+    if (all.len > strlen("{}"))
+        json_add_raw(plan, "forward", buf_str(&all));
+    buf_putc(plan, '}');
+}
+
 Config *config_new(const ConfigFile *file, const char *workspace, const char *home, Error *error) {
     SCOPED(Blocks) blocks = {0};
     SCOPED(Buf) plan = {0};
@@ -152,15 +208,18 @@ Config *config_new(const ConfigFile *file, const char *workspace, const char *ho
     buf_puts(&plan, "{\"blocks\":[");
     VEC_EACH (block, &blocks)
         put_element(&plan, block->layout, block->value);
+    put_element(&plan, &project_file_layout, file->project.root);
     buf_puts(&plan, "],\"guardrails\":[");
-    for (size_t i = 0; i < GUARDRAIL_FILES; i++)
-        put_element(&plan, &guardrails_layout, file->guardrails[i].root);
+    VEC_EACH (guardrails, &file->guardrails)
+        put_element(&plan, &guardrails_layout, guardrails->root);
     buf_puts(&plan, "],\"rules\":[");
-    for (size_t i = 0; i < GUARDRAIL_FILES; i++)
-        put_rules(&plan, &file->guardrails[i], file->guardrails[i].root, true);
+    VEC_EACH (guardrails, &file->guardrails)
+        put_rules(&plan, guardrails, guardrails->root, true);
     VEC_EACH (block, &blocks)
         put_rules(&plan, &file->config, block->value, false);
+    put_rules(&plan, &file->project, file->project.root, false);
     buf_putc(&plan, ']');
+    put_audit(&plan, file);
     json_add_list(&plan, "protect", strings_list(&anchored));
     json_add_list(&plan, "guardrailFiles", strings_list(&file->guardrail_files));
     buf_putc(&plan, '}');

@@ -9,7 +9,10 @@ static bool read_rules(Config *config, const Json *rules, Error *error) {
         if (!rule)
             return error_set(error, "%s: %s", origin, wrong.error.text);
         rule->guardrail = json_is_true(json_get(entry, "guardrail"));
-        vec_push(&config->rules, rule);
+        if (rule->observes)
+            vec_push(&config->observed, rule);
+        else
+            vec_push(&config->rules, rule);
     }
     return true;
 }
@@ -47,6 +50,9 @@ void config_free(Config *config) {
     VEC_EACH (rule, &config->rules)
         rule_free(*rule);
     vec_clear(&config->rules);
+    VEC_EACH (rule, &config->observed)
+        rule_free(*rule);
+    vec_clear(&config->observed);
     VEC_EACH (role, &config->roles)
         role_clear(role);
     vec_clear(&config->roles);

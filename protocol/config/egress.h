@@ -11,6 +11,8 @@
 #define DUMMY_KEY "postern-dummy-key"
 /* Starts a connector's setting that names a registry of the user's, which a person may allow. */
 #define EGRESS_OFFER "offer="
+/* Starts one that holds a guardrail's hosts: see host_caps_allow(). */
+#define EGRESS_CAP "cap="
 
 extern const Key credential_entry;
 bool egress_check_hosts(const Checker *checker, const Json *list);

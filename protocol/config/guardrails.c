@@ -1,5 +1,7 @@
 #include "protocol/config/guardrails.h"
 
+#include "protocol/config/allowed_servers.h"
+
 typedef struct Comparison {
     const Source *guardrails, *config;
     Error *error;
@@ -49,11 +51,15 @@ static bool check_sandbox(const Comparison *with, const Json *owner) {
     const Json *sandbox = json_get(owner, "sandbox"), *network = json_get(sandbox, "network");
     if (json_is_false(sandbox) && json_is_true(setting(ceilings, "sandbox", "required")))
         return exceeds(with, sandbox, "sandbox", "sandbox", "required");
-    if (!json_is_false(setting(ceilings, "sandbox", "network")))
+    const Json *most = setting(ceilings, "sandbox", "network");
+    if (!most || json_is_true(most))
         return true;
     /* Without a sandbox, nothing keeps a program off the network. */
     if (json_is_false(sandbox))
         return exceeds(with, sandbox, "sandbox", "sandbox", "network");
+    /* Each connection is held against a list, whatever names its host. */
+    if (most->type == JSON_ARRAY)
+        return !json_is_true(network) || exceeds(with, network, "network", "sandbox", "network");
     if (json_first(json_get(sandbox, "credentials"), JSON_ARRAY))
         return source_fail(with->config, json_get(sandbox, "credentials"), with->error,
                            "\"credentials\" is forbidden by the guardrail sandbox.network in %s",
@@ -62,12 +68,23 @@ static bool check_sandbox(const Comparison *with, const Json *owner) {
            exceeds(with, network, "network", "sandbox", "network");
 }
 
+static bool check_listed(const Comparison *with, const Json *name, const Json *server) {
+    const Json *allowed = setting(with->guardrails->root, "servers", "allowed");
+    const char *why = allowed ? allowed_servers_object(allowed, server) : NULL;
+    return !why || source_fail(with->config, name, with->error,
+                               "the server %.*s is forbidden by the guardrail servers.allowed at "
+                               "%s:%zu: %s",
+                               QUOTED(name), with->guardrails->path,
+                               source_line(with->guardrails, allowed), why);
+}
+
 bool guardrails_check(const Source *guardrails, const Source *config, const Json *block,
                       Error *error) {
     const Comparison with = {guardrails, config, error};
     LIST_EACH (section, server_sections)
         JSON_EACH_MEMBER (name, server, json_get(block, section))
-            if (entry_is_enabled(server) && !check_sandbox(&with, server))
+            if (entry_is_enabled(server) &&
+                !(check_sandbox(&with, server) && check_listed(&with, name, server)))
                 return false;
     JSON_EACH_MEMBER (name, agent, json_get(block, "agents"))
         if (!check_sandbox(&with, agent))

@@ -51,6 +51,13 @@ bool host_rule_matches(const HostRule *rule, const Host *host);
 /* Whether a literal lies in one of these ranges. */
 bool host_within(const Host *host, List ranges);
 
+/* Each cap is one guardrails file's host list, with a space after each entry. A host must be on
+ * all.
+ */
+bool host_caps_allow(List caps, const Host *host);
+#define HOST_CAP_REFUSAL                                                                           \
+    "the guardrail sandbox.network does not list this host, and no approval lifts that"
+
 typedef struct Url {
     bool secure;
     Host host; /* always with a port */

@@ -31,3 +31,19 @@ bool host_within(const Host *host, List ranges) {
             return true;
     return false;
 }
+
+static bool cap_allows(const char *cap, const Host *host) {
+    HostRule rule;
+    for (const char *end; (end = strchr(cap, ' ')); cap = end + 1)
+        if (host_rule_parse(&rule, (Str){cap, (size_t)(end - cap)}) &&
+            host_rule_matches(&rule, host))
+            return true;
+    return false;
+}
+
+bool host_caps_allow(List caps, const Host *host) {
+    LIST_EACH (cap, caps)
+        if (!cap_allows(cap, host))
+            return false;
+    return true;
+}

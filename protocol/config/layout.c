@@ -1,5 +1,6 @@
 #include "protocol/config/layout.h"
 
+#include "protocol/config/allowed_servers.h"
 #include "protocol/config/egress.h"
 #include "protocol/config/forward.h"
 #include "protocol/config/listen.h"
@@ -133,6 +134,61 @@ static bool check_guardrail_rule(const Checker *checker, const Json *value) {
     return check_any_rule(checker, value, false);
 }
 
+static bool check_rule_ids(const Checker *checker, const Json *rules) {
+    SCOPED(Map) seen = {0};
+    SCOPED(Buf) scratch = {0};
+    JSON_EACH (rule, rules) {
+        const Json *id = json_get(rule, "id");
+        if (id && map_put(&seen, json_string(id, &scratch), &seen))
+            return checker_fail(checker, id, "an earlier rule has the id %.*s", QUOTED(id));
+    }
+    return true;
+}
+
+static bool check_version(const Checker *checker, const Json *value) {
+    AUTO_FREE char *text = json_cstring(value);
+    return is_visible(text) ||
+           checker_fail(checker, value,
+                        "\"policyVersion\" takes no control or invisible characters");
+}
+
+static bool check_host_cap(const Checker *checker, const Json *value) {
+    JSON_EACH (entry, value)
+        if (json_string_is(entry, HOSTS_REGISTRIES))
+            return checker_fail(
+                checker, entry,
+                "users choose their own registries, so a guardrail names the hosts");
+    return value->type == JSON_BOOL ||
+           (value->type == JSON_ARRAY
+                ? egress_check_hosts(checker, value)
+                : checker_fail(checker, value,
+                               "\"network\" must be true, false or a list of hosts"));
+}
+
+static bool check_required_collectors(const Checker *checker, const Json *collectors) {
+    JSON_EACH_MEMBER (name, entry, collectors) {
+        AUTO_FREE char *url = json_cstring(json_get(entry, "url"));
+        if (strchr(url, '$'))
+            return checker_fail(
+                checker, json_get(entry, "url"),
+                "users set their own variables, so a guardrail's \"url\" takes none");
+    }
+    return collectors_check_names(checker, collectors);
+}
+
+/* These say where a user's keys and records go, and who may call or approve. */
+static bool check_project_file(const Checker *checker, const Json *block) {
+    const Json *theirs = json_get(json_get(block, "permissions"), "roles");
+    LIST_EACH (key, LIST("audit", "review", "approvals", "agents"))
+        theirs = theirs ?: json_get(block, key);
+    if (theirs)
+        return checker_fail(
+            checker, theirs,
+            "a project cannot set \"audit\", \"review\", \"approvals\", \"agents\" or "
+            "\"roles\"; they belong in the user's own config");
+    return check_block(checker, block);
+}
+
 static bool check_roles(const Checker *checker, const Json *roles) {
     SCOPED(Buf) scratch = {0};
     JSON_EACH_MEMBER (name, value, roles) {
@@ -173,7 +229,9 @@ static bool check_account(const Checker *checker, const Json *value) {
                       .check = check_server_names}
 #define PROTECT {"protect", SHAPE_LIST, 0, EACH(SHAPE_TEXT, KEY_FILLED, .check = check_protected), \
                  .max = MAX_PROTECTED}
-#define RULES(how) {"rules", SHAPE_LIST, KEY_APART, EACH(SHAPE_ANY, .check = (how)), .max = MAX_RULES}
+#define RULES(how) {"rules", SHAPE_LIST, KEY_APART, EACH(SHAPE_ANY, .check = (how)), .max = MAX_RULES, \
+                    .check = check_rule_ids}
+#define VERSION {"policyVersion", SHAPE_TEXT, KEY_FILLED, .max = 64, .check = check_version}
 #define MAX_SANDBOX_BYTES 1e15
 #define MARKS(key) {key, SHAPE_IGNORED, KEY_MARKS}
 
@@ -304,6 +362,8 @@ static const Key block_keys[] = {
 
 const Key block_layout = {NULL, SHAPE_OBJECT, 0, block_keys, .check = check_block};
 
+const Key project_file_layout = {PROJECT_FILE, SHAPE_OBJECT, 0, block_keys, .check = check_project_file};
+
 /* An entry of "projects" in ~/.claude.json. */
 const Key project_layout = {NULL, SHAPE_OBJECT, KEY_OPEN,
                             TABLE(SERVERS("mcpServers"), TEXTS("disabledMcpServers", 0))};
@@ -321,6 +381,7 @@ static const Key top_keys[] = {
     {"workspaces", SHAPE_MAP, KEY_APART, &block_layout, .max = MAX_SERVERS,
      .check = check_workspace_names},
     {"listen", SHAPE_LIST, KEY_PRIVATE, &listen_layout, .max = MAX_LISTENERS},
+    VERSION,
     {"inputs"}, {"name"}, {"version"},
     /* Claude Code */
     {"projects", SHAPE_MAP, KEY_APART | KEY_MARKS, &project_layout},
@@ -353,7 +414,15 @@ const Key guardrails_layout = {"the guardrails", SHAPE_OBJECT, 0, TABLE(
         PROTECT)},
     {"approvals", SHAPE_OBJECT, 0, approval_keys},
     {"commands", SHAPE_OBJECT, 0, TABLE({"enabled", SHAPE_BOOL})},
-    {"sandbox", SHAPE_OBJECT, 0, TABLE({"required", SHAPE_BOOL}, {"network", SHAPE_BOOL})})};
+    {"sandbox", SHAPE_OBJECT, 0, TABLE({"required", SHAPE_BOOL},
+                                       {"network", SHAPE_ANY, .check = check_host_cap})},
+    {"service", SHAPE_OBJECT, 0, TABLE({"required", SHAPE_BOOL})},
+    {"servers", SHAPE_OBJECT, KEY_APART, TABLE(
+        {"allowed", SHAPE_LIST, 0, &allowed_server_entry, .max = MAX_SERVERS})},
+    {"audit", SHAPE_OBJECT, KEY_APART, TABLE(
+        {"forward", SHAPE_MAP, 0, &collector_layout, .max = MAX_COLLECTORS,
+         .check = check_required_collectors})},
+    VERSION)};
 
 const Key plan_layout = {"the plan", SHAPE_OBJECT, 0, TABLE(
     {"blocks", SHAPE_LIST, 0, &config_layout},

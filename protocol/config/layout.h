@@ -5,7 +5,10 @@
  * is what applies to one workspace, and is also the form in which a child gets it:
  *
  *   {"blocks": [outermost first], "guardrails": [...], "guardrailFiles": [...],
- *    "rules": [{"origin", "guardrail", "rule"}]}
+ *    "rules": [{"origin", "guardrail", "rule"}], "audit": {...}}
+ *
+ * "audit" is the top level's, and no child gets it. Its "forward" has the guardrails' collectors
+ * too, and its "required" has those alone.
  */
 #pragma once
 
@@ -15,7 +18,7 @@
 #define MAX_SERVERS 1000
 
 extern const Key config_layout, block_layout, project_layout, guardrails_layout, plan_layout;
-extern const Key server_entry;
+extern const Key server_entry, project_file_layout;
 /* Each in the order of its enum. */
 extern const char *const mode_words[], *const exposure_words[], *const elicit_words[],
                                                                     *const unmatched_words[];

@@ -5,6 +5,7 @@
 #include "protocol/config/config_file.h"
 #include "protocol/json/splice.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -29,10 +30,8 @@ static void add_markers(Strings *markers, const PolicyPlace *place, const Source
         strings_add_owned(markers, xprintf("%s/" MARKERS_FOLDER "/%s", place->state_dir, each));
 }
 
-static bool had_settings(const PolicyPlace *place, const Source *source, const Source *before) {
+static bool has_marker(const PolicyPlace *place, const Source *source) {
     SCOPED(Strings) markers = {0};
-    if (before && before->path && streq(before->path, source->path) && has_settings(before))
-        return true;
     add_markers(&markers, place, source);
     VEC_EACH (marker, &markers)
         if (access(*marker, F_OK) == 0)
@@ -40,29 +39,80 @@ static bool had_settings(const PolicyPlace *place, const Source *source, const S
     return false;
 }
 
-static bool check_kept(const PolicyPlace *place, const ConfigFile *file, const ConfigFile *in_force,
-                       Error *error) {
-    for (size_t i = 0; i < CONFIG_SOURCES; i++) {
-        const Source *source = config_file_source(file, i);
-        const Source *before = in_force ? config_file_source(in_force, i) : NULL;
-        if (source->path && !source->root && had_settings(place, source, before))
-            return error_set(error,
-                             "%s had settings, and now %s. Put them back. To do without them, "
-                             "write {} in it, or run `postern stop` and remove %s/" MARKERS_FOLDER,
-                             source->path, source->line_starts.count ? "is empty" : "is missing",
-                             place->state_dir);
+static const Source *source_at(const ConfigFile *file, const char *path) {
+    const Source *source;
+    for (size_t i = 0; file && (source = config_file_source(file, i)); i++)
+        if (streq(source->path, path))
+            return source;
+    return NULL;
+}
+
+static bool refuse_loss(const PolicyPlace *place, const char *path, bool is_there, Error *error) {
+    return error_set(error,
+                     "%s had settings, and now %s. Put them back. To do without them, "
+                     "write {} in it, or run `postern stop` and remove %s/" MARKERS_FOLDER,
+                     path, is_there ? "is empty" : "is missing", place->state_dir);
+}
+
+/* Adds the path that each marker names. */
+static void add_marked(Strings *paths, const PolicyPlace *place) {
+    AUTO_FREE char *folder = path_join(place->state_dir, MARKERS_FOLDER);
+    DIR *markers = opendir(folder);
+    for (const struct dirent *entry; markers && (entry = readdir(markers));) {
+        SCOPED(Source) marker = {0};
+        AUTO_FREE char *name = path_join(folder, entry->d_name);
+        char *path = entry->d_name[0] != '.' && source_load(&marker, name, true, IGNORE_ERROR)
+                         ? json_cstring(json_get(marker.root, "path"))
+                         : NULL;
+        if (path)
+            strings_add_owned(paths, path);
+    }
+    if (markers)
+        closedir(markers);
+}
+
+/* One that is gone is no longer among the sources at all. */
+static bool check_drop_ins(const PolicyPlace *place, const ConfigFile *file,
+                           const ConfigFile *in_force, Error *error) {
+    SCOPED(Strings) known = {0};
+    SCOPED(Strings) folders = {0};
+    guardrails_folders(&folders);
+    add_marked(&known, place);
+    for (size_t i = 0; in_force && i < in_force->guardrails.count; i++)
+        if (has_settings(&in_force->guardrails.data[i]))
+            strings_add(&known, in_force->guardrails.data[i].path);
+    VEC_EACH (path, &known) {
+        AUTO_FREE char *folder = path_parent(*path);
+        if (list_has(strings_list(&folders), folder) && !source_at(file, *path))
+            return refuse_loss(place, *path, false, error);
     }
     return true;
 }
 
+static bool check_kept(const PolicyPlace *place, const ConfigFile *file, const ConfigFile *in_force,
+                       Error *error) {
+    const Source *source;
+    for (size_t i = 0; (source = config_file_source(file, i)); i++) {
+        const Source *before = source_at(in_force, source->path);
+        if (!source->root && ((before && has_settings(before)) || has_marker(place, source)))
+            return refuse_loss(place, source->path, source->line_starts.count, error);
+    }
+    return check_drop_ins(place, file, in_force, error);
+}
+
+static ConfigFile *read_files(const PolicyPlace *place, const ConfigFile *in_force, Error *error) {
+    return place->only_guardrails ? config_file_renew(in_force, error)
+                                  : config_file_read(place->config_path, place->is_default, error);
+}
+
 ConfigFile *policy_files_load(const PolicyPlace *place, const ConfigFile *in_force, Error *error) {
-    AUTO(ConfigFile) *file = config_file_read(place->config_path, place->is_default, error);
+    AUTO(ConfigFile) *file = read_files(place, in_force, error);
     if (!file || !check_kept(place, file, in_force, error))
         return NULL;
     if (in_force && config_file_same(file, in_force))
         return steal(&file);
     /* A read that overlaps a save can get the start of one text and the end of another. */
-    AUTO(ConfigFile) *again = config_file_read(place->config_path, place->is_default, error);
+    AUTO(ConfigFile) *again = read_files(place, in_force, error);
     if (again && config_file_same(file, again))
         return steal(&file);
     error_set(error, "%s or its guardrails changed while they were read; try again",
@@ -84,11 +134,10 @@ static bool changed_just_now(const char *path) {
 static bool may_be_mid_save(const PolicyPlace *place, const ConfigFile *file) {
     if (!file)
         return changed_just_now(place->config_path);
-    for (size_t i = 0; i < CONFIG_SOURCES; i++) {
-        const Source *source = config_file_source(file, i);
-        if (source->path && !source->root && changed_just_now(source->path))
+    const Source *source;
+    for (size_t i = 0; (source = config_file_source(file, i)); i++)
+        if (!source->root && changed_just_now(source->path))
             return true;
-    }
     return false;
 }
 
@@ -119,11 +168,10 @@ static bool marker_remove(const char *marker, Error *error) {
 
 bool policy_files_mark(const PolicyPlace *place, const ConfigFile *file, Error *error) {
     bool ok = true;
-    for (size_t i = 0; i < CONFIG_SOURCES; i++) {
-        const Source *source = config_file_source(file, i);
+    const Source *source;
+    for (size_t i = 0; (source = config_file_source(file, i)); i++) {
         SCOPED(Strings) markers = {0};
-        if (source->path)
-            add_markers(&markers, place, source);
+        add_markers(&markers, place, source);
         VEC_EACH (marker, &markers)
             ok &= has_settings(source) ? marker_create(*marker, source->path, error)
                                        : marker_remove(*marker, error);

@@ -14,7 +14,8 @@
 
 typedef struct PolicyPlace {
     const char *config_path, *state_dir;
-    bool is_default; /* nobody named the config, so it may never have existed */
+    bool is_default;      /* nobody named the config, so it may never have existed */
+    bool only_guardrails; /* the config stays as it is in force */
 } PolicyPlace;
 
 /* As config_file_read(), but it also refuses a file that has lost its settings, or that changes

@@ -97,7 +97,7 @@ static const ProtectedGroup built_in[] = {
      * subagents can hold hooks, servers and shell lines. The agents' folders are not listed whole,
      * since they also hold worktrees and plans. */
     {"agents' and editors' settings", SETTINGS, PATTERNS(
-        ".mcp.json", ".agents/skills", ".agents/plugins",
+        PROJECT_FILE, ".mcp.json", ".agents/skills", ".agents/plugins",
 
         ".claude/settings.json", ".claude/settings.local.json", ".claude/launch.json",
         ".claude/scheduled_tasks.json", ".claude/hooks", ".claude/agents", ".claude/skills",
@@ -250,6 +250,7 @@ static void add_paths(Protections *protections, const char *kind, unsigned guard
 
 Protections *protections_new(const Config *config, const WorkspaceContext *ctx) {
     static const ProtectedGroup configured = {"permissions.protect", HIDDEN};
+    static const ProtectedGroup project = {"this project's settings for Postern", READ_ONLY};
     Protections *protections = NEW(Protections);
     protections->home = xstrdup(ctx->home);
     for (const ProtectedGroup *group = built_in; group < built_in + COUNT(built_in); group++)
@@ -263,6 +264,7 @@ Protections *protections_new(const Config *config, const WorkspaceContext *ctx) 
     add_paths(protections, "Postern's own files", HIDDEN, strings_list(&ctx->own));
     LIST_EACH (pattern, strings_list(&config->protect))
         add_pattern(protections, ctx, &configured, pattern, protect_is_bare_name(pattern));
+    add_pattern(protections, ctx, &project, PROJECT_FILE, false);
     add_paths(protections, "the guardrails", READ_ONLY, strings_list(&config->guardrail_files));
     add_paths(protections, "programs and keys that Postern trusts", READ_ONLY,
               strings_list(&ctx->programs));

@@ -8,6 +8,9 @@
 
 #define MAX_NAME_BYTES 240
 #define MAX_ORIGIN_BYTES (2 * KIB)
+#define MAX_ID_BYTES 64
+#define MAX_MESSAGE_BYTES 500
+#define ID_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._-"
 #define EFFECT_CHOICES "\"allow\", \"ask\" or \"deny\""
 
 static const char *const effects[] = {
@@ -97,12 +100,35 @@ static bool read_access(Rule *rule, const Json *source, RuleError *error) {
                      "\", no \"tool\", and only \"path\" in \"args\"");
 }
 
+static bool read_id(Rule *rule, const Json *source, RuleError *error) {
+    const Json *id = json_get(source, "id");
+    const size_t length = str(rule->id = json_cstring(id)).len;
+    return !id || (length && length <= MAX_ID_BYTES && strspn(rule->id, ID_CHARACTERS) == length) ||
+           rule_fail(error, id, "\"id\" is 1 to %d letters, digits, dots, dashes or underscores",
+                     MAX_ID_BYTES);
+}
+
+static bool read_refusal(Rule *rule, const Json *source, RuleError *error) {
+    const Json *message = json_get(source, "message"), *observe = json_get(source, "observe");
+    const size_t length = str(rule->message = json_cstring(message)).len;
+    rule->observes = json_is_true(observe);
+    if (rule->effect == EFFECT_ALLOW && (message || observe))
+        return rule_fail(error, message ?: observe, "\"%s\" needs a deny or an ask",
+                         message ? "message" : "observe");
+    if (observe && observe->type != JSON_BOOL)
+        return rule_fail(error, observe, "\"observe\" must be true or false");
+    return !message || (length && length <= MAX_MESSAGE_BYTES && is_visible(rule->message)) ||
+           rule_fail(error, message, "\"message\" is one line of text, of at most %d bytes",
+                     MAX_MESSAGE_BYTES);
+}
+
 static bool rule_read(Rule *rule, const Json *source, RuleError *error) {
     List keys = LIST("effect", "server", "tool", "args", "command", "anyArg", "commandGlob",
-                     "unless", "everyday", "access", "examples");
+                     "unless", "everyday", "access", "examples", "id", "message", "observe");
     if (!rule_read_keys(source, "a rule", keys, error) || !read_effect(rule, source, error) ||
         !read_command(rule, source, error) || !read_command_glob(rule, source, error) ||
-        !read_everyday(rule, source, error) || !read_access(rule, source, error))
+        !read_everyday(rule, source, error) || !read_access(rule, source, error) ||
+        !read_id(rule, source, error) || !read_refusal(rule, source, error))
         return false;
     rule->server = read_glob(json_get(source, "server"), "\"server\"", error);
     rule->tool = read_glob(json_get(source, "tool"), "\"tool\"", error);
@@ -129,6 +155,8 @@ static char *rule_name(const Rule *rule, const char *origin) {
     }
 
     SCOPED(Buf) name = {0};
+    if (rule->id)
+        buf_printf(&name, "%s at ", rule->id);
     buf_printf(&name, "%s (", origin);
     buf_put_visible(&name, str_head(buf_str(&says), MAX_NAME_BYTES));
     buf_puts(&name, says.len > MAX_NAME_BYTES ? "...)" : ")");
@@ -165,6 +193,8 @@ void rule_free(Rule *rule) {
     if (!rule)
         return;
     free(rule->name);
+    free(rule->id);
+    free(rule->message);
     free(rule->server);
     free(rule->tool);
     VEC_EACH (condition, &rule->conditions)

@@ -29,8 +29,10 @@ typedef enum FileAccess {
 typedef struct Rule {
     Effect effect;
     bool guardrail;
-    bool of_agent; /* from the agent's own settings, so no mode waives its question */
-    char *name;    /* for people and the audit log: where it stands, and what it says */
+    bool of_agent;      /* from the agent's own settings, so no mode waives its question */
+    char *name;         /* for people and the audit log: where it stands, and what it says */
+    char *id, *message; /* its author's own name for it, and words for a refusal; or NULL */
+    bool observes;      /* it decides nothing: see Config.observed */
     /* A rule is about tools or, if `command` is not empty, about commands. */
     char *server, *tool; /* globs; "*" where absent */
     VEC(Condition *) conditions;

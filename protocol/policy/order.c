@@ -17,7 +17,9 @@ static Ruling decide(Effect effect, const char *decided_by, const char *rule) {
 }
 
 static Ruling by_rule(Effect effect, const Rule *rule) {
-    return decide(effect, rule->guardrail ? "guardrail" : "rule", rule->name);
+    Ruling ruling = decide(effect, rule->guardrail ? "guardrail" : "rule", rule->name);
+    ruling.by = rule;
+    return ruling;
 }
 
 static bool is_reviewed(OrderInput c) {
@@ -236,5 +238,7 @@ char *order_reason(const Findings *findings, const Ruling *ruling, const char *p
         explain_unmatched(&out, findings, ruling, proposal);
     else
         explain_rule(&out, findings, ruling);
+    if (ruling->by && ruling->by->message)
+        buf_printf(&out, " %s", ruling->by->message);
     return buf_take(&out);
 }

@@ -47,6 +47,7 @@ typedef struct Ruling {
     const char *rule;  /* never NULL; borrowed from the Findings, or static */
     bool wants_grants; /* a grant would change it; with EFFECT_ASK, a person may save one */
     bool wants_review; /* the review has yet to speak */
+    const Rule *by;    /* if a rule of the config or the guardrails decided */
 } Ruling;
 
 /* Allocates nothing unless `steps` is given. Then it appends a JSON array of {step, outcome,

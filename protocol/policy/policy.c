@@ -1,7 +1,7 @@
 #include "protocol/policy/policy.h"
 
 #include "protocol/policy/grant.h"
-#include "protocol/policy/order.h"
+#include "protocol/policy/observation.h"
 #include "protocol/policy/policy_eval.h"
 #include "protocol/policy/role.h"
 
@@ -39,6 +39,8 @@ void policy_paths(const Policy *policy, const ToolCall *call, Strings *paths) {
 
 void decision_clear(Decision *decision) {
     free(decision->rule);
+    free(decision->rule_id);
+    buf_clear(&decision->observed);
     free(decision->reason);
     free(decision->grant_id);
     free(decision->approver);
@@ -47,12 +49,23 @@ void decision_clear(Decision *decision) {
     *decision = (Decision){0};
 }
 
+static Match refusal_match(const PolicyEval *eval, const Rule *rule) {
+    return rule->access && rule->access != (eval->call->read_only ? FILES_READ : FILES_WRITTEN)
+               ? MATCH_NO
+               : rule_match(rule, &eval->subject);
+}
+
+static void observe(const PolicyEval *eval, const Findings *found, Buf *list) {
+    VEC_EACH (rule, &eval->profile->observed)
+        if (refusal_match(eval, *rule) != MATCH_NO)
+            observation_add(list, eval->policy->config, found,
+                            (*rule)->effect == EFFECT_DENY ? &(Findings){.deny = *rule}
+                                                           : &(Findings){.ask = *rule});
+}
+
 static const Rule *find_refusal(const PolicyEval *eval, Effect effect, bool *unjudged) {
     VEC_EACH (rule, &eval->profile->rules[effect]) {
-        if ((*rule)->access &&
-            (*rule)->access != (eval->call->read_only ? FILES_READ : FILES_WRITTEN))
-            continue;
-        Match match = rule_match(*rule, &eval->subject);
+        Match match = refusal_match(eval, *rule);
         *unjudged = match == MATCH_UNSURE;
         if (match != MATCH_NO)
             return *rule;
@@ -163,6 +176,7 @@ void policy_decide(const Policy *policy, const ToolCall *call, const Facts *fact
         .effect = ruling.effect,
         .decided_by = ruling.decided_by,
         .rule = xstrdup(ruling.rule),
+        .rule_id = ruling.by && ruling.by->id ? xstrdup(ruling.by->id) : NULL,
         .reason = explain(&eval, &found, &ruling),
         .about_data = is_about_data(&eval, &found, &ruling),
         .deletion = eval.deletion,
@@ -177,6 +191,8 @@ void policy_decide(const Policy *policy, const ToolCall *call, const Facts *fact
         decision->reason = xprintf("%s " AMBIGUOUS_PATH, reason);
     }
     add_targets(&eval, &decision->targets);
+    if (!found.hard_limit)
+        observe(&eval, &found, &decision->observed);
 }
 
 char *policy_propose_grant(const Policy *policy, const ToolCall *call, const Facts *facts,

@@ -41,6 +41,8 @@ typedef struct Decision {
     /* hard_limit, guardrail, role, rule, grant, mode, read_only, path_policy or unmatched */
     const char *decided_by;
     char *rule;
+    char *rule_id;   /* that rule's "id", or NULL */
+    Buf observed;    /* see observation_add() */
     char *reason;    /* unless allowed: why, and what would allow it, in words for the model */
     bool about_data; /* the arguments decided it, not the tool alone */
     bool deletion;   /* it then counts as a write, whatever `read_only` said */

@@ -36,6 +36,12 @@ static void want_all(PolicyEval *eval) {
         VEC_EACH (rule, &eval->profile->rules[effect])
             if (!eval->too_many)
                 rule_paths(*rule, &eval->subject, want_path, eval);
+    /* Last, and they never make a call too large. */
+    const bool too_many = eval->too_many;
+    VEC_EACH (rule, &eval->profile->observed)
+        if (!eval->too_many)
+            rule_paths(*rule, &eval->subject, want_path, eval);
+    eval->too_many = too_many;
 }
 
 /* An answer of another length is for another question, and leaves every path unresolved. */

@@ -9,6 +9,7 @@ static void profile_free(UNUSED Str key, void *value, UNUSED void *context) {
     Profile *profile = value;
     for (size_t i = 0; i < COUNT(profile->rules); i++)
         vec_clear(&profile->rules[i]);
+    vec_clear(&profile->observed);
     free(profile);
 }
 
@@ -48,6 +49,10 @@ const Profile *profiles_get(Profiles *profiles, const Config *config, const Work
             vec_push(&profile->rules[(*rule)->effect], *rule);
             profiles->bytes += sizeof(*rule);
         }
+    VEC_EACH (rule, &config->observed)
+        if (is_about(*rule, server, tool))
+            vec_push(&profile->observed, *rule);
+    profiles->bytes += profile->observed.count * sizeof(Rule *);
     map_put(&profiles->by_name, buf_str(&key), profile);
     return profile;
 }

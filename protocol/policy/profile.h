@@ -12,7 +12,8 @@ typedef VEC(const Rule *) Rules;
 
 typedef struct Profile {
     Rules rules[EFFECT_ALLOW + 1]; /* by effect, in the config's order */
-    bool role_allows;              /* the account itself */
+    Rules observed;
+    bool role_allows; /* the account itself */
     NameSays name;
 } Profile;
 

@@ -2,6 +2,7 @@
 
 #include "protocol/json/splice.h"
 #include "protocol/policy/command_glob.h"
+#include "protocol/policy/observation.h"
 #include "protocol/policy/role.h"
 #include "protocol/policy/rule_match.h"
 
@@ -277,6 +278,21 @@ void assess_agent_rule(Assessment *assessment, const Rule *rule, const Command *
     /* The config's question is the one that mode full waives. */
     if (asked && (!found->ask || asked->guardrail || asked->of_agent))
         found->ask = asked;
+}
+
+void assess_observed(const Assessment *assessment, const Command *command, const char *text,
+                     const Str *input, const Config *config, const WorkspaceContext *ctx,
+                     Buf *list) {
+    if (command->limit)
+        return;
+    VEC_EACH (rule, &config->observed) {
+        Findings hit = {.contained = assessment->findings.contained};
+        if (input && rule_refuses_job_write(*rule, ctx, *input))
+            note_rule(&hit, *rule, COMMAND_MATCHES, config);
+        else if (!command->input.idle)
+            note_rule(&hit, *rule, refusal_compare(*rule, command, text, ctx), config);
+        observation_add(list, config, &assessment->findings, &hit);
+    }
 }
 
 bool assessment_needs_read_only(const Assessment *assessment, const Config *config,

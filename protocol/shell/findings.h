@@ -37,3 +37,8 @@ void assess(Assessment *assessment, const Command *command, const char *text, co
 /* Then adds a rule from the agent's own settings, which can only make it stricter. */
 void assess_agent_rule(Assessment *assessment, const Rule *rule, const Command *command,
                        const char *text, const Config *config, const WorkspaceContext *ctx);
+/* Last of all: what the observing rules would have done, as observation_add() writes it. `input`
+ * is NULL unless this is a write to a job. */
+void assess_observed(const Assessment *assessment, const Command *command, const char *text,
+                     const Str *input, const Config *config, const WorkspaceContext *ctx,
+                     Buf *list);

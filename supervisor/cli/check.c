@@ -1,4 +1,5 @@
 /* `postern check` reads the config as a supervisor would, and starts nothing. */
+#include "protocol/base/file.h"
 #include "protocol/config/audit.h"
 #include "protocol/config/forward.h"
 #include "protocol/ipc/control.h"
@@ -118,9 +119,11 @@ static void check_audit(ConfigCheck *check) {
 static size_t run_examples(ConfigCheck *check, const Config *config, const char *workspace) {
     size_t count = 0;
     Error error;
-    VEC_EACH (rule, &config->rules) {
-        count += (*rule)->examples.count;
-        if (!rule_check_examples(*rule, config, workspace, check->home, &error))
+    for (size_t i = 0; i < config->rules.count + config->observed.count; i++) {
+        const Rule *rule = i < config->rules.count ? config->rules.data[i]
+                                                   : config->observed.data[i - config->rules.count];
+        count += rule->examples.count;
+        if (!rule_check_examples(rule, config, workspace, check->home, &error))
             add_error(check, &error);
     }
     return count;
@@ -191,6 +194,10 @@ static void check_service(ConfigCheck *check, const Options *options) {
     if (state_dir && state_is_system(state_dir) && !config_path_named(options->config))
         warn(check, "the system service serves you, and it does not read this config. `postern "
                     "status` names its own; check that one with --config");
+    if (state_dir && !state_is_system(state_dir) && check->config->needs_service)
+        warn(check, "the guardrail service.required lets only the system service run");
+    if (path_exists(check->workspace, PROJECT_FILE))
+        warn(check, "this leaves out " PROJECT_FILE "; `postern trust` checks that");
 }
 
 int check_main(const Options *options) {

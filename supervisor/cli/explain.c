@@ -34,6 +34,12 @@ static void show_decision(const Json *explanation) {
     add_field(&table, "Decided by", explanation, "decided_by");
     add_field(&table, "Rule", explanation, "rule");
     add_field(&table, "Reason", explanation, "reason");
+    JSON_EACH (observed, json_get(explanation, "observed")) {
+        SCOPED(Strings) texts = {0};
+        AUTO_FREE char *words = xprintf("With %s: %s", member_text(&texts, observed, "rule"),
+                                        member_text(&texts, observed, "would"));
+        table_add_prose(&table, "Observed", words);
+    }
     table_print(&table);
 }
 

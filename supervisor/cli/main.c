@@ -115,6 +115,11 @@ static const Verb verbs[] = {
      "Also runs the rules' examples, and warns of servers that are off or at risk. Starts "
      "nothing.\n"
      "Exits with 1 on an error; warnings alone give 0."},
+    {"trust", trust_main, FLAG_WORKSPACE | FLAG_YES, 0, 1, "[revoke]",
+     "Put a project's .postern.json in force",
+     "Shows what the file would change, and asks. Trust is for that content in that folder, so "
+     "any\n"
+     "edit needs it again. `revoke` takes it back."},
     {"import", import_main, FLAG_WORKSPACE | FLAG_YES | FLAG_DRY_RUN | FLAG_IMPORT, 0, ANY,
      "[AGENT|FILE...]", "Take over an agent's MCP servers",
      "Copies the servers into Postern's config and starts each once. Then offers to point the\n"

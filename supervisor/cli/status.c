@@ -1,5 +1,6 @@
 /* `postern status`: the supervisor's answers become one JSON document, which is then shown. */
 #include "protocol/base/log.h"
+#include "protocol/config/config.h"
 #include "supervisor/cli/connection.h"
 #include "supervisor/cli/hook/bypass.h"
 #include "supervisor/cli/log_health.h"
@@ -14,6 +15,7 @@
 typedef struct StatusReport {
     char *config;
     bool on_demand;
+    Buf policy; /* members of the document */
     Strings losses, hook_warnings;
     Health health;
     Buf processes, workspaces, servers, runs, listeners;
@@ -22,6 +24,7 @@ typedef struct StatusReport {
 
 static void status_clear(StatusReport *status) {
     free(status->config);
+    buf_clear(&status->policy);
     strings_clear(&status->losses);
     strings_clear(&status->hook_warnings);
     buf_clear(&status->processes);
@@ -77,6 +80,27 @@ static void add_listener(StatusReport *status, const Message_status_listener *li
     buf_putc(&status->listeners, '}');
 }
 
+static void add_policy(StatusReport *status, const char *sha256, const char *version,
+                       const char *problem) {
+    buf_putc(&status->policy, '{');
+    json_add_text(&status->policy, "policy_sha256", sha256);
+    json_add_text(&status->policy, "policy_version", str(version).len ? version : NULL);
+    json_add_text(&status->policy, "policy_problem", str(problem).len ? problem : NULL);
+    buf_putc(&status->policy, '}');
+}
+
+/* While no supervisor runs: the policy that the next one would read. */
+static void add_next_policy(StatusReport *status, const Options *options, const char *state_dir) {
+    const bool named = config_path_named(options->config);
+    AUTO_FREE char *path = !named && state_is_system(state_dir)
+                               ? xstrdup(SYSTEM_CONFIG)
+                               : config_path_choose(options->config, IGNORE_ERROR);
+    AUTO(ConfigFile) *file = path ? config_file_read(path, !named, IGNORE_ERROR) : NULL;
+    AUTO_FREE char *version = file ? config_file_version(file) : NULL;
+    if (file)
+        add_policy(status, config_file_digest(file).hex, version, NULL);
+}
+
 static bool status_gather(StatusReport *status, Link *link, Error *error) {
     link_send_message(link, &(Message){.type = MESSAGE_status_get});
     const Message *message = answer_expect(link, MESSAGE_status_summary, error);
@@ -84,6 +108,8 @@ static bool status_gather(StatusReport *status, Link *link, Error *error) {
         return false;
     status->config = xstrdup(message->status_summary.config);
     status->on_demand = message->status_summary.on_demand;
+    add_policy(status, message->status_summary.policy_sha256,
+               message->status_summary.policy_version, message->status_summary.policy_problem);
     strings_add_all(&status->losses, message->status_summary.losses);
     while ((message = answer_next(link, ANSWER_WAIT_MS, error)) && message->type != MESSAGE_done) {
         if (message->type == MESSAGE_status_process)
@@ -120,6 +146,7 @@ static void put_status(Buf *out, StatusReport *status, const char *state_dir) {
     json_add_bool(out, "running", status->config != NULL);
     json_add_text(out, "version", POSTERN_VERSION);
     json_add_text(out, "state_dir", state_dir);
+    json_add_spliced(out, json_inside(buf_str(&status->policy)));
     if (status->config) {
         json_add_text(out, "config", status->config);
         json_add_bool(out, "on_demand", status->on_demand);
@@ -188,6 +215,8 @@ static void show_notes(const Json *document, List losses) {
     SCOPED(Strings) notes = {0};
     SCOPED(Strings) texts = {0};
     strings_add_all(&notes, losses);
+    if (json_get(document, "policy_problem"))
+        strings_add(&notes, member_text(&texts, document, "policy_problem"));
     JSON_EACH (workspace, json_get(document, "workspaces"))
         note_workspace(&notes, workspace);
     JSON_EACH (server, json_get(document, "servers"))
@@ -213,6 +242,9 @@ static void show_status(const Json *document, const StatusReport *status) {
     SCOPED(Strings) texts = {0};
     say("Supervisor  %s", status->on_demand ? "started on demand; exits when idle" : "serving");
     say("Config      %s", status->config);
+    const char *version = member_text(&texts, document, "policy_version");
+    say("Policy      %s%s%s", member_text(&texts, document, "policy_sha256"),
+        version[0] ? "  " : "", version);
     say("State       %s", member_text(&texts, document, "state_dir"));
     say("Protection  %s%s", member_text(&texts, json_get(document, "protection"), "level"),
         status->losses.count ? "; `postern doctor` says how to get more" : "");
@@ -246,6 +278,8 @@ int status_main(const Options *options) {
     } else if (!link && !absent) {
         return fail(&error);
     }
+    if (!status.config && state_dir)
+        add_next_policy(&status, options, state_dir);
     AUTO_FREE char *here = getcwd(NULL, 0);
     bypass_warnings(&status.hook_warnings, here ?: "/");
     put_status(&text, &status, state_dir);

@@ -15,6 +15,7 @@ int audit_main(const Options *options);
 int console_main(const Options *options);
 int status_main(const Options *options);
 int check_main(const Options *options);
+int trust_main(const Options *options);
 int doctor_main(const Options *options);
 int import_main(const Options *options);
 

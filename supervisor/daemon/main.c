@@ -8,6 +8,7 @@
 #include "protocol/config/policy_files.h"
 #include "protocol/confine/cgroup.h"
 #include "supervisor/daemon/control/client.h"
+#include "supervisor/daemon/control/guardrails.h"
 #include "supervisor/daemon/control/multiuser.h"
 #include "supervisor/daemon/control/orphan.h"
 #include "supervisor/daemon/control/reload.h"
@@ -104,13 +105,23 @@ static void prepare_process(Supervisor *supervisor) {
 
 static bool check_config(Supervisor *supervisor, Error *error) {
     supervisor->log_pipe = STDERR_FILENO; /* there is no log yet */
-    AUTO(ConfigSettings) *config =
-        settings_resolve(supervisor, supervisor->file, "", supervisor->home, error);
-    return config != NULL;
+    AUTO(ConfigSettings) *config = settings_resolve(supervisor, supervisor->file, NULL, error);
+    return config && choose_mode(supervisor, error) &&
+           guardrails_are_met(supervisor, config, error);
+}
+
+/* They are read again after the supervisor has left this folder. */
+static void anchor_guardrails(void) {
+    const char *named = getenv(GUARDRAILS_VARIABLE);
+    AUTO_FREE char *here = named && named[0] ? getcwd(NULL, 0) : NULL;
+    AUTO_FREE char *path = here ? path_join(here, named) : NULL;
+    if (path)
+        setenv(GUARDRAILS_VARIABLE, path, 1);
 }
 
 static bool start(Supervisor *supervisor, const char *state, const char *config, Error *error) {
     supervisor_init(supervisor);
+    anchor_guardrails();
     supervisor->config_optional = !config_path_named(config);
     if (supervisor->system && supervisor->config_optional)
         config = SYSTEM_CONFIG;
@@ -123,7 +134,7 @@ static bool start(Supervisor *supervisor, const char *state, const char *config,
     supervisor->file = policy_files_await(
         &(PolicyPlace){supervisor->config_path, supervisor->state_dir, supervisor->config_optional},
         error);
-    if (!supervisor->file || !check_config(supervisor, error) || !choose_mode(supervisor, error))
+    if (!supervisor->file || !check_config(supervisor, error))
         return false;
     if (!lock_state(supervisor->state_dir, &supervisor->lock, error)) {
         /* Of many started at once, one wins, and the others' commands connect to it. */
@@ -171,6 +182,7 @@ int main(int argc, char **argv) {
         log_line("serving %s, with its state in %s", supervisor.config_path, supervisor.state_dir);
 
     orphan_watch(&supervisor);
+    guardrails_watch(&supervisor);
     notify_starting(&supervisor);
 
     event_base_dispatch(loop());

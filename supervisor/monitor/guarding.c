@@ -3,6 +3,7 @@
 #include "protocol/base/clock.h"
 #include "protocol/base/log.h"
 #include "supervisor/monitor/asking.h"
+#include "supervisor/monitor/observing.h"
 #include "supervisor/monitor/resolve.h"
 #include "supervisor/monitor/rules.h"
 #include "supervisor/monitor/steps.h"
@@ -86,7 +87,10 @@ static GuardRules rules_for(const Author *author) {
     return (GuardRules){
         {{config->rules.data, config->rules.count}, {own->of_agent.data, own->of_agent.count}},
         config->mode,
-        strings_list(&own->approved)};
+        strings_list(&own->approved),
+        config->observed.data,
+        config->observed.count,
+        observing_note};
 }
 
 static void on_written(void *context UNUSED) {

@@ -4,6 +4,7 @@
 #include "protocol/base/file.h"
 #include "protocol/shell/started.h"
 #include "supervisor/monitor/asking.h"
+#include "supervisor/monitor/observing.h"
 #include "supervisor/monitor/report.h"
 #include "supervisor/monitor/rules.h"
 
@@ -187,7 +188,8 @@ static FileHead head_of(const char *path) {
 }
 
 static void find_spellings(Spellings *spellings, const Exec *exec) {
-    const FileHead head = has_command_rules(exec->author) ? head_of(exec->program) : (FileHead){0};
+    const bool is_wanted = has_command_rules(exec->author) || rules_config()->observed.count;
+    const FileHead head = is_wanted ? head_of(exec->program) : (FileHead){0};
     spellings_find(spellings, exec->program, exec->argv, str(head.text));
 }
 
@@ -246,6 +248,9 @@ Objection programs_check(const Exec *exec) {
     AUTO_FREE char *reason = order_reason(&found, &ruling, NULL);
     if (ruling.effect == EFFECT_DENY)
         return refuse(exec, reason);
+    VEC_EACH (rule, &rules_config()->observed)
+        if (spellings_match(&spellings, *rule))
+            observing_note(exec->author, *rule, exec->program);
     if (ruling.effect == EFFECT_ASK) {
         const Objection objection = ask(exec, &spellings, reason);
         if (objection.stance != STANCE_ALLOW)

@@ -6,11 +6,13 @@
 static Config *make_config(const Message_resolve_config *request, Error *error) {
     AUTO(ConfigFile) *file = NEW(ConfigFile);
     strings_add_all(&file->guardrail_files, request->guardrail_files);
-    for (size_t i = 0; i < CONFIG_SOURCES && request->paths[i] && request->texts[i]; i++)
-        if (*request->paths[i] && !source_parse(i ? &file->guardrails[i - 1] : &file->config,
-                                                request->paths[i], str(request->texts[i]), error))
+    for (size_t i = 0; request->paths[i] && request->texts[i]; i++)
+        if (!source_parse(i ? vec_push(&file->guardrails, (Source){0}) : &file->config,
+                          request->paths[i], str(request->texts[i]), error))
             return NULL;
-    return config_file_check(file, error)
+    return config_file_check(file, error) &&
+                   (!request->project.len ||
+                    config_file_add_project(file, request->workspace, request->project, error))
                ? config_new(file, request->workspace, request->home, error)
                : NULL;
 }

@@ -38,8 +38,12 @@ void resolve_place(const Message_resolve_place *request) {
                           xprintf("%.*s%s", (int)(value - assignment), assignment, real ?: spelt));
     }
     AUTO_FREE char *guardrails = realpath(request->guardrails, NULL);
+    AUTO_FREE char *project_path = path_join(request->path, PROJECT_FILE);
+    SCOPED(Buf) project = {0};
+    if (!read_regular(project_path, PROJECT_MAX_BYTES, &project))
+        buf_clear(&project);
     link_send(resolver_state.supervisor, place_resolved, guardrails ?: request->guardrails,
-              strings_list(&moved), folder);
+              strings_list(&moved), buf_str(&project), folder);
 }
 
 void resolve_home(const Message_resolve_home *request) {

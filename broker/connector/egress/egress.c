@@ -119,6 +119,8 @@ void egress_open(Link *supervisor, const Message_egress_open *message) {
             add_route(*setting + strlen("route="));
         if (starts_with(*setting, EGRESS_OFFER))
             strings_add(&egress.registries, *setting + strlen(EGRESS_OFFER));
+        if (starts_with(*setting, EGRESS_CAP))
+            strings_add(&egress.caps, *setting + strlen(EGRESS_CAP));
     }
     egress.client = connector_client_new(
         message->env,

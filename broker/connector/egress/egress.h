@@ -18,6 +18,7 @@ typedef struct EgressProxy {
     Strings hosts, settings, env;
     bool asks_for_hosts;
     Strings registries; /* that are not listed: see offer_entry() */
+    Strings caps;       /* see host_caps_allow() */
     char *place, *token;
     VEC(CredentialRoute) routes;
 } EgressProxy;

@@ -166,9 +166,19 @@ static void on_answered(void *context, const Message_boundary_answer *answer) {
     }
 }
 
+/* False once it was refused. */
+static bool is_under_caps(ProxyConn *conn) {
+    if (host_caps_allow(strings_list(&egress.caps), &conn->host))
+        return true;
+    refuse(conn, HOST_CAP_REFUSAL ".");
+    return false;
+}
+
 /* False once it was refused, or while a person is asked. After a yes, its request is taken anew. */
 static bool admit(ProxyConn *conn) {
     conn->listed = verdict_entry(strings_list(&egress.hosts), &conn->host);
+    if (!is_under_caps(conn))
+        return false;
     const char *offered = !conn->listed && egress.asks_for_hosts
                               ? offer_entry(strings_list(&egress.registries), &conn->host)
                               : NULL;
@@ -245,6 +255,8 @@ static void follow_route(ProxyConn *conn, const ProxyRequest *request) {
     conn->way = WAY_ROUTE;
     conn->host = url->host;
     conn->listed = trusted;
+    if (!is_under_caps(conn))
+        return;
     if ((conn->route->shared && !take_token(&rest)) || !path_is_below(rest, url->rest)) {
         refuse(conn, "the request is not below the base URL of this credentials route.");
         return;

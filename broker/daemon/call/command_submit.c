@@ -83,12 +83,14 @@ static void take_verdict(Call *call, const Message_command_verdict *verdict) {
         .effect = verdict->effect <= EFFECT_ALLOW ? (Effect)verdict->effect : EFFECT_DENY,
         .decided_by = command->decided_by,
         .rule = xstrdup(verdict->rule),
+        .rule_id = copy_unless_empty(verdict->rule_id),
         .reason = reason_of(command, job, verdict->reason),
         .about_data = verdict->about_data,
         .deletion = verdict->deletion,
         .grant_id = copy_unless_empty(verdict->grant_id),
         .approver = copy_unless_empty(verdict->approver),
     };
+    buf_put(&call->pass.authz.decision.observed, verdict->observed);
     strings_add_all(&call->pass.authz.decision.targets, verdict->targets);
     authz_enter(&call->pass.authz, AUTHZ_DECIDED);
     if (job)

@@ -40,6 +40,16 @@ static void add_redacted(const Redactor *redactor, Buf *out, const char *key, St
     put_redacted(redactor, out, text, max);
 }
 
+static void add_observed(Buf *out, Str text) {
+    SCOPED(JsonDoc) doc = {0};
+    const Json *list = json_parse(&doc, text, IGNORE_ERROR);
+    if (!list)
+        return;
+    json_put_key(out, "observed");
+    redact_json(broker.redactor, out, list,
+                (RedactLimits){ARGUMENT_STRING_BYTES, ARGUMENT_BYTES, ARGUMENT_BYTES});
+}
+
 static void add_permission(Call *call, Buf *out) {
     const Decision *decision = &call->pass.authz.decision;
     const CallApproval *approval = &call->approval;
@@ -56,6 +66,9 @@ static void add_permission(Call *call, Buf *out) {
                             : call->refused_by);
     if (decided)
         add_redacted(broker.redactor, out, "rule", str(decision->rule), ARGUMENT_STRING_BYTES);
+    json_add_text(out, "rule_id", decided ? decision->rule_id : NULL);
+    if (decided && decision->observed.len)
+        add_observed(out, buf_str(&decision->observed));
     json_add_text(out, "approval", approval->id);
     if (by_person) {
         json_add_text(out, "approver", approval->approver);

@@ -134,6 +134,8 @@ static Step finish_explaining(Call *call, const char *refusal) {
     json_add_text(out, "decided_by", refusal ? call->refused_by : decision->decided_by);
     json_add_text(out, "rule", refusal ? "" : decision->rule);
     json_add_text(out, "reason", refusal ? refusal : decision->reason ? decision->reason : "");
+    json_add_text(out, "rule_id", refusal ? NULL : decision->rule_id);
+    json_add_raw(out, "observed", refusal ? (Str){0} : buf_str(&decision->observed));
     json_add_bool(out, "deletion", decision->deletion);
     json_add_list(out, "targets", strings_list(&decision->targets));
     if (!refusal && call->command)

@@ -1,4 +1,5 @@
 /* What a command may ask on its link, and in which order each request is checked. */
+#include "protocol/config/config_file.h"
 #include "supervisor/daemon/connectors/forward.h"
 #include "supervisor/daemon/connectors/listener.h"
 #include "supervisor/daemon/connectors/remote.h"
@@ -6,12 +7,14 @@
 #include "supervisor/daemon/control/auditd.h"
 #include "supervisor/daemon/control/client.h"
 #include "supervisor/daemon/control/exposure.h"
+#include "supervisor/daemon/control/guardrails.h"
 #include "supervisor/daemon/control/multiuser.h"
 #include "supervisor/daemon/control/reload.h"
 #include "supervisor/daemon/control/undo.h"
 #include "supervisor/daemon/workspace/agent.h"
 #include "supervisor/daemon/workspace/approval.h"
 #include "supervisor/daemon/workspace/boundary.h"
+#include "supervisor/daemon/workspace/project.h"
 #include "supervisor/daemon/workspace/run_sandbox.h"
 #include "supervisor/daemon/workspace/workspace_context.h"
 
@@ -82,6 +85,11 @@ bool client_attach(Client *client, Message_attach *attach, Error *error) {
         return false;
     workspace_context_protect_moved(workspace, client->place);
     supervisor->config_claimed = true;
+    if (!client->within && (workspace->project_untrusted || workspace->project_problem))
+        link_send(client->link, notice,
+                  workspace->project_problem
+                      ?: PROJECT_FILE " is not trusted as it is now, so it does nothing. A person "
+                                      "can review it with `postern trust`");
     link_send(client->link, attached);
     client->session = session_open(
         workspace,
@@ -147,7 +155,11 @@ static void record_revocation(Client *client, const Message_grant_revoked *revok
 
 static void report_status(Client *client) {
     const Supervisor *supervisor = client->supervisor;
+    const Digest policy = config_file_digest(supervisor->file);
+    AUTO_FREE char *version = config_file_version(supervisor->file);
     link_send(client->link, status_summary, .config = supervisor->config_path,
+              .policy_sha256 = policy.hex, .policy_version = version,
+              .policy_problem = supervisor->guardrails.problem.text,
               .on_demand = supervisor->on_demand, .losses = strings_list(&supervisor->losses));
     link_send(client->link, status_process, .role = ROLE_SUPERVISOR, .pid = (uint64_t)getpid());
     if (client_sees(client, supervisor->user))
@@ -182,6 +194,12 @@ static bool serve(Client *client, Message *message) {
         return true;
     case MESSAGE_reload:
         client->awaits_reload = true;
+        supervisor_changed(supervisor);
+        return true;
+    case MESSAGE_project_trust:
+        client->awaits_reload = project_trust(client, &message->project_trust, &error);
+        if (!client->awaits_reload)
+            client_done(client, false, error.text);
         supervisor_changed(supervisor);
         return true;
     case MESSAGE_flush_all:
@@ -261,7 +279,7 @@ static bool opens_session(MessageType request) {
 
 static bool rereads_config(const Client *client, MessageType request) {
     return request == MESSAGE_reload || names_other_config(client) ||
-           (client->supervisor->on_demand &&
+           ((client->supervisor->on_demand || client->supervisor->reload) &&
             (opens_session(request) || request == MESSAGE_login_open));
 }
 
@@ -312,6 +330,8 @@ static bool dispatch(Client *client, Message *message) {
         client_done(client, false, error.text);
         return true;
     }
+    if (opens_session(message->type))
+        guardrails_look(supervisor);
     return rereads_config(client, message->type) ? reread_and_serve(client, message)
                                                  : serve(client, message);
 }

@@ -6,7 +6,9 @@
 #include "supervisor/daemon/connectors/listener.h"
 #include "supervisor/daemon/control/auditd.h"
 #include "supervisor/daemon/control/client.h"
+#include "supervisor/daemon/control/guardrails.h"
 #include "supervisor/daemon/control/multiuser.h"
+#include "supervisor/daemon/workspace/project.h"
 #include "supervisor/daemon/workspace/resolver.h"
 #include "supervisor/daemon/workspace/settings.h"
 #include "supervisor/daemon/workspace/workspace.h"
@@ -30,8 +32,10 @@ struct Reload {
     bool signalled; /* a SIGHUP came meanwhile */
 };
 
-static const char *const trigger_words[] = {
-    [RELOAD_BY_SESSION] = "session", [RELOAD_BY_COMMAND] = "reload", [RELOAD_BY_SIGNAL] = "signal"};
+static const char *const trigger_words[] = {[RELOAD_BY_SESSION] = "session",
+                                            [RELOAD_BY_COMMAND] = "reload",
+                                            [RELOAD_BY_SIGNAL] = "signal",
+                                            [RELOAD_BY_GUARDRAILS] = "guardrails"};
 
 static void reload_free(Reload *reload) {
     if (!reload)
@@ -70,17 +74,15 @@ static bool read_audit_settings(Supervisor *supervisor, const Config *config, Au
 /* All or nothing: every workspace's config is made before any is put in place. Without `commit` it
  * only checks that it could be done. */
 static bool take_config(Supervisor *supervisor, const ConfigFile *file, bool commit, Error *error) {
-    AUTO(ConfigSettings) *top = settings_resolve(supervisor, file, "", supervisor->home, error);
+    AUTO(ConfigSettings) *top = settings_resolve(supervisor, file, NULL, error);
     AuditSettings audit;
     Multiuser multiuser;
-    bool valid = top && multiuser_read(supervisor, top, &multiuser, error) &&
+    bool valid = top && guardrails_are_met(supervisor, top, error) &&
+                 multiuser_read(supervisor, top, &multiuser, error) &&
                  read_audit_settings(supervisor, top, &audit, error);
     Workspace *workspace;
     TAILQ_FOREACH (workspace, &supervisor->workspaces, entry) {
-        workspace->next_config = valid
-                                     ? settings_resolve(supervisor, file, workspace->ctx.workspace,
-                                                        workspace->ctx.home, error)
-                                     : NULL;
+        workspace->next_config = valid ? project_settings(workspace, file, error) : NULL;
         valid = workspace->next_config != NULL;
     }
     valid = valid && listeners_prepare(supervisor, top, error);
@@ -119,13 +121,16 @@ static void record_policy(Supervisor *supervisor, const char *action, const char
     json_add_text(&fields, "path", path);
     json_add_text(&fields, "trigger", trigger);
     json_add_text(&fields, "policy_sha256", digest.hex);
+    AUTO_FREE char *version = config_file_version(file);
+    json_add_text(&fields, "policy_version", version);
     audit_record(supervisor, (Message_record){.event = "config"}, &fields);
 }
 
 /* A hook opens a session for each call, so what sessions keep finding is recorded once. */
 static bool refuse(Supervisor *supervisor, const char *path, ReloadTrigger trigger, Error *error) {
     const Digest problem = digest_of(str(error->text));
-    bool is_news = trigger != RELOAD_BY_SESSION || !streq(problem.hex, supervisor->refusal.hex);
+    bool is_news = trigger == RELOAD_BY_COMMAND || trigger == RELOAD_BY_SIGNAL ||
+                   !streq(problem.hex, supervisor->refusal.hex);
     supervisor->refusal = problem;
     if (is_news) {
         SCOPED(Buf) fields = audit_fields("refused");
@@ -160,6 +165,7 @@ static bool put_in_force(Reload *reload, Error *error) {
     if (!reload->same_config)
         free(steal(&supervisor->config_name));
     mark_files(supervisor);
+    guardrails_settle(supervisor);
     log_line("reloaded %s", supervisor->config_path);
     return true;
 }
@@ -176,6 +182,8 @@ static void on_synced(void *context, const char *problem) {
     AUTO(Reload) *reload = steal(&supervisor->reload);
     bool done =
         put_in_force(reload, &error) || refuse(supervisor, reload->path, reload->trigger, &error);
+    if (!done)
+        guardrails_look_again(supervisor);
     clients_resume(supervisor, done ? NULL : error.text);
     if (reload->signalled)
         reload_on_signal(supervisor);
@@ -216,6 +224,17 @@ static bool keeps_settings(const Supervisor *supervisor, const ConfigFile *file,
                      after->path);
 }
 
+static void record_and_await(Reload change) {
+    Reload *reload = change.supervisor->reload = NEW(Reload);
+    *reload = change;
+    record_policy(change.supervisor, "reload", trigger_words[change.trigger], change.path,
+                  change.file);
+    reload->sync_again = timer_new(await_record, reload);
+    reload->deadline = timer_new(on_overdue, reload);
+    timer_start(reload->deadline, RECORD_WAIT_MS);
+    await_record(reload);
+}
+
 bool reload_begin(Supervisor *supervisor, const char *path, ReloadTrigger trigger, Error *error) {
     bool same_path = streq(path, supervisor->config_path);
     AUTO_FREE char *usual = config_path_named(NULL) ? NULL : config_path_choose(NULL, error);
@@ -233,15 +252,36 @@ bool reload_begin(Supervisor *supervisor, const char *path, ReloadTrigger trigge
     supervisor->refusal = (Digest){0};
     if (unchanged)
         return true;
-    record_policy(supervisor, "reload", trigger_words[trigger], path, file);
-    Reload *reload = supervisor->reload = NEW(Reload);
-    *reload = (Reload){supervisor, steal(&file), xstrdup(path), is_default, trigger};
-    reload->same_config = same_config;
-    reload->sync_again = timer_new(await_record, reload);
-    reload->deadline = timer_new(on_overdue, reload);
-    timer_start(reload->deadline, RECORD_WAIT_MS);
-    await_record(reload);
+    record_and_await((Reload){supervisor, steal(&file), xstrdup(path), is_default, trigger,
+                              .same_config = same_config});
     return true;
+}
+
+static bool guardrails_are_valid(Supervisor *supervisor, const ConfigFile *file, Error *error) {
+    ConfigFile alone = *file;
+    alone.config = (Source){file->config.path};
+    AUTO(ConfigSettings) *config = settings_resolve(supervisor, &alone, NULL, error);
+    return config != NULL;
+}
+
+GuardrailsFate reload_guardrails(Supervisor *supervisor, Error *error) {
+    const char *path = supervisor->config_path;
+    const PolicyPlace place = {path, supervisor->state_dir, supervisor->config_optional, true};
+    AUTO(ConfigFile) *file = policy_files_load(&place, supervisor->file, error);
+    if (file && config_file_same(file, supervisor->file))
+        return GUARDRAILS_TAKEN;
+    if (!file || !guardrails_are_valid(supervisor, file, error)) {
+        refuse(supervisor, path, RELOAD_BY_GUARDRAILS, error);
+        return GUARDRAILS_BROKEN;
+    }
+    /* The config may have been changed along with them. */
+    if (!take_config(supervisor, file, false, error))
+        return reload_begin(supervisor, path, RELOAD_BY_GUARDRAILS, IGNORE_ERROR)
+                   ? GUARDRAILS_WAITING
+                   : GUARDRAILS_UNMET;
+    record_and_await((Reload){supervisor, steal(&file), xstrdup(path), place.is_default,
+                              RELOAD_BY_GUARDRAILS, .same_config = true});
+    return GUARDRAILS_WAITING;
 }
 
 void reload_on_signal(Supervisor *supervisor) {

@@ -86,6 +86,15 @@ typedef struct Drain {
     Error loss; /* "" if the stop has lost nothing */
 } Drain;
 
+/* See supervisor/daemon/control/guardrails.h. */
+typedef struct GuardrailsState {
+    Timer *timer;
+    Digest stamp; /* of the files, when they were last read */
+    uint64_t read_ms;
+    Error problem; /* why those on disk are not in force, or "" */
+    bool barred;
+} GuardrailsState;
+
 typedef struct UserFiles {
     uid_t uid;
     Strings paths;
@@ -101,6 +110,7 @@ typedef struct Supervisor {
     Config *config; /* the top level */
     Reload *reload; /* the change that is under way, if any */
     Digest refusal; /* of why the last change was refused */
+    GuardrailsState guardrails;
     Multiuser multiuser;
     char salt[33];
     int lock;     /* on the state folder */

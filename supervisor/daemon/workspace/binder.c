@@ -349,6 +349,8 @@ void binder_restart(Binder *binder) {
             plan_server(binder, server);
     VEC_EACH (slot, &binder->slots) {
         slot_decide(slot);
+        VEC_EACH (cap, &config->host_caps)
+            strings_add_owned(&slot->launch->egress, xprintf(EGRESS_CAP "%s", *cap));
         /* A server that is off is filled in all the same, so that its secrets are known. */
         if (slot->launch->problem && !slot->launch->server[0])
             slot->needs_program = slot->needs_connector = false;

@@ -140,6 +140,17 @@ void launch_record_leftovers(const LaunchRecord *record, const Message_leftovers
     launch_record_write(record, &fields);
 }
 
+void launch_record_observed(const LaunchRecord *record, const Message_rule_observed *observed) {
+    if (!record)
+        return;
+    SCOPED(Buf) fields = launch_record_fields(record, "observe");
+    json_add_text(&fields, "would", observed->would);
+    add_redacted(record->redactor, &fields, "rule", observed->rule, MAX_PROBLEM_BYTES);
+    json_add_text(&fields, "rule_id", observed->rule_id[0] ? observed->rule_id : NULL);
+    add_redacted(record->redactor, &fields, "path", observed->path, MAX_PROBLEM_BYTES);
+    launch_record_write_as(record, "observed", NULL, NULL, &fields);
+}
+
 void launch_record_refusal(const LaunchRecord *record, const Message_change_refused *refused) {
     if (!record)
         return;

@@ -30,6 +30,8 @@ void launch_record_exit(const LaunchRecord *record, const Message_process_ended 
 void launch_record_leftovers(const LaunchRecord *record, const Message_leftovers_ended *ended);
 /* Writes that its monitor refused a change. Accepts NULL. */
 void launch_record_refusal(const LaunchRecord *record, const Message_change_refused *refused);
+/* Writes what an observing rule would have done to one of its programs or changes. Accepts NULL. */
+void launch_record_observed(const LaunchRecord *record, const Message_rule_observed *observed);
 /* Accepts NULL. */
 void launch_record_free(LaunchRecord *record);
 /* Writes the `exit`, and frees the record. Accepts NULL. */

@@ -35,6 +35,7 @@ static bool take_folder(Place *place, Message_place_resolved *answer) {
         set_text(&place->moved.data[i], answer->moved[i]);
     }
     set_text(&place->guardrails, answer->guardrails);
+    buf_put(&place->project, answer->project);
     place->folder = steal_fd(&answer->folder);
     return true;
 }
@@ -95,6 +96,7 @@ void place_free(Place *place) {
     resolver_cancel(&place->job);
     close_fd(&place->folder);
     strings_clear(&place->moved);
+    buf_clear(&place->project);
     free(place->path);
     free(place->home);
     free(place->problem);

@@ -12,6 +12,7 @@ struct Place {
     int folder;       /* an O_PATH descriptor */
     char *guardrails; /* the real path of those that its user counts on, or "" */
     Strings moved;    /* NAME=PATH, for each variable that moves a protected file */
+    Buf project;      /* the text of its PROJECT_FILE, trusted or not */
     void (*found)(void *context);
     void *context;
 };

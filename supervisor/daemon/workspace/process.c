@@ -275,6 +275,8 @@ static uint64_t launch_id_of(const Message *message) {
         return message->process_changed.id;
     case MESSAGE_change_refused:
         return message->change_refused.launch;
+    case MESSAGE_rule_observed:
+        return message->rule_observed.launch;
     case MESSAGE_boundary_ask:
         return message->boundary_ask.launch;
     default:
@@ -292,6 +294,10 @@ bool processes_take(Workspace *workspace, const Child *launcher, Message *messag
             break;
     if (message->type == MESSAGE_boundary_ask)
         return boundary_take(process, launcher, &message->boundary_ask);
+    if (message->type == MESSAGE_rule_observed) {
+        launch_record_observed(process ? process->record : NULL, &message->rule_observed);
+        return true;
+    }
     if (message->type == MESSAGE_change_refused) {
         launch_record_refusal(process ? process->record : NULL, &message->change_refused);
         return true;

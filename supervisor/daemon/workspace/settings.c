@@ -4,9 +4,11 @@
 #include "supervisor/daemon/core/child.h"
 #include "supervisor/daemon/workspace/resolver.h"
 
+#define MAX_SOURCES (1 + 2 * (1 + MAX_DROP_INS))
+
 static ConfigSettings *take_settings(const Message_config_resolved *answer, Error *error) {
     if (answer->problem[0]) {
-        error_set(error, "%s", answer->problem);
+        error_set_code(error, ERROR_REFUSED, "%s", answer->problem);
         return NULL;
     }
     ConfigSettings *config = config_settings_read(answer->plan, error);
@@ -18,11 +20,11 @@ static ConfigSettings *take_settings(const Message_config_resolved *answer, Erro
 }
 
 ConfigSettings *settings_resolve(Supervisor *supervisor, const ConfigFile *file,
-                                 const char *workspace, const char *home, Error *error) {
-    const char *paths[CONFIG_SOURCES + 1] = {0}, *texts[CONFIG_SOURCES + 1] = {0};
-    for (size_t i = 0; i < CONFIG_SOURCES; i++) {
-        const Source *source = config_file_source(file, i);
-        paths[i] = source->path ? source->path : "";
+                                 const SettingsFor *place, Error *error) {
+    const char *paths[MAX_SOURCES + 1] = {0}, *texts[MAX_SOURCES + 1] = {0};
+    const Source *source;
+    for (size_t i = 0; (source = config_file_source(file, i)); i++) {
+        paths[i] = source->path;
         /* The bytes give errors their true columns, but a NUL in a comment would cut them short. */
         bool has_nul = strlen(buf_text(&source->bytes)) != source->bytes.len;
         texts[i] = buf_text(has_nul ? &source->text : &source->bytes);
@@ -32,7 +34,8 @@ ConfigSettings *settings_resolve(Supervisor *supervisor, const ConfigFile *file,
     if (!child)
         return NULL;
     link_send(child->link, resolve_config, paths, texts, strings_list(&file->guardrail_files),
-              workspace, home);
+              place ? place->workspace : "", place ? place->home : supervisor->home,
+              place ? place->project : (Str){0});
     const Message *answer;
     do
         answer = link_wait(child->link, RESOLVER_JOB_SECONDS * 1000, error);

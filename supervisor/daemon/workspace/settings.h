@@ -3,7 +3,12 @@
 
 #include "supervisor/daemon/core/state.h"
 
-/* As config_new(), after config_file_check(). It waits on the loop, within a resolver's time limit.
- */
+typedef struct SettingsFor {
+    const char *workspace, *home;
+    Str project; /* the trusted text of its PROJECT_FILE, or empty */
+} SettingsFor;
+
+/* As config_new(), after config_file_check(); with no `place`, for the top level. It waits on the
+ * loop, within a resolver's time limit. ERROR_REFUSED if the texts are not valid. */
 ConfigSettings *settings_resolve(Supervisor *supervisor, const ConfigFile *file,
-                                 const char *workspace, const char *home, Error *error);
+                                 const SettingsFor *place, Error *error);

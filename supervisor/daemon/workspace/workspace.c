@@ -12,8 +12,8 @@
 #include "supervisor/daemon/workspace/binder.h"
 #include "supervisor/daemon/workspace/pool.h"
 #include "supervisor/daemon/workspace/process.h"
+#include "supervisor/daemon/workspace/project.h"
 #include "supervisor/daemon/workspace/session.h"
-#include "supervisor/daemon/workspace/settings.h"
 #include "supervisor/daemon/workspace/ticket.h"
 #include "supervisor/daemon/workspace/workspace_context.h"
 
@@ -135,6 +135,8 @@ static void workspace_free(Workspace *workspace) {
     workspace_context_clear(&workspace->ctx);
     config_settings_free(workspace->config);
     config_settings_free(workspace->pending_config);
+    buf_clear(&workspace->project);
+    free(workspace->project_problem);
     free(workspace->folder_path);
     free(workspace->ending);
     free(workspace);
@@ -276,7 +278,8 @@ static void replace_broker(const Workspace *lost) {
     const Place place = {.path = lost->ctx.workspace,
                          .home = lost->ctx.home,
                          .folder = lost->folder,
-                         .moved = lost->ctx.moved};
+                         .moved = lost->ctx.moved,
+                         .project = lost->project};
     if (!workspace_context_was_removed(lost))
         workspace_get(lost->supervisor, &lost->identity, &place, IGNORE_ERROR);
 }
@@ -351,9 +354,10 @@ static Workspace *workspace_new(Supervisor *supervisor, const Identity *identity
     ChildSpec broker = {.role = ROLE_BROKER,
                         .ctx = &workspace->ctx,
                         .handler = {on_broker_message, on_broker_ended, workspace}};
-    if (!workspace_context_open(workspace, place, error) ||
-        !(workspace->config = settings_resolve(supervisor, supervisor->file, place->path,
-                                               workspace->ctx.home, error)) ||
+    const bool opened = workspace_context_open(workspace, place, error);
+    if (opened)
+        project_take(workspace, buf_str(&place->project));
+    if (!opened || !(workspace->config = project_settings(workspace, supervisor->file, error)) ||
         !(workspace->broker = child_start(supervisor, &broker, error))) {
         workspace_free(workspace);
         return NULL;
@@ -376,8 +380,8 @@ Workspace *workspace_get(Supervisor *supervisor, const Identity *identity, const
         error_set(error, "%s", audit_problem(supervisor));
         return NULL;
     }
-    if (place->problem) {
-        error_set(error, "%s", place->problem);
+    if (supervisor->guardrails.barred || place->problem) {
+        error_set(error, "%s", place->problem ?: supervisor->guardrails.problem.text);
         return NULL;
     }
     TAILQ_FOREACH (workspace, &supervisor->workspaces, entry) {
@@ -387,6 +391,8 @@ Workspace *workspace_get(Supervisor *supervisor, const Identity *identity, const
             continue;
         if (!workspace_context_is_at(workspace, place))
             workspace_end(workspace, REMOVED);
+        else
+            project_take(workspace, buf_str(&place->project));
         workspace->idle_ticks = 0;
         if (!workspace->ending && !workspace->broker->leaving && !workspace->broker->fault)
             return workspace;

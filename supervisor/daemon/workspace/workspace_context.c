@@ -2,6 +2,7 @@
 #include "supervisor/journal/journal.h"
 
 #include "protocol/base/file.h"
+#include "protocol/config/config_file.h"
 #include "supervisor/daemon/connectors/listener.h"
 
 #include <errno.h>
@@ -38,6 +39,7 @@ void workspace_context_protect_own(Workspace *workspace) {
     LIST_EACH (name, LIST(supervisor->config_name ?: "", getenv(GUARDRAILS_VARIABLE)))
         if (name[0] == '/')
             strings_add_once(own, name);
+    guardrails_folders(own);
     LIST_EACH (path, strings_list(&supervisor->config->guardrail_files))
         strings_add_once(own, path);
     strings_clear(&workspace->ctx.programs);

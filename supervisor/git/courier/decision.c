@@ -177,8 +177,9 @@ bool courier_decide_push(Courier *courier, const Push *push, Str forced, Error *
     }
     List lines = strings_list(&decision.lines);
     if (decision.deny)
-        error_set(error, "this push is denied by the rule %s, and no approval lifts that: %s",
-                  decision.deny->name, decision.denied);
+        error_set(error, "this push is denied by the rule %s, and no approval lifts that: %s%s%s",
+                  decision.deny->name, decision.denied, decision.deny->message ? ". " : "",
+                  decision.deny->message ?: "");
     else if (ask(&decision, push, error))
         return courier_record(courier, lines, NULL, error);
     courier_record(courier, lines, error->text, IGNORE_ERROR);

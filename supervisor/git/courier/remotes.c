@@ -3,6 +3,8 @@
 #include "supervisor/git/courier/courier.h"
 
 #include "protocol/base/file.h"
+#include "protocol/config/config.h"
+#include "protocol/config/hosts.h"
 #include "protocol/ipc/git.h"
 
 #include <fcntl.h>
@@ -158,15 +160,31 @@ static bool settle_local(const Courier *courier, GitUrl *url, Error *error) {
     return true;
 }
 
+static bool is_under_caps(const Courier *courier, const GitUrl *url, Error *error) {
+    AUTO(ConfigSettings) *config = config_settings_read(buf_str(&courier->config), error);
+    if (!config || !config->host_caps.count)
+        return config;
+    const char *name = strrchr(url->host, '@') ? strrchr(url->host, '@') + 1 : url->host;
+    AUTO_FREE char *text = has_http_scheme(url->host)
+                               ? xstrdup(url->host)
+                               : xprintf(strchr(name, ':') ? "http://[%s]:%s" : "http://%s:%s",
+                                         name, url->port[0] ? url->port : "22");
+    Url parts;
+    return (url_split(&parts, str(text)) &&
+            host_caps_allow(strings_list(&config->host_caps), &parts.host)) ||
+           error_set(error, "%s: " HOST_CAP_REFUSAL, url->host);
+}
+
 bool courier_may_reach(const Courier *courier, const char *text, GitUrl *url, Error *error) {
     AUTO_FREE char *spelt = path_with_home(text, courier->home);
     if (!git_url_parse(url, spelt, courier->top))
         return error_set(error, "only remotes over ssh, http, https and local paths are served");
     if (url->scheme == GIT_SCHEME_LOCAL)
         return settle_local(courier, url, error);
-    return !courier->offline ||
-           error_set(error,
-                     "this sandbox has \"network\": false, which also holds for git's remotes");
+    if (courier->offline)
+        return error_set(error,
+                         "this sandbox has \"network\": false, which also holds for git's remotes");
+    return is_under_caps(courier, url, error);
 }
 
 bool courier_find_remote(Courier *courier, const char *address, Error *error) {

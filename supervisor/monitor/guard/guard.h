@@ -51,6 +51,10 @@ typedef struct GuardRules {
     } lists[2]; /* the config's, and the agent's own */
     Mode mode;
     List approved; /* commands that a person has allowed, and with them the files that they name */
+    /* Rules that decide nothing, and whom to tell when one matches. */
+    Rule *const *observed;
+    size_t observed_count;
+    void (*observe)(const Author *author, const Rule *rule, const char *path);
 } GuardRules;
 
 /* From here to guard_settle(), only this author may change the files that its review read. */

@@ -231,15 +231,20 @@ static bool is_approved(const Check *check, const char *path) {
 /* A rule about *.lock does not mean the locks that git takes. */
 static void check_rules(Check *check, const char *path) {
     const GuardRules *rules = check->rules;
-    if (!has_rules(rules) || (path_ends_with(path, ".lock") && strstr(path, "/.git/")))
+    if (path_ends_with(path, ".lock") && strstr(path, "/.git/"))
         return;
+    for (size_t i = 0; i < rules->observed_count; i++)
+        if (stance_of(rules->observed[i], rules) &&
+            rule_names(check->guard, rules->observed[i], path))
+            rules->observe(check->change->author, rules->observed[i], path);
     for (size_t list = 0; list < COUNT(rules->lists); list++)
         for (size_t i = 0; i < rules->lists[list].count; i++) {
             const Rule *rule = rules->lists[list].data[i];
             const Stance stance = stance_of(rule, rules);
             if (stance && rule_names(check->guard, rule, path) &&
                 (stance == STANCE_REFUSE || !is_approved(check, path)))
-                check_object(check, stance, path, "it is under the rule %s", rule->name);
+                check_object(check, stance, path, "it is under the rule %s%s%s", rule->name,
+                             rule->message ? ". " : "", rule->message ?: "");
         }
 }
 

@@ -8,6 +8,7 @@
 #include "protocol/config/config_file.h"
 #include "protocol/confine/confine.h"
 #include "supervisor/daemon/core/supervisor.h"
+#include "supervisor/daemon/workspace/settings.h"
 #include "tests/fuzz/fake_clock.h"
 
 #include <fcntl.h>
@@ -45,8 +46,10 @@ static void peer_exit(Peer *peer, int status) {
 }
 
 /* The real one waits for a child, on the loop. */
-WRAP(ConfigSettings *, settings_resolve, Supervisor *asking UNUSED, const ConfigFile *file,
-     const char *workspace, const char *home, Error *error) {
+WRAP(ConfigSettings *, settings_resolve, Supervisor *asking, const ConfigFile *file,
+     const SettingsFor *place, Error *error) {
+    const char *workspace = place ? place->workspace : "",
+               *home = place ? place->home : asking->home;
     ConfigFile checked = *file;
     checked.blocks = (Blocks){0};
     AUTO(Config) *whole =
