@@ -165,9 +165,9 @@ async function showAudit() {
       : (permission_check?.decided_by ?? ''),
   ]);
   table([['seq', 'event', 'tool', 'on', 'status', 'decided by'], ...rows]);
-  const expected = ['ok', 'ok', 'denied', 'ok', 'needs_approval', 'ok', 'denied', 'ok', 'denied'];
+  const expected = ['ok', 'ok', 'denied', 'ok', 'ok', 'ok', 'denied', 'ok', 'denied'];
   assert.deepEqual(await site.statuses(), expected);
-  assert.equal(records.filter(({ event }) => event === 'call.begin').length, 5);
+  assert.equal(records.filter(({ event }) => event === 'call.begin').length, 6);
 }
 
 for (const signal of ['SIGINT', 'SIGTERM'])

@@ -12,7 +12,7 @@ import { until } from '../e2e/harness/wait.js';
 assert.equal(fs.readFileSync('/run/systemd/container', 'utf8').trim(), 'systemd-nspawn');
 
 const CONFIG = '/etc/postern/config.json';
-const POLICY = { permissions: { rules: [{ effect: 'deny', command: ['uptime'] }] } };
+const POLICY = { permissions: { unmatched: 'ask', rules: [{ effect: 'deny', command: ['uptime'] }] } };
 
 function attempt(script, user = 'root') {
   const words = user === 'root' ? ['sh', '-ec', script] : ['su', '-', user, '-c', `cd work && ${script}`];

@@ -15,6 +15,7 @@ scenario('a command can have a terminal, with input and an end to it', async (si
 });
 
 scenario('a deny holds for a line that is edited, and Ctrl-C reaches the program', async (site) => {
+  site.askUnmatched();
   site.fullMode();
   site.addRules({ effect: 'deny', command: ['touch', 'made'] });
   const job = await Job.start(await site.agent(), BASH, { terminal: true });

@@ -141,6 +141,7 @@ async function fitsPhone({ page, sees }) {
 scenario(
   'a person approves calls, and then finds what was done, by whom and why',
   async (site, context) => {
+    site.askUnmatched();
     site.configure({ mcpServers: { files: officialServer('filesystem', '${workspace}') } });
     const [kept] = ['keep.txt', 'old.txt', 'docs/b.md'].map((name) => site.write(name, 'text'));
     const agent = await site.agent({ run: 'tidy-up' });

@@ -26,7 +26,6 @@ const statusWith = async (url, options) => (await new Caller(url, options).reque
 const createKey = (site, ...flags) => site.json(['token', 'create', ...flags]);
 
 scenario('an API key gives its user and role to policy, approvals and the log', async (site) => {
-  site.askUnmatched();
   const server = site.fixture('fx');
   site.configure({ permissions: { roles: ROLES } });
   // Made before `serve`, which then takes the place of the supervisor that this started.

@@ -219,6 +219,7 @@ shared('`postern run` works for a user, whose variables steer no key but their o
   const [ours, hers] = [await keyedApi(context), await keyedApi(context)];
   const route = { url: '${ORIGIN}', urlEnv: 'API_URL', key: '${KEY}' };
   site.configure({ agents: { sh: { sandbox: { credentials: [route] } } } });
+  site.askUnmatched();
   service.fixture('fx');
   await service.start({ ORIGIN: ours.origin, KEY: 'secret-variable' });
   const env = { ORIGIN: hers.origin, KEY: 'hers', http_proxy: hers.origin, ALL_PROXY: hers.origin };
