@@ -15,6 +15,9 @@ postern-auditd - read and verify Postern's audit log
 The two forms are the same. *postern-auditd* verifies a bundle without a config
 or a supervisor. Every action takes *--state-dir* _DIR_.
 
+With *--from* _FILE_..., *export*, *show*, *stats* and *suggest* read bundles or
+feeds in place of the store. A feed is a collector's copy of any number of logs.
+
 # ACTIONS
 
 *export* [_FILTER_...] [*--format* _FORMAT_] [*--sort* _ORDER_] [*--limit* _N_]
@@ -31,13 +34,20 @@ or a supervisor. Every action takes *--state-dir* _DIR_.
 	Check the log, or a bundle (the whole log with its proof), against a public
 	key and a checkpoint that were printed earlier.
 
-*key* [*--json*]
-	Print the log's public key.
+*verify* *--feed* _FILE_... [*--key* _FILE_] [*--partial*] [*--max-silence* _AGE_] [*--json*]
+	Check each log in a feed for gaps, edits and forks, and say which machines
+	are silent. With *--partial*, a log may begin before the feed does. With
+	*--max-silence*, one that has sent nothing for that long fails.
+
+*key* [*--rotate* [*--key* _FILE_]] [*--json*]
+	Print the log's public key. With *--rotate*, first go on with a new one, for
+	which the old one vouches. _FILE_ has the new private key, if the config
+	supplies the key.
 
 *checkpoint* [*--json*]
 	Print the latest signed checkpoint.
 
-*stats* [_FILTER_...] [*--by* tool|server|user|run|workspace] [*--json*]
+*stats* [_FILTER_...] [*--by* tool|server|user|run|workspace|host|log] [*--json*]
 	Count calls, refusals and timeouts, and suggest timeouts.
 
 *suggest* [_FILTER_...] [*--replay* _CONFIG_] [*--json*]
@@ -69,6 +79,9 @@ A record must match all that are given.
 
 *--target* _PATH_, *--contains* _TEXT_
 	The file that it touched, and text in the record.
+
+*--host* _NAME_, *--log* _ID_
+	The machine that wrote it, and its log.
 
 *--after* _SEQ_, *--before* _SEQ_
 	The record's number in the log.

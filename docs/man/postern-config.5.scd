@@ -425,6 +425,9 @@ For *idle*, *call* and *run*, 0 means no limit.
 *timeout*
 	The wait for the collector. Default: 30.
 
+*heartbeat*
+	The time between records that say that this machine is alive. Default: 300.
+
 *settle*
 	The time that a syslog collector may need to store what it has read.
 	Default: 1.

@@ -405,6 +405,9 @@ serves the page on loopback until Ctrl-C.
 *--read-only*
 	No approvals, and start no supervisor.
 
+*--from* _FILE_
+	Show a feed or a bundle in place of the store.
+
 ## postern status [OPTION...]
 
 Show processes, servers, runs and protection. Exits with 1 if no supervisor

@@ -211,6 +211,8 @@ static bool take_checkpoint(FeedReading *reading, const Json *message, Error *er
     if (feed_count(message, "size") != checkpoint.size || (id && !json_string_is(id, log->id)))
         return pass_over(reading, "names another log or size than its note does");
     log->is_old |= !id;
+    log->is_forwarded = true;
+    log->in_bundle = false;
     note_host(reading, log, message, 0);
     return !edge || add_edge(reading, log, checkpoint.size, edge, error);
 }
@@ -237,7 +239,7 @@ static bool take_proof(FeedReading *reading, const Json *message, Error *error) 
         return false;
     if (!reading->bundled)
         return true;
-    reading->bundled->in_bundle = true;
+    reading->bundled->in_bundle = !reading->bundled->is_forwarded;
     return add_edge(reading, reading->bundled, feed_count(message, "pruned"),
                     json_get(message, "edge"), error);
 }

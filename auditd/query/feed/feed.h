@@ -24,7 +24,8 @@ typedef struct FeedLog {
     char *id, *host;
     int64_t host_seq;    /* of the record that gave `host` */
     VEC(PublicKey) keys; /* that its checkpoints name */
-    bool in_bundle;
+    bool in_bundle;      /* and not forwarded as well */
+    bool is_forwarded;
     bool is_old;    /* it was sent before records named their log */
     bool reprinted; /* a record is not spelt as auditd spells one */
 } FeedLog;

@@ -66,10 +66,14 @@ static void blame_gap(LogTrial *trial, long long first, long long last) {
                       first, last, advice);
 }
 
+static bool may_begin_late(const LogTrial *trial) {
+    return trial->judging->partial && !trial->verdict->log->in_bundle;
+}
+
 static void skip_to(LogTrial *trial, int64_t seq) {
     if (seq <= trial->reach)
         return;
-    if (!trial->judging->partial || trial->verdict->records > 0)
+    if (!may_begin_late(trial) || trial->verdict->records > 0)
         blame_gap(trial, trial->reach + 1, seq);
     trial->reach = seq;
     trial->intact = false;
@@ -267,10 +271,10 @@ static void end_trial(LogTrial *trial, bool *heard) {
         verdict_blame(verdict, 0,
                       trial->keyless ? "its checkpoints do not name their key; give it with --key"
                                      : "no checkpoint proves its records");
-    if (verdict->start > 0 && !trial->judging->partial && !verdict->facts.start_was_pruned)
+    if (verdict->start > 0 && !may_begin_late(trial) && !verdict->facts.start_was_pruned)
         blame_gap(trial, 1, verdict->start);
-    /* A stop and a removal are sent with their checkpoint. */
-    if (verdict->tail_from && trial->facts.state != LOG_RUNNING)
+    /* A stop and a removal are sent with their checkpoint, and a bundle ends in one. */
+    if (verdict->tail_from && (trial->facts.state != LOG_RUNNING || verdict->log->in_bundle))
         verdict->tail_time = 0;
     if (verdict->problem)
         verdict->facts = trial->facts;

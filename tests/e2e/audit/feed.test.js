@@ -289,13 +289,20 @@ scenario('a key rotates within one log, and only its predecessor can vouch for i
   const stranger = pemOf('03');
   const voucher = signedBy(stranger, id, longer, `/key/${keys[2].trim()}`);
   const claim = { seq: longer.length + 1, event: 'key', timestamp, log_id: id, previous: voucher.key, key: keys[2].trim(), voucher: voucher.note };
-  const unrotated = [...records, JSON.stringify(signedBy(fs.readFileSync(keyFile), id, records))];
   for (const [lines, problem] of [
     [[...feed, longer.at(-1), JSON.stringify(signedBy(stranger, id, longer))], /neither vouched/],
     [[...feed, longer.at(-1), JSON.stringify(signedBy(firstSecret, id, longer))], /after record \d+ had replaced that key/],
-    [[...unrotated, longer.at(-1), JSON.stringify(signedBy(stranger, id, longer)), JSON.stringify(claim)], /was not the log's/],
+    [[...feed, longer.at(-1), JSON.stringify(signedBy(stranger, id, longer)), JSON.stringify(claim)], /was not the log's/],
   ])
     assert.match((await verify(site, lines)).problem, problem);
+
+  // A stranger who claims to be the predecessor of a trusted key gains nothing.
+  const early = records.slice(0, 2);
+  const forged = [...early, JSON.stringify({ seq: 3, event: 'call', timestamp, log_id: id })];
+  const usurper = signedBy(stranger, id, forged, `/key/${keys[0].trim()}`);
+  const lines = [signedBy(firstSecret, id, early), signedBy(stranger, id, forged), { ...claim, seq: 4, key: keys[0].trim(), voucher: usurper.note }];
+  const verdict = await verify(site, [...forged, ...lines.map((each) => JSON.stringify(each))], '--key', site.write('key.pub', keys[0]));
+  assert.match(verdict.problem, /record 4 names the key \S+, which has not signed that/);
 });
 
 scenario("a CI job's bundle names its repository, commit and job, and many can be read at once", async (site) => {

@@ -81,7 +81,7 @@ scenario('the collector alone answers the four questions, and catches the machin
 
   const trusted = desk.write('keys', keys.join(''));
   const select = 'SELECT body FROM postern.messages ORDER BY md5(body)';
-  for (const style of [['-At'], [], ['--csv']]) {
+  for (const style of [['-At'], ['--csv']]) {
     const input = collector.psql(...style, '-c', select);
     const { code, stdout } = await desk.run(['audit', 'verify', '--feed', '-', '--key', trusted, '--json'], { input });
     const { ok, logs, damaged } = JSON.parse(stdout);
@@ -92,6 +92,9 @@ scenario('the collector alone answers the four questions, and catches the machin
     );
     assert.match(logs[0].problem, /forks at record \d+, so it was rolled back or rewritten/);
   }
+
+  const table = collector.psql('-c', `SELECT body FROM postern.messages WHERE body LIKE '%"host":"dead"%'`);
+  assert.match(await desk.ok(['audit', 'verify', '--feed', '-'], { input: table }), /^OK +dead /);
 
   const feed = desk.write('feed', collector.psql('-Atc', select));
   const asked = await desk.run(['audit', 'export', '--from', feed, '--event', 'change', '--effect', 'file_delete', '--format', 'text']);
