@@ -38,7 +38,7 @@ scenario('postern-auditd(1) has the actions and options of --help', async (site)
   const page = source('postern-auditd.1');
   const help = await site.ok(['audit', '--help']);
   const actions = help.match(/(?<=postern audit )[a-z|-]+/g).flatMap((names) => names.split('|'));
-  assert.deepEqual(all(section(page, 'ACTIONS'), /(?<=\n\n\*)[a-z-]+/g), actions.sort());
+  assert.deepEqual(all(section(page, 'ACTIONS'), /(?<=\n\n\*)[a-z-]+/g), [...new Set(actions)].sort());
   const option = /(?<![\w-])--?[a-z][a-z-]*/g;
   assert.deepEqual(all(page, option), all(help, option));
 });

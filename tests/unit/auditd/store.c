@@ -3,6 +3,8 @@
 #include "auditd/store/write_queue.h"
 #include "tests/unit/auditd/rig.h"
 
+#include "auditd/db/record.h"
+
 static int run_sql(const char *file, const char *sql) {
     AUTO_FREE char *path = xprintf("%s/%s", rig.folder, file);
     sqlite3 *database;
@@ -20,17 +22,21 @@ TEST(a_record_is_one_line_with_the_identity_of_its_link) {
                                                  .workspace = "/forged",
                                                  .run = "task",
                                                  .call_id = "c1",
-                                                 .fields = str(" {\"n\":\r\n1.50} ")});
+                                                 .fields = str(" {\"n\":\r\n\t1.50} ")});
     rig_record(broker, "view", NULL, "{ }");
+    rig_record(broker, "view", NULL, "{\"host\":\"peer\"}");
     assert_string_equal(rig_sync(broker), "");
     assert_int_equal(rig_command(LIST("export")), 0);
-    assert_int_equal(rig_count("\n"), 2);
+    assert_int_equal(rig_count("\n"), 3);
     assert_int_equal(rig_count("{\"seq\":1,\"event\":\"call\",\"event_id\":\""), 1);
     assert_int_equal(
         rig_count("Z\",\"workspace\":\"/a\",\"session_id\":\"task\",\"call_id\":\"c1\","
-                  "\"user\":\"ann\",\"schema_version\":1,\"n\":  1.50}\n"),
+                  "\"user\":\"ann\",\"schema_version\":1,\"log_id\":\"postern/"),
         1);
-    assert_int_equal(rig_count("\"task\",\"user\":\"ann\",\"schema_version\":1 }\n"), 1);
+    AUTO_FREE char *call = xprintf("\"host\":\"%s\",\"n\":   1.50}\n", record_this_host());
+    AUTO_FREE char *view = xprintf("\"host\":\"%s\" }\n", record_this_host());
+    AUTO_FREE char *peer = xprintf("\"log_host\":\"%s\",\"host\":\"peer\"}\n", record_this_host());
+    assert_true(rig_count(call) == 1 && rig_count(view) == 1 && rig_count(peer) == 1);
 }
 
 TEST(state_is_kept_apart_by_user_workspace_and_space) {
@@ -99,8 +105,8 @@ TEST(a_sender_that_oversteps_is_cut_off_and_reported) {
     expect_fault_of((Peer){NULL, ROLE_CLI, 7, "ann", "", .only_revokes = true},
                     MESSAGE_OF(state_write, 1, SPACE_PIN, .remove = true), role);
     expect_fault(ROLE_REVIEWER, MESSAGE_OF(state_read, 1, SPACE_RUN), role);
-    LIST_EACH (event,
-               LIST("approval", "retention", "forward", "token", "egress", "run.agent", "other"))
+    LIST_EACH (event, LIST("approval", "retention", "forward", "heartbeat", "key", "ci", "token",
+                           "egress", "run.agent", "other"))
         expect_fault(ROLE_BROKER, MESSAGE_OF(record, 1, .event = event, .fields = str("{}")), role);
     expect_fault(ROLE_REVIEWER, MESSAGE_OF(record, 1, .event = "call", .fields = str("{}")), role);
     expect_fault(ROLE_BROKER, MESSAGE_OF(record, 0, .event = "call", .fields = str("{}")), "turn");

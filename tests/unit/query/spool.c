@@ -5,8 +5,8 @@
 /* Three runs, of which the last is short, and more bytes than stay in memory. */
 #define ENTRIES 540000
 #define GROUPS 200
-#define STRIDE 7919 /* a prime that does not divide ENTRIES, so that it reaches each number once   \
-                     */
+/* A prime that does not divide ENTRIES, so that it reaches each number once. */
+#define STRIDE 7919
 
 static void more_than_memory_holds_comes_back_sorted(void **state UNUSED) {
     Spool *spool = spool_new();
