@@ -27,5 +27,5 @@ bool heartbeat_record(AuditLog *audit_log, const char *store_folder, uint64_t ev
     json_add_text(&fields, "version", POSTERN_VERSION);
     if (audit_log->policy.len > 0)
         json_add_spliced(&fields, json_inside(buf_str(&audit_log->policy)));
-    return audit_log_commit_own(audit_log, HEARTBEAT_EVENT, &fields, false, error);
+    return audit_log_commit_own(audit_log, HEARTBEAT_EVENT, &fields, true, error);
 }

@@ -6,6 +6,6 @@
 
 #include "auditd/store/audit_log.h"
 
-/* Appends and commits one. The next is promised within `every_ms`. */
+/* Commits one, with a kept checkpoint that proves it at once. The next is due in `every_ms`. */
 bool heartbeat_record(AuditLog *audit_log, const char *store_folder, uint64_t every_ms,
                       Error *error);
