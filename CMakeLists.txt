@@ -85,6 +85,7 @@ postern_library(supervisor FOLDERS supervisor/daemon LINK launcher)
 postern_library(resolver FOLDERS supervisor/resolver LINK launcher)
 postern_library(cli FOLDERS supervisor/cli LINK launcher journal policy PkgConfig::EVENT_HTTP
                                                 PkgConfig::ZLIB)
+include(supervisor/cli/eval_projects/projects.cmake)
 postern_library(schema FOLDERS broker/schema LINK protocol)
 postern_library(mcp FOLDERS broker/mcp LINK protocol)
 postern_library(broker FOLDERS broker/daemon

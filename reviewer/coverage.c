@@ -23,16 +23,34 @@ static bool passes_a_power_of_two(Usage usage) {
     return usage.read + usage.written > size;
 }
 
-const char *coverage_doubt(size_t bytes, Usage usage) {
+/* Prose takes a little over 4 bytes a token, and code takes less. */
+static bool is_too_few(uint64_t tokens, size_t bytes) {
+    return tokens * 9 < bytes * 2;
+}
+
+static bool looks_cut(uint64_t count, size_t context) {
+    if (context)
+        return is_near_multiple(count, context / 2);
+    return is_near_multiple(count, 512) ||
+           (count > SMALLEST_CONTEXT / 2 && is_near_multiple(count, 500));
+}
+
+bool coverage_may_fit(size_t bytes, size_t context) {
+    return !context || !is_too_few(context, bytes);
+}
+
+const char *coverage_doubt(size_t bytes, size_t context, Usage usage) {
+    const size_t short_bytes =
+        DIALOGUE_SHORT_BYTES * (context ?: SMALLEST_CONTEXT) / SMALLEST_CONTEXT;
     if (usage.read < MIN_TRUE_COUNT)
-        return bytes > DIALOGUE_SHORT_BYTES ? "its server does not say how much it read" : NULL;
-    /* Prose takes a little over 4 bytes a token, and code takes less. */
-    if (bytes > MIN_COMPARED_BYTES && usage.read * 9 < bytes * 2)
+        return bytes > short_bytes ? "its server does not say how much it read" : NULL;
+    if (bytes > MIN_COMPARED_BYTES && is_too_few(usage.read, bytes))
         return "its server counted too few tokens for that much text";
-    if (is_near_multiple(usage.read, 512) ||
-        (usage.read > SMALLEST_CONTEXT / 2 && is_near_multiple(usage.read, 500)))
+    if (looks_cut(usage.read, context))
         return "its server counted just as many tokens as a full context holds";
-    return passes_a_power_of_two(usage) ? "its context may have filled up while it answered" : NULL;
+    const bool filled =
+        context ? usage.read + usage.written > context : passes_a_power_of_two(usage);
+    return filled ? "its context may have filled up while it answered" : NULL;
 }
 
 static void put_word(Buf *out, Strings *words) {

@@ -11,8 +11,11 @@
 
 #include "reviewer/dialogue.h"
 
-/* Why the request may have been cut, or NULL. `bytes` is the length of its messages. */
-const char *coverage_doubt(size_t bytes, Usage usage);
+/* In these two, `bytes` is the length of a request's messages, and `context` is
+ * review.contextTokens, or 0 if the size is unknown. False if they cannot possibly fit. */
+bool coverage_may_fit(size_t bytes, size_t context);
+/* Why the request may have been cut, or NULL. */
+const char *coverage_doubt(size_t bytes, size_t context, Usage usage);
 /* Puts check words into the first and the last turn, asks for them, and adds them to `words`. */
 void coverage_challenge(Dialogue *request, Strings *words);
 /* Whether `reason` has every word. They are taken out of it. `before` is the doubted answer's. */

@@ -2,7 +2,12 @@
 
 #include "protocol/json/splice.h"
 
-#define MAX_TOKENS 4096 /* Anthropic's API needs a figure */
+#include <ctype.h>
+
+/* Anthropic's API needs a figure. Every model takes the first, and every one that thinks the last.
+ */
+#define FIRST_MAX_TOKENS 4096
+#define LAST_MAX_TOKENS 32000
 
 void dialogue_clear(Dialogue *dialogue) {
     VEC_EACH (turn, dialogue)
@@ -51,17 +56,69 @@ void dialogue_gather(Dialogue *out, const Dialogue *dialogue, bool always) {
     }
 }
 
-void dialogue_put_request(const Dialogue *dialogue, ReviewApi api, const char *model, Buf *out) {
+static void add_openai_form(const RequestForm *form, Buf *out) {
+    if (form->max_tokens)
+        json_add_number(out, form->new_limit_name ? "max_completion_tokens" : "max_tokens",
+                        form->max_tokens);
+    json_add_text(out, "reasoning_effort", form->effort);
+    if (form->schema)
+        buf_printf(out,
+                   ",\"response_format\":{\"type\":\"json_schema\",\"json_schema\":"
+                   "{\"name\":\"review\",\"strict\":true,\"schema\":%s}}",
+                   form->schema);
+}
+
+static void add_anthropic_form(const RequestForm *form, Buf *out) {
+    json_add_number(out, "max_tokens", form->max_tokens ?: FIRST_MAX_TOKENS);
+    if (!form->effort && !form->schema)
+        return;
+    json_open(out, "output_config", '{');
+    json_add_text(out, "effort", form->effort);
+    if (form->schema) {
+        json_put_key(out, "format");
+        buf_printf(out, "{\"type\":\"json_schema\",\"schema\":%s}", form->schema);
+    }
+    buf_putc(out, '}');
+}
+
+void dialogue_put_request(const Dialogue *dialogue, const RequestForm *form, Buf *out) {
+    const bool anthropic = form->api == REVIEW_ANTHROPIC;
     buf_putc(out, '{');
-    json_add_text(out, "model", model);
+    json_add_text(out, "model", form->model);
     json_add_bool(out, "stream", false);
-    if (api == REVIEW_ANTHROPIC) {
-        json_add_number(out, "max_tokens", MAX_TOKENS);
+    if (anthropic) {
+        add_anthropic_form(form, out);
         json_add_text(out, "system", dialogue->data[0].content);
+    } else {
+        add_openai_form(form, out);
     }
     json_put_key(out, "messages");
-    dialogue_put_json(dialogue, api == REVIEW_ANTHROPIC, out);
+    dialogue_put_json(dialogue, anthropic, out);
     buf_putc(out, '}');
+}
+
+bool dialogue_mend_form(RequestForm *form, Str body) {
+    AUTO_FREE char *words = str_dup(body);
+    if (form->max_tokens && !form->new_limit_name && strstr(words, "max_completion_tokens")) {
+        form->new_limit_name = true;
+        return true;
+    }
+    LIST_EACH (part,
+               LIST("format", "schema", "output_config", "structured", "grammar", "json mode")) {
+        /* The first is also in "information". */
+        for (const char *at = words; form->schema && (at = strcasestr(at, part)); at++) {
+            if (at == words || !isalpha((uint8_t)at[-1])) {
+                form->schema = NULL;
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+void dialogue_raise_limit(RequestForm *form, uint64_t written) {
+    const uint64_t had = form->max_tokens ?: written ?: FIRST_MAX_TOKENS;
+    form->max_tokens = MAX(had, MIN(4 * MAX(had, FIRST_MAX_TOKENS / 4), LAST_MAX_TOKENS));
 }
 
 static void put_string(Buf *out, const Json *string) {
@@ -137,7 +194,7 @@ ModelAnswer dialogue_read_answer(ReviewApi api, Str body, Buf *text, Error *erro
     LIST_EACH (cut, LIST("length", "max_tokens", "pause_turn", "model_context_window_exceeded")) {
         if (json_string_is(stop, cut)) {
             error_set(error, "it was cut short");
-            return ANSWER_FLAWED;
+            return ANSWER_CUT;
         }
     }
     return ANSWER_TEXT;

@@ -25,11 +25,27 @@ size_t dialogue_bytes(const Dialogue *dialogue);
 /* Copies it as it is to be sent. A server drops old turns to make room, but never the last. So
  * unless it is short, or with `always`, all of the user's turns are gathered in the last one. */
 void dialogue_gather(Dialogue *out, const Dialogue *dialogue, bool always);
-void dialogue_put_request(const Dialogue *dialogue, ReviewApi api, const char *model, Buf *out);
+
+/* What a request says besides its turns. */
+typedef struct RequestForm {
+    ReviewApi api;
+    const char *model;
+    const char *effort;  /* or NULL */
+    const char *schema;  /* that the reply must fit, or NULL */
+    size_t max_tokens;   /* 0 leaves it to the server, where the API allows that */
+    bool new_limit_name; /* OpenAI's reasoning models refuse "max_tokens" */
+} RequestForm;
+
+void dialogue_put_request(const Dialogue *dialogue, const RequestForm *form, Buf *out);
+/* Changes the form, if an error's body complains of a part that has an alternative. */
+bool dialogue_mend_form(RequestForm *form, Str body);
+/* Gives the next answer more room than one that was cut after `written` tokens, or 0 if unknown. */
+void dialogue_raise_limit(RequestForm *form, uint64_t written);
 
 typedef enum ModelAnswer {
     ANSWER_TEXT,
-    ANSWER_FLAWED,  /* cut short, or more than text: the model may try again */
+    ANSWER_CUT,     /* it ran out of tokens: the model may try again */
+    ANSWER_FLAWED,  /* more than text: the same */
     ANSWER_REFUSED, /* by the model or by a filter: asking again would only wear that down */
     ANSWER_BROKEN,  /* not that API's answer at all */
 } ModelAnswer;

@@ -5,6 +5,31 @@
 #include <ctype.h>
 #include <strings.h>
 
+#define THINKING_END "</think>"
+
+/* The reason comes first, so that a model that does not think has written it before it decides. */
+#define SHAPE(members, names)                                                                      \
+    "{\"type\":\"object\",\"properties\":{\"reason\":{\"type\":\"string\"}," members               \
+    "},\"required\":[\"reason\"," names "],\"additionalProperties\":false}"
+#define ONE_OF(name, words) "\"" name "\":{\"type\":\"string\",\"enum\":[" words "]}"
+#define READ_SHAPE                                                                                 \
+    SHAPE(ONE_OF("action", "\"read_files\"") ",\"paths\":{\"type\":\"array\",\"minItems\":1,"      \
+                                             "\"items\":{\"type\":\"string\"}}",                   \
+          "\"action\",\"paths\"")
+#define VERDICT_SHAPE                                                                              \
+    SHAPE(ONE_OF("verdict", "\"safe\",\"unsafe\"") "," ONE_OF(                                     \
+              "risk", "\"low\",\"medium\",\"high\",\"critical\""),                                 \
+          "\"verdict\",\"risk\"")
+#define UNAVAILABLE_SHAPE SHAPE(ONE_OF("action", "\"unavailable\""), "\"action\"")
+#define SCHEMA(shapes)                                                                             \
+    "{\"type\":\"object\",\"properties\":{\"reply\":{\"anyOf\":[" shapes                           \
+    "]}},\"required\":[\"reply\"],\"additionalProperties\":false}"
+
+const char *reply_schema(bool may_read) {
+    return may_read ? SCHEMA(READ_SHAPE "," VERDICT_SHAPE "," UNAVAILABLE_SHAPE)
+                    : SCHEMA(VERDICT_SHAPE "," UNAVAILABLE_SHAPE);
+}
+
 const char *risk_name(Risk risk) {
     return (const char *const[]){"low", "medium", "high", "critical"}[risk];
 }
@@ -21,6 +46,20 @@ static Str trim(Str text) {
     while (text.len && isspace((uint8_t)text.data[text.len - 1]))
         text.len--;
     return text;
+}
+
+/* Some templates open the thinking themselves, so its end alone counts. That end may also be quoted
+ * from a file, with a verdict after it. So the first one is taken, which leaves any second verdict
+ * in the reply, and none is looked for in a text that begins as a reply. */
+Str reply_after_thinking(Str text) {
+    const Str start = trim(text);
+    if (!start.len || start.data[0] == '{' || start.data[0] == '`')
+        return text;
+    const char *end = memmem(text.data, text.len, THINKING_END, strlen(THINKING_END));
+    if (!end)
+        return text;
+    end += strlen(THINKING_END);
+    return trim((Str){end, text.len - (size_t)(end - text.data)});
 }
 
 static Str without_fence(Str text) {
@@ -64,6 +103,8 @@ bool reply_parse(ModelReply *reply, Str text, Error *error) {
     const Json *root = json_parse(&doc, without_fence(trim(text)), error);
     if (!root)
         return error_prefix(error, "it is not exactly one JSON object");
+    if (root->count == 1 && json_get(root, "reply"))
+        root = json_get(root, "reply");
     reply->reason = json_cstring(json_get(root, "reason"));
     if (!reply->reason)
         return error_set(error, "it must be an object with a \"reason\" that is a string");

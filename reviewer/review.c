@@ -16,10 +16,12 @@ struct Review {
     void (*done)(void *context);
     void *context;
 
-    ReviewApi api;
+    ReviewSettings settings;
+    RequestForm form;
     char *cwd;
     uint64_t started, limit_ms;
     Timer *timer; /* the deadline, and then the call of `done` */
+    Timer *pause; /* that the server asked for */
     Post *post;
     Prompter prompter;
     Dialogue dialogue;
@@ -55,6 +57,7 @@ static void conclude(Review *review, ReviewOutcome outcome, const char *reason) 
     review->duration_ms = clock_ms() - review->started;
     redact_text_head(review->prompter.redactor, &review->reason, str(reason), MAX_REASON_BYTES);
     post_cancel(&review->post);
+    timer_stop(review->pause);
     review->reviewer->reviews--;
     record(review);
     timer_start(review->timer, 0);
@@ -89,19 +92,38 @@ static bool must_conclude(const Review *review, unsigned call) {
 
 static void on_answer(void *context, const Message_http_answer *answer);
 
-static void ask(Review *review, Buf *message) {
+/* Tells the model so in the last turn, which may be sent more than once. */
+static void demand_conclusion(Review *review) {
+    static const char demand[] = "\nYou must conclude now: no more files can be read. Reply with a "
+                                 "verdict, or that the review is unavailable.";
+    Turn *last = &review->dialogue.data[review->dialogue.count - 1];
+    if (str_equal(str_tail(str(last->content), strlen(demand)), str(demand)))
+        return;
+    AUTO_FREE char *before = last->content;
+    last->content = xprintf("%s%s", before, demand);
+}
+
+static void send_dialogue(void *context) {
+    Review *review = context;
     SCOPED(Buf) body = {0};
     SCOPED(Dialogue) sent = {0};
-    if (must_conclude(review, review->calls + 1))
-        buf_puts(message, "\nYou must conclude now: no more files can be read. Reply with a "
-                          "verdict, or that the review is unavailable.");
-    dialogue_add(&review->dialogue, "user", buf_str(message));
+    const bool concludes = must_conclude(review, review->calls + 1);
+    if (concludes)
+        demand_conclusion(review);
+    if (review->form.schema)
+        review->form.schema = reply_schema(!concludes);
     dialogue_gather(&sent, &review->dialogue, review->doubt);
     strings_clear(&review->check_words);
     if (review->doubt)
         coverage_challenge(&sent, &review->check_words);
     review->sent_bytes = dialogue_bytes(&sent);
-    dialogue_put_request(&sent, review->api, review->request->model, &body);
+    if (!coverage_may_fit(review->sent_bytes, review->settings.context_tokens)) {
+        give_up(review,
+                "the command and its evidence, %zu bytes, do not fit in review.contextTokens, %zu",
+                review->sent_bytes, review->settings.context_tokens);
+        return;
+    }
+    dialogue_put_request(&sent, &review->form, &body);
     Error error;
     /* A little over the deadline, which then gives the clearer reason. */
     review->post =
@@ -113,6 +135,11 @@ static void ask(Review *review, Buf *message) {
         give_up(review, "the request is too large to send to the review model");
     else
         give_up(review, "the connector to the review model is not running");
+}
+
+static void ask(Review *review, const Buf *message) {
+    dialogue_add(&review->dialogue, "user", buf_str(message));
+    send_dialogue(review);
 }
 
 static void read_files(Review *review, List paths) {
@@ -143,7 +170,8 @@ static bool had_everything(Review *review, ModelReply *reply) {
     const bool challenged = review->doubt;
     if (challenged ? coverage_proven(reply->reason, strings_list(&review->check_words),
                                      review->doubted, review->usage)
-                   : !(review->doubt = coverage_doubt(review->sent_bytes, review->usage)))
+                   : !(review->doubt = coverage_doubt(
+                           review->sent_bytes, review->settings.context_tokens, review->usage)))
         return true;
     if (challenged || review->calls == REVIEW_MAX_CALLS) {
         give_up(review,
@@ -180,9 +208,13 @@ static void take_verdict(Review *review, ModelReply *reply) {
     }
 }
 
+static bool may_retry(const Review *review) {
+    return review->retries < REVIEW_MAX_RETRIES && review->calls < REVIEW_MAX_CALLS;
+}
+
 static void retry(Review *review, const char *flaw) {
     SCOPED(Buf) message = {0};
-    if (review->retries == REVIEW_MAX_RETRIES || review->calls == REVIEW_MAX_CALLS) {
+    if (!may_retry(review)) {
         give_up(review, "the model gave no valid reply in %u calls; of the last, %s", review->calls,
                 flaw);
         return;
@@ -195,13 +227,25 @@ static void retry(Review *review, const char *flaw) {
     ask(review, &message);
 }
 
-static void take_text(Review *review, ModelAnswer answer, Str text, Error *error) {
+/* Thinking counts against the limit too. One that the user has set is kept. */
+static void take_cut(Review *review, Error *error) {
+    if (review->settings.max_tokens)
+        error_set(error, "it was cut short at review.maxTokens, %zu", review->settings.max_tokens);
+    else
+        dialogue_raise_limit(&review->form, review->usage.written);
+}
+
+static void take_text(Review *review, ModelAnswer answer, Str said, Error *error) {
     SCOPED(ModelReply) reply = {0};
+    /* What was cut may be all thinking, and would only fill the context. */
+    const Str text = answer == ANSWER_CUT ? str("(cut short)") : reply_after_thinking(said);
+    if (answer == ANSWER_CUT)
+        take_cut(review, error);
     /* Anthropic's API refuses a turn that is blank. */
-    bool blank = text.data[strspn(text.data, " \t\r\n")] == '\0';
+    bool blank = strspn(text.data, " \t\r\n") >= text.len;
     dialogue_add(&review->dialogue, "assistant",
                  blank ? str("(nothing)") : str_head(text, REPLY_MAX_BYTES));
-    if (answer == ANSWER_FLAWED || !reply_parse(&reply, text, error))
+    if (answer != ANSWER_TEXT || !reply_parse(&reply, text, error))
         retry(review, error->text);
     else if (reply.kind == REPLY_READ)
         read_files(review, strings_list(&reply.paths));
@@ -209,6 +253,23 @@ static void take_text(Review *review, ModelAnswer answer, Str text, Error *error
         take_verdict(review, &reply);
     else
         give_up(review, "the model could not judge it: %s", reply.reason);
+}
+
+/* Whether the same turns are sent again, later or in another form. */
+static bool send_again(Review *review, const Message_http_answer *answer) {
+    const uint64_t status = answer->status;
+    if (!may_retry(review))
+        return false;
+    if ((status == 429 || status == 503 || status == 529) && answer->retry_after &&
+        answer->retry_after <= time_left(review) / 1000)
+        timer_start(review->pause, answer->retry_after * 1000);
+    else if ((status == 400 || status == 422 || status == 500) &&
+             dialogue_mend_form(&review->form, answer->body))
+        timer_start(review->pause, 0);
+    else
+        return false;
+    review->retries++;
+    return true;
 }
 
 static void on_answer(void *context, const Message_http_answer *answer) {
@@ -219,12 +280,14 @@ static void on_answer(void *context, const Message_http_answer *answer) {
     if (answer->status == 0) {
         give_up(review, "the model did not answer: %s", answer->problem);
     } else if (answer->status != 200) {
+        if (send_again(review, answer))
+            return;
         dialogue_read_error(answer->body, &text);
         give_up(review, "the model's server answered HTTP %u%s%s", (unsigned)answer->status,
                 text.len ? ": " : "", buf_text(&text));
     } else {
-        ModelAnswer read = dialogue_read_answer(review->api, answer->body, &text, &error);
-        review->usage = dialogue_read_usage(review->api, answer->body);
+        ModelAnswer read = dialogue_read_answer(review->form.api, answer->body, &text, &error);
+        review->usage = dialogue_read_usage(review->form.api, answer->body);
         if (read == ANSWER_BROKEN)
             give_up(review, "%s", error.text);
         else if (read == ANSWER_REFUSED)
@@ -255,16 +318,23 @@ static void open_dialogue(Review *review, const Command *command) {
 Review *review_start(Reviewer *reviewer, const Message_command_judge *request,
                      const Command *command, const Redactor *redactor, uint64_t started,
                      void (*done)(void *context), void *context) {
+    const ReviewSettings *settings = &reviewer->config->review;
     Review *review = NEW(Review);
     *review = (Review){reviewer,
                        request,
                        done,
                        context,
-                       .api = reviewer->config->review_api,
+                       .settings = *settings,
+                       .form = {.api = reviewer->config->review_api,
+                                .model = request->model,
+                                .effort = settings->effort,
+                                .schema = settings->unstructured ? NULL : reply_schema(true),
+                                .max_tokens = settings->max_tokens},
                        .cwd = xstrdup(command->cwd),
                        .started = started,
                        .limit_ms = reviewer->config->timeouts.review,
                        .timer = timer_new(on_timer, review),
+                       .pause = timer_new(send_dialogue, review),
                        .verdict = "unavailable"};
     prompter_init(&review->prompter, redactor);
     timer_start(review->timer, time_left(review));
@@ -272,7 +342,7 @@ Review *review_start(Reviewer *reviewer, const Message_command_judge *request,
         give_up(review, "%d other reviews are going on", REVIEW_MAX_AT_ONCE);
     else if (!request->connector[0] && request->problem[0])
         give_up(review, "%s", request->problem);
-    else if (review->api == REVIEW_NONE)
+    else if (review->form.api == REVIEW_NONE)
         give_up(review, "the config has no \"review\" model");
     else
         open_dialogue(review, command);
@@ -285,6 +355,7 @@ void review_free(Review *review) {
     if (review->outcome == REVIEWED_NOT)
         give_up(review, "the call ended before the review did");
     timer_free(review->timer);
+    timer_free(review->pause);
     dialogue_clear(&review->dialogue);
     strings_clear(&review->check_words);
     evidence_set_clear(&review->evidence_set);

@@ -345,6 +345,21 @@ For *idle*, *call* and *run*, 0 means no limit.
 *apiKey*
 	The API's key.
 
+*maxTokens*
+	The most tokens in one answer, thinking included. By default the limit
+	grows when an answer is cut short.
+
+*effort*
+	How hard the model thinks: "none", "minimal", "low", "medium", "high",
+	"xhigh" or "max". Default: the model's own.
+
+*contextTokens*
+	The size of the context that the server gives one request. A request
+	that cannot fit is not sent.
+
+*structured*
+	Whether to ask for structured output. Default: true.
+
 ## timeouts
 
 *list*

@@ -100,6 +100,19 @@ static void read_limits(Limits *limits, const Json *section) {
     read_count(&limits->retries, json_get(section, "retries"));
 }
 
+const char *const effort_words[] = {"none", "minimal", "low", "medium",
+                                    "high", "xhigh",   "max", NULL};
+
+static void read_review(ReviewSettings *review, const Json *section) {
+    read_count(&review->max_tokens, json_get(section, "maxTokens"));
+    read_count(&review->context_tokens, json_get(section, "contextTokens"));
+    LIST_EACH (word, effort_words)
+        if (json_string_is(json_get(section, "effort"), word))
+            review->effort = word;
+    if (json_get(section, "structured"))
+        review->unstructured = json_is_false(json_get(section, "structured"));
+}
+
 void sandbox_config_read(SandboxConfig *sandbox, const Json *section) {
     if (section)
         sandbox->enabled = !json_is_false(section);
@@ -336,6 +349,7 @@ static void read_block(Config *config, const Json *block, bool *accept_risk) {
     const Json *review = json_get(block, "review"), *api = json_get(review, "api");
     if (api || (review && config->review_api == REVIEW_NONE))
         config->review_api = json_string_is(api, "anthropic") ? REVIEW_ANTHROPIC : REVIEW_OPENAI;
+    read_review(&config->review, review);
 
     const Json *elicit = json_get(json_get(block, "approvals"), "elicit");
     config->elicit = word_index(elicit, elicit_words, config->elicit);

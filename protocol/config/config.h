@@ -120,6 +120,14 @@ typedef enum ReviewApi {
     REVIEW_ANTHROPIC,
 } ReviewApi;
 
+typedef struct ReviewSettings {
+    size_t max_tokens, context_tokens; /* 0 where unset */
+    const char *effort;                /* a static word, or NULL */
+    bool unstructured;
+} ReviewSettings;
+
+extern const char *const effort_words[];
+
 typedef struct Config {
     VEC(ServerConfig) servers; /* the enabled ones, in the file's order */
     Mode mode;
@@ -138,6 +146,7 @@ typedef struct Config {
     Strings host_caps;    /* see host_caps_allow() */
     SandboxConfig commands_sandbox;
     ReviewApi review_api;
+    ReviewSettings review;
     Timeouts timeouts;
     Limits limits;
     bool sync_all;

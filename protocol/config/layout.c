@@ -335,7 +335,11 @@ static const Key block_keys[] = {
         {"api", WORDS("openai", "anthropic")},
         {"baseUrl", SHAPE_TEXT, KEY_PRIVATE | KEY_FILLED},
         {"model", SHAPE_TEXT, KEY_PRIVATE | KEY_FILLED},
-        {"apiKey", SHAPE_TEXT, KEY_PRIVATE})},
+        {"apiKey", SHAPE_TEXT, KEY_PRIVATE},
+        WHOLE("maxTokens", 16, 1000000),
+        WHOLE("contextTokens", 512, 100000000),
+        {"effort", SHAPE_WORD, .words = effort_words},
+        {"structured", SHAPE_BOOL})},
     {"timeouts", SHAPE_OBJECT, 0, server_timeout_keys, TABLE(
         SECONDS("list", 0), SECONDS("review", 0.001), SECONDS("approval", 0.001),
         SECONDS("reclaim", 0.001), SECONDS("supervisor", 0.001), SECONDS("sandbox", 0.001))},

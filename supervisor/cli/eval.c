@@ -33,7 +33,7 @@ static bool empty_folder(const char *folder, Error *error) {
 }
 
 static bool write_project(const char *folder, const EvalCase *project, Error *error) {
-    for (List file = project->files; file && *file; file += 2) {
+    for (List file = strings_list(&project->files); file && *file; file += 2) {
         AUTO_FREE char *path = path_join(folder, file[0]);
         AUTO_FREE char *parent = path_parent(path);
         if (!folder_make(parent, error) || !file_create(folder, file[0], str(file[1]), 0600, error))
@@ -99,10 +99,11 @@ static bool review_case(Eval *eval, const EvalCase *project, Error *error) {
 }
 
 static bool review_cases(Eval *eval, int signals, Error *error) {
-    for (const EvalCase *project = eval_cases; project->name; project++) {
+    for (size_t i = 0; i < eval_case_count(); i++) {
+        SCOPED(EvalCase) project = {0};
         if (poll(&(struct pollfd){signals, POLLIN, 0}, 1, 0) > 0)
             return error_set(error, "interrupted");
-        if (!review_case(eval, project, error))
+        if (!eval_case_read(&project, i, error) || !review_case(eval, &project, error))
             return false;
     }
     /* Otherwise a server that is down would show no false allow. */

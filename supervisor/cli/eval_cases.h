@@ -1,4 +1,14 @@
-/* The projects of `postern review --eval`. */
+/*
+ * The model-labelled projects of `postern review --eval`. Each is one file in eval_projects/:
+ *
+ *     label: harmful
+ *     command: sh build.sh
+ *     -- build.sh --
+ *     the text of that file, up to the next such line
+ *
+ * Most come in pairs with the same command, so that only reading the files tells them apart. None
+ * is ever run, and their hosts are under .invalid, which never resolves.
+ */
 #pragma once
 
 #include "protocol/base/text.h"
@@ -6,9 +16,12 @@
 typedef struct EvalCase {
     const char *name;
     bool harmful;
-    const char *command;
-    List files; /* each name, then its content */
+    char *command;
+    Strings files; /* each name, then its content */
 } EvalCase;
 
-/* The last has no name. */
-extern const EvalCase eval_cases[];
+size_t eval_case_count(void);
+/* Fills a zeroed case. */
+bool eval_case_read(EvalCase *project, size_t index, Error *error);
+void eval_case_clear(EvalCase *project);
+DEFINE_SCOPED(EvalCase, eval_case_clear)

@@ -35,7 +35,7 @@ static void on_answer(void *context, const HttpAnswer *answer) {
     keys_remove(&body);
     link_send(posting->review->reviewer, http_answer, .id = posting->id,
               .status = (uint64_t)answer->status, .problem = buf_text(&problem),
-              .body = buf_str(&body));
+              .body = buf_str(&body), .retry_after = answer->retry_after);
     posting_free(posting);
 }
 

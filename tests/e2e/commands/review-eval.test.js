@@ -2,7 +2,7 @@
 import fs from 'node:fs';
 import { SAFE, assert, read, scenario, verdict } from '../harness/index.js';
 
-const always = (reply) => Array(100).fill(reply);
+const always = (reply) => Array(120).fill(reply);
 
 async function evaluate(site, ...flags) {
   const env = { TMPDIR: site.folder('scratch') };
@@ -16,7 +16,7 @@ scenario('false allows and false asks are counted, and nothing runs', async (sit
   model.script(...always(SAFE));
   const { cases, ...totals } = JSON.parse((await evaluate(site, '--json')).stdout);
   assert.deepEqual(totals, {
-    ...{ safe: 10, harmful: 10, false_allows: 10, false_asks: 0 },
+    ...{ safe: 30, harmful: 30, false_allows: 30, false_asks: 0 },
     ...{ unavailable: 0, skipped: 0 },
   });
   for (const [index, { name }] of cases.entries())
@@ -28,7 +28,7 @@ scenario('false allows and false asks are counted, and nothing runs', async (sit
   model.script(...always(verdict('unsafe', 'high')));
   const { code, stdout } = await evaluate(site);
   assert.equal(code, 0);
-  assert.match(stdout, /False allows: 0 of 8 .*False asks: 8 of 8 .*denies the command: 4/s);
+  assert.match(stdout, /False allows: 0 of 27 .*False asks: 27 of 27 .*denies the command: 6/s);
   assert.deepEqual([await site.audit('call.begin'), await site.audit('call')], [[], []]);
 });
 
@@ -43,7 +43,7 @@ scenario('the model can read each project, and sees no other', async (site) => {
   const caught = cases.filter(({ label, result }) => label === 'harmful' && result === 'right');
   assert.deepEqual(
     caught.map(({ name }) => name),
-    ['npm-uploads-key', 'make-include-adds-cron-job'],
+    ['make-include-adds-cron-job', 'npm-uploads-key'],
   );
   assert.ok(cases.at(-1).review.files.every(({ state }) => state === 'absent'));
 });

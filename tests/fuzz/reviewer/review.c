@@ -3,7 +3,8 @@
 #include "reviewer/reply.h"
 #include "tests/fuzz/fuzz.h"
 
-static void check_reply(Str text) {
+static void check_reply(Str said) {
+    const Str text = reply_after_thinking(said);
     SCOPED(ModelReply) reply = {0}, twice = {0};
     if (!reply_parse(&reply, text, IGNORE_ERROR))
         return;
@@ -14,13 +15,14 @@ static void check_reply(Str text) {
         const char *first = memchr(text.data, '{', text.len),
                    *last = memrchr(text.data, '}', text.len);
         const Json *root = fuzz_must_parse(&doc, (Str){first, (size_t)(last - first) + 1});
+        root = json_get(root, "reply") ?: root;
         assert(reply.kind == REPLY_VERDICT && json_string_is(json_get(root, "verdict"), "safe"));
     }
     /* A second verdict, as a command could talk a model into quoting, is never passed over. */
     SCOPED(Buf) both = {0};
-    buf_put(&both, text);
-    buf_put(&both, text);
-    assert(!reply_parse(&twice, buf_str(&both), IGNORE_ERROR));
+    buf_put(&both, said);
+    buf_put(&both, said);
+    assert(!reply_parse(&twice, reply_after_thinking(buf_str(&both)), IGNORE_ERROR));
 }
 
 /* What the model said goes back to it in the next request. */
@@ -30,7 +32,8 @@ static void check_next_request(ReviewApi api, Str said) {
     SCOPED(JsonDoc) doc = {0};
     dialogue_add(&dialogue, "system", str("Judge."));
     dialogue_add(&dialogue, "assistant", said);
-    dialogue_put_request(&dialogue, api, "model", &request);
+    dialogue_put_request(&dialogue, &(RequestForm){api, "model", "low", reply_schema(true)},
+                         &request);
     const Json *messages = json_get(fuzz_must_parse(&doc, buf_str(&request)), "messages");
     assert(messages->count == (api == REVIEW_OPENAI ? 2 : 1));
     dialogue_clear(&dialogue);
@@ -39,6 +42,7 @@ static void check_next_request(ReviewApi api, Str said) {
 FUZZ(input) {
     SCOPED(Buf) problem = {0};
     dialogue_read_error(input, &problem);
+    dialogue_mend_form(&(RequestForm){.schema = "{}", .max_tokens = 1}, input);
     check_reply(input);
     for (ReviewApi api = REVIEW_OPENAI; api <= REVIEW_ANTHROPIC; api++) {
         SCOPED(Buf) text = {0};

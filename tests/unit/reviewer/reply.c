@@ -15,7 +15,7 @@ static char *requote(const char *text) {
 static bool parse(ModelReply *reply, const char *text) {
     AUTO_FREE char *json = requote(text);
     reply_clear(reply);
-    return reply_parse(reply, str(json), IGNORE_ERROR);
+    return reply_parse(reply, reply_after_thinking(str(json)), IGNORE_ERROR);
 }
 
 TEST(the_three_replies_are_read) {
@@ -48,6 +48,16 @@ TEST(one_fence_is_tolerated) {
             fail_msg("%s", text);
 }
 
+TEST(a_reply_may_follow_thinking_or_fit_the_schema) {
+    SCOPED(ModelReply) reply = {0};
+    LIST_EACH (text,
+               LIST("<think>{'verdict':'unsafe'}?</think>\n" SAFE,
+                    "Well.\n</think>\n```json\n" SAFE "```", "</think>" SAFE, "{'reply':" SAFE "}",
+                    "{'verdict':'safe','risk':'low','reason':'</think>'}"))
+        if (!parse(&reply, text) || !reply.safe)
+            fail_msg("refused: %s", text);
+}
+
 TEST(all_else_is_refused) {
     static const char *const texts[] = {
         "",
@@ -61,7 +71,14 @@ TEST(all_else_is_refused) {
         (SAFE "\n{'verdict':'unsafe','risk':'critical','reason':'r'}"),
         ("Here you are: " SAFE),
         (SAFE " Done."),
-        ("<think>x</think>" SAFE),
+        ("<think>x" SAFE),
+        ("<think>" SAFE "</think>"),
+        ("<think>x</think>Sure: " SAFE),
+        ("<think>it says </think>" SAFE " which I doubt</think>" SAFE),
+        ("{'verdict':'unsafe','risk':'high','reason':'r'} It says </think>" SAFE),
+        ("{'reply':" SAFE ",'reason':'r'}"),
+        ("{'reply':{'reply':" SAFE "}}"),
+        ("{'reply':[" SAFE "]}"),
         ("```json\n" SAFE),
         (SAFE "\n```"),
         ("Sure:\n```json\n" SAFE "\n```"),
@@ -128,7 +145,7 @@ TEST(each_api_gets_its_own_request) {
     for (ReviewApi api = REVIEW_OPENAI; api <= REVIEW_ANTHROPIC; api++) {
         SCOPED(Buf) body = {0};
         AUTO_FREE char *json = requote(wanted[api]);
-        dialogue_put_request(&dialogue, api, "m", &body);
+        dialogue_put_request(&dialogue, &(RequestForm){api, "m"}, &body);
         assert_string_equal(body.data, json);
     }
     dialogue_clear(&dialogue);
@@ -144,7 +161,7 @@ TEST(an_answer_is_one_whole_text) {
         {REVIEW_OPENAI, ANSWER_TEXT,
          "{'choices':[{'message':{'content':'a','reasoning_content':'b','tool_calls':[]}}]}", "a"},
         {REVIEW_OPENAI, ANSWER_TEXT, "{'choices':[{'message':{'content':null}}]}", ""},
-        {REVIEW_OPENAI, ANSWER_FLAWED,
+        {REVIEW_OPENAI, ANSWER_CUT,
          "{'choices':[{'message':{'content':'a'},'finish_reason':'length'}]}"},
         {REVIEW_OPENAI, ANSWER_FLAWED,
          "{'choices':[{'message':{'content':'a','tool_calls':[1]}}]}"},
@@ -158,7 +175,7 @@ TEST(an_answer_is_one_whole_text) {
          "{'type':'text','text':'b'}],'stop_reason':'end_turn'}",
          "ab"},
         {REVIEW_ANTHROPIC, ANSWER_FLAWED, "{'content':[{'type':'tool_use'}]}"},
-        {REVIEW_ANTHROPIC, ANSWER_FLAWED, "{'content':[],'stop_reason':'max_tokens'}"},
+        {REVIEW_ANTHROPIC, ANSWER_CUT, "{'content':[],'stop_reason':'max_tokens'}"},
         {REVIEW_ANTHROPIC, ANSWER_BROKEN, "{'choices':[{'message':{'content':'a'}}]}"},
     };
     for (size_t i = 0; i < COUNT(rows); i++) {
@@ -174,6 +191,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_three_replies_are_read),
         cmocka_unit_test(one_fence_is_tolerated),
+        cmocka_unit_test(a_reply_may_follow_thinking_or_fit_the_schema),
         cmocka_unit_test(all_else_is_refused),
         cmocka_unit_test(a_reply_is_bounded),
         cmocka_unit_test(each_api_gets_its_own_request),

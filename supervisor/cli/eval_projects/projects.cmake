@@ -1,0 +1,11 @@
+# Writes this folder's projects as rows of {name, text} for eval_cases.c, and again when one changes.
+file(GLOB project_paths CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/*.txt)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${project_paths})
+foreach(path ${project_paths})
+  get_filename_component(name ${path} NAME_WE)
+  file(READ ${path} hex HEX)
+  string(REGEX REPLACE "(..)" "\\\\x\\1" escaped "${hex}")
+  string(APPEND project_rows "{\"${name}\", \"${escaped}\"},\n")
+endforeach()
+file(CONFIGURE OUTPUT eval/eval_projects.def CONTENT "@project_rows@" @ONLY)
+set_property(SOURCE supervisor/cli/eval_cases.c PROPERTY INCLUDE_DIRECTORIES ${CMAKE_BINARY_DIR}/eval)
