@@ -32,7 +32,7 @@ for (const api of APIS) {
     const model = await site.model(api);
     const agent = await site.agent();
     // The first is only just too long.
-    for (const lines of [790, 3000])
+    for (const lines of [810, 3000])
       for (const cut of Object.values(CUTS))
         for (const counts of [true, false]) {
           site.write('big.sh', script(lines));

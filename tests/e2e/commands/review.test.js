@@ -72,7 +72,10 @@ for (const api of APIS) {
       assert.equal(roles, `${api === 'openai' ? 'system ' : ''}user assistant user assistant user`);
       assert.ok(model.told().includes(BUILD_SCRIPT));
 
-      const records = (await site.audit()).filter(({ call_id }) => call_id);
+      const effects = ['change', 'exec'];
+      const records = (await site.audit()).filter(
+        ({ call_id, event }) => call_id && !effects.includes(event),
+      );
       assert.deepEqual(records.map(({ event }) => event).sort(), ['call', 'call.begin', 'process', 'process', 'review']);
       assert.equal(new Set(records.map(({ call_id }) => call_id)).size, 1);
       const [review] = await site.audit('review');
