@@ -339,8 +339,9 @@ bool feed_read(Feed *feed, bool keep_all, Error *error) {
     VEC_EACH (file, &feed->files) {
         file->lines_before = feed->lines;
         reading.bundled = NULL;
-        if (!saved_read(file->fd,
-                        &(SavedVisitor){take_message, note_damage, &reading, &feed->lines}, error))
+        if (!saved_each_message(file->fd,
+                                &(SavedVisitor){take_message, note_damage, &reading, &feed->lines},
+                                error))
             return error_prefix(error, "%s", file->path);
     }
     return adopt_unnamed(feed, error);

@@ -128,7 +128,7 @@ static bool check_kind(Str start, Error *error) {
            error_set(error, "it was saved as UTF-16; convert it to UTF-8");
 }
 
-bool saved_read(int fd, const SavedVisitor *visitor, Error *error) {
+bool saved_each_message(int fd, const SavedVisitor *visitor, Error *error) {
     SCOPED(SavedFile) file = {visitor, *visitor->line + 1};
     SCOPED(Buf) in = {0};
     bool too_long = false;

@@ -17,4 +17,4 @@ typedef struct SavedVisitor {
  * CSV, or else the several of an OTLP request. psql's heading and count of rows are passed over.
  * Fails if `message` does, or if the whole file is of another kind.
  */
-bool saved_read(int fd, const SavedVisitor *visitor, Error *error);
+bool saved_each_message(int fd, const SavedVisitor *visitor, Error *error);

@@ -40,7 +40,7 @@ static void drop_login(char *url) {
     char *host = strstr(url, "://");
     const char *at = host ? memrchr(host + 3, '@', strcspn(host + 3, "/")) : NULL;
     if (at)
-        memmove(host + 3, at + 1, strlen(at));
+        memmove(host + 3, at + 1, strlen(at + 1) + 1);
 }
 
 void ci_source_pass(void) {
