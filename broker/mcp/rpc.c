@@ -145,7 +145,14 @@ bool rpc_is(const Rpc *rpc, const char *method) {
 const Json *rpc_subject(const Rpc *rpc) {
     if (rpc_is(rpc, "tools/call") || rpc_is(rpc, "prompts/get"))
         return json_get(rpc->params, "name");
+    if (json_string_in(rpc->method, LIST("tasks/get", "tasks/update", "tasks/cancel")))
+        return json_get(rpc->params, "taskId");
     return rpc_is(rpc, "resources/read") ? json_get(rpc->params, "uri") : NULL;
+}
+
+const Json *mcp_extension(const Json *capabilities, const char *name) {
+    const Json *settings = json_get(json_get(capabilities, "extensions"), name);
+    return json_is(settings, JSON_OBJECT) ? settings : NULL;
 }
 
 const char *mcp_legacy_version(const Json *version) {

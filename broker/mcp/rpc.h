@@ -9,12 +9,18 @@
 #define MCP_NEWEST_LEGACY "2025-11-25"
 #define MCP_LEGACY_VERSIONS MCP_NEWEST_LEGACY, "2025-06-18", "2025-03-26", "2024-11-05"
 #define MCP_META "io.modelcontextprotocol/"
+#define MCP_TASKS MCP_META "tasks"
+#define MCP_APPS MCP_META "ui"
+#define MCP_RELATED_TASK MCP_META "related-task"
 #define MCP_UNCACHED "\"ttlMs\":0,\"cacheScope\":\"private\""
 #define MCP_SELF "{\"name\":\"postern\",\"version\":\"" POSTERN_VERSION "\"}"
 /* A connector or shared proxy adds this to a server's message: the id of the request behind it. */
 #define RPC_RELATED "postern/related"
 /* They add this too: how many secrets the connector masked in it. */
 #define RPC_MASKED "postern/masked"
+/* A shared proxy's notice that the server works on the related request as a task, with its state.
+ */
+#define RPC_TASK_NOTICE "postern/task"
 /* In `_meta`, tells a shared proxy which calls belong together. */
 #define RPC_RUN "postern/run"
 
@@ -57,8 +63,10 @@ size_t rpc_padding(Str text);
  * start at 1, and any other id gives 0. */
 uint64_t rpc_id_number(Str id);
 bool rpc_is(const Rpc *rpc, const char *method);
-/* The tool, prompt or resource that a request is for, which Mcp-Name repeats. May be NULL. */
+/* The tool, prompt, resource or task that a request is for, which Mcp-Name repeats. May be NULL. */
 const Json *rpc_subject(const Rpc *rpc);
+/* What a peer's capabilities say of an extension, or NULL if it lacks it. */
+const Json *mcp_extension(const Json *capabilities, const char *name);
 /* The same version as a constant, or NULL if it is none of the legacy era. */
 const char *mcp_legacy_version(const Json *version);
 

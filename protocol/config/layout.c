@@ -278,6 +278,7 @@ static const Key server_keys[] = {
     TEXTS("readOnly", 0), TEXTS("deletes", 0), TEXTS("pathArgs", 0),
     {"pinning", WORDS("hold", "warn")},
     {"sampling", SHAPE_BOOL}, {"roots", WORDS("sandbox", "agent")},
+    {"protocolVersion", WORDS("2026-07-28", "2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")},
     {"sandbox", SHAPE_OBJECT, KEY_OR_FALSE, sandbox_keys},
     {"timeouts", SHAPE_OBJECT, 0, server_timeout_keys},
     {"toolTimeouts", SHAPE_MAP, 0, EACH(SHAPE_OBJECT, 0, TABLE(SECONDS("idle", 0), SECONDS("call", 0)))},

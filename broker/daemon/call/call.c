@@ -1,5 +1,7 @@
 #include "broker/daemon/call/call.h"
 
+#include "broker/daemon/call/task.h"
+
 #include <assert.h>
 
 /* After the agent's input has ended, a call that was sent or waits for a person gets this long. */
@@ -42,6 +44,7 @@ static Step (*const stages[])(Call *) = {
     backoff_hold_back,  /* doubt, backoff and the breaker */
     approval_get,       /* a person, where the decision is to ask */
     hook_hold,          /* a hook's command waits for its `postern exec` */
+    app_pin_read,       /* what a page of MCP Apps was when first seen */
     send_connect,       /* the live definition is the frozen one */
     record_begin,       /* on disk first, if it may write */
     dispatch,
@@ -122,10 +125,12 @@ void call_advance(Call *call) {
             break;
         call->due_ms[DEADLINE_STAGE] = 0;
         call->pass.stage++;
-        if (step == STEP_AGAIN)
+        if (step == STEP_AGAIN) {
             call_rewind(call);
-        else if (call->pass.stage == COUNT(stages) - 1)
+        } else if (call->pass.stage == COUNT(stages) - 1) {
             call_enter(call, CALL_DISPATCHED);
+            task_begin_if_due(call);
+        }
     }
     arm(call);
 }
@@ -314,6 +319,8 @@ void call_start(AgentSession *session, ReplyChannel channel, const Rpc *rpc, boo
 
 void call_free(Call *call) {
     AgentSession *session = call->session;
+    task_finish(call);
+    app_pin_clear(&call->app_pin);
     TAILQ_REMOVE(&session->calls, call, entry);
     session->call_count--;
     session->call_bytes -= call->bytes;

@@ -170,6 +170,7 @@ typedef struct ListSource {
 typedef struct Relayed {
     char *key;
     char ticket[33];
+    bool sent;  /* as a request of the legacy era */
     Buf fields; /* the start of its record */
 } Relayed;
 
@@ -197,6 +198,14 @@ typedef struct Hook {
     bool agent_asks; /* the agent puts it to a person before it starts the command */
 } Hook;
 
+/* What is saved of a `ui://` resource that is being read. */
+typedef struct AppPin {
+    char *key;
+    bool read;
+    char *saved; /* NULL if it has none */
+} AppPin;
+
+typedef struct Task Task;
 typedef struct CommandCall CommandCall;
 typedef struct Job Job;
 
@@ -223,6 +232,7 @@ struct Call {
     Builtin builtin;
     RunTool *target;
     RunServer *run_server; /* the server that it goes to */
+    const App *app;        /* the page that it reads, if a tool names it */
     VEC(ListSource) sources;
     bool has_sources;
     const Tool *tool;
@@ -249,6 +259,10 @@ struct Call {
     CallProgress progress;
     Relay relay;
     Hook hook;
+    AppPin app_pin;
+    Task *task; /* the agent's hold on it: see task.h */
+    bool server_has_task;
+    Digest server_task_words;
 
     Upstream *upstream;
     uint64_t failed_starts, fresh_at;
@@ -262,6 +276,7 @@ struct Call {
 
     /* For its record and its reply. */
     bool unanswered; /* the agent wants no reply */
+    Status outcome;  /* once it has ended */
     int error_code;  /* where a failure is a JSON-RPC error */
     const char *timeout_layer;
     Redactor *redactor;
@@ -383,12 +398,26 @@ void elicit_take_response(AgentSession *session, const Rpc *rpc);
 Step send_connect(Call *call);
 Step send_call(Call *call);
 
+/* ---- visit.c ---- */
+
+/* Ends the call with a server's RPC_NEEDS_VISIT. */
+Step visit_finish(Call *call, const Json *error);
+
+/* ---- app_pin.c ---- */
+
+Step app_pin_read(Call *call);
+/* Whether this result is a page that differs from its pin, and must be held. */
+bool app_pin_holds(Call *call, const Json *result);
+void app_pin_clear(AppPin *pin);
+
 /* ---- route.c: resources and prompts ---- */
 
 /* Makes `arguments` of the params, with a prompt's name replaced unless `own_name` is NULL. */
 void route_take_arguments(Call *call, const char *own_name);
 Step route_find(Call *call);
 Step route_answer_list(Call *call);
+/* Ends a read with its result, in which a page has the URI that the agent asked for. */
+Step route_finish_read(Call *call, const Json *result);
 void route_note_links(const Call *call, const Json *result);
 void route_clear(Call *call);
 
@@ -398,6 +427,13 @@ const Json *relay_agent_abilities(const Call *call);
 /* Adds what its server may ask for, as members of clientCapabilities. */
 void relay_add_abilities(const Call *call, Buf *out);
 void relay_on_asked(void *context);
+/* Adds `message`, with every line quoted, so that none can pass for Postern's own. */
+void relay_add_labelled_message(const char *server, const Json *message, Buf *out);
+/* For a stateless agent: the open questions, and its answers to any of them. */
+void relay_add_input_requests(const Call *call, Buf *out);
+void relay_take_answers(Call *call, const Json *answers);
+/* For a legacy agent: sends the questions that had no stream to go on. */
+void relay_send_waiting(Call *call);
 void relay_take_response(AgentSession *session, const Rpc *rpc);
 bool relay_is_parked(const Call *call);
 /* False unless this repeats a parked call, with its requestState. */

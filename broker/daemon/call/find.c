@@ -56,6 +56,16 @@ static Step refuse_absent(Call *call) {
     return refuse_unknown(call);
 }
 
+static bool is_from_app_host(const Call *call) {
+    return !call->once.unwrapped && mcp_extension(relay_agent_abilities(call), MCP_APPS);
+}
+
+/* Only a host that knows MCP Apps keeps its model from a page's tools. A person may call them. */
+static bool may_be_from_model(const Call *call) {
+    return !call->explain && !is_from_app_host(call) &&
+           (call->session->is_agent || call->session->run->hosted || call->once.unwrapped);
+}
+
 static Step check_entry(Call *call) {
     const RunTool *entry = call->target;
     const RunServer *run_server = entry->run_server;
@@ -66,6 +76,7 @@ static Step check_entry(Call *call) {
                           : entry->exposure == EXPOSURE_HIDDEN &&
                                 (!call->explain ||
                                  server_exposure(server, entry->tool->name) == EXPOSURE_HIDDEN);
+    hidden |= !entry->tool->for_model && may_be_from_model(call);
     call->timeouts = server && !hidden ? server_tool_timeouts(server, entry->tool->name)
                                        : broker.config->timeouts;
     call->may_write = !entry->read_only || (server && !server->read_only.given &&
@@ -78,7 +89,8 @@ static Step check_entry(Call *call) {
     if (!server || !binding)
         return call_fail(call, STATUS_DENIED, "The server %s is no longer enabled.",
                          run_server->name);
-    if (entry->exposure == EXPOSURE_DEFERRED && !entry->loaded && !call->explain)
+    if (entry->exposure == EXPOSURE_DEFERRED && !entry->loaded && !call->explain &&
+        !(run_server->has_apps && entry->tool->for_app && is_from_app_host(call)))
         return call_fail(call, STATUS_DENIED,
                          "%s is not loaded. Find it with search_mcp_tools, then call it again.",
                          call->name);
@@ -172,6 +184,8 @@ Step find_tool(Call *call) {
         return STEP_GO;
 
     call->target = map_get(&run->by_name, str(call->name));
+    if (!call->target && is_from_app_host(call))
+        call->target = apps_find_tool(run, call->name);
     if (call->target) {
         call->tool = call->target->tool;
         call->run_server = call->target->run_server;

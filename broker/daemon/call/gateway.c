@@ -19,7 +19,8 @@ static Step finish_with(Call *call, const Buf *structured) {
 static void put_tool(Buf *out, const RunTool *entry, bool whole) {
     json_add_spliced(out, str("{"));
     if (whole)
-        tool_add_members(out, entry->tool, entry->name.text, true);
+        tool_add_members(out, entry->tool, entry->name.text, entry->app ? entry->app->uri : NULL,
+                         (Audience){.stateless = true});
     else
         json_add_text(out, "name", entry->name.text);
     buf_putc(out, '}');

@@ -316,7 +316,7 @@ static void pass_notice(AgentSession *session, RunServer *run_server, Call *call
 
 void notifications_on_call_notice(void *context, const Rpc *rpc) {
     Call *call = context;
-    if (!relay_is_parked(call))
+    if (!relay_is_parked(call) && !(call->stateless && call->task))
         pass_notice(call->session, call->run_server, call, rpc);
 }
 

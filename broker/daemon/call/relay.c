@@ -3,10 +3,11 @@
  *
  * An agent of the legacy era gets a request. A stateless one gets an `input_required` result; the
  * call is then parked, still one call with one record, until the agent's repeat brings its
- * requestState.
+ * requestState. If the call is a task, the stateless agent finds the questions in its state.
  */
 #include "broker/daemon/call/call.h"
 #include "broker/daemon/call/outbound.h"
+#include "broker/daemon/call/task.h"
 
 #include <assert.h>
 
@@ -28,6 +29,16 @@ void relay_add_abilities(const Call *call, Buf *out) {
     json_add_raw(out, "elicitation", json_raw(json_get(agent, "elicitation")));
     if (server->sampling)
         json_add_raw(out, "sampling", json_raw(json_get(agent, "sampling")));
+    /* A legacy agent cannot be told that it lacks Tasks, so Postern follows them in its place. */
+    const Json *apps = mcp_extension(agent, MCP_APPS);
+    const bool tasks = call->upstream->can.tasks && !call->method &&
+                       (!call->stateless || mcp_extension(agent, MCP_TASKS));
+    if (!apps && !tasks)
+        return;
+    json_open(out, "extensions", '{');
+    json_add_raw(out, MCP_APPS, json_raw(apps));
+    json_add_raw(out, MCP_TASKS, str(tasks ? "{}" : NULL));
+    buf_putc(out, '}');
 }
 
 static const char *why_impossible(const Call *call, const ServerRequest *server_request) {
@@ -73,8 +84,7 @@ static void conclude(Call *call, Relayed *relayed, const char *status, const Jso
     vec_remove(&call->relay.open, (size_t)(relayed - call->relay.open.data));
 }
 
-/* Every line of it is quoted, so that none can pass for Postern's own. */
-static void add_labelled_message(const char *server, const Json *message, Buf *out) {
+void relay_add_labelled_message(const char *server, const Json *message, Buf *out) {
     SCOPED(Buf) scratch = {0};
     SCOPED(Buf) text = {0};
     Str rest = json_string(message, &scratch);
@@ -93,7 +103,7 @@ static void add_params(const Call *call, const ServerRequest *server_request,
                        const Relayed *relayed, Buf *out) {
     const char *server = call->run_server->name;
     if (json_string_is(server_request->method, ELICIT)) {
-        add_labelled_message(server, json_get(server_request->params, "message"), out);
+        relay_add_labelled_message(server, json_get(server_request->params, "message"), out);
         json_add_members(out, server_request->params, LIST("_meta", "message", "task"));
         if (!call->stateless && json_get(server_request->params, "url") &&
             !json_get(server_request->params, "elicitationId"))
@@ -110,6 +120,7 @@ static void add_params(const Call *call, const ServerRequest *server_request,
     }
     json_open(out, "_meta", '{');
     json_add_text(out, "postern/server", server);
+    task_add_relation(call, out);
     buf_putc(out, '}');
 }
 
@@ -122,13 +133,18 @@ static void send_request(Call *call, const ServerRequest *server_request, const 
     outbound_close(call->session, call, method, out);
 }
 
-static void park(Call *call) {
-    Buf *out = session_output(call->session, call->channel);
-    assert(call->relay.phase == RELAY_ASKED);
-    call->relay.phase = RELAY_PARKED;
-    random_hex(call->relay.state, sizeof(call->relay.state));
-    rpc_open_result(out, json_raw(call->id));
-    json_add_text(out, "resultType", "input_required");
+void relay_send_waiting(Call *call) {
+    /* Over HTTP a task has a stream only once the agent waits for its result. */
+    if (call->stateless || (call->task && !call->session->stream && call->channel == MAIN_CHANNEL))
+        return;
+    VEC_EACH (relayed, &call->relay.open) {
+        if (!relayed->sent)
+            send_request(call, server_request_find(call->request, relayed->key), relayed);
+        relayed->sent = true;
+    }
+}
+
+void relay_add_input_requests(const Call *call, Buf *out) {
     json_open(out, "inputRequests", '{');
     VEC_EACH (relayed, &call->relay.open) {
         const ServerRequest *server_request = server_request_find(call->request, relayed->key);
@@ -140,6 +156,16 @@ static void park(Call *call) {
         buf_puts(out, "}}");
     }
     buf_putc(out, '}');
+}
+
+static void park(Call *call) {
+    Buf *out = session_output(call->session, call->channel);
+    assert(call->relay.phase == RELAY_ASKED);
+    call->relay.phase = RELAY_PARKED;
+    random_hex(call->relay.state, sizeof(call->relay.state));
+    rpc_open_result(out, json_raw(call->id));
+    json_add_text(out, "resultType", "input_required");
+    relay_add_input_requests(call, out);
     json_add_text(out, "requestState", call->relay.state);
     outbound_close(call->session, call, NULL, out);
     progress_clear(&call->progress);
@@ -186,13 +212,12 @@ static Step admit(Call *call, ServerRequest *server_request) {
         conclude(call, relayed, "denied", NULL);
         return refuse(call, server_request, refusal);
     }
-    if (!call->stateless)
-        send_request(call, server_request, relayed);
+    relay_send_waiting(call);
     return STEP_GO;
 }
 
 static void withdraw(Call *call, Relayed *relayed) {
-    if (!call->stateless)
+    if (relayed->sent)
         rpc_put_cancel(session_output(call->session, call->channel), relayed->ticket);
     conclude(call, relayed, "cancelled", NULL);
 }
@@ -233,9 +258,16 @@ static ServerRequest *first_new(const Call *call) {
 }
 
 static void settle(Call *call) {
-    if (call->stateless && call->relay.open.count && !relay_is_parked(call))
+    task_begin_if_due(call);
+    if (call->stateless && call->relay.open.count && !relay_is_parked(call) && !call->task)
         park(call);
+    task_note_questions(call);
     call_await_input(call, call->relay.open.count || relay_is_parked(call));
+}
+
+void relay_take_answers(Call *call, const Json *answers) {
+    take_answers(call, answers);
+    settle(call);
 }
 
 void relay_on_asked(void *context) {
@@ -299,8 +331,7 @@ bool relay_resume(AgentSession *session, ReplyChannel channel, const Rpc *rpc) {
             result_release(call);
             return true;
         }
-        take_answers(call, json_get(rpc->params, "inputResponses"));
-        settle(call);
+        relay_take_answers(call, json_get(rpc->params, "inputResponses"));
         return true;
     }
     return false;

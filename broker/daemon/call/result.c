@@ -1,5 +1,5 @@
 /* The end of a call: its record, then its reply. */
-#include "broker/daemon/call/call.h"
+#include "broker/daemon/call/task.h"
 
 #define SERVER_INFO MCP_META "serverInfo"
 
@@ -14,7 +14,7 @@ static bool is_ours(const Json *key) {
     SCOPED(Buf) scratch = {0};
     Str name = json_string(key, &scratch);
     return str_equal(str_head(name, strlen("postern/")), str("postern/")) ||
-           str_equal(name, str(SERVER_INFO));
+           str_equal(name, str(SERVER_INFO)) || str_equal(name, str(MCP_RELATED_TASK));
 }
 
 static void add_status(const Call *call, Status status, Buf *out) {
@@ -36,6 +36,7 @@ static void add_meta(const Call *call, Status status, const Json *result, bool o
     if (call->idempotency.state == KEY_REPLAYED)
         json_add_bool(out, "postern/replayed", true);
     refusals_add_member(out, "postern/refused", &call->refusals);
+    task_add_relation(call, out);
     if (out->len == empty)
         buf_resize(out, before);
     else
@@ -75,7 +76,7 @@ static void add_result(const Call *call, const Json *result, Buf *out) {
 
 static void send_held(void *context) {
     Call *call = context;
-    if (!call->unanswered && !relay_is_parked(call)) {
+    if (!call->unanswered && !relay_is_parked(call) && !call->task) {
         Buf *out = session_output(call->session, call->channel);
         rpc_open(out, json_raw(call->id));
         json_add_spliced(out, buf_str(&call->held_reply));
@@ -99,7 +100,7 @@ static Buf *open_reply(Call *call, const char *member) {
     approval_stop_asking(call);
     relay_withdraw_all(call);
     progress_clear(&call->progress);
-    if (!call->unanswered && !relay_is_parked(call) && !broker.config->sync_all) {
+    if (!call->unanswered && !relay_is_parked(call) && !broker.config->sync_all && !call->task) {
         out = session_output(call->session, call->channel);
         rpc_open(out, json_raw(call->id));
     }
@@ -110,7 +111,7 @@ static Buf *open_reply(Call *call, const char *member) {
 /* What has happened cannot be undone, so the agent hears of it even if its record is late. */
 static Step close_reply(Call *call, Buf *out) {
     rpc_close(out);
-    if (out != &call->held_reply || call->unanswered) {
+    if (out != &call->held_reply || call->unanswered || (call->task && !broker.config->sync_all)) {
         call_free(call);
         return STEP_ENDED;
     }
@@ -194,6 +195,13 @@ static void remember_outcome(Call *call, Status status, const Json *result) {
     idempotency_note_end(call, status, result);
 }
 
+/* A legacy agent that asked for a task gets one even if its call ends before it is sent. */
+static void conclude(Call *call, Status status, const Json *result) {
+    task_begin_if_due(call);
+    call->outcome = status;
+    record_end(call, status, result);
+}
+
 static Step finish(Call *call, Status status, const Json *result, bool own) {
     SCOPED(JsonDoc) masked = {0};
     SCOPED(JsonDoc) refitted = {0};
@@ -204,7 +212,7 @@ static Step finish(Call *call, Status status, const Json *result, bool own) {
         result = fit_output_schema(call, result, &refitted);
     call->masked += mask_text_in_place(broker.masker, &call->refusals.words);
     mask_text_in_place(broker.masker, &call->refusals.elements);
-    record_end(call, status, result);
+    conclude(call, status, result);
     remember_outcome(call, status, result);
     Buf *out = open_reply(call, "result");
     add_result(call, result, out);
@@ -245,7 +253,7 @@ Step call_finish_error(Call *call, const Json *error) {
     SCOPED(JsonDoc) masked = {0};
     if (!(error = without_secrets(call, error, &masked)))
         return fail_unmaskable(call);
-    record_end(call, STATUS_FAILED, error);
+    conclude(call, STATUS_FAILED, error);
     remember_outcome(call, STATUS_FAILED, NULL);
     Buf *out = open_reply(call, "error");
     buf_printf(out, "\"code\":%d",
@@ -260,7 +268,7 @@ static Step fail_as_error(Call *call, Status status, Str words, Str result) {
     SCOPED(JsonDoc) doc = {0};
     Error error;
     int usual = status == STATUS_INVALID_ARGUMENTS ? RPC_INVALID_PARAMS : RPC_INTERNAL_ERROR;
-    record_end(call, status, json_parse(&doc, result, &error));
+    conclude(call, status, json_parse(&doc, result, &error));
     remember_outcome(call, status, NULL);
     Buf *out = open_reply(call, "error");
     buf_printf(out, "\"code\":%d", call->error_code ? call->error_code : usual);
@@ -293,7 +301,7 @@ Step call_fail(Call *call, Status status, const char *format, ...) {
 }
 
 Step call_finish_asking(Call *call, Str members) {
-    record_end(call, STATUS_NEEDS_APPROVAL, NULL);
+    conclude(call, STATUS_NEEDS_APPROVAL, NULL);
     remember_outcome(call, STATUS_NEEDS_APPROVAL, NULL);
     Buf *out = open_reply(call, "result");
     json_add_spliced(out, members);

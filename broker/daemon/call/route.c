@@ -58,6 +58,7 @@ static void find_sources(Call *call, const char *wanted) {
     VEC_EACH (run_server, &call->session->run->servers) {
         Upstream *upstream = run_server_upstream(run_server, &call->session->bindings);
         if (!upstream || !view_may_show(run_server, call->tool->name) ||
+            (call->app && call->app->run_server != run_server) ||
             (wanted && is_about_prompts(call) && !starts_with(wanted, run_server->prefix)))
             continue;
         if (method_is_list(call->method) &&
@@ -70,7 +71,7 @@ static void find_sources(Call *call, const char *wanted) {
 
 static bool may_have_it(const Call *call, const ListSource *source) {
     const Abilities *can = &source->upstream->can;
-    return is_about_prompts(call) ? can->prompts : can->resources;
+    return is_about_prompts(call) ? can->prompts : can->resources || call->app;
 }
 
 /* Whether there is nothing more to wait for from it. */
@@ -98,13 +99,13 @@ static bool consult(const Call *call, ListSource *source, bool needs_lists) {
 }
 
 /* A server that is slow to answer is left with what it said last. */
-static bool gather(Call *call) {
+static bool gather(Call *call, bool needs_lists) {
     size_t candidates = 0;
     bool done = true;
     VEC_EACH (source, &call->sources)
         candidates += !source->upstream->can.known || may_have_it(call, source);
     VEC_EACH (source, &call->sources)
-        done &= consult(call, source, candidates > 1 || method_is_list(call->method));
+        done &= consult(call, source, candidates > 1 || needs_lists);
     return done || call_waited(call, broker.config->timeouts.connect);
 }
 
@@ -185,19 +186,51 @@ static bool is_plain_uri(const char *uri) {
     return true;
 }
 
+static void use_own_uri(Call *call) {
+    SCOPED(Buf) text = {0};
+    buf_putc(&text, '{');
+    json_add_members(&text, call->arguments, LIST("uri"));
+    json_add_text(&text, "uri", call->app->own_uri);
+    buf_putc(&text, '}');
+    json_doc_clear(&call->arguments_doc);
+    call->arguments = json_parse_copy(&call->arguments_doc, buf_str(&text), IGNORE_ERROR);
+}
+
+Step route_finish_read(Call *call, const Json *result) {
+    SCOPED(Buf) text = {0};
+    if (!call->app || streq(call->app->uri, call->app->own_uri))
+        return call_finish(call, STATUS_OK, result);
+    buf_putc(&text, '{');
+    json_add_members(&text, result, LIST("contents"));
+    json_open(&text, "contents", '[');
+    JSON_EACH (item, json_get(result, "contents")) {
+        bool is_page = json_string_is(json_get(item, "uri"), call->app->own_uri);
+        json_add_spliced(&text, str("{"));
+        json_add_text(&text, "uri", is_page ? call->app->uri : NULL);
+        json_add_members(&text, item, is_page ? LIST("uri") : NULL);
+        buf_putc(&text, '}');
+    }
+    buf_puts(&text, "]}");
+    return call_finish_text(call, STATUS_OK, buf_str(&text));
+}
+
 Step route_find(Call *call) {
     if (call->run_server)
         return STEP_GO;
     bool prompt = is_about_prompts(call);
     AUTO_FREE char *wanted = json_cstring(json_get(subject_of(call), prompt ? "name" : "uri"));
+    const bool reads_page = call->method == METHOD_READ && wanted && is_app_uri(wanted);
+    if (!call->has_sources && reads_page)
+        call->app = map_get(&call->session->run->apps, str(wanted));
     if (!call->has_sources && (wanted || method_is_list(call->method)))
         find_sources(call, method_is_list(call->method) ? NULL : wanted);
     call->has_sources = true;
-    if (!gather(call))
+    /* A page's pin covers what its server's list says of it. */
+    if (!gather(call, reads_page || method_is_list(call->method)))
         return STEP_WAIT;
     if (method_is_list(call->method))
         return STEP_GO;
-    bool odd = wanted && !prompt && !is_plain_uri(wanted);
+    bool odd = wanted && !prompt && !call->app && !is_plain_uri(wanted);
     call->run_server = wanted ? choose(call, wanted, odd) : NULL;
     route_clear(call);
     if (!call->run_server) {
@@ -210,12 +243,26 @@ Step route_find(Call *call) {
     }
     if (prompt)
         route_take_arguments(call, wanted + strlen(call->run_server->prefix));
+    if (call->app)
+        use_own_uri(call);
     return STEP_GO;
+}
+
+/* A page that another server's tool names is not this server's to describe. */
+static const char *listed_uri(const RunServer *run_server, const char *own) {
+    const App *app = own && is_app_uri(own) ? map_get(&run_server->run->apps, str(own)) : NULL;
+    if (!app || app->run_server == run_server)
+        return own;
+    VEC_EACH (entry, &run_server->entries)
+        if (entry->app && streq(entry->app->own_uri, own))
+            return entry->app->uri;
+    return NULL;
 }
 
 static void put_item(Buf *out, Map *seen, const RunServer *run_server, OfferKind kind,
                      const Json *item) {
-    AUTO_FREE char *own = json_cstring(json_get(item, offer_names[kind].key));
+    AUTO_FREE char *given = json_cstring(json_get(item, offer_names[kind].key));
+    const char *own = kind == OFFER_RESOURCES ? listed_uri(run_server, given) : given;
     AUTO_FREE char *key =
         xprintf("%s%s", kind == OFFER_PROMPTS ? run_server->prefix : "", own ? own : "");
     if (!own || map_put(seen, str(key), seen))

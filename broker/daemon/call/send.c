@@ -1,5 +1,5 @@
 /* A call's way to its server, and what comes back. */
-#include "broker/daemon/call/call.h"
+#include "broker/daemon/call/task.h"
 #include "protocol/base/log.h"
 
 #define MAX_ATTEMPTS 2
@@ -76,7 +76,7 @@ static bool check_content(const Json *content, Buf *why) {
     return true;
 }
 
-static bool check_result(const Call *call, const Json *result, Buf *why) {
+static bool check_shape(const Call *call, const Json *result, Buf *why) {
     const Json *content = json_get(result, "content"), *is_error = json_get(result, "isError");
     const Json *structured = json_get(result, "structuredContent");
     if (call->method) {
@@ -92,9 +92,12 @@ static bool check_result(const Call *call, const Json *result, Buf *why) {
         buf_puts(why, "its isError is not a boolean");
         return false;
     }
-    if (!check_content(content, why))
-        return false;
-    if (!call->tool->output || json_is_true(is_error))
+    return check_content(content, why);
+}
+
+static bool check_output(const Call *call, const Json *result, Buf *why) {
+    const Json *structured = json_get(result, "structuredContent");
+    if (!call->tool->output || json_is_true(json_get(result, "isError")))
         return true;
     buf_puts(why, structured ? "its structuredContent does not fit the tool's outputSchema: "
                              : "it lacks the structuredContent that its outputSchema promises");
@@ -108,30 +111,64 @@ static void explain_without_secrets(Call *call, const Json *result, Buf *why) {
     size_t masked = mask_json(broker.masker, &text, json_raw(result));
     if (masked == 0)
         return;
-    call->masked += masked;
     const Json *clean = json_parse(&doc, buf_str(&text), IGNORE_ERROR);
     buf_resize(why, 0);
-    if (clean && !check_result(call, clean, why))
+    if (clean && !check_output(call, clean, why))
         return;
     buf_resize(why, 0);
     buf_puts(why, "the fault lies in a value that holds a secret");
 }
 
+/* Clients throw away a result that misses its schema, unless it is an error. */
+static void finish_misfit(Call *call, const Json *result, Buf *why) {
+    SCOPED(Buf) words = {0};
+    SCOPED(Buf) text = {0};
+    const Json *content = json_get(result, "content");
+    explain_without_secrets(call, result, why);
+    buf_printf(&words, "The call ran, so do not repeat it. The server %s gave this result, but %s",
+               call->upstream->name, why->data);
+    buf_puts(&text, "{\"isError\":true,\"content\":[{\"type\":\"text\"");
+    json_add_string(&text, "text", buf_str(&words));
+    buf_putc(&text, '}');
+    JSON_EACH (item, content)
+        json_add_spliced(&text, json_raw(item));
+    if (!json_first(content, JSON_ARRAY) && json_get(result, "structuredContent")) {
+        SCOPED(Buf) masked = {0};
+        Str structured = json_raw(json_get(result, "structuredContent"));
+        size_t count = mask_json(broker.masker, &masked, structured);
+        call->masked += count;
+        json_add_spliced(&text, str("{\"type\":\"text\""));
+        json_add_string(&text, "text", count ? buf_str(&masked) : structured);
+        buf_putc(&text, '}');
+    }
+    buf_putc(&text, ']');
+    json_add_raw(&text, "_meta", json_raw(json_get(result, "_meta")));
+    buf_putc(&text, '}');
+    call_finish_text(call, STATUS_TOOL_ERROR, buf_str(&text));
+}
+
 static void take_result(Call *call, const Json *result) {
     SCOPED(Buf) why = {0};
-    bool valid = check_result(call, result, &why);
+    bool valid = check_shape(call, result, &why);
     breaker_note(&call->upstream->breaker, valid);
-    if (!valid)
-        explain_without_secrets(call, result, &why);
     if (valid && call->upstream->can.resources)
         route_note_links(call, result);
-    if (valid)
-        call_finish(call, json_is_true(json_get(result, "isError")) ? STATUS_TOOL_ERROR : STATUS_OK,
-                    result);
-    else
+    if (!valid)
         call_fail(call, STATUS_FAILED,
                   "The result from the server %s is not valid: %s\nA retry is unlikely to help.",
                   call->upstream->name, why.data);
+    else if (app_pin_holds(call, result))
+        call_fail(call, STATUS_DENIED,
+                  "This page is held, because it has changed since it was pinned. The user can "
+                  "check `postern pins`, and run `postern pins accept %s`.",
+                  call->upstream->name);
+    else if (call->method == METHOD_READ)
+        route_finish_read(call, result);
+    else if (!check_output(call, result, &why))
+        finish_misfit(call, result, &why);
+    else
+        call_finish(call, json_is_true(json_get(result, "isError")) ? STATUS_TOOL_ERROR : STATUS_OK,
+                    result);
 }
 
 /* The others say that the request was wrong, and the server well. */
@@ -195,9 +232,13 @@ static void on_reply(void *context, const Reply *reply) {
         call_time_out(call, "connect", call->timeouts.connect);
         return;
     }
+    if (reply->cancelled) {
+        call_fail(call, STATUS_CANCELLED, "The server %s cancelled its task.", upstream->name);
+        return;
+    }
     bool lost = reply->kind == REPLY_LOST;
     if (lost && call->attempts < MAX_ATTEMPTS && call->relay.phase == RELAY_UNASKED &&
-        !reply->wrote && !(call->sent && call->may_write)) {
+        !reply->wrote && !call->server_has_task && !(call->sent && call->may_write)) {
         call->progress.any = false;
         if (reply->failure) /* a new session may have other tools */
             call->fresh_at = listing_fresh_at(upstream);
@@ -217,15 +258,18 @@ static void on_reply(void *context, const Reply *reply) {
     /* A tool's failure is a result, but for the one that only the agent's client can mend. */
     double code = json_double(json_get(reply->value, "code"), 0);
     bool for_client = call->stateless && code == RPC_MISSING_CAPABILITY;
-    /* A client would put the questions in that one to the person, unlabelled and unjudged. */
-    if (reply->kind == REPLY_ERROR && code != RPC_NEEDS_VISIT && (call->method || for_client)) {
+    if (reply->kind == REPLY_ERROR && code == RPC_NEEDS_VISIT) {
+        visit_finish(call, reply->value);
+        return;
+    }
+    if (reply->kind == REPLY_ERROR && (call->method || for_client || call->task)) {
         call_finish_error(call, reply->value);
         return;
     }
     call->masked += masked;
     call_fail(call, lost && call->sent && call->may_write ? STATUS_UNKNOWN : STATUS_FAILED,
               "The server %s %s: %s\n%s", upstream->name,
-              lost && !reply->failure ? "ended during the call" : "failed", why.data,
+              lost && !upstream->stream ? "ended during the call" : "failed", why.data,
               advice(call, reply));
 }
 
@@ -267,6 +311,9 @@ Step send_call(Call *call) {
         json_add_text(&params, "name", call->tool->name);
         json_add_raw(&params, "arguments", call_arguments(call));
     }
+    const bool as_task = !upstream->stateless && upstream->can.tasks && call->tool->may_be_task &&
+                         (call->tool->must_be_task || task_is_welcome(call));
+    json_add_raw(&params, "task", str(as_task ? "{}" : NULL));
     put_meta(call, &meta);
     if (call->stateless ? json_get(call->meta, MCP_META "logLevel") != NULL
                         : call->session->notifications.level_is_set)
@@ -277,7 +324,9 @@ Step send_call(Call *call) {
         upstream, call->method ? call->tool->name : "tools/call", buf_str(&params), buf_str(&meta),
         (RequestHandler){on_reply, on_progress, call, relay_on_asked, notifications_on_call_notice,
                          call->session->run->id, buf_str(&abilities), .call_id = call->call_id.text,
-                         .read_only = !call->may_write});
+                         .read_only = !call->may_write,
+                         .task = call->method ? NULL : task_on_server_state,
+                         .asks_for_task = as_task});
     call_note_sending(call);
     return STEP_WAIT;
 }

@@ -6,6 +6,9 @@
 #include "protocol/json/splice.h"
 
 #define CATALOG_VERSION 1
+#define MAX_COMPARED_MEMBERS 64
+/* An older place for `ui.resourceUri`, which SDKs still fill. */
+#define FLAT_APP_URI "ui/resourceUri"
 
 static bool tool_compile(Tool *tool, Error *error) {
     const Json *input = json_get(tool->definition, "inputSchema");
@@ -24,6 +27,25 @@ static bool tool_compile(Tool *tool, Error *error) {
     return tool->output || error_prefix(error, "its outputSchema cannot be used");
 }
 
+bool is_app_uri(const char *uri) {
+    return strncasecmp(uri, APP_SCHEME, strlen(APP_SCHEME)) == 0;
+}
+
+static void read_extensions(Tool *tool) {
+    const Json *support = json_get(json_get(tool->definition, "execution"), "taskSupport");
+    const Json *meta = json_get(tool->definition, "_meta"), *ui = json_get(meta, "ui");
+    const Json *visibility = json_get(ui, "visibility");
+    AUTO_FREE char *uri = json_cstring(json_get(ui, "resourceUri") ?: json_get(meta, FLAT_APP_URI));
+    tool->must_be_task = json_string_is(support, "required");
+    tool->may_be_task = tool->must_be_task || json_string_is(support, "optional");
+    tool->app_uri = uri && is_app_uri(uri) ? steal(&uri) : NULL;
+    tool->for_model = tool->for_app = !json_is(visibility, JSON_ARRAY);
+    JSON_EACH (who, visibility) {
+        tool->for_model |= json_string_is(who, "model");
+        tool->for_app |= json_string_is(who, "app");
+    }
+}
+
 Tool *tool_new(Str definition) {
     Error error;
     Tool *tool = tool_ref(NEW(Tool));
@@ -40,6 +62,7 @@ Tool *tool_new(Str definition) {
     const Json *annotations = json_get(tool->definition, "annotations");
     tool->read_only_hint = json_is_true(json_get(annotations, "readOnlyHint"));
     tool->idempotent_hint = json_is_true(json_get(annotations, "idempotentHint"));
+    read_extensions(tool);
     if (!tool_compile(tool, &error))
         tool->problem = xstrdup(error.text);
     return tool;
@@ -57,20 +80,57 @@ void tool_unref(Tool *tool) {
     schema_free(tool->output);
     json_doc_clear(&tool->doc);
     free(tool->name);
+    free(tool->app_uri);
     free(tool->problem);
     free(tool);
 }
 
-bool tool_same(const Tool *a, const Tool *b) {
-    return a && b && (a == b || streq(a->hash.hex, b->hash.hex));
+/* Whether `a` has every member of `b`. Only the legacy era has `execution`, which no model reads.
+ */
+static bool covers(const Tool *a, const Tool *b) {
+    JSON_EACH_MEMBER (key, value, b->definition) {
+        SCOPED(Buf) scratch = {0};
+        const Json *other = json_get_str(a->definition, json_string(key, &scratch));
+        if (other ? !json_equal(other, value) : !json_string_is(key, "execution"))
+            return false;
+    }
+    return true;
 }
 
-void tool_add_members(Buf *out, const Tool *tool, const char *exposed_name, bool stateless) {
+static bool differs_by_era(const Tool *a, const Tool *b) {
+    return !json_get(a->definition, "execution") != !json_get(b->definition, "execution") &&
+           MAX(a->definition->count, b->definition->count) <= MAX_COMPARED_MEMBERS &&
+           covers(a, b) && covers(b, a);
+}
+
+bool tool_same(const Tool *a, const Tool *b) {
+    return a && b && (a == b || streq(a->hash.hex, b->hash.hex) || differs_by_era(a, b));
+}
+
+static void add_moved_app(Buf *out, const Json *meta, const char *uri) {
+    json_open(out, "_meta", '{');
+    json_add_members(out, meta, LIST("ui", FLAT_APP_URI));
+    json_add_text(out, FLAT_APP_URI, json_get(meta, FLAT_APP_URI) ? uri : NULL);
+    json_open(out, "ui", '{');
+    json_add_members(out, json_get(meta, "ui"), LIST("resourceUri"));
+    json_add_text(out, "resourceUri", uri);
+    buf_puts(out, "}}");
+}
+
+void tool_add_members(Buf *out, const Tool *tool, const char *exposed_name, const char *app_uri,
+                      Audience audience) {
     const Json *output_type = json_get(json_get(tool->definition, "outputSchema"), "type");
-    bool too_new = !stateless && !json_string_is(output_type, "object");
+    bool too_new = !audience.stateless && !json_string_is(output_type, "object");
+    /* Postern follows the task for such a client, which would otherwise refuse to call the tool. */
+    bool eased = tool->must_be_task && !audience.stateless && !audience.tasks;
+    bool moved = app_uri && !streq(app_uri, tool->app_uri);
     json_add_text(out, "name", exposed_name);
     shape_add_members(out, tool->definition, &tool_shape,
-                      too_new ? LIST("name", "outputSchema") : LIST("name"));
+                      LIST("name", too_new ? "outputSchema" : "name", eased ? "execution" : "name",
+                           moved ? "_meta" : "name"));
+    json_add_raw(out, "execution", str(eased ? "{\"taskSupport\":\"optional\"}" : NULL));
+    if (moved)
+        add_moved_app(out, json_get(tool->definition, "_meta"), app_uri);
 }
 
 Catalog *catalog_new(const char *instructions) {

@@ -12,6 +12,7 @@
 #define CATALOG_MAX_REGEX_BYTES (64 * MIB)
 #define TOOL_MAX_BYTES MIB
 #define TOOL_MAX_NAME_BYTES 1024
+#define APP_SCHEME "ui://"
 #define INSTRUCTIONS_MAX_BYTES (64 * KIB)
 
 typedef struct Tool {
@@ -22,16 +23,28 @@ typedef struct Tool {
     Digest hash; /* of the definition's canonical form */
     Schema *input, *output;
     bool read_only_hint, idempotent_hint;
-    char *problem; /* why it is withheld, or NULL */
+    bool may_be_task, must_be_task;
+    char *app_uri;           /* the page of MCP Apps that shows its results, or NULL */
+    bool for_model, for_app; /* who may call it */
+    char *problem;           /* why it is withheld, or NULL */
 } Tool;
 
 /* NULL if the definition has no usable name. */
 Tool *tool_new(Str definition);
 Tool *tool_ref(Tool *tool);
 void tool_unref(Tool *tool);
+/* The two eras' spellings of one tool are the same. */
 bool tool_same(const Tool *a, const Tool *b);
-/* Adds the members of its definition as an agent of that era is to see them. */
-void tool_add_members(Buf *out, const Tool *tool, const char *exposed_name, bool stateless);
+
+/* What an agent's client understands, which decides how tools are listed for it. */
+typedef struct Audience {
+    bool stateless, tasks, apps;
+} Audience;
+
+/* Adds the members of its definition. `app_uri` takes the place of its own, unless it is NULL. */
+void tool_add_members(Buf *out, const Tool *tool, const char *exposed_name, const char *app_uri,
+                      Audience audience);
+bool is_app_uri(const char *uri);
 
 typedef struct Catalog {
     unsigned references;

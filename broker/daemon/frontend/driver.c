@@ -1,6 +1,6 @@
 #include "broker/daemon/frontend/driver.h"
 
-#include "broker/daemon/call/call.h"
+#include "broker/daemon/call/task.h"
 #include "broker/daemon/core/state_cache.h"
 #include "broker/daemon/frontend/methods.h"
 #include "protocol/base/log.h"
@@ -112,6 +112,7 @@ void session_open_stream(Message_session_open *message, Bindings *bindings) {
 static void session_free(AgentSession *session) {
     TAILQ_REMOVE(&sessions, session, entry);
     notifications_end(session);
+    tasks_leave(session);
     run_close(session->run);
     bindings_clear(&session->bindings);
     json_doc_clear(&session->doc);
@@ -158,7 +159,8 @@ static void session_poll(AgentSession *session) {
     if (session->state == SESSION_OPENING || run->problem)
         begin_reading(session);
     if (session_is_open(session)) {
-        if (session->is_agent && run->ready && !session->started_servers) {
+        bindings_follow_era(&session->bindings, session->era);
+        if (session->era != ERA_ANY && run->ready && !session->started_servers) {
             session->started_servers = true;
             run_want(run, NULL);
         }

@@ -3,6 +3,7 @@
 #include "broker/daemon/call/call.h"
 #include "broker/daemon/call/exec_stream.h"
 #include "broker/daemon/call/outbound.h"
+#include "broker/daemon/call/task.h"
 #include "broker/daemon/core/state_cache.h"
 
 #define MAX_CLIENT_BYTES 128
@@ -39,13 +40,20 @@ static void add_instructions(Buf *out) {
 }
 
 /* Nor is it known yet what they offer, so all is announced, and a list may turn out empty. */
-static void add_capabilities(Buf *out) {
+static void add_capabilities(const char *version, Buf *out) {
     json_open(out, "capabilities", '{');
     json_add_raw(out, "tools", str("{\"listChanged\":true}"));
     if (broker.config->servers.count)
         json_add_spliced(
             out, str("\"resources\":{\"subscribe\":true,\"listChanged\":true},"
                      "\"prompts\":{\"listChanged\":true},\"completions\":{},\"logging\":{}"));
+    if (broker.config->servers.count && streq(version, MCP_NEWEST_LEGACY))
+        json_add_raw(out, "tasks",
+                     str("{\"list\":{},\"cancel\":{},\"requests\":{\"tools\":{\"call\":{}}}}"));
+    if (broker.config->servers.count)
+        json_add_raw(out, "extensions",
+                     str(streq(version, MCP_STATELESS) ? "{\"" MCP_APPS "\":{}," UPSTREAM_TASKS "}"
+                                                       : "{\"" MCP_APPS "\":{}}"));
     buf_putc(out, '}');
 }
 
@@ -61,7 +69,7 @@ static void initialize(AgentSession *session, ReplyChannel channel, const Rpc *r
     keep_capabilities(session, json_get(rpc->params, "capabilities"));
     Buf *out = open_result(session, channel, json_raw(rpc->id), false);
     json_add_text(out, "protocolVersion", version ? version : MCP_NEWEST_LEGACY);
-    add_capabilities(out);
+    add_capabilities(version ?: MCP_NEWEST_LEGACY, out);
     json_add_raw(out, "serverInfo", str(MCP_SELF));
     add_instructions(out);
     outbound_close(session, NULL, "initialize", out);
@@ -70,7 +78,7 @@ static void initialize(AgentSession *session, ReplyChannel channel, const Rpc *r
 static void discover(AgentSession *session, ReplyChannel channel, const Rpc *rpc) {
     Buf *out = open_result(session, channel, json_raw(rpc->id), true);
     json_add_list(out, "supportedVersions", LIST(MCP_STATELESS, MCP_LEGACY_VERSIONS));
-    add_capabilities(out);
+    add_capabilities(MCP_STATELESS, out);
     json_add_spliced(out, str(MCP_UNCACHED ",\"_meta\":{\"" MCP_META "serverInfo\":" MCP_SELF "}"));
     add_instructions(out);
     outbound_close(session, NULL, "server/discover", out);
@@ -124,14 +132,15 @@ void methods_answer_listings(AgentSession *session) {
     if (session->is_agent ? run_listing_wait_ms(run) > 0 : !run_settled(run, NULL))
         return;
     VEC_EACH (listing, &session->listings) {
-        Buf *out = open_result(session, listing->channel, str(listing->id), listing->stateless);
-        view_add_tools(run, listing->stateless, out);
-        if (listing->stateless)
+        const bool stateless = listing->audience.stateless;
+        Buf *out = open_result(session, listing->channel, str(listing->id), stateless);
+        view_add_tools(run, listing->audience, out);
+        if (stateless)
             json_add_spliced(out, str(MCP_UNCACHED));
         if (!session->is_agent)
             add_notices(run, out);
         outbound_close(session, NULL, "tools/list", out);
-        if (listing->stateless)
+        if (stateless)
             notifications_note_stateless_listing(session);
         else
             notifications_note_listing(session, TOPIC_TOOLS);
@@ -142,7 +151,12 @@ void methods_answer_listings(AgentSession *session) {
 
 static void list_tools(AgentSession *session, ReplyChannel channel, const Rpc *rpc,
                        bool stateless) {
-    vec_push(&session->listings, (Deferred){str_dup(json_raw(rpc->id)), stateless, channel});
+    const Json *can = stateless
+                          ? json_get(json_get(rpc->params, "_meta"), MCP_META "clientCapabilities")
+                          : session->capabilities;
+    Audience audience = {stateless, .tasks = json_get(can, "tasks") || !session->is_agent,
+                         .apps = mcp_extension(can, MCP_APPS)};
+    vec_push(&session->listings, (Deferred){str_dup(json_raw(rpc->id)), audience, channel});
     session->listing_is_new = true;
     methods_answer_listings(session);
     broker_wake();
@@ -187,7 +201,24 @@ static bool take_legacy_request(AgentSession *session, ReplyChannel channel, con
 static bool asks_for_later_page(const Rpc *rpc) {
     const Json *cursor = json_get(rpc->params, "cursor");
     return json_is(cursor, JSON_STRING) && !json_string_is(cursor, "") &&
-           (rpc_is(rpc, "tools/list") || method_is_list(method_of(rpc)));
+           (rpc_is(rpc, "tools/list") || rpc_is(rpc, "tasks/list") ||
+            method_is_list(method_of(rpc)));
+}
+
+/* A client that has probed may still turn to `initialize`. */
+static void note_era(AgentSession *session, const Rpc *rpc, bool stateless) {
+    if (!session->is_agent ||
+        (session->era != ERA_ANY && (stateless || !rpc_is(rpc, "initialize"))))
+        return;
+    session->era = stateless ? ERA_STATELESS : ERA_LEGACY;
+    bindings_follow_era(&session->bindings, session->era);
+    broker_wake();
+}
+
+static void subscribe(AgentSession *session, ReplyChannel channel, const Rpc *rpc) {
+    if (!json_get(json_get(rpc->params, "notifications"), "taskIds") ||
+        !tasks_refuse_undeclared(session, channel, rpc))
+        notifications_listen(session, channel, rpc);
 }
 
 static void take_request(AgentSession *session, ReplyChannel channel, const Rpc *rpc) {
@@ -197,6 +228,7 @@ static void take_request(AgentSession *session, ReplyChannel channel, const Rpc 
     bool explains = session->verb == SESSION_VERB_EXPLAIN || session->verb == SESSION_VERB_REVIEW;
     if (stateless)
         note_client(session, json_get(meta, MCP_META "clientInfo"));
+    note_era(session, rpc, stateless);
 
     if (version && !stateless && !mcp_legacy_version(version))
         rpc_put_unknown_version(session_output(session, channel), json_raw(rpc->id),
@@ -218,8 +250,9 @@ static void take_request(AgentSession *session, ReplyChannel channel, const Rpc 
     else if (rpc_is(rpc, "server/discover"))
         discover(session, channel, rpc);
     else if (stateless && rpc_is(rpc, "subscriptions/listen"))
-        notifications_listen(session, channel, rpc);
-    else if (stateless || !take_legacy_request(session, channel, rpc))
+        subscribe(session, channel, rpc);
+    else if (!tasks_take_request(session, channel, rpc, stateless) &&
+             (stateless || !take_legacy_request(session, channel, rpc)))
         rpc_put_unknown_method(session_output(session, channel), json_raw(rpc->id));
 }
 
@@ -227,8 +260,9 @@ static void cancel(AgentSession *session, const Json *id) {
     if (!id)
         return;
     TAILQ_EACH_SAFE (call, &session->calls, entry)
-        if (json_equal(call->id, id) && !relay_is_parked(call))
+        if (json_equal(call->id, id) && !relay_is_parked(call) && !call->task)
             call_cancel(call, "the agent cancelled it");
+    tasks_cancel_wait(session, id);
     notifications_cancel(session, MAIN_CHANNEL, id);
     for (size_t i = session->listings.count; i-- > 0;) {
         if (str_equal(str(session->listings.data[i].id), json_raw(id))) {

@@ -86,9 +86,10 @@ static void on_reply(void *context, const Reply *reply) {
         rpc_open(out, str(proxied->id));
         json_add_raw(out, "error", json_raw(reply->value));
         rpc_close_noting_masked(out, reply->masked);
-    } else if (reply->kind == REPLY_INVALID) {
+    } else if (reply->kind == REPLY_INVALID || proxied->proxy->upstream->stream) {
         rpc_put_error(out, str(proxied->id), RPC_INTERNAL_ERROR, reply->problem, (Str){0});
-    } /* A lost one ends with the connection, as it would without a shared proxy. */
+    } /* One that is lost with the process ends with the connection, as it would without a shared
+         proxy. */
     if (stream_queued(proxied->proxy->stream) > MAX_QUEUED)
         broker_wake();
     proxied_free(proxied);
@@ -122,7 +123,9 @@ static void put_related(const ProxiedRequest *proxied, Str id, const Json *metho
     Buf *out = stream_output(proxied->proxy->stream);
     rpc_open(out, id);
     json_add_raw(out, "method", json_is(method, JSON_STRING) ? json_raw(method) : str("\"\""));
-    json_add_raw(out, "params", json_raw(params));
+    json_open(out, "params", '{');
+    json_add_members(out, params, LIST("task")); /* which this broker has seen to */
+    buf_putc(out, '}');
     json_add_raw(out, RPC_RELATED, str(proxied->id));
     buf_puts(out, "}\n");
 }
@@ -142,6 +145,18 @@ static void on_notice(void *context, const Rpc *rpc) {
     ProxiedRequest *proxied = context;
     if (stream_queued(proxied->proxy->stream) <= MIB)
         put_related(proxied, (Str){0}, rpc->method, rpc->params);
+}
+
+static void on_task(void *context, const Json *state) {
+    ProxiedRequest *proxied = context;
+    if (stream_queued(proxied->proxy->stream) > MIB)
+        return;
+    Buf *out = stream_output(proxied->proxy->stream);
+    rpc_open_request(out, (Str){0}, RPC_TASK_NOTICE);
+    json_add_raw(out, "statusMessage", json_raw(json_get(state, "statusMessage")));
+    buf_putc(out, '}');
+    json_add_raw(out, RPC_RELATED, str(proxied->id));
+    buf_puts(out, "}\n");
 }
 
 static void pass_answer(SharedProxy *proxy, const Rpc *rpc) {
@@ -199,22 +214,24 @@ static void pass_call(SharedProxy *proxy, const Rpc *rpc) {
     const Json *meta = json_get(rpc->params, "_meta");
     SCOPED(Buf) params = {0};
     SCOPED(Buf) passed_meta = {0};
-    json_add_members(&params, rpc->params, LIST("_meta"));
+    json_add_members(&params, rpc->params,
+                     LIST("_meta", proxy->upstream->stateless ? "task" : NULL));
     json_add_members(&passed_meta, meta, LIST("progressToken", RPC_RUN));
     if (proxy->wants_logs)
         upstream_ask_for_logs(proxy->upstream, &passed_meta);
     const ServerConfig *server = config_server(broker.config, proxy->upstream->name);
     AUTO_FREE char *run =
         xprintf("%" PRIu64 " %.*s", proxy->session, STR_FORMAT(json_raw(json_get(meta, RPC_RUN))));
-    Str abilities = str(server && server->sampling ? UPSTREAM_ABILITIES ",\"sampling\":{}"
-                                                   : UPSTREAM_ABILITIES);
+    Str abilities = str(server && server->sampling ? UPSTREAM_ABILITIES "," UPSTREAM_EXTENSIONS
+                                                                        ",\"sampling\":{}"
+                                                   : UPSTREAM_ABILITIES "," UPSTREAM_EXTENSIONS);
     ProxiedRequest *proxied = proxied_new(proxy, json_raw(rpc->id));
     proxied->progress_token = str_dup(json_raw(json_get(meta, "progressToken")));
     proxied->request = request_send(
         proxy->upstream, method_of(rpc) ? method_tool(method_of(rpc))->name : "tools/call",
         buf_str(&params), buf_str(&passed_meta),
         (RequestHandler){on_reply, on_progress, proxied, on_asked, on_notice, run, abilities,
-                         on_late});
+                         on_late, .task = on_task, .asks_for_task = json_get(rpc->params, "task")});
 }
 
 static void pass_cancel(SharedProxy *proxy, const Json *params) {
@@ -289,6 +306,7 @@ static void add_capabilities(const Abilities *can, Buf *out) {
     json_add_raw(out, "prompts", str(can->prompts ? "{}" : NULL));
     json_add_raw(out, "completions", str(can->completions ? "{}" : NULL));
     json_add_raw(out, "logging", str(can->logging ? "{}" : NULL));
+    json_add_raw(out, "tasks", str(can->tasks ? "{\"requests\":{\"tools\":{\"call\":{}}}}" : NULL));
     buf_putc(out, '}');
 }
 

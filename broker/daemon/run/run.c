@@ -117,6 +117,7 @@ void run_close(Run *run) {
         run_server_clear(run_server);
     vec_clear(&run->servers);
     map_clear(&run->by_name);
+    map_free_values(&run->apps);
     map_clear(&run->links);
     map_free_values(&run->failures);
     strings_clear(&run->loaded_before);
@@ -155,7 +156,11 @@ static void run_server_poll(RunServer *run_server, const Binding *binding) {
         return;
     }
     /* The sessions of a run may be bound to different processes. The first one's is kept. */
-    if (!run_server->source || (run_server->source != upstream && run_server->source->retired))
+    const Upstream *source = run_server->source;
+    bool changes_era = source && source != upstream && !run_server->changed_era &&
+                       streq(source->key, upstream->key);
+    run_server->changed_era |= changes_era;
+    if (!source || changes_era || (source != upstream && source->retired))
         run_server_follow(run_server, upstream);
     upstream = run_server->source;
     if (upstream->state == UPSTREAM_READY && upstream->listing.finished >= run_server->fresh_at) {
@@ -177,6 +182,7 @@ void run_server_join(RunServer *run_server) {
         if (!(*tool)->problem)
             vec_push(&run_server->entries, (RunTool){.run_server = run_server, .tool = *tool});
     names_assign(run_server);
+    apps_assign(run_server);
     run_server->state = RUN_SERVER_JOINED;
     run_server->turn = ++run_server->run->turns;
     pool_release(steal(&run_server->source));

@@ -38,11 +38,19 @@ typedef struct Name {
 typedef struct RunServer RunServer;
 typedef struct Run Run;
 
+/* A page of MCP Apps that a tool of the run names. */
+typedef struct App {
+    RunServer *run_server;
+    const char *own_uri;
+    char uri[]; /* as the agent knows it */
+} App;
+
 /* A tool that the run was authorised for. It lasts as long as the run. */
 typedef struct RunTool {
     RunServer *run_server;
     Tool *tool;
     Name name;
+    const App *app; /* may be NULL */
     /* These follow the config of the moment. A direct tool that does not fit is a gateway one. */
     Exposure exposure;
     bool read_only, loaded;
@@ -65,6 +73,7 @@ struct RunServer {
     RunServerState state;
 
     Upstream *source; /* held while it starts */
+    bool changed_era; /* and so took another `source` */
     uint64_t fresh_at, failed_starts, failed_ms;
     char *problem;
     const char *timed_out; /* the layer, or NULL */
@@ -77,10 +86,12 @@ struct RunServer {
     bool instructions_held;
     unsigned turn; /* from 1: the order of joining decides who keeps a contested name */
     VEC(RunTool) entries;
+    bool has_apps;
 };
 
 typedef struct View {
     VEC(RunTool *) direct, gateway, loaded;
+    VEC(RunTool *) for_apps; /* and not for the model */
     size_t deferred, overflow, held, room_to_load;
     bool commands;
     Digest fixed_hash, hash; /* without and with the loaded tools */
@@ -103,6 +114,7 @@ struct Run {
     VEC(RunServer) servers; /* in the config's order; fixed once it is ready */
     unsigned turns;
     Map by_name;
+    Map apps; /* by their `uri` */
     View view;
     StoreWait *read;
     Strings loaded_before; /* from the journal */
@@ -143,6 +155,13 @@ bool name_may_be_from(const char *name, const char *prefix);
 bool prefixes_may_clash(const char *a, const char *b);
 void names_assign(RunServer *run_server);
 
+/* ---- apps.c ---- */
+
+void apps_assign(RunServer *run_server);
+/* A page calls a tool by its server's name for it. NULL unless just one server with pages has it.
+ */
+RunTool *apps_find_tool(const Run *run, const char *own_name);
+
 /* ---- pins.c: holds `listed` against what was seen first, and makes `frozen` of it. ---- */
 
 void pins_freeze(RunServer *run_server);
@@ -163,7 +182,7 @@ void view_arrange(Run *run);
 /* Loads the best matches. The earliest loaded make room. */
 size_t view_search(Run *run, Str query, RunTool **best, size_t limit);
 /* Adds `"tools":[...]`. */
-void view_add_tools(const Run *run, bool stateless, Buf *out);
+void view_add_tools(const Run *run, Audience audience, Buf *out);
 size_t view_count(const Run *run);
 /* Whether the config lets this caller know of the tool. */
 bool view_may_show(const RunServer *run_server, const char *tool);

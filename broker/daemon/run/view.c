@@ -79,23 +79,28 @@ static void put_builtin(const Run *run, Builtin builtin, Buf *out) {
     buf_putc(out, '}');
 }
 
-static void put_entry(const RunTool *entry, bool stateless, Buf *out) {
+static void put_entry(const RunTool *entry, Audience audience, Buf *out) {
     json_add_spliced(out, str("{"));
-    tool_add_members(out, entry->tool, entry->name.text, stateless);
+    tool_add_members(out, entry->tool, entry->name.text, entry->app ? entry->app->uri : NULL,
+                     audience);
     buf_putc(out, '}');
 }
 
-void view_add_tools(const Run *run, bool stateless, Buf *out) {
+void view_add_tools(const Run *run, Audience audience, Buf *out) {
     json_open(out, "tools", '[');
     VEC_EACH (entry, &run->view.direct)
-        put_entry(*entry, stateless, out);
+        put_entry(*entry, audience, out);
+    /* A host that knows MCP Apps keeps these from its model, and lets pages call what is listed. */
+    if (audience.apps)
+        VEC_EACH (entry, &run->view.for_apps)
+            put_entry(*entry, audience, out);
     for (Builtin builtin = 0; builtin < BUILTINS; builtin++)
         if (lists(&run->view, builtin))
             put_builtin(run, builtin, out);
     /* In the stateless era a list must not change because of another request. */
-    if (!stateless)
+    if (!audience.stateless)
         VEC_EACH (entry, &run->view.loaded)
-            put_entry(*entry, stateless, out);
+            put_entry(*entry, audience, out);
     buf_putc(out, ']');
 }
 
@@ -156,6 +161,11 @@ static size_t classify(View *view, RunServer *run_server) {
                                ? map_get(&read_only, str(entry->tool->name)) != NULL
                                : entry->tool->read_only_hint;
         entry->was_shown |= entry->exposure != EXPOSURE_HIDDEN;
+        if (!entry->tool->for_model && entry->exposure != EXPOSURE_HIDDEN) {
+            entry->exposure = EXPOSURE_DIRECT; /* so that no search or list has it */
+            vec_push(&view->for_apps, entry);
+            continue;
+        }
         direct += entry->exposure == EXPOSURE_DIRECT;
         view->deferred += entry->exposure == EXPOSURE_DEFERRED;
         if (entry->exposure == EXPOSURE_GATEWAY)
@@ -179,6 +189,7 @@ void view_arrange(Run *run) {
     View *view = &run->view;
     size_t direct = 0;
     search_index_free(steal(&view->index));
+    view->for_apps.count = 0;
     view->direct.count = view->gateway.count = view->deferred = view->overflow = view->held = 0;
     view->commands = broker.config->commands_enabled &&
                      policy_lists(broker.policy, &run->caller, COMMAND_SERVER, COMMAND_TOOL);
@@ -190,7 +201,7 @@ void view_arrange(Run *run) {
     view->overflow = less(direct, room);
     VEC_EACH (run_server, &run->servers) {
         VEC_EACH (entry, &run_server->entries) {
-            if (entry->exposure != EXPOSURE_DIRECT)
+            if (entry->exposure != EXPOSURE_DIRECT || !entry->tool->for_model)
                 continue;
             if (view->direct.count < room) {
                 vec_push(&view->direct, entry);
@@ -260,6 +271,7 @@ size_t view_search(Run *run, Str query, RunTool **best, size_t limit) {
 void view_clear(View *view) {
     vec_clear(&view->direct);
     vec_clear(&view->gateway);
+    vec_clear(&view->for_apps);
     vec_clear(&view->loaded);
     search_index_free(view->index);
 }

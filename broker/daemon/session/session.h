@@ -24,7 +24,7 @@ typedef struct ReplyChannels {
 /* A request that is answered later. */
 typedef struct Deferred {
     char *id;
-    bool stateless;
+    Audience audience;
     ReplyChannel channel;
 } Deferred;
 
@@ -73,6 +73,7 @@ typedef struct AgentSession {
     char *scope;
     bool is_agent; /* and not one of Postern's own commands */
     bool batch;
+    Era era; /* an agent's, from its first request */
     Bindings bindings;
     Run *run;
 

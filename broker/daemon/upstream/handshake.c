@@ -2,13 +2,66 @@
  * Finding a server's era. `server/discover` goes first; an error, or silence, leads to
  * `initialize`. Silence may only be a slow start, so the probe stays open and either answer can
  * settle it.
+ *
+ * A server that speaks both eras may offer more in one. So for a legacy agent, one that answers the
+ * probe is asked for `initialize` too. Some hold a process to the era of its first request, so a
+ * refusal is tried once more on a new process. What was found is saved by the server's identity.
  */
 #include "broker/daemon/core/state_cache.h"
 #include "broker/daemon/upstream/subscription.h"
 
 #define PROBE_PATIENCE_MS 2000
+/* What SPACE_ERA holds. */
+#define IGNORES_PROBE "legacy"
+#define HAS_BOTH "both"
+#define ONLY_STATELESS "stateless"
 
 static void send_probe(Upstream *upstream);
+
+static bool is_known(const Upstream *upstream, const char *fact) {
+    return streq(state_cache_get(SPACE_ERA, upstream->identity) ?: "", fact);
+}
+
+static void remember(const Upstream *upstream, const char *fact) {
+    if (!is_known(upstream, fact))
+        state_cache_set(SPACE_ERA, upstream->identity, fact);
+}
+
+const char *handshake_pinned_version(const Upstream *upstream) {
+    const ServerConfig *server = config_server(broker.config, upstream->name);
+    /* A shared proxy stands in for a global server, and has only the legacy era. */
+    if (!server || (server->global && broker.ctx.workspace[0]))
+        return NULL;
+    const Json *version = json_get(server->source, "protocolVersion");
+    return json_string_is(version, MCP_STATELESS) ? MCP_STATELESS : mcp_legacy_version(version);
+}
+
+bool handshake_has_both_eras(const Upstream *upstream) {
+    return is_known(upstream, HAS_BOTH);
+}
+
+bool handshake_has_one_era(const Upstream *upstream) {
+    return upstream->one_era || is_known(upstream, ONLY_STATELESS) ||
+           handshake_pinned_version(upstream);
+}
+
+static bool seeks_legacy(const Upstream *upstream) {
+    return upstream->era == ERA_LEGACY && !handshake_has_one_era(upstream);
+}
+
+static void be_patient(Upstream *upstream, void (*then)(void *upstream)) {
+    /* Over HTTP hardly any server ignores a request, so silence is more likely a slow one. */
+    uint64_t remote_ms = upstream->remote ? upstream_timeouts(upstream).connect / 2 : 0;
+    timer_free(upstream->handshake.patience);
+    upstream->handshake.patience = timer_new(then, upstream);
+    timer_start(upstream->handshake.patience, MAX(PROBE_PATIENCE_MS, remote_ms));
+}
+
+static void give_up_legacy(void *context) {
+    Upstream *upstream = context;
+    upstream->one_era = true;
+    upstream_restart(upstream);
+}
 
 static void suspect_changes(Upstream *upstream) {
     upstream->listing.changes++;
@@ -29,12 +82,16 @@ static void listen_for_changes(Upstream *upstream, const Json *can) {
 static void settle(Upstream *upstream, const char *version, const Json *result) {
     const Json *can = json_get(result, "capabilities"), *tools = json_get(can, "tools");
     const Json *resources = json_get(can, "resources"), *prompts = json_get(can, "prompts");
+    const Json *requests = json_get(json_get(can, "tasks"), "requests");
     upstream->can = (Abilities){.known = true,
                                 .resources = resources,
                                 .subscribe = json_is_true(json_get(resources, "subscribe")),
                                 .prompts = prompts,
                                 .completions = json_get(can, "completions"),
-                                .logging = json_get(can, "logging")};
+                                .logging = json_get(can, "logging"),
+                                .tasks = streq(version, MCP_STATELESS)
+                                             ? mcp_extension(can, MCP_TASKS)
+                                             : json_get(json_get(requests, "tools"), "call")};
     handshake_clear(upstream);
     if (upstream->remote)
         timer_start(upstream->watchdog, upstream_timeouts(upstream).start);
@@ -59,9 +116,20 @@ static void on_initialized(void *context, const Reply *reply) {
         return;
     const char *version = mcp_legacy_version(json_get(reply->value, "protocolVersion"));
     if (reply->kind == REPLY_RESULT && version) {
-        if (handshake->probe || upstream->skip_probe)
-            state_cache_set(SPACE_ERA, upstream->identity, "legacy");
+        if (upstream->offered_stateless)
+            remember(upstream, HAS_BOTH);
+        else if (handshake->probe || upstream->skip_probe)
+            remember(upstream, IGNORES_PROBE);
+        upstream->one_era = !handshake_has_both_eras(upstream);
         settle(upstream, version, reply->value);
+        return;
+    }
+    if (handshake->probed_first && seeks_legacy(upstream)) {
+        /* A connector may have turned to the oldest transport by now, so it starts again too. */
+        upstream->one_era = upstream->remote;
+        if (upstream->remote && (reply->kind == REPLY_ERROR || reply->blameless))
+            remember(upstream, ONLY_STATELESS);
+        upstream_restart(upstream);
         return;
     }
 
@@ -72,7 +140,8 @@ static void on_initialized(void *context, const Reply *reply) {
         reply_describe(reply, &why);
     error_set(&handshake->refusal, "its handshake failed: %s", why.data);
     if (handshake->probe_on_refusal) {
-        state_cache_set(SPACE_ERA, upstream->identity, NULL);
+        if (!is_known(upstream, ONLY_STATELESS))
+            state_cache_set(SPACE_ERA, upstream->identity, NULL);
         send_probe(upstream);
     } else if (!handshake->probe) {
         upstream_stop(upstream, handshake->refusal.text);
@@ -87,10 +156,13 @@ static void send_initialize(void *context) {
     handshake->initialized_once = true;
     upstream->stateless = false;
     const ServerConfig *server = config_server(broker.config, upstream->name);
+    const bool samples = server && server->sampling;
     AUTO_FREE char *params =
-        xprintf("\"protocolVersion\":\"" MCP_NEWEST_LEGACY "\",\"clientInfo\":" MCP_SELF
-                ",\"capabilities\":{" UPSTREAM_ABILITIES "%s}",
-                server && server->sampling ? ",\"sampling\":{}" : "");
+        xprintf("\"protocolVersion\":\"%s\",\"clientInfo\":" MCP_SELF
+                ",\"capabilities\":{" UPSTREAM_ABILITIES "%s,\"extensions\":{" UPSTREAM_APPS "},"
+                "\"tasks\":{\"cancel\":{},\"requests\":{\"elicitation\":{\"create\":{}}%s}}}",
+                upstream->pinned_version ?: MCP_NEWEST_LEGACY, samples ? ",\"sampling\":{}" : "",
+                samples ? ",\"sampling\":{\"createMessage\":{}}" : "");
     handshake->initialize = request_send(upstream, "initialize", str(params), (Str){0},
                                          (RequestHandler){on_initialized, NULL, upstream});
 }
@@ -109,13 +181,24 @@ static void on_probed(void *context, const Reply *reply) {
     handshake->probe = NULL;
     if (reply->kind == REPLY_LOST)
         return;
-    if (!handshake->initialize && offers_stateless(reply)) {
+    upstream->offered_stateless = offers_stateless(reply);
+    handshake->probed_first =
+        upstream->offered_stateless && (handshake->initialize || !handshake->initialized_once);
+    if (handshake->probed_first && seeks_legacy(upstream)) {
+        send_initialize(upstream);
+        be_patient(upstream, give_up_legacy);
+    } else if (!handshake->initialize && upstream->offered_stateless) {
+        if (handshake->initialized_once && seeks_legacy(upstream))
+            remember(upstream, ONLY_STATELESS);
+        upstream->one_era |= upstream->era == ERA_LEGACY;
         settle(upstream, MCP_STATELESS, reply->value);
+    } else if (upstream->pinned_version) {
+        upstream_stop(upstream, "it does not speak " MCP_STATELESS ", its protocolVersion");
     } else if (!handshake->initialized_once) {
         send_initialize(upstream);
     } else if (!handshake->initialize) {
         upstream_stop(upstream, handshake->refusal.text);
-    } else if (offers_stateless(reply)) {
+    } else if (upstream->offered_stateless) {
         handshake->probe_on_refusal = true; /* `initialize` is on its way, and may still win */
     }
 }
@@ -127,16 +210,34 @@ static void send_probe(Upstream *upstream) {
 }
 
 void handshake_begin(Upstream *upstream) {
-    if (upstream->skip_probe || state_cache_get(SPACE_ERA, upstream->identity)) {
-        upstream->handshake.probe_on_refusal = true;
+    const char *pinned = upstream->pinned_version = handshake_pinned_version(upstream);
+    if (pinned && streq(pinned, MCP_STATELESS)) {
+        send_probe(upstream);
+    } else if (pinned || upstream->skip_probe || is_known(upstream, IGNORES_PROBE) ||
+               (seeks_legacy(upstream) &&
+                (upstream->offered_stateless || handshake_has_both_eras(upstream)))) {
+        upstream->handshake.probe_on_refusal = !pinned;
         send_initialize(upstream);
-        return;
+    } else {
+        send_probe(upstream);
+        be_patient(upstream, send_initialize);
     }
-    send_probe(upstream);
-    upstream->handshake.patience = timer_new(send_initialize, upstream);
-    /* Over HTTP hardly any server ignores a request, so silence is more likely a slow one. */
-    uint64_t remote_ms = upstream->remote ? upstream_timeouts(upstream).connect / 2 : 0;
-    timer_start(upstream->handshake.patience, MAX(PROBE_PATIENCE_MS, remote_ms));
+}
+
+/* Some servers do not survive a request that they do not know. */
+bool handshake_retry(Upstream *upstream) {
+    const Handshake *handshake = &upstream->handshake;
+    if (upstream->remote || upstream->pinned_version)
+        return false;
+    if (handshake->initialize && upstream->offered_stateless && seeks_legacy(upstream)) {
+        give_up_legacy(upstream);
+        return true;
+    }
+    if (!handshake->probe || upstream->skip_probe)
+        return false;
+    upstream_restart(upstream);
+    upstream->skip_probe = true;
+    return true;
 }
 
 void handshake_clear(Upstream *upstream) {

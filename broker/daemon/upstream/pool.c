@@ -6,12 +6,17 @@ Pool pool = TAILQ_HEAD_INITIALIZER(pool);
 
 static Map why_off;
 
+static bool is_repinned(const Upstream *upstream) {
+    return upstream->version &&
+           !streq(upstream->pinned_version ?: "", handshake_pinned_version(upstream) ?: "");
+}
+
 static void on_review(void *context) {
     Upstream *upstream = context;
     uint64_t keep_ms = broker.config->timeouts.reclaim, idle_ms = clock_ms() - upstream->used_ms;
     if (upstream->calls > 0)
         return;
-    if (upstream->state != UPSTREAM_STOPPED && !upstream->retired) {
+    if (upstream->state != UPSTREAM_STOPPED && !upstream->retired && !is_repinned(upstream)) {
         if (upstream->state != UPSTREAM_READY)
             return;
         if (idle_ms < keep_ms) {
@@ -83,12 +88,16 @@ void pool_configure(void) {
     }
 }
 
-static Upstream *pool_get(const Message_binding *binding) {
+/* With ERA_ANY, the first of that key. */
+static Upstream *pool_get(const Message_binding *binding, Era era) {
     Upstream *upstream;
     TAILQ_FOREACH (upstream, &pool, entry)
-        if (streq(upstream->key, binding->key) && streq(upstream->name, binding->server))
+        if (streq(upstream->key, binding->key) && streq(upstream->name, binding->server) &&
+            (era == ERA_ANY || upstream->era == era))
             return upstream;
     upstream = upstream_new(binding);
+    upstream->era = era;
+    upstream->second = era != ERA_ANY;
     upstream->reclaim = timer_new(on_review, upstream);
     TAILQ_INSERT_TAIL(&pool, upstream, entry);
     return upstream;
@@ -107,7 +116,7 @@ void bindings_add(Bindings *bindings, const Message_binding *message) {
         binding->problem = xstrdup(message->problem);
         return;
     }
-    binding->upstream = pool_get(message);
+    binding->upstream = pool_get(message, ERA_ANY);
     binding->upstream->references++;
     binding->upstream->retired = false;
     pool_note_use(binding->upstream);
@@ -125,7 +134,54 @@ void bindings_clear(Bindings *bindings) {
     vec_clear(bindings);
 }
 
+static void move_binding(Binding *binding, Era era) {
+    Upstream *from = binding->upstream;
+    binding->upstream = pool_get(&(Message_binding){.server = from->name,
+                                                    .key = from->key,
+                                                    .identity = from->identity,
+                                                    .cwd = from->cwd,
+                                                    .roots = strings_list(&from->roots),
+                                                    .writable = strings_list(&from->writable)},
+                                 era);
+    binding->upstream->references++;
+    binding->upstream->retired = false;
+    pool_note_use(binding->upstream);
+    from->references--;
+    pool_review(from);
+}
+
+static Era era_spoken(const Upstream *upstream) {
+    return !upstream->version ? ERA_ANY : upstream->stateless ? ERA_STATELESS : ERA_LEGACY;
+}
+
+static void follow_era(Binding *binding) {
+    Upstream *upstream = binding->upstream;
+    const Era spoken = era_spoken(upstream);
+    if (upstream->era == ERA_ANY)
+        upstream->era = spoken ?: binding->era;
+    /* A second process is of no use if it speaks as the first, or cannot run beside it. */
+    if (upstream->second &&
+        (upstream->one_era || (upstream->failed_starts && !upstream->can.known))) {
+        move_binding(binding, ERA_ANY);
+        upstream->retired = binding->upstream != upstream;
+        binding->upstream->second = false;
+        binding->upstream->one_era |= upstream->retired;
+    } else if (upstream->era != binding->era && spoken != binding->era &&
+               !handshake_has_one_era(upstream) && (spoken || handshake_has_both_eras(upstream))) {
+        move_binding(binding, binding->era);
+    }
+}
+
+void bindings_follow_era(Bindings *bindings, Era era) {
+    VEC_EACH (binding, bindings) {
+        binding->era = era;
+        if (era != ERA_ANY && binding->upstream)
+            follow_era(binding);
+    }
+}
+
 void bindings_replace(Bindings *bindings, Bindings *next) {
+    bindings_follow_era(next, bindings->count ? bindings->data[0].era : ERA_ANY);
     VEC_EACH (binding, bindings)
         if (binding->upstream && binding->upstream->references == binding->upstream->calls + 1)
             binding->upstream->retired = true;

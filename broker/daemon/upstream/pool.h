@@ -8,6 +8,7 @@ typedef struct Binding {
     char *server;
     Upstream *upstream; /* NULL with a problem */
     char *problem;
+    Era era; /* of the connection's agent */
 } Binding;
 
 typedef VEC(Binding) Bindings;
@@ -16,6 +17,9 @@ void bindings_add(Bindings *bindings, const Message_binding *message);
 void bindings_clear(Bindings *bindings);
 /* Takes `next`, and retires the servers that only the old bindings used. */
 void bindings_replace(Bindings *bindings, Bindings *next);
+/* Moves each binding to a process that speaks this era, where its server has both. What a server
+ * has is learnt as it starts, so call this again after a broker_wake(). */
+void bindings_follow_era(Bindings *bindings, Era era);
 const Binding *bindings_find(const Bindings *bindings, const char *server);
 
 typedef TAILQ_HEAD(Pool, Upstream) Pool;

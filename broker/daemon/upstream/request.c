@@ -17,6 +17,8 @@ void requests_on_stray_notice(StrayNoticeHandler *handler) {
 
 static void request_free(Request *request) {
     server_requests_drop(request);
+    question_tasks_drop(request);
+    server_task_drop(request);
     timer_free(request->overdue);
     buf_clear(&request->state);
     buf_clear(&request->answers);
@@ -30,6 +32,7 @@ static void request_free(Request *request) {
 }
 
 static void request_write(Request *request, Str params, Str meta, Str input) {
+    const bool wants_progress = request->handler.progress && !request->task;
     Upstream *upstream = request->upstream;
     SCOPED(Buf) id = {0};
     request->id = ++upstream->last_request_id;
@@ -39,10 +42,10 @@ static void request_write(Request *request, Str params, Str meta, Str input) {
     rpc_open_request(out, buf_str(&id), request->method);
     json_add_spliced(out, params);
     json_add_spliced(out, input);
-    if (meta.len || request->handler.progress) {
+    if (meta.len || wants_progress) {
         json_open(out, "_meta", '{');
         json_add_spliced(out, meta);
-        if (request->handler.progress)
+        if (wants_progress)
             json_add_raw(out, "progressToken", buf_str(&id));
         buf_putc(out, '}');
     }
@@ -65,7 +68,8 @@ Request *request_send(Upstream *upstream, const char *method, Str params, Str me
                          str("\"" MCP_META "protocolVersion\":\"" MCP_STATELESS "\","
                              "\"" MCP_META "clientInfo\":" MCP_SELF ","
                              "\"" MCP_META "clientCapabilities\":{"));
-        buf_put(&request->meta, handler.run ? handler.abilities : str("\"roots\":{}"));
+        buf_put(&request->meta,
+                handler.run ? handler.abilities : str("\"roots\":{}," UPSTREAM_EXTENSIONS));
         buf_putc(&request->meta, '}');
         meta = buf_str(&request->meta);
     }
@@ -77,6 +81,11 @@ Request *request_send(Upstream *upstream, const char *method, Str params, Str me
 
 void request_repeat(Request *request, Str input) {
     request_write(request, buf_str(&request->params), buf_str(&request->meta), input);
+}
+
+void request_continue(Request *request, const char *method, Str params) {
+    request->method = method;
+    request_write(request, params, buf_str(&request->meta), (Str){0});
 }
 
 void request_post(Upstream *upstream, const char *method, Str params) {
@@ -105,7 +114,7 @@ void request_cancel(Request **request, const char *reason, RecordOrigin origin,
         return;
     Upstream *upstream = (*request)->upstream;
     conduct_note_cancel(*request);
-    if (upstream->stream) {
+    if (upstream->stream && (!(*request)->task || server_task_is_fetching((*request)->task))) {
         Buf *out = stream_output(upstream->stream);
         rpc_open_request(out, (Str){0}, "notifications/cancelled");
         json_add_number(out, "requestId", (*request)->id);
@@ -120,7 +129,8 @@ void request_cancel(Request **request, const char *reason, RecordOrigin origin,
                           .caller = origin.caller ? xstrdup(origin.caller) : NULL,
                           .intent = origin.intent ? xstrdup(origin.intent) : NULL,
                           .call_id = xstrdup(call_id),
-                          .abandoned_ms = clock_ms()};
+                          .abandoned_ms = clock_ms(),
+                          .was_task = (*request)->task};
         if (upstream->abandoned_count == MAX_ABANDONED)
             abandoned_free(upstream, TAILQ_FIRST(&upstream->abandoned));
         TAILQ_INSERT_TAIL(&upstream->abandoned, kept, entry);
@@ -132,6 +142,7 @@ void request_cancel(Request **request, const char *reason, RecordOrigin origin,
 static void request_finish(Request *request, Reply reply) {
     RequestHandler handler = request->handler;
     reply.wrote = conduct_wrote(request);
+    reply.sent |= request->task != NULL;
     request_forget(&request);
     if (handler.reply)
         handler.reply(handler.context, &reply);
@@ -178,6 +189,14 @@ Request *request_find(Upstream *upstream, Str id) {
     return NULL;
 }
 
+Request *request_find_origin(Upstream *upstream, Str id) {
+    uint64_t number = rpc_id_number(id);
+    TAILQ_EACH_SAFE (request, &upstream->requests, entry)
+        if (request->id == number || server_task_began_as(request->task, number))
+            return request;
+    return NULL;
+}
+
 static void record_late(const Upstream *upstream, const Request *request, const Reply *reply) {
     bool tool_error = json_is_true(json_get(reply->value, "isError"));
     SCOPED(Buf) fields = {0};
@@ -200,9 +219,13 @@ static void take_late(Upstream *upstream, Str id, const Reply *reply) {
     TAILQ_EACH_SAFE (request, &upstream->abandoned, entry) {
         if (request->id != number)
             continue;
-        if (request->handler.late)
+        const Json *task = server_task_in(upstream, reply);
+        const bool is_outcome = !task && !request->was_task;
+        if (task)
+            server_task_cancel(upstream, json_get(task, "taskId"));
+        if (is_outcome && request->handler.late)
             request->handler.late(request->run, request->call_id, reply);
-        else
+        else if (is_outcome)
             record_late(upstream, request, reply);
         abandoned_free(upstream, request);
         return;
@@ -227,7 +250,10 @@ static void take_reply(Upstream *upstream, Str id, Reply reply) {
     }
     timer_free(steal(&request->overdue));
     reply.masked = request->masked;
-    const Json *type = json_get(reply.value, "resultType");
+    Error problem;
+    if (request->handler.task && server_task_take_reply(request, &reply, &problem))
+        return;
+    const Json *type = request->task ? NULL : json_get(reply.value, "resultType");
     type = json_is(type, JSON_NULL) ? NULL : type;
     if (reply.kind == REPLY_RESULT && !json_is(reply.value, JSON_OBJECT)) {
         reply.problem = "its result is not an object";
@@ -238,7 +264,7 @@ static void take_reply(Upstream *upstream, Str id, Reply reply) {
     } else if (reply.kind == REPLY_RESULT && type && !json_string_is(type, "complete")) {
         reply.problem = "its result has an unknown resultType";
     }
-    if (!reply.failure) {
+    if (!reply.failure && reply.kind != REPLY_LOST) {
         reply.kind = reply.problem ? REPLY_INVALID : reply.kind;
         reply.sent = true;
     }
@@ -247,7 +273,8 @@ static void take_reply(Upstream *upstream, Str id, Reply reply) {
 
 static void take_notification(Upstream *upstream, const Rpc *rpc) {
     if (rpc_is(rpc, "notifications/progress")) {
-        Request *request = request_find(upstream, json_raw(json_get(rpc->params, "progressToken")));
+        Request *request =
+            request_find_origin(upstream, json_raw(json_get(rpc->params, "progressToken")));
         if (request && request->handler.progress)
             request->handler.progress(request->handler.context, rpc->params);
     } else if (rpc_is(rpc, "notifications/tools/list_changed")) {
@@ -261,6 +288,12 @@ static void take_notification(Upstream *upstream, const Rpc *rpc) {
         offers_note_change(upstream, OFFER_TEMPLATES);
     } else if (rpc_is(rpc, "notifications/resources/updated")) {
         watches_take_update(upstream, rpc->params);
+    } else if (rpc_is(rpc, "notifications/tasks/status") || rpc_is(rpc, "notifications/tasks")) {
+        server_task_take_notice(upstream, rpc->params);
+    } else if (rpc_is(rpc, RPC_TASK_NOTICE)) {
+        Request *request = request_find(upstream, json_raw(json_get(rpc->root, RPC_RELATED)));
+        if (request && request->handler.task)
+            request->handler.task(request->handler.context, rpc->params);
     } else if (rpc_is(rpc, "notifications/cancelled")) {
         subscriptions_take_cancel(upstream, json_get(rpc->params, "requestId"));
         server_requests_take_cancel(upstream, json_get(rpc->params, "requestId"));
@@ -323,6 +356,19 @@ static void take_message(Upstream *upstream, const Rpc *rpc) {
         take_notification(upstream, rpc);
 }
 
+/* False unless it is an array that starts with a message. Requests in it are answered singly. */
+static bool take_batch(Upstream *upstream, char *line, size_t len) {
+    SCOPED(JsonDoc) doc = {0};
+    const uint64_t starts = upstream->starts;
+    const Json *batch = line[0] == '[' ? json_parse(&doc, (Str){line, len}, IGNORE_ERROR) : NULL;
+    if (!json_get(json_first(batch, JSON_ARRAY), "jsonrpc"))
+        return false;
+    JSON_EACH (message, batch)
+        if (message->type == JSON_OBJECT && upstream->starts == starts)
+            requests_take_line(upstream, line + (message->data - line), message->len);
+    return true;
+}
+
 void requests_take_line(Upstream *upstream, char *line, size_t len) {
     uint64_t starts = upstream->starts;
     for (size_t at = 0; upstream->stream && upstream->starts == starts &&
@@ -331,7 +377,8 @@ void requests_take_line(Upstream *upstream, char *line, size_t len) {
         RpcFault fault;
         size_t taken = rpc_parse_from_server(&rpc, &upstream->doc, line + at, len - at, &fault);
         if (taken == 0) {
-            take_unusable(upstream, (Str){line + at, len - at}, &fault);
+            if (!take_batch(upstream, line + at, len - at))
+                take_unusable(upstream, (Str){line + at, len - at}, &fault);
             return;
         }
         take_message(upstream, &rpc);

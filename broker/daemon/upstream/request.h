@@ -2,6 +2,10 @@
 #pragma once
 
 #include "broker/daemon/upstream/upstream.h"
+#include "broker/mcp/task_facts.h"
+
+typedef struct ServerTask ServerTask;
+typedef struct QuestionTask QuestionTask;
 
 typedef enum ReplyKind {
     REPLY_RESULT,  /* `value` is an object, and complete */
@@ -17,8 +21,9 @@ typedef struct Reply {
     bool sent;           /* false if no byte of the request had left */
     const Json *failure; /* from a connector: see remote.h */
     bool blameless, connect_timed_out, too_large;
-    size_t masked; /* by a connector, in all that came for this request */
-    bool wrote;    /* see conduct_wrote() */
+    size_t masked;  /* by a connector, in all that came for this request */
+    bool wrote;     /* see conduct_wrote() */
+    bool cancelled; /* its task, by the server */
 } Reply;
 
 typedef struct RequestHandler {
@@ -37,6 +42,10 @@ typedef struct RequestHandler {
     void (*late)(const char *run, const char *call_id, const Reply *reply);
     const char *call_id; /* borrowed while the request lasts; may be NULL */
     bool read_only;
+    /* With it, the server may answer with a task, which is followed to its end. It hears of each
+     * state of the task, and must not end the request. */
+    void (*task)(void *context, const Json *state);
+    bool asks_for_task; /* its params do, in the legacy era */
 } RequestHandler;
 
 /* A question of the server's that is still open. */
@@ -46,6 +55,7 @@ typedef struct ServerRequest {
     char *key; /* a JSON string */
     JsonDoc doc;
     const Json *id, *method, *params;
+    QuestionTask *task; /* if it was put as one */
 } ServerRequest;
 
 struct Request {
@@ -57,6 +67,8 @@ struct Request {
     RequestHandler handler;
     char *run;
     TAILQ_HEAD(, ServerRequest) server_requests;
+    ServerTask *task; /* once the server has answered with one */
+    VEC(QuestionTask *) question_tasks;
     CallConduct conduct;
     unsigned rounds;
     size_t masked;
@@ -65,6 +77,7 @@ struct Request {
     Buf params, meta, state, answers;
     char *call_id, *caller, *intent; /* once abandoned */
     uint64_t abandoned_ms;
+    bool was_task;
 };
 
 /* `params` and `meta` are members without their braces. The server must have a stream. */
@@ -72,7 +85,8 @@ Request *request_send(Upstream *upstream, const char *method, Str params, Str me
                       RequestHandler handler);
 /* Nobody waits for its reply. */
 void request_post(Upstream *upstream, const char *method, Str params);
-/* The two take a NULL *request, and leave one. This one drops the reply unseen. */
+/* The two take a NULL *request, and leave one. This one drops the reply unseen, and cancels a task.
+ */
 void request_forget(Request **request);
 /* Tells the server. With a `call_id`, a reply that comes anyway is recorded against it. */
 void request_cancel(Request **request, const char *reason, RecordOrigin origin,
@@ -96,10 +110,14 @@ void server_request_answer(ServerRequest *server_request, Str result);
 /* False if the server cannot be told, so that its request must be given up. */
 bool server_request_refuse(ServerRequest *server_request, const char *why);
 
-/* ---- Between request.c and server_request.c ---- */
+/* ---- Between request.c, server_request.c and the two kinds of task ---- */
 
 Request *request_find(Upstream *upstream, Str id);
 void request_repeat(Request *request, Str input);
+/* The same for an id that it has now, or had before it became a task. */
+Request *request_find_origin(Upstream *upstream, Str id);
+/* Sends the next step of its task. */
+void request_continue(Request *request, const char *method, Str params);
 /* The request that a server's message is about. NULL if there is none, or it could be any of
  * several runs'. */
 Request *request_behind(Upstream *upstream, const Rpc *rpc);
@@ -107,7 +125,34 @@ Request *request_behind(Upstream *upstream, const Rpc *rpc);
 const char *server_requests_take_result(Request *request, const Json *result);
 void server_requests_take_request(Upstream *upstream, const Rpc *rpc);
 void server_requests_take_cancel(Upstream *upstream, const Json *id);
+/* Makes its questions those in a task's `inputRequests`, but asks none twice: `asked` has the keys
+ * so far. Returns as server_requests_take_result() does. */
+const char *server_requests_follow_task(Request *request, const Json *wanted, Strings *asked);
+/* The server no longer wants an answer. Its request may be gone afterwards. */
+void server_request_withdraw(ServerRequest *server_request);
 void server_requests_drop(Request *request);
+
+/* The state of the task that this reply hands out, or NULL. */
+const Json *server_task_in(const Upstream *upstream, const Reply *reply);
+/* True if the task goes on; the request may be gone then. Otherwise `reply` is the request's,
+ * and may point into `problem`. */
+bool server_task_take_reply(Request *request, Reply *reply, Error *problem);
+void server_task_take_notice(Upstream *upstream, const Json *state);
+Request *server_task_find(Upstream *upstream, const Json *id);
+bool server_task_began_as(const ServerTask *task, uint64_t request_id);
+bool server_task_is_fetching(const ServerTask *task);
+/* There is news for it, or of it. */
+void server_task_wake(Request *request);
+void server_task_cancel(Upstream *upstream, const Json *id);
+void server_task_drop(Request *request);
+
+/* Answers the question with a new task. */
+void question_task_begin(ServerRequest *question);
+void question_task_answer(QuestionTask *task, Str result);
+void question_task_refuse(QuestionTask *task, TaskStatus status, const char *why);
+/* False unless it is about a task. */
+bool question_tasks_take_request(Upstream *upstream, const Rpc *rpc);
+void question_tasks_drop(Request *request);
 
 /* For upstream.c. */
 void requests_take_line(Upstream *upstream, char *line, size_t len);

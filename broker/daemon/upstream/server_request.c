@@ -69,7 +69,9 @@ static void send_result(Upstream *upstream, const Json *id, Str result) {
 
 bool server_request_refuse(ServerRequest *server_request, const char *why) {
     Upstream *upstream = server_request->request->upstream;
-    if (!upstream->stateless)
+    if (server_request->task)
+        question_task_refuse(server_request->task, TASK_FAILED, why);
+    else if (!upstream->stateless)
         send_error(upstream, server_request->id, RPC_METHOD_NOT_FOUND, why);
     server_request_free(server_request);
     return !upstream->stateless;
@@ -102,11 +104,23 @@ void server_request_answer(ServerRequest *server_request, Str result) {
     Request *request = server_request->request;
     if (request->upstream->stateless)
         add_answer(request, str(server_request->key), result);
+    else if (server_request->task)
+        question_task_answer(server_request->task, result);
     else
         send_result(request->upstream, server_request->id, result);
     server_request_free(server_request);
-    if (request->upstream->stateless)
+    if (request->upstream->stateless && request->task)
+        server_task_wake(request);
+    else if (request->upstream->stateless)
         repeat_if_answered(request);
+}
+
+void server_request_withdraw(ServerRequest *server_request) {
+    const RequestHandler *handler = &server_request->request->handler;
+    if (server_request->task)
+        question_task_refuse(server_request->task, TASK_CANCELLED, "it was withdrawn");
+    server_request_free(server_request);
+    handler->asked(handler->context);
 }
 
 ServerRequest *server_request_find(Request *request, const char *key) {
@@ -117,27 +131,65 @@ ServerRequest *server_request_find(Request *request, const char *key) {
     return NULL;
 }
 
+static const char *count_round(Request *request, size_t bytes, const Json *wanted) {
+    if (++request->rounds > MAX_ROUNDS)
+        return "it keeps asking for input, more than " SPELL(MAX_ROUNDS) " times";
+    if (bytes > MAX_SERVER_REQUEST_MIB * MIB || (wanted && wanted->count > MAX_OPEN))
+        return "it asked for too much input: more than " SPELL(MAX_OPEN) " questions or " SPELL(
+            MAX_SERVER_REQUEST_MIB) " MiB";
+    return NULL;
+}
+
+/* False if there is nobody to ask. */
+static bool take_input_request(Request *request, const Json *key, const Json *source) {
+    if (is_for_our_roots(request->upstream, json_get(source, "method"))) {
+        SCOPED(Buf) roots = {0};
+        put_roots(request->upstream, &roots);
+        add_answer(request, json_raw(key), buf_str(&roots));
+        return true;
+    }
+    return request->handler.asked && server_request_new(request, str_dup(json_raw(key)), source);
+}
+
+const char *server_requests_follow_task(Request *request, const Json *wanted, Strings *asked) {
+    bool changed = false, counted = false;
+    TAILQ_EACH_SAFE (server_request, &request->server_requests, entry) {
+        bool stays = false;
+        JSON_EACH_MEMBER (key, source, wanted)
+            stays |= str_equal(json_raw(key), str(server_request->key));
+        if (!stays)
+            server_request_free(server_request);
+        changed |= !stays;
+    }
+    JSON_EACH_MEMBER (key, source, wanted) {
+        AUTO_FREE char *name = str_dup(json_raw(key));
+        if (list_has(strings_list(asked), name))
+            continue;
+        const char *fault = counted ? NULL : count_round(request, wanted->len, wanted);
+        if (fault)
+            return fault;
+        changed = counted = true;
+        strings_add(asked, name);
+        take_input_request(request, key, source);
+    }
+    if (request->answers.len)
+        server_task_wake(request);
+    if (changed)
+        request->handler.asked(request->handler.context);
+    return NULL;
+}
+
 const char *server_requests_take_result(Request *request, const Json *result) {
     const Json *wanted = json_get(result, "inputRequests");
     if (!request->upstream->stateless || !TAILQ_EMPTY(&request->server_requests))
         return "it keeps asking for input";
-    if (++request->rounds > MAX_ROUNDS)
-        return "it keeps asking for input, more than " SPELL(MAX_ROUNDS) " times";
-    if (result->len > MAX_SERVER_REQUEST_MIB * MIB || (wanted && wanted->count > MAX_OPEN))
-        return "it asked for too much input: more than " SPELL(MAX_OPEN) " questions or " SPELL(
-            MAX_SERVER_REQUEST_MIB) " MiB";
+    const char *fault = count_round(request, result->len, wanted);
+    if (fault)
+        return fault;
     buf_put(&request->state, json_raw(json_get(result, "requestState")));
-    JSON_EACH_MEMBER (key, source, wanted) {
-        if (is_for_our_roots(request->upstream, json_get(source, "method"))) {
-            SCOPED(Buf) roots = {0};
-            put_roots(request->upstream, &roots);
-            add_answer(request, json_raw(key), buf_str(&roots));
-        } else if (request->handler.asked) {
-            server_request_new(request, str_dup(json_raw(key)), source);
-        } else {
+    JSON_EACH_MEMBER (key, source, wanted)
+        if (!take_input_request(request, key, source))
             return "it asked for input where none can be given";
-        }
-    }
     if (TAILQ_EMPTY(&request->server_requests))
         repeat_if_answered(request);
     else
@@ -147,9 +199,12 @@ const char *server_requests_take_result(Request *request, const Json *result) {
 
 Request *request_behind(Upstream *upstream, const Rpc *rpc) {
     const Json *related = json_get(rpc->root, RPC_RELATED);
+    const Json *task = json_get(json_get(rpc->params, "_meta"), MCP_RELATED_TASK);
     Request *latest = NULL;
     if (related)
-        return request_find(upstream, json_raw(related));
+        return request_find_origin(upstream, json_raw(related));
+    if (task && (latest = server_task_find(upstream, json_get(task, "taskId"))))
+        return latest;
     TAILQ_EACH_SAFE (request, &upstream->requests, entry) {
         if (!request->run)
             continue;
@@ -161,7 +216,8 @@ Request *request_behind(Upstream *upstream, const Rpc *rpc) {
         if (latest && clock_ms() - request->abandoned_ms < ECHO_MS &&
             !streq(latest->run, request->run))
             return NULL;
-    return latest;
+    /* A task may speak before it is announced. Any other that is unknown was given up. */
+    return task && latest && (latest->task || !latest->handler.asks_for_task) ? NULL : latest;
 }
 
 static void pass_on(Upstream *upstream, const Rpc *rpc) {
@@ -175,7 +231,10 @@ static void pass_on(Upstream *upstream, const Rpc *rpc) {
                    "a call may ask " SPELL(MAX_ROUNDS) " times, with " SPELL(
                        MAX_SERVER_REQUEST_MIB) " MiB each");
     } else {
-        server_request_new(request, xprintf("\"request-%u\"", request->rounds), rpc->root);
+        ServerRequest *question =
+            server_request_new(request, xprintf("\"request-%u\"", request->rounds), rpc->root);
+        if (json_is(json_get(rpc->params, "task"), JSON_OBJECT))
+            question_task_begin(question);
         request->handler.asked(request->handler.context);
     }
 }
@@ -189,7 +248,7 @@ void server_requests_take_request(Upstream *upstream, const Rpc *rpc) {
     } else if (is_for_our_roots(upstream, rpc->method)) {
         put_roots(upstream, &roots);
         send_result(upstream, rpc->id, buf_str(&roots));
-    } else {
+    } else if (!question_tasks_take_request(upstream, rpc)) {
         pass_on(upstream, rpc);
     }
 }
@@ -199,8 +258,7 @@ void server_requests_take_cancel(Upstream *upstream, const Json *id) {
         TAILQ_EACH_SAFE (server_request, &request->server_requests, entry) {
             if (id && server_request->id && !upstream->stateless &&
                 json_equal(server_request->id, id)) {
-                server_request_free(server_request);
-                request->handler.asked(request->handler.context);
+                server_request_withdraw(server_request);
                 return;
             }
         }

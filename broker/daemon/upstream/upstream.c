@@ -83,14 +83,9 @@ static void on_started(Upstream *upstream, Message_process_started *pipes) {
     handshake_begin(upstream);
 }
 
-/* Some servers of the legacy era do not survive a request that they do not know. */
-static bool retry_without_probe(Upstream *upstream) {
-    if (!upstream->handshake.probe || upstream->skip_probe || upstream->remote)
-        return false;
+void upstream_restart(Upstream *upstream) {
     drop_process(upstream, "");
     upstream_start(upstream);
-    upstream->skip_probe = true;
-    return true;
 }
 
 static void on_diagnosed(void *upstream, const Message_process_ended *ended) {
@@ -112,7 +107,7 @@ static void on_ended(Upstream *upstream, const Message_process_ended *ended) {
     if (upstream->stream)
         stream_read_rest(upstream->stream);
     if (upstream->starts != starts || upstream->state == UPSTREAM_STOPPED ||
-        (ended->ran && retry_without_probe(upstream)))
+        (ended->ran && handshake_retry(upstream)))
         return;
     upstream->state = UPSTREAM_ENDING;
     timer_stop(upstream->watchdog);
@@ -191,7 +186,7 @@ static void on_watchdog(void *context) {
     Upstream *upstream = context;
     Error problem;
     if (upstream->state == UPSTREAM_ENDING) {
-        if (!retry_without_probe(upstream))
+        if (!handshake_retry(upstream))
             upstream_stop(upstream, "it closed its connection");
     } else if (upstream->state == UPSTREAM_STARTING) {
         bool connecting = upstream->remote && !upstream->version;

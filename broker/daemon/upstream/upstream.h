@@ -13,6 +13,15 @@
 
 /* One process may serve many agents, so it is offered all that any of them could answer. */
 #define UPSTREAM_ABILITIES "\"roots\":{},\"elicitation\":{\"form\":{},\"url\":{}}"
+#define UPSTREAM_APPS "\"" MCP_APPS "\":{\"mimeTypes\":[\"text/html;profile=mcp-app\"]}"
+#define UPSTREAM_TASKS "\"" MCP_TASKS "\":{}"
+#define UPSTREAM_EXTENSIONS "\"extensions\":{" UPSTREAM_APPS "," UPSTREAM_TASKS "}"
+
+typedef enum Era {
+    ERA_ANY,
+    ERA_LEGACY,
+    ERA_STATELESS,
+} Era;
 
 typedef enum UpstreamState {
     UPSTREAM_STOPPED,
@@ -30,6 +39,7 @@ typedef struct Handshake {
     Timer *patience;
     bool initialized_once; /* `initialize` was sent to this process */
     bool probe_on_refusal;
+    bool probed_first; /* this process offered the stateless era before it took `initialize` */
     Error refusal;
 } Handshake;
 
@@ -47,7 +57,7 @@ typedef struct Listing {
 
 /* What it said in its last handshake. */
 typedef struct Abilities {
-    bool known, resources, subscribe, prompts, completions, logging;
+    bool known, resources, subscribe, prompts, completions, logging, tasks;
 } Abilities;
 
 typedef enum OfferKind {
@@ -105,8 +115,13 @@ struct Upstream {
     Conduct conduct;
 
     Handshake handshake;
-    bool skip_probe;     /* the last process died of it */
-    const char *version; /* NULL until the handshake is done */
+    bool skip_probe; /* the last process died of it */
+    Era era;         /* of the agents that it is for, once one has claimed it */
+    bool second;     /* it was added to the pool for that era */
+    bool one_era;    /* no other era can be had of it than the one that it speaks */
+    bool offered_stateless;
+    const char *pinned_version; /* the setting that this process was started under, or NULL */
+    const char *version;        /* NULL until the handshake is done */
     bool stateless, announces_tools;
     char *instructions;
     Subscription *list_changes; /* in the stateless era */
@@ -125,6 +140,8 @@ Timeouts upstream_timeouts(const Upstream *upstream);
 void upstream_start(Upstream *upstream);
 /* Ends its process. Requests in flight are lost. A `problem` counts against the breaker. */
 void upstream_stop(Upstream *upstream, const char *problem);
+/* During its start: begins again with a new process. */
+void upstream_restart(Upstream *upstream);
 /* Pings it, and restarts it if nothing at all comes back in time. */
 void upstream_check_alive(Upstream *upstream);
 /* Before a request whose `_meta` gets these members. */
@@ -134,6 +151,13 @@ void upstream_became_ready(Upstream *upstream);
 
 /* handshake.c: finds the era, then starts the first listing. */
 void handshake_begin(Upstream *upstream);
+/* Its process has ended. True if that may have been the handshake's doing, and it starts again. */
+bool handshake_retry(Upstream *upstream);
+/* What is known of it beforehand. */
+bool handshake_has_both_eras(const Upstream *upstream);
+bool handshake_has_one_era(const Upstream *upstream);
+/* Its entry's protocolVersion as a constant, or NULL. */
+const char *handshake_pinned_version(const Upstream *upstream);
 void handshake_clear(Upstream *upstream);
 
 /* listing.c: reads every page, and publishes all or nothing. */

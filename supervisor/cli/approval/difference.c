@@ -35,10 +35,19 @@ void changes_find(Changes *changes, const Json *before, const Json *after) {
     JSON_EACH (tool, json_get(before, "tools"))
         if (map_remove(&unmatched, json_string(json_get(tool, "name"), &scratch)))
             vec_push(changes, (Change){json_get(tool, "name"), tool, NULL});
+    /* A page has a catalog to itself. */
+    const Json *app = json_first(json_get(after, "apps"), JSON_ARRAY);
+    if (app)
+        vec_push(changes, (Change){json_get(app, "name"),
+                                   json_first(json_get(before, "apps"), JSON_ARRAY), app, true});
 }
 
 static const char *change_kind(const Change *change) {
     return !change->before ? "new" : !change->after ? "removed" : "changed";
+}
+
+static const char *subject_of(const Change *change) {
+    return change->is_app ? "app" : change->tool ? "tool" : "instructions";
 }
 
 static bool can_match_members(const Json *value) {
@@ -80,7 +89,8 @@ static void show_values(Buf *where, const Json *before, const Json *after) {
 void change_show(const Change *change) {
     SCOPED(Buf) where = {0};
     if (change->tool)
-        say("  %s tool %.*s", change_kind(change), STR_FORMAT(json_raw(change->tool)));
+        say("  %s %s %.*s", change_kind(change), subject_of(change),
+            STR_FORMAT(json_raw(change->tool)));
     else
         say("  %s instructions", change_kind(change));
     show_values(&where, change->before, change->after);
@@ -89,7 +99,7 @@ void change_show(const Change *change) {
 void change_put_json(const Change *change, Buf *out) {
     json_put_comma(out);
     buf_putc(out, '{');
-    json_add_text(out, "what", change->tool ? "tool" : "instructions");
+    json_add_text(out, "what", subject_of(change));
     json_add_raw(out, "name", json_raw(change->tool));
     json_add_text(out, "change", change_kind(change));
     json_add_raw(out, "before", json_raw(change->before));

@@ -3,10 +3,12 @@
 
 #include "protocol/json/json.h"
 
-/* One tool or, with a NULL `tool`, the instructions. A side that lacks it is NULL. */
+/* One tool, one page of MCP Apps or, with a NULL `tool`, the instructions. A side that lacks it is
+ * NULL. */
 typedef struct Change {
     const Json *tool; /* its name */
     const Json *before, *after;
+    bool is_app;
 } Change;
 
 typedef VEC(Change) Changes;

@@ -22,6 +22,16 @@ static void pins_clear(Pins *pins) {
 }
 DEFINE_SCOPED(Pins, pins_clear)
 
+/* The key of a page of MCP Apps goes on after a line break. */
+static char *server_of(const SavedEntry *held) {
+    return str_dup((Str){held->key, strcspn(held->key, "\n")});
+}
+
+static bool is_for(const Pins *pins, const SavedEntry *held, List servers) {
+    AUTO_FREE char *server = server_of(held);
+    return streq(held->workspace, pins->workspace) && (!servers[0] || list_has(servers, server));
+}
+
 static Changes changes_of(const Pins *pins, const SavedEntry *held) {
     Changes changes = {0};
     const SavedEntry *accepted = entries_find(&pins->accepted, held->workspace, held->key);
@@ -31,7 +41,8 @@ static Changes changes_of(const Pins *pins, const SavedEntry *held) {
 
 static void show_held(const Pins *pins, const SavedEntry *held) {
     SCOPED(Changes) changes = changes_of(pins, held);
-    say("Server %s, in %s:", held->key, held->workspace);
+    AUTO_FREE char *server = server_of(held);
+    say("Server %s, in %s:", server, held->workspace);
     VEC_EACH (change, &changes)
         change_show(change);
 }
@@ -39,8 +50,9 @@ static void show_held(const Pins *pins, const SavedEntry *held) {
 /* The digest ties the acceptance to what was shown, whatever the server lists in between. */
 static void show_how_to_accept(const Options *options, const Pins *pins, const SavedEntry *held) {
     SCOPED(Buf) command = {0};
+    AUTO_FREE char *server = server_of(held);
     buf_puts(&command, "postern pins accept ");
-    buf_put_shell_word(&command, held->key);
+    buf_put_shell_word(&command, server);
     if (options->user) {
         buf_puts(&command, " --user ");
         buf_put_shell_word(&command, options->user);
@@ -55,10 +67,11 @@ static void show_how_to_accept(const Options *options, const Pins *pins, const S
 
 static void put_held(Buf *out, const Pins *pins, const SavedEntry *held) {
     SCOPED(Changes) changes = changes_of(pins, held);
+    AUTO_FREE char *server = server_of(held);
     json_put_comma(out);
     buf_putc(out, '{');
     json_add_text(out, "workspace", held->workspace);
-    json_add_text(out, "server", held->key);
+    json_add_text(out, "server", server);
     json_add_text(out, "digest", digest_of(buf_str(&held->text)).hex);
     json_put_key(out, "changes");
     buf_putc(out, '[');
@@ -96,27 +109,28 @@ static void list(const Options *options, const Pins *pins) {
             pins->held.count - shown);
 }
 
-static bool accept_held(const Options *options, Pins *pins, const SavedEntry *held, Error *error) {
+static bool accept_held(Pins *pins, const SavedEntry *held, Error *error) {
     Digest digest = digest_of(buf_str(&held->text));
     Message_state_write change = {.workspace = held->workspace, .key = held->key};
-    if (options->digest && !starts_with(digest.hex, options->digest))
-        return error_set(
-            error, "server %s now lists something else; look again with `postern pins`", held->key);
+    AUTO_FREE char *server = server_of(held);
     show_held(pins, held);
     change.space = SPACE_PIN;
     change.value = buf_str(&held->text);
     if (!store_write(pins->saved.store, change))
-        return error_set(error, "the catalog of %s is too large to save", held->key);
+        return error_set(error, "the catalog of %s is too large to save", server);
     change.space = SPACE_HELD;
     change.value = (Str){0};
     change.remove = true;
     store_write(pins->saved.store, change);
     if (!saved_commit(&pins->saved,
-                      MESSAGE_OF(pin_accepted, .workspace = held->workspace, .server = held->key,
+                      MESSAGE_OF(pin_accepted, .workspace = held->workspace, .server = server,
                                  .sha256 = digest.hex),
                       error))
         return false;
-    say("Accepted. New runs get these tools; a run that has begun keeps its own.");
+    if (streq(server, held->key))
+        say("Accepted. New runs get these tools; a run that has begun keeps its own.");
+    else
+        say("Accepted. The page can be read again.");
     return true;
 }
 
@@ -124,20 +138,28 @@ static bool accept_all(const Options *options, Pins *pins, List servers, Error *
     size_t accepted = 0;
     if (pins->saved.store && !pins->saved.may_accept)
         return error_set(error, ONLY_APPROVERS ", with --user");
-    LIST_EACH (server, servers)
-        if (!entries_find(&pins->held, pins->workspace, server))
+    LIST_EACH (server, servers) {
+        bool has_any = false;
+        VEC_EACH (held, &pins->held)
+            has_any |= is_for(pins, held, LIST(server));
+        if (!has_any)
             return error_set(error,
                              "nothing is held for the server %s in %s; `postern pins --all` shows "
                              "what is",
                              server, pins->workspace);
+    }
     VEC_EACH (held, &pins->held) {
-        if (!streq(held->workspace, pins->workspace) ||
-            (servers[0] && !list_has(servers, held->key)))
+        if (!is_for(pins, held, servers) ||
+            (options->digest && !starts_with(digest_of(buf_str(&held->text)).hex, options->digest)))
             continue;
-        if (!accept_held(options, pins, held, error))
+        if (!accept_held(pins, held, error))
             return false;
         accepted++;
     }
+    if (accepted == 0 && options->digest)
+        return error_set(error,
+                         "server %s now lists something else; look again with `postern pins`",
+                         servers[0]);
     if (accepted == 0)
         list(options, pins);
     return true;

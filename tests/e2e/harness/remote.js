@@ -72,6 +72,8 @@ export class Remote {
     if (message.method === 'server/discover') {
       if (this.modern) result({ supportedVersions: [MODERN], capabilities });
       else response.writeHead(400).end();
+    } else if (message.method === 'initialize' && this.modern) {
+      json(response, { jsonrpc: '2.0', id: message.id, error: { code: -32022, message: 'Unsupported protocol version' } });
     } else if (message.method === 'initialize') {
       const session = randomUUID();
       this.sessions.add(session);

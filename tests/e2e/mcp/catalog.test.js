@@ -169,13 +169,13 @@ scenario('a storm of change notices is merged into few refreshes', async (site) 
 
 scenario('a subscription that the server ends is opened again, and the list reread', async (site) => {
   const server = site.fixture('fx', { era: 'modern' }, { pinning: 'warn' });
-  const agent = await site.agent();
+  const agent = await site.agent({ version: MODERN });
   for (const [round, cancel] of [false, true].entries()) {
     server.update({ tools: [tool('read'), tool(`unannounced${round}`)] });
     assertOk(await agent.call('fx__read', { do: 'hangUp', cancel }));
     const { params } = await server.got('subscriptions/listen', round + 2);
     assert.deepEqual(params.notifications, { toolsListChanged: true });
-    assert.ok(names((await site.agent()).listed).includes(`fx__unannounced${round}`));
+    assert.ok(names((await site.agent({ version: MODERN })).listed).includes(`fx__unannounced${round}`));
   }
   assert.equal(server.starts().length, 1);
 });

@@ -23,6 +23,21 @@ const CHECKS = {
   'input-required-result-validate-input': 3,
 };
 
+// Those that the suite runs for 2026-07-28, but does not score. It skips the last one's only check.
+const UNSCORED = {
+  'http-custom-header-server-validation': 10,
+  'tasks-lifecycle': 9,
+  'tasks-capability-negotiation': 5,
+  'tasks-wire-fields': 4,
+  'tasks-request-state-removal': 3,
+  'tasks-mrtr-input': 4,
+  'tasks-request-headers': 5,
+  'tasks-dispatch-and-envelope': 9,
+  'tasks-required-task-error': 3,
+  'tasks-mrtr-composition': 2,
+  'tasks-status-notifications': 0,
+};
+
 // A run's tools are frozen, so Postern's list does not change when its server's does.
 const FROZEN = /^WARNING sep-2575-server-sends-tools-list-changed-on-subscription/;
 
@@ -31,7 +46,7 @@ for (const [revision, count] of [
   [MODERN, 37],
 ])
   scenario(`Postern passes the ${count} server scenarios of ${revision}`, async (site) => {
-    const fx = { ...fullServer('modern'), prefix: '', sampling: true, roots: 'agent' };
+    const fx = { ...fullServer('modern'), prefix: '', sampling: true, roots: 'agent', deletes: [] };
     site.configure({ mcpServers: { fx } });
     const url = await serveHttp(site);
     await site.ok(['tools']); // some scenarios wait only half a second, so the server must be up
@@ -41,5 +56,6 @@ for (const [revision, count] of [
     const scored = scoredScenarios('server', revision);
     assert.equal(scored.length, count);
     assertConforms(outcome, Object.fromEntries(scored.map((name) => [name, CHECKS[name] ?? 2])));
+    if (revision === MODERN) assertConforms(outcome, UNSCORED);
     assert.equal(outcome.status, 0);
   });

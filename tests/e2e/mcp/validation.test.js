@@ -140,7 +140,13 @@ scenario('structuredContent is checked against outputSchema', async (site) => {
   const answer = (result) =>
     agent.call('fx__add', { do: 'result', result: { content: [], ...result } });
   assert.deepEqual((await answer({ structuredContent: { sum: 3 } })).structuredContent, { sum: 3 });
-  assertStatus(await answer({ structuredContent: { sum: 'three' } }), 'failed', true, /sum/);
+  // What the server said reaches the model, which must not take the call for one that failed.
+  assertStatus(await answer({ structuredContent: { sum: 'three' } }), 'tool_error', true, /The call ran[^]*sum[^]*"three"/);
+  const content = [{ type: 'text', text: 'Added up' }];
+  for (const structuredContent of [{ sum: null }, undefined]) {
+    const misfit = assertStatus(await answer({ content, structuredContent }), 'tool_error', true, /The call ran/);
+    assert.deepEqual([misfit.content.slice(1), misfit.structuredContent], [content, undefined]);
+  }
   assert.equal((await answer({ isError: true })).isError, true);
-  assert.deepEqual(await site.statuses(), ['ok', 'failed', 'tool_error']);
+  assert.deepEqual(await site.statuses(), ['ok', ...Array(4).fill('tool_error')]);
 });

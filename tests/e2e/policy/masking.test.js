@@ -163,8 +163,8 @@ scenario('a long secret is not quoted in part by an error', async (site, context
   remote.script((response) => response.writeHead(400).end(`bad ${encodeURIComponent(token)}`));
   const agent = await site.agent();
   const result = { content: [], structuredContent: { [token]: 1 } };
-  for (const name of ['fx__read', 'r__read']) {
-    const failure = assertStatus(await agent.call(name, { do: 'result', result }), 'failed', true, /redacted/);
+  for (const [name, status] of [['fx__read', 'tool_error'], ['r__read', 'failed']]) {
+    const failure = assertStatus(await agent.call(name, { do: 'result', result }), status, true, /redacted/);
     assert.doesNotMatch(text(failure), /plum/);
   }
 });
