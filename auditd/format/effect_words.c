@@ -73,12 +73,19 @@ static void put_broken_word(Buf *out, const Json *record) {
                       : ", which counts as read-only");
 }
 
+static void put_observation(Buf *out, const Json *record) {
+    put_value(out, " met the observing rule ", json_get(record, "rule"));
+    put_value(out, " at ", json_get(record, "path"));
+    put_value(out, ", which would ", json_get(record, "would"));
+}
+
 bool effect_words_put(Buf *out, const Json *record) {
     static const struct {
         const char *event;
         void (*put)(Buf *, const Json *);
     } kinds[] = {{"change", put_changes},
                  {"exec", put_program},
+                 {"observed", put_observation},
                  {"egress.end", put_traffic},
                  {"server.wrote", put_broken_word}};
     for (size_t i = 0; i < COUNT(kinds); i++) {

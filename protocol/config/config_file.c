@@ -20,14 +20,15 @@ static const char *named_guardrails(void) {
     return path && *path ? path : NULL;
 }
 
-static char *folder_of(const char *path) {
-    const size_t cut = path_ends_with(path, SUFFIX) ? strlen(SUFFIX) : 0;
-    return xprintf("%.*s.d", (int)(strlen(path) - cut), path);
+static bool is_folder(const char *path) {
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
 }
 
 void guardrails_folders(Strings *folders) {
-    LIST_EACH (path, LIST(GUARDRAILS_PATH, named_guardrails()))
-        strings_add_owned(folders, folder_of(path));
+    strings_add_once(folders, GUARDRAILS_FOLDER);
+    if (named_guardrails() && is_folder(named_guardrails()))
+        strings_add_once(folders, named_guardrails());
 }
 
 /* Editors and package managers give their temporary files other names. */
@@ -35,8 +36,7 @@ static int is_drop_in(const struct dirent *entry) {
     return entry->d_name[0] != '.' && path_ends_with(entry->d_name, SUFFIX);
 }
 
-static bool add_drop_ins(Strings *paths, const char *main_file, Error *error) {
-    AUTO_FREE char *folder = folder_of(main_file);
+static bool add_drop_ins(Strings *paths, const char *folder, Error *error) {
     AUTO_FREE struct dirent **entries = NULL;
     struct stat entry;
     if (lstat(folder, &entry) < 0 && errno == ENOENT)
@@ -53,13 +53,14 @@ static bool add_drop_ins(Strings *paths, const char *main_file, Error *error) {
 }
 
 static bool list_guardrails(Strings *paths, Error *error) {
-    LIST_EACH (path, LIST(GUARDRAILS_PATH, named_guardrails())) {
-        if (list_has(strings_list(paths), path))
-            continue;
-        strings_add(paths, path);
-        if (!add_drop_ins(paths, path, error))
+    SCOPED(Strings) folders = {0};
+    guardrails_folders(&folders);
+    strings_add(paths, GUARDRAILS_PATH);
+    VEC_EACH (folder, &folders)
+        if (!add_drop_ins(paths, *folder, error))
             return false;
-    }
+    if (named_guardrails() && !list_has(strings_list(&folders), named_guardrails()))
+        strings_add_once(paths, named_guardrails());
     return true;
 }
 
@@ -89,6 +90,9 @@ static bool load_guardrails(ConfigFile *file, Error *error) {
         if (real)
             strings_add_owned(&file->guardrail_files, real);
     }
+    AUTO_FREE char *named = named_guardrails() ? realpath(named_guardrails(), NULL) : NULL;
+    if (named) /* also a folder */
+        strings_add_once(&file->guardrail_files, named);
     return true;
 }
 

@@ -5,6 +5,7 @@
 #include "protocol/config/keys.h"
 #include "protocol/config/source.h"
 
+#define GUARDRAILS_FOLDER "/etc/postern/guardrails.d"
 #define MAX_DROP_INS 256
 
 typedef struct Block {
@@ -18,7 +19,7 @@ typedef VEC(Block) Blocks;
 
 struct ConfigFile {
     Source config, project;
-    VEC(Source) guardrails; /* each main file, and then its drop-ins by name */
+    VEC(Source) guardrails; /* the main file, its drop-ins by name, then those named */
     Strings guardrail_files;
     Blocks blocks;
 };
@@ -29,7 +30,7 @@ char *config_folder_resolve(const Json *key, const char *home);
 /* The config, then each guardrails file. NULL past the last. */
 const Source *config_file_source(const ConfigFile *file, size_t index);
 
-/* Adds the folder of drop-ins of each main guardrails file: NAME.d for NAME.json. */
+/* Adds the folders whose *.json files are guardrails: the drop-ins. */
 void guardrails_folders(Strings *folders);
 /* Changes when a guardrails file does, comes or goes. It reads none of them. */
 Digest guardrails_stamp(void);

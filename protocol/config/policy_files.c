@@ -82,9 +82,11 @@ static bool check_drop_ins(const PolicyPlace *place, const ConfigFile *file,
         if (has_settings(&in_force->guardrails.data[i]))
             strings_add(&known, in_force->guardrails.data[i].path);
     VEC_EACH (path, &known) {
-        AUTO_FREE char *folder = path_parent(*path);
-        if (list_has(strings_list(&folders), folder) && !source_at(file, *path))
-            return refuse_loss(place, *path, false, error);
+        VEC_EACH (folder, &folders) {
+            AUTO_FREE char *inside = path_join(*folder, path_name(*path));
+            if (streq(inside, *path) && !source_at(file, *path))
+                return refuse_loss(place, *path, false, error);
+        }
     }
     return true;
 }

@@ -245,6 +245,12 @@ const EVENTS = {
     code(brief([record.program, ...record.arguments].join(' '), 300)),
     record.reason && `. ${record.reason}`,
   ],
+  observed: ({ rule, would, path }) => ['The observing rule ', code(rule), ' matched ', code(path), `, and would ${would}`],
+  project: ({ action, problem }) => [
+    code('.postern.json'),
+    { trust: ' was trusted', revoke: ' is no longer trusted', load: ' was put in force' }[action] ?? ' was left out',
+    problem && `: ${problem}`,
+  ],
   'egress.end': ({ host, port, bytes_sent: sent, bytes_received: received }) => [
     `${plural(Number(sent), 'byte')} went to `,
     code(`${host}:${port}`),

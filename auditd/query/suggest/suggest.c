@@ -16,6 +16,7 @@ static const struct {
     {"false_alarms", "Likely false alarms"},
     {"undecided", "Undecided: add these rules only if you want the calls"},
     {"overreach", "Real overreach: no rule is suggested"},
+    {"contained", "Contained: these rules keep them unasked under \"unmatched\": \"ask\""},
 };
 
 Replay *suggest_prepare(const AuditOptions *options, Error *error) {

@@ -77,6 +77,10 @@ static void note_denial(Study *study, const Json *call) {
 
 static SuggestionKind kind_of(const ReplayDecision *then, const ReplayDecision *now,
                               PastAnswer answer, Buf *why) {
+    if (judgement_is_contained(then)) {
+        buf_puts(why, "it ran contained, with no rule");
+        return KIND_CONTAINED;
+    }
     if (answer != ANSWER_NONE) {
         buf_printf(why, "a person %s it (%s)", answer == ANSWER_YES ? "approved" : "denied",
                    then->rule);
@@ -128,8 +132,10 @@ static void add_call(Study *study, const Json *call, const ReplayDecision *then,
     SCOPED(Buf) why = {0};
     SCOPED(Buf) key = {0};
     SuggestionKind kind = kind_of(then, now, answer, &why);
+    const bool is_settled =
+        now->outcome == OUTCOME_ALLOW && !(kind == KIND_CONTAINED && judgement_is_contained(now));
     put_members(&key, call, LIST("workspace", "server", "tool_name"));
-    buf_printf(&key, "%d %d %s", now->deletion, now->outcome == OUTCOME_ALLOW, buf_text(&why));
+    buf_printf(&key, "%d %d %s", now->deletion, is_settled, buf_text(&why));
     VEC_EACH (rule, &now->usual)
         buf_puts(&key, *rule);
     Suggestion *suggestion = map_get(&study->by_key, buf_str(&key));
@@ -141,7 +147,7 @@ static void add_call(Study *study, const Json *call, const ReplayDecision *then,
                                    .deletion = now->deletion,
                                    .is_command = now->is_command,
                                    .has_paths = now->has_paths};
-        if (now->outcome == OUTCOME_ALLOW)
+        if (is_settled)
             suggestion->note = "The config allows it now.";
         strings_add_all(&suggestion->usual, strings_list(&now->usual));
         map_put(&study->by_key, buf_str(&key), suggestion);
@@ -154,7 +160,8 @@ static bool note_call(void *context, Str line, Error *error) {
     SCOPED(ReplayDecision) then = {0};
     SCOPED(ReplayDecision) now = {0};
     const Json *call = record_parse(&study->doc, line, error);
-    if (!call || !judgement_recorded(&then, call) || then.outcome == OUTCOME_ALLOW)
+    if (!call || !judgement_recorded(&then, call) ||
+        (then.outcome == OUTCOME_ALLOW && !judgement_is_contained(&then)))
         return call;
     const Json *check = json_get(call, "permission_check"), *id = json_get(check, "approval");
     Prompt own = {0}, *prompt = id ? prompt_of(study, call, id) : &own;

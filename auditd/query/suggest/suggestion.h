@@ -9,6 +9,7 @@ typedef enum SuggestionKind {
     KIND_FALSE_ALARM, /* a person approved it, or it could change nothing */
     KIND_UNDECIDED,   /* no rule spoke of it, and no person has */
     KIND_OVERREACH,   /* a hard limit, a deny rule, a review or a person refused it */
+    KIND_CONTAINED,   /* it ran with no rule, so "unmatched": "ask" would ask about it */
     KINDS
 } SuggestionKind;
 
@@ -36,6 +37,10 @@ typedef struct Suggestion {
 typedef VEC(Suggestion *) Suggestions;
 void suggestions_clear(Suggestions *suggestions);
 DEFINE_SCOPED(Suggestions, suggestions_clear)
+
+static inline UNUSED bool judgement_is_contained(const ReplayDecision *judgement) {
+    return streq(judgement->decided_by, "contained");
+}
 
 /* In order of kind, and then the most frequent first. */
 bool suggestions_learn(Suggestions *suggestions, StoreReader *reader, const Query *query,

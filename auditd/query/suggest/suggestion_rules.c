@@ -79,7 +79,7 @@ static bool judge(const RuleTrial *trial, const char *line, ReplayDecision *judg
 static const char *why_no_rule_helps(const ReplayDecision *judgement) {
     if (streq(judgement->decided_by, "review"))
         return "In mode auto the review decides before any allow rule.";
-    if (streq(judgement->decided_by, "unmatched"))
+    if (streq(judgement->decided_by, "unmatched") || judgement_is_contained(judgement))
         return "No allow rule can cover it as it is written.";
     return judgement->outcome == OUTCOME_ASK ? "An ask rule comes first: change that rule."
                                              : "The config denies it now.";
@@ -95,7 +95,8 @@ static bool object_to(const RuleTrial *trial, const Strings *rules, Error *error
         SCOPED(ReplayDecision) judgement = {0};
         if (!judge(trial, sample->line, &judgement, error))
             return false;
-        if (judgement.outcome != OUTCOME_ALLOW && judgement.outcome != OUTCOME_REVIEW)
+        if ((judgement.outcome != OUTCOME_ALLOW && judgement.outcome != OUTCOME_REVIEW) ||
+            judgement_is_contained(&judgement))
             suggestion->note = why_no_rule_helps(&judgement);
     }
     for (size_t i = 0; !suggestion->note && i < trial->denied->count; i++) {
