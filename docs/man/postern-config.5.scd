@@ -76,6 +76,9 @@ and [] for each element of a list.
 *service*
 	The system service.
 
+*policyVersion*
+	A name for this config, for the log and *postern status*.
+
 *serviceUser*
 	The account that the broker, auditd and connectors drop to under root.
 	Default: nobody.
@@ -607,6 +610,15 @@ A rule is about either tools or commands.
 *unless*
 	The commands that a *commandGlob* leaves to the other rules.
 
+*id*
+	A name for the rule, which the log gives as rule_id.
+
+*message*
+	For a deny or an ask: a line that follows Postern's own reason.
+
+*observe*
+	true makes a deny or an ask only record what it would have done.
+
 *examples*
 	Lists *match* and *noMatch*, which *postern check* tries.
 
@@ -641,13 +653,16 @@ These are filled in a server's command, arguments, environment and paths, and in
 
 # GUARDRAILS
 
-_/etc/postern/guardrails.json_ holds the administrator's limits, which no config
-can lift.
+_/etc/postern/guardrails.json_ and _/etc/postern/guardrails.d/\*.json_ hold the
+administrator's limits, which no config can lift. A change needs no reload.
 
 ## Top level
 
-*permissions*, *approvals*, *commands*, *sandbox*
+*permissions*, *approvals*, *commands*, *sandbox*, *service*, *servers*, *audit*
 	Objects with the keys below.
+
+*policyVersion*
+	A name for this file's content, for the log and *postern status*.
 
 ## permissions
 
@@ -679,7 +694,49 @@ can lift.
 	true forbids switching a sandbox off.
 
 *network*
-	false forbids all network access from sandboxes.
+	false forbids all network access from sandboxes. A list of hosts forbids
+	every other host.
+
+## service
+
+*required*
+	true lets only the system service run.
+
+## servers
+
+*allowed*
+	A list of the programs and URLs that may be servers.
+
+## servers.allowed[]
+
+*command*
+	A program's whole path.
+
+*args*
+	Its arguments. "\*" stands for one, or at the end for all that follow.
+	Default: none.
+
+*env*
+	The variables that its entry may set. "\*" allows any, and an envFile.
+	Default: none.
+
+*url*
+	A remote server's URL. It covers the paths below it.
+
+## audit
+
+*forward*
+	Collectors that every supervisor forwards to, by name.
+
+## audit.forward.NAME
+
+*url*, *headers*, *proxy*, *tls*, *framing*, *messageBytes*, *timeout*, *settle*, *heartbeat*
+	As in the config, but the URL takes no variables.
+
+## audit.forward.NAME.tls
+
+*ca*, *cert*, *key*
+	As in the config.
 
 # SEE ALSO
 

@@ -428,6 +428,18 @@ give 0.
 *--workspace* _DIR_
 	Default: the current folder.
 
+## postern trust [OPTION...] [revoke]
+
+Put a project's _.postern.json_ in force. Shows what the file would change, and
+asks. Trust is for that content in that folder, so any edit needs it again.
+*revoke* takes it back.
+
+*--workspace* _DIR_
+	Default: the current folder.
+
+*--yes*
+	Do not ask.
+
 ## postern import [OPTION...] [AGENT|FILE...]
 
 Take over an agent's MCP servers. Copies the servers into Postern's config and
@@ -489,7 +501,10 @@ _~/.local/state/postern_
 	The audit log, the control socket and the servers' private homes. For root,
 	_/var/lib/postern_.
 
-_/etc/postern/guardrails.json_
+_.postern.json_
+	A project's settings. See *postern trust*.
+
+_/etc/postern/guardrails.json_, _/etc/postern/guardrails.d_
 	The administrator's limits, which no user's config can lift.
 
 # EXAMPLES

@@ -11,7 +11,7 @@
 #include "protocol/ipc/undo.h"
 
 #define GUARDRAILS_PATH "/etc/postern/guardrails.json"
-/* Names a second guardrails file, which holds as well as the first. */
+/* Names one more guardrails file, or a folder of them, which holds as well as those in /etc. */
 #define GUARDRAILS_VARIABLE "POSTERN_GUARDRAILS"
 /* In a workspace's own folder: settings that hold once a person has trusted them. */
 #define PROJECT_FILE ".postern.json"

@@ -5,6 +5,7 @@
 #include "supervisor/resolver/resolver.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 
 /* A service user must be able to list and enter it. */
 static int open_folder(const char *path, bool service, Error *error) {
@@ -19,6 +20,16 @@ static int open_folder(const char *path, bool service, Error *error) {
     else
         return steal_fd(&folder);
     return -1;
+}
+
+/* Anything but a plain file that fits counts as none. */
+static void read_project(int folder, Buf *text) {
+    struct stat status;
+    AUTO_CLOSE int fd =
+        openat(folder, PROJECT_FILE, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    if (fd < 0 || fstat(fd, &status) < 0 || !S_ISREG(status.st_mode) ||
+        !fd_read_all(fd, PROJECT_MAX_BYTES, text, IGNORE_ERROR))
+        buf_clear(text);
 }
 
 void resolve_place(const Message_resolve_place *request) {
@@ -38,10 +49,8 @@ void resolve_place(const Message_resolve_place *request) {
                           xprintf("%.*s%s", (int)(value - assignment), assignment, real ?: spelt));
     }
     AUTO_FREE char *guardrails = realpath(request->guardrails, NULL);
-    AUTO_FREE char *project_path = path_join(request->path, PROJECT_FILE);
     SCOPED(Buf) project = {0};
-    if (!read_regular(project_path, PROJECT_MAX_BYTES, &project))
-        buf_clear(&project);
+    read_project(folder, &project);
     link_send(resolver_state.supervisor, place_resolved, guardrails ?: request->guardrails,
               strings_list(&moved), buf_str(&project), folder);
 }

@@ -44,7 +44,7 @@ scenario('no sandbox writes it, and no agent trusts it', async (site) => {
     await site.run([verb, '--', 'sh', script, verb]);
     assert.deepEqual([site.exists(verb), site.read('.postern.json')], [true, allowing('touch')]);
   }
-  assert.match((await site.run(['run', '--', 'postern', 'trust', '--yes'])).output, /a person can do this/);
+  assert.match((await site.run(['run', '--', `${site.bin}/postern`, 'trust', '--yes'])).output, /a person can do this/);
   site.configure({ commands: { sandbox: { read: [site.bin] } } });
   const command = [`${site.bin}/postern`, 'trust', '--yes', '--state-dir', site.state];
   assert.match((await site.run(['exec', '--', 'sh', site.write('trust.sh', command.join(' '))])).output, /postern: /);
