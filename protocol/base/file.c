@@ -7,9 +7,12 @@
 #include <fts.h>
 #include <libgen.h>
 #include <limits.h>
+#include <linux/magic.h>
 #include <linux/openat2.h>
+#include <signal.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 bool fd_read_all(int fd, size_t max, Buf *out, Error *error) {
@@ -130,4 +133,20 @@ void folder_remove(const char *path) {
     }
     if (walk)
         fts_close(walk);
+}
+
+/* The kernel gives a lease only on a file that has no writer. Should one come while it is held, the
+ * signal is one that is ignored. A network file system refuses for reasons of its own too. */
+Writers fd_writers(int fd) {
+    struct statfs system;
+    if (fcntl(fd, F_SETSIG, SIGURG) == 0 && fcntl(fd, F_SETLEASE, F_RDLCK) == 0) {
+        fcntl(fd, F_SETLEASE, F_UNLCK);
+        return WRITERS_NONE;
+    }
+    if (errno != EAGAIN || fstatfs(fd, &system) < 0)
+        return WRITERS_UNKNOWN;
+    const uint32_t type = (uint32_t)system.f_type;
+    return type == NFS_SUPER_MAGIC || type == CIFS_SUPER_MAGIC || type == SMB2_SUPER_MAGIC
+               ? WRITERS_UNKNOWN
+               : WRITERS_SOME;
 }

@@ -30,3 +30,12 @@ void folder_remove(const char *path);
 
 /* Where the kernel has this open file now, or NULL. It asks no file system, so it cannot hang. */
 char *fd_path(int fd);
+
+/* Whether any process has the file open or mapped for writing. `fd` is open for reading alone.
+ * WRITERS_UNKNOWN is for another user's file, or a file system that cannot tell. */
+typedef enum Writers {
+    WRITERS_NONE,
+    WRITERS_SOME,
+    WRITERS_UNKNOWN
+} Writers;
+Writers fd_writers(int fd);

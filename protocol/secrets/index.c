@@ -16,17 +16,18 @@
 
 #define PACKAGE_MARK "package.json"
 
-/* A folder, or whatever has a secret's name. */
+/* A folder, a lead, or whatever has a secret's name. */
 typedef struct Node Node;
 struct Node {
     Node *parent;
     char *path;
     Map children; /* by name */
     Secrecy secrecy;
-    bool is_secret;
-    bool is_fresh; /* a folder that was made under a watch, and so began empty */
-    int watch;     /* or 0 */
-    Stamp stamp;   /* of a folder when it was listed */
+    bool is_lead;
+    bool is_secret; /* or a lead: it is listed */
+    bool is_fresh;  /* a folder that was made under a watch, and so began empty */
+    int watch;      /* or 0 */
+    Stamp stamp;    /* of a folder when it was listed */
     ino_t inode;
     uint64_t listing; /* the last one that found it */
     bool is_due, is_blind;
@@ -110,8 +111,31 @@ static void forget(SecretIndex *index, Node *folder, const char *name) {
         node_release(str(NULL), node, index);
 }
 
+/* An event does not say what a file is, so `type` may be 0. */
+static bool is_lead(const SecretIndex *index, const Node *folder, const char *name, mode_t type) {
+    const bool is_git = streq(name, ".git");
+    if (type && type != (is_git ? S_IFREG : S_IFLNK))
+        return false;
+    AUTO_FREE char *path = path_join(folder->path, name);
+    struct stat status;
+    return (is_git || secret_names_is_settings(index->names, path)) &&
+           fstatat(index->spec.top_folder, relative(index, path), &status, AT_SYMLINK_NOFOLLOW) ==
+               0 &&
+           (status.st_mode & S_IFMT) == (is_git ? S_IFREG : S_IFLNK);
+}
+
+static Node *add_lead(SecretIndex *index, Node *folder, const char *name) {
+    Node *node = map_get(&folder->children, str(name));
+    if (node && node->is_lead)
+        return node;
+    forget(index, folder, name);
+    node = node_new(index, folder, path_join(folder->path, name));
+    node->is_lead = true;
+    return node;
+}
+
 /* The entry's node, or NULL if it needs none. */
-static Node *add_entry(SecretIndex *index, Node *folder, const char *name, bool is_folder) {
+static Node *add_named(SecretIndex *index, Node *folder, const char *name, bool is_folder) {
     const bool suspect = secret_names_may_match(index->names, name);
     if (!suspect && (!is_folder || streq(name, ".git")))
         return NULL;
@@ -126,6 +150,15 @@ static Node *add_entry(SecretIndex *index, Node *folder, const char *name, bool 
     node = node_new(index, folder, steal(&path));
     node->secrecy = secrecy;
     return node;
+}
+
+static Node *add_entry(SecretIndex *index, Node *folder, const char *name, mode_t type) {
+    const Node *known = type == S_IFDIR ? map_get(&folder->children, str(name)) : NULL;
+    if (known && known->is_lead)
+        forget(index, folder, name);
+    return add_named(index, folder, name, type == S_IFDIR)
+               ?: is_lead(index, folder, name, type) ? add_lead(index, folder, name)
+                                                     : NULL;
 }
 
 /* Its folder's watch tells when it is replaced. One of its own tells when an env file that held no
@@ -168,7 +201,7 @@ static bool read_entries(SecretIndex *index, Node *folder, int fd) {
                 continue;
             if (entry->d_type == DT_UNKNOWN)
                 fstatat(fd, entry->d_name, &status, AT_SYMLINK_NOFOLLOW);
-            Node *node = add_entry(index, folder, entry->d_name, S_ISDIR(status.st_mode));
+            Node *node = add_entry(index, folder, entry->d_name, status.st_mode & S_IFMT);
             if (node) {
                 node->listing = index->listings;
                 node->is_fresh = folder->is_fresh;
@@ -242,7 +275,7 @@ static void start_walk(SecretIndex *index) {
 }
 
 static void take_name(SecretIndex *index, Node *folder, const WatchEvent *event) {
-    struct stat status = {.st_mode = event->is_folder ? S_IFDIR : S_IFREG};
+    struct stat status = {.st_mode = event->is_folder ? S_IFDIR : 0};
     forget(index, folder, event->name);
     if (event->kind == WATCH_REMOVED)
         return;
@@ -253,7 +286,7 @@ static void take_name(SecretIndex *index, Node *folder, const WatchEvent *event)
             errno == ENOENT)
             return;
     }
-    Node *entry = add_entry(index, folder, event->name, S_ISDIR(status.st_mode));
+    Node *entry = add_entry(index, folder, event->name, status.st_mode & S_IFMT);
     if (entry)
         entry->is_fresh = event->kind == WATCH_MADE;
 }
@@ -319,7 +352,9 @@ bool secret_index_work(SecretIndex *index, uint64_t max_ms) {
             return false;
         TAILQ_REMOVE(&index->due, node, due);
         node->is_due = false;
-        if (node->secrecy)
+        if (node->is_lead)
+            set_secret(index, node, true);
+        else if (node->secrecy)
             look_at_secret(index, node);
         else
             look_at_folder(index, node);
@@ -333,8 +368,10 @@ uint64_t secret_index_version(const SecretIndex *index) {
     return index->version;
 }
 
-static void add_path(Str path, void *node UNUSED, void *paths) {
-    strings_add_owned(paths, str_dup(path));
+static void add_path(Str path, void *node, void *paths) {
+    strings_add_owned(paths,
+                      xprintf("%s%.*s", ((const Node *)node)->is_lead ? SECRET_INDEX_LEAD : "",
+                              STR_FORMAT(path)));
 }
 
 void secret_index_list(const SecretIndex *index, Strings *paths) {

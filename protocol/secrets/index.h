@@ -9,12 +9,17 @@
  * that has no watch, since none is left or since another machine can change it unseen, is looked at
  * each time that the index is brought up to date.
  *
+ * The same walk finds the *leads*, by which something protected lies under another name: a `.git`
+ * file, and a link in the place of a protected file.
+ *
  * It reads names, and follows no link. Two kinds of folder are left out, which hold nothing of the
  * user's own: `.git`, and an installed package in `node_modules`.
  */
 #pragma once
 
 #include "protocol/config/protect.h"
+
+#define SECRET_INDEX_LEAD "lead:"
 
 typedef struct SecretIndex SecretIndex;
 
@@ -40,7 +45,8 @@ void secret_index_doubt(SecretIndex *index);
 /* Works until the index is complete, and then returns true, or else for about that long. */
 bool secret_index_work(SecretIndex *index, uint64_t max_ms);
 
-/* Goes up whenever a secret appears, goes or is replaced. Never 0. */
+/* Goes up whenever a secret or a lead appears, goes or is replaced. Never 0. */
 uint64_t secret_index_version(const SecretIndex *index);
-/* Adds their absolute paths. A folder that cannot be listed is among them. */
+/* Adds their absolute paths. A folder that cannot be listed is among them. Each lead is added too,
+ * after SECRET_INDEX_LEAD. */
 void secret_index_list(const SecretIndex *index, Strings *paths);

@@ -67,3 +67,12 @@ Secrecy secret_names_judge(const SecretNames *names, const char *path) {
                ? SECRECY_BY_CONTENT
                : SECRECY_ALWAYS;
 }
+
+/* Those at the top of the workspace are found by their names. */
+bool secret_names_is_settings(const SecretNames *names, const char *path) {
+    AUTO_FREE char *folder = path_parent(path);
+    const ProtectedKind by_name = protections_find_below(names->protections, path, true).kind;
+    return by_name >= PROTECTED_SETTINGS && !streq(folder, names->workspace) &&
+           !strstr(folder, "/node_modules") &&
+           !protections_find_below(names->protections, path, false).kind;
+}

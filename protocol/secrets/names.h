@@ -21,3 +21,6 @@ typedef enum Secrecy {
 
 /* For an absolute path below `top`, with no secret above it. */
 Secrecy secret_names_judge(const SecretNames *names, const char *path);
+/* Whether settings of a shell, an agent or an editor would be read at or through a link at `path`.
+ */
+bool secret_names_is_settings(const SecretNames *names, const char *path);

@@ -7,11 +7,13 @@
 #include "supervisor/monitor/resolve.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <strings.h>
 #include <sys/inotify.h>
 #include <unistd.h>
 
 #define MAX_WRITTEN_AT_ONCE 256
+#define MAX_CLOSING_MS 500
 
 /* An env file that the sandbox has open for writing. The first close ends that, since a count could
  * miss one and leave a later edit of the user's unmasked. */
@@ -31,8 +33,20 @@ static bool is_env_file(const Entry *entry) {
     return protections_find(protections, entry->path, true).kind == PROTECTED_ENV_FILE;
 }
 
+/* If it stays open, the close was a person's, who has edited it meanwhile. The kernel tells of a
+ * close a moment before that is complete. */
+static bool stays_open(int fd) {
+    for (int waited = 0; waited < MAX_CLOSING_MS; waited++) {
+        if (fd_writers(fd) != WRITERS_SOME)
+            return false;
+        poll(NULL, 0, 1);
+    }
+    return true;
+}
+
 static void finish(size_t at) {
-    env_file_note_known(writings.data[at].fd);
+    if (!stays_open(writings.data[at].fd))
+        env_file_note_known(writings.data[at].fd);
     inotify_rm_watch(closes, writings.data[at].watch);
     close(writings.data[at].fd);
     vec_remove(&writings, at);

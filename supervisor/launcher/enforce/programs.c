@@ -50,7 +50,7 @@ static _Noreturn void run_program(const Sandbox *shared, const LaunchSpec *launc
                                   const TreeMark *mark, int failure) {
     Plan plan = *shared->plan;
     Sandbox sandbox = *shared;
-    Strings env = {0}, changed = {0}, entry = {0};
+    Strings env = {0}, entry = {0};
     Error error = {"cannot give the program its streams"};
     plan.launch = launch;
     sandbox.plan = &plan;
@@ -59,7 +59,7 @@ static _Noreturn void run_program(const Sandbox *shared, const LaunchSpec *launc
         (mark->value && !tree_mark_take(mark, sandbox.kind != SANDBOX_OPEN, &error)) ||
         !sandbox_enter(&sandbox, &error))
         give_up(failure, MARK_FAILED, &error);
-    if (!recheck_evidence(launch->evidence, &changed, &error))
+    if (!recheck_before_start(launch->evidence, &error))
         give_up(failure, MARK_REFUSED, &error);
     if (launch->agent) {
         agent_env_argv(&sandbox, &entry);

@@ -4,6 +4,8 @@
 #include "protocol/ipc/evidence.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
 
 /* NULL if there is none. */
 static const char *difference(const Evidence *evidence) {
@@ -38,4 +40,23 @@ bool recheck_evidence(List evidence, Strings *changed, Error *error) {
                              file.path, how);
     }
     return same;
+}
+
+bool recheck_before_start(List evidence, Error *error) {
+    SCOPED(Strings) changed = {0};
+    /* A monitor answers no call of a launch before it holds that launch's files. */
+    if (list_count(evidence))
+        rmdir("");
+    LIST_EACH (text, evidence) {
+        SCOPED(Evidence) file = {0};
+        if (!evidence_decode(&file, text, error))
+            return false;
+        AUTO_CLOSE int fd = file.real_path ? open_real(file.real_path, O_RDONLY | O_NONBLOCK) : -1;
+        if (fd >= 0 && fd_writers(fd) == WRITERS_SOME)
+            return error_set(error,
+                             "%s was reviewed, but another program has it open for writing: let "
+                             "that end, and submit the command again",
+                             file.path);
+    }
+    return recheck_evidence(evidence, &changed, error);
 }

@@ -63,7 +63,7 @@ static void put_quoted(Buf *out, const char *text) {
 }
 
 /* `key` is "section.name". `subsection` and `value` may be NULL. */
-static void put_key(Buf *out, const char *key, const char *subsection, const char *value) {
+void gitconfig_put_key(Buf *out, const char *key, const char *subsection, const char *value) {
     const char *dot = strchr(key, '.');
     buf_printf(out, "[%.*s%s", (int)(dot - key), key, subsection ? " " : "");
     if (subsection)
@@ -114,7 +114,7 @@ static void copy_list(GitSettings *settings, Buf *out, const char *key, const ch
                streq(key, "core.excludesfile") ? "\n" : " filter=postern-masked -diff\n");
     AUTO_FREE char *place = xprintf(PLAN_SETTINGS "/" PLAN_GIT_LIST "%zu", settings->lists++);
     plan_add_file(plan, path_name(place), buf_text(&text));
-    put_key(out, key, NULL, place);
+    gitconfig_put_key(out, key, NULL, place);
 }
 
 static void show_named(GitSettings *settings, const char *path, bool believed) {
@@ -149,8 +149,8 @@ static void copy_plain(GitSettings *settings, Buf *out, const GitConfigReader *r
         buf_puts(&value, streq(section, "alias") ? "!" : "");
         buf_puts(&value, "echo postern: this command holds a secret, and stays outside >&2; false");
     }
-    put_key(out, key, reader->has_subsection ? buf_text(&subsection) : NULL,
-            reader->has_value ? buf_text(&value) : NULL);
+    gitconfig_put_key(out, key, reader->has_subsection ? buf_text(&subsection) : NULL,
+                      reader->has_value ? buf_text(&value) : NULL);
 }
 
 static void note_filter(GitSettings *settings, const GitConfigReader *reader) {
@@ -192,7 +192,8 @@ static void copy_setting(GitSettings *settings, Buf *out, const GitConfigReader 
     if (list_has(LIST("core.excludesfile", "core.attributesfile"), key))
         copy_list(settings, out, key, path, believed && names_file);
     else if (names_file && (streq(key, "core.hookspath") || list_has(file_keys, key)))
-        put_key(out, key, reader->has_subsection ? buf_text(&reader->subsection) : NULL, path);
+        gitconfig_put_key(out, key, reader->has_subsection ? buf_text(&reader->subsection) : NULL,
+                          path);
     else
         copy_plain(settings, out, reader);
 }
@@ -221,7 +222,7 @@ static void include_url_rules(GitSettings *settings, Buf *out, const char *name,
     plan_add_file(plan, file, buf_text(rules));
     LIST_EACH (ending, LIST("", "/")) {
         AUTO_FREE char *condition = xprintf("gitdir:%s%s", folder, ending);
-        put_key(out, "includeIf.path", condition, file);
+        gitconfig_put_key(out, "includeIf.path", condition, file);
     }
 }
 
@@ -265,7 +266,7 @@ static void copy_config(GitSettings *settings, Buf *out, const char *condition, 
     if (!settings->copying || !copy.len)
         return;
     plan_add_file(plan, name, buf_text(&copy));
-    put_key(out, condition ? "includeIf.path" : "include.path", condition, name);
+    gitconfig_put_key(out, condition ? "includeIf.path" : "include.path", condition, name);
 }
 
 static void copy_all(GitSettings *settings, Buf *out) {
@@ -333,12 +334,12 @@ void gitconfig_plan(Plan *plan) {
         stand_in_for_hooks(plan, folder);
     /* A required filter needs a command for each direction. */
     LIST_EACH (filter, strings_list(&settings.filters)) {
-        put_key(&config, "filter.clean", filter, "cat");
-        put_key(&config, "filter.smudge", filter, "cat");
+        gitconfig_put_key(&config, "filter.clean", filter, "cat");
+        gitconfig_put_key(&config, "filter.smudge", filter, "cat");
     }
     buf_put(&config, buf_str(&users));
     LIST_EACH (filter, strings_list(&settings.filters))
-        put_key(&config, "filter.required", filter, "true");
+        gitconfig_put_key(&config, "filter.required", filter, "true");
     /* The lists hold for every repository, and a mask is told from its namesakes by being
      * read-only. */
     buf_puts(&config, "[credential]\n\thelper =\n[filter \"postern-masked\"]\n"

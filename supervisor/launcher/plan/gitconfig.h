@@ -15,3 +15,5 @@
 void gitconfig_show_files(Plan *plan);
 /* After it, and after plan_repository(): adds the copies to the plan's files. */
 void gitconfig_plan(Plan *plan);
+/* Adds a setting to a config's text. `subsection` and `value` may be NULL. */
+void gitconfig_put_key(Buf *out, const char *key, const char *subsection, const char *value);

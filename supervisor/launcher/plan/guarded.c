@@ -1,5 +1,7 @@
 #include "supervisor/launcher/plan/guarded.h"
 
+#include "protocol/config/pattern.h"
+
 #include <dirent.h>
 
 #define MAX_LOOKED_AT 256
@@ -12,6 +14,30 @@ void plan_guard(Plan *plan, const char *path) {
     LIST_EACH (found, strings_list(&trace.links))
         if (plan_writable(plan, found))
             strings_add_once(&plan->guarded, found);
+}
+
+/* The monitor judges each path there by the link's name, so .claude protects only its settings. */
+static void guard_link(Plan *plan, const char *path) {
+    SCOPED(Trace) trace = {0};
+    trace_path(&trace, path);
+    LIST_EACH (link, strings_list(&trace.links))
+        if (!streq(link, path) && plan_writable(plan, link))
+            strings_add_once(&plan->guarded, link);
+    if (plan_writable(plan, trace.path))
+        strings_add_owned(&plan->guarded,
+                          xprintf(GUARDED_ALIAS "%s" GUARDED_BELOW "%s", trace.path, path + 1));
+}
+
+void plan_guard_lead(Plan *plan, const char *path) {
+    AUTO_FREE char *top = path_parent(path);
+    if (!path_ends_with(path, "/.git")) {
+        guard_link(plan, path);
+        return;
+    }
+    AUTO_FREE char *spelt = git_pointer_read(top, ".git", "gitdir: ");
+    AUTO_FREE char *folder = spelt ? path_as_spelt(spelt, top, "/") : NULL;
+    if (folder && plan_writable(plan, folder))
+        strings_add_owned(&plan->guarded, xprintf(GUARDED_WAY "%s", folder));
 }
 
 static void add_inode(const struct stat *status, Strings *guarded) {

@@ -14,10 +14,15 @@
 #define GUARDED_SECRET "secret:" /* a path that nobody may write */
 #define GUARDED_HOOKS "hooks:"   /* the user's core.hooksPath, which holds in every repository */
 #define GUARDED_TEMPLATES "templates:" /* the user's init.templateDir, whose hooks git may copy */
-#define GUARDED_INODE "inode:"         /* DEVICE:INODE of a protected file with several names */
+#define GUARDED_ALIAS                                                                              \
+    "alias:"               /* a real path, GUARDED_BELOW, and a link to it less its first slash */
+#define GUARDED_WAY "way:" /* a git folder that a `.git` file names */
+#define GUARDED_INODE "inode:" /* DEVICE:INODE of a protected file with several names */
 
 /* Adds the file that `path` leads to and the links on the way, where the sandbox can write. */
 void plan_guard(Plan *plan, const char *path);
+/* Adds where a lead of protocol/secrets/index.h goes. */
+void plan_guard_lead(Plan *plan, const char *path);
 /* After plan_make(), for a sandbox with a monitor: completes the list, and drops the read-only
  * mounts and the search for new files, which it replaces. */
 void plan_leave_to_monitor(Plan *plan);

@@ -256,6 +256,7 @@ bool plan_make(Plan *plan, const LaunchSpec *launch, Error *error) {
     plan_repository(plan);
     plan_masks(plan);
     gitconfig_plan(plan);
+    plan_filters(plan);
     return true;
 }
 

@@ -94,6 +94,7 @@ void plan_program(Plan *plan);
 void plan_git(Plan *plan);
 bool plan_secrets(Plan *plan, const Protections *protections, Error *error);
 void plan_masks(Plan *plan);
+void plan_filters(Plan *plan);
 void plan_home(Plan *plan);
 void plan_home_settle(Plan *plan);
 void plan_names(Plan *plan);

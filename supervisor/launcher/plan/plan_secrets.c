@@ -1,7 +1,7 @@
 /* The secrets of the workspace and of the repository around it, from the reviewer's index. */
 #include "protocol/config/pattern.h"
 #include "protocol/secrets/index.h"
-#include "supervisor/launcher/plan/plan.h"
+#include "supervisor/launcher/plan/guarded.h"
 #include "supervisor/launcher/plan/witness.h"
 
 #include <fcntl.h>
@@ -39,7 +39,9 @@ bool plan_secrets(Plan *plan, const Protections *protections, Error *error) {
             return false;
     }
     LIST_EACH (path, strings_list(&found))
-        if (path[0] == '/' && !path_climbs(path) && plan_shows(plan, path))
+        if (starts_with(path, SECRET_INDEX_LEAD "/"))
+            plan_guard_lead(plan, path + strlen(SECRET_INDEX_LEAD));
+        else if (path[0] == '/' && !path_climbs(path) && plan_shows(plan, path))
             strings_add_owned(&plan->secrets, glob_escape(path));
     return true;
 }

@@ -19,13 +19,13 @@ struct Draft {
     char *path;
     int real, memory;
     bool is_new;
-    Buf right; /* the content of a copy */
+    Buf known; /* what a copy must hold, or what another file held before */
 };
 
 static void draft_free(Draft *draft) {
     close_fd(&draft->real);
     close_fd(&draft->memory);
-    buf_clear(&draft->right);
+    buf_clear(&draft->known);
     free(draft->path);
     free(draft);
 }
@@ -42,8 +42,16 @@ static void copy_labels(int from, int to) {
         futimens(to, (struct timespec[]){status.st_atim, status.st_mtim});
 }
 
+static bool is_in_place(const Draft *draft) {
+    AUTO_CLOSE int named = open_real(draft->path, O_PATH);
+    struct stat own, found;
+    return fstat(draft->real, &own) == 0 && fstat(named, &found) == 0 &&
+           own.st_dev == found.st_dev && own.st_ino == found.st_ino;
+}
+
 /* NULL if the text is right. */
-static char *find_fault(const Guard *guard, const Draft *draft, Str text) {
+static char *find_fault(const Guard *guard, const Draft *draft, Buf *written) {
+    const Str text = buf_str(written);
     AUTO_FREE char *now = fd_path(draft->real); /* its folder may have moved since it was opened */
     AUTO_FREE char *folder = path_parent(now ?: "/nonexistent/config");
     if (draft->kind == DRAFT_CONFIG)
@@ -51,10 +59,10 @@ static char *find_fault(const Guard *guard, const Draft *draft, Str text) {
                    ?: git_marks_put(guard, folder, str(""), text) ? NULL
                                                                   : xstrdup(UNMARKED);
     if (draft->kind == DRAFT_POINTER)
-        return git_pointer_is_sound(guard, draft->path, text)
-                   ? NULL
-                   : xstrdup("send git to a folder that is no worktree's or submodule's here");
-    return str_equal(text, buf_str(&draft->right)) ? NULL : xstrdup("differ from its original");
+        return is_in_place(draft)
+                   ? git_pointer_objection(guard, draft->path, buf_str(&draft->known), written)
+                   : xstrdup("take effect in another place, since it was moved while open");
+    return str_equal(text, buf_str(&draft->known)) ? NULL : xstrdup("differ from its original");
 }
 
 static bool remove_own(const Entry *at, const void *draft) {
@@ -79,7 +87,7 @@ static bool settle(Guard *guard, Draft *draft, bool ending) {
     if (!ending && flock(draft->memory, LOCK_EX | LOCK_NB) < 0)
         return false;
     AUTO_FREE char *fault = fd_read_all(draft->memory, DRAFT_MAX_BYTES, &text, IGNORE_ERROR)
-                                ? find_fault(guard, draft, buf_str(&text))
+                                ? find_fault(guard, draft, &text)
                                 : xstrdup("be too large to check");
     if (fault) {
         refuse(guard, draft, fault);
@@ -124,8 +132,8 @@ void draft_start(Guard *guard, const Change *change) {
                 .real = fcntl(change->opened, F_DUPFD_CLOEXEC, 0), .is_new = !change->at.exists};
     draft->memory = divert(change->opened);
     copy_labels(draft->real, draft->memory);
-    buf_put(&draft->right, buf_str(&intent->text));
-    publish(draft, buf_str(draft->kind == DRAFT_COPY ? &intent->text : &intent->old));
+    buf_put(&draft->known, buf_str(draft->kind == DRAFT_COPY ? &intent->text : &intent->old));
+    publish(draft, buf_str(&draft->known));
 }
 
 void drafts_clear(Guard *guard) {

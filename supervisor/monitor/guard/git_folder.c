@@ -122,9 +122,7 @@ static bool is_own_remote(const void *context, const char *name) {
 
 /* Whether ".." comes only at the start, so that no link can change what it means. */
 static bool climbs_only_first(const char *path) {
-    while (starts_with(path, "../"))
-        path += 3;
-    return !path_climbs(path) && path[0] != '~';
+    return !path_climbs(after_climbing(path)) && path[0] != '~';
 }
 
 /* A submodule's work tree is the folder that points back at it. */
@@ -173,7 +171,7 @@ static bool is_sole(const char *path) {
     AUTO_CLOSE int fd = open_real(path, O_RDONLY | O_NONBLOCK);
     struct stat status;
     return fd >= 0 && fstat(fd, &status) == 0 && status.st_nlink == 1 &&
-           fcntl(fd, F_SETLEASE, F_RDLCK) == 0;
+           fd_writers(fd) == WRITERS_NONE;
 }
 
 /* The ordinary file at `from` is to be the config at `path`. */
@@ -233,19 +231,42 @@ static void config_arrives(Check *check, const char *path, const Arrival *arriva
 
 /* ---- Pointers ---- */
 
-/* It must lead to a git folder that is guarded. A submodule's may be yet to come. */
-bool git_pointer_is_sound(const Guard *guard, const char *path, Str text) {
+/* NULL unless it is the one line that git writes. */
+static char *read_pointer_text(Str text) {
     AUTO_FREE char *line = str_dup(text);
-    AUTO_FREE char *top = path_parent(path);
     const size_t length = strcspn(line, "\r\n");
     if (!starts_with(line, "gitdir: ") || length + 1 != text.len || line[length] != '\n')
-        return false;
+        return NULL;
     line[length] = '\0';
-    const char *spelt = line + strlen("gitdir: ");
-    AUTO_FREE char *folder = path_as_spelt(spelt, top, "/");
+    return xstrdup(line + strlen("gitdir: "));
+}
+
+/* It must lead to a git folder that is guarded, and go on doing so. A submodule's may be yet to
+ * come. A way that climbs to a `.git` is guarded wherever the file is moved; any other is pinned.
+ */
+char *git_pointer_objection(const Guard *guard, const char *path, Str old, Buf *text) {
+    AUTO_FREE char *top = path_parent(path);
+    AUTO_FREE char *before = read_pointer_text(old);
+    AUTO_FREE char *spelt = read_pointer_text(buf_str(text));
+    AUTO_FREE char *folder = path_as_spelt(spelt ?: "/", top, "/");
     AUTO_CLOSE int real = open_real(folder, O_PATH | O_DIRECTORY);
-    return (real >= 0 || errno == ENOENT) && climbs_only_first(spelt) &&
-           guard_watches(guard, folder) && (is_record(folder) || is_among_modules(folder));
+    if ((real < 0 && errno != ENOENT) || !spelt || !climbs_only_first(spelt) ||
+        !guard_watches(guard, folder) || (!is_record(folder) && !is_among_modules(folder)))
+        return xstrdup("send git to a folder that is no worktree's or submodule's here");
+    const bool climbs_to_git = starts_with(after_climbing(spelt), ".git/");
+    const bool stays = before && (climbs_to_git || spelt[0] == '/') &&
+                       streq(after_climbing(before), after_climbing(spelt));
+    AUTO_FREE char *waiting = stays ? NULL : repositories_find_waiting(guard, top, spelt);
+    if (waiting)
+        return xprintf("have git run or obey %s", waiting);
+    if (climbs_to_git)
+        return NULL;
+    buf_clear(text);
+    buf_printf(text, "gitdir: %s\n", folder);
+    return git_way_mark(guard, folder)
+               ? NULL
+               : xstrdup("lead to another repository, and Postern cannot note that in its state "
+                         "folder");
 }
 
 static void dot_git_arrives(Check *check, const char *path, const Arrival *arrival) {
@@ -361,6 +382,21 @@ static bool is_way_to_git_folders(const char *path) {
            is_among_modules(path) || is_record(path);
 }
 
+/* Any folder there can be named as a git folder, also one inside another. */
+static bool lies_among_git_folders(const char *path) {
+    return find_part(path, "modules") || find_part(path, "worktrees");
+}
+
+static const List completing_names = LIST("HEAD", "objects", "refs", "worktrees", "commondir");
+
+bool git_name_is_decisive(const char *path) {
+    LIST_EACH (name, completing_names)
+        if (is_named(path, name))
+            return true;
+    return is_named(path, ".git") || is_config(path) || is_named(path, "config.lock") ||
+           is_named(path, "config.worktree.lock") || strcasestr(path, "/hooks");
+}
+
 void git_arrive(Check *check, const char *path, const Arrival *arrival) {
     const char *hooks = find_part(path, "hooks");
     const bool is_folder = arrival->type == S_IFDIR;
@@ -375,10 +411,10 @@ void git_arrive(Check *check, const char *path, const Arrival *arrival) {
     } else if (is_named(path, "commondir") && lies_in_git_folder(path)) {
         commondir_arrives(check, path, arrival);
     } else if (arrival->type == S_IFLNK && !is_gits_trial(path, arrival) &&
-               is_way_to_git_folders(path)) {
+               (lies_among_git_folders(path) || git_way_is_marked(check->guard, path))) {
         ask(check, path, "git would follow it to another folder's config and hooks");
     }
-    LIST_EACH (name, LIST("HEAD", "objects", "refs", "worktrees", "commondir"))
+    LIST_EACH (name, completing_names)
         if (!arrival->in_folder && is_named(path, name))
             check_completion(check, path);
 }
@@ -422,5 +458,5 @@ void git_leave(Check *check, const char *path, const struct stat *status, Depart
 }
 
 bool git_may_lie_below(const char *path) {
-    return is_named(path, ".git") || find_part(path, "hooks") || is_way_to_git_folders(path);
+    return is_named(path, ".git") || find_part(path, "hooks") || lies_among_git_folders(path);
 }

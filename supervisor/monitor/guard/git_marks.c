@@ -1,8 +1,15 @@
-/* Notes each URL that a sandbox puts into a repository's config, so that the user's keys are never
- * used for it: see protocol/ipc/git.h. */
+/* What must be known of a repository after the sandbox has gone: each URL that it put into a
+ * config, so that the user's keys are never used for that (see protocol/ipc/git.h), and the ways
+ * that `.git` files lead. */
 #include "protocol/ipc/git.h"
 #include "supervisor/launcher/plan/gitconfig_reader.h"
 #include "supervisor/monitor/guard/parts.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+/* The number is the format's version. */
+#define WAYS "git-ways-1"
 
 /* The next URL, or URL rule, as it is marked. NULL at the end. */
 static char *next_url(GitConfigReader *reader) {
@@ -28,4 +35,32 @@ bool git_marks_put(const Guard *guard, const char *real_folder, Str old, Str tex
     for (char *url; marked && (url = next_url(&after)); free(url))
         marked = map_get(&had, str(url)) || git_mark_put(guard->shared, real_folder, url);
     return marked;
+}
+
+static char *way_mark(const char *path) {
+    return xprintf(WAYS "/%s", digest_of(str(path)).hex);
+}
+
+bool git_way_is_marked(const Guard *guard, const char *path) {
+    AUTO_FREE char *mark = way_mark(path);
+    return fstatat(guard->shared, mark, &(struct stat){0}, 0) == 0;
+}
+
+/* From `.git` down no link may be made anyway, and a watched folder itself cannot be moved. */
+bool git_way_mark(const Guard *guard, const char *git_folder) {
+    AUTO_FREE char *way = xstrdup(git_folder);
+    char *own = strstr(way, "/.git/");
+    if (own)
+        *own = '\0';
+    for (; *way && guard_watches(guard, way) && !list_has(strings_list(&guard->watched), way);
+         *strrchr(way, '/') = '\0') {
+        if (git_way_is_marked(guard, way))
+            continue;
+        AUTO_FREE char *mark = way_mark(way);
+        mkdirat(guard->shared, WAYS, 0700);
+        AUTO_CLOSE int fd = openat(guard->shared, mark, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+        if (fd < 0)
+            return false;
+    }
+    return true;
 }

@@ -62,21 +62,24 @@ void guard_set_watched(Guard *guard, List watched) {
     repositories_expire(guard, true);
 }
 
-static void add_guarded(Guard *guard, const char *entry, Stance stance) {
+static GuardedPath split_guarded(const char *entry, Stance stance) {
     char *path = xstrdup(entry), *below = strstr(path, GUARDED_BELOW);
     if (below)
         *below = '\0';
-    vec_push(&guard->guarded,
-             (GuardedPath){path, below ? below + strlen(GUARDED_BELOW) : NULL, stance});
+    return (GuardedPath){path, below ? below + strlen(GUARDED_BELOW) : NULL, stance};
 }
 
 void guard_set_guarded(Guard *guard, List guarded) {
     VEC_EACH (old, &guard->guarded)
         free(old->path);
     vec_clear(&guard->guarded);
+    VEC_EACH (old, &guard->aliases)
+        free(old->path);
+    vec_clear(&guard->aliases);
     strings_clear(&guard->hook_names);
     strings_clear(&guard->inodes);
     strings_clear(&guard->templates);
+    strings_clear(&guard->ways);
     LIST_EACH (entry, guarded) {
         if (starts_with(entry, GUARDED_HOOKS))
             strings_add(&guard->hook_names, entry + strlen(GUARDED_HOOKS));
@@ -84,10 +87,14 @@ void guard_set_guarded(Guard *guard, List guarded) {
             strings_add(&guard->templates, entry + strlen(GUARDED_TEMPLATES));
         else if (starts_with(entry, GUARDED_INODE))
             strings_add(&guard->inodes, entry + strlen(GUARDED_INODE));
+        else if (starts_with(entry, GUARDED_WAY))
+            strings_add(&guard->ways, entry + strlen(GUARDED_WAY));
         else if (starts_with(entry, GUARDED_SECRET))
-            add_guarded(guard, entry + strlen(GUARDED_SECRET), STANCE_REFUSE);
+            vec_push(&guard->guarded, split_guarded(entry + strlen(GUARDED_SECRET), STANCE_REFUSE));
+        else if (starts_with(entry, GUARDED_ALIAS))
+            vec_push(&guard->aliases, split_guarded(entry + strlen(GUARDED_ALIAS), STANCE_ASK));
         else
-            add_guarded(guard, entry, STANCE_ASK);
+            vec_push(&guard->guarded, split_guarded(entry, STANCE_ASK));
     }
     repositories_expire(guard, true);
 }
@@ -136,7 +143,15 @@ static void end_new_trees(Guard *guard, const Author *author, const char *git_fo
 
 bool guard_begin(Guard *guard, const Author *author, Error *error) {
     repositories_expire(guard, true);
-    return reviewed_hold(guard->reviewed, author, error);
+    LIST_EACH (git_folder, strings_list(&guard->ways))
+        git_way_mark(guard, git_folder);
+    if (!author->evidence.count)
+        return true;
+    if (!reviewed_hold(guard->reviewed, author, error))
+        return false;
+    turn_take(guard->reviewed, TURN_ALONE); /* an open that was allowed just before is then done */
+    turn_end(guard->reviewed);
+    return true;
 }
 
 void guard_settle(Guard *guard, const Author *author) {
@@ -237,7 +252,8 @@ static void move(Check *check, const Entry *from, const char *to) {
     if (type != S_IFDIR)
         return;
     check->guard->intent.unsettles = true;
-    const Search wanted = git_may_lie_below(from->path) || git_may_lie_below(to)
+    const Search wanted = git_may_lie_below(from->path) || git_may_lie_below(to) ||
+                                  git_way_is_marked(check->guard, to)
                               ? SEARCH_ALL
                               : places_search(check, from->path, to);
     check->fixed_only = wanted == SEARCH_FIXED;
@@ -315,14 +331,48 @@ static void judge(Check *check) {
     }
 }
 
+static Turn turn_for(const Change *change) {
+    const ChangeKind kind = change->kind;
+    if (kind == CHANGE_UNLINK || kind == CHANGE_RMDIR || kind == CHANGE_CHMOD ||
+        kind == CHANGE_CHOWN || kind == CHANGE_TIMES || kind == CHANGE_XATTR)
+        return TURN_NONE; /* nothing arrives */
+    if ((change->from.exists && S_ISDIR(change->from.status.st_mode)) || kind == CHANGE_EXCHANGE)
+        return TURN_TO_MOVE;
+    return change->from.path || git_name_is_decisive(change->at.path) ? TURN_ALONE : TURN_SHARED;
+}
+
+/* Whether its folder is still at the path by which it is judged. */
+static bool is_where_it_was(const Entry *entry) {
+    AUTO_FREE char *path = entry->path ? path_parent(entry->path) : NULL;
+    AUTO_CLOSE int folder = path ? open_real(path, O_PATH | O_DIRECTORY) : -1;
+    struct stat named, held;
+    return !path || (fstat(folder, &named) == 0 && fstat(entry->parent, &held) == 0 &&
+                     named.st_dev == held.st_dev && named.st_ino == held.st_ino);
+}
+
+/* A file that is renamed may have become a folder or a link since it was looked at. */
+static bool is_what_it_was(const Entry *entry) {
+    struct stat now;
+    return fstatat(entry->parent, entry->name, &now, AT_SYMLINK_NOFOLLOW) == 0 &&
+           (now.st_mode & S_IFMT) == (entry->status.st_mode & S_IFMT);
+}
+
 Objection guard_check(Guard *guard, const Change *change, const GuardRules *rules) {
     Check check = {guard, change, rules};
+    const Entry *from = &change->from;
     drafts_settle(guard, NULL);
     intent_clear(&guard->intent);
-    repositories_expire(guard, false);
     if (checkout_is_spoiled(guard, change))
         return (Objection){STANCE_REFUSE, EACCES};
-    judge(&check);
+    const bool moved = turn_take(guard->reviewed, turn_for(change));
+    repositories_expire(guard, moved);
+    if ((moved && !(is_where_it_was(&change->at) && is_where_it_was(from))) ||
+        (from->path && from->exists && !is_what_it_was(from)))
+        check.objection = (Objection){STANCE_REFUSE, ENOENT};
+    else
+        judge(&check);
+    if (check.objection.stance != STANCE_ALLOW)
+        turn_end(guard->reviewed);
     return check.objection;
 }
 
@@ -338,18 +388,8 @@ static bool seal(Entry *lock, Str text) {
            fchmod(fd, lock->status.st_mode & ACCESSPERMS) == 0 && fstat(fd, &lock->status) == 0;
 }
 
-static bool is_config_lock(const char *path) {
-    return path && (is_named(path, "config.lock") || is_named(path, "config.worktree.lock"));
-}
-
-static bool takes_turns(const Change *change) {
-    return is_config_lock(change->at.path) || is_config_lock(change->from.path);
-}
-
 bool guard_before(Guard *guard, Change *change) {
     const Intent *intent = &guard->intent;
-    if (takes_turns(change))
-        reviewed_take_turn(guard->reviewed, true);
     checkout_before(guard, change);
     if (!intent->seals)
         return true;
@@ -363,8 +403,7 @@ bool guard_before(Guard *guard, Change *change) {
 
 void guard_after(Guard *guard, const Change *change, bool done) {
     const Intent *intent = &guard->intent;
-    if (takes_turns(change))
-        reviewed_take_turn(guard->reviewed, false);
+    turn_end(guard->reviewed);
     checkout_after(guard, change, done);
     if (!done)
         return;

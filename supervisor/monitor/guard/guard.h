@@ -13,8 +13,8 @@
  *   checkout.c      takes back a checkout that has met a protected file
  *   reviewed.c      the files that a review read, across all of a user's monitors
  *
- * For one change, call guard_check() and, if the change is then tried, guard_before() and
- * guard_after().
+ * For one change, call guard_check() and, if that allows it, guard_before() and guard_after(). The
+ * user's other monitors may have to wait meanwhile.
  */
 #pragma once
 

@@ -74,11 +74,13 @@ struct Guard {
     GuardCalls calls;
     bool spans_folders; /* a pattern of fixed place may match through any folder */
     VEC(GuardedPath) guarded;
-    Strings hook_names; /* the user's core.hooksPath */
-    Strings templates;  /* and init.templateDir */
-    Strings inodes;     /* of protected files with several names */
-    Map made;           /* what this sandbox made, and so may remove: as a set */
-    Map approved;       /* by author's id: Strings of reasons */
+    VEC(GuardedPath) aliases; /* `below` is a link to `path`, less its first slash */
+    Strings hook_names;       /* the user's core.hooksPath */
+    Strings templates;        /* and init.templateDir */
+    Strings inodes;           /* of protected files with several names */
+    Strings ways;             /* the git folders that `.git` files name */
+    Map made;                 /* what this sandbox made, and so may remove: as a set */
+    Map approved;             /* by author's id: Strings of reasons */
     VEC(NewTree) new_trees;
     VEC(Draft *) drafts;
     VEC(Checkout *) checkouts;
@@ -121,12 +123,20 @@ bool places_take_copy(Check *check, const char *original);
 bool places_copy_from_top(Check *check, const char *tail);
 
 /* git_folder.c */
+static inline UNUSED const char *after_climbing(const char *path) {
+    while (starts_with(path, "../"))
+        path += strlen("../");
+    return path;
+}
 void git_arrive(Check *check, const char *path, const Arrival *arrival);
 void git_leave(Check *check, const char *path, const struct stat *status, Departure how);
 /* Whether a folder that moves to or from there must be searched. */
 bool git_may_lie_below(const char *path);
-/* Whether `text` is right for the `.git` file at `path`. */
-bool git_pointer_is_sound(const Guard *guard, const char *path, Str text);
+/* NULL if the `.git` file at `path` may go from `old` to `text`, which this may respell. Otherwise
+ * what it would do. */
+char *git_pointer_objection(const Guard *guard, const char *path, Str old, Buf *text);
+/* Whether the arrival of that name can make a folder a repository, or change its config. */
+bool git_name_is_decisive(const char *path);
 /* The path that a one-line file gives after `label`, from its `folder`. NULL if it has none. */
 char *git_read_pointer(const char *folder, const char *name, const char *label);
 /* NULL if the config at `path` may go from `old` to `text`; otherwise what is not plain. */
@@ -136,13 +146,16 @@ void git_config_accepted(Guard *guard, const char *path, Str old, Str text);
 
 /* repositories.c */
 typedef struct NamedPath {
-    const char *top; /* of the work tree whose settings name it */
-    const char *by;  /* such as "core.hooksPath" */
-    bool unknown;    /* the settings could not be looked for */
+    const char *top;  /* of the work tree whose settings name it */
+    const char *by;   /* such as "core.hooksPath" */
+    const char *main; /* the top of the main work tree, if this is a linked one */
+    bool unknown;     /* the settings could not be looked for */
 } NamedPath;
 /* Whether `path` is or lies in something that git would run or obey. With `or_above`, also
  * whether it is a folder on the way to one. */
 bool repositories_name(Guard *guard, const char *path, bool or_above, NamedPath *named);
+/* The first file in `top` that git would run or obey, if the `.git` there said `spelt`. Or NULL. */
+char *repositories_find_waiting(const Guard *guard, const char *top, const char *spelt);
 /* The top of the innermost work tree that holds `path`, or NULL. It lasts until the next change. */
 const char *repositories_top(Guard *guard, const char *path);
 /* Forgets all if `at_once`, or if a person may have changed something since it was read. */
@@ -170,6 +183,10 @@ void checkouts_forget(Guard *guard, const Author *author);
 #define UNMARKED "add a remote, and Postern cannot note that in its state folder"
 /* git_marks.c. Call it before `text` becomes the config in that folder; false forbids that. */
 bool git_marks_put(const Guard *guard, const char *real_folder, Str old, Str text);
+/* Notes the folders on the way to a git folder that a `.git` file names. No link may take the place
+ * of one, in any later sandbox. */
+bool git_way_mark(const Guard *guard, const char *git_folder);
+bool git_way_is_marked(const Guard *guard, const char *path);
 
 /* reviewed.c */
 Reviewed *reviewed_new(int shared, Error *error);
@@ -178,5 +195,16 @@ bool reviewed_hold(Reviewed *reviewed, const Author *author, Error *error);
 void reviewed_release(Reviewed *reviewed, const Author *author);
 /* The file at or below `path` that another author's review read, or NULL. */
 const char *reviewed_find(Reviewed *reviewed, const Author *author, const char *path);
-/* Has the user's other monitors wait for their turn at git's config. */
-void reviewed_take_turn(Reviewed *reviewed, bool taken);
+bool reviewed_by_other_name(Reviewed *reviewed, const Author *author, const struct stat *status);
+
+/* Two changes that are each harmless can add up to one that is not, so from its check to its end a
+ * change has a *turn* among the user's monitors. */
+typedef enum Turn {
+    TURN_NONE,
+    TURN_SHARED,
+    TURN_ALONE,
+    TURN_TO_MOVE, /* alone, to move a folder */
+} Turn;
+/* Waits for it. Returns whether another monitor has moved a folder since this one's last turn. */
+bool turn_take(Reviewed *reviewed, Turn turn);
+void turn_end(Reviewed *reviewed);

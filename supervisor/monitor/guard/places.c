@@ -64,7 +64,10 @@ static Protection find(const Check *check, Finder *finder, const char *path) {
     if (!found.kind || !by_name || !path[length])
         return found;
     AUTO_FREE char *above = str_dup((Str){path, length});
-    const Protection of_above = protections_find(guard->protections, above, true);
+    Protection of_above = protections_find(guard->protections, above, true);
+    const Protection through = protections_find_below(guard->protections, above, true);
+    if (!of_above.kind && through.kind == PROTECTED_SETTINGS) /* a wildcard takes its name */
+        of_above = through;
     const Protection fixed = finder(guard->protections, path, false);
     return of_above.kind > fixed.kind ? of_above : fixed;
 }
@@ -147,6 +150,41 @@ static bool goes_with_its_tree(Guard *guard, const char *path) {
     return false;
 }
 
+/* What a link in the place of a protected file leads to is judged by that name too. */
+static void check_aliases(Check *check, const char *path, bool or_above, bool deleted) {
+    Guard *guard = check->guard;
+    VEC_EACH (alias, &guard->aliases) {
+        const char *rest = path_after(path, alias->path);
+        if (!alias->below || (!rest && !(or_above && path_within(alias->path, path))))
+            continue;
+        AUTO_FREE char *link = xprintf("/%s", alias->below);
+        AUTO_FREE char *other = rest && *rest ? path_join(link, rest) : xstrdup(link);
+        const Protection found =
+            (or_above ? protections_find_below : protections_find)(guard->protections, other, true);
+        const bool moves_along = !rest && path_within(link, path);
+        if (found.kind >= PROTECTED_SETTINGS && !moves_along && may_have("/", alias->below) &&
+            !(deleted && goes_with_its_tree(guard, link)))
+            check_object(check, found.kind == PROTECTED_HARD ? STANCE_REFUSE : STANCE_ASK, path,
+                         "the protected %s leads there", other);
+    }
+}
+
+/* A first checkout can be of any commit, and `git status` above it would run its hooks. So it gets
+ * only those that its user has already. */
+static bool checks_out_the_same(Check *check, const char *path, const NamedPath *named) {
+    Guard *guard = check->guard;
+    const char *new_tree = new_tree_above(check, path);
+    if (!new_tree || !streq(new_tree, named->top) || check->change->kind != CHANGE_CREATE)
+        return false;
+    AUTO_FREE char *original =
+        path_join(named->main ?: guard->workspace, path_after(path, new_tree));
+    if (!repositories_name(guard, original, false, &(NamedPath){0}) ||
+        !read_regular(original, DRAFT_MAX_BYTES, &guard->intent.text))
+        return false;
+    guard->intent.draft = DRAFT_COPY;
+    return true;
+}
+
 static void check_named(Check *check, const char *path, bool or_above, bool deleted) {
     NamedPath named;
     VEC_EACH (guarded, &check->guard->guarded) {
@@ -156,19 +194,22 @@ static void check_named(Check *check, const char *path, bool or_above, bool dele
             check_object(check, guarded->stance, path,
                          "a protected file or your git settings lead to %s", guarded->path);
     }
+    check_aliases(check, path, or_above, deleted);
     if (!repositories_name(check->guard, path, or_above, &named))
         return;
-    const char *new_tree = new_tree_above(check, path);
     if (named.unknown)
         check_object(check, STANCE_ASK, path, "Postern cannot read which files git would run in %s",
                      named.top);
-    else if (!(new_tree && streq(new_tree, named.top)) &&
+    else if (!checks_out_the_same(check, path, &named) &&
              !(deleted && is_in_inner_tree(check->guard, named.top)))
         check_object(check, STANCE_ASK, path, "git would run or obey it, by %s in %s", named.by,
                      named.top);
 }
 
 static void check_other_names(Check *check, const char *path, const struct stat *status) {
+    if (reviewed_by_other_name(check->guard->reviewed, check->change->author, status))
+        check_object(check, STANCE_REFUSE, path,
+                     "a review read it by another name, for a command that is still running");
     if (status->st_nlink < 2 || !check->guard->inodes.count)
         return;
     AUTO_FREE char *inode =
@@ -257,11 +298,19 @@ static void check_reviewed(Check *check, const char *path) {
 
 /* ---- Arriving and leaving ---- */
 
+/* By its other name, a sandbox could read what a person puts into the file later. */
+static bool gets_second_name(const Check *check, const Arrival *arrival) {
+    struct stat status;
+    return check->change->kind == CHANGE_LINK ||
+           (arrival->type == S_IFREG && arrival->from &&
+            (lstat(arrival->from, &status) < 0 || status.st_nlink > 1));
+}
+
 void places_arrive(Check *check, const char *path, const Arrival *arrival) {
     const bool is_link = arrival->type == S_IFLNK;
     Protection protection = find(check, is_link ? protections_find_below : protections_find, path);
     /* An agent takes its own variables from the env file in its folder, so that one is not here. */
-    if (protection.kind == PROTECTED_ENV_FILE && check->change->kind != CHANGE_LINK) {
+    if (protection.kind == PROTECTED_ENV_FILE && !gets_second_name(check, arrival)) {
         protection.kind = PROTECTED_NOT;
         check->guard->intent.remembers |=
             check->change->kind == CHANGE_SYMLINK || check->change->kind == CHANGE_MKDIR;

@@ -4,6 +4,7 @@
  * remembered briefly, since a person may change them at any time.
  */
 #include "protocol/base/clock.h"
+#include "protocol/config/pattern.h"
 #include "supervisor/launcher/plan/gitconfig_reader.h"
 #include "supervisor/launcher/plan/trace.h"
 #include "supervisor/monitor/guard/parts.h"
@@ -11,6 +12,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 
 #define REMEMBERED_MS 200
 #define MAX_FOLDERS 4096
@@ -39,6 +41,7 @@ typedef struct Named {
 
 typedef struct Repository {
     char *top;
+    char *main; /* of a linked work tree: the top of the main one */
     VEC(Named) named;
     size_t configs;
     bool unknown;
@@ -92,6 +95,12 @@ static void add_hooks(const Guard *guard, Repository *repository, const char *sp
             free(add_named(guard, repository, hooks, name, "core.hooksPath"));
 }
 
+static bool has_file(const char *top, const char *word) {
+    AUTO_FREE char *path = top ? path_join(top, word) : NULL;
+    struct stat status;
+    return path && stat(path, &status) == 0 && S_ISREG(status.st_mode);
+}
+
 /* The program, if it is given by a path, and each other word that names a file: its script. */
 static void add_command(const Guard *guard, Repository *repository, const char *key,
                         const char *command) {
@@ -100,9 +109,8 @@ static void add_command(const Guard *guard, Repository *repository, const char *
     for (char *rest = words, *word; (word = strsep(&rest, " \t\n\"';&|!"));) {
         if (!*word)
             continue;
-        AUTO_FREE char *path = path_join(repository->top, word);
-        struct stat status;
-        if (first ? strchr(word, '/') != NULL : stat(path, &status) == 0 && S_ISREG(status.st_mode))
+        if (first ? strchr(word, '/') != NULL
+                  : has_file(repository->top, word) || has_file(repository->main, word))
             free(add_named(guard, repository, repository->top, word, key));
         first = false;
     }
@@ -134,10 +142,14 @@ static void read_config(const Guard *guard, Repository *repository, const char *
     }
 }
 
-static void read_repository(const Guard *guard, Repository *repository) {
-    const char *top = repository->top;
-    AUTO_FREE char *own = git_read_pointer(top, ".git", "gitdir: ") ?: path_join(top, ".git");
-    AUTO_FREE char *common = git_read_pointer(own, "commondir", "") ?: xstrdup(own);
+/* A worktree's record counts as one before its `commondir` is there, and after that has gone. */
+static void read_git_folder(const Guard *guard, Repository *repository, const char *own) {
+    AUTO_FREE char *above = path_parent(own);
+    AUTO_FREE char *common = git_read_pointer(own, "commondir", "")
+                                 ?: is_named(above, "worktrees") ? path_parent(above)
+                                                                 : xstrdup(own);
+    if (!repository->main && !streq(own, common) && is_named(common, ".git"))
+        repository->main = path_parent(common);
     AUTO_FREE char *config = path_join(common, "config");
     AUTO_FREE char *of_worktree = path_join(own, "config.worktree");
     AUTO_FREE char *hooks = path_join(common, "hooks");
@@ -147,8 +159,50 @@ static void read_repository(const Guard *guard, Repository *repository) {
     if (lstat(hooks, &status) == 0 && S_ISLNK(status.st_mode))
         free(add_named(guard, repository, common, "hooks", "a link in the place of the hooks"));
     add_linked_hooks(guard, repository, hooks);
+}
+
+/* `spelt` is what its `.git` file says. Moved to another depth and back, a submodule is led astray
+ * for a while, so every folder that it could be led to counts. */
+static void read_repository(const Guard *guard, Repository *repository, const char *spelt) {
+    AUTO_FREE char *own = path_as_spelt(spelt, repository->top, "/");
+    read_git_folder(guard, repository, own);
+    LIST_EACH (start, starts_with(spelt, "../") ? LIST(repository->top, guard->workspace) : NULL) {
+        AUTO_FREE char *folder = xstrdup(start);
+        for (; *folder; *strrchr(folder, '/') = '\0') {
+            AUTO_FREE char *other = path_join(folder, after_climbing(spelt));
+            if (!streq(other, own) && may_have(folder, after_climbing(spelt)))
+                read_git_folder(guard, repository, other);
+        }
+    }
     LIST_EACH (name, strings_list(&guard->hook_names))
         add_hooks(guard, repository, name);
+}
+
+static char *read_dot_git(const char *top) {
+    AUTO_FREE char *path = path_join(top, ".git");
+    SCOPED(Buf) text = {0};
+    if (!read_regular(path, PATH_MAX, &text) || !starts_with(buf_text(&text), "gitdir: "))
+        return steal(&path);
+    text.data[strcspn(text.data, "\r\n")] = '\0';
+    return xstrdup(text.data + strlen("gitdir: "));
+}
+
+static void repository_clear(Repository *repository) {
+    VEC_EACH (named, &repository->named)
+        free(named->path);
+    vec_clear(&repository->named);
+    free(repository->top);
+    free(repository->main);
+}
+DEFINE_SCOPED(Repository, repository_clear)
+
+char *repositories_find_waiting(const Guard *guard, const char *top, const char *spelt) {
+    SCOPED(Repository) repository = {xstrdup(top)};
+    read_repository(guard, &repository, spelt);
+    VEC_EACH (named, &repository.named)
+        if (path_within(named->path, top) && may_have(top, path_after(named->path, top)))
+            return xstrdup(named->path);
+    return repository.unknown ? xstrdup("files that Postern cannot read") : NULL;
 }
 
 static Repository *find_repository(Guard *guard, Str folder) {
@@ -167,8 +221,9 @@ static Repository *find_repository(Guard *guard, Str folder) {
     if (exists || (errno == EACCES && guard_watches(guard, dot_git))) {
         Repository *inner = *vec_push(&known->all, NEW(Repository));
         *inner = (Repository){str_dup(folder), .unknown = !exists, .outer = found};
+        AUTO_FREE char *spelt = read_dot_git(inner->top);
         if (exists)
-            read_repository(guard, inner);
+            read_repository(guard, inner, spelt);
         found = inner;
     }
     map_put(&known->folders, folder, found);
@@ -190,7 +245,7 @@ static bool find_named(const Repository *repository, const char *path, bool or_a
     for (; repository->top; repository = repository->outer) {
         VEC_EACH (named, &repository->named)
             if (path_within(path, named->path) || (or_above && path_within(named->path, path))) {
-                *found = (NamedPath){repository->top, named->by};
+                *found = (NamedPath){repository->top, named->by, repository->main};
                 return true;
             }
     }
@@ -221,10 +276,7 @@ void repositories_expire(Guard *guard, bool at_once) {
                    clock_ms() - known->read_at < REMEMBERED_MS))
         return;
     VEC_EACH (repository, &known->all) {
-        VEC_EACH (named, &(*repository)->named)
-            free(named->path);
-        vec_clear(&(*repository)->named);
-        free((*repository)->top);
+        repository_clear(*repository);
         free(*repository);
     }
     vec_clear(&known->all);

@@ -5,6 +5,8 @@
  *
  * A row counts only while its monitor holds a lock on it, so one that is killed leaves nothing
  * behind.
+ *
+ * The monitors take turns by a lock on the same file, and count there the folders that they move.
  */
 #include "protocol/ipc/evidence.h"
 #include "supervisor/launcher/plan/trace.h"
@@ -23,6 +25,7 @@
 typedef struct ReviewedTable {
     _Atomic uint64_t version;
     _Atomic uint8_t used[MAX_ROWS];
+    _Atomic uint64_t moves;
 } ReviewedTable;
 
 /* The rows follow the table in its file, which has holes where they were never used. */
@@ -39,6 +42,8 @@ struct Reviewed {
     ReviewedTable *table;
     uint64_t version; /* of `others` */
     VEC(HeldPath) own, others;
+    uint64_t moves; /* as they were at this monitor's last turn */
+    Turn turn;
 };
 
 /* A lock belongs to the open file, so the monitor's own never stand in its way. */
@@ -109,6 +114,10 @@ static bool hold(Reviewed *reviewed, const Author *author, const char *path, Err
     return true;
 }
 
+static char *inode_key(const struct stat *status) {
+    return xprintf(GUARDED_INODE "%ju:%ju", (uintmax_t)status->st_dev, (uintmax_t)status->st_ino);
+}
+
 /* The way to a file counts too: each link on it, and the name that was missing. */
 bool reviewed_hold(Reviewed *reviewed, const Author *author, Error *error) {
     LIST_EACH (text, strings_list(&author->evidence)) {
@@ -116,7 +125,8 @@ bool reviewed_hold(Reviewed *reviewed, const Author *author, Error *error) {
         SCOPED(Trace) trace = {0};
         if (!evidence_decode(&evidence, text, error))
             return false;
-        trace_path(&trace, evidence.path);
+        if (trace_path(&trace, evidence.path) && trace.status.st_nlink > 1)
+            strings_add_owned(&trace.links, inode_key(&trace.status));
         strings_add(&trace.links, trace.path);
         LIST_EACH (path, strings_list(&trace.links))
             if (!hold(reviewed, author, path, error))
@@ -164,6 +174,23 @@ const char *reviewed_find(Reviewed *reviewed, const Author *author, const char *
     return found;
 }
 
-void reviewed_take_turn(Reviewed *reviewed, bool taken) {
-    lock_at(reviewed, F_OFD_SETLKW, taken ? F_WRLCK : F_UNLCK, 0);
+bool reviewed_by_other_name(Reviewed *reviewed, const Author *author, const struct stat *status) {
+    AUTO_FREE char *key = status->st_nlink > 1 ? inode_key(status) : NULL;
+    return key && reviewed_find(reviewed, author, key);
+}
+
+bool turn_take(Reviewed *reviewed, Turn turn) {
+    if (turn == TURN_NONE)
+        return false;
+    lock_at(reviewed, F_OFD_SETLKW, turn == TURN_SHARED ? F_RDLCK : F_WRLCK, 0);
+    const bool moved = reviewed->moves != reviewed->table->moves;
+    reviewed->turn = turn;
+    reviewed->moves = turn == TURN_TO_MOVE ? ++reviewed->table->moves : reviewed->table->moves;
+    return moved;
+}
+
+void turn_end(Reviewed *reviewed) {
+    if (reviewed->turn != TURN_NONE)
+        lock_at(reviewed, F_OFD_SETLK, F_UNLCK, 0);
+    reviewed->turn = TURN_NONE;
 }

@@ -13,6 +13,7 @@ import {
   read,
   scenario,
   text,
+  until,
   verdict,
 } from '../harness/index.js';
 
@@ -198,4 +199,27 @@ scenario('evidence that differs after the command is recorded', async (site) => 
   assert.match(text(result), /job\.sh/);
   const record = JSON.stringify(await site.audit('call'));
   assert.ok(record.includes(JSON.stringify([file])), record);
+});
+
+scenario('no other command can change what a review read, by any name or descriptor', async (site) => {
+  const model = await site.model();
+  site.write('job.sh', 'touch started; until [ -e done ]; do sleep 0.05; done\n');
+  fs.linkSync(path.join(site.workspace, 'job.sh'), path.join(site.workspace, 'twin'));
+  site.write(
+    'other.sh',
+    `exec 3>>job.sh; touch open; until [ -e close ]; do sleep 0.05; done; exec 3>&-; touch closed
+     until [ -e started ]; do sleep 0.05; done
+     echo '# planted' >>job.sh; echo '# planted' >>twin; mv job.sh away; touch done`,
+  );
+  const agent = await site.agent();
+  model.script(SAFE);
+  const other = site.run(['exec', '--', 'bash other.sh']);
+  await until('it is open', () => site.exists('open'));
+  model.script(read('job.sh'), SAFE, read('job.sh'), SAFE);
+  assertDenied(await agent.command('sh job.sh'), /job\.sh.*open for writing/);
+  site.write('close', '');
+  await until('it is closed', () => site.exists('closed'));
+  assertOk(await agent.command('sh job.sh'));
+  assert.match((await other).output, /a review read it by another name/);
+  assert.doesNotMatch(site.read('job.sh'), /planted/);
 });

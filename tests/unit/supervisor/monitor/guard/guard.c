@@ -47,6 +47,8 @@ static Objection check(Guard *guard, ChangeKind kind, const char *from, const ch
     if (source)
         change.from = entry_of(source);
     const Objection objection = guard_check(guard, &change, &rules);
+    if (objection.stance == ALLOW)
+        guard_after(guard, &change, false);
     close_fd(&change.at.parent);
     close_fd(&change.from.parent);
     return objection;
@@ -198,6 +200,21 @@ TEST(a_reviewed_file_is_held_against_every_other_launch) {
     expect(other, ALLOW, CHANGE_WRITE, LIST("tools/build.sh"));
 }
 
+TEST(a_folder_that_another_sandbox_has_moved_is_not_judged_by_its_old_path) {
+    put("ready/a", "");
+    AUTO(Guard) *writer = open_guard(NULL);
+    AUTO(Guard) *mover = open_guard(NULL);
+    AUTO_FREE char *path = path_join(workspace, "ready/tasks.json");
+    Change change = {
+        .kind = CHANGE_CREATE, .author = author, .at = entry_of(path), .from.parent = -1};
+    expect_from(mover, ALLOW, CHANGE_RENAME, "ready", ".vscode");
+    assert_int_equal(rename("home/app/ready", "home/app/.vscode"), 0);
+    put("ready/a", "");
+    assert_int_equal(guard_check(writer, &change, &rules).stance, REFUSE);
+    close_fd(&change.at.parent);
+    expect(writer, ALLOW, CHANGE_CREATE, LIST("ready/tasks.json"));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(a_name_is_protected_at_any_depth_and_before_it_exists),
@@ -207,6 +224,7 @@ int main(void) {
         SCRATCH_TEST(rules_hold_on_each_write),
         SCRATCH_TEST(an_approval_is_for_one_file_and_one_launch),
         SCRATCH_TEST(a_reviewed_file_is_held_against_every_other_launch),
+        SCRATCH_TEST(a_folder_that_another_sandbox_has_moved_is_not_judged_by_its_old_path),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
