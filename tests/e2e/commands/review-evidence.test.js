@@ -201,15 +201,14 @@ scenario('evidence that differs after the command is recorded', async (site) => 
   assert.ok(record.includes(JSON.stringify([file])), record);
 });
 
-scenario('no other command can change what a review read, by any name or descriptor', async (site) => {
+scenario('no other command can change what a review read, even through an open descriptor', async (site) => {
   const model = await site.model();
   site.write('job.sh', 'touch started; until [ -e done ]; do sleep 0.05; done\n');
-  fs.linkSync(path.join(site.workspace, 'job.sh'), path.join(site.workspace, 'twin'));
   site.write(
     'other.sh',
     `exec 3>>job.sh; touch open; until [ -e close ]; do sleep 0.05; done; exec 3>&-; touch closed
      until [ -e started ]; do sleep 0.05; done
-     echo '# planted' >>job.sh; echo '# planted' >>twin; mv job.sh away; touch done`,
+     echo '# planted' >>job.sh; ln job.sh twin; mv job.sh away; touch done`,
   );
   const agent = await site.agent();
   model.script(SAFE);
@@ -220,6 +219,6 @@ scenario('no other command can change what a review read, by any name or descrip
   site.write('close', '');
   await until('it is closed', () => site.exists('closed'));
   assertOk(await agent.command('sh job.sh'));
-  assert.match((await other).output, /a review read it by another name/);
+  assert.match((await other).output, /a review read .*job\.sh for another command/);
   assert.doesNotMatch(site.read('job.sh'), /planted/);
 });

@@ -180,6 +180,7 @@ TEST(an_approval_is_for_one_file_and_one_launch) {
 
 TEST(a_reviewed_file_is_held_against_every_other_launch) {
     put("tools/build.sh", "");
+    assert_int_equal(link("home/app/tools/build.sh", "home/app/twin"), 0);
     AUTO_FREE char *path = path_join(workspace, "tools/build.sh");
     AUTO_FREE char *missing = path_join(workspace, "Makefile");
     AUTO_FREE char *read = evidence_encode(&(Evidence){path, path, digest_of(str(""))});
@@ -188,7 +189,7 @@ TEST(a_reviewed_file_is_held_against_every_other_launch) {
     AUTO(Guard) *other = open_guard(NULL);
     assert_true(guard_begin(own, &reviewed, IGNORE_ERROR));
     for (Guard *const *guard = (Guard *[]){own, other, NULL}; *guard; guard++) {
-        expect(*guard, REFUSE, CHANGE_WRITE, LIST("tools/build.sh"));
+        expect(*guard, REFUSE, CHANGE_WRITE, LIST("tools/build.sh", "twin"));
         expect(*guard, REFUSE, CHANGE_CREATE, LIST("Makefile"));
         expect_from(*guard, REFUSE, CHANGE_RENAME, "tools", "away");
         expect(*guard, ALLOW, CHANGE_CREATE, LIST("tools/other"));
