@@ -248,7 +248,8 @@ const EVENTS = {
   observed: ({ rule, would, path }) => ['The observing rule ', code(rule), ' matched ', code(path), `, and would ${would}`],
   project: ({ action, problem }) => [
     code('.postern.json'),
-    { trust: ' was trusted', revoke: ' is no longer trusted', load: ' was put in force' }[action] ?? ' was left out',
+    new Map([['trust', ' was trusted'], ['revoke', ' is no longer trusted'], ['load', ' was put in force']]).get(action) ??
+      ' was left out',
     problem && `: ${problem}`,
   ],
   'egress.end': ({ host, port, bytes_sent: sent, bytes_received: received }) => [

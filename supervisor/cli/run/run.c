@@ -9,6 +9,7 @@
 #include "supervisor/cli/changes/turns.h"
 #include "supervisor/cli/connection.h"
 #include "supervisor/cli/output.h"
+#include "supervisor/cli/run/delivery.h"
 #include "supervisor/cli/run/farewell.h"
 #include "supervisor/cli/run/job.h"
 #include "supervisor/cli/run/profile.h"
@@ -274,6 +275,8 @@ static void report(AgentHost *host, const Options *options, CiJob *job, unsigned
     Error error;
     if (host->started)
         tell_changes(host, options, &tally);
+    if (options->ci && host->started && !delivery_await(options, &error))
+        conclude_failed(host, error.text);
     bool saved = !options->ci || job_save_bundle(job, options, &error);
     if (!saved && host->ended)
         conclude_failed(host, error.text);

@@ -121,6 +121,9 @@ scenario("private and CI supervisors forward to the guardrails' collector", asyn
   await site.ok(['stop']);
   await site.ok(['run', '--ci', '--', 'echo', 'from-a-job']);
   assert.ok(otlp.bodies().some((body) => body.includes('from-a-job')));
+  otlp.refuse = (response) => Boolean(response.writeHead(503).end());
+  await refuses(site, ['run', '--ci', '--', 'true'], /collector fleet, which lacks this job's records/);
+  assert.ok(site.exists('postern-audit.bundle'));
 
   site.guardrails({ audit: { forward: { fleet: { ...collector, headers: { key: '${UNSET}' } } } } });
   await refuses(site, ['tools'], /require the collector fleet/);
