@@ -26,9 +26,9 @@ static bool is_folder(const char *path) {
 }
 
 void guardrails_folders(Strings *folders) {
-    strings_add_once(folders, GUARDRAILS_FOLDER);
-    if (named_guardrails() && is_folder(named_guardrails()))
-        strings_add_once(folders, named_guardrails());
+    LIST_EACH (path, LIST(GUARDRAILS_FOLDER, named_guardrails()))
+        if (path[0] == '/')
+            strings_add_once(folders, path);
 }
 
 /* Editors and package managers give their temporary files other names. */
@@ -53,14 +53,14 @@ static bool add_drop_ins(Strings *paths, const char *folder, Error *error) {
 }
 
 static bool list_guardrails(Strings *paths, Error *error) {
-    SCOPED(Strings) folders = {0};
-    guardrails_folders(&folders);
+    const char *named = named_guardrails();
     strings_add(paths, GUARDRAILS_PATH);
-    VEC_EACH (folder, &folders)
-        if (!add_drop_ins(paths, *folder, error))
-            return false;
-    if (named_guardrails() && !list_has(strings_list(&folders), named_guardrails()))
-        strings_add_once(paths, named_guardrails());
+    if (!add_drop_ins(paths, GUARDRAILS_FOLDER, error))
+        return false;
+    if (named && is_folder(named))
+        return streq(named, GUARDRAILS_FOLDER) || add_drop_ins(paths, named, error);
+    if (named)
+        strings_add_once(paths, named);
     return true;
 }
 

@@ -30,7 +30,7 @@ char *config_folder_resolve(const Json *key, const char *home);
 /* The config, then each guardrails file. NULL past the last. */
 const Source *config_file_source(const ConfigFile *file, size_t index);
 
-/* Adds the folders whose *.json files are guardrails: the drop-ins. */
+/* Adds each absolute path where a folder of drop-ins would be read, whatever is there now. */
 void guardrails_folders(Strings *folders);
 /* Changes when a guardrails file does, comes or goes. It reads none of them. */
 Digest guardrails_stamp(void);

@@ -71,7 +71,7 @@ static void add_marked(Strings *paths, const PolicyPlace *place) {
         closedir(markers);
 }
 
-/* One that is gone is no longer among the sources at all. */
+/* One that is gone is no longer among the sources at all, nor is a file that became a folder. */
 static bool check_drop_ins(const PolicyPlace *place, const ConfigFile *file,
                            const ConfigFile *in_force, Error *error) {
     SCOPED(Strings) known = {0};
@@ -84,7 +84,7 @@ static bool check_drop_ins(const PolicyPlace *place, const ConfigFile *file,
     VEC_EACH (path, &known) {
         VEC_EACH (folder, &folders) {
             AUTO_FREE char *inside = path_join(*folder, path_name(*path));
-            if (streq(inside, *path) && !source_at(file, *path))
+            if ((streq(inside, *path) || streq(*folder, *path)) && !source_at(file, *path))
                 return refuse_loss(place, *path, false, error);
         }
     }

@@ -275,6 +275,27 @@ void egress_renew(Egress **egress, bool keep_listeners) {
     egress_release(old);
 }
 
+void egress_take_caps(Egress **egress, List caps) {
+    Strings *settings = *egress ? &(*egress)->launch->egress : NULL;
+    SCOPED(Strings) old = {0};
+    if (!settings)
+        return;
+    for (size_t i = 0; i < settings->count;) {
+        if (!starts_with(settings->data[i], EGRESS_CAP)) {
+            i++;
+            continue;
+        }
+        AUTO_FREE char *setting = settings->data[i];
+        strings_add(&old, setting + strlen(EGRESS_CAP));
+        vec_remove(settings, i);
+        settings->data[settings->count] = NULL;
+    }
+    LIST_EACH (cap, caps)
+        strings_add_owned(settings, xprintf(EGRESS_CAP "%s", cap));
+    if (!streq(digest_of_list(strings_list(&old)).hex, digest_of_list(caps).hex))
+        egress_renew(egress, true);
+}
+
 void egress_charge(Egress *egress, const char *run, const char *call_id) {
     if (!egress)
         return;

@@ -23,6 +23,8 @@ void egress_charge(Egress *egress, const char *run, const char *call_id);
 void egress_add_owner(Egress *egress, uint64_t launch_id, const char *run, const char *call_id);
 /* Each connection is charged to the call that this page of a server names. */
 void egress_follow(Egress *egress, int serving_page);
+/* Holds it to the hosts that these guardrails allow. If those changed, its connections end. */
+void egress_take_caps(Egress **egress, List caps);
 void egress_forget_refusals(Egress *egress);
 char *egress_proxy_address(uint64_t launch_id);
 /* Adds what the launcher needs to open the egress listeners. Accepts NULL. */

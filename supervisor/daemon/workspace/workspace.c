@@ -1,6 +1,7 @@
 #include "supervisor/daemon/workspace/workspace.h"
 
 #include "protocol/base/log.h"
+#include "supervisor/daemon/connectors/egress.h"
 #include "supervisor/daemon/connectors/listener.h"
 #include "supervisor/daemon/connectors/review_connector.h"
 #include "supervisor/daemon/control/auditd.h"
@@ -91,6 +92,10 @@ static void finish_reload(Workspace *workspace) {
     run_sandboxes_reload(workspace, workspace->pending_config);
     config_settings_free(workspace->config);
     workspace->config = steal(&workspace->pending_config);
+    /* An agent outlasts a reload, unlike the servers and commands that it narrows. */
+    TAILQ_EACH_SAFE (process, &workspace->processes, entry)
+        if (process->launch->agent)
+            egress_take_caps(&process->egress, strings_list(&workspace->config->host_caps));
     workspace->generation++;
     workspace->configured = false;
     workspace_context_protect_own(workspace);

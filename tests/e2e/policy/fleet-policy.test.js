@@ -175,8 +175,14 @@ scenario('a cap on hosts binds those that are listed, saved and asked for', asyn
   await site.approve((await get('saved.test')).structuredContent.refused[0].approval, 'workspace');
   assert.match(text(await get('saved.test')), /from the proxy/);
 
+  const loop = 'until curl -sS http://listed.test/ | tee -a seen | grep -q guardrail; do sleep 0.1; done';
+  site.configure({ agents: { sh: { sandbox: { network: ['listed.test'] } } } });
+  const hosted = site.run(['run', '--', 'sh', '-c', loop]);
+  await until('a hosted agent has connected', () => site.exists('seen') && /from the proxy/.test(site.read('seen')));
+
   write('a.json', { sandbox: { network: ['*.ok.test', 'listed.test'] } });
   write('b.json', { sandbox: { network: ['*.ok.test:80', 'saved.test'] } });
+  assert.equal((await hosted).code, 0);
   await site.ok(['tools']);
   const before = proxy.requests.length;
   for (const host of ['listed.test', 'saved.test', 'asked.test', 'a.ok.test:81'])
