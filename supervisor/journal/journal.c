@@ -47,6 +47,16 @@ Digest version_digest(const Version *version) {
     return digest;
 }
 
+bool journal_path_is_plain(const char *path) {
+    for (size_t length;; path += length + 1) {
+        length = strcspn(path, "/");
+        if (length <= 2 && strspn(path, ".") >= length)
+            return false;
+        if (!path[length])
+            return true;
+    }
+}
+
 char *journal_folder(const char *state_dir, uid_t user) {
     return xprintf("%s/" STATE_JOURNAL "/%u", state_dir, user);
 }

@@ -46,7 +46,8 @@ typedef enum Shelf {
     SHELF_LATER, /* what it made itself. These are evicted first */
 } Shelf;
 
-/* What a path held at one moment. The content of a symbolic link is its target. */
+/* What a path held at one moment. The content of a symbolic link is its target. In a log,
+ * that of a renamed folder is its inventory. */
 typedef struct Version {
     uint32_t mode; /* with the type; 0 if nothing was there */
     uint32_t links;
@@ -70,6 +71,8 @@ bool version_same(const Version *a, const Version *b);
 /* "" unless it is hashed. */
 Digest version_digest(const Version *version);
 
+/* Whether a relative path has no empty, "." or ".." part. */
+bool journal_path_is_plain(const char *path);
 /* The folder that holds a user's journals. */
 char *journal_folder(const char *state_dir, uid_t user);
 /* The name of a workspace's folder in that. A plain file in it expires like a segment. */

@@ -32,15 +32,7 @@ static const char *take_text(Str *rest) {
 }
 
 static bool is_plain_path(const char *path) {
-    if (*path != '/')
-        return false;
-    while (*path) {
-        const size_t length = strcspn(++path, "/");
-        if (length <= 2 && strspn(path, ".") >= length)
-            return false;
-        path += length;
-    }
-    return true;
+    return *path == '/' && journal_path_is_plain(path + 1);
 }
 
 static bool is_sound(const LogEntry *entry) {

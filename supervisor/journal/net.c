@@ -127,18 +127,43 @@ static void find_twins(Replay *replay, Map *twins) {
     }
 }
 
-static void add_change(Node *node, const Map *twins, NetChanges *changes) {
+static bool is_renamed_folder(const Node *node) {
+    return node->moved && S_ISDIR(node->before.mode) && S_ISDIR(node->after.mode);
+}
+
+/* What an inventory lists and no entry names has stayed as it was. */
+static void add_listed(Replay *replay) {
+    for (size_t i = 0; i < replay->nodes.count; i++) /* which grows */
+        if (is_renamed_folder(replay->nodes.data[i]) && !replay->nodes.data[i]->inventoried)
+            replay_look_into(replay, replay->nodes.data[i]);
+    VEC_EACH (each, &replay->nodes) {
+        Node *node = *each;
+        if (!node->touched && node->listed.mode) {
+            node->before = node->after = node->listed;
+            node->touched = true;
+        }
+    }
+}
+
+static bool went_along(const Node *node) {
+    AUTO_FREE char *from = path_of(by_origin(node), by_origin);
+    AUTO_FREE char *to = path_of(&node->slot, by_slot);
+    return version_has_content(&node->after) && !streq(from, to);
+}
+
+static void add_change(Node *node, const Map *twins, bool by_file, NetChanges *changes) {
     /* Then all that the changes did was to undo somebody else's edit. */
     if (node->foreign && !node->moved && version_same(&node->before, &node->after)) {
         node->before = *node->foreign;
         node->interrupted = false;
     }
     const Version *before = &node->before, *after = &node->after;
-    if (!node->moved && version_same(before, after))
+    const bool stayed = !node->moved && version_same(before, after);
+    if (stayed && !(by_file && went_along(node)))
         return;
     NetChange change = {.op = !before->mode                         ? NET_CREATE
                               : !after->mode                        ? NET_DELETE
-                              : node->moved                         ? NET_RENAME
+                              : node->moved || stayed               ? NET_RENAME
                               : version_same_content(before, after) ? NET_MODE
                                                                     : NET_MODIFY,
                         .path = after->mode ? path_of(&node->slot, by_slot)
@@ -148,7 +173,8 @@ static void add_change(Node *node, const Map *twins, NetChanges *changes) {
                         .after = *after,
                         .interrupted = node->interrupted,
                         .unsettled = node->unsettled,
-                        .doubtful = node->doubtful};
+                        .doubtful = node->doubtful,
+                        .opaque = by_file && is_renamed_folder(node) && !node->inventoried};
     change.from = before->mode ? path_of(by_origin(node), by_origin) : xstrdup(change.path);
     const Node *twin = S_ISREG(before->mode) ? map_get(twins, inode_of(node)) : NULL;
     if (twin && twin != node)
@@ -163,19 +189,29 @@ static int by_path(const void *left, const void *right) {
     return strcmp(a->path, b->path) ?: (int)b->op - (int)a->op;
 }
 
-void journal_net(Journal *journal, const Selection *selection, NetChanges *changes) {
-    SCOPED(Replay) replay = {0};
+static void fold(Journal *journal, const Selection *selection, bool by_file, NetChanges *changes) {
+    SCOPED(Replay) replay = {.by_file = by_file};
     replay_run(&replay, journal, selection);
     find_moves(&replay);
+    if (by_file)
+        add_listed(&replay);
     choose(&replay, selection->paths);
     merge_replacements(&replay);
     SCOPED(Map) twins = {0};
     find_twins(&replay, &twins);
     VEC_EACH (node, &replay.nodes)
         if ((*node)->chosen && !(*node)->merged)
-            add_change(*node, &twins, changes);
+            add_change(*node, &twins, by_file, changes);
     if (changes->count)
         qsort(changes->data, changes->count, sizeof(NetChange), by_path);
+}
+
+void journal_net(Journal *journal, const Selection *selection, NetChanges *changes) {
+    fold(journal, selection, false, changes);
+}
+
+void journal_net_by_file(Journal *journal, const Selection *selection, NetChanges *changes) {
+    fold(journal, selection, true, changes);
 }
 
 void net_changes_clear(NetChanges *changes) {

@@ -26,6 +26,7 @@ typedef struct NetChange {
     bool interrupted;     /* somebody else edited it between two of the selected changes */
     bool unsettled;       /* its writer never logged `after`, which is what is there now */
     bool doubtful;        /* `after` may be somebody else's work */
+    bool opaque; /* a renamed folder, and journal_net_by_file() cannot tell what was in it */
 } NetChange;
 
 typedef VEC(NetChange) NetChanges;
@@ -34,5 +35,7 @@ DEFINE_SCOPED(NetChanges, net_changes_clear)
 
 /* Sorted by `path`. What ended as it began is left out. */
 void journal_net(Journal *journal, const Selection *selection, NetChanges *changes);
+/* The same, with a rename for each file and link that only went along with its folder. */
+void journal_net_by_file(Journal *journal, const Selection *selection, NetChanges *changes);
 /* "create", "modify", "delete", "rename" or "mode". */
 const char *net_op_name(NetOp op);

@@ -1,6 +1,7 @@
 #include "supervisor/journal/replay.h"
 
 #include "supervisor/journal/content.h"
+#include "supervisor/journal/inventory.h"
 
 #include <limits.h>
 
@@ -252,6 +253,47 @@ static void settle_orphans(Replay *replay, Journal *journal) {
     map_free_values(&orphans);
 }
 
+static void take_inventory(Replay *replay, Node *folder, Buf *inventory) {
+    const size_t length = inventory->len;
+    Version version;
+    strings_add_owned(&replay->names, buf_take(inventory));
+    Str rest = {replay->names.data[replay->names.count - 1], length};
+    for (const char *part; (part = inventory_next(&rest, &version));) {
+        Node *node = folder;
+        for (size_t size; *part; part += size + (part[size] == '/'))
+            node = node_in(replay, (Slot){node, {part, size = strcspn(part, "/")}});
+        node->listed = version;
+    }
+    folder->inventoried = true;
+}
+
+void replay_look_into(Replay *replay, Node *folder) {
+    SCOPED(Buf) path = {0};
+    SCOPED(Buf) inventory = {0};
+    Version now;
+    slot_path(&folder->slot, by_slot, &path);
+    if (content_look(buf_text(&path), 0, &now) && now.inode == folder->after.inode &&
+        inventory_take(buf_text(&path), &inventory))
+        take_inventory(replay, folder, &inventory);
+}
+
+static void take_after(Replay *replay, Journal *journal, const LogEntry *entry) {
+    Node *node = node_at(replay, entry->path);
+    Version after = entry->version;
+    SCOPED(Buf) inventory = {0};
+    if (!node->open || !same_author(node->open, entry))
+        return;
+    if (S_ISDIR(after.mode)) {
+        if (replay->by_file && after.size &&
+            journal_content(journal, &after, NULL, MAX_INVENTORY_BYTES + 1, &inventory,
+                            IGNORE_ERROR))
+            take_inventory(replay, node, &inventory);
+        after.size = after.offset = after.shelf = 0;
+    }
+    node->doubtful |= entry->doubtful && !version_same(&node->after, &after);
+    set_after(node, after);
+}
+
 void replay_run(Replay *replay, Journal *journal, const Selection *selection) {
     gather(replay, journal, selection);
     node_new(replay, (Slot){NULL, str("")});
@@ -259,11 +301,7 @@ void replay_run(Replay *replay, Journal *journal, const Selection *selection) {
         if (entry->type == ENTRY_BEFORE) {
             take_before(node_at(replay, entry->path), entry);
         } else if (entry->type == ENTRY_AFTER) {
-            Node *node = node_at(replay, entry->path);
-            if (!node->open || !same_author(node->open, entry))
-                continue;
-            node->doubtful |= entry->doubtful && !version_same(&node->after, &entry->version);
-            set_after(node, entry->version);
+            take_after(replay, journal, entry);
         } else if (was_made(entry)) {
             take_move(replay, entry);
         }
@@ -279,6 +317,7 @@ void replay_clear(Replay *replay) {
     }
     vec_clear(&replay->nodes);
     vec_clear(&replay->entries);
+    strings_clear(&replay->names);
     map_clear(&replay->slots);
     buf_clear(&replay->key);
 }

@@ -23,11 +23,15 @@ struct Node {
     bool touched;         /* else it is only on the way to one that is, and has no Versions */
     bool altered;         /* `before` no longer says what it holds */
     bool vacated;         /* it fills the slot that a rename left */
+    Version listed;       /* as the inventory of a folder above has it */
+    bool inventoried;     /* all that is below it has a Node */
     bool interrupted, unsettled, doubtful;
     bool moved, chosen, merged; /* for net.c */
 };
 
 typedef struct Replay {
+    bool by_file;  /* what lies in a renamed folder gets its Nodes too */
+    Strings names; /* of those */
     VEC(LogEntry) entries;
     VEC(Node *) nodes;
     Map slots;
@@ -37,6 +41,9 @@ typedef struct Replay {
 } Replay;
 
 void replay_run(Replay *replay, Journal *journal, const Selection *selection);
+/* For a renamed folder that the journal has no inventory of: takes one now, if it is still there.
+ */
+void replay_look_into(Replay *replay, Node *folder);
 void replay_clear(Replay *replay);
 DEFINE_SCOPED(Replay, replay_clear)
 

@@ -1,6 +1,7 @@
 #include "supervisor/journal/snapshot.h"
 
 #include "supervisor/journal/content.h"
+#include "supervisor/journal/inventory.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -141,4 +142,16 @@ void snapshot_after(Snapshots *snapshots, const JournalPlace *place, int fd, con
         shelve(snapshots, SHELF_LATER, place, fd, version, IGNORE_ERROR);
     if (own)
         *slot_of(snapshots, version) = (Remembered){*version, trusted};
+}
+
+void snapshot_inventory(Snapshots *snapshots, const char *folder, Version *version) {
+    SCOPED(Buf) inventory = {0};
+    Version with = *version;
+    if (!inventory_take(folder, &inventory))
+        return;
+    buf_putc(&inventory, '\0'); /* so that an empty one is told from none */
+    with.size = inventory.len;
+    if (segment_shelve(snapshots->segment, SHELF_LATER, &inventory, -1, with.size, &with,
+                       IGNORE_ERROR))
+        *version = with;
 }

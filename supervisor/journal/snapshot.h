@@ -21,3 +21,5 @@ bool snapshot_before(Snapshots *snapshots, const JournalPlace *place, bool conte
  * kept where there is room, and only if it is the run's `own`. */
 void snapshot_after(Snapshots *snapshots, const JournalPlace *place, int fd, const Version *before,
                     bool own, Version *version);
+/* Gives a folder's Version its inventory, where there is room. */
+void snapshot_inventory(Snapshots *snapshots, const char *folder, Version *version);

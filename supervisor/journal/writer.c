@@ -4,6 +4,7 @@
 #include "protocol/base/map.h"
 #include "supervisor/journal/content.h"
 #include "supervisor/journal/hard_links.h"
+#include "supervisor/journal/outsiders.h"
 #include "supervisor/journal/snapshot.h"
 
 #include <errno.h>
@@ -40,8 +41,10 @@ typedef struct Unsettled {
     Version before;
     uint64_t inode; /* of the author's file; 0 until that is known */
     uint64_t due_ms;
-    bool saved; /* the content before is accounted for, so it may change */
-    bool open;  /* which list it is on */
+    FileWatch *watch; /* or NULL */
+    bool saved;       /* the content before is accounted for, so it may change */
+    bool open;        /* which list it is on */
+    bool shared;      /* an author may have it open, and no watch has counted that */
 } Unsettled;
 typedef TAILQ_HEAD(UnsettledList, Unsettled) UnsettledList;
 
@@ -49,6 +52,7 @@ struct JournalWriter {
     JournalSettings settings;
     Retention retention;
     HardLinks hard_links;
+    Outsiders outsiders;
     LIST_HEAD(, HeldAuthor) authors;
     HeldAuthor *current;
     uint64_t author_count;
@@ -173,6 +177,7 @@ static void unlist(JournalWriter *writer, Unsettled *file) {
 static void forget(JournalWriter *writer, Unsettled *file) {
     unlist(writer, file);
     TAILQ_REMOVE(file->open ? &writer->open : &writer->recent, file, entry);
+    outsiders_unwatch(&writer->outsiders, file->watch);
     author_release(file->by);
     free(file->path);
     free(file->from);
@@ -189,8 +194,13 @@ static void list_as(JournalWriter *writer, Unsettled *file, char *path) {
     writer->unsettled_bytes += 2 * strlen(path);
 }
 
-static void report(JournalWriter *writer, const Unsettled *file, const Version *after) {
-    const char *from = file->from && !streq(file->from, file->path) ? file->from : NULL;
+static const char *origin_of(const Unsettled *file) {
+    return file->from && !streq(file->from, file->path) ? file->from : NULL;
+}
+
+static void report(JournalWriter *writer, const Unsettled *file, const Version *after,
+                   bool doubtful) {
+    const char *from = origin_of(file);
     Version before = file->before;
     if (!before.hashed && version_same_content(&before, after)) {
         before.hashed = after->hashed;
@@ -198,14 +208,19 @@ static void report(JournalWriter *writer, const Unsettled *file, const Version *
     }
     if (!writer->settings.settled || (!from && version_same(&before, after)))
         return;
+    Version left = *after;
+    left.hashed = after->hashed && !doubtful;
     writer->settings.settled(writer->settings.context, &file->by->author,
                              from && !after->mode ? from : file->path, after->mode ? from : NULL,
-                             &before, after);
+                             &before, &left);
 }
 
-static void log_after(JournalWriter *writer, Unsettled *file, const Version *after) {
-    queue(file->by, ENTRY_AFTER, writer->doubts, after, file->path);
-    report(writer, file, after);
+static void log_after(JournalWriter *writer, Unsettled *file, const Version *after, bool doubtful) {
+    Version logged = *after;
+    if (S_ISDIR(after->mode) && origin_of(file))
+        snapshot_inventory(&file->by->volume->snapshots, file->path, &logged);
+    queue(file->by, ENTRY_AFTER, doubtful, &logged, file->path);
+    report(writer, file, after, doubtful);
 }
 
 typedef enum Settling {
@@ -244,15 +259,17 @@ static void settle(JournalWriter *writer, Unsettled *file, Settling how, HeldAut
         if (how == IF_CLOSED)
             return;
     }
-    if (foreign) {
-        /* Somebody else has replaced it, and what the author left is gone. */
+    if (foreign && !(there && file->saved)) {
+        /* Somebody else has taken it away, and nothing is left of the author's work. */
         after = file->before;
     } else if (there && (fd < 0 || fstat(fd, &status) == 0)) {
         const JournalPlace place = {file->path, AT_FDCWD, file->path, &status};
         snapshot_after(&file->by->volume->snapshots, &place, fd, &file->before, file->saved,
                        &after);
     }
-    log_after(writer, file, &after);
+    /* Asked after the look, so that it covers all that the look can have seen. */
+    const bool overtaken = outsiders_wrote(&writer->outsiders, file->watch);
+    log_after(writer, file, &after, writer->doubts || foreign || overtaken);
     if (!open) {
         forget(writer, file);
         return;
@@ -277,6 +294,7 @@ static Unsettled *preserve(JournalWriter *writer, const JournalPlace *place, boo
     HeldAuthor *by = writer->current;
     Unsettled *file = map_get(&writer->unsettled, str(place->path));
     const uint64_t inode = place->status ? place->status->st_ino : 0;
+    const bool shared = file && (file->open || file->shared);
     if (file && (file->by != by || (file->inode && file->inode != inode)))
         settle(writer, steal(&file), FOR_GOOD, NULL);
     if (!file || (alters && !file->saved)) {
@@ -292,12 +310,16 @@ static Unsettled *preserve(JournalWriter *writer, const JournalPlace *place, boo
         } else {
             file = NEW(Unsettled);
             file->by = author_hold(by);
+            file->shared = shared;
             TAILQ_INSERT_TAIL(&writer->recent, file, entry);
             list_as(writer, file, xstrdup(place->path));
         }
         file->before = before;
         file->saved = saved;
     }
+    /* It can now be opened by another name, uncounted. */
+    if (place->status && place->status->st_nlink > 1)
+        outsiders_unwatch(&writer->outsiders, steal(&file->watch));
     /* A tool behind a hook may save by a rename, which nobody sees. */
     file->inode = by->author.kind == BY_HOOK ? 0 : inode;
     schedule(writer, file, false);
@@ -404,11 +426,27 @@ static void conclude_move(JournalWriter *writer) {
         if (!subject->before.mode && !target->from)
             subject->before = target->before;
         else
-            report(writer, target, &(Version){0});
+            report(writer, target, &(Version){0}, false);
         forget(writer, target);
     }
     list_tree(writer, &moved, from, to);
     list_tree(writer, &swapped, to, from);
+}
+
+void journal_note_open(JournalWriter *writer, int fd) {
+    Unsettled *file = writer->subject;
+    struct stat status;
+    if (!file)
+        return;
+    if (file->watch) {
+        outsiders_note_open(&writer->outsiders, file->watch);
+        return;
+    }
+    if (!file->shared && file->before.links <= 1)
+        file->watch = outsiders_watch(&writer->outsiders, file->path);
+    file->shared = true;
+    if (file->watch && !file->inode && fstat(fd, &status) == 0)
+        file->inode = status.st_ino;
 }
 
 void journal_conclude(JournalWriter *writer, bool done) {
@@ -418,7 +456,7 @@ void journal_conclude(JournalWriter *writer, bool done) {
     } else if (writer->target) {
         segment_rewind(segment_of(writer->current), writer->rewind_to);
     } else if (subject && done && writer->act == JOURNAL_REMOVE) {
-        log_after(writer, subject, &(Version){0});
+        log_after(writer, subject, &(Version){0}, writer->doubts);
         forget(writer, subject);
     }
     writer->subject = writer->target = NULL;
@@ -473,6 +511,10 @@ int journal_tick(JournalWriter *writer) {
     return due == UINT64_MAX ? -1 : (int)(due - MIN(due, now));
 }
 
+void journal_rest(JournalWriter *writer) {
+    outsiders_rest(&writer->outsiders);
+}
+
 void journal_expire(JournalWriter *writer) {
     retention_open(&writer->retention, IGNORE_ERROR);
 }
@@ -495,6 +537,7 @@ void journal_writer_free(JournalWriter *writer) {
     if (!writer)
         return;
     journal_settle(writer, NULL, true);
+    journal_rest(writer);
     author_release(writer->current);
     retention_close(&writer->retention);
     free((char *)writer->settings.workspace);

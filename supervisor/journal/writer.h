@@ -7,7 +7,7 @@
 typedef struct JournalWriter JournalWriter;
 
 /* A path that has settled, and differs. It is at `path` now, and was at `from` unless that is NULL.
- * One call may settle a path several times. */
+ * One call may settle a path several times. `after` has no hash if it may be somebody else's. */
 typedef void JournalSettled(void *context, const JournalAuthor *author, const char *path,
                             const char *from, const Version *before, const Version *after);
 
@@ -47,7 +47,10 @@ typedef enum JournalAct {
 bool journal_prepare(JournalWriter *writer, const JournalAuthor *author, JournalAct act,
                      const JournalPlace *place, const JournalPlace *to, bool may_lose,
                      Error *error);
-/* Follows each journal_prepare() that succeeded, before any other call on this writer. */
+/* The act has opened the file for writing, and its author does not have `fd` yet. A writer that is
+ * told of one such open must be told of all. */
+void journal_note_open(JournalWriter *writer, int fd);
+/* Follows each journal_prepare() that succeeded, before any call below. */
 void journal_conclude(JournalWriter *writer, bool done);
 
 /* Removes what has expired, if that is due. The first change does so too. */
@@ -64,3 +67,5 @@ void journal_hand_over(JournalWriter *writer, const JournalAuthor *author);
 /* Settles what has been left alone that long, so that a person's next edit is told apart. Returns
  * the milliseconds until it should be called again, or -1 for "after the next change". */
 int journal_tick(JournalWriter *writer);
+/* Gives back what it needs only while files change. */
+void journal_rest(JournalWriter *writer);

@@ -26,10 +26,13 @@ void asking_put(const Question *question) {
                          .parked = request_park()};
     waiting->question.target = waiting->target;
     waiting->question.reason = waiting->question.shown = waiting->reason;
+    waiting->question.detail = NULL;
     waiting->id = monitor_next_question();
     TAILQ_INSERT_TAIL(&all, waiting, entry);
     link_send(monitor.link, boundary_ask, .id = waiting->id, .launch = waiting->author,
-              .kind = question->kind, .targets = LIST(question->target), .reason = shown);
+              .kind = question->kind, .targets = LIST(question->target),
+              .details = question->detail ? LIST(question->detail) : NULL, .reason = shown,
+              .may_save = question->may_save);
 }
 
 bool asking_message(const Message *message) {

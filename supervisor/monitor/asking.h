@@ -17,6 +17,9 @@ struct Question {
     const char *shown;  /* a sentence, for the person */
     /* Before the call is examined again or refused, unless its author has ended. May be NULL. */
     void (*answered)(const Question *question, bool allowed);
+    /* A line for the person, or NULL. An answer holds only for questions with the same one. */
+    const char *detail;
+    bool may_save;
 };
 
 /* From a step that then returns STANCE_ASK. It keeps no pointer into the question. */

@@ -8,8 +8,10 @@
 
 #include <errno.h>
 
+#define REST_MS 2000
+
 static JournalWriter *writer;
-static Timer *ticker;
+static Timer *ticker, *rest;
 /* The last loss that a person has agreed to. It holds for one change. */
 static struct {
     uint64_t author;
@@ -22,6 +24,12 @@ static void on_tick(void *context UNUSED) {
         timer_start(ticker, (uint64_t)wait_ms);
     else if (wait_ms == 0)
         timer_yield(ticker);
+    else
+        timer_start(rest, REST_MS);
+}
+
+static void on_rest(void *context UNUSED) {
+    journal_rest(writer);
 }
 
 void journaling_open(void) {
@@ -37,11 +45,13 @@ void journaling_open(void) {
                                             .limits = {launch->undo_bytes, launch->undo_keep_ms},
                                             .settled = report_settled});
     ticker = timer_new(on_tick, NULL);
+    rest = timer_new(on_rest, NULL);
     journal_expire(writer);
 }
 
 void journaling_close(void) {
     timer_free(steal(&ticker));
+    timer_free(steal(&rest));
     journal_writer_free(steal(&writer));
 }
 
@@ -104,7 +114,7 @@ static Objection ask(const Change *change, const Error *error) {
     if (!change->thread)
         return (Objection){STANCE_REFUSE, EACCES, reason};
     asking_put(&(Question){change->author, change->thread, BOUNDARY_PATH, change->at.path, reason,
-                           reason, take_answer});
+                           reason, take_answer, "What it holds now would be lost for good."});
     return (Objection){STANCE_ASK, EACCES, reason};
 }
 
@@ -136,9 +146,12 @@ Objection journaling_before(const Change *change) {
                        xprintf("Postern %s. So it refused the change.", error.text)};
 }
 
-void journaling_after(int problem) {
-    if (writer)
-        journal_conclude(writer, problem == 0);
+void journaling_after(const Change *change, int problem) {
+    if (!writer)
+        return;
+    if (change->opened >= 0)
+        journal_note_open(writer, change->opened);
+    journal_conclude(writer, problem == 0);
 }
 
 void journaling_settle(const Author *author, bool ended) {

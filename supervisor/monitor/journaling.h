@@ -8,7 +8,7 @@ void journaling_close(void);
 
 /* If the old content cannot be kept, it asks a person. */
 Objection journaling_before(const Change *change);
-void journaling_after(int problem);
+void journaling_after(const Change *change, int problem);
 
 /* Logs what an author has left, or with NULL everybody. With `ended`, it has no process left. */
 void journaling_settle(const Author *author, bool ended);

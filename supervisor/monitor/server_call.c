@@ -34,13 +34,11 @@ static bool is_git_index(const char *path) {
     return strstr(path, "/.git/") && list_has(LIST("index", "index.lock"), path_name(path));
 }
 
-static bool is_users(const char *path) {
-    const char *workspace = monitor.launch.workspace;
-    return path && workspace[0] && path_within(path, workspace) && !is_git_index(path);
+static bool counts(const char *path) {
+    return path && !is_git_index(path);
 }
 
-/* In its other write grants a server keeps logs and caches, whatever it is asked. */
 void server_call_note_change(const Change *change) {
-    if (page && (is_users(change->at.path) || is_users(change->from.path)))
+    if (page && (counts(change->at.path) || counts(change->from.path)))
         serving_count_change(page);
 }

@@ -77,7 +77,7 @@ Objection steps_before(const Change *change) {
 }
 
 void steps_after(const Change *change, int problem) {
-    journaling_after(problem);
+    journaling_after(change, problem);
     guarding_after(change, problem);
     if (problem)
         return;

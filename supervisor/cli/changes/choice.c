@@ -103,11 +103,30 @@ bool changes_select(ChosenChanges *chosen, const Options *options, Error *error)
     return true;
 }
 
+/* A folder that came back to its path, in a new folder above, is renamed only to an undo. */
+static void list_changes(ChosenChanges *chosen) {
+    NetChanges *changes = &chosen->changes;
+    SCOPED(NetChanges) dropped = {0};
+    size_t kept = 0;
+    journal_net(chosen->journal, &chosen->selection, changes);
+    VEC_EACH (change, changes) {
+        const bool came_back = change->op == NET_RENAME && streq(change->from, change->path);
+        if (came_back)
+            change->op =
+                version_same_content(&change->before, &change->after) ? NET_MODE : NET_MODIFY;
+        if (came_back && version_same(&change->before, &change->after))
+            vec_push(&dropped, *change);
+        else
+            changes->data[kept++] = *change;
+    }
+    changes->count = kept;
+}
+
 bool changes_choose(ChosenChanges *chosen, const Options *options, Error *error) {
     if (!changes_open(chosen, options, error) || !changes_select(chosen, options, error))
         return false;
     if (chosen->selection.run)
-        journal_net(chosen->journal, &chosen->selection, &chosen->changes);
+        list_changes(chosen);
     return true;
 }
 
@@ -116,7 +135,7 @@ bool changes_choose_run(ChosenChanges *chosen, const Options *options, uint64_t 
     if (!open_journal(chosen, options, false, error))
         return false;
     chosen->selection = (Selection){.run = options->run, .since_ms = since_ms};
-    journal_net(chosen->journal, &chosen->selection, &chosen->changes);
+    list_changes(chosen);
     return true;
 }
 

@@ -7,12 +7,9 @@
 #include "supervisor/cli/output.h"
 #include "supervisor/cli/verbs.h"
 
-#include <fcntl.h>
-#include <fts.h>
 #include <unistd.h>
 
 #define MAX_FILE_BYTES (256 * MIB)
-#define NS_PER_SECOND 1000000000
 
 /* What one path held before the changes, or after them. */
 typedef struct Held Held;
@@ -28,7 +25,6 @@ typedef struct Diff {
     Bulk bulk;
     char *top; /* what names are given from */
     PatchStyle style;
-    Map present;       /* the changes that leave something, by path */
     Map before, after; /* Held, by path */
     size_t unshown;
     bool failed;
@@ -37,7 +33,6 @@ typedef struct Diff {
 static void diff_clear(Diff *diff) {
     chosen_changes_clear(&diff->chosen);
     bulk_clear(&diff->bulk);
-    map_clear(&diff->present);
     map_free_values(&diff->before);
     map_free_values(&diff->after);
     free(diff->top);
@@ -103,54 +98,13 @@ static void add_change(Diff *diff, const NetChange *change) {
     after->other = before;
 }
 
-static bool came_later(const char *path, const NetChange *rename) {
-    struct statx status;
-    return statx(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW, STATX_BTIME, &status) == 0 &&
-           (status.stx_mask & STATX_BTIME) &&
-           status.stx_btime.tv_sec * NS_PER_SECOND + status.stx_btime.tv_nsec >
-               rename->after.changed_ns;
-}
-
-/* The journal has one entry for a folder's rename, and git wants one for each file in it. */
-static void add_moved_files(Diff *diff, const NetChange *rename) {
-    struct stat status;
-    if (lstat(rename->path, &status) < 0 || status.st_ino != rename->after.inode) {
-        note_failure(diff, rename->path, "this renamed folder has since been moved or removed");
-        return;
-    }
-    FTS *walk = must(fts_open((char *[]){rename->path, NULL}, FTS_PHYSICAL | FTS_NOCHDIR, NULL));
-    for (FTSENT *entry; (entry = fts_read(walk));) {
-        const NetChange *own = map_get(&diff->present, str(entry->fts_path));
-        if (entry->fts_level == 0 || entry->fts_info == FTS_DP)
-            continue;
-        if (own && own->op != NET_MODE)
-            fts_set(walk, entry, FTS_SKIP);
-        if (own || (entry->fts_info != FTS_F && entry->fts_info != FTS_SL) ||
-            came_later(entry->fts_path, rename))
-            continue;
-        AUTO_FREE char *from =
-            xprintf("%s%s", rename->from, entry->fts_path + strlen(rename->path));
-        const Version version = version_of(entry->fts_statp);
-        const NetChange moved = {.op = NET_RENAME,
-                                 .path = entry->fts_path,
-                                 .from = from,
-                                 .before = version,
-                                 .after = version};
-        add_change(diff, &moved);
-    }
-    fts_close(walk);
-}
-
 static void gather(Diff *diff) {
-    VEC_EACH (change, &diff->chosen.changes)
-        if (change->after.mode)
-            map_put(&diff->present, str(change->path), change);
     VEC_EACH (change, &diff->chosen.changes) {
         if (bulk_folder_of(&diff->bulk, change).len)
             diff->unshown += !change_is_folder(change);
-        else if (change->op == NET_RENAME && S_ISDIR(change->before.mode) &&
-                 S_ISDIR(change->after.mode))
-            add_moved_files(diff, change);
+        else if (change->opaque)
+            note_failure(diff, change->path,
+                         "the journal does not have this renamed folder's files");
         else
             add_change(diff, change);
     }
@@ -214,8 +168,10 @@ int diff_main(const Options *options) {
     SCOPED(Diff) diff = {0};
     ChosenChanges *chosen = &diff.chosen;
     Error error;
-    if (!changes_choose(chosen, options, &error))
+    if (!changes_open(chosen, options, &error) || !changes_select(chosen, options, &error))
         return fail(&error);
+    if (chosen->selection.run)
+        journal_net_by_file(chosen->journal, &chosen->selection, &chosen->changes);
     const bool terminal = isatty(STDOUT_FILENO);
     diff.top = find_top(chosen->workspace);
     diff.style = (PatchStyle){.for_terminal = terminal,

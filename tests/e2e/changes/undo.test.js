@@ -4,8 +4,9 @@ import { once } from 'node:events';
 import fs from 'node:fs';
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { fileURLToPath } from 'node:url';
 import { HookCaller, assertBlocked } from '../harness/hook.js';
-import { assert, descendants, scenario, until } from '../harness/index.js';
+import { assert, assertOk, descendants, scenario, until } from '../harness/index.js';
 import { Job } from '../harness/jobs.js';
 import { mounting, mountsMissing } from '../harness/mounts.js';
 import { seeded } from '../harness/random.js';
@@ -89,6 +90,57 @@ scenario("a person's edits are never overwritten or removed unasked", async (sit
   assert.deepEqual(treeOf(site.workspace), before);
 });
 
+scenario("a person's edit is told from the agent's, however soon it follows", async (site) => {
+  site.fullMode();
+  const names = ['appended', 'saved', 'new-appended', 'new-saved'];
+  for (const name of names.slice(0, 2)) site.write(name, 'old\n');
+  const job = await Job.start(
+    await site.agent({ run: 'r' }),
+    `echo 1 > own; echo 2 >> own; ln own twin; echo 3 >> twin
+    for name in ${names.join(' ')}; do echo agent > $name; mkdir $name.done; read -r _; done`,
+  );
+  for (const name of names) {
+    for (const due = Date.now() + 20_000; !site.exists(`${name}.done`); await sleep(1)) assert.ok(Date.now() < due);
+    if (name.endsWith('appended')) fs.appendFileSync(at(site, name), 'mine\n');
+    else fs.renameSync(site.write('../swap', 'mine\n'), at(site, name));
+    fs.rmdirSync(at(site, `${name}.done`));
+    await job.write('\n');
+  }
+  await job.ended();
+  const { steps } = JSON.parse((await site.run(['undo', '--json', '--dry-run'])).stdout);
+  assert.deepEqual(
+    steps.map((step) => `${path.basename(step.path)} ${step.conflict ?? step.action}`),
+    ['appended edited', 'new-appended edited', 'new-saved edited', 'own remove', 'saved edited', 'twin remove'],
+  );
+});
+
+scenario("a server's changes are undone, call by call", async (site) => {
+  site.fullMode();
+  const program = fileURLToPath(import.meta.resolve('@modelcontextprotocol/server-filesystem/dist/index.js'));
+  const sandbox = { read: [program.slice(0, program.indexOf('/@modelcontextprotocol'))], write: [site.workspace] };
+  site.configure({ mcpServers: { fs: { command: process.execPath, args: [program, site.workspace], sandbox } } });
+  for (const name of ['edited', 'folder/file']) site.write(name, 'old\n');
+  const agent = await site.agent({ run: 'r' });
+  const trees = [];
+  for (const [tool, input] of [
+    ['write_file', { path: at(site, 'made'), content: 'new' }],
+    ['edit_file', { path: at(site, 'edited'), edits: [{ oldText: 'old', newText: 'new' }] }],
+    ['move_file', { source: at(site, 'folder'), destination: at(site, 'moved') }],
+    ['write_file', { path: at(site, 'moved/file'), content: 'new' }],
+  ]) {
+    trees.push(treeOf(site.workspace));
+    assertOk(await agent.call(`fs__${tool}`, input));
+  }
+  await site.ok(['undo', '--yes', (await site.audit('call')).at(-1).call_id]);
+  assert.deepEqual(treeOf(site.workspace), trees.at(-1));
+  await site.ok(['undo', '--yes', 'r']);
+  assert.deepEqual(treeOf(site.workspace), trees[0]);
+
+  assertOk(await agent.call('fs__write_file', { path: at(site, 'edited'), content: 'again\n' }));
+  fs.appendFileSync(at(site, 'edited'), 'mine\n');
+  await refused(site, ['--yes', (await site.audit('call')).at(-1).call_id], /edited has changed since/);
+});
+
 scenario('what is written through a descriptor or a mapping that stays open is undone', async (site) => {
   site.fullMode();
   for (const name of ['log', 'mapped']) site.write(name, 'old\n');
@@ -160,6 +212,20 @@ scenario('a person can allow a change that cannot be undone, and undo then says 
   await site.ok(command);
   assert.equal(site.read('huge'), 'x');
   await refused(site, ['--yes'], /huge cannot be restored/);
+
+  // Leave to write a protected file is no leave to lose what it holds.
+  site.write('.mcp.json', Buffer.alloc(2 * MIB, ' '));
+  site.write('cut.sh', 'truncate -s 1 .mcp.json');
+  site.addRules({ effect: 'allow', command: ['sh'] });
+  const watcher = await site.terminal(['approve', '--watch']);
+  const running = site.run(['exec', '--', 'sh cut.sh']);
+  await watcher.shows(/\.mcp\.json/);
+  const [leave] = await site.pending();
+  await site.approve(leave.id);
+  await watcher.shows(/lost for good/);
+  assert.equal(fs.statSync(at(site, '.mcp.json')).size, 2 * MIB);
+  await site.approve((await site.pending())[0].id);
+  assert.equal((await running).code, 0);
 });
 
 scenario(

@@ -119,6 +119,26 @@ scenario('git applies the patch, both ways, whatever changed', async (site) => {
     await assertPatchApplies(site, `date +%N > round; ${Array.from({ length: 10 }, step).join('; ')}; true`, top);
 });
 
+scenario('a renamed folder’s patch stays the same, whatever happens to it later', async (site) => {
+  site.fullMode();
+  shell(site.workspace, 'git init -q');
+  for (const name of ['src/one', 'src/deep/two', 'src/deep/three', 'left/same', 'right/same', 'top/kept/file'])
+    site.write(name, `${name}\n`);
+  await assertPatchApplies(site, 'mv left t; mv right left; mv t right');
+  await assertPatchApplies(site, 'mv top t; mkdir top; mv t/kept top; rmdir t; echo more >> top/kept/file');
+  assert.deepEqual(brief(site, await site.json(['changes', (await site.audit('call')).at(-1).call_id])), [
+    'modify top/kept/file',
+  ]);
+
+  await site.ok(['exec', '--run', 'r', '--', 'mv src lib; touch lib/passing; sleep 0.1; rm lib/passing lib/one']);
+  const patch = await site.ok(['diff', 'r']);
+  assert.deepEqual(patch.match(/^rename to .*/gm).sort(), ['rename to lib/deep/three', 'rename to lib/deep/two']);
+  await site.ok(['exec', '--', 'sed -i s/two/2/ lib/deep/two; rm lib/deep/three; mv lib again']);
+  assert.equal(await site.ok(['diff', 'r']), patch);
+  shell(site.workspace, 'rm -r again');
+  assert.equal(await site.ok(['diff', 'r']), patch);
+});
+
 scenario('a terminal gets colour, and no escape from a name or from content', async (site) => {
   site.fullMode();
   await site.ok(['exec', '--', `printf '\\033]0;taken\\007\\n' > "$(printf 'a\\033]0;taken\\007')"`]);

@@ -102,7 +102,8 @@ function addServer(site, settings = {}) {
 }
 
 scenario('a server’s changes go to the call that it serves, and a false mark is dropped', async (site) => {
-  addServer(site);
+  const granted = site.folder('granted');
+  addServer(site, { write: [site.workspace, granted] });
   site.addRules({ effect: 'allow', server: 's', tool: 'save' }, { effect: 'deny', command: ['touch'] });
   const [first, second] = [await site.agent({ run: 'first' }), await site.agent({ run: 'second' })];
   assertOk(await first.call('s__save', { run: 'echo 1 > f' }));
@@ -125,6 +126,8 @@ scenario('a server’s changes go to the call that it serves, and a false mark i
   const later = await site.agent();
   assertAsked(await later.call('s__look'));
   assertOk(await later.call('s__peek'));
+  assertOk(await later.call('s__peek', { run: `echo 4 > ${granted}/note` }));
+  assertAsked(await later.call('s__peek'));
   site.configure({ mcpServers: { s: { readOnly: ['look'] } } });
   await site.ok(['reload']);
   assertOk(await later.call('s__look'));
