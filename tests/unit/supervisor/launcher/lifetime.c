@@ -60,8 +60,8 @@ TEST(nothing_outlives_a_killed_launcher) {
             " sleep 0.05; done; exit 1");
 }
 
-static void check_supervisor_gone(void) {
-    script_begin(SPRAWL "echo {} >.mcp.json; echo ready; wait");
+static void lose_supervisor_once_ready(const char *script) {
+    script_begin(script);
     await_output("ready");
     link_free(steal(&rig.link));
     await_output(NULL);
@@ -69,8 +69,15 @@ static void check_supervisor_gone(void) {
     outside("test ! -e workspace/.mcp.json");
 }
 
+/* The write waits for a person's answer, which never comes. */
+static void check_supervisor_gone(void) {
+    lose_supervisor_once_ready(SPRAWL "(echo {} >.mcp.json) & echo ready; wait");
+}
+
 TEST(nothing_outlives_the_supervisor) {
     with_each_kernel(check_supervisor_gone);
+    rig.without = LIST("listener"); /* so the file is made, and must be set aside */
+    lose_supervisor_once_ready(SPRAWL "echo {} >.mcp.json; echo ready; wait");
 }
 
 TEST(each_refused_step_falls_back_to_landlock) {

@@ -223,12 +223,18 @@ static const Message *rig_next_message(Error *error) {
 static void launch_end(void) {
     Error error;
     const Message *message;
+    VEC(int) listeners = {0};
     while ((message = rig_next_message(&error)) && message->type != MESSAGE_process_ended) {
+        if (message->type == MESSAGE_egress_listener) /* or it would close with its message */
+            vec_push(&listeners, fcntl(message->egress_listener.listener, F_DUPFD_CLOEXEC, 0));
         if (message->type == MESSAGE_launched)
             rig_put_lines(&rig.losses, message->launched.losses);
         if (message->type == MESSAGE_boundary_ask)
             link_send(rig.link, boundary_answer, .id = message->boundary_ask.id);
     }
+    VEC_EACH (listener, &listeners)
+        close(*listener);
+    vec_clear(&listeners);
     if (!message) {
         fail_msg("%s", error.text);
         return;
