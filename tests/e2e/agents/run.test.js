@@ -16,7 +16,8 @@ scenario('an agent has its streams, its exit status and a HOME that lasts', asyn
   const first = await site.run(agent('cat; echo err >&2; echo kept > ~/.note; pwd > made; exit 7'), {
     input: 'typed',
   });
-  assert.deepEqual([first.code, first.stdout, first.stderr], [7, 'typed', 'err\n']);
+  assert.deepEqual([first.code, first.stdout], [7, 'typed']);
+  assert.match(first.stderr, /^err\npostern: this run's changes: 1 created\n/);
   assert.equal(site.read('made'), `${site.workspace}\n`);
   assert.equal(await site.ok(agent('cat ~/.note')), 'kept\n');
   assert.deepEqual(fs.readdirSync(site.home), []);

@@ -165,7 +165,7 @@ scenario('a bad receipt, a bad first page and an emptied log are named', async (
   const sound = fs.readFileSync(file);
   replaceFile(file, overwritten(sound, (page - 1) * PAGE, noise(PAGE)));
   const shown = await site.run(['audit', 'show', call_id, '--json']);
-  assert.deepEqual([shown.code, JSON.parse(shown.stdout).records.at(-1).seq], [1, seq]);
+  assert.deepEqual([shown.code, JSON.parse(shown.stdout).records.find(({ event }) => event === 'call').seq], [1, seq]);
   assert.match(shown.stderr, new RegExp(`receipt of record ${seq} cannot be read`));
   for (const bytes of [overwritten(sound, 0, noise(PAGE)), '']) {
     replaceFile(file, bytes);

@@ -23,7 +23,7 @@ export class Fixture {
   constructor(folder, script) {
     this.folder = folder;
     fs.mkdirSync(folder, { recursive: true });
-    fs.writeFileSync(path.join(folder, 'record.jsonl'), '');
+    for (const name of ['record.jsonl', 'acted']) fs.writeFileSync(path.join(folder, name), '');
     this.update(script);
     this.entry = {
       command: process.execPath,

@@ -73,7 +73,7 @@ export class Service {
   // A fixture server that every user can run.
   fixture(name, script, settings) {
     const server = this.site.fixture(name, script, settings);
-    fs.chmodSync(path.join(server.folder, 'record.jsonl'), 0o666);
+    for (const name of ['record.jsonl', 'acted']) fs.chmodSync(path.join(server.folder, name), 0o666);
     const args = [path.join(this.fixtures, 'server.js'), server.entry.args[1]];
     this.site.configure({ mcpServers: { [name]: { args, sandbox: { read: [this.fixtures] } } } });
     return server;
