@@ -19,6 +19,8 @@ struct ServingPage {
     _Atomic uint32_t stores;
     _Atomic uint32_t changes;
     ServingSlot slots[2];
+    _Atomic uint32_t refusals;
+    ServingRefusal refused[2]; /* likewise, by the monitor */
 };
 
 int serving_page_make(Error *error) {
@@ -79,4 +81,28 @@ void serving_count_change(ServingPage *page) {
 
 uint64_t serving_changes(const ServingPage *page) {
     return page ? page->changes : 0;
+}
+
+void serving_note_refusal(ServingPage *page, const char *call_id, const char *path,
+                          const char *reason) {
+    if (!page)
+        return;
+    ServingRefusal refusal = {0};
+    memccpy(refusal.call_id, call_id, '\0', sizeof(refusal.call_id) - 1);
+    memccpy(refusal.path, path, '\0', sizeof(refusal.path) - 1);
+    memccpy(refusal.reason, reason, '\0', sizeof(refusal.reason) - 1);
+    const uint32_t next = page->refusals + 1;
+    page->refused[next % 2] = refusal;
+    page->refusals = next;
+}
+
+bool serving_load_refusal(const ServingPage *page, const char *call_id, ServingRefusal *refusal) {
+    const uint32_t count = page ? page->refusals : 0;
+    if (!count || !call_id)
+        return false;
+    *refusal = page->refused[count % 2];
+    atomic_thread_fence(memory_order_acquire);
+    refusal->path[sizeof(refusal->path) - 1] = refusal->reason[sizeof(refusal->reason) - 1] = '\0';
+    return page->refusals == count &&
+           strncmp(refusal->call_id, call_id, sizeof(refusal->call_id)) == 0;
 }

@@ -5,7 +5,7 @@
  * could arrive after the effect. So they share one page, which the supervisor makes:
  *
  *     the broker stores the call, before it sends the request
- *     the monitor counts the server's changes, before it lets the server go on
+ *     the monitor counts the server's changes and notes a refusal, before it lets the server go on
  *
  * Between calls the page keeps the last one, as a command is charged with what it left running.
  * A reader trusts no byte of it: it takes a copy, and checks that.
@@ -34,3 +34,13 @@ Serving serving_load(const ServingPage *page);
 
 void serving_count_change(ServingPage *page);
 uint64_t serving_changes(const ServingPage *page);
+
+/* The last write that was refused outright. Each text is cut to fit. */
+typedef struct ServingRefusal {
+    char call_id[sizeof((Serving){0}.call_id)], path[1024], reason[2048];
+} ServingRefusal;
+
+void serving_note_refusal(ServingPage *page, const char *call_id, const char *path,
+                          const char *reason);
+/* False unless the last one was in that call. */
+bool serving_load_refusal(const ServingPage *page, const char *call_id, ServingRefusal *refusal);

@@ -356,7 +356,7 @@ bool secret_index_work(SecretIndex *index, uint64_t max_ms) {
             set_secret(index, node, true);
         else if (node->secrecy)
             look_at_secret(index, node);
-        else
+        else if (!index->spec.may_list || index->spec.may_list(index->spec.context, node->path))
             look_at_folder(index, node);
         if (TAILQ_EMPTY(&index->due))
             watches_read(index->watches, take_event, index);

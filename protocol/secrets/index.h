@@ -29,6 +29,9 @@ typedef struct SecretIndexSpec {
     const char *top;    /* where the walk starts: the workspace, or a folder above it */
     int top_folder;     /* open on that; O_PATH will do */
     size_t max_watches; /* 0 for an index that is read once */
+    /* Optional. Asked before a folder is listed, those nearest to the top first. */
+    bool (*may_list)(void *context, const char *folder);
+    void *context;
 } SecretIndexSpec;
 
 /* It borrows all that `spec` refers to, and has found nothing yet. */

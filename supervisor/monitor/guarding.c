@@ -6,6 +6,7 @@
 #include "supervisor/monitor/observing.h"
 #include "supervisor/monitor/resolve.h"
 #include "supervisor/monitor/rules.h"
+#include "supervisor/monitor/server_call.h"
 #include "supervisor/monitor/steps.h"
 
 #include <errno.h>
@@ -29,6 +30,7 @@ static void record(const Author *author, const char *path, const char *sentence)
 
 static void tell(const Author *author, const char *path, const char *sentence) {
     author_note(author, sentence);
+    server_call_note_refusal(author, path, sentence);
     record(author, path, sentence);
 }
 

@@ -42,3 +42,8 @@ void server_call_note_change(const Change *change) {
     if (page && (counts(change->at.path) || counts(change->from.path)))
         serving_count_change(page);
 }
+
+void server_call_note_refusal(const Author *author, const char *path, const char *sentence) {
+    if (!ambiguous)
+        serving_note_refusal(page, author->call_id, path, sentence);
+}

@@ -10,3 +10,5 @@ bool server_call_follow(const Author *author);
 bool server_call_is_ambiguous(void);
 /* After a change that was made. */
 void server_call_note_change(const Change *change);
+/* For the result of the call that is being served, unless another run's may be the cause. */
+void server_call_note_refusal(const Author *author, const char *path, const char *sentence);

@@ -1,6 +1,7 @@
 /* A call's way to its server, and what comes back. */
 #include "broker/daemon/call/task.h"
 #include "protocol/base/log.h"
+#include "protocol/ipc/boundary.h"
 
 #define MAX_ATTEMPTS 2
 #define MAX_TRACE_BYTES (8 * KIB)
@@ -207,6 +208,16 @@ static void flag_write(Call *call) {
              name, call->tool->name);
 }
 
+/* A server passes on no more than "Permission denied". */
+static void explain_refused_write(Call *call) {
+    ServingRefusal refusal;
+    if (serving_load_refusal(call->upstream->conduct.page, call->call_id.text, &refusal))
+        refusals_add(&call->refusals, &(Message_boundary_refused){.kind = BOUNDARY_PATH,
+                                                                  .targets = LIST(refusal.path),
+                                                                  .approval = "",
+                                                                  .reason = refusal.reason});
+}
+
 static void on_reply(void *context, const Reply *reply) {
     Call *call = context;
     Upstream *upstream = call->upstream;
@@ -216,6 +227,7 @@ static void on_reply(void *context, const Reply *reply) {
     relay_withdraw_all(call);
     if (reply->wrote)
         flag_write(call);
+    explain_refused_write(call);
     if (reply->too_large) { /* the server is well, so other calls must not suffer for it */
         breaker_note(&upstream->breaker, true);
         call_fail(call, STATUS_FAILED, "The server %s answered, but %s.\n%s", upstream->name,

@@ -1,4 +1,5 @@
-/* The secrets of the workspace and of the repository around it, from the reviewer's index. */
+/* The secrets of the workspace and of the repository around it, from the reviewer's index, and
+ * those of granted folders. */
 #include "protocol/config/pattern.h"
 #include "protocol/secrets/index.h"
 #include "supervisor/launcher/plan/guarded.h"
@@ -6,6 +7,9 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
+
+/* Each costs every command one look. */
+#define MAX_GRANTED_FOLDERS 1000
 
 /* Nothing watches what this finds, so the plan is good for one use. */
 static bool walk(const Plan *plan, const Protections *protections, const char *top, Strings *found,
@@ -21,6 +25,37 @@ static bool walk(const Plan *plan, const Protections *protections, const char *t
     return true;
 }
 
+typedef struct GrantWalk {
+    const char *indexed;
+    size_t folders;
+} GrantWalk;
+
+static bool may_list_granted(void *context, const char *folder) {
+    GrantWalk *progress = context;
+    if (path_within(folder, progress->indexed) || progress->folders++ >= MAX_GRANTED_FOLDERS)
+        return false;
+    witness_listing(folder);
+    return true;
+}
+
+/* It may be as large as /opt, and secrets lie near the top of a project. A server's grants are left
+ * alone: its own settings are there. */
+static void walk_grant(const Plan *plan, const Protections *protections, const char *grant,
+                       const char *indexed, Strings *found) {
+    const LaunchSpec *launch = plan->launch;
+    SCOPED(Trace) trace = {0};
+    if ((!launch->command && !launch->agent) || list_has(launch->make, grant) ||
+        !plan_trace(plan, grant, &trace) || !S_ISDIR(trace.status.st_mode))
+        return;
+    AUTO_CLOSE int folder = open_real(trace.path, O_PATH);
+    GrantWalk progress = {indexed};
+    AUTO(SecretIndex) *index =
+        secret_index_new(&(SecretIndexSpec){protections, launch->workspace, trace.path, folder,
+                                            .may_list = may_list_granted, .context = &progress});
+    secret_index_work(index, UINT64_MAX);
+    secret_index_list(index, found);
+}
+
 bool plan_secrets(Plan *plan, const Protections *protections, Error *error) {
     const LaunchSpec *launch = plan->launch;
     const char *top = plan->around ?: launch->workspace;
@@ -31,6 +66,10 @@ bool plan_secrets(Plan *plan, const Protections *protections, Error *error) {
         strings_add_all(&found, launch->secrets);
     else if (!walk(plan, protections, top, &found, error))
         return false;
+    LIST_EACH (grant, launch->write)
+        walk_grant(plan, protections, grant, top, &found);
+    LIST_EACH (grant, launch->read)
+        walk_grant(plan, protections, grant, top, &found);
     /* A folder that a person allowed in passing was not chosen with its secrets in mind. */
     LIST_EACH (folder, launch->make) {
         struct stat status;

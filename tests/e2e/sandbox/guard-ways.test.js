@@ -1,5 +1,5 @@
 // No detour gets git or an agent to run what a sandbox wrote: not a pointer, a link or a checkout.
-import { assert, until } from '../harness/index.js';
+import { assert, text, until } from '../harness/index.js';
 import { execArguments, inHome, inside, outside } from '../harness/inside.js';
 
 function repository(site) {
@@ -89,4 +89,51 @@ inHome("a repository's own filter does not turn a mask into a change", async (si
   );
   await inside(site, 'test -z "$(git status -s)"; echo more >a.txt; git add -A; git commit -qam second');
   assert.equal(outside(site, 'git diff --name-only HEAD~; git cat-file blob HEAD:a.txt'), 'a.txt\nMORE\n');
+});
+
+inHome('secrets are masked in the folders that the config grants', async (site) => {
+  for (const name of ['../lib/api/.env', '../out/.aws/credentials']) site.write(name, 'K=PLANTED\n');
+  site.write('../lib/api/main.c', 'public\n');
+  const [scripts, lib, out] = ['scripts', 'home/lib', 'home/out'].map((name) => `${site.root}/${name}`);
+  site.configure({ commands: { sandbox: { read: [scripts, lib], write: [out] } } });
+  const script = "no 'grep -r PLANTED ../lib ../out'; grep -rq public ../lib";
+  await inside(site, script);
+  site.write('../lib/api/.env.local', 'K=PLANTED\n');
+  await inside(site, script);
+});
+
+inHome("a server's result says why its write was refused", async (site) => {
+  site.configure({ permissions: { protect: ['*.pem'] } });
+  const server = site.write(
+    `${site.root}/server/main.cjs`,
+    `require('readline').createInterface({ input: process.stdin }).on('line', (line) => {
+      const { id, method, params } = JSON.parse(line);
+      if (params?.arguments) require('child_process').spawnSync('sh', ['-c', params.arguments.run]);
+      const result = {
+        initialize: { protocolVersion: '2025-06-18', capabilities: { tools: {} }, serverInfo: { name: 's', version: '1' } },
+        'tools/list': { tools: [{ name: 'do', inputSchema: { type: 'object' } }] },
+        'tools/call': { content: [] },
+      }[method];
+      if (id !== undefined) console.log(JSON.stringify({ jsonrpc: '2.0', id, ...(result ? { result } : { error: { code: -32601, message: 'no' } }) }));
+    });`,
+  );
+  site.configure({ mcpServers: { s: { command: process.execPath, args: [server], sandbox: { write: [site.workspace] } } } });
+  const agent = await site.agent();
+  for (const name of ['a.pem', 'a.pem', 'b.pem'])
+    assert.match(text(await agent.call('s__do', { run: `touch ${name}` })), RegExp(`${name} may not be changed`));
+  assert.deepEqual((await agent.call('s__do', { run: 'touch plain' })).content, []);
+});
+
+inHome('the config is protected however it is named', async (site) => {
+  site.write('etc/real.json', JSON.stringify({
+    permissions: { mode: 'full', acceptRisk: true },
+    commands: { sandbox: { read: [`${site.root}/scripts`] } },
+  }));
+  outside(site, 'ln -s etc way; ln -s way/real.json link.json; chmod -R go-w etc');
+  await inside(
+    site,
+    `no 'echo >>etc/real.json'; no 'grep acceptRisk link.json'; no 'rm link.json'; no 'ln -sfn /tmp way'
+     no 'mv etc away'; no 'mv way away'; touch etc/other`,
+    { env: { POSTERN_CONFIG: './etc/../link.json' } },
+  );
 });
