@@ -31,7 +31,8 @@ static const List command_keys = LIST(
     "core.fsmonitor", "core.editor", "core.pager", "core.sshcommand", "core.askpass",
     "core.gitproxy", "sequence.editor", "filter.clean", "filter.smudge", "filter.process",
     "diff.external", "diff.command", "diff.textconv", "merge.driver", "gpg.program",
-    "credential.helper", "hook.command");
+    "credential.helper", "hook.command", "mergetool.cmd", "difftool.cmd", "trailer.cmd",
+    "trailer.command", "interactive.difffilter", "remote.uploadpack", "remote.receivepack");
 /* clang-format on */
 
 typedef struct Named {
@@ -139,6 +140,10 @@ static void read_config(const Guard *guard, Repository *repository, const char *
         LIST_EACH (known, command_keys)
             if (streq(key, known))
                 add_command(guard, repository, known, value);
+        if (starts_with(key, "alias.") && value[0] == '!')
+            add_command(guard, repository, "an alias", value);
+        else if (starts_with(key, "pager."))
+            add_command(guard, repository, "a pager", value);
     }
 }
 
@@ -205,6 +210,16 @@ char *repositories_find_waiting(const Guard *guard, const char *top, const char 
     return repository.unknown ? xstrdup("files that Postern cannot read") : NULL;
 }
 
+/* Only by the usual name, which spares every other folder a second look. */
+static char *bare_repository_at(Str folder) {
+    const Str ending = str(".git");
+    if (folder.len <= ending.len || folder.data[folder.len - ending.len - 1] == '/' ||
+        !str_equal((Str){folder.data + folder.len - ending.len, ending.len}, ending))
+        return NULL;
+    AUTO_FREE char *path = str_dup(folder);
+    return may_have(path, "objects") ? steal(&path) : NULL;
+}
+
 static Repository *find_repository(Guard *guard, Str folder) {
     Repositories *known = guard->repositories;
     if (!folder.len)
@@ -217,8 +232,16 @@ static Repository *find_repository(Guard *guard, Str folder) {
     AUTO_FREE char *dot_git = xprintf("%.*s/.git", STR_FORMAT(folder));
     struct stat status;
     const bool exists = lstat(dot_git, &status) == 0;
+    const bool is_closed = !exists && errno == EACCES;
+    AUTO_FREE char *bare = exists ? NULL : bare_repository_at(folder);
+    if (bare) {
+        Repository *inner = *vec_push(&known->all, NEW(Repository));
+        *inner = (Repository){xstrdup(bare), .outer = found};
+        read_repository(guard, inner, bare);
+        found = inner;
+    }
     /* A sandbox could close a folder, and go on writing from a working folder below it. */
-    if (exists || (errno == EACCES && guard_watches(guard, dot_git))) {
+    if (exists || (is_closed && guard_watches(guard, dot_git))) {
         Repository *inner = *vec_push(&known->all, NEW(Repository));
         *inner = (Repository){str_dup(folder), .unknown = !exists, .outer = found};
         AUTO_FREE char *spelt = read_dot_git(inner->top);

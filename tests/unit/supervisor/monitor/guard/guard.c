@@ -129,6 +129,10 @@ TEST(what_a_repository_names_is_protected) {
         "[filter \"f\"]\nclean = sh tools/clean.sh %f\n[include]\npath = more.conf\n");
     put("a/b/tools/clean.sh", "");
     put(".git/hooks/x.sample", "");
+    put(".git/config", "[alias]\nx = !sh x.sh\ny = log notes\n[mergetool \"m\"]\ncmd = ./m.sh\n");
+    put("bare.git/config", "[core]\nhooksPath = own\n");
+    LIST_EACH (path, LIST("x.sh", "notes", "bare.git/objects/a"))
+        put(path, "");
     assert_int_equal(symlink("../../scripts/check", "home/app/.git/hooks/pre-commit"), 0);
     AUTO(Guard) *guard = open_guard(NULL);
     AUTO_FREE char *linked = xprintf("%s/shared" GUARDED_BELOW "*.json", workspace);
@@ -136,7 +140,9 @@ TEST(what_a_repository_names_is_protected) {
     expect(guard, ASK, CHANGE_CREATE,
            LIST("a/b/tools/hooks/pre-push", "a/b/more.conf", "scripts/check", ".hooks/a",
                 "a/b/.hooks/a", "shared/a.json"));
-    expect(guard, ASK, CHANGE_WRITE, LIST("a/b/team.conf", "a/b/tools/clean.sh"));
+    expect(guard, ASK, CHANGE_WRITE, LIST("a/b/team.conf", "a/b/tools/clean.sh", "x.sh"));
+    expect(guard, ASK, CHANGE_CREATE, LIST("m.sh", "bare.git/own/update"));
+    expect(guard, ALLOW, CHANGE_WRITE, LIST("notes"));
     expect_from(guard, ASK, CHANGE_RENAME, "a/b/tools", "away");
     expect(guard, ALLOW, CHANGE_CREATE,
            LIST("a/b/tools/other", "tools/hooks/a", "scripts/a", "shared/a.md"));
