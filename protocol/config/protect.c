@@ -33,7 +33,8 @@ typedef struct ProtectedGroup {
 static const ProtectedGroup built_in[] = {
     /* First, so that in a list of mounts its exceptions follow nothing else. */
     {"environment files", HIDDEN | ENV_FILES, PATTERNS(
-        ".env", ".env.*", "!.env*.example", "!.env*.sample", "!.env*.template")},
+        ".env", ".env.*", ".env~", "#.env*#", /* the last two are editors' copies */
+        "!.env*.example", "!.env*.sample", "!.env*.template")},
 
     {"credentials", HIDDEN, PATTERNS(
         ".ssh", ".gnupg", ".aws", ".netrc", ".git-credentials",

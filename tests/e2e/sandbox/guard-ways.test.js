@@ -137,3 +137,14 @@ inHome('the config is protected however it is named', async (site) => {
     { env: { POSTERN_CONFIG: './etc/../link.json' } },
   );
 });
+
+inHome('a command that was judged with masks does not start without them', async (site) => {
+  site.write('.env', 'K=PLANTED\n');
+  // The limit is that of a namespace of this test's own. Another run takes another sandbox.
+  const script = `"$@"; echo 0 >/proc/sys/user/max_user_namespaces; "$1" exec --run other -- "$4"`;
+  const through = ['unshare', '-U', '--map-current-user', '--keep-caps', 'sh', '-c', script, 'sh'];
+  const { code, output } = await site.run(execArguments(site, 'cat .env'), { through });
+  assert.notEqual(code, 0, output);
+  assert.match(output, /Masked by Postern.*judged for a sandbox with masks/s);
+  assert.doesNotMatch(output, /PLANTED/);
+});

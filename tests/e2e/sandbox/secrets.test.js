@@ -18,6 +18,7 @@ inHome('secrets are masked at any depth, and can be neither uncovered nor destro
   site.configure({ permissions: { protect: ['*.pem', 'deploy/*/private'] } });
   const secrets = ['a/b/c/.env', 'a/.env.local', 'a b\n[x]/.ENV', 'a/b/.aws/credentials', 'z/k.pem'];
   secrets.push('deploy/eu/private/x', 'cache/.env', 'node_modules/.env', 'linked/real');
+  secrets.push('a/.env~', 'a/#.env.local#');
   for (const name of secrets) site.write(name, 'K=PLANTED\n');
   for (const name of ['a/.env.example', 'node_modules/p/.env']) site.write(name, 'K=public\n');
   for (const name of ['cache/CACHEDIR.TAG', 'node_modules/p/package.json']) site.write(name, '');
