@@ -74,7 +74,10 @@ static Protection find(const Check *check, Finder *finder, const char *path) {
 
 static void object_to_protected(Check *check, const char *path, Protection protection) {
     check_object(check, protection.kind == PROTECTED_SETTINGS ? STANCE_ASK : STANCE_REFUSE, path,
-                 "it is protected: %s", protection.label);
+                 "it is protected: %s%s", protection.label,
+                 protection.kind == PROTECTED_ENV_FILE
+                     ? ". The user can set permissions.allowEnvFiles."
+                     : "");
 }
 
 /* ---- Copies ---- */
