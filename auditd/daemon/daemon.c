@@ -213,12 +213,23 @@ void daemon_link_closed(Daemon *daemon) {
     recover_if_due(daemon);
 }
 
-static bool report_status(Daemon *daemon, uint64_t id) {
+static bool report_status(Daemon *daemon, const Message_status_ask *ask) {
     SCOPED(Buf) json = {0};
+    int64_t held = 0;
     daemon_commit_now(daemon);
     on_look(daemon);
-    outlets_put_status(&daemon->outlets, &json);
-    link_send(daemon->supervisor, status_report, id, buf_str(&json));
+    buf_putc(&json, '{');
+    counts_add_json(&daemon->write_queue.audit_log.counts, ask->user, &json);
+    if (database_number(daemon->write_queue.state,
+                        "SELECT count(*) FROM state WHERE space = ?1 AND ?2 IN ('', user)",
+                        VALUES(SQL_INT(SPACE_HELD), SQL_TEXT(ask->user)), &held, IGNORE_ERROR))
+        json_add_number(&json, "held_servers", (uint64_t)held);
+    if (!ask->user[0]) {
+        json_put_key(&json, "collectors");
+        outlets_put_status(&daemon->outlets, &json);
+    }
+    buf_putc(&json, '}');
+    link_send(daemon->supervisor, status_report, ask->id, buf_str(&json));
     return true;
 }
 
@@ -259,7 +270,7 @@ static bool on_message(void *context, Message *message) {
     if (message->type == MESSAGE_store_configure)
         return configure(daemon, &message->store_configure);
     if (message->type == MESSAGE_status_ask)
-        return report_status(daemon, message->status_ask.id);
+        return report_status(daemon, &message->status_ask);
     if (message->type != MESSAGE_store_recover) {
         bool taken = outlets_take(&daemon->outlets, &daemon->write_queue, message);
         set_heartbeat(daemon);

@@ -42,6 +42,10 @@ void record_find_facets(Json facets[FACETS], const Json *fields) {
                         : (Json){.type = JSON_NULL};
 }
 
+static Json or_null(const Json *value) {
+    return value ? *value : (Json){.type = JSON_NULL};
+}
+
 bool record_index(Record *record, Error *error) {
     static JsonDoc doc; /* reused, since this is on the way of every call */
     if (doc.nodes.cap > KEPT_NODES)
@@ -58,6 +62,11 @@ bool record_index(Record *record, Error *error) {
         record->message.intent = "";
     record->has_own_host = json_get(fields, "host");
     record_find_facets(record->facets, fields);
+    const Json *check = json_get(fields, "permission_check");
+    record->decided_by = or_null(json_get(check, "decided_by"));
+    record->waited_ms = or_null(json_get(json_get(fields, "result"), "waited_ms"));
+    record->action = or_null(check ? NULL : json_get(fields, "action"));
+    record->count = or_null(check ? NULL : json_get(fields, "count"));
     return true;
 }
 

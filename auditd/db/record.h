@@ -31,7 +31,8 @@ typedef enum Facet {
 typedef struct Record {
     Message_record message; /* with its true user and workspace */
     Json facets[FACETS];    /* they point into the fields; a missing one is a null */
-    bool has_own_host;      /* see record_host() */
+    Json action, count, decided_by, waited_ms; /* the same, for auditd/store/counts.h */
+    bool has_own_host;                         /* see record_host() */
 } Record;
 
 /* Checks that the fields are an object that sets none of the common ones, and finds the facets. */

@@ -17,16 +17,21 @@ void audit_log_close(AuditLog *audit_log) {
     log_signer_clear(&audit_log->log_signer);
     buf_clear(&audit_log->line);
     buf_clear(&audit_log->policy);
+    counts_clear(&audit_log->counts);
 }
 
 void audit_log_rollback(AuditLog *audit_log) {
     database_rollback(audit_log->database);
+    counts_rollback(&audit_log->counts);
     head_clear(&audit_log->log_signer.head);
 }
 
 bool audit_log_commit(AuditLog *audit_log, bool keep, Error *error) {
-    return log_signer_sign(&audit_log->log_signer, audit_log->database, keep, error) &&
-           database_commit(audit_log->database, error);
+    if (!log_signer_sign(&audit_log->log_signer, audit_log->database, keep, error) ||
+        !database_commit(audit_log->database, error))
+        return false;
+    counts_commit(&audit_log->counts);
+    return true;
 }
 
 bool audit_log_remove_pruned(AuditLog *audit_log, Error *error) {
@@ -98,6 +103,7 @@ bool audit_log_append(AuditLog *audit_log, uint64_t origin, const Record *record
     int64_t seq = audit_log->log_signer.head.tree.size + 1;
     if (!insert_record(audit_log, record, seq, error))
         return false;
+    counts_note(&audit_log->counts, record);
     if (message->receipt.len > 0 &&
         !database_change(database, "INSERT OR FAIL INTO receipts VALUES (?, ?)",
                          VALUES(SQL_INT(seq), SQL_BLOB(message->receipt)), error))

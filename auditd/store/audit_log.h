@@ -4,10 +4,12 @@
 #include "auditd/db/record.h"
 #include "auditd/db/schema.h"
 #include "auditd/proof/log_signer.h"
+#include "auditd/store/counts.h"
 
 typedef struct AuditLog {
     Database *database;
     LogSigner log_signer;
+    Counts counts;
     Buf line;
     Buf policy;            /* an object with what the last `config` record called it, or empty */
     bool heartbeat_is_due; /* the policy or the collectors have changed since the last */

@@ -13,16 +13,28 @@ static bool has_scheme(const char *url, List schemes) {
     return false;
 }
 
+/* Only then is it known where spans go. A variable is checked once it is filled in. */
+static bool has_usual_path(const char *url) {
+    AUTO_FREE char *bare = str_dup((Str){url, strcspn(url, "?")});
+    const char *path = strchrnul(strstr(bare, "://") + strlen("://"), '/');
+    const size_t length = strlen(path), ending = strlen(OTLP_LOGS_PATH);
+    return length <= 1 || strstr(bare, "${") ||
+           (length >= ending && streq(path + length - ending, OTLP_LOGS_PATH));
+}
+
 /* A setting that is passed over would leave its author trusting in it. */
 bool collector_check_url(const Json *entry, const char *url, Error *error) {
     const bool otlp = has_http_scheme(url);
     if (!otlp && !has_scheme(url, LIST("tcp://", "tls://")))
         return error_set(error, "\"url\" must start with tcp:// or tls:// for syslog, or with "
                                 "http:// or https:// for OTLP");
-    List syslog_keys = LIST("framing", "settle"), otlp_keys = LIST("headers", "proxy");
+    List syslog_keys = LIST("framing", "settle"), otlp_keys = LIST("headers", "proxy", "traces");
     LIST_EACH (key, otlp ? syslog_keys : otlp_keys)
         if (json_get(entry, key))
             return error_set(error, "\"%s\" is only for %s", key, otlp ? "syslog" : "OTLP");
+    if (json_is_true(json_get(entry, "traces")) && !has_usual_path(url))
+        return error_set(
+            error, "\"traces\" needs a \"url\" with no path, or one that ends in " OTLP_LOGS_PATH);
     return !json_get(entry, "tls") || has_scheme(url, LIST("tls://", "https://")) ||
            error_set(error, "\"tls\" needs a \"url\" that starts with tls:// or https://");
 }
@@ -54,6 +66,7 @@ static const Key collector_keys[] = {
     {"tls", SHAPE_OBJECT, 0, remote_tls_keys},
     {"framing", SHAPE_WORD, .words = (const char *const[]){"octets", "newline", NULL}},
     {"messageBytes", SHAPE_COUNT, .min = MIN_FORWARD_BYTES, .max = MAX_FORWARD_BYTES},
+    {"traces", SHAPE_BOOL},
     {"timeout", SHAPE_SECONDS, .min = 0.001, .max = 3600},
     {"settle", SHAPE_SECONDS, .min = 0.1, .max = 3600},
     {"heartbeat", SHAPE_SECONDS, .min = 0.1, .max = 86400},

@@ -6,6 +6,8 @@
 
 #define MAX_COLLECTORS 16
 #define USUAL_HEARTBEAT_SECONDS 300
+#define OTLP_LOGS_PATH "/v1/logs"
+#define OTLP_TRACES_PATH "/v1/traces"
 #define MIN_FORWARD_BYTES (2 * KIB)
 #define MAX_FORWARD_BYTES MIB
 

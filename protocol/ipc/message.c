@@ -14,9 +14,10 @@ typedef struct Codec {
 } Codec;
 
 const char *role_name(Role role) {
-    static const char *const names[] = {
-        "cli",     "supervisor", "broker",  "reviewer", "auditd", "connector", "launcher",
-        "console", "resolver",   "monitor", "sandbox",  "git",    "git-gate",  "git-helper"};
+    static const char *const names[] = {"cli",      "supervisor", "broker",   "reviewer",
+                                        "auditd",   "connector",  "launcher", "console",
+                                        "resolver", "monitor",    "sandbox",  "git",
+                                        "git-gate", "git-helper", "exporter"};
     return names[__builtin_ctz(role)];
 }
 
@@ -36,6 +37,7 @@ const MessageRule *message_rule(unsigned type) {
         GIT_HELPER = ROLE_GIT_HELPER,
         RESOLVER = ROLE_RESOLVER,
         MONITOR = ROLE_MONITOR,
+        EXPORTER = ROLE_EXPORTER,
     };
     static const MessageRule rules[] = {
 #define MESSAGE(name, from, to, cap, fields) {#name, from, to, cap},

@@ -30,6 +30,7 @@ typedef enum Role {
     ROLE_GIT = 1 << 11,
     ROLE_GIT_GATE = 1 << 12,   /* a fork of that */
     ROLE_GIT_HELPER = 1 << 13, /* in a sandbox */
+    ROLE_EXPORTER = 1 << 14,
 } Role;
 #define ROLE_LAST ROLE_MONITOR
 

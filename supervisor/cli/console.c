@@ -2,11 +2,11 @@
 #include "protocol/base/clock.h"
 #include "protocol/base/digest.h"
 #include "protocol/base/log.h"
-#include "protocol/confine/confine.h"
 #include "supervisor/cli/connection.h"
 #include "supervisor/cli/console_feeds.h"
 #include "supervisor/cli/loopback.h"
 #include "supervisor/cli/output.h"
+#include "supervisor/cli/part.h"
 #include "supervisor/cli/verbs.h"
 
 #include <errno.h>
@@ -17,8 +17,6 @@
 #include <unistd.h>
 
 #define MAX_JOBS 8
-/* Under root, the account that shows feeds, which no service account owns. */
-#define NOBODY 65534
 
 typedef struct ConsoleChild {
     uint64_t id;
@@ -82,21 +80,6 @@ static bool open_or_make_log(const ConsoleHost *console, Message_console_start *
     return link && open_log(console, start, owner, error);
 }
 
-/* The child has `fd` as its descriptor `place`, and our stderr. The console has no environment. */
-static pid_t spawn(const char *name, List arguments, int fd, int place) {
-    Error error;
-    pid_t pid = fork();
-    if (pid != 0)
-        return pid;
-    int null = open("/dev/null", O_RDWR), kept = fcntl(fd, F_DUPFD, CHILD_LINK_FD + 1);
-    if (setsid() < 0 || dup2(null, STDIN_FILENO) < 0 || dup2(null, STDOUT_FILENO) < 0 ||
-        dup2(kept, place) < 0 || (place == CHILD_LINK_FD && clearenv() != 0))
-        _exit(EXIT_FAILURE);
-    closefrom(MAX(place, STDERR_FILENO) + 1);
-    executable_exec(name, arguments, &error);
-    _exit(fail(&error));
-}
-
 static Link *connect_approver(const ConsoleHost *console, bool start, Error *error) {
     MessageType request = MESSAGE_become_approver;
     bool absent;
@@ -140,9 +123,10 @@ static bool start_job(ConsoleHost *console, const Message_console_job *job) {
             return false;
         strings_add_owned(&arguments, xprintf("--%s", option));
     }
-    pid_t pid = console->jobs.count < MAX_JOBS
-                    ? spawn("postern-auditd", strings_list(&arguments), job->out, STDOUT_FILENO)
-                    : -1;
+    pid_t pid =
+        console->jobs.count < MAX_JOBS
+            ? part_spawn("postern-auditd", strings_list(&arguments), job->out, STDOUT_FILENO)
+            : -1;
     if (pid > 0)
         vec_push(&console->jobs, (ConsoleChild){job->job, pid});
     else
@@ -213,7 +197,7 @@ static bool start_console(ConsoleHost *console, Error *error) {
     AUTO_CLOSE int theirs = ends[1];
     AUTO_FREE char *uid = xprintf("%u", geteuid() ?: owner.st_uid);
     AUTO_FREE char *gid = xprintf("%u", owner.st_gid);
-    console->pid = spawn("postern-console", LIST("--child", uid, gid), theirs, CHILD_LINK_FD);
+    console->pid = part_spawn("postern-console", LIST("--child", uid, gid), theirs, CHILD_LINK_FD);
     if (console->pid < 0)
         return error_errno(error, "cannot start postern-console");
     console->link =

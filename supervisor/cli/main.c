@@ -109,8 +109,12 @@ static const Verb verbs[] = {
     {"console", console_main, FLAG_CONSOLE | FLAG_PORT, 0, 0, "",
      "See the log and approvals in a browser",
      "Prints a link that works once, and serves the page on loopback until Ctrl-C."},
-    {"status", status_main, FLAG_JSON, 0, 0, "", "Show processes, servers, runs and protection",
-     "Exits with 1 if no supervisor runs."},
+    {"status", status_main, FLAG_JSON | FLAG_CHECK, 0, 0, "",
+     "Show processes, servers, runs and protection",
+     "Exits with 1 if no supervisor runs. With --check, it does so if anything needs a person."},
+    {"metrics", metrics_main, FLAG_LISTEN, 0, 0, "", "Print metrics for Prometheus",
+     "With --listen, serves them at /metrics until Ctrl-C. That needs --token-file beyond\n"
+     "loopback, and for the system service. Starts no supervisor."},
     {"check", check_main, FLAG_WORKSPACE | FLAG_JSON, 0, 0, "", "Validate the config",
      "Also runs the rules' examples, and warns of servers that are off or at risk. Starts "
      "nothing.\n"
@@ -131,8 +135,9 @@ static const Verb verbs[] = {
      "Logs to stderr. SIGHUP reloads the config; SIGTERM and SIGINT stop it."},
     {"reload", reload_main, 0, 0, 0, "", "Reread the config",
      "If the new config has an error, the old one stays in force."},
-    {"stop", stop_main, 0, 0, 0, "", "Stop the supervisor",
-     "Returns once every record is on disk and every process has gone."},
+    {"stop", stop_main, FLAG_DRAIN | FLAG_TIMEOUT, 0, 0, "", "Stop the supervisor",
+     "Returns once every record is on disk and every process has gone.\n"
+     "--drain tells running agents, takes no new ones, and waits for up to --timeout (120 s)."},
 };
 
 static void print_help(void) {

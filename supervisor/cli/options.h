@@ -32,6 +32,9 @@ typedef enum Flag {
     FLAG_TURN = 1 << 21,
     FLAG_DRY_RUN = 1 << 22,
     FLAG_FORCE = 1 << 23,
+    FLAG_CHECK = 1 << 24,
+    FLAG_LISTEN = 1 << 25,
+    FLAG_DRAIN = 1 << 26,
 } Flag;
 
 /* A flag that was not given is NULL or false. */
@@ -52,6 +55,8 @@ typedef struct Options {
     bool ci, outer_sandbox, trust_hooks;                                     /* run */
     bool partial, no_hook;                                                   /* import */
     bool interactive, terminal, outside;                                     /* exec */
+    const char *listen, *token_file;                                         /* metrics */
+    bool check, drain;
     bool watch, all, eval, no_browser, read_only, system;
 
     const char *read[MAX_REPEATS + 1], *write[MAX_REPEATS + 1]; /* exec: two Lists */

@@ -1,6 +1,8 @@
 /* serve, stop, reload and audit. */
+#include "protocol/base/log.h"
 #include "protocol/config/policy_files.h"
 #include "supervisor/cli/connection.h"
+#include "supervisor/cli/monitoring/wind_down.h"
 #include "supervisor/cli/output.h"
 #include "supervisor/cli/verbs.h"
 
@@ -9,6 +11,8 @@
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
+#define USUAL_DRAIN_MS 120000
 
 /* One that exits takes its socket away first. */
 static bool was_killed(const Options *options) {
@@ -55,6 +59,14 @@ int serve_main(const Options *options) {
 int stop_main(const Options *options) {
     Error error;
     bool absent;
+    const uint64_t limit_ms = options_timeout_ms(options, 1) ?: USUAL_DRAIN_MS;
+    if (options->timeout && !options->drain)
+        usage_error(options, "--timeout needs --drain");
+    /* A link of its own, since a supervisor of another version closes it, and must stop all the
+     * same. */
+    AUTO(Link) *draining = options->drain ? connect_running(options, &absent, &error) : NULL;
+    if (draining && !wind_down(draining, limit_ms, &error))
+        log_line("cannot wait for running agents: %s", error.text);
     AUTO(Link) *link = connect_running(options, &absent, &error);
     if (absent)
         say("No supervisor is running.");

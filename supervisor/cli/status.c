@@ -1,9 +1,15 @@
 /* `postern status`: the supervisor's answers become one JSON document, which is then shown. */
+#include "supervisor/cli/status.h"
+
+#include "protocol/base/clock.h"
 #include "protocol/base/log.h"
 #include "protocol/config/config.h"
+#include "protocol/config/config_file.h"
+#include "protocol/config/policy_files.h"
 #include "supervisor/cli/connection.h"
 #include "supervisor/cli/hook/bypass.h"
 #include "supervisor/cli/log_health.h"
+#include "supervisor/cli/monitoring/problems.h"
 #include "supervisor/cli/output.h"
 #include "supervisor/cli/verbs.h"
 #include "supervisor/launcher/enforce/probe.h"
@@ -14,12 +20,17 @@
 /* Each array is still open. */
 typedef struct StatusReport {
     char *config;
-    bool on_demand;
+    bool on_demand, draining;
+    bool is_sample; /* see status_sample() */
+    char *state_dir;
+    Error down; /* why a supervisor should be running and is not, or "" */
+    bool has_health, has_pending;
+    uint64_t pending, oldest_pending_ms;
     Buf policy; /* members of the document */
     Strings losses, hook_warnings;
     Health health;
     Buf processes, workspaces, servers, runs, listeners;
-    Buf collectors; /* as auditd gave it */
+    Buf store; /* as auditd gave it */
 } StatusReport;
 
 static void status_clear(StatusReport *status) {
@@ -32,7 +43,8 @@ static void status_clear(StatusReport *status) {
     buf_clear(&status->servers);
     buf_clear(&status->runs);
     buf_clear(&status->listeners);
-    buf_clear(&status->collectors);
+    buf_clear(&status->store);
+    free(status->state_dir);
 }
 DEFINE_SCOPED(StatusReport, status_clear)
 
@@ -95,10 +107,25 @@ static void add_next_policy(StatusReport *status, const Options *options, const 
     AUTO_FREE char *path = !named && state_is_system(state_dir)
                                ? xstrdup(SYSTEM_CONFIG)
                                : config_path_choose(options->config, IGNORE_ERROR);
-    AUTO(ConfigFile) *file = path ? config_file_read(path, !named, IGNORE_ERROR) : NULL;
+    Error error = {0};
+    AUTO(ConfigFile) *file =
+        path ? policy_files_load(&(PolicyPlace){path, state_dir, !named}, NULL, &error) : NULL;
     AUTO_FREE char *version = file ? config_file_version(file) : NULL;
-    if (file)
-        add_policy(status, config_file_digest(file).hex, version, NULL);
+    const Digest digest = file ? config_file_digest(file) : (Digest){0};
+    /* The system service's config is not every user's to read. */
+    const bool is_fine = state_is_system(state_dir) || (file && config_file_check(file, &error));
+    add_policy(status, file ? digest.hex : NULL, version, is_fine ? NULL : error.text);
+}
+
+/* Beside an agent with --outer-sandbox this is refused, and nothing can be pending. */
+static void count_pending(StatusReport *status, Link *link) {
+    const Message *message;
+    link_send(link, approvals_list, .watch = false);
+    while ((message = answer_next(link, ANSWER_WAIT_MS, IGNORE_ERROR)) &&
+           message->type == MESSAGE_approval_item)
+        if (status->pending++ == 0 || message->approval_item.created < status->oldest_pending_ms)
+            status->oldest_pending_ms = message->approval_item.created;
+    status->has_pending = message != NULL;
 }
 
 static bool status_gather(StatusReport *status, Link *link, Error *error) {
@@ -108,6 +135,8 @@ static bool status_gather(StatusReport *status, Link *link, Error *error) {
         return false;
     status->config = xstrdup(message->status_summary.config);
     status->on_demand = message->status_summary.on_demand;
+    status->draining = message->status_summary.draining;
+    status->has_health = true;
     add_policy(status, message->status_summary.policy_sha256,
                message->status_summary.policy_version, message->status_summary.policy_problem);
     strings_add_all(&status->losses, message->status_summary.losses);
@@ -120,9 +149,11 @@ static bool status_gather(StatusReport *status, Link *link, Error *error) {
             add_listener(status, &message->status_listener);
         else if (message->type == MESSAGE_store_health)
             health_read(&status->health, &message->store_health);
-        else if (message->type == MESSAGE_status_collectors)
-            buf_put(&status->collectors, message->status_collectors.json);
+        else if (message->type == MESSAGE_status_store)
+            buf_put(&status->store, message->status_store.json);
     }
+    if (message)
+        count_pending(status, link);
     return message != NULL;
 }
 
@@ -141,27 +172,54 @@ static void put_protection(Buf *out, StatusReport *status) {
     buf_putc(out, '}');
 }
 
-static void put_status(Buf *out, StatusReport *status, const char *state_dir) {
+static void add_pending(Buf *out, const StatusReport *status) {
+    const uint64_t now = clock_wall_ms(), oldest = MIN(status->oldest_pending_ms, now);
+    json_open(out, "pending", '{');
+    json_add_number(out, "count", status->pending);
+    json_add_number(out, "oldest_seconds", status->pending ? (now - oldest) / 1000 : 0);
+    buf_putc(out, '}');
+}
+
+static void put_facts(Buf *out, StatusReport *status) {
     buf_putc(out, '{');
     json_add_bool(out, "running", status->config != NULL);
     json_add_text(out, "version", POSTERN_VERSION);
-    json_add_text(out, "state_dir", state_dir);
+    json_add_text(out, "state_dir", status->state_dir);
+    json_add_text(out, "down", status->down.text[0] ? status->down.text : NULL);
     json_add_spliced(out, json_inside(buf_str(&status->policy)));
     if (status->config) {
         json_add_text(out, "config", status->config);
         json_add_bool(out, "on_demand", status->on_demand);
-        put_protection(out, status);
-        log_health_add_json(out, &status->health);
+        json_add_bool(out, "draining", status->draining);
+        if (!status->is_sample)
+            put_protection(out, status);
     }
+    if (status->has_health)
+        log_health_add_json(out, &status->health);
+    if (status->has_pending)
+        add_pending(out, status);
     json_add_list(out, "hook_warnings", strings_list(&status->hook_warnings));
     buf_printf(out, ",\"listeners\":[%s]", buf_text(&status->listeners));
     SCOPED(JsonDoc) doc = {0};
-    const Json *collectors = json_parse(&doc, buf_str(&status->collectors), IGNORE_ERROR);
+    const Json *store = json_parse(&doc, buf_str(&status->store), IGNORE_ERROR);
+    const Json *collectors = json_get(store, "collectors");
+    json_add_raw(out, "held_servers", json_raw(json_get(store, "held_servers")));
+    json_add_raw(out, "counts", json_raw(status->is_sample ? json_get(store, "counts") : NULL));
     json_add_raw(out, "collectors",
                  json_is(collectors, JSON_ARRAY) ? json_raw(collectors) : str("[]"));
     buf_printf(out, ",\"processes\":[%s],\"workspaces\":[%s],\"servers\":[%s],\"runs\":[%s]}",
                buf_text(&status->processes), buf_text(&status->workspaces),
                buf_text(&status->servers), buf_text(&status->runs));
+}
+
+static void put_status(Buf *out, StatusReport *status) {
+    SCOPED(Buf) facts = {0};
+    SCOPED(JsonDoc) doc = {0};
+    put_facts(&facts, status);
+    buf_putc(out, '{');
+    json_add_spliced(out, json_inside(buf_str(&facts)));
+    problems_add_json(out, json_parse(&doc, buf_str(&facts), IGNORE_ERROR));
+    buf_putc(out, '}');
 }
 
 /* A column for each key. */
@@ -240,7 +298,9 @@ static void show_notes(const Json *document, List losses) {
 
 static void show_status(const Json *document, const StatusReport *status) {
     SCOPED(Strings) texts = {0};
-    say("Supervisor  %s", status->on_demand ? "started on demand; exits when idle" : "serving");
+    say("Supervisor  %s", status->draining    ? "draining, and then stops"
+                          : status->on_demand ? "started on demand; exits when idle"
+                                              : "serving");
     say("Config      %s", status->config);
     const char *version = member_text(&texts, document, "policy_version");
     say("Policy      %s%s%s", member_text(&texts, document, "policy_sha256"),
@@ -264,35 +324,71 @@ static void show_status(const Json *document, const StatusReport *status) {
     show_notes(document, strings_list(&status->losses));
 }
 
+static bool status_read(StatusReport *status, const Options *options, Error *error) {
+    bool absent;
+    if (!(status->state_dir = state_dir_choose(options->state_dir, error)))
+        return false;
+    AUTO(Link) *link = connect_running(options, &absent, error);
+    if (link && status_gather(status, link, error))
+        return true;
+    if (link ? error->code != ERROR_CLOSED || status->config : !absent)
+        return false;
+    /* A user's own supervisor is meant to come and go. One that exits takes its socket away. */
+    if (state_is_system(status->state_dir))
+        error_set(&status->down, SYSTEM_IS_DOWN, status->state_dir);
+    else if (error->code == ERROR_STALE_SOCKET)
+        error_set(&status->down, "the supervisor was killed, or its machine went down. "
+                                 "`postern audit verify` shows any gap");
+    add_next_policy(status, options, status->state_dir);
+    return true;
+}
+
+bool status_sample(const Options *options, Buf *document, Error *error) {
+    SCOPED(StatusReport) status = {.is_sample = true};
+    if (!status_read(&status, options, error))
+        return false;
+    put_status(document, &status);
+    return true;
+}
+
+static void show_problems(const Json *problems) {
+    SCOPED(Strings) texts = {0};
+    JSON_EACH (problem, problems)
+        say("%s: %s", member_text(&texts, problem, "kind"), member_text(&texts, problem, "text"));
+    if (!json_first(problems, JSON_ARRAY))
+        say("Nothing needs a person.");
+}
+
 int status_main(const Options *options) {
     SCOPED(StatusReport) status = {0};
     SCOPED(Buf) text = {0};
     SCOPED(JsonDoc) doc = {0};
     Error error;
-    bool absent;
-    AUTO_FREE char *state_dir = state_dir_choose(options->state_dir, &error);
-    AUTO(Link) *link = connect_running(options, &absent, &error);
-    if (link && !status_gather(&status, link, &error)) {
-        if (error.code != ERROR_CLOSED || status.config)
-            return fail(&error);
-    } else if (!link && !absent) {
+    if (!status_read(&status, options, &error))
         return fail(&error);
-    }
-    if (!status.config && state_dir)
-        add_next_policy(&status, options, state_dir);
+    if (options->check && !status.config)
+        status.has_health = log_health_find(options, &status.health, IGNORE_ERROR);
     AUTO_FREE char *here = getcwd(NULL, 0);
     bypass_warnings(&status.hook_warnings, here ?: "/");
-    put_status(&text, &status, state_dir);
+    put_status(&text, &status);
+    const Json *document = json_parse(&doc, buf_str(&text), &error);
+    if (!document)
+        return fail(&error);
+    const Json *problems = json_get(document, "problems");
     if (options->json) {
         print_json(buf_str(&text));
+    } else if (options->check) {
+        show_problems(problems);
     } else if (status.config) {
-        show_status(json_parse(&doc, buf_str(&text), &error), &status);
-    } else if (state_dir && state_is_system(state_dir)) {
-        log_line(SYSTEM_IS_DOWN, state_dir);
+        show_status(document, &status);
+    } else if (state_is_system(status.state_dir)) {
+        log_line("%s", status.down.text);
     } else {
-        say("No supervisor is running for %s.", state_dir);
+        say("No supervisor is running for %s.", status.state_dir);
         say("One starts when an agent connects, or with `postern serve`.");
     }
+    if (options->check)
+        return json_first(problems, JSON_ARRAY) ? EXIT_FAILURE : EXIT_SUCCESS;
     LIST_EACH (warning, options->json ? NULL : strings_list(&status.hook_warnings))
         say("warning: %s", warning);
     return status.config ? EXIT_SUCCESS : EXIT_FAILURE;

@@ -14,6 +14,7 @@ int token_main(const Options *options);
 int audit_main(const Options *options);
 int console_main(const Options *options);
 int status_main(const Options *options);
+int metrics_main(const Options *options);
 int check_main(const Options *options);
 int trust_main(const Options *options);
 int doctor_main(const Options *options);

@@ -1,5 +1,6 @@
 #include "auditd/daemon/forward/batch.h"
 
+#include "auditd/daemon/forward/span.h"
 #include "auditd/format/format.h"
 #include "auditd/search/scan.h"
 #include "protocol/base/base64.h"
@@ -11,18 +12,6 @@
 #define SYSLOG_HEADER_BYTES 256
 #define PART_NUMBERS_BYTES 64
 #define MAX_COPIED_BYTES 80
-#define TRACE_ID_DIGITS 32
-
-static void add_attribute(Buf *out, const char *key, const Json *value) {
-    bool number = json_is_integer(value);
-    if (!number && (!json_is(value, JSON_STRING) || value->len <= 2 || value->len > KIB))
-        return;
-    json_put_comma(out);
-    buf_printf(out,
-               number ? "{\"key\":\"%s\",\"value\":{\"intValue\":\"%.*s\"}}"
-                      : "{\"key\":\"%s\",\"value\":{\"stringValue\":%.*s}}",
-               key, STR_FORMAT(json_raw(value)));
-}
 
 static void add_nanoseconds(Buf *out, const char *key, uint64_t ms) {
     json_put_key(out, key);
@@ -30,7 +19,7 @@ static void add_nanoseconds(Buf *out, const char *key, uint64_t ms) {
 }
 
 /* The body is the stored line as text, so that its leaf hash can be taken again. */
-static void put_otlp(Buf *out, const Json *record, int64_t time) {
+static void put_otlp(Buf *out, const Json *record, int64_t time, bool spans) {
     static const struct {
         unsigned number;
         const char *text;
@@ -44,16 +33,12 @@ static void put_otlp(Buf *out, const Json *record, int64_t time) {
     add_nanoseconds(out, "observedTimeUnixNano", clock_wall_ms());
     json_add_number(out, "severityNumber", severities[severity].number);
     json_add_text(out, "severityText", severities[severity].text);
-    if (trace && strspn(trace, "0123456789abcdef") == TRACE_ID_DIGITS && !trace[TRACE_ID_DIGITS])
+    if (!(spans && span_add_ids(out, record)) && trace_id_is_valid(str(trace), TRACE_ID_DIGITS))
         json_add_text(out, "traceId", trace);
     json_open(out, "attributes", '[');
     if (!json_get(record, "part"))
-        add_attribute(out, "log.record.uid", json_get(record, "event_id"));
-    LIST_EACH (name, LIST("postern.log_id", "postern.event", "postern.seq", "postern.user",
-                          "postern.workspace", "postern.session_id", "postern.call_id",
-                          "postern.server", "postern.tool_name"))
-        add_attribute(out, name, json_get(record, name + strlen("postern.")));
-    add_attribute(out, "postern.status", json_get(json_get(record, "result"), "status"));
+        otlp_add_attribute(out, "log.record.uid", json_get(record, "event_id"));
+    otlp_add_record_attributes(out, record);
     buf_putc(out, ']');
     json_open(out, "body", '{');
     json_add_string(out, "stringValue", json_raw(record));
@@ -62,7 +47,7 @@ static void put_otlp(Buf *out, const Json *record, int64_t time) {
 
 static void put_message(const Batcher *batcher, Buf *batch, const Json *record, int64_t time) {
     if (batcher->otlp)
-        put_otlp(batch, record, time);
+        put_otlp(batch, record, time, batcher->spans);
     else
         format_put_syslog(batch, record);
     buf_putc(batch, '\n');
@@ -186,6 +171,8 @@ static void put_record(Batcher *batcher, Buf *batch, const Found *found, JsonDoc
     const Json *record =
         memchr(line.data, '\n', line.len) ? NULL : record_parse(doc, line, IGNORE_ERROR);
     batcher->at.seq = found->seq - 1;
+    if (batcher->spans)
+        span_put(batch, record, found->time);
     /* A record from before they named their log goes as a part, which does. */
     if (json_get(record, "log_id") && line.len <= room(batcher)) {
         put_message(batcher, batch, record, found->time);

@@ -7,6 +7,7 @@
 typedef struct Batcher {
     const LogSigner *log_signer;
     const Head *head; /* as committed, while a batch is made */
+    bool spans;       /* with OTLP: each call also goes as a span */
     bool otlp;
     size_t message_bytes;
     Position at; /* of what has been put into batches */

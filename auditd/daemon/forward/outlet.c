@@ -38,6 +38,7 @@ typedef struct Outlet {
     int64_t last;      /* once its collector is removed: the record that says so. Else 0 */
     uint64_t failures; /* that this connector has reported */
     unsigned setbacks; /* since the last delivery */
+    bool loses_spans;  /* and `problem` says why */
     bool loaded, off, busy, catching_up, finishing, given_up;
     Error problem;
     uint64_t problem_time;
@@ -178,6 +179,14 @@ static bool is_between(uint64_t number, int64_t min, int64_t max) {
     return number >= (uint64_t)min && number <= (uint64_t)max;
 }
 
+static void note_spans(Outlet *outlet, const char *problem) {
+    if (problem[0])
+        note_problem(outlet, problem, !outlet->loses_spans);
+    else if (outlet->loses_spans)
+        outlet->problem_time = 0;
+    outlet->loses_spans = problem[0];
+}
+
 static bool take_delivery(Outlet *outlet, const Message_forward_delivered *delivery) {
     Position *at = &outlet->cursor.at, sent = outlet->batcher.at;
     if (!is_between(delivery->seq, at->seq, sent.seq) ||
@@ -190,6 +199,8 @@ static bool take_delivery(Outlet *outlet, const Message_forward_delivered *deliv
         outlet->problem_time = 0;
     }
     outlet->setbacks = 0;
+    if (delivery->rejected == 0)
+        note_spans(outlet, outlet->batcher.spans ? delivery->reason : "");
     if (delivery->rejected > 0) {
         AUTO_FREE char *problem =
             xprintf("it rejected %llu messages for good, up to record %lld: %s",
@@ -308,6 +319,7 @@ static bool outlet_set(Outlets *outlets, WriteQueue *write_queue,
     }
     outlet->heartbeat_ms = settings->heartbeat_ms;
     outlet->batcher.otlp = settings->otlp;
+    outlet->batcher.spans = settings->otlp && settings->spans;
     outlet->batcher.message_bytes = settings->message_bytes;
     wake(outlet);
     return outlet->off || is_between(settings->message_bytes, MIN_FORWARD_BYTES, MAX_FORWARD_BYTES);

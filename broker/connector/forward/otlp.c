@@ -2,6 +2,7 @@
 #include "broker/connector/core/url.h"
 #include "broker/connector/forward/forward.h"
 #include "protocol/base/clock.h"
+#include "protocol/config/forward.h"
 #include "protocol/json/splice.h"
 
 #include <strings.h>
@@ -11,6 +12,7 @@
 #define MAX_QUOTED_BYTES 200
 #define MAX_WAIT_SECONDS 86400
 #define BAD_REQUEST 400
+#define SPAN_START "{\"traceId\""
 
 /*
  * One message that a collector will never take must not hold up all that follow. But a collector
@@ -27,13 +29,14 @@ typedef struct Otlp {
     Link *auditd;
     HttpClient *client;
     Strings settings, headers;
-    char *url;
+    char *url, *traces_url;
     uint64_t timeout_ms;
     bool busy;
     /* The batch on its way. */
     uint64_t seq, checkpoint, rejected;
-    Error reason; /* of the last rejection */
-    Buf messages;
+    Error reason;       /* of the last rejection */
+    Error span_problem; /* "" if the last spans were taken */
+    Buf messages, spans;
     Str left, sent; /* `sent` is the start of `left` */
     uint64_t count; /* of `sent` */
     OtlpStep step;
@@ -41,6 +44,7 @@ typedef struct Otlp {
 
 static void send_some(Otlp *otlp, uint64_t max);
 static void send_notice(Otlp *otlp, const char *refusal);
+static void send_spans(Otlp *otlp);
 
 static char *quotable(Str foreign) {
     SCOPED(Buf) text = {0};
@@ -74,17 +78,22 @@ static uint64_t first_seq(const Otlp *otlp) {
     return 0;
 }
 
+static void end_batch(Otlp *otlp) {
+    otlp->busy = false;
+    link_send(otlp->auditd, forward_delivered, otlp->seq, otlp->checkpoint, otlp->rejected,
+              otlp->rejected ? otlp->reason.text : otlp->span_problem.text);
+    link_send(otlp->auditd, forward_more);
+}
+
 static void go_on(Otlp *otlp) {
     otlp->left = (Str){otlp->left.data + otlp->sent.len, otlp->left.len - otlp->sent.len};
     otlp->step = STEP_MESSAGES;
-    if (otlp->left.len > 0) {
-        send_some(otlp, otlp->count * 2);
-        return;
-    }
-    otlp->busy = false;
-    link_send(otlp->auditd, forward_delivered, otlp->seq, otlp->checkpoint, otlp->rejected,
-              otlp->reason.text);
-    link_send(otlp->auditd, forward_more);
+    if (otlp->left.len > 0)
+        send_some(otlp, otlp->count ? otlp->count * 2 : UINT64_MAX);
+    else if (otlp->spans.len > 0)
+        send_spans(otlp);
+    else
+        end_batch(otlp);
 }
 
 static void on_taken(Otlp *otlp, const Json *partial) {
@@ -156,14 +165,16 @@ static void add_attribute(Buf *out, const char *key, const char *value) {
     buf_puts(out, "}}");
 }
 
-static void put_request(Buf *out, Str lines) {
+static void put_request(Buf *out, Str lines, bool spans) {
     struct utsname system = {0};
     uname(&system);
-    buf_puts(out, "{\"resourceLogs\":[{\"resource\":{\"attributes\":[");
+    buf_printf(out, "{\"resource%s\":[{\"resource\":{\"attributes\":[", spans ? "Spans" : "Logs");
     add_attribute(out, "service.name", "postern");
     add_attribute(out, "service.version", POSTERN_VERSION);
     add_attribute(out, "host.name", system.nodename);
-    buf_puts(out, "]},\"scopeLogs\":[{\"scope\":{\"name\":\"postern.audit\"},\"logRecords\":[");
+    buf_puts(out,
+             spans ? "]},\"scopeSpans\":[{\"scope\":{\"name\":\"postern\"},\"spans\":["
+                   : "]},\"scopeLogs\":[{\"scope\":{\"name\":\"postern.audit\"},\"logRecords\":[");
     for (Str line; batch_next(&lines, &line);) {
         json_put_comma(out);
         buf_put(out, line);
@@ -171,20 +182,42 @@ static void put_request(Buf *out, Str lines) {
     buf_puts(out, "]}]}]}");
 }
 
-static void post(Otlp *otlp, Str lines) {
+/* Spans follow the log records of their batch, so they wait while the collector is down. But they
+ * are not tried again, since the audit log must not wait for a collector that takes none. */
+static void on_spans_answer(void *context, const HttpAnswer *answer) {
+    Otlp *otlp = context;
+    SCOPED(JsonDoc) doc = {0};
+    const Json *partial = json_get(json_parse(&doc, answer->body, IGNORE_ERROR), "partialSuccess");
+    AUTO_FREE char *problem = quotable(str(answer->problem));
+    otlp->span_problem = (Error){0};
+    if (!answer->status)
+        error_set(&otlp->span_problem, "spans are lost: %s", problem);
+    else if (answer->status / 100 != 2)
+        error_set(&otlp->span_problem, "spans are lost: it answered HTTP %ld at " OTLP_TRACES_PATH,
+                  answer->status);
+    else if (count_rejected(json_get(partial, "rejectedSpans"), 1))
+        error_set(&otlp->span_problem, "spans are lost: it rejected some");
+    end_batch(otlp);
+}
+
+static void post(Otlp *otlp, Str lines, bool spans) {
     SCOPED(Buf) body = {0};
     Error error;
-    put_request(&body, lines);
+    put_request(&body, lines, spans);
     const HttpAsk ask = {.method = "POST",
-                         .url = otlp->url,
+                         .url = spans ? otlp->traces_url : otlp->url,
                          .headers = strings_list(&otlp->headers),
                          .body = buf_str(&body),
                          .timeout_ms = otlp->timeout_ms,
                          .max_answer_bytes = MAX_ANSWER_BYTES,
-                         .done = on_answer,
+                         .done = spans ? on_spans_answer : on_answer,
                          .context = otlp};
     if (!http_send(otlp->client, &ask, &error))
-        on_answer(otlp, &(HttpAnswer){.problem = error.text});
+        ask.done(otlp, &(HttpAnswer){.problem = error.text});
+}
+
+static void send_spans(Otlp *otlp) {
+    post(otlp, buf_str(&otlp->spans), true);
 }
 
 static void send_some(Otlp *otlp, uint64_t max) {
@@ -192,7 +225,7 @@ static void send_some(Otlp *otlp, uint64_t max) {
     for (otlp->count = 0; otlp->count < max && batch_next(&rest, &line);)
         otlp->count++;
     otlp->sent = (Str){otlp->left.data, otlp->left.len - rest.len};
-    post(otlp, otlp->sent);
+    post(otlp, otlp->sent, false);
 }
 
 static void send_notice(Otlp *otlp, const char *refusal) {
@@ -213,7 +246,7 @@ static void send_notice(Otlp *otlp, const char *refusal) {
     json_add_string(&line, "stringValue", buf_str(&notice));
     buf_puts(&line, "}}\n");
     otlp->step = STEP_NOTICE;
-    post(otlp, buf_str(&line));
+    post(otlp, buf_str(&line), false);
 }
 
 /* A failure here always answers a batch, so none is ever stale. */
@@ -225,11 +258,19 @@ static bool on_message(void *context, Message *message) {
     otlp->seq = message->forward_batch.seq;
     otlp->checkpoint = message->forward_batch.checkpoint;
     otlp->rejected = 0;
-    otlp->step = STEP_MESSAGES;
     buf_resize(&otlp->messages, 0);
-    buf_put(&otlp->messages, message->forward_batch.messages);
+    buf_resize(&otlp->spans, 0);
+    for (Str lines = message->forward_batch.messages, line; batch_next(&lines, &line);) {
+        Buf *kind = str_equal(str_head(line, strlen(SPAN_START)), str(SPAN_START))
+                        ? &otlp->spans
+                        : &otlp->messages;
+        buf_put(kind, line);
+        buf_putc(kind, '\n');
+    }
     otlp->left = buf_str(&otlp->messages);
-    send_some(otlp, UINT64_MAX);
+    otlp->sent = (Str){0};
+    otlp->count = 0;
+    go_on(otlp);
     return true;
 }
 
@@ -238,7 +279,14 @@ static char *logs_url(const char *url) {
     const char *query = strchrnul(url, '?');
     if (!path || path[0])
         return xstrdup(url);
-    return xprintf("%.*s/v1/logs%s", (int)(query - url) - (query[-1] == '/'), url, query);
+    return xprintf("%.*s" OTLP_LOGS_PATH "%s", (int)(query - url) - (query[-1] == '/'), url, query);
+}
+
+/* It is used only where the path of the logs has the usual ending. */
+static char *traces_url(const char *logs) {
+    const char *query = strchrnul(logs, '?');
+    const int base = (int)(query - logs) - (int)strlen(OTLP_LOGS_PATH);
+    return xprintf("%.*s" OTLP_TRACES_PATH "%s", MAX(base, 0), logs, query);
 }
 
 void otlp_open(Message_forward_open *message) {
@@ -246,6 +294,7 @@ void otlp_open(Message_forward_open *message) {
     strings_add_all(&otlp.settings, message->settings);
     List settings = strings_list(&otlp.settings);
     otlp.url = logs_url(list_value(settings, "url"));
+    otlp.traces_url = traces_url(otlp.url);
     otlp.timeout_ms = message->timeout_ms;
     otlp.client = connector_client_new(
         message->env,

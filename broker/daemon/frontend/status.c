@@ -53,6 +53,7 @@ static void put_run(Buf *out, const AgentSession *session) {
     json_add_number(out, "listed", view_count(run));
     json_add_number(out, "overflow", run->view.overflow);
     json_add_number(out, "calls", run->calls);
+    json_add_number(out, "open_calls", session->call_count + session->held_commands);
     buf_putc(out, '}');
 }
 

@@ -18,15 +18,15 @@ static bool read_collectors(const Options *options, Buf *report, Error *error) {
         link_send_message(link, &(Message){.type = MESSAGE_status_get});
     while (link && (message = answer_next(link, ANSWER_WAIT_MS, error)) &&
            message->type != MESSAGE_done)
-        if (message->type == MESSAGE_status_collectors)
-            buf_put(report, message->status_collectors.json);
+        if (message->type == MESSAGE_status_store)
+            buf_put(report, message->status_store.json);
     return message != NULL;
 }
 
 static bool has_caught_up(const Buf *report, const char *name, Error *error) {
     SCOPED(JsonDoc) doc = {0};
     const Json *all = json_parse(&doc, buf_str(report), IGNORE_ERROR), *found = NULL;
-    JSON_EACH (collector, all)
+    JSON_EACH (collector, json_get(all, "collectors"))
         if (json_string_is(json_get(collector, "name"), name))
             found = collector;
     AUTO_FREE char *problem = json_cstring(json_get(found, "problem"));

@@ -149,7 +149,8 @@ void forward_configure(Supervisor *supervisor) {
         const Json *entry = json_get(audit_setting(supervisor->config, "forward"), collector->name);
         double heartbeat = json_double(json_get(entry, "heartbeat"), USUAL_HEARTBEAT_SECONDS);
         link_send(auditd, forward_set, collector->name, collector->otlp, collector->message_bytes,
-                  collector->problem, (uint64_t)(heartbeat * 1000));
+                  collector->problem, (uint64_t)(heartbeat * 1000),
+                  json_is_true(json_get(entry, "traces")));
         take_collector(supervisor, collector);
     }
 }

@@ -11,6 +11,7 @@
 #include "supervisor/daemon/control/multiuser.h"
 #include "supervisor/daemon/control/reload.h"
 #include "supervisor/daemon/control/undo.h"
+#include "supervisor/daemon/control/wind_down.h"
 #include "supervisor/daemon/workspace/agent.h"
 #include "supervisor/daemon/workspace/approval.h"
 #include "supervisor/daemon/workspace/boundary.h"
@@ -20,6 +21,7 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <stdio.h>
 #include <unistd.h>
 
 static void on_session_ended(void *context, const char *problem) {
@@ -74,6 +76,8 @@ bool client_attach(Client *client, Message_attach *attach, Error *error) {
         return error_set(error, "malformed request for a session");
     if (store_full(supervisor->store))
         return error_set(error, AUDIT_BACKLOG);
+    if (!wind_down_admits(client, attach->verb, error))
+        return false;
     /* A hosted agent's were checked when its run began. */
     if (!client->within &&
         !check_guardrails(supervisor, attach->env, client->place->guardrails, error))
@@ -99,6 +103,7 @@ bool client_attach(Client *client, Message_attach *attach, Error *error) {
                        .umask = (mode_t)attach->umask,
                        .hosting = agent ? &agent->hosting : NULL,
                        .environment = supervisor->on_demand ? attach->env : (List)environ,
+                       .traceparent = client->traceparent,
                        .in = steal_fd(&attach->in),
                        .out = steal_fd(&attach->out),
                        .agent = client->agent ? &agent->start->message.agent_start : NULL,
@@ -160,7 +165,8 @@ static void report_status(Client *client) {
     link_send(client->link, status_summary, .config = supervisor->config_path,
               .policy_sha256 = policy.hex, .policy_version = version,
               .policy_problem = supervisor->guardrails.problem.text,
-              .on_demand = supervisor->on_demand, .losses = strings_list(&supervisor->losses));
+              .draining = wind_down_is_on(supervisor), .on_demand = supervisor->on_demand,
+              .losses = strings_list(&supervisor->losses));
     link_send(client->link, status_process, .role = ROLE_SUPERVISOR, .pid = (uint64_t)getpid());
     if (client_sees(client, supervisor->user))
         listeners_report(supervisor, client->link);
@@ -244,6 +250,9 @@ static bool serve(Client *client, Message *message) {
         return true;
     case MESSAGE_key_change:
         api_keys_change(client, &message->key_change);
+        return true;
+    case MESSAGE_wind_down:
+        wind_down_begin(client, message->wind_down.limit_ms);
         return true;
     case MESSAGE_stop_idle:
         client->awaits_exit = supervisor_is_idle(supervisor);
@@ -404,6 +413,16 @@ static void place_and_dispatch(Client *client, Message *message) {
             place_find(client->supervisor, &client->identity, path, environment, on_placed, client);
 }
 
+/* An agent gives its MCP servers few variables, so a hosted one has its run's to fall back on. */
+static void note_traceparent(Client *client, const Message *message) {
+    List environment =
+        message->type == MESSAGE_attach ? message->attach.env : message->agent_start.env;
+    const char *inherited = client->within ? client->within->owner->traceparent : "";
+    const Str given = str(list_value(environment, TRACEPARENT_VARIABLE) ?: inherited);
+    snprintf(client->traceparent, sizeof(client->traceparent), "%.*s",
+             STR_FORMAT(str_head(given, TRACEPARENT_BYTES - 1)));
+}
+
 bool client_take(Client *client, Message *message) {
     Supervisor *supervisor = client->supervisor;
     bool serving = supervisor->phase == PHASE_SERVING;
@@ -427,6 +446,8 @@ bool client_take(Client *client, Message *message) {
     }
     client->awaits_done = true;
     supervisor_changed(supervisor);
+    if (opens_session(message->type))
+        note_traceparent(client, message);
     if (!agents_admit(client, message, &error) || !may_request(client, message->type, &error)) {
         client_done(client, false, error.text);
         return true;

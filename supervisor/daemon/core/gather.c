@@ -116,6 +116,7 @@ void gather_flush(Client *client) {
 void gather_status(Client *client) {
     const Supervisor *supervisor = client->supervisor;
     Gather *gather = gather_new(client, MESSAGE_status_report, STATUS_WAIT_MS);
+    const char *only = as_service_user(supervisor, &client->identity) ? client->user : "";
     const Child *child;
     TAILQ_FOREACH (child, &supervisor->children, entry) {
         if (child->reaped || child->role == ROLE_RESOLVER ||
@@ -124,7 +125,7 @@ void gather_status(Client *client) {
         link_send(client->link, status_process, .role = child->role, .pid = (uint64_t)child->pid,
                   .workspace = child->workspace);
         if ((child->role == ROLE_BROKER || child->role == ROLE_AUDITD) &&
-            link_send(child->link, status_ask, .id = gather->id))
+            link_send(child->link, status_ask, .id = gather->id, .user = only))
             vec_push(&gather->awaited, child);
     }
     gather_advance(gather);
@@ -150,8 +151,8 @@ bool gather_take(Workspace *workspace, const Child *child, const Message *messag
             gather_note(gather, message->flushed.problem);
         else if (workspace)
             report_workspace(gather, workspace, message->status_report.json);
-        else if (client_sees(client, child->supervisor->user))
-            link_send(client->link, status_collectors, message->status_report.json);
+        else
+            link_send(client->link, status_store, message->status_report.json);
         gather_advance(gather);
     }
     return true;

@@ -2,6 +2,7 @@
  * made and freed by the file of its own name in control/ or workspace/. */
 #pragma once
 
+#include "protocol/ipc/trace_context.h"
 #include "supervisor/daemon/core/supervisor.h"
 
 typedef struct Binder Binder;
@@ -32,7 +33,9 @@ struct Client {
     HeldRequest *held;     /* it waits for a change of the config */
     HeldRequest *placing;  /* it waits for `place` */
     Place *place;          /* the folder that its request names */
-    bool awaits_reload;    /* until every workspace has the new config */
+    bool winds_down;       /* see supervisor/daemon/control/wind_down.h */
+    char traceparent[TRACEPARENT_BYTES]; /* from its environment, unread */
+    bool awaits_reload;                  /* until every workspace has the new config */
 };
 
 typedef struct Connector {

@@ -116,8 +116,8 @@ static void session_announce(Session *session) {
                   .secrets = strings_list(&session->own_fingerprints), .hosted = session->hosted,
                   .ci = hosting.ci, .run_ms = hosting.limit_ms, .intent = session->intent,
                   .may_read = commands ? strings_list(&commands->read) : NULL,
-                  .may_write = commands ? strings_list(&commands->write) : NULL, .in = spec->in,
-                  .out = spec->out);
+                  .may_write = commands ? strings_list(&commands->write) : NULL,
+                  .traceparent = spec->traceparent, .in = spec->in, .out = spec->out);
     if (spec->bound)
         spec->bound(session->context, session->binder);
 }

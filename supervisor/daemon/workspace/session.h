@@ -19,6 +19,7 @@ typedef struct SessionSpec {
     const char *run; /* `run` is "" for a new one */
     bool batch;
     List environment;
+    const char *traceparent; /* NULL, or it lasts as long as `context` */
     mode_t umask;
     const Hosting *hosting;           /* or NULL */
     Launch *proxied;                  /* its one server, in place of the config's */

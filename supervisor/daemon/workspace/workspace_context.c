@@ -50,7 +50,7 @@ void workspace_context_protect_own(Workspace *workspace) {
     }
     /* It has no link, and so no role. */
     strings_add_owned(&workspace->ctx.programs, executable_path("postern-query"));
-    LIST_EACH (name, LIST("postern-git", "postern-git-helper"))
+    LIST_EACH (name, LIST("postern-git", "postern-git-helper", "postern-exporter"))
         strings_add_owned(&workspace->ctx.programs, executable_path(name));
     listeners_protect(supervisor, &workspace->ctx);
 }

@@ -288,7 +288,7 @@ TEST(a_peer_that_stops_reading_is_at_fault) {
 static bool answer_at_length(void *context, Message *message UNUSED) {
     static const char json[64 * KIB];
     const Ends *ends = context;
-    return link_send(ends->link, status_collectors, .json = {json, sizeof(json)});
+    return link_send(ends->link, status_store, .json = {json, sizeof(json)});
 }
 
 static bool holds_little(void *context) {
