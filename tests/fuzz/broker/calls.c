@@ -8,8 +8,9 @@
  *
  *   open              another agent connects, and is the one that acts from now on
  *   call KIND FLAGS   KIND is of kind_names. FLAGS are letters: s(tateless), k(eyed), c(ommand),
- *                     and i for arguments that are identical each time
+ *                     t(ask), and i for arguments that are identical each time
  *   user WHAT         the agent: c(ancel), q(uit: its input ends), h(ang up), or an agent_answer()
+ *   handle WHAT       the agent, with the newest task of any agent's: g(et), r(esult) or c(ancel)
  *   tool WHAT         the newest server: a server_answer(), c(hange the tools), h(ang up), e(xit),
  *                     s(witch the era of later servers), p(ause) or u(npause) handshakes and lists
  *   job WHAT          the newest command: o(utput), or else it exits
@@ -148,6 +149,7 @@ static void open_agent(void) {
 static void make_call(FakeAgent *agent, char what, Str flags) {
     Operation operation = {.stateless = memchr(flags.data, 's', flags.len),
                            .keyed = memchr(flags.data, 'k', flags.len),
+                           .as_task = memchr(flags.data, 't', flags.len),
                            .calls = 1};
     while (operation.kind < KINDS - 1 && kind_names[operation.kind][0] != what)
         operation.kind++;
@@ -226,6 +228,8 @@ static void play(Str line) {
         make_call(agent, what, line);
     else if (who == 'u' && (agent->pipes.out >= 0 || what == 'h'))
         act_as_agent(agent, what, number);
+    else if (who == 'h' && agent->pipes.out >= 0)
+        agent_use_task(agent, what, number);
     else if (who == 't')
         act_as_server(server, what, number);
     else if (who == 'j' && command && what == 'o')
@@ -293,6 +297,7 @@ static void finish(void) {
         strings_clear(&agent->questions);
     }
     vec_clear(&agents);
+    vec_clear(&held_tasks);
     map_free_values(&saved_state);
     servers_paused = servers_stateless = person_watches = false;
 }

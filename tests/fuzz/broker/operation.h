@@ -33,6 +33,7 @@ typedef struct Operation {
     bool stateless; /* the era of its requests */
     bool same;      /* its arguments are those of every other such operation */
     bool keyed;     /* it has the one idempotency key */
+    bool as_task;   /* the agent would take a task for it */
     bool approved;
     bool recorded_sent, recorded_denied;
     unsigned calls; /* at most: one, and one for each repeat that brought a person's answer */
