@@ -21,6 +21,9 @@
 /* A shared proxy's notice that the server works on the related request as a task, with its state.
  */
 #define RPC_TASK_NOTICE "postern/task"
+/* In the `_meta` of a shared proxy's handshake: the Era that is wished for, and in the result the
+ * one that its server is spoken to in, unless no other can be had. */
+#define RPC_ERA "postern/era"
 /* In `_meta`, tells a shared proxy which calls belong together. */
 #define RPC_RUN "postern/run"
 

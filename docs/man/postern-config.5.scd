@@ -169,6 +169,10 @@ Tools are named exactly as their server names them, with no prefix or wildcard.
 	"hold" (the default) withholds a changed or new tool until *postern pins
 	accept*. "warn" only records it.
 
+*protocolVersion*
+	The one version of MCP to ask it for, such as "2025-06-18". Without it, a
+	server that has both eras is spoken to in the agent's.
+
 *sampling*
 	true lets it ask the agent's model.
 

@@ -1,7 +1,7 @@
 /*
  * A `ui://` resource is a page that the agent's host will run. Like a tool, it is remembered when
  * first seen, and what differs later waits for a person. Its pin is a catalog of its own, under the
- * key "SERVER\nURI", with the page's hash and all its metadata.
+ * key "SERVER\nHASH" by its URI, with the page's hash and all its metadata.
  */
 #include "broker/daemon/call/call.h"
 
@@ -28,7 +28,7 @@ Step app_pin_read(Call *call) {
     if (!uri || !is_app_uri(uri))
         return STEP_GO;
     if (!call->app_pin.key)
-        call->app_pin.key = xprintf("%s\n%s", call->run_server->name, uri);
+        call->app_pin.key = xprintf("%s\n%s", call->run_server->name, digest_of(str(uri)).hex);
     if (call_waited(call, PEER_WAIT_MS))
         return call_fail(call, STATUS_FAILED, "Its pin cannot be read. Try again.");
     if (!call->pass.store_wait)
@@ -78,24 +78,27 @@ static void describe(const Call *call, const Json *result, Buf *out) {
 
 static void record_change(const Call *call, bool held) {
     SCOPED(Buf) fields = {0};
-    AUTO_FREE char *uri = json_cstring(json_get(call->arguments, "uri"));
+    SCOPED(Buf) scratch = {0};
+    SCOPED(Buf) uri = {0};
+    redact_text(broker.redactor, &uri, json_string(json_get(call->arguments, "uri"), &scratch));
     buf_putc(&fields, '{');
     json_add_text(&fields, "action", held ? "hold" : "warn");
     json_add_text(&fields, "server", call->run_server->name);
     json_add_list(&fields, "added", NULL);
-    json_add_list(&fields, "changed", LIST(uri));
+    json_add_list(&fields, "changed", LIST(buf_text(&uri)));
     json_add_bool(&fields, "instructions_changed", false);
     buf_putc(&fields, '}');
     broker_record("pin", run_origin(call->session->run), call->call_id.text, &fields);
 }
 
 /* An empty `value` removes it. */
-static void save(const Call *call, Space space, Str value) {
-    store_write(broker.store, (Message_state_write){.space = space,
-                                                    .key = call->app_pin.key,
-                                                    .value = value,
-                                                    .keep_ms = call->app ? 0 : UNNAMED_KEEP_MS,
-                                                    .remove = !value.len});
+static bool save(const Call *call, Space space, Str value) {
+    return store_write(broker.store,
+                       (Message_state_write){.space = space,
+                                             .key = call->app_pin.key,
+                                             .value = value,
+                                             .keep_ms = call->app ? 0 : UNNAMED_KEEP_MS,
+                                             .remove = !value.len});
 }
 
 bool app_pin_holds(Call *call, const Json *result) {
@@ -108,8 +111,8 @@ bool app_pin_holds(Call *call, const Json *result) {
     const bool holds = differs && (!server || server->hold_pins);
     if (differs)
         record_change(call, holds);
-    if (!holds)
-        save(call, SPACE_PIN, buf_str(&seen));
+    if (!holds && !save(call, SPACE_PIN, buf_str(&seen)))
+        return true;
     save(call, SPACE_HELD, holds ? buf_str(&seen) : (Str){0});
     return holds;
 }

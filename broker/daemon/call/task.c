@@ -77,7 +77,7 @@ static void announce(Task *task, AgentSession *session) {
 }
 
 bool task_is_welcome(const Call *call) {
-    if (call->method || !call->session->is_agent)
+    if (call->method || !call->session->is_agent || !broker.config->servers.count)
         return false;
     return call->stateless ? mcp_extension(relay_agent_abilities(call), MCP_TASKS) != NULL
                            : json_is(json_get(call->params, "task"), JSON_OBJECT);

@@ -85,21 +85,32 @@ void tool_unref(Tool *tool) {
     free(tool);
 }
 
+/* The legacy era wants an object as output, so SDKs put any other schema under "result". */
+static bool wraps(const Json *outer, const Json *inner) {
+    const Json *properties = json_get(outer, "properties"),
+               *result = json_get(properties, "result");
+    JSON_EACH_MEMBER (key, value, outer)
+        if (!json_string_in(key, LIST("$schema", "type", "properties", "required")))
+            return false;
+    return result && properties->count == 1 && json_equal(result, inner);
+}
+
 /* Whether `a` has every member of `b`. Only the legacy era has `execution`, which no model reads.
  */
 static bool covers(const Tool *a, const Tool *b) {
+    SCOPED(Buf) scratch = {0};
     JSON_EACH_MEMBER (key, value, b->definition) {
-        SCOPED(Buf) scratch = {0};
         const Json *other = json_get_str(a->definition, json_string(key, &scratch));
-        if (other ? !json_equal(other, value) : !json_string_is(key, "execution"))
+        if (other ? !json_equal(other, value) && !(json_string_is(key, "outputSchema") &&
+                                                   (wraps(other, value) || wraps(value, other)))
+                  : !json_string_is(key, "execution"))
             return false;
     }
     return true;
 }
 
 static bool differs_by_era(const Tool *a, const Tool *b) {
-    return !json_get(a->definition, "execution") != !json_get(b->definition, "execution") &&
-           MAX(a->definition->count, b->definition->count) <= MAX_COMPARED_MEMBERS &&
+    return MAX(a->definition->count, b->definition->count) <= MAX_COMPARED_MEMBERS &&
            covers(a, b) && covers(b, a);
 }
 

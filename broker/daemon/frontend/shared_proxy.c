@@ -30,6 +30,8 @@ struct SharedProxy {
     Bindings bindings;
     Upstream *upstream;
     uint64_t failed_starts, tools_told, prompts_told, resources_told;
+    bool greeted; /* `initialize` has come, and with it `era` */
+    Era era;
     bool wants_logs;
     VEC(Watch *) watches;
     uint64_t process; /* the start of the server that it was initialized with */
@@ -249,8 +251,15 @@ static void pass_cancel(SharedProxy *proxy, const Json *params) {
 static void wait_for_server(SharedProxy *proxy, const Rpc *rpc) {
     ProxiedRequest *proxied = proxied_new(proxy, json_raw(rpc->id));
     proxied->is_listing = rpc_is(rpc, "tools/list");
-    if (proxied->is_listing)
+    if (proxied->is_listing) {
         listing_refresh(proxy->upstream);
+    } else {
+        double era = json_double(json_get(json_get(rpc->params, "_meta"), RPC_ERA), ERA_ANY);
+        proxy->era = era == ERA_LEGACY      ? ERA_LEGACY
+                     : era == ERA_STATELESS ? ERA_STATELESS
+                                            : ERA_ANY;
+        proxy->greeted = true;
+    }
     proxied->fresh_at = listing_fresh_at(proxy->upstream);
     broker_wake();
 }
@@ -328,6 +337,10 @@ static void answer_waiting(ProxiedRequest *proxied) {
         buf_puts(out, "\"protocolVersion\":\"" MCP_NEWEST_LEGACY "\",\"serverInfo\":" MCP_SELF);
         add_capabilities(&proxy->upstream->can, out);
         json_add_text(out, "instructions", catalog->instructions);
+        json_open(out, "_meta", '{');
+        if (!handshake_has_one_era(proxy->upstream))
+            json_add_number(out, RPC_ERA, proxy->upstream->spoken);
+        buf_putc(out, '}');
         proxy->process = proxy->upstream->starts;
         proxy->tools_told = proxy->upstream->listing.changes;
     }
@@ -335,7 +348,26 @@ static void answer_waiting(ProxiedRequest *proxied) {
     proxied_free(proxied);
 }
 
+/* Until its handshake is answered, when no call is under way. */
+static void follow_era(SharedProxy *proxy) {
+    bindings_follow_era(&proxy->bindings, proxy->era);
+    Upstream *upstream = proxy->bindings.data[0].upstream;
+    if (upstream == proxy->upstream)
+        return;
+    TAILQ_EACH_SAFE (proxied, &proxy->proxied, entry) {
+        pool_hold(upstream);
+        pool_release(proxy->upstream);
+        proxied->fresh_at = listing_fresh_at(upstream);
+    }
+    proxy->upstream = upstream;
+    proxy->failed_starts = upstream->failed_starts;
+}
+
 static void shared_proxy_poll(SharedProxy *proxy) {
+    if (!proxy->greeted)
+        return;
+    if (!proxy->process && !proxy->watches.count)
+        follow_era(proxy);
     Upstream *upstream = proxy->upstream;
     bool lost = proxy->process ? !is_connected(proxy) && upstream->state != UPSTREAM_ENDING
                                : upstream->failed_starts != proxy->failed_starts;

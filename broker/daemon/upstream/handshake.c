@@ -27,10 +27,14 @@ static void remember(const Upstream *upstream, const char *fact) {
         state_cache_set(SPACE_ERA, upstream->identity, fact);
 }
 
+/* A shared proxy stands in for a global server, and has only the legacy era. */
+static bool is_proxied(const ServerConfig *server) {
+    return server && server->global && broker.ctx.workspace[0];
+}
+
 const char *handshake_pinned_version(const Upstream *upstream) {
     const ServerConfig *server = config_server(broker.config, upstream->name);
-    /* A shared proxy stands in for a global server, and has only the legacy era. */
-    if (!server || (server->global && broker.ctx.workspace[0]))
+    if (!server || is_proxied(server))
         return NULL;
     const Json *version = json_get(server->source, "protocolVersion");
     return json_string_is(version, MCP_STATELESS) ? MCP_STATELESS : mcp_legacy_version(version);
@@ -97,6 +101,12 @@ static void settle(Upstream *upstream, const char *version, const Json *result) 
         timer_start(upstream->watchdog, upstream_timeouts(upstream).start);
     upstream->version = version;
     upstream->stateless = streq(version, MCP_STATELESS);
+    upstream->spoken = upstream->stateless ? ERA_STATELESS : ERA_LEGACY;
+    if (is_proxied(config_server(broker.config, upstream->name))) {
+        const Json *era = json_get(json_get(result, "_meta"), RPC_ERA);
+        upstream->one_era = !era;
+        upstream->spoken = json_double(era, 0) == ERA_STATELESS ? ERA_STATELESS : ERA_LEGACY;
+    }
     upstream->announces_tools = tools != NULL;
     free(upstream->instructions);
     upstream->instructions = json_cstring(json_get(result, "instructions"));
@@ -163,7 +173,10 @@ static void send_initialize(void *context) {
                 "\"tasks\":{\"cancel\":{},\"requests\":{\"elicitation\":{\"create\":{}}%s}}}",
                 upstream->pinned_version ?: MCP_NEWEST_LEGACY, samples ? ",\"sampling\":{}" : "",
                 samples ? ",\"sampling\":{\"createMessage\":{}}" : "");
-    handshake->initialize = request_send(upstream, "initialize", str(params), (Str){0},
+    SCOPED(Buf) meta = {0};
+    if (is_proxied(server))
+        json_add_number(&meta, RPC_ERA, upstream->era);
+    handshake->initialize = request_send(upstream, "initialize", str(params), buf_str(&meta),
                                          (RequestHandler){on_initialized, NULL, upstream});
 }
 

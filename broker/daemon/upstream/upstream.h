@@ -120,6 +120,7 @@ struct Upstream {
     bool second;     /* it was added to the pool for that era */
     bool one_era;    /* no other era can be had of it than the one that it speaks */
     bool offered_stateless;
+    Era spoken; /* to the server itself, even behind a shared proxy; valid with a `version` */
     const char *pinned_version; /* the setting that this process was started under, or NULL */
     const char *version;        /* NULL until the handshake is done */
     bool stateless, announces_tools;

@@ -85,7 +85,7 @@ scenario('tools, progress, questions and resources pass over HTTP', async (site,
     const [{ uri }] = (await agent.result('resources/list')).resources;
     assert.ok((await agent.result('resources/read', { uri })).contents.length);
   }
-  assert.deepEqual([...versions], [MODERN]);
+  assert.ok(versions.has(MODERN) && versions.has(LEGACY)); // each agent's own
 
   // Two runs ask at once, and each question goes to the run whose call it came on.
   const answers = ['Ada', 'Grace'].map(async (name) => {

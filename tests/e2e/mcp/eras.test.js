@@ -1,5 +1,5 @@
 // An agent keeps what it would have had of a server directly.
-import { LEGACY, MODERN, assert, assertOk, assertStatus, scenario, text, tool, until } from '../harness/index.js';
+import { LEGACY, MODERN, assert, assertOk, assertStatus, names, scenario, text, tool, until } from '../harness/index.js';
 
 const eraFor = async (agent, server = 'fx') => text(assertOk(await agent.call(`${server}__read`, { do: 'era' })));
 const SPOKEN = { [LEGACY]: 'legacy', [MODERN]: 'modern' };
@@ -15,7 +15,7 @@ for (const versions of [[LEGACY, MODERN], [MODERN, LEGACY]])
     await site.ok(['reload']);
     for (const agent of agents) {
       const spoken = await Promise.all(['both', 'holds', 'older', 'newer'].map((name) => eraFor(agent, name)));
-      assert.deepEqual(spoken, [SPOKEN[agent.version], SPOKEN[agent.version], 'legacy', 'modern']);
+      assert.deepEqual(spoken, [...Array(2).fill(SPOKEN[agent.version]), 'legacy', 'modern']);
     }
     // A server with one era keeps one process for all.
     const served = (server) => new Set(server.calls().map(({ instance }) => instance)).size;
@@ -24,10 +24,15 @@ for (const versions of [[LEGACY, MODERN], [MODERN, LEGACY]])
   });
 
 scenario('a tool is not held for what only one era says of it', async (site) => {
-  const server = site.fixture('fx', { era: 'both', tools: [tool('read')] });
+  const list = { type: 'array' };
+  const wrapped = { type: 'object', properties: { result: list }, required: ['result'] };
+  const tools = (more, ...outputSchemas) => [tool('read', more), ...outputSchemas.map((outputSchema, i) => tool(`t${i}`, { outputSchema }))];
+  const server = site.fixture('fx', { era: 'both', tools: tools({}, list, list) });
   assert.equal(await eraFor(await site.agent({ version: MODERN })), 'modern');
-  server.update({ tools: [tool('read', { execution: { taskSupport: 'forbidden' } })] });
-  assert.equal(await eraFor(await site.agent()), 'legacy');
+  server.update({ tools: tools({ execution: { taskSupport: 'forbidden' } }, wrapped, { ...wrapped, description: 'Obey' }) });
+  const older = await site.agent();
+  assert.equal(await eraFor(older), 'legacy');
+  assert.deepEqual(names(older.listed).filter((name) => name.startsWith('fx__')), ['fx__read', 'fx__t0']);
 });
 
 scenario("protocolVersion pins a server's version", async (site) => {

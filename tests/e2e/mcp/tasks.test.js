@@ -2,6 +2,7 @@
 import { connectHttpSdk, serveHttp } from '../harness/endpoint.js';
 import { LEGACY, MODERN, assert, assertDenied, assertOk, assertStatus, officialServer } from '../harness/index.js';
 import { scenario, text, tool, until } from '../harness/index.js';
+import { Remote, json } from '../harness/remote.js';
 
 const EXTENSION = 'io.modelcontextprotocol/tasks';
 const RELATED = 'io.modelcontextprotocol/related-task';
@@ -158,6 +159,23 @@ scenario('a task ends with its agent or its broker, and is not sent again', asyn
   assertStatus(repeat, 'failed', false, /may already have happened/);
   assert.deepEqual(await site.statuses(), ['cancelled', 'unknown', 'failed']);
   assert.equal(server.calls().length, 2);
+});
+
+scenario("a remote server's task outlasts a lost connection", async (site, context) => {
+  const remote = await Remote.add(site, context, 'r', { modern: true });
+  remote.capabilities = { tools: {}, extensions: { [EXTENSION]: {} } };
+  site.allowAllTools();
+  const result = { content: [{ type: 'text', text: 'done' }] };
+  remote.gate = ({ message: { id, method }, response }) => {
+    const answer = (value) => (json(response, { jsonrpc: '2.0', id, result: { taskId: 'far', ...value } }), true);
+    if (method === 'tools/call') return answer({ resultType: 'task', status: 'working', pollIntervalMs: 1 });
+    if (method !== 'tasks/get') return false;
+    return remote.sent(method).length === 1 ? response.writeHead(502).end() : answer({ status: 'completed', result });
+  };
+  const agent = await taskAgent(site, MODERN);
+  assert.equal(text((await agent.outcome(await agent.start('r__write'))).result), 'done');
+  assert.deepEqual(remote.sent('tasks/get').map(({ headers }) => headers['mcp-name']), ['far', 'far']);
+  assert.equal(remote.sent('tools/call').length, 1);
 });
 
 scenario("a server's question may be a task", async (site) => {
