@@ -101,7 +101,16 @@ static bool save(const Call *call, Space space, Str value) {
                                              .remove = !value.len});
 }
 
-bool app_pin_holds(Call *call, const Json *result) {
+static void on_held(void *context, const char *problem UNUSED) {
+    Call *call = context;
+    call->pass.store_wait = NULL;
+    call_fail(call, STATUS_DENIED,
+              "This page is held, because it has changed since it was pinned. The user can check "
+              "`postern pins`, and run `postern pins accept %s`.",
+              call->run_server->name);
+}
+
+bool app_pin_hold(Call *call, const Json *result) {
     SCOPED(Buf) seen = {0};
     if (!call->app_pin.read)
         return false;
@@ -111,9 +120,13 @@ bool app_pin_holds(Call *call, const Json *result) {
     const bool holds = differs && (!server || server->hold_pins);
     if (differs)
         record_change(call, holds);
-    if (!holds && !save(call, SPACE_PIN, buf_str(&seen)))
+    if (!holds && !save(call, SPACE_PIN, buf_str(&seen))) {
+        call_fail(call, STATUS_FAILED, "This page has too much metadata to be pinned.");
         return true;
+    }
     save(call, SPACE_HELD, holds ? buf_str(&seen) : (Str){0});
+    if (holds) /* so that `postern pins` has it by the time that anyone is told */
+        call->pass.store_wait = store_sync(broker.store, on_held, call);
     return holds;
 }
 

@@ -406,8 +406,8 @@ Step visit_finish(Call *call, const Json *error);
 /* ---- app_pin.c ---- */
 
 Step app_pin_read(Call *call);
-/* Whether this result is a page that differs from its pin, and must be held. */
-bool app_pin_holds(Call *call, const Json *result);
+/* True if this result is a page that must not pass. The call then ends, now or soon. */
+bool app_pin_hold(Call *call, const Json *result);
 void app_pin_clear(AppPin *pin);
 
 /* ---- route.c: resources and prompts ---- */

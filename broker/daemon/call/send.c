@@ -158,11 +158,8 @@ static void take_result(Call *call, const Json *result) {
         call_fail(call, STATUS_FAILED,
                   "The result from the server %s is not valid: %s\nA retry is unlikely to help.",
                   call->upstream->name, why.data);
-    else if (app_pin_holds(call, result))
-        call_fail(call, STATUS_DENIED,
-                  "This page is held, because it has changed since it was pinned. The user can "
-                  "check `postern pins`, and run `postern pins accept %s`.",
-                  call->upstream->name);
+    else if (app_pin_hold(call, result))
+        return;
     else if (call->method == METHOD_READ)
         route_finish_read(call, result);
     else if (!check_output(call, result, &why))
@@ -302,7 +299,7 @@ static void put_meta(const Call *call, Buf *out) {
 }
 
 Step send_call(Call *call) {
-    if (call->request)
+    if (call->request || call->pass.store_wait) /* the second for app_pin_hold() */
         return STEP_WAIT;
     /* The server may have gone, or changed, while the record went to disk. */
     Upstream *upstream = call->upstream;
