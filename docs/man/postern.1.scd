@@ -416,6 +416,22 @@ runs.
 *--json*
 	Print JSON.
 
+*--check*
+	List only what needs a person, and exit with 1 if there is anything.
+
+## postern metrics [OPTION...]
+
+Print metrics for Prometheus: calls, refusals, waits, latency, forwarding and
+the log's health. Starts no supervisor. Alert rules are in
+_/usr/share/postern/monitoring/alerts.yml_.
+
+*--listen* _ADDRESS_
+	Serve them at /metrics, on a port of 127.0.0.1 or on ADDRESS:PORT.
+
+*--token-file* _FILE_
+	The bearer token that scrapers send. It is needed beyond loopback, and for
+	the system service.
+
 ## postern check [OPTION...]
 
 Validate the config. Also runs the rules' examples, and warns of servers that
@@ -486,6 +502,12 @@ Reread the config. If the new config has an error, the old one stays in force.
 
 Stop the supervisor. Returns once every record is on disk and every process has
 gone.
+
+*--drain*
+	First tell running agents, take no new ones, and wait for them to finish.
+
+*--timeout* _SECONDS_
+	The longest wait of --drain. Default: 120.
 
 # EXIT STATUS
 

@@ -46,14 +46,17 @@ install(DIRECTORY docs DESTINATION share/doc/postern PATTERN man EXCLUDE)
 
 install(FILES ${dist}/postern.sysusers DESTINATION lib/sysusers.d RENAME postern.conf)
 install(FILES ${dist}/ci-policy.json ${dist}/postern.apparmor DESTINATION share/postern)
-install(DIRECTORY ${dist}/fleet DESTINATION share/postern)
-install(FILES ${dist}/postern.service DESTINATION lib/systemd/system)
+install(DIRECTORY ${dist}/fleet ${dist}/monitoring DESTINATION share/postern)
+install(FILES ${dist}/postern.service ${dist}/postern-metrics.service
+        DESTINATION lib/systemd/system)
 # The prefix is known only when installing.
 install(CODE [[
-  set(unit "$ENV{DESTDIR}${CMAKE_INSTALL_PREFIX}/lib/systemd/system/postern.service")
-  file(READ "${unit}" text)
-  string(REPLACE "=/usr/bin/" "=${CMAKE_INSTALL_PREFIX}/bin/" text "${text}")
-  file(WRITE "${unit}" "${text}")
+  foreach(name postern postern-metrics)
+    set(unit "$ENV{DESTDIR}${CMAKE_INSTALL_PREFIX}/lib/systemd/system/${name}.service")
+    file(READ "${unit}" text)
+    string(REPLACE "=/usr/bin/" "=${CMAKE_INSTALL_PREFIX}/bin/" text "${text}")
+    file(WRITE "${unit}" "${text}")
+  endforeach()
 ]])
 
 set(CMAKE_SKIP_INSTALL_ALL_DEPENDENCY ON) # a package needs no tests

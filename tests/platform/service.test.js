@@ -43,7 +43,7 @@ test('the package installs, and leaves the service off', () => {
   run('apt-get install -y ./build/postern_*.deb');
   for (const user of ['ann', 'lead']) run(`useradd -m -s /bin/bash ${user}; install -d -o ${user} -g ${user} ~${user}/work`);
   assert.deepEqual([unit('UnitFileState'), unit('ActiveState')], ['disabled', 'inactive']);
-  assert.equal(attempt('systemd-analyze verify postern.service').output, '');
+  assert.equal(attempt('systemd-analyze verify postern.service postern-metrics.service').output, '');
   run('postern exec -- ls'); // root has tried it, and that supervisor is still there
 });
 
@@ -120,7 +120,7 @@ test('a broken config fails a reload, which keeps the policy, and fails a restar
 
 test('a stop ends a running command in order, and outlasts its time limit for a slow log', async () => {
   run('mkdir /run/systemd/system/postern.service.d');
-  fs.writeFileSync('/run/systemd/system/postern.service.d/short.conf', '[Service]\nTimeoutStopSec=1\n');
+  fs.writeFileSync('/run/systemd/system/postern.service.d/short.conf', '[Service]\nExecStop=\nTimeoutStopSec=1\n');
   configure({ permissions: { mode: 'full', acceptRisk: true } });
   run('systemctl daemon-reload; systemctl reload postern');
   const command = spawn('su', ['-', 'ann', '-c', 'cd work; postern exec -- "touch running; sleep 600"'], { stdio: 'ignore' });
@@ -144,7 +144,13 @@ test('it comes back after a crash, and after an upgrade', async () => {
   await until('it is back', () => unit('MainPID') !== pid && unit('ActiveState') === 'active');
   run('postern exec -- ls', 'ann');
   pid = unit('MainPID');
-  run('apt-get install -y --reinstall ./build/postern_*.deb');
+  const script = 'cd work; postern run -- sh -c "touch started; until test -e go; do sleep 0.1; done"';
+  const agent = once(spawn('su', ['-', 'ann', '-c', script], { stdio: 'ignore' }), 'exit');
+  await until('the agent runs', () => fs.existsSync('/home/ann/work/started'));
+  const upgrade = once(spawn('sh', ['-c', 'apt-get install -y --reinstall ./build/postern_*.deb'], { stdio: 'ignore' }), 'exit');
+  await until('it drains', () => attempt('postern status').output.includes('draining'));
+  run('touch /home/ann/work/go');
+  assert.deepEqual([(await agent)[0], (await upgrade)[0]], [0, 0]);
   assert.notEqual(unit('MainPID'), pid);
   run('postern exec -- ls', 'ann');
 });
