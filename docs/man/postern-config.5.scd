@@ -450,6 +450,9 @@ For *idle*, *call* and *run*, 0 means no limit.
 *heartbeat*
 	The time between records that say that this machine is alive. Default: 300.
 
+*traces*
+	For OTLP: true also sends a span for each call, to /v1/traces.
+
 *settle*
 	The time that a syslog collector may need to store what it has read.
 	Default: 1.

@@ -107,7 +107,7 @@ scenario('status --check fails for as long as something needs a person', async (
 
   server.update({ tools: [tool('read', { description: 'Something else' })] });
   await agent.call('fx__read', { do: 'announce' });
-  await until('the change is named', async () => (await problems(site)) === 'pin');
+  await until('the change is named', async () => (await site.ok(['tools'])) && (await problems(site)) === 'pin');
 
   const all = descendants(supervisor.pid);
   supervisor.kill('SIGKILL');
