@@ -1,4 +1,5 @@
-/* The texts of one change, in the `changes` of a `files_changed`. One that does not apply is "". */
+/* The texts of one change, in the `changes` of a `files_changed`. One that does not apply is "".
+ * With no changes at all, the launcher says that the monitor went before it had sent its last. */
 #pragma once
 
 typedef enum ChangeText {

@@ -215,6 +215,17 @@ static void report(JournalWriter *writer, const Unsettled *file, const Version *
                              &before, &left);
 }
 
+void journal_describe(Strings *texts, const char *path, const char *from, const Version *before,
+                      const Version *after) {
+    const Digest old = version_digest(before), new = version_digest(after);
+    const char *op = !before->mode                         ? "create"
+                     : !after->mode                        ? "delete"
+                     : from                                ? "rename"
+                     : version_same_content(before, after) ? "mode"
+                                                           : "modify";
+    strings_add_all(texts, LIST(op, path, from ?: "", old.hex, new.hex));
+}
+
 static void log_after(JournalWriter *writer, Unsettled *file, const Version *after, bool doubtful) {
     Version logged = *after;
     if (S_ISDIR(after->mode) && origin_of(file))

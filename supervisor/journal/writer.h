@@ -11,6 +11,10 @@ typedef struct JournalWriter JournalWriter;
 typedef void JournalSettled(void *context, const JournalAuthor *author, const char *path,
                             const char *from, const Version *before, const Version *after);
 
+/* Adds the texts of protocol/ipc/changes.h for what a JournalSettled was told. */
+void journal_describe(Strings *texts, const char *path, const char *from, const Version *before,
+                      const Version *after);
+
 typedef struct JournalSettings {
     const char *workspace;
     UndoLimits limits;

@@ -36,6 +36,7 @@ typedef struct LiveSandbox {
     MountKeeper keeper; /* a server's */
     Link *link;
     Link *monitor;           /* or NULL */
+    bool reports_due;        /* until its monitor says that it has sent them all */
     struct event *quota_due; /* watched while it has programs */
     TAILQ_HEAD(, Program) programs;
     Strings set_aside; /* not yet reported */

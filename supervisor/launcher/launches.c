@@ -308,6 +308,9 @@ bool programs_take(void *context, Message *message) {
 /* One whose start was not heard of may have run all the same. */
 void programs_lose(LiveSandbox *live, const char *problem) {
     TAILQ_EACH_SAFE (program, &live->programs, entry)
+        if (live->reports_due)
+            link_send(launcher.supervisor, files_changed, program->id);
+    TAILQ_EACH_SAFE (program, &live->programs, entry)
         report_end(program, (Message_process_ended){.ran = program->started || !program->is_server,
                                                     .problem = problem,
                                                     .status = 128 + SIGKILL,

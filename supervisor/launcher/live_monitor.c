@@ -33,6 +33,7 @@ static void pass_on(Message *message) {
 static bool on_message(void *live, Message *message) {
     if (is_end(message))
         return programs_take(live, message);
+    ((LiveSandbox *)live)->reports_due &= message->type != MESSAGE_monitor_closed;
     if (message->type == MESSAGE_monitor_closed) /* unasked, as the init process ended or stopped */
         live_sandbox_end(live, "the sandbox's first process was killed");
     else if (message->type == MESSAGE_flushed)
@@ -68,6 +69,7 @@ void live_monitor_open(LiveSandbox *live) {
     writable_find(&writable, &live->sandbox);
     live->monitor = link_new(steal_fd(&live->init.monitor), ROLE_LAUNCHER, ROLE_MONITOR,
                              &(LinkHandler){on_message, on_closed, live});
+    live->reports_due = true;
     monitor_feed_open(live);
     LIST_EACH (path, strings_list(&writable.watched))
         if (!live_monitor_watch(live, path, 0))
@@ -105,8 +107,10 @@ static void await_close(LiveSandbox *live) {
         return;
     for (uint64_t now; (now = clock_ms()) < deadline;) {
         Message *message = link_wait(link, (int)(deadline - now), IGNORE_ERROR);
-        if (!message || message->type == MESSAGE_monitor_closed)
+        if (!message || message->type == MESSAGE_monitor_closed) {
+            live->reports_due &= !message;
             return;
+        }
         if (!is_end(message) && message->type != MESSAGE_flushed)
             pass_on(message);
     }

@@ -83,14 +83,6 @@ static Reported *launch_of(const JournalAuthor *by) {
     return launches.count ? launches.data : NULL;
 }
 
-static const char *op_of(const char *from, const Version *before, const Version *after) {
-    return !before->mode                         ? "create"
-           : !after->mode                        ? "delete"
-           : from                                ? "rename"
-           : version_same_content(before, after) ? "mode"
-                                                 : "modify";
-}
-
 void report_settled(void *context UNUSED, const JournalAuthor *by, const char *path,
                     const char *from, const Version *before, const Version *after) {
     Reported *launch = launch_of(by);
@@ -107,9 +99,7 @@ void report_settled(void *context UNUSED, const JournalAuthor *by, const char *p
         batch.ambiguous = server_call_is_ambiguous();
         flush_soon();
     }
-    const Digest old = version_digest(before), new = version_digest(after);
-    strings_add_all(&batch.texts,
-                    LIST(op_of(from, before, after), path, from ?: "", old.hex, new.hex));
+    journal_describe(&batch.texts, path, from, before, after);
     batch.bytes += strlen(path) + str(from).len;
     if (batch.texts.count == BATCH_CHANGES * CHANGE_TEXTS || batch.bytes > BATCH_BYTES)
         close_batch();

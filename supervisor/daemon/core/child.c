@@ -83,8 +83,10 @@ static void child_finish(Child *child) {
     }
     if (!child->quiet || child->status != 0 || child->fault)
         child_record(child, "exit");
-    /* It exits with 0 only once all its records are confirmed. */
-    if (child_writes_records(child) && child->ready && child->status != 0) {
+    /* It exits with 0 only once all its records are confirmed. A launcher passes on its monitors'.
+     */
+    if ((child_writes_records(child) && child->ready && child->status != 0) ||
+        (child->role == ROLE_LAUNCHER && child->signal)) {
         AUTO_FREE char *fate = child_fate(child);
         audit_record_gap(child, fate);
     }

@@ -33,50 +33,69 @@ static void write_record(const Process *process, const char *event, Doer doer, B
                            serves ? doer.call_id : NULL, fields);
 }
 
-static void put_redacted(const Process *process, Buf *out, const char *path) {
+static void put_redacted(const Redactor *redactor, Buf *out, const char *path) {
     SCOPED(Buf) clean = {0};
-    redact_text(launch_record_redactor(process->record), &clean, str(path));
+    redact_text(redactor, &clean, str(path));
     json_put_string(out, buf_str(&clean));
 }
 
-static void add_path(const Process *process, const char *key, const char *path, Buf *out,
+static void add_path(const Redactor *redactor, const char *key, const char *path, Buf *out,
                      Buf *targets) {
     if (!path[0])
         return;
     json_put_key(out, key);
     const size_t start = out->len;
-    put_redacted(process, out, path);
+    put_redacted(redactor, out, path);
     json_add_spliced(targets, (Str){out->data + start, out->len - start});
 }
 
-/* Deletions get a record of their own, so that `--effect` finds just those. */
+/* Deletions get a record of their own, so that `--effect` finds just those. False if it has none of
+ * that kind. */
+static bool add_changes(const Redactor *redactor, List changes, bool deletions, Buf *fields) {
+    SCOPED(Buf) targets = {0};
+    buf_putc(&targets, '[');
+    json_open(fields, "changes", '[');
+    for (List change = changes; change[0]; change += CHANGE_TEXTS) {
+        if (streq(change[CHANGE_TEXT_OP], "delete") != deletions)
+            continue;
+        json_add_spliced(fields, str("{"));
+        json_add_text(fields, "op", change[CHANGE_TEXT_OP]);
+        add_path(redactor, "path", change[CHANGE_TEXT_PATH], fields, &targets);
+        add_path(redactor, "from", change[CHANGE_TEXT_FROM], fields, &targets);
+        json_add_text(fields, "before",
+                      change[CHANGE_TEXT_BEFORE][0] ? change[CHANGE_TEXT_BEFORE] : NULL);
+        json_add_text(fields, "after",
+                      change[CHANGE_TEXT_AFTER][0] ? change[CHANGE_TEXT_AFTER] : NULL);
+        buf_putc(fields, '}');
+    }
+    if (targets.len == 1)
+        return false;
+    buf_putc(fields, ']');
+    json_open(fields, "side_effect", '{');
+    json_add_text(fields, "type", deletions ? "file_delete" : "file_write");
+    json_add_raw(fields, "target", buf_str(&targets));
+    buf_puts(fields, "]}");
+    return true;
+}
+
 static void record_changes(const Process *process, const Message_files_changed *batch,
                            bool deletions) {
     SCOPED(Buf) fields = open_fields(process, deletions ? "delete" : "write");
-    SCOPED(Buf) targets = {0};
-    buf_putc(&targets, '[');
-    json_open(&fields, "changes", '[');
-    for (List change = batch->changes; change[0]; change += CHANGE_TEXTS) {
-        if (streq(change[CHANGE_TEXT_OP], "delete") != deletions)
-            continue;
-        json_add_spliced(&fields, str("{"));
-        json_add_text(&fields, "op", change[CHANGE_TEXT_OP]);
-        add_path(process, "path", change[CHANGE_TEXT_PATH], &fields, &targets);
-        add_path(process, "from", change[CHANGE_TEXT_FROM], &fields, &targets);
-        json_add_text(&fields, "before",
-                      change[CHANGE_TEXT_BEFORE][0] ? change[CHANGE_TEXT_BEFORE] : NULL);
-        json_add_text(&fields, "after",
-                      change[CHANGE_TEXT_AFTER][0] ? change[CHANGE_TEXT_AFTER] : NULL);
-        buf_putc(&fields, '}');
-    }
-    if (targets.len == 1)
-        return;
-    buf_putc(&fields, ']');
-    json_open(&fields, "side_effect", '{');
-    json_add_text(&fields, "type", deletions ? "file_delete" : "file_write");
-    json_add_raw(&fields, "target", buf_str(&targets));
-    buf_puts(&fields, "]}");
-    write_record(process, "change", (Doer){batch->run, batch->call_id, batch->ambiguous}, &fields);
+    if (add_changes(launch_record_redactor(process->record), batch->changes, deletions, &fields))
+        write_record(process, "change", (Doer){batch->run, batch->call_id, batch->ambiguous},
+                     &fields);
+}
+
+static void record_gap(const Process *process) {
+    static const char message[] = "a sandbox's monitor was killed or did not answer, and its last "
+                                  "records may be missing. `postern changes` has its changes";
+    SCOPED(Buf) fields = {0};
+    buf_putc(&fields, '{');
+    json_add_text(&fields, "reason", "process_lost");
+    json_add_text(&fields, "message", message);
+    json_add_text(&fields, "server", process->launch->server[0] ? process->launch->server : NULL);
+    launch_record_write_as(process->record, GAP_EVENT, NULL, NULL, &fields);
+    drain_note_loss(process->workspace->supervisor, message);
 }
 
 static void record_program(const Process *process, const Message_program_started *started) {
@@ -86,7 +105,7 @@ static void record_program(const Process *process, const Message_program_started
                               started->cwd);
     if (refused) {
         json_put_key(&fields, "reason");
-        put_redacted(process, &fields, started->refusal);
+        put_redacted(launch_record_redactor(process->record), &fields, started->refusal);
     }
     write_record(process, "exec", (Doer){started->run, started->call_id, started->ambiguous},
                  &fields);
@@ -112,6 +131,10 @@ bool effects_record(Process *process, const Message *message) {
         if (list_count(batch->changes) % CHANGE_TEXTS || !is_id(batch->run) ||
             !is_id(batch->call_id))
             return false;
+        if (!list_count(batch->changes)) {
+            record_gap(process);
+            return true;
+        }
         record_changes(process, batch, true);
         record_changes(process, batch, false);
     } else if (is_id(started->run) && is_id(started->call_id)) {

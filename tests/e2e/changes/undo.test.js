@@ -281,6 +281,8 @@ for i in range(10 ** 9):
     for (const pid of descendants(supervisor).filter((each) => named(each, 'postern-monitor'))) kill(pid);
     await ended;
     const wrecked = treeOf(site.workspace);
+    const gaps = await site.audit('gap');
+    assert.deepEqual([gaps.length, gaps[round].reason, gaps[round].session_id], [round + 1, 'process_lost', `r${round}`]);
 
     // The command and its worker, once that has begun.
     const undo = site.spawn(['undo', '--yes', `r${round}`]);
@@ -299,6 +301,25 @@ for i in range(10 ** 9):
     await site.ok(['undo', '--yes', `r${round}`]);
     assert.deepEqual(treeOf(site.workspace), before);
   }
+});
+
+scenario('a killed launcher leaves a gap in the log, and a sandbox that ends in order leaves none', async (site) => {
+  site.fullMode();
+  await site.ok(['run', '--', 'sh', '-c', 'echo 1 > f; sleep 60 &']);
+  await sh(site, 'stopped', 'sleep 60 > /dev/null 2>&1 &');
+  await site.ok(['stop']);
+  assert.deepEqual(await site.audit('gap'), []);
+
+  const command = site.spawn(['exec', '--run', 'r', '--', 'echo 2 > f; echo going; sleep 60']);
+  const ended = once(command, 'close');
+  await once(command.stdout, 'data');
+  const [supervisor] = await site.pids('supervisor');
+  const launcher = descendants(supervisor).find((pid) =>
+    fs.readFileSync(`/proc/${pid}/stat`, 'utf8').match(`\\(postern-launche\\) . ${supervisor} `),
+  );
+  process.kill(launcher, 'SIGKILL');
+  await ended;
+  assert.match((await site.recorded('gap')).message, /launcher/);
 });
 
 scenario("an agent's own file tool is journaled behind a hook, and its shell cannot undo", async (site) => {

@@ -218,20 +218,22 @@ static void fill_folders(void) {
 }
 
 FUZZ(input) {
-    static size_t descriptors;
+    static bool is_set_up;
     const Author author = {.id = 1};
     AUTO_CLOSE int cwd = open(".", O_PATH);
-    if (!descriptors)
+    if (!is_set_up)
         set_up();
+    is_set_up = true;
     fill_folders();
     AUTO_CLOSE int file = held[COUNT(folders)] = openat(held[0], "file", O_RDONLY);
     AUTO_CLOSE int unbound = held[COUNT(folders) + 1] = socket(AF_UNIX, SOCK_STREAM, 0);
+    /* For each input anew, since libFuzzer opens some of its own between two. */
+    const size_t descriptors = fuzz_count_descriptors();
     for (unsigned i = 0; i < MAX_CALLS && input.len; i++) {
         make_call(&input, &author);
         if (fchdir(held[0]) < 0) /* bind() moves away */
             break;
     }
     /* The monitor keeps two for each caller. */
-    descriptors = descriptors ?: fuzz_count_descriptors();
     assert(fuzz_count_descriptors() <= descriptors + 2 && fchdir(cwd) == 0);
 }
