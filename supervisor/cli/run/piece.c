@@ -227,6 +227,21 @@ bool piece_is_safe(const Piece *piece) {
     }
 }
 
+bool piece_is_image(const Piece *piece) {
+    const Str body = piece->body;
+    if (piece->kind != PIECE_STRING)
+        return false;
+    if (piece->final == '_') { /* unless its one action is to ask whether images work */
+        AUTO_FREE char *text = str_dup(body);
+        const char *action = strstr(text, "a=");
+        return !action || action[2] != 'q' || action > strchrnul(text, ';') ||
+               strstr(action + 1, "a=");
+    }
+    if (piece->final == 'P' && !has_prefix(body, "tmux;"))
+        return !has_prefix(body, "+") && !has_prefix(body, "$");
+    return has_prefix(body, "1337;") || has_prefix(body, "tmux;" ESC ESC "]1337;");
+}
+
 bool piece_only_draws(const Piece *piece) {
     switch (piece->kind) {
     case PIECE_TEXT:

@@ -36,5 +36,7 @@ bool piece_take(Str *rest, Piece *piece);
 /* False for what could hide a later prompt and cannot be taken back for its duration, such as a new
  * palette or font, or could make the terminal type plain text. */
 bool piece_is_safe(const Piece *piece);
+/* In kitty's form, iTerm2's or sixel. */
+bool piece_is_image(const Piece *piece);
 /* Whether it only changes cells, the cursor's place or the pen, so that it can be sent again. */
 bool piece_only_draws(const Piece *piece);

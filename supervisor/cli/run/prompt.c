@@ -24,7 +24,8 @@ struct Prompt {
     bool agents_input; /* the input that is arriving began before the prompt */
     Buf replies;       /* for the agent */
 
-    Strings probes; /* the replies that are still to come, in order */
+    Strings probes; /* the replies that are awaited, in order */
+    size_t matched; /* how many of them have just come in a row */
     uint64_t probes_due_ms;
 
     char *id; /* of the request that is shown, or NULL */
@@ -117,6 +118,7 @@ static void take_screen(Prompt *prompt) {
     const struct winsize size = terminal_size(prompt->terminal);
     uint8_t random[PROBES][2];
     random_fill(random, sizeof(random));
+    prompt->matched = 0;
     prompt->probes_due_ms = MAX(clock_ms(), prompt->terminal->caught_up_ms) + REPLY_WAIT_MS;
     /* A lone ESC is more likely the key than the start of anything. */
     prompt->agents_input = keyboard_is_within(&prompt->keyboard, clock_ms()) &&
@@ -206,13 +208,17 @@ static void take_key(Prompt *prompt, char key, bool alone) {
     }
 }
 
+/* Only an unbroken row counts, or an agent could have asked about every place beforehand. */
 static void take_reply(Prompt *prompt, Str reply) {
     Strings *probes = &prompt->probes;
-    if (probes->count > 0 && str_equal(reply, str(probes->data[0]))) {
-        free(probes->data[0]);
-        vec_remove(probes, 0);
-    } else if (prompt->replies.len < MAX_REPLY_BYTES) {
-        buf_put(&prompt->replies, reply);
+    if (probes->count > 0 && !str_equal(reply, str(probes->data[prompt->matched])))
+        prompt->matched = 0;
+    if (probes->count == 0 || !str_equal(reply, str(probes->data[prompt->matched]))) {
+        if (prompt->replies.len < MAX_REPLY_BYTES)
+            buf_put(&prompt->replies, reply);
+    } else if (++prompt->matched == probes->count) {
+        strings_clear(probes);
+        prompt->terminal->caught_up_ms = 0;
     }
 }
 

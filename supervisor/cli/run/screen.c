@@ -3,6 +3,7 @@
 #include "supervisor/cli/run/piece.h"
 
 #define KEPT_BYTES (512 * KIB)
+#define IMAGE_WORK_BYTES (64 * KIB)
 #define MODE_ORIGIN 6
 #define MODE_COLUMN_MARGINS 69
 #define MODE_SAVING_ALTERNATE 1049
@@ -150,13 +151,22 @@ static ScreenSetting setting_of(const Screen *screen, const Piece *piece) {
 
 static void forget_all(Screen *screen) {
     Buf unfinished = screen->unfinished;
+    const bool kitty_images = screen->kitty_images;
     screen->unfinished = (Buf){0};
     screen_clear(screen);
-    screen->unfinished = unfinished;
+    *screen = (Screen){unfinished, .kitty_images = kitty_images};
+}
+
+/* A few bytes can repeat a character thousands of times, or unpack into a huge image. */
+static size_t hidden_work(const Piece *piece) {
+    if (piece->kind == PIECE_CSI && piece->final == 'b')
+        return piece->params[0];
+    return piece_is_image(piece) ? IMAGE_WORK_BYTES : 0;
 }
 
 static void take_piece(Screen *screen, const Piece *piece) {
     const ScreenSetting setting = setting_of(screen, piece);
+    screen->kitty_images |= piece_is_image(piece) && piece->final == '_';
     if (setting != SCREEN_SETTINGS) {
         buf_resize(&screen->settings[setting], 0);
         /* Margins that span the screen need no restoring, which would move the cursor. */
@@ -167,8 +177,8 @@ static void take_piece(Screen *screen, const Piece *piece) {
         keep_drawing(screen, piece->bytes);
     else if (piece->kind == PIECE_ESCAPE && piece->final == 'c')
         forget_all(screen);
-    else if (piece->kind == PIECE_STRING) /* only an image is this long */
-        screen->incomplete |= piece->bytes.len > KIB;
+    else if (piece_is_image(piece))
+        screen->incomplete = true;
     else if (piece->kind == PIECE_CSI && piece->final == 'u')
         screen->kitty_keys |= piece->prefix != '?';
     else if (piece->kind == PIECE_CSI && (piece->final == 'h' || piece->final == 'l'))
@@ -184,12 +194,13 @@ static bool only_lengthens(const Buf *unfinished, Str bytes) {
     return !memchr(bytes.data, '\033', bytes.len) && !memchr(bytes.data, '\a', bytes.len);
 }
 
-void screen_take_output(Screen *screen, Str bytes, Buf *out) {
+size_t screen_take_output(Screen *screen, Str bytes, Buf *out) {
     Buf *unfinished = &screen->unfinished;
     const bool waits = bytes.len == 0 || only_lengthens(unfinished, bytes);
     buf_put(unfinished, bytes);
     if (waits)
-        return;
+        return 0;
+    size_t work = 0;
     Str rest = buf_str(unfinished);
     for (Piece piece; piece_take(&rest, &piece);) {
         if (piece.kind == PIECE_BROKEN && piece.bytes.data[0] != '\033')
@@ -197,9 +208,11 @@ void screen_take_output(Screen *screen, Str bytes, Buf *out) {
         if (piece_is_safe(&piece)) {
             buf_put(out, piece.bytes);
             take_piece(screen, &piece);
+            work += hidden_work(&piece);
         }
     }
     buf_consume(unfinished, unfinished->len - rest.len);
+    return work;
 }
 
 void screen_take_resize(Screen *screen) {
@@ -213,7 +226,9 @@ void screen_cover(const Screen *screen, Buf *out) {
         buf_puts(out, CSI "?1049h");
     for (size_t row = 0; row < COUNT(modes); row++)
         put_mode(out, row, modes[row].in_prompt);
-    buf_puts(out, CSI "r" CSI "m" ESC "(B\017");
+    buf_puts(out, CSI "r" CSI "m" ESC "(B\017" CSI "2J");
+    if (screen->kitty_images)
+        buf_puts(out, ESC "_Ga=d,q=2" ESC "\\");
     if (screen->settings[SETTING_LINK].len > 0)
         buf_puts(out, ESC "]8;;" ESC "\\");
     if (screen->settings[SETTING_OTHER_KEYS].len > 0)

@@ -34,13 +34,15 @@ typedef struct Screen {
     uint32_t unusual_modes; /* a bit for each row of screen.c's table */
     unsigned mouse;         /* the mouse mode that was set last */
     bool kitty_keys;
+    bool kitty_images; /* they lie over the text, and erasing that leaves them */
     Buf settings[SCREEN_SETTINGS];
     unsigned alternate;   /* the mode by which the agent went there, or 0 */
     Drawing older, newer; /* what it drew there */
     bool incomplete;      /* those two do not hold all of it */
 } Screen;
 
-void screen_take_output(Screen *screen, Str bytes, Buf *out);
+/* Returns the work that this gives a terminal beyond its length, in bytes of plain text. */
+size_t screen_take_output(Screen *screen, Str bytes, Buf *out);
 /* Terminals forget their margins at a change of size. */
 void screen_take_resize(Screen *screen);
 /* Leaves the terminal on the alternate screen, with plain text and plain keys, and pastes marked.

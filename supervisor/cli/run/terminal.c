@@ -127,14 +127,18 @@ void terminal_show(const Terminal *terminal, Str bytes) {
     fd_write_all(terminal->screen, bytes, IGNORE_ERROR);
 }
 
+/* The buffers on the way bound how far plain text can put a terminal behind. Nothing bounds the
+ * rest.
+ */
 static void pass_output(Terminal *terminal, Str bytes) {
     SCOPED(Buf) safe = {0};
-    const uint64_t now = clock_ms();
-    if (terminal->can_cover)
-        screen_take_output(&terminal->agents, bytes, &safe);
+    const uint64_t now = clock_ms(), before = MAX(terminal->caught_up_ms, now);
+    const size_t work =
+        terminal->can_cover ? screen_take_output(&terminal->agents, bytes, &safe) : 0;
     terminal_show(terminal, terminal->can_cover ? buf_str(&safe) : bytes);
     terminal->caught_up_ms =
-        MIN(MAX(terminal->caught_up_ms, now) + safe.len / SLOW_BYTES_PER_MS, now + MAX_LAG_MS);
+        MIN(before + safe.len / SLOW_BYTES_PER_MS, MAX(before, now + MAX_LAG_MS)) +
+        work / SLOW_BYTES_PER_MS;
 }
 
 /* False once there is nothing more for now. */

@@ -12,7 +12,7 @@ static void assert_whole(Str sent, bool may_ask) {
     Str rest = {copy, sent.len};
     for (Piece piece; piece_take(&rest, &piece);) {
         assert(piece_is_safe(&piece));
-        assert(may_ask || piece_only_draws(&piece) || strchr("hlmu", piece.final));
+        assert(may_ask || piece_only_draws(&piece) || strchr("hlmu_", piece.final));
     }
     assert(rest.len == 0);
 }

@@ -68,6 +68,25 @@ TEST(a_drawing_is_sent_again_without_its_queries) {
     assert_true(out.len < MIB + KIB);
 }
 
+TEST(no_image_stays_over_a_prompt) {
+    SCOPED(Screen) screen = {0};
+    SCOPED(Buf) out = {0};
+    screen_take_output(&screen, str(CSI "?1049h" ESC "_Ga=p,i=1,z=9" ST), &out);
+    buf_clear(&out);
+    screen_cover(&screen, &out);
+    assert_true(strstr(out.data, CSI "2J") && strstr(out.data, ESC "_Ga=d"));
+    assert_false(screen_uncover(&screen, &out));
+}
+
+TEST(short_output_that_is_slow_to_show_counts_as_long) {
+    SCOPED(Screen) screen = {0};
+    SCOPED(Buf) out = {0};
+    LIST_EACH (output, LIST("x" CSI "65535b", ESC "Pq!9999~" ST, ESC "]1337;File=inline=1:AA\a"))
+        assert_true(screen_take_output(&screen, str(output), &out) >= 65535);
+    assert_int_equal(
+        screen_take_output(&screen, str("x" ESC "P+q544e" ST ESC "_Gi=1,a=q;AA" ST), &out), 0);
+}
+
 TEST(no_byte_of_a_reply_or_paste_is_a_key) {
     LIST_EACH (input,
                LIST(CSI "?2026;2$y", CSI "2;1;1;112;112;1;0x", ESC "]lyy" ST, ESC "]52;c;y\a",
@@ -110,6 +129,8 @@ int main(void) {
         cmocka_unit_test(what_could_hide_a_prompt_or_type_text_is_left_out),
         cmocka_unit_test(no_piece_is_passed_on_before_its_end),
         cmocka_unit_test(a_drawing_is_sent_again_without_its_queries),
+        cmocka_unit_test(no_image_stays_over_a_prompt),
+        cmocka_unit_test(short_output_that_is_slow_to_show_counts_as_long),
         cmocka_unit_test(no_byte_of_a_reply_or_paste_is_a_key),
         cmocka_unit_test(a_sequence_that_never_ends_does_not_keep_the_keyboard),
         cmocka_unit_test(every_row_is_on_a_page_before_the_last_one_ends),
