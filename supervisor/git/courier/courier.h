@@ -12,7 +12,7 @@
  * and bytes to pass on unread.
  *
  * Git never runs here in the workspace's repository. That config is only listed, by a confined
- * child, and only its URLs and extra headers are used. All that names a program comes from the
+ * child, and only its URLs and a CI token are used. All that names a program comes from the
  * user's own settings, less any file or variable that leads into a folder that the sandbox can
  * write.
  *
@@ -101,6 +101,11 @@ pid_t courier_start(const Courier *courier, const ProgramSpec *spec, int in, int
 bool courier_wait(pid_t pid);
 bool courier_run(const Courier *courier, const ProgramSpec *spec, Buf *out);
 
+/* ---- In ssh_config.c ---- */
+
+/* False if a sandbox could change the user's ssh config, or a program that it names. */
+bool courier_check_ssh_config(const Courier *courier, Error *error);
+
 /* ---- In settings.c ---- */
 
 void git_settings_clear(GitSettings *settings);
@@ -136,8 +141,11 @@ char *courier_find_submodule(Courier *courier, const char *parent, const char *a
 /* ---- In service.c and http.c ---- */
 
 bool service_start(Courier *courier, bool version_2, Error *error);
-/* Asks the remote. NULL if it cannot be asked, and "" if its HEAD is no branch yet. */
-char *service_default_branch(const Courier *courier);
+/* Asks the remote for its default branch, and for those of `refs` that are only other names for
+ * some ref. False if it does not say. */
+bool service_ask_branches(const Courier *courier, List refs, Strings *defaults, Strings *aliases);
+/* A scratch repository with the remote's HEAD, which the caller removes; or NULL. */
+char *service_copy_head(const Courier *courier, const char *url);
 
 typedef struct GitHttp GitHttp;
 GitHttp *git_http_new(const Courier *courier);

@@ -15,6 +15,7 @@ typedef struct Decision {
     const Rule *deny, *ask;
     const char *denied; /* the line of `lines` that `deny` matched */
     Strings lines;      /* for the person and the record */
+    Strings refs;
     size_t forced, deleted;
     bool only_branches;
 } Decision;
@@ -22,6 +23,7 @@ typedef struct Decision {
 static void decision_clear(Decision *decision) {
     config_free(decision->config);
     strings_clear(&decision->lines);
+    strings_clear(&decision->refs);
 }
 DEFINE_SCOPED(Decision, decision_clear)
 
@@ -101,6 +103,7 @@ static void take_update(Decision *decision, const char *text, bool forced) {
         buf_printf(&line, ": %s, %s -> %s", forced ? "forced" : "fast-forward", update.old_id,
                    update.new_id);
     strings_add_owned(&decision->lines, buf_take(&line));
+    strings_add(&decision->refs, update.ref);
     decision->forced += forced;
     decision->deleted += update.deletes;
     decision->only_branches &= starts_with(update.ref, BRANCHES);
@@ -109,16 +112,12 @@ static void take_update(Decision *decision, const char *text, bool forced) {
         decision->denied = decision->lines.data[decision->lines.count - 1];
 }
 
-/* Some servers' file systems ignore case. A remote with no branch yet is taken to have the usual.
- */
-static bool updates_branch(const Push *push, const char *branch) {
-    RefUpdate update;
-    LIST_EACH (text, strings_list(&push->updates)) {
-        ref_update_parse(&update, text);
-        LIST_EACH (name, branch[0] ? LIST(branch) : LIST(BRANCHES "main", BRANCHES "master"))
-            if (strcasecmp(update.ref, name) == 0)
+/* Some servers' file systems ignore case. */
+static bool has_any(const Strings *refs, const Strings *names) {
+    LIST_EACH (ref, strings_list(refs))
+        LIST_EACH (name, strings_list(names))
+            if (strcasecmp(ref, name) == 0)
                 return true;
-    }
     return false;
 }
 
@@ -134,10 +133,16 @@ static char *why_only_once(const Decision *decision, const Push *push) {
         return xstrdup("It sets a tag, or another ref that is no branch");
     if (push->options.count)
         return xstrdup("It has options for the server");
-    AUTO_FREE char *branch = service_default_branch(decision->courier);
-    if (!branch)
+    SCOPED(Strings) defaults = {0};
+    SCOPED(Strings) aliases = {0};
+    if (!service_ask_branches(decision->courier, strings_list(&decision->refs), &defaults,
+                              &aliases))
         return xstrdup("The remote did not say which is its default branch");
-    return updates_branch(push, branch) ? xstrdup("It changes the remote's default branch") : NULL;
+    if (has_any(&decision->refs, &defaults))
+        return xstrdup("It changes the remote's default branch");
+    return has_any(&decision->refs, &aliases)
+               ? xstrdup("There the branch is a name for another, which may be the default branch")
+               : NULL;
 }
 
 static bool ask(const Decision *decision, const Push *push, Error *error) {

@@ -6,6 +6,7 @@
 #include "supervisor/launcher/enforce/filter.h"
 #include "supervisor/launcher/plan/trace.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -17,6 +18,8 @@
 
 #define MAX_OUTPUT_BYTES (16 * MIB)
 #define DEFAULT_PATH "/usr/local/bin:/usr/bin:/bin"
+#define QUOTES "'\""
+#define SEPARATORS QUOTES "!:= \t\n,;|&()<>`"
 
 /* clang-format off */
 /* Git's other variables name a repository, or would have it print logins. */
@@ -46,18 +49,50 @@ bool courier_is_exposed(const Courier *courier, const char *path) {
     return path_within_any(trace.path, writable);
 }
 
+/* As a shell, or a program that takes "-F/PATH", would understand it. */
+static char *path_in_word(const Courier *courier, const char *word) {
+    if (word[0] == '-')
+        word += strcspn(word, "/~$");
+    LIST_EACH (home, LIST("$HOME/", "${HOME}/"))
+        if (starts_with(word, home))
+            return xprintf("%s/%s", courier->home, word + strlen(home));
+    return path_with_home(word, courier->home);
+}
+
 bool courier_names_exposed(const Courier *courier, const char *text) {
-    AUTO_FREE char *copy = xstrdup(text);
+    SCOPED(Buf) unquoted = {0};
+    /* A folder's name may have a separator in it. */
     LIST_EACH (folder, strings_list(&courier->writable))
         for (const char *at = text; (at = strstr(at, folder)); at++)
-            if (strchr("/:'\" ", at[strlen(folder)]) && (at == text || strchr("!:='\" ", at[-1])))
+            if (strchr("/" SEPARATORS, at[strlen(folder)]) &&
+                (at == text || strchr(SEPARATORS, at[-1])))
                 return true;
-    for (char *rest = copy, *word; (word = strsep(&rest, "!:='\" "));) {
-        AUTO_FREE char *path = path_with_home(word, courier->home);
+    for (const char *at = text; *at; at++)
+        if (!strchr(QUOTES, *at))
+            buf_putc(&unquoted, *at);
+    for (char *rest = unquoted.data, *word; (word = strsep(&rest, SEPARATORS));) {
+        AUTO_FREE char *path = path_in_word(courier, word);
         if (path[0] == '/' && courier_is_exposed(courier, path))
             return true;
     }
     return false;
+}
+
+/* A folder of the user's own may have links into a workspace of dot files. */
+static bool has_exposed_program(const Courier *courier, const char *folder) {
+    DIR *programs = opendir(folder);
+    bool found = false;
+    for (const struct dirent *entry; programs && !found && (entry = readdir(programs));) {
+        if (!list_has(LIST("git", "ssh", "sh"), entry->d_name) &&
+            !starts_with(entry->d_name, "git-credential-") &&
+            !starts_with(entry->d_name, "git-remote-"))
+            continue;
+        AUTO_FREE char *path = path_join(folder, entry->d_name);
+        found = courier_is_exposed(courier, path);
+    }
+    if (programs)
+        closedir(programs);
+    return found;
 }
 
 static char *safe_search_path(const Courier *courier, const char *given) {
@@ -65,7 +100,7 @@ static char *safe_search_path(const Courier *courier, const char *given) {
     Buf path = {0};
     buf_puts(&path, "PATH=");
     for (char *rest = copy, *folder; (folder = strsep(&rest, ":"));)
-        if (!courier_is_exposed(courier, folder))
+        if (!courier_is_exposed(courier, folder) && !has_exposed_program(courier, folder))
             buf_printf(&path, "%s:", folder);
     buf_puts(&path, DEFAULT_PATH);
     return buf_take(&path);
@@ -81,7 +116,10 @@ void courier_take_environment(Courier *courier, List env) {
                     !starts_with(entry, "HOME=");
         LIST_EACH (start, kept_git_variables)
             kept |= starts_with(entry, start);
-        if (kept && strchr(entry, '=') && !courier_names_exposed(courier, entry))
+        /* Git fails if half of a setting is missing. courier_read_settings() sifts those. */
+        const bool is_setting =
+            starts_with(entry, "GIT_CONFIG_KEY_") || starts_with(entry, "GIT_CONFIG_VALUE_");
+        if (kept && strchr(entry, '=') && (is_setting || !courier_names_exposed(courier, entry)))
             strings_add(&courier->env, entry);
     }
 }

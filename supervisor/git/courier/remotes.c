@@ -184,7 +184,8 @@ bool courier_may_reach(const Courier *courier, const char *text, GitUrl *url, Er
     if (courier->offline)
         return error_set(error,
                          "this sandbox has \"network\": false, which also holds for git's remotes");
-    return is_under_caps(courier, url, error);
+    return is_under_caps(courier, url, error) &&
+           (url->scheme != GIT_SCHEME_SSH || courier_check_ssh_config(courier, error));
 }
 
 bool courier_find_remote(Courier *courier, const char *address, Error *error) {

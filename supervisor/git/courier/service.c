@@ -1,7 +1,10 @@
 /* Reaching a remote through a program: the user's ssh, or git's own service on a local path. */
 #include "supervisor/git/courier/courier.h"
 
+#include "protocol/base/file.h"
+
 #include <fcntl.h>
+#include <stdio.h>
 #include <unistd.h>
 
 #define SYMBOLIC "ref: "
@@ -60,19 +63,56 @@ bool service_start(Courier *courier, bool version_2, Error *error) {
     return courier->service > 0;
 }
 
-char *service_default_branch(const Courier *courier) {
+/* Fetches one commit, and none of its files where the server can filter. */
+char *service_copy_head(const Courier *courier, const char *url) {
+    char scratch[] = P_tmpdir "/postern-git-XXXXXX";
+    SCOPED(Buf) unused = {0};
+    if (courier_is_exposed(courier, P_tmpdir) || !mkdtemp(scratch))
+        return NULL;
+    const ProgramSpec clone = {LIST("git", "clone", "-q", "--bare", "--template=", "--depth=1",
+                                    "--filter=blob:none", "--", url, scratch)};
+    if (courier_run(courier, &clone, &unused))
+        return xstrdup(scratch);
+    folder_remove(scratch);
+    return NULL;
+}
+
+/* No listing shows a HEAD whose branch has yet to be made, but a clone is told of it. An older
+ * server does not tell even that, so the usual names count too. */
+static bool ask_unborn_branch(const Courier *courier, Strings *defaults) {
+    const bool local = courier->url.scheme == GIT_SCHEME_LOCAL;
+    AUTO_FREE char *copy = local ? NULL : service_copy_head(courier, courier->url_text);
+    SCOPED(Buf) out = {0};
+    if (!local && !copy)
+        return false;
+    const ProgramSpec spec = spec_for(
+        courier, LIST("git", "-C", copy ?: courier->url.path, "symbolic-ref", "HEAD"), NULL);
+    const bool told = courier_run(courier, &spec, &out);
+    if (copy)
+        folder_remove(copy);
+    strings_add_owned(defaults, str_dup((Str){buf_text(&out), strcspn(buf_text(&out), "\n")}));
+    strings_add_all(defaults, LIST("refs/heads/main", "refs/heads/master"));
+    return told;
+}
+
+bool service_ask_branches(const Courier *courier, List refs, Strings *defaults, Strings *aliases) {
     const char *url =
         courier->url.scheme == GIT_SCHEME_LOCAL ? courier->url.path : courier->url_text;
-    const ProgramSpec spec =
-        spec_for(courier, LIST("git", "ls-remote", "--symref", "--", url, "HEAD"), NULL);
+    SCOPED(Strings) argv = {0};
     SCOPED(Buf) out = {0};
+    bool has_head = false;
+    strings_add_all(&argv, LIST("git", "ls-remote", "--symref", "--", url, "HEAD"));
+    strings_add_all(&argv, refs);
+    const ProgramSpec spec = spec_for(courier, strings_list(&argv), NULL);
     if (!courier_run(courier, &spec, &out))
-        return NULL;
-    /* The pattern also finds refs that only end in HEAD, but the real one comes first. */
-    const char *text = buf_text(&out), *tab = strchrnul(text, '\t');
-    if (!starts_with(tab, "\tHEAD\n"))
-        return xstrdup("");
-    return starts_with(text, SYMBOLIC)
-               ? str_dup((Str){text + strlen(SYMBOLIC), (size_t)(tab - text) - strlen(SYMBOLIC)})
-               : NULL;
+        return false;
+    /* Each line is "ID\tNAME" or "ref: TARGET\tNAME". */
+    for (char *rest = out.data, *name; (name = strsep(&rest, "\n"));) {
+        const char *value = strsep(&name, "\t");
+        const bool is_head = name && streq(name, "HEAD");
+        has_head |= is_head;
+        if (name && starts_with(value, SYMBOLIC))
+            strings_add(is_head ? defaults : aliases, is_head ? value + strlen(SYMBOLIC) : name);
+    }
+    return has_head ? defaults->count > 0 : ask_unborn_branch(courier, defaults);
 }

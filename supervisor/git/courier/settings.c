@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #define MAX_CONFIG_BYTES MIB
+#define TOKEN_HEADER "Authorization:"
 
 /* clang-format off */
 /* All that has to do with reaching a remote. */
@@ -125,12 +126,18 @@ bool git_key_is_extra_header(const char *key) {
     return starts_with(key, "http.") && streq(strrchr(key, '.'), ".extraheader");
 }
 
-/* A CI service puts the job's token there. It names no program and no other host, and the sandbox
- * can read it anyway. */
-static void take_extra_headers(Courier *courier) {
+/* A CI service puts the job's token there, and the sandbox can read it anyway. Any other header
+ * could steer a request that has the user's login, and a line break could add one. The key becomes
+ * part of a `git -c`, where "=" would end it. */
+static bool is_token(const char *key, const char *value) {
+    return git_key_is_extra_header(key) && !strchr(key, '=') && is_visible(value) &&
+           strncasecmp(value, TOKEN_HEADER, strlen(TOKEN_HEADER)) == 0;
+}
+
+static void take_tokens(Courier *courier) {
     const GitSettings *config = &courier->repository.config;
     for (size_t i = 0; i < config->keys.count; i++) {
-        if (!git_key_is_extra_header(config->keys.data[i]))
+        if (!is_token(config->keys.data[i], config->values.data[i]))
             continue;
         strings_add(&courier->user.keys, config->keys.data[i]);
         strings_add(&courier->user.values, config->values.data[i]);
@@ -170,7 +177,7 @@ bool courier_read_settings(Courier *courier, Error *error) {
             add_setting(&courier->user, entry);
     }
     courier->repository = git_repository_read(courier, courier->git_folder);
-    take_extra_headers(courier);
+    take_tokens(courier);
     pass_user_settings(courier);
     return true;
 }

@@ -1,13 +1,13 @@
 /*
  * Submodules that the user has not set up. The sandbox can write .gitmodules, so that file only
  * says where to look. A URL is believed once the default branch of the user's remote names it too,
- * and a nested one once each repository above it does.
+ * and a nested one once each repository above it does. That remote may be a stranger's, so its word
+ * counts only for what lies beside it, and takes the user's keys to no other owner or host.
  */
 #include "supervisor/git/courier/courier.h"
 
 #include "protocol/base/file.h"
 
-#include <stdio.h>
 #include <unistd.h>
 
 #define MAX_DEPTH 8
@@ -40,19 +40,23 @@ static bool find_chain(const Courier *courier, const char *folder, const char *p
     return false;
 }
 
-/* Fetches one commit, and of its files only that one where the server can filter. */
 static void read_from_network(const Courier *courier, const char *url, GitSettings *modules) {
-    char scratch[] = P_tmpdir "/postern-git-XXXXXX";
-    SCOPED(Buf) unused = {0};
-    if (courier_is_exposed(courier, P_tmpdir) || !mkdtemp(scratch))
+    AUTO_FREE char *copy = service_copy_head(courier, url);
+    if (!copy)
         return;
-    const ProgramSpec clone = {LIST("git", "clone", "-q", "--bare", "--template=", "--depth=1",
-                                    "--filter=blob:none", "--", url, scratch)};
-    if (courier_run(courier, &clone, &unused))
-        git_settings_list(
-            modules, courier,
-            &(ProgramSpec){LIST("git", "-C", scratch, "config", "-z", "--list", "--blob", NAMED)});
-    folder_remove(scratch);
+    git_settings_list(
+        modules, courier,
+        &(ProgramSpec){LIST("git", "-C", copy, "config", "-z", "--list", "--blob", NAMED)});
+    folder_remove(copy);
+}
+
+static bool lies_beside(const Courier *courier, const char *parent, const char *submodule) {
+    AUTO_FREE char *parent_text = courier_rewrite_url(courier, parent);
+    AUTO_FREE char *text = courier_rewrite_url(courier, submodule);
+    SCOPED(GitUrl) above = {0};
+    SCOPED(GitUrl) url = {0};
+    return git_url_parse(&above, parent_text, "/") && git_url_parse(&url, text, "/") &&
+           git_url_lies_beside(&url, &above);
 }
 
 static bool names_submodule(Courier *courier, const char *parent, const char *wanted) {
@@ -65,13 +69,7 @@ static bool names_submodule(Courier *courier, const char *parent, const char *wa
     courier->address = git_url_address(&url);
     if (!courier_record(courier, NULL, NULL, IGNORE_ERROR))
         return false;
-    if (url.scheme == GIT_SCHEME_LOCAL)
-        git_settings_list(
-            &modules, courier,
-            &(ProgramSpec){LIST("git", "-C", url.path, "config", "-z", "--list", "--blob", NAMED),
-                           .confined = true, .repository = url.path});
-    else
-        read_from_network(courier, text, &modules);
+    read_from_network(courier, text, &modules);
     for (size_t i = 0; i < modules.keys.count; i++) {
         AUTO_FREE char *name = git_key_middle(modules.keys.data[i], "submodule", "url");
         AUTO_FREE char *named = name ? git_url_below(parent, modules.values.data[i]) : NULL;
@@ -85,13 +83,10 @@ char *courier_find_submodule(Courier *courier, const char *parent, const char *a
     SCOPED(Strings) chain = {0};
     if (!find_chain(courier, courier->top, parent, address, 0, &(size_t){0}, &chain))
         return NULL;
-    for (size_t i = chain.count; i-- > 0; parent = chain.data[i]) {
-        SCOPED(GitUrl) url = {0};
-        /* As in git, no remote's word opens a local path. */
-        if (!git_url_parse(&url, chain.data[i], "/") || url.scheme == GIT_SCHEME_LOCAL ||
+    for (size_t i = chain.count; i-- > 0; parent = chain.data[i])
+        if (!lies_beside(courier, parent, chain.data[i]) ||
             !names_submodule(courier, parent, chain.data[i]))
             return NULL;
-    }
     const bool quiet = ftruncate(courier->said, 0) == 0 && lseek(courier->said, 0, SEEK_SET) == 0;
     return quiet ? courier_rewrite_url(courier, parent) : NULL;
 }

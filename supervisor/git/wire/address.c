@@ -95,6 +95,31 @@ char *git_url_address(const GitUrl *url) {
     return xprintf("%s:%s", url->host, url->path);
 }
 
+/* The host's name if it is reached as forges are, by git@NAME or https://NAME; or else NULL. */
+static const char *forge_name(const GitUrl *url) {
+    const char *start = url->scheme == GIT_SCHEME_SSH ? "git@" : "https://";
+    return starts_with(url->host, start) && !str(url->port).len ? url->host + strlen(start) : NULL;
+}
+
+bool git_url_lies_beside(const GitUrl *url, const GitUrl *other) {
+    if (url->scheme == GIT_SCHEME_LOCAL || other->scheme == GIT_SCHEME_LOCAL)
+        return false;
+    const char *forge = forge_name(url), *other_forge = forge_name(other);
+    const bool on_forge = forge && other_forge && streq(forge, other_forge);
+    if (!on_forge && (url->scheme != other->scheme || !streq(url->host, other->host) ||
+                      !str_equal(str(url->port), str(other->port))))
+        return false;
+    const char *path = url->path + (on_forge && url->path[0] == '/');
+    const char *others = other->path + (on_forge && other->path[0] == '/');
+    size_t folder = strlen(others);
+    while (folder && others[folder - 1] == '/')
+        folder--;
+    while (folder && others[folder - 1] != '/')
+        folder--;
+    return strncmp(path, others, folder) == 0 && !strchr("/~", path[folder]) &&
+           !strstr(path + folder, "..") && !strpbrk(path + folder, "%\\");
+}
+
 char *git_url_below(const char *parent, const char *text) {
     if (!starts_with(text, "./") && !starts_with(text, "../"))
         return xstrdup(text);

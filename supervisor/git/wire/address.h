@@ -28,5 +28,8 @@ void git_url_clear(GitUrl *url);
 DEFINE_SCOPED(GitUrl, git_url_clear)
 /* It holds no password or token. */
 char *git_url_address(const GitUrl *url);
+/* Whether it is on the same server as `other`, and in or below the same folder: on a forge, whether
+ * it has the same owner. Never so for a local path. */
+bool git_url_lies_beside(const GitUrl *url, const GitUrl *other);
 /* A submodule's URL, which is relative to its parent's if it starts with "./" or "../". */
 char *git_url_below(const char *parent, const char *text);

@@ -21,6 +21,7 @@ async function listen(server) {
 export class GitServers {
   #children = [];
   #servers = [];
+  hosts = new Set(); // as requests have named them
 
   constructor(site) {
     this.site = site;
@@ -72,6 +73,7 @@ export class GitServers {
 
   #serveHttp(request, response) {
     const { pathname, search } = new URL(request.url, 'https://host');
+    this.hosts.add(request.headers.host);
     if (pathname.startsWith('/moved/'))
       return response.writeHead(301, { location: request.url.slice('/moved'.length) }).end();
     if (request.headers.authorization !== `Basic ${btoa(`ada:${PASSWORD}`)}`)

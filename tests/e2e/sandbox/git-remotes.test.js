@@ -1,5 +1,6 @@
 // Git's remotes work from a sandbox that has no key, and a person decides each push.
 import fs from 'node:fs';
+import path from 'node:path';
 import { after, before, test } from 'node:test';
 import { GitServers, PASSWORD } from '../harness/git-servers.js';
 import { BUILD, Site, assert, until } from '../harness/index.js';
@@ -139,6 +140,21 @@ test('a saved answer covers plain pushes to branches, and no other', async () =>
   }
 });
 
+test('a saved answer does not reach the default branch by another name, or before it exists', async () => {
+  await there('local', 'symbolic-ref refs/heads/alias refs/heads/trunk');
+  const aliased = await asked('git push -q local HEAD:alias');
+  assert.match(aliased.reason, /is a name for another/);
+  await refuse(aliased);
+  for (const name of ['local', 'https']) {
+    await there(name, 'symbolic-ref HEAD refs/heads/unborn');
+    const request = await asked(`git push -q ${name} HEAD:refs/heads/unborn`);
+    assert.match(request.reason, /changes the remote's default branch/);
+    await refuse(request);
+    if (name === 'local') await inside('git push -q local HEAD:refs/heads/third');
+    await there(name, 'symbolic-ref HEAD refs/heads/trunk');
+  }
+});
+
 test("a force is known by the commits' hashes, whatever the sandbox's git believes", async () => {
   const tip = await there('local', 'rev-parse topic');
   const request = await asked(`new=$(git commit-tree -m unrelated HEAD^{tree}); git replace -f --graft $new ${tip}
@@ -231,6 +247,38 @@ test('nothing that the sandbox can write runs outside', async () => {
   await outside('git config --unset core.sshCommand; git config --unset credential.helper');
 });
 
+test('a setting that leads into the workspace is left out, however it is spelt', async () => {
+  const relative = path.relative(site.home, site.workspace);
+  const commands = [`"$HOME"/${relative}/bin/ssh`, `:;\${HOME}/${relative}/bin/ssh`, `false -F${site.workspace}/bin/ssh`];
+  const settings = { GIT_CONFIG_COUNT: '1', GIT_CONFIG_KEY_0: 'core.sshCommand', GIT_CONFIG_VALUE_0: `${site.workspace}/bin/ssh` };
+  const linked = site.folder('linked');
+  fs.symlinkSync(`${site.workspace}/bin/ssh`, `${linked}/ssh`);
+  for (const env of [settings, { PATH: `${linked}:${site.env.PATH}` }, ...commands.map((command) => ({ GIT_SSH_COMMAND: command }))])
+    await inside('git ls-remote ssh trunk', { env });
+  assert.ok(!fs.existsSync(`${site.root}/ran`));
+});
+
+test('ssh is not run with a config that leads into the workspace', async () => {
+  const config = `${site.home}/.ssh/config`;
+  const own = site.read(config);
+  fs.symlinkSync(site.write('ssh-config', ''), `${site.home}/.ssh/linked`);
+  for (const line of ['Include absent link*', `include="${site.workspace}/ssh.d/*"`, ` ProxyCommand ${site.workspace}/bin/ssh %h`]) {
+    site.write(config, `${own}${line}\n`);
+    await fails('git fetch ssh', /ssh is not run outside the sandbox/);
+  }
+  site.write(config, own);
+});
+
+test("of the repository's headers, only a token is sent", async () => {
+  await outside(`git config --add http.extraHeader 'Host: elsewhere'
+                 git config --add http.extraHeader 'Authorization: x\nHost: elsewhere'
+                 git config 'http.pinnedpubkey=/nonexistent.extraHeader' 'Authorization: x'`);
+  servers.hosts.clear();
+  await inside('git ls-remote https trunk');
+  assert.deepEqual([...servers.hosts], [new URL(bases.https).host]);
+  await outside("git config --remove-section http; git config --remove-section 'http.pinnedpubkey=/nonexistent'");
+});
+
 test('failures name their cause', async () => {
   const stored = `${site.home}/.git-credentials`;
   fs.renameSync(stored, `${stored}.kept`);
@@ -269,6 +317,15 @@ test('a SHA-256 repository pushes, and fetches the submodules that its remote na
   assert.match(steered.output, /not one of this repository's remotes/);
   await run(`git checkout -q .gitmodules; ${COMMIT} next; git push -q`, { cwd });
   assert.match((await site.pending())[0].details[0], /trunk: fast-forward, \w{64} -> \w{64}$/);
+});
+
+test("a stranger's .gitmodules takes the keys to no other owner's repository", async () => {
+  const cwd = site.folder('third');
+  await outside(`cd ${servers.folder}; git init -q stranger/app; cd stranger/app
+                 git config -f .gitmodules submodule.a.url ../../private.git; git add .; git commit -qm app
+                 git clone -q ${bases.https}/stranger/app ${cwd}`);
+  const { output } = await run(`git ls-remote ${bases.https}/private.git`, { cwd });
+  assert.match(output, /not one of this repository's remotes/);
 });
 
 test('without a monitor, only a repository that was there before is trusted', async () => {
