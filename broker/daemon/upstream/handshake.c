@@ -118,6 +118,20 @@ static void settle(Upstream *upstream, const char *version, const Json *result) 
     listing_refresh(upstream);
 }
 
+/* From a process that has answered the probe. */
+static void take_legacy_refusal(Upstream *upstream, const Reply *reply) {
+    const bool is_error = reply->kind == REPLY_ERROR;
+    upstream->one_era = upstream->remote || (is_error && json_double(json_get(reply->value, "code"),
+                                                                     0) == RPC_METHOD_NOT_FOUND);
+    if (upstream->one_era && (is_error || reply->blameless))
+        remember(upstream, ONLY_STATELESS);
+    /* After any other refusal, a connector may have turned to the oldest transport. */
+    if (upstream->one_era && is_error)
+        send_probe(upstream);
+    else
+        upstream_restart(upstream);
+}
+
 static void on_initialized(void *context, const Reply *reply) {
     Upstream *upstream = context;
     Handshake *handshake = &upstream->handshake;
@@ -135,11 +149,7 @@ static void on_initialized(void *context, const Reply *reply) {
         return;
     }
     if (handshake->probed_first && seeks_legacy(upstream)) {
-        /* A connector may have turned to the oldest transport by now, so it starts again too. */
-        upstream->one_era = upstream->remote;
-        if (upstream->remote && (reply->kind == REPLY_ERROR || reply->blameless))
-            remember(upstream, ONLY_STATELESS);
-        upstream_restart(upstream);
+        take_legacy_refusal(upstream, reply);
         return;
     }
 
