@@ -126,6 +126,7 @@ void format_text_put_call(Buf *out, const Json *record) {
     put_member(out, "Workspace", record, "workspace");
     put_member(out, "Run", record, "session_id");
     put_member(out, "Intent", record, "intent");
+    put_member(out, "Parent call", record, "parent_call_id");
     put_member(out, "Trace", record, "trace_id");
     put_described(out, "Permission", describe_decision, record);
     put_described(out, "Effect", describe_effect, record);

@@ -221,7 +221,8 @@ void stream_free(Stream *stream) {
     event_free(stream->readable);
     event_free(stream->writable);
     timer_free(stream->shrink);
-    close_fd(&stream->in_fd);
+    if (stream->in_fd != stream->out_fd)
+        close_fd(&stream->in_fd);
     close_fd(&stream->out_fd);
     buf_clear(&stream->in);
     buf_clear(&stream->out);

@@ -21,7 +21,7 @@ typedef struct StreamHandler {
 
 /* How long a line may be, on every stream of this process. */
 void streams_limit(size_t line_bytes);
-/* Owns both descriptors. */
+/* Owns both descriptors, which may be one socket. */
 Stream *stream_new(int in, int out, StreamHandler handler);
 void stream_free(Stream *stream);
 void stream_pause(Stream *stream, bool paused);

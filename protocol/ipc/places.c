@@ -87,6 +87,10 @@ char *state_dir_choose(const char *flag, Error *error) {
     return path ? path_settle(path) : NULL;
 }
 
+const char *tools_socket(void) {
+    return variable(TOOLS_SOCKET_VARIABLE);
+}
+
 const char *run_socket(void) {
     return variable(RUN_SOCKET_VARIABLE);
 }

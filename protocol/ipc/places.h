@@ -20,6 +20,8 @@
 
 /* Set under `postern run`: the run's own socket, which takes the control socket's place. */
 #define RUN_SOCKET_VARIABLE "POSTERN_RUN_SOCKET"
+/* Set for a command with `tools`: a socket on which the broker speaks MCP. */
+#define TOOLS_SOCKET_VARIABLE "POSTERN_TOOLS_SOCKET"
 
 /* $HOME, else the account's; a real path where it exists. */
 char *home_choose(Error *error);
@@ -35,3 +37,5 @@ bool state_is_system(const char *state_dir);
 bool config_path_named(const char *flag);
 /* The path of the run's socket under `postern run`, else NULL. */
 const char *run_socket(void);
+/* The same for a command with `tools`. */
+const char *tools_socket(void);

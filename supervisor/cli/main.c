@@ -218,6 +218,8 @@ static int dispatch(int argc, char **argv) {
     } else {
         check_usage(verb, &options);
         /* Any other would report on nothing. */
+        if (tools_socket() && !list_has(LIST("tools", "call"), verb->name))
+            log_fatal("a command with \"tools\" can use only `postern tools` and `postern call`");
         if (run_socket() && !session_verb_works_in_run(session_verb_named(verb->name)))
             log_fatal(RUN_REFUSAL);
         return verb->main(&options);

@@ -7,6 +7,7 @@
 #include <assert.h>
 #include <errno.h>
 #include <sys/socket.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #define READ_BYTES (256 * KIB)
@@ -16,7 +17,7 @@
 #define REPLY_DEPTH (JSON_MAX_DEPTH + 8)
 
 struct Mcp {
-    Link *supervisor;
+    Link *supervisor; /* NULL in a command with `tools` */
     int fd;
     bool ended;
     Buf in;
@@ -29,7 +30,7 @@ struct Mcp {
 /* The supervisor knows why a session ended. */
 static bool explain_end(Mcp *mcp, Error *error) {
     mcp->ended = true;
-    if (answer_next(mcp->supervisor, GOODBYE_WAIT_MS, error))
+    if (!mcp->supervisor || answer_next(mcp->supervisor, GOODBYE_WAIT_MS, error))
         error_set(error, "the broker closed the connection");
     return false;
 }
@@ -45,8 +46,8 @@ static bool send_line(Mcp *mcp, Str line, Error *error) {
 }
 
 static bool read_more(Mcp *mcp, struct pollfd *others, size_t count, Error *error) {
-    struct pollfd watched[2 + MAX_OTHER_WATCHES] = {{mcp->fd, POLLIN, 0},
-                                                    {link_fd(mcp->supervisor), POLLIN, 0}};
+    struct pollfd watched[2 + MAX_OTHER_WATCHES] = {
+        {mcp->fd, POLLIN, 0}, {mcp->supervisor ? link_fd(mcp->supervisor) : -1, POLLIN, 0}};
     bool interrupted = false;
     assert(count <= MAX_OTHER_WATCHES);
     for (size_t i = 0; i < count; i++)
@@ -181,20 +182,36 @@ bool mcp_begin_turn(Mcp *mcp, const Json *prompt, Error *error) {
     return request(mcp, "postern/turn", buf_str(&params), error);
 }
 
+static bool connect_to_broker(Mcp *mcp, const char *path, Error *error) {
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    snprintf(address.sun_path, sizeof(address.sun_path), "%s", path);
+    mcp->fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    return (mcp->fd >= 0 && connect(mcp->fd, (struct sockaddr *)&address, sizeof(address)) == 0) ||
+           error_errno(error,
+                       "the tools can be reached only until the command that had \"tools\" ends");
+}
+
+static bool connect_by_supervisor(Mcp *mcp, const Options *options, Error *error) {
+    int ends[2];
+    if (!link_pair(ends, error))
+        return false;
+    mcp->fd = ends[0];
+    mcp->supervisor = connect_session(options, ends[1], ends[1], false, error);
+    close(ends[1]);
+    return mcp->supervisor;
+}
+
 Mcp *mcp_open(const Options *options, Error *error) {
     AUTO_FREE char *hello =
         xprintf("{\"protocolVersion\":\"2025-11-25\",\"capabilities\":{%s},"
                 "\"clientInfo\":{\"name\":\"%s\",\"version\":\"" POSTERN_VERSION "\"}}",
                 options->streams ? "\"experimental\":{\"postern/output\":{}}" : "",
                 options->client ?: "postern");
-    int ends[2];
-    if (!link_pair(ends, error))
-        return NULL;
     AUTO(Mcp) *mcp = NEW(Mcp);
-    mcp->fd = ends[0];
-    mcp->supervisor = connect_session(options, ends[1], ends[1], false, error);
-    close(ends[1]);
-    if (!mcp->supervisor || !request(mcp, "initialize", str(hello), error) ||
+    mcp->fd = -1;
+    const bool connected = tools_socket() ? connect_to_broker(mcp, tools_socket(), error)
+                                          : connect_by_supervisor(mcp, options, error);
+    if (!connected || !request(mcp, "initialize", str(hello), error) ||
         !mcp_notify(mcp, "notifications/initialized", (Str){0}, error))
         return NULL;
     return steal(&mcp);

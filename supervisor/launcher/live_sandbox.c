@@ -132,7 +132,7 @@ static LiveSandbox *live_sandbox_new(Planned *planned, const LaunchSpec *first, 
                     .user = launcher.user,
                     .shared_tmp = &launcher.tmp,
                     .run_socket =
-                        first->agent
+                        first->agent || first->tools
                             ? socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)
                             : -1},
         .init = SANDBOX_INIT_NONE};

@@ -21,7 +21,8 @@ async function freePort() {
 
 const port = await freePort();
 const folder = fs.mkdtempSync(path.join(os.tmpdir(), 'postern-model-'));
-const log = fs.openSync(`${model}.log`, 'w');
+const logPath = path.resolve(postern, '../../llama-server.log');
+const log = fs.openSync(logPath, 'w');
 // One slot keeps the instructions in its cache, and at temperature 0 the model does not sample.
 const server = spawn(
   'llama-server',
@@ -49,12 +50,12 @@ try {
   };
   fs.writeFileSync(config, JSON.stringify({ review, timeouts: { review: 600 } }), { mode: 0o600 });
   while (!(await isReady())) {
-    if (server.exitCode !== null || server.signalCode) throw new Error(`see ${model}.log`);
+    if (server.exitCode !== null || server.signalCode) throw new Error(`see ${logPath}`);
     await sleep(200);
   }
   process.exitCode = (await run('review', '--eval', ...flags)) ?? 1;
 } finally {
-  server.kill();
+  server.kill('SIGKILL');
   await run('stop');
   fs.rmSync(folder, { recursive: true, force: true });
 }

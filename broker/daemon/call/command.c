@@ -2,6 +2,7 @@
 #include "broker/daemon/call/command.h"
 
 #include "broker/daemon/call/exec_stream.h"
+#include "broker/daemon/call/script.h"
 #include "protocol/ipc/command_input.h"
 
 #include <inttypes.h>
@@ -13,6 +14,7 @@
 void command_free(CommandCall *command) {
     if (!command)
         return;
+    script_close(command->out.call);
     if (command->ipc.id)
         link_send(broker.supervisor, process_stop, .id = command->ipc.id);
     pending_ipc_close(&command->ipc);
@@ -166,6 +168,7 @@ static void finish(Call *call, const Message_process_ended *ended) {
 static void on_ended(void *context, const Message_process_ended *ended) {
     Call *call = context;
     CommandCall *command = call->command;
+    script_close(call);
     call->sent = ended->ran;
     if (command->job->stopped && !command->stop_words) {
         command->stop_status = STATUS_CANCELLED;
@@ -290,7 +293,7 @@ void command_redeem(Call *call) {
     link_send(broker.supervisor, command_start, .id = command->ipc.id, .session = call->session->id,
               .elicited = approval_is_given(call) && call->approval.via &&
                           streq(call->approval.via, APPROVAL_VIA_CLIENT),
-              .background = command_is_background(call),
+              .background = command_is_background(call), .tools = call_is_script(call),
               .terminal = command->input_flags & INPUT_TERMINAL,
               .rows = command_terminal_rows(size), .columns = command_terminal_columns(size));
 }
@@ -334,6 +337,7 @@ Step command_run(Call *call) {
 bool command_stop(Call *call, Status status, const char *words) {
     CommandCall *command = call->command;
     if (command->job && !command->stop_words) {
+        script_close(call);
         command->stop_status = status;
         command->stop_words = xstrdup(words);
         job_stop(command->job, words);

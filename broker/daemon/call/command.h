@@ -25,7 +25,9 @@ struct CommandCall {
     JobId typed_into; /* "" unless the call only writes to a job */
     bool may_type;    /* the supervisor has accepted that ticket */
 
-    Job *job; /* that it follows */
+    Job *job;               /* that it follows */
+    struct event *listener; /* a script's, while it runs */
+    Timer *listen_again;
     Output out, err;
     Status stop_status;
     char *stop_words;

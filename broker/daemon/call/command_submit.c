@@ -1,6 +1,7 @@
 /* Having a command decided, or input to one that runs. The reviewer judges and the supervisor keeps
  * the ticket: the broker only asks. */
 #include "broker/daemon/call/command.h"
+#include "broker/daemon/call/script.h"
 #include "protocol/ipc/command_input.h"
 
 /* One argument of execve() can be no longer. */
@@ -209,6 +210,8 @@ Step command_decide(Call *call) {
                          "A command can have at most %zu bytes, and its cwd %d. Put a longer one "
                          "in a script.",
                          MAX_COMMAND_BYTES, MAX_CWD_BYTES);
+    if (script_check(call) == STEP_ENDED)
+        return STEP_ENDED;
     call->refused_by = "undecided";
     if (!call->explain && command_check_room(call) == STEP_ENDED)
         return STEP_ENDED;

@@ -63,7 +63,8 @@ static bool is_from_app_host(const Call *call) {
 /* Only a host that knows MCP Apps keeps its model from a page's tools. A person may call them. */
 static bool may_be_from_model(const Call *call) {
     return !call->explain && !is_from_app_host(call) &&
-           (call->session->is_agent || call->session->run->hosted || call->once.unwrapped);
+           (call->session->is_agent || session_is_inner(call->session) ||
+            call->session->run->hosted || call->once.unwrapped);
 }
 
 static Step check_entry(Call *call) {
@@ -90,6 +91,7 @@ static Step check_entry(Call *call) {
         return call_fail(call, STATUS_DENIED, "The server %s is no longer enabled.",
                          run_server->name);
     if (entry->exposure == EXPOSURE_DEFERRED && !entry->loaded && !call->explain &&
+        !session_is_inner(call->session) &&
         !(run_server->has_apps && entry->tool->for_app && is_from_app_host(call)))
         return call_fail(call, STATUS_DENIED,
                          "%s is not loaded. Find it with search_mcp_tools, then call it again.",

@@ -82,23 +82,25 @@ static Step list(Call *call) {
 
 static Step search(Call *call) {
     AgentSession *session = call->session;
-    if (session->run->view.deferred && !session->run->view.room_to_load)
+    const bool loads = !session_is_inner(session);
+    if (loads && session->run->view.deferred && !session->run->view.room_to_load)
         return call_fail(call, STATUS_FAILED,
                          "limits.tools leaves no room to load a tool. Only the user can raise it.");
     if (!call->found.len) {
         SCOPED(Buf) scratch = {0};
         RunTool *best[SEARCH_MAX_RESULTS];
         double limit = json_double(json_get(call->arguments, "limit"), SEARCH_MAX_RESULTS);
-        size_t count =
-            view_search(session->run, json_string(json_get(call->arguments, "query"), &scratch),
-                        best, (size_t)MIN(limit, SEARCH_MAX_RESULTS));
+        size_t count = (loads ? view_search : view_find)(
+            session->run, json_string(json_get(call->arguments, "query"), &scratch), best,
+            (size_t)MIN(limit, SEARCH_MAX_RESULTS));
         buf_puts(&call->found, "{\"tools\":[");
         for (size_t i = 0; i < count; i++)
             put_tool(&call->found, best[i], true);
         buf_putc(&call->found, ']');
         json_add_text(&call->found, "hint",
-                      count ? "These are loaded. Call them by name, or with call_mcp_tool."
-                            : "Nothing matches. Try other words.");
+                      !count  ? "Nothing matches. Try other words."
+                      : loads ? "These are loaded. Call them by name, or with call_mcp_tool."
+                              : "Call them by name.");
         buf_putc(&call->found, '}');
         if (!notifications_tell(session) || !session->client ||
             !list_has(SLOW_LISTENERS, session->client))

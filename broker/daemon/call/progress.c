@@ -1,5 +1,5 @@
-#include "broker/daemon/call/call.h"
 #include "broker/daemon/call/outbound.h"
+#include "broker/daemon/call/script.h"
 
 #define GAP_MS 150
 #define BEAT_MS 2000
@@ -72,6 +72,8 @@ void progress_wait_for(Call *call, const char *approval) {
             xprintf("Waiting for a person's approval%s%s", approval[0] ? ": " : "", approval);
     if (begins)
         beat(call);
+    if (call->session->script)
+        script_note_wait(call->session->script);
 }
 
 void progress_take(Call *call, const Json *params) {

@@ -134,6 +134,8 @@ static void open_fields(Call *call, Buf *out) {
     Str trace = json_string(json_get(call->meta, "traceparent"), &scratch);
     if (trace.len > TRACE_ID_AT + TRACE_ID_BYTES && trace.data[TRACE_ID_AT + TRACE_ID_BYTES] == '-')
         json_add_string(out, "trace_id", (Str){trace.data + TRACE_ID_AT, TRACE_ID_BYTES});
+    if (session_is_inner(call->session))
+        json_add_text(out, "parent_call_id", call->session->parent_call_id.text);
     json_add_text(out, "server", call_server(call));
     if (call->tool) {
         json_add_text(out, "tool_name", call->tool->name);

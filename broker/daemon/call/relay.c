@@ -17,6 +17,8 @@
 #define SAMPLE "sampling/createMessage"
 
 const Json *relay_agent_abilities(const Call *call) {
+    if (session_is_inner(call->session)) /* or a script could answer for the person */
+        return NULL;
     return call->stateless ? json_get(call->meta, MCP_META "clientCapabilities")
                            : call->session->capabilities;
 }

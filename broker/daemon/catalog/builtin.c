@@ -39,6 +39,7 @@ static const struct {
             "terminal":{"type":"boolean","description":"Give it a terminal in place of pipes"},
             "read":{"type":"array","maxItems":8,"items":{"type":"string","minLength":1,"maxLength":4095},"description":"Folders outside the workspace that it must read. The user is asked"},
             "write":{"type":"array","maxItems":8,"items":{"type":"string","minLength":1,"maxLength":4095},"description":"Those that it must write, which are made if missing"},
+            "tools":{"type":"boolean","description":"Code mode: the command may call your MCP tools, and only what it prints comes back. Use it to loop over, filter or join large results in any language. `postern tools --json` lists tools with schemas. `postern call NAME JSON` prints one's text, and exits 1 on an error; - for JSON reads stdin, and --json prints the whole result"},
             "outside":{"type":"boolean","description":"Run it with no sandbox, as for docker or gh. The user is asked each time"}}})},
     [BUILTIN_JOB] = {"manage_job", JSON_TEXT(
         "description":"Reads the new output of a job from run_command, writes to its input, or stops it.",

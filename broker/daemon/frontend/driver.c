@@ -135,7 +135,7 @@ static void begin_reading(AgentSession *session) {
     uint64_t waited = clock_ms() - session->opened_ms;
     if (session->run->problem)
         session_drop(session, session->run->problem);
-    else if (session->run->caller.user && !session->channels.context)
+    else if (session->run->caller.user && !session->channels.context && !session_is_inner(session))
         session_drop(session, "that run belongs to an HTTP caller");
     else if (state_cache_loaded() || waited >= STATE_CACHE_WAIT_MS)
         session_enter(session, SESSION_SERVING);

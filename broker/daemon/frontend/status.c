@@ -64,7 +64,7 @@ void status_report(uint64_t id) {
     buf_puts(&out, "],\"runs\":[");
     const AgentSession *session;
     TAILQ_FOREACH (session, &sessions, entry)
-        if (session_is_open(session) && out.len < 2 * MAX_LIST_BYTES)
+        if (session_is_open(session) && !session_is_inner(session) && out.len < 2 * MAX_LIST_BYTES)
             put_run(&out, session);
     buf_puts(&out, "],\"jobs\":[");
     jobs_put_running(&out, MAX_REPORT_BYTES);

@@ -6,6 +6,7 @@
 #include "broker/daemon/core/state_cache.h"
 #include "broker/daemon/frontend/driver.h"
 #include "broker/daemon/frontend/http/endpoint.h"
+#include "broker/daemon/frontend/script_socket.h"
 #include "broker/daemon/frontend/shared_proxy.h"
 #include "broker/daemon/frontend/status.h"
 #include "broker/daemon/upstream/request.h"
@@ -124,7 +125,7 @@ static void rebind_session(const Message_session_rebind *message) {
     AgentSession *session = session_by_id(message->session);
     redactor_add_fingerprints(broker.redactor, message->secrets);
     if (session)
-        bindings_replace(&session->bindings, &staged);
+        script_socket_rebind(session, &staged);
     bindings_clear(&staged);
     broker_wake();
 }
@@ -193,6 +194,9 @@ static bool on_supervisor_message(void *context UNUSED, Message *message) {
     case MESSAGE_boundary_refused:
         calls_take_refusal(&message->boundary_refused);
         return pending_ipc_deliver(ROLE_SUPERVISOR, message->boundary_refused.id, message);
+    case MESSAGE_script_socket:
+        script_socket_listen(&message->script_socket);
+        return true;
     case MESSAGE_job_stop:
         jobs_stop_for_person(message->job_stop.job, message->job_stop.person);
         return true;

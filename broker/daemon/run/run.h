@@ -181,6 +181,8 @@ void journal_save(const Run *run);
 void view_arrange(Run *run);
 /* Loads the best matches. The earliest loaded make room. */
 size_t view_search(Run *run, Str query, RunTool **best, size_t limit);
+/* The same, but it loads nothing. */
+size_t view_find(Run *run, Str query, RunTool **best, size_t limit);
 /* Adds `"tools":[...]`. */
 void view_add_tools(const Run *run, Audience audience, Buf *out);
 size_t view_count(const Run *run);

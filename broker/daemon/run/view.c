@@ -236,18 +236,22 @@ static SearchIndex *index_deferred(const Run *run) {
     return index;
 }
 
-size_t view_search(Run *run, Str query, RunTool **best, size_t limit) {
+size_t view_find(Run *run, Str query, RunTool **best, size_t limit) {
     View *view = &run->view;
     if (!view->index)
         view->index = index_deferred(run);
-    limit = MIN(limit, view->room_to_load);
     RunTool *named = map_get(&run->by_name, query);
     size_t count = 0;
     if (named && named->exposure == EXPOSURE_DEFERRED && limit > 0)
         best[count++] = named;
     else
         count = search_index_find(view->index, query, (void **)best, limit);
+    return count;
+}
 
+size_t view_search(Run *run, Str query, RunTool **best, size_t limit) {
+    View *view = &run->view;
+    const size_t count = view_find(run, query, best, MIN(limit, view->room_to_load));
     for (size_t i = 0; i < count; i++) {
         if (!best[i]->loaded)
             vec_push(&view->loaded, best[i]);

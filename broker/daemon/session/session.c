@@ -19,6 +19,10 @@ bool session_is_open(const AgentSession *session) {
     return session->state != SESSION_CLOSED;
 }
 
+bool session_is_inner(const AgentSession *session) {
+    return session->parent_call_id.text[0];
+}
+
 void session_enter(AgentSession *session, SessionState next) {
     assert(next > session->state);
     session->state = next;
@@ -87,7 +91,7 @@ void session_close_transport(AgentSession *session, const char *problem) {
     if (session->channels.context)
         session->channels.closed(steal(&session->channels.context), problem);
     timer_stop(session->stall);
-    if (!session->held_commands)
+    if (!session->held_commands && !session_is_inner(session))
         link_send(broker.supervisor, session_closed, .session = session->id, .problem = problem);
     broker_wake();
 }
@@ -101,7 +105,7 @@ void session_note_hold_ended(AgentSession *session) {
 AgentSession *session_by_id(uint64_t id) {
     AgentSession *session;
     TAILQ_FOREACH (session, &sessions, entry)
-        if (session->id == id)
+        if (session->id == id && !session_is_inner(session))
             break;
     return session;
 }

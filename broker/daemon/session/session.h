@@ -101,6 +101,10 @@ typedef struct AgentSession {
     TAILQ_HEAD(, Call) calls;
     size_t call_count, call_bytes;
 
+    /* Of an inner session: see broker/daemon/call/script.h. */
+    Call *script; /* until that ends */
+    Uuid parent_call_id;
+
     /* Of a hook. The supervisor keeps the session, and its tickets, while a command is held. */
     size_t held_commands;
     Strings may_read, may_write; /* the folders in commands.sandbox */
@@ -110,6 +114,7 @@ typedef TAILQ_HEAD(Sessions, AgentSession) Sessions;
 extern Sessions sessions;
 
 bool session_is_open(const AgentSession *session);
+bool session_is_inner(const AgentSession *session);
 /* If not, ask again after a broker_wake(). */
 bool session_takes_requests(AgentSession *session);
 AgentSession *session_by_id(uint64_t id);

@@ -122,6 +122,18 @@ void bindings_add(Bindings *bindings, const Message_binding *message) {
     pool_note_use(binding->upstream);
 }
 
+Bindings bindings_copy(const Bindings *bindings) {
+    Bindings copy = {0};
+    VEC_EACH (binding, bindings) {
+        vec_push(&copy, (Binding){.server = xstrdup(binding->server),
+                                  .upstream = binding->upstream,
+                                  .problem = binding->problem ? xstrdup(binding->problem) : NULL});
+        if (binding->upstream)
+            binding->upstream->references++;
+    }
+    return copy;
+}
+
 void bindings_clear(Bindings *bindings) {
     VEC_EACH (binding, bindings) {
         if (binding->upstream) {

@@ -14,6 +14,7 @@ typedef struct Binding {
 typedef VEC(Binding) Bindings;
 
 void bindings_add(Bindings *bindings, const Message_binding *message);
+Bindings bindings_copy(const Bindings *bindings);
 void bindings_clear(Bindings *bindings);
 /* Takes `next`, and retires the servers that only the old bindings used. */
 void bindings_replace(Bindings *bindings, Bindings *next);

@@ -316,6 +316,12 @@ bool processes_take(Workspace *workspace, const Child *launcher, Message *messag
         return !process->started &&
                egress_take_listener(egress_of(process), &message->egress_listener);
     case MESSAGE_agent_socket:
+        if (process->slot && process->slot->for_script && !process->started) {
+            if (!process->abandoned)
+                link_send(workspace_link(workspace), script_socket, process->id,
+                          steal_fd(&message->agent_socket.listener));
+            return true;
+        }
         if (!process->agent || process->agent->listener)
             return process->abandoned;
         agent_listen(process->agent, steal_fd(&message->agent_socket.listener));
@@ -650,6 +656,7 @@ void process_start_command(Ticket *ticket) {
                        .make = strings_list(&ticket->make),
                        .umask = ticket->umask,
                        .background = ticket->start.background,
+                       .tools = ticket->start.tools && !ticket->read_only,
                        .terminal = ticket->start.terminal,
                        .rows = ticket->start.rows,
                        .columns = ticket->start.columns},

@@ -193,14 +193,18 @@ static SandboxSlot *slot_get(RunSandbox *run, Launch *launch, const Message_laun
                              const Process *process) {
     const Digest key = slot_key(launch, request);
     TAILQ_EACH_SAFE (slot, &run->slots, entry) {
+        if (request->tools || slot->for_script)
+            continue;
         if (!slot->too_wide && streq(slot->key.hex, key.hex))
             return slot;
         if (slot->read_only == request->read_only)
             slot_close_if_vacant(run, slot);
     }
     SandboxSlot *made = NEW(SandboxSlot);
-    *made = (SandboxSlot){
-        .id = ++run->workspace->supervisor->serial, .key = key, .read_only = request->read_only};
+    *made = (SandboxSlot){.id = ++run->workspace->supervisor->serial,
+                          .key = key,
+                          .read_only = request->read_only,
+                          .for_script = request->tools};
     if (!made->read_only)
         made->egress = egress_new(run->workspace, launch, process->run_id, NULL);
     TAILQ_INSERT_HEAD(&run->slots, made, entry);
@@ -261,10 +265,10 @@ void run_sandbox_changed(RunSandbox *run, SandboxSlot *slot) {
     supervisor_changed(run->workspace->supervisor);
     if (slot)
         charge_connections(run, slot);
-    if (slot && slot->too_wide) {
+    if (slot && slot->too_wide)
         stop_jobs(run, slot);
+    if (slot && (slot->too_wide || slot->for_script))
         slot_close_if_vacant(run, slot);
-    }
     if (run->ending && !count_processes(run, NULL, NULL))
         run_sandbox_free(run);
 }
@@ -350,7 +354,7 @@ void run_sandboxes_end(Workspace *workspace) {
 static const SandboxSlot *busy_slot(const RunSandbox *run) {
     const SandboxSlot *slot;
     TAILQ_FOREACH (slot, &run->slots, entry)
-        if (!slot->read_only && count_processes(run, slot, NULL))
+        if (!slot->read_only && !slot->for_script && count_processes(run, slot, NULL))
             break;
     return slot;
 }

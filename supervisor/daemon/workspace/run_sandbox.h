@@ -20,7 +20,8 @@ typedef struct SandboxSlot {
     uint64_t id;
     Digest key; /* of what its commands are allowed */
     bool read_only;
-    bool too_wide; /* it takes no more commands, and keeps no job */
+    bool for_script; /* one command with `tools`. No other may reach its socket or trace it */
+    bool too_wide;   /* it takes no more commands, and keeps no job */
     Egress *egress;
 } SandboxSlot;
 

@@ -11,13 +11,21 @@
 
 #define SETTINGS_FILE "agent.json"
 
+bool agent_env_is_wanted(const LaunchSpec *launch) {
+    return launch->agent || launch->tools;
+}
+
+static const char *socket_variable(const LaunchSpec *launch) {
+    return launch->agent ? RUN_SOCKET_VARIABLE : TOOLS_SOCKET_VARIABLE;
+}
+
 /* A script, since agents give their servers few of their variables. */
-static bool write_command(const char *folder, Error *error) {
+static bool write_command(const LaunchSpec *launch, const char *folder, Error *error) {
     AUTO_FREE char *bin = path_join(folder, "bin");
     AUTO_FREE char *program = executable_path("postern");
     SCOPED(Buf) script = {0};
     AUTO_FREE char *socket = path_join(folder, AGENT_ENV_SOCKET);
-    buf_puts(&script, "#!/bin/sh\n" RUN_SOCKET_VARIABLE "=");
+    buf_printf(&script, "#!/bin/sh\n%s=", socket_variable(launch));
     buf_put_shell_word(&script, socket);
     buf_puts(&script, " exec ");
     buf_put_shell_word(&script, program);
@@ -34,12 +42,13 @@ bool agent_env_populate(const LaunchSpec *launch, const char *folder, Error *err
     if (bind(listener, (struct sockaddr *)&address, sizeof(address)) < 0 ||
         chmod(address.sun_path, 0666) < 0 || listen(listener, SOMAXCONN) < 0)
         return error_errno(error, "cannot make the run's socket");
-    return write_command(folder, error) &&
-           file_create(folder, SETTINGS_FILE, launch->settings, 0444, error);
+    return write_command(launch, folder, error) &&
+           (!launch->agent || file_create(folder, SETTINGS_FILE, launch->settings, 0444, error));
 }
 
 void agent_env_variables(const Sandbox *sandbox, Strings *env) {
-    strings_add_owned(env, xprintf(RUN_SOCKET_VARIABLE "=%s/" AGENT_ENV_SOCKET, sandbox->settings));
+    strings_add_owned(env, xprintf("%s=%s/" AGENT_ENV_SOCKET,
+                                   socket_variable(sandbox->plan->launch), sandbox->settings));
     VEC_EACH (entry, env) {
         if (!starts_with(*entry, "PATH="))
             continue;

@@ -1,5 +1,5 @@
 /* What an agent finds in its sandbox's settings folder: `postern`, the run's socket, its settings.
- */
+ * A command with `tools` finds the first two, and its socket leads to the broker. */
 #pragma once
 
 #include "supervisor/launcher/enforce/sandbox.h"
@@ -8,6 +8,7 @@
 /* Where the init process has the run's socket, until it is bound. */
 #define AGENT_ENV_SOCKET_FD 4
 
+bool agent_env_is_wanted(const LaunchSpec *launch);
 /* In the init process, before the folder is sealed. */
 bool agent_env_populate(const LaunchSpec *launch, const char *folder, Error *error);
 /* Puts `postern` first on the PATH, and names the socket. */

@@ -122,7 +122,8 @@ static bool make_skeleton(const Plan *plan, const MountSources *sources, int *tm
         !make_place(OTHER_PINS, true, error) || !masks_prepare(error) ||
         !settings_write(plan, SANDBOX_SETTINGS, error) || !git_socket_make(plan, error) ||
         !npmrc_write(plan->launch, SANDBOX_SETTINGS, error) ||
-        (plan->launch->agent && !agent_env_populate(plan->launch, SANDBOX_SETTINGS, error)))
+        (agent_env_is_wanted(plan->launch) &&
+         !agent_env_populate(plan->launch, SANDBOX_SETTINGS, error)))
         return false;
     if (!make_place(SANDBOX_HOME, true, error) || !make_place(plan->home, true, error))
         return false;

@@ -110,6 +110,10 @@ void sandbox_clear(Sandbox *sandbox) {
 
 bool sandbox_prepare(Sandbox *sandbox, SandboxKind kind, Error *error) {
     const LaunchSpec *launch = sandbox->plan->launch;
+    /* Otherwise other commands could reach its socket, and it could reach the supervisor's. */
+    if (launch->tools && kind != SANDBOX_NAMESPACES)
+        return error_set(error, "\"tools\" needs a sandbox with namespaces (see `postern doctor`); "
+                                "call the tools directly");
     sandbox_clear(sandbox);
     sandbox->kind = kind;
     sandbox->monitored = kind != SANDBOX_OPEN && !monitor_obstacle();
@@ -164,7 +168,7 @@ void sandbox_environment(const Sandbox *sandbox, Strings *env) {
     LIST_EACH (entry, sandbox->plan->launch->env)
         if (!sandbox->plan->launch->read_only || is_for_read_only(entry))
             add_defaults(env, LIST(entry));
-    if (sandbox->plan->launch->agent)
+    if (agent_env_is_wanted(sandbox->plan->launch))
         agent_env_variables(sandbox, env);
     git_socket_variables(sandbox, env);
     add_default(env, "HOME", sandbox->home);
@@ -258,7 +262,7 @@ static bool allow_egress_listeners(Landlock *ruleset, const EgressListeners *lis
 /* /dev/stderr leads to the terminal by its path outside, which no other rule covers. */
 static bool allow_agent_env(Landlock *ruleset, const Sandbox *sandbox, Error *error) {
     AUTO_FREE char *run_socket = path_join(sandbox->settings, AGENT_ENV_SOCKET);
-    const int terminal = agent_env_terminal();
+    const int terminal = sandbox->plan->launch->agent ? agent_env_terminal() : -1;
     return landlock_allow(ruleset, run_socket, ACCESS_WRITE, error) &&
            (terminal < 0 || landlock_allow_fd(ruleset, terminal, ACCESS_WRITE, error));
 }
@@ -309,7 +313,7 @@ static bool allow_files(Landlock *ruleset, const Sandbox *sandbox, const Writabl
            allow_writing(ruleset, writable, strings_list(&plan->write), granted, error) &&
            (namespaces ? allow_home(ruleset, writable, plan, granted, error)
                        : allow_writing(ruleset, writable, LIST(home), granted, error)) &&
-           (!plan->launch->agent || allow_agent_env(ruleset, sandbox, error));
+           (!agent_env_is_wanted(plan->launch) || allow_agent_env(ruleset, sandbox, error));
 }
 
 static bool restrict_files(const Sandbox *sandbox, Error *error) {

@@ -25,7 +25,7 @@ typedef struct Sandbox {
     bool loopback;             /* also: it shares the machine's, as outer.h says */
     Quota quota;
     Strings losses;
-    int run_socket; /* of an agent */
+    int run_socket; /* of an agent, or of a command with `tools` */
 } Sandbox;
 
 /* Makes the folders that this kind needs, or refuses it. May be called again for a lesser kind. */

@@ -192,7 +192,7 @@ static void read_scripts(Plan *plan) {
 
 void plan_program(Plan *plan) {
     bool complete = read_code(plan, plan->program, 0);
-    if (plan->launch->agent) {
+    if (plan->launch->agent || plan->launch->tools) {
         AUTO_FREE char *own = executable_path("postern");
         plan_read(plan, own);
     }
