@@ -175,6 +175,7 @@ static Step follow_updates(Call *call) {
             return ask_supervisor(call, ASKING_QUEUE);
         approval->asking = ASKING_CLIENT;
         approval->has_update = false;
+        progress_count_wait(call, true);
         return elicit_ask(call, approval->asked_for);
     case APPROVAL_WAITING:
         progress_wait_for(call, approval->id);

@@ -280,6 +280,7 @@ Call *call_new(AgentSession *session, ReplyChannel channel, const Rpc *rpc, bool
     call->stateless = stateless;
     call->call_id = uuid_new();
     call->started_us = clock_us();
+    call->trace = session->trace;
     call->pass.generation = broker.generation;
     call->timeouts = broker.config->timeouts;
     call->timer = timer_new(on_timer, call);

@@ -155,6 +155,7 @@ typedef struct CallProgress {
     Buf pending;
     uint64_t sent_ms;
     char *waiting_for;
+    uint64_t wait_began_us, waited_us; /* for a person; the first is 0 between waits */
     Timer *timer;
 } CallProgress;
 
@@ -225,6 +226,7 @@ struct Call {
     bool stateless, explain;
     Uuid call_id;
     uint64_t started_us;
+    TraceContext trace; /* its session's when it came. Its own _meta wins */
 
     /* What find.c makes of it, on each pass. Behind call_mcp_tool, these are the inner call's. */
     char *name;
@@ -501,6 +503,8 @@ void hook_clear(Hook *hook);
 /* ---- progress.c ---- */
 
 /* `params` is as a notification has it. Only a rising value counts. */
+/* Starts or stops the count of the time that it waits for a person. */
+void progress_count_wait(Call *call, bool waiting);
 void progress_take(Call *call, const Json *params);
 /* Keeps the agent from giving up while a person decides. NULL ends that. */
 void progress_wait_for(Call *call, const char *approval);

@@ -64,7 +64,15 @@ static void on_timer(void *context) {
         beat(call);
 }
 
+void progress_count_wait(Call *call, bool waiting) {
+    CallProgress *progress = &call->progress;
+    if (progress->wait_began_us)
+        progress->waited_us += clock_us() - progress->wait_began_us;
+    progress->wait_began_us = waiting ? clock_us() : 0;
+}
+
 void progress_wait_for(Call *call, const char *approval) {
+    progress_count_wait(call, approval);
     bool begins = approval && !call->progress.waiting_for;
     free(steal(&call->progress.waiting_for));
     if (approval)

@@ -12,9 +12,6 @@
 #define SUMMARY_BYTES 200
 #define LABEL_BYTES 1024
 #define BEGIN_WAIT_MS 10000
-/* The trace id's place in a W3C traceparent. */
-#define TRACE_ID_AT 3
-#define TRACE_ID_BYTES 32
 
 const Redactor *call_redactor(Call *call) {
     if (!call->redactor) {
@@ -131,11 +128,11 @@ static void open_fields(Call *call, Buf *out) {
                                    : json_string(json_get(call->meta, "postern/intent"), &scratch);
     add_redacted(call_redactor(call), out, "intent", intent.len ? intent : str(run->intent),
                  INTENT_BYTES);
-    Str trace = json_string(json_get(call->meta, "traceparent"), &scratch);
-    if (trace.len > TRACE_ID_AT + TRACE_ID_BYTES && trace.data[TRACE_ID_AT + TRACE_ID_BYTES] == '-')
-        json_add_string(out, "trace_id", (Str){trace.data + TRACE_ID_AT, TRACE_ID_BYTES});
-    if (session_is_inner(call->session))
-        json_add_text(out, "parent_call_id", call->session->parent_call_id.text);
+    trace_context_read(&call->trace, json_string(json_get(call->meta, "traceparent"), &scratch));
+    if (call->trace.trace_id[0]) {
+        json_add_text(out, "trace_id", call->trace.trace_id);
+        json_add_text(out, "parent_span_id", call->trace.parent_id);
+    }
     json_add_text(out, "server", call_server(call));
     if (call->tool) {
         json_add_text(out, "tool_name", call->tool->name);
@@ -239,6 +236,7 @@ void record_end(Call *call, Status status, const Json *result) {
     SCOPED(Buf) fields = {0};
     SCOPED(Buf) receipt = {0};
     size_t receipt_bytes = broker.config->limits.receipt_bytes;
+    progress_count_wait(call, false);
     uint64_t took_us = clock_us() - call->started_us;
     bool is_cut = json_raw(result).len > receipt_bytes;
     RedactLimits limits = {is_cut ? CUT_RECEIPT_STRING_BYTES : 0, receipt_bytes, .unhashed = true};
@@ -254,6 +252,8 @@ void record_end(Call *call, Status status, const Json *result) {
     json_add_text(&fields, "timeout", status == STATUS_TIMEOUT ? call->timeout_layer : NULL);
     buf_printf(&fields, ",\"duration_ms\":%" PRIu64 ".%03u", took_us / 1000,
                (unsigned)(took_us % 1000));
+    if (call->progress.waited_us)
+        json_add_number(&fields, "waited_ms", call->progress.waited_us / 1000);
     add_summary(call, &fields, result);
     json_add_number(&fields, "bytes", json_raw(result).len);
     json_add_text(&fields, "sha256", digest_of(json_raw(result)).hex);

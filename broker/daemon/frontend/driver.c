@@ -88,6 +88,7 @@ AgentSession *session_open_channels(const Message_session_open *message, Binding
     session->channels = channels;
     session->batch = message->batch;
     session->opened_ms = clock_ms();
+    trace_context_read(&session->trace, str(message->traceparent));
     session->wake = timer_new(look_again, NULL);
     session->stall = timer_new(on_stall, session);
     strings_add_all(&session->may_read, message->may_read);

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "broker/daemon/run/run.h"
+#include "protocol/ipc/trace_context.h"
 
 typedef struct Call Call;
 
@@ -90,6 +91,7 @@ typedef struct AgentSession {
     Timer *wake, *stall;
     uint64_t opened_ms;
 
+    TraceContext trace; /* from its environment, or the headers of its latest request */
     char *client;
     JsonDoc capabilities_doc;
     const Json *capabilities; /* the agent's, from a handshake of the legacy era */

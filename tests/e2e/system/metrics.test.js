@@ -60,6 +60,7 @@ scenario('calls, refusals and waits are counted once, and outlast a broker', asy
     'approvals_total{decision="approve"}': 1,
     call_duration_seconds_count: 5,
     'call_duration_seconds_bucket{le="+Inf"}': 5,
+    call_wait_seconds_count: 1,
     log_gaps_total: 1,
     log_recording: 1,
     pending_approvals: 0,

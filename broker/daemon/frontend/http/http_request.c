@@ -193,6 +193,10 @@ static void deliver(HttpExchange *exchange) {
         exchange_wait(exchange);
     } else if (!exchange->stateless || !rpc_is(rpc, "tools/call") ||
                check_arguments(exchange, session->run)) {
+        session->trace = (TraceContext){0};
+        trace_context_read(&session->trace, str(evhttp_find_header(
+                                                evhttp_request_get_input_headers(exchange->request),
+                                                "traceparent")));
         exchange_expect(exchange);
         methods_take(session, exchange->channel, rpc);
     }
