@@ -163,7 +163,7 @@ static void move_binding(Binding *binding, Era era) {
 }
 
 static Era era_spoken(const Upstream *upstream) {
-    return !upstream->version ? ERA_ANY : upstream->stateless ? ERA_STATELESS : ERA_LEGACY;
+    return upstream->version ? upstream->spoken : ERA_ANY;
 }
 
 static void follow_era(Binding *binding) {

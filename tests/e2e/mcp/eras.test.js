@@ -8,14 +8,15 @@ for (const versions of [[LEGACY, MODERN], [MODERN, LEGACY]])
   scenario(`each agent is served in its own era, ${versions[0]} first`, async (site) => {
     const both = site.fixture('both', { era: 'both' });
     site.fixture('holds', { era: 'both', holdsEra: true });
+    site.fixture('shared', { era: 'both' }, { connectionScope: 'global' });
     const older = site.fixture('older');
     const newer = site.fixture('newer', { era: 'modern' });
     const agents = [];
     for (const version of [...versions, ...versions]) agents.push(await site.agent({ version }));
     await site.ok(['reload']);
     for (const agent of agents) {
-      const spoken = await Promise.all(['both', 'holds', 'older', 'newer'].map((name) => eraFor(agent, name)));
-      assert.deepEqual(spoken, [...Array(2).fill(SPOKEN[agent.version]), 'legacy', 'modern']);
+      const spoken = await Promise.all(['both', 'holds', 'shared', 'older', 'newer'].map((name) => eraFor(agent, name)));
+      assert.deepEqual(spoken, [...Array(3).fill(SPOKEN[agent.version]), 'legacy', 'modern']);
     }
     // A server with one era keeps one process for all.
     const served = (server) => new Set(server.calls().map(({ instance }) => instance)).size;
