@@ -2,7 +2,7 @@
 import { spawn, spawnSync } from 'node:child_process';
 import fs from 'node:fs';
 import path from 'node:path';
-import { BUILD, alive, assert, assertOk, listener, scenario, text } from '../harness/index.js';
+import { BUILD, alive, assert, assertOk, listener, scenario } from '../harness/index.js';
 import { registry } from '../harness/registry.js';
 
 const without = (...features) => [path.join(BUILD, 'tests/launcher-without'), ...features, '--'];
@@ -14,7 +14,7 @@ const needsNamespaces = {
 // Has the server perform an action. Gives {value} or {error}.
 function prober(agent) {
   return async (action, args) =>
-    JSON.parse(text(assertOk(await agent.call('fx__read', { do: action, ...args }))));
+    JSON.parse(assertOk(await agent.call('fx__read', { do: action, ...args })).content[0].text);
 }
 
 async function assertStopped(probe, action, args) {
@@ -38,6 +38,7 @@ for (const [kernel, through] of [
     const { entry } = site.fixture('fx');
     const read = [...entry.sandbox.read, path.dirname(granted)];
     site.configure({ mcpServers: { fx: { sandbox: { read } } } });
+    site.addRules({ effect: 'allow', server: 'fx' }); // its first write costs the tool its read-only mark
     const probe = prober(await site.agent({ through }));
 
     assert.deepEqual(await probe('readFile', { at: inside }), { value: 'its own' });

@@ -153,7 +153,7 @@ scenario('the man pages and completions have every verb and option', async (site
       .forEach((offered, n) => {
         const missing = expected[lines[n]].filter((word) => !offered.split(' ').includes(word));
         assert.deepEqual(missing, [], `${shell}, after "${lines[n]}"`);
-        assert.ok(lines[n].includes('import') || !offered.includes('--partial'));
+        assert.ok(lines[n].includes('import') || !offered.includes('--no-hook'));
       });
 
   const pages = ['postern.1', 'postern-auditd.1'].map((page) => `${share}/man/man1/${page}`);

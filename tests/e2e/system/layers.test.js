@@ -18,6 +18,7 @@ const SOUND = {
   'supervisor/daemon/workspace/workspace.c': calling('workspace', 'control'),
   'supervisor/daemon/control/control.c': calling('control', 'workspace'),
   'supervisor/launcher/main.c': calling('main', 'base'),
+  'supervisor/monitor/main.c': calling('main', 'shell'),
   'supervisor/resolver/main.c': calling('main', 'base'),
   'auditd/daemon/main.c': calling('main', 'base'),
   'auditd/query/main.c': calling('main', 'shell'),
@@ -44,7 +45,7 @@ function check(t, planted, table) {
 
 test('a sound tree passes, with a cycle inside one layer', (t) => {
   const { status, stdout, stderr } = check(t, {});
-  assert.deepEqual([status, stdout, stderr], [0, '10 objects, 0 breaches\n', '']);
+  assert.deepEqual([status, stdout, stderr], [0, '11 objects, 0 breaches\n', '']);
 });
 
 for (const [name, planted, words, table] of [
