@@ -737,7 +737,7 @@ administrator's limits, which no config can lift. A change needs no reload.
 
 ## audit.forward.NAME
 
-*url*, *headers*, *proxy*, *tls*, *framing*, *messageBytes*, *timeout*, *settle*, *heartbeat*
+*url*, *headers*, *proxy*, *tls*, *framing*, *messageBytes*, *timeout*, *traces*, *settle*, *heartbeat*
 	As in the config, but the URL takes no variables.
 
 ## audit.forward.NAME.tls

@@ -8,7 +8,7 @@ import { REPOSITORY, assert, scenario, until } from '../e2e/harness/index.js';
 import { listenForScrapes, samples, traceCollector } from '../e2e/harness/metrics.js';
 
 const RULES = `${REPOSITORY}/supervisor/dist/monitoring/alerts.yml`;
-const run = (command, args, input) => execFileSync(command, args, { input, encoding: 'utf8' });
+const run = (command, args, input) => execFileSync(command, args, { input, encoding: 'utf8', stdio: 'pipe' });
 
 // For each alert, a series with values a minute apart: some that raise it, and some that must not.
 const ALERTS = [
