@@ -15,6 +15,10 @@
 #define GUARDRAILS_VARIABLE "POSTERN_GUARDRAILS"
 /* In a workspace's own folder: settings that hold once a person has trusted them. */
 #define PROJECT_FILE ".postern.json"
+#define PROJECT_CHANGED                                                                            \
+    PROJECT_FILE                                                                                   \
+        " is not as it was trusted, so only the trusted version's restrictions hold. A "           \
+        "person can review it with `postern trust`, or end them with `postern trust revoke`"
 #define PROJECT_MAX_BYTES (256 * KIB)
 
 typedef enum Mode {
@@ -174,8 +178,10 @@ Digest config_file_digest(const ConfigFile *file);
 /* Each file's "policyVersion", joined by ", ". NULL if none has one. */
 char *config_file_version(const ConfigFile *file);
 /* Checks the text of `workspace`'s PROJECT_FILE, and makes it the innermost block of a checked
- * `file`. Once at most, and config_new() is then only for that workspace. */
-bool config_file_add_project(ConfigFile *file, const char *workspace, Str text, Error *error);
+ * `file`. Once at most, and config_new() is then only for that workspace. For
+ * `only_restrictions`, see restrictions.h. */
+bool config_file_add_project(ConfigFile *file, const char *workspace, Str text,
+                             bool only_restrictions, Error *error);
 /* Adds the real path of each existing folder that has settings of its own. */
 void config_file_workspaces(const ConfigFile *file, const char *home, Strings *folders);
 /* Adds a line, starting with FILE:LINE:COLUMN, for each valid setting that can have no effect. */

@@ -19,6 +19,7 @@ typedef VEC(Block) Blocks;
 
 struct ConfigFile {
     Source config, project;
+    bool only_restrictions; /* of the project */
     VEC(Source) guardrails; /* the main file, its drop-ins by name, then those named */
     Strings guardrail_files;
     Blocks blocks;

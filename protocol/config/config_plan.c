@@ -4,6 +4,7 @@
 #include "protocol/config/forward.h"
 #include "protocol/config/guardrails.h"
 #include "protocol/config/protect.h"
+#include "protocol/config/restrictions.h"
 #include "protocol/json/splice.h"
 
 static void blocks_clear(Blocks *blocks) {
@@ -96,12 +97,14 @@ bool config_file_check(ConfigFile *file, Error *error) {
     return check_collectors(file, error) && check_blocks(file, error);
 }
 
-bool config_file_add_project(ConfigFile *file, const char *workspace, Str text, Error *error) {
+bool config_file_add_project(ConfigFile *file, const char *workspace, Str text,
+                             bool only_restrictions, Error *error) {
     AUTO_FREE char *path = path_join(workspace, PROJECT_FILE);
     Source *project = &file->project;
+    file->only_restrictions = only_restrictions;
     return source_parse(project, path, text, error) &&
            check_source(project, &project_file_layout, error) &&
-           check_block(file, project, project->root, error);
+           (only_restrictions || check_block(file, project, project->root, error));
 }
 
 ConfigFile *config_file_load(const char *path, bool optional, Error *error) {
@@ -158,8 +161,11 @@ static bool anchor_protected(const ConfigFile *file, const char *workspace, cons
     return true;
 }
 
-static void put_rules(Buf *plan, const Source *source, const Json *block, bool guardrail) {
+static void put_rules(Buf *plan, const ConfigFile *file, const Source *source, const Json *block) {
+    const bool guardrail = source != &file->config && source != &file->project;
     JSON_EACH (rule, json_get(json_get(block, "permissions"), "rules")) {
+        if (source == &file->project && file->only_restrictions && !rule_is_restriction(rule))
+            continue;
         AUTO_FREE char *origin =
             xprintf("%s:%zu", basename(source->path), source_line(source, rule));
         json_put_comma(plan);
@@ -208,16 +214,19 @@ Config *config_new(const ConfigFile *file, const char *workspace, const char *ho
     buf_puts(&plan, "{\"blocks\":[");
     VEC_EACH (block, &blocks)
         put_element(&plan, block->layout, block->value);
-    put_element(&plan, &project_file_layout, file->project.root);
+    if (file->only_restrictions)
+        restrictions_put(&plan, file->project.root, &blocks);
+    else
+        put_element(&plan, &project_file_layout, file->project.root);
     buf_puts(&plan, "],\"guardrails\":[");
     VEC_EACH (guardrails, &file->guardrails)
         put_element(&plan, &guardrails_layout, guardrails->root);
     buf_puts(&plan, "],\"rules\":[");
     VEC_EACH (guardrails, &file->guardrails)
-        put_rules(&plan, guardrails, guardrails->root, true);
+        put_rules(&plan, file, guardrails, guardrails->root);
     VEC_EACH (block, &blocks)
-        put_rules(&plan, &file->config, block->value, false);
-    put_rules(&plan, &file->project, file->project.root, false);
+        put_rules(&plan, file, &file->config, block->value);
+    put_rules(&plan, file, &file->project, file->project.root);
     buf_putc(&plan, ']');
     put_audit(&plan, file);
     json_add_list(&plan, "protect", strings_list(&anchored));

@@ -2,6 +2,7 @@
 #include "protocol/base/file.h"
 #include "protocol/config/audit.h"
 #include "protocol/config/forward.h"
+#include "protocol/config/trusted.h"
 #include "protocol/ipc/control.h"
 #include "protocol/policy/examples.h"
 #include "supervisor/cli/hook/bypass.h"
@@ -15,6 +16,7 @@
 
 typedef struct ConfigCheck {
     char *path, *workspace, *home;
+    char *state_dir; /* NULL if none can be chosen */
     ConfigFile *file;
     Config *config; /* for `workspace` */
     size_t examples;
@@ -25,6 +27,7 @@ static void check_clear(ConfigCheck *check) {
     free(check->path);
     free(check->workspace);
     free(check->home);
+    free(check->state_dir);
     config_file_free(check->file);
     config_free(check->config);
     strings_clear(&check->errors);
@@ -34,12 +37,24 @@ DEFINE_SCOPED(ConfigCheck, check_clear)
 
 #define warn(check, ...) strings_add_owned(&(check)->warnings, xprintf(__VA_ARGS__))
 
+static ConfigFile *load_files(const ConfigCheck *check, const Options *options, Error *error) {
+    return config_file_load(check->path, !config_path_named(options->config), error);
+}
+
+static Config *with_project(const ConfigCheck *check, const Options *options, Str text,
+                            bool only_restrictions, Error *error) {
+    AUTO(ConfigFile) *file = load_files(check, options, error);
+    return file && config_file_add_project(file, check->workspace, text, only_restrictions, error)
+               ? config_new(file, check->workspace, check->home, error)
+               : NULL;
+}
+
 static bool load(ConfigCheck *check, const Options *options, Error *error) {
+    check->state_dir = state_dir_choose(options->state_dir, IGNORE_ERROR);
     return (check->path = config_path_choose(options->config, error)) &&
            (check->workspace = options_workspace(options, error)) &&
            (check->home = home_choose(error)) &&
-           (check->file =
-                config_file_load(check->path, !config_path_named(options->config), error)) &&
+           (check->file = load_files(check, options, error)) &&
            (check->config = config_new(check->file, check->workspace, check->home, error));
 }
 
@@ -143,6 +158,50 @@ static void check_examples(ConfigCheck *check) {
     }
 }
 
+/* It is not in force, so nothing in it is an error. */
+static void check_proposal(ConfigCheck *check, const Options *options, Str text) {
+    SCOPED(ConfigCheck) trial = {.home = xstrdup(check->home)};
+    Error error;
+    if ((trial.config = with_project(check, options, text, false, &error)))
+        run_examples(&trial, trial.config, check->workspace);
+    else
+        add_error(&trial, &error);
+    strings_add_all(&check->warnings, strings_list(&trial.errors));
+}
+
+/* Puts as much of the project's settings in `config` as a supervisor would. */
+static void check_project(ConfigCheck *check, const Options *options) {
+    AUTO_FREE char *path = path_join(check->workspace, PROJECT_FILE);
+    SCOPED(Buf) found = {0};
+    SCOPED(Buf) trusted = {0};
+    Error error;
+    const bool is_known =
+        check->state_dir && (!state_is_system(check->state_dir) || geteuid() == 0);
+    if (path_exists(check->workspace, PROJECT_FILE) &&
+        !read_regular(path, PROJECT_MAX_BYTES, &found))
+        warn(check, "%s must be a file that you can read, no link, and at most %zu KiB", path,
+             PROJECT_MAX_BYTES / KIB);
+    if (is_known && !trusted_read(check->state_dir, check->workspace, &trusted, &error))
+        add_error(check, &error);
+    const bool changed = !str_equal(buf_str(&trusted), buf_str(&found));
+    if (changed)
+        warn(check, "%s",
+             trusted.len ? PROJECT_CHANGED
+             : is_known  ? PROJECT_FILE " is not trusted, so it does nothing; see `postern trust`"
+                         : "only the service knows if " PROJECT_FILE " is trusted; it is left out");
+    if (changed && found.len)
+        check_proposal(check, options, buf_str(&found));
+    if (!trusted.len)
+        return;
+    Config *config = with_project(check, options, buf_str(&trusted), changed, &error);
+    if (!config) {
+        add_error(check, &error);
+        return;
+    }
+    config_free(check->config);
+    check->config = config;
+}
+
 static const char *mode_name(Mode mode) {
     return mode == MODE_FULL ? "full" : mode == MODE_AUTO ? "auto" : "default";
 }
@@ -180,24 +239,23 @@ static void show_check(const ConfigCheck *check) {
     }
     if (!config || check->errors.count > 0)
         return;
-    if (access(check->path, F_OK) < 0)
+    if (access(check->path, F_OK) < 0 && !json_first(config_blocks(config), JSON_ARRAY))
         say("There is no config at %s, so Postern serves run_command alone.", check->path);
     else
-        say("%s is valid. In %s: mode %s, %zu server%s, %zu rule%s, %zu example%s.", check->path,
-            check->workspace, mode_name(config->mode), config->servers.count,
-            plural(config->servers.count), config->rules.count, plural(config->rules.count),
-            check->examples, plural(check->examples));
+        say("%s is valid. In %s: mode %s, %zu server%s, %zu rule%s, %zu example%s.",
+            access(check->path, F_OK) < 0 ? PROJECT_FILE : check->path, check->workspace,
+            mode_name(config->mode), config->servers.count, plural(config->servers.count),
+            config->rules.count, plural(config->rules.count), check->examples,
+            plural(check->examples));
 }
 
 static void check_service(ConfigCheck *check, const Options *options) {
-    AUTO_FREE char *state_dir = state_dir_choose(options->state_dir, IGNORE_ERROR);
+    const char *state_dir = check->state_dir;
     if (state_dir && state_is_system(state_dir) && !config_path_named(options->config))
         warn(check, "the system service serves you, and it does not read this config. `postern "
                     "status` names its own; check that one with --config");
     if (state_dir && !state_is_system(state_dir) && check->config->needs_service)
         warn(check, "the guardrail service.required lets only the system service run");
-    if (path_exists(check->workspace, PROJECT_FILE))
-        warn(check, "this leaves out " PROJECT_FILE "; `postern trust` checks that");
 }
 
 int check_main(const Options *options) {
@@ -205,6 +263,7 @@ int check_main(const Options *options) {
     Error error;
     if (load(&check, options, &error)) {
         config_file_warnings(check.file, check.home, &check.warnings);
+        check_project(&check, options);
         VEC_EACH (server, &check.config->servers)
             check_server(&check, server);
         check_commands(&check);

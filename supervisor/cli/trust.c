@@ -100,7 +100,7 @@ static bool show_changes(const Options *options, const char *workspace, Str text
     AUTO_FREE char *home = path ? home_choose(error) : NULL;
     AUTO(ConfigFile) *file = home ? config_file_load(path, !named, error) : NULL;
     AUTO(Config) *before = file ? config_new(file, workspace, home, error) : NULL;
-    AUTO(Config) *after = before && config_file_add_project(file, workspace, text, error)
+    AUTO(Config) *after = before && config_file_add_project(file, workspace, text, false, error)
                               ? config_new(file, workspace, home, error)
                               : NULL;
     SCOPED(Layers) blocks = {0};
@@ -162,6 +162,7 @@ int trust_main(const Options *options) {
     if (!link)
         return fail(&error);
     say(revokes ? "This folder's " PROJECT_FILE " is not trusted."
-                : "Trusted. After any edit it does nothing, until you trust it again.");
+                : "Trusted. After any edit only its present restrictions hold, until you trust it "
+                  "again.");
     return EXIT_SUCCESS;
 }

@@ -12,7 +12,8 @@ static Config *make_config(const Message_resolve_config *request, Error *error) 
             return NULL;
     return config_file_check(file, error) &&
                    (!request->project.len ||
-                    config_file_add_project(file, request->workspace, request->project, error))
+                    config_file_add_project(file, request->workspace, request->project,
+                                            request->only_restrictions, error))
                ? config_new(file, request->workspace, request->home, error)
                : NULL;
 }

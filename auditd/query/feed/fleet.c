@@ -14,9 +14,13 @@ static int compare_logs(const void *left, const void *right) {
 }
 
 /* A feed that is copied while it grows ends in records whose checkpoint is yet to come. Any others
- * that no checkpoint covers have lost theirs, or were added. */
+ * that no checkpoint covers have lost theirs, or were added. After a stop, only a new start can be
+ * waiting, and its heartbeat is proven at once. */
 static void judge_tail(LogVerdict *log, int64_t feed_end, int64_t now) {
-    if (log->tail_from && (log->tail_time < feed_end - TAIL_MS || log->tail_time > now + TAIL_MS))
+    const int64_t earliest = log->facts.state == LOG_STOPPED
+                                 ? MAX(log->facts.last_seen + 1, now - TAIL_MS)
+                                 : feed_end - TAIL_MS;
+    if (log->tail_from && (log->tail_earliest < earliest || log->tail_latest > now + TAIL_MS))
         verdict_blame(log, log->tail_from, "no checkpoint proves its records from %lld on",
                       (long long)log->tail_from);
 }

@@ -181,8 +181,10 @@ static bool take_record(LogTrial *trial, const FeedWalk *walk) {
     learn(trial, record, entry->seq);
     if (!verdict->tail_from) {
         verdict->tail_from = entry->seq;
-        verdict->tail_time = facts->last_seen;
+        verdict->tail_earliest = verdict->tail_latest = facts->last_seen;
     }
+    verdict->tail_earliest = MIN(verdict->tail_earliest, facts->last_seen);
+    verdict->tail_latest = MAX(verdict->tail_latest, facts->last_seen);
     verdict->records++;
     trial->reach = entry->seq;
     if (trial->intact)
@@ -275,7 +277,7 @@ static void end_trial(LogTrial *trial, bool *heard) {
         blame_gap(trial, 1, verdict->start);
     /* A stop and a removal are sent with their checkpoint, and a bundle ends in one. */
     if (verdict->tail_from && (trial->facts.state != LOG_RUNNING || verdict->log->in_bundle))
-        verdict->tail_time = 0;
+        verdict->tail_earliest = 0;
     if (verdict->problem)
         verdict->facts = trial->facts;
 }

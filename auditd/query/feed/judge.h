@@ -34,7 +34,8 @@ typedef struct LogVerdict {
     int64_t start, proven; /* checkpoints have proven the records after the one, up to the other */
     int64_t records;       /* proven or not */
     LogFacts facts;        /* from proven records alone, unless there is a problem */
-    int64_t tail_from, tail_time; /* the first record after the last checkpoint, or 0 */
+    int64_t tail_from;     /* the first record after the last checkpoint, or 0 */
+    int64_t tail_earliest, tail_latest; /* the times from there on */
     CiSource *ci;
 } LogVerdict;
 

@@ -54,9 +54,9 @@ struct Workspace {
     char *folder_path; /* what the kernel called that at first */
     Config *config, *next_config;
     Config *pending_config; /* in force once its sessions' launches are made anew */
-    Buf project;            /* the trusted text of its PROJECT_FILE, or empty: see project.h */
-    char *project_problem;  /* why that is left out, or NULL */
-    bool project_untrusted; /* there is such a file, and nobody has trusted it as it is */
+    Buf project;            /* its PROJECT_FILE as last read, or empty: see project.h */
+    char *project_problem;  /* why only its restrictions hold, or NULL */
+    bool project_untrusted; /* there is such a file, and nobody has trusted any version */
     VEC(Binder *) checks;   /* meanwhile, one for each running server */
     VEC(Launch *) checked;  /* and those servers' launches, which they borrow from */
     Timer *settle;

@@ -1,36 +1,9 @@
 #include "supervisor/daemon/workspace/project.h"
 
-#include "protocol/base/file.h"
+#include "protocol/config/trusted.h"
 #include "supervisor/daemon/core/record.h"
 #include "supervisor/daemon/workspace/settings.h"
 #include "supervisor/daemon/workspace/workspace.h"
-
-#include <errno.h>
-#include <unistd.h>
-
-#define TRUST_FOLDER "trusted"
-#define MAX_ENTRY_BYTES (32 * KIB)
-
-static char *entry_path(const Supervisor *supervisor, const char *folder) {
-    return xprintf("%s/" TRUST_FOLDER "/%s", supervisor->state_dir, digest_of(str(folder)).hex);
-}
-
-static Buf entry_text(const char *folder, Str text) {
-    Buf entry = {0};
-    buf_puts(&entry, "{\"version\":1");
-    json_add_text(&entry, "folder", folder);
-    json_add_text(&entry, "sha256", digest_of(text).hex);
-    buf_puts(&entry, "}\n");
-    return entry;
-}
-
-static bool is_trusted(const Supervisor *supervisor, const char *folder, Str text) {
-    AUTO_FREE char *path = entry_path(supervisor, folder);
-    SCOPED(Buf) wanted = entry_text(folder, text);
-    SCOPED(Buf) stored = {0};
-    return read_regular(path, MAX_ENTRY_BYTES, &stored) &&
-           str_equal(buf_str(&stored), buf_str(&wanted));
-}
 
 static void record(Supervisor *supervisor, const char *action, const char *user, const char *folder,
                    Str text, const char *problem) {
@@ -41,64 +14,75 @@ static void record(Supervisor *supervisor, const char *action, const char *user,
                  (Message_record){.event = "project", .user = user, .workspace = folder}, &fields);
 }
 
-ConfigSettings *project_settings(Workspace *workspace, const ConfigFile *file, Error *error) {
+/* `is_new`: the file, or the trust in it, has changed since the last time. */
+static ConfigSettings *resolve(Workspace *workspace, const ConfigFile *file, bool is_new,
+                               Error *error) {
+    Supervisor *supervisor = workspace->supervisor;
     const WorkspaceContext *ctx = &workspace->ctx;
-    SettingsFor place = {ctx->workspace, ctx->home, buf_str(&workspace->project)};
-    ConfigSettings *config = settings_resolve(workspace->supervisor, file, &place, error);
-    if (!place.project.len || (!config && error->code != ERROR_REFUSED))
-        return config;
-    AUTO_FREE char *problem =
-        config ? NULL : xprintf("this project's settings are left out: %s", error->text);
+    const Str found = buf_str(&workspace->project);
+    SCOPED(Buf) trusted = {0};
+    if (!trusted_read(supervisor->state_dir, ctx->workspace, &trusted, error))
+        return NULL;
+    const bool changed = trusted.len && !str_equal(buf_str(&trusted), found);
+    SettingsFor place = {ctx->workspace, ctx->home, buf_str(&trusted), changed};
+    ConfigSettings *config = settings_resolve(supervisor, file, &place, error);
+    AUTO_FREE char *problem = changed ? xstrdup(PROJECT_CHANGED) : NULL;
+    if (!config && trusted.len && !changed && error->code == ERROR_REFUSED) {
+        problem = xprintf("this project's settings are left out, but for their restrictions: %s",
+                          error->text);
+        place.only_restrictions = true;
+        config = settings_resolve(supervisor, file, &place, error);
+    }
     if (!config)
-        config = settings_resolve(workspace->supervisor, file,
-                                  &(SettingsFor){ctx->workspace, ctx->home}, error);
-    if (!config || str_equal(str(problem), str(workspace->project_problem)))
-        return config;
-    record(workspace->supervisor, problem ? "ignore" : "load", ctx->user, ctx->workspace,
-           place.project, problem);
+        return NULL;
+    if (trusted.len && (is_new || !str_equal(str(problem), str(workspace->project_problem))))
+        record(supervisor, problem ? "ignore" : "load", ctx->user, ctx->workspace, found, problem);
+    workspace->project_untrusted = found.len && !trusted.len;
     free(workspace->project_problem);
     workspace->project_problem = steal(&problem);
     return config;
 }
 
-void project_take(Workspace *workspace, Str text) {
-    Supervisor *supervisor = workspace->supervisor;
-    const WorkspaceContext *ctx = &workspace->ctx;
-    Error error;
-    const Str trusted = text.len && is_trusted(supervisor, ctx->workspace, text) ? text : (Str){0};
-    workspace->project_untrusted = text.len && !trusted.len;
-    if (str_equal(trusted, buf_str(&workspace->project)))
-        return;
+ConfigSettings *project_settings(Workspace *workspace, const ConfigFile *file, Error *error) {
+    return resolve(workspace, file, !workspace->config, error);
+}
+
+static void keep_text(Workspace *workspace, Str text) {
     buf_clear(&workspace->project);
-    buf_put(&workspace->project, trusted);
-    free(steal(&workspace->project_problem));
-    record(supervisor, trusted.len ? "load" : "ignore", ctx->user, ctx->workspace, text, NULL);
-    if (!workspace->config)
-        return;
-    ConfigSettings *config = project_settings(workspace, supervisor->file, &error);
+    buf_put(&workspace->project, text);
+}
+
+static void renew(Workspace *workspace) {
+    Error error;
+    ConfigSettings *config = resolve(workspace, workspace->supervisor->file, true, &error);
     if (config)
         workspace_reload(workspace, config);
     else
         workspace_end(workspace, error.text);
 }
 
+void project_take(Workspace *workspace, Str text) {
+    if (str_equal(text, buf_str(&workspace->project)))
+        return;
+    keep_text(workspace, text);
+    if (workspace->config)
+        renew(workspace);
+}
+
 bool project_trust(Client *client, const Message_project_trust *request, Error *error) {
     Supervisor *supervisor = client->supervisor;
-    AUTO_FREE char *path = entry_path(supervisor, request->workspace);
-    AUTO_FREE char *folder = path_parent(path);
-    SCOPED(Buf) entry = entry_text(request->workspace, request->text);
-    Workspace *workspace;
     if (audit_problem(supervisor))
         return error_set(error, "%s", audit_problem(supervisor));
-    if (unlink(path) < 0 && errno != ENOENT)
-        return error_errno(error, "cannot remove %s", path);
-    if (request->text.len && !(folder_make(folder, error) &&
-                               file_create(folder, path_name(path), buf_str(&entry), 0600, error)))
+    if (!trusted_write(supervisor->state_dir, request->workspace, request->text, error))
         return false;
     record(supervisor, request->text.len ? "trust" : "revoke", client->user, request->workspace,
            request->text, NULL);
-    TAILQ_FOREACH (workspace, &supervisor->workspaces, entry)
-        if (!workspace->ending && streq(workspace->ctx.workspace, request->workspace))
-            project_take(workspace, request->text);
+    TAILQ_EACH_SAFE (workspace, &supervisor->workspaces, entry) {
+        if (workspace->ending || !streq(workspace->ctx.workspace, request->workspace))
+            continue;
+        if (request->text.len)
+            keep_text(workspace, request->text);
+        renew(workspace);
+    }
     return true;
 }

@@ -35,7 +35,7 @@ ConfigSettings *settings_resolve(Supervisor *supervisor, const ConfigFile *file,
         return NULL;
     link_send(child->link, resolve_config, paths, texts, strings_list(&file->guardrail_files),
               place ? place->workspace : "", place ? place->home : supervisor->home,
-              place ? place->project : (Str){0});
+              place ? place->project : (Str){0}, place && place->only_restrictions);
     const Message *answer;
     do
         answer = link_wait(child->link, RESOLVER_JOB_SECONDS * 1000, error);

@@ -6,6 +6,7 @@
 typedef struct SettingsFor {
     const char *workspace, *home;
     Str project; /* the trusted text of its PROJECT_FILE, or empty */
+    bool only_restrictions;
 } SettingsFor;
 
 /* As config_new(), after config_file_check(); with no `place`, for the top level. It waits on the

@@ -94,6 +94,7 @@ scenario('a feed proves each machine, however it was saved', async (site, contex
     const swap = (from, to) => feed.map((line) => (line === from ? to : line));
     const edited = call.replace('short a', 'short x');
     const added = JSON.stringify({ ...JSON.parse(call), seq: records.length + 1 });
+    const dated = (past, timestamp) => JSON.stringify({ ...JSON.parse(call), seq: records.length + past, timestamp });
     const [first] = ofA((each) => each.event === 'checkpoint' && each.edge);
     for (const [changed, problem] of [
       [without([call]), /gap: record \d+ is missing/],
@@ -109,12 +110,17 @@ scenario('a feed proves each machine, however it was saved', async (site, contex
       [without(checkpoints), /no checkpoint/],
       [without(checkpoints.slice(-1)), /no checkpoint proves its records from/],
       [[...feed, added.replace(/"timestamp":"\d+/, '"timestamp":"2001')], /no checkpoint proves its records from/],
+      [[...feed, added], /no checkpoint proves its records from/],
+      [[...feed, dated(1, new Date()), dated(2, new Date('2001-01-01'))], /no checkpoint proves its records from/],
+      [[...feed, dated(1, new Date()), dated(2, new Date('2201-01-01'))], /no checkpoint proves its records from/],
       [swap(first, first.replace(a.key.trim(), b.key.trim())), /signature fails/],
     ]) {
       const verdict = await verify(site, changed);
       assert.match(verdict.of(a.id).problem ?? '', problem);
       assert.deepEqual([verdict.ok, verdict.of(b.id).ok], [false, true]);
     }
+    const restarting = (await verify(site, [...feed, dated(1, new Date())])).of(a.id);
+    assert.deepEqual([restarting.ok, restarting.records - restarting.proven], [true, 1]);
     const later = without(ofA((each) => each.seq <= JSON.parse(first).size));
     assert.ok((await verify(site, later, '--partial')).ok);
     assert.ok(!(await verify(site, later.filter((line) => line !== a.lines.at(-2)), '--partial')).ok);

@@ -1,4 +1,5 @@
 // A project's .postern.json, and `postern trust`.
+import fs from 'node:fs';
 import { assert, assertAsked, assertOk, scenario } from '../harness/index.js';
 
 const allowing = (...words) =>
@@ -32,6 +33,50 @@ scenario('it does nothing until that content is trusted for that folder', async 
   assert.equal(await decision(site, 'mkdir a'), 'ask');
   const words = (await site.audit('project')).filter((each) => /trust|revoke/.test(each.action));
   assert.deepEqual(words.map((each) => each.action), ['trust', 'trust', 'revoke']);
+});
+
+scenario('its restrictions outlast an edit, a removal and new guardrails, and check says so', async (site) => {
+  const project = {
+    permissions: {
+      mode: 'default',
+      unmatched: 'ask',
+      protect: ['notes.txt'],
+      rules: [{ effect: 'deny', command: ['mkdir'] }, { effect: 'allow', command: ['touch'] }],
+    },
+    mcpServers: { fx: { disabled: true }, own: { command: 'false', sandbox: false } },
+  };
+  const save = (content) => site.write('.postern.json', JSON.stringify(content));
+  const check = async () => JSON.parse((await site.run(['check', '--json'])).stdout);
+  const decisions = () => Promise.all(['mkdir a', 'touch a'].map((command) => decision(site, command)));
+  site.fullMode();
+  site.fixture('fx');
+  site.guardrails({});
+  save({ permisions: {} });
+  assert.match((await check()).warnings.join('\n'), /not trusted[^]*\.postern\.json:1:.*unknown key/);
+  save(project);
+  await site.ok(['trust', '--yes']);
+  assert.deepEqual([await decisions(), (await check()).rules], [['deny', 'allow'], 2]);
+
+  save({ permissions: { rules: [{ effect: 'deny', command: ['touch'] }] } });
+  assert.deepEqual(await decisions(), ['deny', 'ask']);
+  fs.rmSync(`${site.workspace}/.postern.json`);
+  await site.ok(['stop']);
+  assert.deepEqual(await decisions(), ['deny', 'ask']);
+  assert.equal(await decision(site, 'echo a > notes.txt'), 'deny');
+  const { ok, mode, servers, rules, warnings } = await check();
+  assert.deepEqual([ok, mode, servers, rules], [true, 'default', 0, 1]);
+  assert.match(warnings.join('\n'), /not as it was trusted/);
+  save(project);
+  assert.deepEqual(await decisions(), ['deny', 'allow']);
+  site.guardrails({ sandbox: { required: true } });
+  assert.deepEqual(await decisions(), ['deny', 'ask']);
+  assert.match((await check()).errors[0], /sandbox\.required/);
+
+  await site.ok(['stop']);
+  fs.truncateSync(`${site.state}/trusted/${fs.readdirSync(`${site.state}/trusted`)[0]}`, 200);
+  assert.match((await site.run(['exec', '--', 'mkdir a'])).stderr, /is damaged/);
+  await site.ok(['trust', 'revoke']);
+  assert.deepEqual(await decisions(), ['allow', 'allow']);
 });
 
 scenario('no sandbox writes it, and no agent trusts it', async (site) => {

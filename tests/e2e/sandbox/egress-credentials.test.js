@@ -54,6 +54,16 @@ networked('the key goes to its own base URL alone', async (site, context, run) =
   );
 });
 
+networked("a guardrail's hosts bind a route", async (site, context, run) => {
+  const [listed, other] = [await web(context, 'listed'), await web(context, 'other')];
+  site.guardrails({ sandbox: { network: [`127.0.0.1:${listed.port}`] } });
+  site.env.KEY = KEY;
+  const credentials = [listed, other].map(({ origin }, i) => ({ url: origin, key: '${KEY}', urlEnv: `BASE${i}` }));
+  site.configure({ commands: { sandbox: { credentials } } });
+  assert.match(await run('curl -sS $BASE0; curl -sS $BASE1'), /^listed[^]*guardrail sandbox\.network/);
+  assert.equal(other.accepted, 0);
+});
+
 networked("on the machine's network, a route's port alone is of no use", async (site, context, run) => {
   const api = await web(context, 'api');
   route(site, { url: api.origin }, true);

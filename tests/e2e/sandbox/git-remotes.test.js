@@ -297,6 +297,21 @@ test('failures name their cause', async () => {
   await reconfigure({ commands: undefined });
 });
 
+test("a guardrail's hosts bind remotes", async () => {
+  const restart = async (network) => {
+    site.guardrails({ sandbox: { network } });
+    await site.ok(['stop']);
+    await site.serve();
+  };
+  await restart([new URL(bases.https).host]);
+  await inside('git fetch -q https; git fetch -q local');
+  await fails('git fetch ssh', /guardrail sandbox\.network/);
+  await restart([new URL(bases.ssh).host]);
+  await inside('git fetch -q ssh');
+  await fails('git fetch https', /guardrail sandbox\.network/);
+  await restart(undefined);
+});
+
 test('the agent under `postern run` fetches, and in CI it cannot push', async () => {
   const script = 'git ls-remote ssh trunk; git push ssh HEAD:refs/heads/from-ci';
   const { code, output } = await site.run(['run', '--ci', '--', 'sh', '-c', script]);
