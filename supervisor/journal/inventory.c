@@ -14,6 +14,8 @@ typedef struct ItemHead {
 /* `below` is "" or ends in a slash. */
 static bool take_folder(int parent, const char *name, const char *below, Buf *out) {
     AUTO(DIR) *listing = strlen(below) < PATH_MAX ? listing_open(parent, name) : NULL;
+    if (!listing)
+        return false;
     for (const struct dirent *item; (item = listing_next(listing));) {
         struct stat status;
         if (fstatat(dirfd(listing), item->d_name, &status, AT_SYMLINK_NOFOLLOW) < 0)
@@ -32,7 +34,7 @@ static bool take_folder(int parent, const char *name, const char *below, Buf *ou
         if (out->len > MAX_INVENTORY_BYTES)
             return false;
     }
-    return listing;
+    return true;
 }
 
 bool inventory_take(const char *folder, Buf *out) {
