@@ -117,7 +117,8 @@ static Step close_reply(Call *call, Buf *out) {
     }
     call_enter(call, CALL_REPLYING);
     pending_ipc_close(&call->pass.authz.ipc);
-    command_free(steal(&call->command));
+    command_free(call->command); /* which still looks at the call */
+    call->command = NULL;
     idempotency_clear(call);
     store_cancel(&call->pass.store_wait);
     if (broker.config->sync_all)
