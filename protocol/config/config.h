@@ -16,9 +16,9 @@
 /* In a workspace's own folder: settings that hold once a person has trusted them. */
 #define PROJECT_FILE ".postern.json"
 #define PROJECT_CHANGED                                                                            \
-    PROJECT_FILE                                                                                   \
-        " is not as it was trusted, so only the trusted version's restrictions hold. A "           \
-        "person can review it with `postern trust`, or end them with `postern trust revoke`"
+    "this folder's " PROJECT_FILE " is not as it was trusted, so only the trusted version's "      \
+    "restrictions hold. A person can review it with `postern trust`, or end them with "            \
+    "`postern trust revoke`"
 #define PROJECT_MAX_BYTES (256 * KIB)
 
 typedef enum Mode {
