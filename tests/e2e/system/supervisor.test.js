@@ -284,6 +284,7 @@ scenario(
     fs.chmodSync(site.root, 0o700);
     fs.chownSync(site.workspace, OWNER, OWNER);
     fs.chmodSync(site.workspace, 0o700);
+    fs.chownSync(site.write('.env', 'TOKEN=planted-value\n'), OWNER, OWNER);
     fs.symlinkSync('.env', path.join(site.workspace, 'notes'));
     const agent = await site.agent();
     assert.equal(await site.ok(['exec', '--', 'id -u && ls']), `${OWNER}\nnotes\n`);
