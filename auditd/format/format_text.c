@@ -153,7 +153,7 @@ static void describe_members(Buf *text, const Json *record) {
     const Json *event = json_get(record, "event");
     bool whole = json_string_is(event, "review") || json_string_is(event, "approval");
     JSON_EACH_MEMBER (key, value, record) {
-        if (is_common(key))
+        if (is_common(key) || value == record_host(record))
             continue;
         put_part(text, " ", key, "=");
         (whole ? buf_put : put_brief)(text, json_raw(value));

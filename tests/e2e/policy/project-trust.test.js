@@ -79,6 +79,22 @@ scenario('its restrictions outlast an edit, a removal and new guardrails, and ch
   assert.deepEqual(await decisions(), ['allow', 'allow']);
 });
 
+scenario('an edit gives commands none of the network that the project had taken', async (site) => {
+  const isShared = async () =>
+    (await site.ok(['exec', '--', 'readlink /proc/self/ns/net'])).trim() === fs.readlinkSync('/proc/self/ns/net');
+  site.fullMode();
+  site.configure({ commands: { sandbox: { network: true } } });
+  assert.ok(await isShared());
+  for (const network of [false, ['listed.test']]) {
+    site.write('.postern.json', JSON.stringify({ commands: { sandbox: { network } } }));
+    await site.ok(['trust', '--yes']);
+    site.write('.postern.json', '{}');
+    assert.ok(!(await isShared()), `${network}`);
+  }
+  await site.ok(['trust', '--yes']);
+  assert.ok(await isShared());
+});
+
 scenario('no sandbox writes it, and no agent trusts it', async (site) => {
   site.fullMode();
   const script = site.write('try.sh', 'echo {} > .postern.json; echo {} > x; mv x .postern.json; rm .postern.json; touch "$1"');
