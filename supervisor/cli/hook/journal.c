@@ -5,6 +5,7 @@
 #include "protocol/base/clock.h"
 #include "protocol/base/file.h"
 #include "protocol/ipc/places.h"
+#include "supervisor/cli/connection.h"
 #include "supervisor/cli/hook/call.h"
 #include "supervisor/journal/account.h"
 #include "supervisor/journal/writer.h"
@@ -35,7 +36,9 @@ typedef struct Watcher {
     JournalAuthor author;
     const Json *folders; /* that are journaled */
     VEC(Watched) files;
+    char *state_dir;
     int state;
+    Strings changes; /* as in `tool_changed` */
 } Watcher;
 
 static Version stamp_of(const char *path) {
@@ -144,9 +147,22 @@ static bool watch(Watcher *watcher) {
     return true;
 }
 
+static void note_change(void *context, const JournalAuthor *author UNUSED, const char *path,
+                        const char *from, const Version *before, const Version *after) {
+    journal_describe(&((Watcher *)context)->changes, path, from, before, after);
+}
+
+static void record_changes(const Watcher *watcher) {
+    AUTO(Link) *link = control_connect(watcher->state_dir, "", IGNORE_ERROR);
+    if (link && link_send(link, tool_changed, watcher->call->options->workspace,
+                          watcher->author.run, watcher->author.call, watcher->call->agent->name,
+                          strings_list(&watcher->changes)))
+        answer_expect(link, MESSAGE_done, IGNORE_ERROR);
+}
+
 static bool begin(Watcher *watcher, List paths, const Json *terms, Error *error) {
     const Options *options = watcher->call->options;
-    AUTO_FREE char *state_dir = state_dir_choose(options->state_dir, error);
+    const char *state_dir = watcher->state_dir = state_dir_choose(options->state_dir, error);
     AUTO_FREE char *home = state_dir ? home_choose(error) : NULL;
     watcher->state = home ? open(state_dir, O_PATH | O_CLOEXEC) : -1;
     const int folder = home ? journal_enter(state_dir, options->workspace, error) : -1;
@@ -154,7 +170,8 @@ static bool begin(Watcher *watcher, List paths, const Json *terms, Error *error)
         return false;
     const UndoLimits limits = {(uint64_t)json_double(json_get(terms, "bytes"), 0),
                                (uint64_t)json_double(json_get(terms, "keepMs"), 0)};
-    watcher->writer = journal_writer_new(folder, &(JournalSettings){options->workspace, limits});
+    watcher->writer = journal_writer_new(
+        folder, &(JournalSettings){options->workspace, limits, note_change, watcher});
     LIST_EACH (path, paths) {
         AUTO_FREE char *whole = path_with_home(path, home);
         AUTO_FREE char *real = save_along(watcher, whole, 40, error);
@@ -187,6 +204,8 @@ static _Noreturn void run_watcher(const HookCall *call, List paths, const Json *
             journal_doubt(watcher.writer);
     }
     journal_writer_free(watcher.writer);
+    if (watcher.changes.count)
+        record_changes(&watcher);
     _exit(EXIT_SUCCESS);
 }
 

@@ -15,6 +15,7 @@
 #include "supervisor/daemon/workspace/agent.h"
 #include "supervisor/daemon/workspace/approval.h"
 #include "supervisor/daemon/workspace/boundary.h"
+#include "supervisor/daemon/workspace/effects.h"
 #include "supervisor/daemon/workspace/project.h"
 #include "supervisor/daemon/workspace/run_sandbox.h"
 #include "supervisor/daemon/workspace/workspace_context.h"
@@ -222,6 +223,8 @@ static bool serve(Client *client, Message *message) {
     case MESSAGE_undo_limits_get:
         undo_send_limits(client);
         return true;
+    case MESSAGE_tool_changed:
+        return effects_record_tool(client, &message->tool_changed);
     case MESSAGE_undo_report:
         return undo_record(client, &message->undo_report);
     case MESSAGE_job_stop:

@@ -169,6 +169,7 @@ bool may_request(const Client *client, MessageType request, Error *error) {
     case MESSAGE_job_stop:
     case MESSAGE_undo_limits_get:
     case MESSAGE_undo_report:
+    case MESSAGE_tool_changed:
     case MESSAGE_status_get:
     case MESSAGE_flush_all:
     case MESSAGE_approvals_list:

@@ -4,6 +4,7 @@
 #include "protocol/ipc/boundary.h"
 #include "protocol/ipc/changes.h"
 #include "supervisor/daemon/control/auditd.h"
+#include "supervisor/daemon/control/client.h"
 
 #define MAX_DENIAL_BYTES (2 * KIB)
 
@@ -149,5 +150,38 @@ bool effects_record(Process *process, const Message *message) {
         process->stopped_for = AUDIT_BACKLOG;
         process_signal(process);
     }
+    return true;
+}
+
+static Strings hook_fingerprints;
+
+void effects_note_hook(const Session *session) {
+    VEC_EACH (fingerprint, &session->all_fingerprints)
+        strings_add_once(&hook_fingerprints, *fingerprint);
+}
+
+bool effects_record_tool(Client *client, const Message_tool_changed *batch) {
+    if (list_count(batch->changes) % CHANGE_TEXTS || !is_id(batch->run) || !is_id(batch->call_id) ||
+        batch->workspace[0] != '/')
+        return false;
+    if (store_full(client->supervisor->store)) {
+        client_done(client, false, AUDIT_BACKLOG);
+        return true;
+    }
+    AUTO(Redactor) *redactor = redactor_new(NULL);
+    redactor_add_fingerprints(redactor, strings_list(&hook_fingerprints));
+    for (int deletions = 1; deletions >= 0; deletions--) {
+        SCOPED(Buf) fields = audit_fields(deletions ? "delete" : "write");
+        json_add_text(&fields, "agent", batch->agent);
+        if (add_changes(redactor, batch->changes, deletions, &fields))
+            audit_record(client->supervisor,
+                         (Message_record){.event = "change",
+                                          .user = client->user,
+                                          .workspace = batch->workspace,
+                                          .run = batch->run,
+                                          .call_id = batch->call_id},
+                         &fields);
+    }
+    client_done(client, true, "");
     return true;
 }

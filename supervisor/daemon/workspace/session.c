@@ -5,6 +5,7 @@
 #include "supervisor/daemon/connectors/forward.h"
 #include "supervisor/daemon/workspace/approval.h"
 #include "supervisor/daemon/workspace/binder.h"
+#include "supervisor/daemon/workspace/effects.h"
 #include "supervisor/daemon/workspace/run_sandbox.h"
 #include "supervisor/daemon/workspace/ticket.h"
 #include "supervisor/daemon/workspace/workspace_context.h"
@@ -45,6 +46,8 @@ static void take_launches(Session *session) {
                 launch_keep(launch);
     }
     strings_add_all(&session->all_fingerprints, strings_list(&session->own_fingerprints));
+    if (session->is_hook)
+        effects_note_hook(session);
 }
 
 void session_bind(Session *session) {

@@ -1,5 +1,6 @@
 // `postern undo`, and the journal that it rests on.
 import { execFileSync } from 'node:child_process';
+import { createHash } from 'node:crypto';
 import { once } from 'node:events';
 import fs from 'node:fs';
 import path from 'node:path';
@@ -337,6 +338,12 @@ scenario("an agent's own file tool is journaled behind a hook, and its shell can
     fs.renameSync(at(site, `${name}~`), at(site, name));
   }
   assert.equal((await site.json(['changes'])).changes.length, 4);
+  await site.recorded('change', 2);
+  const [call] = (await site.audit('call')).filter((each) => JSON.stringify(each).includes(at(site, 'kept')));
+  const record = (await site.audit('change')).find((each) => each.call_id === call.call_id);
+  const [old, now] = ['old\n', 'agent\n'].map((text) => createHash('sha256').update(text).digest('hex'));
+  assert.deepEqual(record.changes, [{ op: 'modify', path: at(site, 'kept'), before: old, after: now }]);
+  assert.deepEqual([record.agent, record.session_id], ['claude', call.session_id]);
 
   const inside = await claude.shell(`${site.bin}/postern undo --yes`);
   assert.notEqual(inside.code, 0);
