@@ -20,7 +20,7 @@ typedef struct Judgement {
     Message_command_judge request;
     Caller caller;
     Strings texts; /* that the request points to */
-    Strings writable, readable, folders, read, write;
+    Strings writable, readable, folders, read, write, approved;
     Buf input;
     Buf observed;      /* see observation_add() */
     Buf not_contained; /* why, in words for the model */
@@ -54,6 +54,7 @@ static void judgement_free(Judgement *judgement) {
     strings_clear(&judgement->readable);
     strings_clear(&judgement->read);
     strings_clear(&judgement->write);
+    strings_clear(&judgement->approved);
     saved_folders_clear(&judgement->saved_folders);
     buf_clear(&judgement->input);
     buf_clear(&judgement->observed);
@@ -147,7 +148,6 @@ static void send_verdict(const Judgement *judgement, const Command *command,
     if (judgement->review)
         review_evidence(judgement->review, &evidence);
     const Grant *grant = streq(ruling->decided_by, "grant") ? assessment->grant : NULL;
-    bool may_save = ruling->effect == EFFECT_ASK && ruling->wants_grants;
     Link *supervisor = judgement->reviewer->supervisor;
     if (!link_send(supervisor, command_verdict, .id = judgement->request.id,
                    .effect = ruling->effect, .decided_by = ruling->decided_by, .rule = ruling->rule,
@@ -155,7 +155,8 @@ static void send_verdict(const Judgement *judgement, const Command *command,
                    .observed = buf_str(&judgement->observed), .reason = buf_text(&reason),
                    .about_data = assessment->about_data, .approver = grant ? grant->approver : "",
                    .grant_id = grant ? grant->id : "",
-                   .grant = may_save && assessment->proposal ? assessment->proposal : folder_rule,
+                   .grant = ruling->wants_grants && assessment->proposal ? assessment->proposal
+                                                                         : folder_rule,
                    .deletion = command->deletion, .targets = strings_list(&command->targets),
                    .cwd = command->cwd, .evidence = strings_list(&evidence), .read_only = read_only,
                    .read = strings_list(&widening->read), .write = strings_list(&widening->write),
@@ -215,7 +216,8 @@ static void advance(void *context) {
     strings_add_all(&writable, strings_list(&judgement->saved_folders.write));
     command_analyse(&command,
                     &(CommandLine){request->command, request->shell, request->cwd, request->path,
-                                   strings_list(&writable), input_of(request), masked},
+                                   strings_list(&writable), input_of(request), masked,
+                                   assessment.findings.contained},
                     &reviewer->ctx, reviewer->protections);
     widening_find(&widening,
                   &(WideningAsk){request, reviewer->config, &reviewer->ctx, reviewer->protections,
@@ -286,6 +288,7 @@ void judge_start(Reviewer *reviewer, const Message_command_judge *request) {
     own->folders = keep_list(&judgement->folders, request->folders);
     own->read = keep_list(&judgement->read, request->read);
     own->write = keep_list(&judgement->write, request->write);
+    own->approved = keep_list(&judgement->approved, request->approved);
     buf_put(&judgement->input, request->input);
     own->input = buf_str(&judgement->input);
     caller_take(&judgement->caller, request);

@@ -4,6 +4,7 @@
 #include "protocol/ipc/command_input.h"
 #include "protocol/ipc/saved_answer.h"
 #include "protocol/json/splice.h"
+#include "protocol/policy/beside.h"
 #include "protocol/shell/resolve.h"
 
 #include <sys/stat.h>
@@ -59,6 +60,10 @@ static void want(Widening *widening, const WideningAsk *ask, const char *path, b
     if (is_given(widening, ask, path, writing))
         return;
     strings_add(writing ? &widening->write : &widening->read, path);
+    /* A saved folder that has gone is made again for a command that wants it. */
+    if (writing && (list_has(ask->request->approved, path) ||
+                    list_has(strings_list(&ask->saved->write), path)))
+        return;
     strings_add(writing ? &widening->new_write : &widening->new_read, path);
     strings_add_owned(&widening->beyond, xprintf("%s %s", writing ? "write to" : "read", path));
 }
@@ -105,20 +110,9 @@ static void add_named(Widening *widening, const WideningAsk *ask, Command *comma
     }
 }
 
-/* Whether it lies below the workspace's parent or the home, and not in a hidden folder there. Other
- * places, such as /tmp and ~/.cache, are the sandbox's own. */
-static bool is_beside(const WideningAsk *ask, const char *path) {
-    AUTO_FREE char *parent = path_parent(ask->ctx->workspace);
-    LIST_EACH (base, LIST(ask->ctx->home, parent))
-        if (path_within(path, base) && !list_has(LIST("/", "/tmp"), base))
-            return path[strlen(base)] && path[strlen(base) + 1] != '.' &&
-                   !path_within(ask->ctx->workspace, path);
-    return false;
-}
-
 static void want_if_beside(Widening *widening, const WideningAsk *ask, const char *folder,
                            bool writing) {
-    if (widening->beyond.count < MAX_WIDENING_FOLDERS && is_beside(ask, folder) &&
+    if (widening->beyond.count < MAX_WIDENING_FOLDERS && path_is_beside(ask->ctx, folder) &&
         !limit_on(ask, folder, writing))
         want(widening, ask, folder, writing);
 }
@@ -156,7 +150,7 @@ static void add_made(Widening *widening, const WideningAsk *ask, Command *comman
                      const char *here) {
     LIST_EACH (word, folders_made_by(words)) {
         AUTO_FREE char *path = strpbrk(word, "$`*?:") ? NULL : real_path(ask, here, word);
-        if (!path || word[0] == '-' || !resolve_is_missing(path) || !is_beside(ask, path))
+        if (!path || word[0] == '-' || !resolve_is_missing(path) || !path_is_beside(ask->ctx, path))
             continue;
         strings_add(&command->writes, path);
         want_if_beside(widening, ask, path, true);
@@ -176,7 +170,7 @@ static void add_parts(Widening *widening, const WideningAsk *ask, Command *comma
         bool writing;
         const char *entered = folder_entered_by(words, &writing);
         AUTO_FREE char *folder = entered ? real_path(ask, here, entered) : NULL;
-        if (folder && asks_ahead(ask) && is_beside(ask, folder) && is_folder(folder)) {
+        if (folder && asks_ahead(ask) && path_is_beside(ask->ctx, folder) && is_folder(folder)) {
             strings_add(&command->reads, folder);
             want_if_beside(widening, ask, folder, writing);
         }
@@ -192,7 +186,7 @@ static void add_written(Widening *widening, const WideningAsk *ask, const Comman
     VEC_EACH (written, &command->writes) {
         AUTO_FREE char *folder =
             is_given(widening, ask, *written, true) ? NULL : resolve_links(*written);
-        while (folder && is_beside(ask, folder) && !is_folder(folder)) {
+        while (folder && path_is_beside(ask->ctx, folder) && !is_folder(folder)) {
             AUTO_FREE char *below = folder;
             folder = path_parent(below);
         }

@@ -43,7 +43,7 @@ static bool add_route(Expanded *out, Filler *filler, const Json *entry, Error *e
 
 static unsigned registries_for(const Expanded *out, const SandboxConfig *sandbox) {
     if (list_has(strings_list(&sandbox->hosts), HOSTS_REGISTRIES))
-        return REGISTRY_NPM | REGISTRY_PYTHON;
+        return REGISTRY_ALL;
     if (sandbox->offline || !out->argv.count)
         return 0;
     const char *slash = strrchr(out->argv.data[0], '/');

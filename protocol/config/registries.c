@@ -241,9 +241,44 @@ static void add_python(Expanded *out, Filler *filler) {
     adopt_ca(out, filler, LIST("PIP_CERT"), pip_value(&pip, "cert"));
 }
 
+/* The public index keeps its files on another host. Cargo reads the user's file by itself. */
+static void add_cargo(Expanded *out, Filler *filler) {
+    SCOPED(Strings) settings = {0};
+    AUTO_FREE char *file =
+        xprintf("%s/config.toml", variable_or(out, filler, LIST("CARGO_HOME"), "~/.cargo"));
+    read_settings(out, filler, LIST(file), &settings);
+    VEC_EACH (setting, &settings)
+        LIST_EACH (start, LIST("registry=sparse+", "index=sparse+"))
+            if (starts_with(*setting, start))
+                allow_host(out, *setting + strlen(start));
+    if (last_value(&settings, "replace-with"))
+        return;
+    allow_host(out, POSTERN_CARGO_INDEX);
+    allow_host(out, POSTERN_CARGO_FILES);
+}
+
+/* Go asks its proxy for checksums, and goes to their database only if that has none. */
+static void add_go(Expanded *out, Filler *filler) {
+    SCOPED(Strings) settings = {0};
+    AUTO_FREE char *file =
+        xprintf("%s/go/env", variable_or(out, filler, LIST("XDG_CONFIG_HOME"), "~/.config"));
+    read_settings(out, filler, LIST(file), &settings);
+    AUTO_FREE char *proxies = xstrdup(variable_or(
+        out, filler, LIST("GOPROXY"), last_value(&settings, "GOPROXY") ?: POSTERN_GO_PROXY));
+    const char *sums = variable_or(out, filler, LIST("GOSUMDB"), last_value(&settings, "GOSUMDB"));
+    for (char *rest = proxies, *url; (url = strsep(&rest, ",|"));)
+        allow_host(out, url);
+    if (!sums)
+        allow_host(out, POSTERN_GO_SUMS);
+}
+
 void registries_add(Expanded *out, Filler *filler, unsigned kinds) {
     if (kinds & REGISTRY_NPM)
         add_npm(out, filler);
     if (kinds & REGISTRY_PYTHON)
         add_python(out, filler);
+    if (kinds & REGISTRY_CARGO)
+        add_cargo(out, filler);
+    if (kinds & REGISTRY_GO)
+        add_go(out, filler);
 }

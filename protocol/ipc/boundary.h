@@ -11,6 +11,9 @@
  * approved that request, the same ask by the same command is allowed;
  *   - the person's decision. The command's clock stands still meanwhile.
  *
+ * A folder cannot be added to a sandbox that runs. So an ask for one is refused even after a yes,
+ * and the command's repeat starts with it.
+ *
  * The supervisor records each answer, and tells the broker of refusals for the call's result. So
  * the asker keeps nothing, and asks again each time; that is why a revoked answer ends at once.
  */
@@ -20,7 +23,7 @@
 
 typedef enum BoundaryKind {
     BOUNDARY_HOST,    /* a target is HOST:PORT */
-    BOUNDARY_PATH,    /* a real path, to be written */
+    BOUNDARY_PATH,    /* a real path, to be written: a protected file, or with may_save a folder */
     BOUNDARY_PUSH,    /* a remote; the details are its refs */
     BOUNDARY_OUTSIDE, /* a command; only a ticket asks this */
     BOUNDARY_PROGRAM, /* a program and its arguments, which an ask rule matches */

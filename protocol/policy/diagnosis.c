@@ -156,7 +156,7 @@ static char *outside_grants(const FailedProgram *failed, const char *line, const
 
 static char *about_file(const FailedProgram *failed, const char *line) {
     /* The monitor has told the cause. */
-    if (says(failed, LIST(" may not be changed", "refused a write")) &&
+    if (says(failed, LIST(" may not be changed", "refused a write", "Postern did not let")) &&
         complaint_has(line, LIST("permission denied")))
         return NULL;
     const bool refused = complaint_has(line, read_only);

@@ -403,6 +403,21 @@ void rule_paths(const Rule *rule, const Subject *subject, void (*want)(void *, c
     }
 }
 
+bool rule_names_written(const Rule *rule, const char *workspace, const char *home,
+                        const char *path) {
+    SCOPED(Buf) text = {0};
+    SCOPED(JsonDoc) doc = {0};
+    buf_putc(&text, '{');
+    json_add_text(&text, "path", path);
+    buf_putc(&text, '}');
+    const Json *arguments = json_parse(&doc, buf_str(&text), IGNORE_ERROR);
+    if (!arguments)
+        return true;
+    PathArg argument = {.value = json_get(arguments, "path")};
+    return rule_match(rule, &(Subject){arguments, &(PathArgs){.data = &argument, .count = 1},
+                                       workspace, home, .writing = true}) != MATCH_NO;
+}
+
 bool rule_matches_run_command(const Rule *rule, const WorkspaceContext *ctx, const char *command,
                               const char *cwd) {
     if (!rule_covers(rule, COMMAND_SERVER, COMMAND_TOOL))

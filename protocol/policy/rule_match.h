@@ -37,6 +37,10 @@ Match rule_match(const Rule *rule, const Subject *subject);
 void rule_paths(const Rule *rule, const Subject *subject, void (*want)(void *, const char *path),
                 void *context);
 
+/* Whether a rule about files may mean a write to this real path. */
+bool rule_names_written(const Rule *rule, const char *workspace, const char *home,
+                        const char *path);
+
 /* Whether a rule about tools applies to this whole command, as a call of COMMAND_TOOL with the
  * arguments `command` and `cwd` (a real path). An allow must name that tool, and have no wildcard
  * in its server. It never names a deletion. */

@@ -67,7 +67,8 @@ typedef struct CommandLine {
     const char *path; /* its PATH, or NULL */
     List writable;    /* what its sandbox may write besides the workspace */
     CommandInput input;
-    bool masked; /* its sandbox hides every protected file, and has a /tmp of its own */
+    bool masked;    /* its sandbox hides every protected file, and has a /tmp of its own */
+    bool contained; /* so a monitor asks a person when it writes a settings file */
 } CommandLine;
 
 /* Looks at no file's content, but follows links. */

@@ -137,6 +137,19 @@ static bool spares_secrets(const Analysis *analysis, const char *path, bool whol
            (analysis->is_exact && found.kind == PROTECTED_ENV_FILE && !resolve_holds_secret(path));
 }
 
+/* The monitor puts such a write to a person. Git's own files are those that it judges by content.
+ */
+static bool is_asked_about(const Analysis *analysis, const char *path, bool whole_tree) {
+    const Protections *protections = analysis->protections;
+    if (!analysis->line->contained || !in_workspace(analysis, path) ||
+        protections_check(protections, path, false, false))
+        return false;
+    const ProtectedKind kind = protections_find(protections, path, true).kind;
+    return kind == PROTECTED_SETTINGS
+               ? !whole_tree || protections_find_below(protections, path, true).kind <= kind
+               : kind == PROTECTED_NOT && !whole_tree;
+}
+
 static void check_form(Analysis *analysis, const char *path, Use use) {
     if (analysis->shows_files && use <= USE_MOVE)
         note_named(analysis, &analysis->command->reads, path);
@@ -147,7 +160,8 @@ static void check_form(Analysis *analysis, const char *path, Use use) {
     if (catastrophe)
         refuse_catastrophe(analysis, catastrophe);
     const char *limit = protections_check(analysis->protections, path, use != USE_READ, whole_tree);
-    if (limit && !spares_secrets(analysis, path, whole_tree))
+    if (limit && !spares_secrets(analysis, path, whole_tree) &&
+        !is_asked_about(analysis, path, whole_tree))
         refuse_path(analysis, path, use, limit);
 }
 

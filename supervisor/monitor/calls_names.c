@@ -3,6 +3,7 @@
 #include "supervisor/monitor/request.h"
 
 #include "supervisor/launcher/enforce/home_guard.h"
+#include "supervisor/monitor/beside.h"
 #include "supervisor/monitor/caller.h"
 
 #include <dirent.h>
@@ -38,7 +39,7 @@ static Answer admit_new(const Found *at) {
 static bool was_made_ahead(const Found *at) {
     static Strings claimed;
     const char *path = at->entry.path;
-    if (!at->entry.exists || !list_has(monitor.launch.make, path) ||
+    if (!at->entry.exists || !list_has(monitor.launch.allowed, path) ||
         !list_has(monitor.launch.write, path) || list_has(strings_list(&claimed), path))
         return false;
     DIR *folder = opendir(path);
@@ -69,10 +70,10 @@ Answer answer_make(const Request *request) {
         !S_ISSOCK(mode))
         return ANSWER_GO_ON; /* no sandbox may make a device */
     if (answer || (answer = call_find_name(request, false, &at)))
-        return unresolved((int)answer);
+        return answer == -ENOENT ? beside_ask(request, answer) : unresolved((int)answer);
     if (kind == HANDED_MKDIR && was_made_ahead(&at))
         return 0;
-    if ((answer = admit_new(&at)))
+    if ((answer = (at.entry.exists ? 0 : beside_check(request, &at)) ?: admit_new(&at)))
         return answer;
     const int mask = kind == HANDED_SYMLINK ? 0 : caller_umask(request->thread);
     Change change = change_at(request,

@@ -3,6 +3,7 @@
 
 #include "protocol/confine/landlock.h"
 #include "supervisor/launcher/enforce/home_guard.h"
+#include "supervisor/monitor/beside.h"
 #include "supervisor/monitor/caller.h"
 
 #include <errno.h>
@@ -176,6 +177,8 @@ Answer answer_open(const Request *request) {
     if (flags & O_CREAT && text[0] && text[strlen(text) - 1] == '/')
         lookup.last = LAST_NAME;
     answer = resolve_path(&lookup, &opening.found);
+    if (!answer || answer == -ENOENT)
+        answer = answer ? beside_ask(request, answer) : beside_check(request, &opening.found);
     if (!answer)
         answer = found_is_served(&opening.found) ? open_served(&opening) : go_on(&opening);
     found_clear(&opening.found);

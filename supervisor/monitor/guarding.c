@@ -15,9 +15,17 @@
 /* An agent or a server runs for long, so a yes covers only the few calls that make up one write. */
 #define ONE_WRITE_MS 2000
 #define MAX_RECORDED 1024
+/* Husky writes its sixteen files here at each `npm install`. */
+#define HUSKYS_OWN "/.husky/_"
+
+typedef struct NewFolder {
+    const Author *author;
+    char *path;
+} NewFolder;
 
 static Guard *guard;
-static Map recorded; /* a program that tries again and again is recorded once */
+static VEC(NewFolder) new_folders; /* protected ones, that a person has let a command make */
+static Map recorded;               /* a program that tries again and again is recorded once */
 
 static void record(const Author *author, const char *path, const char *sentence) {
     AUTO_FREE char *key = xprintf("%ju %s", (uintmax_t)author->id, sentence);
@@ -78,6 +86,12 @@ void guarding_settle(const Author *author) {
 
 void guarding_end(const Author *author) {
     guard_end(guard, author);
+    for (size_t i = new_folders.count; i-- > 0;) {
+        if (new_folders.data[i].author != author)
+            continue;
+        free(new_folders.data[i].path);
+        vec_remove(&new_folders, i);
+    }
 }
 
 /* Rules about files are about commands and agents' own tools. */
@@ -113,13 +127,32 @@ static void take_answer(const Question *question, bool allowed) {
         timer_start(written = written ?: timer_new(on_written, NULL), ONE_WRITE_MS);
 }
 
+static void take_answer_on_folder(const Question *question, bool allowed) {
+    take_answer(question, allowed);
+    if (allowed && question->author->kind == AUTHOR_COMMAND)
+        vec_push(&new_folders, (NewFolder){question->author, xstrdup(question->target)});
+}
+
+/* What a person is asked about. The supervisor keeps each yes for the rest of the command, so all
+ * that goes into a folder which they let it make is asked about under that folder's name. */
+static char *target_for(const Author *author, const char *path) {
+    const char *husky = strstr(path, HUSKYS_OWN "/");
+    VEC_EACH (folder, &new_folders)
+        if (folder->author == author && path_within(path, folder->path))
+            return xstrdup(folder->path);
+    return husky ? str_dup((Str){path, (size_t)(husky - path) + strlen(HUSKYS_OWN)})
+                 : xstrdup(path);
+}
+
 /* The request names the path by itself. */
 static void ask(const Change *change, const char *reason) {
     const char *why = strstr(reason, "approval: ");
     why = why ? why + strlen("approval: ") : reason;
     AUTO_FREE char *shown = xprintf("%s%s", why, why[0] && why[strlen(why) - 1] == '.' ? "" : ".");
-    asking_put(&(Question){change->author, change->thread, BOUNDARY_PATH,
-                           guard_question_path(guard), reason, shown, take_answer});
+    AUTO_FREE char *target = target_for(change->author, guard_question_path(guard));
+    const bool makes_it = change->kind == CHANGE_MKDIR && streq(target, change->at.path);
+    asking_put(&(Question){change->author, change->thread, BOUNDARY_PATH, target, reason, shown,
+                           makes_it ? take_answer_on_folder : take_answer});
 }
 
 Objection guarding_check(const Change *change) {

@@ -94,7 +94,7 @@ static void find_registries(Expanded *expanded, const Variables *variables, Stri
     Filler filler = {variables, false, &found.secrets};
     strings_add_all(&found.write, strings_list(&expanded->write));
     strings_add_all(&found.stated, strings_list(&expanded->stated));
-    registries_add(&found, &filler, REGISTRY_NPM | REGISTRY_PYTHON);
+    registries_add(&found, &filler, REGISTRY_ALL);
     strings_add_all(registries, strings_list(&found.hosts));
     strings_add_all(&expanded->cas, strings_list(&found.cas));
     VEC_EACH (setting, &found.env)

@@ -12,14 +12,21 @@ static uint64_t process_of(const Call *call) {
 }
 
 void calls_take_wait(const Message_boundary_wait *wait) {
+    bool elicited = false;
     TAILQ_EACH_SAFE (session, &sessions, entry) {
         TAILQ_EACH_SAFE (call, &session->calls, entry) {
             if (!wait->id || process_of(call) != wait->id)
                 continue;
             call_stop_clock(call, wait->approval[0]);
             progress_wait_for(call, wait->approval[0] ? wait->approval : NULL);
+            if (wait->form[0])
+                elicited |= elicit_for_program(call, wait->approval, wait->form);
+            else
+                elicit_withdraw(call);
         }
     }
+    if (wait->form[0] && !elicited)
+        link_send(broker.supervisor, boundary_elicited, wait->approval, APPROVAL_NONE);
 }
 
 /* A command's are kept by its job, which may outlast the call. */

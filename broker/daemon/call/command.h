@@ -25,6 +25,8 @@ struct CommandCall {
     JobId typed_into; /* "" unless the call only writes to a job */
     bool may_type;    /* the supervisor has accepted that ticket */
 
+    char elicited[8]; /* the request that its program waits for, if the agent's prompt has that */
+
     Job *job;               /* that it follows */
     struct event *listener; /* a script's, while it runs */
     Timer *listen_again;
@@ -39,5 +41,7 @@ bool command_is_background(const Call *call);
 Step command_check_room(Call *call);
 /* Asks the supervisor to use the ticket. */
 void command_redeem(Call *call);
+/* Puts a running program's request to the agent's own prompt. False if that cannot be done. */
+bool elicit_for_program(Call *call, const char *approval, const char *words);
 /* Ends a call whose command did not run, or whose input may not be written. */
 void command_fail_start(Call *call, const Message_process_ended *ended);

@@ -91,6 +91,7 @@ static void take_verdict(Call *call, const Message_command_verdict *verdict) {
         .grant_id = copy_unless_empty(verdict->grant_id),
         .approver = copy_unless_empty(verdict->approver),
     };
+    call->pass.authz.proposal = copy_unless_empty(verdict->grant);
     buf_put(&call->pass.authz.decision.observed, verdict->observed);
     strings_add_all(&call->pass.authz.decision.targets, verdict->targets);
     authz_enter(&call->pass.authz, AUTHZ_DECIDED);

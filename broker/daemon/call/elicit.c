@@ -1,5 +1,5 @@
 /* Asking for an approval through the agent's own prompt, in either era. */
-#include "broker/daemon/call/call.h"
+#include "broker/daemon/call/command.h"
 
 #define INPUT_KEY "postern/approval"
 #define MAX_OPEN_QUESTIONS 256
@@ -71,21 +71,42 @@ static Step ask_for_repeat(Call *call, Digest fingerprint, Str asked) {
     return call_finish_asking(call, buf_str(&members));
 }
 
+static void send_question(Call *call, Str asked) {
+    SCOPED(Buf) id = {0};
+    random_hex(call->approval.elicitation, sizeof(call->approval.elicitation));
+    json_put_string(&id, str(call->approval.elicitation));
+    Buf *out = session_output(call->session, call->channel);
+    rpc_open_request(out, buf_str(&id), "elicitation/create");
+    json_add_spliced(out, asked);
+    rpc_close(out);
+}
+
 Step elicit_ask(Call *call, Digest fingerprint) {
     SCOPED(Buf) asked = {0};
     if (!add_question(call, &asked))
         return approval_refuse_too_large(call);
     if (call->stateless)
         return ask_for_repeat(call, fingerprint, buf_str(&asked));
-    SCOPED(Buf) id = {0};
-    random_hex(call->approval.elicitation, sizeof(call->approval.elicitation));
-    json_put_string(&id, str(call->approval.elicitation));
-    Buf *out = session_output(call->session, call->channel);
-    rpc_open_request(out, buf_str(&id), "elicitation/create");
-    json_add_spliced(out, buf_str(&asked));
-    rpc_close(out);
+    send_question(call, buf_str(&asked));
     progress_wait_for(call, "");
     return STEP_WAIT;
+}
+
+/* In the stateless era a question ends the call, and that would end its command. */
+bool elicit_for_program(Call *call, const char *approval, const char *words) {
+    CommandCall *command = call->command;
+    SCOPED(Buf) asked = {0};
+    if (!command || call->stateless || !elicit_is_possible(call) ||
+        strlen(approval) >= sizeof(command->elicited))
+        return false;
+    if (call->approval.elicitation[0] && streq(command->elicited, approval))
+        return true;
+    elicit_withdraw(call);
+    stpcpy(command->elicited, approval);
+    json_add_text(&asked, "message", words);
+    json_add_raw(&asked, "requestedSchema", str(FORM));
+    send_question(call, buf_str(&asked));
+    return true;
 }
 
 static ApprovalAnswer read_answer(const Json *result) {
@@ -127,8 +148,15 @@ void elicit_take_response(AgentSession *session, const Rpc *rpc) {
         if (call->approval.elicitation[0] && json_string_is(rpc->id, call->approval.elicitation)) {
             call->approval.elicitation[0] = '\0';
             /* A reload may have switched elicitation off since the question went out. */
-            approval_take_answer(call,
-                                 elicit_is_possible(call) ? read_answer(rpc->result) : ANSWER_NONE);
+            const ApprovalAnswer answer =
+                elicit_is_possible(call) ? read_answer(rpc->result) : ANSWER_NONE;
+            if (call->command && call->command->elicited[0])
+                link_send(broker.supervisor, boundary_elicited, call->command->elicited,
+                          answer == ANSWER_YES  ? APPROVAL_APPROVED
+                          : answer == ANSWER_NO ? APPROVAL_DENIED
+                                                : APPROVAL_NONE);
+            else
+                approval_take_answer(call, answer);
             call_advance(call);
             return;
         }

@@ -66,6 +66,10 @@ static void add_permission(Call *call, Buf *out) {
     json_add_text(out, "rule_id", decided ? decision->rule_id : NULL);
     if (decided && decision->observed.len)
         add_observed(out, buf_str(&decision->observed));
+    if (decided && !allowed && call->pass.authz.proposal &&
+        streq(decision->decided_by, "unmatched"))
+        add_redacted(broker.redactor, out, "proposal", str(call->pass.authz.proposal),
+                     ARGUMENT_STRING_BYTES);
     json_add_text(out, "approval", approval->id);
     if (by_person) {
         json_add_text(out, "approver", approval->approver);

@@ -2,12 +2,13 @@
 
 #include "protocol/config/keys.h"
 #include "supervisor/cli/output.h"
+#include "supervisor/cli/run/remedy.h"
 
 #include <ctype.h>
 
 /* GitHub drops a summary of over 1 MiB. */
 #define MAX_ROWS 50
-#define CELL_BYTES 200
+#define CELL_BYTES 400
 #define RECORD_DEPTH (JSON_MAX_DEPTH + 8)
 
 static bool is_markup(const char *start, const char *at) {
@@ -17,6 +18,10 @@ static bool is_markup(const char *start, const char *at) {
             before--;
         return !isalnum((unsigned char)*before) || !isalnum((unsigned char)at[strspn(at, "_")]);
     }
+    /* JSON stays as it is, to be copied. A link needs a "]" with a bracket after it. */
+    if ((*at == '[' && at[1] == '"') || (*at == ']' && (at[1] == '}' || at[1] == ',')) ||
+        (*at == ':' && at > start && at[-1] == '"' && at[1] && strchr("\"[{", at[1])))
+        return false;
     return strchr("<>&|`[]*\\~!$@#", *at) || (*at == ':' && at[1] != ' ' && !isdigit(at[1])) ||
            (*at == '.' && at - start >= 3 && strncasecmp(at - 3, "www", 3) == 0);
 }
@@ -45,6 +50,11 @@ static void rows_add(SummaryRows *rows, List cells) {
     buf_puts(&rows->text, "|\n");
 }
 
+static const char *kept(Strings *texts, char *text) {
+    strings_add_owned(texts, text);
+    return text;
+}
+
 static void take_call(RunTally *tally, const Json *record) {
     SCOPED(Strings) texts = {0};
     const Json *check = json_get(record, "permission_check");
@@ -57,10 +67,40 @@ static void take_call(RunTally *tally, const Json *record) {
     tally->calls[status]++;
     if (status != STATUS_OK && status != STATUS_TOOL_ERROR)
         rows_add(&tally->troubles,
-                 LIST(status_names[status], tool, what, member_text(&texts, check, "rule")));
+                 LIST(status_names[status], tool, what, member_text(&texts, check, "rule"),
+                      kept(&texts, remedy_for_call(record))));
     else if (!json_string_is(json_get(effect, "type"), "none"))
         rows_add(&tally->effects,
                  LIST(status_names[status], tool, what, member_text(&texts, effect, "type")));
+}
+
+static void take_refusal(RunTally *tally, const Json *record, Strings *texts) {
+    const Json *event = json_get(record, "event"), *kind = json_get(record, "kind");
+    if (json_string_is(event, "egress") && json_is_false(json_get(record, "allowed")))
+        rows_add(&tally->hosts,
+                 LIST(member_text(texts, record, "host"), member_text(texts, record, "port"),
+                      kept(texts, remedy_for_egress(record))));
+    if (json_string_is(event, "exec") && json_get(record, "reason")) {
+        const char *reason = member_text(texts, record, "reason");
+        rows_add(&tally->programs, LIST(member_text(texts, record, "program"),
+                                        member_text(texts, record, "arguments"), reason,
+                                        kept(texts, remedy_for_cause(reason))));
+    }
+    if (json_string_is(json_get(record, "action"), "refused") && json_get(record, "path")) {
+        const char *problem = member_text(texts, record, "problem");
+        rows_add(&tally->refused_changes, LIST(member_text(texts, record, "path"), problem,
+                                               kept(texts, remedy_for_cause(problem))));
+    }
+    if (!json_string_is(event, "boundary") || !json_string_is(json_get(record, "action"), "deny"))
+        return;
+    const char *targets = member_text(texts, record, "targets");
+    const char *remedy = kept(texts, remedy_for_boundary(record));
+    if (json_string_is(kind, "program"))
+        rows_add(&tally->programs, LIST(targets, "", "A rule asks a person about it", remedy));
+    else if (json_string_is(kind, "push"))
+        rows_add(&tally->pushes, LIST(targets, member_text(texts, record, "details"), remedy));
+    else if (json_get(record, "folder")) /* a protected file has its `refused` record */
+        rows_add(&tally->refused_changes, LIST(targets, "It lies outside the workspace", remedy));
 }
 
 static void take_record(RunTally *tally, const Json *record) {
@@ -70,20 +110,7 @@ static void take_record(RunTally *tally, const Json *record) {
         tally->intent = json_cstring(json_get(record, "intent"));
     if (json_string_is(event, "call"))
         take_call(tally, record);
-    if (json_string_is(event, "egress") && json_is_false(json_get(record, "allowed")))
-        rows_add(&tally->hosts,
-                 LIST(member_text(&texts, record, "host"), member_text(&texts, record, "port")));
-    if (json_string_is(event, "exec") && json_get(record, "reason"))
-        rows_add(&tally->programs, LIST(member_text(&texts, record, "program"),
-                                        member_text(&texts, record, "arguments"),
-                                        member_text(&texts, record, "reason")));
-    if (json_string_is(event, "boundary") && json_string_is(json_get(record, "kind"), "program") &&
-        json_string_is(json_get(record, "action"), "deny"))
-        rows_add(&tally->programs,
-                 LIST(member_text(&texts, record, "targets"), "", "A rule asks a person about it"));
-    if (json_string_is(json_get(record, "action"), "refused") && json_get(record, "path"))
-        rows_add(&tally->refused_changes,
-                 LIST(member_text(&texts, record, "path"), member_text(&texts, record, "problem")));
+    take_refusal(tally, record, &texts);
     JSON_EACH (loss, json_get(record, "losses")) {
         AUTO_FREE char *text = json_cstring(loss);
         if (text)
@@ -131,14 +158,17 @@ void tally_put_markdown(const RunTally *tally, Buf *out) {
             buf_printf(out, "| %s | %zu |\n", status_names[i], tally->calls[i]);
     }
     buf_printf(out, "| all | %zu |\n", total);
-    put_rows(out, "Refused or cut short", "| Status | Tool | Arguments | Rule |", &tally->troubles);
-    put_rows(out, "Refused programs", "| Program | Arguments | Why |", &tally->programs);
+    put_rows(out, "Refused or cut short", "| Status | Tool | Arguments | Rule | To allow it |",
+             &tally->troubles);
+    put_rows(out, "Refused programs", "| Program | Arguments | Why | To allow it |",
+             &tally->programs);
     put_rows(out, "Changes", "| Change | Path |", &tally->changes);
     if (tally->change_counts)
         buf_printf(out, "\nIn all: %s.\n", tally->change_counts);
     put_rows(out, "Side effects", "| Status | Tool | Arguments | Kind |", &tally->effects);
-    put_rows(out, "Refused changes", "| File | Why |", &tally->refused_changes);
-    put_rows(out, "Refused connections", "| Host | Port |", &tally->hosts);
+    put_rows(out, "Refused changes", "| File | Why | To allow it |", &tally->refused_changes);
+    put_rows(out, "Refused connections", "| Host | Port | To allow it |", &tally->hosts);
+    put_rows(out, "Refused pushes", "| Remote | Refs | To allow it |", &tally->pushes);
     if (tally->losses.count)
         buf_puts(out, "\n### Missing protections\n\n");
     LIST_EACH (loss, strings_list(&tally->losses)) {
@@ -152,6 +182,7 @@ void tally_clear(RunTally *tally) {
     buf_clear(&tally->troubles.text);
     buf_clear(&tally->effects.text);
     buf_clear(&tally->hosts.text);
+    buf_clear(&tally->pushes.text);
     buf_clear(&tally->refused_changes.text);
     buf_clear(&tally->programs.text);
     buf_clear(&tally->changes.text);

@@ -14,7 +14,7 @@ typedef struct SummaryRows {
 
 typedef struct RunTally {
     size_t calls[STATUSES];
-    SummaryRows troubles, effects, hosts, programs, changes, refused_changes;
+    SummaryRows troubles, effects, hosts, programs, changes, refused_changes, pushes;
     char *change_counts;
     Strings losses;
     char *intent; /* as it was recorded, without secrets */

@@ -130,6 +130,7 @@ static void record(Egress *egress, const Message_egress_decided *decided) {
     json_add_text(&fields, "address", decided->address[0] ? decided->address : NULL);
     json_add_text(&fields, "rule", decided->rule[0] ? decided->rule : NULL);
     json_add_text(&fields, "reason", reason[0] ? reason : NULL);
+    json_add_text(&fields, "setting", decided->allowed ? NULL : egress->launch->place);
     json_add_number(&fields, "count", decided->count);
     write_record(egress, "egress", &owner, &fields);
     if (decided->connection && egress->open.count < MAX_OPEN_CONNECTIONS)

@@ -35,7 +35,7 @@ static ApprovalOwner owner_of(const Approval *approval) {
 
 static bool is_watched(const Approval *approval) {
     const ApprovalOwner owner = owner_of(approval);
-    return approvals_are_watched(approval->supervisor, &owner);
+    return approval->eliciting || approvals_are_watched(approval->supervisor, &owner);
 }
 
 static bool is_shown_to(const Approval *approval, const Client *client) {
@@ -113,6 +113,7 @@ static void approval_free(Approval *approval) {
     timer_free(approval->announce);
     strings_clear(&approval->targets);
     strings_clear(&approval->details);
+    strings_clear(&approval->carried);
     strings_clear(&approval->paths);
     strings_clear(&approval->evidence);
     strings_clear(&approval->fingerprints);
@@ -179,7 +180,9 @@ static void approval_conclude(Approval *approval) {
     approval->state = approval->choice == CHOICE_DENY ? APPROVAL_DENIED : APPROVAL_APPROVED;
     tell_watchers(approval);
     client_done(steal(&approval->decider), true, approval->grant_id);
-    if (approval->waiters.count == 0) {
+    approval->eliciting = false;
+    if (approval->waiters.count == 0 || (approval->for_repeat && approval->choice != CHOICE_DENY)) {
+        tell_waiters(approval, approval->state);
         timer_start(approval->expiry, APPROVAL_LIFE_MS);
     } else if (approval->waiters.count > 1 && approval->choice == CHOICE_ONCE) {
         /* Once is once: the same call, waiting twice, is asked about twice. */
@@ -187,7 +190,7 @@ static void approval_conclude(Approval *approval) {
         vec_remove(&approval->waiters, 0);
         approval_open(approval);
         tell_watchers(approval);
-        tell_waiters(approval, APPROVAL_WAITING);
+        tell_waiters(approval, is_watched(approval) ? APPROVAL_WAITING : APPROVAL_PENDING);
     } else {
         tell_waiters(approval, approval->state);
         approval_free(approval);
@@ -288,6 +291,39 @@ void approval_decide(Client *client, const char *id, Choice choice) {
     }
 }
 
+/* It is the broker's word, so it counts only where that was asked for, and saves nothing. */
+void approval_take_elicited(const Workspace *workspace, const Message_boundary_elicited *answer) {
+    Approval *approval = approval_find(workspace->supervisor, answer->approval);
+    if (!approval || !approval->eliciting || approval->saving ||
+        !streq(approval->user, workspace->ctx.user) ||
+        !streq(approval->workspace, workspace->ctx.workspace))
+        return;
+    approval->eliciting = false;
+    if (answer->state >= APPROVAL_DENIED && workspace->config->elicit == ELICIT_ALL &&
+        !store_full(workspace->supervisor->store)) {
+        free(approval->approver);
+        approval->approver = xstrdup(approval->caller ?: approval->user);
+        approval->via = "elicitation";
+        approval->choice = answer->state == APPROVAL_APPROVED ? CHOICE_ONCE : CHOICE_DENY;
+        approval_conclude(approval);
+    } else {
+        tell_waiters(approval, is_watched(approval) ? APPROVAL_WAITING : APPROVAL_PENDING);
+    }
+}
+
+void approvals_spend_on_repeat(const Session *session, const char *command, Strings *folders) {
+    const WorkspaceContext *ctx = &session->workspace->ctx;
+    TAILQ_EACH_SAFE (approval, &session->workspace->supervisor->approvals, entry) {
+        if (!approval->for_repeat || approval->state != APPROVAL_APPROVED ||
+            !streq(approval->user, ctx->user) || !streq(approval->workspace, ctx->workspace) ||
+            !streq(approval->scope, session->scope) || !streq(approval->arguments, command))
+            continue;
+        VEC_EACH (folder, &approval->targets)
+            strings_add_once(folders, *folder);
+        approval_free(approval);
+    }
+}
+
 /* A flood pushes out only its own workspace's oldest request, or for a service user their own. */
 static void make_room(const Workspace *workspace) {
     Approval *approval, *oldest = NULL;
@@ -370,6 +406,7 @@ void approval_withdraw(Approval *approval, const void *owner, uint64_t id) {
     for (size_t i = approval->waiters.count; i-- > 0;)
         if (approval->waiters.data[i].owner == owner && (!id || approval->waiters.data[i].id == id))
             vec_remove(&approval->waiters, i);
+    approval->eliciting &= approval->waiters.count > 0;
     note_waiters_changed(approval);
 }
 

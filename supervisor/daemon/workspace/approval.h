@@ -35,7 +35,10 @@ struct Approval {
     uint64_t created;
     Timer *expiry, *announce;
     Announced announced;
-    bool may_grow; /* nobody has seen it, so it can take more targets */
+    bool may_grow;   /* nobody has seen it, so it can take more targets */
+    bool for_repeat; /* its targets are folders, which only a new launch of its command can get */
+    bool eliciting;  /* the agent's own prompt may decide it, and has not answered */
+    Strings carried; /* see boundary.c */
     VEC(Waiter) waiters;
 
     char *user, *caller, *workspace, *scope, *run, *call_id;
@@ -74,6 +77,8 @@ void approval_await(Approval *approval, Waiter waiter, const char *run, const ch
 void approval_withdraw(Approval *approval, const void *owner, uint64_t id);
 void approvals_withdraw(const Supervisor *supervisor, const void *owner, uint64_t id);
 bool approvals_are_watched(const Supervisor *supervisor, const ApprovalOwner *owner);
+/* Adds the folders that people have allowed a repeat of this command. */
+void approvals_spend_on_repeat(const Session *session, const char *command, Strings *folders);
 /* Records the decision. The call's own record has its arguments, under the same `call_id`. */
 void approval_record(const Approval *approval);
 /* Adds a list to a record's fields, unless it is empty. */
@@ -83,6 +88,7 @@ void approval_add_redacted(Buf *fields, const char *key, const Redactor *redacto
 bool approval_ask(Workspace *workspace, const Message_approval_ask *ask);
 void approval_leave(Workspace *workspace, uint64_t id);
 void approval_note_elicited(Workspace *workspace, const Message_approval_elicited *answer);
+void approval_take_elicited(const Workspace *workspace, const Message_boundary_elicited *answer);
 void approvals_forget_session(const Session *session);
 
 /* From a person. approval_decide() ends in one `done`, at once or when the grant is on disk. */

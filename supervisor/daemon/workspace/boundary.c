@@ -9,6 +9,7 @@
 #define MAX_OPEN_REQUESTS 16
 #define MAX_GATHERED 16
 #define MAX_DECIDED 1024
+#define MAX_FORM_BYTES (192 * KIB)
 #define MAX_REFUSAL_BYTES (8 * KIB)
 /* Nobody has read a result that names the request before this, so it may still take more hosts. */
 #define GROW_MS 1000
@@ -16,6 +17,9 @@
 #define REFUSAL_LIFE_MS 60000
 
 #define REFUSED "A person refused this. Do not try it another way: ask the user."
+#define FOR_REPEAT                                                                                 \
+    "A person has now allowed it, but a sandbox gets its folders when it starts. Repeat this "     \
+    "exact command."
 #define UNRECORDED "Postern cannot write its audit log."
 
 typedef struct Ask {
@@ -38,12 +42,13 @@ typedef struct Decided {
     bool allowed;
     char approval[sizeof(((Approval *)0)->id)];
     uint64_t until_ms;
+    bool carries; /* to the repeat of a command that a later request has stopped */
 } Decided;
 
 struct Boundary {
     Process *process;
     char *scope, *run, *caller, *command, *cwd;
-    bool unattended;
+    bool unattended, hosted;
     Strings fingerprints;
     Strings host_grants; /* that it has connected by */
     TAILQ_HEAD(, Ask) asks;
@@ -57,6 +62,11 @@ static Supervisor *supervisor_of(const Ask *ask) {
 
 static bool is_command(const Boundary *boundary) {
     return boundary->process->launch->kind == LAUNCH_COMMANDS;
+}
+
+/* Of paths, only a folder's answer can be saved. */
+static bool wants_folder(const Ask *ask) {
+    return ask->kind == BOUNDARY_PATH && ask->may_save;
 }
 
 static void tell_broker(const Process *process, const Message *message) {
@@ -73,10 +83,36 @@ static const Ask *first_waiting_for(const Boundary *boundary, const Approval *ap
     return ask;
 }
 
+static void put_form(Buf *form, const Approval *approval) {
+    buf_printf(form, "Postern: allow this command to %s?", approval->question);
+    LIST_EACH (line, strings_list(&approval->details)) {
+        buf_puts(form, "\n  ");
+        buf_put_visible(form, str(line));
+    }
+    buf_puts(form, "\nCommand: ");
+    buf_put_visible(form, str(approval->arguments));
+    buf_puts(form, "\nReason: ");
+    buf_put_visible(form, str(approval->reason));
+}
+
+/* A hosted agent could answer for the person. What cannot be shown whole is left to the queue. */
+static bool may_elicit(const Boundary *boundary, const Approval *approval) {
+    const Config *config = boundary->process->workspace->config;
+    SCOPED(Buf) form = {0};
+    if (config->elicit != ELICIT_ALL || config->mode == MODE_FULL || !is_command(boundary) ||
+        boundary->hosted || approval->state != APPROVAL_PENDING)
+        return false;
+    put_form(&form, approval);
+    return form.len <= MAX_FORM_BYTES;
+}
+
 static void tell_whether_waiting(const Boundary *boundary) {
     const Ask *ask = first_waiting_for(boundary, NULL);
-    tell_broker(boundary->process,
-                MESSAGE_OF(boundary_wait, boundary->process->id, ask ? ask->approval->id : ""));
+    SCOPED(Buf) form = {0};
+    if (ask && ask->approval->eliciting)
+        put_form(&form, ask->approval);
+    tell_broker(boundary->process, MESSAGE_OF(boundary_wait, boundary->process->id,
+                                              ask ? ask->approval->id : "", buf_text(&form)));
 }
 
 /* Frees it. `refusal` is NULL to allow it. */
@@ -113,6 +149,8 @@ static bool record(const Ask *ask, bool allowed, const char *approval) {
     SCOPED(Buf) fields = audit_fields(allowed ? "allow" : "deny");
     redactor_add_fingerprints(redactor, strings_list(&boundary->fingerprints));
     json_add_text(&fields, "kind", boundary_kind_name(ask->kind));
+    if (wants_folder(ask))
+        json_add_bool(&fields, "folder", true);
     approval_add_redacted(&fields, "targets", redactor, strings_list(&ask->targets));
     approval_add_redacted(&fields, "details", redactor, strings_list(&ask->details));
     json_add_text(&fields, "server", process->launch->server[0] ? process->launch->server : NULL);
@@ -164,7 +202,9 @@ static void on_recorded(void *context, const char *problem) {
 
 static void allow(Ask *ask, const char *by, const char *id) {
     stpcpy(stpcpy(stpcpy(ask->rule, by), " "), id);
-    if (!record(ask, true, NULL))
+    if (wants_folder(ask))
+        refuse(ask, NULL, FOR_REPEAT);
+    else if (!record(ask, true, NULL))
         refuse(ask, NULL, UNRECORDED);
     else if (ask->kind == BOUNDARY_HOST)
         answer(ask, NULL);
@@ -180,18 +220,53 @@ static Digest key_of(const char *kind, const char *target, const Strings *detail
 static void remember(Boundary *boundary, const Approval *approval, bool allowed) {
     const bool lasts = is_command(boundary) ||
                        (allowed && streq(approval->kind, boundary_kind_name(BOUNDARY_HOST)));
+    const bool carries =
+        allowed && is_command(boundary) && !approval->for_repeat &&
+        list_has(LIST(boundary_kind_name(BOUNDARY_HOST), boundary_kind_name(BOUNDARY_PATH)),
+                 approval->kind);
     if (approval->grant_id[0] && streq(approval->kind, boundary_kind_name(BOUNDARY_HOST)))
         strings_add_once(&boundary->host_grants, approval->grant_id);
     if (approval->grant_id[0] || (allowed && !lasts))
         return;
     VEC_EACH (target, &approval->targets) {
-        if (boundary->decided.count == MAX_DECIDED)
+        if (boundary->decided.count >= MAX_DECIDED)
             vec_remove(&boundary->decided, 0);
         Decided *decided =
             vec_push(&boundary->decided,
                      (Decided){key_of(approval->kind, *target, &approval->details), allowed,
-                               .until_ms = lasts ? UINT64_MAX : clock_ms() + REFUSAL_LIFE_MS});
+                               .until_ms = lasts ? UINT64_MAX : clock_ms() + REFUSAL_LIFE_MS,
+                               .carries = carries});
         memcpy(decided->approval, approval->id, sizeof(approval->id));
+    }
+}
+
+/* Or a command that needs two things would never get both: each repeat would spend one yes, and
+ * stop at the other. A push or a program is not carried, since it would be done twice. */
+static void carry_to_repeat(const Boundary *boundary, Approval *approval) {
+    strings_clear(&approval->carried);
+    VEC_EACH (decided, &boundary->decided)
+        if (decided->carries)
+            strings_add_all(&approval->carried, LIST(decided->key.hex, decided->approval));
+}
+
+static void take_carried(Boundary *boundary) {
+    const Workspace *workspace = boundary->process->workspace;
+    Approval *approval;
+    TAILQ_FOREACH (approval, &workspace->supervisor->approvals, entry) {
+        if (!approval->carried.count || approval->state != APPROVAL_APPROVED ||
+            !streq(approval->user, workspace->ctx.user) ||
+            !streq(approval->workspace, workspace->ctx.workspace) ||
+            !streq(approval->scope, boundary->scope) ||
+            !streq(approval->arguments, boundary->command) || !streq(approval->cwd, boundary->cwd))
+            continue;
+        for (size_t i = 0; i < approval->carried.count; i += 2) {
+            Decided *decided =
+                vec_push(&boundary->decided,
+                         (Decided){.allowed = true, .until_ms = UINT64_MAX, .carries = true});
+            stpcpy(decided->key.hex, approval->carried.data[i]);
+            stpcpy(decided->approval, approval->carried.data[i + 1]);
+        }
+        strings_clear(&approval->carried);
     }
 }
 
@@ -307,16 +382,25 @@ static bool answer_as_decided(Ask *ask) {
     return true;
 }
 
-static void ask_person(Ask *ask) {
+static void await_person(Ask *ask) {
     Boundary *boundary = ask->boundary;
     const Process *process = boundary->process;
-    if (boundary->unattended)
+    Approval *approval = ask->approval;
+    approval->for_repeat = wants_folder(ask);
+    carry_to_repeat(boundary, approval);
+    if (!approval->waiters.count && (approval->eliciting = may_elicit(boundary, approval)))
+        approval->may_grow = false;
+    approval_await(approval, (Waiter){take_decision, boundary}, boundary->run, process->call_id,
+                   process->workspace->config->mode != MODE_FULL);
+}
+
+static void ask_person(Ask *ask) {
+    if (ask->boundary->unattended)
         refuse(ask, NULL, "Nobody can approve it, since this run has approvals off.");
     else if (!(ask->approval = request_for(ask)))
         refuse(ask, NULL, "Too many of its requests wait for a person already.");
     else
-        approval_await(ask->approval, (Waiter){take_decision, boundary}, boundary->run,
-                       process->call_id, process->workspace->config->mode != MODE_FULL);
+        await_person(ask);
 }
 
 static bool is_covered(const Ask *ask, const Json *rule) {
@@ -358,6 +442,7 @@ static void take_session(Boundary *boundary, const Session *session) {
     boundary->scope = xstrdup(session ? session->scope : SCOPE_COMMAND_LINE);
     boundary->run = str_dup(str(session ? session->run : NULL));
     boundary->caller = session && session->caller.user ? xstrdup(session->caller.user) : NULL;
+    boundary->hosted = !session || session->hosted;
     boundary->unattended = session && session->unattended;
 }
 
@@ -402,13 +487,16 @@ bool boundary_take(Process *process, const Child *asker, const Message_boundary_
                  .may_save = request->may_save,
                  .deadline = timer_new(on_deadline, ask)};
     strings_add_all(&ask->targets, request->targets);
+    /* What was allowed once is spent, and the next repeat needs that too. */
+    if (wants_folder(ask))
+        strings_add_all(&ask->targets, strings_list(&process->launch->approved));
     strings_add_all(&ask->details, request->details);
     TAILQ_INSERT_TAIL(&boundary->asks, ask, entry);
     boundary->ask_count++;
     timer_start(ask->deadline, process->workspace->config->timeouts.approval);
     if (answer_as_decided(ask))
         return true;
-    if (ask->may_save)
+    if (ask->may_save && !wants_folder(ask)) /* the launch has had its saved folders */
         ask->wait = store_read_of(supervisor_of(ask)->store,
                                   (Message_state_read){.space = SPACE_GRANT,
                                                        .prefix = true,
@@ -438,6 +526,8 @@ Boundary *boundary_new(Process *process, const Session *session, List argv, cons
         .process = process, .command = command_of(process->launch, argv), .cwd = xstrdup(cwd)};
     TAILQ_INIT(&boundary->asks);
     take_session(boundary, session);
+    if (is_command(boundary))
+        take_carried(boundary);
     strings_add_all(
         &boundary->fingerprints,
         strings_list(session ? &session->all_fingerprints : &process->launch->fingerprints));

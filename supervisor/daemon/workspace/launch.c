@@ -44,11 +44,12 @@ Launch *launch_keep(Launch *launch) {
 void launch_drop(Launch *launch) {
     if (!launch || --launch->references > 0)
         return;
-    Strings *lists[] = {
-        &launch->argv,      &launch->env,      &launch->read,     &launch->write,
-        &launch->roots,     &launch->writable, &launch->programs, &launch->fingerprints,
-        &launch->variables, &launch->remote,   &launch->hosts,    &launch->routes,
-        &launch->egress,    &launch->proxies,  &launch->masks,    &launch->folder_grants};
+    Strings *lists[] = {&launch->argv,          &launch->env,          &launch->read,
+                        &launch->write,         &launch->roots,        &launch->writable,
+                        &launch->programs,      &launch->fingerprints, &launch->variables,
+                        &launch->remote,        &launch->hosts,        &launch->routes,
+                        &launch->egress,        &launch->proxies,      &launch->masks,
+                        &launch->folder_grants, &launch->approved};
     for (size_t i = 0; i < COUNT(lists); i++)
         strings_clear(lists[i]);
     free(launch->server);

@@ -18,6 +18,7 @@ struct Launch {
     char *cwd;
     Strings argv, env, read, write;
     Strings folder_grants; /* the saved answers that some of those rest on */
+    Strings approved;      /* those of `write` that an earlier try of this command was refused */
     Strings roots, writable, programs;
     Strings remote;                /* a remote server's settings, or the review's headers */
     char *url, *model;             /* the review's */

@@ -653,7 +653,7 @@ void process_start_command(Ticket *ticket) {
                        .read_only = ticket->read_only,
                        .needs_masks = session->commands->sandbox && !ticket->outside &&
                                       !str(session->workspace->supervisor->missing_protection).len,
-                       .make = strings_list(&ticket->make),
+                       .allowed = strings_list(&ticket->allowed),
                        .umask = ticket->umask,
                        .background = ticket->start.background,
                        .tools = ticket->start.tools && !ticket->read_only,

@@ -3,6 +3,7 @@
 #include "supervisor/daemon/connectors/review_connector.h"
 #include "supervisor/daemon/control/auditd.h"
 #include "supervisor/daemon/core/child.h"
+#include "supervisor/daemon/workspace/approval.h"
 #include "supervisor/daemon/workspace/process.h"
 #include "supervisor/daemon/workspace/widening.h"
 
@@ -59,9 +60,9 @@ static void ticket_free(Ticket *ticket) {
     free(ticket->cwd);
     buf_clear(&ticket->input);
     free(ticket->job);
-    Strings *lists[] = {&ticket->folders,    &ticket->read,         &ticket->write,
-                        &ticket->given_read, &ticket->given_write,  &ticket->beyond,
-                        &ticket->make,       &ticket->folder_grants};
+    Strings *lists[] = {&ticket->folders,    &ticket->read,        &ticket->write,
+                        &ticket->given_read, &ticket->given_write, &ticket->beyond,
+                        &ticket->allowed,    &ticket->approved,    &ticket->folder_grants};
     for (size_t i = 0; i < COUNT(lists); i++)
         strings_clear(lists[i]);
     free(ticket->lost);
@@ -140,6 +141,7 @@ static void ticket_judge(Ticket *ticket) {
         .input_flags = ticket->input_flags, .job = ticket->job, .input_seen = ticket->input_seen,
         .folders = strings_list(&ticket->folders), .outside = ticket->outside,
         .read = strings_list(&ticket->read), .write = strings_list(&ticket->write),
+        .approved = strings_list(&ticket->approved),
         .readable = strings_list(&session->commands->read),
         .grants_saved = workspace->supervisor->grants_saved + 1, CALLER_FIELDS(&session->caller));
     Error unsent;
@@ -186,6 +188,10 @@ bool ticket_submit(Workspace *workspace, const Message_command_submit *submit) {
     ticket->outside = submit->outside;
     strings_add_all(&ticket->read, submit->read);
     strings_add_all(&ticket->write, submit->write);
+    if (ticket->purpose == PURPOSE_RUN && !ticket->job[0] && !ticket->outside)
+        approvals_spend_on_repeat(session, ticket->command, &ticket->approved);
+    VEC_EACH (folder, &ticket->approved)
+        strings_add_once(&ticket->write, *folder);
     strings_add_all(&ticket->agent_rules, strings_list(&session->agent_rules));
     strings_add_all(&ticket->agent_rules, submit->agent_rules);
     TAILQ_INSERT_TAIL(&workspace->tickets, ticket, entry);

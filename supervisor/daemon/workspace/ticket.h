@@ -54,8 +54,10 @@ struct Ticket {
     Strings folders;
     bool outside;
     Strings read, write;
+    Strings approved; /* see `command_judge` */
     /* See `command_verdict`. */
-    Strings given_read, given_write, beyond, make, folder_grants;
+    Strings given_read, given_write, beyond, folder_grants;
+    Strings allowed; /* the first two together */
 
     Digest subject; /* the command, its input, its folder and the files that it deletes */
     char *reason, *grant;

@@ -17,8 +17,8 @@ bool widening_take(Ticket *ticket, const Message_command_verdict *verdict, bool 
             return false;
     replace(&ticket->given_read, verdict->read);
     replace(&ticket->given_write, verdict->write);
-    replace(&ticket->make, verdict->write);
-    strings_add_all(&ticket->make, verdict->read);
+    replace(&ticket->allowed, verdict->write);
+    strings_add_all(&ticket->allowed, verdict->read);
     replace(&ticket->folder_grants, verdict->folder_grants);
     return true;
 }
@@ -100,6 +100,7 @@ Launch *widening_launch(const Ticket *ticket) {
         {&launch->read, &ticket->given_read},
         {&launch->write, &usual->write},
         {&launch->write, &ticket->given_write},
+        {&launch->approved, &ticket->approved},
         {&launch->folder_grants, &ticket->folder_grants},
     };
     for (size_t i = 0; i < COUNT(lists); i++)

@@ -268,6 +268,9 @@ static bool on_broker_message(void *context, Message *message) {
     case MESSAGE_approval_elicited:
         approval_note_elicited(workspace, &message->approval_elicited);
         return true;
+    case MESSAGE_boundary_elicited:
+        approval_take_elicited(workspace, &message->boundary_elicited);
+        return true;
     case MESSAGE_approval_leave:
         approval_leave(workspace, message->approval_leave.id);
         return true;

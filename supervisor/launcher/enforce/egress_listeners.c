@@ -212,10 +212,8 @@ static void bypass_proxy(EgressListeners *listeners, const LaunchSpec *launch) {
 bool egress_listeners_open(EgressListeners *listeners, const LaunchSpec *launch, bool own_network,
                            EgressListenerOpened *opened, Error *error) {
     const bool has_proxy = list_count(launch->hosts) || (launch->asks_for_hosts && own_network);
-    if (has_proxy && ((own_network && !open_hosts(launch, opened, error)) ||
-                      !open_proxy(listeners, launch, own_network, opened, error)))
-        return false;
-    if (launch->asks_for_hosts && own_network && !open_stand_ins(opened, error))
+    /* Listed ports come first, since the others take any that is free. */
+    if (has_proxy && own_network && !open_hosts(launch, opened, error))
         return false;
     if (list_count(launch->routes) && launch->network)
         bypass_proxy(listeners, launch);
@@ -231,5 +229,8 @@ bool egress_listeners_open(EgressListeners *listeners, const LaunchSpec *launch,
                                   own_network ? "" : "/", own_network ? "" : launch->route_token,
                                   path));
     }
-    return true;
+    /* After the routes, which the connector must know when a request for one comes by the proxy. */
+    if (has_proxy && !open_proxy(listeners, launch, own_network, opened, error))
+        return false;
+    return !launch->asks_for_hosts || !own_network || open_stand_ins(opened, error);
 }

@@ -142,7 +142,7 @@ static bool make_skeleton(const Plan *plan, const MountSources *sources, int *tm
             !make_link(plan->links.data[i], plan->targets.data[i], error))
             return false;
     if (access(CHROMIUM_SETTINGS, F_OK) == 0 &&
-        !file_create(CHROMIUM_SETTINGS, "postern", str(CHROMIUM_NO_SANDBOX), 0444, error))
+        !file_create(CHROMIUM_SETTINGS, "postern", str(chromium_script), 0444, error))
         return false;
     /* A working folder that no allowed path shows is there, and empty. */
     AUTO_FREE char *in_cwd = path_join(plan->launch->cwd, "x");

@@ -190,14 +190,14 @@ static size_t count_configured(const LaunchSpec *launch) {
             is_certificate |= str_equal(str(list_value(launch->env, name)), str(path));
         count -= is_certificate;
     }
-    return count - MIN(count, list_count(launch->make));
+    return count - MIN(count, list_count(launch->allowed));
 }
 
 static bool plan_allowed_paths(Plan *plan, Error *error) {
     const LaunchSpec *launch = plan->launch;
     if (count_configured(launch) > MAX_ALLOWED_PATHS)
         return error_set(error, "a sandbox takes at most %d grants", MAX_ALLOWED_PATHS);
-    LIST_EACH (path, launch->make)
+    LIST_EACH (path, launch->allowed)
         if (list_has(launch->write, path) && !make_folder(path, error))
             return false;
     if (!add_writable(plan, error))

@@ -7,6 +7,20 @@
 #define GOOGLE_CHROME "/opt/google/chrome/chrome"
 #define DEBIAN_CHROMIUM "/usr/bin/chromium"
 
+/* The script splits its flags at spaces, so that one with spaces is added to its arguments. */
+const char chromium_script[] =
+    "CHROMIUM_FLAGS=\"$CHROMIUM_FLAGS --no-sandbox\"\n"
+    "if [ -n \"$https_proxy\" ]; then\n"
+    "  errands=\n"
+    "  for host in clients2.google.com android.clients.google.com redirector.gvt1.com \\\n"
+    "      update.googleapis.com optimizationguide-pa.googleapis.com \\\n"
+    "      content-autofill.googleapis.com; do\n"
+    "    export no_proxy=\"${no_proxy:+$no_proxy,}$host\"\n"
+    "    errands=\"${errands:+$errands,}MAP $host ~NOTFOUND\"\n"
+    "  done\n"
+    "  set -- \"--host-resolver-rules=$errands\" \"$@\"\n"
+    "fi\n";
+
 /* One by one, so that the folder is the sandbox's own, and takes one more. */
 static void read_chromium_settings(Plan *plan) {
     DIR *folder = opendir(CHROMIUM_SETTINGS);

@@ -8,6 +8,8 @@
 
 /* Debian's /usr/bin/chromium is a script that reads each file in this folder. */
 #define CHROMIUM_SETTINGS "/etc/chromium.d"
-#define CHROMIUM_NO_SANDBOX "CHROMIUM_FLAGS=\"$CHROMIUM_FLAGS --no-sandbox\"\n"
+/* Ours. It also fails the browser's own errands, such as its updates, which would each be put to a
+ * person. The switches for those cannot be used: a test runner's replace them. */
+extern const char chromium_script[];
 
 void plan_browser(Plan *plan);

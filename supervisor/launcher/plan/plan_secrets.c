@@ -11,17 +11,22 @@
 /* Each costs every command one look. */
 #define MAX_GRANTED_FOLDERS 1000
 
-/* Nothing watches what this finds, so the plan is good for one use. */
+static bool witness_folder(void *context UNUSED, const char *folder) {
+    witness_listing(folder);
+    return true;
+}
+
+/* Nothing watches what this finds, so the plan is good until a name in one of the folders changes.
+ */
 static bool walk(const Plan *plan, const Protections *protections, const char *top, Strings *found,
                  Error *error) {
     AUTO_CLOSE int folder = open_real(top, O_PATH);
     if (folder < 0)
         return error_errno(error, "cannot look for secrets in %s", top);
-    AUTO(SecretIndex) *index =
-        secret_index_new(&(SecretIndexSpec){protections, plan->launch->workspace, top, folder});
+    AUTO(SecretIndex) *index = secret_index_new(&(SecretIndexSpec){
+        protections, plan->launch->workspace, top, folder, .may_list = witness_folder});
     secret_index_work(index, UINT64_MAX);
     secret_index_list(index, found);
-    witness_doubt(top);
     return true;
 }
 
@@ -44,7 +49,7 @@ static void walk_grant(const Plan *plan, const Protections *protections, const c
                        const char *indexed, Strings *found) {
     const LaunchSpec *launch = plan->launch;
     SCOPED(Trace) trace = {0};
-    if ((!launch->command && !launch->agent) || list_has(launch->make, grant) ||
+    if ((!launch->command && !launch->agent) || list_has(launch->allowed, grant) ||
         !plan_trace(plan, grant, &trace) || !S_ISDIR(trace.status.st_mode))
         return;
     AUTO_CLOSE int folder = open_real(trace.path, O_PATH);
@@ -64,14 +69,16 @@ bool plan_secrets(Plan *plan, const Protections *protections, Error *error) {
         return true;
     if (str(launch->indexed).len && path_within(top, launch->indexed))
         strings_add_all(&found, launch->secrets);
-    else if (!walk(plan, protections, top, &found, error))
+    else if (walk(plan, protections, top, &found, error))
+        witness_doubt(top); /* the reviewer's index will soon serve */
+    else
         return false;
     LIST_EACH (grant, launch->write)
         walk_grant(plan, protections, grant, top, &found);
     LIST_EACH (grant, launch->read)
         walk_grant(plan, protections, grant, top, &found);
     /* A folder that a person allowed in passing was not chosen with its secrets in mind. */
-    LIST_EACH (folder, launch->make) {
+    LIST_EACH (folder, launch->allowed) {
         struct stat status;
         if (lstat(folder, &status) == 0 && S_ISDIR(status.st_mode) &&
             !walk(plan, protections, folder, &found, error))

@@ -232,17 +232,7 @@ static Stance stance_of(const Rule *rule, const GuardRules *rules) {
 }
 
 static bool rule_names(const Guard *guard, const Rule *rule, const char *path) {
-    SCOPED(Buf) text = {0};
-    SCOPED(JsonDoc) doc = {0};
-    buf_putc(&text, '{');
-    json_add_text(&text, "path", path);
-    buf_putc(&text, '}');
-    const Json *arguments = json_parse(&doc, buf_str(&text), IGNORE_ERROR);
-    if (!arguments)
-        return true;
-    PathArg argument = {.value = json_get(arguments, "path")};
-    return rule_match(rule, &(Subject){arguments, &(PathArgs){.data = &argument, .count = 1},
-                                       guard->workspace, guard->home, .writing = true}) != MATCH_NO;
+    return rule_names_written(rule, guard->workspace, guard->home, path);
 }
 
 static bool has_rules(const GuardRules *rules) {

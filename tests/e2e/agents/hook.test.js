@@ -258,5 +258,5 @@ scenario("CI's starter policy allows edits, but not every command", async (site)
   const agent = new HookCaller(site, 'claude');
   assert.equal((await agent.ask('Write', { file_path: 'src/a.c' })).code, 0);
   assertBlocked(await agent.ask('Write', { file_path: '.gitlab-ci.yml' }), /protect/);
-  assertBlocked(await agent.askShell('touch a'), /unmatched/);
+  assertBlocked(await agent.askShell('git push'), /denies this/);
 });

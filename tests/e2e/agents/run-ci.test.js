@@ -4,6 +4,7 @@ import { once } from 'node:events';
 import fs from 'node:fs';
 import path from 'node:path';
 import { assert, REPOSITORY, scenario, until } from '../harness/index.js';
+import { Network } from '../harness/network.js';
 
 const BUNDLE = 'postern-audit.bundle';
 const SUMMARY = 'postern-summary.md';
@@ -102,7 +103,7 @@ scenario("the agent's text stays text, and its links lead the evidence nowhere",
   await verified(site);
   assert.equal(site.read(other), 'untouched');
   assert.doesNotMatch(site.read(SUMMARY), /[<>[`*@]|https:|^# two| _f/m);
-  assert.equal(site.read(SUMMARY).match(/^\| needs_approval \| write .*/m)[0].split('|').length, 6);
+  assert.equal(site.read(SUMMARY).match(/^\| needs_approval \| write .*/m)[0].split('|').length, 7);
 });
 
 scenario('a job with a broken config says so in its summary', async (site) => {
@@ -113,14 +114,32 @@ scenario('a job with a broken config says so in its summary', async (site) => {
   assert.ok(!site.exists(BUNDLE));
 });
 
-scenario('the starter policy allows a build, and denies the rest', async (site) => {
-  const policy = path.join(REPOSITORY, 'supervisor/dist/ci-policy.json');
-  site.write(site.configFile, fs.readFileSync(policy));
-  for (const [command, decision] of Object.entries({
-    'git status && npm test': 'allow',
-    'git push': 'deny',
-    'curl https://example.com': 'deny',
-    'echo x > .github/workflows/ci.yml': 'deny',
-  }))
-    assert.equal((await site.explain('run_command', { command })).decision, decision, command);
+scenario('the starter policy builds, and its summary says what would allow each refusal', async (site) => {
+  site.write(site.configFile, fs.readFileSync(path.join(REPOSITORY, 'supervisor/dist/ci-policy.json')));
+  site.write('.github/workflows/ci.yml', 'on: push\n');
+  site.write('build.sh', `mkdir out && echo built >out/app && rm -r out && touch passed
+    git push; curl -s https://other.test; echo >.github/workflows/ci.yml; echo >.gitlab-ci.yml
+    mkdir ../beside`);
+  const lines = ['sh build.sh', 'cargo publish', 'true'];
+  await site.ok(job(lines.map((line) => `postern exec -- ${line}`).join('; ')));
+  assert.deepEqual([site.exists('passed'), site.read('.github/workflows/ci.yml')], [true, 'on: push\n']);
+  const summary = site.read(SUMMARY);
+  const line = (words) => site.read(site.configFile).split('\n').findIndex((text) => text.includes(words)) + 1;
+  for (const remedy of [
+    `Remove the rule config.json:${line('"git", "push"')} |`,
+    `Remove the rule config.json:${line('"cargo", "publish"')} |`,
+    'Add "other.test:443" to commands.sandbox.network |',
+    'Remove its entry from permissions.protect |',
+    '/beside" to commands.sandbox.write |',
+  ])
+    assert.ok(summary.includes(remedy), `${remedy} is not in ${summary}`);
+}, { skip: Network.missing() });
+
+scenario('the rule that a summary proposes allows the command', async (site) => {
+  site.configure({ permissions: { unmatched: 'deny' } });
+  const build = job('postern exec -- touch made; true');
+  await site.ok(build);
+  site.addRules(JSON.parse(site.read(SUMMARY).match(/\| Add (.*) to permissions\.rules \|/)[1]));
+  await site.ok(build);
+  assert.ok(site.exists('made'));
 });
