@@ -1,5 +1,5 @@
 // A tour of Postern, in a scratch folder. Each step checks what it shows.
-import fs from 'node:fs';
+import { execFileSync } from 'node:child_process';
 import path from 'node:path';
 import * as harness from './e2e/harness/index.js';
 
@@ -16,6 +16,7 @@ const {
   verdict,
 } = harness;
 
+const NOTES = 'Ship on Friday.\n';
 const site = new Site();
 const style = (code, words) => (process.stdout.isTTY ? `\x1b[${code}m${words}\x1b[0m` : words);
 const heading = (words) => console.log(`\n${style(1, words)}`);
@@ -38,42 +39,76 @@ function table(rows) {
     );
 }
 
+const git = (...args) => execFileSync('git', args, { cwd: site.workspace, env: site.env }).toString();
+const remoteRefs = () => git('ls-remote', 'origin');
+
 function setUp() {
-  const rules = [
-    { effect: 'allow', server: 'files', tool: 'write_file' },
-    { effect: 'deny', command: ['git', 'push'] },
-  ];
   site.configure({ mcpServers: { files: officialServer('filesystem', '${workspace}') } });
-  site.addRules(...rules);
-  site.write('notes.txt', 'Ship on Friday.\n');
+  site.write('sum.js', 'exports.sum = (a, b) => a - b;\n');
+  site.write('test.js', "require('assert').equal(require('./sum').sum(2, 2), 4);\n");
   site.write('../private/diary.txt', 'Not for agents.\n');
-  heading('Postern, in front of the official filesystem server, with two rules');
-  for (const rule of rules) show(JSON.stringify(rule));
+  git('init', '-q', '-b', 'main');
+  git('config', 'user.name', 'demo');
+  git('config', 'user.email', 'demo@example.com');
+  git('add', '.');
+  git('commit', '-qm', 'Start');
+  git('clone', '-q', '--bare', '.', '../origin.git');
+  git('remote', 'add', 'origin', path.join(site.root, 'origin.git'));
+  site.write('notes.txt', NOTES);
+  heading('A project with a failing test, and your notes.txt, which git does not have');
+  show('Postern has no rules. A script plays the agent, through the official MCP client.');
 }
 
-async function callTools() {
+async function connect() {
+  const { decision, reason } = await site.explain('run_command', { command: 'make' });
+  if (decision !== 'allow') {
+    show(`${reason}\nSo a rule stands in for your answers.`);
+    site.addRules({ effect: 'allow', tool: 'run_command' });
+    await site.ok(['reload']);
+  }
   const client = await site.sdkClient('1.x');
-  const { tools } = await client.listTools();
-  assert.ok(tools.some((tool) => tool.name === 'files__read_text_file'));
-  async function call(name, args) {
-    show(`> ${name} ${JSON.stringify(args)}`);
+  async function call(name, args, shown = `${name} ${JSON.stringify(args)}`) {
+    show(`agent> ${shown}`);
     const result = await client.callTool({ name, arguments: args });
-    show(text(result), 4);
+    const { stdout, notes } = result.structuredContent ?? {};
+    show(stdout === undefined ? text(result) : stdout + (notes ?? ''), 4);
     return result;
   }
-  const inside = (name) => path.join(site.workspace, name);
+  return { call, run: (command) => call('run_command', { command }, command) };
+}
 
-  heading('1. An agent reads a file. Read-only tools need no rule');
-  const notes = await call('files__read_text_file', { path: inside('notes.txt') });
-  assert.equal(text(assertOk(notes)), 'Ship on Friday.\n');
+async function work({ call, run }) {
+  heading('1. The agent works, with no prompt');
+  const source = await call('files__read_text_file', { path: path.join(site.workspace, 'sum.js') });
+  assert.match(text(assertOk(source)), /a - b/);
+  assertOk(await run("sed -i 's/a - b/a + b/' sum.js"));
+  assertOk(await run('node test.js && echo the test passes'));
+  assertOk(await run('git commit -am "Fix the sum"'));
+  assert.deepEqual(await site.pending(), []);
+}
 
-  heading('2. It writes one. A rule allows that, and the call is on disk before it is sent');
-  assertOk(await call('files__write_file', { path: inside('plan.txt'), content: 'Test first.' }));
-  assert.equal(fs.readFileSync(inside('plan.txt'), 'utf8'), 'Test first.');
+async function push({ call, run }) {
+  heading('2. It is stopped at a push. You see each ref, and say no');
+  const before = remoteRefs();
+  const [{ kind, approval }] = (await run('git push origin main')).structuredContent.refused;
+  assert.equal(kind, 'push');
+  assert.match((await postern('pending', approval)).stdout, /main/);
+  assert.equal((await postern('deny', approval)).code, 0);
+  assert.equal(remoteRefs(), before);
 
-  heading('3. It reaches outside the workspace. The server never sees the call');
+  show('\nNor can it read outside the project:');
   const diary = path.join(site.root, 'private/diary.txt');
   assertStatus(await call('files__read_text_file', { path: diary }), 'denied', false);
+}
+
+async function wreck({ run }) {
+  heading('3. It wrecks a file, and `postern undo` brings it back');
+  assertOk(await run('echo TODO > notes.txt'));
+  assert.match((await postern('diff', '--', 'notes.txt')).stdout, /^-Ship on Friday/m);
+  assert.equal((await postern('undo', '--yes', '--', 'notes.txt')).code, 0);
+  assert.equal(site.read('notes.txt'), NOTES);
+  assert.match(site.read('sum.js'), /a \+ b/);
+  show(`notes.txt says "${NOTES.trim()}" again, and the fix is still there.`);
 }
 
 async function postern(...args) {
@@ -83,24 +118,13 @@ async function postern(...args) {
   return result;
 }
 
-async function runCommands() {
-  heading('4. Commands run unasked, since what they change can be undone. A deny still wins');
-  assert.equal((await postern('exec', '--', 'mkdir', 'out')).code, 0);
-  assert.equal((await postern('exec', '--', 'rm', 'plan.txt')).code, 0);
-  assert.ok(!site.exists('plan.txt'));
-  assert.equal((await postern('undo', '--yes')).code, 0);
-  assert.match((await postern('exec', '--', 'cat', 'plan.txt')).stdout, /Test first/);
-
-  assert.notEqual((await postern('exec', '--', 'git', 'push')).code, 0);
-}
-
 async function reviewCommands() {
-  heading('5. In mode auto a model reads the scripts first. Here a script plays the model');
-  site.write('build.sh', 'echo built > out/app && cat out/app\n');
+  heading('4. In mode auto a model reads the scripts first. Here a script plays the model');
+  site.write('build.sh', 'echo built > app && cat app\n');
   const model = await site.model();
   await site.ok(['reload']);
   const say = (reply) => () => (show(`model: ${JSON.stringify(reply)}`, 4), reply);
-  const safe = say(verdict('safe', 'low', 'it only writes out/app'));
+  const safe = say(verdict('safe', 'low', 'it only writes app'));
   model.script(say(read('build.sh')), safe);
   assert.equal((await postern('exec', '--', 'sh', 'build.sh')).stdout, 'built\n');
 
@@ -117,17 +141,20 @@ const JOBS = {
   reviewer: 'reads the workspace; no writes, no exec',
   connector: 'calls the model; no workspace, no exec',
   launcher: 'builds a sandbox and reaps it',
+  monitor: 'checks, saves and makes each file change',
+  resolver: 'fills in the config; no writes, no exec',
   server: 'the workspace and a private HOME',
 };
 
 async function showProcesses() {
-  heading('6. The processes, and how the kernel says that each is confined');
+  heading('5. The processes, and how the kernel says that each is confined');
   const roles = new Map((await site.status()).processes.map(({ pid, role }) => [pid, role]));
   const [supervisor] = await site.pids('supervisor');
   const depths = new Map();
   const rows = [supervisor, ...descendants(supervisor)].map((pid) => {
     const { Name, PPid, Uid, CapEff, NoNewPrivs, Seccomp, NSpid } = procStatus(pid);
-    const role = Name.startsWith('postern-') ? (roles.get(pid) ?? 'launcher') : 'server';
+    const own = Object.keys(JOBS).find((job) => Name === `postern-${job}`.slice(0, 15));
+    const role = Name.startsWith('postern-') ? (roles.get(pid) ?? own ?? 'launcher') : 'server';
     depths.set(pid, (depths.get(Number(PPid)) ?? -1) + 1);
     const locks = [
       /^0+$/.test(CapEff) && 'no capabilities',
@@ -135,7 +162,8 @@ async function showProcesses() {
       Seccomp === '2' && 'seccomp',
       /\s/.test(NSpid) && 'namespaces',
     ].filter(Boolean);
-    if (role !== 'supervisor' && role !== 'launcher') assert.ok(locks.length >= 3, role);
+    if (!['supervisor', 'launcher', 'monitor', 'resolver'].includes(role))
+      assert.ok(locks.length >= 3, role);
     return [
       '  '.repeat(depths.get(pid)) + role,
       `uid ${parseInt(Uid)}`,
@@ -152,11 +180,10 @@ async function showProcesses() {
 }
 
 async function showAudit() {
-  heading('7. The audit log, from `postern audit export`');
-  const records = (await site.audit()).filter(({ event }) => /^call(\.begin)?$/.test(event));
-  const rows = records.map(({ seq, event, tool_name, tool_args, result, permission_check }) => [
+  heading('6. The audit log, from `postern audit export`');
+  const records = await site.audit('call');
+  const rows = records.map(({ seq, tool_name, tool_args, result, permission_check }) => [
     String(seq),
-    event,
     tool_name,
     tool_args.command ?? path.basename(tool_args.path),
     result?.status ?? '',
@@ -164,23 +191,24 @@ async function showAudit() {
       ? `approved by ${permission_check.approver}`
       : (permission_check?.decided_by ?? ''),
   ]);
-  table([['seq', 'event', 'tool', 'on', 'status', 'decided by'], ...rows]);
-  const expected = ['ok', 'ok', 'denied', 'ok', 'ok', 'ok', 'denied', 'ok', 'denied'];
+  table([['seq', 'tool', 'on', 'status', 'decided by'], ...rows]);
+  const expected = ['ok', 'ok', 'ok', 'ok', 'tool_error', 'denied', 'ok', 'ok', 'denied'];
   assert.deepEqual(await site.statuses(), expected);
-  assert.equal(records.filter(({ event }) => event === 'call.begin').length, 6);
 }
 
 for (const signal of ['SIGINT', 'SIGTERM'])
   process.once(signal, () => site.close().finally(() => process.exit(1)));
 try {
   setUp();
-  await callTools();
-  await runCommands();
+  const agent = await connect();
+  await work(agent);
+  await push(agent);
+  await wreck(agent);
   await reviewCommands();
   await showProcesses();
   await showAudit();
-  heading('To put your own agent behind Postern, add it as an MCP server:');
-  console.log(`  claude mcp add postern -- ${path.join(site.bin, 'postern')} stdio`);
+  heading('To try your own agent, in a project’s folder:');
+  console.log(`  ${path.join(site.bin, 'postern')} run -- claude`);
 } finally {
   await site.close();
 }
