@@ -80,3 +80,15 @@ bool processes_take(Workspace *workspace, const Child *launcher, Message *messag
 void process_leave_sandbox(Process *process);
 /* Fails the processes of a launcher that has ended. */
 void processes_lose(Workspace *workspace, const Child *launcher);
+
+/* ---- What process_start.c shares with process.c ---- */
+
+void streams_close(Streams *streams);
+Egress *process_egress(const Process *process);
+/* Gives the broker its ends of the streams. */
+void process_announce(Process *process);
+/* Both report the end, and free the process unless part of its tree is left running. */
+void process_end(Process *process, Message_process_ended ended);
+void process_fail(Process *process, const char *problem);
+/* For a `launch` record. */
+void launch_add_sandbox_fields(Buf *fields, const Launch *launch, bool read_only);
