@@ -169,6 +169,11 @@ static char *about_file(const FailedProgram *failed, const char *line) {
     char *note = path ? protected_file(failed, line, path) : NULL;
     if (note || refused)
         return note ?: not_writable(failed, path);
+    if (complaint_has(line, busy) && complaint_has(line, LIST("move", "renam", "rmdir")) &&
+        (!path || is_shown(failed, path)))
+        return xstrdup(
+            "The sandbox masks secret files such as .env, and a folder above one cannot be renamed "
+            "or removed. If that folder has one, ask the user to do this step.");
     return path && unreached ? outside_grants(failed, line, path) : NULL;
 }
 

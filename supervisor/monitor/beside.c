@@ -42,7 +42,15 @@ static char *path_of(const Request *request, bool *is_folder) {
 static bool is_shown(const Author *author, const char *folder) {
     const Place *place = place_around(folder, author);
     const uint64_t mount = mount_of(AT_FDCWD, folder);
-    return mount && !(place && place->mount == mount);
+    return mount && (path_within(folder, rules_context()->home) || !place || place->mount != mount);
+}
+
+/* Such as ~/go, of which the private home has its own. A workspace may still lie there. */
+static bool is_programs(const WorkspaceContext *ctx, const char *folder) {
+    AUTO_FREE char *parent = path_parent(ctx->workspace);
+    return path_within(folder, ctx->home) &&
+           home_name_is_programs(folder + strlen(ctx->home) + 1) &&
+           (streq(parent, ctx->home) || !path_within(folder, parent));
 }
 
 static bool is_denied(Rule *const *rules, size_t count, const char *path) {
@@ -100,8 +108,8 @@ Answer beside_ask(const Request *request, Answer otherwise) {
         return otherwise;
     AUTO_FREE char *folder = path_beside_top(ctx, path);
     const bool is_whole = streq(path, folder);
-    if ((is_whole && !is_folder) || is_shown(author, folder) ||
-        home_name_is_programs(path_name(folder)) || is_forbidden(author, path))
+    if ((is_whole && !is_folder) || is_shown(author, folder) || is_programs(ctx, folder) ||
+        is_forbidden(author, path))
         return otherwise;
     AUTO_FREE char *key = xprintf("%ju %s", (uintmax_t)author->id, folder);
     if (asked.count == MAX_ASKED)
@@ -114,7 +122,9 @@ Answer beside_ask(const Request *request, Answer otherwise) {
                     "repeat the command with -T and the copy's whole name, as in `cp -rT a ../b`.");
         return -EACCES;
     }
-    asking_put(&(Question){author, request->thread, BOUNDARY_PATH, folder,
-                           .shown = "It lies outside the workspace.", .may_save = true});
+    asking_put(&(Question){
+        author, request->thread, BOUNDARY_PATH, folder,
+        .shown = "The sandbox cannot write there, unless it is in commands.sandbox.write.",
+        .may_save = true});
     return ANSWER_NONE;
 }

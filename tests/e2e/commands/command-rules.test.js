@@ -147,7 +147,7 @@ scenario('a command that names a protected file is refused', async (site) => {
   site.fullMode();
   site.write('.env', 'marmot');
   const agent = await site.agent();
-  const commands = ['cat .env', 'cat < ~/.ssh/id_ed25519', 'echo x >> .git/hooks/pre-commit'];
+  const commands = ['cat .env', 'cat < ~/.ssh/id_ed25519', 'echo x >> ~/.bashrc'];
   for (const command of commands) assertDenied(await agent.command(command), /hard limit/);
   assert.deepEqual(
     await site.decisions(),

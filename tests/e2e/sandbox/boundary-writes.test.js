@@ -91,6 +91,11 @@ scenario('a client’s own prompt answers a running program only with elicit "al
   assert.ok(!site.exists('.profile'));
 }, { skip });
 
+scenario('a folder that a mask holds in place says so', async (site) => {
+  site.write('api/.env', 'API_KEY=hidden-value\n');
+  assert.match(text(await (await site.agent()).command('mv api svc')), /a folder above one cannot be renamed/);
+}, { skip });
+
 scenario('a denied program gets no hint about files', async (site) => {
   site.addRules({ effect: 'deny', command: ['touch'] });
   site.write('go.sh', '/usr/bin/touch a');
