@@ -37,12 +37,13 @@ static char *path_of(const Request *request, bool *is_folder) {
     return resolve_dots(joined);
 }
 
-/* Such a folder is read-only on purpose, as a toolchain is. An earlier command's may have left its
- * mount point in the sandbox's own /tmp, which shows nothing. */
+/* Such a folder has what it needs, or is read-only on purpose, as a toolchain is. An earlier
+ * command's may have left its mount point in the sandbox's own /tmp, which shows nothing. */
 static bool is_shown(const Author *author, const char *folder) {
     const Place *place = place_around(folder, author);
     const uint64_t mount = mount_of(AT_FDCWD, folder);
-    return mount && (path_within(folder, rules_context()->home) || !place || place->mount != mount);
+    return mount && (path_within(folder, rules_context()->home) || !place ||
+                     place->mount != mount || places_lie_below(folder));
 }
 
 /* Such as ~/go, of which the private home has its own. A workspace may still lie there. */
