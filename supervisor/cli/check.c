@@ -258,6 +258,21 @@ static void check_service(ConfigCheck *check, const Options *options) {
         warn(check, "the guardrail service.required lets only the system service run");
 }
 
+/* Other agents' files can be used as a config as they are, but these two cannot. */
+static void point_to_import(const char *path, Error *error) {
+    SCOPED(Source) source = {0};
+    const char *agent = path_ends_with(path, ".toml") ? "Codex" : NULL;
+    if (!agent && source_load(&source, path, true, IGNORE_ERROR))
+        JSON_EACH_MEMBER (name, entry, json_get(source.root, "mcp"))
+            agent = json_string_in(json_get(entry, "type"), LIST("local", "remote")) ? "opencode"
+                                                                                     : agent;
+    if (agent)
+        error_set(error,
+                  "%s is in %s's format, not Postern's. To move its servers into Postern's config, "
+                  "run `postern import %s`",
+                  path, agent, path);
+}
+
 int check_main(const Options *options) {
     SCOPED(ConfigCheck) check = {0};
     Error error;
@@ -272,6 +287,8 @@ int check_main(const Options *options) {
         check_examples(&check);
         bypass_warnings(&check.warnings, check.workspace);
     } else {
+        if (check.path && !check.file)
+            point_to_import(check.path, &error);
         add_error(&check, &error);
     }
     (options->json ? print_check_json : show_check)(&check);

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #define GEMINI_FILES LIST("~/.gemini/settings.json", ".gemini/settings.json")
+#define CODEX_FILES LIST("~/.codex/config.toml", ".codex/config.toml")
 #define OPENCODE_FILES                                                                             \
     LIST("+/opencode/opencode.json", "+/opencode/opencode.jsonc", "opencode.json", "opencode.jsonc")
 
@@ -27,7 +28,7 @@ static const ImportedAgent agents[] = {
           "/etc/gemini-cli/system-defaults.json"),
      true},
     {AGENT_OPENCODE, "opencode", "opencode", "mcp", OPENCODE_FILES, OPENCODE_FILES},
-    {AGENT_CODEX, "codex", "Codex", NULL, LIST("~/.codex/config.toml"), NULL, true},
+    {AGENT_CODEX, "codex", "Codex", "mcp_servers", CODEX_FILES, CODEX_FILES, true},
     {AGENT_OTHER, "imported", "the agent", "mcpServers"},
 };
 
@@ -86,10 +87,6 @@ static const ImportedAgent *agent_guess(const char *name, const Json *root) {
 /* `agent` is NULL if the file's name does not tell. */
 static bool add_origin(Import *import, const ImportedAgent *agent, const char *path,
                        const char *folder, Error *error) {
-    if (agent == &agents[AGENT_CODEX]) {
-        import->codex = true;
-        return true;
-    }
     if (same_file(import->config_path, path))
         return error_set(error, "%s is Postern's own config; name another with --config", path);
     if (is_taken(import, path))
@@ -113,7 +110,10 @@ static void find_files(Import *import, const ImportedAgent *agent) {
     Error error;
     LIST_EACH (name, agent->files) {
         AUTO_FREE char *path = agent_file(import, name, import->workspace);
-        if (access(path, F_OK) < 0 || is_taken(import, path))
+        /* Codex can be in use with no file of settings. */
+        const bool needed = agent->kind == AGENT_CODEX && agent_file_is_personal(name) &&
+                            import->options->word_count > 0;
+        if ((!needed && access(path, F_OK) < 0) || is_taken(import, path))
             continue;
         /* It may have come with a clone, and importing it runs its programs. */
         if (!agent_file_is_personal(name) && !import_has_person(import))
@@ -139,8 +139,6 @@ static bool add_named_file(Import *import, const char *given, Error *error) {
     if (access(path, F_OK) < 0)
         return error_errno(error, "%s is no agent that `postern import --help` lists, and no file",
                            given);
-    if (path_ends_with(path, ".toml"))
-        return add_origin(import, &agents[AGENT_CODEX], path, NULL, error);
     for (const ImportedAgent *agent = agents; agent < agents + COUNT(agents); agent++) {
         LIST_EACH (name, agent->files) {
             AUTO_FREE char *personal = agent_file(import, name, NULL);
@@ -153,7 +151,8 @@ static bool add_named_file(Import *import, const char *given, Error *error) {
                 return add_origin(import, agent, path, folder, error);
         }
     }
-    return add_origin(import, NULL, path, NULL, error);
+    return add_origin(import, path_ends_with(path, ".toml") ? &agents[AGENT_CODEX] : NULL, path,
+                      NULL, error);
 }
 
 bool agents_find(Import *import, Error *error) {
@@ -164,7 +163,6 @@ bool agents_find(Import *import, Error *error) {
         size_t i = 0;
         while (i < AGENT_OTHER && !streq(options->words[word], agents[i].name))
             i++;
-        import->codex |= i == AGENT_CODEX;
         if (i < AGENT_OTHER)
             find_files(import, &agents[i]);
         else if (!add_named_file(import, options->words[word], error))

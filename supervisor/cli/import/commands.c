@@ -7,8 +7,6 @@
 
 /* A project's allows count only if it is being imported, or the agent already trusts it. */
 static bool may_allow_in(const Origin *origin, const char *folder) {
-    if (!origin)
-        return false;
     VEC_EACH (settings, &origin->settings)
         if ((*settings)->may_allow && (*settings)->document.source.path && (*settings)->folder &&
             streq((*settings)->folder, folder))
@@ -20,7 +18,7 @@ static bool is_wanted(const AgentRules *rules, const AgentRule *rule, const Orig
     if (rule->own_shell || rule->effect != EFFECT_ALLOW)
         return !rule->own_shell;
     /* Without a hook its own shell stays as it was, so nothing calls for so wide an allow. */
-    if (origin && !origin->agent->has_hook && strstr(rule->json, "\"commandGlob\":\"*\""))
+    if (!origin->agent->has_hook && strstr(rule->json, "\"commandGlob\":\"*\""))
         return false;
     return !rules->no_allows && (!rule->folder || may_allow_in(origin, rule->folder));
 }
@@ -107,13 +105,12 @@ static void report_gaps(Import *import, const AgentRules *rules, const char *age
     }
 }
 
-/* `origin` is NULL for Codex. */
 static bool copy_agent(Import *import, const Origin *origin, Error *error) {
     SCOPED(AgentRules) rules = {0};
     SCOPED(Strings) projects = {0};
-    const char *agent = origin ? origin->agent->name : "codex";
+    const char *agent = origin->agent->name;
     strings_add(&projects, import->workspace);
-    for (size_t i = 0; origin && i < origin->settings.count; i++)
+    for (size_t i = 0; i < origin->settings.count; i++)
         if (origin->settings.data[i]->folder)
             strings_add_once(&projects, origin->settings.data[i]->folder);
     agent_rules_read(&rules, agent, import->home, NULL);
@@ -123,7 +120,7 @@ static bool copy_agent(Import *import, const Origin *origin, Error *error) {
         if (is_wanted(&rules, rule, origin) &&
             !(copy_rule(import, rule, error) && protect_unreadable(import, rule, error)))
             return false;
-    report_gaps(import, &rules, agent, !origin || origin->agent->has_hook);
+    report_gaps(import, &rules, agent, origin->agent->has_hook);
     return true;
 }
 
@@ -131,5 +128,5 @@ bool commands_copy(Import *import, Error *error) {
     VEC_EACH (origin, &import->origins)
         if (!copy_agent(import, *origin, error))
             return false;
-    return !import->codex || copy_agent(import, NULL, error);
+    return true;
 }

@@ -1,6 +1,9 @@
 #include "supervisor/cli/import/document.h"
 
+#include "protocol/base/file.h"
 #include "protocol/json/splice.h"
+#include "supervisor/cli/run/toml.h"
+#include "supervisor/launcher/plan/trace.h"
 
 #include <errno.h>
 #include <sys/stat.h>
@@ -12,12 +15,55 @@ typedef struct Style {
     Str step; /* one level of indentation */
 } Style;
 
+static bool is_toml(const char *path) {
+    return path && path_ends_with(path, ".toml");
+}
+
+static bool parse_toml(Document *document, const char *path, const char *text, Error *error) {
+    SCOPED(Buf) json = {0};
+    SCOPED(Source) next = {0};
+    if (!toml_to_json(&json, text, error))
+        return error_prefix(error, "%s", path);
+    if (!source_parse(&next, path, buf_str(&json), error))
+        return false;
+    Source previous = document->source;
+    document->source = next;
+    next = previous;
+    buf_clear(&document->toml);
+    buf_puts(&document->toml, text);
+    return true;
+}
+
+bool document_replace_toml(Document *document, const char *text, Error *error) {
+    return parse_toml(document, document->source.path, text, error);
+}
+
+static bool load_toml(Document *document, const char *path, Error *error) {
+    if (document->existed && !file_read(path, SOURCE_MAX_BYTES, &document->original, error))
+        return false;
+    const char *text = buf_text(&document->original);
+    return strlen(text) == document->original.len
+               ? parse_toml(document, path, text, error)
+               : error_set(error, "%s has a NUL byte; save it as UTF-8", path);
+}
+
+static bool remove_from_toml(Document *document, List path, Error *error) {
+    SCOPED(Buf) text = {0};
+    toml_remove(&text, buf_text(&document->toml), path);
+    return document_replace_toml(document, buf_text(&text), error) &&
+           (!document_get(document, path) ||
+            error_set(error, "%s: write each server as a table, [%s.NAME], and import again",
+                      document->source.path, path[0]));
+}
+
 bool document_load(Document *document, const char *path, Error *error) {
     const Source *source = &document->source;
     struct stat status;
     document->existed = stat(path, &status) == 0;
     if (document->existed && !S_ISREG(status.st_mode))
         return error_set(error, "%s is not a regular file", path);
+    if (is_toml(path))
+        return load_toml(document, path, error);
     if (!source_load(&document->source, path, true, error))
         return false;
     buf_put(&document->original, buf_str(&source->bytes));
@@ -27,11 +73,16 @@ bool document_load(Document *document, const char *path, Error *error) {
 
 void document_clear(Document *document) {
     source_clear(&document->source);
+    buf_clear(&document->toml);
     buf_clear(&document->original);
 }
 
+Str document_text(const Document *document) {
+    return buf_str(is_toml(document->source.path) ? &document->toml : &document->source.bytes);
+}
+
 bool document_changed(const Document *document) {
-    return !str_equal(buf_str(&document->original), buf_str(&document->source.bytes));
+    return !str_equal(buf_str(&document->original), document_text(document));
 }
 
 const Json *document_get(const Document *document, List path) {
@@ -213,6 +264,8 @@ bool document_append(Document *document, List path, Str json, Error *error) {
 }
 
 bool document_remove(Document *document, List path, Error *error) {
+    if (is_toml(document->source.path))
+        return remove_from_toml(document, path, error);
     const Source *source = &document->source;
     const Json *parent = NULL, *gone = source->root, *previous = NULL;
     LIST_EACH (key, path)

@@ -143,11 +143,43 @@ static void put_command(Buf *out, const Json *words, const Json *args,
     buf_putc(out, ']');
 }
 
-void entry_translate(Buf *out, Origin *origin, const ImportedServer *server, Strings *dropped) {
+/* Cursor's "auth" is a client that was registered beforehand. */
+static bool is_oauth_client(const Json *auth) {
+    JSON_EACH_MEMBER (key, value, auth)
+        if (!json_string_in(key, LIST("CLIENT_ID", "CLIENT_SECRET", "scopes")))
+            return false;
+    return json_is(auth, JSON_OBJECT);
+}
+
+static void put_oauth_client(Buf *out, const Json *auth, const AgentDialect *dialect) {
+    json_open(out, "oauth", '{');
+    JSON_EACH_MEMBER (key, value, auth) {
+        json_put_key(out, json_string_is(key, "CLIENT_ID")       ? "clientId"
+                          : json_string_is(key, "CLIENT_SECRET") ? "clientSecret"
+                                                                 : "scopes");
+        put_value(out, value, dialect);
+    }
+    buf_putc(out, '}');
+}
+
+const char *entry_own_login(const Json *entry) {
+    LIST_EACH (key, LIST("headersHelper", "http_headers_helper", "authProviderType", "auth",
+                         "bearer_token")) {
+        const Json *value = json_get(entry, key);
+        /* Those two words name plain OAuth, for Gemini CLI and for Codex. */
+        if (value && value->type != JSON_NULL &&
+            !json_string_in(value, LIST("", "dynamic_discovery", "oauth")) &&
+            !(streq(key, "auth") && is_oauth_client(value) && !json_get(entry, "oauth")))
+            return key;
+    }
+    return NULL;
+}
+
+static void translate_json(Buf *out, Origin *origin, const ImportedServer *server,
+                           Strings *dropped) {
     const AgentDialect plain = {origin}, of_args = {origin, json_get(server->source, "env")};
     SCOPED(JsonDoc) doc = {0};
     const Json *words = command_words(&doc, json_get(server->source, "command"));
-    buf_putc(out, '{');
     JSON_EACH_MEMBER (key, value, server->source) {
         if (words && json_string_is(key, "args"))
             continue;
@@ -160,6 +192,8 @@ void entry_translate(Buf *out, Origin *origin, const ImportedServer *server, Str
         } else if (json_string_is(key, "environment")) {
             json_put_key(out, "env");
             put_value(out, value, &plain);
+        } else if (json_string_is(key, "auth") && is_oauth_client(value)) {
+            put_oauth_client(out, value, &plain);
         } else if (key_is_read(&server_entry, key) || key_is_note(key)) {
             json_put_comma(out);
             buf_printf(out, "%.*s:", STR_FORMAT(json_raw(key)));
@@ -172,6 +206,14 @@ void entry_translate(Buf *out, Origin *origin, const ImportedServer *server, Str
             strings_add_owned(dropped, str_dup((Str){key->data + 1, key->len - 2}));
         }
     }
+}
+
+void entry_translate(Buf *out, Origin *origin, const ImportedServer *server, Strings *dropped) {
+    buf_putc(out, '{');
+    if (origin->agent->kind == AGENT_CODEX)
+        codex_translate(out, origin, server->source, dropped);
+    else
+        translate_json(out, origin, server, dropped);
     if (server->disabled)
         json_add_bool(out, "disabled", true);
 }

@@ -96,6 +96,11 @@ bool handover_plan(Document *document, const Import *import, const Origin *origi
     }
     if (origin->folder && !document_changed(document))
         return true;
+    if (origin->agent->kind == AGENT_CODEX) {
+        SCOPED(Strings) command = {0};
+        own_command(&command, import, LIST("stdio"));
+        return codex_add_postern(document, origin, strings_list(&command), error);
+    }
     SCOPED(Buf) entry = {0};
     put_entry(&entry, import, origin);
     return (has_postern(document_get(document, LIST(origin->section))) ||
@@ -159,11 +164,4 @@ bool handover_plan_hook(Document *document, const Import *import, const char *ag
             return false;
     }
     return !streq(agent, "gemini") || allow_rewritten(document, error);
-}
-
-void handover_print_codex(const Import *import) {
-    AUTO_FREE char *command = own_shell_command(import, LIST("stdio"));
-    say("Codex keeps its servers in TOML, which Postern does not read. List them in %s, and run:",
-        import->config_path);
-    say("  codex mcp add postern -- %s", command);
 }

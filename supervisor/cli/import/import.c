@@ -185,10 +185,6 @@ static void hand_over(Import *import) {
         if (switch_over(import, *origin) && agent->has_hook)
             strings_add_once(&hooked, agent->name);
     }
-    if (import->codex) {
-        handover_print_codex(import);
-        strings_add(&hooked, "codex");
-    }
     LIST_EACH (agent, strings_list(&hooked))
         offer_hook(import, agent);
 }
@@ -230,7 +226,7 @@ int import_main(const Options *options) {
     Error error;
     bool declined = false;
     bool ok = load(&import, &error) && agents_find(&import, &error);
-    if (ok && !import.origins.count && !import.codex)
+    if (ok && !import.origins.count)
         ok = error_set(&error, "found no agent's MCP config to import; name its file");
     if (!ok || !copy_and_try(&import, &declined, &error)) {
         import_trouble(&import, &error);

@@ -76,7 +76,6 @@ typedef struct Import {
     Document config;
     Protections *protections;
     VEC(Origin *) origins;
-    bool codex;          /* is in use */
     bool asks_for_hosts; /* that takes namespaces, and no guardrail against it */
     bool secrets;        /* were copied */
     Strings unhookable;  /* agents whose own rules the hook would break */
@@ -109,6 +108,8 @@ void config_path_in(Strings *path, const Import *import, const char *folder, Lis
 /* Writes a server's members as Postern spells them, and leaves the object open. Adds the keys that
  * mean nothing to Postern to `dropped`. */
 void entry_translate(Buf *out, Origin *origin, const ImportedServer *server, Strings *dropped);
+/* The key that has the agent sign in to the server in a way that Postern cannot, or NULL. */
+const char *entry_own_login(const Json *entry);
 /* Adds the `sandbox` and `pathArgs` that a translated entry needs to work as before. */
 void reach_add(Buf *out, Import *import, const ImportedServer *server, const Json *entry);
 
@@ -130,7 +131,10 @@ bool handover_plan(Document *document, const Import *import, const Origin *origi
 bool handover_prepare(const Import *import, const Origin *origin, Error *error);
 /* Loads the agent's settings, and adds the hook if they lack it. */
 bool handover_plan_hook(Document *document, const Import *import, const char *agent, Error *error);
-void handover_print_codex(const Import *import);
+
+/* codex.c: entry_translate() for Codex, and the entry that runs `command`, unless there is one. */
+void codex_translate(Buf *out, Origin *origin, const Json *entry, Strings *dropped);
+bool codex_add_postern(Document *document, const Origin *origin, List command, Error *error);
 
 /* network.c: adds a server's sandbox.network, if it needs one. `words` and `env` are filled in. */
 void network_add(Buf *out, Import *import, const ImportedServer *server, List words, List env);

@@ -148,8 +148,27 @@ static bool carry_settings(const Carry *carry, const Json *settings) {
             carry_map(carry, json_get(settings, "permission")));
 }
 
+/* Codex's modes "auto" and "writes" go by a tool's hints, as Postern does with no rule. */
+static bool carry_approval_modes(const Carry *carry, const Json *entry) {
+    const Json *usual = json_get(entry, "default_tools_approval_mode");
+    const bool approves = json_string_is(usual, "approve");
+    JSON_EACH_MEMBER (key, settings, json_get(entry, "tools")) {
+        AUTO_FREE char *tool = json_cstring(key);
+        const Json *mode = json_get(settings, "approval_mode");
+        const char *effect = json_string_is(mode, "approve")                        ? "allow"
+                             : json_string_is(mode, "prompt") || (mode && approves) ? "ask"
+                                                                                    : NULL;
+        if (tool && effect && !add_rule(carry, effect, tool))
+            return false;
+    }
+    return approves ? add_rule(carry, "allow", "*")
+                    : !json_string_is(usual, "prompt") || add_rule(carry, "ask", "*");
+}
+
 static bool carry_entry(const Carry *carry) {
     const Json *entry = carry->server->source;
+    if (carry->origin->agent->kind == AGENT_CODEX)
+        return carry_approval_modes(carry, entry);
     LIST_EACH (key, LIST("autoApprove", "alwaysAllow"))
         JSON_EACH (item, json_get(entry, key)) {
             AUTO_FREE char *tool = json_cstring(item);

@@ -64,8 +64,7 @@ static bool replace(const Document *document, const char *target, const struct s
     if ((!status || own_like(fd, status, error)) &&
         (!status || fchmod(fd, status->st_mode & ALLPERMS) == 0 ||
          error_errno(error, "cannot keep its mode")) &&
-        write_durably(fd, buf_str(&document->source.bytes), error) &&
-        is_as_loaded(document, error) &&
+        write_durably(fd, document_text(document), error) && is_as_loaded(document, error) &&
         (rename(temporary, target) == 0 || error_errno(error, "cannot replace it")))
         return true;
     unlink(temporary);
@@ -92,7 +91,7 @@ static bool update(const Document *document, const char *backup_folder, Error *e
         return false;
     /* A rename would part the file from its other hard links. */
     bool done = status.st_nlink > 1 ? is_as_loaded(document, error) &&
-                                          write_durably(fd, buf_str(&document->source.bytes), error)
+                                          write_durably(fd, document_text(document), error)
                                     : replace(document, target, &status, error);
     if (!done)
         return error_prefix(error, "its old text is in %s", backup);
@@ -107,6 +106,6 @@ bool document_save(Document *document, const char *backup_folder, Error *error) 
         return error_prefix(error, "cannot save %s", document->source.path);
     document->existed = true;
     buf_clear(&document->original);
-    buf_put(&document->original, buf_str(&document->source.bytes));
+    buf_put(&document->original, document_text(document));
     return true;
 }

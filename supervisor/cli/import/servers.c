@@ -90,6 +90,10 @@ static bool check_entry(Source *source, const ImportedServer *server, Str text, 
         return error_set(error, "its name is empty, too long, or has invisible characters");
     if (!json_is(server->source, JSON_OBJECT))
         return error_set(error, "it is not an object in { }");
+    const char *login = entry_own_login(server->source);
+    if (login)
+        return error_set(
+            error, "only the agent can sign in by \"%s\"; use \"headers\" or \"oauth\"", login);
     LIST_EACH (mark, LIST("${input:", "${command:", "${config:"))
         if (strstr(text.data, mark))
             return error_set(error, "only the editor can fill in %s...}; use ${env:NAME}", mark);

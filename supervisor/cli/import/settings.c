@@ -20,8 +20,9 @@ bool settings_switch_off(const Json *settings, const Origin *origin, const char 
         if (names(json_get(settings, key), name))
             return true;
     return names(json_get(mcp, "excluded"), name) ||
-           (origin->agent->kind == AGENT_OPENCODE &&
-            json_is_false(json_get(json_get(mcp, name), "enabled"))) ||
+           ((origin->agent->kind == AGENT_OPENCODE || origin->agent->kind == AGENT_CODEX) &&
+            json_is_false(
+                json_get(json_get(json_get(settings, origin->section), name), "enabled"))) ||
            (origin->folder && names(json_get(settings, "disabledMcpjsonServers"), name));
 }
 
@@ -100,7 +101,7 @@ bool settings_load(const Import *import, Origin *origin, Error *error) {
             return false;
         root = personal->source.root;
     }
-    return load_projects(import, origin, root, error);
+    return origin->agent->kind == AGENT_CODEX || load_projects(import, origin, root, error);
 }
 
 bool settings_disable(const Origin *origin, const ImportedServer *server) {

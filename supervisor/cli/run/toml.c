@@ -274,3 +274,101 @@ bool toml_to_json(Buf *out, const char *text, Error *error) {
     json_put_tree(out, root);
     return true;
 }
+
+/* ---- Changing a document ---- */
+
+/* A statement, with the rest of its last line. */
+typedef struct Cursor {
+    const char *start, *end;
+    bool header;
+    Strings path;        /* its table's keys, then its own */
+    size_t table_length; /* how many are the table's */
+} Cursor;
+
+static void cursor_clear(Cursor *cursor) {
+    strings_clear(&cursor->path);
+}
+DEFINE_SCOPED(Cursor, cursor_clear)
+
+static Cursor cursor_at(const char *text) {
+    return (Cursor){.end = text + (starts_with(text, BYTE_ORDER_MARK) ? 3 : 0)};
+}
+
+static bool cursor_next(Cursor *cursor) {
+    const char *at = cursor->end;
+    skip_space(&at);
+    if (!*at)
+        return false;
+    for (cursor->start = at; cursor->start > cursor->end && strchr(BLANKS, cursor->start[-1]);)
+        cursor->start--;
+    Statement statement = {0};
+    cursor->end = read_statement(&statement, at, NULL, false);
+    cursor->end += *cursor->end == '\n';
+    cursor->header = statement.table;
+    buf_clear(&statement.text);
+    Strings path = {0};
+    for (size_t i = 0; !cursor->header && i < cursor->table_length; i++)
+        strings_add(&path, cursor->path.data[i]);
+    do {
+        const char *key = at + strspn(at, "[" BLANKS);
+        if (!*key)
+            break;
+        at = skip_token(key);
+        strings_add_owned(&path, token_text((Str){key, (size_t)(at - key)}));
+    } while (take(&at, "."));
+    strings_clear(&cursor->path);
+    cursor->path = path;
+    cursor->table_length = cursor->header ? path.count : cursor->table_length;
+    return true;
+}
+
+/* How many keys of `path` the statement's own path starts with. */
+static size_t shared_keys(const Cursor *cursor, List path) {
+    size_t count = 0;
+    while (path[count] && count < cursor->path.count &&
+           streq(path[count], cursor->path.data[count]))
+        count++;
+    return count;
+}
+
+void toml_remove(Buf *out, const char *text, List path) {
+    SCOPED(Cursor) cursor = cursor_at(text);
+    while (cursor_next(&cursor)) {
+        if (path[shared_keys(&cursor, path)])
+            continue;
+        buf_put(out, (Str){text, (size_t)(cursor.start - text)});
+        text = cursor.end;
+    }
+    buf_puts(out, text);
+}
+
+static void put_lines(Buf *out, const char *lines, const char *line_break) {
+    if (out->len && out->data[out->len - 1] != '\n')
+        buf_puts(out, line_break);
+    for (; *lines; lines++)
+        buf_put(out, *lines == '\n' ? str(line_break) : (Str){lines, 1});
+}
+
+bool toml_add(Buf *out, const char *text, List table, bool exists, const char *lines) {
+    const char *line_break = strstr(text, "\r\n") ? "\r\n" : "\n";
+    SCOPED(Cursor) cursor = cursor_at(text);
+    while (cursor_next(&cursor)) {
+        const size_t shared = shared_keys(&cursor, table);
+        if (shared < cursor.path.count || (cursor.header && table[shared]))
+            continue;
+        if (!cursor.header) /* an inline table is closed */
+            return false;
+        buf_put(out, (Str){text, (size_t)(cursor.end - text)});
+        put_lines(out, lines, line_break);
+        buf_puts(out, cursor.end);
+        return true;
+    }
+    SCOPED(Buf) added = {0};
+    buf_puts(&added, *text ? "\n" : "");
+    for (size_t i = 0; table[i]; i++)
+        buf_printf(&added, "%c%s", i ? '.' : '[', table[i]);
+    buf_printf(&added, "]\n%s", lines);
+    buf_puts(out, text);
+    put_lines(out, buf_text(&added), line_break);
+    return !exists;
+}

@@ -171,7 +171,7 @@ scenario('each agent is found, read in its dialect and answered in it', async (s
   inHome(site, '.codex/config.toml', '[mcp_servers.x]\n');
 
   const output = await site.ok(['import', '--yes']);
-  assert.match(output, /^ {2}codex mcp add postern -- \S+postern stdio/m);
+  assert.match(output, /x: stays with the agent/);
   assert.match(output, /warning: "sandbox": false, since it starts a container/);
   assert.match(output, /asks: stays with the agent.*\$\{input:/);
   assert.match(output, /leave out "novel"/);

@@ -17,4 +17,11 @@ FUZZ(input) {
     assert(!starts_with(buf_text(&without_top), "\n[mcp_servers."));
     SCOPED(Buf) json = {0};
     assert(!toml_to_json(&json, buf_text(&all), IGNORE_ERROR) || json.data[0] == '{');
+    SCOPED(Buf) removed = {0};
+    SCOPED(Buf) added = {0};
+    AUTO_FREE char *whole = str_dup(text);
+    toml_remove(&removed, whole, LIST("mcp_servers", "a"));
+    assert(removed.len <= text.len);
+    assert(!toml_add(&added, whole, LIST("mcp_servers", "a"), false, "b = 1\n") ||
+           added.len > strlen(whole));
 }
