@@ -137,6 +137,8 @@ static void open_fields(Call *call, Buf *out) {
         json_add_text(out, "trace_id", call->trace.trace_id);
         json_add_text(out, "parent_span_id", call->trace.parent_id);
     }
+    if (session_is_inner(call->session))
+        json_add_text(out, "parent_call_id", call->session->parent_call_id.text);
     json_add_text(out, "server", call_server(call));
     if (call->tool) {
         json_add_text(out, "tool_name", call->tool->name);
