@@ -331,7 +331,7 @@ static const HookedAgent agents[] = {
      STRINGS("CODEX_HOME"),
      STRINGS("/etc/codex/{*.toml,hooks.json}", "~/.codex/{*config.toml,hooks.json}",
              ".codex/{config.toml,hooks.json}")},
-    /* Under `postern run` alone, a plugin in its home stands in for a hook. */
+    /* Under `postern run` alone, a plugin in its home calls the hook. */
     {"opencode", NULL, STRINGS("OPENCODE_PURE", "XDG_CONFIG_HOME"), STRINGS(".env{,.local}")},
 };
 // clang-format on
@@ -450,7 +450,7 @@ void bypass_warnings(Strings *warnings, const char *folder) {
     for (size_t i = 0; home && i < COUNT(agents); i++) {
         SCOPED(BypassScan) scan = {.agent = agents[i].name, .home = home};
         const HookAgent *hooked = hook_agent(scan.agent);
-        if (!hooked)
+        if (!hooked || !hooked->settings_file)
             continue;
         bypass_scan_files(&scan, folder);
         if (scan.installed && !scan.covers_shell)

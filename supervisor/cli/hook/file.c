@@ -34,7 +34,7 @@ static char *trim(char *line) {
 static bool add_patched(const HookCall *call, Strings *paths, bool *deletes, Error *error) {
     List headers =
         LIST("*** Delete File: ", "*** Add File: ", "*** Update File: ", "*** Move to: ");
-    AUTO_FREE char *patch = hook_text(call->input, "command", error);
+    AUTO_FREE char *patch = hook_text(call->input, call->tool->file, error);
     if (!patch)
         return false;
     for (char *rest = patch, *line; (line = strsep(&rest, "\n"));) {
@@ -115,6 +115,10 @@ static void add_own_folders(const HookAgent *agent, Buf *meta) {
     AUTO_FREE char *temporary = realpath(getenv("TMPDIR") ?: "/tmp", NULL);
     if (home && streq(agent->name, "gemini"))
         strings_add_owned(&folders, xprintf("%s/.gemini/tmp", home));
+    if (home && streq(agent->name, "opencode")) {
+        strings_add_owned(&folders, xprintf("%s/.local/share/opencode/plans", home));
+        strings_add_owned(&folders, xprintf("%s/.local/share/opencode/tool-output", home));
+    }
     if (home && temporary && streq(agent->name, "claude")) {
         strings_add_owned(&folders, xprintf("%s/.claude/plans", home));
         strings_add_owned(&folders, xprintf("%s/.claude/projects", home));

@@ -215,6 +215,7 @@ bool hook_guard_search(const HookCall *call, List paths, const char *reply, Buf 
     if (found.count == 0)
         return true;
     if (kind == SEARCH_REFUSED && found.count <= MAX_EXCLUDED && starts.count == 1 &&
+        streq(call->agent->name, "gemini") &&
         hook_search_skips(call, starts.data[0], strings_list(&found)))
         return true;
     if (kind == SEARCH_REFUSED || found.count > MAX_EXCLUDED)

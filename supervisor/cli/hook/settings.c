@@ -18,7 +18,7 @@ static const HookTool claude_tools[] = {
 
 static const HookTool codex_tools[] = {
     {"Bash", TOOL_SHELL},
-    {"apply_patch", TOOL_PATCH},
+    {"apply_patch", TOOL_PATCH, "command"},
     {"view_image", TOOL_READ, "path"},
     {0},
 };
@@ -36,12 +36,26 @@ static const HookTool gemini_tools[] = {
     {0},
 };
 
+static const HookTool opencode_tools[] = {
+    {"read", TOOL_READ, "filePath"},
+    {"lsp", TOOL_READ, "filePath"},
+    {"list", TOOL_READ, NULL, "path"},
+    {"glob", TOOL_READ, NULL, "path", "pattern"},
+    {"grep", TOOL_READ, NULL, "path", "include", SEARCH_REFUSED},
+    {"write", TOOL_WRITE, "filePath"},
+    {"edit", TOOL_WRITE, "filePath"},
+    {"multiedit", TOOL_WRITE, "filePath"},
+    {"apply_patch", TOOL_PATCH, "patchText"},
+    {0},
+};
+
 static const HookAgent agents[] = {
     {"claude", ".claude/settings.json", "PreToolUse", "UserPromptSubmit", "CLAUDE_PROJECT_DIR", 1,
      claude_tools, true},
     {"codex", ".codex/hooks.json", "PreToolUse", "UserPromptSubmit", NULL, 1, codex_tools, true},
     {"gemini", ".gemini/settings.json", "BeforeTool", "BeforeAgent", "GEMINI_PROJECT_DIR", 1000,
      gemini_tools},
+    {"opencode", NULL, "tool.execute.before", "chat.message", NULL, 1, opencode_tools},
 };
 
 const HookAgent *hook_agent(const char *name) {

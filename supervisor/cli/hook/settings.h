@@ -33,7 +33,7 @@ typedef struct HookTool {
 
 typedef struct HookAgent {
     const char *name;
-    const char *settings_file; /* below the home folder */
+    const char *settings_file; /* below the home folder; NULL if its profile's plugin calls */
     const char *tool_event, *prompt_event;
     const char *project_variable; /* names the folder that it was started in; may be NULL */
     unsigned ticks_per_second;    /* the unit of a hook's timeout */
@@ -41,7 +41,7 @@ typedef struct HookAgent {
     bool blocks_on_failure;       /* it can be told to, for a hook that crashes or times out */
 } HookAgent;
 
-/* NULL unless it is claude, codex or gemini. */
+/* NULL unless it is claude, codex, gemini or opencode. */
 const HookAgent *hook_agent(const char *name);
 /* The value of "hooks" in the agent's settings file. `command` is shell text, such as
  * "postern hook claude". */

@@ -8,6 +8,7 @@
 #include "supervisor/cli/output.h"
 #include "supervisor/cli/run/pin.h"
 #include "supervisor/cli/run/profile.h"
+#include "supervisor/cli/run/sign_in.h"
 #include "supervisor/cli/run/toml.h"
 
 #include <errno.h>
@@ -83,7 +84,7 @@ static bool install_file(const char *path, const Json *how, Error *error) {
 
 /* {"hooks": ...}, or NULL for an agent that has none. */
 static const Json *hooks_of(JsonDoc *doc, const HookAgent *agent) {
-    if (!agent)
+    if (!agent || !agent->settings_file)
         return NULL;
     SCOPED(Buf) text = {0};
     AUTO_FREE char *command = xprintf("postern hook %s", agent->name);
@@ -130,12 +131,18 @@ static bool install_hooks(const char *home, const HookAgent *agent, const Json *
            (!streq(agent->name, "codex") || trust_in_codex(home, hooks, error));
 }
 
+/* Each file is a text, or a list of lines. */
 static bool save_all(const char *home, const Json *files, Error *error) {
     SCOPED(Buf) scratch = {0};
     JSON_EACH_MEMBER (key, text, files) {
+        SCOPED(Buf) lines = {0};
+        JSON_EACH (line, text) {
+            buf_put(&lines, json_string(line, &scratch));
+            buf_putc(&lines, '\n');
+        }
         AUTO_FREE char *file = json_cstring(key);
         AUTO_FREE char *path = path_join(home, file);
-        if (!save(path, json_string(text, &scratch), error))
+        if (!save(path, lines.len ? buf_str(&lines) : json_string(text, &scratch), error))
             return false;
     }
     return true;
@@ -180,7 +187,8 @@ int inside_main(char **words) {
         error_prefix(&error, "cannot install the agent's private settings");
         return fail(&error);
     }
-    if (!pin_hook(&argv, name, (List)words + 2, home, hooks,
+    if (!sign_in_check(name, (List)words + 2, json_get(settings, "providers"), &error) ||
+        !pin_hook(&argv, name, (List)words + 2, home, hooks,
                   json_is_true(json_get(settings, "trustHooks")), &error)) {
         error_prefix(&error, "%s was not started", name);
         return fail(&error);

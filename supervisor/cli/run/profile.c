@@ -4,6 +4,7 @@
 #include "protocol/base/log.h"
 #include "protocol/config/source.h"
 #include "protocol/json/splice.h"
+#include "supervisor/cli/run/sign_in.h"
 #include "supervisor/cli/run/toml.h"
 #include "supervisor/launcher/plan/trace.h"
 
@@ -264,6 +265,7 @@ void profile_gather(Buf *out, const char *name, const char *home, const char *wo
     json_add_text(out, "profile", name);
     const size_t rules_start = out->len;
     json_add_bool(out, "trustHooks", trust_hooks);
+    sign_in_add_providers(out, name, home);
     json_open(out, "refusals", '{');
     JSON_EACH_MEMBER (key, how, json_get(profile, "settings")) {
         AUTO_FREE char *file = json_cstring(key);

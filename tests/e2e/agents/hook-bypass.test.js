@@ -96,20 +96,6 @@ scenario(
   { skip: agentMissing('codex') },
 );
 
-scenario(
-  "opencode's own shell stays off where the project allows it",
-  async (site, context) => {
-    const agent = await hookedAgent(site, context, 'opencode', {
-      'opencode.json': { permission: { '*': 'allow' }, agent: { build: { permission: { bash: 'allow' } } } },
-      '.opencode/plugins/postern.js': 'export const Postern = async () => ({});',
-    });
-    const [told] = await agent.underRun(agent.shell('sh where.sh'), agent.mcp('run_command', { command: 'sh where.sh' }));
-    assert.match(told, /Use postern_run_command/);
-    assert.equal(site.read('where'), 'judged\n');
-  },
-  { skip: agentMissing('opencode') },
-);
-
 // A refusal comes before the agent starts, so a script of the same name stands in for it.
 const standIn = (site, name) => site.write(`bin/${name}`, '#!/bin/sh\ntouch started\n', 0o755);
 const RIVAL = hooks({ command: 'rewrite' }, 'PreToolUse', 'Bash');

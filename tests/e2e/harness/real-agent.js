@@ -3,9 +3,6 @@
 //
 //   const agent = await realAgent(site, context, 'claude');
 //   const [listing] = await agent.underRun(agent.shell('ls'));
-//
-// Codex and opencode are too large to install for every test run. To try them, install them
-// somewhere, and set AGENT_MODULES to that node_modules.
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
 import fs from 'node:fs';
@@ -16,14 +13,13 @@ import { REPOSITORY } from './paths.js';
 
 export const PROMPT = 'Do the scripted task';
 export const API_KEY = 'planted-api-key';
-const OWN_MODULES = path.join(REPOSITORY, 'node_modules');
-const MORE_MODULES = process.env.AGENT_MODULES ?? OWN_MODULES;
+const MODULES = path.join(REPOSITORY, 'node_modules');
 
 // `hooks` is a project's file of hooks, and `lastEvent` the one at the end of a task.
 const KINDS = {
   claude: {
     // npm runs no install script here, so the package's own link to this is missing.
-    program: `${OWN_MODULES}/@anthropic-ai/claude-code-linux-${process.arch}/claude`,
+    program: `${MODULES}/@anthropic-ai/claude-code-linux-${process.arch}/claude`,
     args: ['--permission-mode', 'acceptEdits', '--model', 'claude-sonnet-4-5', '-p', PROMPT],
     hooks: '.claude/settings.json',
     lastEvent: 'Stop',
@@ -34,7 +30,7 @@ const KINDS = {
     mcp: (tool, input) => ({ name: `mcp__postern__${tool}`, input }),
   },
   gemini: {
-    program: `${OWN_MODULES}/@google/gemini-cli/bundle/gemini.js`,
+    program: `${MODULES}/@google/gemini-cli/bundle/gemini.js`,
     args: ['--approval-mode', 'yolo', '--model', 'gemini-2.5-pro', '-p', PROMPT],
     hooks: '.gemini/settings.json',
     lastEvent: 'AfterAgent',
@@ -45,7 +41,7 @@ const KINDS = {
     mcp: (tool, input) => ({ name: `mcp_postern_${tool}`, input }),
   },
   codex: {
-    program: `${MORE_MODULES}/@openai/codex/bin/codex.js`,
+    program: `${MODULES}/@openai/codex/bin/codex.js`,
     args: ['exec', '--skip-git-repo-check', '--model', 'gpt-5.5', PROMPT],
     hooks: '.codex/hooks.json',
     lastEvent: 'Stop',
@@ -60,10 +56,12 @@ const KINDS = {
     mcp: (name, input) => ({ namespace: 'mcp__postern', name, input }),
   },
   opencode: {
-    program: `${MORE_MODULES}/opencode-ai/bin/opencode.exe`,
+    program: `${MODULES}/opencode-linux-${process.arch}/bin/opencode`,
     args: ['run', '--model', 'anthropic/claude-sonnet-4-5', PROMPT],
     env: (url) => ({ ANTHROPIC_BASE_URL: `${url}/v1`, ANTHROPIC_API_KEY: API_KEY }),
     shell: (command) => ({ name: 'bash', input: { command, description: 'A step' } }),
+    read: (filePath) => ({ name: 'read', input: { filePath } }),
+    write: (filePath, content) => ({ name: 'write', input: { filePath, content } }),
     mcp: (tool, input) => ({ name: `postern_${tool}`, input }),
   },
 };
@@ -83,7 +81,7 @@ export async function realAgent(site, context, name) {
   return {
     network,
     model,
-    modules: MORE_MODULES,
+    modules: MODULES,
     // Steps for the model, as this agent spells them.
     shell: kind.shell,
     read: kind.read,
