@@ -48,7 +48,7 @@ none runs; that one exits when idle.
 Run a whole agent in a sandbox. It gets the workspace, a private copy of its
 settings, and Postern as its MCP server. There are profiles for claude, codex,
 gemini and opencode. Passes on the agent's exit status, or exits with 124 at the
-time limit.
+time limit. For Bedrock or Vertex, the agent needs an entry in the config.
 
 *--intent* _TEXT_
 	What the run is for; goes into every record.

@@ -36,7 +36,8 @@ static const Verb verbs[] = {
      "Run a whole agent in a sandbox",
      "It gets the workspace, a private copy of its settings, and Postern as its MCP server. There\n"
      "are profiles for claude, codex, gemini and opencode. Passes on the agent's exit status, or\n"
-     "exits with 124 at the time limit.",
+     "exits with 124 at the time limit. For Bedrock or Vertex, the agent needs an entry in the\n"
+     "config.",
      WORDS_COMMAND},
     {"tools", tools_main, SESSION | FLAG_JSON, 0, 0, "", "List the tools that an agent would see",
      "Waits for every server. Says on stderr which servers are off and which tools are withheld."},
