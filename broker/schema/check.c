@@ -20,6 +20,7 @@ typedef struct Validation {
     Buf scratch;
     /* A limit was reached. From then on all fails, so that `not` cannot turn it into a pass. */
     bool stopped;
+    bool trusts_defaults; /* a required property may be absent if it has one */
     Failure failure;
 } Validation;
 
@@ -228,6 +229,10 @@ static const Property *find_property(const Members *members, const Json *key) {
     return NULL;
 }
 
+static bool is_needed(const Validation *check, const Property *property) {
+    return property->required && !(check->trusts_defaults && property->has_default);
+}
+
 static bool fail_missing(Validation *check, const SchemaRule *rule, const Json *object) {
     const Members *members = rule->members;
     spend(check, object, object->count + members->count / 4);
@@ -238,7 +243,7 @@ static bool fail_missing(Validation *check, const SchemaRule *rule, const Json *
             present[property - members->data] = true;
     }
     size_t missing = 0;
-    while (present[missing] || !members->data[missing].required)
+    while (present[missing] || !is_needed(check, &members->data[missing]))
         missing++;
     return fail(check, (Failure){CAUSE_RULE, 0, object, rule, members->data[missing].name});
 }
@@ -272,10 +277,11 @@ static bool apply_properties(Validation *check, const SchemaRule *rule, const Js
         if (!spend(check, key, bulk(key)) ||
             !apply_member(check, members, property ? property->node : NULL, key, &evaluated))
             return false;
-        required += property && property->required; /* the parser lets no key come twice */
+        required += property && is_needed(check, property); /* no key comes twice */
         mark(evaluated ? marks : NULL, index++);
     }
-    return required == members->required_count || fail_missing(check, rule, object);
+    size_t excused = check->trusts_defaults ? members->defaulted_count : 0;
+    return required + excused == members->required_count || fail_missing(check, rule, object);
 }
 
 static bool apply_names(Validation *check, const SchemaNode *node, const Json *object) {
@@ -463,10 +469,11 @@ static bool apply(Validation *check, const SchemaNode *node, const Json *value,
     return fits;
 }
 
-bool schema_check(const Schema *schema, const Json *value, Buf *why) {
+static bool validate(const Schema *schema, const Json *value, bool trusts_defaults, Buf *why) {
     int64_t steps = SCHEMA_BASE_STEPS + (int64_t)value->span * SCHEMA_STEPS_PER_NODE + value->len;
     Validation check = {
         .schema = schema,
+        .trusts_defaults = trusts_defaults,
         .steps = MIN(steps, SCHEMA_MAX_STEPS),
         .matcher.work = SCHEMA_BASE_REGEX_WORK + (int64_t)value->len * SCHEMA_REGEX_WORK_PER_BYTE,
     };
@@ -476,4 +483,15 @@ bool schema_check(const Schema *schema, const Json *value, Buf *why) {
     matcher_clear(&check.matcher);
     buf_clear(&check.scratch);
     return fits;
+}
+
+bool schema_check(const Schema *schema, const Json *value, Buf *why) {
+    return validate(schema, value, false, why);
+}
+
+bool schema_check_arguments(const Schema *schema, const Json *value, Buf *why) {
+    /* The strict check comes first, since `oneOf` and `not` turn leniency into a refusal. */
+    SCOPED(Buf) ignored = {0};
+    return (schema->requires_defaulted && validate(schema, value, false, &ignored)) ||
+           validate(schema, value, true, why);
 }

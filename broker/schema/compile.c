@@ -109,7 +109,8 @@ static void members_sort(Members *members) {
         if (kept > 0 && property_compare(&members->data[kept - 1], &next) == 0) {
             Property same = members->data[--kept];
             members->required_count -= same.required;
-            next = (Property){next.name, next.node ?: same.node, next.required || same.required};
+            next = (Property){next.name, next.node ?: same.node, next.required || same.required,
+                              next.has_default || same.has_default};
         }
         members->required_count += next.required;
         members->data[kept++] = next;
@@ -125,13 +126,17 @@ static Members *members_of(Compiler *c, const Json *properties, const Json *requ
     Members *members =
         members_new(c, (properties ? properties->count : 0) + (required ? required->count : 0));
     JSON_EACH_MEMBER (name, source, properties)
-        members->data[members->count++] = (Property){name, subschema(c, source), false};
+        members->data[members->count++] =
+            (Property){name, subschema(c, source), .has_default = json_get(source, "default")};
     JSON_EACH (name, required)
         if (name->type == JSON_STRING)
             members->data[members->count++] = (Property){name, NULL, true};
         else
             REFUSE(c, name, "must be a property's name");
     members_sort(members);
+    for (size_t i = 0; i < members->count; i++)
+        members->defaulted_count += members->data[i].required && members->data[i].has_default;
+    c->schema->requires_defaulted |= members->defaulted_count > 0;
     return members;
 }
 

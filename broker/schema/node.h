@@ -22,7 +22,7 @@ typedef struct SchemaNodes {
 typedef struct Property {
     const Json *name;
     const SchemaNode *node; /* NULL if it is only required */
-    bool required;
+    bool required, has_default;
 } Property;
 
 typedef struct PatternProperty {
@@ -35,7 +35,8 @@ typedef struct Members {
     const SchemaNode *others;
     PatternProperty *patterns;
     uint32_t pattern_count, required_count, count;
-    Property data[]; /* in order of name */
+    uint32_t defaulted_count; /* of those that are required, and yet have a default */
+    Property data[];          /* in order of name */
 } Members;
 
 /* Keywords that work together share a rule, which is named after the chief of them. */
@@ -89,4 +90,5 @@ struct Schema {
     VEC(void *) blocks;
     VEC(Pattern *) patterns;
     size_t regex_bytes;
+    bool requires_defaulted; /* some Members has a `defaulted_count` */
 };

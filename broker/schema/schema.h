@@ -35,5 +35,8 @@ size_t schema_regex_bytes(const Schema *schema);
 /* False if `value` does not fit, or is too costly to judge. `why` then gains the failing location
  * and the cause, in words for a model. It names keys of `value`, and never a value. */
 bool schema_check(const Schema *schema, const Json *value, Buf *why);
+/* The same, but a required property may be absent if it has a `default`. Servers that make their
+ * schemas with Zod list such properties as required, and fill them in. */
+bool schema_check_arguments(const Schema *schema, const Json *value, Buf *why);
 /* Appends the required and the allowed top-level properties, with their types. */
 void schema_describe(const Schema *schema, Buf *out);

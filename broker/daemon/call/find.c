@@ -217,7 +217,8 @@ Step find_valid_arguments(Call *call) {
     SCOPED(Buf) why = {0};
     call->refused_by = "schema";
     if (!call->once.validated &&
-        !schema_check(call->tool->input, call->arguments ? call->arguments : &none, &why)) {
+        !schema_check_arguments(call->tool->input, call->arguments ? call->arguments : &none,
+                                &why)) {
         buf_putc(&why, '\n');
         schema_describe(call->tool->input, &why);
         return call_fail(call, STATUS_INVALID_ARGUMENTS,

@@ -170,6 +170,19 @@ static void find_grants(ImportReach *reach, const Json *entry) {
     reach->cwd = NULL;
 }
 
+/* The official memory server keeps its graph beside its own code, which no sandbox may change. */
+static void warn_of_memory(const ImportReach *reach, const Json *entry) {
+    if (json_get(json_get(entry, "env"), "MEMORY_FILE_PATH"))
+        return;
+    LIST_EACH (word, strings_list(&reach->words))
+        if (strstr(word, "server-memory")) {
+            say("    warning: it keeps its memory beside its own code, in dist/memory.jsonl, which "
+                "it cannot change from a sandbox. Copy that file to a folder of its own, and name "
+                "the copy in env.MEMORY_FILE_PATH and the folder in sandbox.write");
+            return;
+        }
+}
+
 static void put_grants(Buf *out, const char *key, const Strings *paths) {
     if (paths->count)
         json_add_list(out, key, strings_list(paths));
@@ -248,6 +261,7 @@ void reach_add(Buf *out, Import *import, const ImportedServer *server, const Jso
     } else {
         find_grants(&reach, entry);
         put_sandbox(out, import, server, &reach);
+        warn_of_memory(&reach, entry);
     }
     List path_args = container ? LIST(NULL) : fitting_path_args(&reach);
     if (!path_args || json_get(entry, "pathArgs"))

@@ -238,8 +238,10 @@ static bool take_program(const Binder *binder, BinderSlot *slot,
     strings_add_all(&launch->argv, answer->argv);
     strings_add_all(&launch->programs, answer->programs);
     strings_add_all(&launch->writable, answer->write);
-    strings_add_all(&launch->roots, answer->write);
-    strings_add_all(&launch->roots, answer->read);
+    LIST_EACH (path, answer->write)
+        strings_add_once(&launch->roots, path);
+    LIST_EACH (path, answer->read)
+        strings_add_once(&launch->roots, path);
     if (answer->cwd[0] && json_get(slot->entries.data[0], "cwd")) {
         free(launch->cwd);
         launch->cwd = xstrdup(answer->cwd);
