@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 
-export const PATIENCE_MS = 20_000;
+export const PATIENCE_MS = Number(process.env.TEST_PATIENCE_MS ?? 20_000);
 
 // Polls `probe` until it gives something truthy, and returns that.
 export async function until(what, probe, patienceMs = PATIENCE_MS) {
