@@ -264,6 +264,17 @@ By default it can write to its workspace, and a person is asked about each host.
 *issuer*
 	The only issuer to accept.
 
+*authServerMetadataUrl*
+	The address of the issuer's metadata. It is believed whichever issuer it
+	names, and the server's choice of issuer is ignored.
+
+*assumePkce*
+	true logs in although the issuer does not list PKCE with S256. The challenge
+	is still sent.
+
+*omitResource*
+	true leaves out the parameter "resource", for an issuer that refuses it.
+
 *callbackPort*, *redirectUri*
 	For a client with a fixed redirect. Default: a free port on 127.0.0.1.
 
@@ -506,6 +517,9 @@ For *idle*, *call* and *run*, 0 means no limit.
 
 *scopes*
 	Scopes that each token must have.
+
+*requestScopes*
+	Scopes that clients are told to ask for. Default: *scopes*.
 
 *userClaim*, *rolesClaim*, *groupsClaim*
 	Where the identity is. Default: sub, roles and groups.

@@ -94,6 +94,8 @@ void listen_init(Listen *listen, const Json *entry) {
     append_texts(&listen->hosts, json_get(entry, "hosts"));
     append_texts(&listen->origins, json_get(entry, "origins"));
     append_texts(&listen->scopes, json_get(jwt, "scopes"));
+    append_texts(&listen->request_scopes,
+                 json_get(jwt, "requestScopes") ?: json_get(jwt, "scopes"));
 }
 
 void listen_clear(Listen *listen) {
@@ -107,5 +109,6 @@ void listen_clear(Listen *listen) {
     strings_clear(&listen->hosts);
     strings_clear(&listen->origins);
     strings_clear(&listen->scopes);
+    strings_clear(&listen->request_scopes);
     *listen = (Listen){0};
 }

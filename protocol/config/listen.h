@@ -24,7 +24,7 @@ typedef struct Listen {
     Strings hosts, origins;
     char *cert, *key, *client_ca; /* files */
     char *issuer, *audience, *jwks, *user_claim, *roles_claim, *groups_claim;
-    Strings scopes;
+    Strings scopes, request_scopes; /* what a token must hold, and what clients ask for to get it */
     size_t connections, sessions, requests_per_minute, header_bytes;
     uint64_t request_ms, heartbeat_ms, idle_ms;
 } Listen;

@@ -130,7 +130,7 @@ const Key listen_layout = {NULL, SHAPE_OBJECT, 0, TABLE(
     {"jwt", SHAPE_OBJECT, 0, TABLE(
         TEXT("issuer"), TEXT("audience"),
         {"jwks", SHAPE_TEXT, KEY_FILLED | KEY_PRIVATE, .check = check_jwks},
-        TEXTS("scopes", check_scope),
+        TEXTS("scopes", check_scope), TEXTS("requestScopes", check_scope),
         TEXT("userClaim"), TEXT("rolesClaim"), TEXT("groupsClaim")), .check = check_jwt},
     TEXT("url", .check = check_url),
     TEXTS("hosts", check_host),

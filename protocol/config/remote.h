@@ -4,7 +4,8 @@
  *   url, transport ("sse", or absent), header (repeated, as "Name: value")
  *   proxy ("" for none), ca, cert, key (the files' text)
  *   oauth ("code" or "client_credentials"; absent if it is off), clientId, clientSecret,
- *   clientMetadataUrl, issuer, redirectUri, scope
+ *   clientMetadataUrl, issuer, authServerMetadataUrl, redirectUri, scope
+ *   assumePkce, omitResource (each absent if it is off)
  */
 #pragma once
 

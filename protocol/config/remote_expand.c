@@ -131,8 +131,8 @@ static bool add_oauth(Strings *settings, Filler *filler, const Json *oauth, Erro
     /* These are shown to the person, so coming from a variable does not make them secret. */
     SCOPED(Strings) ignored = {0};
     Filler plain = {filler->variables, filler->global, &ignored};
-    LIST_EACH (key,
-               LIST("clientSecret", "clientId", "clientMetadataUrl", "issuer", "redirectUri")) {
+    LIST_EACH (key, LIST("clientSecret", "clientId", "clientMetadataUrl", "issuer",
+                         "authServerMetadataUrl", "redirectUri")) {
         const Json *value = json_get(oauth, key);
         AUTO_FREE char *text = value ? template_fill(&plain, value, error) : xstrdup("");
         if (!text)
@@ -142,6 +142,9 @@ static bool add_oauth(Strings *settings, Filler *filler, const Json *oauth, Erro
         if (streq(key, "clientSecret"))
             secrets_add(filler->secrets, text);
     }
+    LIST_EACH (key, LIST("assumePkce", "omitResource"))
+        if (json_is_true(json_get(oauth, key)))
+            set(settings, key, "true");
     const Json *port = json_get(oauth, "callbackPort");
     if (port)
         strings_add_owned(

@@ -60,6 +60,13 @@ bool url_same_origin(const char *a, const char *b) {
     return first && second && streq(first, second);
 }
 
+bool url_covers(const char *outer, const char *inner) {
+    AUTO_FREE char *above = url_path(outer);
+    AUTO_FREE char *below = url_path(inner);
+    return url_same_origin(outer, inner) && above && below && starts_with(below, above) &&
+           strchr("/", below[strlen(above)]);
+}
+
 bool url_is_loopback(const char *url) {
     AUTO(CURLU) *parsed = parse(url);
     AUTO_FREE char *host = parsed ? get_part(parsed, CURLUPART_HOST, 0) : NULL;

@@ -12,6 +12,8 @@ char *url_path(const char *url);
 char *url_resolve(const char *base, const char *relative);
 
 bool url_same_origin(const char *a, const char *b);
+/* Whether `inner` has the origin of `outer`, and its path or one below that. */
+bool url_covers(const char *outer, const char *inner);
 bool url_is_loopback(const char *url);
 bool url_is_https(const char *url);
 

@@ -15,9 +15,10 @@ static struct {
     Error problem;
 } search;
 
-static JsonDoc protected_doc, metadata_doc;
+static JsonDoc protected_doc, metadata_doc, confirmation_doc;
 static Discovery discovery;
-static char *issuer, *resource;
+static char *issuer, *resource; /* as the server gives them */
+static char *named, *source;    /* the issuer in the metadata, and where that was found */
 static void (*finished)(const Discovery *found, const char *problem);
 
 /* A server elsewhere must not have this machine's own ports called. */
@@ -72,36 +73,70 @@ static void give_up(Error *error, const char *step) {
     finished(NULL, error->text);
 }
 
-static void on_metadata(const Json *metadata, const char *problem) {
+static void search_issuer(const char *name, JsonDoc *doc, Discovered *found) {
+    AUTO_FREE char *origin = url_origin(name);
+    AUTO_FREE char *path = url_path(name);
+    search_begin(doc, found);
+    strings_add_owned(&search.urls, xprintf("%s" OAUTH "%s", origin, path));
+    strings_add_owned(&search.urls, xprintf("%s" OPENID "%s", origin, path));
+    if (path[0])
+        strings_add_owned(&search.urls, xprintf("%s%s" OPENID, origin, path));
+    search_on();
+}
+
+static void accept_metadata(void) {
+    discovery.issuer = named;
+    finished(&discovery, NULL);
+}
+
+static void refuse_metadata(void) {
     Error error;
-    AUTO_FREE char *named = json_cstring(json_get(metadata, "issuer"));
-    if (named && streq(named, issuer)) {
-        discovery.metadata = metadata;
-        finished(&discovery, NULL);
-        return;
-    }
-    if (metadata)
-        error_set(&error, "that of %.300s names another issuer, %.300s", issuer,
-                  named ? named : "none");
-    else
-        error_set(&error, "%.300s: %s", issuer, problem);
+    error_set(&error,
+              "that of %.200s names another issuer, %.200s. If you know that the two are one, set "
+              "oauth.authServerMetadataUrl to %.300s",
+              issuer, named, source);
     give_up(&error, "no usable OAuth metadata");
 }
 
-static bool covers_server(const char *claimed) {
-    AUTO_FREE char *outer = url_path(claimed);
-    AUTO_FREE char *inner = url_path(server.url);
-    return url_same_origin(claimed, server.url) && outer && inner && starts_with(inner, outer) &&
-           strchr("/", inner[strlen(outer)]);
+static void on_confirmation(const Json *own, const char *problem UNUSED) {
+    if (issuer_confirms(own, discovery.metadata))
+        accept_metadata();
+    else
+        refuse_metadata();
+}
+
+static void on_metadata(const Json *metadata, const char *problem) {
+    const char *pinned = server_setting("authServerMetadataUrl");
+    Error error;
+    free(named);
+    named = json_cstring(json_get(metadata, "issuer"));
+    if (!named) {
+        error_set(&error, "%.300s: %s%s", pinned ?: issuer, problem ?: "it names no issuer",
+                  pinned ? "" : ". If it is kept elsewhere, set oauth.authServerMetadataUrl");
+        give_up(&error, "no usable OAuth metadata");
+        return;
+    }
+    free(source);
+    source = xstrdup(search.urls.data[search.next - 1]);
+    discovery.metadata = metadata;
+    IssuerClaim claim = pinned ? ISSUER_BELIEVED : issuer_judge(issuer, named, source);
+    if (claim == ISSUER_BELIEVED)
+        accept_metadata();
+    else if (claim == ISSUER_TO_CONFIRM)
+        search_issuer(named, &confirmation_doc, on_confirmation);
+    else
+        refuse_metadata();
 }
 
 static char *choose_issuer(const Json *protected) {
     const Json *all = json_get(protected, "authorization_servers");
     const char *preferred =
         server_setting("issuer") ? server_setting("issuer") : saved_login.issuer;
-    JSON_EACH (each, all)
-        if (preferred && json_string_is(each, preferred))
-            return xstrdup(preferred);
+    JSON_EACH (each, all) {
+        AUTO_FREE char *listed = json_cstring(each);
+        if (issuer_is_same(listed, preferred))
+            return steal(&listed);
+    }
     return json_cstring(json_first(all, JSON_ARRAY));
 }
 
@@ -115,8 +150,10 @@ static bool take_protected(const Json *protected, Error *error) {
     resource =
         protected ? json_cstring(json_get(protected, "resource")) : xprintf("%s%s", origin, path);
     discovery = (Discovery){issuer, resource, protected};
-    if (!covers_server(resource))
+    if (!url_covers(resource, server.url))
         return error_set(error, "it is for another resource, %.300s", resource ? resource : "none");
+    if (server_setting("authServerMetadataUrl"))
+        return true;
     return (issuer || error_set(error, "it names no authorization server")) &&
            check_address(issuer, error);
 }
@@ -127,13 +164,12 @@ static void on_protected(const Json *protected, const char *problem UNUSED) {
         give_up(&error, "the server's OAuth metadata cannot be used");
         return;
     }
-    AUTO_FREE char *origin = url_origin(issuer);
-    AUTO_FREE char *path = url_path(issuer);
+    if (!server_setting("authServerMetadataUrl")) {
+        search_issuer(issuer, &metadata_doc, on_metadata);
+        return;
+    }
     search_begin(&metadata_doc, on_metadata);
-    strings_add_owned(&search.urls, xprintf("%s" OAUTH "%s", origin, path));
-    strings_add_owned(&search.urls, xprintf("%s" OPENID "%s", origin, path));
-    if (path[0])
-        strings_add_owned(&search.urls, xprintf("%s%s" OPENID, origin, path));
+    strings_add(&search.urls, server_setting("authServerMetadataUrl"));
     search_on();
 }
 

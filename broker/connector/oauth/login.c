@@ -37,7 +37,7 @@ static void on_redeemed(const HttpAnswer *answer UNUSED, const char *problem) {
 /* Against a mix-up, nothing else in the response is looked at before this holds. */
 static bool is_from_issuer(const char *url) {
     AUTO_FREE char *issuer = url_parameter(url, "iss");
-    return issuer ? streq(issuer, saved_login.issuer)
+    return issuer ? streq(issuer, login.found->issuer)
                   : !json_is_true(json_get(login.found->metadata,
                                            "authorization_response_iss_parameter_supported"));
 }
@@ -60,6 +60,7 @@ static void take_return(const char *url) {
         Error error;
         error_set(&error, "the authorization server said no: %.100s%s%.300s",
                   reason ? reason : "it sent no code", words ? ": " : "", words ? words : "");
+        oauth_advise_on_resource(&error);
         finish(error.text);
     }
     form_add(&form, "grant_type", "authorization_code");
@@ -88,13 +89,13 @@ static void send_person(void) {
     form_add(&query, "state", login.state);
     form_add(&query, "code_challenge", buf_text(&challenge));
     form_add(&query, "code_challenge_method", "S256");
-    form_add(&query, "resource", saved_login.resource);
+    oauth_add_resource(&query);
     form_add(&query, "scope", saved_login.scope);
     AUTO_FREE char *url =
         xprintf("%s%c%s", endpoint, strchr(endpoint, '?') ? '&' : '?', query.data);
     login.awaits_return = true;
     if (!link_try_send(login.command,
-                       MESSAGE_OF(login_visit, .url = url, .issuer = saved_login.issuer,
+                       MESSAGE_OF(login_visit, .url = url, .issuer = login.found->issuer,
                                   .scope = saved_login.scope),
                        &error))
         finish(error.code == ERROR_TOO_LARGE ? "the address to log in at is too long"
@@ -114,7 +115,7 @@ static void on_registered(void *context UNUSED, const HttpAnswer *answer) {
         finish(error.text);
     }
     saved_login_set(&saved_login.client_id, id);
-    saved_login_set(&saved_login.client_secret, secret);
+    saved_login_set(&saved_login.client_secret, secret && secret[0] ? secret : NULL);
     if (method)
         saved_login_set(&saved_login.auth_method, method);
     send_person();
@@ -176,8 +177,12 @@ static void on_discovered(const Discovery *found, const char *problem) {
         redeem_client_credentials(on_redeemed);
         return;
     }
-    if (!discovery_lists(found, "code_challenge_methods_supported", "S256"))
-        finish("the authorization server does not offer PKCE with S256, so no login is safe");
+    /* A client cannot see whether its challenge is ignored, so someone has to vouch for it. */
+    if (!server_setting("assumePkce") &&
+        !discovery_lists(found, "code_challenge_methods_supported", "S256"))
+        finish("the authorization server does not list PKCE with S256, without which no login is "
+               "safe. If it supports that all the same, as Entra and Cognito do, set "
+               "oauth.assumePkce to true");
     if (saved_login.scope && discovery_lists(found, "scopes_supported", "offline_access"))
         scope_add(&saved_login.scope, "offline_access");
     choose_client();

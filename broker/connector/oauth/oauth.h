@@ -3,7 +3,8 @@
  *
  *   saved_login.c  what a login left behind, which the supervisor keeps
  *   challenge.c    what a server asks for
- *   discovery.c    from there to its authorization server
+ *   issuer.c       which names stand for one authorization server
+ *   discovery.c    from a challenge to the authorization server
  *   redeem.c       requests to the token endpoint
  *   token.c        keeping a token that works, while calls go on
  *   login.c        getting one with a person's help
@@ -48,10 +49,26 @@ char *challenge_parameter(const char *header, const char *name);
 /* Adds the scopes in `more` that *scope lacks, up to a bound. Tells whether there were any. */
 bool scope_add(char **scope, const char *more);
 
+/* ---- issuer.c ---- */
+
+typedef enum IssuerClaim {
+    ISSUER_BELIEVED,   /* the same issuer, or the host itself speaks of its tenant */
+    ISSUER_TO_CONFIRM, /* on the same host, where one tenant may pose as another */
+    ISSUER_FOREIGN,
+} IssuerClaim;
+
+/* A last slash does not count, since both spellings have their metadata at one address. */
+bool issuer_is_same(const char *a, const char *b);
+/* The server `listed` an issuer, whose metadata came from `source` and `named` one. */
+IssuerClaim issuer_judge(const char *listed, const char *named, const char *source);
+/* Whether the named issuer's `own` metadata has codes and secrets go to the same places. */
+bool issuer_confirms(const Json *own, const Json *metadata);
+
 /* ---- discovery.c ---- */
 
 typedef struct Discovery {
-    const char *issuer, *resource;
+    const char *issuer; /* as its metadata spells it */
+    const char *resource;
     const Json *protected, *metadata; /* the server's, which may be NULL, and the issuer's */
 } Discovery;
 
@@ -69,6 +86,10 @@ const char *discovery_auth_method(const Discovery *found, bool has_secret);
 
 /* A request that carries none of the server's headers. `done` may be called before this returns. */
 void oauth_send(HttpAsk ask);
+/* Names the server that a token is for, unless the config says not to. */
+void oauth_add_resource(Buf *form);
+/* If the issuer's refusal is about that, adds which setting helps. */
+void oauth_advise_on_resource(Error *refusal);
 /* Posts the form with the client's credentials, and puts the tokens into the saved login. `problem`
  * is NULL if that worked. */
 void redeem(Buf *form, void (*done)(const HttpAnswer *answer, const char *problem));

@@ -18,6 +18,36 @@ void oauth_send(HttpAsk ask) {
         ask.done(ask.context, &(HttpAnswer){.problem = error.text, .session = "", .challenge = ""});
 }
 
+void oauth_add_resource(Buf *form) {
+    if (!server_setting("omitResource"))
+        form_add(form, "resource", saved_login.resource);
+}
+
+void oauth_advise_on_resource(Error *refusal) {
+    const Error said = *refusal;
+    if (!server_setting("omitResource") &&
+        (strstr(said.text, "invalid_target") || strcasestr(said.text, "resource")))
+        error_set(refusal,
+                  "%s. If it does not take the parameter \"resource\", set oauth.omitResource to "
+                  "true",
+                  said.text);
+}
+
+/* Providers have their own words for a bearer token, such as Slack's "user" and "bot". These are
+ * the types that are known to be something else. */
+static bool is_bearer(const char *type) {
+    LIST_EACH (other, LIST("DPoP", "PoP", "mac", "N_A"))
+        if (type && strcasecmp(type, other) == 0)
+            return false;
+    return true;
+}
+
+/* Some write the number as a string. */
+static double read_seconds(const Json *value) {
+    AUTO_FREE char *text = json_cstring(value);
+    return text ? strtod(text, NULL) : json_double(value, 0);
+}
+
 static bool is_token(const char *text) {
     for (const char *at = text; at && *at; at++)
         if (*at < ' ' || *at > '~')
@@ -34,12 +64,12 @@ static bool take_tokens(Str body, Error *error) {
     if (MAX(str(access).len, str(refresh).len) > OAUTH_MAX_VALUE_BYTES)
         return error_set(error, "a token in its answer is over %zu KiB",
                          OAUTH_MAX_VALUE_BYTES / KIB);
-    if (!is_token(access) || (type && strcasecmp(type, "Bearer") != 0))
+    if (!is_token(access) || !is_bearer(type))
         return error_set(error, "its answer holds no bearer token");
     saved_login_set(&saved_login.access_token, access);
     if (is_token(refresh))
         saved_login_set(&saved_login.refresh_token, refresh);
-    double seconds = json_double(json_get(root, "expires_in"), 0);
+    double seconds = read_seconds(json_get(root, "expires_in"));
     uint64_t ms = seconds > 0 ? (uint64_t)(MIN(seconds, MAX_LIFETIME_S) * 1000) : 0;
     saved_login.stale_at_ms = ms ? clock_wall_ms() + ms - MIN(ms / 10, MAX_EARLY_MS) : 0;
     return true;
@@ -56,9 +86,11 @@ bool redeem_is_refused(const HttpAnswer *answer) {
 
 static void on_answer(void *context UNUSED, const HttpAnswer *answer) {
     Error error;
-    bool ok = answer->status == 200 && take_tokens(answer->body, &error);
-    if (!ok && (answer->status != 200 || redeem_is_refused(answer)))
+    bool ok = answer->status / 100 == 2 && take_tokens(answer->body, &error);
+    if (!ok && (answer->status / 100 != 2 || redeem_is_refused(answer))) {
         answer_describe(answer, &error);
+        oauth_advise_on_resource(&error);
+    }
     if (!ok)
         error_prefix(&error, "the authorization server gave no token");
     redeemed(answer, ok ? NULL : error.text);
@@ -86,7 +118,7 @@ void redeem(Buf *form, void (*done)(const HttpAnswer *answer, const char *proble
         form_add(form, "client_id", saved_login.client_id);
     if (streq(method, "client_secret_post"))
         form_add(form, "client_secret", secret);
-    form_add(form, "resource", saved_login.resource);
+    oauth_add_resource(form);
     redeemed = done;
     oauth_send((HttpAsk){.method = "POST",
                          .url = saved_login.token_endpoint,

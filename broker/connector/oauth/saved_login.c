@@ -56,12 +56,12 @@ bool saved_login_bind(const char *issuer, Error *error) {
     const char *expected = server_setting("issuer");
     if (!expected && server_setting("clientId"))
         expected = saved_login.issuer;
-    if (expected && !streq(expected, issuer))
+    if (expected && !issuer_is_same(expected, issuer))
         return error_set(error,
                          "the server names the issuer %.300s, but the client belongs to %.300s. If "
                          "that is right, set oauth.issuer",
                          issuer, expected);
-    if (saved_login.issuer && streq(saved_login.issuer, issuer))
+    if (issuer_is_same(saved_login.issuer, issuer))
         return true;
     for (size_t i = FIRST_BOUND_FIELD; i < COUNT(fields); i++)
         saved_login_set(fields[i].field, NULL);

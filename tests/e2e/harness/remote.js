@@ -102,6 +102,14 @@ export class Authority {
   refreshable = new Map();
   withheld = [];
   metadata = {};
+  // If set, the only metadata: by path, what each document has of its own.
+  documents;
+  // The issuer as the server lists it, and as the browser's answer names it, where those differ.
+  listed;
+  iss;
+  // The status of an answer with tokens, and what it has of its own.
+  tokenStatus = 200;
+  tokenFields = {};
   // The next requests for a token get these: [status, body].
   refusals = [];
   #codes = new Map();
@@ -120,7 +128,7 @@ export class Authority {
 
   #check(remote, { url, headers, message, response }) {
     if (url === '/resource')
-      return json(response, { resource: remote.url, authorization_servers: [this.issuer] });
+      return json(response, { resource: remote.url, authorization_servers: [this.listed ?? this.issuer] });
     const scopes = this.valid.get(headers.authorization?.replace('Bearer ', ''));
     const challenge = (status, more) =>
       json(response, {}, status, {
@@ -137,7 +145,7 @@ export class Authority {
     this.issued.push(...Object.values(tokens));
     this.valid.set(tokens.access_token, scopes);
     this.refreshable.set(tokens.refresh_token, scope);
-    json(response, { ...tokens, token_type: 'bearer', expires_in: this.lifetime ?? 3600 });
+    json(response, { ...tokens, token_type: 'bearer', expires_in: this.lifetime ?? 3600, ...this.tokenFields }, this.tokenStatus);
   }
 
   #scopeOf(form) {
@@ -156,7 +164,7 @@ export class Authority {
       json(response, { client_id: 'registered', token_endpoint_auth_method: 'none' }, 201);
     } else if (pathname === '/authorize') {
       const asked = Object.fromEntries(searchParams);
-      const back = new URLSearchParams({ code: randomUUID(), state: asked.state, iss: this.issuer });
+      const back = new URLSearchParams({ code: randomUUID(), state: asked.state, iss: this.iss ?? this.issuer });
       this.#codes.set(back.get('code'), asked);
       response.writeHead(302, { location: `${asked.redirect_uri}?${back}` }).end();
     } else if (pathname === '/token' && this.refusals.length) {
@@ -168,6 +176,8 @@ export class Authority {
       this.forms.push(form);
       if (scope) this.#issue(response, scope);
       else json(response, { error: 'invalid_grant' }, 400);
+    } else if (this.documents && !this.documents[pathname]) {
+      json(response, {}, 404);
     } else {
       json(response, {
         issuer: this.issuer,
@@ -176,6 +186,7 @@ export class Authority {
         registration_endpoint: `${this.issuer}/register`,
         code_challenge_methods_supported: ['S256'],
         ...this.metadata,
+        ...this.documents?.[pathname],
       });
     }
   }

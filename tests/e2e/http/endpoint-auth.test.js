@@ -277,6 +277,22 @@ scenario('the official clients find the issuer, and their token goes no further'
   assert.ok(remote.requests.every(({ headers }) => !headers.authorization));
 });
 
+scenario('clients can be told to ask for another scope than the token holds', async (site) => {
+  const key = signingKey('e', 'ec', { namedCurve: 'P-256' });
+  const jwks = site.write('../jwks.json', jwksOf(key));
+  const requestScopes = ['api://app/mcp', 'offline_access'];
+  const url = await serveHttp(site, { auth: 'jwt', jwt: { issuer: ISSUER, audience: 'app', jwks, scopes: ['mcp'], requestScopes } });
+  const metadata = await (await fetch(new URL('/.well-known/oauth-protected-resource/mcp', url))).json();
+  assert.deepEqual(metadata.scopes_supported, requestScopes);
+  const holding = (scp) => ({ token: jwt('ES256', key, { aud: 'app', scp }) });
+  assert.equal(await statusWith(url, holding('mcp')), 200);
+  for (const [options, expected] of [[{}, 401], [holding(requestScopes.join(' ')), 403]]) {
+    const { status, headers } = await new Caller(url, options).request('tools/list');
+    assert.equal(status, expected);
+    assert.match(headers['www-authenticate'], /, scope="api:\/\/app\/mcp offline_access"/);
+  }
+});
+
 scenario("an agent can neither read a listener's key nor change whom it trusts", async (site) => {
   const ca = certificate(site.workspace, 'ca', '/CN=Test CA');
   const own = certificate(site.workspace, 'own', '/CN=server', ca);

@@ -42,8 +42,8 @@ void auth_answer_metadata(HttpExchange *exchange) {
     json_add_text(&out, "resource", listen->url ? listen->url : named);
     json_add_list(&out, "authorization_servers", LIST(listen->issuer));
     json_add_list(&out, "bearer_methods_supported", LIST("header"));
-    if (listen->scopes.count)
-        json_add_list(&out, "scopes_supported", strings_list(&listen->scopes));
+    if (listen->request_scopes.count)
+        json_add_list(&out, "scopes_supported", strings_list(&listen->request_scopes));
     buf_putc(&out, '}');
     exchange_answer(exchange, HTTP_OK, buf_str(&out));
 }
@@ -60,9 +60,9 @@ static bool challenge(HttpExchange *exchange, int status, const char *code, cons
         AUTO_FREE char *path = metadata_path(listen);
         buf_printf(&header, ", resource_metadata=\"%s%s\"", base, path);
     }
-    for (size_t i = 0; i < listen->scopes.count; i++)
-        buf_printf(&header, "%s%s%s", i ? " " : ", scope=\"", listen->scopes.data[i],
-                   i + 1 == listen->scopes.count ? "\"" : "");
+    for (size_t i = 0; i < listen->request_scopes.count; i++)
+        buf_printf(&header, "%s%s%s", i ? " " : ", scope=\"", listen->request_scopes.data[i],
+                   i + 1 == listen->request_scopes.count ? "\"" : "");
     if (listen->auth != AUTH_CERTIFICATE)
         exchange_add_header(exchange, "WWW-Authenticate", buf_text(&header));
     return exchange_refuse(exchange, status, RPC_REFUSED, "%s", why);
