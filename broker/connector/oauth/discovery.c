@@ -119,7 +119,7 @@ static void on_metadata(const Json *metadata, const char *problem) {
     free(source);
     source = xstrdup(search.urls.data[search.next - 1]);
     discovery.metadata = metadata;
-    IssuerClaim claim = pinned ? ISSUER_BELIEVED : issuer_judge(issuer, named, source);
+    IssuerClaim claim = pinned ? ISSUER_BELIEVED : issuer_judge(issuer, metadata, source);
     if (claim == ISSUER_BELIEVED)
         accept_metadata();
     else if (claim == ISSUER_TO_CONFIRM)

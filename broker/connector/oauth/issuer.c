@@ -22,13 +22,17 @@ static bool is_hosts_own(const char *source) {
     return path && starts_with(path, "/.well-known/") && !strpbrk(path, "%;\\");
 }
 
-IssuerClaim issuer_judge(const char *listed, const char *named, const char *source) {
+IssuerClaim issuer_judge(const char *listed, const Json *metadata, const char *source) {
+    AUTO_FREE char *named = json_cstring(json_get(metadata, "issuer"));
+    AUTO_FREE char *endpoint = json_cstring(json_get(metadata, "token_endpoint"));
     if (issuer_is_same(listed, named))
         return ISSUER_BELIEVED;
     if (!url_same_origin(listed, named))
         return ISSUER_FOREIGN;
     bool nested = url_covers(listed, named) || url_covers(named, listed);
-    return nested && is_hosts_own(source) ? ISSUER_BELIEVED : ISSUER_TO_CONFIRM;
+    /* A host may pass on what a tenant wrote, so codes and secrets must also stay on it. */
+    return nested && is_hosts_own(source) && url_same_origin(endpoint, named) ? ISSUER_BELIEVED
+                                                                              : ISSUER_TO_CONFIRM;
 }
 
 bool issuer_confirms(const Json *own, const Json *metadata) {

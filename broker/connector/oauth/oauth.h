@@ -59,8 +59,8 @@ typedef enum IssuerClaim {
 
 /* A last slash does not count, since both spellings have their metadata at one address. */
 bool issuer_is_same(const char *a, const char *b);
-/* The server `listed` an issuer, whose metadata came from `source` and `named` one. */
-IssuerClaim issuer_judge(const char *listed, const char *named, const char *source);
+/* The server `listed` an issuer, whose `metadata` came from the address `source`. */
+IssuerClaim issuer_judge(const char *listed, const Json *metadata, const char *source);
 /* Whether the named issuer's `own` metadata has codes and secrets go to the same places. */
 bool issuer_confirms(const Json *own, const Json *metadata);
 

@@ -53,6 +53,9 @@ scenario('an issuer with two names logs in, unless one could pose as the other',
   // The issuer that is named has its codes redeemed elsewhere.
   authority.documents[`/name/v2.0${OPENID}`].token_endpoint = `${stranger.origin}/token`;
   await isRefused(/names another issuer/);
+  arrange('/tenant', origin, `${OAUTH}/tenant`, OAUTH);
+  authority.documents[`${OAUTH}/tenant`].token_endpoint = `${stranger.origin}/token`;
+  await isRefused(/names another issuer/);
   for (const [listed, named, place] of [
     ['/tenant', origin, `/tenant${OPENID}`],
     ['/a', `${origin}/ab`, `${OAUTH}/a`],
