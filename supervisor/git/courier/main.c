@@ -8,6 +8,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -30,9 +31,12 @@ static Link *start_gate(const ChildStart *start) {
     _exit(0);
 }
 
+static sem_t watching;
+
 /* The courier's children are killed when it exits, whatever it was waiting for. */
 static void *exit_when_closed(void *connection) {
     struct pollfd ends[] = {{*(int *)connection, POLLRDHUP}, {CHILD_LINK_FD, POLLRDHUP}};
+    sem_post(&watching);
     TEMP_FAILURE_RETRY(poll(ends, COUNT(ends), -1));
     _exit(0);
 }
@@ -62,7 +66,10 @@ int main(int argc, char **argv) {
         return 0;
     connection = steal_fd(&first->git_connection.socket);
     link_send(courier.gate, git_connection, fcntl(connection, F_DUPFD_CLOEXEC, 0));
-    if (pthread_create(&watcher, NULL, exit_when_closed, &connection) != 0)
+    /* A thread may hold a lock while it starts, which a child forked then could never take. */
+    if (sem_init(&watching, 0, 0) < 0 ||
+        pthread_create(&watcher, NULL, exit_when_closed, &connection) != 0 ||
+        TEMP_FAILURE_RETRY(sem_wait(&watching)) < 0)
         log_fatal("cannot start a thread");
     courier_serve(&courier);
     /* The gate may still be passing on the last words. */
