@@ -23,6 +23,7 @@ for (const era of ['legacy', 'modern']) {
       const server = site.fixture('fx', { era }, { toolTimeouts: { write: { call: 0.5 } } });
       site.allowAllTools();
       const agent = await site.agent();
+      const starts = server.starts().length; // finding its era may take two
       const reply = await agent.request('tools/call', {
         name: 'fx__write',
         arguments: { gate: 'go' },
@@ -43,7 +44,7 @@ for (const era of ['legacy', 'modern']) {
       assert.equal(agent.messages.filter(({ id }) => id === reply.id).length, 1);
       assert.deepEqual(await endings(site), ['timeout call', 'ok']);
       assert.equal(late.call_id, (await site.audit('call'))[0].call_id);
-      assert.equal(server.starts().length, 1, 'a server that still answers is kept');
+      assert.equal(server.starts().length, starts, 'a server that still answers is kept');
     },
   );
 }
