@@ -48,6 +48,8 @@ async function reconfigure(changes) {
 before(async () => {
   site.configure({ permissions: { rules: [{ effect: 'allow', server: 'postern', tool: 'run_command' }] } });
   site.write(`${site.home}/.gitconfig`, '[user]\nname = Ada\nemail = ada@example.com\n[init]\ndefaultBranch = trunk\n');
+  // It fails, as the real one does without its login.
+  site.env.PATH = `${path.dirname(site.write(`${site.home}/.local/bin/git-lfs`, '#!/bin/sh\nexit 2\n', 0o755))}:${site.env.PATH}`;
   bases.ssh = await servers.ssh();
   bases.https = await servers.https();
   await outside(`git init -q; for i in 1 2 3; do echo $i >f; git add f; git commit -qm $i; done`);
