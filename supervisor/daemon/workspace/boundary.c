@@ -182,7 +182,9 @@ static void refuse(Ask *ask, const char *approval, const char *why) {
         buf_printf(&said, " %s %s to run `postern approve %s`, then repeat this exact %s.",
                    advises ? "Or ask" : "Ask",
                    process->workspace->ctx.cannot_approve ? "an approver" : "the user", approval,
-                   is_command(ask->boundary) ? "command" : "call");
+                   ask->kind == BOUNDARY_PUSH  ? "push"
+                   : is_command(ask->boundary) ? "command"
+                                               : "call");
     if (why)
         buf_printf(&said, " %s", why);
     record(ask, false, approval);
@@ -318,10 +320,12 @@ static Approval *request_for(const Ask *ask) {
     List targets = strings_list(&ask->targets);
     const char *kind = boundary_kind_name(ask->kind);
     const Digest what = key_of(kind, ask->may_save ? "may save" : "once", &ask->details);
+    /* A push is known by its commits. `git commit && git push` would not get that far again. */
+    const char *command = ask->kind == BOUNDARY_PUSH ? "" : boundary->command;
     const Digest subject =
         DIGEST_OF(str(workspace->ctx.user), str(workspace->ctx.workspace), str(boundary->scope),
                   str("boundary"), str(what.hex), str(launch->server), str(launch->identity.hex),
-                  str(boundary->command), str(boundary->cwd));
+                  str(command), str(boundary->cwd));
     Approval *approval, *newest = NULL;
     size_t open = 0;
     TAILQ_FOREACH (approval, &workspace->supervisor->approvals, entry) {

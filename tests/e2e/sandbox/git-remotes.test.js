@@ -165,6 +165,15 @@ test("a force is known by the commits' hashes, whatever the sandbox's git believ
   await refuse(request);
 });
 
+test('an approval holds for the same commits, whichever command pushes them', async () => {
+  const push = 'git push -q https HEAD:refs/heads/once';
+  await site.approve((await asked(`${COMMIT} once && ${push}`)).id);
+  await refuse(await asked('git push -q https HEAD~:refs/heads/once'));
+  await site.ok(['exec', '--run', 'r', '--', push]);
+  assert.equal(await there('https', 'rev-parse once'), await outside('git rev-parse HEAD'));
+  await outside('git reset -q --soft HEAD~');
+});
+
 test('a pushing command waits for a watcher', async () => {
   const watcher = await site.watch();
   const pushing = inside('git push -q https HEAD:refs/heads/watched');
