@@ -107,7 +107,7 @@ bool client_attach(Client *client, Message_attach *attach, Error *error) {
                        .traceparent = client->traceparent,
                        .in = steal_fd(&attach->in),
                        .out = steal_fd(&attach->out),
-                       .agent = client->agent ? &agent->start->message.agent_start : NULL,
+                       .agent = client->agent ? &client->agent->start->message.agent_start : NULL,
                        .bound = client->agent ? agent_take_launch : NULL,
                        .ended = on_session_ended,
                        .context = client});
