@@ -41,11 +41,12 @@ function compile(site) {
   return compare(site, 'Compiling protocol/base, two files at a time', 1.1, command, 'rm -f ./*.o');
 }
 
-// Postern's own packages, from a cache that the user's npm fills first.
+// Postern's own packages, from a cache that the user's npm fills first. The optional ones are a few
+// very large files, which would hide the cost of each change.
 function install(site) {
   for (const name of ['package.json', 'package-lock.json'])
     fs.copyFileSync(path.join(REPOSITORY, name), path.join(site.workspace, name));
-  const command = 'npm ci --ignore-scripts --no-audit --no-fund --no-update-notifier';
+  const command = 'npm ci --omit=optional --ignore-scripts --no-audit --no-fund --no-update-notifier';
   plainly(site, `${command} --cache ${site.home}/.npm`, process.env);
   return compare(site, '`npm ci`', 1.25, `${command} --offline`, 'rm -rf node_modules');
 }
