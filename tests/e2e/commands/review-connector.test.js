@@ -11,6 +11,7 @@ import {
   assertOk,
   listener,
   scenario,
+  until,
 } from '../harness/index.js';
 
 async function review(site, env) {
@@ -85,5 +86,6 @@ scenario('a connector that dies leaves its review to a person, and is replaced',
   await model.asked();
   process.kill((await site.pids('connector'))[0], 'SIGKILL');
   assertAsked(await result, /connector stopped/);
+  await until('the supervisor knows it too', async () => !(await site.pids('connector')).length);
   assertOk(await agent.command('touch second'));
 });
