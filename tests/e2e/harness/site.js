@@ -1,6 +1,6 @@
 // A scratch installation of Postern: a workspace, a state folder, a HOME and a config.
 import assert from 'node:assert/strict';
-import { spawn } from 'node:child_process';
+import { spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import fs from 'node:fs';
 import os from 'node:os';
@@ -327,6 +327,8 @@ export class Site {
       );
     } finally {
       for (const child of this.#children) child.stdout.destroy();
+      // Without a monitor, the top of a private home is read-only.
+      spawnSync('chmod', ['-R', 'u+w', path.join(this.state, 'homes')]);
       fs.rmSync(this.root, { recursive: true, force: true, maxRetries: 3 });
     }
   }
