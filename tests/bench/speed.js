@@ -1,4 +1,6 @@
 // Postern beside the floor and its peers, against the targets in docs/internals/performance.md.
+// The arguments name the rows or groups of rows to measure, from the end of this file. ROUNDS in the
+// environment changes the number of turns.
 import { execFileSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
 import path from 'node:path';
@@ -6,7 +8,7 @@ import { assert, until } from '../e2e/harness/index.js';
 import * as bench from './contenders.js';
 
 const { CONTENDERS, benchSite, inTurns, median, program } = bench;
-const ROUNDS = 9;
+const ROUNDS = Number(process.env.ROUNDS ?? 9);
 const PEERS = ['mcp-proxy', 'supergateway'];
 const SHELL = ['/bin/bash', '-c', 'true'];
 
@@ -43,27 +45,37 @@ async function assertRecorded(site, calls) {
   assert.equal(groups[0].calls, 1 + calls, 'a call went unrecorded');
 }
 
-async function onStdio(site, loads) {
-  const small = await inTurns(ROUNDS, each(loads, (load) => medianOf(load, 'echo', 2000)));
-  report('Read-only call, median', 'µs', small, 3 * small.relay);
+async function readOnly(site, loads) {
+  const times = await inTurns(ROUNDS, each(loads, (load) => medianOf(load, 'echo', 2000)));
+  report('Read-only call, median', 'µs', times, 1.5 * times.relay);
+  await assertRecorded(site, ROUNDS * 2000);
+}
 
+async function inFlight(site, loads) {
   const rate = async (load) => (await load.order('echo', 20_000, 32)).perSecond;
-  const busy = await inTurns(ROUNDS, each(loads, rate));
-  report('32 in flight', 'calls/s', busy, busy.relay / 8, true);
+  const rates = await inTurns(ROUNDS, each(loads, rate));
+  report('32 in flight', 'calls/s', rates, rates.relay / 2, true);
+  await assertRecorded(site, ROUNDS * 20_000);
+}
 
-  const write = await inTurns(ROUNDS, {
+async function mayWrite(site, loads) {
+  const times = await inTurns(ROUNDS, {
+    'read-only call': () => medianOf(loads.postern, 'echo', 200),
     postern: () => medianOf(loads.postern, 'write', 200),
     'SQLite commit': () => medianPrinted('auditd-commit', [path.join(site.root, 'db'), 200]),
   });
-  report('Call that may write, median', 'µs', write, small.postern + 2 * write['SQLite commit']);
+  const target = times['read-only call'] + 2 * times['SQLite commit'];
+  report('Call that may write, median', 'µs', times, target);
+  await assertRecorded(site, ROUNDS * 400);
+}
 
-  const large = await inTurns(ROUNDS, {
+async function largeResult(site, loads) {
+  const times = await inTurns(ROUNDS, {
     ...each(loads, async (load) => (await medianOf(load, 'large', 5)) / 1000),
     'SHA-256': () => hashUs() / 1000,
   });
-  report('8 MiB result', 'ms', large, 3 * large.relay + large['SHA-256']);
-
-  await assertRecorded(site, ROUNDS * (2000 + 20_000 + 200 + 5));
+  report('8 MiB result', 'ms', times, 2.5 * times.relay);
+  await assertRecorded(site, ROUNDS * 5);
 }
 
 function bubblewrap(workspace) {
@@ -88,19 +100,35 @@ async function firstCommandMs(site) {
   return median(times);
 }
 
-async function commands(site, postern) {
-  const env = { ...site.env, HOME: site.home };
-  const spawned = (count, command) => medianPrinted('protocol-spawn', [count, ...command], env) / 1000;
+const spawnedMs = (site, count, command) =>
+  medianPrinted('protocol-spawn', [count, ...command], { ...site.env, HOME: site.home }) / 1000;
+const bubblewrapMs = (site) => spawnedMs(site, 25, [...bubblewrap(site.workspace), ...SHELL]);
+const warmMs = async (loads) => (await medianOf(loads.postern, 'run_command', 25)) / 1000;
+
+async function warmCommand(site, loads) {
   const times = await inTurns(ROUNDS, {
-    postern: async () => (await medianOf(postern, 'run_command', 25)) / 1000,
-    first: () => firstCommandMs(site),
-    'no sandbox': () => spawned(25, SHELL),
-    bubblewrap: () => spawned(25, [...bubblewrap(site.workspace), ...SHELL]),
-    'sandbox-runtime': () => spawned(1, [bench.peer('srt'), 'true']),
+    postern: () => warmMs(loads),
+    'no sandbox': () => spawnedMs(site, 25, SHELL),
+    bubblewrap: () => bubblewrapMs(site),
   });
-  const { first, ...warm } = times;
-  report('`true` through `run_command`', 'ms', warm, (warm.bubblewrap * 2) / 3);
-  report("A run's first `true`", 'ms', { postern: first, bubblewrap: warm.bubblewrap }, 2 * warm.bubblewrap);
+  report('`true` through `run_command`', 'ms', times, (times.bubblewrap * 2) / 3);
+}
+
+async function firstCommand(site, loads) {
+  await warmMs(loads);
+  const times = await inTurns(ROUNDS, {
+    postern: () => firstCommandMs(site),
+    bubblewrap: () => bubblewrapMs(site),
+  });
+  report("A run's first `true`", 'ms', times, 2 * times.bubblewrap);
+}
+
+async function commandBesidePeer(site, loads) {
+  const times = await inTurns(ROUNDS, {
+    postern: () => warmMs(loads),
+    'sandbox-runtime': () => spawnedMs(site, 1, [bench.peer('srt'), 'true']),
+  });
+  report('`true` beside the peer', 'ms', times, times['sandbox-runtime'] / 10);
 }
 
 async function overHttp(site, loads) {
@@ -154,7 +182,7 @@ async function masking() {
   }
 }
 
-async function race(starts, ...works) {
+async function race(starts, work) {
   const site = benchSite();
   const loads = {};
   try {
@@ -163,7 +191,7 @@ async function race(starts, ...works) {
     site.write('.env', '');
     execFileSync('git', ['init', '-q', site.workspace]);
     for (const [name, start] of Object.entries(starts)) loads[name] = await start(site);
-    for (const work of works) await work(site, loads);
+    await work(site, loads);
   } finally {
     await Promise.all(Object.values(loads).map((load) => load.close()));
     await site.close();
@@ -172,13 +200,22 @@ async function race(starts, ...works) {
 
 const { direct, relay, postern, posternHttp } = CONTENDERS;
 const peers = Object.fromEntries(PEERS.map((name) => [name, CONTENDERS[name]]));
-const PARTS = {
-  stdio: () => race({ postern, direct, relay }, onStdio),
+const ROWS = {
+  read: () => race({ postern, direct, relay }, readOnly),
+  flight: () => race({ postern, direct, relay }, inFlight),
+  write: () => race({ postern }, mayWrite),
+  large: () => race({ postern, direct, relay }, largeResult),
   masking,
   http: () => race({ postern: posternHttp, ...peers }, overHttp),
   start: () => race({}, coldStart),
-  command: () => race({ postern }, (site, loads) => commands(site, loads.postern)),
+  warm: () => race({ postern }, warmCommand),
+  first: () => race({ postern }, firstCommand),
+  'command-peer': () => race({ postern }, commandBesidePeer),
 };
-for (const name of process.argv.length > 2 ? process.argv.slice(2) : Object.keys(PARTS))
-  await PARTS[name]();
+const GROUPS = { stdio: ['read', 'flight', 'write', 'large'], command: ['warm', 'first'] };
+
+const asked = process.argv.slice(2).flatMap((name) => GROUPS[name] ?? name);
+const known = Object.keys({ ...ROWS, ...GROUPS }).join(', ');
+for (const name of asked) assert.ok(ROWS[name], `There is no row "${name}". Name any of: ${known}`);
+for (const name of asked.length ? asked : Object.keys(ROWS)) await ROWS[name]();
 bench.printTable(rows);
