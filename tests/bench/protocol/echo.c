@@ -1,7 +1,7 @@
 /*
  * protocol-echo [TOOLS] is an MCP server that does next to nothing. `echo` (read-only) and `write`
- * return their `text`, `large` returns it before 8 MiB of prose, `large_base64` before as much
- * wrapped base64, and fillers make up the number.
+ * return their `text`. `large` returns it before 8 MiB of prose, and `large_code`, `large_json` and
+ * `large_base64` before as much of those. Fillers make up the number.
  */
 #include "protocol/base/file.h"
 #include "protocol/base/log.h"
@@ -11,7 +11,51 @@
 
 #define READ_BYTES (64 * KIB)
 
-static Buf tools, prose, base64;
+static Buf tools;
+
+static unsigned below(unsigned bound) {
+    static unsigned seed;
+    return (unsigned)rand_r(&seed) % bound;
+}
+
+static const char *any_name(void) {
+    static const char *const names[] = {
+        "i",      "out",     "len",       "error",       "session",          "request_id",
+        "buffer", "timeout", "next_line", "MAX_ENTRIES", "parseHeaderValue", "src/core/index"};
+    return names[below(COUNT(names))];
+}
+
+static void add_prose_line(Buf *text) {
+    buf_puts(text, "A line of about the usual length, with a \\\"quote\\\" in it.\\n");
+}
+
+static void add_code_line(Buf *text) {
+    buf_printf(text, "%*s%s = %s(", 4 * (int)below(4), "", any_name(), any_name());
+    for (unsigned left = below(4); left > 0; left--)
+        buf_printf(text, below(4) ? "%s->%s, " : "\\\"%s: %s\\\\n\\\", ", any_name(), any_name());
+    buf_printf(text, "%u);\\n", below(5000));
+}
+
+static void add_json_row(Buf *text) {
+    buf_printf(text, "{\\\"id\\\":%u,\\\"%s\\\":\\\"%s\\\",\\\"etag\\\":\\\"%08x%08x\\\"},",
+               below(1000000), any_name(), any_name(), below(RAND_MAX), below(RAND_MAX));
+}
+
+static void add_base64_line(Buf *text) {
+    static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+    buf_puts(text, "\\n");
+    for (int column = 0; column < 76; column++)
+        buf_putc(text, digits[below(64)]);
+}
+
+static struct {
+    const char *tool;
+    void (*add)(Buf *text);
+    Buf text;
+} large[] = {{"large", add_prose_line},
+             {"large_code", add_code_line},
+             {"large_json", add_json_row},
+             {"large_base64", add_base64_line}};
 
 static void add_tool(const char *name, bool read_only) {
     json_put_comma(&tools);
@@ -24,37 +68,28 @@ static void add_tool(const char *name, bool read_only) {
 
 static void list_tools(unsigned long count) {
     buf_putc(&tools, '[');
-    for (unsigned long i = 4; i < count; i++) {
+    for (unsigned long i = 2 + COUNT(large); i < count; i++) {
         AUTO_FREE char *name = xprintf("filler_%lu", i);
         add_tool(name, true);
     }
     add_tool("echo", true);
     add_tool("write", false);
-    add_tool("large", true);
-    add_tool("large_base64", true);
+    for (size_t i = 0; i < COUNT(large); i++)
+        add_tool(large[i].tool, true);
     buf_putc(&tools, ']');
-}
-
-static void add_base64_line(void) {
-    static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-    static unsigned seed;
-    buf_puts(&base64, "\\n");
-    for (int column = 0; column < 76; column++)
-        buf_putc(&base64, digits[rand_r(&seed) % 64]);
 }
 
 static void put_call_result(Buf *out, const Json *params) {
     Str text = json_raw(json_get(json_get(params, "arguments"), "text"));
     buf_puts(out, ",\"result\":{\"content\":[{\"type\":\"text\",\"text\":");
     buf_put(out, (Str){text.data, text.len - 1});
-    if (json_string_is(json_get(params, "name"), "large")) {
-        while (prose.len < 8 * MIB)
-            buf_puts(&prose, "A line of about the usual length, with a \\\"quote\\\" in it.\\n");
-        buf_put(out, buf_str(&prose));
-    } else if (json_string_is(json_get(params, "name"), "large_base64")) {
-        while (base64.len < 8 * MIB)
-            add_base64_line();
-        buf_put(out, buf_str(&base64));
+    const Json *name = json_get(params, "name");
+    for (size_t i = 0; i < COUNT(large); i++) {
+        if (!json_string_is(name, large[i].tool))
+            continue;
+        while (large[i].text.len < 8 * MIB)
+            large[i].add(&large[i].text);
+        buf_put(out, buf_str(&large[i].text));
     }
     buf_puts(out, "\"}]}");
 }
