@@ -1,42 +1,19 @@
 // The frame around the views, and the keyboard.
-import { activityView } from './activity.js';
 import { listen, log, signIn } from './api.js';
-import { approvalsView, hearApprovals, waitingBadge } from './approvals.js';
+import { hearApprovals } from './approvals.js';
 import { openCall } from './call.js';
 import { button, facts, fill, h, icon, openDialog } from './dom.js';
-import { proofState, proofView, verify } from './proof.js';
+import { proofState, verify } from './proof.js';
 import { address, here } from './route.js';
-import { runView, runsView } from './runs.js';
+import { VIEWS } from './views.js';
 import { lookUp } from './words.js';
 
-/** @import { IconName } from './dom.js' */
-
-const VIEWS = {
-  activity: activityView,
-  runs: runsView,
-  run: runView,
-  approvals: approvalsView,
-  proof: proofView,
-};
-/** @type {[string, string, IconName][]} */
-const TABS = [
-  ['activity', 'Activity', 'activity'],
-  ['runs', 'Runs', 'runs'],
-  ['approvals', 'Approvals', 'person'],
-  ['proof', 'Integrity', 'shield'],
-];
 const RETRY_MS = 2000;
 
 const main = h('main', { tabindex: -1 });
 const banner = h('div', { class: 'banner', role: 'alert' });
-const tabs = TABS.map(([view, label, picture]) =>
-  h(
-    'a',
-    { href: `#${view}` },
-    icon(picture),
-    h('span', '', label),
-    view === 'approvals' && waitingBadge,
-  ),
+const tabs = Object.entries(VIEWS).flatMap(([view, { tab, badge }]) =>
+  tab ? [h('a', { href: `#${view}` }, icon(tab[1]), h('span', '', tab[0]), badge)] : [],
 );
 const shown = {
   view: '',
@@ -54,10 +31,9 @@ function show() {
     const focused = view === shown.view && document.activeElement?.id;
     shown.leave.abort();
     shown.leave = new AbortController();
-    (lookUp(VIEWS, view) ?? activityView)(main, rest, shown.leave.signal);
-    tabs.forEach(
-      (tab, index) => (tab.ariaCurrent = TABS[index][0].startsWith(view) ? 'page' : null),
-    );
+    const { draw, under = view } = lookUp(VIEWS, view) ?? { ...VIEWS.activity, under: 'activity' };
+    draw(main, rest, shown.leave.signal);
+    for (const tab of tabs) tab.ariaCurrent = tab.hash === `#${under}` ? 'page' : null;
     if (view !== shown.view) scrollTo(0, 0);
     ((focused && document.getElementById(focused)) || main).focus({ preventScroll: true });
     Object.assign(shown, { view, address: address(view, rest) });
@@ -79,7 +55,7 @@ function showKeys() {
     'modal',
     'Keys',
     facts([
-      ['Views', keys('1 2 3 4')],
+      ['Views', tabs.map((_, index) => h('kbd', '', String(index + 1)))],
       ['Search', keys('/')],
       ['Next, previous', keys('j k')],
       ['Open', keys('Enter')],
@@ -104,7 +80,7 @@ function onKey(event) {
     event.preventDefault();
     main.focus({ preventScroll: true });
   }
-  if (event.ctrlKey || event.metaKey || event.altKey || target.closest('input, select, dialog'))
+  if (event.ctrlKey || event.metaKey || event.altKey || target.closest('input, textarea, select, dialog'))
     return;
   const inList = target.matches('a.row');
   /** @type {Record<string, false | (() => void)>} */

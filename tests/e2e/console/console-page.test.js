@@ -2,43 +2,20 @@
 import fs from 'node:fs';
 import os from 'node:os';
 import path from 'node:path';
-import { chromium } from 'playwright-core';
-import { Console, tamper } from '../harness/console.js';
+import { pageScenario, withPage } from '../harness/browser.js';
+import { tamper } from '../harness/console.js';
 import {
   assert,
   assertDenied,
   assertOk,
   officialServer,
-  scenario,
-  until,
 } from '../harness/index.js';
 
 const USER = os.userInfo().username;
 const HOSTILE = '=1+1 "a"\n<script>window.owned = 1</script><img src=x> \u202egnp.exe\u001b[2J';
 const AS_SHOWN = HOSTILE.replace('\u202e', '\\u{202e}').replace('\u001b', '\\u{1b}');
-const executablePath = process.env.PATH.split(':')
-  .map((folder) => path.join(folder, 'chromium'))
-  .find((file) => fs.existsSync(file));
 
-async function openPage(context, web) {
-  const browser = await chromium.launch({ executablePath, args: ['--disable-gpu'] });
-  context.after(() => browser.close());
-  const page = await browser.newPage({ locale: 'en-GB', viewport: { width: 1280, height: 800 } });
-  const faults = [];
-  page.on('pageerror', (error) => faults.push(error.stack));
-  page.on('console', (message) => faults.push(message.text()));
-  page.on('request', (request) => {
-    if (new URL(request.url()).origin !== web.url.origin) faults.push(request.url());
-  });
-  await page.goto(web.link);
-  const sees = (selector, text) => page.locator(selector, { hasText: text }).first().waitFor();
-  const hasRows = (count) =>
-    until(`${count} rows show`, async () => (await page.locator('a.row').count()) === count);
-  return { page, faults, sees, hasRows };
-}
-
-async function approveInPage(site, agent, { page, sees }) {
-  const press = (name) => page.getByRole('button', { name }).click();
+async function approveInPage(site, agent, { page, sees, press }) {
   await page.keyboard.press('3');
   await sees('.empty', 'Nothing is waiting');
 
@@ -129,18 +106,9 @@ async function traceGrant(site, agent, { page, sees }) {
   await page.keyboard.press('Escape');
 }
 
-async function fitsPhone({ page, sees }) {
-  await page.setViewportSize({ width: 375, height: 700 });
-  await sees('a.row .who', 'denied in the console');
-  const overflowing = `[...document.querySelectorAll('html, nav, .row')]
-    .filter((each) => each.scrollWidth > each.clientWidth).map((each) => each.textContent)`;
-  assert.deepEqual(await page.evaluate(overflowing), []);
-  await page.setViewportSize({ width: 1280, height: 800 });
-}
-
-scenario(
+pageScenario(
   'a person approves calls, and then finds what was done, by whom and why',
-  async (site, context) => {
+  async (site) => {
     site.askUnmatched();
     site.configure({ mcpServers: { files: officialServer('filesystem', '${workspace}') } });
     const [kept] = ['keep.txt', 'old.txt', 'docs/b.md'].map((name) => site.write(name, 'text'));
@@ -149,17 +117,16 @@ scenario(
     await agent.exchange(`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":${read}}`);
     assertDenied(await agent.call('files__read_text_file', { path: site.write('.env', 'A=1') }));
 
-    await Console.with(site, [], async (web) => {
-      const browser = await openPage(context, web);
-      const { page, sees, faults } = browser;
+    await withPage(site, [], async (browser) => {
+      const { web, page, sees } = browser;
       await browser.hasRows(2);
       assert.equal(page.url(), `${web.url.origin}/`);
       await approveInPage(site, agent, browser);
       await investigate(site, browser);
       await traceGrant(site, agent, browser);
-      await fitsPhone(browser);
+      await browser.fitsPhone();
 
-      await page.keyboard.press('4');
+      await browser.go('proof');
       await sees('.proof', 'The log is whole');
       await sees('.proof', (await site.ok(['audit', 'key'])).trim());
       const background = () =>
@@ -169,7 +136,6 @@ scenario(
       assert.notEqual(await background(), light);
       await page.keyboard.press('t');
       assert.equal(await background(), light);
-      assert.deepEqual(faults, []);
 
       await site.ok(['stop']);
       tamper(site, 'rm old.txt', 'ls old.txt');
@@ -177,5 +143,4 @@ scenario(
       await sees('aside', /Log not verified.*from record \d+/);
     });
   },
-  { skip: !executablePath && 'there is no `chromium` on PATH', timeout: 180_000 },
 );
