@@ -1,4 +1,5 @@
-/* Finding a person's text in a record: in either case, and however the agent's JSON spelt it. */
+/* Finding a person's text in the strings and numbers of a record, never in its keys: in either
+ * case, and however the agent's JSON spelt it. */
 #pragma once
 
 #include "protocol/base/text.h"

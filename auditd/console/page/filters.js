@@ -48,8 +48,7 @@ export function queryOf(settings) {
     event: 'call',
     since: from > 0 ? moment(from) : undefined,
     until: period && moment(period.to),
-    // As the text would stand in a stored record.
-    contains: JSON.stringify(settings.text ?? '').slice(1, -1),
+    contains: settings.text,
     ...Object.fromEntries(
       [...Object.keys(MENUS), 'target', 'run'].map((name) => [name, settings[name]]),
     ),
@@ -162,7 +161,7 @@ export function advice(settings) {
   const everything = settings.range === 'all' && !periodOf(settings);
   const href = addressWith({ range: 'all', from: undefined, to: undefined });
   return [
-    settings.text && h('p', '', 'A search matches the exact text, capitals included.'),
+    settings.text && h('p', '', 'A search finds that very text, in either case.'),
     everything
       ? h('p', '', 'Calls appear here as agents make them.')
       : h('a', { href, class: 'button' }, 'Look in the whole log'),

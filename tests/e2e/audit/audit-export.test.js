@@ -128,6 +128,7 @@ scenario('neither size nor spelling hides what a call did', async (site) => {
   assert.match(output, /more paths than can be recorded/);
   const count = async (text) => lines(await site.ok(['audit', 'export', '--contains', text])).length;
   assert.deepEqual([await count('üBER/ALL'), await count('über.all')], [1, 0]);
+  for (const key of ['mary', 'tool_args', '"status":"ok"']) assert.equal(await count(key), 0, key);
 });
 
 scenario('tail follows from before the first record, and stats sums up', async (site) => {
