@@ -18,20 +18,36 @@ export function procStatus(pid) {
   return Object.fromEntries(fields.map(([, name, value]) => [name, value]));
 }
 
-// When it started, which tells it from a later process with the same id. Null if it has ended.
-export function birth(pid) {
+// {pid, name, parent, birth}. The birth tells it from a later process with the same id, and is null if it has ended.
+function identify(pid) {
   const stat = read(pid, 'stat');
-  const fields = stat.slice(stat.lastIndexOf(')') + 2).split(' ');
-  return stat && !'ZX'.includes(fields[0]) ? fields[19] : null;
+  const end = stat.lastIndexOf(')');
+  const fields = stat.slice(end + 2).split(' ');
+  const born = stat && !'ZX'.includes(fields[0]) ? fields[19] : null;
+  return { pid, name: stat.slice(stat.indexOf('(') + 1, end), parent: Number(fields[1]), birth: born };
 }
+
+export const birth = (pid) => identify(pid).birth;
 
 export const alive = (pid) => birth(pid) !== null;
 
-export function descendants(pid) {
-  const parents = everyPid().map((each) => [each, Number(procStatus(each).PPid)]);
-  const below = (parent) =>
-    parents.flatMap(([child, its]) => (its === parent ? [child, ...below(child)] : []));
+// Its descendants, as identify() gives them, parents first.
+export function family(pid) {
+  const all = everyPid().map(identify);
+  const below = (parent) => all.flatMap((each) => (each.parent === parent ? [each, ...below(each.pid)] : []));
   return below(pid);
+}
+
+export const descendants = (pid) => family(pid).map((each) => each.pid);
+
+// False if it had already gone.
+export function signal(pid, name = 'SIGKILL') {
+  try {
+    return process.kill(pid, name);
+  } catch (error) {
+    if (error.code !== 'ESRCH') throw error;
+    return false;
+  }
 }
 
 // The living processes with `marker` in their command line.

@@ -1,71 +1,26 @@
-// Processes killed at random, stalled readers, floods and a full disk, under load.
+// Calls under load, with processes killed at random, stalled readers, floods and a full disk.
 // FAULT_SEED and FAULT_KILLS make another or a longer run: see `./dev faults`.
-import { spawn } from 'node:child_process';
-import { once } from 'node:events';
 import fs from 'node:fs';
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { LEGACY, MODERN, assert, assertOk, assertStatus } from '../harness/index.js';
-import { descendants, scenario, until } from '../harness/index.js';
-import { birth, procStatus } from '../harness/processes.js';
+import { Census, Crowd, SEED, assertCallsEnded, repeated } from '../harness/faults.js';
+import { assert, assertOk, assertStatus, descendants, scenario, until } from '../harness/index.js';
+import { mountSmallDisk } from '../harness/mounts.js';
+import { procStatus, signal } from '../harness/processes.js';
 import { seeded } from '../harness/random.js';
 import { Remote } from '../harness/remote.js';
 
-const SEED = Number(process.env.FAULT_SEED ?? 1);
 const KILLS = Number(process.env.FAULT_KILLS ?? 21);
 const KINDS = ['broker', 'reviewer', 'auditd', 'connector', 'launcher', 'server', 'supervisor'];
 const MIB = 1024 * 1024;
 
-const repeated = (values) => values.toSorted().filter((value, i, all) => value === all[i - 1]);
 const descriptors = (pid) => fs.readdirSync(`/proc/${pid}/fd`).length;
 
-// Agents that keep calling, and come back when their connection closes.
-class Crowd {
-  requests = 0;
-  successes = 0;
-  #stopping = false;
-  #random = seeded(SEED + 1);
-  agents = [];
-
-  constructor(site) {
-    this.site = site;
-    this.working = Promise.all([LEGACY, MODERN].map((version) => this.#keepConnecting(version)));
-  }
-
-  #compose(n) {
-    const roll = this.#random.below(100);
-    if (roll < 10) return ['run_command', { command: `echo ${n} >> ran` }];
-    if (roll < 12) return ['local__read', { do: 'progress', count: 2000, n }];
-    return [this.#random.pick(['local__write', 'remote__write']), { path: 'a.txt', n }];
-  }
-
-  async #keepCalling(agent) {
-    while (!this.#stopping) {
-      const n = this.requests++;
-      const id = agent.begin(...this.#compose(n), { progressToken: n });
-      const { result } = await agent.next('a reply', (message) => message.id === id);
-      if (!result.isError) this.successes++;
-      await sleep(result.isError ? 20 : 2);
-    }
-  }
-
-  async #keepConnecting(version) {
-    while (!this.#stopping) {
-      try {
-        const agent = await this.site.agent({ version, run: this.#random.pick(['', 'job']) });
-        this.agents.push(agent);
-        await Promise.all([1, 2, 3].map(() => this.#keepCalling(agent)));
-      } catch (error) {
-        if (!/connection closed/.test(error.message)) throw error;
-      }
-    }
-  }
-
-  async stop() {
-    this.#stopping = true;
-    await this.working;
-    await Promise.all(this.agents.map((agent) => agent.close()));
-  }
+function compose(n, random) {
+  const roll = random.below(100);
+  if (roll < 10) return ['run_command', { command: `echo ${n} >> ran` }];
+  if (roll < 12) return ['local__read', { do: 'progress', count: 2000, n }];
+  return [random.pick(['local__write', 'remote__write']), { path: 'a.txt', n }];
 }
 
 // An agent that asks for more than is queued for it (16 MiB), and reads nothing.
@@ -74,14 +29,6 @@ async function stall(site) {
   agent?.lines.removeAllListeners('line').pause();
   for (let i = 0; i < 5; i++) agent?.begin('local__read', { do: 'huge', bytes: 4 * MIB });
   return agent;
-}
-
-function killIfAlive(pid) {
-  try {
-    return process.kill(pid, 'SIGKILL');
-  } catch {
-    return false;
-  }
 }
 
 async function setUp(site, context) {
@@ -98,25 +45,17 @@ async function assertWholeLog(site, { local, remote }) {
   const commands = site.exists('ran') ? site.read('ran').match(/\d+/g) ?? [] : [];
   assert.deepEqual(repeated([...writes.map((write) => `${write.arguments.n}`), ...commands]), []);
 
-  const records = await site.audit();
-  const begun = records.filter(({ event }) => event === 'call.begin');
+  const begun = await assertCallsEnded(site, await site.audit());
   const ids = new Set(begun.map((record) => record.call_id));
   const lines = new Set(begun.map((record) => record.tool_args.command));
   assert.deepEqual(writes.filter((write) => !ids.has(write._meta['postern/operationId'])), []);
   assert.deepEqual(commands.filter((n) => !lines.has(`echo ${n} >> ran`)), []);
-
-  const ends = records.filter(({ event }) => event === 'call').map((record) => record.call_id);
-  assert.deepEqual(repeated(ends), []);
-  for (const id of ends) ids.delete(id);
-  assert.deepEqual([...ids], [], 'calls that began and never ended');
-  await site.ok(['audit', 'verify']);
   return { writes: writes.length, commands: commands.length };
 }
 
-// Kills one process of each kind in every round. Returns the birth of every process that it saw.
-async function killAtRandom(site, crowd, local) {
+// Kills one process of each kind in every round.
+async function killAtRandom(site, crowd, census, local) {
   const { below, pick } = seeded(SEED);
-  const seen = new Map();
   let [round, stalled] = [[], null];
   for (let kills = 0; kills < KILLS; kills++) {
     if (!round.length) {
@@ -125,42 +64,29 @@ async function killAtRandom(site, crowd, local) {
       stalled = await stall(site);
     }
     const [kind] = round.splice(below(round.length), 1);
-    const before = crowd.successes;
-    await Promise.race([crowd.working, until('calls succeed', () => crowd.successes > before)]);
+    await crowd.progress();
     await sleep(below(100));
     await until(`a ${kind} can be killed`, async () => {
-      const { code, stdout } = await site.run(['status', '--json']);
-      const processes = code === 0 ? JSON.parse(stdout).processes : [];
-      const pidsOf = (role) => processes.filter((p) => p.role === role).map(({ pid }) => pid);
-      for (const pid of pidsOf('supervisor').flatMap(descendants)) seen.set(pid, birth(pid));
-      const pids = kind === 'server' ? local.pids() : pidsOf(kind);
-      return pids.length && killIfAlive(pick(pids));
+      const found = await census.find(kind);
+      const pids = kind === 'server' ? local.pids() : found;
+      return pids.length && signal(pick(pids));
     });
   }
   stalled?.child.stdout.destroy();
-  return seen;
 }
 
 scenario(
   `${KILLS} kills under load lose no record and repeat no write (seed ${SEED})`,
   async (site, context) => {
     const servers = await setUp(site, context);
-    const crowd = new Crowd(site);
-    const seen = await killAtRandom(site, crowd, servers.local).finally(() => crowd.stop());
-
-    // Each request was waited for until its answer came or its connection closed.
-    for (const { messages, noise } of crowd.agents) {
-      assert.deepEqual(repeated(messages.filter(({ method }) => !method).map(({ id }) => id)), []);
-      assert.ok(noise.splice(0).length <= 1, 'a killed broker can cut only its last line');
-    }
-    await site.ok(['tools']); // which starts auditd, to close what a killed one left open
-    await site.ok(['stop']);
-    await until('no process is left', () => ![...seen].some(([pid, time]) => time && birth(pid) === time));
-    assert.ok(!fs.readFileSync('/proc/self/mountinfo', 'utf8').includes(site.root));
+    const census = new Census(site);
+    const crowd = new Crowd(site, { seed: SEED + 1, runs: ['', 'job'], callers: 3, compose });
+    await killAtRandom(site, crowd, census, servers.local).finally(() => crowd.stop());
+    await census.assertStopLeavesNothing();
     const { writes, commands } = await assertWholeLog(site, servers);
     const remote = servers.remote.sent('tools/call').length;
     assert.ok(remote > 0 && writes > remote && commands > 0, 'one kind of work never arrived');
-    context.diagnostic(`${crowd.requests} requests; ${writes} writes and ${commands} commands arrived`);
+    context.diagnostic(JSON.stringify({ kills: KILLS, requests: crowd.requests, writes, commands }));
   },
   { timeout: 90_000 + KILLS * 5000 },
 );
@@ -182,10 +108,11 @@ scenario(
       return pids.map(([pid]) => descriptors(pid));
     };
     const before = await countAfterWork();
-    const victims = KINDS.filter((each) => each !== 'supervisor').reverse();
+    const census = new Census(site);
+    const victims = [...KINDS.filter((each) => each !== 'supervisor'), 'monitor', 'init'].reverse();
     for (let kills = 0; kills < Math.max(victims.length, KILLS / 10); kills++) {
       const kind = victims[kills % victims.length];
-      for (const victim of kind === 'server' ? local.pids() : await site.pids(kind)) killIfAlive(victim);
+      for (const victim of kind === 'server' ? local.pids() : await census.find(kind)) signal(victim);
       await countAfterWork();
       await until(`no more are open after a ${kind} was killed`, async () =>
         (await countAfterWork()).every((count, i) => count <= before[i]),
@@ -223,7 +150,7 @@ scenario(
       for (let kills = below(3); kills > 0; kills--) {
         await sleep(below(60));
         const next = auditd();
-        if (next) killIfAlive(next);
+        if (next) signal(next);
       }
       const { code, output } = await stop;
       assert.equal(code, 0, output);
@@ -234,19 +161,6 @@ scenario(
   },
   { timeout: 90_000 + KILLS * 500 },
 );
-
-// Mounts a small disk on the state folder, for Postern alone. Returns a path to it.
-async function mountSmallDisk(site, context) {
-  const rootless = process.getuid() !== 0;
-  const script = 'mount -t tmpfs -o size=8m,mode=700 disk "$0" && echo && exec cat';
-  const own = rootless ? ['--map-current-user', '--keep-caps'] : [];
-  const holder = spawn('unshare', [...own, '--mount', 'sh', '-c', script, site.folder('state')]);
-  context.after(() => holder.stdin.end());
-  await once(holder.stdout, 'data');
-  const join = rootless ? ['--user', '--preserve-credentials'] : [];
-  site.through = ['nsenter', '-t', `${holder.pid}`, ...join, '--mount', 'env', '-C', site.workspace];
-  return path.join(`/proc/${holder.pid}/root`, site.state);
-}
 
 scenario('on a full disk nothing is sent unrecorded, and nothing is lost', async (site, context) => {
   const disk = await mountSmallDisk(site, context);
