@@ -77,8 +77,10 @@ static void commit(Daemon *daemon) {
         timer_start(daemon->commit, RETRY_MS);
         health_report_failure(CHECK_COMMIT, &daemon->trouble);
     } else {
-        if (was_troubled) /* what stopped the commits will have stopped retention too */
+        if (was_troubled) { /* what stopped the commits will have stopped these too */
             timer_start(daemon->prune, 0);
+            timer_yield(daemon->index);
+        }
         health_clear(CHECK_COMMIT);
     }
     if (!daemon->tried) {
@@ -93,6 +95,8 @@ static void commit(Daemon *daemon) {
     outlets_wake(&daemon->outlets);
     if (retention_due(&daemon->write_queue.retention))
         timer_start(daemon->prune, 0);
+    if (daemon->write_queue.audit_log.indexer.behind && !daemon->troubled)
+        timer_yield(daemon->index);
 }
 
 static void take_next_key(Daemon *daemon) {
@@ -116,7 +120,8 @@ static void on_look(void *context) {
         health_report_failure(CHECK_KEY, &error);
     if (!daemon->mark_is_safe && daemon->tried && !daemon->troubled) {
         daemon->mark_is_safe = true;
-        files_checkpoint(&daemon->files, &daemon->write_queue);
+        database_script(daemon->write_queue.audit_log.database, "PRAGMA wal_checkpoint",
+                        IGNORE_ERROR);
         exit_if_files_are_lost(daemon);
     }
     timer_start(daemon->look, LOOK_MS);
@@ -161,6 +166,23 @@ static void on_prune(void *context) {
         timer_yield(daemon->prune);
     else
         timer_start(daemon->prune, MIN(pause, SWEEP_MS));
+}
+
+/* The same for an index that is behind, as after a start in the midst of a block. A failure only
+ * leaves searches more to read. */
+static void on_index(void *context) {
+    Daemon *daemon = context;
+    Error error;
+    exit_if_files_are_lost(daemon);
+    if (audit_log_catch_up(&daemon->write_queue.audit_log, &error)) {
+        health_clear(CHECK_INDEX);
+    } else {
+        error_prefix(&error, "cannot index the audit log");
+        health_report_failure(CHECK_INDEX, &error);
+    }
+    exit_if_files_are_lost(daemon);
+    if (daemon->write_queue.audit_log.indexer.behind)
+        timer_yield(daemon->index);
 }
 
 static bool configure(Daemon *daemon, const Message_store_configure *message) {
@@ -320,6 +342,7 @@ int daemon_run(const char *folder) {
     daemon.commit = timer_new(on_commit, &daemon);
     daemon.sweep = timer_new(on_sweep, &daemon);
     daemon.prune = timer_new(on_prune, &daemon);
+    daemon.index = timer_new(on_index, &daemon);
     daemon.look = timer_new(on_look, &daemon);
     daemon.beat = timer_new(on_beat, &daemon);
     timer_start(daemon.look, LOOK_MS);
@@ -337,6 +360,7 @@ int daemon_run(const char *folder) {
         finish_log(&daemon);
     timer_stop(daemon.commit);
     timer_stop(daemon.prune);
+    timer_stop(daemon.index);
     timer_stop(daemon.look);
     timer_stop(daemon.beat);
     outlets_finish(&daemon.outlets);
@@ -344,6 +368,7 @@ int daemon_run(const char *folder) {
     timer_free(daemon.commit);
     timer_free(daemon.sweep);
     timer_free(daemon.prune);
+    timer_free(daemon.index);
     timer_free(daemon.look);
     timer_free(daemon.beat);
     return daemon.troubled;

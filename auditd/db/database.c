@@ -1,6 +1,7 @@
 #include "auditd/db/database.h"
 
 #include "auditd/db/pages.h"
+#include "auditd/db/writes.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -19,6 +20,7 @@ struct Database {
     const DatabaseSchema *schema;
     sqlite3 *handle;
     VEC(Prepared) prepared;
+    int version;
     bool unavailable;
 };
 
@@ -36,6 +38,7 @@ static void sqlite_set_up(void) {
     relative = *(sqlite3_vfs *)must(sqlite3_vfs_find(NULL));
     relative.zName = RELATIVE_VFS;
     relative.xFullPathname = keep_relative;
+    writes_install(&relative);
     sqlite3_vfs_register(&relative, false);
 }
 
@@ -44,19 +47,23 @@ sqlite3_vfs *database_vfs(void) {
     return sqlite3_vfs_find(RELATIVE_VFS);
 }
 
-/* For a commit that failed, only the journal's own file remembers why. */
-static int find_errno(sqlite3 *handle) {
+sqlite3_file *database_journal(Database *database) {
     sqlite3_file *journal = NULL;
-    int cause = sqlite3_system_errno(handle);
-    if (!cause && sqlite3_errcode(handle) == SQLITE_IOERR)
-        sqlite3_file_control(handle, "main", SQLITE_FCNTL_JOURNAL_POINTER, (void *)&journal);
-    if (journal && journal->pMethods)
+    sqlite3_file_control(database->handle, "main", SQLITE_FCNTL_JOURNAL_POINTER, (void *)&journal);
+    return journal && journal->pMethods ? journal : NULL;
+}
+
+/* For a commit that failed, only the journal's own file remembers why. */
+static int find_errno(Database *database) {
+    sqlite3_file *journal = database_journal(database);
+    int cause = sqlite3_system_errno(database->handle);
+    if (!cause && journal && sqlite3_errcode(database->handle) == SQLITE_IOERR)
         journal->pMethods->xFileControl(journal, SQLITE_FCNTL_LAST_ERRNO, &cause);
     return cause;
 }
 
 static bool database_error(Database *database, Error *error) {
-    int code = sqlite3_errcode(database->handle), cause = find_errno(database->handle);
+    int code = sqlite3_errcode(database->handle), cause = find_errno(database);
     bool has_cause = cause && (code == SQLITE_IOERR || code == SQLITE_CANTOPEN);
     database->unavailable = code == SQLITE_BUSY || code == SQLITE_LOCKED ||
                             code == SQLITE_PROTOCOL || code == SQLITE_CANTOPEN ||
@@ -88,6 +95,10 @@ static bool await_index(Database *database, int *waited_ms) {
 
 bool database_is_unavailable(const Database *database) {
     return database->unavailable;
+}
+
+int database_version(const Database *database) {
+    return database->version;
 }
 
 sqlite3_file *database_file(Database *database) {
@@ -123,14 +134,28 @@ static Database *database_new(const DatabaseSchema *schema, int flags, int64_t *
                          error) ||
         !database_number(database, "PRAGMA user_version", NULL, version, error))
         return NULL;
-    /* There is no older format yet. Once there is, its migration belongs here. */
-    if (*version == 0 || *version == schema->version)
+    if (*version >= 0 && *version <= schema->version) {
+        database->version = (int)*version;
         return steal(&database);
+    }
     error_set_code(error, ERROR_VERSION,
-                   "%s has format %lld, and this version of Postern knows only format %d%s",
+                   "%s has format %lld, and this version of Postern knows only up to format %d%s",
                    schema->file, (long long)*version, schema->version,
                    *version > schema->version ? "; use a newer one" : "");
     return NULL;
+}
+
+static bool bring_up_to_date(Database *database, Error *error) {
+    const DatabaseSchema *schema = database->schema;
+    SCOPED(Buf) script = {0};
+    if (database->version == schema->version)
+        return true;
+    buf_printf(&script, "BEGIN IMMEDIATE; %s;", database->version ? "" : schema->tables);
+    for (int from = database->version; from > 0 && from < schema->version; from++)
+        buf_printf(&script, "%s;", schema->migrations[from - 1]);
+    buf_printf(&script, "PRAGMA user_version = %d; COMMIT", schema->version);
+    database->version = schema->version;
+    return database_script(database, buf_text(&script), error);
 }
 
 Database *database_open(const DatabaseSchema *schema, Error *error) {
@@ -141,22 +166,25 @@ Database *database_open(const DatabaseSchema *schema, Error *error) {
     int64_t version;
     AUTO(Database) *database =
         database_new(schema, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE, &version, error);
-    AUTO_FREE char *create = xprintf("BEGIN IMMEDIATE; %s; PRAGMA user_version = %d; COMMIT",
-                                     schema->tables, schema->version);
     if (!database || (version == 0 && !database_script(database, schema->settings, error)) ||
-        !database_script(database, settings, error) ||
-        (version == 0 && !database_script(database, create, error)))
+        !database_script(database, settings, error) || !bring_up_to_date(database, error))
         return NULL;
+    /* The triggers are for other programs' mistakes, and would double the cost of an insert. */
+    sqlite3_db_config(database->handle, SQLITE_DBCONFIG_ENABLE_TRIGGER, 0, NULL);
     return steal(&database);
 }
 
 Database *database_open_scratch(const DatabaseSchema *schema, Error *error) {
     int64_t version;
     AUTO(Database) *database = database_new(schema, SQLITE_OPEN_READWRITE, &version, error);
-    AUTO_FREE char *create = xprintf("PRAGMA journal_mode = off; PRAGMA synchronous = off;"
-                                     "PRAGMA cache_size = -32768; %s; PRAGMA user_version = %d",
-                                     schema->tables, schema->version);
-    return database && database_script(database, create, error) ? steal(&database) : NULL;
+    if (!database ||
+        !database_script(database,
+                         "PRAGMA journal_mode = off; PRAGMA synchronous = off;"
+                         "PRAGMA cache_size = -32768",
+                         error) ||
+        !bring_up_to_date(database, error))
+        return NULL;
+    return steal(&database);
 }
 
 bool database_is_absent(const DatabaseSchema *schema) {
@@ -194,7 +222,7 @@ void database_free(Database *database) {
 static sqlite3_stmt *prepare(Database *database, const char *sql) {
     sqlite3_stmt *statement = NULL;
     VEC_EACH (prepared, &database->prepared)
-        if (prepared->sql == sql)
+        if (prepared->sql == sql && !sqlite3_stmt_busy(prepared->statement))
             return prepared->statement;
     for (int waited_ms = 0;
          sqlite3_prepare_v2(database->handle, sql, -1, &statement, NULL) != SQLITE_OK &&
@@ -258,6 +286,13 @@ const char *rows_text(const Rows *rows, int column) {
 Str rows_bytes(const Rows *rows, int column) {
     const char *bytes = sqlite3_column_blob(rows->statement, column);
     return (Str){bytes ? bytes : "", (size_t)sqlite3_column_bytes(rows->statement, column)};
+}
+
+Value rows_value(const Rows *rows, int column) {
+    int type = sqlite3_column_type(rows->statement, column);
+    if (type == SQLITE_INTEGER)
+        return SQL_INT(rows_int(rows, column));
+    return type == SQLITE_NULL ? SQL_NULL : SQL_STR(rows_bytes(rows, column));
 }
 
 bool database_number(Database *database, const char *sql, const Value *values, int64_t *number,

@@ -10,6 +10,9 @@ typedef struct DatabaseSchema {
     int version;
     const char *settings; /* for a writer, before anything else */
     const char *tables;
+    /* For a writer: what brings a file of version 1 to 2, then of 2 to 3, and so on. A reader takes
+     * an older file as it is. */
+    List migrations;
     ErrorCode damaged; /* the code of a failure that shows the file to be corrupt */
 } DatabaseSchema;
 
@@ -17,7 +20,8 @@ typedef struct Database Database;
 
 /* How SQLite reaches files, for a process that must replace its system calls. */
 sqlite3_vfs *database_vfs(void);
-/* Makes the file if it is missing. Refuses one of another version. */
+/* Makes the file if it is missing. Migrates an older one, in one transaction, and refuses a newer.
+ */
 Database *database_open(const DatabaseSchema *schema, Error *error);
 /* Gives an empty file its tables. It has no journal, so after a failure it is of no use. */
 Database *database_open_scratch(const DatabaseSchema *schema, Error *error);
@@ -30,8 +34,12 @@ DEFINE_AUTO(Database, database_free)
 
 /* Whether the last failure was of the moment or of rights, and so says nothing about the file. */
 bool database_is_unavailable(const Database *database);
+/* What the file had when it was opened, after any migration. */
+int database_version(const Database *database);
 /* The open file itself. */
 sqlite3_file *database_file(Database *database);
+/* Its write-ahead log, or NULL. */
+sqlite3_file *database_journal(Database *database);
 
 /* A parameter. Its bytes are borrowed for as long as the statement runs. */
 typedef struct Value {
@@ -55,7 +63,7 @@ typedef struct Rows {
 } Rows;
 
 /* Statements are prepared once, and found again by the address of `sql`: it must last as long as
- * the database, and only one Rows may use it at a time. `values` may be NULL. */
+ * the database. One that is in the midst of its rows is prepared again. `values` may be NULL. */
 Rows database_query(Database *database, const char *sql, const Value *values, Error *error);
 /* False at the end, and on failure. */
 bool rows_next(Rows *rows);
@@ -65,6 +73,8 @@ DEFINE_SCOPED(Rows, rows_close)
 int64_t rows_int(const Rows *rows, int column);
 const char *rows_text(const Rows *rows, int column);
 Str rows_bytes(const Rows *rows, int column);
+/* A number, a null, or else bytes. */
+Value rows_value(const Rows *rows, int column);
 
 /* The first column of the first row, or 0 if there is none. */
 bool database_number(Database *database, const char *sql, const Value *values, int64_t *number,

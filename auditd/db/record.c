@@ -42,6 +42,19 @@ void record_find_facets(Json facets[FACETS], const Json *fields) {
                         : (Json){.type = JSON_NULL};
 }
 
+Str record_find_targets(const Json *fields) {
+    const Json *targets = json_get(json_get(fields, "side_effect"), "target");
+    return json_first(targets, JSON_ARRAY) ? json_raw(targets) : (Str){0};
+}
+
+/* OR FAIL spares SQLite a journal for each statement; any failure undoes the whole batch anyway. */
+bool record_insert(Database *audit_log, const Value *row, Error *error) {
+    return database_change(
+        audit_log,
+        "INSERT OR FAIL INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row,
+        error);
+}
+
 static Json or_null(const Json *value) {
     return value ? *value : (Json){.type = JSON_NULL};
 }
@@ -62,6 +75,7 @@ bool record_index(Record *record, Error *error) {
         record->message.intent = "";
     record->has_own_host = json_get(fields, "host");
     record_find_facets(record->facets, fields);
+    record->targets = record_find_targets(fields);
     const Json *check = json_get(fields, "permission_check");
     record->decided_by = or_null(json_get(check, "decided_by"));
     record->waited_ms = or_null(json_get(json_get(fields, "result"), "waited_ms"));

@@ -28,18 +28,43 @@ typedef enum Facet {
     FACETS
 } Facet;
 
+/* A row of the table `records`. The facets are in their own order. */
+typedef enum RecordColumn {
+    RECORD_SEQ,
+    RECORD_TIME,
+    RECORD_EVENT,
+    RECORD_USER,
+    RECORD_WORKSPACE,
+    RECORD_RUN,
+    RECORD_CALL,
+    RECORD_SERVER,
+    RECORD_TOOL,
+    RECORD_STATUS,
+    RECORD_EFFECT,
+    RECORD_APPROVER,
+    RECORD_DURATION,
+    RECORD_MARK,
+    RECORD_LINE,
+    RECORD_COLUMNS
+} RecordColumn;
+
 typedef struct Record {
     Message_record message; /* with its true user and workspace */
     Json facets[FACETS];    /* they point into the fields; a missing one is a null */
     Json action, count, decided_by, waited_ms; /* the same, for auditd/store/counts.h */
+    Str targets;                               /* see record_find_targets() */
     bool has_own_host;                         /* see record_host() */
 } Record;
 
 /* Checks that the fields are an object that sets none of the common ones, and finds the facets. */
 bool record_index(Record *record, Error *error);
 void record_find_facets(Json facets[FACETS], const Json *fields);
+/* The text of `side_effect.target`, or nothing if that lists nothing. */
+Str record_find_targets(const Json *fields);
 /* What a facet's column holds. It may point into `scratch`. */
 Value record_facet_value(const Json *facet, Buf *scratch);
+/* In the open transaction. The row ends with a zeroed Value. */
+bool record_insert(Database *audit_log, const Value *row, Error *error);
 void record_put_line(Buf *out, const Record *record, int64_t seq, const char *log_id);
 /* This machine's name. Call it once before confinement. */
 const char *record_this_host(void);

@@ -8,9 +8,7 @@
  */
 #pragma once
 
-#include "auditd/db/database.h"
-
-#define RECORD_COLUMNS 15
+#include "auditd/db/record.h"
 
 typedef struct Salvage Salvage;
 

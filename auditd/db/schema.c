@@ -2,11 +2,21 @@
 
 #include "protocol/ipc/places.h"
 
-/* See search/terms.h. */
-#define TERMS_TABLES                                                                               \
-    "CREATE TABLE blocks (block INTEGER PRIMARY KEY, earliest INTEGER, latest INTEGER);"           \
-    "CREATE TABLE terms (term INTEGER, block INTEGER, PRIMARY KEY (term, block)) WITHOUT ROWID;"   \
-    "CREATE INDEX records_by_duration ON records (duration_us) WHERE duration_us IS NOT NULL;"
+/* See search/index.h. */
+#define INDEX_TABLES                                                                               \
+    "CREATE TABLE block_spans (block INTEGER PRIMARY KEY, earliest INTEGER, latest INTEGER,"       \
+    " slowest INTEGER);"                                                                           \
+    "CREATE TABLE block_terms (era INTEGER, term INTEGER, block INTEGER,"                          \
+    " PRIMARY KEY (era, term, block)) WITHOUT ROWID;"                                              \
+    "CREATE TABLE block_durations (block INTEGER PRIMARY KEY, mark INTEGER, durations BLOB);"
+
+/* Format 2 differs only in its index, which auditd then builds a step at a time. */
+static const char *const audit_log_migrations[] = {INDEX_TABLES, NULL};
+
+const List audit_log_leftovers =
+    LIST("DROP INDEX IF EXISTS records_by_duration", "DROP INDEX IF EXISTS records_by_call",
+         "DROP INDEX IF EXISTS records_by_run", "DROP TABLE IF EXISTS terms",
+         "DROP TABLE IF EXISTS blocks");
 
 /* See proof/head.h. */
 #define HEAD_TABLES                                                                                \
@@ -31,7 +41,8 @@
 /* clang-format off */
 const DatabaseSchema audit_log_schema = {
     .file = STORE_LOG,
-    .version = 1,
+    .version = 2,
+    .migrations = audit_log_migrations,
     .damaged = ERROR_DAMAGED,
     /* So that a file whose oldest records were removed can be made smaller. */
     .settings = "PRAGMA auto_vacuum = incremental",
@@ -40,9 +51,7 @@ const DatabaseSchema audit_log_schema = {
         " user TEXT NOT NULL, workspace TEXT NOT NULL, run TEXT, call_id TEXT, server TEXT,"
         " tool TEXT, status TEXT, effect TEXT, approver TEXT, duration_us INTEGER,"
         " mark INTEGER NOT NULL, line TEXT NOT NULL);"
-        "CREATE INDEX records_by_call ON records (call_id) WHERE call_id IS NOT NULL;"
-        "CREATE INDEX records_by_run ON records (run) WHERE run IS NOT NULL;"
-        TERMS_TABLES
+        INDEX_TABLES
         "CREATE TABLE receipts (seq INTEGER PRIMARY KEY, receipt BLOB NOT NULL);"
         "CREATE TABLE open_calls (origin INTEGER, call_id TEXT, seq INTEGER NOT NULL,"
         " pruned_line TEXT, PRIMARY KEY (origin, call_id)) WITHOUT ROWID;"

@@ -15,6 +15,7 @@
 #include "auditd/query/stats.h"
 #include "auditd/query/suggest/suggest.h"
 #include "auditd/query/writer.h"
+#include "auditd/search/search.h"
 #include "protocol/base/file.h"
 #include "protocol/ipc/places.h"
 
@@ -22,14 +23,19 @@
 
 #define EXIT_USAGE 2
 
+static bool has_record(Database *audit_log, Field field, const char *id, const char *event) {
+    Query query = {.wanted[FIELD_EVENT] = (char *)event};
+    Error ignored;
+    Found found;
+    query.wanted[field] = (char *)id;
+    AUTO(Search) *search = search_new(audit_log, &query, &ignored);
+    return search && search_next(search, &found, &ignored) && found.seq;
+}
+
 /* A call that has its end, or a run that has its start, has lost nothing that `show` tells. */
 static bool story_is_whole(Database *audit_log, const char *id) {
-    int64_t whole;
-    return database_number(audit_log,
-                           "SELECT 1 FROM records WHERE (call_id = ?1 AND event = 'call')"
-                           " OR (run = ?1 AND event = 'run.start')",
-                           VALUES(SQL_TEXT(id)), &whole, IGNORE_ERROR) &&
-           whole;
+    return has_record(audit_log, FIELD_CALL, id, "call") ||
+           has_record(audit_log, FIELD_RUN, id, "run.start");
 }
 
 /* Whether what the command asks for may have been pruned. If so, `notice` says how far. */

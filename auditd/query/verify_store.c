@@ -2,7 +2,7 @@
 #include "auditd/proof/head.h"
 #include "auditd/query/progress.h"
 #include "auditd/query/verify.h"
-#include "auditd/search/terms.h"
+#include "auditd/search/index.h"
 #include "protocol/base/clock.h"
 #include "protocol/base/digest.h"
 #include "protocol/json/splice.h"
@@ -27,6 +27,7 @@ typedef struct StoreWalk {
     LogChecker checker;
     JsonDoc doc;
     Buf scratch;
+    int64_t unindexed;
 } StoreWalk;
 
 static void walk_clear(StoreWalk *walk) {
@@ -94,7 +95,7 @@ static bool check_rows(StoreWalk *walk, Database *audit_log, Error *error) {
                        VALUES(SQL_INT(verdict->pruned)), error);
     bool has_note = rows_next(&notes);
     while (!notes.failed && rows_next(&rows)) {
-        bool indexed;
+        bool indexed = true;
         if (!check_row(walk, &rows, error))
             return false;
         int64_t seq = checker->tree.size, count = seq - verdict->pruned;
@@ -103,7 +104,8 @@ static bool check_rows(StoreWalk *walk, Database *audit_log, Error *error) {
                 return false;
             has_note = rows_next(&notes);
         }
-        if (!terms_check(audit_log, seq, &indexed, error))
+        if (seq % BLOCK_RECORDS == BLOCK_RECORDS - 1 && seq / BLOCK_RECORDS < walk->unindexed &&
+            !index_check(audit_log, seq / BLOCK_RECORDS, &indexed, error))
             return false;
         if (!indexed)
             return checker_blame(checker, seq, "or one before it is hidden from searches", error);
@@ -134,15 +136,12 @@ static bool check_store(Database *audit_log, const Trust *trust, Verdict *verdic
         return error_set(error, "the log has no checkpoint");
     if (!checker_begin(&walk.checker, trust, &head.key, &head.pruned, buf_str(&head.note), verdict,
                        error) ||
-        !check_rows(&walk, audit_log, error))
+        !index_end(audit_log, &walk.unindexed, error) || !check_rows(&walk, audit_log, error))
         return false;
     if (head.pruned.size > 0 &&
         !streq(walk.checker.recorded_until, timestamp_format((uint64_t)head.pruned_until).text))
         return error_set(error, "the time up to which records were pruned was edited");
-    bool read;
-    if (!terms_check_end(audit_log, head.tree.size, &read, error))
-        return false;
-    if (!read)
+    if (walk.unindexed > (head.tree.size + 1) / BLOCK_RECORDS)
         return checker_blame(&walk.checker, head.tree.size,
                              "or one near it is hidden from searches", error);
     return check_file(audit_log, error);

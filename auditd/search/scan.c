@@ -17,8 +17,7 @@
     " FROM records " index " WHERE seq >= ?13 AND seq <= ?14 " more
 #define BOTH_WAYS(index, more)                                                                     \
     { SELECT(index, more " ORDER BY seq"), SELECT(index, more " ORDER BY seq DESC") }
-#define BY_DURATION "INDEXED BY records_by_duration"
-#define QUERY_VALUES 15
+#define QUERY_VALUES 14
 
 enum {
     COLUMN_SEQ,
@@ -29,21 +28,16 @@ enum {
     COLUMN_PASSES
 };
 
-/* Two by duration, so that SQLite can resume by a seek in the midst of equal durations. */
 static const char *const statements[][2] = {
     [SCAN_TABLE] = BOTH_WAYS("NOT INDEXED", ""),
-    [SCAN_RUN] = BOTH_WAYS("INDEXED BY records_by_run", "AND run = ?9"),
     [SCAN_CALL] = BOTH_WAYS("INDEXED BY records_by_call", "AND call_id = ?10"),
-    [SCAN_EQUALLY_SLOW] = {SELECT(BY_DURATION, "AND duration_us = ?15 ORDER BY seq DESC")},
-    [SCAN_FASTER] = {SELECT(BY_DURATION,
-                            "AND duration_us < ?15 ORDER BY duration_us DESC, seq DESC")},
 };
 
 /* A salvaged row stands in for the table, and so meets the same test. */
 static const char select_salvaged[] =
     "WITH records (seq, time, event, user, workspace, run, call_id, server, tool, status, effect,"
-    " approver, duration_us, mark, line) AS (VALUES (?16, ?17, ?18, ?19, ?20, ?21, ?22, ?23, ?24,"
-    " ?25, ?26, ?27, ?28, ?29, ?30)) " SELECT("", "");
+    " approver, duration_us, mark, line) AS (VALUES (?15, ?16, ?17, ?18, ?19, ?20, ?21, ?22, ?23,"
+    " ?24, ?25, ?26, ?27, ?28, ?29)) " SELECT("", "");
 
 void scan_pause(Scan *scan) {
     if (scan->open)
@@ -68,8 +62,6 @@ static Rows query_rows(const Scan *scan, const Value *salvaged, Error *error) {
     *at++ = SQL_INT(query->has_until ? query->until : INT64_MAX);
     *at++ = SQL_INT(scan->low);
     *at++ = SQL_INT(scan->high);
-    if (salvaged || scan->way >= SCAN_EQUALLY_SLOW)
-        *at++ = SQL_INT(scan->duration);
     if (salvaged)
         memcpy(at, salvaged, RECORD_COLUMNS * sizeof(Value));
     return database_query(scan->audit_log,
@@ -105,8 +97,6 @@ static bool row_is_whole(const Scan *scan) {
 }
 
 static void pass(Scan *scan, int64_t seq) {
-    if (scan->way >= SCAN_EQUALLY_SLOW)
-        return;
     if (scan->back)
         scan->high = seq - 1;
     else

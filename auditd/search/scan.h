@@ -11,10 +11,7 @@
 
 typedef enum ScanWay {
     SCAN_TABLE,
-    SCAN_RUN,          /* by the index of runs */
-    SCAN_CALL,         /* by the index of calls */
-    SCAN_EQUALLY_SLOW, /* newest first, those that took `duration` */
-    SCAN_FASTER,       /* slowest first, those that took less */
+    SCAN_CALL, /* by the index of calls, which only format 1 has */
 } ScanWay;
 
 typedef struct Found {
@@ -30,8 +27,7 @@ typedef struct Scan {
     const Query *query;
     ScanWay way;
     bool back;         /* from the newest */
-    int64_t low, high; /* what is left, where the order is by seq */
-    int64_t duration;
+    int64_t low, high; /* what is left */
     Rows rows;
     bool open;
 } Scan;
@@ -39,7 +35,7 @@ typedef struct Scan {
 /* With a Damage, a scan of the table fails only if the store is busy or cannot be opened. A scan
  * of an index fails at damage too, after it has noted that. */
 bool scan_next(Scan *scan, Found *found, Error *error);
-/* Ends the open read. A scan in the order of seq goes on where it was. */
+/* Ends the open read. The scan goes on where it was. */
 void scan_pause(Scan *scan);
 /* The first and the last seq that the log should have. `damage` may be NULL. */
 bool scan_extent(Database *audit_log, struct Damage *damage, int64_t *first, int64_t *last,

@@ -1,27 +1,14 @@
 #include "auditd/search/search.h"
 
 #include "auditd/db/record.h"
+#include "auditd/search/index.h"
 #include "auditd/search/needle.h"
-#include "auditd/search/terms.h"
+#include "auditd/search/slowest.h"
 #include "protocol/config/pattern.h"
 
-/* A search for the slowest sorts in memory up to these, and else walks the index of durations. */
+/* A search for the slowest sorts in memory up to these, and else goes by slowest.h. */
 #define MAX_SORTED_BLOCKS 1024
 #define MAX_SORTED 32768
-
-/* The nearest block that fits, from ?1 on, plus one. */
-static const char *const block_by_term[] = {
-    "SELECT block + 1 FROM terms WHERE block >= ?1 AND term = ?2 ORDER BY block LIMIT 1",
-    "SELECT block + 1 FROM terms WHERE block <= ?1 AND term = ?2 ORDER BY block DESC LIMIT 1"};
-static const char *const block_by_time[] = {
-    "SELECT block + 1 FROM blocks WHERE block >= ?1 AND latest >= ?2 AND earliest < ?3"
-    " ORDER BY block LIMIT 1",
-    "SELECT block + 1 FROM blocks WHERE block <= ?1 AND latest >= ?2 AND earliest < ?3"
-    " ORDER BY block DESC LIMIT 1"};
-
-typedef struct SearchPosition {
-    int64_t duration, seq;
-} SearchPosition;
 
 typedef enum SearchOrder {
     WAY_SEQ,
@@ -42,8 +29,9 @@ struct Search {
     Terms terms;
     char *target; /* as a glob */
     Needle *needle;
-    VEC(SearchPosition) sorted;
-    SearchPosition place; /* the last record given by duration */
+    VEC(Timing) sorted;
+    Slowest slowest;
+    Timing place; /* the last record given by duration */
     bool scanning;
     Scan scan;
     JsonDoc doc;
@@ -60,6 +48,7 @@ void search_free(Search *search) {
     search_pause(search);
     vec_clear(&search->terms);
     vec_clear(&search->sorted);
+    slowest_clear(&search->slowest);
     json_doc_clear(&search->doc);
     needle_free(search->needle);
     free(search->target);
@@ -68,8 +57,7 @@ void search_free(Search *search) {
 
 static void begin_scan(Search *search, ScanWay way, int64_t low, int64_t high) {
     scan_pause(&search->scan);
-    search->scan = (Scan){search->audit_log,     search->query, way, search->back, low, high,
-                          search->place.duration};
+    search->scan = (Scan){search->audit_log, search->query, way, search->back, low, high};
     search->scanning = true;
 }
 
@@ -81,38 +69,34 @@ static bool do_without_indexes(Search *search, const Error *error) {
     return search->unaided;
 }
 
-/* Moves *block to the nearest one that may hold a match; -1 if there is none. */
+/* Moves *block to the nearest one that may hold a match, or else to just beyond the bounds. */
 static bool find_block(const Search *search, int64_t *block, Error *error) {
+    const int64_t end = search->back ? search->first / BLOCK_RECORDS
+                                     : MIN(search->last / BLOCK_RECORDS, search->unindexed - 1);
     size_t tests = search->terms.count + 1, agreed = 0;
-    for (size_t i = 0; agreed < tests && *block >= 0 && *block < search->unindexed; i++) {
-        bool by_time = i % tests == search->terms.count;
-        Value wanted = SQL_INT(by_time ? search->since : search->terms.data[i % tests]);
+    for (size_t i = 0; agreed < tests && *block < search->unindexed; i++) {
+        const BlockRange range = {*block, end, search->back};
         int64_t next;
-        if (!database_number(
-                search->audit_log, (by_time ? block_by_time : block_by_term)[search->back],
-                VALUES(SQL_INT(*block), wanted, by_time ? SQL_INT(search->until) : (Value){0}),
-                &next, error))
+        if (i % tests < search->terms.count
+                ? !index_find_term(search->audit_log, range, search->terms.data[i % tests], &next,
+                                   error)
+                : !index_find_time(search->audit_log, range, search->since, search->until, &next,
+                                   error))
             return false;
-        next = search->back ? next - 1
-               : next       ? MIN(next - 1, search->unindexed)
-                            : search->unindexed;
-        if (search->back ? next > *block : next < *block)
-            return error_set(error, "its index is out of order");
-        agreed = next == *block ? agreed + 1 : 1;
-        *block = next;
+        agreed = next < 0 ? tests : next == *block ? agreed + 1 : 1;
+        *block = next >= 0 ? next : search->back ? end - 1 : end + 1;
     }
     return true;
-}
-
-static bool has_own_index(const Query *query) {
-    return query->wanted[FIELD_CALL] || query->wanted[FIELD_RUN];
 }
 
 static bool begin_stretch(Search *search, Error *error) {
     const Query *query = search->query;
     int64_t low = search->low, high = search->high;
     int64_t block = (search->back ? high : low) / BLOCK_RECORDS;
-    if (!search->unaided && !has_own_index(query) && query_filters(query)) {
+    /* `suggest` looks up each command's review, and so needs the one index that format 1 has. */
+    bool by_call =
+        !search->unaided && query->wanted[FIELD_CALL] && database_version(search->audit_log) == 1;
+    if (!search->unaided && !by_call && query_filters(query)) {
         if (find_block(search, &block, error)) {
             low = MAX(low, block * BLOCK_RECORDS);
             high = MIN(high, (block + 1) * BLOCK_RECORDS - 1);
@@ -124,11 +108,7 @@ static bool begin_stretch(Search *search, Error *error) {
         search->high = low - 1;
     else
         search->low = high + 1;
-    begin_scan(search,
-               search->unaided || !has_own_index(query) ? SCAN_TABLE
-               : query->wanted[FIELD_CALL]              ? SCAN_CALL
-                                                        : SCAN_RUN,
-               low, high);
+    begin_scan(search, by_call ? SCAN_CALL : SCAN_TABLE, low, high);
     return true;
 }
 
@@ -194,13 +174,6 @@ static bool next_sorted(Search *search, Found *found, Error *error) {
     return true;
 }
 
-static int compare_places(const void *left, const void *right) {
-    const SearchPosition *a = left, *b = right;
-    if (a->duration != b->duration)
-        return a->duration < b->duration ? -1 : 1;
-    return (a->seq > b->seq) - (a->seq < b->seq);
-}
-
 /* Sorts the matches that come after `place`, if there are fewer than `max`. */
 static bool sort_matches(Search *search, size_t max, Error *error) {
     Found found;
@@ -212,36 +185,43 @@ static bool sort_matches(Search *search, size_t max, Error *error) {
     do {
         if (!next_by_seq(search, &found, error))
             return false;
-        SearchPosition place = {found.duration, found.seq};
-        if (found.seq && found.duration >= 0 && compare_places(&place, &search->place) < 0)
+        Timing place = {found.duration, found.seq};
+        if (found.seq && found.duration >= 0 && timing_compare(&place, &search->place) < 0)
             vec_push(&search->sorted, place);
     } while (found.seq && search->sorted.count < max);
     search->way = found.seq ? WAY_DURATION : WAY_SORTED;
     search_pause(search);
     if (search->way == WAY_SORTED && search->sorted.count)
-        qsort(search->sorted.data, search->sorted.count, sizeof(SearchPosition), compare_places);
+        qsort(search->sorted.data, search->sorted.count, sizeof(Timing), timing_compare);
     return true;
 }
 
+/* Each record's row is read on its own, as the index names it. */
 static bool walk_durations(Search *search, Found *found, Error *error) {
-    if (!search->scanning)
-        begin_scan(search, SCAN_EQUALLY_SLOW, search->first, search->place.seq - 1);
-    if (!next_row(search, found, error))
-        return false;
-    if (found->seq || search->scan.way == SCAN_FASTER)
-        return true;
-    begin_scan(search, SCAN_FASTER, search->first, search->last);
-    return next_row(search, found, error);
+    do {
+        Timing next;
+        if (!slowest_next(&search->slowest, &next, error))
+            return false;
+        if (!next.seq) {
+            search_pause(search);
+            return true;
+        }
+        begin_scan(search, SCAN_TABLE, next.seq, next.seq);
+        if (!next_row(search, found, error))
+            return false;
+        search->place = next;
+    } while (!found->seq);
+    return true;
+}
+
+static bool sort_unaided(Search *search, Error *error) {
+    return (search->unaided || do_without_indexes(search, error)) &&
+           sort_matches(search, SIZE_MAX, error);
 }
 
 static bool next_by_duration(Search *search, Found *found, Error *error) {
-    if (!search->unaided && walk_durations(search, found, error)) {
-        if (found->seq)
-            search->place = (SearchPosition){found->duration, found->seq};
-        return true;
-    }
-    return (search->unaided || do_without_indexes(search, error)) &&
-           sort_matches(search, SIZE_MAX, error) && next_sorted(search, found, error);
+    return walk_durations(search, found, error) ||
+           (sort_unaided(search, error) && next_sorted(search, found, error));
 }
 
 static bool count_blocks(const Search *search, size_t *count, Error *error) {
@@ -253,14 +233,21 @@ static bool count_blocks(const Search *search, size_t *count, Error *error) {
 }
 
 static bool plan_by_duration(Search *search, Error *error) {
+    const Query *query = search->query;
     size_t blocks = 0;
-    bool few = query_filters(search->query);
+    bool filters = query_filters(query);
+    bool names_few = query->wanted[FIELD_CALL] || query->wanted[FIELD_RUN];
     search->way = WAY_DURATION;
-    search->place = (SearchPosition){INT64_MAX, 0};
-    if (few && !search->unaided && !has_own_index(search->query) &&
-        !count_blocks(search, &blocks, error) && !do_without_indexes(search, error))
+    search->place = (Timing){INT64_MAX, 0};
+    if (filters && !names_few && !search->unaided && !count_blocks(search, &blocks, error) &&
+        !do_without_indexes(search, error))
         return false;
-    return !few || blocks > MAX_SORTED_BLOCKS || sort_matches(search, MAX_SORTED, error);
+    if (filters && blocks <= MAX_SORTED_BLOCKS && !sort_matches(search, MAX_SORTED, error))
+        return false;
+    return search->way == WAY_SORTED ||
+           (!search->unaided && slowest_begin(&search->slowest, search->audit_log, search->first,
+                                              search->last, search->unindexed, error)) ||
+           sort_unaided(search, error);
 }
 
 /* A relative path may start in any folder. */
@@ -281,17 +268,15 @@ Search *search_new(Database *audit_log, const Query *query, Error *error) {
                        .back = query->sort == SORT_NEWEST,
                        .since = query->has_since ? query->since : INT64_MIN,
                        .until = query->has_until ? query->until : INT64_MAX};
-    if ((query_filters(query) &&
-         !database_number(audit_log, "SELECT max(block) + 1 FROM blocks", NULL, &search->unindexed,
-                          error) &&
-         !do_without_indexes(search, error)) ||
+    if (((query_filters(query) || query->sort == SORT_DURATION) &&
+         !index_end(audit_log, &search->unindexed, error) && !do_without_indexes(search, error)) ||
         !scan_extent(audit_log, query->damage, &search->first, &search->last, error))
         return NULL;
     search->low = search->first = MAX(search->first, query->after + 1);
     search->high = search->last =
         query->before ? MIN(search->last, query->before - 1) : search->last;
     /* SERVER__TOOL, as an agent knows it, is no term. */
-    for (Field field = 0; field < FIELD_RUN; field++)
+    for (Field field = 0; field < FIELD_TARGET; field++)
         if (query->wanted[field] && !(field == FIELD_TOOL && strstr(query->wanted[field], "__")))
             terms_add(&search->terms, field, str(query->wanted[field]));
     if (query->wanted[FIELD_TARGET])

@@ -11,7 +11,6 @@ Search *search_new(Database *audit_log, const Query *query, Error *error);
 void search_free(Search *search);
 DEFINE_AUTO(Search, search_free)
 
-/* Searches of one database may take turns only after search_pause(). */
 bool search_next(Search *search, Found *found, Error *error);
 /* Ends the open read. Call it before any wait: a read that stays open makes auditd's WAL grow. */
 void search_pause(Search *search);

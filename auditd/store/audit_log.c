@@ -1,6 +1,5 @@
 #include "auditd/store/audit_log.h"
 
-#include "auditd/search/terms.h"
 #include "auditd/store/origins.h"
 #include "protocol/base/clock.h"
 #include "protocol/json/splice.h"
@@ -8,13 +7,15 @@
 #define KEPT_LINE_BYTES MIB
 
 bool audit_log_open(AuditLog *audit_log, Error *error) {
-    *audit_log = (AuditLog){.database = database_open(&audit_log_schema, error)};
+    *audit_log =
+        (AuditLog){.database = database_open(&audit_log_schema, error), .indexer.behind = true};
     return audit_log->database;
 }
 
 void audit_log_close(AuditLog *audit_log) {
     database_free(steal(&audit_log->database));
     log_signer_clear(&audit_log->log_signer);
+    block_clear(&audit_log->indexer.open);
     buf_clear(&audit_log->line);
     buf_clear(&audit_log->policy);
     counts_clear(&audit_log->counts);
@@ -22,6 +23,7 @@ void audit_log_close(AuditLog *audit_log) {
 
 void audit_log_rollback(AuditLog *audit_log) {
     database_rollback(audit_log->database);
+    block_clear(&audit_log->indexer.open);
     counts_rollback(&audit_log->counts);
     head_clear(&audit_log->log_signer.head);
 }
@@ -44,15 +46,27 @@ bool audit_log_remove_pruned(AuditLog *audit_log, Error *error) {
         if (!database_change(audit_log->database, sql,
                              VALUES(SQL_INT(audit_log->log_signer.head.pruned.size)), error))
             return false;
-    return terms_prune(audit_log->database, audit_log->log_signer.head.pruned.size + 1, error) &&
+    return index_prune(audit_log->database, audit_log->log_signer.head.pruned.size + 1, error) &&
            database_script(audit_log->database, "PRAGMA incremental_vacuum", error);
+}
+
+bool audit_log_catch_up(AuditLog *audit_log, Error *error) {
+    Database *database = audit_log->database;
+    if (!audit_log->is_tidy)
+        LIST_EACH (sql, audit_log_leftovers)
+            database_script(database, sql, IGNORE_ERROR);
+    audit_log->is_tidy = true;
+    if (index_catch_up(&audit_log->indexer, database, error) && database_commit(database, error))
+        return true;
+    database_rollback(database);
+    audit_log->indexer.behind = false; /* until the next block is full */
+    return false;
 }
 
 static Value text_or_null(const char *text) {
     return text[0] ? SQL_TEXT(text) : SQL_NULL;
 }
 
-/* OR FAIL spares SQLite a journal for each statement; any failure undoes the whole batch anyway. */
 static bool insert_record(AuditLog *audit_log, const Record *record, int64_t seq, Error *error) {
     const Message_record *message = &record->message;
     Buf scratch[FACETS] = {0};
@@ -63,21 +77,20 @@ static bool insert_record(AuditLog *audit_log, const Record *record, int64_t seq
     record_put_line(&audit_log->line, record, seq, audit_log->log_signer.head.latest.origin);
     Hash leaf = leaf_hash(buf_str(&audit_log->line));
     tree_add(&audit_log->log_signer.head.tree, leaf);
-    bool inserted = database_change(
-        audit_log->database,
-        "INSERT OR FAIL INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        VALUES(SQL_INT(seq), SQL_INT(message->time), SQL_TEXT(message->event),
-               SQL_TEXT(record_user(message)), SQL_TEXT(message->workspace),
-               text_or_null(message->run), text_or_null(message->call_id), facets[FACET_SERVER],
-               facets[FACET_TOOL], facets[FACET_STATUS], facets[FACET_EFFECT],
-               facets[FACET_APPROVER], facets[FACET_DURATION], SQL_INT(leaf_mark(&leaf)),
-               SQL_STR(buf_str(&audit_log->line))),
-        error);
+    bool inserted =
+        index_insert(&audit_log->indexer, audit_log->database,
+                     VALUES(SQL_INT(seq), SQL_INT(message->time), SQL_TEXT(message->event),
+                            SQL_TEXT(record_user(message)), SQL_TEXT(message->workspace),
+                            text_or_null(message->run), text_or_null(message->call_id),
+                            facets[FACET_SERVER], facets[FACET_TOOL], facets[FACET_STATUS],
+                            facets[FACET_EFFECT], facets[FACET_APPROVER], facets[FACET_DURATION],
+                            SQL_INT(leaf_mark(&leaf)), SQL_STR(buf_str(&audit_log->line))),
+                     record->targets, error);
     for (size_t i = 0; i < FACETS; i++)
         buf_clear(&scratch[i]);
     if (audit_log->line.cap > KEPT_LINE_BYTES)
         buf_clear(&audit_log->line);
-    return inserted && terms_note(audit_log->database, seq, error);
+    return inserted;
 }
 
 void audit_log_note_policy(AuditLog *audit_log, Str record) {

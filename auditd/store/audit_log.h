@@ -4,11 +4,14 @@
 #include "auditd/db/record.h"
 #include "auditd/db/schema.h"
 #include "auditd/proof/log_signer.h"
+#include "auditd/search/index.h"
 #include "auditd/store/counts.h"
 
 typedef struct AuditLog {
     Database *database;
     LogSigner log_signer;
+    Indexer indexer;
+    bool is_tidy; /* audit_log_leftovers were dropped, as far as they can be */
     Counts counts;
     Buf line;
     Buf policy;            /* an object with what the last `config` record called it, or empty */
@@ -28,6 +31,8 @@ bool audit_log_commit_own(AuditLog *audit_log, const char *event, Buf *fields, b
 void audit_log_note_policy(AuditLog *audit_log, Str record);
 /* Deletes what belongs to the records up to the log signer's cut, and gives the space back. */
 bool audit_log_remove_pruned(AuditLog *audit_log, Error *error);
+/* One step for an index that is behind, in a transaction of its own. */
+bool audit_log_catch_up(AuditLog *audit_log, Error *error);
 /* Signs what was appended, and puts both on disk. See log_signer_sign() for `keep`. */
 bool audit_log_commit(AuditLog *audit_log, bool keep, Error *error);
 void audit_log_rollback(AuditLog *audit_log);

@@ -1,5 +1,6 @@
 #include "auditd/store/files.h"
 
+#include "auditd/db/writes.h"
 #include "protocol/base/log.h"
 #include "protocol/ipc/places.h"
 
@@ -20,22 +21,19 @@ static const struct {
     {"state.db-shm", BOOK_STATE, .is_side_file = true},
 };
 
-static int64_t count_changes(WriteQueue *write_queue) {
-    int64_t changes;
-    database_number(write_queue->audit_log.database, "SELECT total_changes()", NULL, &changes,
-                    IGNORE_ERROR);
-    return changes;
+static uint64_t count_writes(WriteQueue *write_queue, size_t file) {
+    Database *audit_log = write_queue->audit_log.database;
+    if (!watched[file].has_one_writer)
+        return 0;
+    return writes_count((watched[file].is_side_file ? database_journal : database_file)(audit_log));
 }
 
 void files_note(StoreFiles *files, WriteQueue *write_queue) {
-    *files = (StoreFiles){.changes = count_changes(write_queue)};
-    for (size_t i = 0; i < STORE_FILES; i++)
+    *files = (StoreFiles){0};
+    for (size_t i = 0; i < STORE_FILES; i++) {
         stat(watched[i].name, &files->seen[i]);
-}
-
-void files_checkpoint(StoreFiles *files, WriteQueue *write_queue) {
-    database_script(write_queue->audit_log.database, "PRAGMA wal_checkpoint", IGNORE_ERROR);
-    files->changes = -1;
+        files->writes[i] = count_writes(write_queue, i);
+    }
 }
 
 /* Through the open descriptors, so a deleted journal is saved, and a moved database is left whole.
@@ -65,7 +63,6 @@ static bool is_unchanged(const struct stat *before, const struct stat *now) {
 }
 
 bool files_are_in_place(StoreFiles *files, WriteQueue *write_queue, Error *loss) {
-    int64_t changes = count_changes(write_queue);
     for (size_t i = 0; i < STORE_FILES; i++) {
         struct stat now = {0}, *seen = &files->seen[i];
         if (!seen->st_ino || (stat(watched[i].name, &now) < 0 && errno != ENOENT))
@@ -74,11 +71,12 @@ bool files_are_in_place(StoreFiles *files, WriteQueue *write_queue, Error *loss)
             salvage(write_queue, i, loss);
             return false;
         }
-        if (watched[i].has_one_writer && changes == files->changes && !is_unchanged(seen, &now))
+        uint64_t writes = count_writes(write_queue, i);
+        if (watched[i].has_one_writer && writes == files->writes[i] && !is_unchanged(seen, &now))
             return error_set(loss, "%s was overwritten or changed by another program",
                              watched[i].name);
         *seen = now;
+        files->writes[i] = writes;
     }
-    files->changes = changes;
     return true;
 }

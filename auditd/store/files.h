@@ -12,7 +12,7 @@
 
 typedef struct StoreFiles {
     struct stat seen[STORE_FILES]; /* zeroed for one that was not there */
-    int64_t changes;               /* that this process had made to the log by then */
+    uint64_t writes[STORE_FILES];  /* that this process had made to each by then */
 } StoreFiles;
 
 /* Call once the write queue is open. */
@@ -21,5 +21,3 @@ void files_note(StoreFiles *files, WriteQueue *write_queue);
  * If not, the write queue must be neither used nor closed: the store is to be opened anew. What the
  * journals held is saved first, where that can be done. `loss` is "" if that was everything. */
 bool files_are_in_place(StoreFiles *files, WriteQueue *write_queue, Error *loss);
-/* Copies the log's journal into audit.db, as far as readers allow. */
-void files_checkpoint(StoreFiles *files, WriteQueue *write_queue);

@@ -12,6 +12,7 @@ typedef enum HealthCheck {
     CHECK_KEY,    /* the next auditd could not store them */
 
     CHECK_RETENTION, /* pruning has stopped */
+    CHECK_INDEX,     /* indexing has */
     CHECK_STATE,     /* state.db */
     CHECK_CLOCK,
     CHECK_FILES, /* some were lost, and the store has been opened anew */

@@ -6,7 +6,7 @@
 #include "auditd/query/confinement.h"
 #include "auditd/query/feed/report.h"
 #include "auditd/query/progress.h"
-#include "auditd/search/terms.h"
+#include "auditd/search/index.h"
 #include "protocol/base/clock.h"
 #include "protocol/base/scratch.h"
 #include "protocol/ipc/places.h"
@@ -24,6 +24,7 @@ typedef struct FeedCopy {
     int64_t count;
     Buf line, scratch[FACETS];
     JsonDoc doc;
+    Indexer indexer;
 } FeedCopy;
 
 static void copy_clear(FeedCopy *copy) {
@@ -32,6 +33,7 @@ static void copy_clear(FeedCopy *copy) {
     for (size_t i = 0; i < FACETS; i++)
         buf_clear(&copy->scratch[i]);
     json_doc_clear(&copy->doc);
+    block_clear(&copy->indexer.open);
     progress_end();
 }
 DEFINE_SCOPED(FeedCopy, copy_clear)
@@ -65,16 +67,14 @@ static bool insert(FeedCopy *copy, Database *database, const Json *record, int64
     record_find_facets(found, record);
     for (size_t i = 0; i < FACETS; i++)
         facets[i] = record_facet_value(&found[i], &copy->scratch[i]);
-    return database_change(
-               database,
-               "INSERT OR FAIL INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-               VALUES(SQL_INT(place), SQL_INT(feed_time(record)), SQL_TEXT(event), SQL_TEXT(user),
-                      SQL_TEXT(workspace), text_or_null(run), text_or_null(call),
-                      facets[FACET_SERVER], facets[FACET_TOOL], facets[FACET_STATUS],
-                      facets[FACET_EFFECT], facets[FACET_APPROVER], facets[FACET_DURATION],
-                      SQL_INT(leaf_mark(&leaf)), SQL_STR(buf_str(&copy->line))),
-               error) &&
-           terms_note(database, place, error);
+    return index_insert(&copy->indexer, database,
+                        VALUES(SQL_INT(place), SQL_INT(feed_time(record)), SQL_TEXT(event),
+                               SQL_TEXT(user), SQL_TEXT(workspace), text_or_null(run),
+                               text_or_null(call), facets[FACET_SERVER], facets[FACET_TOOL],
+                               facets[FACET_STATUS], facets[FACET_EFFECT], facets[FACET_APPROVER],
+                               facets[FACET_DURATION], SQL_INT(leaf_mark(&leaf)),
+                               SQL_STR(buf_str(&copy->line))),
+                        record_find_targets(record), error);
 }
 
 /* Parts can spell anything, and a record is one line of JSON. */

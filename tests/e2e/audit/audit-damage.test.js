@@ -92,13 +92,13 @@ scenario('whichever page is bad, each record is exported or named as lost', asyn
   const expected = [];
   for (const query of QUERIES) expected.push(linesOf(await site.ok(['audit', 'export', ...query])));
   const count = expected[0].length;
-  for (const kind of ['records leaf', 'records internal', 'records overflow', 'records_by_run leaf', 'terms leaf'])
+  for (const kind of ['records leaf', 'records internal', 'records overflow', 'block_durations leaf', 'block_terms leaf'])
     assert.ok(kinds[kind], `the log has no ${kind}`);
 
   // Each is [what, the file, the most records that it may cost].
   const damages = function* () {
     for (const [kind, pages] of Object.entries(kinds)) {
-      if (!/^(records|terms|blocks|head|checkpoints)/.test(kind)) continue;
+      if (!/^(records|block_|head|checkpoints)/.test(kind)) continue;
       const at = (pick(pages) - 1) * PAGE;
       const most = { 'records leaf': 12, 'records overflow': 1 }[kind] ?? 0;
       yield [`${kind} at ${at}`, overwritten(sound, at, pick([Buffer.alloc, noise])(PAGE)), most];

@@ -33,12 +33,11 @@ scenario('a saved store and its bundle verify, and the log goes on from there', 
   site.configure({ audit: { signingKey: '${AUDIT_KEY}', retentionDays: 0 } });
   await site.ok(['tools']);
   await site.ok(['stop']);
-  for (const name of ['audit', 'state']) {
-    const file = path.join(site.state, 'store', `${name}.db`);
-    const today = sqlite(file);
+  const files = ['audit', 'state'].map((name) => path.join(site.state, 'store', `${name}.db`));
+  const today = files.map((file) => sqlite(file));
+  for (const file of files) {
     fs.truncateSync(file); // it keeps its owner
-    const saved = sqlite(file, fs.readFileSync(path.join(SAVED, `${name}.sql`)));
-    assert.equal(today, saved, `new tables in ${name}.db need a new version, and a migration`);
+    sqlite(file, fs.readFileSync(path.join(SAVED, `${path.basename(file, '.db')}.sql`)));
   }
 
   const bundleFile = path.join(SAVED, 'audit.bundle');
@@ -54,4 +53,6 @@ scenario('a saved store and its bundle verify, and the log goes on from there', 
   assert.deepEqual(await site.statuses(), ['ok', 'ok']);
   const { records } = verifyBundle(await site.ok(BUNDLE), { checkpoint });
   assert.deepEqual(records.slice(0, 13), verifyBundle(bundle, { checkpoint }).records);
+  await site.ok(['stop']);
+  assert.deepEqual(files.map((file) => sqlite(file)), today, 'new tables need a new version, and a migration');
 });

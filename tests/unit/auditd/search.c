@@ -1,7 +1,7 @@
 /* The index must find exactly what a scan finds, in the same order. */
 #include "auditd/search/search.h"
 
-#include "auditd/search/terms.h"
+#include "auditd/search/index.h"
 #include "auditd/store/write_queue.h"
 #include "protocol/base/time_parse.h"
 #include "tests/unit/auditd/rig.h"
@@ -112,7 +112,8 @@ TEST(a_search_finds_what_a_scan_finds) {
     assert_int_equal(chdir(rig.folder), 0);
     fill();
     assert_true(database_open_to_read(&audit_log_schema, &audit_log, &error));
-    assert_true(database_number(audit_log, "SELECT count(*) FROM blocks", NULL, &blocks, &error));
+    assert_true(
+        database_number(audit_log, "SELECT count(*) FROM block_spans", NULL, &blocks, &error));
     assert_int_equal(blocks, RECORDS / BLOCK_RECORDS);
     for (int i = 0; i < QUERIES; i++)
         check_one_query(audit_log);
