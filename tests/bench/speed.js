@@ -10,6 +10,7 @@ import * as bench from './contenders.js';
 const { CONTENDERS, benchSite, inTurns, median, program } = bench;
 const ROUNDS = Number(process.env.ROUNDS ?? 9);
 const PEERS = ['mcp-proxy', 'supergateway'];
+const CONTENTS = { large: 'prose', large_code: 'code', large_json: 'JSON', large_base64: 'wrapped base64' };
 const SHELL = ['/bin/bash', '-c', 'true'];
 
 const figure = (value) => Number(value.toPrecision(3)).toLocaleString('en');
@@ -26,6 +27,7 @@ const bestPeer = (figures) => Math.min(...PEERS.map((name) => figures[name]));
 const each = (loads, way) =>
   Object.fromEntries(Object.entries(loads).map(([name, load]) => [name, () => way(load, name)]));
 const medianOf = async (load, tool, count) => (await load.order(tool, count)).medianUs;
+const inSeriesMs = async (load, tool) => (await medianOf(load, tool, 5)) / 1000;
 
 // Of a program that prints times.
 function medianPrinted(name, args, env) {
@@ -51,11 +53,16 @@ async function readOnly(site, loads) {
   await assertRecorded(site, ROUNDS * 2000);
 }
 
+// A call that may write waits for every earlier record, so each round's records are in its time.
 async function inFlight(site, loads) {
-  const rate = async (load) => (await load.order('echo', 20_000, 32)).perSecond;
+  const calls = 20_000;
+  const rate = async (load) => {
+    const { perSecond } = await load.order('echo', calls, 32);
+    return calls / (calls / perSecond + (await medianOf(load, 'write', 1)) / 1e6);
+  };
   const rates = await inTurns(ROUNDS, each(loads, rate));
   report('32 in flight', 'calls/s', rates, rates.relay / 2, true);
-  await assertRecorded(site, ROUNDS * 20_000);
+  await assertRecorded(site, ROUNDS * (calls + 1));
 }
 
 async function mayWrite(site, loads) {
@@ -172,8 +179,8 @@ async function masking() {
     for (const [name, site] of Object.entries(sites)) loads[name] = await CONTENDERS.postern(site);
     const small = await inTurns(ROUNDS, each(loads, (load) => medianOf(load, 'echo', 2000)));
     report('Read-only call with 100 secrets to mask', 'µs', small, 1.1 * small.none);
-    for (const [tool, kind] of Object.entries({ large: 'prose', large_base64: 'wrapped base64' })) {
-      const large = await inTurns(ROUNDS, each(loads, async (load) => (await medianOf(load, tool, 5)) / 1000));
+    for (const [tool, kind] of Object.entries(CONTENTS)) {
+      const large = await inTurns(ROUNDS, each(loads, (load) => inSeriesMs(load, tool)));
       report(`8 MiB of ${kind} with 100 secrets to mask`, 'ms', large, 1.1 * large.none);
     }
   } finally {

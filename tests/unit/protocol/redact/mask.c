@@ -261,9 +261,7 @@ TEST(a_secret_is_masked_over_short_lines_too) {
             for (size_t at = 0, width = 64; at < encoded.len;
                  at += width, width = 1 + below(round % 2 ? 6 : 59))
                 buf_printf(&text, "%.*s\n", (int)width, encoded.data + at);
-            /* Short lines that together are as long as the line before them pass for one. */
-            if (text.len <= 2 * 64 + 1 || text.data[2 * 64 + 1] != '\n')
-                assert_true(mask_text(masker, &masked, buf_str(&text)));
+            assert_true(mask_text(masker, &masked, buf_str(&text)));
         }
     }
 }
