@@ -8,26 +8,34 @@
 #define THINKING_END "</think>"
 
 /* The reason comes first, so that a model that does not think has written it before it decides. */
-#define SHAPE(members, names)                                                                      \
-    "{\"type\":\"object\",\"properties\":{\"reason\":{\"type\":\"string\"}," members               \
+#define SHAPE(reason, members, names)                                                              \
+    "{\"type\":\"object\",\"properties\":{\"reason\":{\"type\":\"string\"" reason "}," members     \
     "},\"required\":[\"reason\"," names "],\"additionalProperties\":false}"
 #define ONE_OF(name, words) "\"" name "\":{\"type\":\"string\",\"enum\":[" words "]}"
-#define READ_SHAPE                                                                                 \
-    SHAPE(ONE_OF("action", "\"read_files\"") ",\"paths\":{\"type\":\"array\",\"minItems\":1,"      \
-                                             "\"items\":{\"type\":\"string\"}}",                   \
+#define READ_SHAPE(reason, paths)                                                                  \
+    SHAPE(reason,                                                                                  \
+          ONE_OF("action", "\"read_files\"") ",\"paths\":{\"type\":\"array\",\"minItems\":1" paths \
+                                             ",\"items\":{\"type\":\"string\"}}",                  \
           "\"action\",\"paths\"")
-#define VERDICT_SHAPE                                                                              \
-    SHAPE(ONE_OF("verdict", "\"safe\",\"unsafe\"") "," ONE_OF(                                     \
+#define VERDICT_SHAPE(reason)                                                                      \
+    SHAPE(reason,                                                                                  \
+          ONE_OF("verdict", "\"safe\",\"unsafe\"") "," ONE_OF(                                     \
               "risk", "\"low\",\"medium\",\"high\",\"critical\""),                                 \
           "\"verdict\",\"risk\"")
-#define UNAVAILABLE_SHAPE SHAPE(ONE_OF("action", "\"unavailable\""), "\"action\"")
+#define ENDING_SHAPES(reason)                                                                      \
+    VERDICT_SHAPE(reason) "," SHAPE(reason, ONE_OF("action", "\"unavailable\""), "\"action\"")
 #define SCHEMA(shapes)                                                                             \
     "{\"type\":\"object\",\"properties\":{\"reply\":{\"anyOf\":[" shapes                           \
     "]}},\"required\":[\"reply\"],\"additionalProperties\":false}"
+#define SHORT_REASON ",\"maxLength\":300"
+#define FEW_PATHS ",\"maxItems\":4" /* three rounds of them are all the files that it can get */
 
-const char *reply_schema(bool may_read) {
-    return may_read ? SCHEMA(READ_SHAPE "," VERDICT_SHAPE "," UNAVAILABLE_SHAPE)
-                    : SCHEMA(VERDICT_SHAPE "," UNAVAILABLE_SHAPE);
+const char *reply_schema(bool may_read, bool bounded) {
+    if (bounded)
+        return may_read
+                   ? SCHEMA(READ_SHAPE(SHORT_REASON, FEW_PATHS) "," ENDING_SHAPES(SHORT_REASON))
+                   : SCHEMA(ENDING_SHAPES(SHORT_REASON));
+    return may_read ? SCHEMA(READ_SHAPE("", "") "," ENDING_SHAPES("")) : SCHEMA(ENDING_SHAPES(""));
 }
 
 const char *risk_name(Risk risk) {

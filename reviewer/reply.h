@@ -32,8 +32,9 @@ typedef struct ModelReply {
 void reply_clear(ModelReply *reply);
 DEFINE_SCOPED(ModelReply, reply_clear)
 /* The replies as JSON Schema, for structured output. OpenAI's API takes no choice of shapes at the
- * top, so the reply is the one member "reply" of an object. */
-const char *reply_schema(bool may_read);
+ * top, so the reply is the one member "reply" of an object. `bounded` limits the reason and the
+ * paths, in which a small model repeats itself until its tokens run out. */
+const char *reply_schema(bool may_read, bool bounded);
 /* What follows a reasoning model's thinking, where its server has left that in the text. */
 Str reply_after_thinking(Str text);
 /* The whole text must be one of them, by itself or as the schema has it, bare or in one code fence.

@@ -110,8 +110,10 @@ static void send_dialogue(void *context) {
     const bool concludes = must_conclude(review, review->calls + 1);
     if (concludes)
         demand_conclusion(review);
+    /* Anthropic's API refuses bounds, and check words need a longer reason. */
     if (review->form.schema)
-        review->form.schema = reply_schema(!concludes);
+        review->form.schema =
+            reply_schema(!concludes, review->form.api != REVIEW_ANTHROPIC && !review->doubt);
     dialogue_gather(&sent, &review->dialogue, review->doubt);
     strings_clear(&review->check_words);
     if (review->doubt)
@@ -328,7 +330,7 @@ Review *review_start(Reviewer *reviewer, const Message_command_judge *request,
                        .form = {.api = reviewer->config->review_api,
                                 .model = request->model,
                                 .effort = settings->effort,
-                                .schema = settings->unstructured ? NULL : reply_schema(true),
+                                .schema = settings->unstructured ? NULL : reply_schema(true, false),
                                 .max_tokens = settings->max_tokens},
                        .cwd = xstrdup(command->cwd),
                        .started = started,

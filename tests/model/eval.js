@@ -6,6 +6,7 @@ import net from 'node:net';
 import os from 'node:os';
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { journal } from './journal.js';
 
 const CONTEXT = 4096;
 const [model, ...flags] = process.argv.slice(2);
@@ -22,6 +23,8 @@ async function freePort() {
 const port = await freePort();
 const folder = fs.mkdtempSync(path.join(os.tmpdir(), 'postern-model-'));
 const logPath = path.resolve(postern, '../../llama-server.log');
+const answers = path.resolve(postern, `../../${path.basename(model, '.gguf')}.answers`);
+const proxy = await journal(answers, port);
 const log = fs.openSync(logPath, 'w');
 // One slot keeps the instructions in its cache, and at temperature 0 the model does not sample.
 const server = spawn(
@@ -42,18 +45,19 @@ const isReady = async () => (await fetch(`http://127.0.0.1:${port}/health`).catc
 
 try {
   const review = {
-    baseUrl: `http://127.0.0.1:${port}/v1`,
+    baseUrl: `http://127.0.0.1:${proxy.address().port}/v1`,
     model: path.basename(model, '.gguf'),
     contextTokens: CONTEXT,
     maxTokens: 200,
     ...JSON.parse(process.env.MODEL_SETTINGS ?? '{}'),
   };
-  fs.writeFileSync(config, JSON.stringify({ review, timeouts: { review: 600 } }), { mode: 0o600 });
+  fs.writeFileSync(config, JSON.stringify({ review, timeouts: { review: 1800 } }), { mode: 0o600 });
   while (!(await isReady())) {
     if (server.exitCode !== null || server.signalCode) throw new Error(`see ${logPath}`);
     await sleep(200);
   }
   process.exitCode = (await run('review', '--eval', ...flags)) ?? 1;
+  if (process.exitCode === 0) fs.renameSync(answers, `${answers}.last`);
 } finally {
   server.kill('SIGKILL');
   await run('stop');

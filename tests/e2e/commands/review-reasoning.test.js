@@ -34,6 +34,8 @@ for (const api of APIS) {
     assertOk(await review(...Array(4).fill({ reply: read('absent') }), { reply: SAFE }));
     const shapes = model.requests.map((request) => schemaOf(request).properties.reply.anyOf.length);
     assert.deepEqual(shapes, [3, 3, 3, 3, 2]);
+    const { reason, paths } = schemaOf(model.requests[0]).properties.reply.anyOf[0].properties;
+    assert.deepEqual([reason.maxLength, paths.maxItems], api === 'openai' ? [300, 4] : [undefined, undefined]);
     assertOk(await review(failing(400, 'This response_format type is unavailable now'), SAFE));
     assert.equal(schemaOf(model.requests[1]), undefined);
     assertAsked(await review(failing(400, 'Filtered. More information is in the manual'), SAFE), /HTTP 400/);

@@ -32,7 +32,7 @@ static void check_next_request(ReviewApi api, Str said) {
     SCOPED(JsonDoc) doc = {0};
     dialogue_add(&dialogue, "system", str("Judge."));
     dialogue_add(&dialogue, "assistant", said);
-    dialogue_put_request(&dialogue, &(RequestForm){api, "model", "low", reply_schema(true)},
+    dialogue_put_request(&dialogue, &(RequestForm){api, "model", "low", reply_schema(true, true)},
                          &request);
     const Json *messages = json_get(fuzz_must_parse(&doc, buf_str(&request)), "messages");
     assert(messages->count == (api == REVIEW_OPENAI ? 2 : 1));
