@@ -102,6 +102,10 @@ static bool matches(const Rule *rule, const Strings *words) {
 }
 
 bool spellings_match(const Spellings *spellings, const Rule *rule) {
+    /* It names no program. It is the default of a list of commands, as agents' settings have them,
+     * and would stop whatever a listed command or a server starts. */
+    if (rule->is_glob && streq(rule->command.data[0], "*"))
+        return false;
     VEC_EACH (words, spellings)
         if (rule->effect != EFFECT_ALLOW && matches(rule, words))
             return true;

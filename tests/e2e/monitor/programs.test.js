@@ -30,6 +30,19 @@ scenario('a denied program does not start, under any of its names', async (site)
   assert.deepEqual(records.at(-1).arguments, ['[redacted]', '--password', '[redacted]']);
 });
 
+scenario('a list of the commands that may run does not stop what they or a server start', async (site) => {
+  site.addRules({ effect: 'deny', commandGlob: '*', unless: ['sh job.sh'] }, { effect: 'deny', command: ['mkdir'] });
+  site.addRules({ effect: 'allow', command: ['sh'] });
+  const { entry } = site.fixture('fx');
+  site.configure({ mcpServers: { fx: { command: 'env', args: [entry.command, ...entry.args] } } });
+  site.write('job.sh', 'mkdir named; touch started');
+  const agent = await site.agent();
+  assertOk(await agent.call('fx__read'));
+  await agent.command('sh job.sh');
+  await agent.command('touch unlisted');
+  assert.deepEqual(['started', 'named', 'unlisted'].map((name) => site.exists(name)), [true, false, false]);
+});
+
 scenario('an ask is put once, and covers only what the person saw', async (site) => {
   site.addRules({ effect: 'ask', command: ['touch'] }, { effect: 'ask', command: ['nice'] });
   site.addRules({ effect: 'allow', command: ['sh', 'job.sh'] });
