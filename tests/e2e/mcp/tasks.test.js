@@ -208,3 +208,46 @@ scenario("the official client runs the official server's task, over HTTP", async
   assert.match(text(assertOk(await plain)), /tea/);
   assert.deepEqual(await site.statuses(), ['ok', 'ok']);
 });
+
+const killAll = async (site, role) => (await site.pids(role)).forEach((pid) => process.kill(pid, 'SIGKILL'));
+
+for (const [version, era, connectionScope] of [[LEGACY, 'legacy', 'workspace'], [MODERN, 'modern', 'global']])
+  scenario(`a ${era} task has one end record and an answer, whatever restarts`, async (site) => {
+    const server = addServer(site, era, { connectionScope });
+    const interrupt = async (words, restart) => {
+      const agent = await taskAgent(site, version, { run: 'named' });
+      const taskId = await agent.start('fx__job', { words, until: words });
+      await agent.reaches(taskId, 'it runs', ({ statusMessage }) => statusMessage);
+      const waiting = version === LEGACY && agent.request('tasks/result', { taskId }).catch(({ message }) => message);
+      await agent.get(taskId);
+      await restart();
+      return { agent, taskId, waiting };
+    };
+
+    const outlasts = await interrupt('logger', async () => {
+      await killAll(site, 'auditd');
+      await site.ok(['reload']);
+      server.open('logger');
+    });
+    assert.equal(text((await outlasts.agent.outcome(outlasts.taskId)).result), 'done');
+    await outlasts.agent.close();
+
+    for (const [words, restart] of Object.entries({
+      broker: () => killAll(site, 'broker'),
+      supervisor: () => killAll(site, 'supervisor'),
+      stop: () => site.ok(['stop']),
+    })) {
+      const { agent, taskId, waiting } = await interrupt(words, restart);
+      if (waiting) assert.match(JSON.stringify(await waiting), words === 'stop' ? /Postern was stopped/ : /connection closed/);
+      await agent.closed;
+      const back = await taskAgent(site, version, { run: 'named' });
+      assert.match((await back.request('tasks/get', { taskId })).error.message, /Postern restarts/);
+      await back.close();
+    }
+
+    await site.recorded('call', 4);
+    const [begins, calls] = [await site.audit('call.begin'), await site.audit('call')];
+    assert.deepEqual(calls.map((record) => record.call_id), begins.map((record) => record.call_id));
+    assert.deepEqual(await site.statuses(), ['ok', 'unknown', 'unknown', 'cancelled']);
+    assert.equal(server.calls().length, 4);
+  });
