@@ -26,9 +26,8 @@ const TEXT = 'Grüße, 世界 😀\r\n"quoted"\ttab\n';
 const COMMIT = `git init -q -b main . && git config user.name Ada && git config user.email ada@example.com && git add .
   GIT_AUTHOR_DATE=2020-01-01T00:00:00Z GIT_COMMITTER_DATE=2020-01-01T00:00:00Z git commit -qm First`;
 
-const memory = (entry, departs) => ({
+const memory = (entry) => ({
   entry,
-  departs,
   requests: [
     call('read_graph'),
     call('create_entities', { entities: [{ name: 'Ada', entityType: 'person', observations: [TEXT] }] }),
@@ -84,7 +83,7 @@ export const servers = {
     says: /世界.*Successfully moved/,
   }),
   'memory, by npx': () => memory(npx('@modelcontextprotocol/server-memory')),
-  'memory, installed': () => memory(installed('mcp-server-memory'), { 'Own folder': /_entities|search_nodes/ }),
+  'memory, installed': () => memory(installed('mcp-server-memory')),
   'memory, with a file': ({ workspace }) => ({
     ...memory({ ...installed('mcp-server-memory'), env: { MEMORY_FILE_PATH: `${workspace}/memory.jsonl` } }),
     leaves: ['memory.jsonl'],

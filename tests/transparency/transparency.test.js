@@ -80,22 +80,39 @@ async function throughPostern(site, server, version, offered) {
   return { seen, wrote, greeting: agent.greeting };
 }
 
-async function compare(site, context, define) {
+async function setUp(site, context, define) {
   const outside = await mirror(context);
   const { url } = outside;
   site.workspace = site.folder('home/app');
   site.env.PATH = `${FETCHED}/npm/node_modules/.bin:${FETCHED}/python/bin:${FETCHED}/bin:${site.env.PATH}`;
   Object.assign(site.env, { npm_config_registry: `${url}/npm/`, UV_DEFAULT_INDEX: `${url}/simple/` });
   site.configure({ timeouts: { connect: 300, list: 300, start: 300, idle: 300 } }); // for a busy machine
-  const server = define({ workspace: site.workspace, url });
+  return { outside, server: define({ workspace: site.workspace, url }) };
+}
 
+async function importInto(site, server) {
+  const file = site.write('../mcp.json', JSON.stringify({ mcpServers: { [NAME]: server.entry } }));
+  await site.ok(['import', file, '--yes']);
+}
+
+async function keepsItsMemory(site, context, define) {
+  const { server } = await setUp(site, context, define);
+  const store = (name) => ['tools/call', { name: 'create_entities', arguments: { entities: [{ name, entityType: 'person', observations: [] }] } }];
+  await directly(site, { ...server, requests: [store('Grace')] }, LEGACY);
+  await importInto(site, server);
+  const requests = [store('Ada'), ['tools/call', { name: 'read_graph', arguments: {} }]];
+  const { seen } = await throughPostern(site, { requests }, LEGACY, {});
+  assert.deepEqual(seen['1 tools/call read_graph'].result.structuredContent.entities.map(({ name }) => name), ['Grace', 'Ada']);
+}
+
+async function compare(site, context, define) {
+  const { outside, server } = await setUp(site, context, define);
   const legacy = await directly(site, server, LEGACY);
   const modern = await directly(site, server, MODERN);
   // Two sides that fail alike would prove nothing.
   assert.match(JSON.stringify(Object.entries(legacy.seen).filter(([what]) => !what.endsWith('/list'))), server.says);
 
-  const file = site.write('../mcp.json', JSON.stringify({ mcpServers: { [NAME]: server.entry } }));
-  await site.ok(['import', file, '--yes']);
+  await importInto(site, server);
 
   const unexplained = [];
   for (const [version, direct] of [
@@ -124,4 +141,6 @@ assert.ok(chosen.length, 'no server has such a name');
 describe('directly and through Postern', { concurrency: 2 * os.availableParallelism() }, () => {
   for (const [name, define] of chosen)
     scenario(name, (site, context) => compare(site, context, define), { timeout: 1_200_000 });
+  for (const [name, define] of chosen.filter(([each]) => each === 'memory, by npx'))
+    scenario(`${name}, keeps what it had`, (site, context) => keepsItsMemory(site, context, define), { timeout: 1_200_000 });
 });

@@ -180,14 +180,16 @@ void agent_rules_each_policy(const char *home, void (*each)(void *context, const
 }
 
 void agent_rules_for_judge(Strings *out, const char *agent, const char *home, const char *workspace,
-                           List argv) {
+                           List argv, const Json *settings) {
     SCOPED(AgentRules) rules = {0};
-    Reader arguments = {&rules, home, "its command line", workspace};
+    Reader arguments = {&rules, home, argv ? "its command line" : "its settings", workspace};
     size_t bytes = 0;
     agent_rules_read(&rules, agent, home, NULL);
     agent_rules_read(&rules, agent, home, workspace);
     if (streq(agent, "claude"))
         claude_read_arguments(&arguments, argv);
+    if (streq(agent, "opencode"))
+        opencode_read_settings(&arguments, settings);
     reader_finish(&arguments);
     VEC_EACH (rule, &rules.rules) {
         if (rule->effect == EFFECT_ALLOW)

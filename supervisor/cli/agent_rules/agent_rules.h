@@ -33,9 +33,10 @@ DEFINE_SCOPED(AgentRules, agent_rules_clear)
  * of the ones above it in its repository. An agent that is not known has none. */
 void agent_rules_read(AgentRules *rules, const char *agent, const char *home, const char *project);
 /* The denies and asks that hold in a workspace, as `command_judge` takes them. `argv` is the
- * agent's command line, or NULL. After a problem they deny every command, and say why. */
+ * agent's command line, and `settings` are those that opencode's plugin reports. Either may be
+ * NULL. After a problem they deny every command, and say why. */
 void agent_rules_for_judge(Strings *out, const char *agent, const char *home, const char *workspace,
-                           List argv);
+                           List argv, const Json *settings);
 
 /* Calls `each` with the object of every [[rule]] in Gemini CLI's policy files. */
 void agent_rules_each_policy(const char *home, void (*each)(void *context, const Json *rule),

@@ -3,6 +3,7 @@
 #include "protocol/base/file.h"
 #include "protocol/config/source.h"
 #include "protocol/ipc/places.h"
+#include "supervisor/cli/agent_rules/agent_rules.h"
 #include "supervisor/cli/hook/settings.h"
 #include "supervisor/cli/run/toml.h"
 
@@ -331,7 +332,7 @@ static const HookedAgent agents[] = {
      STRINGS("CODEX_HOME"),
      STRINGS("/etc/codex/{*.toml,hooks.json}", "~/.codex/{*config.toml,hooks.json}",
              ".codex/{config.toml,hooks.json}")},
-    /* Under `postern run` alone, a plugin in its home calls the hook. */
+    /* This is scanned under `postern run` alone, where its plugin must be in the private home. */
     {"opencode", NULL, STRINGS("OPENCODE_PURE", "XDG_CONFIG_HOME"), STRINGS(".env{,.local}")},
 };
 // clang-format on
@@ -445,8 +446,18 @@ void bypass_scan_files(BypassScan *scan, const char *folder) {
         strings_add_once(&scan->found, sentence);
 }
 
+static void warn_of_plugin(Strings *warnings, const char *home) {
+    const BypassScan scan = {.agent = "opencode"};
+    AUTO_FREE char *plugin = agent_path(home, "+/" OPENCODE_PLUGIN, NULL);
+    if (access(plugin, F_OK) == 0 &&
+        is_switch(&scan, "OPENCODE_PURE", getenv("OPENCODE_PURE") ?: ""))
+        add_to(warnings, &scan, "the environment", "OPENCODE_PURE");
+}
+
 void bypass_warnings(Strings *warnings, const char *folder) {
     AUTO_FREE char *home = home_choose(IGNORE_ERROR);
+    if (home)
+        warn_of_plugin(warnings, home);
     for (size_t i = 0; home && i < COUNT(agents); i++) {
         SCOPED(BypassScan) scan = {.agent = agents[i].name, .home = home};
         const HookAgent *hooked = hook_agent(scan.agent);

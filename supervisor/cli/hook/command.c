@@ -137,7 +137,8 @@ static bool add_agent_rules(Buf *meta, const HookCall *call, Error *error) {
     AUTO_FREE char *home = home_choose(error);
     if (!home)
         return false;
-    agent_rules_for_judge(&rules, call->agent->name, home, call->options->workspace, NULL);
+    agent_rules_for_judge(&rules, call->agent->name, home, call->options->workspace, NULL,
+                          json_get(call->event, "settings"));
     json_add_list(meta, "postern/agentRules", strings_list(&rules));
     return true;
 }

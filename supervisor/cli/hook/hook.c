@@ -178,9 +178,9 @@ static int outcome_of(pid_t worker, int alive, int signals, uint64_t limit_ms) {
 int hook_main(const Options *given) {
     Options options = *given;
     const HookAgent *agent = hook_agent(options.words[0]);
-    /* A plugin is installed only by `postern run`, and leaves commands to run_command. */
-    if (!agent || (!agent->settings_file && !run_socket()))
-        usage_error(given, "the agent is claude, codex or gemini, not \"%s\"", options.words[0]);
+    if (!agent)
+        usage_error(given, "the agent is claude, codex, gemini or opencode, not \"%s\"",
+                    options.words[0]);
     options.client = agent->name;
     uint64_t limit_ms =
         options_timeout_ms(given, MAX_TIMEOUT_DAYS) ?: (uint64_t)HOOK_DEFAULT_SECONDS * 1000;

@@ -131,22 +131,40 @@ static void open_rewrite(Buf *answer, const HookCall *call, const char *input, c
     json_add_members(answer, call->input, LIST(key));
 }
 
-/* ripgrep's last glob wins. It sees a path from wherever it was started, which is one of `starts`,
- * so each glob is the end that all those readings share. */
+/* ripgrep sees a path from wherever it was started, which is one of `starts`. This is the end that
+ * all those readings share. */
+static const char *shared_end(const char *path, List starts) {
+    size_t skipped = 0;
+    LIST_EACH (start, starts)
+        if (path_within(path, start) && !streq(path, start))
+            skipped = MAX(skipped, strlen(start));
+    return path + skipped + (path[skipped] == '/');
+}
+
+/* ripgrep's last glob wins. */
 static void exclude_by_glob(Buf *answer, const HookCall *call, List found, List starts) {
     SCOPED(Buf) globs = {0};
     AUTO_FREE char *given = json_cstring(json_get(call->input, "glob"));
     buf_puts(&globs, given ?: "");
     LIST_EACH (path, found) {
-        size_t skipped = 0;
-        LIST_EACH (start, starts)
-            if (path_within(path, start) && !streq(path, start))
-                skipped = MAX(skipped, strlen(start));
         buf_puts(&globs, globs.len ? " !**/" : "!**/");
-        put_glob(&globs, path + skipped + (path[skipped] == '/'));
+        put_glob(&globs, shared_end(path, starts));
     }
     open_rewrite(answer, call, "updatedInput", "glob");
     json_add_text(answer, "glob", buf_text(&globs));
+    buf_puts(answer, "}}}\n");
+}
+
+/* opencode hands ripgrep one glob. Where the model gave none, that one can exclude. */
+static void exclude_by_one_glob(Buf *answer, const HookCall *call, List found, List starts) {
+    SCOPED(Buf) glob = {0};
+    LIST_EACH (path, found) {
+        buf_puts(&glob, glob.len ? "," : "!**/{");
+        put_glob(&glob, shared_end(path, starts));
+    }
+    buf_putc(&glob, '}');
+    open_rewrite(answer, call, "updatedInput", call->tool->patterns);
+    json_add_text(answer, call->tool->patterns, buf_text(&glob));
     buf_puts(answer, "}}}\n");
 }
 
@@ -199,6 +217,8 @@ bool hook_guard_search(const HookCall *call, List paths, const char *reply, Buf 
     SearchKind kind = call->tool->search;
     AUTO_FREE char *include =
         kind == SEARCH_REFUSED ? json_cstring(json_get(call->input, call->tool->patterns)) : NULL;
+    if (kind == SEARCH_REFUSED && streq(call->agent->name, "opencode") && !str(include).len)
+        kind = SEARCH_EXCLUDE_ONE_GLOB;
     Walk walk = {protections, kind, include};
     LIST_EACH (path, paths) {
         AUTO_FREE char *full = path_is_in_home(path) ? xprintf("%s%s", home, path + 1) : NULL;
@@ -225,6 +245,8 @@ bool hook_guard_search(const HookCall *call, List paths, const char *reply, Buf 
     strings_add(&starts, workspace);
     if (kind == SEARCH_EXCLUDE_GLOB)
         exclude_by_glob(answer, call, strings_list(&found), strings_list(&starts));
+    else if (kind == SEARCH_EXCLUDE_ONE_GLOB)
+        exclude_by_one_glob(answer, call, strings_list(&found), strings_list(&starts));
     else
         exclude_by_list(answer, call, strings_list(&found));
     return true;

@@ -37,6 +37,7 @@ static const HookTool gemini_tools[] = {
 };
 
 static const HookTool opencode_tools[] = {
+    {"bash", TOOL_SHELL, NULL, "workdir"},
     {"read", TOOL_READ, "filePath"},
     {"lsp", TOOL_READ, "filePath"},
     {"list", TOOL_READ, NULL, "path"},

@@ -27,7 +27,7 @@ static const ImportedAgent agents[] = {
      LIST("~/.gemini/settings.json", ".gemini/settings.json", "/etc/gemini-cli/settings.json",
           "/etc/gemini-cli/system-defaults.json"),
      true},
-    {AGENT_OPENCODE, "opencode", "opencode", "mcp", OPENCODE_FILES, OPENCODE_FILES},
+    {AGENT_OPENCODE, "opencode", "opencode", "mcp", OPENCODE_FILES, OPENCODE_FILES, true},
     {AGENT_CODEX, "codex", "Codex", "mcp_servers", CODEX_FILES, CODEX_FILES, true},
     {AGENT_OTHER, "imported", "the agent", "mcpServers"},
 };
@@ -46,6 +46,8 @@ void origin_free(Origin *origin) {
         free(server->as);
         free(server->project);
         free(server->folder);
+        free(server->memory_folder);
+        free(server->old_memory);
     }
     vec_clear(&origin->servers);
     VEC_EACH (settings, &origin->settings)
@@ -106,13 +108,20 @@ static bool add_origin(Import *import, const ImportedAgent *agent, const char *p
     return true;
 }
 
+/* These can be in use with no file of settings. */
+static bool needs_no_file(const Import *import, const ImportedAgent *agent) {
+    if (agent->kind != AGENT_OPENCODE)
+        return agent->kind == AGENT_CODEX;
+    AUTO_FREE char *other = agent_file(import, agent->files[1], NULL);
+    return access(other, F_OK) < 0;
+}
+
 static void find_files(Import *import, const ImportedAgent *agent) {
     Error error;
     LIST_EACH (name, agent->files) {
         AUTO_FREE char *path = agent_file(import, name, import->workspace);
-        /* Codex can be in use with no file of settings. */
-        const bool needed = agent->kind == AGENT_CODEX && agent_file_is_personal(name) &&
-                            import->options->word_count > 0;
+        const bool needed = name == agent->files[0] && import->options->word_count > 0 &&
+                            needs_no_file(import, agent);
         if ((!needed && access(path, F_OK) < 0) || is_taken(import, path))
             continue;
         /* It may have come with a clone, and importing it runs its programs. */

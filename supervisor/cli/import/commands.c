@@ -17,8 +17,10 @@ static bool may_allow_in(const Origin *origin, const char *folder) {
 static bool is_wanted(const AgentRules *rules, const AgentRule *rule, const Origin *origin) {
     if (rule->own_shell || rule->effect != EFFECT_ALLOW)
         return !rule->own_shell;
-    /* Without a hook its own shell stays as it was, so nothing calls for so wide an allow. */
-    if (!origin->agent->has_hook && strstr(rule->json, "\"commandGlob\":\"*\""))
+    /* Without a hook its own shell stays as it was, so nothing calls for so wide an allow. In
+     * opencode it is just the default spelt out, and must not come to hold for every agent. */
+    if ((!origin->agent->has_hook || origin->agent->kind == AGENT_OPENCODE) &&
+        strstr(rule->json, "\"commandGlob\":\"*\""))
         return false;
     return !rules->no_allows && (!rule->folder || may_allow_in(origin, rule->folder));
 }

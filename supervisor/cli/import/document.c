@@ -71,6 +71,16 @@ bool document_load(Document *document, const char *path, Error *error) {
            source_fail(source, source->root, error, "expected an object in { }");
 }
 
+bool document_load_to_replace(Document *document, const char *path, Str text, Error *error) {
+    struct stat status;
+    document->source.path = xstrdup(path);
+    buf_put(&document->source.bytes, text);
+    document->existed = stat(path, &status) == 0;
+    if (document->existed && !S_ISREG(status.st_mode))
+        return error_set(error, "%s is not a regular file", path);
+    return !document->existed || file_read(path, SOURCE_MAX_BYTES, &document->original, error);
+}
+
 void document_clear(Document *document) {
     source_clear(&document->source);
     buf_clear(&document->toml);

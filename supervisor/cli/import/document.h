@@ -21,6 +21,8 @@ typedef struct Document {
 
 /* A missing file, or one with no value in it, is an empty object. */
 bool document_load(Document *document, const char *path, Error *error);
+/* For a file of any other kind, which is to hold `text`. It takes no change, and can be saved. */
+bool document_load_to_replace(Document *document, const char *path, Str text, Error *error);
 void document_clear(Document *document);
 DEFINE_SCOPED(Document, document_clear)
 Str document_text(const Document *document);

@@ -1,5 +1,6 @@
 /* Pointing an agent at Postern, in its own files. */
 #include "protocol/base/file.h"
+#include "protocol/config/agents.h"
 #include "protocol/ipc/control.h"
 #include "supervisor/cli/hook/settings.h"
 #include "supervisor/cli/import/import.h"
@@ -110,7 +111,8 @@ bool handover_plan(Document *document, const Import *import, const Origin *origi
 
 bool handover_prepare(const Import *import, const Origin *origin, Error *error) {
     AUTO_FREE char *desktop = agent_file(import, DESKTOP_WORKSPACE, NULL);
-    return origin->agent->kind != AGENT_DESKTOP || folder_make(desktop, error);
+    return memory_copy(origin, error) &&
+           (origin->agent->kind != AGENT_DESKTOP || folder_make(desktop, error));
 }
 
 static bool has_hook(const Json *groups, const char *agent) {
@@ -147,8 +149,41 @@ static bool allow_rewritten(Document *document, Error *error) {
     return true;
 }
 
+/* The plugin that `postern run` installs, with the two commands of this installation. */
+static bool plan_plugin(Document *document, const Import *import, Error *error) {
+    SCOPED(Strings) hook = {0};
+    SCOPED(Buf) exec = {0};
+    SCOPED(Buf) text = {0};
+    AUTO_FREE char *path = agent_file(import, "+/" OPENCODE_PLUGIN, NULL);
+    AUTO_FREE char *program = executable_path("postern");
+    own_command(&hook, import, LIST("hook", "opencode"));
+    buf_put_shell_word(&exec, program);
+    buf_puts(&exec, " exec");
+    const Json *files = json_get(agent_profile("opencode"), "files");
+    JSON_EACH (each, json_get(files, ".config/" OPENCODE_PLUGIN)) {
+        AUTO_FREE char *line = json_cstring(each);
+        if (starts_with(line, "const HOOK =")) {
+            buf_puts(&text, "const HOOK = [");
+            LIST_EACH (word, strings_list(&hook)) {
+                json_put_comma(&text);
+                json_put_string(&text, str(word));
+            }
+            buf_puts(&text, "];\n");
+        } else if (starts_with(line, "const EXEC =")) {
+            buf_puts(&text, "const EXEC = ");
+            json_put_string(&text, buf_str(&exec));
+            buf_puts(&text, ";\n");
+        } else {
+            buf_printf(&text, "%s\n", line);
+        }
+    }
+    return document_load_to_replace(document, path, buf_str(&text), error);
+}
+
 bool handover_plan_hook(Document *document, const Import *import, const char *agent, Error *error) {
     const HookAgent *hooked = hook_agent(agent);
+    if (!hooked->settings_file)
+        return plan_plugin(document, import, error);
     AUTO_FREE char *name = xprintf("~/%s", hooked->settings_file);
     AUTO_FREE char *path = agent_file(import, name, NULL);
     AUTO_FREE char *command = own_shell_command(import, LIST("hook", agent));

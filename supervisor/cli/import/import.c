@@ -213,6 +213,9 @@ static bool copy_and_try(Import *import, bool *declined, Error *error) {
     *declined = has_terminal() && document_changed(&import->config) && !agrees(import, step);
     if (*declined)
         return true;
+    VEC_EACH (origin, &import->origins)
+        if (!memory_copy(*origin, error))
+            return false;
     /* Unlike the config's own folder, the state folder is hidden from every sandbox. */
     AUTO_FREE char *backups = xprintf("%s/backups", import->state_dir);
     if (!document_save(&import->config, backups, error))

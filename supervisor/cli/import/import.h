@@ -1,7 +1,7 @@
 /*
  * `postern import`, in the order of its steps: find the agents' files (agents.c), plan the copy of
- * each server (servers.c, entry.c, reach.c) and of the allow and deny lists (settings.c, lists.c,
- * commands.c), save, start each server once (trial.c), and point the agents at Postern
+ * each server (servers.c, entry.c, reach.c, memory.c) and of the allow and deny lists (settings.c,
+ * lists.c, commands.c), save, start each server once (trial.c), and point the agents at Postern
  * (handover.c).
  */
 #pragma once
@@ -49,6 +49,10 @@ typedef struct ImportedServer {
     const Json *source;
     bool disabled;
     ImportState progress;
+    /* For the official memory server: */
+    char *memory_folder; /* where it will keep its graph */
+    bool memory_moves;   /* that folder is new */
+    char *old_memory;    /* the file to copy there, or NULL */
 } ImportedServer;
 
 /* An object that may hold allow and deny lists. */
@@ -112,6 +116,19 @@ void entry_translate(Buf *out, Origin *origin, const ImportedServer *server, Str
 const char *entry_own_login(const Json *entry);
 /* Adds the `sandbox` and `pathArgs` that a translated entry needs to work as before. */
 void reach_add(Buf *out, Import *import, const ImportedServer *server, const Json *entry);
+/* With variables filled in, but for the workspace, which becomes ".". "" if that fails. */
+char *reach_fill(const Import *import, const Json *value);
+/* The program and its arguments, filled in. */
+void reach_words(Strings *words, const Import *import, const Json *entry);
+/* Whether it is the import that chooses what the server's sandbox grants. */
+bool reach_is_chosen(const Json *entry, List words);
+
+/* If the official memory server needs another entry to keep its graph, writes that. Fails if the
+ * graph would be left behind. */
+bool memory_plan(Buf *out, const Import *import, ImportedServer *server, const Json *entry,
+                 Error *error);
+/* Brings each graph that moves up to date in its new place. */
+bool memory_copy(const Origin *origin, Error *error);
 
 bool settings_load(const Import *import, Origin *origin, Error *error);
 void settings_free(AgentSettings *settings);

@@ -29,6 +29,7 @@ typedef struct ImportReach {
     const char *workspace, *cwd;
     bool scoped;      /* it runs in this workspace alone */
     bool local_files; /* its arguments name some */
+    bool has_memory;  /* its graph is granted by the folder, or it could not be renamed over */
     Strings words, env, scripts, read, write, secrets;
 } ImportReach;
 
@@ -42,11 +43,16 @@ static void reach_clear(ImportReach *reach) {
 }
 DEFINE_SCOPED(ImportReach, reach_clear)
 
-/* With variables filled in, but for the workspace, which becomes ".". "" if that fails. */
-static char *fill(const ImportReach *reach, const Json *value) {
+char *reach_fill(const Import *import, const Json *value) {
     SCOPED(Strings) ignored = {0};
-    Filler filler = {&(Variables){(List)environ, ".", reach->import->home}, false, &ignored};
+    Filler filler = {&(Variables){(List)environ, ".", import->home}, false, &ignored};
     return (value ? template_fill(&filler, value, IGNORE_ERROR) : NULL) ?: xstrdup("");
+}
+
+void reach_words(Strings *words, const Import *import, const Json *entry) {
+    strings_add_owned(words, reach_fill(import, json_get(entry, "command")));
+    JSON_EACH (word, json_get(entry, "args"))
+        strings_add_owned(words, reach_fill(import, word));
 }
 
 static bool launches_container(List words) {
@@ -60,6 +66,10 @@ static bool launches_container(List words) {
                 return true;
     }
     return false;
+}
+
+bool reach_is_chosen(const Json *entry, List words) {
+    return !json_get(entry, "sandbox") && !launches_container(words);
 }
 
 static bool is_system(const char *path) {
@@ -148,7 +158,7 @@ static bool grant_word(ImportReach *reach, const char *word) {
 }
 
 static void find_grants(ImportReach *reach, const Json *entry) {
-    AUTO_FREE char *given = fill(reach, json_get(entry, "cwd"));
+    AUTO_FREE char *given = reach_fill(reach->import, json_get(entry, "cwd"));
     AUTO_FREE char *cwd = path_join(reach->workspace, given);
     reach->cwd = reach->workspace;
     grant_named(reach, given);
@@ -157,10 +167,11 @@ static void find_grants(ImportReach *reach, const Json *entry) {
     LIST_EACH (word, strings_list(&reach->words) + 1)
         reach->local_files |= grant_word(reach, word);
     JSON_EACH_MEMBER (key, value, json_get(entry, "env")) {
-        AUTO_FREE char *text = fill(reach, value);
+        AUTO_FREE char *text = reach_fill(reach->import, value);
         AUTO_FREE char *name = json_cstring(key);
         strings_add_owned(&reach->env, xprintf("%s=%s", name ?: "", text));
-        if (word_index(key, LIST("PATH", "HOME"), -1) >= 0)
+        if (word_index(key, LIST("PATH", "HOME"), -1) >= 0 ||
+            (reach->has_memory && json_string_is(key, "MEMORY_FILE_PATH")))
             continue;
         if (text[0] == '/')
             grant_word(reach, text);
@@ -168,19 +179,6 @@ static void find_grants(ImportReach *reach, const Json *entry) {
             grant_inner(reach, text);
     }
     reach->cwd = NULL;
-}
-
-/* The official memory server keeps its graph beside its own code, which no sandbox may change. */
-static void warn_of_memory(const ImportReach *reach, const Json *entry) {
-    if (json_get(json_get(entry, "env"), "MEMORY_FILE_PATH"))
-        return;
-    LIST_EACH (word, strings_list(&reach->words))
-        if (strstr(word, "server-memory")) {
-            say("    warning: it keeps its memory beside its own code, in dist/memory.jsonl, which "
-                "it cannot change from a sandbox. Copy that file to a folder of its own, and name "
-                "the copy in env.MEMORY_FILE_PATH and the folder in sandbox.write");
-            return;
-        }
 }
 
 static void put_grants(Buf *out, const char *key, const Strings *paths) {
@@ -235,10 +233,9 @@ static void note_secrets(Import *import, const Json *entry, ImportReach *reach) 
 
 void reach_add(Buf *out, Import *import, const ImportedServer *server, const Json *entry) {
     SCOPED(ImportReach)
-    reach = {import, server->folder ?: import->workspace, .scoped = server->folder};
-    strings_add_owned(&reach.words, fill(&reach, json_get(entry, "command")));
-    JSON_EACH (word, json_get(entry, "args"))
-        strings_add_owned(&reach.words, fill(&reach, word));
+    reach = {import, server->folder ?: import->workspace, .scoped = server->folder,
+             .has_memory = server->memory_folder};
+    reach_words(&reach.words, import, entry);
     note_secrets(import, entry, &reach);
     if (!json_get(entry, "command"))
         return;
@@ -260,8 +257,9 @@ void reach_add(Buf *out, Import *import, const ImportedServer *server, const Jso
         json_add_bool(out, "sandbox", false);
     } else {
         find_grants(&reach, entry);
+        if (server->memory_folder)
+            grant(&reach, server->memory_folder, true);
         put_sandbox(out, import, server, &reach);
-        warn_of_memory(&reach, entry);
     }
     List path_args = container ? LIST(NULL) : fitting_path_args(&reach);
     if (!path_args || json_get(entry, "pathArgs"))

@@ -105,6 +105,21 @@ static bool check_entry(Source *source, const ImportedServer *server, Str text, 
     return error_set(error, "%s", strchr(located.text, ' ') + 1);
 }
 
+/* Leaves the server's entry in both `text` and `entry`. */
+static bool make_entry(Buf *text, Source *entry, const Import *import, ImportedServer *server,
+                       Error *error) {
+    SCOPED(Buf) moved = {0};
+    if (!check_entry(entry, server, buf_str(text), error) ||
+        !memory_plan(&moved, import, server, entry->root, error))
+        return false;
+    if (!moved.len)
+        return true;
+    source_clear(entry);
+    buf_clear(text);
+    buf_put(text, buf_str(&moved));
+    return check_entry(entry, server, buf_str(text), error);
+}
+
 static void show_server(const ImportedServer *server, const char *outcome) {
     say("  %s%s%s%s%s: %s", server->name, streq(server->name, server->as) ? "" : ", as ",
         streq(server->name, server->as) ? "" : server->as, server->folder ? ", only in " : "",
@@ -120,7 +135,7 @@ static bool copy_server(Import *import, Origin *origin, ImportedServer *server, 
                        is_shadowed(import, origin, server);
     entry_translate(&text, origin, server, &dropped);
     buf_putc(&text, '}');
-    if (!check_entry(&entry, server, buf_str(&text), error)) {
+    if (!make_entry(&text, &entry, import, server, error)) {
         say("  %s: stays with the agent, outside Postern: %s", server->name, error->text);
         return true;
     }
@@ -134,6 +149,10 @@ static bool copy_server(Import *import, Origin *origin, ImportedServer *server, 
         say("    there it takes the place of the server with the same name");
     LIST_EACH (key, strings_list(&dropped))
         say("    leave out \"%s\", which Postern does not read", key);
+    if (server->memory_moves)
+        say("    its memory gets a folder of its own, %s%s",
+            server->old_memory ? "with a copy of " : "and none was found to copy",
+            server->old_memory ?: "");
     buf_resize(&text, text.len - 1);
     reach_add(&text, import, server, entry.root);
     buf_putc(&text, '}');

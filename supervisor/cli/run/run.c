@@ -196,7 +196,7 @@ static void host_agent(AgentHost *host, const Options *options, const char *work
     SCOPED(Strings) rules = {0};
     if (home) {
         profile_gather(&settings, name, home, workspace, options->trust_hooks);
-        agent_rules_for_judge(&rules, name, home, workspace, options->words);
+        agent_rules_for_judge(&rules, name, home, workspace, options->words, NULL);
     }
     AUTO_FREE char *program = program_find(argv.data[0], getenv("PATH"), workspace, IGNORE_ERROR);
     agent_tools_add_to_path(name, program);

@@ -216,7 +216,7 @@ scenario('every error blocks', async (site) => {
     [['codex'], agent.event('apply_patch', { command: 'nothing' }), /names no file/],
     [['gemini'], good, /BeforeTool/],
     [[], good, /usage/],
-    [['cursor'], good, /claude, codex or gemini/],
+    [['cursor'], good, /claude, codex, gemini or opencode/],
     [['claude', '--timeout', 'soon'], good, /--timeout/],
     [['claude', '--workspace', '/no/such'], good, /workspace/],
     [['claude', '--config', '/no/such.json'], good, /such.json/],

@@ -1,4 +1,4 @@
-// The real opencode under `postern run`, whose plugin sends its file tools through the hook.
+// The real opencode, whose plugin sends its own tools through the hook.
 import { assert, scenario } from '../harness/index.js';
 import { agentMissing, API_KEY, PROMPT, realAgent } from '../harness/real-agent.js';
 
@@ -40,6 +40,43 @@ scenario(
       ['read: ok', 'write: ok', 'read: ok', 'read: denied', 'edit: denied', 'grep: ok', 'run_command: ok'],
     );
     for (const { intent } of calls) assert.ok(intent.includes(PROMPT), intent);
+  },
+  { skip: agentMissing('opencode') },
+);
+
+scenario(
+  "`import` installs opencode's plugin, which needs no `postern run`",
+  async (site, context) => {
+    const agent = await realAgent(site, context, 'opencode');
+    site.configure({ permissions: { protect: ['keys.txt'] } });
+    for (const file of ['keys.txt', 'sub/.env']) site.write(file, 'planted-secret\n');
+    site.write('sub/where.sh', 'cat ../keys.txt; pwd; touch ran');
+    const bash = { '*': 'deny', 'sh *': 'allow', 'touch *': 'allow' };
+    site.write('../home/.config/opencode/opencode.json', JSON.stringify({ permission: { bash } }));
+    assert.match(await site.ok(['import', 'opencode', '--yes']), /Wrote .*plugins\/postern\.js/);
+    assert.doesNotMatch(await site.ok(['import', 'opencode', '--yes']), /Wrote|Changed/);
+    assert.match((await site.run(['check'], { env: { OPENCODE_PURE: '1' } })).output, /OPENCODE_PURE/);
+    await site.serve();
+
+    const told = await agent.alone(
+      [
+        agent.write('notes.txt', 'written'),
+        agent.read('keys.txt'),
+        { name: 'grep', input: { pattern: 'planted|written' } },
+        { name: 'grep', input: { pattern: 'planted|written', include: '*.txt' } },
+        { name: 'bash', input: { command: 'sh where.sh', workdir: 'sub', description: 'A step' } },
+        agent.shell('mkdir unlisted'),
+        agent.shell('touch barred'),
+      ],
+      { OPENCODE_PERMISSION: '{"bash":{"touch barred":"deny"}}', npm_config_fetch_retries: '0' },
+    );
+
+    for (const refused of [told[1], told[3], told[5], told[6]]) assert.match(refused, /Postern: /);
+    assert.match(told[2], /notes\.txt/);
+    assert.ok(told[4].includes(`${site.workspace}/sub`), told[4]);
+    assert.deepEqual(['sub/ran', 'unlisted', 'barred'].map((name) => site.exists(name)), [true, false, false]);
+    assert.doesNotMatch(JSON.stringify(agent.model.requests.map(({ body }) => body)), /planted-secret/);
+    assert.deepEqual(await site.statuses(), ['ok', 'denied', 'ok', 'ok', 'denied', 'ok', 'denied', 'denied']);
   },
   { skip: agentMissing('opencode') },
 );

@@ -4,6 +4,7 @@
 //   const agent = await realAgent(site, context, 'claude');
 //   const [listing] = await agent.underRun(agent.shell('ls'));
 import assert from 'node:assert/strict';
+import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import fs from 'node:fs';
 import path from 'node:path';
@@ -78,6 +79,14 @@ export async function realAgent(site, context, name) {
   const model = new AgentModel();
   const url = `http://127.0.0.1:${await network.serve(model.server)}`;
 
+  async function ended(child) {
+    child.stdin.end();
+    let output = '';
+    for (const stream of [child.stdout, child.stderr]) stream.on('data', (b) => (output += b));
+    const [code] = await once(child, 'close', { signal: context.signal });
+    return { code, output };
+  }
+
   return {
     network,
     model,
@@ -102,11 +111,17 @@ export async function realAgent(site, context, name) {
       model.script(...steps);
       const options = { through: network.through, env: kind.env(url) };
       const child = site.spawn(['run', ...run, kind.program, ...before, ...kind.args, ...after], options);
-      child.stdin.end();
-      let output = '';
-      for (const stream of [child.stdout, child.stderr]) stream.on('data', (b) => (output += b));
-      const [code] = await once(child, 'close', { signal: context.signal });
-      return { code, output };
+      return ended(child);
+    },
+
+    // Runs the agent by itself, with `env` added. Returns what the model was told of each step.
+    async alone(steps, env = {}) {
+      model.script(...steps);
+      const [command, ...args] = [...network.through, kind.program, ...kind.args];
+      const variables = { ...site.env, HOME: site.home, PWD: site.workspace, ...kind.env(url), ...env };
+      const { code, output } = await ended(spawn(command, args, { cwd: site.workspace, env: variables, signal: context.signal }));
+      assert.deepEqual([code, model.results.length], [0, steps.length], output);
+      return model.results;
     },
 
     // The same where it must succeed. Returns what the model was told of each step.

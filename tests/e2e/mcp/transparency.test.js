@@ -29,12 +29,3 @@ scenario('a folder that is granted twice is one root', async (site) => {
   });
   assert.deepEqual(roots, [site.workspace, other]);
 });
-
-scenario('import warns of a memory server that has no file of its own', async (site) => {
-  const plan = (env) => {
-    const memory = { command: 'npx', args: ['-y', '@modelcontextprotocol/server-memory'], env };
-    return site.ok(['import', site.write('mcp.json', JSON.stringify({ mcpServers: { memory } })), '--dry-run']);
-  };
-  assert.match(await plan({}), /warning: it keeps its memory/);
-  assert.doesNotMatch(await plan({ MEMORY_FILE_PATH: `${site.folder('notes')}/m.jsonl` }), /keeps its memory/);
-});
