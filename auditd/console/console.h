@@ -103,4 +103,5 @@ void page_unconnected(uint64_t id, const char *problem);
 void serve_verify(PageRequest *asked);
 void serve_export(PageRequest *asked);
 void serve_download(PageRequest *asked);
-void job_ended(uint64_t id, bool ok);
+void serve_ask(PageRequest *asked);
+void job_ended(uint64_t id, bool ok, const char *problem);

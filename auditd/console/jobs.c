@@ -1,12 +1,13 @@
 /*
- * Verification and export read the whole log. `postern console` runs the audit commands for them,
- * and their output is passed on no faster than the browser takes it.
+ * What this process cannot do itself, it asks of `postern console`, which runs a command from its
+ * table of requests. The output is passed on no faster than the browser takes it.
  */
 #include "auditd/console/console.h"
 #include "auditd/format/format.h"
 #include "auditd/search/query.h"
 #include "protocol/base/clock.h"
 #include "protocol/base/digest.h"
+#include "protocol/base/log.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -15,13 +16,21 @@
 #define CHUNK_BYTES (64 * KIB)
 #define TICKET_LIFE_MS 30000
 
+typedef enum JobKind {
+    JOB_DOWNLOAD,
+    JOB_VERIFY,
+    JOB_ANSWER, /* its output is followed by a line of JSON that says how it ended */
+} JobKind;
+
 typedef struct PageJob {
     TAILQ_ENTRY(PageJob) entry;
     uint64_t id;
     PageStream stream;
     int output; /* -1 after its end */
     struct event *readable;
-    bool verify, ended, ok;
+    JobKind kind;
+    bool ended, ok;
+    char *problem;
 } PageJob;
 
 static TAILQ_HEAD(, PageJob) jobs = TAILQ_HEAD_INITIALIZER(jobs);
@@ -40,14 +49,28 @@ static void job_free(void *context) {
     TAILQ_REMOVE(&jobs, job, entry);
     event_free(job->readable);
     close_fd(&job->output);
+    free(job->problem);
     free(job);
+}
+
+static void send_outcome(PageJob *job) {
+    SCOPED(Buf) line = {0};
+    buf_puts(&line, "\n{");
+    json_add_bool(&line, "ok", job->ok);
+    json_add_text(&line, "problem", job->problem);
+    buf_putc(&line, '}');
+    stream_send(&job->stream, buf_str(&line));
 }
 
 /* A verification that finds a fault exits with 1, and its report is whole all the same. */
 static void finish_if_done(PageJob *job) {
     if (!job->ended || job->output >= 0)
         return;
-    stream_end(&job->stream, job->ok || (job->verify && job->stream.started));
+    if (job->kind == JOB_ANSWER)
+        send_outcome(job);
+    else if (job->problem[0])
+        log_line("%s", job->problem);
+    stream_end(&job->stream, job->ok || (job->kind != JOB_DOWNLOAD && job->stream.started));
     job_free(job);
 }
 
@@ -69,19 +92,20 @@ static void on_readable(evutil_socket_t fd, short what UNUSED, void *context) {
     finish_if_done(job);
 }
 
-void job_ended(uint64_t id, bool ok) {
+void job_ended(uint64_t id, bool ok, const char *problem) {
     PageJob *job;
     TAILQ_FOREACH (job, &jobs, entry)
         if (job->id == id)
             break;
-    if (!job)
+    if (!job || job->ended)
         return;
     job->ended = true;
     job->ok = ok;
+    job->problem = xstrdup(problem);
     finish_if_done(job);
 }
 
-static void job_start(Request *request, bool verify, List options) {
+static void job_start(Request *request, JobKind kind, const char *name, List arguments) {
     static uint64_t last_id;
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0) {
@@ -89,21 +113,33 @@ static void job_start(Request *request, bool verify, List options) {
         return;
     }
     PageJob *job = NEW(PageJob);
-    *job = (PageJob){.id = ++last_id,
-                     .stream = {request, verify ? "application/json" : "application/octet-stream",
-                                read_on, job_free, job},
-                     .output = ends[0],
-                     .readable = must(event_new(loop(), ends[0], EV_READ, on_readable, job)),
-                     .verify = verify};
+    *job = (PageJob){
+        .id = ++last_id,
+        .stream = {request, kind == JOB_VERIFY ? "application/json" : "application/octet-stream",
+                   read_on, job_free, job},
+        .output = ends[0],
+        .readable = must(event_new(loop(), ends[0], EV_READ, on_readable, job)),
+        .kind = kind};
     TAILQ_INSERT_TAIL(&jobs, job, entry);
     stream_open(&job->stream);
     read_on(job);
-    link_send(console.parent, console_job, .job = job->id, .verify = verify, .options = options,
+    link_send(console.parent, console_job, .job = job->id, .request = name, .arguments = arguments,
               .out = ends[1]);
 }
 
 void serve_verify(PageRequest *asked) {
-    job_start(asked->request, true, NULL);
+    job_start(asked->request, JOB_VERIFY, "verify", NULL);
+}
+
+/* `postern console` judges the request and its arguments. */
+void serve_ask(PageRequest *asked) {
+    SCOPED(Strings) arguments = {0};
+    const struct evkeyval *parameter;
+    TAILQ_FOREACH (parameter, &asked->parameters, next)
+        if (!streq(parameter->key, "request"))
+            strings_add_owned(&arguments, xprintf("%s=%s", parameter->key, parameter->value));
+    job_start(asked->request, JOB_ANSWER, parameter_text(asked, "request"),
+              strings_list(&arguments));
 }
 
 static bool read_options(Strings *options, const PageRequest *asked, Error *error) {
@@ -145,5 +181,5 @@ void serve_download(PageRequest *asked) {
     }
     ticket.secret[0] = '\0';
     reply_add_header(asked->request, "Content-Disposition", "attachment");
-    job_start(asked->request, false, strings_list(&ticket.options));
+    job_start(asked->request, JOB_DOWNLOAD, "export", strings_list(&ticket.options));
 }

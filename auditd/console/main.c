@@ -27,7 +27,8 @@ static bool on_message(void *context UNUSED, Message *message) {
         page_unconnected(message->console_unconnected.page, message->console_unconnected.problem);
         return true;
     case MESSAGE_console_job_ended:
-        job_ended(message->console_job_ended.job, message->console_job_ended.ok);
+        job_ended(message->console_job_ended.job, message->console_job_ended.ok,
+                  message->console_job_ended.problem);
         return true;
     default:
         return false;

@@ -35,6 +35,7 @@ static const PageRoute routes[] = {
     {EVHTTP_REQ_GET, PASS_KEY, "/api/summary", serve_summary},
     {EVHTTP_REQ_GET, PASS_KEY, "/api/events", serve_events},
     {EVHTTP_REQ_POST, PASS_KEY, "/api/decide", serve_decide},
+    {EVHTTP_REQ_POST, PASS_KEY, "/api/ask", serve_ask},
     {EVHTTP_REQ_POST, PASS_KEY, "/api/verify", serve_verify},
     {EVHTTP_REQ_POST, PASS_KEY, "/api/export", serve_export},
     /* A download can send no header, so it has a ticket from /api/export. */

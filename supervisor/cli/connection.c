@@ -124,6 +124,10 @@ Link *connect_starting(const Options *options, bool own_config, FirstRequest *re
             error_set(error, SYSTEM_IS_DOWN, state_dir);
             return NULL;
         }
+        if (!link && options->starts_nothing) {
+            error_set(error, "Postern is not running");
+            return NULL;
+        }
         if (!link && !start_supervisor(options, error))
             return NULL;
         usleep(pause * 1000);

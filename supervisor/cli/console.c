@@ -4,6 +4,7 @@
 #include "protocol/base/log.h"
 #include "supervisor/cli/connection.h"
 #include "supervisor/cli/console_feeds.h"
+#include "supervisor/cli/console_jobs.h"
 #include "supervisor/cli/loopback.h"
 #include "supervisor/cli/output.h"
 #include "supervisor/cli/part.h"
@@ -16,29 +17,20 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define MAX_JOBS 8
-
-typedef struct ConsoleChild {
-    uint64_t id;
-    pid_t pid;
-} ConsoleChild;
-
 typedef struct ConsoleHost {
-    const Options *options;
-    const char *state_dir;
-    Strings feeds; /* with --from */
+    ConsoleSource source;
     char token[65];
     uint16_t port;
     pid_t pid;
     Link *link;
-    VEC(ConsoleChild) jobs;
+    ConsoleJobs jobs;
     int status;
 } ConsoleHost;
 
 /* Under root the service account owns the folder, and must not choose what root opens. */
 static bool open_log_file(const ConsoleHost *console, const char *suffix, int *fd,
                           struct stat *owner, Error *error) {
-    AUTO_FREE char *folder = xprintf("%s/" STATE_STORE, console->state_dir);
+    AUTO_FREE char *folder = xprintf("%s/" STATE_STORE, console->source.state_dir);
     AUTO_FREE char *path = xprintf("%s/audit.db%s", folder, suffix);
     struct stat file;
     close_fd(fd);
@@ -71,26 +63,25 @@ static bool open_or_make_log(const ConsoleHost *console, Message_console_start *
                              struct stat *owner, Error *error) {
     if (open_log(console, start, owner, error))
         return true;
-    if (error->code == ERROR_FORBIDDEN && state_is_system(console->state_dir))
+    if (error->code == ERROR_FORBIDDEN && state_is_system(console->source.state_dir))
         return error_set(error, ONLY_AUDITORS);
-    if (error->code != ERROR_ABSENT || console->options->read_only)
+    if (error->code != ERROR_ABSENT || console->source.options->read_only)
         return false;
-    AUTO(Link) *link =
-        connect_starting(console->options, false, ask, &(MessageType){MESSAGE_flush_all}, error);
+    AUTO(Link) *link = connect_starting(console->source.options, false, ask,
+                                        &(MessageType){MESSAGE_flush_all}, error);
     return link && open_log(console, start, owner, error);
 }
 
 static Link *connect_approver(const ConsoleHost *console, bool start, Error *error) {
     MessageType request = MESSAGE_become_approver;
     bool absent;
-    if (console->options->read_only || console->feeds.count > 0) {
-        error_set(error, "this console was started with %s",
-                  console->feeds.count > 0 ? "--from" : "--read-only");
+    if (console_restriction(&console->source)) {
+        error_set(error, "this console was started with %s", console_restriction(&console->source));
         return NULL;
     }
     if (start)
-        return connect_starting(console->options, false, ask, &request, error);
-    AUTO(Link) *link = connect_running(console->options, &absent, error);
+        return connect_starting(console->source.options, false, ask, &request, error);
+    AUTO(Link) *link = connect_running(console->source.options, &absent, error);
     if (absent)
         error_set(error, "Postern is not running");
     return link && ask(link, &request, error) ? steal(&link) : NULL;
@@ -104,34 +95,6 @@ static void connect_page(const ConsoleHost *console, const Message_console_conne
         link_send(console->link, console_connected, .page = wish->page, .link = fd);
     else
         link_send(console->link, console_unconnected, .page = wish->page, .problem = error.text);
-}
-
-/* False for an option that could do more than choose records and their format. */
-static bool start_job(ConsoleHost *console, const Message_console_job *job) {
-    const List allowed = LIST("format", "since", "until", "on", "after", "before", "limit", "sort",
-                              "event", "user", "workspace", "server", "tool", "status", "effect",
-                              "approver", "run", "call", "target", "contains", "host", "log");
-    SCOPED(Strings) arguments = {0};
-    strings_add_all(&arguments, job->verify ? LIST("verify", "--json") : LIST("export"));
-    strings_add_all(&arguments, LIST("--state-dir", console->state_dir));
-    console_feeds_add(&arguments, job->verify ? "feed" : "from", &console->feeds);
-    if (console->options->config)
-        strings_add_all(&arguments, LIST("--config", console->options->config));
-    LIST_EACH (option, job->options) {
-        AUTO_FREE char *name = str_dup((Str){option, strcspn(option, "=")});
-        if (job->verify || !strchr(option, '=') || !list_has(allowed, name))
-            return false;
-        strings_add_owned(&arguments, xprintf("--%s", option));
-    }
-    pid_t pid =
-        console->jobs.count < MAX_JOBS
-            ? part_spawn("postern-auditd", strings_list(&arguments), job->out, STDOUT_FILENO)
-            : -1;
-    if (pid > 0)
-        vec_push(&console->jobs, (ConsoleChild){job->job, pid});
-    else
-        link_send(console->link, console_job_ended, .job = job->job);
-    return true;
 }
 
 static void announce(const ConsoleHost *console) {
@@ -150,11 +113,10 @@ static bool on_message(void *context, Message *message) {
         connect_page(console, &message->console_connect);
         return true;
     case MESSAGE_console_job:
-        return start_job(console, &message->console_job);
+        console_job_start(&console->jobs, console->link, &console->source, &message->console_job);
+        return true;
     case MESSAGE_console_job_cancel:
-        VEC_EACH (job, &console->jobs)
-            if (job->id == message->console_job_cancel.job)
-                kill(job->pid, SIGKILL);
+        console_job_cancel(&console->jobs, message->console_job_cancel.job);
         return true;
     default:
         return false;
@@ -172,25 +134,18 @@ static void on_signal(evutil_socket_t number, short what UNUSED, void *context) 
     ConsoleHost *console = context;
     if (number != SIGCHLD)
         event_base_loopbreak(loop());
-    for (size_t i = console->jobs.count; i-- > 0;) {
-        int status;
-        if (waitpid(console->jobs.data[i].pid, &status, WNOHANG) <= 0)
-            continue;
-        link_send(console->link, console_job_ended, .job = console->jobs.data[i].id,
-                  .ok = status == 0);
-        vec_remove(&console->jobs, i);
-    }
+    console_jobs_reap(&console->jobs, console->link);
 }
 
 static bool start_console(ConsoleHost *console, Error *error) {
     Message message = {MESSAGE_console_start, .console_start = {.log = -1, .wal = -1, .shm = -1}};
     Message_console_start *start = &message.console_start;
     struct stat owner = {.st_uid = NOBODY, .st_gid = geteuid() ? getegid() : NOBODY};
-    List from = console->options->from;
+    List from = console->source.options->from;
     int ends[2];
     if ((start->listener = loopback_listen(&console->port)) < 0)
         return error_errno(error, "cannot listen on 127.0.0.1:%u", console->port);
-    if (!(from[0] ? console_feeds_open(from, &console->feeds, start, error)
+    if (!(from[0] ? console_feeds_open(from, &console->source.feeds, start, error)
                   : open_or_make_log(console, start, &owner, error)) ||
         !link_pair(ends, error))
         return false;
@@ -209,11 +164,6 @@ static bool start_console(ConsoleHost *console, Error *error) {
            error_set(error, "postern-console has ended");
 }
 
-static void end_process(pid_t pid) {
-    kill(pid, SIGKILL);
-    waitpid(pid, NULL, 0);
-}
-
 static void serve(ConsoleHost *console) {
     static const int numbers[] = {SIGCHLD, SIGINT, SIGTERM};
     struct event *signals[COUNT(numbers)];
@@ -222,10 +172,9 @@ static void serve(ConsoleHost *console) {
         evsignal_add(signals[i], NULL);
     }
     event_base_dispatch(loop());
-    end_process(console->pid);
-    VEC_EACH (job, &console->jobs)
-        end_process(job->pid);
-    vec_clear(&console->jobs);
+    kill(console->pid, SIGKILL);
+    waitpid(console->pid, NULL, 0);
+    console_jobs_end(&console->jobs);
     link_free(console->link);
     for (size_t i = 0; i < COUNT(numbers); i++)
         event_free(signals[i]);
@@ -238,10 +187,10 @@ int console_main(const Options *options) {
     if (*end || port > UINT16_MAX)
         usage_error(options, "--port takes a number up to %d", UINT16_MAX);
     AUTO_FREE char *state_dir = state_dir_choose(options->state_dir, &error);
-    ConsoleHost console = {.options = options, .state_dir = state_dir, .port = (uint16_t)port};
+    ConsoleHost console = {.source = {options, state_dir}, .port = (uint16_t)port};
     if (!state_dir || !start_console(&console, &error))
         return fail(&error);
     serve(&console);
-    strings_clear(&console.feeds);
+    strings_clear(&console.source.feeds);
     return console.status;
 }

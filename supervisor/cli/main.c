@@ -2,6 +2,7 @@
 #include "protocol/base/log.h"
 #include "protocol/config/suggest.h"
 #include "protocol/ipc/control.h"
+#include "supervisor/cli/console_requests.h"
 #include "supervisor/cli/output.h"
 #include "supervisor/cli/run/profile.h"
 #include "supervisor/cli/verbs.h"
@@ -243,7 +244,9 @@ int main(int argc, char **argv) {
             return EXIT_FAILURE;
     if (argc > 4 && streq(argv[1], "--inside"))
         return inside_main(argv + 2);
-    int status = argc > 0 ? dispatch(argc, argv) : EXIT_USAGE;
+    int status = argc > 2 && streq(argv[1], FOR_CONSOLE) ? console_request_main(argc - 2, argv + 2)
+                 : argc > 0                              ? dispatch(argc, argv)
+                                                         : EXIT_USAGE;
     if (fflush(stdout) != 0 || ferror(stdout))
         log_fatal("cannot write the output: %s", strerror(errno));
     return status;

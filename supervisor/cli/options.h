@@ -40,8 +40,10 @@ typedef enum Flag {
 /* A flag that was not given is NULL or false. */
 typedef struct Options {
     const char *verb;
-    const char *client; /* no flag: whom a session is recorded for, if not Postern itself */
-    bool streams;       /* no flag: the session takes a command's output as it comes */
+    const char *client;  /* no flag: whom a session is recorded for, if not Postern itself */
+    bool streams;        /* no flag: the session takes a command's output as it comes */
+    bool by_console;     /* no flag: the person asked for this in the console */
+    bool starts_nothing; /* no flag: it fails where it would start a supervisor */
 
     const char *config, *state_dir, *workspace, *run;
     bool json, yes, dry_run, force, help, version;

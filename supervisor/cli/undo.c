@@ -57,7 +57,8 @@ static bool report(UndoCommand *command, UndoStage stage, const char *id, List p
     const char *of = selection->call ?: selection->run;
     link_send(command->link, undo_report, .workspace = command->chosen.workspace, .id = id,
               .stage = stage, .of = stage == UNDO_BEGIN ? of : "",
-              .forced = stage == UNDO_BEGIN && command->options->force, .paths = paths);
+              .forced = stage == UNDO_BEGIN && command->options->force, .paths = paths,
+              .by_console = command->options->by_console);
     return await_done(command->link, error);
 }
 

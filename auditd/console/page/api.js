@@ -45,6 +45,31 @@ export const get = async (name, query, signal) => (await send(name, query, { sig
 export const post = async (name, query) => (await send(name, query, { method: 'POST' })).json();
 
 /**
+ * Has `postern console` run a request of supervisor/cli/console_requests.c. `answer` is the JSON
+ * that it printed, if any, which it may have done though it failed.
+ * @param {string} request @param {Query} query @param {AbortSignal} [signal]
+ * @returns {Promise<{ok: boolean, problem: string, answer?: any}>}
+ */
+export async function attempt(request, query, signal) {
+  const text = await (await send('ask', { ...query, request }, { method: 'POST', signal })).text();
+  const end = text.lastIndexOf('\n');
+  const outcome = JSON.parse(text.slice(end));
+  const printed = /^[[{]/.test(text) && (outcome.ok || text[end - 1] === '\n');
+  return { ...outcome, answer: printed ? JSON.parse(text.slice(0, end)) : undefined };
+}
+
+/** The answer alone. It throws why the request failed. @param {string} request @param {Query} query @param {AbortSignal} [signal] */
+export async function ask(request, query = {}, signal) {
+  const { ok, problem, answer } = await attempt(request, query, signal);
+  if (!ok) throw new Error(sentence(problem || 'the command was ended'));
+  return answer;
+}
+
+/** One of the command line's errors, as the page words its own. @param {string} problem */
+export const sentence = (problem) =>
+  problem.replace(/^[a-z]/, (first) => first.toUpperCase()).replace(/(?<![.?])$/, '.');
+
+/**
  * Each slice of a search in turn. The caller may stop at any time.
  * @param {string} name @param {Query} query @param {AbortSignal} signal
  */

@@ -53,7 +53,8 @@ static bool list(const Options *options, const SavedEntries *grants, Error *erro
     return true;
 }
 
-static bool revoke_all(Saved *saved, const SavedEntries *grants, List ids, Error *error) {
+static bool revoke_all(const Options *options, Saved *saved, const SavedEntries *grants, List ids,
+                       Error *error) {
     LIST_EACH (id, ids)
         if (!entries_find(grants, NULL, id))
             return error_set(error,
@@ -65,7 +66,9 @@ static bool revoke_all(Saved *saved, const SavedEntries *grants, List ids, Error
         store_write(saved->store,
                     (Message_state_write){
                         .space = SPACE_GRANT, .workspace = workspace, .key = id, .remove = true});
-        if (!saved_commit(saved, MESSAGE_OF(grant_revoked, .workspace = workspace, .id = id),
+        if (!saved_commit(saved,
+                          MESSAGE_OF(grant_revoked, .workspace = workspace, .id = id,
+                                     .by_console = options->by_console),
                           error))
             return false;
         say("Revoked %s.", id);
@@ -85,7 +88,7 @@ int grants_main(const Options *options) {
         options_limit(options, FLAG_USER | FLAG_WORKSPACE);
     bool ok = saved_open(&saved, options, options->user, &error) &&
               saved_read(&saved, SPACE_GRANT, &grants, &error) &&
-              (revoking ? revoke_all(&saved, &grants, options->words + 1, &error)
+              (revoking ? revoke_all(options, &saved, &grants, options->words + 1, &error)
                         : list(options, &grants, &error));
     return ok ? EXIT_SUCCESS : fail(&error);
 }

@@ -109,7 +109,7 @@ static void list(const Options *options, const Pins *pins) {
             pins->held.count - shown);
 }
 
-static bool accept_held(Pins *pins, const SavedEntry *held, Error *error) {
+static bool accept_held(const Options *options, Pins *pins, const SavedEntry *held, Error *error) {
     Digest digest = digest_of(buf_str(&held->text));
     Message_state_write change = {.workspace = held->workspace, .key = held->key};
     AUTO_FREE char *server = server_of(held);
@@ -124,7 +124,7 @@ static bool accept_held(Pins *pins, const SavedEntry *held, Error *error) {
     store_write(pins->saved.store, change);
     if (!saved_commit(&pins->saved,
                       MESSAGE_OF(pin_accepted, .workspace = held->workspace, .server = server,
-                                 .sha256 = digest.hex),
+                                 .sha256 = digest.hex, .by_console = options->by_console),
                       error))
         return false;
     if (streq(server, held->key))
@@ -152,7 +152,7 @@ static bool accept_all(const Options *options, Pins *pins, List servers, Error *
         if (!is_for(pins, held, servers) ||
             (options->digest && !starts_with(digest_of(buf_str(&held->text)).hex, options->digest)))
             continue;
-        if (!accept_held(pins, held, error))
+        if (!accept_held(options, pins, held, error))
             return false;
         accepted++;
     }

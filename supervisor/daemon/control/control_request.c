@@ -134,10 +134,11 @@ static void client_open_store(Client *client, const char *user) {
     client_done(client, fd >= 0, fd >= 0 ? "" : "auditd is restarting; try again in a moment");
 }
 
-static void record_person(Client *client, const char *event, const char *workspace, Buf *fields) {
+static void record_person(Client *client, const char *event, const char *workspace, bool by_console,
+                          Buf *fields) {
     const char *user = client->store_user;
     json_add_text(fields, "approver", client->user);
-    json_add_text(fields, "via", "cli");
+    json_add_text(fields, "via", by_console ? "console" : "cli");
     audit_record(client->supervisor,
                  (Message_record){.event = event, .user = user, .workspace = workspace}, fields);
     client_done(client, true, "");
@@ -147,7 +148,7 @@ static void record_pin(Client *client, const Message_pin_accepted *accepted) {
     SCOPED(Buf) fields = audit_fields("accept");
     json_add_text(&fields, "server", accepted->server);
     json_add_text(&fields, "sha256", accepted->sha256);
-    record_person(client, "pin", accepted->workspace, &fields);
+    record_person(client, "pin", accepted->workspace, accepted->by_console, &fields);
 }
 
 static void record_revocation(Client *client, const Message_grant_revoked *revoked) {
@@ -156,7 +157,7 @@ static void record_revocation(Client *client, const Message_grant_revoked *revok
     approvals_revoke(client->supervisor, client->store_user, revoked->id);
     boundaries_revoke(client->supervisor, client->store_user, revoked->id);
     run_sandboxes_revoke(client->supervisor, client->store_user, revoked->id);
-    record_person(client, "approval", revoked->workspace, &fields);
+    record_person(client, "approval", revoked->workspace, revoked->by_console, &fields);
 }
 
 static void report_status(Client *client) {

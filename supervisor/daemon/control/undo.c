@@ -18,6 +18,7 @@ bool undo_record(Client *client, const Message_undo_report *report) {
         return true;
     }
     SCOPED(Buf) fields = audit_fields(actions[report->stage]);
+    json_add_text(&fields, "via", report->by_console ? "console" : "cli");
     if (report->stage == UNDO_BEGIN) {
         json_add_text(&fields, "of", report->of);
         json_add_bool(&fields, "forced", report->forced);
