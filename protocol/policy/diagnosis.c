@@ -39,6 +39,15 @@ static const List needs_privilege = LIST(
     "must be owned by uid 0", "no usable sandbox", "SUID sandbox helper",
     "no permissions to creat", "access to performance monitoring");
 
+/* What git says whichever program it signs with. It says the first of a repository that it cannot
+ * write too, and then gives one of the other causes. */
+static const List unsigned_object = LIST(
+    "failed to write commit object", "unable to sign the tag", "gpg failed to sign",
+    "gpg.ssh.defaultKeyCommand");
+static const List unwritten_object = LIST(
+    "no space left on device", "disk quota exceeded", "insufficient permission for adding",
+    "unable to create temporary file", "unable to write", "NUL byte");
+
 static const struct {
     List signs;
     const char *what;
@@ -47,7 +56,7 @@ static const struct {
      "a container engine's socket"},
     {LIST("your authentication agent", "error connecting to agent", "SSH_AUTH_SOCK",
           "permission denied (publickey"), "the user's ssh agent and keys"},
-    {LIST("gpg failed to sign", "no gpg-agent running"), "the user's signing keys"},
+    {LIST("no gpg-agent running"), "the user's signing keys"},
     {LIST("failed to connect to bus", "not been booted with systemd"), "systemd and D-Bus"},
     {LIST("cannot open display", "can't open display", "missing X server"), "the user's display"},
 };
@@ -191,6 +200,21 @@ static char *about_service(const FailedProgram *failed, const char *line) {
     return NULL;
 }
 
+/* It goes by the whole output, whose single lines would blame a missing file or program. */
+static char *about_signing(const FailedProgram *failed) {
+    AUTO_FREE char *output = str_dup(failed->output);
+    for (size_t i = 0; i < failed->output.len; i++)
+        output[i] = (char)(output[i] ?: ' ');
+    if (!complaint_has(output, unsigned_object) || complaint_has(output, unwritten_object))
+        return NULL;
+    return xprintf("Git could not sign, as commit.gpgSign, tag.gpgSign or an option tells it to: "
+                   "the sandbox keeps out the user's signing keys. %sIf the user accepts it "
+                   "unsigned, add --no-gpg-sign, or --no-sign for a tag.",
+                   *failed->command ? "For a signature, repeat the command with \"outside\": true, "
+                                      "or `postern exec --outside`, to ask the user. "
+                                    : "");
+}
+
 static char *about_network(const FailedProgram *failed, const char *line) {
     if (failed->sandbox->network || says(failed, LIST("sandbox.network", "refused a connection")))
         return NULL;
@@ -256,6 +280,11 @@ void diagnose(const FailedProgram *failed, Strings *notes) {
     bool told[COUNT(kinds)] = {false};
     if (!failed->sandbox->enabled || failed->status == 0)
         return;
+    char *signing = about_signing(failed);
+    for (size_t i = 0; signing && i < COUNT(kinds); i++)
+        told[i] = kinds[i] == about_service || kinds[i] == about_file;
+    if (signing)
+        add_visible(notes, signing);
     for (Str rest = failed->output; rest.len && notes->count < MAX_NOTES;) {
         const char *end = memchr(rest.data, '\n', rest.len);
         const size_t length = end ? (size_t)(end - rest.data) + 1 : rest.len;

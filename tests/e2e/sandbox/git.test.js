@@ -1,6 +1,6 @@
 // Git in a sandbox makes the commits that it would make outside, or fails.
 import { assert } from '../harness/index.js';
-import { inHome, inside, outside } from '../harness/inside.js';
+import { execArguments, inHome, inside, outside } from '../harness/inside.js';
 
 const IDENTITY = '[user]\nname = Ada\nemail = ada@example.com\n';
 const AT_ONE_TIME = 'export GIT_AUTHOR_DATE="1700000000 +0000" GIT_COMMITTER_DATE="1700000000 +0000"';
@@ -52,6 +52,32 @@ for (const [name, setUp] of Object.entries(unreachable))
     await inside(site, `echo b >>f; no 'git commit -qam b'; no 'grep ran ~/private/program'`);
     assert.equal(outside(site, 'git log --format=%s'), 'a\n');
   });
+
+inHome('what git cannot sign fails, with one note that names the setting', async (site) => {
+  makeRepository(site);
+  outside(site, 'git config --global commit.gpgSign true; git config --global tag.gpgSign true');
+  outside(site, "mkdir ~/.ssh; ssh-keygen -q -t ed25519 -N '' -f ~/.ssh/id");
+  const ssh = '-c gpg.format=ssh -c user.signingKey';
+  const commit = 'commit --allow-empty -m b';
+  for (const words of [
+    commit,
+    `${ssh}=$HOME/.ssh/id.pub ${commit}`,
+    'tag -m b v1',
+    `${ssh}='key::${site.read('../.ssh/id.pub').trim()}' ${commit}`,
+    `${ssh}=k -c gpg.ssh.program=/opt/vault/sign ${commit}`,
+    `-c gpg.format=ssh -c gpg.ssh.defaultKeyCommand='ssh-add -L' ${commit}`,
+  ]) {
+    const { stderr } = await site.run(execArguments(site, `git ${words}`));
+    assert.match(stderr, /Git could not sign, as commit\.gpgSign.*exec --outside/, words);
+    assert.doesNotMatch(stderr, /The sandbox (protects|keeps out)|sandbox\.read/, words);
+  }
+  assert.equal(outside(site, 'git log --format=%s; git tag'), 'a\n');
+  await inside(site, `git ${commit} --no-gpg-sign; git tag --no-sign -m b v1`);
+
+  await site.ok(['exec', '--', 'git config --global commit.gpgSign false']);
+  assert.equal(await inside(site, 'git commit -q --allow-empty -m c; git log --format=%s'), 'c\nb\na\n');
+  assert.equal(outside(site, 'git config commit.gpgSign'), 'true\n');
+});
 
 inHome("git's logins stay out", async (site) => {
   makeRepository(
