@@ -69,7 +69,8 @@ static void read_seconds(uint64_t *ms, const Json *value) {
     double seconds = json_double(value, -1);
     /* A tiny limit must not round to 0, which is no limit. */
     if (seconds >= 0)
-        *ms = (uint64_t)MAX(llround(seconds * 1000), seconds > 0);
+        /* Rounded by hand, which spares each monitor the loading of libm. */
+        *ms = MAX((uint64_t)(seconds * 2000 + 1) / 2, (uint64_t)(seconds > 0));
 }
 
 static void read_timeouts(Timeouts *timeouts, const Json *section) {

@@ -48,13 +48,18 @@ static bool write_number(const char *folder, const char *name, uint64_t number) 
     return write_text(folder, name, text);
 }
 
+/* `lines` starts with a line break. */
+static int64_t find_counter(const char *lines, const char *key) {
+    AUTO_FREE char *start = xprintf("\n%s ", key);
+    const char *line = strstr(lines, start);
+    return line ? strtoll(line + strlen(start), NULL, 10) : -1;
+}
+
 int64_t kernel_counter(const char *path, const char *key) {
     SCOPED(Buf) lines = {0};
-    AUTO_FREE char *start = xprintf("\n%s ", key);
     buf_putc(&lines, '\n');
-    const char *line =
-        file_read(path, 64 * KIB, &lines, IGNORE_ERROR) ? strstr(buf_text(&lines), start) : NULL;
-    return line ? strtoll(line + strlen(start), NULL, 10) : -1;
+    return file_read(path, 64 * KIB, &lines, IGNORE_ERROR) ? find_counter(buf_text(&lines), key)
+                                                           : -1;
 }
 
 /* ---- Getting a subtree, in version 2 ---- */
@@ -147,9 +152,15 @@ static char *make_folder(const char *controller, int *join, Error *error) {
     return NULL;
 }
 
+static int open_to_read(const char *folder, const char *name) {
+    AUTO_FREE char *path = path_join(folder, name);
+    return open(path, O_RDONLY | O_CLOEXEC);
+}
+
 bool cgroup_create(Cgroup *cgroup, uint64_t memory_bytes, uint64_t processes, Error *error) {
     const bool unified = path_exists(MOUNT, "cgroup.controllers");
-    *cgroup = (Cgroup){.unified = unified, .join = {-1, -1}};
+    *cgroup =
+        (Cgroup){.unified = unified, .join = {-1, -1}, .memory_events = -1, .pids_events = -1};
     if (!(cgroup->memory = make_folder(unified ? "" : "memory", &cgroup->join[0], error)))
         return false;
     if (!write_number(cgroup->memory, unified ? "memory.max" : "memory.limit_in_bytes",
@@ -165,6 +176,9 @@ bool cgroup_create(Cgroup *cgroup, uint64_t memory_bytes, uint64_t processes, Er
         write_number(cgroup->memory, "memory.memsw.limit_in_bytes", memory_bytes);
     cgroup->pids = unified ? NULL : make_folder("pids", &cgroup->join[1], IGNORE_ERROR);
     write_number(cgroup->pids ?: cgroup->memory, "pids.max", processes);
+    cgroup->memory_events =
+        open_to_read(cgroup->memory, unified ? "memory.events" : "memory.oom_control");
+    cgroup->pids_events = open_to_read(cgroup->pids ?: cgroup->memory, "pids.events");
     return true;
 }
 
@@ -175,19 +189,20 @@ bool cgroup_join(const Cgroup *cgroup, Error *error) {
     return true;
 }
 
-static uint64_t read_counter(const char *folder, const char *name, const char *key) {
-    AUTO_FREE char *path = folder ? path_join(folder, name) : NULL;
-    const int64_t count = path ? kernel_counter(path, key) : 0;
+static uint64_t read_counter(const Cgroup *cgroup, int events, const char *key) {
+    char lines[512] = "\n";
+    if (!cgroup->memory || pread(events, lines + 1, sizeof(lines) - 2, 0) < 0)
+        return 0;
+    const int64_t count = find_counter(lines, key);
     return (uint64_t)MAX(count, 0);
 }
 
 uint64_t cgroup_memory_kills(const Cgroup *cgroup) {
-    return read_counter(cgroup->memory, cgroup->unified ? "memory.events" : "memory.oom_control",
-                        "oom_kill");
+    return read_counter(cgroup, cgroup->memory_events, "oom_kill");
 }
 
 uint64_t cgroup_refused_forks(const Cgroup *cgroup) {
-    return read_counter(cgroup->unified ? cgroup->memory : cgroup->pids, "pids.events", "max");
+    return read_counter(cgroup, cgroup->pids_events, "max");
 }
 
 void cgroup_remove(Cgroup *cgroup) {
@@ -195,6 +210,8 @@ void cgroup_remove(Cgroup *cgroup) {
         return;
     close_fd(&cgroup->join[0]);
     close_fd(&cgroup->join[1]);
+    close_fd(&cgroup->memory_events);
+    close_fd(&cgroup->pids_events);
     rmdir(cgroup->memory);
     if (cgroup->pids)
         rmdir(cgroup->pids);

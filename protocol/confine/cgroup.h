@@ -16,10 +16,11 @@
     "root with /sys/fs/cgroup writable"
 
 typedef struct Cgroup {
-    char *memory; /* its folder; NULL without a cgroup */
-    char *pids;   /* a second folder, in version 1 */
-    bool unified; /* version 2 */
-    int join[2];  /* opened by the maker, whose rights the kernel goes by */
+    char *memory;                   /* its folder; NULL without a cgroup */
+    char *pids;                     /* a second folder, in version 1 */
+    bool unified;                   /* version 2 */
+    int join[2];                    /* opened by the maker, whose rights the kernel goes by */
+    int memory_events, pids_events; /* kept open, since each command reads them twice */
 } Cgroup;
 
 /* Once, before this process has children. In version 2 it moves to a leaf of its cgroup, so that

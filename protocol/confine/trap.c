@@ -28,7 +28,7 @@
 #endif
 
 /* Looked up beforehand: libseccomp allocates, and the trapped call may be the allocator's own. */
-static char names[MAX_SYSCALLS][32];
+static char *names[MAX_SYSCALLS];
 static OpenHook *hook;
 
 static struct iovec piece(const char *text) {
@@ -56,10 +56,12 @@ static void on_trap(int number UNUSED, siginfo_t *info, void *context UNUSED) {
     }
 #endif
     if (info->si_code == CODE_SECCOMP) {
-        const struct iovec line[] = {piece(program_invocation_short_name),
-                                     piece(": its seccomp filter forbids the system call "),
-                                     piece(call < MAX_SYSCALLS ? names[call] : "(unknown)"),
-                                     piece("\n")};
+        char unnamed[32];
+        snprintf(unnamed, sizeof(unnamed), "number %u", call);
+        const struct iovec line[] = {
+            piece(program_invocation_short_name),
+            piece(": its seccomp filter forbids the system call "),
+            piece(call < MAX_SYSCALLS && names[call] ? names[call] : unnamed), piece("\n")};
         (void)!writev(STDERR_FILENO, line, COUNT(line));
     }
     /* This call is forbidden too, and SIGSYS is blocked in here, so the kernel ends the process. */
@@ -68,13 +70,8 @@ static void on_trap(int number UNUSED, siginfo_t *info, void *context UNUSED) {
 }
 
 bool trap_install(OpenHook *open_hook, Error *error) {
-    for (int call = 0; call < MAX_SYSCALLS; call++) {
-        AUTO_FREE char *name = seccomp_syscall_resolve_num_arch(SCMP_ARCH_NATIVE, call);
-        if (name)
-            snprintf(names[call], sizeof(names[call]), "%s", name);
-        else
-            snprintf(names[call], sizeof(names[call]), "number %d", call);
-    }
+    for (int call = 0; call < MAX_SYSCALLS; call++)
+        names[call] = seccomp_syscall_resolve_num_arch(SCMP_ARCH_NATIVE, call);
     hook = open_hook;
     struct sigaction action = {.sa_sigaction = on_trap, .sa_flags = SA_SIGINFO};
     sigset_t trap;

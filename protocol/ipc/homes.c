@@ -60,8 +60,10 @@ static void sweep_home(const char *note) {
     } else if (time(NULL) - status.st_mtime > (time_t)GRACE_DAYS * DAY_SECONDS) {
         folder_remove(home);
         folder_remove(layers);
-        unlink(missed);
-        unlink(note);
+        LIST_EACH (ending, LIST(HOME_PLAN, HOME_INSPECTION_PLAN, MISSED, NOTE)) {
+            AUTO_FREE char *path = xprintf("%s%s", home, ending);
+            unlink(path);
+        }
     }
 }
 

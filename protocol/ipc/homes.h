@@ -8,6 +8,10 @@
  */
 #pragma once
 
+/* How the names end of the launcher's files there: see supervisor/launcher/enforce/kept_plan.h. */
+#define HOME_PLAN ".plan"
+#define HOME_INSPECTION_PLAN ".inspection-plan"
+
 /* Before each launch. */
 void homes_note_use(const char *home, const char *workspace);
 /* Works in a child, which nobody waits for, since a home may be large and a workspace's disk slow.

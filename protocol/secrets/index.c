@@ -167,6 +167,8 @@ static void look_at_secret(SecretIndex *index, Node *node) {
     const int top = index->spec.top_folder;
     const char *path = relative(index, node->path);
     struct stat status = {0}, target = {0};
+    if (index->spec.before_file)
+        index->spec.before_file(node->path);
     const bool exists = fstatat(top, path, &status, AT_SYMLINK_NOFOLLOW) == 0 || errno != ENOENT;
     const bool needs_watch =
         S_ISLNK(status.st_mode) || (node->secrecy == SECRECY_BY_CONTENT && exists);

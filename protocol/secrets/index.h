@@ -31,6 +31,8 @@ typedef struct SecretIndexSpec {
     size_t max_watches; /* 0 for an index that is read once */
     /* Optional. Asked before a folder is listed, those nearest to the top first. */
     bool (*may_list)(void *context, const char *folder);
+    /* Optional. Told before a file with a secret's name is looked at. */
+    void (*before_file)(const char *path);
     void *context;
 } SecretIndexSpec;
 

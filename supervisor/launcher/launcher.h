@@ -14,6 +14,7 @@
  * files that its plan rests on are unchanged, that is all. Otherwise it is planned again, and then
  * built anew if nothing runs in it, or else given the masks that it lacks. The reviewer's index
  * says which files are secret. When that changes, the same is done for each sandbox in use.
+ * A new one starts from the last run's plan, if that passes the same check.
  */
 #pragma once
 

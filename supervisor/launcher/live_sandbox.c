@@ -4,6 +4,7 @@
 #include "protocol/base/log.h"
 #include "protocol/config/hosts.h"
 #include "supervisor/launcher/enforce/helper.h"
+#include "supervisor/launcher/enforce/kept_plan.h"
 #include "supervisor/launcher/enforce/layers.h"
 #include "supervisor/launcher/enforce/mounts.h"
 #include "supervisor/launcher/enforce/probe.h"
@@ -139,6 +140,7 @@ static LiveSandbox *live_sandbox_new(Planned *planned, const LaunchSpec *first, 
     TAILQ_INIT(&live->programs);
     quota_open(&live->sandbox.quota, &planned->launch);
     if (!start_best_kind(live, first, error)) {
+        kept_plan_forget(&planned->launch);
         if (live->id) /* it may have sent egress listeners */
             link_send(launcher.supervisor, sandbox_ended, .sandbox_id = live->id);
         live_sandbox_free(live);
@@ -342,6 +344,8 @@ LiveSandbox *live_sandbox_get(const LaunchSpec *launch, Error *error) {
             planned = planned_keep(live->newest);
         live_sandbox_end(live, error->text);
     }
+    if (!live)
+        planned = planned_recall(&common);
     planned = planned ?: planned_new(&common, error);
     return planned ? live_sandbox_new(planned, launch, error) : NULL;
 }

@@ -163,7 +163,7 @@ static void add_readable(const HookCall *call, List paths, Buf *meta) {
                                 .workspace = workspace};
     SCOPED(Plan) plan = {0};
     SCOPED(Strings) readable = {0};
-    if (!home || !plan_make(&plan, &command, IGNORE_ERROR) || meets_mask(&plan, paths))
+    if (!home || !plan_make(&plan, &command, false, IGNORE_ERROR) || meets_mask(&plan, paths))
         return;
     /* The config says what is secret in a repository around the workspace, and is not known here.
      * Under `postern run` the agent's own sandbox has those masks. */

@@ -198,11 +198,5 @@ int handed_calls_install(Handover handover, Error *error) {
 }
 
 void exec_unseen(const char *program, const char *const *argv, char *const *env) {
-    SCOPED(Strings) script = {0};
     syscall(SYS_execve, program, argv, env, 0L, 0L, unseen_key);
-    if (errno != ENOEXEC)
-        return;
-    strings_add_all(&script, LIST("/bin/sh", program));
-    strings_add_all(&script, argv + 1);
-    syscall(SYS_execve, script.data[0], strings_list(&script), env, 0L, 0L, unseen_key);
 }

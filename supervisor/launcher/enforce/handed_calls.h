@@ -56,6 +56,6 @@ typedef struct Handover {
 /* Installs the filter, and returns its listener. Needs no_new_privs, and the filter of filter.h,
  * which admits one architecture. */
 int handed_calls_install(Handover handover, Error *error);
-/* As execvpe() of an absolute path, unseen by the monitor. For a launch's first program, whose
- * process is still a copy of the init process, which nothing may read. */
+/* As execve(), unseen by the monitor. For a launch's first program, whose
+ * process still has the init process's memory, which nothing may read. */
 void exec_unseen(const char *program, const char *const *argv, char *const *env);

@@ -66,12 +66,18 @@ static bool become_account_that_traces(const LaunchSpec *launch) {
            prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, CAP_SYS_PTRACE, 0, 0) == 0;
 }
 
-pid_t monitor_start_below(MonitorFiles *files, const LaunchSpec *launch, Error *error) {
-    const pid_t pid = fork();
-    if (pid == 0 && become_account_that_traces(launch))
+static _Noreturn void become_monitor(const MonitorFiles *files, const LaunchSpec *launch) {
+    if (become_account_that_traces(launch))
         run_monitor(files);
+    _exit(1);
+}
+
+pid_t monitor_start_below(MonitorFiles *files, const LaunchSpec *launch, Error *error) {
+    /* NOLINTBEGIN(clang-analyzer-*fork): posix_spawn() cannot change the user */
+    const pid_t pid = vfork();
     if (pid == 0)
-        _exit(1);
+        become_monitor(files, launch);
+    /* NOLINTEND(clang-analyzer-*fork) */
     if (pid < 0)
         error_errno(error, "cannot start the monitor");
     monitor_files_close(files);

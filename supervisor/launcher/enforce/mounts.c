@@ -3,6 +3,7 @@
 #include "protocol/base/file.h"
 #include "supervisor/launcher/enforce/agent_env.h"
 #include "supervisor/launcher/enforce/egress_listeners.h"
+#include "supervisor/launcher/enforce/git_programs.h"
 #include "supervisor/launcher/enforce/git_socket.h"
 #include "supervisor/launcher/enforce/layers.h"
 #include "supervisor/launcher/enforce/masks.h"
@@ -57,6 +58,11 @@ static bool gather_all(MountSources *sources, List paths, uint64_t attributes, E
     return true;
 }
 
+static bool gather_git_programs(const Plan *plan, MountSources *sources, Error *error) {
+    AUTO_FREE char *folder = git_programs_share(plan, error);
+    return folder && gather(sources, folder, SANDBOX_GIT_PROGRAMS, READONLY, error);
+}
+
 bool mounts_gather(const Plan *plan, MountSources *sources, Error *error) {
     AUTO_FREE char *home = realpath(plan->launch->home, NULL);
     const uint64_t writable = plan->launch->read_only ? READONLY : WRITABLE;
@@ -67,6 +73,8 @@ bool mounts_gather(const Plan *plan, MountSources *sources, Error *error) {
     AUTO_FREE char *terminal = plan->launch->agent ? agent_env_terminal_path() : NULL;
     if (terminal && !gather(sources, terminal, "/dev/console", DEVICE, error))
         return false;
+    if (plan->git_names.count && !gather_git_programs(plan, sources, error))
+        return false;
     reach_as_caller(plan->launch);
     bool ok = gather_all(sources, strings_list(&plan->read), READONLY, error) &&
               gather_all(sources, strings_list(&plan->write), writable, error);
@@ -74,12 +82,13 @@ bool mounts_gather(const Plan *plan, MountSources *sources, Error *error) {
     return ok && layers_gather(plan, home, sources, error);
 }
 
+/* From the deepest, since most of the way is there. A failure shows in the step that needs it. */
 static void make_parents(const char *path) {
-    AUTO_FREE char *copy = xstrdup(path);
-    for (char *slash = copy; (slash = strchr(slash + 1, '/')); *slash = '/') {
-        *slash = '\0';
-        mkdir(copy, 0755); /* a failure shows in the step that needs the folder */
-    }
+    AUTO_FREE char *parent = path_parent(path);
+    if (mkdir(parent, 0755) == 0 || errno != ENOENT || streq(parent, path))
+        return;
+    make_parents(parent);
+    mkdir(parent, 0755);
 }
 
 static bool make_node(const char *path, bool folder) {
@@ -94,6 +103,8 @@ static bool make_place(const char *path, bool folder, Error *error) {
 }
 
 static bool make_link(const char *path, const char *target, Error *error) {
+    if (symlink(target, path) == 0 || errno == EEXIST)
+        return true;
     make_parents(path);
     return symlink(target, path) == 0 || errno == EEXIST ||
            error_errno(error, "cannot make %s in the sandbox", path);

@@ -1,8 +1,10 @@
 #include "supervisor/launcher/enforce/planner.h"
 
+#include "protocol/base/digest.h"
 #include "protocol/confine/listener.h"
 #include "supervisor/launcher/enforce/aside.h"
 #include "supervisor/launcher/enforce/helper.h"
+#include "supervisor/launcher/enforce/kept_plan.h"
 #include "supervisor/launcher/enforce/recheck.h"
 #include "supervisor/launcher/plan/guarded.h"
 #include "supervisor/launcher/plan/plan_codec.h"
@@ -10,13 +12,18 @@
 
 #define GARBLED "the process that looks at the sandbox's files gave a garbled answer"
 
-static void put_shape(Buf *out, const Plan *plan) {
-    plan_encode(out, plan);
+static Digest shape_of(const Plan *plan, Str encoded) {
     const Strings *mounted[] = {&plan->read,   &plan->write,  &plan->hidden, &plan->readonly,
                                 &plan->pinned, &plan->sealed, &plan->caches, &plan->runtimes};
+    SCOPED(Buf) identities = {0};
     for (size_t i = 0; i < COUNT(mounted); i++)
         LIST_EACH (path, strings_list(mounted[i]))
-            witness_put_identity(out, path);
+            witness_put_identity(&identities, path);
+    return DIGEST_OF(encoded, buf_str(&identities));
+}
+
+static bool is_monitored(const LaunchSpec *launch) {
+    return launch->sandbox && !monitor_obstacle();
 }
 
 typedef struct PlanJob {
@@ -24,22 +31,23 @@ typedef struct PlanJob {
     bool is_monitored;
 } PlanJob;
 
+/* The reply has the variables that were looked at, and then what take_answer() reads. */
 static bool plan_task(const void *context, Buf *reply, Error *error) {
     const PlanJob *job = context;
     SCOPED(Plan) plan = {0};
     SCOPED(Buf) witnesses = {0};
-    SCOPED(Buf) shape = {0};
+    SCOPED(Strings) variables = {0};
     witnesses_collect();
-    const bool made = plan_make(&plan, job->launch, error);
-    witnesses_take(&witnesses);
+    const bool made = plan_make(&plan, job->launch, job->is_monitored, error);
+    witnesses_take(&witnesses, &variables);
     if (!made)
         return false;
-    if (job->is_monitored)
-        plan_leave_to_monitor(&plan);
-    put_shape(&shape, &plan);
+    pack_strings(reply, &variables);
+    const size_t start = reply->len;
     plan_encode(reply, &plan);
+    const Digest shape = shape_of(&plan, (Str){reply->data + start, reply->len - start});
     pack_bytes(reply, buf_str(&witnesses));
-    pack_bytes(reply, buf_str(&shape));
+    pack_bytes(reply, str(shape.hex));
     return true;
 }
 
@@ -47,9 +55,9 @@ static bool encode_launch(Buf *frame, const LaunchSpec *launch, Error *error) {
     return message_encode(frame, &(Message){.type = MESSAGE_launch, .launch = *launch}, error);
 }
 
-Planned *planned_new(const LaunchSpec *launch, Error *error) {
+/* It has its launch, and no plan yet. */
+static Planned *planned_begin(const LaunchSpec *launch, Error *error) {
     AUTO(Planned) *planned = planned_keep(NEW(Planned));
-    SCOPED(Buf) reply = {0};
     Message copy;
     planned->zone = must(msgpack_zone_new(4 * KIB));
     if (!encode_launch(&planned->frame, launch, error) ||
@@ -59,16 +67,53 @@ Planned *planned_new(const LaunchSpec *launch, Error *error) {
                         planned->zone, error))
         return NULL;
     planned->launch = copy.launch;
-    const PlanJob job = {&planned->launch, launch->sandbox && !monitor_obstacle()};
-    if (!helper_run_confined(launch, plan_task, &job, &reply, error))
+    return steal(&planned);
+}
+
+static bool take_answer(Planned *planned, Str rest) {
+    if (!plan_decode(&planned->plan, &planned->launch, &rest) ||
+        !unpack_bytes(&rest, &planned->witnesses) || !unpack_bytes(&rest, &planned->shape) ||
+        rest.len)
+        return false;
+    reach_as_caller(&planned->launch);
+    if (is_monitored(&planned->launch))
+        plan_guard_own(&planned->plan);
+    reach_as_launcher();
+    return true;
+}
+
+/* A server's or an agent's arguments may hold a secret, and it starts seldom. */
+static bool may_be_kept(const LaunchSpec *launch) {
+    return launch->sandbox && launch->sandbox_id;
+}
+
+Planned *planned_new(const LaunchSpec *launch, Error *error) {
+    AUTO(Planned) *planned = planned_begin(launch, error);
+    SCOPED(Buf) reply = {0};
+    SCOPED(Strings) variables = {0};
+    if (!planned ||
+        !helper_run_confined(launch, plan_task, &(PlanJob){&planned->launch, is_monitored(launch)},
+                             &reply, error))
         return NULL;
-    Str rest = buf_str(&reply);
-    if (plan_decode(&planned->plan, &planned->launch, &rest) &&
-        unpack_bytes(&rest, &planned->witnesses) && unpack_bytes(&rest, &planned->shape) &&
-        !rest.len)
-        return steal(&planned);
-    error_set(error, GARBLED);
-    return NULL;
+    Str answer = buf_str(&reply);
+    if (!unpack_strings(&answer, &variables) || !take_answer(planned, answer)) {
+        error_set(error, GARBLED);
+        return NULL;
+    }
+    if (may_be_kept(launch))
+        kept_plan_write(launch, &variables, answer);
+    return steal(&planned);
+}
+
+Planned *planned_recall(const LaunchSpec *launch) {
+    SCOPED(Buf) answer = {0};
+    AUTO(Planned) *planned = may_be_kept(launch) ? planned_begin(launch, IGNORE_ERROR) : NULL;
+    if (!planned || !kept_plan_read(launch, &answer) || !take_answer(planned, buf_str(&answer)))
+        return NULL;
+    reach_as_caller(launch);
+    const bool current = witnesses_hold_strictly(buf_str(&planned->witnesses));
+    reach_as_launcher();
+    return current ? steal(&planned) : NULL;
 }
 
 Planned *planned_keep(Planned *planned) {

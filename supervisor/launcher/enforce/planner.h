@@ -19,6 +19,8 @@ typedef struct Planned {
 } Planned;
 
 Planned *planned_new(const LaunchSpec *launch, Error *error);
+/* The plan that an earlier run made for such a launch, if it still holds: see kept_plan.h. */
+Planned *planned_recall(const LaunchSpec *launch);
 Planned *planned_keep(Planned *planned);
 void planned_drop(Planned *planned);
 DEFINE_AUTO(Planned, planned_drop)

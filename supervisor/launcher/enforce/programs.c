@@ -14,6 +14,7 @@
 #include <signal.h>
 #include <sys/ptrace.h>
 #include <sys/signalfd.h>
+#include <sys/uio.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -40,42 +41,78 @@ typedef struct ProgramTree {
 static VEC(ProgramTree) trees;
 static pid_t monitor; /* if that is a child */
 
+/* All that a program's process needs from the heap. Up to exec it may share the init process's
+ * memory, where a kill in the middle of malloc() would leave that broken. */
+typedef struct Start {
+    Plan plan;
+    Sandbox sandbox;
+    const char *program;
+    Strings argv, env;
+    Strings as_script; /* the arguments for a program that the kernel cannot run */
+} Start;
+
+static void start_clear(Start *start) {
+    strings_clear(&start->argv);
+    strings_clear(&start->env);
+    strings_clear(&start->as_script);
+}
+DEFINE_SCOPED(Start, start_clear)
+
+static void start_prepare(Start *start, const Sandbox *shared, const LaunchSpec *launch) {
+    *start = (Start){*shared->plan, *shared, shared->plan->program};
+    start->plan.launch = launch;
+    start->sandbox.plan = &start->plan;
+    sandbox_environment(&start->sandbox, &start->env);
+    if (launch->agent) {
+        agent_env_argv(&start->sandbox, &start->argv);
+        start->program = start->argv.data[0];
+    } else {
+        strings_add_all(&start->argv, launch->argv);
+    }
+    strings_add_all(&start->as_script, LIST("/bin/sh", start->program));
+    strings_add_all(&start->as_script, strings_list(&start->argv) + 1);
+}
+
 static _Noreturn void give_up(int failure, char mark, const Error *error) {
-    AUTO_FREE char *report = xprintf("%c%s", mark, error->text);
-    fd_write_all(failure, str(report), IGNORE_ERROR);
+    const struct iovec report[] = {{&mark, 1}, {(void *)error->text, strlen(error->text)}};
+    (void)!writev(failure, report, COUNT(report));
     _exit(1);
 }
 
-static _Noreturn void run_program(const Sandbox *shared, const LaunchSpec *launch,
-                                  const TreeMark *mark, int failure) {
-    Plan plan = *shared->plan;
-    Sandbox sandbox = *shared;
-    Strings env = {0}, entry = {0};
+static _Noreturn void run_program(const Start *start, const TreeMark *mark, int failure) {
+    const Sandbox *sandbox = &start->sandbox;
+    const LaunchSpec *launch = start->plan.launch;
     Error error = {"cannot give the program its streams"};
-    plan.launch = launch;
-    sandbox.plan = &plan;
-    sandbox_environment(&sandbox, &env);
     if (dup2(launch->in, 0) < 0 || dup2(launch->out, 1) < 0 || dup2(launch->err, 2) < 0 ||
-        (mark->value && !tree_mark_take(mark, sandbox.kind != SANDBOX_OPEN, &error)) ||
-        !sandbox_enter(&sandbox, &error))
+        (mark->value && !tree_mark_take(mark, sandbox->kind != SANDBOX_OPEN, &error)) ||
+        !sandbox_enter(sandbox, &error))
         give_up(failure, MARK_FAILED, &error);
-    if (!recheck_before_start(launch->evidence, &error))
+    if (list_count(launch->evidence) && !recheck_before_start(launch->evidence, &error))
         give_up(failure, MARK_REFUSED, &error);
-    if (launch->agent) {
-        agent_env_argv(&sandbox, &entry);
-        exec_unseen(entry.data[0], strings_list(&entry), env.data);
-        error_errno(&error, "cannot run %s in the sandbox", entry.data[0]);
-        give_up(failure, MARK_FAILED, &error);
-    }
-    exec_unseen(plan.program, launch->argv, env.data);
-    if ((errno == ENOENT || errno == EACCES) && sandbox.kind != SANDBOX_OPEN)
+    exec_unseen(start->program, strings_list(&start->argv), start->env.data);
+    if (errno == ENOEXEC)
+        exec_unseen(start->as_script.data[0], strings_list(&start->as_script), start->env.data);
+    if (launch->agent)
+        error_errno(&error, "cannot run %s in the sandbox", start->program);
+    else if ((errno == ENOENT || errno == EACCES) && sandbox->kind != SANDBOX_OPEN)
         error_errno(&error,
                     "cannot run %s (if it, its link's target or its interpreter lies outside the "
                     "sandbox, add that folder to sandbox.read)",
-                    plan.program);
+                    start->program);
     else
-        error_errno(&error, "cannot run %s", plan.program);
+        error_errno(&error, "cannot run %s", start->program);
     give_up(failure, MARK_FAILED, &error);
+}
+
+/* Copying the init process's memory is a tenth of a short command's time. Only the check of
+ * evidence needs a heap of its own. */
+static pid_t start_process(const Start *start, const TreeMark *mark, int failure) {
+    /* NOLINTBEGIN(clang-analyzer-*fork): posix_spawn() can set neither a limit nor a filter */
+    const pid_t pid = list_count(start->plan.launch->evidence) ? fork() : vfork();
+    if (pid == 0)
+        run_program(start, mark, failure);
+    /* NOLINTEND(clang-analyzer-*fork) */
+    return pid;
 }
 
 /* Returns once the program was executed. Fails with ERROR_REFUSED if the evidence differs. */
@@ -89,10 +126,10 @@ static bool spawn(const Sandbox *sandbox, const LaunchSpec *launch, ProgramTree 
         return error_errno(error, "cannot make a pipe");
     AUTO_CLOSE int outcome = ends[0];
     AUTO_CLOSE int failure = ends[1];
-    if ((tree->program = fork()) < 0)
+    SCOPED(Start) start;
+    start_prepare(&start, sandbox, launch);
+    if ((tree->program = start_process(&start, &tree->mark, failure)) < 0)
         return error_errno(error, "cannot start a process");
-    if (tree->program == 0)
-        run_program(sandbox, launch, &tree->mark, failure);
     close_fd(&failure);
     fd_read_all(outcome, 2 * sizeof(error->text), &report, error);
     return !report.len ||
@@ -118,7 +155,7 @@ static void start_program(const Sandbox *sandbox, Link *launcher, LaunchSpec *la
     }
 }
 
-/* False if no child is left, but for the monitor. */
+/* False if no child is left. */
 static bool reap(void) {
     int status;
     pid_t reaped;
@@ -134,7 +171,7 @@ static bool reap(void) {
             tree->exited_ms = clock_ms();
         }
     }
-    return reaped == 0 && (!monitor || has_child_besides(monitor));
+    return reaped == 0;
 }
 
 /* Whether kill(-1) hits all programs, and nothing else. */
@@ -193,9 +230,17 @@ static bool tree_lives(ProgramTree *tree, bool any_child) {
     return false;
 }
 
+/* A look through /proc, which tells only about a tree that has ended or is to. */
+static bool has_child_but_monitor(void) {
+    VEC_EACH (tree, &trees)
+        if (tree->exited || tree->killed)
+            return has_child_besides(monitor);
+    return true;
+}
+
 /* True if it must be called again soon, even if no child ends. */
 static bool settle(Link *launcher) {
-    const bool any_child = reap();
+    const bool any_child = reap() && (!monitor || has_child_but_monitor());
     bool unsettled = false;
     for (size_t i = trees.count; i-- > 0;) {
         ProgramTree *tree = &trees.data[i];
@@ -218,6 +263,8 @@ static bool settle(Link *launcher) {
 void programs_serve(const Sandbox *sandbox, Link *launcher) {
     sigset_t signals;
     monitor = sandbox->monitor;
+    for (int number = 1; number < NSIG; number++) /* once, for all of its programs */
+        signal(number, number == SIGPIPE ? SIG_IGN : SIG_DFL);
     sigemptyset(&signals);
     sigaddset(&signals, SIGCHLD);
     AUTO_CLOSE int child_signals = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);

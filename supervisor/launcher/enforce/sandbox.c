@@ -5,6 +5,7 @@
 #include "protocol/confine/listener.h"
 #include "supervisor/launcher/enforce/agent_env.h"
 #include "supervisor/launcher/enforce/filter.h"
+#include "supervisor/launcher/enforce/git_programs.h"
 #include "supervisor/launcher/enforce/git_socket.h"
 #include "supervisor/launcher/enforce/mounts.h"
 #include "supervisor/launcher/enforce/npmrc.h"
@@ -50,6 +51,7 @@ static bool make_scratch(Sandbox *sandbox, Error *error) {
     }
     return folder_make(sandbox->tmp, error) && folder_make(sandbox->home, error) &&
            settings_write(sandbox->plan, sandbox->settings, error) &&
+           git_programs_write(sandbox->plan, sandbox->settings, error) &&
            npmrc_write(sandbox->plan->launch, sandbox->settings, error);
 }
 
@@ -365,8 +367,7 @@ static bool reset_process(const Sandbox *sandbox, Error *error) {
     const char *cwd = *launch->cwd ? launch->cwd : sandbox->home;
     sigset_t none;
     sigemptyset(&none);
-    for (int number = 1; number < NSIG; number++)
-        signal(number, SIG_DFL);
+    signal(SIGPIPE, SIG_DFL); /* the one that programs_serve() ignores */
     umask((mode_t)launch->umask);
     /* Outside a user namespace the count of processes would be the whole account's. */
     if (setsid() < 0 || sigprocmask(SIG_SETMASK, &none, NULL) < 0 ||

@@ -6,6 +6,8 @@
 #include "supervisor/launcher/plan/logins.h"
 #include "supervisor/launcher/plan/user_places.h"
 
+#include "supervisor/launcher/plan/look.h"
+
 #define MAX_CONFIG_FILES 256
 #define MAX_INCLUDE_DEPTH 10 /* git's own */
 #define MAX_LIST_BYTES MIB
@@ -107,7 +109,7 @@ static void copy_list(GitSettings *settings, Buf *out, const char *key, const ch
     reach_as_account(plan->launch);
     if (trace_path(&trace, path) && !path_within_any(trace.path, strings_list(&plan->hidden)) &&
         (plan_shows(plan, trace.path) || (believed && is_outside_sandboxes(plan, path))) &&
-        read_regular(trace.path, MAX_LIST_BYTES, &text))
+        look_read(trace.path, MAX_LIST_BYTES, &text))
         buf_putc(&text, '\n');
     reach_as_caller(plan->launch);
     put_masked(plan, &text,

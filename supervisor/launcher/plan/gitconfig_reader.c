@@ -4,6 +4,8 @@
 
 #include <ctype.h>
 
+#include "supervisor/launcher/plan/look.h"
+
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 /* clang-format off */
@@ -22,7 +24,7 @@ static void begin(GitConfigReader *reader) {
 }
 
 bool gitconfig_open(GitConfigReader *reader, const char *real_path) {
-    if (!read_regular(real_path, GITCONFIG_MAX_BYTES, &reader->text))
+    if (!look_read(real_path, GITCONFIG_MAX_BYTES, &reader->text))
         return false;
     begin(reader);
     return true;

@@ -2,7 +2,7 @@
 
 #include "protocol/config/pattern.h"
 
-#include <dirent.h>
+#include "supervisor/launcher/plan/look.h"
 
 #define MAX_LOOKED_AT 256
 
@@ -49,14 +49,16 @@ static void add_inode(const struct stat *status, Strings *guarded) {
 /* Of a file, or of the files in a folder. */
 static void add_inodes(const char *path, Strings *guarded) {
     struct stat status;
-    if (stat(path, &status) < 0)
+    if (!look_count_names(path, &status))
         return;
     add_inode(&status, guarded);
-    DIR *folder = S_ISDIR(status.st_mode) ? opendir(path) : NULL;
+    DIR *folder = S_ISDIR(status.st_mode) ? look_opendir(path) : NULL;
     const struct dirent *entry;
-    for (int count = 0; folder && count < MAX_LOOKED_AT && (entry = readdir(folder)); count++)
-        if (entry->d_type != DT_DIR && fstatat(dirfd(folder), entry->d_name, &status, 0) == 0)
+    for (int count = 0; folder && count < MAX_LOOKED_AT && (entry = readdir(folder)); count++) {
+        AUTO_FREE char *inside = path_join(path, entry->d_name);
+        if (entry->d_type != DT_DIR && look_count_names(inside, &status))
             add_inode(&status, guarded);
+    }
     if (folder)
         closedir(folder);
 }
@@ -68,12 +70,10 @@ static bool is_unknown(const Plan *plan, const Protections *protections, const c
            !protections_find_below(protections, path, true).kind;
 }
 
-static void add_unknown(const Plan *plan, Strings *guarded) {
-    AUTO(Protections) *protections = launch_protections(plan->launch);
-    LIST_EACH (path, plan->launch->own)
-        add_inodes(path, guarded);
+static void add_unknown(const Plan *plan, const Protections *protections, Strings *guarded) {
     LIST_EACH (path, strings_list(&plan->hidden)) {
-        add_inodes(path, guarded);
+        if (!list_has(plan->launch->own, path))
+            add_inodes(path, guarded);
         if (is_unknown(plan, protections, path))
             strings_add_owned(guarded, xprintf(GUARDED_SECRET "%s", path));
     }
@@ -95,6 +95,11 @@ static void add_unknown(const Plan *plan, Strings *guarded) {
     }
 }
 
+void plan_guard_own(Plan *plan) {
+    LIST_EACH (path, plan->launch->own)
+        add_inodes(path, &plan->guarded);
+}
+
 static bool is_above_a_mask(const Plan *plan, const char *folder) {
     LIST_EACH (path, strings_list(&plan->hidden))
         if (path_within(path, folder))
@@ -102,8 +107,8 @@ static bool is_above_a_mask(const Plan *plan, const char *folder) {
     return false;
 }
 
-void plan_leave_to_monitor(Plan *plan) {
-    add_unknown(plan, &plan->guarded);
+void plan_leave_to_monitor(Plan *plan, const Protections *protections) {
+    add_unknown(plan, protections, &plan->guarded);
     SCOPED(Strings) pinned = plan->pinned;
     plan->pinned = (Strings){0};
     LIST_EACH (path, strings_list(&pinned))

@@ -23,6 +23,9 @@
 void plan_guard(Plan *plan, const char *path);
 /* Adds where a lead of protocol/secrets/index.h goes. */
 void plan_guard_lead(Plan *plan, const char *path);
-/* After plan_make(), for a sandbox with a monitor: completes the list, and drops the read-only
- * mounts and the search for new files, which it replaces. */
-void plan_leave_to_monitor(Plan *plan);
+/* The last step of plan_make() for a sandbox with a monitor: completes the list, and drops the
+ * read-only mounts and the search for new files, which it replaces. */
+void plan_leave_to_monitor(Plan *plan, const Protections *protections);
+/* Adds Postern's own files that have several names. That is no step of plan_make(), since the names
+ * in the state folder change with each supervisor, and a plan would not outlast one. */
+void plan_guard_own(Plan *plan);

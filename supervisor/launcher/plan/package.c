@@ -4,6 +4,8 @@
 
 #include <sys/stat.h>
 
+#include "supervisor/launcher/plan/look.h"
+
 /* clang-format off */
 static const List shared_folders = LIST(
     "/", "/tmp", "/var", "/var/tmp", "/var/lib", "/etc", "/run", "/home", "/root", "/opt", "/srv",
@@ -42,7 +44,7 @@ static void add_prefix(const char *prefix, Bounds bounds, Strings *parts) {
         return;
     }
     LIST_EACH (mark, installation_marks)
-        if (path_exists(prefix, mark)) {
+        if (look_exists(prefix, mark)) {
             strings_add(parts, prefix);
             return;
         }
@@ -96,10 +98,10 @@ void package_scripts(List argv, const char *cwd, Strings *scripts) {
             continue;
         AUTO_FREE char *path = path_join(cwd, word);
         struct stat status;
-        if ((operand_is_code || has_script_ending(word)) && stat(path, &status) == 0) {
+        if ((operand_is_code || has_script_ending(word)) && look_stat(path, &status)) {
             if (S_ISREG(status.st_mode))
                 strings_add(scripts, path);
-            else if (operand_is_code && path_exists(path, "package.json"))
+            else if (operand_is_code && look_exists(path, "package.json"))
                 strings_add_owned(scripts, path_join(path, "package.json"));
         }
         operand_is_code = false;

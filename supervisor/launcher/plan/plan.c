@@ -3,11 +3,14 @@
 #include "protocol/base/log.h"
 #include "protocol/config/environment.h"
 #include "supervisor/launcher/plan/gitconfig.h"
+#include "supervisor/launcher/plan/guarded.h"
 #include "supervisor/launcher/plan/program.h"
+#include "supervisor/launcher/plan/witness.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <sys/stat.h>
+
+#include "supervisor/launcher/plan/look.h"
 
 #define MAX_ALLOWED_PATHS 256
 
@@ -77,7 +80,7 @@ void paths_outermost(Strings *paths) {
 
 /* The sandbox has a root of its own, so an allowed path of "/" stands for the folders in it. */
 static void add_top_folders(Strings *allowed_paths) {
-    DIR *root = opendir("/");
+    DIR *root = look_opendir("/");
     for (const struct dirent *entry; root && (entry = readdir(root));)
         if (entry->d_type != DT_LNK &&
             !list_has(LIST(".", "..", "proc", "sys", "dev", "tmp"), entry->d_name))
@@ -139,7 +142,7 @@ static bool add_writable(Plan *plan, Error *error) {
     /* A later allowed path may hold the link that an earlier one passes, so all are looked at
      * first. */
     LIST_EACH (path, strings_list(&wanted)) {
-        AUTO_FREE char *real = realpath(path, NULL);
+        AUTO_FREE char *real = look_realpath(path);
         if (real)
             strings_add(&plan->write, real);
     }
@@ -187,7 +190,7 @@ static size_t count_configured(const LaunchSpec *launch) {
     LIST_EACH (path, launch->read) {
         bool is_certificate = false;
         LIST_EACH (name, certificate_variables)
-            is_certificate |= str_equal(str(list_value(launch->env, name)), str(path));
+            is_certificate |= str_equal(str(look_variable(launch->env, name)), str(path));
         count -= is_certificate;
     }
     return count - MIN(count, list_count(launch->allowed));
@@ -203,7 +206,9 @@ static bool plan_allowed_paths(Plan *plan, Error *error) {
     if (!add_writable(plan, error))
         return false;
     plan_git(plan);
+    witnesses_go_by_name(true);
     plan_system(plan);
+    witnesses_go_by_name(false);
     plan_program(plan);
     LIST_EACH (path, launch->read)
         if (!add_allowed_path(plan, path, false, error))
@@ -234,8 +239,8 @@ Protections *launch_protections(const LaunchSpec *launch) {
     return protections;
 }
 
-bool plan_make(Plan *plan, const LaunchSpec *launch, Error *error) {
-    *plan = (Plan){.launch = launch, .user_home = realpath(launch->user_home, NULL)};
+bool plan_make(Plan *plan, const LaunchSpec *launch, bool monitored, Error *error) {
+    *plan = (Plan){.launch = launch, .user_home = look_realpath(launch->user_home)};
     if (!plan->user_home)
         plan->user_home = xstrdup(launch->user_home);
     plan->bounds = (Bounds){launch->workspace, plan->user_home};
@@ -246,7 +251,7 @@ bool plan_make(Plan *plan, const LaunchSpec *launch, Error *error) {
     if (launch->read_only && !launch->sandbox)
         return error_set(error, "it was allowed only for a read-only sandbox, and there is none");
     plan->program =
-        program_find(launch->argv[0], list_value(launch->env, "PATH"), launch->cwd, error);
+        program_find(launch->argv[0], look_variable(launch->env, "PATH"), launch->cwd, error);
     if (!plan->program || !launch->sandbox)
         return plan->program != NULL;
     if (!plan_allowed_paths(plan, error) || !plan_secrets(plan, protections, error) ||
@@ -257,6 +262,12 @@ bool plan_make(Plan *plan, const LaunchSpec *launch, Error *error) {
     plan_masks(plan);
     gitconfig_plan(plan);
     plan_filters(plan);
+    if (monitored)
+        plan_leave_to_monitor(plan, protections);
+    Strings *searched[] = {&plan->hidden_globs, &plan->readonly_globs, &plan->patterns,
+                           &plan->secrets};
+    for (size_t i = 0; i < COUNT(searched); i++) /* long, and of no use to the launcher */
+        strings_clear(searched[i]);
     return true;
 }
 
@@ -268,7 +279,7 @@ void plan_clear(Plan *plan) {
         &plan->patterns,      &plan->withheld,       &plan->caches,     &plan->runtimes,
         &plan->alias_sources, &plan->alias_places,   &plan->sealed,     &plan->unsealed,
         &plan->secrets,       &plan->file_names,     &plan->file_texts, &plan->mask_shapes,
-        &plan->guarded};
+        &plan->guarded,       &plan->git_names,      &plan->git_targets};
     for (size_t i = 0; i < COUNT(lists); i++)
         strings_clear(lists[i]);
     free(plan->program);

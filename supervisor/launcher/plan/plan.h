@@ -59,10 +59,11 @@ typedef struct Plan {
     char *around;     /* the same, if that lies above the workspace and is shown for its sake */
     char *git_folder; /* where that repository has its config and hooks, if that is known */
     Strings file_names, file_texts; /* to be made in the sandbox's settings folder */
+    Strings git_names, git_targets; /* the links in git's exec path */
     Strings guarded;                /* see guarded.h */
 } Plan;
 
-bool plan_make(Plan *plan, const LaunchSpec *launch, Error *error);
+bool plan_make(Plan *plan, const LaunchSpec *launch, bool monitored, Error *error);
 void plan_clear(Plan *plan);
 DEFINE_SCOPED(Plan, plan_clear)
 

@@ -1,7 +1,6 @@
 #include "supervisor/launcher/plan/plan_browser.h"
 
-#include <dirent.h>
-#include <unistd.h>
+#include "supervisor/launcher/plan/look.h"
 
 /* Where @playwright/mcp looks for its default browser. */
 #define GOOGLE_CHROME "/opt/google/chrome/chrome"
@@ -23,7 +22,7 @@ const char chromium_script[] =
 
 /* One by one, so that the folder is the sandbox's own, and takes one more. */
 static void read_chromium_settings(Plan *plan) {
-    DIR *folder = opendir(CHROMIUM_SETTINGS);
+    DIR *folder = look_opendir(CHROMIUM_SETTINGS);
     for (const struct dirent *entry; folder && (entry = readdir(folder));) {
         AUTO_FREE char *path = path_join(CHROMIUM_SETTINGS, entry->d_name);
         if (entry->d_name[0] != '.' && !streq(entry->d_name, "README"))
@@ -37,7 +36,9 @@ void plan_browser(Plan *plan) {
     LIST_EACH (folder, LIST("/etc/chromium", "/opt/google/chrome", "/opt/microsoft/msedge"))
         plan_read(plan, folder);
     read_chromium_settings(plan);
-    if (access(GOOGLE_CHROME, F_OK) < 0 && access(DEBIAN_CHROMIUM, X_OK) == 0) {
+    struct stat status;
+    if (!look_stat(GOOGLE_CHROME, &status) && look_stat(DEBIAN_CHROMIUM, &status) &&
+        (status.st_mode & 0111)) {
         strings_add(&plan->links, GOOGLE_CHROME);
         strings_add(&plan->targets, DEBIAN_CHROMIUM);
     }

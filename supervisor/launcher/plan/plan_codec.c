@@ -10,8 +10,8 @@
     FIELD(hidden_globs) FIELD(readonly_globs) FIELD(mask_shapes)                                   \
     FIELD(hidden) FIELD(readonly) FIELD(sealed) FIELD(unsealed) FIELD(pinned) FIELD(absent)        \
     FIELD(below) FIELD(withheld) FIELD(own_shown) FIELD(patterns) FIELD(secrets) FIELD(env)        \
-    FIELD(repository) FIELD(around) FIELD(git_folder) FIELD(file_names) FIELD(file_texts) \
-    FIELD(guarded)
+    FIELD(repository) FIELD(around) FIELD(git_folder) FIELD(file_names) FIELD(file_texts)          \
+    FIELD(git_names) FIELD(git_targets) FIELD(guarded)
 /* clang-format on */
 
 #define SAME_FIELD(name) __typeof__((Plan){0}.name) name;
@@ -75,6 +75,14 @@ void plan_encode(Buf *out, const Plan *plan) {
     PLAN_FIELDS(PACK)
 }
 
+/* The launcher makes these outside the sandbox, with its own rights. */
+static bool are_names(const Strings *names) {
+    LIST_EACH (name, strings_list(names))
+        if (strchr(name, '/'))
+            return false;
+    return true;
+}
+
 bool plan_decode(Plan *plan, const LaunchSpec *launch, Str *in) {
     bool whole = true;
 #define UNPACK(name)                                                                               \
@@ -87,5 +95,6 @@ bool plan_decode(Plan *plan, const LaunchSpec *launch, Str *in) {
            plan->hidden.count == plan->mask_shapes.count &&
            plan->absent.count == plan->below.count &&
            plan->file_names.count == plan->file_texts.count &&
+           plan->git_names.count == plan->git_targets.count && are_names(&plan->git_names) &&
            plan->alias_sources.count == plan->alias_places.count;
 }

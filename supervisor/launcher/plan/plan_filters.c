@@ -8,6 +8,8 @@
 #include "supervisor/launcher/plan/gitconfig_reader.h"
 #include "supervisor/launcher/plan/plan.h"
 
+#include "supervisor/launcher/plan/look.h"
+
 #define WRAPPERS PLAN_GIT_LIST "filters"
 #define MAX_FILTERS 64
 
@@ -39,7 +41,7 @@ static void read_attributes(const Plan *plan, Wrappers *wrappers, const char *fo
     if (list_has(strings_list(&wrappers->attributes), path))
         return;
     strings_add(&wrappers->attributes, path);
-    if (!is_shown_file(plan, path) || !read_regular(path, GITCONFIG_MAX_BYTES, &text))
+    if (!is_shown_file(plan, path) || !look_read(path, GITCONFIG_MAX_BYTES, &text))
         return;
     for (char *rest = text.data, *word; (word = strsep(&rest, " \t\r\n"));)
         if (starts_with(word, "filter=") && wrappers->names.count < MAX_FILTERS)

@@ -3,8 +3,9 @@
 #include "supervisor/launcher/plan/gitconfig_reader.h"
 #include "supervisor/launcher/plan/plan.h"
 
-#include <dirent.h>
 #include <limits.h>
+
+#include "supervisor/launcher/plan/look.h"
 
 /* Each submodule or worktree costs a launch three mounts. More than this are sealed together. */
 #define MAX_GUARDED_FOLDERS 64
@@ -29,7 +30,7 @@ static bool has_entry(const char *folder, const char *name) {
 /* Adds the folder's entries to `found`, and stops once that has too many. */
 static void list_entries(const char *path, Strings *found) {
     SCOPED(Trace) trace = {0};
-    DIR *folder = trace_path(&trace, path) ? opendir(path) : NULL;
+    DIR *folder = trace_path(&trace, path) ? look_opendir(path) : NULL;
     for (const struct dirent *entry;
          folder && found->count <= MAX_GUARDED_FOLDERS && (entry = readdir(folder));)
         if (!list_has(LIST(".", ".."), entry->d_name))
@@ -84,7 +85,7 @@ static void protect_repository(Plan *plan, const char *git_folder, const char *o
 char *git_pointer_read(const char *folder, const char *name, const char *label) {
     AUTO_FREE char *path = path_join(folder, name);
     SCOPED(Buf) text = {0};
-    if (!read_regular(path, PATH_MAX, &text) || !text.len || !starts_with(text.data, label))
+    if (!look_read(path, PATH_MAX, &text) || !text.len || !starts_with(text.data, label))
         return NULL;
     text.data[strcspn(text.data, "\r\n")] = '\0';
     return path_join(folder, text.data + strlen(label));
@@ -95,7 +96,7 @@ static bool is_worktree_of(const char *own, const char *top) {
     AUTO_FREE char *worktrees = path_parent(own);
     AUTO_FREE char *dot_git = path_join(top, ".git");
     AUTO_FREE char *back = git_pointer_read(own, "gitdir", "");
-    AUTO_FREE char *real_back = back ? realpath(back, NULL) : NULL;
+    AUTO_FREE char *real_back = back ? look_realpath(back) : NULL;
     return real_back && streq(real_back, dot_git) && streq(path_name(worktrees), "worktrees");
 }
 
@@ -107,7 +108,7 @@ static bool is_submodule_at(const char *own, const char *top) {
         if (!streq(buf_text(&reader.key), "core.worktree"))
             continue;
         AUTO_FREE char *back = path_join(own, buf_text(&reader.value));
-        AUTO_FREE char *real_back = realpath(back, NULL);
+        AUTO_FREE char *real_back = look_realpath(back);
         return real_back && streq(real_back, top);
     }
     return false;
@@ -129,8 +130,8 @@ static void follow_git_file(Plan *plan, const char *top) {
     const bool linked = is_worktree_of(trace.path, top);
     AUTO_FREE char *above = path_parent(trace.path);
     AUTO_FREE char *common = linked ? path_parent(above) : xstrdup(trace.path);
-    if ((!linked && !is_submodule_at(trace.path, top)) || !path_exists(common, "objects") ||
-        !path_exists(common, "HEAD"))
+    if ((!linked && !is_submodule_at(trace.path, top)) || !look_exists(common, "objects") ||
+        !look_exists(common, "HEAD"))
         return;
     plan_read_traced(plan, &trace);
     grant_repository(plan, common, linked ? trace.path : NULL);
@@ -159,7 +160,7 @@ static char *find_top(const Plan *plan, Trace *dot_git) {
 static void show_repository_above(Plan *plan) {
     SCOPED(Trace) dot_git = {0};
     AUTO_FREE char *top = find_top(plan, &dot_git);
-    if (!top || (S_ISDIR(dot_git.status.st_mode) && !path_exists(dot_git.path, "HEAD")))
+    if (!top || (S_ISDIR(dot_git.status.st_mode) && !look_exists(dot_git.path, "HEAD")))
         return;
     plan->around = xstrdup(top);
     strings_add(&plan->read, top);
@@ -174,7 +175,7 @@ void plan_git(Plan *plan) {
     SCOPED(Trace) trace = {0};
     LIST_EACH (allowed_path, strings_list(&plan->write)) {
         AUTO_FREE char *repository = path_join(allowed_path, ".git");
-        if (!streq(allowed_path, launch->workspace) && path_exists(repository, "HEAD"))
+        if (!streq(allowed_path, launch->workspace) && look_exists(repository, "HEAD"))
             protect_repository(plan, repository, NULL);
     }
     if (!*launch->workspace)
@@ -198,7 +199,7 @@ void plan_repository(Plan *plan) {
     AUTO_FREE char *top = xstrdup(plan->launch->workspace);
     if (!*top)
         return;
-    while (*top && plan_shows(plan, top) && !path_exists(top, ".git"))
+    while (*top && plan_shows(plan, top) && !look_exists(top, ".git"))
         *strrchr(top, '/') = '\0';
     /* With none, the command may make one. */
     plan->repository = xstrdup(*top && plan_shows(plan, top) ? top : plan->launch->workspace);

@@ -9,8 +9,9 @@
 #include "supervisor/launcher/plan/logins.h"
 #include "supervisor/launcher/plan/user_places.h"
 
-#include <dirent.h>
 #include <fnmatch.h>
+
+#include "supervisor/launcher/plan/look.h"
 
 #define MAX_SETTINGS_BYTES MIB
 #define PNPM_STORE ".local/share/pnpm/store"
@@ -96,7 +97,7 @@ static void show_usual(Plan *plan, List usuals, Strings *list) {
 static void show_playwright(Plan *plan) {
     AUTO_FREE char *path = places_find(plan, ".cache/ms-playwright");
     SCOPED(Trace) trace = {0};
-    DIR *folder = plan_trace(plan, path, &trace) ? opendir(trace.path) : NULL;
+    DIR *folder = plan_trace(plan, path, &trace) ? look_opendir(trace.path) : NULL;
     for (const struct dirent *entry; folder && (entry = readdir(folder));)
         LIST_EACH (start, playwright_browsers) {
             AUTO_FREE char *usual = path_join(".cache/ms-playwright", entry->d_name);
@@ -124,7 +125,7 @@ static void read_settings(const Plan *plan, const char *usual, bool holds_logins
     if (plan_trace(plan, path, &trace) && !plan_writable(plan, trace.path) &&
         trace.status.st_uid == plan->launch->uid &&
         count_protections(plan, trace.path) <= holds_logins &&
-        read_regular(trace.path, MAX_SETTINGS_BYTES, &text))
+        look_read(trace.path, MAX_SETTINGS_BYTES, &text))
         strip(out, buf_text(&text));
 }
 
@@ -167,7 +168,7 @@ static char *usual_pnpm_store(const Plan *plan) {
         SCOPED(Trace) trace = {0};
         if (!trace_path(&trace, folder) || trace.status.st_dev == home.status.st_dev)
             break;
-        if (path_exists(folder, ".pnpm-store")) {
+        if (look_exists(folder, ".pnpm-store")) {
             free(store);
             store = path_join(folder, ".pnpm-store");
         }

@@ -9,6 +9,8 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 
+#include "supervisor/launcher/plan/look.h"
+
 /* The index files of one work tree. A large one is mostly passed over, so they are mapped. */
 typedef struct IndexFiles {
     const Plan *plan;
@@ -36,7 +38,7 @@ char *plan_work_tree(const Plan *plan, const char *path) {
     if (!plan->repository || !path_within(path, plan->repository) || streq(path, plan->repository))
         return NULL;
     char *top = path_parent(path);
-    while (strlen(top) > strlen(plan->repository) && !path_exists(top, ".git"))
+    while (strlen(top) > strlen(plan->repository) && !look_exists(top, ".git"))
         *strrchr(top, '/') = '\0';
     return top;
 }

@@ -2,7 +2,7 @@
  * link, and so is a home. */
 #include "supervisor/launcher/plan/user_places.h"
 
-#include <dirent.h>
+#include "supervisor/launcher/plan/look.h"
 
 static void keep_name(Plan *plan, const char *name) {
     SCOPED(Trace) trace = {0};
@@ -16,7 +16,7 @@ void plan_names(Plan *plan) {
     keep_name(plan, places_get(plan, "PWD"));
     keep_name(plan, places_get(plan, "HOME"));
     /* An editor that starts an agent sets no PWD, and such links are mostly at the top of home. */
-    DIR *home = opendir(plan->user_home);
+    DIR *home = look_opendir(plan->user_home);
     for (const struct dirent *entry; home && (entry = readdir(home));) {
         if (entry->d_type != DT_LNK || home_name_is_programs(entry->d_name))
             continue;

@@ -3,9 +3,10 @@
 #include "supervisor/launcher/plan/plan.h"
 #include "supervisor/launcher/plan/program.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <unistd.h>
+
+#include "supervisor/launcher/plan/look.h"
 
 #define MAX_INTERPRETERS 4
 #define MAX_LINKED_PROGRAMS 256
@@ -31,7 +32,7 @@ static const List tool_stores = LIST(".local/pipx/venvs", ".local/share/pipx/ven
 static bool read_code(Plan *plan, const char *path, int depth);
 
 static void suggest(Plan *plan, const char *name, const char *value) {
-    if (!list_value(strings_list(&plan->env), name))
+    if (!look_variable(strings_list(&plan->env), name))
         strings_add_owned(&plan->env, xprintf("%s=%s", name, value));
 }
 
@@ -44,7 +45,7 @@ static void read_part(Plan *plan, const char *path, int depth) {
         return;
     bool known = plan_shows(plan, trace.path);
     plan_read_traced(plan, &trace);
-    if (!known && path_exists(trace.path, "pyvenv.cfg")) {
+    if (!known && look_exists(trace.path, "pyvenv.cfg")) {
         AUTO_FREE char *python = path_join(trace.path, "bin/python");
         read_code(plan, python, depth + 1);
     }
@@ -62,13 +63,13 @@ static void read_companions(Plan *plan, const char *folder, int depth) {
     for (size_t i = 0; i < COUNT(companions); i++) {
         if (!streq(inside, companions[i].folder))
             continue;
-        const char *given = list_value(plan->launch->env, companions[i].variable);
+        const char *given = look_variable(plan->launch->env, companions[i].variable);
         AUTO_FREE char *needed = path_join(plan->user_home, given ? given : companions[i].needs);
         read_part(plan, needed, depth);
         suggest(plan, companions[i].variable, needed);
     }
     AUTO_FREE char *prefix = path_parent(folder);
-    if (streq(inside, ".local/bin") && path_exists(prefix, "lib"))
+    if (streq(inside, ".local/bin") && look_exists(prefix, "lib"))
         suggest(plan, "PYTHONUSERBASE", prefix);
 }
 
@@ -104,7 +105,7 @@ static void read_shebang(const char *path, Strings *words) {
 static char *program_behind_env(const Plan *plan, List arguments) {
     LIST_EACH (word, arguments)
         if (word[0] != '-' && !strchr(word, '='))
-            return program_find(word, list_value(plan->launch->env, "PATH"), "/", IGNORE_ERROR);
+            return program_find(word, look_variable(plan->launch->env, "PATH"), "/", IGNORE_ERROR);
     return NULL;
 }
 
@@ -141,7 +142,7 @@ static bool read_code(Plan *plan, const char *path, int depth) {
 
 /* A folder such as /usr/local/bin often holds links to programs that are installed elsewhere. */
 static void read_linked_programs(Plan *plan, const char *folder) {
-    DIR *entries = list_has(LIST("/usr/bin", "/usr/sbin"), folder) ? NULL : opendir(folder);
+    DIR *entries = list_has(LIST("/usr/bin", "/usr/sbin"), folder) ? NULL : look_opendir(folder);
     size_t links = 0;
     for (const struct dirent *entry; entries && (entry = readdir(entries));) {
         if (entry->d_type != DT_LNK || ++links > MAX_LINKED_PROGRAMS)
@@ -160,7 +161,7 @@ static void read_linked_programs(Plan *plan, const char *folder) {
 }
 
 static void read_toolchains(Plan *plan) {
-    const char *path = list_value(plan->launch->env, "PATH");
+    const char *path = look_variable(plan->launch->env, "PATH");
     AUTO_FREE char *entries = xstrdup(path ? path : "");
     for (char *rest = entries, *entry; (entry = strsep(&rest, ":"));) {
         SCOPED(Trace) trace = {0};

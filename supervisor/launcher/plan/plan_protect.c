@@ -6,9 +6,10 @@
 #include "protocol/base/map.h"
 #include "supervisor/launcher/plan/witness.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fnmatch.h>
+
+#include "supervisor/launcher/plan/look.h"
 
 #define MAX_PROTECTED 8192
 
@@ -100,8 +101,7 @@ static bool note_path(ProtectedSearch *search, const char *path) {
 static void note_wildcard(ProtectedSearch *search, const char *folder, const char *pattern) {
     Plan *plan = search->plan;
     SCOPED(Trace) trace = {0};
-    if (trace_path(&trace, folder) && touches_allowed_path(plan, trace.path))
-        witness_listing(trace.path);
+    trace_path(&trace, folder);
     LIST_EACH (link, strings_list(&trace.links))
         pin(plan, link);
     /* Shells and agents keep making histories and backups there, whatever a command does. */
@@ -114,7 +114,7 @@ static bool expand(ProtectedSearch *search, Buf *path, const char *pattern);
 /* Many patterns share a folder, so each is read once. NULL with errno if it cannot be. */
 static const Strings *list_folder(Map *listings, const char *path) {
     Strings *names = map_get(listings, str(path));
-    DIR *folder = names ? NULL : opendir(*path ? path : "/");
+    DIR *folder = names ? NULL : look_opendir(*path ? path : "/");
     if (!folder)
         return names;
     names = NEW(Strings);
@@ -136,7 +136,7 @@ static bool expand_wildcard(ProtectedSearch *search, Buf *path, const char *part
     const size_t length = path->len, literal = strcspn(part, "*?[\\");
     const Strings *names = list_folder(&search->listings, buf_text(path));
     if (!names) {
-        AUTO_FREE char *closed = errno == EACCES ? realpath(path->data, NULL) : NULL;
+        AUTO_FREE char *closed = errno == EACCES ? look_realpath(path->data) : NULL;
         return !closed || check_closed(search->plan, closed, search->error);
     }
     LIST_EACH (name, strings_list(names)) {
@@ -182,10 +182,12 @@ static bool expand(ProtectedSearch *search, Buf *path, const char *pattern) {
 static bool find(Plan *plan, List patterns, Strings *found, Error *error) {
     ProtectedSearch search = {plan, found, patterns, error};
     bool ok = true;
+    witnesses_go_by_name(true);
     LIST_EACH (pattern, patterns) {
         SCOPED(Buf) path = {0};
         ok = ok && (pattern[0] == '!' || expand(&search, &path, pattern));
     }
+    witnesses_go_by_name(false);
     map_each(&search.listings, free_listing, NULL);
     map_clear(&search.listings);
     return ok;
@@ -194,7 +196,7 @@ static bool find(Plan *plan, List patterns, Strings *found, Error *error) {
 /* Nothing can be mounted on a file that is not there, so its folder is closed in its place. */
 static bool protect_own_folder(Plan *plan, const char *path, bool dedicated, Error *error) {
     AUTO_FREE char *folder = path_parent(path);
-    bool missing = !path_exists(folder, ".");
+    bool missing = !look_exists(folder, ".");
     if (holds_any(folder, &plan->write))
         return error_set(error, "a sandbox could create %s: create it, or keep it outside %s", path,
                          folder);
@@ -228,7 +230,7 @@ static bool protect_own(Plan *plan, const char *path, Error *error) {
     }
     if (!exists && plan_writable(plan, trace.path))
         return protect_own_folder(plan, trace.path, dedicated, error);
-    if (dedicated && path_exists(folder, "."))
+    if (dedicated && look_exists(folder, "."))
         strings_add(&plan->hidden, folder);
     else if (exists)
         strings_add(&plan->hidden, trace.path);

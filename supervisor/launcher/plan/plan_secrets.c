@@ -8,12 +8,19 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include "supervisor/launcher/plan/look.h"
+
 /* Each costs every command one look. */
 #define MAX_GRANTED_FOLDERS 1000
 
 static bool witness_folder(void *context UNUSED, const char *folder) {
     witness_listing(folder);
     return true;
+}
+
+/* An env file is a secret by what it holds. */
+static void witness_file(const char *path) {
+    look_stat(path, &(struct stat){0});
 }
 
 /* Nothing watches what this finds, so the plan is good until a name in one of the folders changes.
@@ -23,8 +30,9 @@ static bool walk(const Plan *plan, const Protections *protections, const char *t
     AUTO_CLOSE int folder = open_real(top, O_PATH);
     if (folder < 0)
         return error_errno(error, "cannot look for secrets in %s", top);
-    AUTO(SecretIndex) *index = secret_index_new(&(SecretIndexSpec){
-        protections, plan->launch->workspace, top, folder, .may_list = witness_folder});
+    AUTO(SecretIndex) *index = secret_index_new(
+        &(SecretIndexSpec){protections, plan->launch->workspace, top, folder,
+                           .may_list = witness_folder, .before_file = witness_file});
     secret_index_work(index, UINT64_MAX);
     secret_index_list(index, found);
     return true;
@@ -54,9 +62,9 @@ static void walk_grant(const Plan *plan, const Protections *protections, const c
         return;
     AUTO_CLOSE int folder = open_real(trace.path, O_PATH);
     GrantWalk progress = {indexed};
-    AUTO(SecretIndex) *index =
-        secret_index_new(&(SecretIndexSpec){protections, launch->workspace, trace.path, folder,
-                                            .may_list = may_list_granted, .context = &progress});
+    AUTO(SecretIndex) *index = secret_index_new(&(SecretIndexSpec){
+        protections, launch->workspace, trace.path, folder, .may_list = may_list_granted,
+        .before_file = witness_file, .context = &progress});
     secret_index_work(index, UINT64_MAX);
     secret_index_list(index, found);
 }

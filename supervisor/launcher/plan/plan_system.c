@@ -1,7 +1,7 @@
 /* The part of the system that every sandbox reads. */
 #include "supervisor/launcher/plan/plan_browser.h"
 
-#include <dirent.h>
+#include "supervisor/launcher/plan/look.h"
 
 /* clang-format off */
 static const List system_folders = LIST(
@@ -34,7 +34,7 @@ static void read_certificates(Plan *plan, const char *paths) {
 
 /* Debian's Python and Java keep parts of themselves in folders named after the version. */
 static void read_versioned(Plan *plan) {
-    DIR *etc = opendir("/etc");
+    DIR *etc = look_opendir("/etc");
     for (const struct dirent *entry; etc && (entry = readdir(etc));)
         if (starts_with(entry->d_name, "python3") || starts_with(entry->d_name, "java")) {
             AUTO_FREE char *path = path_join("/etc", entry->d_name);
@@ -54,7 +54,7 @@ void plan_system(Plan *plan) {
     read_versioned(plan);
     plan_browser(plan);
     LIST_EACH (name, certificate_variables) {
-        const char *paths = list_value(plan->launch->env, name);
+        const char *paths = look_variable(plan->launch->env, name);
         if (paths && (plan->launch->network || plan->launch->asks_for_hosts ||
                       list_count(plan->launch->hosts)))
             read_certificates(plan, paths);

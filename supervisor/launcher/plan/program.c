@@ -5,9 +5,11 @@
 
 #include <errno.h>
 
+#include "supervisor/launcher/plan/look.h"
+
 static bool is_executable(const char *path) {
     struct stat status;
-    if (stat(path, &status) < 0)
+    if (!look_stat(path, &status))
         return false;
     errno = EACCES;
     return S_ISREG(status.st_mode) && (status.st_mode & 0111);
@@ -49,7 +51,7 @@ static void add_code(const char *path, bool script, Bounds bounds, Strings *file
     if (script)
         package_modules(trace.path, bounds, &parts);
     LIST_EACH (part, strings_list(&parts)) {
-        AUTO_FREE char *real = realpath(part, NULL);
+        AUTO_FREE char *real = look_realpath(part);
         if (real && !folder_is_broad(real, bounds))
             strings_add_once(files, real);
     }
@@ -57,7 +59,7 @@ static void add_code(const char *path, bool script, Bounds bounds, Strings *file
 
 void program_files(List argv, const char *path, const char *workspace, const char *home,
                    Strings *files) {
-    AUTO_FREE char *real_home = realpath(home, NULL);
+    AUTO_FREE char *real_home = look_realpath(home);
     const Bounds bounds = {workspace, real_home ? real_home : home};
     SCOPED(Strings) scripts = {0};
     AUTO_FREE char *program =

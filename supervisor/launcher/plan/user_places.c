@@ -1,5 +1,7 @@
 #include "supervisor/launcher/plan/user_places.h"
 
+#include "supervisor/launcher/plan/look.h"
+
 #define PREFIX "POSTERN_OUTSIDE_"
 
 /* The first that is set and fits a path counts. */
@@ -34,7 +36,7 @@ static void inherit_spelling(Strings *env, const char *variable, const char *spe
                              const char *real) {
     AUTO_FREE char *path = xstrdup(spelt ?: "");
     for (; path[0] == '/' && !path_within(path, real); *strrchr(path, '/') = '\0') {
-        AUTO_FREE char *resolved = realpath(path, NULL);
+        AUTO_FREE char *resolved = look_realpath(path);
         if (resolved && streq(resolved, real)) {
             inherit(env, variable, path);
             return;
@@ -44,18 +46,18 @@ static void inherit_spelling(Strings *env, const char *variable, const char *spe
 
 void places_inherit(Strings *env, List caller, const char *home, const char *workspace) {
     for (size_t i = 0; i < COUNT(movers); i++)
-        inherit(env, movers[i].variable, list_value(caller, movers[i].variable));
-    inherit(env, "GIT_CONFIG_GLOBAL", list_value(caller, "GIT_CONFIG_GLOBAL"));
-    inherit_spelling(env, "HOME", list_value(caller, "HOME"), home);
-    inherit_spelling(env, "PWD",
-                     list_value(caller, SPELT_WORKSPACE_VARIABLE) ?: list_value(caller, "PWD"),
-                     workspace);
+        inherit(env, movers[i].variable, look_variable(caller, movers[i].variable));
+    inherit(env, "GIT_CONFIG_GLOBAL", look_variable(caller, "GIT_CONFIG_GLOBAL"));
+    inherit_spelling(env, "HOME", look_variable(caller, "HOME"), home);
+    inherit_spelling(
+        env, "PWD", look_variable(caller, SPELT_WORKSPACE_VARIABLE) ?: look_variable(caller, "PWD"),
+        workspace);
 }
 
 const char *places_get(const Plan *plan, const char *variable) {
     AUTO_FREE char *inherited = xprintf(PREFIX "%s", variable);
     const char *path =
-        list_value(plan->launch->env, variable) ?: list_value(plan->launch->env, inherited);
+        look_variable(plan->launch->env, variable) ?: look_variable(plan->launch->env, inherited);
     return path && path[0] == '/' ? path : NULL;
 }
 
