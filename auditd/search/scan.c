@@ -2,7 +2,15 @@
 
 #include "auditd/proof/head.h"
 #include "auditd/search/damage.h"
+#include "protocol/config/rule.h"
 #include "protocol/ipc/control.h"
+
+/* A command that deletes is a command too. A call that was not sent has no effect, but one who asks
+ * for its status means the effect that it would have had. */
+#define HAS_EFFECT                                                                                 \
+    "effect = ?7 OR (?7 = 'command' AND server = 'postern' AND tool = '" COMMAND_TOOL "'"          \
+    " AND (effect = 'file_delete' OR ?6 <> 'ok')) OR CASE WHEN ?6 <> 'ok' AND effect = 'none'"     \
+    " AND json_valid(line) THEN json_extract(line, '$.side_effect.intended') = ?7 END"
 
 /* Parameters ?1 to ?10 are the fields, in their order. The test is a column, so that a row which
  * fails it is told from one that is missing. */
@@ -11,7 +19,7 @@
     " AND (?2 IS NULL OR user = ?2) AND (?3 IS NULL OR workspace = ?3)"                            \
     " AND (?4 IS NULL OR server = ?4)"                                                             \
     " AND (?5 IS NULL OR tool = ?5 OR (?5 GLOB '*__*' AND server || '__' || tool = ?5))"           \
-    " AND (?6 IS NULL OR status = ?6) AND (?7 IS NULL OR effect = ?7)"                             \
+    " AND (?6 IS NULL OR status = ?6) AND (?7 IS NULL OR " HAS_EFFECT ")"                          \
     " AND (?8 IS NULL OR approver = ?8) AND (?9 IS NULL OR run = ?9)"                              \
     " AND (?10 IS NULL OR call_id = ?10) AND time >= ?11 AND time < ?12, 1, 0)"                    \
     " FROM records " index " WHERE seq >= ?13 AND seq <= ?14 " more

@@ -5,6 +5,7 @@
 #include "auditd/search/needle.h"
 #include "auditd/search/slowest.h"
 #include "protocol/config/pattern.h"
+#include "protocol/config/rule.h"
 
 /* A search for the slowest sorts in memory up to these, and else goes by slowest.h. */
 #define MAX_SORTED_BLOCKS 1024
@@ -26,8 +27,9 @@ struct Search {
     int64_t low, high;   /* what is left of them, beyond the scan's stretch */
     int64_t unindexed;   /* the first block that is not indexed */
     int64_t since, until, given;
-    Terms terms;
-    char *target; /* as a glob */
+    Terms terms;    /* a block must have all of these */
+    Terms any_term; /* and one of these, if there are any */
+    char *target;   /* as a glob */
     Needle *needle;
     VEC(Timing) sorted;
     Slowest slowest;
@@ -47,6 +49,7 @@ void search_free(Search *search) {
         return;
     search_pause(search);
     vec_clear(&search->terms);
+    vec_clear(&search->any_term);
     vec_clear(&search->sorted);
     slowest_clear(&search->slowest);
     json_doc_clear(&search->doc);
@@ -69,19 +72,38 @@ static bool do_without_indexes(Search *search, const Error *error) {
     return search->unaided;
 }
 
+static bool find_any_term(const Search *search, BlockRange range, int64_t *block, Error *error) {
+    *block = -1;
+    VEC_EACH (term, &search->any_term) {
+        int64_t next;
+        if (!index_find_term(search->audit_log, range, *term, &next, error))
+            return false;
+        if (next >= 0)
+            range = (BlockRange){range.from, *block = next, range.back};
+    }
+    return true;
+}
+
+/* A search's tests are each of its terms, then its time, and then its choice of terms. */
+static bool find_by_test(const Search *search, size_t test, BlockRange range, int64_t *block,
+                         Error *error) {
+    if (test < search->terms.count)
+        return index_find_term(search->audit_log, range, search->terms.data[test], block, error);
+    if (test == search->terms.count)
+        return index_find_time(search->audit_log, range, search->since, search->until, block,
+                               error);
+    return find_any_term(search, range, block, error);
+}
+
 /* Moves *block to the nearest one that may hold a match, or else to just beyond the bounds. */
 static bool find_block(const Search *search, int64_t *block, Error *error) {
     const int64_t end = search->back ? search->first / BLOCK_RECORDS
                                      : MIN(search->last / BLOCK_RECORDS, search->unindexed - 1);
-    size_t tests = search->terms.count + 1, agreed = 0;
+    size_t tests = search->terms.count + 1 + (search->any_term.count > 0), agreed = 0;
     for (size_t i = 0; agreed < tests && *block < search->unindexed; i++) {
         const BlockRange range = {*block, end, search->back};
         int64_t next;
-        if (i % tests < search->terms.count
-                ? !index_find_term(search->audit_log, range, search->terms.data[i % tests], &next,
-                                   error)
-                : !index_find_time(search->audit_log, range, search->since, search->until, &next,
-                                   error))
+        if (!find_by_test(search, i % tests, range, &next, error))
             return false;
         agreed = next < 0 ? tests : next == *block ? agreed + 1 : 1;
         *block = next >= 0 ? next : search->back ? end - 1 : end + 1;
@@ -261,6 +283,16 @@ static void want_target(Search *search, const char *target) {
     terms_add_path(&search->terms, str(target));
 }
 
+/* See HAS_EFFECT in scan.c. */
+static void want_effect(Search *search, const char *effect, const char *status) {
+    if (streq(effect, "command")) {
+        terms_add(&search->any_term, FIELD_TOOL, str(COMMAND_TOOL));
+        terms_add(&search->any_term, FIELD_EFFECT, str(effect));
+    } else if (!status || streq(status, "ok")) {
+        terms_add(&search->terms, FIELD_EFFECT, str(effect));
+    }
+}
+
 Search *search_new(Database *audit_log, const Query *query, Error *error) {
     AUTO(Search) *search = NEW(Search);
     *search = (Search){.audit_log = audit_log,
@@ -277,8 +309,11 @@ Search *search_new(Database *audit_log, const Query *query, Error *error) {
         query->before ? MIN(search->last, query->before - 1) : search->last;
     /* SERVER__TOOL, as an agent knows it, is no term. */
     for (Field field = 0; field < FIELD_TARGET; field++)
-        if (query->wanted[field] && !(field == FIELD_TOOL && strstr(query->wanted[field], "__")))
+        if (query->wanted[field] && field != FIELD_EFFECT &&
+            !(field == FIELD_TOOL && strstr(query->wanted[field], "__")))
             terms_add(&search->terms, field, str(query->wanted[field]));
+    if (query->wanted[FIELD_EFFECT])
+        want_effect(search, query->wanted[FIELD_EFFECT], query->wanted[FIELD_STATUS]);
     if (query->wanted[FIELD_TARGET])
         want_target(search, query->wanted[FIELD_TARGET]);
     if (str(query->wanted[FIELD_CONTAINS]).len > 0 && !query->exact &&

@@ -166,3 +166,24 @@ scenario('tail follows from before the first record, and stats sums up', async (
   assert.deepEqual([user.user, user.calls, user.refusals, user.timeouts], [USER, 302, 1, 1]);
   assert.match(await site.ok(['audit', 'stats']), /fx\/read +300 [^]*! fx\/put: call 1 \(over/);
 });
+
+scenario('--effect finds refused calls by their status, and a deletion as a command', async (site) => {
+  site.fixture('fx');
+  site.fullMode();
+  site.addRules({ effect: 'deny', command: ['rm', 'kept'] });
+  const agent = await site.agent();
+  // Enough records between them that each is found through the index.
+  for (const command of ['rm kept', 'rm -f gone', 'true']) {
+    await agent.command(command);
+    await Promise.all(Array.from({ length: 100 }, (_, n) => agent.call('fx__write', { n })));
+    await Promise.all(Array.from({ length: 100 }, (_, n) => agent.call('fx__read', { n })));
+  }
+  const found = async (...filters) =>
+    lines(await site.ok(['audit', 'export', '--event=call', ...filters])).map((line) => JSON.parse(line).tool_args.command);
+  assert.deepEqual(await found('--effect=command'), ['rm -f gone', 'true']);
+  assert.deepEqual(await found('--effect=command', '--sort=newest'), ['true', 'rm -f gone']);
+  assert.deepEqual(await found('--effect=file_delete'), ['rm -f gone']);
+  for (const effect of ['file_delete', 'command'])
+    assert.deepEqual(await found(`--effect=${effect}`, '--status=denied'), ['rm kept']);
+  assert.deepEqual(await found('--effect=file_write', '--status=denied'), []);
+});

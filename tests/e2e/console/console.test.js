@@ -167,7 +167,7 @@ scenario('slices add up to the export, with Postern running and stopped', async 
     // It finds the next supervisor, and the records that it writes.
     await site.serve();
     await page.next('watching');
-    await site.ok(['call', 'fx__read', '{"later": 1}']);
+    await site.ok(['call', 'fx__read', '{"when": "later"}']);
     await site.ok(['stop']);
     assert.equal((await web.json('/api/records?event=call&contains=later')).records.length, 1);
     tamper(site, '"later"', '"other"');
