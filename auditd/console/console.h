@@ -88,10 +88,11 @@ bool routes_listen(int listener, Error *error);
 void files_serve_page(Request *request, const char *key);
 void files_serve(Request *request, const char *name);
 
-/* records.c and summary.c */
+/* records.c, summary.c and story.c */
 void serve_records(PageRequest *asked);
 void serve_call(PageRequest *asked);
 void serve_summary(PageRequest *asked);
+void serve_story(PageRequest *asked);
 
 /* pages.c */
 void serve_events(PageRequest *asked);

@@ -1,5 +1,6 @@
 /* Records as they are stored, and what else belongs to a call's story. */
 #include "auditd/console/slice.h"
+#include "auditd/console/topics.h"
 #include "auditd/db/record.h"
 #include "auditd/search/related.h"
 
@@ -9,6 +10,7 @@
 typedef struct RecordListing {
     Buf lines;
     int64_t room;
+    const char *topic, *name; /* see topics_include() */
     JsonDoc doc;
 } RecordListing;
 
@@ -23,6 +25,8 @@ static bool add_record(void *context, const Found *found, bool *full, Error *err
     const Json *record = record_parse(&listing->doc, found->line, error);
     if (!record)
         return error_prefix(error, "record %lld", (long long)found->seq);
+    if (!topics_include(record, listing->topic, listing->name))
+        return true;
     /* In a copy of several logs, the page asks by a record's place. */
     if (json_double(json_get(record, "seq"), 0) == (double)found->seq) {
         json_add_spliced(&listing->lines, found->line);
@@ -38,11 +42,13 @@ static bool add_record(void *context, const Found *found, bool *full, Error *err
 
 void serve_records(PageRequest *asked) {
     SCOPED(RecordListing)
-    listing = {.room = MIN(parameter_number(asked, "limit") ?: 50, MAX_RECORDS)};
+    listing = {.room = MIN(parameter_number(asked, "limit") ?: 50, MAX_RECORDS),
+               .topic = parameter_text(asked, "topic"),
+               .name = parameter_text(asked, "name")};
     SCOPED(Buf) out = {0};
     buf_putc(&out, '{');
     buf_putc(&listing.lines, '[');
-    if (!slice_run(asked, LIST("limit"), add_record, &listing, &out))
+    if (!slice_run(asked, LIST("limit", "topic", "name"), add_record, &listing, &out))
         return;
     buf_putc(&listing.lines, ']');
     json_add_raw(&out, "records", buf_str(&listing.lines));

@@ -33,6 +33,7 @@ static const PageRoute routes[] = {
     {EVHTTP_REQ_GET, PASS_KEY, "/api/records", serve_records},
     {EVHTTP_REQ_GET, PASS_KEY, "/api/call", serve_call},
     {EVHTTP_REQ_GET, PASS_KEY, "/api/summary", serve_summary},
+    {EVHTTP_REQ_GET, PASS_KEY, "/api/story", serve_story},
     {EVHTTP_REQ_GET, PASS_KEY, "/api/events", serve_events},
     {EVHTTP_REQ_POST, PASS_KEY, "/api/decide", serve_decide},
     {EVHTTP_REQ_POST, PASS_KEY, "/api/ask", serve_ask},

@@ -1,5 +1,7 @@
-/* Counts of the calls in one slice. The page adds slices up, for its charts, menus and runs. */
+/* Counts of the records in one slice. The page adds slices up, for its charts, menus and runs. */
 #include "auditd/console/slice.h"
+#include "auditd/console/topics.h"
+#include "auditd/db/record.h"
 #include "protocol/base/map.h"
 
 #include <math.h>
@@ -9,36 +11,29 @@
 #define BINS_PER_DOUBLING 8
 #define BINS ((size_t)40 * BINS_PER_DOUBLING)
 #define ENOUGH_GROUPS 2000
+#define PROMPT_BYTES 200
 
-typedef enum Column {
-    COLUMN_SERVER,
-    COLUMN_TOOL,
-    COLUMN_APPROVER,
-    COLUMN_USER,
-    COLUMN_WORKSPACE,
-    COLUMN_RUN,
-    COLUMN_TIME,
-    COLUMN_STATUS,
-    COLUMN_EFFECT,
-    COLUMN_DURATION,
-} Column;
+static const char *const facet_names[] = {"server", "tool",      "approver",
+                                          "user",   "workspace", "host"};
+#define MENU_FACETS COUNT(facet_names)
 
-static const char *const facet_names[COLUMN_RUN] = {"server", "tool", "approver", "user",
-                                                    "workspace"};
-
-typedef struct CallCounts {
-    uint64_t calls, refused, failed, changes;
+typedef struct Counts {
+    uint64_t records, calls;
+    uint64_t refused, failed, changes; /* of the calls */
+    uint64_t connections, stopped;     /* `stopped` is what else was refused */
     int64_t earliest, latest;
-} CallCounts;
+    char caller[64], prompt[PROMPT_BYTES]; /* a run's: who came over HTTP, and its first prompt */
+} Counts;
 
 typedef struct SliceSummary {
     int64_t start, step; /* of the bars, in ms */
     bool by_run;
-    CallCounts total, bars[BARS];
+    Counts total, bars[BARS];
     uint32_t durations[BARS][BINS];
-    Map facets[COLUMN_RUN], runs;
+    Map facets[MENU_FACETS], runs;
     size_t groups;
-    Buf key;
+    Buf key, scratch;
+    JsonDoc doc;
 } SliceSummary;
 
 static void summary_free(SliceSummary *summary) {
@@ -46,65 +41,111 @@ static void summary_free(SliceSummary *summary) {
         map_free_values(&summary->facets[i]);
     map_free_values(&summary->runs);
     buf_clear(&summary->key);
+    buf_clear(&summary->scratch);
+    json_doc_clear(&summary->doc);
     free(summary);
 }
 DEFINE_AUTO(SliceSummary, summary_free)
 
-static void tally_add(CallCounts *tally, const CallCounts *call) {
-    tally->earliest = tally->calls ? MIN(tally->earliest, call->earliest) : call->earliest;
-    tally->latest = MAX(tally->latest, call->latest);
-    tally->calls++;
-    tally->refused += call->refused;
-    tally->failed += call->failed;
-    tally->changes += call->changes;
+static void tally_add(Counts *tally, const Counts *one) {
+    tally->earliest = tally->records ? MIN(tally->earliest, one->earliest) : one->earliest;
+    tally->latest = MAX(tally->latest, one->latest);
+    tally->records++;
+    tally->calls += one->calls;
+    tally->refused += one->refused;
+    tally->failed += one->failed;
+    tally->changes += one->changes;
+    tally->connections += one->connections;
+    tally->stopped += one->stopped;
 }
 
-static void group_add(SliceSummary *summary, Map *groups, Str key, const CallCounts *call) {
-    CallCounts *tally = map_get(groups, key);
+static Counts *group_add(SliceSummary *summary, Map *groups, Str key, const Counts *one) {
+    Counts *tally = map_get(groups, key);
     if (!tally) {
-        map_put(groups, key, tally = NEW(CallCounts));
+        map_put(groups, key, tally = NEW(Counts));
         summary->groups++;
     }
-    tally_add(tally, call);
+    tally_add(tally, one);
+    return tally;
 }
 
-/* A run's name is its own only for one user in one workspace. */
-static Str run_key(Buf *key, const Rows *row) {
+static void count_mention(void *context, const Mention *mention) {
+    Counts *one = context;
+    if (mention->topic == TOPIC_HOSTS)
+        one->connections += mention->count - mention->failed;
+    else if (mention->topic == TOPIC_REFUSALS)
+        one->stopped += mention->count;
+}
+
+static void keep_start(char *to, size_t size, const Json *text, Buf *scratch) {
+    if (text)
+        snprintf(to, size, "%.*s", STR_FORMAT(str_head(json_string(text, scratch), size - 1)));
+}
+
+/* A run's name is its own only for one account in one workspace. Slices are read newest first. */
+static void count_run(SliceSummary *summary, const Json *record, const Counts *one) {
+    const Json *account = json_get(record, "account"), *user = json_get(record, "user");
+    Buf *key = &summary->key, *scratch = &summary->scratch;
     buf_resize(key, 0);
-    buf_printf(key, "%s\n%s\n%s", rows_text(row, COLUMN_RUN), rows_text(row, COLUMN_USER),
-               rows_text(row, COLUMN_WORKSPACE));
-    return buf_str(key);
+    buf_put(key, json_string(json_get(record, "session_id"), scratch));
+    if (!key->len)
+        return;
+    buf_putc(key, '\n');
+    buf_put(key, json_string(account ?: user, scratch));
+    buf_putc(key, '\n');
+    buf_put(key, json_string(json_get(record, "workspace"), scratch));
+    Counts *run = group_add(summary, &summary->runs, buf_str(key), one);
+    keep_start(run->caller, sizeof(run->caller), account ? user : NULL, scratch);
+    keep_start(run->prompt, sizeof(run->prompt), json_get(record, "prompt"), scratch);
 }
 
-static bool count_call(void *context, const Found *found, bool *full, Error *error) {
-    SliceSummary *summary = context;
-    SCOPED(Rows)
-    row = database_query(console.audit_log,
-                         "SELECT server, tool, approver, user, workspace, run, time, status,"
-                         " effect, duration_us FROM records WHERE seq = ?",
-                         VALUES(SQL_INT(found->seq)), error);
-    if (!rows_next(&row))
-        return !row.failed;
-    const char *status = rows_text(&row, COLUMN_STATUS);
-    int64_t time = rows_int(&row, COLUMN_TIME), duration = rows_int(&row, COLUMN_DURATION);
-    bool refused = list_has(LIST("denied", "needs_approval", "invalid_arguments"), status);
-    const CallCounts call = {.refused = refused,
-                             .failed = !refused && !streq(status, "ok"),
-                             .changes = !list_has(LIST("none", ""), rows_text(&row, COLUMN_EFFECT)),
-                             .earliest = time,
-                             .latest = time};
-    tally_add(&summary->total, &call);
-    if (summary->by_run)
-        group_add(summary, &summary->runs, run_key(&summary->key, &row), &call);
-    for (int i = 0; i < COLUMN_RUN; i++)
-        if (rows_bytes(&row, i).len)
-            group_add(summary, &summary->facets[i], rows_bytes(&row, i), &call);
+static void count_facets(SliceSummary *summary, const Json *record, const Counts *one) {
+    const Json *const values[MENU_FACETS] = {
+        json_get(record, "server"),
+        json_get(record, "tool_name"),
+        json_get(json_get(record, "permission_check") ?: record, "approver"),
+        json_get(record, "user"),
+        json_get(record, "workspace"),
+        record_host(record)};
+    for (size_t i = 0; i < MENU_FACETS; i++) {
+        Str value = json_string(values[i], &summary->scratch);
+        if (value.len)
+            group_add(summary, &summary->facets[i], value, one);
+    }
+}
 
-    size_t bar = time < summary->start ? 0 : (size_t)((time - summary->start) / summary->step);
-    bar = MIN(bar, BARS - 1);
-    tally_add(&summary->bars[bar], &call);
-    if (!refused && duration > 0) {
-        size_t bin = (size_t)(BINS_PER_DOUBLING * log2((double)duration));
+static Counts counts_of(const Json *record, int64_t time) {
+    Counts one = {.earliest = time, .latest = time};
+    if (!json_string_is(json_get(record, "event"), "call")) {
+        topics_visit(record, count_mention, &one);
+        return one;
+    }
+    const Json *status = json_get(json_get(record, "result"), "status");
+    const Json *effect = json_get(json_get(record, "side_effect"), "type");
+    one.calls = 1;
+    one.refused = status_is_refusal(status);
+    one.failed = !one.refused && !json_string_is(status, "ok");
+    one.changes = effect && !json_string_is(effect, "none");
+    return one;
+}
+
+/* One that cannot be read is marked in the list, and not counted. */
+static bool count_record(void *context, const Found *found, bool *full, Error *error UNUSED) {
+    SliceSummary *summary = context;
+    const Json *record = record_parse(&summary->doc, found->line, IGNORE_ERROR);
+    if (!record)
+        return true;
+    const Counts one = counts_of(record, found->time);
+    tally_add(&summary->total, &one);
+    if (summary->by_run)
+        count_run(summary, record, &one);
+    count_facets(summary, record, &one);
+
+    const int64_t since_start = MAX(found->time - summary->start, 0);
+    const size_t bar = MIN((size_t)(since_start / summary->step), BARS - 1);
+    tally_add(&summary->bars[bar], &one);
+    if (one.calls && !one.refused && found->duration > 0) {
+        size_t bin = (size_t)(BINS_PER_DOUBLING * log2((double)found->duration));
         summary->durations[bar][MIN(bin, BINS - 1)]++;
     }
     *full = summary->groups >= ENOUGH_GROUPS;
@@ -112,17 +153,22 @@ static bool count_call(void *context, const Found *found, bool *full, Error *err
 }
 
 static void put_tally(Str name, void *value, void *context) {
-    const CallCounts *tally = value;
+    const Counts *tally = value;
     Buf *out = context;
     json_put_comma(out);
     buf_putc(out, '{');
     json_add_string(out, "name", name);
+    json_add_number(out, "records", tally->records);
     json_add_number(out, "calls", tally->calls);
     json_add_number(out, "refused", tally->refused);
     json_add_number(out, "failed", tally->failed);
     json_add_number(out, "changes", tally->changes);
+    json_add_number(out, "connections", tally->connections);
+    json_add_number(out, "stopped", tally->stopped);
     json_add_number(out, "earliest", (uint64_t)tally->earliest);
     json_add_number(out, "latest", (uint64_t)tally->latest);
+    json_add_text(out, "caller", tally->caller[0] ? tally->caller : NULL);
+    json_add_text(out, "prompt", tally->prompt[0] ? tally->prompt : NULL);
     buf_putc(out, '}');
 }
 
@@ -137,7 +183,7 @@ static void add_bars(Buf *out, SliceSummary *summary) {
     json_open(out, "bar", '[');
     for (size_t bar = 0; bar < BARS; bar++) {
         AUTO_FREE char *name = xprintf("%zu", bar);
-        if (summary->bars[bar].calls)
+        if (summary->bars[bar].records)
             put_tally(str(name), &summary->bars[bar], out);
     }
     buf_puts(out, "]},\"durations\":[");
@@ -160,7 +206,7 @@ void serve_summary(PageRequest *asked) {
     summary->step = MAX(parameter_number(asked, "step"), 1);
     summary->by_run = streq(parameter_text(asked, "by"), "run");
     buf_putc(&out, '{');
-    if (!slice_run(asked, LIST("start", "step", "by"), count_call, summary, &out))
+    if (!slice_run(asked, LIST("start", "step", "by"), count_record, summary, &out))
         return;
     json_open(&out, "groups", '{');
     json_open(&out, "all", '[');

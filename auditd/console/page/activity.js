@@ -1,12 +1,11 @@
 // What agents did: charts, and a line for each call.
 import { findRecords, follow, percentSearched } from './api.js';
-import { callRow } from './call.js';
+import { recordRow } from './call.js';
 import { charts } from './charts.js';
-import { button, complainIn, emptyState, fill, h } from './dom.js';
+import { button, complainIn, emptyState, fill, h, icon } from './dom.js';
 import { exportButton } from './export.js';
-import { advice, filterBar, queryOf, rangePicker, spanOf } from './filters.js';
+import { advice, filterBar, queryOf, rangePicker, refining, spanOf } from './filters.js';
 import { prunedNotice } from './proof.js';
-import { addressWith } from './route.js';
 import { MAX_BARS, Summary } from './summary.js';
 
 /** @import { Query } from './api.js' */
@@ -16,9 +15,10 @@ const PAGE = 50;
 const SLOWEST = 200;
 const MAX_LIVE_ROWS = 1000;
 
-/** @param {Query} query @param {Settings} settings @param {AbortSignal} signal */
-function callList(query, settings, signal) {
-  const slowest = settings.sort === 'duration' && !settings.text;
+/** @param {Query} query @param {Settings} settings @param {AbortSignal} signal @param {() => void} onRows */
+function recordList(query, settings, signal, onRows) {
+  const noun = settings.kind ? 'records' : 'calls';
+  const slowest = settings.sort === 'duration' && !settings.text && !settings.kind;
   const rows = h('div', 'rows');
   const foot = h('div', { class: 'foot', role: 'status' });
   let last = 0;
@@ -31,13 +31,15 @@ function callList(query, settings, signal) {
       slowest ? SLOWEST : PAGE,
       signal,
       (records, slice) => {
-        rows.append(...records.map(callRow));
+        rows.append(...records.map(recordRow));
+        if (records.length) onRows();
         fill(foot, `Searching… ${percentSearched(slice)}`);
       },
     );
     last ||= found.last;
-    const more = button('Show older calls', () => showOlder(found.next).catch(complainIn(foot)));
-    const none = !rows.children.length && emptyState('search', 'No calls found', advice(settings));
+    onRows();
+    const more = button(`Show older ${noun}`, () => showOlder(found.next).catch(complainIn(foot)));
+    const none = !rows.children.length && emptyState('search', `No ${noun} found`, advice(settings));
     fill(foot, found.next ? more : none);
     if (before) /** @type {HTMLElement | undefined} */ (rows.children[firstNew])?.focus();
   }
@@ -51,7 +53,7 @@ function callList(query, settings, signal) {
       last = 0;
       await showOlder();
     } else {
-      rows.prepend(...found.records.map(callRow));
+      rows.prepend(...found.records.map(recordRow));
     }
   }
 
@@ -60,7 +62,7 @@ function callList(query, settings, signal) {
   const sorter = (label, sort, current) =>
     h(
       'a',
-      { id: `sort-${label}`, href: addressWith({ sort }), 'aria-current': current && 'true' },
+      { id: `sort-${label}`, ...refining({ sort }), 'aria-current': current && 'true' },
       label,
       current && ' ↓',
     );
@@ -73,23 +75,34 @@ function callList(query, settings, signal) {
     h('span', 'who', 'Who decided'),
     h('span', 'took', settings.text ? 'Took' : sorter('Took', 'duration', slowest)),
   );
-  return h('section', { class: 'card list', 'aria-label': 'Calls' }, head, rows, foot);
+  return h('section', { class: 'card list', 'aria-label': settings.kind ? 'Records' : 'Calls' }, !settings.kind && head, rows, foot);
+}
+
+/** A script's deletions, or an agent's own, are in no call's arguments. @param {Query} query @param {AbortSignal} signal */
+async function changesNotice(query, signal) {
+  if (query.event !== 'call' || !['file_delete', 'file_write'].includes(String(query.effect))) return undefined;
+  const { records } = await findRecords({ ...query, event: 'change', sort: 'newest' }, 1, signal);
+  const verb = query.effect === 'file_delete' ? 'deleted' : 'changed';
+  const link = h('a', refining({ kind: 'change' }), `every file that Postern saw ${verb}`);
+  return records.length > 0 && h('p', 'notice cool', icon('read'), h('span', '', 'These calls named their files. Others need not: see ', link, '.'));
 }
 
 /** @type {View} */
 export function activityView(root, settings, signal) {
   const query = queryOf(settings);
-  const filters = filterBar(settings);
+  const filters = filterBar(settings, query, signal);
   const figures = charts();
-  const trouble = h('div');
+  const [trouble, notice] = [h('div'), h('div')];
+  const { promise: firstRows, resolve: onRows } = Promise.withResolvers();
   fill(
     root,
     h('header', 'title', h('h1', '', 'Activity'), rangePicker(settings), exportButton(query)),
     filters.element,
     prunedNotice(query, signal),
     trouble,
-    figures.element,
-    callList(query, settings, signal),
+    !settings.kind && figures.element,
+    notice,
+    recordList(query, settings, signal, () => onRows(undefined)),
   );
 
   /** @type {Summary | undefined} */
@@ -104,5 +117,11 @@ export function activityView(root, settings, signal) {
     });
     if (counted.bars > MAX_BARS && counted.to < Date.now() - counted.step) await count();
   }
-  follow(count, signal, complainIn(trouble));
+  // The console answers one request at a time, and the rows matter most.
+  firstRows
+    .then(() => {
+      follow(count, signal, complainIn(trouble));
+      return changesNotice(query, signal);
+    })
+    .then((found) => fill(notice, found), complainIn(trouble));
 }

@@ -38,8 +38,32 @@ async function send(name, query, options) {
   return reply;
 }
 
+/** @type {WeakMap<AbortSignal, Promise<unknown>>} */
+const held = new WeakMap();
+/** @type {WeakMap<AbortSignal, AbortSignal>} */
+const wholes = new WeakMap();
+
+/** For a part of a view, which ends and is held with it, or can be ended alone. @param {AbortSignal} whole */
+export function partOf(whole) {
+  const part = new AbortController();
+  whole.addEventListener('abort', () => part.abort(), { signal: part.signal });
+  wholes.set(part.signal, whole);
+  return part;
+}
+
+/** Keeps replies from those who asked with this signal, until the result is called. @param {AbortSignal} signal */
+export function hold(signal) {
+  const { promise, resolve } = Promise.withResolvers();
+  held.set(signal, promise);
+  return () => resolve(undefined);
+}
+
 /** @param {string} name @param {Query} query @param {AbortSignal} [signal] */
-export const get = async (name, query, signal) => (await send(name, query, { signal })).json();
+export async function get(name, query, signal) {
+  const answer = await (await send(name, query, { signal })).json();
+  if (signal) await held.get(wholes.get(signal) ?? signal);
+  return answer;
+}
 
 /** @param {string} name @param {Query} query */
 export const post = async (name, query) => (await send(name, query, { method: 'POST' })).json();

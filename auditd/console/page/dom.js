@@ -41,7 +41,7 @@ export function fill(parent, ...children) {
   parent.replaceChildren();
   for (const child of children.flat(2)) {
     if (child instanceof Node) parent.append(child);
-    else if (child) appendText(parent, String(child), parent.tagName === 'PRE');
+    else if (child) appendText(parent, String(child), ['PRE', 'Q'].includes(parent.tagName));
   }
   return parent;
 }
@@ -138,6 +138,16 @@ export function openDialog(kind, title, ...children) {
   document.body.append(dialog);
   dialog.showModal();
   return dialog;
+}
+
+/** Runs `redraw`, and then focuses the like of what had the focus in `root`. @param {Element} root @param {() => unknown} redraw */
+export function keepFocus(root, redraw) {
+  const old = root.contains(document.activeElement) && document.activeElement;
+  const key = (/** @type {Element} */ element) => element.id || element.getAttribute('href');
+  redraw();
+  if (!old || old.isConnected) return;
+  const like = [...root.querySelectorAll('a, button')].find((each) => key(each) === key(old));
+  /** @type {HTMLElement} */ (like ?? root).focus({ preventScroll: true });
 }
 
 /** Shows a failure in `place`, unless the view has merely been left. @param {Element} place */

@@ -37,6 +37,14 @@ export const roughCount = (number) => number.toLocaleString(undefined, { notatio
 /** @param {number} number @param {string} noun */
 export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? '' : 's'}`;
 
+/** @param {number} number */
+export function bytes(number) {
+  if (number < 1000) return plural(number, 'byte');
+  const power = Math.min(Math.floor(Math.log10(number) / 3), 4);
+  const value = (number / 1000 ** power).toLocaleString(undefined, { maximumSignificantDigits: 3 });
+  return `${value} ${' kMGT'[power]}B`;
+}
+
 /** @param {number | undefined} ms */
 export function duration(ms) {
   if (ms === undefined) return '';

@@ -1,44 +1,22 @@
 // The frame around the views, and the keyboard.
 import { listen, log, signIn } from './api.js';
 import { hearApprovals } from './approvals.js';
-import { openCall } from './call.js';
 import { button, facts, fill, h, icon, openDialog } from './dom.js';
 import { proofState, verify } from './proof.js';
-import { address, here } from './route.js';
+import { currentTab, main, show } from './screen.js';
 import { VIEWS } from './views.js';
 import { lookUp } from './words.js';
 
 const RETRY_MS = 2000;
 
-const main = h('main', { tabindex: -1 });
 const banner = h('div', { class: 'banner', role: 'alert' });
 const tabs = Object.entries(VIEWS).flatMap(([view, { tab, badge }]) =>
   tab ? [h('a', { href: `#${view}` }, icon(tab[1]), h('span', '', tab[0]), badge)] : [],
 );
-const shown = {
-  view: '',
-  address: '',
-  leave: new AbortController(),
-  closeCall: new AbortController(),
-};
 
-function show() {
-  const { view, settings } = here();
-  const { call, ...rest } = settings;
-  shown.closeCall.abort();
-  shown.closeCall = new AbortController();
-  if (address(view, rest) !== shown.address) {
-    const focused = view === shown.view && document.activeElement?.id;
-    shown.leave.abort();
-    shown.leave = new AbortController();
-    const { draw, under = view } = lookUp(VIEWS, view) ?? { ...VIEWS.activity, under: 'activity' };
-    draw(main, rest, shown.leave.signal);
-    for (const tab of tabs) tab.ariaCurrent = tab.hash === `#${under}` ? 'page' : null;
-    if (view !== shown.view) scrollTo(0, 0);
-    ((focused && document.getElementById(focused)) || main).focus({ preventScroll: true });
-    Object.assign(shown, { view, address: address(view, rest) });
-  }
-  if (call) openCall(call, shown.closeCall.signal);
+function onAddress() {
+  show();
+  for (const tab of tabs) tab.ariaCurrent = tab.hash === `#${currentTab()}` ? 'page' : null;
 }
 
 function switchTheme() {
@@ -131,8 +109,9 @@ fill(
   ),
   h('div', 'content', banner, main),
 );
-addEventListener('hashchange', show);
+addEventListener('hashchange', onAddress);
 addEventListener('keydown', onKey);
-show();
+history.scrollRestoration = 'manual';
+onAddress();
 stayConnected();
 verify();

@@ -2,7 +2,10 @@
 import { queryText } from './api.js';
 
 /** @typedef {Record<string, string | undefined>} Settings */
-/** @typedef {(root: HTMLElement, settings: Settings, signal: AbortSignal) => void} View */
+/**
+ * Draws in `root`, and keeps it live until `signal` aborts. See `adjusts` in views.js for the result.
+ * @typedef {(root: HTMLElement, settings: Settings, signal: AbortSignal) => void | ((settings: Settings) => void)} View
+ */
 
 export function here() {
   const [, view, query] = location.hash.match(/^#?([^?]*)(.*)/s) ?? [];

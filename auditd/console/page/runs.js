@@ -1,81 +1,69 @@
-// The list of runs, and one run's timeline.
-import { findRecords, follow } from './api.js';
-import { callRow } from './call.js';
-import { button, code, complainIn, emptyState, fill, h, icon } from './dom.js';
-import { exportButton } from './export.js';
+// The list of runs.
+import { follow } from './api.js';
+import { button, code, complainIn, emptyState, fill, h, icon, keepFocus } from './dom.js';
 import { advice, filterBar, queryOf, rangePicker } from './filters.js';
 import { count, duration, fullTime, lastName, plural, when } from './format.js';
 import { prunedNotice } from './proof.js';
-import { address, runAddress } from './route.js';
-import { Summary } from './summary.js';
-import { eventWords, inOrderOfTime } from './words.js';
+import { runAddress } from './route.js';
+import { ANY_SPAN, Summary } from './summary.js';
 
-/** @import { LogRecord } from './api.js' */
 /** @import { View } from './route.js' */
 /** @import { Tally } from './summary.js' */
 
 const PAGE = 100;
-const ANY_SPAN = { from: 0, to: 1 };
 
 /** @param {Tally} tally */
-function badges({ changes, refused, failed }) {
+function badges({ changes, connections, refused, stopped, failed }) {
   return [
     changes > 0 && h('span', 'badge plain', `${count(changes)} could change things`),
-    refused > 0 && h('span', 'badge bad', `${count(refused)} refused`),
+    connections > 0 && h('span', 'badge cool', plural(connections, 'connection')),
+    refused + stopped > 0 && h('span', 'badge bad', `${count(refused + stopped)} refused`),
     failed > 0 && h('span', 'badge warn', `${count(failed)} went wrong`),
   ];
 }
 
 /** @param {Tally} tally */
 function runRow(tally) {
-  const [session_id, user, ...rest] = tally.name.split('\n');
-  const workspace = rest.join('\n');
+  const [session_id, account, ...rest] = tally.name.split('\n');
+  const [user, workspace] = [tally.caller ?? account, rest.join('\n')];
+  const title = tally.prompt ? h('q', '', tally.prompt) : code(session_id);
+  const where = `${user} in ${lastName(workspace)}${tally.prompt ? ` · ${session_id}` : ''}`;
   return h(
     'a',
-    {
-      class: 'row run',
-      id: `run-${tally.name}`,
-      href: runAddress({ session_id, user, workspace }),
-    },
+    { class: 'row run', href: runAddress({ session_id, user, workspace }) },
     h('time', { title: fullTime(tally.latest) }, when(tally.latest)),
-    h(
-      'span',
-      'deed',
-      h('span', 'tile', icon('runs')),
-      h('span', 'lines', code(session_id), h('small', '', `${user} in ${lastName(workspace)}`)),
-    ),
+    h('span', 'deed', h('span', 'tile', icon('runs')), h('span', 'lines', title, h('small', '', where))),
     h('span', '', plural(tally.calls, 'call')),
     h('span', 'badges', badges(tally)),
-    h('span', 'took', tally.calls > 1 && duration(tally.latest - tally.earliest)),
+    h('span', 'took', tally.latest > tally.earliest && duration(tally.latest - tally.earliest)),
   );
 }
 
 /** @type {View} */
 export function runsView(root, settings, signal) {
-  const query = queryOf(settings);
+  const query = queryOf({ ...settings, kind: 'all' });
   const summary = new Summary({ ...query, by: 'run' }, ANY_SPAN);
-  const filters = filterBar(settings);
+  const filters = filterBar(settings, query, signal);
   const [rows, foot] = [h('div', 'rows'), h('div', { class: 'foot', role: 'status' })];
   const head = h(
     'div',
     'row run head',
-    h('span', '', 'Last call'),
+    h('span', '', 'Last step'),
     h('span', 'deed', 'Run'),
     h('span', '', 'Calls'),
-    h('span', 'badges', 'Of these'),
+    h('span', 'badges', 'What happened'),
     h('span', 'took', 'Lasted'),
   );
   let most = PAGE;
 
   function draw() {
     const runs = summary.group('run').sort((a, b) => b.latest - a.latest);
-    const focused = document.activeElement?.id;
-    fill(rows, runs.slice(0, most).map(runRow));
-    if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
+    keepFocus(rows, () => fill(rows, runs.slice(0, most).map(runRow)));
     filters.offer(summary);
     const more = button('Show older runs', () => {
       most += PAGE;
       draw();
+      /** @type {HTMLElement} */ (rows.children[most - PAGE]).focus();
     });
     const none = !runs.length && emptyState('runs', 'No runs found', advice(settings));
     fill(
@@ -92,99 +80,4 @@ export function runsView(root, settings, signal) {
     h('section', { class: 'card list', 'aria-label': 'Runs' }, head, rows, foot),
   );
   follow(() => summary.update(signal, draw), signal, complainIn(foot));
-}
-
-/** @param {LogRecord} record */
-function eventRow(record) {
-  const picture =
-    record.event === 'approval' ? 'person' : record.event === 'review' ? 'model' : 'dot';
-  return h(
-    'div',
-    'row event',
-    h('time', { title: fullTime(record.timestamp) }, when(record.timestamp)),
-    h(
-      'span',
-      'deed',
-      h('span', `tile bare ${picture}`, icon(picture)),
-      h('span', '', eventWords(record)),
-    ),
-  );
-}
-
-/** @type {View} */
-export function runView(root, { run = '', user, workspace }, signal) {
-  const query = { run, user, workspace };
-  const summary = new Summary({ ...query, event: 'call' }, ANY_SPAN);
-  const [rows, foot, totals] = [h('div', 'rows timeline'), h('div', 'foot'), h('p', 'badges')];
-  /** The rows of calls that have begun, and not ended. @type {Map<string | undefined, Element>} */
-  const running = new Map();
-  let after = 0;
-  let atEnd = true;
-  let intent = '';
-
-  /** @param {LogRecord} record */
-  function add(record) {
-    const isCall = record.event === 'call' || record.event === 'call.begin';
-    const row = isCall ? callRow(record) : eventRow(record);
-    const begun = isCall && running.get(record.call_id);
-    if (isCall && !begun && record.intent && record.intent !== intent) {
-      intent = record.intent;
-      rows.append(
-        h(
-          'div',
-          'row event aim',
-          h('span'),
-          h('span', '', 'The agent’s stated aim: ', h('q', '', intent)),
-        ),
-      );
-    }
-    if (begun) begun.replaceWith(row);
-    else rows.append(row);
-    if (record.event === 'call.begin') running.set(record.call_id, row);
-    else if (isCall) running.delete(record.call_id);
-  }
-
-  async function showLater() {
-    const { records, next } = await findRecords({ ...query, after }, 2 * PAGE, signal);
-    after = records.at(-1)?.place ?? records.at(-1)?.seq ?? after;
-    atEnd = next === undefined;
-    inOrderOfTime(records).forEach(add);
-    const more = button('Show later steps', () => {
-      fill(foot, 'Loading…');
-      showLater().catch(complainIn(foot));
-    });
-    fill(foot, atEnd ? !after && emptyState('runs', 'The log has no such run') : more);
-  }
-
-  const search = h(
-    'a',
-    { class: 'button', href: address('activity', { range: 'all', ...query }) },
-    icon('search'),
-    'Search this run',
-  );
-  fill(
-    root,
-    h(
-      'header',
-      'title',
-      h('h1', '', h('a', { href: '#runs' }, 'Runs'), ' / ', run),
-      search,
-      exportButton(query),
-    ),
-    h(
-      'div',
-      'subtitle',
-      workspace && h('p', 'muted', `${user ?? 'An agent'} in `, code(workspace)),
-      totals,
-    ),
-    h('section', { class: 'card list', 'aria-label': 'Timeline' }, rows, foot),
-  );
-  const showTotals = () =>
-    fill(
-      totals,
-      h('span', 'badge plain', plural(summary.tally('all').calls, 'call')),
-      badges(summary.tally('all')),
-    );
-  follow(async () => atEnd && showLater(), signal, complainIn(foot));
-  follow(() => summary.update(signal, showTotals), signal, complainIn(foot));
 }

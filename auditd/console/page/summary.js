@@ -4,25 +4,31 @@ import { DAY, HOUR, MINUTE } from './format.js';
 
 /** @import { Query } from './api.js' */
 /**
- * @typedef {{name: string, calls: number, refused: number, failed: number, changes: number,
- *   earliest: number, latest: number}} Tally
+ * @typedef {{name: string, records: number, calls: number, refused: number, failed: number,
+ *   changes: number, connections: number, stopped: number, earliest: number, latest: number,
+ *   caller?: string, prompt?: string}} Tally
  */
 
 // The console counts in 64 bars. The spare ones are for calls that come while the page is open.
 export const MAX_BARS = 64;
+export const ANY_SPAN = { from: 0, to: 1 };
 const USUAL_BARS = 48;
 const STEPS = [
   ...[1, 5, 15, 30].map((seconds) => seconds * 1000),
   ...[1, 2, 5, 10, 15, 30].map((minutes) => minutes * MINUTE),
   ...[1, 2, 4, 6, 12].map((hours) => hours * HOUR),
 ];
+const COUNTS = /** @type {const} */ (['records', 'calls', 'refused', 'failed', 'changes', 'connections', 'stopped']);
 /** @type {Tally} */
 const NOTHING = {
   name: '',
+  records: 0,
   calls: 0,
   refused: 0,
   failed: 0,
   changes: 0,
+  connections: 0,
+  stopped: 0,
   earliest: Infinity,
   latest: 0,
 };
@@ -74,10 +80,11 @@ export class Summary {
     for (const [group, tallies] of Object.entries(groups)) {
       const known = this.#groups.get(group) ?? new Map();
       this.#groups.set(group, known);
-      for (const tally of tallies.filter(({ calls }) => calls)) {
+      for (const tally of tallies.filter(({ records }) => records)) {
         const old = this.tally(group, tally.name);
-        for (const key of /** @type {const} */ (['calls', 'refused', 'failed', 'changes']))
-          tally[key] += old[key];
+        for (const key of COUNTS) tally[key] += old[key];
+        tally.caller ??= old.caller;
+        if (old.prompt && (!tally.prompt || old.earliest < tally.earliest)) tally.prompt = old.prompt;
         tally.earliest = Math.min(tally.earliest, old.earliest);
         tally.latest = Math.max(tally.latest, old.latest);
         known.set(tally.name, tally);
@@ -102,7 +109,7 @@ export class Summary {
     };
     let first = true;
     for await (const slice of slices('summary', query, signal)) {
-      const matters = this.progress || slice.groups.all[0].calls;
+      const matters = this.progress || slice.groups.all[0].records;
       if (first) this.#last = slice.last;
       first = false;
       this.#add(slice);

@@ -79,7 +79,7 @@ async function investigate(site, { page, sees, hasRows }) {
   await page.keyboard.type('=1+1 "A"\n');
   await hasRows(1);
   for (const key of ['Escape', 'j', 'Enter']) await page.keyboard.press(key);
-  await sees('.headline', 'Changed docs/a.md');
+  await sees('.headline', 'Called write_file on docs/a.md');
   await sees('.decision', new RegExp(`Allowed by ${USER}.*saved a rule.*<b>Write it up</b>`));
   assert.equal(await page.locator('.arguments pre').nth(1).textContent(), AS_SHOWN);
   assert.equal(await page.locator('main b, dialog :is(script, img, b)').count(), 0);
@@ -88,9 +88,8 @@ async function investigate(site, { page, sees, hasRows }) {
 
   await page.locator('dialog').getByRole('link', { name: 'tidy-up' }).click();
   await sees('h1', 'tidy-up');
-  await hasRows(5);
   await sees('.timeline', /run began.*Looked at keep.txt.*\.env.*denied the request.*rm old.txt/);
-  await page.locator('a.row').first().click();
+  await page.locator('a.row.call').first().click();
   await sees('.arguments', '12345678901234567890');
   await page.keyboard.press('Escape');
   await page.keyboard.press('2');
@@ -102,7 +101,7 @@ async function traceGrant(site, agent, { page, sees }) {
   await page.keyboard.press('1');
   assertOk(await agent.call('files__write_file', args));
   await page.locator('a.row', { hasText: 'by a saved approval' }).click();
-  await sees('section:has-text("Related")', `${USER} approved the request for this workspace`);
+  await sees('section:has-text("Related")', `${USER} approved the request to call write_file for this workspace`);
   await page.keyboard.press('Escape');
 }
 

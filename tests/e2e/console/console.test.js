@@ -20,7 +20,7 @@ scenario('the link works once, and only the page itself gets records', async (si
     const status = async (...request) => (await web.send(...request)).status;
     assert.match(web.link, /^http:\/\/127\.0\.0\.1:\d+\/\?token=[0-9a-f]{64}$/);
     const link = `/${web.url.search}`;
-    const reads = ['records', 'call?seq=1', 'summary', 'events'].map((name) => `/api/${name}`);
+    const reads = ['records', 'call?seq=1', 'summary', 'story', 'events'].map((name) => `/api/${name}`);
     const posts = ['decide', 'verify', 'export'].map((name) => `/api/${name}`);
     for (const target of ['/', '/?token=', link.slice(0, -1), '/main.js', '/download', ...reads])
       assert.equal(

@@ -6,20 +6,16 @@
 //       await sees('a.row', '1 call');
 //     });
 //   });
-import fs from 'node:fs';
 import path from 'node:path';
 import { after } from 'node:test';
-import { chromium } from 'playwright-core';
+import { launchChromium, noBrowser } from './chromium.js';
 import { Console } from './console.js';
 import { assert, scenario, until } from './index.js';
 
 const DESKTOP = { width: 1280, height: 800 };
 const PHONE = { width: 375, height: 700 };
 
-const executablePath = process.env.PATH.split(':')
-  .map((folder) => path.join(folder, 'chromium'))
-  .find((file) => fs.existsSync(file));
-export const noBrowser = !executablePath && 'there is no `chromium` on PATH';
+export { noBrowser };
 
 let launched;
 after(async () => (await launched)?.close());
@@ -29,7 +25,7 @@ export const pageScenario = (name, body, options = {}) =>
 
 // Opens a console's link in a browser profile of its own. `options` are Playwright's, for a context.
 export async function openPage(web, options = {}) {
-  launched ??= chromium.launch({ executablePath, args: ['--disable-gpu'] });
+  launched ??= launchChromium();
   const page = await (await launched).newPage({ locale: 'en-GB', viewport: DESKTOP, ...options });
   const faults = [];
   page.on('pageerror', (error) => faults.push(error.stack));
