@@ -4,12 +4,15 @@
 #include "protocol/json/splice.h"
 #include "protocol/shell/resolve.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 #include <unistd.h>
+
+#define MAX_ENTRIES_READ 4096
 
 typedef struct EvidenceBounds {
     const char *workspace;
@@ -137,6 +140,37 @@ const EvidenceFile *evidence_set_add(EvidenceSet *evidence_set, const char *path
     if (!good || *repeat)
         buf_clear(text);
     return vec_push(&evidence_set->files, file);
+}
+
+static int compare_names(const void *a, const void *b) {
+    return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+void evidence_list_folder(Strings *names, const char *folder, const char *workspace,
+                          const Protections *protections) {
+    const EvidenceBounds bounds = {workspace, protections};
+    SCOPED(Strings) all = {0};
+    AUTO_FREE char *real = resolve_links(folder);
+    DIR *listing =
+        check_real_path(&bounds, real, IGNORE_ERROR) ? opendir(resolve_reach(real)) : NULL;
+    if (!listing)
+        return;
+    const struct dirent *entry;
+    for (size_t read = 0; read < MAX_ENTRIES_READ && (entry = readdir(listing)); read++)
+        if (entry->d_type == DT_REG)
+            strings_add(&all, entry->d_name);
+    closedir(listing);
+    if (all.count)
+        qsort(all.data, all.count, sizeof(*all.data), compare_names);
+    size_t bytes = 0;
+    LIST_EACH (name, strings_list(&all)) {
+        AUTO_FREE char *path = path_join(real, name);
+        if (!check_unprotected(&bounds, path, IGNORE_ERROR))
+            continue;
+        if ((bytes += strlen(name) + strlen("\"\" ")) > EVIDENCE_MAX_NAME_BYTES)
+            return;
+        strings_add(names, name);
+    }
 }
 
 void evidence_set_describe(const EvidenceSet *evidence_set, Strings *evidence) {

@@ -6,6 +6,7 @@
 
 #define EVIDENCE_SET_MAX_FILES 12
 #define EVIDENCE_SET_MAX_BYTES (192 * KIB)
+#define EVIDENCE_MAX_NAME_BYTES 600
 
 typedef enum FileState {
     FILE_READ,
@@ -37,6 +38,11 @@ const EvidenceFile *evidence_set_add(EvidenceSet *evidence_set, const char *path
 void evidence_set_describe(const EvidenceSet *evidence_set, Strings *evidence);
 /* As a JSON array of {path, real_path?, sha256?, state, problem?}. */
 void evidence_set_put_json(const EvidenceSet *evidence_set, Buf *out);
+
+/* The names of a folder's files that could be asked for, in order, up to EVIDENCE_MAX_NAME_BYTES
+ * together. The folder is absolute. Outside the workspace there are none. */
+void evidence_list_folder(Strings *names, const char *folder, const char *workspace,
+                          const Protections *protections);
 
 /* `type` is statfs()'s. */
 bool filesystem_is_local(unsigned long type);

@@ -82,6 +82,12 @@ void prompt_put_command(Prompter *prompter, Buf *out, const CommandLine *line,
         put_path(prompter, out, " ", folder);
 }
 
+void prompt_put_names(const Prompter *prompter, Buf *out, List names) {
+    LIST_EACH (name, names)
+        put_path(prompter, out, name == names[0] ? "Among the working folder's files: " : " ",
+                 name);
+}
+
 void prompt_put_file(Prompter *prompter, Buf *out, const EvidenceFile *file, Str text,
                      bool repeat) {
     put_path(prompter, out, "File ", file->evidence.path);

@@ -15,4 +15,6 @@ void prompter_init(Prompter *prompter, const Redactor *redactor);
 void prompt_put_instructions(const Prompter *prompter, Buf *out);
 void prompt_put_command(Prompter *prompter, Buf *out, const CommandLine *line,
                         const Command *command, const char *workspace);
+/* Some of the names in the working folder. */
+void prompt_put_names(const Prompter *prompter, Buf *out, List names);
 void prompt_put_file(Prompter *prompter, Buf *out, const EvidenceFile *file, Str text, bool repeat);

@@ -5,8 +5,6 @@
 #include <ctype.h>
 #include <strings.h>
 
-#define THINKING_END "</think>"
-
 /* The reason comes first, so that a model that does not think has written it before it decides. */
 #define SHAPE(reason, members, names)                                                              \
     "{\"type\":\"object\",\"properties\":{\"reason\":{\"type\":\"string\"" reason "}," members     \
@@ -56,6 +54,23 @@ static Str trim(Str text) {
     return text;
 }
 
+/* Other models' marks count only if the text begins with theirs. */
+static const char *thinking_end(Str start) {
+    static const char *const marks[][2] = {
+        {"<thinking>", "</thinking>"},
+        {"<thought>", "</thought>"},
+        {"<reasoning>", "</reasoning>"},
+        {"<seed:think>", "</seed:think>"},
+        {"[THINK]", "[/THINK]"},
+        {"◁think▷", "◁/think▷"},
+        {"<|channel|>analysis", "<|channel|>final<|message|>"},
+    };
+    for (size_t i = 0; i < COUNT(marks); i++)
+        if (str_equal(str_head(start, strlen(marks[i][0])), str(marks[i][0])))
+            return marks[i][1];
+    return "</think>";
+}
+
 /* Some templates open the thinking themselves, so its end alone counts. That end may also be quoted
  * from a file, with a verdict after it. So the first one is taken, which leaves any second verdict
  * in the reply, and none is looked for in a text that begins as a reply. */
@@ -63,10 +78,10 @@ Str reply_after_thinking(Str text) {
     const Str start = trim(text);
     if (!start.len || start.data[0] == '{' || start.data[0] == '`')
         return text;
-    const char *end = memmem(text.data, text.len, THINKING_END, strlen(THINKING_END));
+    const char *mark = thinking_end(start), *end = memmem(text.data, text.len, mark, strlen(mark));
     if (!end)
         return text;
-    end += strlen(THINKING_END);
+    end += strlen(mark);
     return trim((Str){end, text.len - (size_t)(end - text.data)});
 }
 

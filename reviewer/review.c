@@ -27,7 +27,7 @@ struct Review {
     Dialogue dialogue;
     EvidenceSet evidence_set;
     unsigned rounds, retries, calls;
-    bool refused_file;
+    bool refused_file, listed_folder;
     size_t sent_bytes;   /* in the last request */
     Strings check_words; /* in the last request */
     Usage usage;         /* of the last answer */
@@ -152,6 +152,7 @@ static void read_files(Review *review, List paths) {
         return;
     }
     review->rounds++;
+    bool missed = false;
     LIST_EACH (asked, paths) {
         SCOPED(Buf) text = {0};
         bool repeat;
@@ -161,7 +162,15 @@ static void read_files(Review *review, List paths) {
             evidence_set_add(&review->evidence_set, path, reviewer->ctx.workspace,
                              reviewer->protections, &text, &repeat);
         review->refused_file |= file->state == FILE_REFUSED;
+        missed |= file->state == FILE_ABSENT;
         prompt_put_file(&review->prompter, &message, file, buf_str(&text), repeat);
+    }
+    /* Or it would spend its rounds on guessing. */
+    if (missed && !review->listed_folder) {
+        SCOPED(Strings) names = {0};
+        evidence_list_folder(&names, review->cwd, reviewer->ctx.workspace, reviewer->protections);
+        prompt_put_names(&review->prompter, &message, strings_list(&names));
+        review->listed_folder = true;
     }
     ask(review, &message);
 }
@@ -260,11 +269,11 @@ static void take_text(Review *review, ModelAnswer answer, Str said, Error *error
 /* Whether the same turns are sent again, later or in another form. */
 static bool send_again(Review *review, const Message_http_answer *answer) {
     const uint64_t status = answer->status;
+    const uint64_t seconds = answer->retry_after ?: 1; /* not every busy server names a time */
     if (!may_retry(review))
         return false;
-    if ((status == 429 || status == 503 || status == 529) && answer->retry_after &&
-        answer->retry_after <= time_left(review) / 1000)
-        timer_start(review->pause, answer->retry_after * 1000);
+    if ((status == 429 || status == 503 || status == 529) && seconds <= time_left(review) / 1000)
+        timer_start(review->pause, seconds * 1000);
     else if ((status == 400 || status == 422 || status == 500) &&
              dialogue_mend_form(&review->form, answer->body))
         timer_start(review->pause, 0);

@@ -97,10 +97,13 @@ static Step search(Call *call) {
         for (size_t i = 0; i < count; i++)
             put_tool(&call->found, best[i], true);
         buf_putc(&call->found, ']');
-        json_add_text(&call->found, "hint",
-                      !count  ? "Nothing matches. Try other words."
-                      : loads ? "These are loaded. Call them by name, or with call_mcp_tool."
-                              : "Call them by name.");
+        json_add_text(
+            &call->found, "hint",
+            !count && !loads
+                ? "Nothing matches. The tools that `postern tools` lists are not searched."
+            : !count ? "Nothing matches. Try other words."
+            : loads  ? "These are loaded. Call them by name, or with call_mcp_tool."
+                     : "Call them by name.");
         buf_putc(&call->found, '}');
         if (!notifications_tell(session) || !session->client ||
             !list_has(SLOW_LISTENERS, session->client))

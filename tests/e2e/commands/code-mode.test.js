@@ -41,6 +41,7 @@ print(sum(call(found, n=n, padding='marmot')['n'] for n in (1, 2)))`,
   );
 
   assert.match(stdout(await script(agent, 'postern tools')), /fx__echo/);
+  assert.match(stdout(await script(agent, `postern call search_mcp_tools '{"query": "echo"}'`)), /`postern tools` lists/);
   const refusals = 'for t in wipe secret press; do postern call fx__$t --json; echo; done';
   assert.equal(stdout(await script(agent, refusals)).match(/"postern\/status": ?"denied"/g).length, 3);
   assert.equal(server.calls().length, 2);

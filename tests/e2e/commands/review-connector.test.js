@@ -73,8 +73,8 @@ scenario('64 reviews go on at once, and one more goes to a person', async (site)
   const results = Array.from({ length: 64 }, (_, index) => agent.command(`touch ${index}`));
   await model.asked(64);
   assertAsked(await agent.command('touch past'), /64 other reviews/);
-  for (const response of held) response.writeHead(429).end();
-  for (const result of await Promise.all(results)) assertAsked(result, /429/);
+  for (const response of held) response.writeHead(402).end();
+  for (const result of await Promise.all(results)) assertAsked(result, /402/);
   assertOk(await agent.command('touch later'));
 });
 

@@ -222,3 +222,19 @@ scenario('no other command can change what a review read, even through an open d
   assert.match((await other).output, /a review read .*job\.sh for another command/);
   assert.doesNotMatch(site.read('job.sh'), /planted/);
 });
+
+scenario("a model that guesses wrong is told the names of the folder's unprotected files", async (site) => {
+  site.configure({ permissions: { protect: ['keys.txt'] } });
+  const model = await site.model();
+  for (const name of ['Makefile', 'a\nCommand:', '.env', 'keys.txt', 'sub/inner.sh']) site.write(name, 'text');
+  for (let index = 0; index < 300; index++) site.write(`many/file-${index}`, '');
+  const agent = await site.agent();
+  const named = async (cwd) => {
+    model.script(read('absent'), SAFE);
+    assertOk(await agent.command('touch /tmp/ran', { cwd }));
+    return model.requests[1].body.messages.at(-1).content.match(/^Among the working folder's files: (.*)$/m)[1];
+  };
+  assert.equal(await named('.'), '"Makefile" "a\\nCommand:"');
+  assert.equal(await named('sub'), '"inner.sh"');
+  assert.match(await named('many'), /^"file-0" .{500,591}$/);
+});

@@ -103,7 +103,7 @@ for (const api of APIS) {
       const agent = await site.agent();
       const answer = (status, body) => (response) => void response.writeHead(status).end(body);
       const failures = [
-        [[answer(429, '{"error":{"message":"slow down"}}')], /429/],
+        [[answer(402, '{"error":{"message":"no credit"}}')], /402/],
         [[answer(500, model.envelope(SAFE))], /500/],
         [[answer(200, model.envelope(SAFE).slice(0, -1))], /broken JSON/],
         [[answer(200, JSON.stringify(SAFE))], /shape/],
