@@ -182,7 +182,7 @@ an agent started, until Ctrl-C. *postern jobs* shows the run.
 *--workspace* _DIR_
 	Default: the one that has that run.
 
-## postern hook [OPTION...] claude|codex|gemini
+## postern hook [OPTION...] claude|codex|gemini|opencode
 
 Gate an agent's own shell and file tools. The agent runs this before a tool
 call, with the call on stdin. A shell command is rewritten to run in the

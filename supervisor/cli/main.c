@@ -59,7 +59,7 @@ static const Verb verbs[] = {
      "the\\n"
      "run. Without --run, it is the sandbox of the commands that name none.\n"
      "It listens on the same port, unless you give --port; 0 takes any free one."},
-    {"hook", hook_main, SESSION | FLAG_TIMEOUT, 1, 1, "claude|codex|gemini",
+    {"hook", hook_main, SESSION | FLAG_TIMEOUT, 1, 1, "claude|codex|gemini|opencode",
      "Gate an agent's own shell and file tools",
      "The agent runs this before a tool call, with the call on stdin. A shell command is "
      "rewritten\n"
