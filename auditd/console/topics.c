@@ -197,11 +197,18 @@ static void look_for(void *context, const Mention *mention) {
          (name.len == length || (mention->topic == TOPIC_FILES && name.data[length] == '/')));
 }
 
+/* An agent connects to its model for every step. */
+static bool is_agents_connection(const Json *record) {
+    return json_string_is(json_get(record, "event"), "egress") && !json_get(record, "call_id") &&
+           !json_get(record, "server") && !json_get(record, "reason");
+}
+
 static bool is_detail(const Json *record) {
     const Json *event = json_get(record, "event");
     return json_string_in(
                event, LIST("exec", "process", "egress.end", "view", "catalog", "server.notice")) ||
-           (json_string_is(event, "change") && json_get(record, "call_id"));
+           (json_string_is(event, "change") && json_get(record, "call_id")) ||
+           is_agents_connection(record);
 }
 
 bool topics_include(const Json *record, const char *topic, const char *name) {

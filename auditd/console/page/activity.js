@@ -84,7 +84,7 @@ async function changesNotice(query, signal) {
   const { records } = await findRecords({ ...query, event: 'change', sort: 'newest' }, 1, signal);
   const verb = query.effect === 'file_delete' ? 'deleted' : 'changed';
   const link = h('a', refining({ kind: 'change' }), `every file that Postern saw ${verb}`);
-  return records.length > 0 && h('p', 'notice cool', icon('read'), h('span', '', 'These calls named their files. Others need not: see ', link, '.'));
+  return records.length > 0 && h('p', 'notice cool', icon('read'), h('span', '', 'This lists the calls that name such files. For those of scripts and agents too, see ', link, '.'));
 }
 
 /** @type {View} */

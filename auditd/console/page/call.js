@@ -23,8 +23,8 @@ const MAX_STEPS = 100;
 /** @param {LogRecord} call */
 function callRow(call) {
   const { picture, who, how } = decisionOf(call);
-  const changed = call.side_effect?.changed ? ` · ${plural(call.side_effect.changed, 'path')} changed` : '';
-  const where = `${toolOf(call)} · ${call.client_type ?? call.user} in ${lastName(call.workspace)}${changed}`;
+  const changed = call.side_effect?.changed ? `${plural(call.side_effect.changed, 'path')} changed · ` : '';
+  const where = `${changed}${toolOf(call)} · ${call.client_type ?? call.user} in ${lastName(call.workspace)}`;
   return h(
     'a',
     { class: 'row call', href: addressWith({ call: call.call_id }) },
@@ -114,7 +114,7 @@ function decisionCard(call, steps, usersIntent) {
     facts([
       [
         asked ? 'Why it asked' : 'Rule',
-        rule === 'unmatched: ask' ? asked && 'No rule allows it.' : rule && code(rule),
+        rule === 'unmatched: ask' ? asked && 'No rule allows it.' : !(allowed && picture === 'model') && rule && code(rule),
       ],
       ['Saved approval', grant_id && code(grant_id)],
       [review?.verdict === 'unavailable' ? 'Why no review' : 'Model’s reason', review?.reason],

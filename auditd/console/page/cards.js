@@ -105,12 +105,16 @@ function hosts({ story }) {
 
 /** @param {Telling} telling @returns {Content} */
 function programs({ story, run }) {
-  const all = story.entries('programs').sort((a, b) => b.count - a.count);
-  const programLine = (/** @type {Entry} */ entry) =>
-    line(stepsAddress({ topic: 'programs', name: entry.name }), code(shortPath(entry.name, run)), times(entry));
+  // An agent's hooks start Postern itself, more often than anything that is of interest.
+  const weight = (/** @type {Entry} */ entry) => (lastName(entry.name) === 'postern' ? 0 : entry.count);
+  const all = story.entries('programs').sort((a, b) => weight(b) - weight(a));
+  const programLine = (/** @type {Entry} */ entry) => {
+    const [path, name] = [shortPath(entry.name, run), lastName(entry.name)];
+    const folder = h('small', 'folder', code(path.slice(0, -name.length - 1)));
+    return line(stepsAddress({ topic: 'programs', name: entry.name }), [code(name), folder], times(entry));
+  };
   return {
     figure: count(sum(all)),
-    note: sum(all) > all.length && `${count(all.length)} different`,
     none: 'No program was recorded.',
     size: all.length,
     lines: (most) => all.slice(0, most).map(programLine),

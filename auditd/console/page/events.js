@@ -75,7 +75,7 @@ function processWords(record) {
       if (action !== 'launch' || !record.call_id) return [who, ' started', lacking];
       return [who, ' was cleared to start', record.outside && ' outside the sandbox'];
     case 'refused':
-      return [doerOf(record), ' was not let change ', code(shortPath(path, record)), why];
+      return [doerOf(record), ' was not allowed to change ', code(shortPath(path, record)), why];
     case 'leftovers':
       return ['What ', program ? code(program) : own, ' left running has ended', why];
     case 'drain':
@@ -103,8 +103,10 @@ function changeWords(record) {
 /** @type {Teller} */
 function connectionWords(record) {
   const { allowed, reason } = record;
-  const verb = !allowed ? 'was not let connect' : reason ? 'failed to connect' : 'connected';
-  return [doerOf(record), ` ${verb} to `, peerOf(record), timesOf(record), unsure(record), because(reason)];
+  // The reason was worded for the program, and names the host again.
+  const cause = reason?.replace(/^Postern refused a connection to \S+: /, '');
+  const verb = !allowed ? 'was not allowed to connect' : reason ? 'failed to connect' : 'connected';
+  return [doerOf(record), ` ${verb} to `, peerOf(record), timesOf(record), unsure(record), because(cause)];
 }
 
 /** A remote may still decline what was let through. @type {Teller} */
@@ -211,7 +213,7 @@ export const EVENTS = {
     'command',
     (record) => [
       doerOf(record),
-      record.action === 'deny' ? ' was not let start ' : ' started ',
+      record.action === 'deny' ? ' was not allowed to start ' : ' started ',
       commandLine(record),
       unsure(record),
       because(record.reason),
@@ -259,7 +261,7 @@ export const EVENTS = {
   approval: ['person', approvalWords],
   boundary: [
     'shield',
-    (record) => [doerOf(record), record.action === 'allow' ? ' was let ' : ' was not let ', needOf(record)],
+    (record) => [doerOf(record), record.action === 'allow' ? ' was allowed to ' : ' was not allowed to ', needOf(record)],
   ],
   token: ['person', byAction({ create: ofKey('made'), revoke: ofKey('revoked') })],
   project: [

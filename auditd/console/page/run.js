@@ -52,6 +52,7 @@ function overview(story, { user, workspace }) {
       h('span', 'badge plain', plural(total(() => true), 'call')),
       failed > 0 && h('span', 'badge warn', `${count(failed)} went wrong`),
       exit?.status > 0 && h('span', 'badge warn', `The agent ended with status ${exit?.status}`),
+      story.whole && !course('run.start') && h('span', 'badge warn', 'Its start is not in this log'),
       gaps !== undefined && h('span', 'badge warn', `${plural(gaps, 'gap')} in its log`),
     ),
   ];
@@ -93,7 +94,7 @@ export function runView(root, settings, signal) {
   const [actions, subtitle, trouble] = [h('div', 'actions'), h('div', 'subtitle'), h('div')];
   const topics = h('div', 'topics');
   const list = h('section', { class: 'card list run-steps', 'aria-label': 'Steps', tabindex: -1 });
-  const heading = h('h1', '', h('a', { href: '#runs' }, 'Runs'), ' / ', run.run);
+  const heading = h('h1', '', h('a', { href: '#runs' }, 'Runs'), ' / ', h('span', run.run.length > 24 ? 'long' : '', run.run));
   fill(root, h('header', 'title', heading, actions), subtitle, trouble, topics, list);
   /** @type {Query | undefined} */
   let query;

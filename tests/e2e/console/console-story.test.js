@@ -44,8 +44,8 @@ pageScenario('a run’s page tells its story, and each line leads to its steps',
     await sees('.topic.prompts li', `${USER},`);
     assert.deepEqual(await textOf('.topic.files li'), ['old.txtdeleted', 'sum.jschanged', 'out/121 paths']);
     await sees('.topic.hosts li', new RegExp(`^127.0.0.1:${listed.port}1 connection, \\d+ bytes sent, 5.\\d+ kB received$`));
-    await sees('.topic.programs li', /touch120 times/);
-    await sees('.topic.refusals', new RegExp(`Refused4.*not let start .*mkfifo.*not let connect to 127.0.0.1:${unlisted.port}2 times.*Tried to run mkfifo again`));
+    await sees('.topic.programs li', /^touch.*bin120 times$/);
+    await sees('.topic.refusals', new RegExp(`Refused4.*not allowed to start .*mkfifo.*not allowed to connect to 127.0.0.1:${unlisted.port}2 times.*Tried to run mkfifo again`));
     await shows(new RegExp(`${USER} asked: Fix.*Ran sh fix.sh.*Now build it.*Ran sh build.sh`, 's'));
     assert.doesNotMatch((await textOf('main'))[0], /stated aim|no words|undefined|NaN/);
     await tab.fitsPhone();
@@ -53,7 +53,7 @@ pageScenario('a run’s page tells its story, and each line leads to its steps',
 
     await follow('refusals', 'connect');
     await sees('.run-steps > header', `:${unlisted.port}`);
-    assert.equal((await shows('not let connect')).length, 2);
+    assert.equal((await shows('not allowed to connect')).length, 2);
     await follow('hosts', '127');
     assert.equal((await shows('came back')).length, 2);
     await follow('files', 'old.txt');

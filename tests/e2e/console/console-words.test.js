@@ -31,7 +31,7 @@ test('records that take much to cause are told in words', () => {
     [{ event: 'egress', ...peer, allowed: true, reason: 'no route', count: 3 }, 'A command failed to connect to example.com:443, 3 times: no route'],
     [{ event: 'egress.end', ...peer, bytes_sent: 1, bytes_received: 2_345_678 }, '1 byte went to example.com:443, and 2.35 MB came back'],
     [{ event: 'git', action: 'push', remote: 'origin', refs: ['main'], allowed: true }, 'A push to origin (main) was let through'],
-    [{ event: 'boundary', action: 'deny', kind: 'path', targets: ['/srv/a'], server: 's' }, 'The server s was not let write to /srv/a'],
+    [{ event: 'boundary', action: 'deny', kind: 'path', targets: ['/srv/a'], server: 's' }, 'The server s was not allowed to write to /srv/a'],
     [{ event: 'approval', approver: 'ann', choice: 'once', via: 'terminal', kind: 'host', targets: ['a:1'] }, 'ann approved the request to connect to a:1 once, in the agent’s terminal'],
     [{ event: 'pin', action: 'hold', server: 's', added: ['a'], changed: [] }, 'What the server s offers differs from before (a), and is held until a person accepts it'],
     [{ event: 'server.request', server: 's', method: 'sampling/createMessage', refusal: 'off' }, 'The server s asked to use the agent’s model, and was refused: off'],
