@@ -3,6 +3,8 @@
 #include "protocol/base/file.h"
 #include "protocol/base/log.h"
 #include "supervisor/cli/changes/change_list.h"
+#include "supervisor/cli/changes/page_choice.h"
+#include "supervisor/cli/changes/page_plan.h"
 #include "supervisor/cli/connection.h"
 #include "supervisor/cli/output.h"
 #include "supervisor/cli/undo_plan.h"
@@ -237,18 +239,40 @@ static bool undo(UndoCommand *command, Error *error) {
     return true;
 }
 
+static bool make_plan(UndoCommand *command, Error *error) {
+    if (started_by_postern())
+        return error_set(error, "only a person can undo, from outside the sandbox");
+    if (!choose(command, error))
+        return false;
+    if (command->chosen.selection.run)
+        undo_plan(command->chosen.journal, &command->chosen.selection, &command->plan);
+    return true;
+}
+
+/* The page first asks for the plan, with --dry-run, and then for the undo that has that digest. */
+int page_undo_main(const Options *options) {
+    SCOPED(UndoCommand) command = {.options = options, .lock = -1};
+    SCOPED(Buf) out = {0};
+    Error error;
+    if (!page_may_see(options, &error) || !make_plan(&command, &error))
+        return fail(&error);
+    buf_putc(&out, '{');
+    if (options->dry_run || !streq(options->digest, page_plan_digest(&command.plan).hex))
+        page_plan_add(&out, &command.plan, &command.chosen);
+    else if (!undo(&command, &error))
+        return fail(&error);
+    json_add_text(&out, "undo_id", command.id.text[0] ? command.id.text : NULL);
+    buf_putc(&out, '}');
+    print_json(buf_str(&out));
+    return EXIT_SUCCESS;
+}
+
 int undo_main(const Options *options) {
     SCOPED(UndoCommand) command = {.options = options, .lock = -1};
     const Selection *selection = &command.chosen.selection;
     Error error;
-    if (started_by_postern()) {
-        error_set(&error, "only a person can undo, from outside the sandbox");
+    if (!make_plan(&command, &error))
         return fail(&error);
-    }
-    if (!choose(&command, &error))
-        return fail(&error);
-    if (selection->run)
-        undo_plan(command.chosen.journal, selection, &command.plan);
     const bool ok = undo(&command, &error);
     if (options->json) {
         SCOPED(Buf) out = {0};

@@ -42,3 +42,9 @@ int watch_main(const Options *options);
 int grants_main(const Options *options);
 int pins_main(const Options *options);
 int login_main(const Options *options);
+
+/* These are no verbs, but answer the console's page. See console_requests.c. */
+int page_changes_main(const Options *options);
+int page_diffs_main(const Options *options);
+int page_undo_main(const Options *options);
+int page_running_main(const Options *options);

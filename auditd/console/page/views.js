@@ -1,8 +1,10 @@
 // Every view, by its name in the address.
 import { activityView } from './activity.js';
 import { approvalsView, waitingBadge } from './approvals.js';
+import { changesView } from './changes.js';
 import { proofView } from './proof.js';
 import { STEP_SETTINGS, runView } from './run.js';
+import { runningView } from './running.js';
 import { runsView } from './runs.js';
 
 /** @import { IconName } from './dom.js' */
@@ -20,6 +22,8 @@ export const VIEWS = {
   activity: { draw: activityView, tab: ['Activity', 'activity'], kept: true },
   runs: { draw: runsView, tab: ['Runs', 'runs'], kept: true },
   run: { draw: runView, under: 'runs', kept: true, adjusts: STEP_SETTINGS },
+  changes: { draw: changesView, under: 'runs', adjusts: ['path'] },
   approvals: { draw: approvalsView, tab: ['Approvals', 'person'], badge: waitingBadge },
   proof: { draw: proofView, tab: ['Integrity', 'shield'] },
+  running: { draw: runningView, tab: ['Running', 'clock'] },
 };

@@ -2,6 +2,7 @@
 
 #include "protocol/base/file.h"
 #include "protocol/ipc/places.h"
+#include "supervisor/cli/changes/spelling.h"
 #include "supervisor/cli/changes/turns.h"
 
 #include <unistd.h>
@@ -52,7 +53,8 @@ static void add_paths(ChosenChanges *chosen, const Options *options, List words)
     const bool inside = cwd && (!options->workspace || path_within(cwd, chosen->workspace));
     LIST_EACH (word, words) {
         AUTO_FREE char *path = path_join(inside ? cwd : chosen->workspace, word);
-        strings_add_owned(&chosen->paths, real_place(path));
+        /* The page has its paths from the journal, and a link may since be in their way. */
+        strings_add_owned(&chosen->paths, options->by_console ? unspell(word) : real_place(path));
     }
     chosen->selection.paths = chosen->paths.count ? strings_list(&chosen->paths) : NULL;
 }
@@ -104,7 +106,7 @@ bool changes_select(ChosenChanges *chosen, const Options *options, Error *error)
 }
 
 /* A folder that came back to its path, in a new folder above, is renamed only to an undo. */
-static void list_changes(ChosenChanges *chosen) {
+void changes_list(ChosenChanges *chosen) {
     NetChanges *changes = &chosen->changes;
     SCOPED(NetChanges) dropped = {0};
     size_t kept = 0;
@@ -126,7 +128,7 @@ bool changes_choose(ChosenChanges *chosen, const Options *options, Error *error)
     if (!changes_open(chosen, options, error) || !changes_select(chosen, options, error))
         return false;
     if (chosen->selection.run)
-        list_changes(chosen);
+        changes_list(chosen);
     return true;
 }
 
@@ -135,7 +137,7 @@ bool changes_choose_run(ChosenChanges *chosen, const Options *options, uint64_t 
     if (!open_journal(chosen, options, false, error))
         return false;
     chosen->selection = (Selection){.run = options->run, .since_ms = since_ms};
-    list_changes(chosen);
+    changes_list(chosen);
     return true;
 }
 

@@ -21,6 +21,8 @@ bool changes_choose(ChosenChanges *chosen, const Options *options, Error *error)
 bool changes_open(ChosenChanges *chosen, const Options *options, Error *error);
 /* This one leaves `changes` empty. */
 bool changes_select(ChosenChanges *chosen, const Options *options, Error *error);
+/* Fills `changes`, once a run is selected. */
+void changes_list(ChosenChanges *chosen);
 /* Those of one run, from this time on. A run that changed nothing is no failure. */
 bool changes_choose_run(ChosenChanges *chosen, const Options *options, uint64_t since_ms,
                         Error *error);

@@ -149,7 +149,7 @@ static void put_whole_hunk(Buf *out, Str content, char sign) {
         buf_puts(out, NO_NEWLINE);
 }
 
-static bool put_hunks(Buf *out, Str before, Str after, Error *error) {
+bool patch_put_hunks(Buf *out, Str before, Str after, Error *error) {
     SCOPED(Buf) text = {0};
     if (!before.len || !after.len) {
         put_whole_hunk(out, before.len ? before : after, before.len ? '-' : '+');
@@ -196,7 +196,7 @@ static void put_for_terminal(Buf *out, Str text, bool colour) {
     }
 }
 
-static bool is_binary(Str content) {
+bool patch_is_binary(Str content) {
     return content.len && memchr(content.data, '\0', content.len);
 }
 
@@ -210,11 +210,11 @@ static bool put_plain(Buf *out, const PatchSide *before, const PatchSide *after,
         put_index(out, before, after, style);
     if (same)
         return true;
-    if (is_binary(before->content) || is_binary(after->content))
+    if (patch_is_binary(before->content) || patch_is_binary(after->content))
         return put_binary(out, before->content, after->content, style, error);
     put_name_line(out, "--- ", "a/", before, style);
     put_name_line(out, "+++ ", "b/", after, style);
-    return put_hunks(out, before->content, after->content, error);
+    return patch_put_hunks(out, before->content, after->content, error);
 }
 
 bool patch_put(Buf *out, PatchSide before, PatchSide after, PatchStyle style, Error *error) {

@@ -21,3 +21,6 @@ typedef struct PatchStyle {
 /* Two sides that exist must be of one type. Adds nothing where git would see no difference. For a
  * mere rename or change of mode, both contents may be left empty. */
 bool patch_put(Buf *out, PatchSide before, PatchSide after, PatchStyle style, Error *error);
+/* Only the hunks, of two texts that differ. */
+bool patch_put_hunks(Buf *out, Str before, Str after, Error *error);
+bool patch_is_binary(Str content);
