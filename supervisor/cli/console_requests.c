@@ -19,6 +19,7 @@ typedef enum ArgumentUse {
     MAY_FLAG,  /* becomes --NAME=VALUE */
     MUST_FLAG, /* the same, and cannot be left out */
     MUST_WORD, /* becomes VALUE, after a "--" */
+    MAY_WORD,  /* the same, and can be left out */
     SWITCH,    /* "1" becomes --NAME */
 } ArgumentUse;
 
@@ -48,6 +49,10 @@ static bool is_hex(const char *value) {
     return value[0] && !value[strspn(value, "0123456789abcdef")];
 }
 
+static bool is_number(const char *value) {
+    return value[0] && !value[strspn(value, "0123456789")];
+}
+
 #define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
 #define ARGUMENTS(...) ((const RequestArgument[]){__VA_ARGS__, {0}})
 #define FILTER(name)                                                                               \
@@ -56,6 +61,12 @@ static bool is_hex(const char *value) {
     { "workspace", MUST_FLAG, is_path }
 #define USER                                                                                       \
     { "user", MAY_FLAG, is_text }
+
+/* Which changes are meant. "run" may be a call's id. */
+#define CHANGES                                                                                    \
+    USER, WORKSPACE, {"run", MUST_FLAG, run_id_valid}, {"turn", MAY_FLAG, is_number}, {            \
+        "path", MAY_WORD, is_path                                                                  \
+    }
 
 static const ConsoleRequest requests[] = {
     {"verify", READS_LOG, NULL, WORDS("verify", "--json")},
@@ -73,8 +84,15 @@ static const ConsoleRequest requests[] = {
     {"accept", CHANGES_STATE, pins_main, WORDS("accept"),
      ARGUMENTS(USER, WORKSPACE, {"digest", MUST_FLAG, is_hex}, {"server", MUST_WORD, is_text})},
 
-    {"status", ASKS_SUPERVISOR, status_main, WORDS("--json")},
-    {"jobs", ASKS_SUPERVISOR, jobs_main, WORDS("--json")},
+    {"changes", READS_STATE, page_changes_main, NULL, ARGUMENTS(CHANGES)},
+    {"diffs", READS_STATE, page_diffs_main, NULL,
+     ARGUMENTS({"skip", MUST_WORD, is_number}, CHANGES)},
+    {"undo-plan", ASKS_SUPERVISOR, page_undo_main, WORDS("--dry-run"), ARGUMENTS(CHANGES)},
+    {"undo", CHANGES_STATE, page_undo_main, WORDS("--yes", "--json"),
+     ARGUMENTS(CHANGES, {"digest", MUST_FLAG, is_hex}, {"force", SWITCH})},
+
+    {"running", READS_STATE, page_running_main},
+    {"status", READS_STATE, status_main, WORDS("--json")},
     {"stop-job", CHANGES_STATE, jobs_main, WORDS("stop"),
      ARGUMENTS({"id", MUST_WORD, run_id_valid})},
 };
@@ -108,7 +126,7 @@ static void add_pairs(Strings *arguments, const ConsoleRequest *request, List pa
     SCOPED(Strings) words = {0};
     for (const RequestArgument *each = request->arguments; each && each->name; each++) {
         const char *value = list_value(pairs, each->name);
-        if (value && each->use == MUST_WORD)
+        if (value && (each->use == MUST_WORD || each->use == MAY_WORD))
             strings_add(&words, value);
         else if (value && each->use == SWITCH)
             strings_add_owned(arguments, xprintf("--%s", each->name));
@@ -139,6 +157,8 @@ bool console_command_make(ConsoleCommand *command, const ConsoleSource *source, 
     strings_add_all(arguments, request->words);
     strings_add_all(arguments, LIST("--state-dir", source->state_dir));
     console_feeds_add(arguments, streq(name, "verify") ? "feed" : "from", &source->feeds);
+    if (source->options->read_only && request->main)
+        strings_add(arguments, "--read-only");
     if (source->options->config)
         strings_add_all(arguments, LIST("--config", source->options->config));
     add_pairs(arguments, request, pairs);
