@@ -91,7 +91,7 @@ export async function ask(request, query = {}, signal) {
 
 /** One of the command line's errors, as the page words its own. @param {string} problem */
 export const sentence = (problem) =>
-  problem.replace(/^[a-z]/, (first) => first.toUpperCase()).replace(/(?<![.?])$/, '.');
+  problem.replace(/^[a-z](?=[a-z']* )/, (first) => first.toUpperCase()).replace(/(?<![.?])$/, '.');
 
 /**
  * Each slice of a search in turn. The caller may stop at any time.

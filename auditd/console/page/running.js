@@ -110,7 +110,7 @@ function serverItem({ name, workspace, state, tools, problem }, { workspaces }) 
 /** @param {Item} collector */
 function collectorItem({ name, protocol, state, lag, lag_seconds, pruned, rejected, problem }) {
   const words = [
-    `By ${protocol === 'otlp' ? 'OTLP' : protocol}.`,
+    protocol && `By ${protocol === 'otlp' ? 'OTLP' : protocol}.`,
     lag > 0 ? `It is ${plural(lag, 'record')}${lag_seconds ? ` and ${duration(lag_seconds * 1000)}` : ''} behind.` : state === 'ok' && 'It has every record.',
     pruned > 0 && `It missed ${plural(pruned, 'record')} that retention pruned first.`,
     rejected > 0 && `It rejected ${plural(rejected, 'message')}.`,

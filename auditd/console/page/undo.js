@@ -11,6 +11,7 @@ import { address } from './route.js';
 /** @typedef {{digest: string, acts: boolean, steps: Step[], bulk: {path: string, count: number}[]}} Plan */
 
 const PAGE = 200;
+const SETTLE_MS = 700;
 const ACTIONS = {
   restore: ['Restore', 'good'],
   remove: ['Remove', 'bad'],
@@ -86,6 +87,10 @@ export function openUndo(scope, what) {
       h('li', '', h('span', 'badge', 'Within'), h('span', '', pathCode(path, true), `: ${plural(steps, 'change')}`)),
     );
     const forced = conflicts.length > 0;
+    const agree = button(forced ? 'Undo despite the conflicts' : 'Undo these changes', () => carryOut(plan, forced), forced ? 'danger' : 'primary');
+    // A second click that was meant for the old plan must not reach this one.
+    agree.disabled = renewed;
+    setTimeout(() => (agree.disabled = false), SETTLE_MS);
     show(
       renewed && h('p', 'notice warn', icon('alert'), 'Files changed after the plan was shown, so nothing was undone. This is the new plan.'),
       h('p', '', plan.acts || forced ? ['To take back ', what, ', Postern would do this. Nothing has been touched yet.'].flat() : 'There is nothing to undo: the files are already as they were.'),
@@ -96,7 +101,7 @@ export function openUndo(scope, what) {
         'footer',
         '',
         leave(plan.acts ? 'Cancel' : 'Done'),
-        plan.acts && button(forced ? 'Undo despite the conflicts' : 'Undo these changes', () => carryOut(plan, forced), forced ? 'danger' : 'primary'),
+        plan.acts && agree,
       ),
     );
   }

@@ -97,7 +97,7 @@ pageScenario('each kind of change is shown, or says what it is', async (site) =>
 
     // What the journal lacks is said, and another's later content is never passed off as the run's.
     site.write('long.txt', 'my own\n');
-    for (const file of fs.globSync(`${site.state}/journal/*/*/*/first`)) fs.rmSync(file);
+    outside(site, `rm ${site.state}/journal/*/*/*/first`);
     await go('changes', { run: 'r', workspace: site.workspace });
     assert.match(await says('long.txt'), /^It has changed since/);
     assert.match(await says('gone.txt'), /^The journal no longer has what it held/);

@@ -29,7 +29,7 @@ pageScenario('servers, jobs, collectors, the policy and the log are shown as the
     await shows('Servers', /tracker.*UNSET_TOKEN.*Off/);
     await shows('Connected agents', /fix-cart.*1 call/);
     await shows('Collectors', /otelBy OTLP\. It has every record\.Delivering/);
-    await shows('Collectors', /keyless.*missing.*Off/);
+    await shows('Collectors', /keylessIt is .* behind\. headers\.Authorization.*missing.*Off/);
     await shows('Audit log', 'Healthy');
     const { policy_sha256, protection } = await site.status();
     await shows('Policy', policy_sha256.slice(0, 12));
