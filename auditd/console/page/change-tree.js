@@ -25,7 +25,7 @@ const parentOf = (path) =>
   path === OUTSIDE ? '' : path.slice(0, Math.max(path.lastIndexOf('/'), 0)) || (path[0] === '/' ? OUTSIDE : '');
 
 /** @param {Branch} branch */
-const rankOf = ({ path, bulk, children }) => (path === OUTSIDE ? 3 : bulk ? 2 : children ? 0 : 1);
+const rankOf = ({ path, bulk }) => (path === OUTSIDE ? 2 : bulk ? 1 : 0);
 
 /** @param {Record<string, number>} counts */
 export const total = (counts) => Object.values(counts).reduce((sum, each) => sum + each, 0);

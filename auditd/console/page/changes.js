@@ -4,7 +4,7 @@ import { ChangeTree, total } from './change-tree.js';
 import { diffCard } from './diff.js';
 import { button, code, complainIn, emptyState, fill, h, visible } from './dom.js';
 import { brief, count, when } from './format.js';
-import { OPS, absolute, pathCode, relative } from './paths.js';
+import { OPS, absolute, pathCode, readable, relative } from './paths.js';
 import { address, change } from './route.js';
 import { openUndo } from './undo.js';
 import { deedOf } from './words.js';
@@ -70,17 +70,18 @@ const undoButton = ({ read_only }, scope, what, label, kind = '') =>
 /** The differences below a path, some files at a time. @param {Listing} listing @param {Scope} scope @param {AbortSignal} signal */
 function differences(listing, scope, signal) {
   const [cards, foot] = [h('div', 'differences'), h('div', { class: 'more', role: 'status' })];
-  /** @param {FileChange} file */
-  function card(file) {
+  /** @param {FileChange} file @param {boolean} alone */
+  function card(file, alone) {
     const path = absolute(file.path, listing.workspace);
     const undo = undoButton(listing, { ...scope, path }, ['the change to ', pathCode(file.path)], 'Undo…', 'quiet');
-    return diffCard(file, undo);
+    if (undo) undo.ariaLabel = visible(`Undo the change to ${readable(file.path)}`);
+    return diffCard(file, undo, alone);
   }
   async function showMore() {
     const pressed = foot.contains(document.activeElement);
     fill(foot, 'Comparing…');
     const { files, total: all } = await ask('diffs', { ...scope, skip: cards.childElementCount }, signal);
-    cards.append(...files.map(card));
+    cards.append(...files.map((/** @type {FileChange} */ file) => card(file, all === 1)));
     const left = all - cards.childElementCount;
     const more = button(`Show more files (${count(left)} left)`, () => showMore().catch(complainIn(foot)));
     const advice = scope.path ? 'This path has no change here.' : 'All of them are in .git, in ignored folders or outside the workspace. Pick one in the tree to look inside.';

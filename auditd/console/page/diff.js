@@ -13,7 +13,7 @@ import { OPS, octal, pathCode, readable } from './paths.js';
  */
 /** `changed` is the stretch of `text` that differs from its counterpart. @typedef {{sign: string, text: string, old?: number, now?: number, changed?: [number, number]}} Line */
 
-const FIRST_LINES = 200;
+const FIRST_LINES = { amongOthers: 60, alone: 500 };
 const MORE_LINES = 1000;
 const LINE_CHARACTERS = 2000;
 const TYPES = { file: 'a file', folder: 'a folder', link: 'a link', other: 'a special file' };
@@ -76,16 +76,19 @@ function lineRow({ sign, text, old, now, changed }) {
   );
 }
 
-/** @param {Line[]} lines */
-function linesBlock(lines) {
-  const [rows, foot] = [h('div', 'diff'), h('div', { class: 'foot', tabindex: -1 })];
+/** @param {Line[]} lines @param {number} first how many to begin with */
+function linesBlock(lines, first) {
+  const [rows, foot] = [h('div', { class: 'diff', tabindex: -1 }), h('div', 'foot')];
   const show = (/** @type {number} */ more) => {
     rows.append(...lines.slice(rows.childElementCount, rows.childElementCount + more).map(lineRow));
     const left = lines.length - rows.childElementCount;
-    const onward = () => (show(MORE_LINES), foot.querySelector('button')?.focus({ preventScroll: true }));
+    const onward = () => {
+      show(MORE_LINES);
+      (foot.querySelector('button') ?? rows).focus({ preventScroll: true });
+    };
     fill(foot, left > 0 && button(`Show ${plural(Math.min(left, MORE_LINES), 'more line')}`, onward));
   };
-  show(FIRST_LINES);
+  show(first);
   return [rows, foot];
 }
 
@@ -127,8 +130,8 @@ function remarks(file) {
   ].filter(Boolean);
 }
 
-/** @param {FileChange} file @param {Child} action */
-export function diffCard(file, action) {
+/** @param {FileChange} file @param {Child} action @param {boolean} alone */
+export function diffCard(file, action, alone) {
   const { op, path, before, after, cut } = file;
   const isLink = [before, after].some((version) => version?.type === 'link');
   let hunks = file.hunks ?? '';
@@ -152,6 +155,6 @@ export function diffCard(file, action) {
       action,
     ),
     said.length > 0 && h('div', 'remarks', said.map((words) => h('p', '', words))),
-    lines.length > 0 && linesBlock(lines),
+    lines.length > 0 && linesBlock(lines, alone ? FIRST_LINES.alone : FIRST_LINES.amongOthers),
   );
 }

@@ -52,8 +52,8 @@ pageScenario('each kind of change is shown, or says what it is', async (site) =>
     const odd = '<b>\\u{202e}\\n\\xfe';
     await go('changes', { run: 'r', workspace: site.workspace });
     await sees('.subtitle', '5 created4 modified1 deleted2 renamed1 with new permissions');
-    await shows('.branch code', ['lib/', 'src/', 'cart.js', '.env', odd, 'dos.txt', 'empty', 'gone.txt', 'huge', 'link',
-      'logo.png', 'long.txt', 'new.txt', 'run.sh', '.git/', 'build/']);
+    await shows('.branch code', ['.env', odd, 'dos.txt', 'empty', 'gone.txt', 'huge', 'lib/', 'link', 'logo.png',
+      'long.txt', 'new.txt', 'run.sh', 'src/', 'cart.js', '.git/', 'build/']);
     await sees('.branch', 'build/2 changes, ignored');
 
     assert.deepEqual(await card('src/cart.js').locator('.added pre').allTextContents(), [
@@ -78,9 +78,9 @@ pageScenario('each kind of change is shown, or says what it is', async (site) =>
     await screenshot('changes');
     await fitsPhone('nav, .card, .line');
 
-    assert.equal(await card('long.txt').locator('.line').count(), 200);
+    assert.equal(await card('long.txt').locator('.line').count(), 60);
     await card('long.txt').getByRole('button', { name: 'Show 1,000 more lines' }).click();
-    assert.equal(await card('long.txt').locator('.line').count(), 1200);
+    assert.equal(await card('long.txt').locator('.line').count(), 1060);
 
     // By keyboard: an ignored folder is opened, and a file in it is read.
     await page.locator('.branch', { hasText: 'build/' }).focus();
@@ -97,7 +97,7 @@ pageScenario('each kind of change is shown, or says what it is', async (site) =>
 
     // What the journal lacks is said, and another's later content is never passed off as the run's.
     site.write('long.txt', 'my own\n');
-    outside(site, `rm ${site.state}/journal/*/*/*/first`);
+    outside(site, `rm -f ${site.state}/journal/*/*/*/first ${site.state}/journal/*/*/*/later`);
     await go('changes', { run: 'r', workspace: site.workspace });
     assert.match(await says('long.txt'), /^It has changed since/);
     assert.match(await says('gone.txt'), /^The journal no longer has what it held/);
@@ -116,7 +116,7 @@ pageScenario('changes are shown by turn and by call, and many are paged', async 
     const { page, go, sees, press, hasRows } = tab;
     const { shows } = helpers(tab);
     await go('changes', { run: 'r', workspace: site.workspace });
-    await shows('.branch code', ['many/', 'first', 'second']);
+    await shows('.branch code', ['first', 'many/', 'second']);
     await press('Show more files (232 left)');
     await sees('button', '212 left');
     await page.locator('.branch', { hasText: 'many/' }).click();
