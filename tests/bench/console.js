@@ -11,7 +11,7 @@ import { BUILD, Site } from '../e2e/harness/index.js';
 const CALLS = 900_000;
 const BUSY = 100_000;
 const ROWS = 50;
-const ROUNDS = 5;
+const ROUNDS = 3;
 const STATE = path.join(BUILD, 'bench-console');
 const QUERIES = [
   {},
@@ -20,7 +20,6 @@ const QUERIES = [
   { effect: 'file_delete' },
   { run: 'run-77' },
   { contains: 'file77.c' },
-  { contains: 'rare/part' },
 ];
 
 function makeStore() {
@@ -68,13 +67,13 @@ const printRow = (name, ...cells) =>
   console.log(name.padEnd(26) + cells.map((cell) => (cell.toFixed?.(1) ?? cell).padStart(14)).join(''));
 
 async function measure(page) {
-  printRow(`ms, least of ${ROUNDS}`, 'command line', 'first rows', 'ratio');
+  printRow(`${ROWS} rows, ms, least of ${ROUNDS}`, 'command line', 'the page', 'ratio');
   for (const query of QUERIES) {
     const { contains, ...rest } = query;
     const settings = { range: 'all', ...rest, ...(contains && { text: contains }) };
     const [command, rows] = await leastOf(async () => [
       timeCommand(query),
-      ...(await timePage(page, 'activity', settings, ['a.row.call'])),
+      ...(await timePage(page, 'activity', settings, ['.rows:not([aria-busy]) a.row.call'])),
     ]);
     printRow(Object.entries(query).flat().join(' ') || 'the newest calls', command, rows, rows / command);
   }

@@ -29,8 +29,8 @@ const LOOSE_FILES = 3;
 /** @type {Record<Fate, string>} */
 const TONES = { created: 'good', changed: 'cool', moved: 'cool', deleted: 'bad' };
 
-/** @param {Entry[]} entries @param {'count' | 'sent' | 'received'} key */
-const sum = (entries, key = 'count') => entries.reduce((all, entry) => all + (entry[key] ?? 0), 0);
+/** @param {Entry[]} entries */
+const sum = (entries) => entries.reduce((all, entry) => all + entry.count, 0);
 
 /** @param {Settings} steps */
 export const stepsAddress = ({ topic, name, after, before }) =>
@@ -55,7 +55,7 @@ function files({ story, run }) {
     const end = name.startsWith(inside) ? name.indexOf('/', inside.length) : name.lastIndexOf('/');
     const top = end > 0 ? name.slice(0, end) : name;
     if (!tops.get(top)?.push(file)) tops.set(top, [file]);
-    total++;
+    if (lastName(top) !== '.git') total++;
   }
   const isSummed = (/** @type {string} */ top, /** @type {Entry[]} */ all) =>
     lastName(top) === '.git' || (total > 2 * FEW && all.length > LOOSE_FILES);
@@ -68,7 +68,7 @@ function files({ story, run }) {
   };
   return {
     figure: count(total),
-    note: total > 0 && h('a', { href: address('changes', run) }, 'Diff and undo'),
+    note: tops.size > 0 && h('a', { href: address('changes', run) }, 'Diff and undo'),
     none: 'No change was recorded.',
     size: loose.length + folders.length,
     lines: (most) => {
@@ -96,7 +96,6 @@ function hosts({ story }) {
   };
   return {
     figure: count(all.filter((host) => host.count !== host.failed).length),
-    note: all.length > 1 && traffic(sum(all, 'sent'), sum(all, 'received')),
     none: 'No connection was recorded.',
     size: all.length,
     lines: (most) => all.slice(0, most).map(hostLine),

@@ -4,7 +4,7 @@ import { TOPICS, cards, stepsAddress } from './cards.js';
 import { button, code, complainIn, emptyState, fill, h, icon, keepFocus } from './dom.js';
 import { exportButton } from './export.js';
 import { brief, count, dayAndClock, duration, plural } from './format.js';
-import { address } from './route.js';
+import { address, addressWith } from './route.js';
 import { Story } from './story.js';
 import { timeline } from './timeline.js';
 import { REFUSALS, lookUp, shortPath } from './words.js';
@@ -59,7 +59,7 @@ function overview(story, { user, workspace }) {
 }
 
 /** @param {Query} query @param {Settings} settings @param {AbortSignal} signal */
-function steps(query, { topic = '', name, after, before, workspace }, signal) {
+function steps(query, { topic = '', name, after, before, run, user, workspace }, signal) {
   const known = lookUp(TABS, topic) || lookUp(TOPICS, topic) ? topic : '';
   const tabs = Object.entries(TABS).map(([each, label]) => {
     const href = stepsAddress({ topic: each, after, before });
@@ -75,11 +75,23 @@ function steps(query, { topic = '', name, after, before, workspace }, signal) {
       '',
       h('h2', '', 'Steps'),
       name && chip(isId ? 'Just this one' : brief(shortPath(name, { workspace }), 60), { topic, after, before }),
+      known === 'files' && h('a', { href: address('changes', { run, user, workspace, path: name }) }, 'Show the diff'),
       after && chip('One prompt', { topic, name }),
       h('nav', { class: 'segments', 'aria-label': 'Which steps' }, tabs),
     ),
     timeline({ ...query, ...chosen }, signal),
   ];
+}
+
+/** An undo is a person's deed, and so is recorded outside the run. @param {Settings} run @param {AbortSignal} signal */
+async function undoNotice({ run, workspace }, signal) {
+  const query = { event: 'undo', workspace, sort: 'newest' };
+  const { records } = await findRecords({ ...query, contains: run }, 1, signal);
+  const begin = records.find(({ of }) => of === run);
+  const end = begin && (await findRecords({ ...query, call: begin.call_id }, 1, signal)).records[0];
+  if (end?.action !== 'done') return undefined;
+  const link = h('a', { href: addressWith({ call: end.call_id }) }, 'undid changes of this run');
+  return h('p', 'notice cool', icon('person'), h('span', '', `${end.user} `, link, ` on ${dayAndClock(end.timestamp)}.`));
 }
 
 /** Postern names an HTTP caller's run, and records its connections under the listener's account. @param {Settings} run @param {AbortSignal} signal @returns {Promise<Query | undefined>} */
@@ -92,10 +104,10 @@ async function findRun(run, signal) {
 export function runView(root, settings, signal) {
   const run = { run: settings.run ?? '', user: settings.user, workspace: settings.workspace };
   const [actions, subtitle, trouble] = [h('div', 'actions'), h('div', 'subtitle'), h('div')];
-  const topics = h('div', 'topics');
+  const [undone, topics] = [h('div'), h('div', 'topics')];
   const list = h('section', { class: 'card list run-steps', 'aria-label': 'Steps', tabindex: -1 });
   const heading = h('h1', '', h('a', { href: '#runs' }, 'Runs'), ' / ', h('span', run.run.length > 24 ? 'long' : '', run.run));
-  fill(root, h('header', 'title', heading, actions), subtitle, trouble, topics, list);
+  fill(root, h('header', 'title', heading, actions), subtitle, trouble, undone, topics, list);
   /** @type {Query | undefined} */
   let query;
   let stepsShown = partOf(signal);
@@ -135,6 +147,7 @@ export function runView(root, settings, signal) {
     const href = address('activity', { range: 'all', kind: 'all', ...run, user: /** @type {string} */ (query.user) });
     fill(actions, h('a', { class: 'button', href }, icon('search'), 'Search this run'), exportButton(query));
     tell(query);
+    follow(async () => undone.firstChild ?? fill(undone, await undoNotice(run, signal)), signal, complainIn(undone));
     showSteps();
   }
   follow(open, signal, complainIn(trouble));

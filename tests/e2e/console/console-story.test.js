@@ -2,6 +2,7 @@
 import os from 'node:os';
 import { pageScenario, withPage } from '../harness/browser.js';
 import { web } from '../harness/egress.js';
+import { Caller, serveHttp } from '../harness/endpoint.js';
 import { HookCaller } from '../harness/hook.js';
 import { assert, assertAsked, assertOk, verdict } from '../harness/index.js';
 import { PROMPT, agentMissing, realAgent } from '../harness/real-agent.js';
@@ -51,13 +52,20 @@ pageScenario('a run’s page tells its story, and each line leads to its steps',
     await tab.fitsPhone();
     await tab.screenshot('run');
 
-    await follow('refusals', 'connect');
+    // By keyboard alone, from the top of the page.
+    await page.locator('main').focus();
+    const focused = () => textOf('a:focus').then(String);
+    for (let tabs = 0; tabs < 40 && !(await focused()).includes('allowed to connect'); tabs++) await page.keyboard.press('Tab');
+    await page.keyboard.press('Enter');
     await sees('.run-steps > header', `:${unlisted.port}`);
     assert.equal((await shows('not allowed to connect')).length, 2);
     await follow('hosts', '127');
     assert.equal((await shows('came back')).length, 2);
     await follow('files', 'old.txt');
     assert.deepEqual(await shows('deleted'), ['A command deleted old.txt']);
+    await page.getByRole('link', { name: 'Show the diff' }).click();
+    await sees('.differences', /old.txt.*text/s);
+    await page.goBack();
     await follow('prompts', asked[1]);
     assert.doesNotMatch((await shows('build.sh')).join(), /fix\.sh/);
     await follow('programs', 'touch');
@@ -71,6 +79,11 @@ pageScenario('a run’s page tells its story, and each line leads to its steps',
     await sees('.decision', `${USER} askedNow build it`);
     await page.getByRole('link', { name: 'All of its steps' }).click();
     await sees('.rows', 'Ran sh build.sh');
+
+    await site.ok(['undo', 'story', '--yes']);
+    await openRun(tab, 'story');
+    await page.getByRole('link', { name: 'undid changes of this run' }).click();
+    await sees('dialog', /began an undo of story.*The undo was completed/);
   });
 });
 
@@ -90,11 +103,17 @@ pageScenario('a server’s connections are its run’s, and a run needs no call 
   });`;
   const entry = { command: process.execPath, args: [site.write('server.cjs', server)], sandbox: { network } };
   site.configure({ mcpServers: { web: entry }, commands: { sandbox: { network } }, agents: { sh: { sandbox: { network } } } });
+  const url = await serveHttp(site, { auth: 'token' });
   const agent = await site.agent({ run: 'served' });
   await site.approve(assertAsked(await agent.call('web__get', {})));
   assertOk(await agent.call('web__get', {}));
   await site.ok(['run', '--run', 'quiet', '--', 'sh', '-c', fetchFrom(host)]);
   await site.recorded('egress.end', 2);
+  site.allowAllTools();
+  await site.ok(['reload']);
+  const { token } = await site.json(['token', 'create', '--user', 'bo']);
+  assertOk(await new Caller(url, { token }).call('web__get'));
+  await site.recorded('egress.end', 3);
 
   await withPage(site, [], async (tab) => {
     await openRun(tab, /quiet.*0 calls.*1 connection/);
@@ -103,6 +122,8 @@ pageScenario('a server’s connections are its run’s, and a run needs no call 
     await tab.sees('.topic.hosts li', /1 connection, \d+ bytes sent/);
     await tab.sees('.timeline', `The server web connected to 127.0.0.1:${host.port}`);
     await tab.sees('.topic.approvals li', new RegExp(`get.*Approved by ${USER}`));
+    await openRun(tab, /bo in workspace.*1 call.*1 connection/);
+    await tab.sees('.topic.hosts li', /1 connection, \d+ bytes sent/);
     await tab.go('run', { run: 'never' });
     await tab.sees('.empty', 'The log has no such run');
   });
