@@ -21,6 +21,7 @@
 #include <unistd.h>
 
 #define MAX_GROUPS 1024
+#define AS_BINARY_TREE 2
 
 /* clang-format off */
 static const List every_child = LIST(
@@ -73,10 +74,13 @@ static bool join_groups(uid_t uid, gid_t gid, Error *error) {
     return setgroups((size_t)count, groups) == 0 || error_errno(error, "cannot set groups");
 }
 
-static void drop_bounding_set(void) {
-    /* Refused without CAP_SETPCAP; no_new_privs then keeps the set from mattering. */
-    for (unsigned long capability = 0; prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) == 0;)
-        capability++;
+/* A drop copies the process's credentials, and a look does not. */
+void drop_bounding_set(uint64_t kept) {
+    int held;
+    for (unsigned long capability = 0; (held = prctl(PR_CAPBSET_READ, capability, 0, 0, 0)) >= 0;
+         capability++)
+        if (held && !(kept >> capability & 1) && prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) < 0)
+            return;
 }
 
 static bool switch_user(uid_t uid, gid_t gid, Error *error) {
@@ -89,7 +93,7 @@ static bool switch_user(uid_t uid, gid_t gid, Error *error) {
 bool drop_capabilities(Error *error) {
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
     struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
-    drop_bounding_set();
+    drop_bounding_set(0);
     return syscall(SYS_capset, &header, none) == 0 ||
            error_errno(error, "cannot drop capabilities");
 }
@@ -113,7 +117,7 @@ static bool drop_privileges(const ChildStart *start, const char *root, bool read
         return false;
     if (root && (chroot(root) < 0 || chdir("/") < 0))
         return error_errno(error, "cannot enter %s", root);
-    drop_bounding_set();
+    drop_bounding_set(0);
     return switch_user(start->uid, start->gid, error) &&
            (reads_as_root && start->uid == 0 ? keep_reading_capability(error)
                                              : drop_capabilities(error));
@@ -188,6 +192,8 @@ static bool restrict_syscalls(const Confinement *confinement, Error *error) {
     const uint32_t allow = SCMP_ACT_ALLOW;
     const struct scmp_arg_cmp not_executable = SCMP_A2(SCMP_CMP_MASKED_EQ, PROT_EXEC, 0);
     int failed = seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS);
+    /* The kernel runs a new filter once for every system call, so a tree loads sooner. */
+    failed |= seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, AS_BINARY_TREE);
     failed |= add_rules(filter, allow, every_child, NULL);
     failed |= add_rules(filter, allow, confinement->syscalls, NULL);
     SCOPED(Strings) handled = {0};

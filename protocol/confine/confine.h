@@ -50,6 +50,9 @@ bool confine(const ChildStart *start, const Confinement *confinement, Error *err
 /* Only drops to the account, for a child that must run its user's programs as that user would. */
 bool child_become_user(const ChildStart *start, Error *error);
 
+/* `kept` has a bit for each capability. Without CAP_SETPCAP this does nothing, and no_new_privs
+ * then keeps the set from mattering. */
+void drop_bounding_set(uint64_t kept);
 /* Empties the effective, permitted, inheritable and ambient sets and, if it may, the bounding
  * set. */
 bool drop_capabilities(Error *error);

@@ -144,6 +144,7 @@ static void become_job(Program *program) {
 static void hand_over_stream(const LaunchSpec *launch, int fd) {
     struct stat status;
     if (geteuid() == 0 && (!launch->agent || launch->for_root) && fstat(fd, &status) == 0 &&
+        (status.st_uid != launch->uid || status.st_gid != launch->gid) &&
         (S_ISFIFO(status.st_mode) || (launch->agent && isatty(fd))) &&
         fchown(fd, launch->uid, launch->gid) < 0)
         log_line("cannot hand over a stream: %s", strerror(errno));

@@ -45,8 +45,10 @@ static char *accounts_with_home(const Plan *plan) {
 bool home_gather(PrivateHome *home, const Plan *plan, const char *path, Error *error) {
     const uint64_t attributes = PLAIN | (plan->launch->read_only ? MOUNT_ATTR_RDONLY : 0);
     AUTO_CLOSE int fd = open_real(path, O_PATH | O_DIRECTORY);
-    *home = (PrivateHome){mount_copy(fd, PLAIN),
-                          {mount_copy(fd, attributes), mount_copy(fd, attributes)}};
+    *home = (PrivateHome){.copies = {mount_copy(fd, attributes), mount_copy(fd, attributes)}};
+    /* Dropping a mount that was never attached waits for every processor. */
+    home->editable = plan->launch->read_only ? mount_copy(fd, PLAIN)
+                                             : fcntl(home->copies[0], F_DUPFD_CLOEXEC, 0);
     if (home->editable < 0 || home->copies[0] < 0 || home->copies[1] < 0 ||
         fchmodat(home->editable, ".", 0700, 0) < 0)
         return error_errno(error, "cannot bring %s into the sandbox", path);

@@ -8,7 +8,7 @@
 #include "supervisor/launcher/plan/plan.h"
 
 typedef struct PrivateHome {
-    int editable; /* a writable copy that is never attached */
+    int editable; /* writable, for the time before the copies are attached */
     int copies[2];
     char *accounts; /* /etc/passwd with that home in it, or NULL if it has it already */
 } PrivateHome;

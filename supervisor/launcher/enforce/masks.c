@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <linux/mount.h>
 #include <stdio.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #define MASKS SANDBOX_SETTINGS "/masks"
@@ -34,7 +35,9 @@ bool masks_prepare(Error *error) {
 /* The sandbox's root is read-only once it is built. */
 static int open_unsealed_root(void) {
     AUTO_CLOSE int root = open("/", O_PATH | O_CLOEXEC);
-    return mount_copy_writable(root);
+    struct statvfs mount;
+    return fstatvfs(root, &mount) == 0 && !(mount.f_flag & ST_RDONLY) ? steal_fd(&root)
+                                                                      : mount_copy_writable(root);
 }
 
 static bool make_file(const char *path, bool is_env, size_t size, mode_t mode, Error *error) {

@@ -56,9 +56,6 @@ static bool become_account_that_traces(const LaunchSpec *launch) {
     const uint32_t tracing = CAP_TO_MASK(CAP_SYS_PTRACE);
     const struct __user_cap_data_struct kept[_LINUX_CAPABILITY_U32S_3] = {
         {tracing, tracing, tracing}};
-    for (unsigned long capability = 0;
-         capability == CAP_SYS_PTRACE || prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) == 0;)
-        capability++;
     return prctl(PR_SET_KEEPCAPS, 1, 0, 0, 0) == 0 &&
            (geteuid() != 0 || (setresgid(launch->gid, launch->gid, launch->gid) == 0 &&
                                setresuid(launch->uid, launch->uid, launch->uid) == 0)) &&
@@ -73,6 +70,7 @@ static _Noreturn void become_monitor(const MonitorFiles *files, const LaunchSpec
 }
 
 pid_t monitor_start_below(MonitorFiles *files, const LaunchSpec *launch, Error *error) {
+    drop_bounding_set(CAP_TO_MASK(CAP_SYS_PTRACE)); /* once, for both */
     /* NOLINTBEGIN(clang-analyzer-*fork): posix_spawn() cannot change the user */
     const pid_t pid = vfork();
     if (pid == 0)

@@ -64,9 +64,7 @@ bool account_may_enter(const LaunchSpec *launch, const char *folder) {
 bool account_become(const LaunchSpec *launch, Error *error) {
     if (geteuid() == 0) {
         /* The bounding set can be emptied only before the change of user, which needs the rest. */
-        for (unsigned long capability = 0;
-             launch->uid != 0 && prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) == 0;)
-            capability++;
+        drop_bounding_set(0);
         if (setresgid(launch->gid, launch->gid, launch->gid) < 0 ||
             setresuid(launch->uid, launch->uid, launch->uid) < 0)
             return error_errno(error, "cannot become user %ju", (uintmax_t)launch->uid);

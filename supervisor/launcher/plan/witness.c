@@ -221,9 +221,8 @@ static bool hold(Str rest, List folders, bool strictly) {
         memcpy(&then, rest.data, sizeof(then));
         if (size > rest.len || then.vouched > rest.len - size)
             return false;
-        if (rest.data < vouched_end
-                ? strictly && !then.witness.problem && !S_ISLNK(then.witness.mode)
-                : !folders || path_within_any(path, folders)) {
+        if (rest.data < vouched_end ? strictly && S_ISDIR(then.witness.mode)
+                                    : !folders || path_within_any(path, folders)) {
             const Witness now = look(path, (WitnessKind)then.witness.kind, false);
             const bool same = memcmp(&now, &then.witness, sizeof(now)) == 0;
             if (!same && !then.vouched)

@@ -34,7 +34,7 @@ void witness_variable(const char *name);
 void witness_doubt(const char *path);
 /* With `folders`, only those at or below one of them are looked at. */
 bool witnesses_hold(Str witnesses, List folders);
-/* The same with a look at all that exists, so that a new owner, mode or mount shows too. */
+/* The same with a look at every folder, so that a new owner, mode or mount shows too. */
 bool witnesses_hold_strictly(Str witnesses);
 /* Adds what tells the file at `path` from any that replaces it. */
 void witness_put_identity(Buf *out, const char *path);
