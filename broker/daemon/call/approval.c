@@ -99,7 +99,9 @@ void approval_stop_asking(Call *call) {
         return;
     if (approval->asking == ASKING_QUEUE &&
         (!approval->has_update || approval->state == APPROVAL_WAITING))
-        link_send(broker.supervisor, approval_leave, .id = approval->ipc.id);
+        link_send(broker.supervisor, approval_leave, .id = approval->ipc.id,
+                  .allowed = call->pass.authz.state == AUTHZ_DECIDED &&
+                             call->pass.authz.decision.effect == EFFECT_ALLOW);
     elicit_withdraw(call);
     pending_ipc_close(&approval->ipc);
     progress_wait_for(call, NULL);

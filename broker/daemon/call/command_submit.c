@@ -62,22 +62,12 @@ static void note_typed_line(Call *call, const Job *job) {
     json_add_string(&call->effects, "typed", buf_str(&clean));
 }
 
-static void take_verdict(Call *call, const Message_command_verdict *verdict) {
+static void take_decision(Call *call, const Job *job, const Message_command_verdict *verdict) {
     CommandCall *command = call->command;
-    SCOPED(Buf) evidence = {0};
-    json_add_list(&evidence, "evidence", verdict->evidence);
-    json_add_list(&evidence, "beyond", verdict->beyond);
-    json_add_bool(&evidence, "outside", command->outside);
-    strings_add_all(&command->folders, verdict->read);
-    strings_add_all(&command->folders, verdict->write);
-    LIST_EACH (wish, verdict->beyond)
-        strings_add(&command->beyond, strchr(wish, '/') ?: wish);
-    json_add_number(&evidence, "input_flags", command->input_flags);
-    command->fingerprint = DIGEST_OF(str(command->text), str(verdict->cwd), buf_str(&evidence),
-                                     buf_str(&command->input), str(command->typed_into.text));
-    command->input_verdict = (InputVerdict){verdict->input_rest, verdict->input_held};
-    strings_add_all(&command->input_verdict.folders, verdict->folders);
-    Job *job = job_find(call->session, command->typed_into.text);
+    decision_clear(&call->pass.authz.decision);
+    free(call->pass.authz.proposal);
+    free(command->decided_by);
+    free(command->report);
     command->decided_by = xstrdup(verdict->decided_by);
     command->report = str_dup(verdict->report);
     call->pass.authz.decision = (Decision){
@@ -94,6 +84,25 @@ static void take_verdict(Call *call, const Message_command_verdict *verdict) {
     call->pass.authz.proposal = copy_unless_empty(verdict->grant);
     buf_put(&call->pass.authz.decision.observed, verdict->observed);
     strings_add_all(&call->pass.authz.decision.targets, verdict->targets);
+}
+
+static void take_verdict(Call *call, const Message_command_verdict *verdict) {
+    CommandCall *command = call->command;
+    SCOPED(Buf) evidence = {0};
+    json_add_list(&evidence, "evidence", verdict->evidence);
+    json_add_list(&evidence, "beyond", verdict->beyond);
+    json_add_bool(&evidence, "outside", command->outside);
+    strings_add_all(&command->folders, verdict->read);
+    strings_add_all(&command->folders, verdict->write);
+    LIST_EACH (wish, verdict->beyond)
+        strings_add(&command->beyond, strchr(wish, '/') ?: wish);
+    json_add_number(&evidence, "input_flags", command->input_flags);
+    command->fingerprint = DIGEST_OF(str(command->text), str(verdict->cwd), buf_str(&evidence),
+                                     buf_str(&command->input), str(command->typed_into.text));
+    command->input_verdict = (InputVerdict){verdict->input_rest, verdict->input_held};
+    strings_add_all(&command->input_verdict.folders, verdict->folders);
+    Job *job = job_find(call->session, command->typed_into.text);
+    take_decision(call, job, verdict);
     authz_enter(&call->pass.authz, AUTHZ_DECIDED);
     if (job)
         note_typed_line(call, job);
@@ -105,11 +114,23 @@ static void take_verdict(Call *call, const Message_command_verdict *verdict) {
         call_advance(call);
 }
 
+/* A rule that was saved while it waited for a person allows it. */
+static void take_late_grant(Call *call, const Message_command_verdict *verdict) {
+    if (call->state != CALL_CHECKING || call->pass.authz.state != AUTHZ_DECIDED ||
+        approval_is_given(call) || call->hook.agent_asks)
+        return;
+    strings_clear(&call->command->beyond);
+    take_decision(call, job_find(call->session, call->command->typed_into.text), verdict);
+    call_advance(call);
+}
+
 static void on_update(void *context, Message *message) {
     Call *call = context;
     CommandCall *command = call->command;
     if (message->type == MESSAGE_command_verdict && call->pass.authz.state < AUTHZ_DECIDED) {
         take_verdict(call, &message->command_verdict);
+    } else if (message->type == MESSAGE_command_verdict) {
+        take_late_grant(call, &message->command_verdict);
     } else if (message->type == MESSAGE_process_ended && command->started) {
         pending_ipc_close(&command->ipc);
         command->may_type = message->process_ended.ran;

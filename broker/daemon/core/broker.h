@@ -25,8 +25,8 @@ typedef struct Broker {
     Config *config;
     WorkspaceContext ctx;
     Policy *policy;
-    uint64_t generation;
-    Timer *wake; /* behind broker_wake() */
+    uint64_t generation; /* counts configs and saved grants: a call that waits is decided again */
+    Timer *wake;         /* behind broker_wake() */
 } Broker;
 
 extern Broker broker;

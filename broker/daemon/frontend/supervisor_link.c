@@ -200,6 +200,10 @@ static bool on_supervisor_message(void *context UNUSED, Message *message) {
     case MESSAGE_job_stop:
         jobs_stop_for_person(message->job_stop.job, message->job_stop.person);
         return true;
+    case MESSAGE_grant_saved:
+        broker.generation++;
+        broker_wake();
+        return true;
     case MESSAGE_approval_update:
         return pending_ipc_deliver(ROLE_SUPERVISOR, message->approval_update.id, message);
     default:

@@ -4,6 +4,7 @@
 #include "supervisor/daemon/control/auditd.h"
 #include "supervisor/daemon/control/client.h"
 #include "supervisor/daemon/control/multiuser.h"
+#include "supervisor/daemon/workspace/new_grant.h"
 
 #define HOUR_MS ((uint64_t)60 * 60 * 1000)
 #define APPROVAL_LIFE_MS (HOUR_MS / 4)
@@ -216,7 +217,11 @@ static void on_grant_saved(void *context, const char *problem) {
     approval->saving = NULL;
     approval->supervisor->grants_saved++;
     if (!problem) {
+        const Supervisor *supervisor = approval->supervisor;
+        AUTO_FREE char *user = xstrdup(approval->user);
+        AUTO_FREE char *workspace = xstrdup(approval->workspace);
         approval_conclude(approval);
+        new_grant_apply(supervisor, user, workspace);
         return;
     }
     /* The write is still queued, and must not take effect after the person was told otherwise. */
@@ -414,6 +419,21 @@ void approvals_withdraw(const Supervisor *supervisor, const void *owner, uint64_
     Approval *approval;
     TAILQ_FOREACH (approval, &supervisor->approvals, entry)
         approval_withdraw(approval, owner, id);
+}
+
+void approvals_drop_needless(Supervisor *supervisor, const void *owner, uint64_t id,
+                             const Approval *only) {
+    TAILQ_EACH_SAFE (approval, &supervisor->approvals, entry) {
+        if ((only && approval != only) ||
+            !has_waiter(approval, &(Waiter){.owner = (void *)owner, .id = id}))
+            continue;
+        if (approval->waiters.count > 1 || approval->saving) {
+            approval_withdraw(approval, owner, id);
+        } else {
+            vec_clear(&approval->waiters);
+            approval_free(approval);
+        }
+    }
 }
 
 void approvals_list(Client *client, const Message_approvals_list *request) {

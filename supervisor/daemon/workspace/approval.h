@@ -76,6 +76,10 @@ void approval_await(Approval *approval, Waiter waiter, const char *run, const ch
 /* Removes the owner's waiter with this id, or with 0 all of them. */
 void approval_withdraw(Approval *approval, const void *owner, uint64_t id);
 void approvals_withdraw(const Supervisor *supervisor, const void *owner, uint64_t id);
+/* The same for a waiter that is allowed by now. A request goes with its last such waiter. `only`
+ * may be NULL. */
+void approvals_drop_needless(Supervisor *supervisor, const void *owner, uint64_t id,
+                             const Approval *only);
 bool approvals_are_watched(const Supervisor *supervisor, const ApprovalOwner *owner);
 /* Adds the folders that people have allowed a repeat of this command. */
 void approvals_spend_on_repeat(const Session *session, const char *command, Strings *folders);
@@ -86,7 +90,7 @@ void approval_add_redacted(Buf *fields, const char *key, const Redactor *redacto
 
 /* From a broker. False for a fault. */
 bool approval_ask(Workspace *workspace, const Message_approval_ask *ask);
-void approval_leave(Workspace *workspace, uint64_t id);
+void approval_leave(Workspace *workspace, const Message_approval_leave *leave);
 void approval_note_elicited(Workspace *workspace, const Message_approval_elicited *answer);
 void approval_take_elicited(const Workspace *workspace, const Message_boundary_elicited *answer);
 void approvals_forget_session(const Session *session);

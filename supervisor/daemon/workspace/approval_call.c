@@ -85,6 +85,8 @@ static bool is_watched(const Session *session) {
 bool approval_ask(Workspace *workspace, const Message_approval_ask *ask) {
     Session *session = session_find(workspace, ask->session);
     const Ticket *ticket = ask->ticket ? ticket_find(workspace, ask->ticket) : NULL;
+    if (ticket && ticket->granted_late) /* that verdict and this request have crossed */
+        return true;
     if (workspace_is_global(workspace) ||
         (ticket && (ticket->state != TICKET_ASK || ticket->session != session)))
         return false;
@@ -115,11 +117,14 @@ bool approval_ask(Workspace *workspace, const Message_approval_ask *ask) {
     return true;
 }
 
-void approval_leave(Workspace *workspace, uint64_t id) {
+void approval_leave(Workspace *workspace, const Message_approval_leave *leave) {
     const Session *session;
-    TAILQ_FOREACH (session, &workspace->sessions, entry)
-        if (id)
-            approvals_withdraw(workspace->supervisor, session, id);
+    TAILQ_FOREACH (session, &workspace->sessions, entry) {
+        if (leave->id && leave->allowed)
+            approvals_drop_needless(workspace->supervisor, session, leave->id, NULL);
+        else if (leave->id)
+            approvals_withdraw(workspace->supervisor, session, leave->id);
+    }
 }
 
 void approvals_forget_session(const Session *session) {

@@ -280,6 +280,7 @@ static void take_decision(const Waiter *waiter, const Approval *approval, Approv
         if (ask->approval != approval || state == APPROVAL_WAITING)
             continue;
         ask->approval = NULL;
+        store_cancel(&ask->wait);
         if (state == APPROVAL_APPROVED)
             allow(ask, "approval", approval->id);
         else if (state == APPROVAL_DENIED)
@@ -411,7 +412,20 @@ static bool is_covered(const Ask *ask, const Json *rule) {
     SCOPED(Strings) saved = {0};
     saved_answer_targets(rule, boundary_saved_as(ask->kind), ask->boundary->process->launch->server,
                          &saved);
-    return has_all(strings_list(&saved), strings_list(&ask->targets));
+    if (!wants_folder(ask))
+        return has_all(strings_list(&saved), strings_list(&ask->targets));
+    VEC_EACH (folder, &ask->targets)
+        if (!path_within_any(*folder, strings_list(&saved)))
+            return false;
+    return true;
+}
+
+static void stop_waiting(Ask *ask) {
+    const Approval *approval = steal(&ask->approval);
+    if (!approval || first_waiting_for(ask->boundary, approval))
+        return;
+    approvals_drop_needless(supervisor_of(ask), ask->boundary, 0, approval);
+    tell_whether_waiting(ask->boundary);
 }
 
 /* Without the saved answers a person is asked, so a failure to read them is no error. */
@@ -425,12 +439,32 @@ static void on_saved_answers(void *context, const StoreEntry *entries, size_t co
         if (rule && strlen(saved.id) < sizeof(((Approval *)0)->grant_id) && is_covered(ask, rule)) {
             if (ask->kind == BOUNDARY_HOST)
                 strings_add_once(&ask->boundary->host_grants, saved.id);
+            stop_waiting(ask);
             allow(ask, "grant", saved.id);
             return;
         }
     }
-    if (!answer_as_decided(ask))
+    if (!ask->approval && !answer_as_decided(ask))
         ask_person(ask);
+}
+
+static void read_saved_answers(Ask *ask) {
+    const WorkspaceContext *ctx = &ask->boundary->process->workspace->ctx;
+    store_cancel(&ask->wait);
+    ask->wait = store_read_of(
+        supervisor_of(ask)->store,
+        (Message_state_read){
+            .space = SPACE_GRANT, .prefix = true, .user = ctx->user, .workspace = ctx->workspace},
+        on_saved_answers, ask);
+}
+
+void boundary_reread_answers(Boundary *boundary) {
+    Ask *ask;
+    if (!boundary)
+        return;
+    TAILQ_FOREACH (ask, &boundary->asks, entry)
+        if (ask->approval && ask->may_save)
+            read_saved_answers(ask);
 }
 
 static void on_deadline(void *context) {
@@ -479,7 +513,6 @@ bool boundary_take(Process *process, const Child *asker, const Message_boundary_
         link_send(asker->link, boundary_answer, .id = request->id);
         return true;
     }
-    const WorkspaceContext *ctx = &process->workspace->ctx;
     if (process->launch->server[0])
         take_session(boundary, newest_user_of(process));
     Ask *ask = NEW(Ask);
@@ -501,12 +534,7 @@ bool boundary_take(Process *process, const Child *asker, const Message_boundary_
     if (answer_as_decided(ask))
         return true;
     if (ask->may_save && !wants_folder(ask)) /* the launch has had its saved folders */
-        ask->wait = store_read_of(supervisor_of(ask)->store,
-                                  (Message_state_read){.space = SPACE_GRANT,
-                                                       .prefix = true,
-                                                       .user = ctx->user,
-                                                       .workspace = ctx->workspace},
-                                  on_saved_answers, ask);
+        read_saved_answers(ask);
     else
         ask_person(ask);
     return true;

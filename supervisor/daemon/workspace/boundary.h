@@ -16,3 +16,5 @@ void boundary_free(Boundary *boundary);
 bool boundary_take(Process *process, const Child *asker, const Message_boundary_ask *request);
 /* Closes the connections of the sandboxes that have used this grant. */
 void boundaries_revoke(const Supervisor *supervisor, const char *user, const char *grant_id);
+/* Holds what waits for a person against the saved answers again. `boundary` may be NULL. */
+void boundary_reread_answers(Boundary *boundary);

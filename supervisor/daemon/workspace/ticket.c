@@ -4,6 +4,7 @@
 #include "supervisor/daemon/control/auditd.h"
 #include "supervisor/daemon/core/child.h"
 #include "supervisor/daemon/workspace/approval.h"
+#include "supervisor/daemon/workspace/new_grant.h"
 #include "supervisor/daemon/workspace/process.h"
 #include "supervisor/daemon/workspace/widening.h"
 
@@ -107,6 +108,31 @@ static void on_deadline(void *context) {
         ticket_fail(ticket, "the reviewer is restarting; try again in a moment");
 }
 
+bool ticket_send_to_reviewer(Ticket *ticket, uint64_t review, Purpose purpose,
+                             const char *connector, const char *problem, Error *error) {
+    const Session *session = ticket->session;
+    const Workspace *workspace = session->workspace;
+    ticket->grants_saved = workspace->supervisor->grants_saved;
+    const Message *judge = MESSAGE_OF(
+        command_judge, .id = review, .purpose = purpose, .run = session->run,
+        .scope = session->scope, .call_id = ticket->call_id, .command = ticket->command,
+        .cwd = ticket->cwd, .intent = session->intent, .shell = session->commands->argv.data[0],
+        .path = list_value(strings_list(&session->commands->env), "PATH"),
+        .writable = strings_list(&session->commands->write),
+        .missing = workspace->supervisor->missing_protection,
+        .secret_in_env = session->commands->fingerprints.count || session->commands->routes.count,
+        .connector = connector, .model = session->review->model, .problem = problem,
+        .secrets = strings_list(&session->all_fingerprints),
+        .agent_rules = strings_list(&ticket->agent_rules), .input = buf_str(&ticket->input),
+        .input_flags = ticket->input_flags, .job = ticket->job, .input_seen = ticket->input_seen,
+        .folders = strings_list(&ticket->folders), .outside = ticket->outside,
+        .read = strings_list(&ticket->read), .write = strings_list(&ticket->write),
+        .approved = strings_list(&ticket->approved),
+        .readable = strings_list(&session->commands->read),
+        .grants_saved = workspace->supervisor->grants_saved + 1, CALLER_FIELDS(&session->caller));
+    return link_try_send(child_link(workspace->reviewer.child), judge, error);
+}
+
 /* With no reviewer it waits for tickets_resume(), or for its deadline. May free the ticket. */
 static void ticket_judge(Ticket *ticket) {
     const Session *session = ticket->session;
@@ -127,25 +153,9 @@ static void ticket_judge(Ticket *ticket) {
 
     ticket->review = ++workspace->supervisor->serial;
     ticket->generation = workspace->generation;
-    const Message *judge = MESSAGE_OF(
-        command_judge, .id = ticket->review, .purpose = purpose, .run = session->run,
-        .scope = session->scope, .call_id = ticket->call_id, .command = ticket->command,
-        .cwd = ticket->cwd, .intent = session->intent, .shell = session->commands->argv.data[0],
-        .path = list_value(strings_list(&session->commands->env), "PATH"),
-        .writable = strings_list(&session->commands->write),
-        .missing = workspace->supervisor->missing_protection,
-        .secret_in_env = session->commands->fingerprints.count || session->commands->routes.count,
-        .connector = problem ? "" : connector.hex, .model = session->review->model,
-        .problem = problem, .secrets = strings_list(&session->all_fingerprints),
-        .agent_rules = strings_list(&ticket->agent_rules), .input = buf_str(&ticket->input),
-        .input_flags = ticket->input_flags, .job = ticket->job, .input_seen = ticket->input_seen,
-        .folders = strings_list(&ticket->folders), .outside = ticket->outside,
-        .read = strings_list(&ticket->read), .write = strings_list(&ticket->write),
-        .approved = strings_list(&ticket->approved),
-        .readable = strings_list(&session->commands->read),
-        .grants_saved = workspace->supervisor->grants_saved + 1, CALLER_FIELDS(&session->caller));
     Error unsent;
-    if (link_try_send(reviewer->link, judge, &unsent))
+    if (ticket_send_to_reviewer(ticket, ticket->review, purpose, problem ? "" : connector.hex,
+                                problem, &unsent))
         return;
     ticket->review = 0;
     if (unsent.code == ERROR_TOO_LARGE)
@@ -251,7 +261,7 @@ static void ticket_run(Ticket *ticket) {
     }
 }
 
-static Digest subject_of(const Ticket *ticket, const Message_command_verdict *verdict) {
+Digest ticket_subject(const Ticket *ticket, const Message_command_verdict *verdict) {
     const Digest targets = digest_of_list(verdict->targets);
     return DIGEST_OF(str(ticket->command), str(verdict->cwd), buf_str(&ticket->input),
                      str(ticket->job), (Str){(char *)&ticket->input_flags, sizeof(uint64_t)},
@@ -266,7 +276,7 @@ static void ticket_keep(Ticket *ticket, const Message_command_verdict *verdict) 
     /* What may wait for long is held against the rules and the files again before it starts. */
     if (ticket->state == TICKET_ASK || ticket->session->is_hook)
         ticket->generation = 0;
-    ticket->subject = subject_of(ticket, verdict);
+    ticket->subject = ticket_subject(ticket, verdict);
     free(ticket->cwd);
     ticket->cwd = xstrdup(verdict->cwd);
     ticket->reason = xstrdup(verdict->reason);
@@ -282,8 +292,10 @@ bool ticket_take_verdict(Workspace *workspace, const Message_command_verdict *ve
     TAILQ_FOREACH (ticket, &workspace->tickets, entry)
         if (ticket->review && ticket->review == verdict->id && awaits_reviewer(ticket))
             break;
-    if (!ticket)
+    if (!ticket) {
+        new_grant_take_verdict(workspace, verdict);
         return true;
+    }
     bool denied = verdict->effect == EFFECT_DENY;
     if (verdict->effect > EFFECT_ALLOW ||
         (!denied && !path_within(verdict->cwd, workspace->ctx.workspace)))
@@ -291,9 +303,10 @@ bool ticket_take_verdict(Workspace *workspace, const Message_command_verdict *ve
     timer_stop(ticket->deadline);
     ticket->read_only |= verdict->read_only;
     if (ticket->state == TICKET_RECHECKING) {
-        if (denied || (ticket->contained && verdict->effect != EFFECT_ALLOW))
+        if (denied ||
+            ((ticket->contained || ticket->granted_late) && verdict->effect != EFFECT_ALLOW))
             ticket_fail(ticket, verdict->reason);
-        else if (!streq(subject_of(ticket, verdict).hex, ticket->subject.hex))
+        else if (!streq(ticket_subject(ticket, verdict).hex, ticket->subject.hex))
             ticket_fail(ticket,
                         "its paths lead elsewhere than when it was checked; submit it again");
         else if (!widening_take(ticket, verdict, false))
@@ -321,6 +334,8 @@ bool ticket_take_verdict(Workspace *workspace, const Message_command_verdict *ve
         ticket_free(ticket);
     else if (ticket->state == TICKET_VALID)
         run_sandbox_expect(ticket->session);
+    else
+        new_grant_check_ticket(ticket);
     return true;
 }
 

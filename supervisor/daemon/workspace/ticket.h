@@ -40,6 +40,7 @@ struct Ticket {
     uint64_t id;         /* the broker's */
     uint64_t review;     /* the reviewer's, which no broker can make repeat; 0 until it is asked */
     uint64_t generation; /* of the config that it was judged by; 0 if a person had to be asked */
+    uint64_t grants_saved, second_look; /* see new_grant.h */
     Purpose purpose;
     TicketState state;
     Timer *deadline;
@@ -63,6 +64,7 @@ struct Ticket {
     char *reason, *grant;
     bool deletion, read_only;
     bool contained;      /* nothing but that allowed it */
+    bool granted_late;   /* it asked, and then a new grant allowed it */
     bool asked;          /* so it starts only if a person has allowed it */
     Strings agent_rules; /* its run's, then its hook's */
     Strings targets, evidence;
@@ -78,6 +80,12 @@ struct Ticket {
 bool ticket_submit(Workspace *workspace, const Message_command_submit *submit);
 bool ticket_take_verdict(Workspace *workspace, const Message_command_verdict *verdict);
 bool ticket_redeem(Workspace *workspace, const Message_command_start *start);
+
+/* To be answered under the id `review`. The next two are those of `command_judge`. */
+bool ticket_send_to_reviewer(Ticket *ticket, uint64_t review, Purpose purpose,
+                             const char *connector, const char *problem, Error *error);
+/* Its `subject`, by this verdict. */
+Digest ticket_subject(const Ticket *ticket, const Message_command_verdict *verdict);
 
 /* The command and its input, as an approver reads them. */
 char *ticket_describe(const Ticket *ticket);

@@ -272,7 +272,7 @@ static bool on_broker_message(void *context, Message *message) {
         approval_take_elicited(workspace, &message->boundary_elicited);
         return true;
     case MESSAGE_approval_leave:
-        approval_leave(workspace, message->approval_leave.id);
+        approval_leave(workspace, &message->approval_leave);
         return true;
     case MESSAGE_peer_fault:
         return on_peer_fault(workspace, workspace->broker, &message->peer_fault);
