@@ -3,6 +3,7 @@
  * table of requests. The output is passed on no faster than the browser takes it.
  */
 #include "auditd/console/console.h"
+#include "auditd/console/pages.h"
 #include "auditd/format/format.h"
 #include "auditd/search/query.h"
 #include "protocol/base/clock.h"
@@ -18,6 +19,7 @@
 
 typedef enum JobKind {
     JOB_DOWNLOAD,
+    JOB_PARTIAL, /* a download that is kept though its command fails */
     JOB_VERIFY,
     JOB_ANSWER, /* its output is followed by a line of JSON that says how it ended */
 } JobKind;
@@ -29,6 +31,7 @@ typedef struct PageJob {
     int output; /* -1 after its end */
     struct event *readable;
     JobKind kind;
+    uint64_t export; /* a download's number */
     bool ended, ok;
     char *problem;
 } PageJob;
@@ -38,7 +41,8 @@ static TAILQ_HEAD(, PageJob) jobs = TAILQ_HEAD_INITIALIZER(jobs);
 /* The export that was last asked for, until its download begins. */
 static struct {
     char secret[SECRET_BYTES];
-    uint64_t expires;
+    uint64_t number, expires;
+    bool partial;
     Strings options;
 } ticket;
 
@@ -70,7 +74,10 @@ static void finish_if_done(PageJob *job) {
         send_outcome(job);
     else if (job->problem[0])
         log_line("%s", job->problem);
-    stream_end(&job->stream, job->ok || (job->kind != JOB_DOWNLOAD && job->stream.started));
+    const bool whole = job->ok || (job->kind != JOB_DOWNLOAD && job->stream.started);
+    if (!whole && job->export)
+        pages_tell_export_failed(job->export, job->problem);
+    stream_end(&job->stream, whole);
     job_free(job);
 }
 
@@ -119,7 +126,8 @@ static void job_start(Request *request, JobKind kind, const char *name, List arg
                    read_on, job_free, job},
         .output = ends[0],
         .readable = must(event_new(loop(), ends[0], EV_READ, on_readable, job)),
-        .kind = kind};
+        .kind = kind,
+        .export = kind == JOB_DOWNLOAD || kind == JOB_PARTIAL ? ticket.number : 0};
     TAILQ_INSERT_TAIL(&jobs, job, entry);
     stream_open(&job->stream);
     read_on(job);
@@ -146,6 +154,8 @@ static bool read_options(Strings *options, const PageRequest *asked, Error *erro
     SCOPED(Query) query = {0};
     const struct evkeyval *parameter;
     TAILQ_FOREACH (parameter, &asked->parameters, next) {
+        if (streq(parameter->key, "partial"))
+            continue;
         if (!streq(parameter->key, "format")) {
             if (!query_set(&query, parameter->key, parameter->value, error))
                 return false;
@@ -169,7 +179,11 @@ void serve_export(PageRequest *asked) {
     }
     random_hex(ticket.secret, sizeof(ticket.secret));
     ticket.expires = clock_ms() + TICKET_LIFE_MS;
-    buf_printf(&out, "{\"ticket\":\"%s\"}", ticket.secret);
+    ticket.partial = parameter_number(asked, "partial");
+    buf_putc(&out, '{');
+    json_add_text(&out, "ticket", ticket.secret);
+    json_add_number(&out, "number", ++ticket.number);
+    buf_putc(&out, '}');
     reply_json(asked->request, &out);
 }
 
@@ -181,5 +195,6 @@ void serve_download(PageRequest *asked) {
     }
     ticket.secret[0] = '\0';
     reply_add_header(asked->request, "Content-Disposition", "attachment");
-    job_start(asked->request, JOB_DOWNLOAD, "export", strings_list(&ticket.options));
+    job_start(asked->request, ticket.partial ? JOB_PARTIAL : JOB_DOWNLOAD, "export",
+              strings_list(&ticket.options));
 }

@@ -2,7 +2,10 @@
  * Open pages. Each is sent a line of JSON for every notification, and watches the approval queue
  * over a link of its own. So calls wait for a person exactly while a page is open.
  */
+#include "auditd/console/pages.h"
+
 #include "auditd/console/console.h"
+#include "auditd/console/log.h"
 #include "protocol/base/clock.h"
 #include "protocol/ipc/control.h"
 
@@ -85,7 +88,10 @@ static void tell_request(Page *page, const Message_approval_item *item) {
     json_add_text(&notification, "reason", item->reason);
     json_add_bool(&notification, "deletion", item->deletion);
     json_add_text(&notification, "rule", item->grant);
+    json_add_bool(&notification, "live", item->live);
+    json_add_text(&notification, "kind", item->kind);
     json_add_text(&notification, "question", item->question);
+    json_add_list(&notification, "targets", item->targets);
     json_add_list(&notification, "details", item->details);
     const Json *arguments =
         item->server[0] ? json_parse(&doc, str(item->arguments), IGNORE_ERROR) : NULL;
@@ -96,6 +102,16 @@ static void tell_request(Page *page, const Message_approval_item *item) {
     json_add_arguments(&notification, arguments);
     buf_putc(&notification, '}');
     tell(page, &notification);
+}
+
+void pages_tell_export_failed(uint64_t number, const char *problem) {
+    for (size_t i = 0; i < MAX_PAGES; i++) {
+        SCOPED(Buf) notification = notification_of("export-failed");
+        json_add_number(&notification, "number", number);
+        json_add_text(&notification, "text", problem[0] ? problem : "the command was ended");
+        if (pages[i])
+            tell(pages[i], &notification);
+    }
 }
 
 void page_unconnected(uint64_t id, const char *problem) {
@@ -115,6 +131,8 @@ static bool on_message(void *context, Message *message) {
         tell_request(page, &message->approval_item);
     } else if (message->type == MESSAGE_approval_gone) {
         tell_text(page, "gone", message->approval_gone.id);
+    } else if (message->type == MESSAGE_approval_live) {
+        tell_text(page, message->approval_live.live ? "live" : "left", message->approval_live.id);
     } else if (message->type == MESSAGE_done) {
         const char *outcome = message->done.ok ? "decided" : "undecided";
         tell_text(page, page->stage == STAGE_LISTING ? "watching" : outcome, message->done.text);
@@ -186,7 +204,11 @@ void serve_events(PageRequest *asked) {
     page->tick = timer_new(on_tick, page);
     stream_open(&page->stream);
     AUTO_FREE char *id = xprintf("%llu", (unsigned long long)page->id);
-    tell_text(page, "hello", id);
+    SCOPED(Buf) hello = notification_of("hello");
+    json_add_text(&hello, "text", id);
+    json_add_text(&hello, "restriction", log_source.restriction);
+    json_add_text(&hello, "source", log_source.name);
+    tell(page, &hello);
     page_connect(page, true);
     timer_start(page->tick, TICK_MS);
 }

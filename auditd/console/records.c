@@ -1,4 +1,6 @@
 /* Records as they are stored, and what else belongs to a call's story. */
+#include "auditd/console/log.h"
+#include "auditd/console/marks.h"
 #include "auditd/console/slice.h"
 #include "auditd/console/topics.h"
 #include "auditd/db/record.h"
@@ -10,7 +12,8 @@
 typedef struct RecordListing {
     Buf lines;
     int64_t room;
-    const char *topic, *name; /* see topics_include() */
+    const char *topic, *name;   /* see topics_include() */
+    bool has_marks, only_marks; /* of marks.h, with `marks=1` or `marks=only` */
     JsonDoc doc;
 } RecordListing;
 
@@ -20,11 +23,36 @@ static void listing_clear(RecordListing *listing) {
 }
 DEFINE_SCOPED(RecordListing, listing_clear)
 
-static bool add_record(void *context, const Found *found, bool *full, Error *error) {
+static bool take_room(RecordListing *listing) {
+    return --listing->room <= 0 || listing->lines.len >= ENOUGH_BYTES;
+}
+
+static void add_mark(void *context, Str line, bool *full) {
     RecordListing *listing = context;
-    const Json *record = record_parse(&listing->doc, found->line, error);
-    if (!record)
-        return error_prefix(error, "record %lld", (long long)found->seq);
+    json_add_spliced(&listing->lines, line);
+    *full = take_room(listing);
+}
+
+static void add_unparsed(RecordListing *listing, const Found *found, bool *full) {
+    SCOPED(Buf) line = {0};
+    SeqRange only = {found->seq, found->seq};
+    if (listing->doc.fault == JSON_FAULT_LIMIT)
+        mark_oversize(&line, found->seq, found->time);
+    else
+        mark_lost(&line, found->seq, only, &(Query){0}, &only);
+    add_mark(listing, buf_str(&line), full);
+}
+
+static bool add_record(void *context, const Found *found, bool *full, Error *error UNUSED) {
+    RecordListing *listing = context;
+    if (listing->only_marks)
+        return true;
+    const Json *record = record_parse(&listing->doc, found->line, IGNORE_ERROR);
+    if (!json_is(record, JSON_OBJECT)) {
+        if (listing->has_marks)
+            add_unparsed(listing, found, full);
+        return true;
+    }
     if (!topics_include(record, listing->topic, listing->name))
         return true;
     /* In a copy of several logs, the page asks by a record's place. */
@@ -36,7 +64,7 @@ static bool add_record(void *context, const Found *found, bool *full, Error *err
         json_add_number(&listing->lines, "place", (uint64_t)found->seq);
         buf_putc(&listing->lines, '}');
     }
-    *full = --listing->room <= 0 || listing->lines.len >= ENOUGH_BYTES;
+    *full = take_room(listing);
     return true;
 }
 
@@ -44,11 +72,14 @@ void serve_records(PageRequest *asked) {
     SCOPED(RecordListing)
     listing = {.room = MIN(parameter_number(asked, "limit") ?: 50, MAX_RECORDS),
                .topic = parameter_text(asked, "topic"),
-               .name = parameter_text(asked, "name")};
+               .name = parameter_text(asked, "name"),
+               .has_marks = parameter_text(asked, "marks")[0],
+               .only_marks = streq(parameter_text(asked, "marks"), "only")};
     SCOPED(Buf) out = {0};
     buf_putc(&out, '{');
     buf_putc(&listing.lines, '[');
-    if (!slice_run(asked, LIST("limit", "topic", "name"), add_record, &listing, &out))
+    if (!slice_run_marking(asked, LIST("limit", "topic", "name", "marks"), add_record,
+                           listing.has_marks ? add_mark : NULL, &listing, &out))
         return;
     buf_putc(&listing.lines, ']');
     json_add_raw(&out, "records", buf_str(&listing.lines));
@@ -72,8 +103,8 @@ void serve_call(PageRequest *asked) {
         reply_problem(asked->request, HTTP_NOTFOUND, error.text);
         return;
     }
-    if (!related_find(console.audit_log, NULL, record, parameter_number(asked, "seq"), &related,
-                      &error)) {
+    if (!related_find(console.audit_log, &log_source.damage, record, parameter_number(asked, "seq"),
+                      &related, &error)) {
         reply_problem(asked->request, HTTP_INTERNAL, error.text);
         return;
     }

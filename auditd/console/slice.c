@@ -1,5 +1,7 @@
 #include "auditd/console/slice.h"
 
+#include "auditd/console/log.h"
+#include "auditd/console/marks.h"
 #include "protocol/base/clock.h"
 
 #define SLICE_MS 100
@@ -7,8 +9,10 @@
 
 typedef struct Slice {
     SliceVisit *each;
+    SliceMark *mark;
     void *context;
     bool full;
+    SeqRange extent;   /* of the log */
     int64_t low, high; /* what is left to search */
 } Slice;
 
@@ -23,32 +27,77 @@ static bool read_query(Query *query, const PageRequest *asked, List own, Error *
            error_set(error, "a search for text cannot be sorted by duration");
 }
 
+/* Takes `range` off what is left, with all that comes before it in the query's order. */
+static void pass(Slice *slice, const Query *query, SeqRange range) {
+    SCOPED(Strings) lines = {0};
+    const SeqRange left = {slice->low, slice->high};
+    const bool back = query->sort == SORT_NEWEST;
+    if (query->sort == SORT_DURATION)
+        return;
+    if (back)
+        slice->high = MIN(slice->high, range.first - 1);
+    else
+        slice->low = MAX(slice->low, range.last + 1);
+    if (slice->mark && log_source.is_copy && !query->wanted[FIELD_RUN])
+        marks_of_copy(&lines,
+                      back ? (SeqRange){slice->high + 2, left.last + 1}
+                           : (SeqRange){left.first, slice->low - 1},
+                      query);
+    LIST_EACH (line, strings_list(&lines))
+        slice->mark(slice->context, str(line), &(bool){false});
+}
+
+/* Marks what the search has lost on its way to the record that it has just found. */
+static void mark_losses(Slice *slice, const Query *query) {
+    const bool back = query->sort == SORT_NEWEST;
+    const size_t count = slice->mark ? log_source.damage.lost.count : 0;
+    for (size_t i = 0; i < count; i++) {
+        SeqRange lost = log_source.damage.lost.data[back ? count - 1 - i : i], covered;
+        lost = (SeqRange){MAX(lost.first, slice->low), MIN(lost.last, slice->high)};
+        while (lost.first <= lost.last && !slice->full) {
+            SCOPED(Buf) line = {0};
+            mark_lost(&line, back ? lost.last : lost.first, slice->extent, query, &covered);
+            pass(slice, query, covered);
+            if (line.len)
+                slice->mark(slice->context, buf_str(&line), &slice->full);
+            lost = back ? (SeqRange){lost.first, covered.first - 1}
+                        : (SeqRange){covered.last + 1, lost.last};
+        }
+    }
+    log_source.damage.lost.count = 0;
+}
+
 static bool search_window(Slice *slice, Query query, Error *error) {
     bool back = query.sort == SORT_NEWEST, whole = query.sort == SORT_DURATION;
     int64_t low = back ? MAX(slice->low, slice->high - WINDOW_RECORDS + 1) : slice->low;
     int64_t high = back || whole ? slice->high : MIN(slice->high, low + WINDOW_RECORDS - 1);
     query.after = low - 1;
     query.before = high + 1;
+    query.damage = &log_source.damage;
+    log_source.damage.lost.count = 0;
     AUTO(Search) *search = search_new(console.audit_log, &query, error);
     Found found = {0};
     do {
-        if (!search || !search_next(search, &found, error) ||
-            (found.seq && !slice->each(slice->context, &found, &slice->full, error)))
+        if (!search || !search_next(search, &found, error))
+            return false;
+        mark_losses(slice, &query);
+        if (slice->full)
+            break;
+        pass(slice, &query, found.seq ? (SeqRange){found.seq, found.seq} : (SeqRange){low, high});
+        if (found.seq && !slice->each(slice->context, &found, &slice->full, error))
             return false;
     } while (found.seq && !slice->full);
-    if (back)
-        slice->high = (found.seq ?: low) - 1;
-    else
-        slice->low = (found.seq && !whole ? found.seq : high) + 1;
+    if (whole)
+        slice->low = high + 1;
     return true;
 }
 
 static bool search_slice(Slice *slice, const Query *query, Buf *out, Error *error) {
     int64_t first, last;
     uint64_t deadline = clock_ms() + SLICE_MS;
-    if (!database_number(console.audit_log, "SELECT min(seq) FROM records", NULL, &first, error) ||
-        !database_number(console.audit_log, "SELECT max(seq) FROM records", NULL, &last, error))
+    if (!scan_extent(console.audit_log, &log_source.damage, &first, &last, error))
         return false;
+    slice->extent = (SeqRange){first, last};
     slice->low = MAX(first, query->after + 1);
     slice->high = query->before ? MIN(last, query->before - 1) : last;
     while (slice->low <= slice->high && !slice->full && clock_ms() < deadline)
@@ -63,10 +112,15 @@ static bool search_slice(Slice *slice, const Query *query, Buf *out, Error *erro
 }
 
 bool slice_run(PageRequest *asked, List own, SliceVisit *each, void *context, Buf *out) {
+    return slice_run_marking(asked, own, each, NULL, context, out);
+}
+
+bool slice_run_marking(PageRequest *asked, List own, SliceVisit *each, SliceMark *mark,
+                       void *context, Buf *out) {
     SCOPED(Query) query = {0};
     Error error;
     if (!read_query(&query, asked, own, &error))
         return reply_problem(asked->request, HTTP_BADREQUEST, error.text);
-    return search_slice(&(Slice){each, context}, &query, out, &error) ||
+    return search_slice(&(Slice){each, mark, context}, &query, out, &error) ||
            reply_problem(asked->request, HTTP_INTERNAL, error.text);
 }

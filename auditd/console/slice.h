@@ -16,3 +16,9 @@ typedef bool SliceVisit(void *context, const Found *found, bool *full, Error *er
  * value for `before` (newest first) or `after`. On failure it answers the request.
  */
 bool slice_run(PageRequest *asked, List own, SliceVisit *each, void *context, Buf *out);
+
+/* Gets a line of marks.h, in the place of the records that it stands for. */
+typedef void SliceMark(void *context, Str line, bool *full);
+/* slice_run() passes over records that are damaged or missing. This has `mark` called for them. */
+bool slice_run_marking(PageRequest *asked, List own, SliceVisit *each, SliceMark *mark,
+                       void *context, Buf *out);

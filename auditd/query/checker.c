@@ -168,6 +168,7 @@ static bool take_rotation(LogChecker *checker, int64_t seq, Str line, Error *err
         return checker_blame(checker, seq, "replaces a key that was not the log's", error);
     if (!checkpoint_matches(&succession.before, &checker->tree)) {
         verdict->fault_from = checker->proven + 1;
+        verdict->fault_to = seq - 1;
         return error_set(error, "the records before %lld are not those that the old key signed",
                          (long long)seq);
     }
@@ -226,6 +227,7 @@ static bool compare(LogChecker *checker, const Checkpoint *checkpoint, Error *er
         return true;
     }
     checker->verdict->fault_from = from;
+    checker->verdict->fault_to = size;
     return error_set(error, "records %lld to %lld%s are not those that were signed", from, size,
                      after_cut ? ", or the hashes of the pruned ones," : "");
 }

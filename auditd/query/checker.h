@@ -38,6 +38,7 @@ typedef struct Verdict {
     int64_t pruned;     /* the records are those after this one, up to latest.size */
     int64_t kept_size;  /* of the trusted checkpoint, or -1. Below `pruned`, it was not compared */
     int64_t fault_from; /* the first record that may be at fault, or 0 */
+    int64_t fault_to;   /* the last, if the fault lies somewhere in a stretch; else 0 */
     size_t rotations;   /* of its key, among the records that are kept */
     CiSource ci;
     size_t gap_count;

@@ -33,7 +33,7 @@ const char options_usage[] =
     "         decisions CONFIG would change. It applies nothing\n"
     "reset-state  lets Postern go on without its pins, grants and keys, once state.db is gone\n"
     "All take --state-dir DIR. With --from FILE..., export, show, stats and suggest read feeds or\n"
-    "bundles in place of the store.\n"
+    "bundles in place of the store. With --read-only, a copied store is read and left as it is.\n"
     "\n"
     "Filters, of which all must match:\n"
     "  --since TIME, --until TIME   an age (90s, 15m, 2h, 7d), a date or time in UTC (2026-01-15,\n"
@@ -47,10 +47,10 @@ const char options_usage[] =
 #define FIRST_CODE 256
 
 /* Names of options are without their dashes. */
-static const List switches = LIST("json", "follow", "help", "partial", "rotate");
+static const List switches = LIST("json", "follow", "help", "partial", "rotate", "read-only");
 static const List valued = LIST("state-dir", "config", "key", "checkpoint", "attachment", "format",
                                 "by", "replay", "lines", "feed", "from", "max-silence");
-static const List for_every_verb = LIST("state-dir", "config", "json");
+static const List for_every_verb = LIST("state-dir", "config", "json", "read-only");
 
 static const struct {
     const char *name;
@@ -96,6 +96,7 @@ static bool take_option(AuditOptions *options, const char *name, const char *val
     options->help |= streq(name, "help");
     options->partial |= streq(name, "partial");
     options->rotate |= streq(name, "rotate");
+    options->read_only |= streq(name, "read-only");
     if (list_has(LIST("key", "feed", "from"), name)) {
         strings_add(streq(name, "key") ? &options->keys : &options->feeds, value);
         return true;
@@ -175,6 +176,8 @@ static bool check_together(AuditOptions *options, List given, Error *error) {
             options->by);
     if (options->attachment && options->json)
         return error_set(error, "--attachment prints raw bytes, so it excludes --json");
+    if (options->read_only && (options->rotate || options->verb == VERB_RESET_STATE))
+        return error_set(error, "that changes the store, so it excludes --read-only");
     if (!check_proof_options(options, error))
         return false;
     if (options->feeds.count > 0) {

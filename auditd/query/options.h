@@ -30,7 +30,7 @@ typedef struct AuditOptions {
     Query query;                   /* its workspace is a real path, where that still exists */
     Format format;
     int64_t lines; /* -1 if not given */
-    bool bundle, json, follow, help, partial, rotate;
+    bool bundle, json, follow, help, partial, rotate, read_only;
     bool copy; /* `--format copy`, for `postern console`: see feed/copy.h */
 } AuditOptions;
 

@@ -147,6 +147,8 @@ static void put_verdict_json(Buf *out, const Verdict *verdict, const char *probl
     json_add_text(out, "problem", problem);
     if (verdict->fault_from)
         json_add_number(out, "seq", (uint64_t)verdict->fault_from);
+    if (verdict->fault_to)
+        json_add_number(out, "last_seq", (uint64_t)verdict->fault_to);
     if (!problem) {
         json_add_text(out, "key", key_format(&verdict->key).text);
         add_checkpoint(out, &verdict->latest);

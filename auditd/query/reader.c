@@ -42,27 +42,30 @@ bool reader_open(StoreReader *reader, const AuditOptions *options, Error *error)
     if (!reader->state_dir && !(reader->state_dir = state_dir_choose(options->state_dir, error)))
         return false;
     const char *state_dir = reader->state_dir;
-    AUTO_FREE char *path = xprintf("%s/" STATE_STORE, state_dir);
+    AUTO_FREE char *log_path = store_log_path(state_dir, options->read_only);
+    const char *log_name = strrchr(log_path, '/') + 1;
+    AUTO_FREE char *path = str_dup((Str){log_path, MAX((size_t)(log_name - log_path) - 1, 1)});
     AUTO_CLOSE int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     struct stat status;
     if (folder < 0 && errno == EACCES && state_is_system(state_dir))
         return error_set(error, ONLY_AUDITORS);
     if (folder < 0 || fstat(folder, &status) < 0)
         return errno == ENOENT || error_errno(error, "cannot open %s", path);
-    reader->behind = !control_flush(state_dir, &reader->warning);
-    if (faccessat(folder, STORE_LOG, F_OK, 0) < 0 && errno == ENOENT)
+    reader->behind = !options->read_only && !control_flush(state_dir, &reader->warning);
+    if (faccessat(folder, log_name, F_OK, 0) < 0 && errno == ENOENT)
         return true;
 
     /* An auditor of the system service can read the log, and nothing else of the store. */
     bool auditor = geteuid() != 0 && geteuid() != status.st_uid;
-    RepairResult result =
-        auditor ? REPAIR_DONE : have_log_recovered(reader, options->config, error);
+    RepairResult result = auditor || options->read_only
+                              ? REPAIR_DONE
+                              : have_log_recovered(reader, options->config, error);
     if (result == REPAIR_FAILED || result == REPAIR_NO_LOG)
         return result == REPAIR_NO_LOG;
 
     /* The service user wrote these files, so root reads them with no more rights than that. */
     ChildStart start = {geteuid() == 0 ? status.st_uid : geteuid(), status.st_gid, path};
-    reader->confined = query_confine(&start, error);
+    reader->confined = query_confine_to_store(&start, log_name, options->read_only, error);
     reader->damage.may_salvage = true;
     if (!reader->confined || !open_log(reader, error))
         return false;

@@ -87,6 +87,17 @@ char *state_dir_choose(const char *flag, Error *error) {
     return path ? path_settle(path) : NULL;
 }
 
+char *store_log_path(const char *state_dir, bool copy) {
+    struct stat status;
+    AUTO_FREE char *store = xprintf("%s/" STATE_STORE, state_dir);
+    AUTO_FREE char *bare = xprintf("%s/" STORE_LOG, state_dir);
+    if (copy && stat(state_dir, &status) == 0 && S_ISREG(status.st_mode))
+        return realpath(state_dir, NULL) ?: xstrdup(state_dir);
+    return copy && access(store, F_OK) < 0 && access(bare, F_OK) == 0
+               ? steal(&bare)
+               : xprintf("%s/" STORE_LOG, store);
+}
+
 const char *tools_socket(void) {
     return variable(TOOLS_SOCKET_VARIABLE);
 }

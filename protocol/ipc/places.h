@@ -32,6 +32,9 @@ char *state_dir_choose(const char *flag, Error *error);
 /* The config's absolute path with no link followed, for keeping: a link may later lead elsewhere.
  */
 char *config_name_choose(const char *flag, Error *error);
+/* The path of the log. A `copy` may be named by its state folder, by a folder that holds the log
+ * itself, or as that very file, under any name. */
+char *store_log_path(const char *state_dir, bool copy);
 bool state_is_system(const char *state_dir);
 /* Whether the user named the config. The default one may be missing. */
 bool config_path_named(const char *flag);

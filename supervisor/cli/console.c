@@ -13,6 +13,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -30,11 +31,17 @@ typedef struct ConsoleHost {
 /* Under root the service account owns the folder, and must not choose what root opens. */
 static bool open_log_file(const ConsoleHost *console, const char *suffix, int *fd,
                           struct stat *owner, Error *error) {
-    AUTO_FREE char *folder = xprintf("%s/" STATE_STORE, console->source.state_dir);
-    AUTO_FREE char *path = xprintf("%s/audit.db%s", folder, suffix);
+    const bool copy = console->source.options->read_only;
+    AUTO_FREE char *folder = store_log_path(console->source.state_dir, copy);
+    AUTO_FREE char *path = xprintf("%s%s", folder, suffix);
+    strrchr(folder, '/')[1] = '\0';
     struct stat file;
     close_fd(fd);
     *fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    /* SQLite reads nothing without the side files, but an empty one does as well. */
+    if (*fd < 0 && errno == ENOENT && suffix[0] && copy)
+        return (*fd = memfd_create(suffix, MFD_CLOEXEC)) >= 0 ||
+               error_errno(error, "cannot make a file");
     if (*fd < 0 || fstat(*fd, &file) < 0 || stat(folder, owner) < 0) {
         error_errno(error, "cannot open %s", path);
         error->code = errno == ENOENT   ? ERROR_ABSENT
@@ -42,7 +49,8 @@ static bool open_log_file(const ConsoleHost *console, const char *suffix, int *f
                                         : ERROR_OTHER;
         return false;
     }
-    return (S_ISREG(file.st_mode) && file.st_uid == owner->st_uid) ||
+    const bool chosen_by_another = geteuid() == 0 && owner->st_uid != 0;
+    return (S_ISREG(file.st_mode) && (!chosen_by_another || file.st_uid == owner->st_uid)) ||
            error_set(error, "%s is not a file of its folder's owner", path);
 }
 
@@ -160,6 +168,11 @@ static bool start_console(ConsoleHost *console, Error *error) {
     random_hex(console->token, sizeof(console->token));
     start->token = console->token;
     start->port = console->port;
+    SCOPED(Buf) names = {0};
+    LIST_EACH (name, from[0] ? from : LIST(console->source.state_dir))
+        buf_printf(&names, "%s%s", names.len ? ", " : "", name);
+    start->source = buf_text(&names);
+    start->restriction = console_restriction(&console->source);
     return link_send_message(console->link, &message) ||
            error_set(error, "postern-console has ended");
 }
@@ -180,7 +193,40 @@ static void serve(ConsoleHost *console) {
         event_free(signals[i]);
 }
 
-int console_main(const Options *options) {
+/* A folder, or a database. A pipe is not opened, since it can be read only once. */
+static bool is_store(const char *path) {
+    static const char magic[] = "SQLite format 3";
+    char start[sizeof(magic)];
+    struct stat status;
+    if (stat(path, &status) < 0)
+        return false;
+    if (!S_ISREG(status.st_mode))
+        return S_ISDIR(status.st_mode);
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    return pread(fd, start, sizeof(start), 0) == sizeof(start) &&
+           memcmp(start, magic, sizeof(start)) == 0;
+}
+
+/* `--from STORE` is `--read-only --state-dir STORE`. */
+static Options with_store_as_copy(const Options *given) {
+    Options options = *given;
+    LIST_EACH (path, given->from) {
+        if (!is_store(path))
+            continue;
+        if (given->from[1])
+            usage_error(given,
+                        "%s is a store, which opens alone. To see several together, export a "
+                        "bundle of each",
+                        path);
+        options.state_dir = path;
+        options.read_only = true;
+        options.from[0] = NULL;
+    }
+    return options;
+}
+
+int console_main(const Options *given) {
+    const Options own = with_store_as_copy(given), *options = &own;
     Error error;
     char *end;
     unsigned long port = strtoul(options->port ?: "0", &end, 10);

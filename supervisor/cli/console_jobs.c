@@ -1,5 +1,6 @@
 #include "supervisor/cli/console_jobs.h"
 
+#include "protocol/ipc/places.h"
 #include "supervisor/cli/part.h"
 
 #include <signal.h>
@@ -43,6 +44,9 @@ static void report_end(const ConsoleJob *job, bool ok, Link *link) {
     if (got > 0 && text[got - 1] == '\n')
         text[got - 1] = '\0';
     const char *line = strrchr(text, '\n') ? strrchr(text, '\n') + 1 : text;
+    char *damage = strstr(text, STORE_LOG " is damaged (");
+    if (damage) /* which says more than the last line of an answer that is in part */
+        line = strsep(&damage, "\n");
     if (starts_with(line, "postern") && strstr(line, ": "))
         line = strstr(line, ": ") + strlen(": ");
     link_send(link, console_job_ended, .job = job->id, .ok = ok, .problem = ok ? "" : line);

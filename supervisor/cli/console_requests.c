@@ -157,7 +157,10 @@ bool console_command_make(ConsoleCommand *command, const ConsoleSource *source, 
     strings_add_all(arguments, request->words);
     strings_add_all(arguments, LIST("--state-dir", source->state_dir));
     console_feeds_add(arguments, streq(name, "verify") ? "feed" : "from", &source->feeds);
-    if (source->options->read_only && request->main)
+    /* As everywhere with --from, a feed may begin later than its logs. */
+    if (source->feeds.count > 0 && streq(name, "verify"))
+        strings_add(arguments, "--partial");
+    if (source->options->read_only)
         strings_add(arguments, "--read-only");
     if (source->options->config)
         strings_add_all(arguments, LIST("--config", source->options->config));

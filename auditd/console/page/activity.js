@@ -5,7 +5,7 @@ import { charts } from './charts.js';
 import { button, complainIn, emptyState, fill, h, icon } from './dom.js';
 import { exportButton } from './export.js';
 import { advice, filterBar, queryOf, rangePicker, refining, spanOf } from './filters.js';
-import { prunedNotice } from './proof.js';
+import { prunedNotice } from './verdict.js';
 import { MAX_BARS, Summary } from './summary.js';
 
 /** @import { Query } from './api.js' */
@@ -27,7 +27,7 @@ function recordList(query, settings, signal, onRows) {
   async function showOlder(before) {
     const firstNew = rows.children.length;
     const found = await findRecords(
-      { ...query, sort: slowest ? 'duration' : 'newest', before },
+      { ...query, sort: slowest ? 'duration' : 'newest', before, marks: 1 },
       slowest ? SLOWEST : PAGE,
       signal,
       (records, slice) => {
@@ -45,7 +45,7 @@ function recordList(query, settings, signal, onRows) {
   }
 
   async function showNewer() {
-    const found = await findRecords({ ...query, sort: 'newest', after: last }, PAGE, signal);
+    const found = await findRecords({ ...query, sort: 'newest', after: last, marks: 1 }, PAGE, signal);
     last = found.last;
     if (!found.records.length) return;
     if (found.next || !rows.children.length || rows.children.length > MAX_LIVE_ROWS) {

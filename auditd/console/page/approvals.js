@@ -1,75 +1,58 @@
 // Calls that wait for a person. The supervisor holds the rules; this puts the questions.
-import { post } from './api.js';
-import { argumentList } from './call.js';
-import { button, code, emptyState, facts, fill, h, icon } from './dom.js';
-import { clock } from './format.js';
-import { ruleWords } from './words.js';
+import { post, sentence } from './api.js';
+import { bounded } from './bounded.js';
+import { button, code, emptyState, fill, h } from './dom.js';
+import { begin, conclude, guarded, guardedArea, outcome, rest } from './guard.js';
+import { requestParts } from './request.js';
+import { ruleWords } from './rules.js';
+import { savedSections } from './saved.js';
 
-/** @import { Argument } from './api.js' */
+/** @import { Pending } from './request.js' */
 /** @import { View } from './route.js' */
-/**
- * For a command `server` is "", and its text is the one argument. `run` is "" for the command line.
- * One at the boundary has a `question`, and no `tool` if a server asks.
- * @typedef {{id: string, created: number, workspace: string, user: string, run: string,
- *   server: string, tool: string, cwd: string, paths: string[], reason: string, deletion: boolean,
- *   rule: string, question: string, details: string[], arguments: Argument[]}} Pending
- */
 /** @typedef {'deny' | 'once' | 'run' | 'workspace'} Choice */
 
-// After anything moves, the buttons rest, so a click meant for one request cannot approve another.
-const QUIET_MS = 700;
-
-/** @type {Map<string, HTMLElement>} */
-const cards = new Map();
-const list = h('fieldset', { class: 'requests', 'aria-label': 'Waiting calls' });
+/** @type {Map<string, {request: Pending, card: HTMLElement}>} */
+const queue = new Map();
+const liveList = h('div', { class: 'requests', role: 'group', 'aria-label': 'Waiting calls' });
+const leftList = h('div', 'requests');
+const leftSection = h(
+  'section',
+  { class: 'left', 'aria-label': 'No longer waiting' },
+  h('h2', '', 'No longer waiting'),
+  h('p', 'muted', 'These calls have ended. An approval runs nothing: it is kept in case the agent tries again.'),
+  leftList,
+);
 const state = h('div');
-const outcome = h('div', { role: 'status', tabindex: -1 });
+const saved = h('div', 'saved');
 export const waitingBadge = h('span', 'count');
+/** Fires `change` when the supervisor comes or goes. */
+const supervisor = Object.assign(new EventTarget(), { apart: 'connecting' });
 let page = '';
-let apart = 'connecting';
-/** @type {{id: string, choice: Choice} | undefined} */
+/** @type {{request: Pending, choice: Choice} | undefined} */
 let deciding;
-let restTimer = 0;
 
-function rest() {
-  list.setAttribute('aria-disabled', 'true');
-  clearTimeout(restTimer);
-  restTimer = setTimeout(() => deciding || list.removeAttribute('aria-disabled'), QUIET_MS);
-}
-
-/** @param {string} label @param {() => void} act */
-const guarded = (label, act, kind = '') =>
-  button(label, () => list.hasAttribute('aria-disabled') || act(), kind);
-
-/** @param {string} text @param {boolean} worked */
-function conclude(text, worked) {
+/** @param {string} problem */
+function undecided(problem) {
   deciding = undefined;
-  fill(
-    outcome,
-    h('p', `notice ${worked ? 'good' : 'bad'}`, icon(worked ? 'check' : 'alert'), text),
-  );
-  // Never on a button: a held key must not decide the next request.
-  if (outcome.isConnected) outcome.focus();
-  rest();
+  conclude(`Not done. ${sentence(problem)}`, 'bad');
 }
 
-/** @param {string} id @param {Choice} choice */
-function decide(id, choice) {
-  deciding = { id, choice };
-  rest();
-  post('decide', { page, id, choice }).catch((error) =>
-    conclude(`Not done: ${error.message}.`, false),
-  );
+/** @param {Pending} request @param {Choice} choice */
+function decide(request, choice) {
+  deciding = { request, choice };
+  begin();
+  post('decide', { page, id: request.id, choice }).catch((error) => undecided(error.message));
 }
 
 /** @param {string} grant the id of the rule that was saved, if any */
 function decided(grant) {
-  const saved = `, and saved the rule. “postern grants revoke ${grant}” takes it back`;
-  const words =
-    deciding?.choice === 'deny'
-      ? `Denied ${deciding.id}`
-      : `Approved ${deciding?.id}${grant ? saved : ', once'}`;
-  conclude(`${words}.`, true);
+  if (!deciding) return;
+  const { request, choice } = deciding;
+  deciding = undefined;
+  const how = grant ? `, and saved the rule as ${grant}. You can revoke it below` : ', once';
+  if (choice === 'deny') conclude(`Denied ${request.id}.`, 'good');
+  else if (request.live) conclude(`Approved ${request.id}${how}.`, 'good');
+  else conclude(`Nothing has run, since the call had ended. A repeat of ${request.id} is allowed${how}.`, 'warn');
 }
 
 /** @param {Pending} request @param {Choice} choice */
@@ -85,38 +68,35 @@ function reachOf({ run, workspace }, choice) {
 }
 
 /** @param {Pending} request */
+function whyOnlyOnce({ deletion, rule, kind }) {
+  if (deletion) return 'A deletion can only be approved once.';
+  return !rule && (kind ? 'This can only be approved once.' : 'No saved rule can cover this call.');
+}
+
+/** @param {Pending} request */
 function buttons(request) {
-  const { id, deletion, rule } = request;
   const foot = h('footer', { tabindex: -1 });
 
   /** @param {Choice} choice */
   function showRule(choice) {
-    const back = button('Back', () => choices().focus());
-    const save = guarded('Save the rule and allow', () => decide(id, choice), 'primary');
+    const rule = h('div', '', h('h4', '', ruleWords(request.rule)), h('pre', '', request.rule));
     fill(
       foot,
-      h(
-        'div',
-        'rule',
-        h('p', 'muted', reachOf(request, choice)),
-        h('h3', '', ruleWords(rule)),
-        h('pre', '', rule),
-      ),
-      save,
-      back,
+      h('div', 'rule', h('p', 'muted', reachOf(request, choice)), bounded(rule, 'A long rule')),
+      guarded('Save the rule and allow', () => decide(request, choice), 'primary'),
+      button('Back', () => choices().focus()),
     ).focus();
     rest();
   }
 
   function choices() {
-    const onlyOnce = deletion
-      ? 'A deletion can only be approved once.'
-      : !rule && 'No saved rule can cover this call.';
+    const onlyOnce = whyOnlyOnce(request);
+    const once = () => decide(request, 'once');
     rest();
     return fill(
       foot,
-      guarded('Allow once', () => decide(id, 'once'), 'primary'),
-      guarded('Deny', () => decide(id, 'deny'), 'danger'),
+      request.live ? guarded('Allow once', once, 'primary') : guarded('Allow a repeat', once),
+      guarded('Deny', () => decide(request, 'deny'), 'danger'),
       onlyOnce
         ? h('span', 'muted', onlyOnce)
         : [
@@ -128,84 +108,73 @@ function buttons(request) {
   return choices();
 }
 
-/** All of it is shown, and the facts come last, next to the buttons. @param {Pending} request */
-function card(request) {
-  const { id, server, tool, deletion } = request;
-  const picture = deletion ? 'trash' : server ? 'write' : 'command';
-  const asker = server ? ['The server ', code(server)] : ['A command'];
-  const title = request.question
-    ? [...asker, ` wants to ${request.question}`]
-    : server
-      ? ['An agent wants to call ', code(tool)]
-      : 'An agent wants to run a command';
-  return h(
-    'article',
-    { class: 'card request', 'aria-label': `Request ${id}` },
-    h(
-      'header',
-      '',
-      h('span', `tile ${picture}`, icon(picture)),
-      h('h2', '', title),
-      deletion && h('span', 'badge bad', 'Deletes files'),
-      h('span', 'muted', `${id} · ${clock(request.created)}`),
-    ),
-    tool && argumentList(request.arguments),
-    facts([
-      ['Exactly', request.details.map((line) => h('div', '', code(line)))],
-      ['Tool', server && tool && [code(tool), ', of the server ', code(server)]],
-      ['Folder', request.cwd && code(request.cwd)],
-      [deletion ? 'Deletes' : 'Paths', request.paths.map((path) => h('div', '', code(path)))],
-      ['Workspace', code(request.workspace)],
-      ['Run', [request.run ? code(request.run) : 'The command line', `, for ${request.user}`]],
-      ['Why it asks', request.reason],
-    ]),
-    buttons(request),
-  );
+/** @param {string} id */
+function remove(id) {
+  const card = queue.get(id)?.card;
+  if (card?.contains(document.activeElement)) guardedArea.closest('main')?.focus({ preventScroll: true });
+  card?.remove();
+  queue.delete(id);
+  rest();
+}
+
+/** After the others that are as live as it. @param {Pending} request */
+function add(request) {
+  remove(request.id);
+  const attributes = { class: 'card request', 'aria-label': `Request ${request.id}` };
+  const card = h('article', attributes, ...requestParts(request), buttons(request));
+  (request.live ? liveList : leftList).append(card);
+  queue.set(request.id, { request, card });
 }
 
 function refresh() {
-  fill(waitingBadge, cards.size > 0 && String(cards.size));
-  document.title = `${cards.size ? `(${cards.size}) ` : ''}Postern`;
-  const empty = apart
-    ? emptyState(
-        'clock',
-        'Not watching for requests',
-        h('p', '', `${apart[0].toUpperCase()}${apart.slice(1).replace(/\.?$/, '.')}`),
-      )
-    : emptyState(
-        'check',
-        'Nothing is waiting',
-        h('p', '', 'While this page is open, calls that need approval wait here for you.'),
-      );
-  fill(state, !cards.size && h('div', 'card', empty));
+  const waiting = liveList.childElementCount;
+  fill(waitingBadge, waiting > 0 && String(waiting));
+  document.title = `${waiting ? `(${waiting}) ` : ''}Postern`;
+  const [picture, title, words] = supervisor.apart
+    ? ['clock', 'Not watching for requests', sentence(supervisor.apart)]
+    : ['check', 'Nothing is waiting', 'While this page is open, calls that need approval wait here for you.'];
+  fill(state, !waiting && h('div', 'card', emptyState(/** @type {any} */ (picture), title, h('p', '', words))));
+  leftSection.hidden = !leftList.childElementCount;
 }
 
-/** @param {string} id */
-function remove(id) {
-  cards.get(id)?.remove();
-  cards.delete(id);
-  rest();
+/** @param {string} apart why the queue cannot be seen, or "" */
+function setApart(apart) {
+  const changed = apart !== supervisor.apart;
+  supervisor.apart = apart;
+  if (changed) supervisor.dispatchEvent(new Event('change'));
 }
 
 /** @param {{kind: string, text: string, request: Pending}} notification */
 export function hearApprovals({ kind, text, request }) {
+  const known = queue.get(text)?.request;
   if (kind === 'hello') page = text;
-  if (kind === 'watching') apart = '';
+  if (kind === 'watching') setApart('');
   if (kind === 'gone') remove(text);
   if (kind === 'decided') decided(text);
-  if (kind === 'undecided') conclude(`Not done: ${text}.`, false);
-  if (kind === 'request') cards.set(request.id, list.appendChild(card(request)));
+  if (kind === 'undecided') undecided(text);
+  if (kind === 'request') add(request);
+  if (known && (kind === 'live' || kind === 'left')) add(Object.assign(known, { live: kind === 'live' }));
   if (kind === 'apart') {
-    apart = text;
-    [...cards.keys()].forEach(remove);
-    if (deciding) conclude('The connection broke before the decision was confirmed.', false);
+    setApart(text);
+    [...queue.keys()].forEach(remove);
+    if (deciding) conclude('The connection broke before the decision was confirmed.', 'bad');
+    deciding = undefined;
   }
   refresh();
 }
 
 /** @type {View} */
-export function approvalsView(root) {
-  fill(root, h('header', 'title', h('h1', '', 'Approvals')), fill(outcome), state, list);
+export function approvalsView(root, _settings, signal) {
+  fill(guardedArea, state, liveList, leftSection, saved);
+  fill(root, h('header', 'title', h('h1', '', 'Approvals')), fill(outcome), guardedArea);
+  let shown = new AbortController();
+  const showSaved = () => {
+    shown.abort();
+    shown = new AbortController();
+    fill(saved, !supervisor.apart && savedSections(AbortSignal.any([signal, shown.signal])));
+  };
+  supervisor.addEventListener('change', showSaved, { signal });
+  showSaved();
   refresh();
   rest();
 }

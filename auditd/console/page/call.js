@@ -1,5 +1,6 @@
 // One call: as a line in a list, and as its whole story.
 import { findRecords, follow, get } from './api.js';
+import { checkedRow } from './damage.js';
 import { code, complainIn, facts, fill, h, icon, openDialog } from './dom.js';
 import { EVENTS, eventWords, isRefusal } from './events.js';
 import { clock, duration, fullTime, lastName, plural, when } from './format.js';
@@ -66,7 +67,7 @@ function eventRow(record) {
 
 /** Any record, as a line in a list. @param {LogRecord} record */
 export const recordRow = (record) =>
-  ['call', 'call.begin'].includes(record.event) ? callRow(record) : eventRow(record);
+  checkedRow(record, ['call', 'call.begin'].includes(record.event) ? callRow : eventRow);
 
 /** @param {Argument[]} all */
 export function argumentList(all) {

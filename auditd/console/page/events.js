@@ -1,7 +1,8 @@
 // Each kind of record in plain words. A sentence says what the record proves, and no more.
 import { code, h } from './dom.js';
 import { brief, bytes, count, dayAndClock, duration, plural } from './format.js';
-import { lookUp, placeOf, ruleWords, shortPath, statusOf } from './words.js';
+import { ruleWords } from './rules.js';
+import { lookUp, placeOf, shortPath, statusOf } from './words.js';
 
 /** @import { LogRecord } from './api.js' */
 /** @import { Child, IconName, Leaf } from './dom.js' */

@@ -2,14 +2,15 @@
 import { listen, log, signIn } from './api.js';
 import { hearApprovals } from './approvals.js';
 import { button, facts, fill, h, icon, openDialog } from './dom.js';
-import { proofState, verify } from './proof.js';
+import { hearExports } from './export.js';
+import { hearNotices, noticeLost, notices } from './notices.js';
 import { currentTab, main, show } from './screen.js';
+import { proofState, verify } from './verdict.js';
 import { VIEWS } from './views.js';
 import { lookUp } from './words.js';
 
 const RETRY_MS = 2000;
 
-const banner = h('div', { class: 'banner', role: 'alert' });
 const tabs = Object.entries(VIEWS).flatMap(([view, { tab, badge }]) =>
   tab ? [h('a', { href: `#${view}` }, icon(tab[1]), h('span', '', tab[0]), badge)] : [],
 );
@@ -81,12 +82,11 @@ function onKey(event) {
 async function stayConnected() {
   let problem = 'The console is not running.';
   await listen((notification) => {
-    fill(banner);
     if (notification.kind === 'grown') log.dispatchEvent(new Event('grown'));
-    else hearApprovals(notification);
+    else for (const hear of [hearNotices, hearExports, hearApprovals]) hear(notification);
   }).catch((error) => (problem = error.message));
   hearApprovals(/** @type {any} */ ({ kind: 'apart', text: problem }));
-  if (!banner.firstChild) fill(banner, icon('alert'), `This page is no longer live. ${problem}`);
+  noticeLost(problem);
   setTimeout(stayConnected, RETRY_MS);
 }
 
@@ -107,7 +107,7 @@ fill(
       button([icon('keys'), 'Keys'], showKeys, 'quiet'),
     ),
   ),
-  h('div', 'content', banner, main),
+  h('div', 'content', notices, main),
 );
 addEventListener('hashchange', onAddress);
 addEventListener('keydown', onKey);

@@ -3,7 +3,7 @@ import { follow } from './api.js';
 import { button, code, complainIn, emptyState, fill, h, icon, keepFocus } from './dom.js';
 import { advice, filterBar, queryOf, rangePicker } from './filters.js';
 import { count, duration, fullTime, lastName, plural, when } from './format.js';
-import { prunedNotice } from './proof.js';
+import { prunedNotice } from './verdict.js';
 import { runAddress } from './route.js';
 import { ANY_SPAN, Summary } from './summary.js';
 

@@ -38,7 +38,7 @@ export function timeline(query, signal) {
   }
 
   async function showLater() {
-    const { next, last } = await findRecords({ ...query, after }, PAGE, signal, (records) =>
+    const { next, last } = await findRecords({ ...query, after, marks: 1 }, PAGE, signal, (records) =>
       inOrderOfTime(records).forEach(add),
     );
     after = next ?? last;

@@ -178,30 +178,6 @@ export function decisionOf(call) {
   };
 }
 
-/**
- * A saved rule as a sentence. One of any other shape than approvals make is left as it is.
- * @param {string} text @returns {Leaf[]}
- */
-export function ruleWords(text) {
-  try {
-    const { effect, command, server, tool, args = {}, ...rest } = JSON.parse(text);
-    const folders = Object.entries(args).map(([name, { under, ...more }]) => {
-      Object.assign(rest, more);
-      return [
-        code(name),
-        ' is inside ',
-        under === '.' ? 'the workspace' : code([under].flat().join(' or ')),
-      ];
-    });
-    if (effect !== 'allow' || Object.keys(rest).length) return [code(text)];
-    if (command) return ['Allow commands that start with ', code(command.join(' ')), '.'];
-    const conditions = folders.flatMap((words, index) => [index ? ' and ' : ', if ', ...words]);
-    return ['Allow ', code(tool), ' of the server ', code(server), ...conditions, '.'];
-  } catch {
-    return [code(text)];
-  }
-}
-
 /** @param {LogRecord[]} records */
 export function inOrderOfTime(records) {
   // Each process sends its own batches, and a decision can share its millisecond with the call.

@@ -14,13 +14,17 @@
 #include <unistd.h>
 
 #define MAX_REMARKS 20
+/* For the console. Records `first` to `last` of a log are missing just before the row at `place`.
+ */
+#define HOLES_TABLE                                                                                \
+    "CREATE TABLE holes (place INTEGER PRIMARY KEY, first, last, since, until, host, log_id)"
 
 typedef struct FeedCopy {
     const AuditOptions *options;
     Spool *spool;
     Sorter *by_time;
     const FeedLog *log;
-    int64_t time; /* the latest in that log so far */
+    int64_t time, seq; /* the latest in that log so far */
     int64_t count;
     Buf line, scratch[FACETS];
     JsonDoc doc;
@@ -44,9 +48,18 @@ static bool note_record(void *context, const FeedLog *log, const FeedWalk *walk,
     int64_t seq = walk->entry.seq;
     if (seq <= options->own_after || (options->own_before && seq >= options->own_before))
         return true;
-    copy->time = log && log == copy->log ? MAX(copy->time, walk->entry.time) : walk->entry.time;
+    const bool goes_on = log && log == copy->log;
+    /* Where records are missing before this one, `line` and `time` are the last one's seq and time.
+     */
+    Entry entry = {goes_on ? MAX(copy->time, walk->entry.time) : walk->entry.time,
+                   ++copy->count,
+                   .line = goes_on && seq > copy->seq + 1 ? copy->seq : 0,
+                   .time = copy->time,
+                   .type = ENTRY_WHOLE,
+                   .text = walk->entry.text};
+    copy->time = entry.group;
+    copy->seq = seq;
     copy->log = log;
-    Entry entry = {copy->time, ++copy->count, .type = ENTRY_WHOLE, .text = walk->entry.text};
     bool was_joined = walk->text.data == walk->joined.data;
     return (!was_joined || spool_put(copy->spool, walk->text, &entry.text, error)) &&
            sorter_add(copy->by_time, &entry, error);
@@ -77,6 +90,16 @@ static bool insert(FeedCopy *copy, Database *database, const Json *record, int64
                         record_find_targets(record), error);
 }
 
+static bool note_hole(Database *database, const Entry *entry, const Json *record, int64_t place,
+                      Error *error) {
+    AUTO_FREE char *host = json_cstring(record_host(record)), *log = record_text(record, "log_id");
+    return database_change(database, "INSERT INTO holes VALUES (?, ?, ?, ?, ?, ?, ?)",
+                           VALUES(SQL_INT(place), SQL_INT(entry->line + 1),
+                                  SQL_INT(feed_count(record, "seq") - 1), SQL_INT(entry->time),
+                                  SQL_INT(entry->group), SQL_TEXT(host), SQL_TEXT(log)),
+                           error);
+}
+
 /* Parts can spell anything, and a record is one line of JSON. */
 static bool fill(FeedCopy *copy, Database *database, int64_t *unreadable, Error *error) {
     int64_t place = 0;
@@ -88,7 +111,8 @@ static bool fill(FeedCopy *copy, Database *database, int64_t *unreadable, Error 
         const Json *record = record_parse(&copy->doc, buf_str(&copy->line), IGNORE_ERROR);
         if (!record || strpbrk(buf_text(&copy->line), "\r\n"))
             ++*unreadable;
-        else if (!insert(copy, database, record, ++place, error))
+        else if (!insert(copy, database, record, ++place, error) ||
+                 (entry->line && !note_hole(database, entry, record, place, error)))
             break;
         progress_show("Indexing", (uint64_t)place, (double)place / (double)copy->count);
     }
@@ -131,6 +155,7 @@ bool copy_open(StoreReader *reader, const AuditOptions *options, Error *error) {
     report_lines(&feed);
     int64_t unreadable = feed.damaged_count;
     if (!(reader->audit_log = database_open_scratch(&audit_log_schema, error)) ||
+        !database_script(reader->audit_log, HOLES_TABLE, error) ||
         !fill(&copy, reader->audit_log, &unreadable, error))
         return error_prefix(error, "the scratch copy in TMPDIR");
     progress_end();

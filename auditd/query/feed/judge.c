@@ -247,6 +247,8 @@ static void take_checkpoint(LogTrial *trial, const FeedWalk *walk) {
             (long long)checkpoint.size);
     } else {
         long long first = MIN(verdict->proven + 1, checkpoint.size);
+        if (!verdict->is_forged)
+            verdict->fault_to = checkpoint.size;
         verdict_blame(
             forged(trial), first,
             "records %lld to %lld were edited, or the log forks there: they are not those "

@@ -26,9 +26,9 @@ typedef struct LogFacts {
 
 typedef struct LogVerdict {
     const FeedLog *log;
-    char *problem; /* the first, or NULL */
-    int64_t fault_from;
-    bool is_forged; /* the problem is worse than that something is missing */
+    char *problem;                /* the first, or NULL */
+    int64_t fault_from, fault_to; /* as in a Verdict */
+    bool is_forged;               /* the problem is worse than that something is missing */
     bool has_key;
     PublicKey key;         /* the latest */
     int64_t start, proven; /* checkpoints have proven the records after the one, up to the other */

@@ -59,6 +59,8 @@ static void add_log(Buf *out, const LogVerdict *log) {
     json_add_text(out, "problem", log->problem);
     if (log->fault_from)
         json_add_number(out, "seq", (uint64_t)log->fault_from);
+    if (log->fault_to)
+        json_add_number(out, "last_seq", (uint64_t)log->fault_to);
     add_text_or_null(out, "last_seen",
                      facts->last_seen ? timestamp_format((uint64_t)facts->last_seen).text : "");
     add_text_or_null(out, "policy_sha256", facts->policy_sha256);

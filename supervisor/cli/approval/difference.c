@@ -54,32 +54,50 @@ static bool can_match_members(const Json *value) {
     return value && value->type == JSON_OBJECT && value->count <= MAX_MATCHED_MEMBERS;
 }
 
-static void show_values(Buf *where, const Json *before, const Json *after);
+/* The walk through a change, to each innermost value that differs. */
+typedef struct Comparison {
+    void (*visit)(const char *where, const Json *before, const Json *after, Buf *out);
+    Buf *out;
+    Buf where;
+} Comparison;
 
-static void show_member(Buf *where, const Json *key, const Json *before, const Json *after) {
+static void compare_values(Comparison *walk, const Json *before, const Json *after);
+
+static void compare_member(Comparison *walk, const Json *key, const Json *before,
+                           const Json *after) {
     SCOPED(Buf) scratch = {0};
-    size_t mark = where->len;
+    size_t mark = walk->where.len;
     if (mark > 0)
-        buf_putc(where, '.');
-    buf_put_visible(where, json_string(key, &scratch));
-    show_values(where, before, after);
-    buf_resize(where, mark);
+        buf_putc(&walk->where, '.');
+    buf_put_visible(&walk->where, json_string(key, &scratch));
+    compare_values(walk, before, after);
+    buf_resize(&walk->where, mark);
 }
 
-static void show_values(Buf *where, const Json *before, const Json *after) {
+static void compare_values(Comparison *walk, const Json *before, const Json *after) {
     SCOPED(Buf) scratch = {0};
     if (same(before, after))
         return;
-    if (can_match_members(before) && can_match_members(after)) {
-        JSON_EACH_MEMBER (key, value, before)
-            show_member(where, key, value, json_get_str(after, json_string(key, &scratch)));
-        JSON_EACH_MEMBER (key, value, after)
-            if (!json_get_str(before, json_string(key, &scratch)))
-                show_member(where, key, NULL, value);
+    if (!can_match_members(before) || !can_match_members(after)) {
+        walk->visit(buf_text(&walk->where), before, after, walk->out);
         return;
     }
-    if (where->len > 0)
-        say("    %s", buf_text(where));
+    JSON_EACH_MEMBER (key, value, before)
+        compare_member(walk, key, value, json_get_str(after, json_string(key, &scratch)));
+    JSON_EACH_MEMBER (key, value, after)
+        if (!json_get_str(before, json_string(key, &scratch)))
+            compare_member(walk, key, NULL, value);
+}
+
+static void compare(const Change *change, Comparison walk) {
+    compare_values(&walk, change->before, change->after);
+    buf_clear(&walk.where);
+}
+
+static void show_difference(const char *where, const Json *before, const Json *after,
+                            Buf *out UNUSED) {
+    if (where[0])
+        say("    %s", where);
     if (before)
         say_json("    - ", before);
     if (after)
@@ -87,13 +105,29 @@ static void show_values(Buf *where, const Json *before, const Json *after) {
 }
 
 void change_show(const Change *change) {
-    SCOPED(Buf) where = {0};
     if (change->tool)
         say("  %s %s %.*s", change_kind(change), subject_of(change),
             STR_FORMAT(json_raw(change->tool)));
     else
         say("  %s instructions", change_kind(change));
-    show_values(&where, change->before, change->after);
+    compare(change, (Comparison){show_difference});
+}
+
+/* As text, so that a reader who parses numbers as doubles still sees every digit. */
+static void add_side(Buf *out, const char *name, const Json *value) {
+    SCOPED(Buf) pretty = {0};
+    if (!value)
+        return;
+    json_put_pretty(&pretty, value, 0);
+    json_add_string(out, name, buf_str(&pretty));
+}
+
+static void put_difference(const char *where, const Json *before, const Json *after, Buf *out) {
+    json_add_spliced(out, str("{"));
+    json_add_text(out, "where", where);
+    add_side(out, "before", before);
+    add_side(out, "after", after);
+    buf_putc(out, '}');
 }
 
 void change_put_json(const Change *change, Buf *out) {
@@ -104,5 +138,7 @@ void change_put_json(const Change *change, Buf *out) {
     json_add_text(out, "change", change_kind(change));
     json_add_raw(out, "before", json_raw(change->before));
     json_add_raw(out, "after", json_raw(change->after));
-    buf_putc(out, '}');
+    json_open(out, "differences", '[');
+    compare(change, (Comparison){put_difference, out});
+    buf_puts(out, "]}");
 }

@@ -165,6 +165,12 @@ static bool accept_all(const Options *options, Pins *pins, List servers, Error *
     return true;
 }
 
+/* An approver may not be able to enter another user's workspace, and has its path from the list. */
+static char *workspace_of(const Options *options, Error *error) {
+    const bool is_absolute = options->workspace && options->workspace[0] == '/';
+    return options_workspace(options, error) ?: is_absolute ? xstrdup(options->workspace) : NULL;
+}
+
 int pins_main(const Options *options) {
     SCOPED(Pins) pins = {0};
     Error error;
@@ -176,7 +182,7 @@ int pins_main(const Options *options) {
                   FLAG_USER | FLAG_WORKSPACE | (accepting ? FLAG_DIGEST : FLAG_JSON | FLAG_ALL));
     if (options->digest && (options->word_count != 2 || strlen(options->digest) < SHORT_DIGEST))
         usage_error(options, "--digest takes at least %d digits, and one server", SHORT_DIGEST);
-    if (!(pins.workspace = options_workspace(options, &error)) ||
+    if (!(pins.workspace = workspace_of(options, &error)) ||
         !saved_open(&pins.saved, options, options->user, &error) ||
         !saved_read(&pins.saved, SPACE_HELD, &pins.held, &error) ||
         (pins.held.count > 0 && !saved_read(&pins.saved, SPACE_PIN, &pins.accepted, &error)))

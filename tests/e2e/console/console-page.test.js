@@ -30,7 +30,7 @@ async function approveInPage(site, agent, { page, sees, press }) {
   await press('Save the rule and allow');
   assertOk(await write);
   assert.deepEqual((await site.grants())[0].rule, JSON.parse(rule));
-  await sees('.notice', 'postern grants revoke');
+  await sees('.notice', 'You can revoke it below');
 
   const [refused, allowed] = ['rm keep.txt', 'rm old.txt'];
   const denial = agent.call('run_command', { command: refused });

@@ -178,7 +178,8 @@ scenario('slices add up to the export, with Postern running and stopped', async 
   await Console.with(site, ['--read-only'], async (web) => {
     await web.signIn();
     assert.match((await (await web.page()).next('apart')).text, /--read-only/);
-    assert.equal((await web.json('/api/records?event=call&contains=other')).records.length, 1);
+    const [mark, ...others] = (await web.json('/api/records?event=call&contains=other&marks=1')).records;
+    assert.deepEqual([mark.fault, mark.text.includes('"other"'), others], ['edited', true, []]);
     const { ok, seq } = await web.json('/api/verify', 'POST');
     assert.ok(!ok && seq > 300);
   });
