@@ -1,12 +1,14 @@
-/* Byte strings to pointers. A balanced tree, so that no choice of keys makes it slow. */
+/* Byte strings to pointers. Its hash has a secret key, so that no choice of keys makes it slow. */
 #pragma once
 
 #include "protocol/base/text.h"
 
+typedef struct MapNode MapNode;
+
 /* A zeroed Map is empty. It copies keys, and does not own values. */
 typedef struct Map {
-    void *root;
-    size_t count;
+    MapNode **buckets;
+    size_t size, count;
 } Map;
 
 void map_clear(Map *map);
@@ -17,5 +19,5 @@ void *map_get(const Map *map, Str key);
 /* Each returns the value that the key had before, or NULL. */
 void *map_put(Map *map, Str key, void *value);
 void *map_remove(Map *map, Str key);
-/* Visits in key order. `visit` must not change the map. */
+/* Sorts the keys, and visits in their order. `visit` must not change the map. */
 void map_each(const Map *map, void (*visit)(Str key, void *value, void *context), void *context);

@@ -143,18 +143,27 @@ typedef struct PatternPart {
 /* A Bloom filter of names. It lets most entries be passed over in one step. */
 typedef unsigned __int128 NameBits;
 
+/* The bytes with which names start, and those with which they end, in either case. */
+typedef struct EdgeBits {
+    uint64_t starts, ends;
+} EdgeBits;
+
 typedef struct ProtectedEntry {
+    NameBits names; /* those that every matching path has */
+    EdgeBits edges; /* the same, of its wild parts */
+    NameBits begun; /* those that a path has which reaches past `base` and its first part */
+    size_t base_length;
     char *label;
     unsigned guard;
     const void *group; /* an exception lifts only the entries of its own group */
     bool exception, anywhere;
     char *base; /* a literal folder, or NULL. Outside it, only `anywhere` entries match. */
     VEC(PatternPart) parts;
-    NameBits names; /* those that every matching path has */
 } ProtectedEntry;
 
 struct Protections {
     VEC(ProtectedEntry) entries;
+    VEC(NameBits) names; /* those of each entry, side by side for a quick pass */
     char *home;
 };
 
@@ -169,6 +178,11 @@ static NameBits bits_of(const char *path) {
     return bits;
 }
 
+static uint64_t bit_of(char byte) {
+    const unsigned folded = (unsigned char)byte | 0x20;
+    return (uint64_t)1 << ((folded & 31) | (folded >> 1 & 32));
+}
+
 static void add_part(ProtectedEntry *entry, const char *text) {
     const size_t length = strlen(text);
     PatternPart part = {xstrdup(text), .any_depth = streq(text, PROTECT_ANY_DEPTH),
@@ -178,6 +192,12 @@ static void add_part(ProtectedEntry *entry, const char *text) {
         part.plain_end++;
     if (!part.wild)
         entry->names |= bits_of(text);
+    if (!part.wild && entry->parts.count == entry->anywhere)
+        entry->begun |= bits_of(text);
+    if (part.wild && part.plain_start)
+        entry->edges.starts |= bit_of(text[0]);
+    if (part.plain_end)
+        entry->edges.ends |= bit_of(text[length - 1]);
     vec_push(&entry->parts, part);
 }
 
@@ -191,7 +211,8 @@ static ProtectedEntry *add_entry(Protections *protections, const char *base, con
     if (anywhere)
         add_part(entry, PROTECT_ANY_DEPTH);
     else
-        entry->names = bits_of(base);
+        entry->begun = entry->names = bits_of(base);
+    entry->base_length = strlen(base);
     for (char *rest = copy, *part; (part = strsep(&rest, "/"));)
         if (*part && !streq(part, "."))
             add_part(entry, part);
@@ -269,6 +290,8 @@ Protections *protections_new(const Config *config, const WorkspaceContext *ctx) 
     add_paths(protections, "the guardrails", READ_ONLY, strings_list(&config->guardrail_files));
     add_paths(protections, "programs and keys that Postern trusts", READ_ONLY,
               strings_list(&ctx->programs));
+    VEC_EACH (entry, &protections->entries)
+        vec_push(&protections->names, entry->names);
     return protections;
 }
 
@@ -283,6 +306,7 @@ void protections_free(Protections *protections) {
         free(entry->label);
     }
     vec_clear(&protections->entries);
+    vec_clear(&protections->names);
     free(protections->home);
     free(protections);
 }
@@ -294,6 +318,7 @@ typedef struct Path {
     const char *text, *names;
     size_t len;
     NameBits bits;
+    EdgeBits edges;
     char *large, small[256]; /* where `names` is */
 } Path;
 
@@ -303,8 +328,12 @@ static void path_split(Path *path, const char *text) {
     path->bits = bits_of(text);
     path->large = path->len < sizeof(path->small) ? NULL : xalloc(path->len + 1);
     char *names = memcpy(path->large ?: path->small, text, path->len + 1);
-    for (char *slash = names; (slash = strchr(slash, '/'));)
-        *slash++ = '\0';
+    path->edges = (EdgeBits){0};
+    for (char *name = names, *end; name < names + path->len; name = end + 1) {
+        *(end = strchrnul(name, '/')) = '\0';
+        path->edges.starts |= *name ? bit_of(*name) : 0;
+        path->edges.ends |= *name ? bit_of(end[-1]) : 0;
+    }
     path->names = names;
 }
 
@@ -364,8 +393,13 @@ static bool names_match(const ProtectedEntry *entry, const Path *path, size_t fr
     return states & done || (whole_tree && named);
 }
 
+static inline bool may_match(const ProtectedEntry *entry, const Path *path) {
+    return !(entry->names & ~path->bits) && !(entry->edges.starts & ~path->edges.starts) &&
+           !(entry->edges.ends & ~path->edges.ends);
+}
+
 static bool entry_matches(const ProtectedEntry *entry, const Path *path, bool whole_tree) {
-    if (!whole_tree && entry->names & ~path->bits)
+    if (!whole_tree && !may_match(entry, path))
         return false;
     if (entry->base && whole_tree && path_within(entry->base, path->text))
         return true;
@@ -413,19 +447,21 @@ Protection protections_find(const Protections *protections, const char *path, bo
     Protection found = {PROTECTED_NOT};
     SCOPED(Path) split;
     path_split(&split, path);
-    VEC_EACH (entry, &protections->entries)
-        if (!(entry->names & ~split.bits) && !entry->exception && !(entry->guard & GIT_OWN) &&
-            (by_name || !entry->anywhere) && kind_of(entry) > found.kind &&
-            entry_matches(entry, &split, false) && !is_excepted(protections, entry, &split))
+    for (size_t i = 0; i < protections->names.count; i++) {
+        const ProtectedEntry *entry = &protections->entries.data[i];
+        if (!(protections->names.data[i] & ~split.bits) && may_match(entry, &split) &&
+            !entry->exception && !(entry->guard & GIT_OWN) && (by_name || !entry->anywhere) &&
+            kind_of(entry) > found.kind && entry_matches(entry, &split, false) &&
+            !is_excepted(protections, entry, &split))
             found = (Protection){kind_of(entry), entry->label};
+    }
     return found;
 }
 
-/* Whether the entry's first name of its own is nowhere in the path. */
+/* Whether the path lacks a name that the entry starts with, and does not lead to its base. */
 static bool is_not_begun(const ProtectedEntry *entry, const Path *path) {
-    const PatternPart *first =
-        entry->anywhere && entry->parts.count > 1 ? &entry->parts.data[1] : NULL;
-    return first && !first->wild && bits_of(first->text) & ~path->bits;
+    return entry->begun & ~path->bits && (entry->anywhere || path->len > entry->base_length ||
+                                          !path_within(entry->base ?: "", path->text));
 }
 
 Protection protections_find_below(const Protections *protections, const char *path, bool by_name) {
@@ -433,8 +469,8 @@ Protection protections_find_below(const Protections *protections, const char *pa
     SCOPED(Path) split;
     path_split(&split, path);
     VEC_EACH (entry, &protections->entries)
-        if (!entry->exception && !(entry->guard & GIT_OWN) && (by_name || !entry->anywhere) &&
-            kind_of(entry) > found.kind && !is_not_begun(entry, &split) &&
+        if (!is_not_begun(entry, &split) && !entry->exception && !(entry->guard & GIT_OWN) &&
+            (by_name || !entry->anywhere) && kind_of(entry) > found.kind &&
             entry_matches(entry, &split, true) && !is_excepted(protections, entry, &split))
             found = (Protection){kind_of(entry), entry->label};
     return found;

@@ -130,6 +130,19 @@ TEST(a_map_copies_its_keys_and_visits_them_in_order) {
     assert_string_equal(visited.data, "123");
 }
 
+TEST(a_map_keeps_its_keys_while_it_grows_and_shrinks) {
+    SCOPED(Map) map = {0};
+    char values[3000];
+    for (size_t i = 0; i < COUNT(values); i++)
+        assert_null(map_put(&map, (Str){(const char *)&i, sizeof(i)}, &values[i]));
+    for (size_t i = 0; i < COUNT(values); i++) {
+        const Str key = {(const char *)&i, sizeof(i)};
+        assert_ptr_equal(map_remove(&map, key), &values[i]);
+        assert_null(map_get(&map, key));
+        assert_int_equal(map.count, COUNT(values) - i - 1);
+    }
+}
+
 TEST(errors_gain_context_and_stay_within_their_size) {
     Error error;
     errno = ENOENT;
@@ -153,6 +166,7 @@ int main(void) {
         cmocka_unit_test(lists_match_whole_names),
         cmocka_unit_test(a_folder_holds_no_sibling_with_a_longer_name),
         cmocka_unit_test(a_map_copies_its_keys_and_visits_them_in_order),
+        cmocka_unit_test(a_map_keeps_its_keys_while_it_grows_and_shrinks),
         cmocka_unit_test(errors_gain_context_and_stay_within_their_size),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
