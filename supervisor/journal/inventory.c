@@ -11,9 +11,18 @@ typedef struct ItemHead {
     int64_t modified_ns;
 } ItemHead;
 
+/* A replay spells paths of up to twice this depth, and the folder has its own. */
+static bool is_too_deep(const char *path) {
+    size_t depth = 0;
+    for (; (path = strchr(path, '/')); path++)
+        depth++;
+    return depth > PATH_MAX / 4;
+}
+
 /* `below` is "" or ends in a slash. */
 static bool take_folder(int parent, const char *name, const char *below, Buf *out) {
-    AUTO(DIR) *listing = strlen(below) < PATH_MAX ? listing_open(parent, name) : NULL;
+    AUTO(DIR) *listing =
+        strlen(below) < PATH_MAX && !is_too_deep(below) ? listing_open(parent, name) : NULL;
     if (!listing)
         return false;
     for (const struct dirent *item; (item = listing_next(listing));) {
@@ -50,7 +59,7 @@ const char *inventory_next(Str *rest, Version *version) {
     const char *path = rest->data + sizeof(head), *end = memchr(path, 0, rest->len - sizeof(head));
     *version =
         (Version){.mode = (uint32_t)head.mode, .size = head.size, .modified_ns = head.modified_ns};
-    if (!end || !version_has_content(version) || !journal_path_is_plain(path))
+    if (!end || !version_has_content(version) || !journal_path_is_plain(path) || is_too_deep(path))
         return NULL;
     *rest = (Str){end + 1, rest->len - (size_t)(end + 1 - rest->data)};
     return path;

@@ -23,6 +23,8 @@
 #include <sys/stat.h>
 
 #define STATE_JOURNAL "journal"
+/* In a user's folder. The monitors' notes in it expire like segments. The number is a version. */
+#define JOURNAL_VACATED "vacated-1"
 
 typedef enum JournalAuthorKind {
     BY_COMMAND,
@@ -44,6 +46,7 @@ typedef enum Shelf {
     SHELF_NONE,
     SHELF_FIRST, /* what a run found */
     SHELF_LATER, /* what it made itself. These are evicted first */
+    SHELF_MOVED, /* a folder of whole files, each named by its `offset`: what an undo removed */
 } Shelf;
 
 /* What a path held at one moment. The content of a symbolic link is its target. In a log,

@@ -8,7 +8,7 @@ bool log_begin(Str bytes, uint32_t segment, LogCursor *cursor, Error *error) {
     memcpy(&head, bytes.data, sizeof(head));
     if (memcmp(head.magic, LOG_MAGIC, sizeof(head.magic)) != 0)
         return true;
-    if (head.version != LOG_VERSION)
+    if (!head.version || head.version > LOG_VERSION)
         return error_set_code(error, ERROR_VERSION,
                               "the journal has format %ju, which needs a newer Postern",
                               (uintmax_t)head.version);
@@ -37,7 +37,7 @@ static bool is_plain_path(const char *path) {
 
 static bool is_sound(const LogEntry *entry) {
     const Version *version = &entry->version;
-    if (version->shelf > SHELF_LATER || version->hashed > 1 || version->size > INT64_MAX / 2 ||
+    if (version->shelf > SHELF_MOVED || version->hashed > 1 || version->size > INT64_MAX / 2 ||
         version->offset > INT64_MAX / 2 || !entry->author.run || !is_plain_path(entry->path))
         return false;
     if (entry->type == ENTRY_BEFORE || entry->type == ENTRY_AFTER)
@@ -55,7 +55,7 @@ bool log_next(LogCursor *cursor, LogEntry *entry) {
         cursor->rest = (Str){body.data + body.len, cursor->rest.len - body.len};
         *entry = (LogEntry){.type = head.type,
                             .alters = head.type == ENTRY_BEFORE && head.detail,
-                            .doubtful = head.type == ENTRY_AFTER && head.detail,
+                            .doubt = head.type == ENTRY_AFTER ? head.detail : DOUBT_NONE,
                             .last = !cursor->rest.len,
                             .order = head.order,
                             .time_ms = head.time_ms,

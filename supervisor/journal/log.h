@@ -10,9 +10,10 @@
 /* Its texts point into the log's bytes. */
 typedef struct LogEntry {
     EntryType type;
-    bool alters;   /* before: the content may change */
-    bool doubtful; /* after: it may be somebody else's work */
-    bool last;     /* in its log */
+    Doubt doubt; /* after */
+    bool alters; /* before: the content may change */
+    bool aside;  /* for a replay: it is another call's */
+    bool last;   /* in its log */
     uint64_t order, time_ms;
     Version version;
     const char *path, *second;
@@ -47,12 +48,14 @@ struct Journal {
         uint32_t segment;
         ShelfFloor floor;
         uint64_t size;
-    } shelves[SHELF_LATER + 1]; /* the last one used, of each kind */
+        uint64_t number;        /* of a moved file */
+    } shelves[SHELF_MOVED + 1]; /* the last one used, of each kind */
     Strings texts;
 };
 
 LogCursor journal_log(Journal *journal, uint32_t segment);
 /* Whether this segment can have entries of the run. */
 bool journal_segment_serves(const StoredSegment *segment, const Digest *run);
-/* The shelf that has a Version's content, or -1 if that was not kept. The journal closes it. */
+/* The file that has a Version's content, from content_start() on, or -1 if that was not kept. The
+ * journal closes it. */
 int journal_shelf(Journal *journal, const Version *version);

@@ -18,14 +18,21 @@ uid_t journal_user(const char *workspace, gid_t *group) {
     return owners ? status.st_uid : geteuid();
 }
 
+static int open_folder(int parent, const char *name) {
+    return openat(parent, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+}
+
 /* Root reads other users' journals, so only a regular file that lies right there will do. */
-static int open_part(const Journal *journal, const char *segment, const char *name,
-                     struct stat *status) {
-    AUTO_CLOSE int folder =
-        openat(journal->folder, segment, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+static int open_in(int parent, const char *folder_name, const char *name, struct stat *status) {
+    AUTO_CLOSE int folder = open_folder(parent, folder_name);
     AUTO_CLOSE int fd =
         openat(folder, name, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_NOFOLLOW | O_CLOEXEC);
     return fd >= 0 && fstat(fd, status) == 0 && S_ISREG(status->st_mode) ? steal_fd(&fd) : -1;
+}
+
+static int open_part(const Journal *journal, const char *segment, const char *name,
+                     struct stat *status) {
+    return open_in(journal->folder, segment, name, status);
 }
 
 static int by_age(const void *a, const void *b) {
@@ -212,9 +219,27 @@ bool journal_select(Journal *journal, const char *id, Selection *selection, Erro
            error_set_code(error, ERROR_ABSENT, "this workspace's journal has no such changes");
 }
 
+static int moved_file(Journal *journal, const Version *version) {
+    __auto_type file = &journal->shelves[SHELF_MOVED];
+    if (file->fd < 0 || file->segment != version->segment || file->number != version->offset) {
+        AUTO_CLOSE int segment =
+            open_folder(journal->folder, journal->segments.data[version->segment].name);
+        AUTO_FREE char *name = xprintf("%ju", (uintmax_t)version->offset);
+        struct stat status = {0};
+        close_fd(&file->fd);
+        file->fd = open_in(segment, shelf_name(SHELF_MOVED), name, &status);
+        file->segment = version->segment;
+        file->number = version->offset;
+        file->size = (uint64_t)status.st_size;
+    }
+    return version->size <= file->size ? file->fd : -1;
+}
+
 int journal_shelf(Journal *journal, const Version *version) {
     if (!version->shelf || version->segment >= journal->segments.count)
         return -1;
+    if (version->shelf == SHELF_MOVED)
+        return moved_file(journal, version);
     __auto_type shelf = &journal->shelves[version->shelf];
     const uint64_t end = version->offset + version->size;
     if (shelf->fd < 0 || shelf->segment != version->segment || shelf->size < end) {
@@ -271,7 +296,7 @@ bool journal_content(Journal *journal, const Version *version, const char *path,
         return error_set_code(error, ERROR_TOO_LARGE, "it has more than %zu bytes", max);
     SCOPED(Buf) bytes = {0};
     const int shelf = journal_shelf(journal, version);
-    if (!(shelf >= 0 && content_read(shelf, version->offset, version->size, &bytes) &&
+    if (!(shelf >= 0 && content_read(shelf, content_start(version), version->size, &bytes) &&
           has_hash(version, &bytes)) &&
         !(read_live(version, path, &bytes) && has_hash(version, &bytes)))
         return error_set_code(error, ERROR_ABSENT, "the journal no longer has its content");
@@ -285,5 +310,5 @@ void journal_hash(Journal *journal, Version *version, const char *path) {
     const int shelf = journal_shelf(journal, version);
     AUTO_CLOSE int live = shelf < 0 ? open_live(version, path) : -1;
     if (shelf >= 0 || live >= 0 || !version->size)
-        content_hash(shelf < 0 ? live : shelf, shelf < 0 ? 0 : version->offset, version);
+        content_hash(shelf < 0 ? live : shelf, shelf < 0 ? 0 : content_start(version), version);
 }

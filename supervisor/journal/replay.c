@@ -8,6 +8,7 @@
 /* How long after its last sign of life a writer may have been running. */
 #define ALIVE_SLACK_MS 250
 #define MAX_BETWEEN 64
+#define MAX_WAITING 16
 
 const Slot *by_slot(const Node *node) {
     return &node->slot;
@@ -72,7 +73,7 @@ static void learn(Version *version, const Version *other) {
         version->hashed = true;
         memcpy(version->sha256, other->sha256, sizeof(version->sha256));
     }
-    if (other->shelf && version->shelf != SHELF_FIRST) {
+    if (other->shelf && (!version->shelf || version->shelf == SHELF_LATER)) {
         version->shelf = other->shelf;
         version->segment = other->segment;
         version->offset = other->offset;
@@ -104,8 +105,46 @@ static void begin(Node *node, const Version *found) {
     node->altered = false;
 }
 
-static void take_before(Node *node, const LogEntry *entry) {
+static bool same_author(const LogEntry *a, const LogEntry *b) {
+    return a->version.segment == b->version.segment && streq(a->author.call, b->author.call);
+}
+
+/* Whether a file was changed after the writer of that entry had gone. */
+static bool outlives(const Journal *journal, const Version *version, const LogEntry *entry) {
+    const StoredSegment *writer = &journal->segments.data[entry->version.segment];
+    return !writer->live &&
+           (uint64_t)version->changed_ns / 1000000 > writer->alive_ms + ALIVE_SLACK_MS;
+}
+
+/* Returns the entry with which that author was waiting, or NULL. */
+static const LogEntry *stop_waiting(Node *node, const LogEntry *entry) {
+    for (size_t i = 0; i < node->waiting.count; i++) {
+        const LogEntry *own = node->waiting.data[i];
+        if (same_author(own, entry)) {
+            vec_remove(&node->waiting, i);
+            return own;
+        }
+    }
+    return NULL;
+}
+
+/* `open` has ended, and the last one that waited goes on. */
+static void resume(Node *node) {
+    node->open = node->waiting.count ? node->waiting.data[--node->waiting.count] : NULL;
+    node->resumed = node->crowded = node->open != NULL;
+}
+
+static void take_before(const Journal *journal, Node *node, const LogEntry *entry) {
     const Version *found = &entry->version;
+    while (node->resumed && (!found->mode || outlives(journal, found, node->open)))
+        resume(node);
+    stop_waiting(node, entry);
+    if (node->open && !same_author(node->open, entry)) {
+        if (node->waiting.count == MAX_WAITING)
+            vec_remove(&node->waiting, 0);
+        vec_push(&node->waiting, node->open);
+        node->crowded = true;
+    }
     if (!node->touched) {
         begin(node, found);
     } else if (!node->open && !was_once(node, found)) {
@@ -132,17 +171,22 @@ static void take_before(Node *node, const LogEntry *entry) {
     node->after = now;
     node->altered |= entry->alters;
     node->open = entry;
+    node->resumed = false;
 }
 
 static void set_after(Node *node, Version after) {
     learn(&after, &node->after);
     learn_before(node, &after);
     node->after = after;
-    node->open = NULL;
+    if (!after.mode)
+        vec_clear(&node->waiting);
+    resume(node);
 }
 
-static bool same_author(const LogEntry *a, const LogEntry *b) {
-    return a->version.segment == b->version.segment && streq(a->author.call, b->author.call);
+/* The others know it by the name that it has lost. */
+static void leave_to_mover(Node *node, const LogEntry *move) {
+    node->open = stop_waiting(node, move) ?: node->open;
+    vec_clear(&node->waiting);
 }
 
 /* A rename is logged before it is made. As a log's last entry, it may not have been. */
@@ -158,6 +202,8 @@ static void take_move(Replay *replay, const LogEntry *entry) {
         begin(moved, &entry->version);
         moved->open = entry;
     }
+    leave_to_mover(moved, entry);
+    leave_to_mover(other, entry);
     place(replay, moved, other->slot);
     replay->last_parent = NULL;
     if (entry->type == ENTRY_EXCHANGE) {
@@ -165,7 +211,7 @@ static void take_move(Replay *replay, const LogEntry *entry) {
         return;
     }
     other->after = (Version){0};
-    other->open = NULL;
+    resume(other);
     Node *vacancy = node_new(replay, from);
     vacancy->touched = true;
     vacancy->vacated = moved->before.mode;
@@ -192,9 +238,12 @@ static void gather(Replay *replay, Journal *journal, const Selection *selection)
         if (selection->run && !journal_segment_serves(&journal->segments.data[i], &run))
             continue;
         LogEntry entry;
-        for (LogCursor cursor = journal_log(journal, i); log_next(&cursor, &entry);)
-            if (is_selected(&entry, selection))
+        for (LogCursor cursor = journal_log(journal, i); log_next(&cursor, &entry);) {
+            entry.aside =
+                entry.alters && selection->call && !streq(entry.author.call, selection->call);
+            if (entry.aside || is_selected(&entry, selection))
                 vec_push(&replay->entries, entry);
+        }
         logs++;
     }
     if (logs > 1 && replay->entries.count)
@@ -210,14 +259,16 @@ typedef struct Orphan {
 static void settle_orphan(Str path, void *value, void *context) {
     const Orphan *orphan = value;
     Node *node = orphan->node;
-    const StoredSegment *writer = &((Journal *)context)->segments.data[node->open->version.segment];
     AUTO_FREE char *name = str_dup(path);
     Version after = orphan->next;
     if (!orphan->next_order && !content_look(name, HASHED_BYTES, &after))
         after = node->after;
+    while (node->resumed && outlives(context, &after, node->open))
+        resume(node);
+    if (!node->open)
+        return;
     node->unsettled = !orphan->next_order;
-    node->doubtful |= !writer->live && !S_ISDIR(after.mode) &&
-                      (uint64_t)after.changed_ns / 1000000 > writer->alive_ms + ALIVE_SLACK_MS;
+    node->doubtful |= !S_ISDIR(after.mode) && outlives(context, &after, node->open);
     set_after(node, after);
 }
 
@@ -241,7 +292,7 @@ static void settle_orphans(Replay *replay, Journal *journal) {
         LogEntry entry;
         for (LogCursor cursor = journal_log(journal, i); log_next(&cursor, &entry);) {
             Orphan *orphan = entry.type == ENTRY_BEFORE ? map_get(&orphans, str(entry.path)) : NULL;
-            if (!orphan || entry.order <= orphan->node->open->order ||
+            if (!orphan || entry.order <= MAX(orphan->node->open->order, orphan->node->order) ||
                 same_author(&entry, orphan->node->open) ||
                 (orphan->next_order && orphan->next_order < entry.order))
                 continue;
@@ -281,8 +332,15 @@ static void take_after(Replay *replay, Journal *journal, const LogEntry *entry) 
     Node *node = node_at(replay, entry->path);
     Version after = entry->version;
     SCOPED(Buf) inventory = {0};
-    if (!node->open || !same_author(node->open, entry))
+    if (!node->open || !same_author(node->open, entry)) {
+        stop_waiting(node, entry);
         return;
+    }
+    node->order = entry->order;
+    if (node->resumed && entry->doubt == DOUBT_UNKNOWN) {
+        resume(node);
+        return;
+    }
     if (S_ISDIR(after.mode)) {
         if (replay->by_file && after.size &&
             journal_content(journal, &after, NULL, MAX_INVENTORY_BYTES + 1, &inventory,
@@ -290,7 +348,11 @@ static void take_after(Replay *replay, Journal *journal, const LogEntry *entry) 
             take_inventory(replay, node, &inventory);
         after.size = after.offset = after.shelf = 0;
     }
-    node->doubtful |= entry->doubtful && !version_same(&node->after, &after);
+    /* Where monitors overlap, each takes the other's writes for an outsider's. */
+    if (entry->doubt && !(entry->doubt == DOUBT_WRITTEN && node->crowded))
+        node->doubtful |= !version_same(&node->after, &after);
+    node->doubtful |= node->met && !version_same(&node->met->version, &after);
+    node->met = NULL;
     set_after(node, after);
 }
 
@@ -298,8 +360,11 @@ void replay_run(Replay *replay, Journal *journal, const Selection *selection) {
     gather(replay, journal, selection);
     node_new(replay, (Slot){NULL, str("")});
     VEC_EACH (entry, &replay->entries) {
-        if (entry->type == ENTRY_BEFORE) {
-            take_before(node_at(replay, entry->path), entry);
+        if (entry->aside) {
+            Node *node = node_at(replay, entry->path);
+            node->met = node->met ?: node->open ? entry : NULL;
+        } else if (entry->type == ENTRY_BEFORE) {
+            take_before(journal, node_at(replay, entry->path), entry);
         } else if (entry->type == ENTRY_AFTER) {
             take_after(replay, journal, entry);
         } else if (was_made(entry)) {
@@ -312,6 +377,7 @@ void replay_run(Replay *replay, Journal *journal, const Selection *selection) {
 void replay_clear(Replay *replay) {
     VEC_EACH (node, &replay->nodes) {
         vec_clear(&(*node)->between);
+        vec_clear(&(*node)->waiting);
         free((*node)->foreign);
         free(*node);
     }

@@ -20,11 +20,17 @@ struct Node {
     VEC(Version) between;
     Version *foreign;     /* the last that somebody else left between two changes */
     const LogEntry *open; /* its entry, while it is unsettled */
-    bool touched;         /* else it is only on the way to one that is, and has no Versions */
-    bool altered;         /* `before` no longer says what it holds */
-    bool vacated;         /* it fills the slot that a rename left */
-    Version listed;       /* as the inventory of a folder above has it */
-    bool inventoried;     /* all that is below it has a Node */
+    /* Several monitors can have one path unsettled. Then `open` is the latest, and these wait. */
+    VEC(const LogEntry *) waiting;
+    const LogEntry *met; /* another call's, while it was unsettled */
+    uint64_t order;      /* of the last entry that told what it holds */
+    bool crowded;        /* one has waited since it was last settled */
+    bool resumed;        /* `open` has, and `after` is what a later one left */
+    bool touched;        /* else it is only on the way to one that is, and has no Versions */
+    bool altered;        /* `before` no longer says what it holds */
+    bool vacated;        /* it fills the slot that a rename left */
+    Version listed;      /* as the inventory of a folder above has it */
+    bool inventoried;    /* all that is below it has a Node */
     bool interrupted, unsettled, doubtful;
     bool moved, chosen, merged; /* for net.c */
 };

@@ -21,7 +21,7 @@
 typedef struct Kept {
     char *path;                      /* WORKSPACE/SEGMENT */
     uint64_t used_ms;                /* the last use of any segment of its run */
-    uint64_t bytes[SHELF_LATER + 1]; /* with the log's for SHELF_NONE */
+    uint64_t bytes[SHELF_MOVED + 1]; /* with the log's for SHELF_NONE */
     bool needed;                     /* its run has a writer, or it is pinned */
     bool pinned;                     /* an undo in its workspace is unfinished */
 } Kept;
@@ -48,6 +48,13 @@ static uint64_t modified_ms(const struct stat *status) {
     return (uint64_t)version_of(status).modified_ns / 1000000;
 }
 
+static uint64_t moved_bytes(int folder, const Kept *kept) {
+    AUTO_FREE char *path = xprintf("%s/%s/" MOVED_BYTES_FILE, kept->path, shelf_name(SHELF_MOVED));
+    AUTO_CLOSE int fd = openat(folder, path, O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC);
+    uint64_t bytes;
+    return fd >= 0 && read(fd, &bytes, sizeof(bytes)) == sizeof(bytes) ? bytes : 0;
+}
+
 static void measure(int folder, Kept *kept) {
     for (Shelf shelf = SHELF_NONE; shelf <= SHELF_LATER; shelf++) {
         AUTO_FREE char *path = file_of(kept, shelf);
@@ -62,6 +69,7 @@ static void measure(int folder, Kept *kept) {
         kept->used_ms = modified_ms(&status);
         kept->needed |= flock(log, LOCK_SH | LOCK_NB) < 0 && errno == EWOULDBLOCK;
     }
+    kept->bytes[SHELF_MOVED] = moved_bytes(folder, kept);
 }
 
 static bool expired(const Retention *retention, uint64_t used_ms) {
@@ -106,7 +114,8 @@ static int by_use(const void *left, const void *right) {
 static void find_all(const Retention *retention, KeptList *all) {
     AUTO(DIR) *listing = listing_open(retention->folder, ".");
     for (const struct dirent *item; (item = listing_next(listing));)
-        if (item->d_name[strspn(item->d_name, "0123456789abcdef")] == '\0')
+        if (item->d_name[strspn(item->d_name, "0123456789abcdef")] == '\0' ||
+            streq(item->d_name, JOURNAL_VACATED))
             find_segments(retention, item->d_name, all);
     if (!all->count)
         return;
@@ -148,10 +157,21 @@ static uint64_t empty_shelf(int folder, Kept *kept, Shelf shelf) {
     return held - kept->bytes[shelf];
 }
 
+static uint64_t empty_first_shelves(int folder, Kept *kept) {
+    AUTO_FREE char *path = file_of(kept, SHELF_MOVED);
+    AUTO(DIR) *listing = kept->pinned ? NULL : listing_open(folder, path);
+    for (const struct dirent *item; (item = listing_next(listing));)
+        unlinkat(dirfd(listing), item->d_name, 0);
+    const bool emptied = listing && unlinkat(folder, path, AT_REMOVEDIR) == 0;
+    const uint64_t freed = emptied ? kept->bytes[SHELF_MOVED] : 0;
+    kept->bytes[SHELF_MOVED] -= freed;
+    return freed + empty_shelf(folder, kept, SHELF_FIRST);
+}
+
 static uint64_t remove_segment(int folder, Kept *kept) {
-    uint64_t freed = 0;
-    for (int shelf = SHELF_LATER; shelf >= SHELF_NONE; shelf--)
-        freed += empty_shelf(folder, kept, shelf);
+    uint64_t freed = empty_shelf(folder, kept, SHELF_LATER);
+    freed += empty_first_shelves(folder, kept);
+    freed += empty_shelf(folder, kept, SHELF_NONE);
     unlinkat(folder, kept->path, AT_REMOVEDIR);
     return freed;
 }
@@ -171,10 +191,11 @@ static void sweep(Retention *retention, uint64_t wanted, Shelf shelf, const char
     VEC_EACH (kept, &all) {
         if (!kept->needed && !is_of(kept, run) && expired(retention, kept->used_ms))
             remove_segment(folder, kept);
-        total += kept->bytes[SHELF_NONE] + kept->bytes[SHELF_FIRST] + kept->bytes[SHELF_LATER];
+        const uint64_t first = kept->bytes[SHELF_FIRST] + kept->bytes[SHELF_MOVED];
+        total += kept->bytes[SHELF_NONE] + first + kept->bytes[SHELF_LATER];
         spare += kept->bytes[SHELF_LATER];
         if (shelf != SHELF_LATER && !is_of(kept, run))
-            spare += kept->bytes[SHELF_FIRST] + (kept->needed ? 0 : kept->bytes[SHELF_NONE]);
+            spare += first + (kept->needed ? 0 : kept->bytes[SHELF_NONE]);
     }
     if (wanted && total + wanted > max && total - spare + wanted <= max) {
         VEC_EACH (kept, &all)
@@ -187,8 +208,8 @@ static void sweep(Retention *retention, uint64_t wanted, Shelf shelf, const char
                 continue;
             if (total + wanted <= max - max / 8 && !(last && same_run(last, kept)))
                 break;
-            total -= kept->needed ? empty_shelf(folder, kept, SHELF_FIRST)
-                                  : remove_segment(folder, kept);
+            total -=
+                kept->needed ? empty_first_shelves(folder, kept) : remove_segment(folder, kept);
             last = kept;
         }
     }

@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <sys/file.h>
 #include <unistd.h>
 
@@ -37,7 +38,8 @@ Segment *segment_new(Retention *retention, const char *workspace, const char *ru
     if (!retention_open(retention, error))
         return NULL;
     Segment *segment = NEW(Segment);
-    *segment = (Segment){.retention = retention, .folder = -1, .log = -1, .shelves = {-1, -1, -1}};
+    *segment =
+        (Segment){.retention = retention, .folder = -1, .log = -1, .shelves = {-1, -1, -1, -1}};
     segment->name = xprintf("%.*s-%016jx", RUN_DIGITS, digest_of(str(run)).hex,
                             (uintmax_t)next_order(retention->tally, clock_wall_ms()));
     retention->tally->bytes += 2 * BLOCK_BYTES;
@@ -51,9 +53,18 @@ Segment *segment_new(Retention *retention, const char *workspace, const char *ru
     return NULL;
 }
 
+static void note_moved_bytes(Segment *segment) {
+    AUTO_CLOSE int fd = openat(segment->shelves[SHELF_MOVED], MOVED_BYTES_FILE,
+                               O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    if (content_write(fd, 0, (Str){(const char *)&segment->moved_bytes, sizeof(uint64_t)}))
+        segment->moved_bytes_noted = segment->moved_bytes;
+}
+
 void segment_free(Segment *segment) {
     if (!segment)
         return;
+    if (segment->moved_bytes != segment->moved_bytes_noted)
+        note_moved_bytes(segment);
     segment_flush(segment, true, IGNORE_ERROR);
     close_fd(&segment->folder);
     close_fd(&segment->log);
@@ -141,5 +152,27 @@ bool segment_shelve(Segment *segment, Shelf shelf, const Buf *bytes, int fd, uin
     segment->shelf_ends[shelf] = offset + version->size;
     version->shelf = shelf;
     version->offset = offset;
+    return true;
+}
+
+bool segment_reserve_move(Segment *segment, Version *version) {
+    int *folder = &segment->shelves[SHELF_MOVED];
+    if (*folder < 0 && mkdirat(segment->folder, shelf_name(SHELF_MOVED), 0700) == 0)
+        *folder = openat(segment->folder, shelf_name(SHELF_MOVED), O_PATH | O_CLOEXEC);
+    version->shelf = SHELF_MOVED;
+    version->offset = segment->shelf_ends[SHELF_MOVED];
+    return *folder >= 0;
+}
+
+bool segment_move_in(Segment *segment, int parent, const char *name, uint64_t cost) {
+    char number[24];
+    snprintf(number, sizeof(number), "%ju", (uintmax_t)segment->shelf_ends[SHELF_MOVED]);
+    if (renameat(parent, name, segment->shelves[SHELF_MOVED], number) < 0)
+        return false;
+    segment->shelf_ends[SHELF_MOVED]++;
+    segment->retention->tally->bytes += cost;
+    segment->moved_bytes += cost;
+    if (segment->moved_bytes - segment->moved_bytes_noted >= MIB) /* in case it is killed */
+        note_moved_bytes(segment);
     return true;
 }

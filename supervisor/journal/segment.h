@@ -12,8 +12,9 @@ typedef struct Segment {
     uint64_t log_end;
     Buf queued;      /* entries that are not written yet */
     uint64_t author; /* the caller's number for the last one queued */
-    int shelves[SHELF_LATER + 1];
-    uint64_t shelf_ends[SHELF_LATER + 1];
+    int shelves[SHELF_MOVED + 1];
+    uint64_t shelf_ends[SHELF_MOVED + 1]; /* of SHELF_MOVED, the next file's number */
+    uint64_t moved_bytes, moved_bytes_noted;
 } Segment;
 
 Segment *segment_new(Retention *retention, const char *workspace, const char *run, Error *error);
@@ -30,3 +31,7 @@ void segment_rewind(Segment *segment, uint64_t log_end);
  * `cost` is the room that it takes. ERROR_TOO_LARGE, ERROR_NO_SPACE. */
 bool segment_shelve(Segment *segment, Shelf shelf, const Buf *bytes, int fd, uint64_t cost,
                     Version *version, Error *error);
+/* Gives a Version the place on SHELF_MOVED that segment_move_in() fills next. */
+bool segment_reserve_move(Segment *segment, Version *version);
+/* Renames the file to there, and counts `cost` whether or not it fits undo.bytes. */
+bool segment_move_in(Segment *segment, int parent, const char *name, uint64_t cost);

@@ -1,6 +1,7 @@
 #include "supervisor/journal/writer.h"
 
 #include "protocol/base/clock.h"
+#include "protocol/base/file.h"
 #include "protocol/base/map.h"
 #include "supervisor/journal/content.h"
 #include "supervisor/journal/hard_links.h"
@@ -18,7 +19,7 @@
 #define LEFT_ALONE_MS 2000
 #define QUEUED_BYTES (64 * KIB)
 /* A tick holds up the next change, so it settles only this many. */
-#define TICK_PATHS 16
+#define TICK_PATHS 4
 
 /* A run's segment. It stays open while an author has it. */
 typedef struct Volume {
@@ -43,6 +44,7 @@ typedef struct Unsettled {
     uint64_t due_ms;
     FileWatch *watch; /* or NULL */
     bool saved;       /* the content before is accounted for, so it may change */
+    bool altered;     /* its author may have changed the content */
     bool open;        /* which list it is on */
     bool shared;      /* an author may have it open, and no watch has counted that */
 } Unsettled;
@@ -61,12 +63,15 @@ struct JournalWriter {
     size_t unsettled_bytes;
     uint64_t alive_ms;
     bool doubts;
+    dev_t other_mount; /* the last that no file could be moved from */
 
     /* Between journal_prepare() and journal_conclude(). */
     JournalAct act;
     Unsettled *subject, *target;
     uint64_t rewind_to;
     bool moves_folder;
+    VEC(Unsettled *) twins; /* the subject's other names */
+    bool only_made;         /* since the outsiders last caught up, acts have only made new names */
 };
 
 static Segment *segment_of(const HeldAuthor *held) {
@@ -133,7 +138,7 @@ static void queue_author(const HeldAuthor *by) {
     segment->author = by->number;
 }
 
-static void queue(const HeldAuthor *by, EntryType type, bool detail, const Version *version,
+static void queue(const HeldAuthor *by, EntryType type, unsigned detail, const Version *version,
                   const char *path) {
     queue_author(by);
     segment_queue(segment_of(by), type, detail, version, path, "");
@@ -226,12 +231,12 @@ void journal_describe(Strings *texts, const char *path, const char *from, const 
     strings_add_all(texts, LIST(op, path, from ?: "", old.hex, new.hex));
 }
 
-static void log_after(JournalWriter *writer, Unsettled *file, const Version *after, bool doubtful) {
+static void log_after(JournalWriter *writer, Unsettled *file, const Version *after, Doubt doubt) {
     Version logged = *after;
     if (S_ISDIR(after->mode) && origin_of(file))
         snapshot_inventory(&file->by->volume->snapshots, file->path, &logged);
-    queue(file->by, ENTRY_AFTER, doubtful, &logged, file->path);
-    report(writer, file, after, doubtful);
+    queue(file->by, ENTRY_AFTER, doubt, &logged, file->path);
+    report(writer, file, after, doubt != DOUBT_NONE);
 }
 
 typedef enum Settling {
@@ -279,8 +284,13 @@ static void settle(JournalWriter *writer, Unsettled *file, Settling how, HeldAut
                        &after);
     }
     /* Asked after the look, so that it covers all that the look can have seen. */
-    const bool overtaken = outsiders_wrote(&writer->outsiders, file->watch);
-    log_after(writer, file, &after, writer->doubts || foreign || overtaken);
+    const bool overtaken = outsiders_wrote(&writer->outsiders, file->watch) ||
+                           (!file->altered && !file->shared && file->before.hashed &&
+                            after.hashed && !version_same_content(&file->before, &after));
+    log_after(writer, file, &after,
+              writer->doubts || foreign ? DOUBT_UNKNOWN
+              : overtaken               ? DOUBT_WRITTEN
+                                        : DOUBT_NONE);
     if (!open) {
         forget(writer, file);
         return;
@@ -328,9 +338,7 @@ static Unsettled *preserve(JournalWriter *writer, const JournalPlace *place, boo
         file->before = before;
         file->saved = saved;
     }
-    /* It can now be opened by another name, uncounted. */
-    if (place->status && place->status->st_nlink > 1)
-        outsiders_unwatch(&writer->outsiders, steal(&file->watch));
+    file->altered |= alters;
     /* A tool behind a hook may save by a rename, which nobody sees. */
     file->inode = by->author.kind == BY_HOOK ? 0 : inode;
     schedule(writer, file, false);
@@ -344,10 +352,13 @@ static bool preserve_links(JournalWriter *writer, const JournalPlace *place, boo
     SCOPED(Strings) names = {0};
     hard_links_find(&writer->hard_links, writer->settings.workspace, place->path, place->status,
                     &names);
-    LIST_EACH (name, strings_list(&names))
-        if (!preserve(writer, &(JournalPlace){name, AT_FDCWD, name, place->status}, alters,
-                      may_lose, error))
+    LIST_EACH (name, strings_list(&names)) {
+        Unsettled *twin = preserve(writer, &(JournalPlace){name, AT_FDCWD, name, place->status},
+                                   alters, may_lose, error);
+        if (!twin)
             return false;
+        vec_push(&writer->twins, twin);
+    }
     return true;
 }
 
@@ -379,12 +390,15 @@ bool journal_prepare(JournalWriter *writer, const JournalAuthor *author, Journal
     const bool moves = act == JOURNAL_RENAME || act == JOURNAL_EXCHANGE;
     writer->act = act;
     writer->subject = writer->target = NULL;
+    vec_clear(&writer->twins);
+    writer->only_made &= !place->status;
     /* These fail, or do nothing. */
     if ((act != JOURNAL_WRITE && !place->status) ||
         (moves && to->status && to->status->st_ino == place->status->st_ino))
         return true;
     while (writer->unsettled.count >= MAX_UNSETTLED ||
-           writer->unsettled_bytes >= MAX_UNSETTLED_BYTES) {
+           writer->unsettled_bytes >= MAX_UNSETTLED_BYTES ||
+           outsiders_are_full(&writer->outsiders)) {
         Unsettled *oldest = TAILQ_FIRST(&writer->recent);
         settle(writer, oldest ?: TAILQ_FIRST(&writer->open), oldest ? IF_CLOSED : FOR_GOOD, NULL);
     }
@@ -430,7 +444,9 @@ static void conclude_move(JournalWriter *writer) {
     AUTO_FREE char *to = xstrdup(target->path);
     UnsettledSet moved = {0}, swapped = {0};
     unlist_tree(writer, subject, writer->moves_folder, &moved);
+    outsiders_note_move(&writer->outsiders, subject->watch, to, writer->moves_folder);
     if (writer->act == JOURNAL_EXCHANGE) {
+        outsiders_note_move(&writer->outsiders, target->watch, from, true);
         unlist_tree(writer, target, true, &swapped);
     } else {
         /* A new file that takes an old one's place is an edit of that. */
@@ -444,20 +460,33 @@ static void conclude_move(JournalWriter *writer) {
     list_tree(writer, &swapped, to, from);
 }
 
+/* A watch can only begin while no author has the file open, under any name. */
+static FileWatch *watch_for(JournalWriter *writer, const struct stat *status) {
+    bool shared = writer->subject->shared;
+    VEC_EACH (twin, &writer->twins)
+        shared |= (*twin)->shared;
+    FileWatch *joined =
+        status->st_nlink > 1 || shared ? outsiders_join(&writer->outsiders, status) : NULL;
+    return joined || shared ? joined
+                            : outsiders_watch(&writer->outsiders, writer->subject->path, status);
+}
+
 void journal_note_open(JournalWriter *writer, int fd) {
     Unsettled *file = writer->subject;
     struct stat status;
-    if (!file)
+    if (!file || fstat(fd, &status) < 0)
         return;
-    if (file->watch) {
-        outsiders_note_open(&writer->outsiders, file->watch);
-        return;
-    }
-    if (!file->shared && file->before.links <= 1)
-        file->watch = outsiders_watch(&writer->outsiders, file->path);
+    if (!writer->only_made)
+        outsiders_catch_up(&writer->outsiders);
+    writer->only_made = true;
+    file->watch = file->watch ?: watch_for(writer, &status);
+    file->inode = status.st_ino;
     file->shared = true;
-    if (file->watch && !file->inode && fstat(fd, &status) == 0)
-        file->inode = status.st_ino;
+    outsiders_note_open(file->watch);
+    VEC_EACH (twin, &writer->twins) {
+        (*twin)->watch = (*twin)->watch ?: outsiders_join(&writer->outsiders, &status);
+        (*twin)->shared = true;
+    }
 }
 
 void journal_conclude(JournalWriter *writer, bool done) {
@@ -467,10 +496,40 @@ void journal_conclude(JournalWriter *writer, bool done) {
     } else if (writer->target) {
         segment_rewind(segment_of(writer->current), writer->rewind_to);
     } else if (subject && done && writer->act == JOURNAL_REMOVE) {
-        log_after(writer, subject, &(Version){0}, writer->doubts);
+        log_after(writer, subject, &(Version){0}, writer->doubts ? DOUBT_UNKNOWN : DOUBT_NONE);
         forget(writer, subject);
     }
     writer->subject = writer->target = NULL;
+}
+
+bool journal_take_away(JournalWriter *writer, const JournalAuthor *author,
+                       const JournalPlace *place) {
+    const struct stat *status = place->status;
+    if (!S_ISREG(status->st_mode) || !(status->st_mode & S_IRUSR) || !status->st_size ||
+        status->st_nlink > 1 || status->st_dev == writer->other_mount ||
+        map_get(&writer->unsettled, str(place->path)))
+        return false;
+    AUTO_CLOSE int fd = content_open(place->parent, place->name);
+    Version version = version_of(status);
+    if (fd < 0 || fd_writers(fd) != WRITERS_NONE ||
+        (version.size <= HASHED_BYTES && !content_hash(fd, 0, &version)) ||
+        !author_choose(writer, author, IGNORE_ERROR))
+        return false;
+    Unsettled file = {.path = (char *)place->path, .by = writer->current};
+    Segment *segment = segment_of(file.by);
+    queue_author(file.by);
+    const uint64_t log_end = segment->log_end + segment->queued.len;
+    if (!segment_reserve_move(segment, &version) ||
+        !log_now(file.by, ENTRY_BEFORE, true, &version, place->path, "", false, IGNORE_ERROR))
+        return false;
+    if (!segment_move_in(segment, place->parent, place->name, (uint64_t)status->st_blocks * 512)) {
+        writer->other_mount = errno == EXDEV ? status->st_dev : 0;
+        segment_rewind(segment, log_end);
+        return false;
+    }
+    file.before = version;
+    log_after(writer, &file, &(Version){0}, DOUBT_NONE);
+    return true;
 }
 
 /* ---- Settling ---- */
@@ -502,6 +561,7 @@ int journal_tick(JournalWriter *writer) {
     UnsettledList *lists[] = {&writer->recent, &writer->open};
     const uint64_t now = clock_ms();
     uint64_t due = UINT64_MAX;
+    outsiders_catch_up(&writer->outsiders); /* before the kernel's queue is full */
     for (size_t i = 0; i < COUNT(lists); i++) {
         Unsettled *file;
         for (int left = TICK_PATHS; left && (file = TAILQ_FIRST(lists[i])) && file->due_ms <= now;
@@ -549,6 +609,7 @@ void journal_writer_free(JournalWriter *writer) {
         return;
     journal_settle(writer, NULL, true);
     journal_rest(writer);
+    vec_clear(&writer->twins);
     author_release(writer->current);
     retention_close(&writer->retention);
     free((char *)writer->settings.workspace);

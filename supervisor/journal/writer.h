@@ -57,6 +57,12 @@ void journal_note_open(JournalWriter *writer, int fd);
 /* Follows each journal_prepare() that succeeded, before any call below. */
 void journal_conclude(JournalWriter *writer, bool done);
 
+/* Removes a file by moving it into the journal, whatever undo.bytes says, with no call before or
+ * after. That spares the copy, and the freeing of its blocks. False, with nothing done, unless it
+ * is a regular one on the same mount, with one name and no writer. */
+bool journal_take_away(JournalWriter *writer, const JournalAuthor *author,
+                       const JournalPlace *place);
+
 /* Removes what has expired, if that is due. The first change does so too. */
 void journal_expire(JournalWriter *writer);
 /* What settles from now on may be somebody else's work. An undo of it has a conflict. */

@@ -132,6 +132,8 @@ bool editor_remove(Editor *editor, const char *path, const Version *seen, Error 
         (folder && editor->overwrites &&
          !(remove_within(editor, path, error) && enter(editor, path, false, &spot, error))))
         return false;
+    if (spot.place.status && journal_take_away(editor->writer, &editor->author, &spot.place))
+        return true;
     return prepare(editor, JOURNAL_REMOVE, &spot.place, NULL, error) &&
            conclude(editor,
                     unlinkat(editor->parent, spot.place.name, folder ? AT_REMOVEDIR : 0) == 0,
@@ -155,8 +157,9 @@ static bool fetch(Editor *editor, const char *path, const Version *version, Erro
     const bool whole =
         version->size <= SMALL_BYTES
             ? journal_content(editor->journal, version, NULL, SMALL_BYTES, &editor->bytes, error)
-            : shelf >= 0 && (!version->hashed || (content_hash(shelf, version->offset, &found) &&
-                                                  version_same_content(version, &found)));
+            : shelf >= 0 &&
+                  (!version->hashed || (content_hash(shelf, content_start(version), &found) &&
+                                        version_same_content(version, &found)));
     return whole ||
            error_set_code(error, ERROR_DAMAGED, "the journal's copy of %s is damaged", path);
 }
@@ -165,14 +168,15 @@ static bool fill(Editor *editor, int fd, const Version *version) {
     if (version->size <= SMALL_BYTES)
         return content_write(fd, 0, buf_str(&editor->bytes));
     const int shelf = journal_shelf(editor->journal, version);
+    const uint64_t start = content_start(version);
     if (ftruncate(fd, 0) < 0)
         return false;
     for (uint64_t done = 0, size; done < version->size; done += size) {
         /* A hole costs nothing, however long it is. */
-        const off_t data = lseek(shelf, (off_t)(version->offset + done), SEEK_DATA);
-        size = data < 0 ? version->size : (uint64_t)data - version->offset + PIECE_BYTES;
+        const off_t data = lseek(shelf, (off_t)(start + done), SEEK_DATA);
+        size = data < 0 ? version->size : (uint64_t)data - start + PIECE_BYTES;
         size = MIN(size, version->size) - done;
-        if (!content_copy(shelf, version->offset + done, fd, done, size))
+        if (!content_copy(shelf, start + done, fd, done, size))
             return false;
         journal_tick(editor->writer);
     }

@@ -201,6 +201,26 @@ scenario('the journal keeps within undo.bytes, and a change that it cannot keep 
   await refused(site, ['--yes', 'moves'], /no call or run/);
 });
 
+scenario('what an undo removes is moved into the journal, comes back, and is evicted like the rest', async (site) => {
+  site.fullMode();
+  site.configure({ undo: { bytes: 8 * MIB } });
+  const empty = treeOf(site.workspace);
+  await sh(site, 'r', `mkdir d; seq 9 > d/small; chmod 751 d/small; head -c ${5 * MIB} /dev/urandom > large; echo 1 > open`);
+  const [made, inode] = [treeOf(site.workspace), fs.statSync(at(site, 'large')).ino];
+  const inJournal = () => outside(site, `find ${site.state}/journal -inum ${inode} -path '*/moved/*'`) !== '';
+  const writer = fs.openSync(at(site, 'open'), 'a');
+  const { undo_id: first } = await site.json(['undo', '--yes']);
+  fs.writeSync(writer, 'too late\n');
+  fs.closeSync(writer);
+  assert.deepEqual([treeOf(site.workspace), inJournal()], [empty, true]);
+  assert.match(await site.ok(['diff', first, '--', 'd/small']), /^-9$/m);
+  await site.ok(['undo', '--yes', first]);
+  assert.deepEqual(treeOf(site.workspace), made);
+
+  await sh(site, 'next', 'rm large');
+  assert.ok(!inJournal());
+});
+
 scenario('a person can allow a change that cannot be undone, and undo then says so', async (site) => {
   site.configure({ undo: { bytes: MIB } });
   site.addRules({ effect: 'allow', command: ['truncate'] });
@@ -370,7 +390,10 @@ scenario('no sandbox can read the journal or undo, and a newer format is refused
   assert.equal(fs.statSync(own).mode & 0o777, 0o700);
   await site.ok(['undo', '--dry-run']);
   const log = fs.readdirSync(own, { recursive: true }).find((name) => name.endsWith('/log'));
-  fs.writeFileSync(path.join(own, log), 'PSTNJRNL\x02\0\0\0\0\0\0\0');
+  const first = fs.readFileSync(path.join(own, log));
+  fs.writeFileSync(path.join(own, log), first.fill(1, 8, 9)); // a command's log is the same in version 1
+  assert.deepEqual((await site.json(['undo', '--dry-run'])).steps, [{ action: 'restore', path: at(site, 'file') }]);
+  fs.writeFileSync(path.join(own, log), 'PSTNJRNL\x03\0\0\0\0\0\0\0');
   await refused(site, ['--yes'], /needs a newer Postern/);
 });
 
