@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
@@ -21,6 +22,7 @@
 typedef struct Handles {
     pid_t thread;
     int status, pidfd;
+    int cwd; /* the link in /proc itself */
 } Handles;
 
 static Handles recent[32];
@@ -32,8 +34,9 @@ static Handles *handles_of(pid_t thread) {
     if (handles->thread) {
         close_fd(&handles->status);
         close_fd(&handles->pidfd);
+        close_fd(&handles->cwd);
     }
-    *handles = (Handles){thread, -1, -1};
+    *handles = (Handles){thread, -1, -1, -1};
     return handles;
 }
 
@@ -139,8 +142,21 @@ static ProcName link_of(pid_t thread, int fd) {
     return name;
 }
 
+static ssize_t read_cwd(pid_t thread, char out[PATH_MAX]) {
+    Handles *handles = handles_of(thread);
+    const ssize_t length = handles->cwd < 0 ? -1 : readlinkat(handles->cwd, "", out, PATH_MAX);
+    if (length >= 0)
+        return length;
+    close_fd(&handles->cwd);
+    handles->cwd =
+        openat(monitor.proc, link_of(thread, AT_FDCWD).text, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    return handles->cwd < 0 ? -1 : readlinkat(handles->cwd, "", out, PATH_MAX);
+}
+
 int caller_path(pid_t thread, int fd, char out[PATH_MAX]) {
-    const ssize_t length = readlinkat(monitor.proc, link_of(thread, fd).text, out, PATH_MAX);
+    const ssize_t length = fd == AT_FDCWD
+                               ? read_cwd(thread, out)
+                               : readlinkat(monitor.proc, link_of(thread, fd).text, out, PATH_MAX);
     if (length < 0 || length == PATH_MAX)
         return length < 0 ? -errno : -ENAMETOOLONG;
     out[length] = '\0';
@@ -208,6 +224,17 @@ int caller_umask(pid_t thread) {
     return read_status(thread, text, sizeof(text)) && strstr(text, "\nUmask:")
                ? (int)status_field(text, "\nUmask:", 8)
                : -ESRCH;
+}
+
+#define SIGNAL_BIT(number) ((uint64_t)1 << ((number)-1))
+
+bool caller_has_handlers(pid_t thread) {
+    /* Faults come from the thread's own steps, and libc's two signals restart calls. */
+    const uint64_t harmless = SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS) | SIGNAL_BIT(SIGILL) |
+                              SIGNAL_BIT(SIGFPE) | SIGNAL_BIT(32) | SIGNAL_BIT(33);
+    char text[2 * PAGE_BYTES];
+    return !read_status(thread, text, sizeof(text)) || !strstr(text, "\nSigCgt:") ||
+           status_field(text, "\nSigCgt:", 16) & ~harmless;
 }
 
 bool caller_is_signalled(pid_t thread, bool *shared) {

@@ -27,6 +27,8 @@ int caller_file(pid_t thread, int fd);
 bool caller_file_is_path(pid_t thread, int fd, int ours);
 
 int caller_umask(pid_t thread);
+/* Whether a signal that comes from elsewhere could run a handler of its own. */
+bool caller_has_handlers(pid_t thread);
 /* Whether it has a signal to take. `shared` is set if its process has one that it does not block.
  */
 bool caller_is_signalled(pid_t thread, bool *shared);

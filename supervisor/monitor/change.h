@@ -2,8 +2,8 @@
  * What the monitor knows of a call, once it has read the caller's arguments and resolved its paths.
  *
  * A Change is made only for the watched folders: the workspace and the write grants. Its paths are
- * real, and the work is then done on exactly these descriptors and names. The monitor has one
- * thread, so nothing else in its sandbox can change a name between the look and the work.
+ * real, and the work is then done on exactly these descriptors and names. The monitor serves one
+ * call at a time, so nothing else in its sandbox can change a name between the look and the work.
  * All of a Change or an Exec is borrowed, and lasts until the call is answered or parked.
  */
 #pragma once

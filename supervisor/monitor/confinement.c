@@ -7,7 +7,7 @@ const Confinement monitor_confinement = {
     .finishes_work = true,
     .syscalls = LIST(
         /* Reading callers, and answering them. */
-        "ioctl", "process_vm_readv", "pidfd_open", "pidfd_getfd", "prlimit64", "waitid",
+        "ioctl", "process_vm_readv", "pidfd_open", "pidfd_getfd", "prlimit64", "waitid", "pipe2",
         "landlock_create_ruleset",
         /* Looking at files. */
         "open", "openat", "openat2", "stat", "lstat", "fstat", "newfstatat", "statx", "fstatfs",

@@ -94,6 +94,10 @@ void guarding_end(const Author *author) {
     }
 }
 
+void guarding_set_burst(bool within) {
+    guard_set_burst(guard, within);
+}
+
 /* Rules about files are about commands and agents' own tools. */
 static GuardRules rules_for(const Author *author) {
     const Config *config = rules_config();

@@ -10,6 +10,7 @@ void guarding_begin(const Author *author);
 /* Before the journal settles, since it may still write a file. */
 void guarding_settle(const Author *author);
 void guarding_end(const Author *author);
+void guarding_set_burst(bool within);
 Objection guarding_check(const Change *change);
 /* Before the journal's step. If it allows, guarding_after() must follow. */
 Objection guarding_before(const Change *change);

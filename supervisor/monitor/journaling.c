@@ -9,17 +9,24 @@
 #include <errno.h>
 
 #define REST_MS 2000
+/* So that no command's start waits for a sweep. */
+#define EXPIRY_MS 50
+#define PAUSE_US 2000
 
 static JournalWriter *writer;
-static Timer *ticker, *rest;
+static Timer *ticker, *rest, *expiry;
+static uint64_t changed_us;
 /* The last loss that a person has agreed to. It holds for one change. */
 static struct {
     uint64_t author;
     char *path;
 } agreed;
 
+/* Settling keeps callers waiting, and much of what a burst makes it also renames or removes. So a
+ * backlog waits for a pause. */
 static void on_tick(void *context UNUSED) {
-    const int wait_ms = journal_tick(writer);
+    const bool busy = clock_us() - changed_us < PAUSE_US;
+    const int wait_ms = journal_tick(writer) ?: busy ? JOURNAL_QUIET_MS : 0;
     if (wait_ms > 0)
         timer_start(ticker, (uint64_t)wait_ms);
     else if (wait_ms == 0)
@@ -30,6 +37,10 @@ static void on_tick(void *context UNUSED) {
 
 static void on_rest(void *context UNUSED) {
     journal_rest(writer);
+}
+
+static void on_expiry(void *context UNUSED) {
+    journal_expire(writer);
 }
 
 void journaling_open(void) {
@@ -46,10 +57,13 @@ void journaling_open(void) {
                                             .settled = report_settled});
     ticker = timer_new(on_tick, NULL);
     rest = timer_new(on_rest, NULL);
-    journal_expire(writer);
+    timer_start(expiry = timer_new(on_expiry, NULL), EXPIRY_MS);
 }
 
 void journaling_close(void) {
+    if (expiry && timer_running(expiry))
+        journal_expire(writer);
+    timer_free(steal(&expiry));
     timer_free(steal(&ticker));
     timer_free(steal(&rest));
     journal_writer_free(steal(&writer));
@@ -136,6 +150,7 @@ Objection journaling_before(const Change *change) {
     const bool moves = act == JOURNAL_RENAME || act == JOURNAL_EXCHANGE;
     const bool saved = journal_prepare(writer, &author, act, moves ? &from : &at,
                                        moves ? &at : NULL, spend_agreement(change), &error);
+    changed_us = clock_us();
     if (!timer_running(ticker))
         timer_start(ticker, JOURNAL_QUIET_MS);
     if (saved)

@@ -5,13 +5,14 @@
  * listener hands over each call that could change a file. The monitor reads the arguments once,
  * resolves the path as the caller would, and then:
  *
- *   in a watched place   checks the change, saves what it replaces, does it and reports it
- * (steps.h) in a served place    only does it anywhere else        lets the call go on
+ * - In a watched place, it checks the change, saves what that replaces, makes it and reports it.
+ * - In a served place, it only makes it.
+ * - Anywhere else, it lets the call go on.
  *
  * A call that goes on reads its arguments again, and the caller may have swapped them. That gains
  * it nothing, since Landlock decides. So a call that Landlock does not cover never goes on.
  *
- * Each sandbox has one monitor, with the same account and mounts. One thread serves every call.
+ * Each sandbox has one monitor, with the same account and mounts. Calls are served one at a time.
  */
 #pragma once
 

@@ -1,21 +1,15 @@
-/* Receiving calls, answering them, and keeping those that must wait. */
+/* Answering calls, and keeping those that must wait. */
 #include "supervisor/monitor/request.h"
 
 #include "protocol/base/clock.h"
-#include "protocol/base/log.h"
 #include "supervisor/monitor/caller.h"
+#include "supervisor/monitor/receiver.h"
+#include "supervisor/monitor/steps.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <poll.h>
 #include <sys/ioctl.h>
 
-/* Linux 6.6: caller and monitor take turns on one processor, and neither has another to wake. */
-#define SET_LISTENER_FLAGS SECCOMP_IOW(4, __u64)
-#define SYNC_WAKE_UP 1UL
-/* Calls come in bursts. Within one, poll() waits for the next, since epoll loses that turn-taking.
- */
-#define BURST_MS 10
 #define MAX_RETRY_MS 16
 #define MAX_TRIES_FOR_AUTHOR 512
 /* Makes the kernel deliver the signal, and then restart the call or fail it as the handler asks. */
@@ -29,7 +23,6 @@ struct Parked {
 };
 
 static int listener = -1;
-static struct event *arrivals;
 static const Request *current;
 static bool current_is_parked;
 
@@ -67,8 +60,8 @@ Answer request_heed(const Request *request, Objection objection) {
     return -(objection.number ?: EACCES);
 }
 
-static Answer examine(const struct seccomp_notif *notice, unsigned tries) {
-    Request request = {listener, *notice, .author = author_of((pid_t)notice->pid)};
+static Answer examine(const struct seccomp_notif *notice, const Author *author, unsigned tries) {
+    Request request = {listener, *notice, .author = author};
     if (!request.author) /* its launch may be on its way */
         return tries < MAX_TRIES_FOR_AUTHOR ? ANSWER_LATER : -EACCES;
     current = &request;
@@ -79,7 +72,8 @@ static Answer examine(const struct seccomp_notif *notice, unsigned tries) {
 }
 
 static bool is_awaited(const Parked *parked) {
-    return arrivals && ioctl(listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &parked->notice.id) == 0;
+    return receiver_is_running() &&
+           ioctl(listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &parked->notice.id) == 0;
 }
 
 /* A signal for the whole process that is still there a while later was left to this thread. */
@@ -119,7 +113,10 @@ Parked *request_park(void) {
 }
 
 void parked_retry(Parked *parked) {
-    Answer answer = is_awaited(parked) ? examine(&parked->notice, parked->tries) : ANSWER_NONE;
+    const struct seccomp_notif *notice = &parked->notice;
+    Answer answer = is_awaited(parked)
+                        ? examine(notice, author_of((pid_t)notice->pid), parked->tries)
+                        : ANSWER_NONE;
     if (answer == ANSWER_LATER && is_interrupted(parked))
         answer = -RESTART_AFTER_SIGNAL;
     if (answer == ANSWER_LATER)
@@ -132,41 +129,29 @@ void parked_refuse(Parked *parked, int number) {
     parked_finish(parked, -number);
 }
 
-static void serve_one(void) {
-    struct seccomp_notif notice = {0};
-    if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &notice) < 0) {
-        if (errno != ENOENT && errno != EINTR) /* a signal took the call back */
-            log_fatal("cannot receive a call: %s", strerror(errno));
-        return;
-    }
-    const Answer answer = examine(&notice, 0);
+/* A burst is too short for a thread's id to pass to another, and no author ends within one. */
+static void serve(const struct seccomp_notif *notice, bool in_burst) {
+    static const Author *author;
+    if (!in_burst || !author)
+        author = author_of((pid_t)notice->pid);
+    if (in_burst)
+        steps_set_burst(true);
+    const Answer answer = examine(notice, author, 0);
     if (answer == ANSWER_LATER)
-        parked_wait(parked_new(&notice));
+        parked_wait(parked_new(notice));
     else
-        reply(notice.id, answer);
+        reply(notice->id, answer);
 }
 
-static void on_arrival(evutil_socket_t fd UNUSED, short what UNUSED, void *context UNUSED) {
-    struct pollfd ready[] = {{listener, POLLIN, 0}, {link_fd(monitor.link), POLLIN, 0}};
-    const uint64_t until = clock_ms() + BURST_MS;
-    while (poll(ready, COUNT(ready), BURST_MS) > 0) {
-        if (ready[0].revents & POLLIN)
-            serve_one();
-        else if (ready[0].revents)
-            event_del(arrivals); /* no process is left under the filter */
-        if (ready[0].revents != POLLIN || ready[1].revents || clock_ms() >= until)
-            return;
-    }
+static void end_burst(void) {
+    steps_set_burst(false);
 }
 
 void requests_serve(int fd) {
     listener = fd;
-    ioctl(listener, SET_LISTENER_FLAGS, SYNC_WAKE_UP);
-    arrivals = must(event_new(loop(), listener, EV_READ | EV_PERSIST, on_arrival, NULL));
-    event_add(arrivals, NULL);
+    receiver_start(listener, &(ReceiverCalls){serve, end_burst});
 }
 
 void requests_stop(void) {
-    if (arrivals)
-        event_free(steal(&arrivals));
+    receiver_stop();
 }

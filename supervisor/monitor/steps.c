@@ -58,6 +58,10 @@ void steps_end(const Author *author) {
     report_end(author);
 }
 
+void steps_set_burst(bool within) {
+    guarding_set_burst(within);
+}
+
 Objection steps_check(const Change *change) {
     if (server_call_follow(change->author))
         journaling_hand_over(change->author);

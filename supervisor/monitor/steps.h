@@ -23,6 +23,9 @@ void steps_settle(const Author *author, Message_process_ended *ended);
 /* After the last steps_settle(): none of its processes is left. */
 void steps_end(const Author *author);
 
+/* Within a burst of calls, a step may keep what the next one would take again. */
+void steps_set_burst(bool within);
+
 /* With STANCE_ASK the call is refused, unless request_park() was called. */
 Objection steps_check(const Change *change);
 /* The same. If it allows, steps_after() follows. */

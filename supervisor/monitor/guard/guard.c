@@ -44,6 +44,8 @@ void guard_free(Guard *guard) {
     guard_set_guarded(guard, NULL);
     strings_clear(&guard->watched);
     map_clear(&guard->made);
+    map_clear(&guard->own_folders);
+    map_clear(&guard->noted);
     map_each(&guard->approved, free_reasons, NULL);
     map_clear(&guard->approved);
     VEC_EACH (tree, &guard->new_trees)
@@ -179,6 +181,10 @@ void guard_approve(Guard *guard, const Author *author, const char *reason) {
 
 const char *guard_question_path(const Guard *guard) {
     return guard->question_path;
+}
+
+void guard_set_burst(Guard *guard, bool within) {
+    turn_set_burst(guard->reviewed, within);
 }
 
 void guard_flush(Guard *guard) {
@@ -390,6 +396,8 @@ static bool seal(Entry *lock, Str text) {
 
 bool guard_before(Guard *guard, Change *change) {
     const Intent *intent = &guard->intent;
+    if (!vacated_before(guard, change))
+        return false;
     checkout_before(guard, change);
     if (!intent->seals)
         return true;
@@ -407,12 +415,16 @@ void guard_after(Guard *guard, const Change *change, bool done) {
     checkout_after(guard, change, done);
     if (!done)
         return;
+    vacated_after(guard, change);
     if (intent->unsettles || intent->seals)
         repositories_expire(guard, true);
     if (intent->remembers)
         guard_remember(guard, change->at.path);
-    if (intent->starts_work_tree && guard->new_trees.count < MAX_NEW_TREES)
-        vec_push(&guard->new_trees, (NewTree){change->author->id, path_parent(change->at.path)});
+    if (intent->starts_work_tree && guard->new_trees.count < MAX_NEW_TREES) {
+        char *top = path_parent(change->at.path);
+        vec_push(&guard->new_trees,
+                 (NewTree){change->author->id, top, vacated_was_users(guard, top)});
+    }
     if (guard->new_trees.count && change->kind == CHANGE_RENAME &&
         is_named(change->at.path, "index")) {
         AUTO_FREE char *git_folder = path_parent(change->at.path);

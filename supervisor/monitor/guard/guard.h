@@ -11,6 +11,7 @@
  *   repositories.c  what a repository's settings name: hooks, included files, programs
  *   draft.c         holds back what is written to such a file until it has been checked
  *   checkout.c      takes back a checkout that has met a protected file
+ *   vacated.c       keeps other settings out of the place of a folder that was the user's
  *   reviewed.c      the files that a review read, across all of a user's monitors
  *
  * For one change, call guard_check() and, if that allows it, guard_before() and guard_after(). The
@@ -63,6 +64,9 @@ bool guard_begin(Guard *guard, const Author *author, Error *error);
 void guard_settle(Guard *guard, const Author *author);
 /* Its last process has gone. */
 void guard_end(Guard *guard, const Author *author);
+
+/* A burst lasts some milliseconds, for which the user's other monitors may have to wait. */
+void guard_set_burst(Guard *guard, bool within);
 
 /* An objection has no reason if its cause has been told already. */
 Objection guard_check(Guard *guard, const Change *change, const GuardRules *rules);

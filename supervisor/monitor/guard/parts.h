@@ -54,6 +54,7 @@ typedef struct Intent {
 typedef struct NewTree {
     uint64_t author;
     char *top;
+    bool replaces; /* a folder of the user's */
 } NewTree;
 
 typedef struct GuardedPath {
@@ -80,6 +81,7 @@ struct Guard {
     Strings inodes;           /* of protected files with several names */
     Strings ways;             /* the git folders that `.git` files name */
     Map made;                 /* what this sandbox made, and so may remove: as a set */
+    Map own_folders, noted;   /* for vacated.c: as sets */
     Map approved;             /* by author's id: Strings of reasons */
     VEC(NewTree) new_trees;
     VEC(Draft *) drafts;
@@ -115,12 +117,25 @@ typedef enum Search {
     SEARCH_ALL
 } Search;
 Search places_search(Check *check, const char *from, const char *to);
+/* What protects a path, wherever it came from. `or_below` is for a link. */
+Protection places_find(const Guard *guard, const char *path, bool or_below);
+bool places_among_packages(const Guard *guard, const char *path);
 /* Whether `top`, which is about to get a `.git`, is empty and no protected place. */
 bool places_can_start_tree(const Guard *guard, const char *top);
 /* Has the open write a copy of `original`, if the caller seems to be copying it. */
 bool places_take_copy(Check *check, const char *original);
 /* The same, if the workspace has the file that `path` ends in, from `tail` on. */
 bool places_copy_from_top(Check *check, const char *tail);
+
+/* vacated.c */
+bool vacated_was_users(const Guard *guard, const char *folder);
+/* For a folder or a link, with all that it brings. */
+void vacated_arrive(Check *check, const char *path, const Arrival *arrival);
+/* For whatever a first checkout makes in such a place. */
+void vacated_check_out(Check *check, const char *path, const Arrival *arrival);
+/* Notes what the change takes away. False, with errno, forbids it. */
+bool vacated_before(Guard *guard, const Change *change);
+void vacated_after(Guard *guard, const Change *change);
 
 /* git_folder.c */
 static inline UNUSED const char *after_climbing(const char *path) {
@@ -208,3 +223,5 @@ typedef enum Turn {
 /* Waits for it. Returns whether another monitor has moved a folder since this one's last turn. */
 bool turn_take(Reviewed *reviewed, Turn turn);
 void turn_end(Reviewed *reviewed);
+/* Within one, a shared turn is kept for the next change, unless other monitors want turns alone. */
+void turn_set_burst(Reviewed *reviewed, bool within);

@@ -30,17 +30,17 @@ static size_t length_above_packages(const Guard *guard, const char *path) {
     return length;
 }
 
-static bool is_among_packages(const Guard *guard, const char *path) {
+bool places_among_packages(const Guard *guard, const char *path) {
     return path[length_above_packages(guard, path)] != '\0';
 }
 
 /* A clone brings its own settings along, which hold for that new folder alone. Git has the lock of
  * its first index while it writes them. */
-static const char *new_tree_above(const Check *check, const char *path) {
+static const NewTree *new_tree_above(const Check *check, const char *path) {
     VEC_EACH (tree, &check->guard->new_trees)
         if (tree->author == check->change->author->id && path_within(path, tree->top) &&
             checkout_is_running(check->guard, check->change->thread))
-            return tree->top;
+            return tree;
     return NULL;
 }
 
@@ -56,10 +56,8 @@ bool places_can_start_tree(const Guard *guard, const char *top) {
 
 typedef Protection Finder(const Protections *protections, const char *path, bool by_name);
 
-static Protection find(const Check *check, Finder *finder, const char *path) {
-    const Guard *guard = check->guard;
+static Protection find_with(const Guard *guard, Finder *finder, const char *path, bool by_name) {
     const size_t length = length_above_packages(guard, path);
-    const bool by_name = !check->fixed_only && !new_tree_above(check, path);
     const Protection found = finder(guard->protections, path, by_name);
     if (!found.kind || !by_name || !path[length])
         return found;
@@ -70,6 +68,15 @@ static Protection find(const Check *check, Finder *finder, const char *path) {
         of_above = through;
     const Protection fixed = finder(guard->protections, path, false);
     return of_above.kind > fixed.kind ? of_above : fixed;
+}
+
+static Protection find(const Check *check, Finder *finder, const char *path) {
+    return find_with(check->guard, finder, path,
+                     !check->fixed_only && !new_tree_above(check, path));
+}
+
+Protection places_find(const Guard *guard, const char *path, bool or_below) {
+    return find_with(guard, or_below ? protections_find_below : protections_find, path, true);
 }
 
 static void object_to_protected(Check *check, const char *path, Protection protection) {
@@ -176,11 +183,11 @@ static void check_aliases(Check *check, const char *path, bool or_above, bool de
  * only those that its user has already. */
 static bool checks_out_the_same(Check *check, const char *path, const NamedPath *named) {
     Guard *guard = check->guard;
-    const char *new_tree = new_tree_above(check, path);
-    if (!new_tree || !streq(new_tree, named->top) || check->change->kind != CHANGE_CREATE)
+    const NewTree *new_tree = new_tree_above(check, path);
+    if (!new_tree || !streq(new_tree->top, named->top) || check->change->kind != CHANGE_CREATE)
         return false;
     AUTO_FREE char *original =
-        path_join(named->main ?: guard->workspace, path_after(path, new_tree));
+        path_join(named->main ?: guard->workspace, path_after(path, new_tree->top));
     if (!repositories_name(guard, original, false, &(NamedPath){0}) ||
         !read_regular(original, DRAFT_MAX_BYTES, &guard->intent.text))
         return false;
@@ -315,6 +322,11 @@ void places_arrive(Check *check, const char *path, const Arrival *arrival) {
         check_named(check, path, is_link || arrival->type == S_IFDIR, false);
         check_reviewed(check, path);
     }
+    const NewTree *new_tree = new_tree_above(check, path);
+    if (new_tree && new_tree->replaces)
+        vacated_check_out(check, path, arrival);
+    if (!arrival->in_folder && (is_link || (arrival->type == S_IFDIR && arrival->from)))
+        vacated_arrive(check, path, arrival);
     check_rules(check, path);
 }
 
@@ -371,7 +383,7 @@ Search places_search(Check *check, const char *from, const char *to) {
     const Guard *guard = check->guard;
     AUTO_FREE char *in_from = path_join(from, "x");
     AUTO_FREE char *in_to = path_join(to, "x");
-    if (is_among_packages(guard, in_from) != is_among_packages(guard, in_to) ||
+    if (places_among_packages(guard, in_from) != places_among_packages(guard, in_to) ||
         find(check, protections_find_below, from).kind ||
         find(check, protections_find_below, to).kind)
         return SEARCH_ALL;

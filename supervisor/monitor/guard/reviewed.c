@@ -8,6 +8,7 @@
  *
  * The monitors take turns by a lock on the same file, and count there the folders that they move.
  */
+#include "protocol/base/clock.h"
 #include "protocol/ipc/evidence.h"
 #include "supervisor/launcher/plan/trace.h"
 #include "supervisor/monitor/guard/parts.h"
@@ -21,11 +22,13 @@
 
 #define TABLE_FILE "reviewed-1"
 #define MAX_ROWS 1024
+#define CONTENDED_MS 1000
 
 typedef struct ReviewedTable {
     _Atomic uint64_t version;
     _Atomic uint8_t used[MAX_ROWS];
     _Atomic uint64_t moves;
+    _Atomic uint64_t turns_alone; /* counted before the wait for each */
 } ReviewedTable;
 
 /* The rows follow the table in its file, which has holes where they were never used. */
@@ -44,6 +47,8 @@ struct Reviewed {
     VEC(HeldPath) own, others;
     uint64_t moves; /* as they were at this monitor's last turn */
     Turn turn;
+    bool in_burst;
+    uint64_t turns_alone, contended_ms; /* as last seen, and when another monitor moved that */
 };
 
 /* A lock belongs to the open file, so the monitor's own never stand in its way. */
@@ -69,6 +74,7 @@ Reviewed *reviewed_new(int shared, Error *error) {
     }
     Reviewed *reviewed = NEW(Reviewed);
     *reviewed = (Reviewed){steal_fd(&file), table};
+    reviewed->turns_alone = reviewed->table->turns_alone;
     return reviewed;
 }
 
@@ -179,18 +185,42 @@ bool reviewed_by_other_name(Reviewed *reviewed, const Author *author, const stru
     return key && reviewed_find(reviewed, author, key);
 }
 
+static void give_up_turn(Reviewed *reviewed) {
+    if (reviewed->turn != TURN_NONE)
+        lock_at(reviewed, F_OFD_SETLK, F_UNLCK, 0);
+    reviewed->turn = TURN_NONE;
+}
+
 bool turn_take(Reviewed *reviewed, Turn turn) {
     if (turn == TURN_NONE)
         return false;
-    lock_at(reviewed, F_OFD_SETLKW, turn == TURN_SHARED ? F_RDLCK : F_WRLCK, 0);
+    if (turn != TURN_SHARED) {
+        give_up_turn(reviewed); /* or two that have kept theirs would wait for each other */
+        reviewed->turns_alone++;
+        reviewed->table->turns_alone++;
+    }
+    if (turn != reviewed->turn)
+        lock_at(reviewed, F_OFD_SETLKW, turn == TURN_SHARED ? F_RDLCK : F_WRLCK, 0);
     const bool moved = reviewed->moves != reviewed->table->moves;
     reviewed->turn = turn;
     reviewed->moves = turn == TURN_TO_MOVE ? ++reviewed->table->moves : reviewed->table->moves;
     return moved;
 }
 
+static bool is_contended(Reviewed *reviewed) {
+    const uint64_t turns = reviewed->table->turns_alone;
+    if (turns != reviewed->turns_alone)
+        reviewed->contended_ms = clock_ms();
+    reviewed->turns_alone = turns;
+    return reviewed->contended_ms && clock_ms() - reviewed->contended_ms < CONTENDED_MS;
+}
+
 void turn_end(Reviewed *reviewed) {
-    if (reviewed->turn != TURN_NONE)
-        lock_at(reviewed, F_OFD_SETLK, F_UNLCK, 0);
-    reviewed->turn = TURN_NONE;
+    if (reviewed->turn != TURN_SHARED || !reviewed->in_burst || is_contended(reviewed))
+        give_up_turn(reviewed);
+}
+
+void turn_set_burst(Reviewed *reviewed, bool within) {
+    reviewed->in_burst = within;
+    turn_end(reviewed);
 }

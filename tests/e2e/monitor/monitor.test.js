@@ -1,7 +1,9 @@
 // The monitor makes a sandbox's changes, and a program cannot tell.
-import { execFileSync, spawnSync } from 'node:child_process';
+import { execFileSync, spawn, spawnSync } from 'node:child_process';
+import { once } from 'node:events';
 import fs from 'node:fs';
 import path from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { BUILD, FIXTURES, assert, descendants, procStatus, scenario, until } from '../harness/index.js';
 import { inside } from '../harness/inside.js';
 
@@ -118,6 +120,34 @@ for (const namespaces of [true, false]) {
     });
   }, { skip });
 }
+
+scenario('a signal does not fail a call that has to wait for the monitor', async (site) => {
+  setUp(site);
+  const script = site.write(`${site.root}/scripts/waiting.py`, `import os, signal, time
+signals = []
+signal.signal(signal.SIGALRM, lambda *_: signals.append(1))
+open('ready', 'w').close()
+while not os.path.exists('go'): time.sleep(0.01)
+if not os.fork(): os._exit(os.mkdir('first') or 0)
+time.sleep(0.1)
+print('calling', flush=True)
+signal.setitimer(signal.ITIMER_REAL, 0.7)
+os.mkdir('second')
+assert signals
+`);
+  const command = site.spawn(['exec', '--', `python3 ${script}`]);
+  await until('it runs', () => site.exists('ready'));
+  // Monitors take turns by a lock on this file, so the first call keeps this one busy.
+  const turns = path.join(site.state, `journal/${process.getuid()}/reviewed-1`);
+  const holder = spawn('python3', ['-uc', `import fcntl; f = open('${turns}', 'r+'); fcntl.lockf(f, fcntl.LOCK_EX, 1); print(); input()`]);
+  await once(holder.stdout, 'data');
+  site.write('go', '');
+  const ended = once(command, 'exit');
+  await once(command.stdout, 'data');
+  await sleep(1500);
+  holder.stdin.end('\n');
+  assert.deepEqual([(await ended)[0], site.exists('first'), site.exists('second')], [0, true, true]);
+}, { skip: noMonitor });
 
 scenario('where there can be no monitor, doctor and the log say so, and commands still write', async (site) => {
   setUp(site, without('listener'));
