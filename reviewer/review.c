@@ -152,7 +152,7 @@ static void read_files(Review *review, List paths) {
         return;
     }
     review->rounds++;
-    bool missed = false;
+    bool missed = false, found = false;
     LIST_EACH (asked, paths) {
         SCOPED(Buf) text = {0};
         bool repeat;
@@ -163,6 +163,7 @@ static void read_files(Review *review, List paths) {
                              reviewer->protections, &text, &repeat);
         review->refused_file |= file->state == FILE_REFUSED;
         missed |= file->state == FILE_ABSENT;
+        found |= file->state == FILE_READ;
         prompt_put_file(&review->prompter, &message, file, buf_str(&text), repeat);
     }
     /* Or it would spend its rounds on guessing. */
@@ -172,6 +173,10 @@ static void read_files(Review *review, List paths) {
         prompt_put_names(&review->prompter, &message, strings_list(&names));
         review->listed_folder = true;
     }
+    /* A small model otherwise asks for the same file again, in every round. */
+    if (found && !must_conclude(review, review->calls + 1))
+        buf_puts(&message, "\nIf that runs a file of the project that you have not read, ask for "
+                           "it. Otherwise give your verdict: safe or unsafe.");
     ask(review, &message);
 }
 
