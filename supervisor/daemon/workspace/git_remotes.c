@@ -7,10 +7,12 @@
 #include "supervisor/daemon/workspace/boundary.h"
 #include "supervisor/journal/journal.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <sys/socket.h>
 
 /* Further connections wait their turn. */
+#define LISTEN_AGAIN_MS 100
 #define MAX_COURIERS 16
 
 typedef struct GitSocket {
@@ -21,6 +23,7 @@ typedef struct GitSocket {
     Strings writable;
     int listener;
     struct event *knock;
+    Timer *listen_again;
     TAILQ_HEAD(, GitConnection) connections;
     size_t count;
 } GitSocket;
@@ -214,10 +217,21 @@ static void on_courier_ended(void *context, Child *child UNUSED) {
     connection_free(connection);
 }
 
+static void listen_again(void *context) {
+    GitSocket *socket = context;
+    if (socket->count < MAX_COURIERS)
+        event_add(socket->knock, NULL);
+}
+
 static void on_knock(evutil_socket_t listener, short what UNUSED, void *context) {
     GitSocket *socket = context;
     const Workspace *workspace = socket->remotes->run->workspace;
     AUTO_CLOSE int accepted = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
+    /* Out of descriptors, the socket stays readable; so then it is left alone for a moment. */
+    if (accepted < 0 && errno != EAGAIN && errno != ECONNABORTED) {
+        event_del(socket->knock);
+        timer_start(socket->listen_again, LISTEN_AGAIN_MS);
+    }
     AUTO_FREE GitConnection *connection = NEW(GitConnection);
     const ChildSpec spec = {.role = ROLE_GIT,
                             .acts_for = workspace,
@@ -244,6 +258,7 @@ static void socket_free(GitSocket *socket) {
     TAILQ_EACH_SAFE (connection, &socket->connections, entry)
         connection_free(connection);
     event_free(socket->knock);
+    timer_free(socket->listen_again);
     close_fd(&socket->listener);
     strings_clear(&socket->writable);
     free(socket->top);
@@ -268,6 +283,7 @@ void git_remotes_listen(GitRemotes *remotes, Message_git_listener *message) {
     strings_add_all(&socket->writable, message->writable);
     TAILQ_INIT(&socket->connections);
     TAILQ_INSERT_TAIL(&remotes->sockets, socket, entry);
+    socket->listen_again = timer_new(listen_again, socket);
     socket->knock =
         must(event_new(loop(), socket->listener, EV_READ | EV_PERSIST, on_knock, socket));
     event_add(socket->knock, NULL);
