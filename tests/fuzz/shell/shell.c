@@ -5,6 +5,7 @@
 #include "protocol/shell/resolve.h"
 #include "tests/fuzz/fuzz.h"
 
+#define CHECKS 5
 #define RULES                                                                                      \
     "{\"permissions\":{\"rules\":[{\"effect\":\"deny\",\"command\":[\"forbidden\"]},"              \
     "{\"effect\":\"deny\",\"command\":[\"git\",\"push\"],\"anyArg\":[\"-f\"]},"                    \
@@ -40,10 +41,12 @@ static Effect judge(const char *text, const char *shell) {
     return ruling.effect;
 }
 
-/* Types into a shell job in pieces, as the broker does. Returns whether a piece was denied. */
-static bool type_in_pieces(Str text, uint64_t flags, size_t piece_bytes) {
+/* Types into a shell job in up to three pieces, as the broker does. A piece's first byte gives its
+ * size. Returns whether one was denied. */
+static bool type_in_pieces(Str text, uint64_t flags) {
     SCOPED(Buf) bytes = {0};
-    for (size_t at = 0; at < text.len; at += piece_bytes) {
+    for (size_t at = 0, count = 1, piece_bytes; at < text.len; at += piece_bytes, count++) {
+        piece_bytes = count == 3 ? text.len : 1 + ((uint8_t)text.data[at] + text.len) % 61;
         SCOPED(Command) command = {0};
         SCOPED(Assessment) assessment = {0};
         size_t seen = bytes.len;
@@ -95,21 +98,34 @@ static void check_quoting(const char *text, char quote, const char *special, con
     assert(word_is_fixed(&node->words.data[1]) && streq(node->words.data[1].text, text));
 }
 
-FUZZ(input) {
-    if (!config)
-        set_up();
-    AUTO_FREE char *text = str_dup(str_head(input, 16 * KIB));
+static void check_parsing(const char *text) {
     AUTO(Node) *tree = shell_parse(&(ShellParse){&(ShellBudget){0}}, text);
     check_tree(tree);
     check_quoting(text, '\'', "'", "'\\");
     check_quoting(text, '"', "\"\\$`", "\\");
-    judge(text, "/bin/sh");
-    /* Deny wins, whatever follows. */
+}
+
+/* Each input gets one check, which its length picks: most mutations then try another. */
+FUZZ(input) {
+    if (!config)
+        set_up();
+    AUTO_FREE char *text = str_dup(str_head(input, 16 * KIB));
     AUTO_FREE char *after_denied = xprintf("forbidden\n%s", text);
-    assert(judge(after_denied, "/bin/bash") == EFFECT_DENY);
-    size_t piece_bytes = 1 + input.len % 61;
-    for (uint64_t flags = 0; flags <= INPUT_TERMINAL; flags += INPUT_TERMINAL) {
-        type_in_pieces(str_head(input, KIB), flags, piece_bytes);
-        assert(type_in_pieces(str_head(str(after_denied), KIB), flags, piece_bytes));
+    const uint64_t flags = input.len / CHECKS % 2 ? INPUT_TERMINAL : 0;
+    switch (input.len % CHECKS) {
+    case 0:
+        check_parsing(text);
+        break;
+    case 1:
+        judge(text, "/bin/sh");
+        break;
+    case 2: /* Deny wins, whatever follows. */
+        assert(judge(after_denied, "/bin/bash") == EFFECT_DENY);
+        break;
+    case 3:
+        type_in_pieces(str_head(input, KIB), flags);
+        break;
+    default:
+        assert(type_in_pieces(str_head(str(after_denied), KIB), flags));
     }
 }
