@@ -142,6 +142,9 @@ static bool confine_program(const Courier *courier, const ProgramSpec *spec, Err
     Landlock ruleset;
     if (landlock_abi() == 0)
         return error_set(error, "this kernel has no Landlock to confine git with");
+    if (landlock_abi() == 1 && repository && spec->pushes)
+        return error_set(error, "a push to a local path needs Linux 5.19: before that, Landlock "
+                                "lets git move no file between folders");
     if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
         return error_errno(error, "cannot restrict the process");
     if (!landlock_begin(&ruleset, false, error))

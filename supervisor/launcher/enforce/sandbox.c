@@ -323,7 +323,8 @@ static bool restrict_files(const Sandbox *sandbox, Error *error) {
     const bool any_port = namespaces || sandbox->plan->launch->network; /* or only loopback's */
     SCOPED(Writable) writable = {0};
     Landlock ruleset;
-    if (namespaces && landlock_abi() < 2)
+    /* An inspection moves no file, and no mount keeps it from a FIFO. */
+    if (namespaces && landlock_abi() < (sandbox->plan->launch->read_only ? 1 : 2))
         return true; /* listed as a loss */
     writable_find(&writable, sandbox);
     return landlock_begin(&ruleset, any_port, error) &&

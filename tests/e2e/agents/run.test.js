@@ -6,6 +6,7 @@ import http from 'node:http';
 import path from 'node:path';
 import { assertBlocked, HookCaller } from '../harness/hook.js';
 import { assert, BUILD, listener, REPOSITORY, scenario, until } from '../harness/index.js';
+import { noTcpRules } from '../harness/kernel.js';
 
 const without = (...features) => [path.join(BUILD, 'tests/launcher-without'), ...features, '--'];
 const agent = (script, ...flags) => ['run', ...flags, '--', 'sh', '-c', script];
@@ -17,7 +18,7 @@ scenario('an agent has its streams, its exit status and a HOME that lasts', asyn
     input: 'typed',
   });
   assert.deepEqual([first.code, first.stdout], [7, 'typed']);
-  assert.match(first.stderr, /^err\npostern: this run's changes: 1 created\n/);
+  assert.match(first.stderr, /^(postern: Landlock is .*\n)*err\npostern: this run's changes: 1 created\n/);
   assert.equal(site.read('made'), `${site.workspace}\n`);
   assert.equal(await site.ok(agent('cat ~/.note')), 'kept\n');
   assert.deepEqual(fs.readdirSync(site.home), []);
@@ -278,4 +279,4 @@ scenario('--outer-sandbox runs without namespaces, with approvals off', async (s
   assert.deepEqual(await site.pending(), []);
   const [launch] = await site.audit('run.agent');
   assert.match(launch.losses.join('\n'), /no namespaces[^]*approvals are off/);
-});
+}, { skip: noTcpRules });

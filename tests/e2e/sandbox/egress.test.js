@@ -6,6 +6,7 @@ import net from 'node:net';
 import path from 'node:path';
 import { decisions, networked, outerProxy, resolving, selfSigned, web } from '../harness/egress.js';
 import { BUILD, assert, assertOk, listener, text, until } from '../harness/index.js';
+import { noTcpRules } from '../harness/kernel.js';
 import { registry } from '../harness/registry.js';
 import { serve } from '../harness/remote.js';
 
@@ -194,8 +195,7 @@ networked('without namespaces, a host list needs --outer-sandbox', async (site, 
   const through = [path.join(BUILD, 'tests/launcher-without'), 'namespaces', '--'];
   assert.match(await run('touch ran', { through }), /host list.*needs namespaces/);
   assert.ok(!site.exists('ran'));
-  if (!(await site.run(['doctor'])).output.match(/ABI (\d\d|[4-9])/))
-    return context.skip('this kernel has no TCP rules in Landlock');
+  if (noTcpRules) return context.skip(noTcpRules);
 
   site.write('script.sh', `curl -s ${listed.origin} ${other.origin}; curl -s --noproxy '*' ${other.origin}`);
   const inner = ['sh', '-c', 'postern exec -- sh script.sh'];

@@ -4,6 +4,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { assertBlocked, HookCaller } from '../harness/hook.js';
 import { assert, BUILD, listener, scenario } from '../harness/index.js';
+import { noTcpRules } from '../harness/kernel.js';
 import { agentMissing, realAgent } from '../harness/real-agent.js';
 
 const WITHOUT_NAMESPACES = [path.join(BUILD, 'tests/launcher-without'), 'namespaces', '--'];
@@ -164,4 +165,4 @@ scenario("under --outer-sandbox a test has loopback, but not the machine's servi
   });
   assert.equal(output, "True False\nb'lo\\x00'\ntied\n".repeat(2));
   assert.equal(other.connections, 0);
-});
+}, { skip: noTcpRules });

@@ -3,6 +3,7 @@ import { spawn, spawnSync } from 'node:child_process';
 import fs from 'node:fs';
 import path from 'node:path';
 import { BUILD, alive, assert, assertOk, listener, scenario } from '../harness/index.js';
+import { noSignalScope } from '../harness/kernel.js';
 import { registry } from '../harness/registry.js';
 
 const without = (...features) => [path.join(BUILD, 'tests/launcher-without'), ...features, '--'];
@@ -50,7 +51,7 @@ for (const [kernel, through] of [
     await assertStopped(probe, 'connect', { port: tcp.port });
     await assertStopped(probe, 'connect', { at: unix.path });
     await assertStopped(probe, 'connect', { at: path.join(site.state, 'control.sock') });
-    await assertStopped(probe, 'signal', { pid: victim.pid });
+    if (!through.length || !noSignalScope) await assertStopped(probe, 'signal', { pid: victim.pid });
 
     assert.deepEqual(
       [inside, outside, granted].map((file) => fs.readFileSync(file, 'utf8')),
