@@ -17,6 +17,7 @@ or a supervisor. Every action takes *--state-dir* _DIR_.
 
 With *--from* _FILE_..., *export*, *show*, *stats* and *suggest* read bundles or
 feeds in place of the store. A feed is a collector's copy of any number of logs.
+With *--read-only*, a copied store is read and left as it is.
 
 # ACTIONS
 

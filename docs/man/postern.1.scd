@@ -406,7 +406,7 @@ serves the page on loopback until Ctrl-C.
 	No approvals, and start no supervisor.
 
 *--from* _FILE_
-	Show a feed or a bundle in place of the store.
+	Show a feed, a bundle or a copied store.
 
 ## postern status [OPTION...]
 

@@ -36,7 +36,7 @@ static const Known known[] = {
     {"digest", "HEX", FIELD(digest), FLAG_DIGEST, "accept only the catalog with this digest"},
     {"port", "NUMBER", FIELD(port), FLAG_PORT, "the one to listen on, on 127.0.0.1"},
     {"read-only", NULL, FIELD(read_only), FLAG_CONSOLE, "no approvals, and start no supervisor"},
-    {"from", "FILE", FIELD(from), FLAG_CONSOLE, "show a feed or a bundle in place of the store",
+    {"from", "FILE", FIELD(from), FLAG_CONSOLE, "show a feed, a bundle or a copied store",
      .repeats = true},
     {"check", NULL, FIELD(check), FLAG_CHECK, "list only what needs a person"},
     {"listen", "ADDRESS", FIELD(listen), FLAG_LISTEN, "serve them: a port, or ADDRESS:PORT"},
