@@ -151,6 +151,31 @@ pageScenario('an edit that has its hash put right, and a cut that poses as reten
   });
 });
 
+pageScenario('what Postern pruned is retention, and a bad page is damage', async (site) => {
+  site.fixture('fx');
+  site.configure({ audit: { retentionBytes: 2 ** 20 } });
+  const agent = await site.agent();
+  await Promise.all(range(1, 600).map((n) => agent.call('fx__read', { n })));
+  await site.recorded('retention');
+  await makeCalls(site, 12);
+  const folder = copyOf(site, 'copy');
+  await withPage(site, ['--from', folder], async ({ sees, textOf }) => {
+    await sees('.notice', 'Retention has pruned the records from before');
+    await sees('aside', 'Log verified');
+    assert.doesNotMatch((await textOf('body'))[0], /tamper/i);
+  });
+
+  const file = fs.readFileSync(`${folder}/audit.db`);
+  const [pages] = sql(`${folder}/audit.db`, "SELECT pageno FROM dbstat WHERE name = 'records' AND pagetype = 'leaf'");
+  const [page] = pages.find(([each]) => file.subarray((each - 1) * PAGE, each * PAGE).includes('"note-5"'));
+  fs.writeFileSync(`${folder}/audit.db`, file.fill(0, (page - 1) * PAGE, page * PAGE));
+  await withPage(site, ['--from', folder], async ({ sees, textOf }) => {
+    await sees('.rows', /note-11.*cannot be readThe file is damaged here.*note-0/);
+    await sees('.banner', 'The log is damaged');
+    assert.doesNotMatch((await textOf('body'))[0], /tamper/i);
+  });
+});
+
 // What a listing says of each seq, through all of its slices.
 async function listed(web, sort, limit) {
   const [cursor, said] = [sort === 'newest' ? 'before' : 'after', []];
