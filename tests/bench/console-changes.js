@@ -6,7 +6,7 @@ import { Site } from '../e2e/harness/site.js';
 import { median, printTable } from './contenders.js';
 
 const [FOLDERS, FILES] = [100, 1000];
-const ROUNDS = 5;
+const ROUNDS = 3;
 
 async function timed(work) {
   const start = performance.now();
@@ -27,16 +27,19 @@ try {
   await Console.with(site, [], async (web) => {
     const page = await browser.newPage({ locale: 'en-GB' });
     await page.goto(web.link);
-    await page.getByText('Log verified').waitFor();
+    await page.getByText('Log verified').waitFor({ timeout: 120_000 });
     const view = `${web.url.origin}/#changes?${new URLSearchParams({ run: 'large', workspace: site.workspace })}`;
     const times = {};
     const measure = async (name, work) => (times[name] ??= []).push(await timed(work));
-    const shown = (selector) => page.waitForFunction(`document.querySelector('${selector}')`);
+    // Playwright's own waiting looks only every half second.
+    const shown = (selector) =>
+      page.evaluate(async (wanted) => {
+        while (!globalThis.document.querySelector(wanted)) await new Promise((resolve) => setTimeout(resolve, 5));
+      }, selector);
     for (let round = 0; round < ROUNDS; round++) {
       await page.goto(`${web.url.origin}/#proof`);
       await measure('`postern changes`', () => site.ok(['changes', 'large']));
-      await measure('The tree', () => page.goto(view).then(() => shown('.branch')));
-      await measure('Then the first differences', () => shown('.diff'));
+      await measure('The tree and the first differences', () => page.goto(view).then(() => shown('.diff')));
       await page.getByText('100,000 created').waitFor();
     }
     printTable([['100,000 changes', 'ms'], ...Object.entries(times).map(([name, all]) => [name, median(all).toFixed(0)])]);

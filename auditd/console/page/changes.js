@@ -67,8 +67,12 @@ function scopePicker({ run, user, workspace, turn, call_id }, signal) {
 const undoButton = ({ read_only }, scope, what, label, kind = '') =>
   !read_only && button(label, () => openUndo(scope, what), kind);
 
-/** The differences below a path, some files at a time. @param {Listing} listing @param {Scope} scope @param {AbortSignal} signal */
-function differences(listing, scope, signal) {
+/**
+ * The differences below a path, some files at a time.
+ * @param {Listing} listing @param {Scope} scope @param {AbortSignal} signal
+ * @param {Promise<any>} [first] the first of them, if they were already asked for
+ */
+function differences(listing, scope, signal, first) {
   const [cards, foot] = [h('div', 'differences'), h('div', { class: 'more', role: 'status' })];
   /** @param {FileChange} file @param {boolean} alone */
   function card(file, alone) {
@@ -77,10 +81,10 @@ function differences(listing, scope, signal) {
     if (undo) undo.ariaLabel = visible(`Undo the change to ${readable(file.path)}`);
     return diffCard(file, undo, alone);
   }
-  async function showMore() {
+  async function showMore(asked = ask('diffs', { ...scope, skip: cards.childElementCount }, signal)) {
     const pressed = foot.contains(document.activeElement);
     fill(foot, 'Comparing…');
-    const { files, total: all } = await ask('diffs', { ...scope, skip: cards.childElementCount }, signal);
+    const { files, total: all } = await asked;
     cards.append(...files.map((/** @type {FileChange} */ file) => card(file, all === 1)));
     const left = all - cards.childElementCount;
     const more = button(`Show more files (${count(left)} left)`, () => showMore().catch(complainIn(foot)));
@@ -88,7 +92,7 @@ function differences(listing, scope, signal) {
     fill(foot, left > 0 ? more : !all && h('div', 'card', emptyState('read', 'No differences to show', advice)));
     if (pressed) more.focus({ preventScroll: true });
   }
-  showMore().catch(complainIn(foot));
+  showMore(first).catch(complainIn(foot));
   return [cards, foot];
 }
 
@@ -99,8 +103,8 @@ function browser(listing, scope, signal) {
   const element = h('div', 'changes', tree.element, pane);
   let leave = new AbortController();
 
-  /** @param {string | undefined} path */
-  function pick(path) {
+  /** @param {string | undefined} path @param {Promise<any>} [first] */
+  function pick(path, first) {
     const name = path ? relative(path, listing.workspace) : '';
     const undo = undoButton(listing, { ...scope, path }, ['the changes in ', pathCode(name, true)], 'Undo this folder…');
     leave.abort();
@@ -109,7 +113,7 @@ function browser(listing, scope, signal) {
     fill(
       pane,
       name && tree.hasFolder(name) && h('div', 'subtitle', h('h2', '', pathCode(name, true)), undo),
-      differences(listing, { ...scope, path }, AbortSignal.any([signal, leave.signal])),
+      differences(listing, { ...scope, path }, AbortSignal.any([signal, leave.signal]), first),
     );
     if (element.getBoundingClientRect().top < 0) element.scrollIntoView();
   }
@@ -130,6 +134,9 @@ export function changesView(root, settings, signal) {
   /** @type {ReturnType<typeof browser> | undefined} */
   let shown;
   let { path } = settings;
+  // Each request reads the whole run, so the two go side by side.
+  const first = ask('diffs', { ...scope, path, skip: 0 }, signal);
+  first.catch(() => {}); // it is told of where it is awaited
   title.append(menu);
   fill(root, title, h('div', 'subtitle', place, badges), body);
 
@@ -147,7 +154,7 @@ export function changesView(root, settings, signal) {
     title.append(undoButton(listing, scope, what, `Undo ${what}…`) || '');
     shown = browser(listing, scope, signal);
     fill(body, shown.element);
-    shown.pick(path);
+    shown.pick(path, path === settings.path ? first : undefined);
   }
 
   ask('changes', scope, signal).then(draw, ({ name, message }) => {
