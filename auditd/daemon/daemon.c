@@ -12,6 +12,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 /* With the sender's own batch, a record waits 50 ms at most. */
@@ -37,10 +38,16 @@ static void announce_health(void *context) {
  * there now. */
 static void exit_if_files_are_lost(Daemon *daemon) {
     Error loss;
-    if (files_are_in_place(&daemon->files, &daemon->write_queue, &loss))
-        return;
-    link_send(daemon->supervisor, store_lost, loss.text);
-    _exit(EXIT_FAILURE);
+    if (!files_are_in_place(&daemon->files, &daemon->write_queue, &loss)) {
+        link_send(daemon->supervisor, store_lost, loss.text);
+        _exit(EXIT_FAILURE);
+    }
+    if (!daemon->files.settled && !timer_running(daemon->settle))
+        timer_start(daemon->settle, FILES_SETTLE_MS);
+}
+
+static void on_settle(void *daemon) {
+    exit_if_files_are_lost(daemon);
 }
 
 static void on_beat(void *context) {
@@ -344,6 +351,7 @@ int daemon_run(const char *folder) {
     daemon.prune = timer_new(on_prune, &daemon);
     daemon.index = timer_new(on_index, &daemon);
     daemon.look = timer_new(on_look, &daemon);
+    daemon.settle = timer_new(on_settle, &daemon);
     daemon.beat = timer_new(on_beat, &daemon);
     timer_start(daemon.look, LOOK_MS);
     daemon.supervisor = link_new(CHILD_LINK_FD, ROLE_AUDITD, ROLE_SUPERVISOR,
@@ -362,6 +370,7 @@ int daemon_run(const char *folder) {
     timer_stop(daemon.prune);
     timer_stop(daemon.index);
     timer_stop(daemon.look);
+    timer_stop(daemon.settle);
     timer_stop(daemon.beat);
     outlets_finish(&daemon.outlets);
     write_queue_close(&daemon.write_queue);
@@ -370,6 +379,7 @@ int daemon_run(const char *folder) {
     timer_free(daemon.prune);
     timer_free(daemon.index);
     timer_free(daemon.look);
+    timer_free(daemon.settle);
     timer_free(daemon.beat);
     return daemon.troubled;
 }

@@ -145,7 +145,7 @@ static Database *database_new(const DatabaseSchema *schema, int flags, int64_t *
     return NULL;
 }
 
-static bool bring_up_to_date(Database *database, Error *error) {
+bool database_migrate(Database *database, Error *error) {
     const DatabaseSchema *schema = database->schema;
     SCOPED(Buf) script = {0};
     if (database->version == schema->version)
@@ -154,8 +154,12 @@ static bool bring_up_to_date(Database *database, Error *error) {
     for (int from = database->version; from > 0 && from < schema->version; from++)
         buf_printf(&script, "%s;", schema->migrations[from - 1]);
     buf_printf(&script, "PRAGMA user_version = %d; COMMIT", schema->version);
+    if (!database_script(database, buf_text(&script), error)) {
+        database_rollback(database);
+        return false;
+    }
     database->version = schema->version;
-    return database_script(database, buf_text(&script), error);
+    return true;
 }
 
 Database *database_open(const DatabaseSchema *schema, Error *error) {
@@ -167,7 +171,8 @@ Database *database_open(const DatabaseSchema *schema, Error *error) {
     AUTO(Database) *database =
         database_new(schema, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE, &version, error);
     if (!database || (version == 0 && !database_script(database, schema->settings, error)) ||
-        !database_script(database, settings, error) || !bring_up_to_date(database, error))
+        !database_script(database, settings, error) ||
+        (!database_migrate(database, error) && version == 0))
         return NULL;
     /* The triggers are for other programs' mistakes, and would double the cost of an insert. */
     sqlite3_db_config(database->handle, SQLITE_DBCONFIG_ENABLE_TRIGGER, 0, NULL);
@@ -182,7 +187,7 @@ Database *database_open_scratch(const DatabaseSchema *schema, Error *error) {
                          "PRAGMA journal_mode = off; PRAGMA synchronous = off;"
                          "PRAGMA cache_size = -32768",
                          error) ||
-        !bring_up_to_date(database, error))
+        !database_migrate(database, error))
         return NULL;
     return steal(&database);
 }

@@ -20,9 +20,12 @@ typedef struct Database Database;
 
 /* How SQLite reaches files, for a process that must replace its system calls. */
 sqlite3_vfs *database_vfs(void);
-/* Makes the file if it is missing. Migrates an older one, in one transaction, and refuses a newer.
+/* Makes the file if it is missing. Refuses a newer one. It tries to migrate an older one, which a
+ * bad page or a full disk can prevent: the writer then goes on with it as it is.
  */
 Database *database_open(const DatabaseSchema *schema, Error *error);
+/* Brings the file to the schema's version, in one transaction. */
+bool database_migrate(Database *database, Error *error);
 /* Gives an empty file its tables. It has no journal, so after a failure it is of no use. */
 Database *database_open_scratch(const DatabaseSchema *schema, Error *error);
 /* Missing or empty. To open an empty file, even to read, would delete the WAL beside it. */
@@ -34,7 +37,7 @@ DEFINE_AUTO(Database, database_free)
 
 /* Whether the last failure was of the moment or of rights, and so says nothing about the file. */
 bool database_is_unavailable(const Database *database);
-/* What the file had when it was opened, after any migration. */
+/* What the file had when it was opened, or last migrated. */
 int database_version(const Database *database);
 /* The open file itself. */
 sqlite3_file *database_file(Database *database);

@@ -22,10 +22,38 @@ typedef struct Bytes {
     bool failed;
 } Bytes;
 
-Bytes bytes_from(Str page, size_t offset);
-Str bytes_take(Bytes *bytes, uint64_t count);
-uint64_t bytes_take_number(Bytes *bytes, size_t size);
-uint64_t bytes_take_varint(Bytes *bytes);
+static inline UNUSED Str bytes_take(Bytes *bytes, uint64_t count) {
+    bytes->failed |= count > bytes->rest.len;
+    Str taken = {bytes->rest.data, bytes->failed ? 0 : count};
+    bytes->rest = (Str){taken.data + taken.len, bytes->rest.len - taken.len};
+    return taken;
+}
+
+static inline UNUSED Bytes bytes_from(Str page, size_t offset) {
+    Bytes bytes = {page};
+    bytes_take(&bytes, offset);
+    return bytes;
+}
+
+static inline UNUSED uint64_t bytes_take_number(Bytes *bytes, size_t size) {
+    Str digits = bytes_take(bytes, size);
+    uint64_t number = 0;
+    for (size_t i = 0; i < digits.len; i++)
+        number = number << 8 | (uint8_t)digits.data[i];
+    return number;
+}
+
+static inline UNUSED uint64_t bytes_take_varint(Bytes *bytes) {
+    uint64_t number = 0;
+    for (int i = 0; i < 8; i++) {
+        uint64_t byte = bytes_take_number(bytes, 1);
+        number = number << 7 | (byte & 0x7f);
+        if (byte < 0x80)
+            return number;
+    }
+    return number << 8 | bytes_take_number(bytes, 1);
+}
+
 /* The serial types at the start of a payload. It leaves `payload` at the values. */
 Bytes bytes_take_header(Bytes *payload);
 uint64_t serial_type_bytes(uint64_t type);

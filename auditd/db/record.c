@@ -108,24 +108,48 @@ const Json *record_host(const Json *record) {
     return json_is(host, JSON_STRING) ? host : NULL;
 }
 
+/* A member that most records share with the one before, and so is spelt only when it changes. */
+typedef struct Repeated {
+    Buf text, member;
+} Repeated;
+
+static void add_repeated(Buf *out, Repeated *last, const char *key, const char *text) {
+    if (!last->member.len || !streq(text, buf_text(&last->text))) {
+        buf_resize(&last->text, 0);
+        buf_resize(&last->member, 0);
+        buf_puts(&last->text, text);
+        json_add_text(&last->member, key, text);
+    }
+    buf_putc(out, ',');
+    buf_put(out, buf_str(&last->member));
+}
+
 void record_put_line(Buf *out, const Record *record, int64_t seq, const char *log_id) {
+    static Repeated event, workspace, run, user, log, host, log_host;
     const Message_record *message = &record->message;
-    buf_putc(out, '{');
-    json_add_number(out, "seq", (uint64_t)seq);
-    json_add_text(out, "event", message->event);
-    json_add_text(out, "event_id", uuid_new().text);
-    json_add_text(out, "timestamp", timestamp_format(message->time).text);
-    json_add_text(out, "workspace", message->workspace);
-    json_add_text(out, "session_id", message->run);
+    buf_puts(out, "{\"seq\":");
+    buf_put_number(out, (uint64_t)seq);
+    add_repeated(out, &event, "event", message->event);
+    buf_puts(out, ",\"event_id\":\"");
+    buf_puts(out, uuid_new().text);
+    buf_puts(out, "\",\"timestamp\":\"");
+    buf_puts(out, timestamp_format(message->time).text);
+    buf_putc(out, '"');
+    add_repeated(out, &workspace, "workspace", message->workspace);
+    add_repeated(out, &run, "session_id", message->run);
     json_add_text(out, "call_id", message->call_id[0] ? message->call_id : NULL);
-    json_add_text(out, "user", record_user(message));
+    add_repeated(out, &user, "user", record_user(message));
     json_add_text(out, "account", record_user(message) == message->user ? NULL : message->user);
-    json_add_number(out, "schema_version", RECORD_FORMAT);
-    json_add_text(out, "log_id", log_id);
-    json_add_text(out, record->has_own_host ? "log_host" : "host", record_this_host());
+    buf_puts(out, ",\"schema_version\":" SPELL(RECORD_FORMAT));
+    add_repeated(out, &log, "log_id", log_id);
+    add_repeated(out, record->has_own_host ? &log_host : &host,
+                 record->has_own_host ? "log_host" : "host", record_this_host());
     json_add_text(out, "intent", str(message->intent).len > 0 ? message->intent : NULL);
-    if (message->receipt.len > 0)
-        json_add_text(out, "receipt_sha256", digest_of(message->receipt).hex);
+    if (message->receipt.len > 0) {
+        buf_puts(out, ",\"receipt_sha256\":\"");
+        buf_puts(out, digest_of(message->receipt).hex);
+        buf_putc(out, '"');
+    }
 
     size_t from = out->len;
     Str members = {message->fields.data + 1, message->fields.len - 1};

@@ -5,13 +5,26 @@
 /* SQLite's own layer takes less than 128 KiB at once. */
 #define MAX_HELD_BYTES (120 * KIB)
 
+#define GROWTH_BYTES (64 * (sqlite3_int64)KIB)
+/* A log's header, which has its salts. A frame's header and its checksum are shorter. */
+#define SAMPLE_BYTES 32
+
+/* How a write began. */
+typedef struct Sample {
+    sqlite3_int64 at;
+    int size; /* 0 for none */
+    char bytes[SAMPLE_BYTES];
+} Sample;
+
 /* It lies behind what SQLite's own layer keeps about the file. */
 typedef struct Layer {
     sqlite3_io_methods methods;
     const sqlite3_io_methods *below;
     uint64_t count;
-    Buf held; /* written as far as SQLite knows */
+    sqlite3_int64 size; /* the file is no shorter */
+    Buf held;           /* written as far as SQLite knows */
     sqlite3_int64 held_at;
+    Sample header, last;
 } Layer;
 
 static sqlite3_vfs below;
@@ -26,12 +39,33 @@ static int write_counted(sqlite3_file *file, const void *bytes, int size, sqlite
     return layer->below->xWrite(file, bytes, size, offset);
 }
 
+/*
+ * A log grows by whole stretches of zeros, which SQLite takes for no frames. So few commits have to
+ * sync a new size, and the kernel keeps the file in large pieces, which it writes out much faster.
+ * If there is no room for that, there may still be for the commit itself.
+ */
+static void grow(sqlite3_file *file, sqlite3_int64 end) {
+    Layer *layer = layer_of(file);
+    const sqlite3_int64 stretch = (end - 1) / GROWTH_BYTES * GROWTH_BYTES;
+    if (end <= layer->size || layer->below->xFileSize(file, &layer->size) != SQLITE_OK ||
+        stretch < layer->size)
+        return;
+    AUTO_FREE char *zeros = xalloc(GROWTH_BYTES);
+    write_counted(file, zeros, GROWTH_BYTES, stretch);
+}
+
 /* A failure fails the transaction that wrote these bytes, if that is still open. */
 static int release(sqlite3_file *file) {
     Layer *layer = layer_of(file);
-    int result = layer->held.len == 0
-                     ? SQLITE_OK
-                     : write_counted(file, layer->held.data, (int)layer->held.len, layer->held_at);
+    const int size = (int)layer->held.len;
+    if (size == 0)
+        return SQLITE_OK;
+    grow(file, layer->held_at + size);
+    int result = write_counted(file, layer->held.data, size, layer->held_at);
+    layer->last = (Sample){layer->held_at, result == SQLITE_OK ? MIN(size, SAMPLE_BYTES) : 0};
+    memcpy(layer->last.bytes, layer->held.data, (size_t)layer->last.size);
+    if (layer->held_at == 0)
+        layer->header = layer->last;
     layer->held.len = 0;
     return result;
 }
@@ -57,8 +91,15 @@ static int read_back(sqlite3_file *file, void *into, int size, sqlite3_int64 off
 }
 
 static int truncate_counted(sqlite3_file *file, sqlite3_int64 size) {
-    layer_of(file)->count++;
-    return release(file) ?: layer_of(file)->below->xTruncate(file, size);
+    Layer *layer = layer_of(file);
+    int result = release(file);
+    layer->count++;
+    layer->size = 0;
+    if (size < layer->header.size)
+        layer->header.size = 0;
+    if (size < layer->last.at + layer->last.size)
+        layer->last.size = 0;
+    return result ?: layer->below->xTruncate(file, size);
 }
 
 static int sync_all(sqlite3_file *file, int flags) {
@@ -98,6 +139,25 @@ void writes_install(sqlite3_vfs *vfs) {
     vfs->xOpen = open_file;
 }
 
+static bool has_layer(sqlite3_file *file) {
+    return file && file->pMethods == &layer_of(file)->methods;
+}
+
 uint64_t writes_count(sqlite3_file *file) {
-    return file && file->pMethods == &layer_of(file)->methods ? layer_of(file)->count : 0;
+    return has_layer(file) ? layer_of(file)->count : 0;
+}
+
+/* A disk that cannot be read shows as that, at the next commit. */
+static bool is_in_place(sqlite3_file *file, const Sample *sample) {
+    char bytes[SAMPLE_BYTES];
+    if (sample->size == 0)
+        return true;
+    int result = layer_of(file)->below->xRead(file, bytes, sample->size, sample->at);
+    return result == SQLITE_OK ? memcmp(bytes, sample->bytes, (size_t)sample->size) == 0
+                               : result != SQLITE_IOERR_SHORT_READ;
+}
+
+bool writes_are_in_place(sqlite3_file *journal) {
+    return !has_layer(journal) || (is_in_place(journal, &layer_of(journal)->header) &&
+                                   is_in_place(journal, &layer_of(journal)->last));
 }

@@ -21,6 +21,7 @@
 struct Signer {
     EVP_PKEY *secret;
     PublicKey key;
+    Hash key_id;
 };
 
 DEFINE_AUTO(EVP_PKEY, EVP_PKEY_free)
@@ -81,6 +82,7 @@ Signer *signer_new(const uint8_t secret[ED25519_KEY_BYTES]) {
     if (!EVP_PKEY_get_raw_public_key(signer->secret, signer->key.bytes,
                                      &(size_t){ED25519_KEY_BYTES}))
         abort();
+    signer->key_id = key_id(&signer->key);
     return signer;
 }
 
@@ -139,12 +141,11 @@ const PublicKey *signer_key(const Signer *signer) {
 static void sign(Buf *note, const Signer *signer, const char *origin, int64_t size, Hash root) {
     AUTO(EVP_MD_CTX) *context = must(EVP_MD_CTX_new());
     uint8_t signature[KEY_ID_BYTES + SIGNATURE_BYTES];
-    Hash id = key_id(&signer->key);
     size_t start = note->len;
     buf_printf(note, "%s\n%lld\n", origin, (long long)size);
     base64_put(note, hash_str(&root));
     buf_putc(note, '\n');
-    memcpy(signature, id.bytes, KEY_ID_BYTES);
+    memcpy(signature, signer->key_id.bytes, KEY_ID_BYTES);
     /* Only a lack of memory makes these fail. */
     if (EVP_DigestSignInit(context, NULL, NULL, NULL, signer->secret) != 1 ||
         EVP_DigestSign(context, signature + KEY_ID_BYTES, &(size_t){SIGNATURE_BYTES},
@@ -159,7 +160,7 @@ void checkpoint_sign(Buf *note, const Signer *signer, const char *origin, const 
     sign(note, signer, origin, tree->size, tree_root(tree));
 }
 
-void checkpoint_sign_again(Buf *note, const Signer *signer, const Checkpoint *checkpoint) {
+void checkpoint_sign_given(Buf *note, const Signer *signer, const Checkpoint *checkpoint) {
     sign(note, signer, checkpoint->origin, checkpoint->size, checkpoint->root);
 }
 

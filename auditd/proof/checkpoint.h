@@ -43,8 +43,8 @@ typedef struct Checkpoint {
 
 /* Appends the note. The same input always gives the same bytes. */
 void checkpoint_sign(Buf *note, const Signer *signer, const char *origin, const Tree *tree);
-/* The same for what another key had signed. */
-void checkpoint_sign_again(Buf *note, const Signer *signer, const Checkpoint *checkpoint);
+/* The same for a root that is known. */
+void checkpoint_sign_given(Buf *note, const Signer *signer, const Checkpoint *checkpoint);
 /* The origin of the note in which a log's key vouches for `next`. No log has it. */
 char *voucher_origin(const char *origin, const PublicKey *next);
 /* What a note says, whoever signed it. */

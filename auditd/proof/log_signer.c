@@ -103,9 +103,9 @@ bool log_signer_sign(LogSigner *log_signer, Database *audit_log, bool keep, Erro
         return true;
     if (size > head->latest.size || head->note.len == 0) {
         buf_resize(&head->note, 0);
-        checkpoint_sign(&head->note, log_signer->signer, head->latest.origin, &head->tree);
         head->latest.size = size;
         head->latest.root = tree_root(&head->tree);
+        checkpoint_sign_given(&head->note, log_signer->signer, &head->latest);
         if (!database_change(
                 audit_log, "UPDATE head SET note = ?, edge = ?",
                 VALUES(SQL_STR(buf_str(&head->note)), SQL_BLOB(tree_edge(&head->tree))), error))
@@ -165,7 +165,7 @@ static bool sign_kept_anew(const Head *head, Database *audit_log, const Signer *
         if (!checkpoint_open(&kept, rows_bytes(&row, 1), &head->key, IGNORE_ERROR))
             continue;
         buf_resize(&note, 0);
-        checkpoint_sign_again(&note, next, &kept);
+        checkpoint_sign_given(&note, next, &kept);
         if (!database_change(audit_log, "UPDATE checkpoints SET note = ? WHERE size = ?",
                              VALUES(SQL_STR(buf_str(&note)), SQL_INT(size)), error))
             return false;

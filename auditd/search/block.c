@@ -59,7 +59,8 @@ void terms_add_path(Terms *terms, Str path) {
 
 static void add_targets(Block *block, Str targets) {
     SCOPED(Buf) scratch = {0};
-    JSON_EACH (target, json_parse_deep(&block->doc, targets, RECORD_MAX_DEPTH, IGNORE_ERROR))
+    Error ignored;
+    JSON_EACH (target, json_parse_deep(&block->doc, targets, RECORD_MAX_DEPTH, &ignored))
         terms_add_path(&block->terms, json_string(target, &scratch));
 }
 

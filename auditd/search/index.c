@@ -46,9 +46,13 @@ static bool store_block(Database *audit_log, Block *block, Error *error) {
                            error);
 }
 
+static bool has_index(const Database *audit_log) {
+    return database_version(audit_log) >= FIRST_FORMAT;
+}
+
 bool index_end(Database *audit_log, int64_t *block, Error *error) {
     *block = 0;
-    if (database_version(audit_log) >= FIRST_FORMAT &&
+    if (has_index(audit_log) &&
         !database_number(audit_log, "SELECT max(block) + 1 FROM block_spans", NULL, block, error))
         return false;
     *block = MIN(MAX(*block, 0), TREE_MAX_SIZE / BLOCK_RECORDS);
@@ -66,7 +70,8 @@ bool index_insert(Indexer *indexer, Database *audit_log, const Value *row, Str t
         return true;
     if (!index_end(audit_log, &end, error))
         return false;
-    indexer->behind = end != number || indexer->open.first != MAX(number * BLOCK_RECORDS, 1);
+    indexer->behind = !has_index(audit_log) || end != number ||
+                      indexer->open.first != MAX(number * BLOCK_RECORDS, 1);
     return indexer->behind || store_block(audit_log, &indexer->open, error);
 }
 
@@ -95,6 +100,8 @@ bool index_catch_up(Indexer *indexer, Database *audit_log, Error *error) {
 
 bool index_prune(Database *audit_log, int64_t first_kept, Error *error) {
     const int64_t kept = first_kept / BLOCK_RECORDS;
+    if (!has_index(audit_log))
+        return true;
     LIST_EACH (
         sql, LIST("DELETE FROM block_spans WHERE block < ?",
                   "DELETE FROM block_durations WHERE block < ?",

@@ -10,6 +10,7 @@
 /* A search for the slowest sorts in memory up to these, and else goes by slowest.h. */
 #define MAX_SORTED_BLOCKS 1024
 #define MAX_SORTED 32768
+#define SEEKS_IN_A_READ 256
 
 typedef enum SearchOrder {
     WAY_SEQ,
@@ -36,11 +37,32 @@ struct Search {
     Timing place; /* the last record given by duration */
     bool scanning;
     Scan scan;
+    Rows read;      /* see share_read() */
+    unsigned seeks; /* in that read; 0 if there is none */
     JsonDoc doc;
 };
 
-void search_pause(Search *search) {
+static void end_read(Search *search) {
     scan_pause(&search->scan);
+    if (search->seeks > 0)
+        rows_close(&search->read);
+    search->seeks = 0;
+}
+
+/* Each statement would otherwise be a transaction, which takes locks and may empty the cache. One
+ * that is left open has them share its own, but not for so long that auditd's WAL grows. */
+static void share_read(Search *search) {
+    static Error ignored;
+    if (search->seeks == SEEKS_IN_A_READ)
+        end_read(search);
+    if (search->seeks++ > 0)
+        return;
+    search->read = database_query(search->audit_log, "SELECT 1 FROM sqlite_master", NULL, &ignored);
+    rows_next(&search->read);
+}
+
+void search_pause(Search *search) {
+    end_read(search);
     search->scanning &= search->way == WAY_SEQ;
 }
 
@@ -60,6 +82,7 @@ void search_free(Search *search) {
 
 static void begin_scan(Search *search, ScanWay way, int64_t low, int64_t high) {
     scan_pause(&search->scan);
+    share_read(search);
     search->scan = (Scan){search->audit_log, search->query, way, search->back, low, high};
     search->scanning = true;
 }
@@ -96,10 +119,11 @@ static bool find_by_test(const Search *search, size_t test, BlockRange range, in
 }
 
 /* Moves *block to the nearest one that may hold a match, or else to just beyond the bounds. */
-static bool find_block(const Search *search, int64_t *block, Error *error) {
+static bool find_block(Search *search, int64_t *block, Error *error) {
     const int64_t end = search->back ? search->first / BLOCK_RECORDS
                                      : MIN(search->last / BLOCK_RECORDS, search->unindexed - 1);
     size_t tests = search->terms.count + 1 + (search->any_term.count > 0), agreed = 0;
+    share_read(search);
     for (size_t i = 0; agreed < tests && *block < search->unindexed; i++) {
         const BlockRange range = {*block, end, search->back};
         int64_t next;
@@ -191,8 +215,6 @@ static bool next_sorted(Search *search, Found *found, Error *error) {
         if (!next_row(search, found, error))
             return false;
     }
-    if (!found->seq)
-        search_pause(search);
     return true;
 }
 
@@ -224,10 +246,8 @@ static bool walk_durations(Search *search, Found *found, Error *error) {
         Timing next;
         if (!slowest_next(&search->slowest, &next, error))
             return false;
-        if (!next.seq) {
-            search_pause(search);
+        if (!next.seq)
             return true;
-        }
         begin_scan(search, SCAN_TABLE, next.seq, next.seq);
         if (!next_row(search, found, error))
             return false;
@@ -246,7 +266,7 @@ static bool next_by_duration(Search *search, Found *found, Error *error) {
            (sort_unaided(search, error) && next_sorted(search, found, error));
 }
 
-static bool count_blocks(const Search *search, size_t *count, Error *error) {
+static bool count_blocks(Search *search, size_t *count, Error *error) {
     for (int64_t block = search->first / BLOCK_RECORDS;
          *count <= MAX_SORTED_BLOCKS && block <= search->last / BLOCK_RECORDS; block++, ++*count)
         if (!find_block(search, &block, error))
@@ -319,19 +339,23 @@ Search *search_new(Database *audit_log, const Query *query, Error *error) {
     if (str(query->wanted[FIELD_CONTAINS]).len > 0 && !query->exact &&
         !(search->needle = needle_new(query->wanted[FIELD_CONTAINS], error)))
         return NULL;
-    return query->sort != SORT_DURATION || plan_by_duration(search, error) ? steal(&search) : NULL;
+    if (query->sort == SORT_DURATION && !plan_by_duration(search, error))
+        return NULL;
+    search_pause(search);
+    return steal(&search);
 }
 
 bool search_next(Search *search, Found *found, Error *error) {
     static bool (*const step[])(Search *, Found *, Error *) = {next_by_seq, next_sorted,
                                                                next_by_duration};
     *found = (Found){0};
-    if (search->query->limit && search->given == search->query->limit)
+    bool done = (search->query->limit && search->given == search->query->limit) ||
+                step[search->way](search, found, error);
+    if (done && found->seq)
+        search->given++;
+    else
         search_pause(search);
-    else if (!step[search->way](search, found, error))
-        return false;
-    search->given += found->seq != 0;
-    return true;
+    return done;
 }
 
 int64_t search_last(const Search *search) {

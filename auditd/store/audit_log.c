@@ -24,6 +24,7 @@ void audit_log_close(AuditLog *audit_log) {
 void audit_log_rollback(AuditLog *audit_log) {
     database_rollback(audit_log->database);
     block_clear(&audit_log->indexer.open);
+    audit_log->open_calls = OPEN_CALLS_UNKNOWN;
     counts_rollback(&audit_log->counts);
     head_clear(&audit_log->log_signer.head);
 }
@@ -32,6 +33,8 @@ bool audit_log_commit(AuditLog *audit_log, bool keep, Error *error) {
     if (!log_signer_sign(&audit_log->log_signer, audit_log->database, keep, error) ||
         !database_commit(audit_log->database, error))
         return false;
+    if (audit_log->open_calls == OPEN_CALLS_PERHAPS)
+        audit_log->open_calls = OPEN_CALLS_UNKNOWN;
     counts_commit(&audit_log->counts);
     return true;
 }
@@ -52,6 +55,9 @@ bool audit_log_remove_pruned(AuditLog *audit_log, Error *error) {
 
 bool audit_log_catch_up(AuditLog *audit_log, Error *error) {
     Database *database = audit_log->database;
+    audit_log->indexer.behind = false; /* after a failure, until the next block is full */
+    if (!database_migrate(database, error))
+        return false;
     if (!audit_log->is_tidy)
         LIST_EACH (sql, audit_log_leftovers)
             database_script(database, sql, IGNORE_ERROR);
@@ -59,7 +65,7 @@ bool audit_log_catch_up(AuditLog *audit_log, Error *error) {
     if (index_catch_up(&audit_log->indexer, database, error) && database_commit(database, error))
         return true;
     database_rollback(database);
-    audit_log->indexer.behind = false; /* until the next block is full */
+    audit_log->indexer.behind = false;
     return false;
 }
 
@@ -108,6 +114,27 @@ void audit_log_note_policy(AuditLog *audit_log, Str record) {
     buf_put(&audit_log->policy, buf_str(&policy));
 }
 
+static bool open_call(AuditLog *audit_log, uint64_t origin, const char *call_id, int64_t seq,
+                      Error *error) {
+    audit_log->open_calls = OPEN_CALLS_PERHAPS;
+    return database_change(audit_log->database,
+                           "INSERT OR REPLACE INTO open_calls VALUES (?, ?, ?, NULL)",
+                           VALUES(SQL_INT(origin), SQL_TEXT(call_id), SQL_INT(seq)), error);
+}
+
+static bool close_call(AuditLog *audit_log, uint64_t origin, const char *call_id, Error *error) {
+    if (audit_log->open_calls == OPEN_CALLS_UNKNOWN) {
+        int64_t any;
+        if (!database_number(audit_log->database, "SELECT 1 FROM open_calls", NULL, &any, error))
+            return false;
+        audit_log->open_calls = any ? OPEN_CALLS_PERHAPS : OPEN_CALLS_NONE;
+    }
+    return audit_log->open_calls == OPEN_CALLS_NONE ||
+           database_change(audit_log->database,
+                           "DELETE FROM open_calls WHERE origin = ? AND call_id = ?",
+                           VALUES(SQL_INT(origin), SQL_TEXT(call_id)), error);
+}
+
 bool audit_log_append(AuditLog *audit_log, uint64_t origin, const Record *record, Error *error) {
     Database *database = audit_log->database;
     const Message_record *message = &record->message;
@@ -124,12 +151,8 @@ bool audit_log_append(AuditLog *audit_log, uint64_t origin, const Record *record
     if (streq(message->event, "config") && !message->workspace[0])
         audit_log_note_policy(audit_log, message->fields);
     if (streq(message->event, "call.begin"))
-        return database_change(database, "INSERT OR REPLACE INTO open_calls VALUES (?, ?, ?, NULL)",
-                               VALUES(SQL_INT(origin), SQL_TEXT(message->call_id), SQL_INT(seq)),
-                               error);
-    return !streq(message->event, "call") ||
-           database_change(database, "DELETE FROM open_calls WHERE origin = ? AND call_id = ?",
-                           VALUES(SQL_INT(origin), SQL_TEXT(message->call_id)), error);
+        return open_call(audit_log, origin, message->call_id, seq, error);
+    return !streq(message->event, "call") || close_call(audit_log, origin, message->call_id, error);
 }
 
 bool audit_log_append_own(AuditLog *audit_log, const char *event, Buf *fields, Error *error) {

@@ -7,10 +7,10 @@ bool auditd_confine(const ChildStart *start, Error *error) {
     const Confinement confinement = {
         .root = ".",
         .write = LIST("."),
-        .syscalls = LIST("open", "openat", "stat", "lstat", "fstat", "newfstatat", "access",
-                         "faccessat", "lseek", "pread64", "pwrite64", "fsync", "fdatasync",
-                         "ftruncate", "unlink", "unlinkat", "fchmod", "fchown", "geteuid", "flock",
-                         "renameat2", "nanosleep", "clock_nanosleep"),
+        .syscalls = LIST("open", "openat", "stat", "lstat", "fstat", "newfstatat", "statx",
+                         "access", "faccessat", "lseek", "pread64", "pwrite64", "fsync",
+                         "fdatasync", "ftruncate", "unlink", "unlinkat", "fchmod", "fchown",
+                         "geteuid", "flock", "renameat2", "nanosleep", "clock_nanosleep"),
         .finishes_work = true,
     };
     if (!start->folder)

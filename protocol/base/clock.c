@@ -39,12 +39,19 @@ uint64_t clock_wall_ms(void) {
 }
 
 Timestamp timestamp_format(uint64_t wall_ms) {
-    Timestamp stamp;
+    static _Thread_local struct {
+        uint64_t wall_ms;
+        Timestamp stamp;
+    } last; /* a busy log has many records in each millisecond */
+    if (last.stamp.text[0] && last.wall_ms == wall_ms)
+        return last.stamp;
+    char *text = last.stamp.text;
     struct tm utc = {0};
     gmtime_r(&(time_t){(time_t)(wall_ms / 1000)}, &utc);
-    size_t used = strftime(stamp.text, sizeof(stamp.text), "%Y-%m-%dT%H:%M:%S", &utc);
-    snprintf(stamp.text + used, sizeof(stamp.text) - used, ".%03uZ", (unsigned)(wall_ms % 1000));
-    return stamp;
+    size_t used = strftime(text, sizeof(Timestamp), "%Y-%m-%dT%H:%M:%S", &utc);
+    snprintf(text + used, sizeof(Timestamp) - used, ".%03uZ", (unsigned)(wall_ms % 1000));
+    last.wall_ms = wall_ms;
+    return last.stamp;
 }
 
 struct event_base *loop(void) {

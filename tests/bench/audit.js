@@ -25,6 +25,7 @@ const SEARCHES = {
   '--status': () => ['--status', 'timeout'],
   '--effect': () => ['--effect', 'file_delete'],
   '--run': () => ['--run', 'run-77'],
+  '--call': ({ call }) => ['--call', call],
   '--since --until': minuteAt,
   'time and tool': (store) => [...minuteAt(store), '--tool', 'search'],
   'the 20 slowest': () => ['--sort', 'duration', '--limit', '20'],
@@ -92,7 +93,8 @@ try {
     const middle = Date.now() - size * 500;
     fs.mkdirSync(folder, { recursive: true, mode: 0o700 });
     const fill = await measure(path.join(BUILD, 'tests/auditd-fill'), [folder, size, 1000]);
-    stores.push({ state, middle, fill });
+    const line = execFileSync(AUDITD, ['export', '--state-dir', state, '--event', 'call', '--after', size / 2, '--limit', 1]);
+    stores.push({ state, middle, fill, call: JSON.parse(line).call_id });
   }
   console.log(`${'records'.padEnd(24)}${SIZES.map((size) => `${size}`.padStart(12)).join('')}`);
   printRow('writing (CPU time)', stores.map(({ fill }) => fill.cpu), 's');

@@ -1,4 +1,5 @@
 // What calls, stop, status, doctor and verify do when the store is slow, lost, damaged or wrongly keyed.
+import { execFileSync } from 'node:child_process';
 import { generateKeyPairSync } from 'node:crypto';
 import { once } from 'node:events';
 import fs from 'node:fs';
@@ -9,6 +10,8 @@ import { alive, assert, assertOk, assertStatus, scenario, until } from '../harne
 
 const inStore = (site, name = '') => path.join(site.state, 'store', name);
 const otherKey = () => generateKeyPairSync('ed25519').privateKey.export({ type: 'pkcs8', format: 'pem' });
+
+const FOREIGN_COMMIT = 'import sqlite3, sys; sqlite3.connect(sys.argv[1], timeout=60).execute("CREATE TABLE mine (a)")';
 
 // An agent that has made one call, whose record is on disk.
 async function working(site) {
@@ -191,6 +194,24 @@ scenario('a log that is overwritten refuses calls, whose records go into the nex
   assert.equal((await site.statuses())[0], 'failed');
   assert.deepEqual(await gaps(site), ['store_lost']);
 });
+
+// Each is done while commits follow one another, when the journal's time is not read.
+for (const [name, spoil] of Object.entries({
+  'its journal is overwritten': (site) => fs.writeFileSync(inStore(site, 'audit.db-wal'), Buffer.alloc(1 << 22), { flag: 'r+' }),
+  'another program commits to it': (site) => execFileSync('python3', ['-c', FOREIGN_COMMIT, inStore(site, 'audit.db')]),
+}))
+  scenario(`a busy log is opened anew when ${name}`, async (site) => {
+    const agent = await working(site);
+    const [first] = await site.pids('auditd');
+    const writes = Array.from({ length: 8 }, async () => {
+      while (alive(first)) await agent.call('fx__write');
+    });
+    await until('writes flow', () => site.server.calls().length > 20);
+    spoil(site);
+    await until('the store is opened anew', () => !alive(first));
+    await Promise.all(writes);
+    assert.match((await site.recorded('gap')).message, /overwritten or changed by another program/);
+  });
 
 scenario('without state.db calls are refused, with the remedy', async (site) => {
   const agent = await working(site);

@@ -6,8 +6,10 @@
 #include "protocol/base/time_parse.h"
 #include "tests/unit/auditd/rig.h"
 
-#define RECORDS (BLOCK_RECORDS * 8 + 77)
-#define QUERIES 600
+/* They reach into a second era of the index. */
+#define RECORDS (BLOCK_RECORDS * 68 + 77)
+#define QUERIES 100
+#define RESTART_AFTER 1000
 #define START_MS 1700000000000
 
 typedef struct Row {
@@ -16,7 +18,7 @@ typedef struct Row {
     bool failed;
 } Row;
 
-static Row rows[RECORDS];
+static Row rows[3][RECORDS]; /* in each Sort's order */
 static unsigned seed = 8;
 
 static unsigned pick(unsigned choices) {
@@ -28,16 +30,22 @@ static unsigned pick_skewed(void) {
     return (unsigned)__builtin_ctz(pick(1U << 12) | 1U << 12);
 }
 
-static void fill(void) {
+/* Some are UUIDs, of which several share a millisecond. */
+static char *call_of(int64_t seq) {
+    return xprintf(seq % 5 ? "01a2cb30-%04x-7000-8000-%012x" : "%x-%x", (unsigned)seq / 7,
+                   (unsigned)seq);
+}
+
+static void fill(int from, int to) {
     Author author = {.origin = 1};
     SCOPED(WriteQueue) write_queue = {0};
     Error error;
     assert_true(write_queue_open(&write_queue, &error));
-    for (int i = 0; i < RECORDS; i++) {
-        Row *row = &rows[i];
-        *row = (Row){i + 1,         START_MS + i * 10 + pick(300),
-                     pick_skewed(), pick_skewed(),
-                     pick(40),      pick(200) == 0};
+    for (int i = from; i < to; i++) {
+        Row *row = &rows[SORT_OLDEST][i];
+        AUTO_FREE char *call = call_of(i + 1);
+        *row = (Row){i + 1,         START_MS + i * 10 + pick(300), pick_skewed(),
+                     pick_skewed(), pick(40) << pick_skewed(),     pick(200) == 0};
         AUTO_FREE char *fields =
             xprintf("{\"tool_name\":\"t%u\",\"result\":{\"status\":\"%s\",\"duration_ms\":%u},"
                     "\"side_effect\":{\"type\":\"file_write\",\"target\":[\"/b\",\"/a/d%u/f.c\"]}}",
@@ -48,12 +56,23 @@ static void fill(void) {
                                        .user = "ann",
                                        .workspace = "/a",
                                        .run = i % 3 ? "one" : "other",
-                                       .call_id = "c",
+                                       .call_id = call,
                                        .caller = "",
                                        .fields = str(fields)};
         assert_true(write_queue_add_record(&write_queue, &author, &record, &error));
     }
     assert_true(write_queue_commit(&write_queue, &error));
+}
+
+/* Returns how many blocks are indexed after it. */
+static int64_t catch_up_a_step(void) {
+    AuditLog audit_log;
+    Error error;
+    int64_t end;
+    assert_true(audit_log_open(&audit_log, &error) && audit_log_catch_up(&audit_log, &error));
+    assert_true(index_end(audit_log.database, &end, &error));
+    audit_log_close(&audit_log);
+    return end;
 }
 
 static int compare_rows(const void *left, const void *right, void *sort) {
@@ -74,6 +93,8 @@ static void check_one_query(Database *audit_log) {
         pick(3) ? NULL : xprintf("%.*s%u%s", (int)(gap - spelling), spelling, folder, gap + 2);
     wanted[FIELD_STATUS] = pick(6) ? NULL : xstrdup("failed");
     wanted[FIELD_RUN] = pick(6) ? NULL : xstrdup("other");
+    int64_t call = pick(8) ? 0 : pick(RECORDS) + 1;
+    wanted[FIELD_CALL] = call ? call_of(call) : NULL;
     query.has_since = !pick(3);
     query.has_until = !pick(3);
     query.since = START_MS + pick(RECORDS * 10);
@@ -86,9 +107,8 @@ static void check_one_query(Database *audit_log) {
     AUTO(Search) *search = search_new(audit_log, &query, &error);
     int64_t given = 0;
     assert_non_null(search);
-    qsort_r(rows, RECORDS, sizeof(Row), compare_rows, &query.sort);
-    for (const Row *row = rows; row < rows + RECORDS; row++) {
-        if ((wanted[FIELD_TOOL] && row->tool != tool) ||
+    for (const Row *row = rows[query.sort]; row < rows[query.sort] + RECORDS; row++) {
+        if ((call && row->seq != call) || (wanted[FIELD_TOOL] && row->tool != tool) ||
             (wanted[FIELD_TARGET] && row->folder != folder) ||
             (wanted[FIELD_STATUS] && !row->failed) || (wanted[FIELD_RUN] && row->seq % 3 != 1) ||
             (query.has_since && row->time < query.since) ||
@@ -107,16 +127,27 @@ static void check_one_query(Database *audit_log) {
 TEST(a_search_finds_what_a_scan_finds) {
     AUTO(Database) *audit_log = NULL;
     Error error;
-    int64_t blocks;
     assert_int_equal(rig_stop(0), 0);
     assert_int_equal(chdir(rig.folder), 0);
-    fill();
+    /* After a start in the midst of a block, the index stays behind until it is told to catch up.
+     */
+    fill(0, RESTART_AFTER);
+    fill(RESTART_AFTER, RECORDS);
+    for (Sort sort = SORT_NEWEST; sort <= SORT_DURATION; sort++)
+        qsort_r(memcpy(rows[sort], rows[SORT_OLDEST], sizeof(rows[0])), RECORDS, sizeof(Row),
+                compare_rows, &sort);
     assert_true(database_open_to_read(&audit_log_schema, &audit_log, &error));
-    assert_true(
-        database_number(audit_log, "SELECT count(*) FROM block_spans", NULL, &blocks, &error));
-    assert_int_equal(blocks, RECORDS / BLOCK_RECORDS);
+    for (int steps = 0; catch_up_a_step() < RECORDS / BLOCK_RECORDS; steps++) {
+        assert_in_range(steps, 0, 10);
+        for (int i = 0; i < QUERIES / 10; i++)
+            check_one_query(audit_log);
+    }
     for (int i = 0; i < QUERIES; i++)
         check_one_query(audit_log);
+    for (int64_t block = 0; block < RECORDS / BLOCK_RECORDS; block++) {
+        bool whole;
+        assert_true(index_check(audit_log, block, &whole, &error) && whole);
+    }
     assert_int_equal(chdir("/"), 0);
 }
 
