@@ -74,6 +74,8 @@ bool outsiders_are_full(const Outsiders *outsiders) {
 /* ---- Marks ---- */
 
 static Mark *mark_add(Outsiders *outsiders, const char *path, uint32_t events) {
+    if (outsiders_are_full(outsiders))
+        return NULL;
     if (!outsiders->is_open)
         outsiders->is_open = (outsiders->events = inotify_init1(IN_NONBLOCK | IN_CLOEXEC)) >= 0;
     const int number = inotify_add_watch(outsiders->events, path, events);

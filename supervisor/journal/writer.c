@@ -398,7 +398,7 @@ bool journal_prepare(JournalWriter *writer, const JournalAuthor *author, Journal
         return true;
     while (writer->unsettled.count >= MAX_UNSETTLED ||
            writer->unsettled_bytes >= MAX_UNSETTLED_BYTES ||
-           outsiders_are_full(&writer->outsiders)) {
+           (outsiders_are_full(&writer->outsiders) && !TAILQ_EMPTY(&writer->recent))) {
         Unsettled *oldest = TAILQ_FIRST(&writer->recent);
         settle(writer, oldest ?: TAILQ_FIRST(&writer->open), oldest ? IF_CLOSED : FOR_GOOD, NULL);
     }
