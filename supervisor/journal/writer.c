@@ -5,6 +5,7 @@
 #include "protocol/base/map.h"
 #include "supervisor/journal/content.h"
 #include "supervisor/journal/hard_links.h"
+#include "supervisor/journal/held_authors.h"
 #include "supervisor/journal/outsiders.h"
 #include "supervisor/journal/snapshot.h"
 
@@ -17,23 +18,8 @@
 #define MAX_UNSETTLED_BYTES (6 * MIB)
 #define OPEN_CHECK_MS 100
 #define LEFT_ALONE_MS 2000
-#define QUEUED_BYTES (64 * KIB)
 /* A tick holds up the next change, so it settles only this many. */
 #define TICK_PATHS 4
-
-/* A run's segment. It stays open while an author has it. */
-typedef struct Volume {
-    Snapshots snapshots;
-    unsigned uses;
-} Volume;
-
-typedef struct HeldAuthor {
-    LIST_ENTRY(HeldAuthor) entry;
-    JournalAuthor author;
-    uint64_t number;
-    Volume *volume;
-    unsigned uses;
-} HeldAuthor;
 
 typedef struct Unsettled {
     TAILQ_ENTRY(Unsettled) entry;
@@ -55,9 +41,7 @@ struct JournalWriter {
     Retention retention;
     HardLinks hard_links;
     Outsiders outsiders;
-    LIST_HEAD(, HeldAuthor) authors;
-    HeldAuthor *current;
-    uint64_t author_count;
+    HeldAuthors authors;
     Map unsettled;
     UnsettledList recent, open; /* each by `due_ms` */
     size_t unsettled_bytes;
@@ -74,95 +58,10 @@ struct JournalWriter {
     bool only_made;         /* since the outsiders last caught up, acts have only made new names */
 };
 
-static Segment *segment_of(const HeldAuthor *held) {
-    return held->volume->snapshots.segment;
-}
-
-static HeldAuthor *author_hold(HeldAuthor *held) {
-    held->uses++;
-    return held;
-}
-
-static void author_release(HeldAuthor *held) {
-    if (!held || --held->uses)
-        return;
-    if (--held->volume->uses == 0) {
-        segment_free(segment_of(held));
-        snapshots_clear(&held->volume->snapshots);
-        free(held->volume);
-    }
-    LIST_REMOVE(held, entry);
-    free((char *)held->author.run);
-    free((char *)held->author.call);
-    free(held);
-}
-
 /* Makes it the current one. */
 static bool author_choose(JournalWriter *writer, const JournalAuthor *author, Error *error) {
-    HeldAuthor *held;
-    Volume *volume = NULL;
-    LIST_FOREACH(held, &writer->authors, entry) {
-        if (!streq(held->author.run, author->run))
-            continue;
-        volume = held->volume;
-        if (held->author.kind == author->kind && streq(held->author.call, author->call))
-            break;
-    }
-    if (!volume) {
-        Segment *segment =
-            segment_new(&writer->retention, writer->settings.workspace, author->run, error);
-        if (!segment)
-            return false;
-        volume = NEW(Volume);
-        volume->snapshots.segment = segment;
-    }
-    if (!held) {
-        held = NEW(HeldAuthor);
-        held->author = (JournalAuthor){author->kind, xstrdup(author->run), xstrdup(author->call)};
-        held->number = ++writer->author_count;
-        held->volume = volume;
-        volume->uses++;
-        LIST_INSERT_HEAD(&writer->authors, held, entry);
-    }
-    author_hold(held);
-    author_release(writer->current);
-    writer->current = held;
-    return true;
-}
-
-static void queue_author(const HeldAuthor *by) {
-    Segment *segment = segment_of(by);
-    if (segment->author != by->number)
-        segment_queue(segment, ENTRY_AUTHOR, by->author.kind, NULL, by->author.run,
-                      by->author.call);
-    segment->author = by->number;
-}
-
-static void queue(const HeldAuthor *by, EntryType type, unsigned detail, const Version *version,
-                  const char *path) {
-    queue_author(by);
-    segment_queue(segment_of(by), type, detail, version, path, "");
-    if (segment_of(by)->queued.len > QUEUED_BYTES)
-        segment_flush(segment_of(by), true, IGNORE_ERROR);
-}
-
-/* An entry that must be written before the act. If it is not, it is forgotten. */
-static bool log_now(const HeldAuthor *by, EntryType type, bool alters, const Version *version,
-                    const char *path, const char *second, bool forced, Error *error) {
-    Segment *segment = segment_of(by);
-    queue_author(by);
-    const size_t queued = segment->queued.len;
-    segment_queue(segment, type, alters, version, path, second);
-    if (segment_flush(segment, forced, error))
-        return true;
-    buf_resize(&segment->queued, queued);
-    return false;
-}
-
-static void flush_all(JournalWriter *writer) {
-    HeldAuthor *held;
-    LIST_FOREACH(held, &writer->authors, entry)
-    segment_flush(segment_of(held), true, IGNORE_ERROR);
+    return held_choose(&writer->authors, &writer->retention, writer->settings.workspace, author,
+                       error);
 }
 
 /* ---- The unsettled paths ---- */
@@ -183,7 +82,7 @@ static void forget(JournalWriter *writer, Unsettled *file) {
     unlist(writer, file);
     TAILQ_REMOVE(file->open ? &writer->open : &writer->recent, file, entry);
     outsiders_unwatch(&writer->outsiders, file->watch);
-    author_release(file->by);
+    held_release(file->by);
     free(file->path);
     free(file->from);
     free(file);
@@ -235,7 +134,7 @@ static void log_after(JournalWriter *writer, Unsettled *file, const Version *aft
     Version logged = *after;
     if (S_ISDIR(after->mode) && origin_of(file))
         snapshot_inventory(&file->by->volume->snapshots, file->path, &logged);
-    queue(file->by, ENTRY_AFTER, doubt, &logged, file->path);
+    held_queue(file->by, ENTRY_AFTER, doubt, &logged, file->path);
     report(writer, file, after, doubt != DOUBT_NONE);
 }
 
@@ -296,14 +195,14 @@ static void settle(JournalWriter *writer, Unsettled *file, Settling how, HeldAut
         return;
     }
     if (heir) {
-        author_hold(heir);
-        author_release(file->by);
+        held_use(heir);
+        held_release(file->by);
         file->by = heir;
     }
     /* What is not on this author's shelves, an undo of the next stretch would lack. */
     const JournalPlace place = {file->path, AT_FDCWD, file->path, &status};
     snapshot_before(&file->by->volume->snapshots, &place, true, &file->before, IGNORE_ERROR);
-    queue(file->by, ENTRY_BEFORE, true, &file->before, file->path);
+    held_queue(file->by, ENTRY_BEFORE, true, &file->before, file->path);
     free(steal(&file->from));
 }
 
@@ -312,7 +211,7 @@ static void settle(JournalWriter *writer, Unsettled *file, Settling how, HeldAut
 /* Gives the path its entry, unless it has one. With `alters`, its content is about to change. */
 static Unsettled *preserve(JournalWriter *writer, const JournalPlace *place, bool alters,
                            bool may_lose, Error *error) {
-    HeldAuthor *by = writer->current;
+    HeldAuthor *by = writer->authors.current;
     Unsettled *file = map_get(&writer->unsettled, str(place->path));
     const uint64_t inode = place->status ? place->status->st_ino : 0;
     const bool shared = file && (file->open || file->shared);
@@ -324,13 +223,13 @@ static Unsettled *preserve(JournalWriter *writer, const JournalPlace *place, boo
             !(may_lose && error->code != ERROR_NO_SPACE))
             return NULL;
         const bool saved = alters || before.shelf;
-        if (!log_now(by, ENTRY_BEFORE, alters, &before, place->path, "", may_lose, error))
+        if (!held_log_now(by, ENTRY_BEFORE, alters, &before, place->path, "", may_lose, error))
             return NULL;
         if (file) {
             before.mode = file->before.mode;
         } else {
             file = NEW(Unsettled);
-            file->by = author_hold(by);
+            file->by = held_use(by);
             file->shared = shared;
             TAILQ_INSERT_TAIL(&writer->recent, file, entry);
             list_as(writer, file, xstrdup(place->path));
@@ -373,15 +272,15 @@ static bool prepare_move(JournalWriter *writer, const JournalPlace *place, const
                          bool may_lose, Error *error) {
     const bool renames = writer->act == JOURNAL_RENAME;
     const Version moved = version_of(place->status);
-    Segment *segment = segment_of(writer->current);
+    Segment *segment = held_segment(writer->authors.current);
     if (!(writer->target = preserve(writer, to, renames, may_lose, error)) ||
         (renames && !preserve_twins(writer, to, writer->target, may_lose, error)))
         return false;
     writer->moves_folder = S_ISDIR(moved.mode);
-    queue_author(writer->current);
+    held_announce(writer->authors.current);
     writer->rewind_to = segment->log_end + segment->queued.len;
-    return log_now(writer->current, renames ? ENTRY_RENAME : ENTRY_EXCHANGE, false, &moved,
-                   place->path, to->path, may_lose, error);
+    return held_log_now(writer->authors.current, renames ? ENTRY_RENAME : ENTRY_EXCHANGE, false,
+                        &moved, place->path, to->path, may_lose, error);
 }
 
 bool journal_prepare(JournalWriter *writer, const JournalAuthor *author, JournalAct act,
@@ -494,7 +393,7 @@ void journal_conclude(JournalWriter *writer, bool done) {
     if (writer->target && done) {
         conclude_move(writer);
     } else if (writer->target) {
-        segment_rewind(segment_of(writer->current), writer->rewind_to);
+        segment_rewind(held_segment(writer->authors.current), writer->rewind_to);
     } else if (subject && done && writer->act == JOURNAL_REMOVE) {
         log_after(writer, subject, &(Version){0}, writer->doubts ? DOUBT_UNKNOWN : DOUBT_NONE);
         forget(writer, subject);
@@ -515,12 +414,12 @@ bool journal_take_away(JournalWriter *writer, const JournalAuthor *author,
         (version.size <= HASHED_BYTES && !content_hash(fd, 0, &version)) ||
         !author_choose(writer, author, IGNORE_ERROR))
         return false;
-    Unsettled file = {.path = (char *)place->path, .by = writer->current};
-    Segment *segment = segment_of(file.by);
-    queue_author(file.by);
+    Unsettled file = {.path = (char *)place->path, .by = writer->authors.current};
+    Segment *segment = held_segment(file.by);
+    held_announce(file.by);
     const uint64_t log_end = segment->log_end + segment->queued.len;
     if (!segment_reserve_move(segment, &version) ||
-        !log_now(file.by, ENTRY_BEFORE, true, &version, place->path, "", false, IGNORE_ERROR))
+        !held_log_now(file.by, ENTRY_BEFORE, true, &version, place->path, "", false, IGNORE_ERROR))
         return false;
     if (!segment_move_in(segment, place->parent, place->name, (uint64_t)status->st_blocks * 512)) {
         writer->other_mount = errno == EXDEV ? status->st_dev : 0;
@@ -545,7 +444,7 @@ static void settle_each(JournalWriter *writer, const char *call, Settling how, H
     VEC_EACH (each, &set)
         settle(writer, *each, how, heir);
     vec_clear(&set);
-    flush_all(writer);
+    held_flush_all(&writer->authors);
 }
 
 void journal_settle(JournalWriter *writer, const char *call, bool ended) {
@@ -554,7 +453,7 @@ void journal_settle(JournalWriter *writer, const char *call, bool ended) {
 
 void journal_hand_over(JournalWriter *writer, const JournalAuthor *author) {
     if (writer->unsettled.count && author_choose(writer, author, IGNORE_ERROR))
-        settle_each(writer, NULL, CHECKPOINT, writer->current);
+        settle_each(writer, NULL, CHECKPOINT, writer->authors.current);
 }
 
 int journal_tick(JournalWriter *writer) {
@@ -571,12 +470,12 @@ int journal_tick(JournalWriter *writer) {
             due = MIN(due, TAILQ_FIRST(lists[i])->due_ms);
     }
     if (due > now)
-        flush_all(writer);
+        held_flush_all(&writer->authors);
     /* If this process is killed, its logs' times say until when changes were its authors'. */
     if (writer->unsettled.count && now - writer->alive_ms >= OPEN_CHECK_MS / 2) {
         HeldAuthor *held;
-        LIST_FOREACH(held, &writer->authors, entry)
-        futimens(segment_of(held)->log, NULL);
+        LIST_FOREACH(held, &writer->authors.all, entry)
+        futimens(held_segment(held)->log, NULL);
         writer->alive_ms = now;
     }
     return due == UINT64_MAX ? -1 : (int)(due - MIN(due, now));
@@ -610,7 +509,7 @@ void journal_writer_free(JournalWriter *writer) {
     journal_settle(writer, NULL, true);
     journal_rest(writer);
     vec_clear(&writer->twins);
-    author_release(writer->current);
+    held_release(writer->authors.current);
     retention_close(&writer->retention);
     free((char *)writer->settings.workspace);
     free(writer);
