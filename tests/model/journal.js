@@ -1,4 +1,5 @@
 // A proxy that keeps a model's answers in a file, so that a run that was stopped goes on from there.
+// A request that comes again, as the first of a pair of projects does, gets the same answer.
 import { once } from 'node:events';
 import fs from 'node:fs';
 import http from 'node:http';
@@ -23,7 +24,10 @@ export async function journal(file, port) {
     response.on('close', () => onward.destroy());
     const [reply] = await once(onward.end(body), 'response');
     const said = await text(reply);
-    if (reply.statusCode === 200) fs.appendFileSync(file, `${JSON.stringify([keyOf(body), said])}\n`);
+    if (reply.statusCode === 200) {
+      kept.set(keyOf(body), said);
+      fs.appendFileSync(file, `${JSON.stringify([keyOf(body), said])}\n`);
+    }
     response.writeHead(reply.statusCode, headers).end(said);
   }
 
