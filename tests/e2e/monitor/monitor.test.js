@@ -6,6 +6,7 @@ import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { BUILD, FIXTURES, assert, descendants, procStatus, scenario, until } from '../harness/index.js';
 import { inside } from '../harness/inside.js';
+import { noTruncateRule } from '../harness/kernel.js';
 
 const FILE_CALLS = path.join(BUILD, 'tests/monitor-file_calls');
 const without = (...features) => [path.join(BUILD, 'tests/launcher-without'), ...features, '--'];
@@ -57,7 +58,7 @@ for (const namespaces of [true, false]) {
   scenario(`the monitor ${name}`, async (site, context) => {
     setUp(site, namespaces ? [] : without('namespaces'));
     const scripts = path.join(site.root, 'scripts');
-    const env = namespaces ? '' : 'NO_SOCKETS=1';
+    const env = `${namespaces ? '' : 'NO_SOCKETS=1'} ${noTruncateRule ? 'NO_OPENAT2=1' : ''}`;
 
     await context.test("random calls, in threads and under signals, have the kernel's results", async () => {
       const script = `${env} ${scripts}/file-calls . ${SEED} ${CALLS} 3`;
