@@ -5,7 +5,10 @@
 #include "protocol/base/clock.h"
 
 #define SLICE_MS 100
+/* The clock is read between windows. They grow while the index passes over most of each. */
 #define WINDOW_RECORDS 4096
+#define MAX_WINDOW_RECORDS 32768
+#define QUICK_WINDOW_MS 2
 
 typedef struct Slice {
     SliceVisit *each;
@@ -67,10 +70,10 @@ static void mark_losses(Slice *slice, const Query *query) {
     log_source.damage.lost.count = 0;
 }
 
-static bool search_window(Slice *slice, Query query, Error *error) {
+static bool search_window(Slice *slice, Query query, int64_t window, Error *error) {
     bool back = query.sort == SORT_NEWEST, whole = query.sort == SORT_DURATION;
-    int64_t low = back ? MAX(slice->low, slice->high - WINDOW_RECORDS + 1) : slice->low;
-    int64_t high = back || whole ? slice->high : MIN(slice->high, low + WINDOW_RECORDS - 1);
+    int64_t low = back ? MAX(slice->low, slice->high - window + 1) : slice->low;
+    int64_t high = back || whole ? slice->high : MIN(slice->high, low + window - 1);
     query.after = low - 1;
     query.before = high + 1;
     query.damage = &log_source.damage;
@@ -100,9 +103,14 @@ static bool search_slice(Slice *slice, const Query *query, Buf *out, Error *erro
     slice->extent = (SeqRange){first, last};
     slice->low = MAX(first, query->after + 1);
     slice->high = query->before ? MIN(last, query->before - 1) : last;
-    while (slice->low <= slice->high && !slice->full && clock_ms() < deadline)
-        if (!search_window(slice, *query, error))
+    int64_t window = WINDOW_RECORDS;
+    for (uint64_t began;
+         slice->low <= slice->high && !slice->full && (began = clock_ms()) < deadline;) {
+        if (!search_window(slice, *query, window, error))
             return false;
+        window = clock_ms() - began <= QUICK_WINDOW_MS ? MIN(2 * window, MAX_WINDOW_RECORDS)
+                                                       : WINDOW_RECORDS;
+    }
     json_add_number(out, "first", (uint64_t)first);
     json_add_number(out, "last", (uint64_t)last);
     if (slice->low <= slice->high)

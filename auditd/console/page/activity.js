@@ -19,7 +19,7 @@ const MAX_LIVE_ROWS = 1000;
 function recordList(query, settings, signal, onRows) {
   const noun = settings.kind ? 'records' : 'calls';
   const slowest = settings.sort === 'duration' && !settings.text && !settings.kind;
-  const rows = h('div', 'rows');
+  const rows = h('div', { class: 'rows', 'aria-busy': 'true' });
   const foot = h('div', { class: 'foot', role: 'status' });
   let last = 0;
 
@@ -32,11 +32,11 @@ function recordList(query, settings, signal, onRows) {
       signal,
       (records, slice) => {
         rows.append(...records.map(recordRow));
-        if (records.length) onRows();
         fill(foot, `Searching… ${percentSearched(slice)}`);
       },
     );
     last ||= found.last;
+    rows.ariaBusy = null;
     onRows();
     const more = button(`Show older ${noun}`, () => showOlder(found.next).catch(complainIn(foot)));
     const none = !rows.children.length && emptyState('search', `No ${noun} found`, advice(settings));

@@ -27,7 +27,7 @@ const MANY = 100;
 // A folder with more changes than this is one line, if there are too many lines.
 const LOOSE_FILES = 3;
 /** @type {Record<Fate, string>} */
-const TONES = { created: 'good', changed: 'cool', moved: 'cool', deleted: 'bad' };
+const TONES = { created: 'good', modified: 'warn', moved: 'cool', deleted: 'bad' };
 
 /** @param {Entry[]} entries */
 const sum = (entries) => entries.reduce((all, entry) => all + entry.count, 0);
@@ -63,7 +63,7 @@ function files({ story, run }) {
   const folders = [...tops].filter(([top, all]) => isSummed(top, all));
   const link = (/** @type {string} */ name) => stepsAddress({ topic: 'files', name });
   const fileLine = (/** @type {Entry} */ file) => {
-    const fate = fateOf(file) ?? 'changed';
+    const fate = fateOf(file) ?? 'modified';
     return line(link(file.name), code(shortPath(file.name, run)), h('span', `fate ${TONES[fate]}`, fate));
   };
   return {
@@ -221,7 +221,7 @@ export function cards(telling) {
     if (more) more.id = `unfold-${topic}`;
     return h(
       'section',
-      { class: `card topic ${topic}`, 'aria-label': title },
+      { class: `card topic of-${topic}`, 'aria-label': title },
       h(
         'header',
         '',

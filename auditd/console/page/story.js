@@ -8,7 +8,7 @@ import { slices } from './api.js';
  * @typedef {{name: string, first: number, count: number, failed?: number, sent?: number,
  *   received?: number, firstOp?: string, lastOp?: string, record?: LogRecord}} Entry
  */
-/** @typedef {'created' | 'changed' | 'moved' | 'deleted'} Fate */
+/** @typedef {'created' | 'modified' | 'moved' | 'deleted'} Fate */
 
 const MAX_RECORDS = 200;
 
@@ -71,5 +71,5 @@ export class Story {
 export function fateOf({ firstOp, lastOp }) {
   if (lastOp === 'leave') return undefined;
   if (lastOp === 'delete') return firstOp === 'create' ? undefined : 'deleted';
-  return firstOp === 'create' ? 'created' : firstOp === 'rename' ? 'moved' : 'changed';
+  return firstOp === 'create' ? 'created' : firstOp === 'rename' ? 'moved' : 'modified';
 }

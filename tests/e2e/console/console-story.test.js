@@ -35,18 +35,18 @@ pageScenario('a run’s page tells its story, and each line leads to its steps',
 
   await withPage(site, [], async (tab) => {
     const { page, sees, textOf } = tab;
-    const follow = (topic, text) => page.locator(`.topic.${topic} li a`, { hasText: text }).click();
+    const follow = (topic, text) => page.locator(`.topic.of-${topic} li a`, { hasText: text }).click();
     const shows = async (expected) => {
       await sees('.timeline', expected);
       return textOf('.timeline .row .deed');
     };
     await openRun(tab, /Fix <b>the<\/b> sum.*3 calls.*1 connection.*4 refused/s);
-    assert.deepEqual(await textOf('.topic.prompts q'), asked);
-    await sees('.topic.prompts li', `${USER},`);
-    assert.deepEqual(await textOf('.topic.files li'), ['old.txtdeleted', 'sum.jschanged', 'out/121 paths']);
-    await sees('.topic.hosts li', new RegExp(`^127.0.0.1:${listed.port}1 connection, \\d+ bytes sent, 5.\\d+ kB received$`));
-    await sees('.topic.programs li', /^touch.*bin120 times$/);
-    await sees('.topic.refusals', new RegExp(`Refused4.*not allowed to start .*mkfifo.*not allowed to connect to 127.0.0.1:${unlisted.port}2 times.*Tried to run mkfifo again`));
+    assert.deepEqual(await textOf('.topic.of-prompts q'), asked);
+    await sees('.topic.of-prompts li', `${USER},`);
+    assert.deepEqual(await textOf('.topic.of-files li'), ['old.txtdeleted', 'sum.jsmodified', 'out/121 paths']);
+    await sees('.topic.of-hosts li', new RegExp(`^127.0.0.1:${listed.port}1 connection, \\d+ bytes sent, 5.\\d+ kB received$`));
+    await sees('.topic.of-programs li', /^touch.*bin120 times$/);
+    await sees('.topic.of-refusals', new RegExp(`Refused4.*not allowed to start .*mkfifo.*not allowed to connect to 127.0.0.1:${unlisted.port}2 times.*Tried to run mkfifo again`));
     await shows(new RegExp(`${USER} asked: Fix.*Ran sh fix.sh.*Now build it.*Ran sh build.sh`, 's'));
     assert.doesNotMatch((await textOf('main'))[0], /stated aim|no words|undefined|NaN/);
     await tab.fitsPhone();
@@ -117,13 +117,13 @@ pageScenario('a server’s connections are its run’s, and a run needs no call 
 
   await withPage(site, [], async (tab) => {
     await openRun(tab, /quiet.*0 calls.*1 connection/);
-    await tab.sees('.topic.hosts li', /1 connection, \d+ bytes sent/);
+    await tab.sees('.topic.of-hosts li', /1 connection, \d+ bytes sent/);
     await openRun(tab, 'served');
-    await tab.sees('.topic.hosts li', /1 connection, \d+ bytes sent/);
+    await tab.sees('.topic.of-hosts li', /1 connection, \d+ bytes sent/);
     await tab.sees('.timeline', `The server web connected to 127.0.0.1:${host.port}`);
-    await tab.sees('.topic.approvals li', new RegExp(`get.*Approved by ${USER}`));
+    await tab.sees('.topic.of-approvals li', new RegExp(`get.*Approved by ${USER}`));
     await openRun(tab, /bo in workspace.*1 call.*1 connection/);
-    await tab.sees('.topic.hosts li', /1 connection, \d+ bytes sent/);
+    await tab.sees('.topic.of-hosts li', /1 connection, \d+ bytes sent/);
     await tab.go('run', { run: 'never' });
     await tab.sees('.empty', 'The log has no such run');
   });
@@ -172,10 +172,10 @@ pageScenario(
 
     await withPage(site, [], async (tab) => {
       await openRun(tab, PROMPT);
-      assert.deepEqual(await tab.textOf('.topic.prompts q'), [PROMPT]);
-      assert.deepEqual(await tab.textOf('.topic.files li'), ['notes.mdcreated', 'old.txtdeleted']);
-      await tab.sees('.topic.refusals', 'Tried to look at .env');
-      await tab.sees('.topic.hosts', /bytes? sent|B sent/);
+      assert.deepEqual(await tab.textOf('.topic.of-prompts q'), [PROMPT]);
+      assert.deepEqual(await tab.textOf('.topic.of-files li'), ['notes.mdcreated', 'old.txtdeleted']);
+      await tab.sees('.topic.of-refusals', 'Tried to look at .env');
+      await tab.sees('.topic.of-hosts', /bytes? sent|B sent/);
       await tab.sees('.timeline', /Asked to change notes.md.*Allowed.*The agent claude created notes.md/);
       await tab.screenshot('real-run');
       await tab.page.getByRole('link', { name: 'Every record' }).click();
