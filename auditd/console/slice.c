@@ -41,11 +41,12 @@ static void pass(Slice *slice, const Query *query, SeqRange range) {
         slice->high = MIN(slice->high, range.first - 1);
     else
         slice->low = MAX(slice->low, range.last + 1);
-    if (slice->mark && log_source.is_copy && !query->wanted[FIELD_RUN])
-        marks_of_copy(&lines,
-                      back ? (SeqRange){slice->high + 2, left.last + 1}
-                           : (SeqRange){left.first, slice->low - 1},
-                      query);
+    if (!slice->mark || !log_source.is_copy || query->wanted[FIELD_RUN])
+        return;
+    marks_of_copy(&lines,
+                  back ? (SeqRange){slice->high + 2, left.last + 1}
+                       : (SeqRange){left.first, slice->low - 1},
+                  query);
     LIST_EACH (line, strings_list(&lines))
         slice->mark(slice->context, str(line), &(bool){false});
 }

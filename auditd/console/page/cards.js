@@ -60,6 +60,7 @@ function files({ story, run }) {
   const isSummed = (/** @type {string} */ top, /** @type {Entry[]} */ all) =>
     lastName(top) === '.git' || (total > 2 * FEW && all.length > LOOSE_FILES);
   const loose = [...tops].flatMap(([top, all]) => (isSummed(top, all) ? [] : all));
+  loose.sort((a, b) => (a.name < b.name ? -1 : 1));
   const folders = [...tops].filter(([top, all]) => isSummed(top, all));
   const link = (/** @type {string} */ name) => stepsAddress({ topic: 'files', name });
   const fileLine = (/** @type {Entry} */ file) => {

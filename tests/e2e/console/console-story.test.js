@@ -41,6 +41,7 @@ pageScenario('a run’s page tells its story, and each line leads to its steps',
       return textOf('.timeline .row .deed');
     };
     await openRun(tab, /Fix <b>the<\/b> sum.*3 calls.*1 connection.*4 refused/s);
+    await page.locator('.counting').waitFor({ state: 'detached' });
     assert.deepEqual(await textOf('.topic.of-prompts q'), asked);
     await sees('.topic.of-prompts li', `${USER},`);
     assert.deepEqual(await textOf('.topic.of-files li'), ['old.txtdeleted', 'sum.jsmodified', 'out/121 paths']);
