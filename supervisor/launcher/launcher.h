@@ -19,6 +19,7 @@
 #pragma once
 
 #include "protocol/base/clock.h"
+#include "supervisor/launcher/enforce/layers.h"
 #include "supervisor/launcher/enforce/mount_keeper.h"
 #include "supervisor/launcher/enforce/planner.h"
 #include "supervisor/launcher/enforce/sandbox_init.h"
@@ -34,6 +35,7 @@ typedef struct LiveSandbox {
     Planned *newest;
     Sandbox sandbox;
     SandboxInit init;
+    Overlays overlays;
     MountKeeper keeper; /* a server's */
     Link *link;
     Link *monitor;           /* or NULL */

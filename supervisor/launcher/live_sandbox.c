@@ -5,7 +5,6 @@
 #include "protocol/config/hosts.h"
 #include "supervisor/launcher/enforce/helper.h"
 #include "supervisor/launcher/enforce/kept_plan.h"
-#include "supervisor/launcher/enforce/layers.h"
 #include "supervisor/launcher/enforce/mounts.h"
 #include "supervisor/launcher/enforce/probe.h"
 #include "supervisor/launcher/enforce/process_tree.h"
@@ -73,6 +72,7 @@ void live_sandbox_end(LiveSandbox *live, const char *problem) {
     const pid_t pid = live->init.pid;
     TAILQ_REMOVE(&launcher.sandboxes, live, entry);
     live_monitor_close(live);
+    overlays_close(&live->overlays);
     sandbox_init_kill(&live->init);
     if (live->sandbox.kind == SANDBOX_NAMESPACES)
         TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
@@ -315,16 +315,10 @@ static LaunchSpec common_part(const LaunchSpec *launch, List shell) {
     return common;
 }
 
-static bool forget_task(const void *plan, Buf *reply UNUSED, Error *error UNUSED) {
-    layers_forget(plan);
-    return true;
-}
-
 /* The user may have installed packages since the last command. */
-static void refresh_caches(const LiveSandbox *live) {
-    const Plan *plan = &live->built->plan;
-    if (live->sandbox.kind == SANDBOX_NAMESPACES && (plan->caches.count || plan->runtimes.count))
-        helper_run_inside(live->init.mounts, forget_task, plan, IGNORE_ERROR);
+static void refresh_caches(LiveSandbox *live) {
+    if (live->sandbox.kind == SANDBOX_NAMESPACES)
+        overlays_forget(&live->overlays, &live->built->plan, live->init.mounts);
 }
 
 LiveSandbox *live_sandbox_get(const LaunchSpec *launch, Error *error) {

@@ -77,9 +77,14 @@ bool helper_run_confined(const LaunchSpec *launch, HelperTask *task, const void 
     return run_helper(&(Helper){launch, -1, task, context}, reply, error);
 }
 
+bool helper_ask_inside(int namespace, HelperTask *task, const void *context, Buf *reply,
+                       Error *error) {
+    return run_helper(&(Helper){NULL, namespace, task, context}, reply, error);
+}
+
 bool helper_run_inside(int namespace, HelperTask *task, const void *context, Error *error) {
     SCOPED(Buf) reply = {0};
-    return run_helper(&(Helper){NULL, namespace, task, context}, &reply, error);
+    return helper_ask_inside(namespace, task, context, &reply, error);
 }
 
 typedef struct HelperOpen {

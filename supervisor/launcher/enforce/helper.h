@@ -14,6 +14,9 @@ bool helper_run_confined(const LaunchSpec *launch, HelperTask *task, const void 
 /* The child enters a sandbox's mount or network namespace, with the capabilities of whoever made
  * that. It stays out of the sight of the sandbox's processes. */
 bool helper_run_inside(int namespace, HelperTask *task, const void *context, Error *error);
+/* The same with its reply. A descriptor that it leaves open is the launcher's. */
+bool helper_ask_inside(int namespace, HelperTask *task, const void *context, Buf *reply,
+                       Error *error);
 /* What that child does first. */
 bool helper_enter(int namespace, Error *error);
 /* As helper_run_inside(), for a function that opens a descriptor there. */

@@ -2,6 +2,7 @@
 
 #include "protocol/base/digest.h"
 #include "protocol/config/pattern.h"
+#include "supervisor/launcher/enforce/helper.h"
 #include "supervisor/launcher/enforce/namespaces.h"
 
 #include <dirent.h>
@@ -154,19 +155,47 @@ bool layers_gather(const Plan *plan, const char *home, MountSources *sources, Er
     return chdir("/") == 0 || error_errno(error, "cannot enter /");
 }
 
-/* Configuring a file system anew, even with no change, drops the names that it has cached. */
-static void forget_names(const char *path) {
+static void open_overlay(const char *path, Buf *reply) {
     AUTO_CLOSE int top = open_real(path, O_PATH | O_DIRECTORY);
     struct statfs kind;
     if (fstatfs(top, &kind) < 0 || kind.f_type != OVERLAYFS_SUPER_MAGIC)
         return;
-    AUTO_CLOSE int context = (int)syscall(SYS_fspick, top, "", FSPICK_CLOEXEC | FSPICK_EMPTY_PATH);
-    syscall(SYS_fsconfig, context, FSCONFIG_CMD_RECONFIGURE, NULL, NULL, 0);
+    const int context = (int)syscall(SYS_fspick, top, "", FSPICK_CLOEXEC | FSPICK_EMPTY_PATH);
+    if (context >= 0)
+        buf_put(reply, (Str){(const char *)&context, sizeof(context)});
 }
 
-void layers_forget(const Plan *plan) {
+static bool open_task(const void *context, Buf *reply, Error *error UNUSED) {
+    const Plan *plan = context;
     LIST_EACH (cache, strings_list(&plan->caches))
-        forget_names(cache);
+        open_overlay(cache, reply);
     LIST_EACH (runtime, strings_list(&plan->runtimes))
-        forget_names(runtime);
+        open_overlay(runtime, reply);
+    return true;
+}
+
+/* Only the opening needs a process in the sandbox's mounts, so it is done once. */
+static void overlays_open(Overlays *overlays, const Plan *plan, int mounts) {
+    SCOPED(Buf) reply = {0};
+    overlays->opened = helper_ask_inside(mounts, open_task, plan, &reply, IGNORE_ERROR);
+    for (size_t at = 0; overlays->opened && at < reply.len; at += sizeof(int))
+        memcpy(vec_push(&overlays->contexts, -1), reply.data + at, sizeof(int));
+}
+
+/* Configuring a file system anew, even with no change, drops the names that it has cached. */
+void overlays_forget(Overlays *overlays, const Plan *plan, int mounts) {
+    if (!overlays->opened && (plan->caches.count || plan->runtimes.count))
+        overlays_open(overlays, plan, mounts);
+    bool forgot = true;
+    VEC_EACH (context, &overlays->contexts)
+        forgot &= syscall(SYS_fsconfig, *context, FSCONFIG_CMD_RECONFIGURE, NULL, NULL, 0) == 0;
+    if (!forgot) /* a context is of no use after a failure */
+        overlays_close(overlays);
+}
+
+void overlays_close(Overlays *overlays) {
+    VEC_EACH (context, &overlays->contexts)
+        close_fd(context);
+    vec_clear(&overlays->contexts);
+    overlays->opened = false;
 }

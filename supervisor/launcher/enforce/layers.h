@@ -13,6 +13,14 @@
 /* Before the pivot: adds a source for each of the plan's caches and runtimes. `home` is the private
  * home's real path. The slot's lock is a descriptor that stays open until the process ends. */
 bool layers_gather(const Plan *plan, const char *home, MountSources *sources, Error *error);
-/* An overlay remembers that a name was missing, and would never find what the user installs later.
- * This makes each forget. It needs the sandbox's mount namespace, and the right to mount there. */
-void layers_forget(const Plan *plan);
+
+/* The launcher's hold on one sandbox's overlays. Zeroed at first. */
+typedef struct Overlays {
+    bool opened;
+    VEC(int) contexts;
+} Overlays;
+
+/* An overlay remembers that a name was missing. This has each look again, so that what the user has
+ * installed since shows. `mounts` is the sandbox's namespace. */
+void overlays_forget(Overlays *overlays, const Plan *plan, int mounts);
+void overlays_close(Overlays *overlays);

@@ -88,6 +88,16 @@ inHome('a lasting sandbox finds what was installed after it had looked in vain',
   const script = 'cd ~/.cargo/registry; cat /tmp/lasts new/a both/b; echo c >inside';
   assert.equal(await inside(site, script), 'ab');
   assert.equal(await site.ok(inspect), 'c\n');
+
+  // With the same script each time, nothing makes the sandbox be planned again.
+  const list = execArguments(site, 'cd ~/.cargo/registry; cat 1 2 3 2>/dev/null || true');
+  let installed = '';
+  for (const name of ['1', '2', '3']) {
+    assert.equal(await site.ok(list), installed);
+    site.write(`../.cargo/registry/${name}`, name);
+    installed += name;
+  }
+  assert.equal(await site.ok(list), '123');
 });
 
 inHome('sandboxes that run at once share no upper folder, and lose no download', async (site) => {
