@@ -78,6 +78,7 @@ postern_library(protocol FOLDERS protocol/base protocol/confine protocol/json pr
                 LINK PkgConfig::EVENT PkgConfig::MSGPACK PkgConfig::CJSON PkgConfig::SECCOMP
                      PkgConfig::CRYPTO PkgConfig::PCRE m)
 include(protocol/config/registries.cmake)
+include(protocol/confine/syscall_names.cmake)
 include(supervisor/profiles/profiles.cmake)
 postern_library(launcher FOLDERS supervisor/launcher LINK journal)
 postern_library(journal FOLDERS supervisor/journal LINK protocol)

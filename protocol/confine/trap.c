@@ -1,7 +1,6 @@
 #include "protocol/confine/trap.h"
 
 #include <errno.h>
-#include <seccomp.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/syscall.h>
@@ -9,7 +8,6 @@
 #include <ucontext.h>
 #include <unistd.h>
 
-#define MAX_SYSCALLS 512
 #define CODE_SECCOMP 1 /* SYS_SECCOMP, whose header clashes with libc's */
 
 /* Where the interrupted thread keeps a call's second and third arguments, and its result. */
@@ -27,12 +25,25 @@
 #define RESULT(machine) (machine)->__gregs[REG_A0]
 #endif
 
-/* Looked up beforehand: libseccomp allocates, and the trapped call may be the allocator's own. */
-static char *names[MAX_SYSCALLS];
+/* Not libseccomp's: that allocates, and the trapped call may be the allocator's own. */
+static const struct {
+    unsigned number;
+    char name[32];
+} calls[] = {
+#include "syscall_names.inc"
+};
+
 static OpenHook *hook;
 
 static struct iovec piece(const char *text) {
     return (struct iovec){(void *)text, strlen(text)};
+}
+
+static const char *name_of(unsigned call) {
+    for (size_t i = 0; i < COUNT(calls); i++)
+        if (calls[i].number == call)
+            return calls[i].name;
+    return NULL;
 }
 
 bool trap_can_hook_open(void) {
@@ -58,10 +69,9 @@ static void on_trap(int number UNUSED, siginfo_t *info, void *context UNUSED) {
     if (info->si_code == CODE_SECCOMP) {
         char unnamed[32];
         snprintf(unnamed, sizeof(unnamed), "number %u", call);
-        const struct iovec line[] = {
-            piece(program_invocation_short_name),
-            piece(": its seccomp filter forbids the system call "),
-            piece(call < MAX_SYSCALLS && names[call] ? names[call] : unnamed), piece("\n")};
+        const struct iovec line[] = {piece(program_invocation_short_name),
+                                     piece(": its seccomp filter forbids the system call "),
+                                     piece(name_of(call) ?: unnamed), piece("\n")};
         (void)!writev(STDERR_FILENO, line, COUNT(line));
     }
     /* This call is forbidden too, and SIGSYS is blocked in here, so the kernel ends the process. */
@@ -70,8 +80,6 @@ static void on_trap(int number UNUSED, siginfo_t *info, void *context UNUSED) {
 }
 
 bool trap_install(OpenHook *open_hook, Error *error) {
-    for (int call = 0; call < MAX_SYSCALLS; call++)
-        names[call] = seccomp_syscall_resolve_num_arch(SCMP_ARCH_NATIVE, call);
     hook = open_hook;
     struct sigaction action = {.sa_sigaction = on_trap, .sa_flags = SA_SIGINFO};
     sigset_t trap;

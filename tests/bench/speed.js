@@ -95,11 +95,12 @@ function bubblewrap(workspace) {
 }
 
 // Each connection is a new run. It is closed only after the rest, which its sandbox's end would slow.
-async function firstCommandMs(site) {
+async function firstCommandMs(site, before = () => {}) {
   const loads = [];
   const times = [];
   while (loads.length < 5) {
     loads.push(await CONTENDERS.postern(site));
+    before();
     times.push((await medianOf(loads.at(-1), 'run_command', 1)) / 1000);
   }
   await Promise.all(loads.map((load) => load.close()));
@@ -121,10 +122,14 @@ async function warmCommand(site, loads) {
   report('`true` through `run_command`', 'ms', times, (times.bubblewrap * 2) / 3);
 }
 
+// A run takes the last one's plan, unless something has changed that it rests on, such as the names
+// at the top of the workspace.
 async function firstCommand(site, loads) {
+  let files = 0;
   await warmMs(loads);
   const times = await inTurns(ROUNDS, {
     postern: () => firstCommandMs(site),
+    'Postern, planning anew': () => firstCommandMs(site, () => site.write(`new-${files++}`, '')),
     bubblewrap: () => bubblewrapMs(site),
   });
   report("A run's first `true`", 'ms', times, 2 * times.bubblewrap);
