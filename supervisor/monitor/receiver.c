@@ -26,7 +26,7 @@ static int listener, passed[2];
 static ReceiverCalls calls;
 static struct event *arrivals;
 
-/* The loop holds the lock, except while it has named a thread for the receiver to serve. */
+/* The loop holds the lock, but lets go once it has named a thread for the receiver to serve. */
 static pthread_mutex_t state = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic uint32_t served_directly;
 
@@ -56,9 +56,16 @@ static bool receive(struct seccomp_notif *notice) {
     return false;
 }
 
+/* The loop lets go just after it has answered, but the caller may be quicker. */
+static bool take_state(void) {
+    const uint64_t until_us = clock_us() + (uint64_t)PAUSE_MS * 1000;
+    const struct timespec until = {(time_t)(until_us / 1000000), (long)(until_us % 1000000) * 1000};
+    return pthread_mutex_clocklock(&state, CLOCK_MONOTONIC, &until) == 0;
+}
+
 static void *receive_all(void *context UNUSED) {
     for (struct seccomp_notif notice; receive(&notice);) {
-        if (notice.pid && notice.pid == served_directly && pthread_mutex_trylock(&state) == 0) {
+        if (notice.pid && notice.pid == served_directly && take_state()) {
             serve(&notice);
             pthread_mutex_unlock(&state);
         } else if (TEMP_FAILURE_RETRY(write(passed[1], &notice, sizeof(notice))) < 0) {
@@ -77,7 +84,6 @@ static void serve_passed(void) {
 
 /* Until another thread calls, or there is a message, or the burst is over. */
 static void stand_still(struct pollfd ready[2]) {
-    served_directly = last.thread;
     pthread_mutex_unlock(&state);
     poll(ready, 2, BURST_MS);
     served_directly = 0;
@@ -88,14 +94,15 @@ static void on_arrival(evutil_socket_t fd UNUSED, short what UNUSED, void *conte
     struct pollfd ready[] = {{passed[0], POLLIN, 0}, {link_fd(monitor.link), POLLIN, 0}};
     const uint64_t until = clock_ms() + BURST_MS;
     do {
+        if (last.calls >= CALLS_IN_A_ROW && caller_has_handlers((pid_t)last.thread))
+            last.calls = 0;
+        served_directly = last.calls >= CALLS_IN_A_ROW ? last.thread : 0;
         serve_passed();
-        if (last.calls < CALLS_IN_A_ROW)
-            continue;
-        if (!caller_has_handlers((pid_t)last.thread)) {
+        if (served_directly && served_directly == last.thread) {
             stand_still(ready);
             break;
         }
-        last.calls = 0;
+        served_directly = 0;
     } while (clock_ms() < until && poll(ready, COUNT(ready), PAUSE_MS) > 0 && !ready[1].revents);
     last.in_burst = false;
     calls.end_burst();

@@ -77,7 +77,31 @@ async function memory(site) {
   report("The monitor's peak memory through a million changes, MiB", peak, 0, peak, 32);
 }
 
-const PARTS = { compile, install, small, start, memory };
+// Python's handlers restart no call, and `os` does not try these again.
+const UNDER_TIMER = `import os, signal
+signals = failures = 0
+def count(*_):
+    global signals
+    signals += 1
+signal.signal(signal.SIGALRM, count)
+signal.setitimer(signal.ITIMER_REAL, 0.001, 0.001)
+for call, *names in [(os.mkdir, 'a'), (os.rename, 'a', 'b'), (os.rmdir, 'b')] * 1500:
+    while True:
+        try:
+            call(*names)
+            break
+        except InterruptedError:
+            failures += 1
+signal.setitimer(signal.ITIMER_REAL, 0)
+print(failures, signals)`;
+
+async function signals(site) {
+  site.write('timer.py', UNDER_TIMER);
+  const [failures, count] = (await sandboxed(site, 'python3 timer.py')).trim().split(' ');
+  rows.push(['`EINTR`s in 4,500 calls under a 1 ms timer', failures, '0', `${figure(failures / count)} a signal`, '', '']);
+}
+
+const PARTS = { compile, install, small, start, memory, signals };
 for (const name of process.argv.length > 2 ? process.argv.slice(2) : Object.keys(PARTS)) {
   const site = new Site();
   try {

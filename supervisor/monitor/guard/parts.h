@@ -118,7 +118,7 @@ typedef enum Search {
 } Search;
 Search places_search(Check *check, const char *from, const char *to);
 /* What protects a path, wherever it came from. `or_below` is for a link. */
-Protection places_find(const Guard *guard, const char *path, bool or_below);
+Protection places_protection(const Guard *guard, const char *path, bool or_below);
 bool places_among_packages(const Guard *guard, const char *path);
 /* Whether `top`, which is about to get a `.git`, is empty and no protected place. */
 bool places_can_start_tree(const Guard *guard, const char *top);

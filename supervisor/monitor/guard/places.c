@@ -75,7 +75,7 @@ static Protection find(const Check *check, Finder *finder, const char *path) {
                      !check->fixed_only && !new_tree_above(check, path));
 }
 
-Protection places_find(const Guard *guard, const char *path, bool or_below) {
+Protection places_protection(const Guard *guard, const char *path, bool or_below) {
     return find_with(guard, or_below ? protections_find_below : protections_find, path, true);
 }
 

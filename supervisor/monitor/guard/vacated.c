@@ -67,11 +67,12 @@ bool vacated_was_users(const Guard *guard, const char *folder) {
 /* Nobody opens an agent there. */
 static bool is_of_no_interest(const Guard *guard, const char *path) {
     return strstr(path, "/.git/") ||
-           (places_among_packages(guard, path) && !places_find(guard, path, false).kind);
+           (places_among_packages(guard, path) && !places_protection(guard, path, false).kind);
 }
 
 static bool is_settings(const Guard *guard, const char *path, mode_t type) {
-    return type != S_IFDIR && places_find(guard, path, type == S_IFLNK).kind >= PROTECTED_SETTINGS;
+    return type != S_IFDIR &&
+           places_protection(guard, path, type == S_IFLNK).kind >= PROTECTED_SETTINGS;
 }
 
 /* ---- Walking ---- */
