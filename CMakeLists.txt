@@ -18,7 +18,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
 add_compile_definitions(_GNU_SOURCE POSTERN_VERSION="${PROJECT_VERSION}" PCRE2_CODE_UNIT_WIDTH=8)
 add_compile_options(-Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla
                     -Wno-missing-field-initializers -fstack-protector-strong
-                    -fstack-clash-protection -ffunction-sections -fdata-sections)
+                    -fstack-clash-protection -ffunction-sections -fdata-sections -fno-plt)
 add_link_options(-pie -Wl,-z,relro,-z,now,-z,noexecstack -Wl,--as-needed -Wl,--gc-sections)
 if(POSTERN_WERROR)
   add_compile_options(-Werror)

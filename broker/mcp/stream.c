@@ -23,7 +23,8 @@ struct Stream {
 
     Buf in;
     size_t line_start, scanned;
-    uint64_t grown_ms; /* when a long line last passed a multiple of READ_BYTES */
+    uint64_t grown_ms;   /* when a long line last passed a multiple of READ_BYTES */
+    void (*hurry)(void); /* set while bytes before `line_start` are held */
     Sniff *skipping;
     bool skip_reported;
     bool at_end, end_reported, paused, dispatching, freed;
@@ -101,6 +102,8 @@ static bool take_line(Stream *stream) {
 }
 
 static bool read_some(Stream *stream) {
+    if (stream->hurry)
+        stream->hurry();
     ssize_t got = read(stream->in_fd, buf_reserve(&stream->in, READ_BYTES), READ_BYTES);
     if (got > 0 && (stream->in.len + (size_t)got) / READ_BYTES > stream->in.len / READ_BYTES)
         stream->grown_ms = clock_ms();
@@ -111,14 +114,33 @@ static bool read_some(Stream *stream) {
     return got > 0;
 }
 
+static void shed_taken(Stream *stream) {
+    if (stream->dispatching || stream->hurry)
+        return;
+    stream->scanned -= stream->line_start;
+    shed(stream, &stream->in, stream->line_start);
+    stream->line_start = 0;
+}
+
 static void take_lines(Stream *stream) {
     stream->dispatching = true;
     while (!stream->freed && !stream->paused && take_line(stream))
         continue;
     stream->dispatching = false;
-    stream->scanned -= stream->line_start;
-    shed(stream, &stream->in, stream->line_start);
-    stream->line_start = 0;
+    shed_taken(stream);
+}
+
+bool stream_hold(Stream *stream, Str bytes, void (*hurry)(void)) {
+    if (!stream->dispatching || stream->hurry ||
+        (uintptr_t)bytes.data - (uintptr_t)stream->in.data >= stream->line_start)
+        return false;
+    stream->hurry = hurry;
+    return true;
+}
+
+void stream_let_go(Stream *stream) {
+    stream->hurry = NULL;
+    shed_taken(stream);
 }
 
 static void on_readable(evutil_socket_t fd UNUSED, short what, void *argument) {
@@ -144,7 +166,7 @@ void stream_read_rest(Stream *stream) {
 }
 
 bool stream_is_receiving(const Stream *stream) {
-    return stream->in.len > 0 && clock_ms() - stream->grown_ms < RECEIVING_MS;
+    return stream->in.len > stream->line_start && clock_ms() - stream->grown_ms < RECEIVING_MS;
 }
 
 void stream_pause(Stream *stream, bool paused) {
@@ -218,6 +240,8 @@ void stream_free(Stream *stream) {
     stream->freed = true;
     if (stream->dispatching)
         return;
+    if (stream->hurry)
+        stream->hurry();
     event_free(stream->readable);
     event_free(stream->writable);
     timer_free(stream->shrink);

@@ -29,6 +29,11 @@ void stream_pause(Stream *stream, bool paused);
 void stream_read_rest(Stream *stream);
 /* Whether a long line is coming in at this moment, and at speed. */
 bool stream_is_receiving(const Stream *stream);
+/* From the `line` handler: keeps these bytes of its line in place until stream_let_go(). `hurry`
+ * must call that, and is called when the stream needs the room. False if they lie elsewhere, or if
+ * others are held. */
+bool stream_hold(Stream *stream, Str bytes, void (*hurry)(void));
+void stream_let_go(Stream *stream);
 
 /* Where to append whole lines. They are written once the loop has served what is ready. */
 Buf *stream_output(Stream *stream);

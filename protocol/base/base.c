@@ -4,6 +4,10 @@
 #include <stdio.h>
 #include <unistd.h>
 
+/* glibc's malloc() keeps freed blocks of up to this size at hand. Its calloc() does not use them.
+ */
+#define MAX_CACHED_BYTES 1024
+
 static void error_compose(Error *error, const char *cause, const char *format, va_list args)
     PRINTF(3, 0);
 
@@ -66,11 +70,18 @@ void *must(void *allocated) {
 }
 
 void *xalloc(size_t size) {
-    return must(calloc(1, MAX(size, 1)));
+    if (size > MAX_CACHED_BYTES)
+        return must(calloc(1, size));
+    void *memory = must(malloc(MAX(size, 1)));
+    explicit_bzero(memory, size); /* a memset() would be turned back into calloc() */
+    return memory;
 }
 
 void *xrealloc(void *memory, size_t count, size_t size) {
-    return must(reallocarray(memory, MAX(count, 1), size));
+    size_t bytes;
+    if (__builtin_mul_overflow(MAX(count, 1), size, &bytes))
+        return must(NULL);
+    return must(memory ? realloc(memory, bytes) : malloc(bytes));
 }
 
 char *xstrdup(const char *text) {
@@ -84,10 +95,6 @@ char *xprintf(const char *format, ...) {
     int length = vasprintf(&text, format, args);
     va_end(args);
     return must(length < 0 ? NULL : text);
-}
-
-void cleanup_free(void *pointer_to_pointer) {
-    free(*(void **)pointer_to_pointer);
 }
 
 void close_fd(int *fd) {

@@ -77,7 +77,12 @@ char *xstrdup(const char *text) __attribute__((returns_nonnull));
 char *xprintf(const char *format, ...) PRINTF(1, 2) __attribute__((returns_nonnull));
 #define NEW(Type) ((Type *)xalloc(sizeof(Type)))
 
-void cleanup_free(void *pointer_to_pointer);
+static inline UNUSED void cleanup_free(void *pointer_to_pointer) {
+    void *pointer;
+    memcpy(&pointer, pointer_to_pointer, sizeof(pointer));
+    if (pointer)
+        free(pointer);
+}
 /* Closes *fd unless it is negative, and sets it to -1. */
 void close_fd(int *fd);
 #define AUTO_FREE __attribute__((cleanup(cleanup_free)))

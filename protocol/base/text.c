@@ -4,10 +4,6 @@
 #include <stdio.h>
 #include <strings.h>
 
-bool str_equal(Str a, Str b) {
-    return a.len == b.len && (a.len == 0 || memcmp(a.data, b.data, a.len) == 0);
-}
-
 int str_compare(Str a, Str b) {
     size_t common = MIN(a.len, b.len);
     int order = common ? memcmp(a.data, b.data, common) : 0;
@@ -15,10 +11,8 @@ int str_compare(Str a, Str b) {
 }
 
 char *str_dup(Str s) {
-    char *copy = xrealloc(NULL, s.len + 1, 1);
-    if (s.len)
-        memcpy(copy, s.data, s.len);
-    copy[s.len] = '\0';
+    char *copy = must(malloc(s.len + 1));
+    *str_copy_to(copy, s) = '\0';
     return copy;
 }
 
@@ -98,21 +92,23 @@ size_t utf8_encode(uint32_t code_point, char out[4]) {
     return size;
 }
 
-void buf_clear(Buf *buf) {
-    free(buf->data);
-    *buf = (Buf){0};
+static bool has_room(const Buf *buf, size_t more) {
+    return more < buf->cap - buf->len;
+}
+
+__attribute__((noinline)) static void grow(Buf *buf, size_t more) {
+    size_t needed = buf->len + more + 1;
+    assert(needed > more);
+    /* Room that is never touched still counts against a limit on memory. */
+    size_t growth = buf->cap < 64 * MIB ? buf->cap : buf->cap / 4;
+    buf->cap = MAX(MAX(needed, buf->cap + growth), 128);
+    buf->data = xrealloc(buf->data, buf->cap, 1);
+    buf->data[buf->len] = '\0';
 }
 
 char *buf_reserve(Buf *buf, size_t more) {
-    if (!buf->data || more >= buf->cap - buf->len) {
-        size_t needed = buf->len + more + 1;
-        assert(needed > more);
-        /* Room that is never touched still counts against a limit on memory. */
-        size_t growth = buf->cap < 64 * MIB ? buf->cap : buf->cap / 4;
-        buf->cap = MAX(MAX(needed, buf->cap + growth), 128);
-        buf->data = xrealloc(buf->data, buf->cap, 1);
-        buf->data[buf->len] = '\0';
-    }
+    if (!buf->data || !has_room(buf, more))
+        grow(buf, more);
     return buf->data + buf->len;
 }
 
@@ -125,14 +121,16 @@ void buf_resize(Buf *buf, size_t len) {
 
 void buf_put(Buf *buf, Str bytes) {
     char *end = buf_reserve(buf, bytes.len);
-    if (bytes.len)
-        memcpy(end, bytes.data, bytes.len);
-    end[bytes.len] = '\0';
     buf->len += bytes.len;
+    end[bytes.len] = '\0';
+    str_copy_to(end, bytes);
 }
 
 void buf_putc(Buf *buf, char byte) {
-    buf_put(buf, (Str){&byte, 1});
+    char *end = buf_reserve(buf, 1);
+    buf->len++;
+    end[0] = byte;
+    end[1] = '\0';
 }
 
 void buf_put_number(Buf *buf, uint64_t number) {
@@ -174,6 +172,12 @@ static bool is_unseen(uint32_t c) {
 
 void buf_put_visible(Buf *buf, Str text) {
     for (size_t at = 0; at < text.len;) {
+        size_t plain = at;
+        while (at < text.len && text.data[at] >= ' ' && text.data[at] <= '~')
+            at++;
+        buf_put(buf, (Str){text.data + plain, at - plain});
+        if (at == text.len)
+            break;
         uint32_t c = 0;
         size_t size = utf8_decode((Str){text.data + at, text.len - at}, &c);
         if (size == 0)

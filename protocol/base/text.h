@@ -18,8 +18,27 @@ static inline UNUSED Str str(const char *text) {
 static inline UNUSED bool streq(const char *a, const char *b) {
     return strcmp(a, b) == 0;
 }
-bool str_equal(Str a, Str b);
+static inline UNUSED bool str_equal(Str a, Str b) {
+    return a.len == b.len && (a.len == 0 || memcmp(a.data, b.data, a.len) == 0);
+}
 int str_compare(Str a, Str b);
+/* Like mempcpy(). Most pieces of a message are so short that the call would be most of the work. */
+static inline UNUSED char *str_copy_to(char *out, Str s) {
+    if (s.len > 16) {
+        memcpy(out, s.data, s.len);
+    } else if (s.len >= 8) {
+        memcpy(out, s.data, 8);
+        memcpy(out + s.len - 8, s.data + s.len - 8, 8);
+    } else if (s.len >= 4) {
+        memcpy(out, s.data, 4);
+        memcpy(out + s.len - 4, s.data + s.len - 4, 4);
+    } else if (s.len > 0) {
+        out[0] = s.data[0];
+        out[s.len / 2] = s.data[s.len / 2];
+        out[s.len - 1] = s.data[s.len - 1];
+    }
+    return out + s.len;
+}
 /* A NUL-terminated copy. */
 char *str_dup(Str s);
 /* At most `max` bytes from the start or the end, never cut inside a UTF-8 character. */
@@ -43,7 +62,11 @@ typedef struct Buf {
     size_t len, cap;
 } Buf;
 
-void buf_clear(Buf *buf);
+static inline UNUSED void buf_clear(Buf *buf) {
+    if (buf->data) /* most scratch buffers are never used, and then the compiler drops them */
+        free(buf->data);
+    *buf = (Buf){0};
+}
 DEFINE_SCOPED(Buf, buf_clear)
 /* Makes room for `more` bytes and returns where they go; buf_resize() then counts them. */
 char *buf_reserve(Buf *buf, size_t more);

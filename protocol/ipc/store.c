@@ -29,7 +29,9 @@ struct StoreWait {
 struct Store {
     Role self;
     Link *link;
-    Timer *batch, *delivery;
+    Timer *batch, *delivery, *deferral;
+    void (*deferred)(void *context);
+    void *deferred_context;
     Health health; /* as it was last given, if `heard` */
     bool heard;
     uint64_t waiting_since_ms; /* for the next confirmation */
@@ -258,11 +260,33 @@ static void on_closed(void *context, const char *fault) {
     fail_syncs(context, "postern-auditd stopped before it confirmed the records");
 }
 
+void store_settle(Store *store) {
+    if (!store->deferred)
+        return;
+    timer_stop(store->deferral);
+    steal (&store->deferred)(store->deferred_context);
+}
+
+static void on_deferral(void *store) {
+    store_settle(store);
+}
+
+void store_defer(Store *store, uint64_t ms, void (*write)(void *context), void *context) {
+    store_settle(store);
+    store->deferred = write;
+    store->deferred_context = context;
+    if (store->progress)
+        store_settle(store);
+    else
+        timer_start(store->deferral, ms);
+}
+
 Store *store_new(Role self) {
     Store *store = NEW(Store);
     store->self = self;
     store->batch = timer_new(on_batch, store);
     store->delivery = timer_new(on_delivery, store);
+    store->deferral = timer_new(on_deferral, store);
     TAILQ_INIT(&store->syncs);
     TAILQ_INIT(&store->reads);
     TAILQ_INIT(&store->finished);
@@ -275,6 +299,7 @@ void store_free(Store *store) {
     store->freed = true;
     if (store->delivering)
         return;
+    store_settle(store);
     store_send(store);
     Waits *lists[] = {&store->syncs, &store->reads, &store->finished};
     for (size_t i = 0; i < COUNT(lists); i++)
@@ -283,6 +308,7 @@ void store_free(Store *store) {
     store_detach(store);
     timer_free(store->batch);
     timer_free(store->delivery);
+    timer_free(store->deferral);
     buf_clear(&store->frames);
     vec_clear(&store->sizes);
     free(store);
@@ -313,18 +339,21 @@ static bool store_queue(Store *store, const Message *message) {
 }
 
 bool store_record(Store *store, Message_record record) {
+    store_settle(store);
     record.serial = store->last + 1;
-    record.time = clock_wall_ms();
+    record.time = record.time ?: clock_wall_ms();
     return store_queue(store, &(Message){.type = MESSAGE_record, .record = record});
 }
 
 bool store_attachment(Store *store, Message_attachment attachment) {
+    store_settle(store);
     attachment.serial = store->last + 1;
     return attachment.bytes.len <= STORE_MAX_ATTACHMENT &&
            store_queue(store, &(Message){.type = MESSAGE_attachment, .attachment = attachment});
 }
 
 bool store_write(Store *store, Message_state_write write) {
+    store_settle(store);
     write.serial = store->last + 1;
     return store_queue(store, &(Message){.type = MESSAGE_state_write, .state_write = write});
 }
@@ -342,6 +371,7 @@ static void wait_begin(Store *store, StoreWait *wait, Waits *list, const Message
 
 static StoreWait *await_disk(Store *store, const Message *request, StoreSynced *done,
                              void *context) {
+    store_settle(store);
     StoreWait *wait = NEW(StoreWait);
     wait->synced = done;
     wait->context = context;
@@ -369,6 +399,7 @@ StoreWait *store_read(Store *store, Space space, const char *key, bool prefix, S
 }
 
 StoreWait *store_read_of(Store *store, Message_state_read read, StoreRead *done, void *context) {
+    store_settle(store);
     StoreWait *wait = NEW(StoreWait);
     wait->read = done;
     wait->context = context;
@@ -386,6 +417,7 @@ void store_cancel(StoreWait **wait) {
 }
 
 void store_drain(Store *store, StoreProgress *progress, void *context) {
+    store_settle(store);
     store->progress = progress;
     store->progress_context = context;
     drain_more(store);

@@ -67,12 +67,18 @@ void store_free(Store *store);
 void store_attach(Store *store, int fd);
 
 /* `fields` is a JSON object: the record without the six common fields, `call_id` and `user`.
- * `serial` and `time` are filled in here. False if it is over the message's cap. */
+ * `serial` is filled in here, and so is a `time` of 0. False if it is over the message's cap. */
 bool store_record(Store *store, Message_record record);
 /* False if it is over STORE_MAX_ATTACHMENT. */
 bool store_attachment(Store *store, Message_attachment attachment);
 /* A `keep_ms` of 0 is for ever. Any other is cut to 35 days. */
 bool store_write(Store *store, Message_state_write write);
+
+/* For writes that are slow to prepare. `write` is called once, within `ms`, and before anything
+ * else is written, read or awaited. So they keep their place, and every wait includes them. */
+void store_defer(Store *store, uint64_t ms, void (*write)(void *context), void *context);
+/* Calls it now, if it is still to be called. */
+void store_settle(Store *store);
 
 /* Calls back once all that was queued is on disk, or as soon as auditd is not recording or its
  * link closes. With no link it waits for the next one, so the caller needs a timer. */

@@ -79,8 +79,10 @@ static inline UNUSED const Json *json_after(const Json *parent, const Json *chil
          key && (value = key + 1); key = json_after(key##_in, value))
 
 /* Both take time in proportion to the number of members. */
-const Json *json_get(const Json *object, const char *key);
 const Json *json_get_str(const Json *object, Str key);
+static inline UNUSED const Json *json_get(const Json *object, const char *key) {
+    return json_get_str(object, str(key));
+}
 
 const char *json_type_name(JsonType type);
 bool json_is_true(const Json *node);
@@ -108,7 +110,10 @@ Str json_string_start(const Json *node, size_t min, Buf *scratch);
 /* A string as a new C string. NULL for other nodes, and for one with a NUL or lone surrogate, which
  * another program may read differently. */
 char *json_cstring(const Json *node);
-bool json_string_is(const Json *node, const char *text);
+bool json_string_is_str(const Json *node, Str text);
+static inline UNUSED bool json_string_is(const Json *node, const char *text) {
+    return json_string_is_str(node, str(text));
+}
 bool json_string_in(const Json *node, List texts);
 int json_string_compare(const Json *a, const Json *b);
 

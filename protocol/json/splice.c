@@ -1,5 +1,7 @@
 #include "protocol/json/splice.h"
 
+#include "protocol/json/skip.h"
+
 static void put_escape(Buf *out, unsigned char byte) {
     static const char bytes[] = "\"\\\n\r\t", letters[] = "\"\\nrt";
     const char *known = byte ? strchr(bytes, byte) : NULL;
@@ -15,11 +17,10 @@ static void put_escape(Buf *out, unsigned char byte) {
 static void put_quoted(Buf *out, Str text, bool surrogates) {
     const char *at = text.len ? text.data : "", *end = at + text.len, *plain = at;
     buf_putc(out, '"');
-    while (at < end) {
+    while ((at = json_skip_plain(at, end)) < end) {
         unsigned char byte = *at;
         uint32_t unused;
-        size_t size = byte >= 0x80 ? utf8_decode((Str){at, (size_t)(end - at)}, &unused)
-                                   : byte >= ' ' && byte != '"' && byte != '\\';
+        size_t size = byte >= 0x80 ? utf8_decode((Str){at, (size_t)(end - at)}, &unused) : 0;
         if (size > 0) {
             at += size;
             continue;
@@ -37,25 +38,46 @@ static void put_quoted(Buf *out, Str text, bool surrogates) {
     buf_putc(out, '"');
 }
 
+/* These write in room that was reserved for all of their parts at once. */
+static inline char *reserve(Buf *out, size_t more) {
+    return out->data && more < out->cap - out->len ? out->data + out->len : buf_reserve(out, more);
+}
+
+static inline void finish_at(Buf *out, char *end) {
+    out->len = (size_t)(end - out->data);
+    *end = '\0';
+}
+
+static inline char *write_quoted(char *at, Str plain) {
+    *at = '"';
+    at = str_copy_to(at + 1, plain);
+    *at = '"';
+    return at + 1;
+}
+
+static inline bool comma_is_due(const Buf *out) {
+    return out->len > 0 && out->data[out->len - 1] != '{' && out->data[out->len - 1] != '[';
+}
+
 void json_put_string(Buf *out, Str text) {
-    put_quoted(out, text, false);
+    if (text.len && json_skip_plain(text.data, text.data + text.len) < text.data + text.len)
+        put_quoted(out, text, false);
+    else
+        finish_at(out, write_quoted(reserve(out, text.len + 2), text));
 }
 
 void json_put_comma(Buf *out) {
-    if (out->len > 0 && out->data[out->len - 1] != '{' && out->data[out->len - 1] != '[')
+    if (comma_is_due(out))
         buf_putc(out, ',');
 }
 
-void json_put_key(Buf *out, const char *key) {
-    json_put_comma(out);
-    buf_putc(out, '"');
-    buf_puts(out, key);
-    buf_puts(out, "\":");
-}
-
-void json_open(Buf *out, const char *key, char bracket) {
-    json_put_key(out, key);
-    buf_putc(out, bracket);
+void json_put_key_and(Buf *out, Str key, Str json) {
+    char *at = reserve(out, key.len + json.len + strlen(",\"\":"));
+    if (comma_is_due(out))
+        *at++ = ',';
+    at = write_quoted(at, key);
+    *at = ':';
+    finish_at(out, str_copy_to(at + 1, json));
 }
 
 void json_add_spliced(Buf *out, Str members) {
@@ -63,25 +85,6 @@ void json_add_spliced(Buf *out, Str members) {
         return;
     json_put_comma(out);
     buf_put(out, members);
-}
-
-void json_add_string(Buf *out, const char *key, Str text) {
-    json_put_key(out, key);
-    json_put_string(out, text);
-}
-
-void json_add_text(Buf *out, const char *key, const char *text) {
-    if (text)
-        json_add_string(out, key, str(text));
-}
-
-void json_add_number(Buf *out, const char *key, uint64_t number) {
-    json_put_key(out, key);
-    buf_put_number(out, number);
-}
-
-void json_add_bool(Buf *out, const char *key, bool value) {
-    json_add_raw(out, key, str(value ? "true" : "false"));
 }
 
 void json_add_list(Buf *out, const char *key, List list) {
@@ -94,18 +97,8 @@ void json_add_list(Buf *out, const char *key, List list) {
     buf_putc(out, ']');
 }
 
-void json_add_raw(Buf *out, const char *key, Str json) {
-    if (json.len == 0)
-        return;
-    json_put_key(out, key);
-    buf_put(out, json);
-}
-
 void json_add_member(Buf *out, const Json *key, const Json *value) {
-    json_put_comma(out);
-    buf_put(out, json_raw(key));
-    buf_putc(out, ':');
-    buf_put(out, json_raw(value));
+    json_put_key_and(out, json_inside(json_raw(key)), json_raw(value));
 }
 
 void json_add_members(Buf *out, const Json *object, List except) {

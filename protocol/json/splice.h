@@ -17,20 +17,41 @@ DEFINE_AUTO(cJSON, cJSON_Delete)
 void json_put_string(Buf *out, Str text);
 /* Call before an array's element. */
 void json_put_comma(Buf *out);
-/* `"key":`. The key is Postern's own, and needs no escapes. */
-void json_put_key(Buf *out, const char *key);
-/* Adds `"key":{` or `"key":[`. */
-void json_open(Buf *out, const char *key, char bracket);
 /* Adds members that are already JSON, without their braces. */
 void json_add_spliced(Buf *out, Str members);
-void json_add_string(Buf *out, const char *key, Str text);
+
+/* `"key":`, then `json`. The key is Postern's own, and needs no escapes. Those below are inline so
+ * that the compiler knows its length. */
+void json_put_key_and(Buf *out, Str key, Str json);
+static inline UNUSED void json_put_key(Buf *out, const char *key) {
+    json_put_key_and(out, str(key), (Str){0});
+}
+/* Adds `"key":{` or `"key":[`. */
+static inline UNUSED void json_open(Buf *out, const char *key, char bracket) {
+    json_put_key_and(out, str(key), str(bracket == '{' ? "{" : "["));
+}
+static inline UNUSED void json_add_string(Buf *out, const char *key, Str text) {
+    json_put_key(out, key);
+    json_put_string(out, text);
+}
 /* Adds nothing if `text` is NULL. */
-void json_add_text(Buf *out, const char *key, const char *text);
-void json_add_number(Buf *out, const char *key, uint64_t number);
-void json_add_bool(Buf *out, const char *key, bool value);
-void json_add_list(Buf *out, const char *key, List list);
+static inline UNUSED void json_add_text(Buf *out, const char *key, const char *text) {
+    if (text)
+        json_add_string(out, key, str(text));
+}
+static inline UNUSED void json_add_number(Buf *out, const char *key, uint64_t number) {
+    json_put_key(out, key);
+    buf_put_number(out, number);
+}
+static inline UNUSED void json_add_bool(Buf *out, const char *key, bool value) {
+    json_put_key_and(out, str(key), value ? str("true") : str("false"));
+}
 /* Adds nothing if `json` is empty. */
-void json_add_raw(Buf *out, const char *key, Str json);
+static inline UNUSED void json_add_raw(Buf *out, const char *key, Str json) {
+    if (json.len)
+        json_put_key_and(out, str(key), json);
+}
+void json_add_list(Buf *out, const char *key, List list);
 void json_add_member(Buf *out, const Json *key, const Json *value);
 /* Copies an object's members as they are, but for those named in `except`. */
 void json_add_members(Buf *out, const Json *object, List except);

@@ -128,15 +128,21 @@ int json_string_compare(const Json *a, const Json *b) {
     return reader_compare(reader_new(between_quotes(a), true), reader_new(between_quotes(b), true));
 }
 
-static bool string_equals(const Json *string, Str text) {
-    if (!string->escaped)
-        return str_equal(between_quotes(string), text);
+__attribute__((noinline)) static bool escaped_string_equals(const Json *string, Str text) {
     return text.len > 0 &&
            reader_compare(reader_new(between_quotes(string), true), reader_new(text, false)) == 0;
 }
 
-bool json_string_is(const Json *node, const char *text) {
-    return json_is(node, JSON_STRING) && string_equals(node, str(text));
+static inline bool string_equals(const Json *string, Str text) {
+    if (string->escaped)
+        return escaped_string_equals(string, text);
+    return string->len == text.len + 2 &&
+           (text.len == 0 || (string->data[1] == text.data[0] &&
+                              memcmp(string->data + 1, text.data, text.len) == 0));
+}
+
+bool json_string_is_str(const Json *node, Str text) {
+    return json_is(node, JSON_STRING) && string_equals(node, text);
 }
 
 bool json_string_in(const Json *node, List texts) {
@@ -153,10 +159,6 @@ const Json *json_get_str(const Json *object, Str key) {
     return NULL;
 }
 
-const Json *json_get(const Json *object, const char *key) {
-    return json_get_str(object, str(key));
-}
-
 static int key_compare(const void *a, const void *b) {
     return json_string_compare(*(const Json *const *)a, *(const Json *const *)b);
 }
@@ -170,9 +172,32 @@ const Json **json_sorted_keys(const Json *object) {
     return keys;
 }
 
+/* With 15 digits or fewer, they and the power of ten are exact, so one division rounds rightly. */
+static bool read_short_number(Str text, double *value) {
+    uint64_t digits = 0, power = 1;
+    bool in_fraction = false;
+    if (text.len > 15)
+        return false;
+    for (const char *at = text.data; at < text.data + text.len; at++) {
+        if (*at == '.') {
+            in_fraction = true;
+        } else if (*at >= '0' && *at <= '9') {
+            digits = digits * 10 + (uint64_t)(*at - '0');
+            power *= in_fraction ? 10 : 1;
+        } else {
+            return false;
+        }
+    }
+    *value = (double)digits / (double)power;
+    return true;
+}
+
 double json_double(const Json *node, double otherwise) {
     if (!json_is(node, JSON_NUMBER))
         return otherwise;
+    double value;
+    if (read_short_number(json_raw(node), &value))
+        return value;
     AUTO_FREE char *text = str_dup(json_raw(node));
     return strtod(text, NULL);
 }

@@ -111,6 +111,15 @@ bool redact_text_head(const Redactor *redactor, Buf *out, Str text, size_t max) 
     return found;
 }
 
+Str redacted_head(const Redactor *redactor, Str text, size_t max, Buf *scratch) {
+    Marks marks = marks_find(redactor, text, max);
+    AUTO_FREE char *found = marks.secret;
+    if (!found)
+        return (Str){text.data, marks.max};
+    marks_put(scratch, &marks);
+    return buf_str(scratch);
+}
+
 size_t redact_reach(const Redactor *redactor) {
     size_t reach = MAX_LEARNT_BYTES;
     for (; redactor; redactor = redactor->parent)

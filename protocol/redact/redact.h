@@ -41,6 +41,9 @@ bool redact_text(const Redactor *redactor, Buf *out, Str text);
 /* The same for the first `max` bytes. A secret that lies across that cut is still found, so use
  * this in place of str_head() before redact_text(). */
 bool redact_text_head(const Redactor *redactor, Buf *out, Str text, size_t max);
+/* The same, with no copy if there is no secret. The result lies in `text` or in `scratch`, which
+ * must be empty. */
+Str redacted_head(const Redactor *redactor, Str text, size_t max, Buf *scratch);
 /* How much text after such a cut is needed for that. */
 size_t redact_reach(const Redactor *redactor);
 

@@ -11,7 +11,7 @@ void find_take_name(Call *call, const Json *request) {
     buf_put_visible(&visible,
                     str_head(json_string(json_get(request, "name"), &scratch), MAX_NAME_BYTES));
     free(call->name);
-    call->name = xstrdup(buf_text(&visible));
+    call->name = buf_take(&visible);
     call->arguments = json_is(arguments, JSON_OBJECT) ? arguments : NULL;
 }
 

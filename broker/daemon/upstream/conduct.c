@@ -6,10 +6,12 @@
 #define CANCELLED_WRITER_MS 10000
 
 static void publish(const Request *request) {
-    const Conduct *conduct = &request->upstream->conduct;
-    const Serving last = conduct->calls > 1 ? serving_load(conduct->page) : (Serving){0};
-    serving_store(conduct->page, request->run, request->handler.call_id,
-                  last.ambiguous || (last.run[0] && !streq(last.run, request->run)));
+    Conduct *conduct = &request->upstream->conduct;
+    const bool other_run = !streq(conduct->run, request->run);
+    conduct->ambiguous = conduct->calls > 1 && (conduct->ambiguous || other_run);
+    if (other_run)
+        memccpy(conduct->run, request->run, '\0', sizeof(conduct->run) - 1);
+    serving_store(conduct->page, request->run, request->handler.call_id, conduct->ambiguous);
 }
 
 void conduct_begin(Request *request) {

@@ -10,11 +10,13 @@ typedef struct Request Request;
 
 /* Of one server process. */
 typedef struct Conduct {
-    ServingPage *page;      /* NULL for a server with no sandbox of its own here */
-    unsigned calls;         /* that are open */
-    unsigned writers;       /* those of them that may write */
-    uint64_t writers_ever;  /* that were sent */
-    uint64_t busy_until_ms; /* a writer that was cancelled may still be at work */
+    ServingPage *page;                  /* NULL for a server with no sandbox of its own here */
+    unsigned calls;                     /* that are open */
+    unsigned writers;                   /* those of them that may write */
+    uint64_t writers_ever;              /* that were sent */
+    uint64_t busy_until_ms;             /* a writer that was cancelled may still be at work */
+    char run[sizeof((Serving){0}.run)]; /* these two are what the page was last told */
+    bool ambiguous;
 } Conduct;
 
 /* Of one call. */

@@ -66,6 +66,20 @@ TEST(numbers_are_compared_exactly) {
         assert_false(json_is_integer(number));
 }
 
+TEST(a_number_gives_the_double_that_strtod_gives) {
+    unsigned seed = 20261231;
+    for (int round = 0; round < 20000; round++) {
+        SCOPED(Buf) text = {0};
+        SCOPED(JsonDoc) doc = {0};
+        buf_printf(&text, "%s%d", round % 9 ? "" : "-", rand_r(&seed) >> rand_r(&seed) % 31);
+        for (int place = 0, places = rand_r(&seed) % 16; place < places; place++)
+            buf_printf(&text, "%s%d", place || round % 5 == 0 ? "" : ".", rand_r(&seed) % 10);
+        const Json *number = json_parse(&doc, buf_str(&text), IGNORE_ERROR);
+        if (number && json_double(number, -1) != strtod(text.data, NULL))
+            fail_msg("%s", text.data);
+    }
+}
+
 TEST(values_are_equal_whatever_their_spelling) {
     SCOPED(JsonDoc) doc = {0};
     JSON_EACH (pair, parse(&doc, "[[{\"a\":1,\"b\":[\"é\"]},{\"\\u0062\":[\"\\u00e9\"],\"a\":1.0}],"
@@ -139,6 +153,7 @@ int main(void) {
         cmocka_unit_test(look_ups_can_be_chained),
         cmocka_unit_test(a_string_that_c_would_misread_is_no_c_string),
         cmocka_unit_test(numbers_are_compared_exactly),
+        cmocka_unit_test(a_number_gives_the_double_that_strtod_gives),
         cmocka_unit_test(values_are_equal_whatever_their_spelling),
         cmocka_unit_test(any_bytes_become_a_valid_string),
         cmocka_unit_test(spliced_members_keep_their_bytes),
