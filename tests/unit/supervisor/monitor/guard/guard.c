@@ -180,7 +180,8 @@ TEST(an_approval_is_for_one_file_and_one_launch) {
     guard_approve(guard, &first, reason);
     expect(guard, ALLOW, CHANGE_CREATE, LIST(".envrc"));
     expect(guard, ASK, CHANGE_CREATE, LIST("a/.envrc"));
-    author = &(Author){.id = 2};
+    static const Author second = {.id = 2};
+    author = &second;
     expect(guard, ASK, CHANGE_CREATE, LIST(".envrc"));
 }
 
