@@ -1,8 +1,8 @@
 /* What a call leaves in the audit log. */
 #include "broker/daemon/call/call.h"
+#include "broker/daemon/call/end_record.h"
 
 #include <assert.h>
-#include <inttypes.h>
 
 #define ARGUMENT_STRING_BYTES (16 * KIB)
 #define ARGUMENT_BYTES (256 * KIB)
@@ -11,6 +11,7 @@
 #define CUT_RECEIPT_STRING_BYTES (16 * KIB)
 #define SUMMARY_BYTES 200
 #define LABEL_BYTES 1024
+#define USUAL_RECORD_BYTES 1000
 #define BEGIN_WAIT_MS 10000
 
 const Redactor *call_redactor(Call *call) {
@@ -24,9 +25,8 @@ const Redactor *call_redactor(Call *call) {
 
 /* What was done takes broker.redactor: with the call's, {"path": P, "token": P} would hide P. */
 static void put_redacted(const Redactor *redactor, Buf *out, Str text, size_t max) {
-    SCOPED(Buf) clean = {0};
-    redact_text_head(redactor, &clean, text, max);
-    json_put_string(out, buf_str(&clean));
+    SCOPED(Buf) scratch = {0};
+    json_put_string(out, redacted_head(redactor, text, max, &scratch));
 }
 
 static void add_redacted(const Redactor *redactor, Buf *out, const char *key, Str text,
@@ -125,6 +125,7 @@ static RedactLimits argument_limits(const Call *call) {
 
 static void open_fields(Call *call, Buf *out) {
     SCOPED(Buf) scratch = {0};
+    buf_reserve(out, USUAL_RECORD_BYTES);
     buf_putc(out, '{');
     add_redacted(broker.redactor, out, "client_type", str(call->session->client), LABEL_BYTES);
     const Run *run = call->session->run;
@@ -161,13 +162,12 @@ static void open_fields(Call *call, Buf *out) {
     add_permission(call, out);
 }
 
-static bool write_record(const Call *call, const char *event, const Buf *fields, Str receipt) {
-    return store_record(broker.store, (Message_record){.event = event,
-                                                       .caller = call->session->run->caller.user,
-                                                       .run = call->session->run->id,
-                                                       .call_id = call->call_id.text,
-                                                       .fields = buf_str(fields),
-                                                       .receipt = receipt});
+static Message_record record_of(const Call *call, const char *event, const Buf *fields) {
+    return (Message_record){.event = event,
+                            .caller = call->session->run->caller.user,
+                            .run = call->session->run->id,
+                            .call_id = call->call_id.text,
+                            .fields = buf_str(fields)};
 }
 
 static Step refuse_unrecorded(Call *call, const char *problem) {
@@ -210,7 +210,7 @@ Step record_begin(Call *call) {
         open_fields(call, &fields);
         add_side_effect(call, &fields, true);
         buf_putc(&fields, '}');
-        if (!write_record(call, "call.begin", &fields, (Str){0}))
+        if (!store_record(broker.store, record_of(call, "call.begin", &fields)))
             return refuse_unrecorded(call, "the record is too large");
         idempotency_mark(call);
     }
@@ -238,6 +238,13 @@ static void add_summary(Call *call, Buf *out, const Json *result) {
     put_redacted(call_redactor(call), out, text, SUMMARY_BYTES);
 }
 
+static void add_duration(Buf *out, uint64_t us) {
+    json_add_number(out, "duration_ms", us / 1000);
+    buf_putc(out, '.');
+    for (unsigned unit = 100; unit > 0; unit /= 10)
+        buf_putc(out, (char)('0' + us / unit % 10));
+}
+
 void record_end(Call *call, Status status, const Json *result) {
     SCOPED(Buf) fields = {0};
     SCOPED(Buf) receipt = {0};
@@ -256,13 +263,12 @@ void record_end(Call *call, Status status, const Json *result) {
     json_add_text(&fields, "status", status_names[status]);
     json_add_bool(&fields, "sent", call->sent);
     json_add_text(&fields, "timeout", status == STATUS_TIMEOUT ? call->timeout_layer : NULL);
-    buf_printf(&fields, ",\"duration_ms\":%" PRIu64 ".%03u", took_us / 1000,
-               (unsigned)(took_us % 1000));
+    add_duration(&fields, took_us);
     if (call->progress.waited_us)
         json_add_number(&fields, "waited_ms", call->progress.waited_us / 1000);
     add_summary(call, &fields, result);
     json_add_number(&fields, "bytes", json_raw(result).len);
-    json_add_text(&fields, "sha256", digest_of(json_raw(result)).hex);
+    const size_t hash_at = end_record_add_hash(&fields);
     json_add_spliced(&fields, buf_str(&call->facts));
     if (call->masked)
         json_add_number(&fields, "masked", call->masked);
@@ -273,7 +279,7 @@ void record_end(Call *call, Status status, const Json *result) {
     buf_putc(&fields, '}');
     add_side_effect(call, &fields, call->sent);
     buf_putc(&fields, '}');
-    if (!write_record(call, "call", &fields, buf_str(&receipt)) &&
-        !write_record(call, "call", &fields, (Str){0}))
-        broker_record_gap("call", call->session->run->id);
+    EndRecord end = {record_of(call, "call", &fields), json_raw(result), fields.data + hash_at};
+    end.message.receipt = buf_str(&receipt);
+    end_record_write(&end, call->upstream ? call->upstream->stream : NULL);
 }
