@@ -91,6 +91,13 @@ async function nodePeer(name, args) {
   return Load.start([process.execPath, ...preload, peer(name), '--port', port, ...args], { port });
 }
 
+async function fastMcp() {
+  const port = await freePort();
+  const command = ['python3', path.join(REPOSITORY, 'tests/bench/fastmcp-proxy.py'), port, ECHO];
+  const PYTHONPATH = path.join(BUILD, 'peers/python');
+  return Load.start(command, { port, env: { ...process.env, PYTHONPATH, FASTMCP_CHECK_FOR_UPDATES: 'off' } });
+}
+
 export const CONTENDERS = {
   direct: () => Load.start([ECHO]),
   relay: () => Load.start([program('protocol-relay'), ECHO]),
@@ -107,6 +114,7 @@ export const CONTENDERS = {
       ...['--stdio', `exec ${ECHO}`, '--outputTransport', 'streamableHttp'],
       ...['--stateful', '--logLevel', 'none'],
     ]),
+  FastMCP: fastMcp,
 };
 
 // Runs each of `ways` in turns, so that the machine's other work falls on all alike. Gives medians.

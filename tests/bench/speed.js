@@ -9,7 +9,7 @@ import * as bench from './contenders.js';
 
 const { CONTENDERS, benchSite, inTurns, median, program } = bench;
 const ROUNDS = Number(process.env.ROUNDS ?? 9);
-const PEERS = ['mcp-proxy', 'supergateway'];
+const PEERS = ['mcp-proxy', 'supergateway', 'FastMCP'];
 const CONTENTS = { large: 'prose', large_code: 'code', large_json: 'JSON', large_base64: 'wrapped base64' };
 const SHELL = ['/bin/bash', '-c', 'true'];
 
@@ -76,13 +76,25 @@ async function mayWrite(site, loads) {
   await assertRecorded(site, ROUNDS * 400);
 }
 
+// Postern takes a large result's hash after its reply. In a series that time falls in the next call,
+// and a call that may write waits for it, so each of these calls finds the broker idle.
+async function aloneMs(load, tool) {
+  const times = [];
+  while (times.length < 5) {
+    times.push((await medianOf(load, tool, 1)) / 1000);
+    await load.order('write', 1);
+  }
+  return median(times);
+}
+
 async function largeResult(site, loads) {
   const times = await inTurns(ROUNDS, {
-    ...each(loads, async (load) => (await medianOf(load, 'large', 5)) / 1000),
+    ...each(loads, (load) => aloneMs(load, 'large')),
+    'Postern in a series, with the hash': () => inSeriesMs(loads.postern, 'large'),
     'SHA-256': () => hashUs() / 1000,
   });
-  report('8 MiB result', 'ms', times, 2.5 * times.relay);
-  await assertRecorded(site, ROUNDS * 5);
+  report('8 MiB result, until the agent has it', 'ms', times, 2.5 * times.relay);
+  await assertRecorded(site, ROUNDS * 15);
 }
 
 function bubblewrap(workspace) {
