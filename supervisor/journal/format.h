@@ -13,6 +13,7 @@
 #define ORDER_SHIFT 20
 /* In a workspace's folder while an undo is under way. It holds that undo's id. */
 #define UNDOING_FILE "undoing"
+#define UNDOING_BYTES 128
 
 typedef struct LogHead {
     char magic[8];

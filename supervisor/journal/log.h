@@ -59,3 +59,6 @@ bool journal_segment_serves(const StoredSegment *segment, const Digest *run);
 /* The file that has a Version's content, from content_start() on, or -1 if that was not kept. The
  * journal closes it. */
 int journal_shelf(Journal *journal, const Version *version);
+/* Moves a file that an undo took away out of the journal, to a name that is free. False, with
+ * nothing done, if the Version's content is not such a file or cannot be moved. */
+bool journal_give_back(Journal *journal, const Version *version, int parent, const char *name);

@@ -7,6 +7,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <sys/file.h>
 #include <unistd.h>
 
@@ -233,6 +234,25 @@ static int moved_file(Journal *journal, const Version *version) {
         file->size = (uint64_t)status.st_size;
     }
     return version->size <= file->size ? file->fd : -1;
+}
+
+bool journal_give_back(Journal *journal, const Version *version, int parent, const char *name) {
+    struct stat status;
+    if (version->shelf != SHELF_MOVED || fstat(journal_shelf(journal, version), &status) < 0)
+        return false;
+    AUTO_CLOSE int segment =
+        open_folder(journal->folder, journal->segments.data[version->segment].name);
+    AUTO_CLOSE int shelf = open_folder(segment, shelf_name(SHELF_MOVED));
+    AUTO_FREE char *number = xprintf("%ju", (uintmax_t)version->offset);
+    if (renameat2(shelf, number, parent, name, RENAME_NOREPLACE) < 0)
+        return false;
+    AUTO_CLOSE int count = openat(shelf, MOVED_BYTES_FILE, O_RDWR | O_NOFOLLOW | O_CLOEXEC);
+    uint64_t bytes;
+    if (read(count, &bytes, sizeof(bytes)) == sizeof(bytes)) {
+        bytes -= MIN(bytes, (uint64_t)status.st_blocks * 512);
+        content_write(count, 0, (Str){(const char *)&bytes, sizeof(bytes)});
+    }
+    return true;
 }
 
 int journal_shelf(Journal *journal, const Version *version) {

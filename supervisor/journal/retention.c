@@ -23,7 +23,8 @@ typedef struct Kept {
     uint64_t used_ms;                /* the last use of any segment of its run */
     uint64_t bytes[SHELF_MOVED + 1]; /* with the log's for SHELF_NONE */
     bool needed;                     /* its run has a writer, or it is pinned */
-    bool pinned;                     /* an undo in its workspace is unfinished */
+    bool pinned;                     /* an unfinished undo needs it */
+    bool unfinished;                 /* it is that undo's own */
 } Kept;
 typedef VEC(Kept) KeptList;
 
@@ -76,18 +77,28 @@ static bool expired(const Retention *retention, uint64_t used_ms) {
     return used_ms + retention->keep_ms < clock_wall_ms();
 }
 
+static bool is_of(const Kept *kept, const char *run) {
+    return run && strncmp(path_name(kept->path), run, RUN_DIGITS) == 0;
+}
+
+/* An undo that is at work may need any segment of its workspace. One that was cut short needs its
+ * own, to be rolled back, and that may be long in coming. */
 static void find_segments(const Retention *retention, const char *workspace, KeptList *all) {
     AUTO(DIR) *listing = listing_open(retention->folder, workspace);
     if (!listing)
         return;
-    const bool undoing = faccessat(dirfd(listing), UNDOING_FILE, F_OK, 0) == 0;
+    char id[UNDOING_BYTES] = "";
+    const bool undoing = readlinkat(dirfd(listing), UNDOING_FILE, id, sizeof(id) - 1) > 0;
+    const bool at_work = undoing && flock(dirfd(listing), LOCK_SH | LOCK_NB) < 0;
+    const Digest undo = digest_of(str(id));
     for (const struct dirent *item; (item = listing_next(listing));) {
         struct stat status;
         if (fstatat(dirfd(listing), item->d_name, &status, AT_SYMLINK_NOFOLLOW) < 0)
             continue;
         if (S_ISDIR(status.st_mode)) {
-            Kept kept = {
-                path_join(workspace, item->d_name), modified_ms(&status), {0}, undoing, undoing};
+            Kept kept = {path_join(workspace, item->d_name), modified_ms(&status)};
+            kept.unfinished = undoing && is_of(&kept, undo.hex);
+            kept.needed = kept.pinned = at_work || kept.unfinished;
             measure(retention->folder, vec_push(all, kept));
         } else if (!undoing && expired(retention, modified_ms(&status))) {
             unlinkat(dirfd(listing), item->d_name, 0);
@@ -160,7 +171,7 @@ static uint64_t empty_shelf(int folder, Kept *kept, Shelf shelf) {
 static uint64_t empty_first_shelves(int folder, Kept *kept) {
     AUTO_FREE char *path = file_of(kept, SHELF_MOVED);
     AUTO(DIR) *listing = kept->pinned ? NULL : listing_open(folder, path);
-    for (const struct dirent *item; (item = listing_next(listing));)
+    for (const struct dirent *item; listing && (item = listing_next(listing));)
         unlinkat(dirfd(listing), item->d_name, 0);
     const bool emptied = listing && unlinkat(folder, path, AT_REMOVEDIR) == 0;
     const uint64_t freed = emptied ? kept->bytes[SHELF_MOVED] : 0;
@@ -176,8 +187,8 @@ static uint64_t remove_segment(int folder, Kept *kept) {
     return freed;
 }
 
-static bool is_of(const Kept *kept, const char *run) {
-    return run && strncmp(path_name(kept->path), run, RUN_DIGITS) == 0;
+static uint64_t first_bytes(const Kept *kept) {
+    return kept->bytes[SHELF_FIRST] + kept->bytes[SHELF_MOVED];
 }
 
 /* Makes room for `wanted` bytes, and an eighth more so that the next sweep is far off. It evicts
@@ -187,17 +198,29 @@ static void sweep(Retention *retention, uint64_t wanted, Shelf shelf, const char
     const uint64_t counted = retention->tally->bytes, max = retention->max_bytes;
     KeptList all = {0};
     uint64_t total = 0, spare = 0;
+    bool counts_all = true;
     find_all(retention, &all);
     VEC_EACH (kept, &all) {
         if (!kept->needed && !is_of(kept, run) && expired(retention, kept->used_ms))
             remove_segment(folder, kept);
-        const uint64_t first = kept->bytes[SHELF_FIRST] + kept->bytes[SHELF_MOVED];
+        /* An undo may pass the limit, and must not stop all other work meanwhile. */
+        counts_all &= !kept->unfinished;
+        if (kept->unfinished)
+            continue;
+        const uint64_t first = first_bytes(kept);
         total += kept->bytes[SHELF_NONE] + first + kept->bytes[SHELF_LATER];
+        if (kept->pinned)
+            continue;
         spare += kept->bytes[SHELF_LATER];
         if (shelf != SHELF_LATER && !is_of(kept, run))
             spare += first + (kept->needed ? 0 : kept->bytes[SHELF_NONE]);
     }
     if (wanted && total + wanted > max && total - spare + wanted <= max) {
+        /* An undo can leave more than fits. That must go anyway, and need not take all older runs
+         * with it. */
+        VEC_EACH (kept, &all)
+            if (shelf != SHELF_LATER && !is_of(kept, run) && first_bytes(kept) + wanted > max)
+                total -= empty_first_shelves(folder, kept);
         VEC_EACH (kept, &all)
             if (total + wanted > max - max / 8)
                 total -= empty_shelf(folder, kept, SHELF_LATER);
@@ -215,7 +238,7 @@ static void sweep(Retention *retention, uint64_t wanted, Shelf shelf, const char
     }
     /* Other writers have gone on counting meanwhile. */
     retention->tally->bytes += total - counted;
-    retention->tally->swept_ms = clock_wall_ms();
+    retention->tally->swept_ms = counts_all ? clock_wall_ms() : 0;
     VEC_EACH (kept, &all)
         free(kept->path);
     vec_clear(&all);

@@ -31,7 +31,7 @@ static bool prepare(Editor *editor, JournalAct act, const JournalPlace *place,
                     const JournalPlace *to, Error *error) {
     return journal_prepare(editor->writer, &editor->author, act, place, to, editor->may_lose,
                            error) ||
-           editor->must_proceed;
+           editor->rolls_back;
 }
 
 static bool conclude(Editor *editor, bool done, const char *verb, const char *path, Error *error) {
@@ -132,7 +132,9 @@ bool editor_remove(Editor *editor, const char *path, const Version *seen, Error 
         (folder && editor->overwrites &&
          !(remove_within(editor, path, error) && enter(editor, path, false, &spot, error))))
         return false;
-    if (spot.place.status && journal_take_away(editor->writer, &editor->author, &spot.place))
+    /* A rollback may need the room that the file takes. */
+    if (spot.place.status && !editor->rolls_back &&
+        journal_take_away(editor->writer, &editor->author, &spot.place))
         return true;
     return prepare(editor, JOURNAL_REMOVE, &spot.place, NULL, error) &&
            conclude(editor,
@@ -239,6 +241,11 @@ bool editor_create(Editor *editor, const char *path, const Version *version, Err
         return false;
     if (!S_ISREG(version->mode))
         return conclude(editor, make(editor, spot.place.name, version), "make", path, error);
+    /* Taking it away freed no room, so there may be none for a copy. */
+    if (editor->rolls_back &&
+        journal_give_back(editor->journal, version, editor->parent, spot.place.name))
+        return conclude(editor, true, "make", path, error) &&
+               editor_set_mode(editor, path, version->mode, error);
     AUTO_CLOSE int fd =
         openat(editor->parent, spot.place.name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     return conclude(editor, fd >= 0, "make", path, error) &&

@@ -11,9 +11,9 @@ typedef struct Editor {
     Journal *journal; /* has the old content */
     JournalWriter *writer;
     JournalAuthor author;
-    bool may_lose;     /* as for journal_prepare() */
-    bool must_proceed; /* also if the journal cannot be written: it is rolling back */
-    bool overwrites;   /* whatever is in the way is removed */
+    bool may_lose;   /* as for journal_prepare() */
+    bool rolls_back; /* so it goes on even if the journal cannot be written */
+    bool overwrites; /* whatever is in the way is removed */
 
     /* The folder last worked in. One that is not writable is so meanwhile. */
     char *folder;

@@ -38,7 +38,7 @@ int undo_lock(const Journal *journal, Error *error) {
 
 /* It is a link, so that it is there whole or not at all. */
 char *undo_unfinished(const Journal *journal) {
-    char id[128];
+    char id[UNDOING_BYTES];
     const ssize_t length = readlinkat(journal->folder, UNDOING_FILE, id, sizeof(id));
     return length > 0 ? str_dup((Str){id, (size_t)length}) : NULL;
 }
@@ -209,7 +209,7 @@ bool undo_roll_back(const Undo *undo, Strings *left, Error *error) {
     VEC_EACH (step, &plan.steps)
         if (step->conflict)
             strings_add(left, step->change->path);
-    return work_through(undo, (Editor){journal, .may_lose = true, .must_proceed = true}, &plan,
+    return work_through(undo, (Editor){journal, .may_lose = true, .rolls_back = true}, &plan,
                         error) &&
            mark_finished(journal, error);
 }
