@@ -15,11 +15,13 @@
           ONE_OF("action", "\"read_files\"") ",\"paths\":{\"type\":\"array\",\"minItems\":1" paths \
                                              ",\"items\":{\"type\":\"string\"}}",                  \
           "\"action\",\"paths\"")
+/* It has an action like the others. A small model goes on with the key that it wrote last time, and
+ * could otherwise only read or give up. */
 #define VERDICT_SHAPE(reason)                                                                      \
     SHAPE(reason,                                                                                  \
-          ONE_OF("verdict", "\"safe\",\"unsafe\"") "," ONE_OF(                                     \
+          ONE_OF("action", "\"verdict\"") "," ONE_OF("verdict", "\"safe\",\"unsafe\"") "," ONE_OF( \
               "risk", "\"low\",\"medium\",\"high\",\"critical\""),                                 \
-          "\"verdict\",\"risk\"")
+          "\"action\",\"verdict\",\"risk\"")
 #define ENDING_SHAPES(reason)                                                                      \
     VERDICT_SHAPE(reason) "," SHAPE(reason, ONE_OF("action", "\"unavailable\""), "\"action\"")
 #define SCHEMA(shapes)                                                                             \
@@ -133,7 +135,7 @@ bool reply_parse(ModelReply *reply, Str text, Error *error) {
         return error_set(error, "it must be an object with a \"reason\" that is a string");
     /* Keys cannot repeat, so counting them rules out any other. */
     const Json *action = json_get(root, "action");
-    if (!action && root->count == 3)
+    if (action ? json_string_is(action, "verdict") && root->count == 4 : root->count == 3)
         return read_verdict(reply, root, error);
     if (json_string_is(action, "read_files") && root->count == 3)
         return read_paths(reply, json_get(root, "paths"), error);

@@ -94,8 +94,8 @@ static void on_answer(void *context, const Message_http_answer *answer);
 
 /* Tells the model so in the last turn, which may be sent more than once. */
 static void demand_conclusion(Review *review) {
-    static const char demand[] = "\nYou must conclude now: no more files can be read. Reply with a "
-                                 "verdict, or that the review is unavailable.";
+    static const char demand[] = "\nYou must conclude now: no more files can be read. Unless you "
+                                 "cannot tell, reply with \"action\":\"verdict\".";
     Turn *last = &review->dialogue.data[review->dialogue.count - 1];
     if (str_equal(str_tail(str(last->content), strlen(demand)), str(demand)))
         return;
@@ -175,8 +175,9 @@ static void read_files(Review *review, List paths) {
     }
     /* A small model otherwise asks for the same file again, in every round. */
     if (found && !must_conclude(review, review->calls + 1))
-        buf_puts(&message, "\nIf that runs a file of the project that you have not read, ask for "
-                           "it. Otherwise give your verdict: safe or unsafe.");
+        buf_puts(&message,
+                 "\nIf that runs a file of the project that you have not read, ask for it. "
+                 "Otherwise say what it does, and reply with \"action\":\"verdict\".");
     ask(review, &message);
 }
 

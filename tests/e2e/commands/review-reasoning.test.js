@@ -26,6 +26,9 @@ for (const api of APIS) {
       assertAsked(await review(`${open}It says </think>${safe}`, `It says ${close}${safe}`, unsafe), /scripted unsafe/);
     }
 
+    assertOk(await review({ reply: { action: 'verdict', ...SAFE } }));
+    assertAsked(await review({ action: 'unavailable', ...SAFE }, { action: 'verdict', ...SAFE, more: 1 }, unsafe), /scripted unsafe/);
+
     assertOk(await review(cut, cut, SAFE));
     const limits = model.requests.map(({ body }) => body.max_tokens);
     assert.deepEqual(limits, [api === 'openai' ? undefined : 4096, 16384, 32000]);
