@@ -16,6 +16,7 @@
 /* Past this many unsettled paths, the oldest settles on the caller's time. */
 #define MAX_UNSETTLED 16384
 #define MAX_UNSETTLED_BYTES (6 * MIB)
+#define PATH_COPIES 4 /* at most: its own and its watch's, each with a map's */
 #define OPEN_CHECK_MS 100
 #define LEFT_ALONE_MS 2000
 /* A tick holds up the next change, so it settles only this many. */
@@ -75,7 +76,7 @@ static void schedule(JournalWriter *writer, Unsettled *file, bool open) {
 
 static void unlist(JournalWriter *writer, Unsettled *file) {
     map_remove(&writer->unsettled, str(file->path));
-    writer->unsettled_bytes -= 2 * strlen(file->path);
+    writer->unsettled_bytes -= PATH_COPIES * strlen(file->path);
 }
 
 static void forget(JournalWriter *writer, Unsettled *file) {
@@ -95,7 +96,7 @@ static void list_as(JournalWriter *writer, Unsettled *file, char *path) {
     free(file->path);
     file->path = path;
     map_put(&writer->unsettled, str(path), file);
-    writer->unsettled_bytes += 2 * strlen(path);
+    writer->unsettled_bytes += PATH_COPIES * strlen(path);
 }
 
 static const char *origin_of(const Unsettled *file) {
