@@ -11,6 +11,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <malloc.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -19,6 +20,7 @@
 #define BATCH_MS 30
 #define BATCH_BYTES MIB
 #define RETRY_MS 250
+#define REST_MS 100
 #define LOOK_MS 1000
 #define SWEEP_MS ((uint64_t)3600 * 1000)
 #define MIN_PRUNE_MS 100
@@ -99,6 +101,7 @@ static void commit(Daemon *daemon) {
     if (daemon->heartbeat_ms && daemon->write_queue.audit_log.heartbeat_is_due)
         on_beat(daemon);
     senders_report(daemon);
+    timer_start(daemon->rest, REST_MS);
     outlets_wake(&daemon->outlets);
     if (retention_due(&daemon->write_queue.retention))
         timer_start(daemon->prune, 0);
@@ -150,6 +153,14 @@ void daemon_commit_soon(Daemon *daemon, bool urgent) {
         timer_start(daemon->commit, 0);
     else if (!timer_running(daemon->commit))
         timer_start(daemon->commit, BATCH_MS);
+}
+
+/* What a busy spell needed goes back to the machine. */
+static void on_rest(void *context) {
+    Daemon *daemon = context;
+    database_shrink_cache(daemon->write_queue.audit_log.database);
+    database_shrink_cache(daemon->write_queue.state);
+    malloc_trim(0);
 }
 
 static void on_sweep(void *context) {
@@ -352,6 +363,7 @@ int daemon_run(const char *folder) {
     daemon.index = timer_new(on_index, &daemon);
     daemon.look = timer_new(on_look, &daemon);
     daemon.settle = timer_new(on_settle, &daemon);
+    daemon.rest = timer_new(on_rest, &daemon);
     daemon.beat = timer_new(on_beat, &daemon);
     timer_start(daemon.look, LOOK_MS);
     daemon.supervisor = link_new(CHILD_LINK_FD, ROLE_AUDITD, ROLE_SUPERVISOR,
@@ -371,6 +383,7 @@ int daemon_run(const char *folder) {
     timer_stop(daemon.index);
     timer_stop(daemon.look);
     timer_stop(daemon.settle);
+    timer_stop(daemon.rest);
     timer_stop(daemon.beat);
     outlets_finish(&daemon.outlets);
     write_queue_close(&daemon.write_queue);
@@ -380,6 +393,7 @@ int daemon_run(const char *folder) {
     timer_free(daemon.index);
     timer_free(daemon.look);
     timer_free(daemon.settle);
+    timer_free(daemon.rest);
     timer_free(daemon.beat);
     return daemon.troubled;
 }

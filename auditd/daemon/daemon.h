@@ -13,7 +13,7 @@ typedef struct Daemon {
     TAILQ_HEAD(, Sender) senders;
     Outlets outlets;
     StoreFiles files;
-    Timer *commit, *sweep, *prune, *index, *look, *settle, *beat;
+    Timer *commit, *sweep, *prune, *index, *look, *settle, *rest, *beat;
     const char *folder;    /* the store's, as others know it */
     uint64_t heartbeat_ms; /* 0 while there is no collector */
     uint64_t supervisor_origin;

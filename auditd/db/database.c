@@ -9,6 +9,7 @@
 
 #define BUSY_WAIT_MS 2000
 #define INDEX_PAUSE_MS 2
+#define KEPT_CACHE_BYTES (256 * KIB)
 #define RELATIVE_VFS "relative"
 
 typedef struct Prepared {
@@ -332,6 +333,13 @@ bool database_shrink_journal(Database *database, Error *error) {
     AUTO_FREE char *sql =
         xprintf("PRAGMA wal_checkpoint; PRAGMA user_version = %d", database->schema->version);
     return database_script(database, sql, error);
+}
+
+void database_shrink_cache(Database *database) {
+    int used = 0;
+    sqlite3_db_status(database->handle, SQLITE_DBSTATUS_CACHE_USED, &used, &(int){0}, false);
+    if ((size_t)used > KEPT_CACHE_BYTES)
+        sqlite3_db_release_memory(database->handle);
 }
 
 void database_rollback(Database *database) {

@@ -90,4 +90,6 @@ bool database_change(Database *database, const char *sql, const Value *values, E
 bool database_commit(Database *database, Error *error);
 /* Brings the journal back to its size limit after a large transaction, unless someone reads. */
 bool database_shrink_journal(Database *database, Error *error);
+/* Empties the cache of pages if it has grown past what single calls need. */
+void database_shrink_cache(Database *database);
 void database_rollback(Database *database);
