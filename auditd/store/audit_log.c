@@ -116,7 +116,7 @@ void audit_log_note_policy(AuditLog *audit_log, Str record) {
 
 static bool open_call(AuditLog *audit_log, uint64_t origin, const char *call_id, int64_t seq,
                       Error *error) {
-    audit_log->open_calls = OPEN_CALLS_PERHAPS;
+    audit_log->open_calls = OPEN_CALLS_SOME;
     return database_change(audit_log->database,
                            "INSERT OR REPLACE INTO open_calls VALUES (?, ?, ?, NULL)",
                            VALUES(SQL_INT(origin), SQL_TEXT(call_id), SQL_INT(seq)), error);
@@ -129,8 +129,10 @@ static bool close_call(AuditLog *audit_log, uint64_t origin, const char *call_id
             return false;
         audit_log->open_calls = any ? OPEN_CALLS_PERHAPS : OPEN_CALLS_NONE;
     }
-    return audit_log->open_calls == OPEN_CALLS_NONE ||
-           database_change(audit_log->database,
+    if (audit_log->open_calls == OPEN_CALLS_NONE)
+        return true;
+    audit_log->open_calls = OPEN_CALLS_PERHAPS;
+    return database_change(audit_log->database,
                            "DELETE FROM open_calls WHERE origin = ? AND call_id = ?",
                            VALUES(SQL_INT(origin), SQL_TEXT(call_id)), error);
 }

@@ -14,7 +14,8 @@ typedef struct AuditLog {
     bool is_tidy; /* audit_log_leftovers were dropped, as far as they can be */
     enum {
         OPEN_CALLS_UNKNOWN,
-        OPEN_CALLS_NONE,    /* so the end of a read-only call need not look for its begin */
+        OPEN_CALLS_NONE, /* so the end of a read-only call need not look for its begin */
+        OPEN_CALLS_SOME,
         OPEN_CALLS_PERHAPS, /* until the transaction ends */
     } open_calls;
     Counts counts;

@@ -97,7 +97,7 @@ try {
     stores.push({ state, middle, fill, call: JSON.parse(line).call_id });
   }
   console.log(`${'records'.padEnd(24)}${SIZES.map((size) => `${size}`.padStart(12)).join('')}`);
-  printRow('writing (CPU time)', stores.map(({ fill }) => fill.cpu), 's');
+  printRow('writing (CPU time)', stores.map(({ fill }) => fill.cpu), 's', '   target: at most 11x');
 
   console.log(`\nSearches: the whole command, least of ${ROUNDS}`);
   for (const [name, filters] of Object.entries(SEARCHES)) {
