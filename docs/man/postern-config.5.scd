@@ -67,7 +67,7 @@ and [] for each element of a list.
 
 *workspaces*
 	Settings by folder, which starts with / or ~/. They hold in and below it,
-	and may be any key above but *listen*. Rules and protected paths add to the
+	and may be any key above but *listen*; of *audit*, only *sync*. Rules and protected paths add to the
 	outer ones; a server or role replaces the outer one of its name.
 
 *undo*
@@ -311,8 +311,9 @@ For *idle*, *call* and *run*, 0 means no limit.
 ## permissions
 
 *mode*
-	"default" goes by the rules, and then asks a person. "auto" also has a
-	model review commands. "full" allows all that is not denied.
+	"default" goes by the rules, runs contained commands, and asks a person
+	about the rest. "auto" also has a model review commands. "full" allows all
+	that is not denied.
 
 *acceptRisk*
 	Must be true for mode "full".
@@ -631,6 +632,10 @@ A rule is about either tools or commands.
 *unless*
 	The commands that a *commandGlob* leaves to the other rules.
 
+*everyday*
+	true makes an allow cover only the forms of a command that neither force nor
+	discard.
+
 *id*
 	A name for the rule, which the log gives as rule_id.
 
@@ -656,8 +661,9 @@ A rule is about either tools or commands.
 
 # VARIABLES
 
-These are filled in a server's command, arguments, environment and paths, and in
-*commands.env* and *review*.
+These are filled in a server's command, arguments, environment and paths, in
+*commands.env*, *review* and *audit.signingKey*, and in the settings of remote
+servers, routes and collectors.
 
 *${NAME}*, *${env:NAME}*, *${NAME:-text}*
 	An environment variable; in the last form, the text if it is unset or

@@ -403,7 +403,7 @@ serves the page on loopback until Ctrl-C.
 	On 127.0.0.1; default: any free one.
 
 *--read-only*
-	No approvals, and start no supervisor.
+	No approvals, undo or stopping of jobs, and start no supervisor.
 
 *--from* _FILE_
 	Show a feed, a bundle or a copied store.
@@ -480,8 +480,9 @@ cursor, vscode, gemini, opencode or codex. Default: all.
 
 ## postern doctor [OPTION...]
 
-Show what this kernel offers. Tries each sandbox feature. Exits with 1 if
-nothing could be sandboxed.
+Show what this kernel offers. Tries each sandbox feature, and checks the audit
+log. Exits with 1 if nothing could be sandboxed, an executable is missing, calls
+cannot be recorded or the store is damaged.
 
 *--json*
 	Print JSON.
@@ -501,7 +502,7 @@ Reread the config. If the new config has an error, the old one stays in force.
 ## postern stop [OPTION...]
 
 Stop the supervisor. Returns once every record is on disk and every process has
-gone.
+gone. Exits with 1 if records were lost.
 
 *--drain*
 	First tell running agents, take no new ones, and wait for them to finish.
@@ -520,8 +521,8 @@ _~/.config/postern/config.json_
 	The servers and the rules. See *postern-config*(5).
 
 _~/.local/state/postern_
-	The audit log, the control socket and the servers' private homes. For root,
-	_/var/lib/postern_.
+	The audit log, the journal, the control socket and the sandboxes' private
+	homes. For root, _/var/lib/postern_.
 
 _.postern.json_
 	A project's settings. See *postern trust*.
@@ -533,7 +534,7 @@ _/etc/postern/guardrails.json_, _/etc/postern/guardrails.d_
 
 ```
 postern import                    # take over the agents' MCP servers
-postern approve --watch           # decide each write with one key
+postern approve --watch           # decide each request with one key
 postern audit export --since 1h   # what did the agent do?
 ```
 

@@ -55,9 +55,8 @@ static const Verb verbs[] = {
      "and what a command left running. `stop` returns once a job's processes have all gone."},
     {"expose", expose_main, SESSION | FLAG_PORT, 1, 1, "PORT",
      "Open a port of a run's sandbox on 127.0.0.1",
-     "Lets a browser reach a server that an agent started, until Ctrl-C. `postern jobs` shows "
-     "the\\n"
-     "run. Without --run, it is the sandbox of the commands that name none.\n"
+     "Lets a browser reach a server that an agent started, until Ctrl-C. `postern jobs` shows\n"
+     "the run. Without --run, it is the sandbox of the commands that name none.\n"
      "It listens on the same port, unless you give --port; 0 takes any free one."},
     {"hook", hook_main, SESSION | FLAG_TIMEOUT, 1, 1, "claude|codex|gemini|opencode",
      "Gate an agent's own shell and file tools",
@@ -132,7 +131,8 @@ static const Verb verbs[] = {
      "agent at Postern and to install its hook. Each file that changes is backed up.\n"
      "AGENT is claude, claude-desktop, cursor, vscode, gemini, opencode or codex. Default: all."},
     {"doctor", doctor_main, FLAG_JSON, 0, 0, "", "Show what this kernel offers",
-     "Tries each sandbox feature. Exits with 1 if nothing could be sandboxed."},
+     "Tries each sandbox feature, and checks the audit log. Exits with 1 if nothing could be\n"
+     "sandboxed, an executable is missing, calls cannot be recorded or the store is damaged."},
     {"serve", serve_main, FLAG_SYSTEM, 0, 0, "", "Run the supervisor in the foreground",
      "Logs to stderr. SIGHUP reloads the config; SIGTERM and SIGINT stop it."},
     {"reload", reload_main, 0, 0, 0, "", "Reread the config",

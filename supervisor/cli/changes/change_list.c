@@ -62,7 +62,7 @@ static void add_bulk_line(Str key, void *counts, void *context) {
     buf_printf(&text, "%s/ (", path_in_workspace(folder, lines->workspace));
     put_counts(&text, counts);
     buf_putc(&text, ')');
-    vec_push(&lines->list->lines, (ListedChange){"within", buf_take(&text), true});
+    vec_push(&lines->list->lines, (ListedChange){"within", buf_take(&text)});
 }
 
 /* That a folder was made or removed goes without saying if that is said of something in it. */

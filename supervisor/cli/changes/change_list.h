@@ -7,7 +7,6 @@
 typedef struct ListedChange {
     const char *op; /* "within" for a bulk folder */
     char *what;     /* the path from the workspace, and any remark */
-    bool is_bulk;
 } ListedChange;
 
 typedef struct ChangeList {
