@@ -35,9 +35,13 @@ static const Str descriptions[] = {
     WORD("usage"), WORD("ttl"),   WORD("expiry"),   WORD("budget"), WORD("mode"), WORD("method"),
 };
 
-static bool matches(Str word, const Str *table, size_t count, bool as_ending) {
+static inline bool matches(Str word, const Str *table, size_t count, bool as_ending) {
+    const char last = (char)(word.len ? word.data[word.len - 1] | 0x20 : 0);
+    /* Every key of every call comes here. Unrolled, these first tests are of constants. */
+#pragma GCC unroll 20
     for (const Str *entry = table; entry < table + count; entry++) {
-        if (as_ending ? word.len < entry->len : word.len != entry->len)
+        if (last != entry->data[entry->len - 1] ||
+            (as_ending ? word.len < entry->len : word.len != entry->len))
             continue;
         const char *tail = word.data + word.len - entry->len;
         size_t same = 0;

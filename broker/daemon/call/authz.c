@@ -130,7 +130,9 @@ static Step decide_tool(Call *call) {
     if (!binding || !binding->upstream)
         return STEP_AGAIN;
     const ServerConfig *server = config_server(broker.config, run_server->name);
-    ServerConfig adjusted = for_method(server, call->arguments);
+    ServerConfig adjusted;
+    if (call->method)
+        adjusted = for_method(server, call->arguments);
     ToolCall subject = {.server = call->method ? &adjusted : server,
                         .tool = call->tool->name,
                         .arguments = call->arguments,

@@ -24,6 +24,8 @@ static const struct {
 /* clang-format on */
 
 Method method_of(const Rpc *rpc) {
+    if (rpc_is(rpc, "tools/call"))
+        return METHOD_TOOL;
     for (Method method = METHOD_TOOL + 1; method < METHODS; method++)
         if (rpc_is(rpc, methods[method].name))
             return method;
