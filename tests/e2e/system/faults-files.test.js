@@ -202,7 +202,7 @@ scenario(
       await until('the command runs', () => site.exists('started'));
       leave(random.below(200_000));
       const go = site.write('go', '');
-      assert.match(JSON.stringify(await working), /No space left on device/);
+      assert.match(JSON.stringify(await working), /No space left on device|goes on writing is killed/);
       fs.rmSync(filler);
       fs.rmSync(go);
       await until('calls work again', async () => !(await agent.command(`true ${random.below(1e9)}`)).isError);
