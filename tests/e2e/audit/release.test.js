@@ -38,7 +38,7 @@ async function restore(site) {
   restoreStore(site);
   // Saved state belongs to an account and a workspace, which are others here.
   const user = execFileSync('id', ['-un'], { encoding: 'utf8' }).trim();
-  const move = "UPDATE state SET user = ?, workspace = ? WHERE workspace = '/home/ann/app'";
+  const move = "UPDATE state SET user = ?, workspace = replace(workspace, '/home/ann/app', ?) WHERE user = 'root'";
   sql(inStore(site, 'state.db'), move, user, site.workspace);
 }
 
@@ -100,14 +100,14 @@ scenario('a store, a bundle and a config of 0.1.0 open whole, and work goes on',
   assert.doesNotMatch(await site.ok(['tools']), /notes__read/);
 });
 
-scenario('a migration outlasts a kill at its writes', async (site) => {
+scenario('a migration outlasts a kill before, at and after its commit', async (site) => {
   await restore(site);
   const kills = () => site.log().match(/auditd .*signal/g)?.length ?? 0;
   const versions = new Set();
-  for (const nth of [1, 4, 8]) {
+  for (const nth of [1, 5, 14]) {
     restoreStore(site);
     const before = kills();
-    const inject = ['-P', inStore(site, 'audit.db-wal'), '-e', 'trace=pwrite64', '-e', `inject=pwrite64:signal=KILL:when=${nth}`];
+    const inject = ['-e', 'trace=fdatasync', '-e', `inject=fdatasync:signal=KILL:when=${nth}`];
     const { pid } = site.spawn(['serve'], { through: ['strace', '-f', '-o', '/dev/null', ...inject] });
     await until('auditd is killed', () => kills() > before);
     const pids = descendants(pid);
