@@ -1,5 +1,4 @@
-#include "protocol/config/warnings.h"
-
+/* Settings that are valid, but cannot do what their writer meant. */
 #include "protocol/config/config_file.h"
 #include "protocol/config/layout.h"
 #include "protocol/config/suggest.h"
@@ -9,7 +8,13 @@
 /* How agents show an MCP tool's name. */
 #define AGENT_PREFIX "mcp__"
 
-void warn_at(const Warner *warner, const Json *at, const char *text) {
+typedef struct Warner {
+    const Source *source;
+    List servers; /* every name in the file, in any workspace, on or off */
+    Strings *warnings;
+} Warner;
+
+static void warn_at(const Warner *warner, const Json *at, const char *text) {
     Error placed;
     source_fail(warner->source, at, &placed, "%s", text);
     strings_add(warner->warnings, placed.text);
@@ -72,7 +77,8 @@ static void warn_about_server(const Warner *warner, const Json *key, const Json 
                 warn_about_exact_name(warner, name, server);
 }
 
-void warn_about_block(const Warner *warner, const Json *block) {
+/* `block` has passed key_check(). */
+static void warn_about_block(const Warner *warner, const Json *block) {
     const Json *permissions = json_get(block, "permissions"), *mode = json_get(permissions, "mode");
     LIST_EACH (section, server_sections)
         JSON_EACH_MEMBER (name, entry, json_get(block, section))

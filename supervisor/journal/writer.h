@@ -27,7 +27,6 @@ typedef struct JournalSettings {
 JournalWriter *journal_writer_new(int folder, const JournalSettings *settings);
 /* Settles everything first. */
 void journal_writer_free(JournalWriter *writer);
-DEFINE_AUTO(JournalWriter, journal_writer_free)
 
 /* A name that is about to change. `status` is what is there now, or NULL. */
 typedef struct JournalPlace {

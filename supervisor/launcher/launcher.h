@@ -86,9 +86,6 @@ void secret_feed_describe(LaunchSpec *launch);
 
 /* Once the sandbox is built. */
 void live_monitor_open(LiveSandbox *live);
-/* Has the monitor write in a folder for one launch, or with 0 for all. With namespaces, that works
- * for any that the sandbox shows on a writable mount; without, for those that it was built with. */
-bool live_monitor_watch(const LiveSandbox *live, const char *path, uint64_t launch_id);
 void live_monitor_begin(const LiveSandbox *live, const LaunchSpec *launch);
 /* A LinkHandler's `message`, for a sandbox's init process. */
 bool live_monitor_take(void *live, Message *message);

@@ -49,15 +49,16 @@ static void on_closed(void *context, const char *fault) {
     live_sandbox_end(live, fault ?: "the sandbox's monitor was killed");
 }
 
-bool live_monitor_watch(const LiveSandbox *live, const char *path, uint64_t launch_id) {
+/* Has the monitor make the changes to this folder or file. */
+static bool watch(const LiveSandbox *live, const char *path) {
     struct stat status;
     reach_as_caller(&live->built->launch);
     const bool is_folder = lstat(path, &status) == 0 && S_ISDIR(status.st_mode);
     AUTO_FREE char *folder = is_folder ? xstrdup(path) : path_parent(path);
     const int outside = open_real(folder, O_PATH);
     reach_as_launcher();
-    return outside >= 0 && link_send(live->monitor, monitor_watch, .id = launch_id, .path = path,
-                                     .folder = folder, .outside = outside);
+    return outside >= 0 && link_send(live->monitor, monitor_watch, .path = path, .folder = folder,
+                                     .outside = outside);
 }
 
 void live_monitor_open(LiveSandbox *live) {
@@ -72,7 +73,7 @@ void live_monitor_open(LiveSandbox *live) {
     live->reports_due = true;
     monitor_feed_open(live);
     LIST_EACH (path, strings_list(&writable.watched))
-        if (!live_monitor_watch(live, path, 0))
+        if (!watch(live, path))
             log_line("cannot watch %s, so nothing can be written there", path);
     link_send(live->monitor, monitor_open, .launch = buf_str(&live->built->frame),
               .namespaces = namespaces, .served = strings_list(&writable.served),

@@ -2,7 +2,6 @@
 #include "supervisor/monitor/monitor.h"
 
 #include "supervisor/launcher/enforce/process_tree.h"
-#include "supervisor/monitor/places.h"
 #include "supervisor/monitor/rules.h"
 #include "supervisor/monitor/steps.h"
 
@@ -62,7 +61,6 @@ static void author_end(Tracked *tracked) {
     Author *author = &tracked->author;
     steps_end(author);
     rules_end(author);
-    places_withdraw(author->id);
     TAILQ_REMOVE(&all, tracked, entry);
     strings_clear(&tracked->notes);
     strings_clear(&author->argv);

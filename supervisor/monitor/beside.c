@@ -39,8 +39,8 @@ static char *path_of(const Request *request, bool *is_folder) {
 
 /* Such a folder has what it needs, or is read-only on purpose, as a toolchain is. An earlier
  * command's may have left its mount point in the sandbox's own /tmp, which shows nothing. */
-static bool is_shown(const Author *author, const char *folder) {
-    const Place *place = place_around(folder, author);
+static bool is_shown(const char *folder) {
+    const Place *place = place_around(folder);
     const uint64_t mount = mount_of(AT_FDCWD, folder);
     return mount && (path_within(folder, rules_context()->home) || !place ||
                      place->mount != mount || places_lie_below(folder));
@@ -109,7 +109,7 @@ Answer beside_ask(const Request *request, Answer otherwise) {
         return otherwise;
     AUTO_FREE char *folder = path_beside_top(ctx, path);
     const bool is_whole = streq(path, folder);
-    if ((is_whole && !is_folder) || is_shown(author, folder) || is_programs(ctx, folder) ||
+    if ((is_whole && !is_folder) || is_shown(folder) || is_programs(ctx, folder) ||
         is_forbidden(author, path))
         return otherwise;
     AUTO_FREE char *key = xprintf("%ju %s", (uintmax_t)author->id, folder);

@@ -17,8 +17,8 @@ uint64_t call_rest(const Request *request, unsigned index) {
 }
 
 Lookup call_lookup(const Request *request, unsigned folder, const char *text, Last last) {
-    return (Lookup){request->thread, request->author,
-                    folder ? (int)argument(request, folder) : AT_FDCWD, text, last};
+    return (Lookup){request->thread, folder ? (int)argument(request, folder) : AT_FDCWD, text,
+                    last};
 }
 
 /* Reads the path into `text`, which the lookup points to. */

@@ -46,7 +46,7 @@ static void tell(const Author *author, const char *path, const char *sentence) {
 static bool own_change(const Author *author, ChangeKind kind, const char *path,
                        bool (*work)(const Entry *at, const void *context), const void *context) {
     SCOPED(Found) found = FOUND_NONE;
-    if (resolve_path(&(Lookup){0, author, AT_FDCWD, path, LAST_NAME}, &found) ||
+    if (resolve_path(&(Lookup){0, AT_FDCWD, path, LAST_NAME}, &found) ||
         !found_is_watched(&found) || !streq(found.entry.path, path))
         return false;
     const Change change = {

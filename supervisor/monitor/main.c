@@ -69,7 +69,7 @@ static bool on_message(void *context UNUSED, Message *message) {
         return true;
     switch (message->type) {
     case MESSAGE_monitor_watch:
-        places_watch(watch->path, watch->folder, steal_fd(&watch->outside), watch->id);
+        places_watch(watch->path, watch->folder, steal_fd(&watch->outside));
         return true;
     case MESSAGE_monitor_open:
         return open_monitor(&message->monitor_open);

@@ -21,12 +21,9 @@ static void add(Place place, const char *path, const char *real) {
     vec_push(&places, place);
 }
 
-void places_watch(const char *path, const char *folder, int outside, uint64_t author) {
-    add((Place){.kind = PLACE_WATCHED,
-                .outside = outside,
-                .outside_length = strlen(folder),
-                .author = author},
-        path, path);
+void places_watch(const char *path, const char *folder, int outside) {
+    add((Place){.kind = PLACE_WATCHED, .outside = outside, .outside_length = strlen(folder)}, path,
+        path);
 }
 
 void places_add(List paths, PlaceKind kind) {
@@ -51,30 +48,13 @@ void places_set_home(const char *home, bool guarded) {
     home_is_guarded = guarded;
 }
 
-void places_withdraw(uint64_t author) {
-    for (size_t i = places.count; i-- > 0;) {
-        Place *place = &places.data[i];
-        if (!author || place->author != author)
-            continue;
-        close_fd(&place->outside);
-        free(place->path);
-        free(place->real);
-        vec_remove(&places, i);
-    }
-}
-
-const Place *place_around(const char *path, const Author *author) {
+const Place *place_around(const char *path) {
     const Place *best = NULL;
-    bool is_anothers = false;
-    VEC_EACH (place, &places) {
-        if (!path_within(path, place->path))
-            continue;
-        if (place->author && place->author != author->id)
-            is_anothers = true;
-        else if (!best || (strcmp(place->path, best->path) ?: place->kind > best->kind) > 0)
+    VEC_EACH (place, &places)
+        if (path_within(path, place->path) &&
+            (!best || (strcmp(place->path, best->path) ?: place->kind > best->kind) > 0))
             best = place; /* of two that hold one path, the longer sorts last */
-    }
-    return is_anothers && best && best->kind != PLACE_WATCHED ? NULL : best;
+    return best;
 }
 
 bool place_holds(const Place *place, int fd) {

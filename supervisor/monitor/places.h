@@ -22,21 +22,18 @@ typedef struct Place {
     /* Of a watched one: Entry's `outside`, and how much of a real path leads to it. */
     int outside;
     size_t outside_length;
-    uint64_t author; /* the only launch that it is granted to, or 0 */
 } Place;
 
 /* Takes `outside`, which is open on `folder`: `path` itself, or its parent if that is a file. */
-void places_watch(const char *path, const char *folder, int outside, uint64_t author);
+void places_watch(const char *path, const char *folder, int outside);
 void places_add(List paths, PlaceKind kind);
 /* Adds the places that show at `place` as they do at `source`. */
 void places_alias(const char *source, const char *place);
 /* `home` is a second path of SANDBOX_HOME. */
 void places_set_home(const char *home, bool guarded);
-/* Removes what was granted to this launch alone. */
-void places_withdraw(uint64_t author);
 
 /* The innermost one that holds a path of the sandbox's, or NULL. It lasts until places change. */
-const Place *place_around(const char *path, const Author *author);
+const Place *place_around(const char *path);
 /* A number for the mount that a path lies on, or with "" `folder` itself. 0 if it is unknown. */
 uint64_t mount_of(int folder, const char *path);
 /* Whether `fd` is on the place's own mount, and not on one that lies or was moved below it. */

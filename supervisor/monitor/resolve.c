@@ -68,9 +68,9 @@ static bool is_same(const struct stat *a, const struct stat *b) {
 }
 
 /* Finds the place of `found->path`, and completes the entry. */
-static void locate(Found *found, const Author *author) {
+static void locate(Found *found) {
     Entry *entry = &found->entry;
-    const Place *place = place_around(found->path.data, author);
+    const Place *place = place_around(found->path.data);
     if (place && place->kind == PLACE_SERVED &&
         !place_holds(place, found->file >= 0 ? found->file : entry->parent))
         place = NULL;
@@ -139,7 +139,7 @@ static int resolve_plain(const Lookup *lookup, Found *found) {
     *name = found->name[0];
     put_normalized(&found->path, whole);
     found->entry.parent = steal_fd(&parent);
-    locate(found, lookup->author);
+    locate(found);
     return 0;
 }
 
@@ -165,7 +165,7 @@ void resolve_note_link(const struct stat *file, const char *path) {
 }
 
 /* Takes `file`. */
-static int name_file(Found *found, int file, const Author *author) {
+static int name_file(Found *found, int file) {
     Entry *entry = &found->entry;
     found->file = file;
     found->name[0] = '\0';
@@ -173,7 +173,7 @@ static int name_file(Found *found, int file, const Author *author) {
     const int problem = fstat(file, &entry->status) < 0 ? -errno : folder_path(file, &found->path);
     if (problem)
         return problem;
-    const Place *place = place_around(found->path.data, author);
+    const Place *place = place_around(found->path.data);
     const size_t slot = entry->status.st_ino % COUNT(linked);
     if (place && place->kind == PLACE_WATCHED && entry->status.st_nlink &&
         !take_name(found, found->path.data) && linked[slot].inode == entry->status.st_ino &&
@@ -181,13 +181,13 @@ static int name_file(Found *found, int file, const Author *author) {
         buf_resize(&found->path, 0);
         buf_puts(&found->path, linked[slot].path);
     }
-    locate(found, author);
+    locate(found);
     return 0;
 }
 
 int resolve_descriptor(const Lookup *lookup, Found *found) {
     const int file = caller_file(lookup->thread, lookup->folder);
-    return file < 0 ? file : name_file(found, file, lookup->author);
+    return file < 0 ? file : name_file(found, file);
 }
 
 static void walk_clear(Walk *walk) {
@@ -305,7 +305,7 @@ static int finish_at_name(Walk *walk, Found *found) {
     if (!found_is_dots(found))
         buf_printf(&found->path, "%s%s", found->path.len > 1 ? "/" : "", found->name);
     found->entry.parent = steal_fd(&walk->at);
-    locate(found, walk->lookup->author);
+    locate(found);
     return 0;
 }
 
@@ -324,7 +324,7 @@ static int resolve_by_steps(const Lookup *lookup, Found *found) {
         const bool is_last = !name[length + strspn(name + length, "/")];
         found->slash |= is_last && walk.text.data[walk.text.len - 1] == '/';
         if (!length && lookup->last != LAST_NAME)
-            return name_file(found, steal_fd(&walk.at), lookup->author);
+            return name_file(found, steal_fd(&walk.at));
         if (length > NAME_MAX)
             return -ENAMETOOLONG;
         snprintf(found->name, sizeof(found->name), "%.*s", (int)MAX(length, 1),

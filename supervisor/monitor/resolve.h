@@ -17,7 +17,6 @@ typedef enum Last {
 
 typedef struct Lookup {
     pid_t thread;
-    const Author *author;
     int folder; /* the caller's descriptor, or AT_FDCWD */
     const char *text;
     Last last;

@@ -21,7 +21,6 @@ void requests_follow(Requests *requests, const Message *message);
 /* It lasts until the list changes. */
 const Message_approval_item *requests_find(const Requests *requests, const char *id);
 void requests_clear(Requests *requests);
-DEFINE_SCOPED(Requests, requests_clear)
 /* Adds those that are open now. For a watcher, the link then carries each change. */
 bool requests_fetch(Requests *requests, Link *link, Message_approvals_list list, Error *error);
 

@@ -14,7 +14,7 @@
 #define TOO_LARGE "its settings are over 8 MiB"
 #define MAX_DEPTH 8
 
-void profile_names(Strings *out, const Json *list) {
+static void profile_names(Strings *out, const Json *list) {
     JSON_EACH (item, list)
         strings_add_owned(out, json_cstring(item));
 }

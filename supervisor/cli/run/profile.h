@@ -18,4 +18,3 @@ int inside_main(char **words);
 
 /* Objects merge and lists join, but a member named in `replaced` is taken whole from `over`. */
 void profile_put_merged(Buf *out, const Json *base, const Json *over, List replaced);
-void profile_names(Strings *out, const Json *list);

@@ -18,14 +18,15 @@
 #define MIN_INODES 4096
 #define FIRST_LOOK_MS 10
 
-uint64_t quota_memory(const LaunchSpec *launch) {
+/* The launch's own, or the default for this machine. */
+static uint64_t quota_memory(const LaunchSpec *launch) {
     struct sysinfo machine = {0};
     sysinfo(&machine);
     return launch->memory ?: (uint64_t)machine.totalram * machine.mem_unit / 4 * 3;
 }
 
 /* So that /tmp and /dev/shm fill before the memory does, which would leave no room for `rm`. */
-uint64_t quota_tmp_bytes(const LaunchSpec *launch) {
+static uint64_t quota_tmp_bytes(const LaunchSpec *launch) {
     return launch->tmp_bytes ?: MIN(quota_memory(launch) / 3, DEFAULT_MAX_TMP);
 }
 

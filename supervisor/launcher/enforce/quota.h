@@ -24,10 +24,6 @@ typedef struct QuotaMark {
     uint64_t memory_kills, refused_forks, kills_for_disk, kills_for_home, free_bytes;
 } QuotaMark;
 
-/* The launch's own, or the default for this machine. */
-uint64_t quota_memory(const LaunchSpec *launch);
-uint64_t quota_tmp_bytes(const LaunchSpec *launch);
-
 /* Cannot fail: without a cgroup, the sandbox is still the kernel's first pick when memory ends. */
 void quota_open(Quota *quota, const LaunchSpec *launch);
 /* In the init process, while it has the launcher's descriptors and the machine's /proc. */
@@ -40,7 +36,6 @@ QuotaMark quota_mark(const Quota *quota);
 void quota_explain(Quota *quota, QuotaMark since, bool failed, Strings *notes);
 /* Once the sandbox's processes have gone. */
 void quota_close(Quota *quota);
-DEFINE_SCOPED(Quota, quota_close)
 
 /* Mounts /tmp or /dev/shm, with the launch's size. */
 bool quota_mount_tmpfs(const LaunchSpec *launch, const char *path, Error *error);

@@ -31,7 +31,6 @@ typedef struct Sandbox {
 /* Makes the folders that this kind needs, or refuses it. May be called again for a lesser kind. */
 bool sandbox_prepare(Sandbox *sandbox, SandboxKind kind, Error *error);
 void sandbox_clear(Sandbox *sandbox);
-DEFINE_SCOPED(Sandbox, sandbox_clear)
 
 /* In the init process: enters the Landlock domain that it shares with its monitor. */
 bool sandbox_confine_monitor(const Sandbox *sandbox, const MonitorFiles *files, Error *error);

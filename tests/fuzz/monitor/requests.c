@@ -200,7 +200,7 @@ static void set_up(void) {
         AUTO_FREE char *folder = path_join(fuzz_scratch(), folders[i]);
         assert(mkdir(folder, 0700) == 0 && (held[i] = open(folder, O_RDONLY)) >= 0);
     }
-    places_watch(watched, watched, dup(held[0]), 0);
+    places_watch(watched, watched, dup(held[0]));
     places_add(LIST(served), PLACE_SERVED);
     places_add(LIST(direct), PLACE_DIRECT);
 }
