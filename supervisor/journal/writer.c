@@ -452,6 +452,11 @@ void journal_settle(JournalWriter *writer, const char *call, bool ended) {
     settle_each(writer, call, ended ? FOR_GOOD : CHECKPOINT, NULL);
 }
 
+void journal_abandon(JournalWriter *writer) {
+    while (!TAILQ_EMPTY(&writer->open))
+        forget(writer, TAILQ_FIRST(&writer->open));
+}
+
 void journal_hand_over(JournalWriter *writer, const JournalAuthor *author) {
     if (writer->unsettled.count && author_choose(writer, author, IGNORE_ERROR))
         settle_each(writer, NULL, CHECKPOINT, writer->authors.current);

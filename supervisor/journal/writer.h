@@ -25,6 +25,9 @@ typedef struct JournalSettings {
 /* `folder` is a descriptor of journal_folder(), which it takes. It writes nothing until the first
  * change. The process must ignore SIGIO, since open writers are found with leases. */
 JournalWriter *journal_writer_new(int folder, const JournalSettings *settings);
+/* After a checkpoint, leaves the files that are still open unsettled for good, as a writer that is
+ * killed does. So what their authors write as they end counts as theirs. */
+void journal_abandon(JournalWriter *writer);
 /* Settles everything first. */
 void journal_writer_free(JournalWriter *writer);
 

@@ -77,10 +77,11 @@ void authors_take_end(Message *message) {
     Tracked *tracked = (Tracked *)author_find(ended ? ended->id : message->leftovers_ended.id);
     SCOPED(Strings) notes = {0};
     if (tracked) {
-        steps_settle(&tracked->author, ended);
+        const bool gone = !ended || !ended->left_running;
+        steps_settle(&tracked->author, gone);
         notes = tracked->notes;
         tracked->notes = (Strings){0};
-        if (!ended || !ended->left_running)
+        if (gone)
             author_end(tracked);
     }
     *(ended ? &ended->refusals : &message->leftovers_ended.refusals) = strings_list(&notes);
@@ -89,7 +90,7 @@ void authors_take_end(Message *message) {
 
 void authors_close(void) {
     TAILQ_EACH_SAFE (tracked, &all, entry) {
-        steps_settle(&tracked->author, NULL);
+        steps_settle(&tracked->author, false); /* its processes may be killed only after this */
         author_end(tracked);
     }
 }

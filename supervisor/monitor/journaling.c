@@ -66,6 +66,8 @@ void journaling_close(void) {
     timer_free(steal(&expiry));
     timer_free(steal(&ticker));
     timer_free(steal(&rest));
+    if (writer)
+        journal_abandon(writer);
     journal_writer_free(steal(&writer));
 }
 

@@ -46,9 +46,9 @@ void steps_begin(const Author *author) {
     report_begin(author);
 }
 
-void steps_settle(const Author *author, Message_process_ended *ended) {
+void steps_settle(const Author *author, bool gone) {
     guarding_settle(author);
-    journaling_settle(author, !ended || !ended->left_running);
+    journaling_settle(author, gone);
     report_settle(author);
 }
 

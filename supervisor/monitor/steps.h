@@ -17,10 +17,10 @@ bool steps_message(Message *message);
 void steps_close(void);
 
 void steps_begin(const Author *author);
-/* Its first program has ended, or the last of what that left running. `ended` is about to be sent,
- * and is NULL in the second case. */
-void steps_settle(const Author *author, Message_process_ended *ended);
-/* After the last steps_settle(): none of its processes is left. */
+/* Its first program has ended, or the last of what that left running, or the monitor closes. With
+ * `gone`, none of its processes is left. */
+void steps_settle(const Author *author, bool gone);
+/* After the last steps_settle(). */
 void steps_end(const Author *author);
 
 /* Within a burst of calls, a step may keep what the next one would take again. */

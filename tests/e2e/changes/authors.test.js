@@ -2,6 +2,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { Census } from '../harness/faults.js';
 import { assert, descendants, procStatus, scenario, until } from '../harness/index.js';
 import { Job } from '../harness/jobs.js';
 
@@ -115,4 +116,18 @@ scenario("undoing a call does not take along what another monitor wrote to its o
   const { call_id: call } = (await site.audit('change')).find((record) => JSON.stringify(record).includes('/ready'));
   assert.deepEqual(await conflicts(site, call), ['log']);
   assert.deepEqual(await conflicts(site, 'r'), []);
+});
+
+scenario("what a job writes while its sandbox goes down is the job's", async (site) => {
+  site.fullMode();
+  for (const run of ['supervisor', 'launcher']) {
+    await Job.start(await site.agent({ run }), 'while :; do echo line; done > log');
+    await until('it writes', () => site.exists('log') && site.read('log'));
+    const census = new Census(site);
+    for (const pid of await census.find(run)) process.kill(pid, 'SIGKILL');
+    await census.assertStopLeavesNothing();
+    assert.deepEqual(await conflicts(site, run), []);
+    await site.ok(['undo', '--yes', run]);
+    assert.ok(!site.exists('log'));
+  }
 });
