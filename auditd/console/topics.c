@@ -132,11 +132,12 @@ static void read_git(Reading *reading) {
         mention_alone(reading, TOPIC_REFUSALS);
 }
 
-/* A push or a program that is refused here has a `git` or an `exec` record that says so too. */
+/* A push, a program or a protected file that is refused here has another record that says so. */
 static void read_boundary(Reading *reading) {
     if (!action_is(reading, "deny"))
         mention_saved_approval(reading, 1);
-    else if (!json_string_in(field(reading, "kind"), LIST("push", "program")))
+    else if (field(reading, "folder") ||
+             !json_string_in(field(reading, "kind"), LIST("push", "program", "path")))
         mention_alone(reading, TOPIC_REFUSALS);
 }
 
@@ -211,7 +212,15 @@ static bool is_detail(const Json *record) {
            is_agents_connection(record);
 }
 
+static bool may_have_changed_files(const Json *record) {
+    const Json *effect = json_get(record, "side_effect");
+    return json_get(effect, "changed") ||
+           json_string_in(json_get(effect, "type"), LIST("file_write", "file_delete"));
+}
+
 bool topics_include(const Json *record, const char *topic, const char *name) {
+    if (streq(topic, "writers"))
+        return may_have_changed_files(record);
     const bool is_main = streq(topic, "main");
     if (!topic[0] || (is_main && !is_detail(record)))
         return true;

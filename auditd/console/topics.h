@@ -32,6 +32,7 @@ void topics_visit(const Json *record, MentionVisit *visit, void *context);
 /*
  * Whether the record is a step of that topic, and if `name` is not "", of that name or of a file
  * below it. The topic "" has every record. "main" leaves out what only details a call or the run.
+ * "writers" has the calls that may have changed files.
  */
 bool topics_include(const Json *record, const char *topic, const char *name);
 

@@ -13,6 +13,10 @@ bool audit_log_open(AuditLog *audit_log, Error *error) {
 }
 
 void audit_log_close(AuditLog *audit_log) {
+    /* SQLite leaves this to the last connection, which may be a console's, and cannot write. A copy
+     * of audit.db alone would then lack the newest records, and verify all the same. */
+    if (audit_log->database)
+        database_script(audit_log->database, "PRAGMA wal_checkpoint", IGNORE_ERROR);
     database_free(steal(&audit_log->database));
     log_signer_clear(&audit_log->log_signer);
     block_clear(&audit_log->indexer.open);

@@ -81,7 +81,8 @@ static bool stop_job(const Options *options, const char *id, Error *error) {
     if (!running)
         return error_set(error, "no job %s is running; `postern jobs` lists those that are", id);
     AUTO(Link) *link = connect_running(options, &absent, error);
-    if (!link || !link_send(link, job_stop, .job = id) || !answer_expect(link, MESSAGE_done, error))
+    if (!link || !link_send(link, job_stop, .job = id, .by_console = options->by_console) ||
+        !answer_expect(link, MESSAGE_done, error))
         return false;
     for (uint64_t due = clock_ms() + STOP_WAIT_MS; clock_ms() < due; poll(NULL, 0, STOP_LOOK_MS)) {
         if (!find_job(options, id, &running, error))

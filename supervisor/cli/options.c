@@ -1,6 +1,7 @@
 #include "supervisor/cli/options.h"
 
 #include "protocol/base/log.h"
+#include "protocol/ipc/places.h"
 #include "supervisor/cli/output.h"
 #include "supervisor/launcher/plan/user_places.h"
 
@@ -190,4 +191,10 @@ char *options_workspace(const Options *options, Error *error) {
     else
         return steal(&path);
     return NULL;
+}
+
+char *options_served_config(const Options *options, const char *state_dir, Error *error) {
+    return !config_path_named(options->config) && state_is_system(state_dir)
+               ? xstrdup(SYSTEM_CONFIG)
+               : config_path_choose(options->config, error);
 }

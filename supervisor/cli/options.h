@@ -84,3 +84,5 @@ _Noreturn void usage_error(const Options *options, const char *format, ...) PRIN
 uint64_t options_timeout_ms(const Options *options, unsigned max_days);
 /* The real path of --workspace, or of the current folder. */
 char *options_workspace(const Options *options, Error *error);
+/* The config that a supervisor of this state folder reads. */
+char *options_served_config(const Options *options, const char *state_dir, Error *error);

@@ -104,9 +104,7 @@ static void add_policy(StatusReport *status, const char *sha256, const char *ver
 /* While no supervisor runs: the policy that the next one would read. */
 static void add_next_policy(StatusReport *status, const Options *options, const char *state_dir) {
     const bool named = config_path_named(options->config);
-    AUTO_FREE char *path = !named && state_is_system(state_dir)
-                               ? xstrdup(SYSTEM_CONFIG)
-                               : config_path_choose(options->config, IGNORE_ERROR);
+    AUTO_FREE char *path = options_served_config(options, state_dir, IGNORE_ERROR);
     Error error = {0};
     AUTO(ConfigFile) *file =
         path ? policy_files_load(&(PolicyPlace){path, state_dir, !named}, NULL, &error) : NULL;

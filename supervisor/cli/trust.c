@@ -93,10 +93,7 @@ static void warn_of_reach(const Config *before, const Config *after, const Json 
 static bool show_changes(const Options *options, const char *workspace, Str text, Error *error) {
     AUTO_FREE char *state_dir = state_dir_choose(options->state_dir, error);
     const bool named = config_path_named(options->config);
-    AUTO_FREE char *path = !state_dir ? NULL
-                           : !named && state_is_system(state_dir)
-                               ? xstrdup(SYSTEM_CONFIG)
-                               : config_path_choose(options->config, error);
+    AUTO_FREE char *path = state_dir ? options_served_config(options, state_dir, error) : NULL;
     AUTO_FREE char *home = path ? home_choose(error) : NULL;
     AUTO(ConfigFile) *file = home ? config_file_load(path, !named, error) : NULL;
     AUTO(Config) *before = file ? config_new(file, workspace, home, error) : NULL;

@@ -60,8 +60,10 @@ function files({ story, run }) {
   const isSummed = (/** @type {string} */ top, /** @type {Entry[]} */ all) =>
     lastName(top) === '.git' || (total > 2 * FEW && all.length > LOOSE_FILES);
   const loose = [...tops].flatMap(([top, all]) => (isSummed(top, all) ? [] : all));
-  loose.sort((a, b) => (a.name < b.name ? -1 : 1));
   const folders = [...tops].filter(([top, all]) => isSummed(top, all));
+  // If not all fit, what happened to the user's own files comes before new ones, such as a build's.
+  const rank = (/** @type {Entry} */ file) => Number(loose.length + folders.length > FEW && fateOf(file) === 'created');
+  loose.sort((a, b) => rank(a) - rank(b) || (a.name < b.name ? -1 : 1));
   const link = (/** @type {string} */ name) => stepsAddress({ topic: 'files', name });
   const fileLine = (/** @type {Entry} */ file) => {
     const fate = fateOf(file) ?? 'modified';

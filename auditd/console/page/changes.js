@@ -1,8 +1,8 @@
 // What a run, a turn or a call changed: the tree of files beside their differences.
-import { ask, findRecords } from './api.js';
+import { ask, findRecords, follow, get, partOf } from './api.js';
 import { ChangeTree, total } from './change-tree.js';
 import { diffCard } from './diff.js';
-import { button, code, complainIn, emptyState, fill, h, visible } from './dom.js';
+import { button, code, complainIn, emptyState, fill, h, icon, visible } from './dom.js';
 import { brief, count, when } from './format.js';
 import { OPS, absolute, pathCode, readable, relative } from './paths.js';
 import { address, change } from './route.js';
@@ -52,11 +52,11 @@ function scopePicker({ run, user, workspace, turn, call_id }, signal) {
     if (options.length) (after.isConnected ? after : whole).after(h('optgroup', { label }, options));
     menu.value = chosen;
   }
-  findRecords({ run, user, workspace, event: 'call' }, MOST_CALLS, signal).then(({ records }) => {
+  findRecords({ run, user, workspace, event: 'call', topic: 'writers', sort: 'newest' }, MOST_CALLS, signal).then(({ records, next }) => {
     const choices = records
-      .filter(({ side_effect: effect }) => effect?.changed || effect?.type?.startsWith('file_'))
+      .toReversed()
       .map((call) => [`call_id=${call.call_id}`, `${when(call.timestamp)} ${brief(h('span', '', deedOf(call)).textContent, 60)}`]);
-    add('One call', choices, menu.lastElementChild ?? whole);
+    add(next === undefined ? 'One call' : 'One of the latest calls (open an earlier one from the run)', choices, menu.lastElementChild ?? whole);
   }, () => {}); // the run and its turns are on offer all the same
   const offer = (/** @type {number} */ turns) =>
     add('One turn', Array.from({ length: turns > 1 ? turns : 0 }, (_, i) => [`turn=${i + 1}`, `Turn ${i + 1} of ${turns}`]), whole);
@@ -120,8 +120,12 @@ function browser(listing, scope, signal) {
   return { element, pick };
 }
 
-/** @type {View} */
-export function changesView(root, settings, signal) {
+/**
+ * Draws the changes as they are now.
+ * @param {HTMLElement} root @param {Settings} settings @param {Element} news @param {AbortSignal} signal
+ * @returns {{pick: (path?: string) => void, isEmpty: () => boolean}}
+ */
+function drawChanges(root, settings, news, signal) {
   const { run = '', user, workspace, turn, call_id } = settings;
   const scope = { run: call_id ?? run, user, workspace, turn: call_id ? undefined : turn };
   const what = call_id ? 'this call' : turn ? `turn ${turn}` : 'this run';
@@ -134,20 +138,22 @@ export function changesView(root, settings, signal) {
   /** @type {ReturnType<typeof browser> | undefined} */
   let shown;
   let { path } = settings;
+  let empty = false;
   // Each request reads the whole run, so the two go side by side.
   const first = ask('diffs', { ...scope, path, skip: 0 }, signal);
   first.catch(() => {}); // it is told of where it is awaited
   title.append(menu);
-  fill(root, title, h('div', 'subtitle', place, badges), body);
+  fill(root, title, h('div', 'subtitle', place, badges), news, body);
 
   /** @param {Listing} listing */
   function draw(listing) {
     offer(listing.turns);
     fill(badges, totals(listing), listing.read_only && h('span', 'badge', 'Read-only: no undo'));
-    if (listing.changes.length + listing.bulk.length === 0) {
+    empty = listing.changes.length + listing.bulk.length === 0;
+    if (empty) {
       const why = listing.journaled
         ? `Every file is as ${what} found it.`
-        : `The journal has nothing of ${what}: it changed no file, or is older than undo.days and undo.bytes keep.`;
+        : `The journal has nothing of ${what}: it changed no file, ${listing.read_only ? 'or this is a copy of the log alone, ' : ''}or it is older than undo.days and undo.bytes keep.`;
       fill(body, h('div', 'card', emptyState('check', 'No changes to show', why)));
       return;
     }
@@ -160,8 +166,45 @@ export function changesView(root, settings, signal) {
   ask('changes', scope, signal).then(draw, ({ name, message }) => {
     if (name !== 'AbortError') fill(body, h('div', 'card', emptyState('alert', 'The changes cannot be shown', message)));
   });
+  return {
+    pick(picked) {
+      path = picked;
+      shown?.pick(path);
+    },
+    isEmpty: () => empty,
+  };
+}
+
+/** A run that goes on never moves what is being read: it offers its newer changes. @type {View} */
+export function changesView(root, settings, signal) {
+  const { run, user, workspace, call_id } = settings;
+  const news = h('div', { class: 'news', role: 'status' });
+  let life = partOf(signal);
+  /** @type {ReturnType<typeof drawChanges> | undefined} */
+  let drawn;
+  let seen = 0;
+
+  function renew() {
+    life.abort();
+    life = partOf(signal);
+    if (root.contains(document.activeElement)) root.focus({ preventScroll: true });
+    fill(news);
+    drawn = drawChanges(root, settings, news, life.signal);
+  }
+  async function look() {
+    if (!drawn) {
+      seen = await get('records', { sort: 'newest', limit: 1 }, signal).then(({ last }) => last);
+      return renew();
+    }
+    const { records, last } = await findRecords({ run, user, workspace, call: call_id, event: 'change', after: seen }, 1, signal);
+    seen = last;
+    if (records.length === 0 || news.firstChild) return;
+    if (drawn.isEmpty()) return renew();
+    fill(news, h('p', 'notice cool', icon('write'), 'The run has changed files since this was read.', button('Show the latest', renew)));
+  }
+  follow(look, signal, (error) => complainIn(drawn ? news : root)(error));
   return (now) => {
-    ({ path } = now);
-    shown?.pick(path);
+    settings = now;
+    drawn?.pick(now.path);
   };
 }

@@ -1,6 +1,6 @@
 // Each kind of record in plain words. A sentence says what the record proves, and no more.
 import { code, h } from './dom.js';
-import { brief, bytes, count, dayAndClock, duration, plural } from './format.js';
+import { brief, bytes, count, dayAndClock, duration, plural, shortIds } from './format.js';
 import { ruleWords } from './rules.js';
 import { lookUp, placeOf, shortPath, statusOf } from './words.js';
 
@@ -8,8 +8,11 @@ import { lookUp, placeOf, shortPath, statusOf } from './words.js';
 /** @import { Child, IconName, Leaf } from './dom.js' */
 /** @typedef {(record: LogRecord) => Child} Teller */
 
+// A refusal was worded for the program: it names its object again, and may tell the agent what to do.
+const FOR_THE_PROGRAM = /^Postern refused a (?:connection|push) to \S+: |^\/.*? may not be changed without a person's approval: | Do not try it another way: ask the user\.$/g;
+
 /** @param {string | undefined} reason */
-const because = (reason) => reason && `: ${brief(reason, 600)}`;
+const because = (reason) => reason && `: ${brief(reason.replace(FOR_THE_PROGRAM, ''), 600)}`;
 
 /** The first few of a list. @param {string[]} names @returns {Leaf[]} */
 function some(names = [], most = 3) {
@@ -41,12 +44,17 @@ const NEEDS = {
   host: 'connect to',
   path: 'write to',
   push: 'push to',
-  outside: 'leave the sandbox for',
   program: 'start',
 };
 
 /** "connect to example.com:443". @param {LogRecord} record @returns {Leaf[]} */
-const needOf = ({ kind, targets }) => [`${lookUp(NEEDS, kind) ?? 'use'} `, ...some(targets)];
+function needOf({ event, kind, targets = [], workspace }) {
+  if (kind === 'outside') return ['run outside the sandbox'];
+  const names = kind === 'path' ? targets.map((/** @type {string} */ path) => shortPath(path, { workspace })) : targets;
+  // A call may ask only to read a folder elsewhere, and the decision's record does not say which it was.
+  const mayBeRead = event === 'approval' && kind === 'path' && names.some((/** @type {string} */ name) => name.startsWith('/'));
+  return [`${(!mayBeRead && lookUp(NEEDS, kind)) || 'use'} `, ...some(names)];
+}
 
 /** @type {Teller} */
 function approvalWords(record) {
@@ -92,11 +100,13 @@ function processWords(record) {
 
 /** @type {Teller} */
 function changeWords(record) {
-  /** @type {{op: string, path: string}[]} */
+  /** @type {{op: string, path: string, from?: string}[]} */
   const changes = record.changes;
-  const verbs = { create: 'created', delete: 'deleted', rename: 'moved something to' };
+  const verbs = { create: 'created', delete: 'deleted', rename: 'moved files to' };
   const alike = changes.every(({ op }) => op === changes[0].op);
   const paths = changes.map(({ path }) => shortPath(path, record));
+  const from = changes.length === 1 && changes[0].op === 'rename' && changes[0].from;
+  if (from) return [doerOf(record), ' moved ', code(shortPath(from, record)), ' to ', some(paths), unsure(record)];
   const verb = (alike && lookUp(verbs, changes[0].op)) || 'changed';
   return [doerOf(record), ` ${verb} `, some(paths), unsure(record)];
 }
@@ -104,10 +114,8 @@ function changeWords(record) {
 /** @type {Teller} */
 function connectionWords(record) {
   const { allowed, reason } = record;
-  // The reason was worded for the program, and names the host again.
-  const cause = reason?.replace(/^Postern refused a connection to \S+: /, '');
   const verb = !allowed ? 'was not allowed to connect' : reason ? 'failed to connect' : 'connected';
-  return [doerOf(record), ` ${verb} to `, peerOf(record), timesOf(record), unsure(record), because(cause)];
+  return [doerOf(record), ` ${verb} to `, peerOf(record), timesOf(record), unsure(record), because(reason)];
 }
 
 /** A remote may still decline what was let through. @type {Teller} */
@@ -117,7 +125,7 @@ function gitWords({ action, remote, url, refs, allowed, reason }) {
     what && [
       what,
       code(remote || url),
-      refs?.length > 0 && [' (', ...some(refs), ')'],
+      refs?.length > 0 && [' (', ...some(refs.map(shortIds)), ')'],
       allowed ? ' was let through' : ' was refused',
       because(reason),
     ]

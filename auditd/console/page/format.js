@@ -66,3 +66,6 @@ export const brief = (text, most) =>
 
 /** @param {string} path */
 export const lastName = (path) => path.slice(path.lastIndexOf('/') + 1) || path;
+
+/** A ref's update, with commits named as git abbreviates them. @param {string} text */
+export const shortIds = (text) => text.replace(/\b([0-9a-f]{12})[0-9a-f]{28,52}\b/g, '$1').replace(' -> ', ' → ');

@@ -19,7 +19,7 @@ const listCard = (title, ...children) =>
 /** Verification ends at the first fault. This reads on, to name every one. @param {AbortSignal} signal */
 function faultList(signal) {
   const [rows, foot] = [h('div', 'rows'), h('div', { class: 'foot', role: 'status' })];
-  const card = listCard('Every fault', rows, foot);
+  const card = listCard(source.restriction === '--from' ? 'Missing records' : 'Every fault', rows, foot);
   /** @param {number} [after] */
   async function showMore(after) {
     const { next } = await findRecords({ marks: 'only', after }, FAULTS_AT_ONCE, signal, (marks, slice) => {

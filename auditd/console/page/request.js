@@ -1,7 +1,8 @@
 // What a request asks for, in the form of its kind. approvals.js adds the buttons.
+import { sentence } from './api.js';
 import { argumentList } from './call.js';
 import { code, facts, h, icon } from './dom.js';
-import { clock, count, plural } from './format.js';
+import { clock, count, plural, shortIds } from './format.js';
 import { bounded } from './bounded.js';
 
 /** @import { Argument } from './api.js' */
@@ -39,8 +40,7 @@ function refItem(line) {
   const [, ref, how, ids] = line.match(REF_UPDATE) ?? [];
   if (!ref) return code(line);
   const tone = REF_TONES[/** @type {keyof REF_TONES} */ (how)];
-  const short = ids.replace(/\b([0-9a-f]{12})[0-9a-f]+/g, '$1').replace('->', '→');
-  return [code(ref), h('span', `badge ${tone}`, how), h('small', { title: ids }, code(short))];
+  return [code(ref), h('span', `badge ${tone}`, how), h('small', { title: ids }, code(shortIds(ids)))];
 }
 
 /** @type {Record<string, (request: Pending) => Form>} */
@@ -151,7 +151,7 @@ export function requestParts(request) {
       [deletion ? 'Deletes' : 'Paths', lineList(request.paths)],
       ['Workspace', code(request.workspace)],
       ['Run', [request.run ? code(request.run) : 'The command line', `, for ${request.user}`]],
-      ['Why it asks', request.reason && bounded(h('div', '', request.reason), 'A long reason')],
+      ['Why it asks', request.reason && bounded(h('div', '', sentence(request.reason)), 'A long reason')],
     ]),
   ];
 }

@@ -175,7 +175,7 @@ export function runningView(root, _, signal) {
           group('Collectors', status.collectors.map(collectorItem), 'The log is not forwarded to any collector.'),
           policyFacts(status),
         ]
-      : [notices(status), h('div', 'card', emptyState('clock', 'Postern is not running', !status.down && 'It starts when an agent connects.')), policyFacts(status)];
+      : [notices(status), h('div', 'card', emptyState('clock', 'Postern is not running', !status.down && !status.read_only && 'It starts when an agent connects.')), policyFacts(status)];
 
   async function refresh() {
     const turn = ++asked;

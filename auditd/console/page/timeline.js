@@ -11,7 +11,7 @@ const PAGE = 100;
 /** @param {Query} query @param {AbortSignal} signal */
 export function timeline(query, signal) {
   const [rows, foot] = [h('div', 'rows timeline'), h('div', { class: 'foot', role: 'status' }, 'Loading…')];
-  /** The rows of calls that have begun, and not ended. @type {Map<string | undefined, Element>} */
+  /** Calls that have begun, and not ended. @type {Map<string | undefined, {row: Element, timestamp: string}>} */
   const begun = new Map();
   /** What the user is known to have said. Any other intent is the agent's. @type {Set<string>} */
   const usersWords = new Set();
@@ -24,16 +24,17 @@ export function timeline(query, signal) {
   /** @param {LogRecord} record */
   function add(record) {
     const isCall = record.event === 'call' || record.event === 'call.begin';
-    const row = recordRow(record);
     const earlier = isCall && begun.get(record.call_id);
+    // A call keeps the place of its start, and so that time.
+    const row = recordRow(earlier ? { ...record, timestamp: earlier.timestamp } : record);
     if (!isCall) usersWords.add(record.prompt ?? record.intent);
     else if (knowsSpeaker && !earlier && record.intent && record.intent !== intent && !usersWords.has(record.intent)) {
       intent = record.intent;
       rows.append(h('div', 'row event aim', h('span'), h('span', '', 'The agent’s stated aim: ', h('q', '', intent))));
     }
-    if (earlier) earlier.replaceWith(row);
+    if (earlier) earlier.row.replaceWith(row);
     else rows.append(row);
-    if (record.event === 'call.begin') begun.set(record.call_id, row);
+    if (record.event === 'call.begin') begun.set(record.call_id, { row, timestamp: record.timestamp });
     else if (isCall) begun.delete(record.call_id);
   }
 

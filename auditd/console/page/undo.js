@@ -84,7 +84,7 @@ export function openUndo(scope, what) {
   function showPlan(plan, renewed = false) {
     const conflicts = plan.steps.filter((step) => step.conflict);
     const summed = plan.bulk.map(({ path, count: steps }) =>
-      h('li', '', h('span', 'badge', 'Within'), h('span', '', pathCode(path, true), `: ${plural(steps, 'change')}`)),
+      h('li', '', h('span', 'badge', 'Within'), h('span', '', pathCode(path, true), `: ${plural(steps, 'step')}`)),
     );
     const forced = conflicts.length > 0;
     const agree = button(forced ? 'Undo despite the conflicts' : 'Undo these changes', () => carryOut(plan, forced), forced ? 'danger' : 'primary');

@@ -9,12 +9,16 @@ import { address } from './route.js';
 /** @import { Query } from './api.js' */
 /** @import { Child, IconName } from './dom.js' */
 /**
- * @typedef {{ok: boolean, problem?: string, seq?: number, last_seq?: number}} Finding
+ * @typedef {{ok: boolean, problem?: string, seq?: number, last_seq?: number, altered?: number[]}} Finding
  * @typedef {Finding & {log_id: string, host: string | null, state: string, records: number, proven: number}} FeedLog
  * @typedef {Finding & {logs: FeedLog[], damaged: {file: string, line: number, problem: string}[]}} FeedVerdict
  * @typedef {Finding & {key: string, origin: string, size: number, root: string, pruned: number,
  *   gap_count: number, gaps: {seq: number, message: string}[]}} StoreVerdict
  */
+
+const MOST_NAMED = 20;
+const BEYOND_A_FAULT =
+  'Signatures prove nothing past the first fault of a log. A later edit is marked only if it left the record’s stored hash behind.';
 
 export const proofState = h('a', { href: '#proof' });
 export const report = h('section', { class: 'card proof', 'aria-live': 'polite' });
@@ -66,7 +70,7 @@ function showStore({ ok, problem = '', seq, size, pruned, key, origin, root, gap
 }
 
 /** @param {FeedLog} log */
-function machineItem({ ok, problem, host, log_id, state, records, proven }) {
+function machineItem({ ok, problem, host, log_id, state, records, proven, altered = [] }) {
   const href = address('activity', { host: host ?? undefined, range: 'all' });
   return h(
     'li',
@@ -77,6 +81,7 @@ function machineItem({ ok, problem, host, log_id, state, records, proven }) {
       '',
       h('a', { href }, host ?? 'An unnamed machine'),
       problem && h('p', '', sentence(problem)),
+      altered.length > 0 && h('p', '', `Altered: ${altered.map((seq) => `record ${count(seq)}`).slice(0, MOST_NAMED).join(', ')}${altered.length > MOST_NAMED ? ' and more' : ''}.`),
       h('small', '', `${count(proven)} of ${plural(records, 'record')} proven · ${state} · `, code(log_id)),
     ),
   );
@@ -96,15 +101,21 @@ function showFeeds({ ok, problem = '', logs, damaged }) {
   );
 }
 
+/** A stretch is in doubt only if no record in it is known to be at fault. @param {Finding & {log_id?: string}} finding */
+function doubtsOf({ log_id, seq = 0, last_seq = seq, altered = [] }) {
+  const placed = altered.map((each) => ({ log_id, first: each, last: each }));
+  const explained = !seq || altered.some((each) => each >= seq && each <= last_seq);
+  return explained ? placed : [...placed, { log_id, first: seq, last: last_seq }];
+}
+
 /** @param {StoreVerdict | FeedVerdict} verdict */
 function showVerdict(verdict) {
   proofState.href = '#proof';
   if (verdict.ok) setNotice('log');
   if ('logs' in verdict) showFeeds(verdict);
   else showStore(verdict);
-  /** @type {(Finding & {log_id?: string})[]} */
-  const findings = 'logs' in verdict ? verdict.logs : [verdict];
-  setDoubts(findings.flatMap(({ log_id, seq, last_seq }) => (seq ? [{ log_id, first: seq, last: last_seq ?? seq }] : [])));
+  if (!verdict.ok) report.append(h('p', 'muted', BEYOND_A_FAULT));
+  setDoubts(('logs' in verdict ? verdict.logs : [verdict]).flatMap(doubtsOf));
   verification.failed = !verdict.ok;
   verification.dispatchEvent(new Event('change'));
 }

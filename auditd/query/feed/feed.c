@@ -9,6 +9,7 @@
 #include "protocol/ipc/health.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -17,11 +18,17 @@
 #define MAX_NAME_BYTES 127
 #define PROGRESS_LINES 4096
 
+typedef struct MarkedRecord {
+    int64_t seq, mark;
+} MarkedRecord;
+
 typedef struct FeedReading {
     Feed *feed;
     bool keep_all;
     FeedLog *bundled; /* the log whose bundle this is */
     KeyText bundle_key;
+    MarkedRecord unchecked[BUNDLE_MAX_MARKS]; /* of that log, since its last proof line */
+    size_t unchecked_count;                   /* with those that had no room */
     int64_t bytes, total_bytes;
     Buf text, scratch;
 } FeedReading;
@@ -56,6 +63,7 @@ void feed_clear(Feed *feed) {
         free((*each)->id);
         free((*each)->host);
         vec_clear(&(*each)->keys);
+        vec_clear(&(*each)->altered);
     }
     map_free_values(&feed->by_id);
     vec_clear(&feed->files);
@@ -217,12 +225,39 @@ static bool take_checkpoint(FeedReading *reading, const Json *message, Error *er
     return !edge || add_edge(reading, log, checkpoint.size, edge, error);
 }
 
+/* Marks are not signed, so they prove nothing. They only place an edit more closely than the
+ * checkpoints can. A line may have been deleted, so a record's mark is looked for among all. */
+static void check_marks(FeedReading *reading, const Json *message, size_t count) {
+    const Str marks = json_string(json_get(message, "marks"), &reading->scratch);
+    FeedLog *log = reading->bundled;
+    if (!log || count > MIN(BUNDLE_MAX_MARKS, marks.len / MARK_DIGITS))
+        return;
+    for (size_t i = 0; i < count && log->altered.count < MAX_ALTERED_LISTED; i++) {
+        char mark[MARK_DIGITS + 1];
+        const size_t start = i * MARK_DIGITS;
+        snprintf(mark, sizeof(mark), "%016llx", (unsigned long long)reading->unchecked[i].mark);
+        if (memcmp(marks.data + start, mark, MARK_DIGITS) != 0 &&
+            !memmem(marks.data, marks.len, mark, MARK_DIGITS))
+            vec_push(&log->altered, reading->unchecked[i].seq);
+    }
+}
+
+static void await_marks(FeedReading *reading, int64_t seq, Hash leaf) {
+    if (reading->unchecked_count < BUNDLE_MAX_MARKS)
+        reading->unchecked[reading->unchecked_count] = (MarkedRecord){seq, leaf_mark(&leaf)};
+    reading->unchecked_count++;
+}
+
 static bool take_proof(FeedReading *reading, const Json *message, Error *error) {
     const Json *kind = json_get(message, "proof");
     Checkpoint checkpoint;
     FeedLog *log;
-    if (json_string_is(kind, "marks"))
+    const size_t unchecked = reading->unchecked_count;
+    reading->unchecked_count = 0;
+    if (json_string_is(kind, "marks")) {
+        check_marks(reading, message, unchecked);
         return true;
+    }
     if (json_string_is(kind, "checkpoint"))
         return add_checkpoint(reading, json_get(message, "note"), "", &checkpoint, &log, error);
     reading->bundled = NULL;
@@ -287,6 +322,8 @@ static bool take_record(FeedReading *reading, const Json *record, int64_t seq, E
         entry.type = ENTRY_HASHED;
         entry.leaf = leaf_hash(line);
     }
+    if (!reading->keep_all && log && log == reading->bundled)
+        await_marks(reading, seq, entry.type == ENTRY_HASHED ? entry.leaf : leaf_hash(line));
     return add(reading->feed, log, &entry, line, error);
 }
 

@@ -18,6 +18,7 @@
 #define MAX_FEED_LOGS 100000
 #define MAX_LOG_KEYS 1024
 #define MAX_DAMAGED_LISTED 100
+#define MAX_ALTERED_LISTED 1000
 
 typedef struct FeedLog {
     int64_t index;
@@ -26,8 +27,9 @@ typedef struct FeedLog {
     VEC(PublicKey) keys; /* that its checkpoints name */
     bool in_bundle;      /* and not forwarded as well */
     bool is_forwarded;
-    bool is_old;    /* it was sent before records named their log */
-    bool reprinted; /* a record is not spelt as auditd spells one */
+    bool is_old;          /* it was sent before records named their log */
+    bool reprinted;       /* a record is not spelt as auditd spells one */
+    VEC(int64_t) altered; /* the first records that differ from their marks in a bundle */
 } FeedLog;
 
 typedef struct FeedFile {

@@ -50,6 +50,15 @@ static int64_t count_proven(const LogVerdict *log) {
     return log->proven - log->start;
 }
 
+static void add_altered(Buf *out, const FeedLog *log) {
+    json_open(out, "altered", '[');
+    VEC_EACH (seq, &log->altered) {
+        json_put_comma(out);
+        buf_printf(out, "%lld", (long long)*seq);
+    }
+    buf_putc(out, ']');
+}
+
 static void add_log(Buf *out, const LogVerdict *log) {
     const LogFacts *facts = &log->facts;
     json_add_spliced(out, str("{"));
@@ -61,6 +70,8 @@ static void add_log(Buf *out, const LogVerdict *log) {
         json_add_number(out, "seq", (uint64_t)log->fault_from);
     if (log->fault_to)
         json_add_number(out, "last_seq", (uint64_t)log->fault_to);
+    if (log->problem && log->log->altered.count > 0)
+        add_altered(out, log->log);
     add_text_or_null(out, "last_seen",
                      facts->last_seen ? timestamp_format((uint64_t)facts->last_seen).text : "");
     add_text_or_null(out, "policy_sha256", facts->policy_sha256);

@@ -66,6 +66,7 @@ static void record_job_end(const Job *job, bool has_status) {
     if (has_status)
         json_add_number(&fields, "exit_code", job->status);
     json_add_text(&fields, "reason", job->stopped);
+    json_add_text(&fields, "via", job->via);
     json_add_number(&fields, "duration_ms",
                     clock_wall_ms() - MIN(clock_wall_ms(), job->started_wall_ms));
     json_add_number(&fields, "bytes", job->out.total + job->err.total);
@@ -330,11 +331,15 @@ void jobs_put_running(Buf *out, size_t max_bytes) {
     }
 }
 
-void jobs_stop_for_person(const char *id, const char *person) {
-    AUTO_FREE char *why = xprintf("%s stopped it with `postern jobs stop`.", person);
-    TAILQ_EACH_SAFE (job, &jobs, entry)
-        if (streq(job->id.text, id))
-            job_stop(job, why);
+void jobs_stop_for_person(const Message_job_stop *wish) {
+    AUTO_FREE char *why = xprintf("%s stopped it %s.", wish->person,
+                                  wish->by_console ? "in the console" : "with `postern jobs stop`");
+    TAILQ_EACH_SAFE (job, &jobs, entry) {
+        if (!streq(job->id.text, wish->job) || job->stopped)
+            continue;
+        job->via = wish->by_console ? "console" : "cli";
+        job_stop(job, why);
+    }
 }
 
 void jobs_finish(void) {

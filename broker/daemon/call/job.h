@@ -62,6 +62,7 @@ typedef struct Job {
     uint64_t change_count;
     Refusals refusals; /* for the next reader */
     char *stopped;     /* why Postern was asked to end it, or NULL */
+    const char *via;   /* where a person asked for that, or NULL */
     uint64_t status;   /* of the command's own process */
     Buf notes;         /* for the next reader */
     bool has_reader;   /* an agent was told its id */
@@ -88,6 +89,6 @@ void job_resize(const Job *job, const Json *size);
 
 /* For `postern jobs`. The first adds elements to an array, until it has `max_bytes`. */
 void jobs_put_running(Buf *out, size_t max_bytes);
-void jobs_stop_for_person(const char *id, const char *person);
+void jobs_stop_for_person(const Message_job_stop *wish);
 /* The broker is about to exit, and every job with it. */
 void jobs_finish(void);

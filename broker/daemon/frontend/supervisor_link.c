@@ -198,7 +198,7 @@ static bool on_supervisor_message(void *context UNUSED, Message *message) {
         script_socket_listen(&message->script_socket);
         return true;
     case MESSAGE_job_stop:
-        jobs_stop_for_person(message->job_stop.job, message->job_stop.person);
+        jobs_stop_for_person(&message->job_stop);
         return true;
     case MESSAGE_grant_saved:
         broker.generation++;

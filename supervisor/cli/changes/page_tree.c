@@ -1,14 +1,11 @@
 /* The console's requests "changes" and "diffs": the list of what changed, and what is in the files.
  */
-#include "protocol/config/protect.h"
 #include "supervisor/cli/changes/page_choice.h"
+#include "supervisor/cli/changes/page_secrets.h"
 #include "supervisor/cli/changes/patch.h"
 #include "supervisor/cli/changes/spelling.h"
 #include "supervisor/cli/output.h"
 #include "supervisor/cli/verbs.h"
-
-#include <pwd.h>
-#include <unistd.h>
 
 #define MAX_COMPARED_BYTES (8 * MIB)
 #define MAX_HUNK_BYTES (512 * KIB)
@@ -197,14 +194,10 @@ int page_diffs_main(const Options *given) {
     Error error;
     const size_t skip = strtoul(*options.words++, NULL, 10);
     options.words_after_dashes = --options.word_count;
-    if (!page_choose(&choice, &options, &error))
+    /* Before the choice, which may give up root's rights. */
+    AUTO(Protections) *secrets = page_secrets(&options, &error);
+    if (!secrets || !page_choose(&choice, &options, &error))
         return fail(&error);
-
-    /* Whatever the config opens to a sandbox, a browser gets no file that has a secret's name. */
-    const struct passwd *account = getpwuid(geteuid());
-    AUTO(Protections) *secrets = protections_new(
-        &(Config){0}, &(WorkspaceContext){.workspace = choice.chosen.workspace,
-                                          .home = account ? account->pw_dir : "/nonexistent"});
     size_t total = 0;
     buf_puts(&out, "{\"files\":[");
     VEC_EACH (change, &choice.chosen.changes)

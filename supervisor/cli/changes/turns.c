@@ -2,6 +2,7 @@
 
 #include "protocol/base/file.h"
 #include "supervisor/journal/journal.h"
+#include "supervisor/journal/reader.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -12,13 +13,13 @@
 #define MARK "turn 1 "
 #define MAX_BYTES (16 * MIB)
 
-static char *path_of(const TurnLog *log) {
-    AUTO_FREE char *folder = journal_folder(log->state_dir, geteuid());
+static char *path_of(const TurnLog *log, uid_t user) {
+    AUTO_FREE char *folder = journal_folder(log->state_dir, user);
     return xprintf("%s/%s/turns-%s", folder, journal_workspace_name(log->workspace).hex, log->run);
 }
 
 bool turn_mark(const TurnLog *log, uint64_t wall_ms, Error *error) {
-    AUTO_FREE char *path = path_of(log);
+    AUTO_FREE char *path = path_of(log, geteuid());
     AUTO_FREE char *folder = path_parent(path);
     AUTO_FREE char *line = xprintf(MARK "%" PRIu64 "\n", wall_ms);
     if (!folder_make(folder, error))
@@ -28,11 +29,25 @@ bool turn_mark(const TurnLog *log, uint64_t wall_ms, Error *error) {
                   : fd_write_all(fd, str(line), error);
 }
 
+/* Marks lie with whoever ran the agent. Root reads the journal of the workspace's owner, and so
+ * that user's marks too, unless it has its own. They are that user's to write, and so to replace.
+ */
+static bool read_marks(const TurnLog *log, Buf *text, Error *error) {
+    AUTO_FREE char *own = path_of(log, geteuid());
+    if (access(own, F_OK) == 0)
+        return file_read(own, MAX_BYTES, text, error);
+    AUTO_FREE char *state_dir = realpath(log->state_dir, NULL);
+    AUTO_FREE char *owners =
+        path_of(&(TurnLog){state_dir ?: log->state_dir, log->workspace, log->run},
+                journal_user(log->workspace, NULL));
+    return access(owners, F_OK) < 0 || read_regular(owners, MAX_BYTES, text) ||
+           error_set(error, "cannot read %s as a plain file", owners);
+}
+
 bool turn_find(const TurnLog *log, size_t *turn, uint64_t *since_ms, uint64_t *until_ms,
                Error *error) {
     SCOPED(Buf) text = {0};
-    AUTO_FREE char *path = path_of(log);
-    if (access(path, F_OK) == 0 && !file_read(path, MAX_BYTES, &text, error))
+    if (!read_marks(log, &text, error))
         return false;
     size_t count = 0;
     *since_ms = *until_ms = 0;

@@ -175,11 +175,12 @@ static void report_status(Client *client) {
     gather_status(client);
 }
 
-static void stop_job(Client *client, const char *job) {
+static void stop_job(Client *client, const Message_job_stop *wish) {
     const Workspace *workspace;
     TAILQ_FOREACH (workspace, &client->supervisor->workspaces, entry)
         if (workspace->configured && client_sees(client, workspace->ctx.user))
-            link_send(workspace_link(workspace), job_stop, .job = job, .person = client->user);
+            link_send(workspace_link(workspace), job_stop, .job = wish->job, .person = client->user,
+                      .by_console = wish->by_console);
     client_done(client, true, "");
 }
 
@@ -229,7 +230,7 @@ static bool serve(Client *client, Message *message) {
     case MESSAGE_undo_report:
         return undo_record(client, &message->undo_report);
     case MESSAGE_job_stop:
-        stop_job(client, message->job_stop.job);
+        stop_job(client, &message->job_stop);
         return true;
     case MESSAGE_approvals_list:
         if (message->approvals_list.watch && !is_approver(supervisor, &client->identity)) {

@@ -112,9 +112,12 @@ pageScenario('each kind at the boundary has its own form', async (site, context)
   await git.outside(`git init -q; for i in 1 2; do git commit -q --allow-empty -m $i; done; git branch old; git branch topic
                      git clone -q --bare . ${git.folder}/app.git; git remote add origin ${git.folder}/app.git`);
   site.write('.git/push.sh', 'git push -f origin trunk~1:topic :old trunk:refs/heads/fresh');
+  site.write('.git/settings.sh', 'mkdir .vscode; echo {} > .vscode/tasks.json');
+  site.write('.git/pack.sh', 'tar cf packed.tar .git/HEAD');
+  site.addRules({ effect: 'ask', command: ['tar'] });
   const [library, notes] = [site.folder('library'), site.folder('notes')];
   const agent = await site.agent({ run: 'release' });
-  await withApprovals(site, async ({ sees, card, choose, fitsPhone, screenshot }) => {
+  await withApprovals(site, async ({ sees, card, choose, go, textOf, fitsPhone, screenshot }) => {
     const items = (text) => card(text).locator('.wanted li').allTextContents();
     const choices = (text) => card(text).locator('button').count();
     const host = agent.command('curl -sS http://docs.test/');
@@ -144,6 +147,30 @@ pageScenario('each kind at the boundary has its own form', async (site, context)
     assert.notEqual((await push).structuredContent.exit_code, 0);
     await choose('No sandbox', 'Deny');
     assertDenied(await outside);
+
+    const settings = agent.command('sh .git/settings.sh');
+    await sees(LIVE, /wants to change a protected file.*tasks\.jsonwrite.*It is protected/);
+    const packing = agent.command('sh .git/pack.sh');
+    await sees(LIVE, /wants to start a program.*tar cf packed\.tar/);
+    assert.deepEqual(await Promise.all(['protected file', 'a program'].map(choices)), [2, 2]);
+    await choose('protected file', 'Deny');
+    await choose('a program', 'Allow once');
+    await Promise.all([settings, packing]);
+    assert.deepEqual(['.vscode/tasks.json', 'packed.tar'].map((name) => site.exists(name)), [false, true]);
+
+    // One saved rule lets both of two waiting pushes through.
+    const pushes = ['one', 'two'].map((name) => agent.command(`git push origin trunk:refs/heads/${name}`));
+    for (const name of ['one', 'two']) await sees(LIVE, `refs/heads/${name}`);
+    await choose('heads/one', 'Allow for this run');
+    await choose('heads/one', 'Save the rule and allow');
+    for (const each of pushes) assertOk(await each);
+
+    // Each refusal is told once, to the reader and not to the agent.
+    await go('run', { run: 'release', topic: 'refusals' });
+    await sees('.timeline', /not allowed to change \.vscode\/tasks\.json: it is protected/);
+    await sees('.topic.of-refusals', 'tasks.json');
+    assert.equal((await textOf('.topic.of-refusals li')).filter((line) => line.includes('tasks.json')).length, 1);
+    assert.doesNotMatch(String(await textOf('main')), /ask the user/);
   });
 }, { skip: Network.missing() });
 

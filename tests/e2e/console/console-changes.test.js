@@ -95,6 +95,18 @@ pageScenario('each kind of change is shown, or says what it is', async (site) =>
     await page.reload();
     await sees('.branch[aria-current]', 'two.o');
 
+    // A secret of the user's own choosing is kept out too, and a broken config opens nothing.
+    const cart = () => askFrom(page, 'diffs', { run: 'r', workspace: site.workspace, skip: 0, path: `${site.workspace}/src` });
+    site.configure({ permissions: { protect: ['src/*.js'] } });
+    assert.deepEqual((await cart()).answer.files.map(({ content, hunks }) => [content, hunks]), [['secret', undefined]]);
+    site.write(site.configFile, '{', 0o600);
+    assert.deepEqual(await cart().then(({ ok, answer }) => [ok, answer]), [false, undefined]);
+    site.configure({ permissions: { protect: [] } });
+    site.write('.postern.json', JSON.stringify({ permissions: { protect: ['cart.js'] } }));
+    assert.equal((await cart()).answer.files[0].content, 'text', 'a project hides nothing until it is trusted');
+    await site.ok(['trust', '--yes']);
+    assert.equal((await cart()).answer.files[0].content, 'secret');
+
     // What the journal lacks is said, and another's later content is never passed off as the run's.
     site.write('long.txt', 'my own\n');
     outside(site, `rm -f ${site.state}/journal/*/*/*/first ${site.state}/journal/*/*/*/later`);
@@ -135,6 +147,19 @@ pageScenario('changes are shown by turn and by call, and many are paged', async 
     await press('Undo these changes');
     await sees('dialog', 'Undone');
     assert.deepEqual(['first', 'second', 'many'].map((name) => site.exists(name)), [true, false, true]);
+    await press('Done');
+
+    // A run that goes on fills an empty view, and then only offers its later changes.
+    await go('changes', { run: 'live', workspace: site.workspace });
+    await sees('.empty', 'No changes to show');
+    await sh(site, 'live', 'echo 3 > third');
+    await shows('.file h2', ['third']);
+    await sh(site, 'live', 'true');
+    await sh(site, 'live', 'echo 4 > fourth');
+    await page.getByRole('button', { name: 'Show the latest' }).press('Enter');
+    await shows('.file h2', ['fourth', 'third']);
+    await sees('#scope', 'echo 4');
+    assert.match(String(await tab.textOf('#scope option')), /^The whole run,[^,]*echo 3 > third,[^,]*echo 4 > fourth$/);
   });
 });
 
@@ -246,6 +271,8 @@ pageScenario("on the system service, an auditor sees and undoes nobody else's ch
   await service.start();
   site.write(path.join(cwd, 'act.sh'), 'echo "the work of $1" > "$1.txt"; chmod 600 "$1.txt"');
   await sh(ann, 'same', 'sh act.sh ann', { cwd });
+  const prompt = JSON.stringify({ session_id: 's', hook_event_name: 'UserPromptSubmit', prompt: 'Go on' });
+  for (let turn = 0; turn < 2; turn++) await ann.ok(['hook', 'claude', '--run', 'same'], { cwd, input: prompt });
   await sh(eve, 'same', 'sh act.sh eve', { cwd });
   await sh(ann, 'private', 'echo x > mine');
   await ann.ok(['call', 'run_command', '{"command": "sleep 600", "background": true}']);
@@ -260,7 +287,6 @@ pageScenario("on the system service, an auditor sees and undoes nobody else's ch
     await sees('.empty', 'Only ann can see or undo these changes.');
 
     // Whatever the page claims, it is her own journal that is read.
-    
     assert.deepEqual((await askFrom(page, 'changes', scope)).answer.changes, [['create', 'eve.txt']]);
     assert.deepEqual((await askFrom(page, 'diffs', { ...scope, skip: 0, path: `${cwd}/ann.txt` })).answer.files, []);
     assert.match((await askFrom(page, 'undo-plan', { ...scope, user: 'ann' })).problem, /only ann/);
@@ -279,6 +305,7 @@ pageScenario("on the system service, an auditor sees and undoes nobody else's ch
     await web.signIn();
     const { answer } = await ask(web, 'diffs', { ...scope, user: 'ann', skip: 0 });
     assert.match(answer.files[0].hunks, /\+the work of ann/);
+    assert.equal((await ask(web, 'changes', { ...scope, user: 'ann' })).answer.turns, 2);
     assert.match((await ask(web, 'changes', { ...scope, user: 'eve' })).problem, /only eve/);
     const { digest } = (await ask(web, 'undo-plan', { ...scope, user: 'ann' })).answer;
     assert.ok((await ask(web, 'undo', { ...scope, user: 'ann', digest })).answer.undo_id);

@@ -50,7 +50,12 @@ pageScenario('a copied store opens in every shape, and is left as it is', async 
   await site.recorded('call');
   const all = fs.readdirSync(path.join(site.state, 'store'));
   const inUse = [copyOf(site, 'whole/store', all), copyOf(site, 'no-shm/store', all.filter((name) => !name.endsWith('-shm')))];
-  await site.ok(['stop']);
+  // After a stop audit.db has everything, though a console still reads it.
+  await Console.with(site, [], async (web) => {
+    await web.signIn();
+    await web.json('/api/records');
+    await site.ok(['stop']);
+  });
   const noWal = copyOf(site, 'no-wal/store', all.filter((name) => !name.endsWith('-wal')));
   const [locked, bare, renamed] = ['locked/store', 'bare', 'renamed'].map((name) => copyOf(site, name));
   fs.renameSync(`${renamed}/audit.db`, `${renamed}/case-7.db`);
@@ -258,17 +263,18 @@ pageScenario('bundles of several machines are filtered by machine, and their fau
   });
 
   const line = bundles['build-2'].split('\n').find((each) => each.includes('note-1'));
-  const faulty = from(bundles['build-1'].replace('note-0', 'note-9'), bundles['build-2'].replace(line, line.slice(0, 99)));
+  const faulty = from(bundles['build-1'].replace('note-0', 'note-8'), bundles['build-2'].replace(line, line.slice(0, 99)).replace('note-0', 'note-7').replace('note-3', 'note-9'));
   await withPage(site, faulty, async ({ page, sees, hasRows, go, fitsPhone, screenshot }) => {
     await hasRows(6);
     await sees('a.row >> nth=2', `Record ${JSON.parse(line).seq} of build-2 is missing`);
     await sees('.banner', 'This copy was tampered with');
-    assert.equal(await page.locator('a.row', { hasText: 'May be altered' }).count(), 2);
+    const doubted = await page.locator('a.row.doubted').allTextContents();
+    assert.deepEqual(doubted.map((row) => row.match(/note-\d|(May be a|A)ltered/g).join(' ')), ['note-9 Altered', 'note-7 Altered', 'note-8 Altered']);
     await screenshot('bundles-faulty');
     await go('activity', { host: 'build-1' });
     await hasRows(2);
     await go('proof');
-    await sees('.machines', /Failedbuild-1Records \d+ to \d+ were edited.*Failedbuild-2/);
+    await sees('.machines', /Failedbuild-1Records \d+ to \d+ were edited.*Altered: record \d+\..*Failedbuild-2.*Altered: record \d+, record \d+\./);
     await fitsPhone();
     await screenshot('integrity-bundles-faulty');
   });

@@ -1,5 +1,6 @@
 // The console's view of what is running, in Chromium.
 import fs from 'node:fs';
+import os from 'node:os';
 import { pageScenario, withPage } from '../harness/browser.js';
 import { Otlp } from '../harness/collectors.js';
 import { assert } from '../harness/index.js';
@@ -48,6 +49,8 @@ pageScenario('servers, jobs, collectors, the policy and the log are shown as the
     await press('Stop the job');
     await shows('Jobs', 'No command is running');
     assert.ok(!(await job.read()).running);
+    const { via, reason } = await site.recorded('job');
+    assert.deepEqual([via, reason], ['console', `${os.userInfo().username} stopped it in the console.`]);
 
     await site.ok(['stop']);
     await sees('.running .empty', 'Postern is not running');
