@@ -73,15 +73,22 @@ static char *workspace_of(const HookCall *call, Error *error) {
     return options_workspace(&options, error);
 }
 
-/* It only helps `--turn`, so a failure must not block the prompt. */
-static void count_turn(const HookCall *call) {
-    Error error;
-    AUTO_FREE char *state_dir = state_dir_choose(call->options->state_dir, &error);
-    AUTO_FREE char *workspace = state_dir ? workspace_of(call, &error) : NULL;
-    AUTO_FREE char *run = workspace ? run_of(call->agent, call->event, &error) : NULL;
-    if (!run || !turn_mark(&(TurnLog){state_dir, workspace, call->options->run ?: run},
-                           clock_wall_ms(), &error))
-        log_line("this turn is not counted: %s", error.text);
+static bool write_turn(const HookCall *call, Error *error) {
+    AUTO_FREE char *state_dir = state_dir_choose(call->options->state_dir, error);
+    AUTO_FREE char *workspace = state_dir ? workspace_of(call, error) : NULL;
+    AUTO_FREE char *run = workspace ? run_of(call->agent, call->event, error) : NULL;
+    if (!run)
+        return false;
+    Options options = *call->options;
+    options.workspace = workspace;
+    options.run = options.run ?: run;
+    const TurnLog log = {state_dir, workspace, options.run};
+    const uint64_t now_ms = clock_wall_ms();
+    if (turn_mark(&log, now_ms, error))
+        return true;
+    /* Only the system service can make a user's journal, which it does as it opens a workspace. */
+    AUTO(Mcp) *opened = mcp_open(&options, IGNORE_ERROR);
+    return opened && turn_mark(&log, now_ms, error);
 }
 
 static bool mark_turn(const HookCall *call, Error *error) {
@@ -90,7 +97,9 @@ static bool mark_turn(const HookCall *call, Error *error) {
     if (json_is(prompt, JSON_STRING) && starts_with(prompt->data, "\"<task-notification>"))
         return true;
     if (!run_socket()) {
-        count_turn(call);
+        /* It only helps `--turn`, so a failure must not block the prompt. */
+        if (!write_turn(call, error))
+            log_line("this turn is not counted: %s", error->text);
         return true;
     }
     if (!json_is(prompt, JSON_STRING))

@@ -270,9 +270,9 @@ pageScenario("on the system service, an auditor sees and undoes nobody else's ch
   site.fullMode();
   await service.start();
   site.write(path.join(cwd, 'act.sh'), 'echo "the work of $1" > "$1.txt"; chmod 600 "$1.txt"');
-  await sh(ann, 'same', 'sh act.sh ann', { cwd });
   const prompt = JSON.stringify({ session_id: 's', hook_event_name: 'UserPromptSubmit', prompt: 'Go on' });
   for (let turn = 0; turn < 2; turn++) await ann.ok(['hook', 'claude', '--run', 'same'], { cwd, input: prompt });
+  await sh(ann, 'same', 'sh act.sh ann', { cwd });
   await sh(eve, 'same', 'sh act.sh eve', { cwd });
   await sh(ann, 'private', 'echo x > mine');
   await ann.ok(['call', 'run_command', '{"command": "sleep 600", "background": true}']);
