@@ -28,4 +28,8 @@ add_library(clock-shift MODULE fixtures/clock-shift.c)
 target_compile_options(clock-shift PRIVATE -fno-sanitize=all -fPIC)
 target_link_options(clock-shift PRIVATE -fno-sanitize=all)
 
+# `./dev kernels` links its own copy into every program. This one is for the warnings and the linter.
+add_library(old-landlock OBJECT platform/old-landlock.c)
+target_include_directories(old-landlock PRIVATE ${PROJECT_SOURCE_DIR})
+
 add_subdirectory(fuzz)
