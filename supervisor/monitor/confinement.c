@@ -9,6 +9,8 @@ const Confinement monitor_confinement = {
         /* Reading callers, and answering them. */
         "ioctl", "process_vm_readv", "pidfd_open", "pidfd_getfd", "prlimit64", "waitid", "pipe2",
         "landlock_create_ruleset",
+        /* libc reads this with the rest of a thread's attributes. */
+        "sched_getaffinity",
         /* Looking at files. */
         "open", "openat", "openat2", "stat", "lstat", "fstat", "newfstatat", "statx", "fstatfs",
         "readlink", "readlinkat", "access", "faccessat", "faccessat2", "getdents64", "pread64",
