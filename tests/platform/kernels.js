@@ -21,6 +21,9 @@ const WITH_MONITOR = {
     'a command that was judged with masks',
     'protected files are refused as they are written',
     'the same without namespaces, and for an agent',
+    "other settings cannot take the place of a user's folder",
+    'the same settings may come back',
+    "a run's sandbox has each change since the plan was kept",
     'the launcher opens no file of the workspace',
     'a failure that the sandbox caused names the setting',
     'an env file is masked once it holds',
@@ -53,7 +56,8 @@ for (const [version, { abi, files, tests }] of Object.entries(KERNELS)) {
   console.log(`==> As if on Linux ${version}`);
   const chosen = all.filter((name) => SANDBOX_TESTS.test(name) && !files?.test(name));
   const options = ['--test', '--test-reporter=spec', `--test-concurrency=${2 * os.availableParallelism()}`];
-  if (tests) options.push(`--test-name-pattern=^(?!${tests.join('|')})`);
+  // A test also runs if the name of one above it matches.
+  if (tests) options.push(`--test-name-pattern=^(?!<root>|${tests.join('|')})`);
   const command = [version, process.execPath, ...options, ...chosen.map((name) => `tests/e2e/${name}`)];
   if (spawnSync(AS_LINUX, command, { stdio: 'inherit' }).status !== 0) process.exitCode = 1;
 }

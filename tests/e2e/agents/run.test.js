@@ -26,7 +26,7 @@ scenario('an agent has its streams, its exit status and a HOME that lasts', asyn
 
   const redirected = ['sh', '-c', '"$@" < made > ../out 2>&1', 'sh'];
   await site.ok(agent('cat; echo 2 > /dev/stderr; test -p /dev/stdout && echo 3'), { through: redirected });
-  assert.equal(site.read('../out'), `${site.workspace}\n2\n3\n`);
+  assert.equal(site.read('../out').replace(/^postern: Landlock is .*\n/gm, ''), `${site.workspace}\n2\n3\n`);
 
   const missing = await site.run(['run', '--', 'no-such-agent']);
   assert.equal(missing.code, 1);

@@ -58,7 +58,7 @@ for (const namespaces of [true, false]) {
   scenario(`the monitor ${name}`, async (site, context) => {
     setUp(site, namespaces ? [] : without('namespaces'));
     const scripts = path.join(site.root, 'scripts');
-    const env = `${namespaces ? '' : 'NO_SOCKETS=1'} ${noTruncateRule ? 'NO_OPENAT2=1' : ''}`;
+    const env = `${namespaces ? '' : 'NO_SOCKETS=1'} ${noTruncateRule ? 'NO_TRUNCATE_RULE=1' : ''}`;
 
     await context.test("random calls, in threads and under signals, have the kernel's results", async () => {
       const script = `${env} ${scripts}/file-calls . ${SEED} ${CALLS} 3`;
