@@ -178,10 +178,10 @@ scenario('slices add up to the export, with Postern running and stopped', async 
   await Console.with(site, ['--read-only'], async (web) => {
     await web.signIn();
     assert.match((await (await web.page()).next('apart')).text, /--read-only/);
-    const [mark, ...others] = (await web.json('/api/records?event=call&contains=other&marks=1')).records;
-    assert.deepEqual([mark.fault, mark.text.includes('"other"'), others], ['edited', true, []]);
-    const { ok, seq } = await web.json('/api/verify', 'POST');
-    assert.ok(!ok && seq > 300);
+    // The edit is only in the write-ahead log, so the record as it was signed can still be read.
+    const [signed, ...others] = (await web.json('/api/records?event=call&contains=later')).records;
+    const { ok, seq, problem } = await web.json('/api/verify', 'POST');
+    assert.deepEqual([ok, seq, problem, others], [false, signed.seq, `record ${seq} was edited`, []]);
   });
   assert.ok(before.equals(fs.readFileSync(file)));
   assert.deepEqual(await site.pids('supervisor'), []);
