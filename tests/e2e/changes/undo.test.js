@@ -198,6 +198,7 @@ scenario('the journal keeps within undo.bytes, and a change that it cannot keep 
   await site.ok(['stop']);
   site.configure({ undo: { days: 1e-7 } });
   await sh(site, 'last', 'true');
+  await site.ok(['stop']); // a monitor expires runs soon after its start, or else as it ends
   await refused(site, ['--yes', 'moves'], /no call or run/);
 });
 
